@@ -1,0 +1,86 @@
+//! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
+
+mod plain;
+mod process;
+mod steady;
+mod word_count;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::word_count::WordCount;
+
+#[derive(Parser)]
+enum Command {
+    /// Run the benchmarks, from the root of the checkout
+    Measure {
+        /// A UTF-8 text file
+        input: PathBuf,
+        #[arg(long)]
+        gale: PathBuf,
+        /// The input is repeated until it has this many words
+        #[arg(long, default_value_t = 50_000_000)]
+        words: u64,
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+        rounds: u32,
+        #[arg(long, value_enum)]
+        only: Option<Part>,
+    },
+    /// Count words with the plain loop
+    Plain { input: PathBuf, repeat: u64, output: PathBuf },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Throughput,
+    Memory,
+    Latency,
+    Start,
+    Steady,
+}
+
+fn main() -> anyhow::Result<()> {
+    let (input, gale, words, rounds, only) = match Command::parse() {
+        Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
+        Command::Measure { input, gale, words, rounds, only } => (input, gale, words, rounds, only),
+    };
+    let wants = |part| only.is_none_or(|only| only == part);
+    let job = WordCount::prepare(&gale, &input, words)?;
+    if wants(Part::Throughput) || wants(Part::Memory) || wants(Part::Latency) {
+        let top = job.throughput(rounds)?;
+        if wants(Part::Memory) {
+            job.memory(&top)?;
+        }
+        if wants(Part::Latency) {
+            job.latency(&top, rounds)?;
+        }
+    }
+    if wants(Part::Start) {
+        job.start()?;
+    }
+    if wants(Part::Steady) {
+        steady::measure(&gale)?;
+    }
+    Ok(())
+}
+
+/// Prints one figure beside its target.
+fn verdict(what: &str, figure: String, target: &str, is_met: bool) {
+    println!("{what:<44} {figure:>26}   {target:<22} {}", if is_met { "met" } else { "MISSED" });
+}
+
+fn figure(what: &str, figure: String) {
+    println!("{what:<44} {figure:>26}");
+}
+
+/// The least, the median and the greatest of some samples.
+fn spread(samples: impl IntoIterator<Item = f64>) -> [f64; 3] {
+    let mut samples: Vec<f64> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    [samples[0], samples[samples.len() / 2], samples[samples.len() - 1]]
+}
+
+fn with_range([least, median, greatest]: [f64; 3], decimals: usize, unit: &str) -> String {
+    format!("{median:.decimals$}{unit} ({least:.decimals$} to {greatest:.decimals$})")
+}

@@ -1,0 +1,32 @@
+//! What a child process costs, as the kernel counts it.
+
+use std::io;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+
+/// Over all its threads, start-up included. Times are in seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub wall: f64,
+    pub cpu: f64,
+    pub peak_mb: f64,
+}
+
+pub fn run(command: &mut Command) -> anyhow::Result<Cost> {
+    let (log, start) = (tempfile::NamedTempFile::new()?, Instant::now());
+    let child = command.stdout(Stdio::null()).stderr(log.reopen()?).spawn();
+    let pid = child.with_context(|| format!("cannot start {command:?}"))?.id();
+    // SAFETY: `rusage` is plain numbers, and `wait4` writes only through the two pointers.
+    let (waited, status, usage) = unsafe {
+        let (mut status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
+        (libc::wait4(pid as i32, &mut status, 0, &mut usage), status, usage)
+    };
+    let wall = start.elapsed().as_secs_f64();
+    ensure!(waited > 0, io::Error::last_os_error());
+    ensure!(status == 0, "{command:?} failed:\n{}", std::fs::read_to_string(log)?);
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
+    Ok(Cost { wall, cpu, peak_mb: usage.ru_maxrss as f64 * 1024.0 / 1e6 })
+}

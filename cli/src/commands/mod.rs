@@ -1,0 +1,5 @@
+pub mod build;
+pub mod graph;
+pub mod new;
+pub mod run;
+pub mod validate;

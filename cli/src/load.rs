@@ -1,0 +1,94 @@
+//! From the command line to a checked topology.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use gale_operator::Catalogue;
+use gale_proto::Topology;
+use gale_spec::{Modules, Source};
+use gale_wasm::Host;
+use tokio::runtime::Runtime;
+
+use crate::cache;
+use crate::code::{Found, Resolver};
+use crate::exit::Usage;
+
+const DEFAULT_FILE: &str = "topology.yaml";
+
+#[derive(clap::Args)]
+pub struct FileArgs {
+    /// The topology file, or the folder that holds it
+    #[arg(default_value = DEFAULT_FILE)]
+    file: PathBuf,
+    /// Give a variable a value
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    variables: Vec<(String, String)>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// A topology whose code has been built and checked.
+pub struct Loaded {
+    pub source: Source,
+    pub topology: Topology,
+    /// For each component with `code`.
+    pub modules: Vec<Found>,
+    pub catalogue: Catalogue,
+    /// Never dropped, since that would wait for a write that may be blocked for good.
+    pub runtime: &'static Runtime,
+}
+
+impl FileArgs {
+    pub fn load(&self) -> anyhow::Result<Loaded> {
+        let source = self.read()?;
+        let (runtime, cache) = (&*Box::leak(Box::new(Runtime::new()?)), cache::folder()?);
+        let host = Arc::new(Host::new(cache.join("compiled")).map_err(|error| anyhow!(error))?);
+        let mut catalogue = built_ins();
+        catalogue.set_code(host.clone());
+        let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
+        let mut resolver = Resolver::new(folder, &cache, &host, runtime);
+        let topology = gale_spec::check(&source, &catalogue, &mut resolver)?;
+        let modules = resolver.into_found();
+        Ok(Loaded { source, topology, modules, catalogue, runtime })
+    }
+
+    /// Checks everything but the code, which is not built.
+    pub fn load_outline(&self) -> anyhow::Result<Topology> {
+        Ok(gale_spec::check(&self.read()?, &built_ins(), &mut AnyModule)?)
+    }
+
+    fn read(&self) -> Result<Source, Usage> {
+        let path =
+            if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
+        let name = path.display().to_string();
+        let text = std::fs::read_to_string(&path)
+            .map_err(|error| Usage(format!("cannot read {name}: {error}")))?;
+        Ok(Source { name, text, variables: self.variables.iter().cloned().collect() })
+    }
+}
+
+fn built_ins() -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    gale_connectors::register(&mut catalogue);
+    catalogue
+}
+
+fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+struct AnyModule;
+
+impl Modules for AnyModule {
+    fn resolve(
+        &mut self,
+        _: &str,
+        _: gale_operator::Role,
+        _: &str,
+    ) -> Result<gale_proto::Module, gale_spec::Refusal> {
+        Ok(gale_proto::Module::default())
+    }
+}

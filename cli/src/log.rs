@@ -1,0 +1,70 @@
+//! Standard error: log lines, above a progress line if there is one.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+use gale_connectors::printable;
+use indicatif::ProgressBar;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Set by a command that draws one.
+pub static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
+
+/// `GALE_LOG` may be `error`, `warn`, `info` or `debug`.
+pub fn install() {
+    let level = std::env::var("GALE_LOG").ok().and_then(|level| level.parse().ok());
+    let ours = Targets::new().with_target("gale", level.unwrap_or(Level::INFO));
+    tracing_subscriber::registry().with(Lines).with(ours).init();
+}
+
+/// Prints lines that may hold a user's text. A closed standard error is no reason to stop.
+pub fn say(text: &str) {
+    let lines: String = text.lines().map(|line| printable(line) + "\n").collect();
+    let write = || drop(io::stderr().write_all(lines.as_bytes()));
+    match PROGRESS.get() {
+        Some(progress) => progress.suspend(write),
+        None => write(),
+    }
+}
+
+struct Lines;
+
+impl<S: Subscriber> Layer<S> for Lines {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut line = Line::default();
+        event.record(&mut line);
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            Level::INFO => "",
+            _ => "debug: ",
+        };
+        // Indented, so that a guest's later lines cannot pass for Gale's own.
+        say(&format!("{level}{}{}", line.task, line.message.replace('\n', "\n    ")));
+    }
+}
+
+#[derive(Default)]
+struct Line {
+    task: String,
+    message: String,
+}
+
+impl Visit for Line {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        if field.name() == "task" {
+            self.task = format!("{value}: ");
+        }
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if field.name() == "message" {
+            self.message = format!("{value:?}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+use gale_tuple::abi::{InputId, Run};
+use gale_tuple::{Reader, Row};
+
+/// Consecutive tuples for one call of a bolt. Each has been checked against its stream's fields.
+#[derive(Clone, Copy, Debug)]
+pub struct Inputs<'a> {
+    /// The id of the first; the others count up from it.
+    pub first: InputId,
+    /// Which input of the bolt each came from.
+    pub runs: &'a [Run],
+    pub rows: &'a [u8],
+}
+
+impl<'a> Inputs<'a> {
+    pub fn count(&self) -> usize {
+        self.runs.iter().map(|run| run.count as usize).sum()
+    }
+
+    /// Each tuple's id, the index of the input that it came from, and its row.
+    pub fn iter(&self) -> impl Iterator<Item = (InputId, usize, Row<'a>)> + use<'a> {
+        let mut reader = Reader::new(self.rows);
+        let inputs = self.runs.iter();
+        let inputs = inputs.flat_map(|run| std::iter::repeat_n(run.input, run.count as usize));
+        (self.first.0..).zip(inputs).map_while(move |(id, input)| {
+            Some((InputId(id), input as usize, Row(reader.skip().ok()?)))
+        })
+    }
+}

@@ -1,0 +1,120 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gale_tuple::abi::{Input, Setup};
+use gale_tuple::{Field, Value};
+
+use crate::{Fault, Operator, Problem};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Spout,
+    Bolt,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Spout => "spout",
+            Self::Bolt => "bolt",
+        })
+    }
+}
+
+/// One sort of spout or bolt: a built-in, or user code.
+#[async_trait]
+pub trait Kind: Send + Sync {
+    /// Works out what the component emits and what is wrong with it. It touches nothing outside,
+    /// because it may not be on the machine where the tasks will run.
+    fn describe(&self, declared: &Declaration<'_>) -> Description;
+
+    /// Readies one task. It must change nothing outside, since another task may fail to open.
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault>;
+}
+
+/// A component as its topology file declares it.
+#[derive(Debug)]
+pub struct Declaration<'a> {
+    /// Its `with`. Strings are still [templates](crate::template).
+    pub options: &'a Value,
+    pub tasks: u32,
+    pub emits: Option<&'a [Field]>,
+    pub inputs: &'a [Input],
+}
+
+#[derive(Debug, Default)]
+pub struct Description {
+    /// The fields of its default stream; `None` if it emits nothing.
+    pub emits: Option<Vec<Field>>,
+    /// The files that it reads and writes, so that no two components spoil each other's.
+    pub reads: Vec<PathBuf>,
+    pub writes: Vec<PathBuf>,
+    pub problems: Vec<Problem>,
+}
+
+/// What one task is opened with.
+#[derive(Clone, Debug)]
+pub struct Opening {
+    pub setup: Setup,
+    /// Present for user code.
+    pub code: Option<Code>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Code {
+    /// The module's SHA-256, in hex.
+    pub hash: String,
+    pub module: Bytes,
+    pub sandbox: Sandbox,
+}
+
+/// A component's `limits` and `allow`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sandbox {
+    pub memory: u64,
+    pub time: Duration,
+    pub dirs: Vec<String>,
+    pub env: Vec<String>,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        let (dirs, env) = Default::default();
+        Self { memory: 256 << 20, time: Duration::from_secs(10), dirs, env }
+    }
+}
+
+/// The kinds that a topology can use.
+#[derive(Clone, Default)]
+pub struct Catalogue {
+    built_ins: BTreeMap<(Role, String), Arc<dyn Kind>>,
+    code: Option<Arc<dyn Kind>>,
+}
+
+impl Catalogue {
+    pub fn add(&mut self, role: Role, name: &str, kind: impl Kind + 'static) {
+        self.built_ins.insert((role, name.to_owned()), Arc::new(kind));
+    }
+
+    /// Sets the kind that runs every component with `code`.
+    pub fn set_code(&mut self, kind: Arc<dyn Kind>) {
+        self.code = Some(kind);
+    }
+
+    pub fn built_in(&self, role: Role, name: &str) -> Option<&Arc<dyn Kind>> {
+        self.built_ins.get(&(role, name.to_owned()))
+    }
+
+    pub fn code(&self) -> Option<&Arc<dyn Kind>> {
+        self.code.as_ref()
+    }
+
+    pub fn names(&self, role: Role) -> Vec<&str> {
+        self.built_ins.keys().filter(|(of, _)| *of == role).map(|(_, name)| &**name).collect()
+    }
+}

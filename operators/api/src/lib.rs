@@ -1,0 +1,23 @@
+//! What a spout or a bolt is, to the engine.
+//!
+//! A [`Kind`] describes itself from a topology file without running, and opens tasks. A task is a
+//! [`Spout`] or a [`Bolt`], which is handed events a batch at a time and answers in an [`Output`].
+
+pub mod dead_letter;
+mod inputs;
+mod kind;
+mod options;
+mod output;
+mod problem;
+mod task;
+pub mod template;
+pub mod testing;
+pub mod units;
+
+pub use async_trait::async_trait;
+pub use inputs::Inputs;
+pub use kind::{Catalogue, Code, Declaration, Description, Kind, Opening, Role, Sandbox};
+pub use options::Options;
+pub use output::Output;
+pub use problem::{Problem, is_near, listed, suggest};
+pub use task::{Bolt, Fault, Next, Operator, Spout};

@@ -1,0 +1,99 @@
+use gale_tuple::Value;
+
+use crate::{Fault, Problem, suggest};
+
+/// Reads a built-in's `with`, and gathers every problem rather than stopping at the first.
+///
+/// Ask for each option that the kind has, then call `finish`, which refuses the rest.
+pub struct Options<'a> {
+    kind: &'static str,
+    with: &'a Value,
+    known: Vec<&'static str>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Options<'a> {
+    pub fn new(kind: &'static str, with: &'a Value) -> Self {
+        Self { kind, with, known: Vec::new(), problems: Vec::new() }
+    }
+
+    pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
+        self.typed(name, "text", |value| value.as_str().filter(|text| !text.is_empty()))
+    }
+
+    pub fn required_text(&mut self, name: &'static str) -> Option<&'a str> {
+        if self.with.get(name).is_none_or(|value| *value == Value::Null) {
+            let message = format!("`{}` needs the option `{name}`", self.kind);
+            self.problems.push(Problem::at(
+                &["with"],
+                message,
+                format!("add `{name}` under `with`"),
+            ));
+        }
+        self.text(name)
+    }
+
+    /// A whole number, 0 or more.
+    pub fn count(&mut self, name: &'static str) -> Option<u64> {
+        self.typed(name, "a whole number, 0 or more", |value| value.as_int()?.try_into().ok())
+    }
+
+    pub fn positive(&mut self, name: &'static str) -> Option<f64> {
+        let positive = |number: &f64| number.is_finite() && *number > 0.0;
+        self.typed(name, "a number above 0", |value| value.as_float().filter(positive))
+    }
+
+    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        let found = self.text(name)?;
+        let chosen = choices.iter().find(|(word, _)| *word == found).map(|(_, choice)| *choice);
+        if chosen.is_none() {
+            let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+            self.refuse(name, format!("`{name}` cannot be `{found}`"), suggest(found, &words));
+        }
+        chosen
+    }
+
+    pub fn refuse(&mut self, name: &str, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(Problem::at(&["with", name], message, help));
+    }
+
+    /// Every problem so far, and one for each option that was not asked for.
+    pub fn finish(mut self, planned: &[&str]) -> Vec<Problem> {
+        let Value::Map(entries) = self.with else { return self.problems };
+        for (name, _) in entries.iter().filter(|(name, _)| !self.known.contains(&name.as_str())) {
+            let (message, help) = if planned.contains(&name.as_str()) {
+                (format!("the option `{name}` is not supported yet"), "remove it".into())
+            } else {
+                (format!("`{}` has no option `{name}`", self.kind), suggest(name, &self.known))
+            };
+            self.problems.push(Problem::at(&["with", name], message, help).in_key());
+        }
+        self.problems
+    }
+
+    /// The same when a task opens, where only a value from the environment can still be wrong.
+    pub fn finish_opening(self) -> Result<(), Fault> {
+        match self.finish(&[]).into_iter().next() {
+            Some(problem) => Err(Fault::Fatal(format!("{}: {}", problem.message, problem.help))),
+            None => Ok(()),
+        }
+    }
+
+    fn typed<T>(
+        &mut self,
+        name: &'static str,
+        expected: &str,
+        read: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Option<T> {
+        self.known.push(name);
+        let read = read(self.with.get(name).filter(|value| **value != Value::Null)?);
+        if read.is_none() {
+            self.refuse(
+                name,
+                format!("`{name}` has the wrong value"),
+                format!("expected {expected}"),
+            );
+        }
+        read
+    }
+}

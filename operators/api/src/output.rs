@@ -1,0 +1,75 @@
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_tuple::EncodeRow;
+use gale_tuple::abi::{Action, Anchors, Emit, Unreadable};
+
+/// Everything that one call did, in order. The engine applies it after the call has returned.
+///
+/// Its maker vouches that each row fits its stream, and that the `Emit` actions cover the rows.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub rows: Vec<u8>,
+    /// Where each row ends in `rows`.
+    pub ends: Vec<u32>,
+    pub actions: Vec<Action>,
+    /// How many inputs `process` dealt with. Unset, it is all after success and none after `Retry`.
+    pub taken: Option<usize>,
+    /// When these tuples were due, for a spout that keeps a schedule. Latency counts from here.
+    pub due: Option<Instant>,
+    /// The file that they came from, if their tags are its line numbers.
+    pub origin: Option<Arc<str>>,
+}
+
+impl Output {
+    pub fn emit(&mut self, stream: u32, anchors: Anchors, row: impl EncodeRow) {
+        row.encode_row(&mut self.rows);
+        self.cover_last_row(stream, anchors);
+    }
+
+    /// Emits the bytes that have been appended to `rows` since the last emit.
+    #[inline]
+    pub fn cover_last_row(&mut self, stream: u32, anchors: Anchors) {
+        self.ends.push(self.rows.len() as u32);
+        match self.actions.last_mut() {
+            Some(Action::Emit(last)) if last.stream == stream && continues(last, &anchors) => {
+                last.count += 1;
+            }
+            _ => self.actions.push(Action::Emit(Emit { stream, count: 1, anchors, task: None })),
+        }
+    }
+
+    /// Makes a dead letter of a record that cannot be parsed.
+    pub fn unreadable(&mut self, raw: &[u8], origin: String, error: String) {
+        let record = Unreadable { error, origin: Some(origin), raw: raw.to_vec() };
+        self.actions.push(Action::Unreadable(Box::new(record)));
+    }
+
+    pub fn row(&self, index: usize) -> &[u8] {
+        &self.rows[self.start(index)..self.ends[index] as usize]
+    }
+
+    #[inline]
+    pub fn rows_from(&self, first: usize, count: usize) -> impl Iterator<Item = &[u8]> {
+        let mut start = self.start(first);
+        self.ends[first..first + count]
+            .iter()
+            .map(move |&end| &self.rows[std::mem::replace(&mut start, end as usize)..end as usize])
+    }
+
+    #[inline]
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+    }
+}
+
+#[inline]
+fn continues(last: &Emit, anchors: &Anchors) -> bool {
+    last.task.is_none()
+        && match (&last.anchors, anchors) {
+            (Anchors::Tagged(first), Anchors::Tagged(next)) => {
+                first.checked_add(last.count.into()) == Some(*next)
+            }
+            (last, next) => last == next,
+        }
+}

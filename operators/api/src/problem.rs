@@ -1,0 +1,50 @@
+/// A mistake in a component, placed by its keys. `gale-spec` turns those into line and column.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// From the component down, such as `["with", "path"]`.
+    pub path: Vec<String>,
+    /// Whether the last key is at fault, and not its value.
+    pub in_key: bool,
+    pub message: String,
+    pub help: String,
+}
+
+impl Problem {
+    pub fn at(path: &[&str], message: impl Into<String>, help: impl Into<String>) -> Self {
+        let path = path.iter().map(|key| (*key).to_owned()).collect();
+        Self { path, in_key: false, message: message.into(), help: help.into() }
+    }
+
+    pub fn in_key(self) -> Self {
+        Self { in_key: true, ..self }
+    }
+}
+
+/// What to write in place of `found`: the nearest of `known` if one is near, or else all of them.
+pub fn suggest(found: &str, known: &[impl AsRef<str>]) -> String {
+    match known.iter().map(AsRef::as_ref).min_by_key(|name| distance(found, name)) {
+        None => "there is none to choose from".into(),
+        Some(name) if is_near(found, name) => format!("did you mean `{name}`?"),
+        Some(_) => format!("expected {}", listed(known, "or")),
+    }
+}
+
+/// Whether `found` could be a misspelling of `name`.
+pub fn is_near(found: &str, name: &str) -> bool {
+    distance(found, name) <= (found.chars().count() + 1) / 3
+}
+
+fn distance(a: &str, b: &str) -> usize {
+    strsim::damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
+}
+
+/// Names in backquotes, as a phrase.
+pub fn listed(names: &[impl AsRef<str>], conjunction: &str) -> String {
+    let quoted: Vec<String> = names.iter().map(|name| format!("`{}`", name.as_ref())).collect();
+    match quoted.split_last() {
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
+        _ => quoted.concat(),
+    }
+}

@@ -1,0 +1,132 @@
+//! A JSON object as a row. Numbers are read from their text, so none is rounded in silence.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use gale_tuple::{DecodeError, Field, MAX_DEPTH, Time, Type, write};
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// Picks `fields` by name. One that the record lacks is null.
+pub fn record(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String> {
+    let Object(entries) = parse(text)?;
+    write::list(out, fields.len());
+    for Field { name, holds } in fields {
+        match entries.iter().rfind(|(key, _)| key.0 == *name) {
+            Some((_, json)) => {
+                value(json.get(), *holds, MAX_DEPTH, out)
+                    .map_err(|error| format!("field `{name}`: {error}"))?;
+            }
+            None => write::null(out),
+        }
+    }
+    Ok(())
+}
+
+/// `json` is one well-formed value.
+fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
+    let deeper = || depth.checked_sub(1).ok_or_else(|| DecodeError::TooDeep.to_string());
+    match (json.as_bytes().first(), wanted) {
+        (Some(b'n'), _) => write::null(out),
+        (Some(b't' | b'f'), Type::Any | Type::Bool) => write::bool(out, json == "true"),
+        (Some(b'"'), Type::Any | Type::String) => write::str(out, &parse::<Text<'_>>(json)?.0),
+        (Some(b'"'), Type::Bytes) => {
+            let bytes = STANDARD.decode(&*parse::<Text<'_>>(json)?.0);
+            write::bytes(out, &bytes.map_err(|_| format!("{json:.80} is not base64"))?);
+        }
+        (Some(b'"'), Type::Time) => {
+            let time = parse::<Text<'_>>(json)?.0.parse::<jiff::Timestamp>();
+            let time = time
+                .map_err(|_| format!("{json:.80} is not a time like \"2024-05-01T12:00:00Z\""))?;
+            write::time(out, Time(time.as_microsecond()));
+        }
+        (Some(b'"'), Type::Float) if let Some(float) = non_finite(json) => write::float(out, float),
+        (Some(b'-' | b'0'..=b'9'), Type::Any | Type::Int | Type::Float) => {
+            number(json, wanted, out)?
+        }
+        (Some(b'['), Type::Any | Type::List) => {
+            let (items, depth): (Vec<&RawValue>, _) = (parse(json)?, deeper()?);
+            write::list(out, items.len());
+            items.iter().try_for_each(|item| value(item.get(), Type::Any, depth, out))?;
+        }
+        (Some(b'{'), Type::Any | Type::Map) => {
+            let (Object(entries), depth) = (parse(json)?, deeper()?);
+            write::map(out, entries.len());
+            for (key, item) in entries {
+                write::str(out, &key.0);
+                value(item.get(), Type::Any, depth, out)?;
+            }
+        }
+        _ => return Err(format!("expected {wanted}, found {json:.80}")),
+    }
+    Ok(())
+}
+
+fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
+    let is_whole = !json.contains(['.', 'e', 'E']);
+    if wanted == Type::Float || (wanted == Type::Any && !is_whole) {
+        let float = json.parse().ok().filter(|float: &f64| float.is_finite());
+        write::float(out, float.ok_or_else(|| format!("{json:.80} is too large for a float"))?);
+        return Ok(());
+    }
+    // Tools that keep every number as a float write 3 as `3.0`.
+    let digits = json.split_once('.').filter(|(_, rest)| rest.bytes().all(|digit| digit == b'0'));
+    match digits.map_or(json, |(whole, _)| whole).parse() {
+        Ok(int) => write::int(out, int),
+        Err(_) if is_whole => {
+            return Err(format!(
+                "{json:.80} does not fit a 64-bit int; declare it `float` to round it"
+            ));
+        }
+        Err(_) => return Err(format!("expected int, found {json:.80}")),
+    }
+    Ok(())
+}
+
+/// How the JSON writer spells the floats that JSON lacks.
+fn non_finite(json: &str) -> Option<f64> {
+    match json {
+        "\"NaN\"" => Some(f64::NAN),
+        "\"Infinity\"" => Some(f64::INFINITY),
+        "\"-Infinity\"" => Some(f64::NEG_INFINITY),
+        _ => None,
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|error| {
+        let cause = error.to_string().replace(" at line 1 column ", " at column ");
+        format!("bad JSON: {cause}")
+    })
+}
+
+/// A string, borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// An object's entries in order, with their values left as text.
+struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Object<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one JSON object on each line")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}

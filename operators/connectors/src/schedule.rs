@@ -1,0 +1,44 @@
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+/// Spaces tuples evenly from the first on. After a delay it catches up, so the average holds.
+#[derive(Debug)]
+pub struct Schedule {
+    /// `None` is unlimited.
+    per_second: Option<f64>,
+    start: Option<Instant>,
+    sent: u64,
+}
+
+impl Schedule {
+    pub fn new(per_second: Option<f64>) -> Self {
+        Self { per_second, start: None, sent: 0 }
+    }
+
+    /// How many tuples are due, up to `max`.
+    pub fn due_count(&mut self, max: usize) -> usize {
+        let Some(per_second) = self.per_second else { return max };
+        let elapsed = self.start.get_or_insert_with(Instant::now).elapsed();
+        let due = ((elapsed.as_secs_f64() * per_second) as u64).saturating_add(1);
+        due.saturating_sub(self.sent).min(max as u64) as usize
+    }
+
+    /// When the next tuple is, or was, due.
+    pub fn next_due(&self) -> Option<std::time::Instant> {
+        const A_YEAR: f64 = 3e7;
+        let (start, seconds) = (self.start?, self.sent as f64 / self.per_second?);
+        let seconds = seconds.min(start.elapsed().as_secs_f64() + A_YEAR);
+        Some((start + Duration::from_secs_f64(seconds)).into_std())
+    }
+
+    pub fn count_sent(&mut self, count: usize) {
+        self.sent += count as u64;
+    }
+
+    pub async fn wait(&self) {
+        if let Some(due) = self.next_due().filter(|due| *due > Instant::now().into_std()) {
+            sleep_until(due.into()).await;
+        }
+    }
+}

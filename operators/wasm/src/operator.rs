@@ -1,0 +1,130 @@
+//! A guest as a spout or a bolt.
+
+use std::time::Duration;
+
+use gale_operator::{Bolt, Fault, Inputs, Next, Output, Spout, async_trait};
+use gale_tuple::abi::{Event, Outcome, Setup, Stream};
+use tokio::time::{Instant, sleep_until};
+
+use crate::instance::Instance;
+use crate::reply;
+
+/// A spout that has nothing is asked again after a wait that doubles between these.
+const IDLE_MIN: Duration = Duration::from_millis(1);
+const IDLE_MAX: Duration = Duration::from_millis(100);
+
+pub struct GuestTask {
+    instance: Instance,
+    streams: Vec<Stream>,
+    idle_wait: Duration,
+    idle_until: Instant,
+}
+
+impl GuestTask {
+    pub async fn open(instance: Instance, setup: &Setup) -> Result<Self, Fault> {
+        let streams = setup.streams.clone();
+        let mut task = Self { instance, streams, idle_wait: IDLE_MIN, idle_until: Instant::now() };
+        task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
+        Ok(task)
+    }
+
+    /// Makes a call, and gives its outcome unless that is a fault.
+    async fn call(
+        &mut self,
+        event: &Event,
+        rows: &[u8],
+        out: &mut Output,
+    ) -> Result<Outcome, Fault> {
+        let mut encoded = Vec::new();
+        event.write(&mut encoded);
+        let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed)?;
+        match reply::read(reply, &self.streams, self.instance.reply_limit, out)
+            .map_err(malformed)?
+        {
+            Outcome::Failed(error) => Err(Fault::Failed(error)),
+            Outcome::Retry { taken, error } => {
+                out.taken = Some(taken as usize);
+                Err(Fault::Retry(error))
+            }
+            outcome => Ok(outcome),
+        }
+    }
+
+    async fn simple(&mut self, event: &Event, out: &mut Output) -> Result<(), Fault> {
+        match self.call(event, &[], out).await? {
+            Outcome::Done { .. } => Ok(()),
+            other => Err(malformed(format!("this call cannot end in {other:?}"))),
+        }
+    }
+}
+
+fn malformed(cause: String) -> Fault {
+    Fault::Crashed(format!("it returned a malformed reply: {cause}"))
+}
+
+#[async_trait]
+impl Bolt for GuestTask {
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        let event = Event::Process { first: inputs.first, runs: inputs.runs.to_vec() };
+        match self.call(&event, inputs.rows, out).await? {
+            Outcome::Done { taken } if (1..=inputs.count()).contains(&(taken as usize)) => {
+                out.taken = Some(taken as usize);
+                Ok(())
+            }
+            other => Err(malformed(format!(
+                "a call with {} inputs cannot end in {other:?}",
+                inputs.count()
+            ))),
+        }
+    }
+
+    async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.simple(&Event::Tick, out).await
+    }
+
+    async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.simple(&Event::Flush, out).await
+    }
+
+    async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.simple(&Event::Finish, out).await
+    }
+}
+
+#[async_trait]
+impl Spout for GuestTask {
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        let outcome = self.call(&Event::Next { max: max as u32 }, &[], out).await?;
+        if !out.actions.is_empty() {
+            self.idle_wait = IDLE_MIN;
+        }
+        let wait = match outcome {
+            Outcome::Ended => return Ok(Next::Ended),
+            Outcome::Done { .. } if !out.actions.is_empty() => return Ok(Next::More),
+            Outcome::Idle(Some(micros)) => Duration::from_micros(micros.into()),
+            _ => {
+                let next_wait = (self.idle_wait * 2).min(IDLE_MAX);
+                std::mem::replace(&mut self.idle_wait, next_wait)
+            }
+        };
+        self.idle_until = Instant::now() + wait;
+        Ok(Next::Idle)
+    }
+
+    async fn ready(&mut self) {
+        sleep_until(self.idle_until).await;
+    }
+
+    fn wants_settled(&self) -> bool {
+        true
+    }
+
+    async fn settled(
+        &mut self,
+        acked: Vec<i64>,
+        failed: Vec<i64>,
+        out: &mut Output,
+    ) -> Result<(), Fault> {
+        self.simple(&Event::Settled { acked, failed }, out).await
+    }
+}

@@ -1,0 +1,113 @@
+//! What one instance of a guest may use.
+
+use gale_operator::Sandbox;
+use gale_operator::units::format_size;
+use wasmtime::ResourceLimiter;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+
+use crate::bindings::gale::guest::log;
+use crate::guest_log::{GuestLog, Pipe};
+
+/// Open files and streams. They are the host's, so the memory limit does not count them.
+const MAX_RESOURCES: usize = 512;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+/// A limit that a guest has passed, in words for its user.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OverLimit(String);
+
+pub struct GuestState {
+    pub log: GuestLog,
+    wasi: WasiCtx,
+    resources: ResourceTable,
+    /// Over all its memories and tables.
+    memory_used: usize,
+    memory_limit: u64,
+}
+
+impl GuestState {
+    /// It gets a clock, random numbers and a log; anything else only from `sandbox`.
+    pub fn new(sandbox: &Sandbox, log: GuestLog) -> Result<Self, String> {
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(log.pipe(Pipe::Stdout)).stderr(log.pipe(Pipe::Stderr));
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.max_random_size(MAX_RANDOM_BYTES);
+        for name in &sandbox.env {
+            if let Ok(value) = std::env::var(name) {
+                wasi.env(name, value);
+            }
+        }
+        for dir in &sandbox.dirs {
+            let refuse = |cause: &dyn std::fmt::Display| {
+                format!("cannot open {dir}, from `allow.dirs`: {cause}")
+            };
+            let absolute = std::path::absolute(dir).map_err(|error| refuse(&error))?;
+            // Under both names, so that a path works whichever way the guest was given it.
+            for name in [dir, &*absolute.to_string_lossy()] {
+                wasi.preopened_dir(dir, name, FsPerms::ReadWrite)
+                    .map_err(|error| refuse(&error))?;
+            }
+        }
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MAX_RESOURCES);
+        Ok(Self {
+            log,
+            wasi: wasi.build(),
+            resources,
+            memory_used: 0,
+            memory_limit: sandbox.memory,
+        })
+    }
+
+    /// Traps rather than refuses, or the guest's own abort would hide the cause.
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(bytes);
+        if self.memory_used as u64 > self.memory_limit {
+            let limit = format_size(self.memory_limit);
+            return Err(OverLimit(format!(
+                "it went past its memory limit of {limit} (`limits.memory`)"
+            ))
+            .into());
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for GuestState {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        16
+    }
+}
+
+impl WasiView for GuestState {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+impl log::Host for GuestState {
+    fn write(&mut self, level: log::Level, message: String) {
+        self.log.write(level, &message);
+    }
+}

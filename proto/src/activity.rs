@@ -1,0 +1,79 @@
+//! Adding up what tasks have done.
+
+use std::ops::AddAssign;
+
+use hdrhistogram::Histogram;
+
+use crate::{Activity, ComponentStatus, Counters, LatencyBucket};
+
+impl AddAssign for Counters {
+    fn add_assign(&mut self, other: Self) {
+        self.received += other.received;
+        self.emitted += other.emitted;
+        self.acked += other.acked;
+        self.failed += other.failed;
+        self.timed_out += other.timed_out;
+        self.replayed += other.replayed;
+        self.pending += other.pending;
+        self.dead_letters += other.dead_letters;
+        self.restarts += other.restarts;
+        self.expired += other.expired;
+        self.retries += other.retries;
+    }
+}
+
+impl ComponentStatus {
+    pub fn counts(&self) -> Counters {
+        self.activity.as_ref().map(Activity::counts).unwrap_or_default()
+    }
+}
+
+impl Activity {
+    pub fn counts(&self) -> Counters {
+        self.counters.unwrap_or_default()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        *self.counters.get_or_insert_default() += other.counts();
+        self.last_error = self.last_error.take().or_else(|| other.last_error.clone());
+        if !other.latency.is_empty() {
+            self.latency =
+                Latencies::from_iter(self.latency.iter().chain(&other.latency)).buckets();
+        }
+    }
+}
+
+/// Times in microseconds, kept to within 1%.
+#[derive(Clone, Debug, Default)]
+pub struct Latencies(Option<Histogram<u64>>);
+
+impl Latencies {
+    pub fn record(&mut self, micros: u64, count: u64) {
+        if self.0.is_none() {
+            self.0 = Histogram::new(2).ok();
+        }
+        if let Some(histogram) = &mut self.0 {
+            // It grows to fit, so only a time of many centuries could be refused.
+            histogram.record_n(micros, count).ok();
+        }
+    }
+
+    pub fn quantile(&self, quantile: f64) -> Option<u64> {
+        self.0.as_ref().map(|histogram| histogram.value_at_quantile(quantile))
+    }
+
+    pub fn buckets(&self) -> Vec<LatencyBucket> {
+        let recorded = self.0.iter().flat_map(Histogram::iter_recorded);
+        recorded
+            .map(|at| LatencyBucket { micros: at.value_iterated_to(), count: at.count_at_value() })
+            .collect()
+    }
+}
+
+impl<'a> FromIterator<&'a LatencyBucket> for Latencies {
+    fn from_iter<I: IntoIterator<Item = &'a LatencyBucket>>(buckets: I) -> Self {
+        let mut latencies = Self::default();
+        buckets.into_iter().for_each(|bucket| latencies.record(bucket.micros, bucket.count));
+        latencies
+    }
+}

@@ -1,0 +1,94 @@
+//! gRPC over TCP, or over streams in memory for daemons that share a process.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper_util::rt::TokioIo;
+use tokio::io::DuplexStream;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Channel, Endpoint, Error, Server};
+
+use crate::Chunk;
+
+/// Without pings, a frozen peer would hang a stream for ever.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Large enough that credits, and not HTTP/2, limit what is in flight.
+const WINDOW_BYTES: u32 = 8 << 20;
+
+/// Well under the 4 MiB that a receiver accepts by default.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// A server with the settings that every daemon uses.
+pub fn server() -> Server {
+    Server::builder()
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(2 * WINDOW_BYTES)
+        .max_frame_size(1 << 20)
+}
+
+/// Binds `address`, and gives its connections and the port that it got.
+pub fn listen(address: SocketAddr) -> io::Result<(TcpIncoming, SocketAddr)> {
+    // `serve_with_incoming` ignores the server's own setting for this.
+    let incoming = TcpIncoming::bind(address)?.with_nodelay(Some(true));
+    let bound = incoming.local_addr()?;
+    Ok((incoming, bound))
+}
+
+pub async fn connect(address: &str) -> Result<Channel, Error> {
+    Endpoint::from_shared(format!("http://{address}"))?
+        .connect_timeout(PING_INTERVAL)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .connect()
+        .await
+}
+
+/// The client's end of [`in_memory`].
+#[derive(Clone, Debug)]
+pub struct MemoryConnector(mpsc::Sender<DuplexStream>);
+
+/// A listener that opens no port, and the way to reach it.
+pub fn in_memory() -> (MemoryConnector, impl Stream<Item = io::Result<DuplexStream>>) {
+    let (sender, receiver) = mpsc::channel(16);
+    (MemoryConnector(sender), ReceiverStream::new(receiver).map(Ok))
+}
+
+impl MemoryConnector {
+    pub async fn connect(&self) -> Result<Channel, Error> {
+        let listener = self.0.clone();
+        let dial = tower::service_fn(move |_| {
+            let listener = listener.clone();
+            async move {
+                let (ours, theirs) = tokio::io::duplex(256 << 10);
+                listener.send(theirs).await.map_err(|_| io::ErrorKind::ConnectionRefused)?;
+                Ok::<_, io::Error>(TokioIo::new(ours))
+            }
+        });
+        Endpoint::from_static("http://memory").connect_with_connector(dial).await
+    }
+}
+
+/// A blob as the messages of a stream.
+pub fn chunks(blob: &Bytes) -> Vec<Chunk> {
+    blob.chunks(CHUNK_BYTES).map(|chunk| Chunk { bytes: blob.slice_ref(chunk) }).collect()
+}
+
+/// The blob that a stream carries, if it has at most `limit` bytes.
+pub async fn gather(mut chunks: tonic::Streaming<Chunk>, limit: usize) -> tonic::Result<Bytes> {
+    let mut blob = Vec::new();
+    while let Some(chunk) = chunks.message().await? {
+        if blob.len() + chunk.bytes.len() > limit {
+            let message = format!("a module may have at most {} MiB", limit >> 20);
+            return Err(tonic::Status::invalid_argument(message));
+        }
+        blob.extend_from_slice(&chunk.bytes);
+    }
+    Ok(blob.into())
+}

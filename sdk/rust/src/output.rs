@@ -1,0 +1,240 @@
+use std::fmt::Display;
+use std::mem;
+
+use gale_tuple::abi::{Action, Anchors, Emit, InputId, Outcome, Stream, Unreadable};
+use gale_tuple::{RowError, Type, check_row};
+
+use crate::runtime::Reply;
+use crate::{EncodeRow, Error, Result, Tuple};
+
+/// An input that a bolt has yet to ack, fail or reject. If it is dropped, its tree times out.
+#[derive(Debug, PartialEq, Eq, Hash)]
+#[must_use = "ack, fail or reject a held tuple, or it will time out"]
+pub struct Held(InputId);
+
+/// Where a bolt or spout emits tuples and settles the inputs that it holds.
+pub struct Output {
+    streams: Vec<Stream>,
+    /// The default stream's field count, if counting is all the checking that it needs.
+    plain_fields: Option<usize>,
+    reply: Reply,
+    /// The input being processed.
+    current: Option<InputId>,
+    /// Rows on the default stream that have no action yet; one will cover them all.
+    plain_rows: u32,
+    /// Held inputs that the running method has settled, which its failure would undo.
+    settled: Vec<InputId>,
+}
+
+/// One emit that is being described. Start it from [`Output`].
+#[must_use = "nothing is sent until `emit` is called"]
+pub struct Emitter<'a> {
+    out: &'a mut Output,
+    stream: &'a str,
+    task: Option<u32>,
+    anchors: Vec<InputId>,
+    id: Option<i64>,
+}
+
+impl Output {
+    /// Emits on the default stream, one value for each field of `emits`: `(word, count)`.
+    #[inline]
+    pub fn emit(&mut self, row: impl EncodeRow) -> Result {
+        if self.plain_fields != Some(row.field_count()) {
+            return self.to(Stream::DEFAULT).emit(row);
+        }
+        row.encode_row(&mut self.reply.rows);
+        self.plain_rows += 1;
+        Ok(())
+    }
+
+    /// Starts an emit on a named stream.
+    pub fn to<'a>(&'a mut self, stream: &'a str) -> Emitter<'a> {
+        Emitter { out: self, stream, task: None, anchors: Vec::new(), id: None }
+    }
+
+    /// Starts an emit to one task of each bolt that reads the stream with `direct`.
+    pub fn direct(&mut self, task: u32) -> Emitter<'_> {
+        self.to(Stream::DEFAULT).direct(task)
+    }
+
+    /// Starts an emit that descends from held inputs, as well as from the one being processed.
+    pub fn anchored<'h>(&mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Emitter<'_> {
+        self.to(Stream::DEFAULT).anchored(inputs)
+    }
+
+    /// Starts an emit whose fate the spout will be told of, under this id.
+    pub fn with_id(&mut self, id: i64) -> Emitter<'_> {
+        self.to(Stream::DEFAULT).with_id(id)
+    }
+
+    /// Keeps the input unacked when `process` returns. Settle it at the latest in `flush`.
+    pub fn hold(&mut self, tuple: &Tuple) -> Held {
+        self.act(&Action::Hold(tuple.id));
+        Held(tuple.id)
+    }
+
+    pub fn ack(&mut self, input: Held) {
+        self.settle(input.0, &Action::Ack(input.0));
+    }
+
+    /// Fails a held input, so that it is replayed.
+    pub fn fail(&mut self, input: Held, cause: impl Display) {
+        self.settle(input.0, &Action::Fail(input.0, cause.to_string().into()));
+    }
+
+    /// Makes a held input a dead letter.
+    pub fn reject(&mut self, input: Held, cause: impl Display) {
+        self.settle(input.0, &Action::Reject(input.0, cause.to_string().into()));
+    }
+
+    /// Makes a dead letter of a record that a spout cannot parse; `origin` says where it was.
+    pub fn unreadable(&mut self, raw: &[u8], origin: impl Display, cause: impl Display) {
+        let (error, origin) = (cause.to_string(), Some(origin.to_string()));
+        self.act(&Action::Unreadable(Box::new(Unreadable { error, origin, raw: raw.to_vec() })));
+    }
+
+    pub(crate) fn new(streams: Vec<Stream>) -> Self {
+        let plain = |stream: &&Stream| {
+            stream.direct_tasks.is_none() && stream.fields.iter().all(|f| f.holds == Type::Any)
+        };
+        Self {
+            plain_fields: streams.first().filter(plain).map(|stream| stream.fields.len()),
+            streams,
+            reply: Reply::default(),
+            current: None,
+            plain_rows: 0,
+            settled: Vec::new(),
+        }
+    }
+
+    /// Runs one of the user's methods, and undoes what it did if it fails.
+    #[inline(always)]
+    pub(crate) fn attempt<T>(
+        &mut self,
+        input: Option<InputId>,
+        method: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let (rows, actions) = (self.reply.rows.len(), self.reply.actions.len());
+        self.current = input;
+        self.settled.clear();
+        let result = method(self);
+        match &result {
+            Ok(_) => self.cover_plain_rows(),
+            Err(error) => self.undo(rows, actions, error),
+        }
+        result
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.reply.rows.len() + self.reply.actions.len()
+    }
+
+    pub(crate) fn act(&mut self, action: &Action) {
+        self.cover_plain_rows();
+        action.write(&mut self.reply.actions);
+    }
+
+    /// Ends the call. The next reply starts with as much room as this one used.
+    pub(crate) fn conclude(&mut self, outcome: &Outcome) -> Reply {
+        outcome.write(&mut self.reply.actions);
+        let room = |used: &[u8]| Vec::with_capacity((used.len() * 5 / 4).min(1 << 20));
+        let next = Reply { actions: room(&self.reply.actions), rows: room(&self.reply.rows) };
+        mem::replace(&mut self.reply, next)
+    }
+
+    fn settle(&mut self, input: InputId, action: &Action) {
+        self.settled.push(input);
+        self.act(action);
+    }
+
+    #[inline(always)]
+    fn cover_plain_rows(&mut self) {
+        if self.plain_rows > 0 {
+            let count = mem::take(&mut self.plain_rows);
+            let anchors = self.current.map_or(Anchors::None, Anchors::One);
+            Emit { stream: 0, count, anchors, task: None }.write(&mut self.reply.actions);
+        }
+    }
+
+    #[cold]
+    fn undo(&mut self, rows: usize, actions: usize, error: &Error) {
+        self.plain_rows = 0;
+        self.reply.rows.truncate(rows);
+        self.reply.actions.truncate(actions);
+        // The bolt gave up these handles, and what it made of their tuples is gone.
+        for input in mem::take(&mut self.settled) {
+            match error {
+                _ if Some(input) == self.current => {}
+                Error::Fail(cause) => self.act(&Action::Fail(input, cause.as_str().into())),
+                Error::Reject(_) | Error::Retry(_) => self.act(&Action::Release(input)),
+            }
+        }
+    }
+
+    fn stream_index(&self, name: &str) -> Result<usize> {
+        self.streams.iter().position(|stream| stream.name == name).ok_or_else(|| {
+            Error::fail(format_args!("there is no stream `{name}`: declare it under `streams`"))
+        })
+    }
+}
+
+impl<'a> Emitter<'a> {
+    /// See [`Output::direct`].
+    pub fn direct(self, task: u32) -> Self {
+        Self { task: Some(task), ..self }
+    }
+
+    /// See [`Output::anchored`].
+    pub fn anchored<'h>(mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Self {
+        self.anchors.extend(inputs.into_iter().map(|held| held.0));
+        self
+    }
+
+    /// See [`Output::with_id`].
+    pub fn with_id(self, id: i64) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
+    pub fn emit(self, row: impl EncodeRow) -> Result {
+        let start = self.out.reply.rows.len();
+        row.encode_row(&mut self.out.reply.rows);
+        self.send(start)
+    }
+
+    /// Sends the row that starts at `start`, or takes it back if it does not fit its stream.
+    fn send(mut self, start: usize) -> Result {
+        let stream = self.check(start).inspect_err(|_| self.out.reply.rows.truncate(start))?;
+        let anchors = match (self.out.current, self.id) {
+            (Some(input), _) if self.anchors.is_empty() => Anchors::One(input),
+            (None, Some(id)) if self.anchors.is_empty() => Anchors::Tagged(id),
+            (None, None) if self.anchors.is_empty() => Anchors::None,
+            (current, _) => {
+                self.anchors.extend(current);
+                Anchors::Many(self.anchors.into())
+            }
+        };
+        self.out.act(&Action::Emit(Emit { stream, count: 1, anchors, task: self.task }));
+        Ok(())
+    }
+
+    fn check(&self, start: usize) -> Result<u32> {
+        let index = self.out.stream_index(self.stream)?;
+        let stream = &self.out.streams[index];
+        let refuse = |why: &dyn Display| {
+            Err(Error::fail(format_args!("cannot emit on stream `{}`: {why}", stream.name)))
+        };
+        match check_row(&self.out.reply.rows[start..], &stream.fields) {
+            Ok(_) => {}
+            Err(RowError::FieldCount(_)) if stream.fields.is_empty() => {
+                return refuse(&"it has no fields; list them under `emits` in the topology");
+            }
+            Err(error) => return refuse(&error.explain(&stream.fields)),
+        }
+        match stream.check_target(self.task) {
+            Ok(()) => Ok(index as u32),
+            Err(why) => refuse(&why),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns the host's events into calls of the user's methods. Not part of the SDK's interface.
+
+use std::time::{Duration, Instant};
+
+use gale_tuple::abi::{Action, Event, Input, InputId, Outcome, Run, Setup};
+use gale_tuple::{Reader, Row};
+
+use crate::{Bolt, Context, Error, Next, Output, Result, Spout, Tuple};
+
+/// A call hands back what it has once it has run this long, so that a bolt that turns slow
+/// stays within its time limit, and ticks and acks keep flowing.
+const CALL_TIME: Duration = Duration::from_millis(20);
+
+/// The same for output, so that a bolt that multiplies its input stays within its memory.
+const CALL_BYTES: usize = 1 << 20;
+
+/// Reading the clock leaves the sandbox, so it is done only this often.
+const STEPS_PER_CLOCK: u32 = 64;
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub actions: Vec<u8>,
+    pub rows: Vec<u8>,
+}
+
+/// Implemented by `export!`.
+pub trait Module {
+    fn entries() -> Vec<Entry>;
+}
+
+/// One bolt or spout that a module offers.
+pub struct Entry {
+    pub name: &'static str,
+    pub is_spout: bool,
+    pub open: fn(Setup) -> Result<Box<dyn Task>>,
+}
+
+impl Entry {
+    pub fn of<T: Exported<Role>, Role>(name: &'static str) -> Self {
+        T::entry(name)
+    }
+}
+
+/// `Role` lets one trait cover both bolts and spouts; the compiler infers it.
+#[diagnostic::on_unimplemented(message = "`{Self}` implements neither `Bolt` nor `Spout`")]
+pub trait Exported<Role> {
+    fn entry(name: &'static str) -> Entry;
+}
+
+pub enum AsBolt {}
+pub enum AsSpout {}
+
+impl<B: Bolt> Exported<AsBolt> for B {
+    fn entry(name: &'static str) -> Entry {
+        Entry { name, is_spout: false, open: |setup| Ok(Box::new(Running::<B>::bolt(setup)?)) }
+    }
+}
+
+impl<S: Spout> Exported<AsSpout> for S {
+    fn entry(name: &'static str) -> Entry {
+        let open = |setup| Ok(Box::new(SpoutTask(Running::<S>::spout(setup)?)) as Box<dyn Task>);
+        Entry { name, is_spout: true, open }
+    }
+}
+
+/// An opened bolt or spout.
+pub trait Task {
+    fn call(&mut self, event: Event, rows: &[u8]) -> Reply;
+}
+
+pub(crate) struct Running<T> {
+    pub(crate) operator: T,
+    inputs: Vec<Input>,
+    out: Output,
+}
+
+pub(crate) struct SpoutTask<S>(pub(crate) Running<S>);
+
+impl<T: Default> Running<T> {
+    fn open(setup: Setup, open: fn(&mut T, &Context) -> Result) -> Result<Self> {
+        let (mut operator, context) = (T::default(), Context(setup));
+        open(&mut operator, &context)?;
+        Ok(Self { operator, inputs: context.0.inputs, out: Output::new(context.0.streams) })
+    }
+
+    fn run(&mut self, method: impl FnOnce(&mut T, &mut Output) -> Result) -> Outcome {
+        match self.out.attempt(None, |out| method(&mut self.operator, out)) {
+            Ok(()) => Outcome::Done { taken: 0 },
+            Err(error) => failure(error),
+        }
+    }
+}
+
+impl<B: Bolt> Running<B> {
+    pub(crate) fn bolt(setup: Setup) -> Result<Self> {
+        Self::open(setup, B::open)
+    }
+
+    fn process(&mut self, first: InputId, runs: &[Run], rows: &[u8]) -> Result<Outcome> {
+        let (mut reader, mut taken, started) = (Reader::new(rows), 0, Instant::now());
+        for run in runs {
+            let input = self.inputs.get(run.input as usize);
+            let input = input.ok_or_else(|| Error::fail("the host named an unknown input"))?;
+            for _ in 0..run.count {
+                let id = InputId(first.0 + u64::from(taken));
+                let tuple = Tuple { id, input, row: Row(reader.skip()?) };
+                match self.out.attempt(Some(id), |out| self.operator.process(&tuple, out)) {
+                    Ok(()) => {}
+                    Err(Error::Fail(cause)) => self.out.act(&Action::Fail(id, cause.into())),
+                    Err(Error::Reject(cause)) => self.out.act(&Action::Reject(id, cause.into())),
+                    Err(Error::Retry(error)) => return Ok(Outcome::Retry { taken, error }),
+                }
+                taken += 1;
+                if call_is_full(&self.out, taken, started) {
+                    return Ok(Outcome::Done { taken });
+                }
+            }
+        }
+        Ok(Outcome::Done { taken })
+    }
+}
+
+impl<B: Bolt> Task for Running<B> {
+    fn call(&mut self, event: Event, rows: &[u8]) -> Reply {
+        let outcome = match event {
+            Event::Process { first, runs } => {
+                self.process(first, &runs, rows).unwrap_or_else(failure)
+            }
+            Event::Tick => self.run(B::tick),
+            Event::Flush => self.run(B::flush),
+            Event::Finish => self.run(B::finish),
+            _ => Outcome::Failed("a bolt was sent a spout's event".into()),
+        };
+        self.out.conclude(&outcome)
+    }
+}
+
+impl<S: Spout> Running<S> {
+    pub(crate) fn spout(setup: Setup) -> Result<Self> {
+        Self::open(setup, S::open)
+    }
+
+    fn next(&mut self, max: u32) -> Outcome {
+        let started = Instant::now();
+        for step in 1..=max {
+            let before = self.out.bytes();
+            match self.out.attempt(None, |out| self.operator.next(out)) {
+                Ok(Next::More) if self.out.bytes() == before => break,
+                Ok(Next::More) if call_is_full(&self.out, step, started) => break,
+                Ok(Next::More) => {}
+                Ok(Next::Idle) => return Outcome::Idle(None),
+                Ok(Next::Wait(time)) => {
+                    return Outcome::Idle(Some(time.as_micros().try_into().unwrap_or(u32::MAX)));
+                }
+                Ok(Next::Ended) => return Outcome::Ended,
+                Err(error) => return failure(error),
+            }
+        }
+        Outcome::Done { taken: 0 }
+    }
+
+    /// Tells the spout of every id, even if it fails on one, and keeps the first error.
+    fn settled(&mut self, acked: &[i64], failed: &[i64]) -> Outcome {
+        self.run(|spout, _| {
+            let acks = acked.iter().map(|&id| spout.ack(id)).fold(Ok(()), Result::and);
+            failed.iter().map(|&id| spout.fail(id)).fold(acks, Result::and)
+        })
+    }
+}
+
+impl<S: Spout> Task for SpoutTask<S> {
+    fn call(&mut self, event: Event, _rows: &[u8]) -> Reply {
+        let outcome = match event {
+            Event::Next { max } => self.0.next(max),
+            Event::Settled { acked, failed } => self.0.settled(&acked, &failed),
+            _ => Outcome::Failed("a spout was sent a bolt's event".into()),
+        };
+        self.0.out.conclude(&outcome)
+    }
+}
+
+#[inline(always)]
+fn call_is_full(out: &Output, steps: u32, started: Instant) -> bool {
+    out.bytes() > CALL_BYTES
+        || (steps.is_multiple_of(STEPS_PER_CLOCK) && started.elapsed() > CALL_TIME)
+}
+
+fn failure(error: Error) -> Outcome {
+    match error {
+        Error::Retry(error) => Outcome::Retry { taken: 0, error },
+        Error::Fail(error) | Error::Reject(error) => Outcome::Failed(error),
+    }
+}

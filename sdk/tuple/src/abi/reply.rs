@@ -1,0 +1,216 @@
+use super::{AbiError, Elements};
+use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, Token, write};
+
+/// Names one input of one task, for as long as the task runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InputId(pub u64);
+
+/// What emitted tuples descend from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Anchors {
+    /// Nothing: each is the root of a tree.
+    None,
+    One(InputId),
+    Many(Box<[InputId]>),
+    /// Roots that a spout wants to hear of again, under this id and those that follow it.
+    Tagged(i64),
+}
+
+impl Anchors {
+    pub fn inputs(&self) -> &[InputId] {
+        match self {
+            Self::One(id) => std::slice::from_ref(id),
+            Self::Many(ids) => ids,
+            Self::None | Self::Tagged(_) => &[],
+        }
+    }
+}
+
+/// Sends the next `count` rows of the reply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Emit {
+    pub stream: u32,
+    pub count: u32,
+    pub anchors: Anchors,
+    /// The receiving task, on a direct stream.
+    pub task: Option<u32>,
+}
+
+/// A record that a spout could not parse.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    pub error: String,
+    pub origin: Option<String>,
+    pub raw: Vec<u8>,
+}
+
+/// One effect of a call. Inputs of the call that no action names are acked when it returns.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Emit(Emit),
+    Hold(InputId),
+    Ack(InputId),
+    Fail(InputId, Box<str>),
+    Reject(InputId, Box<str>),
+    /// Gives an input back, to come again with no try counted.
+    Release(InputId),
+    Unreadable(Box<Unreadable>),
+}
+
+/// How a call ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// It dealt with its first `taken` inputs; the rest come in the next call.
+    Done {
+        taken: u32,
+    },
+    /// The same, but what came next must wait.
+    Retry {
+        taken: u32,
+        error: String,
+    },
+    /// A call other than `Process` failed.
+    Failed(String),
+    /// A spout has nothing now, and may know for how many microseconds.
+    Idle(Option<u32>),
+    Ended,
+}
+
+/// One message of a reply: any number of actions, then the outcome.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Action(Action),
+    Outcome(Outcome),
+}
+
+impl Emit {
+    /// The spout's id for the row at this place.
+    #[inline]
+    pub fn tag(&self, place: u32) -> Option<i64> {
+        let Anchors::Tagged(first) = self.anchors else { return None };
+        Some(first.wrapping_add(place.into()))
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let code = if matches!(self.anchors, Anchors::Tagged(_)) { 1 } else { 0 };
+        let (stream, count, anchors) = (self.stream, self.count, &self.anchors);
+        match self.task {
+            None => (code, stream, count, anchors).encode_row(out),
+            Some(task) => (code, stream, count, anchors, task).encode_row(out),
+        }
+    }
+}
+
+impl Action {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Emit(emit) => emit.write(out),
+            Self::Hold(id) => (2, id).encode_row(out),
+            Self::Ack(id) => (3, id).encode_row(out),
+            Self::Fail(id, error) => (4, id, error).encode_row(out),
+            Self::Reject(id, error) => (5, id, error).encode_row(out),
+            Self::Release(id) => (6, id).encode_row(out),
+            Self::Unreadable(bad) => (7, &bad.error, &bad.origin, &bad.raw).encode_row(out),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Done { taken } => (64, taken).encode_row(out),
+            Self::Retry { taken, error } => (65, taken, error).encode_row(out),
+            Self::Failed(error) => (66, error).encode_row(out),
+            Self::Idle(micros) => (67, micros).encode_row(out),
+            Self::Ended => (68,).encode_row(out),
+        }
+    }
+}
+
+impl Step {
+    #[inline]
+    pub fn read(reader: &mut Reader<'_>) -> Result<Self, AbiError> {
+        let mut elements = Elements::start(reader)?;
+        let step = match elements.next()? {
+            code @ 0..64 => Self::Action(read_action(code, &mut elements)?),
+            code => Self::Outcome(read_outcome(code, &mut elements)?),
+        };
+        elements.end()?;
+        Ok(step)
+    }
+}
+
+#[inline]
+fn read_action(code: u32, elements: &mut Elements<'_, '_>) -> Result<Action, AbiError> {
+    Ok(match code {
+        0 | 1 => Action::Emit(Emit {
+            stream: elements.next()?,
+            count: elements.next()?,
+            anchors: if code == 0 { elements.next()? } else { Anchors::Tagged(elements.next()?) },
+            task: elements.optional()?,
+        }),
+        2 => Action::Hold(elements.next()?),
+        3 => Action::Ack(elements.next()?),
+        4 => Action::Fail(elements.next()?, elements.next::<&str>()?.into()),
+        5 => Action::Reject(elements.next()?, elements.next::<&str>()?.into()),
+        6 => Action::Release(elements.next()?),
+        7 => Action::Unreadable(Box::new(Unreadable {
+            error: elements.next()?,
+            origin: elements.next()?,
+            raw: elements.next()?,
+        })),
+        _ => return Err(AbiError::UnknownCode(code)),
+    })
+}
+
+fn read_outcome(code: u32, elements: &mut Elements<'_, '_>) -> Result<Outcome, AbiError> {
+    Ok(match code {
+        64 => Outcome::Done { taken: elements.next()? },
+        65 => Outcome::Retry { taken: elements.next()?, error: elements.next()? },
+        66 => Outcome::Failed(elements.next()?),
+        67 => Outcome::Idle(elements.optional()?),
+        68 => Outcome::Ended,
+        _ => return Err(AbiError::UnknownCode(code)),
+    })
+}
+
+impl Encode for InputId {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        write::int(out, self.0 as i64);
+    }
+}
+
+impl Decode<'_> for InputId {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        reader.read().map(Self)
+    }
+}
+
+impl Encode for Anchors {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::None => write::null(out),
+            Self::One(id) => id.encode(out),
+            Self::Many(ids) => ids.encode(out),
+            Self::Tagged(id) => id.encode(out),
+        }
+    }
+}
+
+impl Decode<'_> for Anchors {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        match reader.token()? {
+            Token::Null => Ok(Self::None),
+            Token::Int(id @ 0..) => Ok(Self::One(InputId(id as u64))),
+            Token::List(len) => {
+                (0..len).map(|_| reader.read()).collect::<Result<_, _>>().map(Self::Many)
+            }
+            other => Err(other.mismatch(crate::Type::List)),
+        }
+    }
+}

@@ -1,0 +1,258 @@
+use std::fmt;
+
+use crate::{Decode, Time, Type, Value};
+
+/// How deeply lists and maps may nest. Readers recurse, so this bounds their stack.
+pub const MAX_DEPTH: usize = 128;
+
+pub(crate) const TIME_EXTENSION: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DecodeError {
+    Truncated,
+    UnknownTag(u8),
+    IntOutOfRange,
+    NotUtf8,
+    TooDeep,
+    /// `found` is `None` for null.
+    Mismatch {
+        expected: Type,
+        found: Option<Type>,
+    },
+}
+
+impl fmt::Display for DecodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Truncated => write!(f, "the bytes end inside a value"),
+            Self::UnknownTag(tag) => write!(f, "byte {tag:#04x} starts no value that Gale knows"),
+            Self::IntOutOfRange => write!(f, "an integer is out of range"),
+            Self::NotUtf8 => write!(f, "a string is not UTF-8"),
+            Self::TooDeep => write!(f, "values nest more than {MAX_DEPTH} deep"),
+            Self::Mismatch { expected, found } => {
+                write!(f, "expected {expected}, found {}", found.map_or("null", Type::name))
+            }
+        }
+    }
+}
+
+impl std::error::Error for DecodeError {}
+
+/// One scalar, or the start of a list or map with its length.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// Not yet checked to be UTF-8, since routing and skipping have no need to.
+    Str(&'a [u8]),
+    Bytes(&'a [u8]),
+    Time(Time),
+    List(usize),
+    Map(usize),
+}
+
+impl Token<'_> {
+    #[inline]
+    pub fn type_of(&self) -> Option<Type> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Bool(_) => Type::Bool,
+            Self::Int(_) => Type::Int,
+            Self::Float(_) => Type::Float,
+            Self::Str(_) => Type::String,
+            Self::Bytes(_) => Type::Bytes,
+            Self::Time(_) => Type::Time,
+            Self::List(_) => Type::List,
+            Self::Map(_) => Type::Map,
+        })
+    }
+
+    pub fn mismatch(&self, expected: Type) -> DecodeError {
+        DecodeError::Mismatch { expected, found: self.type_of() }
+    }
+}
+
+/// Reads values from a slice without copying. It trusts nothing and never panics.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes }
+    }
+
+    /// What has not been read.
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    #[inline]
+    pub fn read<T: Decode<'a>>(&mut self) -> Result<T, DecodeError> {
+        T::decode(self)
+    }
+
+    /// The one-byte forms are inlined, and the rest are not, to keep callers' loops small.
+    #[inline(always)]
+    pub fn token(&mut self) -> Result<Token<'a>, DecodeError> {
+        let [tag] = self.array()?;
+        match tag {
+            0xa0..=0xbf => self.take(usize::from(tag & 0x1f)).map(Token::Str),
+            0x90..=0x9f => Ok(Token::List(usize::from(tag & 0x0f))),
+            0x00..=0x7f => Ok(Token::Int(i64::from(tag))),
+            _ => {
+                // A copy, so that the call does not force `self` out of registers.
+                let mut ahead = *self;
+                let token = ahead.long_token(tag);
+                *self = ahead;
+                token
+            }
+        }
+    }
+
+    /// The length of the list that starts here.
+    #[inline(always)]
+    pub fn list(&mut self) -> Result<usize, DecodeError> {
+        match self.token()? {
+            Token::List(len) => Ok(len),
+            other => Err(other.mismatch(Type::List)),
+        }
+    }
+
+    /// Passes over one whole value, and returns its bytes.
+    #[inline(always)]
+    pub fn skip(&mut self) -> Result<&'a [u8], DecodeError> {
+        let start = self.rest;
+        let mut left: u64 = 1;
+        while left > 0 {
+            left -= 1;
+            match self.token()? {
+                Token::List(len) => left = left.saturating_add(len as u64),
+                Token::Map(len) => left = left.saturating_add(2 * len as u64),
+                _ => {}
+            }
+        }
+        Ok(&start[..start.len() - self.rest.len()])
+    }
+
+    /// Checks the value that `token` starts, and passes over the rest of it.
+    #[inline(always)]
+    pub(crate) fn check(&mut self, token: Token<'a>, depth: usize) -> Result<(), DecodeError> {
+        match token {
+            Token::Str(bytes) => utf8(bytes).map(drop),
+            Token::List(len) => {
+                *self = self.check_items(len, false, depth)?;
+                Ok(())
+            }
+            Token::Map(len) => {
+                *self = self.check_items(len, true, depth)?;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_items(mut self, len: usize, keyed: bool, depth: usize) -> Result<Self, DecodeError> {
+        let depth = depth.checked_sub(1).ok_or(DecodeError::TooDeep)?;
+        for _ in 0..len {
+            if keyed {
+                self.read::<&str>()?;
+            }
+            let token = self.token()?;
+            self.check(token, depth)?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn value(&mut self, depth: usize) -> Result<Value, DecodeError> {
+        let deeper = || depth.checked_sub(1).ok_or(DecodeError::TooDeep);
+        Ok(match self.token()? {
+            Token::Null => Value::Null,
+            Token::Bool(value) => Value::Bool(value),
+            Token::Int(value) => Value::Int(value),
+            Token::Float(value) => Value::Float(value),
+            Token::Str(bytes) => Value::String(utf8(bytes)?.to_owned()),
+            Token::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
+            Token::Time(time) => Value::Time(time),
+            Token::List(len) => {
+                let depth = deeper()?;
+                Value::List((0..len).map(|_| self.value(depth)).collect::<Result<_, _>>()?)
+            }
+            Token::Map(len) => {
+                let depth = deeper()?;
+                let entry = |_| Ok((self.read()?, self.value(depth)?));
+                Value::Map((0..len).map(entry).collect::<Result<_, _>>()?)
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn long_token(&mut self, tag: u8) -> Result<Token<'a>, DecodeError> {
+        Ok(match tag {
+            0x80..=0x8f => Token::Map(usize::from(tag & 0x0f)),
+            0xc0 => Token::Null,
+            0xc2 | 0xc3 => Token::Bool(tag == 0xc3),
+            0xc4..=0xc6 => Token::Bytes(self.sized(tag - 0xc4)?),
+            0xca => Token::Float(f32::from_be_bytes(self.array()?).into()),
+            0xcb => Token::Float(f64::from_be_bytes(self.array()?)),
+            0xcc..=0xce => Token::Int(self.length(tag - 0xcc)? as i64),
+            0xcf => {
+                let value = u64::from_be_bytes(self.array()?);
+                Token::Int(value.try_into().map_err(|_| DecodeError::IntOutOfRange)?)
+            }
+            0xd0 => Token::Int(i8::from_be_bytes(self.array()?).into()),
+            0xd1 => Token::Int(i16::from_be_bytes(self.array()?).into()),
+            0xd2 => Token::Int(i32::from_be_bytes(self.array()?).into()),
+            0xd3 => Token::Int(i64::from_be_bytes(self.array()?)),
+            0xd7 if self.array()? == [TIME_EXTENSION] => {
+                Token::Time(Time(i64::from_be_bytes(self.array()?)))
+            }
+            0xd9..=0xdb => Token::Str(self.sized(tag - 0xd9)?),
+            0xdc | 0xdd => Token::List(self.length(tag - 0xdb)?),
+            0xde | 0xdf => Token::Map(self.length(tag - 0xdd)?),
+            0xe0..=0xff => Token::Int((tag as i8).into()),
+            _ => return Err(DecodeError::UnknownTag(tag)),
+        })
+    }
+
+    /// An unsigned number of `1 << width` bytes.
+    #[inline]
+    fn length(&mut self, width: u8) -> Result<usize, DecodeError> {
+        Ok(match width {
+            0 => u8::from_be_bytes(self.array()?).into(),
+            1 => u16::from_be_bytes(self.array()?).into(),
+            _ => u32::from_be_bytes(self.array()?) as usize,
+        })
+    }
+
+    #[inline]
+    fn sized(&mut self, width: u8) -> Result<&'a [u8], DecodeError> {
+        let len = self.length(width)?;
+        self.take(len)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, len: usize) -> Result<&'a [u8], DecodeError> {
+        let (taken, rest) = self.rest.split_at_checked(len).ok_or(DecodeError::Truncated)?;
+        self.rest = rest;
+        Ok(taken)
+    }
+
+    #[inline(always)]
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], DecodeError> {
+        let (taken, rest) = self.rest.split_first_chunk().ok_or(DecodeError::Truncated)?;
+        self.rest = rest;
+        Ok(*taken)
+    }
+}
+
+#[inline]
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
+    std::str::from_utf8(bytes).map_err(|_| DecodeError::NotUtf8)
+}

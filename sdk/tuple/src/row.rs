@@ -1,0 +1,90 @@
+use std::fmt;
+
+use crate::{Decode, DecodeError, EncodeRow, Field, MAX_DEPTH, Reader, Value};
+
+/// One encoded tuple, borrowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a>(pub &'a [u8]);
+
+impl<'a> Row<'a> {
+    /// A reader placed at the field with this index.
+    #[inline(always)]
+    pub fn seek(self, index: usize) -> Result<Reader<'a>, DecodeError> {
+        let mut reader = Reader::new(self.0);
+        if index >= reader.list()? {
+            return Err(DecodeError::Truncated);
+        }
+        for _ in 0..index {
+            reader.skip()?;
+        }
+        Ok(reader)
+    }
+
+    #[inline(always)]
+    pub fn get<T: Decode<'a>>(self, index: usize) -> Result<T, DecodeError> {
+        self.seek(index)?.read()
+    }
+
+    pub fn values(self) -> Result<Vec<Value>, DecodeError> {
+        Reader::new(self.0).read()
+    }
+}
+
+/// Passes a tuple on without decoding it.
+impl EncodeRow for Row<'_> {
+    #[inline]
+    fn field_count(&self) -> usize {
+        Reader::new(self.0).list().unwrap_or(0)
+    }
+
+    #[inline]
+    fn encode_fields(&self, out: &mut Vec<u8>) {
+        let mut reader = Reader::new(self.0);
+        if reader.list().is_ok() {
+            out.extend_from_slice(reader.rest());
+        }
+    }
+}
+
+/// Why a row does not fit its stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowError {
+    NotARow(DecodeError),
+    FieldCount(usize),
+    Field(usize, DecodeError),
+}
+
+impl RowError {
+    /// The error in words, given the fields that the row was checked against.
+    pub fn explain(self, fields: &[Field]) -> impl fmt::Display {
+        let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+        match self {
+            Self::NotARow(cause) => format!("not a row: {cause}"),
+            Self::FieldCount(found) => {
+                format!("{found} values, but the stream's fields are [{}]", names.join(", "))
+            }
+            Self::Field(index, cause) => {
+                format!("field `{}`: {cause}", names.get(index).unwrap_or(&"?"))
+            }
+        }
+    }
+}
+
+/// Checks every byte of the row at the start of `bytes` against `fields`, and gives its length.
+#[inline(always)]
+pub fn check_row(bytes: &[u8], fields: &[Field]) -> Result<usize, RowError> {
+    let mut reader = Reader::new(bytes);
+    let count = reader.list().map_err(RowError::NotARow)?;
+    if count != fields.len() {
+        return Err(RowError::FieldCount(count));
+    }
+    for (index, field) in fields.iter().enumerate() {
+        let in_field = |cause| RowError::Field(index, cause);
+        let token = reader.token().map_err(in_field)?;
+        if token.type_of().is_some_and(|found| !field.holds.admits(found)) {
+            return Err(in_field(token.mismatch(field.holds)));
+        }
+        reader.check(token, MAX_DEPTH).map_err(in_field)?;
+    }
+    Ok(bytes.len() - reader.rest().len())
+}

@@ -1,0 +1,88 @@
+//! Appends MessagePack to a buffer, always in the shortest form.
+
+use crate::Time;
+use crate::read::TIME_EXTENSION;
+
+#[inline]
+pub fn null(out: &mut Vec<u8>) {
+    out.push(0xc0);
+}
+
+#[inline]
+pub fn bool(out: &mut Vec<u8>, value: bool) {
+    out.push(0xc2 | u8::from(value));
+}
+
+#[inline]
+pub fn int(out: &mut Vec<u8>, value: i64) {
+    match value {
+        -32..=0x7f => out.push(value as u8),
+        0x80..=0xff => tagged(out, 0xcc, [value as u8]),
+        0x100..=0xffff => tagged(out, 0xcd, (value as u16).to_be_bytes()),
+        0x1_0000..=0xffff_ffff => tagged(out, 0xce, (value as u32).to_be_bytes()),
+        0x1_0000_0000.. => tagged(out, 0xcf, value.to_be_bytes()),
+        -0x80..=-33 => tagged(out, 0xd0, [value as u8]),
+        -0x8000..=-0x81 => tagged(out, 0xd1, (value as i16).to_be_bytes()),
+        -0x8000_0000..=-0x8001 => tagged(out, 0xd2, (value as i32).to_be_bytes()),
+        _ => tagged(out, 0xd3, value.to_be_bytes()),
+    }
+}
+
+#[inline]
+pub fn float(out: &mut Vec<u8>, value: f64) {
+    tagged(out, 0xcb, value.to_be_bytes());
+}
+
+#[inline]
+pub fn str(out: &mut Vec<u8>, value: &str) {
+    match value.len() {
+        len @ 0..32 => out.push(0xa0 | len as u8),
+        len @ 32..0x100 => tagged(out, 0xd9, [len as u8]),
+        len => long_length(out, 0xda, len),
+    }
+    out.extend_from_slice(value.as_bytes());
+}
+
+pub fn bytes(out: &mut Vec<u8>, value: &[u8]) {
+    match value.len() {
+        len @ 0..0x100 => tagged(out, 0xc4, [len as u8]),
+        len => long_length(out, 0xc5, len),
+    }
+    out.extend_from_slice(value);
+}
+
+pub fn time(out: &mut Vec<u8>, value: Time) {
+    out.push(0xd7);
+    tagged(out, TIME_EXTENSION, value.0.to_be_bytes());
+}
+
+/// Starts a list, or a row; `len` values must follow.
+#[inline]
+pub fn list(out: &mut Vec<u8>, len: usize) {
+    match len {
+        0..16 => out.push(0x90 | len as u8),
+        _ => long_length(out, 0xdc, len),
+    }
+}
+
+/// Starts a map; `len` pairs of a string and a value must follow.
+pub fn map(out: &mut Vec<u8>, len: usize) {
+    match len {
+        0..16 => out.push(0x80 | len as u8),
+        _ => long_length(out, 0xde, len),
+    }
+}
+
+#[inline]
+fn tagged<const N: usize>(out: &mut Vec<u8>, tag: u8, bytes: [u8; N]) {
+    out.push(tag);
+    out.extend_from_slice(&bytes);
+}
+
+/// In every family the tag for a 32-bit length follows the one for a 16-bit length.
+fn long_length(out: &mut Vec<u8>, tag: u8, len: usize) {
+    match u16::try_from(len) {
+        Ok(len) => tagged(out, tag, len.to_be_bytes()),
+        Err(_) => tagged(out, tag + 1, (len as u32).to_be_bytes()),
+    }
+}

@@ -1,0 +1,188 @@
+//! The spouts and bolts, as written.
+
+use gale_operator::{Role, dead_letter};
+use gale_proto::component::Source;
+use gale_proto::{Component, TaskId};
+use gale_tuple::abi::Stream;
+use gale_tuple::{Field, Value};
+
+use crate::diagnostic::{Problems, Span};
+use crate::inputs::{self, InputDraft};
+use crate::mapping::{self, Mapping};
+use crate::yaml::{Key, Node};
+use crate::{sandbox, streams};
+
+/// Each task has a link to every task of each bolt that reads it.
+const MAX_PARALLELISM: u32 = 4096;
+
+const PLANNED: [&str; 6] = ["shell", "resources", "stateful", "event_time", "placement", "commit"];
+
+/// A component on its way from YAML to the checked graph.
+#[derive(Debug)]
+pub struct Draft<'a> {
+    pub key: &'a Key,
+    pub node: &'a Node,
+    pub role: Role,
+    /// All but its streams and inputs.
+    pub component: Component,
+    /// `None` if a mistake leaves it unsure what the component is given or emits.
+    pub options: Option<Value>,
+    pub emits: Option<Vec<Field>>,
+    pub named_streams: Vec<Stream>,
+    pub inputs: Vec<InputDraft<'a>>,
+    /// The default stream and then the named ones, once known.
+    pub streams: Option<Vec<Stream>>,
+}
+
+impl Draft<'_> {
+    pub fn id(&self) -> &str {
+        &self.key.name
+    }
+
+    /// Where the value, or else the key, at `path` is; or the nearest key above it that exists.
+    pub fn locate(&self, path: &[impl AsRef<str>], in_key: bool) -> Span {
+        let (mut key, mut node) = (self.key, self.node);
+        for name in path {
+            let Some(entry) = node.entry(name.as_ref()) else { return key.span.clone() };
+            (key, node) = (&entry.0, &entry.1);
+        }
+        if in_key { key.span.clone() } else { node.span.clone() }
+    }
+}
+
+pub fn read_all<'a>(file: &mut Mapping<'a>) -> Vec<Draft<'a>> {
+    let (problems, mut drafts, mut tasks) = (file.problems, Vec::<Draft<'a>>::new(), 0);
+    for (section, role) in [("spouts", Role::Spout), ("bolts", Role::Bolt)] {
+        let node = file.get(section);
+        let entries =
+            node.map_or(&[][..], |node| mapping::entries(node, &format!("`{section}`"), problems));
+        if file.lacks(section) {
+            let help = format!("add at least one under `{section}`");
+            problems.add(&file.node.span, format!("the topology has no {section}"), help);
+        }
+        for (key, node) in entries {
+            mapping::check_id(&key.name, &key.span, "a component", problems);
+            if key.name == dead_letter::SOURCE {
+                problems.add(
+                    &key.span,
+                    "`dead-letters` is the name of Gale's own stream",
+                    "rename this one",
+                );
+            } else if drafts.iter().any(|earlier| earlier.id() == key.name) {
+                problems.add(
+                    &key.span,
+                    format!("duplicate `{}`", key.name),
+                    "a spout has this id; rename one",
+                );
+            }
+            let draft = read(key, node, role, problems);
+            let had_room = tasks <= TaskId::MAX_TASKS;
+            tasks = draft.component.parallelism.saturating_add(tasks);
+            if had_room && tasks > TaskId::MAX_TASKS {
+                let message = format!("the topology has more than {} tasks", TaskId::MAX_TASKS);
+                problems.add(&key.span, message, "lower some `parallelism`");
+            }
+            drafts.push(draft);
+        }
+    }
+    drafts
+}
+
+fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) -> Draft<'a> {
+    let is_spout = role == Role::Spout;
+    let mut draft = Draft {
+        key,
+        node,
+        role,
+        component: Component {
+            id: key.name.clone(),
+            is_spout,
+            parallelism: 1,
+            ..Component::default()
+        },
+        options: Some(Value::Map(Vec::new())),
+        emits: None,
+        named_streams: Vec::new(),
+        inputs: Vec::new(),
+        streams: None,
+    };
+    let Some(mut keys) = Mapping::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
+    else {
+        return draft;
+    };
+    draft.component.source = source(&mut keys, key);
+    draft.component.parallelism = keys.number("parallelism", 1..=MAX_PARALLELISM).unwrap_or(1);
+    if let Some(with) = keys.get("with") {
+        draft.options = Mapping::new(with, "`with`", problems).and_then(|_| with.to_value());
+    }
+    draft.emits = keys.get("emits").map(|node| streams::fields(node, problems));
+    if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
+        for key in ["streams", "limits", "allow"] {
+            keys.forbid(key, &format!("`{key}` is for components with `code`"), "remove it");
+        }
+    } else if let Some(node) = keys.get("streams") {
+        draft.named_streams = streams::named(node, problems);
+    }
+    if is_spout {
+        read_spout(&mut draft, &mut keys)
+    } else {
+        read_bolt(&mut draft, &mut keys)
+    }
+    if ["with", "emits", "streams"].iter().any(|key| keys.is_misspelt(key)) {
+        draft.options = None;
+    }
+    keys.finish(&PLANNED);
+    draft
+}
+
+fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
+    let (code, built_in) = (keys.name("code"), keys.name("use"));
+    let source = match (&code, &built_in) {
+        (None, Some(built_in)) => return Some(Source::BuiltIn(built_in.text.to_owned())),
+        (Some(code), None) => Some(code.text),
+        (Some(_), Some(built_in)) => {
+            keys.problems.add(
+                &built_in.span,
+                format!("`{}` has both `code` and `use`", id.name),
+                "keep one",
+            );
+            None
+        }
+        (None, None) => {
+            if ["code", "use", "shell"].iter().all(|key| keys.lacks(key)) {
+                let help = "add `code: path` for your own code, or `use: name` for a built-in";
+                keys.problems.add(
+                    &id.span,
+                    format!("`{}` does not say what to run", id.name),
+                    help,
+                );
+            }
+            None
+        }
+    };
+    let code = sandbox::read(keys, source.unwrap_or_default());
+    source.map(|_| Source::Code(code))
+}
+
+fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
+    keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
+    keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
+    let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)], &[]);
+    draft.component.replays_itself = replays_itself.unwrap_or(false);
+    if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
+    {
+        let span = draft.locate(&["replay"], false);
+        keys.problems.add(&span, "a built-in spout does not replay for itself", "remove `replay`");
+    }
+}
+
+fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
+    keys.forbid("replay", "`replay` is for spouts", "remove it");
+    draft.component.tick_micros = keys.duration("tick");
+    let items = keys.get("inputs").map_or(&[][..], Node::items);
+    if keys.lacks("inputs") {
+        let message = format!("the bolt `{}` has no input", draft.id());
+        keys.problems.add(&draft.key.span, message, "add `inputs: [component]`");
+    }
+    draft.inputs = items.iter().filter_map(|item| inputs::read(item, keys.problems)).collect();
+}

@@ -1,0 +1,135 @@
+//! Asks each component's kind what it emits, and finds the module behind each `code`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use gale_operator::{Catalogue, Declaration, Description, Role, suggest};
+use gale_proto::component::Source;
+use gale_tuple::Field;
+use gale_tuple::abi::Stream;
+
+use crate::component::Draft;
+use crate::diagnostic::Problems;
+use crate::{Modules, wiring};
+
+const PLANNED: [&str; 9] =
+    ["kafka", "http", "socket", "postgres", "select", "window", "lookup", "join", "pattern"];
+
+/// Goes in `order`, because what a built-in emits can depend on what it reads.
+pub fn all(
+    drafts: &mut [Draft<'_>],
+    order: &[usize],
+    catalogue: &Catalogue,
+    modules: &mut dyn Modules,
+    problems: &Problems,
+) {
+    let mut files = Vec::new();
+    for &index in order {
+        let emits = match drafts[index].component.source.clone() {
+            Some(Source::Code(_)) => code(&mut drafts[index], modules, problems),
+            Some(Source::BuiltIn(name)) => {
+                built_in(drafts, index, &name, catalogue, problems).map(|found| {
+                    files.extend(found.reads.iter().map(|path| (index, identity(path), false)));
+                    files.extend(found.writes.iter().map(|path| (index, identity(path), true)));
+                    found.emits.unwrap_or_default()
+                })
+            }
+            None => None,
+        };
+        let draft = &mut drafts[index];
+        let named = draft.named_streams.iter().cloned();
+        draft.streams = emits
+            .map(|emits| [Stream::new(Stream::DEFAULT, emits)].into_iter().chain(named).collect());
+    }
+    check_files(drafts, &files, problems);
+}
+
+fn code(
+    draft: &mut Draft<'_>,
+    modules: &mut dyn Modules,
+    problems: &Problems,
+) -> Option<Vec<Field>> {
+    let span = draft.locate(&["code"], false);
+    if let Some(Source::Code(code)) = &mut draft.component.source {
+        match modules.resolve(&draft.key.name, draft.role, &code.path) {
+            Ok(module) => code.module = Some(module),
+            Err(refusal) => problems.add(&span, refusal.message, refusal.help),
+        }
+    }
+    draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())
+}
+
+/// `None` if it is not known what the component emits.
+fn built_in(
+    drafts: &[Draft<'_>],
+    index: usize,
+    name: &str,
+    catalogue: &Catalogue,
+    problems: &Problems,
+) -> Option<Description> {
+    let draft = &drafts[index];
+    let Some(kind) = catalogue.built_in(draft.role, name) else {
+        report_unknown(draft, name, catalogue, problems);
+        return None;
+    };
+    let inputs: Vec<_> =
+        draft.inputs.iter().filter_map(|input| wiring::resolve(drafts, input)).collect();
+    let (tasks, emits) = (draft.component.parallelism, draft.emits.as_deref());
+    let found = kind.describe(&Declaration {
+        options: draft.options.as_ref()?,
+        tasks,
+        emits,
+        inputs: &inputs,
+    });
+    for problem in &found.problems {
+        problems.add(&draft.locate(&problem.path, problem.in_key), &problem.message, &problem.help);
+    }
+    if found.problems.is_empty() && found.emits.is_none() && emits.is_some() {
+        let message = format!("the `{name}` {} emits nothing", draft.role);
+        problems.add(&draft.locate(&["emits"], true), message, "remove `emits`");
+    }
+    Some(found).filter(|found| found.problems.is_empty() || found.emits.is_some())
+}
+
+fn report_unknown(draft: &Draft<'_>, name: &str, catalogue: &Catalogue, problems: &Problems) {
+    let (span, role) = (draft.locate(&["use"], false), draft.role);
+    let other = if role == Role::Spout { Role::Bolt } else { Role::Spout };
+    if PLANNED.contains(&name) {
+        problems.not_supported_yet(&span, name);
+    } else if catalogue.built_in(other, name).is_some() {
+        problems.add(
+            &span,
+            format!("`{name}` is a {other}, not a {role}"),
+            format!("move it under `{other}s`"),
+        );
+    } else {
+        let help = suggest(name, &catalogue.names(role));
+        problems.add(&span, format!("there is no built-in {role} `{name}`"), help);
+    }
+}
+
+/// `files` holds a component, a file, and whether it writes it.
+fn check_files(drafts: &[Draft<'_>], files: &[(usize, PathBuf, bool)], problems: &Problems) {
+    let mut first_user = HashMap::new();
+    for (index, path, writes) in files {
+        let (first, first_writes) = *first_user.entry(path).or_insert((*index, *writes));
+        if first != *index && (*writes || first_writes) {
+            let (draft, verb) = (&drafts[*index], if first_writes { "writes" } else { "reads" });
+            let message = format!(
+                "`{}` would write the file that `{}` {verb}",
+                draft.id(),
+                drafts[first].id()
+            );
+            problems.add(
+                &draft.locate(&["with", "path"], false),
+                message,
+                "give it a file of its own",
+            );
+        }
+    }
+}
+
+/// One name for a file, as far as this machine can tell.
+fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,84 @@
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+/// Bytes of the topology file.
+pub(crate) type Span = Range<usize>;
+
+/// One mistake: where it is, what it is, and what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub message: String,
+    pub help: String,
+    /// Both count from 1, and the column in characters.
+    pub line: usize,
+    pub column: usize,
+    span: Span,
+}
+
+/// Every mistake in one file, in the order of their places.
+#[derive(Clone, Debug)]
+pub struct Diagnostics {
+    pub file: String,
+    pub all: Vec<Diagnostic>,
+    text: String,
+}
+
+impl Diagnostics {
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        let render = |diagnostic: &Diagnostic| {
+            let mark =
+                AnnotationKind::Primary.span(diagnostic.span.clone()).label(&diagnostic.help);
+            let snippet = Snippet::source(&self.text).path(&self.file).annotation(mark);
+            renderer.render(&[Level::ERROR.primary_title(&diagnostic.message).element(snippet)])
+        };
+        self.all.iter().map(render).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(false))
+    }
+}
+
+impl std::error::Error for Diagnostics {}
+
+/// Where each step of checking leaves what it finds.
+#[derive(Debug, Default)]
+pub(crate) struct Problems(RefCell<Vec<(Span, String, String)>>);
+
+impl Problems {
+    pub fn add(&self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
+        self.0.borrow_mut().push((span.clone(), message.into(), help.into()));
+    }
+
+    pub fn not_supported_yet(&self, span: &Span, what: &str) {
+        self.add(span, format!("`{what}` is not supported yet"), "this release cannot run it");
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
+    pub fn into_diagnostics(self, file: &str, text: &str) -> Diagnostics {
+        let mut problems = self.0.into_inner();
+        problems.sort_by_key(|(span, ..)| span.start);
+        // An alias repeats its anchor's mistakes.
+        problems.dedup();
+        let place = |(span, message, help): (Span, String, String)| {
+            let start = text.floor_char_boundary(span.start);
+            let (before, after) = text.split_at(start);
+            let rest_of_line = after.lines().next().unwrap_or_default();
+            let end = text.floor_char_boundary(span.end.clamp(start, start + rest_of_line.len()));
+            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+            let line = before.matches('\n').count() + 1;
+            Diagnostic { message, help, line, column, span: start..end }
+        };
+        let all = problems.into_iter().map(place).collect();
+        Diagnostics { file: file.into(), all, text: text.into() }
+    }
+}

@@ -1,0 +1,82 @@
+//! A bolt's `inputs`, as written.
+
+use gale_proto::Grouping;
+
+use crate::diagnostic::Problems;
+use crate::mapping::{self, Mapping, Name};
+use crate::yaml::{Node, Shape};
+
+const GROUPINGS: [Grouping; 7] = [
+    Grouping::Shuffle,
+    Grouping::LocalOrShuffle,
+    Grouping::Fields,
+    Grouping::PartialKey,
+    Grouping::All,
+    Grouping::Global,
+    Grouping::Direct,
+];
+
+#[derive(Debug)]
+pub struct InputDraft<'a> {
+    pub from: Name<'a>,
+    /// `None` if it is wrong.
+    pub grouping: Option<Grouping>,
+    pub by: Vec<Name<'a>>,
+    pub source: Source,
+}
+
+/// What `from` names, once that is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Unknown,
+    DeadLetters,
+    /// An index into the drafts.
+    Component(usize),
+}
+
+impl<'a> InputDraft<'a> {
+    /// The component and the stream in `from`.
+    pub fn names(&self) -> (&'a str, Option<&'a str>) {
+        self.from
+            .text
+            .split_once('.')
+            .map_or((self.from.text, None), |(id, stream)| (id, Some(stream)))
+    }
+}
+
+pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>> {
+    let source = Source::Unknown;
+    if !matches!(node.shape, Shape::Map(_)) {
+        let from = mapping::name(node, "an input", problems)?;
+        return Some(InputDraft {
+            from,
+            grouping: Some(Grouping::Shuffle),
+            by: Vec::new(),
+            source,
+        });
+    }
+    let mut input = Mapping::new(node, "an input", problems)?;
+    let mut choices = GROUPINGS.map(|grouping| (grouping.name(), grouping)).to_vec();
+    choices.push(("none", Grouping::Shuffle));
+    let grouping = match input.get("grouping") {
+        Some(_) => input.choice("grouping", &choices, &[]),
+        None => (!input.is_misspelt("grouping")).then_some(Grouping::Shuffle),
+    };
+    let (from, by) = (input.name("from"), input.names("by"));
+    match (grouping, by.first()) {
+        (Some(grouping), None) if grouping.is_keyed() => {
+            let message = format!("`{}` grouping needs `by`", grouping.name());
+            problems.add(&node.span, message, "add `by: [field]`");
+        }
+        (Some(grouping), Some(field)) if !grouping.is_keyed() => {
+            let message = format!("`{}` grouping takes no `by`", grouping.name());
+            problems.add(&field.span, message, "write `grouping: fields`, or remove `by`");
+        }
+        _ => {}
+    }
+    if input.lacks("from") {
+        problems.add(&node.span, "this input has no `from`", "add `from: component`");
+    }
+    input.finish(&[]);
+    Some(InputDraft { from: from?, grouping, by, source })
+}

@@ -1,0 +1,232 @@
+//! Who reads what: resolves each input, orders the graph, and checks groupings.
+
+use std::collections::HashMap;
+
+use gale_operator::{dead_letter, suggest};
+use gale_proto::{self as proto, Component, Grouping};
+use gale_tuple::Encode;
+use gale_tuple::abi::{Input, Stream};
+
+use crate::component::Draft;
+use crate::diagnostic::Problems;
+use crate::inputs::{InputDraft, Source};
+
+/// Finds each input's component, and gives the drafts' indexes with sources before their readers.
+pub fn connect(drafts: &mut [Draft<'_>], problems: &Problems) -> Vec<usize> {
+    let mut ids: Vec<String> = drafts.iter().map(|draft| draft.id().to_owned()).collect();
+    ids.push(dead_letter::SOURCE.into());
+    for input in drafts.iter_mut().flat_map(|draft| &mut draft.inputs) {
+        let (id, _) = input.names();
+        input.source = match ids.iter().position(|known| known == id) {
+            Some(index) if index + 1 == ids.len() => Source::DeadLetters,
+            Some(index) => Source::Component(index),
+            None => {
+                problems.add(
+                    &input.from.span,
+                    format!("there is no component `{id}`"),
+                    suggest(id, &ids),
+                );
+                Source::Unknown
+            }
+        };
+    }
+    order(drafts, problems)
+}
+
+/// The stream that an input reads, if that is known.
+pub fn resolve(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> Option<Input> {
+    let (source, name) = input.names();
+    let name = name.unwrap_or(Stream::DEFAULT);
+    match input.source {
+        Source::Unknown => None,
+        Source::DeadLetters => (name == Stream::DEFAULT).then(dead_letter::input),
+        Source::Component(index) => {
+            let stream =
+                drafts[index].streams.as_ref()?.iter().find(|stream| stream.name == name)?;
+            Some(Input {
+                source: source.into(),
+                stream: name.into(),
+                fields: stream.fields.clone(),
+            })
+        }
+    }
+}
+
+/// Checks every input against what its source emits, and gives the components in `order`.
+pub fn finish(
+    drafts: &[Draft<'_>],
+    order: &[usize],
+    key_groups: u32,
+    problems: &Problems,
+) -> Vec<Component> {
+    let mut place = vec![0; drafts.len()];
+    order.iter().enumerate().for_each(|(at, &index)| place[index] = at as u32);
+    let mut checker =
+        Checker { drafts, place, key_groups, first_readers: HashMap::new(), problems };
+    order.iter().map(|&index| checker.component(&drafts[index])).collect()
+}
+
+/// Depth first, without recursion. An input that closes a cycle is reported and then passed over.
+fn order(drafts: &[Draft<'_>], problems: &Problems) -> Vec<usize> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; drafts.len()]);
+    for start in 0..drafts.len() {
+        let mut path = Vec::new();
+        if !std::mem::replace(&mut is_seen[start], true) {
+            path.push((start, drafts[start].inputs.iter()));
+        }
+        while let Some((at, inputs)) = path.last_mut() {
+            let Some(input) = inputs.next() else {
+                order.push(*at);
+                path.pop();
+                continue;
+            };
+            let Source::Component(source) = input.source else { continue };
+            if let Some(first) = path.iter().position(|(on_path, _)| *on_path == source) {
+                let flow = path[first..].iter().rev().map(|(index, _)| drafts[*index].id());
+                let cycle: Vec<&str> = [drafts[source].id()].into_iter().chain(flow).collect();
+                let help = "tuples must flow one way; remove one of these inputs";
+                problems.add(&input.from.span, format!("a cycle: {}", cycle.join(" -> ")), help);
+            } else if !std::mem::replace(&mut is_seen[source], true) {
+                path.push((source, drafts[source].inputs.iter()));
+            }
+        }
+    }
+    order
+}
+
+struct Checker<'a> {
+    drafts: &'a [Draft<'a>],
+    /// Each draft's index in the checked graph.
+    place: Vec<u32>,
+    key_groups: u32,
+    /// For each source and stream, its first reader and that reader's grouping.
+    first_readers: HashMap<(String, String), (&'a str, Grouping)>,
+    problems: &'a Problems,
+}
+
+impl<'a> Checker<'a> {
+    fn component(&mut self, draft: &'a Draft<'a>) -> Component {
+        let mut inputs: Vec<proto::Input> = Vec::new();
+        for written in &draft.inputs {
+            let Some(input) = self.input(draft, written) else { continue };
+            if inputs
+                .iter()
+                .any(|other| (other.component, other.stream) == (input.component, input.stream))
+            {
+                let message = format!("`{}` reads `{}` twice", draft.id(), written.from.text);
+                self.problems.add(&written.from.span, message, "remove one of the two");
+            }
+            inputs.push(input);
+        }
+        let tasks = draft.component.parallelism;
+        if tasks > self.key_groups
+            && inputs.iter().any(|input| input.grouping() == Grouping::Fields)
+        {
+            let message = format!(
+                "`{}` has {tasks} tasks, but keys fall into {} groups",
+                draft.id(),
+                self.key_groups
+            );
+            let span = draft.locate(&["parallelism"], false);
+            self.problems.add(&span, message, "lower `parallelism`, or raise `key_groups`");
+        }
+        let mut options = Vec::new();
+        draft.options.encode(&mut options);
+        let streams = draft.streams.iter().flatten().map(stored_stream).collect();
+        Component { options: options.into(), streams, inputs, ..draft.component.clone() }
+    }
+
+    fn input(&mut self, reader: &'a Draft<'a>, written: &InputDraft<'_>) -> Option<proto::Input> {
+        let (from, span) = (written.from.text, &written.from.span);
+        let (component, streams) = match written.source {
+            Source::Unknown => return None,
+            Source::DeadLetters => (None, vec![Stream::DEFAULT]),
+            Source::Component(index) => {
+                let streams = self.drafts[index].streams.as_ref()?;
+                (Some(self.place[index]), streams.iter().map(|stream| &*stream.name).collect())
+            }
+        };
+        let Some(input) = resolve(self.drafts, written) else {
+            let (id, name) = written.names();
+            let name = name.unwrap_or_default();
+            self.problems.add(
+                span,
+                format!("`{id}` has no stream `{name}`"),
+                suggest(name, &streams),
+            );
+            return None;
+        };
+        if input.fields.is_empty() {
+            self.report_no_fields(written, &streams);
+            return None;
+        }
+        let names: Vec<&str> = input.fields.iter().map(|field| &*field.name).collect();
+        let by = written.by.iter().filter_map(|field| {
+            let index = names.iter().position(|name| *name == field.text);
+            if index.is_none() {
+                let message = format!("`{from}` emits no field `{}`", field.text);
+                self.problems.add(&field.span, message, suggest(field.text, &names));
+            }
+            index.map(|index| index as u32)
+        });
+        let (by, grouping) = (by.collect(), written.grouping?);
+        let stream = streams.iter().position(|name| *name == input.stream)? as u32;
+        self.check_direct(reader, written, grouping, input);
+        Some(proto::Input { component, stream, grouping: grouping.into(), by })
+    }
+
+    fn report_no_fields(&self, written: &InputDraft<'_>, streams: &[&str]) {
+        let (id, _) = written.names();
+        let help = match streams.get(1) {
+            Some(named) => format!("read a named stream, such as `{id}.{named}`"),
+            None if self.is_code(written) => format!("list its fields under `emits` in `{id}`"),
+            None => "read from another component".into(),
+        };
+        let message = format!("`{id}` emits nothing on its default stream");
+        self.problems.add(&written.from.span, message, help);
+    }
+
+    fn check_direct(
+        &mut self,
+        reader: &'a Draft<'a>,
+        written: &InputDraft<'_>,
+        grouping: Grouping,
+        input: Input,
+    ) {
+        let (from, span) = (written.from.text, &written.from.span);
+        let is_direct = grouping == Grouping::Direct;
+        if is_direct && !self.is_code(written) {
+            let message = format!("`{from}` cannot be read with `direct`");
+            return self.problems.add(
+                span,
+                message,
+                "only your own code can name a task; choose another grouping",
+            );
+        }
+        let (first, other) = *self
+            .first_readers
+            .entry((input.source, input.stream))
+            .or_insert((reader.id(), grouping));
+        if is_direct != (other == Grouping::Direct) {
+            let (here, there) = (grouping.name(), other.name());
+            let message =
+                format!("`{from}` is read with `{here}` here, but with `{there}` by `{first}`");
+            self.problems.add(
+                span,
+                message,
+                "`direct` cannot share a stream; give it one of its own under `streams`",
+            );
+        }
+    }
+
+    fn is_code(&self, written: &InputDraft<'_>) -> bool {
+        matches!(written.source, Source::Component(index) if self.drafts[index].component.code().is_some())
+    }
+}
+
+fn stored_stream(stream: &Stream) -> proto::Stream {
+    let fields = stream.fields.iter();
+    let fields = fields
+        .map(|field| proto::Field { name: field.name.clone(), holds: field.holds.name().into() });
+    proto::Stream { name: stream.name.clone(), fields: fields.collect() }
+}

@@ -1,0 +1,244 @@
+//! YAML as a tree that remembers where each part was written.
+
+use std::collections::HashMap;
+
+use gale_tuple::Value;
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use crate::diagnostic::{Problems, Span};
+
+/// Aliases can make a small file into a huge tree, and nesting into a deep one.
+const MAX_NODES: usize = 1 << 20;
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub span: Span,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    /// Its value, and its text as written, for places where `1` or `true` is only a name.
+    Scalar(Value, String),
+    List(Vec<Node>),
+    Map(Vec<(Key, Node)>),
+    /// Something already reported as wrong.
+    Invalid,
+}
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub name: String,
+    pub span: Span,
+}
+
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(self.shape, Shape::Scalar(Value::Null, _))
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&(Key, Node)> {
+        let Shape::Map(entries) = &self.shape else { return None };
+        entries.iter().find(|(key, _)| key.name == name)
+    }
+
+    /// The items of a list. Anything else but null is a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.shape {
+            Shape::List(items) => items,
+            _ if self.is_null() => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// `None` if any part of it is invalid.
+    pub fn to_value(&self) -> Option<Value> {
+        Some(match &self.shape {
+            Shape::Scalar(value, _) => value.clone(),
+            Shape::List(items) => {
+                Value::List(items.iter().map(Self::to_value).collect::<Option<_>>()?)
+            }
+            Shape::Map(entries) => {
+                let entry = |(key, node): &(Key, Node)| Some((key.name.clone(), node.to_value()?));
+                Value::Map(entries.iter().map(entry).collect::<Option<_>>()?)
+            }
+            Shape::Invalid => return None,
+        })
+    }
+
+    /// How many nodes it has, and how deep they go.
+    fn measure(&self) -> (usize, usize) {
+        let add = |(size, depth): (usize, usize), child: &Node| {
+            let (child_size, child_depth) = child.measure();
+            (size + child_size, depth.max(child_depth + 1))
+        };
+        match &self.shape {
+            Shape::List(items) => items.iter().fold((1, 0), add),
+            Shape::Map(entries) => entries.iter().map(|(_, node)| node).fold((1, 0), add),
+            _ => (1, 0),
+        }
+    }
+}
+
+/// What an unquoted scalar means in YAML 1.2.
+pub fn plain_value(text: &str) -> Value {
+    let radix = |prefix, radix| i64::from_str_radix(text.strip_prefix(prefix)?, radix).ok();
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "true" | "True" | "TRUE" => Value::Bool(true),
+        "false" | "False" | "FALSE" => Value::Bool(false),
+        ".inf" | "+.inf" => Value::Float(f64::INFINITY),
+        "-.inf" => Value::Float(f64::NEG_INFINITY),
+        ".nan" => Value::Float(f64::NAN),
+        _ => {
+            let int = text.parse().ok().or_else(|| radix("0x", 16)).or_else(|| radix("0o", 8));
+            // Rust would also read `inf`, `nan`, and an int too long to keep its digits.
+            let is_float =
+                text.contains(['.', 'e', 'E']) && text.contains(|c: char| c.is_ascii_digit());
+            let float = || text.parse().ok().filter(|_| is_float).map(Value::Float);
+            int.map(Value::Int).or_else(float).unwrap_or_else(|| text.into())
+        }
+    }
+}
+
+pub fn parse(text: &str, problems: &Problems) -> Option<Node> {
+    let mut builder =
+        Builder { problems, open: Vec::new(), anchors: HashMap::new(), nodes: 0, root: None };
+    for event in Parser::new_from_str(text) {
+        match event {
+            Ok((event, span)) => builder.take(event, span.byte_range().unwrap_or_default())?,
+            Err(error) => {
+                let at = error.marker().byte_offset().unwrap_or_default();
+                let line = text.get(..at).unwrap_or(text).rsplit('\n').next().unwrap_or_default();
+                let help = match line.ends_with('$') {
+                    true => "inside `{ }` or `[ ]`, put `\"${name}\"` in quotes",
+                    false => "check the indentation, brackets and quotes here and just before",
+                };
+                problems.add(&(at..at + 1), format!("this is not YAML: {}", error.info()), help);
+                return None;
+            }
+        }
+    }
+    if builder.root.is_none() {
+        problems.add(&(0..0), "the file is empty", "a topology has a `name`, `spouts` and `bolts`");
+    }
+    builder.root
+}
+
+struct Builder<'p> {
+    problems: &'p Problems,
+    /// The lists and maps that have begun: where, with which anchor, and their parts so far.
+    open: Vec<(usize, usize, Vec<Node>)>,
+    anchors: HashMap<usize, Node>,
+    nodes: usize,
+    root: Option<Node>,
+}
+
+impl Builder<'_> {
+    /// `None` if there is no use in going on.
+    fn take(&mut self, event: Event<'_>, span: Span) -> Option<()> {
+        let (node, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                let shape = match tag {
+                    Some(tag) if !tag.is_yaml_core_schema_tag("str") => {
+                        self.problems.add(
+                            &span,
+                            "YAML tags have no meaning here",
+                            "remove the tag",
+                        );
+                        Shape::Invalid
+                    }
+                    None if is_plain => Shape::Scalar(plain_value(&value), value.into()),
+                    _ => Shape::Scalar((*value).into(), value.into()),
+                };
+                (Node { span, shape }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let Some(node) = self.anchors.get(&anchor_id).cloned() else {
+                    self.problems.add(&span, "this alias is inside its own anchor", "remove it");
+                    return None;
+                };
+                let (size, depth) = node.measure();
+                self.grow(size, depth, &span)?;
+                (node, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                self.open.push((span.start, anchor_id, Vec::new()));
+                return self.grow(1, 0, &span);
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let (start, anchor, parts) = self.open.pop()?;
+                let is_list = matches!(event, Event::SequenceEnd { .. });
+                let shape = if is_list { Shape::List(parts) } else { self.map(parts) };
+                (Node { span: start..span.end.max(start), shape }, anchor)
+            }
+            _ => return Some(()),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.clone());
+        }
+        match (self.open.last_mut(), &self.root) {
+            (Some((.., parts)), _) => parts.push(node),
+            (None, _) if node.is_null() => {}
+            (None, None) => self.root = Some(node),
+            (None, Some(_)) => {
+                self.problems.add(
+                    &node.span,
+                    "a second YAML document",
+                    "a file holds one topology",
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn grow(&mut self, nodes: usize, depth: usize, span: &Span) -> Option<()> {
+        self.nodes += nodes;
+        if self.nodes > MAX_NODES || self.open.len() + depth > MAX_DEPTH {
+            let help = format!("at most {MAX_NODES} values, nested {MAX_DEPTH} deep");
+            self.problems.add(span, "the file is too large or too deep", help);
+            return None;
+        }
+        Some(())
+    }
+
+    fn map(&self, parts: Vec<Node>) -> Shape {
+        let (mut entries, mut merged) = (Vec::<(Key, Node)>::new(), Vec::new());
+        let mut parts = parts.into_iter();
+        while let (Some(key), Some(mut value)) = (parts.next(), parts.next()) {
+            let Shape::Scalar(_, name) = key.shape else {
+                self.problems.add(&key.span, "a key must be a name", "put it in quotes");
+                continue;
+            };
+            if value.is_null() {
+                value.span = key.span.clone();
+            }
+            if name == "<<" {
+                merged.extend(value.items().iter().cloned());
+            } else if entries.iter().any(|(earlier, _)| earlier.name == name) {
+                let message = format!("duplicate `{name}`");
+                self.problems.add(
+                    &key.span,
+                    message,
+                    "it is already defined above; rename or remove one",
+                );
+            } else {
+                entries.push((Key { name, span: key.span }, value));
+            }
+        }
+        for node in merged {
+            let Shape::Map(defaults) = node.shape else {
+                self.problems.add(&node.span, "`<<` merges only maps", "give it an alias of a map");
+                continue;
+            };
+            for (key, value) in defaults {
+                if entries.iter().all(|(own, _)| own.name != key.name) {
+                    entries.push((key, value));
+                }
+            }
+        }
+        Shape::Map(entries)
+    }
+}

@@ -1,0 +1,11 @@
+/// Why a task stopped before its end.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TaskError {
+    /// A dead letter that nothing can take. The text says what it was and what to do.
+    #[error("{0}")]
+    Unhandled(String),
+    #[error("{0}")]
+    Fatal(String),
+    #[error("the reader of standard output has left")]
+    ReaderLeft,
+}

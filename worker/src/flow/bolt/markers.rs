@@ -1,0 +1,53 @@
+use std::collections::HashMap;
+
+use gale_proto::TaskId;
+
+use crate::message::Marker;
+
+/// Which markers have reached a bolt task, over all its links.
+#[derive(Debug)]
+pub struct Markers {
+    senders: usize,
+    drained: usize,
+    ended: usize,
+    input_ended: bool,
+    flush_rounds: HashMap<TaskId, u64>,
+}
+
+impl Markers {
+    pub fn new(senders: usize) -> Self {
+        Self { senders, drained: 0, ended: 0, input_ended: true, flush_rounds: HashMap::new() }
+    }
+
+    /// Whether this copy of the marker is the one to act on and pass on.
+    ///
+    /// `Drained` and `End` wait for every sender, so that one spout's end does not flush a join
+    /// that another still feeds. `Flush` acts on its first copy: a tuple that is held after it is
+    /// reported to its root's task, which flushes again.
+    pub fn completes(&mut self, marker: Marker) -> bool {
+        match marker {
+            Marker::Flush { origin, round } => {
+                let latest = self.flush_rounds.entry(origin).or_default();
+                std::mem::replace(latest, round.max(*latest)) < round
+            }
+            Marker::Drained => {
+                self.drained += 1;
+                self.is_drained()
+            }
+            Marker::End { input_ended } => {
+                self.input_ended &= input_ended;
+                self.ended += 1;
+                self.ended == self.senders
+            }
+        }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.drained == self.senders
+    }
+
+    /// Whether every sender that has ended did so because its input had.
+    pub fn input_ended(&self) -> bool {
+        self.input_ended
+    }
+}

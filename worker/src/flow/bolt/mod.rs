@@ -1,0 +1,316 @@
+mod markers;
+mod timeouts;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_operator::{Fault, Output};
+use gale_proto::{Cause, TaskId};
+use gale_tuple::abi::Action;
+
+use self::markers::Markers;
+use super::commit::Commit;
+use super::intake::{Intake, Slice, Taken};
+use super::outbound::Job;
+use super::pace::Pace;
+use super::{Flow, Outbound, Then};
+use crate::error::TaskError;
+use crate::graph::Graph;
+use crate::message::{Marker, Message};
+use crate::tally::shorten;
+use crate::track::Floors;
+
+/// A destination has a cost for each call that no smaller batch would lessen.
+const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug)]
+pub enum BoltCall {
+    Process(Slice),
+    Tick,
+    /// `then` follows its output downstream.
+    Flush {
+        then: Option<Marker>,
+    },
+    Finish,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Running,
+    /// Every sender has ended; these three follow in order.
+    LastFlush,
+    Finish,
+    Settle,
+}
+
+/// A bolt task: decides which call comes next, and what each result means.
+#[derive(Debug)]
+pub struct BoltFlow {
+    out: Outbound,
+    intake: Intake,
+    markers: Markers,
+    floors: Floors,
+    stage: Stage,
+    waits_on_outside: bool,
+    /// The call in progress, and when it began.
+    calling: Option<(BoltCall, Instant)>,
+    /// When the present tuples were first tried, the search for one that crashes included.
+    busy_since: Instant,
+    /// When upstream was last told that this call is waiting on the outside.
+    last_pulse: Instant,
+    /// The sender, cost and start of the last slice, until its output has left.
+    unreleased: Option<(TaskId, usize, Instant)>,
+    next_tick: Option<Instant>,
+    /// After `Retry`: when to go on, and the call to repeat if it was not `Process`.
+    retry: Option<(Instant, Option<BoltCall>)>,
+    retries_in_a_row: u32,
+}
+
+impl BoltFlow {
+    pub fn new(graph: Arc<Graph>, task: TaskId, waits_on_outside: bool, now: Instant) -> Self {
+        let out = Outbound::new(graph, task, fastrand::u64(..), now);
+        let senders = out.graph.sender_count(out.component);
+        let call_time = match waits_on_outside {
+            true => OUTSIDE_CALL_TIME.min(out.graph.rules.timeout / 64),
+            false => Pace::TARGET,
+        };
+        Self {
+            intake: Intake::new(senders, call_time),
+            markers: Markers::new(senders),
+            floors: Floors::default(),
+            stage: Stage::Running,
+            waits_on_outside,
+            calling: None,
+            busy_since: now,
+            last_pulse: now,
+            unreleased: None,
+            next_tick: out.node().tick.map(|interval| now + interval),
+            retry: None,
+            retries_in_a_row: 0,
+            out,
+        }
+    }
+
+    /// The call to make now, if any. Its result must be `returned` before the next `poll`.
+    pub fn poll(&mut self, now: Instant) -> Result<Option<BoltCall>, TaskError> {
+        self.advance(now)?;
+        let call = self.due_call(now);
+        if call.is_some() && !self.intake.is_isolating() {
+            self.busy_since = now;
+        }
+        if let Some(BoltCall::Flush { .. }) = call {
+            self.out.holds_more = false;
+        }
+        self.last_pulse = now;
+        self.calling = call.clone().map(|call| (call, now));
+        Ok(call)
+    }
+
+    pub fn returned(
+        &mut self,
+        mut output: Output,
+        result: Result<(), Fault>,
+        now: Instant,
+    ) -> Result<Then, TaskError> {
+        let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
+        if matches!(call, BoltCall::Tick) {
+            self.schedule_tick(now);
+        } else if !matches!(result, Err(Fault::Retry(_))) {
+            self.retries_in_a_row = 0;
+        }
+        let is_last = self.stage != Stage::Running;
+        match (result, &call) {
+            (Ok(()), _) => self.accept(output, &call, began),
+            (Err(Fault::Retry(error)), _) => {
+                let taken = *output.taken.get_or_insert(0);
+                self.accept(output, &call, began);
+                self.wait_to_retry(call, taken, &error, began, now);
+                return Ok(Then::Continue);
+            }
+            (Err(Fault::Fatal(error)), _) => return Err(TaskError::Fatal(error)),
+            (Err(Fault::ReaderLeft), _) => return Err(TaskError::ReaderLeft),
+            // Nothing could bring back what these calls should have emitted.
+            (Err(Fault::Failed(error) | Fault::Crashed(error)), _) if is_last => {
+                let method = if self.stage == Stage::Finish { "finish" } else { "the last flush" };
+                return Err(TaskError::Fatal(format!("{method} failed: {}", shorten(&error))));
+            }
+            (Err(Fault::Crashed(error)), _) | (Err(Fault::Failed(error)), BoltCall::Process(_)) => {
+                self.recover(&call, shorten(&error), began);
+                self.move_on(&call);
+                return Ok(Then::Reopen);
+            }
+            (Err(Fault::Failed(error)), _) => {
+                self.accept(output, &call, began);
+                if matches!(call, BoltCall::Flush { .. }) {
+                    self.out.push(Job::FailHeld(Cause::Failed, shorten(&error)));
+                }
+                self.out.tally.note(shorten(&error));
+            }
+        }
+        self.move_on(&call);
+        Ok(Then::Continue)
+    }
+
+    fn due_call(&mut self, now: Instant) -> Option<BoltCall> {
+        if self.tick_deadline().is_some_and(|due| due <= now) {
+            return Some(BoltCall::Tick);
+        }
+        if let Some((_, Some(call))) = self.retry.take_if(|(due, _)| *due <= now) {
+            return Some(call);
+        }
+        if self.retry.is_some() || self.unreleased.is_some() {
+            return None;
+        }
+        match self.stage {
+            Stage::Running => self.next_input(),
+            Stage::LastFlush => Some(BoltCall::Flush { then: None }),
+            Stage::Finish => Some(BoltCall::Finish),
+            Stage::Settle => {
+                self.out.end_if_settled(self.markers.input_ended());
+                None
+            }
+        }
+    }
+
+    fn next_input(&mut self) -> Option<BoltCall> {
+        // A flush adds output that no credit limits, so like a tick it waits for the backlog.
+        let may_flush = !self.out.is_backed_up();
+        let (expired, mail) = (&mut self.out.tally.counters.expired, &mut self.out.mail);
+        while let Some(taken) = self.intake.take(&self.floors, may_flush, expired, mail) {
+            match taken {
+                Taken::Slice(slice) => return Some(BoltCall::Process(slice)),
+                Taken::Marker(marker) if !self.markers.completes(marker) => {}
+                Taken::Marker(Marker::End { .. }) => {
+                    self.stage = Stage::LastFlush;
+                    return Some(BoltCall::Flush { then: None });
+                }
+                Taken::Marker(marker) => return Some(BoltCall::Flush { then: Some(marker) }),
+            }
+        }
+        // Once the spouts are drained no marker will come for tuples that were replayed since.
+        let is_stuck = may_flush && self.markers.is_drained() && self.out.holds_more;
+        is_stuck.then_some(BoltCall::Flush { then: None })
+    }
+
+    fn accept(&mut self, output: Output, call: &BoltCall, began: Instant) {
+        let inputs = match call {
+            BoltCall::Process(slice) => self.consume(slice, output.taken, began),
+            _ => None,
+        };
+        self.out.commit(output, inputs);
+    }
+
+    /// Takes the first `taken` tuples of the slice, or all of them, off the queue.
+    fn consume(&mut self, slice: &Slice, taken: Option<usize>, began: Instant) -> Option<Slice> {
+        let count = taken.unwrap_or(usize::MAX).min(slice.tuples.len());
+        let mut slice = Some(slice).filter(|_| count > 0)?.clone();
+        slice.tuples.end = slice.tuples.start + count;
+        self.intake.pass(count);
+        self.out.tally.counters.received += count as u64;
+        self.unreleased = Some((slice.from, slice.cost(), began));
+        Some(slice)
+    }
+
+    fn move_on(&mut self, call: &BoltCall) {
+        match (call, self.stage) {
+            (BoltCall::Flush { then: Some(marker) }, _) => self.out.push(Job::Mark(*marker)),
+            (_, Stage::LastFlush) if self.markers.input_ended() => self.stage = Stage::Finish,
+            (_, Stage::LastFlush | Stage::Finish) => self.stage = Stage::Settle,
+            _ => {}
+        }
+    }
+
+    /// The bolt's memory is gone. A lone input is charged with the crash; several are tried again
+    /// one at a time; and if there were none, what it held is the only suspect.
+    fn recover(&mut self, call: &BoltCall, error: String, began: Instant) {
+        self.out.tally.counters.restarts += 1;
+        self.out.tally.note(format!("crashed and starts afresh: {error}"));
+        let BoltCall::Process(slice) = call else {
+            return self.out.push(Job::FailHeld(Cause::Crashed, error));
+        };
+        self.out.push(Job::FailHeld(Cause::Released, String::new()));
+        if slice.tuples.len() > 1 {
+            return self.intake.isolate(slice.tuples.len());
+        }
+        let actions = vec![Action::Fail(slice.first, error.into())];
+        let commit =
+            Commit::new(Output { actions, ..Output::default() }, self.consume(slice, None, began));
+        self.out.push(Job::Apply(Box::new(Commit { failure: Cause::Crashed, ..commit })));
+    }
+
+    fn wait_to_retry(
+        &mut self,
+        call: BoltCall,
+        taken: usize,
+        error: &str,
+        began: Instant,
+        now: Instant,
+    ) {
+        self.out.tally.counters.retries += 1;
+        self.out.tally.note(format!("waits to retry: {}", shorten(error)));
+        if matches!(call, BoltCall::Tick) && self.retry.is_some() {
+            return;
+        }
+        self.retries_in_a_row = if taken > 0 { 1 } else { self.retries_in_a_row.saturating_add(1) };
+        let wait = self.out.graph.rules.backoff(self.retries_in_a_row);
+        let again = Some(call).filter(|call| !matches!(call, BoltCall::Process(_)));
+        self.retry = Some((now + wait, again));
+        // Long enough to cover the next try too, after which this is said again.
+        self.report_stall(wait + wait / 4 + 2 * (now - began));
+    }
+
+    /// Ticks that were missed are not made up.
+    fn schedule_tick(&mut self, now: Instant) {
+        self.next_tick = self.next_tick.zip(self.out.node().tick).map(|(last, interval)| {
+            if last + interval > now { last + interval } else { now + interval }
+        });
+    }
+
+    fn tick_deadline(&self) -> Option<Instant> {
+        let is_repeating = matches!(self.retry, Some((_, Some(_))));
+        let may_tick = self.stage == Stage::Running && !is_repeating && !self.out.is_backed_up();
+        self.next_tick.filter(|_| may_tick)
+    }
+}
+
+impl Flow for BoltFlow {
+    fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
+        match message {
+            Message::Batch(batch) => self.intake.push_batch(from, batch),
+            Message::Marker(marker) => self.intake.push_marker(from, marker),
+            Message::Sweep(sweep) => self.answer_sweep(from, &sweep, now)?,
+            other => self.out.receive(from, other, now)?,
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
+        let was_backed_up = self.out.is_backed_up();
+        self.out.advance(now)?;
+        // Or a tick whose output outlasts its interval would leave no time for markers or input.
+        if was_backed_up && self.calling.is_none() && self.next_tick.is_some_and(|due| due <= now) {
+            self.schedule_tick(now);
+        }
+        if let Some((from, cost, began)) = self.unreleased.take_if(|_| !self.out.holds_up_input()) {
+            self.intake.release(from, cost, now - began, &mut self.out.mail);
+        }
+        self.pulse(now);
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let own = match self.calling {
+            Some(_) => [self.pulse_deadline(), None],
+            None => [self.tick_deadline(), self.retry.as_ref().map(|(due, _)| *due)],
+        };
+        own.into_iter().chain([self.out.deadline()]).flatten().min()
+    }
+
+    fn is_done(&self) -> bool {
+        self.out.has_ended()
+    }
+
+    fn outbound(&mut self) -> &mut Outbound {
+        &mut self.out
+    }
+}

@@ -1,0 +1,100 @@
+use std::time::Instant;
+
+use bytes::Bytes;
+use gale_operator::Output;
+use gale_proto::Cause;
+use gale_tuple::abi::InputId;
+
+use super::intake::Slice;
+use crate::track::{AckBuffer, HeldInput, Parent};
+
+/// What one call did, and how much of it has been applied. Applying stops whenever a link or the
+/// window is full, and goes on from there.
+#[derive(Debug)]
+pub struct Commit {
+    pub output: Output,
+    pub inputs: Option<CallInputs>,
+    pub cursor: Cursor,
+    /// What a `Fail` action means.
+    pub failure: Cause,
+}
+
+#[derive(Debug, Default)]
+pub struct Cursor {
+    pub action: usize,
+    /// How many rows of that action are behind us, and how many of the whole output.
+    pub sent: u32,
+    pub row: usize,
+}
+
+impl Commit {
+    pub fn new(output: Output, inputs: Option<Slice>) -> Self {
+        let inputs = inputs.map(CallInputs::new);
+        Self { output, inputs, cursor: Cursor::default(), failure: Cause::Failed }
+    }
+}
+
+/// The inputs that a call dealt with, while its actions are applied.
+#[derive(Debug)]
+pub struct CallInputs {
+    slice: Slice,
+    /// One for each anchor of the slice, from the one at `first_anchor` in its batch.
+    parents: Vec<Parent>,
+    first_anchor: usize,
+    /// For each tuple, whether it is still to be acked at the end.
+    is_open: Vec<bool>,
+}
+
+impl CallInputs {
+    fn new(slice: Slice) -> Self {
+        let anchors = slice.batch.anchors(slice.tuples.clone());
+        Self {
+            parents: anchors.iter().map(|&anchor| anchor.into()).collect(),
+            first_anchor: slice.batch.anchor_range(slice.tuples.clone()).start,
+            is_open: vec![true; slice.tuples.len()],
+            slice,
+        }
+    }
+
+    /// The places in their trees of an input of this call, if it is still open.
+    #[inline]
+    pub fn parents(&mut self, id: InputId) -> Option<&mut [Parent]> {
+        let tuple = self.tuple(id)?;
+        let anchors = self.slice.batch.anchor_range(tuple..tuple + 1);
+        Some(&mut self.parents[anchors.start - self.first_anchor..anchors.end - self.first_anchor])
+    }
+
+    /// Which of the bolt's inputs it came from, and a copy of its row.
+    pub fn record(&self, id: InputId) -> Option<(u32, Bytes)> {
+        let (tuple, batch) = (self.tuple(id)?, &self.slice.batch);
+        Some((batch.input_of(tuple), Bytes::copy_from_slice(batch.rows(tuple..tuple + 1))))
+    }
+
+    /// Takes an input out, so that it is not acked at the end.
+    pub fn remove(&mut self, id: InputId, now: Instant) -> Option<HeldInput> {
+        let ((input, row), parents) = (self.record(id)?, self.parents(id)?.to_vec());
+        self.is_open[(id.0 - self.slice.first.0) as usize] = false;
+        Some(HeldInput { input, row, parents, since: now })
+    }
+
+    /// Acks the inputs that are still open, and counts them.
+    pub fn ack_rest(&mut self, acks: &mut AckBuffer) -> u64 {
+        let owed = |parent: &Parent| (parent.root, parent.owed);
+        let open = self.is_open.iter().filter(|&&is_open| is_open).count();
+        if open == self.is_open.len() {
+            acks.add(self.parents.iter().map(owed));
+        } else {
+            for id in (self.slice.first.0..).take(self.is_open.len()) {
+                acks.add(self.parents(InputId(id)).iter().flat_map(|all| all.iter()).map(owed));
+            }
+        }
+        open as u64
+    }
+
+    /// The index in the batch of an open input.
+    #[inline]
+    fn tuple(&self, id: InputId) -> Option<usize> {
+        let index = usize::try_from(id.0.checked_sub(self.slice.first.0)?).ok()?;
+        self.is_open.get(index)?.then(|| self.slice.tuples.start + index)
+    }
+}

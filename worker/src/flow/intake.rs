@@ -1,0 +1,167 @@
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_operator::Inputs;
+use gale_proto::TaskId;
+use gale_tuple::abi::{InputId, Run};
+
+use super::pace::Pace;
+use crate::batch::Batch;
+use crate::message::{Mail, Marker, Message};
+use crate::track::Floors;
+
+/// What all senders together may have on its way to one task: this many calls' worth, and this
+/// many bytes. A queue is bounded in time as well as in memory, which lets shuffle see who lags.
+const QUEUED_CALLS: usize = 4;
+const QUEUED_BYTES: usize = 1 << 20;
+
+/// The receiving end of every link into one bolt task.
+#[derive(Debug)]
+pub struct Intake {
+    queue: VecDeque<(TaskId, Item)>,
+    /// How many tuples of the first batch are behind us.
+    offset: usize,
+    next_id: u64,
+    /// How many more tuples to hand out singly, to find the one that crashed the bolt.
+    isolating: usize,
+    pace: Pace,
+    senders: usize,
+}
+
+#[derive(Debug)]
+enum Item {
+    Batch(Arc<Batch>),
+    Marker(Marker),
+}
+
+pub enum Taken {
+    Slice(Slice),
+    Marker(Marker),
+}
+
+/// The inputs of one call.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    pub from: TaskId,
+    pub batch: Arc<Batch>,
+    pub tuples: Range<usize>,
+    pub first: InputId,
+    runs: Vec<Run>,
+}
+
+impl Slice {
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { first: self.first, runs: &self.runs, rows: self.batch.rows(self.tuples.clone()) }
+    }
+
+    pub fn cost(&self) -> usize {
+        self.batch.cost(self.tuples.clone())
+    }
+}
+
+impl Intake {
+    pub fn new(senders: usize, call_time: Duration) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            offset: 0,
+            next_id: 0,
+            isolating: 0,
+            pace: Pace::new(1, QUEUED_BYTES / QUEUED_CALLS, call_time),
+            senders: senders.max(1),
+        }
+    }
+
+    pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
+        self.queue.push_back((from, Item::Batch(Arc::new(batch))));
+    }
+
+    pub fn push_marker(&mut self, from: TaskId, marker: Marker) {
+        self.queue.push_back((from, Item::Marker(marker)));
+    }
+
+    /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
+    /// is called. Tuples whose trees have all ended are dropped on the way, and added to `expired`.
+    pub fn take(
+        &mut self,
+        floors: &Floors,
+        markers: bool,
+        expired: &mut u64,
+        mail: &mut Mail,
+    ) -> Option<Taken> {
+        loop {
+            let (from, batch) = match self.queue.front()? {
+                (from, Item::Batch(batch)) => (*from, Arc::clone(batch)),
+                (_, Item::Marker(_)) if !markers => return None,
+                &(_, Item::Marker(marker)) => {
+                    self.queue.pop_front();
+                    return Some(Taken::Marker(marker));
+                }
+            };
+            let has_ended = |tuple: &usize| {
+                let anchors = batch.anchors(*tuple..tuple + 1);
+                !anchors.is_empty() && anchors.iter().all(|anchor| floors.has_ended(anchor.root))
+            };
+            let start = self.offset;
+            let ended = (start..batch.len()).take_while(has_ended).count();
+            if ended > 0 {
+                *expired += ended as u64;
+                self.pass(ended);
+                self.credit(from, batch.cost(start..start + ended), mail);
+                continue;
+            }
+            let mut end = if self.isolating > 0 { start + 1 } else { self.end_of_call(&batch) };
+            if !floors.is_empty() {
+                end = (start..end).find(has_ended).unwrap_or(end);
+            }
+            let (first, runs) = (InputId(self.next_id), batch.runs(start..end));
+            self.next_id += (end - start) as u64;
+            return Some(Taken::Slice(Slice { from, batch, tuples: start..end, first, runs }));
+        }
+    }
+
+    /// Moves past this many tuples of the last slice.
+    pub fn pass(&mut self, count: usize) {
+        self.offset += count;
+        self.isolating = self.isolating.saturating_sub(count);
+        if matches!(self.queue.front(), Some((_, Item::Batch(batch))) if batch.len() == self.offset)
+        {
+            self.queue.pop_front();
+            self.offset = 0;
+        }
+    }
+
+    pub fn isolate(&mut self, count: usize) {
+        self.isolating = count;
+    }
+
+    pub fn is_isolating(&self) -> bool {
+        self.isolating > 0
+    }
+
+    /// Returns the credit for tuples whose output has left, `took` after their call began.
+    pub fn release(&mut self, from: TaskId, cost: usize, took: Duration, mail: &mut Mail) {
+        self.pace.observe(cost, took);
+        self.credit(from, cost, mail);
+    }
+
+    fn credit(&self, to: TaskId, returned: usize, mail: &mut Mail) {
+        let window = self.pace.size() * QUEUED_CALLS / self.senders;
+        mail.push((to, Message::Credit { returned, window }));
+    }
+
+    /// The end of the longest slice that the pace allows, which is at least one tuple.
+    fn end_of_call(&self, batch: &Batch) -> usize {
+        let (mut fits, mut too_far) = (self.offset + 1, batch.len() + 1);
+        while fits + 1 < too_far {
+            let middle = fits.midpoint(too_far);
+            if batch.cost(self.offset..middle) <= self.pace.size() {
+                fits = middle;
+            } else {
+                too_far = middle;
+            }
+        }
+        fits
+    }
+}

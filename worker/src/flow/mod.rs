@@ -1,0 +1,50 @@
+//! One task without its operator, its clock or its mailbox.
+//!
+//! Give a flow each message with `receive`, and call `advance` by its `deadline`. Between calls of
+//! the operator, `poll` gives the next one to make, and `returned` takes its result. After any of
+//! these, send the mail in its [`Outbound`].
+
+mod apply;
+mod bolt;
+mod commit;
+mod intake;
+mod outbound;
+mod pace;
+mod spout;
+
+use std::time::Instant;
+
+use gale_proto::TaskId;
+
+pub use bolt::{BoltCall, BoltFlow};
+pub use outbound::Outbound;
+pub use spout::{SpoutCall, SpoutFlow};
+
+use crate::error::TaskError;
+use crate::message::Message;
+
+/// What a task must go on doing even while its operator is in a call.
+pub trait Flow {
+    fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError>;
+
+    fn advance(&mut self, now: Instant) -> Result<(), TaskError>;
+
+    /// When it next has something to do, if no message comes first.
+    fn deadline(&self) -> Option<Instant>;
+
+    /// Stops making new tuples, so that the topology can end.
+    fn drain(&mut self) {}
+
+    /// Whether it has sent its `End`.
+    fn is_done(&self) -> bool;
+
+    fn outbound(&mut self) -> &mut Outbound;
+}
+
+/// What must happen to the operator before its next call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Then {
+    Continue,
+    Reopen,
+}

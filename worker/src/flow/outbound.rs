@@ -1,0 +1,187 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_operator::Output;
+use gale_proto::{Cause, TaskId};
+
+use super::commit::Commit;
+use super::intake::Slice;
+use crate::error::TaskError;
+use crate::graph::{Graph, Node};
+use crate::message::{Mail, Marker, Message};
+use crate::route::Router;
+use crate::tally::Tally;
+use crate::track::{AckBuffer, Held, Roots};
+
+/// The half of a task that spouts and bolts share: it applies what calls did, in order and as fast
+/// as links and the window allow, and looks after the roots and the held inputs that result.
+#[derive(Debug)]
+pub struct Outbound {
+    pub mail: Mail,
+    pub tally: Tally,
+    pub(super) graph: Arc<Graph>,
+    pub(super) task: TaskId,
+    pub(super) component: usize,
+    pub(super) router: Router,
+    pub(super) roots: Roots,
+    pub(super) held: Held,
+    /// Whether an input has been held since the bolt last flushed.
+    pub(super) holds_more: bool,
+    pub(super) acks: AckBuffer,
+    jobs: VecDeque<Job>,
+    flush_round: u64,
+    has_ended: bool,
+}
+
+#[derive(Debug)]
+pub(super) enum Job {
+    Apply(Box<Commit>),
+    Mark(Marker),
+    FailHeld(Cause, String),
+}
+
+impl Outbound {
+    pub(super) fn new(graph: Arc<Graph>, task: TaskId, seed: u64, now: Instant) -> Self {
+        Self {
+            mail: Mail::new(),
+            tally: Tally::default(),
+            task,
+            component: graph.component_of(task),
+            router: Router::new(&graph, task),
+            roots: Roots::new(Arc::clone(&graph), task, seed, now),
+            held: Held::default(),
+            holds_more: false,
+            acks: AckBuffer::default(),
+            jobs: VecDeque::new(),
+            flush_round: 0,
+            has_ended: false,
+            graph,
+        }
+    }
+
+    pub(super) fn node(&self) -> &Node {
+        &self.graph.nodes[self.component]
+    }
+
+    pub(super) fn push(&mut self, job: Job) {
+        self.jobs.push_back(job);
+    }
+
+    /// Takes what a call did. One that only acks need not wait behind earlier output.
+    pub(super) fn commit(&mut self, output: Output, inputs: Option<Slice>) {
+        if !output.actions.is_empty() {
+            return self.push(Job::Apply(Box::new(Commit::new(output, inputs))));
+        }
+        if let Some(Slice { batch, tuples, .. }) = inputs {
+            self.tally.counters.acked += tuples.len() as u64;
+            self.acks.add(batch.anchors(tuples).iter().map(|at| (at.root, at.edge.into())));
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// Whether the output of a call that had inputs is still waiting.
+    pub(super) fn holds_up_input(&self) -> bool {
+        self.jobs.iter().any(|job| matches!(job, Job::Apply(commit) if commit.inputs.is_some()))
+    }
+
+    /// Whether calls without inputs have left so much waiting that no more should be made.
+    pub(super) fn is_backed_up(&self) -> bool {
+        const JOBS: usize = 64;
+        const BYTES: usize = 64 << 10;
+        let bytes = |job: &Job| match job {
+            Job::Apply(commit) if commit.inputs.is_none() => commit.output.rows.len(),
+            _ => 0,
+        };
+        self.jobs.len() >= JOBS || self.jobs.iter().map(bytes).sum::<usize>() >= BYTES
+    }
+
+    /// Sends `End` if all that it has emitted is settled.
+    pub(super) fn end_if_settled(&mut self, input_ended: bool) {
+        if !self.has_ended && self.is_idle() && self.roots.pending() == 0 {
+            self.has_ended = true;
+            self.tally.counters.pending = 0;
+            self.router.mark(Marker::End { input_ended });
+            self.router.seal(&mut self.mail);
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Takes a message that comes from downstream.
+    pub(super) fn receive(
+        &mut self,
+        from: TaskId,
+        message: Message,
+        now: Instant,
+    ) -> Result<(), TaskError> {
+        match message {
+            Message::Credit { returned, window } => self.router.credit(from, returned, window),
+            Message::Acks(acks) => self.roots.ack(&acks, now, &mut self.tally),
+            Message::Failure(failure) => self.roots.fail(from, &failure, now, &mut self.tally)?,
+            Message::Stalled(time) => self.roots.pause(now, time),
+            Message::Excused(roots) => self.roots.excuse(&roots),
+            Message::Batch(_) | Message::Marker(_) | Message::Sweep(_) => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
+        if self.has_ended {
+            return Ok(());
+        }
+        if let Some(sweep) = self.roots.sweep(now, &mut self.tally)? {
+            let tasks = self.graph.downstream(self.component);
+            self.tell(&tasks, &Message::Sweep(Arc::new(sweep)));
+        }
+        self.roots.resend(now, &mut self.router, &mut self.tally);
+        self.run_jobs(now)?;
+        if self.roots.take_flush(now) {
+            // Ahead of the jobs, which are waiting for the very room that it is to make.
+            self.flush_round += 1;
+            self.router.mark(Marker::Flush { origin: self.task, round: self.flush_round });
+        }
+        if !self.graph.rules.tracked {
+            self.tally.counters.timed_out += self.held.forget_old(now, self.graph.rules.timeout);
+        }
+        self.tally.counters.pending = (self.roots.pending() + self.held.len()) as u64;
+        self.router.seal(&mut self.mail);
+        self.acks.send(&mut self.mail);
+        Ok(())
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        let rules = &self.graph.rules;
+        let forget = self.held.oldest().filter(|_| !rules.tracked).map(|at| at + rules.timeout);
+        [self.roots.deadline(&self.router), forget].into_iter().flatten().min()
+    }
+
+    pub(super) fn tell(&mut self, tasks: &[TaskId], message: &Message) {
+        self.mail.extend(tasks.iter().map(|&task| (task, message.clone())));
+    }
+
+    fn run_jobs(&mut self, now: Instant) -> Result<(), TaskError> {
+        while let Some(job) = self.jobs.pop_front() {
+            match job {
+                Job::Apply(mut commit) => {
+                    if !self.apply(&mut commit, now)? {
+                        self.jobs.push_front(Job::Apply(commit));
+                        break;
+                    }
+                }
+                Job::Mark(marker) => self.router.mark(marker),
+                Job::FailHeld(cause, error) => {
+                    for input in self.held.take_all() {
+                        self.fail(input, cause, &error)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_operator::{Fault, Next, Output};
+use gale_proto::TaskId;
+
+use super::outbound::Job;
+use super::pace::Pace;
+use super::{Flow, Outbound, Then};
+use crate::error::TaskError;
+use crate::graph::Graph;
+use crate::message::{Marker, Message};
+use crate::tally::shorten;
+use crate::track::Settled;
+
+/// The most tuples to ask for in one call.
+const MAX_TUPLES: usize = 2048;
+
+/// A spout that starts afresh may get as far as the same crash again, so progress alone does not
+/// clear its count: it must have gone this long without one.
+const CRASH_MEMORY: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub enum SpoutCall {
+    Next { max: usize },
+    Settled(Settled),
+}
+
+/// A spout task: decides when to ask for more, and when there will be no more.
+#[derive(Debug)]
+pub struct SpoutFlow {
+    out: Outbound,
+    /// What the spout last said.
+    state: Next,
+    is_draining: bool,
+    has_sent_drained: bool,
+    pace: Pace,
+    /// When the last `Next` began, until it returns.
+    asked: Option<Instant>,
+    /// How many tuples it gave and when it began, until they have left.
+    unsent: Option<(usize, Instant)>,
+    resume_at: Option<Instant>,
+    faults_in_a_row: u32,
+    failures_in_a_row: u32,
+    crashes: u32,
+    last_crash: Instant,
+}
+
+impl SpoutFlow {
+    pub fn new(graph: Arc<Graph>, task: TaskId, wants_settled: bool, now: Instant) -> Self {
+        let mut out = Outbound::new(graph, task, fastrand::u64(..), now);
+        out.roots.settled = wants_settled.then(Settled::default);
+        Self {
+            out,
+            state: Next::More,
+            is_draining: false,
+            has_sent_drained: false,
+            pace: Pace::new(1, MAX_TUPLES, Pace::TARGET),
+            asked: None,
+            unsent: None,
+            resume_at: None,
+            faults_in_a_row: 0,
+            failures_in_a_row: 0,
+            crashes: 0,
+            last_crash: now,
+        }
+    }
+
+    /// The call to make now, if any. Its result must be `returned` before the next `poll`.
+    pub fn poll(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
+        self.advance(now)?;
+        if !self.out.is_idle() {
+            return Ok(None);
+        }
+        if let Some(settled) = &mut self.out.roots.settled
+            && (!settled.acked.is_empty() || !settled.failed.is_empty())
+        {
+            if !settled.failed.is_empty() {
+                self.state = Next::More;
+            }
+            return Ok(Some(SpoutCall::Settled(mem::take(settled))));
+        }
+        if self.is_draining || self.state == Next::Ended {
+            if !mem::replace(&mut self.has_sent_drained, true) {
+                self.out.push(Job::Mark(Marker::Drained));
+                self.advance(now)?;
+            }
+            self.out.end_if_settled(self.state == Next::Ended);
+            return Ok(None);
+        }
+        let max = self.out.roots.room().min(self.pace.size());
+        if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
+            return Ok(None);
+        }
+        self.asked = Some(now);
+        Ok(Some(SpoutCall::Next { max }))
+    }
+
+    /// Whether it is waiting for the spout to be `ready`.
+    pub fn is_idle(&self) -> bool {
+        self.state == Next::Idle && !self.is_draining
+    }
+
+    pub fn ready(&mut self) {
+        self.state = Next::More;
+    }
+
+    /// `Settled` returns no `Next`.
+    pub fn returned(
+        &mut self,
+        output: Output,
+        result: Result<Option<Next>, Fault>,
+        now: Instant,
+    ) -> Result<Then, TaskError> {
+        let asked = self.asked.take();
+        if !matches!(result, Err(Fault::Crashed(_))) {
+            let count = output.ends.len();
+            self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
+            self.out.commit(output, None);
+        }
+        let rules = self.out.graph.rules;
+        let (error, failures, then) = match result {
+            Ok(None) => return Ok(Then::Continue),
+            Ok(Some(next)) => {
+                (self.state, self.faults_in_a_row, self.failures_in_a_row) = (next, 0, 0);
+                return Ok(Then::Continue);
+            }
+            Err(Fault::Fatal(error)) => return Err(TaskError::Fatal(error)),
+            Err(Fault::ReaderLeft) => return Err(TaskError::ReaderLeft),
+            Err(Fault::Retry(error)) => {
+                self.out.tally.counters.retries += 1;
+                (format!("waits to retry: {error}"), 0, Then::Continue)
+            }
+            Err(Fault::Failed(error)) => {
+                self.failures_in_a_row += 1;
+                (error, self.failures_in_a_row, Then::Continue)
+            }
+            Err(Fault::Crashed(error)) => (error, self.count_crash(now), Then::Reopen),
+        };
+        let error = shorten(&error);
+        if failures > rules.max_retries {
+            return Err(TaskError::Fatal(format!("gave up after {failures} failures: {error}")));
+        }
+        let afresh = if then == Then::Reopen { "crashed and starts afresh: " } else { "" };
+        self.out.tally.note(format!("{afresh}{error}"));
+        self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
+        self.resume_at = Some(now + rules.backoff(self.faults_in_a_row));
+        Ok(then)
+    }
+
+    fn count_crash(&mut self, now: Instant) -> u32 {
+        let is_recent = now - mem::replace(&mut self.last_crash, now) < CRASH_MEMORY;
+        self.crashes = if is_recent { self.crashes + 1 } else { 1 };
+        self.out.tally.counters.restarts += 1;
+        self.out.roots.forget_tags();
+        self.crashes
+    }
+}
+
+impl Flow for SpoutFlow {
+    fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
+        self.out.receive(from, message, now)
+    }
+
+    fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
+        self.out.advance(now)?;
+        self.resume_at.take_if(|due| *due <= now);
+        if let Some((count, began)) = self.unsent.take_if(|_| self.out.is_idle()) {
+            self.pace.observe(count, now - began);
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        [self.resume_at, self.out.deadline()].into_iter().flatten().min()
+    }
+
+    fn drain(&mut self) {
+        self.is_draining = true;
+    }
+
+    fn is_done(&self) -> bool {
+        self.out.has_ended()
+    }
+
+    fn outbound(&mut self) -> &mut Outbound {
+        &mut self.out
+    }
+}

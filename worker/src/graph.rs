@@ -1,0 +1,217 @@
+//! A topology and its plan, in the shape that tasks ask about them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use gale_operator::dead_letter::{self, Letter};
+use gale_proto::{self as proto, Grouping, Guarantee, Plan, TaskId, Topology};
+use gale_tuple::abi::{Input, Stream};
+use gale_tuple::{Field, Time, Type};
+
+use crate::error::TaskError;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub tracked: bool,
+    pub timeout: Duration,
+    pub max_pending: Option<usize>,
+    pub max_retries: u32,
+    pub backoff_min: Duration,
+    pub backoff_max: Duration,
+    pub key_groups: u32,
+}
+
+impl Rules {
+    /// How long to wait after this many failures in a row.
+    pub fn backoff(&self, failures: u32) -> Duration {
+        let factor = 1 << failures.saturating_sub(1).min(30);
+        self.backoff_min.saturating_mul(factor).min(self.backoff_max)
+    }
+}
+
+/// One bolt's reading of one stream.
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub reader: usize,
+    /// Its index among the reader's inputs.
+    pub input: u32,
+    pub grouping: Grouping,
+    pub by: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub id: String,
+    pub tasks: Range<u32>,
+    pub inputs: Vec<Input>,
+    pub streams: Vec<Stream>,
+    /// For each stream, and then once more for this component's dead letters.
+    pub subscriptions: Vec<Vec<Subscription>>,
+    pub tick: Option<Duration>,
+    pub replays_itself: bool,
+    handles_dead_letters: bool,
+}
+
+impl Node {
+    /// Dead letters are routed as one more stream.
+    pub fn letter_stream(&self) -> u32 {
+        self.streams.len() as u32
+    }
+
+    pub fn task_ids(&self) -> impl Iterator<Item = TaskId> + use<> {
+        self.tasks.clone().map(TaskId)
+    }
+
+    /// The components that this one sends to.
+    pub fn readers(&self) -> BTreeSet<usize> {
+        self.subscriptions.iter().flatten().map(|subscription| subscription.reader).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct Graph {
+    pub rules: Rules,
+    pub nodes: Vec<Node>,
+    /// For each task, an index into the plan's workers.
+    worker_of: Vec<usize>,
+}
+
+impl Graph {
+    pub fn new(topology: &Topology, plan: &Plan) -> Self {
+        let ranges = topology.task_ranges();
+        let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
+        for (index, worker) in plan.workers.iter().enumerate() {
+            worker.tasks.iter().for_each(|&task| worker_of[task as usize] = index);
+        }
+        let parts = topology.components.iter().zip(ranges).zip(topology.handles_dead_letters());
+        let nodes = parts.map(|((component, tasks), handles_dead_letters)| Node {
+            id: component.id.clone(),
+            tasks,
+            inputs: component.inputs.iter().map(|input| describe_input(topology, input)).collect(),
+            streams: component.streams.iter().map(unread_stream).collect(),
+            subscriptions: vec![Vec::new(); component.streams.len() + 1],
+            tick: component.tick(),
+            replays_itself: component.replays_itself,
+            handles_dead_letters,
+        });
+        let mut graph = Self { rules: rules(topology), nodes: nodes.collect(), worker_of };
+        for (reader, component) in topology.components.iter().enumerate() {
+            for (index, input) in component.inputs.iter().enumerate() {
+                graph.subscribe(reader, index as u32, input);
+            }
+        }
+        graph
+    }
+
+    pub fn component_of(&self, task: TaskId) -> usize {
+        self.nodes.partition_point(|node| node.tasks.end <= task.0)
+    }
+
+    pub fn node_of(&self, task: TaskId) -> &Node {
+        &self.nodes[self.component_of(task)]
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.worker_of.len()
+    }
+
+    pub fn worker_of(&self, task: TaskId) -> usize {
+        self.worker_of[task.index()]
+    }
+
+    /// A task as logs and errors name it: `split[0]`.
+    pub fn name(&self, task: TaskId) -> String {
+        let node = self.node_of(task);
+        format!("{}[{}]", node.id, task.0 - node.tasks.start)
+    }
+
+    /// How many tasks have a link to each task of this component.
+    pub fn sender_count(&self, component: usize) -> usize {
+        self.sources(component).into_iter().map(|source| self.nodes[source].tasks.len()).sum()
+    }
+
+    /// Every task whose tuples can reach this component.
+    pub fn upstream(&self, component: usize) -> Vec<TaskId> {
+        self.reachable(component, |at| self.sources(at))
+    }
+
+    /// Every task that this component's tuples can reach.
+    pub fn downstream(&self, component: usize) -> Vec<TaskId> {
+        self.reachable(component, |at| self.nodes[at].readers())
+    }
+
+    /// The row of a dead letter for `component`, or the error to stop with if nothing can take it.
+    pub fn address(&self, component: usize, letter: &Letter<'_>) -> Result<Vec<u8>, TaskError> {
+        let node = &self.nodes[component];
+        if !node.subscriptions[node.streams.len()].is_empty() {
+            return Ok(letter.encode(Time::now()));
+        }
+        let help = if node.handles_dead_letters {
+            "this bolt is among those that handle dead letters, so its own have nowhere to go"
+        } else {
+            "to keep such tuples and go on, add a bolt with `inputs: [dead-letters]`"
+        };
+        Err(TaskError::Unhandled(format!("{letter}\n  help: {help}")))
+    }
+
+    fn subscribe(&mut self, reader: usize, index: u32, input: &proto::Input) {
+        let by = input.by.iter().map(|&field| field as usize).collect();
+        let subscription = Subscription { reader, input: index, grouping: input.grouping(), by };
+        let Some(source) = input.component else {
+            for node in self.nodes.iter_mut().filter(|node| !node.handles_dead_letters) {
+                node.subscriptions[node.streams.len()].push(subscription.clone());
+            }
+            return;
+        };
+        let tasks = self.nodes[reader].tasks.len() as u32;
+        let source = &mut self.nodes[source as usize];
+        let stream = &mut source.streams[input.stream as usize];
+        stream.is_read = true;
+        if subscription.grouping == Grouping::Direct {
+            stream.direct_tasks = Some(stream.direct_tasks.map_or(tasks, |other| other.min(tasks)));
+        }
+        source.subscriptions[input.stream as usize].push(subscription);
+    }
+
+    fn sources(&self, component: usize) -> BTreeSet<usize> {
+        let feeds =
+            |node: &Node| node.subscriptions.iter().flatten().any(|s| s.reader == component);
+        (0..self.nodes.len()).filter(|&index| feeds(&self.nodes[index])).collect()
+    }
+
+    fn reachable(&self, start: usize, step: impl Fn(usize) -> BTreeSet<usize>) -> Vec<TaskId> {
+        let (mut seen, mut frontier) = (BTreeSet::new(), vec![start]);
+        while let Some(at) = frontier.pop() {
+            frontier.extend(step(at).into_iter().filter(|&next| seen.insert(next)));
+        }
+        seen.into_iter().flat_map(|component| self.nodes[component].task_ids()).collect()
+    }
+}
+
+fn rules(topology: &Topology) -> Rules {
+    Rules {
+        tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        timeout: topology.message_timeout(),
+        max_pending: topology.max_pending.map(|limit| limit as usize),
+        max_retries: topology.max_retries,
+        backoff_min: Duration::from_micros(topology.backoff_min_micros),
+        backoff_max: Duration::from_micros(topology.backoff_max_micros),
+        key_groups: topology.key_groups,
+    }
+}
+
+fn unread_stream(stream: &proto::Stream) -> Stream {
+    let field = |field: &proto::Field| {
+        Field::new(&field.name, Type::from_name(&field.holds).unwrap_or_default())
+    };
+    let fields = stream.fields.iter().map(field).collect();
+    Stream { is_read: false, ..Stream::new(&stream.name, fields) }
+}
+
+fn describe_input(topology: &Topology, input: &proto::Input) -> Input {
+    let Some(source) = input.component else { return dead_letter::input() };
+    let source = &topology.components[source as usize];
+    let stream = unread_stream(&source.streams[input.stream as usize]);
+    Input { source: source.id.clone(), stream: stream.name, fields: stream.fields }
+}

@@ -1,0 +1,4 @@
+//! Messages between workers, on tonic streams.
+
+pub mod exchange;
+pub mod wire;

@@ -1,0 +1,109 @@
+//! A message as a frame, and back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_proto::frame::Body;
+use gale_proto::{
+    AcksFrame, BatchFrame, CreditFrame, Empty, EndFrame, Epoch, ExcusedFrame, FailureFrame,
+    FlushFrame, Frame, StalledFrame, SweepFrame, TaskId,
+};
+
+use crate::batch::{Batch, End, Stretch};
+use crate::message::{Acks, Failure, Marker, Message, Sweep};
+use crate::track::{Anchor, EdgeId, EdgeSum, Parent, RootId};
+
+pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame {
+    let numbers = |roots: &[RootId]| roots.iter().map(|root| root.0).collect();
+    let body = match message {
+        Message::Batch(batch) => Body::Batch(BatchFrame {
+            ends: flatten(&batch.ends, |end| [end.row, end.anchor]),
+            stretches: flatten(&batch.stretches, |stretch| [stretch.input, stretch.end]),
+            anchors: flatten(&batch.anchors, |anchor| [anchor.root.0, anchor.edge.0]),
+            rows: batch.rows.into(),
+        }),
+        Message::Marker(Marker::Flush { origin, round }) => {
+            Body::Flush(FlushFrame { origin: origin.0, round })
+        }
+        Message::Marker(Marker::Drained) => Body::Drained(Empty {}),
+        Message::Marker(Marker::End { input_ended }) => Body::End(EndFrame { input_ended }),
+        Message::Credit { returned, window } => {
+            Body::Credit(CreditFrame { returned: returned as u64, window: window as u64 })
+        }
+        Message::Acks(acks) => Body::Acks(AcksFrame {
+            sums: flatten(&acks.sums, |(root, edges)| [root.0, edges.0]),
+            newly_held: acks.newly_held,
+        }),
+        Message::Failure(failure) => Body::Failure(FailureFrame {
+            trees: flatten(&failure.trees, |tree| [tree.root.0, tree.edge.0, tree.owed.0]),
+            cause: failure.cause.into(),
+            error: failure.error,
+            input: failure.input,
+            row: failure.row,
+        }),
+        Message::Sweep(sweep) => {
+            Body::Sweep(SweepFrame { floor: sweep.floor, overdue: numbers(&sweep.overdue) })
+        }
+        Message::Stalled(time) => Body::Stalled(StalledFrame { micros: time.as_micros() as u64 }),
+        Message::Excused(roots) => Body::Excused(ExcusedFrame { roots: numbers(&roots) }),
+    };
+    Frame { epoch: epoch.0, from: from.0, to: to.0, body: Some(body) }
+}
+
+/// `None` if the frame is malformed.
+pub fn decode(body: Body) -> Option<Message> {
+    let roots = |numbers: Vec<u64>| numbers.into_iter().map(RootId).collect();
+    Some(match body {
+        Body::Batch(frame) => {
+            let anchor = |[root, edge]: [u64; 2]| Anchor { root: RootId(root), edge: EdgeId(edge) };
+            let batch = Batch {
+                ends: group(&frame.ends, |[row, anchor]| End { row, anchor })?,
+                stretches: group(&frame.stretches, |[input, end]| Stretch { input, end })?,
+                anchors: group(&frame.anchors, anchor)?,
+                rows: frame.rows.into(),
+            };
+            Message::Batch(Some(batch).filter(Batch::is_well_formed)?)
+        }
+        Body::Flush(frame) => {
+            Message::Marker(Marker::Flush { origin: TaskId(frame.origin), round: frame.round })
+        }
+        Body::Drained(_) => Message::Marker(Marker::Drained),
+        Body::End(frame) => Message::Marker(Marker::End { input_ended: frame.input_ended }),
+        Body::Credit(frame) => {
+            Message::Credit { returned: frame.returned as usize, window: frame.window as usize }
+        }
+        Body::Acks(frame) => Message::Acks(Acks {
+            sums: group(&frame.sums, |[root, edges]| (RootId(root), EdgeSum(edges)))?,
+            newly_held: frame.newly_held,
+        }),
+        Body::Failure(frame) => Message::Failure(Box::new(Failure {
+            cause: frame.cause(),
+            trees: group(&frame.trees, |[root, edge, owed]| Parent {
+                root: RootId(root),
+                edge: EdgeId(edge),
+                owed: EdgeSum(owed),
+                children: 0,
+            })?,
+            error: frame.error,
+            input: frame.input,
+            row: frame.row,
+        })),
+        Body::Sweep(frame) => {
+            Message::Sweep(Arc::new(Sweep { floor: frame.floor, overdue: roots(frame.overdue) }))
+        }
+        Body::Stalled(frame) => Message::Stalled(Duration::from_micros(frame.micros)),
+        Body::Excused(frame) => Message::Excused(roots(frame.roots)),
+    })
+}
+
+fn flatten<T, N, const LEN: usize>(items: &[T], numbers: impl Fn(&T) -> [N; LEN]) -> Vec<N> {
+    items.iter().map(numbers).collect::<Vec<_>>().into_flattened()
+}
+
+fn group<T, N: Copy, const LEN: usize>(
+    numbers: &[N],
+    item: impl Fn([N; LEN]) -> T,
+) -> Option<Vec<T>> {
+    let (groups, rest) = numbers.as_chunks();
+    rest.is_empty().then(|| groups.iter().copied().map(item).collect())
+}

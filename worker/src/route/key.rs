@@ -1,0 +1,123 @@
+//! Key → key group → task. State is filed by key group, so this hash can never change.
+
+use gale_tuple::{Reader, Row, Token};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// Hashes the fields `by` of a checked row by value, however they happen to be encoded.
+#[inline(always)]
+pub fn hash(row: &[u8], by: &[usize]) -> u64 {
+    by.iter().fold(0, |seed, &field| match Row(row).seek(field) {
+        Ok(mut reader) => hash_value(&mut reader, seed),
+        Err(_) => seed,
+    })
+}
+
+/// Spreads a hash over `0..count` by its high bits.
+#[inline]
+pub fn scale(hash: u64, count: u32) -> usize {
+    ((u128::from(hash) * u128::from(count)) >> 64) as usize
+}
+
+/// Each task owns a contiguous range of key groups.
+pub fn owner_of(group: u32, groups: u32, tasks: u32) -> u32 {
+    (u64::from(group) * u64::from(tasks) / u64::from(groups)) as u32
+}
+
+#[inline(always)]
+fn hash_value(reader: &mut Reader<'_>, seed: u64) -> u64 {
+    match reader.token().unwrap_or(Token::Null) {
+        Token::Str(bytes) => xxh3_64_with_seed(bytes, seed),
+        other => hash_other(other, reader, seed),
+    }
+}
+
+/// Each type has a number that is mixed into the seed; a string's is 0.
+#[inline(never)]
+fn hash_other(token: Token<'_>, reader: &mut Reader<'_>, seed: u64) -> u64 {
+    let number = |kind: u64, bits: u64| xxh3_64_with_seed(&bits.to_le_bytes(), seed ^ kind);
+    match token {
+        Token::Str(bytes) => xxh3_64_with_seed(bytes, seed),
+        Token::Bytes(bytes) => xxh3_64_with_seed(bytes, seed ^ 1),
+        Token::Null => number(2, 0),
+        Token::Bool(value) => number(3, value.into()),
+        Token::Int(value) => number(4, value as u64),
+        Token::Float(value) => match as_int(value) {
+            Some(int) => number(4, int as u64),
+            None if value.is_nan() => number(5, u64::MAX),
+            None => number(5, value.to_bits()),
+        },
+        Token::Time(time) => number(6, time.0 as u64),
+        Token::List(len) => {
+            (0..len).fold(number(7, len as u64), |seed, _| hash_value(reader, seed))
+        }
+        Token::Map(len) => {
+            // A sum, because the order of a map's entries is no part of its value.
+            let entry = |_| {
+                let key = hash_value(reader, 0);
+                hash_value(reader, key)
+            };
+            number(8, (0..len).map(entry).fold(0, u64::wrapping_add))
+        }
+    }
+}
+
+fn as_int(value: f64) -> Option<i64> {
+    let in_range = (i64::MIN as f64..-(i64::MIN as f64)).contains(&value);
+    (in_range && value.fract() == 0.0).then_some(value as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use gale_tuple::{EncodeRow, Time, Value};
+
+    use super::*;
+
+    fn key(row: impl EncodeRow) -> u64 {
+        let mut bytes = Vec::new();
+        row.encode_row(&mut bytes);
+        hash(&bytes, &(0..row.field_count()).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn equal_values_are_one_key() {
+        assert_eq!(key((1,)), key((1.0,)));
+        assert_eq!(key((0,)), key((-0.0,)));
+        assert_eq!(key((f64::NAN,)), key((-f64::NAN,)));
+        assert_eq!(key((vec![1u8, 2],)), key((&[1u8, 2][..],)));
+        assert_eq!(key((vec![1, 2],)), key((vec![1.0, 2.0],)));
+        let (a, b) = (("a", Value::Int(1)), ("b", Value::Null));
+        assert_eq!(key((Value::map([a.clone(), b.clone()]),)), key((Value::map([b, a]),)));
+        let wide_int_and_string = [0x92, 0xd3, 0, 0, 0, 0, 0, 0, 0, 7, 0xda, 0, 1, b'x'];
+        assert_eq!(hash(&wide_int_and_string, &[0, 1]), key((7, "x")));
+    }
+
+    #[test]
+    fn different_values_are_different_keys() {
+        let mut keys = vec![
+            key((1,)),
+            key((1.5,)),
+            key(("1",)),
+            key((&b"1"[..],)),
+            key((true,)),
+            key((Time(1),)),
+            key((Value::Null,)),
+            key((vec![1],)),
+            key(("ab", "c")),
+            key(("a", "bc")),
+            key((i64::MAX,)),
+            key((i64::MAX as f64,)),
+        ];
+        keys.sort_unstable();
+        keys.dedup();
+        assert_eq!(keys.len(), 12);
+    }
+
+    /// The numbers come from the reference xxHash library, by the rule in docs/topology.md.
+    #[test]
+    fn the_hash_is_fixed_for_good() {
+        assert_eq!(key(("whale",)), 0x48dd_a83a_6fea_3143);
+        assert_eq!(key((42,)), 0x5531_1192_977d_70cc);
+        assert_eq!(key(("whale", 42)), 0x4706_42ba_46f7_e6cb);
+        assert_eq!(scale(key(("whale",)), 128), 36);
+    }
+}

@@ -1,0 +1,7 @@
+//! Which task gets a tuple, and when a link has room for it.
+
+mod key;
+mod link;
+mod router;
+
+pub use router::Router;

@@ -1,0 +1,203 @@
+use std::ops::Range;
+
+use gale_proto::{Grouping, TaskId};
+
+use super::key;
+use super::link::Link;
+use crate::graph::{Graph, Subscription};
+use crate::message::{Mail, Marker, Message};
+use crate::track::Parent;
+
+/// Sends one task's tuples to their readers.
+///
+/// `route` a tuple only while its stream `has_room`, pass on each `credit`, and `seal` when there
+/// is nothing more to do for now.
+#[derive(Debug)]
+pub struct Router {
+    /// One to each task of each reader, in order of task.
+    links: Vec<Link>,
+    streams: Vec<Outlet>,
+    /// Batches and markers, in the order in which they must be sent.
+    mail: Mail,
+}
+
+#[derive(Debug)]
+struct Outlet {
+    routes: Vec<Route>,
+    has_room: bool,
+}
+
+/// One reader of one stream.
+#[derive(Debug)]
+struct Route {
+    input: u32,
+    /// The links to its tasks.
+    links: Range<usize>,
+    choice: Choice,
+}
+
+/// Tasks are counted within the reader.
+#[derive(Debug)]
+enum Choice {
+    Shuffle { tasks: Vec<usize>, turn: usize },
+    Fields { by: Vec<usize>, owners: Vec<u32> },
+    PartialKey { by: Vec<usize>, sent: Vec<u64> },
+    All,
+    Global,
+    Direct,
+}
+
+impl Router {
+    pub fn new(graph: &Graph, task: TaskId) -> Self {
+        let node = graph.node_of(task);
+        let readers = node.readers().into_iter();
+        let links: Vec<Link> =
+            readers.flat_map(|reader| graph.nodes[reader].task_ids()).map(Link::new).collect();
+        let route = |subscription: &Subscription| {
+            let tasks = &graph.nodes[subscription.reader].tasks;
+            let first = links.partition_point(|link| link.to.0 < tasks.start);
+            let choice = Choice::new(graph, task, subscription);
+            Route { input: subscription.input, links: first..first + tasks.len(), choice }
+        };
+        let outlet = |subscriptions: &Vec<Subscription>| Outlet {
+            routes: subscriptions.iter().map(route).collect(),
+            has_room: true,
+        };
+        let streams = node.subscriptions.iter().map(outlet).collect();
+        Self { links, streams, mail: Mail::new() }
+    }
+
+    #[inline]
+    pub fn has_room(&self, stream: u32) -> bool {
+        self.streams[stream as usize].has_room
+    }
+
+    /// Makes each delivery a child of each of `parents`. `task` is the receiver of a direct emit.
+    #[inline(always)]
+    pub fn route(&mut self, stream: u32, row: &[u8], task: Option<u32>, parents: &mut [Parent]) {
+        let mut has_room = true;
+        for route in &mut self.streams[stream as usize].routes {
+            let links = &mut self.links[route.links.clone()];
+            for index in route.choice.pick(row, task, links) {
+                has_room &= links[index].push(route.input, row, parents, &mut self.mail);
+            }
+        }
+        if !has_room {
+            self.review_room();
+        }
+    }
+
+    pub fn credit(&mut self, from: TaskId, returned: usize, window: usize) {
+        if let Ok(index) = self.links.binary_search_by_key(&from, |link| link.to) {
+            let link = &mut self.links[index];
+            let had_room = link.has_room();
+            link.credit(returned, window);
+            if link.has_room() != had_room {
+                self.review_room();
+            }
+        }
+    }
+
+    /// Sends a marker on every link, behind the tuples routed so far.
+    pub fn mark(&mut self, marker: Marker) {
+        for link in &mut self.links {
+            link.seal(&mut self.mail);
+            self.mail.push((link.to, Message::Marker(marker)));
+        }
+    }
+
+    /// Hands over all that has been routed.
+    pub fn seal(&mut self, mail: &mut Mail) {
+        self.links.iter_mut().for_each(|link| link.seal(&mut self.mail));
+        mail.append(&mut self.mail);
+    }
+
+    #[inline(never)]
+    fn review_room(&mut self) {
+        for outlet in &mut self.streams {
+            let has_room = |route: &Route| route.choice.has_room(&self.links[route.links.clone()]);
+            outlet.has_room = outlet.routes.iter().all(has_room);
+        }
+    }
+}
+
+impl Choice {
+    fn new(graph: &Graph, sender: TaskId, subscription: &Subscription) -> Self {
+        let reader = &graph.nodes[subscription.reader];
+        let (count, by) = (reader.tasks.len(), subscription.by.clone());
+        // Senders start at different tasks, so that one tuple from each is still spread.
+        let shuffle = |tasks: Vec<usize>| {
+            let turn = (sender.0 - graph.node_of(sender).tasks.start) as usize % tasks.len();
+            Self::Shuffle { tasks, turn }
+        };
+        match subscription.grouping {
+            _ if count == 1 => Self::Global,
+            Grouping::Shuffle => shuffle((0..count).collect()),
+            Grouping::LocalOrShuffle => {
+                let is_local =
+                    |(_, task): &(_, TaskId)| graph.worker_of(*task) == graph.worker_of(sender);
+                let local = reader.task_ids().enumerate().filter(is_local);
+                let local: Vec<usize> = local.map(|(index, _)| index).collect();
+                shuffle(if local.is_empty() { (0..count).collect() } else { local })
+            }
+            Grouping::Fields => {
+                let groups = graph.rules.key_groups;
+                let owners = (0..groups).map(|group| key::owner_of(group, groups, count as u32));
+                Self::Fields { by, owners: owners.collect() }
+            }
+            Grouping::PartialKey => Self::PartialKey { by, sent: vec![0; count] },
+            Grouping::All => Self::All,
+            Grouping::Global => Self::Global,
+            Grouping::Direct => Self::Direct,
+        }
+    }
+
+    /// Whether the next tuple is sure to find a link with room, whatever it holds.
+    fn has_room(&self, links: &[Link]) -> bool {
+        match self {
+            Self::Shuffle { tasks, .. } => tasks.iter().any(|&task| links[task].has_room()),
+            Self::Global => links[0].has_room(),
+            _ => links.iter().all(Link::has_room),
+        }
+    }
+
+    #[inline(always)]
+    fn pick(&mut self, row: &[u8], task: Option<u32>, links: &[Link]) -> Range<usize> {
+        let one = match self {
+            Self::Shuffle { tasks, turn } => next_with_room(tasks, turn, links),
+            Self::Fields { by, owners } => {
+                owners[key::scale(key::hash(row, by), owners.len() as u32)] as usize
+            }
+            Self::PartialKey { by, sent } => less_loaded(key::hash(row, by), sent),
+            Self::All => return 0..links.len(),
+            Self::Global => 0,
+            Self::Direct => (task.unwrap_or(0) as usize).min(links.len() - 1),
+        };
+        one..one + 1
+    }
+}
+
+/// Each task in turn, passing over those that lag.
+#[inline]
+fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[Link]) -> usize {
+    let mut task = tasks[*turn];
+    for _ in 0..tasks.len() {
+        task = tasks[*turn];
+        *turn = if *turn + 1 == tasks.len() { 0 } else { *turn + 1 };
+        if links[task].has_room() {
+            break;
+        }
+    }
+    task
+}
+
+/// Of the key's two tasks, the one that this sender has sent less to. There are at least two.
+#[inline]
+fn less_loaded(hash: u64, sent: &mut [u64]) -> usize {
+    let count = sent.len() as u32;
+    let first = key::scale(hash, count);
+    let second = (first + 1 + key::scale(hash.rotate_left(32), count - 1)) % sent.len();
+    let task = if sent[second] < sent[first] { second } else { first };
+    sent[task] += 1;
+    task
+}

@@ -1,0 +1,85 @@
+//! What a task has done, as it counts it and as its worker reports it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use gale_proto::{Activity, Counters, Latencies};
+
+/// An error's text is cut to this many characters, wherever it is kept or sent.
+const ERROR_CHARS: usize = 4000;
+
+pub fn shorten(error: &str) -> String {
+    format!("{error:.ERROR_CHARS$}")
+}
+
+/// Kept by a task's state machine. All but `counters` is taken by each [`Board::publish`].
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub counters: Counters,
+    /// For each dead letter made here, the component at fault.
+    pub letters: Vec<usize>,
+    /// Microseconds that trees took, each with how many took them.
+    pub latencies: Vec<(u64, u64)>,
+    /// The latest error, and how many there have been since it was last taken.
+    pub error: Option<(String, u64)>,
+}
+
+impl Tally {
+    pub fn note(&mut self, error: String) {
+        let earlier = self.error.take().map_or(0, |(_, count)| count);
+        self.error = Some((error, earlier + 1));
+    }
+
+    #[inline]
+    pub fn time_tree(&mut self, micros: u64) {
+        match self.latencies.last_mut() {
+            Some((last, count)) if *last == micros => *count += 1,
+            _ => self.latencies.push((micros, 1)),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Totals {
+    counters: Counters,
+    letters: BTreeMap<usize, u64>,
+    latencies: Latencies,
+    last_error: Option<String>,
+}
+
+/// One task's totals, where its worker can read them.
+#[derive(Clone, Debug, Default)]
+pub struct Board(Arc<Mutex<Totals>>);
+
+impl Board {
+    pub fn publish(&self, tally: &mut Tally) {
+        let mut totals = self.lock();
+        totals.counters = tally.counters;
+        for component in tally.letters.drain(..) {
+            *totals.letters.entry(component).or_default() += 1;
+        }
+        for (micros, count) in tally.latencies.drain(..) {
+            totals.latencies.record(micros, count);
+        }
+        if let Some((error, _)) = tally.error.take() {
+            totals.last_error = Some(error);
+        }
+    }
+
+    /// Adds the totals of this task of `component` to those of all components.
+    pub fn add_to(&self, component: usize, all: &mut [Activity]) {
+        let totals = self.lock();
+        all[component].add(&Activity {
+            counters: Some(totals.counters),
+            last_error: totals.last_error.clone(),
+            latency: totals.latencies.buckets(),
+        });
+        for (&at_fault, letters) in &totals.letters {
+            all[at_fault].counters.get_or_insert_default().dead_letters += letters;
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Totals> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

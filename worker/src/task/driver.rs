@@ -1,0 +1,110 @@
+use std::pin::{Pin, pin};
+use std::time::{Duration, Instant};
+
+use tokio::time::{Sleep, sleep_until};
+
+use super::Seat;
+use crate::error::TaskError;
+use crate::flow::Flow;
+use crate::post::Delivery;
+
+/// A task logs its first few errors, and from then on one in each interval.
+const FIRST_ERRORS: u32 = 3;
+const ERROR_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The time, which tests can make virtual.
+pub fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+/// Connects a flow to its mailbox, the post and a timer.
+pub struct Driver<F> {
+    pub flow: F,
+    seat: Seat,
+    timer: Pin<Box<Sleep>>,
+    errors_logged: u32,
+    errors_skipped: u64,
+    last_logged: Instant,
+}
+
+impl<F: Flow> Driver<F> {
+    pub fn new(flow: F, seat: Seat) -> Self {
+        let timer = Box::pin(sleep_until(now().into()));
+        Self { flow, seat, timer, errors_logged: 0, errors_skipped: 0, last_logged: now() }
+    }
+
+    /// Runs a call of the operator, and meanwhile goes on with acks, credits and timeouts.
+    pub async fn during<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
+        let mut call = pin!(call);
+        loop {
+            if let Some(result) = self.wait(&mut call).await? {
+                return Ok(result);
+            }
+            self.flow.advance(now())?;
+            self.send();
+        }
+    }
+
+    /// Waits for a message, the flow's deadline or `other`, and gives the result of `other`.
+    pub async fn wait<T>(
+        &mut self,
+        other: impl Future<Output = T>,
+    ) -> Result<Option<T>, TaskError> {
+        let deadline = self.flow.deadline().map(tokio::time::Instant::from_std);
+        if let Some(deadline) = deadline.filter(|deadline| *deadline != self.timer.deadline()) {
+            self.timer.as_mut().reset(deadline);
+        }
+        tokio::select! {
+            biased;
+            result = other => return Ok(Some(result)),
+            Some(delivery) = self.seat.mailbox.recv() => self.take(delivery, now())?,
+            () = &mut self.timer, if deadline.is_some() => {}
+        }
+        self.collect()?;
+        Ok(None)
+    }
+
+    /// Hands the flow the messages that are waiting.
+    pub fn collect(&mut self) -> Result<(), TaskError> {
+        let now = now();
+        for _ in 0..self.seat.mailbox.len() {
+            let Ok(delivery) = self.seat.mailbox.try_recv() else { break };
+            self.take(delivery, now)?;
+        }
+        Ok(())
+    }
+
+    /// Sends the flow's mail and publishes its counts.
+    pub fn send(&mut self) {
+        self.log_error();
+        let outbound = self.flow.outbound();
+        self.seat.board.publish(&mut outbound.tally);
+        for (to, message) in outbound.mail.drain(..) {
+            self.seat.post.send(self.seat.id, to, message);
+        }
+    }
+
+    fn take(&mut self, delivery: Delivery, now: Instant) -> Result<(), TaskError> {
+        match delivery {
+            Delivery::From(from, message) => self.flow.receive(from, message, now),
+            Delivery::Drain => {
+                self.flow.drain();
+                Ok(())
+            }
+        }
+    }
+
+    fn log_error(&mut self) {
+        let Some((error, count)) = &self.flow.outbound().tally.error else { return };
+        self.errors_skipped += count;
+        if self.errors_logged >= FIRST_ERRORS && now() < self.last_logged + ERROR_INTERVAL {
+            return;
+        }
+        let task = self.seat.graph.name(self.seat.id);
+        match std::mem::take(&mut self.errors_skipped) - 1 {
+            0 => tracing::warn!(task, "{error}"),
+            others => tracing::warn!(task, "{error} (and {others} more errors)"),
+        }
+        (self.errors_logged, self.last_logged) = (self.errors_logged.saturating_add(1), now());
+    }
+}

@@ -1,0 +1,121 @@
+use std::ops::BitXorAssign;
+
+use gale_proto::TaskId;
+
+/// One attempt at one root: its task in the top 16 bits, then a number that only goes up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RootId(pub u64);
+
+impl RootId {
+    const SEQUENCE_BITS: u32 = 48;
+    pub const MAX_SEQUENCE: u64 = (1 << Self::SEQUENCE_BITS) - 1;
+
+    #[inline]
+    pub fn new(owner: TaskId, sequence: u64) -> Self {
+        Self(u64::from(owner.0) << Self::SEQUENCE_BITS | sequence)
+    }
+
+    #[inline]
+    pub fn owner(self) -> TaskId {
+        TaskId((self.0 >> Self::SEQUENCE_BITS) as u32)
+    }
+
+    #[inline]
+    pub fn sequence(self) -> u64 {
+        self.0 & Self::MAX_SEQUENCE
+    }
+}
+
+/// One delivery within one tree.
+///
+/// A root's id is random, and each other id is a hash of its parent's and of its place among that
+/// parent's children. So ids are as good as random within a tree, yet a replay gives the same
+/// tuple the same id, which is how its tries are told from those of its siblings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EdgeId(pub u64);
+
+impl EdgeId {
+    /// One step of SplitMix64, seeded with this id.
+    #[inline(always)]
+    pub fn child(self, place: u64) -> Self {
+        let mut bits = self.0.wrapping_add(place.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(bits ^ (bits >> 31))
+    }
+}
+
+/// Edge ids, XORed together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EdgeSum(pub u64);
+
+impl From<EdgeId> for EdgeSum {
+    #[inline]
+    fn from(edge: EdgeId) -> Self {
+        Self(edge.0)
+    }
+}
+
+impl BitXorAssign for EdgeSum {
+    #[inline]
+    fn bitxor_assign(&mut self, other: Self) {
+        self.0 ^= other.0;
+    }
+}
+
+/// A delivered tuple's place in one tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Anchor {
+    pub root: RootId,
+    pub edge: EdgeId,
+}
+
+/// An input's place in one tree, while tuples may still be anchored to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parent {
+    pub root: RootId,
+    pub edge: EdgeId,
+    /// What its ack must carry: its own edge and its children's. They travel as one number, so
+    /// the tree cannot see the input settled without seeing its children begun.
+    pub owed: EdgeSum,
+    pub children: u64,
+}
+
+impl Parent {
+    #[inline(always)]
+    pub fn child(&mut self) -> Anchor {
+        self.children += 1;
+        let edge = self.edge.child(self.children);
+        self.owed ^= edge.into();
+        Anchor { root: self.root, edge }
+    }
+}
+
+impl From<Anchor> for Parent {
+    #[inline]
+    fn from(Anchor { root, edge }: Anchor) -> Self {
+        Self { root, edge, owed: edge.into(), children: 0 }
+    }
+}
+
+/// For each task, the sequence number below which it has said that no tree is open.
+#[derive(Debug, Default)]
+pub struct Floors(Vec<u64>);
+
+impl Floors {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn raise(&mut self, owner: TaskId, floor: u64) {
+        if self.0.len() <= owner.index() {
+            self.0.resize(owner.index() + 1, 0);
+        }
+        self.0[owner.index()] = self.0[owner.index()].max(floor);
+    }
+
+    #[inline]
+    pub fn has_ended(&self, root: RootId) -> bool {
+        self.0.get(root.owner().index()).is_some_and(|&floor| root.sequence() < floor)
+    }
+}

@@ -1,0 +1,16 @@
+//! Tracking tuple trees by XOR. The task that makes a root tracks its tree.
+
+mod acker;
+mod acks;
+mod clock;
+mod held;
+mod ids;
+mod root;
+mod roots;
+mod window;
+
+pub use acks::AckBuffer;
+pub use held::{Held, HeldInput};
+pub use ids::{Anchor, EdgeId, EdgeSum, Floors, Parent, RootId};
+pub use root::NewRoot;
+pub use roots::{Roots, Settled, reason};

@@ -1,0 +1,93 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::EdgeId;
+
+/// How many tuples of one tree have their tries counted apart. The rest share one count.
+const MAX_SUSPECTS: usize = 4096;
+
+/// A tuple that is about to become a root.
+#[derive(Clone, Copy, Debug)]
+pub struct NewRoot<'a> {
+    pub stream: u32,
+    pub row: &'a [u8],
+    /// The receiver, on a direct stream.
+    pub task: Option<u32>,
+    /// Its spout's name for it.
+    pub tag: Option<i64>,
+    /// The file in which `tag` is a line.
+    pub origin: Option<&'a Arc<str>>,
+}
+
+/// A root that is not yet settled, with all that is needed to send it again.
+#[derive(Debug)]
+pub struct Root {
+    pub stream: u32,
+    pub row: Vec<u8>,
+    pub task: Option<u32>,
+    pub tag: Option<i64>,
+    pub origin: Option<Arc<str>>,
+    /// On the wall clock of its `TreeClock`.
+    pub born: u64,
+    /// The same in every attempt.
+    pub edge: EdgeId,
+    pub history: Option<Box<History>>,
+}
+
+#[derive(Debug, Default)]
+pub struct History {
+    /// How many attempts have failed through some tuple's fault.
+    pub failures: u32,
+    tries: HashMap<EdgeId, u32>,
+}
+
+impl Root {
+    /// Counts a failed try against one tuple of the tree, and gives that tuple's total.
+    pub fn charge(&mut self, edge: EdgeId) -> u32 {
+        let tries = &mut self.history.get_or_insert_default().tries;
+        let has_room = tries.len() < MAX_SUSPECTS || tries.contains_key(&edge);
+        let count = tries.entry(if has_room { edge } else { EdgeId(0) }).or_default();
+        *count = count.saturating_add(1);
+        *count
+    }
+
+    pub fn place(&self) -> Option<String> {
+        Some(format!("{}:{}", self.origin.as_ref()?, self.tag?))
+    }
+}
+
+/// The buffers of settled roots, kept so that a new root allocates nothing.
+#[derive(Debug, Default)]
+pub struct RowPool {
+    spare: Vec<Vec<u8>>,
+    spare_bytes: usize,
+    /// The size of the rows that are out.
+    pub lent_bytes: usize,
+}
+
+impl RowPool {
+    const SPARE_BYTES: usize = 4 << 20;
+
+    #[inline]
+    pub fn copy(&mut self, row: &[u8]) -> Vec<u8> {
+        let mut buffer = self.spare.pop().unwrap_or_default();
+        self.spare_bytes -= buffer.capacity();
+        // A small row in a large buffer would hold more memory than is counted.
+        if buffer.capacity() > 4 * row.len() + 256 {
+            buffer = Vec::new();
+        }
+        buffer.extend_from_slice(row);
+        self.lent_bytes += row.len();
+        buffer
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, mut buffer: Vec<u8>) {
+        self.lent_bytes -= buffer.len();
+        if self.spare_bytes + buffer.capacity() <= Self::SPARE_BYTES {
+            buffer.clear();
+            self.spare_bytes += buffer.capacity();
+            self.spare.push(buffer);
+        }
+    }
+}

@@ -1,0 +1,270 @@
+mod failure;
+mod sweep;
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_proto::TaskId;
+
+pub use self::failure::reason;
+use super::acker::Acker;
+use super::clock::{TreeClock, micros};
+use super::root::{Root, RowPool};
+use super::window::Window;
+use super::{Anchor, EdgeId, EdgeSum, NewRoot, Parent, RootId};
+use crate::graph::{Graph, Node};
+use crate::message::Acks;
+use crate::route::Router;
+use crate::tally::Tally;
+
+/// The copies kept for replay. One more root is admitted while they are below this.
+const MAX_PENDING_BYTES: usize = 64 << 20;
+
+/// How long a full window goes without news before bolts that hold tuples are asked to flush.
+const STALL: Duration = Duration::from_millis(20);
+
+/// The roots that one task has made and not yet settled.
+///
+/// `open` each while there is `room`, pass on what bolts report, and call `sweep` and `resend` by
+/// `deadline`. Each root ends exactly once: completed, or handed back to a spout that replays.
+#[derive(Debug)]
+pub struct Roots {
+    graph: Arc<Graph>,
+    component: usize,
+    is_spout: bool,
+    acker: Acker<Tree>,
+    window: Window,
+    clock: TreeClock,
+    rows: RowPool,
+    seed: EdgeId,
+    made: u64,
+    /// Roots that await replay, under the id of their last attempt, and when each is due.
+    waiting: HashMap<RootId, Root>,
+    due: BTreeSet<(Instant, RootId)>,
+    /// Dead letters that await credit, each with the tuple that it will settle.
+    letters: VecDeque<(Vec<u8>, Vec<Parent>)>,
+    /// On the tree clock.
+    next_sweep: Option<u64>,
+    /// The floor last announced, and the highest sequence number that has ended badly.
+    announced: u64,
+    highest_abandoned: u64,
+    /// Whether a bolt has begun to hold tuples since the last flush.
+    holding: bool,
+    has_aged: bool,
+    last_progress: Instant,
+    /// Present if the spout wants to hear of its tagged roots.
+    pub settled: Option<Settled>,
+}
+
+#[derive(Debug, Default)]
+pub struct Settled {
+    pub acked: Vec<i64>,
+    pub failed: Vec<i64>,
+}
+
+/// One attempt.
+#[derive(Debug)]
+struct Tree {
+    root: Root,
+    /// On the tree clock: when it was opened, or when it became overdue.
+    since: u64,
+    age: Age,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Age {
+    Young,
+    /// Near its deadline, which a flush might yet save it from.
+    Old,
+    /// Past it. Bolts have been asked who holds it.
+    Overdue,
+    /// The same, and a bolt has said that it was stuck on some other tuple.
+    Excused,
+}
+
+/// One reading of the time, so that no root needs its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    tree: u64,
+    wall: u64,
+}
+
+impl Roots {
+    pub fn new(graph: Arc<Graph>, task: TaskId, seed: u64, now: Instant) -> Self {
+        let component = graph.component_of(task);
+        Self {
+            component,
+            is_spout: graph.nodes[component].inputs.is_empty(),
+            acker: Acker::new(task),
+            window: Window::new(graph.rules.max_pending, micros(graph.rules.timeout)),
+            clock: TreeClock::new(now),
+            rows: RowPool::default(),
+            seed: EdgeId(seed),
+            made: 0,
+            waiting: HashMap::new(),
+            due: BTreeSet::new(),
+            letters: VecDeque::new(),
+            next_sweep: None,
+            announced: 1,
+            highest_abandoned: 0,
+            holding: false,
+            has_aged: false,
+            last_progress: now,
+            settled: None,
+            graph,
+        }
+    }
+
+    /// Roots that await replay count too, so that failures slow the source down.
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.acker.len() + self.waiting.len()
+    }
+
+    /// How many more roots may be opened.
+    #[inline]
+    pub fn room(&self) -> usize {
+        if self.rows.lent_bytes >= MAX_PENDING_BYTES || !self.letters.is_empty() {
+            return 0;
+        }
+        self.window.limit().saturating_sub(self.pending())
+    }
+
+    /// Begins a round of calls to `open`, for tuples that were `due` then or else now.
+    pub fn begin(&mut self, now: Instant, due: Option<Instant>) -> Moment {
+        self.last_progress = now;
+        Moment { tree: self.clock.read(now), wall: self.clock.wall(due.unwrap_or(now)) }
+    }
+
+    #[inline]
+    pub fn open(&mut self, new: NewRoot<'_>, at: Moment, router: &mut Router, tally: &mut Tally) {
+        if !self.graph.rules.tracked {
+            router.route(new.stream, new.row, new.task, &mut []);
+            if let (Some(settled), Some(tag)) = (&mut self.settled, new.tag) {
+                settled.acked.push(tag);
+            }
+            return;
+        }
+        self.made += 1;
+        let root = Root {
+            stream: new.stream,
+            row: self.rows.copy(new.row),
+            task: new.task,
+            tag: new.tag,
+            origin: new.origin.cloned(),
+            born: at.wall,
+            edge: self.seed.child(self.made),
+            history: None,
+        };
+        self.attempt(root, at, router, tally);
+    }
+
+    pub fn ack(&mut self, acks: &Acks, now: Instant, tally: &mut Tally) {
+        let (at, pending) = (self.moment(now), self.pending());
+        for &(root, edges) in &acks.sums {
+            if let Some(tree) = self.acker.ack(root, edges) {
+                let took = if tree.age < Age::Overdue { at.tree - tree.since } else { u64::MAX };
+                self.window.completed(took, pending);
+                self.complete(tree.root, at, tally);
+                self.last_progress = now;
+            }
+        }
+        if acks.newly_held > 0 {
+            self.holding = true;
+            self.window.held(acks.newly_held as usize);
+        }
+    }
+
+    /// Sends the dead letters and the replays that are due, as far as links have room.
+    pub fn resend(&mut self, now: Instant, router: &mut Router, tally: &mut Tally) {
+        let letter_stream = self.node().letter_stream();
+        while router.has_room(letter_stream)
+            && let Some((letter, mut parents)) = self.letters.pop_front()
+        {
+            router.route(letter_stream, &letter, None, &mut parents);
+            let sums = parents.iter().map(|parent| (parent.root, parent.owed)).collect();
+            self.ack(&Acks { sums, newly_held: 0 }, now, tally);
+        }
+        while self.next_replay(router).is_some_and(|due| due <= now)
+            && let Some((_, id)) = self.due.pop_first()
+            && let Some(root) = self.waiting.remove(&id)
+        {
+            tally.counters.replayed += u64::from(root.history.is_some());
+            self.last_progress = now;
+            self.attempt(root, self.moment(now), router, tally);
+        }
+    }
+
+    pub fn pause(&mut self, now: Instant, time: Duration) {
+        self.clock.pause(now, time);
+    }
+
+    /// Whether to send a flush now, because trees are stuck on tuples that some bolt holds.
+    pub fn take_flush(&mut self, now: Instant) -> bool {
+        let stalled = self.stall_deadline().is_some_and(|deadline| deadline <= now);
+        let wanted = (mem::take(&mut self.has_aged) || stalled) && self.holding;
+        self.holding &= !wanted;
+        wanted
+    }
+
+    pub fn deadline(&self, router: &Router) -> Option<Instant> {
+        let sweep = self.next_sweep.map(|reading| self.clock.when(reading));
+        [sweep, self.next_replay(router), self.stall_deadline()].into_iter().flatten().min()
+    }
+
+    /// A fresh instance of a spout knows none of the tags that the old one gave.
+    pub fn forget_tags(&mut self) {
+        let open = self.acker.iter_mut().map(|(_, tree)| &mut tree.root);
+        open.chain(self.waiting.values_mut()).for_each(|root| root.tag = None);
+        self.settled.iter_mut().for_each(|settled| *settled = Settled::default());
+    }
+
+    fn node(&self) -> &Node {
+        &self.graph.nodes[self.component]
+    }
+
+    fn moment(&self, now: Instant) -> Moment {
+        Moment { tree: self.clock.read(now), wall: self.clock.wall(now) }
+    }
+
+    /// When the first replay is due, if nothing but time holds it back.
+    fn next_replay(&self, router: &Router) -> Option<Instant> {
+        let (due, id) = self.due.first()?;
+        let has_room = self.acker.len() < self.window.limit() && self.letters.is_empty();
+        (has_room && router.has_room(self.waiting.get(id)?.stream)).then_some(*due)
+    }
+
+    fn stall_deadline(&self) -> Option<Instant> {
+        let wait = STALL.min(self.graph.rules.timeout / 10);
+        (self.holding && self.room() == 0).then(|| self.last_progress + wait)
+    }
+
+    #[inline(always)]
+    fn attempt(&mut self, root: Root, at: Moment, router: &mut Router, tally: &mut Tally) {
+        let id = self.acker.next_id();
+        let anchor = Anchor { root: id, edge: root.edge };
+        let mut parent = [Parent { owed: EdgeSum(0), ..anchor.into() }];
+        router.route(root.stream, &root.row, root.task, &mut parent);
+        if parent[0].children == 0 {
+            return self.complete(root, at, tally);
+        }
+        self.acker.open(id, parent[0].owed, Tree { root, since: at.tree, age: Age::Young });
+        if self.next_sweep.is_none() {
+            self.next_sweep = Some(at.tree + self.ages().old);
+        }
+    }
+
+    #[inline(always)]
+    fn complete(&mut self, root: Root, at: Moment, tally: &mut Tally) {
+        if self.is_spout {
+            tally.counters.acked += 1;
+            tally.time_tree(at.wall.saturating_sub(root.born));
+        }
+        if let (Some(settled), Some(tag)) = (&mut self.settled, root.tag) {
+            settled.acked.push(tag);
+        }
+        self.rows.give_back(root.row);
+    }
+}

@@ -1,0 +1,69 @@
+/// Small enough for a bolt that takes its whole time limit over each tuple.
+const START: usize = 2;
+
+/// Ample for fast bolts, whose queues fill first. It bounds the acker's table.
+const MAX: usize = 1 << 15;
+
+/// How far held tuples alone may raise the limit. Past it, their bolt is asked to flush.
+const HELD_ALLOWANCE: usize = 1 << 10;
+
+/// How many trees a task may have open: `max_pending`, or a limit that adapts so that trees
+/// complete well within their timeout.
+#[derive(Debug)]
+pub struct Window {
+    limit: usize,
+    adapts: bool,
+    held_allowance: usize,
+    /// In microseconds. The limit doubles in each round trip that is `quick`, and so may overshoot
+    /// to twice that; it halves in each that is `slow`.
+    quick: u64,
+    slow: u64,
+    slow_trees: usize,
+}
+
+impl Window {
+    pub fn new(fixed: Option<usize>, timeout_micros: u64) -> Self {
+        Self {
+            limit: fixed.unwrap_or(START),
+            adapts: fixed.is_none(),
+            held_allowance: HELD_ALLOWANCE,
+            quick: timeout_micros / 8,
+            slow: timeout_micros / 3,
+            slow_trees: 0,
+        }
+    }
+
+    #[inline]
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// `pending` is how many were open before this round of acks: an unused limit proves nothing.
+    #[inline]
+    pub fn completed(&mut self, took: u64, pending: usize) {
+        if !self.adapts {
+            return;
+        }
+        if took < self.quick && pending * 2 >= self.limit {
+            self.limit = MAX.min(self.limit + 1);
+        } else if took > self.slow {
+            self.slow_trees += 1;
+            self.limit = 1.max(self.limit - self.slow_trees % 2);
+        }
+    }
+
+    /// Held tuples are in no queue, so they make room for as many more.
+    pub fn held(&mut self, count: usize) {
+        if self.adapts {
+            self.limit = self.limit.max(self.held_allowance.min(self.limit + count));
+        }
+    }
+
+    /// Trees timed out that no bolt was holding, and `left` are still open.
+    pub fn overran(&mut self, left: usize) {
+        if self.adapts {
+            self.limit = 1.max(self.limit.min(left * 2) / 2);
+            self.held_allowance = self.held_allowance.min(self.limit);
+        }
+    }
+}
