@@ -44,12 +44,19 @@ impl Batch {
             self.anchors.push(parent.child());
         }
         self.ends.push(End { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 });
-        let end = self.ends.len() as u32;
-        match self.stretches.last_mut() {
-            Some(last) if last.input == input => last.end = end,
-            _ => self.stretches.push(Stretch { input, end }),
-        }
+        self.stretch_to(input, self.ends.len() as u32);
         cost(row.len(), 1, parents.len())
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let (tuples, start) = (self.len() as u32, self.start(self.len()));
+        self.rows.extend_from_slice(&other.rows);
+        self.anchors.extend_from_slice(&other.anchors);
+        let ends = other.ends.iter();
+        self.ends.extend(ends.map(|end| End { row: start.row + end.row, anchor: start.anchor + end.anchor }));
+        for stretch in &other.stretches {
+            self.stretch_to(stretch.input, tuples + stretch.end);
+        }
     }
 
     /// An empty batch with room for a little more than this one holds, up to `limit` bytes of rows.
@@ -112,6 +119,14 @@ impl Batch {
     #[inline]
     fn start(&self, tuple: usize) -> End {
         tuple.checked_sub(1).map_or(End::default(), |before| self.ends[before])
+    }
+
+    #[inline(always)]
+    fn stretch_to(&mut self, input: u32, end: u32) {
+        match self.stretches.last_mut() {
+            Some(last) if last.input == input => last.end = end,
+            _ => self.stretches.push(Stretch { input, end }),
+        }
     }
 
     fn stretch_of(&self, tuple: usize) -> usize {

@@ -9,7 +9,7 @@ use gale_operator::{
 use gale_tuple::abi::Setup;
 use tokio::sync::OnceCell;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::bindings::exports::gale::guest::operator as wit;
 use crate::bindings::{Guest, GuestPre};
@@ -59,7 +59,7 @@ impl Host {
     /// Compiled code is kept in the folder `cache`.
     pub fn new(cache: PathBuf) -> Result<Self, String> {
         let start = || -> wasmtime::Result<_> {
-            let engine = Engine::new(Config::new().epoch_interruption(true))?;
+            let engine = Engine::new(&config())?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
             Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
@@ -140,6 +140,16 @@ impl Kind for Host {
             Box::new(open.await.map_err(|fault| Fault::Fatal(format!("cannot open: {fault}")))?);
         Ok(if setup.inputs.is_empty() { Operator::Spout(task) } else { Operator::Bolt(task) })
     }
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.epoch_interruption(true);
+    // Lets `perf` name the functions of guests.
+    if std::env::var_os("GALE_PERF_MAP").is_some() {
+        config.profiler(ProfilingStrategy::PerfMap);
+    }
+    config
 }
 
 fn check_header(module: &[u8]) -> Result<(), ModuleError> {

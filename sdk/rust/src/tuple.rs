@@ -1,7 +1,7 @@
 use std::fmt;
 
 use gale_tuple::abi::{Input, InputId};
-use gale_tuple::{Field, Row};
+use gale_tuple::{Field, Reader, Row};
 
 use crate::{Decode, EncodeRow, Error, Result, Value};
 
@@ -24,7 +24,11 @@ pub trait FieldKey: fmt::Display + Copy {
 impl FieldKey for &str {
     #[inline(always)]
     fn position(self, fields: &[Field]) -> Option<usize> {
-        fields.iter().position(|field| field.name == self)
+        // Byte by byte, which unrolls for a literal name; `==` would call `memcmp` on each tuple.
+        let is_named = |field: &Field| {
+            field.name.len() == self.len() && self.bytes().zip(field.name.bytes()).all(|(a, b)| a == b)
+        };
+        fields.iter().position(is_named)
     }
 }
 
@@ -43,7 +47,8 @@ impl<'a> Tuple<'a> {
         let Some(index) = field.position(&self.input.fields) else {
             return Err(self.no_such_field(&field));
         };
-        self.row.get(index).map_err(|cause| unreadable(&field, &cause))
+        let value = self.reader().seek(index).and_then(|mut reader| reader.read());
+        value.map_err(|cause| unreadable(&field, &cause))
     }
 
     pub fn values(&self) -> Result<Vec<Value>> {
@@ -62,6 +67,15 @@ impl<'a> Tuple<'a> {
     /// The stream that it came on; `default` unless the source named one.
     pub fn stream(&self) -> &'a str {
         &self.input.stream
+    }
+
+    #[inline(always)]
+    fn reader(&self) -> Reader<'a> {
+        match cfg!(target_arch = "wasm32") {
+            // SAFETY: in a guest every row comes from the host, which has checked it.
+            true => unsafe { Reader::of_checked(self.row.0) },
+            false => Reader::new(self.row.0),
+        }
     }
 
     #[cold]

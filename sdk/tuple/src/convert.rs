@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::read::utf8;
 use crate::{DecodeError, MAX_DEPTH, Reader, Time, Token, Type, Value, write};
 
 /// A Rust value that can be one field of a tuple.
@@ -24,7 +23,7 @@ pub trait EncodeRow {
 
     fn encode_fields(&self, out: &mut Vec<u8>);
 
-    #[inline]
+    #[inline(always)]
     fn encode_row(&self, out: &mut Vec<u8>) {
         write::list(out, self.field_count());
         self.encode_fields(out);
@@ -140,11 +139,23 @@ decode!(u32, Int, Token::Int(value) => narrow(value));
 decode!(u64, Int, Token::Int(value) => narrow(value));
 decode!(usize, Int, Token::Int(value) => narrow(value));
 decode!(f64, Float, Token::Float(value) => Ok(value), Token::Int(value) => Ok(value as f64));
-decode!(&'a str, String, Token::Str(bytes) => utf8(bytes));
-decode!(String, String, Token::Str(bytes) => utf8(bytes).map(str::to_owned));
 decode!(&'a [u8], Bytes, Token::Bytes(bytes) => Ok(bytes));
 decode!(Vec<u8>, Bytes, Token::Bytes(bytes) => Ok(bytes.to_vec()));
 decode!(Time, Time, Token::Time(time) => Ok(time));
+
+impl<'a> Decode<'a> for &'a str {
+    #[inline(always)]
+    fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        reader.str()
+    }
+}
+
+impl Decode<'_> for String {
+    #[inline]
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        reader.str().map(str::to_owned)
+    }
+}
 
 #[inline]
 fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T, DecodeError> {

@@ -75,16 +75,51 @@ impl Token<'_> {
     }
 }
 
-/// Reads values from a slice without copying. It trusts nothing and never panics.
+/// Reads values from a slice without copying. It never panics, whatever the bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Reader<'a> {
     rest: &'a [u8],
+    /// Whether its strings are known to be UTF-8.
+    is_checked: bool,
 }
 
 impl<'a> Reader<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes }
+        Self { rest: bytes, is_checked: false }
+    }
+
+    /// A reader that does not check strings a second time.
+    ///
+    /// # Safety
+    /// `bytes` must start at a value, and every string from there on must be UTF-8, as in rows
+    /// that have passed [`check_row`](crate::check_row).
+    #[inline]
+    pub unsafe fn of_checked(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, is_checked: true }
+    }
+
+    /// Moves from the start of a row to the field with this index.
+    #[inline(always)]
+    pub fn seek(mut self, index: usize) -> Result<Self, DecodeError> {
+        if index >= self.list()? {
+            return Err(DecodeError::Truncated);
+        }
+        for _ in 0..index {
+            self.skip()?;
+        }
+        Ok(self)
+    }
+
+    /// The next value, which must be a string.
+    #[inline(always)]
+    pub(crate) fn str(&mut self) -> Result<&'a str, DecodeError> {
+        match self.token()? {
+            // SAFETY: the caller of `of_checked` vouched for every string.
+            Token::Str(bytes) if self.is_checked => Ok(unsafe { str::from_utf8_unchecked(bytes) }),
+            Token::Str(bytes) => utf8(bytes),
+            other => Err(other.mismatch(Type::String)),
+        }
     }
 
     /// What has not been read.
@@ -129,7 +164,11 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn skip(&mut self) -> Result<&'a [u8], DecodeError> {
         let start = self.rest;
-        let mut left: u64 = 1;
+        let mut left = match self.token()? {
+            Token::List(len) => len as u64,
+            Token::Map(len) => 2 * len as u64,
+            _ => 0,
+        };
         while left > 0 {
             left -= 1;
             match self.token()? {
@@ -141,9 +180,16 @@ impl<'a> Reader<'a> {
         Ok(&start[..start.len() - self.rest.len()])
     }
 
-    /// Checks the value that `token` starts, and passes over the rest of it.
+    /// Checks one whole value, and passes over it.
     #[inline(always)]
-    pub(crate) fn check(&mut self, token: Token<'a>, depth: usize) -> Result<(), DecodeError> {
+    pub(crate) fn check(&mut self, holds: Type, depth: usize) -> Result<(), DecodeError> {
+        if matches!(holds, Type::Any | Type::String) && self.pass_short_ascii() {
+            return Ok(());
+        }
+        let token = self.token()?;
+        if token.type_of().is_some_and(|found| !holds.admits(found)) {
+            return Err(token.mismatch(holds));
+        }
         match token {
             Token::Str(bytes) => utf8(bytes).map(drop),
             Token::List(len) => {
@@ -158,14 +204,29 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Passes over an ASCII string of up to 16 bytes, if one is next. It looks at all 16 at once,
+    /// since a loop's end would be mispredicted on nearly every word.
+    #[inline(always)]
+    fn pass_short_ascii(&mut self) -> bool {
+        const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
+        let Some([tag @ 0xa0..=0xb0, ahead @ ..]) = self.rest.first_chunk::<17>() else {
+            return false;
+        };
+        let len = usize::from(tag & 0x1f);
+        let is_ascii = (u128::from_le_bytes(*ahead) & HIGH_BITS).trailing_zeros() as usize >= 8 * len;
+        if is_ascii {
+            self.rest = &self.rest[1 + len..];
+        }
+        is_ascii
+    }
+
     fn check_items(mut self, len: usize, keyed: bool, depth: usize) -> Result<Self, DecodeError> {
         let depth = depth.checked_sub(1).ok_or(DecodeError::TooDeep)?;
         for _ in 0..len {
             if keyed {
                 self.read::<&str>()?;
             }
-            let token = self.token()?;
-            self.check(token, depth)?;
+            self.check(Type::Any, depth)?;
         }
         Ok(self)
     }
@@ -253,6 +314,6 @@ impl<'a> Reader<'a> {
 }
 
 #[inline]
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
+fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
     std::str::from_utf8(bytes).map_err(|_| DecodeError::NotUtf8)
 }

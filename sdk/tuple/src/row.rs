@@ -10,14 +10,7 @@ impl<'a> Row<'a> {
     /// A reader placed at the field with this index.
     #[inline(always)]
     pub fn seek(self, index: usize) -> Result<Reader<'a>, DecodeError> {
-        let mut reader = Reader::new(self.0);
-        if index >= reader.list()? {
-            return Err(DecodeError::Truncated);
-        }
-        for _ in 0..index {
-            reader.skip()?;
-        }
-        Ok(reader)
+        Reader::new(self.0).seek(index)
     }
 
     #[inline(always)]
@@ -79,12 +72,7 @@ pub fn check_row(bytes: &[u8], fields: &[Field]) -> Result<usize, RowError> {
         return Err(RowError::FieldCount(count));
     }
     for (index, field) in fields.iter().enumerate() {
-        let in_field = |cause| RowError::Field(index, cause);
-        let token = reader.token().map_err(in_field)?;
-        if token.type_of().is_some_and(|found| !field.holds.admits(found)) {
-            return Err(in_field(token.mismatch(field.holds)));
-        }
-        reader.check(token, MAX_DEPTH).map_err(in_field)?;
+        reader.check(field.holds, MAX_DEPTH).map_err(|cause| RowError::Field(index, cause))?;
     }
     Ok(bytes.len() - reader.rest().len())
 }

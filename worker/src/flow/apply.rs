@@ -155,14 +155,12 @@ impl Outbound {
         if !self.can_open(emit.stream) {
             return Stop::Blocked;
         }
-        let at = self.roots.begin(now, output.due);
+        let round = self.roots.begin(now, output.due, output.origin.as_ref());
         self.each_row(emit, output, cursor, |outbound, row, place| {
             let has_room = outbound.can_open(emit.stream);
             if has_room {
-                let tag = emit.tag(place);
-                let (stream, task, origin) = (emit.stream, emit.task, output.origin.as_ref());
-                let root = NewRoot { stream, row, task, tag, origin };
-                outbound.roots.open(root, at, &mut outbound.router, &mut outbound.tally);
+                let root = NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
+                outbound.roots.open(root, round, &mut outbound.router, &mut outbound.tally);
             }
             has_room
         })
@@ -335,9 +333,9 @@ impl Outbound {
         let letter =
             Letter { component: &node.id, reason, error, attempts: 1, origin, record: None, raw };
         let (stream, row) = (node.letter_stream(), &self.graph.address(self.component, &letter)?);
-        let at = self.roots.begin(now, None);
-        let root = NewRoot { stream, row, task: None, tag: None, origin: None };
-        self.roots.open(root, at, &mut self.router, &mut self.tally);
+        let round = self.roots.begin(now, None, None);
+        let root = NewRoot { stream, row, task: None, tag: None };
+        self.roots.open(root, round, &mut self.router, &mut self.tally);
         self.tally.letters.push(self.component);
         self.tally
             .note(origin.map_or_else(|| error.clone(), |origin| format!("{origin}: {error}")));

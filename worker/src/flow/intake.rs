@@ -17,6 +17,10 @@ use crate::track::Floors;
 const QUEUED_CALLS: usize = 4;
 const QUEUED_BYTES: usize = 1 << 20;
 
+/// How far back to look for a batch to join, and how large it may become.
+const JOIN_REACH: usize = 32;
+const JOIN_BYTES: usize = 32 << 10;
+
 /// The receiving end of every link into one bolt task.
 #[derive(Debug)]
 pub struct Intake {
@@ -73,7 +77,16 @@ impl Intake {
         }
     }
 
+    /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
+    /// so they would otherwise shrink at every step of a graph.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
+        let mut recent = self.queue.iter_mut().rev().take(JOIN_REACH);
+        if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
+            && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= JOIN_BYTES
+            && let Some(last) = Arc::get_mut(last)
+        {
+            return last.append(&batch);
+        }
         self.queue.push_back((from, Item::Batch(Arc::new(batch))));
     }
 

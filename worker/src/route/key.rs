@@ -6,10 +6,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 /// Hashes the fields `by` of a checked row by value, however they happen to be encoded.
 #[inline(always)]
 pub fn hash(row: &[u8], by: &[usize]) -> u64 {
-    by.iter().fold(0, |seed, &field| match Row(row).seek(field) {
-        Ok(mut reader) => hash_value(&mut reader, seed),
-        Err(_) => seed,
-    })
+    let mut hash = 0;
+    for &field in by {
+        if let Ok(mut reader) = Row(row).seek(field) {
+            hash = hash_value(&mut reader, hash);
+        }
+    }
+    hash
 }
 
 /// Spreads a hash over `0..count` by its high bits.

@@ -15,7 +15,8 @@ const BATCH_BYTES: usize = 128 << 10;
 /// The sending end of the queue from one task to another.
 ///
 /// It takes a tuple of any size while less than the window is on its way, so an empty link always
-/// takes one.
+/// takes one. Once full it waits until half is free: filling each gap as it opens would make
+/// batches ever smaller.
 #[derive(Debug)]
 pub struct Link {
     pub to: TaskId,
@@ -24,16 +25,17 @@ pub struct Link {
     /// What has not been returned as credit, the open batch included.
     in_flight: usize,
     window: usize,
+    is_full: bool,
 }
 
 impl Link {
     pub fn new(to: TaskId) -> Self {
-        Self { to, open: Batch::default(), open_cost: 0, in_flight: 0, window: FIRST_WINDOW }
+        Self { to, open: Batch::default(), open_cost: 0, in_flight: 0, window: FIRST_WINDOW, is_full: false }
     }
 
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.in_flight < self.window
+        !self.is_full
     }
 
     /// Adds a tuple, and says whether the link has room for another.
@@ -51,12 +53,15 @@ impl Link {
         if self.open_cost >= BATCH_BYTES {
             self.seal(mail);
         }
+        self.is_full |= self.in_flight >= self.window;
         self.has_room()
     }
 
     pub fn credit(&mut self, returned: usize, window: usize) {
         self.in_flight = self.in_flight.saturating_sub(returned);
         self.window = window.max(1);
+        let limit = if self.is_full { self.window.div_ceil(2) } else { self.window };
+        self.is_full = self.in_flight >= limit;
     }
 
     #[inline(never)]

@@ -15,8 +15,6 @@ pub struct NewRoot<'a> {
     pub task: Option<u32>,
     /// Its spout's name for it.
     pub tag: Option<i64>,
-    /// The file in which `tag` is a line.
-    pub origin: Option<&'a Arc<str>>,
 }
 
 /// A root that is not yet settled, with all that is needed to send it again.
@@ -26,7 +24,8 @@ pub struct Root {
     pub row: Vec<u8>,
     pub task: Option<u32>,
     pub tag: Option<i64>,
-    pub origin: Option<Arc<str>>,
+    /// The file in which `tag` is a line, as numbered by [`Origins`].
+    pub origin: Option<u32>,
     /// On the wall clock of its `TreeClock`.
     pub born: u64,
     /// The same in every attempt.
@@ -50,9 +49,29 @@ impl Root {
         *count = count.saturating_add(1);
         *count
     }
+}
 
-    pub fn place(&self) -> Option<String> {
-        Some(format!("{}:{}", self.origin.as_ref()?, self.tag?))
+/// The files that pending roots came from. A root keeps a number, because counting references for
+/// each one would cost more than the rest of its tracking.
+#[derive(Debug, Default)]
+pub struct Origins(Vec<Arc<str>>);
+
+impl Origins {
+    pub fn number(&mut self, file: &Arc<str>) -> u32 {
+        let known = self.0.iter().rposition(|known| known == file);
+        known.unwrap_or_else(|| {
+            self.0.push(Arc::clone(file));
+            self.0.len() - 1
+        }) as u32
+    }
+
+    /// The root's file and line.
+    pub fn place(&self, root: &Root) -> Option<String> {
+        Some(format!("{}:{}", self.0.get(root.origin? as usize)?, root.tag?))
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Window {
     quick: u64,
     slow: u64,
     slow_trees: usize,
+    is_full: bool,
 }
 
 impl Window {
@@ -30,12 +31,27 @@ impl Window {
             quick: timeout_micros / 8,
             slow: timeout_micros / 3,
             slow_trees: 0,
+            is_full: false,
         }
     }
 
     #[inline]
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// How many more may be opened. Once full it waits until an eighth is free, so that roots
+    /// are not let in one by one.
+    #[inline]
+    pub fn room(&self, pending: usize) -> usize {
+        let room = self.limit.saturating_sub(pending);
+        if self.is_full && room < self.limit / 8 { 0 } else { room }
+    }
+
+    /// Notes that a root has been opened, which makes `pending`.
+    #[inline]
+    pub fn opened(&mut self, pending: usize) {
+        self.is_full = pending >= self.limit;
     }
 
     /// `pending` is how many were open before this round of acks: an unused limit proves nothing.

@@ -11,7 +11,7 @@ use gale_proto::TaskId;
 pub use self::failure::reason;
 use super::acker::Acker;
 use super::clock::{TreeClock, micros};
-use super::root::{Root, RowPool};
+use super::root::{Origins, Root, RowPool};
 use super::window::Window;
 use super::{Anchor, EdgeId, EdgeSum, NewRoot, Parent, RootId};
 use crate::graph::{Graph, Node};
@@ -38,6 +38,7 @@ pub struct Roots {
     window: Window,
     clock: TreeClock,
     rows: RowPool,
+    origins: Origins,
     seed: EdgeId,
     made: u64,
     /// Roots that await replay, under the id of their last attempt, and when each is due.
@@ -86,9 +87,16 @@ enum Age {
 
 /// One reading of the time, so that no root needs its own.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
+struct Moment {
     tree: u64,
     wall: u64,
+}
+
+/// What the roots that are opened together have in common.
+#[derive(Clone, Copy, Debug)]
+pub struct Round {
+    at: Moment,
+    origin: Option<u32>,
 }
 
 impl Roots {
@@ -101,6 +109,7 @@ impl Roots {
             window: Window::new(graph.rules.max_pending, micros(graph.rules.timeout)),
             clock: TreeClock::new(now),
             rows: RowPool::default(),
+            origins: Origins::default(),
             seed: EdgeId(seed),
             made: 0,
             waiting: HashMap::new(),
@@ -126,20 +135,28 @@ impl Roots {
     /// How many more roots may be opened.
     #[inline]
     pub fn room(&self) -> usize {
+        if !self.graph.rules.tracked {
+            return usize::MAX;
+        }
         if self.rows.lent_bytes >= MAX_PENDING_BYTES || !self.letters.is_empty() {
             return 0;
         }
-        self.window.limit().saturating_sub(self.pending())
+        self.window.room(self.pending())
     }
 
-    /// Begins a round of calls to `open`, for tuples that were `due` then or else now.
-    pub fn begin(&mut self, now: Instant, due: Option<Instant>) -> Moment {
+    /// Begins a round of calls to `open`, for tuples that were `due` then or else now, and whose
+    /// tags may be lines of the file `origin`.
+    pub fn begin(&mut self, now: Instant, due: Option<Instant>, origin: Option<&Arc<str>>) -> Round {
+        if self.pending() == 0 {
+            self.origins.clear();
+        }
         self.last_progress = now;
-        Moment { tree: self.clock.read(now), wall: self.clock.wall(due.unwrap_or(now)) }
+        let at = Moment { tree: self.clock.read(now), wall: self.clock.wall(due.unwrap_or(now)) };
+        Round { at, origin: origin.map(|file| self.origins.number(file)) }
     }
 
     #[inline]
-    pub fn open(&mut self, new: NewRoot<'_>, at: Moment, router: &mut Router, tally: &mut Tally) {
+    pub fn open(&mut self, new: NewRoot<'_>, round: Round, router: &mut Router, tally: &mut Tally) {
         if !self.graph.rules.tracked {
             router.route(new.stream, new.row, new.task, &mut []);
             if let (Some(settled), Some(tag)) = (&mut self.settled, new.tag) {
@@ -153,12 +170,13 @@ impl Roots {
             row: self.rows.copy(new.row),
             task: new.task,
             tag: new.tag,
-            origin: new.origin.cloned(),
-            born: at.wall,
+            origin: round.origin,
+            born: round.at.wall,
             edge: self.seed.child(self.made),
             history: None,
         };
-        self.attempt(root, at, router, tally);
+        self.attempt(root, round.at, router, tally);
+        self.window.opened(self.pending());
     }
 
     pub fn ack(&mut self, acks: &Acks, now: Instant, tally: &mut Tally) {

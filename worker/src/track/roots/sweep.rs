@@ -112,7 +112,7 @@ impl Roots {
         error: &str,
         tries: u32,
     ) -> Result<(), TaskError> {
-        let (node, origin) = (self.node(), root.place());
+        let (node, origin) = (self.node(), self.origins.place(root));
         let Some(stream) = node.streams.get(root.stream as usize) else {
             let error = format!("a dead letter from `{}` timed out {tries} times", node.id);
             return Err(TaskError::Unhandled(error));
