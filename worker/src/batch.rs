@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use gale_tuple::abi::Run;
+use gale_tuple::write;
 
 use crate::track::{Anchor, Parent};
 
@@ -39,7 +40,7 @@ impl Batch {
     /// Adds one delivery, as a new child of each parent, and gives its [cost](Self::cost).
     #[inline(always)]
     pub fn push(&mut self, input: u32, row: &[u8], parents: &mut [Parent]) -> usize {
-        self.rows.extend_from_slice(row);
+        write::raw(&mut self.rows, row);
         for parent in parents.iter_mut() {
             self.anchors.push(parent.child());
         }
@@ -53,7 +54,9 @@ impl Batch {
         self.rows.extend_from_slice(&other.rows);
         self.anchors.extend_from_slice(&other.anchors);
         let ends = other.ends.iter();
-        self.ends.extend(ends.map(|end| End { row: start.row + end.row, anchor: start.anchor + end.anchor }));
+        self.ends.extend(
+            ends.map(|end| End { row: start.row + end.row, anchor: start.anchor + end.anchor }),
+        );
         for stretch in &other.stretches {
             self.stretch_to(stretch.input, tuples + stretch.end);
         }

@@ -31,6 +31,8 @@ mod error;
 #[doc(hidden)]
 pub mod guest;
 pub mod log;
+#[cfg(target_arch = "wasm32")]
+mod memcmp;
 mod operator;
 mod output;
 #[doc(hidden)]

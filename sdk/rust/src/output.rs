@@ -38,10 +38,10 @@ pub struct Emitter<'a> {
 
 impl Output {
     /// Emits on the default stream, one value for each field of `emits`: `(word, count)`.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, row: impl EncodeRow) -> Result {
         if self.plain_fields != Some(row.field_count()) {
-            return self.to(Stream::DEFAULT).emit(row);
+            return self.emit_with_checks(row);
         }
         row.encode_row(&mut self.reply.rows);
         self.plain_rows += 1;
@@ -142,6 +142,11 @@ impl Output {
         let room = |used: &[u8]| Vec::with_capacity((used.len() * 5 / 4).min(1 << 20));
         let next = Reply { actions: room(&self.reply.actions), rows: room(&self.reply.rows) };
         mem::replace(&mut self.reply, next)
+    }
+
+    #[inline(never)]
+    fn emit_with_checks(&mut self, row: impl EncodeRow) -> Result {
+        self.to(Stream::DEFAULT).emit(row)
     }
 
     fn settle(&mut self, input: InputId, action: &Action) {

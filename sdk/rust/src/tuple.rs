@@ -26,7 +26,8 @@ impl FieldKey for &str {
     fn position(self, fields: &[Field]) -> Option<usize> {
         // Byte by byte, which unrolls for a literal name; `==` would call `memcmp` on each tuple.
         let is_named = |field: &Field| {
-            field.name.len() == self.len() && self.bytes().zip(field.name.bytes()).all(|(a, b)| a == b)
+            field.name.len() == self.len()
+                && self.bytes().zip(field.name.bytes()).all(|(a, b)| a == b)
         };
         fields.iter().position(is_named)
     }

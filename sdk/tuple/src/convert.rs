@@ -33,7 +33,7 @@ pub trait EncodeRow {
 macro_rules! encode {
     ($($type:ty),* => |$value:ident, $out:ident| $body:expr) => {$(
         impl Encode for $type {
-            #[inline]
+            #[inline(always)]
             fn encode(&self, $out: &mut Vec<u8>) {
                 let $value = self;
                 $body
@@ -68,7 +68,7 @@ impl Encode for Value {
 }
 
 impl<T: Encode + ?Sized> Encode for &T {
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) {
         (**self).encode(out);
     }
@@ -123,21 +123,16 @@ macro_rules! decode {
         impl<'a> Decode<'a> for $type {
             #[inline(always)]
             fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-                match reader.token()? {
+                reader.slowly(|reader| match reader.token()? {
                     $($pattern => $value,)+
                     other => Err(other.mismatch(Type::$expected)),
-                }
+                })
             }
         }
     };
 }
 
 decode!(bool, Bool, Token::Bool(value) => Ok(value));
-decode!(i64, Int, Token::Int(value) => Ok(value));
-decode!(i32, Int, Token::Int(value) => narrow(value));
-decode!(u32, Int, Token::Int(value) => narrow(value));
-decode!(u64, Int, Token::Int(value) => narrow(value));
-decode!(usize, Int, Token::Int(value) => narrow(value));
 decode!(f64, Float, Token::Float(value) => Ok(value), Token::Int(value) => Ok(value as f64));
 decode!(&'a [u8], Bytes, Token::Bytes(bytes) => Ok(bytes));
 decode!(Vec<u8>, Bytes, Token::Bytes(bytes) => Ok(bytes.to_vec()));
@@ -157,10 +152,18 @@ impl Decode<'_> for String {
     }
 }
 
-#[inline]
-fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T, DecodeError> {
-    T::try_from(value).map_err(|_| DecodeError::IntOutOfRange)
+macro_rules! decode_int {
+    ($($type:ty),*) => {$(
+        impl Decode<'_> for $type {
+            #[inline(always)]
+            fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                reader.int()?.try_into().map_err(|_| DecodeError::IntOutOfRange)
+            }
+        }
+    )*};
 }
+
+decode_int!(i64, i32, u32, u64, usize);
 
 impl Decode<'_> for Value {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -172,10 +175,8 @@ impl Decode<'_> for Value {
 impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        let mut ahead = *reader;
-        if ahead.token()? == Token::Null {
-            *reader = ahead;
-            return Ok(None);
+        if reader.rest().first() == Some(&0xc0) {
+            return reader.skip().map(|_| None);
         }
         reader.read().map(Some)
     }
@@ -229,7 +230,7 @@ macro_rules! tuple_rows {
                 [stringify!($first), $(stringify!($rest)),*].len()
             }
 
-            #[inline]
+            #[inline(always)]
             #[allow(non_snake_case)]
             fn encode_fields(&self, out: &mut Vec<u8>) {
                 let ($first, $($rest,)*) = self;

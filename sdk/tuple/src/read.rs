@@ -111,17 +111,6 @@ impl<'a> Reader<'a> {
         Ok(self)
     }
 
-    /// The next value, which must be a string.
-    #[inline(always)]
-    pub(crate) fn str(&mut self) -> Result<&'a str, DecodeError> {
-        match self.token()? {
-            // SAFETY: the caller of `of_checked` vouched for every string.
-            Token::Str(bytes) if self.is_checked => Ok(unsafe { str::from_utf8_unchecked(bytes) }),
-            Token::Str(bytes) => utf8(bytes),
-            other => Err(other.mismatch(Type::String)),
-        }
-    }
-
     /// What has not been read.
     #[inline]
     pub fn rest(&self) -> &'a [u8] {
@@ -133,51 +122,90 @@ impl<'a> Reader<'a> {
         T::decode(self)
     }
 
-    /// The one-byte forms are inlined, and the rest are not, to keep callers' loops small.
-    #[inline(always)]
-    pub fn token(&mut self) -> Result<Token<'a>, DecodeError> {
-        let [tag] = self.array()?;
-        match tag {
-            0xa0..=0xbf => self.take(usize::from(tag & 0x1f)).map(Token::Str),
-            0x90..=0x9f => Ok(Token::List(usize::from(tag & 0x0f))),
-            0x00..=0x7f => Ok(Token::Int(i64::from(tag))),
-            _ => {
-                // A copy, so that the call does not force `self` out of registers.
-                let mut ahead = *self;
-                let token = ahead.long_token(tag);
-                *self = ahead;
-                token
-            }
-        }
-    }
-
     /// The length of the list that starts here.
     #[inline(always)]
     pub fn list(&mut self) -> Result<usize, DecodeError> {
-        match self.token()? {
+        if let [tag @ 0x90..=0x9f, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok(usize::from(tag & 0x0f));
+        }
+        self.slowly(|reader| match reader.token()? {
             Token::List(len) => Ok(len),
             other => Err(other.mismatch(Type::List)),
+        })
+    }
+
+    /// The bytes of a string of fewer than 32, if one is next.
+    #[inline(always)]
+    pub fn short_str(&mut self) -> Option<&'a [u8]> {
+        let [tag @ 0xa0..=0xbf, rest @ ..] = self.rest else { return None };
+        let (bytes, rest) = rest.split_at_checked(usize::from(tag & 0x1f))?;
+        self.rest = rest;
+        Some(bytes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn str(&mut self) -> Result<&'a str, DecodeError> {
+        let bytes = match self.short_str() {
+            Some(bytes) => bytes,
+            None => self.slowly(|reader| match reader.token()? {
+                Token::Str(bytes) => Ok(bytes),
+                other => Err(other.mismatch(Type::String)),
+            })?,
+        };
+        // SAFETY: the caller of `of_checked` vouched for every string.
+        if self.is_checked { Ok(unsafe { str::from_utf8_unchecked(bytes) }) } else { utf8(bytes) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn int(&mut self) -> Result<i64, DecodeError> {
+        if let [tag @ 0x00..=0x7f, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok(i64::from(*tag));
         }
+        self.slowly(|reader| match reader.token()? {
+            Token::Int(value) => Ok(value),
+            other => Err(other.mismatch(Type::Int)),
+        })
     }
 
     /// Passes over one whole value, and returns its bytes.
     #[inline(always)]
     pub fn skip(&mut self) -> Result<&'a [u8], DecodeError> {
-        let start = self.rest;
-        let mut left = match self.token()? {
-            Token::List(len) => len as u64,
-            Token::Map(len) => 2 * len as u64,
-            _ => 0,
-        };
+        let (start, mut left) = (self.rest, 1);
+        if let [tag @ 0x90..=0x9f, rest @ ..] = self.rest {
+            (self.rest, left) = (rest, u64::from(tag & 0x0f));
+        }
         while left > 0 {
             left -= 1;
-            match self.token()? {
-                Token::List(len) => left = left.saturating_add(len as u64),
-                Token::Map(len) => left = left.saturating_add(2 * len as u64),
-                _ => {}
+            if self.short_str().is_none() {
+                left = left.saturating_add(self.slowly(|reader| {
+                    Ok(match reader.token()? {
+                        Token::List(len) => len as u64,
+                        Token::Map(len) => 2 * len as u64,
+                        _ => 0,
+                    })
+                })?);
             }
         }
         Ok(&start[..start.len() - self.rest.len()])
+    }
+
+    /// Reads out of line, on a copy. The commonest forms are read without it, because a `Token`
+    /// passes through memory and would drag the reader out of its registers too.
+    #[inline(always)]
+    pub fn slowly<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        #[inline(never)]
+        fn out_of_line<'a, T>(
+            reader: &mut Reader<'a>,
+            read: impl FnOnce(&mut Reader<'a>) -> T,
+        ) -> T {
+            read(reader)
+        }
+        let mut copy = *self;
+        let result = out_of_line(&mut copy, read);
+        self.rest = copy.rest;
+        result
     }
 
     /// Checks one whole value, and passes over it.
@@ -186,22 +214,18 @@ impl<'a> Reader<'a> {
         if matches!(holds, Type::Any | Type::String) && self.pass_short_ascii() {
             return Ok(());
         }
-        let token = self.token()?;
-        if token.type_of().is_some_and(|found| !holds.admits(found)) {
-            return Err(token.mismatch(holds));
-        }
-        match token {
-            Token::Str(bytes) => utf8(bytes).map(drop),
-            Token::List(len) => {
-                *self = self.check_items(len, false, depth)?;
-                Ok(())
+        self.slowly(|reader| {
+            let token = reader.token()?;
+            if token.type_of().is_some_and(|found| !holds.admits(found)) {
+                return Err(token.mismatch(holds));
             }
-            Token::Map(len) => {
-                *self = self.check_items(len, true, depth)?;
-                Ok(())
+            match token {
+                Token::Str(bytes) => utf8(bytes).map(drop),
+                Token::List(len) => reader.check_items(len, false, depth),
+                Token::Map(len) => reader.check_items(len, true, depth),
+                _ => Ok(()),
             }
-            _ => Ok(()),
-        }
+        })
     }
 
     /// Passes over an ASCII string of up to 16 bytes, if one is next. It looks at all 16 at once,
@@ -213,14 +237,15 @@ impl<'a> Reader<'a> {
             return false;
         };
         let len = usize::from(tag & 0x1f);
-        let is_ascii = (u128::from_le_bytes(*ahead) & HIGH_BITS).trailing_zeros() as usize >= 8 * len;
+        let is_ascii =
+            (u128::from_le_bytes(*ahead) & HIGH_BITS).trailing_zeros() as usize >= 8 * len;
         if is_ascii {
             self.rest = &self.rest[1 + len..];
         }
         is_ascii
     }
 
-    fn check_items(mut self, len: usize, keyed: bool, depth: usize) -> Result<Self, DecodeError> {
+    fn check_items(&mut self, len: usize, keyed: bool, depth: usize) -> Result<(), DecodeError> {
         let depth = depth.checked_sub(1).ok_or(DecodeError::TooDeep)?;
         for _ in 0..len {
             if keyed {
@@ -228,7 +253,7 @@ impl<'a> Reader<'a> {
             }
             self.check(Type::Any, depth)?;
         }
-        Ok(self)
+        Ok(())
     }
 
     pub(crate) fn value(&mut self, depth: usize) -> Result<Value, DecodeError> {
@@ -253,10 +278,14 @@ impl<'a> Reader<'a> {
         })
     }
 
-    #[inline(never)]
-    fn long_token(&mut self, tag: u8) -> Result<Token<'a>, DecodeError> {
+    #[inline(always)]
+    pub fn token(&mut self) -> Result<Token<'a>, DecodeError> {
+        let [tag] = self.array()?;
         Ok(match tag {
+            0x00..=0x7f => Token::Int(tag.into()),
             0x80..=0x8f => Token::Map(usize::from(tag & 0x0f)),
+            0x90..=0x9f => Token::List(usize::from(tag & 0x0f)),
+            0xa0..=0xbf => Token::Str(self.take(usize::from(tag & 0x1f))?),
             0xc0 => Token::Null,
             0xc2 | 0xc3 => Token::Bool(tag == 0xc3),
             0xc4..=0xc6 => Token::Bytes(self.sized(tag - 0xc4)?),
@@ -283,7 +312,7 @@ impl<'a> Reader<'a> {
     }
 
     /// An unsigned number of `1 << width` bytes.
-    #[inline]
+    #[inline(always)]
     fn length(&mut self, width: u8) -> Result<usize, DecodeError> {
         Ok(match width {
             0 => u8::from_be_bytes(self.array()?).into(),
@@ -292,7 +321,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn sized(&mut self, width: u8) -> Result<&'a [u8], DecodeError> {
         let len = self.length(width)?;
         self.take(len)
@@ -315,5 +344,9 @@ impl<'a> Reader<'a> {
 
 #[inline]
 fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
-    std::str::from_utf8(bytes).map_err(|_| DecodeError::NotUtf8)
+    if bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8. Testing for it takes far fewer branches than the full check.
+        return Ok(unsafe { str::from_utf8_unchecked(bytes) });
+    }
+    str::from_utf8(bytes).map_err(|_| DecodeError::NotUtf8)
 }

@@ -34,7 +34,7 @@ impl EncodeRow for Row<'_> {
     fn encode_fields(&self, out: &mut Vec<u8>) {
         let mut reader = Reader::new(self.0);
         if reader.list().is_ok() {
-            out.extend_from_slice(reader.rest());
+            crate::write::raw(out, reader.rest());
         }
     }
 }

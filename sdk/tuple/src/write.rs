@@ -13,10 +13,16 @@ pub fn bool(out: &mut Vec<u8>, value: bool) {
     out.push(0xc2 | u8::from(value));
 }
 
-#[inline]
+#[inline(always)]
 pub fn int(out: &mut Vec<u8>, value: i64) {
     match value {
         -32..=0x7f => out.push(value as u8),
+        _ => wide_int(out, value),
+    }
+}
+
+fn wide_int(out: &mut Vec<u8>, value: i64) {
+    match value {
         0x80..=0xff => tagged(out, 0xcc, [value as u8]),
         0x100..=0xffff => tagged(out, 0xcd, (value as u16).to_be_bytes()),
         0x1_0000..=0xffff_ffff => tagged(out, 0xce, (value as u32).to_be_bytes()),
@@ -33,14 +39,14 @@ pub fn float(out: &mut Vec<u8>, value: f64) {
     tagged(out, 0xcb, value.to_be_bytes());
 }
 
-#[inline]
+#[inline(always)]
 pub fn str(out: &mut Vec<u8>, value: &str) {
     match value.len() {
         len @ 0..32 => out.push(0xa0 | len as u8),
         len @ 32..0x100 => tagged(out, 0xd9, [len as u8]),
         len => long_length(out, 0xda, len),
     }
-    out.extend_from_slice(value.as_bytes());
+    raw(out, value.as_bytes());
 }
 
 pub fn bytes(out: &mut Vec<u8>, value: &[u8]) {
@@ -70,6 +76,34 @@ pub fn map(out: &mut Vec<u8>, len: usize) {
     match len {
         0..16 => out.push(0x80 | len as u8),
         _ => long_length(out, 0xde, len),
+    }
+}
+
+/// Appends bytes as they are. A few are moved inline, because calling `memcpy` costs more than
+/// copying them, above all from WebAssembly.
+#[inline(always)]
+pub fn raw(out: &mut Vec<u8>, bytes: &[u8]) {
+    let (start, len) = (out.len(), bytes.len());
+    if !(1..=16).contains(&len) {
+        return out.extend_from_slice(bytes);
+    }
+    out.reserve(16);
+    let (from, to) = (bytes.as_ptr(), out.spare_capacity_mut().as_mut_ptr().cast::<u8>());
+    // SAFETY: there is room for 16 bytes at `to`. Each pair of moves lies within `len` bytes of
+    // both, and together they cover all of them.
+    unsafe {
+        if len >= 8 {
+            to.copy_from_nonoverlapping(from, 8);
+            to.add(len - 8).copy_from_nonoverlapping(from.add(len - 8), 8);
+        } else if len >= 4 {
+            to.copy_from_nonoverlapping(from, 4);
+            to.add(len - 4).copy_from_nonoverlapping(from.add(len - 4), 4);
+        } else {
+            for at in [0, len / 2, len - 1] {
+                to.add(at).write(from.add(at).read());
+            }
+        }
+        out.set_len(start + len);
     }
 }
 

@@ -159,7 +159,8 @@ impl Outbound {
         self.each_row(emit, output, cursor, |outbound, row, place| {
             let has_room = outbound.can_open(emit.stream);
             if has_room {
-                let root = NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
+                let root =
+                    NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
                 outbound.roots.open(root, round, &mut outbound.router, &mut outbound.tally);
             }
             has_room

@@ -28,17 +28,16 @@ pub fn owner_of(group: u32, groups: u32, tasks: u32) -> u32 {
 
 #[inline(always)]
 fn hash_value(reader: &mut Reader<'_>, seed: u64) -> u64 {
-    match reader.token().unwrap_or(Token::Null) {
-        Token::Str(bytes) => xxh3_64_with_seed(bytes, seed),
-        other => hash_other(other, reader, seed),
+    match reader.short_str() {
+        Some(bytes) => xxh3_64_with_seed(bytes, seed),
+        None => reader.slowly(|reader| hash_any(reader, seed)),
     }
 }
 
 /// Each type has a number that is mixed into the seed; a string's is 0.
-#[inline(never)]
-fn hash_other(token: Token<'_>, reader: &mut Reader<'_>, seed: u64) -> u64 {
+fn hash_any(reader: &mut Reader<'_>, seed: u64) -> u64 {
     let number = |kind: u64, bits: u64| xxh3_64_with_seed(&bits.to_le_bytes(), seed ^ kind);
-    match token {
+    match reader.token().unwrap_or(Token::Null) {
         Token::Str(bytes) => xxh3_64_with_seed(bytes, seed),
         Token::Bytes(bytes) => xxh3_64_with_seed(bytes, seed ^ 1),
         Token::Null => number(2, 0),

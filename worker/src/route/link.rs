@@ -30,7 +30,14 @@ pub struct Link {
 
 impl Link {
     pub fn new(to: TaskId) -> Self {
-        Self { to, open: Batch::default(), open_cost: 0, in_flight: 0, window: FIRST_WINDOW, is_full: false }
+        Self {
+            to,
+            open: Batch::default(),
+            open_cost: 0,
+            in_flight: 0,
+            window: FIRST_WINDOW,
+            is_full: false,
+        }
     }
 
     #[inline]

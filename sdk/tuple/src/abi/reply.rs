@@ -1,5 +1,5 @@
 use super::{AbiError, Elements};
-use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, Token, write};
+use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, write};
 
 /// Names one input of one task, for as long as the task runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -204,13 +204,12 @@ impl Encode for Anchors {
 impl Decode<'_> for Anchors {
     #[inline]
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        match reader.token()? {
-            Token::Null => Ok(Self::None),
-            Token::Int(id @ 0..) => Ok(Self::One(InputId(id as u64))),
-            Token::List(len) => {
-                (0..len).map(|_| reader.read()).collect::<Result<_, _>>().map(Self::Many)
+        match reader.rest().first() {
+            Some(0xc0) => reader.skip().map(|_| Self::None),
+            Some(0x90..=0x9f | 0xdc | 0xdd) => {
+                reader.read::<Vec<_>>().map(|ids| Self::Many(ids.into()))
             }
-            other => Err(other.mismatch(crate::Type::List)),
+            _ => reader.read().map(Self::One),
         }
     }
 }

@@ -42,7 +42,8 @@ impl Roots {
             let is_spouts = is_spouts_to_replay(&self.graph.nodes[self.component], &tree.root);
             if is_final || (tries > self.graph.rules.max_retries && !is_spouts) {
                 (tree.since, tree.age) = (self.clock.read(now), Age::Young);
-                (attempts, origin) = (attempts.max(tries), origin.or_else(|| self.origins.place(&tree.root)));
+                (attempts, origin) =
+                    (attempts.max(tries), origin.or_else(|| self.origins.place(&tree.root)));
                 buried.push(Parent { children: LETTER_PLACE, ..*parent });
             } else if let Some(root) = self.abandon(parent.root) {
                 match failure.cause {

@@ -146,7 +146,12 @@ impl Roots {
 
     /// Begins a round of calls to `open`, for tuples that were `due` then or else now, and whose
     /// tags may be lines of the file `origin`.
-    pub fn begin(&mut self, now: Instant, due: Option<Instant>, origin: Option<&Arc<str>>) -> Round {
+    pub fn begin(
+        &mut self,
+        now: Instant,
+        due: Option<Instant>,
+        origin: Option<&Arc<str>>,
+    ) -> Round {
         if self.pending() == 0 {
             self.origins.clear();
         }
