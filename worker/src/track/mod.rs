@@ -7,6 +7,7 @@ mod held;
 mod ids;
 mod root;
 mod roots;
+mod rows;
 mod window;
 
 pub use acks::AckBuffer;

@@ -2,6 +2,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::EdgeId;
+use super::rows::KeptRow;
 
 /// How many tuples of one tree have their tries counted apart. The rest share one count.
 const MAX_SUSPECTS: usize = 4096;
@@ -21,7 +22,7 @@ pub struct NewRoot<'a> {
 #[derive(Debug)]
 pub struct Root {
     pub stream: u32,
-    pub row: Vec<u8>,
+    pub row: KeptRow,
     pub task: Option<u32>,
     pub tag: Option<i64>,
     /// The file in which `tag` is a line, as numbered by [`Origins`].
@@ -72,41 +73,5 @@ impl Origins {
 
     pub fn clear(&mut self) {
         self.0.clear();
-    }
-}
-
-/// The buffers of settled roots, kept so that a new root allocates nothing.
-#[derive(Debug, Default)]
-pub struct RowPool {
-    spare: Vec<Vec<u8>>,
-    spare_bytes: usize,
-    /// The size of the rows that are out.
-    pub lent_bytes: usize,
-}
-
-impl RowPool {
-    const SPARE_BYTES: usize = 4 << 20;
-
-    #[inline]
-    pub fn copy(&mut self, row: &[u8]) -> Vec<u8> {
-        let mut buffer = self.spare.pop().unwrap_or_default();
-        self.spare_bytes -= buffer.capacity();
-        // A small row in a large buffer would hold more memory than is counted.
-        if buffer.capacity() > 4 * row.len() + 256 {
-            buffer = Vec::new();
-        }
-        buffer.extend_from_slice(row);
-        self.lent_bytes += row.len();
-        buffer
-    }
-
-    #[inline]
-    pub fn give_back(&mut self, mut buffer: Vec<u8>) {
-        self.lent_bytes -= buffer.len();
-        if self.spare_bytes + buffer.capacity() <= Self::SPARE_BYTES {
-            buffer.clear();
-            self.spare_bytes += buffer.capacity();
-            self.spare.push(buffer);
-        }
     }
 }

@@ -65,7 +65,7 @@ impl LineFormat {
 
 #[inline]
 fn text(line: &[u8]) -> Result<&str, String> {
-    std::str::from_utf8(line).map_err(|error| {
+    simdutf8::compat::from_utf8(line).map_err(|error| {
         let at = error.valid_up_to();
         format!("the line is not UTF-8: byte {} is {:#04x}", at + 1, line[at])
     })

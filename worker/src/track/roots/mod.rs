@@ -11,7 +11,8 @@ use gale_proto::TaskId;
 pub use self::failure::reason;
 use super::acker::Acker;
 use super::clock::{TreeClock, micros};
-use super::root::{Origins, Root, RowPool};
+use super::root::{Origins, Root};
+use super::rows::Rows;
 use super::window::Window;
 use super::{Anchor, EdgeId, EdgeSum, NewRoot, Parent, RootId};
 use crate::graph::{Graph, Node};
@@ -37,7 +38,7 @@ pub struct Roots {
     acker: Acker<Tree>,
     window: Window,
     clock: TreeClock,
-    rows: RowPool,
+    rows: Rows,
     origins: Origins,
     seed: EdgeId,
     made: u64,
@@ -108,7 +109,7 @@ impl Roots {
             acker: Acker::new(task),
             window: Window::new(graph.rules.max_pending, micros(graph.rules.timeout)),
             clock: TreeClock::new(now),
-            rows: RowPool::default(),
+            rows: Rows::default(),
             origins: Origins::default(),
             seed: EdgeId(seed),
             made: 0,
@@ -138,7 +139,7 @@ impl Roots {
         if !self.graph.rules.tracked {
             return usize::MAX;
         }
-        if self.rows.lent_bytes >= MAX_PENDING_BYTES || !self.letters.is_empty() {
+        if self.rows.bytes() >= MAX_PENDING_BYTES || !self.letters.is_empty() {
             return 0;
         }
         self.window.room(self.pending())
@@ -172,7 +173,7 @@ impl Roots {
         self.made += 1;
         let root = Root {
             stream: new.stream,
-            row: self.rows.copy(new.row),
+            row: self.rows.keep(new.row),
             task: new.task,
             tag: new.tag,
             origin: round.origin,
@@ -269,7 +270,7 @@ impl Roots {
         let id = self.acker.next_id();
         let anchor = Anchor { root: id, edge: root.edge };
         let mut parent = [Parent { owed: EdgeSum(0), ..anchor.into() }];
-        router.route(root.stream, &root.row, root.task, &mut parent);
+        router.route(root.stream, self.rows.get(&root.row), root.task, &mut parent);
         if parent[0].children == 0 {
             return self.complete(root, at, tally);
         }
@@ -288,6 +289,6 @@ impl Roots {
         if let (Some(settled), Some(tag)) = (&mut self.settled, root.tag) {
             settled.acked.push(tag);
         }
-        self.rows.give_back(root.row);
+        self.rows.release(root.row);
     }
 }

@@ -123,13 +123,13 @@ impl Roots {
             error,
             attempts: tries,
             origin: origin.as_deref(),
-            record: Some((Row(&root.row), &stream.fields)),
+            record: Some((Row(self.rows.get(&root.row)), &stream.fields)),
             raw: None,
         };
         let letter = self.graph.address(self.component, &letter)?;
         (root.stream, root.task, root.history) = (node.letter_stream(), None, None);
-        let row = self.rows.copy(&letter);
-        self.rows.give_back(mem::replace(&mut root.row, row));
+        let row = self.rows.keep(&letter);
+        self.rows.release(mem::replace(&mut root.row, row));
         Ok(())
     }
 }
