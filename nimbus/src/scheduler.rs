@@ -67,7 +67,7 @@ mod tests {
             let mut placed: Vec<u32> = plan.workers.iter().flat_map(|w| w.tasks.clone()).collect();
             placed.sort_unstable();
             assert_eq!(placed, (0..tasks).collect::<Vec<_>>());
-            for range in topology.task_ranges().into_iter().chain([0..tasks]) {
+            for range in topology.task_ranges().into_iter().chain(std::iter::once(0..tasks)) {
                 let shares = plan
                     .workers
                     .iter()

@@ -81,8 +81,11 @@ impl Nimbus {
                 match view(&*shared.cluster.lock().await) {
                     View::Current(message) if last.as_ref() == Some(&message) => {}
                     View::Current(message) => permit.send(Ok(last.insert(message).clone())),
-                    View::Last(message) => return Some(permit.send(Ok(message))),
-                    View::Gone => return None,
+                    View::Last(message) => {
+                        permit.send(Ok(message));
+                        return None;
+                    }
+                    View::Gone => return None::<()>,
                 }
                 tokio::select! {
                     _ = changed.changed() => {}

@@ -12,10 +12,12 @@ fn the_sdk_bindings_match_the_wit() {
     let mut resolve = Resolve::default();
     let (package, _) = resolve.push_path(sdk.join("wit")).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
-    let mut options = wit_bindgen_rust::Opts::default();
-    options.format = true;
-    options.pub_export_macro = true;
-    options.export_macro_name = Some("export_guest".into());
+    let options = wit_bindgen_rust::Opts {
+        format: true,
+        pub_export_macro: true,
+        export_macro_name: Some("export_guest".into()),
+        ..Default::default()
+    };
     let mut files = Files::default();
     options.build().generate(&mut resolve, world, &mut files).unwrap();
     let (_, generated) = files.iter().next().unwrap();

@@ -68,10 +68,12 @@ impl Window {
         }
     }
 
-    /// Held tuples are in no queue, so they make room for as many more.
+    /// Held tuples are in no queue, so they make room for as many more. That room is given at once:
+    /// no ack will come to widen it.
     pub fn held(&mut self, count: usize) {
-        if self.adapts {
-            self.limit = self.limit.max(self.held_allowance.min(self.limit + count));
+        if self.adapts && self.limit < self.held_allowance {
+            self.limit = self.held_allowance.min(self.limit + count);
+            self.is_full = false;
         }
     }
 

@@ -196,7 +196,7 @@ impl Roots {
             }
         }
         if acks.newly_held > 0 {
-            self.holding = true;
+            (self.holding, self.last_progress) = (true, now);
             self.window.held(acks.newly_held as usize);
         }
     }

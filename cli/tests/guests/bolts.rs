@@ -1,0 +1,159 @@
+//! Guests for the tests of the binary. Each input's first field is a line or a number.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Result, Spout, Tuple};
+
+gale_sdk::export!(Obey, Batch, Pass, Countdown);
+
+/// Emits each line, and then does what it says.
+#[derive(Default)]
+struct Obey {
+    retries: u32,
+}
+
+impl Bolt for Obey {
+    fn open(&mut self, context: &Context) -> Result {
+        context.option::<Option<String>>("refuse")?.map_or(Ok(()), |why| Err(Error::fail(why)))
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let line: &str = tuple.get(0)?;
+        let (order, argument) = line.split_once(' ').unwrap_or((line, ""));
+        out.emit((line,))?;
+        match order {
+            "fail" => return Err(Error::fail("told to fail")),
+            "reject" => return Err(Error::reject("told to reject")),
+            "retry" if self.retries < argument.parse()? => {
+                self.retries += 1;
+                return Err(Error::retry("told to retry"));
+            }
+            "panic" => panic!("told to panic"),
+            "exit" => std::process::exit(3),
+            "recurse" => drop(recurse(0)),
+            "spin" => while black_box(true) {},
+            "sleep" => {
+                println!("falling asleep");
+                std::thread::sleep(Duration::from_secs(3600));
+            }
+            "eat" => loop {
+                black_box(vec![1u8; 1 << 20]).leak();
+            },
+            "flood" => {
+                let row = "x".repeat(1 << 20);
+                (0..argument.parse()?).try_for_each(|_: u32| out.emit((&row,)))?;
+            }
+            "shout" => (0..200_000).for_each(|n| println!("shout {n}")),
+            "say" => {
+                println!("out {argument}");
+                eprintln!("err {argument}");
+                gale_sdk::log::warn(format_args!("log {argument}"));
+            }
+            "big" => out.emit(("x".repeat(argument.parse()?),))?,
+            "garble" => out.emit((Garbled,))?,
+            "side" => out.to("side").emit((argument,))?,
+            "env" => out.emit((format!("{:?}", std::env::var(argument).ok()),))?,
+            "read" => out.emit((format!("{:?}", std::fs::read_to_string(argument).ok()),))?,
+            "compare" => out.emit((format!("{} comparisons were wrong", wrong_comparisons()),))?,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) } else { depth }
+}
+
+/// A string that is not UTF-8.
+struct Garbled;
+
+impl gale_sdk::Encode for Garbled {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend([0xa2, 0xff, 0xfe]);
+    }
+}
+
+/// Checks the SDK's `memcmp`, which exists only in a guest, against comparing byte by byte.
+fn wrong_comparisons() -> usize {
+    let mut wrong = 0;
+    for len in 1..40 {
+        for (first, second) in (0..len).flat_map(|a| (0..len).map(move |b| (a, b))) {
+            let (mut a, mut b) = (vec![100u8; len], vec![100u8; len]);
+            (a[first], b[second]) = (200, 200);
+            wrong += usize::from(black_box(&a).cmp(black_box(&b)) != a.iter().cmp(b.iter()));
+        }
+    }
+    wrong
+}
+
+/// Holds 100 inputs, and emits how many it had.
+#[derive(Default)]
+struct Batch {
+    held: Vec<Held>,
+}
+
+impl Bolt for Batch {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        self.held.push(out.hold(tuple));
+        if self.held.len() < 100 { Ok(()) } else { self.flush(out) }
+    }
+
+    fn flush(&mut self, out: &mut Output) -> Result {
+        if !self.held.is_empty() {
+            out.anchored(&self.held).emit((self.held.len() as i64,))?;
+            self.held.drain(..).for_each(|input| out.ack(input));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Output) -> Result {
+        out.emit(("finished",))
+    }
+}
+
+#[derive(Default)]
+struct Pass;
+
+impl Bolt for Pass {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        out.emit(tuple)
+    }
+
+    fn tick(&mut self, _: &mut Output) -> Result {
+        println!("tick");
+        Ok(())
+    }
+}
+
+/// Emits the orders of its option `lines`, last first. One that fails comes again as `mended`.
+#[derive(Default)]
+struct Countdown {
+    lines: Vec<String>,
+    left: Vec<i64>,
+}
+
+impl Spout for Countdown {
+    fn open(&mut self, context: &Context) -> Result {
+        self.lines = context.option("lines")?;
+        self.left = (0..self.lines.len() as i64).collect();
+        Ok(())
+    }
+
+    fn next(&mut self, out: &mut Output) -> Result<Next> {
+        let Some(id) = self.left.pop() else { return Ok(Next::Ended) };
+        out.with_id(id).emit((&self.lines[id as usize],)).map(|()| Next::More)
+    }
+
+    fn ack(&mut self, id: i64) -> Result {
+        println!("acked {id}");
+        Ok(())
+    }
+
+    fn fail(&mut self, id: i64) -> Result {
+        self.lines[id as usize] = "mended".into();
+        self.left.push(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! A folder to run `gale` in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::process::{Ended, Process};
+
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn example(name: &str) -> String {
+    format!("{}/topologies/{name}/topology.yaml", checkout().display())
+}
+
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// With a topology.yaml in which `GUESTS` stands for the file of the tests' own guests.
+    pub fn with_topology(text: &str) -> Self {
+        let (scratch, guests) = (Self::new(), checkout().join("cli/tests/guests/bolts.rs"));
+        scratch.write("topology.yaml", text.replace("GUESTS", guests.to_str().unwrap()));
+        scratch
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn records(&self, name: &str) -> Vec<Value> {
+        records(&self.read(name))
+    }
+
+    /// One text field of each record.
+    pub fn column(&self, name: &str, field: &str) -> Vec<String> {
+        self.records(name).iter().map(|record| record[field].as_str().unwrap().into()).collect()
+    }
+
+    /// Guests are built once, into a cache that all tests share.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gale"));
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("gale-cache");
+        command.args(args).current_dir(&self.0).env("GALE_CACHE_DIR", cache);
+        command
+    }
+
+    pub fn start(&self, args: &[&str]) -> Process {
+        Process::start(&mut self.command(args))
+    }
+
+    pub fn gale(&self, args: &[&str]) -> Ended {
+        self.start(args).end_input()
+    }
+
+    /// `gale run`, which leaves its counts for [`Self::stats`].
+    pub fn run(&self, args: &[&str]) -> Ended {
+        self.gale(&[&["run", "--stats", "stats.json"], args].concat())
+    }
+
+    pub fn stats(&self) -> Value {
+        serde_json::from_str(&self.read("stats.json")).unwrap()
+    }
+
+    pub fn count(&self, component: &str, counter: &str) -> u64 {
+        self.stats()["components"][component][counter].as_u64().unwrap()
+    }
+}
+
+pub fn records(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}

@@ -1,0 +1,77 @@
+use std::fs;
+use std::path::Path;
+
+use gale_operator::testing::{Component, feed};
+use gale_operator::{Bolt, Fault, Role};
+use gale_tuple::abi::{Action, InputId};
+use gale_tuple::{Time, Type, Value};
+
+use crate::{fields, file_spout, kind};
+
+async fn open(
+    path: &Path,
+    if_exists: &str,
+    input: &[(&str, Type)],
+) -> Result<Box<dyn Bolt>, Fault> {
+    let options = [("path", path.to_str().unwrap().into()), ("if_exists", if_exists.into())];
+    let component = Component { input: fields(input), task: 3, ..Component::with(options) };
+    component.bolt(&*kind(Role::Bolt, "file")).await
+}
+
+const N: &[(&str, Type)] = &[("n", Type::Any)];
+
+#[tokio::test]
+async fn what_it_writes_reads_back_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = [
+        ("a \"name\"", Type::String),
+        ("f", Type::Float),
+        ("at", Type::Time),
+        ("b", Type::Bytes),
+        ("m", Type::Map),
+    ];
+    let map = Value::map([("k", vec![i64::MIN.into(), Value::Null, 1.0.into()].into())]);
+    let rows = [
+        vec!["two\nlines\0🐳".into(), 0.1.into(), Time(-1).into(), Value::Bytes(vec![0, 255]), map],
+        vec!["".into(), f64::NEG_INFINITY.into(), Value::Null, Value::Null, Value::Null],
+    ];
+    let mut bolt =
+        open(&folder.path().join("new/part-{task}.jsonl"), "error", &input).await.unwrap();
+    feed(&mut *bolt, &rows).await.unwrap();
+    let text = fs::read_to_string(folder.path().join("new/part-3.jsonl")).unwrap();
+    assert!(text.contains(r#""at":"1969-12-31T23:59:59.999999Z","b":"AP8=""#), "{text}");
+    assert_eq!(file_spout::read("a.jsonl", text.as_bytes(), &input).await.unwrap().rows, rows);
+}
+
+#[tokio::test]
+async fn a_file_with_data_is_touched_only_as_if_exists_says() {
+    let cases = [("error", "old"), ("append", "old\n{\"n\":1}\n"), ("replace", "{\"n\":1}\n")];
+    for (if_exists, expected) in cases {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "old").unwrap();
+        match open(file.path(), if_exists, N).await {
+            Ok(mut bolt) => drop(feed(&mut *bolt, &[(1,)]).await.unwrap()),
+            Err(error) => assert!(error.to_string().contains("already has data"), "{error}"),
+        }
+        assert_eq!(fs::read_to_string(&file).unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_file_has_one_writer() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut first = open(file.path(), "replace", N).await.unwrap();
+    feed(&mut *first, &[(1,)]).await.unwrap();
+    let error = open(file.path(), "replace", N).await.err().unwrap().to_string();
+    assert!(error.ends_with("another task or topology is writing it"), "{error}");
+    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":1}\n");
+}
+
+#[tokio::test]
+async fn a_tuple_that_json_cannot_hold_is_rejected_and_leaves_no_trace() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut bolt = open(file.path(), "error", N).await.unwrap();
+    let out = feed(&mut *bolt, &[(Time(i64::MAX),), (Time(0),)]).await.unwrap();
+    assert!(matches!(out.actions[..], [Action::Reject(InputId(0), _)]), "{:?}", out.actions);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":\"1970-01-01T00:00:00Z\"}\n");
+}

@@ -1,0 +1,18 @@
+mod file_bolt;
+mod file_spout;
+mod rate;
+
+use std::sync::Arc;
+
+use gale_operator::{Catalogue, Kind, Role};
+use gale_tuple::{Field, Type};
+
+fn kind(role: Role, name: &str) -> Arc<dyn Kind> {
+    let mut catalogue = Catalogue::default();
+    gale_connectors::register(&mut catalogue);
+    catalogue.built_in(role, name).unwrap().clone()
+}
+
+fn fields(all: &[(&str, Type)]) -> Vec<Field> {
+    all.iter().map(|&(name, holds)| Field::new(name, holds)).collect()
+}

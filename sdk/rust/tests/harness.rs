@@ -1,0 +1,141 @@
+use std::time::Duration;
+
+use gale_sdk::testing::{Harness, TestBolt};
+use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Result, Spout, Tuple, row};
+
+/// Does what each tuple says, after emitting it.
+#[derive(Default)]
+struct Obedient {
+    held: Vec<Held>,
+}
+
+impl Bolt for Obedient {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        out.emit(tuple)?;
+        for order in tuple.get::<&str>("order")?.split(' ') {
+            match order {
+                "hold" => self.held.push(out.hold(tuple)),
+                "join" => self.flush(out)?,
+                "side" => out.to("side").direct(1).emit((tuple.source(), tuple.stream()))?,
+                "fail" => return Err(Error::fail("failed")),
+                "reject" => return Err(Error::reject("rejected")),
+                "retry" => return Err(Error::retry("later")),
+                "no-field" => drop(tuple.get::<&str>("odrer")?),
+                "wrong-type" => drop(tuple.get::<String>(0).and(tuple.get::<Vec<u8>>(0))?),
+                "too-many" => out.emit((1, 2))?,
+                "no-stream" => out.to("aside").emit((1,))?,
+                "no-task" => out.to("side").emit((1, 2))?,
+                "far-task" => out.to("side").direct(2).emit((1, 2))?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Output) -> Result {
+        out.anchored(&self.held).emit(("joined",))?;
+        self.held.drain(..).for_each(|input| out.ack(input));
+        Ok(())
+    }
+}
+
+fn obedient() -> TestBolt<Obedient> {
+    let harness = Harness::new().input(["order"]).input_from("other.late", ["order"]);
+    harness.emits(["order"]).stream("side", ["source", "stream"]).direct(2).bolt().unwrap()
+}
+
+#[test]
+fn what_process_emits_is_anchored_to_its_input_which_is_then_acked() {
+    let mut bolt = obedient();
+    bolt.process(("pass",));
+    let effects = bolt.process_from("other.late", ("side",));
+    assert_eq!(effects.rows_on("side"), [row!["other", "late"]]);
+    let places: Vec<_> = effects.emitted.iter().map(|it| (&it.anchors[..], it.task)).collect();
+    assert_eq!(places, [(&[1][..], None), (&[1], Some(1))]);
+    assert_eq!(effects.acked, [1]);
+}
+
+#[test]
+fn an_error_drops_what_process_emitted() {
+    let mut bolt = obedient();
+    let [failed, rejected, retried] = ["fail", "reject", "retry"].map(|it| bolt.process((it,)));
+    assert_eq!(failed.failed, [(0, "failed".into())]);
+    assert_eq!(rejected.rejected, [(1, "rejected".into())]);
+    assert_eq!(retried.error, Some(Error::retry("later")));
+    assert!(
+        [failed, rejected, retried].iter().all(|it| it.emitted.is_empty() && it.acked.is_empty())
+    );
+}
+
+#[test]
+fn held_inputs_can_be_joined_and_acked_later() {
+    let mut bolt = obedient();
+    assert_eq!((bolt.process(("hold",)).acked, bolt.process(("hold",)).held), (vec![], vec![1]));
+    let effects = bolt.flush();
+    assert_eq!((&effects.emitted[0].anchors[..], &effects.acked[..]), (&[0, 1][..], &[0, 1][..]));
+}
+
+#[test]
+fn inputs_that_a_failing_method_had_acked_come_again() {
+    let mut bolt = obedient();
+    bolt.process(("hold",));
+    let effects = bolt.process(("join fail",));
+    assert_eq!(effects.failed, [(0, "failed".into()), (1, "failed".into())]);
+    bolt.process(("hold",));
+    let effects = bolt.process(("join retry",));
+    assert_eq!((effects.released, effects.acked, effects.emitted), (vec![2], vec![], vec![]));
+}
+
+#[test]
+fn a_wrong_read_or_emit_fails_the_tuple_and_says_why() {
+    let cases = [
+        ("no-field", "`input` emits no field `odrer`, only [order]"),
+        ("wrong-type", "field `0`: expected bytes, found string"),
+        ("too-many", "2 values, but the stream's fields are [order]"),
+        ("no-stream", "there is no stream `aside`"),
+        ("no-task", "it is read with `direct`, so name a task"),
+        ("far-task", "there is no task 2; its readers have 2"),
+    ];
+    for (order, expected) in cases {
+        let [(_, cause)] = obedient().process((order,)).failed.try_into().unwrap();
+        assert!(cause.contains(expected), "{cause}");
+    }
+}
+
+#[derive(Default)]
+struct Countdown {
+    left: Vec<i64>,
+}
+
+impl Spout for Countdown {
+    fn open(&mut self, context: &Context) -> Result {
+        self.left = (0..context.option("from")?).collect();
+        Ok(())
+    }
+
+    fn next(&mut self, out: &mut Output) -> Result<Next> {
+        let Some(n) = self.left.pop() else { return Ok(Next::Wait(Duration::from_secs(1))) };
+        out.with_id(n).emit((n,)).map(|()| Next::More)
+    }
+
+    fn fail(&mut self, id: i64) -> Result {
+        self.left.push(id);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_spout_is_polled_and_told_what_failed() {
+    let mut spout = Harness::new().emits(["n"]).option("from", 3).spout::<Countdown>().unwrap();
+    assert_eq!(spout.poll(2).rows(), [row![2], row![1]]);
+    spout.fail(2);
+    let effects = spout.poll(9);
+    assert_eq!(effects.emitted.iter().map(|it| it.id).collect::<Vec<_>>(), [Some(2), Some(0)]);
+    assert_eq!(effects.next, Some(Next::Wait(Duration::from_secs(1))));
+}
+
+#[test]
+fn a_missing_option_is_named() {
+    let error = Harness::new().spout::<Countdown>().err().unwrap();
+    assert_eq!(error.message(), "option `from` is missing from `with`");
+}

@@ -1,0 +1,14 @@
+name: not-yet
+guarantee: exactly-once
+checkpoint_interval: 1s
+spouts:
+  events: { use: kafka, event_time: { field: at } }
+  rows: { use: file, with: { path: rows.csv, follow: true } }
+bolts:
+  count:
+    code: a.rs
+    stateful: true
+    allow: { http: [example.com] }
+    inputs: [events]
+  child: { shell: [python3, a.py], inputs: [rows] }
+  save: { use: console, commit: immediate, inputs: [rows] }

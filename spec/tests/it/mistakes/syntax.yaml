@@ -1,0 +1,5 @@
+name: syntax
+spouts:
+  numbers: { use: rate
+bolts:
+  show: { use: console, inputs: [numbers] }

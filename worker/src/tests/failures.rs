@@ -1,0 +1,261 @@
+//! Tries, back-off, dead letters, flushes and the end of a run.
+
+use std::time::Duration;
+
+use gale_operator::{Fault, Next};
+use gale_proto::{Guarantee, Topology};
+use gale_tuple::abi::{Action, Anchors};
+
+use super::scripts::*;
+use super::sketch::*;
+use super::world::World;
+use crate::error::TaskError;
+use crate::flow::BoltCall;
+
+/// numbers → work → sink, and a bolt for dead letters.
+fn chain() -> Topology {
+    topology(vec![
+        spout("numbers", 1),
+        bolt("work", 1, [shuffled(0)]),
+        bolt("sink", 1, [shuffled(1)]),
+        bolt("letters", 1, [dead_letters()]),
+    ])
+}
+
+struct Chain {
+    world: World,
+    arrived: Shared<Vec<i64>>,
+    letters: Shared<Vec<Letter>>,
+}
+
+fn start(topology: &Topology, source: Script, work: Script) -> Chain {
+    let (arrived, letters) = (Shared::default(), Shared::default());
+    let (mut source, mut work) = (Some(source), Some(work));
+    let world = World::new(topology, 1, |id, _| match id {
+        "numbers" => source.take().unwrap(),
+        "work" => work.take().unwrap(),
+        "sink" => collect(&arrived),
+        _ => collect_letters(&letters),
+    });
+    Chain { world, arrived, letters }
+}
+
+fn run(topology: &Topology, count: i64, work: Script) -> Chain {
+    let mut chain = start(topology, numbers(count), work);
+    chain.world.finish().unwrap();
+    chain
+}
+
+fn all_but(count: i64, missing: i64) -> Vec<i64> {
+    (0..count).filter(|n| *n != missing).collect()
+}
+
+fn failing_on(poison: i64, tries: &Shared<Vec<Duration>>) -> Script {
+    let tries = tries.clone();
+    each(move |id, row, turn| {
+        if number(row) != poison {
+            return turn.out.emit(0, Anchors::One(id), row);
+        }
+        tries.borrow_mut().push(turn.now);
+        turn.out.actions.push(Action::Fail(id, "no good".into()));
+    })
+}
+
+/// Holds inputs until it has `size` or is flushed, and then emits how many it had.
+fn batching(size: usize) -> Script {
+    let mut held = Vec::new();
+    Script::Bolt(Box::new(move |call, turn| {
+        if let BoltCall::Process(slice) = call {
+            held.extend(slice.inputs().iter().map(|(id, ..)| id));
+            turn.out.actions.extend(slice.inputs().iter().map(|(id, ..)| Action::Hold(id)));
+        }
+        while held.len() >= size || (matches!(call, BoltCall::Flush { .. }) && !held.is_empty()) {
+            let batch: Vec<_> = held.drain(..size.min(held.len())).collect();
+            turn.out.emit(0, Anchors::Many(batch.clone().into()), (batch.len() as i64,));
+            turn.out.actions.extend(batch.into_iter().map(Action::Ack));
+        }
+        Ok(())
+    }))
+}
+
+#[test]
+fn a_failing_tuple_is_replayed_with_back_off_and_is_then_a_dead_letter() {
+    let tries = Shared::default();
+    let mut chain = run(&chain(), 100, failing_on(13, &tries));
+    let waits: Vec<_> = tries.borrow().windows(2).map(|at| (at[1] - at[0]).as_millis()).collect();
+    assert_eq!(waits, [10, 20, 40, 80, 160]);
+    assert_eq!(*chain.letters.borrow(), [letter(13, "work", "failed", 6)]);
+    assert_eq!(sorted(&chain.arrived), all_but(100, 13));
+    let spout = chain.world.total("numbers");
+    assert_eq!((spout.acked, spout.replayed), (100, 5));
+}
+
+#[test]
+fn with_no_handler_a_dead_letter_stops_the_run_with_its_cause() {
+    let mut topology = chain();
+    topology.components.pop();
+    let mut chain = start(&topology, numbers(100), failing_on(13, &Shared::default()));
+    let Err(TaskError::Unhandled(cause)) = chain.world.finish() else { panic!("it went on") };
+    assert!(cause.starts_with("`work` gave up on a tuple after 6 tries: no good"), "{cause}");
+    assert!(cause.contains("n=13"), "{cause}");
+}
+
+#[test]
+fn a_root_is_settled_only_when_its_dead_letter_is() {
+    let mut world = World::new(&chain(), 1, |id, _| match id {
+        "numbers" => numbers(1),
+        "work" => each(|id, _, turn| turn.out.actions.push(Action::Reject(id, "no".into()))),
+        _ => each(|_, _, turn| turn.took += seconds(5)),
+    });
+    world.run_for(seconds(4));
+    assert_eq!((world.total("numbers").acked, world.total("numbers").pending), (0, 1));
+    world.finish().unwrap();
+    assert_eq!((world.total("numbers").acked, world.total("work").received), (1, 1));
+}
+
+#[test]
+fn only_the_tuple_that_crashes_a_bolt_is_charged() {
+    let topology = Topology { max_retries: 1, ..chain() };
+    let crashing = try_each(|id, row, turn| {
+        turn.out.emit(0, Anchors::One(id), row);
+        if number(row) == 700 { Err(Fault::Crashed("boom".into())) } else { Ok(()) }
+    });
+    let mut chain = run(&topology, 1000, crashing);
+    assert_eq!(*chain.letters.borrow(), [letter(700, "work", "crashed", 2)]);
+    assert_eq!(sorted(&chain.arrived), all_but(1000, 700));
+    assert_eq!(chain.world.total("numbers").replayed, 1);
+}
+
+#[test]
+fn tuples_of_one_tree_that_each_fail_once_do_not_use_up_each_others_tries() {
+    let mut topology = Topology { max_retries: 1, ..chain() };
+    topology.components.pop();
+    let mut next_to_fail = 0;
+    let mut world = World::new(&topology, 1, |id, _| match id {
+        "numbers" => numbers(1),
+        "work" => each(|id, _, turn| (0..9).for_each(|n| turn.out.emit(0, Anchors::One(id), (n,)))),
+        _ => each(move |id, row, turn| {
+            if number(row) == next_to_fail / 9 {
+                turn.out.actions.push(Action::Fail(id, "once".into()));
+            }
+            next_to_fail += 1;
+        }),
+    });
+    world.finish().unwrap();
+    assert_eq!(world.total("numbers").replayed, 9);
+}
+
+#[test]
+fn retry_is_back_pressure_however_long_it_lasts() {
+    let waiting = try_each(|id, row, turn| {
+        if number(row) >= 500 && turn.now < seconds(3600) {
+            return Err(Fault::Retry("the service is down".into()));
+        }
+        turn.out.emit(0, Anchors::One(id), row);
+        Ok(())
+    });
+    let mut chain = run(&Topology { max_retries: 0, ..chain() }, 5000, waiting);
+    assert_eq!(*chain.arrived.borrow(), (0..5000).collect::<Vec<_>>());
+    assert_eq!(chain.world.total("numbers").timed_out, 0);
+    assert!(chain.world.now < seconds(3611) && chain.world.total("work").retries < 400);
+}
+
+#[test]
+fn at_most_once_only_counts_a_failure() {
+    let topology = Topology { guarantee: Guarantee::AtMostOnce.into(), ..chain() };
+    let mut chain = run(&topology, 100, failing_on(13, &Shared::default()));
+    assert_eq!(*chain.arrived.borrow(), all_but(100, 13));
+    assert_eq!((chain.world.total("work").failed, chain.letters.borrow().len()), (1, 0));
+}
+
+#[test]
+fn a_bolt_that_batches_100_finishes_when_the_input_has_40() {
+    let chain = run(&chain(), 40, batching(100));
+    assert_eq!(*chain.arrived.borrow(), [40]);
+    assert!(chain.world.now < millis(100));
+}
+
+#[test]
+fn batches_stay_whole_while_input_flows() {
+    let chain = run(&chain(), 1040, batching(100));
+    assert_eq!(*chain.arrived.borrow(), [[100; 10].as_slice(), &[40]].concat());
+}
+
+#[test]
+fn a_batch_larger_than_max_pending_is_flushed_without_a_timeout() {
+    let mut chain = run(&Topology { max_pending: Some(10), ..chain() }, 40, batching(100));
+    assert_eq!(*chain.arrived.borrow(), [10; 4]);
+    assert!(chain.world.now < seconds(1) && chain.world.total("numbers").replayed == 0);
+}
+
+#[test]
+fn tuples_held_while_the_spout_is_idle_are_flushed_before_they_time_out() {
+    let mut chain = start(&chain(), numbers_then(3, Next::Idle), batching(100));
+    chain.world.run_for(seconds(60));
+    assert_eq!(*chain.arrived.borrow(), [3]);
+    assert_eq!(chain.world.total("numbers").timed_out, 0);
+}
+
+#[test]
+fn what_a_tick_or_finish_emits_is_replayed_too() {
+    let mut topology = chain();
+    topology.components[1].tick_micros = Some(1_000_000);
+    let arrived = Shared::<Vec<i64>>::default();
+    let mut world = World::new(&topology, 1, |id, _| match id {
+        "numbers" => numbers(3),
+        "work" => Script::Bolt(Box::new(|call, turn| {
+            match call {
+                BoltCall::Process(_) => turn.took += millis(600),
+                BoltCall::Tick => turn.out.emit(0, Anchors::None, (-1,)),
+                BoltCall::Finish => turn.out.emit(0, Anchors::None, (-2,)),
+                BoltCall::Flush { .. } => {}
+            }
+            Ok(())
+        })),
+        _ => {
+            let arrived = arrived.clone();
+            each(move |id, row, turn| {
+                if !arrived.borrow().contains(&number(row)) {
+                    turn.out.actions.push(Action::Fail(id, "not the first time".into()));
+                }
+                arrived.borrow_mut().push(number(row));
+            })
+        }
+    });
+    world.finish().unwrap();
+    assert_eq!(sorted(&arrived), [-2, -2, -1, -1]);
+}
+
+#[test]
+fn finish_follows_in_graph_order_and_only_at_the_end_of_input() {
+    for (source, expected) in [(numbers(5), &["work", "sink"][..]), (endless(), &[])] {
+        let (finished, mut source) = (Shared::<Vec<String>>::default(), Some(source));
+        let mut topology = chain();
+        topology.components.pop();
+        let mut world = World::new(&topology, 1, |id, _| {
+            let (finished, id) = (finished.clone(), id.to_owned());
+            source.take().unwrap_or(Script::Bolt(Box::new(move |call, turn| {
+                turn.took += millis(if id == "work" { 9 } else { 0 });
+                finished.borrow_mut().extend(matches!(call, BoltCall::Finish).then(|| id.clone()));
+                Ok(())
+            })))
+        });
+        world.run_for(seconds(1));
+        world.drain();
+        world.finish().unwrap();
+        assert_eq!(*finished.borrow(), expected);
+        assert_eq!(world.total("numbers").acked, world.total("numbers").emitted);
+    }
+}
+
+#[test]
+fn replays_do_not_snowball_when_a_bolt_turns_slow() {
+    let turning = each(|_, _, turn| {
+        turn.took += if turn.now < millis(50) { Duration::from_micros(10) } else { millis(100) };
+    });
+    let mut chain = run(&chain(), 10_000, turning);
+    let work = chain.world.total("work");
+    assert!(work.expired > 0, "nothing timed out in the queue");
+    assert!(work.received < 13_000, "{work:?}");
+    assert_eq!(chain.letters.borrow().len(), 0);
+}
