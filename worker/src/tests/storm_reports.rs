@@ -58,10 +58,12 @@ fn the_rate_recovers_each_of_1000_times_that_a_sink_stalls() {
     });
     for round in 0..1000 {
         world.run_for(millis(940));
-        let before = world.total("numbers").acked;
+        let before = world.total("second").received;
         world.run_for(millis(60));
-        let acked = world.total("numbers").acked - before;
-        assert!(acked >= 250, "round {round}: {acked} of a possible 300");
+        // The count moves a call at a time, and a call has 20 tuples.
+        let received = world.total("second").received;
+        assert!(received - before >= 280, "round {round}: {} of 300", received - before);
+        assert!(world.total("numbers").acked > before, "round {round}: the spout is stuck");
     }
     assert_eq!(world.total("numbers").timed_out, 0);
 }
