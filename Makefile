@@ -1,10 +1,13 @@
 # Builds stay outside the checkout, so that a fresh clone reuses them.
-export CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gale-dev/target
+CACHE = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gale-dev
+export CARGO_TARGET_DIR ?= $(CACHE)/target
+export PATH := $(PATH):$(CACHE)/servers/bin
 
 GALE = "$(CARGO_TARGET_DIR)/release/gale"
+BENCH = "$(CARGO_TARGET_DIR)/release/gale-bench"
 GUEST_TARGET = wasm32-wasip2
 
-.PHONY: word-count release test lint bench guest-target
+.PHONY: word-count release test lint bench chaos cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
 word-count: release
@@ -17,6 +20,7 @@ release:
 	cargo build --locked --release --package gale
 
 test: guest-target
+	scripts/fetch-servers "$(CACHE)/servers" etcd weed
 	cargo test --locked --workspace --no-fail-fast
 
 lint: guest-target
@@ -24,12 +28,28 @@ lint: guest-target
 		|| rustup component add clippy rustfmt
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo clippy --locked --package gale --no-default-features -- --deny warnings
 	cargo clippy --locked --package gale-topologies --examples --target $(GUEST_TARGET) -- --deny warnings
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
-bench: release
+bench: bench-tools
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
-	cargo run --locked --release --package gale-bench -- measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
+	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
+
+# Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives.
+SEED ?= $(shell date +%s)
+SECONDS ?= 300
+chaos: bench-tools
+	$(BENCH) chaos --gale $(GALE) --seed $(SEED) --seconds $(SECONDS)
+
+# etcd, Nimbus and two supervisors on loopback, until Ctrl-C.
+cluster: release
+	scripts/fetch-servers "$(CACHE)/servers" etcd
+	@scripts/cluster $(GALE)
+
+bench-tools:
+	scripts/fetch-servers "$(CACHE)/servers" etcd
+	cargo build --locked --release --package gale --package gale-bench
 
 guest-target:
 	@test -d "$$(rustc --print target-libdir --target $(GUEST_TARGET))" || rustup target add $(GUEST_TARGET)

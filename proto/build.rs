@@ -2,7 +2,8 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["topology.proto", "status.proto", "nimbus.proto", "exchange.proto"];
-    tonic_prost_build::configure().bytes(".").compile_fds(protox::compile(files, ["proto"])?)?;
+    let files = ["coordination.proto", "exchange.proto", "record.proto"];
+    let compiled = protox::compile(files, ["proto"])?;
+    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(compiled)?;
     Ok(())
 }

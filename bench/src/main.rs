@@ -1,13 +1,17 @@
 //! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
 
+mod cluster;
 mod plain;
+mod planning;
 mod process;
 mod steady;
 mod word_count;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use gale_testbed::Gale;
 
 use crate::word_count::WordCount;
 
@@ -27,6 +31,15 @@ enum Command {
         #[arg(long, value_enum)]
         only: Option<Part>,
     },
+    /// Strike a cluster with faults, and check that every tuple arrives
+    Chaos {
+        #[arg(long)]
+        gale: PathBuf,
+        #[arg(long)]
+        seed: u64,
+        #[arg(long)]
+        seconds: u64,
+    },
     /// Count words with the plain loop
     Plain { input: PathBuf, repeat: u64, output: PathBuf },
 }
@@ -38,29 +51,50 @@ enum Part {
     Latency,
     Start,
     Steady,
+    Processes,
+    Cluster,
+    Planning,
 }
 
 fn main() -> anyhow::Result<()> {
     let (input, gale, words, rounds, only) = match Command::parse() {
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
+        Command::Chaos { gale, seed, seconds } => {
+            gale_testbed::chaos::run(
+                &Gale { binary: gale, cache: None },
+                seed,
+                Duration::from_secs(seconds),
+            );
+            return Ok(());
+        }
         Command::Measure { input, gale, words, rounds, only } => (input, gale, words, rounds, only),
     };
     let wants = |part| only.is_none_or(|only| only == part);
     let job = WordCount::prepare(&gale, &input, words)?;
-    if wants(Part::Throughput) || wants(Part::Memory) || wants(Part::Latency) {
-        let top = job.throughput(rounds)?;
+    if wants(Part::Throughput) || wants(Part::Memory) {
+        let peak_mb = job.throughput(rounds)?;
         if wants(Part::Memory) {
-            job.memory(&top)?;
+            job.memory(peak_mb)?;
         }
-        if wants(Part::Latency) {
-            job.latency(&top, rounds)?;
-        }
+    }
+    if wants(Part::Latency) {
+        job.latency(rounds)?;
     }
     if wants(Part::Start) {
         job.start()?;
     }
     if wants(Part::Steady) {
         steady::measure(&gale)?;
+    }
+    let gale = Gale { binary: gale, cache: None };
+    if wants(Part::Processes) {
+        job.processes(&gale, rounds)?;
+    }
+    if wants(Part::Cluster) {
+        cluster::measure(&gale, rounds);
+    }
+    if wants(Part::Planning) {
+        planning::measure(rounds)?;
     }
     Ok(())
 }

@@ -30,3 +30,11 @@ pub fn run(command: &mut Command) -> anyhow::Result<Cost> {
     let cpu = seconds(usage.ru_utime) + seconds(usage.ru_stime);
     Ok(Cost { wall, cpu, peak_mb: usage.ru_maxrss as f64 * 1024.0 / 1e6 })
 }
+
+/// The CPU time so far of a running process, and of the children that it has waited for.
+pub fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4);
+    Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+}

@@ -64,12 +64,8 @@ fn watch(gale: &Path, topology: &str, extra: &[&str]) -> anyhow::Result<[Sample;
 }
 
 fn sample(pid: u32) -> anyhow::Result<Sample> {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
-    let ticks = user_and_system.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     let peak: f64 = peak.context("no VmHWM")?.trim().parse()?;
-    Ok(Sample { cpu_seconds: ticks / TICKS_PER_SECOND, peak_mb: peak * 1024.0 / 1e6 })
+    Ok(Sample { cpu_seconds: process::cpu_seconds(pid)?, peak_mb: peak * 1024.0 / 1e6 })
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use gale_testbed::{Cluster, Gale, Layout, wait_for};
 use serde::Deserialize;
 use tempfile::TempDir;
 
@@ -25,12 +26,6 @@ pub struct WordCount {
     lines: u64,
     words: u64,
     scratch: TempDir,
-}
-
-/// The medians of the tracked runs at full speed.
-pub struct Top {
-    wall: f64,
-    peak_mb: f64,
 }
 
 impl WordCount {
@@ -54,8 +49,9 @@ impl WordCount {
         Ok(job)
     }
 
-    /// The runs take turns, and ratios are taken within a round, so that a drift cancels.
-    pub fn throughput(&self, rounds: u32) -> anyhow::Result<Top> {
+    /// The runs take turns, and ratios are taken within a round, so that a drift cancels. Gives the
+    /// median peak memory of the tracked runs.
+    pub fn throughput(&self, rounds: u32) -> anyhow::Result<f64> {
         let mut all = Vec::new();
         for _ in 0..rounds {
             let mut plain = Command::new(std::env::current_exe()?);
@@ -101,21 +97,13 @@ impl WordCount {
             "at most 20%",
             extra[1] <= 20.0,
         );
-        Ok(Top {
-            wall: over(&|round| round[1].wall)[1],
-            peak_mb: over(&|round| round[1].peak_mb)[1],
-        })
+        Ok(over(&|round| round[1].peak_mb)[1])
     }
 
-    pub fn memory(&self, top: &Top) -> anyhow::Result<()> {
-        verdict(
-            "peak memory",
-            format!("{:.1} MB", top.peak_mb),
-            "under 100 MB",
-            top.peak_mb < 100.0,
-        );
+    pub fn memory(&self, peak_mb: f64) -> anyhow::Result<()> {
+        verdict("peak memory", format!("{peak_mb:.1} MB"), "under 100 MB", peak_mb < 100.0);
         let longer = self.gale(&self.input, self.repeat * 10, &[])?.peak_mb;
-        let is_flat = longer <= top.peak_mb * 1.1;
+        let is_flat = longer <= peak_mb * 1.1;
         verdict(
             "peak memory at ten times the input",
             format!("{longer:.1} MB"),
@@ -125,23 +113,30 @@ impl WordCount {
         Ok(())
     }
 
-    pub fn latency(&self, top: &Top, rounds: u32) -> anyhow::Result<()> {
-        let rate = (self.lines * self.repeat) as f64 / top.wall / 2.0;
-        let repeat = (rate * LATENCY_SECONDS / self.lines as f64).ceil() as u64;
-        let stats = self.scratch.path().join("stats.json");
-        let extra =
-            [format!("--set=lines_per_second={rate:.0}"), format!("--stats={}", stats.display())];
-        let mut all = Vec::new();
+    /// Each round finds the top rate for itself, since a shared machine's speed drifts.
+    pub fn latency(&self, rounds: u32) -> anyhow::Result<()> {
+        let (stats, mut all) = (self.scratch.path().join("stats.json"), Vec::new());
         for _ in 0..rounds {
             let timer = timer_lateness_ms();
+            let rate = (self.lines * self.repeat) as f64
+                / self.gale(&self.input, self.repeat, &[])?.wall
+                / 2.0;
+            let repeat = (rate * LATENCY_SECONDS / self.lines as f64).ceil() as u64;
+            let extra = [
+                format!("--set=lines_per_second={rate:.0}"),
+                format!("--stats={}", stats.display()),
+            ];
             self.gale(&self.input, repeat, &[&extra[0], &extra[1]])?;
             let stats: serde_json::Value = serde_json::from_slice(&fs::read(&stats)?)?;
             let tree = |key| {
                 stats["components"]["lines"]["latency_ms"][key].as_f64().context("no latency")
             };
-            all.push([timer, tree("p50")?, tree("p99")?]);
+            all.push([timer, tree("p50")?, tree("p99")?, rate / 1e3]);
         }
-        figure("half of the top rate", format!("{rate:.0} lines a second"));
+        figure(
+            "half of the top rate",
+            with_range(spread(all.iter().map(|round| round[3])), 0, " k lines/s"),
+        );
         let names = ["a bare timer's p99 lateness", "p50 time for a tree", "p99 time for a tree"];
         for (index, name) in names.iter().enumerate() {
             figure(name, with_range(spread(all.iter().map(|round| round[index])), 2, " ms"));
@@ -153,6 +148,59 @@ impl WordCount {
             "at most 5 ms",
             excess[1] <= 5.0,
         );
+        Ok(())
+    }
+
+    /// The same job on a cluster, with one worker process and with two.
+    pub fn processes(&self, gale: &Gale, rounds: u32) -> anyhow::Result<()> {
+        let cluster = Cluster::start(gale, Layout { supervisors: 1, ..Layout::ON_ETCD });
+        fs::copy(&self.input, cluster.path("in.txt"))?;
+        let (topology, repeat) =
+            (fs::canonicalize(TOPOLOGY)?, format!("--set=repeat={}", self.repeat));
+        let daemons =
+            cluster.nimbus.iter().map(|it| &it.process).chain([&cluster.machines[0].process]);
+        let daemons: Vec<u32> = daemons.flatten().map(|process| process.child.id()).collect();
+        let cpu =
+            || daemons.iter().map(|&pid| process::cpu_seconds(pid)).sum::<anyhow::Result<f64>>();
+        let nanos_per_word = |workers: &str| {
+            let before = cpu()?;
+            cluster
+                .gale(&[
+                    "submit",
+                    &topology.to_string_lossy(),
+                    "--fresh",
+                    "--set=input=in.txt",
+                    &repeat,
+                    workers,
+                ])
+                .ok();
+            let pids = cluster.workers();
+            let status = cluster.gale(&["wait", "word-count", "--json"]).ok().json();
+            let words = self.words * self.repeat;
+            ensure!(
+                status["components"]["count"]["received"] == words,
+                "words were lost or repeated"
+            );
+            // A worker's time is counted once its supervisor has waited for it.
+            for pid in pids {
+                wait_for("a worker to exit", || {
+                    (!Path::new(&format!("/proc/{pid}")).exists()).then_some(())
+                });
+            }
+            Ok((cpu()? - before) * 1e9 / words as f64)
+        };
+        // Fills the supervisor's cache of compiled code.
+        nanos_per_word("--workers=2")?;
+        let all = (0..rounds)
+            .map(|_| Ok([nanos_per_word("--workers=1")?, nanos_per_word("--workers=2")?]));
+        let all = all.collect::<anyhow::Result<Vec<_>>>()?;
+        for (index, name) in
+            ["CPU per word, one worker process", "CPU per word, two"].iter().enumerate()
+        {
+            figure(name, with_range(spread(all.iter().map(|round| round[index])), 1, " ns"));
+        }
+        let ratio = spread(all.iter().map(|[one, two]| two / one));
+        verdict("two processes over one", with_range(ratio, 2, ""), "at most 1.5", ratio[1] <= 1.5);
         Ok(())
     }
 

@@ -1,11 +1,11 @@
 //! From the command line to a checked topology.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use gale_operator::Catalogue;
-use gale_proto::Topology;
+use gale_proto::{Submission, Topology};
 use gale_spec::{Modules, Source};
 use gale_wasm::Host;
 use tokio::runtime::Runtime;
@@ -36,22 +36,47 @@ pub struct Loaded {
     /// For each component with `code`.
     pub modules: Vec<Found>,
     pub catalogue: Catalogue,
-    /// Never dropped, since that would wait for a write that may be blocked for good.
-    pub runtime: &'static Runtime,
+}
+
+impl Loaded {
+    pub fn submission(&self, workers: Option<u32>) -> Submission {
+        let Source { name, text, variables, parallelism, folder } = self.source.clone();
+        let modules =
+            self.modules.iter().map(|it| (it.component.clone(), it.module.clone())).collect();
+        Submission {
+            file_name: name,
+            source: text,
+            variables,
+            modules,
+            workers,
+            parallelism,
+            folder,
+        }
+    }
+}
+
+/// Never dropped, since that would wait for a write that may be blocked for good.
+pub fn runtime() -> std::io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    match RUNTIME.get() {
+        Some(runtime) => Ok(runtime),
+        None => Runtime::new().map(|runtime| RUNTIME.get_or_init(|| runtime)),
+    }
+}
+
+pub fn load(source: Source) -> anyhow::Result<Loaded> {
+    let cache = cache::folder()?;
+    let (catalogue, host) = with_code(cache.join("compiled"))?;
+    let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
+    let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
+    let topology = gale_spec::check(&source, &catalogue, &mut resolver)?;
+    let modules = resolver.into_found();
+    Ok(Loaded { source, topology, modules, catalogue })
 }
 
 impl FileArgs {
     pub fn load(&self) -> anyhow::Result<Loaded> {
-        let source = self.read()?;
-        let (runtime, cache) = (&*Box::leak(Box::new(Runtime::new()?)), cache::folder()?);
-        let host = Arc::new(Host::new(cache.join("compiled")).map_err(|error| anyhow!(error))?);
-        let mut catalogue = built_ins();
-        catalogue.set_code(host.clone());
-        let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
-        let mut resolver = Resolver::new(folder, &cache, &host, runtime);
-        let topology = gale_spec::check(&source, &catalogue, &mut resolver)?;
-        let modules = resolver.into_found();
-        Ok(Loaded { source, topology, modules, catalogue, runtime })
+        load(self.read()?)
     }
 
     /// Checks everything but the code, which is not built.
@@ -59,23 +84,36 @@ impl FileArgs {
         Ok(gale_spec::check(&self.read()?, &built_ins(), &mut AnyModule)?)
     }
 
-    fn read(&self) -> Result<Source, Usage> {
+    pub fn read(&self) -> Result<Source, Usage> {
         let path =
             if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
         let name = path.display().to_string();
         let text = std::fs::read_to_string(&path)
             .map_err(|error| Usage(format!("cannot read {name}: {error}")))?;
-        Ok(Source { name, text, variables: self.variables.iter().cloned().collect() })
+        Ok(Source {
+            name,
+            text,
+            variables: self.variables.iter().cloned().collect(),
+            ..Source::default()
+        })
     }
 }
 
-fn built_ins() -> Catalogue {
+/// The built-ins, and a host for user code that keeps what it compiles in `compiled`.
+pub fn with_code(compiled: PathBuf) -> anyhow::Result<(Catalogue, Arc<Host>)> {
+    let host = Arc::new(Host::new(compiled).map_err(|error| anyhow!(error))?);
+    let mut catalogue = built_ins();
+    catalogue.set_code(host.clone());
+    Ok((catalogue, host))
+}
+
+pub fn built_ins() -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_connectors::register(&mut catalogue);
     catalogue
 }
 
-fn assignment(text: &str) -> Result<(String, String), String> {
+pub fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }

@@ -1,76 +1,95 @@
 //! Nimbus, a supervisor and its workers in this process, speaking gRPC over streams in memory.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::anyhow;
-use gale_nimbus::{EmbeddedStore, Nimbus};
-use gale_operator::Catalogue;
-use gale_proto::control_client::ControlClient;
-use gale_proto::{Assignment, transport};
+use gale_nimbus::store::EmbeddedStore;
+use gale_nimbus::{Nimbus, Settings};
+use gale_operator::{Catalogue, Gate};
+use gale_proto::{Locator, Offer, Seat, Verdict, transport};
 use gale_spec::MAX_WORKERS;
-use gale_storage::Modules;
-use gale_supervisor::{Launcher, Supervisor};
+use gale_storage::Storage;
+use gale_supervisor::{Supervisor, Workers};
 use gale_worker::Worker;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tonic::transport::Channel;
+
+use crate::client::Client;
 
 pub struct LocalCluster {
-    pub control: ControlClient<Channel>,
-    failures: mpsc::Receiver<anyhow::Error>,
+    pub client: Client,
+    pub nimbus: Nimbus,
+    /// Each ends only if it fails in a way that Nimbus may never hear of.
+    pub parts: JoinSet<anyhow::Error>,
 }
 
 impl LocalCluster {
-    pub async fn start(catalogue: Catalogue) -> anyhow::Result<Self> {
-        let (failed, failures) = mpsc::channel(1);
-        let (connector, incoming) = transport::in_memory();
-        let nimbus = Nimbus::new(
-            Box::new(EmbeddedStore::in_memory()?),
-            Modules::in_memory(),
-            catalogue.clone(),
-        );
-        let server = transport::server().add_routes(nimbus.routes()).serve_with_incoming(incoming);
-        tokio::spawn(watched(server, failed.clone()));
+    /// Its store is in `data_dir`, or else in memory.
+    pub async fn start(catalogue: Catalogue, data_dir: Option<&Path>) -> anyhow::Result<Self> {
+        let store = data_dir.map_or_else(EmbeddedStore::in_memory, EmbeddedStore::open)?;
+        let nimbus = Nimbus::new(Settings {
+            address: "memory".into(),
+            storage: Storage::in_memory(),
+            catalogue: catalogue.clone(),
+            is_local: true,
+        });
+        let (mut parts, (connector, incoming), leader) =
+            (JoinSet::new(), transport::in_memory(), nimbus.clone());
+        let server =
+            transport::server().add_routes(nimbus.clone().routes()).serve_with_incoming(incoming);
+        parts.spawn(async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) });
+        parts.spawn(async move { leader.run(&store).await.into() });
+        tokio::select! {
+            () = nimbus.until_leading() => {}
+            Some(error) = parts.join_next() => return Err(error?),
+        }
 
-        let nimbus = connector.connect().await?;
-        let launcher = InProcess { nimbus: nimbus.clone(), catalogue, failed: failed.clone() };
-        let (mut supervisor, channel) =
-            (Supervisor::new("local".into(), MAX_WORKERS, launcher), nimbus.clone());
-        tokio::spawn(watched(async move { supervisor.run(channel).await }, failed));
-        Ok(Self { control: ControlClient::new(nimbus), failures })
-    }
-
-    /// Waits for one of its parts to fail in a way that Nimbus may never hear of.
-    pub async fn failure(&mut self) -> anyhow::Error {
-        self.failures.recv().await.unwrap_or_else(|| anyhow!("the local cluster has stopped"))
-    }
-}
-
-async fn watched<E: Into<anyhow::Error>>(
-    part: impl Future<Output = Result<(), E>>,
-    failed: mpsc::Sender<anyhow::Error>,
-) {
-    if let Err(error) = part.await {
-        failed.try_send(error.into()).ok();
+        let locator = Locator::fixed(connector.connect().await?);
+        let supervisor = Supervisor {
+            offer: Offer { supervisor: "local".into(), slots: MAX_WORKERS, ..Offer::default() },
+            nimbus: locator.clone(),
+            // There is no other machine to choose, and a task says best what it cannot open.
+            judge: Arc::new(|need| Verdict {
+                need: Some(need.clone()),
+                refusal: None,
+                exists: true,
+            }),
+        };
+        let worker = Worker {
+            seat: Seat::default(),
+            nimbus: locator.clone(),
+            catalogue,
+            gate: Gate::default(),
+            listen: Ipv4Addr::LOCALHOST.into(),
+            advertise: None,
+        };
+        let mut workers = InProcess { template: worker, running: BTreeMap::new() };
+        parts.spawn(async move { supervisor.run(&mut workers).await.into() });
+        Ok(Self { client: Client(locator), nimbus, parts })
     }
 }
 
 struct InProcess {
-    nimbus: Channel,
-    catalogue: Catalogue,
-    failed: mpsc::Sender<anyhow::Error>,
+    template: Worker,
+    /// By seat. Dropping one stops it.
+    running: BTreeMap<u64, JoinSet<()>>,
 }
 
-impl Launcher for InProcess {
-    type Worker = JoinSet<()>;
+impl Workers for InProcess {
+    fn reconcile(&mut self, wanted: Option<&[Seat]>) {
+        let wanted = wanted.unwrap_or_default();
+        self.running.retain(|id, _| wanted.iter().any(|seat| seat.id == *id));
+        for seat in wanted {
+            let start = || {
+                JoinSet::from_iter([Worker { seat: seat.clone(), ..self.template.clone() }.run()])
+            };
+            self.running.entry(seat.id).or_insert_with(start);
+        }
+    }
 
-    fn launch(&mut self, assignment: &Assignment) -> JoinSet<()> {
-        let worker = Worker {
-            assignment: assignment.clone(),
-            nimbus: self.nimbus.clone(),
-            catalogue: self.catalogue.clone(),
-            listen: Ipv4Addr::LOCALHOST.into(),
-        };
-        JoinSet::from_iter([watched(worker.run(), self.failed.clone())])
+    async fn changed(&mut self) {
+        std::future::pending().await
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use gale_connectors::printable;
 use indicatif::ProgressBar;
@@ -14,6 +15,13 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 /// Set by a command that draws one.
 pub static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
+
+static IS_DAEMON: AtomicBool = AtomicBool::new(false);
+
+/// From now on each line has its time, and the comings and goings of a cluster are news.
+pub fn as_daemon() {
+    IS_DAEMON.store(true, Ordering::Relaxed);
+}
 
 /// `GALE_LOG` may be `error`, `warn`, `info` or `debug`.
 pub fn install() {
@@ -36,16 +44,24 @@ struct Lines;
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let (is_daemon, about) = (IS_DAEMON.load(Ordering::Relaxed), event.metadata());
+        let is_of_cluster =
+            ["gale_nimbus", "gale_supervisor"].iter().any(|it| about.target().starts_with(it));
+        if is_of_cluster && !is_daemon && *about.level() == Level::INFO {
+            return;
+        }
+        let time =
+            if is_daemon { format!("{:.6} ", jiff::Timestamp::now()) } else { String::new() };
         let mut line = Line::default();
         event.record(&mut line);
-        let level = match *event.metadata().level() {
+        let level = match *about.level() {
             Level::ERROR => "error: ",
             Level::WARN => "warning: ",
             Level::INFO => "",
             _ => "debug: ",
         };
         // Indented, so that a guest's later lines cannot pass for Gale's own.
-        say(&format!("{level}{}{}", line.task, line.message.replace('\n', "\n    ")));
+        say(&format!("{time}{level}{}{}", line.task, line.message.replace('\n', "\n    ")));
     }
 }
 

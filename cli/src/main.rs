@@ -1,18 +1,25 @@
 //! The `gale` binary: commands, printing and building guests. It wires the other crates together.
 
 mod cache;
+mod client;
 mod code;
 mod commands;
+mod daemons;
 mod exit;
 mod load;
 mod local;
 mod log;
 mod report;
 mod sdk;
+mod signals;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{build, graph, new, run, validate};
+use crate::commands::{
+    TopologyArgs, build, change, cluster, dead_letters, graph, list, logs, new, rebalance, run,
+    status, submit, validate,
+};
+use crate::daemons::{nimbus, supervisor, worker};
 
 /// A stream processor with Storm's model and WebAssembly bolts.
 #[derive(Parser)]
@@ -34,6 +41,36 @@ enum Command {
     Build(build::Args),
     /// Show who reads what
     Graph(graph::Args),
+    /// Run the daemon that keeps a cluster's topologies and places their tasks
+    Nimbus(nimbus::Args),
+    /// Run the daemon that offers this machine to a cluster
+    Supervisor(supervisor::Args),
+    #[command(hide = true)]
+    Worker(worker::Args),
+    /// Run a topology on a cluster, or update one that is running
+    Submit(submit::Args),
+    /// List a cluster's topologies
+    List(list::Args),
+    /// Show a topology's workers and counts, and what it is waiting for
+    Status(TopologyArgs),
+    /// Wait until a topology has ended
+    Wait(TopologyArgs),
+    /// Show a cluster's supervisors, or empty one
+    Cluster(cluster::Args),
+    /// Let a topology's spouts emit again
+    Activate(TopologyArgs),
+    /// Pause a topology's spouts
+    Deactivate(TopologyArgs),
+    /// Change how many workers and tasks a running topology has
+    Rebalance(rebalance::Args),
+    /// Drain and stop a topology, keeping its positions
+    Kill(change::KillArgs),
+    /// Delete a topology that has ended, with its positions and dead letters
+    Remove(TopologyArgs),
+    /// Print the log of all a topology's workers
+    Logs(logs::Args),
+    /// Print the dead letters that no bolt took, as JSON Lines
+    DeadLetters(TopologyArgs),
 }
 
 fn main() {
@@ -45,6 +82,21 @@ fn main() {
         Command::Validate(args) => validate::execute(&args),
         Command::Build(args) => build::execute(&args),
         Command::Graph(args) => graph::execute(&args),
+        Command::Nimbus(args) => nimbus::execute(&args),
+        Command::Supervisor(args) => supervisor::execute(&args),
+        Command::Worker(args) => worker::execute(&args),
+        Command::Submit(args) => submit::execute(&args),
+        Command::List(args) => list::execute(&args),
+        Command::Status(args) => status::execute(&args),
+        Command::Wait(args) => status::wait(&args),
+        Command::Cluster(args) => cluster::execute(&args),
+        Command::Activate(args) => change::set_active(&args, true),
+        Command::Deactivate(args) => change::set_active(&args, false),
+        Command::Rebalance(args) => rebalance::execute(&args),
+        Command::Kill(args) => change::kill(&args),
+        Command::Remove(args) => change::remove(&args),
+        Command::Logs(args) => logs::execute(&args),
+        Command::DeadLetters(args) => dead_letters::execute(&args),
     };
     std::process::exit(exit::report(result));
 }

@@ -1,13 +1,17 @@
 //! Decides where and when topologies run.
 //!
-//! `scheduler` and `lifecycle` are plain state machines. `cluster` holds them and keeps the store
-//! in step with them, and `api` serves the result over gRPC.
+//! `scheduler`, `lifecycle` and `cluster` are plain state machines. `leader` wins the right to run
+//! them and keeps the `store` in step with them, and `api` serves the result over gRPC.
 
 mod api;
 mod cluster;
+mod definition;
+mod leader;
 mod lifecycle;
-mod scheduler;
-mod store;
+mod logs;
+pub mod scheduler;
+pub mod store;
 
-pub use api::Nimbus;
-pub use store::{EmbeddedStore, Entry, Revision, Store, StoreError};
+pub use cluster::{Cluster, Refusal};
+pub use leader::{Nimbus, Settings};
+pub use lifecycle::Now;

@@ -1,5 +1,6 @@
 //! Adding up what tasks have done.
 
+use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use hdrhistogram::Histogram;
@@ -31,6 +32,16 @@ impl ComponentStatus {
 impl Activity {
     pub fn counts(&self) -> Counters {
         self.counters.unwrap_or_default()
+    }
+
+    /// Adds to `totals` what some tasks that are gone had done. They leave nothing pending.
+    pub fn retire(parts: &BTreeMap<String, Self>, totals: &mut BTreeMap<String, Self>) {
+        for (id, part) in parts {
+            let total = totals.entry(id.clone()).or_default();
+            total.add(part);
+            total.last_error = part.last_error.clone().or(total.last_error.take());
+            total.counters.get_or_insert_default().pending = 0;
+        }
     }
 
     pub fn add(&mut self, other: &Self) {

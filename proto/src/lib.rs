@@ -2,6 +2,8 @@
 
 mod activity;
 mod ids;
+mod locator;
+mod record;
 mod topology;
 pub mod transport;
 
@@ -13,6 +15,18 @@ mod generated {
 pub use activity::Latencies;
 pub use generated::*;
 pub use ids::{Epoch, TaskId};
+pub use locator::{Locator, NoLeader};
+
+/// How often supervisors and workers report, even with nothing new to say.
+pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// The id under which the bolt that parks dead letters is counted. No component may have it.
+pub const PARK_ID: &str = "dead-letters";
+
+/// Microseconds since the Unix epoch.
+pub fn wall_micros() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
 
 impl State {
     pub fn name(self) -> &'static str {
@@ -20,6 +34,7 @@ impl State {
             Self::Starting => "starting",
             Self::Active => "active",
             Self::Inactive => "inactive",
+            Self::Rebalancing => "rebalancing",
             Self::Finished => "finished",
             Self::Failed => "failed",
             Self::Killed => "killed",

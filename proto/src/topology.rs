@@ -3,9 +3,24 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::{Code, Component, Grouping, Guarantee, Topology, component};
+use crate::{
+    Code, Component, Grouping, Guarantee, Need, Plan, PlannedWorker, Topology, component, need,
+};
 
 impl Topology {
+    pub fn empty() -> &'static Self {
+        static EMPTY: std::sync::LazyLock<Topology> = std::sync::LazyLock::new(Topology::default);
+        &EMPTY
+    }
+
+    /// A component with its sources named, so that it can be compared with one of another topology.
+    pub fn outline_of(&self, id: &str) -> Option<(Component, Vec<Option<&str>>)> {
+        let mut component = self.components.iter().find(|component| component.id == id)?.clone();
+        let sources = component.inputs.iter_mut().map(|input| input.component.take());
+        let sources = sources.map(|from| Some(&*self.components.get(from? as usize)?.id)).collect();
+        Some((component, sources))
+    }
+
     pub fn message_timeout(&self) -> Duration {
         Duration::from_micros(self.message_timeout_micros)
     }
@@ -18,6 +33,10 @@ impl Topology {
             next - component.parallelism..next
         };
         self.components.iter().map(range).collect()
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = &Need> {
+        self.components.iter().flat_map(Component::needs)
     }
 
     /// Whether each component takes dead letters, or reads from one that does. Such a component
@@ -51,6 +70,40 @@ impl Component {
 
     pub fn tick(&self) -> Option<Duration> {
         self.tick_micros.map(Duration::from_micros)
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs.iter().filter_map(|entry| entry.need.as_ref())
+    }
+
+    pub fn writes(&self) -> impl Iterator<Item = &Need> {
+        self.needs().filter(|need| need.kind() == need::Kind::Write)
+    }
+}
+
+impl Plan {
+    pub fn worker_in(&self, seat: u64) -> Option<&PlannedWorker> {
+        self.workers.iter().find(|worker| worker.seat == seat)
+    }
+}
+
+impl PlannedWorker {
+    /// As logs and messages name it.
+    pub fn name(&self) -> String {
+        format!("{}:{}", self.supervisor, self.slot)
+    }
+}
+
+/// Orders them, so that they can be the keys of a map that is gone through.
+impl Ord for Need {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        (self.kind, &self.name, &self.folder).cmp(&(other.kind, &other.name, &other.folder))
+    }
+}
+
+impl PartialOrd for Need {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -15,9 +15,13 @@ use tonic::transport::{Channel, Endpoint, Error, Server};
 
 use crate::Chunk;
 
-/// Without pings, a frozen peer would hang a stream for ever.
-const PING_INTERVAL: Duration = Duration::from_secs(10);
-const PING_TIMEOUT: Duration = Duration::from_secs(30);
+/// A full batch, then a dead letter that wraps the largest tuple, with room for their anchors.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// How long a peer may take to answer a ping. Without pings, a frozen one would hang a stream for
+/// ever. Nimbus gets less than a leader's lease; a link between workers is costly to break.
+pub const NIMBUS_PATIENCE: Duration = Duration::from_secs(3);
+pub const PEER_PATIENCE: Duration = Duration::from_secs(20);
 
 /// Large enough that credits, and not HTTP/2, limit what is in flight.
 const WINDOW_BYTES: u32 = 8 << 20;
@@ -31,6 +35,8 @@ pub fn server() -> Server {
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(2 * WINDOW_BYTES)
         .max_frame_size(1 << 20)
+        .http2_keepalive_interval(Some(PEER_PATIENCE))
+        .http2_keepalive_timeout(Some(PEER_PATIENCE))
 }
 
 /// Binds `address`, and gives its connections and the port that it got.
@@ -41,13 +47,32 @@ pub fn listen(address: SocketAddr) -> io::Result<(TcpIncoming, SocketAddr)> {
     Ok((incoming, bound))
 }
 
-pub async fn connect(address: &str) -> Result<Channel, Error> {
+pub async fn connect(address: &str, patience: Duration) -> Result<Channel, Error> {
     Endpoint::from_shared(format!("http://{address}"))?
-        .connect_timeout(PING_INTERVAL)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_TIMEOUT)
+        .connect_timeout(NIMBUS_PATIENCE)
+        .http2_keep_alive_interval(patience / 3)
+        .keep_alive_timeout(patience)
         .connect()
         .await
+}
+
+/// The innermost cause, since the outer ones say only "transport error".
+pub fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+        .downcast_ref::<tonic::Status>()
+        .map_or_else(|| error.to_string(), |it| it.message().into())
+}
+
+/// Whether a call that ended like this might succeed if it were made again.
+pub fn is_passing(status: &tonic::Status) -> bool {
+    use tonic::Code::{Aborted, Cancelled, DeadlineExceeded, Internal, Unavailable, Unknown};
+    matches!(
+        status.code(),
+        Aborted | Cancelled | DeadlineExceeded | Internal | Unavailable | Unknown
+    )
 }
 
 /// The client's end of [`in_memory`].

@@ -1,5 +1,7 @@
 //! The spouts and bolts, as written.
 
+use std::collections::BTreeMap;
+
 use gale_operator::{Role, dead_letter};
 use gale_proto::component::Source;
 use gale_proto::{Component, TaskId};
@@ -13,9 +15,9 @@ use crate::yaml::{Key, Node};
 use crate::{sandbox, streams};
 
 /// Each task has a link to every task of each bolt that reads it.
-const MAX_PARALLELISM: u32 = 4096;
+pub const MAX_PARALLELISM: u32 = 4096;
 
-const PLANNED: [&str; 6] = ["shell", "resources", "stateful", "event_time", "placement", "commit"];
+const PLANNED: [&str; 5] = ["shell", "resources", "stateful", "event_time", "commit"];
 
 /// A component on its way from YAML to the checked graph.
 #[derive(Debug)]
@@ -50,7 +52,7 @@ impl Draft<'_> {
     }
 }
 
-pub fn read_all<'a>(file: &mut Mapping<'a>) -> Vec<Draft<'a>> {
+pub fn read_all<'a>(file: &mut Mapping<'a>, parallelism: &BTreeMap<String, u32>) -> Vec<Draft<'a>> {
     let (problems, mut drafts, mut tasks) = (file.problems, Vec::<Draft<'a>>::new(), 0);
     for (section, role) in [("spouts", Role::Spout), ("bolts", Role::Bolt)] {
         let node = file.get(section);
@@ -75,7 +77,10 @@ pub fn read_all<'a>(file: &mut Mapping<'a>) -> Vec<Draft<'a>> {
                     "a spout has this id; rename one",
                 );
             }
-            let draft = read(key, node, role, problems);
+            let mut draft = read(key, node, role, problems);
+            if let Some(&tasks) = parallelism.get(&key.name) {
+                draft.component.parallelism = tasks.clamp(1, MAX_PARALLELISM);
+            }
             let had_room = tasks <= TaskId::MAX_TASKS;
             tasks = draft.component.parallelism.saturating_add(tasks);
             if had_room && tasks > TaskId::MAX_TASKS {
@@ -112,6 +117,9 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
     };
     draft.component.source = source(&mut keys, key);
     draft.component.parallelism = keys.number("parallelism", 1..=MAX_PARALLELISM).unwrap_or(1);
+    if let Some(node) = keys.get("placement") {
+        draft.component.placement = placement(node, problems);
+    }
     if let Some(with) = keys.get("with") {
         draft.options = Mapping::new(with, "`with`", problems).and_then(|_| with.to_value());
     }
@@ -162,6 +170,13 @@ fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
     };
     let code = sandbox::read(keys, source.unwrap_or_default());
     source.map(|_| Source::Code(code))
+}
+
+fn placement(node: &Node, problems: &Problems) -> BTreeMap<String, String> {
+    let label = |(key, value): &(Key, Node)| {
+        Some((key.name.clone(), mapping::name(value, "a label", problems)?.text.to_owned()))
+    };
+    mapping::entries(node, "`placement`", problems).iter().filter_map(label).collect()
 }
 
 fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {

@@ -1,8 +1,5 @@
 //! Asks each component's kind what it emits, and finds the module behind each `code`.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
 use gale_operator::{Catalogue, Declaration, Description, Role, suggest};
 use gale_proto::component::Source;
 use gale_tuple::Field;
@@ -10,7 +7,7 @@ use gale_tuple::abi::Stream;
 
 use crate::component::Draft;
 use crate::diagnostic::Problems;
-use crate::{Modules, wiring};
+use crate::{Modules, needs, wiring};
 
 const PLANNED: [&str; 9] =
     ["kafka", "http", "socket", "postgres", "select", "window", "lookup", "join", "pattern"];
@@ -19,29 +16,28 @@ const PLANNED: [&str; 9] =
 pub fn all(
     drafts: &mut [Draft<'_>],
     order: &[usize],
+    folder: &str,
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
     problems: &Problems,
 ) {
-    let mut files = Vec::new();
     for &index in order {
-        let emits = match drafts[index].component.source.clone() {
-            Some(Source::Code(_)) => code(&mut drafts[index], modules, problems),
-            Some(Source::BuiltIn(name)) => {
-                built_in(drafts, index, &name, catalogue, problems).map(|found| {
-                    files.extend(found.reads.iter().map(|path| (index, identity(path), false)));
-                    files.extend(found.writes.iter().map(|path| (index, identity(path), true)));
-                    found.emits.unwrap_or_default()
-                })
-            }
+        let found = match drafts[index].component.source.clone() {
+            Some(Source::Code(_)) => code(&mut drafts[index], modules, problems)
+                .map(|emits| Description { emits: Some(emits), ..Description::default() }),
+            Some(Source::BuiltIn(name)) => built_in(drafts, index, &name, catalogue, problems),
             None => None,
         };
         let draft = &mut drafts[index];
+        if let Some(found) = &found {
+            needs::note(draft, found, folder, problems);
+        }
+        let emits = found.map(|found| found.emits.unwrap_or_default());
         let named = draft.named_streams.iter().cloned();
         draft.streams = emits
             .map(|emits| [Stream::new(Stream::DEFAULT, emits)].into_iter().chain(named).collect());
     }
-    check_files(drafts, &files, problems);
+    needs::check_files(drafts, order, problems);
 }
 
 fn code(
@@ -106,30 +102,4 @@ fn report_unknown(draft: &Draft<'_>, name: &str, catalogue: &Catalogue, problems
         let help = suggest(name, &catalogue.names(role));
         problems.add(&span, format!("there is no built-in {role} `{name}`"), help);
     }
-}
-
-/// `files` holds a component, a file, and whether it writes it.
-fn check_files(drafts: &[Draft<'_>], files: &[(usize, PathBuf, bool)], problems: &Problems) {
-    let mut first_user = HashMap::new();
-    for (index, path, writes) in files {
-        let (first, first_writes) = *first_user.entry(path).or_insert((*index, *writes));
-        if first != *index && (*writes || first_writes) {
-            let (draft, verb) = (&drafts[*index], if first_writes { "writes" } else { "reads" });
-            let message = format!(
-                "`{}` would write the file that `{}` {verb}",
-                draft.id(),
-                drafts[first].id()
-            );
-            problems.add(
-                &draft.locate(&["with", "path"], false),
-                message,
-                "give it a file of its own",
-            );
-        }
-    }
-}
-
-/// One name for a file, as far as this machine can tell.
-fn identity(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.to_owned())
 }

@@ -8,6 +8,7 @@ mod describe;
 mod diagnostic;
 mod inputs;
 mod mapping;
+mod needs;
 mod sandbox;
 mod settings;
 mod streams;
@@ -17,20 +18,26 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
+pub use component::MAX_PARALLELISM;
 pub use diagnostic::{Diagnostic, Diagnostics};
 use gale_operator::{Catalogue, Role};
 use gale_proto::{Module, Topology};
 pub use settings::MAX_WORKERS;
+pub use variables::inherit_variables;
 
 use crate::diagnostic::Problems;
 use crate::mapping::Mapping;
 
-/// A topology file and the values given for its variables.
+/// A topology file, and what was given with it.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
     pub variables: BTreeMap<String, String>,
+    /// By component id, in place of the file's.
+    pub parallelism: BTreeMap<String, u32>,
+    /// What its paths to data are relative to. It is empty unless the topology is for a cluster.
+    pub folder: String,
 }
 
 /// Finds the module behind each `code`.
@@ -51,6 +58,14 @@ impl Refusal {
     }
 }
 
+/// The topology's `name`, if the file has got that far right.
+pub fn name_of(source: &Source) -> Option<String> {
+    let problems = Problems::default();
+    let mut root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems)?;
+    variables::substitute(&mut root, &source.variables, &problems);
+    Some(Mapping::new(&root, "a topology", &problems)?.name("name")?.text.to_owned())
+}
+
 pub fn check(
     source: &Source,
     catalogue: &Catalogue,
@@ -62,11 +77,12 @@ pub fn check(
         variables::substitute(&mut root, &source.variables, &problems);
         let mut file = Mapping::new(&root, "a topology", &problems)?;
         let mut topology = settings::read(&mut file);
-        let mut drafts = component::read_all(&mut file);
+        let mut drafts = component::read_all(&mut file, &source.parallelism);
         file.finish(&["checkpoint_interval"]);
 
         let order = wiring::connect(&mut drafts, &problems);
-        describe::all(&mut drafts, &order, catalogue, modules, &problems);
+        topology.folder.clone_from(&source.folder);
+        describe::all(&mut drafts, &order, &source.folder, catalogue, modules, &problems);
         topology.components = wiring::finish(&drafts, &order, topology.key_groups, &problems);
         Some(topology)
     });

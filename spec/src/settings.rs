@@ -36,7 +36,7 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
         backoff_min_micros,
         backoff_max_micros,
         key_groups: file.number("key_groups", 1..=32_768).unwrap_or(128),
-        components: Vec::new(),
+        ..Topology::default()
     }
 }
 

@@ -6,8 +6,9 @@ use gale_operator::suggest;
 use gale_operator::template::{self, Piece};
 use gale_tuple::Value;
 
+use crate::Source;
 use crate::diagnostic::{Problems, Span};
-use crate::yaml::{Node, Shape, plain_value};
+use crate::yaml::{self, Node, Shape, plain_value};
 
 /// A variable's value, and its text as a template.
 type Variable = (Value, String);
@@ -32,6 +33,26 @@ pub fn substitute(root: &mut Node, given: &BTreeMap<String, String>, problems: &
         let message = format!("`--set {name}` names no variable of this topology");
         problems.add(&declared_at, message, suggest(name, &declared));
     }
+}
+
+/// Gives `new` each value that was set for `old`, unless it has been set again, or the new file has
+/// dropped the variable or changed its default. Returns the names of those last.
+pub fn inherit_variables(old: &Source, new: &mut Source) -> Vec<String> {
+    let defaults_of = |source: &Source| {
+        let problems = Problems::default();
+        let root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems);
+        root.map(|root| defaults(&root, &problems)).unwrap_or_default()
+    };
+    let (before, after, mut dropped) = (defaults_of(old), defaults_of(new), Vec::new());
+    for (name, value) in &old.variables {
+        let is_known = after.contains_key(name) || new.text.contains(&format!("${{{name}}}"));
+        if is_known && before.get(name) == after.get(name) {
+            new.variables.entry(name.clone()).or_insert_with(|| value.clone());
+        } else if !new.variables.contains_key(name) {
+            dropped.push(name.clone());
+        }
+    }
+    dropped
 }
 
 fn defaults(root: &Node, problems: &Problems) -> BTreeMap<String, Variable> {

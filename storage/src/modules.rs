@@ -1,55 +1,57 @@
-use std::sync::Arc;
+//! WebAssembly modules, each under its [`hash`].
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use object_store::memory::InMemory;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 use sha2::{Digest, Sha256};
+
+use crate::{Storage, StorageError};
 
 /// Ten times a module that bundles an interpreter.
 pub const MAX_MODULE_BYTES: usize = 256 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum StorageError {
-    #[error("storage has no module {0}")]
-    Missing(String),
-    #[error("module {0} is damaged in storage")]
-    Damaged(String),
-    #[error("storage failed: {0}")]
-    Store(#[from] object_store::Error),
-}
+const FOLDER: &str = "modules";
 
 /// SHA-256, in hex.
 pub fn hash(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
-/// WebAssembly modules, each under its [`hash`].
-#[derive(Clone, Debug)]
-pub struct Modules(Arc<dyn ObjectStore>);
-
-impl Modules {
-    pub fn in_memory() -> Self {
-        Self(Arc::new(InMemory::new()))
-    }
-
-    pub async fn put(&self, module: Bytes) -> Result<String, StorageError> {
+impl Storage {
+    pub async fn put_module(&self, module: Bytes) -> Result<String, StorageError> {
         let hash = hash(&module);
-        self.0.put(&path(&hash), module.into()).await?;
+        self.store.put(&path(&hash), module.into()).await?;
         Ok(hash)
     }
 
-    pub async fn get(&self, wanted: &str) -> Result<Bytes, StorageError> {
-        let module = match self.0.get(&path(wanted)).await {
-            Err(object_store::Error::NotFound { .. }) => Err(StorageError::Missing(wanted.into())),
-            found => Ok(found?.bytes().await?),
-        }?;
-        if hash(&module) == wanted { Ok(module) } else { Err(StorageError::Damaged(wanted.into())) }
+    pub async fn get_module(&self, wanted: &str) -> Result<Bytes, StorageError> {
+        let module = self.get(&path(wanted)).await?;
+        let damaged = || StorageError::Damaged(path(wanted).into(), "it is damaged".into());
+        Some(module).filter(|module| hash(module) == wanted).ok_or_else(damaged)
+    }
+
+    /// Deletes those that are not `used`, but for any put within `grace`, whose topology may still
+    /// be on its way.
+    pub async fn collect_modules(
+        &self,
+        used: &BTreeSet<String>,
+        grace: Duration,
+    ) -> Result<(), StorageError> {
+        for found in self.list(&FOLDER.into()).await? {
+            let age = SystemTime::from(found.last_modified).elapsed().unwrap_or_default();
+            if age >= grace && found.location.filename().is_some_and(|name| !used.contains(name)) {
+                self.delete(&found.location).await?;
+            }
+        }
+        Ok(())
     }
 }
 
 fn path(hash: &str) -> Path {
-    Path::from_iter(["modules", hash])
+    Path::from_iter([FOLDER, hash])
 }
 
 #[cfg(test)]
@@ -58,12 +60,24 @@ mod tests {
 
     #[tokio::test]
     async fn a_module_comes_back_only_if_it_matches_its_hash() {
-        let modules = Modules::in_memory();
-        let hash = modules.put("abc".into()).await.unwrap();
+        let storage = Storage::in_memory();
+        let hash = storage.put_module("abc".into()).await.unwrap();
         assert!(hash.starts_with("ba7816bf8f01cfea"));
-        assert_eq!(modules.get(&hash).await.unwrap(), "abc");
-        assert!(matches!(modules.get("00").await, Err(StorageError::Missing(_))));
-        modules.0.put(&path(&hash), "abd".into()).await.unwrap();
-        assert!(matches!(modules.get(&hash).await, Err(StorageError::Damaged(_))));
+        assert_eq!(storage.get_module(&hash).await.unwrap(), "abc");
+        assert!(matches!(storage.get_module("00").await, Err(StorageError::Missing(_))));
+        storage.store.put(&path(&hash), "abd".into()).await.unwrap();
+        assert!(matches!(storage.get_module(&hash).await, Err(StorageError::Damaged(..))));
+    }
+
+    #[tokio::test]
+    async fn only_modules_that_are_old_and_unused_are_collected() {
+        let storage = Storage::in_memory();
+        let used = BTreeSet::from([storage.put_module("used".into()).await.unwrap()]);
+        let unused = storage.put_module("unused".into()).await.unwrap();
+        storage.collect_modules(&used, Duration::from_secs(3600)).await.unwrap();
+        assert!(storage.get_module(&unused).await.is_ok());
+        storage.collect_modules(&used, Duration::ZERO).await.unwrap();
+        assert!(storage.get_module(&unused).await.is_err());
+        assert!(storage.get_module(used.first().unwrap()).await.is_ok());
     }
 }

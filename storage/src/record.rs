@@ -1,6 +1,8 @@
-//! A stored protobuf message: two bytes of version, big-endian, then the message.
+//! A stored protobuf message: two bytes of version, the message, and four of checksum. Numbers are
+//! big-endian. The checksum is the start of the SHA-256 of all that comes before it.
 
 use prost::Message;
+use sha2::{Digest, Sha256};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RecordError {
@@ -11,14 +13,18 @@ pub enum RecordError {
 }
 
 pub fn encode(version: u16, message: &impl Message) -> Vec<u8> {
-    [version.to_be_bytes().to_vec(), message.encode_to_vec()].concat()
+    let mut record = [version.to_be_bytes().to_vec(), message.encode_to_vec()].concat();
+    record.extend_from_slice(&Sha256::digest(&record)[..4]);
+    record
 }
 
 /// Reads a record of version 1 to `known`.
 pub fn decode<M: Message + Default>(known: u16, bytes: &[u8]) -> Result<M, RecordError> {
-    let (version, message) = bytes.split_first_chunk().ok_or(RecordError::Damaged)?;
+    let checked = bytes.split_last_chunk::<4>();
+    let checked = checked.filter(|(record, sum)| Sha256::digest(record).starts_with(*sum));
+    let (record, _) = checked.ok_or(RecordError::Damaged)?;
+    let (version, message) = record.split_first_chunk().ok_or(RecordError::Damaged)?;
     match u16::from_be_bytes(*version) {
-        0 => Err(RecordError::Damaged),
         found if found > known => Err(RecordError::TooNew { found, known }),
         _ => M::decode(message).map_err(|_| RecordError::Damaged),
     }
@@ -33,7 +39,7 @@ mod tests {
         let stored = encode(2, &"text".to_owned());
         assert_eq!(decode(3, &stored), Ok("text".to_owned()));
         assert_eq!(decode::<String>(1, &stored), Err(RecordError::TooNew { found: 2, known: 1 }));
-        for damaged in [&stored[..1], &stored[..5], &[0; 8]] {
+        for damaged in [&stored[..1], &stored[..2], &stored[..7], &[0; 8], b"garbage"] {
             assert_eq!(decode::<String>(2, damaged), Err(RecordError::Damaged));
         }
     }

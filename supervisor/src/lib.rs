@@ -1,87 +1,102 @@
 //! Keeps one machine's workers equal to what Nimbus assigned.
 
-use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Assignment, Offer};
-use tonic::transport::Channel;
+mod backoff;
+mod lock;
+mod processes;
+mod tail;
+mod uplink;
 
-/// Starts workers. A supervisor knows nothing else about them.
-pub trait Launcher {
-    /// Dropping it stops the worker.
-    type Worker;
+use std::collections::BTreeMap;
+use std::future::Future;
+use std::sync::Arc;
+use std::time::Duration;
 
-    fn launch(&mut self, assignment: &Assignment) -> Self::Worker;
+use gale_proto::{Assignments, HEARTBEAT, Locator, Need, Offer, Seat, SupervisorReport, Verdict};
+pub use lock::Lock;
+pub use processes::{LOCK_FILE, LOG_FILE, OLD_LOG_FILE, Processes};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+/// Runs workers. A supervisor knows nothing else about them.
+pub trait Workers: Send {
+    /// Stops those that are not `wanted`, and then starts those that are not running. Until Nimbus
+    /// has been heard from it is `None`, and those that are running are left as they are.
+    fn reconcile(&mut self, wanted: Option<&[Seat]>);
+
+    /// Waits until there may be more for `reconcile` to do.
+    fn changed(&mut self) -> impl Future<Output = ()> + Send;
+
+    /// By seat: why the worker stopped, for each that is waiting to be started again.
+    fn exits(&self) -> BTreeMap<u64, String> {
+        BTreeMap::new()
+    }
 }
+
+/// Says whether this machine meets a need. It may block.
+pub type Judge = Arc<dyn Fn(&Need) -> Verdict + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the supervisor lost Nimbus: {}", .0.message())]
-pub struct LostNimbus(#[from] tonic::Status);
+#[error("Nimbus refuses this supervisor: {0}")]
+pub struct Refused(String);
 
-pub struct Supervisor<L: Launcher> {
-    offer: Offer,
-    launcher: L,
-    running: Vec<(Assignment, L::Worker)>,
+pub struct Supervisor {
+    pub offer: Offer,
+    pub nimbus: Locator,
+    pub judge: Judge,
 }
 
-impl<L: Launcher> Supervisor<L> {
-    pub fn new(name: String, slots: u32, launcher: L) -> Self {
-        Self { offer: Offer { supervisor: name, slots }, launcher, running: Vec::new() }
-    }
-
-    /// Offers its slots, and follows Nimbus's assignments for as long as they come.
-    pub async fn run(&mut self, nimbus: Channel) -> Result<(), LostNimbus> {
-        let offered = CoordinationClient::new(nimbus).supervise(self.offer.clone()).await?;
-        let mut assignments = offered.into_inner();
-        while let Some(wanted) = assignments.message().await? {
-            self.reconcile(wanted.workers);
+impl Supervisor {
+    /// Offers its slots and follows its assignments. While Nimbus is away, the last ones stand.
+    pub async fn run(&self, workers: &mut impl Workers) -> Refused {
+        let first =
+            SupervisorReport { offer: Some(self.offer.clone()), ..SupervisorReport::default() };
+        let (reports, sent) = watch::channel(first);
+        let (received, assignments) = watch::channel(None);
+        tokio::select! {
+            refused = uplink::keep(&self.nimbus, sent, received) => refused,
+            never = keep_workers(workers, assignments.clone(), &reports) => match never {},
+            never = self.keep_judging(assignments, &reports) => match never {},
         }
-        Ok(())
     }
 
-    /// Stops before it starts, so that no more workers run than there are slots.
-    fn reconcile(&mut self, wanted: Vec<Assignment>) {
-        self.running.retain(|(assignment, _)| wanted.contains(assignment));
-        for assignment in wanted {
-            if self.running.iter().all(|(running, _)| *running != assignment) {
-                let worker = self.launcher.launch(&assignment);
-                self.running.push((assignment, worker));
+    /// Its reports are also the heartbeat, so a machine whose disks hang is given no more work.
+    async fn keep_judging(
+        &self,
+        mut assignments: watch::Receiver<Option<Assignments>>,
+        reports: &watch::Sender<SupervisorReport>,
+    ) -> std::convert::Infallible {
+        loop {
+            let next = Instant::now() + HEARTBEAT;
+            let needs = assignments.borrow_and_update().as_ref().map(|it| it.needs.clone());
+            let (needs, judge) = (needs.unwrap_or_default(), self.judge.clone());
+            let verdicts = tokio::task::spawn_blocking(move || needs.iter().map(&*judge).collect());
+            let verdicts = verdicts.await.unwrap_or_default();
+            reports.send_modify(|report| report.verdicts = verdicts);
+            tokio::select! {
+                Ok(()) = assignments.changed() => {}
+                () = sleep_until(next) => {}
             }
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::sync::mpsc::{Sender, channel};
-
-    use super::*;
-
-    struct Recorder(Sender<String>);
-    struct Running(Sender<String>, String);
-
-    impl Launcher for Recorder {
-        type Worker = Running;
-
-        fn launch(&mut self, assignment: &Assignment) -> Running {
-            let name = format!("{}@{}", assignment.topology, assignment.epoch);
-            self.0.send(format!("start {name}")).unwrap();
-            Running(self.0.clone(), name)
+async fn keep_workers(
+    workers: &mut impl Workers,
+    mut assignments: watch::Receiver<Option<Assignments>>,
+    reports: &watch::Sender<SupervisorReport>,
+) -> std::convert::Infallible {
+    loop {
+        let seats = assignments.borrow_and_update().as_ref().map(|it| it.seats.clone());
+        workers.reconcile(seats.as_deref());
+        let exits = workers.exits();
+        reports
+            .send_if_modified(|report| std::mem::replace(&mut report.exits, exits) != report.exits);
+        tokio::select! {
+            Ok(()) = assignments.changed() => {}
+            () = workers.changed() => {}
         }
-    }
-
-    impl Drop for Running {
-        fn drop(&mut self) {
-            self.0.send(format!("stop {}", self.1)).unwrap();
-        }
-    }
-
-    #[test]
-    fn only_workers_whose_assignment_changed_are_touched() {
-        let (sender, events) = channel();
-        let mut supervisor = Supervisor::new("one".into(), 2, Recorder(sender));
-        let of = |topology: &str, epoch| Assignment { topology: topology.into(), epoch, worker: 0 };
-        supervisor.reconcile(vec![of("a", 1), of("b", 1)]);
-        supervisor.reconcile(vec![of("a", 1), of("b", 2)]);
-        let events: Vec<String> = events.try_iter().collect();
-        assert_eq!(events, ["start a@1", "start b@1", "stop b@1", "start b@2"]);
     }
 }
+
+/// How long to wait after Nimbus has failed a call.
+const RECONNECT_WAIT: Duration = Duration::from_millis(100);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use gale_operator::dead_letter::{self, Letter};
-use gale_proto::{self as proto, Grouping, Guarantee, Plan, TaskId, Topology};
+use gale_proto::{self as proto, Grouping, Guarantee, PARK_ID, Plan, TaskId, Topology};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Time, Type};
 
@@ -78,7 +78,9 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(topology: &Topology, plan: &Plan) -> Self {
+    /// If it `parks`, a last node with one task on the first worker takes the dead letters that no
+    /// bolt of the topology does.
+    pub fn new(topology: &Topology, plan: &Plan, parks: bool) -> Self {
         let ranges = topology.task_ranges();
         let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
         for (index, worker) in plan.workers.iter().enumerate() {
@@ -101,7 +103,36 @@ impl Graph {
                 graph.subscribe(reader, index as u32, input);
             }
         }
+        if parks {
+            graph.add_park();
+        }
         graph
+    }
+
+    fn add_park(&mut self) {
+        let (reader, task) = (self.nodes.len(), self.worker_of.len() as u32);
+        for node in &mut self.nodes {
+            let letters = &mut node.subscriptions[node.streams.len()];
+            if letters.is_empty() {
+                letters.push(Subscription {
+                    reader,
+                    input: 0,
+                    grouping: Grouping::Global,
+                    by: Vec::new(),
+                });
+            }
+        }
+        self.worker_of.push(0);
+        self.nodes.push(Node {
+            id: PARK_ID.into(),
+            tasks: task..task + 1,
+            inputs: vec![dead_letter::input()],
+            streams: Vec::new(),
+            subscriptions: vec![Vec::new()],
+            tick: None,
+            replays_itself: false,
+            handles_dead_letters: true,
+        });
     }
 
     pub fn component_of(&self, task: TaskId) -> usize {

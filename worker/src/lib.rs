@@ -19,4 +19,4 @@ mod task;
 mod tests;
 mod track;
 
-pub use session::{SessionError, Worker};
+pub use session::Worker;

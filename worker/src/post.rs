@@ -1,28 +1,32 @@
 //! Takes each message to its task's mailbox, or to the worker that has the task.
 
-use gale_proto::{Epoch, Frame, TaskId};
+use std::time::Duration;
+
+use gale_proto::{Epoch, Frame, Phase, TaskId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use crate::message::Message;
 use crate::net::wire;
+use crate::task::Station;
 
-#[derive(Debug)]
 pub enum Delivery {
     From(TaskId, Message),
-    Drain,
+    Phase(Phase),
+    /// The last in its mailbox that matters: the task goes on in a new epoch.
+    Switch(Box<Station>),
 }
 
 /// These channels have no limit of their own, so that no task ever waits to send. Credits bound
 /// the batches in them, and every other message answers a batch or a timer.
 pub type Mailbox = UnboundedReceiver<Delivery>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub enum Address {
     Local(UnboundedSender<Delivery>),
     Remote { in_band: UnboundedSender<Frame>, beside: UnboundedSender<Frame> },
 }
 
-#[derive(Debug)]
+/// Each epoch has its own, with new mailboxes, so nothing sent in one can arrive in another.
 pub struct Post {
     pub epoch: Epoch,
     /// One for each task of the topology.
@@ -46,11 +50,25 @@ impl Post {
         matches!(self.addresses.get(task.index()), Some(Address::Local(_)))
     }
 
-    /// Tells every task in this worker to drain.
-    pub fn drain(&self) {
+    pub fn switch(&self, task: TaskId, station: Station) {
+        if let Some(Address::Local(mailbox)) = self.addresses.get(task.index()) {
+            drop(mailbox.send(Delivery::Switch(Box::new(station))));
+        }
+    }
+
+    pub fn announce(&self, phase: Phase) {
+        self.tell_local(|| Delivery::Phase(phase));
+    }
+
+    /// Stops the clock of every tree that this worker tracks.
+    pub fn stall(&self, time: Duration) {
+        self.tell_local(|| Delivery::From(TaskId(0), Message::Stalled(time)));
+    }
+
+    fn tell_local(&self, delivery: impl Fn() -> Delivery) {
         for address in &self.addresses {
             if let Address::Local(mailbox) = address {
-                drop(mailbox.send(Delivery::Drain));
+                drop(mailbox.send(delivery()));
             }
         }
     }

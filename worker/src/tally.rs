@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use gale_operator::Positions;
 use gale_proto::{Activity, Counters, Latencies};
+
+use crate::graph::Graph;
 
 /// An error's text is cut to this many characters, wherever it is kept or sent.
 const ERROR_CHARS: usize = 4000;
@@ -22,6 +25,8 @@ pub struct Tally {
     pub latencies: Vec<(u64, u64)>,
     /// The latest error, and how many there have been since it was last taken.
     pub error: Option<(String, u64)>,
+    /// A spout's positions, once all that it emitted before them is settled.
+    pub positions: Option<Positions>,
 }
 
 impl Tally {
@@ -42,7 +47,8 @@ impl Tally {
 #[derive(Debug, Default)]
 struct Totals {
     counters: Counters,
-    letters: BTreeMap<usize, u64>,
+    letters: BTreeMap<String, u64>,
+    positions: Positions,
     latencies: Latencies,
     last_error: Option<String>,
 }
@@ -52,11 +58,14 @@ struct Totals {
 pub struct Board(Arc<Mutex<Totals>>);
 
 impl Board {
-    pub fn publish(&self, tally: &mut Tally) {
+    pub fn publish(&self, tally: &mut Tally, graph: &Graph) {
         let mut totals = self.lock();
         totals.counters = tally.counters;
         for component in tally.letters.drain(..) {
-            *totals.letters.entry(component).or_default() += 1;
+            *totals.letters.entry(graph.nodes[component].id.clone()).or_default() += 1;
+        }
+        if let Some(positions) = tally.positions.take() {
+            totals.positions = positions;
         }
         for (micros, count) in tally.latencies.drain(..) {
             totals.latencies.record(micros, count);
@@ -67,16 +76,21 @@ impl Board {
     }
 
     /// Adds the totals of this task of `component` to those of all components.
-    pub fn add_to(&self, component: usize, all: &mut [Activity]) {
+    pub fn add_to(&self, component: &str, all: &mut BTreeMap<String, Activity>) {
         let totals = self.lock();
-        all[component].add(&Activity {
+        all.entry(component.into()).or_default().add(&Activity {
             counters: Some(totals.counters),
             last_error: totals.last_error.clone(),
             latency: totals.latencies.buckets(),
         });
-        for (&at_fault, letters) in &totals.letters {
-            all[at_fault].counters.get_or_insert_default().dead_letters += letters;
+        for (at_fault, letters) in &totals.letters {
+            let counters = &mut all.entry(at_fault.clone()).or_default().counters;
+            counters.get_or_insert_default().dead_letters += letters;
         }
+    }
+
+    pub fn positions(&self) -> Positions {
+        self.lock().positions.clone()
     }
 
     fn lock(&self) -> MutexGuard<'_, Totals> {

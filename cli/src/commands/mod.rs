@@ -1,5 +1,27 @@
 pub mod build;
+pub mod change;
+pub mod cluster;
+pub mod dead_letters;
 pub mod graph;
+pub mod list;
+pub mod logs;
 pub mod new;
+pub mod rebalance;
 pub mod run;
+pub mod status;
+pub mod submit;
 pub mod validate;
+
+use crate::client::NimbusArgs;
+
+/// What every command on one topology of a cluster takes.
+#[derive(clap::Args)]
+pub struct TopologyArgs {
+    /// The topology's name
+    name: String,
+    #[command(flatten)]
+    nimbus: NimbusArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}

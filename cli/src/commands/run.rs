@@ -3,15 +3,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use gale_proto::{Name, State, Status, Submission, transport};
+use gale_proto::change_request::Action;
+use gale_proto::submit::Mode;
+use gale_proto::{ChangeRequest, Empty, State, Status, Submit};
 use gale_spec::MAX_WORKERS;
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::change::request;
+use crate::client::Client;
 use crate::exit::{Interrupted, Usage};
-use crate::load::{FileArgs, Loaded};
+use crate::load::{self, FileArgs, Loaded};
 use crate::local::LocalCluster;
 use crate::log;
 use crate::report::{self, Progress};
+use crate::signals::StopSignals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +27,9 @@ pub struct Args {
     /// Write the closing counts here as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    /// Save the spouts' positions here, and go on from those that an earlier run saved
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
@@ -31,7 +38,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let stats_file = args.stats.as_deref().filter(|path| *path != "-").map(create).transpose()?;
 
     let mut status = Status::default();
-    let result = loaded.runtime.block_on(run(&loaded, args.workers, &mut status));
+    let result = load::runtime()?.block_on(run(&loaded, args, &mut status));
     if let Err(error) = &result {
         status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
         status.error = Some(format!("{error:#}"));
@@ -55,66 +62,67 @@ fn create(path: &Path) -> Result<File, Usage> {
 }
 
 /// Keeps `status` up to date until the topology is over.
-async fn run(loaded: &Loaded, workers: Option<u32>, status: &mut Status) -> anyhow::Result<()> {
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut cluster = LocalCluster::start(loaded.catalogue.clone()).await?;
-    let name = Name { name: loaded.topology.name.clone() };
-    submit(&mut cluster, loaded, workers).await.map_err(refused)?;
-    let mut updates = cluster.control.watch(name.clone()).await.map_err(refused)?.into_inner();
+async fn run(loaded: &Loaded, args: &Args, status: &mut Status) -> anyhow::Result<()> {
+    let stop = StopSignals::new()?;
+    let cluster = LocalCluster::start(loaded.catalogue.clone(), args.data_dir.as_deref()).await;
+    let LocalCluster { client, nimbus, mut parts } = cluster?;
+    let follow = async {
+        submit(&client, loaded, args).await?;
+        follow(&client, loaded, stop, status).await
+    };
+    let result = tokio::select! {
+        result = follow => result,
+        Some(error) = parts.join_next() => Err(error?),
+    };
+    nimbus.resign().await;
+    result
+}
 
-    let (progress, mut is_draining) = (Progress::start(&loaded.topology), false);
+async fn submit(client: &Client, loaded: &Loaded, args: &Args) -> anyhow::Result<()> {
+    let name = &loaded.topology.name;
+    if let Some(folder) = &args.data_dir {
+        let stored = client.call(async |mut nimbus| nimbus.get_cluster(Empty {}).await).await?;
+        if let Some(other) = stored.topologies.iter().find(|other| other.name != *name) {
+            let (folder, other) = (folder.display(), &other.name);
+            let help = "give each topology a `--data-dir` of its own";
+            return Err(
+                Usage(format!("{folder} belongs to `{other}`, not to `{name}`; {help}")).into()
+            );
+        }
+        if stored.topologies.iter().any(|earlier| earlier.epoch > 0) {
+            log::say(&format!("going on from the positions in {}", folder.display()));
+        }
+    }
+    client.upload(loaded).await?;
+    let submit =
+        Submit { submission: Some(loaded.submission(args.workers)), mode: Mode::Resume.into() };
+    client.change(&request(name, Action::Submit(submit))).await.map(drop)
+}
+
+async fn follow(
+    client: &Client,
+    loaded: &Loaded,
+    mut stop: StopSignals,
+    status: &mut Status,
+) -> anyhow::Result<()> {
+    let name = &loaded.topology.name;
+    let (mut updates, progress, mut is_draining) =
+        (client.watch(name), Progress::start(&loaded.topology), false);
     loop {
-        let stop_signal = async {
-            tokio::select! {
-                _ = interrupts.recv() => {}
-                _ = terminations.recv() => {}
-            }
-        };
         tokio::select! {
-            update = updates.message() => {
-                let Some(update) = update.map_err(refused)? else { return Ok(()) };
+            update = updates.next() => {
+                let Some(update) = update? else { return Ok(()) };
                 progress.show(&update, status);
                 *status = update;
             }
-            () = stop_signal => {
+            () = stop.next() => {
                 if std::mem::replace(&mut is_draining, true) {
                     return Err(Interrupted.into());
                 }
                 log::say("draining; press Ctrl-C again to stop at once");
-                cluster.control.kill(name.clone()).await.map_err(refused)?;
+                let kill = request(name, Action::Kill(Empty {}));
+                client.change(&ChangeRequest { wait_micros: Some(u64::MAX), ..kill }).await?;
             }
-            error = cluster.failure() => return Err(error),
         }
     }
-}
-
-async fn submit(
-    cluster: &mut LocalCluster,
-    loaded: &Loaded,
-    workers: Option<u32>,
-) -> tonic::Result<()> {
-    let mut sent = std::collections::HashSet::new();
-    for found in loaded.modules.iter().filter(|found| sent.insert(&found.module.hash)) {
-        cluster
-            .control
-            .put_module(tokio_stream::iter(transport::chunks(&found.wasm.bytes)))
-            .await?;
-    }
-    let submission = Submission {
-        file_name: loaded.source.name.clone(),
-        source: loaded.source.text.clone(),
-        variables: loaded.source.variables.clone().into_iter().collect(),
-        modules: loaded
-            .modules
-            .iter()
-            .map(|found| (found.component.clone(), found.module.clone()))
-            .collect(),
-        workers,
-    };
-    cluster.control.submit(submission).await.map(drop)
-}
-
-fn refused(status: tonic::Status) -> anyhow::Error {
-    anyhow!("{}", status.message())
 }

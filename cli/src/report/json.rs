@@ -1,12 +1,8 @@
-use gale_proto::{ComponentStatus, Latencies, Status};
+use gale_proto::{ClusterStatus, ComponentStatus, Latencies, Preview, Status, WorkerStatus};
 use serde_json::{Map, Value, json};
 
-/// The document that `--stats` writes.
+/// The document of `status --json` and `run --stats`.
 pub fn status_json(status: &Status) -> Value {
-    let workers = status.workers.iter().map(|worker| {
-        let planned = worker.planned.clone().unwrap_or_default();
-        json!({ "supervisor": planned.supervisor, "slot": planned.slot, "pid": worker.pid, "tasks": planned.tasks.len() })
-    });
     let components = status.components.iter().map(|it| (it.id.clone(), component_json(it)));
     json!({
         "name": status.name,
@@ -15,8 +11,48 @@ pub fn status_json(status: &Status) -> Value {
         "error": status.error,
         "epoch": status.epoch,
         "elapsed_seconds": status.elapsed_micros as f64 / 1e6,
-        "workers": workers.collect::<Vec<_>>(),
+        "waiting": status.waiting,
+        "parked": status.parked,
+        "workers": status.workers.iter().map(worker_json).collect::<Value>(),
         "components": Map::from_iter(components),
+    })
+}
+
+/// A status without its components.
+pub fn listing_json(status: &Status) -> Value {
+    let mut json = status_json(status);
+    json.as_object_mut().map(|fields| fields.shift_remove("components"));
+    json
+}
+
+pub fn cluster_json(cluster: &ClusterStatus) -> Value {
+    let supervisors = cluster.supervisors.iter().map(|it| {
+        let state = super::supervisor_state(it);
+        json!({ "name": it.name, "state": state, "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
+    });
+    json!({ "leader": cluster.leader, "supervisors": supervisors.collect::<Value>() })
+}
+
+pub fn preview_json(preview: &Preview) -> Value {
+    json!({
+        "workers": preview.workers.iter().map(worker_json).collect::<Value>(),
+        "staying": preview.staying,
+        "moving": preview.moving,
+        "added": preview.added,
+        "removed": preview.removed,
+        "changed": preview.changed,
+        "waiting": preview.waiting,
+    })
+}
+
+fn worker_json(worker: &WorkerStatus) -> Value {
+    let tasks = worker.tasks.iter().map(|(id, tasks)| (id.clone(), json!(tasks.indexes)));
+    json!({
+        "supervisor": worker.supervisor,
+        "slot": worker.slot,
+        "pid": Some(worker.pid).filter(|pid| *pid != 0),
+        "address": Some(&worker.address).filter(|address| !address.is_empty()),
+        "tasks": Map::from_iter(tasks),
     })
 }
 

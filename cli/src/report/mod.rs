@@ -1,22 +1,30 @@
 //! What commands show.
 
+mod cluster;
 mod json;
 mod progress;
 mod summary;
+mod table;
 
 use std::io::{self, Write};
 
 use anyhow::Context;
 
-pub use json::status_json;
+pub use cluster::{cluster, headline, list, preview, status};
+pub use json::{cluster_json, listing_json, preview_json, status_json};
 pub use progress::Progress;
 pub use summary::summary;
 
 /// Writes a result to standard output. It is no error if its reader has left.
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
+    print_if_read(text.as_bytes()).map(drop)
+}
+
+/// The same, and says whether there still is a reader.
+pub fn print_if_read(text: &[u8]) -> anyhow::Result<bool> {
+    match io::stdout().write_all(text).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        result => result.map(|()| true).context("cannot write to standard output"),
     }
 }
 
@@ -31,4 +39,13 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 pub fn role(is_spout: bool) -> &'static str {
     if is_spout { "spout" } else { "bolt" }
+}
+
+fn supervisor_state(supervisor: &gale_proto::SupervisorStatus) -> &'static str {
+    match (supervisor.is_connected, supervisor.is_drained, supervisor.used) {
+        (_, true, 0) => "drained",
+        (_, true, _) => "draining",
+        (true, ..) => "ready",
+        (false, ..) => "away",
+    }
 }

@@ -2,6 +2,7 @@ use gale_proto::{ComponentStatus, Guarantee, Status};
 use indicatif::HumanCount;
 
 use super::counted;
+use super::table::table;
 
 const HEADINGS: [&str; 10] = [
     "component",
@@ -18,24 +19,24 @@ const HEADINGS: [&str; 10] = [
 
 /// The table with which a run closes, and a warning for each thing that may have cost data.
 pub fn summary(status: &Status) -> String {
-    let mut rows = vec![HEADINGS.map(String::from).to_vec()];
-    rows.extend(status.components.iter().map(row));
-    let widths: Vec<usize> = (0..HEADINGS.len())
-        .map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0))
-        .collect();
-    let line = |row: &Vec<String>| {
-        let numbers =
-            row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
-        format!("{:1$}{2}", row[0], widths[0], numbers.collect::<String>())
-    };
     let (name, state, seconds) =
         (&status.name, status.state().name(), status.elapsed_micros as f64 / 1e6);
-    let workers = counted(status.workers.len() as u64, "worker");
+    let mut facts = vec![status.guarantee().name().to_owned()];
+    facts.extend(
+        (!status.workers.is_empty()).then(|| counted(status.workers.len() as u64, "worker")),
+    );
+    facts.extend((status.parked > 0).then(|| counted(status.parked, "dead letter") + " parked"));
     let closing =
-        format!("{name} {state} after {seconds:.2} s ({}, {workers})", status.guarantee().name());
-    let warnings =
-        status.components.iter().flat_map(|component| warnings(component, status.guarantee()));
-    rows.iter().map(line).chain([closing]).chain(warnings).collect::<Vec<_>>().join("\n")
+        format!("{}{name} {state} after {seconds:.2} s ({})", counts(status), facts.join(", "));
+    [closing].into_iter().chain(warnings(status)).collect::<Vec<_>>().join("\n")
+}
+
+pub fn counts(status: &Status) -> String {
+    table(&HEADINGS, status.components.iter().map(row))
+}
+
+pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
+    status.components.iter().flat_map(|component| warnings_of(component, status.guarantee()))
 }
 
 fn row(component: &ComponentStatus) -> Vec<String> {
@@ -57,7 +58,7 @@ fn row(component: &ComponentStatus) -> Vec<String> {
         .collect()
 }
 
-fn warnings(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String> {
+fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String> {
     let (id, counts, mut warnings) = (&component.id, component.counts(), Vec::new());
     if counts.restarts > 0 {
         let times = counted(counts.restarts, "time");

@@ -3,9 +3,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Result, Spout, Tuple};
+use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, Tuple};
 
-gale_sdk::export!(Obey, Batch, Pass, Countdown);
+gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce);
 
 /// Emits each line, and then does what it says.
 #[derive(Default)]
@@ -155,5 +155,63 @@ impl Spout for Countdown {
         self.lines[id as usize] = "mended".into();
         self.left.push(id);
         Ok(())
+    }
+}
+
+/// Emits `[n]` for each number below its option `count`, from three splits. It panics once, at the
+/// number `crash`, unless it has resumed.
+#[derive(Default)]
+struct Splits {
+    next: Vec<i64>,
+    count: i64,
+    crash: Option<i64>,
+}
+
+impl Spout for Splits {
+    fn open(&mut self, context: &Context) -> Result {
+        self.next = (context.task().into()..3).step_by(context.tasks() as usize).collect();
+        (self.count, self.crash) = (context.option("count")?, context.option("crash")?);
+        Ok(())
+    }
+
+    fn resume(&mut self, saved: &Positions) -> Result {
+        self.crash = self.crash.filter(|_| saved.splits().next().is_none());
+        for next in &mut self.next {
+            *next = saved.get(&format!("third-{next}"))?.unwrap_or(*next);
+        }
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        self.next.iter().fold(Positions::new(), |all, &n| all.with(format!("third-{}", n % 3), n))
+    }
+
+    fn next(&mut self, out: &mut Output) -> Result<Next> {
+        let Some(next) = self.next.iter_mut().min().filter(|n| **n < self.count) else {
+            return Ok(Next::Ended);
+        };
+        assert_ne!(Some(*next), self.crash);
+        out.with_id(*next).emit((*next,))?;
+        *next += 3;
+        Ok(Next::More)
+    }
+
+    fn fail(&mut self, id: i64) -> Result {
+        panic!("it forgets {id}");
+    }
+}
+
+/// Passes numbers on, but fails 7 the first time.
+#[derive(Default)]
+struct FailOnce {
+    has_failed: bool,
+}
+
+impl Bolt for FailOnce {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        if tuple.get::<i64>(0)? == 7 && !std::mem::replace(&mut self.has_failed, true) {
+            return Err(Error::fail("not the first time"));
+        }
+        out.emit(tuple)
     }
 }

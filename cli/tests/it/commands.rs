@@ -96,7 +96,7 @@ fn a_built_module_runs_with_no_rust_and_a_damaged_cache() {
     scratch.write("README.md", "whale whale");
     for _ in 0..2 {
         let mut command = scratch.command(&["run"]);
-        crate::process::Process::start(command.env("PATH", "").env("GALE_CACHE_DIR", "cache"))
+        gale_testbed::Process::start(command.env("PATH", "").env("GALE_CACHE_DIR", "cache"))
             .end_input()
             .ok();
         assert_eq!(

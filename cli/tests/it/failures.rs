@@ -5,8 +5,8 @@ use std::os::unix::process::CommandExt;
 use serde_json::json;
 
 use crate::guests::{OBEY, obey, only_letter};
-use crate::process::Process;
 use crate::scratch::Scratch;
+use gale_testbed::Process;
 
 #[test]
 fn a_failed_tuple_is_tried_max_retries_more_times_and_a_rejected_one_never() {

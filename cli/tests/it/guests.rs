@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::process::{Ended, Process};
 use crate::scratch::Scratch;
+use gale_testbed::{Ended, Process};
 
 pub const OBEY: &str = r#"
 name: obey

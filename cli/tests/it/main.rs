@@ -1,10 +1,12 @@
 //! The binary, as its users run it.
 
+mod cluster;
 mod commands;
 mod examples;
 mod failures;
 mod guests;
-mod process;
 mod project;
+mod resuming;
 mod scratch;
 mod stopping;
+mod stored;

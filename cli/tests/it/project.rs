@@ -3,8 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::process::{Ended, Process};
 use crate::scratch::{Scratch, records};
+use gale_testbed::{Ended, Process};
 
 fn count_words(scratch: &Scratch) -> Ended {
     let mut gale =

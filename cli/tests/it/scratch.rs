@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::process::{Ended, Process};
+use gale_testbed::{Ended, Gale, Process};
 
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -17,6 +17,17 @@ pub fn example(name: &str) -> String {
     format!("{}/topologies/{name}/topology.yaml", checkout().display())
 }
 
+/// Guests are built once, into a cache that all tests share.
+pub fn gale() -> Gale {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("gale-cache");
+    Gale { binary: env!("CARGO_BIN_EXE_gale").into(), cache: Some(cache) }
+}
+
+/// `GUESTS` stands for the file of the tests' own guests.
+pub fn with_guests(text: &str) -> String {
+    text.replace("GUESTS", checkout().join("cli/tests/guests/bolts.rs").to_str().unwrap())
+}
+
 pub struct Scratch(TempDir);
 
 impl Scratch {
@@ -24,10 +35,9 @@ impl Scratch {
         Self(TempDir::new().unwrap())
     }
 
-    /// With a topology.yaml in which `GUESTS` stands for the file of the tests' own guests.
     pub fn with_topology(text: &str) -> Self {
-        let (scratch, guests) = (Self::new(), checkout().join("cli/tests/guests/bolts.rs"));
-        scratch.write("topology.yaml", text.replace("GUESTS", guests.to_str().unwrap()));
+        let scratch = Self::new();
+        scratch.write("topology.yaml", with_guests(text));
         scratch
     }
 
@@ -53,11 +63,9 @@ impl Scratch {
         self.records(name).iter().map(|record| record[field].as_str().unwrap().into()).collect()
     }
 
-    /// Guests are built once, into a cache that all tests share.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gale"));
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("gale-cache");
-        command.args(args).current_dir(&self.0).env("GALE_CACHE_DIR", cache);
+        let mut command = Command::new(gale().binary);
+        command.args(args).current_dir(&self.0).env("GALE_CACHE_DIR", gale().cache.unwrap());
         command
     }
 

@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::process::Process;
 use crate::scratch::Scratch;
+use gale_testbed::Process;
 
 const TYPED: &str = r#"
 name: typed

@@ -1,76 +1,122 @@
 //! What users' commands ask of Nimbus.
 
-use std::collections::HashMap;
-use std::time::Instant;
-
-use gale_operator::Role;
+use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
-use gale_proto::{self as proto, Chunk, Empty, Module, ModuleHash, Name, Submission, transport};
-use gale_spec::{MAX_WORKERS, Refusal, Source};
+use gale_proto::{
+    self as proto, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty, Leader, Letters,
+    LogLines, LogQuery, ModuleHash, Name, Preview, Submission, transport,
+};
 use gale_storage::MAX_MODULE_BYTES;
-use tonic::{Request, Response, Result, Status, Streaming};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Result, Streaming};
 
-use super::{Nimbus, Updates, View};
-use crate::cluster::ClusterError;
+use super::{POLL, Updates, View, follow, storage_status};
+use crate::{Cluster, Nimbus};
 
 #[tonic::async_trait]
 impl Control for Nimbus {
     type WatchStream = Updates<proto::Status>;
+    type GetLogsStream = Updates<LogLines>;
+    type GetDeadLettersStream = Updates<Letters>;
+
+    async fn find_leader(&self, _: Request<Empty>) -> Result<Response<Leader>> {
+        let is_me = self.reign().is_ok();
+        let address = self.0.other.borrow().clone().filter(|_| !is_me);
+        Ok(Response::new(Leader { is_me, address }))
+    }
 
     async fn put_module(&self, request: Request<Streaming<Chunk>>) -> Result<Response<ModuleHash>> {
+        self.reign()?;
         let module = transport::gather(request.into_inner(), MAX_MODULE_BYTES).await?;
-        let hash = self
-            .0
-            .modules
-            .put(module)
-            .await
-            .map_err(|error| Status::unavailable(error.to_string()))?;
+        let hash = self.0.settings.storage.put_module(module).await.map_err(storage_status)?;
         Ok(Response::new(ModuleHash { hash }))
     }
 
-    async fn submit(&self, request: Request<Submission>) -> Result<Response<Empty>> {
-        let submission = request.into_inner();
-        let source = Source {
-            name: submission.file_name.clone(),
-            text: submission.source.clone(),
-            variables: submission.variables.clone().into_iter().collect(),
-        };
-        let checked =
-            gale_spec::check(&source, &self.0.catalogue, &mut Submitted(&submission.modules));
-        let mut topology =
-            checked.map_err(|mistakes| Status::invalid_argument(mistakes.to_string()))?;
-        topology.workers =
-            submission.workers.map_or(topology.workers, |count| count.clamp(1, MAX_WORKERS));
-        let result = self.0.cluster.lock().await.submit(submission, topology).await;
-        self.announce(result).map(|()| Response::new(Empty {}))
+    async fn change(&self, request: Request<ChangeRequest>) -> Result<Response<Preview>> {
+        let (reign, request, nimbus) = (self.reign()?, request.into_inner(), self.clone());
+        if matches!(request.action, Some(Action::Remove(_))) && !request.dry_run {
+            // First, so that if it fails the topology is still there to be removed again.
+            reign.look(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
+            self.0.settings.storage.delete_letters(&request.name).await.map_err(storage_status)?;
+        }
+        let changed =
+            reign.decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue));
+        Ok(Response::new(changed.await??))
     }
 
-    async fn kill(&self, request: Request<Name>) -> Result<Response<Empty>> {
-        self.update(&request.get_ref().name, |lifecycle, now| lifecycle.kill(now)).await?;
-        Ok(Response::new(Empty {}))
+    async fn get_submission(&self, request: Request<Name>) -> Result<Response<Submission>> {
+        let view = |cluster: &mut Cluster| {
+            let definition =
+                cluster.topology(&request.get_ref().name)?.record().definition.as_ref();
+            Ok::<_, crate::Refusal>(
+                definition.and_then(|it| it.submission.clone()).unwrap_or_default(),
+            )
+        };
+        Ok(Response::new(self.reign()?.look(view).await??))
     }
 
     async fn watch(&self, request: Request<Name>) -> Result<Response<Self::WatchStream>> {
-        let Name { name } = request.into_inner();
-        if self.0.cluster.lock().await.topology(&name).is_none() {
-            return Err(Status::not_found(ClusterError::NotFound(name).to_string()));
-        }
-        Ok(Response::new(self.follow(move |cluster| match cluster.topology(&name) {
-            Some(lifecycle) if lifecycle.is_over() => View::Last(lifecycle.status(Instant::now())),
-            Some(lifecycle) => View::Current(lifecycle.status(Instant::now())),
-            None => View::Gone,
+        let (Name { name }, is_local) = (request.into_inner(), self.0.settings.is_local);
+        Ok(Response::new(follow(self.reign()?, Some(POLL), move |cluster| {
+            let mut status = cluster.status(&name)?;
+            if !cluster.topology(&name)?.record().is_over {
+                return Ok(View::Next(status));
+            }
+            // Their pids may be other processes' by now.
+            status.workers.retain(|_| is_local);
+            Ok(View::Last(status))
         })))
     }
-}
 
-/// The modules that a submitter has built and put in storage, by component.
-struct Submitted<'a>(&'a HashMap<String, Module>);
+    async fn get_cluster(&self, _: Request<Empty>) -> Result<Response<ClusterStatus>> {
+        let overview = self.reign()?.look(|cluster| cluster.overview()).await?;
+        Ok(Response::new(ClusterStatus { leader: self.0.settings.address.clone(), ..overview }))
+    }
 
-impl gale_spec::Modules for Submitted<'_> {
-    fn resolve(&mut self, component: &str, _: Role, code: &str) -> Result<Module, Refusal> {
-        let missing = || {
-            Refusal::new(format!("no module was sent for `{code}`"), "submit the topology again")
-        };
-        self.0.get(component).cloned().ok_or_else(missing)
+    async fn drain(&self, request: Request<DrainRequest>) -> Result<Response<Empty>> {
+        let DrainRequest { supervisor, is_drained } = request.into_inner();
+        self.reign()?.decide(move |cluster| cluster.drain(&supervisor, is_drained)).await??;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn get_logs(&self, request: Request<LogQuery>) -> Result<Response<Self::GetLogsStream>> {
+        let (mut query, mut seen) = (request.into_inner(), 0);
+        Ok(Response::new(follow(self.reign()?, Some(POLL), move |cluster| {
+            cluster.topology(&query.name)?;
+            let mut lines =
+                cluster.log(&query.name).map(|log| log.read(&mut seen)).unwrap_or_default();
+            lines.retain(|line| line.time > query.after);
+            lines.drain(
+                ..query.tail.take().map_or(0, |tail| lines.len().saturating_sub(tail as usize)),
+            );
+            Ok(match query.follow {
+                false => View::Last(LogLines { lines }),
+                true if lines.is_empty() => View::Nothing,
+                true => View::Next(LogLines { lines }),
+            })
+        })))
+    }
+
+    async fn get_dead_letters(
+        &self,
+        request: Request<Name>,
+    ) -> Result<Response<Self::GetDeadLettersStream>> {
+        let (Name { name }, storage) = (request.into_inner(), self.0.settings.storage.clone());
+        self.reign()?.look(|cluster| cluster.topology(&name).map(drop)).await??;
+        let (batches, (sender, letters)) =
+            (storage.parked(&name).await.map_err(storage_status)?, mpsc::channel(1));
+        tokio::spawn(async move {
+            // One that cannot be read is reported last, so that it hides none of the others.
+            let mut first_error = None;
+            for batch in batches {
+                match storage.letters(&name, &batch).await {
+                    Ok(letters) => sender.send(Ok(letters)).await.ok()?,
+                    Err(error) => first_error = first_error.or(Some(error)),
+                }
+            }
+            sender.send(Err(storage_status(first_error?))).await.ok()
+        });
+        Ok(Response::new(ReceiverStream::new(letters)))
     }
 }

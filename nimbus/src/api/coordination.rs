@@ -1,13 +1,19 @@
 //! What supervisors and workers ask of Nimbus.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use gale_proto::coordination_server::Coordination;
 use gale_proto::{
-    Assignment, Assignments, Chunk, ModuleHash, Offer, Orders, WorkerReport, transport,
+    Assignments, Chunk, Empty, Letters, LogChunk, ModuleHash, Orders, SupervisorReport,
+    WorkerReport, transport,
 };
-use gale_storage::StorageError;
 use tonic::{Request, Response, Result, Status, Streaming};
 
-use super::{Nimbus, Updates, View};
+use super::{Updates, View, follow, storage_status};
+use crate::Nimbus;
+
+/// Numbers the streams, so that a report that lingered in an old one cannot undo a newer.
+static STREAMS: AtomicU64 = AtomicU64::new(1);
 
 #[tonic::async_trait]
 impl Coordination for Nimbus {
@@ -15,28 +21,62 @@ impl Coordination for Nimbus {
     type WorkStream = Updates<Orders>;
     type GetModuleStream = tokio_stream::Iter<std::vec::IntoIter<Result<Chunk>>>;
 
-    async fn supervise(&self, request: Request<Offer>) -> Result<Response<Self::SuperviseStream>> {
-        let name = request.get_ref().supervisor.clone();
-        let result = self.0.cluster.lock().await.offer(request.into_inner()).await;
-        self.announce(result)?;
-        Ok(Response::new(self.follow(move |cluster| View::Current(cluster.assignments(&name)))))
+    async fn supervise(
+        &self,
+        request: Request<Streaming<SupervisorReport>>,
+    ) -> Result<Response<Self::SuperviseStream>> {
+        let (reign, stream) = (self.reign()?, STREAMS.fetch_add(1, Ordering::Relaxed));
+        let mut reports = request.into_inner();
+        let first = reports.message().await?.unwrap_or_default();
+        let name = first.offer.as_ref().ok_or_else(anonymous)?.supervisor.clone();
+        reign.decide(move |cluster| cluster.hear_supervisor(stream, first)).await??;
+
+        let (listener, speaker, mut last) = (reign.clone(), name.clone(), None);
+        tokio::spawn(async move {
+            while let Ok(Some(report)) = reports.message().await {
+                // If it is refused, another has taken its name while it was silent.
+                listener.decide(move |cluster| cluster.hear_supervisor(stream, report)).await?.ok();
+            }
+            listener.decide(move |cluster| cluster.lose_supervisor(&speaker, stream)).await
+        });
+        Ok(Response::new(follow(reign, None, move |cluster| {
+            cluster.check_supervisor(&name, stream)?;
+            let assignments = cluster.assignments(&name);
+            let is_new = last.replace(assignments.clone()).as_ref() != Some(&assignments);
+            Ok(if is_new { View::Next(assignments) } else { View::Nothing })
+        })))
     }
 
     async fn work(
         &self,
         request: Request<Streaming<WorkerReport>>,
     ) -> Result<Response<Self::WorkStream>> {
+        let (reign, stream) = (self.reign()?, STREAMS.fetch_add(1, Ordering::Relaxed));
         let mut reports = request.into_inner();
-        let first = reports.message().await?;
-        let worker = first.as_ref().and_then(|report| report.assignment.clone());
-        let worker =
-            worker.ok_or_else(|| Status::invalid_argument("a worker must say which it is"))?;
-        tokio::spawn(self.clone().take_reports(worker.clone(), first, reports));
-        let mut is_first = true;
-        Ok(Response::new(self.follow(move |cluster| {
-            let lifecycle = cluster.topology(&worker.topology);
-            let orders = lifecycle.and_then(|it| it.orders(&worker, std::mem::take(&mut is_first)));
-            orders.map_or(View::Gone, View::Current)
+        let first = reports.message().await?.unwrap_or_default();
+        let (seat, process) = (first.seat.clone().ok_or_else(anonymous)?, first.process);
+        reign.decide(move |cluster| cluster.hear_worker(stream, first)).await?;
+
+        let listener = reign.clone();
+        tokio::spawn(async move {
+            while let Some(report) = reports.message().await? {
+                listener.decide(move |cluster| cluster.hear_worker(stream, report)).await?;
+            }
+            Ok::<_, Status>(())
+        });
+        let settings = &self.0.settings;
+        let (parks, storage) = (!settings.is_local, settings.storage.s3_url().map(String::from));
+        let mut sent = None;
+        Ok(Response::new(follow(reign, None, move |cluster| {
+            let version = cluster.version_of(&seat.topology);
+            if sent.replace(version) == Some(version) {
+                return Ok(View::Nothing);
+            }
+            Ok(View::Next(Orders {
+                parks,
+                storage: storage.clone(),
+                ..cluster.orders(&seat, process)
+            }))
         })))
     }
 
@@ -44,30 +84,28 @@ impl Coordination for Nimbus {
         &self,
         request: Request<ModuleHash>,
     ) -> Result<Response<Self::GetModuleStream>> {
-        let module =
-            self.0.modules.get(&request.get_ref().hash).await.map_err(|error| match error {
-                StorageError::Missing(_) => Status::not_found(error.to_string()),
-                StorageError::Damaged(_) => Status::data_loss(error.to_string()),
-                StorageError::Store(_) => Status::unavailable(error.to_string()),
-            })?;
-        let chunks: Vec<_> = transport::chunks(&module).into_iter().map(Ok).collect();
+        self.reign()?;
+        let module = self.0.settings.storage.get_module(&request.get_ref().hash).await;
+        let chunks: Vec<_> =
+            transport::chunks(&module.map_err(storage_status)?).into_iter().map(Ok).collect();
         Ok(Response::new(tokio_stream::iter(chunks)))
+    }
+
+    async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {
+        let letters = request.into_inner();
+        self.reign()?.look(|cluster| cluster.topology(&letters.topology).map(drop)).await??;
+        self.0.settings.storage.park(&letters).await.map_err(storage_status)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn put_logs(&self, request: Request<LogChunk>) -> Result<Response<Empty>> {
+        let chunk = request.into_inner();
+        let name = chunk.seat.as_ref().ok_or_else(anonymous)?.topology.clone();
+        self.reign()?.look(|cluster| cluster.log(&name).map(|log| log.add(chunk))).await?;
+        Ok(Response::new(Empty {}))
     }
 }
 
-impl Nimbus {
-    async fn take_reports(
-        self,
-        worker: Assignment,
-        mut next: Option<WorkerReport>,
-        mut rest: Streaming<WorkerReport>,
-    ) -> Result<()> {
-        while let Some(report) = next {
-            let taken = self
-                .update(&worker.topology, |lifecycle, now| lifecycle.report(&worker, report, now))
-                .await;
-            next = if taken.is_ok() { rest.message().await.ok().flatten() } else { None };
-        }
-        self.update(&worker.topology, |lifecycle, now| lifecycle.lose(&worker, now)).await
-    }
+fn anonymous() -> Status {
+    Status::invalid_argument("a report must say whose it is")
 }

@@ -1,105 +1,151 @@
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use redb::backends::InMemoryBackend;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use super::{Entry, Revision, Store, StoreError};
+use super::{Store, StoreError, Term, Write};
 
-const ENTRIES: TableDefinition<&str, (u64, &[u8])> = TableDefinition::new("entries");
-const LAST_REVISION: TableDefinition<(), u64> = TableDefinition::new("last_revision");
+const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
+
+const FILE: &str = "nimbus.redb";
 
 /// A store inside Nimbus's own process.
-pub struct EmbeddedStore(Arc<Database>);
+#[derive(Clone)]
+pub struct EmbeddedStore {
+    database: Arc<Database>,
+    /// What its errors call it.
+    name: String,
+    leadership: Arc<Semaphore>,
+}
 
 impl EmbeddedStore {
     pub fn in_memory() -> Result<Self, StoreError> {
-        let create = || -> Result<Database, redb::Error> {
-            let database = Database::builder().create_with_backend(InMemoryBackend::new())?;
-            let transaction = database.begin_write()?;
-            transaction.open_table(ENTRIES)?;
-            transaction.commit()?;
-            Ok(database)
+        let name = "the store in memory".to_owned();
+        let database = Database::builder().create_with_backend(InMemoryBackend::new());
+        let database = database.map_err(redb::Error::from).and_then(with_table);
+        Ok(Self::new(database.map_err(|error| broken(&name, &error))?, name))
+    }
+
+    /// Opens the store in `folder`, or makes one there.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let path = folder.join(FILE);
+        let name = path.display().to_string();
+        if !path.exists() {
+            create(folder, &path).map_err(|error| broken(&name, &error))?;
+        }
+        let open = || {
+            let mut database = Database::builder().set_cache_size(16 << 20).open(&path)?;
+            database.check_integrity().map(|_| database)
         };
-        Ok(Self(Arc::new(create().map_err(failed)?)))
+        let cause = match std::panic::catch_unwind(open) {
+            Ok(Ok(database)) => return Ok(Self::new(database, name)),
+            Ok(Err(DatabaseError::DatabaseAlreadyOpen)) => {
+                return Err(broken(&name, &"another Gale has it open"));
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it is damaged".into(),
+        };
+        let help = "restore it from a backup, or remove it to start with no topologies";
+        Err(broken(&name, &format!("{cause}\n  help: {help}")))
+    }
+
+    fn new(database: Database, name: String) -> Self {
+        Self { database: Arc::new(database), name, leadership: Arc::new(Semaphore::new(1)) }
     }
 
     async fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let database = Arc::clone(&self.0);
-        tokio::task::spawn_blocking(move || work(&database)).await.map_err(failed)?.map_err(failed)
+        let database = Arc::clone(&self.database);
+        let done = tokio::task::spawn_blocking(move || work(&database)).await;
+        done.map_err(|error| broken(&self.name, &error))?
+            .map_err(|error| broken(&self.name, &error))
     }
+}
+
+/// Makes it whole or not at all, so that a file that is empty can only be one that was damaged.
+fn create(folder: &Path, path: &Path) -> Result<(), redb::Error> {
+    std::fs::create_dir_all(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    drop(with_table(Database::create(draft.path())?)?);
+    draft.persist_noclobber(path).map_err(|error| error.error)?;
+    Ok(std::fs::File::open(folder)?.sync_all()?)
+}
+
+fn with_table(database: Database) -> Result<Database, redb::Error> {
+    let transaction = database.begin_write()?;
+    transaction.open_table(ENTRIES)?;
+    transaction.commit()?;
+    Ok(database)
+}
+
+fn broken(name: &str, error: &dyn std::fmt::Display) -> StoreError {
+    StoreError::Broken(format!("cannot use {name}: {error}"))
 }
 
 #[async_trait]
 impl Store for EmbeddedStore {
-    async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError> {
-        let key = key.to_owned();
-        self.off_thread(move |database| {
-            let entries = database.begin_read()?.open_table(ENTRIES)?;
-            let found = entries.get(&*key)?;
-            Ok(found.map(|found| Entry {
-                revision: Revision(found.value().0),
-                value: found.value().1.to_vec(),
-            }))
-        })
-        .await
-    }
-
-    async fn put(
+    async fn lead(
         &self,
-        key: &str,
-        value: Vec<u8>,
-        expected: Option<Revision>,
-    ) -> Result<Revision, StoreError> {
-        let owned_key = key.to_owned();
-        let written = self.off_thread(move |database| put(database, &owned_key, &value, expected));
-        written.await?.ok_or_else(|| StoreError::Conflict(key.to_owned()))
+        _: &str,
+        _: &watch::Sender<Option<String>>,
+    ) -> Result<Box<dyn Term>, StoreError> {
+        let permit = self.leadership.clone().acquire_owned().await.ok();
+        Ok(Box::new(EmbeddedTerm { store: self.clone(), permit: Mutex::new(permit) }))
     }
 }
 
-fn put(
-    database: &Database,
-    key: &str,
-    value: &[u8],
-    expected: Option<Revision>,
-) -> Result<Option<Revision>, redb::Error> {
-    let transaction = database.begin_write()?;
-    let revision = {
-        let (mut entries, mut last) =
-            (transaction.open_table(ENTRIES)?, transaction.open_table(LAST_REVISION)?);
-        if entries.get(key)?.map(|found| Revision(found.value().0)) != expected {
-            return Ok(None);
+struct EmbeddedTerm {
+    store: EmbeddedStore,
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+#[async_trait]
+impl Term for EmbeddedTerm {
+    async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let load = |database: &Database| {
+            let table = database.begin_read()?.open_table(ENTRIES)?;
+            let entries = table.iter()?.map(|entry| {
+                let (key, value) = entry?;
+                Ok((key.value().to_owned(), value.value().to_vec()))
+            });
+            entries.collect()
+        };
+        self.store.off_thread(load).await
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        if !self.is_current() {
+            return Err(StoreError::Deposed);
         }
-        let revision = last.get(())?.map_or(0, |found| found.value()) + 1;
-        last.insert((), revision)?;
-        entries.insert(key, (revision, value))?;
-        revision
-    };
-    transaction.commit()?;
-    Ok(Some(Revision(revision)))
-}
+        let write = move |database: &Database| {
+            let transaction = database.begin_write()?;
+            let mut table = transaction.open_table(ENTRIES)?;
+            for (key, value) in &writes {
+                match value {
+                    Some(value) => table.insert(&**key, &**value)?,
+                    None => table.remove(&**key)?,
+                };
+            }
+            drop(table);
+            Ok(transaction.commit()?)
+        };
+        self.store.off_thread(write).await
+    }
 
-fn failed(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Failed(error.to_string())
-}
+    fn is_current(&self) -> bool {
+        self.permit.lock().unwrap_or_else(PoisonError::into_inner).is_some()
+    }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    async fn keep(&self) -> StoreError {
+        std::future::pending().await
+    }
 
-    #[tokio::test]
-    async fn a_write_needs_the_revision_that_it_replaces() {
-        let store = EmbeddedStore::in_memory().unwrap();
-        assert_eq!(store.get("a").await, Ok(None));
-        let first = store.put("a", vec![1], None).await.unwrap();
-        let other = store.put("b", vec![9], None).await.unwrap();
-        assert_eq!(store.put("a", vec![2], None).await, Err(StoreError::Conflict("a".into())));
-        let second = store.put("a", vec![3], Some(first)).await.unwrap();
-        assert!(first < other && other < second);
-        assert!(store.put("a", vec![4], Some(first)).await.is_err());
-        assert_eq!(store.get("a").await, Ok(Some(Entry { value: vec![3], revision: second })));
+    async fn resign(&self) {
+        self.permit.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

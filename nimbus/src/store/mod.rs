@@ -1,40 +1,57 @@
 //! Where Nimbus keeps all that matters.
 
 mod embedded;
+#[cfg(feature = "etcd")]
+mod etcd;
 
 use async_trait::async_trait;
-
 pub use embedded::EmbeddedStore;
+#[cfg(feature = "etcd")]
+pub use etcd::{EtcdSettings, EtcdStore};
+use tokio::sync::watch;
 
-/// Counts the writes to a whole store, so a later write always has a greater one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Revision(pub u64);
+/// A key, and its new value or `None` to delete it.
+pub type Write = (String, Option<Vec<u8>>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub value: Vec<u8>,
-    /// Of the write that made it.
-    pub revision: Revision,
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
-    #[error("`{0}` was changed by someone else")]
-    Conflict(String),
-    #[error("the store failed: {0}")]
-    Failed(String),
+    #[error("this Nimbus no longer leads")]
+    Deposed,
+    /// It may work later.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It will not work until someone sees to it.
+    #[error("{0}")]
+    Broken(String),
 }
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    async fn get(&self, key: &str) -> Result<Option<Entry>, StoreError>;
-
-    /// Writes only if the key is at `expected`, or is absent and that is `None`. There is no blind
-    /// write, because one that timed out may have been applied and must be safe to repeat.
-    async fn put(
+    /// Waits until this Nimbus, at `address`, leads. Meanwhile `leader` says where the one is that
+    /// does.
+    async fn lead(
         &self,
-        key: &str,
-        value: Vec<u8>,
-        expected: Option<Revision>,
-    ) -> Result<Revision, StoreError>;
+        address: &str,
+        leader: &watch::Sender<Option<String>>,
+    ) -> Result<Box<dyn Term>, StoreError>;
+}
+
+/// One spell of leading. Nothing else writes to the store while it lasts, and none of its writes
+/// can land after it.
+#[async_trait]
+pub trait Term: Send + Sync {
+    /// Every entry, in order of key.
+    async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
+
+    /// All or none. After an error it is not known which, so the term must be given up.
+    async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError>;
+
+    /// False from the moment that another might lead, even if this process was frozen meanwhile.
+    fn is_current(&self) -> bool;
+
+    /// Keeps the term going for as long as it is polled, and says why it ended.
+    async fn keep(&self) -> StoreError;
+
+    /// Lets another lead at once.
+    async fn resign(&self);
 }

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup};
 use gale_tuple::{Field, Value};
 
-use crate::{Fault, Operator, Problem};
+use crate::{Fault, Gate, Operator, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -51,18 +50,30 @@ pub struct Declaration<'a> {
 pub struct Description {
     /// The fields of its default stream; `None` if it emits nothing.
     pub emits: Option<Vec<Field>>,
-    /// The files that it reads and writes, so that no two components spoil each other's.
-    pub reads: Vec<PathBuf>,
-    pub writes: Vec<PathBuf>,
+    /// So that no two components spoil each other's, and each task runs where its files are.
+    pub files: Vec<FileUse>,
+    /// Whether it reads standard input, which a worker on a cluster does not have.
+    pub reads_stdin: bool,
     pub problems: Vec<Problem>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileUse {
+    /// A [template](crate::template).
+    pub path: String,
+    pub task: u32,
+    pub writes: bool,
+}
+
 /// What one task is opened with.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Opening {
     pub setup: Setup,
     /// Present for user code.
     pub code: Option<Code>,
+    pub gate: Gate,
+    /// False only at a fresh start of the topology. After that, output is added to what is there.
+    pub is_resumed: bool,
 }
 
 #[derive(Clone, Debug)]

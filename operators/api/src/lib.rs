@@ -4,6 +4,7 @@
 //! [`Spout`] or a [`Bolt`], which is handed events a batch at a time and answers in an [`Output`].
 
 pub mod dead_letter;
+mod gate;
 mod inputs;
 mod kind;
 mod options;
@@ -15,9 +16,10 @@ pub mod testing;
 pub mod units;
 
 pub use async_trait::async_trait;
+pub use gate::{Gate, path_of};
 pub use inputs::Inputs;
-pub use kind::{Catalogue, Code, Declaration, Description, Kind, Opening, Role, Sandbox};
+pub use kind::{Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Role, Sandbox};
 pub use options::Options;
 pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};
-pub use task::{Bolt, Fault, Next, Operator, Spout};
+pub use task::{Bolt, Fault, Next, Operator, Positions, Spout};

@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
+use gale_tuple::Value;
 
 use crate::{Inputs, Output};
 
@@ -35,8 +38,30 @@ pub enum Next {
     Ended,
 }
 
+/// How far a spout has come in each split. A split is a part of the input that one task reads at a
+/// time, and its name must not depend on which task that is.
+pub type Positions = BTreeMap<String, Value>;
+
 #[async_trait]
 pub trait Spout: Send {
+    /// Says whether `start` could go on from these, while there is still time to change nothing.
+    fn check(&self, _saved: &Positions) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Runs before the first `next`, with the saved positions of all its component's splits.
+    async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Where its own splits stand, after all that it has emitted.
+    fn positions(&self) -> Positions {
+        Positions::new()
+    }
+
+    /// It was held back on purpose, and should not make up for the time.
+    fn unpause(&mut self) {}
+
     /// Emits about `max` tuples, or as many as are at hand. It must not wait for input.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault>;
 

@@ -41,16 +41,31 @@ pub fn escape(text: &str) -> String {
     stem.replace("${", "$${") + &"${$}".repeat(text.len() - stem.len())
 }
 
+/// The environment variables that the strings of `options` name.
+pub fn env_names(options: &Value) -> Vec<&str> {
+    match options {
+        Value::String(template) => {
+            let pieces = pieces(template).into_iter().flatten();
+            pieces
+                .filter_map(|piece| if let Piece::Env(name) = piece { Some(name) } else { None })
+                .collect()
+        }
+        Value::List(items) => items.iter().flat_map(env_names).collect(),
+        Value::Map(entries) => entries.iter().flat_map(|(_, item)| env_names(item)).collect(),
+        _ => Vec::new(),
+    }
+}
+
 /// Fills in every string of `options` from the environment.
 pub fn expand_env(
     options: &mut Value,
-    lookup: &impl Fn(&str) -> Option<String>,
+    lookup: &impl Fn(&str) -> Result<Option<String>, String>,
 ) -> Result<(), String> {
     match options {
         Value::String(template) => {
             let piece = |piece| match piece {
                 Piece::Text(text) => Ok(text.to_owned()),
-                Piece::Env(name) => lookup(name)
+                Piece::Env(name) => lookup(name)?
                     .ok_or_else(|| format!("the environment variable `{name}` is not set")),
                 Piece::Variable(name) => Err(format!("the variable `{name}` has no value")),
             };
@@ -72,7 +87,7 @@ mod tests {
 
     fn expand(template: &str) -> Result<Value, String> {
         let mut value = Value::from(template);
-        expand_env(&mut value, &|name| (name == "USER").then(|| "${env:USER}!".into()))?;
+        expand_env(&mut value, &|name| Ok((name == "USER").then(|| "${env:USER}!".into())))?;
         Ok(value)
     }
 

@@ -3,7 +3,9 @@
 use gale_tuple::abi::{Action, Input, InputId, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
 
-use crate::{Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Spout};
+use crate::{
+    Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Spout,
+};
 
 /// A component, as far as a built-in can see it.
 #[derive(Clone, Debug)]
@@ -14,16 +16,21 @@ pub struct Component {
     pub input: Vec<Field>,
     pub task: u32,
     pub tasks: u32,
+    /// What an earlier run left.
+    pub saved: Positions,
+    pub is_resumed: bool,
 }
 
 impl Component {
     pub fn with<'a>(options: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        Self { options: Value::map(options), emits: None, input: Vec::new(), task: 0, tasks: 1 }
+        let (emits, input, task, saved, is_resumed) = Default::default();
+        Self { options: Value::map(options), emits, input, task, tasks: 1, saved, is_resumed }
     }
 
+    /// Opens and starts a spout.
     pub async fn spout(&self, kind: &dyn Kind) -> Result<Box<dyn Spout>, Fault> {
         match self.open(kind).await? {
-            Operator::Spout(spout) => Ok(spout),
+            Operator::Spout(mut spout) => spout.start(&self.saved).await.map(|()| spout),
             Operator::Bolt(_) => Err(Fault::Fatal("it is a bolt".into())),
         }
     }
@@ -46,7 +53,7 @@ impl Component {
         let streams = vec![Stream::new(Stream::DEFAULT, described.emits.unwrap_or_default())];
         let (options, task) = (options.clone(), self.task);
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
-        kind.open(&Opening { setup, code: None }).await
+        kind.open(&Opening { setup, is_resumed: self.is_resumed, ..Opening::default() }).await
     }
 }
 
@@ -57,25 +64,30 @@ pub struct Drained {
     pub unreadable: Vec<Unreadable>,
 }
 
-pub async fn drain(spout: &mut dyn Spout, max: usize) -> Result<Drained, Fault> {
-    let mut drained = Drained::default();
-    loop {
+impl Drained {
+    /// Adds what one call gives. If that leaves the spout idle, it waits until it is ready.
+    pub async fn pull(&mut self, spout: &mut dyn Spout, max: usize) -> Result<Next, Fault> {
         let mut out = Output::default();
         let next = spout.next(max, &mut out).await?;
         for index in 0..out.ends.len() {
             let values = Row(out.row(index)).values();
-            drained.rows.push(values.map_err(|error| Fault::Fatal(error.to_string()))?);
+            self.rows.push(values.map_err(|error| Fault::Fatal(error.to_string()))?);
         }
-        drained.unreadable.extend(out.actions.into_iter().filter_map(|action| match action {
+        self.unreadable.extend(out.actions.into_iter().filter_map(|action| match action {
             Action::Unreadable(record) => Some(*record),
             _ => None,
         }));
-        match next {
-            Next::More => {}
-            Next::Idle => spout.ready().await,
-            Next::Ended => return Ok(drained),
+        if next == Next::Idle {
+            spout.ready().await;
         }
+        Ok(next)
     }
+}
+
+pub async fn drain(spout: &mut dyn Spout, max: usize) -> Result<Drained, Fault> {
+    let mut drained = Drained::default();
+    while drained.pull(spout, max).await? != Next::Ended {}
+    Ok(drained)
 }
 
 /// Gives a bolt these tuples in one call.

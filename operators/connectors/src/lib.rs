@@ -10,7 +10,7 @@ mod sink;
 use gale_operator::{Catalogue, Role};
 use gale_tuple::{Reader, Value};
 
-pub use format::printable;
+pub use format::{JsonLines, Writer, printable};
 
 /// Whether the built-in, with these encoded options, reads standard input or writes standard output.
 pub fn uses_standard_stream(name: &str, options: &[u8]) -> bool {

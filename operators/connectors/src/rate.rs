@@ -1,8 +1,11 @@
 //! The `rate` spout: numbered tuples at a steady pace.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Problem,
-    Spout, async_trait, suggest,
+    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Positions,
+    Problem, Spout, async_trait, suggest,
 };
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Field, Time, Type, Value, write};
@@ -10,6 +13,10 @@ use gale_tuple::{Field, Time, Type, Value, write};
 use crate::schedule::Schedule;
 
 const FIELDS: [(&str, Type); 2] = [("n", Type::Int), ("time", Type::Time)];
+
+/// The numbers are dealt into this many splits, by their remainder. It is part of saved positions,
+/// so it is fixed for good; most small numbers of tasks divide it.
+const LANES: i64 = 120;
 
 pub struct RateKind;
 
@@ -44,44 +51,67 @@ impl Kind for RateKind {
     async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
         let (per_second, count, options) = settings(&setup.options);
         options.finish_opening()?;
+        let lanes: Vec<i64> = (setup.task.into()..LANES).step_by(setup.tasks as usize).collect();
+        let share = lanes.len() as f64 / LANES as f64;
         Ok(Operator::Spout(Box::new(Rate {
-            next: setup.task.into(),
-            step: setup.tasks.into(),
+            schedule: Schedule::new(per_second.filter(|_| share > 0.0).map(|total| total * share)),
+            next: lanes.into_iter().map(Reverse).collect(),
             end: count.map_or(i64::MAX, |count| count as i64),
             fields: setup.streams[0].fields.iter().map(|field| field.holds).collect(),
-            schedule: Schedule::new(per_second.map(|total| total / f64::from(setup.tasks))),
         })))
     }
 }
 
-/// Task `i` of `k` emits `i`, `i + k` and so on.
 struct Rate {
-    next: i64,
-    step: i64,
+    /// The next number of each of its lanes. It emits the least.
+    next: BinaryHeap<Reverse<i64>>,
     end: i64,
     fields: Vec<Type>,
     schedule: Schedule,
 }
 
+fn split_of(n: i64) -> String {
+    (n % LANES).to_string()
+}
+
 #[async_trait]
 impl Spout for Rate {
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        let resume = |&Reverse(first): &Reverse<i64>| {
+            let saved = saved.get(&split_of(first)).and_then(Value::as_int);
+            Reverse(saved.filter(|n| n % LANES == first).unwrap_or(first))
+        };
+        self.next = self.next.iter().map(resume).collect();
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        self.next.iter().map(|&Reverse(n)| (split_of(n), Value::Int(n))).collect()
+    }
+
+    fn unpause(&mut self) {
+        self.schedule.restart();
+    }
+
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let (due, now) = (self.schedule.due_count(max), Time::now());
         out.due = self.schedule.next_due();
-        while out.ends.len() < due && self.next < self.end {
+        while out.ends.len() < due
+            && let Some(mut least) = self.next.peek_mut().filter(|least| least.0 < self.end)
+        {
             write::list(&mut out.rows, self.fields.len());
             for field in &self.fields {
                 match field {
                     Type::Time => write::time(&mut out.rows, now),
-                    _ => write::int(&mut out.rows, self.next),
+                    _ => write::int(&mut out.rows, least.0),
                 }
             }
             out.cover_last_row(0, Anchors::None);
-            self.next = self.next.saturating_add(self.step);
+            least.0 = least.0.saturating_add(LANES);
         }
         self.schedule.count_sent(out.ends.len());
         Ok(match due {
-            _ if self.next >= self.end => Next::Ended,
+            _ if self.next.peek().is_none_or(|least| least.0 >= self.end) => Next::Ended,
             due if due < max => Next::Idle,
             _ => Next::More,
         })

@@ -16,6 +16,11 @@ impl Schedule {
         Self { per_second, start: None, sent: 0 }
     }
 
+    /// Begins again from the next tuple, with nothing to catch up on.
+    pub fn restart(&mut self) {
+        *self = Self::new(self.per_second);
+    }
+
     /// How many tuples are due, up to `max`.
     pub fn due_count(&mut self, max: usize) -> usize {
         let Some(per_second) = self.per_second else { return max };
@@ -29,7 +34,8 @@ impl Schedule {
         const A_YEAR: f64 = 3e7;
         let (start, seconds) = (self.start?, self.sent as f64 / self.per_second?);
         let seconds = seconds.min(start.elapsed().as_secs_f64() + A_YEAR);
-        Some((start + Duration::from_secs_f64(seconds)).into_std())
+        // Rounded up, so that at that very moment `due_count` agrees.
+        Some((start + Duration::from_secs_f64(seconds) + Duration::from_nanos(1)).into_std())
     }
 
     pub fn count_sent(&mut self, count: usize) {

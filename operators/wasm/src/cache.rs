@@ -27,6 +27,21 @@ pub fn load_or_compile(
     Ok(component)
 }
 
+/// Removes the files that have gone longest unread, until the rest fit in `limit` bytes.
+pub fn trim_cache(folder: &Path, limit: u64) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        entries.filter_map(|it| Some((it.metadata().ok()?, it.path()))).collect();
+    files.sort_by_key(|(file, _)| std::cmp::Reverse(file.accessed().ok()));
+    let mut total = 0;
+    for (file, path) in files {
+        total += file.len();
+        if total > limit {
+            fs::remove_file(path).ok();
+        }
+    }
+}
+
 /// wasmtime refuses code that was compiled with other settings, so they are part of the name.
 fn path(engine: &Engine, folder: &Path, hash: &str) -> PathBuf {
     let mut settings = DefaultHasher::new();

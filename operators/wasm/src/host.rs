@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Opening, Operator, Role, Sandbox, async_trait,
+    Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, Sandbox, async_trait,
 };
 use gale_tuple::abi::Setup;
 use tokio::sync::OnceCell;
@@ -44,6 +44,9 @@ pub struct Offered {
     pub role: Role,
 }
 
+/// A worker outlives many updates. Past this many, modules are loaded from disk again when needed.
+const LOADED_MODULES: usize = 32;
+
 type Loaded = Arc<OnceCell<Result<GuestPre<GuestState>, ModuleError>>>;
 
 /// The kind that runs every component with `code`. Each module is compiled or loaded once.
@@ -75,7 +78,7 @@ impl Host {
         let (pre, log) =
             (self.load(hash, module).await?, GuestLog::new(format!("module {hash:.8}")));
         let describe = async {
-            Instance::new(&pre, self.ticker.clone(), &Sandbox::default(), log)
+            Instance::new(&pre, self.ticker.clone(), &Sandbox::default(), &Gate::default(), log)
                 .await?
                 .describe()
                 .await
@@ -92,7 +95,13 @@ impl Host {
     }
 
     async fn load(&self, hash: &str, module: &Bytes) -> Result<GuestPre<GuestState>, ModuleError> {
-        let loaded = lock(&self.modules).entry(hash.to_owned()).or_default().clone();
+        let loaded = {
+            let mut modules = lock(&self.modules);
+            if modules.len() >= LOADED_MODULES && !modules.contains_key(hash) {
+                modules.clear();
+            }
+            modules.entry(hash.to_owned()).or_default().clone()
+        };
         let load = || async {
             let (linker, cache, hash, module) =
                 (self.linker.clone(), self.cache.clone(), hash.to_owned(), module.clone());
@@ -127,13 +136,14 @@ impl Kind for Host {
         Description { emits: declared.emits.map(<[_]>::to_vec), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, code }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, Opening { setup, code, gate, .. }: &Opening) -> Result<Operator, Fault> {
         let code = code.as_ref().ok_or_else(|| Fault::Fatal("it has no module".into()))?;
         let pre = self.load(&code.hash, &code.module).await;
         let pre = pre.map_err(|error| Fault::Fatal(format!("its module {error}")))?;
         let open = async {
             let instance =
-                Instance::new(&pre, self.ticker.clone(), &code.sandbox, self.log_of(setup)).await;
+                Instance::new(&pre, self.ticker.clone(), &code.sandbox, gate, self.log_of(setup))
+                    .await;
             GuestTask::open(instance.map_err(Fault::Fatal)?, setup).await
         };
         let task =

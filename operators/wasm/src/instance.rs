@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use gale_operator::Sandbox;
 use gale_operator::units::format_size;
+use gale_operator::{Gate, Sandbox};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::bindings::exports::gale::guest::operator::{Manifest, Payload};
@@ -32,9 +32,10 @@ impl Instance {
         pre: &GuestPre<GuestState>,
         ticker: Arc<Ticker>,
         sandbox: &Sandbox,
+        gate: &Gate,
         log: GuestLog,
     ) -> Result<Self, String> {
-        let mut store = Store::new(pre.engine(), GuestState::new(sandbox, log)?);
+        let mut store = Store::new(pre.engine(), GuestState::new(sandbox, gate, log)?);
         let timer = CallTimer { ticker, limit: sandbox.time, waited: Arc::default() };
         let reply_limit = (sandbox.memory as usize / 4).max(64 << 20);
         store.limiter(|state| state);

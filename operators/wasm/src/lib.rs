@@ -9,6 +9,7 @@ mod reply;
 mod store;
 mod ticker;
 
+pub use cache::trim_cache;
 pub use host::{Host, ModuleError, Offered};
 
 mod bindings {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use gale_operator::{Bolt, Fault, Inputs, Next, Output, Spout, async_trait};
-use gale_tuple::abi::{Event, Outcome, Setup, Stream};
+use gale_operator::{Bolt, Fault, Inputs, Next, Output, Positions, Spout, async_trait};
+use gale_tuple::Value;
+use gale_tuple::abi::{Action, Event, Outcome, Setup, Stream};
 use tokio::time::{Instant, sleep_until};
 
 use crate::instance::Instance;
@@ -18,12 +19,15 @@ pub struct GuestTask {
     streams: Vec<Stream>,
     idle_wait: Duration,
     idle_until: Instant,
+    /// The latest that a spout gave.
+    positions: Positions,
 }
 
 impl GuestTask {
     pub async fn open(instance: Instance, setup: &Setup) -> Result<Self, Fault> {
         let streams = setup.streams.clone();
-        let mut task = Self { instance, streams, idle_wait: IDLE_MIN, idle_until: Instant::now() };
+        let (idle_until, positions) = (Instant::now(), Positions::new());
+        let mut task = Self { instance, streams, idle_wait: IDLE_MIN, idle_until, positions };
         task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
         Ok(task)
     }
@@ -38,9 +42,17 @@ impl GuestTask {
         let mut encoded = Vec::new();
         event.write(&mut encoded);
         let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed)?;
-        match reply::read(reply, &self.streams, self.instance.reply_limit, out)
-            .map_err(malformed)?
+        let outcome = reply::read(reply, &self.streams, self.instance.reply_limit, out);
+        let outcome = outcome.map_err(malformed)?;
+        if let Some(Action::Positions(map)) =
+            out.actions.pop_if(|last| matches!(last, Action::Positions(_)))
         {
+            let Value::Map(splits) = *map else {
+                return Err(malformed("positions must be a map".into()));
+            };
+            self.positions = splits.into_iter().collect();
+        }
+        match outcome {
             Outcome::Failed(error) => Err(Fault::Failed(error)),
             Outcome::Retry { taken, error } => {
                 out.taken = Some(taken as usize);
@@ -93,6 +105,16 @@ impl Bolt for GuestTask {
 
 #[async_trait]
 impl Spout for GuestTask {
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        let event = Event::Resume(Value::Map(saved.clone().into_iter().collect()));
+        let resumed = self.simple(&event, &mut Output::default()).await;
+        resumed.map_err(|fault| Fault::Fatal(format!("cannot resume: {fault}")))
+    }
+
+    fn positions(&self) -> Positions {
+        self.positions.clone()
+    }
+
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let outcome = self.call(&Event::Next { max: max as u32 }, &[], out).await?;
         if !out.actions.is_empty() {

@@ -1,7 +1,7 @@
 //! What one instance of a guest may use.
 
-use gale_operator::Sandbox;
 use gale_operator::units::format_size;
+use gale_operator::{Gate, Sandbox, path_of};
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
@@ -29,13 +29,13 @@ pub struct GuestState {
 
 impl GuestState {
     /// It gets a clock, random numbers and a log; anything else only from `sandbox`.
-    pub fn new(sandbox: &Sandbox, log: GuestLog) -> Result<Self, String> {
+    pub fn new(sandbox: &Sandbox, gate: &Gate, log: GuestLog) -> Result<Self, String> {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.pipe(Pipe::Stdout)).stderr(log.pipe(Pipe::Stderr));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.max_random_size(MAX_RANDOM_BYTES);
         for name in &sandbox.env {
-            if let Ok(value) = std::env::var(name) {
+            if let Some(value) = gate.env(name)? {
                 wasi.env(name, value);
             }
         }
@@ -43,10 +43,10 @@ impl GuestState {
             let refuse = |cause: &dyn std::fmt::Display| {
                 format!("cannot open {dir}, from `allow.dirs`: {cause}")
             };
-            let absolute = std::path::absolute(dir).map_err(|error| refuse(&error))?;
+            let folder = gate.whole_folder(dir).map_err(|error| refuse(&error))?;
             // Under both names, so that a path works whichever way the guest was given it.
-            for name in [dir, &*absolute.to_string_lossy()] {
-                wasi.preopened_dir(dir, name, FsPerms::ReadWrite)
+            for name in [dir, &*gate.absolute(dir).to_string_lossy()] {
+                wasi.preopened_dir(path_of(&folder), name, FsPerms::ReadWrite)
                     .map_err(|error| refuse(&error))?;
             }
         }

@@ -35,6 +35,7 @@ pub mod log;
 mod memcmp;
 mod operator;
 mod output;
+mod positions;
 #[doc(hidden)]
 pub mod runtime;
 pub mod testing;
@@ -45,6 +46,7 @@ pub use error::{Error, Result};
 pub use gale_tuple::{Decode, Encode, EncodeRow, Time, Value};
 pub use operator::{Bolt, Next, Spout};
 pub use output::{Emitter, Held, Output};
+pub use positions::Positions;
 pub use tuple::{FieldKey, Tuple};
 
 /// Offers bolts and spouts to Gale. Call it once in a module.

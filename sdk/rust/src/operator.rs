@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Context, Output, Result, Tuple};
+use crate::{Context, Output, Positions, Result, Tuple};
 
 /// A step that reads tuples. Each task has a value of its own, made by `Default`.
 ///
@@ -50,6 +50,18 @@ pub enum Next {
 pub trait Spout: Default + 'static {
     fn open(&mut self, context: &Context) -> Result {
         Ok(())
+    }
+
+    /// Runs before the first `next`, with the saved positions of all the component's splits. On a
+    /// fresh start there are none.
+    fn resume(&mut self, saved: &Positions) -> Result {
+        Ok(())
+    }
+
+    /// Where this task's splits stand now. Gale saves that once all that was emitted before it is
+    /// settled. Under `replay: spout`, do not pass a failed tuple that has yet to be sent again.
+    fn positions(&self) -> Positions {
+        Positions::new()
     }
 
     /// Emits a tuple, or a few. It is called only while the topology has room.

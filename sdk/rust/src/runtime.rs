@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use gale_tuple::abi::{Action, Event, Input, InputId, Outcome, Run, Setup};
-use gale_tuple::{Reader, Row};
+use gale_tuple::{Reader, Row, Value};
 
-use crate::{Bolt, Context, Error, Next, Output, Result, Spout, Tuple};
+use crate::{Bolt, Context, Error, Next, Output, Positions, Result, Spout, Tuple};
 
 /// A call hands back what it has once it has run this long, so that a bolt that turns slow
 /// stays within its time limit, and ticks and acks keep flowing.
@@ -173,8 +173,15 @@ impl<S: Spout> Task for SpoutTask<S> {
         let outcome = match event {
             Event::Next { max } => self.0.next(max),
             Event::Settled { acked, failed } => self.0.settled(&acked, &failed),
+            Event::Resume(saved) => {
+                self.0.run(|spout, _| spout.resume(&Positions::from_value(saved)))
+            }
             _ => Outcome::Failed("a spout was sent a bolt's event".into()),
         };
+        let Positions(positions) = self.0.operator.positions();
+        if !positions.is_empty() {
+            self.0.out.act(&Action::Positions(Box::new(Value::Map(positions))));
+        }
         self.0.out.conclude(&outcome)
     }
 }

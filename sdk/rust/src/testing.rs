@@ -25,7 +25,7 @@ use gale_tuple::abi::{Action, Emit, Event, Input, InputId, Outcome, Run, Setup, 
 use gale_tuple::{Field, Reader};
 
 use crate::runtime::{Reply, Running, SpoutTask, Task};
-use crate::{Bolt, EncodeRow, Error, Next, Result, Spout, Value};
+use crate::{Bolt, EncodeRow, Error, Next, Positions, Result, Spout, Value};
 
 /// A tuple's values, to compare with [`Effects::rows`]: `row!["whale", 3]`.
 #[macro_export]
@@ -167,6 +167,11 @@ pub struct TestSpout<S> {
 }
 
 impl<S: Spout> TestSpout<S> {
+    /// Has it go on from positions that another has given.
+    pub fn resume(&mut self, saved: Positions) -> Effects {
+        self.call(Event::Resume(Value::Map(saved.0)))
+    }
+
     /// Calls `next` up to `max` times, as long as it says `More`.
     pub fn poll(&mut self, max: u32) -> Effects {
         self.call(Event::Next { max })
@@ -218,6 +223,8 @@ pub struct Effects {
     pub error: Option<Error>,
     /// What a spout said, if not `More`.
     pub next: Option<Next>,
+    /// Where a spout stands after the call.
+    pub positions: Positions,
 }
 
 impl Effects {
@@ -250,6 +257,7 @@ impl Effects {
                 Action::Reject(id, cause) => effects.rejected.push((id.0, cause.into())),
                 Action::Release(id) => effects.released.push(id.0),
                 Action::Unreadable(bad) => effects.unreadable.push((bad.raw, bad.error)),
+                Action::Positions(map) => effects.positions = Positions::from_value(*map),
             }
         }
     }

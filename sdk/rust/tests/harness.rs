@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use gale_sdk::testing::{Harness, TestBolt};
-use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Result, Spout, Tuple, row};
+use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, Tuple, row};
 
 /// Does what each tuple says, after emitting it.
 #[derive(Default)]
@@ -118,6 +118,15 @@ impl Spout for Countdown {
         out.with_id(n).emit((n,)).map(|()| Next::More)
     }
 
+    fn resume(&mut self, saved: &Positions) -> Result {
+        self.left.truncate(saved.get::<u32>("left")?.unwrap_or(u32::MAX) as usize);
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        Positions::new().with("left", self.left.len() as i64)
+    }
+
     fn fail(&mut self, id: i64) -> Result {
         self.left.push(id);
         Ok(())
@@ -132,6 +141,16 @@ fn a_spout_is_polled_and_told_what_failed() {
     let effects = spout.poll(9);
     assert_eq!(effects.emitted.iter().map(|it| it.id).collect::<Vec<_>>(), [Some(2), Some(0)]);
     assert_eq!(effects.next, Some(Next::Wait(Duration::from_secs(1))));
+}
+
+#[test]
+fn a_spout_goes_on_from_the_positions_of_another() {
+    let open = || Harness::new().emits(["n"]).option("from", 3).spout::<Countdown>().unwrap();
+    let (saved, mut second) = (open().poll(1).positions, open());
+    second.resume(saved);
+    assert_eq!(second.poll(9).rows(), [row![1], row![0]]);
+    let error = open().resume(Positions::new().with("left", "many")).error.unwrap();
+    assert!(error.message().starts_with("the position of `left`"), "{error}");
 }
 
 #[test]

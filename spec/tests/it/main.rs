@@ -21,6 +21,7 @@ fn check(text: &str, variables: &[(&str, &str)]) -> Result<Topology, Diagnostics
     let mut catalogue = Catalogue::default();
     gale_connectors::register(&mut catalogue);
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let source = Source { name: "topology.yaml".into(), text: text.into(), variables };
+    let source =
+        Source { name: "topology.yaml".into(), text: text.into(), variables, ..Source::default() };
     gale_spec::check(&source, &catalogue, &mut AllButMissing)
 }

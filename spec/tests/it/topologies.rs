@@ -23,7 +23,7 @@ spouts:
 fn option(name: &str, variables: &[(&str, &str)]) -> Value {
     let topology = check(FILE, variables).unwrap();
     let mut options: Value = Reader::new(&topology.components[2].options).read().unwrap();
-    gale_operator::template::expand_env(&mut options, &|_| Some("a secret".into())).unwrap();
+    gale_operator::template::expand_env(&mut options, &|_| Ok(Some("a secret".into()))).unwrap();
     options.get(name).unwrap().clone()
 }
 
@@ -85,4 +85,17 @@ fn setting_an_unknown_variable_is_a_mistake() {
 fn a_byte_order_mark_and_windows_line_endings_change_nothing() {
     let saved_on_windows = format!("\u{feff}{}", FILE.replace('\n', "\r\n"));
     assert_eq!(check(&saved_on_windows, &[]).unwrap(), check(FILE, &[]).unwrap());
+}
+
+#[test]
+fn an_update_inherits_each_variable_unless_the_file_or_the_command_has_changed_it() {
+    let source = |text: &str, set: &[(&str, &str)]| gale_spec::Source {
+        text: text.into(),
+        variables: set.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        ..gale_spec::Source::default()
+    };
+    let old = [("tasks", "5"), ("label", "old"), ("limit", "1"), ("gone", "x")];
+    let mut new = source(&FILE.replace("tasks: 2", "tasks: 3"), &[("limit", "2")]);
+    assert_eq!(gale_spec::inherit_variables(&source(FILE, &old), &mut new), ["gone", "tasks"]);
+    assert_eq!(new.variables, source("", &[("label", "old"), ("limit", "2")]).variables);
 }

@@ -77,6 +77,12 @@ impl Intake {
         }
     }
 
+    /// Forgets all that is queued. Ids go on, because the bolt may still have some of the old ones.
+    pub fn restart(&mut self, senders: usize) {
+        self.queue.clear();
+        (self.offset, self.isolating, self.senders) = (0, 0, senders.max(1));
+    }
+
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
     /// so they would otherwise shrink at every step of a graph.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {

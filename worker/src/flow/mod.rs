@@ -8,19 +8,22 @@ mod apply;
 mod bolt;
 mod commit;
 mod intake;
+mod marks;
 mod outbound;
 mod pace;
 mod spout;
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use gale_proto::TaskId;
+use gale_proto::{Phase, TaskId};
 
 pub use bolt::{BoltCall, BoltFlow};
 pub use outbound::Outbound;
 pub use spout::{SpoutCall, SpoutFlow};
 
 use crate::error::TaskError;
+use crate::graph::Graph;
 use crate::message::Message;
 
 /// What a task must go on doing even while its operator is in a call.
@@ -32,8 +35,12 @@ pub trait Flow {
     /// When it next has something to do, if no message comes first.
     fn deadline(&self) -> Option<Instant>;
 
-    /// Stops making new tuples, so that the topology can end.
-    fn drain(&mut self) {}
+    /// Whether to make new tuples. Once it drains, it does so until the next `switch`.
+    fn set_phase(&mut self, _phase: Phase) {}
+
+    /// Goes on as `task` of a new epoch, even in the middle of a call. Inputs of the old epoch are
+    /// forgotten, since their roots will be sent again.
+    fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant);
 
     /// Whether it has sent its `End`.
     fn is_done(&self) -> bool;

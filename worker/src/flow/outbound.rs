@@ -60,6 +60,16 @@ impl Outbound {
         }
     }
 
+    /// What calls without inputs have emitted is kept, since nothing would bring it back.
+    pub(super) fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
+        self.jobs.retain(|job| matches!(job, Job::Apply(commit) if commit.inputs.is_none()));
+        self.roots.switch(Arc::clone(&graph), task, now);
+        self.router = Router::new(&graph, task);
+        (self.mail, self.held, self.acks) = Default::default();
+        (self.holds_more, self.has_ended) = (false, false);
+        (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
+    }
+
     pub(super) fn node(&self) -> &Node {
         &self.graph.nodes[self.component]
     }
@@ -150,6 +160,7 @@ impl Outbound {
             self.tally.counters.timed_out += self.held.forget_old(now, self.graph.rules.timeout);
         }
         self.tally.counters.pending = (self.roots.pending() + self.held.len()) as u64;
+        self.tally.positions = self.roots.prefix.take_settled().or(self.tally.positions.take());
         self.router.seal(&mut self.mail);
         self.acks.send(&mut self.mail);
         Ok(())
@@ -158,7 +169,11 @@ impl Outbound {
     pub(super) fn deadline(&self) -> Option<Instant> {
         let rules = &self.graph.rules;
         let forget = self.held.oldest().filter(|_| !rules.tracked).map(|at| at + rules.timeout);
-        [self.roots.deadline(&self.router), forget].into_iter().flatten().min()
+        [self.roots.deadline(&self.router), forget]
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|_| !self.has_ended)
     }
 
     pub(super) fn tell(&mut self, tasks: &[TaskId], message: &Message) {

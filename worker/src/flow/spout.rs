@@ -2,9 +2,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Next, Output};
-use gale_proto::TaskId;
+use gale_operator::{Fault, Next, Output, Positions};
+use gale_proto::{Phase, TaskId};
 
+use super::marks::Marks;
 use super::outbound::Job;
 use super::pace::Pace;
 use super::{Flow, Outbound, Then};
@@ -23,8 +24,14 @@ const CRASH_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub enum SpoutCall {
-    Next { max: usize },
+    Next {
+        max: usize,
+    },
     Settled(Settled),
+    /// It cannot fail, and its answer goes to [`SpoutFlow::mark`].
+    Positions,
+    /// It has no answer.
+    Unpause,
 }
 
 /// A spout task: decides when to ask for more, and when there will be no more.
@@ -33,7 +40,11 @@ pub struct SpoutFlow {
     out: Outbound,
     /// What the spout last said.
     state: Next,
-    is_draining: bool,
+    phase: Phase,
+    /// Whether it has been held back since it was last asked for more.
+    was_paused: bool,
+    marks: Marks,
+    is_calling: bool,
     has_sent_drained: bool,
     pace: Pace,
     /// When the last `Next` began, until it returns.
@@ -54,7 +65,10 @@ impl SpoutFlow {
         Self {
             out,
             state: Next::More,
-            is_draining: false,
+            phase: Phase::Run,
+            was_paused: false,
+            marks: Marks::new(now),
+            is_calling: false,
             has_sent_drained: false,
             pace: Pace::new(1, MAX_TUPLES, Pace::TARGET),
             asked: None,
@@ -79,9 +93,16 @@ impl SpoutFlow {
             if !settled.failed.is_empty() {
                 self.state = Next::More;
             }
+            self.is_calling = true;
             return Ok(Some(SpoutCall::Settled(mem::take(settled))));
         }
-        if self.is_draining || self.state == Next::Ended {
+        let is_stopping = self.phase == Phase::Drain || self.state == Next::Ended;
+        // The last positions must be out before `End`, so that the next epoch repeats nothing.
+        let is_last = is_stopping && self.out.roots.pending() == 0;
+        if self.mark_deadline().is_some_and(|due| due <= now || is_last) {
+            return Ok(Some(SpoutCall::Positions));
+        }
+        if is_stopping {
             if !mem::replace(&mut self.has_sent_drained, true) {
                 self.out.push(Job::Mark(Marker::Drained));
                 self.advance(now)?;
@@ -89,17 +110,39 @@ impl SpoutFlow {
             self.out.end_if_settled(self.state == Next::Ended);
             return Ok(None);
         }
+        if self.phase == Phase::Pause {
+            return Ok(None);
+        }
+        if mem::take(&mut self.was_paused) {
+            self.state = Next::More;
+            return Ok(Some(SpoutCall::Unpause));
+        }
         let max = self.out.roots.room().min(self.pace.size());
         if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
             return Ok(None);
         }
-        self.asked = Some(now);
+        (self.asked, self.is_calling) = (Some(now), true);
         Ok(Some(SpoutCall::Next { max }))
     }
 
     /// Whether it is waiting for the spout to be `ready`.
     pub fn is_idle(&self) -> bool {
-        self.state == Next::Idle && !self.is_draining
+        self.state == Next::Idle && self.phase == Phase::Run
+    }
+
+    pub fn replays_itself(&self) -> bool {
+        self.out.node().replays_itself
+    }
+
+    pub fn mark(&mut self, positions: Positions, now: Instant) {
+        self.out.roots.prefix.mark(positions);
+        self.marks.taken(now);
+    }
+
+    /// Positions are true only between calls, once all that was emitted has become roots.
+    fn mark_deadline(&self) -> Option<Instant> {
+        let is_between_calls = !self.is_calling && self.out.is_idle();
+        self.marks.due().filter(|_| is_between_calls && self.out.roots.prefix.can_mark())
     }
 
     pub fn ready(&mut self) {
@@ -114,6 +157,7 @@ impl SpoutFlow {
         now: Instant,
     ) -> Result<Then, TaskError> {
         let asked = self.asked.take();
+        (self.is_calling, self.marks.is_stale) = (false, true);
         if !matches!(result, Err(Fault::Crashed(_))) {
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
@@ -173,11 +217,21 @@ impl Flow for SpoutFlow {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        [self.resume_at, self.out.deadline()].into_iter().flatten().min()
+        [self.resume_at, self.mark_deadline(), self.out.deadline()].into_iter().flatten().min()
     }
 
-    fn drain(&mut self) {
-        self.is_draining = true;
+    fn set_phase(&mut self, phase: Phase) {
+        if self.phase != Phase::Drain {
+            self.phase = phase;
+            self.was_paused |= phase != Phase::Run;
+            self.out.roots.is_paused = phase == Phase::Pause;
+        }
+    }
+
+    fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
+        self.out.switch(graph, task, now);
+        // Until it hears the new epoch's phase.
+        (self.phase, self.has_sent_drained) = (Phase::Pause, false);
     }
 
     fn is_done(&self) -> bool {

@@ -1,4 +1,9 @@
 //! Messages between workers, on tonic streams.
 
-pub mod exchange;
+mod hearing;
+mod mesh;
+mod port;
 pub mod wire;
+
+pub use mesh::Mesh;
+pub use port::Port;

@@ -93,6 +93,7 @@ pub fn decode(body: Body) -> Option<Message> {
         }
         Body::Stalled(frame) => Message::Stalled(Duration::from_micros(frame.micros)),
         Body::Excused(frame) => Message::Excused(roots(frame.roots)),
+        Body::Ping(_) => return None,
     })
 }
 

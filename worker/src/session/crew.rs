@@ -1,145 +1,199 @@
-use std::collections::HashMap;
+//! The tasks of one worker, from epoch to epoch.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
 
-use gale_operator::Operator;
-use gale_proto::{Activity, Epoch, TaskId};
-use tokio::sync::mpsc::unbounded_channel;
-use tokio::task::{JoinError, JoinSet};
-use tonic::transport::server::TcpIncoming;
+use gale_operator::{Operator, Positions};
+use gale_proto::{Activity, Epoch, Phase, Plan, TaskId};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::task::{AbortHandle, JoinSet};
 
+use super::positions::{self, Encoded};
+use super::prepare::Prepared;
 use crate::error::TaskError;
-use crate::graph::Graph;
-use crate::net::exchange;
+use crate::net::{Mesh, Port};
 use crate::post::{Address, Post};
 use crate::tally::Board;
-use crate::task::{self, Recipe, Seat};
+use crate::task::{self, Recipe, Station};
 
-/// Why a topology cannot go on.
+/// What stays the same of a task whose id changes with the plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TaskName {
+    component: String,
+    index: u32,
+}
+
+impl TaskName {
+    pub fn of(recipe: &Recipe) -> Self {
+        Self { component: recipe.opening.setup.component.clone(), index: recipe.opening.setup.task }
+    }
+}
+
+impl fmt::Display for TaskName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.component, self.index)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum News {
+    AllEnded,
+    BrokenLink(String),
+    /// The topology cannot go on.
     Error(String),
     ReaderLeft,
 }
 
-/// The tasks of one worker, and its links to the others. Dropping it ends them.
+/// Dropping it ends the tasks.
+#[derive(Default)]
 pub struct Crew {
-    graph: Arc<Graph>,
-    /// Opened, and not yet started.
-    opened: Vec<(TaskId, Recipe, Operator)>,
-    boards: Vec<(TaskId, Board)>,
-    post: Option<Arc<Post>>,
-    is_draining: bool,
-    tasks: JoinSet<Result<(), Trouble>>,
-    links: JoinSet<Result<(), String>>,
+    members: BTreeMap<TaskName, Member>,
+    tasks: JoinSet<News>,
+    /// What the tasks that have left had done.
+    retired: BTreeMap<String, Activity>,
+    shift: Option<Shift>,
+}
+
+struct Member {
+    id: TaskId,
+    recipe: Recipe,
+    board: Board,
+    handle: AbortHandle,
+}
+
+/// What lasts for one epoch.
+struct Shift {
+    post: Arc<Post>,
+    mesh: Mesh,
+    phase: Phase,
+    ended: UnboundedReceiver<()>,
+    running: usize,
 }
 
 impl Crew {
-    /// Opens every task. If several cannot, it is the first one's error.
-    pub async fn open(graph: Arc<Graph>, recipes: Vec<(TaskId, Recipe)>) -> Result<Self, Trouble> {
-        let mut opening = JoinSet::new();
-        for (id, recipe) in recipes {
-            opening.spawn(async move { (id, recipe.open().await, recipe) });
-        }
-        let mut results = Vec::new();
-        while let Some(result) = opening.join_next().await {
-            results.push(result?);
-        }
-        results.sort_by_key(|(id, ..)| *id);
-        let opened = results.into_iter().map(|(id, operator, recipe)| {
-            Ok((id, recipe, operator.map_err(|error| trouble(&graph, id, error))?))
-        });
-        let opened = opened.collect::<Result<_, Trouble>>()?;
-        let (tasks, links) = (JoinSet::new(), JoinSet::new());
-        Ok(Self { graph, opened, boards: Vec::new(), post: None, is_draining: false, tasks, links })
+    pub fn recipes(&self) -> BTreeMap<TaskName, Recipe> {
+        self.members.iter().map(|(name, member)| (name.clone(), member.recipe.clone())).collect()
     }
 
-    /// `addresses` has one entry for each worker of the plan.
-    pub fn start(&mut self, epoch: Epoch, addresses: &[String], incoming: Option<TcpIncoming>) {
-        let mut mailboxes: HashMap<TaskId, _> = HashMap::new();
-        let mut peers: HashMap<usize, Address> = HashMap::new();
-        let mut address_of = |id: TaskId| {
-            if self.opened.binary_search_by_key(&id, |(id, ..)| *id).is_ok() {
+    /// Ends the tasks that the plan has not kept here, moves the rest to it, and starts the new.
+    pub fn switch(
+        &mut self,
+        Prepared { me, graph, tasks, .. }: Prepared,
+        plan: &Plan,
+        (phase, saved): (Phase, &Encoded),
+        port: Option<&Port>,
+    ) {
+        let (mut mesh, mut mailboxes) = (Mesh::connect(plan, me), HashMap::new());
+        let addresses = (0..graph.task_count() as u32).map(TaskId).map(|id| {
+            mesh.address_of(graph.worker_of(id)).unwrap_or_else(|| {
                 let (sender, mailbox) = unbounded_channel();
                 mailboxes.insert(id, mailbox);
-                return Address::Local(sender);
-            }
-            let worker = self.graph.worker_of(id);
-            let mut link = || {
-                let (sender, frames) = unbounded_channel();
-                let address = addresses.get(worker).cloned().unwrap_or_default();
-                self.links.spawn(exchange::send(address, frames));
-                sender
-            };
-            peers
-                .entry(worker)
-                .or_insert_with(|| Address::Remote { in_band: link(), beside: link() })
-                .clone()
-        };
-        let ids = (0..self.graph.task_count() as u32).map(TaskId);
-        let post = Arc::new(Post { epoch, addresses: ids.map(&mut address_of).collect() });
-        if let Some(incoming) = incoming {
-            self.links.spawn(exchange::serve(incoming, post.clone()));
-        }
-        for (id, recipe, operator) in self.opened.drain(..) {
+                Address::Local(sender)
+            })
+        });
+        let post = Arc::new(Post { epoch: Epoch(plan.epoch), addresses: addresses.collect() });
+        post.announce(phase);
+        port.inspect(|port| mesh.listen(port, post.clone(), graph.rules.timeout));
+
+        let (ended_sender, ended) = unbounded_channel();
+        let shift = Shift { post: post.clone(), mesh, phase, ended, running: tasks.len() };
+        let (earlier, mut leaving) = (self.shift.replace(shift), std::mem::take(&mut self.members));
+        let mut fresh = Vec::new();
+        for (id, recipe, operator) in tasks {
             let Some(mailbox) = mailboxes.remove(&id) else { continue };
-            let (graph, board) = (self.graph.clone(), Board::default());
-            self.boards.push((id, board.clone()));
-            let seat = Seat { id, graph: graph.clone(), post: post.clone(), mailbox, board };
-            self.tasks.spawn(async move {
-                task::run(operator, recipe, seat).await.map_err(|error| trouble(&graph, id, error))
-            });
+            let (graph, post, ended) = (graph.clone(), post.clone(), Some(ended_sender.clone()));
+            let (station, name) =
+                (Station { id, graph, post, mailbox, ended }, TaskName::of(&recipe));
+            if let Some(operator) = operator {
+                fresh.push((operator, recipe, station));
+            } else if let Some((member, earlier)) = leaving.remove(&name).zip(earlier.as_ref()) {
+                earlier.post.switch(member.id, station);
+                self.members.insert(name, Member { id, ..member });
+            }
         }
-        self.post = Some(post);
+        leaving.into_values().for_each(|member| self.retire(&member));
+        for (operator, recipe, station) in fresh {
+            let saved = positions::of(&recipe, saved);
+            self.start(operator, recipe, station, saved);
+        }
     }
 
-    pub fn drain(&mut self) {
-        if !std::mem::replace(&mut self.is_draining, true) {
-            self.post.iter().for_each(|post| post.drain());
+    pub fn set_phase(&mut self, phase: Phase) {
+        if let Some(shift) = self.shift.as_mut().filter(|shift| shift.phase != phase) {
+            shift.phase = phase;
+            shift.post.announce(phase);
         }
     }
 
-    /// Returns when the last task has ended, or as soon as there is trouble. After the last task
-    /// it waits only for trouble. It may be dropped and called again.
-    pub async fn watch(&mut self) -> Result<(), Trouble> {
+    /// It may be dropped and called again.
+    pub async fn news(&mut self) -> News {
+        let Some(shift) = &mut self.shift else { return pending().await };
         loop {
             tokio::select! {
-                Some(task) = self.tasks.join_next() => {
-                    task??;
-                    if self.tasks.is_empty() {
-                        return Ok(());
+                Some(task) = self.tasks.join_next() => match task {
+                    Ok(trouble) => return trouble,
+                    Err(error) if error.is_cancelled() => {}
+                    Err(error) => return News::Error(format!("a fault in Gale itself: {error}")),
+                },
+                cause = shift.mesh.broken() => return News::BrokenLink(cause),
+                Some(()) = shift.ended.recv() => {
+                    shift.running -= 1;
+                    if shift.running == 0 {
+                        return News::AllEnded;
                     }
                 }
-                Some(link) = self.links.join_next() => link?.map_err(Trouble::Error)?,
-                else => pending().await,
             }
         }
     }
 
     pub async fn stop(&mut self) {
         self.tasks.shutdown().await;
+        self.shift = None;
     }
 
-    /// The totals so far, for each component.
-    pub fn activity(&self) -> Vec<Activity> {
-        let mut all = vec![Activity::default(); self.graph.nodes.len()];
-        for (id, board) in &self.boards {
-            board.add_to(self.graph.component_of(*id), &mut all);
+    pub fn unheard(&self) -> Vec<u32> {
+        self.shift.as_ref().map(|shift| shift.mesh.unheard()).unwrap_or_default()
+    }
+
+    /// The totals since the worker began, by component.
+    pub fn activity(&self) -> BTreeMap<String, Activity> {
+        let mut all = BTreeMap::new();
+        self.members
+            .iter()
+            .for_each(|(name, member)| member.board.add_to(&name.component, &mut all));
+        self.retired.iter().for_each(|(id, past)| all.entry(id.clone()).or_default().add(past));
+        all
+    }
+
+    /// Those that are safe to save, by spout.
+    pub fn positions(&self) -> Encoded {
+        let mut all = Encoded::new();
+        for (name, member) in &self.members {
+            positions::add(&mut all, &name.component, member.board.positions());
         }
         all
     }
-}
 
-fn trouble(graph: &Graph, task: TaskId, error: TaskError) -> Trouble {
-    match error {
-        TaskError::Unhandled(letter) => Trouble::Error(letter),
-        TaskError::Fatal(error) => Trouble::Error(format!("{}: {error}", graph.name(task))),
-        TaskError::ReaderLeft => Trouble::ReaderLeft,
+    fn start(&mut self, operator: Operator, recipe: Recipe, station: Station, saved: Positions) {
+        let (id, name, board) = (station.id, TaskName::of(&recipe), Board::default());
+        let running = task::run(operator, recipe.clone(), station, board.clone(), saved);
+        let shown = name.to_string();
+        let handle = self.tasks.spawn(async move {
+            match running.await {
+                TaskError::Unhandled(letter) => News::Error(letter),
+                TaskError::Fatal(error) => News::Error(format!("{shown}: {error}")),
+                TaskError::ReaderLeft => News::ReaderLeft,
+            }
+        });
+        self.members.insert(name, Member { id, recipe, board, handle });
     }
-}
 
-impl From<JoinError> for Trouble {
-    fn from(error: JoinError) -> Self {
-        Self::Error(format!("a fault in Gale itself: {error}"))
+    fn retire(&mut self, member: &Member) {
+        member.handle.abort();
+        let mut last = BTreeMap::new();
+        member.board.add_to(&member.recipe.opening.setup.component, &mut last);
+        Activity::retire(&last, &mut self.retired);
     }
 }

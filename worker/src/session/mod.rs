@@ -1,171 +1,186 @@
-//! One worker's life: it asks Nimbus for its orders, follows them, and reports.
+//! One worker's life: it follows Nimbus's orders, and reports.
 
 mod crew;
+mod modules;
+mod park;
+mod positions;
+mod prepare;
 mod recipes;
+mod uplink;
 
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
-use gale_operator::Catalogue;
-use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Assignment, Epoch, Orders, Phase, Stage, WorkerReport, transport};
+use gale_operator::{Catalogue, Gate};
+use gale_proto::{HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, WorkerReport};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
-use tokio_stream::wrappers::WatchStream;
-use tonic::Streaming;
-use tonic::transport::Channel;
 
-pub(crate) use self::crew::{Crew, Trouble};
-use crate::graph::Graph;
+use self::crew::{Crew, News};
+use self::prepare::{Prepared, prepare};
+use crate::net::Port;
 
-/// How often counts go to Nimbus, if they have changed.
+/// How often counts and positions go to Nimbus, if they have changed.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 
-#[derive(Debug, thiserror::Error)]
-pub enum SessionError {
-    #[error("lost Nimbus: {}", .0.message())]
-    Nimbus(#[from] tonic::Status),
-    #[error("Nimbus gave no plan")]
-    NoPlan,
-}
-
+#[derive(Clone)]
 pub struct Worker {
-    pub assignment: Assignment,
-    pub nimbus: Channel,
+    pub seat: Seat,
+    pub nimbus: Locator,
     pub catalogue: Catalogue,
-    /// Where to listen for other workers. The only worker of a plan opens no port.
+    pub gate: Gate,
+    /// Where to listen for other workers. One that has never had a peer opens no port.
     pub listen: IpAddr,
-}
-
-/// The two directions of a worker's stream with Nimbus.
-struct Session {
-    /// Each report is whole, so only the latest need be sent.
-    report: watch::Sender<WorkerReport>,
-    orders: Streaming<Orders>,
+    /// The host at which they reach it, if that is not `listen`.
+    pub advertise: Option<String>,
 }
 
 impl Worker {
-    /// Runs its share of the plan until Nimbus says to stop.
-    pub async fn run(self) -> Result<(), SessionError> {
-        let (assignment, pid) = (Some(self.assignment.clone()), std::process::id());
-        let (report, reports) =
-            watch::channel(WorkerReport { assignment, pid, ..Default::default() });
-        let mut nimbus = CoordinationClient::new(self.nimbus.clone());
-        let orders = nimbus.work(WatchStream::new(reports)).await?.into_inner();
-        let mut session = Session { report, orders };
+    /// Runs its share of each plan, until Nimbus says that it belongs to none.
+    pub async fn run(self) {
+        let (seat, process, pid) =
+            (Some(self.seat.clone()), fastrand::u64(1..), std::process::id());
+        let report = WorkerReport { seat, process, pid, ..WorkerReport::default() };
+        let (reports, sent) = watch::channel(report.clone());
+        let (received, orders) = watch::channel(Orders::default());
+        let (nimbus, mut link) = (self.nimbus.clone(), JoinSet::new());
+        link.spawn(async move { uplink::keep(&nimbus, sent, received).await });
 
-        let first = session.orders.message().await?.ok_or(SessionError::NoPlan)?;
-        if first.phase() != Phase::Stop
-            && let Err(trouble) = self.work(first, &mut session).await?
-        {
-            session.complain(trouble);
-        }
-        session.report.send_modify(|report| report.set_stage(Stage::Stopped));
-        // Nimbus ends the stream once it has that report.
-        while session.orders.message().await?.is_some() {}
-        Ok(())
-    }
-
-    async fn work(
-        &self,
-        first: Orders,
-        session: &mut Session,
-    ) -> Result<Result<(), Trouble>, SessionError> {
-        let (topology, plan) = first.topology.zip(first.plan).ok_or(SessionError::NoPlan)?;
-        let graph = Arc::new(Graph::new(&topology, &plan));
-        let me = self.assignment.worker as usize;
-        let prepare = async {
-            let recipes =
-                recipes::gather(&topology, &graph, me, &self.catalogue, &self.nimbus).await?;
-            let crew = Crew::open(graph.clone(), recipes).await?;
-            let listener = (plan.workers.len() > 1)
-                .then(|| transport::listen(SocketAddr::new(self.listen, 0)));
-            let listener = listener.transpose().map_err(|error| {
-                Trouble::Error(format!(
-                    "cannot listen for other workers on {}: {error}",
-                    self.listen
-                ))
-            })?;
-            Ok((crew, listener))
+        let (crew, port, preparing, prepared, wanted) = Default::default();
+        let last_sent = Instant::now();
+        let mut session = Session {
+            worker: self,
+            report,
+            reports,
+            last_sent,
+            crew,
+            port,
+            wanted,
+            preparing,
+            prepared,
         };
-        // Nothing but an order to stop can come before this worker is ready.
-        let (mut crew, listener) = tokio::select! {
-            prepared = prepare => match prepared {
-                Ok(prepared) => prepared,
-                Err(trouble) => return Ok(Err(trouble)),
-            },
-            orders = session.next_orders() => return orders.map(|_| Ok(())),
-        };
-        session.report.send_modify(|report| {
-            report.address = listener.as_ref().map(|(_, at)| at.to_string()).unwrap_or_default();
-            report.set_stage(Stage::Ready);
-        });
-
-        let orders = session.next_orders().await?;
-        if orders.phase() != Phase::Stop {
-            crew.start(
-                Epoch(plan.epoch),
-                &orders.addresses,
-                listener.map(|(incoming, _)| incoming),
-            );
-            session.supervise(&mut crew, orders.phase()).await?;
-            crew.stop().await;
-            session.count(&crew);
-        }
-        Ok(Ok(()))
+        session.run(orders).await;
     }
 }
 
+struct Session {
+    worker: Worker,
+    report: WorkerReport,
+    /// Each report is whole, so only the latest need be sent.
+    reports: watch::Sender<WorkerReport>,
+    last_sent: Instant,
+    crew: Crew,
+    port: Option<Port>,
+    /// The epoch that `preparing` and `prepared` are for.
+    wanted: Option<u64>,
+    preparing: JoinSet<Result<Prepared, String>>,
+    prepared: Option<Prepared>,
+}
+
 impl Session {
-    /// Follows orders and reports on the tasks, until told to stop.
-    async fn supervise(&mut self, crew: &mut Crew, mut phase: Phase) -> Result<(), SessionError> {
+    async fn run(&mut self, mut orders: watch::Receiver<Orders>) {
         let mut ticks = interval(REPORT_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut is_watching = true;
-        while phase != Phase::Stop {
-            if phase == Phase::Drain {
-                crew.drain();
-            }
+        loop {
             tokio::select! {
-                orders = self.next_orders() => phase = orders?.phase(),
-                _ = ticks.tick() => self.count(crew),
-                news = crew.watch(), if is_watching => {
-                    self.count(crew);
-                    match news {
-                        Ok(()) => self.report.send_modify(|report| report.set_stage(Stage::Ended)),
-                        Err(trouble) => {
-                            is_watching = false;
-                            self.complain(trouble);
-                        }
+                Ok(()) = orders.changed() => {
+                    let latest = orders.borrow_and_update().clone();
+                    match latest.phase() {
+                        Phase::Dismiss => return self.crew.stop().await,
+                        Phase::Stop => self.stop().await,
+                        _ => self.follow(latest),
                     }
                 }
+                Some(result) = self.preparing.join_next() => {
+                    self.take_prepared(result.unwrap_or_else(|error| Err(error.to_string())));
+                }
+                news = self.crew.news() => self.take_news(news),
+                _ = ticks.tick() => {}
             }
+            self.send_report();
+        }
+    }
+
+    fn follow(&mut self, orders: Orders) {
+        let current = orders.current.as_ref().and_then(|blueprint| blueprint.plan.as_ref());
+        if let Some(plan) = current
+            && let Some(prepared) = self.prepared.take_if(|prepared| prepared.epoch == plan.epoch)
+        {
+            tracing::debug!("runs epoch {}", plan.epoch);
+            self.crew.switch(
+                prepared,
+                plan,
+                (orders.phase(), &orders.positions),
+                self.port.as_ref(),
+            );
+            (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
+            self.report.set_stage(Stage::Running);
+        }
+        self.crew.set_phase(orders.phase());
+
+        let next = orders.next.as_ref().and_then(|blueprint| blueprint.plan.as_ref());
+        if self.wanted == next.map(|plan| plan.epoch) {
+            return;
+        }
+        (self.wanted, self.preparing, self.prepared) =
+            (next.map(|it| it.epoch), JoinSet::new(), None);
+        match next.map(|plan| self.open_port(plan)) {
+            Some(Ok(())) => {
+                self.preparing.spawn(prepare(self.worker.clone(), orders, self.crew.recipes()));
+            }
+            Some(Err(error)) => self.take_prepared(Err(error)),
+            None => {}
+        }
+    }
+
+    fn open_port(&mut self, plan: &Plan) -> Result<(), String> {
+        let Worker { listen, advertise, seat, .. } = &self.worker;
+        if plan.workers.len() > 1 && self.port.is_none() {
+            let port = Port::open(*listen, seat.id)
+                .map_err(|error| format!("cannot listen for other workers on {listen}: {error}"))?;
+            self.report.address = match advertise {
+                Some(host) => format!("{host}:{}", port.bound.port()),
+                None => port.bound.to_string(),
+            };
+            self.port = Some(port);
         }
         Ok(())
     }
 
-    /// The next orders past `Prepare`.
-    async fn next_orders(&mut self) -> Result<Orders, SessionError> {
-        loop {
-            let orders = self.orders.message().await?.ok_or(SessionError::NoPlan)?;
-            if orders.phase() != Phase::Prepare {
-                return Ok(orders);
+    fn take_prepared(&mut self, result: Result<Prepared, String>) {
+        self.report.prepared = self.wanted.unwrap_or_default();
+        self.report.refusal = result.as_ref().err().cloned();
+        self.prepared = result.ok();
+    }
+
+    fn take_news(&mut self, news: News) {
+        match news {
+            News::AllEnded => self.report.set_stage(Stage::Ended),
+            News::BrokenLink(cause) => {
+                // As a rule the peer has only moved on to the next epoch, or stopped, a moment sooner.
+                tracing::debug!("{cause}");
+                self.report.has_broken_link = true;
             }
+            News::Error(error) => self.report.error = self.report.error.take().or(Some(error)),
+            News::ReaderLeft => self.report.reader_left = true,
         }
     }
 
-    fn count(&self, crew: &Crew) {
-        let activity = crew.activity();
-        self.report.send_if_modified(|report| {
-            std::mem::replace(&mut report.activity, activity) != report.activity
-        });
+    async fn stop(&mut self) {
+        (self.preparing, self.prepared) = (JoinSet::new(), None);
+        self.crew.stop().await;
+        self.report.set_stage(Stage::Stopped);
     }
 
-    fn complain(&self, trouble: Trouble) {
-        self.report.send_modify(|report| match trouble {
-            Trouble::Error(error) => report.error = Some(error),
-            Trouble::ReaderLeft => report.reader_left = true,
-        });
+    fn send_report(&mut self) {
+        self.report.activity = self.crew.activity();
+        self.report.positions = self.crew.positions();
+        self.report.unheard = self.crew.unheard();
+        let is_due = self.last_sent.elapsed() + REPORT_INTERVAL >= HEARTBEAT;
+        if is_due || *self.reports.borrow() != self.report {
+            self.reports.send_replace(self.report.clone());
+            self.last_sent = Instant::now();
+        }
     }
 }

@@ -3,10 +3,11 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{Sleep, sleep_until};
 
-use super::Seat;
+use super::Station;
 use crate::error::TaskError;
 use crate::flow::Flow;
 use crate::post::Delivery;
+use crate::tally::Board;
 
 /// A task logs its first few errors, and from then on one in each interval.
 const FIRST_ERRORS: u32 = 3;
@@ -20,7 +21,8 @@ pub fn now() -> Instant {
 /// Connects a flow to its mailbox, the post and a timer.
 pub struct Driver<F> {
     pub flow: F,
-    seat: Seat,
+    station: Station,
+    pub board: Board,
     timer: Pin<Box<Sleep>>,
     errors_logged: u32,
     errors_skipped: u64,
@@ -28,9 +30,17 @@ pub struct Driver<F> {
 }
 
 impl<F: Flow> Driver<F> {
-    pub fn new(flow: F, seat: Seat) -> Self {
+    pub fn new(flow: F, station: Station, board: Board) -> Self {
         let timer = Box::pin(sleep_until(now().into()));
-        Self { flow, seat, timer, errors_logged: 0, errors_skipped: 0, last_logged: now() }
+        Self {
+            flow,
+            station,
+            board,
+            timer,
+            errors_logged: 0,
+            errors_skipped: 0,
+            last_logged: now(),
+        }
     }
 
     /// Runs a call of the operator, and meanwhile goes on with acks, credits and timeouts.
@@ -57,7 +67,7 @@ impl<F: Flow> Driver<F> {
         tokio::select! {
             biased;
             result = other => return Ok(Some(result)),
-            Some(delivery) = self.seat.mailbox.recv() => self.take(delivery, now())?,
+            Some(delivery) = self.station.mailbox.recv() => self.take(delivery, now())?,
             () = &mut self.timer, if deadline.is_some() => {}
         }
         self.collect()?;
@@ -67,8 +77,8 @@ impl<F: Flow> Driver<F> {
     /// Hands the flow the messages that are waiting.
     pub fn collect(&mut self) -> Result<(), TaskError> {
         let now = now();
-        for _ in 0..self.seat.mailbox.len() {
-            let Ok(delivery) = self.seat.mailbox.try_recv() else { break };
+        for _ in 0..self.station.mailbox.len() {
+            let Ok(delivery) = self.station.mailbox.try_recv() else { break };
             self.take(delivery, now)?;
         }
         Ok(())
@@ -78,20 +88,26 @@ impl<F: Flow> Driver<F> {
     pub fn send(&mut self) {
         self.log_error();
         let outbound = self.flow.outbound();
-        self.seat.board.publish(&mut outbound.tally);
+        self.board.publish(&mut outbound.tally, &self.station.graph);
         for (to, message) in outbound.mail.drain(..) {
-            self.seat.post.send(self.seat.id, to, message);
+            self.station.post.send(self.station.id, to, message);
+        }
+        if let Some(ended) = self.station.ended.take_if(|_| self.flow.is_done()) {
+            ended.send(()).ok();
         }
     }
 
     fn take(&mut self, delivery: Delivery, now: Instant) -> Result<(), TaskError> {
         match delivery {
-            Delivery::From(from, message) => self.flow.receive(from, message, now),
-            Delivery::Drain => {
-                self.flow.drain();
-                Ok(())
+            Delivery::From(from, message) => return self.flow.receive(from, message, now),
+            Delivery::Phase(phase) => self.flow.set_phase(phase),
+            Delivery::Switch(station) => {
+                self.send();
+                self.station = *station;
+                self.flow.switch(self.station.graph.clone(), self.station.id, now);
             }
         }
+        Ok(())
     }
 
     fn log_error(&mut self) {
@@ -100,7 +116,7 @@ impl<F: Flow> Driver<F> {
         if self.errors_logged >= FIRST_ERRORS && now() < self.last_logged + ERROR_INTERVAL {
             return;
         }
-        let task = self.seat.graph.name(self.seat.id);
+        let task = self.station.graph.name(self.station.id);
         match std::mem::take(&mut self.errors_skipped) - 1 {
             0 => tracing::warn!(task, "{error}"),
             others => tracing::warn!(task, "{error} (and {others} more errors)"),

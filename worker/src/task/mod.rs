@@ -5,36 +5,57 @@ mod run;
 
 use std::sync::Arc;
 
-use gale_operator::{Fault, Kind, Opening, Operator};
+use gale_operator::{Fault, Kind, Opening, Operator, Positions};
 use gale_proto::TaskId;
-
 pub use run::run;
+use tokio::sync::mpsc::UnboundedSender;
 
 use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::post::{Mailbox, Post};
-use crate::tally::Board;
 
 /// How to open a task's operator, the first time and after each crash.
 #[derive(Clone)]
 pub struct Recipe {
     pub kind: Arc<dyn Kind>,
     pub opening: Opening,
+    /// Its `use` or its `code`.
+    pub source: String,
+    pub is_tracked: bool,
 }
 
 impl Recipe {
     pub async fn open(&self) -> Result<Operator, TaskError> {
         self.kind.open(&self.opening).await.map_err(fatal)
     }
+
+    /// Opens it, and has a spout say whether it could go on from `saved`.
+    pub async fn open_to_resume(&self, saved: &Positions) -> Result<Operator, TaskError> {
+        let operator = self.open().await?;
+        if let Operator::Spout(spout) = &operator {
+            spout.check(saved).map_err(fatal)?;
+        }
+        Ok(operator)
+    }
+
+    /// Whether a task that was opened from this could not tell that it was not from `other`.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        fn origin(recipe: &Recipe) -> impl PartialEq {
+            let code = recipe.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
+            (code.ok_or(&recipe.source), &recipe.opening.gate, recipe.is_tracked)
+        }
+        self.opening.setup == other.opening.setup && origin(self) == origin(other)
+    }
 }
 
-/// A task's place in its worker.
-pub struct Seat {
+/// A task's place in one epoch.
+pub struct Station {
     pub id: TaskId,
     pub graph: Arc<Graph>,
     pub post: Arc<Post>,
     pub mailbox: Mailbox,
-    pub board: Board,
+    /// Used once, when the task has sent its `End`.
+    pub ended: Option<UnboundedSender<()>>,
 }
 
 fn fatal(fault: Fault) -> TaskError {

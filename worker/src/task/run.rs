@@ -1,35 +1,46 @@
+use std::convert::Infallible;
 use std::future::pending;
 
-use gale_operator::{Bolt, Operator, Output, Spout};
+use gale_operator::{Bolt, Operator, Output, Positions, Spout};
 use tokio::task::yield_now;
 
 use super::driver::{Driver, now};
-use super::{Recipe, Seat, fatal};
+use super::{Recipe, Station, fatal};
 use crate::error::TaskError;
 use crate::flow::{BoltCall, BoltFlow, Flow, SpoutCall, SpoutFlow, Then};
+use crate::tally::Board;
 
-/// Runs an opened task until it has ended.
-pub async fn run(operator: Operator, recipe: Recipe, seat: Seat) -> Result<(), TaskError> {
-    let (graph, id) = (seat.graph.clone(), seat.id);
-    match operator {
+/// Runs an opened task until it fails. One that has ended waits for another epoch.
+pub async fn run(
+    operator: Operator,
+    recipe: Recipe,
+    station: Station,
+    board: Board,
+    saved: Positions,
+) -> TaskError {
+    let (graph, id) = (station.graph.clone(), station.id);
+    let Err(error) = match operator {
         Operator::Spout(spout) => {
             let flow = SpoutFlow::new(graph, id, spout.wants_settled(), now());
-            let mut driver = Driver::new(flow, seat);
-            run_spout(spout, &recipe, &mut driver).await.inspect_err(|_| driver.send())
+            let mut driver = Driver::new(flow, station, board);
+            run_spout(spout, saved, &recipe, &mut driver).await.inspect_err(|_| driver.send())
         }
         Operator::Bolt(bolt) => {
             let flow = BoltFlow::new(graph, id, bolt.waits_on_outside(), now());
-            let mut driver = Driver::new(flow, seat);
+            let mut driver = Driver::new(flow, station, board);
             run_bolt(bolt, &recipe, &mut driver).await.inspect_err(|_| driver.send())
         }
-    }
+    };
+    error
 }
 
 async fn run_spout(
     mut spout: Box<dyn Spout>,
+    mut saved: Positions,
     recipe: &Recipe,
     driver: &mut Driver<SpoutFlow>,
-) -> Result<(), TaskError> {
+) -> Result<Infallible, TaskError> {
+    spout.start(&saved).await.map_err(fatal)?;
     loop {
         driver.collect()?;
         let call = driver.flow.poll(now())?;
@@ -43,7 +54,14 @@ async fn run_spout(
                 let call = spout.settled(settled.acked, settled.failed, &mut output);
                 driver.during(call).await?.map(|()| None)
             }
-            None if driver.flow.is_done() => return Ok(()),
+            Some(SpoutCall::Positions) => {
+                driver.flow.mark(spout.positions(), now());
+                continue;
+            }
+            Some(SpoutCall::Unpause) => {
+                spout.unpause();
+                continue;
+            }
             None => {
                 let ready = if driver.flow.is_idle() { spout.ready() } else { Box::pin(pending()) };
                 if driver.wait(ready).await?.is_some() {
@@ -53,11 +71,15 @@ async fn run_spout(
             }
         };
         if driver.flow.returned(output, result, now())? == Then::Reopen {
+            // What it emitted is still tracked, but for any failed tuples that were its own to resend.
+            let may_owe_tuples = driver.flow.replays_itself();
+            saved.extend(if may_owe_tuples { driver.board.positions() } else { spout.positions() });
             drop(spout);
             let Operator::Spout(fresh) = recipe.open().await? else {
                 return Err(changed_role());
             };
             spout = fresh;
+            spout.start(&saved).await.map_err(fatal)?;
         }
         share_the_thread(driver).await?;
     }
@@ -67,7 +89,7 @@ async fn run_bolt(
     mut bolt: Box<dyn Bolt>,
     recipe: &Recipe,
     driver: &mut Driver<BoltFlow>,
-) -> Result<(), TaskError> {
+) -> Result<Infallible, TaskError> {
     bolt.start().await.map_err(fatal)?;
     loop {
         driver.collect()?;
@@ -81,7 +103,6 @@ async fn run_bolt(
             Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
             Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
             Some(BoltCall::Finish) => driver.during(bolt.finish(&mut output)).await?,
-            None if driver.flow.is_done() => return Ok(()),
             None => {
                 driver.wait(pending::<()>()).await?;
                 continue;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_operator::{Fault, Next};
-use gale_proto::{Guarantee, Topology};
+use gale_proto::{Guarantee, Phase, Topology};
 use gale_tuple::abi::{Action, Anchors};
 
 use super::scripts::*;
@@ -241,7 +241,7 @@ fn finish_follows_in_graph_order_and_only_at_the_end_of_input() {
             })))
         });
         world.run_for(seconds(1));
-        world.drain();
+        world.set_phase(Phase::Drain);
         world.finish().unwrap();
         assert_eq!(*finished.borrow(), expected);
         assert_eq!(world.total("numbers").acked, world.total("numbers").emitted);

@@ -1,5 +1,6 @@
 //! Whole topologies of flows, stepped through virtual time.
 
+mod epochs;
 mod failures;
 mod groupings;
 mod scripts;

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Next};
-use gale_proto::{Counters, Epoch, Plan, PlannedWorker, TaskId, Topology};
+use gale_operator::{Fault, Next, Positions};
+use gale_proto::{Counters, Epoch, Phase, Plan, PlannedWorker, TaskId, Topology};
 
 use super::scripts::{Script, Turn};
 use crate::error::TaskError;
-use crate::flow::{BoltFlow, Flow, SpoutFlow};
+use crate::flow::{BoltFlow, Flow, SpoutCall, SpoutFlow};
 use crate::graph::Graph;
 use crate::message::Message;
 use crate::net::wire;
@@ -68,13 +68,8 @@ impl World {
         mut script: impl FnMut(&str, u32) -> Script,
     ) -> Self {
         fastrand::seed(seed);
-        let count = topology.task_ranges().last().unwrap().end;
-        let workers = (0..topology.workers).map(|first| PlannedWorker {
-            tasks: (first..count).step_by(topology.workers as usize).collect(),
-            ..PlannedWorker::default()
-        });
-        let plan = Plan { workers: workers.collect(), ..Plan::default() };
-        let (graph, start) = (Arc::new(Graph::new(topology, &plan)), Instant::now());
+        let (graph, start) = (graph_of(topology), Instant::now());
+        let count = graph.task_count() as u32;
         let task = |id: TaskId| {
             let node = graph.node_of(id);
             let script = script(&node.id, id.0 - node.tasks.start);
@@ -120,11 +115,26 @@ impl World {
         Ok(())
     }
 
-    pub fn drain(&mut self) {
+    pub fn set_phase(&mut self, phase: Phase) {
         for id in 0..self.tasks.len() {
-            self.tasks[id].flow().drain();
+            self.tasks[id].flow().set_phase(phase);
             self.set_alarm(TaskId(id as u32), Some(self.now));
         }
+    }
+
+    /// Begins a new epoch in which every task stays. What was on its way is lost.
+    pub fn switch(&mut self) {
+        (self.events, self.last_in_band, self.queued) = Default::default();
+        for (id, task) in (0..).zip(&mut self.tasks) {
+            task.flow().switch(self.graph.clone(), TaskId(id), self.start + self.now);
+        }
+        self.set_phase(Phase::Run);
+    }
+
+    /// How many of the first task's tuples a restart would not bring back.
+    pub fn position(&mut self) -> i64 {
+        let positions = self.tasks[0].flow().outbound().tally.positions.as_ref();
+        positions.map_or(0, |positions| positions["emitted"].as_int().unwrap())
     }
 
     /// For each task of a component.
@@ -229,7 +239,7 @@ impl Task {
             let mut turn = Turn { now, took: CALL_COST, ..Turn::default() };
             let result = match (&mut self.role, &mut self.script) {
                 (Role::Spout(flow), Script::Spout(script)) => {
-                    flow.poll(at)?.map(|call| script(&call, &mut turn))
+                    poll_spout(flow, at)?.map(|call| script(&call, &mut turn))
                 }
                 (Role::Bolt(flow), Script::Bolt(script)) => {
                     flow.poll(at)?.map(|call| script(&call, &mut turn).map(|()| None))
@@ -238,8 +248,31 @@ impl Task {
             };
             self.call = result.map(|result| (now + turn.took, turn, result));
         }
-        let deadline = self.flow().deadline().filter(|_| !self.flow().is_done());
+        let deadline = self.flow().deadline();
         let returns = self.call.as_ref().map(|(until, ..)| *until);
         Ok(deadline.map(|deadline| deadline - start).into_iter().chain(returns).min())
+    }
+}
+
+fn graph_of(topology: &Topology) -> Arc<Graph> {
+    let count = topology.task_ranges().last().unwrap().end;
+    let workers = (0..topology.workers).map(|first| PlannedWorker {
+        tasks: (first..count).step_by(topology.workers as usize).collect(),
+        ..PlannedWorker::default()
+    });
+    Arc::new(Graph::new(topology, &Plan { workers: workers.collect(), ..Plan::default() }, false))
+}
+
+/// The next call for the script. A spout's position is how many tuples it has emitted.
+fn poll_spout(flow: &mut SpoutFlow, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
+    loop {
+        match flow.poll(now)? {
+            Some(SpoutCall::Positions) => {
+                let emitted = flow.outbound().tally.counters.emitted as i64;
+                flow.mark(Positions::from([("emitted".into(), emitted.into())]), now);
+            }
+            Some(SpoutCall::Unpause) => {}
+            call => return Ok(call),
+        }
     }
 }

@@ -71,6 +71,13 @@ impl<T> Acker<T> {
         self.vacate(self.find(root)?)
     }
 
+    /// Takes out every open tree. Sequence numbers go on from where they were, under `owner`.
+    pub fn restart(&mut self, owner: TaskId) -> Vec<(RootId, T)> {
+        let old = std::mem::replace(self, Self { next: self.next, ..Self::new(owner) });
+        let slots = old.sums.into_iter().zip(old.trees);
+        slots.filter_map(|(sum, tree)| Some((sum.root, tree?))).collect()
+    }
+
     pub fn get_mut(&mut self, root: RootId) -> Option<&mut T> {
         let slot = self.find(root)?;
         self.trees[slot].as_mut()

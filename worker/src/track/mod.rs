@@ -5,6 +5,7 @@ mod acks;
 mod clock;
 mod held;
 mod ids;
+mod prefix;
 mod root;
 mod roots;
 mod rows;

@@ -13,8 +13,8 @@ const BLOCKS_AHEAD: usize = 4;
 pub enum Block {
     /// Whole lines. The last has its newline unless the file ends there.
     Lines(Vec<u8>),
-    /// The start of one line that no tuple could hold, and its whole length.
-    LongLine(Vec<u8>, u64),
+    /// One line that no tuple could hold. Its `length` is without the newline that it may have.
+    LongLine { start: Vec<u8>, length: u64, has_newline: bool },
     /// The file begins again.
     Rewound,
 }
@@ -24,7 +24,7 @@ pub enum Source {
     Stdin,
 }
 
-/// The channel closes at the end of input.
+/// The first pass begins where the file stands. The channel closes at the end of input.
 pub fn spawn(source: Source, passes: u64) -> io::Result<Receiver<io::Result<Block>>> {
     let (sender, blocks) = channel(BLOCKS_AHEAD);
     std::thread::Builder::new().name("gale-file".into()).spawn(move || {
@@ -65,7 +65,7 @@ fn read_blocks(
         let mut fresh = match input.read(&mut buffer) {
             Ok(0) if partial.is_empty() => return Ok(()),
             Ok(0) if partial.len() > MAX_ROW_BYTES => {
-                return send(Block::LongLine(partial, length));
+                return send(Block::LongLine { start: partial, length, has_newline: false });
             }
             Ok(0) => return send(Block::Lines(partial)),
             Ok(count) => &buffer[..count],
@@ -76,7 +76,11 @@ fn read_blocks(
             let end = memchr::memchr(b'\n', fresh);
             length += end.unwrap_or(fresh.len()) as u64;
             let Some(end) = end else { continue };
-            send(Block::LongLine(std::mem::take(&mut partial), length))?;
+            send(Block::LongLine {
+                start: std::mem::take(&mut partial),
+                length,
+                has_newline: true,
+            })?;
             fresh = &fresh[end + 1..];
         }
         if let Some(last) = memchr::memrchr(b'\n', fresh) {

@@ -2,6 +2,8 @@
 
 mod blocks;
 mod bolt;
+mod output;
+mod position;
 mod spout;
 
 use std::path::Path;

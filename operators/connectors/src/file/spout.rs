@@ -1,19 +1,20 @@
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::sync::Arc;
 
 use gale_operator::dead_letter::too_large;
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Spout,
-    async_trait,
+    Declaration, Description, Fault, FileUse, Gate, Kind, Next, Opening, Operator, Options, Output,
+    Positions, Spout, async_trait,
 };
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Field, Value};
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
-use super::STANDARD_STREAM;
 use super::blocks::{self, Block, Source};
+use super::position::{Head, Place};
+use super::{STANDARD_STREAM, is_standard_stream};
 use crate::format::{LineFormat, Parsed};
 use crate::schedule::Schedule;
 
@@ -61,11 +62,13 @@ impl Kind for FileSpoutKind {
         let emits = settings.format.and_then(|format| {
             format.fields(declared.emits).map_err(|problem| problems.push(problem)).ok()
         });
-        let reads = [settings.path].into_iter().filter(|path| *path != STANDARD_STREAM);
-        Description { emits, reads: reads.map(Into::into).collect(), writes: Vec::new(), problems }
+        let reads_stdin = is_standard_stream(settings.path);
+        let file = FileUse { path: settings.path.into(), task: 0, writes: false };
+        let files = Some(file).filter(|_| !reads_stdin).into_iter().collect();
+        Description { emits, files, reads_stdin, problems }
     }
 
-    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
         let (Settings { path, format, repeat, per_second }, options) = settings(&setup.options);
         options.finish_opening()?;
         let is_stdin = path == STANDARD_STREAM;
@@ -73,7 +76,7 @@ impl Kind for FileSpoutKind {
             // A file is one split, so one task reads it.
             1.. => Feed::Ended,
             0 if is_stdin => Feed::Unstarted(Source::Stdin, repeat),
-            0 => Feed::Unstarted(Source::File(open_file(path).await?), repeat),
+            0 => Feed::Unstarted(Source::File(open_file(path, gate).await?), repeat),
         };
         Ok(Operator::Spout(Box::new(FileSpout {
             name: if is_stdin { "stdin" } else { path }.into(),
@@ -84,19 +87,30 @@ impl Kind for FileSpoutKind {
             arrived: None,
             block: Vec::new(),
             offset: 0,
+            block_start: Place::default(),
             line: 0,
+            split: gate.absolute(path).to_string_lossy().into(),
+            head: None,
         })))
     }
 }
 
-async fn open_file(path: &str) -> Result<File, Fault> {
-    let refuse =
-        |cause: &dyn std::fmt::Display| Fault::Fatal(format!("cannot read {path}: {cause}"));
-    let file = tokio::fs::File::open(path).await.map_err(|error| refuse(&error))?;
-    if file.metadata().await.is_ok_and(|metadata| metadata.is_dir()) {
-        return Err(refuse(&"it is a folder, and reading folders is not supported yet"));
-    }
-    Ok(file.into_std().await)
+async fn open_file(path: &str, gate: &Gate) -> Result<File, Fault> {
+    let open = async {
+        let file = tokio::fs::File::open(gate.file(path)?).await?.into_std().await;
+        gate.confirm(&file)?;
+        if file.metadata()?.is_dir() {
+            return Err(io::Error::other(
+                "it is a folder, and reading folders is not supported yet",
+            ));
+        }
+        Ok(file)
+    };
+    open.await.map_err(|error| unreadable(path, &error))
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Fault {
+    Fault::Fatal(format!("cannot read {name}: {error}"))
 }
 
 enum Feed {
@@ -118,9 +132,33 @@ struct FileSpout {
     block: Vec<u8>,
     offset: usize,
     line: i64,
+    block_start: Place,
+    split: String,
+    /// `None` if what it reads cannot be read again, and so has no position.
+    head: Option<Head>,
 }
 
 impl FileSpout {
+    fn resume(&mut self, saved: &Positions) -> io::Result<()> {
+        let Feed::Unstarted(Source::File(file), passes) = &mut self.feed else { return Ok(()) };
+        if !file.metadata()?.is_file() {
+            return Ok(());
+        }
+        self.head = Some(Head::of(file)?);
+        if let Some(saved) = saved.get(&self.split) {
+            self.block_start = Place::restore(saved, file)?;
+            file.seek(SeekFrom::Start(self.block_start.offset))?;
+            *passes = passes.saturating_sub(self.block_start.pass);
+            self.line = self.block_start.line;
+        }
+        Ok(())
+    }
+
+    fn place(&self) -> Place {
+        let offset = self.block_start.offset + self.offset.min(self.block.len()) as u64;
+        Place { offset, line: self.line, ..self.block_start }
+    }
+
     /// Takes the next block, if one has come.
     fn refill(&mut self, out: &mut Output) -> io::Result<Next> {
         self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
@@ -128,24 +166,26 @@ impl FileSpout {
             started => started,
         };
         let Feed::Reading(blocks) = &mut self.feed else { return Ok(Next::Ended) };
-        match self.arrived.take().map_or_else(|| blocks.try_recv(), Ok) {
+        let block = match self.arrived.take().map_or_else(|| blocks.try_recv(), Ok) {
             Err(TryRecvError::Empty) => return Ok(Next::Idle),
             Err(TryRecvError::Disconnected) => return Ok(Next::Ended),
-            Ok(block) => match block? {
-                Block::Lines(block) => {
-                    self.offset = if self.line == 0 { byte_order_mark(&block)? } else { 0 };
-                    self.block = block;
-                }
-                Block::LongLine(start, length) => {
-                    self.line += 1;
-                    out.unreadable(
-                        &start,
-                        format!("{}:{}", self.name, self.line),
-                        too_large(length),
-                    );
-                }
-                Block::Rewound => self.line = 0,
-            },
+            Ok(block) => block?,
+        };
+        (self.block_start, self.block, self.offset) = (self.place(), Vec::new(), 0);
+        match block {
+            Block::Lines(block) => {
+                self.offset = if self.line == 0 { byte_order_mark(&block)? } else { 0 };
+                self.block = block;
+            }
+            Block::LongLine { start, length, has_newline } => {
+                self.line += 1;
+                self.block_start.offset += length + u64::from(has_newline);
+                out.unreadable(&start, format!("{}:{}", self.name, self.line), too_large(length));
+            }
+            Block::Rewound => {
+                self.block_start = Place { pass: self.block_start.pass + 1, ..Place::default() };
+                self.line = 0;
+            }
         }
         Ok(Next::More)
     }
@@ -173,6 +213,27 @@ impl FileSpout {
 
 #[async_trait]
 impl Spout for FileSpout {
+    fn check(&self, saved: &Positions) -> Result<(), Fault> {
+        let (Feed::Unstarted(Source::File(file), _), Some(saved)) =
+            (&self.feed, saved.get(&self.split))
+        else {
+            return Ok(());
+        };
+        Place::restore(saved, file).map(drop).map_err(|error| unreadable(&self.name, &error))
+    }
+
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        self.resume(saved).map_err(|error| unreadable(&self.name, &error))
+    }
+
+    fn positions(&self) -> Positions {
+        self.head.iter().map(|&head| (self.split.clone(), self.place().save(head))).collect()
+    }
+
+    fn unpause(&mut self) {
+        self.schedule.restart();
+    }
+
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let due = self.schedule.due_count(max);
         (out.due, out.origin) = (self.schedule.next_due(), Some(Arc::clone(&self.name)));
@@ -184,9 +245,7 @@ impl Spout for FileSpout {
                 (lines, bytes) = (lines + 1, bytes + self.offset - before);
             } else {
                 let actions = out.actions.len();
-                let refilled = self.refill(out);
-                next = refilled
-                    .map_err(|error| Fault::Fatal(format!("cannot read {}: {error}", self.name)))?;
+                next = self.refill(out).map_err(|error| unreadable(&self.name, &error))?;
                 bytes += (out.actions.len() - actions) * CALL_BYTES;
             }
         }

@@ -75,3 +75,37 @@ async fn a_tuple_that_json_cannot_hold_is_rejected_and_leaves_no_trace() {
     assert!(matches!(out.actions[..], [Action::Reject(InputId(0), _)]), "{:?}", out.actions);
     assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":\"1970-01-01T00:00:00Z\"}\n");
 }
+
+async fn take_over(path: &Path) -> Box<dyn Bolt> {
+    let options = [("path", path.to_str().unwrap().into()), ("if_exists", "replace".into())];
+    let component = Component { input: fields(N), is_resumed: true, ..Component::with(options) };
+    component.bolt(&*kind(Role::Bolt, "file")).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_task_that_takes_a_file_over_removes_a_torn_line_and_nothing_else() {
+    let (file, long) =
+        (tempfile::NamedTempFile::new().unwrap(), format!("{{\"n\":\"{}", "x".repeat(99_999)));
+    for (tail, kept) in [
+        ("", ""),
+        ("{\"n\":1", ""),
+        (&long, ""),
+        ("{\"n\":1}", "{\"n\":1}\n"),
+        ("a note", "a note\n"),
+    ] {
+        fs::write(&file, format!("{{\"n\":0}}\n{tail}")).unwrap();
+        feed(&mut *take_over(file.path()).await, &[(2,)]).await.unwrap();
+        assert_eq!(fs::read_to_string(&file).unwrap(), format!("{{\"n\":0}}\n{kept}{{\"n\":2}}\n"));
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_takes_a_file_over_waits_for_its_last_writer() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (mut first, mut second) = (take_over(file.path()).await, take_over(file.path()).await);
+    assert!(matches!(feed(&mut *second, &[(2,)]).await, Err(Fault::Retry(_))));
+    feed(&mut *first, &[(1,)]).await.unwrap();
+    drop(first);
+    feed(&mut *second, &[(2,)]).await.unwrap();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":1}\n{\"n\":2}\n");
+}

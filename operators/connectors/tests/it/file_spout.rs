@@ -1,5 +1,5 @@
 use gale_operator::testing::{Component, Drained, drain};
-use gale_operator::{Fault, Role};
+use gale_operator::{Fault, Next, Role};
 use gale_tuple::{MAX_ROW_BYTES, Time, Type, Value};
 
 use crate::{fields, kind};
@@ -129,4 +129,33 @@ async fn a_json_record_that_does_not_fit_is_set_aside_with_its_line_and_cause() 
         let [("2", error)] = unreadable(&drained)[..] else { panic!("{drained:?}") };
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_spout_that_resumes_after_every_call_gives_what_one_that_runs_through_does() {
+    let (mut rng, mut text) = (fastrand::Rng::with_seed(1), "\u{feff}".to_owned());
+    for n in 0..300 {
+        let length = if n == 100 { MAX_ROW_BYTES + 200_000 } else { rng.usize(..3000) };
+        text +=
+            &format!("{n}{}{}", "x".repeat(length), rng.choice(["\n", "\r\n", "\n\n"]).unwrap());
+    }
+    text += "no newline";
+    let whole = read_with("a.txt", text.as_bytes(), LINE, 2).await.unwrap();
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let mut component =
+        Component::with([("path", file.path().to_str().unwrap().into()), ("repeat", 2.into())]);
+    let (mut pieces, mut next) = (Drained::default(), Next::More);
+    while next != Next::Ended {
+        let mut spout = component.spout(&*kind(Role::Spout, "file")).await.unwrap();
+        let max = rng.usize(1..80);
+        next = Next::Idle;
+        while next == Next::Idle {
+            next = pieces.pull(&mut *spout, max).await.unwrap();
+        }
+        component.saved = spout.positions();
+    }
+    assert_eq!((lines(&pieces), unreadable(&pieces)), (lines(&whole), unreadable(&whole)));
+    assert_eq!(whole.unreadable.len(), 2);
 }

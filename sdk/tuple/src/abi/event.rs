@@ -27,6 +27,8 @@ pub enum Event {
         acked: Vec<i64>,
         failed: Vec<i64>,
     },
+    /// Before a spout's first `Next`: a map of saved positions.
+    Resume(Value),
 }
 
 impl Event {
@@ -39,6 +41,7 @@ impl Event {
             Self::Finish => (4,).encode_row(out),
             Self::Next { max } => (5, max).encode_row(out),
             Self::Settled { acked, failed } => (6, acked, failed).encode_row(out),
+            Self::Resume(positions) => (7, positions).encode_row(out),
         }
     }
 
@@ -53,6 +56,7 @@ impl Event {
             4 => Self::Finish,
             5 => Self::Next { max: elements.next()? },
             6 => Self::Settled { acked: elements.next()?, failed: elements.next()? },
+            7 => Self::Resume(elements.next()?),
             code => return Err(AbiError::UnknownCode(code)),
         })
     }

@@ -1,5 +1,5 @@
 use super::{AbiError, Elements};
-use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, write};
+use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, Value, write};
 
 /// Names one input of one task, for as long as the task runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,8 @@ pub enum Action {
     /// Gives an input back, to come again with no try counted.
     Release(InputId),
     Unreadable(Box<Unreadable>),
+    /// A map of where a spout's splits stand after this call.
+    Positions(Box<Value>),
 }
 
 /// How a call ended.
@@ -112,6 +114,7 @@ impl Action {
             Self::Reject(id, error) => (5, id, error).encode_row(out),
             Self::Release(id) => (6, id).encode_row(out),
             Self::Unreadable(bad) => (7, &bad.error, &bad.origin, &bad.raw).encode_row(out),
+            Self::Positions(positions) => (8, &**positions).encode_row(out),
         }
     }
 }
@@ -160,6 +163,7 @@ fn read_action(code: u32, elements: &mut Elements<'_, '_>) -> Result<Action, Abi
             origin: elements.next()?,
             raw: elements.next()?,
         })),
+        8 => Action::Positions(Box::new(elements.next()?)),
         _ => return Err(AbiError::UnknownCode(code)),
     })
 }

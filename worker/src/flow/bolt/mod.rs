@@ -54,6 +54,10 @@ pub struct BoltFlow {
     waits_on_outside: bool,
     /// The call in progress, and when it began.
     calling: Option<(BoltCall, Instant)>,
+    /// Whether that call began in an earlier epoch.
+    is_call_stale: bool,
+    /// Whether it has had no input since `finish`, which need not then run again in a later epoch.
+    has_finished: bool,
     /// When the present tuples were first tried, the search for one that crashes included.
     busy_since: Instant,
     /// When upstream was last told that this call is waiting on the outside.
@@ -81,6 +85,8 @@ impl BoltFlow {
             stage: Stage::Running,
             waits_on_outside,
             calling: None,
+            is_call_stale: false,
+            has_finished: false,
             busy_since: now,
             last_pulse: now,
             unreleased: None,
@@ -98,8 +104,10 @@ impl BoltFlow {
         if call.is_some() && !self.intake.is_isolating() {
             self.busy_since = now;
         }
-        if let Some(BoltCall::Flush { .. }) = call {
-            self.out.holds_more = false;
+        match call {
+            Some(BoltCall::Flush { .. }) => self.out.holds_more = false,
+            Some(BoltCall::Process(_)) => self.has_finished = false,
+            _ => {}
         }
         self.last_pulse = now;
         self.calling = call.clone().map(|call| (call, now));
@@ -113,6 +121,9 @@ impl BoltFlow {
         now: Instant,
     ) -> Result<Then, TaskError> {
         let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
+        if std::mem::take(&mut self.is_call_stale) {
+            return self.returned_late(&call, output, result);
+        }
         if matches!(call, BoltCall::Tick) {
             self.schedule_tick(now);
         } else if !matches!(result, Err(Fault::Retry(_))) {
@@ -149,6 +160,34 @@ impl BoltFlow {
         }
         self.move_on(&call);
         Ok(Then::Continue)
+    }
+
+    /// Its inputs will come again, so only what a call without any has emitted still counts.
+    fn returned_late(
+        &mut self,
+        call: &BoltCall,
+        output: Output,
+        result: Result<(), Fault>,
+    ) -> Result<Then, TaskError> {
+        match (result, call) {
+            (Err(Fault::Fatal(error)), _) => return Err(TaskError::Fatal(error)),
+            (Err(Fault::ReaderLeft), _) => return Err(TaskError::ReaderLeft),
+            (Err(Fault::Crashed(error)), _) | (Err(Fault::Failed(error)), BoltCall::Process(_)) => {
+                self.note_crash(&shorten(&error));
+                return Ok(Then::Reopen);
+            }
+            (_, BoltCall::Process(_)) => {}
+            (result, _) => {
+                self.has_finished |= result.is_ok() && matches!(call, BoltCall::Finish);
+                self.out.commit(output, None);
+            }
+        }
+        Ok(Then::Continue)
+    }
+
+    fn note_crash(&mut self, error: &str) {
+        self.out.tally.counters.restarts += 1;
+        self.out.tally.note(format!("crashed and starts afresh: {error}"));
     }
 
     fn due_call(&mut self, now: Instant) -> Option<BoltCall> {
@@ -214,8 +253,11 @@ impl BoltFlow {
     fn move_on(&mut self, call: &BoltCall) {
         match (call, self.stage) {
             (BoltCall::Flush { then: Some(marker) }, _) => self.out.push(Job::Mark(*marker)),
-            (_, Stage::LastFlush) if self.markers.input_ended() => self.stage = Stage::Finish,
-            (_, Stage::LastFlush | Stage::Finish) => self.stage = Stage::Settle,
+            (_, Stage::LastFlush) if self.markers.input_ended() && !self.has_finished => {
+                self.stage = Stage::Finish
+            }
+            (_, Stage::LastFlush) => self.stage = Stage::Settle,
+            (_, Stage::Finish) => (self.stage, self.has_finished) = (Stage::Settle, true),
             _ => {}
         }
     }
@@ -223,8 +265,7 @@ impl BoltFlow {
     /// The bolt's memory is gone. A lone input is charged with the crash; several are tried again
     /// one at a time; and if there were none, what it held is the only suspect.
     fn recover(&mut self, call: &BoltCall, error: String, began: Instant) {
-        self.out.tally.counters.restarts += 1;
-        self.out.tally.note(format!("crashed and starts afresh: {error}"));
+        self.note_crash(&error);
         let BoltCall::Process(slice) = call else {
             return self.out.push(Job::FailHeld(Cause::Crashed, error));
         };
@@ -304,6 +345,17 @@ impl Flow for BoltFlow {
             None => [self.tick_deadline(), self.retry.as_ref().map(|(due, _)| *due)],
         };
         own.into_iter().chain([self.out.deadline()]).flatten().min()
+    }
+
+    fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
+        self.out.switch(graph, task, now);
+        let senders = self.out.graph.sender_count(self.out.component);
+        self.intake.restart(senders);
+        (self.markers, self.floors) = (Markers::new(senders), Floors::default());
+        (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);
+        self.is_call_stale = self.calling.is_some();
+        let latest = self.out.node().tick.map(|interval| now + interval);
+        self.next_tick = latest.map(|latest| self.next_tick.unwrap_or(latest).min(latest));
     }
 
     fn is_done(&self) -> bool {

@@ -32,6 +32,7 @@ impl BoltFlow {
             self.out.mail.push((owner, Message::Excused(sweep.overdue.clone())));
         }
         if now - *began > timeout / 2
+            && !self.is_call_stale
             && let Some(input) = lone_input(call, &sweep.overdue, now)
         {
             let error =

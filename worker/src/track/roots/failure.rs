@@ -83,6 +83,7 @@ impl Roots {
     pub(super) fn replay_later(&mut self, id: RootId, mut root: Root, charged: bool, now: Instant) {
         if is_spouts_to_replay(self.node(), &root) {
             self.settled.iter_mut().for_each(|settled| settled.failed.extend(root.tag));
+            self.prefix.hand_back(root.span);
             return self.rows.release(root.row);
         }
         let history = root.history.get_or_insert_default();

@@ -1,5 +1,6 @@
 mod failure;
 mod sweep;
+mod switch;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::mem;
@@ -11,6 +12,7 @@ use gale_proto::TaskId;
 pub use self::failure::reason;
 use super::acker::Acker;
 use super::clock::{TreeClock, micros};
+use super::prefix::Prefix;
 use super::root::{Origins, Root};
 use super::rows::Rows;
 use super::window::Window;
@@ -58,6 +60,9 @@ pub struct Roots {
     last_progress: Instant,
     /// Present if the spout wants to hear of its tagged roots.
     pub settled: Option<Settled>,
+    pub prefix: Prefix,
+    /// While it is set no more roots come, so there is no point in a bolt holding on.
+    pub is_paused: bool,
 }
 
 #[derive(Debug, Default)]
@@ -123,6 +128,8 @@ impl Roots {
             has_aged: false,
             last_progress: now,
             settled: None,
+            prefix: Prefix::default(),
+            is_paused: false,
             graph,
         }
     }
@@ -179,6 +186,7 @@ impl Roots {
             origin: round.origin,
             born: round.at.wall,
             edge: self.seed.child(self.made),
+            span: self.prefix.open(),
             history: None,
         };
         self.attempt(root, round.at, router, tally);
@@ -262,7 +270,7 @@ impl Roots {
 
     fn stall_deadline(&self) -> Option<Instant> {
         let wait = STALL.min(self.graph.rules.timeout / 10);
-        (self.holding && self.room() == 0).then(|| self.last_progress + wait)
+        (self.holding && (self.room() == 0 || self.is_paused)).then(|| self.last_progress + wait)
     }
 
     #[inline(always)]
@@ -289,6 +297,7 @@ impl Roots {
         if let (Some(settled), Some(tag)) = (&mut self.settled, root.tag) {
             settled.acked.push(tag);
         }
+        self.prefix.settle(root.span);
         self.rows.release(root.row);
     }
 }

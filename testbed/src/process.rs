@@ -19,8 +19,17 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A check may start a process, so a long wait must not take a core for itself.
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        );
     }
+}
+
+/// `pid` must be of a process that this one started, or that a child of it did.
+pub fn signal(pid: u32, signal: i32) {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::kill(pid as i32, signal) };
 }
 
 /// Killed when dropped.
@@ -28,6 +37,7 @@ pub struct Process {
     pub child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
+    is_heard: bool,
 }
 
 pub struct Ended {
@@ -45,16 +55,24 @@ impl Process {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdin(Stdio::piped()).stderr(stderr.reopen().unwrap());
         command.stdout(output.unwrap_or_else(|| stdout.reopen().unwrap().into()));
-        Self { child: command.spawn().unwrap(), stdout, stderr }
+        let child = command.spawn().unwrap_or_else(|error| {
+            panic!("cannot start {:?}: {error}; `make test` fetches servers", command.get_program())
+        });
+        Self { child, stdout, stderr, is_heard: true }
+    }
+
+    /// Keeps what it says out of the output of a test that fails.
+    pub fn unheard(mut self) -> Self {
+        self.is_heard = false;
+        self
     }
 
     pub fn type_in(&mut self, text: &str) {
         self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     }
 
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: it takes no pointers, and the child has not been waited for, so the id is its own.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+    pub fn signal(&self, number: i32) {
+        signal(self.child.id(), number);
     }
 
     pub fn stdout(&self) -> String {
@@ -91,8 +109,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
-        if std::thread::panicking() {
-            eprintln!("--- process {} said:\n{:.6000}", self.child.id(), self.stderr());
+        if self.is_heard && std::thread::panicking() {
+            let said = self.stderr();
+            let last = &said[said.ceil_char_boundary(said.len().saturating_sub(6000))..];
+            eprintln!("--- process {} said:\n{last}", self.child.id());
         }
     }
 }

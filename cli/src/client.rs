@@ -1,0 +1,211 @@
+//! Asks things of whichever Nimbus leads, and goes on asking through a change of leader.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use gale_proto::control_client::ControlClient;
+use gale_proto::{ChangeRequest, Locator, Name, Preview, Status, Submission, transport};
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+use tonic::{Code, Response, Streaming};
+
+use crate::exit::Usage;
+use crate::load::Loaded;
+use crate::log;
+
+pub const DEFAULT_NIMBUS: &str = "127.0.0.1:6627";
+
+/// How long to look for a Nimbus before any has answered, and for a leader once one has.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+const RETRY: Duration = Duration::from_millis(100);
+
+/// What a command is waiting for is said only if it lasts this long.
+const NOTICE_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct NimbusArgs {
+    /// Any Nimbus of the cluster, or better all of them
+    #[arg(long, value_name = "ADDR,..", env = "GALE_NIMBUS", default_value = DEFAULT_NIMBUS, value_delimiter = ',', value_parser = address, global = true)]
+    nimbus: Vec<String>,
+}
+
+impl NimbusArgs {
+    pub fn locator(&self) -> Locator {
+        Locator::new(self.nimbus.clone())
+    }
+
+    /// Runs a command that talks to the cluster.
+    pub fn run(
+        &self,
+        command: impl AsyncFnOnce(&Client) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        crate::load::runtime()?.block_on(command(&Client(self.locator())))
+    }
+}
+
+fn address(text: &str) -> Result<String, String> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let has_port = text.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+    let address = if has_port { text.into() } else { format!("{text}:6627") };
+    let parsed = address.parse::<tonic::codegen::http::uri::Authority>();
+    let is_valid = parsed.is_ok_and(|it| it.port_u16().is_some() && !it.host().is_empty());
+    is_valid.then_some(address).ok_or_else(|| "expected HOST:PORT".into())
+}
+
+pub struct Client(pub Locator);
+
+impl Client {
+    /// Makes a call, which must be safe to repeat.
+    pub async fn call<T>(
+        &self,
+        call: impl AsyncFn(ControlClient<Channel>) -> tonic::Result<Response<T>>,
+    ) -> anyhow::Result<T> {
+        let (mut failing_since, mut notices) = (None, Notices::default());
+        loop {
+            let control = ControlClient::new(self.leader().await?);
+            let status =
+                match call(control.max_decoding_message_size(transport::MAX_MESSAGE_BYTES)).await {
+                    Ok(response) => return Ok(response.into_inner()),
+                    Err(status) => status,
+                };
+            // Another change has to end first, and that has a deadline of its own.
+            if status.code() != Code::Aborted {
+                let has_run_out =
+                    failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                self.recover(&status, has_run_out)?;
+            }
+            notices.show(&[transport::cause(&status)]);
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Gets ready to try again after `status`, if that is worth doing.
+    pub fn recover(&self, status: &tonic::Status, has_run_out: bool) -> anyhow::Result<()> {
+        match status.code() {
+            Code::InvalidArgument => return Err(Usage(status.message().into()).into()),
+            _ if has_run_out || !transport::is_passing(status) => {
+                anyhow::bail!(transport::cause(status))
+            }
+            _ => self.0.forget(),
+        }
+        Ok(())
+    }
+
+    pub async fn change(&self, request: &ChangeRequest) -> anyhow::Result<Preview> {
+        self.call(async |mut nimbus| nimbus.change(request.clone()).await).await
+    }
+
+    /// Puts the topology's modules in storage.
+    pub async fn upload(&self, loaded: &Loaded) -> anyhow::Result<()> {
+        let mut sent = HashSet::new();
+        for found in loaded.modules.iter().filter(|found| sent.insert(&found.module.hash)) {
+            let chunks = || tokio_stream::iter(transport::chunks(&found.wasm.bytes));
+            self.call(async |mut nimbus| nimbus.put_module(chunks()).await).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn submission(&self, name: &str) -> anyhow::Result<Submission> {
+        self.call(async |mut nimbus| nimbus.get_submission(Name { name: name.into() }).await).await
+    }
+
+    pub fn watch<'a>(&'a self, name: &'a str) -> Watch<'a> {
+        Watch { client: self, name, updates: None }
+    }
+
+    /// Waits until a request has been carried out, and says meanwhile what holds it back.
+    pub async fn outcome(&self, request: &ChangeRequest) -> anyhow::Result<Status> {
+        let (mut watch, mut notices) = (self.watch(&request.name), Notices::default());
+        while let Some(status) = watch.next().await? {
+            match status.outcomes.iter().find(|outcome| outcome.request == request.id) {
+                Some(outcome) if !outcome.is_done => notices.show(&status.waiting),
+                outcome => {
+                    return outcome
+                        .and_then(|it| it.error.clone())
+                        .map_or(Ok(status), |it| Err(anyhow!(it)));
+                }
+            }
+        }
+        Err(anyhow!("`{}` ended first", request.name))
+    }
+
+    /// Waits until the topology has ended and its workers have stopped.
+    pub async fn end(&self, name: &str) -> anyhow::Result<Status> {
+        let (mut watch, mut notices, mut last) =
+            (self.watch(name), Notices::default(), Status::default());
+        while let Some(status) = watch.next().await? {
+            notices.show(&status.waiting);
+            last = status;
+        }
+        Ok(last)
+    }
+
+    async fn leader(&self) -> anyhow::Result<Channel> {
+        let mut search = std::pin::pin!(self.0.leader());
+        if let Ok(leader) = timeout(FIRST_PATIENCE, &mut search).await {
+            return Ok(leader);
+        }
+        if self.0.connections() == 0 && !self.0.failures().was_answered {
+            let help = "start one with `gale nimbus`, or say where it is with `--nimbus`";
+            return Err(anyhow!("{}\n  help: {help}", self.0.failures()));
+        }
+        log::say("waiting for a Nimbus to lead");
+        timeout(PATIENCE, search).await.map_err(|_| self.0.failures().into())
+    }
+}
+
+/// The statuses of one topology.
+pub struct Watch<'a> {
+    client: &'a Client,
+    name: &'a str,
+    updates: Option<Streaming<Status>>,
+}
+
+impl Watch<'_> {
+    /// `None` once the topology has ended and its workers have stopped.
+    pub async fn next(&mut self) -> anyhow::Result<Option<Status>> {
+        loop {
+            let updates = match &mut self.updates {
+                Some(updates) => updates,
+                none => {
+                    let name = Name { name: self.name.into() };
+                    none.insert(
+                        self.client.call(async |mut it| it.watch(name.clone()).await).await?,
+                    )
+                }
+            };
+            match updates.message().await {
+                Ok(update) => return Ok(update),
+                Err(status) => self.client.recover(&status, false)?,
+            }
+            self.updates = None;
+            sleep(RETRY).await;
+        }
+    }
+}
+
+/// Says each thing that a command is waiting for, once, if the wait is long enough to wonder at.
+#[derive(Default)]
+pub struct Notices {
+    since: Option<Instant>,
+    /// Without their digits, so that a countdown is one notice.
+    said: HashSet<String>,
+}
+
+impl Notices {
+    pub fn show(&mut self, reasons: &[String]) {
+        self.since = self.since.or_else(|| Some(Instant::now())).filter(|_| !reasons.is_empty());
+        for reason in
+            reasons.iter().filter(|_| self.since.is_some_and(|at| at.elapsed() >= NOTICE_AFTER))
+        {
+            if self.said.len() < 1000
+                && self.said.insert(reason.replace(|c: char| c.is_ascii_digit(), ""))
+            {
+                log::say(&format!("waiting: {reason}"));
+            }
+        }
+    }
+}

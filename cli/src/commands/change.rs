@@ -1,0 +1,120 @@
+//! `activate`, `deactivate`, `kill` and `remove`, and what they share with `submit` and `rebalance`.
+
+use gale_proto::change_request::Action;
+use gale_proto::{ChangeRequest, Empty, Status};
+
+use super::TopologyArgs;
+use crate::client::Client;
+use crate::{log, report};
+
+#[derive(clap::Args)]
+pub struct WaitArgs {
+    /// The longest to drain for; it goes on as soon as it has [default: its `message_timeout`]
+    #[arg(short = 'w', long = "wait", value_name = "SECS", value_parser = micros)]
+    pub micros: Option<u64>,
+}
+
+fn micros(text: &str) -> Result<u64, String> {
+    let seconds = text.parse().ok().and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
+    let time = seconds.or_else(|| gale_operator::units::parse_duration(text));
+    time.and_then(|it| it.as_micros().try_into().ok())
+        .ok_or_else(|| "expected seconds, such as `30`".into())
+}
+
+/// What `submit` and `rebalance` both take.
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    wait: WaitArgs,
+    /// Show where tasks would run, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Return once Nimbus has the request, without waiting for it to take effect
+    #[arg(long, conflicts_with = "dry_run")]
+    detach: bool,
+}
+
+#[derive(clap::Args)]
+pub struct KillArgs {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    #[command(flatten)]
+    wait: WaitArgs,
+    /// Return once Nimbus has the request, without waiting for the end
+    #[arg(long)]
+    detach: bool,
+}
+
+pub fn request(name: &str, action: Action) -> ChangeRequest {
+    ChangeRequest {
+        name: name.into(),
+        id: fastrand::u64(..),
+        action: Some(action),
+        ..ChangeRequest::default()
+    }
+}
+
+impl PlanArgs {
+    pub async fn carry_out(
+        &self,
+        client: &Client,
+        name: &str,
+        action: Action,
+        json: bool,
+    ) -> anyhow::Result<()> {
+        let request = ChangeRequest {
+            wait_micros: self.wait.micros,
+            dry_run: self.dry_run,
+            ..request(name, action)
+        };
+        let preview = client.change(&request).await?;
+        match (self.dry_run, json) {
+            (true, true) => report::print_json(&report::preview_json(&preview)),
+            (true, false) => report::print(&report::preview(&preview)),
+            _ if self.detach => tell(&super::status::fetch(client, name).await?, json),
+            _ => tell(&client.outcome(&request).await?, json),
+        }
+    }
+}
+
+pub fn set_active(args: &TopologyArgs, is_active: bool) -> anyhow::Result<()> {
+    let action = if is_active { Action::Activate(Empty {}) } else { Action::Deactivate(Empty {}) };
+    args.nimbus.run(async |client| {
+        client.change(&request(&args.name, action)).await?;
+        tell(&super::status::fetch(client, &args.name).await?, args.json)
+    })
+}
+
+pub fn kill(KillArgs { topology, wait, detach }: &KillArgs) -> anyhow::Result<()> {
+    let name = &topology.name;
+    topology.nimbus.run(async |client| {
+        client
+            .change(&ChangeRequest {
+                wait_micros: wait.micros,
+                ..request(name, Action::Kill(Empty {}))
+            })
+            .await?;
+        let status =
+            if *detach { super::status::fetch(client, name).await } else { client.end(name).await };
+        tell(&status?, topology.json)
+    })
+}
+
+pub fn remove(args: &TopologyArgs) -> anyhow::Result<()> {
+    args.nimbus.run(async |client| {
+        client.change(&request(&args.name, Action::Remove(Empty {}))).await?;
+        if args.json {
+            return report::print_json(&serde_json::json!({ "name": args.name, "removed": true }));
+        }
+        log::say(&format!("{} is removed, with its positions and dead letters", args.name));
+        Ok(())
+    })
+}
+
+fn tell(status: &Status, json: bool) -> anyhow::Result<()> {
+    if json {
+        return report::print_json(&report::status_json(status));
+    }
+    log::say(&report::headline(status));
+    Ok(())
+}

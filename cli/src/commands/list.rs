@@ -1,0 +1,24 @@
+use gale_proto::Empty;
+
+use crate::client::NimbusArgs;
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    nimbus: NimbusArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    args.nimbus.run(async |client| {
+        let topologies =
+            client.call(async |mut it| it.get_cluster(Empty {}).await).await?.topologies;
+        match args.json {
+            true => report::print_json(&topologies.iter().map(report::listing_json).collect()),
+            false => report::print(&report::list(&topologies)),
+        }
+    })
+}

@@ -1,0 +1,34 @@
+//! `status` and `wait`.
+
+use anyhow::{Context, anyhow};
+use gale_proto::{State, Status};
+
+use super::TopologyArgs;
+use crate::client::Client;
+use crate::{log, report};
+
+pub async fn fetch(client: &Client, name: &str) -> anyhow::Result<Status> {
+    client.watch(name).next().await?.context("Nimbus gave no status")
+}
+
+pub fn execute(args: &TopologyArgs) -> anyhow::Result<()> {
+    args.nimbus.run(async |client| {
+        let status = fetch(client, &args.name).await?;
+        match args.json {
+            true => report::print_json(&report::status_json(&status)),
+            false => report::print(&report::status(&status)),
+        }
+    })
+}
+
+pub fn wait(args: &TopologyArgs) -> anyhow::Result<()> {
+    args.nimbus.run(async |client| {
+        let status = client.end(&args.name).await?;
+        match args.json {
+            true => report::print_json(&report::status_json(&status))?,
+            false => log::say(&report::summary(&status)),
+        }
+        let failure = status.error.clone().filter(|_| status.state() == State::Failed);
+        failure.map_or(Ok(()), |error| Err(anyhow!(error)))
+    })
+}

@@ -1,0 +1,72 @@
+use anyhow::Context;
+use gale_proto::change_request::Action;
+use gale_proto::submit::Mode;
+use gale_proto::{Submit, Topology};
+use gale_spec::{MAX_WORKERS, Source};
+
+use super::change::PlanArgs;
+use crate::client::{Client, NimbusArgs};
+use crate::load::{self, FileArgs};
+use crate::log;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    file: FileArgs,
+    #[command(flatten)]
+    nimbus: NimbusArgs,
+    /// How many workers, in place of the file's `workers`
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
+    workers: Option<u32>,
+    /// Swap the code, options or graph of the running topology
+    #[arg(long, group = "mode")]
+    update: bool,
+    /// Go on from where a topology of this name stopped
+    #[arg(long, group = "mode")]
+    resume: bool,
+    /// Start again, forgetting where a topology of this name stopped
+    #[arg(long, group = "mode")]
+    fresh: bool,
+    #[command(flatten)]
+    plan: PlanArgs,
+}
+
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    let modes =
+        [(args.update, Mode::Update), (args.resume, Mode::Resume), (args.fresh, Mode::Fresh)];
+    let mode =
+        modes.into_iter().find_map(|(is_set, mode)| is_set.then_some(mode)).unwrap_or(Mode::New);
+    let folder = std::env::current_dir().context("cannot tell the current folder")?;
+    let folder = folder.to_str().context("the current folder's name is not UTF-8")?.into();
+    let (mut source, client) =
+        (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()));
+    if args.update {
+        load::runtime()?.block_on(inherit(&client, &mut source))?;
+    }
+    let loaded = load::load(source)?;
+    let Topology { name, .. } = &loaded.topology;
+    let submit = Submit { submission: Some(loaded.submission(args.workers)), mode: mode.into() };
+    load::runtime()?.block_on(async {
+        if !args.plan.dry_run {
+            client.upload(&loaded).await?;
+        }
+        args.plan.carry_out(&client, name, Action::Submit(submit), args.file.json).await
+    })
+}
+
+/// Keeps the values that were `--set` for the running topology.
+async fn inherit(client: &Client, source: &mut Source) -> anyhow::Result<()> {
+    let Some(name) = gale_spec::name_of(source) else { return Ok(()) };
+    let earlier = client.submission(&name).await?;
+    let old = Source { text: earlier.source, variables: earlier.variables, ..Source::default() };
+    for variable in gale_spec::inherit_variables(&old, source) {
+        log::say(&format!(
+            "note: the file has changed `{variable}`, so its earlier `--set` no longer holds"
+        ));
+    }
+    if earlier.folder != source.folder {
+        let (now, before) = (&source.folder, &earlier.folder);
+        log::say(&format!("note: relative paths to data now start from {now}, not from {before}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use gale_operator::{Gate, template};
+use gale_proto::need::Kind;
+use gale_proto::{Locator, Need, Offer, Seat, Verdict};
+use gale_supervisor::{LOCK_FILE, Lock, Processes, Supervisor, Workers};
+
+use super::worker::MachineArgs;
+use crate::client::NimbusArgs;
+use crate::exit::Usage;
+use crate::signals::StopSignals;
+use crate::{load, log};
+
+/// Compiled code beyond this much is removed, the longest unused first.
+const COMPILED_BYTES: u64 = 1 << 30;
+const TIDY_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    nimbus: NimbusArgs,
+    /// How many workers it may run
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(0..=1024))]
+    slots: u32,
+    /// [default: the host's name]
+    #[arg(long, value_parser = plain_name)]
+    name: Option<String>,
+    /// A label for `placement` to ask for
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = load::assignment)]
+    labels: Vec<(String, String)>,
+    /// [default: ~/.local/state/gale/supervisor-NAME]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    machine: MachineArgs,
+    /// Allow workers to listen beyond loopback
+    #[arg(long)]
+    insecure: bool,
+    /// On Ctrl-C or SIGTERM, stop its workers too
+    #[arg(long)]
+    stop_workers: bool,
+}
+
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    super::check_listening(args.machine.listen, args.insecure)?;
+    if let Some(missing) = args.machine.allow_dir.iter().find(|dir| !dir.is_dir()) {
+        return Err(Usage(format!("`--allow-dir {}` is not a folder", missing.display())).into());
+    }
+    log::as_daemon();
+    load::runtime()?.block_on(supervise(args))
+}
+
+async fn supervise(args: &Args) -> anyhow::Result<()> {
+    let mut stop = StopSignals::new()?;
+    let name = args.name.clone().unwrap_or_else(super::host_name);
+    let default_folder = || super::state_folder().map(|it| it.join(format!("supervisor-{name}")));
+    let folder = args.data_dir.clone().map_or_else(default_folder, Ok)?;
+    let unusable = || format!("cannot use the data folder {}", folder.display());
+    let folder =
+        fs::create_dir_all(&folder).and_then(|()| folder.canonicalize()).with_context(unusable)?;
+    let _lock = Lock::take(&folder.join(LOCK_FILE)).with_context(unusable)?.with_context(|| {
+        format!(
+            "another supervisor uses {}; give this one its own `--name` and `--data-dir`",
+            folder.display()
+        )
+    })?;
+
+    let (nimbus, gate) = (args.nimbus.locator(), args.machine.gate(&folder)?);
+    let launch = launcher(args.machine.clone(), folder.clone(), nimbus.clone());
+    let mut workers =
+        Processes::open(folder.join("workers"), name.clone(), nimbus.clone(), Box::new(launch))
+            .with_context(unusable)?;
+    let offer = Offer {
+        supervisor: name,
+        home: format!("{}:{}", super::host_name(), folder.display()),
+        slots: args.slots,
+        labels: args.labels.iter().cloned().collect(),
+        pid: std::process::id(),
+    };
+    tokio::spawn(keep_tidy(super::worker::compiled_folder(&folder)));
+    let supervisor = Supervisor { offer, nimbus, judge: Arc::new(move |need| judge(&gate, need)) };
+    tokio::select! {
+        refused = supervisor.run(&mut workers) => return Err(refused.into()),
+        () = stop.next() => {}
+    }
+    if args.stop_workers {
+        workers.reconcile(Some(&[]));
+    } else {
+        tracing::info!("stopping; its workers go on until their topologies end or move");
+    }
+    Ok(())
+}
+
+fn launcher(
+    machine: MachineArgs,
+    data_dir: PathBuf,
+    nimbus: Locator,
+) -> impl Fn(&Seat, &Path) -> Command {
+    move |seat, folder| {
+        // This very program, even if its file has been replaced since.
+        let mut command = Command::new("/proc/self/exe");
+        command
+            .arg0("gale")
+            .arg("worker")
+            .arg(format!("--nimbus={}", nimbus.addresses().join(",")));
+        command.args([format!("--topology={}", seat.topology), format!("--seat={}", seat.id)]);
+        command.arg("--folder").arg(folder).arg("--data-dir").arg(&data_dir);
+        machine.pass_on(&mut command);
+        command
+    }
+}
+
+fn judge(gate: &Gate, need: &Need) -> Verdict {
+    let gate = gate.within(&need.folder);
+    let path = || {
+        let mut path = need.name.as_str().into();
+        template::expand_env(&mut path, &|name| gate.env(name))?;
+        Ok::<_, String>(path.as_str().unwrap_or_default().to_owned())
+    };
+    let in_words = |error: std::io::Error| error.to_string();
+    let exists = match need.kind() {
+        Kind::Env | Kind::OptionalEnv => gate.env(&need.name).map(|value| value.is_some()),
+        Kind::Read | Kind::Write => {
+            path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists()))
+        }
+        Kind::Folder => path().and_then(|it| match gate.whole_folder(&it) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            opened => opened.map(|_| true).map_err(in_words),
+        }),
+    };
+    Verdict { need: Some(need.clone()), exists: exists == Ok(true), refusal: exists.err() }
+}
+
+async fn keep_tidy(compiled: PathBuf) {
+    loop {
+        let folder = compiled.clone();
+        tokio::task::spawn_blocking(move || gale_wasm::trim_cache(&folder, COMPILED_BYTES))
+            .await
+            .ok();
+        tokio::time::sleep(TIDY_INTERVAL).await;
+    }
+}
+
+fn plain_name(text: &str) -> Result<String, String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let is_valid = (1..=100).contains(&text.len()) && text.chars().all(is_plain);
+    is_valid
+        .then(|| text.into())
+        .ok_or_else(|| "use up to 100 of a-z, A-Z, 0-9, `.`, `_` and `-`".into())
+}

@@ -1,0 +1,118 @@
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::net::IpAddr;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use gale_operator::Gate;
+use gale_proto::Seat;
+use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
+use gale_worker::Worker;
+
+use crate::client::NimbusArgs;
+use crate::{cache, load, log};
+
+/// A worker keeps this much of its log, and as much again of what came before.
+const LOG_BYTES: u64 = 16 << 20;
+const LOG_CHECK: Duration = Duration::from_millis(200);
+
+/// What a supervisor's operator has said of its workers.
+#[derive(Clone, clap::Args)]
+pub struct MachineArgs {
+    /// A folder under which topologies may read and write
+    #[arg(long, value_name = "DIR")]
+    pub allow_dir: Vec<PathBuf>,
+    /// An environment variable that topologies may read
+    #[arg(long, value_name = "NAME")]
+    allow_env: Vec<String>,
+    /// Where workers listen for each other, each on a port of its own
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    pub listen: IpAddr,
+    /// Where other machines reach this one, if that is not `--listen`
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+}
+
+impl MachineArgs {
+    pub fn gate(&self, data_dir: &Path) -> anyhow::Result<Gate> {
+        let own = [Ok(data_dir.to_owned()), super::state_folder(), cache::folder()];
+        let own: Vec<PathBuf> = own.into_iter().flatten().collect();
+        Gate::allowing(&self.allow_dir, &self.allow_env, &own).map_err(|error| anyhow!(error))
+    }
+
+    pub fn pass_on(&self, worker: &mut Command) {
+        for dir in &self.allow_dir {
+            worker.arg("--allow-dir").arg(Path::new(".").join(dir));
+        }
+        worker.args(self.allow_env.iter().map(|name| format!("--allow-env={name}")));
+        worker.args(self.advertise.iter().map(|host| format!("--advertise={host}")));
+        worker.arg(format!("--listen={}", self.listen));
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    nimbus: NimbusArgs,
+    #[command(flatten)]
+    machine: MachineArgs,
+    #[arg(long)]
+    topology: String,
+    #[arg(long)]
+    seat: u64,
+    /// The worker's own
+    #[arg(long)]
+    folder: PathBuf,
+    /// The supervisor's
+    #[arg(long)]
+    data_dir: PathBuf,
+}
+
+pub fn compiled_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("compiled")
+}
+
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    log::as_daemon();
+    // Started as /proc/self/exe, it would otherwise be listed as `exe`.
+    fs::write("/proc/self/comm", "gale").ok();
+    let _lock =
+        Lock::take(&args.folder.join(LOCK_FILE))?.context("this seat has a worker already")?;
+    let MachineArgs { listen, advertise, .. } = args.machine.clone();
+    let worker = Worker {
+        seat: Seat { topology: args.topology.clone(), id: args.seat, slot: 0 },
+        nimbus: args.nimbus.locator(),
+        catalogue: load::with_code(compiled_folder(&args.data_dir))?.0,
+        gate: args.machine.gate(&args.data_dir)?,
+        advertise: advertise.or_else(|| listen.is_unspecified().then(super::host_name)),
+        listen,
+    };
+    let (runtime, folder) = (load::runtime()?, args.folder.clone());
+    runtime.spawn(async move {
+        loop {
+            tokio::time::sleep(LOG_CHECK).await;
+            rotate_log(&folder).ok();
+        }
+    });
+    runtime.block_on(runtime.spawn(worker.run()))?;
+    Ok(())
+}
+
+/// The worker does this itself, so that its log is bounded even while its supervisor is away.
+fn rotate_log(folder: &Path) -> io::Result<()> {
+    let path = folder.join(LOG_FILE);
+    match fs::metadata(&path) {
+        Ok(log) if log.len() < LOG_BYTES => return Ok(()),
+        Ok(_) => fs::rename(&path, folder.join(OLD_LOG_FILE))?,
+        Err(_) => {}
+    }
+    let fresh = OpenOptions::new().append(true).create(true).open(&path)?;
+    for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+        // SAFETY: both are open, and the standard streams stay open, on the new file.
+        unsafe { libc::dup2(fresh.as_raw_fd(), stream) };
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! What the commands for a cluster show to people.
+
+use std::time::Duration;
+
+use gale_connectors::printable;
+use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, WorkerStatus};
+use indicatif::{FormattedDuration, HumanCount};
+
+use super::table::table;
+use super::{counted, summary};
+
+/// Its state, and what it is waiting for.
+pub fn headline(status: &Status) -> String {
+    let workers = match status.workers.len() as u64 {
+        0 => String::new(),
+        count => format!(" on {}", counted(count, "worker")),
+    };
+    let waiting: String = status.waiting.iter().map(|why| format!("\nwaiting: {why}")).collect();
+    format!("{} is {}{workers}{waiting}", status.name, status.state().name())
+}
+
+pub fn status(status: &Status) -> String {
+    let (guarantee, age) = (status.guarantee().name(), age(status));
+    let mut notes = vec![format!(
+        "{}\nguarantee {guarantee}, epoch {}, up {age}",
+        headline(status),
+        status.epoch
+    )];
+    notes.extend(status.error.iter().map(|error| format!("error: {error}")));
+    if status.parked > 0 {
+        let letters = counted(status.parked, "dead letter");
+        notes.push(format!("{letters} parked; `gale dead-letters {}` prints them", status.name));
+    }
+    let errors = status.components.iter().filter_map(|component| {
+        let error = component.activity.as_ref()?.last_error.as_ref()?;
+        Some(format!("last error of `{}`: {}", component.id, error.replace('\n', "\n    ")))
+    });
+    let remarks: Vec<String> = errors.chain(summary::warnings(status)).collect();
+    let lines = |text: &[String]| {
+        text.iter().flat_map(|it| it.lines()).map(|it| printable(it) + "\n").collect()
+    };
+    let sections: [String; 4] =
+        [lines(&notes), workers(&status.workers, true), summary::counts(status), lines(&remarks)];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn list(topologies: &[Status]) -> String {
+    let row = |status: &Status| {
+        let tasks: u32 = status.components.iter().map(|component| component.tasks).sum();
+        let note = status
+            .error
+            .iter()
+            .filter(|_| status.state() == State::Failed)
+            .chain(&status.waiting)
+            .next();
+        vec![
+            status.name.clone(),
+            status.state().name().into(),
+            status.workers.len().to_string(),
+            tasks.to_string(),
+            HumanCount(status.parked).to_string(),
+            age(status),
+            format!("{:.80}", note.and_then(|note| note.lines().next()).unwrap_or_default()),
+        ]
+    };
+    table(&["name", "state", "workers", "tasks", "parked", "up", ""], topologies.iter().map(row))
+}
+
+pub fn cluster(cluster: &ClusterStatus) -> String {
+    let row = |supervisor: &SupervisorStatus| {
+        let labels = supervisor.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        vec![
+            supervisor.name.clone(),
+            super::supervisor_state(supervisor).into(),
+            supervisor.slots.to_string(),
+            supervisor.used.to_string(),
+            labels.collect::<Vec<_>>().join(" "),
+        ]
+    };
+    let supervisors = match &cluster.supervisors[..] {
+        [] => "no supervisor is connected; start one with `gale supervisor`\n".into(),
+        all => table(&["supervisor", "state", "slots", "used", "labels"], all.iter().map(row)),
+    };
+    format!("the leader is {}\n\n{supervisors}", printable(&cluster.leader))
+}
+
+pub fn preview(preview: &Preview) -> String {
+    let Preview { staying, moving, added, removed, .. } = preview;
+    let mut text = workers(&preview.workers, false);
+    if !preview.workers.is_empty() {
+        text += &format!(
+            "\ntasks: {staying} would stay, {moving} move, {added} begin and {removed} end\n"
+        );
+    }
+    if !preview.changed.is_empty() {
+        text += &format!("changed: {}\n", preview.changed.join(", "));
+    }
+    text.extend(preview.waiting.iter().map(|why| format!("it would wait: {}\n", printable(why))));
+    text + "nothing was changed\n"
+}
+
+fn workers(workers: &[WorkerStatus], has_pids: bool) -> String {
+    let row = |worker: &WorkerStatus| {
+        let tasks = worker.tasks.iter().map(|(id, tasks)| match &tasks.indexes[..] {
+            few @ ([_] | [_, _] | [_, _, _] | [_, _, _, _]) => {
+                format!("{id}{few:?}").replace(' ', "")
+            }
+            many => format!("{id}[{} tasks]", many.len()),
+        });
+        let pid = has_pids.then(|| worker.pid.to_string());
+        let name = format!("{}:{}", worker.supervisor, worker.slot);
+        [Some(name), pid, Some(tasks.collect::<Vec<_>>().join(" "))].into_iter().flatten().collect()
+    };
+    let headings: &[&str] =
+        if has_pids { &["worker", "pid", "tasks"] } else { &["worker", "tasks"] };
+    if workers.is_empty() { String::new() } else { table(headings, workers.iter().map(row)) }
+}
+
+fn age(status: &Status) -> String {
+    FormattedDuration(Duration::from_micros(status.elapsed_micros)).to_string()
+}

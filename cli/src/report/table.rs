@@ -1,0 +1,27 @@
+use gale_connectors::printable;
+
+/// Lines of aligned columns. Those that hold only numbers are set to the right.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut all = vec![headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>()];
+    all.extend(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()));
+    let layout = (0..headings.len()).map(|column| {
+        let is_number =
+            |row: &Vec<String>| row[column].chars().all(|c| c.is_ascii_digit() || c == ',');
+        let width = all.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        (
+            width,
+            column > 0
+                && all[1..].iter().all(is_number)
+                && all[1..].iter().any(|row| !row[column].is_empty()),
+        )
+    });
+    let layout: Vec<(usize, bool)> = layout.collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&layout).map(|(cell, &(width, is_number))| match is_number {
+            true => format!("{cell:>width$}"),
+            false => format!("{cell:width$}"),
+        });
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    all.iter().map(line).collect()
+}

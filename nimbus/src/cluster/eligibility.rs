@@ -1,0 +1,99 @@
+//! Whether one task may run on one machine, and if not, why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gale_proto::need::Kind;
+use gale_proto::{Need, Verdict};
+
+use super::machines::Machine;
+
+/// What a task asks of a machine.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Demand<'a> {
+    pub labels: &'a BTreeMap<String, String>,
+    pub needs: Vec<&'a Need>,
+    /// The supervisor on which it has been running with these same labels and needs, if it has any.
+    /// It may always stay there: it may have its files open even if they have been deleted.
+    pub home: Option<&'a str>,
+}
+
+pub struct Site<'a> {
+    pub name: &'a str,
+    /// `None` if its supervisor is away, so that nothing is known of it.
+    pub machine: Option<&'a Machine>,
+    pub is_closed: bool,
+}
+
+/// In order of how much each has to do with the task itself.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle<'a> {
+    Away,
+    Drained,
+    Label(&'a str, &'a str),
+    Unasked,
+    Forbidden(&'a Need, &'a str),
+    Missing(&'a Need),
+}
+
+impl<'a> Demand<'a> {
+    pub fn is_plain(&self) -> bool {
+        self.labels.is_empty() && self.needs.is_empty()
+    }
+
+    /// A file in `written` has output in it that a move would leave behind, so it must be there.
+    pub fn obstacle(&self, site: &Site<'a>, written: &BTreeSet<&Need>) -> Option<Obstacle<'a>> {
+        let is_home = self.home == Some(site.name);
+        let machine = match site.machine {
+            _ if site.is_closed => return Some(Obstacle::Drained),
+            None if is_home || self.is_plain() => return None,
+            None => return Some(Obstacle::Away),
+            Some(machine) => machine,
+        };
+        let lacked =
+            self.labels.iter().find(|(key, value)| machine.offer.labels.get(*key) != Some(value));
+        if let Some((key, value)) = lacked {
+            return Some(Obstacle::Label(key, value));
+        }
+        self.needs.iter().find_map(|&need| {
+            let must_exist = match need.kind() {
+                Kind::Write => written.contains(need),
+                kind => kind != Kind::OptionalEnv,
+            };
+            match machine.verdicts.get(need) {
+                Some(Verdict { refusal: Some(why), .. }) => Some(Obstacle::Forbidden(need, why)),
+                _ if is_home => None,
+                Some(verdict) => (must_exist && !verdict.exists).then_some(Obstacle::Missing(need)),
+                None => Some(Obstacle::Unasked),
+            }
+        })
+    }
+}
+
+impl Obstacle<'_> {
+    /// Whether it is the topology's own mistake, which no free slot would mend.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Forbidden(..) | Self::Missing(_))
+    }
+
+    /// Follows the machine's name.
+    pub fn explain(&self) -> String {
+        match self {
+            Self::Away => "is not connected".into(),
+            Self::Drained => "is drained".into(),
+            Self::Label(key, value) => format!("lacks the label {key}={value}"),
+            Self::Unasked => "has yet to say whether it has the files".into(),
+            Self::Forbidden(need, why) => format!("does not allow {}: {why}", need.name),
+            Self::Missing(need) => {
+                let path = std::path::Path::new(&need.folder).join(&need.name);
+                match need.kind() {
+                    Kind::Env | Kind::OptionalEnv => format!("has no variable {}", need.name),
+                    Kind::Write => format!(
+                        "lacks {}, which the task has been writing (copy it there, or make it empty)",
+                        path.display()
+                    ),
+                    Kind::Read | Kind::Folder => format!("lacks {}", path.display()),
+                }
+            }
+        }
+    }
+}

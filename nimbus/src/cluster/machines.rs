@@ -1,0 +1,143 @@
+//! The supervisors, as they last described themselves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use gale_proto::{Need, Offer, PlannedWorker, SupervisorReport, SupervisorStatus, Verdict};
+
+use super::Refusal;
+use crate::lifecycle::Now;
+
+/// One that has been silent this long is given no new worker. It is less than a worker's lease, so
+/// that a lost machine's tasks are not placed on that very machine.
+const QUIET: Duration = Duration::from_secs(3);
+
+/// How long one that is gone is still listed, and one that lost a worker is the last choice.
+const MEMORY: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub struct Machines {
+    known: BTreeMap<String, Machine>,
+    drained: BTreeSet<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Machine {
+    pub offer: Offer,
+    pub verdicts: BTreeMap<Need, Verdict>,
+    exits: BTreeMap<u64, String>,
+    pub stream: Option<u64>,
+    heard: Duration,
+    suspect_until: Duration,
+}
+
+impl Machine {
+    pub fn is_connected(&self, now: Now) -> bool {
+        self.stream.is_some() && now.awake < self.heard + QUIET
+    }
+
+    pub fn is_suspect(&self, now: Now) -> bool {
+        now.awake < self.suspect_until
+    }
+}
+
+impl Machines {
+    /// Says whether the report could change a plan.
+    pub fn hear(
+        &mut self,
+        stream: u64,
+        report: SupervisorReport,
+        now: Now,
+    ) -> Result<bool, Refusal> {
+        let offer = report.offer.unwrap_or_default();
+        let machine = self.known.entry(offer.supervisor.clone()).or_default();
+        let was_connected = machine.is_connected(now);
+        if was_connected && machine.offer.home != offer.home {
+            let (name, home) = (&offer.supervisor, &machine.offer.home);
+            let help = "give this one a `--name` of its own";
+            return Err(Refusal::Conflict(format!(
+                "the supervisor at {home} is called `{name}`; {help}"
+            )));
+        }
+        if machine.stream > Some(stream) {
+            return Ok(false);
+        }
+        let verdicts =
+            report.verdicts.into_iter().filter_map(|it| Some((it.need.clone()?, it))).collect();
+        let is_news = !was_connected || machine.offer != offer || machine.verdicts != verdicts;
+        if !was_connected {
+            tracing::info!("the supervisor {} offers {} slots", offer.supervisor, offer.slots);
+        }
+        let (exits, suspect_until) = (report.exits, machine.suspect_until);
+        *machine = Machine {
+            offer,
+            verdicts,
+            exits,
+            stream: Some(stream),
+            heard: now.awake,
+            suspect_until,
+        };
+        Ok(is_news)
+    }
+
+    pub fn hang_up(&mut self, name: &str, stream: u64) {
+        if self.known.get_mut(name).and_then(|it| it.stream.take_if(|it| *it == stream)).is_some() {
+            tracing::info!("the supervisor {name} has gone");
+        }
+    }
+
+    pub fn forget_absent(&mut self, in_use: &BTreeSet<&str>, now: Now) {
+        self.known.retain(|name, it| in_use.contains(&**name) || now.awake < it.heard + MEMORY);
+    }
+
+    pub fn suspect(&mut self, name: &str, now: Now) {
+        self.known.get_mut(name).into_iter().for_each(|it| it.suspect_until = now.awake + MEMORY);
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Machine> {
+        self.known.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.known.keys().map(|name| &**name)
+    }
+
+    pub fn is_drained(&self, name: &str) -> bool {
+        self.drained.contains(name)
+    }
+
+    pub fn set_drained(&mut self, name: &str, is_drained: bool) {
+        if is_drained {
+            self.drained.insert(name.into())
+        } else {
+            self.drained.remove(name)
+        };
+    }
+
+    pub fn exit_of(&self, worker: &PlannedWorker) -> Option<String> {
+        self.known.get(&worker.supervisor)?.exits.get(&worker.seat).cloned()
+    }
+
+    pub fn statuses(
+        &self,
+        used: &BTreeMap<&str, BTreeSet<u32>>,
+        now: Now,
+    ) -> Vec<SupervisorStatus> {
+        let names =
+            self.names().chain(used.keys().copied()).chain(self.drained.iter().map(|it| &**it));
+        let status = |name: &str| {
+            let Offer { slots, labels, pid, .. } =
+                self.get(name).map(|it| it.offer.clone()).unwrap_or_default();
+            SupervisorStatus {
+                name: name.into(),
+                is_connected: self.get(name).is_some_and(|machine| machine.is_connected(now)),
+                is_drained: self.is_drained(name),
+                used: used.get(name).map_or(0, |slots| slots.len() as u32),
+                slots,
+                labels,
+                pid,
+            }
+        };
+        BTreeSet::from_iter(names).into_iter().map(status).collect()
+    }
+}

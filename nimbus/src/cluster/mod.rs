@@ -1,0 +1,219 @@
+//! Every topology and supervisor that the leader knows.
+
+mod eligibility;
+mod machines;
+mod planning;
+mod requests;
+mod stored;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use gale_proto::{
+    Assignments, ClusterStatus, Need, Orders, Phase, Seat, State, Status, SupervisorReport,
+    WorkerReport,
+};
+
+use self::machines::Machines;
+use crate::lifecycle::{Lifecycle, Now};
+use crate::logs::Log;
+
+/// A new leader plans nothing for this long, while workers and supervisors find it.
+const GATHERING: Duration = Duration::from_secs(2);
+
+/// Why a request was not carried out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// It does not fit the state that things are in.
+    #[error("{0}")]
+    Conflict(String),
+    /// The same, but it will if it is made again a little later.
+    #[error("{0}")]
+    Busy(String),
+}
+
+/// After any call that takes `&mut self`, store what `take_writes` gives before anyone looks.
+#[derive(Debug, Default)]
+pub struct Cluster {
+    now: Now,
+    topologies: BTreeMap<String, Entry>,
+    machines: Machines,
+    /// Those of dry runs, and until when supervisors are asked about each.
+    trial_needs: BTreeMap<Need, Duration>,
+    gathering_until: Duration,
+    /// When progress is next saved, and plans are next reviewed.
+    next_review: Duration,
+    is_review_due: bool,
+    /// Changes to the store that belong to no topology that is here.
+    writes: Vec<crate::store::Write>,
+    /// Set when what supervisors are told has changed, though nothing stored has.
+    has_news: bool,
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    lifecycle: Lifecycle,
+    log: Log,
+    stored_version: u64,
+}
+
+impl Cluster {
+    /// Lets `awake` more time pass.
+    pub fn tick(&mut self, awake: Duration) {
+        self.now.awake += awake;
+        let now = self.now;
+        self.trial_needs.retain(|_, until| *until > now.awake);
+        if now.awake >= self.next_review {
+            (self.next_review, self.is_review_due) = (now.awake + Duration::from_secs(1), true);
+            let workers = self.topologies.values().flat_map(|entry| entry.lifecycle.workers());
+            self.machines.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
+        }
+        self.settle_all();
+    }
+
+    /// Makes the next `take_writes` include all progress.
+    pub fn save_progress(&mut self) {
+        self.is_review_due = true;
+    }
+
+    pub fn set_wall_clock(&mut self, wall: u64) {
+        self.now.wall = wall;
+    }
+
+    /// `stream` counts the streams that have been opened to this leader.
+    pub fn hear_supervisor(
+        &mut self,
+        stream: u64,
+        report: SupervisorReport,
+    ) -> Result<(), Refusal> {
+        if self.machines.hear(stream, report, self.now)? {
+            self.settle_all();
+        }
+        Ok(())
+    }
+
+    /// Refuses a stream that a newer one has taken the place of.
+    pub fn check_supervisor(&self, name: &str, stream: u64) -> Result<(), Refusal> {
+        let is_latest =
+            self.machines.get(name).is_some_and(|machine| machine.stream == Some(stream));
+        is_latest
+            .then_some(())
+            .ok_or_else(|| Refusal::Busy(format!("`{name}` has connected again")))
+    }
+
+    pub fn lose_supervisor(&mut self, name: &str, stream: u64) {
+        self.machines.hang_up(name, stream);
+    }
+
+    pub fn hear_worker(&mut self, stream: u64, report: WorkerReport) {
+        let name = report.seat.as_ref().map(|seat| seat.topology.clone()).unwrap_or_default();
+        if let Some(Entry { lifecycle, .. }) = self.topologies.get_mut(&name) {
+            lifecycle.report(stream, report, self.now);
+            lifecycle.advance(self.now);
+            self.plan(&name, false);
+        }
+    }
+
+    /// Changes whenever the topology's orders or outcomes do.
+    pub fn version_of(&self, name: &str) -> Option<u64> {
+        self.topologies.get(name).map(|entry| entry.lifecycle.version())
+    }
+
+    pub fn orders(&self, seat: &Seat, process: u64) -> Orders {
+        match self.topology(&seat.topology) {
+            Ok(lifecycle) if !lifecycle.is_replaced(seat.id, process) => lifecycle.orders(seat.id),
+            _ => Orders { phase: Phase::Dismiss.into(), ..Orders::default() },
+        }
+    }
+
+    pub fn assignments(&self, supervisor: &str) -> Assignments {
+        let (mut seats, mut needs) = (Vec::new(), BTreeSet::from_iter(self.trial_needs.keys()));
+        for (name, Entry { lifecycle, .. }) in &self.topologies {
+            let own = lifecycle.workers().filter(|worker| worker.supervisor == supervisor);
+            seats.extend(own.map(|it| Seat { topology: name.clone(), id: it.seat, slot: it.slot }));
+            if !lifecycle.has_ended() {
+                needs.extend(lifecycle.topology().needs().chain(lifecycle.wanted().needs()));
+            }
+        }
+        Assignments { seats, needs: needs.into_iter().cloned().collect() }
+    }
+
+    pub fn topology(&self, name: &str) -> Result<&Lifecycle, Refusal> {
+        self.topologies.get(name).map(|entry| &entry.lifecycle).ok_or_else(|| self.not_found(name))
+    }
+
+    pub fn log(&mut self, name: &str) -> Option<&mut Log> {
+        self.topologies.get_mut(name).map(|entry| &mut entry.log)
+    }
+
+    pub fn status(&self, name: &str) -> Result<Status, Refusal> {
+        Ok(self.topology(name)?.status(self.now, |worker| self.machines.exit_of(worker)))
+    }
+
+    pub fn overview(&self) -> ClusterStatus {
+        let mut topologies =
+            Vec::from_iter(self.topologies.keys().flat_map(|name| self.status(name)));
+        topologies.iter_mut().filter(|it| it.state().has_ended()).for_each(|it| it.workers.clear());
+        for component in topologies.iter_mut().flat_map(|status| &mut status.components) {
+            component
+                .activity
+                .iter_mut()
+                .for_each(|it| (it.latency, it.last_error) = Default::default());
+        }
+        let supervisors = self.machines.statuses(&self.used_slots(None), self.now);
+        ClusterStatus { leader: String::new(), supervisors, topologies }
+    }
+
+    /// The modules that some topology has, if that is known of every topology.
+    pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
+        let mut used = BTreeSet::new();
+        for Entry { lifecycle, .. } in self.topologies.values() {
+            let components =
+                lifecycle.topology().components.iter().chain(&lifecycle.wanted().components);
+            used.extend(components.filter_map(|it| Some(it.code()?.module.as_ref()?.hash.clone())));
+            (!lifecycle.is_damaged()).then_some(())?;
+        }
+        Some(used)
+    }
+
+    /// For a Nimbus whose workers were in its own process, and so ended with it.
+    pub fn end_all(&mut self) {
+        self.gathering_until = Duration::ZERO;
+        for Entry { lifecycle, .. } in self.topologies.values_mut() {
+            lifecycle.end(State::Killed, None, self.now);
+            lifecycle.close(self.now);
+        }
+    }
+
+    fn settle_all(&mut self) {
+        self.topologies.values_mut().for_each(|entry| entry.lifecycle.advance(self.now));
+        // Those that cannot run come first, so that others do not grow into the slots they need.
+        for may_improve in [false].into_iter().chain(self.is_review_due.then_some(true)) {
+            for name in Vec::from_iter(self.topologies.keys().cloned()) {
+                self.plan(&name, may_improve);
+            }
+        }
+    }
+
+    /// The slots in use on each supervisor. The lost workers of `but_for` have given theirs up.
+    fn used_slots(&self, but_for: Option<&str>) -> BTreeMap<&str, BTreeSet<u32>> {
+        let mut used = BTreeMap::<&str, BTreeSet<u32>>::new();
+        for (name, Entry { lifecycle, .. }) in &self.topologies {
+            let is_given_up = |worker| but_for == Some(name) && lifecycle.is_lost(worker, self.now);
+            for worker in lifecycle.workers().filter(|worker| !is_given_up(worker)) {
+                used.entry(&worker.supervisor).or_default().insert(worker.slot);
+            }
+        }
+        used
+    }
+
+    fn not_found(&self, name: &str) -> Refusal {
+        let near = self.topologies.keys().find(|other| gale_operator::is_near(name, other));
+        let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        Refusal::NotFound(format!("there is no topology `{name}`{help}"))
+    }
+}

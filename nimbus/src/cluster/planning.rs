@@ -1,0 +1,269 @@
+//! Puts a topology to the scheduler, and decides what to do with the answer.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use gale_proto::{Component, Need, PlannedWorker, Topology};
+
+use super::Cluster;
+use super::eligibility::{Demand, Obstacle, Site};
+use crate::lifecycle::Lifecycle;
+use crate::scheduler::{self, Problem};
+
+/// How many machines a message says something of.
+const MAX_NAMED: usize = 3;
+
+/// Why there is no plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoPlan {
+    /// Supervisors are being asked about its files.
+    Asking,
+    /// It takes another supervisor, or a free slot.
+    Waiting(String),
+    /// Each supervisor that it could run on lacks or forbids something.
+    Impossible(String),
+}
+
+impl Cluster {
+    /// Gives the topology a plan if it needs one; or, if it `may_improve`, a better one.
+    pub(super) fn plan(&mut self, name: &str, may_improve: bool) {
+        for supervisor in self
+            .topologies
+            .get_mut(name)
+            .into_iter()
+            .flat_map(|it| it.lifecycle.take_suspects(self.now))
+        {
+            self.machines.suspect(&supervisor, self.now);
+        }
+        let (now, Ok(lifecycle)) = (self.now, self.topology(name)) else { return };
+        if now.awake < self.gathering_until {
+            return;
+        }
+        if lifecycle.needs_plan(now) {
+            let planned = self.draw(lifecycle, lifecycle.wanted(), true).or_else(|first| {
+                // To stay on a machine that is being drained is better than not to run.
+                self.draw(lifecycle, lifecycle.wanted(), false).map_err(|_| first)
+            });
+            self.take_needed(name, planned);
+        } else if may_improve && lifecycle.is_settled(now) {
+            let improvement = self.improve(lifecycle);
+            let Some(entry) = self.topologies.get_mut(name) else { return };
+            match improvement {
+                Ok(workers) => entry.lifecycle.place(workers, now),
+                Err(waiting) => entry.lifecycle.waiting = waiting,
+            }
+        }
+    }
+
+    fn take_needed(&mut self, name: &str, planned: Result<Vec<PlannedWorker>, NoPlan>) {
+        let (now, Some(entry)) = (self.now, self.topologies.get_mut(name)) else { return };
+        let lifecycle = &mut entry.lifecycle;
+        let (is_change, is_first) =
+            (lifecycle.record().change.is_some(), lifecycle.record().plan.is_none());
+        match planned {
+            Ok(workers) => lifecycle.place(workers, now),
+            Err(NoPlan::Asking) => {}
+            Err(NoPlan::Impossible(why)) if is_change || is_first => lifecycle.refuse(why, now),
+            Err(NoPlan::Waiting(why)) if is_change => lifecycle.refuse(why, now),
+            Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => lifecycle.waiting = Some(why),
+        }
+        lifecycle.advance(now);
+    }
+
+    /// A plan with more of the workers that it wants, or none where they should not be. Otherwise,
+    /// what it is waiting for, if anything.
+    fn improve(&self, lifecycle: &Lifecycle) -> Result<Vec<PlannedWorker>, Option<String>> {
+        let topology = lifecycle.topology();
+        let (has, wants) = (lifecycle.workers().count(), wanted_workers(topology));
+        let must_move = self.is_misplaced(lifecycle);
+        if !must_move && has >= wants {
+            return Err(None);
+        }
+        match self.draw(lifecycle, topology, true) {
+            Ok(workers) if must_move || workers.len() > has => Ok(workers),
+            Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => {
+                Err(Some(format!("it cannot move: {why}")))
+            }
+            Ok(_) | Err(NoPlan::Asking) => Err(short_of_slots(has, wants)),
+        }
+    }
+
+    /// Whether a task is on a supervisor that is drained, or has lost a label that it needs.
+    fn is_misplaced(&self, lifecycle: &Lifecycle) -> bool {
+        let topology = lifecycle.topology();
+        let ranges = topology.task_ranges();
+        lifecycle.workers().any(|worker| {
+            let machine =
+                self.machines.get(&worker.supervisor).filter(|it| it.is_connected(self.now));
+            let here = topology.components.iter().zip(&ranges).filter(|(component, range)| {
+                !component.placement.is_empty()
+                    && worker.tasks.iter().any(|task| range.contains(task))
+            });
+            let mut labels = here.flat_map(|(component, _)| &component.placement);
+            self.machines.is_drained(&worker.supervisor)
+                || machine.is_some_and(|it| {
+                    labels.any(|(key, value)| it.offer.labels.get(key) != Some(value))
+                })
+        })
+    }
+
+    /// A plan for `topology` that keeps what it can of the present plan of `lifecycle`.
+    pub(super) fn draw(
+        &self,
+        lifecycle: &Lifecycle,
+        topology: &Topology,
+        leaves_drained: bool,
+    ) -> Result<Vec<PlannedWorker>, NoPlan> {
+        let present = lifecycle.record().plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        let live: Vec<&PlannedWorker> =
+            present.iter().filter(|it| !lifecycle.is_lost(it, self.now)).collect();
+        let names = self.machines.names().chain(live.iter().map(|worker| &*worker.supervisor));
+        let site = |name| Site {
+            name,
+            machine: self.machines.get(name).filter(|machine| machine.is_connected(self.now)),
+            is_closed: leaves_drained && self.machines.is_drained(name),
+        };
+        let sites: Vec<Site<'_>> = BTreeSet::from_iter(names).into_iter().map(site).collect();
+        let mut free_slots = self.free_slots(&sites, &topology.name);
+        let machines = sites.iter().zip(&free_slots).map(|(site, free)| scheduler::Machine {
+            slots: site.machine.map_or(0, |machine| machine.offer.slots as usize),
+            free: free.len(),
+            is_suspect: site.machine.is_some_and(|machine| machine.is_suspect(self.now)),
+        });
+        let site_of =
+            |worker: &&PlannedWorker| sites.partition_point(|site| site.name < &*worker.supervisor);
+        let mut problem = Problem {
+            workers: topology.workers as usize,
+            machines: machines.collect(),
+            seats: live.iter().map(site_of).collect(),
+            ..Problem::default()
+        };
+        let demands = describe_tasks(lifecycle, topology, &live, &mut problem);
+        let written = &BTreeSet::from_iter(&lifecycle.record().written);
+        let obstacles =
+            |demand| sites.iter().map(move |site| Demand::obstacle(demand, site, written));
+        for (demand, _) in &demands {
+            if obstacles(demand).any(|it| it == Some(Obstacle::Unasked)) {
+                return Err(NoPlan::Asking);
+            }
+            problem.classes.push(obstacles(demand).map(|obstacle| obstacle.is_none()).collect());
+        }
+        let workers = scheduler::plan(&problem).map_err(|class| {
+            let (demand, task) = &demands[class];
+            explain(task, demand, sites.iter().zip(obstacles(demand)).collect())
+        })?;
+        let planned = workers.into_iter().map(|worker| {
+            let (slot, seat) = match worker.seat {
+                Some(seat) => (live[seat].slot, live[seat].seat),
+                None => (free_slots[worker.machine].pop().unwrap_or_default(), fastrand::u64(1..)),
+            };
+            let supervisor = sites[worker.machine].name.into();
+            PlannedWorker {
+                supervisor,
+                slot,
+                seat,
+                tasks: worker.tasks,
+                ..PlannedWorker::default()
+            }
+        });
+        Ok(planned.collect())
+    }
+
+    /// For each site, the slots that `topology` could take, the lowest last.
+    fn free_slots(&self, sites: &[Site<'_>], topology: &str) -> Vec<Vec<u32>> {
+        let used = self.used_slots(Some(topology));
+        let free = |site: &Site<'_>| {
+            let open = site.machine.filter(|_| !self.machines.is_drained(site.name));
+            let slots = (0..open.map_or(0, |machine| machine.offer.slots)).rev();
+            slots
+                .filter(|slot| used.get(site.name).is_none_or(|used| !used.contains(slot)))
+                .collect()
+        };
+        sites.iter().map(free).collect()
+    }
+}
+
+pub fn wanted_workers(topology: &Topology) -> usize {
+    topology.workers.min(topology.components.iter().map(|it| it.parallelism).sum()) as usize
+}
+
+pub fn short_of_slots(has: usize, wants: usize) -> Option<String> {
+    (has < wants)
+        .then(|| format!("it has {has} of {wants} workers, and will grow when slots are free"))
+}
+
+/// Fills in the problem's tasks. Gives each class's demand, and the name of a task that has it.
+fn describe_tasks<'a>(
+    lifecycle: &'a Lifecycle,
+    topology: &'a Topology,
+    live: &[&PlannedWorker],
+    problem: &mut Problem,
+) -> Vec<(Demand<'a>, String)> {
+    let (old, plan) = (lifecycle.topology(), lifecycle.record().plan.as_ref());
+    let seats: HashMap<u64, usize> =
+        live.iter().enumerate().map(|(index, it)| (it.seat, index)).collect();
+    let workers = plan.into_iter().flat_map(|plan| &plan.workers);
+    let worker_of: HashMap<u32, &PlannedWorker> =
+        workers.flat_map(|worker| worker.tasks.iter().map(move |&task| (task, worker))).collect();
+    let earlier: HashMap<&str, _> =
+        old.components.iter().zip(old.task_ranges()).map(|found| (&*found.0.id, found)).collect();
+
+    let (mut classes, mut demands) = (BTreeMap::new(), Vec::new());
+    for (index, component) in topology.components.iter().enumerate() {
+        let before = earlier.get(&*component.id);
+        let old_needs = before.map(|(old, _)| needs_by_task(old)).unwrap_or_default();
+        for (task, needs) in needs_by_task(component).into_iter().enumerate() {
+            let worker = before.and_then(|(_, ids)| worker_of.get(&ids.clone().nth(task)?));
+            let is_same = old_needs.get(task) == Some(&needs)
+                && before.is_some_and(|(old, _)| old.placement == component.placement);
+            let mut demand = Demand { labels: &component.placement, needs, home: None };
+            demand.home =
+                worker.filter(|_| is_same && !demand.is_plain()).map(|it| &*it.supervisor);
+            let class = *classes.entry(demand).or_insert_with_key(|demand| {
+                demands.push((demand.clone(), format!("{}[{task}]", component.id)));
+                demands.len() - 1
+            });
+            let seat = worker.and_then(|worker| seats.get(&worker.seat).copied());
+            problem.tasks.push(scheduler::Task { component: index, class, seat });
+        }
+    }
+    demands
+}
+
+fn needs_by_task(component: &Component) -> Vec<Vec<&Need>> {
+    let mut all = vec![Vec::new(); component.parallelism as usize];
+    for entry in &component.needs {
+        let tasks = entry.task.map_or(0..all.len(), |task| task as usize..task as usize + 1);
+        all.get_mut(tasks).into_iter().flatten().for_each(|needs| needs.extend(&entry.need));
+    }
+    all
+}
+
+fn explain(
+    task: &str,
+    demand: &Demand<'_>,
+    mut sites: Vec<(&Site<'_>, Option<Obstacle<'_>>)>,
+) -> NoPlan {
+    for (site, obstacle) in &mut sites {
+        *obstacle = obstacle.take().or(site.machine.is_none().then_some(Obstacle::Away));
+    }
+    sites.sort_by(|(_, a), (_, b)| (b.is_none(), b).cmp(&(a.is_none(), a)));
+    let reason = |(site, obstacle): &(&Site<'_>, Option<Obstacle<'_>>)| {
+        format!(
+            "{} {}",
+            site.name,
+            obstacle.as_ref().map_or("has no free slot".into(), Obstacle::explain)
+        )
+    };
+    let mut reasons: Vec<String> = sites.iter().take(MAX_NAMED).map(reason).collect();
+    reasons.extend(
+        (sites.len() > MAX_NAMED).then(|| format!("and {} others", sites.len() - MAX_NAMED)),
+    );
+    let is_final =
+        sites.first().is_some_and(|(_, first)| first.as_ref().is_some_and(Obstacle::is_final));
+    match (sites.iter().all(|(site, _)| site.machine.is_none()), reasons.join("; ")) {
+        (true, _) => NoPlan::Waiting("no supervisor is connected".into()),
+        (_, why) if demand.is_plain() => NoPlan::Waiting(format!("there is no slot for it: {why}")),
+        (_, why) if is_final => NoPlan::Impossible(format!("no supervisor can run {task}: {why}")),
+        (_, why) => NoPlan::Waiting(format!("no supervisor can take {task}: {why}")),
+    }
+}

@@ -1,0 +1,159 @@
+//! What users ask of the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use gale_operator::{Catalogue, suggest};
+use gale_proto::change_request::Action;
+use gale_proto::submit::Mode;
+use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Topology};
+
+use super::planning::{NoPlan, short_of_slots, wanted_workers};
+use super::{Cluster, Refusal};
+use crate::definition;
+use crate::lifecycle::{Lifecycle, worker_statuses};
+
+/// How long supervisors are asked about the files of a dry run.
+const TRIAL: Duration = Duration::from_secs(3);
+
+impl Cluster {
+    /// A request that has been carried out before does nothing.
+    pub fn change(
+        &mut self,
+        request: ChangeRequest,
+        catalogue: &Catalogue,
+    ) -> Result<Preview, Refusal> {
+        let ChangeRequest { name, id, wait_micros, dry_run, action } = request;
+        if self.topology(&name).is_ok_and(|lifecycle| lifecycle.has_seen(id)) {
+            return Ok(Preview::default());
+        }
+        let (now, mut redefined) = (self.now, None);
+        match action
+            .ok_or_else(|| Refusal::Invalid("this Nimbus does not know the request".into()))?
+        {
+            Action::Submit(submit) if submit.mode() == Mode::Update => {
+                let old = self.topology(&name)?.changeable()?;
+                let new = definition::update(old, submit.submission.unwrap_or_default(), catalogue);
+                redefined = Some(named(new?, &name)?);
+            }
+            Action::Submit(submit) => {
+                let (mode, submission) = (submit.mode(), submit.submission.unwrap_or_default());
+                let new = named(definition::check(submission, catalogue)?, &name)?;
+                let lifecycle = Lifecycle::submitted(new, mode, self.topology(&name).ok(), id)?;
+                if dry_run {
+                    let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
+                    return self.preview(None, lifecycle.topology(), drawn);
+                }
+                let entry = self.topologies.entry(name.clone()).or_default();
+                (entry.lifecycle, entry.stored_version) = (lifecycle, 0);
+            }
+            Action::Rebalance(wanted) => {
+                let old = self.topology(&name)?.changeable()?;
+                redefined = Some(definition::rebalance(old, &wanted, catalogue)?);
+            }
+            _ if dry_run => return Err(Refusal::Invalid("this request has no dry run".into())),
+            Action::Activate(_) => self.topology_mut(&name)?.set_goal(Goal::Run, id)?,
+            Action::Deactivate(_) => self.topology_mut(&name)?.set_goal(Goal::Pause, id)?,
+            Action::Kill(_) => self.topology_mut(&name)?.kill(id, wait_micros, now),
+            Action::Remove(_) => {
+                self.topology(&name)?.check_removable()?;
+                self.delete_topology(&name);
+            }
+        }
+        match redefined {
+            Some(new) if dry_run => {
+                let drawn = self.draw(self.topology(&name)?, new.topology(), true);
+                return self.preview(Some(&name), new.topology(), drawn);
+            }
+            Some(new) => self.topology_mut(&name)?.redefine(new, id, wait_micros, now),
+            None => {}
+        }
+        self.settle_all();
+        Ok(Preview::default())
+    }
+
+    pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
+        let known = self.machines.statuses(&self.used_slots(None), self.now);
+        let known: Vec<&str> = known.iter().map(|status| &*status.name).collect();
+        if !known.contains(&supervisor) {
+            let help = if known.is_empty() {
+                "none is connected".into()
+            } else {
+                suggest(supervisor, &known)
+            };
+            return Err(Refusal::NotFound(format!(
+                "there is no supervisor `{supervisor}`; {help}"
+            )));
+        }
+        self.machines.set_drained(supervisor, is_drained);
+        self.store_drained(supervisor, is_drained);
+        self.is_review_due = true;
+        self.settle_all();
+        Ok(())
+    }
+
+    fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
+        let missing = self.not_found(name);
+        self.topologies.get_mut(name).map(|entry| &mut entry.lifecycle).ok_or(missing)
+    }
+
+    /// What `drawn` would do to the topology that is `running`, if there is one.
+    fn preview(
+        &mut self,
+        running: Option<&str>,
+        new: &Topology,
+        drawn: Result<Vec<PlannedWorker>, NoPlan>,
+    ) -> Result<Preview, Refusal> {
+        let workers = match drawn {
+            Ok(workers) => workers,
+            Err(NoPlan::Asking) => {
+                self.trial_needs
+                    .extend(new.needs().map(|need| (need.clone(), self.now.awake + TRIAL)));
+                self.has_news = true;
+                return Err(Refusal::Busy("supervisors are being asked about its files".into()));
+            }
+            Err(NoPlan::Waiting(why)) if running.is_none() => {
+                return Ok(Preview { waiting: vec![why], ..Preview::default() });
+            }
+            Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => {
+                return Err(Refusal::Conflict(why));
+            }
+        };
+        let running = running.and_then(|name| self.topology(name).ok());
+        let old = running.map_or(Topology::empty(), Lifecycle::topology);
+        let plan = running.and_then(|lifecycle| lifecycle.record().plan.as_ref());
+        let (before, after) =
+            (seats_by_task(old, plan.map_or(&[], |it| &it.workers)), seats_by_task(new, &workers));
+        let kept = after.iter().filter_map(|(task, seat)| Some(before.get(task)? == seat));
+        let (staying, kept) = (kept.clone().filter(|stays| *stays).count(), kept.count());
+        let ids = old.components.iter().chain(&new.components).map(|component| &component.id);
+        let changed =
+            ids.filter(|id| running.is_some() && old.outline_of(id) != new.outline_of(id));
+        Ok(Preview {
+            staying: staying as u32,
+            moving: (kept - staying) as u32,
+            added: (after.len() - kept) as u32,
+            removed: (before.len() - kept) as u32,
+            changed: BTreeSet::from_iter(changed.cloned()).into_iter().collect(),
+            waiting: short_of_slots(workers.len(), wanted_workers(new)).into_iter().collect(),
+            workers: worker_statuses(new, &workers),
+        })
+    }
+}
+
+fn named(definition: Definition, name: &str) -> Result<Definition, Refusal> {
+    match &definition.topology().name {
+        own if own == name => Ok(definition),
+        own => Err(Refusal::Invalid(format!("the file is of `{own}`, not of `{name}`"))),
+    }
+}
+
+fn seats_by_task(topology: &Topology, workers: &[PlannedWorker]) -> BTreeMap<(String, u32), u64> {
+    let mut seats = BTreeMap::new();
+    for (status, worker) in worker_statuses(topology, workers).into_iter().zip(workers) {
+        for (id, tasks) in status.tasks {
+            seats.extend(tasks.indexes.into_iter().map(|index| ((id.clone(), index), worker.seat)));
+        }
+    }
+    seats
+}

@@ -1,0 +1,97 @@
+//! A cluster as entries of the store, and back.
+
+use std::collections::BTreeMap;
+
+use gale_proto::{DrainRecord, ProgressRecord, TopologyRecord};
+use gale_storage::record::{self, RecordError};
+
+use super::{Cluster, Entry, GATHERING};
+use crate::lifecycle::Lifecycle;
+use crate::store::{StoreError, Write};
+
+/// Of all three sorts of record.
+const VERSION: u16 = 1;
+
+const TOPOLOGIES: &str = "topologies/";
+const PROGRESS: &str = "progress/";
+const DRAINED: &str = "drained/";
+
+impl Cluster {
+    /// A damaged record fails its own topology and no other. One from a later release is an error,
+    /// since to act without it would stop workers that are doing nothing wrong.
+    pub fn load(entries: Vec<(String, Vec<u8>)>, wall: u64) -> Result<Self, StoreError> {
+        let (mut cluster, entries) = (Self::default(), BTreeMap::from_iter(entries));
+        cluster.now.wall = wall;
+        for (key, value) in &entries {
+            if let Some(name) = key.strip_prefix(DRAINED) {
+                cluster.machines.set_drained(name, true);
+            }
+            let Some(name) = key.strip_prefix(TOPOLOGIES) else { continue };
+            let progress_key = format!("{PROGRESS}{name}");
+            let progress = entries.get(&progress_key).map_or(&[][..], |value| value);
+            let records = decode::<TopologyRecord>(key, value).and_then(|record| {
+                Ok((record, decode::<ProgressRecord>(&progress_key, progress)?))
+            });
+            let lifecycle = match records {
+                Ok((record, progress)) => Lifecycle::load(record, progress, cluster.now),
+                Err((RecordError::Damaged, message)) => Lifecycle::damaged(name, message),
+                Err((RecordError::TooNew { .. }, message)) => {
+                    return Err(StoreError::Broken(message));
+                }
+            };
+            if !lifecycle.has_ended() {
+                cluster.gathering_until = GATHERING;
+            }
+            cluster.topologies.insert(name.into(), Entry { lifecycle, ..Entry::default() });
+        }
+        Ok(cluster)
+    }
+
+    /// What has changed, as transactions, and whether supervisors and workers have news in it.
+    /// Progress alone is saved once a second.
+    pub fn take_writes(&mut self) -> (Vec<Vec<Write>>, bool) {
+        let is_review_due = std::mem::take(&mut self.is_review_due);
+        let mut has_news = std::mem::take(&mut self.has_news) || !self.writes.is_empty();
+        let mut transactions = vec![std::mem::take(&mut self.writes)];
+        for (name, Entry { lifecycle, log, stored_version }) in &mut self.topologies {
+            for event in lifecycle.events.drain(..) {
+                tracing::info!(task = &**name, "{event}");
+                log.note(event);
+            }
+            let has_changed =
+                std::mem::replace(stored_version, lifecycle.version()) != lifecycle.version();
+            has_news |= has_changed;
+            if lifecycle.is_damaged() || !(has_changed || is_review_due) {
+                continue;
+            }
+            let decisions = has_changed.then(|| record::encode(VERSION, lifecycle.record()));
+            let progress = lifecycle.take_progress().map(|it| record::encode(VERSION, it));
+            let writes = [(TOPOLOGIES, decisions), (PROGRESS, progress)].into_iter();
+            let writes = writes.filter(|(_, value)| value.is_some());
+            transactions
+                .push(writes.map(|(kind, value)| (format!("{kind}{name}"), value)).collect());
+        }
+        transactions.retain(|writes| !writes.is_empty());
+        (transactions, has_news)
+    }
+
+    pub(super) fn delete_topology(&mut self, name: &str) {
+        self.topologies.remove(name);
+        self.writes.extend([TOPOLOGIES, PROGRESS].map(|kind| (format!("{kind}{name}"), None)));
+    }
+
+    pub(super) fn store_drained(&mut self, supervisor: &str, is_drained: bool) {
+        let value = is_drained.then(|| record::encode(VERSION, &DrainRecord {}));
+        self.writes.push((format!("{DRAINED}{supervisor}"), value));
+    }
+}
+
+fn decode<M: prost::Message + Default>(
+    key: &str,
+    value: &[u8],
+) -> Result<M, (RecordError, String)> {
+    record::decode(VERSION, value).map_err(|error| {
+        let message = format!("cannot read `{key}` in Nimbus's store: {error}");
+        (error, message)
+    })
+}

@@ -1,0 +1,103 @@
+//! From what a user asks for to a checked topology.
+
+use std::collections::BTreeMap;
+
+use gale_operator::{Catalogue, Role, suggest};
+use gale_proto::{Definition, Module, Rebalance, Submission, Topology};
+use gale_spec::{MAX_PARALLELISM, MAX_WORKERS, Source};
+use prost::Message;
+
+use crate::Refusal;
+
+/// A record holds two of them, and two plans, and etcd takes 1.5 MiB.
+const MAX_BYTES: usize = 300 << 10;
+
+pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, Refusal> {
+    let mut topology = read(&submission, &submission.parallelism, catalogue)?;
+    topology.workers = submission.workers.map_or(topology.workers, |it| it.clamp(1, MAX_WORKERS));
+    let definition = Definition { submission: Some(submission), topology: Some(topology) };
+    match definition.encoded_len() {
+        ..=MAX_BYTES => Ok(definition),
+        bytes => Err(Refusal::Invalid(format!(
+            "the topology takes {} KiB to store, and the limit is {} KiB; keep large options in a file",
+            bytes >> 10,
+            MAX_BYTES >> 10
+        ))),
+    }
+}
+
+pub fn rebalance(
+    old: &Definition,
+    wanted: &Rebalance,
+    catalogue: &Catalogue,
+) -> Result<Definition, Refusal> {
+    let ids: Vec<&str> = old.topology().components.iter().map(|it| &*it.id).collect();
+    for (id, tasks) in &wanted.parallelism {
+        if !ids.contains(&&**id) {
+            let help = suggest(id, &ids);
+            return Err(Refusal::Invalid(format!("there is no component `{id}`; {help}")));
+        }
+        if !(1..=MAX_PARALLELISM).contains(tasks) {
+            return Err(Refusal::Invalid(format!("`{id}` can have 1 to {MAX_PARALLELISM} tasks")));
+        }
+    }
+    let mut submission = old.submission.clone().unwrap_or_default();
+    submission.workers = wanted.workers.or(submission.workers);
+    submission.parallelism.extend(wanted.parallelism.clone());
+    check(submission, catalogue)
+}
+
+/// Each number that was rebalanced stays so, unless the new file has changed it.
+pub fn update(
+    old: &Definition,
+    mut submission: Submission,
+    catalogue: &Catalogue,
+) -> Result<Definition, Refusal> {
+    let (earlier, as_written) = (old.submission.clone().unwrap_or_default(), BTreeMap::new());
+    let after = read(&submission, &as_written, catalogue)?;
+    let before = read(&earlier, &as_written, catalogue).unwrap_or_default();
+    let tasks = |topology: &Topology, id: &str| {
+        topology.components.iter().find(|it| it.id == id).map(|it| it.parallelism)
+    };
+    let unchanged =
+        earlier.parallelism.into_iter().filter(|(id, _)| tasks(&before, id) == tasks(&after, id));
+    submission.parallelism = unchanged.collect();
+    submission.workers =
+        submission.workers.or(earlier.workers.filter(|_| before.workers == after.workers));
+    check(submission, catalogue)
+}
+
+fn read(
+    submission: &Submission,
+    parallelism: &BTreeMap<String, u32>,
+    catalogue: &Catalogue,
+) -> Result<Topology, Refusal> {
+    let source = Source {
+        name: submission.file_name.clone(),
+        text: submission.source.clone(),
+        variables: submission.variables.clone(),
+        parallelism: parallelism.clone(),
+        folder: submission.folder.clone(),
+    };
+    let checked = gale_spec::check(&source, catalogue, &mut Submitted(&submission.modules));
+    checked.map_err(|mistakes| {
+        Refusal::Invalid(mistakes.to_string().trim_start_matches("error: ").into())
+    })
+}
+
+/// The modules that a submitter has built and put in storage, by component.
+struct Submitted<'a>(&'a BTreeMap<String, Module>);
+
+impl gale_spec::Modules for Submitted<'_> {
+    fn resolve(
+        &mut self,
+        component: &str,
+        _: Role,
+        code: &str,
+    ) -> Result<Module, gale_spec::Refusal> {
+        let missing = || {
+            gale_spec::Refusal::new(format!("no module was sent for `{code}`"), "submit it again")
+        };
+        self.0.get(component).cloned().ok_or_else(missing)
+    }
+}

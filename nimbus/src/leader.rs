@@ -1,0 +1,215 @@
+//! Wins the right to decide, and stores each decision before anyone sees it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gale_operator::Catalogue;
+use gale_proto::wall_micros;
+use gale_storage::Storage;
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
+use tonic::Status;
+
+use crate::cluster::Cluster;
+use crate::store::{Store, StoreError, Term};
+
+const TICK: Duration = Duration::from_millis(250);
+const CAMPAIGN_RETRY: Duration = Duration::from_millis(300);
+
+/// How often unused modules are deleted, and how old one must be.
+const COLLECTION: Duration = Duration::from_secs(3600);
+
+pub struct Settings {
+    /// Where others reach this Nimbus.
+    pub address: String,
+    pub storage: Storage,
+    pub catalogue: Catalogue,
+    /// Whether its workers are in its own process, as under `gale run`.
+    pub is_local: bool,
+}
+
+#[derive(Clone)]
+pub struct Nimbus(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    /// Set while this Nimbus leads.
+    pub reign: watch::Sender<Option<Arc<Reign>>>,
+    /// Where the leader is, while it is another.
+    pub other: watch::Sender<Option<String>>,
+}
+
+/// What a Nimbus has for as long as it leads.
+pub(crate) struct Reign {
+    term: Arc<dyn Term>,
+    cluster: Mutex<Cluster>,
+    /// Changes whenever orders or assignments may have.
+    pub news: watch::Sender<()>,
+    /// Why it is over, once it is.
+    pub end: watch::Sender<Option<StoreError>>,
+}
+
+impl Nimbus {
+    pub fn new(settings: Settings) -> Self {
+        let (reign, other) = (watch::Sender::new(None), watch::Sender::new(None));
+        Self(Arc::new(Shared { settings, reign, other }))
+    }
+
+    /// Leads whenever it can. It returns only if the store is of no more use.
+    pub async fn run(&self, store: &dyn Store) -> StoreError {
+        let mut last_said = None;
+        loop {
+            let error = match self.campaign(store).await {
+                Ok(term) => {
+                    let error = self.lead(term.clone()).await;
+                    self.0.reign.send_replace(None);
+                    term.resign().await;
+                    last_said = None;
+                    error
+                }
+                Err(error) => error,
+            };
+            self.0.other.send_replace(None);
+            if matches!(error, StoreError::Broken(_)) {
+                return error;
+            }
+            if last_said.is_none_or(|said: Instant| said.elapsed() > Duration::from_secs(10)) {
+                tracing::warn!("{error}; workers go on meanwhile");
+                last_said = Some(Instant::now());
+            }
+            sleep(CAMPAIGN_RETRY).await;
+        }
+    }
+
+    pub async fn until_leading(&self) {
+        self.0.reign.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    /// Saves what is unsaved, and lets another lead at once.
+    pub async fn resign(&self) {
+        if let Some(reign) = self.0.reign.send_replace(None) {
+            reign.decide(Cluster::save_progress).await.ok();
+            reign.close(StoreError::Deposed);
+            reign.term.resign().await;
+        }
+    }
+
+    pub(crate) fn reign(&self) -> tonic::Result<Arc<Reign>> {
+        let reign = self.0.reign.borrow().clone().ok_or_else(not_leading)?;
+        reign.check().map(|()| reign)
+    }
+
+    async fn campaign(&self, store: &dyn Store) -> Result<Arc<dyn Term>, StoreError> {
+        let mut other = self.0.other.subscribe();
+        let tell = async {
+            while other.changed().await.is_ok() {
+                other.borrow().iter().for_each(|address| tracing::info!("following {address}"));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            term = store.lead(&self.0.settings.address, &self.0.other) => term.map(Arc::from),
+            never = tell => never,
+        }
+    }
+
+    async fn lead(&self, term: Arc<dyn Term>) -> StoreError {
+        let rule = async {
+            let mut cluster = Cluster::load(term.load().await?, wall_micros())?;
+            if self.0.settings.is_local {
+                cluster.end_all();
+            }
+            let (news, end) = (watch::Sender::new(()), watch::Sender::new(None));
+            let reign =
+                Arc::new(Reign { term: term.clone(), cluster: Mutex::new(cluster), news, end });
+            self.0.reign.send_replace(Some(reign.clone()));
+            tracing::info!("leading");
+            tokio::select! {
+                () = reign.keep_time() => {}
+                () = reign.collect_modules(&self.0.settings.storage) => {}
+            }
+            Err::<std::convert::Infallible, _>(
+                reign.end.borrow().clone().unwrap_or(StoreError::Deposed),
+            )
+        };
+        let error = tokio::select! {
+            error = term.keep() => error,
+            Err(error) = rule => error,
+        };
+        self.0.reign.borrow().iter().for_each(|reign| reign.close(error.clone()));
+        error
+    }
+}
+
+impl Reign {
+    /// Changes the cluster and stores the change. If that fails the reign is over, and the next
+    /// one starts from whatever the store has.
+    pub async fn decide<T: Send + 'static>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut Cluster) -> T + Send + 'static,
+    ) -> tonic::Result<T> {
+        let reign = Arc::clone(self);
+        // In a task of its own, so that a caller who hangs up cannot leave a change half stored.
+        let decided = tokio::spawn(async move {
+            let mut cluster = reign.cluster.lock().await;
+            reign.check()?;
+            cluster.set_wall_clock(wall_micros());
+            let result = change(&mut cluster);
+            let (transactions, has_news) = cluster.take_writes();
+            for writes in transactions {
+                if let Err(error) = reign.term.write(writes).await {
+                    reign.close(error.clone());
+                    return Err(Status::unavailable(error.to_string()));
+                }
+            }
+            reign.news.send_if_modified(|()| has_news);
+            Ok(result)
+        });
+        decided.await.unwrap_or_else(|error| {
+            self.close(StoreError::Unavailable(format!("a fault in Gale itself: {error}")));
+            Err(not_leading())
+        })
+    }
+
+    pub async fn look<T>(&self, view: impl FnOnce(&mut Cluster) -> T) -> tonic::Result<T> {
+        let mut cluster = self.cluster.lock().await;
+        cluster.set_wall_clock(wall_micros());
+        self.check().map(|()| view(&mut cluster))
+    }
+
+    pub async fn ended(&self) {
+        self.end.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    fn check(&self) -> tonic::Result<()> {
+        (self.end.borrow().is_none() && self.term.is_current())
+            .then_some(())
+            .ok_or_else(not_leading)
+    }
+
+    fn close(&self, why: StoreError) {
+        self.end.send_modify(|end| *end = end.take().or(Some(why)));
+    }
+
+    /// Each tick counts as one `TICK`, however late it is: see [`crate::Now::awake`].
+    async fn keep_time(self: &Arc<Self>) {
+        while self.decide(|cluster| cluster.tick(TICK)).await.is_ok() {
+            sleep(TICK).await;
+        }
+    }
+
+    async fn collect_modules(&self, storage: &Storage) {
+        loop {
+            sleep(COLLECTION).await;
+            if let Ok(Some(used)) = self.look(|cluster| cluster.modules_in_use()).await
+                && let Err(error) = storage.collect_modules(&used, COLLECTION).await
+            {
+                tracing::warn!("cannot delete unused modules: {error}");
+            }
+        }
+    }
+}
+
+fn not_leading() -> Status {
+    Status::unavailable("this Nimbus does not lead")
+}

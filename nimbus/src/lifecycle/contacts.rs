@@ -1,0 +1,63 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use gale_proto::WorkerReport;
+
+use super::{LEASE, Now};
+
+/// What has been heard from each seat of a topology, and when.
+#[derive(Debug, Default)]
+pub struct Contacts(BTreeMap<u64, Contact>);
+
+#[derive(Debug)]
+struct Contact {
+    heard: Duration,
+    stream: u64,
+    report: Option<WorkerReport>,
+}
+
+impl Contacts {
+    /// Listens for these seats from now on, and gives the last reports of any others.
+    pub fn expect(&mut self, seats: BTreeSet<u64>, now: Now) -> Vec<WorkerReport> {
+        let gone = self.0.extract_if(.., |seat, _| !seats.contains(seat));
+        let gone = gone.filter_map(|(_, contact)| contact.report).collect();
+        for seat in seats {
+            self.0.entry(seat).or_insert(Contact { heard: now.awake, stream: 0, report: None });
+        }
+        gone
+    }
+
+    /// Gives the report back if it counts, with the last one of the process that it has replaced.
+    pub fn hear(
+        &mut self,
+        seat: u64,
+        stream: u64,
+        report: WorkerReport,
+        now: Now,
+    ) -> Option<(&WorkerReport, Option<WorkerReport>)> {
+        let contact = self.0.get_mut(&seat).filter(|contact| contact.stream <= stream)?;
+        (contact.heard, contact.stream) = (now.awake, stream);
+        let replaced = contact.report.take().filter(|earlier| earlier.process != report.process);
+        Some((contact.report.insert(report), replaced))
+    }
+
+    pub fn is_expected(&self, seat: u64) -> bool {
+        self.0.contains_key(&seat)
+    }
+
+    pub fn report(&self, seat: u64) -> Option<&WorkerReport> {
+        self.0.get(&seat)?.report.as_ref()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = &WorkerReport> {
+        self.0.values().filter_map(|contact| contact.report.as_ref())
+    }
+
+    pub fn silence(&self, seat: u64, now: Now) -> Duration {
+        self.0.get(&seat).map_or(Duration::MAX, |contact| now.awake.saturating_sub(contact.heard))
+    }
+
+    pub fn is_silent(&self, seat: u64, now: Now) -> bool {
+        self.silence(seat, now) > LEASE
+    }
+}

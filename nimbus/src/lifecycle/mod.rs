@@ -1,0 +1,288 @@
+//! One topology, from submission to its end.
+//!
+//! Every plan starts the same way, whether it is the first, follows a request or mends a fault. It
+//! is placed as `next`; its workers open their tasks; the tasks of the present plan drain, if they
+//! can; and it takes that plan's place. If a task cannot open, nothing has changed.
+
+mod contacts;
+mod requests;
+mod status;
+mod steps;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use gale_proto::{
+    Activity, Definition, Goal, Plan, PlannedWorker, Positions, ProgressRecord, State, Topology,
+    TopologyRecord, WorkerReport,
+};
+
+use self::contacts::Contacts;
+pub use self::status::worker_statuses;
+
+/// How long a worker or a supervisor may be silent before it counts as lost.
+pub const LEASE: Duration = Duration::from_secs(5);
+
+/// A link that breaks again and again starts no more epochs than one in this long.
+const RELINK_WAIT: Duration = Duration::from_secs(1);
+
+/// How long to leave a topology as it is, after a plan that Nimbus chose for it could not open.
+const REST: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Now {
+    /// How long this leader has been running. It stands still while the leader is frozen or waits
+    /// for its store, so that no lease runs out merely because nobody was listening.
+    pub awake: Duration,
+    /// Microseconds since the Unix epoch, for what must outlast a leader.
+    pub wall: u64,
+}
+
+/// Pass on each worker's `report`, call `advance` after anything and as time passes, and `place` it
+/// when it `needs_plan`. `orders` then says what each worker should do.
+#[derive(Debug, Default)]
+pub struct Lifecycle {
+    record: TopologyRecord,
+    progress: ProgressRecord,
+    /// As they were when the latest plan was made or began, so that orders do not change as spouts go on.
+    starting_positions: BTreeMap<String, Positions>,
+    contacts: Contacts,
+    /// Goes up whenever `record` changes.
+    version: u64,
+    has_progressed: bool,
+    /// When the present plan began, or this leader did.
+    began: Duration,
+    /// Since when it has been waiting for new tasks to open, through any number of tries.
+    opening_since: Duration,
+    /// Until when, and why, Nimbus should not try to improve the plan.
+    rest: Option<(Duration, String)>,
+    /// Set if what was stored could not be read.
+    is_damaged: bool,
+    /// What the scheduler last said held it back.
+    pub waiting: Option<String>,
+    /// The supervisors that have just failed to give it a worker.
+    suspects: Vec<String>,
+    /// For its log.
+    pub events: Vec<String>,
+}
+
+impl Lifecycle {
+    pub fn load(record: TopologyRecord, progress: ProgressRecord, now: Now) -> Self {
+        let starting_positions = progress.positions.clone();
+        let mut loaded =
+            Self { record, progress, starting_positions, began: now.awake, ..Self::default() };
+        loaded.contacts.expect(loaded.workers().map(|worker| worker.seat).collect(), now);
+        loaded
+    }
+
+    /// Stands for a topology whose record cannot be read, so that it can be seen and removed.
+    pub fn damaged(name: &str, error: String) -> Self {
+        let topology = Some(Topology { name: name.into(), ..Topology::default() });
+        let record = TopologyRecord {
+            definition: Some(Definition { topology, submission: None }),
+            end: Some(State::Failed.into()),
+            error: Some(error),
+            is_over: true,
+            has_run: true,
+            ..TopologyRecord::default()
+        };
+        Self { record, is_damaged: true, ..Self::default() }
+    }
+
+    pub fn record(&self) -> &TopologyRecord {
+        &self.record
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The progress, if it has changed since this was last called.
+    pub fn take_progress(&mut self) -> Option<&ProgressRecord> {
+        std::mem::take(&mut self.has_progressed).then_some(&self.progress)
+    }
+
+    pub fn topology(&self) -> &Topology {
+        self.record.definition.as_ref().map_or(Topology::empty(), Definition::topology)
+    }
+
+    /// What the next plan is to run.
+    pub fn wanted(&self) -> &Topology {
+        let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
+        change.map_or(self.topology(), Definition::topology)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.record.end.is_some()
+    }
+
+    /// The workers that should be running: the present plan's, and then any others of the next.
+    pub fn workers(&self) -> impl Iterator<Item = &PlannedWorker> {
+        let plans =
+            self.record.plan.iter().chain(&self.record.next).filter(|_| !self.record.is_over);
+        let mut seen = std::collections::HashSet::new();
+        plans.flat_map(|plan| &plan.workers).filter(move |worker| seen.insert(worker.seat))
+    }
+
+    pub fn is_lost(&self, worker: &PlannedWorker, now: Now) -> bool {
+        self.contacts.is_silent(worker.seat, now)
+    }
+
+    /// The supervisors on which it has lost a worker, or has failed to get one.
+    pub fn take_suspects(&mut self, now: Now) -> Vec<String> {
+        let mut suspects = std::mem::take(&mut self.suspects);
+        let lost = self.workers().filter(|worker| self.is_lost(worker, now));
+        suspects.extend(lost.map(|worker| worker.supervisor.clone()));
+        suspects
+    }
+
+    /// Whether a later process has taken the seat of this one.
+    pub fn is_replaced(&self, seat: u64, process: u64) -> bool {
+        self.contacts.report(seat).is_some_and(|latest| latest.process != process)
+    }
+
+    /// Whether it cannot go on, or do as it was asked, without a new plan.
+    pub fn needs_plan(&self, now: Now) -> bool {
+        self.can_take_plan() && (self.record.change.is_some() || !self.is_sound(now))
+    }
+
+    /// Whether it runs well enough, and could be given a better plan.
+    pub fn is_settled(&self, now: Now) -> bool {
+        self.can_take_plan()
+            && !self.needs_plan(now)
+            && self.record.is_running
+            && self.rest.is_none()
+    }
+
+    pub fn place(&mut self, workers: Vec<PlannedWorker>, now: Now) {
+        if let Some(fault) = self.fault(now) {
+            self.events.push(fault);
+        }
+        if self.record.change.is_none() {
+            self.opening_since = now.awake;
+        }
+        // So that new spouts can check them while they open.
+        self.starting_positions.clone_from(&self.progress.positions);
+        let record = self.change();
+        record.last_epoch += 1;
+        record.next = Some(Plan { epoch: record.last_epoch, workers });
+        self.waiting = None;
+        self.review_contacts(now);
+    }
+
+    /// `stream` counts the streams that workers have opened, so that a late report is ignored.
+    pub fn report(&mut self, stream: u64, report: WorkerReport, now: Now) {
+        let seat = report.seat.as_ref().map_or(0, |seat| seat.id);
+        let plan = self.record.plan.as_ref();
+        let planned = plan.and_then(|plan| plan.worker_in(seat)).map(|worker| worker.process);
+        let is_current =
+            planned == Some(report.process) && plan.is_some_and(|it| it.epoch == report.epoch);
+        let Some((latest, replaced)) = self.contacts.hear(seat, stream, report, now) else {
+            return;
+        };
+        let positions = Some(&latest.positions).filter(|_| is_current);
+        match positions.map_or(Ok(false), |positions| self.progress.advance(positions)) {
+            Ok(has_moved) => self.has_progressed |= has_moved,
+            Err(error) => self.end(State::Failed, Some(error), now),
+        }
+        replaced.into_iter().for_each(|gone| self.retire(&gone));
+    }
+
+    /// Gives up on the next plan, because of `error`.
+    pub fn refuse(&mut self, error: String, now: Now) {
+        self.change().next = None;
+        self.review_contacts(now);
+        if let Some(change) = self.record.change.take() {
+            self.events.push(format!("nothing has changed, because {error}"));
+            self.conclude(|request| request == change.request, Some(&error));
+        } else if self.is_sound(now) {
+            let why = format!("it stays as it is for now, because {error}");
+            self.events.push(why.clone());
+            self.rest = Some((now.awake + REST, why));
+        } else {
+            self.end(State::Failed, Some(error), now);
+        }
+    }
+
+    /// The first end is the one that counts.
+    pub fn end(&mut self, state: State, error: Option<String>, now: Now) {
+        if self.has_ended() {
+            return;
+        }
+        let cause = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        self.events.push(format!("{}{cause}", state.name()));
+        let unmet =
+            error.as_deref().or(Some("it was killed first")).filter(|_| state != State::Finished);
+        self.conclude(|_| true, unmet);
+        let record = self.change();
+        (record.end, record.error, record.ended) = (Some(state.into()), error, Some(now.wall));
+        (record.change, record.next, record.drain_until) = (None, None, None);
+        self.waiting = None;
+        self.review_contacts(now);
+    }
+
+    /// Stops waiting for its workers, and keeps their counts.
+    pub fn close(&mut self, now: Now) {
+        self.change().is_over = true;
+        self.review_contacts(now);
+    }
+
+    /// The record, for a change that must be stored before anyone sees it.
+    fn change(&mut self) -> &mut TopologyRecord {
+        self.version += 1;
+        &mut self.record
+    }
+
+    fn can_take_plan(&self) -> bool {
+        !self.has_ended() && self.record.goal() != Goal::Kill && self.record.next.is_none()
+    }
+
+    /// Whether the present plan could run on as it is.
+    fn is_sound(&self, now: Now) -> bool {
+        self.record.plan.is_some() && self.record.drain_until.is_none() && self.fault(now).is_none()
+    }
+
+    /// What has broken the present plan.
+    fn fault(&self, now: Now) -> Option<String> {
+        let plan = self.record.plan.as_ref()?;
+        plan.workers.iter().find_map(|worker| {
+            let what = match self.contacts.report(worker.seat) {
+                _ if self.is_lost(worker, now) => "was lost",
+                Some(report) if report.process != worker.process => "has restarted",
+                Some(report) if report.epoch == plan.epoch && report.has_broken_link => {
+                    Some("lost a link to another")
+                        .filter(|_| now.awake >= self.began + RELINK_WAIT)?
+                }
+                _ => return None,
+            };
+            Some(format!("the worker {} {what}", worker.name()))
+        })
+    }
+
+    /// For each worker of the present plan, its report if that is from the process that was planned.
+    fn reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
+        self.record.plan.iter().flat_map(|plan| &plan.workers).map(|worker| {
+            self.contacts.report(worker.seat).filter(|report| report.process == worker.process)
+        })
+    }
+
+    /// Starts the leases of seats that are new, and keeps the counts of those that are gone.
+    fn review_contacts(&mut self, now: Now) {
+        let seats = self.workers().map(|worker| worker.seat).collect();
+        self.contacts.expect(seats, now).iter().for_each(|gone| self.retire(gone));
+    }
+
+    fn retire(&mut self, last: &WorkerReport) {
+        Activity::retire(&last.activity, &mut self.progress.retired);
+        self.has_progressed |= !last.activity.is_empty();
+    }
+
+    /// Gives these requests their outcome, unless they have one.
+    fn conclude(&mut self, is_meant: impl Fn(u64) -> bool, error: Option<&str>) {
+        for outcome in &mut self.change().outcomes {
+            if !outcome.is_done && is_meant(outcome.request) {
+                (outcome.is_done, outcome.error) = (true, error.map(String::from));
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What users ask of one topology.
+
+use gale_proto::submit::Mode;
+use gale_proto::{
+    Definition, Goal, Outcome, PARK_ID, PendingChange, ProgressRecord, State, TopologyRecord,
+};
+
+use super::{Lifecycle, Now};
+use crate::Refusal;
+
+/// How many requests are remembered, so that one that is repeated is known.
+const OUTCOMES: usize = 16;
+
+impl Lifecycle {
+    /// A topology that has yet to be placed. It takes the place of `earlier`, if that has ended.
+    pub fn submitted(
+        definition: Definition,
+        mode: Mode,
+        earlier: Option<&Self>,
+        request: u64,
+    ) -> Result<Self, Refusal> {
+        let (mut record, mut progress) = (TopologyRecord::default(), ProgressRecord::default());
+        if let Some(earlier) = earlier {
+            earlier.check_replaceable(mode)?;
+            (record.last_epoch, record.outcomes) =
+                (earlier.record.last_epoch, earlier.record.outcomes.clone());
+            // Its dead letters stay in storage until it is removed, so their count does too.
+            let parked = earlier.progress.retired.get_key_value(PARK_ID);
+            progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
+            if mode == Mode::Resume {
+                (record.written, record.has_run) =
+                    (earlier.record.written.clone(), earlier.record.has_run);
+                progress.positions.clone_from(&earlier.progress.positions);
+            }
+        }
+        record.definition = Some(definition);
+        let version = earlier.map_or(0, Self::version);
+        let mut submitted =
+            Self { record, progress, version, has_progressed: true, ..Self::default() };
+        submitted.remember(request, false);
+        Ok(submitted)
+    }
+
+    pub fn has_seen(&self, request: u64) -> bool {
+        self.record.outcomes.iter().any(|outcome| outcome.request == request)
+    }
+
+    /// The definition that a change would start from, if it can take one now.
+    pub fn changeable(&self) -> Result<&Definition, Refusal> {
+        self.check_running()?;
+        match (&self.record.change, &self.record.definition) {
+            (None, Some(definition)) => Ok(definition),
+            _ => {
+                Err(Refusal::Busy(format!("`{}` is in the middle of another change", self.name())))
+            }
+        }
+    }
+
+    pub fn redefine(&mut self, definition: Definition, request: u64, wait: Option<u64>, now: Now) {
+        let wait_micros = wait.unwrap_or(self.topology().message_timeout_micros);
+        let (record, definition) = (self.change(), Some(definition));
+        record.next = None;
+        match record.plan {
+            Some(_) => record.change = Some(PendingChange { definition, request, wait_micros }),
+            None => record.definition = definition,
+        }
+        (self.rest, self.waiting, self.opening_since) = (None, None, now.awake);
+        self.remember(request, false);
+        self.review_contacts(now);
+    }
+
+    pub fn set_goal(&mut self, goal: Goal, request: u64) -> Result<(), Refusal> {
+        self.check_running()?;
+        self.events.push(if goal == Goal::Pause { "deactivated" } else { "activated" }.into());
+        self.change().set_goal(goal);
+        self.remember(request, true);
+        Ok(())
+    }
+
+    /// Drains it for up to `wait`. A second kill can only make that shorter.
+    pub fn kill(&mut self, request: u64, wait: Option<u64>, now: Now) {
+        if !self.has_ended() {
+            self.conclude(|_| true, Some("it was killed first"));
+            let deadline =
+                now.wall.saturating_add(wait.unwrap_or(self.topology().message_timeout_micros));
+            let record = self.change();
+            let earlier = record.drain_until.filter(|_| record.goal() == Goal::Kill);
+            record.drain_until = Some(earlier.unwrap_or(u64::MAX).min(deadline));
+            (record.change, record.next) = (None, None);
+            record.set_goal(Goal::Kill);
+            self.waiting = None;
+            self.review_contacts(now);
+        } else if self.record.end() == State::Failed {
+            self.record.set_end(State::Killed);
+        }
+        self.remember(request, true);
+    }
+
+    pub fn check_removable(&self) -> Result<(), Refusal> {
+        match (self.has_ended(), self.record.is_over) {
+            (_, true) => Ok(()),
+            (true, _) => Err(Refusal::Busy(format!("`{}` is stopping", self.name()))),
+            _ => Err(Refusal::Conflict(format!(
+                "`{0}` is running; use `gale kill {0}` first",
+                self.name()
+            ))),
+        }
+    }
+
+    /// Whether it stands for a record that could not be read, and so must not be written over it.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged
+    }
+
+    fn check_replaceable(&self, mode: Mode) -> Result<(), Refusal> {
+        let name = self.name();
+        if !self.has_ended() {
+            let help = "use `--update` to change it, or kill it first";
+            return Err(Refusal::Conflict(format!("`{name}` is already running; {help}")));
+        }
+        self.check_removable()?;
+        match mode {
+            Mode::Resume if self.is_damaged => Err(Refusal::Conflict(format!(
+                "`{name}` cannot resume, because what was stored for it is damaged; use `--fresh`"
+            ))),
+            Mode::New if self.record.has_run => Err(Refusal::Conflict(format!(
+                "`{name}` has run before; use `--resume` to go on from where it stopped, or \
+                 `--fresh` to start again"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_running(&self) -> Result<(), Refusal> {
+        let state = match self.record.goal() {
+            _ if self.has_ended() => self.record.end().name(),
+            Goal::Kill => "being killed",
+            Goal::Run | Goal::Pause => return Ok(()),
+        };
+        let help = "`gale submit --resume` starts it again";
+        Err(Refusal::Conflict(format!("`{}` is {state}; {help}", self.name())))
+    }
+
+    fn name(&self) -> &str {
+        &self.topology().name
+    }
+
+    fn remember(&mut self, request: u64, is_done: bool) {
+        let outcomes = &mut self.change().outcomes;
+        if outcomes.len() >= OUTCOMES {
+            outcomes.remove(outcomes.iter().position(|outcome| outcome.is_done).unwrap_or(0));
+        }
+        outcomes.push(Outcome { request, is_done, error: None });
+    }
+}

@@ -1,0 +1,137 @@
+//! What a topology's workers and its users are told.
+
+use std::collections::BTreeMap;
+
+use gale_proto::{
+    Activity, Blueprint, ComponentStatus, Goal, HEARTBEAT, Orders, PARK_ID, Phase, Plan,
+    PlannedWorker, State, Status, TaskIndexes, Topology, WorkerStatus,
+};
+
+use super::{Lifecycle, Now};
+
+/// A status names no more than this many things that hold a topology back.
+const MAX_REASONS: usize = 10;
+
+impl Lifecycle {
+    pub fn orders(&self, seat: u64) -> Orders {
+        let phase = match self.record.goal() {
+            _ if !self.contacts.is_expected(seat) => Phase::Dismiss,
+            _ if self.has_ended() => Phase::Stop,
+            _ if self.record.drain_until.is_some() => Phase::Drain,
+            Goal::Pause => Phase::Pause,
+            Goal::Run | Goal::Kill => Phase::Run,
+        };
+        let blueprint = |topology: &Topology, plan: &Option<Plan>| {
+            let plan = plan.as_ref().filter(|plan| plan.worker_in(seat).is_some())?;
+            Some(Blueprint { topology: Some(topology.clone()), plan: Some(plan.clone()) })
+        };
+        Orders {
+            phase: phase.into(),
+            current: blueprint(self.topology(), &self.record.plan),
+            positions: self.starting_positions.clone(),
+            next: blueprint(self.wanted(), &self.record.next),
+            has_run: self.record.has_run,
+            ..Orders::default()
+        }
+    }
+
+    pub fn state(&self, now: Now) -> State {
+        let record = &self.record;
+        let is_changing = record.next.is_some() || record.change.is_some() || !record.is_running;
+        match record.goal() {
+            _ if self.has_ended() => record.end(),
+            Goal::Kill => State::Inactive,
+            _ if !record.has_started => State::Starting,
+            _ if is_changing || !self.is_sound(now) => State::Rebalancing,
+            Goal::Pause => State::Inactive,
+            Goal::Run => State::Active,
+        }
+    }
+
+    /// `exit_of` says why a seat's worker is down, if its supervisor has.
+    pub fn status(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Status {
+        let (record, topology) = (&self.record, self.topology());
+        let total = |id: &str| {
+            let live = self.contacts.reports().filter_map(|report| report.activity.get(id));
+            let mut total = Activity::default();
+            live.chain(self.progress.retired.get(id)).for_each(|part| total.add(part));
+            total
+        };
+        let components = topology.components.iter().map(|component| ComponentStatus {
+            id: component.id.clone(),
+            is_spout: component.is_spout,
+            tasks: component.parallelism,
+            activity: Some(total(&component.id)),
+        });
+        let planned = record.plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        let mut workers = worker_statuses(topology, planned);
+        for (status, planned) in workers.iter_mut().zip(planned) {
+            status.pid = self.contacts.report(planned.seat).map_or(planned.pid, |it| it.pid);
+        }
+        let waiting = self.waiting.iter().chain(self.rest.iter().map(|(_, why)| why)).cloned();
+        let waiting = waiting.chain(self.holdups(now, exit_of));
+        Status {
+            name: topology.name.clone(),
+            guarantee: topology.guarantee,
+            state: self.state(now).into(),
+            error: record.error.clone(),
+            epoch: record.plan.as_ref().map_or(0, |plan| plan.epoch),
+            elapsed_micros: record
+                .started
+                .map_or(0, |at| record.ended.unwrap_or(now.wall).saturating_sub(at)),
+            workers,
+            components: components.collect(),
+            waiting: waiting.filter(|_| !self.has_ended()).take(MAX_REASONS).collect(),
+            parked: total(PARK_ID).counts().acked,
+            outcomes: record.outcomes.clone(),
+        }
+    }
+
+    fn holdups(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Vec<String> {
+        let (record, mut holdups) = (&self.record, Vec::new());
+        let planned = record.plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        for worker in self.workers().filter(|_| !self.has_ended()) {
+            let (name, silence) = (worker.name(), self.contacts.silence(worker.seat, now));
+            let report = self.contacts.report(worker.seat);
+            let next = record.next.as_ref().filter(|next| next.worker_in(worker.seat).is_some());
+            if let Some(exit) = exit_of(worker) {
+                holdups.push(format!("the worker {name} {exit}, and is being started again"));
+            } else if silence > 2 * HEARTBEAT {
+                holdups
+                    .push(format!("the worker {name} has been silent for {} s", silence.as_secs()));
+            } else if next.is_some_and(|next| report.is_none_or(|it| it.prepared != next.epoch)) {
+                holdups.push(format!("the worker {name} is opening its tasks"));
+            } else if let Some(report) = report {
+                let peers = report.unheard.iter().filter_map(|&peer| planned.get(peer as usize));
+                holdups.extend(peers.map(|peer| {
+                    format!(
+                        "the worker {name} does not hear from {}, at {}",
+                        peer.name(),
+                        peer.address
+                    )
+                }));
+            }
+        }
+        if let Some(deadline) = record.drain_until.filter(|deadline| *deadline > now.wall) {
+            let seconds = (deadline - now.wall).div_ceil(1_000_000);
+            holdups.push(format!("it is draining, for at most {seconds} s more"));
+        }
+        holdups
+    }
+}
+
+pub fn worker_statuses(topology: &Topology, workers: &[PlannedWorker]) -> Vec<WorkerStatus> {
+    let ranges = topology.task_ranges();
+    let status = |worker: &PlannedWorker| {
+        let mut tasks = BTreeMap::<String, TaskIndexes>::new();
+        for &task in &worker.tasks {
+            let at = ranges.partition_point(|range| range.end <= task);
+            if let Some((component, range)) = topology.components.get(at).zip(ranges.get(at)) {
+                tasks.entry(component.id.clone()).or_default().indexes.push(task - range.start);
+            }
+        }
+        let PlannedWorker { supervisor, slot, pid, address, .. } = worker.clone();
+        WorkerStatus { supervisor, slot, pid, address, tasks }
+    };
+    workers.iter().map(status).collect()
+}

@@ -1,0 +1,135 @@
+//! The steps that a topology takes by itself, as reports come and time passes.
+
+use std::time::Duration;
+
+use gale_proto::{Goal, PlannedWorker, Stage, State};
+
+use super::{Lifecycle, Now};
+
+/// How long the tasks of a change may take to open, compiling included.
+const OPENING: Duration = Duration::from_secs(120);
+
+impl Lifecycle {
+    pub fn advance(&mut self, now: Now) {
+        self.rest.take_if(|(until, _)| *until <= now.awake);
+        if !self.has_ended() {
+            self.end_on_trouble(now);
+        }
+        if !self.has_ended() {
+            self.review_next(now);
+        }
+        if !self.has_ended() {
+            self.move_on(now);
+        }
+        if self.has_ended() && !self.record.is_over && self.have_all_stopped(now) {
+            self.close(now);
+        }
+    }
+
+    fn have_all_reached(&self, stage: Stage) -> bool {
+        let Some(plan) = &self.record.plan else { return false };
+        self.reports().all(|it| it.is_some_and(|it| it.epoch == plan.epoch && it.stage() >= stage))
+    }
+
+    fn have_all_stopped(&self, now: Now) -> bool {
+        self.workers().all(|worker| {
+            let report = self.contacts.report(worker.seat);
+            self.is_lost(worker, now) || report.is_some_and(|it| it.stage() == Stage::Stopped)
+        })
+    }
+
+    fn end_on_trouble(&mut self, now: Now) {
+        let error = self.reports().flatten().find_map(|report| report.error.clone());
+        if error.is_some() {
+            self.end(State::Failed, error, now);
+        } else if self.reports().flatten().any(|report| report.reader_left) {
+            self.end(State::Killed, None, now);
+        }
+    }
+
+    fn review_next(&mut self, now: Now) {
+        let Some(next) = &self.record.next else { return };
+        let reports = next.workers.iter().filter_map(|worker| self.contacts.report(worker.seat));
+        let refusal =
+            reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
+        let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
+        let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
+        // A plan that it cannot run without is waited for however long it takes.
+        let is_optional = self.record.change.is_some() || self.is_sound(now);
+        if self.is_ready() {
+            self.opening_since = now.awake;
+        }
+        if let Some(error) = refusal {
+            self.refuse(error, now);
+        } else if is_optional && now.awake > self.opening_since + OPENING {
+            self.refuse(
+                format!("its new tasks did not open within {OPENING:?}; its log may say why"),
+                now,
+            );
+        } else if !lost.is_empty() {
+            self.suspects.extend(lost);
+            self.change().next = None;
+            self.review_contacts(now);
+        }
+    }
+
+    /// Whether every task of the next plan has opened.
+    fn is_ready(&self) -> bool {
+        self.record.next.as_ref().is_some_and(|next| {
+            let mut reports = next.workers.iter().map(|worker| self.contacts.report(worker.seat));
+            reports.all(|report| report.is_some_and(|report| report.prepared == next.epoch))
+        })
+    }
+
+    fn move_on(&mut self, now: Now) {
+        if !self.record.is_running && self.have_all_reached(Stage::Running) {
+            let pending = self.record.change.as_ref().map(|change| change.request);
+            (self.record.is_running, self.record.has_started) = (true, true);
+            self.conclude(|request| Some(request) != pending, None);
+        }
+        let is_ready = self.is_ready();
+        if is_ready && self.is_sound(now) {
+            let change = self.record.change.as_ref();
+            let wait = change.map_or(self.topology().message_timeout_micros, |it| it.wait_micros);
+            self.change().drain_until = Some(now.wall.saturating_add(wait));
+        }
+        let has_drained = self.have_all_reached(Stage::Ended);
+        let is_late = self.record.drain_until.is_some_and(|deadline| deadline <= now.wall);
+        let is_done =
+            has_drained || is_late || self.record.plan.is_none() || self.fault(now).is_some();
+        if is_late && !has_drained && (is_ready || self.record.goal() == Goal::Kill) {
+            self.events.push("it did not drain in the time allowed, so bolts that end lose what they have yet to send".into());
+        }
+        if self.record.goal() == Goal::Kill && is_done {
+            self.end(State::Killed, None, now);
+        } else if is_ready && is_done {
+            self.promote(now);
+        } else if has_drained && self.record.drain_until.is_none() && self.record.change.is_none() {
+            self.end(State::Finished, None, now);
+        }
+    }
+
+    fn promote(&mut self, now: Now) {
+        let Some(mut plan) = self.change().next.take() else { return };
+        for worker in &mut plan.workers {
+            if let Some(report) = self.contacts.report(worker.seat) {
+                (worker.process, worker.pid) = (report.process, report.pid);
+                worker.address.clone_from(&report.address);
+            }
+        }
+        let names: Vec<String> = plan.workers.iter().take(20).map(PlannedWorker::name).collect();
+        let others = if plan.workers.len() > names.len() { " and others" } else { "" };
+        self.events.push(format!("epoch {} runs on {}{others}", plan.epoch, names.join(", ")));
+
+        let record = &mut self.record;
+        if let Some(change) = record.change.take() {
+            record.definition = change.definition;
+        }
+        (record.plan, record.is_running, record.drain_until) = (Some(plan), false, None);
+        (record.has_run, record.started) = (true, record.started.or(Some(now.wall)));
+        record.note_written();
+        self.starting_positions.clone_from(&self.progress.positions);
+        self.began = now.awake;
+        self.review_contacts(now);
+    }
+}

@@ -1,0 +1,84 @@
+//! The latest lines of each topology's log, in memory. A new leader is sent them again.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use gale_proto::{LogChunk, LogLine, wall_micros};
+
+const MAX_BYTES: usize = 4 << 20;
+const LINE_OVERHEAD: usize = 100;
+const MAX_CURSORS: usize = 4096;
+
+#[derive(Debug, Default)]
+pub struct Log {
+    lines: VecDeque<LogLine>,
+    /// How many have been dropped from the front.
+    dropped: u64,
+    bytes: usize,
+    /// For each seat, the file and the offset that have been kept up to.
+    cursors: BTreeMap<u64, (u64, u64)>,
+}
+
+impl Log {
+    pub fn note(&mut self, text: String) {
+        self.push(LogLine { time: wall_micros() as i64, source: "nimbus".into(), text });
+    }
+
+    pub fn add(&mut self, chunk: LogChunk) {
+        if self.cursors.len() >= MAX_CURSORS {
+            self.cursors.pop_first();
+        }
+        let seat = chunk.seat.map_or(0, |seat| seat.id);
+        for (line, end) in chunk.lines.into_iter().zip(chunk.ends) {
+            let cursor = self.cursors.entry(seat).or_default();
+            if cursor.0 != chunk.file || cursor.1 < end {
+                *cursor = (chunk.file, end);
+                self.push(line);
+            }
+        }
+    }
+
+    /// The lines that came after `seen` others, in order of time. It moves `seen` past them.
+    pub fn read(&self, seen: &mut u64) -> Vec<LogLine> {
+        let skip = seen.saturating_sub(self.dropped) as usize;
+        let mut lines: Vec<LogLine> = self.lines.iter().skip(skip).cloned().collect();
+        lines.sort_by_key(|line| line.time);
+        *seen = self.dropped + self.lines.len() as u64;
+        lines
+    }
+
+    fn push(&mut self, line: LogLine) {
+        self.bytes += line.text.len() + LINE_OVERHEAD;
+        self.lines.push_back(line);
+        while let Some(oldest) = self.lines.pop_front_if(|_| self.bytes > MAX_BYTES) {
+            self.bytes -= oldest.text.len() + LINE_OVERHEAD;
+            self.dropped += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chunk(file: u64, ends: std::ops::Range<u64>) -> LogChunk {
+        let line = |end| LogLine { time: end as i64, text: "x".repeat(1000), ..LogLine::default() };
+        LogChunk {
+            file,
+            lines: ends.clone().map(line).collect(),
+            ends: ends.collect(),
+            ..LogChunk::default()
+        }
+    }
+
+    #[test]
+    fn lines_that_are_sent_again_are_kept_once_and_old_ones_give_way() {
+        let (mut log, mut seen) = (Log::default(), 0);
+        log.add(chunk(1, 1..4));
+        log.add(chunk(1, 2..6));
+        assert_eq!(log.read(&mut seen).len(), 5);
+        log.add(chunk(2, 1..10_000));
+        let lines = log.read(&mut seen);
+        assert!((3000..4200).contains(&lines.len()) && lines.last().unwrap().time == 9999);
+        assert_eq!(log.read(&mut seen), []);
+    }
+}

@@ -1,0 +1,105 @@
+//! Shares tasks among workers that have been chosen.
+
+use std::ops::Range;
+
+use super::{Problem, Worker};
+
+/// Gives each task's worker. Every task starts where it is, or else on the worker that has least.
+/// Then tasks go from the fullest workers to the emptiest: within each component, and over all.
+pub fn assign(problem: &Problem, workers: &[Worker]) -> Vec<usize> {
+    let mut worker_in = vec![None; problem.seats.len()];
+    for (index, worker) in workers.iter().enumerate() {
+        worker.seat.into_iter().for_each(|seat| worker_in[seat] = Some(index));
+    }
+    let homes = problem.tasks.iter().map(|task| worker_in[task.seat?]).collect();
+    let mut spread = Spread { problem, workers, homes, held: vec![Vec::new(); workers.len()] };
+    for task in 0..problem.tasks.len() {
+        spread.homes[task] = spread.homes[task].filter(|&home| spread.may_run(task, home));
+        spread.homes[task].into_iter().for_each(|home| spread.held[home].push(task));
+    }
+    let mut start = 0;
+    for component in problem.tasks.chunk_by(|a, b| a.component == b.component) {
+        spread.settle(start..start + component.len());
+        start += component.len();
+    }
+    spread.level(0..start, &mut spread.held.iter().map(Vec::len).collect::<Vec<_>>());
+
+    let mut assigned = vec![0; start];
+    for (worker, tasks) in spread.held.iter().enumerate() {
+        tasks.iter().for_each(|&task| assigned[task] = worker);
+    }
+    assigned
+}
+
+struct Spread<'a> {
+    problem: &'a Problem,
+    workers: &'a [Worker],
+    /// For each task, the worker that it would stay on if nothing moved it.
+    homes: Vec<Option<usize>>,
+    /// Each worker's tasks.
+    held: Vec<Vec<usize>>,
+}
+
+impl Spread<'_> {
+    fn may_run(&self, task: usize, worker: usize) -> bool {
+        self.problem.classes[self.problem.tasks[task].class][self.workers[worker].machine]
+    }
+
+    /// Places and levels the tasks of one component.
+    fn settle(&mut self, tasks: Range<usize>) {
+        let mut counts = vec![0; self.workers.len()];
+        self.homes[tasks.clone()].iter().flatten().for_each(|&home| counts[home] += 1);
+        for task in tasks.clone().filter(|&task| self.homes[task].is_none()) {
+            let allowed = (0..counts.len()).filter(|&worker| self.may_run(task, worker));
+            let least = allowed.min_by_key(|&worker| (counts[worker], self.held[worker].len()));
+            // The workers were chosen so that there is one.
+            let worker = least.unwrap_or_default();
+            counts[worker] += 1;
+            self.held[worker].push(task);
+        }
+        self.level(tasks, &mut counts);
+    }
+
+    /// Moves some of `tasks` until the `counts` of them differ by one at most, or none can move.
+    fn level(&mut self, tasks: Range<usize>, counts: &mut [usize]) {
+        let mut is_stuck = vec![false; counts.len()];
+        loop {
+            let load = |worker: &usize| (counts[*worker], self.held[*worker].len());
+            let Some(from) = (0..counts.len()).filter(|&it| !is_stuck[it]).max_by_key(load) else {
+                return;
+            };
+            let mut emptier: Vec<usize> =
+                (0..counts.len()).filter(|&to| counts[to] + 1 < counts[from]).collect();
+            if emptier.is_empty() {
+                return;
+            }
+            emptier.sort_by_key(load);
+            match emptier.into_iter().find_map(|to| Some((to, self.movable(&tasks, from, to)?))) {
+                Some((to, place)) => {
+                    let task = self.held[from].swap_remove(place);
+                    self.held[to].push(task);
+                    (counts[from], counts[to]) = (counts[from] - 1, counts[to] + 1);
+                }
+                None => is_stuck[from] = true,
+            }
+        }
+    }
+
+    /// The place in `from` of a task whose component would be no less even with it in `to`. One
+    /// that would be going home is best, and then one that is moving anyway.
+    fn movable(&self, tasks: &Range<usize>, from: usize, to: usize) -> Option<usize> {
+        let component = |task: usize| self.problem.tasks[task].component;
+        let mut surplus = std::collections::HashMap::<usize, isize>::new();
+        for (worker, weight) in [(from, 1), (to, -1)] {
+            let among = self.held[worker].iter().filter(|task| tasks.contains(task));
+            among.for_each(|&task| *surplus.entry(component(task)).or_default() += weight);
+        }
+        let candidates = self.held[from].iter().enumerate().filter(|&(_, &task)| {
+            tasks.contains(&task) && surplus[&component(task)] > 0 && self.may_run(task, to)
+        });
+        let best = candidates.max_by_key(|&(_, &task)| {
+            (self.homes[task] == Some(to), self.homes[task] != Some(from), task)
+        });
+        best.map(|(place, _)| place)
+    }
+}

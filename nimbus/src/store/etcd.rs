@@ -1,0 +1,319 @@
+//! The store on etcd.
+//!
+//! Under the prefix, `leader` holds the leader's address for as long as its lease lasts, `writes`
+//! names the latest write, and the entries are under `data/`.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use etcd_client::{
+    Client, Compare, CompareOp, ConnectOptions, Error, GetOptions, PutOptions, Txn, TxnOp,
+    TxnOpResponse, WatchOptions,
+};
+use gale_proto::transport;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::{Store, StoreError, Term, Write};
+
+/// How long a leader that has died or frozen keeps others out.
+const LEASE: Duration = Duration::from_secs(5);
+const RENEWAL: Duration = Duration::from_secs(1);
+
+/// For one request to one member. Short enough to try another within the lease.
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
+
+const PAGE_ENTRIES: i64 = 16;
+
+#[derive(Clone, Debug)]
+pub struct EtcdSettings {
+    pub endpoints: Vec<String>,
+    pub prefix: String,
+    /// How much history to keep. etcd keeps all of it, until it is full, unless someone compacts.
+    pub history: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct EtcdStore(Arc<Etcd>);
+
+struct Etcd {
+    settings: EtcdSettings,
+    /// One for each endpoint. A client that had them all would go on sending to one that is down.
+    clients: Vec<Client>,
+    turn: AtomicUsize,
+    /// The last that this process was granted, to give back if it comes to campaign again.
+    lease: Mutex<Option<i64>>,
+}
+
+impl EtcdStore {
+    /// etcd need not be up yet.
+    pub async fn connect(settings: EtcdSettings) -> Result<Self, StoreError> {
+        let mut clients = Vec::new();
+        for endpoint in &settings.endpoints {
+            // etcd hangs up on pings that come more often than every 5 s.
+            let options = ConnectOptions::new()
+                .with_connect_timeout(REQUEST_TIMEOUT)
+                .with_keep_alive(2 * LEASE, LEASE)
+                .with_keep_alive_while_idle(false)
+                .with_require_leader(true);
+            let unusable =
+                |error| StoreError::Broken(format!("cannot use etcd at {endpoint}: {error}"));
+            clients.push(Client::connect([endpoint], Some(options)).await.map_err(unusable)?);
+        }
+        if clients.is_empty() {
+            return Err(StoreError::Broken("no address was given for etcd".into()));
+        }
+        Ok(Self(Arc::new(Etcd { settings, clients, turn: 0.into(), lease: Mutex::default() })))
+    }
+
+    /// Returns when the leader may have changed since `revision`, which may have been compacted
+    /// away. A watch that says nothing proves nothing, so it returns after a while in any case.
+    pub async fn await_news(&self, revision: i64) {
+        let watch = async {
+            let options = WatchOptions::new().with_start_revision(revision + 1);
+            let mut events = self.0.client().1.watch(self.0.key("leader"), Some(options)).await?;
+            while events.message().await?.is_some_and(|it| it.events().is_empty() && !it.canceled())
+            {
+            }
+            Ok::<_, Error>(())
+        };
+        if let Ok(Err(_)) = timeout(LEASE / 2, watch).await {
+            sleep(RENEWAL / 5).await;
+        }
+    }
+
+    /// `None` if another was quicker.
+    async fn claim(&self, address: &str) -> Result<Option<EtcdTerm>, StoreError> {
+        let (etcd, asked) = (&self.0, Instant::now());
+        let seconds = LEASE.as_secs() as i64;
+        let lease = etcd.ask(async |mut it| it.lease_grant(seconds, None).await).await?.id();
+        *lock(&etcd.lease) = Some(lease);
+        let claim = Txn::new()
+            .when([Compare::create_revision(etcd.key("leader"), CompareOp::Equal, 0)])
+            .and_then([
+                TxnOp::put(etcd.key("leader"), address, Some(PutOptions::new().with_lease(lease))),
+                TxnOp::put(etcd.key("writes"), write_name(lease, 0), None),
+            ]);
+        let claimed = etcd.ask(async |mut it| it.txn(claim).await).await?;
+        let revision = claimed.header().filter(|_| claimed.succeeded()).map(|it| it.revision());
+        Ok(revision.map(|revision| EtcdTerm {
+            etcd: etcd.clone(),
+            lease,
+            revision,
+            safe_until: Mutex::new(asked + LEASE),
+            writes: 0.into(),
+        }))
+    }
+}
+
+impl Etcd {
+    fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.settings.prefix)
+    }
+
+    fn client(&self) -> (usize, Client) {
+        let turn = self.turn.load(Ordering::Relaxed);
+        (turn, self.clients[turn].clone())
+    }
+
+    /// Makes one request. If it fails, the next goes to another member.
+    async fn ask<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        request: impl FnOnce(Client) -> F,
+    ) -> Result<T, StoreError> {
+        let (turn, client) = self.client();
+        let cause = match timeout(REQUEST_TIMEOUT, request(client)).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(Error::GRpcStatus(status))) => transport::cause(&status),
+            Ok(Err(error)) => transport::cause(&error),
+            Err(_) => "it does not answer".into(),
+        };
+        self.turn.store((turn + 1) % self.clients.len(), Ordering::Relaxed);
+        Err(StoreError::Unavailable(format!("etcd at {}: {cause}", self.settings.endpoints[turn])))
+    }
+
+    async fn give_back_lease(&self) {
+        let Some(lease) = *lock(&self.lease) else { return };
+        let revoke = async |mut client: Client| match client.lease_revoke(lease).await {
+            Err(Error::GRpcStatus(status)) if status.code() == tonic::Code::NotFound => Ok(()),
+            revoked => revoked.map(drop),
+        };
+        if self.ask(revoke).await.is_ok() {
+            lock(&self.lease).take_if(|latest| *latest == lease);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for EtcdStore {
+    async fn lead(
+        &self,
+        address: &str,
+        leader: &watch::Sender<Option<String>>,
+    ) -> Result<Box<dyn Term>, StoreError> {
+        loop {
+            self.0.give_back_lease().await;
+            let key = self.0.key("leader");
+            let found = self.0.ask(async |mut it| it.get(key, None).await).await?;
+            let present = found.kvs().first().map(|it| String::from_utf8_lossy(it.value()).into());
+            leader.send_if_modified(|known| std::mem::replace(known, present.clone()) != present);
+            if present.is_some() {
+                self.await_news(found.header().map_or(0, |header| header.revision())).await;
+            } else if let Some(term) = self.claim(address).await? {
+                return Ok(Box::new(term));
+            }
+        }
+    }
+}
+
+struct EtcdTerm {
+    etcd: Arc<Etcd>,
+    lease: i64,
+    /// Of the write that made it leader.
+    revision: i64,
+    safe_until: Mutex<Instant>,
+    /// How many it has made. The lock keeps them in order.
+    writes: tokio::sync::Mutex<u64>,
+}
+
+impl EtcdTerm {
+    /// Says whether the lease was still there.
+    async fn renew(&self) -> Result<bool, StoreError> {
+        let (asked, lease) = (Instant::now(), self.lease);
+        let renew = async |mut client: Client| match client.lease_keep_alive(lease).await {
+            Err(Error::LeaseKeepAliveError(_)) => Ok(false),
+            renewed => renewed.map(|_| true),
+        };
+        let is_held = self.etcd.ask(renew).await? && self.is_current();
+        *lock(&self.safe_until) = if is_held { asked + LEASE } else { asked };
+        Ok(is_held)
+    }
+
+    async fn keep_renewing(&self) -> StoreError {
+        let mut error = StoreError::Deposed;
+        while self.is_current() {
+            match self.renew().await {
+                Ok(true) => sleep(RENEWAL).await,
+                Ok(false) => return StoreError::Deposed,
+                Err(failure) => {
+                    error = failure;
+                    sleep(RENEWAL / 5).await;
+                }
+            }
+        }
+        error
+    }
+
+    /// Each time, forgets what came before the time before.
+    async fn keep_compacting(&self) -> StoreError {
+        let Some(history) = self.etcd.settings.history else { return std::future::pending().await };
+        let mut horizon = self.revision;
+        loop {
+            sleep(history).await;
+            let compact = async |mut client: Client| {
+                let latest = client.get(self.etcd.key("writes"), None).await?;
+                // It is refused if someone else has compacted further, which does as well.
+                client.compact(horizon, None).await.ok();
+                Ok(latest.header().map_or(horizon, |header| header.revision()))
+            };
+            horizon = self.etcd.ask(compact).await.unwrap_or(horizon);
+        }
+    }
+
+    /// Makes a request that is safe to repeat, for as long as the term lasts.
+    async fn insist<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        request: impl Fn(Client) -> F,
+    ) -> Result<T, StoreError> {
+        let deadline = Instant::now() + LEASE;
+        loop {
+            match self.etcd.ask(&request).await {
+                Err(_) if self.is_current() && Instant::now() < deadline => {
+                    sleep(RENEWAL / 10).await
+                }
+                answer => return answer,
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Term for EtcdTerm {
+    async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let (start, mut entries) = (self.etcd.key("data/"), Vec::new());
+        let mut from = start.clone().into_bytes();
+        loop {
+            let page = self.insist(|client| {
+                // `0` is the character after `/`.
+                let range =
+                    GetOptions::new().with_range(self.etcd.key("data0")).with_limit(PAGE_ENTRIES);
+                let mut keys =
+                    client.kv_client().max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
+                let from = from.clone();
+                async move { keys.get(from, Some(range)).await }
+            });
+            let page = page.await?;
+            for entry in page.kvs() {
+                let key = String::from_utf8_lossy(&entry.key()[start.len()..]).into();
+                entries.push((key, entry.value().to_vec()));
+                from = [entry.key(), &[0]].concat();
+            }
+            if !page.more() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    /// A request that timed out may have been applied, or may yet be. So each write also swaps
+    /// `writes` from the name of the last one to its own: it can land once, and never out of turn.
+    async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
+        let (etcd, mut count) = (&self.etcd, self.writes.lock().await);
+        let (last, this) = (write_name(self.lease, *count), write_name(self.lease, *count + 1));
+        *count += 1;
+        let changes = writes.into_iter().map(|(key, value)| match value {
+            Some(value) => TxnOp::put(etcd.key(&format!("data/{key}")), value, None),
+            None => TxnOp::delete(etcd.key(&format!("data/{key}")), None),
+        });
+        let write = Txn::new()
+            .when([
+                Compare::create_revision(etcd.key("leader"), CompareOp::Equal, self.revision),
+                Compare::value(etcd.key("writes"), CompareOp::Equal, last),
+            ])
+            .and_then(Vec::from_iter(changes.chain([TxnOp::put(etcd.key("writes"), &*this, None)])))
+            .or_else([TxnOp::get(etcd.key("writes"), None)]);
+        let answer = self.insist(|mut client| {
+            let write = write.clone();
+            async move { client.txn(write).await }
+        });
+        let answer = answer.await?;
+        let had_landed = |found: &TxnOpResponse| matches!(found, TxnOpResponse::Get(it) if it.kvs().iter().any(|it| it.value() == this.as_bytes()));
+        let has_landed = answer.succeeded() || answer.op_responses().iter().any(had_landed);
+        has_landed.then_some(()).ok_or(StoreError::Deposed)
+    }
+
+    fn is_current(&self) -> bool {
+        Instant::now() < *lock(&self.safe_until)
+    }
+
+    async fn keep(&self) -> StoreError {
+        tokio::select! {
+            error = self.keep_renewing() => error,
+            error = self.keep_compacting() => error,
+        }
+    }
+
+    async fn resign(&self) {
+        *lock(&self.safe_until) = Instant::now();
+        self.etcd.give_back_lease().await;
+    }
+}
+
+fn write_name(lease: i64, count: u64) -> String {
+    format!("{lease:x}:{count}")
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,6 @@
+mod changes;
+mod faults;
+mod placement;
+mod stored;
+mod stores;
+mod world;

@@ -1,0 +1,36 @@
+//! Records that are old, damaged or too new.
+
+use gale_nimbus::Cluster;
+use gale_nimbus::store::StoreError;
+use gale_proto::change_request::Action;
+use gale_proto::submit::Mode;
+use gale_proto::{Empty, State};
+
+use crate::world::*;
+
+#[test]
+fn a_damaged_record_fails_its_own_topology_which_can_start_afresh() {
+    for key in ["topologies/job", "progress/job"] {
+        let mut world = World::running(&["a", "b"], PLAIN);
+        world.store.get_mut(key).unwrap()[1] ^= 4;
+        let damaged = world.store.clone();
+        world.change_leader();
+        assert_eq!(world.status().state(), State::Failed);
+        assert!(world.status().error.unwrap().contains(key));
+        world.ask(Action::Kill(Empty {})).unwrap();
+        assert!(world.ask(submit(PLAIN, Mode::Resume)).is_err());
+        assert_eq!(world.store, damaged);
+
+        world.ask(submit(PLAIN, Mode::Fresh)).unwrap();
+        world.run(2);
+        world.change_leader();
+        assert_eq!(world.status().state(), State::Active);
+    }
+}
+
+#[test]
+fn a_record_from_a_later_release_stops_nimbus() {
+    let entries = vec![("topologies/job".into(), gale_storage::record::encode(2, &Empty {}))];
+    let Err(StoreError::Broken(error)) = Cluster::load(entries, 0) else { panic!("it was loaded") };
+    assert!(error.contains("upgrade Gale"), "{error}");
+}

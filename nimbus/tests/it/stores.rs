@@ -1,0 +1,176 @@
+//! One suite for both stores, and what only etcd can suffer.
+
+use std::time::Duration;
+
+use gale_nimbus::store::{EmbeddedStore, Store, StoreError, Term, Write};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+fn put(key: &str, value: &[u8]) -> Write {
+    (key.into(), Some(value.into()))
+}
+
+async fn lead(store: &dyn Store) -> Box<dyn Term> {
+    loop {
+        match store.lead("here:1", &watch::Sender::new(None)).await {
+            Ok(term) => return term,
+            Err(StoreError::Unavailable(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// `one` and `other` are two ways to the same store.
+async fn suite(one: &dyn Store, other: &dyn Store) {
+    let first = lead(one).await;
+    let check = async {
+        assert_eq!(first.load().await, Ok(Vec::new()));
+        first.write(vec![put("b", b"1"), put("a/é", b""), put("gone", b"x")]).await.unwrap();
+        first
+            .write(vec![put("b", b"2"), ("gone".into(), None), ("never".into(), None)])
+            .await
+            .unwrap();
+        assert_eq!(
+            first.load().await.unwrap(),
+            [("a/é".into(), vec![]), ("b".into(), b"2".into())]
+        );
+
+        // More entries than a page, and more bytes than a gRPC message.
+        for index in 0..40 {
+            first
+                .write(vec![put(&format!("large/{index:02}"), &vec![index; 400 << 10])])
+                .await
+                .unwrap();
+        }
+        assert!(timeout(Duration::from_millis(300), lead(other)).await.is_err(), "two lead");
+    };
+    tokio::select! {
+        error = first.keep() => panic!("{error}"),
+        () = check => assert!(first.is_current()),
+    }
+
+    first.resign().await;
+    let second = lead(other).await;
+    assert!(!first.is_current() && second.is_current());
+    assert_eq!(first.write(vec![put("b", b"late")]).await, Err(StoreError::Deposed));
+    let entries = second.load().await.unwrap();
+    assert_eq!((entries.len(), &entries[1].1[..]), (42, &b"2"[..]));
+    assert!((0..).zip(&entries[2..]).all(|(index, (_, value))| *value == vec![index; 400 << 10]));
+}
+
+#[tokio::test]
+async fn the_embedded_store_passes_the_suite_and_keeps_its_entries() {
+    let store = EmbeddedStore::in_memory().unwrap();
+    suite(&store, &store).await;
+
+    let folder = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(folder.path()).unwrap();
+    suite(&store, &store).await;
+    let Err(error) = EmbeddedStore::open(folder.path()) else { panic!("it was opened twice") };
+    assert!(error.to_string().contains("another Gale has it open"), "{error}");
+    drop(store);
+    assert_eq!(
+        lead(&EmbeddedStore::open(folder.path()).unwrap()).await.load().await.unwrap().len(),
+        42
+    );
+}
+
+#[cfg(feature = "etcd")]
+mod etcd {
+    use gale_nimbus::store::{EtcdSettings, EtcdStore};
+    use gale_testbed::{Etcd, Proxy, loopback, wait_for};
+    use serde_json::json;
+
+    use super::*;
+
+    async fn connect(endpoints: Vec<String>, history: Option<Duration>) -> EtcdStore {
+        EtcdStore::connect(EtcdSettings { endpoints, prefix: "/gale/".into(), history })
+            .await
+            .unwrap()
+    }
+
+    async fn through(proxy: &Proxy, etcd: &Etcd) -> EtcdStore {
+        let from = (loopback(), Etcd::PORT).into();
+        proxy.forward(from, (etcd.hosts()[0], Etcd::PORT).into());
+        connect(vec![format!("http://{from}")], None).await
+    }
+
+    #[tokio::test]
+    async fn etcd_passes_the_suite() {
+        let etcd = Etcd::start(1);
+        suite(&connect(etcd.urls(), None).await, &connect(etcd.urls(), None).await).await;
+    }
+
+    #[tokio::test]
+    async fn a_write_that_was_held_up_past_its_term_never_lands() {
+        let (etcd, proxy) = (Etcd::start(1), Proxy::default());
+        let first = lead(&through(&proxy, &etcd).await).await;
+        first.write(vec![put("key", b"first")]).await.unwrap();
+        proxy.set_blocked(true);
+        assert!(first.write(vec![put("key", b"held up")]).await.is_err());
+
+        let second = lead(&connect(etcd.urls(), None).await).await;
+        assert!(!first.is_current());
+        proxy.set_blocked(false);
+        assert_eq!(first.write(vec![put("key", b"late")]).await, Err(StoreError::Deposed));
+        assert_eq!(second.load().await.unwrap(), [("key".into(), b"first".into())]);
+    }
+
+    #[tokio::test]
+    async fn a_write_that_timed_out_and_was_sent_again_lands_once() {
+        let (etcd, proxy) = (Etcd::start(1), Proxy::default());
+        let term = lead(&through(&proxy, &etcd).await).await;
+        let before = etcd.revision();
+        proxy.set_blocked(true);
+        let unblock = async {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            proxy.set_blocked(false);
+        };
+        assert_eq!(tokio::join!(term.write(vec![put("key", b"1")]), unblock).0, Ok(()));
+        term.write(vec![put("key", b"2")]).await.unwrap();
+        assert_eq!((etcd.revision(), term.load().await.unwrap()[0].1[0]), (before + 2, b'2'));
+    }
+
+    #[tokio::test]
+    async fn a_watch_from_a_compacted_revision_looks_again_and_a_follower_takes_over() {
+        let (etcd, other) = (Etcd::start(1), watch::Sender::new(None));
+        let (first, follower) =
+            (lead(&connect(etcd.urls(), None).await).await, connect(etcd.urls(), None).await);
+        let revision = etcd.revision();
+        for _ in 0..3 {
+            first.write(vec![put("key", b"")]).await.unwrap();
+        }
+        etcd.compact();
+        // Nothing happens to the leader, so only the cancellation can end it before its own timeout.
+        timeout(Duration::from_secs(2), follower.await_news(revision)).await.unwrap();
+
+        let resign = async {
+            other.subscribe().wait_for(|leader| leader.as_deref() == Some("here:1")).await.unwrap();
+            etcd.compact();
+            first.resign().await;
+        };
+        assert!(tokio::join!(follower.lead("there:1", &other), resign).0.unwrap().is_current());
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn the_leader_compacts_and_outlasts_the_loss_of_a_member() {
+        let mut etcd = Etcd::start(3);
+        let store = connect(etcd.urls(), Some(Duration::from_millis(100))).await;
+        let (term, revision) =
+            (std::sync::Arc::<dyn Term>::from(lead(&store).await), etcd.revision());
+        let keeper = term.clone();
+        tokio::spawn(async move { keeper.keep().await });
+        term.write(vec![put("key", b"1")]).await.unwrap();
+        wait_for("a compaction", || {
+            let old = etcd.ask("kv/range", &json!({ "key": "AA==", "revision": revision }));
+            old.to_string().contains("has been compacted").then_some(())
+        });
+
+        etcd.kill(0);
+        // If that member led etcd itself, the election may outlast this term.
+        if term.write(vec![put("key", b"2")]).await.is_err() {
+            lead(&store).await.write(vec![put("key", b"2")]).await.unwrap();
+        }
+        assert_eq!(term.load().await.unwrap(), [("key".into(), b"2".into())]);
+    }
+}

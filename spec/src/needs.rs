@@ -1,0 +1,61 @@
+//! The files and variables of its own machine that each task uses.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use gale_operator::{Description, template};
+use gale_proto::need::Kind;
+use gale_proto::{Need, TaskNeed};
+
+use crate::component::Draft;
+use crate::diagnostic::Problems;
+
+pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: &Problems) {
+    if found.reads_stdin && !folder.is_empty() {
+        let (span, help) =
+            (draft.locate(&["with", "path"], false), "give a file, or use `gale run`");
+        problems.add(&span, "a topology on a cluster has no standard input", help);
+    }
+    let need = |kind: Kind, name: &str, task| {
+        let is_relative = !matches!(kind, Kind::Env | Kind::OptionalEnv) && !name.starts_with('/');
+        let folder = if is_relative { folder.into() } else { String::new() };
+        TaskNeed { need: Some(Need { kind: kind.into(), name: name.into(), folder }), task }
+    };
+    let variables: BTreeSet<&str> = draft.options.iter().flat_map(template::env_names).collect();
+    let mut needs: Vec<_> = variables.into_iter().map(|name| need(Kind::Env, name, None)).collect();
+    needs.extend(found.files.iter().map(|file| {
+        need(if file.writes { Kind::Write } else { Kind::Read }, &file.path, Some(file.task))
+    }));
+    if let Some(code) = draft.component.code() {
+        needs.extend(code.dirs.iter().map(|dir| need(Kind::Folder, &template::escape(dir), None)));
+        needs.extend(code.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
+    }
+    draft.component.needs = needs;
+}
+
+/// Refuses a component that would write a file that another uses.
+pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
+    let mut first_user = HashMap::new();
+    for draft in order.iter().map(|&index| &drafts[index]) {
+        let files =
+            draft.component.needs().filter(|it| matches!(it.kind(), Kind::Read | Kind::Write));
+        for file in files {
+            let writes = file.kind() == Kind::Write;
+            let (first, first_writes) =
+                *first_user.entry(identity(file)).or_insert((draft.id(), writes));
+            if first != draft.id() && (writes || first_writes) {
+                let verb = if first_writes { "writes" } else { "reads" };
+                let message =
+                    format!("`{}` would write the file that `{first}` {verb}", draft.id());
+                let span = draft.locate(&["with", "path"], false);
+                problems.add(&span, message, "give it a file of its own");
+            }
+        }
+    }
+}
+
+/// One name for a file, as far as this machine can tell.
+fn identity(file: &Need) -> PathBuf {
+    let path = Path::new(&file.folder).join(&file.name);
+    path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)
+}

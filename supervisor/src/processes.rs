@@ -1,0 +1,210 @@
+//! Workers as processes. Each has a folder, named for its seat, with its lock and its log.
+//!
+//! They do not end with the supervisor. One that starts again finds them by their locks.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use gale_proto::{Locator, Seat};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::backoff::Backoff;
+use crate::{Lock, Workers, tail};
+
+/// A worker holds the first, writes the second, and renames it to the third when it is full.
+pub const LOCK_FILE: &str = "lock";
+pub const LOG_FILE: &str = "log";
+pub const OLD_LOG_FILE: &str = "log.1";
+
+/// How often to look at workers that are not this process's children, and so send no signal.
+const POLL: Duration = Duration::from_millis(100);
+
+/// Makes the command for a seat's worker, given its folder.
+type Launch = Box<dyn Fn(&Seat, &Path) -> Command + Send>;
+
+pub struct Processes {
+    folder: PathBuf,
+    launch: Launch,
+    name: String,
+    nimbus: Locator,
+    workers: BTreeMap<u64, Process>,
+    /// Killed, and not yet waited for.
+    dying: Vec<Child>,
+    children: Signal,
+    tails: JoinSet<()>,
+}
+
+struct Process {
+    seat: Seat,
+    folder: PathBuf,
+    child: Option<Child>,
+    state: State,
+    backoff: Backoff,
+    /// Dropping it tells the log's reader to finish and remove the folder.
+    _is_wanted: watch::Sender<()>,
+}
+
+enum State {
+    Running { since: Instant },
+    Down { until: Instant, exit: Option<String> },
+}
+
+impl Processes {
+    /// Takes over the workers that an earlier supervisor left in `folder`.
+    pub fn open(
+        folder: PathBuf,
+        name: String,
+        nimbus: Locator,
+        launch: Launch,
+    ) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        let found: Vec<Seat> =
+            fs::read_dir(&folder)?.flatten().filter_map(|it| seat_of(&it.path())).collect();
+        let (workers, dying, tails) = Default::default();
+        let children = signal(SignalKind::child())?;
+        let mut processes = Self { folder, launch, name, nimbus, workers, dying, children, tails };
+        found.iter().for_each(|seat| processes.add(seat));
+        Ok(processes)
+    }
+
+    fn add(&mut self, seat: &Seat) {
+        let folder = self.folder.join(format!("{}.{}.{:016x}", seat.topology, seat.slot, seat.id));
+        let (is_wanted, watched) = watch::channel(());
+        let (name, nimbus) = (self.name.clone(), self.nimbus.clone());
+        self.tails.spawn(tail::ship(folder.clone(), seat.clone(), name, nimbus, watched));
+        let process = Process {
+            seat: seat.clone(),
+            folder,
+            child: None,
+            state: State::Down { until: Instant::now(), exit: None },
+            backoff: Backoff::default(),
+            _is_wanted: is_wanted,
+        };
+        self.workers.insert(seat.id, process);
+    }
+}
+
+impl Workers for Processes {
+    fn reconcile(&mut self, wanted: Option<&[Seat]>) {
+        while self.tails.try_join_next().is_some() {}
+        self.dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+        let Some(wanted) = wanted else { return };
+        for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.seat)) {
+            self.dying.extend(process.stop());
+        }
+        // A name is checked when it is submitted. This is in case Nimbus is not what it seems.
+        for seat in wanted.iter().filter(|seat| !seat.topology.contains(['/', '.'])) {
+            if !self.workers.contains_key(&seat.id) {
+                self.add(seat);
+            }
+        }
+        self.workers.values_mut().for_each(|process| process.keep_running(&self.launch));
+    }
+
+    async fn changed(&mut self) {
+        let needs_polling = self.workers.values().any(|process| process.child.is_none());
+        tokio::select! {
+            _ = self.children.recv() => {}
+            () = tokio::time::sleep(POLL), if needs_polling => {}
+        }
+    }
+
+    fn exits(&self) -> BTreeMap<u64, String> {
+        let exit = |process: &Process| match &process.state {
+            State::Down { exit, .. } => Some((process.seat.id, exit.clone()?)),
+            State::Running { .. } => None,
+        };
+        self.workers.values().filter_map(exit).collect()
+    }
+}
+
+impl Process {
+    fn keep_running(&mut self, launch: &Launch) {
+        let exit = match self.child.as_mut().map(Child::try_wait) {
+            Some(Ok(None)) => return,
+            Some(Ok(Some(status))) => Some(status),
+            Some(Err(_)) | None => None,
+        };
+        self.child = None;
+        if Lock::holder(&self.folder.join(LOCK_FILE)).is_some() {
+            if matches!(self.state, State::Down { .. }) {
+                self.state = State::Running { since: Instant::now() };
+            }
+            return;
+        }
+        match (&self.state, exit) {
+            // Nimbus has dismissed it, and is about to say so here too.
+            (State::Running { .. }, Some(status)) if status.success() => {
+                self.state =
+                    State::Down { until: Instant::now() + Duration::from_secs(1), exit: None };
+            }
+            (State::Running { since }, _) => {
+                let how = exit.map(|status| format!(" ({status})")).unwrap_or_default();
+                self.fall(format!("has stopped{how}"), since.elapsed());
+            }
+            (State::Down { .. }, _) => {}
+        }
+        if matches!(self.state, State::Down { until, .. } if until <= Instant::now()) {
+            match self.start(launch) {
+                Ok(child) => {
+                    tracing::info!(
+                        task = &*self.seat.topology,
+                        "started a worker in slot {}, pid {}",
+                        self.seat.slot,
+                        child.id()
+                    );
+                    (self.child, self.state) =
+                        (Some(child), State::Running { since: Instant::now() });
+                }
+                Err(error) => self.fall(format!("cannot start ({error})"), Duration::ZERO),
+            }
+        }
+    }
+
+    fn fall(&mut self, exit: String, ran_for: Duration) {
+        tracing::warn!(task = &*self.seat.topology, "the worker in slot {} {exit}", self.seat.slot);
+        let line = format!("{:.6} warning: the worker {exit}\n", jiff::Timestamp::now());
+        self.log().and_then(|mut log| log.write_all(line.as_bytes())).ok();
+        self.state =
+            State::Down { until: Instant::now() + self.backoff.after(ran_for), exit: Some(exit) };
+    }
+
+    /// In a group of its own, so that a Ctrl-C meant for the supervisor does not reach it.
+    fn start(&self, launch: &Launch) -> io::Result<Child> {
+        let (log, mut command) = (self.log()?, launch(&self.seat, &self.folder));
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn()
+    }
+
+    fn log(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.folder)?;
+        OpenOptions::new().append(true).create(true).open(self.folder.join(LOG_FILE))
+    }
+
+    /// It belongs to no plan, so it has nothing to finish. Gives the child to wait for.
+    fn stop(mut self) -> Option<Child> {
+        tracing::info!(task = &*self.seat.topology, "slot {} is free again", self.seat.slot);
+        self.child.iter_mut().for_each(|child| drop(child.kill()));
+        if let Some(pid) = Lock::holder(&self.folder.join(LOCK_FILE)) {
+            // SAFETY: it takes no pointers. Only this seat's worker takes that lock.
+            unsafe { libc::kill(pid, libc::SIGKILL) };
+        }
+        self.child
+    }
+}
+
+fn seat_of(folder: &Path) -> Option<Seat> {
+    let [topology, slot, id] =
+        Vec::from_iter(folder.file_name()?.to_str()?.split('.')).try_into().ok()?;
+    Some(Seat {
+        topology: topology.into(),
+        slot: slot.parse().ok()?,
+        id: u64::from_str_radix(id, 16).ok()?,
+    })
+}

@@ -1,0 +1,155 @@
+//! One worker's links to its peers, for one epoch.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use gale_proto::exchange_client::ExchangeClient;
+use gale_proto::frame::Body;
+use gale_proto::{Frame, Greeting, PingFrame, Plan, PlannedWorker, transport};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::Channel;
+
+use super::hearing::Hearing;
+use super::port::{Inlet, Port};
+use crate::post::{Address, Post};
+
+/// A peer is silent once it has missed this many pings, and is reported after this long.
+const MISSED_PINGS: u32 = 3;
+const REPORTED_SILENCE: Duration = Duration::from_secs(2);
+
+const MAX_RECONNECT_WAIT: Duration = Duration::from_millis(500);
+
+/// Dropping it closes the links.
+pub struct Mesh {
+    me: usize,
+    epoch: u64,
+    /// For each worker of the plan but this one.
+    addresses: Vec<Option<Address>>,
+    outlets: Vec<Outlet>,
+    inlet: Option<Arc<Inlet>>,
+    links: JoinSet<String>,
+}
+
+struct Outlet {
+    ping: PingFrame,
+    frames: UnboundedSender<Frame>,
+    /// Set while a ping waits in `frames`, so that they cannot pile up behind a dead link.
+    is_pinging: Arc<AtomicBool>,
+}
+
+impl Mesh {
+    /// Frames can be sent at once, and wait until their peer answers.
+    pub fn connect(plan: &Plan, me: usize) -> Self {
+        let (addresses, outlets, inlet, links) = Default::default();
+        let mut mesh = Self { me, epoch: plan.epoch, addresses, outlets, inlet, links };
+        for (index, peer) in plan.workers.iter().enumerate() {
+            let address = (index != me).then(|| Address::Remote {
+                in_band: mesh.link(peer, true),
+                beside: mesh.link(peer, false),
+            });
+            mesh.addresses.push(address);
+        }
+        mesh
+    }
+
+    /// `None` for this worker.
+    pub fn address_of(&self, worker: usize) -> Option<Address> {
+        self.addresses.get(worker)?.clone()
+    }
+
+    /// Begins to take this epoch's frames, and to ping often enough that a silent peer is noticed
+    /// well within `timeout`.
+    pub fn listen(&mut self, port: &Port, post: Arc<Post>, timeout: Duration) {
+        let interval = (timeout / 8).clamp(Duration::from_millis(20), Duration::from_millis(500));
+        let hearing =
+            Hearing::new(self.me, self.addresses.len(), interval * MISSED_PINGS, Instant::now());
+        let inlet = Arc::new(Inlet { post, hearing: Mutex::new(hearing) });
+        port.admit(inlet.clone());
+        if !self.outlets.is_empty() {
+            self.links.spawn(ping(std::mem::take(&mut self.outlets), inlet.clone(), interval));
+        }
+        self.inlet = Some(inlet);
+    }
+
+    /// The peers that have been silent for long enough to tell the user.
+    pub fn unheard(&self) -> Vec<u32> {
+        let silent =
+            |inlet: &Arc<Inlet>| inlet.hearing().silent_for(REPORTED_SILENCE, Instant::now());
+        self.inlet.as_ref().map(silent).unwrap_or_default()
+    }
+
+    /// Waits for a link to break, and says why. It may have lost frames, so only a new epoch helps.
+    pub async fn broken(&mut self) -> String {
+        match self.links.join_next().await {
+            Some(ended) => ended.unwrap_or_else(|error| error.to_string()),
+            None => std::future::pending().await,
+        }
+    }
+
+    fn link(&mut self, peer: &PlannedWorker, is_in_band: bool) -> UnboundedSender<Frame> {
+        let ping =
+            PingFrame { seat: peer.seat, worker: self.me as u32, is_in_band, misses_a_peer: false };
+        let (frames, waiting) = unbounded_channel();
+        let outlet = Outlet { ping, frames: frames.clone(), is_pinging: Arc::default() };
+        outlet.ping(self.epoch, false);
+        self.links.spawn(send(peer.clone(), self.epoch, waiting, outlet.is_pinging.clone()));
+        self.outlets.push(outlet);
+        frames
+    }
+}
+
+impl Outlet {
+    fn ping(&self, epoch: u64, misses_a_peer: bool) {
+        if !self.is_pinging.swap(true, Ordering::Relaxed) {
+            let body = Some(Body::Ping(PingFrame { misses_a_peer, ..self.ping }));
+            self.frames.send(Frame { epoch, body, ..Frame::default() }).ok();
+        }
+    }
+}
+
+async fn ping(outlets: Vec<Outlet>, inlet: Arc<Inlet>, interval: Duration) -> String {
+    loop {
+        sleep(interval).await;
+        let misses_a_peer = inlet.hearing().misses_a_peer(Instant::now());
+        outlets.iter().for_each(|outlet| outlet.ping(inlet.post.epoch.0, misses_a_peer));
+        if misses_a_peer || inlet.hearing().a_peer_misses_one() {
+            inlet.post.stall(interval * 2);
+        }
+    }
+}
+
+async fn send(
+    peer: PlannedWorker,
+    epoch: u64,
+    frames: UnboundedReceiver<Frame>,
+    is_pinging: Arc<AtomicBool>,
+) -> String {
+    let mut wait = Duration::from_millis(5);
+    let mut client = loop {
+        match greet(&peer, epoch).await {
+            Ok(client) => break client,
+            Err(cause) => tracing::debug!("cannot reach {} yet: {cause}", peer.address),
+        }
+        sleep(wait).await;
+        wait = MAX_RECONNECT_WAIT.min(wait * 2);
+    };
+    let frames = tokio_stream::StreamExt::map(UnboundedReceiverStream::new(frames), move |frame| {
+        if matches!(frame.body, Some(Body::Ping(_))) {
+            is_pinging.store(false, Ordering::Relaxed);
+        }
+        frame
+    });
+    let cause = client.send(frames).await.err().map(|status| transport::cause(&status));
+    format!("lost the link to the worker {}: {}", peer.name(), cause.unwrap_or_default())
+}
+
+async fn greet(peer: &PlannedWorker, epoch: u64) -> Result<ExchangeClient<Channel>, String> {
+    let channel = transport::connect(&peer.address, transport::PEER_PATIENCE).await;
+    let mut client = ExchangeClient::new(channel.map_err(|error| transport::cause(&error))?);
+    let greeted = client.greet(Greeting { epoch, seat: peer.seat }).await;
+    greeted.map(|_| client).map_err(|status| transport::cause(&status))
+}

@@ -1,0 +1,66 @@
+//! Opens the tasks of the next epoch while those of the present one still run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gale_operator::Operator;
+use gale_proto::{Blueprint, Orders, TaskId};
+use tokio::task::JoinSet;
+
+use super::Worker;
+use super::crew::TaskName;
+use super::modules::Modules;
+use super::positions;
+use super::recipes::Recipes;
+use crate::graph::Graph;
+use crate::task::Recipe;
+
+pub struct Prepared {
+    pub epoch: u64,
+    /// This worker's index in the plan.
+    pub me: usize,
+    pub graph: Arc<Graph>,
+    /// One with no operator is running already, and stays as it is.
+    pub tasks: Vec<(TaskId, Recipe, Option<Operator>)>,
+}
+
+/// `running` is what the worker has now. If several tasks cannot open, it is the first one's error.
+pub async fn prepare(
+    worker: Worker,
+    orders: Orders,
+    running: BTreeMap<TaskName, Recipe>,
+) -> Result<Prepared, String> {
+    let Some(Blueprint { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
+        return Err("Nimbus gave no plan".into());
+    };
+    let me = plan.workers.iter().position(|planned| planned.seat == worker.seat.id);
+    let me = me.ok_or("the plan has no place for this worker")?;
+    let graph = Arc::new(Graph::new(topology, plan, orders.parks));
+
+    let code = running.values().filter_map(|recipe| recipe.opening.code.as_ref());
+    let fetched = code.map(|code| (code.hash.clone(), code.module.clone())).collect();
+    let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
+    let recipes =
+        Recipes { worker: &worker, topology, graph: &graph, is_resumed: orders.has_run, modules };
+
+    let mut opening = JoinSet::new();
+    for (id, recipe) in recipes.gather(me).await? {
+        let stays = running.get(&TaskName::of(&recipe)).is_some_and(|old| old.is_same_as(&recipe));
+        let saved = positions::of(&recipe, &orders.positions);
+        opening.spawn(async move {
+            let operator =
+                if stays { Ok(None) } else { recipe.open_to_resume(&saved).await.map(Some) };
+            (id, recipe, operator)
+        });
+    }
+    let mut opened = Vec::new();
+    while let Some(result) = opening.join_next().await {
+        opened.push(result.map_err(|error| format!("a fault in Gale itself: {error}"))?);
+    }
+    opened.sort_by_key(|(id, ..)| *id);
+    let tasks = opened.into_iter().map(|(id, recipe, operator)| {
+        Ok((id, recipe, operator.map_err(|error| format!("{}: {error}", graph.name(id)))?))
+    });
+    let tasks = tasks.collect::<Result<_, String>>()?;
+    Ok(Prepared { epoch: plan.epoch, me, graph, tasks })
+}
