@@ -76,7 +76,7 @@ impl Spread<'_> {
             emptier.sort_by_key(load);
             match emptier.into_iter().find_map(|to| Some((to, self.movable(&tasks, from, to)?))) {
                 Some((to, place)) => {
-                    let task = self.held[from].swap_remove(place);
+                    let task = self.held[from].remove(place);
                     self.held[to].push(task);
                     (counts[from], counts[to]) = (counts[from] - 1, counts[to] + 1);
                 }
@@ -89,13 +89,17 @@ impl Spread<'_> {
     /// that would be going home is best, and then one that is moving anyway.
     fn movable(&self, tasks: &Range<usize>, from: usize, to: usize) -> Option<usize> {
         let component = |task: usize| self.problem.tasks[task].component;
-        let mut surplus = std::collections::HashMap::<usize, isize>::new();
-        for (worker, weight) in [(from, 1), (to, -1)] {
-            let among = self.held[worker].iter().filter(|task| tasks.contains(task));
-            among.for_each(|&task| *surplus.entry(component(task)).or_default() += weight);
-        }
+        let count = |worker: usize, like: usize| {
+            self.held[worker].iter().filter(|&&task| component(task) == component(like)).count()
+        };
+        // Counted once for each run of one component's tasks, since a worker may have thousands.
+        let mut known = None;
+        let mut has_surplus = |task: usize| {
+            known.take_if(|(last, _)| *last != component(task));
+            known.get_or_insert_with(|| (component(task), count(from, task) > count(to, task))).1
+        };
         let candidates = self.held[from].iter().enumerate().filter(|&(_, &task)| {
-            tasks.contains(&task) && surplus[&component(task)] > 0 && self.may_run(task, to)
+            tasks.contains(&task) && self.may_run(task, to) && has_surplus(task)
         });
         let best = candidates.max_by_key(|&(_, &task)| {
             (self.homes[task] == Some(to), self.homes[task] != Some(from), task)

@@ -42,8 +42,10 @@ impl Schedule {
         self.sent += count as u64;
     }
 
+    /// Waits for the timer's next millisecond even if a tuple is due sooner. Going on at once would
+    /// send a few tuples at a time, and keep every core busy at a tenth of the top rate.
     pub async fn wait(&self) {
-        if let Some(due) = self.next_due().filter(|due| *due > Instant::now().into_std()) {
+        if let Some(due) = self.next_due() {
             sleep_until(due.into()).await;
         }
     }

@@ -87,9 +87,7 @@ fn an_update_swaps_code_and_graph_and_keeps_settings_and_the_memory_of_tasks_tha
     let first =
         std::fs::read_to_string(&example).unwrap().replace("code: ", &format!("code: {folder}"));
     write(&cluster, "topology.yaml", &first);
-    cluster
-        .gale(&["submit", "--workers=2", "--set=input=in.txt", "--set=lines_per_second=5"])
-        .ok();
+    cluster.gale(&["submit", "--workers=2", "--set=input=in.txt", "--set=lines_per_second=5"]).ok();
     cluster.await_status("word-count", "to count", |it| {
         it["components"]["count"]["received"].as_u64() > Some(10)
     });
