@@ -85,10 +85,16 @@ impl Nimbus {
         self.0.reign.subscribe().wait_for(Option::is_some).await.ok();
     }
 
+    pub async fn save_progress(&self) {
+        if let Ok(reign) = self.reign() {
+            reign.decide(Cluster::save_progress).await.ok();
+        }
+    }
+
     /// Saves what is unsaved, and lets another lead at once.
     pub async fn resign(&self) {
+        self.save_progress().await;
         if let Some(reign) = self.0.reign.send_replace(None) {
-            reign.decide(Cluster::save_progress).await.ok();
             reign.close(StoreError::Deposed);
             reign.term.resign().await;
         }

@@ -74,7 +74,8 @@ async fn run(loaded: &Loaded, args: &Args, status: &mut Status) -> anyhow::Resul
         result = follow => result,
         Some(error) = parts.join_next() => Err(error?),
     };
-    nimbus.resign().await;
+    // After a second Ctrl-C there may be positions that are not saved yet.
+    nimbus.save_progress().await;
     result
 }
 
