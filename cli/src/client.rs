@@ -108,8 +108,14 @@ impl Client {
         Ok(())
     }
 
-    pub async fn submission(&self, name: &str) -> anyhow::Result<Submission> {
-        self.call(async |mut nimbus| nimbus.get_submission(Name { name: name.into() }).await).await
+    /// `None` if there is no such topology.
+    pub async fn submission(&self, name: &str) -> anyhow::Result<Option<Submission>> {
+        let name = Name { name: name.into() };
+        self.call(async |mut nimbus| match nimbus.get_submission(name.clone()).await {
+            Err(status) if status.code() == Code::NotFound => Ok(Response::new(None)),
+            found => Ok(found?.map(Some)),
+        })
+        .await
     }
 
     pub fn watch<'a>(&'a self, name: &'a str) -> Watch<'a> {
@@ -152,7 +158,7 @@ impl Client {
             let help = "start one with `gale nimbus`, or say where it is with `--nimbus`";
             return Err(anyhow!("{}\n  help: {help}", self.0.failures()));
         }
-        log::say("waiting for a Nimbus to lead");
+        log::say(&format!("waiting: {}", self.0.failures()));
         timeout(PATIENCE, search).await.map_err(|_| self.0.failures().into())
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct Shared {
     pub reign: watch::Sender<Option<Arc<Reign>>>,
     /// Where the leader is, while it is another.
     pub other: watch::Sender<Option<String>>,
+    /// The store's last error, until this Nimbus next leads.
+    pub trouble: watch::Sender<Option<String>>,
 }
 
 /// What a Nimbus has for as long as it leads.
@@ -52,7 +54,7 @@ pub(crate) struct Reign {
 impl Nimbus {
     pub fn new(settings: Settings) -> Self {
         let (reign, other) = (watch::Sender::new(None), watch::Sender::new(None));
-        Self(Arc::new(Shared { settings, reign, other }))
+        Self(Arc::new(Shared { settings, reign, other, trouble: watch::Sender::new(None) }))
     }
 
     /// Leads whenever it can. It returns only if the store is of no more use.
@@ -70,6 +72,7 @@ impl Nimbus {
                 Err(error) => error,
             };
             self.0.other.send_replace(None);
+            self.0.trouble.send_replace(Some(error.to_string()));
             if matches!(error, StoreError::Broken(_)) {
                 return error;
             }
@@ -129,6 +132,7 @@ impl Nimbus {
             let reign =
                 Arc::new(Reign { term: term.clone(), cluster: Mutex::new(cluster), news, end });
             self.0.reign.send_replace(Some(reign.clone()));
+            self.0.trouble.send_replace(None);
             tracing::info!("leading");
             tokio::select! {
                 () = reign.keep_time() => {}

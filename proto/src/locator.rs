@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
 use crate::control_client::ControlClient;
-use crate::{Empty, transport};
+use crate::{Empty, Leader, transport};
 
 const RETRY: Duration = Duration::from_millis(200);
 
@@ -48,7 +48,7 @@ impl std::error::Error for NoLeader {}
 
 enum Answer {
     Leads(Channel),
-    Follows(Option<String>),
+    Follows(Leader),
 }
 
 impl Locator {
@@ -125,8 +125,9 @@ impl Locator {
         }
     }
 
-    async fn follow(&self, leader: Option<String>) -> Result<Channel, String> {
-        let leader = leader.ok_or("it knows of no leader; its log says why")?;
+    async fn follow(&self, answer: Leader) -> Result<Channel, String> {
+        let leader =
+            answer.address.ok_or(answer.trouble.unwrap_or("it knows of no leader".into()))?;
         let is_given = self.lock().addresses.contains(&leader);
         if !is_given && let Ok(Answer::Leads(channel)) = ask(&leader).await {
             self.lock().learnt = Some(leader);
@@ -146,7 +147,7 @@ async fn ask(address: &str) -> Result<Answer, String> {
         let channel = channel.map_err(|error| transport::cause(&error))?;
         let leader = ControlClient::new(channel.clone()).find_leader(Empty {}).await;
         let leader = leader.map_err(|status| transport::cause(&status))?.into_inner();
-        Ok(if leader.is_me { Answer::Leads(channel) } else { Answer::Follows(leader.address) })
+        Ok(if leader.is_me { Answer::Leads(channel) } else { Answer::Follows(leader) })
     };
     timeout(Duration::from_secs(2), ask).await.map_err(|_| "it does not answer".to_owned())?
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 
-use crate::{Component, Definition, Positions, ProgressRecord, Topology, TopologyRecord};
+use crate::{Component, Definition, Need, Positions, ProgressRecord, Topology, TopologyRecord};
 
 /// Files that no component writes any more are remembered up to this much.
 const WRITTEN_BYTES: usize = 200 << 10;
@@ -18,6 +18,11 @@ impl Definition {
 }
 
 impl TopologyRecord {
+    /// The files that tasks have written and are to go on with.
+    pub fn files_in_use(&self) -> &[Need] {
+        if self.starts_afresh { &[] } else { &self.written }
+    }
+
     /// Adds the files of the present definition to `written`.
     pub fn note_written(&mut self) {
         let components = self.definition.iter().flat_map(|it| &it.topology().components);
@@ -32,6 +37,26 @@ impl TopologyRecord {
 }
 
 impl ProgressRecord {
+    /// Hands the positions of each spout that has only been renamed on to its new id.
+    pub fn follow_renames(&mut self, old: &Topology, new: &Topology) {
+        let only_in = |one: &Topology, other: &Topology| -> Vec<Component> {
+            let is_alone =
+                |it: &&Component| other.components.iter().all(|theirs| theirs.id != it.id);
+            one.components.iter().filter(|it| it.is_spout).filter(is_alone).cloned().collect()
+        };
+        let mut gone = only_in(old, new);
+        for spout in only_in(new, old) {
+            let is_same = |old: &Component| {
+                (old.source_name(), &old.options) == (spout.source_name(), &spout.options)
+            };
+            let earlier = gone.iter().position(is_same).map(|index| gone.remove(index));
+            if let Some(positions) = earlier.and_then(|earlier| self.positions.remove(&earlier.id))
+            {
+                self.positions.insert(spout.id, positions);
+            }
+        }
+    }
+
     /// Takes newer positions, and says whether any differed. It takes none if they would not fit.
     pub fn advance(&mut self, newer: &BTreeMap<String, Positions>) -> Result<bool, String> {
         let mut merged = self.positions.clone();

@@ -1,4 +1,5 @@
-# Storm's classic. A word's last record is its total, unless a fault made Gale replay some lines.
+# Storm's classic. A word's last record is its total, unless a fault made Gale replay some lines,
+# or a task of `count`, which keeps its totals in memory, was moved or restarted.
 name: word-count
 variables:
   input: README.md

@@ -72,7 +72,12 @@ impl PlanArgs {
             (true, true) => report::print_json(&report::preview_json(&preview)),
             (true, false) => report::print(&report::preview(&preview)),
             _ if self.detach => tell(&super::status::fetch(client, name).await?, json),
-            _ => tell(&client.outcome(&request).await?, json),
+            _ => {
+                let status = client.outcome(&request).await?;
+                report::reopened(&status.reopened, "have been")
+                    .inspect(|warning| log::say(warning));
+                tell(&status, json)
+            }
         }
     }
 }

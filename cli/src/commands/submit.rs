@@ -40,8 +40,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let folder = folder.to_str().context("the current folder's name is not UTF-8")?.into();
     let (mut source, client) =
         (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()));
-    if args.update {
-        load::runtime()?.block_on(inherit(&client, &mut source))?;
+    if args.update || args.resume {
+        load::runtime()?.block_on(inherit(&client, &mut source, mode))?;
     }
     let loaded = load::load(source)?;
     let Topology { name, .. } = &loaded.topology;
@@ -54,15 +54,27 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-/// Keeps the values that were `--set` for the running topology.
-async fn inherit(client: &Client, source: &mut Source) -> anyhow::Result<()> {
+/// Keeps the values that were `--set` for the topology that it takes over from.
+async fn inherit(client: &Client, source: &mut Source, mode: Mode) -> anyhow::Result<()> {
     let Some(name) = gale_spec::name_of(source) else { return Ok(()) };
-    let earlier = client.submission(&name).await?;
+    let Some(earlier) = client.submission(&name).await? else {
+        if mode == Mode::Resume {
+            log::say(&format!(
+                "note: there is no `{name}` to resume, so it starts from the beginning"
+            ));
+        }
+        return Ok(());
+    };
+    let given = source.variables.clone();
     let old = Source { text: earlier.source, variables: earlier.variables, ..Source::default() };
     for variable in gale_spec::inherit_variables(&old, source) {
         log::say(&format!(
             "note: the file has changed `{variable}`, so its earlier `--set` no longer holds"
         ));
+    }
+    for (variable, value) in source.variables.iter().filter(|(name, _)| !given.contains_key(*name))
+    {
+        log::say(&format!("keeping `--set {variable}={value}`"));
     }
     if earlier.folder != source.folder {
         let (now, before) = (&source.folder, &earlier.folder);

@@ -118,11 +118,7 @@ fn launcher(
 
 fn judge(gate: &Gate, need: &Need) -> Verdict {
     let gate = gate.within(&need.folder);
-    let path = || {
-        let mut path = need.name.as_str().into();
-        template::expand_env(&mut path, &|name| gate.env(name))?;
-        Ok::<_, String>(path.as_str().unwrap_or_default().to_owned())
-    };
+    let path = || template::expand(&need.name, &|name| gate.env(name));
     let in_words = |error: std::io::Error| error.to_string();
     let exists = match need.kind() {
         Kind::Env | Kind::OptionalEnv => gate.env(&need.name).map(|value| value.is_some()),

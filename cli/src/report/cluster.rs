@@ -60,7 +60,10 @@ pub fn list(topologies: &[Status]) -> String {
             tasks.to_string(),
             HumanCount(status.parked).to_string(),
             age(status),
-            format!("{:.80}", note.and_then(|note| note.lines().next()).unwrap_or_default()),
+            match note.and_then(|note| note.lines().next()).unwrap_or_default() {
+                long if long.chars().count() > 80 => format!("{long:.77}..."),
+                short => short.into(),
+            },
         ]
     };
     table(&["name", "state", "workers", "tasks", "parked", "up", ""], topologies.iter().map(row))
@@ -96,6 +99,7 @@ pub fn preview(preview: &Preview) -> String {
         text += &format!("changed: {}\n", preview.changed.join(", "));
     }
     text.extend(preview.waiting.iter().map(|why| format!("it would wait: {}\n", printable(why))));
+    text.extend(summary::reopened(&preview.reopened, "would be").map(|warning| warning + "\n"));
     text + "nothing was changed\n"
 }
 

@@ -13,6 +13,7 @@ pub fn status_json(status: &Status) -> Value {
         "elapsed_seconds": status.elapsed_micros as f64 / 1e6,
         "waiting": status.waiting,
         "parked": status.parked,
+        "reopened": status.reopened,
         "workers": status.workers.iter().map(worker_json).collect::<Value>(),
         "components": Map::from_iter(components),
     })
@@ -41,6 +42,7 @@ pub fn preview_json(preview: &Preview) -> Value {
         "added": preview.added,
         "removed": preview.removed,
         "changed": preview.changed,
+        "reopened": preview.reopened,
         "waiting": preview.waiting,
     })
 }

@@ -13,7 +13,7 @@ use anyhow::Context;
 pub use cluster::{cluster, headline, list, preview, status};
 pub use json::{cluster_json, listing_json, preview_json, status_json};
 pub use progress::Progress;
-pub use summary::summary;
+pub use summary::{reopened, summary};
 
 /// Writes a result to standard output. It is no error if its reader has left.
 pub fn print(text: &str) -> anyhow::Result<()> {

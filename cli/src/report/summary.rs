@@ -36,7 +36,16 @@ pub fn counts(status: &Status) -> String {
 }
 
 pub fn warnings(status: &Status) -> impl Iterator<Item = String> {
-    status.components.iter().flat_map(|component| warnings_of(component, status.guarantee()))
+    let own =
+        status.components.iter().flat_map(|component| warnings_of(component, status.guarantee()));
+    own.chain(reopened(&status.reopened, "have been"))
+}
+
+pub fn reopened(bolts: &[String], tense: &str) -> Option<String> {
+    let bolts = gale_operator::listed(Some(bolts).filter(|all| !all.is_empty())?, "and");
+    Some(format!(
+        "warning: tasks of {bolts} {tense} opened afresh, without what they kept in memory"
+    ))
 }
 
 fn row(component: &ComponentStatus) -> Vec<String> {

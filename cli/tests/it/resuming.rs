@@ -36,7 +36,7 @@ fn it_reads_what_was_added_and_refuses_another_file_or_another_topology() {
     let scratch = Scratch::with_topology(COPY);
     for count in [10, 10, 500] {
         scratch.write("in.jsonl", lines(0..count));
-        scratch.run(&["--data-dir=state"]).ok();
+        assert!(!scratch.run(&["--data-dir=state"]).ok().stderr.contains("warning"));
         assert_eq!(Numbers::in_folder(&scratch.path("")).check(count as usize), 0);
     }
     scratch.write("in.jsonl", lines(1..900));

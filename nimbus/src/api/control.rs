@@ -23,7 +23,7 @@ impl Control for Nimbus {
     async fn find_leader(&self, _: Request<Empty>) -> Result<Response<Leader>> {
         let is_me = self.reign().is_ok();
         let address = self.0.other.borrow().clone().filter(|_| !is_me);
-        Ok(Response::new(Leader { is_me, address }))
+        Ok(Response::new(Leader { is_me, address, trouble: self.0.trouble.borrow().clone() }))
     }
 
     async fn put_module(&self, request: Request<Streaming<Chunk>>) -> Result<Response<ModuleHash>> {

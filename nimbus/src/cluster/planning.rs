@@ -138,7 +138,7 @@ impl Cluster {
             ..Problem::default()
         };
         let demands = describe_tasks(lifecycle, topology, &live, &mut problem);
-        let written = &BTreeSet::from_iter(&lifecycle.record().written);
+        let written = &BTreeSet::from_iter(lifecycle.record().files_in_use());
         let obstacles =
             |demand| sites.iter().map(move |site| Demand::obstacle(demand, site, written));
         for (demand, _) in &demands {

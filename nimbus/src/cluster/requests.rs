@@ -1,6 +1,6 @@
 //! What users ask of the cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gale_operator::{Catalogue, suggest};
@@ -11,7 +11,7 @@ use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Topolo
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
 use crate::definition;
-use crate::lifecycle::{Lifecycle, worker_statuses};
+use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
 
 /// How long supervisors are asked about the files of a dry run.
 const TRIAL: Duration = Duration::from_secs(3);
@@ -38,7 +38,15 @@ impl Cluster {
             }
             Action::Submit(submit) => {
                 let (mode, submission) = (submit.mode(), submit.submission.unwrap_or_default());
-                let new = named(definition::check(submission, catalogue)?, &name)?;
+                // `gale run`, which gives no folder, has only its own command line.
+                let is_resumed = mode == Mode::Resume && !submission.folder.is_empty();
+                let earlier =
+                    self.topology(&name).ok().and_then(|it| it.record().definition.as_ref());
+                let new = match earlier.filter(|_| is_resumed) {
+                    Some(earlier) => definition::update(earlier, submission, catalogue),
+                    None => definition::check(submission, catalogue),
+                };
+                let new = named(new?, &name)?;
                 let lifecycle = Lifecycle::submitted(new, mode, self.topology(&name).ok(), id)?;
                 if dry_run {
                     let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
@@ -122,9 +130,12 @@ impl Cluster {
         let running = running.and_then(|name| self.topology(name).ok());
         let old = running.map_or(Topology::empty(), Lifecycle::topology);
         let plan = running.and_then(|lifecycle| lifecycle.record().plan.as_ref());
-        let (before, after) =
-            (seats_by_task(old, plan.map_or(&[], |it| &it.workers)), seats_by_task(new, &workers));
-        let kept = after.iter().filter_map(|(task, seat)| Some(before.get(task)? == seat));
+        let (before, after) = (
+            workers_by_task(old, plan.map_or(&[], |it| &it.workers)),
+            workers_by_task(new, &workers),
+        );
+        let kept =
+            after.iter().filter_map(|(task, worker)| Some(before.get(task)?.seat == worker.seat));
         let (staying, kept) = (kept.clone().filter(|stays| *stays).count(), kept.count());
         let ids = old.components.iter().chain(&new.components).map(|component| &component.id);
         let changed =
@@ -136,6 +147,7 @@ impl Cluster {
             removed: (before.len() - kept) as u32,
             changed: BTreeSet::from_iter(changed.cloned()).into_iter().collect(),
             waiting: short_of_slots(workers.len(), wanted_workers(new)).into_iter().collect(),
+            reopened: running.map(|it| it.reopened_by(new, &workers)).unwrap_or_default(),
             workers: worker_statuses(new, &workers),
         })
     }
@@ -146,14 +158,4 @@ fn named(definition: Definition, name: &str) -> Result<Definition, Refusal> {
         own if own == name => Ok(definition),
         own => Err(Refusal::Invalid(format!("the file is of `{own}`, not of `{name}`"))),
     }
-}
-
-fn seats_by_task(topology: &Topology, workers: &[PlannedWorker]) -> BTreeMap<(String, u32), u64> {
-    let mut seats = BTreeMap::new();
-    for (status, worker) in worker_statuses(topology, workers).into_iter().zip(workers) {
-        for (id, tasks) in status.tasks {
-            seats.extend(tasks.indexes.into_iter().map(|index| ((id.clone(), index), worker.seat)));
-        }
-    }
-    seats
 }

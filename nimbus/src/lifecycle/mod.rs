@@ -18,7 +18,7 @@ use gale_proto::{
 };
 
 use self::contacts::Contacts;
-pub use self::status::worker_statuses;
+pub use self::status::{worker_statuses, workers_by_task};
 
 /// How long a worker or a supervisor may be silent before it counts as lost.
 pub const LEASE: Duration = Duration::from_secs(5);

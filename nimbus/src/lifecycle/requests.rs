@@ -27,11 +27,12 @@ impl Lifecycle {
             // Its dead letters stay in storage until it is removed, so their count does too.
             let parked = earlier.progress.retired.get_key_value(PARK_ID);
             progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
-            if mode == Mode::Resume {
-                (record.written, record.has_run) =
-                    (earlier.record.written.clone(), earlier.record.has_run);
-                progress.positions.clone_from(&earlier.progress.positions);
-            }
+            // Kept even for a fresh start, in case its tasks cannot open.
+            (record.written, record.has_run) =
+                (earlier.record.written.clone(), earlier.record.has_run);
+            record.starts_afresh = mode != Mode::Resume;
+            progress.positions.clone_from(&earlier.progress.positions);
+            progress.follow_renames(earlier.topology(), definition.topology());
         }
         record.definition = Some(definition);
         let version = earlier.map_or(0, Self::version);
@@ -116,7 +117,8 @@ impl Lifecycle {
         let name = self.name();
         if !self.has_ended() {
             let help = "use `--update` to change it, or kill it first";
-            return Err(Refusal::Conflict(format!("`{name}` is already running; {help}")));
+            let state = if self.record.has_started { "running" } else { "waiting to start" };
+            return Err(Refusal::Conflict(format!("`{name}` is already {state}; {help}")));
         }
         self.check_removable()?;
         match mode {

@@ -1,6 +1,6 @@
 //! What a topology's workers and its users are told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gale_proto::{
     Activity, Blueprint, ComponentStatus, Goal, HEARTBEAT, Orders, PARK_ID, Phase, Plan,
@@ -28,11 +28,35 @@ impl Lifecycle {
         Orders {
             phase: phase.into(),
             current: blueprint(self.topology(), &self.record.plan),
-            positions: self.starting_positions.clone(),
+            positions: if self.record.starts_afresh {
+                BTreeMap::new()
+            } else {
+                self.starting_positions.clone()
+            },
             next: blueprint(self.wanted(), &self.record.next),
-            has_run: self.record.has_run,
+            written: self.record.files_in_use().to_vec(),
             ..Orders::default()
         }
+    }
+
+    /// The bolts with `code` of which some task would be opened again, if `new` ran on `workers`.
+    pub fn reopened_by(&self, new: &Topology, workers: &[PlannedWorker]) -> Vec<String> {
+        let (old, Some(plan)) = (self.topology(), &self.record.plan) else { return Vec::new() };
+        let (before, after) = (workers_by_task(old, &plan.workers), workers_by_task(new, workers));
+        // A plan that is only drawn has no processes yet.
+        let stays = |old: &PlannedWorker, new: &PlannedWorker| {
+            old.seat == new.seat && [0, old.process].contains(&new.process)
+        };
+        let moved =
+            before.iter().filter(|(task, old)| after.get(task).is_none_or(|new| !stays(old, new)));
+        let moved: BTreeSet<&String> = moved.map(|((id, _), _)| id).collect();
+        let bolts =
+            old.components.iter().filter(|it| !it.is_spout && it.code().is_some()).map(|it| &it.id);
+        let is_reopened = |id: &&String| {
+            new.outline_of(id)
+                .is_some_and(|outline| moved.contains(id) || Some(outline) != old.outline_of(id))
+        };
+        bolts.filter(is_reopened).cloned().collect()
     }
 
     pub fn state(&self, now: Now) -> State {
@@ -84,6 +108,7 @@ impl Lifecycle {
             waiting: waiting.filter(|_| !self.has_ended()).take(MAX_REASONS).collect(),
             parked: total(PARK_ID).counts().acked,
             outcomes: record.outcomes.clone(),
+            reopened: record.reopened.clone(),
         }
     }
 
@@ -134,4 +159,18 @@ pub fn worker_statuses(topology: &Topology, workers: &[PlannedWorker]) -> Vec<Wo
         WorkerStatus { supervisor, slot, pid, address, tasks }
     };
     workers.iter().map(status).collect()
+}
+
+/// By component id and index.
+pub fn workers_by_task<'a>(
+    topology: &Topology,
+    workers: &'a [PlannedWorker],
+) -> BTreeMap<(String, u32), &'a PlannedWorker> {
+    let mut found = BTreeMap::new();
+    for (status, worker) in worker_statuses(topology, workers).into_iter().zip(workers) {
+        for (id, tasks) in status.tasks {
+            found.extend(tasks.indexes.into_iter().map(|index| ((id.clone(), index), worker)));
+        }
+    }
+    found
 }

@@ -121,9 +121,22 @@ impl Lifecycle {
         let others = if plan.workers.len() > names.len() { " and others" } else { "" };
         self.events.push(format!("epoch {} runs on {}{others}", plan.epoch, names.join(", ")));
 
+        let reopened = self.reopened_by(self.wanted(), &plan.workers);
+        if !reopened.is_empty() {
+            self.events.push(format!("tasks of {} start with empty memory", reopened.join(", ")));
+        }
+        let (old, new) = (self.topology().clone(), self.wanted().clone());
+        self.progress.follow_renames(&old, &new);
+        self.has_progressed = true;
+
         let record = &mut self.record;
+        record.reopened.retain(|id| !reopened.contains(id));
+        record.reopened.extend(reopened);
         if let Some(change) = record.change.take() {
             record.definition = change.definition;
+        }
+        if std::mem::take(&mut record.starts_afresh) {
+            (record.written, self.progress.positions) = Default::default();
         }
         (record.plan, record.is_running, record.drain_until) = (Some(plan), false, None);
         (record.has_run, record.started) = (true, record.started.or(Some(now.wall)));

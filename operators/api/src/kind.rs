@@ -72,7 +72,7 @@ pub struct Opening {
     /// Present for user code.
     pub code: Option<Code>,
     pub gate: Gate,
-    /// False only at a fresh start of the topology. After that, output is added to what is there.
+    /// Whether the topology has written this task's file since its last fresh start.
     pub is_resumed: bool,
 }
 

@@ -56,23 +56,28 @@ pub fn env_names(options: &Value) -> Vec<&str> {
     }
 }
 
+/// Fills in one template from the environment.
+pub fn expand(
+    template: &str,
+    lookup: &impl Fn(&str) -> Result<Option<String>, String>,
+) -> Result<String, String> {
+    let piece = |piece| match piece {
+        Piece::Text(text) => Ok(text.to_owned()),
+        Piece::Env(name) => {
+            lookup(name)?.ok_or_else(|| format!("the environment variable `{name}` is not set"))
+        }
+        Piece::Variable(name) => Err(format!("the variable `{name}` has no value")),
+    };
+    pieces(template).ok_or("an option has `${` with no `}`")?.into_iter().map(piece).collect()
+}
+
 /// Fills in every string of `options` from the environment.
 pub fn expand_env(
     options: &mut Value,
     lookup: &impl Fn(&str) -> Result<Option<String>, String>,
 ) -> Result<(), String> {
     match options {
-        Value::String(template) => {
-            let piece = |piece| match piece {
-                Piece::Text(text) => Ok(text.to_owned()),
-                Piece::Env(name) => lookup(name)?
-                    .ok_or_else(|| format!("the environment variable `{name}` is not set")),
-                Piece::Variable(name) => Err(format!("the variable `{name}` has no value")),
-            };
-            let pieces = pieces(template).ok_or("an option has `${` with no `}`")?;
-            *template = pieces.into_iter().map(piece).collect::<Result<_, _>>()?;
-            Ok(())
-        }
+        Value::String(template) => expand(template, lookup).map(|text| *template = text),
         Value::List(items) => items.iter_mut().try_for_each(|item| expand_env(item, lookup)),
         Value::Map(entries) => {
             entries.iter_mut().try_for_each(|(_, item)| expand_env(item, lookup))

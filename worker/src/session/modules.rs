@@ -8,6 +8,8 @@ use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{Locator, ModuleHash, transport};
 use gale_storage::{MAX_MODULE_BYTES, Storage};
 
+const HELP: &str = "submit it again, and see that every Nimbus has the same `--storage`";
+
 pub struct Modules<'a> {
     pub nimbus: &'a Locator,
     pub s3_url: Option<&'a str>,
@@ -45,7 +47,9 @@ impl Modules<'_> {
                 Ok(module) if gale_storage::hash(&module) == hash => return Ok(module),
                 Ok(_) => "it was damaged on the way here".into(),
                 Err(status) if transport::is_passing(&status) => transport::cause(&status),
-                Err(status) => return Err(format!("cannot get its module: {}", status.message())),
+                Err(status) => {
+                    return Err(format!("cannot get its module: {}; {HELP}", status.message()));
+                }
             };
             tracing::warn!("cannot get the module {hash:.8} yet: {cause}");
             tokio::time::sleep(Duration::from_secs(1)).await;

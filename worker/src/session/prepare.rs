@@ -41,7 +41,7 @@ pub async fn prepare(
     let fetched = code.map(|code| (code.hash.clone(), code.module.clone())).collect();
     let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
     let recipes =
-        Recipes { worker: &worker, topology, graph: &graph, is_resumed: orders.has_run, modules };
+        Recipes { worker: &worker, topology, graph: &graph, written: &orders.written, modules };
 
     let mut opening = JoinSet::new();
     for (id, recipe) in recipes.gather(me).await? {

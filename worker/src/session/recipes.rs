@@ -1,10 +1,12 @@
 //! Works out how to open each of a worker's tasks.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gale_operator::{Code, Gate, Opening, Role, Sandbox, template};
-use gale_proto::{self as proto, Component, PARK_ID, TaskId, Topology};
+use gale_proto::{self as proto, Component, Need, PARK_ID, TaskId, Topology};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 
@@ -18,7 +20,7 @@ pub struct Recipes<'a> {
     pub worker: &'a Worker,
     pub topology: &'a Topology,
     pub graph: &'a Graph,
-    pub is_resumed: bool,
+    pub written: &'a [Need],
     pub modules: Modules<'a>,
 }
 
@@ -26,6 +28,8 @@ impl Recipes<'_> {
     /// For the tasks of the worker with this index in the plan.
     pub async fn gather(mut self, me: usize) -> Result<Vec<(TaskId, Recipe)>, String> {
         let (graph, mut recipes) = (self.graph, Vec::new());
+        let written: HashSet<PathBuf> =
+            self.written.iter().filter_map(|it| self.real_path(it)).collect();
         for (index, node) in graph.nodes.iter().enumerate() {
             let tasks: Vec<TaskId> =
                 node.task_ids().filter(|&id| graph.worker_of(id) == me).collect();
@@ -37,9 +41,14 @@ impl Recipes<'_> {
                 None => Ok(self.park()),
             };
             let shared = shared.map_err(|error| format!("{}: {error}", node.id))?;
+            let needs = self.topology.components.get(index).map_or(&[][..], |it| &it.needs);
             recipes.extend(tasks.into_iter().map(|id| {
-                let mut recipe = shared.clone();
-                recipe.opening.setup.task = id.0 - node.tasks.start;
+                let (mut recipe, task) = (shared.clone(), id.0 - node.tasks.start);
+                let mut files =
+                    needs.iter().filter(|it| it.task == Some(task)).flat_map(|it| &it.need);
+                recipe.opening.is_resumed =
+                    files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
+                recipe.opening.setup.task = task;
                 (id, recipe)
             }));
         }
@@ -70,10 +79,17 @@ impl Recipes<'_> {
         };
         Ok(Recipe {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
-            opening: Opening { setup, code, gate, is_resumed: self.is_resumed },
+            opening: Opening { setup, code, gate, is_resumed: false },
             source: source.into(),
             is_tracked: self.graph.rules.tracked,
         })
+    }
+
+    /// One name for a file however it is spelt, so that a task knows its own output.
+    fn real_path(&self, file: &Need) -> Option<PathBuf> {
+        let gate = self.worker.gate.within(&file.folder);
+        let path = gate.absolute(template::expand(&file.name, &|name| gate.env(name)).ok()?);
+        Some(path.canonicalize().unwrap_or(path))
     }
 
     fn park(&self) -> Recipe {

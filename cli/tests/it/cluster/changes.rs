@@ -72,7 +72,8 @@ fn a_change_that_is_wrong_or_cannot_open_or_is_a_dry_run_changes_nothing() {
     let after = numbers.await_health(&cluster, 2);
     assert_eq!((&after["epoch"], &after["workers"]), (&before["epoch"], &before["workers"]));
 
-    update("--set=version=8").ok();
+    assert_eq!(after["reopened"], json!([]));
+    update("--set=version=8").ok().said("tasks of `pass` have been opened afresh");
     assert_eq!(cluster.status(NAME)["workers"], before["workers"]);
     assert_eq!(numbers.finish(&cluster), 0);
 }
@@ -125,4 +126,43 @@ bolts: { save: { use: file, with: { path: "${to}" }, inputs: [lines] } }"#;
         .said("replaced or cut short");
     let status = cluster.status("copy");
     assert_eq!((&status["state"], &status["epoch"]), (&json!("active"), &json!(1)));
+}
+
+#[test]
+fn a_rename_a_refused_fresh_start_and_a_resume_all_go_on_from_the_same_place() {
+    let cluster = start(Layout::SMALL);
+    let copy = r#"
+name: copy
+variables: { to: other.jsonl, per_second: 20 }
+spouts: { lines: { use: file, with: { path: in.jsonl, per_second: "${per_second}" }, emits: [n] } }
+bolts: { save: { use: file, with: { path: "${to}" }, inputs: [lines] } }"#;
+    write(&cluster, "topology.yaml", copy);
+    write(
+        &cluster,
+        "in.jsonl",
+        &String::from_iter((0..20_000).map(|n| format!("{{\"n\":{n}}}\n"))),
+    );
+    write(&cluster, "notes.txt", "mine\n");
+    cluster.gale(&["submit", "--set=to=out-0.jsonl"]).ok();
+    cluster.await_status("copy", "to copy", |it| {
+        it["components"]["lines"]["acked"].as_u64() > Some(5)
+    });
+
+    write(&cluster, "topology.yaml", &copy.replace("lines", "source"));
+    cluster
+        .gale(&["submit", "--update", "--set=to=notes.txt"])
+        .with_code(1)
+        .said("already has data");
+    cluster.gale(&["submit", "--update", "--set=to=./out-0.jsonl"]).ok();
+    cluster.gale(&["kill", "copy"]).ok();
+    cluster
+        .gale(&["submit", "--fresh", "--set=to=out-0.jsonl"])
+        .with_code(1)
+        .said("already has data");
+    cluster
+        .gale(&["submit", "--resume", "--set=per_second=1000000"])
+        .ok()
+        .said("keeping `--set to=out-0.jsonl`");
+    cluster.gale(&["wait", "copy"]).ok();
+    assert_eq!(Numbers::in_folder(&cluster.path("")).check(20_000), 0);
 }

@@ -35,6 +35,9 @@ impl OutputFile {
         let check = || {
             let path = output.gate.file(&output.name)?;
             check_writable(&path)?;
+            if if_exists != IfExists::Continue && path.is_file() {
+                File::open(&path).map_or(Ok(()), |file| lock(&file))?;
+            }
             output.check_unused(&path)
         };
         check().map_err(|error| output.fault(&error)).map(|()| output)
@@ -55,11 +58,7 @@ impl OutputFile {
         if !file.metadata()?.is_file() {
             return Ok(file);
         }
-        // A file system with no locks is no reason to refuse.
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            let why = "another task or topology is writing it";
-            return Err(io::Error::new(io::ErrorKind::WouldBlock, why));
-        }
+        lock(&file)?;
         self.check_unused(&path)?;
         let length = file.metadata()?.len();
         if self.if_exists == IfExists::Replace {
@@ -114,6 +113,16 @@ impl Destination for OutputFile {
     fn sync(&mut self) -> Result<(), Fault> {
         let regular = self.file.as_ref().filter(|_| self.length.is_some());
         regular.map_or(Ok(()), File::sync_data).map_err(|error| self.fault(&error))
+    }
+}
+
+/// A file system with no locks is no reason to refuse.
+fn lock(file: &File) -> io::Result<()> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(io::Error::new(io::ErrorKind::WouldBlock, "another task or topology is writing it"))
+        }
+        _ => Ok(()),
     }
 }
 
