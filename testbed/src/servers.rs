@@ -1,6 +1,6 @@
 //! etcd and an S3 server. `make test` puts their programs on `PATH`.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 use std::time::Duration;
@@ -170,5 +170,12 @@ fn http(host: Ipv4Addr, port: u16, request: &str, body: &str) -> Option<String> 
     let length = body.len();
     write!(stream, "{request} HTTP/1.0\r\nHost: {host}\r\nContent-Length: {length}\r\n\r\n{body}")
         .ok()?;
-    stream.read_to_string(&mut answer).ok().map(|_| answer)
+    let mut reader = BufReader::new(stream);
+    while !answer.ends_with("\r\n\r\n") {
+        reader.read_line(&mut answer).ok().filter(|count| *count > 0)?;
+    }
+    // SeaweedFS often leaves the connection open after it has answered.
+    let length =
+        answer.lines().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+    reader.take(length.unwrap_or(u64::MAX)).read_to_string(&mut answer).ok().map(|_| answer)
 }
