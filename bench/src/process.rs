@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 
+const TICKS_PER_SECOND: f64 = 100.0;
+
 /// Over all its threads, start-up included. Times are in seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
@@ -33,8 +35,13 @@ pub fn run(command: &mut Command) -> anyhow::Result<Cost> {
 
 /// The CPU time so far of a running process, and of the children that it has waited for.
 pub fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
-    const TICKS_PER_SECOND: f64 = 100.0;
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let times = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4);
     Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+}
+
+/// How long, so far, the host of this virtual machine has kept its cores waiting.
+pub fn stolen_seconds() -> anyhow::Result<f64> {
+    let stat = std::fs::read_to_string("/proc/stat")?;
+    Ok(stat.split_whitespace().nth(8).context("no steal time")?.parse::<f64>()? / TICKS_PER_SECOND)
 }

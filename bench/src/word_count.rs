@@ -126,17 +126,21 @@ impl WordCount {
                 format!("--set=lines_per_second={rate:.0}"),
                 format!("--stats={}", stats.display()),
             ];
-            self.gale(&self.input, repeat, &[&extra[0], &extra[1]])?;
+            let before = process::stolen_seconds()?;
+            let wall = self.gale(&self.input, repeat, &[&extra[0], &extra[1]])?.wall;
+            let stolen = (process::stolen_seconds()? - before) / wall * 100.0;
             let stats: serde_json::Value = serde_json::from_slice(&fs::read(&stats)?)?;
             let tree = |key| {
                 stats["components"]["lines"]["latency_ms"][key].as_f64().context("no latency")
             };
-            all.push([timer, tree("p50")?, tree("p99")?, rate / 1e3]);
+            all.push([timer, tree("p50")?, tree("p99")?, rate / 1e3, stolen]);
         }
         figure(
             "half of the top rate",
             with_range(spread(all.iter().map(|round| round[3])), 0, " k lines/s"),
         );
+        let stolen = spread(all.iter().map(|round| round[4]));
+        figure("taken by the host meanwhile, of one core", with_range(stolen, 0, "%"));
         let names = ["a bare timer's p99 lateness", "p50 time for a tree", "p99 time for a tree"];
         for (index, name) in names.iter().enumerate() {
             figure(name, with_range(spread(all.iter().map(|round| round[index])), 2, " ms"));
