@@ -94,12 +94,21 @@ fn an_update_swaps_code_and_graph_and_keeps_settings_and_the_memory_of_tasks_tha
     });
 
     let extra = "  copy: { code: \"GUESTS:Pass\", inputs: [lines], emits: [line] }\n";
-    write(&cluster, "topology.yaml", &first.replace("bolts:\n", &format!("bolts:\n{extra}")));
+    let split = std::fs::read_to_string(format!("{folder}split.rs")).unwrap();
+    write(
+        &cluster,
+        "split.rs",
+        &split.replace("split_whitespace()", "split_whitespace().chain([\"new\"])"),
+    );
+    let second = first.replace(&format!("{folder}split.rs"), "split.rs");
+    write(&cluster, "topology.yaml", &second.replace("bolts:\n", &format!("bolts:\n{extra}")));
     cluster.gale(&["submit", "--update", "--set=lines_per_second=100000"]).ok();
     let status = cluster.gale(&["wait", "word-count", "--json"]).ok().json();
     assert!((1..4000).contains(&status["components"]["copy"]["received"].as_u64().unwrap()));
     let counts = records(&std::fs::read_to_string(cluster.path("counts.jsonl")).unwrap());
     assert_eq!(counts.iter().rfind(|it| it["word"] == "whale").unwrap()["count"], 4000);
+    let since = &status["components"]["copy"]["received"];
+    assert_eq!(&counts.iter().rfind(|it| it["word"] == "new").unwrap()["count"], since);
 }
 
 #[test]
