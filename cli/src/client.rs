@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use gale_proto::control_client::ControlClient;
-use gale_proto::{ChangeRequest, Locator, Name, Preview, Status, Submission, transport};
+use gale_proto::{
+    ChangeRequest, ClusterStatus, Empty, Locator, Name, Preview, Status, Submission, transport,
+};
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 use tonic::{Code, Response, Streaming};
@@ -96,6 +98,10 @@ impl Client {
 
     pub async fn change(&self, request: &ChangeRequest) -> anyhow::Result<Preview> {
         self.call(async |mut nimbus| nimbus.change(request.clone()).await).await
+    }
+
+    pub async fn cluster(&self) -> anyhow::Result<ClusterStatus> {
+        self.call(async |mut nimbus| nimbus.get_cluster(Empty {}).await).await
     }
 
     /// Puts the topology's modules in storage.

@@ -9,7 +9,6 @@ mod uplink;
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::sync::Arc;
-use std::time::Duration;
 
 use gale_proto::{Assignments, HEARTBEAT, Locator, Need, Offer, Seat, SupervisorReport, Verdict};
 pub use lock::Lock;
@@ -97,6 +96,3 @@ async fn keep_workers(
         }
     }
 }
-
-/// How long to wait after Nimbus has failed a call.
-const RECONNECT_WAIT: Duration = Duration::from_millis(100);

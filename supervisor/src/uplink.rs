@@ -1,5 +1,7 @@
 //! A supervisor's stream with whichever Nimbus leads.
 
+use std::time::Duration;
+
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{Assignments, Locator, SupervisorReport, transport};
 use tokio::sync::watch;
@@ -7,7 +9,10 @@ use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::WatchStream;
 use tonic::Code;
 
-use crate::{RECONNECT_WAIT, Refused};
+use crate::Refused;
+
+/// How long to wait after Nimbus has failed a call.
+const RECONNECT_WAIT: Duration = Duration::from_millis(100);
 
 pub async fn keep(
     nimbus: &Locator,

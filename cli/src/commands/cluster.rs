@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gale_proto::{ClusterStatus, DrainRequest, Empty};
+use gale_proto::DrainRequest;
 
 use crate::client::{Client, NimbusArgs, Notices};
 use crate::report;
@@ -41,16 +41,12 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
             Some(Action::Undrain { supervisor }) => set_drained(client, supervisor, false).await?,
             None => {}
         }
-        let cluster = fetch(client).await?;
+        let cluster = client.cluster().await?;
         match args.json {
             true => report::print_json(&report::cluster_json(&cluster)),
             false => report::print(&report::cluster(&cluster)),
         }
     })
-}
-
-async fn fetch(client: &Client) -> anyhow::Result<ClusterStatus> {
-    client.call(async |mut nimbus| nimbus.get_cluster(Empty {}).await).await
 }
 
 async fn set_drained(client: &Client, supervisor: &str, is_drained: bool) -> anyhow::Result<()> {
@@ -61,7 +57,7 @@ async fn set_drained(client: &Client, supervisor: &str, is_drained: bool) -> any
 async fn until_empty(client: &Client, name: &str) -> anyhow::Result<()> {
     let mut notices = Notices::default();
     loop {
-        let cluster = fetch(client).await?;
+        let cluster = client.cluster().await?;
         match cluster.supervisors.iter().find(|supervisor| supervisor.name == name) {
             Some(supervisor) if supervisor.used > 0 => {
                 anyhow::ensure!(supervisor.is_drained, "`{name}` was undrained meanwhile");

@@ -1,5 +1,3 @@
-use gale_proto::Empty;
-
 use crate::client::NimbusArgs;
 use crate::report;
 
@@ -14,8 +12,7 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
-        let topologies =
-            client.call(async |mut it| it.get_cluster(Empty {}).await).await?.topologies;
+        let topologies = client.cluster().await?.topologies;
         match args.json {
             true => report::print_json(&topologies.iter().map(report::listing_json).collect()),
             false => report::print(&report::list(&topologies)),

@@ -82,7 +82,7 @@ async fn run(loaded: &Loaded, args: &Args, status: &mut Status) -> anyhow::Resul
 async fn submit(client: &Client, loaded: &Loaded, args: &Args) -> anyhow::Result<()> {
     let name = &loaded.topology.name;
     if let Some(folder) = &args.data_dir {
-        let stored = client.call(async |mut nimbus| nimbus.get_cluster(Empty {}).await).await?;
+        let stored = client.cluster().await?;
         if let Some(other) = stored.topologies.iter().find(|other| other.name != *name) {
             let (folder, other) = (folder.display(), &other.name);
             let help = "give each topology a `--data-dir` of its own";

@@ -113,7 +113,7 @@ impl Cluster {
         topology: &Topology,
         leaves_drained: bool,
     ) -> Result<Vec<PlannedWorker>, NoPlan> {
-        let present = lifecycle.record().plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        let present = lifecycle.planned();
         let live: Vec<&PlannedWorker> =
             present.iter().filter(|it| !lifecycle.is_lost(it, self.now)).collect();
         let names = self.machines.names().chain(live.iter().map(|worker| &*worker.supervisor));
@@ -198,10 +198,10 @@ fn describe_tasks<'a>(
     live: &[&PlannedWorker],
     problem: &mut Problem,
 ) -> Vec<(Demand<'a>, String)> {
-    let (old, plan) = (lifecycle.topology(), lifecycle.record().plan.as_ref());
+    let old = lifecycle.topology();
     let seats: HashMap<u64, usize> =
         live.iter().enumerate().map(|(index, it)| (it.seat, index)).collect();
-    let workers = plan.into_iter().flat_map(|plan| &plan.workers);
+    let workers = lifecycle.planned().iter();
     let worker_of: HashMap<u32, &PlannedWorker> =
         workers.flat_map(|worker| worker.tasks.iter().map(move |&task| (task, worker))).collect();
     let earlier: HashMap<&str, _> =

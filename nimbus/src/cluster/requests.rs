@@ -129,9 +129,8 @@ impl Cluster {
         };
         let running = running.and_then(|name| self.topology(name).ok());
         let old = running.map_or(Topology::empty(), Lifecycle::topology);
-        let plan = running.and_then(|lifecycle| lifecycle.record().plan.as_ref());
         let (before, after) = (
-            workers_by_task(old, plan.map_or(&[], |it| &it.workers)),
+            workers_by_task(old, running.map_or(&[], Lifecycle::planned)),
             workers_by_task(new, &workers),
         );
         let kept =

@@ -116,6 +116,11 @@ impl Lifecycle {
         self.record.end.is_some()
     }
 
+    /// The present plan's workers, or none before the first plan.
+    pub fn planned(&self) -> &[PlannedWorker] {
+        self.record.plan.as_ref().map_or(&[], |plan| &plan.workers)
+    }
+
     /// The workers that should be running: the present plan's, and then any others of the next.
     pub fn workers(&self) -> impl Iterator<Item = &PlannedWorker> {
         let plans =
@@ -261,7 +266,7 @@ impl Lifecycle {
 
     /// For each worker of the present plan, its report if that is from the process that was planned.
     fn reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
-        self.record.plan.iter().flat_map(|plan| &plan.workers).map(|worker| {
+        self.planned().iter().map(|worker| {
             self.contacts.report(worker.seat).filter(|report| report.process == worker.process)
         })
     }

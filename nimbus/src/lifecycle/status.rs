@@ -87,7 +87,7 @@ impl Lifecycle {
             tasks: component.parallelism,
             activity: Some(total(&component.id)),
         });
-        let planned = record.plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        let planned = self.planned();
         let mut workers = worker_statuses(topology, planned);
         for (status, planned) in workers.iter_mut().zip(planned) {
             status.pid = self.contacts.report(planned.seat).map_or(planned.pid, |it| it.pid);
@@ -114,7 +114,7 @@ impl Lifecycle {
 
     fn holdups(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Vec<String> {
         let (record, mut holdups) = (&self.record, Vec::new());
-        let planned = record.plan.as_ref().map_or(&[][..], |plan| &plan.workers);
+        let planned = self.planned();
         for worker in self.workers().filter(|_| !self.has_ended()) {
             let (name, silence) = (worker.name(), self.contacts.silence(worker.seat, now));
             let report = self.contacts.report(worker.seat);
