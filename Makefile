@@ -6,6 +6,9 @@ export PATH := $(PATH):$(CACHE)/servers/bin
 GALE = "$(CARGO_TARGET_DIR)/release/gale"
 BENCH = "$(CARGO_TARGET_DIR)/release/gale-bench"
 GUEST_TARGET = wasm32-wasip2
+# Each has the targets `test` and `lint`, and installs its tools under CACHE.
+SDKS = $(dir $(wildcard sdk/*/Makefile))
+EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; done
 
 .PHONY: word-count release test lint bench chaos cluster bench-tools guest-target
 
@@ -21,6 +24,7 @@ release:
 
 test: guest-target
 	scripts/fetch-servers "$(CACHE)/servers" etcd weed
+	$(EACH_SDK)
 	cargo test --locked --workspace --no-fail-fast
 
 lint: guest-target
@@ -30,6 +34,7 @@ lint: guest-target
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --package gale --no-default-features -- --deny warnings
 	cargo clippy --locked --package gale-topologies --examples --target $(GUEST_TARGET) -- --deny warnings
+	$(EACH_SDK)
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+/// Compiled code beyond this much is removed, the longest unused first.
+pub const COMPILED_BYTES: u64 = 1 << 30;
+
 pub fn folder() -> anyhow::Result<PathBuf> {
     let from = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let folder = from("GALE_CACHE_DIR")

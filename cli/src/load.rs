@@ -1,18 +1,20 @@
 //! From the command line to a checked topology.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use gale_operator::Catalogue;
 use gale_proto::{Submission, Topology};
 use gale_spec::{Modules, Source};
-use gale_wasm::Host;
+use gale_wasm::{Cache, Host};
 use tokio::runtime::Runtime;
 
-use crate::cache;
 use crate::code::{Found, Resolver};
 use crate::exit::Usage;
+use crate::{cache, log};
 
 const DEFAULT_FILE: &str = "topology.yaml";
 
@@ -71,6 +73,7 @@ pub fn load(source: Source) -> anyhow::Result<Loaded> {
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
     let topology = gale_spec::check(&source, &catalogue, &mut resolver)?;
     let modules = resolver.into_found();
+    gale_wasm::trim_cache(&cache.join("compiled"), cache::COMPILED_BYTES);
     Ok(Loaded { source, topology, modules, catalogue })
 }
 
@@ -101,10 +104,23 @@ impl FileArgs {
 
 /// The built-ins, and a host for user code that keeps what it compiles in `compiled`.
 pub fn with_code(compiled: PathBuf) -> anyhow::Result<(Catalogue, Arc<Host>)> {
-    let host = Arc::new(Host::new(compiled).map_err(|error| anyhow!(error))?);
+    let on_compiling = || -> Box<dyn Send> {
+        tracing::info!("compiling a module to machine code");
+        Box::new(log::Spinner::start("compiling"))
+    };
+    let compiler = || this_program("compile");
+    let cache = Cache { folder: compiled, compiler, on_compiling };
+    let host = Arc::new(Host::new(cache).map_err(|error| anyhow!(error))?);
     let mut catalogue = built_ins();
     catalogue.set_code(host.clone());
     Ok((catalogue, host))
+}
+
+/// A command of this very program, even if its file has been replaced since.
+pub fn this_program(command: &str) -> Command {
+    let mut program = Command::new("/proc/self/exe");
+    program.arg0("gale").arg(command);
+    program
 }
 
 pub fn built_ins() -> Catalogue {

@@ -16,8 +16,8 @@ mod signals;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    TopologyArgs, build, change, cluster, dead_letters, graph, list, logs, new, rebalance, run,
-    status, submit, validate,
+    TopologyArgs, build, change, cluster, compile, dead_letters, graph, list, logs, new, rebalance,
+    run, status, submit, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -47,6 +47,8 @@ enum Command {
     Supervisor(supervisor::Args),
     #[command(hide = true)]
     Worker(worker::Args),
+    #[command(hide = true)]
+    Compile(compile::Args),
     /// Run a topology on a cluster, or update one that is running
     Submit(submit::Args),
     /// List a cluster's topologies
@@ -85,6 +87,7 @@ fn main() {
         Command::Nimbus(args) => nimbus::execute(&args),
         Command::Supervisor(args) => supervisor::execute(&args),
         Command::Worker(args) => worker::execute(&args),
+        Command::Compile(args) => compile::execute(&args),
         Command::Submit(args) => submit::execute(&args),
         Command::List(args) => list::execute(&args),
         Command::Status(args) => status::execute(&args),

@@ -1,48 +1,45 @@
-//! The Rust SDK, carried in the binary so that users need no checkout.
+//! The SDKs, carried in the binary so that users need no checkout.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 
 use crate::cache;
 
-static CRATES: [(&str, &str, Dir<'_>); 2] = [
-    (
-        "rust",
-        include_str!("../../sdk/rust/Cargo.toml"),
-        include_dir!("$CARGO_MANIFEST_DIR/../sdk/rust/src"),
-    ),
-    (
-        "tuple",
-        include_str!("../../sdk/tuple/Cargo.toml"),
-        include_dir!("$CARGO_MANIFEST_DIR/../sdk/tuple/src"),
-    ),
-];
+/// What every guest is built against.
+pub const WIT: &str = include_str!("../../sdk/wit/guest.wit");
 
-/// Writes it into `folder`. Its crate is then in `folder/rust`.
-pub fn unpack(folder: &Path) -> io::Result<()> {
-    files().iter().try_for_each(|(path, contents)| cache::write(&folder.join(path), contents))
+/// One language's SDK. Each part has the path that it is unpacked to.
+pub struct Sdk {
+    pub files: &'static [(&'static str, &'static str)],
+    pub folders: &'static [(&'static str, Dir<'static>)],
 }
 
-/// Differs between any two versions of it.
-pub fn fingerprint() -> String {
-    cache::key(&files().into_iter().map(|(_, contents)| contents).collect::<Vec<_>>().concat())
-}
-
-fn files() -> Vec<(PathBuf, &'static [u8])> {
-    let mut files = Vec::new();
-    for (name, manifest, sources) in &CRATES {
-        files.push((Path::new(name).join("Cargo.toml"), manifest.as_bytes()));
-        let mut folders = vec![sources];
-        while let Some(folder) = folders.pop() {
-            folders.extend(folder.dirs());
-            files.extend(
-                folder
-                    .files()
-                    .map(|file| (Path::new(name).join("src").join(file.path()), file.contents())),
-            );
-        }
+impl Sdk {
+    pub fn unpack(&self, folder: &Path) -> io::Result<()> {
+        let write =
+            |(path, contents): &(PathBuf, &[u8])| cache::write(&folder.join(path), contents);
+        self.contents().iter().try_for_each(write)
     }
-    files
+
+    /// Differs between any two versions of it.
+    pub fn fingerprint(&self) -> String {
+        let contents = self.contents().into_iter().map(|(_, contents)| contents);
+        cache::key(&contents.chain([WIT.as_bytes()]).collect::<Vec<_>>().concat())
+    }
+
+    fn contents(&self) -> Vec<(PathBuf, &'static [u8])> {
+        let files = self.files.iter().map(|(path, text)| (path.into(), text.as_bytes()));
+        let in_folders = self.folders.iter().flat_map(|(path, folder)| {
+            files_in(folder).into_iter().map(move |(file, it)| (Path::new(path).join(file), it))
+        });
+        files.chain(in_folders).collect()
+    }
+}
+
+/// Every file at any depth, but for what Python leaves in a checkout.
+pub fn files_in(folder: &'static Dir<'static>) -> Vec<(&'static Path, &'static [u8])> {
+    let below = folder.dirs().filter(|it| !it.path().ends_with("__pycache__")).flat_map(files_in);
+    folder.files().map(|file| (file.path(), file.contents())).chain(below).collect()
 }

@@ -17,7 +17,8 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
         problems.add(&span, "a topology on a cluster has no standard input", help);
     }
     let need = |kind: Kind, name: &str, task| {
-        let is_relative = !matches!(kind, Kind::Env | Kind::OptionalEnv) && !name.starts_with('/');
+        let is_relative =
+            matches!(kind, Kind::Read | Kind::Write | Kind::Folder) && !name.starts_with('/');
         let folder = if is_relative { folder.into() } else { String::new() };
         TaskNeed { need: Some(Need { kind: kind.into(), name: name.into(), folder }), task }
     };
@@ -29,6 +30,7 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
     if let Some(code) = draft.component.code() {
         needs.extend(code.dirs.iter().map(|dir| need(Kind::Folder, &template::escape(dir), None)));
         needs.extend(code.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
+        needs.extend(code.http.iter().map(|hosts| need(Kind::Net, hosts, None)));
     }
     draft.component.needs = needs;
 }

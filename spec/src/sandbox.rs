@@ -1,6 +1,6 @@
 //! A component's `limits` and `allow`.
 
-use gale_operator::Sandbox;
+use gale_operator::{Hosts, Sandbox};
 use gale_proto::Code;
 
 use crate::mapping::{Mapping, Name};
@@ -22,7 +22,13 @@ pub fn read(component: &mut Mapping<'_>, path: &str) -> Code {
     if let Some(mut allow) = component.mapping("allow", "`allow`") {
         let texts = |names: Vec<Name<'_>>| names.iter().map(|name| name.text.to_owned()).collect();
         (code.dirs, code.env) = (texts(allow.names("dirs")), texts(allow.names("env")));
-        allow.finish(&["http"]);
+        for Name { text, span } in allow.names("http") {
+            match text.parse::<Hosts>() {
+                Ok(hosts) => code.http.push(hosts.to_string()),
+                Err(help) => allow.problems.add(&span, format!("`{text}` is not a host"), help),
+            }
+        }
+        allow.finish(&[]);
     }
     code
 }

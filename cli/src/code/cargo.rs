@@ -6,22 +6,10 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 
+use super::language::{BuildError, Built};
 use crate::log;
 
 const TARGET: &str = "wasm32-wasip2";
-
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct BuildError {
-    pub cause: String,
-    pub help: String,
-}
-
-pub struct Built {
-    pub module: PathBuf,
-    /// Every local file that went into it. Empty if Cargo did not say.
-    pub sources: Vec<PathBuf>,
-}
 
 /// Builds the library of the package in `folder`. The compiler's messages go to standard error.
 pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
@@ -36,7 +24,7 @@ pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
             BuildError { cause: "Cargo failed".into(), help: "its messages are above".into() }
         })?;
     let listing = std::fs::read_to_string(module.with_extension("d")).unwrap_or_default();
-    Ok(Built { module, sources: sources_in(&listing) })
+    Ok(Built { module, sources: sources_in(&listing), manifests: Vec::new() })
 }
 
 /// Settles the package's dependencies from those already downloaded, if it can, so that a new

@@ -1,8 +1,13 @@
 //! From a component's `code` to a module that Gale can run.
 
 mod cargo;
+mod go;
+mod js;
+mod language;
+mod python;
 mod rust;
 mod stamp;
+mod tools;
 
 use std::collections::HashMap;
 use std::fs;
@@ -16,7 +21,11 @@ use gale_storage::MAX_MODULE_BYTES;
 use gale_wasm::{Host, ModuleError, Offered};
 use tokio::runtime::Runtime;
 
-const FORMS: &str = "give a `.rs` file, a folder with a Cargo.toml, or a `.wasm` component";
+use self::language::Product;
+pub use self::{go::GO, js::JS, language::Language, python::PYTHON, rust::RUST};
+
+const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a Go or Cargo \
+                     package, or a `.wasm` component";
 
 /// One component's module.
 #[derive(Clone, Debug)]
@@ -30,6 +39,8 @@ pub struct Found {
 pub struct Wasm {
     pub path: PathBuf,
     pub bytes: Bytes,
+    /// The paths whose change would outdate it.
+    pub inputs: Vec<PathBuf>,
     hash: String,
     offered: Vec<Offered>,
 }
@@ -55,7 +66,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn load(&self, written: &str) -> Result<Wasm, Refusal> {
-        let path = self.wasm_path(written)?;
+        let Product { module: path, inputs } = self.build(written)?;
         let refuse =
             |cause: String| Refusal::new(format!("cannot read `{written}`: {cause}"), FORMS);
         if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MODULE_BYTES as u64) {
@@ -66,25 +77,31 @@ impl<'a> Resolver<'a> {
         let offered = self.runtime.block_on(self.host.inspect(&hash, &bytes));
         let offered = offered
             .map_err(|error| Refusal::new(format!("`{written}` {error}"), advice(&error)))?;
-        Ok(Wasm { path, bytes, hash, offered })
+        Ok(Wasm { path, bytes, inputs, hash, offered })
     }
 
-    fn wasm_path(&self, written: &str) -> Result<PathBuf, Refusal> {
+    fn build(&self, written: &str) -> Result<Product, Refusal> {
         let path = self.folder.join(written);
         let extension = path.extension().and_then(|extension| extension.to_str());
-        let planned =
-            |language| Err(Refusal::new(format!("code in {language} is not supported yet"), FORMS));
-        match extension.unwrap_or_default() {
-            "py" => planned("Python"),
-            "js" | "mjs" | "ts" => planned("JavaScript or TypeScript"),
-            "go" => planned("Go"),
-            _ if !path.exists() => Err(self.missing(written, &path)),
-            _ if path.join("Cargo.toml").is_file() => rust::build(&path, written, self.cache),
-            _ if path.join("go.mod").is_file() => planned("Go"),
-            "rs" if path.is_file() => rust::build(&path, written, self.cache),
-            "wasm" if path.is_file() => Ok(path),
-            _ => Err(Refusal::new(format!("`{written}` is not code that Gale can run"), FORMS)),
-        }
+        let language = match extension.unwrap_or_default() {
+            _ if !path.exists() => return Err(self.missing(written, &path)),
+            _ if path.join("Cargo.toml").is_file() => &RUST,
+            _ if has_go_files(&path) => &GO,
+            "rs" if path.is_file() => &RUST,
+            "py" if path.is_file() => &PYTHON,
+            "js" | "mjs" | "ts" | "mts" if path.is_file() => &JS,
+            "go" if path.is_file() => &GO,
+            "wasm" if path.is_file() => {
+                return Ok(Product { inputs: vec![path.clone()], module: path });
+            }
+            _ => {
+                return Err(Refusal::new(
+                    format!("`{written}` is not code that Gale can run"),
+                    FORMS,
+                ));
+            }
+        };
+        language.module_of(&path, written, self.cache)
     }
 
     fn missing(&self, written: &str, path: &Path) -> Refusal {
@@ -128,6 +145,11 @@ impl Modules for Resolver<'_> {
     }
 }
 
+fn has_go_files(folder: &Path) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "go"))
+}
+
 /// The operator with this name, or else the only one in this role.
 fn choose(
     offered: &[Offered],
@@ -162,7 +184,9 @@ fn advice(error: &ModuleError) -> &'static str {
             "build it again, or point `code` at its source"
         }
         ModuleError::NotComponent => "build it for `wasm32-wasip2`, or point `code` at its source",
-        ModuleError::Imports(_) => "guests get Gale's log and WASI 0.2, without HTTP",
+        ModuleError::Imports(_) => {
+            "guests get Gale's log and HTTP, and WASI 0.2 without `wasi:http`"
+        }
         ModuleError::Exports(_) => "in Rust, add `gale_sdk::export!(YourBolt);`",
     }
 }

@@ -1,71 +1,55 @@
-//! Builds Rust source to a component in the cache, when it has changed.
+//! Builds a `.rs` file or a Cargo package.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::Context;
-use gale_spec::Refusal;
+use include_dir::include_dir;
 
-use super::cargo::{self, BuildError};
-use super::stamp::Stamp;
-use crate::{cache, log, sdk};
+use super::cargo;
+use super::language::{Built, Job, Language};
+use crate::cache;
+use crate::sdk::Sdk;
 
-/// `source` is a `.rs` file or a Cargo package, and `written` the user's name for it.
-pub fn build(source: &Path, written: &str, cache: &Path) -> Result<PathBuf, Refusal> {
-    build_if_stale(source, written, &cache.join("rust")).map_err(|error| match error.downcast() {
-        Ok(BuildError { cause, help }) => {
-            Refusal::new(format!("cannot build `{written}`: {cause}"), help)
-        }
-        Err(error) => Refusal::new(
-            format!("cannot build `{written}`: {error:#}"),
-            format!("check that {} can be written, or set GALE_CACHE_DIR", cache.display()),
-        ),
-    })
-}
+pub static RUST: Language = Language {
+    name: "rust",
+    sdk: Sdk {
+        files: &[
+            ("rust/Cargo.toml", include_str!("../../../sdk/rust/Cargo.toml")),
+            ("tuple/Cargo.toml", include_str!("../../../sdk/tuple/Cargo.toml")),
+        ],
+        folders: &[
+            ("rust/src", include_dir!("$CARGO_MANIFEST_DIR/../sdk/rust/src")),
+            ("tuple/src", include_dir!("$CARGO_MANIFEST_DIR/../sdk/tuple/src")),
+        ],
+    },
+    build,
+};
 
-fn build_if_stale(source: &Path, written: &str, cache: &Path) -> anyhow::Result<PathBuf> {
-    let (source, sdk) = (source.canonicalize()?, sdk::fingerprint());
-    let key = cache::key(&[source.as_os_str().as_encoded_bytes(), sdk.as_bytes()].concat());
-    let folder = cache.join("modules").join(&key);
-    let (module, stamp) = (folder.join("module.wasm"), folder.join("stamp.json"));
-    let is_fresh =
-        || module.is_file() && Stamp::read(&stamp).is_some_and(|stamp| stamp.is_current());
-    if is_fresh() {
-        return Ok(module);
-    }
-    fs::create_dir_all(&folder)?;
-    // Another run may be building the same source.
-    let lock = File::create(folder.join("lock"))?;
-    lock.lock().ok();
-    if is_fresh() {
-        return Ok(module);
-    }
+const MANIFESTS: [&str; 4] =
+    ["Cargo.toml", "Cargo.lock", "rust-toolchain.toml", ".cargo/config.toml"];
 
-    log::say(&format!("building {written}"));
-    let (built, began) = if source.is_dir() {
+fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+    let mut built = if job.source.is_dir() {
         // Its own target folder, because Cargo would take two packages of one name for the same.
-        let began = SystemTime::now();
-        (cargo::build(&source, &folder.join("target"))?, began)
+        cargo::build(job.source, &job.folder.join("target"))?
     } else {
-        write_package(&folder, &source, &key, &cache.join("sdk").join(sdk))?;
-        let began = SystemTime::now();
-        (cargo::build(&folder, &cache.join("target"))?, began)
+        write_package(job)?;
+        cargo::build(job.folder, &job.shared.join("target"))?
     };
-    fs::remove_file(&stamp).ok();
-    cache::write(&module, &fs::read(&built.module)?)?;
-    if let Some(taken) = Stamp::take(&built.sources, began) {
-        taken.write(&stamp)?;
-    }
-    Ok(module)
+    let folders: BTreeSet<&Path> =
+        built.sources.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let manifests = folders.iter().flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
+    built.manifests = manifests.filter(|path| path.is_file()).collect();
+    Ok(built)
 }
 
 /// Makes a package of one file, with the SDK as its only dependency.
-fn write_package(folder: &Path, source: &Path, key: &str, sdk: &Path) -> anyhow::Result<()> {
-    sdk::unpack(sdk)?;
+fn write_package(job: &Job<'_>) -> anyhow::Result<()> {
     // A JSON string is also a TOML string.
     let quoted = |path: &Path| serde_json::to_string(path).context("its path is not UTF-8");
-    let (source, sdk) = (quoted(source)?, quoted(&sdk.join("rust"))?);
+    let (source, sdk) = (quoted(job.source)?, quoted(&job.sdk.join("rust"))?);
+    let key = job.folder.file_name().unwrap_or_default().display();
     let manifest = format!(
         "[package]\nname = \"guest-{key}\"\nedition = \"2024\"\n\n\
          [lib]\npath = {source}\n\n\
@@ -73,7 +57,7 @@ fn write_package(folder: &Path, source: &Path, key: &str, sdk: &Path) -> anyhow:
          [profile.release]\ncodegen-units = 1\nlto = true\n\n\
          [workspace]\n"
     );
-    cache::write(&folder.join("Cargo.toml"), manifest.as_bytes())?;
-    cargo::lock_offline(folder);
+    cache::write(&job.folder.join("Cargo.toml"), manifest.as_bytes())?;
+    cargo::lock_offline(job.folder);
     Ok(())
 }

@@ -1,38 +1,34 @@
-//! What a module was built from. Checking it takes far less time than asking Cargo.
+//! What a module was built from. Checking it takes far less time than asking a build tool.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::language::Built;
 use crate::cache;
 
-const MANIFESTS: [&str; 4] =
-    ["Cargo.toml", "Cargo.lock", "rust-toolchain.toml", ".cargo/config.toml"];
+const SOURCE_EXTENSIONS: [&str; 10] =
+    ["rs", "py", "js", "mjs", "cjs", "ts", "mts", "cts", "go", "s"];
 
-/// A hash of each file.
+/// A hash of each path, or none for one that was absent.
 #[derive(Serialize, Deserialize)]
-pub struct Stamp(BTreeMap<PathBuf, String>);
+pub struct Stamp(BTreeMap<PathBuf, Option<String>>);
 
 impl Stamp {
-    /// Covers `sources` and the manifests above them. `None` if they are not known, or if one
-    /// was edited after the build `began`, since the module may then lack that edit.
-    pub fn take(sources: &[PathBuf], began: SystemTime) -> Option<Self> {
+    /// `None` if the sources are not known, or if one was edited after the build `began`, since
+    /// the module may then lack that edit.
+    pub fn take(built: &Built, began: SystemTime) -> Option<Self> {
         let during_build = began..=SystemTime::now();
-        for source in sources {
+        for source in &built.sources {
             if during_build.contains(&fs::metadata(source).ok()?.modified().ok()?) {
                 return None;
             }
         }
-        let folders: BTreeSet<&Path> =
-            sources.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-        let manifests = folders.iter().flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
-        let files = manifests.filter(|path| path.is_file()).chain(sources.iter().cloned());
-        let hashes =
-            files.map(|path| hash(&path).map(|hash| (path, hash))).collect::<Option<_>>()?;
-        (!sources.is_empty()).then_some(Self(hashes))
+        let paths = built.sources.iter().chain(&built.manifests);
+        (!built.sources.is_empty()).then(|| Self(paths.map(|it| (it.clone(), hash(it))).collect()))
     }
 
     pub fn read(path: &Path) -> Option<Self> {
@@ -44,10 +40,24 @@ impl Stamp {
     }
 
     pub fn is_current(&self) -> bool {
-        self.0.iter().all(|(path, then)| hash(path).as_ref() == Some(then))
+        self.0.iter().all(|(path, then)| hash(path) == *then)
+    }
+
+    pub fn into_paths(self) -> Vec<PathBuf> {
+        self.0.into_keys().collect()
     }
 }
 
+pub fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|found| SOURCE_EXTENSIONS.iter().any(|known| found == *known))
+}
+
 fn hash(path: &Path) -> Option<String> {
-    fs::read(path).ok().map(|contents| cache::key(&contents))
+    let Ok(entries) = fs::read_dir(path) else {
+        return fs::read(path).ok().map(|contents| cache::key(&contents));
+    };
+    let mut sources: Vec<_> =
+        entries.flatten().map(|it| it.path()).filter(|it| is_source(it)).collect();
+    sources.sort();
+    Some(cache::key(format!("{sources:?}").as_bytes()))
 }

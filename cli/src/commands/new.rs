@@ -1,47 +1,62 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use include_dir::{Dir, include_dir};
 
+use crate::code::{GO, JS, Language, PYTHON, RUST};
 use crate::exit::Usage;
 use crate::{cache, log, sdk};
 
 const SDK_FOLDER: &str = "gale-sdk";
 
-/// Manifests are stored under other names, because Cargo would take them for packages of Gale's.
-const RUST: [(&str, &str); 6] = [
-    ("topology.yaml", include_str!("../../templates/rust/topology.yaml")),
-    ("README.md", include_str!("../../templates/rust/README.md")),
-    ("Cargo.toml", include_str!("../../templates/rust/workspace.toml")),
-    ("bolts/Cargo.toml", include_str!("../../templates/rust/package.toml")),
-    ("bolts/src/lib.rs", include_str!("../../templates/rust/lib.rs")),
-    (".gitignore", "/target\n"),
-];
+/// A folder for each language. Manifests end in `.template`, or tools would take them for Gale's own.
+static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The folder to make it in
     dir: PathBuf,
-    /// The language of its bolts; only `rust` is supported yet
-    #[arg(long, default_value = "rust")]
-    lang: String,
+    /// The language of its bolts
+    #[arg(long, value_enum, default_value = "rust")]
+    lang: Lang,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Lang {
+    Rust,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+    #[value(alias = "typescript")]
+    Ts,
+    Go,
+}
+
+impl Lang {
+    /// Its folder of templates, and whose SDK goes with them.
+    fn parts(self) -> (&'static str, &'static Language) {
+        match self {
+            Self::Rust => ("rust", &RUST),
+            Self::Python => ("python", &PYTHON),
+            Self::Js => ("js", &JS),
+            Self::Ts => ("ts", &JS),
+            Self::Go => ("go", &GO),
+        }
+    }
 }
 
 pub fn execute(Args { dir, lang }: &Args) -> anyhow::Result<()> {
-    match lang.as_str() {
-        "rust" => {}
-        "python" | "js" | "ts" | "go" => {
-            return Err(Usage(format!("`--lang {lang}` is not supported yet; use `rust`")).into());
-        }
-        _ => return Err(Usage(format!("there is no language `{lang}`; use `rust`")).into()),
-    }
-    let mut paths =
-        RUST.iter().map(|(path, _)| *path).chain([SDK_FOLDER]).map(|path| dir.join(path));
-    if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
+    let (name, language) = lang.parts();
+    let files = template(name).with_context(|| format!("this Gale has no template for {name}"))?;
+    let paths = files.iter().map(|(path, _)| &**path).chain([SDK_FOLDER.as_ref()]);
+    if let Some(taken) = paths.map(|it| dir.join(it)).find(|it| it.symlink_metadata().is_ok()) {
         return Err(
             Usage(format!("{} already exists; choose an empty folder", taken.display())).into()
         );
     }
-    write_project(dir).with_context(|| format!("cannot write in {}", dir.display()))?;
+    write_project(dir, &files, language)
+        .with_context(|| format!("cannot write in {}", dir.display()))?;
     let enter =
         if dir == Path::new(".") { String::new() } else { format!("    cd {}\n", shell_word(dir)) };
     log::say(&format!(
@@ -51,13 +66,25 @@ pub fn execute(Args { dir, lang }: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn write_project(dir: &Path) -> std::io::Result<()> {
+fn template(name: &str) -> Option<Vec<(PathBuf, &'static str)>> {
+    let file = |(path, contents): (&Path, &'static [u8])| {
+        let path = path.strip_prefix(name).ok()?.to_str()?;
+        Some((path.trim_end_matches(".template").into(), str::from_utf8(contents).ok()?))
+    };
+    sdk::files_in(TEMPLATES.get_dir(name)?).into_iter().map(file).collect()
+}
+
+fn write_project(
+    dir: &Path,
+    files: &[(PathBuf, &str)],
+    language: &Language,
+) -> std::io::Result<()> {
     std::fs::create_dir_all(dir)?;
     let name = topology_name(&dir.canonicalize()?);
-    for (path, template) in RUST {
+    for (path, template) in files {
         cache::write(&dir.join(path), template.replace("PROJECT_NAME", &name).as_bytes())?;
     }
-    sdk::unpack(&dir.join(SDK_FOLDER))
+    language.sdk.unpack(&dir.join(SDK_FOLDER))
 }
 
 fn topology_name(dir: &Path) -> String {

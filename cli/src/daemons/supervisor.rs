@@ -1,5 +1,4 @@
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -15,10 +14,8 @@ use super::worker::MachineArgs;
 use crate::client::NimbusArgs;
 use crate::exit::Usage;
 use crate::signals::StopSignals;
-use crate::{load, log};
+use crate::{cache, load, log};
 
-/// Compiled code beyond this much is removed, the longest unused first.
-const COMPILED_BYTES: u64 = 1 << 30;
 const TIDY_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -103,12 +100,8 @@ fn launcher(
     nimbus: Locator,
 ) -> impl Fn(&Seat, &Path) -> Command {
     move |seat, folder| {
-        // This very program, even if its file has been replaced since.
-        let mut command = Command::new("/proc/self/exe");
-        command
-            .arg0("gale")
-            .arg("worker")
-            .arg(format!("--nimbus={}", nimbus.addresses().join(",")));
+        let mut command = load::this_program("worker");
+        command.arg(format!("--nimbus={}", nimbus.addresses().join(",")));
         command.args([format!("--topology={}", seat.topology), format!("--seat={}", seat.id)]);
         command.arg("--folder").arg(folder).arg("--data-dir").arg(&data_dir);
         machine.pass_on(&mut command);
@@ -122,6 +115,9 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
     let in_words = |error: std::io::Error| error.to_string();
     let exists = match need.kind() {
         Kind::Env | Kind::OptionalEnv => gate.env(&need.name).map(|value| value.is_some()),
+        Kind::Net => {
+            need.name.parse().map_err(String::from).and_then(|it| gate.net(&it)).map(|()| true)
+        }
         Kind::Read | Kind::Write => {
             path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists()))
         }
@@ -136,7 +132,7 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
 async fn keep_tidy(compiled: PathBuf) {
     loop {
         let folder = compiled.clone();
-        tokio::task::spawn_blocking(move || gale_wasm::trim_cache(&folder, COMPILED_BYTES))
+        tokio::task::spawn_blocking(move || gale_wasm::trim_cache(&folder, cache::COMPILED_BYTES))
             .await
             .ok();
         tokio::time::sleep(TIDY_INTERVAL).await;

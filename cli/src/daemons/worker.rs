@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use gale_operator::Gate;
+use gale_operator::{Allowed, Gate, Hosts};
 use gale_proto::Seat;
 use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
 use gale_worker::Worker;
@@ -28,6 +28,9 @@ pub struct MachineArgs {
     /// An environment variable that topologies may read
     #[arg(long, value_name = "NAME")]
     allow_env: Vec<String>,
+    /// A host that topologies may reach; `*.example.com` and `*` stand for many
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_net: Vec<Hosts>,
     /// Where workers listen for each other, each on a port of its own
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     pub listen: IpAddr,
@@ -40,7 +43,8 @@ impl MachineArgs {
     pub fn gate(&self, data_dir: &Path) -> anyhow::Result<Gate> {
         let own = [Ok(data_dir.to_owned()), super::state_folder(), cache::folder()];
         let own: Vec<PathBuf> = own.into_iter().flatten().collect();
-        Gate::allowing(&self.allow_dir, &self.allow_env, &own).map_err(|error| anyhow!(error))
+        let Self { allow_dir: dirs, allow_env: env, allow_net: net, .. } = self.clone();
+        Gate::allowing(Allowed { dirs, env, net }, &own).map_err(|error| anyhow!(error))
     }
 
     pub fn pass_on(&self, worker: &mut Command) {
@@ -48,6 +52,7 @@ impl MachineArgs {
             worker.arg("--allow-dir").arg(Path::new(".").join(dir));
         }
         worker.args(self.allow_env.iter().map(|name| format!("--allow-env={name}")));
+        worker.args(self.allow_net.iter().map(|hosts| format!("--allow-net={hosts}")));
         worker.args(self.advertise.iter().map(|host| format!("--advertise={host}")));
         worker.arg(format!("--listen={}", self.listen));
     }

@@ -91,6 +91,7 @@ impl Obstacle<'_> {
                         "lacks {}, which the task has been writing (copy it there, or make it empty)",
                         path.display()
                     ),
+                    Kind::Net => format!("cannot reach {}", need.name),
                     Kind::Read | Kind::Folder => format!("lacks {}", path.display()),
                 }
             }

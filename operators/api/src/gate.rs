@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
+use crate::Hosts;
+
 /// The default trusts every topology, as `gale run` does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gate {
@@ -16,24 +18,32 @@ pub struct Gate {
     rules: Option<Arc<Rules>>,
 }
 
+/// What a supervisor's operator lets topologies reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Allowed {
+    pub dirs: Vec<PathBuf>,
+    pub env: Vec<String>,
+    pub net: Vec<Hosts>,
+}
+
 /// All of its paths are free of links.
 #[derive(Debug, PartialEq, Eq)]
 struct Rules {
-    dirs: Vec<PathBuf>,
-    env: Vec<String>,
+    allowed: Allowed,
     own: Vec<PathBuf>,
 }
 
 impl Gate {
-    /// Lets tasks reach only `dirs` and `env`, and never Gale's `own` folders.
-    pub fn allowing(dirs: &[PathBuf], env: &[String], own: &[PathBuf]) -> Result<Self, String> {
+    /// Lets tasks reach only what is `allowed`, and never Gale's `own` folders.
+    pub fn allowing(allowed: Allowed, own: &[PathBuf]) -> Result<Self, String> {
         let real = |all: &[PathBuf]| {
             let each = |path: &PathBuf| {
                 resolve(path).map_err(|error| format!("cannot use {}: {error}", path.display()))
             };
             all.iter().map(each).collect::<Result<Vec<_>, _>>()
         };
-        let rules = Rules { dirs: real(dirs)?, env: env.to_vec(), own: real(own)? };
+        let allowed = Allowed { dirs: real(&allowed.dirs)?, ..allowed };
+        let rules = Rules { allowed, own: real(own)? };
         Ok(Self { folder: PathBuf::new(), rules: Some(Arc::new(rules)) })
     }
 
@@ -101,10 +111,19 @@ impl Gate {
 
     /// `None` if it is not set.
     pub fn env(&self, name: &str) -> Result<Option<String>, String> {
-        if self.rules.as_ref().is_some_and(|rules| rules.env.iter().all(|it| it != name)) {
+        if self.rules.as_ref().is_some_and(|rules| rules.allowed.env.iter().all(|it| it != name)) {
             return Err(format!("the supervisor was not started with `--allow-env {name}`"));
         }
         Ok(std::env::var(name).ok())
+    }
+
+    pub fn net(&self, hosts: &Hosts) -> Result<(), String> {
+        match &self.rules {
+            Some(rules) if !rules.allowed.net.iter().any(|allowed| allowed.covers(hosts)) => {
+                Err(format!("the supervisor was not started with `--allow-net {hosts}`"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -118,7 +137,7 @@ impl Rules {
         if self.own.iter().any(|own| real.starts_with(own)) {
             return Err(refuse(format!("{} is in Gale's own folder", real.display())));
         }
-        if real == "/dev/null" || self.dirs.iter().any(|dir| real.starts_with(dir)) {
+        if real == "/dev/null" || self.allowed.dirs.iter().any(|dir| real.starts_with(dir)) {
             return Ok(());
         }
         Err(refuse(format!("{} is not under an `--allow-dir` of the supervisor", real.display())))
@@ -163,7 +182,8 @@ mod tests {
         symlink(at("secret"), at("data/out")).unwrap();
         symlink(at("secret/new"), at("data/dangling")).unwrap();
         symlink(at("data/sub"), at("way-in")).unwrap();
-        let gate = Gate::allowing(&[at("data")], &[], &[at("data/own")]).unwrap();
+        let allowed = Allowed { dirs: vec![at("data")], ..Allowed::default() };
+        let gate = Gate::allowing(allowed, &[at("data/own")]).unwrap();
         let gate = gate.within(at("data").to_str().unwrap());
 
         assert_eq!(gate.file("sub/../new/a.txt").unwrap(), at("data/new/a.txt"));
@@ -185,7 +205,8 @@ mod tests {
 
     #[test]
     fn only_allowed_variables_are_read() {
-        let gate = Gate::allowing(&[], &["PATH".into()], &[]).unwrap();
+        let allowed = Allowed { env: vec!["PATH".into()], ..Allowed::default() };
+        let gate = Gate::allowing(allowed, &[]).unwrap();
         assert_eq!(gate.env("PATH"), Ok(std::env::var("PATH").ok()));
         assert!(gate.env("HOME").unwrap_err().contains("--allow-env HOME"));
         assert!(Gate::default().env("HOME").is_ok());

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup};
 use gale_tuple::{Field, Value};
 
-use crate::{Fault, Gate, Operator, Problem};
+use crate::{Fault, Gate, Hosts, Operator, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -91,12 +91,13 @@ pub struct Sandbox {
     pub time: Duration,
     pub dirs: Vec<String>,
     pub env: Vec<String>,
+    pub http: Vec<Hosts>,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
-        let (dirs, env) = Default::default();
-        Self { memory: 256 << 20, time: Duration::from_secs(10), dirs, env }
+        let (dirs, env, http) = Default::default();
+        Self { memory: 256 << 20, time: Duration::from_secs(10), dirs, env, http }
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub mod dead_letter;
 mod gate;
+mod hosts;
 mod inputs;
 mod kind;
 mod options;
@@ -16,7 +17,8 @@ pub mod testing;
 pub mod units;
 
 pub use async_trait::async_trait;
-pub use gate::{Gate, path_of};
+pub use gate::{Allowed, Gate, path_of};
+pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Role, Sandbox};
 pub use options::Options;

@@ -105,6 +105,16 @@ pub trait Bolt: Send {
         Ok(())
     }
 
+    /// Waits until it has something to do that no input or tick brings about, and so wants a
+    /// `wake`. It is polled between calls, and the future may be dropped at any point.
+    async fn ready(&mut self) {
+        std::future::pending().await
+    }
+
+    async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Whether a slow call means a slow destination, which is back-pressure and no tuple's fault.
     fn waits_on_outside(&self) -> bool {
         false

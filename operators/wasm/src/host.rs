@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -13,7 +12,7 @@ use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use crate::bindings::exports::gale::guest::operator as wit;
 use crate::bindings::{Guest, GuestPre};
-use crate::cache;
+use crate::cache::Cache;
 use crate::guest_log::GuestLog;
 use crate::instance::Instance;
 use crate::operator::GuestTask;
@@ -53,14 +52,13 @@ type Loaded = Arc<OnceCell<Result<GuestPre<GuestState>, ModuleError>>>;
 pub struct Host {
     linker: Arc<Linker<GuestState>>,
     ticker: Arc<Ticker>,
-    cache: PathBuf,
+    cache: Cache,
     modules: Mutex<HashMap<String, Loaded>>,
     logs: Mutex<HashMap<(String, String), GuestLog>>,
 }
 
 impl Host {
-    /// Compiled code is kept in the folder `cache`.
-    pub fn new(cache: PathBuf) -> Result<Self, String> {
+    pub fn new(cache: Cache) -> Result<Self, String> {
         let start = || -> wasmtime::Result<_> {
             let engine = Engine::new(&config())?;
             let mut linker = Linker::new(&engine);
@@ -84,9 +82,6 @@ impl Host {
                 .await
         };
         let manifest = describe.await.map_err(ModuleError::Start)?;
-        if !matches!(manifest.encoding, wit::Encoding::MessagePack) {
-            return Err(ModuleError::Imports("tuples as JSON".into()));
-        }
         let offered = manifest.operators.into_iter().map(|wit::Entry { name, role }| Offered {
             name,
             role: if matches!(role, wit::Role::Spout) { Role::Spout } else { Role::Bolt },
@@ -107,7 +102,7 @@ impl Host {
                 (self.linker.clone(), self.cache.clone(), hash.to_owned(), module.clone());
             let compile = move || {
                 check_header(&module)?;
-                let component = cache::load_or_compile(linker.engine(), &cache, &hash, &module);
+                let component = cache.load_or_compile(linker.engine(), &hash, &module);
                 link(
                     &linker,
                     &component
@@ -152,7 +147,7 @@ impl Kind for Host {
     }
 }
 
-fn config() -> Config {
+pub fn config() -> Config {
     let mut config = Config::new();
     config.epoch_interruption(true);
     // Lets `perf` name the functions of guests.

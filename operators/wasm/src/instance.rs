@@ -1,17 +1,15 @@
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
 
 use gale_operator::units::format_size;
 use gale_operator::{Gate, Sandbox};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
-use crate::bindings::exports::gale::guest::operator::{Manifest, Payload};
+use crate::bindings::exports::gale::guest::operator::Manifest;
 use crate::bindings::{Guest, GuestPre};
 use crate::guest_log::GuestLog;
 use crate::store::{GuestState, OverLimit};
 use crate::ticker::Ticker;
+use crate::timer::CallTimer;
 
 /// One instance of a guest. After any error it must be dropped.
 pub struct Instance {
@@ -36,44 +34,46 @@ impl Instance {
         log: GuestLog,
     ) -> Result<Self, String> {
         let mut store = Store::new(pre.engine(), GuestState::new(sandbox, gate, log)?);
-        let timer = CallTimer { ticker, limit: sandbox.time, waited: Arc::default() };
+        let timer = CallTimer { ticker, limit: sandbox.time, pauses: store.data().pauses.clone() };
         let reply_limit = (sandbox.memory as usize / 4).max(64 << 20);
         store.limiter(|state| state);
         store.set_hostcall_fuel(reply_limit);
         store.set_epoch_deadline(1);
-        let waited = Arc::clone(&timer.waited);
-        store.epoch_deadline_callback(move |_| {
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(give_way(waited.clone()))))
+        store.epoch_deadline_callback(|store| {
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(store.data().pauses.clone().give_way())))
         });
         let guest = timer.run(pre.instantiate_async(&mut store)).await;
         let guest = conclude(guest, &store, &timer, reply_limit)?;
         Ok(Self { store, guest, timer, reply_limit })
     }
 
+    /// It must come before any `call`, since it settles the encoding.
     pub async fn describe(&mut self) -> Result<Manifest, String> {
         self.store.set_epoch_deadline(1);
         let manifest =
             self.timer.run(self.guest.gale_guest_operator().call_describe(&mut self.store)).await;
-        conclude(manifest, &self.store, &self.timer, self.reply_limit)
+        let manifest = conclude(manifest, &self.store, &self.timer, self.reply_limit)?;
+        self.store.data_mut().encoding = manifest.encoding;
+        Ok(manifest)
     }
 
+    /// All of it is MessagePack, whatever the guest speaks.
     pub async fn call(&mut self, event: Vec<u8>, rows: &[u8]) -> Result<Reply, String> {
-        let (event, rows) = (Payload::Bytes(event), Payload::Bytes(rows.to_vec()));
+        let encoding = self.store.data().encoding;
+        let (event, rows) = (encoding.message(event)?, encoding.series(rows)?);
         self.store.set_epoch_deadline(1);
         let reply = self
             .timer
             .run(self.guest.gale_guest_operator().call_call(&mut self.store, &event, &rows))
             .await;
         let reply = conclude(reply, &self.store, &self.timer, self.reply_limit)?;
-        Ok(Reply { actions: into_bytes(reply.actions), rows: into_bytes(reply.rows) })
+        let unpack = |payload| encoding.unpack_series(payload).map_err(malformed);
+        Ok(Reply { actions: unpack(reply.actions)?, rows: unpack(reply.rows)? })
     }
 }
 
-fn into_bytes(payload: Payload) -> Vec<u8> {
-    match payload {
-        Payload::Bytes(bytes) => bytes,
-        Payload::Text(text) => text.into_bytes(),
-    }
+pub fn malformed(cause: String) -> String {
+    format!("it returned a malformed reply: {cause}")
 }
 
 /// Ends a call's log, and puts its failure into words. `None` is a call that ran out of time.
@@ -104,39 +104,5 @@ fn explain(error: &wasmtime::Error, log: &GuestLog, reply_limit: usize) -> Strin
         format!("it returned more than {limit} from one call (a quarter of `limits.memory`)")
     } else {
         cause
-    }
-}
-
-/// Lets other tasks run, and notes how long they took.
-async fn give_way(waited: Arc<AtomicU64>) {
-    let start = Instant::now();
-    tokio::task::yield_now().await;
-    waited.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
-}
-
-/// Enforces `limits.tuple`, on a guest that sleeps as on one that spins.
-struct CallTimer {
-    ticker: Arc<Ticker>,
-    limit: Duration,
-    /// Nanoseconds in which the guest was ready to run and other tasks had the thread.
-    waited: Arc<AtomicU64>,
-}
-
-impl CallTimer {
-    async fn run<T>(&self, call: impl Future<Output = T>) -> Option<T> {
-        let _ticking = self.ticker.enter();
-        let step = (self.limit / 4).min(Duration::from_millis(100));
-        let (mut call, mut used, mut last) = (pin!(call), Duration::ZERO, Instant::now());
-        self.waited.store(0, Ordering::Relaxed);
-        while used < self.limit {
-            if let Ok(result) = tokio::time::timeout(step, &mut call).await {
-                return Some(result);
-            }
-            let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed();
-            let waited = Duration::from_nanos(self.waited.swap(0, Ordering::Relaxed));
-            // Counted in capped steps, so that a suspended process does not blame its guests.
-            used += elapsed.saturating_sub(waited).min(2 * step);
-        }
-        None
     }
 }

@@ -3,19 +3,23 @@
 mod cache;
 mod guest_log;
 mod host;
+mod http;
 mod instance;
+mod json;
 mod operator;
 mod reply;
 mod store;
 mod ticker;
+mod timer;
 
-pub use cache::trim_cache;
+pub use cache::{Cache, compile_into, trim_cache};
 pub use host::{Host, ModuleError, Offered};
 
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../sdk/wit",
         world: "guest",
+        imports: { "gale:guest/http": async | trappable },
         exports: { default: async },
     });
 }

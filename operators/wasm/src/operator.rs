@@ -7,7 +7,7 @@ use gale_tuple::Value;
 use gale_tuple::abi::{Action, Event, Outcome, Setup, Stream};
 use tokio::time::{Instant, sleep_until};
 
-use crate::instance::Instance;
+use crate::instance::{self, Instance};
 use crate::reply;
 
 /// A spout that has nothing is asked again after a wait that doubles between these.
@@ -21,13 +21,17 @@ pub struct GuestTask {
     idle_until: Instant,
     /// The latest that a spout gave.
     positions: Positions,
+    /// When a bolt has asked to be woken.
+    wake_at: Option<Instant>,
 }
 
 impl GuestTask {
-    pub async fn open(instance: Instance, setup: &Setup) -> Result<Self, Fault> {
+    pub async fn open(mut instance: Instance, setup: &Setup) -> Result<Self, Fault> {
+        instance.describe().await.map_err(Fault::Crashed)?;
         let streams = setup.streams.clone();
         let (idle_until, positions) = (Instant::now(), Positions::new());
-        let mut task = Self { instance, streams, idle_wait: IDLE_MIN, idle_until, positions };
+        let mut task =
+            Self { instance, streams, idle_wait: IDLE_MIN, idle_until, positions, wake_at: None };
         task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
         Ok(task)
     }
@@ -44,14 +48,7 @@ impl GuestTask {
         let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed)?;
         let outcome = reply::read(reply, &self.streams, self.instance.reply_limit, out);
         let outcome = outcome.map_err(malformed)?;
-        if let Some(Action::Positions(map)) =
-            out.actions.pop_if(|last| matches!(last, Action::Positions(_)))
-        {
-            let Value::Map(splits) = *map else {
-                return Err(malformed("positions must be a map".into()));
-            };
-            self.positions = splits.into_iter().collect();
-        }
+        self.take_wishes(out)?;
         match outcome {
             Outcome::Failed(error) => Err(Fault::Failed(error)),
             Outcome::Retry { taken, error } => {
@@ -60,6 +57,24 @@ impl GuestTask {
             }
             outcome => Ok(outcome),
         }
+    }
+
+    /// Takes the actions that are for the host and not for the engine off the end of `out`.
+    fn take_wishes(&mut self, out: &mut Output) -> Result<(), Fault> {
+        let is_wish = |last: &mut _| matches!(last, Action::Positions(_) | Action::WakeAfter(_));
+        match out.actions.pop_if(is_wish) {
+            Some(Action::Positions(map)) => {
+                let Value::Map(splits) = *map else {
+                    return Err(malformed("positions must be a map".into()));
+                };
+                self.positions = splits.into_iter().collect();
+            }
+            Some(Action::WakeAfter(micros)) => {
+                self.wake_at = Instant::now().checked_add(Duration::from_micros(micros));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     async fn simple(&mut self, event: &Event, out: &mut Output) -> Result<(), Fault> {
@@ -71,7 +86,7 @@ impl GuestTask {
 }
 
 fn malformed(cause: String) -> Fault {
-    Fault::Crashed(format!("it returned a malformed reply: {cause}"))
+    Fault::Crashed(instance::malformed(cause))
 }
 
 #[async_trait]
@@ -100,6 +115,23 @@ impl Bolt for GuestTask {
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.simple(&Event::Finish, out).await
+    }
+
+    async fn ready(&mut self) {
+        match self.wake_at {
+            Some(due) if due <= Instant::now() => {}
+            Some(due) => sleep_until(due).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
+        // A tick or a flush may have come first, and moved it.
+        if self.wake_at.is_some_and(|due| due > Instant::now()) {
+            return Ok(());
+        }
+        self.wake_at = None;
+        self.simple(&Event::Wake, out).await
     }
 }
 

@@ -1,13 +1,18 @@
 //! What one instance of a guest may use.
 
+use std::sync::Arc;
+
 use gale_operator::units::format_size;
 use gale_operator::{Gate, Sandbox, path_of};
 use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 
-use crate::bindings::gale::guest::log;
+use crate::bindings::exports::gale::guest::operator::{Encoding, Payload};
+use crate::bindings::gale::guest::{http, log};
 use crate::guest_log::{GuestLog, Pipe};
+use crate::http::Http;
+use crate::timer::Pauses;
 
 /// Open files and streams. They are the host's, so the memory limit does not count them.
 const MAX_RESOURCES: usize = 512;
@@ -20,6 +25,10 @@ pub struct OverLimit(String);
 
 pub struct GuestState {
     pub log: GuestLog,
+    /// As its manifest says, once that has been asked for.
+    pub encoding: Encoding,
+    pub pauses: Arc<Pauses>,
+    http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
     /// Over all its memories and tables.
@@ -54,6 +63,9 @@ impl GuestState {
         resources.set_max_capacity(MAX_RESOURCES);
         Ok(Self {
             log,
+            encoding: Encoding::MessagePack,
+            pauses: Arc::default(),
+            http: Http::new(&sandbox.http, gate)?,
             wasi: wasi.build(),
             resources,
             memory_used: 0,
@@ -109,5 +121,21 @@ impl WasiView for GuestState {
 impl log::Host for GuestState {
     fn write(&mut self, level: log::Level, message: String) {
         self.log.write(level, &message);
+    }
+}
+
+impl http::Host for GuestState {
+    async fn send(&mut self, request: http::Payload) -> wasmtime::Result<Vec<u8>> {
+        let encoding = self.encoding;
+        let request = encoding.unpack_message(match request {
+            http::Payload::Bytes(bytes) => bytes,
+            http::Payload::Text(text) => text.into_bytes(),
+        });
+        let send = self.http.send(request, |head| encoding.message(head).map(Payload::into_bytes));
+        self.pauses.on_network(send).await.map_err(wasmtime::Error::msg)
+    }
+
+    async fn receive(&mut self, max: u32) -> wasmtime::Result<Result<Vec<u8>, String>> {
+        Ok(self.pauses.on_network(self.http.receive(max as usize)).await)
     }
 }

@@ -68,6 +68,162 @@ pub mod gale {
                 }
             }
         }
+        /// One request at a time, to the hosts of `allow.http`.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod http {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            #[derive(Clone)]
+            pub enum Payload {
+                Bytes(_rt::Vec<u8>),
+                Text(_rt::String),
+            }
+            impl ::core::fmt::Debug for Payload {
+                fn fmt(
+                    &self,
+                    f: &mut ::core::fmt::Formatter<'_>,
+                ) -> ::core::fmt::Result {
+                    match self {
+                        Payload::Bytes(e) => {
+                            f.debug_tuple("Payload::Bytes").field(e).finish()
+                        }
+                        Payload::Text(e) => {
+                            f.debug_tuple("Payload::Text").field(e).finish()
+                        }
+                    }
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Sends a request and gives the head of its response, in at most 64 KiB.
+            #[allow(async_fn_in_trait)]
+            pub fn send(request: &Payload) -> _rt::Vec<u8> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 2 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 2
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let (result2_0, result2_1, result2_2) = match request {
+                        Payload::Bytes(e) => {
+                            let vec0 = e;
+                            let ptr0 = vec0.as_ptr().cast::<u8>();
+                            let len0 = vec0.len();
+                            (0i32, ptr0.cast_mut(), len0)
+                        }
+                        Payload::Text(e) => {
+                            let vec1 = e;
+                            let ptr1 = vec1.as_ptr().cast::<u8>();
+                            let len1 = vec1.len();
+                            (1i32, ptr1.cast_mut(), len1)
+                        }
+                    };
+                    let ptr3 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "gale:guest/http@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "send"]
+                        fn wit_import4(_: i32, _: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import4(
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import4(result2_0, result2_1, result2_2, ptr3);
+                    let l5 = *ptr3.add(0).cast::<*mut u8>();
+                    let l6 = *ptr3
+                        .add(::core::mem::size_of::<*const u8>())
+                        .cast::<usize>();
+                    let len7 = l6;
+                    let result8 = <_ as From<
+                        _rt::Vec<_>,
+                    >>::from(_rt::Vec::from_raw_parts(l5.cast(), len7, len7));
+                    result8
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Up to `max` more bytes of that response's body, and none at its end.
+            #[allow(async_fn_in_trait)]
+            pub fn receive(
+                max: u32,
+            ) -> ::core::result::Result<_rt::Vec<u8>, _rt::String> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "gale:guest/http@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "receive"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(&max), ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result9 = match l2 {
+                        0 => {
+                            let e = {
+                                let l3 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l4 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len5 = l4;
+                                <_ as From<
+                                    _rt::Vec<_>,
+                                >>::from(_rt::Vec::from_raw_parts(l3.cast(), len5, len5))
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l6 = *ptr0
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l7 = *ptr0
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len8 = l7;
+                                let bytes8 = _rt::Vec::from_raw_parts(
+                                    l6.cast(),
+                                    len8,
+                                    len8,
+                                );
+                                _rt::string_lift(bytes8)
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result9
+                }
+            }
+        }
     }
 }
 #[rustfmt::skip]
@@ -592,6 +748,79 @@ mod _rt {
     #![allow(dead_code, unused_imports, clippy::all)]
     pub use alloc_crate::vec::Vec;
     pub use alloc_crate::string::String;
+    pub fn as_i32<T: AsI32>(t: T) -> i32 {
+        t.as_i32()
+    }
+    pub trait AsI32 {
+        fn as_i32(self) -> i32;
+    }
+    impl<'a, T: Copy + AsI32> AsI32 for &'a T {
+        fn as_i32(self) -> i32 {
+            (*self).as_i32()
+        }
+    }
+    impl AsI32 for i32 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for u32 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for i16 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for u16 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for i8 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for u8 {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for char {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    impl AsI32 for usize {
+        #[inline]
+        fn as_i32(self) -> i32 {
+            self as i32
+        }
+    }
+    pub unsafe fn string_lift(bytes: Vec<u8>) -> String {
+        if cfg!(debug_assertions) {
+            String::from_utf8(bytes).unwrap()
+        } else {
+            unsafe { String::from_utf8_unchecked(bytes) }
+        }
+    }
+    pub unsafe fn invalid_enum_discriminant<T>() -> T {
+        if cfg!(debug_assertions) {
+            panic!("invalid enum discriminant")
+        } else {
+            unsafe { core::hint::unreachable_unchecked() }
+        }
+    }
     #[cfg(target_arch = "wasm32")]
     pub fn run_ctors_once() {
         wit_bindgen::rt::run_ctors_once();
@@ -604,13 +833,6 @@ mod _rt {
         unsafe {
             let layout = alloc::Layout::from_size_align_unchecked(size, align);
             alloc::dealloc(ptr, layout);
-        }
-    }
-    pub unsafe fn string_lift(bytes: Vec<u8>) -> String {
-        if cfg!(debug_assertions) {
-            String::from_utf8(bytes).unwrap()
-        } else {
-            unsafe { String::from_utf8_unchecked(bytes) }
         }
     }
     extern crate alloc as alloc_crate;
@@ -645,21 +867,24 @@ macro_rules! __export_guest_impl {
         : () = { #[rustfmt::skip] #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.61.1:gale:guest@1.0.0:guest:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 534] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 650] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x9a\x03\x01A\x02\x01\
-A\x04\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x8e\x04\x01A\x02\x01\
+A\x06\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
 \x01@\x02\x05level\x01\x07messages\x01\0\x04\0\x05write\x01\x02\x03\0\x14gale:gu\
-est/log@1.0.0\x05\0\x01B\x13\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\
-\x07payload\x03\0\x01\x01m\x02\x0cmessage-pack\x04json\x04\0\x08encoding\x03\0\x03\
-\x01m\x02\x05spout\x04bolt\x04\0\x04role\x03\0\x05\x01r\x02\x04names\x04role\x06\
-\x04\0\x05entry\x03\0\x07\x01p\x08\x01ps\x01r\x03\x08encoding\x04\x09operators\x09\
-\x08features\x0a\x04\0\x08manifest\x03\0\x0b\x01r\x02\x07actions\x02\x04rows\x02\
-\x04\0\x05reply\x03\0\x0d\x01@\0\0\x0c\x04\0\x08describe\x01\x0f\x01@\x02\x05eve\
-nt\x02\x04rows\x02\0\x0e\x04\0\x04call\x01\x10\x04\0\x19gale:guest/operator@1.0.\
-0\x05\x01\x04\0\x16gale:guest/guest@1.0.0\x04\0\x0b\x0b\x01\0\x05guest\x03\0\0\0\
-G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-bindge\
-n-rust\x060.61.1";
+est/log@1.0.0\x05\0\x01B\x08\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\
+\x07payload\x03\0\x01\x01@\x01\x07request\x02\0\0\x04\0\x04send\x01\x03\x01j\x01\
+\0\x01s\x01@\x01\x03maxy\0\x04\x04\0\x07receive\x01\x05\x03\0\x15gale:guest/http\
+@1.0.0\x05\x01\x01B\x13\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\x07\
+payload\x03\0\x01\x01m\x02\x0cmessage-pack\x04json\x04\0\x08encoding\x03\0\x03\x01\
+m\x02\x05spout\x04bolt\x04\0\x04role\x03\0\x05\x01r\x02\x04names\x04role\x06\x04\
+\0\x05entry\x03\0\x07\x01p\x08\x01ps\x01r\x03\x08encoding\x04\x09operators\x09\x08\
+features\x0a\x04\0\x08manifest\x03\0\x0b\x01r\x02\x07actions\x02\x04rows\x02\x04\
+\0\x05reply\x03\0\x0d\x01@\0\0\x0c\x04\0\x08describe\x01\x0f\x01@\x02\x05event\x02\
+\x04rows\x02\0\x0e\x04\0\x04call\x01\x10\x04\0\x19gale:guest/operator@1.0.0\x05\x02\
+\x04\0\x16gale:guest/guest@1.0.0\x04\0\x0b\x0b\x01\0\x05guest\x03\0\0\0G\x09prod\
+ucers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rust\x06\
+0.61.1";
         };
     };
 }
@@ -672,13 +897,16 @@ pub use __export_guest_impl as export_guest;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 316] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xa0\x01\x01A\x02\x01\
-A\x02\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 432] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x94\x02\x01A\x02\x01\
+A\x04\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
 \x01@\x02\x05level\x01\x07messages\x01\0\x04\0\x05write\x01\x02\x03\0\x14gale:gu\
-est/log@1.0.0\x05\0\x04\06gale:guest/guest-with-all-of-its-exports-removed@1.0.0\
-\x04\0\x0b+\x01\0%guest-with-all-of-its-exports-removed\x03\0\0\0G\x09producers\x01\
-\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rust\x060.61.1";
+est/log@1.0.0\x05\0\x01B\x08\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\
+\x07payload\x03\0\x01\x01@\x01\x07request\x02\0\0\x04\0\x04send\x01\x03\x01j\x01\
+\0\x01s\x01@\x01\x03maxy\0\x04\x04\0\x07receive\x01\x05\x03\0\x15gale:guest/http\
+@1.0.0\x05\x01\x04\06gale:guest/guest-with-all-of-its-exports-removed@1.0.0\x04\0\
+\x0b+\x01\0%guest-with-all-of-its-exports-removed\x03\0\0\0G\x09producers\x01\x0c\
+processed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rust\x060.61.1";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

@@ -225,6 +225,8 @@ pub struct Effects {
     pub next: Option<Next>,
     /// Where a spout stands after the call.
     pub positions: Positions,
+    /// How long the batch that this call began will wait.
+    pub wake: Option<Duration>,
 }
 
 impl Effects {
@@ -258,6 +260,7 @@ impl Effects {
                 Action::Release(id) => effects.released.push(id.0),
                 Action::Unreadable(bad) => effects.unreadable.push((bad.raw, bad.error)),
                 Action::Positions(map) => effects.positions = Positions::from_value(*map),
+                Action::WakeAfter(micros) => effects.wake = Some(Duration::from_micros(micros)),
             }
         }
     }

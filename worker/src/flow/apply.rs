@@ -59,7 +59,7 @@ impl Outbound {
                     self.fail_id(*id, Cause::Rejected, error, inputs, now)?
                 }
                 Action::Release(id) => self.fail_id(*id, Cause::Released, "", inputs, now)?,
-                Action::Positions(_) => {}
+                Action::Positions(_) | Action::WakeAfter(_) => {}
                 Action::Unreadable(_) if !self.can_open(letters) => return Ok(false),
                 Action::Unreadable(record) => {
                     let (reason, raw) = match record.raw.len() {

@@ -113,5 +113,6 @@ fn options(component: &Component, gate: &Gate) -> Result<Value, String> {
 
 fn sandbox(code: &proto::Code) -> Sandbox {
     let (memory, time) = (code.memory_bytes, Duration::from_micros(code.time_micros));
-    Sandbox { memory, time, dirs: code.dirs.clone(), env: code.env.clone() }
+    let http = code.http.iter().filter_map(|hosts| hosts.parse().ok()).collect();
+    Sandbox { memory, time, dirs: code.dirs.clone(), env: code.env.clone(), http }
 }

@@ -1,5 +1,6 @@
 use std::convert::Infallible;
 use std::future::pending;
+use std::task::{Context, Waker};
 
 use gale_operator::{Bolt, Operator, Output, Positions, Spout};
 use tokio::task::yield_now;
@@ -101,10 +102,14 @@ async fn run_bolt(
                 driver.during(bolt.process(&slice.inputs(), &mut output)).await?
             }
             Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
+            Some(BoltCall::Wake) => driver.during(bolt.wake(&mut output)).await?,
             Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
             Some(BoltCall::Finish) => driver.during(bolt.finish(&mut output)).await?,
             None => {
-                driver.wait(pending::<()>()).await?;
+                let ready = if driver.flow.may_wake() { bolt.ready() } else { Box::pin(pending()) };
+                if driver.wait(ready).await?.is_some() {
+                    driver.flow.ready();
+                }
                 continue;
             }
         };
@@ -115,6 +120,12 @@ async fn run_bolt(
             bolt.start().await.map_err(fatal)?;
         }
         share_the_thread(driver).await?;
+        // A busy task never waits, so it asks here; but not after a wake, or input would starve.
+        if !matches!(call, Some(BoltCall::Wake))
+            && bolt.ready().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
+        {
+            driver.flow.ready();
+        }
     }
 }
 

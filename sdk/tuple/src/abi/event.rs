@@ -29,6 +29,8 @@ pub enum Event {
     },
     /// Before a spout's first `Next`: a map of saved positions.
     Resume(Value),
+    /// The time of an [`Action::WakeAfter`](super::Action::WakeAfter) has come.
+    Wake,
 }
 
 impl Event {
@@ -42,6 +44,7 @@ impl Event {
             Self::Next { max } => (5, max).encode_row(out),
             Self::Settled { acked, failed } => (6, acked, failed).encode_row(out),
             Self::Resume(positions) => (7, positions).encode_row(out),
+            Self::Wake => (8,).encode_row(out),
         }
     }
 
@@ -57,6 +60,7 @@ impl Event {
             5 => Self::Next { max: elements.next()? },
             6 => Self::Settled { acked: elements.next()?, failed: elements.next()? },
             7 => Self::Resume(elements.next()?),
+            8 => Self::Wake,
             code => return Err(AbiError::UnknownCode(code)),
         })
     }

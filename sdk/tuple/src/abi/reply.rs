@@ -57,6 +57,8 @@ pub enum Action {
     Unreadable(Box<Unreadable>),
     /// A map of where a spout's splits stand after this call.
     Positions(Box<Value>),
+    /// Asks for a wake after this many microseconds, in place of any earlier wish.
+    WakeAfter(u64),
 }
 
 /// How a call ended.
@@ -115,6 +117,7 @@ impl Action {
             Self::Release(id) => (6, id).encode_row(out),
             Self::Unreadable(bad) => (7, &bad.error, &bad.origin, &bad.raw).encode_row(out),
             Self::Positions(positions) => (8, &**positions).encode_row(out),
+            Self::WakeAfter(micros) => (9, *micros as i64).encode_row(out),
         }
     }
 }
@@ -164,6 +167,7 @@ fn read_action(code: u32, elements: &mut Elements<'_, '_>) -> Result<Action, Abi
             raw: elements.next()?,
         })),
         8 => Action::Positions(Box::new(elements.next()?)),
+        9 => Action::WakeAfter(elements.next()?),
         _ => return Err(AbiError::UnknownCode(code)),
     })
 }

@@ -8,7 +8,7 @@ bolts:
   count:
     code: a.rs
     stateful: true
-    allow: { http: [example.com] }
+    allow: { http: ["https://example.com"] }
     inputs: [events]
   child: { shell: [python3, a.py], inputs: [rows] }
   save: { use: console, commit: immediate, inputs: [rows] }

@@ -27,6 +27,7 @@ const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
 pub enum BoltCall {
     Process(Slice),
     Tick,
+    Wake,
     /// `then` follows its output downstream.
     Flush {
         then: Option<Marker>,
@@ -65,6 +66,8 @@ pub struct BoltFlow {
     /// The sender, cost and start of the last slice, until its output has left.
     unreleased: Option<(TaskId, usize, Instant)>,
     next_tick: Option<Instant>,
+    /// Whether the bolt has said that it is `ready`, and has not been woken since.
+    is_ready: bool,
     /// After `Retry`: when to go on, and the call to repeat if it was not `Process`.
     retry: Option<(Instant, Option<BoltCall>)>,
     retries_in_a_row: u32,
@@ -91,6 +94,7 @@ impl BoltFlow {
             last_pulse: now,
             unreleased: None,
             next_tick: out.node().tick.map(|interval| now + interval),
+            is_ready: false,
             retry: None,
             retries_in_a_row: 0,
             out,
@@ -112,6 +116,15 @@ impl BoltFlow {
         self.last_pulse = now;
         self.calling = call.clone().map(|call| (call, now));
         Ok(call)
+    }
+
+    /// Whether to listen for the bolt being `ready`.
+    pub fn may_wake(&self) -> bool {
+        !self.is_ready && self.stage == Stage::Running
+    }
+
+    pub fn ready(&mut self) {
+        self.is_ready = true;
     }
 
     pub fn returned(
@@ -201,6 +214,10 @@ impl BoltFlow {
             return None;
         }
         match self.stage {
+            Stage::Running if self.is_ready && !self.out.is_backed_up() => {
+                self.is_ready = false;
+                Some(BoltCall::Wake)
+            }
             Stage::Running => self.next_input(),
             Stage::LastFlush => Some(BoltCall::Flush { then: None }),
             Stage::Finish => Some(BoltCall::Finish),
@@ -352,6 +369,7 @@ impl Flow for BoltFlow {
         let senders = self.out.graph.sender_count(self.out.component);
         self.intake.restart(senders);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
+        self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
         (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);
         self.is_call_stale = self.calling.is_some();
         let latest = self.out.node().tick.map(|interval| now + interval);

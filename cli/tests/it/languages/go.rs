@@ -1,0 +1,1 @@
+//! Projects in Go.

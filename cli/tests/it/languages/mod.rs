@@ -1,0 +1,5 @@
+//! Making, building and running projects in each language.
+
+mod go;
+mod js;
+mod python;

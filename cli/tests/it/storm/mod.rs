@@ -1,0 +1,1 @@
+//! Storm's multilang protocol and Flux files.
