@@ -2,13 +2,14 @@
 
 mod cluster;
 mod commands;
+mod conformance;
 mod examples;
 mod failures;
 mod guests;
 mod languages;
-mod project;
 mod resuming;
 mod scratch;
 mod stopping;
 mod stored;
 mod storm;
+mod web;

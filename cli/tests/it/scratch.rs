@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use gale_testbed::{Ended, Gale, Process};
+use gale_testbed::{Ended, Gale, Process, wait_for};
 
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -52,6 +52,12 @@ impl Scratch {
 
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Waits until the file has this text in it.
+    #[track_caller]
+    pub fn wait_for(&self, name: &str, text: &str) {
+        wait_for(text, || fs::read_to_string(self.path(name)).ok().filter(|it| it.contains(text)));
     }
 
     pub fn records(&self, name: &str) -> Vec<Value> {

@@ -83,6 +83,10 @@ impl GuestState {
             ))
             .into());
         }
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            let grown = format!("its memory has grown to {} KiB", self.memory_used >> 10);
+            self.log.write(log::Level::Debug, &grown);
+        }
         Ok(true)
     }
 }

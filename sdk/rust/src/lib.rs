@@ -21,6 +21,7 @@
 //!
 //! [`testing`] runs a bolt or a spout natively, under `cargo test`.
 
+mod batch;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 #[rustfmt::skip]
@@ -30,6 +31,7 @@ mod error;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+pub mod http;
 pub mod log;
 #[cfg(target_arch = "wasm32")]
 mod memcmp;
@@ -41,11 +43,12 @@ pub mod runtime;
 pub mod testing;
 mod tuple;
 
+pub use batch::BatchBolt;
 pub use context::Context;
 pub use error::{Error, Result};
 pub use gale_tuple::{Decode, Encode, EncodeRow, Time, Value};
 pub use operator::{Bolt, Next, Spout};
-pub use output::{Emitter, Held, Output};
+pub use output::{Anchor, Emitter, Held, Output};
 pub use positions::Positions;
 pub use tuple::{FieldKey, Tuple};
 

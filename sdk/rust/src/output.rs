@@ -12,6 +12,31 @@ use crate::{EncodeRow, Error, Result, Tuple};
 #[must_use = "ack, fail or reject a held tuple, or it will time out"]
 pub struct Held(InputId);
 
+/// Lets an input of a batch, or the one being processed, be settled on its own.
+impl From<&Tuple<'_>> for Held {
+    fn from(tuple: &Tuple<'_>) -> Self {
+        Self(tuple.id)
+    }
+}
+
+/// An input that an emit can descend from: a `&Held` or a `&Tuple`.
+pub trait Anchor {
+    #[doc(hidden)]
+    fn id(self) -> InputId;
+}
+
+impl Anchor for &Held {
+    fn id(self) -> InputId {
+        self.0
+    }
+}
+
+impl Anchor for &Tuple<'_> {
+    fn id(self) -> InputId {
+        self.id
+    }
+}
+
 /// Where a bolt or spout emits tuples and settles the inputs that it holds.
 pub struct Output {
     streams: Vec<Stream>,
@@ -20,6 +45,8 @@ pub struct Output {
     reply: Reply,
     /// The input being processed.
     current: Option<InputId>,
+    /// Or the batch, in ascending order.
+    batch: Vec<InputId>,
     /// Rows on the default stream that have no action yet; one will cover them all.
     plain_rows: u32,
     /// Held inputs that the running method has settled, which its failure would undo.
@@ -59,7 +86,8 @@ impl Output {
     }
 
     /// Starts an emit that descends from held inputs, as well as from the one being processed.
-    pub fn anchored<'h>(&mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Emitter<'_> {
+    /// In a batch, it descends from these alone.
+    pub fn anchored(&mut self, inputs: impl IntoIterator<Item: Anchor>) -> Emitter<'_> {
         self.to(Stream::DEFAULT).anchored(inputs)
     }
 
@@ -70,22 +98,22 @@ impl Output {
 
     /// Keeps the input unacked when `process` returns. Settle it at the latest in `flush`.
     pub fn hold(&mut self, tuple: &Tuple) -> Held {
-        self.act(&Action::Hold(tuple.id));
+        self.settle(tuple, Action::Hold);
         Held(tuple.id)
     }
 
-    pub fn ack(&mut self, input: Held) {
-        self.settle(input.0, &Action::Ack(input.0));
+    pub fn ack(&mut self, input: impl Into<Held>) {
+        self.settle(input, Action::Ack);
     }
 
     /// Fails a held input, so that it is replayed.
-    pub fn fail(&mut self, input: Held, cause: impl Display) {
-        self.settle(input.0, &Action::Fail(input.0, cause.to_string().into()));
+    pub fn fail(&mut self, input: impl Into<Held>, cause: impl Display) {
+        self.settle(input, |id| Action::Fail(id, cause.to_string().into()));
     }
 
     /// Makes a held input a dead letter.
-    pub fn reject(&mut self, input: Held, cause: impl Display) {
-        self.settle(input.0, &Action::Reject(input.0, cause.to_string().into()));
+    pub fn reject(&mut self, input: impl Into<Held>, cause: impl Display) {
+        self.settle(input, |id| Action::Reject(id, cause.to_string().into()));
     }
 
     /// Makes a dead letter of a record that a spout cannot parse; `origin` says where it was.
@@ -103,6 +131,7 @@ impl Output {
             streams,
             reply: Reply::default(),
             current: None,
+            batch: Vec::new(),
             plain_rows: 0,
             settled: Vec::new(),
         }
@@ -122,6 +151,23 @@ impl Output {
         match &result {
             Ok(_) => self.cover_plain_rows(),
             Err(error) => self.undo(rows, actions, error),
+        }
+        result
+    }
+
+    /// The same for a batch, of which success acks all that the method has not dealt with.
+    pub(crate) fn attempt_batch(
+        &mut self,
+        batch: &[Tuple],
+        method: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
+        self.batch.extend(batch.iter().map(|tuple| tuple.id));
+        let result = self.attempt(None, method);
+        self.settled.sort_unstable();
+        for input in mem::take(&mut self.batch) {
+            if result.is_ok() && self.settled.binary_search(&input).is_err() {
+                self.act(&Action::Ack(input));
+            }
         }
         result
     }
@@ -149,16 +195,27 @@ impl Output {
         self.to(Stream::DEFAULT).emit(row)
     }
 
-    fn settle(&mut self, input: InputId, action: &Action) {
+    fn settle(&mut self, input: impl Into<Held>, action: impl FnOnce(InputId) -> Action) {
+        let Held(input) = input.into();
         self.settled.push(input);
-        self.act(action);
+        self.act(&action(input));
+    }
+
+    /// What an emit that names no anchors descends from.
+    #[inline(always)]
+    fn usual_anchors(&self) -> Anchors {
+        match self.current {
+            Some(input) => Anchors::One(input),
+            None if self.batch.is_empty() => Anchors::None,
+            None => Anchors::Many(self.batch[..].into()),
+        }
     }
 
     #[inline(always)]
     fn cover_plain_rows(&mut self) {
         if self.plain_rows > 0 {
             let count = mem::take(&mut self.plain_rows);
-            let anchors = self.current.map_or(Anchors::None, Anchors::One);
+            let anchors = self.usual_anchors();
             Emit { stream: 0, count, anchors, task: None }.write(&mut self.reply.actions);
         }
     }
@@ -171,7 +228,7 @@ impl Output {
         // The bolt gave up these handles, and what it made of their tuples is gone.
         for input in mem::take(&mut self.settled) {
             match error {
-                _ if Some(input) == self.current => {}
+                _ if Some(input) == self.current || self.batch.binary_search(&input).is_ok() => {}
                 Error::Fail(cause) => self.act(&Action::Fail(input, cause.as_str().into())),
                 Error::Reject(_) | Error::Retry(_) => self.act(&Action::Release(input)),
             }
@@ -192,8 +249,8 @@ impl<'a> Emitter<'a> {
     }
 
     /// See [`Output::anchored`].
-    pub fn anchored<'h>(mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Self {
-        self.anchors.extend(inputs.into_iter().map(|held| held.0));
+    pub fn anchored(mut self, inputs: impl IntoIterator<Item: Anchor>) -> Self {
+        self.anchors.extend(inputs.into_iter().map(Anchor::id));
         self
     }
 
@@ -212,9 +269,8 @@ impl<'a> Emitter<'a> {
     fn send(mut self, start: usize) -> Result {
         let stream = self.check(start).inspect_err(|_| self.out.reply.rows.truncate(start))?;
         let anchors = match (self.out.current, self.id) {
-            (Some(input), _) if self.anchors.is_empty() => Anchors::One(input),
             (None, Some(id)) if self.anchors.is_empty() => Anchors::Tagged(id),
-            (None, None) if self.anchors.is_empty() => Anchors::None,
+            _ if self.anchors.is_empty() => self.out.usual_anchors(),
             (current, _) => {
                 self.anchors.extend(current);
                 Anchors::Many(self.anchors.into())

@@ -1,11 +1,13 @@
 //! Turns the host's events into calls of the user's methods. Not part of the SDK's interface.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use gale_tuple::abi::{Action, Event, Input, InputId, Outcome, Run, Setup};
 use gale_tuple::{Reader, Row, Value};
 
-use crate::{Bolt, Context, Error, Next, Output, Positions, Result, Spout, Tuple};
+use crate::batch::BatchTask;
+use crate::{BatchBolt, Bolt, Context, Error, Next, Output, Positions, Result, Spout, Tuple};
 
 /// A call hands back what it has once it has run this long, so that a bolt that turns slow
 /// stays within its time limit, and ticks and acks keep flowing.
@@ -16,6 +18,9 @@ const CALL_BYTES: usize = 1 << 20;
 
 /// Reading the clock leaves the sandbox, so it is done only this often.
 const STEPS_PER_CLOCK: u32 = 64;
+
+/// And also after a wait on the network.
+static HAS_WAITED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -42,17 +47,24 @@ impl Entry {
 }
 
 /// `Role` lets one trait cover both bolts and spouts; the compiler infers it.
-#[diagnostic::on_unimplemented(message = "`{Self}` implements neither `Bolt` nor `Spout`")]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a `Bolt`, a `BatchBolt` or a `Spout`")]
 pub trait Exported<Role> {
     fn entry(name: &'static str) -> Entry;
 }
 
 pub enum AsBolt {}
+pub enum AsBatchBolt {}
 pub enum AsSpout {}
 
 impl<B: Bolt> Exported<AsBolt> for B {
     fn entry(name: &'static str) -> Entry {
         Entry { name, is_spout: false, open: |setup| Ok(Box::new(Running::<B>::bolt(setup)?)) }
+    }
+}
+
+impl<B: BatchBolt> Exported<AsBatchBolt> for B {
+    fn entry(name: &'static str) -> Entry {
+        Entry { name, is_spout: false, open: |setup| Ok(Box::new(BatchTask::<B>::open(setup)?)) }
     }
 }
 
@@ -70,20 +82,20 @@ pub trait Task {
 
 pub(crate) struct Running<T> {
     pub(crate) operator: T,
-    inputs: Vec<Input>,
-    out: Output,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) out: Output,
 }
 
 pub(crate) struct SpoutTask<S>(pub(crate) Running<S>);
 
 impl<T: Default> Running<T> {
-    fn open(setup: Setup, open: fn(&mut T, &Context) -> Result) -> Result<Self> {
+    pub(crate) fn open(setup: Setup, open: fn(&mut T, &Context) -> Result) -> Result<Self> {
         let (mut operator, context) = (T::default(), Context(setup));
         open(&mut operator, &context)?;
         Ok(Self { operator, inputs: context.0.inputs, out: Output::new(context.0.streams) })
     }
 
-    fn run(&mut self, method: impl FnOnce(&mut T, &mut Output) -> Result) -> Outcome {
+    pub(crate) fn run(&mut self, method: impl FnOnce(&mut T, &mut Output) -> Result) -> Outcome {
         match self.out.attempt(None, |out| method(&mut self.operator, out)) {
             Ok(()) => Outcome::Done { taken: 0 },
             Err(error) => failure(error),
@@ -96,36 +108,56 @@ impl<B: Bolt> Running<B> {
         Self::open(setup, B::open)
     }
 
-    fn process(&mut self, first: InputId, runs: &[Run], rows: &[u8]) -> Result<Outcome> {
-        let (mut reader, mut taken, started) = (Reader::new(rows), 0, Instant::now());
-        for run in runs {
-            let input = self.inputs.get(run.input as usize);
-            let input = input.ok_or_else(|| Error::fail("the host named an unknown input"))?;
-            for _ in 0..run.count {
-                let id = InputId(first.0 + u64::from(taken));
-                let tuple = Tuple { id, input, row: Row(reader.skip()?) };
-                match self.out.attempt(Some(id), |out| self.operator.process(&tuple, out)) {
-                    Ok(()) => {}
-                    Err(Error::Fail(cause)) => self.out.act(&Action::Fail(id, cause.into())),
-                    Err(Error::Reject(cause)) => self.out.act(&Action::Reject(id, cause.into())),
-                    Err(Error::Retry(error)) => return Ok(Outcome::Retry { taken, error }),
-                }
-                taken += 1;
-                if call_is_full(&self.out, taken, started) {
-                    return Ok(Outcome::Done { taken });
-                }
+    fn process(&mut self, first: InputId, runs: &[Run], rows: &[u8]) -> Outcome {
+        each_input(first, runs, rows, &self.inputs, &mut self.out, |tuple, _, out| {
+            match out.attempt(Some(tuple.id), |out| self.operator.process(tuple, out)) {
+                Ok(()) => {}
+                Err(Error::Fail(cause)) => out.act(&Action::Fail(tuple.id, cause.into())),
+                Err(Error::Reject(cause)) => out.act(&Action::Reject(tuple.id, cause.into())),
+                Err(Error::Retry(cause)) => return Err(cause),
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Gives `take` each tuple and the index of its input, until the call is full or `take` gives the
+/// cause of a `Retry`.
+#[inline(always)]
+pub(crate) fn each_input(
+    first: InputId,
+    runs: &[Run],
+    rows: &[u8],
+    inputs: &[Input],
+    out: &mut Output,
+    mut take: impl FnMut(&Tuple, usize, &mut Output) -> std::result::Result<(), String>,
+) -> Outcome {
+    let (mut reader, mut taken, started) = (Reader::new(rows), 0, Instant::now());
+    for run in runs {
+        let Some(input) = inputs.get(run.input as usize) else {
+            return Outcome::Failed("the host named an unknown input".into());
+        };
+        for _ in 0..run.count {
+            let Ok(row) = reader.skip() else {
+                return Outcome::Failed("the host sent a damaged row".into());
+            };
+            let tuple = Tuple { id: InputId(first.0 + u64::from(taken)), input, row: Row(row) };
+            if let Err(error) = take(&tuple, run.input as usize, out) {
+                return Outcome::Retry { taken, error };
+            }
+            taken += 1;
+            if call_is_full(out, taken, started) {
+                return Outcome::Done { taken };
             }
         }
-        Ok(Outcome::Done { taken })
     }
+    Outcome::Done { taken }
 }
 
 impl<B: Bolt> Task for Running<B> {
     fn call(&mut self, event: Event, rows: &[u8]) -> Reply {
         let outcome = match event {
-            Event::Process { first, runs } => {
-                self.process(first, &runs, rows).unwrap_or_else(failure)
-            }
+            Event::Process { first, runs } => self.process(first, &runs, rows),
             Event::Tick => self.run(B::tick),
             Event::Flush => self.run(B::flush),
             Event::Finish => self.run(B::finish),
@@ -188,11 +220,15 @@ impl<S: Spout> Task for SpoutTask<S> {
 
 #[inline(always)]
 fn call_is_full(out: &Output, steps: u32, started: Instant) -> bool {
-    out.bytes() > CALL_BYTES
-        || (steps.is_multiple_of(STEPS_PER_CLOCK) && started.elapsed() > CALL_TIME)
+    let looks_at_clock = steps.is_multiple_of(STEPS_PER_CLOCK) || HAS_WAITED.swap(false, Relaxed);
+    out.bytes() > CALL_BYTES || (looks_at_clock && started.elapsed() > CALL_TIME)
 }
 
-fn failure(error: Error) -> Outcome {
+pub(crate) fn note_wait() {
+    HAS_WAITED.store(true, Relaxed);
+}
+
+pub(crate) fn failure(error: Error) -> Outcome {
     match error {
         Error::Retry(error) => Outcome::Retry { taken: 0, error },
         Error::Fail(error) | Error::Reject(error) => Outcome::Failed(error),

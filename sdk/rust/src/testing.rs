@@ -19,18 +19,41 @@
 //! assert_eq!(effects.acked, [0]);
 //! ```
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use gale_tuple::abi::{Action, Emit, Event, Input, InputId, Outcome, Run, Setup, Step, Stream};
 use gale_tuple::{Field, Reader};
 
+use crate::batch::BatchTask;
+use crate::http::{HttpError, Request, Response};
 use crate::runtime::{Reply, Running, SpoutTask, Task};
-use crate::{Bolt, EncodeRow, Error, Next, Positions, Result, Spout, Value};
+use crate::{BatchBolt, Bolt, EncodeRow, Error, Next, Positions, Result, Spout, Value};
 
 /// A tuple's values, to compare with [`Effects::rows`]: `row!["whale", 3]`.
 #[macro_export]
 macro_rules! row {
     ($($value:expr),* $(,)?) => { ::std::vec![$($crate::Value::from($value)),*] };
+}
+
+type Answer = std::result::Result<Response, HttpError>;
+type Server = Box<dyn FnMut(&Request) -> Answer>;
+
+thread_local! {
+    static SERVER: RefCell<Option<Server>> = const { RefCell::new(None) };
+}
+
+/// Has `server` answer the HTTP requests of this test's thread. Otherwise they are refused.
+pub fn serve_http(server: impl FnMut(&Request) -> Answer + 'static) {
+    SERVER.set(Some(Box::new(server)));
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) fn answer(request: &Request) -> Answer {
+    SERVER.with_borrow_mut(|server| match server {
+        Some(server) => server(request),
+        None => Err(HttpError::Refused("a test has no network; call `serve_http`".into())),
+    })
 }
 
 /// Stands in for the topology file: says what the component reads, emits and is given.
@@ -100,7 +123,15 @@ impl Harness {
     }
 
     pub fn bolt<B: Bolt>(self) -> Result<TestBolt<B>> {
-        Ok(TestBolt { running: Running::bolt(self.0.clone())?, setup: self.0, inputs: 0 })
+        Ok(TestBolt { running: Box::new(Running::bolt(self.0.clone())?), setup: self.0, inputs: 0 })
+    }
+
+    pub fn batch_bolt<B: BatchBolt>(self) -> Result<TestBolt<B>> {
+        Ok(TestBolt {
+            running: Box::new(BatchTask::open(self.0.clone())?),
+            setup: self.0,
+            inputs: 0,
+        })
     }
 
     pub fn spout<S: Spout>(self) -> Result<TestSpout<S>> {
@@ -108,14 +139,31 @@ impl Harness {
     }
 }
 
+/// A task that runs a `B`.
+trait TaskOf<B>: Task {
+    fn operator(&self) -> &B;
+}
+
+impl<B: Bolt> TaskOf<B> for Running<B> {
+    fn operator(&self) -> &B {
+        &self.operator
+    }
+}
+
+impl<B: BatchBolt> TaskOf<B> for BatchTask<B> {
+    fn operator(&self) -> &B {
+        &self.running.operator
+    }
+}
+
 /// An opened bolt. Its inputs are numbered from 0, in the order given.
 pub struct TestBolt<B> {
-    running: Running<B>,
+    running: Box<dyn TaskOf<B>>,
     setup: Setup,
     inputs: u64,
 }
 
-impl<B: Bolt> TestBolt<B> {
+impl<B> TestBolt<B> {
     /// Gives it a tuple from its first input.
     pub fn process(&mut self, row: impl EncodeRow) -> Effects {
         self.process_input(0, row)
@@ -143,9 +191,14 @@ impl<B: Bolt> TestBolt<B> {
         Effects::of(&self.running.call(Event::Finish, &[]), &self.setup, None)
     }
 
+    /// Ends a batch bolt's wait.
+    pub fn wake(&mut self) -> Effects {
+        Effects::of(&self.running.call(Event::Wake, &[]), &self.setup, None)
+    }
+
     /// The bolt itself.
     pub fn get(&self) -> &B {
-        &self.running.operator
+        self.running.operator()
     }
 
     fn process_input(&mut self, input: usize, row: impl EncodeRow) -> Effects {
@@ -248,7 +301,11 @@ impl Effects {
                 Step::Action(action) => action,
                 Step::Outcome(outcome) => return effects.ending(outcome, unsettled),
             };
-            if let Action::Hold(id) | Action::Fail(id, _) | Action::Reject(id, _) = &action {
+            if let Action::Hold(id)
+            | Action::Ack(id)
+            | Action::Fail(id, _)
+            | Action::Reject(id, _) = &action
+            {
                 unsettled.take_if(|input| *input == id.0);
             }
             match action {

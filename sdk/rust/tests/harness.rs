@@ -158,3 +158,52 @@ fn a_missing_option_is_named() {
     let error = Harness::new().spout::<Countdown>().err().unwrap();
     assert_eq!(error.message(), "option `from` is missing from `with`");
 }
+
+/// Posts each batch of three, and rejects on its own any number that is negative.
+#[derive(Default)]
+struct Upload;
+
+impl gale_sdk::BatchBolt for Upload {
+    fn size(&self) -> usize {
+        3
+    }
+
+    fn process_batch(&mut self, batch: &[Tuple], out: &mut Output) -> Result {
+        let numbers = batch.iter().map(|it| it.get(0)).collect::<Result<Vec<i64>>>()?;
+        out.emit((&numbers,))?;
+        for (tuple, _) in batch.iter().zip(&numbers).filter(|(_, n)| **n < 0) {
+            out.reject(tuple, "negative");
+        }
+        let response = gale_sdk::http::post("http://store", format!("{numbers:?}")).send();
+        match response.map_err(Error::retry)?.status {
+            200 => Ok(()),
+            status => Err(Error::fail(status)),
+        }
+    }
+}
+
+#[test]
+fn a_batch_waits_out_an_outage_and_charges_only_its_guilty_inputs() -> Result {
+    use gale_sdk::http::Response;
+
+    let mut bolt = Harness::new().input(["n"]).emits(["all"]).batch_bolt::<Upload>()?;
+    assert_eq!(bolt.process((1,)).wake, Some(std::time::Duration::from_millis(100)));
+    assert_eq!(bolt.process((13,)).wake, None);
+    let full = bolt.process((-1,));
+    assert!(matches!(full.error, Some(Error::Retry(_))) && full.wake.is_some());
+    assert!(full.emitted.is_empty() && full.rejected.is_empty() && full.released.is_empty());
+
+    gale_sdk::testing::serve_http(|request| {
+        let is_unlucky = request.body.as_ref().unwrap().windows(2).any(|it| it == b"13");
+        Ok(Response::new(if is_unlucky { 500 } else { 200 }, ""))
+    });
+    let woken = bolt.wake();
+    assert_eq!((woken.acked, woken.failed), (vec![0], vec![(1, "500".into())]));
+    assert_eq!(woken.rejected, [(2, "negative".into())]);
+
+    bolt.process((4,));
+    bolt.process((5,));
+    let flushed = bolt.flush();
+    assert_eq!((&flushed.emitted[0].anchors, &flushed.acked), (&vec![3, 4], &vec![3, 4]));
+    Ok(())
+}

@@ -3,3 +3,4 @@
 mod go;
 mod js;
 mod python;
+mod rust;

@@ -1,10 +1,12 @@
-//! `gale new`, and building source on demand.
+//! Projects in Rust.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::scratch::{Scratch, records};
 use gale_testbed::{Ended, Process};
+
+crate::conformance::suite!("rust/guest.rs");
 
 fn count_words(scratch: &Scratch) -> Ended {
     let mut gale =
