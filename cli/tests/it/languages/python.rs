@@ -1,1 +1,3 @@
 //! Projects in Python.
+
+crate::conformance::suite!("python/guest.py");

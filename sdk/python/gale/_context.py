@@ -1,0 +1,26 @@
+from typing import Any
+
+
+class _Options(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise KeyError(f"option `{name}` is missing from `with`")
+
+
+class Context:
+    """Where a task stands in its topology."""
+
+    def __init__(self, setup: dict[str, Any]) -> None:
+        self.topology: str = setup["topology"]
+        self.component: str = setup["component"]
+        self.task: int = setup["task"]
+        """This task's index within its component, from 0."""
+        self.tasks: int = setup["tasks"]
+        self.options: dict[str, Any] = _Options(setup["options"] or {})
+        """The component's `with`."""
+        self._direct_tasks: dict[str, int | None] = {
+            stream["name"]: stream["direct_tasks"] for stream in setup["streams"]
+        }
+
+    def direct_tasks(self, stream: str = "default") -> int | None:
+        """How many tasks a direct emit can choose from; None if no bolt reads it with `direct`."""
+        return self._direct_tasks.get(stream)

@@ -1,0 +1,54 @@
+"""What Gale offers a guest: its log and HTTP."""
+
+import io
+import logging
+import random
+import sys
+from datetime import timedelta
+
+from componentize_py_types import Err
+from wit_world.imports import http as wit_http
+from wit_world.imports import log as wit_log
+
+from .. import http
+from .._errors import plain_text
+from .._values import dumps, escape, loads, micros
+
+_CHUNK_BYTES = 1 << 20
+
+
+def connect() -> None:
+    """The host's functions exist only once a task runs, and not at build time."""
+    http._transport = _exchange
+    root = logging.getLogger()
+    root.handlers[:] = [_Handler()]
+    root.setLevel(logging.INFO if root.level == logging.WARNING else root.level)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    # Or every task would draw the numbers that the snapshot was about to.
+    random.seed()
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Python's levels are the tens from 10.
+        level = wit_log.Level(min(max(record.levelno // 10 - 1, 0), 3))
+        wit_log.write(level, plain_text(self.format(record)))
+
+
+def _exchange(request: http.Request) -> http.Response:
+    time = micros(timedelta(seconds=request.timeout))
+    message = [request.method, request.url, list(request.headers.items()), request.body, time]
+    # As text, because componentize-py leaks the bytes that it sends.
+    code, *head = loads(wit_http.send(wit_http.Payload_Text(dumps(escape(message)[1]))).decode())
+    if code != 0:
+        raise (http.Refused if code == 1 else http.Unanswered)(head[0])
+    status, url, pairs, *_ = head
+    headers: dict[str, str] = {}
+    for name, value in pairs:
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    try:
+        body = b"".join(iter(lambda: wit_http.receive(_CHUNK_BYTES), b""))
+    except Err as error:
+        raise http.Unanswered(error.value) from None
+    return http.Response(status, body, headers, url)

@@ -1,0 +1,96 @@
+"""HTTP, to the hosts of the component's `allow.http`. Other tasks run while a request waits.
+
+Redirects are followed. A response of any status is returned, and `HttpError` says that none came.
+"""
+
+import json as _json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from ._clock import clock
+
+__all__ = ["HttpError", "Refused", "Request", "Response", "Unanswered", "get", "post", "request"]
+
+
+class HttpError(Exception):
+    """It fails the tuple. Raise `Retry` from it to wait for the service instead."""
+
+
+class Refused(HttpError):
+    """The request is malformed, or its host is not allowed."""
+
+
+class Unanswered(HttpError):
+    """A later try may work."""
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | str | None
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Names are in lower case. The values of a repeated one are joined with commas."""
+    url: str = ""
+    """After any redirects."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
+
+    def json(self) -> Any:
+        return _json.loads(self.body)
+
+
+def request(
+    method: str,
+    url: str,
+    *,
+    params: Mapping[str, object] | None = None,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | str | None = None,
+    json: object = None,
+    timeout: float = 30,
+) -> Response:
+    """`params` are added to the query, `json` becomes the body, and `timeout` is in seconds."""
+    given = {name.lower(): value for name, value in (headers or {}).items()}
+    if params:
+        url += ("&" if "?" in url else "?") + urlencode(params, doseq=True)
+    if json is not None:
+        if body is not None:
+            raise TypeError("give `body` or `json`, not both")
+        body = _json.dumps(json, allow_nan=False)
+        given.setdefault("content-type", "application/json")
+    clock.has_waited = True
+    return _transport(Request(method.upper(), url, given, body, timeout))
+
+
+def get(url: str, **options: Any) -> Response:
+    """Takes the options of `request`."""
+    return request("GET", url, **options)
+
+
+def post(url: str, **options: Any) -> Response:
+    """Takes the options of `request`."""
+    return request("POST", url, **options)
+
+
+def _no_network(_: Request) -> Response:
+    raise Refused("only a running task can make requests; in a test, use `serve_http`")
+
+
+_transport: Callable[[Request], Response] = _no_network
