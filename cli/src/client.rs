@@ -108,10 +108,15 @@ impl Client {
     pub async fn upload(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let mut sent = HashSet::new();
         for found in loaded.modules.iter().filter(|found| sent.insert(&found.module.hash)) {
-            let chunks = || tokio_stream::iter(transport::chunks(&found.wasm.bytes));
-            self.call(async |mut nimbus| nimbus.put_module(chunks()).await).await?;
+            self.put(&found.wasm.bytes).await?;
         }
         Ok(())
+    }
+
+    /// Gives its hash.
+    pub async fn put(&self, module: &bytes::Bytes) -> anyhow::Result<String> {
+        let chunks = || tokio_stream::iter(transport::chunks(module));
+        Ok(self.call(async |mut nimbus| nimbus.put_module(chunks()).await).await?.hash)
     }
 
     /// `None` if there is no such topology.

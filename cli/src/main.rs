@@ -12,12 +12,14 @@ mod log;
 mod report;
 mod sdk;
 mod signals;
+mod trial;
+mod watch;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     TopologyArgs, build, change, cluster, compile, dead_letters, graph, list, logs, new, rebalance,
-    run, status, submit, validate,
+    run, status, submit, test, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -37,6 +39,8 @@ enum Command {
     Run(run::Args),
     /// Report every mistake in a topology, without running it
     Validate(validate::Args),
+    /// Run a topology's `tests`
+    Test(test::Args),
     /// Build a topology's code to WebAssembly
     Build(build::Args),
     /// Show who reads what
@@ -73,6 +77,10 @@ enum Command {
     Logs(logs::Args),
     /// Print the dead letters that no bolt took, as JSON Lines
     DeadLetters(TopologyArgs),
+    /// Print the JSON Schema of topology files, for an editor
+    Schema,
+    /// Print a script that completes Gale's commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() {
@@ -80,7 +88,8 @@ fn main() {
     log::install();
     let result = match cli.command {
         Command::New(args) => new::execute(&args),
-        Command::Run(args) => run::execute(&args),
+        Command::Run(args) => run::execute(args),
+        Command::Test(args) => test::execute(&args),
         Command::Validate(args) => validate::execute(&args),
         Command::Build(args) => build::execute(&args),
         Command::Graph(args) => graph::execute(&args),
@@ -100,6 +109,17 @@ fn main() {
         Command::Remove(args) => change::remove(&args),
         Command::Logs(args) => logs::execute(&args),
         Command::DeadLetters(args) => dead_letters::execute(&args),
+        Command::Schema => report::print(gale_spec::SCHEMA),
+        Command::Completions { shell } => print_completions(shell),
     };
     std::process::exit(exit::report(result));
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let (all, mut script) = (Cli::command(), Vec::new());
+    // The generators would offer the hidden commands too.
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut gale = clap::Command::new("gale").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    clap_complete::generate(shell, &mut gale, "gale", &mut script);
+    report::print(&String::from_utf8(script)?)
 }

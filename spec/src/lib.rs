@@ -3,6 +3,7 @@
 //! Checking goes on after a mistake, so that all are reported at once. A part that is wrong is
 //! left out of later checks, so that one mistake is not reported twice.
 
+mod cases;
 mod component;
 mod describe;
 mod diagnostic;
@@ -18,6 +19,7 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
+pub use cases::{COLLECTOR, Case, STAND_IN, Tuples, cases, from_text};
 pub use component::MAX_PARALLELISM;
 pub use diagnostic::{Diagnostic, Diagnostics};
 use gale_operator::{Catalogue, Role};
@@ -27,6 +29,9 @@ pub use variables::inherit_variables;
 
 use crate::diagnostic::Problems;
 use crate::mapping::Mapping;
+
+/// A JSON Schema of the topology file, for editors.
+pub const SCHEMA: &str = include_str!("../topology.schema.json");
 
 /// A topology file, and what was given with it.
 #[derive(Clone, Debug, Default)]

@@ -22,6 +22,7 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
         ),
     }
     file.get("variables");
+    file.get("tests");
     let guarantees =
         [Guarantee::AtLeastOnce, Guarantee::AtMostOnce].map(|each| (each.name(), each));
     let guarantee = file.choice("guarantee", &guarantees, &["exactly-once"]).unwrap_or_default();

@@ -22,7 +22,7 @@ use gale_wasm::{Host, ModuleError, Offered};
 use tokio::runtime::Runtime;
 
 use self::language::Product;
-pub use self::{go::GO, js::JS, language::Language, python::PYTHON, rust::RUST};
+pub use self::{go::GO, js::JS, language::Language, python::PYTHON, rust::RUST, stamp::is_source};
 
 const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a Go or Cargo \
                      package, or a `.wasm` component";

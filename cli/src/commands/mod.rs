@@ -11,6 +11,7 @@ pub mod rebalance;
 pub mod run;
 pub mod status;
 pub mod submit;
+pub mod test;
 pub mod validate;
 
 use crate::client::NimbusArgs;

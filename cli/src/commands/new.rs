@@ -8,6 +8,10 @@ use crate::exit::Usage;
 use crate::{cache, log, sdk};
 
 const SDK_FOLDER: &str = "gale-sdk";
+const SCHEMA_FILE: &str = "topology.schema.json";
+
+/// Every language's topology ends with these.
+const TESTS: &str = include_str!("../../templates/tests.yaml");
 
 /// A folder for each language. Manifests end in `.template`, or tools would take them for Gale's own.
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
@@ -82,8 +86,15 @@ fn write_project(
     std::fs::create_dir_all(dir)?;
     let name = topology_name(&dir.canonicalize()?);
     for (path, template) in files {
-        cache::write(&dir.join(path), template.replace("PROJECT_NAME", &name).as_bytes())?;
+        let mut text = template.replace("PROJECT_NAME", &name);
+        if path == "topology.yaml" {
+            text = format!(
+                "# yaml-language-server: $schema={SDK_FOLDER}/{SCHEMA_FILE}\n{text}{TESTS}"
+            );
+        }
+        cache::write(&dir.join(path), text.as_bytes())?;
     }
+    cache::write(&dir.join(SDK_FOLDER).join(SCHEMA_FILE), gale_spec::SCHEMA.as_bytes())?;
     language.sdk.unpack(&dir.join(SDK_FOLDER))
 }
 

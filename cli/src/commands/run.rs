@@ -1,26 +1,34 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::{ChangeRequest, Empty, State, Status, Submit};
 use gale_spec::MAX_WORKERS;
+use tokio::sync::mpsc::Receiver;
 
 use super::change::request;
 use crate::client::Client;
-use crate::exit::{Interrupted, Usage};
+use crate::exit::{self, Interrupted, Usage};
 use crate::load::{self, FileArgs, Loaded};
 use crate::local::LocalCluster;
-use crate::log;
 use crate::report::{self, Progress};
 use crate::signals::StopSignals;
+use crate::{log, watch};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Options {
     /// How many workers, in place of the file's `workers`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
@@ -30,100 +38,188 @@ pub struct Args {
     /// Save the spouts' positions here, and go on from those that an earlier run saved
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
+    #[arg(long)]
+    watch: bool,
 }
 
-pub fn execute(args: &Args) -> anyhow::Result<()> {
-    let loaded = args.file.load()?;
+pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
+    let (json, file) = (file.json, Arc::new(file));
+    let mut saves = options.watch.then(|| watch::start(file.clone())).transpose()?;
+    let loaded = match &mut saves {
+        Some(saves) => saves.blocking_recv().context("cannot watch its files")?,
+        None => file.load()?,
+    };
     // Made first, so that a wrong path does not show only after a long run.
-    let stats_file = args.stats.as_deref().filter(|path| *path != "-").map(create).transpose()?;
+    let stats_file = options.stats.as_deref().filter(|it| *it != "-").map(create).transpose()?;
 
-    let mut status = Status::default();
-    let result = load::runtime()?.block_on(run(&loaded, args, &mut status));
+    let mut run =
+        Run { options: &options, json, loaded, saves, status: Status::default(), is_told: false };
+    let result = load::runtime()?.block_on(run.start());
     if let Err(error) = &result {
-        status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
-        status.error = Some(format!("{error:#}"));
+        run.status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
+        run.status.error = Some(format!("{error:#}"));
     }
-    let json = format!("{:#}\n", report::status_json(&status));
-    if args.file.json {
-        log::say(&json);
-    } else if status.elapsed_micros > 0 {
-        log::say(&report::summary(&status));
-    }
+    run.tell_end();
+    let stats = format!("{:#}\n", report::status_json(&run.status));
     let saved = match stats_file {
-        Some(mut file) => file.write_all(json.as_bytes()).context("cannot write the stats"),
-        None if args.stats.is_some() => report::print(&json),
+        Some(mut file) => file.write_all(stats.as_bytes()).context("cannot write the stats"),
+        None if options.stats.is_some() => report::print(&stats),
         None => Ok(()),
     };
-    result.and(status.error.map_or(saved, |error| Err(anyhow!(error))))
+    result.and(run.status.error.map_or(saved, |error| Err(anyhow!(error))))
 }
 
 fn create(path: &Path) -> Result<File, Usage> {
     File::create(path).map_err(|error| Usage(format!("cannot write {}: {error}", path.display())))
 }
 
-/// Keeps `status` up to date until the topology is over.
-async fn run(loaded: &Loaded, args: &Args, status: &mut Status) -> anyhow::Result<()> {
-    let stop = StopSignals::new()?;
-    let cluster = LocalCluster::start(loaded.catalogue.clone(), args.data_dir.as_deref()).await;
-    let LocalCluster { client, nimbus, mut parts } = cluster?;
-    let follow = async {
-        submit(&client, loaded, args).await?;
-        follow(&client, loaded, stop, status).await
-    };
-    let result = tokio::select! {
-        result = follow => result,
-        Some(error) = parts.join_next() => Err(error?),
-    };
-    // After a second Ctrl-C there may be positions that are not saved yet.
-    nimbus.save_progress().await;
-    result
+struct Run<'a> {
+    options: &'a Options,
+    json: bool,
+    loaded: Loaded,
+    /// Each new version, under `--watch` and until Ctrl-C.
+    saves: Option<Receiver<Loaded>>,
+    status: Status,
+    /// Whether the closing counts of `status` have been shown.
+    is_told: bool,
 }
 
-async fn submit(client: &Client, loaded: &Loaded, args: &Args) -> anyhow::Result<()> {
-    let name = &loaded.topology.name;
-    if let Some(folder) = &args.data_dir {
-        let stored = client.cluster().await?;
-        if let Some(other) = stored.topologies.iter().find(|other| other.name != *name) {
-            let (folder, other) = (folder.display(), &other.name);
+impl Run<'_> {
+    /// Keeps `status` up to date until the topology is over.
+    async fn start(&mut self) -> anyhow::Result<()> {
+        let stop = StopSignals::new()?;
+        let (catalogue, data_dir) =
+            (self.loaded.catalogue.clone(), self.options.data_dir.as_deref());
+        let LocalCluster { client, nimbus, mut parts } =
+            LocalCluster::start(catalogue, data_dir).await?;
+        let result = tokio::select! {
+            result = self.each_version(&client, stop) => result,
+            Some(error) = parts.join_next() => Err(error?),
+        };
+        // After a second Ctrl-C there may be positions that are not saved yet.
+        nimbus.save_progress().await;
+        result
+    }
+
+    async fn each_version(&mut self, client: &Client, mut stop: StopSignals) -> anyhow::Result<()> {
+        self.check_data_dir(client).await?;
+        let mode = if self.options.data_dir.is_some() { Mode::Resume } else { Mode::Fresh };
+        loop {
+            self.submit(client, &self.loaded, mode).await?;
+            (self.status, self.is_told) = (Status::default(), false);
+            let missed = self.follow(client, &mut stop).await?;
+            if self.saves.is_none() {
+                return Ok(());
+            }
+            self.tell_end();
+            exit::report(self.status.error.clone().map_or(Ok(()), |error| Err(anyhow!(error))));
+            self.loaded = match missed {
+                Some(loaded) => loaded,
+                None => {
+                    log::say("waiting for a change");
+                    tokio::select! {
+                        loaded = next_version(&mut self.saves) => loaded,
+                        () = stop.next() => return Ok(()),
+                    }
+                }
+            };
+        }
+    }
+
+    async fn check_data_dir(&self, client: &Client) -> anyhow::Result<()> {
+        let Some(folder) = self.options.data_dir.as_ref().map(|it| it.display()) else {
+            return Ok(());
+        };
+        let (name, stored) = (&self.loaded.topology.name, client.cluster().await?);
+        if let Some(Status { name: other, .. }) =
+            stored.topologies.iter().find(|it| it.name != *name)
+        {
             let help = "give each topology a `--data-dir` of its own";
             return Err(
                 Usage(format!("{folder} belongs to `{other}`, not to `{name}`; {help}")).into()
             );
         }
         if stored.topologies.iter().any(|earlier| earlier.epoch > 0) {
-            log::say(&format!("going on from the positions in {}", folder.display()));
+            log::say(&format!("going on from the positions in {folder}"));
+        }
+        Ok(())
+    }
+
+    async fn submit(
+        &self,
+        client: &Client,
+        loaded: &Loaded,
+        mode: Mode,
+    ) -> anyhow::Result<ChangeRequest> {
+        client.upload(loaded).await?;
+        let submit =
+            Submit { submission: Some(loaded.submission(self.options.workers)), mode: mode.into() };
+        let request = request(&loaded.topology.name, Action::Submit(submit));
+        client.change(&request).await.map(|_| request)
+    }
+
+    /// Until the topology has ended. Gives the latest version if that was never swapped in.
+    async fn follow(
+        &mut self,
+        client: &Client,
+        stop: &mut StopSignals,
+    ) -> anyhow::Result<Option<Loaded>> {
+        let name = self.loaded.topology.name.clone();
+        let (mut updates, progress) = (client.watch(&name), Progress::start(&self.loaded.topology));
+        let (mut is_draining, mut missed, mut swapping) = (false, None, None);
+        loop {
+            tokio::select! {
+                update = updates.next() => {
+                    let Some(update) = update? else { return Ok(missed) };
+                    progress.show(&update, &self.status);
+                    if let Some(outcome) = update.outcomes.iter().find(|it| it.is_done && Some(it.request) == swapping) {
+                        swapping = None;
+                        match &outcome.error {
+                            Some(error) => log::say(&format!("error: the change was not swapped in: {error}")),
+                            None => {
+                                missed = None;
+                                log::say("swapped in the change");
+                            }
+                        }
+                    }
+                    self.status = update;
+                }
+                loaded = next_version(&mut self.saves) => {
+                    let swap = match loaded.topology.name == name {
+                        true => self.submit(client, &loaded, Mode::Update).await,
+                        false => Err(anyhow!("a running topology cannot change its `name`")),
+                    };
+                    let swap = swap.inspect_err(|error| log::say(&format!("error: the change was not swapped in: {error:#}")));
+                    (swapping, missed) = (swap.ok().map(|request| request.id), Some(loaded));
+                }
+                () = stop.next() => {
+                    if std::mem::replace(&mut is_draining, true) {
+                        return Err(Interrupted.into());
+                    }
+                    self.saves = None;
+                    log::say("draining; press Ctrl-C again to stop at once");
+                    let kill = request(&name, Action::Kill(Empty {}));
+                    client.change(&ChangeRequest { wait_micros: Some(u64::MAX), ..kill }).await?;
+                }
+            }
         }
     }
-    client.upload(loaded).await?;
-    let submit =
-        Submit { submission: Some(loaded.submission(args.workers)), mode: Mode::Resume.into() };
-    client.change(&request(name, Action::Submit(submit))).await.map(drop)
+
+    fn tell_end(&mut self) {
+        match std::mem::replace(&mut self.is_told, true) {
+            false if self.json => log::say(&format!("{:#}", report::status_json(&self.status))),
+            false if self.status.elapsed_micros > 0 => log::say(&report::summary(&self.status)),
+            _ => {}
+        }
+    }
 }
 
-async fn follow(
-    client: &Client,
-    loaded: &Loaded,
-    mut stop: StopSignals,
-    status: &mut Status,
-) -> anyhow::Result<()> {
-    let name = &loaded.topology.name;
-    let (mut updates, progress, mut is_draining) =
-        (client.watch(name), Progress::start(&loaded.topology), false);
-    loop {
-        tokio::select! {
-            update = updates.next() => {
-                let Some(update) = update? else { return Ok(()) };
-                progress.show(&update, status);
-                *status = update;
-            }
-            () = stop.next() => {
-                if std::mem::replace(&mut is_draining, true) {
-                    return Err(Interrupted.into());
-                }
-                log::say("draining; press Ctrl-C again to stop at once");
-                let kill = request(name, Action::Kill(Empty {}));
-                client.change(&ChangeRequest { wait_micros: Some(u64::MAX), ..kill }).await?;
-            }
-        }
+async fn next_version(saves: &mut Option<Receiver<Loaded>>) -> Loaded {
+    if let Some(saves) = saves
+        && let Some(loaded) = saves.recv().await
+    {
+        return loaded;
     }
+    std::future::pending().await
 }

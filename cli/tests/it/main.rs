@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod conformance;
+mod editors;
 mod examples;
 mod failures;
 mod guests;
@@ -12,4 +13,6 @@ mod scratch;
 mod stopping;
 mod stored;
 mod storm;
+mod testing;
+mod watching;
 mod web;

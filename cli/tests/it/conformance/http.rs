@@ -45,3 +45,16 @@ pub fn tasks_wait_on_the_network_side_by_side(guest: Guest) {
     Process::start(gale.env("TOKIO_WORKER_THREADS", "1")).end_input().ok();
     assert_eq!(said(&scratch), ["200 none 0 0"; 4]);
 }
+
+#[test]
+fn a_wait_on_the_network_does_not_count_against_the_time_limit() {
+    let site = Site::start();
+    let topology =
+        OBEY.replace("localhost", &format!("'{}'", site.host)).replace("tuple: 10m", "tuple: 2s");
+    let (scratch, _) =
+        Guest("rust/guest.rs").run(&topology, &[&format!("get {}", site.url("/after/4"))], &[]);
+    assert_eq!(
+        (said(&scratch), scratch.count("obey", "restarts")),
+        (vec!["200 none 0 0".into()], 0)
+    );
+}

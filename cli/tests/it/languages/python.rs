@@ -22,7 +22,8 @@ fn a_new_project_runs_at_once_passes_its_tests_and_is_not_built_twice() {
     let mut python = Command::new("python3");
     python.args(["-m", "unittest"]).current_dir(scratch.path("")).env("PYTHONPATH", "gale-sdk");
     Process::start(&mut python).end_input().ok().said("Ran 2 tests");
-    assert!(!scratch.run(&["--set=input=in.txt"]).ok().stderr.contains("building"));
+    let tested = scratch.gale(&["test"]).ok();
+    assert!(tested.stdout.starts_with("ok ") && !tested.stderr.contains("building"));
 }
 
 const TOPOLOGY: &str = r#"

@@ -1,0 +1,106 @@
+//! What came out of a stream, beside what was expected.
+
+use gale_connectors::{JsonLines, Writer};
+use gale_spec::Tuples;
+use gale_tuple::abi::Input;
+use gale_tuple::{EncodeRow, Field, Row, Value};
+
+/// Of each sort, for one stream.
+const MAX_SHOWN: usize = 20;
+
+pub fn differences(expected: &Tuples, found: &[Vec<Value>]) -> Vec<String> {
+    let fits = |wanted: usize, got: usize| {
+        let mut pairs = expected.tuples[wanted].iter().zip(&found[got]);
+        pairs.all(|(wanted, got)| wanted.as_ref().is_none_or(|wanted| is_same(wanted, got)))
+    };
+    let partners = pair_up(expected.tuples.len(), found.len(), &fits);
+    let missing =
+        expected.tuples.iter().enumerate().filter(|(at, _)| !partners.contains(&Some(*at)));
+    let missing =
+        missing.map(|(_, tuple)| shown(&expected.fields, tuple.iter().map(Option::as_ref)));
+    let show_found = |row: &Vec<Value>| shown(&expected.fields, row.iter().map(Some));
+    let unexpected = found.iter().zip(&partners).filter(|(_, partner)| partner.is_none());
+
+    let name = expected.name();
+    let mut lines = listed(&format!("missing from `{name}`"), missing);
+    lines.extend(listed(
+        &format!("unexpected from `{name}`"),
+        unexpected.map(|(row, _)| show_found(row)),
+    ));
+    if lines.is_empty() && expected.is_ordered && !(0..found.len()).all(|at| fits(at, at)) {
+        return listed(&format!("in another order from `{name}`"), found.iter().map(show_found));
+    }
+    lines
+}
+
+/// For each tuple found, the expected one that it stands for. An expected tuple that leaves fields
+/// out may fit several, so an earlier choice is moved when that makes room.
+fn pair_up(
+    wanted: usize,
+    found: usize,
+    fits: &impl Fn(usize, usize) -> bool,
+) -> Vec<Option<usize>> {
+    fn place(
+        wanted: usize,
+        partners: &mut [Option<usize>],
+        is_tried: &mut [bool],
+        fits: &impl Fn(usize, usize) -> bool,
+    ) -> bool {
+        let free = (0..partners.len()).find(|&got| partners[got].is_none() && fits(wanted, got));
+        let chosen = free.or_else(|| {
+            (0..partners.len()).find(|&got| {
+                fits(wanted, got)
+                    && !std::mem::replace(&mut is_tried[got], true)
+                    && partners[got].is_some_and(|other| place(other, partners, is_tried, fits))
+            })
+        });
+        chosen.inspect(|&got| partners[got] = Some(wanted)).is_some()
+    }
+    let mut partners = vec![None; found];
+    for wanted in 0..wanted {
+        place(wanted, &mut partners, &mut vec![false; found], fits);
+    }
+    partners
+}
+
+/// By value, as keys are: `1` is `1.0`, and a map's order does not count.
+fn is_same(wanted: &Value, got: &Value) -> bool {
+    match (wanted, got) {
+        (Value::Float(a), Value::Float(b)) => a == b || (a.is_nan() && b.is_nan()),
+        (Value::Int(int), Value::Float(float)) | (Value::Float(float), Value::Int(int)) => {
+            *int as f64 == *float
+        }
+        (Value::String(text), Value::Time(_) | Value::Bytes(_)) => {
+            gale_spec::from_text(text, got.type_of().unwrap_or_default()).as_ref() == Some(got)
+        }
+        (Value::List(a), Value::List(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Map(a), Value::Map(b)) => {
+            a.len() == b.len()
+                && a.iter().all(|(key, a)| got.get(key).is_some_and(|b| is_same(a, b)))
+        }
+        _ => wanted == got,
+    }
+}
+
+fn shown<'a>(fields: &[Field], values: impl Iterator<Item = Option<&'a Value>>) -> String {
+    let given =
+        fields.iter().zip(values).filter_map(|(field, value)| Some((field.clone(), value?)));
+    let (fields, values): (Vec<Field>, Vec<&Value>) = given.unzip();
+    let (mut row, mut json) = (Vec::new(), Vec::new());
+    values.encode_row(&mut row);
+    match JsonLines::new(&[Input { fields, ..Input::default() }]).write(0, Row(&row), &mut json) {
+        Ok(()) => format!("{:.1000}", String::from_utf8_lossy(&json).trim_end()),
+        Err(_) => format!("{values:?}"),
+    }
+}
+
+fn listed(lead: &str, mut tuples: impl Iterator<Item = String>) -> Vec<String> {
+    let mut lines: Vec<String> =
+        tuples.by_ref().take(MAX_SHOWN).map(|it| format!("{lead}: {it}")).collect();
+    lines.extend(
+        Some(tuples.count()).filter(|more| *more > 0).map(|more| format!("{lead}: {more} more")),
+    );
+    lines
+}

@@ -1,0 +1,121 @@
+//! The spouts that feed a test's tuples, and the bolts that gather what comes out.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gale_operator::{
+    Bolt, Declaration, Description, Fault, Inputs, Kind, Next, Opening, Operator, Output, Spout,
+    async_trait,
+};
+use gale_spec::{STAND_IN, Tuples};
+use gale_tuple::Value;
+use gale_tuple::abi::{Action, Anchors};
+
+/// A bolt that emits without end should fail its test, and not fill the memory.
+const MAX_COLLECTED: usize = 1_000_000;
+
+type Rows = Vec<Vec<Value>>;
+
+/// Runs all `code`: the stand-ins itself, and the rest through the real host.
+pub struct Feeder {
+    host: Arc<dyn Kind>,
+    /// Each with its source and stream.
+    rows: Vec<(String, String, Vec<Value>)>,
+}
+
+impl Feeder {
+    pub fn new(host: Arc<dyn Kind>, feeds: &[Tuples]) -> Self {
+        let rows = feeds.iter().flat_map(|feed| {
+            feed.tuples.iter().map(|tuple| {
+                let row = tuple.iter().map(|value| value.clone().unwrap_or_default());
+                (feed.source.clone(), feed.stream.clone(), row.collect())
+            })
+        });
+        Self { host, rows: rows.collect() }
+    }
+}
+
+#[async_trait]
+impl Kind for Feeder {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        self.host.describe(declared)
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let setup = &opening.setup;
+        if setup.operator != STAND_IN {
+            return self.host.open(opening).await;
+        }
+        let own = self.rows.iter().filter(|(source, ..)| *source == setup.component);
+        let rows = own.filter_map(|(_, name, values)| {
+            let stream = setup.streams.iter().position(|stream| stream.name == *name)?;
+            let task = setup.streams[stream].direct_tasks.map(|_| 0);
+            Some(Fed { stream: stream as u32, task, values: values.clone() })
+        });
+        Ok(Operator::Spout(Box::new(Feed(rows.collect()))))
+    }
+}
+
+struct Fed {
+    stream: u32,
+    task: Option<u32>,
+    values: Vec<Value>,
+}
+
+struct Feed(VecDeque<Fed>);
+
+#[async_trait]
+impl Spout for Feed {
+    async fn next(&mut self, _: usize, out: &mut Output) -> Result<Next, Fault> {
+        let Some(fed) = self.0.pop_front() else { return Ok(Next::Ended) };
+        out.emit(fed.stream, Anchors::None, fed.values);
+        if let Some(Action::Emit(emit)) = out.actions.last_mut() {
+            emit.task = fed.task;
+        }
+        Ok(Next::More)
+    }
+
+    async fn ready(&mut self) {}
+}
+
+/// What has come on each expected stream.
+#[derive(Clone)]
+pub struct Collector {
+    streams: Arc<Mutex<Vec<Rows>>>,
+    /// Which of them a task adds to.
+    index: usize,
+}
+
+impl Collector {
+    pub fn new(streams: usize) -> Self {
+        Self { streams: Arc::new(Mutex::new(vec![Vec::new(); streams])), index: 0 }
+    }
+
+    pub fn take(&self) -> Vec<Rows> {
+        std::mem::take(&mut self.streams.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+#[async_trait]
+impl Kind for Collector {
+    fn describe(&self, _: &Declaration<'_>) -> Description {
+        Description::default()
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let index = opening.setup.options.get("index").and_then(Value::as_int).unwrap_or_default();
+        Ok(Operator::Bolt(Box::new(Self { index: index as usize, ..self.clone() })))
+    }
+}
+
+#[async_trait]
+impl Bolt for Collector {
+    async fn process(&mut self, inputs: &Inputs<'_>, _: &mut Output) -> Result<(), Fault> {
+        let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let rows = streams.get_mut(self.index).filter(|rows| rows.len() < MAX_COLLECTED);
+        let rows =
+            rows.ok_or_else(|| Fault::Fatal(format!("over {MAX_COLLECTED} tuples came out")))?;
+        rows.extend(inputs.iter().map(|(_, _, row)| row.values().unwrap_or_default()));
+        Ok(())
+    }
+}

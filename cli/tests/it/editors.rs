@@ -1,0 +1,75 @@
+//! The JSON Schema and shell completions.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use gale_testbed::Process;
+use serde_json::Value;
+
+use crate::scratch::Scratch;
+
+/// A key, or a value, that no file can have stands in each place. `make lint` checks real files.
+const PROBE: &str = r#"
+name: probe
+ODD-topology: 1
+retry_backoff: { ODD-retry_backoff: 1 }
+spouts:
+  a: { use: rate, with: { ODD-rate_spout: 1 }, ODD-spout: 1 }
+  b: { use: file, with: { path: in.txt, ODD-file_spout: 1 } }
+  c: { use: ODD-use-spout }
+bolts:
+  d:
+    code: "GUESTS:Obey"
+    ODD-bolt: 1
+    limits: { ODD-limits: 1 }
+    allow: { ODD-allow: 1 }
+    inputs: [{ from: a, ODD-input: 1 }, { from: b, grouping: ODD-grouping-input }]
+  e: { use: file, with: { path: out.jsonl, ODD-file_bolt: 1 }, inputs: [b] }
+  f: { use: ODD-use-bolt, inputs: [b] }
+"#;
+
+#[test]
+fn the_schema_has_the_keys_and_choices_that_validate_offers() {
+    let scratch = Scratch::with_topology(&PROBE.replace("ODD", "zzzzzzzzzzzzzzzzzzzz"));
+    let schema = scratch.gale(&["schema"]).ok().json();
+    let errors = scratch.gale(&["validate", "--json"]).with_code(2).json()["errors"].take();
+    assert_eq!(errors.as_array().unwrap().len(), PROBE.matches("ODD").count(), "{errors:#}");
+
+    for error in errors.as_array().unwrap() {
+        let text = |key: &str| error[key].as_str().unwrap();
+        let place = text("message").split_once("z-").unwrap().1.trim_end_matches('`');
+        let mut offered: BTreeSet<&str> = text("help").split('`').skip(1).step_by(2).collect();
+        let known: BTreeSet<&str> = match place.split_once('-') {
+            Some((key, of)) => {
+                let choices = &schema["definitions"][of]["properties"][key]["anyOf"][0]["enum"];
+                choices.as_array().unwrap().iter().filter_map(Value::as_str).collect()
+            }
+            None => {
+                let part =
+                    if place == "topology" { &schema } else { &schema["definitions"][place] };
+                part["properties"].as_object().unwrap().keys().map(String::as_str).collect()
+            }
+        };
+        // These are known only so as to say that they belong to the other role.
+        offered.retain(|key| {
+            !matches!((place, *key), ("spout", "inputs" | "tick") | ("bolt", "replay"))
+        });
+        assert_eq!(known, offered, "{place}");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let scratch = Scratch::new();
+    scratch.write("gale.bash", scratch.gale(&["completions", "bash"]).ok().stdout);
+    let complete = |words: &[&str]| {
+        let script = r#"source gale.bash; COMP_WORDS=(gale "$@"); COMP_CWORD=$#
+            _gale gale "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
+        let mut bash = Command::new("bash");
+        bash.args(["-c", script, "bash"]).args(words).current_dir(scratch.path(""));
+        Process::start(&mut bash).end_input().ok().stdout
+    };
+    assert_eq!(complete(&["w"]), "wait\n");
+    assert_eq!(complete(&["run", "--wa"]), "--watch\n");
+    assert_eq!(complete(&["new", "--lang", "p"]), "python\n");
+}

@@ -1,0 +1,136 @@
+//! Writes the part of a topology that a test runs.
+
+use std::collections::BTreeSet;
+
+use gale_operator::template;
+use gale_proto::{Component, Grouping, Topology};
+use gale_tuple::Value;
+
+use super::Tuples;
+use crate::yaml::{Key, Node, Shape};
+
+/// The `code` of each spout that stands in for what a fed bolt reads.
+pub const STAND_IN: &str = "(fed)";
+
+/// The built-in that reads each expected stream. Its option `index` says which that is.
+pub const COLLECTOR: &str = "(expected)";
+
+/// Ticks follow the clock, and so would give another result each time.
+const LEFT_OUT_OF_BOLTS: [&str; 2] = ["tick", "placement"];
+const LEFT_OUT: [&str; 5] = ["variables", "workers", "spouts", "bolts", "tests"];
+
+/// The bolts with these indexes, and all that read from them.
+pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize> {
+    let mut reached = fed.clone();
+    for (index, component) in topology.components.iter().enumerate() {
+        if sources(component).any(|source| reached.contains(&source)) {
+            reached.insert(index);
+        }
+    }
+    reached
+}
+
+/// Only the fed bolts and those on the way to an expected stream run, so no sink is written to.
+/// Also gives the ids of the stand-ins.
+pub fn write(
+    root: &Node,
+    topology: &Topology,
+    fed: &BTreeSet<usize>,
+    expected: &[Tuples],
+) -> (String, Vec<String>) {
+    let (components, reached) = (&topology.components, downstream(topology, fed));
+    let (mut running, mut read) = (BTreeSet::new(), BTreeSet::new());
+    for &index in reached.iter().rev() {
+        let is_expected = expected.iter().any(|tuples| tuples.source == components[index].id);
+        if is_expected || fed.contains(&index) || read.contains(&index) {
+            running.insert(index);
+            read.extend(sources(&components[index]));
+        }
+    }
+    let replaced = read.difference(&running).map(|&index| &components[index]);
+    let spouts = replaced.clone().map(stand_in);
+    let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| entries(bolts));
+    let bolts =
+        written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
+    let bolts = bolts.map(|(key, bolt)| entry(&key.name, map(without(bolt, &LEFT_OUT_OF_BOLTS))));
+    let collectors = expected.iter().enumerate().map(|(index, it)| collector(topology, index, it));
+    let sections = [entry("spouts", map(spouts)), entry("bolts", map(bolts.chain(collectors)))];
+    (map(without(root, &LEFT_OUT).chain(sections)), replaced.map(|it| it.id.clone()).collect())
+}
+
+fn sources(component: &Component) -> impl Iterator<Item = usize> {
+    component.inputs.iter().filter_map(|input| Some(input.component? as usize))
+}
+
+fn stand_in(component: &Component) -> String {
+    let mut streams = component.streams.iter().map(|stream| {
+        let fields = stream.fields.iter().map(|field| entry(&field.name, quoted(&field.holds)));
+        (&stream.name, map(fields))
+    });
+    let emits = streams.next().map(|(_, fields)| entry("emits", fields));
+    let named = entry("streams", map(streams.map(|(name, fields)| entry(name, fields))));
+    entry(&component.id, map([entry("code", quoted(STAND_IN)), named].into_iter().chain(emits)))
+}
+
+/// On a direct stream it has as many tasks as the real reader, since the sender can tell.
+fn collector(topology: &Topology, index: usize, tuples: &Tuples) -> String {
+    let reads_directly = |reader: &&Component| {
+        reader.inputs.iter().filter(|input| input.grouping() == Grouping::Direct).any(|input| {
+            let source = input.component.map(|it| &topology.components[it as usize]);
+            source.is_some_and(|it| {
+                it.id == tuples.source && it.streams[input.stream as usize].name == tuples.stream
+            })
+        })
+    };
+    let tasks = topology.components.iter().filter(reads_directly).map(|it| it.parallelism).min();
+    let (from, grouping) =
+        (quoted(&tuples.name()), if tasks.is_some() { "direct" } else { "global" });
+    format!(
+        "_expected-{index}: {{ use: {}, with: {{ index: {index} }}, parallelism: {}, \
+         inputs: [{{ from: {from}, grouping: {grouping} }}] }}",
+        quoted(COLLECTOR),
+        tasks.unwrap_or(1)
+    )
+}
+
+fn entries(node: &Node) -> &[(Key, Node)] {
+    if let Shape::Map(entries) = &node.shape { entries } else { &[] }
+}
+
+fn without<'a>(node: &'a Node, keys: &'a [&str]) -> impl Iterator<Item = String> + 'a {
+    let kept = entries(node).iter().filter(|(key, _)| !keys.contains(&&*key.name));
+    kept.map(|(key, node)| entry(&key.name, flow(node, key.name == "with")))
+}
+
+/// Strings under `with` are templates still. Any other has had its variables put in.
+fn flow(node: &Node, is_template: bool) -> String {
+    match &node.shape {
+        Shape::Scalar(Value::String(text), _) if is_template => quoted(text),
+        Shape::Scalar(Value::String(text), _) => quoted(&template::escape(text)),
+        Shape::Scalar(Value::Null, _) | Shape::Invalid => "null".into(),
+        Shape::Scalar(_, text) => text.clone(),
+        Shape::List(items) => {
+            let items: Vec<String> = items.iter().map(|item| flow(item, is_template)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        Shape::Map(entries) => {
+            map(entries.iter().map(|(key, it)| entry(&key.name, flow(it, is_template))))
+        }
+    }
+}
+
+fn map(entries: impl IntoIterator<Item = String>) -> String {
+    format!("{{ {} }}", entries.into_iter().collect::<Vec<_>>().join(", "))
+}
+
+fn entry(key: &str, value: String) -> String {
+    format!("{}: {value}", quoted(key))
+}
+
+fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|c| match c {
+        ' '..='~' if !matches!(c, '"' | '\\') => c.to_string(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}

@@ -1,0 +1,261 @@
+//! A topology's `tests`: tuples to feed into bolts, and those to expect from others.
+
+mod excerpt;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+pub use excerpt::{COLLECTOR, STAND_IN};
+use gale_operator::{dead_letter, suggest};
+use gale_proto::{Component, Topology};
+use gale_tuple::{Field, Type, Value};
+
+use crate::diagnostic::{Diagnostics, Problems};
+use crate::mapping::{self, Mapping, Name};
+use crate::yaml::{self, Key, Node, Shape};
+use crate::{Source, variables};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Case {
+    pub name: String,
+    /// The part of the topology that runs, as a file. Its spouts have the `code` [`STAND_IN`], and
+    /// each stream that is expected goes to a built-in [`COLLECTOR`].
+    pub topology: String,
+    /// The ids of those spouts.
+    pub stand_ins: Vec<String>,
+    pub feeds: Vec<Tuples>,
+    /// Always with the dead letters, of which none are expected unless the file says so.
+    pub expected: Vec<Tuples>,
+    pub timeout: Duration,
+}
+
+/// Tuples on one stream, as they are written.
+pub struct Tuples {
+    pub source: String,
+    pub stream: String,
+    pub fields: Vec<Field>,
+    /// `None` for each field that a tuple leaves out.
+    pub tuples: Vec<Vec<Option<Value>>>,
+    pub is_ordered: bool,
+}
+
+impl Tuples {
+    /// As `from` names it.
+    pub fn name(&self) -> String {
+        match &*self.stream {
+            "default" => self.source.clone(),
+            stream => format!("{}.{stream}", self.source),
+        }
+    }
+}
+
+/// `topology` is what checking `source` gave.
+pub fn cases(source: &Source, topology: &Topology) -> Result<Vec<Case>, Diagnostics> {
+    let (text, problems) = (source.text.trim_start_matches('\u{feff}'), Problems::default());
+    let cases = yaml::parse(text, &problems).and_then(|mut root| {
+        root.entry("tests")?;
+        variables::substitute(&mut root, &source.variables, &problems);
+        let reader = Reader { root: &root, topology, problems: &problems };
+        let written = mapping::entries(&root.entry("tests")?.1, "`tests`", &problems);
+        Some(written.iter().filter_map(|(key, node)| reader.case(key, node)).collect())
+    });
+    match problems.is_empty() {
+        true => Ok(cases.unwrap_or_default()),
+        false => Err(problems.into_diagnostics(&source.name, text)),
+    }
+}
+
+struct Reader<'a> {
+    root: &'a Node,
+    topology: &'a Topology,
+    problems: &'a Problems,
+}
+
+impl Reader<'_> {
+    fn case(&self, key: &Key, node: &Node) -> Option<Case> {
+        let mut keys = Mapping::new(node, "a test", self.problems)?;
+        let [feeds, expected] = ["feed", "expect"].map(|part| {
+            if keys.lacks(part) {
+                let message = format!("the test `{}` has no `{part}`", key.name);
+                self.problems.add(&key.span, message, "a test has both `feed` and `expect`");
+            }
+            keys.get(part).map_or(&[][..], Node::items)
+        });
+        let timeout = keys.duration("timeout").map_or(DEFAULT_TIMEOUT, Duration::from_micros);
+        keys.finish(&[]);
+
+        let feeds: Vec<_> = feeds.iter().map(|node| self.feed(node)).collect();
+        let read: Vec<_> = expected.iter().map(|node| self.expectation(node)).collect();
+        let (fed, feeds): (BTreeSet<_>, Vec<_>) = feeds.into_iter().collect::<Option<_>>()?;
+        let mut read: Vec<Tuples> = read.into_iter().collect::<Option<_>>()?;
+        let reached = excerpt::downstream(self.topology, &fed);
+        let is_reached =
+            |tuples: &Tuples| self.index_of(&tuples.source).is_some_and(|it| reached.contains(&it));
+        for (tuples, node) in
+            read.iter().zip(expected).filter(|(it, _)| it.source != dead_letter::SOURCE)
+        {
+            if !is_reached(tuples) {
+                let message = format!("nothing that this test feeds reaches `{}`", tuples.source);
+                self.problems.add(
+                    &node.span,
+                    message,
+                    "expect from a bolt that it feeds, or one downstream",
+                );
+            }
+        }
+        for tuples in feeds.iter().filter(|tuples| is_reached(tuples)) {
+            let message = format!("this test both runs `{}` and stands in for it", tuples.source);
+            self.problems.add(&key.span, message, "feed only the bolts that come first");
+        }
+        if read.iter().all(|tuples| tuples.source != dead_letter::SOURCE) {
+            read.push(self.stream(dead_letter::SOURCE, "default"));
+        }
+        let (topology, stand_ins) = excerpt::write(self.root, self.topology, &fed, &read);
+        Some(Case { name: key.name.clone(), topology, stand_ins, feeds, expected: read, timeout })
+    }
+
+    /// The bolt that is fed, and the tuples as its input would have emitted them.
+    fn feed(&self, node: &Node) -> Option<(usize, Tuples)> {
+        let mut keys = Mapping::new(node, "`feed`", self.problems)?;
+        let (into, from, tuples) =
+            (self.required(&mut keys, "into"), keys.name("from"), keys.get("tuples"));
+        keys.finish(&[]);
+        let into = into?;
+        let bolts = self.topology.components.iter().filter(|it| !it.is_spout);
+        let Some(bolt) = bolts.clone().find(|bolt| bolt.id == into.text) else {
+            let help = suggest(into.text, &bolts.map(|it| &it.id).collect::<Vec<_>>());
+            self.problems.add(&into.span, format!("there is no bolt `{}`", into.text), help);
+            return None;
+        };
+        let inputs = bolt.inputs.iter().filter_map(|input| {
+            let source = &self.topology.components[input.component? as usize];
+            Some(self.stream(&source.id, &source.streams[input.stream as usize].name))
+        });
+        let mut inputs: Vec<Tuples> = inputs.collect();
+        let names: Vec<String> = inputs.iter().map(Tuples::name).collect();
+        inputs.retain(|input| from.as_ref().is_none_or(|from| from.text == input.name()));
+        let Ok([input]) = <[Tuples; 1]>::try_from(inputs) else {
+            let Name { text, span } = from.as_ref().unwrap_or(&into);
+            let message = format!("`from` must say which input of `{}` to feed", bolt.id);
+            self.problems.add(span, message, suggest(text, &names));
+            return None;
+        };
+        Some((self.index_of(&bolt.id)?, self.fill(input, tuples)))
+    }
+
+    fn expectation(&self, node: &Node) -> Option<Tuples> {
+        let mut keys = Mapping::new(node, "`expect`", self.problems)?;
+        let (from, tuples) = (self.required(&mut keys, "from"), keys.get("tuples"));
+        let is_ordered = keys.choice("ordered", &[("true", true), ("false", false)], &[]);
+        keys.finish(&[]);
+        let from = from?;
+        let streams = self.topology.components.iter().flat_map(|component| {
+            component.streams.iter().map(|stream| self.stream(&component.id, &stream.name))
+        });
+        let streams = streams.chain([self.stream(dead_letter::SOURCE, "default")]);
+        let mut streams: Vec<Tuples> = streams.filter(|it| !it.fields.is_empty()).collect();
+        let names: Vec<String> = streams.iter().map(Tuples::name).collect();
+        let Some(index) = names.iter().position(|name| name == from.text) else {
+            let message = format!("nothing is emitted as `{}`", from.text);
+            self.problems.add(&from.span, message, suggest(from.text, &names));
+            return None;
+        };
+        let stream =
+            Tuples { is_ordered: is_ordered.unwrap_or(false), ..streams.swap_remove(index) };
+        Some(self.fill(stream, tuples))
+    }
+
+    fn required<'n>(&self, keys: &mut Mapping<'n>, key: &'static str) -> Option<Name<'n>> {
+        if keys.lacks(key) {
+            self.problems.add(
+                &keys.node.span,
+                format!("this has no `{key}`"),
+                format!("add `{key}: bolt`"),
+            );
+        }
+        keys.name(key)
+    }
+
+    fn index_of(&self, id: &str) -> Option<usize> {
+        self.topology.components.iter().position(|component| component.id == id)
+    }
+
+    /// With no tuples yet.
+    fn stream(&self, source: &str, stream: &str) -> Tuples {
+        let component = self.index_of(source).map(|index| &self.topology.components[index]);
+        let fields =
+            component.map_or_else(|| dead_letter::input().fields, |it| fields_of(it, stream));
+        Tuples {
+            source: source.into(),
+            stream: stream.into(),
+            fields,
+            tuples: Vec::new(),
+            is_ordered: false,
+        }
+    }
+
+    fn fill(&self, mut stream: Tuples, written: Option<&Node>) -> Tuples {
+        let tuples = written.map_or(&[][..], Node::items).iter();
+        stream.tuples = tuples.map(|node| self.tuple(node, &stream)).collect();
+        stream
+    }
+
+    /// A map by field, a list of all the values, or the one value alone.
+    fn tuple(&self, node: &Node, stream: &Tuples) -> Vec<Option<Value>> {
+        let names: Vec<&str> = stream.fields.iter().map(|field| &*field.name).collect();
+        let values: Vec<Option<&Node>> = match &node.shape {
+            Shape::Map(entries) => {
+                for (key, _) in entries.iter().filter(|(key, _)| !names.contains(&&*key.name)) {
+                    let message = format!("`{}` emits no field `{}`", stream.name(), key.name);
+                    self.problems.add(&key.span, message, suggest(&key.name, &names));
+                }
+                names.iter().map(|name| node.entry(name).map(|(_, value)| value)).collect()
+            }
+            Shape::List(items) => items.iter().map(Some).collect(),
+            _ => vec![Some(node)],
+        };
+        if values.len() != names.len() {
+            let message = format!("`{}` emits [{}]", stream.name(), names.join(", "));
+            self.problems.add(&node.span, message, "give a value for each field, or a map of some");
+        }
+        values
+            .into_iter()
+            .zip(&stream.fields)
+            .map(|(node, field)| self.value(node?, field))
+            .collect()
+    }
+
+    fn value(&self, node: &Node, field: &Field) -> Option<Value> {
+        let value = match (node.to_value()?, &node.shape) {
+            (Value::Null, _) => return Some(Value::Null),
+            (_, Shape::Scalar(_, text)) if field.holds == Type::String => text.as_str().into(),
+            (Value::String(text), _) => from_text(&text, field.holds).unwrap_or(text.into()),
+            (value, _) => value,
+        };
+        if value.type_of().is_some_and(|found| !field.holds.admits(found)) {
+            let message = format!("the field `{}` has the wrong value", field.name);
+            self.problems.add(&node.span, message, format!("expected {}", field.holds));
+        }
+        Some(value)
+    }
+}
+
+/// A time or bytes, from the text that stands for them in JSON.
+pub fn from_text(text: &str, wanted: Type) -> Option<Value> {
+    use base64::Engine;
+    match wanted {
+        Type::Time => {
+            Some(gale_tuple::Time(text.parse::<jiff::Timestamp>().ok()?.as_microsecond()).into())
+        }
+        Type::Bytes => {
+            base64::engine::general_purpose::STANDARD.decode(text).ok().map(Value::Bytes)
+        }
+        _ => None,
+    }
+}
+
+fn fields_of(component: &Component, stream: &str) -> Vec<Field> {
+    let fields = component.streams.iter().filter(|it| it.name == stream).flat_map(|it| &it.fields);
+    fields.map(|it| Field::new(&it.name, Type::from_name(&it.holds).unwrap_or_default())).collect()
+}
