@@ -1,6 +1,7 @@
 //! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
 
 mod cluster;
+mod languages;
 mod plain;
 mod planning;
 mod process;
@@ -51,6 +52,7 @@ enum Part {
     Latency,
     Start,
     Steady,
+    Languages,
     Processes,
     Cluster,
     Planning,
@@ -85,6 +87,9 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Steady) {
         steady::measure(&gale)?;
+    }
+    if wants(Part::Languages) {
+        languages::measure(&gale, &input, rounds)?;
     }
     let gale = Gale { binary: gale, cache: None };
     if wants(Part::Processes) {

@@ -40,6 +40,20 @@ pub fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
     Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
+/// The memory of a running process and all below it, with each shared page counted once.
+pub fn share_of_memory_mb(pid: u32) -> anyhow::Result<f64> {
+    let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+    let kib = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
+    let mut total = kib.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6;
+    for entry in std::fs::read_dir("/proc")?.flatten() {
+        let status = std::fs::read_to_string(entry.path().join("status")).unwrap_or_default();
+        if status.contains(&format!("\nPPid:\t{pid}\n")) {
+            total += share_of_memory_mb(entry.file_name().to_string_lossy().parse()?)?;
+        }
+    }
+    Ok(total)
+}
+
 /// How long, so far, the host of this virtual machine has kept its cores waiting.
 pub fn stolen_seconds() -> anyhow::Result<f64> {
     let stat = std::fs::read_to_string("/proc/stat")?;

@@ -5,6 +5,8 @@ use std::fs;
 use gale_testbed::{Layout, Numbers, Process, wait_for};
 
 use super::{is_waiting_for, start, write};
+use crate::scratch::checkout;
+use crate::web::Site;
 
 const BARE: Layout = Layout { supervisors: 0, ..Layout::SMALL };
 
@@ -63,6 +65,31 @@ fn a_topology_reaches_only_what_its_supervisor_allows() {
         (1, 2),
         "{output}"
     );
+}
+
+#[test]
+fn a_python_bolt_reaches_a_host_only_through_a_supervisor_that_allows_it() {
+    let (mut cluster, site) = (start(BARE), Site::start());
+    let guest = checkout().join("sdk/conformance/python/guest.py:Obey");
+    let topology = format!(
+        r#"
+name: web
+spouts:
+  lines: {{ use: file, with: {{ path: in.txt }} }}
+bolts:
+  obey: {{ code: {guest:?}, allow: {{ http: ["${{host}}"] }}, inputs: [lines], emits: [line], streams: {{ side: [line] }} }}
+  save: {{ use: file, with: {{ path: out.jsonl }}, inputs: [obey] }}
+"#
+    );
+    write(&cluster, "topology.yaml", &topology);
+    write(&cluster, "in.txt", &format!("get {}", site.url("/echo")));
+    cluster.add_supervisor("a", &["--allow-dir=.", &format!("--allow-net={}", site.host)]);
+    // Every port of that host is more than the supervisor allows.
+    cluster.gale(&["submit", "--set=host=127.0.0.1"]).with_code(1).said("`--allow-net 127.0.0.1`");
+
+    cluster.gale(&["submit", &format!("--set=host={}", site.host)]).ok();
+    cluster.gale(&["wait", "web"]).ok();
+    assert!(fs::read_to_string(cluster.path("out.jsonl")).unwrap().contains("200 GET why"));
 }
 
 #[test]
