@@ -24,6 +24,7 @@ pub struct Allowed {
     pub dirs: Vec<PathBuf>,
     pub env: Vec<String>,
     pub net: Vec<Hosts>,
+    pub shell: bool,
 }
 
 /// All of its paths are free of links.
@@ -115,6 +116,20 @@ impl Gate {
             return Err(format!("the supervisor was not started with `--allow-env {name}`"));
         }
         Ok(std::env::var(name).ok())
+    }
+
+    /// Whether every variable may be read, and so passed on to a child process.
+    pub fn is_open(&self) -> bool {
+        self.rules.is_none()
+    }
+
+    pub fn shell(&self) -> Result<(), String> {
+        match &self.rules {
+            Some(rules) if !rules.allowed.shell => {
+                Err("the supervisor was not started with `--allow-shell`".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn net(&self, hosts: &Hosts) -> Result<(), String> {

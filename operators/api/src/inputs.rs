@@ -6,6 +6,8 @@ use gale_tuple::{Reader, Row};
 pub struct Inputs<'a> {
     /// The id of the first; the others count up from it.
     pub first: InputId,
+    /// The task that sent them, counted from 0 through the topology.
+    pub sender: u32,
     /// Which input of the bolt each came from.
     pub runs: &'a [Run],
     pub rows: &'a [u8],

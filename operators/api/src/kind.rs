@@ -8,7 +8,7 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup};
 use gale_tuple::{Field, Value};
 
-use crate::{Fault, Gate, Hosts, Operator, Problem};
+use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -71,6 +71,8 @@ pub struct Opening {
     pub setup: Setup,
     /// Present for user code.
     pub code: Option<Code>,
+    /// Present for a command that speaks multilang.
+    pub shell: Option<Shell>,
     pub gate: Gate,
     /// Whether the topology has written this task's file since its last fresh start.
     pub is_resumed: bool,
@@ -106,6 +108,7 @@ impl Default for Sandbox {
 pub struct Catalogue {
     built_ins: BTreeMap<(Role, String), Arc<dyn Kind>>,
     code: Option<Arc<dyn Kind>>,
+    shell: Option<Arc<dyn Kind>>,
 }
 
 impl Catalogue {
@@ -118,12 +121,21 @@ impl Catalogue {
         self.code = Some(kind);
     }
 
+    /// Sets the kind that runs every component with `shell`.
+    pub fn set_shell(&mut self, kind: impl Kind + 'static) {
+        self.shell = Some(Arc::new(kind));
+    }
+
     pub fn built_in(&self, role: Role, name: &str) -> Option<&Arc<dyn Kind>> {
         self.built_ins.get(&(role, name.to_owned()))
     }
 
     pub fn code(&self) -> Option<&Arc<dyn Kind>> {
         self.code.as_ref()
+    }
+
+    pub fn shell(&self) -> Option<&Arc<dyn Kind>> {
+        self.shell.as_ref()
     }
 
     pub fn names(&self, role: Role) -> Vec<&str> {

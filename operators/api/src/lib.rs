@@ -11,7 +11,9 @@ mod kind;
 mod options;
 mod output;
 mod problem;
+mod shell;
 mod task;
+mod task_log;
 pub mod template;
 pub mod testing;
 pub mod units;
@@ -24,4 +26,6 @@ pub use kind::{Catalogue, Code, Declaration, Description, FileUse, Kind, Opening
 pub use options::Options;
 pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};
+pub use shell::{Edge, Home, Layout, Shell};
 pub use task::{Bolt, Fault, Next, Operator, Positions, Spout};
+pub use task_log::TaskLog;

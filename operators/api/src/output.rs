@@ -15,6 +15,9 @@ pub struct Output {
     pub actions: Vec<Action>,
     /// How many inputs `process` dealt with. Unset, it is all after success and none after `Retry`.
     pub taken: Option<usize>,
+    /// Set by a bolt that stopped short to keep this small. Once it has left, and before any other
+    /// call, `last_flush` or `finish` is made again, and any other call is followed by `wake`.
+    pub has_more: bool,
     /// When these tuples were due, for a spout that keeps a schedule. Latency counts from here.
     pub due: Option<Instant>,
     /// The file that they came from, if their tags are its line numbers.

@@ -59,6 +59,11 @@ pub trait Spout: Send {
         Positions::new()
     }
 
+    /// It will not be asked for more for now, or ever.
+    async fn pause(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// It was held back on purpose, and should not make up for the time.
     fn unpause(&mut self) {}
 
@@ -99,6 +104,11 @@ pub trait Bolt: Send {
 
     async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// The flush after which no input will come, unless the topology goes on in a new epoch.
+    async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.flush(out).await
     }
 
     async fn finish(&mut self, _out: &mut Output) -> Result<(), Fault> {

@@ -96,6 +96,7 @@ pub async fn feed(bolt: &mut dyn Bolt, tuples: &[impl EncodeRow]) -> Result<Outp
     tuples.iter().for_each(|tuple| tuple.encode_row(&mut rows));
     let runs = [Run { input: 0, count: tuples.len() as u32 }];
     let mut out = Output::default();
-    bolt.process(&Inputs { first: InputId(0), runs: &runs, rows: &rows }, &mut out).await?;
+    bolt.process(&Inputs { first: InputId(0), sender: 0, runs: &runs, rows: &rows }, &mut out)
+        .await?;
     Ok(out)
 }
