@@ -4,21 +4,17 @@ use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use bytes::Bytes;
+use gale_operator::TaskLog;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use crate::bindings::gale::guest::log::Level;
 
-/// A task may log this many lines at once, and from then on this many a second.
-const BURST_LINES: f64 = 1000.0;
-const LINES_PER_SECOND: f64 = 100.0;
-
 /// Longer lines are cut, or broken if they were printed.
-const LINE_BYTES: usize = 4096;
+const LINE_BYTES: usize = TaskLog::LINE_BYTES;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Pipe {
@@ -32,31 +28,27 @@ pub struct GuestLog(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    task: String,
+    log: TaskLog,
     /// The line that is being printed.
     stdout: Vec<u8>,
     /// Kept until the call ends, because only here does a guest say why it is about to trap.
     stderr: Vec<u8>,
-    budget: f64,
-    refilled: Instant,
-    dropped: u64,
 }
 
 impl GuestLog {
     pub fn new(task: String) -> Self {
-        let (stdout, stderr, refilled) = (Vec::new(), Vec::new(), Instant::now());
-        Self(Arc::new(Mutex::new(State {
-            task,
-            stdout,
-            stderr,
-            budget: BURST_LINES,
-            refilled,
-            dropped: 0,
-        })))
+        let state = State { log: TaskLog::new(task), stdout: Vec::new(), stderr: Vec::new() };
+        Self(Arc::new(Mutex::new(state)))
     }
 
     pub fn write(&self, level: Level, message: &str) {
-        self.lock().line(level, message.as_bytes());
+        let level = match level {
+            Level::Debug => tracing::Level::DEBUG,
+            Level::Info => tracing::Level::INFO,
+            Level::Warn => tracing::Level::WARN,
+            Level::Error => tracing::Level::ERROR,
+        };
+        self.lock().log.line(level, message.as_bytes());
     }
 
     pub fn pipe(&self, pipe: Pipe) -> impl StdoutStream + 'static {
@@ -115,37 +107,7 @@ impl State {
         let buffer = self.buffer(pipe);
         let text: Vec<u8> = buffer.drain(..count.min(buffer.len())).collect();
         for line in text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-            self.line(Level::Info, line);
-        }
-    }
-
-    fn line(&mut self, level: Level, text: &[u8]) {
-        let waited = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
-        self.budget = BURST_LINES.min(self.budget + waited.as_secs_f64() * LINES_PER_SECOND);
-        // Once over budget it must save up, or a flood would alternate with notices about it.
-        if self.budget < if self.dropped > 0 { LINES_PER_SECOND } else { 1.0 } {
-            if self.dropped == 0 {
-                tracing::warn!(task = self.task, "it logs too fast, so lines are being dropped");
-            }
-            self.dropped += 1;
-            return;
-        }
-        self.report_dropped();
-        self.budget -= 1.0;
-        let (task, text) =
-            (&self.task, String::from_utf8_lossy(&text[..text.len().min(LINE_BYTES)]));
-        match level {
-            Level::Debug => tracing::debug!(task, "{text}"),
-            Level::Info => tracing::info!(task, "{text}"),
-            Level::Warn => tracing::warn!(task, "{text}"),
-            Level::Error => tracing::error!(task, "{text}"),
-        }
-    }
-
-    fn report_dropped(&mut self) {
-        if self.dropped > 0 {
-            let dropped = std::mem::take(&mut self.dropped);
-            tracing::warn!(task = self.task, "{dropped} lines of its log were dropped");
+            self.log.line(tracing::Level::INFO, line);
         }
     }
 }
