@@ -10,6 +10,7 @@ mod load;
 mod local;
 mod log;
 mod report;
+mod resources;
 mod sdk;
 mod signals;
 mod trial;
@@ -18,8 +19,8 @@ mod watch;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    TopologyArgs, build, change, cluster, compile, dead_letters, graph, list, logs, new, rebalance,
-    run, status, submit, test, validate,
+    TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, list, logs, new,
+    rebalance, run, status, submit, test, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -45,6 +46,8 @@ enum Command {
     Build(build::Args),
     /// Show who reads what
     Graph(graph::Args),
+    /// Print a Storm Flux file as a Gale topology
+    Convert(convert::Args),
     /// Run the daemon that keeps a cluster's topologies and places their tasks
     Nimbus(nimbus::Args),
     /// Run the daemon that offers this machine to a cluster
@@ -93,6 +96,7 @@ fn main() {
         Command::Validate(args) => validate::execute(&args),
         Command::Build(args) => build::execute(&args),
         Command::Graph(args) => graph::execute(&args),
+        Command::Convert(args) => convert::execute(&args),
         Command::Nimbus(args) => nimbus::execute(&args),
         Command::Supervisor(args) => supervisor::execute(&args),
         Command::Worker(args) => worker::execute(&args),

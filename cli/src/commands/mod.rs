@@ -2,6 +2,7 @@ pub mod build;
 pub mod change;
 pub mod cluster;
 pub mod compile;
+pub mod convert;
 pub mod dead_letters;
 pub mod graph;
 pub mod list;
