@@ -104,11 +104,14 @@ impl Client {
         self.call(async |mut nimbus| nimbus.get_cluster(Empty {}).await).await
     }
 
-    /// Puts the topology's modules in storage.
+    /// Puts the topology's modules and `resources` in storage.
     pub async fn upload(&self, loaded: &Loaded) -> anyhow::Result<()> {
         let mut sent = HashSet::new();
-        for found in loaded.modules.iter().filter(|found| sent.insert(&found.module.hash)) {
-            self.put(&found.wasm.bytes).await?;
+        let modules = loaded.modules.iter().map(|found| (&found.module.hash, &found.wasm.bytes));
+        let archives = loaded.resources.values().map(|archive| (&archive.hash, &archive.bytes));
+        let all: Vec<_> = modules.chain(archives).filter(|(hash, _)| sent.insert(*hash)).collect();
+        for (_, bytes) in all {
+            self.put(bytes).await?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! From the command line to a checked topology.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,12 +9,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::anyhow;
 use gale_operator::Catalogue;
 use gale_proto::{Submission, Topology};
-use gale_spec::{Modules, Source};
+use gale_spec::{Diagnostics, Modules, Source, flux};
 use gale_wasm::{Cache, Host};
 use tokio::runtime::Runtime;
 
 use crate::code::{Found, Resolver};
 use crate::exit::Usage;
+use crate::resources::{Archive, Packer};
 use crate::{cache, log};
 
 const DEFAULT_FILE: &str = "topology.yaml";
@@ -26,6 +28,9 @@ pub struct FileArgs {
     /// Give a variable a value
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     variables: Vec<(String, String)>,
+    /// Take the values of a Flux file's `${key}` from this properties file
+    #[arg(long, value_name = "FILE")]
+    filter: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -37,12 +42,14 @@ pub struct Loaded {
     pub topology: Topology,
     /// For each component with `code`.
     pub modules: Vec<Found>,
+    /// By component id, for each with `resources`.
+    pub resources: BTreeMap<String, Archive>,
     pub catalogue: Catalogue,
 }
 
 impl Loaded {
     pub fn submission(&self, workers: Option<u32>) -> Submission {
-        let Source { name, text, variables, parallelism, folder } = self.source.clone();
+        let Source { name, text, variables, parallelism, folder, .. } = self.source.clone();
         let modules =
             self.modules.iter().map(|it| (it.component.clone(), it.module.clone())).collect();
         Submission {
@@ -50,6 +57,11 @@ impl Loaded {
             source: text,
             variables,
             modules,
+            resources: self
+                .resources
+                .iter()
+                .map(|(id, it)| (id.clone(), it.hash.clone()))
+                .collect(),
             workers,
             parallelism,
             folder,
@@ -69,12 +81,29 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
 pub fn load(source: Source) -> anyhow::Result<Loaded> {
     let cache = cache::folder()?;
     let (catalogue, host) = with_code(cache.join("compiled"))?;
-    let folder = Path::new(&source.name).parent().unwrap_or(Path::new(""));
+    let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
-    let topology = gale_spec::check(&source, &catalogue, &mut resolver)?;
+    let mut packer = Packer::new(folder, &mut resolver);
+    let source = translate_if_flux(source, &catalogue, &mut packer)?;
+    let topology = gale_spec::check(&source, &catalogue, &mut packer)?;
+    let resources = packer.into_archives();
     let modules = resolver.into_found();
     gale_wasm::trim_cache(&cache.join("compiled"), cache::COMPILED_BYTES);
-    Ok(Loaded { source, topology, modules, catalogue })
+    Ok(Loaded { source, topology, modules, resources, catalogue })
+}
+
+/// Nothing further on knows of Flux.
+pub fn translate_if_flux(
+    source: Source,
+    catalogue: &Catalogue,
+    modules: &mut dyn Modules,
+) -> Result<Source, Diagnostics> {
+    if !flux::is_flux(&source.text) {
+        return Ok(source);
+    }
+    let flux::Translation { text, notes } = flux::translate(&source, catalogue, modules)?;
+    notes.iter().for_each(|note| log::say(&format!("note: {note}")));
+    Ok(Source { text, variables: BTreeMap::new(), filter: BTreeMap::new(), ..source })
 }
 
 impl FileArgs {
@@ -84,22 +113,34 @@ impl FileArgs {
 
     /// Checks everything but the code, which is not built.
     pub fn load_outline(&self) -> anyhow::Result<Topology> {
-        Ok(gale_spec::check(&self.read()?, &built_ins(), &mut AnyModule)?)
+        let source = translate_if_flux(self.read()?, &built_ins(), &mut AnyModule)?;
+        Ok(gale_spec::check(&source, &built_ins(), &mut AnyModule)?)
     }
 
     pub fn read(&self) -> Result<Source, Usage> {
         let path =
             if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
         let name = path.display().to_string();
-        let text = std::fs::read_to_string(&path)
-            .map_err(|error| Usage(format!("cannot read {name}: {error}")))?;
+        let text = std::fs::read_to_string(&path).map_err(unreadable(&path))?;
+        let filter = match &self.filter {
+            Some(_) if !flux::is_flux(&text) => {
+                return Err(Usage(format!("`--filter` is for Flux files; give {name} `--set`")));
+            }
+            Some(path) => flux::read_properties(&std::fs::read(path).map_err(unreadable(path))?),
+            None => BTreeMap::new(),
+        };
         Ok(Source {
             name,
             text,
             variables: self.variables.iter().cloned().collect(),
+            filter,
             ..Source::default()
         })
     }
+}
+
+fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Usage {
+    move |error| Usage(format!("cannot read {}: {error}", path.display()))
 }
 
 /// The built-ins, and a host for user code that keeps what it compiles in `compiled`.
@@ -134,7 +175,8 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-struct AnyModule;
+/// Builds and packs nothing.
+pub struct AnyModule;
 
 impl Modules for AnyModule {
     fn resolve(
@@ -144,5 +186,9 @@ impl Modules for AnyModule {
         _: &str,
     ) -> Result<gale_proto::Module, gale_spec::Refusal> {
         Ok(gale_proto::Module::default())
+    }
+
+    fn pack(&mut self, _: &str, _: &str) -> Result<String, gale_spec::Refusal> {
+        Ok(String::new())
     }
 }

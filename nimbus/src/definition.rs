@@ -78,15 +78,16 @@ fn read(
         variables: submission.variables.clone(),
         parallelism: parallelism.clone(),
         folder: submission.folder.clone(),
+        ..Source::default()
     };
-    let checked = gale_spec::check(&source, catalogue, &mut Submitted(&submission.modules));
+    let checked = gale_spec::check(&source, catalogue, &mut Submitted(submission));
     checked.map_err(|mistakes| {
         Refusal::Invalid(mistakes.to_string().trim_start_matches("error: ").into())
     })
 }
 
-/// The modules that a submitter has built and put in storage, by component.
-struct Submitted<'a>(&'a BTreeMap<String, Module>);
+/// What a submitter has built and put in storage.
+struct Submitted<'a>(&'a Submission);
 
 impl gale_spec::Modules for Submitted<'_> {
     fn resolve(
@@ -98,6 +99,12 @@ impl gale_spec::Modules for Submitted<'_> {
         let missing = || {
             gale_spec::Refusal::new(format!("no module was sent for `{code}`"), "submit it again")
         };
-        self.0.get(component).cloned().ok_or_else(missing)
+        self.0.modules.get(component).cloned().ok_or_else(missing)
+    }
+
+    fn pack(&mut self, component: &str, folder: &str) -> Result<String, gale_spec::Refusal> {
+        let missing =
+            || gale_spec::Refusal::new(format!("`{folder}` was not sent"), "submit it again");
+        self.0.resources.get(component).cloned().ok_or_else(missing)
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::{
-    Code, Component, Grouping, Guarantee, Need, Plan, PlannedWorker, Topology, component, need,
+    Code, Component, Grouping, Guarantee, Need, Plan, PlannedWorker, Shell, Topology, component,
+    need, shell,
 };
 
 impl Topology {
@@ -19,6 +20,19 @@ impl Topology {
         let sources = component.inputs.iter_mut().map(|input| input.component.take());
         let sources = sources.map(|from| Some(&*self.components.get(from? as usize)?.id)).collect();
         Some((component, sources))
+    }
+
+    /// Whether a `shell` component would be told the same of both.
+    pub fn has_layout_of(&self, other: &Self) -> bool {
+        fn layout(it: &Topology) -> impl PartialEq {
+            let parts = it.components.iter().map(|it| {
+                let streams: Vec<&str> = it.streams.iter().map(|stream| &*stream.name).collect();
+                (&it.id, it.parallelism, &it.inputs, streams)
+            });
+            let settings = (it.guarantee, it.message_timeout_micros, it.max_pending, it.key_groups);
+            (parts.collect::<Vec<_>>(), settings)
+        }
+        layout(self) == layout(other)
     }
 
     pub fn message_timeout(&self) -> Duration {
@@ -59,11 +73,32 @@ impl Component {
         }
     }
 
-    /// Its `use` or its `code`.
+    pub fn shell(&self) -> Option<&Shell> {
+        match &self.source {
+            Some(component::Source::Shell(shell)) => Some(shell),
+            _ => None,
+        }
+    }
+
+    /// Whether it runs its user's own code, by `code` or by `shell`.
+    pub fn is_users_own(&self) -> bool {
+        self.code().is_some() || self.shell().is_some()
+    }
+
+    /// The hash of what it has in storage: its module, or the archive of its `resources`.
+    pub fn stored_hash(&self) -> Option<&str> {
+        match self.shell().and_then(|shell| shell.home.as_ref()) {
+            Some(shell::Home::Resources(hash)) => Some(hash),
+            _ => Some(&self.code()?.module.as_ref()?.hash),
+        }
+    }
+
+    /// Its `use`, `code` or `shell`.
     pub fn source_name(&self) -> &str {
         match &self.source {
             Some(component::Source::Code(code)) => &code.path,
             Some(component::Source::BuiltIn(name)) => name,
+            Some(component::Source::Shell(shell)) => &shell.line,
             None => "",
         }
     }

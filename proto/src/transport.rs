@@ -110,7 +110,7 @@ pub async fn gather(mut chunks: tonic::Streaming<Chunk>, limit: usize) -> tonic:
     let mut blob = Vec::new();
     while let Some(chunk) = chunks.message().await? {
         if blob.len() + chunk.bytes.len() > limit {
-            let message = format!("a module may have at most {} MiB", limit >> 20);
+            let message = format!("a module or an archive may have at most {} MiB", limit >> 20);
             return Err(tonic::Status::invalid_argument(message));
         }
         blob.extend_from_slice(&chunk.bytes);

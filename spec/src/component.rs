@@ -12,12 +12,12 @@ use crate::diagnostic::{Problems, Span};
 use crate::inputs::{self, InputDraft};
 use crate::mapping::{self, Mapping};
 use crate::yaml::{Key, Node};
-use crate::{sandbox, streams};
+use crate::{sandbox, shell, streams};
 
 /// Each task has a link to every task of each bolt that reads it.
 pub const MAX_PARALLELISM: u32 = 4096;
 
-const PLANNED: [&str; 5] = ["shell", "resources", "stateful", "event_time", "commit"];
+const PLANNED: [&str; 3] = ["stateful", "event_time", "commit"];
 
 /// A component on its way from YAML to the checked graph.
 #[derive(Debug)]
@@ -126,7 +126,11 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
     draft.emits = keys.get("emits").map(|node| streams::fields(node, problems));
     if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
         for key in ["streams", "limits", "allow"] {
-            keys.forbid(key, &format!("`{key}` is for components with `code`"), "remove it");
+            keys.forbid(
+                key,
+                &format!("`{key}` is for components with `code` or `shell`"),
+                "remove it",
+            );
         }
     } else if let Some(node) = keys.get("streams") {
         draft.named_streams = streams::named(node, problems);
@@ -145,6 +149,18 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
 
 fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
     let (code, built_in) = (keys.name("code"), keys.name("use"));
+    if let Some(command) = keys.get("shell") {
+        for (key, other) in [("code", code), ("use", built_in)] {
+            let message = format!("`{}` has both `shell` and `{key}`", id.name);
+            other.inspect(|other| keys.problems.add(&other.span, message, "keep one"));
+        }
+        return Some(Source::Shell(shell::read(keys, command)));
+    }
+    if keys.is_misspelt("shell") {
+        keys.get("resources");
+    } else {
+        keys.forbid("resources", "`resources` is for components with `shell`", "remove it");
+    }
     let source = match (&code, &built_in) {
         (None, Some(built_in)) => return Some(Source::BuiltIn(built_in.text.to_owned())),
         (Some(code), None) => Some(code.text),
@@ -158,7 +174,8 @@ fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
         }
         (None, None) => {
             if ["code", "use", "shell"].iter().all(|key| keys.lacks(key)) {
-                let help = "add `code: path` for your own code, or `use: name` for a built-in";
+                let help =
+                    "add `code: path` for your own code, `use: name` for a built-in, or `shell`";
                 keys.problems.add(
                     &id.span,
                     format!("`{}` does not say what to run", id.name),
@@ -183,7 +200,7 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
     keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
     keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
     let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)], &[]);
-    draft.component.replays_itself = replays_itself.unwrap_or(false);
+    draft.component.replays_itself = replays_itself.unwrap_or(draft.component.shell().is_some());
     if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
     {
         let span = draft.locate(&["replay"], false);

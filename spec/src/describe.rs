@@ -1,13 +1,15 @@
-//! Asks each component's kind what it emits, and finds the module behind each `code`.
+//! Asks each component's kind what it emits, and finds the module behind each `code` and the
+//! archive of each `resources`.
 
 use gale_operator::{Catalogue, Declaration, Description, Role, suggest};
 use gale_proto::component::Source;
+use gale_proto::shell::Home;
 use gale_tuple::Field;
 use gale_tuple::abi::Stream;
 
 use crate::component::Draft;
 use crate::diagnostic::Problems;
-use crate::{Modules, needs, wiring};
+use crate::{Modules, needs, shell, wiring};
 
 const PLANNED: [&str; 9] =
     ["kafka", "http", "socket", "postgres", "select", "window", "lookup", "join", "pattern"];
@@ -16,7 +18,7 @@ const PLANNED: [&str; 9] =
 pub fn all(
     drafts: &mut [Draft<'_>],
     order: &[usize],
-    folder: &str,
+    source: &crate::Source,
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
     problems: &Problems,
@@ -25,12 +27,14 @@ pub fn all(
         let found = match drafts[index].component.source.clone() {
             Some(Source::Code(_)) => code(&mut drafts[index], modules, problems)
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
+            Some(Source::Shell(_)) => command(&mut drafts[index], source, modules, problems)
+                .map(|emits| Description { emits: Some(emits), ..Description::default() }),
             Some(Source::BuiltIn(name)) => built_in(drafts, index, &name, catalogue, problems),
             None => None,
         };
         let draft = &mut drafts[index];
         if let Some(found) = &found {
-            needs::note(draft, found, folder, problems);
+            needs::note(draft, found, &source.folder, problems);
         }
         let emits = found.map(|found| found.emits.unwrap_or_default());
         let named = draft.named_streams.iter().cloned();
@@ -50,6 +54,25 @@ fn code(
         match modules.resolve(&draft.key.name, draft.role, &code.path) {
             Ok(module) => code.module = Some(module),
             Err(refusal) => problems.add(&span, refusal.message, refusal.help),
+        }
+    }
+    draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())
+}
+
+fn command(
+    draft: &mut Draft<'_>,
+    source: &crate::Source,
+    modules: &mut dyn Modules,
+    problems: &Problems,
+) -> Option<Vec<Field>> {
+    let span = draft.locate(&["resources"], false);
+    if let Some(Source::Shell(shell)) = &mut draft.component.source {
+        match &mut shell.home {
+            Some(Home::Resources(folder)) => match modules.pack(&draft.key.name, folder) {
+                Ok(hash) => *folder = hash,
+                Err(refusal) => problems.add(&span, refusal.message, refusal.help),
+            },
+            home => *home = Some(Home::Folder(shell::default_folder(source))),
         }
     }
     draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())

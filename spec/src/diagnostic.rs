@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-/// Bytes of the topology file.
+/// Bytes of the topology file, and after those of any [`Files`] that it includes.
 pub(crate) type Span = Range<usize>;
 
 /// One mistake: where it is, what it is, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
+    pub file: String,
     pub message: String,
     pub help: String,
     /// Both count from 1, and the column in characters.
@@ -18,12 +19,54 @@ pub struct Diagnostic {
     span: Span,
 }
 
-/// Every mistake in one file, in the order of their places.
+/// Every mistake in one file and those that it includes, in the order of their places.
 #[derive(Clone, Debug)]
 pub struct Diagnostics {
     pub file: String,
     pub all: Vec<Diagnostic>,
+    files: Files,
+}
+
+/// Texts that share one range of spans.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Files(Vec<File>);
+
+#[derive(Clone, Debug, Default)]
+struct File {
+    name: String,
     text: String,
+    base: usize,
+}
+
+impl Files {
+    /// Gives where its spans start.
+    pub fn add(&mut self, name: &str, text: &str) -> usize {
+        let base = self.0.last().map_or(0, |last| last.base + last.text.len() + 1);
+        self.0.push(File { name: name.into(), text: text.into(), base });
+        base
+    }
+
+    /// `FILE:LINE`.
+    pub fn place(&self, span: &Span) -> String {
+        let Diagnostic { file, line, .. } = self.diagnose(span, String::new(), String::new());
+        format!("{file}:{line}")
+    }
+
+    fn diagnose(&self, span: &Span, message: String, help: String) -> Diagnostic {
+        let (none, found) = (File::default(), self.0.iter().rfind(|it| it.base <= span.start));
+        let File { name, text, base } = found.unwrap_or(&none);
+        let start = text.floor_char_boundary(span.start - base);
+        let (before, after) = text.split_at(start);
+        let rest_of_line = after.lines().next().unwrap_or_default();
+        let end = span.end.saturating_sub(*base).clamp(start, start + rest_of_line.len());
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        let (line, span) = (before.matches('\n').count() + 1, start..text.floor_char_boundary(end));
+        Diagnostic { file: name.clone(), message, help, line, column, span }
+    }
+
+    fn text_of(&self, name: &str) -> &str {
+        self.0.iter().find(|file| file.name == name).map_or("", |file| &file.text)
+    }
 }
 
 impl Diagnostics {
@@ -32,7 +75,9 @@ impl Diagnostics {
         let render = |diagnostic: &Diagnostic| {
             let mark =
                 AnnotationKind::Primary.span(diagnostic.span.clone()).label(&diagnostic.help);
-            let snippet = Snippet::source(&self.text).path(&self.file).annotation(mark);
+            let snippet = Snippet::source(self.files.text_of(&diagnostic.file))
+                .path(&diagnostic.file)
+                .annotation(mark);
             renderer.render(&[Level::ERROR.primary_title(&diagnostic.message).element(snippet)])
         };
         self.all.iter().map(render).collect::<Vec<_>>().join("\n\n")
@@ -64,21 +109,13 @@ impl Problems {
         self.0.borrow().is_empty()
     }
 
-    pub fn into_diagnostics(self, file: &str, text: &str) -> Diagnostics {
+    pub fn into_diagnostics(self, file: &str, files: Files) -> Diagnostics {
         let mut problems = self.0.into_inner();
         problems.sort_by_key(|(span, ..)| span.start);
         // An alias repeats its anchor's mistakes.
         problems.dedup();
-        let place = |(span, message, help): (Span, String, String)| {
-            let start = text.floor_char_boundary(span.start);
-            let (before, after) = text.split_at(start);
-            let rest_of_line = after.lines().next().unwrap_or_default();
-            let end = text.floor_char_boundary(span.end.clamp(start, start + rest_of_line.len()));
-            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-            let line = before.matches('\n').count() + 1;
-            Diagnostic { message, help, line, column, span: start..end }
-        };
+        let place = |(span, message, help)| files.diagnose(&span, message, help);
         let all = problems.into_iter().map(place).collect();
-        Diagnostics { file: file.into(), all, text: text.into() }
+        Diagnostics { file: file.into(), all, files }
     }
 }

@@ -7,11 +7,13 @@ mod cases;
 mod component;
 mod describe;
 mod diagnostic;
+pub mod flux;
 mod inputs;
 mod mapping;
 mod needs;
 mod sandbox;
 mod settings;
+mod shell;
 mod streams;
 mod variables;
 mod wiring;
@@ -27,7 +29,7 @@ use gale_proto::{Module, Topology};
 pub use settings::MAX_WORKERS;
 pub use variables::inherit_variables;
 
-use crate::diagnostic::Problems;
+use crate::diagnostic::{Files, Problems};
 use crate::mapping::Mapping;
 
 /// A JSON Schema of the topology file, for editors.
@@ -39,15 +41,22 @@ pub struct Source {
     pub name: String,
     pub text: String,
     pub variables: BTreeMap<String, String>,
+    /// For a Flux file: the values that `variables` does not give, which it need not use.
+    pub filter: BTreeMap<String, String>,
     /// By component id, in place of the file's.
     pub parallelism: BTreeMap<String, u32>,
     /// What its paths to data are relative to. It is empty unless the topology is for a cluster.
     pub folder: String,
 }
 
-/// Finds the module behind each `code`.
+/// Finds the module behind each `code`, and packs each `resources`.
 pub trait Modules {
     fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal>;
+
+    /// Gives the hash of the folder's archive.
+    fn pack(&mut self, _component: &str, folder: &str) -> Result<String, Refusal> {
+        Err(Refusal::new(format!("`{folder}` cannot be shipped from here"), "remove `resources`"))
+    }
 }
 
 /// Why a `code` cannot be run, and what to do about it.
@@ -77,22 +86,31 @@ pub fn check(
     modules: &mut dyn Modules,
 ) -> Result<Topology, Diagnostics> {
     let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text);
-    let problems = Problems::default();
-    let topology = yaml::parse(text, &problems).and_then(|mut root| {
-        variables::substitute(&mut root, &source.variables, &problems);
-        let mut file = Mapping::new(&root, "a topology", &problems)?;
-        let mut topology = settings::read(&mut file);
-        let mut drafts = component::read_all(&mut file, &source.parallelism);
-        file.finish(&["checkpoint_interval"]);
-
-        let order = wiring::connect(&mut drafts, &problems);
-        topology.folder.clone_from(&source.folder);
-        describe::all(&mut drafts, &order, &source.folder, catalogue, modules, &problems);
-        topology.components = wiring::finish(&drafts, &order, topology.key_groups, &problems);
-        Some(topology)
-    });
-    match topology {
+    let (problems, mut files) = (Problems::default(), Files::default());
+    files.add(&source.name, text);
+    let root = yaml::parse(text, &problems);
+    match root.and_then(|root| check_tree(root, source, catalogue, modules, &problems)) {
         Some(topology) if problems.is_empty() => Ok(topology),
-        _ => Err(problems.into_diagnostics(&source.name, text)),
+        _ => Err(problems.into_diagnostics(&source.name, files)),
     }
+}
+
+fn check_tree(
+    mut root: yaml::Node,
+    source: &Source,
+    catalogue: &Catalogue,
+    modules: &mut dyn Modules,
+    problems: &Problems,
+) -> Option<Topology> {
+    variables::substitute(&mut root, &source.variables, problems);
+    let mut file = Mapping::new(&root, "a topology", problems)?;
+    let mut topology = settings::read(&mut file);
+    let mut drafts = component::read_all(&mut file, &source.parallelism);
+    file.finish(&["checkpoint_interval"]);
+
+    let order = wiring::connect(&mut drafts, problems);
+    topology.folder.clone_from(&source.folder);
+    describe::all(&mut drafts, &order, source, catalogue, modules, problems);
+    topology.components = wiring::finish(&drafts, &order, topology.key_groups, problems);
+    Some(topology)
 }

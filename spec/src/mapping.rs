@@ -62,6 +62,12 @@ impl<'a> Mapping<'a> {
         })
     }
 
+    pub fn flag(&mut self, key: &'static str) -> Option<bool> {
+        let node = self.get(key)?;
+        let flag = node.to_value().and_then(|value| value.as_bool());
+        expect(node, flag, &format!("`{key}`"), "`true` or `false`", self.problems)
+    }
+
     /// In microseconds.
     pub fn duration(&mut self, key: &'static str) -> Option<u64> {
         self.scalar(key, "a time from `1ms` to `365d`, such as `250ms`, `30s` or `5m`", |text| {

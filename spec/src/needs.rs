@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gale_operator::{Description, template};
 use gale_proto::need::Kind;
+use gale_proto::shell::Home;
 use gale_proto::{Need, TaskNeed};
 
 use crate::component::Draft;
@@ -31,6 +32,16 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
         needs.extend(code.dirs.iter().map(|dir| need(Kind::Folder, &template::escape(dir), None)));
         needs.extend(code.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
         needs.extend(code.http.iter().map(|hosts| need(Kind::Net, hosts, None)));
+    }
+    if let Some(shell) = draft.component.shell() {
+        let folder = match &shell.home {
+            Some(Home::Folder(folder)) => folder.clone(),
+            _ => String::new(),
+        };
+        let leave = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
+        // First, so that a refusal names the flag without which no other would help.
+        needs.insert(0, TaskNeed { need: Some(leave), task: None });
+        needs.extend(shell.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
     }
     draft.component.needs = needs;
 }

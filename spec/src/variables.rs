@@ -6,9 +6,9 @@ use gale_operator::suggest;
 use gale_operator::template::{self, Piece};
 use gale_tuple::Value;
 
-use crate::Source;
 use crate::diagnostic::{Problems, Span};
 use crate::yaml::{self, Node, Shape, plain_value};
+use crate::{Source, shell};
 
 /// A variable's value, and its text as a template.
 type Variable = (Value, String);
@@ -111,6 +111,9 @@ impl Filler<'_> {
             }
             Shape::Map(entries) => {
                 for (key, value) in entries {
+                    if depth == 2 && key.name == "shell" {
+                        shell::split_words(value, self.problems);
+                    }
                     self.fill(value, depth + 1, in_options || (depth == 2 && key.name == "with"));
                 }
             }

@@ -220,7 +220,7 @@ impl<'a> Checker<'a> {
     }
 
     fn is_code(&self, written: &InputDraft<'_>) -> bool {
-        matches!(written.source, Source::Component(index) if self.drafts[index].component.code().is_some())
+        matches!(written.source, Source::Component(index) if self.drafts[index].component.is_users_own())
     }
 }
 

@@ -34,6 +34,38 @@ pub struct Key {
 }
 
 impl Node {
+    pub fn text(text: &str, span: &Span) -> Self {
+        Self { span: span.clone(), shape: Shape::Scalar(text.into(), text.into()) }
+    }
+
+    pub fn int(number: u32, span: &Span) -> Self {
+        let shape = Shape::Scalar(Value::Int(number.into()), number.to_string());
+        Self { span: span.clone(), shape }
+    }
+
+    pub fn list(items: Vec<Self>, span: &Span) -> Self {
+        Self { span: span.clone(), shape: Shape::List(items) }
+    }
+
+    pub fn map(entries: Vec<(Key, Self)>, span: &Span) -> Self {
+        Self { span: span.clone(), shape: Shape::Map(entries) }
+    }
+
+    /// An entry for a map, whose key is placed where its value is.
+    pub fn under(self, name: &str) -> (Key, Self) {
+        (Key { name: name.into(), span: self.span.clone() }, self)
+    }
+
+    /// Visits it, and then each value that it has by then.
+    pub fn visit(&mut self, visitor: &mut impl FnMut(&mut Self)) {
+        visitor(self);
+        match &mut self.shape {
+            Shape::List(items) => items.iter_mut().for_each(|item| item.visit(visitor)),
+            Shape::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.visit(visitor)),
+            _ => {}
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.shape, Shape::Scalar(Value::Null, _))
     }
@@ -103,11 +135,19 @@ pub fn plain_value(text: &str) -> Value {
 }
 
 pub fn parse(text: &str, problems: &Problems) -> Option<Node> {
+    parse_from(0, text, problems)
+}
+
+/// Its spans count from `base`.
+pub fn parse_from(base: usize, text: &str, problems: &Problems) -> Option<Node> {
+    let moved = |span: Span| base + span.start..base + span.end;
     let mut builder =
         Builder { problems, open: Vec::new(), anchors: HashMap::new(), nodes: 0, root: None };
     for event in Parser::new_from_str(text) {
         match event {
-            Ok((event, span)) => builder.take(event, span.byte_range().unwrap_or_default())?,
+            Ok((event, span)) => {
+                builder.take(event, moved(span.byte_range().unwrap_or_default()))?
+            }
             Err(error) => {
                 let at = error.marker().byte_offset().unwrap_or_default();
                 let line = text.get(..at).unwrap_or(text).rsplit('\n').next().unwrap_or_default();
@@ -115,13 +155,21 @@ pub fn parse(text: &str, problems: &Problems) -> Option<Node> {
                     true => "inside `{ }` or `[ ]`, put `\"${name}\"` in quotes",
                     false => "check the indentation, brackets and quotes here and just before",
                 };
-                problems.add(&(at..at + 1), format!("this is not YAML: {}", error.info()), help);
+                problems.add(
+                    &moved(at..at + 1),
+                    format!("this is not YAML: {}", error.info()),
+                    help,
+                );
                 return None;
             }
         }
     }
     if builder.root.is_none() {
-        problems.add(&(0..0), "the file is empty", "a topology has a `name`, `spouts` and `bolts`");
+        problems.add(
+            &moved(0..0),
+            "the file is empty",
+            "a topology has a `name`, `spouts` and `bolts`",
+        );
     }
     builder.root
 }

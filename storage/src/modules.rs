@@ -1,4 +1,4 @@
-//! WebAssembly modules, each under its [`hash`].
+//! WebAssembly modules and archives of `resources`, each under its [`hash`].
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};

@@ -50,6 +50,8 @@ pub struct Node {
     pub subscriptions: Vec<Vec<Subscription>>,
     pub tick: Option<Duration>,
     pub replays_itself: bool,
+    /// Whether its direct emits name one task of the topology, and not a place in each reader.
+    pub names_task_ids: bool,
     handles_dead_letters: bool,
 }
 
@@ -95,6 +97,7 @@ impl Graph {
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
             replays_itself: component.replays_itself,
+            names_task_ids: component.shell().is_some(),
             handles_dead_letters,
         });
         let mut graph = Self { rules: rules(topology), nodes: nodes.collect(), worker_of };
@@ -131,6 +134,7 @@ impl Graph {
             subscriptions: vec![Vec::new()],
             tick: None,
             replays_itself: false,
+            names_task_ids: false,
             handles_dead_letters: true,
         });
     }

@@ -149,7 +149,11 @@ fn as_json(topology: &Topology, edges: &[Edge<'_>]) -> serde_json::Value {
             let fields = stream.fields.iter().map(|field| (field.name.clone(), json!(field.holds)));
             (stream.name.clone(), serde_json::Value::Object(fields.collect()))
         });
-        let source = if it.code().is_some() { "code" } else { "use" };
+        let source = match (it.code(), it.shell()) {
+(Some(_), _) => "code",
+(_, Some(_)) => "shell",
+_ => "use",
+};
         let streams = serde_json::Map::from_iter(streams);
         let entry = json!({ "role": report::role(it.is_spout), source: it.source_name(), "tasks": it.parallelism, "streams": streams });
         (it.id.clone(), entry)

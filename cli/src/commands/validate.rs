@@ -39,7 +39,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
 fn mistakes_json(mistakes: &Diagnostics) -> serde_json::Value {
     let errors = mistakes.all.iter().map(|mistake| {
         json!({
-            "file": mistakes.file,
+            "file": mistake.file,
             "line": mistake.line,
             "column": mistake.column,
             "message": mistake.message,

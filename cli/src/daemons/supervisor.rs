@@ -118,6 +118,9 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
         Kind::Net => {
             need.name.parse().map_err(String::from).and_then(|it| gate.net(&it)).map(|()| true)
         }
+        Kind::Shell => {
+            gate.shell().map(|()| need.folder.is_empty() || Path::new(&need.folder).is_dir())
+        }
         Kind::Read | Kind::Write => {
             path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists()))
         }

@@ -31,6 +31,9 @@ pub struct MachineArgs {
     /// A host that topologies may reach; `*.example.com` and `*` stand for many
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<Hosts>,
+    /// Let topologies run `shell` commands, which can do all that this user can
+    #[arg(long)]
+    allow_shell: bool,
     /// Where workers listen for each other, each on a port of its own
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     pub listen: IpAddr,
@@ -43,8 +46,9 @@ impl MachineArgs {
     pub fn gate(&self, data_dir: &Path) -> anyhow::Result<Gate> {
         let own = [Ok(data_dir.to_owned()), super::state_folder(), cache::folder()];
         let own: Vec<PathBuf> = own.into_iter().flatten().collect();
-        let Self { allow_dir: dirs, allow_env: env, allow_net: net, .. } = self.clone();
-        Gate::allowing(Allowed { dirs, env, net }, &own).map_err(|error| anyhow!(error))
+        let Self { allow_dir: dirs, allow_env: env, allow_net: net, allow_shell: shell, .. } =
+            self.clone();
+        Gate::allowing(Allowed { dirs, env, net, shell }, &own).map_err(|error| anyhow!(error))
     }
 
     pub fn pass_on(&self, worker: &mut Command) {
@@ -53,6 +57,7 @@ impl MachineArgs {
         }
         worker.args(self.allow_env.iter().map(|name| format!("--allow-env={name}")));
         worker.args(self.allow_net.iter().map(|hosts| format!("--allow-net={hosts}")));
+        worker.args(self.allow_shell.then_some("--allow-shell"));
         worker.args(self.advertise.iter().map(|host| format!("--advertise={host}")));
         worker.arg(format!("--listen={}", self.listen));
     }

@@ -91,6 +91,10 @@ impl Obstacle<'_> {
                         "lacks {}, which the task has been writing (copy it there, or make it empty)",
                         path.display()
                     ),
+                    Kind::Shell => format!(
+                        "lacks {}, where its command runs (ship the files with `resources`)",
+                        need.folder
+                    ),
                     Kind::Net => format!("cannot reach {}", need.name),
                     Kind::Read | Kind::Folder => format!("lacks {}", path.display()),
                 }

@@ -168,13 +168,13 @@ impl Cluster {
         ClusterStatus { leader: String::new(), supervisors, topologies }
     }
 
-    /// The modules that some topology has, if that is known of every topology.
+    /// The modules and archives that some topology has, if that is known of every topology.
     pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
         let mut used = BTreeSet::new();
         for Entry { lifecycle, .. } in self.topologies.values() {
             let components =
                 lifecycle.topology().components.iter().chain(&lifecycle.wanted().components);
-            used.extend(components.filter_map(|it| Some(it.code()?.module.as_ref()?.hash.clone())));
+            used.extend(components.filter_map(|it| it.stored_hash().map(String::from)));
             (!lifecycle.is_damaged()).then_some(())?;
         }
         Some(used)

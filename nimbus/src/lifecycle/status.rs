@@ -39,7 +39,7 @@ impl Lifecycle {
         }
     }
 
-    /// The bolts with `code` of which some task would be opened again, if `new` ran on `workers`.
+    /// The bolts with `code` or `shell` of which some task would be opened again, if `new` ran on `workers`.
     pub fn reopened_by(&self, new: &Topology, workers: &[PlannedWorker]) -> Vec<String> {
         let (old, Some(plan)) = (self.topology(), &self.record.plan) else { return Vec::new() };
         let (before, after) = (workers_by_task(old, &plan.workers), workers_by_task(new, workers));
@@ -50,13 +50,15 @@ impl Lifecycle {
         let moved =
             before.iter().filter(|(task, old)| after.get(task).is_none_or(|new| !stays(old, new)));
         let moved: BTreeSet<&String> = moved.map(|((id, _), _)| id).collect();
-        let bolts =
-            old.components.iter().filter(|it| !it.is_spout && it.code().is_some()).map(|it| &it.id);
-        let is_reopened = |id: &&String| {
-            new.outline_of(id)
-                .is_some_and(|outline| moved.contains(id) || Some(outline) != old.outline_of(id))
-        };
-        bolts.filter(is_reopened).cloned().collect()
+        let bolts = old.components.iter().filter(|it| !it.is_spout && it.is_users_own());
+        let is_new_layout = !new.has_layout_of(old);
+        let reopened = bolts.filter(|bolt| {
+            let (id, is_told) = (&bolt.id, is_new_layout && bolt.shell().is_some());
+            new.outline_of(id).is_some_and(|outline| {
+                is_told || moved.contains(id) || Some(outline) != old.outline_of(id)
+            })
+        });
+        reopened.map(|bolt| bolt.id.clone()).collect()
     }
 
     pub fn state(&self, now: Now) -> State {

@@ -3,7 +3,7 @@
 use gale_nimbus::Refusal;
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{ChangeRequest, Empty, State};
+use gale_proto::{ChangeRequest, Empty, State, Submit};
 
 use crate::world::*;
 
@@ -128,4 +128,27 @@ fn a_change_whose_tasks_never_open_is_given_up() {
     world.run(20);
     assert!(world.last_outcome().unwrap().unwrap_err().contains("did not open"));
     assert_eq!((world.status().state(), world.status().epoch), (State::Active, 1));
+}
+
+#[test]
+fn the_resources_of_the_running_and_of_the_wanted_topology_are_kept() {
+    let with_archive = |hash: &str, mode| {
+        let mut action = submit(&PLAIN.replace("use: console", "shell: a, resources: b"), mode);
+        let Action::Submit(Submit { submission: Some(submission), .. }) = &mut action else {
+            panic!()
+        };
+        submission.resources.insert("show".into(), hash.into());
+        action
+    };
+    let mut world = World::running(&["a", "b"], PLAIN);
+    world.hosts.values_mut().for_each(|host| host.files.extend(["`shell`".into()]));
+    world.ask(with_archive("old", Mode::Update)).unwrap();
+    world.run(5);
+    world.never_opens = true;
+    world.ask(with_archive("new", Mode::Update)).unwrap();
+    world.run(5);
+    assert_eq!(Vec::from_iter(world.cluster.modules_in_use().unwrap()), ["new", "old"]);
+    world.never_opens = false;
+    world.run(5);
+    assert_eq!(Vec::from_iter(world.cluster.modules_in_use().unwrap()), ["new"]);
 }

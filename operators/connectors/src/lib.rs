@@ -4,13 +4,16 @@ mod console;
 mod file;
 mod format;
 mod rate;
+mod sample;
 mod schedule;
+mod shell;
 mod sink;
 
 use gale_operator::{Catalogue, Role};
 use gale_tuple::{Reader, Value};
 
 pub use format::{JsonLines, Writer, printable};
+pub use shell::pack_resources;
 
 /// Whether the built-in, with these encoded options, reads standard input or writes standard output.
 pub fn uses_standard_stream(name: &str, options: &[u8]) -> bool {
@@ -24,4 +27,7 @@ pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Spout, "rate", rate::RateKind);
     catalogue.add(Role::Bolt, "console", console::ConsoleKind);
     catalogue.add(Role::Bolt, "file", file::FileBoltKind);
+    catalogue.add(Role::Spout, "test-words", sample::TestWordsKind);
+    catalogue.add(Role::Bolt, "test-word-counter", sample::TestWordCounterKind);
+    catalogue.set_shell(shell::ShellKind::default());
 }

@@ -3,7 +3,7 @@ mod topologies;
 
 use gale_operator::{Catalogue, Role};
 use gale_proto::{Module, Topology};
-use gale_spec::{Diagnostics, Modules, Refusal, Source};
+use gale_spec::{Diagnostics, Modules, Refusal, Source, flux};
 
 /// Finding modules is the binary's job, and is tested there.
 struct AllButMissing;
@@ -15,13 +15,21 @@ impl Modules for AllButMissing {
             _ => Ok(Module::default()),
         }
     }
+
+    fn pack(&mut self, _: &str, folder: &str) -> Result<String, Refusal> {
+        self.resolve("", Role::Bolt, folder).map(|module| module.hash)
+    }
 }
 
 fn check(text: &str, variables: &[(&str, &str)]) -> Result<Topology, Diagnostics> {
     let mut catalogue = Catalogue::default();
     gale_connectors::register(&mut catalogue);
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let source =
+    let mut source =
         Source { name: "topology.yaml".into(), text: text.into(), variables, ..Source::default() };
+    if flux::is_flux(text) {
+        source.text = flux::translate(&source, &catalogue, &mut AllButMissing)?.text;
+        source.variables.clear();
+    }
     gale_spec::check(&source, &catalogue, &mut AllButMissing)
 }

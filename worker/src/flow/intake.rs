@@ -57,7 +57,12 @@ pub struct Slice {
 
 impl Slice {
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs { first: self.first, runs: &self.runs, rows: self.batch.rows(self.tuples.clone()) }
+        Inputs {
+            first: self.first,
+            sender: self.from.0,
+            runs: &self.runs,
+            rows: self.batch.rows(self.tuples.clone()),
+        }
     }
 
     pub fn cost(&self) -> usize {

@@ -30,6 +30,7 @@ pub enum SpoutCall {
     Settled(Settled),
     /// It cannot fail, and its answer goes to [`SpoutFlow::mark`].
     Positions,
+    Pause,
     /// It has no answer.
     Unpause,
 }
@@ -43,6 +44,8 @@ pub struct SpoutFlow {
     phase: Phase,
     /// Whether it has been held back since it was last asked for more.
     was_paused: bool,
+    /// Whether it has been asked for more since it was last told to pause.
+    is_active: bool,
     marks: Marks,
     is_calling: bool,
     has_sent_drained: bool,
@@ -67,6 +70,7 @@ impl SpoutFlow {
             state: Next::More,
             phase: Phase::Run,
             was_paused: false,
+            is_active: false,
             marks: Marks::new(now),
             is_calling: false,
             has_sent_drained: false,
@@ -96,6 +100,10 @@ impl SpoutFlow {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Settled(mem::take(settled))));
         }
+        if self.phase != Phase::Run && mem::take(&mut self.is_active) {
+            self.is_calling = true;
+            return Ok(Some(SpoutCall::Pause));
+        }
         let is_stopping = self.phase == Phase::Drain || self.state == Next::Ended;
         // The last positions must be out before `End`, so that the next epoch repeats nothing.
         let is_last = is_stopping && self.out.roots.pending() == 0;
@@ -121,7 +129,7 @@ impl SpoutFlow {
         if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
             return Ok(None);
         }
-        (self.asked, self.is_calling) = (Some(now), true);
+        (self.asked, self.is_calling, self.is_active) = (Some(now), true, true);
         Ok(Some(SpoutCall::Next { max }))
     }
 
@@ -149,7 +157,7 @@ impl SpoutFlow {
         self.state = Next::More;
     }
 
-    /// `Settled` returns no `Next`.
+    /// `Settled` and `Pause` return no `Next`.
     pub fn returned(
         &mut self,
         output: Output,

@@ -26,6 +26,11 @@ pub fn owner_of(group: u32, groups: u32, tasks: u32) -> u32 {
     (u64::from(group) * u64::from(tasks) / u64::from(groups)) as u32
 }
 
+/// The whole way from a row to its task.
+pub fn owner_of_row(row: &[u8], by: &[usize], groups: u32, tasks: u32) -> u32 {
+    owner_of(scale(hash(row, by), groups) as u32, groups, tasks)
+}
+
 #[inline(always)]
 fn hash_value(reader: &mut Reader<'_>, seed: u64) -> u64 {
     match reader.short_str() {

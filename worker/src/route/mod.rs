@@ -4,4 +4,5 @@ mod key;
 mod link;
 mod router;
 
+pub use key::owner_of_row;
 pub use router::Router;

@@ -45,6 +45,7 @@ enum Choice {
     All,
     Global,
     Direct,
+    DirectById { ids: Range<u32> },
 }
 
 impl Router {
@@ -131,6 +132,9 @@ impl Choice {
             Self::Shuffle { tasks, turn }
         };
         match subscription.grouping {
+            Grouping::Direct if graph.node_of(sender).names_task_ids => {
+                Self::DirectById { ids: reader.tasks.clone() }
+            }
             _ if count == 1 => Self::Global,
             Grouping::Shuffle => shuffle((0..count).collect()),
             Grouping::LocalOrShuffle => {
@@ -172,6 +176,10 @@ impl Choice {
             Self::All => return 0..links.len(),
             Self::Global => 0,
             Self::Direct => (task.unwrap_or(0) as usize).min(links.len() - 1),
+            Self::DirectById { ids } => match task.filter(|id| ids.contains(id)) {
+                Some(id) => (id - ids.start) as usize,
+                None => return 0..0,
+            },
         };
         one..one + 1
     }

@@ -1,6 +1,7 @@
 //! One worker's life: it follows Nimbus's orders, and reports.
 
 mod crew;
+mod layout;
 mod modules;
 mod park;
 mod positions;

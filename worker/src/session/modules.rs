@@ -1,4 +1,4 @@
-//! Fetches modules: from S3 if this worker can, or else through Nimbus.
+//! Fetches modules and archives of `resources`: from S3 if this worker can, or else through Nimbus.
 
 use std::collections::HashMap;
 use std::time::Duration;

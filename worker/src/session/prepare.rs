@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gale_operator::Operator;
+use bytes::Bytes;
+use gale_operator::{Home, Operator};
 use gale_proto::{Blueprint, Orders, TaskId};
 use tokio::task::JoinSet;
 
@@ -37,8 +38,7 @@ pub async fn prepare(
     let me = me.ok_or("the plan has no place for this worker")?;
     let graph = Arc::new(Graph::new(topology, plan, orders.parks));
 
-    let code = running.values().filter_map(|recipe| recipe.opening.code.as_ref());
-    let fetched = code.map(|code| (code.hash.clone(), code.module.clone())).collect();
+    let fetched = running.values().filter_map(fetched_for).collect();
     let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
     let recipes =
         Recipes { worker: &worker, topology, graph: &graph, written: &orders.written, modules };
@@ -63,4 +63,12 @@ pub async fn prepare(
     });
     let tasks = tasks.collect::<Result<_, String>>()?;
     Ok(Prepared { epoch: plan.epoch, me, graph, tasks })
+}
+
+/// What a task has from storage, under its hash.
+fn fetched_for(recipe: &Recipe) -> Option<(String, Bytes)> {
+    match recipe.opening.shell.as_ref().map(|shell| &shell.home) {
+        Some(Home::Resources { hash, archive }) => Some((hash.clone(), archive.clone())),
+        _ => recipe.opening.code.as_ref().map(|code| (code.hash.clone(), code.module.clone())),
+    }
 }

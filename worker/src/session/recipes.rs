@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_operator::{Code, Gate, Opening, Role, Sandbox, template};
+use gale_operator::{Code, Gate, Home, Opening, Role, Sandbox, Shell, template};
 use gale_proto::{self as proto, Component, Need, PARK_ID, TaskId, Topology};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 
-use super::Worker;
 use super::modules::Modules;
 use super::park::Park;
+use super::{Worker, layout};
 use crate::graph::{Graph, Node};
+use crate::route::owner_of_row;
 use crate::task::Recipe;
 
 pub struct Recipes<'a> {
@@ -68,7 +69,12 @@ impl Recipes<'_> {
         };
         let role = if component.is_spout { Role::Spout } else { Role::Bolt };
         let (catalogue, source) = (&self.worker.catalogue, component.source_name());
+        let shell = match component.shell() {
+            Some(shell) => Some(self.shell(shell, node).await?),
+            None => None,
+        };
         let (kind, code) = match component.code() {
+            None if shell.is_some() => (catalogue.shell(), None),
             None => (catalogue.built_in(role, source), None),
             Some(code) => {
                 let proto::Module { hash, operator } = code.module.clone().unwrap_or_default();
@@ -79,9 +85,28 @@ impl Recipes<'_> {
         };
         Ok(Recipe {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
-            opening: Opening { setup, code, gate, is_resumed: false },
+            opening: Opening { setup, code, shell, gate, is_resumed: false },
             source: source.into(),
             is_tracked: self.graph.rules.tracked,
+        })
+    }
+
+    async fn shell(&mut self, shell: &proto::Shell, node: &Node) -> Result<Shell, String> {
+        let home = match shell.home.clone() {
+            Some(proto::shell::Home::Resources(hash)) => {
+                Home::Resources { archive: self.modules.get(&hash).await?, hash }
+            }
+            Some(proto::shell::Home::Folder(folder)) => Home::Folder(folder),
+            None => return Err("its command has no folder to run in".into()),
+        };
+        Ok(Shell {
+            command: shell.command.clone(),
+            home,
+            time: Duration::from_micros(shell.time_micros),
+            env: shell.env.clone(),
+            tick: node.tick,
+            layout: Arc::new(layout::of(self.topology, self.graph)),
+            owner_of_key: owner_of_row,
         })
     }
 

@@ -19,7 +19,7 @@ use crate::post::{Mailbox, Post};
 pub struct Recipe {
     pub kind: Arc<dyn Kind>,
     pub opening: Opening,
-    /// Its `use` or its `code`.
+    /// Its `use`, `code` or `shell`.
     pub source: String,
     pub is_tracked: bool,
 }
@@ -42,7 +42,8 @@ impl Recipe {
     pub fn is_same_as(&self, other: &Self) -> bool {
         fn origin(recipe: &Recipe) -> impl PartialEq {
             let code = recipe.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
-            (code.ok_or(&recipe.source), &recipe.opening.gate, recipe.is_tracked)
+            let Opening { shell, gate, .. } = &recipe.opening;
+            (code.ok_or(&recipe.source), shell, gate, recipe.is_tracked)
         }
         self.opening.setup == other.opening.setup && origin(self) == origin(other)
     }

@@ -55,6 +55,7 @@ async fn run_spout(
                 let call = spout.settled(settled.acked, settled.failed, &mut output);
                 driver.during(call).await?.map(|()| None)
             }
+            Some(SpoutCall::Pause) => driver.during(spout.pause(&mut output)).await?.map(|()| None),
             Some(SpoutCall::Positions) => {
                 driver.flow.mark(spout.positions(), now());
                 continue;
@@ -103,6 +104,9 @@ async fn run_bolt(
             }
             Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
             Some(BoltCall::Wake) => driver.during(bolt.wake(&mut output)).await?,
+            Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
+                driver.during(bolt.last_flush(&mut output)).await?
+            }
             Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
             Some(BoltCall::Finish) => driver.during(bolt.finish(&mut output)).await?,
             None => {

@@ -259,3 +259,50 @@ fn replays_do_not_snowball_when_a_bolt_turns_slow() {
     assert!(work.received < 13_000, "{work:?}");
     assert_eq!(chain.letters.borrow().len(), 0);
 }
+
+#[test]
+fn an_overdue_tuple_that_then_crashes_its_bolt_is_failed_once() {
+    let topology = Topology { max_retries: 0, ..chain() };
+    let work = try_each(|_, _, turn| {
+        turn.took = seconds(30) + millis(1);
+        Err(Fault::Crashed("it hung".into()))
+    });
+    let mut chain = run(&topology, 1, work);
+    assert_eq!(chain.letters.take(), [letter(0, "work", "timed-out", 1)]);
+    let counters = chain.world.total("work");
+    assert_eq!((counters.timed_out, counters.failed, counters.restarts), (1, 0, 1));
+}
+
+#[test]
+fn a_call_that_stops_short_goes_on_before_any_other_and_only_as_its_output_leaves() {
+    const PARTS: usize = 200;
+    let (arrived, mut left) = (Shared::<Vec<i64>>::default(), 0);
+    let (seen, mut emitted) = (arrived.clone(), 0);
+    let mut work = Some(Script::Bolt(Box::new(move |call, turn| {
+        match call {
+            BoltCall::Process(_) | BoltCall::Finish if left == 0 => left = PARTS,
+            BoltCall::Wake | BoltCall::Finish => {}
+            _ => return (left == 0).then_some(()).ok_or(Fault::Fatal(format!("{call:?}"))),
+        }
+        assert!(emitted - seen.borrow().len() < 100);
+        turn.out.emit(0, Anchors::None, (0,));
+        (left, emitted) = (left - 1, emitted + 1);
+        (turn.out.taken, turn.out.has_more) = (Some(1), left > 0);
+        Ok(())
+    })));
+    let mut topology = Topology { max_pending: Some(4), ..chain() };
+    topology.components[1].tick_micros = Some(1000);
+    let mut world = World::new(&topology, 1, |id, _| match id {
+        "numbers" => numbers(3),
+        "work" => work.take().unwrap(),
+        _ => {
+            let arrived = arrived.clone();
+            each(move |_, row, turn| {
+                turn.took += millis(1);
+                arrived.borrow_mut().push(number(row));
+            })
+        }
+    });
+    world.finish().unwrap();
+    assert_eq!(arrived.borrow().len(), 4 * PARTS);
+}

@@ -133,6 +133,7 @@ fn modelled_spout(model: Shared<Model>, deliveries: usize) -> Script {
                 left += settled.failed.len();
                 Ok(None)
             }
+            SpoutCall::Pause => Ok(None),
             SpoutCall::Positions | SpoutCall::Unpause => unreachable!(),
         }
     }))

@@ -5,10 +5,46 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use gale_tuple::{DecodeError, Field, MAX_DEPTH, Time, Type, write};
+use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Time, Type, write};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+/// The bare words with which Python writes the floats that JSON lacks. Each has a stand-in that is
+/// JSON, but too large for a float, so that it can mean nothing else.
+const BARE_FLOATS: [(&str, &str, f64); 3] = [
+    ("NaN", "1e99990", f64::NAN),
+    ("Infinity", "1e99991", f64::INFINITY),
+    ("-Infinity", "-1e99991", f64::NEG_INFINITY),
+];
+
+/// Makes JSON of text that has bare `NaN` or `Infinity`, such that [`row`] reads them as floats.
+pub fn mend_bare_floats(text: &str) -> String {
+    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
+    let (mut in_string, mut is_escaped) = (false, false);
+    while let Some(next) = rest.chars().next() {
+        let bare = BARE_FLOATS.iter().find(|(word, ..)| !in_string && rest.starts_with(word));
+        let (taken, written) = bare.map_or((next.len_utf8(), None), |it| (it.0.len(), Some(it.1)));
+        mended += written.unwrap_or(&rest[..taken]);
+        rest = &rest[taken..];
+        in_string ^= next == '"' && !is_escaped;
+        is_escaped = next == '\\' && !is_escaped;
+    }
+    mended
+}
+
+/// Reads an array that has a value for each of `fields`, in order.
+pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String> {
+    let values: Vec<&RawValue> = parse(text).map_err(|_| format!("{text:.80} is not a list"))?;
+    if values.len() != fields.len() {
+        return Err(RowError::FieldCount(values.len()).explain(fields).to_string());
+    }
+    write::list(out, fields.len());
+    values.iter().zip(fields).try_for_each(|(json, Field { name, holds })| {
+        value(json.get(), *holds, MAX_DEPTH, out)
+            .map_err(|error| format!("field `{name}`: {error}"))
+    })
+}
 
 /// Picks `fields` by name. One that the record lacks is null.
 pub fn record(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String> {
@@ -69,6 +105,7 @@ fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
     let is_whole = !json.contains(['.', 'e', 'E']);
     if wanted == Type::Float || (wanted == Type::Any && !is_whole) {
         let float = json.parse().ok().filter(|float: &f64| float.is_finite());
+        let float = float.or_else(|| Some(BARE_FLOATS.iter().find(|bare| bare.1 == json)?.2));
         write::float(out, float.ok_or_else(|| format!("{json:.80} is too large for a float"))?);
         return Ok(());
     }

@@ -1,8 +1,8 @@
 //! Text to rows and rows to text, for every connector.
 
 mod columns;
-mod json_read;
-mod json_write;
+pub mod json_read;
+pub mod json_write;
 mod records;
 
 use gale_operator::Inputs;

@@ -1,6 +1,7 @@
 mod file_bolt;
 mod file_spout;
 mod rate;
+mod shell;
 
 use std::sync::Arc;
 

@@ -10,5 +10,4 @@ bolts:
     stateful: true
     allow: { http: ["https://example.com"] }
     inputs: [events]
-  child: { shell: [python3, a.py], inputs: [rows] }
   save: { use: console, commit: immediate, inputs: [rows] }

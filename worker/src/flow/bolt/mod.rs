@@ -57,6 +57,8 @@ pub struct BoltFlow {
     calling: Option<(BoltCall, Instant)>,
     /// Whether that call began in an earlier epoch.
     is_call_stale: bool,
+    /// Whether that call's only input has already been failed, for being overdue.
+    has_failed_lone_input: bool,
     /// Whether it has had no input since `finish`, which need not then run again in a later epoch.
     has_finished: bool,
     /// When the present tuples were first tried, the search for one that crashes included.
@@ -68,6 +70,8 @@ pub struct BoltFlow {
     next_tick: Option<Instant>,
     /// Whether the bolt has said that it is `ready`, and has not been woken since.
     is_ready: bool,
+    /// The call that goes on with one that stopped short.
+    sequel: Option<BoltCall>,
     /// After `Retry`: when to go on, and the call to repeat if it was not `Process`.
     retry: Option<(Instant, Option<BoltCall>)>,
     retries_in_a_row: u32,
@@ -89,12 +93,14 @@ impl BoltFlow {
             waits_on_outside,
             calling: None,
             is_call_stale: false,
+            has_failed_lone_input: false,
             has_finished: false,
             busy_since: now,
             last_pulse: now,
             unreleased: None,
             next_tick: out.node().tick.map(|interval| now + interval),
             is_ready: false,
+            sequel: None,
             retry: None,
             retries_in_a_row: 0,
             out,
@@ -113,7 +119,7 @@ impl BoltFlow {
             Some(BoltCall::Process(_)) => self.has_finished = false,
             _ => {}
         }
-        self.last_pulse = now;
+        (self.last_pulse, self.has_failed_lone_input) = (now, false);
         self.calling = call.clone().map(|call| (call, now));
         Ok(call)
     }
@@ -121,6 +127,11 @@ impl BoltFlow {
     /// Whether to listen for the bolt being `ready`.
     pub fn may_wake(&self) -> bool {
         !self.is_ready && self.stage == Stage::Running
+    }
+
+    /// Whether every sender has ended.
+    pub fn is_ending(&self) -> bool {
+        self.stage != Stage::Running
     }
 
     pub fn ready(&mut self) {
@@ -142,8 +153,15 @@ impl BoltFlow {
         } else if !matches!(result, Err(Fault::Retry(_))) {
             self.retries_in_a_row = 0;
         }
-        let is_last = self.stage != Stage::Running;
+        let is_last = self.is_ending();
         match (result, &call) {
+            (Ok(()), _) if output.has_more => {
+                self.accept(output, &call, began);
+                self.sequel = Some(if is_last { call.clone() } else { BoltCall::Wake });
+                if is_last {
+                    return Ok(Then::Continue);
+                }
+            }
             (Ok(()), _) => self.accept(output, &call, began),
             (Err(Fault::Retry(error)), _) => {
                 let taken = *output.taken.get_or_insert(0);
@@ -191,7 +209,8 @@ impl BoltFlow {
             }
             (_, BoltCall::Process(_)) => {}
             (result, _) => {
-                self.has_finished |= result.is_ok() && matches!(call, BoltCall::Finish);
+                let is_whole = result.is_ok() && !output.has_more;
+                self.has_finished |= is_whole && matches!(call, BoltCall::Finish);
                 self.out.commit(output, None);
             }
         }
@@ -204,6 +223,9 @@ impl BoltFlow {
     }
 
     fn due_call(&mut self, now: Instant) -> Option<BoltCall> {
+        if self.sequel.is_some() {
+            return self.sequel.take_if(|_| self.unreleased.is_none() && !self.out.is_backed_up());
+        }
         if self.tick_deadline().is_some_and(|due| due <= now) {
             return Some(BoltCall::Tick);
         }
@@ -290,6 +312,10 @@ impl BoltFlow {
         if slice.tuples.len() > 1 {
             return self.intake.isolate(slice.tuples.len());
         }
+        if self.has_failed_lone_input {
+            // To fail it twice could make two dead letters of it.
+            return drop(self.consume(slice, None, began));
+        }
         let actions = vec![Action::Fail(slice.first, error.into())];
         let commit =
             Commit::new(Output { actions, ..Output::default() }, self.consume(slice, None, began));
@@ -325,7 +351,7 @@ impl BoltFlow {
     }
 
     fn tick_deadline(&self) -> Option<Instant> {
-        let is_repeating = matches!(self.retry, Some((_, Some(_))));
+        let is_repeating = self.sequel.is_some() || matches!(self.retry, Some((_, Some(_))));
         let may_tick = self.stage == Stage::Running && !is_repeating && !self.out.is_backed_up();
         self.next_tick.filter(|_| may_tick)
     }
@@ -370,6 +396,7 @@ impl Flow for BoltFlow {
         self.intake.restart(senders);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
+        self.sequel = self.sequel.take().map(|_| BoltCall::Wake);
         (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);
         self.is_call_stale = self.calling.is_some();
         let latest = self.out.node().tick.map(|interval| now + interval);

@@ -37,6 +37,7 @@ impl BoltFlow {
         {
             let error =
                 format!("it was still processing a tuple at `message_timeout` ({timeout:?})");
+            self.has_failed_lone_input = true;
             self.out.fail(input, Cause::Held, &error)?;
         }
         Ok(())

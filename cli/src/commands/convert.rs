@@ -1,0 +1,25 @@
+use gale_spec::flux;
+use serde_json::json;
+
+use crate::exit::Usage;
+use crate::load::{self, AnyModule, FileArgs};
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    file: FileArgs,
+}
+
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    let source = args.file.read()?;
+    if !flux::is_flux(&source.text) {
+        let why = "its `spouts` and `bolts` would be lists, with a `className` for each";
+        return Err(Usage(format!("{} is not a Flux file: {why}", source.name)).into());
+    }
+    let topology = load::translate_if_flux(source, &load::built_ins(), &mut AnyModule)?.text;
+    match args.file.json {
+        true => report::print_json(&json!({ "topology": topology })),
+        false => report::print(&topology),
+    }
+}

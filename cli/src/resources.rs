@@ -1,0 +1,62 @@
+//! From a component's `resources` to an archive that can be shipped.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use gale_operator::Role;
+use gale_proto::Module;
+use gale_spec::{Modules, Refusal};
+use gale_storage::MAX_MODULE_BYTES;
+
+#[derive(Clone, Debug)]
+pub struct Archive {
+    pub folder: PathBuf,
+    pub hash: String,
+    pub bytes: Bytes,
+}
+
+/// Packs each folder once, however many components use it, and leaves `code` to another.
+pub struct Packer<'a> {
+    /// The topology file's.
+    folder: &'a Path,
+    code: &'a mut dyn Modules,
+    packed: HashMap<String, Result<Archive, Refusal>>,
+    by_component: BTreeMap<String, Archive>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(folder: &'a Path, code: &'a mut dyn Modules) -> Self {
+        Self { folder, code, packed: HashMap::new(), by_component: BTreeMap::new() }
+    }
+
+    /// By component id.
+    pub fn into_archives(self) -> BTreeMap<String, Archive> {
+        self.by_component
+    }
+}
+
+impl Modules for Packer<'_> {
+    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal> {
+        self.code.resolve(component, role, code)
+    }
+
+    fn pack(&mut self, component: &str, written: &str) -> Result<String, Refusal> {
+        let packed = self.packed.entry(written.into());
+        let archive = packed.or_insert_with(|| pack(self.folder.join(written))).clone()?;
+        self.by_component.insert(component.into(), archive.clone());
+        Ok(archive.hash)
+    }
+}
+
+fn pack(folder: PathBuf) -> Result<Archive, Refusal> {
+    if !folder.is_dir() {
+        let message = format!("there is no folder `{}`", folder.display());
+        return Err(Refusal::new(message, "`resources` is relative to the topology file"));
+    }
+    let bytes = gale_connectors::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
+        let message = format!("cannot ship `{}`: {cause}", folder.display());
+        Refusal::new(message, "keep only the command's own files there")
+    })?;
+    Ok(Archive { hash: gale_storage::hash(&bytes), bytes: bytes.into(), folder })
+}

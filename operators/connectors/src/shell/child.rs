@@ -1,0 +1,241 @@
+//! The conversation with one child process.
+
+use std::future::ready;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use gale_operator::{Fault, TaskLog};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::Level;
+
+use super::frames::{END, Frames};
+use super::message::Message;
+use super::process::Process;
+use super::stderr::Stderr;
+use super::{Launch, handshake};
+
+/// The least that a child may take to start, which may include loading a model.
+const START_TIME: Duration = Duration::from_secs(60);
+
+/// How far apart a child's exit and the end of its output may be.
+const EXIT_TIME: Duration = Duration::from_secs(2);
+
+/// How much of each end of a long `error` is kept. A traceback has its cause last.
+const ERROR_END_BYTES: usize = 1500;
+
+/// Writing and reading go on together, so that neither side can block the other on a full pipe.
+pub struct Child {
+    process: Process,
+    stdin: Option<ChildStdin>,
+    stdout: ChildStdout,
+    stderr: Stderr,
+    /// It has been written up to `written`.
+    outgoing: Vec<u8>,
+    written: usize,
+    frames: Frames,
+    exited: Option<Instant>,
+    has_closed: bool,
+    /// Its `limits.tuple`, which holds from its first `sync`.
+    limit: Duration,
+    has_synced: bool,
+    /// Its latest `error`, until it has gone on working, and whether a `sync` has followed it.
+    error: Option<(String, bool)>,
+    is_dismissed: bool,
+    log: TaskLog,
+}
+
+/// Why a child can say no more.
+#[derive(Debug)]
+pub enum Loss {
+    Closed,
+    Silent(Duration),
+    /// What it did that the protocol does not allow.
+    Misspoke(String),
+}
+
+/// What became of a child that has been lost.
+pub struct Death {
+    /// Whether it exited with status 0, and not straight after an `error`.
+    pub is_clean: bool,
+    pub fault: Fault,
+}
+
+impl Child {
+    /// Returns once it has answered the handshake.
+    pub async fn start(launch: &Launch) -> Result<Self, Fault> {
+        let (process, (stdin, stdout, stderr)) =
+            Process::start(launch).await.map_err(Fault::Fatal)?;
+        let handshake = handshake::write(launch, &process.pid_folder()).map_err(Fault::Fatal)?;
+        let mut child = Self {
+            process,
+            stdin: Some(stdin),
+            stdout,
+            stderr: Stderr::follow(stderr, launch.log.clone()),
+            outgoing: Vec::new(),
+            written: 0,
+            frames: Frames::default(),
+            exited: None,
+            has_closed: false,
+            limit: launch.shell.time,
+            has_synced: false,
+            error: None,
+            is_dismissed: false,
+            log: launch.log.clone(),
+        };
+        child.send(&handshake);
+        let answer = timeout(child.patience(), async {
+            loop {
+                match child.receive().await? {
+                    Message::Pid => return Ok(()),
+                    Message::Log(..) | Message::Error(_) => {}
+                    _ => {
+                        return Err(Loss::Misspoke(
+                            "did not answer the handshake with `pid`".into(),
+                        ));
+                    }
+                }
+            }
+        });
+        match answer.await.unwrap_or_else(|_| Err(Loss::Silent(child.patience()))) {
+            Ok(()) => Ok(child),
+            Err(loss) => Err(child.bury(loss).await.fault),
+        }
+    }
+
+    /// The message leaves while the child is being listened to.
+    pub fn send(&mut self, json: &[u8]) {
+        if self.stdin.is_some() {
+            self.outgoing.drain(..std::mem::take(&mut self.written));
+            self.outgoing.extend_from_slice(json);
+            self.outgoing.extend_from_slice(END);
+        }
+    }
+
+    /// Closes its input, which is how multilang says that the host has gone.
+    pub fn dismiss(&mut self) {
+        (self.stdin, self.is_dismissed) = (None, true);
+    }
+
+    /// Waits until `receive` would not. The future may be dropped at any point.
+    pub async fn has_spoken(&mut self) {
+        while !self.has_closed && !self.frames.has_next() {
+            let unwritten = &self.outgoing[self.written..];
+            let stdin = self.stdin.as_mut().filter(|_| !unwritten.is_empty());
+            let write = async { Some(stdin?.write(unwritten).await) };
+            let last_chance = async { Some(sleep_until(self.exited? + EXIT_TIME).await) };
+            let (mut has_exited, is_running) = (false, self.exited.is_none());
+            tokio::select! {
+                biased;
+                Some(written) = write => match written {
+                    Ok(count @ 1..) => self.written += count,
+                    // Its exit or its silence will tell why.
+                    _ => self.stdin = None,
+                },
+                read = self.stdout.read_buf(self.frames.space()) => {
+                    self.has_closed = !matches!(read, Ok(1..));
+                }
+                _ = self.process.exit(), if is_running => has_exited = true,
+                Some(()) = last_chance => self.has_closed = true,
+            }
+            if has_exited {
+                // What it started may be keeping its output open.
+                self.process.kill();
+                self.exited = Some(Instant::now());
+            }
+        }
+    }
+
+    /// Whether `receive` would return at once.
+    pub async fn has_message(&mut self) -> bool {
+        tokio::select! {
+            biased;
+            () = self.has_spoken() => true,
+            () = ready(()) => false,
+        }
+    }
+
+    /// The next message, which has been logged if it is for the log. Any message shows that the
+    /// child is alive, so one with a long queue is never taken for hung. The future may be dropped
+    /// at any point.
+    pub async fn receive(&mut self) -> Result<Message, Loss> {
+        let patience = self.patience();
+        if !self.frames.has_next() {
+            timeout(patience, self.has_spoken()).await.map_err(|_| Loss::Silent(patience))?;
+        }
+        let frame = self.frames.take().ok_or(Loss::Closed)?;
+        let mut message = frame.and_then(Message::parse).map_err(Loss::Misspoke)?;
+        match &mut message {
+            Message::Log(level, text) => self.note(*level, text),
+            Message::Error(text) => {
+                abridge(text);
+                self.note(Level::ERROR, text);
+                self.error = Some((text.clone(), false));
+            }
+            Message::Sync => {
+                self.has_synced = true;
+                self.error = self.error.take().filter(|it| !it.1).map(|(text, _)| (text, true));
+            }
+            Message::Ack(_) => self.error = None,
+            Message::Pid | Message::Emit(_) | Message::Fail(_) => {}
+        }
+        Ok(message)
+    }
+
+    /// Ends all that is left of it, and works out the cause.
+    pub async fn bury(&mut self, loss: Loss) -> Death {
+        let status = match loss {
+            Loss::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
+            _ => None,
+        };
+        self.process.kill();
+        let what = match loss {
+            Loss::Closed => status.map_or("closed its standard output".into(), describe_exit),
+            Loss::Silent(time) if self.has_synced => {
+                format!("hung: it sent nothing for {time:?} (`limits.tuple`)")
+            }
+            Loss::Silent(time) => format!("hung: it did not start to speak multilang in {time:?}"),
+            Loss::Misspoke(what) => what,
+        };
+        let cause = match (&self.error, self.stderr.last_words().await) {
+            (Some((error, _)), _) => format!("; its last error: {error}"),
+            (None, words) if words.is_empty() => words,
+            (None, words) => format!("; its standard error ends: {words}"),
+        };
+        let has_just_failed = matches!(self.error, Some((_, false)));
+        Death {
+            is_clean: status.is_some_and(|status| status.success()) && !has_just_failed,
+            fault: Fault::Crashed(format!("its process {what}{cause}")),
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        if self.has_synced { self.limit } else { self.limit.max(START_TIME) }
+    }
+
+    fn note(&self, level: Level, text: &str) {
+        // Libraries report the end of their input as trouble.
+        let level = if self.is_dismissed { Level::DEBUG } else { level };
+        // Lines that nobody sees must not use up the log's budget.
+        if level != Level::DEBUG || tracing::enabled!(Level::DEBUG) {
+            self.log.line(level, text.as_bytes());
+        }
+    }
+}
+
+fn abridge(error: &mut String) {
+    let head = error.floor_char_boundary(ERROR_END_BYTES);
+    let tail = error.ceil_char_boundary(error.len().saturating_sub(ERROR_END_BYTES));
+    if head < tail {
+        error.replace_range(head..tail, " … ");
+    }
+}
+
+fn describe_exit(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("was killed by signal {signal}"),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    }
+}

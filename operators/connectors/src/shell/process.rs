@@ -1,0 +1,149 @@
+//! Starts a task's command, and sees that nothing of it outlives the task.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use gale_operator::Home;
+use tempfile::TempDir;
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::RwLock;
+
+use super::{Launch, archive};
+
+/// The script of the process that leads the child's group. Its input closes when the task is
+/// dropped or the worker dies, however it dies. The child's input closes then too, so it gets a
+/// second to leave by itself.
+const KEEPER: &str = r#"trap '' HUP INT TERM; PATH=$PATH:/usr/bin:/bin
+read -r _; sleep 1; kill -s TERM 0; sleep 1; rm -rf -- "$1"; kill -s KILL 0"#;
+
+/// What a child gets of a supervisor's environment without asking.
+const BASIC_ENV: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+
+/// The conf entry with which Storm sets a worker's variables.
+const ENV_KEY: &str = "topology.environment";
+
+/// A process that is started while a file is open for writing has it open too for a moment, and
+/// until then nobody can run that file. Unpacking shares this lock, and starting takes it alone.
+static UNPACKING: RwLock<()> = RwLock::const_new(());
+
+/// A child in a process group of its own, which a terminal's Ctrl-C does not reach.
+pub struct Process {
+    child: Child,
+    /// It is never waited for, which keeps the group's id from being used again.
+    keeper: Child,
+    /// Holds the copy of its `resources`, and its `pidDir`.
+    folder: TempDir,
+}
+
+pub type Pipes = (ChildStdin, ChildStdout, ChildStderr);
+
+impl Process {
+    pub async fn start(launch: &Launch) -> Result<(Self, Pipes), String> {
+        let mut folder =
+            tempfile::Builder::new().prefix("gale-shell-").tempdir().map_err(|error| {
+                format!("cannot make a folder in {}: {error}", std::env::temp_dir().display())
+            })?;
+        let home = furnish(folder.path(), &launch.shell.home).await?;
+        let mut command = command(launch, &home)?;
+
+        let _alone = UNPACKING.write().await;
+        let keeper =
+            start_keeper(folder.path()).map_err(|error| format!("cannot run /bin/sh: {error}"))?;
+        let group = keeper.id().ok_or("/bin/sh has gone")?;
+        let spawned = command.process_group(group as i32).spawn();
+        let mut child =
+            spawned.map_err(|error| explain(&launch.shell.command[0], &home, &error))?;
+        folder.disable_cleanup(true);
+        match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => {
+                Ok((Self { child, keeper, folder }, (stdin, stdout, stderr)))
+            }
+            _ => Err("its process has no pipes".into()),
+        }
+    }
+
+    pub fn pid_folder(&self) -> PathBuf {
+        self.folder.path().join("pids")
+    }
+
+    /// The future may be dropped at any point.
+    pub async fn exit(&mut self) -> Option<ExitStatus> {
+        self.child.wait().await.ok()
+    }
+
+    /// Ends the child and all that it has started, at once.
+    pub fn kill(&mut self) {
+        if let Some(group) = self.keeper.id() {
+            // SAFETY: it takes no pointers, and the group is the keeper's.
+            unsafe { libc::killpg(group as i32, libc::SIGKILL) };
+        }
+        // It may have left the group.
+        self.child.start_kill().ok();
+        self.folder.disable_cleanup(false);
+    }
+}
+
+/// Fills the child's own folder, and gives the one that it runs in.
+async fn furnish(folder: &Path, home: &Home) -> Result<PathBuf, String> {
+    let in_words = |error: io::Error| format!("cannot use {}: {error}", folder.display());
+    std::fs::create_dir(folder.join("pids")).map_err(in_words)?;
+    let archive = match home {
+        Home::Folder(home) => {
+            let found = Path::new(home).canonicalize();
+            return found.map_err(|error| format!("cannot run it in {home}: {error}"));
+        }
+        Home::Resources { archive, .. } => archive.clone(),
+    };
+    let (home, shared) = (folder.join("resources"), UNPACKING.read().await);
+    let unpacked = tokio::task::spawn_blocking(move || {
+        let _shared = shared;
+        archive::unpack(&archive, &home).map(|()| home)
+    });
+    let unpacked = unpacked.await.unwrap_or_else(|error| Err(error.into()));
+    unpacked.map_err(|error| format!("cannot unpack its `resources`: {error}"))
+}
+
+fn command(Launch { opening, shell, .. }: &Launch, home: &Path) -> Result<Command, String> {
+    let (program, args) = shell.command.split_first().ok_or("its command is empty")?;
+    let mut command =
+        Command::new(if program.contains('/') { home.join(program) } else { program.into() });
+    command.args(args).current_dir(home);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    if !opening.gate.is_open() {
+        command.env_clear();
+        command.envs(BASIC_ENV.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        for name in &shell.env {
+            command.envs(opening.gate.env(name)?.map(|value| (name, value)));
+        }
+    }
+    match opening.setup.options.get(ENV_KEY) {
+        None | Some(gale_tuple::Value::Null) => {}
+        Some(gale_tuple::Value::Map(entries)) => {
+            for (name, value) in entries {
+                let not_text = || format!("`{name}` in `{ENV_KEY}` must be text; put it in quotes");
+                command.env(name, value.as_str().ok_or_else(not_text)?);
+            }
+        }
+        Some(_) => return Err(format!("`{ENV_KEY}` must be a map of `NAME: text`")),
+    }
+    Ok(command)
+}
+
+fn start_keeper(folder: &Path) -> io::Result<Child> {
+    let mut keeper = Command::new("/bin/sh");
+    keeper.args(["-c", KEEPER, "gale-keeper"]).arg(folder).current_dir("/").process_group(0);
+    keeper.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+}
+
+fn explain(program: &str, home: &Path, error: &io::Error) -> String {
+    let help = match (error.kind(), program.contains('/'), home.join(program).is_file()) {
+        (io::ErrorKind::NotFound, false, true) => format!("write `./{program}`"),
+        (io::ErrorKind::NotFound, false, false) => "install it, or add its folder to PATH".into(),
+        (io::ErrorKind::NotFound, true, true) => "check the program after its `#!`".into(),
+        (io::ErrorKind::PermissionDenied, ..) => "make it executable, with `chmod +x`".into(),
+        _ => "it is looked for in its `resources`, or else beside the topology file".into(),
+    };
+    format!("cannot run `{program}`: {error}\n  help: {help}")
+}

@@ -1,0 +1,224 @@
+//! A child as a spout. It takes turns: each command is answered by any emits, and then a `sync`.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use gale_operator::{Fault, Next, Output, Spout, async_trait};
+use gale_tuple::abi::Anchors;
+use tokio::time::{Instant, timeout_at};
+
+use super::Launch;
+use super::child::{Child, Death, Loss};
+use super::emit::{self, CALL_TIME, Outlets, Route, is_full};
+use super::message::{Emit, Json, Message};
+
+/// A spout that has nothing is asked again after a wait that doubles between these.
+const IDLE_MIN: Duration = Duration::from_millis(1);
+const IDLE_MAX: Duration = Duration::from_millis(100);
+
+/// Acks queue up while a turn lasts, so one that never ends must be cut short.
+const MAX_QUEUED: usize = 1 << 18;
+
+pub struct ShellSpout {
+    /// The child, or what became of it.
+    child: Result<Child, Death>,
+    outlets: Outlets,
+    /// What the child is still to be told.
+    queue: VecDeque<Command>,
+    /// Whether it owes a `sync`.
+    is_in_turn: bool,
+    is_active: bool,
+    /// The tuples that it gave an id, by tag, until it has been told how they ended.
+    pending: HashMap<i64, Sent>,
+    next_tag: i64,
+    idle_wait: Duration,
+    idle_until: Instant,
+}
+
+#[derive(Clone, Copy)]
+enum Command {
+    Activate,
+    Deactivate,
+    Next,
+    Ack(i64),
+    Fail(i64),
+}
+
+struct Sent {
+    id: Json,
+    /// Kept in case it fails after the child has ended. An emit that was refused has none.
+    row: Option<(Route, Box<[u8]>)>,
+}
+
+impl ShellSpout {
+    pub async fn open(launch: &Launch) -> Result<Self, Fault> {
+        Ok(Self {
+            child: Ok(Child::start(launch).await?),
+            outlets: Outlets::new(launch),
+            queue: VecDeque::new(),
+            is_in_turn: false,
+            is_active: false,
+            pending: HashMap::new(),
+            next_tag: 0,
+            idle_wait: IDLE_MIN,
+            idle_until: Instant::now(),
+        })
+    }
+
+    /// Goes through the queue. It stops short only with something in `out`, once that is full or
+    /// has been kept waiting past `end`.
+    async fn work(&mut self, end: Instant, out: &mut Output) -> Result<(), Fault> {
+        if let Err(loss) = self.take_turns(end, out).await
+            && let Ok(child) = &mut self.child
+        {
+            self.child = Err(child.bury(loss).await);
+        }
+        match &self.child {
+            Ok(_) => {}
+            Err(death) if death.is_clean => self.hand_over_failures(out),
+            // A crash voids its call's output, so it waits for the next call.
+            Err(_) if !out.actions.is_empty() => {}
+            Err(death) => return Err(death.fault.clone()),
+        }
+        Ok(())
+    }
+
+    async fn take_turns(&mut self, end: Instant, out: &mut Output) -> Result<(), Loss> {
+        if self.queue.len() > MAX_QUEUED {
+            return Err(Loss::Misspoke("emits without ever ending its turn with `sync`".into()));
+        }
+        while !is_full(out) && self.begin_turn() {
+            let Ok(child) = &mut self.child else { break };
+            let message = match out.actions.is_empty() {
+                true => child.receive().await?,
+                false => match timeout_at(end, child.receive()).await {
+                    Ok(message) => message?,
+                    Err(_) => break,
+                },
+            };
+            match message {
+                Message::Sync => self.is_in_turn = false,
+                Message::Emit(emit) => self.emit(emit, out),
+                Message::Ack(_) | Message::Fail(_) => {
+                    return Err(Loss::Misspoke(
+                        "acked or failed a tuple, as only a bolt can".into(),
+                    ));
+                }
+                Message::Pid | Message::Error(_) | Message::Log(..) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the next command if the last has been answered, and says whether a turn is going on.
+    fn begin_turn(&mut self) -> bool {
+        let Ok(child) = &mut self.child else { return false };
+        while !self.is_in_turn
+            && let Some(command) = self.queue.pop_front()
+        {
+            let mut id_of =
+                |tag| self.pending.remove(&tag).map(|sent| format!(r#","id":{}"#, sent.id));
+            let (name, id) = match command {
+                Command::Activate => ("activate", Some(String::new())),
+                Command::Deactivate => ("deactivate", Some(String::new())),
+                Command::Next => ("next", Some(String::new())),
+                Command::Ack(tag) => ("ack", id_of(tag)),
+                Command::Fail(tag) => ("fail", id_of(tag)),
+            };
+            if let Some(id) = id {
+                child.send(format!(r#"{{"command":"{name}"{id}}}"#).as_bytes());
+                self.is_in_turn = true;
+            }
+        }
+        self.is_in_turn
+    }
+
+    fn emit(&mut self, emit: Emit, out: &mut Output) {
+        let Ok(child) = &mut self.child else { return };
+        let (tag, start) = (self.next_tag, out.rows.len());
+        let anchors = if emit.id.is_some() { Anchors::Tagged(tag) } else { Anchors::None };
+        let route = self.outlets.pass(&emit, anchors, child, out);
+        let route = route.map_err(|error| emit::discard(&emit, error, out)).ok();
+        let Some(id) = emit.id else { return };
+        self.pending.insert(tag, Sent { id, row: route.map(|it| (it, out.rows[start..].into())) });
+        self.next_tag += 1;
+        if route.is_none() {
+            // Its dead letter has taken its place, and to send it again would only make another.
+            self.queue.push_back(Command::Ack(tag));
+        }
+    }
+
+    /// A child that has ended cannot replay. With no tag, these become the engine's to replay.
+    fn hand_over_failures(&mut self, out: &mut Output) {
+        for command in self.queue.drain(..) {
+            let (Command::Ack(tag) | Command::Fail(tag)) = command else { continue };
+            let row = self.pending.remove(&tag).and_then(|sent| sent.row);
+            if let (Command::Fail(_), Some((route, row))) = (command, row) {
+                out.rows.extend_from_slice(&row);
+                route.cover_last_row(Anchors::None, out);
+            }
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.is_in_turn || !self.queue.is_empty()
+    }
+}
+
+#[async_trait]
+impl Spout for ShellSpout {
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        if !std::mem::replace(&mut self.is_active, true) {
+            self.queue.push_back(Command::Activate);
+        }
+        let end = Instant::now() + CALL_TIME;
+        loop {
+            let (before, is_asked) = (out.actions.len() + out.ends.len(), !self.is_busy());
+            self.queue.extend(is_asked.then_some(Command::Next));
+            self.work(end, out).await?;
+            let has_emitted = out.actions.len() + out.ends.len() > before;
+            if has_emitted {
+                self.idle_wait = IDLE_MIN;
+            }
+            match &self.child {
+                Err(death) => return Ok(if death.is_clean { Next::Ended } else { Next::More }),
+                Ok(_) if self.is_busy() || out.ends.len() >= max => return Ok(Next::More),
+                Ok(_) if is_asked && !has_emitted => break,
+                Ok(_) if Instant::now() >= end => return Ok(Next::More),
+                Ok(_) => {}
+            }
+        }
+        self.idle_until = Instant::now() + self.idle_wait;
+        self.idle_wait = IDLE_MAX.min(self.idle_wait * 2);
+        Ok(Next::Idle)
+    }
+
+    /// A child may write after its `sync`, as storm.js does.
+    async fn ready(&mut self) {
+        if !self.is_busy()
+            && let Ok(child) = &mut self.child
+        {
+            timeout_at(self.idle_until, child.has_spoken()).await.ok();
+        }
+    }
+
+    async fn pause(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.queue.extend(std::mem::take(&mut self.is_active).then_some(Command::Deactivate));
+        self.work(Instant::now() + CALL_TIME, out).await
+    }
+
+    fn wants_settled(&self) -> bool {
+        true
+    }
+
+    async fn settled(
+        &mut self,
+        acked: Vec<i64>,
+        failed: Vec<i64>,
+        out: &mut Output,
+    ) -> Result<(), Fault> {
+        self.queue.extend(acked.into_iter().map(Command::Ack));
+        self.queue.extend(failed.into_iter().map(Command::Fail));
+        self.work(Instant::now() + CALL_TIME, out).await
+    }
+}

@@ -1,0 +1,84 @@
+//! A component's `shell`, with its `resources`, `limits` and `allow`.
+
+use std::path::Path;
+
+use gale_proto::Shell;
+use gale_proto::shell::Home;
+use gale_tuple::Value;
+
+use crate::Source;
+use crate::diagnostic::Problems;
+use crate::mapping::Mapping;
+use crate::yaml::{Node, Shape};
+
+/// Storm's own default, in microseconds.
+const SILENCE: u64 = 30_000_000;
+
+const OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
+
+/// Makes a list of a command that is written as one string. Variables are put in afterwards, so
+/// that a value is always one word.
+pub fn split_words(command: &mut Node, problems: &Problems) {
+    let Shape::Scalar(Value::String(_), line) = &command.shape else { return };
+    let (span, words) = (command.span.clone(), shlex::split(line));
+    let operator = words.iter().flatten().find(|word| OPERATORS.contains(&word.as_str()));
+    if let Some(operator) = operator {
+        let message = format!("no shell reads this command, so `{operator}` would mean nothing");
+        problems.add(&span, message, "write `[sh, -c, \"the whole line\"]`");
+    } else if words.is_none() {
+        problems.add(&span, "a quote in this command is never closed", "close it, or write a list");
+    }
+    let word = |word: String| Node::text(&word, &span);
+    command.shape =
+        words.map_or(Shape::Invalid, |words| Shape::List(words.into_iter().map(word).collect()));
+}
+
+/// A `Shell` whose `resources`, if it has any, are still a path.
+pub fn read(component: &mut Mapping<'_>, command: &Node) -> Shell {
+    let mut shell = Shell {
+        command: words(command, component.problems),
+        time_micros: SILENCE,
+        ..Shell::default()
+    };
+    shell.line = shlex::try_join(shell.command.iter().map(String::as_str)).unwrap_or_default();
+    shell.home = component.name("resources").map(|folder| Home::Resources(folder.text.into()));
+    let help = "a `shell` command is not sandboxed; remove it";
+    if let Some(mut limits) = component.mapping("limits", "`limits`") {
+        shell.time_micros = limits.duration("tuple").unwrap_or(SILENCE);
+        limits.forbid("memory", "`memory` is for components with `code`", help);
+        limits.finish(&[]);
+    }
+    if let Some(mut allow) = component.mapping("allow", "`allow`") {
+        shell.env = allow.names("env").iter().map(|name| name.text.to_owned()).collect();
+        for key in ["dirs", "http"] {
+            allow.forbid(key, &format!("`{key}` is for components with `code`"), help);
+        }
+        allow.finish(&[]);
+    }
+    shell
+}
+
+/// Where a command with no `resources` runs: beside the topology file.
+pub fn default_folder(source: &Source) -> String {
+    let file = Path::new(&source.folder).join(&source.name);
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
+    folder.unwrap_or(Path::new(".")).display().to_string()
+}
+
+fn words(command: &Node, problems: &Problems) -> Vec<String> {
+    let words = command.items().iter().map(|item| match &item.shape {
+        Shape::Scalar(value, text) if *value != Value::Null && !text.contains('\0') => {
+            Some(text.clone())
+        }
+        Shape::Invalid => None,
+        _ => {
+            problems.add(&item.span, "a word of `shell` has the wrong value", "expected text");
+            None
+        }
+    });
+    let words: Vec<Option<String>> = words.collect();
+    if words.first().is_none_or(|program| program.as_deref() == Some("")) {
+        problems.add(&command.span, "`shell` names no program", "write `[python3, bolt.py]`");
+    }
+    words.into_iter().flatten().collect()
+}

@@ -1,0 +1,30 @@
+//! A topology as its `shell` components are told of it.
+
+use gale_operator::{Edge, Layout};
+use gale_proto::{Guarantee, Topology};
+
+use crate::graph::Graph;
+
+/// It may depend only on what [`Topology::has_layout_of`] compares, by which Nimbus warns that
+/// tasks will be opened afresh.
+pub fn of(topology: &Topology, graph: &Graph) -> Layout {
+    let mut layout = Layout {
+        is_tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        message_timeout: topology.message_timeout(),
+        max_pending: topology.max_pending,
+        key_groups: topology.key_groups,
+        ..Layout::default()
+    };
+    for (component, node) in topology.components.iter().zip(&graph.nodes) {
+        layout.components.push((node.id.clone(), node.tasks.clone()));
+        layout.edges.extend(component.inputs.iter().zip(&node.inputs).map(|(input, read)| Edge {
+            source: read.source.clone(),
+            stream: read.stream.clone(),
+            reader: node.id.clone(),
+            tasks: node.tasks.clone(),
+            grouping: input.grouping().name(),
+            by: input.by.iter().map(|&field| field as usize).collect(),
+        }));
+    }
+    layout
+}
