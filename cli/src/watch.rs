@@ -44,6 +44,7 @@ fn watch(file: &FileArgs, topology: &Path, sender: &Sender<Loaded>) {
         match loaded {
             Ok(loaded) => {
                 inputs = loaded.modules.iter().flat_map(|it| it.wasm.inputs.clone()).collect();
+                inputs.extend(loaded.resources.values().flat_map(|it| it.inputs.clone()));
                 let submission = Some(loaded.submission(None));
                 if submission != last && sender.blocking_send(loaded).is_err() {
                     return;

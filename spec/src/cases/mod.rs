@@ -10,7 +10,7 @@ use gale_operator::{dead_letter, suggest};
 use gale_proto::{Component, Topology};
 use gale_tuple::{Field, Type, Value};
 
-use crate::diagnostic::{Diagnostics, Problems};
+use crate::diagnostic::{Diagnostics, Files, Problems};
 use crate::mapping::{self, Mapping, Name};
 use crate::yaml::{self, Key, Node, Shape};
 use crate::{Source, variables};
@@ -62,7 +62,7 @@ pub fn cases(source: &Source, topology: &Topology) -> Result<Vec<Case>, Diagnost
     });
     match problems.is_empty() {
         true => Ok(cases.unwrap_or_default()),
-        false => Err(problems.into_diagnostics(&source.name, text)),
+        false => Err(problems.into_diagnostics(&source.name, Files::one(&source.name, text))),
     }
 }
 
