@@ -11,7 +11,8 @@ use gale_storage::MAX_MODULE_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Archive {
-    pub folder: PathBuf,
+    /// The paths whose change would outdate it.
+    pub inputs: Vec<PathBuf>,
     pub hash: String,
     pub bytes: Bytes,
 }
@@ -54,9 +55,10 @@ fn pack(folder: PathBuf) -> Result<Archive, Refusal> {
         let message = format!("there is no folder `{}`", folder.display());
         return Err(Refusal::new(message, "`resources` is relative to the topology file"));
     }
-    let bytes = gale_connectors::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
-        let message = format!("cannot ship `{}`: {cause}", folder.display());
-        Refusal::new(message, "keep only the command's own files there")
-    })?;
-    Ok(Archive { hash: gale_storage::hash(&bytes), bytes: bytes.into(), folder })
+    let (bytes, inputs) =
+        gale_connectors::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
+            let message = format!("cannot ship `{}`: {cause}", folder.display());
+            Refusal::new(message, "keep only the command's own files there")
+        })?;
+    Ok(Archive { hash: gale_storage::hash(&bytes), bytes: bytes.into(), inputs })
 }

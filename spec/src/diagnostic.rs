@@ -39,6 +39,10 @@ struct File {
 }
 
 impl Files {
+    pub fn one(name: &str, text: &str) -> Self {
+        Self(vec![File { name: name.into(), text: text.into(), base: 0 }])
+    }
+
     /// Gives where its spans start.
     pub fn add(&mut self, name: &str, text: &str) -> usize {
         let base = self.0.last().map_or(0, |last| last.base + last.text.len() + 1);

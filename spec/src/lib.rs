@@ -86,12 +86,11 @@ pub fn check(
     modules: &mut dyn Modules,
 ) -> Result<Topology, Diagnostics> {
     let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text);
-    let (problems, mut files) = (Problems::default(), Files::default());
-    files.add(&source.name, text);
+    let problems = Problems::default();
     let root = yaml::parse(text, &problems);
     match root.and_then(|root| check_tree(root, source, catalogue, modules, &problems)) {
         Some(topology) if problems.is_empty() => Ok(topology),
-        _ => Err(problems.into_diagnostics(&source.name, files)),
+        _ => Err(problems.into_diagnostics(&source.name, Files::one(&source.name, text))),
     }
 }
 

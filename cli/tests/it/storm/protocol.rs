@@ -258,3 +258,26 @@ fn a_native_library_works() {
     Process::start(command.env("PYTHONPATH", python::pystorm_and_numpy())).end_input().ok();
     assert_eq!(scratch.records("out.jsonl"), [json!({ "mean": 3.0 })]);
 }
+
+#[test]
+fn gale_test_feeds_a_shell_bolt() {
+    let tests = "tests:\n  read:\n    feed: { into: obey, tuples: [{ line: read note }] }\n    \
+                 expect: { from: obey, tuples: [{ line: shipped }, { line: read note }] }\n";
+    let scratch = project(&(OBEY.to_owned() + tests), "");
+    scratch.write("resources/note", "shipped");
+    let mut command = scratch.command(&["test"]);
+    let ended = Process::start(command.env("PYTHONPATH", python::pystorm())).end_input().ok();
+    assert_eq!(ended.stdout, "ok      read\n");
+}
+
+#[test]
+fn watching_swaps_in_resources_that_are_saved() {
+    let endless = OBEY.replace("path: in.txt", "path: in.txt, repeat: 1000000, per_second: 20");
+    let shown = endless.replace("use: file, with: { path: out.jsonl }", "use: console");
+    let scratch = project(&shown, "read notes/note\n");
+    scratch.write("resources/notes/note", "first");
+    let mut gale = Process::start(&mut run_command(&scratch, &["--watch"]));
+    gale.wait_to_say("\"first\"");
+    scratch.write("resources/notes/note", "second");
+    gale.wait_to_say("\"second\"");
+}

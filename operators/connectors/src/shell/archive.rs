@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use tar::{Archive, Builder, EntryType, Header};
 use walkdir::{DirEntry, WalkDir};
@@ -12,8 +12,9 @@ use walkdir::{DirEntry, WalkDir};
 const LEFT_OUT: [&str; 2] = [".git", "__pycache__"];
 
 /// The same files give the same bytes, whenever and by whom they were written. Links are followed.
-pub fn pack_resources(folder: &Path, max_bytes: usize) -> Result<Vec<u8>, String> {
-    let mut archive = Builder::new(Vec::new());
+/// It also gives the paths that it has read.
+pub fn pack_resources(folder: &Path, max_bytes: usize) -> Result<(Vec<u8>, Vec<PathBuf>), String> {
+    let (mut archive, mut paths) = (Builder::new(Vec::new()), vec![folder.to_owned()]);
     let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
     let is_wanted = |entry: &DirEntry| LEFT_OUT.iter().all(|name| entry.file_name() != *name);
     let too_large = || format!("it holds more than {} MiB", max_bytes >> 20);
@@ -22,9 +23,10 @@ pub fn pack_resources(folder: &Path, max_bytes: usize) -> Result<Vec<u8>, String
         let room = max_bytes.checked_sub(archive.get_ref().len()).ok_or_else(too_large)?;
         append(&mut archive, folder, &entry, room as u64)
             .map_err(|error| format!("{}: {error}", entry.path().display()))?;
+        paths.push(entry.into_path());
     }
     let bytes = archive.into_inner().map_err(|error| error.to_string())?;
-    Some(bytes).filter(|bytes| bytes.len() <= max_bytes).ok_or_else(too_large)
+    (bytes.len() <= max_bytes).then_some((bytes, paths)).ok_or_else(too_large)
 }
 
 /// It reads no more of a file than fills `room`, which leaves the archive too large.
@@ -102,13 +104,13 @@ mod tests {
         fs::set_permissions(from.join("run"), fs::Permissions::from_mode(0o700)).unwrap();
         symlink(&long, from.join("link")).unwrap();
 
-        let archive = pack_resources(&from, LIMIT).unwrap();
+        let (archive, _) = pack_resources(&from, LIMIT).unwrap();
         unpack(&archive, &to).unwrap();
         let can_run = |name| fs::metadata(to.join(name)).unwrap().permissions().mode() & 0o100 != 0;
         assert!(can_run("run") && !can_run(&long));
         assert_eq!(fs::read_to_string(to.join("link")).unwrap(), "text");
         assert!(to.join("empty").is_dir() && !to.join("__pycache__").exists());
-        assert_eq!(pack_resources(&to, LIMIT).unwrap(), archive);
+        assert_eq!(pack_resources(&to, LIMIT).unwrap().0, archive);
 
         fs::write(from.join("big"), vec![0; LIMIT]).unwrap();
         assert_eq!(pack_resources(&from, LIMIT).unwrap_err(), "it holds more than 1 MiB");
