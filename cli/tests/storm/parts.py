@@ -145,12 +145,13 @@ class Orders(pystorm.Spout):
     """Emits its `lines` under its `ids`, replays those that fail, and keeps a journal."""
 
     def initialize(self, conf, context):
-        self.lines = {json.dumps(key): line for key, line in zip(conf["ids"], conf["lines"])}
+        self.lines = dict(zip(map(json.dumps, conf["ids"]), conf["lines"], strict=True))
         self.left = collections.deque(conf["ids"])
-        self.journal = Path(conf["gale.data.folder"], "journal.jsonl").open("a", buffering=1)
+        self.journal = Path(conf["gale.data.folder"], "journal.jsonl")
 
     def note(self, event, key=None):
-        print(json.dumps({"event": event, "id": key}), file=self.journal)
+        with self.journal.open("a") as journal:
+            print(json.dumps({"event": event, "id": key}), file=journal)
 
     def next_tuple(self):
         if self.left:
@@ -172,6 +173,11 @@ class Orders(pystorm.Spout):
 
     def deactivate(self):
         self.note("deactivate")
+
+
+class Stuck(pystorm.Spout):
+    def next_tuple(self):
+        time.sleep(3600)
 
 
 class Hasty(pystorm.Spout):

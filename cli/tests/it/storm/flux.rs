@@ -115,8 +115,8 @@ spouts:
 
 bolts:
   work:
-    parallelism: 4
     shell: [node, work.js]
+    parallelism: 4
     resources: ../../../multilang/resources
     with:
       topology.kryo.register: [com.example.Thing]

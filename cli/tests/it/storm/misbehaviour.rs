@@ -60,6 +60,16 @@ fn a_hung_child_is_killed_and_only_its_task_restarts() {
 }
 
 #[test]
+fn a_spout_that_keeps_hanging_ends_the_run_and_the_command_is_named() {
+    let spout = "{ shell: python3 parts.py Stuck, resources: resources, limits: { tuple: 100ms }, emits: [line] }";
+    let scratch = project(&OBEY.replace("{ use: file, with: { path: in.txt } }", spout), "");
+    let ended = run(&scratch, &[]).with_code(1);
+    ended
+        .said("gave up after 2 failures")
+        .said("for 100ms (`limits.tuple`), and no `sync` for `next`");
+}
+
+#[test]
 fn a_busy_child_is_not_killed() {
     // The quick lines make batches large, so that a heartbeat waits behind all the slow ones.
     let input = format!("{}{}toil 9\n", numbered(0..3000), "nap\n".repeat(18));

@@ -125,7 +125,10 @@ impl Child {
             let unwritten = &self.outgoing[self.written..];
             let stdin = self.stdin.as_mut().filter(|_| !unwritten.is_empty());
             let write = async { Some(stdin?.write(unwritten).await) };
-            let last_chance = async { Some(sleep_until(self.exited? + EXIT_TIME).await) };
+            let last_chance = async {
+                sleep_until(self.exited? + EXIT_TIME).await;
+                Some(())
+            };
             let (mut has_exited, is_running) = (false, self.exited.is_none());
             tokio::select! {
                 biased;
@@ -196,7 +199,7 @@ impl Child {
             Loss::Silent(time) if self.has_synced => {
                 format!("hung: it sent nothing for {time:?} (`limits.tuple`)")
             }
-            Loss::Silent(time) => format!("hung: it did not start to speak multilang in {time:?}"),
+            Loss::Silent(time) => format!("hung as it started: no `pid` or no `sync` in {time:?}"),
             Loss::Misspoke(what) => what,
         };
         let cause = match (&self.error, self.stderr.last_words().await) {

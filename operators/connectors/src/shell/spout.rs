@@ -25,8 +25,8 @@ pub struct ShellSpout {
     outlets: Outlets,
     /// What the child is still to be told.
     queue: VecDeque<Command>,
-    /// Whether it owes a `sync`.
-    is_in_turn: bool,
+    /// The command for which it owes a `sync`.
+    turn: Option<&'static str>,
     is_active: bool,
     /// The tuples that it gave an id, by tag, until it has been told how they ended.
     pending: HashMap<i64, Sent>,
@@ -56,7 +56,7 @@ impl ShellSpout {
             child: Ok(Child::start(launch).await?),
             outlets: Outlets::new(launch),
             queue: VecDeque::new(),
-            is_in_turn: false,
+            turn: None,
             is_active: false,
             pending: HashMap::new(),
             next_tag: 0,
@@ -71,6 +71,12 @@ impl ShellSpout {
         if let Err(loss) = self.take_turns(end, out).await
             && let Ok(child) = &mut self.child
         {
+            let loss = match (loss, self.turn) {
+                (Loss::Silent(time), Some(name)) => Loss::Misspoke(format!(
+                    "hung: it sent nothing for {time:?} (`limits.tuple`), and no `sync` for `{name}`"
+                )),
+                (loss, _) => loss,
+            };
             self.child = Err(child.bury(loss).await);
         }
         match &self.child {
@@ -97,7 +103,7 @@ impl ShellSpout {
                 },
             };
             match message {
-                Message::Sync => self.is_in_turn = false,
+                Message::Sync => self.turn = None,
                 Message::Emit(emit) => self.emit(emit, out),
                 Message::Ack(_) | Message::Fail(_) => {
                     return Err(Loss::Misspoke(
@@ -113,7 +119,7 @@ impl ShellSpout {
     /// Sends the next command if the last has been answered, and says whether a turn is going on.
     fn begin_turn(&mut self) -> bool {
         let Ok(child) = &mut self.child else { return false };
-        while !self.is_in_turn
+        while self.turn.is_none()
             && let Some(command) = self.queue.pop_front()
         {
             let mut id_of =
@@ -127,10 +133,10 @@ impl ShellSpout {
             };
             if let Some(id) = id {
                 child.send(format!(r#"{{"command":"{name}"{id}}}"#).as_bytes());
-                self.is_in_turn = true;
+                self.turn = Some(name);
             }
         }
-        self.is_in_turn
+        self.turn.is_some()
     }
 
     fn emit(&mut self, emit: Emit, out: &mut Output) {
@@ -161,7 +167,7 @@ impl ShellSpout {
     }
 
     fn is_busy(&self) -> bool {
-        self.is_in_turn || !self.queue.is_empty()
+        self.turn.is_some() || !self.queue.is_empty()
     }
 }
 

@@ -25,8 +25,10 @@ impl Stderr {
             let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
             let longest = TaskLog::LINE_BYTES as u64;
             while let Ok(1..) = (&mut pipe).take(longest).read_until(b'\n', &mut line).await {
+                // Once its task has left, a child only complains that its pipes have closed.
+                let level = if tail.is_closed() { Level::DEBUG } else { Level::INFO };
                 if !line.trim_ascii().is_empty() {
-                    log.line(Level::INFO, line.trim_ascii_end());
+                    log.line(level, line.trim_ascii_end());
                 }
                 tail.send_modify(|tail| {
                     tail.append(&mut line);
