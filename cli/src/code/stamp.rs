@@ -13,6 +13,8 @@ use crate::cache;
 const SOURCE_EXTENSIONS: [&str; 10] =
     ["rs", "py", "js", "mjs", "cjs", "ts", "mts", "cts", "go", "s"];
 
+const EVERY_NAME: &str = "*";
+
 /// A hash of each path, or none for one that was absent.
 #[derive(Serialize, Deserialize)]
 pub struct Stamp(BTreeMap<PathBuf, Option<String>>);
@@ -52,12 +54,21 @@ pub fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|found| SOURCE_EXTENSIONS.iter().any(|known| found == *known))
 }
 
+/// A manifest that stands for all the names in `folder`, and not only those of source files.
+pub fn listing_of(folder: &Path) -> PathBuf {
+    folder.join(EVERY_NAME)
+}
+
 fn hash(path: &Path) -> Option<String> {
-    let Ok(entries) = fs::read_dir(path) else {
+    let listed = path.parent().filter(|_| path.ends_with(EVERY_NAME));
+    let Ok(entries) = fs::read_dir(listed.unwrap_or(path)) else {
         return fs::read(path).ok().map(|contents| cache::key(&contents));
     };
-    let mut sources: Vec<_> =
-        entries.flatten().map(|it| it.path()).filter(|it| is_source(it)).collect();
+    let mut sources: Vec<_> = entries
+        .flatten()
+        .map(|it| it.path())
+        .filter(|it| listed.is_some() || is_source(it))
+        .collect();
     sources.sort();
     Some(cache::key(format!("{sources:?}").as_bytes()))
 }
