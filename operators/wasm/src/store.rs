@@ -1,5 +1,6 @@
 //! What one instance of a guest may use.
 
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use gale_operator::units::format_size;
@@ -54,10 +55,14 @@ impl GuestState {
             };
             let folder = gate.whole_folder(dir).map_err(|error| refuse(&error))?;
             // Under both names, so that a path works whichever way the guest was given it.
-            for name in [dir, &*gate.absolute(dir).to_string_lossy()] {
+            for name in [dir, &tidy(&gate.absolute(dir))] {
                 wasi.preopened_dir(path_of(&folder), name, FsPerms::ReadWrite)
                     .map_err(|error| refuse(&error))?;
             }
+        }
+        if !sandbox.dirs.is_empty() {
+            // Without it, Go takes a relative path to begin in the first of those folders.
+            wasi.env("PWD", tidy(&gate.absolute(".")));
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
@@ -89,6 +94,18 @@ impl GuestState {
         }
         Ok(true)
     }
+}
+
+/// An absolute path with no `.` or `..`, which is how Go spells one before it looks for its folder.
+fn tidy(path: &Path) -> String {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = tidy.pop(),
+            part => tidy.push(part),
+        }
+    }
+    tidy.to_string_lossy().into_owned()
 }
 
 impl ResourceLimiter for GuestState {
