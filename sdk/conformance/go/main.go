@@ -1,0 +1,13 @@
+// The conformance guest, ported from Rust's.
+package main
+
+import "gale"
+
+func init() {
+	gale.RegisterBolt("Echo", &Echo{})
+	gale.RegisterBolt("Obey", &Obey{})
+	gale.RegisterBatchBolt("Batches", &Batches{})
+	gale.RegisterSpout("Numbers", &Numbers{})
+}
+
+func main() {}

@@ -1,0 +1,3 @@
+module gale
+
+go 1.26.0

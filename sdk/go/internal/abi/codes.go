@@ -1,0 +1,45 @@
+// Package abi names the messages between Gale and a guest. Each is a list that starts with a code.
+package abi
+
+// Events, which the host sends.
+const (
+	Open = iota
+	Process
+	Tick
+	Flush
+	Finish
+	Next
+	Settled
+	Resume
+	Wake
+)
+
+// Actions, any number of which begin a reply.
+const (
+	Emit = iota
+	EmitWithID
+	Hold
+	Ack
+	Fail
+	Reject
+	Release
+	Unreadable
+	Positions
+	WakeAfter
+)
+
+// Outcomes, one of which ends a reply.
+const (
+	Done = 64 + iota
+	Retry
+	Failed
+	Idle
+	Ended
+)
+
+// The heads of HTTP responses.
+const (
+	Response = iota
+	Refused
+	Unanswered
+)
