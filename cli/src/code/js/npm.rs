@@ -1,0 +1,27 @@
+//! Runs npm.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::GET_NODE;
+use crate::code::language::BuildError;
+use crate::code::tools;
+
+/// Installs into `folder`, and runs no package's scripts. `what` is for messages.
+pub fn install(folder: &Path, command: &[&str], what: &str) -> Result<(), BuildError> {
+    let mut npm = Command::new("npm");
+    npm.args(command).args(["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
+    npm.arg("--prefix=.").current_dir(folder);
+    let printed = tools::run(&mut npm, &format!("installing {what}"), GET_NODE)?;
+    printed.or_fail(&format!("npm cannot install {what}")).map(drop)
+}
+
+/// Whether the user's own `node_modules` has all that this package needs to run.
+pub fn is_satisfied(package: &Path) -> Result<bool, BuildError> {
+    if !package.ancestors().any(|folder| folder.join("node_modules").is_dir()) {
+        return Ok(false);
+    }
+    let mut npm = Command::new("npm");
+    npm.args(["ls", "--omit=dev"]).current_dir(package);
+    Ok(tools::run(&mut npm, "checking node_modules", GET_NODE)?.is_success)
+}

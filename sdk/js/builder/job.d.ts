@@ -1,0 +1,19 @@
+/** Written by cli/src/code/js/mod.rs, which says what each part is. */
+interface Job {
+  source: string;
+  root: string;
+  packages: string | null;
+  sdk: string;
+  tools: string;
+  folder: string;
+  components: string;
+  report: string;
+  wit: string;
+}
+
+interface Bundled {
+  script: string;
+  table: import("../src/guest/frames.js").LineTable;
+  /** The user's files that went into it. */
+  sources: string[];
+}

@@ -1,0 +1,179 @@
+// Between values and the JSON of docs/abi.md.
+
+import { Time } from "./time.js";
+
+const MAX_DEPTH = 128;
+
+/** What a value without a length is taken to add to a reply. */
+export const SCALAR_SIZE = 8;
+
+/** @param {string} text @returns {any} */
+export function parse(text) {
+  const parsed = JSON.parse(text);
+  return text.includes('{"$') ? unescape(parsed) : parsed;
+}
+
+/** @param {any} value @returns {any} */
+function unescape(value) {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) {
+      if (typeof value[index] === "object") value[index] = unescape(value[index]);
+    }
+    return value;
+  }
+  const keys = Object.keys(value);
+  switch (keys[0]) {
+    case "$int":
+      return BigInt(value.$int);
+    case "$float":
+      return Number(value.$float);
+    case "$time":
+      return new Time(BigInt(value.$time));
+    case "$bytes":
+      return fromBase64(value.$bytes);
+    case "$map":
+      for (const entry of value.$map) entry[1] = unescape(entry[1]);
+      return Object.fromEntries(value.$map);
+  }
+  for (const key of keys) value[key] = unescape(value[key]);
+  return value;
+}
+
+/**
+ * Writes what `escape` gave.
+ * @param {unknown} escaped
+ * @returns {string}
+ */
+export function stringify(escaped) {
+  try {
+    return JSON.stringify(escaped);
+  } catch (error) {
+    // The sandbox's engine gives up at a depth that escaped maps can reach.
+    if (!(error instanceof Error) || !error.message.includes("recursion")) throw error;
+    return stringifyDeep(escaped);
+  }
+}
+
+/** @param {unknown} value @returns {string} */
+function stringifyDeep(value) {
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  const [isList, parts] = [Array.isArray(value), []];
+  for (const [key, item] of Object.entries(value)) {
+    parts.push((isList ? "" : `${JSON.stringify(key)}:`) + stringifyDeep(item));
+  }
+  return isList ? `[${parts.join()}]` : `{${parts.join()}}`;
+}
+
+/**
+ * A copy of a value that is fit for `stringify`. It throws for what the host would refuse.
+ * @param {unknown} value
+ * @param {{ size: number }} [tally] grows by about the length of its text
+ * @returns {unknown}
+ */
+export function escape(value, tally = { size: 0 }, depth = 0) {
+  tally.size += SCALAR_SIZE;
+  switch (typeof value) {
+    case "string":
+      tally.size += value.length;
+      return wellFormed(value);
+    case "boolean":
+      return value;
+    case "number":
+      return isInt(value) ? value : escapeFloat(value);
+    case "bigint":
+      if (BigInt.asIntN(64, value) !== value) throw new RangeError(`${value} does not fit 64 bits`);
+      return Number.isSafeInteger(Number(value)) ? Number(value) : { $int: String(value) };
+    case "object":
+      return value === null ? null : escapeObject(value, tally, depth);
+    case "undefined":
+      throw new TypeError("undefined is not a value; use null");
+    default:
+      throw new TypeError(`a ${typeof value} is not a value`);
+  }
+}
+
+/** @param {number} value */
+export function escapeFloat(value) {
+  if (Number.isFinite(value) && !Number.isInteger(value)) return value;
+  return { $float: Object.is(value, -0) ? "-0" : String(value) };
+}
+
+/** @param {object} value @param {{ size: number }} tally @param {number} depth */
+function escapeObject(value, tally, depth) {
+  if (value instanceof Time) return { $time: String(value.micros) };
+  if (value instanceof Date) return { $time: String(Time.fromDate(value).micros) };
+  if (value instanceof Uint8Array) {
+    tally.size += value.length;
+    return { $bytes: toBase64(value) };
+  }
+  if (depth === MAX_DEPTH) throw new RangeError(`values nest more than ${MAX_DEPTH} deep`);
+  if (Array.isArray(value)) {
+    const items = [];
+    for (let index = 0; index < value.length; index++) {
+      items.push(escape(value[index], tally, depth + 1));
+    }
+    return items;
+  }
+  const entries = entriesOf(value);
+  let hasDollarKey = false;
+  for (const entry of entries) {
+    if (typeof entry[0] !== "string") throw new TypeError("a map's keys must be strings");
+    hasDollarKey ||= wellFormed(entry[0]).startsWith("$");
+    tally.size += entry[0].length;
+    entry[1] = escape(entry[1], tally, depth + 1);
+  }
+  return hasDollarKey ? { $map: entries } : Object.fromEntries(entries);
+}
+
+/** @param {object} value @returns {[any, unknown][]} */
+function entriesOf(value) {
+  if (value instanceof Map) return [...value];
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype || prototype === null) return Object.entries(value);
+  const name = value.constructor?.name || "a class";
+  throw new TypeError(`an instance of ${name} is not a value; use a plain object or an array`);
+}
+
+/**
+ * Gale's name for the type of a value that `escape` takes, other than null.
+ * @param {unknown} value
+ */
+export function typeOf(value) {
+  switch (typeof value) {
+    case "string":
+      return "string";
+    case "boolean":
+      return "bool";
+    case "bigint":
+      return "int";
+    case "number":
+      return isInt(value) ? "int" : "float";
+  }
+  if (value instanceof Time || value instanceof Date) return "time";
+  if (value instanceof Uint8Array) return "bytes";
+  return Array.isArray(value) ? "list" : "map";
+}
+
+/** @param {number} value */
+function isInt(value) {
+  return Number.isSafeInteger(value) && (value !== 0 || 1 / value > 0);
+}
+
+/** @param {string} text */
+function wellFormed(text) {
+  if (!text.isWellFormed()) throw new TypeError("a string has half of a surrogate pair");
+  return text;
+}
+
+// The sandbox's engine has base64 built in, and Node has it in `Buffer`.
+
+/** @type {(text: string) => Uint8Array} */
+const fromBase64 =
+  /** @type {any} */ (Uint8Array).fromBase64 ??
+  ((/** @type {string} */ text) => new Uint8Array(Buffer.from(text, "base64")));
+
+/** @param {Uint8Array & { toBase64?: () => string }} bytes */
+function toBase64(bytes) {
+  return bytes.toBase64?.() ?? Buffer.from(bytes).toString("base64");
+}

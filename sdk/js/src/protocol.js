@@ -1,0 +1,30 @@
+// The codes and messages of docs/abi.md.
+
+/**
+ * @typedef {any[]} Message
+ * @typedef {{ name: string, type: string }} Field
+ * @typedef {{ source: string, stream: string, fields: Field[] }} InputSetup
+ * @typedef {{ name: string, fields: Field[], direct_tasks: number | null, is_read: boolean }} StreamSetup
+ * @typedef {object} Setup
+ * @property {string} topology
+ * @property {string} component
+ * @property {string} operator
+ * @property {number} task
+ * @property {number} tasks
+ * @property {Record<string, any> | null} options
+ * @property {InputSetup[]} inputs
+ * @property {StreamSetup[]} streams
+ */
+
+export const DEFAULT_STREAM = "default";
+
+export const Event = Object.freeze({
+  OPEN: 0, PROCESS: 1, TICK: 2, FLUSH: 3, FINISH: 4, NEXT: 5, SETTLED: 6, RESUME: 7, WAKE: 8,
+});
+
+export const Action = Object.freeze({
+  EMIT: 0, EMIT_WITH_ID: 1, HOLD: 2, ACK: 3, FAIL: 4, REJECT: 5, RELEASE: 6, UNREADABLE: 7,
+  POSITIONS: 8, WAKE_AFTER: 9,
+});
+
+export const Outcome = Object.freeze({ DONE: 64, RETRY: 65, FAILED: 66, IDLE: 67, ENDED: 68 });
