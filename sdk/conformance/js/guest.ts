@@ -1,7 +1,17 @@
 // A port of ../rust/guest.rs.
 
 import {
-  BatchBolt, Bolt, env, Next, readTextFile, Refused, Reject, Retry, Spout, Time, Unanswered,
+  BatchBolt,
+  Bolt,
+  env,
+  Next,
+  readTextFile,
+  Refused,
+  Reject,
+  Retry,
+  Spout,
+  Time,
+  Unanswered,
 } from "gale";
 import type { Context, Id, Output, Tuple, Value } from "gale";
 
@@ -130,7 +140,10 @@ export class Obey extends Bolt {
 
   flush(out: Output) {
     if (this.held.length === 0) return;
-    out.to("side").anchored(...this.held).emit(`flushed ${this.held.length}`);
+    out
+      .to("side")
+      .anchored(...this.held)
+      .emit(`flushed ${this.held.length}`);
     this.ackHeld(out);
   }
 
@@ -156,7 +169,9 @@ async function request(url: string, init: RequestInit, out: Output) {
     const response = await fetch(url, { ...init, headers: { "X-Question": "why" } });
     const body = new Uint8Array(await response.arrayBuffer());
     const sum = body.reduce((total, byte) => total + byte, 0);
-    out.emit(`${response.status} ${response.headers.get("x-answer") ?? "none"} ${body.length} ${sum}`);
+    out.emit(
+      `${response.status} ${response.headers.get("x-answer") ?? "none"} ${body.length} ${sum}`,
+    );
   } catch (error) {
     if (error instanceof Refused) return out.emit(`refused: ${error.message}`);
     if (error instanceof Unanswered) return out.emit(`unanswered: ${error.message}`);

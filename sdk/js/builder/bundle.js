@@ -58,11 +58,14 @@ function resolver({ sdk, packages }) {
   const setup = (/** @type {any} */ build) => {
     build.onResolve({ filter: /^gale$/ }, () => ({ path: join(sdk, "src/index.js") }));
     if (!packages) return;
-    build.onResolve({ filter: /^[^./#]/ }, async (/** @type {any} */ { path, kind, resolveDir }) => {
-      if (isIn(packages, resolveDir)) return undefined;
-      const found = await build.resolve(path, { kind, resolveDir: packages });
-      return found.errors.length === 0 && isIn(sep, found.path) ? found : undefined;
-    });
+    build.onResolve(
+      { filter: /^[^./#]/ },
+      async (/** @type {any} */ { path, kind, resolveDir }) => {
+        if (isIn(packages, resolveDir)) return undefined;
+        const found = await build.resolve(path, { kind, resolveDir: packages });
+        return found.errors.length === 0 && isIn(sep, found.path) ? found : undefined;
+      },
+    );
   };
   return { name: "gale", setup };
 }
@@ -87,27 +90,35 @@ function lineTableOf(text, job, { eachMapping, TraceMap }) {
   const indexes = new Map(sources.map((source, index) => [source, index]));
   /** @type {number[][]} */
   const lines = [];
-  eachMapping(map, (/** @type {any} */ { generatedLine, generatedColumn, source, originalLine }) => {
-    const [spans, file] = [(lines[generatedLine - 1] ??= []), indexes.get(source)];
-    if (file === undefined || (spans.at(-2) === file && spans.at(-1) === originalLine)) return;
-    spans.push(generatedColumn, file, originalLine);
-  });
+  eachMapping(
+    map,
+    (/** @type {any} */ { generatedLine, generatedColumn, source, originalLine }) => {
+      const [spans, file] = [(lines[generatedLine - 1] ??= []), indexes.get(source)];
+      if (file === undefined || (spans.at(-2) === file && spans.at(-1) === originalLine)) return;
+      spans.push(generatedColumn, file, originalLine);
+    },
+  );
   return { files: sources.map((source) => nameOf(decodeURIComponent(source), job)), lines };
 }
 
 /** @param {{ text: string, location: any }[]} errors @param {Job} job */
 function mistakeOf(errors, job) {
-  const missingIn = (/** @type {string} */ text) => /^Could not resolve "(.*)"/.exec(text)?.[1] ?? "";
+  const missingIn = (/** @type {string} */ text) =>
+    /^Could not resolve "(.*)"/.exec(text)?.[1] ?? "";
   const native = errors.find(({ text }) => isBuiltin(missingIn(text)) || /\.node\b/.test(text));
   const { text, location } = native ?? errors[0];
   const [missing, file] = [missingIn(text), location && nameOf(location.file, job)];
   const code = location?.lineText.trim().slice(0, MAX_SHOWN_CODE);
   const place = file ? `\n  at ${file}:${location.line}: ${code}` : "";
   if (native) {
-    return new Mistake(`\`${missing || "a native addon"}\` cannot work in the sandbox${place}`, USE_SHELL);
+    return new Mistake(
+      `\`${missing || "a native addon"}\` cannot work in the sandbox${place}`,
+      USE_SHELL,
+    );
   }
   if (/^[^./#]/.test(missing)) {
-    const help = "list it under `dependencies` in package.json; if it needs Node itself, use `shell:`";
+    const help =
+      "list it under `dependencies` in package.json; if it needs Node itself, use `shell:`";
     return new Mistake(`there is no package \`${missing}\`${place}`, help);
   }
   const more = errors.length > 1 ? `; ${errors.length - 1} more follow it` : "";

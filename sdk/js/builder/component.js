@@ -17,15 +17,21 @@ world js {
 }
 `;
 
-const NEEDS_NODE = /Dynamic require|\b(process|Buffer|require|__dirname|WebAssembly) is not defined/;
+const NEEDS_NODE =
+  /Dynamic require|\b(process|Buffer|require|__dirname|WebAssembly) is not defined/;
 
 /** Gives its path. @param {Bundled} bundled @param {Job} job @param {any} tools */
 export async function componentOf(bundled, job, tools) {
   const witWorld = job.wit + WORLD + (await readFile(new URL("wasi.wit", import.meta.url), "utf8"));
-  const key = createHash("sha256").update(job.tools + witWorld + bundled.script).digest("hex");
+  const key = createHash("sha256")
+    .update(job.tools + witWorld + bundled.script)
+    .digest("hex");
   const path = join(job.components, `${key}.wasm`);
   const now = new Date();
-  const isKept = await utimes(path, now, now).then(() => true, () => false);
+  const isKept = await utimes(path, now, now).then(
+    () => true,
+    () => false,
+  );
   if (isKept) return path;
 
   const component = await componentize(bundled, witWorld, job, tools);
@@ -68,7 +74,13 @@ async function removeOldest(folder) {
   const files = [];
   for (const path of (await readdir(folder)).map((name) => join(folder, name))) {
     // Another build may be removing it.
-    files.push({ path, used: await stat(path).then(({ mtimeMs }) => mtimeMs, () => 0) });
+    files.push({
+      path,
+      used: await stat(path).then(
+        ({ mtimeMs }) => mtimeMs,
+        () => 0,
+      ),
+    });
   }
   files.sort((a, b) => b.used - a.used);
   for (const { path } of files.slice(KEPT_COMPONENTS)) await rm(path, { force: true });

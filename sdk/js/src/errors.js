@@ -59,7 +59,8 @@ export function show(value) {
 
 /** @param {string} _key @param {unknown} value */
 function withoutLoss(_key, value) {
-  if (value instanceof Map || value instanceof Set || value instanceof Uint8Array) return [...value];
+  if (value instanceof Map || value instanceof Set || value instanceof Uint8Array)
+    return [...value];
   const isLost = typeof value === "number" ? !Number.isFinite(value) : typeof value === "bigint";
   return isLost || value instanceof Error ? String(value) : value;
 }

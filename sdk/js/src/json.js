@@ -58,7 +58,8 @@ export function stringify(escaped) {
 /** @param {unknown} value @returns {string} */
 function stringifyDeep(value) {
   if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  const [isList, parts] = [Array.isArray(value), []];
+  const isList = Array.isArray(value);
+  const parts = [];
   for (const [key, item] of Object.entries(value)) {
     parts.push((isList ? "" : `${JSON.stringify(key)}:`) + stringifyDeep(item));
   }

@@ -26,7 +26,8 @@ class Emitter {
   /** @param {string} name */
   to(name) {
     const stream = this._out._streams.get(name);
-    if (!stream) throw new RangeError(`there is no stream \`${name}\`: declare it under \`streams\``);
+    if (!stream)
+      throw new RangeError(`there is no stream \`${name}\`: declare it under \`streams\``);
     return new Emitter(this._out, stream, this._task, this._anchors, this._id);
   }
 
@@ -113,7 +114,12 @@ export class Output {
       const value = values[place];
       if (typeof value === "string" && this._takesText[place] && value.isWellFormed()) {
         reply.size += value.length + 4;
-      } else if (typeof value === "number" && value > 0 && (value | 0) === value && this._takesInt[place]) {
+      } else if (
+        typeof value === "number" &&
+        value > 0 &&
+        (value | 0) === value &&
+        this._takesInt[place]
+      ) {
         reply.size += 8;
       } else {
         values[place] = this._default._stream.escapeField(place, value, reply);
@@ -170,7 +176,8 @@ export class Output {
 
   /** @param {Uint8Array | string} raw @param {string} origin @param {unknown} cause */
   unreadable(raw, origin, cause) {
-    if (!this._isSpout) throw new TypeError("only a spout has unreadable records; throw a `Reject`");
+    if (!this._isSpout)
+      throw new TypeError("only a spout has unreadable records; throw a `Reject`");
     const bytes = typeof raw === "string" ? new TextEncoder().encode(raw) : raw;
     if (!(bytes instanceof Uint8Array)) throw new TypeError("a record is a string or a Uint8Array");
     const where = String(origin).toWellFormed();

@@ -19,12 +19,28 @@
 export const DEFAULT_STREAM = "default";
 
 export const Event = Object.freeze({
-  OPEN: 0, PROCESS: 1, TICK: 2, FLUSH: 3, FINISH: 4, NEXT: 5, SETTLED: 6, RESUME: 7, WAKE: 8,
+  OPEN: 0,
+  PROCESS: 1,
+  TICK: 2,
+  FLUSH: 3,
+  FINISH: 4,
+  NEXT: 5,
+  SETTLED: 6,
+  RESUME: 7,
+  WAKE: 8,
 });
 
 export const Action = Object.freeze({
-  EMIT: 0, EMIT_WITH_ID: 1, HOLD: 2, ACK: 3, FAIL: 4, REJECT: 5, RELEASE: 6, UNREADABLE: 7,
-  POSITIONS: 8, WAKE_AFTER: 9,
+  EMIT: 0,
+  EMIT_WITH_ID: 1,
+  HOLD: 2,
+  ACK: 3,
+  FAIL: 4,
+  REJECT: 5,
+  RELEASE: 6,
+  UNREADABLE: 7,
+  POSITIONS: 8,
+  WAKE_AFTER: 9,
 });
 
 export const Outcome = Object.freeze({ DONE: 64, RETRY: 65, FAILED: 66, IDLE: 67, ENDED: 68 });

@@ -47,7 +47,9 @@ export class Reply {
     // The bolt has let go of what it settled, and what it made of those tuples is gone.
     for (const [code, input] of this.actions.splice(this.actionsBefore)) {
       if (code < Action.ACK || code > Action.REJECT || current.includes(input)) continue;
-      this.actions.push(isBlameless ? [Action.RELEASE, input] : [Action.FAIL, input, explain(error)]);
+      this.actions.push(
+        isBlameless ? [Action.RELEASE, input] : [Action.FAIL, input, explain(error)],
+      );
     }
   }
 

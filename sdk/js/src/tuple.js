@@ -36,7 +36,8 @@ export class Tuple {
 
   /** @param {string | number} field */
   get(field) {
-    const value = this.values[typeof field === "number" ? field : (this._input.places[field] ?? -1)];
+    const value =
+      this.values[typeof field === "number" ? field : (this._input.places[field] ?? -1)];
     if (value !== undefined) return value;
     const fields = this.fields.join(", ");
     throw new RangeError(`\`${this.source}\` emits no field \`${field}\`, only [${fields}]`);

@@ -23,7 +23,7 @@ export function readFile(path) {
 /** @param {string} path @param {Uint8Array} bytes */
 export function writeFile(path, bytes) {
   withFile(path, "write", (file) => {
-    for (let offset = 0; offset < bytes.length; ) {
+    for (let offset = 0; offset < bytes.length;) {
       offset += Number(file.write(bytes.slice(offset, offset + CHUNK_BYTES), BigInt(offset)));
     }
   });

@@ -25,7 +25,9 @@ export function startRunning() {
 /** @param {string} what */
 function checkRunning(what) {
   if (isRunning) return;
-  throw new Error(`a file's top level runs when it is built, so it cannot ${what}; do that in \`open\``);
+  throw new Error(
+    `a file's top level runs when it is built, so it cannot ${what}; do that in \`open\``,
+  );
 }
 
 /** @param {string} level @param {string} message */

@@ -38,7 +38,8 @@ function contentOf(body) {
     return [String(body), "application/x-www-form-urlencoded;charset=UTF-8"];
   }
   if (body instanceof ArrayBuffer) return [new Uint8Array(body)];
-  if (ArrayBuffer.isView(body)) return [new Uint8Array(body.buffer, body.byteOffset, body.byteLength)];
+  if (ArrayBuffer.isView(body))
+    return [new Uint8Array(body.buffer, body.byteOffset, body.byteLength)];
   throw new TypeError("a body must be a string, bytes or URLSearchParams");
 }
 

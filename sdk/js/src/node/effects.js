@@ -15,7 +15,13 @@ export function effectsOf(reply, streams, given) {
   const [outcome, ...details] = actions.pop();
   /** @type {Effects} */
   const effects = {
-    emitted: [], held: [], acked: [], failed: [], rejected: [], released: [], unreadable: [],
+    emitted: [],
+    held: [],
+    acked: [],
+    failed: [],
+    rejected: [],
+    released: [],
+    unreadable: [],
     positions: {},
     get rows() {
       return this.rowsOn(DEFAULT_STREAM);
@@ -39,7 +45,9 @@ export function effectsOf(reply, streams, given) {
   if (outcome === Outcome.FAILED) effects.error = details[0];
   if (outcome === Outcome.ENDED) effects.next = /** @type {any} */ (Next.ENDED);
   if (outcome === Outcome.IDLE) {
-    effects.next = /** @type {any} */ (details.length > 0 ? Next.wait(details[0] / 1000) : Next.IDLE);
+    effects.next = /** @type {any} */ (
+      details.length > 0 ? Next.wait(details[0] / 1000) : Next.IDLE
+    );
   }
   return effects;
 }

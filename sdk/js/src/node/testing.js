@@ -22,7 +22,11 @@ class Harness {
   async _call(event, row, id) {
     const rows = stringify(row ? [row.map((value) => escape(value))] : []);
     const reply = await this._task.call(asReceived(event), rows);
-    return effectsOf(reply, this._setup.streams.map(({ name }) => name), id);
+    return effectsOf(
+      reply,
+      this._setup.streams.map(({ name }) => name),
+      id,
+    );
   }
 }
 
@@ -47,7 +51,9 @@ export class BoltHarness extends Harness {
   /** @param {string} from @param {unknown[]} values */
   processFrom(from, ...values) {
     const { source, stream } = originOf(from);
-    const index = this._setup.inputs.findIndex((it) => it.source === source && it.stream === stream);
+    const index = this._setup.inputs.findIndex(
+      (it) => it.source === source && it.stream === stream,
+    );
     return this.#give(index, values);
   }
 
@@ -155,7 +161,9 @@ function originOf(from) {
 
 /** @param {Fields} fields */
 function fieldsOf(fields) {
-  const typed = Array.isArray(fields) ? fields.map((name) => [name, "any"]) : Object.entries(fields);
+  const typed = Array.isArray(fields)
+    ? fields.map((name) => [name, "any"])
+    : Object.entries(fields);
   return typed.map(([name, type]) => ({ name, type }));
 }
 

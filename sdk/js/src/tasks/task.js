@@ -76,5 +76,7 @@ export function settled(returned) {
 
 /** @param {unknown} error @returns {Message} */
 export function failure(error) {
-  return error instanceof Retry ? [Outcome.RETRY, 0, explain(error)] : [Outcome.FAILED, explain(error)];
+  return error instanceof Retry
+    ? [Outcome.RETRY, 0, explain(error)]
+    : [Outcome.FAILED, explain(error)];
 }
