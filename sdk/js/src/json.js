@@ -1,5 +1,6 @@
 // Between values and the JSON of docs/abi.md.
 
+import { LONG_TEXT, Tally } from "./stringify.js";
 import { Time } from "./time.js";
 
 const MAX_DEPTH = 128;
@@ -41,43 +42,19 @@ function unescape(value) {
 }
 
 /**
- * Writes what `escape` gave.
- * @param {unknown} escaped
- * @returns {string}
- */
-export function stringify(escaped) {
-  try {
-    return JSON.stringify(escaped);
-  } catch (error) {
-    // The sandbox's engine gives up at a depth that escaped maps can reach.
-    if (!(error instanceof Error) || !error.message.includes("recursion")) throw error;
-    return stringifyDeep(escaped);
-  }
-}
-
-/** @param {unknown} value @returns {string} */
-function stringifyDeep(value) {
-  if (typeof value !== "object" || value === null) return JSON.stringify(value);
-  const isList = Array.isArray(value);
-  const parts = [];
-  for (const [key, item] of Object.entries(value)) {
-    parts.push((isList ? "" : `${JSON.stringify(key)}:`) + stringifyDeep(item));
-  }
-  return isList ? `[${parts.join()}]` : `{${parts.join()}}`;
-}
-
-/**
  * A copy of a value that is fit for `stringify`. It throws for what the host would refuse.
  * @param {unknown} value
- * @param {{ size: number }} [tally] grows by about the length of its text
+ * @param {Tally} [tally]
  * @returns {unknown}
  */
-export function escape(value, tally = { size: 0 }, depth = 0) {
+export function escape(value, tally = new Tally(), depth = 0) {
   tally.size += SCALAR_SIZE;
   switch (typeof value) {
     case "string":
       tally.size += value.length;
-      return wellFormed(value);
+      tally.hasLongText ||= value.length > LONG_TEXT;
+      if (!value.isWellFormed()) throw new TypeError("a string has half of a surrogate pair");
+      return value;
     case "boolean":
       return value;
     case "number":
@@ -100,13 +77,12 @@ export function escapeFloat(value) {
   return { $float: Object.is(value, -0) ? "-0" : String(value) };
 }
 
-/** @param {object} value @param {{ size: number }} tally @param {number} depth */
+/** @param {object} value @param {Tally} tally @param {number} depth */
 function escapeObject(value, tally, depth) {
   if (value instanceof Time) return { $time: String(value.micros) };
   if (value instanceof Date) return { $time: String(Time.fromDate(value).micros) };
   if (value instanceof Uint8Array) {
-    tally.size += value.length;
-    return { $bytes: toBase64(value) };
+    return { $bytes: escape(toBase64(value), tally) };
   }
   if (depth === MAX_DEPTH) throw new RangeError(`values nest more than ${MAX_DEPTH} deep`);
   if (Array.isArray(value)) {
@@ -120,8 +96,8 @@ function escapeObject(value, tally, depth) {
   let hasDollarKey = false;
   for (const entry of entries) {
     if (typeof entry[0] !== "string") throw new TypeError("a map's keys must be strings");
-    hasDollarKey ||= wellFormed(entry[0]).startsWith("$");
-    tally.size += entry[0].length;
+    hasDollarKey ||= entry[0].startsWith("$");
+    escape(entry[0], tally);
     entry[1] = escape(entry[1], tally, depth + 1);
   }
   return hasDollarKey ? { $map: entries } : Object.fromEntries(entries);
@@ -159,12 +135,6 @@ export function typeOf(value) {
 /** @param {number} value */
 function isInt(value) {
   return Number.isSafeInteger(value) && (value !== 0 || 1 / value > 0);
-}
-
-/** @param {string} text */
-function wellFormed(text) {
-  if (!text.isWellFormed()) throw new TypeError("a string has half of a surrogate pair");
-  return text;
 }
 
 // The sandbox's engine has base64 built in, and Node has it in `Buffer`.

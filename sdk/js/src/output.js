@@ -2,6 +2,7 @@ import { explain } from "./errors.js";
 import { escape, SCALAR_SIZE, typeOf } from "./json.js";
 import { Action } from "./protocol.js";
 import { Stream } from "./stream.js";
+import { LONG_TEXT } from "./stringify.js";
 import { idOf } from "./tuple.js";
 
 /** @import * as api from "../types/index.js" */
@@ -112,7 +113,12 @@ export class Output {
     }
     for (let place = 0; place < count; place++) {
       const value = values[place];
-      if (typeof value === "string" && this._takesText[place] && value.isWellFormed()) {
+      if (
+        typeof value === "string" &&
+        this._takesText[place] &&
+        value.length <= LONG_TEXT &&
+        value.isWellFormed()
+      ) {
         reply.size += value.length + 4;
       } else if (
         typeof value === "number" &&

@@ -4,7 +4,8 @@
  * @typedef {any[]} Message
  * @typedef {{ name: string, type: string }} Field
  * @typedef {{ source: string, stream: string, fields: Field[] }} InputSetup
- * @typedef {{ name: string, fields: Field[], direct_tasks: number | null, is_read: boolean }} StreamSetup
+ * @typedef {{ name: string, fields: Field[], direct_tasks: number | null, is_read: boolean }}
+ *   StreamSetup
  * @typedef {object} Setup
  * @property {string} topology
  * @property {string} component

@@ -1,7 +1,7 @@
 import { explain, Reject, Retry } from "./errors.js";
-import { stringify } from "./json.js";
 import { log } from "./log.js";
 import { Action } from "./protocol.js";
+import { stringify, Tally } from "./stringify.js";
 
 /** @import { Message } from "./protocol.js" */
 
@@ -9,13 +9,11 @@ import { Action } from "./protocol.js";
  * What one call will return. Each of the user's methods runs between `begin` and either `commit`
  * or `undo`.
  */
-export class Reply {
+export class Reply extends Tally {
   /** @type {unknown[][]} */
   rows = [];
   /** @type {Message[]} */
   actions = [];
-  /** About how long its text will be. */
-  size = 0;
   /** Rows beyond this many are on the default stream and have no action yet. */
   covered = 0;
   /**
@@ -90,11 +88,12 @@ export class Reply {
 
   /** Gives it as text, and starts the next. @param {Message} outcome */
   conclude(outcome) {
-    const { actions, rows } = this;
+    this.actions.push(outcome);
+    const texts = { actions: stringify(this.actions, this), rows: stringify(this.rows, this) };
     this.actions = [];
     this.rows = [];
     this.size = this.covered = 0;
-    actions.push(outcome);
-    return { actions: stringify(actions), rows: stringify(rows) };
+    this.hasLongText = false;
+    return texts;
   }
 }

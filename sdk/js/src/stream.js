@@ -1,5 +1,7 @@
 import { escape, escapeFloat, typeOf } from "./json.js";
 
+/** @import { Tally } from "./stringify.js" */
+
 /** A type from a later release is left for the host to check. */
 const CHECKED_TYPES = ["bool", "int", "float", "string", "bytes", "time", "list", "map"];
 
@@ -17,7 +19,7 @@ export class Stream {
 
   /**
    * Replaces each of `values` with its escaped copy.
-   * @param {unknown[]} values @param {{ size: number }} tally
+   * @param {unknown[]} values @param {Tally} tally
    */
   escapeRow(values, tally) {
     if (values.length !== this.names.length) throw this.#misfit(`${values.length} values`);
@@ -26,7 +28,7 @@ export class Stream {
     }
   }
 
-  /** @param {number} place @param {unknown} value @param {{ size: number }} tally */
+  /** @param {number} place @param {unknown} value @param {Tally} tally */
   escapeField(place, value, tally) {
     const type = this.types[place];
     let escaped;

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { Bolt, Time } from "gale";
 import { BoltHarness } from "gale/testing";
 
-import { escape, stringify } from "../src/json.js";
+import { escape } from "../src/json.js";
 import { Stream } from "../src/stream.js";
 
 /** What a bolt does when `act` is its `process`. */
@@ -42,6 +42,7 @@ test("each sort of value comes back whole", async () => {
     -(2n ** 63n),
     "",
     "🐳",
+    { long: ["\n🐳🐳".repeat(50_000), 1.5], bytes: new Uint8Array(50_000) },
     '{"$int":"1"}',
     Uint8Array.of(0, 255),
     new Time(-1n),
@@ -61,14 +62,14 @@ test("dates, maps and small BigInts are taken", async () => {
 });
 
 test("a number is a float if it is unsafe or its field says so", () => {
-  assert.equal(stringify(escape([3, 2 ** 53])), '[3,{"$float":"9007199254740992"}]');
+  assert.equal(JSON.stringify(escape([3, 2 ** 53])), '[3,{"$float":"9007199254740992"}]');
   const fields = [
     { name: "a", type: "float" },
     { name: "b", type: "int" },
   ];
   const row = [3, -0];
   new Stream({ name: "default", fields }, 0).escapeRow(row, { size: 0 });
-  assert.equal(stringify(row), '[{"$float":"3"},0]');
+  assert.equal(JSON.stringify(row), '[{"$float":"3"},0]');
 });
 
 test("a value is copied at the emit", async () => {

@@ -1,4 +1,4 @@
-import { parse, stringify } from "../json.js";
+import { parse } from "../json.js";
 import { Event } from "../protocol.js";
 import { openTask, sortOf } from "../tasks/open.js";
 import { DONE, failure } from "../tasks/task.js";
@@ -6,15 +6,15 @@ import { startRunning } from "./host.js";
 
 /** @typedef {{ val: string }} Text */
 
+const PAYLOAD_BYTES = 1 << 19;
+
 /**
  * The component's `operator` interface.
  * @param {Record<string, unknown>} exported all that the user's file exports
  */
 export function operatorOf(exported) {
   const kinds = operatorsIn(exported);
-  const encoder = new TextEncoder();
-  // The engine hands bytes to the host far faster than strings.
-  const payload = (/** @type {string} */ text) => ({ tag: "bytes", val: encoder.encode(text) });
+  const [actionsPayload, rowsPayload] = [payloadMaker(), payloadMaker()];
   /** @type {import("../tasks/task.js").Task | undefined} */
   let task;
 
@@ -37,8 +37,8 @@ export function operatorOf(exported) {
       const message = parse(event.val);
       const reply = task
         ? await task.call(message, rows.val)
-        : { actions: stringify([await open(message).catch(failure)]), rows: "" };
-      return { actions: payload(reply.actions), rows: payload(reply.rows) };
+        : { actions: JSON.stringify([await open(message).catch(failure)]), rows: "" };
+      return { actions: actionsPayload(reply.actions), rows: rowsPayload(reply.rows) };
     },
   };
 }
@@ -52,4 +52,17 @@ function operatorsIn(exported) {
   }
   if (kinds.size > 0) return kinds;
   throw new Error("the file exports no class that extends `Bolt`, `BatchBolt` or `Spout`");
+}
+
+/**
+ * The engine hands bytes to the host far faster than strings. Only its rare full collections free a
+ * buffer, so one is used again and again.
+ */
+function payloadMaker() {
+  const [encoder, buffer] = [new TextEncoder(), new Uint8Array(PAYLOAD_BYTES)];
+  return (/** @type {string} */ text) => {
+    const { read, written } = encoder.encodeInto(text, buffer);
+    const val = read === text.length ? buffer.subarray(0, written) : encoder.encode(text);
+    return { tag: "bytes", val };
+  };
 }

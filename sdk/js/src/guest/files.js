@@ -29,7 +29,10 @@ export function writeFile(path, bytes) {
   });
 }
 
-/** @template T @param {string} path @param {"read" | "write"} verb @param {(file: Descriptor) => T} use */
+/**
+ * @template T
+ * @param {string} path @param {"read" | "write"} verb @param {(file: Descriptor) => T} use
+ */
 function withFile(path, verb, use) {
   clock.lookSoon();
   const steps = stepsOf(path);

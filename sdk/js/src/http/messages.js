@@ -66,7 +66,10 @@ export class Request extends Message {
 export class Response extends Message {
   url = "";
 
-  /** @param {unknown} [body] @param {{ status?: number, statusText?: string, headers?: unknown }} [init] */
+  /**
+   * @param {unknown} [body]
+   * @param {{ status?: number, statusText?: string, headers?: unknown }} [init]
+   */
   constructor(body, { status = 200, statusText = "", headers } = {}) {
     super(body, headers);
     this.status = status;

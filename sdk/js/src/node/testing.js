@@ -1,7 +1,7 @@
 // `gale/testing`. ../../types/testing.d.ts documents it.
 
 import { fetch } from "../http/fetch.js";
-import { escape, parse, stringify } from "../json.js";
+import { escape, parse } from "../json.js";
 import { DEFAULT_STREAM, Event } from "../protocol.js";
 import { openTask } from "../tasks/open.js";
 import { effectsOf } from "./effects.js";
@@ -20,7 +20,7 @@ class Harness {
 
   /** @param {unknown[]} event @param {unknown[]} [row] @param {number} [id] */
   async _call(event, row, id) {
-    const rows = stringify(row ? [row.map((value) => escape(value))] : []);
+    const rows = JSON.stringify(row ? [row.map((value) => escape(value))] : []);
     const reply = await this._task.call(asReceived(event), rows);
     return effectsOf(
       reply,
@@ -169,5 +169,5 @@ function fieldsOf(fields) {
 
 /** @param {unknown} value */
 function asReceived(value) {
-  return parse(stringify(escape(value)));
+  return parse(JSON.stringify(escape(value)));
 }

@@ -76,7 +76,7 @@ export class SpoutTask extends Task {
     if (!positions || typeOf(positions) !== "map") {
       throw new TypeError("`positions` must return an object, with a position for each split");
     }
-    const escaped = /** @type {object} */ (escape(positions));
+    const escaped = /** @type {object} */ (escape(positions, this.reply));
     if (Object.keys(escaped).length > 0) this.reply.actions.push([Action.POSITIONS, escaped]);
   }
 }

@@ -9,7 +9,7 @@ import { Input, Tuple } from "../tuple.js";
 /** @import { Message, Setup } from "../protocol.js" */
 
 /** A call hands back what it has at about this size, so that it stays within its memory. */
-export const CALL_SIZE = 1 << 19;
+export const CALL_SIZE = 1 << 18;
 
 export const DONE = [Outcome.DONE, 0];
 
