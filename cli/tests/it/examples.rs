@@ -21,19 +21,35 @@ fn book() -> (String, BTreeMap<String, u64>) {
     (text, counts)
 }
 
+/// The book was read three times.
+fn assert_totals(scratch: &Scratch, counts: &BTreeMap<String, u64>, how: &str) {
+    let totals = scratch.records("out.jsonl").into_iter().map(|record| {
+        (record["word"].as_str().unwrap().to_owned(), record["count"].as_u64().unwrap())
+    });
+    let expected = counts.iter().map(|(word, count)| (word.clone(), count * 3));
+    assert!(totals.collect::<BTreeMap<_, _>>() == expected.collect(), "{how}");
+}
+
 #[test]
 fn word_count_gives_exact_totals_however_it_is_run() {
     let (scratch, (text, counts)) = (Scratch::new(), book());
     scratch.write("in.txt", text);
     for how in ["--workers=1", "--workers=2", "--workers=5", "--set=guarantee=at-most-once"] {
         scratch.run(&[&example("word-count"), FILES[0], FILES[1], "--set=repeat=3", how]).ok();
-        let totals = scratch.records("out.jsonl").into_iter().map(|record| {
-            (record["word"].as_str().unwrap().to_owned(), record["count"].as_u64().unwrap())
-        });
-        let expected = counts.iter().map(|(word, count)| (word.clone(), count * 3));
-        assert!(totals.collect::<BTreeMap<_, _>>() == expected.collect(), "{how}");
+        assert_totals(&scratch, &counts, how);
         assert_eq!(scratch.count("count", "received"), 120_000);
     }
+}
+
+#[test]
+fn polyglot_gives_the_same_totals_through_four_languages_and_passes_its_tests() {
+    let (scratch, (text, counts)) = (Scratch::new(), book());
+    scratch.write("in.txt", text);
+    for how in ["--workers=2", "--set=guarantee=at-most-once"] {
+        scratch.run(&[&example("polyglot"), FILES[0], FILES[1], "--set=repeat=3", how]).ok();
+        assert_totals(&scratch, &counts, how);
+    }
+    scratch.gale(&["test", &example("polyglot")]).ok();
 }
 
 fn every_line_arrives(fault: &str, counter: &str) {
