@@ -79,10 +79,11 @@ fn a_busy_child_is_not_killed() {
 }
 
 #[test]
-fn a_flood_on_standard_error_blocks_nothing_and_is_no_sign_of_life() {
+fn a_flood_on_standard_error_blocks_nothing_and_restarts_the_child() {
     let scratch = project(OBEY, "flood 20000\nonce flood 1000000000\n");
-    let ended = run(&scratch, &["--set=limit=15s"]).ok();
-    ended.said("lines are being dropped").said("its standard error ends: noise");
+    let ended = run(&scratch, &["--set=limit=1h"]).ok();
+    ended.said("lines are being dropped").said("flooded its standard error: 64 MiB");
+    ended.said("its standard error ends: noise");
     assert!(ended.stderr.lines().count() < 20_000);
     assert_eq!(scratch.records("out.jsonl").len(), 2);
 }

@@ -14,7 +14,7 @@ use tracing::Level;
 use super::frames::{END, Frames};
 use super::message::Message;
 use super::process::Process;
-use super::stderr::Stderr;
+use super::stderr::{FLOOD_MIB, Stderr};
 use super::{Launch, handshake};
 
 /// The least that a child may take to start, which may include loading a model.
@@ -166,7 +166,15 @@ impl Child {
     pub async fn receive(&mut self) -> Result<Message, Loss> {
         let patience = self.patience();
         if !self.frames.has_next() {
-            timeout(patience, self.has_spoken()).await.map_err(|_| Loss::Silent(patience))?;
+            let flood = self.stderr.flood();
+            tokio::select! {
+                biased;
+                spoken = timeout(patience, self.has_spoken()) => spoken.or(Err(Loss::Silent(patience)))?,
+                () = flood => {
+                    let what = format!("flooded its standard error: {FLOOD_MIB} MiB, and no message");
+                    return Err(Loss::Misspoke(what));
+                }
+            }
         }
         let frame = self.frames.take().ok_or(Loss::Closed)?;
         let mut message = frame.and_then(Message::parse).map_err(Loss::Misspoke)?;
