@@ -171,8 +171,11 @@ fn choose(
             format!("`{}` in `{path}` is a {}, not a {role}", other.name, other.role),
             format!("move this component under `{}s`", other.role),
         )),
-        (name, _, None) => {
-            let name = name.unwrap_or_default();
+        (None, _, None) => Err(Refusal::new(
+            format!("`{path}` has no {role}"),
+            "in Go, register one in `init`; in JavaScript, `export` its class",
+        )),
+        (Some(name), _, None) => {
             Err(Refusal::new(format!("`{path}` has no {role} `{name}`"), suggest(name, &fitting)))
         }
     }

@@ -12,7 +12,10 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
-    let loaded = args.file.load();
+    let loaded = args.file.load().and_then(|loaded| {
+        gale_spec::cases(&loaded.source, &loaded.topology)?;
+        Ok(loaded)
+    });
     if args.file.json
         && let Some(mistakes) = loaded.as_ref().err().and_then(|error| error.downcast_ref())
     {

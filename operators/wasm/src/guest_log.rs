@@ -66,7 +66,11 @@ impl GuestLog {
     pub fn take_panic(&self) -> Option<String> {
         let stderr = &mut self.lock().stderr;
         let text = String::from_utf8_lossy(stderr).into_owned();
-        let report = text.rfind("panicked at ")?;
+        let Some(report) = text.rfind("panicked at ") else {
+            // Go's, whose stacks are left for the log.
+            let is_report = |line: &&str| ["panic: ", "fatal error: "].iter().any(|it| line.starts_with(it));
+            return text.lines().find(is_report).map(str::to_owned);
+        };
         *stderr = text[..text[..report].rfind("thread '").unwrap_or(report)].trim_end().into();
         let lines = text[report..].lines().filter(|line| !line.starts_with("note: run with"));
         Some(lines.collect::<Vec<_>>().join(" "))
