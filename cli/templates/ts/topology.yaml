@@ -22,8 +22,3 @@ bolts:
   show:
     use: console
     inputs: [count]
-
-tests:
-  words are counted across lines:
-    feed: { into: split, tuples: [to be or, not to be] }
-    expect: { from: count, tuples: [[to, 2], [be, 2], [or, 1], [not, 1]] }

@@ -112,7 +112,7 @@ function mistakeOf(errors, job) {
   const place = file ? `\n  at ${file}:${location.line}: ${code}` : "";
   if (native) {
     return new Mistake(
-      `\`${missing || "a native addon"}\` cannot work in the sandbox${place}`,
+      `${missing ? `\`${missing}\`` : "a native addon"} cannot work in the sandbox${place}`,
       USE_SHELL,
     );
   }
