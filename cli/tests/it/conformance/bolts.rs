@@ -100,6 +100,9 @@ pub fn an_error_in_open_stops_the_topology(guest: Guest) {
 /// A leak of 16 bytes a line would show, once it had used up whatever room was spare.
 pub fn memory_is_flat_over_a_long_run(guest: Guest) {
     const ROUNDS: usize = 25_000;
+    if guest.0.starts_with("js/") {
+        return more_passes_through_than_its_memory_could_hold(guest);
+    }
     let round = |n| format!("hold {n}\nside {n:0300}\nhold é{n}\njoin 🐳 {n}\n");
     let half = |from| (from..from + ROUNDS).map(round).collect::<String>();
     let scratch = guest.scratch(&OBEY.replace("side.jsonl", "/dev/null"));
@@ -113,4 +116,17 @@ pub fn memory_is_flat_over_a_long_run(guest: Guest) {
     };
     let (halfway, end) = (kib(ended.stderr.split_once("halfway").unwrap().0), kib(&ended.stderr));
     assert!(end <= halfway + 1536, "it grew from {halfway} KiB to {end} KiB");
+}
+
+/// SpiderMonkey first collects old garbage at about 90 MB, which small tuples take millions to
+/// reach. Until then its memory grows whether or not anything leaks.
+fn more_passes_through_than_its_memory_could_hold(guest: Guest) {
+    const ROUNDS: usize = 9000;
+    let round = |n| format!("hold {n}\nside {n:030000}\nhold é{n}\njoin 🐳 {n}\n");
+    let topology = OBEY.replace("side.jsonl", "/dev/null");
+    let scratch = guest.scratch(&topology.replace("limits: {", "limits: { memory: 192MiB,"));
+    scratch.write("in.txt", (0..ROUNDS).map(round).collect::<String>());
+    scratch.run(&[]).ok();
+    assert_eq!(scratch.read("out.jsonl").lines().count(), ROUNDS);
+    assert_eq!(scratch.count("obey", "restarts"), 0);
 }
