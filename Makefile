@@ -41,7 +41,8 @@ bench: bench-tools
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
 	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
 
-# Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives.
+# Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives:
+# at least once for half that time, and exactly once for the rest.
 SEED ?= $(shell date +%s)
 SECONDS ?= 300
 chaos: bench-tools

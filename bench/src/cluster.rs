@@ -94,7 +94,7 @@ fn faults(cluster: &mut Cluster, numbers: &Numbers, rounds: u32) {
 }
 
 /// The longest that `size` stays the same, from before `act` until it grows well after it.
-fn longest_pause(size: impl Fn() -> u64 + Sync, act: impl FnOnce()) -> Duration {
+pub fn longest_pause(size: impl Fn() -> u64 + Sync, act: impl FnOnce()) -> Duration {
     let acted = std::sync::OnceLock::<Instant>::new();
     let watch = || {
         let (mut last, mut since, mut longest) = (size(), Instant::now(), Duration::ZERO);

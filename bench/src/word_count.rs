@@ -16,6 +16,7 @@ use crate::process::{self, Cost};
 use crate::{figure, spread, verdict, with_range};
 
 const TOPOLOGY: &str = "topologies/word-count/topology.yaml";
+const EXACT_TOPOLOGY: &str = "topologies/exact-word-count/topology.yaml";
 const LATENCY_SECONDS: f64 = 10.0;
 
 pub struct WordCount {
@@ -98,6 +99,33 @@ impl WordCount {
             extra[1] <= 20.0,
         );
         Ok(over(&|round| round[1].peak_mb)[1])
+    }
+
+    /// The example that keeps its counts in state, beside the one that does not.
+    pub fn exact(&self, rounds: u32) -> anyhow::Result<()> {
+        self.run(EXACT_TOPOLOGY, &self.input, 1, &[])?;
+        let round = |_| {
+            let (plain, expected) = (self.gale(&self.input, self.repeat, &[])?, self.totals()?);
+            let exact = self.run(EXACT_TOPOLOGY, &self.input, self.repeat, &[])?;
+            ensure!(self.totals()? == expected, "the exact counts differ from the plain ones");
+            Ok([
+                (self.words * self.repeat) as f64 / exact.wall / 1e6,
+                plain.wall / exact.wall * 100.0,
+            ])
+        };
+        let all = (0..rounds).map(round).collect::<anyhow::Result<Vec<_>>>()?;
+        figure(
+            "words a second, exactly-once",
+            with_range(spread(all.iter().map(|it| it[0])), 1, " M"),
+        );
+        let share = spread(all.iter().map(|it| it[1]));
+        verdict(
+            "of the plain word count's rate",
+            with_range(share, 0, "%"),
+            "at least 70%",
+            share[1] >= 70.0,
+        );
+        Ok(())
     }
 
     pub fn memory(&self, peak_mb: f64) -> anyhow::Result<()> {
@@ -223,8 +251,18 @@ impl WordCount {
     }
 
     fn gale(&self, input: &Path, repeat: u64, extra: &[&str]) -> anyhow::Result<Cost> {
+        self.run(TOPOLOGY, input, repeat, extra)
+    }
+
+    fn run(
+        &self,
+        topology: &str,
+        input: &Path,
+        repeat: u64,
+        extra: &[&str],
+    ) -> anyhow::Result<Cost> {
         let mut gale = Command::new(&self.gale);
-        gale.args(["run", TOPOLOGY]).args(extra).arg(format!("--set=repeat={repeat}"));
+        gale.args(["run", topology]).args(extra).arg(format!("--set=repeat={repeat}"));
         gale.arg(format!("--set=input={}", input.display()))
             .arg(format!("--set=output={}", self.output().display()));
         process::run(&mut gale)

@@ -26,12 +26,17 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// Its store is in `data_dir`, or else in memory.
-    pub async fn start(catalogue: Catalogue, data_dir: Option<&Path>) -> anyhow::Result<Self> {
+    /// Its store is in `data_dir` and its checkpoints are under `blobs`, or else in memory.
+    pub async fn start(
+        catalogue: Catalogue,
+        data_dir: Option<&Path>,
+        blobs: Option<&Path>,
+    ) -> anyhow::Result<Self> {
         let store = data_dir.map_or_else(EmbeddedStore::in_memory, EmbeddedStore::open)?;
         let nimbus = Nimbus::new(Settings {
             address: "memory".into(),
             storage: Storage::in_memory(),
+            blobs: blobs.map_or(Ok(Storage::in_memory()), Storage::in_folder)?,
             catalogue: catalogue.clone(),
             is_local: true,
         });

@@ -1,6 +1,7 @@
 //! The `gale` binary: commands, printing and building guests. It wires the other crates together.
 
 mod cache;
+mod checkpoint;
 mod client;
 mod code;
 mod commands;
@@ -20,7 +21,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, list, logs, new,
-    rebalance, run, status, submit, test, validate,
+    query, rebalance, run, savepoint, status, submit, test, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -72,14 +73,18 @@ enum Command {
     Deactivate(TopologyArgs),
     /// Change how many workers and tasks a running topology has
     Rebalance(rebalance::Args),
-    /// Drain and stop a topology, keeping its positions
+    /// Drain and stop a topology, keeping its positions and state
     Kill(change::KillArgs),
-    /// Delete a topology that has ended, with its positions and dead letters
+    /// Delete a topology that has ended, with its positions, state and dead letters
     Remove(TopologyArgs),
     /// Print the log of all a topology's workers
     Logs(logs::Args),
     /// Print the dead letters that no bolt took, as JSON Lines
     DeadLetters(TopologyArgs),
+    /// Print a stateful bolt's state at the last checkpoint, as JSON Lines
+    Query(query::Args),
+    /// Write a topology's state and positions to a file, for `submit --from`
+    Savepoint(savepoint::Args),
     /// Print the JSON Schema of topology files, for an editor
     Schema,
     /// Print a script that completes Gale's commands in a shell
@@ -113,6 +118,8 @@ fn main() {
         Command::Remove(args) => change::remove(&args),
         Command::Logs(args) => logs::execute(&args),
         Command::DeadLetters(args) => dead_letters::execute(&args),
+        Command::Query(args) => query::execute(&args),
+        Command::Savepoint(args) => savepoint::execute(&args),
         Command::Schema => report::print(gale_spec::SCHEMA),
         Command::Completions { shell } => print_completions(shell),
     };

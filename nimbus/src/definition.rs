@@ -15,7 +15,8 @@ const MAX_BYTES: usize = 300 << 10;
 pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, Refusal> {
     let mut topology = read(&submission, &submission.parallelism, catalogue)?;
     topology.workers = submission.workers.map_or(topology.workers, |it| it.clamp(1, MAX_WORKERS));
-    let definition = Definition { submission: Some(submission), topology: Some(topology) };
+    let definition =
+        Definition { submission: Some(submission), topology: Some(topology), dropped: Vec::new() };
     match definition.encoded_len() {
         ..=MAX_BYTES => Ok(definition),
         bytes => Err(Refusal::Invalid(format!(

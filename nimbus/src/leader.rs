@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use tonic::Status;
 
 use crate::cluster::Cluster;
+use crate::collector::{self, Collector};
 use crate::store::{Store, StoreError, Term};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -19,10 +20,15 @@ const CAMPAIGN_RETRY: Duration = Duration::from_millis(300);
 /// How often unused modules are deleted, and how old one must be.
 const COLLECTION: Duration = Duration::from_secs(3600);
 
+/// How often the blobs of old checkpoints are looked for.
+const BLOB_COLLECTION: Duration = Duration::from_secs(5);
+
 pub struct Settings {
     /// Where others reach this Nimbus.
     pub address: String,
     pub storage: Storage,
+    /// Where the blobs of checkpoints are. On a cluster it is `storage`.
+    pub blobs: Storage,
     pub catalogue: Catalogue,
     /// Whether its workers are in its own process, as under `gale run`.
     pub is_local: bool,
@@ -94,6 +100,16 @@ impl Nimbus {
         }
     }
 
+    /// Deletes at once the blobs that a topology no longer uses, for when nobody can be reading them.
+    pub async fn collect_blobs(&self, name: &str) {
+        let storage = &self.0.settings.blobs;
+        if let Ok(reign) = self.reign()
+            && let Ok(garbage) = collector::garbage(&reign, storage, name).await
+        {
+            storage.delete_blobs(name, garbage).await.ok();
+        }
+    }
+
     /// Saves what is unsaved, and lets another lead at once.
     pub async fn resign(&self) {
         self.save_progress().await;
@@ -137,6 +153,7 @@ impl Nimbus {
             tokio::select! {
                 () = reign.keep_time() => {}
                 () = reign.collect_modules(&self.0.settings.storage) => {}
+                () = reign.collect_blobs(&self.0.settings.blobs) => {}
             }
             Err::<std::convert::Infallible, _>(
                 reign.end.borrow().clone().unwrap_or(StoreError::Deposed),
@@ -205,6 +222,14 @@ impl Reign {
     async fn keep_time(self: &Arc<Self>) {
         while self.decide(|cluster| cluster.tick(TICK)).await.is_ok() {
             sleep(TICK).await;
+        }
+    }
+
+    async fn collect_blobs(&self, storage: &Storage) {
+        let mut collector = Collector::default();
+        loop {
+            collector.round(self, storage).await;
+            sleep(BLOB_COLLECTION).await;
         }
     }
 

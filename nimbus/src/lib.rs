@@ -5,6 +5,7 @@
 
 mod api;
 mod cluster;
+mod collector;
 mod definition;
 mod leader;
 mod lifecycle;

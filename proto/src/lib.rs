@@ -1,9 +1,11 @@
 //! The messages, ids and gRPC plumbing that Gale's daemons share.
 
 mod activity;
+mod checkpoint;
 mod ids;
 mod locator;
 mod record;
+mod sinks;
 mod topology;
 pub mod transport;
 
@@ -13,6 +15,7 @@ mod generated {
 }
 
 pub use activity::Latencies;
+pub use checkpoint::BlobName;
 pub use generated::*;
 pub use ids::{Epoch, TaskId};
 pub use locator::{Locator, NoLeader};

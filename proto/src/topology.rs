@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::{
-    Code, Component, Grouping, Guarantee, Need, Plan, PlannedWorker, Shell, Topology, component,
-    need, shell,
+    Code, Component, Field, Grouping, Guarantee, Input, Need, Plan, PlannedWorker, Shell, Topology,
+    component, need, shell,
 };
 
 impl Topology {
@@ -33,6 +33,18 @@ impl Topology {
             (parts.collect::<Vec<_>>(), settings)
         }
         layout(self) == layout(other)
+    }
+
+    /// The fields of a bolt's keys, as its first input with `fields` grouping has them.
+    pub fn key_of(&self, bolt: &Component) -> Vec<Field> {
+        let keyed = bolt.inputs.iter().find(|input| input.grouping() == Grouping::Fields);
+        let field = |input: &Input, index: u32| {
+            let source = input.component.map(|it| &self.components[it as usize]);
+            let field =
+                source.map(|it| it.streams[input.stream as usize].fields[index as usize].clone());
+            field.unwrap_or_else(|| Field { name: format!("key{index}"), holds: "any".into() })
+        };
+        keyed.iter().flat_map(|input| input.by.iter().map(|&index| field(input, index))).collect()
     }
 
     pub fn message_timeout(&self) -> Duration {
@@ -103,6 +115,12 @@ impl Component {
         }
     }
 
+    /// How many fields the keys of its state have, if it keeps any.
+    pub fn key_fields(&self) -> Option<u32> {
+        let keyed = self.inputs.iter().filter(|input| input.grouping() == Grouping::Fields);
+        self.is_stateful.then(|| keyed.map(|input| input.by.len() as u32).max().unwrap_or(0))
+    }
+
     pub fn tick(&self) -> Option<Duration> {
         self.tick_micros.map(Duration::from_micros)
     }
@@ -147,6 +165,7 @@ impl Guarantee {
         match self {
             Self::AtLeastOnce => "at-least-once",
             Self::AtMostOnce => "at-most-once",
+            Self::ExactlyOnce => "exactly-once",
         }
     }
 }

@@ -102,7 +102,15 @@ impl MemoryConnector {
 
 /// A blob as the messages of a stream.
 pub fn chunks(blob: &Bytes) -> Vec<Chunk> {
-    blob.chunks(CHUNK_BYTES).map(|chunk| Chunk { bytes: blob.slice_ref(chunk) }).collect()
+    blob.chunks(CHUNK_BYTES)
+        .map(|chunk| Chunk { bytes: blob.slice_ref(chunk), blob: None })
+        .collect()
+}
+
+/// The same for one of a checkpoint, with a first message that names it.
+pub fn blob_chunks(topology: &str, name: crate::BlobName, blob: &Bytes) -> Vec<Chunk> {
+    let query = crate::BlobQuery { topology: topology.into(), name: name.to_string() };
+    [vec![Chunk { bytes: Bytes::new(), blob: Some(query) }], chunks(blob)].concat()
 }
 
 /// The blob that a stream carries, if it has at most `limit` bytes.
@@ -110,7 +118,8 @@ pub async fn gather(mut chunks: tonic::Streaming<Chunk>, limit: usize) -> tonic:
     let mut blob = Vec::new();
     while let Some(chunk) = chunks.message().await? {
         if blob.len() + chunk.bytes.len() > limit {
-            let message = format!("a module or an archive may have at most {} MiB", limit >> 20);
+            let message =
+                format!("a module, an archive or a blob may have at most {} MiB", limit >> 20);
             return Err(tonic::Status::invalid_argument(message));
         }
         blob.extend_from_slice(&chunk.bytes);

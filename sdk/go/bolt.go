@@ -44,7 +44,7 @@ func (t *task) eachInput(event, rows pack.Reader, tuple *Tuple, take func() *fai
 				return outcome{taken: taken, failed: retry}
 			}
 			taken++
-			if budget.isSpent(t.out.size()) {
+			if budget.isSpent(t.out.size()) || t.state.hasFailed {
 				return outcome{taken: taken}
 			}
 		}

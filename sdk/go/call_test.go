@@ -22,7 +22,7 @@ func message(values ...any) []byte {
 
 func opened(role host.Role, operator any) host.Guest {
 	fields := func(holds string) []any { return []any{map[string]any{"name": "a", "type": holds}} }
-	guest := host.NewGuest([]host.Operator{{Name: "It", Role: role, Value: operator}})
+	guest := host.NewGuest([]host.Operator{{Name: "It", Role: role, Value: operator}}, nil)
 	guest(message(abi.Open, map[string]any{
 		"operator": "It",
 		"inputs":   []any{map[string]any{"source": "up", "fields": fields("any")}},

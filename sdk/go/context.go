@@ -13,6 +13,7 @@ const DefaultStream = abi.DefaultStream
 // Context says where a task stands in its topology. It may be kept.
 type Context struct {
 	setup abi.Setup
+	state *stateCall
 }
 
 // Topology is the topology's name.
@@ -44,6 +45,16 @@ func (c *Context) DirectTasks(stream string) int {
 		}
 	}
 	return 0
+}
+
+// State is that of the key being processed, for a `stateful` bolt.
+func (c *Context) State() State {
+	return State{call: c.state}
+}
+
+// Shared is the state that all its tasks share, which only the input with `all` grouping can change.
+func (c *Context) Shared() State {
+	return State{call: c.state, isShared: true}
 }
 
 // Options is the component's `with`.

@@ -27,6 +27,7 @@ func checkMethods(operator any, isSpout bool) error {
 	}{
 		{methods.MethodByName("Open"), true, is[Opener](operator), "Open(*gale.Context) error"},
 		{methods.MethodByName("Tick"), !isSpout, is[Ticker](operator), "Tick(*gale.Output) error"},
+		{methods.MethodByName("Timer"), !isSpout, is[Timed](operator), "Timer(gale.Tuple, *gale.Output) error"},
 		{methods.MethodByName("Flush"), !isSpout, is[Flusher](operator), "Flush(*gale.Output) error"},
 		{methods.MethodByName("Finish"), !isSpout, is[Finisher](operator), "Finish(*gale.Output) error"},
 		{methods.MethodByName("Ack"), isSpout, is[Acker](operator), "Ack(int64) error"},

@@ -2,7 +2,8 @@ package gale
 
 import "time"
 
-// Bolt is a step that reads tuples. It may also be an [Opener], [Ticker], [Flusher] or [Finisher].
+// Bolt is a step that reads tuples. It may also be an [Opener], [Ticker], [Flusher], [Finisher]
+// or [Timed].
 //
 // When any method returns an error or panics, whatever it emitted is dropped, and the bolt lives on.
 type Bolt interface {
@@ -36,6 +37,13 @@ type Opener interface {
 type Ticker interface {
 	// Tick runs as often as the component's `tick` says.
 	Tick(out *Output) error
+}
+
+// Timed is a `stateful` bolt that sets timers.
+type Timed interface {
+	// Timer runs in place of Process for a timer that is due, with its key's state. The tuple has
+	// the fields of the key, and `due`.
+	Timer(timer Tuple, out *Output) error
 }
 
 // Flusher is a bolt that keeps things back.

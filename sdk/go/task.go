@@ -1,6 +1,7 @@
 package gale
 
 import (
+	"errors"
 	"fmt"
 
 	"gale/internal/abi"
@@ -9,8 +10,8 @@ import (
 )
 
 func init() {
-	host.NewGuest = func(operators []host.Operator) host.Guest {
-		return (&task{offered: operators}).call
+	host.NewGuest = func(operators []host.Operator, state host.State) host.Guest {
+		return (&task{offered: operators, state: stateCall{ask: state, slot: -1}}).call
 	}
 }
 
@@ -21,6 +22,7 @@ type task struct {
 	role   role
 	out    Output
 	inputs []input
+	state  stateCall
 	// Counts calls from 1, so that a tuple can tell when its own has ended.
 	calls uint64
 }
@@ -56,7 +58,7 @@ func (t *task) open(setup abi.Setup) *failure {
 		for _, declared := range setup.Inputs {
 			t.inputs = append(t.inputs, input{declared, &t.calls})
 		}
-		return t.out.attempt(func(*Output) error { return t.start(operator, &Context{setup}) })
+		return t.out.attempt(func(*Output) error { return t.start(operator, &Context{setup, &t.state}) })
 	}
 	return &failure{text: fmt.Sprintf("the module has no operator `%s`", setup.Operator)}
 }
@@ -77,7 +79,13 @@ func (t *task) start(operator host.Operator, context *Context) (err error) {
 		opened, err = &spoutTask{t, operator.Value.(Spout)}, open()
 	case host.Bolt:
 		opened, err = &boltTask{t, operator.Value.(Bolt)}, open()
+		if context.setup.IsStateful {
+			opened = &statefulTask{t, operator.Value.(Bolt)}
+		}
 	case host.BatchBolt:
+		if context.setup.IsStateful {
+			return errors.New("a batch bolt cannot be `stateful`: gather its inputs in list state, with a timer")
+		}
 		opened, err = openBatchTask(t, operator.Value.(BatchBolt), open)
 	}
 	if err == nil {

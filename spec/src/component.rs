@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gale_operator::{Role, dead_letter};
 use gale_proto::component::Source;
-use gale_proto::{Component, TaskId};
+use gale_proto::{Commit, Component, TaskId};
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Value};
 
@@ -17,7 +17,7 @@ use crate::{sandbox, shell, streams};
 /// Each task has a link to every task of each bolt that reads it.
 pub const MAX_PARALLELISM: u32 = 4096;
 
-const PLANNED: [&str; 3] = ["stateful", "event_time", "commit"];
+const PLANNED: [&str; 1] = ["event_time"];
 
 /// A component on its way from YAML to the checked graph.
 #[derive(Debug)]
@@ -211,6 +211,21 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
 fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
     keys.forbid("replay", "`replay` is for spouts", "remove it");
     draft.component.tick_micros = keys.duration("tick");
+    if draft.component.is_users_own() && draft.component.code().is_none() {
+        keys.forbid(
+            "stateful",
+            "multilang has no way to reach Gale's state",
+            "use `code`, or remove it",
+        );
+    } else if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
+        keys.forbid("stateful", "`stateful` is for components with `code`", "remove it");
+    } else {
+        let is_stateful = keys.choice("stateful", &[("true", true), ("false", false)], &[]);
+        draft.component.is_stateful = is_stateful.unwrap_or(false);
+    }
+    draft.component.renamed_from = keys.name("renamed_from").map(|name| name.text.to_owned());
+    let commits = [("checkpoint", Commit::Staged), ("immediate", Commit::Immediate)];
+    draft.component.set_commit(keys.choice("commit", &commits, &[]).unwrap_or_default());
     let items = keys.get("inputs").map_or(&[][..], Node::items);
     if keys.lacks("inputs") {
         let message = format!("the bolt `{}` has no input", draft.id());

@@ -2,6 +2,7 @@
 //! archive of each `resources`.
 
 use gale_operator::{Catalogue, Declaration, Description, Role, suggest};
+use gale_proto::Commit;
 use gale_proto::component::Source;
 use gale_proto::shell::Home;
 use gale_tuple::Field;
@@ -35,6 +36,7 @@ pub fn all(
         let draft = &mut drafts[index];
         if let Some(found) = &found {
             needs::note(draft, found, &source.folder, problems);
+            settle_commit(draft, found.commits_once, problems);
         }
         let emits = found.map(|found| found.emits.unwrap_or_default());
         let named = draft.named_streams.iter().cloned();
@@ -42,6 +44,18 @@ pub fn all(
             .map(|emits| [Stream::new(Stream::DEFAULT, emits)].into_iter().chain(named).collect());
     }
     needs::check_files(drafts, order, problems);
+}
+
+fn settle_commit(draft: &mut Draft<'_>, commits_once: Option<bool>, problems: &Problems) {
+    match (draft.component.commit(), commits_once) {
+        (Commit::Own, None) | (Commit::Immediate, Some(_)) => {}
+        (_, Some(true)) => draft.component.set_commit(Commit::StagedOnce),
+        (_, Some(false)) => draft.component.set_commit(Commit::Staged),
+        (_, None) => {
+            let message = "`commit` is for the built-in bolts that write outside Gale";
+            problems.add(&draft.locate(&["commit"], true), message, "remove it");
+        }
+    }
 }
 
 fn code(

@@ -14,6 +14,7 @@ mod needs;
 mod sandbox;
 mod settings;
 mod shell;
+mod state;
 mod streams;
 mod variables;
 mod wiring;
@@ -105,9 +106,11 @@ fn check_tree(
     let mut file = Mapping::new(&root, "a topology", problems)?;
     let mut topology = settings::read(&mut file);
     let mut drafts = component::read_all(&mut file, &source.parallelism);
-    file.finish(&["checkpoint_interval"]);
+    file.finish(&[]);
 
     let order = wiring::connect(&mut drafts, problems);
+    let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());
+    state::check(&drafts, has_guarantee, &mut topology, problems);
     topology.folder.clone_from(&source.folder);
     describe::all(&mut drafts, &order, source, catalogue, modules, problems);
     topology.components = wiring::finish(&drafts, &order, topology.key_groups, problems);

@@ -23,9 +23,9 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
     }
     file.get("variables");
     file.get("tests");
-    let guarantees =
-        [Guarantee::AtLeastOnce, Guarantee::AtMostOnce].map(|each| (each.name(), each));
-    let guarantee = file.choice("guarantee", &guarantees, &["exactly-once"]).unwrap_or_default();
+    let guarantees = [Guarantee::AtLeastOnce, Guarantee::AtMostOnce, Guarantee::ExactlyOnce]
+        .map(|each| (each.name(), each));
+    let guarantee = file.choice("guarantee", &guarantees, &[]).unwrap_or_default();
     let (backoff_min_micros, backoff_max_micros) = backoff(file);
     Topology {
         name: name.map(|name| name.text.to_owned()).unwrap_or_default(),
@@ -37,6 +37,8 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
         backoff_min_micros,
         backoff_max_micros,
         key_groups: file.number("key_groups", 1..=32_768).unwrap_or(128),
+        checkpoint_micros: file.duration("checkpoint_interval").unwrap_or(SECOND),
+        state_bytes: file.size("state_memory", 64 << 10..=1 << 40).unwrap_or(1 << 30),
         ..Topology::default()
     }
 }

@@ -51,6 +51,15 @@ impl Storage {
         opened.map_err(|cause| StorageError::Unusable { url: url.into(), cause: cause.to_string() })
     }
 
+    /// The folder is made.
+    pub fn in_folder(path: &std::path::Path) -> Result<Self, StorageError> {
+        let store = folder(path).map_err(|cause| StorageError::Unusable {
+            url: path.display().to_string(),
+            cause: cause.to_string(),
+        })?;
+        Ok(Self { store, s3_url: None })
+    }
+
     /// What another machine can open it with, if any can.
     pub fn s3_url(&self) -> Option<&str> {
         self.s3_url.as_deref()
@@ -79,8 +88,8 @@ impl Storage {
 
 type Opened = Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>>;
 
-fn folder(path: &str) -> Opened {
-    std::fs::create_dir_all(path)?;
+fn folder(path: impl AsRef<std::path::Path>) -> Opened {
+    std::fs::create_dir_all(&path)?;
     Ok(Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
 }
 

@@ -12,7 +12,11 @@ const VERSION: u16 = 1;
 impl Storage {
     /// A letter has its time in it, so batches that differ have different hashes.
     pub async fn park(&self, letters: &Letters) -> Result<(), StorageError> {
-        let name = format!("{:020}-{:.16}", wall_micros(), crate::hash(&letters.rows));
+        let name = format!(
+            "{:020}-{:.16}",
+            letters.time.unwrap_or_else(wall_micros),
+            crate::hash(&letters.rows)
+        );
         let path = path(&letters.topology, &name);
         Ok(self.store.put(&path, record::encode(VERSION, letters).into()).await.map(drop)?)
     }

@@ -1,9 +1,12 @@
 //! What Gale keeps: blobs too large for Nimbus's store, and records that carry their version.
 
 mod backend;
+mod blobs;
 mod letters;
 mod modules;
 pub mod record;
+pub mod savepoint;
 
 pub use backend::{Storage, StorageError, has_s3_keys};
+pub use blobs::{MAX_BLOB_BYTES, decode_blob, encode_blob};
 pub use modules::{MAX_MODULE_BYTES, hash};

@@ -13,16 +13,24 @@ pub enum RecordError {
 }
 
 pub fn encode(version: u16, message: &impl Message) -> Vec<u8> {
-    let mut record = [version.to_be_bytes().to_vec(), message.encode_to_vec()].concat();
+    let mut record = Vec::with_capacity(message.encoded_len() + 6);
+    record.extend_from_slice(&version.to_be_bytes());
+    // A vector never lacks room.
+    message.encode(&mut record).ok();
     record.extend_from_slice(&Sha256::digest(&record)[..4]);
     record
 }
 
+pub fn is_whole(bytes: &[u8]) -> bool {
+    bytes
+        .split_last_chunk::<4>()
+        .is_some_and(|(record, sum)| Sha256::digest(record).starts_with(sum))
+}
+
 /// Reads a record of version 1 to `known`.
 pub fn decode<M: Message + Default>(known: u16, bytes: &[u8]) -> Result<M, RecordError> {
-    let checked = bytes.split_last_chunk::<4>();
-    let checked = checked.filter(|(record, sum)| Sha256::digest(record).starts_with(*sum));
-    let (record, _) = checked.ok_or(RecordError::Damaged)?;
+    let (record, _) =
+        bytes.split_last_chunk::<4>().filter(|_| is_whole(bytes)).ok_or(RecordError::Damaged)?;
     let (version, message) = record.split_first_chunk().ok_or(RecordError::Damaged)?;
     match u16::from_be_bytes(*version) {
         found if found > known => Err(RecordError::TooNew { found, known }),

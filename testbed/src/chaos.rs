@@ -56,12 +56,18 @@ const FAULTS: [Fault; 16] = {
 };
 
 /// Strikes with one to three faults at a time until `time` has passed, and then checks that every
-/// number arrived. Gives how many faults there were.
-pub fn run(gale: &Gale, seed: u64, time: Duration) -> usize {
+/// number arrived, and if it `is_exact` only once. Gives how many faults there were.
+pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let cluster = Cluster::start(gale, LAYOUT);
-    let numbers = Numbers::submit(&cluster, &[]);
-    let mut chaos =
-        Chaos { cluster, rng: Rng::with_seed(seed), frozen: Vec::new(), commands: Vec::new() };
+    let topology = if is_exact { Numbers::EXACT_FILE } else { Numbers::FILE };
+    let numbers = Numbers::submit_file(&cluster, topology, &[]);
+    let mut chaos = Chaos {
+        cluster,
+        topology,
+        rng: Rng::with_seed(seed),
+        frozen: Vec::new(),
+        commands: Vec::new(),
+    };
     let (start, mut faults) = (Instant::now(), 0);
     while start.elapsed() < time {
         let leader = chaos.cluster.leader();
@@ -83,11 +89,13 @@ pub fn run(gale: &Gale, seed: u64, time: Duration) -> usize {
     println!(
         "seed {seed}: after {faults} faults every number has arrived, {repeated} of them more than once"
     );
+    assert!(!is_exact || repeated == 0, "under exactly-once none may");
     faults
 }
 
 struct Chaos {
     cluster: Cluster,
+    topology: &'static str,
     rng: Rng,
     frozen: Vec<u32>,
     /// Those that are under way.
@@ -130,11 +138,12 @@ impl Chaos {
                     format!("-w{}", rng.choice([0, 5]).unwrap()),
                 ]);
                 command.args(["numbers", "pass"].map(|id| format!("-e{id}={}", rng.u32(1..=7))));
+                command.arg(format!("-esave={}", rng.u32(1..=4)));
                 self.commands.push(Process::start(&mut command));
             }
             Fault::Update => {
                 let version = format!("--set=version={}", rng.u32(..));
-                self.commands.push(cluster.begin(&["submit", Numbers::FILE, "--update", &version]));
+                self.commands.push(cluster.begin(&["submit", self.topology, "--update", &version]));
             }
             Fault::Pause => self.commands.push(cluster.begin(&["deactivate", Numbers::NAME])),
         }

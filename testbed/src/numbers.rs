@@ -16,16 +16,23 @@ const MAX_FILES: u32 = 8;
 /// The topology `numbers`: spout `numbers` → bolt `pass` → bolt `save`.
 pub struct Numbers {
     files: Vec<PathBuf>,
+    pub topology: &'static str,
 }
 
 impl Numbers {
     pub const NAME: &str = "numbers";
     pub const FILE: &str = FILE;
+    /// The same under `exactly-once`, with state.
+    pub const EXACT_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/exact.yaml");
 
     /// Returns once they flow.
     pub fn submit(cluster: &Cluster, args: &[&str]) -> Self {
-        cluster.gale(&[&["submit", FILE], args].concat()).ok();
-        let numbers = Self::in_folder(&cluster.path(""));
+        Self::submit_file(cluster, FILE, args)
+    }
+
+    pub fn submit_file(cluster: &Cluster, topology: &'static str, args: &[&str]) -> Self {
+        cluster.gale(&[&["submit", topology], args].concat()).ok();
+        let numbers = Self { topology, ..Self::in_folder(&cluster.path("")) };
         numbers.await_flow();
         numbers
     }
@@ -33,6 +40,7 @@ impl Numbers {
     pub fn in_folder(folder: &std::path::Path) -> Self {
         Self {
             files: (0..MAX_FILES).map(|task| folder.join(format!("out-{task}.jsonl"))).collect(),
+            topology: FILE,
         }
     }
 
@@ -78,7 +86,7 @@ impl Numbers {
         cluster.gale(&["kill", Self::NAME]).ok();
         let count = self.arrivals().len() + 1000;
         let to_the_end = [&format!("--set=count={count}"), "--set=per_second=10000000"];
-        cluster.gale(&[&["submit", FILE, "--resume"], &to_the_end[..]].concat()).ok();
+        cluster.gale(&[&["submit", self.topology, "--resume"], &to_the_end[..]].concat()).ok();
         let status = cluster.gale(&["wait", Self::NAME, "--json"]).ok().json();
         assert_eq!((&status["state"], &status["parked"]), (&"finished".into(), &0.into()));
         self.check(count)

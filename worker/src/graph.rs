@@ -14,6 +14,7 @@ use crate::error::TaskError;
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     pub tracked: bool,
+    pub is_exact: bool,
     pub timeout: Duration,
     pub max_pending: Option<usize>,
     pub max_retries: u32,
@@ -44,6 +45,7 @@ pub struct Subscription {
 pub struct Node {
     pub id: String,
     pub tasks: Range<u32>,
+    /// A stateful bolt's last is its timers.
     pub inputs: Vec<Input>,
     pub streams: Vec<Stream>,
     /// For each stream, and then once more for this component's dead letters.
@@ -92,7 +94,7 @@ impl Graph {
         let nodes = parts.map(|((component, tasks), handles_dead_letters)| Node {
             id: component.id.clone(),
             tasks,
-            inputs: component.inputs.iter().map(|input| describe_input(topology, input)).collect(),
+            inputs: describe_inputs(topology, component),
             streams: component.streams.iter().map(unread_stream).collect(),
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
@@ -227,6 +229,7 @@ impl Graph {
 fn rules(topology: &Topology) -> Rules {
     Rules {
         tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        is_exact: topology.guarantee() == Guarantee::ExactlyOnce,
         timeout: topology.message_timeout(),
         max_pending: topology.max_pending.map(|limit| limit as usize),
         max_retries: topology.max_retries,
@@ -236,12 +239,23 @@ fn rules(topology: &Topology) -> Rules {
     }
 }
 
+fn describe_field(field: &proto::Field) -> Field {
+    Field::new(&field.name, Type::from_name(&field.holds).unwrap_or_default())
+}
+
 fn unread_stream(stream: &proto::Stream) -> Stream {
-    let field = |field: &proto::Field| {
-        Field::new(&field.name, Type::from_name(&field.holds).unwrap_or_default())
-    };
-    let fields = stream.fields.iter().map(field).collect();
+    let fields = stream.fields.iter().map(describe_field).collect();
     Stream { is_read: false, ..Stream::new(&stream.name, fields) }
+}
+
+fn describe_inputs(topology: &Topology, bolt: &proto::Component) -> Vec<Input> {
+    let timers = bolt.is_stateful.then(|| {
+        // A key is filed by value, so a whole float comes back as an int.
+        let key = topology.key_of(bolt).into_iter().map(|field| Field::any(field.name));
+        let fields = key.chain([Field::new("due", Type::Time)]).collect();
+        Input { source: "timers".into(), stream: Stream::DEFAULT.into(), fields }
+    });
+    bolt.inputs.iter().map(|input| describe_input(topology, input)).chain(timers).collect()
 }
 
 fn describe_input(topology: &Topology, input: &proto::Input) -> Input {

@@ -8,6 +8,7 @@ mod batch;
 mod error;
 mod flow;
 mod graph;
+mod keep;
 mod message;
 mod net;
 mod post;

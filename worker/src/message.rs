@@ -47,6 +47,8 @@ pub enum Marker {
     Flush { origin: TaskId, round: u64 },
     /// The sender's spouts have nothing new. Replays, and what ticks emit, may still follow.
     Drained,
+    /// All before it is in the checkpoint with this id, and nothing after it.
+    Barrier(u64),
     /// Nothing follows. `input_ended` is false if a spout was stopped before its end.
     End { input_ended: bool },
 }

@@ -12,6 +12,10 @@ use crate::task::Station;
 pub enum Delivery {
     From(TaskId, Message),
     Phase(Phase),
+    Checkpoints {
+        wanted: u64,
+        complete: u64,
+    },
     /// The last in its mailbox that matters: the task goes on in a new epoch.
     Switch(Box<Station>),
 }
@@ -58,6 +62,10 @@ impl Post {
 
     pub fn announce(&self, phase: Phase) {
         self.tell_local(|| Delivery::Phase(phase));
+    }
+
+    pub fn announce_checkpoints(&self, wanted: u64, complete: u64) {
+        self.tell_local(|| Delivery::Checkpoints { wanted, complete });
     }
 
     /// Stops the clock of every tree that this worker tracks.

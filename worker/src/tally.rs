@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gale_operator::Positions;
-use gale_proto::{Activity, Counters, Latencies};
+use gale_proto::{Activity, Counters, Latencies, Snapshot};
+use tokio::sync::Notify;
 
 use crate::graph::Graph;
 
@@ -51,13 +52,50 @@ struct Totals {
     positions: Positions,
     latencies: Latencies,
     last_error: Option<String>,
+    keeping: Kept,
+}
+
+/// What a task has to say of checkpoints.
+#[derive(Clone, Debug, Default)]
+pub struct Kept {
+    /// Its latest, once that is in storage.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub committed: Option<u64>,
+    pub trouble: Option<String>,
 }
 
 /// One task's totals, where its worker can read them.
 #[derive(Clone, Debug, Default)]
-pub struct Board(Arc<Mutex<Totals>>);
+pub struct Board {
+    totals: Arc<Mutex<Totals>>,
+    /// Rung for what Nimbus is waiting to hear.
+    bell: Arc<Notify>,
+}
 
 impl Board {
+    pub fn new(bell: Arc<Notify>) -> Self {
+        Self { totals: Arc::default(), bell }
+    }
+
+    pub fn offer(&self, snapshot: Snapshot) {
+        self.lock().keeping.snapshot = Some(Arc::new(snapshot));
+        self.bell.notify_one();
+    }
+
+    pub fn confirm(&self, committed: Option<u64>) {
+        if std::mem::replace(&mut self.lock().keeping.committed, committed) != committed {
+            self.bell.notify_one();
+        }
+    }
+
+    pub fn set_trouble(&self, trouble: Option<String>) {
+        self.lock().keeping.trouble = trouble;
+    }
+
+    pub fn kept(&self) -> Kept {
+        self.lock().keeping.clone()
+    }
+
     pub fn publish(&self, tally: &mut Tally, graph: &Graph) {
         let mut totals = self.lock();
         totals.counters = tally.counters;
@@ -94,6 +132,6 @@ impl Board {
     }
 
     fn lock(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

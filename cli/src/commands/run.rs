@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{ChangeRequest, Empty, State, Status, Submit};
+use gale_proto::{ChangeRequest, Empty, Guarantee, State, Status, Submit};
 use gale_spec::MAX_WORKERS;
+use tempfile::TempDir;
 use tokio::sync::mpsc::Receiver;
 
 use super::change::request;
@@ -35,9 +36,12 @@ struct Options {
     /// Write the closing counts here as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
-    /// Save the spouts' positions here, and go on from those that an earlier run saved
+    /// Save the spouts' positions and the bolts' state here, and go on from those that an earlier run saved
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// Let go of the state that an earlier run saved for this bolt
+    #[arg(long, value_name = "BOLT", requires = "data_dir")]
+    drop_state: Vec<String>,
     /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
     #[arg(long)]
     watch: bool,
@@ -91,22 +95,30 @@ impl Run<'_> {
         let stop = StopSignals::new()?;
         let (catalogue, data_dir) =
             (self.loaded.catalogue.clone(), self.options.data_dir.as_deref());
+        // So that checkpoints do not double what state takes in memory.
+        let is_exact = self.loaded.topology.guarantee() == Guarantee::ExactlyOnce;
+        let scratch =
+            (is_exact && data_dir.is_none()).then(|| TempDir::with_prefix("gale-")).transpose();
+        let scratch = scratch.context("cannot make a folder for checkpoints; give `--data-dir`")?;
+        let blobs = data_dir.or(scratch.as_ref().map(TempDir::path));
         let LocalCluster { client, nimbus, mut parts } =
-            LocalCluster::start(catalogue, data_dir).await?;
+            LocalCluster::start(catalogue, data_dir, blobs).await?;
         let result = tokio::select! {
             result = self.each_version(&client, stop) => result,
             Some(error) = parts.join_next() => Err(error?),
         };
         // After a second Ctrl-C there may be positions that are not saved yet.
         nimbus.save_progress().await;
+        nimbus.collect_blobs(&self.loaded.topology.name).await;
         result
     }
 
     async fn each_version(&mut self, client: &Client, mut stop: StopSignals) -> anyhow::Result<()> {
         self.check_data_dir(client).await?;
         let mode = if self.options.data_dir.is_some() { Mode::Resume } else { Mode::Fresh };
+        let mut dropped = self.options.drop_state.clone();
         loop {
-            self.submit(client, &self.loaded, mode).await?;
+            self.submit(client, &self.loaded, mode, std::mem::take(&mut dropped)).await?;
             (self.status, self.is_told) = (Status::default(), false);
             let missed = self.follow(client, &mut stop).await?;
             if self.saves.is_none() {
@@ -140,8 +152,10 @@ impl Run<'_> {
                 Usage(format!("{folder} belongs to `{other}`, not to `{name}`; {help}")).into()
             );
         }
-        if stored.topologies.iter().any(|earlier| earlier.epoch > 0) {
-            log::say(&format!("going on from the positions in {folder}"));
+        match stored.topologies.iter().find(|earlier| earlier.epoch > 0).map(|it| it.checkpoint) {
+            Some(0) => log::say(&format!("going on from the positions in {folder}")),
+            Some(id) => log::say(&format!("going on from checkpoint {id} in {folder}")),
+            None => {}
         }
         Ok(())
     }
@@ -151,10 +165,15 @@ impl Run<'_> {
         client: &Client,
         loaded: &Loaded,
         mode: Mode,
+        dropped: Vec<String>,
     ) -> anyhow::Result<ChangeRequest> {
         client.upload(loaded).await?;
-        let submit =
-            Submit { submission: Some(loaded.submission(self.options.workers)), mode: mode.into() };
+        let submit = Submit {
+            submission: Some(loaded.submission(self.options.workers)),
+            mode: mode.into(),
+            dropped,
+            from: None,
+        };
         let request = request(&loaded.topology.name, Action::Submit(submit));
         client.change(&request).await.map(|_| request)
     }
@@ -187,7 +206,7 @@ impl Run<'_> {
                 }
                 loaded = next_version(&mut self.saves) => {
                     let swap = match loaded.topology.name == name {
-                        true => self.submit(client, &loaded, Mode::Update).await,
+                        true => self.submit(client, &loaded, Mode::Update, Vec::new()).await,
                         false => Err(anyhow!("a running topology cannot change its `name`")),
                     };
                     let swap = swap.inspect_err(|error| log::say(&format!("error: the change was not swapped in: {error:#}")));

@@ -1,10 +1,14 @@
+use std::path::{Path, PathBuf};
+
 use anyhow::Context;
 use gale_proto::change_request::Action;
+use gale_proto::need::Kind;
 use gale_proto::submit::Mode;
-use gale_proto::{Submit, Topology};
+use gale_proto::{ChangeRequest, Savepoint, Submit, Topology};
 use gale_spec::{MAX_WORKERS, Source};
 
-use super::change::PlanArgs;
+use super::change::{PlanArgs, request};
+use crate::checkpoint::Upload;
 use crate::client::{Client, NimbusArgs};
 use crate::load::{self, FileArgs};
 use crate::log;
@@ -27,13 +31,22 @@ pub struct Args {
     /// Start again, forgetting where a topology of this name stopped
     #[arg(long, group = "mode")]
     fresh: bool,
+    /// Start from the state and positions in a file that `gale savepoint` wrote
+    #[arg(long, group = "mode", value_name = "SAVEPOINT")]
+    from: Option<PathBuf>,
+    /// Let this bolt's state go
+    #[arg(long, value_name = "BOLT", conflicts_with = "fresh")]
+    drop_state: Vec<String>,
     #[command(flatten)]
     plan: PlanArgs,
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
-    let modes =
-        [(args.update, Mode::Update), (args.resume, Mode::Resume), (args.fresh, Mode::Fresh)];
+    let modes = [
+        (args.update, Mode::Update),
+        (args.resume, Mode::Resume),
+        (args.fresh || args.from.is_some(), Mode::Fresh),
+    ];
     let mode =
         modes.into_iter().find_map(|(is_set, mode)| is_set.then_some(mode)).unwrap_or(Mode::New);
     let folder = std::env::current_dir().context("cannot tell the current folder")?;
@@ -43,15 +56,58 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     if args.update || args.resume {
         load::runtime()?.block_on(inherit(&client, &mut source, mode))?;
     }
+    let from = args.from.as_deref().map(Upload::open).transpose()?;
     let loaded = load::load(source)?;
     let Topology { name, .. } = &loaded.topology;
-    let submit = Submit { submission: Some(loaded.submission(args.workers)), mode: mode.into() };
+    from.iter().for_each(|from| warn_of_other_files(&from.savepoint, &loaded.topology));
+    let submit = Submit {
+        submission: Some(loaded.submission(args.workers)),
+        mode: mode.into(),
+        dropped: args.drop_state.clone(),
+        from: from.as_ref().map(|it| it.savepoint.clone()),
+    };
     load::runtime()?.block_on(async {
+        if let Some(from) = from.filter(|_| !args.plan.dry_run) {
+            // So that a refusal leaves no blobs behind.
+            let trial =
+                ChangeRequest { dry_run: true, ..request(name, Action::Submit(submit.clone())) };
+            client.change(&trial).await?;
+            from.send(&client, name).await?;
+        }
         if !args.plan.dry_run {
             client.upload(&loaded).await?;
         }
         args.plan.carry_out(&client, name, Action::Submit(submit), args.file.json).await
     })
+}
+
+/// A file is known by its absolute path, which may differ on another cluster.
+fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
+    for spout in &topology.components {
+        let Some(saved) = savepoint.positions.get(&spout.id).filter(|it| !it.splits.is_empty())
+        else {
+            continue;
+        };
+        let files = spout
+            .needs
+            .iter()
+            .filter_map(|it| it.need.as_ref())
+            .filter(|it| it.kind() == Kind::Read);
+        for file in
+            files.filter_map(|it| std::path::absolute(Path::new(&it.folder).join(&it.name)).ok())
+        {
+            if !saved.splits.contains_key(&*file.to_string_lossy()) {
+                let (id, file, known) = (
+                    &spout.id,
+                    file.display(),
+                    Vec::from_iter(saved.splits.keys().cloned()).join(", "),
+                );
+                log::say(&format!(
+                    "warning: the savepoint has no position in {file}, only in {known:.500}; `{id}` will read it from its start"
+                ));
+            }
+        }
+    }
 }
 
 /// Keeps the values that were `--set` for the topology that it takes over from.

@@ -1,4 +1,3 @@
-use gale_proto::{Guarantee, Topology};
 use gale_spec::Diagnostics;
 use serde_json::json;
 
@@ -22,11 +21,9 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         report::print_json(&mistakes_json(mistakes))?;
     }
     let topology = loaded?.topology;
-    let (name, guarantee, sinks) = (&topology.name, topology.guarantee().name(), sinks(&topology));
+    let (name, guarantee, sinks) = (&topology.name, topology.guarantee().name(), topology.sinks());
     if args.file.json {
-        let sinks =
-            sinks.iter().map(|(id, why)| json!({ "id": id, "guarantee": guarantee, "why": why }));
-        let sinks: Vec<_> = sinks.collect();
+        let sinks = report::sinks_json(&sinks);
         return report::print_json(
             &json!({ "valid": true, "errors": [], "name": name, "guarantee": guarantee, "sinks": sinks }),
         );
@@ -34,8 +31,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let components = counted(topology.components.len() as u64, "component");
     let tasks =
         counted(topology.components.iter().map(|it| u64::from(it.parallelism)).sum(), "task");
-    let sinks: String =
-        sinks.iter().map(|(id, why)| format!("  `{id}` gets {guarantee}: {why}\n")).collect();
+    let sinks: String = sinks.iter().map(|sink| format!("  {}\n", report::sink(sink))).collect();
     report::print(&format!("`{name}` is valid: {components}, {tasks}\n{sinks}"))
 }
 
@@ -50,31 +46,4 @@ fn mistakes_json(mistakes: &Diagnostics) -> serde_json::Value {
         })
     });
     json!({ "valid": false, "errors": errors.collect::<Vec<_>>() })
-}
-
-/// Each bolt that nothing reads, and what the topology's guarantee comes to there.
-fn sinks(topology: &Topology) -> Vec<(&str, String)> {
-    let mut is_read = vec![false; topology.components.len()];
-    // For each component, a spout upstream of it that replays for itself.
-    let mut relies_on: Vec<Option<&str>> = Vec::new();
-    for component in &topology.components {
-        let sources =
-            component.inputs.iter().filter_map(|input| input.component.map(|it| it as usize));
-        sources.clone().for_each(|source| is_read[source] = true);
-        let own = component.replays_itself.then_some(&*component.id);
-        relies_on.push(own.or_else(|| sources.filter_map(|source| relies_on[source]).next()));
-    }
-    let why = |spout: Option<&str>| match (topology.guarantee(), spout) {
-        (Guarantee::AtMostOnce, _) => "nothing is tracked, so a tuple that fails is lost".into(),
-        (Guarantee::AtLeastOnce, None) => {
-            "what fails is replayed, so a tuple may come twice".into()
-        }
-        (Guarantee::AtLeastOnce, Some(spout)) => {
-            format!("but only if `{spout}` sends failed tuples again (`replay: spout`)")
-        }
-    };
-    let all = topology.components.iter().zip(is_read).zip(relies_on);
-    all.filter(|((component, is_read), _)| !component.is_spout && !is_read)
-        .map(|((sink, _), spout)| (&*sink.id, why(spout)))
-        .collect()
 }

@@ -29,7 +29,7 @@ pub struct Args {
     /// How much history to leave when it compacts etcd; `all` never compacts
     #[arg(long, value_name = "TIME", default_value = "1m")]
     etcd_history: String,
-    /// A folder or `s3://bucket/prefix`, for modules and dead letters [default: in the data folder]
+    /// A folder or `s3://bucket/prefix`, for modules, checkpoints and dead letters [default: in the data folder]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
     /// [default: ~/.local/state/gale/nimbus]
@@ -58,7 +58,7 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
     let own_storage = folder.join("storage").to_string_lossy().into_owned();
     if args.storage.is_none() && !args.etcd.is_empty() {
         tracing::warn!(
-            "modules are kept in {own_storage}; if there is another Nimbus, give all the same `--storage`"
+            "modules and checkpoints are kept in {own_storage}; if there is another Nimbus, give all the same `--storage`"
         );
     }
     let storage = Storage::open(args.storage.as_ref().unwrap_or(&own_storage))?;
@@ -66,8 +66,13 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
         true => format!("{}:{}", super::host_name(), bound.port()),
         false => bound.to_string(),
     });
-    let nimbus =
-        Nimbus::new(Settings { address, storage, catalogue: load::built_ins(), is_local: false });
+    let nimbus = Nimbus::new(Settings {
+        address,
+        blobs: storage.clone(),
+        storage,
+        catalogue: load::built_ins(),
+        is_local: false,
+    });
     let server =
         transport::server().add_routes(nimbus.clone().routes()).serve_with_incoming(incoming);
     tracing::info!("listening on {bound}");

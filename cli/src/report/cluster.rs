@@ -7,7 +7,7 @@ use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, Worker
 use indicatif::{FormattedDuration, HumanCount};
 
 use super::table::table;
-use super::{counted, summary};
+use super::{counted, size, summary};
 
 /// Its state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
@@ -26,6 +26,15 @@ pub fn status(status: &Status) -> String {
         headline(status),
         status.epoch
     )];
+    if status.checkpoint > 0 {
+        let seconds = status.checkpoint_age_micros as f64 / 1e6;
+        notes.push(format!("checkpoint {} is {seconds:.1} s old", status.checkpoint));
+    }
+    if status.state_bytes > 0 {
+        let (used, budget) = (size(status.state_bytes), size(status.state_budget));
+        notes.push(format!("state takes {used} of {budget} on the fullest worker"));
+    }
+    notes.extend(status.sinks.iter().map(super::sink));
     notes.extend(status.error.iter().map(|error| format!("error: {error}")));
     if status.parked > 0 {
         let letters = counted(status.parked, "dead letter");

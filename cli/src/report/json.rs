@@ -1,4 +1,6 @@
-use gale_proto::{ClusterStatus, ComponentStatus, Latencies, Preview, Status, WorkerStatus};
+use gale_proto::{
+    ClusterStatus, ComponentStatus, Latencies, Preview, SinkStatus, Status, WorkerStatus,
+};
 use serde_json::{Map, Value, json};
 
 /// The document of `status --json` and `run --stats`.
@@ -14,9 +16,23 @@ pub fn status_json(status: &Status) -> Value {
         "waiting": status.waiting,
         "parked": status.parked,
         "reopened": status.reopened,
+        "sinks": sinks_json(&status.sinks),
+        "checkpoint": (status.checkpoint > 0).then(|| json!({
+            "id": status.checkpoint,
+            "age_seconds": status.checkpoint_age_micros as f64 / 1e6,
+        })),
+        "state_bytes": status.state_bytes,
+        "state_budget": status.state_budget,
         "workers": status.workers.iter().map(worker_json).collect::<Value>(),
         "components": Map::from_iter(components),
     })
+}
+
+pub fn sinks_json(sinks: &[SinkStatus]) -> Value {
+    sinks
+        .iter()
+        .map(|it| json!({ "id": it.id, "guarantee": it.guarantee().name(), "why": it.why }))
+        .collect()
 }
 
 /// A status without its components.

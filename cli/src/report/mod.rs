@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 
 pub use cluster::{cluster, headline, list, preview, status};
-pub use json::{cluster_json, listing_json, preview_json, status_json};
+pub use json::{cluster_json, listing_json, preview_json, sinks_json, status_json};
 pub use progress::Progress;
 pub use summary::{reopened, summary};
 
@@ -35,6 +35,14 @@ pub fn print_json(json: &serde_json::Value) -> anyhow::Result<()> {
 /// `1 task`, `2,000 tasks`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+pub fn sink(sink: &gale_proto::SinkStatus) -> String {
+    format!("`{}` gets {}: {}", sink.id, sink.guarantee().name(), sink.why)
 }
 
 pub fn role(is_spout: bool) -> &'static str {

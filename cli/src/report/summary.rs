@@ -71,7 +71,12 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
     let (id, counts, mut warnings) = (&component.id, component.counts(), Vec::new());
     if counts.restarts > 0 {
         let times = counted(counts.restarts, "time");
-        warnings.push(format!("warning: `{id}` crashed {times}, and lost what it kept in memory"));
+        let cost = if component.is_stateful {
+            "but its state is whole"
+        } else {
+            "and lost what it kept in memory"
+        };
+        warnings.push(format!("warning: `{id}` crashed {times}, {cost}"));
     }
     let lost = (counts.failed + counts.timed_out).saturating_sub(counts.dead_letters);
     if guarantee == Guarantee::AtMostOnce && lost > 0 {

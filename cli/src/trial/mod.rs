@@ -24,15 +24,17 @@ pub async fn run(loaded: &Loaded, case: &Case) -> anyhow::Result<Vec<String>> {
     let host = catalogue.code().context("there is no host for code")?.clone();
     catalogue.set_code(Arc::new(Feeder::new(host, &case.feeds)));
     catalogue.add(Role::Bolt, COLLECTOR, collector.clone());
-    let LocalCluster { client, mut parts, .. } = LocalCluster::start(catalogue, None).await?;
+    let LocalCluster { client, mut parts, .. } = LocalCluster::start(catalogue, None, None).await?;
 
     client.upload(loaded).await?;
     let stand_in = Module { hash: client.put(&STAND_IN.into()).await?, operator: STAND_IN.into() };
     let mut submission = loaded.submission(None);
     (submission.source, submission.variables) = (case.topology.clone(), Default::default());
     submission.modules.extend(case.stand_ins.iter().map(|id| (id.clone(), stand_in.clone())));
-    let (name, submit) =
-        (&loaded.topology.name, Submit { submission: Some(submission), mode: Mode::New.into() });
+    let (name, submit) = (
+        &loaded.topology.name,
+        Submit { submission: Some(submission), mode: Mode::New.into(), ..Submit::default() },
+    );
     client.change(&request(name, Action::Submit(submit))).await?;
 
     let status = tokio::select! {

@@ -3,9 +3,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, Tuple};
+use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Tuple};
 
-gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce);
+gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally);
 
 /// Emits each line, and then does what it says.
 #[derive(Default)]
@@ -213,5 +213,21 @@ impl Bolt for FailOnce {
             return Err(Error::fail("not the first time"));
         }
         out.emit(tuple)
+    }
+}
+
+/// Numbers each key's lines, in a value and in a list, and only then panics if the line says so.
+#[derive(Default)]
+struct Tally {
+    state: State,
+}
+
+impl Bolt for Tally {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let (count, lines) = (self.state.value("count"), self.state.list("lines"));
+        count.set(count.get()?.unwrap_or(0) + 1)?;
+        lines.append(tuple.get::<&str>(0)?)?;
+        assert!(tuple.get::<&str>(0)? != "poison", "it is poison");
+        out.emit((count.get::<i64>()?, lines.len()? as i64))
     }
 }

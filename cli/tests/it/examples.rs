@@ -42,6 +42,18 @@ fn word_count_gives_exact_totals_however_it_is_run() {
 }
 
 #[test]
+fn exact_word_count_gives_the_same_totals_and_passes_its_tests() {
+    let (scratch, (text, counts), file) = (Scratch::new(), book(), example("exact-word-count"));
+    scratch.write("in.txt", text);
+    for how in ["--workers=1", "--workers=3"] {
+        scratch.run(&[&file, FILES[0], FILES[1], "--set=repeat=3", how]).ok();
+        assert_totals(&scratch, &counts, how);
+        assert_eq!(scratch.stats()["sinks"][0]["guarantee"], "exactly-once");
+    }
+    scratch.gale(&["test", &file]).ok();
+}
+
+#[test]
 fn polyglot_gives_the_same_totals_through_four_languages_and_passes_its_tests() {
     let (scratch, (text, counts)) = (Scratch::new(), book());
     scratch.write("in.txt", text);

@@ -45,3 +45,34 @@ fn a_cluster_of_version_1_opens_whole_and_resumes() {
         "{\"n\":500}\n{\"n\":501}\n"
     );
 }
+
+/// `exact/topology.yaml` took several checkpoints, and was killed with a dead letter that it had not
+/// been able to commit. `state.jsonl` is what `gale query` then printed.
+#[test]
+fn checkpoints_and_a_savepoint_of_version_1_open_whole_and_resume() {
+    let (fixture, mut cluster) =
+        (checkout().join("cli/tests/stored/1/exact"), Cluster::start(&gale(), Layout::SMALL));
+    cluster.nimbus[0].process = None;
+    fs::copy(fixture.join("nimbus.redb"), cluster.own_folder("nimbus-0").join("nimbus.redb"))
+        .unwrap();
+    let blobs = cluster.own_folder("storage").join("checkpoints/exact");
+    fs::create_dir_all(&blobs).unwrap();
+    for blob in fs::read_dir(fixture.join("blobs")).unwrap().flatten() {
+        fs::copy(blob.path(), blobs.join(blob.file_name())).unwrap();
+    }
+    cluster.restart_all();
+    let state = || records(&cluster.gale(&["query", "exact", "keep"]).ok().stdout);
+    let mut expected = records(&fs::read_to_string(fixture.join("state.jsonl")).unwrap());
+    assert_eq!(state(), expected);
+
+    // At the end of input its timer fires.
+    expected.iter_mut().for_each(|key| key["timers"] = serde_json::json!([]));
+    ["in.jsonl", "rules.jsonl"].iter().for_each(|name| fs::write(cluster.path(name), "").unwrap());
+    let from = format!("--from={}", fixture.join("exact.savepoint").display());
+    for how in ["--resume", &from] {
+        cluster.gale(&["submit", fixture.to_str().unwrap(), how]).ok();
+        cluster.gale(&["wait", "exact"]).ok();
+        assert_eq!(state(), expected);
+    }
+    assert_eq!(records(&cluster.gale(&["dead-letters", "exact"]).ok().stdout).len(), 1);
+}

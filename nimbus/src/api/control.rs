@@ -3,15 +3,16 @@
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{
-    self as proto, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty, Leader, Letters,
-    LogLines, LogQuery, ModuleHash, Name, Preview, Submission, transport,
+    self as proto, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty, Leader,
+    Letters, LogLines, LogQuery, ModuleHash, Name, Preview, Savepoint, SavepointQuery, Submission,
+    transport,
 };
-use gale_storage::MAX_MODULE_BYTES;
+use gale_storage::{MAX_BLOB_BYTES, MAX_MODULE_BYTES};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
 
-use super::{POLL, Updates, View, follow, storage_status};
+use super::{Chunks, POLL, Updates, View, chunks, follow, storage_status};
 use crate::{Cluster, Nimbus};
 
 #[tonic::async_trait]
@@ -19,6 +20,7 @@ impl Control for Nimbus {
     type WatchStream = Updates<proto::Status>;
     type GetLogsStream = Updates<LogLines>;
     type GetDeadLettersStream = Updates<Letters>;
+    type GetBlobStream = Chunks;
 
     async fn find_leader(&self, _: Request<Empty>) -> Result<Response<Leader>> {
         let is_me = self.reign().is_ok();
@@ -39,10 +41,45 @@ impl Control for Nimbus {
             // First, so that if it fails the topology is still there to be removed again.
             reign.look(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
             self.0.settings.storage.delete_letters(&request.name).await.map_err(storage_status)?;
+            let blobs = &self.0.settings.blobs;
+            let all = blobs.blobs(&request.name).await.map_err(storage_status)?;
+            blobs.delete_blobs(&request.name, all).await.map_err(storage_status)?;
         }
         let changed =
             reign.decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue));
         Ok(Response::new(changed.await??))
+    }
+
+    async fn get_savepoint(&self, request: Request<SavepointQuery>) -> Result<Response<Savepoint>> {
+        let SavepointQuery { name, oldest } = request.into_inner();
+        Ok(Response::new(self.reign()?.look(|cluster| cluster.savepoint(&name, oldest)).await??))
+    }
+
+    async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Empty>> {
+        self.reign()?;
+        let mut chunks = request.into_inner();
+        let BlobQuery { topology, name } =
+            chunks.message().await?.and_then(|it| it.blob).unwrap_or_default();
+        let name = name.parse().map_err(tonic::Status::invalid_argument)?;
+        let blob = transport::gather(chunks, MAX_BLOB_BYTES).await?;
+        // A stream that is cut short can look as if it had ended, and must not replace a whole blob.
+        let whole = tokio::task::spawn_blocking(move || {
+            gale_storage::record::is_whole(&blob).then_some(blob)
+        });
+        let blob = whole
+            .await
+            .ok()
+            .flatten()
+            .ok_or_else(|| tonic::Status::unavailable("the blob was damaged on its way"))?;
+        self.0.settings.blobs.put_blob(&topology, name, blob).await.map_err(storage_status)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn get_blob(&self, request: Request<BlobQuery>) -> Result<Response<Chunks>> {
+        self.reign()?;
+        let BlobQuery { topology, name } = request.into_inner();
+        let name = name.parse().map_err(tonic::Status::invalid_argument)?;
+        Ok(chunks(&self.0.settings.blobs.get_blob(&topology, name).await.map_err(storage_status)?))
     }
 
     async fn get_submission(&self, request: Request<Name>) -> Result<Response<Submission>> {

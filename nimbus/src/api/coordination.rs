@@ -4,12 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gale_proto::coordination_server::Coordination;
 use gale_proto::{
-    Assignments, Chunk, Empty, Letters, LogChunk, ModuleHash, Orders, SupervisorReport,
-    WorkerReport, transport,
+    Assignments, Empty, Letters, LogChunk, ModuleHash, Orders, SupervisorReport, WorkerReport,
 };
 use tonic::{Request, Response, Result, Status, Streaming};
 
-use super::{Updates, View, follow, storage_status};
+use super::{Chunks, Updates, View, chunks, follow, storage_status};
 use crate::Nimbus;
 
 /// Numbers the streams, so that a report that lingered in an old one cannot undo a newer.
@@ -19,7 +18,7 @@ static STREAMS: AtomicU64 = AtomicU64::new(1);
 impl Coordination for Nimbus {
     type SuperviseStream = Updates<Assignments>;
     type WorkStream = Updates<Orders>;
-    type GetModuleStream = tokio_stream::Iter<std::vec::IntoIter<Result<Chunk>>>;
+    type GetModuleStream = Chunks;
 
     async fn supervise(
         &self,
@@ -86,9 +85,7 @@ impl Coordination for Nimbus {
     ) -> Result<Response<Self::GetModuleStream>> {
         self.reign()?;
         let module = self.0.settings.storage.get_module(&request.get_ref().hash).await;
-        let chunks: Vec<_> =
-            transport::chunks(&module.map_err(storage_status)?).into_iter().map(Ok).collect();
-        Ok(Response::new(tokio_stream::iter(chunks)))
+        Ok(chunks(&module.map_err(storage_status)?))
     }
 
     async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {

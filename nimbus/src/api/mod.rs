@@ -20,6 +20,8 @@ use crate::{Cluster, Nimbus, Refusal};
 
 type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
+type Chunks = tokio_stream::Iter<std::vec::IntoIter<tonic::Result<gale_proto::Chunk>>>;
+
 /// How often a user's stream looks for what is no decision: counts, and lines of the log.
 const POLL: Duration = Duration::from_millis(200);
 
@@ -76,6 +78,11 @@ impl From<Refusal> for Status {
             Refusal::Busy(message) => Self::aborted(message),
         }
     }
+}
+
+fn chunks(blob: &prost::bytes::Bytes) -> tonic::Response<Chunks> {
+    let chunks: Vec<_> = gale_proto::transport::chunks(blob).into_iter().map(Ok).collect();
+    tonic::Response::new(tokio_stream::iter(chunks))
 }
 
 fn storage_status(error: StorageError) -> Status {

@@ -119,8 +119,8 @@ impl Cluster {
     }
 
     /// Changes whenever the topology's orders or outcomes do.
-    pub fn version_of(&self, name: &str) -> Option<u64> {
-        self.topologies.get(name).map(|entry| entry.lifecycle.version())
+    pub fn version_of(&self, name: &str) -> Option<(u64, u64)> {
+        self.topologies.get(name).map(|entry| entry.lifecycle.orders_version())
     }
 
     pub fn orders(&self, seat: &Seat, process: u64) -> Orders {
@@ -166,6 +166,15 @@ impl Cluster {
         }
         let supervisors = self.machines.statuses(&self.used_slots(None), self.now);
         ClusterStatus { leader: String::new(), supervisors, topologies }
+    }
+
+    /// The topologies that may be writing blobs, or may have blobs that they have stopped using.
+    pub fn running_with_checkpoints(&self) -> BTreeSet<String> {
+        let running = self.topologies.iter().filter(|(_, Entry { lifecycle, .. })| {
+            !lifecycle.record().is_over
+                && lifecycle.topology().guarantee() == gale_proto::Guarantee::ExactlyOnce
+        });
+        running.map(|(name, _)| name.clone()).collect()
     }
 
     /// The modules and archives that some topology has, if that is known of every topology.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Topology};
+use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Savepoint, Topology};
 
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
@@ -34,7 +34,9 @@ impl Cluster {
             Action::Submit(submit) if submit.mode() == Mode::Update => {
                 let old = self.topology(&name)?.changeable()?;
                 let new = definition::update(old, submit.submission.unwrap_or_default(), catalogue);
-                redefined = Some(named(new?, &name)?);
+                let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
+                self.topology(&name)?.check_state(&new)?;
+                redefined = Some(new);
             }
             Action::Submit(submit) => {
                 let (mode, submission) = (submit.mode(), submit.submission.unwrap_or_default());
@@ -46,8 +48,9 @@ impl Cluster {
                     Some(earlier) => definition::update(earlier, submission, catalogue),
                     None => definition::check(submission, catalogue),
                 };
-                let new = named(new?, &name)?;
-                let lifecycle = Lifecycle::submitted(new, mode, self.topology(&name).ok(), id)?;
+                let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
+                let lifecycle =
+                    Lifecycle::submitted(new, (mode, submit.from), self.topology(&name).ok(), id)?;
                 if dry_run {
                     let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
                     return self.preview(None, lifecycle.topology(), drawn);
@@ -78,6 +81,11 @@ impl Cluster {
         }
         self.settle_all();
         Ok(Preview::default())
+    }
+
+    pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, Refusal> {
+        let now = self.now;
+        self.topology_mut(name)?.savepoint(oldest, now)
     }
 
     pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {

@@ -48,7 +48,7 @@ impl Cluster {
     }
 
     /// What has changed, as transactions, and whether supervisors and workers have news in it.
-    /// Progress alone is saved once a second.
+    /// Progress alone is saved once a second, and at each checkpoint.
     pub fn take_writes(&mut self) -> (Vec<Vec<Write>>, bool) {
         let is_review_due = std::mem::take(&mut self.is_review_due);
         let mut has_news = std::mem::take(&mut self.has_news) || !self.writes.is_empty();
@@ -60,8 +60,9 @@ impl Cluster {
             }
             let has_changed =
                 std::mem::replace(stored_version, lifecycle.version()) != lifecycle.version();
-            has_news |= has_changed;
-            if lifecycle.is_damaged() || !(has_changed || is_review_due) {
+            let (has_checkpoint_news, must_store) = lifecycle.take_checkpoint_news();
+            has_news |= has_changed || has_checkpoint_news;
+            if lifecycle.is_damaged() || !(has_changed || is_review_due || must_store) {
                 continue;
             }
             let decisions = has_changed.then(|| record::encode(VERSION, lifecycle.record()));

@@ -4,6 +4,7 @@
 //! is placed as `next`; its workers open their tasks; the tasks of the present plan drain, if they
 //! can; and it takes that plan's place. If a task cannot open, nothing has changed.
 
+mod checkpoints;
 mod contacts;
 mod requests;
 mod status;
@@ -17,6 +18,7 @@ use gale_proto::{
     TopologyRecord, WorkerReport,
 };
 
+use self::checkpoints::Checkpointing;
 use self::contacts::Contacts;
 pub use self::status::{worker_statuses, workers_by_task};
 
@@ -47,6 +49,7 @@ pub struct Lifecycle {
     /// As they were when the latest plan was made or began, so that orders do not change as spouts go on.
     starting_positions: BTreeMap<String, Positions>,
     contacts: Contacts,
+    checkpointing: Checkpointing,
     /// Goes up whenever `record` changes.
     version: u64,
     has_progressed: bool,
@@ -79,7 +82,7 @@ impl Lifecycle {
     pub fn damaged(name: &str, error: String) -> Self {
         let topology = Some(Topology { name: name.into(), ..Topology::default() });
         let record = TopologyRecord {
-            definition: Some(Definition { topology, submission: None }),
+            definition: Some(Definition { topology, ..Definition::default() }),
             end: Some(State::Failed.into()),
             error: Some(error),
             is_over: true,
@@ -95,6 +98,17 @@ impl Lifecycle {
 
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    /// Changes whenever its orders do.
+    pub fn orders_version(&self) -> (u64, u64) {
+        (self.version, self.checkpointing.version)
+    }
+
+    /// Whether orders have news of checkpoints, and whether progress must be stored first.
+    pub fn take_checkpoint_news(&mut self) -> (bool, bool) {
+        let Checkpointing { version, announced, must_store, .. } = &mut self.checkpointing;
+        (std::mem::replace(announced, *version) != *version, std::mem::take(must_store))
     }
 
     /// The progress, if it has changed since this was last called.
@@ -182,10 +196,11 @@ impl Lifecycle {
         let planned = plan.and_then(|plan| plan.worker_in(seat)).map(|worker| worker.process);
         let is_current =
             planned == Some(report.process) && plan.is_some_and(|it| it.epoch == report.epoch);
+        let saves_positions = is_current && !self.is_exact();
         let Some((latest, replaced)) = self.contacts.hear(seat, stream, report, now) else {
             return;
         };
-        let positions = Some(&latest.positions).filter(|_| is_current);
+        let positions = Some(&latest.positions).filter(|_| saves_positions);
         match positions.map_or(Ok(false), |positions| self.progress.advance(positions)) {
             Ok(has_moved) => self.has_progressed |= has_moved,
             Err(error) => self.end(State::Failed, Some(error), now),

@@ -2,7 +2,8 @@
 
 use gale_proto::submit::Mode;
 use gale_proto::{
-    Definition, Goal, Outcome, PARK_ID, PendingChange, ProgressRecord, State, TopologyRecord,
+    Definition, Goal, Outcome, PARK_ID, PendingChange, ProgressRecord, Savepoint, State,
+    TopologyRecord,
 };
 
 use super::{Lifecycle, Now};
@@ -15,7 +16,7 @@ impl Lifecycle {
     /// A topology that has yet to be placed. It takes the place of `earlier`, if that has ended.
     pub fn submitted(
         definition: Definition,
-        mode: Mode,
+        (mode, from): (Mode, Option<Savepoint>),
         earlier: Option<&Self>,
         request: u64,
     ) -> Result<Self, Refusal> {
@@ -31,13 +32,30 @@ impl Lifecycle {
             (record.written, record.has_run) =
                 (earlier.record.written.clone(), earlier.record.has_run);
             record.starts_afresh = mode != Mode::Resume;
+            if mode == Mode::Resume && earlier.record.starts_from.is_some() {
+                (record.starts_afresh, record.starts_from) =
+                    (true, earlier.record.starts_from.clone());
+            }
             progress.positions.clone_from(&earlier.progress.positions);
+            progress.checkpoint.clone_from(&earlier.progress.checkpoint);
             progress.follow_renames(earlier.topology(), definition.topology());
         }
-        record.definition = Some(definition);
+        if let Some(from) = from {
+            let mut saved =
+                ProgressRecord { positions: from.positions, ..ProgressRecord::default() };
+            saved.follow_renames(&from.topology.unwrap_or_default(), definition.topology());
+            let starts_from = Savepoint {
+                topology: None,
+                checkpoint: from.checkpoint,
+                positions: saved.positions,
+            };
+            (record.starts_afresh, record.starts_from) = (true, Some(starts_from));
+        }
         let version = earlier.map_or(0, Self::version);
         let mut submitted =
             Self { record, progress, version, has_progressed: true, ..Self::default() };
+        submitted.check_state(&definition)?;
+        submitted.record.definition = Some(definition);
         submitted.remember(request, false);
         Ok(submitted)
     }

@@ -29,12 +29,15 @@ impl Lifecycle {
             phase: phase.into(),
             current: blueprint(self.topology(), &self.record.plan),
             positions: if self.record.starts_afresh {
-                BTreeMap::new()
+                self.record.starts_from.as_ref().map(|it| it.positions.clone()).unwrap_or_default()
             } else {
                 self.starting_positions.clone()
             },
             next: blueprint(self.wanted(), &self.record.next),
             written: self.record.files_in_use().to_vec(),
+            checkpoint: self.checkpoint().filter(|_| !self.record.is_running).cloned(),
+            wanted: self.checkpointing.wanted,
+            complete: self.last_id(),
             ..Orders::default()
         }
     }
@@ -50,7 +53,8 @@ impl Lifecycle {
         let moved =
             before.iter().filter(|(task, old)| after.get(task).is_none_or(|new| !stays(old, new)));
         let moved: BTreeSet<&String> = moved.map(|((id, _), _)| id).collect();
-        let bolts = old.components.iter().filter(|it| !it.is_spout && it.is_users_own());
+        let bolts =
+            old.components.iter().filter(|it| !it.is_spout && it.is_users_own() && !it.is_stateful);
         let is_new_layout = !new.has_layout_of(old);
         let reopened = bolts.filter(|bolt| {
             let (id, is_told) = (&bolt.id, is_new_layout && bolt.shell().is_some());
@@ -86,6 +90,7 @@ impl Lifecycle {
         let components = topology.components.iter().map(|component| ComponentStatus {
             id: component.id.clone(),
             is_spout: component.is_spout,
+            is_stateful: component.is_stateful,
             tasks: component.parallelism,
             activity: Some(total(&component.id)),
         });
@@ -95,7 +100,7 @@ impl Lifecycle {
             status.pid = self.contacts.report(planned.seat).map_or(planned.pid, |it| it.pid);
         }
         let waiting = self.waiting.iter().chain(self.rest.iter().map(|(_, why)| why)).cloned();
-        let waiting = waiting.chain(self.holdups(now, exit_of));
+        let waiting = waiting.chain(self.holdups(now, exit_of)).chain(self.checkpoint_holdups(now));
         Status {
             name: topology.name.clone(),
             guarantee: topology.guarantee,
@@ -111,6 +116,13 @@ impl Lifecycle {
             parked: total(PARK_ID).counts().acked,
             outcomes: record.outcomes.clone(),
             reopened: record.reopened.clone(),
+            checkpoint: self.last_id(),
+            checkpoint_age_micros: self
+                .checkpoint()
+                .map_or(0, |it| now.wall.saturating_sub(it.time)),
+            state_bytes: self.contacts.reports().map(|it| it.state_bytes).max().unwrap_or(0),
+            state_budget: topology.state_bytes,
+            sinks: topology.sinks(),
         }
     }
 

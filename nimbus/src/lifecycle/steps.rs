@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_proto::{Goal, PlannedWorker, Stage, State};
+use gale_proto::{Checkpoint, Goal, PlannedWorker, Stage, State};
 
 use super::{Lifecycle, Now};
 
@@ -19,6 +19,9 @@ impl Lifecycle {
             self.review_next(now);
         }
         if !self.has_ended() {
+            self.take_checkpoints(now);
+        }
+        if !self.has_ended() {
             self.move_on(now);
         }
         if self.has_ended() && !self.record.is_over && self.have_all_stopped(now) {
@@ -26,7 +29,7 @@ impl Lifecycle {
         }
     }
 
-    fn have_all_reached(&self, stage: Stage) -> bool {
+    pub(super) fn have_all_reached(&self, stage: Stage) -> bool {
         let Some(plan) = &self.record.plan else { return false };
         self.reports().all(|it| it.is_some_and(|it| it.epoch == plan.epoch && it.stage() >= stage))
     }
@@ -93,12 +96,17 @@ impl Lifecycle {
             let wait = change.map_or(self.topology().message_timeout_micros, |it| it.wait_micros);
             self.change().drain_until = Some(now.wall.saturating_add(wait));
         }
-        let has_drained = self.have_all_reached(Stage::Ended);
+        let has_drained = self.have_all_reached(Stage::Ended) && self.is_at_rest();
         let is_late = self.record.drain_until.is_some_and(|deadline| deadline <= now.wall);
         let is_done =
             has_drained || is_late || self.record.plan.is_none() || self.fault(now).is_some();
         if is_late && !has_drained && (is_ready || self.record.goal() == Goal::Kill) {
-            self.events.push("it did not drain in the time allowed, so bolts that end lose what they have yet to send".into());
+            let cost = if self.is_exact() {
+                "it goes back to its last checkpoint"
+            } else {
+                "bolts that end lose what they have yet to send"
+            };
+            self.events.push(format!("it did not drain in the time allowed, so {cost}"));
         }
         if self.record.goal() == Goal::Kill && is_done {
             self.end(State::Killed, None, now);
@@ -110,6 +118,10 @@ impl Lifecycle {
     }
 
     fn promote(&mut self, now: Now) {
+        let checkpoint = match self.carried_checkpoint() {
+            Ok(checkpoint) => checkpoint,
+            Err(error) => return self.refuse(error, now),
+        };
         let Some(mut plan) = self.change().next.take() else { return };
         for worker in &mut plan.workers {
             if let Some(report) = self.contacts.report(worker.seat) {
@@ -136,8 +148,14 @@ impl Lifecycle {
             record.definition = change.definition;
         }
         if std::mem::take(&mut record.starts_afresh) {
-            (record.written, self.progress.positions) = Default::default();
+            record.written.clear();
+            self.progress.positions = record.starts_from.take().unwrap_or_default().positions;
         }
+        record.definition.iter_mut().for_each(|definition| definition.dropped.clear());
+        // Epochs start again in another cluster, so this one must not pass for the next one's.
+        self.progress.checkpoint = checkpoint
+            .map(|it| Checkpoint { is_final: it.is_final && it.epoch < plan.epoch, ..it });
+        (self.checkpointing.wanted, self.checkpointing.since) = (0, now.wall);
         (record.plan, record.is_running, record.drain_until) = (Some(plan), false, None);
         (record.has_run, record.started) = (true, record.started.or(Some(now.wall)));
         record.note_written();

@@ -47,7 +47,7 @@ pub struct World {
 pub fn submit(source: &str, mode: Mode) -> Action {
     let submission =
         Submission { source: source.into(), folder: "/data".into(), ..Submission::default() };
-    Action::Submit(Submit { submission: Some(submission), mode: mode.into() })
+    Action::Submit(Submit { submission: Some(submission), mode: mode.into(), ..Submit::default() })
 }
 
 pub fn rebalance(workers: u32, tasks: &[(&str, u32)]) -> Action {

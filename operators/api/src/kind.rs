@@ -8,6 +8,7 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup};
 use gale_tuple::{Field, Value};
 
+use crate::state::{Scope, SharedState};
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +55,8 @@ pub struct Description {
     pub files: Vec<FileUse>,
     /// Whether it reads standard input, which a worker on a cluster does not have.
     pub reads_stdin: bool,
+    /// Whether it can stage its output, and if so whether committing twice is harmless.
+    pub commits_once: Option<bool>,
     pub problems: Vec<Problem>,
 }
 
@@ -76,6 +79,17 @@ pub struct Opening {
     pub gate: Gate,
     /// Whether the topology has written this task's file since its last fresh start.
     pub is_resumed: bool,
+    /// Present for a `stateful` bolt. It is empty until the task starts.
+    pub state: Option<Stateful>,
+    /// Whether output that leaves Gale must be [staged](crate::Bolt::take_staged).
+    pub stages: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stateful {
+    pub state: SharedState,
+    /// One for each input, its timers included.
+    pub scopes: Vec<Scope>,
 }
 
 #[derive(Clone, Debug)]

@@ -7,11 +7,13 @@ pub mod dead_letter;
 mod gate;
 mod hosts;
 mod inputs;
+pub mod key;
 mod kind;
 mod options;
 mod output;
 mod problem;
 mod shell;
+pub mod state;
 mod task;
 mod task_log;
 pub mod template;
@@ -22,7 +24,9 @@ pub use async_trait::async_trait;
 pub use gate::{Allowed, Gate, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;
-pub use kind::{Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Role, Sandbox};
+pub use kind::{
+    Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Role, Sandbox, Stateful,
+};
 pub use options::Options;
 pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};

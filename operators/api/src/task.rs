@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use gale_tuple::Value;
 
 use crate::{Inputs, Output};
@@ -122,6 +123,26 @@ pub trait Bolt: Send {
     }
 
     async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// How much output it has kept back since the last `take_staged`, if it was opened to stage it.
+    fn staged_bytes(&self) -> usize {
+        0
+    }
+
+    /// That output, with all that any task of this kind needs to `commit` it, twice if need be.
+    fn take_staged(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Under `exactly-once`, this succeeds before any input comes, and before each `commit`.
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// A complete checkpoint covers this output. Pieces come in the order in which they were taken.
+    async fn commit(&mut self, _staged: Bytes) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -15,14 +15,14 @@ pub struct ConsoleKind;
 impl Kind for ConsoleKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let problems = Options::new("console", declared.options).finish(&[]);
-        Description { problems, ..Description::default() }
+        Description { problems, commits_once: Some(false), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, Opening { setup, stages, .. }: &Opening) -> Result<Operator, Fault> {
         let writer: Box<dyn Writer> = match stdout().is_terminal() {
             true => Box::new(Columns::new(&setup.inputs)),
             false => Box::new(JsonLines::new(&setup.inputs)),
         };
-        Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout))))
+        Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout, *stages))))
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
 use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::Action;
 
@@ -21,17 +22,33 @@ pub trait Destination: Send + 'static {
     fn sync(&mut self) -> Result<(), Fault> {
         Ok(())
     }
+
+    /// Gives `text` its place, without writing it. It follows a `write` of nothing, and must not block.
+    fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
+        text
+    }
+
+    /// Writes what `stage` gave, as far as that has not been done.
+    fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
+        self.write(staged)
+    }
 }
 
-/// Writes each batch before it returns, so that nothing unwritten is ever acked.
+/// Writes each batch before it returns, so that nothing unwritten is ever acked; or else stages it.
 pub struct Sink<D> {
     writer: Box<dyn Writer>,
     destination: Arc<Mutex<D>>,
+    /// Present if text is kept back for a commit.
+    staged: Option<Vec<u8>>,
 }
 
 impl<D: Destination> Sink<D> {
-    pub fn new(writer: Box<dyn Writer>, destination: D) -> Self {
-        Self { writer, destination: Arc::new(Mutex::new(destination)) }
+    pub fn new(writer: Box<dyn Writer>, destination: D, stages: bool) -> Self {
+        Self {
+            writer,
+            destination: Arc::new(Mutex::new(destination)),
+            staged: stages.then(Vec::new),
+        }
     }
 
     async fn off_thread(
@@ -60,11 +77,32 @@ impl<D: Destination> Bolt for Sink<D> {
                 out.actions.push(Action::Reject(id, error.into()));
             }
         }
-        self.off_thread(move |destination| destination.write(&text)).await
+        match &mut self.staged {
+            Some(staged) => staged.append(&mut text),
+            None => self.off_thread(move |destination| destination.write(&text)).await?,
+        }
+        Ok(())
+    }
+
+    fn staged_bytes(&self) -> usize {
+        self.staged.as_ref().map_or(0, Vec::len)
+    }
+
+    fn take_staged(&mut self) -> Vec<u8> {
+        let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
+        self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
+    }
+
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        self.off_thread(|destination| destination.write(&[])).await
+    }
+
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        self.off_thread(move |destination| destination.commit(&staged)).await
     }
 
     async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
-        self.off_thread(D::sync).await
+        if self.staged.is_some() { Ok(()) } else { self.off_thread(D::sync).await }
     }
 
     fn waits_on_outside(&self) -> bool {

@@ -68,7 +68,8 @@ impl GuestLog {
         let text = String::from_utf8_lossy(stderr).into_owned();
         let Some(report) = text.rfind("panicked at ") else {
             // Go's, whose stacks are left for the log.
-            let is_report = |line: &&str| ["panic: ", "fatal error: "].iter().any(|it| line.starts_with(it));
+            let is_report =
+                |line: &&str| ["panic: ", "fatal error: "].iter().any(|it| line.starts_with(it));
             return text.lines().find(is_report).map(str::to_owned);
         };
         *stderr = text[..text[..report].rfind("thread '").unwrap_or(report)].trim_end().into();

@@ -131,7 +131,10 @@ impl Kind for Host {
         Description { emits: declared.emits.map(<[_]>::to_vec), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, code, gate, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        Opening { setup, code, gate, state, .. }: &Opening,
+    ) -> Result<Operator, Fault> {
         let code = code.as_ref().ok_or_else(|| Fault::Fatal("it has no module".into()))?;
         let pre = self.load(&code.hash, &code.module).await;
         let pre = pre.map_err(|error| Fault::Fatal(format!("its module {error}")))?;
@@ -139,7 +142,7 @@ impl Kind for Host {
             let instance =
                 Instance::new(&pre, self.ticker.clone(), &code.sandbox, gate, self.log_of(setup))
                     .await;
-            GuestTask::open(instance.map_err(Fault::Fatal)?, setup).await
+            GuestTask::open(instance.map_err(Fault::Fatal)?, setup, state.as_ref()).await
         };
         let task =
             Box::new(open.await.map_err(|fault| Fault::Fatal(format!("cannot open: {fault}")))?);

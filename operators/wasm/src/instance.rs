@@ -7,6 +7,7 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 use crate::bindings::exports::gale::guest::operator::Manifest;
 use crate::bindings::{Guest, GuestPre};
 use crate::guest_log::GuestLog;
+use crate::state::Kept;
 use crate::store::{GuestState, OverLimit};
 use crate::ticker::Ticker;
 use crate::timer::CallTimer;
@@ -45,6 +46,10 @@ impl Instance {
         let guest = timer.run(pre.instantiate_async(&mut store)).await;
         let guest = conclude(guest, &store, &timer, reply_limit)?;
         Ok(Self { store, guest, timer, reply_limit })
+    }
+
+    pub fn kept(&mut self) -> &mut Option<Kept> {
+        &mut self.store.data_mut().kept
     }
 
     /// It must come before any `call`, since it settles the encoding.

@@ -8,6 +8,7 @@ mod instance;
 mod json;
 mod operator;
 mod reply;
+mod state;
 mod store;
 mod ticker;
 mod timer;
@@ -19,7 +20,7 @@ mod bindings {
     wasmtime::component::bindgen!({
         path: "../../sdk/wit",
         world: "guest",
-        imports: { "gale:guest/http": async | trappable },
+        imports: { "gale:guest/http": async | trappable, "gale:guest/state": trappable },
         exports: { default: async },
     });
 }

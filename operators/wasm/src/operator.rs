@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use gale_operator::{Bolt, Fault, Inputs, Next, Output, Positions, Spout, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Next, Output, Positions, Spout, Stateful, async_trait};
 use gale_tuple::Value;
 use gale_tuple::abi::{Action, Event, Outcome, Setup, Stream};
 use tokio::time::{Instant, sleep_until};
 
 use crate::instance::{self, Instance};
 use crate::reply;
+use crate::state::Kept;
 
 /// A spout that has nothing is asked again after a wait that doubles between these.
 const IDLE_MIN: Duration = Duration::from_millis(1);
@@ -26,13 +27,19 @@ pub struct GuestTask {
 }
 
 impl GuestTask {
-    pub async fn open(mut instance: Instance, setup: &Setup) -> Result<Self, Fault> {
+    pub async fn open(
+        mut instance: Instance,
+        setup: &Setup,
+        state: Option<&Stateful>,
+    ) -> Result<Self, Fault> {
         instance.describe().await.map_err(Fault::Crashed)?;
         let streams = setup.streams.clone();
         let (idle_until, positions) = (Instant::now(), Positions::new());
         let mut task =
             Self { instance, streams, idle_wait: IDLE_MIN, idle_until, positions, wake_at: None };
+        *task.instance.kept() = state.map(Kept::new);
         task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
+        task.instance.kept().iter_mut().for_each(|kept| kept.is_open = true);
         Ok(task)
     }
 
@@ -40,14 +47,31 @@ impl GuestTask {
     async fn call(
         &mut self,
         event: &Event,
-        rows: &[u8],
+        inputs: Option<&Inputs<'_>>,
         out: &mut Output,
     ) -> Result<Outcome, Fault> {
-        let mut encoded = Vec::new();
-        event.write(&mut encoded);
-        let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed)?;
-        let outcome = reply::read(reply, &self.streams, self.instance.reply_limit, out);
-        let outcome = outcome.map_err(malformed)?;
+        let (mut encoded, mut rows) = (Vec::new(), inputs.map_or(&[][..], |inputs| inputs.rows));
+        match (self.instance.kept(), inputs) {
+            (Some(kept), Some(inputs)) => {
+                let keyed;
+                (keyed, rows) = kept.begin_with(inputs).map_err(Fault::Fatal)?;
+                keyed.write(&mut encoded);
+            }
+            (kept, _) => {
+                kept.iter_mut().for_each(Kept::begin);
+                event.write(&mut encoded);
+            }
+        }
+        let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed);
+        let limit = self.instance.reply_limit;
+        let mut outcome =
+            reply.and_then(|it| reply::read(it, &self.streams, limit, out).map_err(malformed));
+        if let (Some(kept), Some(inputs)) = (self.instance.kept(), inputs) {
+            outcome = outcome
+                .and_then(|it| kept.commit(inputs, &it, out).map(|()| it).map_err(malformed));
+            outcome = outcome.inspect_err(|_| kept.abort());
+        }
+        let outcome = outcome?;
         self.take_wishes(out)?;
         match outcome {
             Outcome::Failed(error) => Err(Fault::Failed(error)),
@@ -78,7 +102,7 @@ impl GuestTask {
     }
 
     async fn simple(&mut self, event: &Event, out: &mut Output) -> Result<(), Fault> {
-        match self.call(event, &[], out).await? {
+        match self.call(event, None, out).await? {
             Outcome::Done { .. } => Ok(()),
             other => Err(malformed(format!("this call cannot end in {other:?}"))),
         }
@@ -93,7 +117,7 @@ fn malformed(cause: String) -> Fault {
 impl Bolt for GuestTask {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let event = Event::Process { first: inputs.first, runs: inputs.runs.to_vec() };
-        match self.call(&event, inputs.rows, out).await? {
+        match self.call(&event, Some(inputs), out).await? {
             Outcome::Done { taken } if (1..=inputs.count()).contains(&(taken as usize)) => {
                 out.taken = Some(taken as usize);
                 Ok(())
@@ -148,7 +172,7 @@ impl Spout for GuestTask {
     }
 
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
-        let outcome = self.call(&Event::Next { max: max as u32 }, &[], out).await?;
+        let outcome = self.call(&Event::Next { max: max as u32 }, None, out).await?;
         if !out.actions.is_empty() {
             self.idle_wait = IDLE_MIN;
         }

@@ -10,9 +10,10 @@ use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::exports::gale::guest::operator::{Encoding, Payload};
-use crate::bindings::gale::guest::{http, log};
+use crate::bindings::gale::guest::{http, log, state};
 use crate::guest_log::{GuestLog, Pipe};
 use crate::http::Http;
+use crate::state::Kept;
 use crate::timer::Pauses;
 
 /// Open files and streams. They are the host's, so the memory limit does not count them.
@@ -29,6 +30,8 @@ pub struct GuestState {
     /// As its manifest says, once that has been asked for.
     pub encoding: Encoding,
     pub pauses: Arc<Pauses>,
+    /// Present for a `stateful` bolt.
+    pub kept: Option<Kept>,
     http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
@@ -70,6 +73,7 @@ impl GuestState {
             log,
             encoding: Encoding::MessagePack,
             pauses: Arc::default(),
+            kept: None,
             http: Http::new(&sandbox.http, gate)?,
             wasi: wasi.build(),
             resources,
@@ -158,5 +162,20 @@ impl http::Host for GuestState {
 
     async fn receive(&mut self, max: u32) -> wasmtime::Result<Result<Vec<u8>, String>> {
         Ok(self.pauses.on_network(self.http.receive(max as usize)).await)
+    }
+}
+
+impl state::Host for GuestState {
+    fn request(&mut self, request: state::Payload) -> wasmtime::Result<state::Payload> {
+        let request = self.encoding.unpack_message(match request {
+            state::Payload::Bytes(bytes) => bytes,
+            state::Payload::Text(text) => text.into_bytes(),
+        });
+        let answer = request.map(|request| crate::state::answer(self.kept.as_mut(), &request));
+        let answer = answer.and_then(|answer| self.encoding.message(answer));
+        Ok(match answer.map_err(wasmtime::Error::msg)? {
+            Payload::Bytes(bytes) => state::Payload::Bytes(bytes),
+            Payload::Text(text) => state::Payload::Text(text),
+        })
     }
 }

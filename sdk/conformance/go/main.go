@@ -6,6 +6,7 @@ import "gale"
 func init() {
 	gale.RegisterBolt("Echo", &Echo{})
 	gale.RegisterBolt("Obey", &Obey{})
+	gale.RegisterBolt("Keep", &Keep{})
 	gale.RegisterBatchBolt("Batches", &Batches{})
 	gale.RegisterSpout("Numbers", &Numbers{})
 }

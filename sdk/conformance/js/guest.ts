@@ -249,3 +249,60 @@ export class Numbers extends Spout {
     this.again.push(id);
   }
 }
+
+export class Keep extends Bolt {
+  context!: Context;
+  spent = new Set<string>();
+
+  open(context: Context) {
+    this.context = context;
+  }
+
+  process(tuple: Tuple, out: Output) {
+    const read: Value[] = [];
+    for (const step of tuple.get<Value[][]>("steps")) {
+      if (step[0] === "hold") out.hold(tuple);
+      else this.step(step, read);
+    }
+    out.emit(tuple.get("key"), read);
+  }
+
+  timer(tuple: Tuple, out: Output) {
+    const seen = this.context.state.value("a").get() ?? null;
+    out.emit(tuple.get("key"), ["timer", tuple.get<Time>("due").micros, seen]);
+  }
+
+  step([verb, what = "", first, second]: Value[], read: Value[]) {
+    const [name, entry] = [String(what), String(first)];
+    const state = name.startsWith("shared") ? this.context.shared : this.context.state;
+    const options = name.startsWith("for ") ? { expiring: Number(name.slice(4)) } : {};
+    const value = state.value(name, options);
+    const [list, map] = [state.list(name, options), state.map(name, options)];
+    const verbs: Record<string, (() => unknown) | undefined> = {
+      get: () => read.push(value.get() ?? null),
+      items: () => read.push([...list]),
+      length: () => read.push(list.length),
+      entry: () => read.push(map.get(entry) ?? null),
+      entries: () => read.push(Object.fromEntries(map)),
+      size: () => read.push(map.size),
+      key: () => read.push(state.key),
+      set: () => value.set(first),
+      unset: () => value.clear(),
+      append: () => list.push(first),
+      drop: () => list.dropFirst(Number(first)),
+      empty: () => list.clear(),
+      put: () => map.set(entry, second),
+      remove: () => map.delete(entry),
+      wipe: () => map.clear(),
+      timer: () => state.setTimer(new Time(BigInt(name))),
+      cancel: () => state.cancelTimer(new Time(BigInt(name))),
+    };
+    const act = verbs[String(verb)];
+    if (act) return act();
+    if (verb === "reject") throw new Reject("told to reject");
+    if (verb === "fail") throw new Error("told to fail");
+    if (this.spent.has(name)) return;
+    this.spent.add(name);
+    throw verb === "retry-once" ? new Retry(name) : new Error(name);
+  }
+}

@@ -5,7 +5,7 @@ import os
 import random
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,9 @@ from gale import (
     Tuple,
     http,
 )
+
+
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
 class Echo(Bolt):
@@ -229,3 +232,60 @@ class Numbers(Spout):
     def fail(self, id: int) -> None:
         self.failed += 1
         self.again.append(id)
+
+
+class Keep(Bolt):
+    def open(self, context: Context) -> None:
+        self.context = context
+        self.spent: set[str] = set()
+
+    def process(self, tup: Tuple, out: Output) -> None:
+        read: list[object] = []
+        for step in tup["steps"]:
+            if step == ["hold"]:
+                out.hold(tup)
+            else:
+                read += self.step(*step)
+        out.emit(tup["key"], read)
+
+    def timer(self, tup: Tuple, out: Output) -> None:
+        due = (tup["due"] - EPOCH) // timedelta(microseconds=1)
+        out.emit(tup["key"], ["timer", due, self.context.state.value("a").get()])
+
+    def step(self, verb: str, what: Any = "", first: Any = None, second: Any = None) -> list[object]:
+        name = str(what)
+        state = self.context.shared if name.startswith("shared") else self.context.state
+        time = timedelta(milliseconds=int(name[4:])) if name.startswith("for ") else None
+        value, items = state.value(name, expiring=time), state.list(name, expiring=time)
+        entries = state.map(name, expiring=time)
+        reads: dict[str, Callable[[], object]] = {
+            "get": value.get,
+            "items": lambda: list(items),
+            "length": lambda: len(items),
+            "entry": lambda: entries.get(first),
+            "entries": lambda: dict(entries.items()),
+            "size": lambda: len(entries),
+            "key": lambda: state.key,
+        }
+        changes: dict[str, Callable[[], None]] = {
+            "set": lambda: value.set(first),
+            "unset": value.clear,
+            "append": lambda: items.append(first),
+            "drop": lambda: items.drop_first(first),
+            "empty": items.clear,
+            "put": lambda: entries.__setitem__(first, second),
+            "remove": lambda: entries.__delitem__(first),
+            "wipe": entries.clear,
+            "timer": lambda: state.set_timer(EPOCH + timedelta(microseconds=what)),
+            "cancel": lambda: state.cancel_timer(EPOCH + timedelta(microseconds=what)),
+        }
+        if verb in reads:
+            return [reads[verb]()]
+        if verb in changes:
+            changes[verb]()
+        elif verb in ("reject", "fail"):
+            raise (Reject if verb == "reject" else ValueError)(f"told to {verb}")
+        elif name not in self.spent:
+            self.spent.add(name)
+            raise (Retry if verb == "retry-once" else ValueError)(name)
+        return []

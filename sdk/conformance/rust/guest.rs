@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use gale_sdk::http::{HttpError, Request};
 use gale_sdk::{
-    BatchBolt, Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, Time, Tuple,
-    Value, log,
+    BatchBolt, Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Time,
+    Tuple, Value, log,
 };
 
-gale_sdk::export!(Echo, Obey, Batches, Numbers);
+gale_sdk::export!(Echo, Obey, Batches, Numbers, Keep);
 
 #[derive(Default)]
 struct Echo;
@@ -262,5 +262,84 @@ impl Spout for Numbers {
         self.failed += 1;
         self.again.push_back(id);
         Ok(())
+    }
+}
+
+/// Each of `steps` is a verb, and perhaps a name and arguments. It emits what they have read.
+#[derive(Default)]
+struct Keep {
+    state: State,
+    shared: State,
+    /// The steps that go wrong only once, and have.
+    spent: Vec<String>,
+}
+
+impl Bolt for Keep {
+    fn open(&mut self, context: &Context) -> Result {
+        (self.state, self.shared) = (context.state(), context.shared());
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let mut read = Vec::new();
+        for step in tuple.get::<Vec<Vec<Value>>>("steps")? {
+            if step[0].as_str() == Some("hold") {
+                drop(out.hold(tuple));
+            } else {
+                read.extend(self.step(&step)?);
+            }
+        }
+        out.emit((tuple.get::<Value>("key")?, read))
+    }
+
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        let seen: Value = self.state.value("a").get()?.unwrap_or_default();
+        let read = vec!["timer".into(), Value::Int(timer.get::<Time>("due")?.0), seen];
+        out.emit((timer.get::<Value>("key")?, read))
+    }
+}
+
+impl Keep {
+    fn step(&mut self, step: &[Value]) -> Result<Option<Value>> {
+        let at = |place: usize| step.get(place).unwrap_or(&Value::Null);
+        let [verb, name, entry] = [0, 1, 2].map(|place| at(place).as_str().unwrap_or_default());
+        let state = if name.starts_with("shared") { self.shared } else { self.state };
+        let (mut value, mut list, mut map) = (state.value(name), state.list(name), state.map(name));
+        if let Some(millis) = name.strip_prefix("for ") {
+            let time = Duration::from_millis(millis.parse()?);
+            (value, list, map) = (value.expiring(time), list.expiring(time), map.expiring(time));
+        }
+        let due = Time(at(1).as_int().unwrap_or_default());
+        match verb {
+            "get" => return Ok(Some(value.get()?.unwrap_or_default())),
+            "items" => return Ok(Some(Value::List(list.items()?))),
+            "length" => return Ok(Some(Value::Int(list.len()? as i64))),
+            "entry" => return Ok(Some(map.get(entry)?.unwrap_or_default())),
+            "entries" => return Ok(Some(Value::Map(map.entries()?))),
+            "size" => return Ok(Some(Value::Int(map.len()? as i64))),
+            "key" => return Ok(Some(Value::List(state.key()?))),
+            "set" => value.set(at(2))?,
+            "unset" => value.clear()?,
+            "append" => list.append(at(2))?,
+            "drop" => list.drop_first(at(2).as_int().unwrap_or_default() as usize)?,
+            "empty" => list.clear()?,
+            "put" => map.put(entry, at(3))?,
+            "remove" => map.remove(entry)?,
+            "wipe" => map.clear()?,
+            "timer" => state.set_timer(due)?,
+            "cancel" => state.cancel_timer(due)?,
+            "reject" => return Err(Error::reject("told to reject")),
+            "fail" => return Err(Error::fail("told to fail")),
+            _ if self.spent.iter().any(|spent| spent == name) => {}
+            once => {
+                self.spent.push(name.into());
+                return Err(if once == "retry-once" {
+                    Error::retry(name)
+                } else {
+                    Error::fail(name)
+                });
+            }
+        }
+        Ok(None)
     }
 }

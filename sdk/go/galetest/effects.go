@@ -97,8 +97,17 @@ func (e *Effects) isEager() bool {
 	return e.Err == nil && e.Next == gale.More && len(e.Emitted)+len(e.Unreadable) > 0
 }
 
-func (t *task) effectsOf(actions, rows pack.Reader) *Effects {
-	e := &Effects{task: t, Failed: map[int64]string{}, Rejected: map[int64]string{}}
+func (e *Effects) hasFailed(input int64) bool {
+	_, isFailed := e.Failed[input]
+	_, isRejected := e.Rejected[input]
+	return isFailed || isRejected
+}
+
+func (t *task) noEffects() *Effects {
+	return &Effects{task: t, Failed: map[int64]string{}, Rejected: map[int64]string{}}
+}
+
+func (e *Effects) add(actions, rows pack.Reader) *Effects {
 	for len(actions) > 0 {
 		message := actions.List()
 		switch code := message[0].(int64); code {
@@ -161,6 +170,8 @@ func (e *Effects) noteOther(code int64, elements []any) {
 		e.Unreadable = append(e.Unreadable, record)
 	case abi.Positions:
 		e.Positions = elements[0].(map[string]any)
+	case abi.Values:
+		e.task.state.write(elements[0].([]any))
 	case abi.WakeAfter:
 		e.Wake = time.Duration(elements[0].(int64)) * time.Microsecond
 	case abi.Retry:

@@ -5,6 +5,8 @@
 package galetest
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,11 +24,14 @@ type Harness struct {
 	task, tasks     int
 	options         map[string]any
 	inputs, streams []map[string]any
+	// By the index of an input, the fields of its key; and the indexes of those read with `all`.
+	keys   map[int][]string
+	shared []int
 }
 
 // New describes a component that has one task and neither reads nor emits.
 func New(t testing.TB) *Harness {
-	h := &Harness{t: t, tasks: 1, options: map[string]any{}}
+	h := &Harness{t: t, tasks: 1, options: map[string]any{}, keys: map[int][]string{}}
 	return h.Stream(gale.DefaultStream)
 }
 
@@ -41,6 +46,18 @@ func (h *Harness) InputFrom(from string, fields ...string) *Harness {
 	h.t.Helper()
 	source, stream := splitFrom(from)
 	h.inputs = append(h.inputs, map[string]any{"source": source, "stream": stream, "fields": h.declare(fields)})
+	return h
+}
+
+// By makes the bolt `stateful`, with the input added last grouped by these fields. None is `global`.
+func (h *Harness) By(fields ...string) *Harness {
+	h.keys[len(h.inputs)-1] = fields
+	return h
+}
+
+// All makes the bolt `stateful`, with the input added last read with `all`.
+func (h *Harness) All() *Harness {
+	h.shared = append(h.shared, len(h.inputs)-1)
 	return h
 }
 
@@ -123,10 +140,23 @@ func (h *Harness) mustOpen(role host.Role, operator any) task {
 
 func (h *Harness) open(role host.Role, operator any) (task, error) {
 	h.t.Helper()
-	opened := task{t: h.t, guest: host.NewGuest([]host.Operator{{Name: "Tested", Role: role, Value: operator}})}
+	state := &store{isStateful: len(h.keys)+len(h.shared) > 0, cells: map[address]cell{}, timers: map[timer]int64{}}
+	defer func() { state.isOpen = true }()
+	opened := task{t: h.t, state: state, keys: maps.Clone(h.keys), shared: h.shared}
+	opened.guest = host.NewGuest([]host.Operator{{Name: "Tested", Role: role, Value: operator}}, state.answer)
+	inputs := slices.Clip(h.inputs)
+	if state.isStateful {
+		var key []string
+		for _, index := range slices.Backward(slices.Sorted(maps.Keys(h.keys))) {
+			key = h.keys[index]
+		}
+		opened.keys[len(inputs)] = key
+		fields := h.declare(append(slices.Clip(key), "due"))
+		inputs = append(inputs, map[string]any{"source": "timers", "stream": gale.DefaultStream, "fields": fields})
+	}
 	setup := map[string]any{
-		"topology": "test", "component": "tested", "operator": "Tested",
-		"task": h.task, "tasks": h.tasks, "options": h.options, "inputs": h.inputs, "streams": h.streams,
+		"topology": "test", "component": "tested", "operator": "Tested", "stateful": state.isStateful,
+		"task": h.task, "tasks": h.tasks, "options": h.options, "inputs": inputs, "streams": h.streams,
 	}
 	encoded := pack.Reader(opened.encode(setup))
 	encoded.Len()

@@ -3,6 +3,7 @@ package galetest
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"gale"
 	"gale/internal/abi"
@@ -22,7 +23,7 @@ func (b *Bolt) Process(values ...any) *Effects {
 	if len(b.setup.Inputs) == 0 {
 		b.t.Fatal("add an input to the harness")
 	}
-	return b.process(0, values)
+	return b.process(0, values, b.noEffects())
 }
 
 // ProcessFrom gives it a tuple from the input that was added under this name.
@@ -35,7 +36,17 @@ func (b *Bolt) ProcessFrom(from string, values ...any) *Effects {
 	if index < 0 {
 		b.t.Fatalf("the harness has no input from `%s`", from)
 	}
-	return b.process(index, values)
+	return b.process(index, values, b.noEffects())
+}
+
+// Elapse lets time pass for state: it expires, and the timers that are then due fire as inputs.
+func (b *Bolt) Elapse(d time.Duration) *Effects {
+	b.t.Helper()
+	effects := b.noEffects()
+	for _, row := range b.state.elapse(d.Microseconds()) {
+		b.process(len(b.setup.Inputs)-1, row, effects)
+	}
+	return effects
 }
 
 // Tick runs its Tick.
@@ -58,20 +69,45 @@ func (b *Bolt) Finish() *Effects {
 	return b.call(abi.Finish)
 }
 
-func (b *Bolt) process(input int, values []any) *Effects {
+func (b *Bolt) process(input int, values []any, effects *Effects) *Effects {
 	b.t.Helper()
 	if fields := b.setup.Inputs[input].Fields; len(values) != len(fields) {
 		b.t.Fatalf("%d values, but the input's fields are %v", len(values), abi.Names(fields))
 	}
 	id := b.given
 	b.given++
-	event := b.encode(abi.Process, id, []any{[]any{input, 1}})
-	actions, rows := b.guest(event, b.encode(values...))
-	effects := b.effectsOf(actions, rows)
+	event, undo := []any{abi.Process, id, []any{[]any{input, 1}}}, func() {}
+	if b.state.isStateful {
+		var lists []any
+		lists, undo = b.state.begin(b.keyOf(input, values), slices.Contains(b.shared, input))
+		event = append(event, lists...)
+	}
+	effects.add(b.guest(b.encode(event...), b.encode(values...)))
+	b.state.key, b.state.isSharing = "", false
+	if effects.Err != nil || effects.hasFailed(id) {
+		undo()
+	}
 	if effects.Err == nil && !slices.Contains(effects.named, id) {
 		effects.Acked = append(effects.Acked, id)
 	}
 	return effects
+}
+
+func (b *Bolt) keyOf(input int, values []any) string {
+	b.t.Helper()
+	by, isKeyed := b.keys[input]
+	if !isKeyed {
+		return ""
+	}
+	var key []any
+	for _, name := range by {
+		place := slices.Index(abi.Names(b.setup.Inputs[input].Fields), name)
+		if place < 0 {
+			b.t.Fatalf("the input has no field `%s` to be grouped by", name)
+		}
+		key = append(key, values[place])
+	}
+	return string(b.encode(key...))
 }
 
 // Spout is an opened spout.
@@ -110,14 +146,17 @@ func (s *Spout) Fail(id int64) *Effects {
 
 // task plays the host's part.
 type task struct {
-	t     testing.TB
-	setup abi.Setup
-	guest host.Guest
+	t      testing.TB
+	setup  abi.Setup
+	guest  host.Guest
+	state  *store
+	keys   map[int][]string
+	shared []int
 }
 
 func (t *task) call(event ...any) *Effects {
 	t.t.Helper()
-	return t.effectsOf(t.guest(t.encode(event...), nil))
+	return t.noEffects().add(t.guest(t.encode(event...), nil))
 }
 
 func (t *task) encode(values ...any) []byte {

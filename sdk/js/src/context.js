@@ -1,9 +1,13 @@
 import { DEFAULT_STREAM } from "./protocol.js";
+import { State } from "./state/cells.js";
 
 /** @import { Context } from "../types/index.js" */
 
-/** @param {import("./protocol.js").Setup} setup @returns {Context} */
-export function contextOf({ topology, component, task, tasks, streams, options: given }) {
+/**
+ * @param {import("./protocol.js").Setup} setup @param {import("./state/call.js").Call} call
+ * @returns {Context}
+ */
+export function contextOf({ topology, component, task, tasks, streams, options: given }, call) {
   const options = given ?? {};
   return {
     topology,
@@ -11,6 +15,8 @@ export function contextOf({ topology, component, task, tasks, streams, options: 
     task,
     tasks,
     options,
+    state: new State(call, false),
+    shared: new State(call, true),
     option(name, fallback) {
       if (Object.hasOwn(options, name)) return options[name];
       if (fallback === undefined) throw new Error(`option \`${name}\` is missing from \`with\``);

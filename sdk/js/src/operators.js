@@ -11,7 +11,11 @@ class Step {
   finish() {}
 }
 
-export class Bolt extends Step {}
+export class Bolt extends Step {
+  timer() {
+    throw new Error("a timer is due, but the bolt has no `timer` method");
+  }
+}
 
 export class BatchBolt extends Step {
   batchSize = 100;

@@ -13,6 +13,7 @@
  * @property {number} task
  * @property {number} tasks
  * @property {Record<string, any> | null} options
+ * @property {boolean} [stateful]
  * @property {InputSetup[]} inputs
  * @property {StreamSetup[]} streams
  */
@@ -42,6 +43,25 @@ export const Action = Object.freeze({
   UNREADABLE: 7,
   POSITIONS: 8,
   WAKE_AFTER: 9,
+  VALUES: 10,
+});
+
+export const Ask = Object.freeze({
+  KEY: 0,
+  SET_TIMER: 1,
+  CANCEL_TIMER: 2,
+  GET: 3,
+  SET: 4,
+  LIST_LENGTH: 5,
+  LIST_READ: 6,
+  LIST_APPEND: 7,
+  LIST_DROP_FIRST: 8,
+  LIST_CLEAR: 9,
+  MAP_LENGTH: 10,
+  MAP_READ: 11,
+  MAP_GET: 12,
+  MAP_PUT: 13,
+  MAP_CLEAR: 14,
 });
 
 export const Outcome = Object.freeze({ DONE: 64, RETRY: 65, FAILED: 66, IDLE: 67, ENDED: 68 });

@@ -1,3 +1,7 @@
+import type { State } from "./state.js";
+
+export type { ListState, MapState, State, StateOptions, ValueState } from "./state.js";
+
 /** What a field can hold. An int is a `bigint` only beyond ±(2⁵³ − 1). */
 export type Value =
   | null
@@ -86,6 +90,10 @@ export interface Context {
   readonly tasks: number;
   /** The component's `with`. */
   readonly options: Readonly<Record<string, Value>>;
+  /** The state of the key being processed, for a `stateful` bolt. */
+  readonly state: State;
+  /** What all its tasks share, which only the input with `all` grouping can change. */
+  readonly shared: State;
   /** One entry of `with`. Without a `fallback` it throws if there is none. */
   option<T extends Value = Value>(name: string, fallback?: T): T;
   /** How many tasks a direct emit can choose from, if a bolt reads the stream with `direct`. */
@@ -109,6 +117,8 @@ declare abstract class Step {
 export abstract class Bolt extends Step {
   /** What this emits is anchored to `tuple`, which is acked on return unless it was held. */
   abstract process(tuple: Tuple, out: Output): Awaitable<void>;
+  /** Runs in its place for a timer that is due. `tuple` has the fields of the key, and `due`. */
+  timer(tuple: Tuple, out: Output): Awaitable<void>;
 }
 
 /** A bolt that gets its inputs many at a time. */

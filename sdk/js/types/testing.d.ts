@@ -9,6 +9,10 @@ export interface Settings {
   input?: Fields;
   /** Those of several, by `component` or `component.stream`. */
   inputs?: Readonly<Record<string, Fields>>;
+  /** Makes a bolt `stateful`: the fields of its key, none for `global`. */
+  by?: readonly string[];
+  /** Makes it `stateful` too: the input that is read with `all`. */
+  shared?: string;
   emits?: Fields;
   streams?: Readonly<Record<string, Fields>>;
   /** The streams that are read with `direct`, and by how many tasks. */
@@ -62,6 +66,8 @@ export class BoltHarness<B extends Bolt | BatchBolt> {
   /** Gives it a tuple from its first input. */
   process(...values: Emittable[]): Promise<Effects>;
   processFrom(input: string, ...values: Emittable[]): Promise<Effects>;
+  /** Lets time pass for state: it expires, and the timers that are then due fire as inputs. */
+  elapse(milliseconds: number): Promise<Effects>;
   tick(): Promise<Effects>;
   /** Ends a batch's wait. */
   wake(): Promise<Effects>;

@@ -12,9 +12,10 @@
 """
 
 from ._context import Context
-from ._errors import Reject, Retry
+from ._errors import Reject, Retry, StateError
 from ._operators import BatchBolt, Bolt, Next, Spout
 from ._output import Emitter, Output
+from ._state import ListState, MapState, State, ValueState
 from ._tuple import Tuple
 from ._values import DistantTime
 
@@ -24,10 +25,15 @@ __all__ = [
     "Context",
     "DistantTime",
     "Emitter",
+    "ListState",
+    "MapState",
     "Next",
     "Output",
     "Reject",
     "Retry",
     "Spout",
+    "State",
+    "StateError",
     "Tuple",
+    "ValueState",
 ]

@@ -1,5 +1,8 @@
 from typing import Any
 
+from ._call import Call
+from ._state import State
+
 
 class _Options(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
@@ -9,7 +12,7 @@ class _Options(dict[str, Any]):
 class Context:
     """Where a task stands in its topology."""
 
-    def __init__(self, setup: dict[str, Any]) -> None:
+    def __init__(self, setup: dict[str, Any], call: Call) -> None:
         self.topology: str = setup["topology"]
         self.component: str = setup["component"]
         self.task: int = setup["task"]
@@ -17,6 +20,10 @@ class Context:
         self.tasks: int = setup["tasks"]
         self.options: dict[str, Any] = _Options(setup["options"] or {})
         """The component's `with`."""
+        self.state = State(call, is_shared=False)
+        """The state of the key being processed, for a `stateful` bolt."""
+        self.shared = State(call, is_shared=True)
+        """What all its tasks share, which only the input with `all` grouping can change."""
         self._direct_tasks: dict[str, int | None] = {
             stream["name"]: stream["direct_tasks"] for stream in setup["streams"]
         }

@@ -15,6 +15,10 @@ class Reject(Exception):
     """The tuple can never work: it is a dead letter at once."""
 
 
+class StateError(Exception):
+    """State was used where it cannot be, or is over its budget."""
+
+
 class Retry(Exception):
     """Something else is down: the call is made again until it works, and no try is counted."""
 

@@ -34,6 +34,13 @@ class Bolt(_Reading, ABC):
     def process(self, tup: Tuple, out: Output) -> None:
         """What this emits is anchored to `tup`, which is acked on return unless it was held."""
 
+    def timer(self, tup: Tuple, out: Output) -> None:
+        """Runs in place of `process` for a timer that is due, with its key's state.
+
+        `tup` has the fields of the key, and `due`.
+        """
+        raise NotImplementedError("a timer is due, but the bolt has no `timer` method")
+
     def flush(self, out: Output) -> None:
         """No more input is coming for now: settle every held tuple."""
 

@@ -83,7 +83,7 @@ class Output:
             self._actions.append((EMIT, 0, count - self._covered, self._inputs))
             self._covered = count
 
-    def _attempt(self, inputs: list[int] | None, method: Callable[[], Result]) -> Result:
+    def _attempt(self, inputs: int | list[int] | None, method: Callable[[], Result]) -> Result:
         """Runs one of the user's methods, and undoes what it did if it raises."""
         self._inputs = inputs
         rows, actions = len(self._rows), len(self._actions)

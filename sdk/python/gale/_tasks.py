@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from . import _codes as codes
+from ._call import Call, Transport
 from ._clock import STEPS_PER_LOOK, clock
 from ._context import Context
-from ._errors import Reject, Retry, explain
+from ._errors import Reject, Retry, StateError, explain
 from ._operators import BatchBolt, Bolt, Next, Spout
 from ._output import Message, Output
 from ._tuple import Input, Tuple
@@ -23,11 +24,12 @@ _MAX_IDLE_MICROS = 2**32 - 1
 
 
 class Task(ABC, Generic[Opened]):
-    def __init__(self, operator: Opened, setup: dict[str, Any]) -> None:
+    def __init__(self, operator: Opened, setup: dict[str, Any], call: Call) -> None:
         self.operator = operator
         self._inputs = [Input(described) for described in setup["inputs"]]
         self._out = Output(setup["streams"])
-        operator.open(Context(setup))
+        self._call = call
+        operator.open(Context(setup, call))
 
     def call(self, event: list[Any], rows: str) -> tuple[str, str]:
         """Gives the reply's actions and rows."""
@@ -63,7 +65,8 @@ class BoltTask(Task[Bolt]):
     def _handle(self, event: list[Any], rows: str) -> Message:
         bolt = self.operator
         if event[0] == codes.PROCESS:
-            return self._process(self._tuples(event[1], event[2], rows))
+            tuples = self._tuples(event[1], event[2], rows)
+            return self._process_keyed(tuples, *event[3:5]) if event[3:] else self._process(tuples)
         methods = {codes.TICK: bolt.tick, codes.FLUSH: bolt.flush, codes.FINISH: bolt.finish}
         return self._run(methods[event[0]])
 
@@ -90,10 +93,45 @@ class BoltTask(Task[Bolt]):
                 break
         return (codes.DONE, taken)
 
+    def _process_keyed(self, tuples: list[Tuple], slots: list[int], values: list[list[Any]]) -> Message:
+        """Stops at the first failure, so that no later input sees what the host has yet to undo."""
+        out, call, taken = self._out, self._call, 0
+        call.begin(values)
+        try:
+            for tup, slot in zip(tuples, slots, strict=True):
+                call.input, call.slot = tup._id, slot
+                try:
+                    out._attempt(tup._id, partial(self._step, tup))
+                except Retry as error:
+                    return (codes.RETRY, taken, explain(error))
+                except BaseException as error:
+                    out._act(charge(tup._id, error))
+                    return (codes.DONE, taken + 1)
+                call.keep()
+                taken += 1
+                if (not taken % STEPS_PER_LOOK or clock.has_waited) and clock.is_up(len(out._rows)):
+                    break
+            return (codes.DONE, taken)
+        finally:
+            out._act((codes.VALUES, call.end()))
+
+    def _step(self, tup: Tuple) -> None:
+        bolt, actions, before = self.operator, self._out._actions, len(self._out._actions)
+        (bolt.timer if tup._input is self._inputs[-1] else bolt.process)(tup, self._out)
+        if len(actions) > before and any(it[0] != codes.EMIT for it in actions[before:]):
+            del actions[before:]
+            raise StateError(
+                "a stateful bolt cannot hold or settle inputs itself: keep them in state, or raise"
+            )
+
 
 class BatchTask(Task[BatchBolt]):
-    def __init__(self, operator: BatchBolt, setup: dict[str, Any]) -> None:
-        super().__init__(operator, setup)
+    def __init__(self, operator: BatchBolt, setup: dict[str, Any], call: Call) -> None:
+        if setup.get("stateful"):
+            raise StateError(
+                "a batch bolt cannot be `stateful`: gather its inputs in list state, with a timer"
+            )
+        super().__init__(operator, setup, call)
         if not isinstance(operator.batch_size, int) or operator.batch_size < 1:
             raise TypeError("`batch_size` must be an int, 1 or more")
         if not isinstance(operator.batch_wait, timedelta):
@@ -190,20 +228,20 @@ class SpoutTask(Task[Spout]):
         return outcome
 
 
-def open_task(kind: type[Operator], setup: dict[str, Any]) -> Task[Any]:
+def open_task(kind: type[Operator], setup: dict[str, Any], transport: Transport) -> Task[Any]:
     check_methods(kind)
-    operator = kind()
+    operator, call = kind(), Call(transport)
     if isinstance(operator, Bolt):
-        return BoltTask(operator, setup)
+        return BoltTask(operator, setup, call)
     if isinstance(operator, BatchBolt):
-        return BatchTask(operator, setup)
-    return SpoutTask(operator, setup)
+        return BatchTask(operator, setup, call)
+    return SpoutTask(operator, setup, call)
 
 
 def check_methods(kind: type[Operator]) -> None:
     """Calling a generator or a coroutine would run none of it, and ack the input all the same."""
     generator, coroutine, async_generator = 0x20, 0x80, 0x200
-    for name in ("open", "process", "process_batch", "tick", "flush", "finish", "next"):
+    for name in ("open", "process", "process_batch", "timer", "tick", "flush", "finish", "next"):
         code = getattr(getattr(kind, name, None), "__code__", None)
         if code and code.co_flags & (generator | coroutine | async_generator):
             raise TypeError(

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from . import _codes as codes
 from . import http
 from ._operators import BatchBolt, Bolt, Next, Spout
+from ._store import Store
 from ._stream import Stream
 from ._tasks import open_task
 from ._values import dumps, escape, loads
@@ -70,6 +71,7 @@ class _Harness:
         self,
         kind: type[Any],
         inputs: Mapping[str, Fields],
+        is_stateful: bool = False,
         *,
         emits: Fields = (),
         streams: Mapping[str, Fields] | None = None,
@@ -87,17 +89,20 @@ class _Harness:
             "task": task,
             "tasks": tasks,
             "options": dict(options or {}),
+            "stateful": is_stateful,
             "inputs": list(self._inputs.values()),
             "streams": [
                 {**_described(name, fields), "direct_tasks": (direct or {}).get(name)}
                 for name, fields in emitted.items()
             ],
         }
-        self._task = open_task(kind, setup)
+        self._store = Store(is_stateful=is_stateful)
+        self._task = open_task(kind, setup, self._store.answer)
+        self._store.is_open = True
 
-    def _call(self, event: list[Any], rows: str = "[]") -> Effects:
+    def _call(self, event: list[Any], rows: str = "[]", so_far: Effects | None = None) -> Effects:
         actions, emitted = self._task.call(event, rows)
-        effects, values = Effects(), iter(loads(emitted))
+        effects, values = so_far or Effects(), iter(loads(emitted))
         for action in loads(actions):
             self._record(action, values, effects)
         return effects
@@ -119,6 +124,8 @@ class _Harness:
                 effects.unreadable.append((raw, cause))
             case [codes.POSITIONS, positions]:
                 effects.positions = positions
+            case [codes.VALUES, written]:
+                self._store.write(written)
             case [codes.WAKE_AFTER, micros]:
                 effects.wake = timedelta(microseconds=micros)
             case [codes.RETRY, _, cause]:
@@ -150,6 +157,9 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
     `input` is the fields of its one input; `inputs` has those of several, by `component` or
     `component.stream`. The rest stands in for the topology file: `emits`, `streams`, `options`,
     `task`, `tasks`, and `direct`, which gives the number of readers of each direct stream.
+
+    Either of these makes it `stateful`: `by` is the fields of the key, none for `global`, and
+    `shared` names the input that is read with `all`.
     """
 
     def __init__(
@@ -158,9 +168,14 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         *,
         input: Fields = (),
         inputs: Mapping[str, Fields] | None = None,
+        by: Sequence[str] | None = None,
+        shared: str | None = None,
         **topology: Any,
     ) -> None:
-        super().__init__(kind, inputs or {"input": input}, **topology)
+        is_stateful = by is not None or shared is not None
+        timers = {"timers": [*(by or ()), "due"]} if is_stateful else {}
+        super().__init__(kind, {**(inputs or {"input": input}), **timers}, is_stateful, **topology)
+        self._by, self._shared = by, shared
         self.bolt: AnyBolt = self._task.operator
         self._given = 0
 
@@ -169,12 +184,27 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         return self.process_from(next(iter(self._inputs)), *values, **fields)
 
     def process_from(self, origin: str, /, *values: object, **fields: object) -> Effects:
-        row = Stream(0, self._inputs[origin]).row_of(*values, **fields)
+        return self._give(origin, Stream(0, self._inputs[origin]).row_of(*values, **fields), Effects())
+
+    def elapse(self, time: timedelta) -> Effects:
+        """Lets time pass for state: it expires, and the timers that are then due fire as inputs."""
+        effects = Effects()
+        for row in self._store.elapse(time):
+            self._give("timers", escape(row)[1], effects)
+        return effects
+
+    def _give(self, origin: str, row: Sequence[Any], effects: Effects) -> Effects:
         number, run = self._given, [list(self._inputs).index(origin), 1]
         self._given += 1
-        effects = self._call([codes.PROCESS, number, [run]], dumps([row]))
-        named = {*effects.held, *effects.acked, *effects.failed, *effects.rejected}
-        if number not in named and effects.retry is None:
+        event, is_sharing = [codes.PROCESS, number, [run]], origin == self._shared
+        if self._store.is_stateful:
+            names = [it["name"] for it in self._inputs[origin]["fields"]]
+            key = None if is_sharing or self._by is None else [row[names.index(it)] for it in self._by]
+            event += self._store.begin(key, is_sharing=is_sharing)
+        self._call(event, dumps([row]), effects)
+        has_failed = number in (*effects.failed, *effects.rejected) or effects.retry is not None
+        self._store.end(has_failed=has_failed)
+        if not has_failed and number not in (*effects.held, *effects.acked):
             effects.acked.append(number)
         return effects
 

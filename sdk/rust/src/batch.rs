@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_tuple::Row;
-use gale_tuple::abi::{Action, Event, Input, InputId, Outcome, Run, Setup};
+use gale_tuple::abi::{Action, Event, Input, InputId, NO_BATCHES, Outcome, Run, Setup};
 
 use crate::runtime::{Reply, Running, Task, each_input, failure};
 use crate::{Context, Error, Output, Result, Tuple};
@@ -53,6 +53,9 @@ pub(crate) struct BatchTask<B> {
 
 impl<B: BatchBolt> BatchTask<B> {
     pub(crate) fn open(setup: Setup) -> Result<Self> {
+        if setup.is_stateful {
+            return Err(Error::fail(NO_BATCHES));
+        }
         Ok(Self { running: Running::open(setup, B::open)?, waiting: Vec::new() })
     }
 
@@ -68,7 +71,7 @@ impl<B: BatchBolt> BatchTask<B> {
             has_begun |= waiting.is_empty();
             out.act(&Action::Hold(tuple.id));
             waiting.push(Waiting { id: tuple.id, input, row: tuple.row.0.to_vec() });
-            Ok(())
+            Ok(true)
         });
         let outcome = match outcome {
             Outcome::Done { taken } if waiting.len() >= operator.size() => {

@@ -224,6 +224,122 @@ pub mod gale {
                 }
             }
         }
+        /// What a `stateful` bolt keeps in Gale, but for the values that travel with its inputs.
+        #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
+        pub mod state {
+            #[used]
+            #[doc(hidden)]
+            static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
+            use super::super::super::_rt;
+            #[derive(Clone)]
+            pub enum Payload {
+                Bytes(_rt::Vec<u8>),
+                Text(_rt::String),
+            }
+            impl ::core::fmt::Debug for Payload {
+                fn fmt(
+                    &self,
+                    f: &mut ::core::fmt::Formatter<'_>,
+                ) -> ::core::fmt::Result {
+                    match self {
+                        Payload::Bytes(e) => {
+                            f.debug_tuple("Payload::Bytes").field(e).finish()
+                        }
+                        Payload::Text(e) => {
+                            f.debug_tuple("Payload::Text").field(e).finish()
+                        }
+                    }
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// The answer has at most 256 KiB, or one value. It is text if the encoding is JSON.
+            #[allow(async_fn_in_trait)]
+            pub fn request(request: &Payload) -> Payload {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 3 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 3
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let (result2_0, result2_1, result2_2) = match request {
+                        Payload::Bytes(e) => {
+                            let vec0 = e;
+                            let ptr0 = vec0.as_ptr().cast::<u8>();
+                            let len0 = vec0.len();
+                            (0i32, ptr0.cast_mut(), len0)
+                        }
+                        Payload::Text(e) => {
+                            let vec1 = e;
+                            let ptr1 = vec1.as_ptr().cast::<u8>();
+                            let len1 = vec1.len();
+                            (1i32, ptr1.cast_mut(), len1)
+                        }
+                    };
+                    let ptr3 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "gale:guest/state@1.0.0")]
+                    unsafe extern "C" {
+                        #[link_name = "request"]
+                        fn wit_import4(_: i32, _: *mut u8, _: usize, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import4(
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import4(result2_0, result2_1, result2_2, ptr3);
+                    let l5 = i32::from(*ptr3.add(0).cast::<u8>());
+                    let v12 = match l5 {
+                        0 => {
+                            let e12 = {
+                                let l6 = *ptr3
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l7 = *ptr3
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len8 = l7;
+                                <_ as From<
+                                    _rt::Vec<_>,
+                                >>::from(_rt::Vec::from_raw_parts(l6.cast(), len8, len8))
+                            };
+                            Payload::Bytes(e12)
+                        }
+                        n => {
+                            debug_assert_eq!(n, 1, "invalid enum discriminant");
+                            let e12 = {
+                                let l9 = *ptr3
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l10 = *ptr3
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len11 = l10;
+                                let bytes11 = _rt::Vec::from_raw_parts(
+                                    l9.cast(),
+                                    len11,
+                                    len11,
+                                );
+                                _rt::string_lift(bytes11)
+                            };
+                            Payload::Text(e12)
+                        }
+                    };
+                    let result13 = v12;
+                    result13
+                }
+            }
+        }
     }
 }
 #[rustfmt::skip]
@@ -867,24 +983,26 @@ macro_rules! __export_guest_impl {
         : () = { #[rustfmt::skip] #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.61.1:gale:guest@1.0.0:guest:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 650] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 742] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x8e\x04\x01A\x02\x01\
-A\x06\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xea\x04\x01A\x02\x01\
+A\x08\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
 \x01@\x02\x05level\x01\x07messages\x01\0\x04\0\x05write\x01\x02\x03\0\x14gale:gu\
 est/log@1.0.0\x05\0\x01B\x08\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\
 \x07payload\x03\0\x01\x01@\x01\x07request\x02\0\0\x04\0\x04send\x01\x03\x01j\x01\
 \0\x01s\x01@\x01\x03maxy\0\x04\x04\0\x07receive\x01\x05\x03\0\x15gale:guest/http\
-@1.0.0\x05\x01\x01B\x13\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\x07\
-payload\x03\0\x01\x01m\x02\x0cmessage-pack\x04json\x04\0\x08encoding\x03\0\x03\x01\
-m\x02\x05spout\x04bolt\x04\0\x04role\x03\0\x05\x01r\x02\x04names\x04role\x06\x04\
-\0\x05entry\x03\0\x07\x01p\x08\x01ps\x01r\x03\x08encoding\x04\x09operators\x09\x08\
-features\x0a\x04\0\x08manifest\x03\0\x0b\x01r\x02\x07actions\x02\x04rows\x02\x04\
-\0\x05reply\x03\0\x0d\x01@\0\0\x0c\x04\0\x08describe\x01\x0f\x01@\x02\x05event\x02\
-\x04rows\x02\0\x0e\x04\0\x04call\x01\x10\x04\0\x19gale:guest/operator@1.0.0\x05\x02\
-\x04\0\x16gale:guest/guest@1.0.0\x04\0\x0b\x0b\x01\0\x05guest\x03\0\0\0G\x09prod\
-ucers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rust\x06\
-0.61.1";
+@1.0.0\x05\x01\x01B\x05\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\x07\
+payload\x03\0\x01\x01@\x01\x07request\x02\0\x02\x04\0\x07request\x01\x03\x03\0\x16\
+gale:guest/state@1.0.0\x05\x02\x01B\x13\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01\
+s\0\x04\0\x07payload\x03\0\x01\x01m\x02\x0cmessage-pack\x04json\x04\0\x08encodin\
+g\x03\0\x03\x01m\x02\x05spout\x04bolt\x04\0\x04role\x03\0\x05\x01r\x02\x04names\x04\
+role\x06\x04\0\x05entry\x03\0\x07\x01p\x08\x01ps\x01r\x03\x08encoding\x04\x09ope\
+rators\x09\x08features\x0a\x04\0\x08manifest\x03\0\x0b\x01r\x02\x07actions\x02\x04\
+rows\x02\x04\0\x05reply\x03\0\x0d\x01@\0\0\x0c\x04\0\x08describe\x01\x0f\x01@\x02\
+\x05event\x02\x04rows\x02\0\x0e\x04\0\x04call\x01\x10\x04\0\x19gale:guest/operat\
+or@1.0.0\x05\x03\x04\0\x16gale:guest/guest@1.0.0\x04\0\x0b\x0b\x01\0\x05guest\x03\
+\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-\
+bindgen-rust\x060.61.1";
         };
     };
 }
@@ -897,16 +1015,19 @@ pub use __export_guest_impl as export_guest;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 432] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x94\x02\x01A\x02\x01\
-A\x04\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 524] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xf0\x02\x01A\x02\x01\
+A\x06\x01B\x04\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\x05level\x03\0\0\
 \x01@\x02\x05level\x01\x07messages\x01\0\x04\0\x05write\x01\x02\x03\0\x14gale:gu\
 est/log@1.0.0\x05\0\x01B\x08\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\
 \x07payload\x03\0\x01\x01@\x01\x07request\x02\0\0\x04\0\x04send\x01\x03\x01j\x01\
 \0\x01s\x01@\x01\x03maxy\0\x04\x04\0\x07receive\x01\x05\x03\0\x15gale:guest/http\
-@1.0.0\x05\x01\x04\06gale:guest/guest-with-all-of-its-exports-removed@1.0.0\x04\0\
-\x0b+\x01\0%guest-with-all-of-its-exports-removed\x03\0\0\0G\x09producers\x01\x0c\
-processed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rust\x060.61.1";
+@1.0.0\x05\x01\x01B\x05\x01p}\x01q\x02\x05bytes\x01\0\0\x04text\x01s\0\x04\0\x07\
+payload\x03\0\x01\x01@\x01\x07request\x02\0\x02\x04\0\x07request\x01\x03\x03\0\x16\
+gale:guest/state@1.0.0\x05\x02\x04\06gale:guest/guest-with-all-of-its-exports-re\
+moved@1.0.0\x04\0\x0b+\x01\0%guest-with-all-of-its-exports-removed\x03\0\0\0G\x09\
+producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.258.3\x10wit-bindgen-rus\
+t\x060.61.1";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

@@ -1,7 +1,7 @@
 use gale_tuple::abi::{Setup, Stream};
 use gale_tuple::{Encode, Reader};
 
-use crate::{Decode, Error, Result, Value};
+use crate::{Decode, Error, Result, State, Value};
 
 /// Where a task stands in its topology.
 #[derive(Clone, Debug)]
@@ -34,6 +34,16 @@ impl Context {
     /// The same for a named stream; `None` if no bolt reads it with `direct`.
     pub fn direct_tasks_of(&self, stream: &str) -> Option<u32> {
         self.0.streams.iter().find(|candidate| candidate.name == stream)?.direct_tasks
+    }
+
+    /// The state of the key being processed, for a `stateful` bolt.
+    pub fn state(&self) -> State {
+        State { is_shared: false }
+    }
+
+    /// The state that all its tasks share, which only the input with `all` grouping can change.
+    pub fn shared(&self) -> State {
+        State { is_shared: true }
     }
 
     /// The component's `with`, as a map.

@@ -40,6 +40,7 @@ mod output;
 mod positions;
 #[doc(hidden)]
 pub mod runtime;
+pub mod state;
 pub mod testing;
 mod tuple;
 
@@ -50,6 +51,7 @@ pub use gale_tuple::{Decode, Encode, EncodeRow, Time, Value};
 pub use operator::{Bolt, Next, Spout};
 pub use output::{Anchor, Emitter, Held, Output};
 pub use positions::Positions;
+pub use state::State;
 pub use tuple::{FieldKey, Tuple};
 
 /// Offers bolts and spouts to Gale. Call it once in a module.

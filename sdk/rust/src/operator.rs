@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{Context, Output, Positions, Result, Tuple};
+use crate::{Context, Error, Output, Positions, Result, Tuple};
 
 /// A step that reads tuples. Each task has a value of its own, made by `Default`.
 ///
@@ -14,6 +14,12 @@ pub trait Bolt: Default + 'static {
 
     /// What this emits is anchored to `tuple`, which is acked on return unless it was held.
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result;
+
+    /// Runs in place of `process` for a timer that is due, with its key's state. The tuple has the
+    /// fields of the key, and `due`.
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        Err(Error::fail("a timer is due, but the bolt has no `timer` method"))
+    }
 
     /// Runs as often as the component's `tick` says.
     fn tick(&mut self, out: &mut Output) -> Result {

@@ -177,6 +177,12 @@ impl Output {
         self.reply.rows.len() + self.reply.actions.len()
     }
 
+    /// Whether the running method has held or settled an input.
+    #[inline]
+    pub(crate) fn has_settled(&self) -> bool {
+        !self.settled.is_empty()
+    }
+
     pub(crate) fn act(&mut self, action: &Action) {
         self.cover_plain_rows();
         action.write(&mut self.reply.actions);

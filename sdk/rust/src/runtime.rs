@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use gale_tuple::abi::{Action, Event, Input, InputId, Outcome, Run, Setup};
+use gale_tuple::abi::{Action, Event, Input, InputId, NO_HOLDING, Outcome, Run, Setup};
 use gale_tuple::{Reader, Row, Value};
 
 use crate::batch::BatchTask;
+use crate::state::call;
 use crate::{BatchBolt, Bolt, Context, Error, Next, Output, Positions, Result, Spout, Tuple};
 
 /// A call hands back what it has once it has run this long, so that a bolt that turns slow
@@ -116,13 +117,47 @@ impl<B: Bolt> Running<B> {
                 Err(Error::Reject(cause)) => out.act(&Action::Reject(tuple.id, cause.into())),
                 Err(Error::Retry(cause)) => return Err(cause),
             }
-            Ok(())
+            Ok(true)
         })
+    }
+
+    /// It stops at the first failure, so that no later input sees what the host has yet to undo.
+    fn process_keyed(
+        &mut self,
+        first: InputId,
+        runs: &[Run],
+        state: Vec<u8>,
+        rows: &[u8],
+    ) -> Outcome {
+        let (timers, most_bytes) = (self.inputs.len().wrapping_sub(1), state.len() + CALL_BYTES);
+        if call::begin(state).is_err() {
+            return Outcome::Failed("the host sent damaged state".into());
+        }
+        let outcome =
+            each_input(first, runs, rows, &self.inputs, &mut self.out, |tuple, input, out| {
+                call::enter((tuple.id.0 - first.0) as usize, tuple.id);
+                let result = out.attempt(Some(tuple.id), |out| {
+                    match input == timers {
+                        true => self.operator.timer(tuple, out)?,
+                        false => self.operator.process(tuple, out)?,
+                    }
+                    if out.has_settled() { Err(Error::fail(NO_HOLDING)) } else { Ok(()) }
+                });
+                match result.inspect_err(|_| call::undo()) {
+                    Ok(()) => return Ok(call::bytes() < most_bytes),
+                    Err(Error::Fail(cause)) => out.act(&Action::Fail(tuple.id, cause.into())),
+                    Err(Error::Reject(cause)) => out.act(&Action::Reject(tuple.id, cause.into())),
+                    Err(Error::Retry(cause)) => return Err(cause),
+                }
+                Ok(false)
+            });
+        self.out.act(&call::end());
+        outcome
     }
 }
 
-/// Gives `take` each tuple and the index of its input, until the call is full or `take` gives the
-/// cause of a `Retry`.
+/// Gives `take` each tuple and the index of its input, until the call is full, or `take` says not
+/// to go on or gives the cause of a `Retry`.
 #[inline(always)]
 pub(crate) fn each_input(
     first: InputId,
@@ -130,7 +165,7 @@ pub(crate) fn each_input(
     rows: &[u8],
     inputs: &[Input],
     out: &mut Output,
-    mut take: impl FnMut(&Tuple, usize, &mut Output) -> std::result::Result<(), String>,
+    mut take: impl FnMut(&Tuple, usize, &mut Output) -> std::result::Result<bool, String>,
 ) -> Outcome {
     let (mut reader, mut taken, started) = (Reader::new(rows), 0, Instant::now());
     for run in runs {
@@ -142,11 +177,12 @@ pub(crate) fn each_input(
                 return Outcome::Failed("the host sent a damaged row".into());
             };
             let tuple = Tuple { id: InputId(first.0 + u64::from(taken)), input, row: Row(row) };
-            if let Err(error) = take(&tuple, run.input as usize, out) {
-                return Outcome::Retry { taken, error };
-            }
+            let goes_on = match take(&tuple, run.input as usize, out) {
+                Ok(goes_on) => goes_on,
+                Err(error) => return Outcome::Retry { taken, error },
+            };
             taken += 1;
-            if call_is_full(out, taken, started) {
+            if !goes_on || call_is_full(out, taken, started) {
                 return Outcome::Done { taken };
             }
         }
@@ -158,6 +194,9 @@ impl<B: Bolt> Task for Running<B> {
     fn call(&mut self, event: Event, rows: &[u8]) -> Reply {
         let outcome = match event {
             Event::Process { first, runs } => self.process(first, &runs, rows),
+            Event::ProcessKeyed { first, runs, state } => {
+                self.process_keyed(first, &runs, state, rows)
+            }
             Event::Tick => self.run(B::tick),
             Event::Flush => self.run(B::flush),
             Event::Finish => self.run(B::finish),

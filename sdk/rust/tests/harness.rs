@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use gale_sdk::testing::{Harness, TestBolt};
-use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, Tuple, row};
+use gale_sdk::{
+    Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Tuple, row,
+};
 
 /// Does what each tuple says, after emitting it.
 #[derive(Default)]
@@ -205,5 +207,53 @@ fn a_batch_waits_out_an_outage_and_charges_only_its_guilty_inputs() -> Result {
     bolt.process((5,));
     let flushed = bolt.flush();
     assert_eq!((&flushed.emitted[0].anchors, &flushed.acked), (&vec![3, 4], &vec![3, 4]));
+    Ok(())
+}
+
+/// Adds to a list that lasts a minute, and to a shared map if it is told to by `rules`.
+#[derive(Default)]
+struct Keeper {
+    state: State,
+    shared: State,
+}
+
+impl Bolt for Keeper {
+    fn open(&mut self, context: &Context) -> Result {
+        (self.state, self.shared) = (context.state(), context.shared());
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let (name, n): (&str, i64) = (tuple.get("name")?, tuple.get("n")?);
+        if tuple.source() == "rules" || n == 0 {
+            return self.shared.map("factors").put(name, n);
+        }
+        let (sum, seen) =
+            (self.state.value("sum"), self.state.list("seen").expiring(Duration::from_secs(60)));
+        sum.set(sum.get()?.unwrap_or(0) + n * self.shared.map("factors").get(name)?.unwrap_or(1))?;
+        seen.append(n)?;
+        if n < 0 {
+            return Err(Error::fail("negative"));
+        }
+        out.emit((sum.get::<i64>()?, seen.len()? as i64))
+    }
+}
+
+#[test]
+fn state_is_by_key_and_is_undone_and_expires() -> Result {
+    let plain = Harness::new().input(["name", "n"]).emits(["sum", "seen"]);
+    let failed = plain.clone().bolt::<Keeper>()?.process(("a", 1)).failed;
+    assert!(failed[0].1.contains("stateful: true"), "{failed:?}");
+
+    let mut bolt = plain.by(["name"]).input_from("rules", ["name", "n"]).all().bolt::<Keeper>()?;
+    assert_eq!(bolt.process(("a", 2)).rows(), [row![2, 1]]);
+    assert_eq!(bolt.process(("b", 5)).rows(), [row![5, 1]]);
+    assert_eq!(bolt.process(("a", -1)).failed.len(), 1);
+    assert!(bolt.process(("a", 0)).failed[0].1.contains("`all` grouping"));
+    bolt.process_from("rules", ("a", 10));
+    bolt.elapse(Duration::from_secs(59));
+    assert_eq!(bolt.process(("a", 3)).rows(), [row![32, 2]]);
+    bolt.elapse(Duration::from_secs(60));
+    assert_eq!(bolt.process(("a", 1)).rows(), [row![42, 1]]);
     Ok(())
 }

@@ -132,11 +132,21 @@ macro_rules! decode {
     };
 }
 
-decode!(bool, Bool, Token::Bool(value) => Ok(value));
 decode!(f64, Float, Token::Float(value) => Ok(value), Token::Int(value) => Ok(value as f64));
 decode!(&'a [u8], Bytes, Token::Bytes(bytes) => Ok(bytes));
 decode!(Vec<u8>, Bytes, Token::Bytes(bytes) => Ok(bytes.to_vec()));
 decode!(Time, Time, Token::Time(time) => Ok(time));
+
+impl Decode<'_> for bool {
+    #[inline(always)]
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let is_true = reader.pass(0xc3);
+        if is_true || reader.pass(0xc2) {
+            return Ok(is_true);
+        }
+        Err(reader.slowly(Reader::token)?.mismatch(Type::Bool))
+    }
+}
 
 impl<'a> Decode<'a> for &'a str {
     #[inline(always)]
@@ -173,12 +183,9 @@ impl Decode<'_> for Value {
 }
 
 impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
-    #[inline]
+    #[inline(always)]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        if reader.rest().first() == Some(&0xc0) {
-            return reader.skip().map(|_| None);
-        }
-        reader.read().map(Some)
+        if reader.pass(0xc0) { Ok(None) } else { T::decode(reader).map(Some) }
     }
 }
 

@@ -7,6 +7,25 @@ pub const MAX_DEPTH: usize = 128;
 
 pub(crate) const TIME_EXTENSION: u8 = 1;
 
+/// How many bytes a value has that begins with this one, if that says so and any such bytes are
+/// a value; otherwise 0.
+const SIZES: [u8; 256] = {
+    let (mut sizes, mut tag) = ([0; 256], 0);
+    while tag < 256 {
+        sizes[tag] = match tag as u8 {
+            0x00..=0x7f | 0xe0..=0xff | 0xc0 | 0xc2 | 0xc3 => 1,
+            short @ 0xa0..=0xbf => 1 + (short & 0x1f),
+            0xcc | 0xd0 => 2,
+            0xcd | 0xd1 => 3,
+            0xca | 0xce | 0xd2 => 5,
+            0xcb | 0xd3 => 9,
+            _ => 0,
+        };
+        tag += 1;
+    }
+    sizes
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DecodeError {
@@ -117,7 +136,7 @@ impl<'a> Reader<'a> {
         self.rest
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<T: Decode<'a>>(&mut self) -> Result<T, DecodeError> {
         T::decode(self)
     }
@@ -159,14 +178,36 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub(crate) fn int(&mut self) -> Result<i64, DecodeError> {
-        if let [tag @ 0x00..=0x7f, rest @ ..] = self.rest {
-            self.rest = rest;
-            return Ok(i64::from(*tag));
-        }
-        self.slowly(|reader| match reader.token()? {
-            Token::Int(value) => Ok(value),
-            other => Err(other.mismatch(Type::Int)),
-        })
+        let (value, rest) = match self.rest {
+            [small @ 0x00..=0x7f, rest @ ..] => (i64::from(*small), rest),
+            [0xcd, high, low, rest @ ..] => (u16::from_be_bytes([*high, *low]).into(), rest),
+            [0xcc, byte, rest @ ..] => (i64::from(*byte), rest),
+            _ => {
+                return self.slowly(|reader| match reader.token()? {
+                    Token::Int(value) => Ok(value),
+                    other => Err(other.mismatch(Type::Int)),
+                });
+            }
+        };
+        self.rest = rest;
+        Ok(value)
+    }
+
+    /// Passes over this byte, if it is next.
+    #[inline(always)]
+    pub(crate) fn pass(&mut self, byte: u8) -> bool {
+        self.rest.strip_prefix(&[byte]).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// Passes over a value whose first byte gives its size, if one is next.
+    #[inline(always)]
+    fn pass_sized(&mut self) -> bool {
+        let size = self.rest.first().map_or(0, |tag| SIZES[usize::from(*tag)]);
+        self.rest
+            .get(usize::from(size)..)
+            .filter(|_| size > 0)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// Passes over one whole value, and returns its bytes.
@@ -178,7 +219,7 @@ impl<'a> Reader<'a> {
         }
         while left > 0 {
             left -= 1;
-            if self.short_str().is_none() {
+            if !self.pass_sized() {
                 left = left.saturating_add(self.slowly(|reader| {
                     Ok(match reader.token()? {
                         Token::List(len) => len as u64,
@@ -206,6 +247,16 @@ impl<'a> Reader<'a> {
         let result = out_of_line(&mut copy, read);
         self.rest = copy.rest;
         result
+    }
+
+    /// Checks one whole value, and returns its bytes.
+    #[inline(always)]
+    pub fn checked(&mut self) -> Result<&'a [u8], DecodeError> {
+        let start = self.rest;
+        if matches!(start, [0xa0..=0xbf, ..]) || !self.pass_sized() {
+            self.check(Type::Any, MAX_DEPTH)?;
+        }
+        Ok(&start[..start.len() - self.rest.len()])
     }
 
     /// Checks one whole value, and passes over it.

@@ -17,14 +17,21 @@ pub fn bool(out: &mut Vec<u8>, value: bool) {
 pub fn int(out: &mut Vec<u8>, value: i64) {
     match value {
         -32..=0x7f => out.push(value as u8),
+        0x100..=0xffff => short(out, value as u16),
         _ => wide_int(out, value),
     }
+}
+
+/// Always three bytes, so that neither end has a branch to guess.
+#[inline(always)]
+pub fn short(out: &mut Vec<u8>, value: u16) {
+    let [high, low] = value.to_be_bytes();
+    raw(out, &[0xcd, high, low]);
 }
 
 fn wide_int(out: &mut Vec<u8>, value: i64) {
     match value {
         0x80..=0xff => tagged(out, 0xcc, [value as u8]),
-        0x100..=0xffff => tagged(out, 0xcd, (value as u16).to_be_bytes()),
         0x1_0000..=0xffff_ffff => tagged(out, 0xce, (value as u32).to_be_bytes()),
         0x1_0000_0000.. => tagged(out, 0xcf, value.to_be_bytes()),
         -0x80..=-33 => tagged(out, 0xd0, [value as u8]),
@@ -76,6 +83,21 @@ pub fn map(out: &mut Vec<u8>, len: usize) {
     match len {
         0..16 => out.push(0x80 | len as u8),
         _ => long_length(out, 0xde, len),
+    }
+}
+
+/// Puts the start of a list or a map in place of the one byte at `at`, which was kept for it while
+/// its length was not known.
+#[inline]
+pub fn patch_length(out: &mut Vec<u8>, at: usize, len: usize, start: fn(&mut Vec<u8>, usize)) {
+    let end = out.len();
+    start(out, len);
+    let added = out.len() - end;
+    if added > 1 {
+        out[at..].rotate_right(added);
+        out.remove(at + added);
+    } else {
+        out.swap_remove(at);
     }
 }
 

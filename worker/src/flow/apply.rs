@@ -10,6 +10,7 @@ use gale_tuple::abi::{Action, Anchors, Emit, InputId};
 use gale_tuple::{MAX_ROW_BYTES, Row};
 
 use super::Outbound;
+use super::again::OwnInput;
 use super::commit::{CallInputs, Commit, Cursor};
 use crate::error::TaskError;
 use crate::message::{Failure, Message};
@@ -59,7 +60,7 @@ impl Outbound {
                     self.fail_id(*id, Cause::Rejected, error, inputs, now)?
                 }
                 Action::Release(id) => self.fail_id(*id, Cause::Released, "", inputs, now)?,
-                Action::Positions(_) | Action::WakeAfter(_) => {}
+                Action::Positions(_) | Action::WakeAfter(_) | Action::Values(_) => {}
                 Action::Unreadable(_) if !self.can_open(letters) => return Ok(false),
                 Action::Unreadable(record) => {
                     let (reason, raw) = match record.raw.len() {
@@ -94,6 +95,9 @@ impl Outbound {
         if !matches!(cause, Cause::Released | Cause::Crashed) {
             self.tally.note(error.clone());
         }
+        if self.graph.rules.is_exact && !matches!(cause, Cause::Rejected | Cause::TooLarge) {
+            return self.try_again(input, cause, &error);
+        }
         input.parents.sort_by_key(|parent| parent.root);
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
         // With no such task there would be no letter, and with several there would be several.
@@ -105,6 +109,26 @@ impl Outbound {
             let failure = Failure { cause, error, input: input.input, row, trees: trees.into() };
             self.mail.push((trees[0].root.owner(), Message::Failure(Box::new(failure))));
         }
+        Ok(())
+    }
+
+    /// With no tree to replay, the task keeps the input and gives it to its bolt again.
+    fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
+        let (rules, is_charged) = (self.graph.rules, cause != Cause::Released);
+        if is_charged && input.tries >= rules.max_retries {
+            return self.send_letter(input, reason(cause), error);
+        }
+        let (HeldInput { input, row, since, .. }, tries) =
+            (&input, input.tries + u32::from(is_charged));
+        let due = if is_charged { *since + rules.backoff(tries) } else { *since };
+        self.again.push(OwnInput {
+            input: *input,
+            row: row.clone(),
+            tries,
+            due,
+            is_suspect: cause == Cause::Crashed,
+        });
+        self.tally.counters.replayed += 1;
         Ok(())
     }
 
@@ -284,9 +308,11 @@ impl Outbound {
             parents.iter_mut().map(|parent| parent.child().into()).collect()
         });
         match record.zip(children) {
-            Some(((input, row), parents)) => {
-                self.fail(HeldInput { input, row, parents, since: now }, Cause::TooLarge, &error)
-            }
+            Some(((input, row), parents)) => self.fail(
+                HeldInput { input, row, parents, since: now, tries: 0 },
+                Cause::TooLarge,
+                &error,
+            ),
             None => {
                 let place = output.origin.as_ref().zip(emit.tag(cursor.sent));
                 let origin = place.map(|(file, line)| format!("{file}:{line}"));
@@ -309,7 +335,7 @@ impl Outbound {
             component: &node.id,
             reason,
             error,
-            attempts: 1,
+            attempts: input.tries + 1,
             origin: None,
             record,
             raw: None,

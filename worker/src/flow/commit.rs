@@ -74,7 +74,7 @@ impl CallInputs {
     pub fn remove(&mut self, id: InputId, now: Instant) -> Option<HeldInput> {
         let ((input, row), parents) = (self.record(id)?, self.parents(id)?.to_vec());
         self.is_open[(id.0 - self.slice.first.0) as usize] = false;
-        Some(HeldInput { input, row, parents, since: now })
+        Some(HeldInput { input, row, parents, since: now, tries: self.slice.tries.unwrap_or(0) })
     }
 
     /// Acks the inputs that are still open, and counts them.

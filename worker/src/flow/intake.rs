@@ -1,4 +1,4 @@
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,9 @@ const JOIN_BYTES: usize = 32 << 10;
 #[derive(Debug)]
 pub struct Intake {
     queue: VecDeque<(TaskId, Item)>,
+    /// The senders whose barrier has come, and what they have sent after it.
+    blocked: HashSet<TaskId>,
+    behind_barrier: VecDeque<(TaskId, Item)>,
     /// How many tuples of the first batch are behind us.
     offset: usize,
     next_id: u64,
@@ -52,6 +55,8 @@ pub struct Slice {
     pub batch: Arc<Batch>,
     pub tuples: Range<usize>,
     pub first: InputId,
+    /// Set if the task has given them to itself: how many tries each has been charged.
+    pub tries: Option<u32>,
     runs: Vec<Run>,
 }
 
@@ -74,6 +79,8 @@ impl Intake {
     pub fn new(senders: usize, call_time: Duration) -> Self {
         Self {
             queue: VecDeque::new(),
+            blocked: HashSet::new(),
+            behind_barrier: VecDeque::new(),
             offset: 0,
             next_id: 0,
             isolating: 0,
@@ -84,6 +91,7 @@ impl Intake {
 
     /// Forgets all that is queued. Ids go on, because the bolt may still have some of the old ones.
     pub fn restart(&mut self, senders: usize) {
+        self.unblock();
         self.queue.clear();
         (self.offset, self.isolating, self.senders) = (0, 0, senders.max(1));
     }
@@ -91,18 +99,50 @@ impl Intake {
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
     /// so they would otherwise shrink at every step of a graph.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
-        let mut recent = self.queue.iter_mut().rev().take(JOIN_REACH);
+        let queue = self.queue_of(from);
+        let mut recent = queue.iter_mut().rev().take(JOIN_REACH);
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
             && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= JOIN_BYTES
             && let Some(last) = Arc::get_mut(last)
         {
             return last.append(&batch);
         }
-        self.queue.push_back((from, Item::Batch(Arc::new(batch))));
+        queue.push_back((from, Item::Batch(Arc::new(batch))));
     }
 
     pub fn push_marker(&mut self, from: TaskId, marker: Marker) {
-        self.queue.push_back((from, Item::Marker(marker)));
+        self.queue_of(from).push_back((from, Item::Marker(marker)));
+    }
+
+    fn queue_of(&mut self, sender: TaskId) -> &mut VecDeque<(TaskId, Item)> {
+        if self.blocked.contains(&sender) { &mut self.behind_barrier } else { &mut self.queue }
+    }
+
+    /// Sets aside what follows a sender's barrier. It gets no credit for that, so it is soon held up.
+    fn block(&mut self, sender: TaskId) {
+        self.blocked.insert(sender);
+        for (from, item) in std::mem::take(&mut self.queue) {
+            self.queue_of(from).push_back((from, item));
+        }
+    }
+
+    pub fn unblock(&mut self) {
+        self.blocked.clear();
+        self.queue.append(&mut self.behind_barrier);
+    }
+
+    /// Gives ids to tuples that are in no queue.
+    pub fn own_slice(&mut self, task: TaskId, batch: Batch, tries: u32) -> Slice {
+        let (first, tuples) = (InputId(self.next_id), 0..batch.len());
+        self.next_id += batch.len() as u64;
+        Slice {
+            from: task,
+            runs: batch.runs(tuples.clone()),
+            batch: Arc::new(batch),
+            tuples,
+            first,
+            tries: Some(tries),
+        }
     }
 
     /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
@@ -118,8 +158,11 @@ impl Intake {
             let (from, batch) = match self.queue.front()? {
                 (from, Item::Batch(batch)) => (*from, Arc::clone(batch)),
                 (_, Item::Marker(_)) if !markers => return None,
-                &(_, Item::Marker(marker)) => {
+                &(from, Item::Marker(marker)) => {
                     self.queue.pop_front();
+                    if matches!(marker, Marker::Barrier(_)) {
+                        self.block(from);
+                    }
                     return Some(Taken::Marker(marker));
                 }
             };
@@ -141,7 +184,14 @@ impl Intake {
             }
             let (first, runs) = (InputId(self.next_id), batch.runs(start..end));
             self.next_id += (end - start) as u64;
-            return Some(Taken::Slice(Slice { from, batch, tuples: start..end, first, runs }));
+            return Some(Taken::Slice(Slice {
+                from,
+                batch,
+                tuples: start..end,
+                first,
+                runs,
+                tries: None,
+            }));
         }
     }
 

@@ -4,13 +4,16 @@
 //! the operator, `poll` gives the next one to make, and `returned` takes its result. After any of
 //! these, send the mail in its [`Outbound`].
 
+mod again;
 mod apply;
 mod bolt;
+mod checkpoints;
 mod commit;
 mod intake;
 mod marks;
 mod outbound;
 mod pace;
+mod receipts;
 mod spout;
 
 use std::sync::Arc;
@@ -41,6 +44,10 @@ pub trait Flow {
     /// Goes on as `task` of a new epoch, even in the middle of a call. Inputs of the old epoch are
     /// forgotten, since their roots will be sent again.
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant);
+
+    /// Follows a `switch` under `exactly-once`, if the epoch starts from behind this task. A bolt is
+    /// opened again instead.
+    fn go_back(&mut self) {}
 
     /// Whether it has sent its `End`.
     fn is_done(&self) -> bool;

@@ -5,6 +5,8 @@ use std::time::Instant;
 use gale_operator::Output;
 use gale_proto::{Cause, TaskId};
 
+use super::again::Again;
+use super::checkpoints::Checkpoints;
 use super::commit::Commit;
 use super::intake::Slice;
 use crate::error::TaskError;
@@ -20,6 +22,8 @@ use crate::track::{AckBuffer, Held, Roots};
 pub struct Outbound {
     pub mail: Mail,
     pub tally: Tally,
+    pub checkpoints: Checkpoints,
+    pub(super) again: Again,
     pub(super) graph: Arc<Graph>,
     pub(super) task: TaskId,
     pub(super) component: usize,
@@ -46,6 +50,8 @@ impl Outbound {
         Self {
             mail: Mail::new(),
             tally: Tally::default(),
+            checkpoints: Checkpoints::default(),
+            again: Again::default(),
             task,
             component: graph.component_of(task),
             router: Router::new(&graph, task),
@@ -68,6 +74,11 @@ impl Outbound {
         (self.mail, self.held, self.acks) = Default::default();
         (self.holds_more, self.has_ended) = (false, false);
         (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
+    }
+
+    /// For a spout that will emit it all again.
+    pub(super) fn drop_jobs(&mut self) {
+        self.jobs.clear();
     }
 
     pub(super) fn node(&self) -> &Node {
@@ -156,10 +167,11 @@ impl Outbound {
             self.flush_round += 1;
             self.router.mark(Marker::Flush { origin: self.task, round: self.flush_round });
         }
-        if !self.graph.rules.tracked {
+        if self.forgets_held() {
             self.tally.counters.timed_out += self.held.forget_old(now, self.graph.rules.timeout);
         }
-        self.tally.counters.pending = (self.roots.pending() + self.held.len()) as u64;
+        self.tally.counters.pending =
+            (self.roots.pending() + self.held.len() + self.again.len()) as u64;
         self.tally.positions = self.roots.prefix.take_settled().or(self.tally.positions.take());
         self.router.seal(&mut self.mail);
         self.acks.send(&mut self.mail);
@@ -168,7 +180,8 @@ impl Outbound {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         let rules = &self.graph.rules;
-        let forget = self.held.oldest().filter(|_| !rules.tracked).map(|at| at + rules.timeout);
+        let forget =
+            self.held.oldest().filter(|_| self.forgets_held()).map(|at| at + rules.timeout);
         [self.roots.deadline(&self.router), forget]
             .into_iter()
             .flatten()
@@ -178,6 +191,10 @@ impl Outbound {
 
     pub(super) fn tell(&mut self, tasks: &[TaskId], message: &Message) {
         self.mail.extend(tasks.iter().map(|&task| (task, message.clone())));
+    }
+
+    fn forgets_held(&self) -> bool {
+        !self.graph.rules.tracked && !self.graph.rules.is_exact
     }
 
     fn run_jobs(&mut self, now: Instant) -> Result<(), TaskError> {

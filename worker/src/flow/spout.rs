@@ -8,6 +8,7 @@ use gale_proto::{Phase, TaskId};
 use super::marks::Marks;
 use super::outbound::Job;
 use super::pace::Pace;
+use super::receipts::Receipts;
 use super::{Flow, Outbound, Then};
 use crate::error::TaskError;
 use crate::graph::Graph;
@@ -17,6 +18,9 @@ use crate::track::Settled;
 
 /// The most tuples to ask for in one call.
 const MAX_TUPLES: usize = 2048;
+
+/// How many of a spout's ids may wait for a checkpoint, unless `max_pending` says.
+const MAX_RECEIPTS: usize = 1 << 22;
 
 /// A spout that starts afresh may get as far as the same crash again, so progress alone does not
 /// clear its count: it must have gone this long without one.
@@ -33,6 +37,10 @@ pub enum SpoutCall {
     Pause,
     /// It has no answer.
     Unpause,
+    /// Its positions are its part in this checkpoint. It is answered with [`SpoutFlow::took_snapshot`].
+    Snapshot(u64),
+    /// It must be opened again, at the positions of the checkpoint that this epoch starts from.
+    Rewind,
 }
 
 /// A spout task: decides when to ask for more, and when there will be no more.
@@ -59,6 +67,11 @@ pub struct SpoutFlow {
     failures_in_a_row: u32,
     crashes: u32,
     last_crash: Instant,
+    receipts: Receipts,
+    /// Whether it has given positions, and so can go back to a checkpoint.
+    pub can_rewind: bool,
+    /// Whether the topology has gone back to one, and this task has yet to.
+    has_gone_back: bool,
 }
 
 impl SpoutFlow {
@@ -82,6 +95,9 @@ impl SpoutFlow {
             failures_in_a_row: 0,
             crashes: 0,
             last_crash: now,
+            receipts: Receipts::default(),
+            can_rewind: false,
+            has_gone_back: false,
         }
     }
 
@@ -91,7 +107,12 @@ impl SpoutFlow {
         if !self.out.is_idle() {
             return Ok(None);
         }
-        if let Some(settled) = &mut self.out.roots.settled
+        if self.out.graph.rules.is_exact {
+            if let Some(call) = self.checkpoint_call() {
+                self.is_calling = matches!(call, SpoutCall::Settled(_));
+                return Ok(Some(call));
+            }
+        } else if let Some(settled) = &mut self.out.roots.settled
             && (!settled.acked.is_empty() || !settled.failed.is_empty())
         {
             if !settled.failed.is_empty() {
@@ -125,12 +146,47 @@ impl SpoutFlow {
             self.state = Next::More;
             return Ok(Some(SpoutCall::Unpause));
         }
-        let max = self.out.roots.room().min(self.pace.size());
+        let receipts = self.out.graph.rules.max_pending.unwrap_or(MAX_RECEIPTS);
+        let max = self
+            .out
+            .roots
+            .room()
+            .min(self.pace.size())
+            .min(receipts.saturating_sub(self.receipts.len()));
         if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
             return Ok(None);
         }
         (self.asked, self.is_calling, self.is_active) = (Some(now), true, true);
         Ok(Some(SpoutCall::Next { max }))
+    }
+
+    /// All that it has emitted has left by now.
+    fn checkpoint_call(&mut self) -> Option<SpoutCall> {
+        let checkpoints = self.out.checkpoints;
+        if let Some(sent) = &mut self.out.roots.settled {
+            self.receipts.add(checkpoints.taken + 1, &mut sent.acked);
+        }
+        let has_gone_back = mem::take(&mut self.has_gone_back);
+        let mut settled = self.receipts.settle(checkpoints.complete, has_gone_back);
+        if has_gone_back && self.can_rewind {
+            self.state = Next::More;
+            return Some(SpoutCall::Rewind);
+        }
+        settled.failed.retain(|_| self.replays_itself());
+        if !settled.acked.is_empty() || !settled.failed.is_empty() {
+            self.out.tally.counters.acked += settled.acked.len() as u64;
+            self.state = if settled.failed.is_empty() { self.state } else { Next::More };
+            return Some(SpoutCall::Settled(settled));
+        }
+        self.out.checkpoints.committed = Some(checkpoints.complete);
+        checkpoints.to_take().map(SpoutCall::Snapshot)
+    }
+
+    pub fn took_snapshot(&mut self, id: u64) {
+        self.out.checkpoints.taken = id;
+        if !self.out.has_ended() {
+            self.out.push(Job::Mark(Marker::Barrier(id)));
+        }
     }
 
     /// Whether it is waiting for the spout to be `ready`.
@@ -166,7 +222,7 @@ impl SpoutFlow {
     ) -> Result<Then, TaskError> {
         let asked = self.asked.take();
         (self.is_calling, self.marks.is_stale) = (false, true);
-        if !matches!(result, Err(Fault::Crashed(_))) {
+        if !(matches!(result, Err(Fault::Crashed(_))) || (self.has_gone_back && self.can_rewind)) {
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
             self.out.commit(output, None);
@@ -206,6 +262,7 @@ impl SpoutFlow {
         self.crashes = if is_recent { self.crashes + 1 } else { 1 };
         self.out.tally.counters.restarts += 1;
         self.out.roots.forget_tags();
+        self.receipts = Receipts::default();
         self.crashes
     }
 }
@@ -240,6 +297,13 @@ impl Flow for SpoutFlow {
         self.out.switch(graph, task, now);
         // Until it hears the new epoch's phase.
         (self.phase, self.has_sent_drained) = (Phase::Pause, false);
+    }
+
+    fn go_back(&mut self) {
+        self.has_gone_back = true;
+        if self.can_rewind {
+            self.out.drop_jobs();
+        }
     }
 
     fn is_done(&self) -> bool {

@@ -25,6 +25,7 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
         Message::Marker(Marker::Flush { origin, round }) => {
             Body::Flush(FlushFrame { origin: origin.0, round })
         }
+        Message::Marker(Marker::Barrier(id)) => Body::Barrier(id),
         Message::Marker(Marker::Drained) => Body::Drained(Empty {}),
         Message::Marker(Marker::End { input_ended }) => Body::End(EndFrame { input_ended }),
         Message::Credit { returned, window } => {
@@ -67,6 +68,7 @@ pub fn decode(body: Body) -> Option<Message> {
         Body::Flush(frame) => {
             Message::Marker(Marker::Flush { origin: TaskId(frame.origin), round: frame.round })
         }
+        Body::Barrier(id) => Message::Marker(Marker::Barrier(id)),
         Body::Drained(_) => Message::Marker(Marker::Drained),
         Body::End(frame) => Message::Marker(Marker::End { input_ended: frame.input_ended }),
         Body::Credit(frame) => {

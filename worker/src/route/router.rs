@@ -1,8 +1,8 @@
 use std::ops::Range;
 
+use gale_operator::key;
 use gale_proto::{Grouping, TaskId};
 
-use super::key;
 use super::link::Link;
 use crate::graph::{Graph, Subscription};
 use crate::message::{Mail, Marker, Message};

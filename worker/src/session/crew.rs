@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use gale_operator::{Operator, Positions};
-use gale_proto::{Activity, Epoch, Phase, Plan, TaskId};
+use gale_proto::{Activity, Epoch, Orders, Phase, Plan, Snapshot, TaskId, WorkerReport};
+use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::positions::{self, Encoded};
 use super::prepare::Prepared;
 use crate::error::TaskError;
+use crate::keep::Keeping;
 use crate::net::{Mesh, Port};
 use crate::post::{Address, Post};
 use crate::tally::Board;
@@ -40,6 +43,8 @@ impl fmt::Display for TaskName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum News {
     AllEnded,
+    /// A task has a snapshot, or has committed.
+    Checkpoint,
     BrokenLink(String),
     /// The topology cannot go on.
     Error(String),
@@ -54,6 +59,9 @@ pub struct Crew {
     /// What the tasks that have left had done.
     retired: BTreeMap<String, Activity>,
     shift: Option<Shift>,
+    bell: Arc<Notify>,
+    /// The memory that the state of all its tasks takes.
+    pub state_bytes: Arc<AtomicU64>,
 }
 
 struct Member {
@@ -68,6 +76,8 @@ struct Shift {
     post: Arc<Post>,
     mesh: Mesh,
     phase: Phase,
+    /// The checkpoint that is wanted, and the last that is complete.
+    checkpoints: (u64, u64),
     ended: UnboundedReceiver<()>,
     running: usize,
 }
@@ -82,9 +92,17 @@ impl Crew {
         &mut self,
         Prepared { me, graph, tasks, .. }: Prepared,
         plan: &Plan,
-        (phase, saved): (Phase, &Encoded),
+        orders: &Orders,
+        keeping: Option<Keeping>,
         port: Option<&Port>,
     ) {
+        let (phase, saved) = (orders.phase(), &orders.positions);
+        // Tasks stand at the checkpoint only if that was taken after they had all ended.
+        let goes_back = keeping.as_ref().zip(self.shift.as_ref()).is_some_and(
+            |(Keeping { checkpoint, .. }, shift)| {
+                !checkpoint.is_final || checkpoint.epoch != shift.post.epoch.0
+            },
+        );
         let (mut mesh, mut mailboxes) = (Mesh::connect(plan, me), HashMap::new());
         let addresses = (0..graph.task_count() as u32).map(TaskId).map(|id| {
             mesh.address_of(graph.worker_of(id)).unwrap_or_else(|| {
@@ -98,15 +116,26 @@ impl Crew {
         port.inspect(|port| mesh.listen(port, post.clone(), graph.rules.timeout));
 
         let (ended_sender, ended) = unbounded_channel();
-        let shift = Shift { post: post.clone(), mesh, phase, ended, running: tasks.len() };
+        let shift = Shift {
+            post: post.clone(),
+            mesh,
+            phase,
+            checkpoints: (0, 0),
+            ended,
+            running: tasks.len(),
+        };
         let (earlier, mut leaving) = (self.shift.replace(shift), std::mem::take(&mut self.members));
         let mut fresh = Vec::new();
         for (id, recipe, operator) in tasks {
             let Some(mailbox) = mailboxes.remove(&id) else { continue };
             let (graph, post, ended) = (graph.clone(), post.clone(), Some(ended_sender.clone()));
-            let (station, name) =
-                (Station { id, graph, post, mailbox, ended }, TaskName::of(&recipe));
-            if let Some(operator) = operator {
+            let (keeping, rewind) =
+                (keeping.clone(), goes_back.then(|| positions::of(&recipe, saved)));
+            let (station, name) = (
+                Station { id, graph, post, mailbox, ended, keeping, rewind },
+                TaskName::of(&recipe),
+            );
+            if operator.is_some() || (goes_back && !station.graph.node_of(id).inputs.is_empty()) {
                 fresh.push((operator, recipe, station));
             } else if let Some((member, earlier)) = leaving.remove(&name).zip(earlier.as_ref()) {
                 earlier.post.switch(member.id, station);
@@ -127,6 +156,25 @@ impl Crew {
         }
     }
 
+    pub fn set_checkpoints(&mut self, wanted: u64, complete: u64) {
+        if let Some(shift) =
+            self.shift.as_mut().filter(|shift| shift.checkpoints != (wanted, complete))
+        {
+            shift.checkpoints = (wanted, complete);
+            shift.post.announce_checkpoints(wanted, complete);
+        }
+    }
+
+    /// A new leader takes up the checkpoint after the last complete one, so that is the one to offer.
+    pub fn report_checkpoints(&self, report: &mut WorkerReport) {
+        let Some(Shift { post, checkpoints: (_, complete), .. }) = &self.shift else { return };
+        let all: Vec<_> = self.members.values().map(|member| member.board.kept()).collect();
+        report.snapshot =
+            Snapshot::join(post.epoch.0, complete + 1, all.iter().map(|it| it.snapshot.as_deref()));
+        report.committed = all.iter().map(|it| it.committed).min().flatten();
+        report.trouble = all.into_iter().find_map(|it| it.trouble);
+    }
+
     /// It may be dropped and called again.
     pub async fn news(&mut self) -> News {
         let Some(shift) = &mut self.shift else { return pending().await };
@@ -137,6 +185,7 @@ impl Crew {
                     Err(error) if error.is_cancelled() => {}
                     Err(error) => return News::Error(format!("a fault in Gale itself: {error}")),
                 },
+                () = self.bell.notified() => return News::Checkpoint,
                 cause = shift.mesh.broken() => return News::BrokenLink(cause),
                 Some(()) = shift.ended.recv() => {
                     shift.running -= 1;
@@ -176,8 +225,14 @@ impl Crew {
         all
     }
 
-    fn start(&mut self, operator: Operator, recipe: Recipe, station: Station, saved: Positions) {
-        let (id, name, board) = (station.id, TaskName::of(&recipe), Board::default());
+    fn start(
+        &mut self,
+        operator: Option<Operator>,
+        recipe: Recipe,
+        station: Station,
+        saved: Positions,
+    ) {
+        let (id, name, board) = (station.id, TaskName::of(&recipe), Board::new(self.bell.clone()));
         let running = task::run(operator, recipe.clone(), station, board.clone(), saved);
         let shown = name.to_string();
         let handle = self.tasks.spawn(async move {
@@ -192,6 +247,7 @@ impl Crew {
 
     fn retire(&mut self, member: &Member) {
         member.handle.abort();
+        member.recipe.opening.state.iter().for_each(|it| it.state.lock().leave_budget());
         let mut last = BTreeMap::new();
         member.board.add_to(&member.recipe.opening.setup.component, &mut last);
         Activity::retire(&last, &mut self.retired);

@@ -9,7 +9,7 @@ use crate::graph::Graph;
 /// tasks will be opened afresh.
 pub fn of(topology: &Topology, graph: &Graph) -> Layout {
     let mut layout = Layout {
-        is_tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        is_tracked: topology.guarantee() != Guarantee::AtMostOnce,
         message_timeout: topology.message_timeout(),
         max_pending: topology.max_pending,
         key_groups: topology.key_groups,

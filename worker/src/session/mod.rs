@@ -4,12 +4,13 @@ mod crew;
 mod layout;
 mod modules;
 mod park;
-mod positions;
+pub mod positions;
 mod prepare;
 mod recipes;
 mod uplink;
 
 use std::net::IpAddr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use gale_operator::{Catalogue, Gate};
@@ -20,6 +21,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use self::crew::{Crew, News};
 use self::prepare::{Prepared, prepare};
+use crate::keep::{Keeping, Vault};
 use crate::net::Port;
 
 /// How often counts and positions go to Nimbus, if they have changed.
@@ -109,16 +111,20 @@ impl Session {
             && let Some(prepared) = self.prepared.take_if(|prepared| prepared.epoch == plan.epoch)
         {
             tracing::debug!("runs epoch {}", plan.epoch);
-            self.crew.switch(
-                prepared,
-                plan,
-                (orders.phase(), &orders.positions),
-                self.port.as_ref(),
-            );
+            let keeping = prepared.graph.rules.is_exact.then(|| {
+                let (topology, nimbus) =
+                    (self.worker.seat.topology.clone(), self.worker.nimbus.clone());
+                let vault = Vault::new(topology, nimbus, orders.storage.as_deref()).into();
+                Keeping { vault, checkpoint: orders.checkpoint.clone().unwrap_or_default().into() }
+            });
+            self.crew.switch(prepared, plan, &orders, keeping, self.port.as_ref());
             (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
             self.report.set_stage(Stage::Running);
         }
         self.crew.set_phase(orders.phase());
+        if current.is_some_and(|plan| plan.epoch == self.report.epoch) {
+            self.crew.set_checkpoints(orders.wanted, orders.complete);
+        }
 
         let next = orders.next.as_ref().and_then(|blueprint| blueprint.plan.as_ref());
         if self.wanted == next.map(|plan| plan.epoch) {
@@ -128,7 +134,12 @@ impl Session {
             (next.map(|it| it.epoch), JoinSet::new(), None);
         match next.map(|plan| self.open_port(plan)) {
             Some(Ok(())) => {
-                self.preparing.spawn(prepare(self.worker.clone(), orders, self.crew.recipes()));
+                self.preparing.spawn(prepare(
+                    self.worker.clone(),
+                    orders,
+                    self.crew.recipes(),
+                    self.crew.state_bytes.clone(),
+                ));
             }
             Some(Err(error)) => self.take_prepared(Err(error)),
             None => {}
@@ -157,6 +168,7 @@ impl Session {
 
     fn take_news(&mut self, news: News) {
         match news {
+            News::Checkpoint => {}
             News::AllEnded => self.report.set_stage(Stage::Ended),
             News::BrokenLink(cause) => {
                 // As a rule the peer has only moved on to the next epoch, or stopped, a moment sooner.
@@ -177,6 +189,8 @@ impl Session {
     fn send_report(&mut self) {
         self.report.activity = self.crew.activity();
         self.report.positions = self.crew.positions();
+        self.crew.report_checkpoints(&mut self.report);
+        self.report.state_bytes = self.crew.state_bytes.load(Relaxed);
         self.report.unheard = self.crew.unheard();
         let is_due = self.last_sent.elapsed() + REPORT_INTERVAL >= HEARTBEAT;
         if is_due || *self.reports.borrow() != self.report {

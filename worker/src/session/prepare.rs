@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use bytes::Bytes;
+use gale_operator::state::Budget;
 use gale_operator::{Home, Operator};
 use gale_proto::{Blueprint, Orders, TaskId};
 use tokio::task::JoinSet;
@@ -21,7 +23,7 @@ pub struct Prepared {
     /// This worker's index in the plan.
     pub me: usize,
     pub graph: Arc<Graph>,
-    /// One with no operator is running already, and stays as it is.
+    /// One with no operator is running already, and need not change.
     pub tasks: Vec<(TaskId, Recipe, Option<Operator>)>,
 }
 
@@ -30,6 +32,7 @@ pub async fn prepare(
     worker: Worker,
     orders: Orders,
     running: BTreeMap<TaskName, Recipe>,
+    state_bytes: Arc<AtomicU64>,
 ) -> Result<Prepared, String> {
     let Some(Blueprint { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
         return Err("Nimbus gave no plan".into());
@@ -40,8 +43,15 @@ pub async fn prepare(
 
     let fetched = running.values().filter_map(fetched_for).collect();
     let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
-    let recipes =
-        Recipes { worker: &worker, topology, graph: &graph, written: &orders.written, modules };
+    let budget = Budget { used: state_bytes, limit: topology.state_bytes };
+    let recipes = Recipes {
+        worker: &worker,
+        topology,
+        graph: &graph,
+        written: &orders.written,
+        modules,
+        budget,
+    };
 
     let mut opening = JoinSet::new();
     for (id, recipe) in recipes.gather(me).await? {

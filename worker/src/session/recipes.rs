@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_operator::{Code, Gate, Home, Opening, Role, Sandbox, Shell, template};
-use gale_proto::{self as proto, Component, Need, PARK_ID, TaskId, Topology};
+use gale_operator::key::owner_of_row;
+use gale_operator::state::{Budget, Scope, SharedState, State};
+use gale_operator::{Code, Gate, Home, Opening, Role, Sandbox, Shell, Stateful, template};
+use gale_proto::{self as proto, Commit, Component, Grouping, Need, PARK_ID, TaskId, Topology};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 
@@ -14,7 +16,6 @@ use super::modules::Modules;
 use super::park::Park;
 use super::{Worker, layout};
 use crate::graph::{Graph, Node};
-use crate::route::owner_of_row;
 use crate::task::Recipe;
 
 pub struct Recipes<'a> {
@@ -23,6 +24,7 @@ pub struct Recipes<'a> {
     pub graph: &'a Graph,
     pub written: &'a [Need],
     pub modules: Modules<'a>,
+    pub budget: Budget,
 }
 
 impl Recipes<'_> {
@@ -50,6 +52,8 @@ impl Recipes<'_> {
                 recipe.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 recipe.opening.setup.task = task;
+                recipe.opening.state =
+                    self.topology.components.get(index).and_then(|it| self.state(it, task));
                 (id, recipe)
             }));
         }
@@ -65,6 +69,7 @@ impl Recipes<'_> {
             options: options(component, &gate)?,
             inputs: node.inputs.clone(),
             streams: node.streams.clone(),
+            is_stateful: component.is_stateful,
             ..Setup::default()
         };
         let role = if component.is_spout { Role::Spout } else { Role::Bolt };
@@ -83,11 +88,14 @@ impl Recipes<'_> {
                 (catalogue.code(), Some(Code { hash, module, sandbox: sandbox(code) }))
             }
         };
+        let stages = self.graph.rules.is_exact
+            && matches!(component.commit(), Commit::Staged | Commit::StagedOnce);
         Ok(Recipe {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
-            opening: Opening { setup, code, shell, gate, is_resumed: false },
+            opening: Opening { setup, code, shell, gate, stages, ..Opening::default() },
             source: source.into(),
-            is_tracked: self.graph.rules.tracked,
+            guarantee: self.topology.guarantee(),
+            state_budget: component.is_stateful.then_some(self.budget.limit),
         })
     }
 
@@ -110,6 +118,20 @@ impl Recipes<'_> {
         })
     }
 
+    fn state(&self, bolt: &Component, task: u32) -> Option<Stateful> {
+        let timers = Scope::Keyed((0..bolt.key_fields()? as usize).collect());
+        let scopes = bolt.inputs.iter().map(|input| match input.grouping() {
+            Grouping::Fields | Grouping::Global => {
+                Scope::Keyed(input.by.iter().map(|&it| it as usize).collect())
+            }
+            Grouping::All => Scope::Shared,
+            _ => Scope::Unkeyed,
+        });
+        let state =
+            State::new(task, bolt.parallelism, self.topology.key_groups, self.budget.clone());
+        Some(Stateful { state: SharedState::new(state), scopes: scopes.chain([timers]).collect() })
+    }
+
     /// One name for a file however it is spelt, so that a task knows its own output.
     fn real_path(&self, file: &Need) -> Option<PathBuf> {
         let gate = self.worker.gate.within(&file.folder);
@@ -118,14 +140,18 @@ impl Recipes<'_> {
     }
 
     fn park(&self) -> Recipe {
-        let park =
-            Park { topology: self.topology.name.clone(), nimbus: self.worker.nimbus.clone() };
+        let park = Park {
+            topology: self.topology.name.clone(),
+            nimbus: self.worker.nimbus.clone(),
+            staged: None,
+        };
         let setup = Setup { component: PARK_ID.into(), ..Setup::default() };
         Recipe {
             kind: Arc::new(park),
-            opening: Opening { setup, ..Opening::default() },
+            opening: Opening { setup, stages: self.graph.rules.is_exact, ..Opening::default() },
             source: PARK_ID.into(),
-            is_tracked: self.graph.rules.tracked,
+            guarantee: self.topology.guarantee(),
+            state_budget: None,
         }
     }
 }

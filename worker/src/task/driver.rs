@@ -1,6 +1,7 @@
 use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
+use gale_proto::Snapshot;
 use tokio::time::{Sleep, sleep_until};
 
 use super::Station;
@@ -21,7 +22,7 @@ pub fn now() -> Instant {
 /// Connects a flow to its mailbox, the post and a timer.
 pub struct Driver<F> {
     pub flow: F,
-    station: Station,
+    pub station: Station,
     pub board: Board,
     timer: Pin<Box<Sleep>>,
     errors_logged: u32,
@@ -89,6 +90,7 @@ impl<F: Flow> Driver<F> {
         self.log_error();
         let outbound = self.flow.outbound();
         self.board.publish(&mut outbound.tally, &self.station.graph);
+        self.board.confirm(outbound.checkpoints.committed);
         for (to, message) in outbound.mail.drain(..) {
             self.station.post.send(self.station.id, to, message);
         }
@@ -101,13 +103,36 @@ impl<F: Flow> Driver<F> {
         match delivery {
             Delivery::From(from, message) => return self.flow.receive(from, message, now),
             Delivery::Phase(phase) => self.flow.set_phase(phase),
+            Delivery::Checkpoints { wanted, complete } => {
+                self.flow.outbound().checkpoints.hear(wanted, complete)
+            }
             Delivery::Switch(station) => {
                 self.send();
                 self.station = *station;
                 self.flow.switch(self.station.graph.clone(), self.station.id, now);
+                self.begin_epoch();
+                if self.station.rewind.is_some() {
+                    self.flow.go_back();
+                }
             }
         }
         Ok(())
+    }
+
+    pub fn begin_epoch(&mut self) {
+        if let Some(keeping) = &self.station.keeping {
+            self.flow.outbound().checkpoints.restart(keeping.checkpoint.id);
+        }
+    }
+
+    /// With nothing in it yet.
+    pub fn snapshot(&self, id: u64) -> Snapshot {
+        Snapshot {
+            epoch: self.station.post.epoch.0,
+            id,
+            is_final: self.flow.is_done(),
+            ..Snapshot::default()
+        }
     }
 
     fn log_error(&mut self) {

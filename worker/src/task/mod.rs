@@ -1,17 +1,20 @@
 //! Runs one task on tokio: a [flow](crate::flow) and its operator.
 
+mod bolt;
 mod driver;
 mod run;
+mod spout;
 
 use std::sync::Arc;
 
 use gale_operator::{Fault, Kind, Opening, Operator, Positions};
-use gale_proto::TaskId;
+use gale_proto::{Guarantee, TaskId};
 pub use run::run;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::error::TaskError;
 use crate::graph::Graph;
+use crate::keep::Keeping;
 use crate::post::{Mailbox, Post};
 
 /// How to open a task's operator, the first time and after each crash.
@@ -21,7 +24,9 @@ pub struct Recipe {
     pub opening: Opening,
     /// Its `use`, `code` or `shell`.
     pub source: String,
-    pub is_tracked: bool,
+    pub guarantee: Guarantee,
+    /// `state_memory`, for a bolt that has state.
+    pub state_budget: Option<u64>,
 }
 
 impl Recipe {
@@ -42,8 +47,16 @@ impl Recipe {
     pub fn is_same_as(&self, other: &Self) -> bool {
         fn origin(recipe: &Recipe) -> impl PartialEq {
             let code = recipe.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
-            let Opening { shell, gate, .. } = &recipe.opening;
-            (code.ok_or(&recipe.source), shell, gate, recipe.is_tracked)
+            let Opening { shell, gate, stages, state, .. } = &recipe.opening;
+            (
+                code.ok_or(&recipe.source),
+                shell,
+                gate,
+                recipe.guarantee,
+                stages,
+                state.as_ref().map(|it| &it.scopes),
+                recipe.state_budget,
+            )
         }
         self.opening.setup == other.opening.setup && origin(self) == origin(other)
     }
@@ -57,6 +70,10 @@ pub struct Station {
     pub mailbox: Mailbox,
     /// Used once, when the task has sent its `End`.
     pub ended: Option<UnboundedSender<()>>,
+    /// Present under `exactly-once`.
+    pub keeping: Option<Keeping>,
+    /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
+    pub rewind: Option<Positions>,
 }
 
 fn fatal(fault: Fault) -> TaskError {

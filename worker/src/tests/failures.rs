@@ -208,7 +208,7 @@ fn what_a_tick_or_finish_emits_is_replayed_too() {
                 BoltCall::Process(_) => turn.took += millis(600),
                 BoltCall::Tick => turn.out.emit(0, Anchors::None, (-1,)),
                 BoltCall::Finish => turn.out.emit(0, Anchors::None, (-2,)),
-                BoltCall::Flush { .. } | BoltCall::Wake => {}
+                _ => {}
             }
             Ok(())
         })),

@@ -134,7 +134,7 @@ fn modelled_spout(model: Shared<Model>, deliveries: usize) -> Script {
                 Ok(None)
             }
             SpoutCall::Pause => Ok(None),
-            SpoutCall::Positions | SpoutCall::Unpause => unreachable!(),
+            _ => unreachable!(),
         }
     }))
 }

@@ -6,7 +6,8 @@ use gale_tuple::abi::InputId;
 
 use super::{Floors, Parent, RootId};
 
-/// With no tracking nothing slows a spout down for held tuples, so the oldest are forgotten.
+/// With no tracking nothing slows a spout down for held tuples, so past this the oldest are
+/// forgotten, or under `exactly-once` the bolt is flushed.
 const UNTRACKED_BYTES: usize = 32 << 20;
 
 /// An input that a bolt has neither acked nor failed.
@@ -17,6 +18,8 @@ pub struct HeldInput {
     pub row: Bytes,
     pub parents: Vec<Parent>,
     pub since: Instant,
+    /// Under `exactly-once`, how many tries it has been charged.
+    pub tries: u32,
 }
 
 impl HeldInput {
@@ -68,12 +71,16 @@ impl Held {
     pub fn forget_old(&mut self, now: Instant, timeout: Duration) -> u64 {
         let mut forgotten = 0;
         while let Some((&id, oldest)) = self.inputs.first_key_value()
-            && (self.bytes > UNTRACKED_BYTES || oldest.since + timeout <= now)
+            && (self.is_overfull() || oldest.since + timeout <= now)
         {
             self.remove(id);
             forgotten += 1;
         }
         forgotten
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.bytes > UNTRACKED_BYTES
     }
 
     pub fn oldest(&self) -> Option<Instant> {

@@ -224,5 +224,10 @@ fn a_delayed_kill_survives_a_change_of_leader() {
 
 #[test]
 fn a_short_round_of_chaos() {
-    assert!(chaos::run(&crate::scratch::gale(), 1, Duration::from_secs(45)) > 0);
+    assert!(chaos::run(&crate::scratch::gale(), 1, Duration::from_secs(45), false) > 0);
+}
+
+#[test]
+fn a_short_round_of_chaos_under_exactly_once() {
+    assert!(chaos::run(&crate::scratch::gale(), 2, Duration::from_secs(45), true) > 0);
 }

@@ -5,6 +5,7 @@ mod commands;
 #[cfg(feature = "etcd")]
 mod faults;
 mod machines;
+mod state;
 mod storm_reports;
 
 use gale_testbed::{Cluster, Layout};

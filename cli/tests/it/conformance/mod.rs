@@ -4,6 +4,7 @@ pub mod batches;
 pub mod bolts;
 pub mod http;
 pub mod spouts;
+pub mod state;
 pub mod values;
 
 use gale_testbed::Ended;
@@ -30,6 +31,11 @@ macro_rules! suite {
                 batches::only_the_guilty_inputs_of_a_batch_are_charged,
                 batches::an_emit_descends_from_the_whole_batch_unless_it_names_anchors,
                 spouts::a_spout_hears_of_its_ids_and_goes_on_from_its_position,
+                state::it_does_as_a_model_does_through_failures_restarts_and_rescaling,
+                state::timers_fire_by_the_clock_or_at_the_end_and_state_expires,
+                state::shared_state_is_changed_by_one_input_and_read_by_every_task,
+                state::using_it_wrongly_is_an_error_that_names_the_fix,
+                state::it_may_be_large_and_asked_for_without_end,
                 http::requests_reach_allowed_hosts_only,
                 http::tasks_wait_on_the_network_side_by_side,
             );

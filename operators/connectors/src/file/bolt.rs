@@ -41,20 +41,21 @@ impl Kind for FileBoltKind {
         let (path, _, options) = settings(declared.options, declared.tasks);
         let file = |task| FileUse { path: path_of(path, task), task, writes: true };
         let files = (0..declared.tasks).filter(|_| !is_stream(path)).map(file).collect();
-        Description { files, problems: options.finish(&[]), ..Description::default() }
+        let commits_once = Some(!is_standard_stream(path));
+        Description { files, commits_once, problems: options.finish(&[]), ..Description::default() }
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
-        let Opening { setup, gate, is_resumed, .. } = opening;
+        let Opening { setup, gate, is_resumed, stages, .. } = opening;
         let (path, if_exists, options) = settings(&setup.options, setup.tasks);
         options.finish_opening()?;
         let writer = Box::new(JsonLines::new(&setup.inputs));
         let bolt: Box<dyn Bolt> = if is_standard_stream(path) {
-            Box::new(Sink::new(writer, Stdout))
+            Box::new(Sink::new(writer, Stdout, *stages))
         } else {
             let if_exists = if *is_resumed { IfExists::Continue } else { if_exists };
             let file = OutputFile::new(path_of(path, setup.task), if_exists, gate.clone())?;
-            Box::new(Sink::new(writer, file))
+            Box::new(Sink::new(writer, file, *stages))
         };
         Ok(Operator::Bolt(bolt))
     }

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use gale_operator::{Fault, Gate};
+use gale_operator::{Fault, Gate, path_of};
+use gale_tuple::{EncodeRow, Row};
 
 use crate::sink::Destination;
 
@@ -26,12 +27,14 @@ pub struct OutputFile {
     file: Option<File>,
     /// The end of the last whole line. `None` for a device or a pipe.
     length: Option<u64>,
+    /// Where all that has been staged will end.
+    staged_end: u64,
 }
 
 impl OutputFile {
     /// Checks what it can, and changes nothing.
     pub fn new(name: String, if_exists: IfExists, gate: Gate) -> Result<Self, Fault> {
-        let output = Self { name, gate, if_exists, file: None, length: None };
+        let output = Self { name, gate, if_exists, file: None, length: None, staged_end: 0 };
         let check = || {
             let path = output.gate.file(&output.name)?;
             check_writable(&path)?;
@@ -77,6 +80,26 @@ impl OutputFile {
         Ok(file)
     }
 
+    /// How much of `text` is there already, from `offset` to the end of the file or of the text.
+    fn present(&self, offset: u64, text: &[u8]) -> io::Result<usize> {
+        let Some(file) = &self.file else { return Ok(0) };
+        let changed = || {
+            io::Error::other(format!(
+                "it has been changed by something else, at or before byte {offset}"
+            ))
+        };
+        let beyond = file.metadata()?.len().checked_sub(offset).ok_or_else(changed)?;
+        let mut found = vec![0; beyond.min(text.len() as u64) as usize];
+        if !found.is_empty() {
+            File::open(path_of(file))?.read_exact_at(&mut found, offset)?;
+        }
+        text.starts_with(&found).then_some(found.len()).ok_or_else(changed)
+    }
+
+    fn full_name(&self) -> String {
+        self.gate.absolute(&self.name).to_string_lossy().into_owned()
+    }
+
     fn fault(&self, error: &io::Error) -> Fault {
         let message = format!("cannot write {}: {error}", self.name);
         let may_pass = error.kind() == io::ErrorKind::WouldBlock;
@@ -113,6 +136,41 @@ impl Destination for OutputFile {
     fn sync(&mut self) -> Result<(), Fault> {
         let regular = self.file.as_ref().filter(|_| self.length.is_some());
         regular.map_or(Ok(()), File::sync_data).map_err(|error| self.fault(&error))
+    }
+
+    /// A row of the file's path, the offset of the text in it, and the text. It is a stored format.
+    fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
+        let offset = self.length.map(|length| length.max(self.staged_end));
+        self.staged_end = offset.unwrap_or(0) + text.len() as u64;
+        let mut staged = Vec::with_capacity(text.len() + 256);
+        (self.full_name(), offset.map(|it| it as i64), text).encode_row(&mut staged);
+        staged
+    }
+
+    /// The file itself shows whether it has been done: the text is at its offset, or is not.
+    fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
+        let row = Row(staged);
+        let parts =
+            (|| Ok((row.get::<&str>(0)?, row.get::<Option<u64>>(1)?, row.get::<&[u8]>(2)?)))();
+        let (name, offset, text) = parts.map_err(|error: gale_tuple::DecodeError| {
+            Fault::Fatal(format!("its staged output is damaged: {error}"))
+        })?;
+        let is_same_file = || {
+            fs::canonicalize(name)
+                .is_ok_and(|it| fs::canonicalize(self.full_name()).is_ok_and(|own| it == own))
+        };
+        if name != self.full_name() && !is_same_file() {
+            // It was staged by a task that is gone, or before the path was changed.
+            return Self::new(name.into(), IfExists::Continue, self.gate.clone())?.commit(staged);
+        }
+        self.write(&[])?;
+        let present = offset.map_or(Ok(0), |offset| self.present(offset, text));
+        self.write(&text[present.map_err(|error| self.fault(&error))?..])?;
+        if offset == Some(0) {
+            // Or the file's very name might not outlast a loss of power.
+            Path::new(name).parent().and_then(|folder| File::open(folder).ok()?.sync_all().ok());
+        }
+        self.sync()
     }
 }
 
@@ -156,4 +214,31 @@ fn unended_line(file: &File, length: u64) -> io::Result<Vec<u8>> {
 fn is_torn(line: &[u8]) -> bool {
     let parsed = serde_json::from_slice::<serde::de::IgnoredAny>(line);
     line.starts_with(b"{") && parsed.is_err()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As version 1 of a checkpoint has it: `two\n` at byte 4 of `out`.
+    const STAGED: &[u8] = b"\x93\xa3out\x04\xc4\x04two\n";
+
+    #[test]
+    fn stored_output_is_committed_once_and_never_over_something_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, gate) =
+            (folder.path().join("out"), Gate::default().within(folder.path().to_str().unwrap()));
+        let commit_onto = |before: &str| {
+            fs::write(&path, before).unwrap();
+            let mut other =
+                OutputFile::new("other".into(), IfExists::Continue, gate.clone()).unwrap();
+            (other.commit(STAGED).is_ok(), fs::read_to_string(&path).unwrap())
+        };
+        for before in ["one\n", "one\ntw", "one\ntwo\n"] {
+            assert_eq!(commit_onto(before), (true, "one\ntwo\n".into()));
+        }
+        for before in ["", "one\nsix\n"] {
+            assert_eq!(commit_onto(before), (false, before.into()));
+        }
+    }
 }

@@ -65,7 +65,7 @@ impl Kind for FileSpoutKind {
         let reads_stdin = is_standard_stream(settings.path);
         let file = FileUse { path: settings.path.into(), task: 0, writes: false };
         let files = Some(file).filter(|_| !reads_stdin).into_iter().collect();
-        Description { emits, files, reads_stdin, problems }
+        Description { emits, files, reads_stdin, problems, commits_once: None }
     }
 
     async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
@@ -150,6 +150,11 @@ impl FileSpout {
             file.seek(SeekFrom::Start(self.block_start.offset))?;
             *passes = passes.saturating_sub(self.block_start.pass);
             self.line = self.block_start.line;
+        } else if let Some(other) = saved.keys().next() {
+            tracing::warn!(
+                "{} is read from its start: the saved position is in {other}",
+                self.split
+            );
         }
         Ok(())
     }

@@ -64,18 +64,6 @@ impl Packer<'_> {
         self.out.len() - 1
     }
 
-    fn close(&mut self, at: usize, len: usize, header: fn(&mut Vec<u8>, usize)) {
-        let end = self.out.len();
-        header(self.out, len);
-        let header_len = self.out.len() - end;
-        if header_len > 1 {
-            self.out[at..].rotate_right(header_len);
-            self.out.remove(at + header_len);
-        } else {
-            self.out.swap_remove(at);
-        }
-    }
-
     fn unescape<E: Error>(self, name: &str, text: &str) -> Result<(), E> {
         let written = match name {
             "$bytes" => STANDARD.decode(text).ok().map(|bytes| write::bytes(self.out, &bytes)),
@@ -145,8 +133,8 @@ impl<'de> Visitor<'de> for Packer<'_> {
         }
         match (self.part, at) {
             (Part::Entry, _) if len != 2 => return Err(Error::custom("an entry is not a pair")),
-            (Part::Entries, Some(at)) => self.close(at, len, write::map),
-            (_, Some(at)) => self.close(at, len, write::list),
+            (Part::Entries, Some(at)) => write::patch_length(self.out, at, len, write::map),
+            (_, Some(at)) => write::patch_length(self.out, at, len, write::list),
             (_, None) => {}
         }
         Ok(())
@@ -168,7 +156,7 @@ impl<'de> Visitor<'de> for Packer<'_> {
             entries.next_value_seed(self.inner(Part::Value)?)?;
             (key, len) = (entries.next_key()?, len + 1);
         }
-        self.close(at, len, write::map);
+        write::patch_length(self.out, at, len, write::map);
         Ok(())
     }
 }

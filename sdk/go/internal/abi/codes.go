@@ -26,6 +26,26 @@ const (
 	Unreadable
 	Positions
 	WakeAfter
+	Values
+)
+
+// Requests for state.
+const (
+	Key = iota
+	SetTimer
+	CancelTimer
+	Get
+	Set
+	ListLength
+	ListRead
+	ListAppend
+	ListDropFirst
+	ListClear
+	MapLength
+	MapRead
+	MapGet
+	MapPut
+	MapClear
 )
 
 // Outcomes, one of which ends a reply.

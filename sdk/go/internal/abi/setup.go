@@ -17,6 +17,8 @@ type Setup struct {
 	Options                       map[string]any
 	Inputs                        []Input
 	Streams                       []Stream
+	// If so, the last of Inputs is its timers.
+	IsStateful bool
 }
 
 // Input is a stream that a bolt reads.
@@ -65,14 +67,15 @@ func Names(fields []Field) []string {
 func ReadSetup(r *pack.Reader) Setup {
 	setup := r.Map()
 	return Setup{
-		Topology:  entry[string](setup, "topology"),
-		Component: entry[string](setup, "component"),
-		Operator:  entry[string](setup, "operator"),
-		Task:      int(entry[int64](setup, "task")),
-		Tasks:     int(entry[int64](setup, "tasks")),
-		Options:   entry[map[string]any](setup, "options"),
-		Inputs:    each(setup, "inputs", readInput),
-		Streams:   each(setup, "streams", readStream),
+		Topology:   entry[string](setup, "topology"),
+		Component:  entry[string](setup, "component"),
+		Operator:   entry[string](setup, "operator"),
+		Task:       int(entry[int64](setup, "task")),
+		Tasks:      int(entry[int64](setup, "tasks")),
+		Options:    entry[map[string]any](setup, "options"),
+		Inputs:     each(setup, "inputs", readInput),
+		Streams:    each(setup, "streams", readStream),
+		IsStateful: entry[bool](setup, "stateful"),
 	}
 }
 

@@ -54,7 +54,7 @@ func describe() unsafe.Pointer {
 //go:wasmexport gale:guest/operator@1.0.0#call
 func call(_, event, eventLength, _, rows, rowsLength uint32) unsafe.Pointer {
 	if guest == nil {
-		guest = NewGuest(Operators)
+		guest = NewGuest(Operators, askState)
 	}
 	// Nothing preempts this goroutine, so the collector's workers, timers and the user's own
 	// goroutines would otherwise never run.

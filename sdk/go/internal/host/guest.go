@@ -28,7 +28,10 @@ var Operators []Operator
 type Guest func(event, rows []byte) (actions, emitted []byte)
 
 // NewGuest makes a guest that runs one of these operators. Package gale sets it.
-var NewGuest func(operators []Operator) Guest
+var NewGuest func(operators []Operator, state State) Guest
+
+// State answers a request for state.
+type State func(request []byte) (answer []byte)
 
 // Waits counts the times that the guest has waited on the network.
 var Waits atomic.Uint32

@@ -18,6 +18,17 @@ func send(isText uint32, request *byte, length uint32, head unsafe.Pointer)
 //go:wasmimport gale:guest/http@1.0.0 receive
 func receive(most uint32, result unsafe.Pointer)
 
+//go:wasmimport gale:guest/state@1.0.0 request
+func request(isText uint32, request *byte, length uint32, answer unsafe.Pointer)
+
+func askState(message []byte) []byte {
+	var answer payload
+	used := arena.used
+	request(0, unsafe.SliceData(message), uint32(len(message)), unsafe.Pointer(&answer))
+	arena.used = used
+	return append([]byte(nil), answer.bytes.inArena()...)
+}
+
 // Log writes a line to Gale's log.
 func Log(level Level, message string) {
 	write(uint32(level), strings.ToValidUTF8(message, "\uFFFD"))

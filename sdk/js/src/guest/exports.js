@@ -1,3 +1,5 @@
+import { request } from "gale:guest/state@1.0.0";
+
 import { parse } from "../json.js";
 import { Event } from "../protocol.js";
 import { openTask, sortOf } from "../tasks/open.js";
@@ -14,7 +16,7 @@ const PAYLOAD_BYTES = 1 << 19;
  */
 export function operatorOf(exported) {
   const kinds = operatorsIn(exported);
-  const [actionsPayload, rowsPayload] = [payloadMaker(), payloadMaker()];
+  const [actionsPayload, rowsPayload, statePayload] = [0, 1, 2].map(payloadMaker);
   /** @type {import("../tasks/task.js").Task | undefined} */
   let task;
 
@@ -22,7 +24,7 @@ export function operatorOf(exported) {
   async function open([code, setup]) {
     if (code !== Event.OPEN) throw new Error("the task is not open");
     startRunning();
-    task = await openTask(kinds.get(setup.operator), setup);
+    task = await openTask(kinds.get(setup.operator), setup, (text) => request(statePayload(text)).val);
     return DONE;
   }
 

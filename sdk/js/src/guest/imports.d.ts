@@ -9,6 +9,10 @@ declare module "gale:guest/http@1.0.0" {
   export function receive(max: number): Uint8Array;
 }
 
+declare module "gale:guest/state@1.0.0" {
+  export function request(request: { tag: string; val: Uint8Array }): { val: string };
+}
+
 declare module "wasi:cli/environment@0.2.10" {
   export function getEnvironment(): [string, string][];
 }

@@ -8,28 +8,11 @@ import { Action, DEFAULT_STREAM, Outcome } from "../protocol.js";
  * Reads a reply as the host would.
  * @param {{ actions: string, rows: string }} reply @param {string[]} streams
  * @param {number} [given] the input that the call brought
- * @returns {Effects}
+ * @param {Effects} [effects] of earlier calls, to add to
  */
-export function effectsOf(reply, streams, given) {
+export function effectsOf(reply, streams, given, effects = noEffects()) {
   const [actions, rows] = [parse(reply.actions), parse(reply.rows)];
   const [outcome, ...details] = actions.pop();
-  /** @type {Effects} */
-  const effects = {
-    emitted: [],
-    held: [],
-    acked: [],
-    failed: [],
-    rejected: [],
-    released: [],
-    unreadable: [],
-    positions: {},
-    get rows() {
-      return this.rowsOn(DEFAULT_STREAM);
-    },
-    rowsOn(name) {
-      return this.emitted.filter(({ stream }) => stream === name).map(({ values }) => values);
-    },
-  };
   for (const action of actions) {
     const [code, input] = action;
     if (code >= Action.HOLD && code <= Action.RELEASE && input === given) given = undefined;
@@ -50,6 +33,26 @@ export function effectsOf(reply, streams, given) {
     );
   }
   return effects;
+}
+
+/** @returns {Effects} */
+export function noEffects() {
+  return {
+    emitted: [],
+    held: [],
+    acked: [],
+    failed: [],
+    rejected: [],
+    released: [],
+    unreadable: [],
+    positions: {},
+    get rows() {
+      return this.rowsOn(DEFAULT_STREAM);
+    },
+    rowsOn(name) {
+      return this.emitted.filter(({ stream }) => stream === name).map(({ values }) => values);
+    },
+  };
 }
 
 /** @param {any[]} emit @param {string[]} streams */

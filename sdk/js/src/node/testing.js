@@ -4,30 +4,37 @@ import { fetch } from "../http/fetch.js";
 import { escape, parse } from "../json.js";
 import { DEFAULT_STREAM, Event } from "../protocol.js";
 import { openTask } from "../tasks/open.js";
-import { effectsOf } from "./effects.js";
+import { effectsOf, noEffects } from "./effects.js";
 import { network } from "./host.js";
+import { Store } from "./store.js";
 
-/** @import { Fields, ServedRequest, ServedResponse, Settings } from "../../types/testing.js" */
+/** @import { Effects, Fields, ServedRequest, ServedResponse, Settings } from "../../types/testing.js" */
 /** @import { Setup } from "../protocol.js" */
 /** @import { Task } from "../tasks/task.js" */
 
 class Harness {
-  /** @param {Task} task @param {Setup} setup */
-  constructor(task, setup) {
+  /** @param {{ task: Task, setup: Setup, store: Store }} opened @param {Settings} settings */
+  constructor({ task, setup, store }, settings) {
     this._task = task;
     this._setup = setup;
+    this._store = store;
+    this._settings = settings;
+    this._streams = setup.streams.map(({ name }) => name);
   }
 
-  /** @param {unknown[]} event @param {unknown[]} [row] @param {number} [id] */
-  async _call(event, row, id) {
-    const rows = JSON.stringify(row ? [row.map((value) => escape(value))] : []);
-    const reply = await this._task.call(asReceived(event), rows);
-    return effectsOf(
-      reply,
-      this._setup.streams.map(({ name }) => name),
-      id,
-    );
+  /** @param {unknown[]} event */
+  async _call(event) {
+    return effectsOf(await this._task.call(asReceived(event), "[]"), this._streams);
   }
+}
+
+/** @param {Function} kind @param {Settings} settings */
+async function opened(kind, settings) {
+  const setup = setupOf(kind, settings);
+  const store = new Store(Boolean(setup.stateful));
+  const task = await openTask(kind, setup, (request) => store.answer(request));
+  store.isOpen = true;
+  return { task, setup, store };
 }
 
 export class BoltHarness extends Harness {
@@ -35,8 +42,7 @@ export class BoltHarness extends Harness {
 
   /** @param {Function} kind @param {Settings} [settings] */
   static async open(kind, settings = {}) {
-    const setup = setupOf(kind, settings);
-    return new BoltHarness(await openTask(kind, setup), setup);
+    return new BoltHarness(await opened(kind, settings), settings);
   }
 
   get bolt() {
@@ -50,11 +56,16 @@ export class BoltHarness extends Harness {
 
   /** @param {string} from @param {unknown[]} values */
   processFrom(from, ...values) {
-    const { source, stream } = originOf(from);
-    const index = this._setup.inputs.findIndex(
-      (it) => it.source === source && it.stream === stream,
-    );
-    return this.#give(index, values);
+    return this.#give(this.#indexOf(from), values);
+  }
+
+  /** @param {number} milliseconds */
+  async elapse(milliseconds) {
+    const effects = noEffects();
+    for (const row of this._store.elapse(milliseconds * 1000)) {
+      await this.#give(this._setup.inputs.length - 1, row, effects);
+    }
+    return effects;
   }
 
   tick() {
@@ -73,21 +84,34 @@ export class BoltHarness extends Harness {
     return this._call([Event.FINISH]);
   }
 
-  /** @param {number} index @param {unknown[]} values */
-  async #give(index, values) {
+  /** @param {string} from */
+  #indexOf(from) {
+    const { source, stream } = originOf(from);
+    return this._setup.inputs.findIndex((it) => it.source === source && it.stream === stream);
+  }
+
+  /** @param {number} index @param {unknown[]} values @param {Effects} [soFar] */
+  async #give(index, values, soFar) {
     const count = this._setup.inputs[index]?.fields.length;
     if (count === undefined) throw new RangeError("the harness has no such `input`");
     if (count !== values.length) throw new RangeError(`give ${count} values, one for each field`);
     const id = this.#given++;
-    return this._call([Event.PROCESS, id, [[index, 1]]], values, id);
+    const rows = JSON.stringify([values.map((value) => escape(value))]);
+    /** @param {unknown[]} state */
+    const call = (state) => this._task.call([Event.PROCESS, id, [[index, 1]], ...state], rows);
+    const { by, shared } = this._settings;
+    const isSharing = shared !== undefined && index === this.#indexOf(shared);
+    const names = this._setup.inputs[index].fields.map(({ name }) => name);
+    const key = by && !isSharing ? by.map((name) => values[names.indexOf(name)]) : null;
+    const reply = await (this._setup.stateful ? this._store.transact(key, isSharing, call) : call([]));
+    return effectsOf(reply, this._streams, id, soFar);
   }
 }
 
 export class SpoutHarness extends Harness {
   /** @param {Function} kind @param {Settings & { saved?: object }} [settings] */
   static async open(kind, settings = {}) {
-    const setup = setupOf(kind, settings);
-    const harness = new SpoutHarness(await openTask(kind, setup), setup);
+    const harness = new SpoutHarness(await opened(kind, settings), settings);
     const { error, retry } = await harness._call([Event.RESUME, settings.saved ?? {}]);
     if ((error ?? retry) !== undefined) throw new Error(`cannot resume: ${error ?? retry}`);
     return harness;
@@ -132,15 +156,19 @@ export function serveHttp(answer) {
 }
 
 /** @param {Function} kind @param {Settings} settings @returns {Setup} */
-function setupOf(kind, { input, inputs, emits = [], streams, direct, options, task, tasks }) {
+function setupOf(kind, settings) {
+  const { input, inputs, by, shared, emits = [], streams, direct, options, task, tasks } = settings;
+  const stateful = (by ?? shared) !== undefined;
+  const timers = stateful && { timers: [...(by ?? []), "due"] };
   return {
+    stateful,
     topology: "test",
     component: "tested",
     operator: kind?.name,
     task: task ?? 0,
     tasks: tasks ?? 1,
     options: asReceived(options ?? {}),
-    inputs: Object.entries({ ...(input && { input }), ...inputs }).map(([from, fields]) => ({
+    inputs: Object.entries({ ...(input && { input }), ...inputs, ...timers }).map(([from, fields]) => ({
       ...originOf(from),
       fields: fieldsOf(fields),
     })),

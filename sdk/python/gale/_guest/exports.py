@@ -43,7 +43,7 @@ def exports_of(project: Project) -> type[exports.Operator]:
     def _open(setup: dict[str, Any]) -> tuple[int, object]:
         try:
             host.connect()
-            Operator.task = open_task(kinds[setup["operator"]], setup)
+            Operator.task = open_task(kinds[setup["operator"]], setup, host.ask_state)
         except BaseException as error:
             return (FAILED, explain(error))
         return (DONE, 0)

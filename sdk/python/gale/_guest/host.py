@@ -1,4 +1,4 @@
-"""What Gale offers a guest: its log and HTTP."""
+"""What Gale offers a guest: its log, HTTP and state."""
 
 import io
 import logging
@@ -9,6 +9,7 @@ from datetime import timedelta
 from componentize_py_types import Err
 from wit_world.imports import http as wit_http
 from wit_world.imports import log as wit_log
+from wit_world.imports import state as wit_state
 
 from .. import http
 from .._errors import plain_text
@@ -27,6 +28,11 @@ def connect() -> None:
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     # Or every task would draw the numbers that the snapshot was about to.
     random.seed()
+
+
+def ask_state(request: str) -> str:
+    answer = wit_state.request(wit_state.Payload_Text(request)).value
+    return answer if isinstance(answer, str) else answer.decode()
 
 
 class _Handler(logging.Handler):

@@ -1,5 +1,5 @@
 use super::{AbiError, Elements, InputId, Setup};
-use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, Value};
+use crate::{Decode, DecodeError, Encode, EncodeRow, Reader, Value, write};
 
 /// Consecutive rows that came from one of a bolt's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,13 @@ pub enum Event {
     Process {
         first: InputId,
         runs: Vec<Run>,
+    },
+    /// The same for a stateful bolt.
+    ProcessKeyed {
+        first: InputId,
+        runs: Vec<Run>,
+        /// Two encoded lists: the slot of each row, and the names and values of each slot.
+        state: Vec<u8>,
     },
     Tick,
     Flush,
@@ -38,6 +45,11 @@ impl Event {
         match self {
             Self::Open(setup) => (0, setup.to_value()).encode_row(out),
             Self::Process { first, runs } => (1, first, runs).encode_row(out),
+            Self::ProcessKeyed { first, runs, state } => {
+                write::list(out, 5);
+                (1, first, runs).encode_fields(out);
+                out.extend_from_slice(state);
+            }
             Self::Tick => (2,).encode_row(out),
             Self::Flush => (3,).encode_row(out),
             Self::Finish => (4,).encode_row(out),
@@ -53,7 +65,13 @@ impl Event {
         let mut elements = Elements::start(&mut reader)?;
         Ok(match elements.next()? {
             0 => Self::Open(Box::new(Setup::from_value(&elements.next::<Value>()?)?)),
-            1 => Self::Process { first: elements.next()?, runs: elements.next()? },
+            1 if elements.left < 4 => {
+                Self::Process { first: elements.next()?, runs: elements.next()? }
+            }
+            1 => {
+                let (first, runs) = (elements.next()?, elements.next()?);
+                Self::ProcessKeyed { first, runs, state: reader.rest().to_vec() }
+            }
             2 => Self::Tick,
             3 => Self::Flush,
             4 => Self::Finish,

@@ -6,12 +6,14 @@
 mod event;
 mod reply;
 mod setup;
+mod state;
 
 use std::fmt;
 
 pub use event::{Event, Run};
 pub use reply::{Action, Anchors, Emit, InputId, Outcome, Step, Unreadable};
 pub use setup::{Input, Setup, Stream};
+pub use state::{NO_BATCHES, NO_HOLDING, NO_KEY, NOT_OPEN, NOT_SHARING, NOT_STATEFUL, StateOp};
 
 use crate::{Decode, DecodeError, Reader};
 
@@ -57,6 +59,11 @@ impl<'r, 'a> Elements<'r, 'a> {
     fn next<T: Decode<'a>>(&mut self) -> Result<T, AbiError> {
         self.left = self.left.checked_sub(1).ok_or(AbiError::Missing("an element"))?;
         Ok(self.reader.read()?)
+    }
+
+    fn raw(&mut self) -> Result<&'a [u8], AbiError> {
+        self.left = self.left.checked_sub(1).ok_or(AbiError::Missing("an element"))?;
+        Ok(self.reader.skip()?)
     }
 
     /// An element that may be null, or absent at the end.

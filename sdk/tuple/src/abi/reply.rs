@@ -59,6 +59,8 @@ pub enum Action {
     Positions(Box<Value>),
     /// Asks for a wake after this many microseconds, in place of any earlier wish.
     WakeAfter(u64),
+    /// A list, encoded: for each value that has changed, its slot, name, value and lifetime.
+    Values(Box<[u8]>),
 }
 
 /// How a call ended.
@@ -118,6 +120,11 @@ impl Action {
             Self::Unreadable(bad) => (7, &bad.error, &bad.origin, &bad.raw).encode_row(out),
             Self::Positions(positions) => (8, &**positions).encode_row(out),
             Self::WakeAfter(micros) => (9, *micros as i64).encode_row(out),
+            Self::Values(list) => {
+                write::list(out, 2);
+                write::int(out, 10);
+                out.extend_from_slice(list);
+            }
         }
     }
 }
@@ -168,6 +175,7 @@ fn read_action(code: u32, elements: &mut Elements<'_, '_>) -> Result<Action, Abi
         })),
         8 => Action::Positions(Box::new(elements.next()?)),
         9 => Action::WakeAfter(elements.next()?),
+        10 => Action::Values(elements.raw()?.into()),
         _ => return Err(AbiError::UnknownCode(code)),
     })
 }

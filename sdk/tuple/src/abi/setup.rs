@@ -56,6 +56,8 @@ pub struct Setup {
     pub inputs: Vec<Input>,
     /// The default stream comes first.
     pub streams: Vec<Stream>,
+    /// If so, the last of `inputs` is its timers.
+    pub is_stateful: bool,
 }
 
 impl Setup {
@@ -84,6 +86,7 @@ impl Setup {
             ("options", self.options.clone()),
             ("inputs", Value::List(self.inputs.iter().map(input).collect())),
             ("streams", Value::List(self.streams.iter().map(stream).collect())),
+            ("stateful", self.is_stateful.into()),
         ])
     }
 
@@ -106,6 +109,7 @@ impl Setup {
             options: map.get("options").cloned().unwrap_or_default(),
             inputs: each(map, "inputs", input)?,
             streams: each(map, "streams", stream)?,
+            is_stateful: map.get("stateful") == Some(&Value::Bool(true)),
         })
     }
 }

@@ -11,12 +11,21 @@ pub struct Markers {
     drained: usize,
     ended: usize,
     input_ended: bool,
+    /// The checkpoint whose barriers are coming in, and how many have.
+    barriers: Option<(u64, usize)>,
     flush_rounds: HashMap<TaskId, u64>,
 }
 
 impl Markers {
     pub fn new(senders: usize) -> Self {
-        Self { senders, drained: 0, ended: 0, input_ended: true, flush_rounds: HashMap::new() }
+        Self {
+            senders,
+            drained: 0,
+            ended: 0,
+            input_ended: true,
+            barriers: None,
+            flush_rounds: HashMap::new(),
+        }
     }
 
     /// Whether this copy of the marker is the one to act on and pass on.
@@ -30,6 +39,10 @@ impl Markers {
                 let latest = self.flush_rounds.entry(origin).or_default();
                 std::mem::replace(latest, round.max(*latest)) < round
             }
+            Marker::Barrier(id) => {
+                self.barriers.get_or_insert((id, 0)).1 += 1;
+                false
+            }
             Marker::Drained => {
                 self.drained += 1;
                 self.is_drained()
@@ -40,6 +53,11 @@ impl Markers {
                 self.ended == self.senders
             }
         }
+    }
+
+    /// The checkpoint for which every sender has sent its barrier or has ended, once.
+    pub fn take_aligned(&mut self) -> Option<u64> {
+        self.barriers.take_if(|(_, count)| *count + self.ended == self.senders).map(|(id, _)| id)
     }
 
     pub fn is_drained(&self) -> bool {

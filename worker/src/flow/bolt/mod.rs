@@ -1,3 +1,4 @@
+mod exact;
 mod markers;
 mod timeouts;
 
@@ -33,11 +34,23 @@ pub enum BoltCall {
         then: Option<Marker>,
     },
     Finish,
+    /// The output that checkpoints up to this one cover.
+    Commit(u64),
+    /// It cannot fail, and is answered with [`BoltFlow::took_snapshot`].
+    Snapshot(u64),
+    /// The same, with [`BoltFlow::fire`].
+    Timers {
+        are_last: bool,
+    },
+    /// Only to be polled again.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     Running,
+    /// Under `exactly-once`: it takes no input until it has dealt with all that it has had.
+    Settling(exact::Then),
     /// Every sender has ended; these three follow in order.
     LastFlush,
     Finish,
@@ -65,8 +78,13 @@ pub struct BoltFlow {
     busy_since: Instant,
     /// When upstream was last told that this call is waiting on the outside.
     last_pulse: Instant,
-    /// The sender, cost and start of the last slice, until its output has left.
-    unreleased: Option<(TaskId, usize, Instant)>,
+    /// The sender, unless it is this task, and the cost and start of the last slice, until its output has left.
+    unreleased: Option<(Option<TaskId>, usize, Instant)>,
+    /// Whether it has been called since it was last flushed on its way to rest.
+    needs_flush: bool,
+    next_timer: Option<Instant>,
+    timers_had_turn: bool,
+    is_capped: bool,
     next_tick: Option<Instant>,
     /// Whether the bolt has said that it is `ready`, and has not been woken since.
     is_ready: bool,
@@ -98,6 +116,10 @@ impl BoltFlow {
             busy_since: now,
             last_pulse: now,
             unreleased: None,
+            needs_flush: false,
+            next_timer: None,
+            timers_had_turn: false,
+            is_capped: false,
             next_tick: out.node().tick.map(|interval| now + interval),
             is_ready: false,
             sequel: None,
@@ -114,13 +136,16 @@ impl BoltFlow {
         if call.is_some() && !self.intake.is_isolating() {
             self.busy_since = now;
         }
-        match call {
+        self.needs_flush |=
+            matches!(call, Some(BoltCall::Process(_) | BoltCall::Tick | BoltCall::Wake));
+        match &call {
             Some(BoltCall::Flush { .. }) => self.out.holds_more = false,
-            Some(BoltCall::Process(_)) => self.has_finished = false,
+            Some(BoltCall::Process(slice)) => self.has_finished &= slice.tries.is_some(),
             _ => {}
         }
         (self.last_pulse, self.has_failed_lone_input) = (now, false);
-        self.calling = call.clone().map(|call| (call, now));
+        self.calling =
+            call.clone().filter(|it| !matches!(it, BoltCall::Nothing)).map(|call| (call, now));
         Ok(call)
     }
 
@@ -131,7 +156,7 @@ impl BoltFlow {
 
     /// Whether every sender has ended.
     pub fn is_ending(&self) -> bool {
-        self.stage != Stage::Running
+        !matches!(self.stage, Stage::Running | Stage::Settling(_))
     }
 
     pub fn ready(&mut self) {
@@ -145,6 +170,11 @@ impl BoltFlow {
         now: Instant,
     ) -> Result<Then, TaskError> {
         let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
+        if let (BoltCall::Commit(id), Ok(())) = (&call, &result) {
+            (self.out.checkpoints.committed, self.is_call_stale, self.retries_in_a_row) =
+                (Some(*id), false, 0);
+            return Ok(Then::Continue);
+        }
         if std::mem::take(&mut self.is_call_stale) {
             return self.returned_late(&call, output, result);
         }
@@ -235,17 +265,31 @@ impl BoltFlow {
         if self.retry.is_some() || self.unreleased.is_some() {
             return None;
         }
+        if let Some(id) = self.out.checkpoints.to_commit().filter(|_| self.out.graph.rules.is_exact)
+        {
+            return Some(BoltCall::Commit(id));
+        }
+        if self.out.again.len() > 0 {
+            let (batch, tries) = self.out.again.peek(now)?;
+            return Some(BoltCall::Process(self.intake.own_slice(self.out.task, batch, tries)));
+        }
         match self.stage {
+            Stage::Settling(then) => self.settle(then),
             Stage::Running if self.is_ready && !self.out.is_backed_up() => {
                 self.is_ready = false;
                 Some(BoltCall::Wake)
             }
-            Stage::Running => self.next_input(),
+            Stage::Running => self.next_work(now),
             Stage::LastFlush => Some(BoltCall::Flush { then: None }),
             Stage::Finish => Some(BoltCall::Finish),
             Stage::Settle => {
                 self.out.end_if_settled(self.markers.input_ended());
-                None
+                // What it has now is its part in any checkpoint from here on.
+                self.out
+                    .checkpoints
+                    .to_take()
+                    .filter(|_| self.out.has_ended())
+                    .map(BoltCall::Snapshot)
             }
         }
     }
@@ -253,11 +297,29 @@ impl BoltFlow {
     fn next_input(&mut self) -> Option<BoltCall> {
         // A flush adds output that no credit limits, so like a tick it waits for the backlog.
         let may_flush = !self.out.is_backed_up();
-        let (expired, mail) = (&mut self.out.tally.counters.expired, &mut self.out.mail);
-        while let Some(taken) = self.intake.take(&self.floors, may_flush, expired, mail) {
+        while let Some(taken) = self.intake.take(
+            &self.floors,
+            may_flush,
+            &mut self.out.tally.counters.expired,
+            &mut self.out.mail,
+        ) {
             match taken {
                 Taken::Slice(slice) => return Some(BoltCall::Process(slice)),
-                Taken::Marker(marker) if !self.markers.completes(marker) => {}
+                Taken::Marker(marker) if !self.markers.completes(marker) => {
+                    if let Some(id) = self.markers.take_aligned() {
+                        self.stage = Stage::Settling(exact::Then::Snapshot(id));
+                        return Some(BoltCall::Nothing);
+                    }
+                }
+                Taken::Marker(Marker::End { .. }) if self.out.graph.rules.is_exact => {
+                    let fires = self.markers.input_ended() && !self.has_finished;
+                    self.stage = Stage::Settling(if fires {
+                        exact::Then::LastTimers
+                    } else {
+                        exact::Then::End
+                    });
+                    return Some(BoltCall::Nothing);
+                }
                 Taken::Marker(Marker::End { .. }) => {
                     self.stage = Stage::LastFlush;
                     return Some(BoltCall::Flush { then: None });
@@ -283,9 +345,13 @@ impl BoltFlow {
         let count = taken.unwrap_or(usize::MAX).min(slice.tuples.len());
         let mut slice = Some(slice).filter(|_| count > 0)?.clone();
         slice.tuples.end = slice.tuples.start + count;
-        self.intake.pass(count);
+        if slice.tries.is_some() {
+            self.out.again.pass(count)
+        } else {
+            self.intake.pass(count)
+        }
         self.out.tally.counters.received += count as u64;
-        self.unreleased = Some((slice.from, slice.cost(), began));
+        self.unreleased = Some((slice.tries.is_none().then_some(slice.from), slice.cost(), began));
         Some(slice)
     }
 
@@ -310,7 +376,12 @@ impl BoltFlow {
         };
         self.out.push(Job::FailHeld(Cause::Released, String::new()));
         if slice.tuples.len() > 1 {
-            return self.intake.isolate(slice.tuples.len());
+            let count = slice.tuples.len();
+            return if slice.tries.is_some() {
+                self.out.again.isolate(count)
+            } else {
+                self.intake.isolate(count)
+            };
         }
         if self.has_failed_lone_input {
             // To fail it twice could make two dead letters of it.
@@ -375,7 +446,9 @@ impl Flow for BoltFlow {
         if was_backed_up && self.calling.is_none() && self.next_tick.is_some_and(|due| due <= now) {
             self.schedule_tick(now);
         }
-        if let Some((from, cost, began)) = self.unreleased.take_if(|_| !self.out.holds_up_input()) {
+        if let Some((Some(from), cost, began)) =
+            self.unreleased.take_if(|_| !self.out.holds_up_input())
+        {
             self.intake.release(from, cost, now - began, &mut self.out.mail);
         }
         self.pulse(now);
@@ -384,8 +457,13 @@ impl Flow for BoltFlow {
 
     fn deadline(&self) -> Option<Instant> {
         let own = match self.calling {
-            Some(_) => [self.pulse_deadline(), None],
-            None => [self.tick_deadline(), self.retry.as_ref().map(|(due, _)| *due)],
+            Some(_) => [self.pulse_deadline(), None, None, None],
+            None => [
+                self.tick_deadline(),
+                self.retry.as_ref().map(|(due, _)| *due),
+                self.again_deadline(),
+                self.timer_deadline(),
+            ],
         };
         own.into_iter().chain([self.out.deadline()]).flatten().min()
     }

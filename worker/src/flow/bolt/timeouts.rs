@@ -79,5 +79,6 @@ fn lone_input(call: &BoltCall, overdue: &[RootId], now: Instant) -> Option<HeldI
         row: Bytes::copy_from_slice(slice.batch.rows(slice.tuples.clone())),
         parents: anchors.iter().map(|&anchor| anchor.into()).collect(),
         since: now,
+        tries: 0,
     })
 }

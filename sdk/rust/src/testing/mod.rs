@@ -19,16 +19,21 @@
 //! assert_eq!(effects.acked, [0]);
 //! ```
 
+mod effects;
+pub(crate) mod state;
+
 use std::cell::RefCell;
 use std::time::Duration;
 
-use gale_tuple::abi::{Action, Emit, Event, Input, InputId, Outcome, Run, Setup, Step, Stream};
-use gale_tuple::{Field, Reader};
+use gale_tuple::Field;
+use gale_tuple::abi::{Event, Input, InputId, Run, Setup, Stream};
 
+pub use self::effects::{Effects, Emitted};
+use self::state::{Scope, Store};
 use crate::batch::BatchTask;
 use crate::http::{HttpError, Request, Response};
-use crate::runtime::{Reply, Running, SpoutTask, Task};
-use crate::{BatchBolt, Bolt, EncodeRow, Error, Next, Positions, Result, Spout, Value};
+use crate::runtime::{Running, SpoutTask, Task};
+use crate::{BatchBolt, Bolt, EncodeRow, Positions, Result, Spout, Value};
 
 /// A tuple's values, to compare with [`Effects::rows`]: `row!["whale", 3]`.
 #[macro_export]
@@ -58,18 +63,21 @@ pub(crate) fn answer(request: &Request) -> Answer {
 
 /// Stands in for the topology file: says what the component reads, emits and is given.
 #[derive(Clone, Debug)]
-pub struct Harness(Setup);
+pub struct Harness(Setup, Vec<Scope>);
 
 impl Default for Harness {
     fn default() -> Self {
-        Self(Setup {
-            topology: "test".into(),
-            component: "tested".into(),
-            tasks: 1,
-            options: Value::Map(Vec::new()),
-            streams: vec![Stream::new(Stream::DEFAULT, Vec::new())],
-            ..Setup::default()
-        })
+        Self(
+            Setup {
+                topology: "test".into(),
+                component: "tested".into(),
+                tasks: 1,
+                options: Value::Map(Vec::new()),
+                streams: vec![Stream::new(Stream::DEFAULT, Vec::new())],
+                ..Setup::default()
+            },
+            Vec::new(),
+        )
     }
 }
 
@@ -88,6 +96,31 @@ impl Harness {
         let (source, stream) = from.split_once('.').unwrap_or((from, Stream::DEFAULT));
         let fields = fields.into_iter().map(Field::any).collect();
         self.0.inputs.push(Input { source: source.into(), stream: stream.into(), fields });
+        self.1.push(Scope::Unkeyed);
+        self
+    }
+
+    /// Makes the bolt `stateful`, with the input added last grouped by these fields. None is `global`.
+    ///
+    /// # Panics
+    /// If that input has no such field.
+    pub fn by<'a>(self, fields: impl IntoIterator<Item = &'a str>) -> Self {
+        let all = &self.0.inputs.last().expect("add an input first").fields;
+        let place = |name| {
+            all.iter().position(|field| field.name == name).expect("the input has no such field")
+        };
+        let places = fields.into_iter().map(place).collect();
+        self.scoped(Scope::Keyed(places))
+    }
+
+    /// Makes the bolt `stateful`, with the input added last read with `all`.
+    pub fn all(self) -> Self {
+        self.scoped(Scope::Shared)
+    }
+
+    fn scoped(mut self, scope: Scope) -> Self {
+        *self.1.last_mut().expect("add an input first") = scope;
+        self.0.is_stateful = true;
         self
     }
 
@@ -123,15 +156,19 @@ impl Harness {
     }
 
     pub fn bolt<B: Bolt>(self) -> Result<TestBolt<B>> {
-        Ok(TestBolt { running: Box::new(Running::bolt(self.0.clone())?), setup: self.0, inputs: 0 })
+        self.open(|setup| Ok(Box::new(Running::bolt(setup)?)))
     }
 
     pub fn batch_bolt<B: BatchBolt>(self) -> Result<TestBolt<B>> {
-        Ok(TestBolt {
-            running: Box::new(BatchTask::open(self.0.clone())?),
-            setup: self.0,
-            inputs: 0,
-        })
+        self.open(|setup| Ok(Box::new(BatchTask::open(setup)?)))
+    }
+
+    fn open<B>(self, open: fn(Setup) -> Result<Box<dyn TaskOf<B>>>) -> Result<TestBolt<B>> {
+        let Self(mut setup, scopes) = self;
+        let mut store = Store::new(&mut setup, scopes);
+        let running = store.lend(|| open(setup.clone()))?;
+        store.is_open = true;
+        Ok(TestBolt { running, setup, inputs: 0, store })
     }
 
     pub fn spout<S: Spout>(self) -> Result<TestSpout<S>> {
@@ -161,6 +198,7 @@ pub struct TestBolt<B> {
     running: Box<dyn TaskOf<B>>,
     setup: Setup,
     inputs: u64,
+    store: Store,
 }
 
 impl<B> TestBolt<B> {
@@ -180,20 +218,29 @@ impl<B> TestBolt<B> {
     }
 
     pub fn tick(&mut self) -> Effects {
-        Effects::of(&self.running.call(Event::Tick, &[]), &self.setup, None)
+        self.call(Event::Tick)
     }
 
     pub fn flush(&mut self) -> Effects {
-        Effects::of(&self.running.call(Event::Flush, &[]), &self.setup, None)
+        self.call(Event::Flush)
     }
 
     pub fn finish(&mut self) -> Effects {
-        Effects::of(&self.running.call(Event::Finish, &[]), &self.setup, None)
+        self.call(Event::Finish)
     }
 
     /// Ends a batch bolt's wait.
     pub fn wake(&mut self) -> Effects {
-        Effects::of(&self.running.call(Event::Wake, &[]), &self.setup, None)
+        self.call(Event::Wake)
+    }
+
+    /// Lets time pass for state: it expires, and the timers that are then due fire, each as an input.
+    pub fn elapse(&mut self, time: Duration) -> Effects {
+        let (timers, mut effects) = (self.setup.inputs.len().saturating_sub(1), Effects::default());
+        for row in self.store.elapse(time) {
+            effects = self.give(effects, timers, &row);
+        }
+        effects
     }
 
     /// The bolt itself.
@@ -204,12 +251,25 @@ impl<B> TestBolt<B> {
     fn process_input(&mut self, input: usize, row: impl EncodeRow) -> Effects {
         let fields = &self.setup.inputs.get(input).expect("add an input to the harness").fields;
         assert_eq!(row.field_count(), fields.len(), "the row needs one value for each field");
+        self.give(Effects::default(), input, &row)
+    }
+
+    fn give(&mut self, so_far: Effects, input: usize, row: &impl EncodeRow) -> Effects {
         let mut rows = Vec::new();
         row.encode_row(&mut rows);
-        let first = InputId(self.inputs);
+        let (first, runs) = (InputId(self.inputs), vec![Run { input: input as u32, count: 1 }]);
         self.inputs += 1;
-        let event = Event::Process { first, runs: vec![Run { input: input as u32, count: 1 }] };
-        Effects::of(&self.running.call(event, &rows), &self.setup, Some(first.0))
+        let reply = match self.setup.is_stateful {
+            true => self.store.transact(input, &rows, |state| {
+                self.running.call(Event::ProcessKeyed { first, runs, state }, &rows)
+            }),
+            false => self.running.call(Event::Process { first, runs }, &rows),
+        };
+        so_far.and(&reply, &self.setup, Some(first.0))
+    }
+
+    fn call(&mut self, event: Event) -> Effects {
+        Effects::of(&self.store.lend(|| self.running.call(event, &[])), &self.setup, None)
     }
 }
 
@@ -245,107 +305,5 @@ impl<S: Spout> TestSpout<S> {
 
     fn call(&mut self, event: Event) -> Effects {
         Effects::of(&self.running.call(event, &[]), &self.setup, None)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Emitted {
-    pub stream: String,
-    pub values: Vec<Value>,
-    /// The inputs that it descends from, in ascending order.
-    pub anchors: Vec<u64>,
-    pub task: Option<u32>,
-    pub id: Option<i64>,
-}
-
-/// What one call did. Inputs are named by their numbers.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Effects {
-    pub emitted: Vec<Emitted>,
-    pub held: Vec<u64>,
-    pub acked: Vec<u64>,
-    pub failed: Vec<(u64, String)>,
-    pub rejected: Vec<(u64, String)>,
-    /// Held inputs that will come again, because the method that settled them then failed.
-    pub released: Vec<u64>,
-    /// The raw bytes and the cause of each record that a spout could not parse.
-    pub unreadable: Vec<(Vec<u8>, String)>,
-    /// A `Retry`, or the error of a method other than `process`.
-    pub error: Option<Error>,
-    /// What a spout said, if not `More`.
-    pub next: Option<Next>,
-    /// Where a spout stands after the call.
-    pub positions: Positions,
-    /// How long the batch that this call began will wait.
-    pub wake: Option<Duration>,
-}
-
-impl Effects {
-    /// The values emitted on the default stream.
-    pub fn rows(&self) -> Vec<Vec<Value>> {
-        self.rows_on(Stream::DEFAULT)
-    }
-
-    pub fn rows_on(&self, stream: &str) -> Vec<Vec<Value>> {
-        let on_stream = self.emitted.iter().filter(|tuple| tuple.stream == stream);
-        on_stream.map(|tuple| tuple.values.clone()).collect()
-    }
-
-    fn of(reply: &Reply, setup: &Setup, mut unsettled: Option<u64>) -> Self {
-        let (mut actions, mut rows) = (Reader::new(&reply.actions), Reader::new(&reply.rows));
-        let mut effects = Self::default();
-        loop {
-            let action = match Step::read(&mut actions).expect("the SDK writes valid replies") {
-                Step::Action(action) => action,
-                Step::Outcome(outcome) => return effects.ending(outcome, unsettled),
-            };
-            if let Action::Hold(id)
-            | Action::Ack(id)
-            | Action::Fail(id, _)
-            | Action::Reject(id, _) = &action
-            {
-                unsettled.take_if(|input| *input == id.0);
-            }
-            match action {
-                Action::Emit(emit) => effects.record(&emit, &mut rows, setup),
-                Action::Hold(id) => effects.held.push(id.0),
-                Action::Ack(id) => effects.acked.push(id.0),
-                Action::Fail(id, cause) => effects.failed.push((id.0, cause.into())),
-                Action::Reject(id, cause) => effects.rejected.push((id.0, cause.into())),
-                Action::Release(id) => effects.released.push(id.0),
-                Action::Unreadable(bad) => effects.unreadable.push((bad.raw, bad.error)),
-                Action::Positions(map) => effects.positions = Positions::from_value(*map),
-                Action::WakeAfter(micros) => effects.wake = Some(Duration::from_micros(micros)),
-            }
-        }
-    }
-
-    fn record(&mut self, emit: &Emit, rows: &mut Reader<'_>, setup: &Setup) {
-        let mut anchors: Vec<u64> = emit.anchors.inputs().iter().map(|input| input.0).collect();
-        anchors.sort_unstable();
-        anchors.dedup();
-        self.emitted.extend((0..emit.count).map(|place| Emitted {
-            stream: setup.streams[emit.stream as usize].name.clone(),
-            values: rows.read().expect("the SDK writes valid rows"),
-            anchors: anchors.clone(),
-            task: emit.task,
-            id: emit.tag(place),
-        }));
-    }
-
-    fn ending(mut self, outcome: Outcome, unsettled: Option<u64>) -> Self {
-        match outcome {
-            Outcome::Done { .. } => self.acked.extend(unsettled),
-            Outcome::Retry { error, .. } => self.error = Some(Error::Retry(error)),
-            Outcome::Failed(error) => self.error = Some(Error::Fail(error)),
-            Outcome::Idle(None) => self.next = Some(Next::Idle),
-            Outcome::Idle(Some(micros)) => {
-                self.next = Some(Next::Wait(Duration::from_micros(micros.into())));
-            }
-            Outcome::Ended => self.next = Some(Next::Ended),
-        }
-        self
     }
 }

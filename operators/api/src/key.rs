@@ -1,6 +1,6 @@
 //! Key → key group → task. State is filed by key group, so this hash can never change.
 
-use gale_tuple::{Reader, Row, Token};
+use gale_tuple::{Encode, Reader, Row, Token, Value, write};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Hashes the fields `by` of a checked row by value, however they happen to be encoded.
@@ -13,6 +13,42 @@ pub fn hash(row: &[u8], by: &[usize]) -> u64 {
         }
     }
     hash
+}
+
+/// The same for a key that [`write`] has made a row of.
+#[inline]
+pub fn hash_all(key: &[u8]) -> u64 {
+    let mut reader = Reader::new(key);
+    (0..reader.list().unwrap_or(0)).fold(0, |hash, _| hash_value(&mut reader, hash))
+}
+
+/// Appends the fields `by` of a checked row as a row that is the same for any two equal keys.
+#[inline(always)]
+pub fn write(row: &[u8], by: &[usize], out: &mut Vec<u8>) {
+    write::list(out, by.len());
+    for &field in by {
+        let mut reader = Row(row).seek(field).unwrap_or(Reader::new(&[]));
+        let start = reader.rest();
+        match reader.short_str() {
+            Some(text) => write::raw(out, &start[..=text.len()]),
+            None => {
+                reader.slowly(|reader| canonical(reader.read().unwrap_or_default()).encode(out))
+            }
+        }
+    }
+}
+
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Float(float) if float.is_nan() => Value::Float(f64::NAN),
+        Value::Float(float) => as_int(float).map_or(value, Value::Int),
+        Value::List(items) => Value::List(items.into_iter().map(canonical).collect()),
+        Value::Map(mut entries) => {
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            Value::map(entries.into_iter().map(|(name, item)| (name, canonical(item))))
+        }
+        other => other,
+    }
 }
 
 /// Spreads a hash over `0..count` by its high bits.

@@ -1,0 +1,153 @@
+use anyhow::{Context, anyhow};
+use gale_connectors::{JsonLines, Writer};
+use gale_operator::state::{Budget, KeyState, State};
+use gale_operator::{key, suggest};
+use gale_proto::{Savepoint, SavepointQuery};
+use gale_storage::decode_blob;
+use gale_tuple::abi::Input;
+use gale_tuple::{EncodeRow, Field, Row, Time, Value};
+
+use super::TopologyArgs;
+use crate::checkpoint::Download;
+use crate::exit::Usage;
+use crate::{log, report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// A `stateful` bolt
+    bolt: String,
+    /// A value for each field of its key, as text or as JSON [default: every key, and shared state]
+    #[arg(allow_negative_numbers = true, num_args = ..=8)]
+    key: Vec<String>,
+}
+
+/// Prints JSON Lines, with or without `--json`.
+pub fn execute(args: &Args) -> anyhow::Result<()> {
+    let (TopologyArgs { name, nimbus, json }, wanted) = (&args.topology, spellings(&args.key));
+    nimbus.run(async |client| {
+        let (query, mut fields) = (SavepointQuery { name: name.clone(), oldest: 0 }, Vec::new());
+        let narrow = |savepoint: &mut Savepoint| {
+            fields = key_fields(savepoint, args)?;
+            keep_only(savepoint, &args.bolt, wanted.as_deref());
+            Ok(())
+        };
+        let mut download = Download::of(client, query, &std::env::temp_dir(), narrow).await?;
+        let checkpoint = download.savepoint.checkpoint.take().unwrap_or_default();
+        let mut state = State::new(
+            0,
+            1,
+            checkpoint.key_groups,
+            Budget { used: Default::default(), limit: u64::MAX },
+        );
+        for part in checkpoint.bolts.values().flat_map(|bolt| &bolt.parts) {
+            let blob = decode_blob(&part.blob, &download.blob(&part.blob)?)
+                .map_err(|cause| anyhow!(cause))?;
+            for segment in blob.segments.iter().filter(|it| part.groups.contains(&it.group)) {
+                state
+                    .load(segment.group, &segment.records)
+                    .map_err(|cause| anyhow!("in the blob {}, {cause}", part.blob))?;
+            }
+        }
+        let is_wanted =
+            |key: &[u8]| wanted.as_ref().is_none_or(|all| all.iter().any(|it| it == key));
+        if let Some(count) = print(state.keys(Time::now(), &is_wanted), &fields)?.filter(|_| !json)
+        {
+            log::say(&format!("{} at checkpoint {}", report::counted(count, "key"), checkpoint.id));
+        }
+        Ok(())
+    })
+}
+
+/// Each key that the words may stand for: `7` is a string or an int. `None` is every key.
+fn spellings(words: &[String]) -> Option<Vec<Vec<u8>>> {
+    let mut rows = vec![Vec::new()];
+    for word in Some(words).filter(|words| !words.is_empty())? {
+        let time = word.parse().ok().map(|it: jiff::Timestamp| Time(it.as_microsecond()).into());
+        let json = serde_json::from_str(word).ok().map(from_json);
+        let values: Vec<Value> =
+            [Some(word.as_str().into()), time.or(json)].into_iter().flatten().collect();
+        rows = rows
+            .iter()
+            .flat_map(|row| {
+                values.iter().map(move |it| [&row[..], std::slice::from_ref(it)].concat())
+            })
+            .collect();
+    }
+    let as_key = |values: Vec<Value>| {
+        let (mut row, mut key) = (Vec::new(), Vec::new());
+        values.encode_row(&mut row);
+        key::write(&row, &Vec::from_iter(0..values.len()), &mut key);
+        key
+    };
+    Some(rows.into_iter().map(as_key).collect())
+}
+
+fn from_json(json: serde_json::Value) -> Value {
+    use serde_json::Value as Json;
+    match json {
+        Json::Null => Value::Null,
+        Json::Bool(value) => value.into(),
+        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Value::Int),
+        Json::String(text) => text.into(),
+        Json::Array(items) => Value::List(items.into_iter().map(from_json).collect()),
+        Json::Object(entries) => {
+            Value::map(entries.into_iter().map(|(name, it)| (name, from_json(it))))
+        }
+    }
+}
+
+fn key_fields(
+    savepoint: &Savepoint,
+    Args { bolt: id, key, .. }: &Args,
+) -> anyhow::Result<Vec<String>> {
+    let topology = savepoint.topology.as_ref().context("Nimbus gave no topology")?;
+    let stateful = topology.components.iter().filter(|it| it.is_stateful);
+    let Some(bolt) = stateful.clone().find(|it| it.id == *id) else {
+        let ids: Vec<&str> = stateful.map(|it| &*it.id).collect();
+        let help =
+            if ids.is_empty() { String::new() } else { format!("\n  help: {}", suggest(id, &ids)) };
+        return Err(Usage(format!("`{}` has no stateful bolt `{id}`{help}", topology.name)).into());
+    };
+    let fields: Vec<String> = topology.key_of(bolt).into_iter().map(|field| field.name).collect();
+    if !key.is_empty() && key.len() != fields.len() {
+        return Err(Usage(format!(
+            "the key of `{id}` is [{}]; give a value for each field, or none",
+            fields.join(", ")
+        ))
+        .into());
+    }
+    Ok(fields)
+}
+
+/// Leaves the parts of one bolt that may have these keys.
+fn keep_only(savepoint: &mut Savepoint, id: &str, keys: Option<&[Vec<u8>]>) {
+    let Some(checkpoint) = &mut savepoint.checkpoint else { return };
+    checkpoint.forget_staged();
+    checkpoint.bolts.retain(|other, _| other == id);
+    let Some(keys) = keys else { return };
+    let groups: Vec<u32> =
+        keys.iter().map(|it| key::scale(key::hash_all(it), checkpoint.key_groups) as u32).collect();
+    for bolt in checkpoint.bolts.values_mut() {
+        bolt.parts.iter_mut().for_each(|part| part.groups.retain(|group| groups.contains(group)));
+        bolt.parts.retain(|part| !part.groups.is_empty());
+    }
+}
+
+/// Gives how many there were, unless the reader has left.
+fn print(keys: impl Iterator<Item = KeyState>, fields: &[String]) -> anyhow::Result<Option<u64>> {
+    let shape =
+        Input { fields: ["key", "state", "timers"].map(Field::any).into(), ..Input::default() };
+    let (mut writer, mut text, mut count) = (JsonLines::new(&[shape]), Vec::new(), 0);
+    for KeyState { key, cells, timers } in keys {
+        count += u64::from(key.is_some());
+        let (key, mut row) = (key.map(|values| Value::map(fields.iter().zip(values))), Vec::new());
+        (key, Value::Map(cells), timers).encode_row(&mut row);
+        writer.write(0, Row(&row), &mut text).map_err(|error| anyhow!(error))?;
+        if text.len() > 64 << 10 && !report::print_if_read(&std::mem::take(&mut text))? {
+            return Ok(None);
+        }
+    }
+    Ok(report::print_if_read(&text)?.then_some(count))
+}

@@ -1,0 +1,230 @@
+//! State on a cluster: kept, moved, read and carried away.
+
+use std::fs;
+use std::time::Duration;
+
+use gale_testbed::{Cluster, Layout, signal, wait_for};
+use serde_json::{Value, json};
+
+use super::{is_waiting_for, start, write};
+use crate::scratch::records;
+use crate::words::{self, PER_LINE, assert_totals};
+
+const NAME: &str = "exact-word-count";
+const LINES: u64 = 60_000;
+
+fn prepared(layout: Layout) -> Cluster {
+    let cluster = start(layout);
+    write(&cluster, "topology.yaml", &words::topology());
+    write(&cluster, "in.txt", &words::lines(0..LINES));
+    cluster
+}
+
+/// Slowly, so that it is far from its end.
+fn counting(layout: Layout) -> Cluster {
+    let cluster = prepared(layout);
+    cluster.gale(&["submit", "--workers=2", "--set=lines_per_second=300"]).ok();
+    await_checkpoints(&cluster);
+    cluster
+}
+
+#[track_caller]
+fn await_checkpoints(cluster: &Cluster) {
+    let id = |status: &Value| status["checkpoint"]["id"].as_u64().unwrap_or(0);
+    let before = id(&cluster.status(NAME));
+    cluster.await_status(NAME, "to take checkpoints", |status| id(status) > before + 2);
+}
+
+fn finish(cluster: &Cluster) -> String {
+    cluster.gale(&["submit", "--update", "--set=lines_per_second=10000000"]).ok();
+    cluster.gale(&["wait", NAME]).ok();
+    output(cluster)
+}
+
+fn output(cluster: &Cluster) -> String {
+    fs::read_to_string(cluster.path("out.jsonl")).unwrap()
+}
+
+fn query(cluster: &Cluster, args: &[&str]) -> Vec<Value> {
+    records(&cluster.gale(&[&["query", NAME], args].concat()).ok().stdout)
+}
+
+#[test]
+fn totals_are_exact_through_kills_and_rebalances_with_snapshots_in_s3() {
+    let (mut cluster, mut rng) =
+        (counting(Layout { has_s3: true, ..Layout::SMALL }), fastrand::Rng::with_seed(1));
+    for _ in 0..10 {
+        let sizes = [
+            format!("-n{}", rng.u8(1..=4)),
+            format!("-ecount={}", rng.u8(1..=9)),
+            format!("-w{}", rng.u8(..2) * 30),
+        ];
+        let rebalance = rng
+            .bool()
+            .then(|| cluster.begin(&["rebalance", NAME, &sizes[0], &sizes[1], &sizes[2]]));
+        std::thread::sleep(Duration::from_millis(rng.u64(..300)));
+        match rng.u8(..4) {
+            0 => cluster.nimbus[0].process = None,
+            1 => {}
+            _ => {
+                rng.choice(cluster.workers()).into_iter().for_each(|pid| signal(pid, libc::SIGKILL))
+            }
+        }
+        cluster.restart_all();
+        rebalance.map(|it| it.end_input().ok());
+        await_checkpoints(&cluster);
+    }
+    assert_totals(&finish(&cluster), LINES);
+}
+
+#[test]
+fn a_query_reads_all_keys_from_one_checkpoint_or_one_key() {
+    let cluster = counting(Layout::SMALL);
+    for _ in 0..5 {
+        // A line's words go to several tasks, and all or none of them are counted.
+        let total: u64 = query(&cluster, &["count"])
+            .iter()
+            .map(|key| key["state"]["count"].as_u64().unwrap())
+            .sum();
+        assert!(total > 0 && total.is_multiple_of(PER_LINE), "{total}");
+    }
+    cluster.gale(&["query", NAME, "cuont"]).with_code(2).said("did you mean `count`?");
+    cluster
+        .gale(&["query", NAME, "count", "a", "b"])
+        .with_code(2)
+        .said("the key of `count` is [word]");
+    finish(&cluster);
+    let count = words::lines(0..LINES).split_whitespace().filter(|word| *word == "w5").count();
+    assert_eq!(
+        query(&cluster, &["count", "w5"]),
+        [json!({ "key": { "word": "w5" }, "state": { "count": count }, "timers": [] })]
+    );
+    assert!(query(&cluster, &["count", "5"]).is_empty());
+
+    let blobs = || {
+        fs::read_dir(cluster.own_folder("storage/checkpoints").join(NAME))
+            .map_or(0, Iterator::count)
+    };
+    assert!(blobs() > 0);
+    cluster.gale(&["remove", NAME]).ok();
+    assert_eq!(blobs(), 0);
+}
+
+#[test]
+fn an_update_keeps_state_under_a_new_name_and_drops_it_only_on_request() {
+    let cluster = counting(Layout::SMALL);
+    let renamed =
+        words::topology().replace("  count:", "  tally:").replace("from: count", "from: tally");
+    write(&cluster, "topology.yaml", &renamed);
+    cluster.gale(&["submit", "--update"]).ok();
+    await_checkpoints(&cluster);
+
+    write(
+        &cluster,
+        "plain.yaml",
+        &renamed
+            .replace("stateful: true", "")
+            .replace("exact-word-count/count.rs", "word-count/count.rs"),
+    );
+    cluster
+        .gale(&["submit", "plain.yaml", "--update"])
+        .with_code(1)
+        .said("no longer `stateful`; `--drop-state tally`");
+    assert_totals(&finish(&cluster), LINES);
+
+    cluster.gale(&["submit", "--resume", "--drop-state=tally"]).ok();
+    cluster.gale(&["wait", NAME]).ok();
+    assert!(query(&cluster, &["tally"]).is_empty());
+}
+
+#[test]
+fn a_savepoint_carries_state_and_positions_to_another_cluster() {
+    let old = counting(Layout::SMALL);
+    old.gale(&["savepoint", NAME, "running.savepoint"]).ok();
+    old.gale(&["kill", NAME]).ok();
+    let stopped = old.gale(&["savepoint", NAME, "--json"]).ok().json();
+    let mut new = prepared(Layout::SMALL);
+    new.gale(&["submit", "--dry-run", "--from", old.path("running.savepoint").to_str().unwrap()])
+        .ok()
+        .said("will read it from its start");
+    new.add_supervisor("c", &[&format!("--allow-dir={}", old.path("").display()), "--allow-dir=."]);
+    let input = format!("--set=input={}", old.path("in.txt").display());
+    let submit = |file: &str| {
+        new.gale(&["submit", "--set=tasks=3", &input, "--from", old.path(file).to_str().unwrap()])
+    };
+
+    let whole = fs::read(old.path("running.savepoint")).unwrap();
+    for (bytes, cause) in [
+        (&whole[..whole.len() - 1], "cut short"),
+        (&[&whole[..whole.len() - 1], b"?"].concat(), "damaged"),
+        (&b"text".to_vec(), "not a file that"),
+    ] {
+        fs::write(old.path("bad"), bytes).unwrap();
+        submit("bad").with_code(2).said(cause);
+    }
+    submit(stopped["file"].as_str().unwrap()).ok();
+    new.gale(&["wait", NAME]).ok();
+    assert_totals(&(output(&old) + &output(&new)), LINES);
+
+    let totals = query(&new, &["count", "w1"]);
+    submit("running.savepoint").ok();
+    new.gale(&["wait", NAME]).ok();
+    assert_eq!(query(&new, &["count", "w1"]), totals);
+}
+
+#[test]
+fn a_storage_outage_shows_in_status_and_holds_back_output_until_it_ends() {
+    let cluster = counting(Layout::SMALL);
+    let [folder, away] = ["storage/checkpoints", "away"].map(|name| cluster.own_folder(name));
+    // Frozen meanwhile, or it might make the folder again.
+    let nimbus = cluster.nimbus[0].process.as_ref().unwrap();
+    let unseen = |change: &dyn Fn()| {
+        nimbus.signal(libc::SIGSTOP);
+        change();
+        nimbus.signal(libc::SIGCONT);
+    };
+    unseen(&|| fs::rename(&folder, &away).and_then(|()| fs::write(&folder, "")).unwrap());
+    let is_stuck = |status: &Value| is_waiting_for(status, "cannot write a snapshot yet");
+    let (before, written) =
+        (cluster.await_status(NAME, "to report it", is_stuck), output(&cluster));
+    let received = |status: &Value| status["components"]["count"]["received"].as_u64().unwrap();
+    let after = cluster.await_status(NAME, "to go on counting", |status| {
+        received(status) > received(&before) + 4000
+    });
+    assert!(after["checkpoint"]["id"] == before["checkpoint"]["id"] && output(&cluster) == written);
+
+    unseen(&|| fs::remove_file(&folder).and_then(|()| fs::rename(&away, &folder)).unwrap());
+    await_checkpoints(&cluster);
+    assert_totals(&finish(&cluster), LINES);
+    let blobs = || fs::read_dir(folder.join(NAME)).unwrap().count();
+    wait_for("old snapshots to go", || (blobs() <= 4 * 50).then_some(()));
+}
+
+#[test]
+fn status_warns_of_state_that_is_near_its_budget() {
+    let cluster = counting(Layout::SMALL);
+    cluster.gale(&["rebalance", NAME, "-n1"]).ok();
+    wait_for("more than the least budget", || {
+        (query(&cluster, &["count"]).len() > 3000).then_some(())
+    });
+    let restart_with = |budget: u64| {
+        cluster.gale(&["kill", NAME]).ok();
+        write(
+            &cluster,
+            "topology.yaml",
+            &format!("{}state_memory: {budget}B\n", words::topology()),
+        );
+        cluster.gale(&["submit", "--resume", "--set=lines_per_second=0.001"]).ok();
+        await_checkpoints(&cluster);
+        cluster.status(NAME)
+    };
+    // Its timers go first, so that state is then steady.
+    restart_with(1 << 30);
+    wait_for("timers", || {
+        query(&cluster, &["count"]).iter().all(|it| it["timers"] == json!([])).then_some(())
+    });
+    let roomy = restart_with(1 << 30);
+    assert!(!is_waiting_for(&roomy, "state_memory"));
+    let tight = restart_with(roomy["state_bytes"].as_u64().unwrap() * 8 / 7);
+    assert!(is_waiting_for(&tight, "% of its budget"), "{tight:#}");
+}

@@ -1,0 +1,219 @@
+//! Checkpoints under `exactly-once`.
+//!
+//! One is asked for only when the last is stored and every worker has committed its output. Its id
+//! follows the last one's, so a new leader asks for the very one that may be under way.
+
+use std::collections::BTreeSet;
+
+use gale_operator::units::format_size;
+use gale_proto::{
+    BlobName, Checkpoint, Definition, Guarantee, Savepoint, Snapshot, Stage, State, WorkerReport,
+};
+use prost::Message;
+
+use super::{Lifecycle, Now};
+use crate::Refusal;
+
+/// It is stored beside the positions, and etcd takes 1.5 MiB.
+const CHECKPOINT_BYTES: usize = 400 << 10;
+
+/// A checkpoint that has taken this many microseconds shows in the status.
+const SLOW: u64 = 10_000_000;
+
+/// What a leader knows beyond the stored checkpoint.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Checkpointing {
+    /// The one that has been asked for in this epoch.
+    pub wanted: u64,
+    /// When that was, or when the epoch began.
+    pub since: u64,
+    is_asked_for: bool,
+    /// Goes up whenever orders must say something new of checkpoints.
+    pub version: u64,
+    pub announced: u64,
+    pub must_store: bool,
+}
+
+impl Lifecycle {
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.progress.checkpoint.as_ref()
+    }
+
+    /// The last checkpoint, once that is at least `oldest`.
+    pub fn savepoint(&mut self, oldest: u64, now: Now) -> Result<Savepoint, Refusal> {
+        let (topology, checkpoint) = (self.topology().clone(), self.checkpoint().cloned());
+        let name = &topology.name;
+        if !self.is_exact() {
+            let why =
+                format!("`{name}` has no checkpoints, because its guarantee is not `exactly-once`");
+            return Err(Refusal::Conflict(why));
+        }
+        let is_running = matches!(self.state(now), State::Active | State::Inactive);
+        if is_running && (checkpoint.is_none() || self.last_id() < oldest) {
+            self.checkpointing.is_asked_for = true;
+            return Err(Refusal::Busy(format!("`{name}` is taking a checkpoint")));
+        }
+        let checkpoint = checkpoint.filter(|_| !self.record.starts_afresh);
+        let checkpoint = checkpoint
+            .ok_or_else(|| Refusal::Conflict(format!("`{name}` has no checkpoint yet")))?;
+        Ok(Savepoint {
+            topology: Some(topology),
+            checkpoint: Some(checkpoint),
+            positions: self.progress.positions.clone(),
+        })
+    }
+
+    /// Those of `blobs` that no checkpoint has, or ever will.
+    pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
+        let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
+        let used: BTreeSet<&str> =
+            self.checkpoint().into_iter().chain(from).flat_map(Checkpoint::blobs).collect();
+        let epoch =
+            self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| !self.record.is_over);
+        let may_come = |blob: &BlobName| {
+            Some(blob.epoch) >= epoch && epoch.is_some() && blob.checkpoint > self.last_id()
+        };
+        let is_garbage = |blob: &&BlobName| {
+            !self.is_damaged && !may_come(blob) && !used.contains(&*blob.to_string())
+        };
+        blobs.iter().filter(is_garbage).copied().collect()
+    }
+
+    /// Refuses a definition that would leave state behind. Output is committed before it takes over.
+    pub fn check_state(&self, definition: &Definition) -> Result<(), Refusal> {
+        let mut checkpoint = self.starting_checkpoint().cloned();
+        if self.record.plan.is_some() {
+            checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+        }
+        let carried =
+            checkpoint.map(|it| it.carried_to(definition.topology(), &definition.dropped));
+        carried.transpose().map(drop).map_err(Refusal::Conflict)
+    }
+
+    /// What the next plan starts from, as its own topology has it.
+    pub(super) fn carried_checkpoint(&self) -> Result<Option<Checkpoint>, String> {
+        let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
+        let dropped = change.or(self.record.definition.as_ref()).map_or(&[][..], |it| &it.dropped);
+        self.starting_checkpoint().map_or(Ok(None), |it| it.carried_to(self.wanted(), dropped))
+    }
+
+    fn starting_checkpoint(&self) -> Option<&Checkpoint> {
+        match self.record.starts_afresh {
+            true => self.record.starts_from.as_ref()?.checkpoint.as_ref(),
+            false => self.checkpoint(),
+        }
+    }
+
+    pub(super) fn is_exact(&self) -> bool {
+        self.topology().guarantee() == Guarantee::ExactlyOnce
+    }
+
+    pub(super) fn last_id(&self) -> u64 {
+        self.checkpoint().map_or(0, |checkpoint| checkpoint.id)
+    }
+
+    /// Whether all that the present plan has done is in a checkpoint, and committed.
+    pub(super) fn is_at_rest(&self) -> bool {
+        !self.is_exact() || (self.has_final_checkpoint() && self.is_committed())
+    }
+
+    pub(super) fn take_checkpoints(&mut self, now: Now) {
+        let Some(epoch) =
+            self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| self.is_exact())
+        else {
+            return;
+        };
+        let next = self.last_id() + 1;
+        let snapshots = self.current_reports().map(|report| report?.snapshot.as_ref());
+        if let Some(snapshot) = Snapshot::join(epoch, next, snapshots) {
+            return self
+                .complete(snapshot, now)
+                .unwrap_or_else(|error| self.end(State::Failed, Some(error), now));
+        }
+        if !self.is_committed() {
+            return;
+        }
+        self.has_progressed |=
+            self.progress.checkpoint.as_mut().is_some_and(Checkpoint::forget_staged);
+        let Checkpointing { wanted, since, is_asked_for, .. } = self.checkpointing;
+        let is_due = now.wall.abs_diff(since) >= self.topology().checkpoint_micros;
+        let is_needed = is_due || is_asked_for || self.have_all_reached(Stage::Ended);
+        if wanted < next && is_needed && !self.has_final_checkpoint() {
+            let version = self.checkpointing.version + 1;
+            self.checkpointing = Checkpointing {
+                wanted: next,
+                since: now.wall,
+                is_asked_for: false,
+                version,
+                ..self.checkpointing
+            };
+        }
+    }
+
+    /// What the status should say of checkpoints and state.
+    pub(super) fn checkpoint_holdups(&self, now: Now) -> Vec<String> {
+        let (mut holdups, budget) = (Vec::new(), self.topology().state_bytes);
+        for (worker, report) in self.planned().iter().zip(self.current_reports()) {
+            let Some(WorkerReport { trouble, state_bytes, .. }) = report else { continue };
+            holdups.extend(
+                trouble.iter().map(|trouble| format!("the worker {} {trouble}", worker.name())),
+            );
+            if let Some(percent @ 80..) = (state_bytes * 100).checked_div(budget) {
+                let (name, budget) = (worker.name(), format_size(budget));
+                holdups.push(format!("state on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
+            }
+        }
+        let Checkpointing { wanted, since, .. } = self.checkpointing;
+        let taken = now.wall.saturating_sub(since);
+        if wanted > self.last_id() && taken >= SLOW {
+            holdups.push(format!(
+                "checkpoint {wanted} has taken {} s, and output waits for it",
+                taken / 1_000_000
+            ));
+        }
+        holdups
+    }
+
+    fn complete(&mut self, snapshot: Snapshot, now: Now) -> Result<(), String> {
+        let (Snapshot { epoch, id, is_final, mut bolts, positions }, topology) =
+            (snapshot, self.topology());
+        for component in &topology.components {
+            if let Some(bolt) = bolts.get_mut(&component.id) {
+                (bolt.source, bolt.key_fields) =
+                    (component.source_name().into(), component.key_fields());
+            }
+        }
+        let checkpoint = Checkpoint {
+            id,
+            epoch,
+            is_final,
+            time: now.wall,
+            key_groups: topology.key_groups,
+            bolts,
+        };
+        if checkpoint.encoded_len() > CHECKPOINT_BYTES {
+            return Err("a checkpoint has too many parts to store; use fewer stateful tasks".into());
+        }
+        self.progress.advance(&positions)?;
+        self.progress.checkpoint = Some(checkpoint);
+        (self.has_progressed, self.checkpointing.must_store) = (true, true);
+        self.checkpointing.version += 1;
+        Ok(())
+    }
+
+    fn has_final_checkpoint(&self) -> bool {
+        let epoch = self.record.plan.as_ref().map(|plan| plan.epoch);
+        self.checkpoint().is_some_and(|it| it.is_final && Some(it.epoch) == epoch)
+    }
+
+    fn is_committed(&self) -> bool {
+        self.current_reports()
+            .all(|report| report.is_some_and(|it| it.committed >= Some(self.last_id())))
+    }
+
+    /// For each worker of the present plan, its report if that is of this epoch.
+    fn current_reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
+        let epoch = self.record.plan.as_ref().map(|plan| plan.epoch);
+        self.reports().map(move |report| report.filter(|it| Some(it.epoch) == epoch))
+    }
+}

@@ -1,0 +1,347 @@
+//! State during one call of a bolt, in the messages of docs/abi.md.
+//!
+//! Values go in with the inputs and come back with the reply, once for each key. Lists, maps, timers
+//! and shared state are requests, which are carried out at once and noted so that they can be undone.
+
+use std::error::Error;
+
+use gale_tuple::abi::{InputId, StateOp};
+use gale_tuple::{Encode, EncodeRow, Reader, Time, write};
+
+use super::cells::{self, Cell, Sort};
+use super::collections::{Before, Place};
+use super::slots::Slots;
+use super::{NO_KEY, State};
+use crate::Inputs;
+
+/// A read of a list or a map stops once it has this much.
+const PAGE_BYTES: usize = 256 << 10;
+
+/// A call's requests may change this much before they are held against the budget.
+const UNCOUNTED_BYTES: usize = 1 << 20;
+
+const MAX_VALUE_BYTES: usize = 8 << 20;
+
+const NULL: &[u8] = &[0xc0];
+
+/// What state the tuples of one input of a bolt may use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// That of the key in these fields.
+    Keyed(Vec<usize>),
+    /// They alone may change shared state.
+    Shared,
+    Unkeyed,
+}
+
+/// `begin` it, pass on each `request`, and end it with `commit` or `abort`.
+#[derive(Debug, Default)]
+pub struct Call {
+    scopes: Vec<Scope>,
+    now: Time,
+    first: InputId,
+    /// For each tuple, the index of its slot, or one of the two numbers below.
+    tuples: Vec<i32>,
+    slots: Slots,
+    journal: Vec<Before>,
+    /// Each input that has made a request, and how long the journal was then.
+    marks: Vec<(InputId, usize)>,
+    uncounted: usize,
+}
+
+/// The first so many inputs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Head {
+    pub count: usize,
+    pub bytes: usize,
+}
+
+const UNKEYED: i32 = -1;
+const SHARED: i32 = -2;
+
+impl Call {
+    /// One scope for each input of the bolt.
+    pub fn new(scopes: Vec<Scope>) -> Self {
+        Self { scopes, ..Self::default() }
+    }
+
+    /// For a call with no inputs.
+    pub fn begin(&mut self, now: Time) {
+        self.now = now;
+        self.tuples.clear();
+        self.slots.clear();
+        self.journal.clear();
+        self.marks.clear();
+    }
+
+    /// Gives the inputs for this call, which are fewer if their keys have much state, and the lists
+    /// of `Event::ProcessKeyed`.
+    pub fn begin_with(
+        &mut self,
+        state: &State,
+        inputs: &Inputs<'_>,
+        now: Time,
+    ) -> Result<(Head, Vec<u8>), String> {
+        self.begin(now);
+        self.first = inputs.first;
+        let mut rows = inputs.rows;
+        for (_, input, row) in inputs.iter() {
+            self.tuples.push(match self.scopes.get(input) {
+                Some(Scope::Keyed(by)) => self
+                    .slots
+                    .of(state, rows, by)
+                    .ok_or("it was sent a key that another task owns")?
+                    as i32,
+                Some(Scope::Shared) => SHARED,
+                _ => UNKEYED,
+            });
+            rows = &rows[row.0.len()..];
+        }
+        let (all, values) = (self.slots.len(), self.slots.values(state, now));
+        let (mut head, slots) =
+            (Head { count: self.tuples.len(), bytes: inputs.rows.len() }, self.slots.len());
+        if slots < all {
+            head.count = self.tuples.iter().take_while(|slot| **slot < slots as i32).count();
+            head.bytes = inputs.iter().take(head.count).map(|(.., row)| row.0.len()).sum();
+            self.tuples.truncate(head.count);
+        }
+        let mut lists = Vec::with_capacity(3 * head.count + values.len() + 32);
+        write::list(&mut lists, head.count);
+        for &slot in &self.tuples {
+            match u16::try_from(slot) {
+                Ok(slot) => write::short(&mut lists, slot),
+                Err(_) => write::int(&mut lists, slot.max(UNKEYED).into()),
+            }
+        }
+        write::list(&mut lists, slots);
+        lists.extend_from_slice(&values);
+        Ok((head, lists))
+    }
+
+    /// Carries out a request, and gives its answer.
+    pub fn request(&mut self, state: &mut State, request: &[u8]) -> Vec<u8> {
+        let (mut answer, noted) = (vec![0x92, 0], self.journal.len());
+        let mut result = self.carry_out(state, request, &mut answer);
+        let noted = self.journal[noted..]
+            .iter()
+            .map(|(_, key, old)| key.len() + old.as_ref().map_or(0, Vec::len));
+        self.uncounted += request.len() + noted.sum::<usize>();
+        if self.uncounted > UNCOUNTED_BYTES {
+            self.uncounted = 0;
+            result = result.and(state.check_budget().map_err(Into::into));
+        }
+        if let Err(error) = result {
+            answer.clear();
+            (1, error.to_string()).encode_row(&mut answer);
+        }
+        answer
+    }
+
+    /// Keeps what the inputs before `until` did, and writes the `values` of the reply. If those are
+    /// malformed, nothing is changed.
+    pub fn commit(
+        &mut self,
+        state: &mut State,
+        until: Option<InputId>,
+        values: &[u8],
+    ) -> Result<(), String> {
+        let mut writes = Vec::with_capacity(self.slots.len());
+        self.read_values(values, &mut writes).map_err(|error| format!("in its state: {error}"))?;
+        let undone =
+            self.marks.iter().find(|(input, _)| until.is_some_and(|until| *input >= until));
+        self.undo(state, undone.map_or(self.journal.len(), |(_, length)| *length));
+        for of_slot in writes.chunk_by(|a, b| a.0 == b.0) {
+            let Some((slot, key)) = self.slots.get(of_slot[0].0) else { continue };
+            let head = state.groups[slot.group].table.get_mut(slot.spot);
+            if head.is_some_and(|head| {
+                of_slot.iter().all(|(_, new)| new.body != NULL && cells::overwrite(head, new))
+            }) {
+                continue;
+            }
+            let is_written = |old: &Cell<'_>| {
+                old.sort == Sort::Value && of_slot.iter().any(|(_, new)| new.name == old.name)
+            };
+            let new = of_slot.iter().map(|(_, cell)| *cell).filter(|cell| cell.body != NULL);
+            state.rewrite(&mut None, slot.group, key, is_written, new);
+        }
+        self.journal.clear();
+        Ok(())
+    }
+
+    pub fn abort(&mut self, state: &mut State) {
+        self.undo(state, 0);
+    }
+
+    fn undo(&mut self, state: &mut State, kept: usize) {
+        for (group, record, value) in self.journal.drain(kept..).rev() {
+            state.set(group, &record, value.as_deref());
+        }
+    }
+
+    fn read_values<'a>(
+        &self,
+        values: &'a [u8],
+        writes: &mut Vec<(usize, Cell<'a>)>,
+    ) -> Result<(), Box<dyn Error>> {
+        let mut reader = Reader::new(values);
+        while !reader.rest().is_empty() {
+            let slot: usize = reader.read()?;
+            let (name, body) = (name(&mut reader)?, value(&mut reader)?);
+            let cell = Cell { name, sort: Sort::Value, expires: self.expiry(&mut reader)?, body };
+            let earlier = writes.iter().rev().take_while(|(other, _)| *other == slot);
+            if slot >= self.slots.len() || earlier.into_iter().any(|(_, other)| other.name == name)
+            {
+                return Err("it names a slot that is not there, or a value twice".into());
+            }
+            writes.push((slot, cell));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn expiry(&self, reader: &mut Reader<'_>) -> Result<Option<i64>, Box<dyn Error>> {
+        Ok(reader.read::<Option<i64>>()?.map(|micros| self.now.0.saturating_add(micros)))
+    }
+
+    fn carry_out(
+        &mut self,
+        state: &mut State,
+        request: &[u8],
+        answer: &mut Vec<u8>,
+    ) -> Result<(), Box<dyn Error>> {
+        let reader = &mut Reader::new(request);
+        reader.list()?;
+        let op = StateOp::from_code(reader.read()?).ok_or("this Gale does not know the request")?;
+        let (input, is_shared): (Option<InputId>, bool) = (reader.read()?, reader.read()?);
+        let (group, slot) = self.locate(state, input, is_shared, op)?;
+        if let Some(input) =
+            input.filter(|input| self.marks.last().is_none_or(|(last, _)| last != input))
+        {
+            self.marks.push((input, self.journal.len()));
+        }
+        let key = slot.and_then(|slot| self.slots.get(slot)).map_or(NO_KEY, |(_, key)| key);
+        let (journal, now) = (&mut Some(&mut self.journal), self.now);
+        if op == StateOp::Key {
+            answer.extend_from_slice(key);
+            return Ok(());
+        }
+        if matches!(op, StateOp::SetTimer | StateOp::CancelTimer) {
+            let timer = cells::timer(key, reader.read()?);
+            state.change(journal, group, &timer, (op == StateOp::SetTimer).then_some(&[]));
+            write::null(answer);
+            return Ok(());
+        }
+
+        let (name, sort) = (name(reader)?, sort_of(op));
+        let mut place = Place { state, journal: journal.take(), group, key, name, sort, now };
+        let expiry = |reader: &mut Reader<'_>| {
+            reader.read::<Option<i64>>().map(|it| it.map(|it| now.0.saturating_add(it)))
+        };
+        match op {
+            StateOp::Get => answer.extend_from_slice(place.live().map_or(NULL, |cell| cell.body)),
+            StateOp::ListLength | StateOp::MapLength => {
+                (place.indexes().count() as i64).encode(answer)
+            }
+            StateOp::ListRead | StateOp::MapRead => read_page(&place, reader.read()?, answer),
+            StateOp::MapGet => {
+                answer.extend_from_slice(place.find(self::name(reader)?).map_or(NULL, |(_, it)| it))
+            }
+            change => {
+                match change {
+                    StateOp::Set => match value(reader)? {
+                        NULL => place.clear(),
+                        value => place.set(value, expiry(reader)?),
+                    },
+                    StateOp::ListAppend => place.append(value(reader)?, expiry(reader)?),
+                    StateOp::ListDropFirst => place.drop_first(reader.read()?),
+                    StateOp::MapPut => match (self::name(reader)?, value(reader)?) {
+                        (entry, NULL) => place.remove(entry),
+                        (entry, value) => place.put(entry, value, expiry(reader)?),
+                    },
+                    _ => place.clear(),
+                }
+                write::null(answer);
+            }
+        }
+        Ok(())
+    }
+
+    /// The group's index and the slot that a request is about, if it is allowed.
+    fn locate(
+        &self,
+        state: &State,
+        input: Option<InputId>,
+        is_shared: bool,
+        op: StateOp,
+    ) -> Result<(usize, Option<usize>), &'static str> {
+        let index =
+            input.and_then(|input| usize::try_from(input.0.checked_sub(self.first.0)?).ok());
+        let slot = index.and_then(|index| self.tuples.get(index).copied()).unwrap_or(UNKEYED);
+        if !is_shared {
+            let found = usize::try_from(slot)
+                .ok()
+                .and_then(|at| Some((self.slots.get(at)?.0.group, Some(at))));
+            return found.ok_or(gale_tuple::abi::NO_KEY);
+        }
+        match op {
+            StateOp::Key | StateOp::SetTimer | StateOp::CancelTimer => {
+                Err("shared state has no key and no timers")
+            }
+            _ if op.is_change() && slot != SHARED => Err(gale_tuple::abi::NOT_SHARING),
+            _ => Ok((state.shared_index(), None)),
+        }
+    }
+}
+
+fn sort_of(op: StateOp) -> Sort {
+    use StateOp::{Get, ListAppend, ListClear, ListDropFirst, ListLength, ListRead, Set};
+    match op {
+        Get | Set => Sort::Value,
+        ListAppend | ListRead | ListLength | ListDropFirst | ListClear => Sort::List,
+        _ => Sort::Map,
+    }
+}
+
+/// Some items from the one at `from`, or for a map some names and values in turn.
+fn read_page(place: &Place<'_>, from: usize, answer: &mut Vec<u8>) {
+    let (at, mut count) = (answer.len(), 0);
+    answer.push(0);
+    if let Some(cell) = place.live() {
+        let items = cell
+            .indexes()
+            .skip(from)
+            .filter_map(|it| place.state.item(place.group, place.key, &cell, it));
+        for parts in items {
+            let bytes = parts[0].len() + parts[1].len();
+            if count > 0 && answer.len() + bytes > PAGE_BYTES {
+                break;
+            }
+            answer.extend(parts.concat());
+            count += if cell.sort == Sort::Map { 2 } else { 1 };
+        }
+    }
+    write::patch_length(answer, at, count, write::list);
+}
+
+/// Names are compared as bytes, so each must have its one shortest form.
+#[inline(always)]
+fn name<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Box<dyn Error>> {
+    let start = reader.rest();
+    let length = reader.read::<&str>()?.len();
+    let encoded = &start[..start.len() - reader.rest().len()];
+    match (length, encoded.len() - length) {
+        (..32, 1) | (32..0x100, 2) | (0x100..0x1_0000, 3) => Ok(encoded),
+        (0x1_0000.., _) => Err("a name in state must have under 64 KiB".into()),
+        _ => Err("a name is not in its shortest form".into()),
+    }
+}
+
+#[inline(always)]
+fn value<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Box<dyn Error>> {
+    match reader.checked()? {
+        value if value.len() > MAX_VALUE_BYTES => {
+            Err("a value in state may have at most 8MiB".into())
+        }
+        value => Ok(value),
+    }
+}

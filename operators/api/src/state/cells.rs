@@ -1,0 +1,125 @@
+//! How one key's state is laid out in its group's table. It is a stored format.
+//!
+//! | Record | Key | Value |
+//! |---|---|---|
+//! | head | the key, as a row | its cells |
+//! | a list's item, or a map's name for one | `1` or `2`, the key, the cell's name, the index | the item or the name |
+//! | a map's entry | `3`, the key, the cell's name, the entry's name | its index, its value |
+//! | timer | `4`, the key, the time | nothing |
+//!
+//! A cell is its name, its sort, null or when it expires, and then its value, or the range of indexes
+//! that it uses. All of these are MessagePack.
+
+use std::ops::Range;
+
+use gale_tuple::{DecodeError, Encode, Reader, Time, write};
+
+use super::table::is_same;
+
+const ENTRY: u8 = 3;
+const TIMER: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Value = 0,
+    List = 1,
+    Map = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cell<'a> {
+    /// Encoded.
+    pub name: &'a [u8],
+    pub sort: Sort,
+    pub expires: Option<i64>,
+    pub body: &'a [u8],
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    pub fn is_live(&self, now: Time) -> bool {
+        self.expires.is_none_or(|expires| expires > now.0)
+    }
+
+    /// Those of a list or a map.
+    pub fn indexes(&self) -> Range<i64> {
+        let ends: Vec<i64> = Reader::new(self.body).read().unwrap_or_default();
+        if let [start, end] = ends[..] { start..end } else { 0..0 }
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        write::raw(out, self.name);
+        out.push(self.sort as u8);
+        self.expires.encode(out);
+        write::raw(out, self.body);
+    }
+
+    #[inline(always)]
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let name = reader.skip()?;
+        let sort = match reader.read()? {
+            0 => Sort::Value,
+            1 => Sort::List,
+            _ => Sort::Map,
+        };
+        Ok(Self { name, sort, expires: reader.read()?, body: reader.skip()? })
+    }
+}
+
+#[inline]
+pub fn cells_of(head: &[u8]) -> Cells<'_> {
+    Cells(Reader::new(head))
+}
+
+#[derive(Clone)]
+pub struct Cells<'a>(Reader<'a>);
+
+impl<'a> Iterator for Cells<'a> {
+    type Item = Cell<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Cell<'a>> {
+        if self.0.rest().is_empty() { None } else { Cell::read(&mut self.0).ok() }
+    }
+}
+
+/// Puts `new` over the cell that it replaces, if nothing but some bytes of its value would differ.
+#[inline(always)]
+pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
+    let mut cells = cells_of(head);
+    let old = cells.find(|old| old.sort == new.sort && is_same(old.name, new.name));
+    let fits =
+        old.is_some_and(|old| old.body.len() == new.body.len() && old.expires == new.expires);
+    let end = head.len() - cells.0.rest().len();
+    if fits {
+        head[end - new.body.len()..end].iter_mut().zip(new.body).for_each(|(to, from)| *to = *from);
+    }
+    fits
+}
+
+pub fn is_head(record: &[u8]) -> bool {
+    record.first().is_some_and(|&first| first > TIMER)
+}
+
+pub fn item(key: &[u8], name: &[u8], sort: Sort, index: i64) -> Vec<u8> {
+    let mut record = [&[sort as u8], key, name].concat();
+    write::int(&mut record, index);
+    record
+}
+
+pub fn entry(key: &[u8], name: &[u8], entry: &[u8]) -> Vec<u8> {
+    [&[ENTRY], key, name, entry].concat()
+}
+
+pub fn timer(key: &[u8], due: Time) -> Vec<u8> {
+    let mut record = [&[TIMER], key].concat();
+    write::time(&mut record, due);
+    record
+}
+
+/// The key and the time, if the record is a timer's.
+pub fn as_timer(record: &[u8]) -> Option<(&[u8], Time)> {
+    let mut reader = Reader::new(record.strip_prefix(&[TIMER])?);
+    Some((reader.skip().ok()?, reader.read().ok()?))
+}

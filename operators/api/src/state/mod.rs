@@ -1,0 +1,274 @@
+//! The state that Gale keeps for one task of a `stateful` bolt.
+//!
+//! It is filed by key group, so that it can be saved, moved and queried whatever the bolt's language.
+//! A bolt's host opens a [`Call`] on it for each call into the bolt.
+
+mod call;
+mod cells;
+mod collections;
+mod read;
+mod slots;
+mod snapshot;
+mod table;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use gale_tuple::{Reader, Time, write};
+
+pub use self::call::{Call, Head, Scope};
+use self::cells::{Cell, Sort, cells_of};
+pub use self::read::KeyState;
+pub use self::snapshot::Segment;
+use self::table::Table;
+use crate::units::format_size;
+
+/// What snapshots call the state that all tasks share.
+pub const SHARED_GROUP: u32 = u32::MAX;
+
+/// The key of shared state, and of a bolt that is grouped by `global`.
+const NO_KEY: &[u8] = &[0x90];
+
+/// What a timer takes in the index, beyond its key.
+const TIMER_BYTES: usize = 96;
+
+const TIMERS_AT_ONCE: usize = 2048;
+
+/// The memory that all of a worker's state may take.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub used: Arc<AtomicU64>,
+    pub limit: u64,
+}
+
+/// A task's state, as the engine and the bolt's host both hold it. They take turns.
+#[derive(Clone, Debug)]
+pub struct SharedState(Arc<Mutex<State>>);
+
+impl SharedState {
+    pub fn new(state: State) -> Self {
+        Self(Arc::new(Mutex::new(state)))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Group {
+    table: Table,
+    /// No cell expires before this.
+    next_expiry: Option<i64>,
+    /// What a restore would have to read for it.
+    stored_bytes: usize,
+}
+
+/// When it is due, its group's index and its key.
+type Timer = (Time, usize, Box<[u8]>);
+
+#[derive(Debug)]
+pub struct State {
+    /// This task's key groups from `first_group` on, and last the shared one.
+    groups: Vec<Group>,
+    first_group: u32,
+    key_groups: u32,
+    timers: BTreeSet<Timer>,
+    /// Those that fire whatever their time, because the input has ended.
+    last_timers: BTreeSet<Timer>,
+    is_ending: bool,
+    timer_bytes: usize,
+    /// The next group to look at for expired cells.
+    sweep_from: usize,
+    budget: Budget,
+    /// This task's part of what the budget counts.
+    counted: u64,
+    /// Set for good once the budget has been passed.
+    is_over_budget: bool,
+    /// The head that is being made.
+    head: Vec<u8>,
+}
+
+impl State {
+    /// It has the key groups that `fields` grouping sends to `task`.
+    pub fn new(task: u32, tasks: u32, key_groups: u32, budget: Budget) -> Self {
+        let owner = |group: &u32| crate::key::owner_of(*group, key_groups, tasks);
+        let first_group = (0..key_groups).take_while(|group| owner(group) < task).count() as u32;
+        let own = (first_group..key_groups).take_while(|group| owner(group) == task).count();
+        Self {
+            groups: std::iter::repeat_with(Group::default).take(own + 1).collect(),
+            first_group,
+            key_groups,
+            timers: BTreeSet::new(),
+            last_timers: BTreeSet::new(),
+            is_ending: false,
+            timer_bytes: 0,
+            sweep_from: 0,
+            budget,
+            counted: 0,
+            is_over_budget: false,
+            head: Vec::new(),
+        }
+    }
+
+    pub fn has_group(&self, group: u32) -> bool {
+        self.index_of(group).is_some()
+    }
+
+    pub fn next_timer(&self) -> Option<Time> {
+        self.timers.first().map(|(due, ..)| *due)
+    }
+
+    /// Removes some timers that are due, and gives for each the row of its key and its time.
+    pub fn take_timers(&mut self, now: Time) -> Vec<Vec<u8>> {
+        let due = self.timers.iter().take_while(|(due, ..)| *due <= now);
+        self.fire(due.take(TIMERS_AT_ONCE).cloned().collect())
+    }
+
+    /// The same at the end of input, for those that were set when it was first called. Any that
+    /// they set in turn wait for their time, so that one that repeats cannot keep it from ending.
+    pub fn take_last_timers(&mut self) -> Vec<Vec<u8>> {
+        if !self.is_ending {
+            self.last_timers.append(&mut self.timers);
+        }
+        self.is_ending = !self.last_timers.is_empty();
+        self.fire(self.last_timers.iter().take(TIMERS_AT_ONCE).cloned().collect())
+    }
+
+    fn fire(&mut self, timers: Vec<Timer>) -> Vec<Vec<u8>> {
+        let row = |(due, group, key): Timer| {
+            self.set(group, &cells::timer(&key, due), None);
+            let (mut fields, mut row) = (Reader::new(&key), Vec::new());
+            write::list(&mut row, fields.list().unwrap_or(0) + 1);
+            row.extend_from_slice(fields.rest());
+            write::time(&mut row, due);
+            row
+        };
+        timers.into_iter().map(row).collect()
+    }
+
+    /// As of the last `check_budget`.
+    pub fn bytes(&self) -> u64 {
+        self.counted
+    }
+
+    /// Stops counting against the budget, since its task is being ended.
+    pub fn leave_budget(&mut self) {
+        std::mem::take(&mut self.budget.used).fetch_sub(std::mem::take(&mut self.counted), Relaxed);
+    }
+
+    /// Brings the worker's count up to date, and says so if it has ever been too much.
+    pub fn check_budget(&mut self) -> Result<(), String> {
+        let tables = self.groups.iter().map(|group| group.table.memory());
+        let bytes = (tables.sum::<usize>() + self.timer_bytes) as u64;
+        let growth = bytes.wrapping_sub(std::mem::replace(&mut self.counted, bytes));
+        let used = self.budget.used.fetch_add(growth, Relaxed).wrapping_add(growth);
+        self.is_over_budget |= used > self.budget.limit;
+        if self.groups.iter().any(|group| group.table.is_overfull()) {
+            return Err(
+                "one key group has more than 3GiB of state; spread it over more keys".into()
+            );
+        }
+        if !self.is_over_budget {
+            return Ok(());
+        }
+        Err(format!(
+            "its worker's state has passed the budget of {} (`state_memory`). The last checkpoint \
+             is whole: raise that or add workers, and resume",
+            format_size(self.budget.limit)
+        ))
+    }
+
+    /// Removes expired cells from some groups, a different few each time. Until then they are
+    /// only hidden.
+    pub fn expire(&mut self, now: Time) {
+        const RECORDS: usize = 100_000;
+        let mut scanned = 0;
+        for _ in 0..self.groups.len() {
+            let index = self.sweep_from;
+            self.sweep_from = (index + 1) % self.groups.len();
+            let group = &mut self.groups[index];
+            if group.next_expiry.is_none_or(|next| next > now.0) {
+                continue;
+            }
+            scanned += group.table.len();
+            for (key, name, sort) in group.take_expired(now) {
+                self.clear(&mut None, index, &key, &name, sort);
+            }
+            if scanned >= RECORDS {
+                break;
+            }
+        }
+    }
+
+    fn shared_index(&self) -> usize {
+        self.groups.len() - 1
+    }
+
+    fn index_of(&self, group: u32) -> Option<usize> {
+        if group == SHARED_GROUP {
+            return Some(self.shared_index());
+        }
+        Some(group.checked_sub(self.first_group)? as usize).filter(|it| *it < self.shared_index())
+    }
+
+    /// The one way in which records change. `None` removes it.
+    #[inline]
+    fn set(&mut self, group: usize, record: &[u8], value: Option<&[u8]>) {
+        match value {
+            Some(value) => self.groups[group].table.put(record, value),
+            None => self.groups[group].table.remove(record),
+        }
+        if let Some((key, due)) = cells::as_timer(record) {
+            self.index_timer((due, group, key.into()), value.is_some());
+        }
+    }
+
+    fn index_timer(&mut self, timer: Timer, is_set: bool) {
+        let bytes = TIMER_BYTES + timer.2.len();
+        let was_set = self.timers.contains(&timer) || self.last_timers.contains(&timer);
+        if is_set && !was_set {
+            self.timer_bytes += bytes;
+            self.timers.insert(timer);
+        } else if was_set && !is_set {
+            self.timer_bytes -= bytes;
+            self.timers.remove(&timer);
+            self.last_timers.remove(&timer);
+        }
+    }
+
+    /// Whether it has expired or not.
+    #[inline]
+    fn cell(&self, group: usize, key: &[u8], name: &[u8], sort: Sort) -> Option<Cell<'_>> {
+        cells_of(self.groups[group].table.get(key)?).find(|it| it.sort == sort && it.name == name)
+    }
+}
+
+impl Group {
+    /// The key, the name and the sort of each expired cell.
+    fn take_expired(&mut self, now: Time) -> Vec<(Vec<u8>, Vec<u8>, Sort)> {
+        let (mut expired, mut next) = (Vec::new(), None);
+        for (key, head) in self.table.entries().filter(|(record, _)| cells::is_head(record)) {
+            for cell in cells_of(head) {
+                match cell.is_live(now) {
+                    true => next = earlier(next, cell.expires),
+                    false => expired.push((key.into(), cell.name.into(), cell.sort)),
+                }
+            }
+        }
+        self.next_expiry = next;
+        expired
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.leave_budget();
+    }
+}
+
+#[inline]
+fn earlier(one: Option<i64>, other: Option<i64>) -> Option<i64> {
+    one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
+}

@@ -1,0 +1,362 @@
+//! One key group's bytes by key, packed so that a key costs little more than its own bytes.
+//!
+//! Records lie end to end: a byte of flags, the lengths of the key and the value in LEB128, the key
+//! and the value. A snapshot is such records too, so this is a stored format.
+
+use std::ops::Range;
+
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// In a snapshot, the only flag.
+const REMOVED: u8 = 1;
+const CHANGED: u8 = 2;
+const DEAD: u8 = 4;
+
+/// Offsets have 32 bits, and one call may add some hundreds of megabytes before this is checked.
+const MAX_BYTES: usize = 3 << 30;
+
+#[derive(Debug, Default)]
+pub struct Table {
+    records: Vec<u8>,
+    /// Where each live record starts.
+    index: HashTable<u32>,
+    /// The same for those that have changed since the last snapshot, in order.
+    changed: Vec<u32>,
+    live_bytes: usize,
+    dead_bytes: usize,
+    changed_bytes: usize,
+    compactions: u32,
+}
+
+/// Where a record was.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spot {
+    at: u32,
+    compactions: u32,
+}
+
+struct Record {
+    flags: u8,
+    key: Range<usize>,
+    value: Range<usize>,
+}
+
+impl Table {
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        let found = self.index.find(xxh3_64(key), |&at| is_same(key_at(&self.records, at), key))?;
+        Some(&self.records[record_at(&self.records, *found as usize)?.value])
+    }
+
+    /// Where the record with this hash probably is. A lookup misses the cache three times in a row,
+    /// but many of these and then many `touch`es wait for their memory side by side.
+    #[inline(always)]
+    pub fn guess(&self, hash: u64) -> Spot {
+        let at = self.index.find(hash, |_| true).copied().unwrap_or(u32::MAX);
+        Spot { at, compactions: self.compactions }
+    }
+
+    #[inline(always)]
+    pub fn touch(&self, spot: Spot) -> u8 {
+        let byte = |ahead| self.records.get(spot.at as usize + ahead).copied().unwrap_or(0);
+        byte(0) ^ byte(32)
+    }
+
+    /// `get`, for a guess that has just been made. It puts that right.
+    #[inline(always)]
+    pub fn get_at(&self, spot: &mut Spot, hash: u64, key: &[u8]) -> Option<&[u8]> {
+        let mut record = record_at(&self.records, spot.at as usize)?;
+        if !is_same(&self.records[record.key.clone()], key) {
+            let found = self.index.find(hash, |&at| key_at(&self.records, at) == key);
+            spot.at = found.copied().unwrap_or(u32::MAX);
+            record = record_at(&self.records, spot.at as usize)?;
+        }
+        Some(&self.records[record.value])
+    }
+
+    /// The value that `get_at` found, to change where it lies, unless it has moved since.
+    #[inline(always)]
+    pub fn get_mut(&mut self, Spot { at, compactions }: Spot) -> Option<&mut [u8]> {
+        let record =
+            (compactions == self.compactions).then(|| record_at(&self.records, at as usize))?;
+        let Record { flags, value, .. } = record.filter(|it| it.flags & DEAD == 0)?;
+        if flags & CHANGED == 0 {
+            self.records[at as usize] |= CHANGED;
+            self.changed.push(at);
+            self.changed_bytes += value.end - at as usize;
+        }
+        Some(&mut self.records[value])
+    }
+
+    pub fn put(&mut self, key: &[u8], value: &[u8]) {
+        let (hash, records) = (xxh3_64(key), &self.records);
+        let found = self.index.find_mut(hash, |&at| key_at(records, at) == key);
+        let end = self.records.len() as u32;
+        match found.and_then(|at| Some((record_at(records, *at as usize)?, at))) {
+            Some((old, at)) if old.value.len() == value.len() => {
+                self.records[old.value.clone()].copy_from_slice(value);
+                if old.flags & CHANGED == 0 {
+                    self.records[*at as usize] |= CHANGED;
+                    self.changed.push(*at);
+                    self.changed_bytes += old.value.end - *at as usize;
+                }
+                return;
+            }
+            Some((old, at)) => {
+                let at = std::mem::replace(at, end);
+                self.bury(at as usize, &old);
+                self.live_bytes += self.append(CHANGED, key, value);
+            }
+            None => {
+                self.live_bytes += self.append(CHANGED, key, value);
+                self.index.insert_unique(hash, end, |&at| xxh3_64(key_at(&self.records, at)));
+            }
+        }
+        self.compact_if_wasteful();
+    }
+
+    pub fn remove(&mut self, key: &[u8]) {
+        let found = self.index.find_entry(xxh3_64(key), |&at| key_at(&self.records, at) == key);
+        let Ok(at) = found.map(|entry| entry.remove().0 as usize) else { return };
+        if let Some(old) = record_at(&self.records, at) {
+            self.bury(at, &old);
+        }
+        self.append(CHANGED | REMOVED, key, &[]);
+        self.compact_if_wasteful();
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let live = each_record(&self.records).filter(|(_, it)| it.flags & (DEAD | REMOVED) == 0);
+        live.map(|(_, it)| (&self.records[it.key], &self.records[it.value]))
+    }
+
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// The size of a whole snapshot.
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes
+    }
+
+    /// The size of a snapshot of the changes.
+    pub fn changed_bytes(&self) -> usize {
+        self.changed_bytes
+    }
+
+    pub fn memory(&self) -> usize {
+        self.records.len() + self.index.allocation_size() + self.changed.capacity() * 4
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.records.len() > MAX_BYTES
+    }
+
+    /// What has changed since the last snapshot of either sort.
+    pub fn take_changes(&mut self) -> Vec<u8> {
+        let mut changes = Vec::with_capacity(self.changed_bytes);
+        self.settle(|record| changes.extend_from_slice(record));
+        changes
+    }
+
+    pub fn take_whole(&mut self) -> Vec<u8> {
+        self.settle(|_| {});
+        if self.dead_bytes == 0 {
+            return self.records.clone();
+        }
+        let mut whole = Vec::with_capacity(self.live_bytes);
+        for (at, record) in each_record(&self.records).filter(|(_, it)| it.flags & DEAD == 0) {
+            whole.extend_from_slice(&self.records[at..record.value.end]);
+        }
+        whole
+    }
+
+    /// Applies a snapshot of either sort. `None` if it is malformed.
+    pub fn load(&mut self, snapshot: &[u8]) -> Option<()> {
+        let mut end = 0;
+        for (_, Record { flags, key, value }) in each_record(snapshot) {
+            end = value.end;
+            match flags {
+                0 => self.put(&snapshot[key], &snapshot[value]),
+                REMOVED => self.remove(&snapshot[key]),
+                _ => return None,
+            }
+        }
+        self.settle(|_| {});
+        (end == snapshot.len()).then_some(())
+    }
+
+    /// Shows `each` every changed record as a snapshot has it, and forgets that they have changed.
+    fn settle(&mut self, mut each: impl FnMut(&[u8])) {
+        for at in std::mem::take(&mut self.changed).into_iter().map(|at| at as usize) {
+            let Some(record) = record_at(&self.records, at).filter(|it| it.flags & DEAD == 0)
+            else {
+                continue;
+            };
+            self.records[at] &= !CHANGED;
+            each(&self.records[at..record.value.end]);
+            if record.flags & REMOVED != 0 {
+                self.records[at] |= DEAD;
+                self.dead_bytes += record.value.end - at;
+            }
+        }
+        self.changed_bytes = 0;
+        self.compact_if_wasteful();
+    }
+
+    /// Gives the record's size.
+    fn append(&mut self, flags: u8, key: &[u8], value: &[u8]) -> usize {
+        let at = self.records.len();
+        self.records.push(flags);
+        for mut length in [key.len(), value.len()] {
+            while length >= 0x80 {
+                self.records.push(length as u8 | 0x80);
+                length >>= 7;
+            }
+            self.records.push(length as u8);
+        }
+        self.records.extend_from_slice(key);
+        self.records.extend_from_slice(value);
+        self.changed.push(at as u32);
+        self.changed_bytes += self.records.len() - at;
+        self.records.len() - at
+    }
+
+    fn bury(&mut self, at: usize, record: &Record) {
+        let size = record.value.end - at;
+        self.records[at] |= DEAD;
+        self.live_bytes -= size;
+        self.dead_bytes += size;
+        self.changed_bytes -= if record.flags & CHANGED == 0 { 0 } else { size };
+    }
+
+    #[inline]
+    fn compact_if_wasteful(&mut self) {
+        if self.dead_bytes > 1024 + self.records.len() / 4 {
+            self.compact();
+        }
+    }
+
+    /// Changes keep their order where it matters: a removal lies before any later record of its key.
+    #[cold]
+    fn compact(&mut self) {
+        let mut records = Vec::with_capacity(self.records.len() - self.dead_bytes);
+        let mut index = HashTable::with_capacity(self.index.len());
+        self.changed.clear();
+        for (at, record) in each_record(&self.records).filter(|(_, it)| it.flags & DEAD == 0) {
+            let moved = records.len() as u32;
+            records.extend_from_slice(&self.records[at..record.value.end]);
+            self.changed.extend((record.flags & CHANGED != 0).then_some(moved));
+            if record.flags & REMOVED == 0 {
+                let hash = xxh3_64(&self.records[record.key]);
+                index.insert_unique(hash, moved, |&at| xxh3_64(key_at(&records, at)));
+            }
+        }
+        (self.records, self.index, self.dead_bytes) = (records, index, 0);
+        self.compactions = self.compactions.wrapping_add(1);
+    }
+}
+
+/// `==`, without a call for what is short.
+#[inline(always)]
+pub fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        4..=8 => ends::<4>(a) == ends::<4>(b),
+        9..=16 => ends::<8>(a) == ends::<8>(b),
+        _ => a == b,
+    }
+}
+
+fn each_record(records: &[u8]) -> impl Iterator<Item = (usize, Record)> {
+    let at = |start| Some((start, record_at(records, start)?));
+    std::iter::successors(at(0), move |(_, last)| at(last.value.end))
+}
+
+#[inline(always)]
+fn key_at(records: &[u8], at: u32) -> &[u8] {
+    record_at(records, at as usize).map_or(&[], |record| &records[record.key])
+}
+
+#[inline(always)]
+fn record_at(records: &[u8], mut at: usize) -> Option<Record> {
+    let flags = *records.get(at)?;
+    let mut length = || {
+        let mut length = 0;
+        for shift in [0, 7, 14, 21, 28] {
+            at += 1;
+            let byte = *records.get(at)?;
+            length |= usize::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(length);
+            }
+        }
+        None
+    };
+    let (key_length, value_length) = (length()?, length()?);
+    let key = at + 1..at + 1 + key_length;
+    let value = key.end..key.end + value_length;
+    (value.end <= records.len()).then_some(Record { flags, key, value })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    fn contents(table: &Table) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        table.entries().map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
+    #[test]
+    fn it_and_any_chain_of_its_snapshots_equal_a_plain_map() {
+        for seed in 0..20 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut table, mut copy, mut model) =
+                (Table::default(), Table::default(), BTreeMap::new());
+            for _ in 0..5000 {
+                let key = vec![rng.u8(..40); rng.choice([1, 2, 130]).unwrap()];
+                match rng.u8(..100) {
+                    0 => {
+                        let (size, whole) = (table.live_bytes(), table.take_whole());
+                        copy = Table::default();
+                        copy.load(&whole).unwrap();
+                        assert_eq!((whole.len(), &contents(&copy)), (size, &model));
+                    }
+                    1..4 => {
+                        let (size, changes) = (table.changed_bytes(), table.take_changes());
+                        copy.load(&changes).unwrap();
+                        assert_eq!((changes.len(), &contents(&copy)), (size, &model));
+                        assert!(table.take_changes().is_empty() && copy.take_changes().is_empty());
+                    }
+                    4..35 => {
+                        table.remove(&key);
+                        model.remove(&key);
+                    }
+                    _ => {
+                        let value = vec![rng.u8(..); rng.choice([0, 3, 3, 200]).unwrap()];
+                        table.put(&key, &value);
+                        model.insert(key.clone(), value);
+                    }
+                }
+                assert_eq!(table.get(&key), model.get(&key).map(Vec::as_slice));
+            }
+            table.take_changes();
+            assert!(table.records.len() <= 2048 + table.live_bytes() * 3 / 2);
+        }
+    }
+
+    #[test]
+    fn a_snapshot_that_is_cut_within_a_record_is_refused() {
+        let mut table = Table::default();
+        table.put(b"key", &[7; 200]);
+        let whole = table.take_whole();
+        assert!((1..whole.len()).all(|end| Table::default().load(&whole[..end]).is_none()));
+    }
+}

@@ -1,0 +1,164 @@
+//! Putting a checkpoint together, and handing it on to another version of its topology.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{BoltCheckpoint, Checkpoint, Component, Guarantee, PARK_ID, Snapshot, Topology};
+
+/// It says for which checkpoint a blob was written, and so when it can no longer be on its way into one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BlobName {
+    pub epoch: u64,
+    pub checkpoint: u64,
+    pub random: u64,
+}
+
+impl fmt::Display for BlobName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}-{:016x}", self.epoch, self.checkpoint, self.random)
+    }
+}
+
+impl FromStr for BlobName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let [epoch, checkpoint, random] = text.split('-').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let random = u64::from_str_radix(random, 16).ok()?;
+            Some(Self { epoch: epoch.parse().ok()?, checkpoint: checkpoint.parse().ok()?, random })
+        };
+        parse().ok_or_else(|| format!("`{text:.100}` is not the name of a blob"))
+    }
+}
+
+impl Snapshot {
+    /// Those of several tasks or workers as one, if each has one for this checkpoint.
+    pub fn join<'a>(
+        epoch: u64,
+        id: u64,
+        all: impl IntoIterator<Item = Option<&'a Self>>,
+    ) -> Option<Self> {
+        let all = all.into_iter().map(|it| it.filter(|it| (it.epoch, it.id) == (epoch, id)));
+        let mut joined = Self { epoch, id, is_final: true, ..Self::default() };
+        for other in all.collect::<Option<Vec<_>>>()? {
+            joined.is_final &= other.is_final;
+            for (spout, positions) in &other.positions {
+                joined
+                    .positions
+                    .entry(spout.clone())
+                    .or_default()
+                    .splits
+                    .extend(positions.splits.clone());
+            }
+            for (id, bolt) in &other.bolts {
+                let empty = || BoltCheckpoint { has_finished: true, ..BoltCheckpoint::default() };
+                let own = joined.bolts.entry(id.clone()).or_insert_with(empty);
+                own.parts.extend_from_slice(&bolt.parts);
+                own.staged.extend_from_slice(&bolt.staged);
+                own.has_finished &= bolt.has_finished;
+            }
+        }
+        Some(joined)
+    }
+}
+
+impl Checkpoint {
+    pub fn blobs(&self) -> BTreeSet<&str> {
+        let bolts = self.bolts.values();
+        let parts = bolts.clone().flat_map(|bolt| &bolt.parts).map(|part| &*part.blob);
+        parts.chain(bolts.flat_map(|bolt| &bolt.staged).map(|staged| &*staged.blob)).collect()
+    }
+
+    /// Says whether there was any.
+    pub fn forget_staged(&mut self) -> bool {
+        self.bolts
+            .values_mut()
+            .fold(false, |any, bolt| !std::mem::take(&mut bolt.staged).is_empty() || any)
+    }
+
+    /// What `new` starts from. State is never left behind unless its bolt is among the `dropped`.
+    pub fn carried_to(&self, new: &Topology, dropped: &[String]) -> Result<Option<Self>, String> {
+        let mut left = self.bolts.clone();
+        for id in dropped {
+            let bolt = left.get_mut(id).filter(|bolt| bolt.key_fields.is_some());
+            let bolt =
+                bolt.ok_or_else(|| format!("`--drop-state {id}` names no bolt that has state"))?;
+            *bolt = BoltCheckpoint::default();
+        }
+        let mut carried = Self {
+            is_final: self.is_final && dropped.is_empty(),
+            key_groups: new.key_groups,
+            bolts: left.remove_entry(PARK_ID).into_iter().collect(),
+            ..self.clone()
+        };
+        for bolt in new.components.iter().filter(|it| !it.is_spout) {
+            let Some((id, old)) = self.former_id(bolt, new).and_then(|id| left.remove_entry(id))
+            else {
+                continue;
+            };
+            self.check_fit(&id, &old, Some(bolt), new)?;
+            carried.bolts.insert(bolt.id.clone(), old);
+        }
+        left.iter().try_for_each(|(id, old)| self.check_fit(id, old, None, new))?;
+        let is_exact = new.guarantee() == Guarantee::ExactlyOnce;
+        if !is_exact && carried.clone().forget_staged() {
+            return Err(
+                "some output is not committed yet; let it run under `exactly-once` first".into()
+            );
+        }
+        Ok(is_exact.then_some(carried))
+    }
+
+    /// A bolt with a new id is the one that it names, or the only one that went and had its code.
+    fn former_id<'a>(&'a self, bolt: &'a Component, new: &Topology) -> Option<&'a str> {
+        if self.bolts.contains_key(&bolt.id) {
+            return Some(&bolt.id);
+        }
+        let is_same = |source: &str| source == bolt.source_name();
+        let is_gone = |id: &String| {
+            new.components.iter().all(|it| it.id != *id && it.renamed_from.as_ref() != Some(id))
+        };
+        let gone = self.bolts.iter().filter(|(id, old)| is_gone(id) && is_same(&old.source));
+        let come = new
+            .components
+            .iter()
+            .filter(|it| !self.bolts.contains_key(&it.id) && is_same(it.source_name()));
+        let only = gone.clone().next().filter(|_| gone.count() == 1 && come.count() == 1);
+        bolt.renamed_from.as_deref().or(only.map(|(id, _)| &**id))
+    }
+
+    fn check_fit(
+        &self,
+        id: &str,
+        old: &BoltCheckpoint,
+        bolt: Option<&Component>,
+        new: &Topology,
+    ) -> Result<(), String> {
+        if !old.staged.is_empty() && bolt.is_none_or(|bolt| bolt.source_name() != old.source) {
+            return Err(format!(
+                "`{id}` has output that is not committed yet; let it run once more as it was"
+            ));
+        }
+        let why = match bolt {
+            _ if old.parts.is_empty() => return Ok(()),
+            None => format!(
+                "the topology has no `{id}` any more (if it was renamed, add `renamed_from: {id}`)"
+            ),
+            Some(bolt) if !bolt.is_stateful => "it is no longer `stateful`".into(),
+            Some(bolt) if bolt.key_fields() != old.key_fields => {
+                "its key has another number of fields".into()
+            }
+            Some(_) if new.key_groups != self.key_groups => {
+                format!("`key_groups` was {}", self.key_groups)
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(format!(
+            "the state of `{id}` would be lost, because {why}; `--drop-state {id}` accepts that"
+        ))
+    }
+}

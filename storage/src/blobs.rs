@@ -1,0 +1,61 @@
+//! The blobs of checkpoints: bolts' state, and output that awaits its commit.
+
+use bytes::Bytes;
+use gale_proto::{Blob, BlobName};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use crate::{Storage, StorageError, record};
+
+/// The version of a stored [`Blob`], and of the records in it.
+const VERSION: u16 = 1;
+
+/// One key group may have this much, and is never split.
+pub const MAX_BLOB_BYTES: usize = 4 << 30;
+
+const FOLDER: &str = "checkpoints";
+
+pub fn encode_blob(blob: &Blob) -> Bytes {
+    record::encode(VERSION, blob).into()
+}
+
+/// Checks that the bytes are whole, and are the blob that was asked for.
+pub fn decode_blob(name: &str, bytes: &[u8]) -> Result<Blob, String> {
+    let blob: Blob = record::decode(VERSION, bytes).map_err(|error| error.to_string())?;
+    (blob.name == name).then_some(blob).ok_or_else(|| "another blob has taken its place".into())
+}
+
+impl Storage {
+    pub async fn put_blob(
+        &self,
+        topology: &str,
+        name: BlobName,
+        bytes: Bytes,
+    ) -> Result<(), StorageError> {
+        Ok(self.store.put(&path(topology, name), bytes.into()).await.map(drop)?)
+    }
+
+    pub async fn get_blob(&self, topology: &str, name: BlobName) -> Result<Bytes, StorageError> {
+        self.get(&path(topology, name)).await
+    }
+
+    pub async fn blobs(&self, topology: &str) -> Result<Vec<BlobName>, StorageError> {
+        let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
+        Ok(found.iter().filter_map(|it| it.location.filename()?.parse().ok()).collect())
+    }
+
+    pub async fn delete_blobs(
+        &self,
+        topology: &str,
+        names: impl IntoIterator<Item = BlobName>,
+    ) -> Result<(), StorageError> {
+        for name in names {
+            self.delete(&path(topology, name)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn path(topology: &str, name: BlobName) -> Path {
+    Path::from_iter([FOLDER, topology, &name.to_string()])
+}

@@ -1,0 +1,124 @@
+//! A bolt task's part in `exactly-once`: its own retries, timers, and coming to rest for a snapshot.
+
+use std::time::Instant;
+
+use gale_proto::Cause;
+
+use super::{BoltCall, BoltFlow, Stage};
+use crate::flow::again::OwnInput;
+use crate::flow::outbound::Job;
+use crate::message::Marker;
+
+/// What follows once every input so far has been dealt with, and all its output has left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Then {
+    Snapshot(u64),
+    /// The input has ended, so the timers that are left fire.
+    LastTimers,
+    End,
+    /// It was only holding too much.
+    GoOn,
+}
+
+impl BoltFlow {
+    /// For a task that starts from a checkpoint.
+    pub fn restore(&mut self, has_finished: bool) {
+        self.has_finished = has_finished;
+    }
+
+    /// When its state's next timer is due, and whether it has all the uncommitted output that it may.
+    pub fn review(&mut self, next_timer: Option<Instant>, is_capped: bool) {
+        (self.next_timer, self.is_capped) = (next_timer, is_capped);
+    }
+
+    /// The answer to `Timers`.
+    pub fn fire(&mut self, rows: Vec<Vec<u8>>, now: Instant) {
+        self.calling = None;
+        if rows.is_empty() && self.stage == Stage::Settling(Then::LastTimers) {
+            self.stage = Stage::Settling(Then::End);
+        }
+        let input = self.out.node().inputs.len() as u32 - 1;
+        for row in rows {
+            self.out.again.push(OwnInput {
+                input,
+                row: row.into(),
+                tries: 0,
+                due: now,
+                is_suspect: false,
+            });
+        }
+    }
+
+    /// The answer to `Snapshot`.
+    pub fn took_snapshot(&mut self, id: u64) {
+        (self.calling, self.out.checkpoints.taken) = (None, id);
+        if self.stage == Stage::Settling(Then::Snapshot(id)) {
+            self.stage = Stage::Running;
+            self.out.push(Job::Mark(Marker::Barrier(id)));
+            self.intake.unblock();
+        }
+    }
+
+    pub fn has_finished(&self) -> bool {
+        self.has_finished
+    }
+
+    /// Timers and input take turns, so that neither can starve the other.
+    pub(super) fn next_work(&mut self, now: Instant) -> Option<BoltCall> {
+        if self.out.held.is_overfull() && self.out.graph.rules.is_exact {
+            self.stage = Stage::Settling(Then::GoOn);
+            return self.settle(Then::GoOn);
+        }
+        let timers = Some(BoltCall::Timers { are_last: false });
+        let timers = timers.filter(|_| self.timer_deadline().is_some_and(|due| due <= now));
+        if timers.is_some() && !std::mem::replace(&mut self.timers_had_turn, true) {
+            return timers;
+        }
+        self.timers_had_turn = false;
+        // A barrier may be behind the input, so that is taken while a checkpoint waits for it.
+        let is_held_back = self.is_capped && self.out.checkpoints.to_take().is_none();
+        let input = if is_held_back { None } else { self.next_input() };
+        input.or(timers.filter(|_| self.stage == Stage::Running))
+    }
+
+    pub(super) fn timer_deadline(&self) -> Option<Instant> {
+        let is_free =
+            self.stage == Stage::Running && self.out.is_idle() && self.out.again.len() == 0;
+        self.next_timer.filter(|_| is_free && !self.is_capped && self.is_between_calls())
+    }
+
+    pub(super) fn again_deadline(&self) -> Option<Instant> {
+        self.out.again.due().filter(|_| self.is_between_calls())
+    }
+
+    fn is_between_calls(&self) -> bool {
+        self.retry.is_none() && self.unreleased.is_none() && self.sequel.is_none()
+    }
+
+    /// The next step towards rest. Retries have gone first, and may start it over.
+    pub(super) fn settle(&mut self, then: Then) -> Option<BoltCall> {
+        if !self.out.is_idle() {
+            return None;
+        }
+        if std::mem::take(&mut self.needs_flush) {
+            return Some(BoltCall::Flush { then: None });
+        }
+        if self.out.held.len() > 0 {
+            let error = "it still held a tuple after `flush`, which `exactly-once` does not allow";
+            self.out.push(Job::FailHeld(Cause::Held, error.into()));
+            return Some(BoltCall::Nothing);
+        }
+        Some(match then {
+            Then::Snapshot(id) => BoltCall::Snapshot(id),
+            Then::LastTimers => BoltCall::Timers { are_last: true },
+            Then::End => {
+                self.stage = Stage::LastFlush;
+                BoltCall::Flush { then: None }
+            }
+            Then::GoOn => {
+                self.stage = Stage::Running;
+                BoltCall::Nothing
+            }
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! A bolt task's part in `exactly-once` that needs storage: restoring, snapshots and commits.
+
+mod chain;
+mod vault;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gale_operator::state::{SHARED_GROUP, SharedState};
+use gale_operator::{Bolt, Fault, Opening};
+use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
+use gale_tuple::Time;
+use tokio::task::{JoinSet, yield_now};
+
+use self::chain::Chain;
+pub use self::vault::Vault;
+use crate::error::TaskError;
+use crate::tally::Board;
+
+/// Output beyond this much waits for its commit in storage, and not in memory.
+const STAGED_BYTES: usize = 8 << 20;
+
+/// With this much output uncommitted, a task takes no more input until a checkpoint is under way.
+const UNCOMMITTED_BYTES: usize = 1 << 30;
+
+/// What a task is given at the start of an epoch under `exactly-once`.
+#[derive(Clone)]
+pub struct Keeping {
+    pub vault: Arc<Vault>,
+    /// What the epoch starts from.
+    pub checkpoint: Arc<Checkpoint>,
+}
+
+pub struct Keeper {
+    vault: Arc<Vault>,
+    board: Board,
+    component: String,
+    task: u32,
+    state: Option<SharedState>,
+    chain: Chain,
+    uncommitted: VecDeque<Pending>,
+    uploads: JoinSet<()>,
+}
+
+/// A piece of staged output.
+struct Pending {
+    checkpoint: u64,
+    blob: String,
+    bytes: usize,
+    /// If it is still in memory.
+    staged: Option<Bytes>,
+}
+
+impl Keeper {
+    /// Loads the task's share of the checkpoint.
+    pub async fn restore(
+        Keeping { vault, checkpoint }: Keeping,
+        opening: &Opening,
+        board: Board,
+    ) -> Result<Self, TaskError> {
+        let (component, task, tasks) =
+            (opening.setup.component.clone(), opening.setup.task, opening.setup.tasks);
+        let saved = checkpoint.bolts.get(&component).cloned().unwrap_or_default();
+        // A task that is gone leaves its output to one that is not.
+        let staged = saved.staged.into_iter().filter(|it| it.task % tasks.max(1) == task);
+        let uncommitted = staged.map(|it| Pending {
+            checkpoint: checkpoint.id,
+            blob: it.blob,
+            bytes: 0,
+            staged: None,
+        });
+        let (state, uncommitted) =
+            (opening.state.as_ref().map(|it| it.state.clone()), uncommitted.collect());
+        let (chain, uploads) = Default::default();
+        let mut keeper = Self {
+            vault,
+            board,
+            component,
+            task,
+            state: state.clone(),
+            chain,
+            uncommitted,
+            uploads,
+        };
+        let Some(state) = state else { return Ok(keeper) };
+
+        for mut part in saved.parts {
+            part.groups.retain(|&group| state.lock().has_group(group));
+            if part.groups.is_empty() {
+                continue;
+            }
+            let segments = keeper
+                .vault
+                .get(&part.blob, &keeper.board)
+                .await
+                .map_err(TaskError::Fatal)?
+                .segments;
+            for &group in &part.groups {
+                let segment = segments.iter().find(|it| it.group == group);
+                let loaded = segment.ok_or_else(|| format!("it lacks key group {group}"));
+                let loaded = loaded.and_then(|it| state.lock().load(group, &it.records));
+                loaded.map_err(|cause| TaskError::Fatal(vault::damaged(&part.blob, &cause)))?;
+                yield_now().await;
+            }
+            state.lock().check_budget().map_err(TaskError::Fatal)?;
+            part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
+            keeper.chain.inherit(part);
+        }
+        state.lock().loaded();
+        Ok(keeper)
+    }
+
+    pub fn state(&self) -> Option<&SharedState> {
+        self.state.as_ref()
+    }
+
+    pub fn is_capped(&self) -> bool {
+        self.uncommitted.iter().map(|it| it.bytes).sum::<usize>() >= UNCOMMITTED_BYTES
+    }
+
+    /// Moves the bolt's staged output to storage if there is much of it. `next` names the
+    /// checkpoint that will cover it.
+    pub async fn spill(&mut self, bolt: &mut dyn Bolt, next: BlobName) {
+        if bolt.staged_bytes() >= STAGED_BYTES
+            && let Some(blob) = self.stage(bolt, next)
+        {
+            self.vault.put(blob, &self.board).await;
+            self.uncommitted.back_mut().into_iter().for_each(|it| it.staged = None);
+        }
+    }
+
+    /// Takes what has changed at once, and writes it while the task goes on. The board gets the
+    /// snapshot when all of it is in storage.
+    pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, has_finished: bool) {
+        let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
+        let mut blobs = Vec::from_iter(self.stage(bolt, name));
+        if let Some(state) = &self.state {
+            let mut state = state.lock();
+            state.expire(Time::now());
+            let wanted = self.chain.groups_to_rewrite(state.bytes());
+            blobs.extend(
+                self.chain.extend(state.snapshot(&wanted, self.task == 0), || unique(name)),
+            );
+        }
+        let staged =
+            self.uncommitted.iter().map(|it| Staged { blob: it.blob.clone(), task: self.task });
+        let (parts, staged) = (self.chain.parts().to_vec(), staged.collect());
+        let saved = BoltCheckpoint { parts, staged, has_finished, ..BoltCheckpoint::default() };
+        snapshot.bolts.insert(self.component.clone(), saved);
+
+        let (vault, board) = (self.vault.clone(), self.board.clone());
+        while self.uploads.try_join_next().is_some() {}
+        self.uploads.spawn(async move {
+            for blob in blobs {
+                vault.put(blob, &board).await;
+            }
+            board.offer(snapshot);
+        });
+    }
+
+    /// Commits the output that checkpoints up to `complete` cover. After `Retry` it goes on from there.
+    pub async fn commit(&mut self, bolt: &mut dyn Bolt, complete: u64) -> Result<(), Fault> {
+        let result = self.try_commit(bolt, complete).await;
+        let trouble = match &result {
+            Err(Fault::Retry(cause)) => Some(format!("cannot commit output yet: {cause:.500}")),
+            _ => None,
+        };
+        self.board.set_trouble(trouble);
+        result
+    }
+
+    async fn try_commit(&mut self, bolt: &mut dyn Bolt, complete: u64) -> Result<(), Fault> {
+        bolt.prepare_to_commit().await?;
+        while let Some(pending) = self.uncommitted.front().filter(|it| it.checkpoint <= complete) {
+            let staged = match &pending.staged {
+                Some(staged) => staged.clone(),
+                None => {
+                    self.vault.get(&pending.blob, &self.board).await.map_err(Fault::Fatal)?.staged
+                }
+            };
+            bolt.commit(staged).await?;
+            self.uncommitted.pop_front();
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, bolt: &mut dyn Bolt, name: BlobName) -> Option<Blob> {
+        let (staged, blob) =
+            ((bolt.staged_bytes() > 0).then(|| Bytes::from(bolt.take_staged()))?, unique(name));
+        let (checkpoint, bytes) = (name.checkpoint, staged.len());
+        self.uncommitted.push_back(Pending {
+            checkpoint,
+            blob: blob.clone(),
+            bytes,
+            staged: Some(staged.clone()),
+        });
+        Some(Blob { name: blob, staged, ..Blob::default() })
+    }
+}
+
+fn unique(name: BlobName) -> String {
+    BlobName { random: fastrand::u64(..), ..name }.to_string()
+}

@@ -1,0 +1,130 @@
+//! Writes and reads a topology's blobs: in S3 if this worker can, or else through Nimbus.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use gale_proto::control_client::ControlClient;
+use gale_proto::{Blob, BlobName, BlobQuery, Locator, transport};
+use gale_storage::{MAX_BLOB_BYTES, Storage, StorageError, decode_blob, encode_blob};
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+
+use crate::tally::Board;
+
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Vault {
+    topology: String,
+    nimbus: Locator,
+    s3: Option<Storage>,
+}
+
+/// Why a try came to nothing.
+enum Miss {
+    Outage(String),
+    Gone(String),
+}
+
+impl Vault {
+    pub fn new(topology: String, nimbus: Locator, s3_url: Option<&str>) -> Self {
+        let s3 =
+            s3_url.filter(|_| gale_storage::has_s3_keys()).and_then(|url| Storage::open(url).ok());
+        Self { topology, nimbus, s3 }
+    }
+
+    /// It goes on trying for as long as it takes.
+    pub async fn put(&self, blob: Blob, board: &Board) {
+        let name = blob.name.clone();
+        let Ok(bytes) = spawn_blocking(move || encode_blob(&blob)).await else {
+            // Only as the process ends. Never to return is never to claim that it was written.
+            return std::future::pending().await;
+        };
+        let put = || async {
+            let put = self.try_put(&name, bytes.clone()).await;
+            put.map_err(|(Miss::Outage(cause) | Miss::Gone(cause))| Miss::Outage(cause))
+        };
+        persist("write", board, put).await.ok();
+    }
+
+    /// An outage is waited out. Only a blob that is missing or damaged is an error.
+    pub async fn get(&self, name: &str, board: &Board) -> Result<Blob, String> {
+        let bytes =
+            persist("read", board, || self.try_get(name)).await.map_err(|it| damaged(name, &it))?;
+        let owned = name.to_owned();
+        let blob = spawn_blocking(move || decode_blob(&owned, &bytes)).await;
+        blob.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| damaged(name, &cause))
+    }
+
+    async fn try_put(&self, name: &str, bytes: Bytes) -> Result<(), Miss> {
+        let name: BlobName = name.parse().map_err(Miss::Gone)?;
+        if let Some(s3) = &self.s3 {
+            return Ok(s3.put_blob(&self.topology, name, bytes).await?);
+        }
+        let chunks = transport::blob_chunks(&self.topology, name, &bytes);
+        Ok(self.client().await?.put_blob(tokio_stream::iter(chunks)).await.map(drop)?)
+    }
+
+    async fn try_get(&self, name: &str) -> Result<Bytes, Miss> {
+        if let Some(s3) = &self.s3 {
+            return Ok(s3.get_blob(&self.topology, name.parse().map_err(Miss::Gone)?).await?);
+        }
+        let query = BlobQuery { topology: self.topology.clone(), name: name.into() };
+        let chunks = self.client().await?.get_blob(query).await?.into_inner();
+        Ok(transport::gather(chunks, MAX_BLOB_BYTES).await?)
+    }
+
+    async fn client(&self) -> Result<ControlClient<tonic::transport::Channel>, Miss> {
+        let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
+        leader.map(ControlClient::new).map_err(|_| Miss::Outage(self.nimbus.failures().to_string()))
+    }
+}
+
+/// Meanwhile the board says what is wrong.
+async fn persist<T, F: Future<Output = Result<T, Miss>>>(
+    verb: &str,
+    board: &Board,
+    attempt: impl Fn() -> F,
+) -> Result<T, String> {
+    let mut wait = FIRST_WAIT;
+    let result = loop {
+        match attempt().await {
+            Ok(done) => break Ok(done),
+            Err(Miss::Gone(cause)) => break Err(cause),
+            Err(Miss::Outage(cause)) => {
+                let trouble = format!("cannot {verb} a snapshot yet: {cause:.500}");
+                if wait == FIRST_WAIT {
+                    tracing::warn!("{trouble}");
+                }
+                board.set_trouble(Some(trouble));
+            }
+        }
+        sleep(wait).await;
+        wait = LONGEST_WAIT.min(wait * 2);
+    };
+    board.set_trouble(None);
+    result
+}
+
+pub fn damaged(blob: &str, cause: &str) -> String {
+    format!(
+        "cannot read the blob {blob} of its last checkpoint: {cause}\n  \
+         help: put it back from a backup and resume, or start with `--from` a savepoint or `--fresh`"
+    )
+}
+
+impl From<StorageError> for Miss {
+    fn from(error: StorageError) -> Self {
+        match error {
+            StorageError::Missing(_) | StorageError::Damaged(..) => Self::Gone(error.to_string()),
+            _ => Self::Outage(error.to_string()),
+        }
+    }
+}
+
+impl From<tonic::Status> for Miss {
+    fn from(status: tonic::Status) -> Self {
+        let cause = transport::cause(&status);
+        if transport::is_passing(&status) { Self::Outage(cause) } else { Self::Gone(cause) }
+    }
+}

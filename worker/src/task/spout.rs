@@ -1,0 +1,89 @@
+use std::convert::Infallible;
+use std::future::pending;
+
+use gale_operator::{Operator, Output, Positions, Spout};
+
+use super::driver::{Driver, now};
+use super::run::{changed_role, share_the_thread};
+use super::{Recipe, fatal};
+use crate::error::TaskError;
+use crate::flow::{SpoutCall, SpoutFlow, Then};
+use crate::session::positions;
+
+pub async fn run_spout(
+    mut spout: Box<dyn Spout>,
+    mut saved: Positions,
+    recipe: &Recipe,
+    driver: &mut Driver<SpoutFlow>,
+) -> Result<Infallible, TaskError> {
+    let is_exact = driver.station.keeping.is_some();
+    driver.begin_epoch();
+    spout.start(&saved).await.map_err(fatal)?;
+    loop {
+        driver.collect()?;
+        let call = driver.flow.poll(now())?;
+        driver.send();
+        let mut output = Output::default();
+        let result = match call {
+            Some(SpoutCall::Next { max }) => {
+                driver.during(spout.next(max, &mut output)).await?.map(Some)
+            }
+            Some(SpoutCall::Settled(settled)) => {
+                let call = spout.settled(settled.acked, settled.failed, &mut output);
+                driver.during(call).await?.map(|()| None)
+            }
+            Some(SpoutCall::Pause) => driver.during(spout.pause(&mut output)).await?.map(|()| None),
+            Some(SpoutCall::Positions) => {
+                driver.flow.mark(spout.positions(), now());
+                continue;
+            }
+            Some(SpoutCall::Snapshot(id)) => {
+                let mut snapshot = driver.snapshot(id);
+                positions::add(
+                    &mut snapshot.positions,
+                    &recipe.opening.setup.component,
+                    spout.positions(),
+                );
+                driver.board.offer(snapshot);
+                driver.flow.took_snapshot(id);
+                continue;
+            }
+            Some(SpoutCall::Rewind) => {
+                saved = driver.station.rewind.clone().unwrap_or_default();
+                spout = reopen(spout, recipe, &saved).await?;
+                continue;
+            }
+            Some(SpoutCall::Unpause) => {
+                spout.unpause();
+                continue;
+            }
+            None => {
+                let ready = if driver.flow.is_idle() { spout.ready() } else { Box::pin(pending()) };
+                if driver.wait(ready).await?.is_some() {
+                    driver.flow.ready();
+                }
+                continue;
+            }
+        };
+        if is_exact && !driver.flow.can_rewind {
+            driver.flow.can_rewind = !spout.positions().is_empty();
+        }
+        if driver.flow.returned(output, result, now())? == Then::Reopen {
+            // What it emitted is still tracked, but for any failed tuples that were its own to resend.
+            let may_owe_tuples = driver.flow.replays_itself() && !is_exact;
+            saved.extend(if may_owe_tuples { driver.board.positions() } else { spout.positions() });
+            spout = reopen(spout, recipe, &saved).await?;
+        }
+        share_the_thread(driver).await?;
+    }
+}
+
+async fn reopen(
+    old: Box<dyn Spout>,
+    recipe: &Recipe,
+    saved: &Positions,
+) -> Result<Box<dyn Spout>, TaskError> {
+    drop(old);
+    let Operator::Spout(mut fresh) = recipe.open().await? else { return Err(changed_role()) };
+    fresh.start(saved).await.map_err(fatal).map(|()| fresh)
+}
