@@ -5,6 +5,7 @@ mod languages;
 mod plain;
 mod planning;
 mod process;
+mod state;
 mod steady;
 mod word_count;
 
@@ -56,17 +57,19 @@ enum Part {
     Processes,
     Cluster,
     Planning,
+    State,
 }
 
 fn main() -> anyhow::Result<()> {
     let (input, gale, words, rounds, only) = match Command::parse() {
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
         Command::Chaos { gale, seed, seconds } => {
-            gale_testbed::chaos::run(
-                &Gale { binary: gale, cache: None },
-                seed,
-                Duration::from_secs(seconds),
-            );
+            let (gale, half) =
+                (Gale { binary: gale, cache: None }, Duration::from_secs(seconds) / 2);
+            for (guarantee, is_exact) in [("at-least-once", false), ("exactly-once", true)] {
+                println!("{guarantee}");
+                gale_testbed::chaos::run(&gale, seed, half, is_exact);
+            }
             return Ok(());
         }
         Command::Measure { input, gale, words, rounds, only } => (input, gale, words, rounds, only),
@@ -97,6 +100,10 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Cluster) {
         cluster::measure(&gale, rounds);
+    }
+    if wants(Part::State) {
+        job.exact(rounds)?;
+        state::measure(&gale, rounds)?;
     }
     if wants(Part::Planning) {
         planning::measure(rounds)?;

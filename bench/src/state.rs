@@ -1,0 +1,106 @@
+//! What much state costs: memory, a checkpoint's stall, and a rebalance's pause.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::ensure;
+use gale_testbed::{Cluster, Gale, Layout};
+use tempfile::TempDir;
+
+use crate::cluster::longest_pause;
+use crate::{figure, process, spread, verdict, with_range};
+
+const TOPOLOGY: &str = "bench/topologies/keys.yaml";
+const MANY_KEYS: u64 = 10_000_000;
+const MOVED_KEYS: u64 = 1_000_000;
+
+/// An int for the key, and one for its count.
+const RAW_BYTES: f64 = 16.0;
+
+const CHANGES_PER_SECOND: u64 = 500_000;
+const SECONDS: u64 = 20;
+
+pub fn measure(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
+    many_keys(gale, rounds)?;
+    rebalance(gale, rounds)
+}
+
+fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
+    let folder = TempDir::new()?;
+    let output = folder.path().join("gaps.jsonl");
+    let run = |count: u64, extra: &[&str]| {
+        let mut run = Command::new(&gale.binary);
+        run.args(["run", TOPOLOGY, "--data-dir"]).arg(folder.path().join("state")).args(extra);
+        run.args([
+            format!("--set=keys={MANY_KEYS}"),
+            format!("--set=count={count}"),
+            format!("--set=output={}", output.display()),
+        ]);
+        fs::write(&output, "")?;
+        process::run(&mut run)
+    };
+    let (mut peak_mb, mut stalls) = (run(MANY_KEYS, &[])?.peak_mb, Vec::new());
+    for round in 1..=u64::from(rounds) {
+        let pace = [&*format!("--set=per_second={CHANGES_PER_SECOND}"), "--set=is_timed=true"]
+            .map(String::from);
+        let cost = run(MANY_KEYS + round * CHANGES_PER_SECOND * SECONDS, &[&pace[0], &pace[1]])?;
+        peak_mb = peak_mb.max(cost.peak_mb);
+        let gaps = serde_json::Deserializer::from_slice(&fs::read(&output)?)
+            .into_iter::<serde_json::Value>()
+            .map(|it| Ok(it?["gap_ms"].as_f64()))
+            .collect::<anyhow::Result<Option<Vec<_>>>>()?;
+        let gaps = gaps.unwrap_or_default();
+        ensure!(
+            gaps.len() as u64 == CHANGES_PER_SECOND * SECONDS / 1000,
+            "tuples were lost or repeated"
+        );
+        stalls.push(spread(gaps)[2]);
+    }
+    let stalls = spread(stalls);
+    verdict(
+        "longest stall, with 10 million keys",
+        with_range(stalls, 0, " ms"),
+        "under 50 ms",
+        stalls[1] < 50.0,
+    );
+    figure("peak memory", format!("{peak_mb:.0} MB"));
+    let (per_key, most) = (peak_mb * 1e6 / MANY_KEYS as f64, 1.5 * RAW_BYTES + 64.0);
+    verdict(
+        "for each key",
+        format!("{per_key:.0} bytes"),
+        &format!("under {most} bytes"),
+        per_key < most,
+    );
+    Ok(())
+}
+
+fn rebalance(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
+    let (cluster, topology) = (Cluster::start(gale, Layout::ON_ETCD), fs::canonicalize(TOPOLOGY)?);
+    let sizes =
+        [format!("--set=keys={MOVED_KEYS}"), format!("--set=per_second={CHANGES_PER_SECOND}")];
+    cluster
+        .gale(&["submit", &topology.to_string_lossy(), "--workers=2", &sizes[0], &sizes[1]])
+        .ok();
+    cluster.await_status("keys", "to have every key", |it| {
+        it["components"]["count"]["received"].as_u64() > Some(2 * MOVED_KEYS)
+    });
+    let written = || fs::metadata(cluster.path("gaps.jsonl")).map_or(0, |file| file.len());
+    let sizes = [["-n3", "-ecount=5"], ["-n2", "-ecount=2"]];
+    let pauses = sizes.iter().cycle().take(2 * rounds as usize).map(|[workers, tasks]| {
+        longest_pause(written, || drop(cluster.gale(&["rebalance", "keys", workers, tasks]).ok()))
+            .as_secs_f64()
+            * 1e3
+    });
+    let pauses = spread(pauses);
+    verdict(
+        "pause for a rebalance of 1 million keys",
+        with_range(pauses, 0, " ms"),
+        "under 1 s",
+        pauses[1] < 1e3,
+    );
+    ensure!(
+        cluster.gale(&["query", "keys", "count"]).ok().stdout.lines().count() as u64 == MOVED_KEYS,
+        "keys were lost"
+    );
+    Ok(())
+}

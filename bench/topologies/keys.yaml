@@ -1,0 +1,14 @@
+# Numbers are scattered over `keys` keys, and counted in state.
+name: keys
+variables: { keys: 1, count: ~, per_second: 1000000000, is_timed: false, output: gaps.jsonl }
+spouts:
+  numbers: { use: rate, with: { per_second: "${per_second}", count: "${count}" }, emits: [n] }
+bolts:
+  scatter: { code: "keys.rs:Scatter", with: { keys: "${keys}" }, inputs: [numbers], emits: [key] }
+  count:
+    code: keys.rs:Count
+    stateful: true
+    with: { is_timed: "${is_timed}" }
+    inputs: [{ from: scatter, grouping: fields, by: [key] }]
+    emits: [gap_ms]
+  save: { use: file, commit: immediate, with: { path: "${output}", if_exists: append }, inputs: [count] }
