@@ -96,6 +96,21 @@ impl OutputFile {
         text.starts_with(&found).then_some(found.len()).ok_or_else(changed)
     }
 
+    /// Writes as much of `text` as is not at `offset` yet.
+    fn write_at(&mut self, offset: Option<u64>, text: &[u8]) -> Result<(), Fault> {
+        self.write(&[])?;
+        let present = offset.map_or(Ok(0), |offset| self.present(offset, text));
+        self.write(&text[present.map_err(|error| self.fault(&error))?..])?;
+        if offset == Some(0) {
+            // Or the file's very name might not outlast a loss of power.
+            self.gate
+                .absolute(&self.name)
+                .parent()
+                .and_then(|folder| File::open(folder).ok()?.sync_all().ok());
+        }
+        self.sync()
+    }
+
     fn full_name(&self) -> String {
         self.gate.absolute(&self.name).to_string_lossy().into_owned()
     }
@@ -161,16 +176,10 @@ impl Destination for OutputFile {
         };
         if name != self.full_name() && !is_same_file() {
             // It was staged by a task that is gone, or before the path was changed.
-            return Self::new(name.into(), IfExists::Continue, self.gate.clone())?.commit(staged);
+            return Self::new(name.into(), IfExists::Continue, self.gate.clone())?
+                .write_at(offset, text);
         }
-        self.write(&[])?;
-        let present = offset.map_or(Ok(0), |offset| self.present(offset, text));
-        self.write(&text[present.map_err(|error| self.fault(&error))?..])?;
-        if offset == Some(0) {
-            // Or the file's very name might not outlast a loss of power.
-            Path::new(name).parent().and_then(|folder| File::open(folder).ok()?.sync_all().ok());
-        }
-        self.sync()
+        self.write_at(offset, text)
     }
 }
 
