@@ -75,9 +75,9 @@ impl Checkpoint {
 
     /// Says whether there was any.
     pub fn forget_staged(&mut self) -> bool {
-        self.bolts
-            .values_mut()
-            .fold(false, |any, bolt| !std::mem::take(&mut bolt.staged).is_empty() || any)
+        let had_any = self.bolts.values().any(|bolt| !bolt.staged.is_empty());
+        self.bolts.values_mut().for_each(|bolt| bolt.staged.clear());
+        had_any
     }
 
     /// What `new` starts from. State is never left behind unless its bolt is among the `dropped`.

@@ -46,7 +46,8 @@ fn check_inputs(drafts: &[Draft<'_>], bolt: &Draft<'_>, problems: &Problems) {
         let refuse = |message: String, help: &str| problems.add(&input.from.span, message, help);
         match input.grouping {
             Some(Grouping::Fields | Grouping::Global) => {
-                if *key_fields.get_or_insert(input.by.len()) != input.by.len() {
+                let first_length = *key_fields.get_or_insert(input.by.len());
+                if first_length != input.by.len() {
                     let message =
                         format!("the inputs of `{}` have keys of different lengths", bolt.id());
                     refuse(

@@ -24,7 +24,6 @@ from gale import (
     http,
 )
 
-
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
@@ -252,7 +251,9 @@ class Keep(Bolt):
         due = (tup["due"] - EPOCH) // timedelta(microseconds=1)
         out.emit(tup["key"], ["timer", due, self.context.state.value("a").get()])
 
-    def step(self, verb: str, what: Any = "", first: Any = None, second: Any = None) -> list[object]:
+    def step(
+        self, verb: str, what: Any = "", first: Any = None, second: Any = None
+    ) -> list[object]:
         name = str(what)
         state = self.context.shared if name.startswith("shared") else self.context.state
         time = timedelta(milliseconds=int(name[4:])) if name.startswith("for ") else None

@@ -53,7 +53,11 @@ class Call:
 
     def set(self, name: str, value: object, lifetime: int | None) -> None:
         escaped = escape(value)[1]
-        self._pending[name] = (value if escaped is value else loads(dumps(escaped)), escaped, lifetime)
+        self._pending[name] = (
+            value if escaped is value else loads(dumps(escaped)),
+            escaped,
+            lifetime,
+        )
 
     def request(self, code: int, is_shared: bool, *arguments: object) -> Any:
         message = [code, self.input, is_shared, *[escape(it)[1] for it in arguments]]

@@ -8,7 +8,14 @@ from typing import Any
 from . import _codes as codes
 from ._values import dumps, escape, loads, micros
 
-_READS = (codes.GET, codes.LIST_LENGTH, codes.LIST_READ, codes.MAP_LENGTH, codes.MAP_READ, codes.MAP_GET)
+_READS = (
+    codes.GET,
+    codes.LIST_LENGTH,
+    codes.LIST_READ,
+    codes.MAP_LENGTH,
+    codes.MAP_READ,
+    codes.MAP_GET,
+)
 
 
 @dataclass
@@ -92,7 +99,8 @@ class Store:
     def _use(self, code: int, key: str | None, name: str, *arguments: Any) -> Any:
         sort = max(it for it in (codes.GET, codes.LIST_LENGTH, codes.MAP_LENGTH) if it <= code)
         cell, result = self._cells.pop((key, sort, name), _Cell()), None
-        match [code, *(("",) if sort == codes.GET else ()), *arguments]:
+        request: list[Any] = [code, *(("",) if sort == codes.GET else ()), *arguments]
+        match request:
             case [codes.GET | codes.MAP_GET, entry]:
                 result = cell.entries.get(entry)
             case [codes.SET | codes.MAP_PUT, entry, None, _]:

@@ -93,7 +93,9 @@ class BoltTask(Task[Bolt]):
                 break
         return (codes.DONE, taken)
 
-    def _process_keyed(self, tuples: list[Tuple], slots: list[int], values: list[list[Any]]) -> Message:
+    def _process_keyed(
+        self, tuples: list[Tuple], slots: list[int], values: list[list[Any]]
+    ) -> Message:
         """Stops at the first failure, so that no later input sees what the host has yet to undo."""
         out, call, taken = self._out, self._call, 0
         call.begin(values)

@@ -184,7 +184,9 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         return self.process_from(next(iter(self._inputs)), *values, **fields)
 
     def process_from(self, origin: str, /, *values: object, **fields: object) -> Effects:
-        return self._give(origin, Stream(0, self._inputs[origin]).row_of(*values, **fields), Effects())
+        return self._give(
+            origin, Stream(0, self._inputs[origin]).row_of(*values, **fields), Effects()
+        )
 
     def elapse(self, time: timedelta) -> Effects:
         """Lets time pass for state: it expires, and the timers that are then due fire as inputs."""
@@ -199,7 +201,11 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         event, is_sharing = [codes.PROCESS, number, [run]], origin == self._shared
         if self._store.is_stateful:
             names = [it["name"] for it in self._inputs[origin]["fields"]]
-            key = None if is_sharing or self._by is None else [row[names.index(it)] for it in self._by]
+            key = (
+                None
+                if is_sharing or self._by is None
+                else [row[names.index(it)] for it in self._by]
+            )
             event += self._store.begin(key, is_sharing=is_sharing)
         self._call(event, dumps([row]), effects)
         has_failed = number in (*effects.failed, *effects.rejected) or effects.retry is not None

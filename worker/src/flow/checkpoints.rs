@@ -22,11 +22,11 @@ impl Checkpoints {
         (self.wanted, self.complete) = (self.wanted.max(wanted), self.complete.max(complete));
     }
 
-    pub fn to_take(&self) -> Option<u64> {
+    pub fn to_take(self) -> Option<u64> {
         Some(self.wanted).filter(|wanted| *wanted > self.taken)
     }
 
-    pub fn to_commit(&self) -> Option<u64> {
+    pub fn to_commit(self) -> Option<u64> {
         Some(self.complete).filter(|complete| self.committed < Some(*complete))
     }
 }

@@ -157,7 +157,7 @@ fn a_savepoint_carries_state_and_positions_to_another_cluster() {
     for (bytes, cause) in [
         (&whole[..whole.len() - 1], "cut short"),
         (&[&whole[..whole.len() - 1], b"?"].concat(), "damaged"),
-        (&b"text".to_vec(), "not a file that"),
+        (&Vec::from("text"), "not a file that"),
     ] {
         fs::write(old.path("bad"), bytes).unwrap();
         submit("bad").with_code(2).said(cause);

@@ -24,7 +24,11 @@ export function operatorOf(exported) {
   async function open([code, setup]) {
     if (code !== Event.OPEN) throw new Error("the task is not open");
     startRunning();
-    task = await openTask(kinds.get(setup.operator), setup, (text) => request(statePayload(text)).val);
+    task = await openTask(
+      kinds.get(setup.operator),
+      setup,
+      (text) => request(statePayload(text)).val,
+    );
     return DONE;
   }
 

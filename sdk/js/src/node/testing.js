@@ -103,7 +103,9 @@ export class BoltHarness extends Harness {
     const isSharing = shared !== undefined && index === this.#indexOf(shared);
     const names = this._setup.inputs[index].fields.map(({ name }) => name);
     const key = by && !isSharing ? by.map((name) => values[names.indexOf(name)]) : null;
-    const reply = await (this._setup.stateful ? this._store.transact(key, isSharing, call) : call([]));
+    const reply = await (this._setup.stateful
+      ? this._store.transact(key, isSharing, call)
+      : call([]));
     return effectsOf(reply, this._streams, id, soFar);
   }
 }
@@ -168,10 +170,12 @@ function setupOf(kind, settings) {
     task: task ?? 0,
     tasks: tasks ?? 1,
     options: asReceived(options ?? {}),
-    inputs: Object.entries({ ...(input && { input }), ...inputs, ...timers }).map(([from, fields]) => ({
-      ...originOf(from),
-      fields: fieldsOf(fields),
-    })),
+    inputs: Object.entries({ ...(input && { input }), ...inputs, ...timers }).map(
+      ([from, fields]) => ({
+        ...originOf(from),
+        fields: fieldsOf(fields),
+      }),
+    ),
     streams: [[DEFAULT_STREAM, emits], ...Object.entries(streams ?? {})].map(([name, fields]) => ({
       name: String(name),
       fields: fieldsOf(/** @type {Fields} */ (fields)),

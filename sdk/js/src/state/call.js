@@ -41,7 +41,8 @@ export class Call {
   end() {
     const values = [];
     for (const [slot, ofSlot] of this.#written) {
-      for (const [name, { escaped, lifetime }] of ofSlot) values.push(slot, name, escaped, lifetime);
+      for (const [name, { escaped, lifetime }] of ofSlot)
+        values.push(slot, name, escaped, lifetime);
     }
     this.#written.clear();
     this.#pending.clear();

@@ -54,7 +54,9 @@ class Cell {
     this._isShared = _isShared;
     this._name = name;
     this._lifetime =
-      expiring === undefined ? null : Math.min(Math.round(expiring * 1000), Number.MAX_SAFE_INTEGER);
+      expiring === undefined
+        ? null
+        : Math.min(Math.round(expiring * 1000), Number.MAX_SAFE_INTEGER);
   }
 
   /** @param {number} code @param {unknown[]} parts */

@@ -30,7 +30,9 @@ export async function openTask(kind, setup, askState) {
     throw new TypeError(`\`${setup.operator}\` lacks the method \`${sort.required}\``);
   }
   if (setup.stateful && sort.base === BatchBolt) {
-    throw new TypeError("a batch bolt cannot be `stateful`: gather its inputs in list state, with a timer");
+    throw new TypeError(
+      "a batch bolt cannot be `stateful`: gather its inputs in list state, with a timer",
+    );
   }
   const call = new Call(askState);
   await settled(operator.open(contextOf(setup, call)));

@@ -63,6 +63,8 @@ export class StatefulTask extends BoltTask {
     const { actions, actionsBefore } = this.reply;
     if (actions.slice(actionsBefore).every(([code]) => code === Action.EMIT)) return;
     actions.length = actionsBefore;
-    throw new Error("a stateful bolt cannot hold or settle inputs itself: keep them in state, or throw");
+    throw new Error(
+      "a stateful bolt cannot hold or settle inputs itself: keep them in state, or throw",
+    );
   }
 }

@@ -11,7 +11,8 @@ use super::Owned;
 use crate::{Error, Result};
 
 thread_local! {
-    static CALL: ManuallyDrop<RefCell<Call>> = const { ManuallyDrop::new(RefCell::new(Call::EMPTY)) };
+    static CALL: ManuallyDrop<RefCell<Call>> =
+        const { ManuallyDrop::new(RefCell::new(Call::EMPTY)) };
 }
 
 /// Unlike `with_borrow_mut`, it is inlined, and a literal name with it.
