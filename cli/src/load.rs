@@ -166,6 +166,7 @@ pub fn this_program(command: &str) -> Command {
 
 pub fn built_ins() -> Catalogue {
     let mut catalogue = Catalogue::default();
+    gale_builtins::register(&mut catalogue);
     gale_connectors::register(&mut catalogue);
     catalogue
 }

@@ -20,6 +20,8 @@ impl AddAssign for Counters {
         self.restarts += other.restarts;
         self.expired += other.expired;
         self.retries += other.retries;
+        self.late += other.late;
+        self.dropped += other.dropped;
     }
 }
 
@@ -41,12 +43,15 @@ impl Activity {
             total.add(part);
             total.last_error = part.last_error.clone().or(total.last_error.take());
             total.counters.get_or_insert_default().pending = 0;
+            total.watermark = None;
         }
     }
 
     pub fn add(&mut self, other: &Self) {
         *self.counters.get_or_insert_default() += other.counts();
         self.last_error = self.last_error.take().or_else(|| other.last_error.clone());
+        let watermarks = self.watermark.take().into_iter().chain(other.watermark.clone());
+        self.watermark = watermarks.min_by_key(|it| (it.motion, it.time));
         if !other.latency.is_empty() {
             self.latency =
                 Latencies::from_iter(self.latency.iter().chain(&other.latency)).buckets();

@@ -60,6 +60,7 @@ impl Snapshot {
                 own.parts.extend_from_slice(&bolt.parts);
                 own.staged.extend_from_slice(&bolt.staged);
                 own.has_finished &= bolt.has_finished;
+                own.event_time = own.event_time.max(bolt.event_time);
             }
         }
         Some(joined)
@@ -151,6 +152,15 @@ impl Checkpoint {
             Some(bolt) if !bolt.is_stateful => "it is no longer `stateful`".into(),
             Some(bolt) if bolt.key_fields() != old.key_fields => {
                 "its key has another number of fields".into()
+            }
+            Some(bolt) if bolt.state_shape != old.state_shape => {
+                let shape =
+                    |it: &str| if it.is_empty() { "code".into() } else { format!("[{it}]") };
+                format!(
+                    "it was kept for {}, and not {}",
+                    shape(&old.state_shape),
+                    shape(&bolt.state_shape)
+                )
             }
             Some(_) if new.key_groups != self.key_groups => {
                 format!("`key_groups` was {}", self.key_groups)

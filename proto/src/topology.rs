@@ -47,6 +47,13 @@ impl Topology {
         keyed.iter().flat_map(|input| input.by.iter().map(|&index| field(input, index))).collect()
     }
 
+    pub fn has_event_time(&self, input: &Input) -> bool {
+        let source = input.component.and_then(|it| self.components.get(it as usize));
+        source
+            .and_then(|it| it.streams.get(input.stream as usize))
+            .is_some_and(|it| it.has_event_time)
+    }
+
     pub fn message_timeout(&self) -> Duration {
         Duration::from_micros(self.message_timeout_micros)
     }

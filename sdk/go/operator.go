@@ -42,7 +42,7 @@ type Ticker interface {
 // Timed is a `stateful` bolt that sets timers.
 type Timed interface {
 	// Timer runs in place of Process for a timer that is due, with its key's state. The tuple has
-	// the fields of the key, and `due`.
+	// the fields of the key, `due` and `is_event_time`.
 	Timer(timer Tuple, out *Output) error
 }
 

@@ -43,6 +43,18 @@ func (s State) CancelTimer(due time.Time) error {
 	return err
 }
 
+// SetEventTimer has [Timed.Timer] run for this key once the watermark reaches due.
+func (s State) SetEventTimer(due time.Time) error {
+	_, err := s.ask(abi.SetTimer, due, true)
+	return err
+}
+
+// CancelEventTimer removes this key's timer for that event time, if it has one.
+func (s State) CancelEventTimer(due time.Time) error {
+	_, err := s.ask(abi.CancelTimer, due, true)
+	return err
+}
+
 func (s State) ask(code int, arguments ...any) (pack.Reader, error) {
 	if s.call == nil {
 		return nil, atCaller(errNoState)

@@ -82,3 +82,38 @@ func TestStateOutOfItsPlaceIsAnError(t *testing.T) {
 		}
 	}
 }
+
+// silence reports a key once it has been silent for 10 s of event time.
+type silence struct{ state gale.State }
+
+func (s *silence) Open(context *gale.Context) error {
+	s.state = context.State()
+	return nil
+}
+
+func (s *silence) Process(tuple gale.Tuple, _ *gale.Output) error {
+	at, _ := tuple.Int("n")
+	last, due := gale.ValueOf[time.Time](s.state, "due"), time.Unix(at+10, 0)
+	old, isSet, err := last.Get()
+	if isSet {
+		err = s.state.CancelEventTimer(old)
+	}
+	return errors.Join(err, last.Set(due), s.state.SetEventTimer(due))
+}
+
+func (s *silence) Timer(timer gale.Tuple, out *gale.Output) error {
+	var name string
+	var due time.Time
+	var isEventTime bool
+	return errors.Join(timer.Scan(&name, &due, &isEventTime), out.Emit(name, isEventTime))
+}
+
+func TestTheWatermarkFiresTimersInEventTime(t *testing.T) {
+	bolt := numbersIn(t).By("name").Bolt(&silence{})
+	for at, name := range []string{"a", "b", "a"} {
+		bolt.Process(name, at).ExpectRows()
+	}
+	bolt.Elapse(time.Minute).ExpectRows()
+	bolt.Watermark(time.Unix(10, 0)).ExpectRows()
+	bolt.Watermark(time.Unix(12, 0)).ExpectRows([]any{"b", true}, []any{"a", true})
+}

@@ -12,12 +12,10 @@ use crate::diagnostic::{Problems, Span};
 use crate::inputs::{self, InputDraft};
 use crate::mapping::{self, Mapping};
 use crate::yaml::{Key, Node};
-use crate::{sandbox, shell, streams};
+use crate::{event_time, sandbox, shell, streams};
 
 /// Each task has a link to every task of each bolt that reads it.
 pub const MAX_PARALLELISM: u32 = 4096;
-
-const PLANNED: [&str; 1] = ["event_time"];
 
 /// A component on its way from YAML to the checked graph.
 #[derive(Debug)]
@@ -34,6 +32,8 @@ pub struct Draft<'a> {
     pub inputs: Vec<InputDraft<'a>>,
     /// The default stream and then the named ones, once known.
     pub streams: Option<Vec<Stream>>,
+    /// For each of those, whether it has event time.
+    pub timed_streams: Vec<bool>,
 }
 
 impl Draft<'_> {
@@ -110,6 +110,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
         named_streams: Vec::new(),
         inputs: Vec::new(),
         streams: None,
+        timed_streams: Vec::new(),
     };
     let Some(mut keys) = Mapping::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
     else {
@@ -143,7 +144,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
     if ["with", "emits", "streams"].iter().any(|key| keys.is_misspelt(key)) {
         draft.options = None;
     }
-    keys.finish(&PLANNED);
+    keys.finish(&[]);
     draft
 }
 
@@ -199,6 +200,7 @@ fn placement(node: &Node, problems: &Problems) -> BTreeMap<String, String> {
 fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
     keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
     keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
+    draft.component.event_time = event_time::read(keys);
     let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)], &[]);
     draft.component.replays_itself = replays_itself.unwrap_or(draft.component.shell().is_some());
     if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
@@ -210,6 +212,11 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
 
 fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
     keys.forbid("replay", "`replay` is for spouts", "remove it");
+    keys.forbid(
+        "event_time",
+        "`event_time` is for spouts",
+        "move it to the spout; what a bolt emits has the time of its input",
+    );
     draft.component.tick_micros = keys.duration("tick");
     if draft.component.is_users_own() && draft.component.code().is_none() {
         keys.forbid(

@@ -1,7 +1,7 @@
 //! Asks each component's kind what it emits, and finds the module behind each `code` and the
 //! archive of each `resources`.
 
-use gale_operator::{Catalogue, Declaration, Description, Role, suggest};
+use gale_operator::{Catalogue, Declaration, Description, Reading, Role, suggest};
 use gale_proto::Commit;
 use gale_proto::component::Source;
 use gale_proto::shell::Home;
@@ -10,10 +10,10 @@ use gale_tuple::abi::Stream;
 
 use crate::component::Draft;
 use crate::diagnostic::Problems;
-use crate::{Modules, needs, shell, wiring};
+use crate::{Modules, event_time, needs, shell, wiring};
 
-const PLANNED: [&str; 9] =
-    ["kafka", "http", "socket", "postgres", "select", "window", "lookup", "join", "pattern"];
+const PLANNED: [&str; 8] =
+    ["kafka", "http", "socket", "postgres", "select", "lookup", "join", "pattern"];
 
 /// Goes in `order`, because what a built-in emits can depend on what it reads.
 pub fn all(
@@ -37,11 +37,16 @@ pub fn all(
         if let Some(found) = &found {
             needs::note(draft, found, &source.folder, problems);
             settle_commit(draft, found.commits_once, problems);
+            draft.named_streams.extend_from_slice(&found.streams);
+            draft.component.is_stateful |= found.state_shape.is_some();
+            draft.component.state_shape = found.state_shape.clone().unwrap_or_default();
         }
         let emits = found.map(|found| found.emits.unwrap_or_default());
         let named = draft.named_streams.iter().cloned();
         draft.streams = emits
             .map(|emits| [Stream::new(Stream::DEFAULT, emits)].into_iter().chain(named).collect());
+        event_time::check(draft, problems);
+        drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
     }
     needs::check_files(drafts, order, problems);
 }
@@ -105,17 +110,32 @@ fn built_in(
         report_unknown(draft, name, catalogue, problems);
         return None;
     };
-    let inputs: Vec<_> =
-        draft.inputs.iter().filter_map(|input| wiring::resolve(drafts, input)).collect();
+    let known = draft.inputs.iter().filter_map(|written| {
+        let input = wiring::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
+        let by = written.by.iter().map(|by| input.fields.iter().position(|it| it.name == by.text));
+        let reading = Reading {
+            grouping: written.grouping?.name(),
+            by: by.collect::<Option<_>>()?,
+            has_event_time: event_time::of_input(drafts, written),
+        };
+        Some((input, reading))
+    });
+    let (inputs, readings): (Vec<_>, Vec<_>) = known.unzip();
     let (tasks, emits) = (draft.component.parallelism, draft.emits.as_deref());
     let found = kind.describe(&Declaration {
         options: draft.options.as_ref()?,
         tasks,
         emits,
         inputs: &inputs,
+        readings: &readings,
+        has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
     for problem in &found.problems {
         problems.add(&draft.locate(&problem.path, problem.in_key), &problem.message, &problem.help);
+    }
+    // What it emits depends on inputs whose own mistakes have been reported.
+    if found.state_shape.is_some() && (inputs.is_empty() || inputs.len() < draft.inputs.len()) {
+        return None;
     }
     if found.problems.is_empty() && found.emits.is_none() && emits.is_some() {
         let message = format!("the `{name}` {} emits nothing", draft.role);

@@ -7,6 +7,7 @@ mod cases;
 mod component;
 mod describe;
 mod diagnostic;
+mod event_time;
 pub mod flux;
 mod inputs;
 mod mapping;
@@ -110,9 +111,9 @@ fn check_tree(
 
     let order = wiring::connect(&mut drafts, problems);
     let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());
-    state::check(&drafts, has_guarantee, &mut topology, problems);
     topology.folder.clone_from(&source.folder);
     describe::all(&mut drafts, &order, source, catalogue, modules, problems);
+    state::check(&drafts, has_guarantee, &mut topology, problems);
     topology.components = wiring::finish(&drafts, &order, topology.key_groups, problems);
     Some(topology)
 }

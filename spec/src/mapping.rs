@@ -138,7 +138,7 @@ impl<'a> Mapping<'a> {
         }
     }
 
-    fn scalar<T>(
+    pub fn scalar<T>(
         &mut self,
         key: &'static str,
         expected: &str,

@@ -26,7 +26,9 @@ pub fn check(drafts: &[Draft<'_>], written: bool, topology: &mut Topology, probl
                     "set `guarantee: exactly-once`, or remove `guarantee`",
                 );
             }
-            check_inputs(drafts, draft, problems);
+            if draft.component.is_users_own() {
+                check_inputs(drafts, draft, problems);
+            }
         }
         let former = draft.component.renamed_from.as_deref();
         if let Some(other) = drafts.iter().find(|other| Some(other.id()) == former) {

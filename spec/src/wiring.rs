@@ -132,7 +132,8 @@ impl<'a> Checker<'a> {
         }
         let mut options = Vec::new();
         draft.options.encode(&mut options);
-        let streams = draft.streams.iter().flatten().map(stored_stream).collect();
+        let streams =
+            draft.streams.iter().flatten().zip(&draft.timed_streams).map(stored_stream).collect();
         Component { options: options.into(), streams, inputs, ..draft.component.clone() }
     }
 
@@ -224,9 +225,9 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn stored_stream(stream: &Stream) -> proto::Stream {
+fn stored_stream((stream, &has_event_time): (&Stream, &bool)) -> proto::Stream {
     let fields = stream.fields.iter();
     let fields = fields
         .map(|field| proto::Field { name: field.name.clone(), holds: field.holds.name().into() });
-    proto::Stream { name: stream.name.clone(), fields: fields.collect() }
+    proto::Stream { name: stream.name.clone(), fields: fields.collect(), has_event_time }
 }

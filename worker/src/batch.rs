@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use gale_operator::Stamp;
 use gale_tuple::abi::Run;
 use gale_tuple::write;
 
@@ -26,6 +27,8 @@ pub struct Batch {
     pub ends: Vec<End>,
     pub stretches: Vec<Stretch>,
     pub anchors: Vec<Anchor>,
+    /// One for each tuple if the sender has event time, and else none.
+    pub stamps: Vec<Stamp>,
 }
 
 impl Batch {
@@ -39,20 +42,30 @@ impl Batch {
 
     /// Adds one delivery, as a new child of each parent, and gives its [cost](Self::cost).
     #[inline(always)]
-    pub fn push(&mut self, input: u32, row: &[u8], parents: &mut [Parent]) -> usize {
+    pub fn push(
+        &mut self,
+        input: u32,
+        row: &[u8],
+        stamp: Option<&Stamp>,
+        parents: &mut [Parent],
+    ) -> usize {
         write::raw(&mut self.rows, row);
         for parent in parents.iter_mut() {
             self.anchors.push(parent.child());
         }
         self.ends.push(End { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 });
         self.stretch_to(input, self.ends.len() as u32);
-        cost(row.len(), 1, parents.len())
+        if let Some(stamp) = stamp {
+            self.stamps.push(*stamp);
+        }
+        cost(row.len(), 1, parents.len(), stamp.iter().len())
     }
 
     pub fn append(&mut self, other: &Self) {
         let (tuples, start) = (self.len() as u32, self.start(self.len()));
         self.rows.extend_from_slice(&other.rows);
         self.anchors.extend_from_slice(&other.anchors);
+        self.stamps.extend_from_slice(&other.stamps);
         let ends = other.ends.iter();
         self.ends.extend(
             ends.map(|end| End { row: start.row + end.row, anchor: start.anchor + end.anchor }),
@@ -70,12 +83,24 @@ impl Batch {
             ends: Vec::with_capacity(room(self.ends.len())),
             stretches: Vec::new(),
             anchors: Vec::with_capacity(room(self.anchors.len())),
+            stamps: Vec::with_capacity(room(self.stamps.len())),
         }
     }
 
     /// The memory that these tuples take, which is what credits count.
     pub fn cost(&self, tuples: Range<usize>) -> usize {
-        cost(self.rows(tuples.clone()).len(), tuples.len(), self.anchor_range(tuples).len())
+        let (bytes, stamps) = (self.rows(tuples.clone()).len(), self.stamps(tuples.clone()).len());
+        cost(bytes, tuples.len(), self.anchor_range(tuples).len(), stamps)
+    }
+
+    #[inline]
+    pub fn stamps(&self, tuples: Range<usize>) -> &[Stamp] {
+        self.stamps.get(tuples).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn stamp(&self, tuple: usize) -> Stamp {
+        self.stamps.get(tuple).copied().unwrap_or(Stamp::NONE)
     }
 
     #[inline]
@@ -117,6 +142,7 @@ impl Batch {
             && self.ends.is_sorted_by(|a, b| a.row < b.row && a.anchor <= b.anchor)
             && self.stretches.last().is_some_and(|last| last.end as usize == self.len())
             && self.stretches.is_sorted_by(|a, b| a.end < b.end)
+            && [0, self.len()].contains(&self.stamps.len())
     }
 
     #[inline]
@@ -138,6 +164,6 @@ impl Batch {
 }
 
 #[inline]
-fn cost(bytes: usize, tuples: usize, anchors: usize) -> usize {
-    bytes + tuples * size_of::<End>() + anchors * size_of::<Anchor>()
+fn cost(bytes: usize, tuples: usize, anchors: usize, stamps: usize) -> usize {
+    bytes + tuples * size_of::<End>() + anchors * size_of::<Anchor>() + stamps * size_of::<Stamp>()
 }

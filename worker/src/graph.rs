@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use gale_operator::dead_letter::{self, Letter};
-use gale_proto::{self as proto, Grouping, Guarantee, PARK_ID, Plan, TaskId, Topology};
+use gale_proto::{self as proto, EventTime, Grouping, Guarantee, PARK_ID, Plan, TaskId, Topology};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Time, Type};
 
@@ -54,6 +54,10 @@ pub struct Node {
     pub replays_itself: bool,
     /// Whether its direct emits name one task of the topology, and not a place in each reader.
     pub names_task_ids: bool,
+    /// A spout's.
+    pub event_time: Option<EventTime>,
+    /// The tasks from which a bolt reads tuples with event time.
+    pub timed_senders: Vec<TaskId>,
     handles_dead_letters: bool,
 }
 
@@ -61,6 +65,10 @@ impl Node {
     /// Dead letters are routed as one more stream.
     pub fn letter_stream(&self) -> u32 {
         self.streams.len() as u32
+    }
+
+    pub fn has_event_time(&self) -> bool {
+        self.event_time.is_some() || !self.timed_senders.is_empty()
     }
 
     pub fn task_ids(&self) -> impl Iterator<Item = TaskId> + use<> {
@@ -90,7 +98,13 @@ impl Graph {
         for (index, worker) in plan.workers.iter().enumerate() {
             worker.tasks.iter().for_each(|&task| worker_of[task as usize] = index);
         }
-        let parts = topology.components.iter().zip(ranges).zip(topology.handles_dead_letters());
+        let timed_senders = |bolt: &proto::Component| {
+            let timed = bolt.inputs.iter().filter(|input| topology.has_event_time(input));
+            let sources: BTreeSet<u32> = timed.filter_map(|input| input.component).collect();
+            sources.into_iter().flat_map(|it| ranges[it as usize].clone()).map(TaskId).collect()
+        };
+        let parts =
+            topology.components.iter().zip(ranges.clone()).zip(topology.handles_dead_letters());
         let nodes = parts.map(|((component, tasks), handles_dead_letters)| Node {
             id: component.id.clone(),
             tasks,
@@ -100,6 +114,8 @@ impl Graph {
             tick: component.tick(),
             replays_itself: component.replays_itself,
             names_task_ids: component.shell().is_some(),
+            event_time: component.event_time.clone(),
+            timed_senders: timed_senders(component),
             handles_dead_letters,
         });
         let mut graph = Self { rules: rules(topology), nodes: nodes.collect(), worker_of };
@@ -137,6 +153,8 @@ impl Graph {
             tick: None,
             replays_itself: false,
             names_task_ids: false,
+            event_time: None,
+            timed_senders: Vec::new(),
             handles_dead_letters: true,
         });
     }
@@ -252,7 +270,8 @@ fn describe_inputs(topology: &Topology, bolt: &proto::Component) -> Vec<Input> {
     let timers = bolt.is_stateful.then(|| {
         // A key is filed by value, so a whole float comes back as an int.
         let key = topology.key_of(bolt).into_iter().map(|field| Field::any(field.name));
-        let fields = key.chain([Field::new("due", Type::Time)]).collect();
+        let own = [Field::new("due", Type::Time), Field::new("is_event_time", Type::Bool)];
+        let fields = key.chain(own).collect();
         Input { source: "timers".into(), stream: Stream::DEFAULT.into(), fields }
     });
     bolt.inputs.iter().map(|input| describe_input(topology, input)).chain(timers).collect()

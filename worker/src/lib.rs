@@ -18,6 +18,7 @@ mod tally;
 mod task;
 #[cfg(test)]
 mod tests;
+mod time;
 mod track;
 
 pub use session::Worker;

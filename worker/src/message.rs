@@ -7,6 +7,7 @@ use bytes::Bytes;
 use gale_proto::{Cause, TaskId};
 
 use crate::batch::Batch;
+use crate::time::Watermark;
 use crate::track::{EdgeSum, Parent, RootId};
 
 /// Messages to send, and to whom.
@@ -44,13 +45,19 @@ impl Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marker {
     /// `origin` is waiting for tuples that some bolt holds.
-    Flush { origin: TaskId, round: u64 },
+    Flush {
+        origin: TaskId,
+        round: u64,
+    },
     /// The sender's spouts have nothing new. Replays, and what ticks emit, may still follow.
     Drained,
     /// All before it is in the checkpoint with this id, and nothing after it.
     Barrier(u64),
+    Watermark(Watermark),
     /// Nothing follows. `input_ended` is false if a spout was stopped before its end.
-    End { input_ended: bool },
+    End {
+        input_ended: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gale_operator::Positions;
-use gale_proto::{Activity, Counters, Latencies, Snapshot};
+use gale_proto::{Activity, Counters, Latencies, Snapshot, WatermarkStatus};
 use tokio::sync::Notify;
 
 use crate::graph::Graph;
@@ -28,6 +28,7 @@ pub struct Tally {
     pub error: Option<(String, u64)>,
     /// A spout's positions, once all that it emitted before them is settled.
     pub positions: Option<Positions>,
+    pub watermark: Option<WatermarkStatus>,
 }
 
 impl Tally {
@@ -52,6 +53,7 @@ struct Totals {
     positions: Positions,
     latencies: Latencies,
     last_error: Option<String>,
+    watermark: Option<WatermarkStatus>,
     keeping: Kept,
 }
 
@@ -105,6 +107,9 @@ impl Board {
         if let Some(positions) = tally.positions.take() {
             totals.positions = positions;
         }
+        if let Some(watermark) = tally.watermark.take() {
+            totals.watermark = Some(watermark);
+        }
         for (micros, count) in tally.latencies.drain(..) {
             totals.latencies.record(micros, count);
         }
@@ -120,6 +125,7 @@ impl Board {
             counters: Some(totals.counters),
             last_error: totals.last_error.clone(),
             latency: totals.latencies.buckets(),
+            watermark: totals.watermark.clone(),
         });
         for (at_fault, letters) in &totals.letters {
             let counters = &mut all.entry(at_fault.clone()).or_default().counters;

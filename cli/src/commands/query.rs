@@ -110,6 +110,12 @@ fn key_fields(
             if ids.is_empty() { String::new() } else { format!("\n  help: {}", suggest(id, &ids)) };
         return Err(Usage(format!("`{}` has no stateful bolt `{id}`{help}", topology.name)).into());
     };
+    if !bolt.is_users_own() {
+        let help = "to follow its open windows, give it `output: update` and a `tick`";
+        return Err(
+            Usage(format!("`{id}` is a built-in, whose state is its own\n  help: {help}")).into()
+        );
+    }
     let fields: Vec<String> = topology.key_of(bolt).into_iter().map(|field| field.name).collect();
     if !key.is_empty() && key.len() != fields.len() {
         return Err(Usage(format!(
@@ -137,14 +143,17 @@ fn keep_only(savepoint: &mut Savepoint, id: &str, keys: Option<&[Vec<u8>]>) {
 
 /// Gives how many there were, unless the reader has left.
 fn print(keys: impl Iterator<Item = KeyState>, fields: &[String]) -> anyhow::Result<Option<u64>> {
-    let shape =
-        Input { fields: ["key", "state", "timers"].map(Field::any).into(), ..Input::default() };
-    let (mut writer, mut text, mut count) = (JsonLines::new(&[shape]), Vec::new(), 0);
-    for KeyState { key, cells, timers } in keys {
+    let shapes = [3, 4].map(|count| Input {
+        fields: ["key", "state", "timers", "event_timers"].map(Field::any)[..count].into(),
+        ..Input::default()
+    });
+    let (mut writer, mut text, mut count) = (JsonLines::new(&shapes), Vec::new(), 0);
+    for KeyState { key, cells, timers, event_timers } in keys {
         count += u64::from(key.is_some());
         let (key, mut row) = (key.map(|values| Value::map(fields.iter().zip(values))), Vec::new());
-        (key, Value::Map(cells), timers).encode_row(&mut row);
-        writer.write(0, Row(&row), &mut text).map_err(|error| anyhow!(error))?;
+        let shape = usize::from(!event_timers.is_empty());
+        (key, Value::Map(cells), timers, event_timers).encode_row(&mut row);
+        writer.write(shape, Row(&row), &mut text).map_err(|error| anyhow!(error))?;
         if text.len() > 64 << 10 && !report::print_if_read(&std::mem::take(&mut text))? {
             return Ok(None);
         }

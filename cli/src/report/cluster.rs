@@ -7,7 +7,7 @@ use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, Worker
 use indicatif::{FormattedDuration, HumanCount};
 
 use super::table::table;
-use super::{counted, size, summary};
+use super::{counted, size, summary, watermarks};
 
 /// Its state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
@@ -48,8 +48,13 @@ pub fn status(status: &Status) -> String {
     let lines = |text: &[String]| {
         text.iter().flat_map(|it| it.lines()).map(|it| printable(it) + "\n").collect()
     };
-    let sections: [String; 4] =
-        [lines(&notes), workers(&status.workers, true), summary::counts(status), lines(&remarks)];
+    let sections: [String; 5] = [
+        lines(&notes),
+        workers(&status.workers, true),
+        summary::counts(status),
+        watermarks::table(status),
+        lines(&remarks),
+    ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 

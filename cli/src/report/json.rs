@@ -92,6 +92,9 @@ fn component_json(component: &ComponentStatus) -> Value {
         "restarts": counts.restarts,
         "retries": counts.retries,
         "expired": counts.expired,
+        "late": counts.late,
+        "dropped": counts.dropped,
+        "watermark": activity.watermark.as_ref().map(super::watermarks::json),
         "last_error": activity.last_error,
         "latency_ms": millis(0.5).map(|p50| json!({ "p50": p50, "p99": millis(0.99), "max": millis(1.0) })),
     })

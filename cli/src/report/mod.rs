@@ -5,6 +5,7 @@ mod json;
 mod progress;
 mod summary;
 mod table;
+mod watermarks;
 
 use std::io::{self, Write};
 

@@ -78,6 +78,13 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
         };
         warnings.push(format!("warning: `{id}` crashed {times}, {cost}"));
     }
+    if counts.late > 0 {
+        let fate = if counts.dropped > 0 { ", and it dropped them (`late: drop`)" } else { "" };
+        warnings.push(format!(
+            "warning: {} came too late for `{id}`{fate}",
+            counted(counts.late, "tuple")
+        ));
+    }
     let lost = (counts.failed + counts.timed_out).saturating_sub(counts.dead_letters);
     if guarantee == Guarantee::AtMostOnce && lost > 0 {
         warnings.push(format!(

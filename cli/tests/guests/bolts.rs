@@ -3,9 +3,11 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use gale_sdk::{Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Tuple};
+use gale_sdk::{
+    Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Time, Tuple, Value,
+};
 
-gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally);
+gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every);
 
 /// Emits each line, and then does what it says.
 #[derive(Default)]
@@ -229,5 +231,75 @@ impl Bolt for Tally {
         lines.append(tuple.get::<&str>(0)?)?;
         assert!(tuple.get::<&str>(0)? != "poison", "it is poison");
         out.emit((count.get::<i64>()?, lines.len()? as i64))
+    }
+}
+
+/// Passes tuples on, but holds every seventh until it is flushed, and fails every thousandth once.
+#[derive(Default)]
+struct Delay {
+    seen: u64,
+    held: Vec<(Held, Vec<Value>)>,
+}
+
+impl Bolt for Delay {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        self.seen += 1;
+        if self.seen.is_multiple_of(1000) {
+            return Err(Error::fail("a thousandth"));
+        }
+        if !self.seen.is_multiple_of(7) {
+            return out.emit(tuple);
+        }
+        self.held.push((out.hold(tuple), (0..3).map(|at| tuple.get(at)).collect::<Result<_>>()?));
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Output) -> Result {
+        for (held, values) in self.held.drain(..) {
+            out.anchored([&held]).emit(values)?;
+            out.ack(held);
+        }
+        Ok(())
+    }
+}
+
+/// Emits `[split, at]`: all 1,000 seconds of one split, and then those of another.
+#[derive(Default)]
+struct Skewed(i64);
+
+impl Spout for Skewed {
+    fn positions(&self) -> Positions {
+        Positions::new().with("0", self.0.min(1000)).with("1", self.0.max(1000) - 1000)
+    }
+
+    fn next(&mut self, out: &mut Output) -> Result<Next> {
+        out.emit((self.0 / 1000, Time(self.0 % 1000 * 1_000_000)))?;
+        self.0 += 1;
+        Ok(if self.0 < 2000 { Next::More } else { Next::Ended })
+    }
+}
+
+/// Emits each second of event time after the Unix epoch, if it has a tuple at that.
+#[derive(Default)]
+struct Every(State);
+
+impl Bolt for Every {
+    fn open(&mut self, context: &Context) -> Result {
+        self.0 = context.state();
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, _: &mut Output) -> Result {
+        if tuple.get::<Time>(0)? == Time(0) {
+            self.0.set_event_timer(Time(1_000_000))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        let due: Time = timer.get("due")?;
+        self.0.set_event_timer(Time(due.0 + 1_000_000))?;
+        out.emit((due,))
     }
 }

@@ -14,7 +14,7 @@ name: probe
 ODD-topology: 1
 retry_backoff: { ODD-retry_backoff: 1 }
 spouts:
-  a: { use: rate, with: { ODD-rate_spout: 1 }, ODD-spout: 1 }
+  a: { use: rate, with: { ODD-rate_spout: 1 }, ODD-spout: 1, event_time: { field: time, ODD-event_time: 1 } }
   b: { use: file, with: { path: in.txt, ODD-file_spout: 1 } }
   c: { use: ODD-use-spout }
 bolts:
@@ -25,6 +25,7 @@ bolts:
     allow: { ODD-allow: 1 }
     inputs: [{ from: a, ODD-input: 1 }, { from: b, grouping: ODD-grouping-input }]
   e: { use: file, with: { path: out.jsonl, ODD-file_bolt: 1 }, inputs: [b] }
+  w: { use: window, with: { size: 1, aggregates: { n: count() }, ODD-window_bolt: 1 }, inputs: [b] }
   f: { use: ODD-use-bolt, inputs: [b] }
 "#;
 
@@ -52,7 +53,10 @@ fn the_schema_has_the_keys_and_choices_that_validate_offers() {
         };
         // These are known only so as to say that they belong to the other role.
         offered.retain(|key| {
-            !matches!((place, *key), ("spout", "inputs" | "tick") | ("bolt", "replay"))
+            !matches!(
+                (place, *key),
+                ("spout", "inputs" | "tick") | ("bolt", "replay" | "event_time")
+            )
         });
         assert_eq!(known, offered, "{place}");
     }

@@ -76,3 +76,20 @@ fn checkpoints_and_a_savepoint_of_version_1_open_whole_and_resume() {
     }
     assert_eq!(records(&cluster.gale(&["dead-letters", "exact"]).ok().stdout).len(), 1);
 }
+
+/// `windows/topology.yaml` was killed after `0,a,1,0.1`, `1,b,-2,2.5`, `3,a,4,0.2` and `4,a,8,`,
+/// with windows of each sort open and a timer in event time set.
+#[test]
+fn windows_of_version_1_go_on_from_their_savepoint() {
+    let (fixture, cluster) =
+        (checkout().join("cli/tests/stored/1/windows"), Cluster::start(&gale(), Layout::SMALL));
+    fs::copy(fixture.join("in.csv"), cluster.path("in.csv")).unwrap();
+    let from = format!("--from={}", fixture.join("windows.savepoint").display());
+    cluster.gale(&["submit", fixture.to_str().unwrap(), &from]).ok();
+    cluster.gale(&["wait", "windows"]).ok();
+    let [found, expected] = [cluster.path("out.jsonl"), fixture.join("out.jsonl")]
+        .map(|it| fs::read_to_string(it).unwrap());
+    let mut found: Vec<&str> = found.lines().collect();
+    found.sort_unstable();
+    assert_eq!(found, Vec::from_iter(expected.lines()));
+}

@@ -181,6 +181,7 @@ impl Lifecycle {
             if let Some(bolt) = bolts.get_mut(&component.id) {
                 (bolt.source, bolt.key_fields) =
                     (component.source_name().into(), component.key_fields());
+                bolt.state_shape.clone_from(&component.state_shape);
             }
         }
         let checkpoint = Checkpoint {

@@ -38,6 +38,7 @@ pub enum Reason {
     Rejected,
     Unreadable,
     TooLarge,
+    Late,
 }
 
 impl Reason {
@@ -49,6 +50,7 @@ impl Reason {
             Self::Rejected => "rejected",
             Self::Unreadable => "unreadable",
             Self::TooLarge => "too-large",
+            Self::Late => "late",
         }
     }
 }
@@ -106,6 +108,7 @@ impl fmt::Display for Letter<'_> {
         match self.reason {
             Reason::Unreadable => write!(f, "`{component}` cannot read a record")?,
             Reason::TooLarge => write!(f, "`{component}` made a tuple that is too large")?,
+            Reason::Late => write!(f, "a tuple came too late for `{component}`")?,
             Reason::Rejected => write!(f, "`{component}` rejected a tuple")?,
             Reason::Failed | Reason::Crashed | Reason::TimedOut => {
                 let tries = if self.attempts == 1 { "try" } else { "tries" };
@@ -133,6 +136,7 @@ fn brief(value: &Value) -> String {
         Value::Bool(value) => value.to_string(),
         Value::Int(value) => value.to_string(),
         Value::Float(value) => value.to_string(),
+        Value::Time(time) => crate::units::format_time(time.0),
         Value::String(text) => format!("{:?}", format!("{text:.200}")),
         other => format!("({})", other.type_of().unwrap_or_default()),
     }

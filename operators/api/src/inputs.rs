@@ -1,6 +1,8 @@
 use gale_tuple::abi::{InputId, Run};
 use gale_tuple::{Reader, Row};
 
+use crate::Stamp;
+
 /// Consecutive tuples for one call of a bolt. Each has been checked against its stream's fields.
 #[derive(Clone, Copy, Debug)]
 pub struct Inputs<'a> {
@@ -11,9 +13,18 @@ pub struct Inputs<'a> {
     /// Which input of the bolt each came from.
     pub runs: &'a [Run],
     pub rows: &'a [u8],
+    /// One for each, or none if their sender has no event time.
+    pub stamps: &'a [Stamp],
+    /// The task's own.
+    pub watermark: i64,
 }
 
 impl<'a> Inputs<'a> {
+    /// From the first task, with ids from 0 and no event time.
+    pub fn plain(runs: &'a [Run], rows: &'a [u8]) -> Self {
+        Self { first: InputId(0), sender: 0, runs, rows, stamps: &[], watermark: Stamp::NEVER }
+    }
+
     pub fn count(&self) -> usize {
         self.runs.iter().map(|run| run.count as usize).sum()
     }

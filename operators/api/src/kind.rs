@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gale_tuple::abi::{Input, Setup};
+use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Value};
 
 use crate::state::{Scope, SharedState};
@@ -45,12 +45,29 @@ pub struct Declaration<'a> {
     pub tasks: u32,
     pub emits: Option<&'a [Field]>,
     pub inputs: &'a [Input],
+    /// One for each input.
+    pub readings: &'a [Reading],
+    pub has_tick: bool,
+}
+
+/// How a bolt reads one of its inputs.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// As a topology file names it.
+    pub grouping: &'static str,
+    /// Indexes into the input's fields.
+    pub by: Vec<usize>,
+    pub has_event_time: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Description {
     /// The fields of its default stream; `None` if it emits nothing.
     pub emits: Option<Vec<Field>>,
+    /// Its named streams.
+    pub streams: Vec<Stream>,
+    /// Present if it keeps state. A task can go on from saved state only while this stays the same.
+    pub state_shape: Option<String>,
     /// So that no two components spoil each other's, and each task runs where its files are.
     pub files: Vec<FileUse>,
     /// Whether it reads standard input, which a worker on a cluster does not have.
@@ -90,6 +107,8 @@ pub struct Stateful {
     pub state: SharedState,
     /// One for each input, its timers included.
     pub scopes: Vec<Scope>,
+    /// Whether any input has it.
+    pub has_event_time: bool,
 }
 
 #[derive(Clone, Debug)]

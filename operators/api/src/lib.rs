@@ -13,6 +13,7 @@ mod options;
 mod output;
 mod problem;
 mod shell;
+mod stamp;
 pub mod state;
 mod task;
 mod task_log;
@@ -25,11 +26,13 @@ pub use gate::{Allowed, Gate, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{
-    Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Role, Sandbox, Stateful,
+    Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Reading, Role, Sandbox,
+    Stateful,
 };
 pub use options::Options;
 pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};
 pub use shell::{Edge, Home, Layout, Shell};
+pub use stamp::Stamp;
 pub use task::{Bolt, Fault, Next, Operator, Positions, Spout};
 pub use task_log::TaskLog;

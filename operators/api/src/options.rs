@@ -1,6 +1,7 @@
 use gale_tuple::Value;
+use jiff::tz::TimeZone;
 
-use crate::{Fault, Problem, suggest};
+use crate::{Fault, Problem, suggest, units};
 
 /// Reads a built-in's `with`, and gathers every problem rather than stopping at the first.
 ///
@@ -22,7 +23,7 @@ impl<'a> Options<'a> {
     }
 
     pub fn required_text(&mut self, name: &'static str) -> Option<&'a str> {
-        if self.with.get(name).is_none_or(|value| *value == Value::Null) {
+        if !self.has(name) {
             let message = format!("`{}` needs the option `{name}`", self.kind);
             self.problems.push(Problem::at(
                 &["with"],
@@ -43,6 +44,20 @@ impl<'a> Options<'a> {
         self.typed(name, "a number above 0", |value| value.as_float().filter(positive))
     }
 
+    pub fn flag(&mut self, name: &'static str) -> Option<bool> {
+        self.typed(name, "`true` or `false`", Value::as_bool)
+    }
+
+    pub fn timezone(&mut self, name: &'static str) -> Option<TimeZone> {
+        let expected = "a zone such as `Europe/Oslo` or `UTC`, or an offset such as `\"+05:30\"`";
+        self.typed(name, expected, |value| units::parse_timezone(value.as_str()?))
+    }
+
+    /// Whether it is written, rightly or not.
+    pub fn has(&self, name: &str) -> bool {
+        self.with.get(name).is_some_and(|value| *value != Value::Null)
+    }
+
     pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
         let found = self.text(name)?;
         let chosen = choices.iter().find(|(word, _)| *word == found).map(|(_, choice)| *choice);
@@ -55,6 +70,10 @@ impl<'a> Options<'a> {
 
     pub fn refuse(&mut self, name: &str, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(Problem::at(&["with", name], message, help));
+    }
+
+    pub fn add(&mut self, problem: Problem) {
+        self.problems.push(problem);
     }
 
     /// Every problem so far, and one for each option that was not asked for.
@@ -79,7 +98,8 @@ impl<'a> Options<'a> {
         }
     }
 
-    fn typed<T>(
+    /// An option that `read` can make something of, and that is refused otherwise.
+    pub fn typed<T>(
         &mut self,
         name: &'static str,
         expected: &str,

@@ -2,7 +2,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gale_tuple::EncodeRow;
-use gale_tuple::abi::{Action, Anchors, Emit, Unreadable};
+use gale_tuple::abi::{Action, Anchors, Emit, InputId, Unreadable};
+
+use crate::Stamp;
 
 /// Everything that one call did, in order. The engine applies it after the call has returned.
 ///
@@ -22,6 +24,11 @@ pub struct Output {
     pub due: Option<Instant>,
     /// The file that they came from, if their tags are its line numbers.
     pub origin: Option<Arc<str>>,
+    /// Empty, or one for each row. They count for the rows that have no anchor.
+    pub stamps: Vec<Stamp>,
+    /// The inputs that came too late, in order, and how many of them were dropped on request.
+    pub late: Vec<InputId>,
+    pub dropped: u64,
 }
 
 impl Output {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gale_tuple::Value;
+use gale_tuple::{Time, Value};
 
 use crate::{Inputs, Output};
 
@@ -125,6 +125,19 @@ pub trait Bolt: Send {
     async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
         Ok(())
     }
+
+    /// The watermark at which it next wants `advance`, if it keeps state.
+    fn next_closing(&self) -> Option<Time> {
+        None
+    }
+
+    /// Emits some of what this watermark closes. It is called until `next_closing` is later.
+    async fn advance(&mut self, _watermark: Time, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// A snapshot follows: a built-in brings its [records](crate::state::State::put_own) up to date.
+    fn save(&mut self) {}
 
     /// How much output it has kept back since the last `take_staged`, if it was opened to stage it.
     fn staged_bytes(&self) -> usize {

@@ -1,10 +1,12 @@
 //! Drives one built-in task with no engine around it.
 
-use gale_tuple::abi::{Action, Input, InputId, Run, Setup, Stream, Unreadable};
+use gale_tuple::abi::{Action, Input, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
 
+use crate::state::{Scope, SharedState};
 use crate::{
-    Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Spout,
+    Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Reading,
+    Spout, Stamp, Stateful,
 };
 
 /// A component, as far as a built-in can see it.
@@ -19,12 +21,23 @@ pub struct Component {
     /// What an earlier run left.
     pub saved: Positions,
     pub is_resumed: bool,
+    /// For a bolt that keeps state. Its input then has event time, and its first field is the key.
+    pub state: Option<SharedState>,
 }
 
 impl Component {
     pub fn with<'a>(options: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        let (emits, input, task, saved, is_resumed) = Default::default();
-        Self { options: Value::map(options), emits, input, task, tasks: 1, saved, is_resumed }
+        let (emits, input, task, saved, is_resumed, state) = Default::default();
+        Self {
+            options: Value::map(options),
+            emits,
+            input,
+            task,
+            tasks: 1,
+            saved,
+            is_resumed,
+            state,
+        }
     }
 
     /// Opens and starts a spout.
@@ -44,16 +57,25 @@ impl Component {
     }
 
     async fn open(&self, kind: &dyn Kind) -> Result<Operator, Fault> {
-        let inputs = vec![Input { fields: self.input.clone(), ..Input::default() }];
+        let mut inputs = vec![Input { fields: self.input.clone(), ..Input::default() }];
         let (options, tasks, emits) = (&self.options, self.tasks, self.emits.as_deref());
-        let described = kind.describe(&Declaration { options, tasks, emits, inputs: &inputs });
+        let readings = &[Reading { grouping: "fields", by: vec![0], has_event_time: true }];
+        let declared =
+            Declaration { options, tasks, emits, inputs: &inputs, readings, has_tick: true };
+        let described = kind.describe(&declared);
         if let Some(problem) = described.problems.first() {
             return Err(Fault::Fatal(problem.message.clone()));
         }
-        let streams = vec![Stream::new(Stream::DEFAULT, described.emits.unwrap_or_default())];
+        let mut streams = vec![Stream::new(Stream::DEFAULT, described.emits.unwrap_or_default())];
+        streams.extend(described.streams);
+        let scopes = vec![Scope::Keyed(vec![0]); 2];
+        let state =
+            self.state.clone().map(|state| Stateful { state, scopes, has_event_time: true });
+        inputs.extend(state.iter().map(|_| Input::default()));
         let (options, task) = (options.clone(), self.task);
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
-        kind.open(&Opening { setup, is_resumed: self.is_resumed, ..Opening::default() }).await
+        kind.open(&Opening { setup, state, is_resumed: self.is_resumed, ..Opening::default() })
+            .await
     }
 }
 
@@ -92,11 +114,19 @@ pub async fn drain(spout: &mut dyn Spout, max: usize) -> Result<Drained, Fault> 
 
 /// Gives a bolt these tuples in one call.
 pub async fn feed(bolt: &mut dyn Bolt, tuples: &[impl EncodeRow]) -> Result<Output, Fault> {
+    feed_stamped(bolt, tuples, &[]).await
+}
+
+/// The same, with a stamp for each.
+pub async fn feed_stamped(
+    bolt: &mut dyn Bolt,
+    tuples: &[impl EncodeRow],
+    stamps: &[Stamp],
+) -> Result<Output, Fault> {
     let mut rows = Vec::new();
     tuples.iter().for_each(|tuple| tuple.encode_row(&mut rows));
     let runs = [Run { input: 0, count: tuples.len() as u32 }];
     let mut out = Output::default();
-    bolt.process(&Inputs { first: InputId(0), sender: 0, runs: &runs, rows: &rows }, &mut out)
-        .await?;
+    bolt.process(&Inputs { stamps, ..Inputs::plain(&runs, &rows) }, &mut out).await?;
     Ok(out)
 }

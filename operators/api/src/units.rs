@@ -1,13 +1,25 @@
-//! Durations and sizes as topology files write them.
+//! Durations, times and sizes as topology files write them.
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::fmt::temporal::DateTimeParser;
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 
 /// Reads `250ms`, `1.5s`, `1m 30s`, `2h` or `1d`. A bare number is refused: its unit is a guess.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let span: Span = text.parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// Reads `Europe/Oslo`, `UTC` or `+05:30`.
+pub fn parse_timezone(text: &str) -> Option<TimeZone> {
+    DateTimeParser::new().parse_time_zone(text).ok().filter(|zone| !zone.is_unknown())
+}
+
+/// RFC 3339, for any time that has such a form.
+pub fn format_time(micros: i64) -> String {
+    Timestamp::from_microsecond(micros).map_or_else(|_| format!("{micros} µs"), |it| it.to_string())
 }
 
 const SIZES: [(&str, u64); 7] = [

@@ -23,6 +23,6 @@ impl Kind for ConsoleKind {
             true => Box::new(Columns::new(&setup.inputs)),
             false => Box::new(JsonLines::new(&setup.inputs)),
         };
-        Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout, *stages))))
+        Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout::default(), *stages))))
     }
 }

@@ -110,9 +110,18 @@ impl<D: Destination> Bolt for Sink<D> {
     }
 }
 
-pub struct Stdout;
+#[derive(Default)]
+pub struct Stdout {
+    /// What comes before all else.
+    pub header: Vec<u8>,
+}
 
 impl Destination for Stdout {
+    fn start(&mut self) -> Result<(), Fault> {
+        let header = std::mem::take(&mut self.header);
+        self.write(&header)
+    }
+
     fn write(&mut self, text: &[u8]) -> Result<(), Fault> {
         let mut stdout = io::stdout().lock();
         stdout.write_all(text).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {

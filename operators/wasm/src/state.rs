@@ -16,12 +16,9 @@ pub struct Kept {
 
 impl Kept {
     pub fn new(stateful: &Stateful) -> Self {
-        Self {
-            state: stateful.state.clone(),
-            call: Call::new(stateful.scopes.clone()),
-            given: 0,
-            is_open: false,
-        }
+        let mut call = Call::new(stateful.scopes.clone());
+        call.has_event_time = stateful.has_event_time;
+        Self { state: stateful.state.clone(), call, given: 0, is_open: false }
     }
 
     /// For a call with no inputs, which can only read.

@@ -23,7 +23,7 @@ func (k *Keep) Open(context *gale.Context) error {
 func (k *Keep) Process(tuple gale.Tuple, out *gale.Output) error {
 	var key any
 	var steps [][]any
-	if err := tuple.Scan(&key, &steps); err != nil {
+	if err := errors.Join(tuple.Get("key", &key), tuple.Get("steps", &steps)); err != nil {
 		return err
 	}
 	k.read = []any{}
@@ -40,8 +40,14 @@ func (k *Keep) Process(tuple gale.Tuple, out *gale.Output) error {
 func (k *Keep) Timer(timer gale.Tuple, out *gale.Output) error {
 	var key any
 	var due time.Time
+	var isEventTime bool
 	seen, _, err := gale.ValueOf[any](k.context.State(), "a").Get()
-	return errors.Join(err, timer.Scan(&key, &due), out.Emit(key, []any{"timer", due.UnixMicro(), seen}))
+	err = errors.Join(err, timer.Scan(&key, &due, &isEventTime))
+	sort := "timer"
+	if isEventTime {
+		sort = "event-timer"
+	}
+	return errors.Join(err, out.Emit(key, []any{sort, due.UnixMicro(), seen}))
 }
 
 func (k *Keep) step(step []any) error {
@@ -96,6 +102,10 @@ func (k *Keep) step(step []any) error {
 		return state.SetTimer(time.UnixMicro(micros))
 	case "cancel":
 		return state.CancelTimer(time.UnixMicro(micros))
+	case "event-timer":
+		return state.SetEventTimer(time.UnixMicro(micros))
+	case "event-cancel":
+		return state.CancelEventTimer(time.UnixMicro(micros))
 	case "reject":
 		return gale.Reject("told to reject")
 	case "fail":

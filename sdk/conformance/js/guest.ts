@@ -269,7 +269,8 @@ export class Keep extends Bolt {
 
   timer(tuple: Tuple, out: Output) {
     const seen = this.context.state.value("a").get() ?? null;
-    out.emit(tuple.get("key"), ["timer", tuple.get<Time>("due").micros, seen]);
+    const sort = tuple.get("is_event_time") ? "event-timer" : "timer";
+    out.emit(tuple.get("key"), [sort, tuple.get<Time>("due").micros, seen]);
   }
 
   step([verb, what = "", first, second]: Value[], read: Value[]) {
@@ -296,6 +297,8 @@ export class Keep extends Bolt {
       wipe: () => map.clear(),
       timer: () => state.setTimer(new Time(BigInt(name))),
       cancel: () => state.cancelTimer(new Time(BigInt(name))),
+      "event-timer": () => state.setEventTimer(new Time(BigInt(name))),
+      "event-cancel": () => state.cancelEventTimer(new Time(BigInt(name))),
     };
     const act = verbs[String(verb)];
     if (act) return act();

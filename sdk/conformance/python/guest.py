@@ -249,7 +249,8 @@ class Keep(Bolt):
 
     def timer(self, tup: Tuple, out: Output) -> None:
         due = (tup["due"] - EPOCH) // timedelta(microseconds=1)
-        out.emit(tup["key"], ["timer", due, self.context.state.value("a").get()])
+        sort = "event-timer" if tup["is_event_time"] else "timer"
+        out.emit(tup["key"], [sort, due, self.context.state.value("a").get()])
 
     def step(
         self, verb: str, what: Any = "", first: Any = None, second: Any = None
@@ -279,6 +280,8 @@ class Keep(Bolt):
             "wipe": entries.clear,
             "timer": lambda: state.set_timer(EPOCH + timedelta(microseconds=what)),
             "cancel": lambda: state.cancel_timer(EPOCH + timedelta(microseconds=what)),
+            "event-timer": lambda: state.set_event_timer(EPOCH + timedelta(microseconds=what)),
+            "event-cancel": lambda: state.cancel_event_timer(EPOCH + timedelta(microseconds=what)),
         }
         if verb in reads:
             return [reads[verb]()]

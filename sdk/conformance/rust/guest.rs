@@ -294,7 +294,8 @@ impl Bolt for Keep {
 
     fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
         let seen: Value = self.state.value("a").get()?.unwrap_or_default();
-        let read = vec!["timer".into(), Value::Int(timer.get::<Time>("due")?.0), seen];
+        let sort = if timer.get("is_event_time")? { "event-timer" } else { "timer" };
+        let read = vec![sort.into(), Value::Int(timer.get::<Time>("due")?.0), seen];
         out.emit((timer.get::<Value>("key")?, read))
     }
 }
@@ -328,6 +329,8 @@ impl Keep {
             "wipe" => map.clear()?,
             "timer" => state.set_timer(due)?,
             "cancel" => state.cancel_timer(due)?,
+            "event-timer" => state.set_event_timer(due)?,
+            "event-cancel" => state.cancel_event_timer(due)?,
             "reject" => return Err(Error::reject("told to reject")),
             "fail" => return Err(Error::fail("told to fail")),
             _ if self.spent.iter().any(|spent| spent == name) => {}

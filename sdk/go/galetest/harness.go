@@ -151,7 +151,7 @@ func (h *Harness) open(role host.Role, operator any) (task, error) {
 			key = h.keys[index]
 		}
 		opened.keys[len(inputs)] = key
-		fields := h.declare(append(slices.Clip(key), "due"))
+		fields := h.declare(append(slices.Clip(key), "due", "is_event_time"))
 		inputs = append(inputs, map[string]any{"source": "timers", "stream": gale.DefaultStream, "fields": fields})
 	}
 	setup := map[string]any{

@@ -39,8 +39,17 @@ type cell struct {
 }
 
 type timer struct {
-	key string
-	due int64
+	key         string
+	due         int64
+	isEventTime bool
+}
+
+func (t timer) row() []any {
+	return append(listIn(t.key), time.UnixMicro(t.due), t.isEventTime)
+}
+
+func byTime(a, b timer) int {
+	return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.key, b.key))
 }
 
 // begin gives the slots and the values for one input, and a way to undo all that it then does.
@@ -74,14 +83,24 @@ func (s *store) elapse(micros int64) (rows [][]any) {
 			s.cells[at] = cell{it.items, it.entries, left - micros}
 		}
 	}
-	byTime := func(a, b timer) int { return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.key, b.key)) }
 	for _, it := range slices.SortedFunc(maps.Keys(s.timers), byTime) {
-		if s.timers[it] -= micros; s.timers[it] <= 0 {
+		if s.timers[it] -= micros; s.timers[it] <= 0 && !it.isEventTime {
 			delete(s.timers, it)
-			rows = append(rows, append(listIn(it.key), time.UnixMicro(it.due)))
+			rows = append(rows, it.row())
 		}
 	}
 	return rows
+}
+
+// takeEventTimer gives the row of the first timer in event time that is due, or nil.
+func (s *store) takeEventTimer(watermark int64) []any {
+	for _, it := range slices.SortedFunc(maps.Keys(s.timers), byTime) {
+		if it.isEventTime && it.due <= watermark {
+			delete(s.timers, it)
+			return it.row()
+		}
+	}
+	return nil
 }
 
 func (s *store) answer(request []byte) []byte {
@@ -98,7 +117,7 @@ func (s *store) answer(request []byte) []byte {
 	case code == abi.Key:
 		answer[1] = listIn(s.key)
 	default:
-		it := timer{s.key, parts[3].(time.Time).UnixMicro()}
+		it := timer{s.key, parts[3].(time.Time).UnixMicro(), len(parts) > 4}
 		if _, isSet := s.timers[it]; code == abi.CancelTimer {
 			delete(s.timers, it)
 		} else if !isSet {

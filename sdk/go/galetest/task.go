@@ -49,6 +49,19 @@ func (b *Bolt) Elapse(d time.Duration) *Effects {
 	return effects
 }
 
+// Watermark moves the watermark: the timers in event time that it reaches fire as inputs.
+func (b *Bolt) Watermark(to time.Time) *Effects {
+	b.t.Helper()
+	effects := b.noEffects()
+	for {
+		row := b.state.takeEventTimer(to.UnixMicro())
+		if row == nil {
+			return effects
+		}
+		b.process(len(b.setup.Inputs)-1, row, effects)
+	}
+}
+
 // Tick runs its Tick.
 func (b *Bolt) Tick() *Effects {
 	return b.call(abi.Tick)

@@ -71,3 +71,27 @@ test("a value is a copy", async () => {
   const bolt = await BoltHarness.open(Meddler, { input: ["n"], by: [], emits: ["kept"] });
   assert.deepEqual((await bolt.process(0)).rows, [[[1]]]);
 });
+
+test("the watermark fires timers in event time", async () => {
+  class Silence extends Bolt {
+    open({ state }) {
+      [this.state, this.due] = [state, state.value("due")];
+    }
+
+    process(tuple) {
+      if (this.due.get()) this.state.cancelEventTimer(this.due.get());
+      this.due.set(new Date(tuple.get("at") + 10));
+      this.state.setEventTimer(this.due.get());
+    }
+
+    timer(tuple, out) {
+      out.emit(tuple.get("name"), tuple.get("is_event_time"));
+    }
+  }
+  const settings = { input: ["name", "at"], by: ["name"], emits: ["name", "isEvent"] };
+  const bolt = await BoltHarness.open(Silence, settings);
+  for (const [at, name] of ["a", "b", "a"].entries()) await bolt.process(name, at);
+  assert.deepEqual((await bolt.elapse(MINUTE)).rows, []);
+  assert.deepEqual((await bolt.watermark(new Date(10))).rows, []);
+  assert.deepEqual((await bolt.watermark(new Date(12))).rows.flat(), ["b", true, "a", true]);
+});

@@ -117,7 +117,7 @@ declare abstract class Step {
 export abstract class Bolt extends Step {
   /** What this emits is anchored to `tuple`, which is acked on return unless it was held. */
   abstract process(tuple: Tuple, out: Output): Awaitable<void>;
-  /** Runs in its place for a timer that is due. `tuple` has the fields of the key, and `due`. */
+  /** Runs in its place for a timer that is due. `tuple` has the key, `due` and `is_event_time`. */
   timer(tuple: Tuple, out: Output): Awaitable<void>;
 }
 

@@ -19,6 +19,9 @@ export interface State {
   /** Has the bolt's `timer` run for this key once the clock reaches `due`. */
   setTimer(due: Time | Date): void;
   cancelTimer(due: Time | Date): void;
+  /** The same once the watermark reaches `due`. */
+  setEventTimer(due: Time | Date): void;
+  cancelEventTimer(due: Time | Date): void;
 }
 
 /** One value. It is the cheapest form, and is copied whole at each use. */

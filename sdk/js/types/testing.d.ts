@@ -1,4 +1,4 @@
-import type { BatchBolt, Bolt, Emittable, Id, Next, Spout, Value } from "./index.js";
+import type { BatchBolt, Bolt, Emittable, Id, Next, Spout, Time, Value } from "./index.js";
 
 /** Names, or names with types: `["word"]` or `{ word: "string" }`. */
 export type Fields = readonly string[] | Readonly<Record<string, string>>;
@@ -68,6 +68,8 @@ export class BoltHarness<B extends Bolt | BatchBolt> {
   processFrom(input: string, ...values: Emittable[]): Promise<Effects>;
   /** Lets time pass for state: it expires, and the timers that are then due fire as inputs. */
   elapse(milliseconds: number): Promise<Effects>;
+  /** Moves the watermark: the timers in event time that it reaches fire as inputs. */
+  watermark(time: Time | Date): Promise<Effects>;
   tick(): Promise<Effects>;
   /** Ends a batch's wait. */
   wake(): Promise<Effects>;

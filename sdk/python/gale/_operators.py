@@ -37,7 +37,7 @@ class Bolt(_Reading, ABC):
     def timer(self, tup: Tuple, out: Output) -> None:
         """Runs in place of `process` for a timer that is due, with its key's state.
 
-        `tup` has the fields of the key, and `due`.
+        `tup` has the fields of the key, `due` and `is_event_time`.
         """
         raise NotImplementedError("a timer is due, but the bolt has no `timer` method")
 

@@ -43,6 +43,13 @@ class State:
     def cancel_timer(self, due: datetime | DistantTime) -> None:
         self._call.request(codes.CANCEL_TIMER, self._is_shared, due)
 
+    def set_event_timer(self, due: datetime | DistantTime) -> None:
+        """Has `Bolt.timer` run for this key once the watermark reaches `due`."""
+        self._call.request(codes.SET_TIMER, self._is_shared, due, True)
+
+    def cancel_event_timer(self, due: datetime | DistantTime) -> None:
+        self._call.request(codes.CANCEL_TIMER, self._is_shared, due, True)
+
 
 class _Cell:
     def __init__(self, state: State, name: str, expiring: timedelta | None) -> None:

@@ -33,13 +33,14 @@ class Store:
         """By key as JSON, or None if shared; the code of the sort's first request; and name."""
         self._timers: dict[tuple[datetime, str], int] = {}
         """The microseconds that each has left."""
-        self._before = (self._cells, self._timers)
+        self._event_timers: set[tuple[datetime, str]] = set()
+        self._before = (self._cells, self._timers, self._event_timers)
         self._key: str | None = None
         self._is_sharing = False
 
     def begin(self, key: list[Any] | None, *, is_sharing: bool) -> list[Any]:
         """Gives the slots and the values for one input, whose key is escaped."""
-        self._before = deepcopy((self._cells, self._timers))
+        self._before = deepcopy((self._cells, self._timers, self._event_timers))
         self._key, self._is_sharing = None if key is None else dumps(key), is_sharing
         values = [
             part
@@ -55,7 +56,7 @@ class Store:
 
     def end(self, *, has_failed: bool) -> None:
         if has_failed:
-            self._cells, self._timers = self._before
+            self._cells, self._timers, self._event_timers = self._before
         self._key, self._is_sharing = None, False
 
     def elapse(self, time: timedelta) -> list[list[Any]]:
@@ -65,7 +66,15 @@ class Store:
         self._cells = {at: it for at, it in self._cells.items() if it.left is None or it.left > 0}
         timers = {timer: left - micros(time) for timer, left in sorted(self._timers.items())}
         self._timers = {timer: left for timer, left in timers.items() if left > 0}
-        return [[*loads(key), due] for (due, key), left in timers.items() if left <= 0]
+        return [[*loads(key), due, False] for (due, key), left in timers.items() if left <= 0]
+
+    def take_event_timer(self, watermark: datetime) -> list[Any] | None:
+        """Gives the row of the first timer in event time, if the watermark has reached it."""
+        first = min(self._event_timers, default=None)
+        if first is None or first[0] > watermark:
+            return None
+        self._event_timers.remove(first)
+        return [*loads(first[1]), first[0], True]
 
     def answer(self, request: str) -> str:
         code, _, is_shared, *arguments = loads(request)
@@ -76,6 +85,11 @@ class Store:
             result = self._use(code, key, *arguments)
         elif code == codes.KEY:
             result = loads(key)
+        elif arguments[1:] == [True]:
+            change = (
+                self._event_timers.add if code == codes.SET_TIMER else self._event_timers.discard
+            )
+            change((arguments[0], key))
         elif code == codes.SET_TIMER:
             due = arguments[0]
             self._timers.setdefault((due, key), micros(due - datetime.now(timezone.utc)))

@@ -7,7 +7,7 @@ assert split.process("to be").rows == [("to",), ("be",)]
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 from . import _codes as codes
@@ -173,7 +173,7 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         **topology: Any,
     ) -> None:
         is_stateful = by is not None or shared is not None
-        timers = {"timers": [*(by or ()), "due"]} if is_stateful else {}
+        timers = {"timers": [*(by or ()), "due", "is_event_time"]} if is_stateful else {}
         super().__init__(kind, {**(inputs or {"input": input}), **timers}, is_stateful, **topology)
         self._by, self._shared = by, shared
         self.bolt: AnyBolt = self._task.operator
@@ -192,6 +192,13 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         """Lets time pass for state: it expires, and the timers that are then due fire as inputs."""
         effects = Effects()
         for row in self._store.elapse(time):
+            self._give("timers", escape(row)[1], effects)
+        return effects
+
+    def watermark(self, time: datetime) -> Effects:
+        """Moves the watermark: the timers in event time that it reaches fire as inputs."""
+        effects = Effects()
+        while row := self._store.take_event_timer(time):
             self._give("timers", escape(row)[1], effects)
         return effects
 

@@ -66,3 +66,25 @@ def test_a_value_is_a_copy():
             out.emit(self.kept.get())
 
     assert BoltHarness(Meddler, input=["n"], by=[], emits=["kept"]).process(0).rows == [([1],)]
+
+
+def test_the_watermark_fires_timers_in_event_time():
+    class Silence(Bolt):
+        def open(self, context):
+            self.state, self.due = context.state, context.state.value("due")
+
+        def process(self, tup, out):
+            if old := self.due.get():
+                self.state.cancel_event_timer(old)
+            self.due.set(tup["at"] + 10 * MINUTE)
+            self.state.set_event_timer(self.due.get())
+
+        def timer(self, tup, out):
+            out.emit(tup["name"], tup["is_event_time"])
+
+    start = datetime(2020, 1, 1, tzinfo=timezone.utc)
+    bolt = BoltHarness(Silence, input=["name", "at"], by=["name"], emits=["name", "is_event"])
+    for name, minutes in [("a", 0), ("b", 1), ("a", 5)]:
+        bolt.process(name, start + minutes * MINUTE)
+    assert bolt.elapse(MINUTE).rows == bolt.watermark(start + 10 * MINUTE).rows == []
+    assert bolt.watermark(start + 15 * MINUTE).rows == [("b", True), ("a", True)]

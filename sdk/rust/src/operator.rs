@@ -16,7 +16,7 @@ pub trait Bolt: Default + 'static {
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result;
 
     /// Runs in place of `process` for a timer that is due, with its key's state. The tuple has the
-    /// fields of the key, and `due`.
+    /// fields of the key, `due` and `is_event_time`.
     fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
         Err(Error::fail("a timer is due, but the bolt has no `timer` method"))
     }

@@ -257,3 +257,36 @@ fn state_is_by_key_and_is_undone_and_expires() -> Result {
     assert_eq!(bolt.process(("a", 1)).rows(), [row![42, 1]]);
     Ok(())
 }
+
+/// Reports a key once it has been silent for 10 µs of event time.
+#[derive(Default)]
+struct Silence(State);
+
+impl Bolt for Silence {
+    fn open(&mut self, context: &Context) -> Result {
+        self.0 = context.state();
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, _: &mut Output) -> Result {
+        let (last, due) = (self.0.value("due"), gale_sdk::Time(tuple.get::<i64>("at")? + 10));
+        last.get()?.map_or(Ok(()), |old| self.0.cancel_event_timer(old))?;
+        last.set(due)?;
+        self.0.set_event_timer(due)
+    }
+
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        out.emit((timer.get::<&str>("name")?, timer.get::<bool>("is_event_time")?))
+    }
+}
+
+#[test]
+fn the_watermark_fires_timers_in_event_time() -> Result {
+    let harness = Harness::new().input(["name", "at"]).by(["name"]).emits(["name", "is_event"]);
+    let mut bolt = harness.bolt::<Silence>()?;
+    [("a", 0), ("b", 1), ("a", 5)].into_iter().for_each(|row| _ = bolt.process(row));
+    assert!(bolt.elapse(Duration::from_secs(60)).rows().is_empty());
+    assert!(bolt.watermark(gale_sdk::Time(10)).rows().is_empty());
+    assert_eq!(bolt.watermark(gale_sdk::Time(15)).rows(), [row!["b", true], row!["a", true]]);
+    Ok(())
+}

@@ -48,11 +48,15 @@ pub fn write(
         }
     }
     let replaced = read.difference(&running).map(|&index| &components[index]);
-    let spouts = replaced.clone().map(stand_in);
+    let spouts = replaced.clone().map(|component| stand_in(topology, component));
     let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| entries(bolts));
     let bolts =
         written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
-    let bolts = bolts.map(|(key, bolt)| entry(&key.name, map(without(bolt, &LEFT_OUT_OF_BOLTS))));
+    let bolts = bolts.map(|(key, bolt)| {
+        // A built-in may insist on having one.
+        let tick = bolt.entry("use").and(bolt.entry("tick")).map(|_| "tick: 365d".into());
+        entry(&key.name, map(without(bolt, &LEFT_OUT_OF_BOLTS).chain(tick)))
+    });
     let collectors = expected.iter().enumerate().map(|(index, it)| collector(topology, index, it));
     let sections = [entry("spouts", map(spouts)), entry("bolts", map(bolts.chain(collectors)))];
     (map(without(root, &LEFT_OUT).chain(sections)), replaced.map(|it| it.id.clone()).collect())
@@ -62,14 +66,31 @@ fn sources(component: &Component) -> impl Iterator<Item = usize> {
     component.inputs.iter().filter_map(|input| Some(input.component? as usize))
 }
 
-fn stand_in(component: &Component) -> String {
+fn stand_in(topology: &Topology, component: &Component) -> String {
     let mut streams = component.streams.iter().map(|stream| {
         let fields = stream.fields.iter().map(|field| entry(&field.name, quoted(&field.holds)));
         (&stream.name, map(fields))
     });
     let emits = streams.next().map(|(_, fields)| entry("emits", fields));
     let named = entry("streams", map(streams.map(|(name, fields)| entry(name, fields))));
-    entry(&component.id, map([entry("code", quoted(STAND_IN)), named].into_iter().chain(emits)))
+    let keys = [entry("code", quoted(STAND_IN)), named].into_iter().chain(emits);
+    entry(&component.id, map(keys.chain(event_time(topology, component))))
+}
+
+/// The rule of the first spout upstream that has one. If the component does not emit its field,
+/// the first `time` that it does emit stands for that.
+fn event_time(topology: &Topology, component: &Component) -> Option<String> {
+    let mut spout = component;
+    while spout.event_time.is_none() {
+        let input = spout.inputs.iter().find(|input| topology.has_event_time(input))?;
+        spout = &topology.components[input.component? as usize];
+    }
+    let (rule, fields) =
+        (spout.event_time.as_ref()?, component.streams.iter().flat_map(|it| &it.fields));
+    let field = fields.filter(|it| it.name == rule.field || it.holds == "time");
+    let field = field.min_by_key(|it| it.name != rule.field)?;
+    let lag = rule.lag_micros.map_or("all".into(), |micros| format!("{micros}us"));
+    Some(format!("event_time: {{ field: {}, lag: {lag} }}", quoted(&field.name)))
 }
 
 /// On a direct stream it has as many tasks as the real reader, since the sender can tell.

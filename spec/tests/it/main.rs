@@ -23,6 +23,7 @@ impl Modules for AllButMissing {
 
 fn check(text: &str, variables: &[(&str, &str)]) -> Result<Topology, Diagnostics> {
     let mut catalogue = Catalogue::default();
+    gale_builtins::register(&mut catalogue);
     gale_connectors::register(&mut catalogue);
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let mut source =

@@ -2,6 +2,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use bytes::Bytes;
+use gale_operator::Stamp;
 
 use crate::batch::Batch;
 
@@ -17,6 +18,7 @@ pub struct Again(VecDeque<OwnInput>);
 pub struct OwnInput {
     pub input: u32,
     pub row: Bytes,
+    pub stamp: Stamp,
     /// How many tries it has been charged.
     pub tries: u32,
     pub due: Instant,
@@ -43,7 +45,7 @@ impl Again {
         let (first, mut batch) =
             (self.0.front().filter(|first| first.due <= now)?, Batch::default());
         for next in self.0.iter().take_while(|it| it.due <= now && it.tries == first.tries) {
-            batch.push(next.input, &next.row, &mut []);
+            batch.push(next.input, &next.row, Some(&next.stamp), &mut []);
             if first.is_suspect || batch.rows.len() >= BATCH_BYTES {
                 break;
             }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use gale_operator::Output;
 use gale_operator::dead_letter::{Letter, Reason, too_large};
+use gale_operator::{Output, Stamp};
 use gale_proto::Cause;
 use gale_tuple::abi::{Action, Anchors, Emit, InputId};
 use gale_tuple::{MAX_ROW_BYTES, Row};
@@ -28,6 +28,7 @@ enum Stop {
     Blocked,
     /// The row at the cursor.
     TooLarge,
+    Untimed,
 }
 
 impl Outbound {
@@ -40,9 +41,12 @@ impl Outbound {
                 Action::Emit(emit) => match self.emit(emit, output, inputs, cursor, now) {
                     Stop::Done => {}
                     Stop::Blocked => return Ok(false),
-                    Stop::TooLarge if !self.can_open(letters) => return Ok(false),
-                    Stop::TooLarge => {
-                        self.replace_large_row(emit, output, cursor, inputs, now)?;
+                    Stop::TooLarge | Stop::Untimed if !self.can_open(letters) => return Ok(false),
+                    stop => {
+                        match stop {
+                            Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
+                            _ => self.replace_large_row(emit, output, cursor, inputs, now)?,
+                        }
                         (cursor.sent, cursor.row) = (cursor.sent + 1, cursor.row + 1);
                         continue;
                     }
@@ -57,7 +61,9 @@ impl Outbound {
                 Action::Fail(id, error) => self.fail_id(*id, *failure, error, inputs, now)?,
                 Action::Reject(..) if !self.router.has_room(letters) => return Ok(false),
                 Action::Reject(id, error) => {
-                    self.fail_id(*id, Cause::Rejected, error, inputs, now)?
+                    let is_late = output.late.binary_search(id).is_ok();
+                    let cause = if is_late { Cause::Late } else { Cause::Rejected };
+                    self.fail_id(*id, cause, error, inputs, now)?
                 }
                 Action::Release(id) => self.fail_id(*id, Cause::Released, "", inputs, now)?,
                 Action::Positions(_) | Action::WakeAfter(_) | Action::Values(_) => {}
@@ -90,18 +96,19 @@ impl Outbound {
         match cause {
             Cause::Held => self.tally.counters.timed_out += 1,
             Cause::Failed | Cause::Crashed | Cause::Rejected => self.tally.counters.failed += 1,
-            Cause::TooLarge | Cause::Released => {}
+            Cause::TooLarge | Cause::Released | Cause::Late => {}
         }
         if !matches!(cause, Cause::Released | Cause::Crashed) {
             self.tally.note(error.clone());
         }
-        if self.graph.rules.is_exact && !matches!(cause, Cause::Rejected | Cause::TooLarge) {
+        let is_final = matches!(cause, Cause::Rejected | Cause::TooLarge | Cause::Late);
+        if self.graph.rules.is_exact && !is_final {
             return self.try_again(input, cause, &error);
         }
         input.parents.sort_by_key(|parent| parent.root);
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
         // With no such task there would be no letter, and with several there would be several.
-        if matches!(cause, Cause::Rejected | Cause::TooLarge) && by_owner().count() != 1 {
+        if is_final && by_owner().count() != 1 {
             return self.send_letter(input, reason(cause), &error);
         }
         for trees in by_owner() {
@@ -118,12 +125,13 @@ impl Outbound {
         if is_charged && input.tries >= rules.max_retries {
             return self.send_letter(input, reason(cause), error);
         }
-        let (HeldInput { input, row, since, .. }, tries) =
+        let (HeldInput { input, row, stamp, since, .. }, tries) =
             (&input, input.tries + u32::from(is_charged));
         let due = if is_charged { *since + rules.backoff(tries) } else { *since };
         self.again.push(OwnInput {
             input: *input,
             row: row.clone(),
+            stamp: *stamp,
             tries,
             due,
             is_suspect: cause == Cause::Crashed,
@@ -141,6 +149,9 @@ impl Outbound {
         cursor: &mut Cursor,
         now: Instant,
     ) -> Stop {
+        if self.router.stamp.is_some() {
+            self.stamp_children(&emit.anchors, inputs.as_ref());
+        }
         if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
             && let Some(parents) = inputs.parents(*id)
         {
@@ -181,15 +192,24 @@ impl Outbound {
             return Stop::Blocked;
         }
         let round = self.roots.begin(now, output.due, output.origin.as_ref());
-        self.each_row(emit, output, cursor, |outbound, row, place| {
-            let has_room = outbound.can_open(emit.stream);
+        let stamps = output.stamps.get(cursor.row - cursor.sent as usize..).unwrap_or_default();
+        let stop = self.each_row(emit, output, cursor, |outbound, row, place| {
+            let stamp = stamps.get(place as usize);
+            let has_room = outbound.can_open(emit.stream) && !outbound.lacks_time(emit, stamp);
             if has_room {
+                if stamp.is_some() {
+                    outbound.use_stamp(stamp.copied());
+                }
                 let root =
                     NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
                 outbound.roots.open(root, round, &mut outbound.router, &mut outbound.tally);
             }
             has_room
-        })
+        });
+        match stop {
+            Stop::Blocked if self.lacks_time(emit, output.stamps.get(cursor.row)) => Stop::Untimed,
+            stop => stop,
+        }
     }
 
     /// Offers `send` each row of `emit` that is left, with its place, until it refuses one.
@@ -309,7 +329,7 @@ impl Outbound {
         });
         match record.zip(children) {
             Some(((input, row), parents)) => self.fail(
-                HeldInput { input, row, parents, since: now, tries: 0 },
+                HeldInput { input, row, parents, stamp: Stamp::NONE, since: now, tries: 0 },
                 Cause::TooLarge,
                 &error,
             ),

@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use gale_operator::Output;
+use gale_operator::{Output, Stamp};
 use gale_proto::Cause;
 use gale_tuple::abi::InputId;
 
@@ -70,11 +70,24 @@ impl CallInputs {
         Some((batch.input_of(tuple), Bytes::copy_from_slice(batch.rows(tuple..tuple + 1))))
     }
 
+    #[inline]
+    pub fn stamp(&self, id: InputId) -> Option<Stamp> {
+        Some(self.slice.batch.stamp(self.tuple(id)?))
+    }
+
     /// Takes an input out, so that it is not acked at the end.
     pub fn remove(&mut self, id: InputId, now: Instant) -> Option<HeldInput> {
         let ((input, row), parents) = (self.record(id)?, self.parents(id)?.to_vec());
+        let stamp = self.stamp(id)?;
         self.is_open[(id.0 - self.slice.first.0) as usize] = false;
-        Some(HeldInput { input, row, parents, since: now, tries: self.slice.tries.unwrap_or(0) })
+        Some(HeldInput {
+            input,
+            row,
+            parents,
+            stamp,
+            since: now,
+            tries: self.slice.tries.unwrap_or(0),
+        })
     }
 
     /// Acks the inputs that are still open, and counts them.

@@ -43,9 +43,15 @@ enum Item {
     Marker(Marker),
 }
 
+impl Item {
+    fn is_watermark(&self) -> bool {
+        matches!(self, Self::Marker(Marker::Watermark(_)))
+    }
+}
+
 pub enum Taken {
     Slice(Slice),
-    Marker(Marker),
+    Marker(TaskId, Marker),
 }
 
 /// The inputs of one call.
@@ -61,12 +67,15 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn inputs(&self) -> Inputs<'_> {
+    /// `watermark` is the task's.
+    pub fn inputs(&self, watermark: i64) -> Inputs<'_> {
         Inputs {
             first: self.first,
             sender: self.from.0,
             runs: &self.runs,
             rows: self.batch.rows(self.tuples.clone()),
+            stamps: self.batch.stamps(self.tuples.clone()),
+            watermark,
         }
     }
 
@@ -97,10 +106,11 @@ impl Intake {
     }
 
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
-    /// so they would otherwise shrink at every step of a graph.
+    /// so they would otherwise shrink at every step of a graph. It does no harm to overtake a watermark.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
         let queue = self.queue_of(from);
-        let mut recent = queue.iter_mut().rev().take(JOIN_REACH);
+        let mut recent =
+            queue.iter_mut().rev().take(JOIN_REACH).filter(|(_, it)| !it.is_watermark());
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
             && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= JOIN_BYTES
             && let Some(last) = Arc::get_mut(last)
@@ -110,8 +120,16 @@ impl Intake {
         queue.push_back((from, Item::Batch(Arc::new(batch))));
     }
 
+    /// Watermarks need no credit, so one takes the place of another that nothing has followed.
     pub fn push_marker(&mut self, from: TaskId, marker: Marker) {
-        self.queue_of(from).push_back((from, Item::Marker(marker)));
+        let (queue, item) = (self.queue_of(from), Item::Marker(marker));
+        if item.is_watermark()
+            && let Some((_, last)) = queue.iter_mut().rfind(|(sender, _)| *sender == from)
+            && last.is_watermark()
+        {
+            return *last = item;
+        }
+        queue.push_back((from, item));
     }
 
     fn queue_of(&mut self, sender: TaskId) -> &mut VecDeque<(TaskId, Item)> {
@@ -163,7 +181,7 @@ impl Intake {
                     if matches!(marker, Marker::Barrier(_)) {
                         self.block(from);
                     }
-                    return Some(Taken::Marker(marker));
+                    return Some(Taken::Marker(from, marker));
                 }
             };
             let has_ended = |tuple: &usize| {

@@ -15,13 +15,14 @@ mod outbound;
 mod pace;
 mod receipts;
 mod spout;
+mod stamps;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use gale_proto::{Phase, TaskId};
 
-pub use bolt::{BoltCall, BoltFlow};
+pub use bolt::{BoltCall, BoltFlow, Dues, Timers};
 pub use outbound::Outbound;
 pub use spout::{SpoutCall, SpoutFlow};
 

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_operator::Output;
+use gale_operator::{Output, Stamp};
 use gale_proto::{Cause, TaskId};
 
 use super::again::Again;
@@ -14,6 +14,7 @@ use crate::graph::{Graph, Node};
 use crate::message::{Mail, Marker, Message};
 use crate::route::Router;
 use crate::tally::Tally;
+use crate::time::Watermark;
 use crate::track::{AckBuffer, Held, Roots};
 
 /// The half of a task that spouts and bolts share: it applies what calls did, in order and as fast
@@ -33,6 +34,12 @@ pub struct Outbound {
     /// Whether an input has been held since the bolt last flushed.
     pub(super) holds_more: bool,
     pub(super) acks: AckBuffer,
+    /// The last that it has sent in this epoch.
+    pub(super) announced: Watermark,
+    /// The latest event time that it has seen.
+    pub latest: i64,
+    /// Which of a spout's streams have event time.
+    pub(super) timed_streams: Vec<bool>,
     jobs: VecDeque<Job>,
     flush_round: u64,
     has_ended: bool,
@@ -59,6 +66,9 @@ impl Outbound {
             held: Held::default(),
             holds_more: false,
             acks: AckBuffer::default(),
+            announced: Watermark::NONE,
+            latest: Stamp::NEVER,
+            timed_streams: Vec::new(),
             jobs: VecDeque::new(),
             flush_round: 0,
             has_ended: false,
@@ -73,6 +83,7 @@ impl Outbound {
         self.router = Router::new(&graph, task);
         (self.mail, self.held, self.acks) = Default::default();
         (self.holds_more, self.has_ended) = (false, false);
+        self.announced = Watermark::NONE;
         (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
     }
 
@@ -89,8 +100,19 @@ impl Outbound {
         self.jobs.push_back(job);
     }
 
+    /// Sends it behind all that has been emitted, and says whether it was news.
+    pub(super) fn announce(&mut self, watermark: Watermark) -> bool {
+        let is_news = std::mem::replace(&mut self.announced, watermark) != watermark;
+        if is_news {
+            self.push(Job::Mark(Marker::Watermark(watermark)));
+        }
+        is_news
+    }
+
     /// Takes what a call did. One that only acks need not wait behind earlier output.
     pub(super) fn commit(&mut self, output: Output, inputs: Option<Slice>) {
+        self.tally.counters.late += output.late.len() as u64;
+        self.tally.counters.dropped += output.dropped;
         if !output.actions.is_empty() {
             return self.push(Job::Apply(Box::new(Commit::new(output, inputs))));
         }

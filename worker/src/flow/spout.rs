@@ -14,6 +14,7 @@ use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::message::{Marker, Message};
 use crate::tally::shorten;
+use crate::time::Splits;
 use crate::track::Settled;
 
 /// The most tuples to ask for in one call.
@@ -72,6 +73,10 @@ pub struct SpoutFlow {
     pub can_rewind: bool,
     /// Whether the topology has gone back to one, and this task has yet to.
     has_gone_back: bool,
+    /// Present if it has event time.
+    pub splits: Option<Splits>,
+    /// Whether the status lacks news of them.
+    is_status_stale: bool,
 }
 
 impl SpoutFlow {
@@ -98,7 +103,18 @@ impl SpoutFlow {
             receipts: Receipts::default(),
             can_rewind: false,
             has_gone_back: false,
+            splits: None,
+            is_status_stale: false,
         }
+    }
+
+    /// Starts event time over, from what a checkpoint has of its splits.
+    pub fn restore_time(&mut self, saved: Positions, now: Instant) {
+        let node = self.out.node();
+        self.splits = node.event_time.as_ref().map(|it| Splits::new(it, &node.streams, saved, now));
+        let is_timed = |stream| self.splits.as_ref().is_some_and(|it| it.has_event_time(stream));
+        self.out.timed_streams = (0..node.letter_stream()).map(is_timed).collect();
+        self.is_status_stale = true;
     }
 
     /// The call to make now, if any. Its result must be `returned` before the next `poll`.
@@ -121,6 +137,7 @@ impl SpoutFlow {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Settled(mem::take(settled))));
         }
+        self.announce(now)?;
         if self.phase != Phase::Run && mem::take(&mut self.is_active) {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Pause));
@@ -156,8 +173,29 @@ impl SpoutFlow {
         if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
             return Ok(None);
         }
+        self.splits.iter_mut().for_each(|splits| splits.listen(now));
         (self.asked, self.is_calling, self.is_active) = (Some(now), true, true);
         Ok(Some(SpoutCall::Next { max }))
+    }
+
+    /// Sends the watermark, if it has changed.
+    fn announce(&mut self, now: Instant) -> Result<(), TaskError> {
+        let is_waiting = self.is_idle() || (self.phase == Phase::Run && self.resume_at.is_some());
+        let Some(splits) = self.splits.as_mut().filter(|_| !self.out.has_ended()) else {
+            return Ok(());
+        };
+        if is_waiting {
+            splits.listen(now)
+        } else {
+            splits.hold(now)
+        }
+        let has_ended = self.state == Next::Ended;
+        let is_news = self.out.announce(splits.watermark(has_ended));
+        if mem::take(&mut self.is_status_stale) || is_news {
+            let task = self.out.graph.name(self.out.task);
+            self.out.tally.watermark = Some(splits.status(&task, has_ended));
+        }
+        if is_news { self.advance(now) } else { Ok(()) }
     }
 
     /// All that it has emitted has left by now.
@@ -216,13 +254,17 @@ impl SpoutFlow {
     /// `Settled` and `Pause` return no `Next`.
     pub fn returned(
         &mut self,
-        output: Output,
+        mut output: Output,
         result: Result<Option<Next>, Fault>,
         now: Instant,
     ) -> Result<Then, TaskError> {
         let asked = self.asked.take();
         (self.is_calling, self.marks.is_stale) = (false, true);
         if !(matches!(result, Err(Fault::Crashed(_))) || (self.has_gone_back && self.can_rewind)) {
+            if let Some(splits) = &mut self.splits {
+                splits.stamp(&mut output, now).map_err(TaskError::Fatal)?;
+                self.is_status_stale = true;
+            }
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
             self.out.commit(output, None);
@@ -282,7 +324,12 @@ impl Flow for SpoutFlow {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        [self.resume_at, self.mark_deadline(), self.out.deadline()].into_iter().flatten().min()
+        let may_announce = !self.is_calling && self.out.is_idle() && !self.out.has_ended();
+        let idle = self.splits.as_ref().filter(|_| may_announce).and_then(Splits::deadline);
+        [self.resume_at, self.mark_deadline(), idle, self.out.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn set_phase(&mut self, phase: Phase) {

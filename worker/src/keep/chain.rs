@@ -67,7 +67,7 @@ mod tests {
 
     use gale_operator::Inputs;
     use gale_operator::state::{Budget, Call, Scope, State};
-    use gale_tuple::abi::{InputId, Run};
+    use gale_tuple::abi::Run;
     use gale_tuple::{Encode, EncodeRow, Time};
 
     use super::*;
@@ -80,12 +80,7 @@ mod tests {
         let (mut call, mut rows, mut values) =
             (Call::new(vec![Scope::Keyed(vec![0])]), Vec::new(), Vec::new());
         (key,).encode_row(&mut rows);
-        let inputs = Inputs {
-            first: InputId(0),
-            sender: 0,
-            runs: &[Run { input: 0, count: 1 }],
-            rows: &rows,
-        };
+        let inputs = Inputs::plain(&[Run { input: 0, count: 1 }], &rows);
         call.begin_with(state, &inputs, Time(0)).unwrap();
         let written: [&dyn Encode; 4] = [&0, &"n", &value, &None::<i64>];
         written.iter().for_each(|part| part.encode(&mut values));

@@ -132,10 +132,11 @@ impl Keeper {
 
     /// Takes what has changed at once, and writes it while the task goes on. The board gets the
     /// snapshot when all of it is in storage.
-    pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, has_finished: bool) {
+    pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, saved: BoltCheckpoint) {
         let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
         let mut blobs = Vec::from_iter(self.stage(bolt, name));
         if let Some(state) = &self.state {
+            bolt.save();
             let mut state = state.lock();
             state.expire(Time::now());
             let wanted = self.chain.groups_to_rewrite(state.bytes());
@@ -146,8 +147,7 @@ impl Keeper {
         let staged =
             self.uncommitted.iter().map(|it| Staged { blob: it.blob.clone(), task: self.task });
         let (parts, staged) = (self.chain.parts().to_vec(), staged.collect());
-        let saved = BoltCheckpoint { parts, staged, has_finished, ..BoltCheckpoint::default() };
-        snapshot.bolts.insert(self.component.clone(), saved);
+        snapshot.bolts.insert(self.component.clone(), BoltCheckpoint { parts, staged, ..saved });
 
         let (vault, board) = (self.vault.clone(), self.board.clone());
         while self.uploads.try_join_next().is_some() {}

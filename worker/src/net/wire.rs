@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gale_operator::Stamp;
 use gale_proto::frame::Body;
 use gale_proto::{
     AcksFrame, BatchFrame, CreditFrame, Empty, EndFrame, Epoch, ExcusedFrame, FailureFrame,
-    FlushFrame, Frame, StalledFrame, SweepFrame, TaskId,
+    FlushFrame, Frame, StalledFrame, SweepFrame, TaskId, WatermarkFrame,
 };
 
 use crate::batch::{Batch, End, Stretch};
 use crate::message::{Acks, Failure, Marker, Message, Sweep};
+use crate::time::Watermark;
 use crate::track::{Anchor, EdgeId, EdgeSum, Parent, RootId};
 
 pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame {
@@ -20,12 +22,16 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
             ends: flatten(&batch.ends, |end| [end.row, end.anchor]),
             stretches: flatten(&batch.stretches, |stretch| [stretch.input, stretch.end]),
             anchors: flatten(&batch.anchors, |anchor| [anchor.root.0, anchor.edge.0]),
+            stamps: flatten(&batch.stamps, |it| [it.time, it.sequence, it.watermark]),
             rows: batch.rows.into(),
         }),
         Message::Marker(Marker::Flush { origin, round }) => {
             Body::Flush(FlushFrame { origin: origin.0, round })
         }
         Message::Marker(Marker::Barrier(id)) => Body::Barrier(id),
+        Message::Marker(Marker::Watermark(Watermark { time, is_idle })) => {
+            Body::Watermark(WatermarkFrame { time, is_idle })
+        }
         Message::Marker(Marker::Drained) => Body::Drained(Empty {}),
         Message::Marker(Marker::End { input_ended }) => Body::End(EndFrame { input_ended }),
         Message::Credit { returned, window } => {
@@ -61,6 +67,11 @@ pub fn decode(body: Body) -> Option<Message> {
                 ends: group(&frame.ends, |[row, anchor]| End { row, anchor })?,
                 stretches: group(&frame.stretches, |[input, end]| Stretch { input, end })?,
                 anchors: group(&frame.anchors, anchor)?,
+                stamps: group(&frame.stamps, |[time, sequence, watermark]| Stamp {
+                    time,
+                    sequence,
+                    watermark,
+                })?,
                 rows: frame.rows.into(),
             };
             Message::Batch(Some(batch).filter(Batch::is_well_formed)?)
@@ -69,6 +80,9 @@ pub fn decode(body: Body) -> Option<Message> {
             Message::Marker(Marker::Flush { origin: TaskId(frame.origin), round: frame.round })
         }
         Body::Barrier(id) => Message::Marker(Marker::Barrier(id)),
+        Body::Watermark(WatermarkFrame { time, is_idle }) => {
+            Message::Marker(Marker::Watermark(Watermark { time, is_idle }))
+        }
         Body::Drained(_) => Message::Marker(Marker::Drained),
         Body::End(frame) => Message::Marker(Marker::End { input_ended: frame.input_ended }),
         Body::Credit(frame) => {

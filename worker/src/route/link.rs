@@ -1,5 +1,6 @@
 use std::mem;
 
+use gale_operator::Stamp;
 use gale_proto::TaskId;
 
 use crate::batch::Batch;
@@ -51,10 +52,11 @@ impl Link {
         &mut self,
         input: u32,
         row: &[u8],
+        stamp: Option<&Stamp>,
         parents: &mut [Parent],
         mail: &mut Mail,
     ) -> bool {
-        let cost = self.open.push(input, row, parents);
+        let cost = self.open.push(input, row, stamp, parents);
         self.open_cost += cost;
         self.in_flight += cost;
         if self.open_cost >= BATCH_BYTES {

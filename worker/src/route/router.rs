@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use gale_operator::key;
+use gale_operator::{Stamp, key};
 use gale_proto::{Grouping, TaskId};
 
 use super::link::Link;
@@ -19,6 +19,8 @@ pub struct Router {
     streams: Vec<Outlet>,
     /// Batches and markers, in the order in which they must be sent.
     mail: Mail,
+    /// What the next tuples carry. It is present for good if the task has event time.
+    pub stamp: Option<Stamp>,
 }
 
 #[derive(Debug)]
@@ -65,7 +67,12 @@ impl Router {
             has_room: true,
         };
         let streams = node.subscriptions.iter().map(outlet).collect();
-        Self { links, streams, mail: Mail::new() }
+        Self {
+            links,
+            streams,
+            mail: Mail::new(),
+            stamp: node.has_event_time().then_some(Stamp::NONE),
+        }
     }
 
     #[inline]
@@ -80,7 +87,13 @@ impl Router {
         for route in &mut self.streams[stream as usize].routes {
             let links = &mut self.links[route.links.clone()];
             for index in route.choice.pick(row, task, links) {
-                has_room &= links[index].push(route.input, row, parents, &mut self.mail);
+                has_room &= links[index].push(
+                    route.input,
+                    row,
+                    self.stamp.as_ref(),
+                    parents,
+                    &mut self.mail,
+                );
             }
         }
         if !has_room {

@@ -131,8 +131,9 @@ impl Crew {
             let (graph, post, ended) = (graph.clone(), post.clone(), Some(ended_sender.clone()));
             let (keeping, rewind) =
                 (keeping.clone(), goes_back.then(|| positions::of(&recipe, saved)));
+            let times = positions::times(&recipe, saved);
             let (station, name) = (
-                Station { id, graph, post, mailbox, ended, keeping, rewind },
+                Station { id, graph, post, mailbox, ended, keeping, rewind, times },
                 TaskName::of(&recipe),
             );
             if operator.is_some() || (goes_back && !station.graph.node_of(id).inputs.is_empty()) {

@@ -11,7 +11,21 @@ pub type Encoded = BTreeMap<String, gale_proto::Positions>;
 
 /// Those of a task's component. One that cannot be read becomes null, which its spout can refuse.
 pub fn of(recipe: &Recipe, all: &Encoded) -> Positions {
-    let splits = all.get(&recipe.opening.setup.component).into_iter().flat_map(|it| &it.splits);
+    decode(&recipe.opening.setup.component, all)
+}
+
+/// The same for the event times of its splits.
+pub fn times(recipe: &Recipe, all: &Encoded) -> Positions {
+    decode(&times_of(&recipe.opening.setup.component), all)
+}
+
+/// The name under which those are saved, which no component can have.
+pub fn times_of(component: &str) -> String {
+    format!("{component}.event_time")
+}
+
+fn decode(name: &str, all: &Encoded) -> Positions {
+    let splits = all.get(name).into_iter().flat_map(|it| &it.splits);
     splits.map(|(split, at)| (split.clone(), Reader::new(at).read().unwrap_or_default())).collect()
 }
 

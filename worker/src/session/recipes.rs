@@ -96,6 +96,7 @@ impl Recipes<'_> {
             source: source.into(),
             guarantee: self.topology.guarantee(),
             state_budget: component.is_stateful.then_some(self.budget.limit),
+            event_time: component.event_time.clone(),
         })
     }
 
@@ -129,7 +130,11 @@ impl Recipes<'_> {
         });
         let state =
             State::new(task, bolt.parallelism, self.topology.key_groups, self.budget.clone());
-        Some(Stateful { state: SharedState::new(state), scopes: scopes.chain([timers]).collect() })
+        Some(Stateful {
+            state: SharedState::new(state),
+            scopes: scopes.chain([timers]).collect(),
+            has_event_time: bolt.inputs.iter().any(|input| self.topology.has_event_time(input)),
+        })
     }
 
     /// One name for a file however it is spelt, so that a task knows its own output.
@@ -152,6 +157,7 @@ impl Recipes<'_> {
             source: PARK_ID.into(),
             guarantee: self.topology.guarantee(),
             state_budget: None,
+            event_time: None,
         }
     }
 }

@@ -3,15 +3,16 @@ use std::future::pending;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use gale_operator::{Bolt, Operator, Output};
-use gale_proto::BlobName;
+use gale_operator::state::{Clock, Fired};
+use gale_operator::{Bolt, Operator, Output, Stamp};
+use gale_proto::{BlobName, BoltCheckpoint};
 use gale_tuple::Time;
 
 use super::driver::{Driver, now};
 use super::run::{changed_role, share_the_thread};
 use super::{Recipe, fatal};
 use crate::error::TaskError;
-use crate::flow::{BoltCall, BoltFlow, Flow, Then};
+use crate::flow::{BoltCall, BoltFlow, Dues, Flow, Then, Timers};
 use crate::keep::Keeper;
 
 /// The wall clock may be set meanwhile, so a distant timer is looked at again after this long.
@@ -34,8 +35,10 @@ pub async fn run_bolt(
         let mut output = Output::default();
         let result = match &call {
             Some(BoltCall::Process(slice)) => {
-                driver.during(bolt.process(&slice.inputs(), &mut output)).await?
+                let inputs = slice.inputs(driver.flow.watermark());
+                driver.during(bolt.process(&inputs, &mut output)).await?
             }
+            Some(BoltCall::Advance(to)) => driver.during(bolt.advance(*to, &mut output)).await?,
             Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
             Some(BoltCall::Wake) => driver.during(bolt.wake(&mut output)).await?,
             Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
@@ -49,13 +52,19 @@ pub async fn run_bolt(
             },
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(keeper) = &mut keeper {
-                    keeper.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.has_finished());
+                    let saved = BoltCheckpoint {
+                        has_finished: driver.flow.has_finished(),
+                        event_time: Some(driver.flow.outbound().latest)
+                            .filter(|it| *it != Stamp::NEVER),
+                        ..BoltCheckpoint::default()
+                    };
+                    keeper.snapshot(&mut *bolt, driver.snapshot(*id), saved);
                 }
                 driver.flow.took_snapshot(*id);
                 continue;
             }
-            Some(BoltCall::Timers { are_last }) => {
-                driver.flow.fire(take_timers(keeper.as_ref(), *are_last), now());
+            Some(BoltCall::Timers(which)) => {
+                driver.flow.fire(take_timers(keeper.as_ref(), *which), now());
                 continue;
             }
             Some(BoltCall::Nothing) => continue,
@@ -91,6 +100,7 @@ async fn restore(
     let Some(keeping) = driver.station.keeping.clone() else { return Ok(None) };
     let saved = keeping.checkpoint.bolts.get(&recipe.opening.setup.component);
     driver.flow.restore(saved.is_some_and(|it| it.has_finished));
+    driver.flow.outbound().latest = saved.and_then(|it| it.event_time).unwrap_or(Stamp::NEVER);
     driver.begin_epoch();
     Keeper::restore(keeping, &recipe.opening, driver.board.clone()).await.map(Some)
 }
@@ -105,25 +115,27 @@ async fn review(
     keeper
         .spill(bolt, BlobName { epoch: driver.station.post.epoch.0, checkpoint, random: 0 })
         .await;
-    let next_timer = keeper.state().map(|state| {
+    let mut dues = Dues { closing: bolt.next_closing(), ..Dues::default() };
+    if let Some(state) = keeper.state() {
         let mut state = state.lock();
-        state.check_budget().map(|()| state.next_timer())
-    });
-    let next_timer = next_timer.transpose().map_err(TaskError::Fatal)?.flatten().map(|due| {
-        let wait = due
-            .0
-            .saturating_sub(Time::now().0)
-            .try_into()
-            .map_or(Duration::ZERO, Duration::from_micros);
-        now() + wait.min(LONGEST_SLEEP)
-    });
-    driver.flow.review(next_timer, keeper.is_capped());
+        state.check_budget().map_err(TaskError::Fatal)?;
+        dues.event_timer = state.next_timer(Clock::Event);
+        dues.timer = state.next_timer(Clock::Wall).map(|due| {
+            let wait = due.0.saturating_sub(Time::now().0).try_into();
+            now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
+        });
+    }
+    driver.flow.review(dues, keeper.is_capped());
     Ok(())
 }
 
-fn take_timers(keeper: Option<&Keeper>, are_last: bool) -> Vec<Vec<u8>> {
+fn take_timers(keeper: Option<&Keeper>, which: Timers) -> Vec<Fired> {
     let Some(mut state) = keeper.and_then(Keeper::state).map(|it| it.lock()) else {
         return Vec::new();
     };
-    if are_last { state.take_last_timers() } else { state.take_timers(Time::now()) }
+    match which {
+        Timers::Wall => state.take_timers(Clock::Wall, Time::now()),
+        Timers::Event(watermark) => state.take_timers(Clock::Event, watermark),
+        Timers::Last => state.take_last_timers(),
+    }
 }

@@ -8,7 +8,7 @@ mod spout;
 use std::sync::Arc;
 
 use gale_operator::{Fault, Kind, Opening, Operator, Positions};
-use gale_proto::{Guarantee, TaskId};
+use gale_proto::{EventTime, Guarantee, TaskId};
 pub use run::run;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -27,6 +27,7 @@ pub struct Recipe {
     pub guarantee: Guarantee,
     /// `state_memory`, for a bolt that has state.
     pub state_budget: Option<u64>,
+    pub event_time: Option<EventTime>,
 }
 
 impl Recipe {
@@ -54,7 +55,8 @@ impl Recipe {
                 gate,
                 recipe.guarantee,
                 stages,
-                state.as_ref().map(|it| &it.scopes),
+                state.as_ref().map(|it| (&it.scopes, it.has_event_time)),
+                &recipe.event_time,
                 recipe.state_budget,
             )
         }
@@ -74,6 +76,8 @@ pub struct Station {
     pub keeping: Option<Keeping>,
     /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
     pub rewind: Option<Positions>,
+    /// How far each split had come in event time, at those positions.
+    pub times: Positions,
 }
 
 fn fatal(fault: Fault) -> TaskError {

@@ -19,6 +19,7 @@ pub async fn run_spout(
     let is_exact = driver.station.keeping.is_some();
     driver.begin_epoch();
     spout.start(&saved).await.map_err(fatal)?;
+    restore_time(&*spout, driver);
     loop {
         driver.collect()?;
         let call = driver.flow.poll(now())?;
@@ -38,12 +39,13 @@ pub async fn run_spout(
                 continue;
             }
             Some(SpoutCall::Snapshot(id)) => {
-                let mut snapshot = driver.snapshot(id);
-                positions::add(
-                    &mut snapshot.positions,
-                    &recipe.opening.setup.component,
-                    spout.positions(),
-                );
+                let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
+                let component = &recipe.opening.setup.component;
+                if let Some(splits) = &driver.flow.splits {
+                    let name = positions::times_of(component);
+                    positions::add(&mut snapshot.positions, &name, splits.save(&own));
+                }
+                positions::add(&mut snapshot.positions, component, own);
                 driver.board.offer(snapshot);
                 driver.flow.took_snapshot(id);
                 continue;
@@ -51,6 +53,7 @@ pub async fn run_spout(
             Some(SpoutCall::Rewind) => {
                 saved = driver.station.rewind.clone().unwrap_or_default();
                 spout = reopen(spout, recipe, &saved).await?;
+                restore_time(&*spout, driver);
                 continue;
             }
             Some(SpoutCall::Unpause) => {
@@ -68,6 +71,7 @@ pub async fn run_spout(
         if is_exact && !driver.flow.can_rewind {
             driver.flow.can_rewind = !spout.positions().is_empty();
         }
+        follow_splits(&*spout, driver);
         if driver.flow.returned(output, result, now())? == Then::Reopen {
             // What it emitted is still tracked, but for any failed tuples that were its own to resend.
             let may_owe_tuples = driver.flow.replays_itself() && !is_exact;
@@ -75,6 +79,17 @@ pub async fn run_spout(
             spout = reopen(spout, recipe, &saved).await?;
         }
         share_the_thread(driver).await?;
+    }
+}
+
+fn restore_time(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
+    driver.flow.restore_time(driver.station.times.clone(), now());
+    follow_splits(spout, driver);
+}
+
+fn follow_splits(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
+    if let Some(splits) = driver.flow.splits.as_mut().filter(|it| it.wants_positions()) {
+        splits.follow(&spout.positions(), now());
     }
 }
 

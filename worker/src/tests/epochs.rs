@@ -74,8 +74,8 @@ fn a_pause_stops_the_spout_and_flushes_what_is_held() {
         let mut held = Vec::new();
         Script::Bolt(Box::new(move |call, turn| {
             if let BoltCall::Process(slice) = call {
-                held.extend(slice.inputs().iter().map(|(id, ..)| id));
-                turn.out.actions.extend(slice.inputs().iter().map(|(id, ..)| Action::Hold(id)));
+                held.extend(slice.inputs(0).iter().map(|(id, ..)| id));
+                turn.out.actions.extend(slice.inputs(0).iter().map(|(id, ..)| Action::Hold(id)));
             } else {
                 turn.out.actions.extend(held.drain(..).map(Action::Ack));
             }

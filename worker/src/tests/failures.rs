@@ -66,8 +66,8 @@ fn batching(size: usize) -> Script {
     let mut held = Vec::new();
     Script::Bolt(Box::new(move |call, turn| {
         if let BoltCall::Process(slice) = call {
-            held.extend(slice.inputs().iter().map(|(id, ..)| id));
-            turn.out.actions.extend(slice.inputs().iter().map(|(id, ..)| Action::Hold(id)));
+            held.extend(slice.inputs(0).iter().map(|(id, ..)| id));
+            turn.out.actions.extend(slice.inputs(0).iter().map(|(id, ..)| Action::Hold(id)));
         }
         while held.len() >= size || (matches!(call, BoltCall::Flush { .. }) && !held.is_empty()) {
             let batch: Vec<_> = held.drain(..size.min(held.len())).collect();

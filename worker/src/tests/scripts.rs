@@ -54,7 +54,7 @@ pub fn try_each(
 ) -> Script {
     Script::Bolt(Box::new(move |call, turn| {
         let BoltCall::Process(slice) = call else { return Ok(()) };
-        for (taken, (id, _, row)) in slice.inputs().iter().enumerate() {
+        for (taken, (id, _, row)) in slice.inputs(0).iter().enumerate() {
             process(id, row, turn).inspect_err(|_| turn.out.taken = Some(taken))?;
         }
         Ok(())

@@ -163,7 +163,7 @@ impl ModelledBolt {
             self.held.clear();
             return Err(Fault::Crashed("on purpose".into()));
         }
-        for (index, (id, _, row)) in slice.inputs().iter().enumerate() {
+        for (index, (id, _, row)) in slice.inputs(0).iter().enumerate() {
             let at = slice.tuples.start + index;
             let named = slice.batch.anchors(at..at + 1).iter().map(|anchor| anchor.root);
             let trees = self.model.borrow_mut().receive(number(row), named.collect());

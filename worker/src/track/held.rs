@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use gale_operator::Stamp;
 use gale_tuple::abi::InputId;
 
 use super::{Floors, Parent, RootId};
@@ -17,6 +18,7 @@ pub struct HeldInput {
     /// A copy, so that it does not keep its whole batch in memory.
     pub row: Bytes,
     pub parents: Vec<Parent>,
+    pub stamp: Stamp,
     pub since: Instant,
     /// Under `exactly-once`, how many tries it has been charged.
     pub tries: u32,
@@ -81,6 +83,11 @@ impl Held {
 
     pub fn is_overfull(&self) -> bool {
         self.bytes > UNTRACKED_BYTES
+    }
+
+    /// The watermark that the task must not pass on while it holds these.
+    pub fn least_watermark(&self) -> Option<i64> {
+        self.inputs.values().filter(|it| it.stamp.has_time()).map(|it| it.stamp.watermark).min()
     }
 
     pub fn oldest(&self) -> Option<Instant> {

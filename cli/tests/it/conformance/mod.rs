@@ -33,6 +33,7 @@ macro_rules! suite {
                 spouts::a_spout_hears_of_its_ids_and_goes_on_from_its_position,
                 state::it_does_as_a_model_does_through_failures_restarts_and_rescaling,
                 state::timers_fire_by_the_clock_or_at_the_end_and_state_expires,
+                state::timers_in_event_time_fire_by_the_watermark_and_outlast_a_stop,
                 state::shared_state_is_changed_by_one_input_and_read_by_every_task,
                 state::using_it_wrongly_is_an_error_that_names_the_fix,
                 state::it_may_be_large_and_asked_for_without_end,

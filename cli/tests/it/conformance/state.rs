@@ -171,6 +171,34 @@ pub fn timers_fire_by_the_clock_or_at_the_end_and_state_expires(guest: Guest) {
     assert_eq!(reads(&scratch), expected);
 }
 
+pub fn timers_in_event_time_fire_by_the_watermark_and_outlast_a_stop(guest: Guest) {
+    let timed = KEEP.replace(
+        "jsonl }, emits: [key, steps] }\n  rules",
+        "jsonl, time_format: unix_us }, emits: [key, steps, at: time], event_time: { field: at, lag: 10us } }\n  rules",
+    );
+    let scratch = guest.scratch(&timed);
+    scratch.write("rules.jsonl", "");
+    let at =
+        |at: i64, steps: Value| format!("{}\n", json!({ "key": "k", "steps": steps, "at": at }));
+    let mut run = scratch.start(&["run", "--set=input=-", "--data-dir=state"]);
+    let timers = [20, 20, 21, 5, 1000].map(|due| json!(["event-timer", due]));
+    run.type_in(&at(
+        0,
+        timers.into_iter().chain([json!(["event-cancel", 5]), json!(["cancel", 20])]).collect(),
+    ));
+    run.type_in(&at(29, json!([["event-timer", 6], ["event-cancel", 1000], ["reject"]])));
+    run.type_in(&at(30, json!([["set", "a", 1]])));
+    scratch.wait_for("out.jsonl", "event-timer");
+    run.signal(libc::SIGINT);
+    run.wait();
+    assert_eq!(reads(&scratch), json!([[], [], ["event-timer", 20, 1]]));
+
+    scratch.write("in.jsonl", at(25, json!([["set", "a", 2]])));
+    scratch.run(&["--data-dir=state", "--set=tasks=3"]).ok();
+    let rest = json!([[], ["event-timer", 21, 2], ["event-timer", 1000, 2]]);
+    assert_eq!(reads(&scratch).as_array().unwrap()[3..], rest.as_array().unwrap()[..]);
+}
+
 pub fn shared_state_is_changed_by_one_input_and_read_by_every_task(guest: Guest) {
     let scratch = start(guest);
     let changes = json!([["set", "shared", 1], ["append", "shared", 2], ["put", "shared", "x", 3]]);
@@ -188,6 +216,7 @@ pub fn using_it_wrongly_is_an_error_that_names_the_fix(guest: Guest) {
     let cases = [
         ("in.jsonl", json!(["set", "shared", 1]), true, "for the input with `all` grouping"),
         ("in.jsonl", json!(["hold"]), true, "keep them in state"),
+        ("in.jsonl", json!(["event-timer", 1]), true, "add `event_time` to a spout"),
         ("rules.jsonl", json!(["get", "a"]), true, "with `fields` or `global` grouping"),
         ("in.jsonl", json!(["set", "a", 1]), false, "add `stateful: true`"),
     ];

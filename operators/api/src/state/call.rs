@@ -11,7 +11,7 @@ use gale_tuple::{Encode, EncodeRow, Reader, Time, write};
 use super::cells::{self, Cell, Sort};
 use super::collections::{Before, Place};
 use super::slots::Slots;
-use super::{NO_KEY, State};
+use super::{Clock, NO_KEY, State};
 use crate::Inputs;
 
 /// A read of a list or a map stops once it has this much.
@@ -21,6 +21,9 @@ const PAGE_BYTES: usize = 256 << 10;
 const UNCOUNTED_BYTES: usize = 1 << 20;
 
 const MAX_VALUE_BYTES: usize = 8 << 20;
+
+const NO_EVENT_TIME: &str =
+    "no input of this bolt has event time: add `event_time` to a spout upstream";
 
 const NULL: &[u8] = &[0xc0];
 
@@ -38,6 +41,8 @@ pub enum Scope {
 #[derive(Debug, Default)]
 pub struct Call {
     scopes: Vec<Scope>,
+    /// Whether a watermark will ever come for its timers.
+    pub has_event_time: bool,
     now: Time,
     first: InputId,
     /// For each tuple, the index of its slot, or one of the two numbers below.
@@ -226,7 +231,13 @@ impl Call {
             return Ok(());
         }
         if matches!(op, StateOp::SetTimer | StateOp::CancelTimer) {
-            let timer = cells::timer(key, reader.read()?);
+            let due = reader.read()?;
+            let is_event_time = !reader.rest().is_empty() && reader.read()?;
+            if is_event_time && !self.has_event_time {
+                return Err(NO_EVENT_TIME.into());
+            }
+            let timer =
+                cells::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
             state.change(journal, group, &timer, (op == StateOp::SetTimer).then_some(&[]));
             write::null(answer);
             return Ok(());

@@ -5,7 +5,8 @@
 //! | head | the key, as a row | its cells |
 //! | a list's item, or a map's name for one | `1` or `2`, the key, the cell's name, the index | the item or the name |
 //! | a map's entry | `3`, the key, the cell's name, the entry's name | its index, its value |
-//! | timer | `4`, the key, the time | nothing |
+//! | timer | `4`, or `5` in event time, the key, the time | nothing |
+//! | a built-in's own | `6`, and what the built-in chooses | the same |
 //!
 //! A cell is its name, its sort, null or when it expires, and then its value, or the range of indexes
 //! that it uses. All of these are MessagePack.
@@ -14,10 +15,13 @@ use std::ops::Range;
 
 use gale_tuple::{DecodeError, Encode, Reader, Time, write};
 
+use super::Clock;
 use super::table::is_same;
 
 const ENTRY: u8 = 3;
 const TIMER: u8 = 4;
+const EVENT_TIMER: u8 = 5;
+const OWN: u8 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
@@ -99,7 +103,7 @@ pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
 }
 
 pub fn is_head(record: &[u8]) -> bool {
-    record.first().is_some_and(|&first| first > TIMER)
+    record.first().is_some_and(|&first| first > OWN)
 }
 
 pub fn item(key: &[u8], name: &[u8], sort: Sort, index: i64) -> Vec<u8> {
@@ -112,14 +116,26 @@ pub fn entry(key: &[u8], name: &[u8], entry: &[u8]) -> Vec<u8> {
     [&[ENTRY], key, name, entry].concat()
 }
 
-pub fn timer(key: &[u8], due: Time) -> Vec<u8> {
-    let mut record = [&[TIMER], key].concat();
+pub fn timer(clock: Clock, key: &[u8], due: Time) -> Vec<u8> {
+    let mut record = [&[if clock == Clock::Event { EVENT_TIMER } else { TIMER }], key].concat();
     write::time(&mut record, due);
     record
 }
 
-/// The key and the time, if the record is a timer's.
-pub fn as_timer(record: &[u8]) -> Option<(&[u8], Time)> {
-    let mut reader = Reader::new(record.strip_prefix(&[TIMER])?);
-    Some((reader.skip().ok()?, reader.read().ok()?))
+/// The clock, the key and the time, if the record is a timer's.
+pub fn as_timer(record: &[u8]) -> Option<(Clock, &[u8], Time)> {
+    let (clock, mut reader) = match record {
+        [TIMER, rest @ ..] => (Clock::Wall, Reader::new(rest)),
+        [EVENT_TIMER, rest @ ..] => (Clock::Event, Reader::new(rest)),
+        _ => return None,
+    };
+    Some((clock, reader.skip().ok()?, reader.read().ok()?))
+}
+
+pub fn own(name: &[u8]) -> Vec<u8> {
+    [&[OWN], name].concat()
+}
+
+pub fn as_own(record: &[u8]) -> Option<&[u8]> {
+    record.strip_prefix(&[OWN])
 }

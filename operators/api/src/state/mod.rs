@@ -6,22 +6,25 @@
 mod call;
 mod cells;
 mod collections;
+mod own;
 mod read;
 mod slots;
 mod snapshot;
 mod table;
+mod timers;
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gale_tuple::{Reader, Time, write};
+use gale_tuple::Time;
 
 pub use self::call::{Call, Head, Scope};
 use self::cells::{Cell, Sort, cells_of};
 pub use self::read::KeyState;
 pub use self::snapshot::Segment;
 use self::table::Table;
+pub use self::timers::{Clock, Fired};
+use self::timers::{Timer, Timers};
 use crate::units::format_size;
 
 /// What snapshots call the state that all tasks share.
@@ -29,11 +32,6 @@ pub const SHARED_GROUP: u32 = u32::MAX;
 
 /// The key of shared state, and of a bolt that is grouped by `global`.
 const NO_KEY: &[u8] = &[0x90];
-
-/// What a timer takes in the index, beyond its key.
-const TIMER_BYTES: usize = 96;
-
-const TIMERS_AT_ONCE: usize = 2048;
 
 /// The memory that all of a worker's state may take.
 #[derive(Clone, Debug)]
@@ -65,20 +63,14 @@ struct Group {
     stored_bytes: usize,
 }
 
-/// When it is due, its group's index and its key.
-type Timer = (Time, usize, Box<[u8]>);
-
 #[derive(Debug)]
 pub struct State {
     /// This task's key groups from `first_group` on, and last the shared one.
     groups: Vec<Group>,
     first_group: u32,
     key_groups: u32,
-    timers: BTreeSet<Timer>,
-    /// Those that fire whatever their time, because the input has ended.
-    last_timers: BTreeSet<Timer>,
-    is_ending: bool,
-    timer_bytes: usize,
+    timers: Timers,
+    typed_bytes: usize,
     /// The next group to look at for expired cells.
     sweep_from: usize,
     budget: Budget,
@@ -100,10 +92,8 @@ impl State {
             groups: std::iter::repeat_with(Group::default).take(own + 1).collect(),
             first_group,
             key_groups,
-            timers: BTreeSet::new(),
-            last_timers: BTreeSet::new(),
-            is_ending: false,
-            timer_bytes: 0,
+            timers: Timers::default(),
+            typed_bytes: 0,
             sweep_from: 0,
             budget,
             counted: 0,
@@ -114,38 +104,6 @@ impl State {
 
     pub fn has_group(&self, group: u32) -> bool {
         self.index_of(group).is_some()
-    }
-
-    pub fn next_timer(&self) -> Option<Time> {
-        self.timers.first().map(|(due, ..)| *due)
-    }
-
-    /// Removes some timers that are due, and gives for each the row of its key and its time.
-    pub fn take_timers(&mut self, now: Time) -> Vec<Vec<u8>> {
-        let due = self.timers.iter().take_while(|(due, ..)| *due <= now);
-        self.fire(due.take(TIMERS_AT_ONCE).cloned().collect())
-    }
-
-    /// The same at the end of input, for those that were set when it was first called. Any that
-    /// they set in turn wait for their time, so that one that repeats cannot keep it from ending.
-    pub fn take_last_timers(&mut self) -> Vec<Vec<u8>> {
-        if !self.is_ending {
-            self.last_timers.append(&mut self.timers);
-        }
-        self.is_ending = !self.last_timers.is_empty();
-        self.fire(self.last_timers.iter().take(TIMERS_AT_ONCE).cloned().collect())
-    }
-
-    fn fire(&mut self, timers: Vec<Timer>) -> Vec<Vec<u8>> {
-        let row = |(due, group, key): Timer| {
-            self.set(group, &cells::timer(&key, due), None);
-            let (mut fields, mut row) = (Reader::new(&key), Vec::new());
-            write::list(&mut row, fields.list().unwrap_or(0) + 1);
-            row.extend_from_slice(fields.rest());
-            write::time(&mut row, due);
-            row
-        };
-        timers.into_iter().map(row).collect()
     }
 
     /// As of the last `check_budget`.
@@ -161,7 +119,7 @@ impl State {
     /// Brings the worker's count up to date, and says so if it has ever been too much.
     pub fn check_budget(&mut self) -> Result<(), String> {
         let tables = self.groups.iter().map(|group| group.table.memory());
-        let bytes = (tables.sum::<usize>() + self.timer_bytes) as u64;
+        let bytes = (tables.sum::<usize>() + self.timers.bytes + self.typed_bytes) as u64;
         let growth = bytes.wrapping_sub(std::mem::replace(&mut self.counted, bytes));
         let used = self.budget.used.fetch_add(growth, Relaxed).wrapping_add(growth);
         self.is_over_budget |= used > self.budget.limit;
@@ -220,21 +178,8 @@ impl State {
             Some(value) => self.groups[group].table.put(record, value),
             None => self.groups[group].table.remove(record),
         }
-        if let Some((key, due)) = cells::as_timer(record) {
-            self.index_timer((due, group, key.into()), value.is_some());
-        }
-    }
-
-    fn index_timer(&mut self, timer: Timer, is_set: bool) {
-        let bytes = TIMER_BYTES + timer.2.len();
-        let was_set = self.timers.contains(&timer) || self.last_timers.contains(&timer);
-        if is_set && !was_set {
-            self.timer_bytes += bytes;
-            self.timers.insert(timer);
-        } else if was_set && !is_set {
-            self.timer_bytes -= bytes;
-            self.timers.remove(&timer);
-            self.last_timers.remove(&timer);
+        if let Some((clock, key, due)) = cells::as_timer(record) {
+            self.timers.index(Timer { clock, due, group, key: key.into() }, value.is_some());
         }
     }
 

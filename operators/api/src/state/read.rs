@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gale_tuple::{Reader, Time, Value};
 
-use super::State;
 use super::cells::{self, Cell, Sort, cells_of};
+use super::{Clock, State};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct KeyState {
@@ -13,6 +13,7 @@ pub struct KeyState {
     pub key: Option<Vec<Value>>,
     pub cells: Vec<(String, Value)>,
     pub timers: Vec<Time>,
+    pub event_timers: Vec<Time>,
 }
 
 impl State {
@@ -25,9 +26,11 @@ impl State {
         (0..self.groups.len()).flat_map(move |group| {
             let mut found = BTreeMap::<&[u8], KeyState>::new();
             for (record, head) in self.groups[group].table.entries() {
-                if let Some((key, due)) = cells::as_timer(record).filter(|(key, _)| is_wanted(key))
+                if let Some((clock, key, due)) =
+                    cells::as_timer(record).filter(|(_, key, _)| is_wanted(key))
                 {
-                    found.entry(key).or_default().timers.push(due);
+                    let KeyState { timers, event_timers, .. } = found.entry(key).or_default();
+                    if clock == Clock::Event { event_timers } else { timers }.push(due);
                 } else if cells::is_head(record) && is_wanted(record) {
                     for cell in cells_of(head).filter(|cell| cell.is_live(now)) {
                         let named = (label(&cell, head), self.value_of(group, record, &cell));
@@ -38,6 +41,7 @@ impl State {
             found.into_iter().map(move |(key, mut state)| {
                 state.cells.sort_by(|a, b| a.0.cmp(&b.0));
                 state.timers.sort();
+                state.event_timers.sort();
                 KeyState { key: (group != self.shared_index()).then(|| decode(key)), ..state }
             })
         })

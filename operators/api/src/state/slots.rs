@@ -145,7 +145,7 @@ fn mix([low, high]: [u64; 2]) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use gale_tuple::abi::{InputId, Run};
+    use gale_tuple::abi::Run;
     use gale_tuple::{EncodeRow, Reader};
 
     use super::*;
@@ -178,12 +178,7 @@ mod tests {
         let (mut state, mut call, mut rows) =
             (state(), Call::new(vec![Scope::Keyed(vec![0])]), Vec::new());
         [0, 1, 0, 2, 1].iter().for_each(|key| (key,).encode_row(&mut rows));
-        let inputs = Inputs {
-            first: InputId(0),
-            sender: 0,
-            runs: &[Run { input: 0, count: 5 }],
-            rows: &rows,
-        };
+        let inputs = Inputs::plain(&[Run { input: 0, count: 5 }], &rows);
         assert_eq!(call.begin_with(&state, &inputs, Time(0)).unwrap().0.count, 5);
         let mut values = Vec::new();
         (0..3).for_each(|slot| {

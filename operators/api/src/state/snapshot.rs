@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::cells::{self, cells_of};
-use super::{Group, SHARED_GROUP, State, earlier};
+use super::{Group, SHARED_GROUP, State, Timer, earlier};
 
 /// How much a snapshot copies beyond what has changed, since the task waits meanwhile.
 const REWRITE_BYTES: usize = 8 << 20;
@@ -55,14 +55,14 @@ impl State {
         let mut timers = Vec::new();
         for (index, group) in self.groups.iter_mut().enumerate() {
             for (record, value) in group.table.entries() {
-                if let Some((key, due)) = cells::as_timer(record) {
-                    timers.push((due, index, key.into()));
+                if let Some((clock, key, due)) = cells::as_timer(record) {
+                    timers.push(Timer { clock, due, group: index, key: key.into() });
                 } else if cells::is_head(record) {
                     let expiries = cells_of(value).map(|cell| cell.expires);
                     group.next_expiry = expiries.fold(group.next_expiry, earlier);
                 }
             }
         }
-        timers.into_iter().for_each(|timer| self.index_timer(timer, true));
+        timers.into_iter().for_each(|timer| self.timers.index(timer, true));
     }
 }

@@ -3,19 +3,37 @@ use gale_operator::{
 };
 use gale_tuple::Value;
 
-use super::output::{IfExists, OutputFile};
-use super::{STANDARD_STREAM, is_standard_stream};
-use crate::format::JsonLines;
+use super::output::{Framing, IfExists, OutputFile};
+use super::{Format, NO_FILE, RECORD_FORMATS, STANDARD_STREAM, is_standard_stream, refuse_options};
+use crate::format::{CsvWriter, Dialect, JsonLines, Writer};
 use crate::sink::{Sink, Stdout};
 
 const TASK: &str = "{task}";
 
 pub struct FileBoltKind;
 
-fn settings(with: &Value, tasks: u32) -> (&str, IfExists, Options<'_>) {
+struct Csv {
+    dialect: Dialect,
+    has_header: bool,
+    is_raw: bool,
+}
+
+fn settings(with: &Value, tasks: u32) -> (&str, IfExists, Option<Csv>, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or(STANDARD_STREAM);
-    super::format(&mut options, path, &[("jsonl", ())]);
+    let csv = if let Some(Format::Csv(dialect)) = super::format(&mut options, path, &RECORD_FORMATS)
+    {
+        let (has_header, is_raw) =
+            (options.flag("header").unwrap_or(true), options.flag("raw").unwrap_or(false));
+        Some(Csv { dialect: dialect.read(&mut options), has_header, is_raw })
+    } else {
+        refuse_options(&mut options, &["header", "delimiter", "quote", "raw"], "`csv` and `tsv`");
+        None
+    };
+    if tasks > 1 && is_standard_stream(path) && csv.as_ref().is_some_and(|csv| csv.has_header) {
+        let help = "set `parallelism: 1`, or `header: false`";
+        options.refuse("path", format!("{tasks} tasks would each write the header"), help);
+    }
     let choices =
         [("error", IfExists::Error), ("append", IfExists::Append), ("replace", IfExists::Replace)];
     let if_exists = options.choice("if_exists", &choices).unwrap_or(IfExists::Error);
@@ -23,12 +41,12 @@ fn settings(with: &Value, tasks: u32) -> (&str, IfExists, Options<'_>) {
         let message = format!("{tasks} tasks cannot write one file");
         options.refuse("path", message, "put `{task}` in the path, or set `parallelism: 1`");
     }
-    (path, if_exists, options)
+    (path, if_exists, csv, options)
 }
 
 /// Whether any number of writers can share it.
 fn is_stream(path: &str) -> bool {
-    is_standard_stream(path) || path == "/dev/null"
+    is_standard_stream(path) || path == NO_FILE
 }
 
 fn path_of(path: &str, task: u32) -> String {
@@ -38,7 +56,7 @@ fn path_of(path: &str, task: u32) -> String {
 #[async_trait]
 impl Kind for FileBoltKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (path, _, options) = settings(declared.options, declared.tasks);
+        let (path, .., options) = settings(declared.options, declared.tasks);
         let file = |task| FileUse { path: path_of(path, task), task, writes: true };
         let files = (0..declared.tasks).filter(|_| !is_stream(path)).map(file).collect();
         let commits_once = Some(!is_standard_stream(path));
@@ -47,14 +65,23 @@ impl Kind for FileBoltKind {
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
         let Opening { setup, gate, is_resumed, stages, .. } = opening;
-        let (path, if_exists, options) = settings(&setup.options, setup.tasks);
+        let (path, if_exists, csv, options) = settings(&setup.options, setup.tasks);
         options.finish_opening()?;
-        let writer = Box::new(JsonLines::new(&setup.inputs));
+        let (writer, framing): (Box<dyn Writer>, _) = match csv {
+            None => (Box::new(JsonLines::new(&setup.inputs)), Framing::Json),
+            Some(Csv { dialect, has_header, is_raw }) => {
+                let writer = CsvWriter::new(&setup.inputs, dialect, is_raw);
+                let header =
+                    if has_header { writer.header().map_err(Fault::Fatal)? } else { Vec::new() };
+                (Box::new(writer), Framing::Csv { header })
+            }
+        };
         let bolt: Box<dyn Bolt> = if is_standard_stream(path) {
-            Box::new(Sink::new(writer, Stdout, *stages))
+            Box::new(Sink::new(writer, Stdout { header: framing.header().into() }, *stages))
         } else {
             let if_exists = if *is_resumed { IfExists::Continue } else { if_exists };
-            let file = OutputFile::new(path_of(path, setup.task), if_exists, gate.clone())?;
+            let file =
+                OutputFile::new(path_of(path, setup.task), if_exists, framing, gate.clone())?;
             Box::new(Sink::new(writer, file, *stages))
         };
         Ok(Operator::Bolt(bolt))

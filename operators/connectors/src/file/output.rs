@@ -1,7 +1,7 @@
 //! A file of lines with one locked writer.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -19,11 +19,35 @@ pub enum IfExists {
     Continue,
 }
 
+/// What must be known of a file's format to take it over.
+#[derive(Clone, Debug)]
+pub enum Framing {
+    Json,
+    /// The header is a whole line, or empty.
+    Csv {
+        header: Vec<u8>,
+    },
+}
+
+impl Framing {
+    pub fn header(&self) -> &[u8] {
+        if let Self::Csv { header } = self { header } else { &[] }
+    }
+
+    /// Whether a last line with no newline is one that Gale had begun. Anything else is not Gale's to
+    /// remove, but of CSV there is no telling.
+    fn is_torn(&self, line: &[u8]) -> bool {
+        let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
+        matches!(self, Self::Csv { .. }) || (line.starts_with(b"{") && !is_json())
+    }
+}
+
 pub struct OutputFile {
     /// As its topology has it.
     name: String,
     gate: Gate,
     if_exists: IfExists,
+    framing: Framing,
     file: Option<File>,
     /// The end of the last whole line. `None` for a device or a pipe.
     length: Option<u64>,
@@ -33,8 +57,14 @@ pub struct OutputFile {
 
 impl OutputFile {
     /// Checks what it can, and changes nothing.
-    pub fn new(name: String, if_exists: IfExists, gate: Gate) -> Result<Self, Fault> {
-        let output = Self { name, gate, if_exists, file: None, length: None, staged_end: 0 };
+    pub fn new(
+        name: String,
+        if_exists: IfExists,
+        framing: Framing,
+        gate: Gate,
+    ) -> Result<Self, Fault> {
+        let output =
+            Self { name, gate, if_exists, framing, file: None, length: None, staged_end: 0 };
         let check = || {
             let path = output.gate.file(&output.name)?;
             check_writable(&path)?;
@@ -52,14 +82,36 @@ impl OutputFile {
             let help = "remove it, or set `if_exists` to `append` or `replace`";
             return Err(io::Error::other(format!("it already has data in it; {help}")));
         }
-        Ok(())
+        if has_data && self.if_exists != IfExists::Replace {
+            self.check_header(path)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Rows under another header would be misread.
+    fn check_header(&self, path: &Path) -> io::Result<()> {
+        let (Some(header), mut start) = (self.framing.header().strip_suffix(b"\n"), Vec::new())
+        else {
+            return Ok(());
+        };
+        File::open(path)?.take(header.len() as u64 + 4).read_to_end(&mut start)?;
+        let is_torn = self.if_exists == IfExists::Continue && header.starts_with(&start);
+        match start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).strip_prefix(header) {
+            Some([] | [b'\n' | b'\r', ..]) => Ok(()),
+            _ if is_torn => Ok(()),
+            _ => Err(io::Error::other(format!(
+                "it does not begin with the header `{:.200}`; write to another file",
+                String::from_utf8_lossy(header)
+            ))),
+        }
     }
 
     fn open(&mut self) -> io::Result<File> {
         let path = self.gate.file(&self.name)?;
         let mut file = self.gate.append_to(&self.name)?;
         if !file.metadata()?.is_file() {
-            return Ok(file);
+            return file.write_all(self.framing.header()).map(|()| file);
         }
         lock(&file)?;
         self.check_unused(&path)?;
@@ -70,11 +122,14 @@ impl OutputFile {
             match unended_line(&File::open(&path)?, length)? {
                 line if line.is_empty() => {}
                 // Its tuple was never acked, and will come again.
-                line if self.if_exists == IfExists::Continue && is_torn(&line) => {
+                line if self.if_exists == IfExists::Continue && self.framing.is_torn(&line) => {
                     file.set_len(length - line.len() as u64)?;
                 }
                 _ => file.write_all(b"\n")?,
             }
+        }
+        if file.metadata()?.len() == 0 {
+            file.write_all(self.framing.header())?;
         }
         self.length = Some(file.metadata()?.len());
         Ok(file)
@@ -101,7 +156,7 @@ impl OutputFile {
         self.write(&[])?;
         let present = offset.map_or(Ok(0), |offset| self.present(offset, text));
         self.write(&text[present.map_err(|error| self.fault(&error))?..])?;
-        if offset == Some(0) {
+        if offset.is_some_and(|offset| offset <= self.framing.header().len() as u64) {
             // Or the file's very name might not outlast a loss of power.
             self.gate
                 .absolute(&self.name)
@@ -176,7 +231,11 @@ impl Destination for OutputFile {
         };
         if name != self.full_name() && !is_same_file() {
             // It was staged by a task that is gone, or before the path was changed.
-            return Self::new(name.into(), IfExists::Continue, self.gate.clone())?
+            let framing = match self.framing {
+                Framing::Json => Framing::Json,
+                Framing::Csv { .. } => Framing::Csv { header: Vec::new() },
+            };
+            return Self::new(name.into(), IfExists::Continue, framing, self.gate.clone())?
                 .write_at(offset, text);
         }
         self.write_at(offset, text)
@@ -219,12 +278,6 @@ fn unended_line(file: &File, length: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-/// Whether it is the start of a JSON object and no more. Anything else is not Gale's to remove.
-fn is_torn(line: &[u8]) -> bool {
-    let parsed = serde_json::from_slice::<serde::de::IgnoredAny>(line);
-    line.starts_with(b"{") && parsed.is_err()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -240,7 +293,8 @@ mod tests {
         let commit_onto = |before: &str| {
             fs::write(&path, before).unwrap();
             let mut other =
-                OutputFile::new("other".into(), IfExists::Continue, gate.clone()).unwrap();
+                OutputFile::new("other".into(), IfExists::Continue, Framing::Json, gate.clone())
+                    .unwrap();
             (other.commit(STAGED).is_ok(), fs::read_to_string(&path).unwrap())
         };
         for before in ["one\n", "one\ntw", "one\ntwo\n"] {

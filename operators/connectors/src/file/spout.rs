@@ -2,33 +2,22 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::sync::Arc;
 
-use gale_operator::dead_letter::too_large;
 use gale_operator::{
     Declaration, Description, Fault, FileUse, Gate, Kind, Next, Opening, Operator, Options, Output,
     Positions, Spout, async_trait,
 };
-use gale_tuple::abi::Anchors;
-use gale_tuple::{Field, Value};
+use gale_tuple::Value;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
 use super::blocks::{self, Block, Source};
 use super::position::{Head, Place};
-use super::{STANDARD_STREAM, is_standard_stream};
-use crate::format::{LineFormat, Parsed};
+use super::reading::{Reading, byte_order_mark};
+use super::{Format, NO_FILE, RECORD_FORMATS, STANDARD_STREAM, is_standard_stream, refuse_options};
+use crate::format::{CsvReader, LineFormat, Times};
 use crate::schedule::Schedule;
 
-const PLANNED: [&str; 9] = [
-    "follow",
-    "pick",
-    "header",
-    "columns",
-    "delimiter",
-    "quote",
-    "encoding",
-    "time_format",
-    "timezone",
-];
+const PLANNED: [&str; 3] = ["follow", "pick", "encoding"];
 
 /// One call stops at about this much, however many tuples were asked for.
 const CALL_BYTES: usize = 256 << 10;
@@ -45,8 +34,7 @@ struct Settings<'a> {
 fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or_default();
-    let formats = [("lines", LineFormat::Lines), ("jsonl", LineFormat::JsonLines)];
-    let format = super::format(&mut options, path, &formats);
+    let format = line_format(&mut options, path);
     let repeat = options.count("repeat").unwrap_or(1);
     if path == STANDARD_STREAM && repeat != 1 {
         options.refuse("repeat", "standard input can be read only once", "save it to a file first");
@@ -54,18 +42,36 @@ fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     (Settings { path, format, repeat, per_second: options.positive("per_second") }, options)
 }
 
+fn line_format(options: &mut Options<'_>, path: &str) -> Option<LineFormat> {
+    let format =
+        super::format(options, path, &[&[("lines", Format::Lines)], &RECORD_FORMATS[..]].concat());
+    if let Some(Format::Csv(dialect)) = format {
+        return Some(LineFormat::Csv(
+            CsvReader::read(options, dialect).into(),
+            Times::read(options),
+        ));
+    }
+    refuse_options(options, &["header", "columns", "delimiter", "quote"], "`csv` and `tsv`");
+    if let Some(Format::JsonLines) = format {
+        return Some(LineFormat::JsonLines(Times::read(options)));
+    }
+    refuse_options(options, &["time_format", "timezone"], "formats that have fields");
+    format.map(|_| LineFormat::Lines)
+}
+
 #[async_trait]
 impl Kind for FileSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (settings, options) = settings(declared.options);
         let mut problems = options.finish(&PLANNED);
-        let emits = settings.format.and_then(|format| {
+        let emits = settings.format.as_ref().and_then(|format| {
             format.fields(declared.emits).map_err(|problem| problems.push(problem)).ok()
         });
         let reads_stdin = is_standard_stream(settings.path);
         let file = FileUse { path: settings.path.into(), task: 0, writes: false };
-        let files = Some(file).filter(|_| !reads_stdin).into_iter().collect();
-        Description { emits, files, reads_stdin, problems, commits_once: None }
+        let files =
+            Some(file).filter(|_| !reads_stdin && settings.path != NO_FILE).into_iter().collect();
+        Description { emits, files, reads_stdin, problems, ..Description::default() }
     }
 
     async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
@@ -75,13 +81,16 @@ impl Kind for FileSpoutKind {
         let feed = match setup.task {
             // A file is one split, so one task reads it.
             1.. => Feed::Ended,
+            0 if path == NO_FILE => Feed::Ended,
             0 if is_stdin => Feed::Unstarted(Source::Stdin, repeat),
             0 => Feed::Unstarted(Source::File(open_file(path, gate).await?), repeat),
         };
         Ok(Operator::Spout(Box::new(FileSpout {
-            name: if is_stdin { "stdin" } else { path }.into(),
-            format: format.unwrap_or(LineFormat::Lines),
-            fields: setup.streams[0].fields.clone(),
+            reading: Reading::new(
+                if is_stdin { "stdin" } else { path }.into(),
+                format.unwrap_or(LineFormat::Lines),
+                setup.streams[0].fields.clone(),
+            ),
             schedule: Schedule::new(per_second),
             feed,
             arrived: None,
@@ -121,9 +130,7 @@ enum Feed {
 }
 
 struct FileSpout {
-    name: Arc<str>,
-    format: LineFormat,
-    fields: Vec<Field>,
+    reading: Reading,
     schedule: Schedule,
     feed: Feed,
     /// What `ready` received.
@@ -147,6 +154,7 @@ impl FileSpout {
         self.head = Some(Head::of(file)?);
         if let Some(saved) = saved.get(&self.split) {
             self.block_start = Place::restore(saved, file)?;
+            self.reading.catch_up(file, self.block_start.offset)?;
             file.seek(SeekFrom::Start(self.block_start.offset))?;
             *passes = passes.saturating_sub(self.block_start.pass);
             self.line = self.block_start.line;
@@ -173,7 +181,10 @@ impl FileSpout {
         let Feed::Reading(blocks) = &mut self.feed else { return Ok(Next::Ended) };
         let block = match self.arrived.take().map_or_else(|| blocks.try_recv(), Ok) {
             Err(TryRecvError::Empty) => return Ok(Next::Idle),
-            Err(TryRecvError::Disconnected) => return Ok(Next::Ended),
+            Err(TryRecvError::Disconnected) => {
+                self.reading.end(out);
+                return Ok(Next::Ended);
+            }
             Ok(block) => block?,
         };
         (self.block_start, self.block, self.offset) = (self.place(), Vec::new(), 0);
@@ -185,9 +196,10 @@ impl FileSpout {
             Block::LongLine { start, length, has_newline } => {
                 self.line += 1;
                 self.block_start.offset += length + u64::from(has_newline);
-                out.unreadable(&start, format!("{}:{}", self.name, self.line), too_large(length));
+                self.reading.long_line(&start, length, self.line, out)?;
             }
             Block::Rewound => {
+                self.reading.end(out);
                 self.block_start = Place { pass: self.block_start.pass + 1, ..Place::default() };
                 self.line = 0;
             }
@@ -196,23 +208,12 @@ impl FileSpout {
     }
 
     #[inline]
-    fn read_line(&mut self, out: &mut Output) {
-        let rest = &self.block[self.offset..];
-        let mut line = memchr::memchr(b'\n', rest).map_or(rest, |end| &rest[..end]);
+    fn read_line(&mut self, out: &mut Output) -> io::Result<()> {
+        let (place, rest) = (self.place(), &self.block[self.offset..]);
+        let line = memchr::memchr(b'\n', rest).map_or(rest, |end| &rest[..end]);
         self.offset += line.len() + 1;
         self.line += 1;
-        while let [before @ .., b'\r'] = line {
-            line = before;
-        }
-        let start = out.rows.len();
-        match self.format.parse(line, &self.fields, &mut out.rows) {
-            Ok(Parsed::Row) => out.cover_last_row(0, Anchors::Tagged(self.line)),
-            Ok(Parsed::Blank) => {}
-            Err(error) => {
-                out.rows.truncate(start);
-                out.unreadable(line, format!("{}:{}", self.name, self.line), error);
-            }
-        }
+        self.reading.line(line, place, out)
     }
 }
 
@@ -224,15 +225,18 @@ impl Spout for FileSpout {
         else {
             return Ok(());
         };
-        Place::restore(saved, file).map(drop).map_err(|error| unreadable(&self.name, &error))
+        Place::restore(saved, file)
+            .map(drop)
+            .map_err(|error| unreadable(&self.reading.name, &error))
     }
 
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
-        self.resume(saved).map_err(|error| unreadable(&self.name, &error))
+        self.resume(saved).map_err(|error| unreadable(&self.reading.name, &error))
     }
 
     fn positions(&self) -> Positions {
-        self.head.iter().map(|&head| (self.split.clone(), self.place().save(head))).collect()
+        let place = self.reading.begun_at().unwrap_or_else(|| self.place());
+        self.head.iter().map(|&head| (self.split.clone(), place.save(head))).collect()
     }
 
     fn unpause(&mut self) {
@@ -241,16 +245,16 @@ impl Spout for FileSpout {
 
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let due = self.schedule.due_count(max);
-        (out.due, out.origin) = (self.schedule.next_due(), Some(Arc::clone(&self.name)));
+        (out.due, out.origin) = (self.schedule.next_due(), Some(Arc::clone(&self.reading.name)));
         let (mut lines, mut bytes, mut next) = (0, 0, Next::More);
         while next == Next::More && lines < due && bytes < CALL_BYTES {
             if self.offset < self.block.len() {
                 let before = self.offset;
-                self.read_line(out);
+                self.read_line(out).map_err(|error| unreadable(&self.reading.name, &error))?;
                 (lines, bytes) = (lines + 1, bytes + self.offset - before);
             } else {
                 let actions = out.actions.len();
-                next = self.refill(out).map_err(|error| unreadable(&self.name, &error))?;
+                next = self.refill(out).map_err(|error| unreadable(&self.reading.name, &error))?;
                 bytes += (out.actions.len() - actions) * CALL_BYTES;
             }
         }
@@ -266,17 +270,5 @@ impl Spout for FileSpout {
             self.arrived = blocks.recv().await;
         }
         self.schedule.wait().await;
-    }
-}
-
-/// How many bytes to pass over at the start of a file.
-fn byte_order_mark(start: &[u8]) -> io::Result<usize> {
-    match start {
-        [0xef, 0xbb, 0xbf, ..] => Ok(3),
-        // Most of its lines would pass for UTF-8, with a NUL beside each letter.
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            Err(io::Error::other("it is UTF-16; save it as UTF-8"))
-        }
-        _ => Ok(0),
     }
 }

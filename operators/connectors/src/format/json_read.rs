@@ -5,10 +5,12 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Time, Type, write};
+use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Type, write};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+use super::Times;
 
 /// The bare words with which Python writes the floats that JSON lacks. Each has a stand-in that is
 /// JSON, but too large for a float, so that it can mean nothing else.
@@ -41,19 +43,24 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
     }
     write::list(out, fields.len());
     values.iter().zip(fields).try_for_each(|(json, Field { name, holds })| {
-        value(json.get(), *holds, MAX_DEPTH, out)
+        field(json.get(), *holds, &Times::default(), out)
             .map_err(|error| format!("field `{name}`: {error}"))
     })
 }
 
 /// Picks `fields` by name. One that the record lacks is null.
-pub fn record(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String> {
+pub fn record(
+    text: &str,
+    fields: &[Field],
+    times: &Times,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
     let Object(entries) = parse(text)?;
     write::list(out, fields.len());
     for Field { name, holds } in fields {
         match entries.iter().rfind(|(key, _)| key.0 == *name) {
             Some((_, json)) => {
-                value(json.get(), *holds, MAX_DEPTH, out)
+                field(json.get(), *holds, times, out)
                     .map_err(|error| format!("field `{name}`: {error}"))?;
             }
             None => write::null(out),
@@ -62,8 +69,17 @@ pub fn record(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), Str
     Ok(())
 }
 
+fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
+    let time = match (json.as_bytes().first(), wanted) {
+        (Some(b'"'), Type::Time) => times.parse(&parse::<Text<'_>>(json)?.0),
+        (Some(b'-' | b'0'..=b'9'), Type::Time) if times.may_be_number() => times.parse(json),
+        _ => return value(json, wanted, MAX_DEPTH, out),
+    };
+    time.map(|time| write::time(out, time))
+}
+
 /// `json` is one well-formed value.
-fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
     let deeper = || depth.checked_sub(1).ok_or_else(|| DecodeError::TooDeep.to_string());
     match (json.as_bytes().first(), wanted) {
         (Some(b'n'), _) => write::null(out),
@@ -72,12 +88,6 @@ fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<()
         (Some(b'"'), Type::Bytes) => {
             let bytes = STANDARD.decode(&*parse::<Text<'_>>(json)?.0);
             write::bytes(out, &bytes.map_err(|_| format!("{json:.80} is not base64"))?);
-        }
-        (Some(b'"'), Type::Time) => {
-            let time = parse::<Text<'_>>(json)?.0.parse::<jiff::Timestamp>();
-            let time = time
-                .map_err(|_| format!("{json:.80} is not a time like \"2024-05-01T12:00:00Z\""))?;
-            write::time(out, Time(time.as_microsecond()));
         }
         (Some(b'"'), Type::Float) if let Some(float) = non_finite(json) => write::float(out, float),
         (Some(b'-' | b'0'..=b'9'), Type::Any | Type::Int | Type::Float) => {
@@ -101,7 +111,7 @@ fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<()
     Ok(())
 }
 
-fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
     let is_whole = !json.contains(['.', 'e', 'E']);
     if wanted == Type::Float || (wanted == Type::Any && !is_whole) {
         let float = json.parse().ok().filter(|float: &f64| float.is_finite());

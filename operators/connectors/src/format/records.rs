@@ -1,14 +1,15 @@
-//! The formats that have one record on each line.
+//! The formats that are read a line at a time.
 
 use gale_operator::Problem;
 use gale_tuple::{Field, Type, write};
 
-use super::json_read;
+use super::{CsvReader, Times, json_read, without_returns};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum LineFormat {
     Lines,
-    JsonLines,
+    JsonLines(Times),
+    Csv(Box<CsvReader>, Times),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,11 +17,21 @@ pub enum Parsed {
     Row,
     /// A line that holds no record.
     Blank,
+    /// Its record goes on in the next line.
+    Unfinished,
+}
+
+/// What cannot be read, and why.
+#[derive(Debug)]
+pub enum Unread {
+    Record(String),
+    /// No record could be read rightly after this.
+    File(String),
 }
 
 impl LineFormat {
     /// The fields that it emits, given the component's `emits`.
-    pub fn fields(self, declared: Option<&[Field]>) -> Result<Vec<Field>, Problem> {
+    pub fn fields(&self, declared: Option<&[Field]>) -> Result<Vec<Field>, Problem> {
         let refuse = |message: &str, help: &str| Err(Problem::at(&["emits"], message, help));
         match (self, declared) {
             (Self::Lines, None) => Ok(vec![Field::new("line", Type::String)]),
@@ -36,17 +47,29 @@ impl LineFormat {
                 "the format `lines` gives one field",
                 "write `emits: [line]`, or use `format: jsonl`",
             ),
-            (Self::JsonLines, None | Some([])) => refuse(
+            (Self::JsonLines(_), None | Some([])) => refuse(
                 "the format `jsonl` needs `emits`",
                 "list the fields to pick: `emits: [a, b]`",
             ),
-            (Self::JsonLines, Some(fields)) => Ok(fields.to_vec()),
+            (Self::JsonLines(_), Some(fields)) => Ok(fields.to_vec()),
+            (Self::Csv(reader, _), _) => reader.fields(declared),
         }
     }
 
-    /// Appends the line's row to `out`. After an error, `out` may hold part of one.
+    pub fn csv(&mut self) -> Option<&mut CsvReader> {
+        if let Self::Csv(reader, _) = self { Some(reader) } else { None }
+    }
+
+    /// Appends the row of a line that has no `\n` to `out`. After an error, `out` may hold part of one.
     #[inline]
-    pub fn parse(self, line: &[u8], fields: &[Field], out: &mut Vec<u8>) -> Result<Parsed, String> {
+    pub fn parse(
+        &mut self,
+        whole: &[u8],
+        fields: &[Field],
+        out: &mut Vec<u8>,
+    ) -> Result<Parsed, Unread> {
+        let line = without_returns(whole);
+        let text = || text(line).map_err(Unread::Record);
         match self {
             Self::Lines if fields[0].holds == Type::Bytes => {
                 write::list(out, 1);
@@ -54,10 +77,13 @@ impl LineFormat {
             }
             Self::Lines => {
                 write::list(out, 1);
-                write::str(out, text(line)?);
+                write::str(out, text()?);
             }
-            Self::JsonLines if line.trim_ascii().is_empty() => return Ok(Parsed::Blank),
-            Self::JsonLines => json_read::record(text(line)?, fields, out)?,
+            Self::JsonLines(_) if line.trim_ascii().is_empty() => return Ok(Parsed::Blank),
+            Self::JsonLines(times) => {
+                json_read::record(text()?, fields, times, out).map_err(Unread::Record)?
+            }
+            Self::Csv(reader, times) => return reader.parse(whole, fields, times, out),
         }
         Ok(Parsed::Row)
     }

@@ -1,3 +1,4 @@
+mod csv;
 mod file_bolt;
 mod file_spout;
 mod rate;

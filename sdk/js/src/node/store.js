@@ -5,7 +5,7 @@ import { Time } from "../time.js";
 /**
  * Values stay escaped. A value is the entry with no name, and `left` is in microseconds.
  * @typedef {{ items: unknown[], entries: Map<string, unknown>, left: number | null }} Cell
- * @typedef {{ key: unknown[], due: bigint, left: number }} Timer
+ * @typedef {{ key: unknown[], due: bigint, left: number, isEventTime: boolean }} Timer
  */
 
 /** @type {number[]} */
@@ -57,9 +57,16 @@ export class Store {
     for (const [address, cell] of this.#cells) {
       if (cell.left !== null && (cell.left -= micros) <= 0) this.#cells.delete(address);
     }
-    const due = [...this.#timers].filter(([, timer]) => (timer.left -= micros) <= 0);
+    const due = [...this.#timers].filter(([, it]) => !it.isEventTime && (it.left -= micros) <= 0);
     due.sort(([, a], [, b]) => Number(a.due - b.due)).forEach(([id]) => this.#timers.delete(id));
-    return due.map(([, { key, due }]) => [...parse(JSON.stringify(key)), new Time(due)]);
+    return due.map(([, timer]) => rowOf(timer));
+  }
+
+  /** Gives the row of the first timer in event time that is due. @param {bigint} watermark */
+  takeEventTimer(watermark) {
+    const due = [...this.#timers].filter(([, it]) => it.isEventTime && it.due <= watermark);
+    const first = due.sort(([, a], [, b]) => Number(a.due - b.due)).at(0);
+    return first && this.#timers.delete(first[0]) && rowOf(first[1]);
   }
 
   /** @param {string} request */
@@ -69,10 +76,15 @@ export class Store {
     if (refusal) return JSON.stringify([1, refusal]);
     if (!key || code >= Ask.GET) return JSON.stringify([0, this.#use(code, key, parts) ?? null]);
     if (code === Ask.KEY) return JSON.stringify([0, key]);
-    const [id, due] = [JSON.stringify([key, parts[0]]), BigInt(parts[0].$time)];
+    const [id, due] = [JSON.stringify([key, parts]), BigInt(parts[0].$time)];
     if (code === Ask.CANCEL_TIMER) this.#timers.delete(id);
     else if (!this.#timers.has(id)) {
-      this.#timers.set(id, { key, due, left: Number(due - Time.now().micros) });
+      this.#timers.set(id, {
+        key,
+        due,
+        left: Number(due - Time.now().micros),
+        isEventTime: !!parts[1],
+      });
     }
     return "[0,null]";
   }
@@ -122,4 +134,9 @@ export class Store {
     if (cell.items.length + cell.entries.size > 0) this.#cells.set(address, cell);
     else this.#cells.delete(address);
   }
+}
+
+/** @param {Timer} timer @returns {unknown[]} */
+function rowOf({ key, due, isEventTime }) {
+  return [...parse(JSON.stringify(key)), new Time(due), isEventTime];
 }

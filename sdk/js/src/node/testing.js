@@ -4,6 +4,7 @@ import { fetch } from "../http/fetch.js";
 import { escape, parse } from "../json.js";
 import { DEFAULT_STREAM, Event } from "../protocol.js";
 import { openTask } from "../tasks/open.js";
+import { Time } from "../time.js";
 import { effectsOf, noEffects } from "./effects.js";
 import { network } from "./host.js";
 import { Store } from "./store.js";
@@ -63,6 +64,15 @@ export class BoltHarness extends Harness {
   async elapse(milliseconds) {
     const effects = noEffects();
     for (const row of this._store.elapse(milliseconds * 1000)) {
+      await this.#give(this._setup.inputs.length - 1, row, effects);
+    }
+    return effects;
+  }
+
+  /** @param {Time | Date} time */
+  async watermark(time) {
+    const [effects, { micros }] = [noEffects(), time instanceof Date ? Time.fromDate(time) : time];
+    for (let row; (row = this._store.takeEventTimer(micros));) {
       await this.#give(this._setup.inputs.length - 1, row, effects);
     }
     return effects;
@@ -161,7 +171,7 @@ export function serveHttp(answer) {
 function setupOf(kind, settings) {
   const { input, inputs, by, shared, emits = [], streams, direct, options, task, tasks } = settings;
   const stateful = (by ?? shared) !== undefined;
-  const timers = stateful && { timers: [...(by ?? []), "due"] };
+  const timers = stateful && { timers: [...(by ?? []), "due", "is_event_time"] };
   return {
     stateful,
     topology: "test",

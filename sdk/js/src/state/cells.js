@@ -41,6 +41,16 @@ export class State {
   cancelTimer(due) {
     this._call.request(Ask.CANCEL_TIMER, this._isShared, due);
   }
+
+  /** @param {unknown} due */
+  setEventTimer(due) {
+    this._call.request(Ask.SET_TIMER, this._isShared, due, true);
+  }
+
+  /** @param {unknown} due */
+  cancelEventTimer(due) {
+    this._call.request(Ask.CANCEL_TIMER, this._isShared, due, true);
+  }
 }
 
 class Cell {

@@ -67,6 +67,15 @@ impl State {
         self.ask::<Value>(StateOp::CancelTimer, (due,)).map(drop)
     }
 
+    /// The same once the watermark reaches `due`.
+    pub fn set_event_timer(self, due: Time) -> Result {
+        self.ask::<Value>(StateOp::SetTimer, (due, true)).map(drop)
+    }
+
+    pub fn cancel_event_timer(self, due: Time) -> Result {
+        self.ask::<Value>(StateOp::CancelTimer, (due, true)).map(drop)
+    }
+
     fn ask<T: Owned>(self, op: StateOp, arguments: impl EncodeRow) -> Result<T> {
         let answer = call::request(op, self.is_shared, None, &arguments)?;
         Ok(Reader::new(&answer).read()?)

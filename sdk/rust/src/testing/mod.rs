@@ -243,6 +243,15 @@ impl<B> TestBolt<B> {
         effects
     }
 
+    /// Moves the watermark: the timers in event time that it reaches fire, each as an input.
+    pub fn watermark(&mut self, time: crate::Time) -> Effects {
+        let (timers, mut effects) = (self.setup.inputs.len().saturating_sub(1), Effects::default());
+        while let Some(row) = self.store.take_event_timer(time) {
+            effects = self.give(effects, timers, &row);
+        }
+        effects
+    }
+
     /// The bolt itself.
     pub fn get(&self) -> &B {
         self.running.operator()

@@ -2,7 +2,7 @@
 #![cfg_attr(target_arch = "wasm32", allow(dead_code))]
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gale_tuple::abi::{
@@ -52,6 +52,7 @@ pub struct Store {
     cells: BTreeMap<Address, Cell>,
     /// The microseconds that each has left.
     timers: BTreeMap<(Time, Vec<u8>), i64>,
+    event_timers: BTreeSet<(Time, Vec<u8>)>,
     key: Option<Vec<u8>>,
     is_sharing: bool,
 }
@@ -68,7 +69,7 @@ impl Store {
         });
         let mut fields: Vec<Field> = key.unwrap_or_default();
         scopes.push(Scope::Keyed((0..fields.len()).collect()));
-        fields.push(Field::any("due"));
+        fields.extend(["due", "is_event_time"].map(Field::any));
         setup.inputs.push(Input {
             source: "timers".into(),
             stream: Stream::DEFAULT.into(),
@@ -127,6 +128,12 @@ impl Store {
         reply
     }
 
+    /// Gives the row of the first timer in event time, if the watermark has reached it.
+    pub fn take_event_timer(&mut self, watermark: Time) -> Option<Vec<Value>> {
+        self.event_timers.first().filter(|(due, _)| *due <= watermark)?;
+        self.event_timers.pop_first().map(|(due, key)| timer_row(&key, due, true))
+    }
+
     /// Gives the row of each timer that has come due.
     pub fn elapse(&mut self, time: Duration) -> Vec<Vec<Value>> {
         let micros = time.as_micros().try_into().unwrap_or(i64::MAX);
@@ -138,10 +145,7 @@ impl Store {
         let mut rows = Vec::new();
         self.timers.retain(|(due, key), left| {
             let waits = lasts(left);
-            rows.extend(
-                (!waits)
-                    .then(|| [Row(key).values().unwrap_or_default(), vec![(*due).into()]].concat()),
-            );
+            rows.extend((!waits).then(|| timer_row(key, *due, false)));
             waits
         });
         rows
@@ -167,6 +171,12 @@ impl Store {
             }
             (StateOp::CancelTimer, Some(key), [Value::Time(due)]) => {
                 self.timers.remove(&(*due, key));
+            }
+            (StateOp::SetTimer, Some(key), [Value::Time(due), _]) => {
+                self.event_timers.insert((*due, key));
+            }
+            (StateOp::CancelTimer, Some(key), [Value::Time(due), _]) => {
+                self.event_timers.remove(&(*due, key));
             }
             (StateOp::Key | StateOp::SetTimer | StateOp::CancelTimer, ..) => {
                 return Err("shared state has no key and no timers");
@@ -232,4 +242,8 @@ fn encoded(row: impl EncodeRow) -> Vec<u8> {
     let mut bytes = Vec::new();
     row.encode_row(&mut bytes);
     bytes
+}
+
+fn timer_row(key: &[u8], due: Time, is_event_time: bool) -> Vec<Value> {
+    [Row(key).values().unwrap_or_default(), vec![due.into(), is_event_time.into()]].concat()
 }

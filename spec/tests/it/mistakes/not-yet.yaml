@@ -1,7 +1,7 @@
 name: not-yet
 spouts:
-  events: { use: kafka, event_time: { field: at } }
-  rows: { use: file, with: { path: rows.csv, follow: true } }
+  events: { use: kafka }
+  rows: { use: file, with: { path: rows.parquet, follow: true } }
 bolts:
   count:
     code: a.rs

@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
+use gale_operator::Stamp;
+use gale_operator::state::Fired;
 use gale_proto::Cause;
+use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Stage};
 use crate::flow::again::OwnInput;
@@ -20,28 +23,49 @@ pub enum Then {
     GoOn,
 }
 
+/// Which to fire.
+#[derive(Clone, Copy, Debug)]
+pub enum Timers {
+    Wall,
+    /// Those that this watermark has reached.
+    Event(Time),
+    /// Those that are left at the end of input.
+    Last,
+}
+
+/// When a task's state next has something for it to do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dues {
+    pub timer: Option<Instant>,
+    pub event_timer: Option<Time>,
+    pub closing: Option<Time>,
+}
+
 impl BoltFlow {
     /// For a task that starts from a checkpoint.
     pub fn restore(&mut self, has_finished: bool) {
         self.has_finished = has_finished;
     }
 
-    /// When its state's next timer is due, and whether it has all the uncommitted output that it may.
-    pub fn review(&mut self, next_timer: Option<Instant>, is_capped: bool) {
-        (self.next_timer, self.is_capped) = (next_timer, is_capped);
+    /// `is_capped` if it has all the uncommitted output that it may.
+    pub fn review(&mut self, dues: Dues, is_capped: bool) {
+        (self.dues, self.is_capped) = (dues, is_capped);
     }
 
     /// The answer to `Timers`.
-    pub fn fire(&mut self, rows: Vec<Vec<u8>>, now: Instant) {
+    pub fn fire(&mut self, timers: Vec<Fired>, now: Instant) {
         self.calling = None;
-        if rows.is_empty() && self.stage == Stage::Settling(Then::LastTimers) {
+        if timers.is_empty() && self.stage == Stage::Settling(Then::LastTimers) {
             self.stage = Stage::Settling(Then::End);
         }
         let input = self.out.node().inputs.len() as u32 - 1;
-        for row in rows {
+        for Fired { row, event } in timers {
+            let stamp =
+                event.map(|(Time(time), sequence)| Stamp { time, sequence, watermark: time });
             self.out.again.push(OwnInput {
                 input,
                 row: row.into(),
+                stamp: stamp.unwrap_or(Stamp::NONE),
                 tries: 0,
                 due: now,
                 is_suspect: false,
@@ -69,7 +93,13 @@ impl BoltFlow {
             self.stage = Stage::Settling(Then::GoOn);
             return self.settle(Then::GoOn);
         }
-        let timers = Some(BoltCall::Timers { are_last: false });
+        if self.is_overtaken() && self.out.is_backed_up() {
+            return None;
+        }
+        if let Some(call) = self.catch_up() {
+            return Some(call);
+        }
+        let timers = Some(BoltCall::Timers(Timers::Wall));
         let timers = timers.filter(|_| self.timer_deadline().is_some_and(|due| due <= now));
         if timers.is_some() && !std::mem::replace(&mut self.timers_had_turn, true) {
             return timers;
@@ -84,7 +114,7 @@ impl BoltFlow {
     pub(super) fn timer_deadline(&self) -> Option<Instant> {
         let is_free =
             self.stage == Stage::Running && self.out.is_idle() && self.out.again.len() == 0;
-        self.next_timer.filter(|_| is_free && !self.is_capped && self.is_between_calls())
+        self.dues.timer.filter(|_| is_free && !self.is_capped && self.is_between_calls())
     }
 
     pub(super) fn again_deadline(&self) -> Option<Instant> {
@@ -108,9 +138,12 @@ impl BoltFlow {
             self.out.push(Job::FailHeld(Cause::Held, error.into()));
             return Some(BoltCall::Nothing);
         }
+        if let Some(call) = self.catch_up() {
+            return Some(call);
+        }
         Some(match then {
             Then::Snapshot(id) => BoltCall::Snapshot(id),
-            Then::LastTimers => BoltCall::Timers { are_last: true },
+            Then::LastTimers => BoltCall::Timers(Timers::Last),
             Then::End => {
                 self.stage = Stage::LastFlush;
                 BoltCall::Flush { then: None }

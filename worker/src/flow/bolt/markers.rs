@@ -43,6 +43,7 @@ impl Markers {
                 self.barriers.get_or_insert((id, 0)).1 += 1;
                 false
             }
+            Marker::Watermark(_) => false,
             Marker::Drained => {
                 self.drained += 1;
                 self.is_drained()
@@ -58,6 +59,10 @@ impl Markers {
     /// The checkpoint for which every sender has sent its barrier or has ended, once.
     pub fn take_aligned(&mut self) -> Option<u64> {
         self.barriers.take_if(|(_, count)| *count + self.ended == self.senders).map(|(id, _)| id)
+    }
+
+    pub fn have_all_ended(&self) -> bool {
+        self.ended == self.senders
     }
 
     pub fn is_drained(&self) -> bool {

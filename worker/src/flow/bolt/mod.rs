@@ -1,5 +1,6 @@
 mod exact;
 mod markers;
+mod time;
 mod timeouts;
 
 use std::sync::Arc;
@@ -7,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use gale_operator::{Fault, Output};
 use gale_proto::{Cause, TaskId};
+use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
+pub use self::exact::{Dues, Timers};
 use self::markers::Markers;
 use super::commit::Commit;
 use super::intake::{Intake, Slice, Taken};
@@ -19,6 +22,7 @@ use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::message::{Marker, Message};
 use crate::tally::shorten;
+use crate::time::Senders;
 use crate::track::Floors;
 
 /// A destination has a cost for each call that no smaller batch would lessen.
@@ -39,9 +43,9 @@ pub enum BoltCall {
     /// It cannot fail, and is answered with [`BoltFlow::took_snapshot`].
     Snapshot(u64),
     /// The same, with [`BoltFlow::fire`].
-    Timers {
-        are_last: bool,
-    },
+    Timers(Timers),
+    /// The watermark has reached this.
+    Advance(Time),
     /// Only to be polled again.
     Nothing,
 }
@@ -82,7 +86,11 @@ pub struct BoltFlow {
     unreleased: Option<(Option<TaskId>, usize, Instant)>,
     /// Whether it has been called since it was last flushed on its way to rest.
     needs_flush: bool,
-    next_timer: Option<Instant>,
+    dues: Dues,
+    /// Present if it has event time.
+    senders: Option<Senders>,
+    /// Whether its watermark may not have been passed on in full.
+    is_behind: bool,
     timers_had_turn: bool,
     is_capped: bool,
     next_tick: Option<Instant>,
@@ -103,7 +111,7 @@ impl BoltFlow {
             true => OUTSIDE_CALL_TIME.min(out.graph.rules.timeout / 64),
             false => Pace::TARGET,
         };
-        Self {
+        let mut flow = Self {
             intake: Intake::new(senders, call_time),
             markers: Markers::new(senders),
             floors: Floors::default(),
@@ -117,7 +125,9 @@ impl BoltFlow {
             last_pulse: now,
             unreleased: None,
             needs_flush: false,
-            next_timer: None,
+            dues: Dues::default(),
+            senders: None,
+            is_behind: false,
             timers_had_turn: false,
             is_capped: false,
             next_tick: out.node().tick.map(|interval| now + interval),
@@ -126,7 +136,9 @@ impl BoltFlow {
             retry: None,
             retries_in_a_row: 0,
             out,
-        }
+        };
+        flow.restart_time();
+        flow
     }
 
     /// The call to make now, if any. Its result must be `returned` before the next `poll`.
@@ -303,15 +315,22 @@ impl BoltFlow {
             &mut self.out.tally.counters.expired,
             &mut self.out.mail,
         ) {
-            match taken {
+            let (from, marker) = match taken {
                 Taken::Slice(slice) => return Some(BoltCall::Process(slice)),
-                Taken::Marker(marker) if !self.markers.completes(marker) => {
+                Taken::Marker(from, marker) => (from, marker),
+            };
+            let moves_time = self.hear_time(from, marker);
+            match marker {
+                _ if !self.markers.completes(marker) => {
                     if let Some(id) = self.markers.take_aligned() {
                         self.stage = Stage::Settling(exact::Then::Snapshot(id));
                         return Some(BoltCall::Nothing);
                     }
+                    if moves_time {
+                        return Some(BoltCall::Nothing);
+                    }
                 }
-                Taken::Marker(Marker::End { .. }) if self.out.graph.rules.is_exact => {
+                Marker::End { .. } if self.out.graph.rules.is_exact => {
                     let fires = self.markers.input_ended() && !self.has_finished;
                     self.stage = Stage::Settling(if fires {
                         exact::Then::LastTimers
@@ -320,11 +339,12 @@ impl BoltFlow {
                     });
                     return Some(BoltCall::Nothing);
                 }
-                Taken::Marker(Marker::End { .. }) => {
+                Marker::End { .. } => {
                     self.stage = Stage::LastFlush;
+                    self.catch_up();
                     return Some(BoltCall::Flush { then: None });
                 }
-                Taken::Marker(marker) => return Some(BoltCall::Flush { then: Some(marker) }),
+                marker => return Some(BoltCall::Flush { then: Some(marker) }),
             }
         }
         // Once the spouts are drained no marker will come for tuples that were replayed since.
@@ -350,6 +370,8 @@ impl BoltFlow {
         } else {
             self.intake.pass(count)
         }
+        let times = slice.batch.stamps(slice.tuples.clone()).iter().map(|stamp| stamp.time);
+        self.out.latest = times.fold(self.out.latest, i64::max);
         self.out.tally.counters.received += count as u64;
         self.unreleased = Some((slice.tries.is_none().then_some(slice.from), slice.cost(), began));
         Some(slice)
@@ -473,6 +495,7 @@ impl Flow for BoltFlow {
         let senders = self.out.graph.sender_count(self.out.component);
         self.intake.restart(senders);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
+        self.restart_time();
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
         self.sequel = self.sequel.take().map(|_| BoltCall::Wake);
         (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);

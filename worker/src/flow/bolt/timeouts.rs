@@ -78,6 +78,7 @@ fn lone_input(call: &BoltCall, overdue: &[RootId], now: Instant) -> Option<HeldI
         input: slice.batch.input_of(slice.tuples.start),
         row: Bytes::copy_from_slice(slice.batch.rows(slice.tuples.clone())),
         parents: anchors.iter().map(|&anchor| anchor.into()).collect(),
+        stamp: slice.batch.stamp(slice.tuples.start),
         since: now,
         tries: 0,
     })

@@ -110,5 +110,6 @@ pub fn reason(cause: Cause) -> Reason {
         Cause::Held => Reason::TimedOut,
         Cause::Rejected => Reason::Rejected,
         Cause::TooLarge => Reason::TooLarge,
+        Cause::Late => Reason::Late,
     }
 }

@@ -1,0 +1,134 @@
+//! Aggregates: what is written under `aggregates`, and what it comes to for some tuples.
+
+mod exact;
+mod order;
+mod partial;
+
+use std::fmt;
+
+use gale_operator::suggest;
+use gale_tuple::{Field, Type};
+
+pub use self::partial::{Partial, Place};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Function {
+    Count,
+    Sum,
+    Min,
+    Max,
+    Avg,
+    Quantile(f64),
+    Stddev,
+    First,
+    Last,
+    Collect,
+}
+
+const FUNCTIONS: [(&str, Function); 11] = [
+    ("count", Function::Count),
+    ("sum", Function::Sum),
+    ("min", Function::Min),
+    ("max", Function::Max),
+    ("avg", Function::Avg),
+    ("median", Function::Quantile(0.5)),
+    ("quantile", Function::Quantile(f64::NAN)),
+    ("stddev", Function::Stddev),
+    ("first", Function::First),
+    ("last", Function::Last),
+    ("collect", Function::Collect),
+];
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub function: Function,
+    /// The field that it reads and its index; or the whole tuple.
+    pub field: Option<(usize, Field)>,
+}
+
+/// A message, and what to do about it.
+type Mistake = (String, String);
+
+impl Aggregate {
+    /// Reads `avg(value)`, for tuples with these fields.
+    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, Mistake> {
+        let call = text.trim().strip_suffix(')').and_then(|call| call.split_once('('));
+        let (name, argument) = call.ok_or_else(|| {
+            (
+                format!("`{text}` is not an aggregate"),
+                "write one like `count()` or `avg(value)`; within `{ }`, one with a comma needs quotes".into(),
+            )
+        })?;
+        let (name, mut argument) = (name.trim().to_lowercase(), argument.trim());
+        let known = FUNCTIONS.iter().find(|(known, _)| *known == name);
+        let (_, mut function) = *known.ok_or_else(|| {
+            (
+                format!("there is no aggregate `{name}`"),
+                suggest(&name, &FUNCTIONS.map(|(name, _)| name)),
+            )
+        })?;
+        if name == "quantile" {
+            let parts = argument
+                .rsplit_once(',')
+                .and_then(|(field, share)| Some((field, share.trim().parse().ok()?)));
+            let (field, share) =
+                parts.filter(|(_, share)| (0.0..=1.0).contains(share)).ok_or_else(|| {
+                    let help = "write `quantile(value, 0.95)`, in quotes if it is within `{ }`";
+                    ("`quantile` needs a field, and a number from 0 to 1".into(), help.into())
+                })?;
+            (argument, function) = (field.trim(), Function::Quantile(share));
+        }
+        if matches!((argument, function), ("" | "*", Function::Count | Function::Collect)) {
+            return Ok(Self { function, field: None });
+        }
+        let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
+        let index =
+            names.iter().position(|known| *known == argument).ok_or_else(|| match argument {
+                "" => (format!("`{name}` needs a field"), suggest("", &names)),
+                _ => (format!("its input has no field `{argument}`"), suggest(argument, &names)),
+            })?;
+        let holds = fields[index].holds;
+        if !function.takes(holds) {
+            let help = format!("give `{argument}` another type under `emits`, such as `float`");
+            return Err((format!("`{name}` cannot take `{argument}`, which is a {holds}"), help));
+        }
+        Ok(Self { function, field: Some((index, fields[index].clone())) })
+    }
+
+    /// The type of its result.
+    pub fn gives(&self) -> Type {
+        let holds = self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds);
+        match self.function {
+            Function::Count => Type::Int,
+            Function::Avg | Function::Quantile(_) | Function::Stddev => Type::Float,
+            // A sum of ints is a float if no int can hold it.
+            Function::Sum if holds == Type::Int => Type::Any,
+            Function::Collect => Type::List,
+            _ => holds,
+        }
+    }
+}
+
+impl Function {
+    #[inline]
+    pub fn takes(self, holds: Type) -> bool {
+        match self {
+            Self::Sum | Self::Avg | Self::Quantile(_) | Self::Stddev => {
+                matches!(holds, Type::Any | Type::Int | Type::Float)
+            }
+            Self::Min | Self::Max => !matches!(holds, Type::List | Type::Map),
+            Self::Count | Self::First | Self::Last | Self::Collect => true,
+        }
+    }
+}
+
+/// As far as its state depends on it. Checkpoints have this, so it must not change.
+impl fmt::Display for Aggregate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let known = FUNCTIONS
+            .iter()
+            .find(|(name, function)| *function == self.function && *name != "median");
+        let field = self.field.as_ref().map_or("", |(_, field)| &field.name);
+        write!(f, "{}({field})", known.map_or("quantile", |(name, _)| name))
+    }
+}

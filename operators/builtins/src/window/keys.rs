@@ -1,0 +1,261 @@
+//! The windows of all a task's keys, and the order in which they close. It has no clock of its own.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use gale_operator::{Output, Stamp, key};
+use gale_tuple::abi::Anchors;
+use gale_tuple::{Reader, Time, write};
+use hashbrown::HashTable;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::settings::{Measure, Report, Settings};
+use super::shape::{DAWN, Shape};
+use super::slider::Slider;
+use super::track::{Key, Track};
+use crate::aggregate::{Partial, Place};
+
+/// One call emits about this much.
+const CALL_BYTES: usize = 128 << 10;
+
+/// What a key takes beyond its own bytes and its slices.
+const KEY_BYTES: usize = 1024;
+
+#[derive(Debug)]
+pub struct Keys {
+    pub settings: Settings,
+    pub tracks: HashTable<Track>,
+    /// Each track's `due`, and its key.
+    due: BTreeSet<(i64, Key)>,
+    /// A window that ends by this takes no more tuples.
+    pub closed: i64,
+    pub bytes: usize,
+    /// Those that have ended since the last save, and have records to remove.
+    pub gone: Vec<Track>,
+    /// The keys that a tick has yet to report, last first, and how far that one has come.
+    reporting: Vec<Key>,
+    cursor: Option<(i64, Slider)>,
+}
+
+pub fn is_full(out: &Output) -> bool {
+    out.rows.len() >= CALL_BYTES
+}
+
+impl Keys {
+    pub fn new(settings: Settings) -> Self {
+        let (tracks, due, gone, reporting) = Default::default();
+        Self { settings, tracks, due, closed: DAWN, bytes: 0, gone, reporting, cursor: None }
+    }
+
+    /// Adds a tuple at this time.
+    #[inline]
+    pub fn add(
+        &mut self,
+        key: &[u8],
+        time: i64,
+        add: impl FnOnce(&mut [Partial], &Settings) -> usize,
+    ) {
+        let (settings, track) = (&self.settings, entry(&mut self.tracks, key, &mut self.bytes));
+        let before = track.bytes;
+        if track.add(time, settings, |partials| add(partials, settings)) {
+            schedule(&mut self.due, track, settings.shape);
+        }
+        self.bytes = self.bytes + track.bytes - before;
+    }
+
+    /// Adds a tuple to its key's count, and emits the window that it fills.
+    pub fn count(
+        &mut self,
+        key: &[u8],
+        add: impl FnOnce(&mut [Partial], &Settings, Place) -> usize,
+        anchors: Anchors,
+        out: &mut Output,
+    ) {
+        let (settings, track) = (&self.settings, entry(&mut self.tracks, key, &mut self.bytes));
+        let (before, time) = (track.bytes, track.count + head_start(settings));
+        track.count += 1;
+        track.add(time, settings, |partials| add(partials, settings, (time, 0)));
+        if let Some(window) = track.next_window(settings.shape).filter(|it| it.end == time + 1) {
+            close(track, &window, settings, anchors, out);
+        }
+        self.bytes = self.bytes + track.bytes - before;
+    }
+
+    /// Takes a track that was saved.
+    pub fn restore(&mut self, mut track: Track) {
+        self.bytes += KEY_BYTES + track.key.len() + track.bytes;
+        if self.settings.measure != Measure::Count {
+            schedule(&mut self.due, &mut track, self.settings.shape);
+        }
+        self.tracks.insert_unique(xxh3_64(&track.key), track, |it| xxh3_64(&it.key));
+    }
+
+    /// No window closes before this instant.
+    pub fn next_closing(&self) -> Option<Time> {
+        self.due.first().map(|(end, _)| Time(self.settings.zone.instant(*end)))
+    }
+
+    /// Emits the windows that have ended by `now`, by end and then by key, until `out` is full.
+    pub fn close_until(&mut self, now: Time, out: &mut Output) {
+        while !is_full(out)
+            && self.next_closing().is_some_and(|due| due <= now)
+            && let Some((due, key)) = self.due.pop_first()
+            && let Ok(mut found) = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key)
+        {
+            let (settings, track) = (&self.settings, found.get_mut());
+            let before = track.bytes;
+            // A session may have grown since.
+            if let Some(window) = track.next_window(settings.shape).filter(|it| it.end == due) {
+                close(track, &window, settings, Anchors::None, out);
+                self.closed = self.closed.max(window.end);
+            }
+            track.due = None;
+            schedule(&mut self.due, track, settings.shape);
+            self.bytes = self.bytes + track.bytes - before;
+            if track.due.is_none() {
+                let (track, _) = found.remove();
+                self.forget(track);
+            }
+        }
+    }
+
+    /// At the end of input, emits what is open until `out` is full. Says whether there is more.
+    pub fn close_all(&mut self, out: &mut Output) -> bool {
+        if self.settings.measure != Measure::Count {
+            self.close_until(Time(i64::MAX), out);
+            return !self.due.is_empty();
+        }
+        if self.reporting.is_empty() {
+            self.list_keys(|_| true);
+        }
+        while !is_full(out)
+            && let Some(key) = self.reporting.pop()
+            && let Ok(found) = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key)
+        {
+            let (settings, (mut track, _)) = (&self.settings, found.remove());
+            self.bytes -= std::mem::take(&mut track.bytes);
+            // Only the next window, and only for the sake of tuples that no row has had yet.
+            let has_news = track.closed < track.count + head_start(settings);
+            if let Some(window) = track
+                .next_window(settings.shape)
+                .filter(|it| has_news && is_wanted(&track, it, settings))
+            {
+                emit(&mut track, &window, None, settings, Anchors::None, out);
+            }
+            self.forget(track);
+        }
+        !self.reporting.is_empty()
+    }
+
+    /// Begins to report open windows, as `output` says. `go_on_reporting` emits them.
+    pub fn begin_report(&mut self) {
+        match self.settings.report {
+            Report::Append => {}
+            Report::Update => self.list_keys(|track| !track.fresh.is_empty()),
+            Report::Complete => self.list_keys(|_| true),
+        }
+    }
+
+    /// Says whether there is more.
+    pub fn go_on_reporting(&mut self, out: &mut Output) -> bool {
+        let (settings, only_fresh) = (&self.settings, self.settings.report == Report::Update);
+        while let Some(key) = self.reporting.last() {
+            if let Some(track) = self.tracks.find_mut(xxh3_64(key), |it| it.key == *key) {
+                let (after, slider) =
+                    self.cursor.get_or_insert_with(|| (track.closed, Slider::default()));
+                while let Some(window) = track.window_after(*after, settings.shape, only_fresh) {
+                    if is_full(out) {
+                        return true;
+                    }
+                    emit(track, &window, Some(slider), settings, Anchors::None, out);
+                    *after = window.end;
+                }
+                track.reported();
+            }
+            (_, self.cursor) = (self.reporting.pop(), None);
+        }
+        false
+    }
+
+    fn list_keys(&mut self, is_wanted: impl Fn(&Track) -> bool) {
+        self.reporting =
+            self.tracks.iter().filter(|it| is_wanted(it)).map(|it| it.key.clone()).collect();
+        self.reporting.sort_unstable_by(|a, b| b.cmp(a));
+    }
+
+    fn forget(&mut self, track: Track) {
+        self.bytes -= KEY_BYTES + track.key.len() + track.bytes;
+        self.gone.extend(Some(track).filter(|track| track.is_stored));
+    }
+}
+
+#[inline]
+fn entry<'a>(tracks: &'a mut HashTable<Track>, key: &[u8], bytes: &mut usize) -> &'a mut Track {
+    let entry = tracks.entry(xxh3_64(key), |it| *it.key == *key, |it| xxh3_64(&it.key));
+    let entry = entry.or_insert_with(|| {
+        *bytes += KEY_BYTES + key.len();
+        Track::new(key.into())
+    });
+    entry.into_mut()
+}
+
+/// Brings the track's entry forward, if its next window ends earlier than that.
+fn schedule(due: &mut BTreeSet<(i64, Key)>, track: &mut Track, shape: Shape) {
+    let end = track.next_window(shape).map(|window| window.end);
+    if let Some(end) = end.filter(|end| track.due.is_none_or(|due| *end < due)) {
+        track.due.replace(end).map(|old| due.remove(&(old, track.key.clone())));
+        due.insert((end, track.key.clone()));
+    }
+}
+
+/// A key's first tuple is counted from here, so that windows end at multiples of their slide.
+fn head_start(settings: &Settings) -> i64 {
+    if let Shape::Grid { size, .. } = settings.shape { size } else { 0 }
+}
+
+/// One that closes as a tick last reported it is not repeated.
+fn is_wanted(track: &Track, window: &Range<i64>, settings: &Settings) -> bool {
+    settings.report == Report::Append || track.fresh.range(window.clone()).next().is_some()
+}
+
+fn close(
+    track: &mut Track,
+    window: &Range<i64>,
+    settings: &Settings,
+    anchors: Anchors,
+    out: &mut Output,
+) {
+    if is_wanted(track, window, settings) {
+        emit(track, window, None, settings, anchors, out);
+    }
+    track.close(window, settings.shape);
+}
+
+fn emit(
+    track: &mut Track,
+    window: &Range<i64>,
+    slider: Option<&mut Slider>,
+    settings: &Settings,
+    anchors: Anchors,
+    out: &mut Output,
+) {
+    let mut fields = Reader::new(&track.key);
+    write::list(&mut out.rows, fields.list().unwrap_or(0) + 2 + settings.aggregates.len());
+    out.rows.extend_from_slice(fields.rest());
+    let bounds = [window.start, window.end].map(|bound| settings.zone.instant(bound));
+    for bound in bounds {
+        match settings.measure {
+            Measure::Count => {
+                write::int(&mut out.rows, (bound - head_start(settings)).clamp(0, track.count))
+            }
+            _ => write::time(&mut out.rows, Time(bound)),
+        }
+    }
+    track.results(window, slider, &settings.aggregates, &mut out.rows);
+    out.cover_last_row(0, anchors);
+    if settings.measure == Measure::Event {
+        // Its last instant, so that it falls in the larger window that holds it.
+        let (time, sequence) = (bounds[1] - 1, key::hash_all(&track.key) as i64);
+        out.stamps.push(Stamp { time, sequence, watermark: time });
+    }
+}

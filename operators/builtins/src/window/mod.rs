@@ -1,0 +1,155 @@
+//! The `window` bolt.
+//!
+//! Each key has a [`track::Track`] of slices, the pieces of time that no window divides. A tuple is
+//! added to one slice, however many windows share that.
+
+mod bolt;
+mod keys;
+mod settings;
+mod shape;
+mod slider;
+mod stored;
+mod track;
+mod zone;
+
+use gale_operator::state::Scope;
+use gale_operator::{
+    Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+};
+use gale_tuple::abi::{Input, Stream};
+use gale_tuple::{Field, Type};
+
+use self::bolt::WindowBolt;
+use self::settings::{Measure, Report, Settings};
+
+const LATE: &str = "late";
+
+pub struct WindowKind;
+
+#[async_trait]
+impl Kind for WindowKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let keeps_state =
+            Description { state_shape: Some(String::new()), ..Description::default() };
+        if declared.inputs.is_empty() {
+            return keeps_state;
+        }
+        let (mut options, fields) =
+            (Options::new("window", declared.options), common_fields(declared.inputs));
+        let settings = Settings::read(&mut options, &fields);
+        let mut problems = options.finish(&[]);
+        check_inputs(declared, &mut problems);
+        let Some(settings) = settings else { return Description { problems, ..keeps_state } };
+        check_needs(declared, &settings, &mut problems);
+        Description {
+            emits: Some(output_fields(declared, &fields, &settings, &mut problems)),
+            streams: vec![Stream::new(LATE, fields)],
+            state_shape: Some(settings.state_shape()),
+            problems,
+            ..Description::default()
+        }
+    }
+
+    async fn open(&self, Opening { setup, state, .. }: &Opening) -> Result<Operator, Fault> {
+        let lacking = || Fault::Fatal("it was opened with no state or no options".into());
+        // The last input is the timers of a stateful bolt, which it does not use.
+        let (stateful, (_, inputs)) =
+            state.as_ref().zip(setup.inputs.split_last()).ok_or_else(lacking)?;
+        let (mut options, fields) = (Options::new("window", &setup.options), common_fields(inputs));
+        let settings = Settings::read(&mut options, &fields);
+        options.finish_opening()?;
+        let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
+        let is_late_read = setup.streams.iter().any(|stream| stream.name == LATE && stream.is_read);
+        Ok(Operator::Bolt(Box::new(WindowBolt::new(
+            settings.ok_or_else(lacking)?,
+            (setup.component.clone(), fields, is_late_read),
+            stateful.scopes.iter().map(by).collect(),
+            stateful.state.clone(),
+        ))))
+    }
+}
+
+/// Those of the first input, with no type where another's differs.
+fn common_fields(inputs: &[Input]) -> Vec<Field> {
+    let first = inputs.iter().take(1).flat_map(|input| input.fields.iter().enumerate());
+    let common = first.map(|(index, field)| {
+        let is_same = inputs.iter().all(|input| input.fields.get(index) == Some(field));
+        if is_same { field.clone() } else { Field::any(&field.name) }
+    });
+    common.collect()
+}
+
+fn check_inputs(declared: &Declaration<'_>, problems: &mut Vec<Problem>) {
+    let mut refuse =
+        |message: &str, help: &str| problems.push(Problem::at(&["inputs"], message, help));
+    let names = |input: &Input| input.fields.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+    let readings = declared.readings;
+    if declared.inputs.windows(2).any(|pair| names(&pair[0]) != names(&pair[1])) {
+        refuse(
+            "the inputs of a window must have the same fields",
+            "give them the same `emits`, in the same order",
+        );
+    } else if readings.windows(2).any(|pair| pair[0].by != pair[1].by) {
+        refuse("the inputs of a window must have the same key", "give each the same `by`");
+    } else if readings.iter().any(|it| it.grouping == "partial-key") {
+        refuse(
+            "`partial-key` would divide a key's window between two tasks",
+            "write `grouping: fields`",
+        );
+    } else if declared.tasks > 1
+        && readings.iter().any(|it| !matches!(it.grouping, "fields" | "global"))
+    {
+        let help = "remove `parallelism`, or read with `grouping: fields` and `by`";
+        problems.push(Problem::at(&["parallelism"], "a window over all tuples has one task", help));
+    }
+}
+
+fn check_needs(declared: &Declaration<'_>, settings: &Settings, problems: &mut Vec<Problem>) {
+    let mut inputs = declared.inputs.iter().zip(declared.readings);
+    if settings.measure == Measure::Event
+        && let Some((input, _)) = inputs.find(|(_, reading)| !reading.has_event_time)
+    {
+        let message = format!("the window goes by event time, but `{}` has none", input.source);
+        let help =
+            "add `event_time: { field: at, lag: 5s }` to the spout, or write `time: arrival`";
+        problems.push(Problem::at(&["inputs"], message, help));
+    }
+    if settings.report != Report::Append && !declared.has_tick {
+        problems.push(Problem::at(
+            &["with", "output"],
+            "this `output` is given on each tick",
+            "add `tick: 1s` to the bolt",
+        ));
+    }
+    if declared.emits.is_some() {
+        let message = "a window works out its own fields";
+        problems.push(Problem::at(&["emits"], message, "remove `emits`").in_key());
+    }
+}
+
+fn output_fields(
+    declared: &Declaration<'_>,
+    input: &[Field],
+    settings: &Settings,
+    problems: &mut Vec<Problem>,
+) -> Vec<Field> {
+    let mut fields: Vec<Field> =
+        declared.readings[0].by.iter().map(|&it| input[it].clone()).collect();
+    // A window that reads another may have that one's bounds in its key.
+    for field in fields.iter_mut().filter(|it| ["window_start", "window_end"].contains(&&*it.name))
+    {
+        field.name.insert_str(0, "input_");
+    }
+    let bound = if settings.measure == Measure::Count { Type::Int } else { Type::Time };
+    fields.extend(["window_start", "window_end"].map(|name| Field::new(name, bound)));
+    for (name, aggregate) in settings.names.iter().zip(&settings.aggregates) {
+        if fields.iter().any(|field| field.name == *name) {
+            let message = format!("the window already emits a field `{name}`");
+            problems.push(
+                Problem::at(&["with", "aggregates", name], message, "rename this one").in_key(),
+            );
+        }
+        fields.push(Field::new(name, aggregate.gives()));
+    }
+    fields
+}

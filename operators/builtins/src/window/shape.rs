@@ -1,0 +1,46 @@
+//! Where windows and slices begin and end. Times are microseconds on a [`Zone`](super::zone::Zone)'s
+//! clock, or places in a count.
+
+use std::ops::Range;
+
+/// Times lie within this of 0, some 70,000 years, so that no sum overflows.
+pub const REACH: i64 = 1 << 61;
+
+/// Before every window.
+pub const DAWN: i64 = -2 * REACH;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// A window starts at each multiple of `slide`.
+    Grid {
+        size: i64,
+        slide: i64,
+    },
+    Session {
+        gap: i64,
+    },
+}
+
+impl Shape {
+    /// The slice that holds `time`, or the session that it makes alone.
+    #[inline]
+    pub fn slice_of(self, time: i64) -> Range<i64> {
+        match self {
+            Self::Grid { size, slide } => {
+                let start = time - time.rem_euclid(slide);
+                let cut = start + size % slide;
+                if time < cut { start..cut } else { cut..start + slide }
+            }
+            Self::Session { gap } => time..time + gap,
+        }
+    }
+
+    /// The earliest that a window can end if it holds `time`, or reaches past it.
+    #[inline]
+    pub fn first_end(self, time: i64) -> i64 {
+        match self {
+            Self::Grid { size, slide } => time - (time - size).rem_euclid(slide) + slide,
+            Self::Session { .. } => time + 1,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A window's records in state. They are a stored format, made of MessagePack values.
+//!
+//! | Name | Value |
+//! |---|---|
+//! | `0` | in each key group, the end by which windows have closed |
+//! | `1`, a key | the end of its last closed window, its count |
+//! | `2`, a key, a slice's start | its end, whether it is fresh, a partial for each aggregate |
+
+use std::collections::HashMap;
+
+use gale_operator::state::State;
+use gale_tuple::{DecodeError, EncodeRow, Reader, write};
+
+use super::keys::Keys;
+use super::shape::DAWN;
+use super::track::{Slice, Track};
+use crate::aggregate::Partial;
+
+const CLOSED: u8 = 0;
+const TRACK: u8 = 1;
+const SLICE: u8 = 2;
+
+/// Writes what has changed. `saved_closed` is what it last wrote of `closed`.
+pub fn save(keys: &mut Keys, saved_closed: &mut i64, state: &mut State) {
+    let mut value = Vec::new();
+    if std::mem::replace(saved_closed, keys.closed) != keys.closed {
+        write::int(&mut value, keys.closed);
+        state.own_groups().for_each(|group| state.put_own(group, &[CLOSED], Some(&value)));
+    }
+    for Track { key, gone, slices, .. } in keys.gone.drain(..) {
+        let group = state.group_of(&key);
+        state.put_own(group, &track_name(&key), None);
+        gone.iter()
+            .chain(slices.keys())
+            .for_each(|start| state.put_own(group, &slice_name(&key, *start), None));
+    }
+    for track in &mut keys.tracks {
+        let Some(from) = track.unsaved_from.take() else { continue };
+        let (key, group) = (&track.key, state.group_of(&track.key));
+        track.gone.drain(..).for_each(|start| state.put_own(group, &slice_name(key, start), None));
+        value.clear();
+        (track.closed, track.count).encode_fields(&mut value);
+        state.put_own(group, &track_name(key), Some(&value));
+        track.is_stored = true;
+        for (start, slice) in track.slices.range_mut(from..).filter(|(_, slice)| slice.is_changed) {
+            value.clear();
+            (slice.end, track.fresh.contains(start)).encode_fields(&mut value);
+            slice.partials.iter().for_each(|partial| partial.save(&mut value));
+            state.put_own(group, &slice_name(key, *start), Some(&value));
+            (slice.is_stored, slice.is_changed) = (true, false);
+        }
+    }
+}
+
+pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
+    let (mut tracks, mut closed) = (HashMap::new(), DAWN);
+    for (name, value) in state.own_records() {
+        let (mut name, value) = (Reader::new(name), &mut Reader::new(value));
+        let sort = name.read::<i64>()?;
+        if sort == i64::from(CLOSED) {
+            closed = closed.max(value.read()?);
+            continue;
+        }
+        let key = name.skip()?;
+        let track = tracks.entry(key).or_insert_with(|| Track::new(key.into()));
+        if sort == i64::from(TRACK) {
+            (track.closed, track.count, track.is_stored) = (value.read()?, value.read()?, true);
+            continue;
+        }
+        let (start, end, is_fresh): (i64, _, bool) = (name.read()?, value.read()?, value.read()?);
+        let partials = keys.settings.aggregates.iter().map(|it| Partial::load(it.function, value));
+        let slice = Slice {
+            end,
+            partials: partials.collect::<Result<_, _>>()?,
+            is_stored: true,
+            is_changed: false,
+        };
+        track.bytes += slice.bytes();
+        track.slices.insert(start, slice);
+        track.fresh.extend(is_fresh.then_some(start));
+    }
+    keys.closed = closed;
+    tracks.into_values().for_each(|track| keys.restore(track));
+    Ok(())
+}
+
+fn track_name(key: &[u8]) -> Vec<u8> {
+    [&[TRACK], key].concat()
+}
+
+fn slice_name(key: &[u8], start: i64) -> Vec<u8> {
+    let mut name = [&[SLICE], key].concat();
+    write::int(&mut name, start);
+    name
+}

@@ -1,0 +1,124 @@
+//! The clock by which windows are laid out.
+
+use std::ops::Range;
+
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+use super::shape::{REACH, Shape};
+
+const HOUR: i64 = 3_600_000_000;
+
+/// The start of 2024, when a zone's offset is read for windows that need only that.
+const SOME_TIME: i64 = 1_704_067_200_000_000;
+
+/// Short of the years -9999 and 9999. Beyond them a zone stays as it was there.
+const KNOWN: Range<i64> = -370_000_000_000_000_000..253_000_000_000_000_000;
+
+/// A wall clock that never goes back: through an hour that comes twice, it stands still the second
+/// time. So a day is from midnight to midnight, with 23 or 25 hours if need be.
+#[derive(Debug)]
+pub struct Zone {
+    /// `None` if the offset is for good.
+    rules: Option<TimeZone>,
+    /// The instants last asked about, their offset, and how far the clock had come before them.
+    span: Range<i64>,
+    offset: i64,
+    floor: i64,
+}
+
+impl Zone {
+    pub fn new(zone: Option<TimeZone>, shape: Shape) -> Self {
+        let fixed =
+            |offset| Self { rules: None, span: i64::MIN..i64::MAX, offset, floor: i64::MIN };
+        let (Some(zone), Shape::Grid { size, slide }) = (zone, shape) else { return fixed(0) };
+        // Daylight saving moves a clock by whole slides then, so windows can keep their length.
+        if zone.to_fixed_offset().is_ok() || (HOUR % slide == 0 && size < 24 * HOUR) {
+            return fixed(micros(zone.to_offset(timestamp(SOME_TIME))).rem_euclid(slide));
+        }
+        Self { rules: Some(zone), span: 0..0, ..fixed(0) }
+    }
+
+    /// `None` for UTC.
+    pub fn name(&self) -> Option<String> {
+        match &self.rules {
+            Some(zone) => zone.iana_name().map(Into::into),
+            None => (self.offset != 0).then(|| format!("offset {}s", self.offset / 1_000_000)),
+        }
+    }
+
+    /// What the clock shows at this instant.
+    #[inline]
+    pub fn reading(&mut self, instant: i64) -> i64 {
+        let instant = instant.clamp(-2 * REACH, 2 * REACH);
+        if !self.span.contains(&instant) {
+            self.look_up(instant);
+        }
+        (instant + self.offset).max(self.floor)
+    }
+
+    /// The first instant at which it shows this or more.
+    pub fn instant(&self, reading: i64) -> i64 {
+        let Some(zone) = &self.rules else { return reading - self.offset };
+        match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(reading))).offset() {
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Fold { before: offset, .. } => reading - micros(offset),
+            AmbiguousOffset::Gap { after, .. } => {
+                let change = zone.following(timestamp(reading - micros(after))).next();
+                change.map_or(reading - micros(after), |it| it.timestamp().as_microsecond())
+            }
+        }
+    }
+
+    #[cold]
+    fn look_up(&mut self, instant: i64) {
+        let Some(zone) = &self.rules else { return };
+        let (at, second) = (timestamp(instant), SignedDuration::from_secs(1));
+        let from = zone.preceding(at + second).next().map(|change| change.timestamp());
+        let until = zone.following(at).next().map(|change| change.timestamp().as_microsecond());
+        self.span = from.map_or(i64::MIN, |it| it.as_microsecond())..until.unwrap_or(i64::MAX);
+        self.offset = micros(zone.to_offset(at));
+        self.floor = from
+            .map_or(i64::MIN, |it| it.as_microsecond() + micros(zone.to_offset(it - second)) - 1);
+    }
+}
+
+/// The whole second that it lies in, since zones change only on those.
+fn timestamp(micros: i64) -> Timestamp {
+    Timestamp::from_second(micros.clamp(KNOWN.start, KNOWN.end).div_euclid(1_000_000))
+        .unwrap_or_default()
+}
+
+fn micros(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * 1_000_000
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_lies_between_the_instants_of_the_readings_around_it() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for name in ["America/New_York", "America/Sao_Paulo", "Australia/Lord_Howe", "Pacific/Apia"]
+        {
+            let rules = TimeZone::get(name).unwrap();
+            let changes: Vec<_> = rules
+                .following(timestamp(0))
+                .take(150)
+                .map(|it| it.timestamp().as_microsecond())
+                .collect();
+            let mut zone = Zone::new(Some(rules), Shape::Grid { size: 24 * HOUR, slide: HOUR });
+            for near in changes.into_iter().chain([REACH, -REACH]) {
+                for _ in 0..40 {
+                    let instant = near + rng.i64(-8..8) * HOUR / 4 + rng.i64(-1..2);
+                    let reading = zone.reading(instant);
+                    assert!(
+                        (zone.instant(reading)..zone.instant(reading + 1)).contains(&instant),
+                        "{name} {instant}"
+                    );
+                }
+            }
+        }
+    }
+}

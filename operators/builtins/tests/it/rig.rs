@@ -1,0 +1,157 @@
+//! The tasks of one window, with what the engine does for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gale_operator::state::{Budget, SharedState, State};
+use gale_operator::testing::{Component, feed_stamped};
+use gale_operator::{Bolt, Catalogue, Output, Role, Stamp, key};
+use gale_tuple::abi::Action;
+use gale_tuple::{EncodeRow, Field, Row, Time, Value};
+
+const GROUPS: u32 = 8;
+
+pub const SECOND: i64 = 1_000_000;
+
+/// It reads `[key, value]`.
+pub struct Rig {
+    component: Component,
+    pub tasks: Vec<(Box<dyn Bolt>, SharedState)>,
+    /// Each key group's segments, oldest first.
+    pub stored: BTreeMap<u32, Vec<Vec<u8>>>,
+    pub rows: Vec<Vec<Value>>,
+    pub late: Vec<Vec<Value>>,
+    pub rejected: Vec<String>,
+}
+
+impl Rig {
+    pub async fn new(options: &[(&str, Value)], aggregates: &[&str]) -> Self {
+        let aggregates = Value::map(aggregates.iter().map(|call| (*call, (*call).into())));
+        let options = options.iter().cloned().chain([("aggregates", aggregates)]);
+        let component = Component {
+            input: ["key", "value"].map(Field::any).into(),
+            ..Component::with(options)
+        };
+        let (tasks, stored, rows, late, rejected) = Default::default();
+        let mut rig = Self { component, tasks, stored, rows, late, rejected };
+        rig.restore(1).await;
+        rig
+    }
+
+    pub fn checkpoint(&mut self) {
+        for (bolt, state) in &mut self.tasks {
+            bolt.save();
+            for segment in state.lock().snapshot(&BTreeSet::new(), false) {
+                let chain = self.stored.entry(segment.group).or_default();
+                chain.retain(|_| !segment.is_whole);
+                chain.push(segment.records);
+            }
+        }
+    }
+
+    /// Opens this many tasks from the last checkpoint.
+    pub async fn restore(&mut self, tasks: u32) {
+        let mut catalogue = Catalogue::default();
+        gale_builtins::register(&mut catalogue);
+        self.tasks.clear();
+        for task in 0..tasks {
+            let mut state = State::new(
+                task,
+                tasks,
+                GROUPS,
+                Budget { used: Default::default(), limit: u64::MAX },
+            );
+            for (group, chain) in &self.stored {
+                chain.iter().for_each(|records| state.load(*group, records).unwrap());
+            }
+            let state = SharedState::new(state);
+            let component =
+                Component { state: Some(state.clone()), task, tasks, ..self.component.clone() };
+            let bolt = component.bolt(&**catalogue.built_in(Role::Bolt, "window").unwrap()).await;
+            self.tasks.push((bolt.unwrap(), state));
+        }
+    }
+
+    pub async fn feed(&mut self, key: impl Into<Value>, value: impl Into<Value>, stamp: Stamp) {
+        let (row, mut bytes) = (vec![key.into(), value.into()], Vec::new());
+        row.encode_row(&mut bytes);
+        let task = key::owner_of_row(&bytes, &[0], GROUPS, self.tasks.len() as u32);
+        let out = feed_stamped(&mut *self.tasks[task as usize].0, &[row], &[stamp]).await;
+        self.take(out.unwrap());
+    }
+
+    /// A tuple that is not late by its split.
+    pub async fn feed_at(&mut self, key: &str, value: impl Into<Value>, time: i64) {
+        self.feed(key, value, Stamp { time, ..Stamp::NONE }).await;
+    }
+
+    pub async fn advance(&mut self, watermark: i64) {
+        for task in 0..self.tasks.len() {
+            while self.tasks[task].0.next_closing().is_some_and(|due| due.0 <= watermark) {
+                let mut out = Output::default();
+                self.tasks[task].0.advance(Time(watermark), &mut out).await.unwrap();
+                self.take(out);
+            }
+        }
+    }
+
+    pub async fn tick(&mut self) {
+        for task in 0..self.tasks.len() {
+            let mut out = Output::default();
+            self.tasks[task].0.tick(&mut out).await.unwrap();
+            while self.take(std::mem::take(&mut out)) {
+                self.tasks[task].0.wake(&mut out).await.unwrap();
+            }
+        }
+    }
+
+    pub async fn finish(&mut self) {
+        for task in 0..self.tasks.len() {
+            loop {
+                let mut out = Output::default();
+                self.tasks[task].0.finish(&mut out).await.unwrap();
+                if !self.take(out) {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Says whether there is more.
+    pub fn take(&mut self, out: Output) -> bool {
+        assert!(out.rows.len() < 256 << 10);
+        let mut rows = out.rows_from(0, out.ends.len()).map(|row| Row(row).values().unwrap());
+        for action in &out.actions {
+            match action {
+                Action::Emit(emit) if emit.stream == 0 => {
+                    self.rows.extend(rows.by_ref().take(emit.count as usize))
+                }
+                Action::Emit(emit) => self.late.extend(rows.by_ref().take(emit.count as usize)),
+                Action::Reject(_, error) => self.rejected.push(error.to_string()),
+                other => panic!("{other:?}"),
+            }
+        }
+        out.has_more
+    }
+
+    /// The rows since this was last called, each as its values from `first` on.
+    pub fn shown(&mut self, first: usize) -> Vec<String> {
+        let line = |row: Vec<Value>| row[first..].iter().map(show).collect::<Vec<_>>().join(" ");
+        self.rows.drain(..).map(line).collect()
+    }
+}
+
+fn show(value: &Value) -> String {
+    match value {
+        Value::Int(int) => int.to_string(),
+        Value::Float(float) => format!("{float:?}"),
+        Value::String(text) => text.clone(),
+        Value::Time(time) => (time.0 / SECOND).to_string(),
+        Value::List(items) => format!("[{}]", items.iter().map(show).collect::<Vec<_>>().join(",")),
+        Value::Map(entries) => entries
+            .iter()
+            .map(|(name, it)| format!("{name}={}", show(it)))
+            .collect::<Vec<_>>()
+            .join(";"),
+        other => format!("{other:?}"),
+    }
+}

@@ -1,0 +1,153 @@
+use gale_operator::{Output, Stamp};
+use gale_tuple::{Time, Value};
+
+use crate::rig::{Rig, SECOND};
+
+const HOUR: i64 = 3600 * SECOND;
+
+fn time(text: &str) -> i64 {
+    text.parse::<jiff::Timestamp>().unwrap().as_microsecond()
+}
+
+#[tokio::test]
+async fn count_windows_of_5_slide_by_2() {
+    let mut rig = Rig::new(&[("size", 5.into()), ("slide", 2.into())], &["collect(value)"]).await;
+    for n in 1..=8 {
+        rig.feed("k", n, Stamp::NONE).await;
+    }
+    rig.finish().await;
+    assert_eq!(rig.shown(1), ["0 2 [1,2]", "0 4 [1,2,3,4]", "1 6 [2,3,4,5,6]", "3 8 [4,5,6,7,8]"]);
+}
+
+#[tokio::test]
+async fn each_output_mode_gives_its_rows() {
+    let cases = [
+        ("append", [&[][..], &[], &["a 0 10 1", "b 0 10 3"]]),
+        ("update", [&["a 0 10 1", "b 0 10 1"], &["b 0 10 2"], &["b 0 10 3"]]),
+        ("complete", [&["a 0 10 1", "b 0 10 1"], &["a 0 10 1", "b 0 10 2"], &["b 0 10 3"]]),
+    ];
+    for (output, expected) in cases {
+        let mut rig =
+            Rig::new(&[("size", "10s".into()), ("output", output.into())], &["count()"]).await;
+        rig.feed_at("a", 1, 0).await;
+        for (step, expected) in expected.into_iter().enumerate() {
+            rig.feed_at("b", 1, 0).await;
+            if step < 2 {
+                rig.tick().await
+            } else {
+                rig.advance(10 * SECOND).await
+            }
+            assert_eq!(rig.shown(0), expected, "{output}, step {step}");
+        }
+        rig.tick().await;
+        assert!(rig.rows.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_tick_reports_many_windows_a_part_at_a_time() {
+    let options = [("size", "10h".into()), ("slide", "1s".into()), ("output", "update".into())];
+    let mut rig = Rig::new(&options, &["count()"]).await;
+    rig.feed_at("a", 1, 0).await;
+    rig.tick().await;
+    assert_eq!(std::collections::BTreeSet::from_iter(rig.shown(0)).len(), 36_000);
+}
+
+#[tokio::test]
+async fn days_run_from_midnight_to_midnight_and_hours_keep_their_length() {
+    let cases = [
+        ("1d", "America/New_York", "2024-03-10T12:00Z", "2024-03-10T05:00Z", 23),
+        ("1d", "America/New_York", "2024-11-03T06:30Z", "2024-11-03T04:00Z", 25),
+        ("1h", "America/New_York", "2024-11-03T06:30Z", "2024-11-03T06:00Z", 1),
+        ("6h", "Europe/Oslo", "2024-07-01T05:00Z", "2024-07-01T04:00Z", 6),
+        ("1h", "Asia/Kolkata", "2024-07-01T05:00Z", "2024-07-01T04:30Z", 1),
+        ("1d", "-03:00", "1969-07-01T02:00Z", "1969-06-30T03:00Z", 24),
+    ];
+    for (size, zone, at, start, hours) in cases {
+        let mut rig =
+            Rig::new(&[("size", size.into()), ("timezone", zone.into())], &["count()"]).await;
+        let (start, end) = (time(start), time(start) + hours * HOUR);
+        rig.feed_at("a", 1, time(at)).await;
+        rig.advance(end - 1).await;
+        assert!(rig.rows.is_empty());
+        rig.advance(end).await;
+        assert_eq!(rig.rows[0][1..3], [Time(start).into(), Time(end).into()], "{size} in {zone}");
+    }
+}
+
+#[tokio::test]
+async fn a_gap_of_ages_makes_no_rows_and_takes_no_memory() {
+    let mut rig = Rig::new(&[("size", "4us".into()), ("slide", "1us".into())], &["count()"]).await;
+    for at in [-1 << 60, 0, 1 << 60, i64::MAX] {
+        rig.feed_at("a", 1, at).await;
+    }
+    let state = rig.tasks[0].1.clone();
+    assert!(state.lock().check_budget().is_ok() && state.lock().bytes() < 4096);
+    rig.advance(i64::MAX).await;
+    assert_eq!((rig.rows.len(), rig.rejected.len()), (12, 1));
+    assert!(state.lock().check_budget().is_ok() && state.lock().bytes() == 0);
+}
+
+#[tokio::test]
+async fn a_window_that_has_closed_is_never_opened_again() {
+    let mut rig = Rig::new(&[("size", "10s".into())], &["count()"]).await;
+    rig.feed_at("a", 1, 0).await;
+    rig.finish().await;
+    rig.checkpoint();
+    rig.restore(3).await;
+    rig.feed_at("a", 1, 9 * SECOND).await;
+    rig.feed_at("a", 1, 10 * SECOND).await;
+    rig.finish().await;
+    assert_eq!((rig.shown(1), rig.late.len()), (vec!["0 10 1".into(), "10 20 1".into()], 1));
+}
+
+#[tokio::test]
+async fn aggregates_are_exact_at_the_edges_and_refuse_what_they_cannot_take() {
+    let floats = |all: &[f64]| all.iter().map(|it| Value::Float(*it)).collect::<Vec<_>>();
+    let cases = [
+        ("sum(value)", floats(&[1e100, 0.1, -1e100]), "0.1"),
+        ("sum(value)", vec![i64::MAX.into(), 1.into(), (-2).into()], "9223372036854775806"),
+        ("sum(value)", vec![i64::MAX.into(), i64::MAX.into()], "1.8446744073709552e19"),
+        ("sum(value)", vec![1.into(), 0.5.into(), "x".into(), Value::Null], "1.5"),
+        ("stddev(value)", floats(&[1e15 + 1.0, 1e15 + 2.0, 1e15 + 3.0]), "1.0"),
+        ("max(value)", floats(&[1.0, -f64::NAN, 2.0]), "NaN"),
+        ("min(value)", vec!["b".into(), "ab".into(), Value::List(Vec::new())], "ab"),
+        ("collect()", vec![1.into(), Value::Null], "[key=k;value=1,key=k;value=Null]"),
+    ];
+    let mut rejected = Vec::new();
+    for (call, values, expected) in cases {
+        let mut rig = Rig::new(&[("size", "1s".into())], &[call]).await;
+        for value in values {
+            rig.feed_at("k", value, 0).await;
+            rig.checkpoint();
+            rig.restore(1).await;
+        }
+        rig.finish().await;
+        assert_eq!(rig.shown(3), [expected], "{call}");
+        rejected.append(&mut rig.rejected);
+    }
+    assert_eq!(
+        rejected,
+        [
+            "`value` is a string, which `sum(value)` cannot take",
+            "`value` is a list, which `min(value)` cannot take"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_session_by_arrival_closes_by_the_clock() {
+    let mut rig =
+        Rig::new(&[("gap", "20ms".into()), ("time", "arrival".into())], &["count()"]).await;
+    rig.feed("k", 1, Stamp::NONE).await;
+    rig.advance(i64::MAX).await;
+    assert!(rig.rows.is_empty());
+    let mut out = Output::default();
+    rig.tasks[0].0.ready().await;
+    rig.tasks[0].0.wake(&mut out).await.unwrap();
+    rig.take(out);
+    let [_, Value::Time(start), Value::Time(end), Value::Int(1)] = rig.rows[0][..] else {
+        panic!("{:?}", rig.rows)
+    };
+    assert!(end.0 - start.0 == 20_000 && end <= Time::now());
+}

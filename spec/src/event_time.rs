@@ -1,0 +1,91 @@
+//! A spout's `event_time`, and which streams have event time because of it.
+
+use gale_operator::{suggest, units};
+use gale_proto::EventTime;
+use gale_tuple::Type;
+use gale_tuple::abi::Stream;
+
+use crate::component::Draft;
+use crate::diagnostic::Problems;
+use crate::inputs::{InputDraft, Source};
+use crate::mapping::Mapping;
+
+/// One that is wrong has no field, so that the bolts which need it are not blamed too.
+pub fn read(spout: &mut Mapping<'_>) -> Option<EventTime> {
+    let Some(node) = spout.get("event_time") else {
+        return spout.is_misspelt("event_time").then(EventTime::default);
+    };
+    let Some(mut keys) = Mapping::new(node, "`event_time`", spout.problems) else {
+        return Some(EventTime::default());
+    };
+    if keys.lacks("field") {
+        let help = "add `field: name`, for the field that holds each tuple's time";
+        keys.problems.add(&node.span, "`event_time` has no `field`", help);
+    }
+    let lag =
+        keys.scalar("lag", "a time such as `0s`, `5s` or `1h`, or `all`", |text| match text {
+            "all" => Some(None),
+            "0" => Some(Some(0)),
+            _ => units::parse_duration(text)?.as_micros().try_into().ok().map(Some),
+        });
+    let rule = EventTime {
+        field: keys.name("field").map(|name| name.text.into()).unwrap_or_default(),
+        lag_micros: lag.unwrap_or(Some(0)),
+        idle_micros: keys.duration("idle"),
+        split: keys.name("split").map(|name| name.text.into()),
+    };
+    keys.finish(&[]);
+    Some(rule)
+}
+
+/// Checks a spout's rule against its streams.
+pub fn check(draft: &Draft<'_>, problems: &Problems) {
+    let rule = draft.component.event_time.as_ref().filter(|rule| !rule.field.is_empty());
+    let Some((rule, streams)) = rule.zip(draft.streams.as_ref()) else { return };
+    let (id, name, is_own) = (draft.id(), &rule.field, draft.component.is_users_own());
+    let at = |key| draft.locate(&["event_time", key], false);
+    let fields = || streams.iter().flat_map(|stream| &stream.fields);
+    let names: Vec<&str> = fields().map(|field| &*field.name).collect();
+    // Only code can give a time in a field of no type, and multilang has no times but by type.
+    let may_be_time =
+        |holds| holds == Type::Time || (holds == Type::Any && draft.component.code().is_some());
+    if !names.contains(&name.as_str()) {
+        problems.add(
+            &at("field"),
+            format!("`{id}` emits no field `{name}`"),
+            suggest(name, &names),
+        );
+    } else if fields().any(|field| field.name == *name && !may_be_time(field.holds)) {
+        let help = format!("declare it under `emits` as `{name}: time`");
+        problems.add(&at("field"), format!("`{name}` is not a time"), help);
+    }
+    let Some(split) = &rule.split else { return };
+    if !is_own {
+        problems.add(&at("split"), "a built-in knows its own splits", "remove `split`");
+    } else if streams.iter().any(|stream| has_field(stream, name) && !has_field(stream, split)) {
+        let message = format!("`{id}` emits no field `{split}` beside `{name}`");
+        problems.add(&at("split"), message, suggest(split, &names));
+    }
+}
+
+/// For each of a component's streams, whether it has event time. Its sources must have been asked.
+pub fn of_streams(drafts: &[Draft<'_>], draft: &Draft<'_>) -> Vec<bool> {
+    let streams = draft.streams.iter().flatten();
+    let Some(rule) = &draft.component.event_time else {
+        let is_timed = draft.inputs.iter().any(|input| of_input(drafts, input));
+        return streams.map(|_| is_timed).collect();
+    };
+    let is_wrong = !streams.clone().any(|stream| has_field(stream, &rule.field));
+    streams.map(|stream| is_wrong || has_field(stream, &rule.field)).collect()
+}
+
+pub fn of_input(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> bool {
+    let Source::Component(index) = input.source else { return false };
+    let (source, name) = (&drafts[index], input.names().1.unwrap_or(Stream::DEFAULT));
+    let mut streams = source.streams.iter().flatten().zip(&source.timed_streams);
+    streams.any(|(stream, is_timed)| stream.name == name && *is_timed)
+}
+
+fn has_field(stream: &Stream, name: &str) -> bool {
+    stream.fields.iter().any(|field| field.name == name)
+}
