@@ -6,14 +6,15 @@ use gale_testbed::{Cluster, Layout, Process, signal, wait_for};
 use serde_json::{Value, json};
 
 use super::misbehaviour::assert_nothing_is_left;
-use super::{OBEY, add_resources, python};
+use super::{OBEY, add_resources};
+use crate::pip;
 use crate::scratch::{gale, records};
 
 /// Supervisor `a` allows no shell. The topology brings pystorm along by a path.
 fn start(topology: &str, input: &str) -> Cluster {
     let cluster = Cluster::start(&gale(), Layout { supervisors: 1, ..Layout::SMALL });
     let with =
-        format!("with: {{ topology.environment: {{ PYTHONPATH: {} }},", json!(python::pystorm()));
+        format!("with: {{ topology.environment: {{ PYTHONPATH: {} }},", json!(pip::pystorm()));
     let topology = topology
         .replace("resources: resources\n", &format!("resources: resources\n    {with} }}\n"));
     fs::write(cluster.path("topology.yaml"), topology).unwrap();
@@ -101,7 +102,7 @@ fn a_flux_file_is_submitted_with_its_resources() {
     let mut copy = std::process::Command::new("cp");
     copy.arg("-R").arg(example.join(".")).arg(cluster.path(""));
     Process::start(&mut copy).end_input().ok();
-    std::os::unix::fs::symlink(python::pystorm(), cluster.path("resources/packages")).unwrap();
+    std::os::unix::fs::symlink(pip::pystorm(), cluster.path("resources/packages")).unwrap();
     let flux = fs::read_to_string(cluster.path("flux.yaml")).unwrap();
     let flux =
         flux.replace("config:\n", "config:\n  topology.environment: { PYTHONPATH: packages }\n");

@@ -4,7 +4,6 @@ mod cluster;
 mod flux;
 mod misbehaviour;
 mod protocol;
-mod python;
 
 use std::fs;
 use std::path::Path;
@@ -12,6 +11,7 @@ use std::process::Command;
 
 use gale_testbed::{Ended, Process};
 
+use crate::pip;
 use crate::scratch::{Scratch, checkout};
 
 /// Passes each line of `in.txt` through `parts.py Obey`.
@@ -52,7 +52,7 @@ fn project(topology: &str, input: &str) -> Scratch {
 /// `gale run`, with pystorm installed.
 fn run_command(scratch: &Scratch, args: &[&str]) -> Command {
     let mut command = scratch.command(&[&["run", "--stats=stats.json"], args].concat());
-    command.env("PYTHONPATH", python::pystorm());
+    command.env("PYTHONPATH", pip::pystorm());
     command
 }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use gale_testbed::Process;
 use serde_json::{Value, json};
 
-use super::{OBEY, project, python, run, run_command, sorted};
+use super::{OBEY, project, run, run_command, sorted};
+use crate::pip;
 
 #[test]
 fn pystorm_bolts_count_every_word_and_get_a_last_tick() {
@@ -255,7 +256,7 @@ fn logs_and_metrics_reach_the_log() {
 fn a_native_library_works() {
     let scratch = project(&OBEY.replace("[line, pid]", "[mean]"), "1 2 6\n");
     let mut command = run_command(&scratch, &["--set=part=Mean"]);
-    Process::start(command.env("PYTHONPATH", python::pystorm_and_numpy())).end_input().ok();
+    Process::start(command.env("PYTHONPATH", pip::pystorm_and_numpy())).end_input().ok();
     assert_eq!(scratch.records("out.jsonl"), [json!({ "mean": 3.0 })]);
 }
 
@@ -266,7 +267,7 @@ fn gale_test_feeds_a_shell_bolt() {
     let scratch = project(&(OBEY.to_owned() + tests), "");
     scratch.write("resources/note", "shipped");
     let mut command = scratch.command(&["test"]);
-    let ended = Process::start(command.env("PYTHONPATH", python::pystorm())).end_input().ok();
+    let ended = Process::start(command.env("PYTHONPATH", pip::pystorm())).end_input().ok();
     assert_eq!(ended.stdout, "ok      read\n");
 }
 

@@ -1,4 +1,4 @@
-//! Python packages for the tests' components, each set installed once.
+//! Python packages for the tests, each set installed once.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,6 +14,10 @@ pub fn pystorm() -> PathBuf {
 
 pub fn pystorm_and_numpy() -> PathBuf {
     install(&[&PYSTORM[..], &["numpy==2.3.4"]].concat())
+}
+
+pub fn duckdb() -> PathBuf {
+    install(&["duckdb==2.0.1"])
 }
 
 /// Gives the folder to put on `PYTHONPATH`.
