@@ -7,6 +7,7 @@ mod planning;
 mod process;
 mod state;
 mod steady;
+mod windows;
 mod word_count;
 
 use std::path::PathBuf;
@@ -58,6 +59,7 @@ enum Part {
     Cluster,
     Planning,
     State,
+    Windows,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -104,6 +106,9 @@ fn main() -> anyhow::Result<()> {
     if wants(Part::State) {
         job.exact(rounds)?;
         state::measure(&gale, rounds)?;
+    }
+    if wants(Part::Windows) {
+        windows::measure(&gale, rounds)?;
     }
     if wants(Part::Planning) {
         planning::measure(rounds)?;

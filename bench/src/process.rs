@@ -2,7 +2,7 @@
 
 use std::io;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 
@@ -14,6 +14,21 @@ pub struct Cost {
     pub wall: f64,
     pub cpu: f64,
     pub peak_mb: f64,
+}
+
+/// Runs it to its end. The peak in [`Cost`] is at least this process's own, and this one is not.
+pub fn own_peak_mb(command: &mut Command) -> anyhow::Result<f64> {
+    let (mut child, mut peak) = (command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?, 0.0);
+    loop {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id()))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak = kib.map_or(Ok(peak), |kib| kib.trim().parse())?;
+        if let Some(status) = child.try_wait()? {
+            ensure!(status.success(), "{command:?} failed");
+            return Ok(peak * 1024.0 / 1e6);
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 pub fn run(command: &mut Command) -> anyhow::Result<Cost> {
