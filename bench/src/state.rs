@@ -40,6 +40,7 @@ fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
         process::run(&mut run)
     };
     let (mut peak_mb, mut stalls) = (run(MANY_KEYS, &[])?.peak_mb, Vec::new());
+    let (mut usual, stolen) = (Vec::new(), process::stolen_seconds()?);
     for round in 1..=u64::from(rounds) {
         let pace = [&*format!("--set=per_second={CHANGES_PER_SECOND}"), "--set=is_timed=true"]
             .map(String::from);
@@ -54,6 +55,9 @@ fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
             gaps.len() as u64 == CHANGES_PER_SECOND * SECONDS / 1000,
             "tuples were lost or repeated"
         );
+        // There is a checkpoint each second.
+        let seconds = gaps.chunks(CHANGES_PER_SECOND as usize / 1000);
+        usual.push(spread(seconds.map(|second| spread(second.iter().copied())[2]))[1]);
         stalls.push(spread(gaps)[2]);
     }
     let stalls = spread(stalls);
@@ -62,6 +66,11 @@ fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
         with_range(stalls, 0, " ms"),
         "under 50 ms",
         stalls[1] < 50.0,
+    );
+    figure("the median second's longest stall", with_range(spread(usual), 0, " ms"));
+    figure(
+        "time that the host took meanwhile",
+        format!("{:.1} s", process::stolen_seconds()? - stolen),
     );
     figure("peak memory", format!("{peak_mb:.0} MB"));
     let (per_key, most) = (peak_mb * 1e6 / MANY_KEYS as f64, 1.5 * RAW_BYTES + 64.0);
