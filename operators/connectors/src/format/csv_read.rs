@@ -95,6 +95,9 @@ impl CsvReader {
             return Ok(Parsed::Blank);
         }
         if self.cells.len() != *count {
+            if line.trim_ascii().is_empty() {
+                return Ok(Parsed::Blank);
+            }
             return Err(Unread::Record(format!(
                 "there are {count} columns, but it has {}",
                 self.cells.len()
@@ -118,6 +121,10 @@ impl CsvReader {
             None if self.has_header => header.collect(),
             None => fields.iter().map(|field| field.name.clone()).collect(),
         };
+        let has_return = |it| matches!(self.cells.get(it), (text, false) if text.contains(&b'\r'));
+        if (0..self.cells.len()).any(has_return) {
+            return Err("its lines end in CR alone; save it with LF or CRLF".into());
+        }
         let columns = fields
             .iter()
             .map(|field| column_of(&field.name, &names))

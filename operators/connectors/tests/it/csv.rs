@@ -47,7 +47,7 @@ fn ab(a: impl Into<Value>, b: impl Into<Value>) -> Vec<Value> {
 async fn the_ways_to_write_one_table_give_the_same_tuples() {
     let columns = ("columns", Value::List(vec!["b".into(), "a".into()]));
     let cases: [(&str, &str, Options<'_>); 7] = [
-        ("t.csv", "a,b\n007,1\nx y,\n", &[]),
+        ("t.csv", "a,b\n007,1\n  \nx y,\n", &[]),
         ("t.csv", "\u{feff}\"B\", A ,c\r\n\r\n 1.0 ,\"007\",\r\n\"\",x y,z", &[]),
         ("t.tsv", "a\tb\n007\t1\nx y\t\n", &[]),
         (
@@ -98,7 +98,9 @@ async fn a_bad_record_is_a_dead_letter_with_its_bytes_place_and_cause() {
             "{letter:?}"
         );
     }
-    for (header, help) in [("a;b", "set `delimiter`"), ("a,b,a", "has `a` twice")] {
+    for (header, help) in
+        [("a;b", "set `delimiter`"), ("a,b,a", "has `a` twice"), ("a,b\rx,1\r", "CR alone")]
+    {
         assert!(read("t.csv", header, &[], AB).await.unwrap_err().to_string().contains(help));
     }
 }
