@@ -23,6 +23,8 @@ pub enum IfExists {
 #[derive(Clone, Debug)]
 pub enum Framing {
     Json,
+    /// It is only committed to, which goes on with a torn line.
+    Unknown,
     /// The header is a whole line, or empty.
     Csv {
         header: Vec<u8>,
@@ -118,7 +120,7 @@ impl OutputFile {
         let length = file.metadata()?.len();
         if self.if_exists == IfExists::Replace {
             file.set_len(0)?;
-        } else if length > 0 {
+        } else if length > 0 && !matches!(self.framing, Framing::Unknown) {
             match unended_line(&File::open(&path)?, length)? {
                 line if line.is_empty() => {}
                 // Its tuple was never acked, and will come again.
@@ -231,12 +233,13 @@ impl Destination for OutputFile {
         };
         if name != self.full_name() && !is_same_file() {
             // It was staged by a task that is gone, or before the path was changed.
-            let framing = match self.framing {
-                Framing::Json => Framing::Json,
-                Framing::Csv { .. } => Framing::Csv { header: Vec::new() },
-            };
-            return Self::new(name.into(), IfExists::Continue, framing, self.gate.clone())?
-                .write_at(offset, text);
+            return Self::new(
+                name.into(),
+                IfExists::Continue,
+                Framing::Unknown,
+                self.gate.clone(),
+            )?
+            .write_at(offset, text);
         }
         self.write_at(offset, text)
     }
