@@ -49,9 +49,10 @@ impl CsvWriter {
         let Dialect { delimiter, quote } = self.dialect;
         // Some spreadsheets pass over spaces before they look.
         let starts = bytes.first().into_iter().chain(bytes.trim_ascii_start().first());
-        let guard =
-            (is_text && !self.is_raw && starts.into_iter().any(|it| FORMULA_STARTS.contains(it)))
-                .then_some(b'\'');
+        let is_formula = is_text
+            && starts.into_iter().any(|it| FORMULA_STARTS.contains(it))
+            && !is_negative_number(bytes);
+        let guard = (is_formula && !self.is_raw).then_some(b'\'');
         let is_special =
             |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte) || Some(*byte) == quote;
         let needs_quotes = bytes.iter().chain(&guard).any(is_special);
@@ -111,4 +112,9 @@ impl Writer for CsvWriter {
         out.push(b'\n');
         Ok(())
     }
+}
+
+/// A column that was read with no type holds these as text.
+fn is_negative_number(text: &[u8]) -> bool {
+    matches!(text, [b'-', b'0'..=b'9', rest @ ..] if rest.iter().all(|it| matches!(it, b'0'..=b'9' | b'.')))
 }

@@ -55,8 +55,9 @@ impl Times {
 
     pub fn parse(&self, text: &str) -> Result<Time, String> {
         let parsed = match &self.format {
-            Format::Iso => self.iso(text).ok_or_else(|| {
-                "is not a time like \"2024-05-01T12:00:00Z\"; `time_format` reads other spellings".into()
+            Format::Iso => self.iso(text).ok_or_else(|| match Pieces::parse(text) {
+                Ok(pieces) if pieces.date().year().abs() == 9999 => "is beyond the times that can be read, which end on 30 December 9999".into(),
+                _ => "is not a time like \"2024-05-01T12:00:00Z\"; `time_format` reads other spellings".into(),
             }),
             Format::Unix { decimals } => unix(text, *decimals).ok_or_else(|| {
                 "is not a Unix time, in the unit of `time_format`, within the years -9999 to 9999".into()

@@ -186,7 +186,10 @@ async fn text_stays_text_in_a_spreadsheet_and_rows_go_only_under_their_own_heade
     let rows = [ab("=1+1", -1), ab(" @x,y", Value::Null), ab("", 2)];
     let first = write(&path, &[], AB, &rows).await.unwrap();
     assert_eq!(first, "a,b\n'=1+1,-1\n\"' @x,y\",\n\"\",2\n");
-    assert_eq!(write(&path, &append, AB, &[ab("-x", 3)]).await.unwrap(), first + "'-x,3\n");
+    assert_eq!(
+        write(&path, &append, AB, &[ab("-1+x", 3), ab("-1.5", 4)]).await.unwrap(),
+        first + "'-1+x,3\n-1.5,4\n"
+    );
     let error = write(&path, &append, &AB[..1], &[]).await.unwrap_err();
     assert!(error.to_string().contains("does not begin with the header `a`"), "{error}");
 }
