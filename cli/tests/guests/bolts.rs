@@ -7,7 +7,9 @@ use gale_sdk::{
     Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Time, Tuple, Value,
 };
 
-gale_sdk::export!(Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every);
+gale_sdk::export!(
+    Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo
+);
 
 /// Emits each line, and then does what it says.
 #[derive(Default)]
@@ -301,5 +303,27 @@ impl Bolt for Every {
         let due: Time = timer.get("due")?;
         self.0.set_event_timer(Time(due.0 + 1_000_000))?;
         out.emit((due,))
+    }
+}
+
+/// Emits 3, 2 and 1 at each tuple's time, from a timer that cancels a later one.
+#[derive(Default)]
+struct Echo(State);
+
+impl Bolt for Echo {
+    fn open(&mut self, context: &Context) -> Result {
+        self.0 = context.state();
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, _: &mut Output) -> Result {
+        let due = Time(tuple.get::<Time>(0)?.0 + 1);
+        self.0.set_event_timer(due)?;
+        self.0.set_event_timer(Time(due.0 + 1))
+    }
+
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        self.0.cancel_event_timer(Time(timer.get::<Time>("due")?.0 + 1))?;
+        (1..=3).rev().try_for_each(|n| out.emit((n,)))
     }
 }

@@ -3,7 +3,8 @@
 pub struct Stamp {
     /// In microseconds since the Unix epoch, as is `watermark`.
     pub time: i64,
-    /// Its place in its split, which orders tuples of one time whichever way they have come.
+    /// Orders tuples of one time, whichever way they have come: by their roots' places in the split,
+    /// and then by their own among their siblings.
     pub sequence: i64,
     /// That of its split just before it. Lateness is judged by this, so it is the same on every run.
     pub watermark: i64,

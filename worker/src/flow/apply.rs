@@ -150,7 +150,7 @@ impl Outbound {
         now: Instant,
     ) -> Stop {
         if self.router.stamp.is_some() {
-            self.stamp_children(&emit.anchors, inputs.as_ref());
+            self.stamp_children(&emit.anchors, inputs.as_ref(), cursor);
         }
         if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
             && let Some(parents) = inputs.parents(*id)
@@ -175,6 +175,7 @@ impl Outbound {
             let has_room = outbound.router.has_room(emit.stream);
             if has_room {
                 outbound.router.route(emit.stream, row, emit.task, parents);
+                outbound.router.pass_siblings(1);
             }
             has_room
         })

@@ -25,6 +25,8 @@ pub struct Cursor {
     /// How many rows of that action are behind us, and how many of the whole output.
     pub sent: u32,
     pub row: usize,
+    /// The anchor of the latest rows, and the first of them.
+    pub siblings: (Option<InputId>, usize),
 }
 
 impl Commit {

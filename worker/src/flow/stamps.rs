@@ -14,20 +14,30 @@ use crate::track::NewRoot;
 
 impl Outbound {
     /// What follows has the stamp of its latest anchor.
-    pub(super) fn stamp_children(&mut self, anchors: &Anchors, inputs: Option<&CallInputs>) {
+    pub(super) fn stamp_children(
+        &mut self,
+        anchors: &Anchors,
+        inputs: Option<&CallInputs>,
+        cursor: &mut Cursor,
+    ) {
+        let anchor = anchors.inputs().first().copied();
+        if cursor.siblings.0 != anchor {
+            cursor.siblings = (anchor, cursor.row);
+        }
         let stamps = anchors.inputs().iter().filter_map(|&id| {
             let of_call = inputs.and_then(|inputs| inputs.stamp(id));
             of_call.or_else(|| self.held.get_mut(id).map(|held| held.stamp))
         });
         let latest = stamps.max();
         self.use_stamp(latest);
+        self.router.pass_siblings(cursor.row - cursor.siblings.1);
     }
 
     /// A tuple with no time of its own takes the latest that the task has seen.
     #[inline]
     pub(super) fn use_stamp(&mut self, stamp: Option<Stamp>) {
         let watermark = self.announced.time;
-        let present = Stamp { time: self.latest.max(watermark), sequence: i64::MAX, watermark };
+        let present = Stamp { time: self.latest.max(watermark), sequence: i64::MAX / 2, watermark };
         if let Some(used) = &mut self.router.stamp {
             *used = stamp.filter(Stamp::has_time).unwrap_or(present);
         }

@@ -11,6 +11,9 @@ use super::Watermark;
 /// The name of the one clock that all splits of a task share, unless its tuples name theirs.
 const SHARED: &str = "";
 
+/// The room between two sequence numbers, for the children of the first.
+const SIBLING_BITS: u32 = 16;
+
 /// Stamps a spout task's tuples, and works out its watermark.
 ///
 /// After each call, let it `follow` the spout's positions if it `wants_positions`, then `stamp`.
@@ -105,7 +108,11 @@ impl Splits {
                     continue;
                 };
                 let (lag, clock) = (self.rule.lag_micros, self.clock_of(row, split)?);
-                stamps.push(Stamp { time, sequence: clock.count, watermark: clock.watermark(lag) });
+                stamps.push(Stamp {
+                    time,
+                    sequence: clock.count << SIBLING_BITS,
+                    watermark: clock.watermark(lag),
+                });
                 *clock = Clock {
                     latest: clock.latest.max(time),
                     count: clock.count + 1,

@@ -79,6 +79,8 @@ fn a_window_closes_by_the_watermark_and_not_by_stopping() {
     scratch.write("in.csv", "16\n2\n");
     scratch.run(&["--data-dir=state", "--set=late=drop"]).ok();
     assert_eq!((windows(&scratch), scratch.count("count", "dropped")), (vec![(0, 1), (10, 2)], 1));
+    scratch.write("in.csv", "16\n2\n17\n");
+    scratch.run(&["--data-dir=state"]).with_code(1).said("when the input last ended");
 }
 
 #[test]
@@ -151,4 +153,22 @@ fn timers_that_set_timers_fire_alike_at_any_lag_and_their_output_is_on_time() {
         scratch.run(&[lag]).ok();
         assert_eq!(windows(&scratch), [(0, 9), (10, 10), (20, 7)]);
     }
+}
+
+#[test]
+fn what_a_timer_emits_keeps_its_order_and_is_as_late_as_the_tuple_that_set_it() {
+    let between = r#"bolts:
+  echo: { code: "GUESTS:Echo", stateful: true, inputs: [{ from: times, grouping: global }], emits: [n] }
+  pass: { code: "GUESTS:Pass", parallelism: 3, inputs: [echo], emits: [n] }"#;
+    let topology = COUNTS.replace("bolts:", between).replace("inputs: [times]", "inputs: [pass]");
+    let scratch = Scratch::with_topology(&topology.replace("n: count()", "n: collect(n)"));
+    // Each is followed by one that is too late, by less than a batch.
+    scratch.write(
+        "in.csv",
+        String::from_iter((1..=500).map(|n| format!("{}\n{}\n", 10 * n + 6, 10 * n - 1))),
+    );
+    scratch.run(&["--set=late=drop"]).ok();
+    let rows = scratch.read("out.csv");
+    assert_eq!((rows.lines().count(), rows.matches(",\"[3,2,1]\"\n").count()), (500, 500));
+    assert_eq!(scratch.count("count", "dropped"), 1500);
 }

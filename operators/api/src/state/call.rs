@@ -12,7 +12,7 @@ use super::cells::{self, Cell, Sort};
 use super::collections::{Before, Place};
 use super::slots::Slots;
 use super::{Clock, NO_KEY, State};
-use crate::Inputs;
+use crate::{Inputs, Stamp};
 
 /// A read of a list or a map stops once it has this much.
 const PAGE_BYTES: usize = 256 << 10;
@@ -47,6 +47,7 @@ pub struct Call {
     first: InputId,
     /// For each tuple, the index of its slot, or one of the two numbers below.
     tuples: Vec<i32>,
+    stamps: Vec<Stamp>,
     slots: Slots,
     journal: Vec<Before>,
     /// Each input that has made a request, and how long the journal was then.
@@ -89,6 +90,7 @@ impl Call {
     ) -> Result<(Head, Vec<u8>), String> {
         self.begin(now);
         self.first = inputs.first;
+        inputs.stamps.clone_into(&mut self.stamps);
         let mut rows = inputs.rows;
         for (_, input, row) in inputs.iter() {
             self.tuples.push(match self.scopes.get(input) {
@@ -231,14 +233,27 @@ impl Call {
             return Ok(());
         }
         if matches!(op, StateOp::SetTimer | StateOp::CancelTimer) {
-            let due = reader.read()?;
+            let due: Time = reader.read()?;
             let is_event_time = !reader.rest().is_empty() && reader.read()?;
             if is_event_time && !self.has_event_time {
                 return Err(NO_EVENT_TIME.into());
             }
             let timer =
                 cells::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
-            state.change(journal, group, &timer, (op == StateOp::SetTimer).then_some(&[]));
+            let mut value = Vec::new();
+            if is_event_time {
+                // What it emits is as late as the input that set it, unless one on time has too.
+                let stamp =
+                    input.and_then(|it| self.stamps.get(it.0.wrapping_sub(self.first.0) as usize));
+                let passed = stamp
+                    .map(|it| it.watermark)
+                    .min(state.timer_watermark(group, &timer).or(Some(i64::MAX)));
+                passed
+                    .into_iter()
+                    .filter(|passed| *passed > due.0)
+                    .for_each(|it| write::int(&mut value, it));
+            }
+            state.change(journal, group, &timer, (op == StateOp::SetTimer).then_some(&value));
             write::null(answer);
             return Ok(());
         }

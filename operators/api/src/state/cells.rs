@@ -5,7 +5,7 @@
 //! | head | the key, as a row | its cells |
 //! | a list's item, or a map's name for one | `1` or `2`, the key, the cell's name, the index | the item or the name |
 //! | a map's entry | `3`, the key, the cell's name, the entry's name | its index, its value |
-//! | timer | `4`, or `5` in event time, the key, the time | nothing |
+//! | timer | `4`, or `5` in event time, the key, the time | nothing, or the watermark that had passed it when it was set |
 //! | a built-in's own | `6`, and what the built-in chooses | the same |
 //!
 //! A cell is its name, its sort, null or when it expires, and then its value, or the range of indexes

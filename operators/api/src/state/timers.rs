@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use gale_tuple::{Reader, Time, write};
 
 use super::{State, cells};
+use crate::Stamp;
 
 /// What a timer takes in the index, beyond its key.
 const TIMER_BYTES: usize = 96;
@@ -32,8 +33,7 @@ pub(super) struct Timer {
 pub struct Fired {
     /// Its key's fields, `due` and `is_event_time`.
     pub row: Vec<u8>,
-    /// For one in event time, that time and a number that tells its key from others.
-    pub event: Option<(Time, i64)>,
+    pub stamp: Stamp,
 }
 
 #[derive(Debug, Default)]
@@ -67,13 +67,10 @@ impl State {
         self.timers.waiting[clock as usize].first().map(|timer| timer.due)
     }
 
-    /// Removes some timers that are due. In event time no two are of one key, so that any which
-    /// they set fire in their turn however far the watermark has leapt.
+    /// Removes some timers that are due.
     pub fn take_timers(&mut self, clock: Clock, now: Time) -> Vec<Fired> {
-        let (waiting, mut keys) = (self.timers.waiting[clock as usize].iter(), HashSet::new());
-        let due = waiting
-            .take_while(|it| it.due <= now && (clock == Clock::Wall || keys.insert(&it.key)));
-        self.fire(due.take(TIMERS_AT_ONCE).cloned().collect())
+        let due = self.timers.waiting[clock as usize].iter().take_while(|timer| timer.due <= now);
+        self.fire(first_few(due))
     }
 
     /// The same at the end of input, for those that were set when it was first called. Any that
@@ -84,21 +81,39 @@ impl State {
             waiting.iter_mut().for_each(|timers| last.append(timers));
         }
         *is_ending = !last.is_empty();
-        let first = last.iter().take(TIMERS_AT_ONCE).cloned().collect();
+        let first = first_few(last.iter());
         self.fire(first)
+    }
+
+    /// If the timer is set, the watermark that had passed it by then, or `NEVER`.
+    pub(super) fn timer_watermark(&self, group: usize, record: &[u8]) -> Option<i64> {
+        Some(Reader::new(self.groups[group].table.get(record)?).read().unwrap_or(Stamp::NEVER))
     }
 
     fn fire(&mut self, timers: Vec<Timer>) -> Vec<Fired> {
         let fired = |Timer { clock, due, group, key }| {
-            self.set(group, &cells::timer(clock, &key, due), None);
+            let record = cells::timer(clock, &key, due);
+            let watermark = self.timer_watermark(group, &record).unwrap_or(due.0).max(due.0);
+            self.set(group, &record, None);
             let (mut fields, mut row) = (Reader::new(&key), Vec::new());
             write::list(&mut row, fields.list().unwrap_or(0) + 2);
             row.extend_from_slice(fields.rest());
             write::time(&mut row, due);
             write::bool(&mut row, clock == Clock::Event);
-            let event = (clock == Clock::Event).then(|| (due, crate::key::hash_all(&key) as i64));
-            Fired { row, event }
+            let sequence = crate::key::hash_all(&key) as i64;
+            let stamp = if clock == Clock::Event {
+                Stamp { time: due.0, sequence, watermark }
+            } else {
+                Stamp::NONE
+            };
+            Fired { row, stamp }
         };
         timers.into_iter().map(fired).collect()
     }
+}
+
+/// No two are of one key, since the first may cancel the second or set one that comes before it.
+fn first_few<'a>(timers: impl Iterator<Item = &'a Timer>) -> Vec<Timer> {
+    let mut keys = HashSet::new();
+    timers.take(TIMERS_AT_ONCE).take_while(|timer| keys.insert(&timer.key)).cloned().collect()
 }

@@ -92,9 +92,9 @@ impl Partial {
         0
     }
 
-    /// Takes in `later`, but for the values of `Numbers` and `Items`.
-    pub fn summarise(&mut self, function: Function, later: &Self) {
-        match (&mut *self, later) {
+    /// Takes in `other`, but for the values of `Numbers` and `Items`.
+    pub fn summarise(&mut self, function: Function, other: &Self) {
+        match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) => {
                 (sum.count, sum.ints) = (sum.count + more.count, sum.ints + more.ints);
@@ -112,12 +112,18 @@ impl Partial {
         }
     }
 
-    /// Takes in all of `later`.
-    pub fn absorb(&mut self, function: Function, later: Self) {
-        match (self, later) {
-            (Self::Numbers(numbers), Self::Numbers(more)) => numbers.extend(more),
-            (Self::Items(items), Self::Items(more)) => items.extend(more),
-            (own, later) => own.summarise(function, &later),
+    /// Takes in all of `other`.
+    pub fn absorb(&mut self, function: Function, other: Self) {
+        fn join<T>(own: &mut Vec<T>, mut more: Vec<T>) {
+            if more.len() > own.len() {
+                std::mem::swap(own, &mut more);
+            }
+            own.append(&mut more);
+        }
+        match (self, other) {
+            (Self::Numbers(numbers), Self::Numbers(more)) => join(numbers, more),
+            (Self::Items(items), Self::Items(more)) => join(items, more),
+            (own, other) => own.summarise(function, &other),
         }
     }
 
@@ -151,7 +157,7 @@ impl Partial {
                 let all =
                     parts.flat_map(|part| if let Self::Items(all) = part { &all[..] } else { &[] });
                 let mut items: Vec<_> = all.collect();
-                items.sort_by_key(|(place, _)| *place);
+                items.sort();
                 write::list(out, items.len());
                 items.iter().for_each(|(_, value)| out.extend_from_slice(value));
             }
@@ -231,14 +237,14 @@ impl Spread {
     }
 }
 
-/// Whether the one that came later takes the other's place.
+/// Of two in one place the encoded values decide, so that the order of arrival does not.
 #[inline]
-fn wins(function: Function, later: (Place, &[u8]), held: (Place, &[u8])) -> bool {
+fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     match function {
-        Function::First => later.0 < held.0,
-        Function::Last => later.0 >= held.0,
-        Function::Min => order::compare(later.1, held.1) == Ordering::Less,
-        _ => order::compare(later.1, held.1) == Ordering::Greater,
+        Function::First => new < held,
+        Function::Last => new > held,
+        Function::Min => order::compare(new.1, held.1) == Ordering::Less,
+        _ => order::compare(new.1, held.1) == Ordering::Greater,
     }
 }
 

@@ -95,7 +95,7 @@ impl WindowBolt {
     }
 
     #[cold]
-    fn set_aside(&self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
+    fn set_aside(&mut self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
         out.late.push(id);
         if self.is_late_read {
             out.rows.extend_from_slice(row.0);
@@ -104,14 +104,21 @@ impl WindowBolt {
         if self.keys.settings.drops_late {
             return out.dropped += 1;
         }
-        let watermark = stamp.watermark.max(self.keys.settings.zone.instant(self.keys.closed));
-        let behind = SignedDuration::from_micros(watermark.saturating_sub(stamp.time));
+        let Settings { zone, shape, .. } = &mut self.keys.settings;
+        let cause = if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) {
+            let behind = SignedDuration::from_micros(stamp.watermark.saturating_sub(stamp.time));
+            format!(
+                "is {behind:#} behind the watermark, {}. If no earlier tuple's time was wrong, raise \
+                 the spout's `lag`, or write `lag: all` for input that is not in time order",
+                format_time(stamp.watermark)
+            )
+        } else {
+            "is in a window that closed while its source was `idle`, or when the input last ended"
+                .into()
+        };
+        let (time, id_of_bolt) = (format_time(stamp.time), &self.id);
         let error = format!(
-            "its time, {}, is {behind:#} behind the watermark, {}. Raise the spout's `lag`, or write \
-             `lag: all` for input that is not in time order; or read `{}.{LATE}`, or write `late: drop`",
-            format_time(stamp.time),
-            format_time(watermark),
-            self.id
+            "its time, {time}, {cause}. To go on, read `{id_of_bolt}.{LATE}` or write `late: drop`"
         );
         out.actions.push(Action::Reject(id, error.into()));
     }

@@ -12,6 +12,7 @@ use gale_operator::state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::keys::Keys;
+use super::settings::Report;
 use super::shape::DAWN;
 use super::track::{Slice, Track};
 use crate::aggregate::Partial;
@@ -44,7 +45,9 @@ pub fn save(keys: &mut Keys, saved_closed: &mut i64, state: &mut State) {
         track.is_stored = true;
         for (start, slice) in track.slices.range_mut(from..).filter(|(_, slice)| slice.is_changed) {
             value.clear();
-            (slice.end, track.fresh.contains(start)).encode_fields(&mut value);
+            // No tick has reported it, which matters if `output` is changed.
+            let is_fresh = keys.settings.report == Report::Append || track.fresh.contains(start);
+            (slice.end, is_fresh).encode_fields(&mut value);
             slice.partials.iter().for_each(|partial| partial.save(&mut value));
             state.put_own(group, &slice_name(key, *start), Some(&value));
             (slice.is_stored, slice.is_changed) = (true, false);
@@ -70,14 +73,13 @@ pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
         let (start, end, is_fresh): (i64, _, bool) = (name.read()?, value.read()?, value.read()?);
         let partials = keys.settings.aggregates.iter().map(|it| Partial::load(it.function, value));
         let slice = Slice {
-            end,
-            partials: partials.collect::<Result<_, _>>()?,
             is_stored: true,
             is_changed: false,
+            ..Slice::new(end, partials.collect::<Result<_, _>>()?)
         };
-        track.bytes += slice.bytes();
+        track.bytes += slice.bytes;
         track.slices.insert(start, slice);
-        track.fresh.extend(is_fresh.then_some(start));
+        track.fresh.extend((is_fresh && keys.settings.report != Report::Append).then_some(start));
     }
     keys.closed = closed;
     tracks.into_values().for_each(|track| keys.restore(track));

@@ -45,15 +45,19 @@ pub struct Slice {
     /// Whether state has a record of it, and whether that is out of date.
     pub is_stored: bool,
     pub is_changed: bool,
+    /// The memory that it takes, with its summary in a slider.
+    pub bytes: usize,
 }
 
 impl Slice {
-    /// With its summary in a slider.
-    pub fn bytes(&self) -> usize {
-        SLICE_BYTES
-            + 2 * size_of_val(&*self.partials)
-            + self.partials.iter().map(Partial::bytes).sum::<usize>()
+    pub fn new(end: i64, partials: Box<[Partial]>) -> Self {
+        let bytes = fixed_bytes(&partials) + partials.iter().map(Partial::bytes).sum::<usize>();
+        Self { end, partials, is_stored: false, is_changed: true, bytes }
     }
+}
+
+fn fixed_bytes(partials: &[Partial]) -> usize {
+    SLICE_BYTES + 2 * size_of_val(partials)
 }
 
 impl Track {
@@ -95,13 +99,14 @@ impl Track {
             None => self.slices.entry(start).or_insert_with(|| {
                 let partials =
                     settings.aggregates.iter().map(|it| Partial::new(it.function)).collect();
-                let slice = Slice { end: span.end, partials, is_stored: false, is_changed: true };
-                (self.bytes, is_new) = (self.bytes + slice.bytes(), true);
+                let slice = Slice::new(span.end, partials);
+                (self.bytes, is_new) = (self.bytes + slice.bytes, true);
                 slice
             }),
         };
         (slice.end, slice.is_changed) = (slice.end.max(span.end), true);
-        self.bytes += add(&mut slice.partials);
+        let growth = add(&mut slice.partials);
+        (self.bytes, slice.bytes) = (self.bytes + growth, slice.bytes + growth);
         self.note_change(start);
         if settings.report != Report::Append {
             self.fresh.insert(start);
@@ -185,7 +190,7 @@ impl Track {
 
     fn remove(&mut self, start: i64) -> Option<Slice> {
         let slice = self.slices.remove(&start)?;
-        self.bytes -= slice.bytes();
+        self.bytes -= slice.bytes;
         self.fresh.remove(&start);
         self.gone.extend(slice.is_stored.then_some(start));
         Some(slice)
@@ -199,11 +204,11 @@ impl Track {
         let after = self.slices.range(span.start + 1..span.end).next().map(|(start, _)| *start);
         let Some(mut joined) = after.and_then(|after| self.remove(after)) else { return start };
         if let Some(earlier) = self.remove(start) {
-            let later = std::mem::replace(&mut joined.partials, earlier.partials);
-            let all = joined.partials.iter_mut().zip(later).zip(aggregates);
-            all.for_each(|((own, later), aggregate)| own.absorb(aggregate.function, later));
+            joined.bytes += earlier.bytes - fixed_bytes(&earlier.partials);
+            let all = joined.partials.iter_mut().zip(earlier.partials).zip(aggregates);
+            all.for_each(|((own, other), aggregate)| own.absorb(aggregate.function, other));
         }
-        self.bytes += joined.bytes();
+        self.bytes += joined.bytes;
         self.slices.insert(start, Slice { is_stored: false, ..joined });
         start
     }

@@ -14,7 +14,7 @@ pub const SECOND: i64 = 1_000_000;
 
 /// It reads `[key, value]`.
 pub struct Rig {
-    component: Component,
+    pub component: Component,
     pub tasks: Vec<(Box<dyn Bolt>, SharedState)>,
     /// Each key group's segments, oldest first.
     pub stored: BTreeMap<u32, Vec<Vec<u8>>>,

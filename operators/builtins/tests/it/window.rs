@@ -151,3 +151,28 @@ async fn a_session_by_arrival_closes_by_the_clock() {
     };
     assert!(end.0 - start.0 == 20_000 && end <= Time::now());
 }
+
+#[tokio::test]
+async fn windows_that_were_open_under_append_are_reported_under_update() {
+    let mut rig = Rig::new(&[("size", "10s".into())], &["count()"]).await;
+    rig.feed_at("a", 1, 0).await;
+    rig.checkpoint();
+    let Value::Map(options) = &mut rig.component.options else { panic!() };
+    options.push(("output".into(), "update".into()));
+    rig.restore(1).await;
+    rig.finish().await;
+    assert_eq!(rig.shown(0), ["a 0 10 1"]);
+}
+
+#[tokio::test]
+async fn tuples_with_one_stamp_give_one_answer_in_either_order() {
+    for values in [[1, 2], [2, 1]] {
+        let calls = ["first(value)", "last(value)", "collect(value)"];
+        let mut rig = Rig::new(&[("size", "10s".into())], &calls).await;
+        for value in values {
+            rig.feed_at("a", value, 0).await;
+        }
+        rig.finish().await;
+        assert_eq!(rig.shown(3), ["1 2 [1,2]"]);
+    }
+}

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use gale_operator::Stamp;
 use gale_operator::state::Fired;
 use gale_proto::Cause;
 use gale_tuple::Time;
@@ -59,13 +58,11 @@ impl BoltFlow {
             self.stage = Stage::Settling(Then::End);
         }
         let input = self.out.node().inputs.len() as u32 - 1;
-        for Fired { row, event } in timers {
-            let stamp =
-                event.map(|(Time(time), sequence)| Stamp { time, sequence, watermark: time });
+        for Fired { row, stamp } in timers {
             self.out.again.push(OwnInput {
                 input,
                 row: row.into(),
-                stamp: stamp.unwrap_or(Stamp::NONE),
+                stamp,
                 tries: 0,
                 due: now,
                 is_suspect: false,
