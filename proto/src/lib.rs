@@ -19,6 +19,7 @@ pub use checkpoint::BlobName;
 pub use generated::*;
 pub use ids::{Epoch, TaskId};
 pub use locator::{Locator, NoLeader};
+pub use record::times_of;
 
 /// How often supervisors and workers report, even with nothing new to say.
 pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);

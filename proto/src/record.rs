@@ -11,6 +11,11 @@ const WRITTEN_BYTES: usize = 200 << 10;
 
 const POSITION_BYTES: usize = 256 << 10;
 
+/// The name under which the event times of a spout's splits are saved, which no component can have.
+pub fn times_of(spout: &str) -> String {
+    format!("{spout}.event_time")
+}
+
 impl Definition {
     pub fn topology(&self) -> &Topology {
         self.topology.as_ref().unwrap_or(Topology::empty())
@@ -37,7 +42,7 @@ impl TopologyRecord {
 }
 
 impl ProgressRecord {
-    /// Hands the positions of each spout that has only been renamed on to its new id.
+    /// Hands the positions and event times of each spout that has only been renamed on to its new id.
     pub fn follow_renames(&mut self, old: &Topology, new: &Topology) {
         let only_in = |one: &Topology, other: &Topology| -> Vec<Component> {
             let is_alone =
@@ -49,10 +54,12 @@ impl ProgressRecord {
             let is_same = |old: &Component| {
                 (old.source_name(), &old.options) == (spout.source_name(), &spout.options)
             };
-            let earlier = gone.iter().position(is_same).map(|index| gone.remove(index));
-            if let Some(positions) = earlier.and_then(|earlier| self.positions.remove(&earlier.id))
-            {
-                self.positions.insert(spout.id, positions);
+            let Some(index) = gone.iter().position(is_same) else { continue };
+            let earlier = gone.remove(index).id;
+            for (from, to) in [(times_of(&earlier), times_of(&spout.id)), (earlier, spout.id)] {
+                if let Some(positions) = self.positions.remove(&from) {
+                    self.positions.insert(to, positions);
+                }
             }
         }
     }
@@ -70,5 +77,23 @@ impl ProgressRecord {
             ));
         }
         Ok(std::mem::replace(&mut self.positions, merged) != self.positions)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_renamed_spout_keeps_its_positions_and_its_event_times() {
+        let with_spout = |id: &str| Topology {
+            components: vec![Component { id: id.into(), is_spout: true, ..Component::default() }],
+            ..Topology::default()
+        };
+        let at = |place: u8| Positions { splits: [("a.csv".into(), vec![place].into())].into() };
+        let saved = |id: &str| [(id.into(), at(1)), (format!("{id}.event_time"), at(2))].into();
+        let mut progress = ProgressRecord { positions: saved("old"), ..ProgressRecord::default() };
+        progress.follow_renames(&with_spout("old"), &with_spout("new"));
+        assert_eq!(progress.positions, saved("new"));
     }
 }

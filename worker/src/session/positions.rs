@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gale_operator::Positions;
+use gale_proto::times_of;
 use gale_tuple::{Encode, Reader};
 
 use crate::task::Recipe;
@@ -17,11 +18,6 @@ pub fn of(recipe: &Recipe, all: &Encoded) -> Positions {
 /// The same for the event times of its splits.
 pub fn times(recipe: &Recipe, all: &Encoded) -> Positions {
     decode(&times_of(&recipe.opening.setup.component), all)
-}
-
-/// The name under which those are saved, which no component can have.
-pub fn times_of(component: &str) -> String {
-    format!("{component}.event_time")
 }
 
 fn decode(name: &str, all: &Encoded) -> Positions {

@@ -42,7 +42,7 @@ pub async fn run_spout(
                 let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
                 let component = &recipe.opening.setup.component;
                 if let Some(splits) = &driver.flow.splits {
-                    let name = positions::times_of(component);
+                    let name = gale_proto::times_of(component);
                     positions::add(&mut snapshot.positions, &name, splits.save(&own));
                 }
                 positions::add(&mut snapshot.positions, component, own);
