@@ -41,7 +41,7 @@ async fn intake(slide: &str) -> anyhow::Result<f64> {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
     let aggregates = Value::map([("sum", "sum(value)".into()), ("mean", "avg(value)".into())]);
-    let state = State::new(0, 1, 128, Budget { used: Default::default(), limit: u64::MAX });
+    let state = State::new(0, 1, 128, Budget::unlimited());
     let component = Component {
         input: ["sensor", "value"].map(Field::any).into(),
         state: Some(SharedState::new(state)),

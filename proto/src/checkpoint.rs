@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::record::merge_positions;
 use crate::{BoltCheckpoint, Checkpoint, Component, Guarantee, PARK_ID, Snapshot, Topology};
 
 /// It says for which checkpoint a blob was written, and so when it can no longer be on its way into one.
@@ -46,14 +47,7 @@ impl Snapshot {
         let mut joined = Self { epoch, id, is_final: true, ..Self::default() };
         for other in all.collect::<Option<Vec<_>>>()? {
             joined.is_final &= other.is_final;
-            for (spout, positions) in &other.positions {
-                joined
-                    .positions
-                    .entry(spout.clone())
-                    .or_default()
-                    .splits
-                    .extend(positions.splits.clone());
-            }
+            merge_positions(&mut joined.positions, &other.positions);
             for (id, bolt) in &other.bolts {
                 let empty = || BoltCheckpoint { has_finished: true, ..BoltCheckpoint::default() };
                 let own = joined.bolts.entry(id.clone()).or_insert_with(empty);
@@ -74,9 +68,13 @@ impl Checkpoint {
         parts.chain(bolts.flat_map(|bolt| &bolt.staged).map(|staged| &*staged.blob)).collect()
     }
 
+    fn has_staged(&self) -> bool {
+        self.bolts.values().any(|bolt| !bolt.staged.is_empty())
+    }
+
     /// Says whether there was any.
     pub fn forget_staged(&mut self) -> bool {
-        let had_any = self.bolts.values().any(|bolt| !bolt.staged.is_empty());
+        let had_any = self.has_staged();
         self.bolts.values_mut().for_each(|bolt| bolt.staged.clear());
         had_any
     }
@@ -106,7 +104,7 @@ impl Checkpoint {
         }
         left.iter().try_for_each(|(id, old)| self.check_fit(id, old, None, new))?;
         let is_exact = new.guarantee() == Guarantee::ExactlyOnce;
-        if !is_exact && carried.clone().forget_staged() {
+        if !is_exact && carried.has_staged() {
             return Err(
                 "some output is not committed yet; let it run under `exactly-once` first".into()
             );

@@ -32,6 +32,13 @@ pub fn wall_micros() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }
 
+impl Cause {
+    /// Whether another try would end the same way.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Rejected | Self::TooLarge | Self::Late)
+    }
+}
+
 impl State {
     pub fn name(self) -> &'static str {
         match self {

@@ -67,9 +67,7 @@ impl ProgressRecord {
     /// Takes newer positions, and says whether any differed. It takes none if they would not fit.
     pub fn advance(&mut self, newer: &BTreeMap<String, Positions>) -> Result<bool, String> {
         let mut merged = self.positions.clone();
-        for (spout, positions) in newer {
-            merged.entry(spout.clone()).or_default().splits.extend(positions.splits.clone());
-        }
+        merge_positions(&mut merged, newer);
         if merged.values().map(Message::encoded_len).sum::<usize>() > POSITION_BYTES {
             return Err(format!(
                 "its spouts' positions take more than {} KiB",
@@ -77,6 +75,12 @@ impl ProgressRecord {
             ));
         }
         Ok(std::mem::replace(&mut self.positions, merged) != self.positions)
+    }
+}
+
+pub fn merge_positions(all: &mut BTreeMap<String, Positions>, newer: &BTreeMap<String, Positions>) {
+    for (spout, positions) in newer {
+        all.entry(spout.clone()).or_default().splits.extend(positions.splits.clone());
     }
 }
 

@@ -144,7 +144,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
     if ["with", "emits", "streams"].iter().any(|key| keys.is_misspelt(key)) {
         draft.options = None;
     }
-    keys.finish(&[]);
+    keys.finish();
     draft
 }
 
@@ -201,7 +201,7 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
     keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
     keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
     draft.component.event_time = event_time::read(keys);
-    let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)], &[]);
+    let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)]);
     draft.component.replays_itself = replays_itself.unwrap_or(draft.component.shell().is_some());
     if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
     {
@@ -227,12 +227,12 @@ fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
     } else if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
         keys.forbid("stateful", "`stateful` is for components with `code`", "remove it");
     } else {
-        let is_stateful = keys.choice("stateful", &[("true", true), ("false", false)], &[]);
+        let is_stateful = keys.choice("stateful", &[("true", true), ("false", false)]);
         draft.component.is_stateful = is_stateful.unwrap_or(false);
     }
     draft.component.renamed_from = keys.name("renamed_from").map(|name| name.text.to_owned());
     let commits = [("checkpoint", Commit::Staged), ("immediate", Commit::Immediate)];
-    draft.component.set_commit(keys.choice("commit", &commits, &[]).unwrap_or_default());
+    draft.component.set_commit(keys.choice("commit", &commits).unwrap_or_default());
     let items = keys.get("inputs").map_or(&[][..], Node::items);
     if keys.lacks("inputs") {
         let message = format!("the bolt `{}` has no input", draft.id());

@@ -34,7 +34,7 @@ pub fn read(spout: &mut Mapping<'_>) -> Option<EventTime> {
         idle_micros: keys.duration("idle"),
         split: keys.name("split").map(|name| name.text.into()),
     };
-    keys.finish(&[]);
+    keys.finish();
     Some(rule)
 }
 

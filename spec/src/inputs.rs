@@ -59,7 +59,7 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
     let mut choices = GROUPINGS.map(|grouping| (grouping.name(), grouping)).to_vec();
     choices.push(("none", Grouping::Shuffle));
     let grouping = match input.get("grouping") {
-        Some(_) => input.choice("grouping", &choices, &[]),
+        Some(_) => input.choice("grouping", &choices),
         None => (!input.is_misspelt("grouping")).then_some(Grouping::Shuffle),
     };
     let (from, by) = (input.name("from"), input.names("by"));
@@ -77,6 +77,6 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
     if input.lacks("from") {
         problems.add(&node.span, "this input has no `from`", "add `from: component`");
     }
-    input.finish(&[]);
+    input.finish();
     Some(InputDraft { from: from?, grouping, by, source })
 }

@@ -107,7 +107,7 @@ fn check_tree(
     let mut file = Mapping::new(&root, "a topology", problems)?;
     let mut topology = settings::read(&mut file);
     let mut drafts = component::read_all(&mut file, &source.parallelism);
-    file.finish(&[]);
+    file.finish();
 
     let order = wiring::connect(&mut drafts, problems);
     let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());

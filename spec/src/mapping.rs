@@ -83,17 +83,10 @@ impl<'a> Mapping<'a> {
         })
     }
 
-    pub fn choice<T: Copy>(
-        &mut self,
-        key: &'static str,
-        choices: &[(&str, T)],
-        planned: &[&str],
-    ) -> Option<T> {
+    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
         let found = self.name(key)?;
         let chosen = choices.iter().find(|(word, _)| *word == found.text);
-        if planned.contains(&found.text) {
-            self.problems.not_supported_yet(&found.span, found.text);
-        } else if chosen.is_none() {
+        if chosen.is_none() {
             let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
             let message = format!("there is no {key} `{}`", found.text);
             self.problems.add(&found.span, message, suggest(found.text, &words));
@@ -126,12 +119,9 @@ impl<'a> Mapping<'a> {
         self.node.entry(key).map_or(!self.is_misspelt(key), |(_, node)| is_empty(node))
     }
 
-    /// `planned` are keys of the topology format that this release cannot run.
-    pub fn finish(self, planned: &[&str]) {
+    pub fn finish(self) {
         for (key, _) in entries(self.node, self.what, self.problems) {
-            if planned.contains(&key.name.as_str()) {
-                self.problems.not_supported_yet(&key.span, &key.name);
-            } else if !self.known.contains(&key.name.as_str()) {
+            if !self.known.contains(&key.name.as_str()) {
                 let message = format!("{} has no key `{}`", self.what, key.name);
                 self.problems.add(&key.span, message, suggest(&key.name, &self.known));
             }

@@ -17,7 +17,7 @@ pub fn read(component: &mut Mapping<'_>, path: &str) -> Code {
     if let Some(mut limits) = component.mapping("limits", "`limits`") {
         code.memory_bytes = limits.size("memory", 1 << 20..=4 << 30).unwrap_or(code.memory_bytes);
         code.time_micros = limits.duration("tuple").unwrap_or(code.time_micros);
-        limits.finish(&[]);
+        limits.finish();
     }
     if let Some(mut allow) = component.mapping("allow", "`allow`") {
         let texts = |names: Vec<Name<'_>>| names.iter().map(|name| name.text.to_owned()).collect();
@@ -28,7 +28,7 @@ pub fn read(component: &mut Mapping<'_>, path: &str) -> Code {
                 Err(help) => allow.problems.add(&span, format!("`{text}` is not a host"), help),
             }
         }
-        allow.finish(&[]);
+        allow.finish();
     }
     code
 }

@@ -25,7 +25,7 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
     file.get("tests");
     let guarantees = [Guarantee::AtLeastOnce, Guarantee::AtMostOnce, Guarantee::ExactlyOnce]
         .map(|each| (each.name(), each));
-    let guarantee = file.choice("guarantee", &guarantees, &[]).unwrap_or_default();
+    let guarantee = file.choice("guarantee", &guarantees).unwrap_or_default();
     let (backoff_min_micros, backoff_max_micros) = backoff(file);
     Topology {
         name: name.map(|name| name.text.to_owned()).unwrap_or_default(),
@@ -50,7 +50,7 @@ fn backoff(file: &mut Mapping<'_>) -> (u64, u64) {
         if min.zip(max).is_some_and(|(min, max)| min > max) {
             file.problems.add(&backoff.node.span, "`min` is longer than `max`", "swap them");
         }
-        backoff.finish(&[]);
+        backoff.finish();
     }
     // A bound that is given moves the other's default out of its way.
     let min = min.unwrap_or((SECOND / 100).min(max.unwrap_or(u64::MAX)));

@@ -46,14 +46,14 @@ pub fn read(component: &mut Mapping<'_>, command: &Node) -> Shell {
     if let Some(mut limits) = component.mapping("limits", "`limits`") {
         shell.time_micros = limits.duration("tuple").unwrap_or(SILENCE);
         limits.forbid("memory", "`memory` is for components with `code`", help);
-        limits.finish(&[]);
+        limits.finish();
     }
     if let Some(mut allow) = component.mapping("allow", "`allow`") {
         shell.env = allow.names("env").iter().map(|name| name.text.to_owned()).collect();
         for key in ["dirs", "http"] {
             allow.forbid(key, &format!("`{key}` is for components with `code`"), help);
         }
-        allow.finish(&[]);
+        allow.finish();
     }
     shell
 }

@@ -35,12 +35,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         };
         let mut download = Download::of(client, query, &std::env::temp_dir(), narrow).await?;
         let checkpoint = download.savepoint.checkpoint.take().unwrap_or_default();
-        let mut state = State::new(
-            0,
-            1,
-            checkpoint.key_groups,
-            Budget { used: Default::default(), limit: u64::MAX },
-        );
+        let mut state = State::new(0, 1, checkpoint.key_groups, Budget::unlimited());
         for part in checkpoint.bolts.values().flat_map(|bolt| &bolt.parts) {
             let blob = decode_blob(&part.blob, &download.blob(&part.blob)?)
                 .map_err(|cause| anyhow!(cause))?;

@@ -88,11 +88,7 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
         else {
             continue;
         };
-        let files = spout
-            .needs
-            .iter()
-            .filter_map(|it| it.need.as_ref())
-            .filter(|it| it.kind() == Kind::Read);
+        let files = spout.needs().filter(|it| it.kind() == Kind::Read);
         for file in
             files.filter_map(|it| std::path::absolute(Path::new(&it.folder).join(&it.name)).ok())
         {

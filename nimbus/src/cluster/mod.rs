@@ -171,8 +171,7 @@ impl Cluster {
     /// The topologies that may be writing blobs, or may have blobs that they have stopped using.
     pub fn running_with_checkpoints(&self) -> BTreeSet<String> {
         let running = self.topologies.iter().filter(|(_, Entry { lifecycle, .. })| {
-            !lifecycle.record().is_over
-                && lifecycle.topology().guarantee() == gale_proto::Guarantee::ExactlyOnce
+            !lifecycle.record().is_over && lifecycle.is_exact()
         });
         running.map(|(name, _)| name.clone()).collect()
     }

@@ -41,8 +41,8 @@ impl Lifecycle {
 
     /// The last checkpoint, once that is at least `oldest`.
     pub fn savepoint(&mut self, oldest: u64, now: Now) -> Result<Savepoint, Refusal> {
-        let (topology, checkpoint) = (self.topology().clone(), self.checkpoint().cloned());
-        let name = &topology.name;
+        let (topology, checkpoint) = (self.topology(), self.checkpoint());
+        let name = topology.name.clone();
         if !self.is_exact() {
             let why =
                 format!("`{name}` has no checkpoints, because its guarantee is not `exactly-once`");
@@ -57,8 +57,8 @@ impl Lifecycle {
         let checkpoint = checkpoint
             .ok_or_else(|| Refusal::Conflict(format!("`{name}` has no checkpoint yet")))?;
         Ok(Savepoint {
-            topology: Some(topology),
-            checkpoint: Some(checkpoint),
+            topology: Some(topology.clone()),
+            checkpoint: Some(checkpoint.clone()),
             positions: self.progress.positions.clone(),
         })
     }
@@ -104,7 +104,7 @@ impl Lifecycle {
         }
     }
 
-    pub(super) fn is_exact(&self) -> bool {
+    pub fn is_exact(&self) -> bool {
         self.topology().guarantee() == Guarantee::ExactlyOnce
     }
 
@@ -213,7 +213,7 @@ impl Lifecycle {
     }
 
     /// For each worker of the present plan, its report if that is of this epoch.
-    fn current_reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
+    pub(super) fn current_reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
         let epoch = self.record.plan.as_ref().map(|plan| plan.epoch);
         self.reports().map(move |report| report.filter(|it| Some(it.epoch) == epoch))
     }

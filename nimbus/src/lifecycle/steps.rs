@@ -30,8 +30,8 @@ impl Lifecycle {
     }
 
     pub(super) fn have_all_reached(&self, stage: Stage) -> bool {
-        let Some(plan) = &self.record.plan else { return false };
-        self.reports().all(|it| it.is_some_and(|it| it.epoch == plan.epoch && it.stage() >= stage))
+        self.record.plan.is_some()
+            && self.current_reports().all(|it| it.is_some_and(|it| it.stage() >= stage))
     }
 
     fn have_all_stopped(&self, now: Now) -> bool {

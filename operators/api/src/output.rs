@@ -32,6 +32,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// The file and the line of the row with this tag.
+    pub fn place(&self, tag: Option<i64>) -> Option<String> {
+        self.origin.as_ref().zip(tag).map(|(file, line)| format!("{file}:{line}"))
+    }
+
     pub fn emit(&mut self, stream: u32, anchors: Anchors, row: impl EncodeRow) {
         row.encode_row(&mut self.rows);
         self.cover_last_row(stream, anchors);

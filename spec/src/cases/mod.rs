@@ -83,7 +83,7 @@ impl Reader<'_> {
             keys.get(part).map_or(&[][..], Node::items)
         });
         let timeout = keys.duration("timeout").map_or(DEFAULT_TIMEOUT, Duration::from_micros);
-        keys.finish(&[]);
+        keys.finish();
 
         let feeds: Vec<_> = feeds.iter().map(|node| self.feed(node)).collect();
         let read: Vec<_> = expected.iter().map(|node| self.expectation(node)).collect();
@@ -120,7 +120,7 @@ impl Reader<'_> {
         let mut keys = Mapping::new(node, "`feed`", self.problems)?;
         let (into, from, tuples) =
             (self.required(&mut keys, "into"), keys.name("from"), keys.get("tuples"));
-        keys.finish(&[]);
+        keys.finish();
         let into = into?;
         let bolts = self.topology.components.iter().filter(|it| !it.is_spout);
         let Some(bolt) = bolts.clone().find(|bolt| bolt.id == into.text) else {
@@ -147,8 +147,8 @@ impl Reader<'_> {
     fn expectation(&self, node: &Node) -> Option<Tuples> {
         let mut keys = Mapping::new(node, "`expect`", self.problems)?;
         let (from, tuples) = (self.required(&mut keys, "from"), keys.get("tuples"));
-        let is_ordered = keys.choice("ordered", &[("true", true), ("false", false)], &[]);
-        keys.finish(&[]);
+        let is_ordered = keys.choice("ordered", &[("true", true), ("false", false)]);
+        keys.finish();
         let from = from?;
         let streams = self.topology.components.iter().flat_map(|component| {
             component.streams.iter().map(|stream| self.stream(&component.id, &stream.name))

@@ -75,7 +75,7 @@ impl Component {
             if keys.lacks("name") {
                 problems.add(&method.span, "this method has no `name`", "add `name: method`");
             }
-            keys.finish(&[]);
+            keys.finish();
             let Some(name) = name else { continue };
             match (name.text, args) {
                 ("setDefaultStream", [fields]) => {
@@ -223,7 +223,7 @@ fn pass_over_the_rest(mut keys: Mapping<'_>, findings: &Findings) {
             keys.problems.add(&node.span, format!("`{key}` needs Java"), help);
         }
     }
-    keys.finish(&[]);
+    keys.finish();
 }
 
 fn default_stream(fields: &Node) -> Key {

@@ -62,7 +62,7 @@ impl Document {
         }
         let name = file.name("name").map(|name| Node::text(name.text, &name.span));
         let config = file.get("config").map(|node| mapping::entries(node, "`config`", problems));
-        file.finish(&[]);
+        file.finish();
         let (span, config) = (root.span.clone(), config.unwrap_or_default().to_vec());
         Some(Self { span, name, config, spouts, bolts, streams, includes })
     }
@@ -92,7 +92,7 @@ fn find(include: &Node, from: &Path, problems: &Problems) -> Option<(String, Str
     if keys.lacks("file") {
         problems.add(&include.span, "this include has no `file`", "add `file: path`");
     }
-    keys.finish(&[]);
+    keys.finish();
     let file = file?;
     let Some(path) = folders::included(from, file.text, is_resource) else {
         let help = match is_resource {

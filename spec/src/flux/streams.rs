@@ -41,7 +41,7 @@ pub fn connect(streams: &[Node], components: &mut [Component], problems: &Proble
             .mapping("grouping", "`grouping`")
             .zip(from)
             .and_then(|(grouping, from)| input(grouping, &from.1, &components[from.0]));
-        keys.finish(&[]);
+        keys.finish();
         match to {
             Some((index, name)) if components[index].role == Role::Spout => {
                 problems.add(&name.span, "a stream cannot lead to a spout", "name a bolt");
@@ -82,9 +82,9 @@ fn input(mut keys: Mapping<'_>, from: &Name<'_>, source: &Component) -> Option<N
     if keys.lacks("type") {
         problems.add(span, "this grouping has no `type`", "add `type: SHUFFLE`");
     }
-    let (kind, stream) = (keys.choice("type", &TYPES, &[]), keys.name("streamId"));
+    let (kind, stream) = (keys.choice("type", &TYPES), keys.name("streamId"));
     let (args, custom) = (keys.get("args"), keys.get("customClass"));
-    keys.finish(&[]);
+    keys.finish();
     let from = source_stream(from, stream, source, problems);
     let (grouping, by) = match (kind?, args) {
         (None, _) => {

@@ -73,7 +73,13 @@ impl Outbound {
                         0..=MAX_ROW_BYTES => (Reason::Unreadable, &record.raw[..]),
                         _ => (Reason::TooLarge, &record.raw[..SAMPLE_BYTES]),
                     };
-                    self.open_letter(reason, &record.error, record.origin.as_deref(), raw, now)?;
+                    self.open_raw_letter(
+                        reason,
+                        &record.error,
+                        record.origin.as_deref(),
+                        raw,
+                        now,
+                    )?;
                 }
             }
             (cursor.action, cursor.sent) = (cursor.action + 1, 0);
@@ -101,7 +107,7 @@ impl Outbound {
         if !matches!(cause, Cause::Released | Cause::Crashed) {
             self.tally.note(error.clone());
         }
-        let is_final = matches!(cause, Cause::Rejected | Cause::TooLarge | Cause::Late);
+        let is_final = cause.is_final();
         if self.graph.rules.is_exact && !is_final {
             return self.try_again(input, cause, &error);
         }
@@ -335,10 +341,9 @@ impl Outbound {
                 &error,
             ),
             None => {
-                let place = output.origin.as_ref().zip(emit.tag(cursor.sent));
-                let origin = place.map(|(file, line)| format!("{file}:{line}"));
+                let origin = output.place(emit.tag(cursor.sent));
                 let raw = &row[..SAMPLE_BYTES];
-                self.open_letter(Reason::TooLarge, &error, origin.as_deref(), raw, now)
+                self.open_raw_letter(Reason::TooLarge, &error, origin.as_deref(), raw, now)
             }
         }
     }
@@ -368,8 +373,8 @@ impl Outbound {
         Ok(())
     }
 
-    /// Sends a dead letter that descends from no input, as a root.
-    fn open_letter(
+    /// For bytes that are no tuple.
+    fn open_raw_letter(
         &mut self,
         reason: Reason,
         error: &str,
@@ -377,17 +382,28 @@ impl Outbound {
         raw: &[u8],
         now: Instant,
     ) -> Result<(), TaskError> {
-        let (node, error, origin) = (self.node(), &shorten(error), origin.map(shorten));
+        let (component, error, origin) =
+            (&self.node().id.clone(), &shorten(error), origin.map(shorten));
         let (origin, raw) = (origin.as_deref(), Some(raw));
-        let letter =
-            Letter { component: &node.id, reason, error, attempts: 1, origin, record: None, raw };
-        let (stream, row) = (node.letter_stream(), &self.graph.address(self.component, &letter)?);
+        let letter = Letter { component, reason, error, attempts: 1, origin, record: None, raw };
+        self.open_letter(&letter, None, now)
+    }
+
+    /// Sends a dead letter that descends from no input, as a root.
+    pub(super) fn open_letter(
+        &mut self,
+        letter: &Letter<'_>,
+        tag: Option<i64>,
+        now: Instant,
+    ) -> Result<(), TaskError> {
+        let (stream, row) =
+            (self.node().letter_stream(), &self.graph.address(self.component, letter)?);
         let round = self.roots.begin(now, None, None);
-        let root = NewRoot { stream, row, task: None, tag: None };
+        let root = NewRoot { stream, row, task: None, tag };
         self.roots.open(root, round, &mut self.router, &mut self.tally);
         self.tally.letters.push(self.component);
-        self.tally
-            .note(origin.map_or_else(|| error.clone(), |origin| format!("{origin}: {error}")));
+        let Letter { origin, error, .. } = *letter;
+        self.tally.note(origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")));
         Ok(())
     }
 }

@@ -10,7 +10,6 @@ use gale_tuple::{Row, Value};
 use super::Outbound;
 use super::commit::{CallInputs, Cursor};
 use crate::error::TaskError;
-use crate::track::NewRoot;
 
 impl Outbound {
     /// What follows has the stamp of its latest anchor.
@@ -59,7 +58,9 @@ impl Outbound {
         cursor: &Cursor,
         now: Instant,
     ) -> Result<(), TaskError> {
-        let (node, row, tag) = (self.node(), Row(output.row(cursor.row)), emit.tag(cursor.sent));
+        let graph = self.graph.clone();
+        let node = &graph.nodes[self.component];
+        let (row, tag) = (Row(output.row(cursor.row)), emit.tag(cursor.sent));
         let fields = &*node.streams[emit.stream as usize].fields;
         let name = node.event_time.as_ref().map_or("", |rule| &rule.field);
         let value =
@@ -67,7 +68,7 @@ impl Outbound {
         let found =
             value.as_ref().and_then(Value::type_of).map_or("null".into(), |it| format!("a {it}"));
         let error = format!("its event time, `{name}`, is {found} and not a time");
-        let origin = output.origin.as_ref().zip(tag).map(|(file, line)| format!("{file}:{line}"));
+        let origin = output.place(tag);
         let letter = Letter {
             component: &node.id,
             reason: Reason::Unreadable,
@@ -77,13 +78,6 @@ impl Outbound {
             record: Some((row, fields)),
             raw: None,
         };
-        let (stream, row) = (node.letter_stream(), &self.graph.address(self.component, &letter)?);
-        let (root, round) =
-            (NewRoot { stream, row, task: None, tag }, self.roots.begin(now, None, None));
-        self.roots.open(root, round, &mut self.router, &mut self.tally);
-        self.tally.letters.push(self.component);
-        self.tally
-            .note(origin.map_or_else(|| error.clone(), |origin| format!("{origin}: {error}")));
-        Ok(())
+        self.open_letter(&letter, tag, now)
     }
 }

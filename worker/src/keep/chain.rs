@@ -73,7 +73,7 @@ mod tests {
     use super::*;
 
     fn state() -> State {
-        State::new(0, 1, 16, Budget { used: Default::default(), limit: u64::MAX })
+        State::new(0, 1, 16, Budget::unlimited())
     }
 
     fn set(state: &mut State, key: i64, value: Option<i64>) {

@@ -194,7 +194,8 @@ impl Call {
         while !reader.rest().is_empty() {
             let slot: usize = reader.read()?;
             let (name, body) = (name(&mut reader)?, value(&mut reader)?);
-            let cell = Cell { name, sort: Sort::Value, expires: self.expiry(&mut reader)?, body };
+            let cell =
+                Cell { name, sort: Sort::Value, expires: expiry(&mut reader, self.now)?, body };
             let earlier = writes.iter().rev().take_while(|(other, _)| *other == slot);
             if slot >= self.slots.len() || earlier.into_iter().any(|(_, other)| other.name == name)
             {
@@ -203,11 +204,6 @@ impl Call {
             writes.push((slot, cell));
         }
         Ok(())
-    }
-
-    #[inline]
-    fn expiry(&self, reader: &mut Reader<'_>) -> Result<Option<i64>, Box<dyn Error>> {
-        Ok(reader.read::<Option<i64>>()?.map(|micros| self.now.0.saturating_add(micros)))
     }
 
     fn carry_out(
@@ -260,9 +256,6 @@ impl Call {
 
         let (name, sort) = (name(reader)?, sort_of(op));
         let mut place = Place { state, journal: journal.take(), group, key, name, sort, now };
-        let expiry = |reader: &mut Reader<'_>| {
-            reader.read::<Option<i64>>().map(|it| it.map(|it| now.0.saturating_add(it)))
-        };
         match op {
             StateOp::Get => answer.extend_from_slice(place.live().map_or(NULL, |cell| cell.body)),
             StateOp::ListLength | StateOp::MapLength => {
@@ -276,13 +269,13 @@ impl Call {
                 match change {
                     StateOp::Set => match value(reader)? {
                         NULL => place.clear(),
-                        value => place.set(value, expiry(reader)?),
+                        value => place.set(value, expiry(reader, now)?),
                     },
-                    StateOp::ListAppend => place.append(value(reader)?, expiry(reader)?),
+                    StateOp::ListAppend => place.append(value(reader)?, expiry(reader, now)?),
                     StateOp::ListDropFirst => place.drop_first(reader.read()?),
                     StateOp::MapPut => match (self::name(reader)?, value(reader)?) {
                         (entry, NULL) => place.remove(entry),
-                        (entry, value) => place.put(entry, value, expiry(reader)?),
+                        (entry, value) => place.put(entry, value, expiry(reader, now)?),
                     },
                     _ => place.clear(),
                 }
@@ -347,6 +340,11 @@ fn read_page(place: &Place<'_>, from: usize, answer: &mut Vec<u8>) {
         }
     }
     write::patch_length(answer, at, count, write::list);
+}
+
+#[inline]
+fn expiry(reader: &mut Reader<'_>, now: Time) -> Result<Option<i64>, Box<dyn Error>> {
+    Ok(reader.read::<Option<i64>>()?.map(|micros| now.0.saturating_add(micros)))
 }
 
 /// Names are compared as bytes, so each must have its one shortest form.

@@ -40,6 +40,12 @@ pub struct Budget {
     pub limit: u64,
 }
 
+impl Budget {
+    pub fn unlimited() -> Self {
+        Self { used: Arc::default(), limit: u64::MAX }
+    }
+}
+
 /// A task's state, as the engine and the bolt's host both hold it. They take turns.
 #[derive(Clone, Debug)]
 pub struct SharedState(Arc<Mutex<State>>);

@@ -12,6 +12,7 @@ impl State {
     }
 
     /// For a key as [`key::write`] gives it.
+    #[inline]
     pub fn group_of(&self, key: &[u8]) -> u32 {
         key::scale(key::hash_all(key), self.key_groups) as u32
     }

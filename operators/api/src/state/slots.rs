@@ -86,7 +86,7 @@ impl Slots {
             self.keys.truncate(start);
             return known;
         }
-        let group = state.index_of(key::scale(key::hash_all(key), state.key_groups) as u32)?;
+        let group = state.index_of(state.group_of(key))?;
         self.by_key.insert_unique(hash, next, |&slot| all[slot as usize].hash);
         self.all.push(Slot { group, spot: Spot::default(), key: start..keys.len(), hash });
         Some(next)
@@ -153,7 +153,7 @@ mod tests {
     use crate::state::{Budget, Call, Scope};
 
     fn state() -> State {
-        State::new(0, 1, 4, Budget { used: Default::default(), limit: u64::MAX })
+        State::new(0, 1, 4, Budget::unlimited())
     }
 
     #[test]

@@ -54,12 +54,7 @@ impl Rig {
         gale_builtins::register(&mut catalogue);
         self.tasks.clear();
         for task in 0..tasks {
-            let mut state = State::new(
-                task,
-                tasks,
-                GROUPS,
-                Budget { used: Default::default(), limit: u64::MAX },
-            );
+            let mut state = State::new(task, tasks, GROUPS, Budget::unlimited());
             for (group, chain) in &self.stored {
                 chain.iter().for_each(|records| state.load(*group, records).unwrap());
             }

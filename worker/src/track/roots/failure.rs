@@ -28,7 +28,7 @@ impl Roots {
         tally: &mut Tally,
     ) -> Result<(), TaskError> {
         let is_charged = failure.cause != Cause::Released;
-        let is_final = matches!(failure.cause, Cause::Rejected | Cause::TooLarge);
+        let is_final = failure.cause.is_final();
         let (mut buried, mut attempts, mut origin) = (Vec::new(), 0, None);
         for parent in &failure.trees {
             let Some(tree) = self.acker.get_mut(parent.root) else {
