@@ -5,8 +5,10 @@
 
 pub mod chaos;
 mod cluster;
+pub mod kafka;
 mod network;
 mod numbers;
+pub mod postgres;
 mod process;
 mod servers;
 

@@ -3,11 +3,16 @@
 mod console;
 mod file;
 mod format;
+mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod postgres;
 mod rate;
 mod sample;
 mod schedule;
 mod shell;
 mod sink;
+mod socket;
 
 use gale_operator::{Catalogue, Role};
 use gale_tuple::{Reader, Value};
@@ -29,5 +34,10 @@ pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Bolt, "file", file::FileBoltKind);
     catalogue.add(Role::Spout, "test-words", sample::TestWordsKind);
     catalogue.add(Role::Bolt, "test-word-counter", sample::TestWordCounterKind);
+    http::register(catalogue);
+    #[cfg(feature = "kafka")]
+    kafka::register(catalogue);
+    postgres::register(catalogue);
+    socket::register(catalogue);
     catalogue.set_shell(shell::ShellKind::default());
 }

@@ -1,0 +1,1 @@
+//! The `kafka` spout and bolt, against a real broker.

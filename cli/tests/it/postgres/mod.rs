@@ -1,0 +1,1 @@
+//! The `postgres` bolt, against a real server.

@@ -1,0 +1,5 @@
+//! The `socket` spout and bolt.
+
+use gale_operator::Catalogue;
+
+pub fn register(_catalogue: &mut Catalogue) {}
