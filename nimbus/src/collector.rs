@@ -1,11 +1,31 @@
 //! Deletes the blobs that checkpoints have left behind.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use gale_proto::BlobName;
 use gale_storage::Storage;
 
 use crate::leader::Reign;
+
+/// How long after the last of a savepoint's blobs its `submit` may come.
+const UPLOAD_GRACE: Duration = Duration::from_secs(600);
+
+/// By topology, the blobs that came before any record named them, and when the last did.
+pub type Uploads = BTreeMap<String, (BTreeSet<BlobName>, Instant)>;
+
+/// Keeps a blob that is about to be stored from being taken for garbage. A worker's needs no help.
+pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
+    let is_garbage = reign
+        .look(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
+    if is_garbage.await.unwrap_or(false) {
+        let mut uploads = reign.uploads.lock().await;
+        let (blobs, last) =
+            uploads.entry(name.into()).or_insert_with(|| (BTreeSet::new(), Instant::now()));
+        blobs.insert(blob);
+        *last = Instant::now();
+    }
+}
 
 /// A blob goes only when it has been garbage in two rounds, so that a query or a savepoint that has
 /// begun to read a checkpoint can usually finish.
@@ -20,18 +40,20 @@ impl Collector {
         let Ok(running) = reign.look(|cluster| cluster.running_with_checkpoints()).await else {
             return;
         };
+        reign.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         let names: BTreeSet<String> = self.suspects.keys().chain(&running).cloned().collect();
         for name in names {
             let earlier = self.suspects.remove(&name).unwrap_or_default();
             let collected = async {
+                // Held to the end, so that no blob is stored again between its verdict and its deletion.
+                let uploads = reign.uploads.lock().await;
                 let garbage = garbage(reign, storage, &name).await?;
-                storage
-                    .delete_blobs(
-                        &name,
-                        garbage.intersection(&earlier).copied().collect::<Vec<_>>(),
-                    )
-                    .await?;
-                Ok::<_, gale_storage::StorageError>(&garbage - &earlier)
+                let is_spared =
+                    |blob: &BlobName| uploads.get(&name).is_some_and(|it| it.0.contains(blob));
+                let (doomed, left) =
+                    garbage.iter().partition(|it| earlier.contains(it) && !is_spared(it));
+                storage.delete_blobs(&name, doomed).await?;
+                Ok::<BTreeSet<_>, gale_storage::StorageError>(left)
             };
             let left = collected
                 .await

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use tonic::Status;
 
 use crate::cluster::Cluster;
-use crate::collector::{self, Collector};
+use crate::collector::{self, Collector, Uploads};
 use crate::store::{Store, StoreError, Term};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -51,6 +51,7 @@ pub(crate) struct Shared {
 pub(crate) struct Reign {
     term: Arc<dyn Term>,
     cluster: Mutex<Cluster>,
+    pub uploads: Mutex<Uploads>,
     /// Changes whenever orders or assignments may have.
     pub news: watch::Sender<()>,
     /// Why it is over, once it is.
@@ -145,8 +146,13 @@ impl Nimbus {
                 cluster.end_all();
             }
             let (news, end) = (watch::Sender::new(()), watch::Sender::new(None));
-            let reign =
-                Arc::new(Reign { term: term.clone(), cluster: Mutex::new(cluster), news, end });
+            let reign = Arc::new(Reign {
+                term: term.clone(),
+                cluster: Mutex::new(cluster),
+                uploads: Mutex::default(),
+                news,
+                end,
+            });
             self.0.reign.send_replace(Some(reign.clone()));
             self.0.trouble.send_replace(None);
             tracing::info!("leading");

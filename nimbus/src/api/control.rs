@@ -13,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
 
 use super::{Chunks, POLL, Updates, View, chunks, follow, storage_status};
-use crate::{Cluster, Nimbus};
+use crate::{Cluster, Nimbus, collector};
 
 #[tonic::async_trait]
 impl Control for Nimbus {
@@ -56,7 +56,7 @@ impl Control for Nimbus {
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Empty>> {
-        self.reign()?;
+        let reign = self.reign()?;
         let mut chunks = request.into_inner();
         let BlobQuery { topology, name } =
             chunks.message().await?.and_then(|it| it.blob).unwrap_or_default();
@@ -71,6 +71,7 @@ impl Control for Nimbus {
             .ok()
             .flatten()
             .ok_or_else(|| tonic::Status::unavailable("the blob was damaged on its way"))?;
+        collector::spare(&reign, &topology, name).await;
         self.0.settings.blobs.put_blob(&topology, name, blob).await.map_err(storage_status)?;
         Ok(Response::new(Empty {}))
     }

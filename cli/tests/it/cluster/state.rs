@@ -1,9 +1,11 @@
 //! State on a cluster: kept, moved, read and carried away.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::Command;
 use std::time::Duration;
 
-use gale_testbed::{Cluster, Layout, signal, wait_for};
+use gale_testbed::{Cluster, Layout, Process, signal, wait_for};
 use serde_json::{Value, json};
 
 use super::{is_waiting_for, start, write};
@@ -227,4 +229,36 @@ fn status_warns_of_state_that_is_near_its_budget() {
     assert!(!is_waiting_for(&roomy, "state_memory"));
     let tight = restart_with(roomy["state_bytes"].as_u64().unwrap() * 8 / 7);
     assert!(is_waiting_for(&tight, "% of its budget"), "{tight:#}");
+}
+
+#[test]
+fn a_savepoint_that_is_slow_to_arrive_is_not_collected_as_garbage() {
+    let cluster = counting(Layout::SMALL);
+    let blobs = cluster.own_folder("storage").join("checkpoints").join(NAME);
+    let await_collection = || {
+        let decoy = blobs.join("0-0-0000000000000001");
+        fs::write(&decoy, "").unwrap();
+        wait_for("garbage to be collected", || (!decoy.exists()).then_some(()));
+    };
+    cluster.gale(&["savepoint", NAME, "old.savepoint"]).ok();
+    await_collection();
+
+    // The command reads its file twice: to check it, and then to send it. The second read stalls.
+    let (whole, pipe) = (fs::read(cluster.path("old.savepoint")).unwrap(), cluster.path("pipe"));
+    Process::start(Command::new("mkfifo").arg(&pipe)).wait().ok();
+    cluster.gale(&["kill", NAME]).ok();
+    let submit = cluster.begin(&["submit", "--from=pipe", "--set=lines_per_second=10000000"]);
+    let mut first = File::options().write(true).open(&pipe).unwrap();
+    fs::remove_file(&pipe).unwrap();
+    Process::start(Command::new("mkfifo").arg(&pipe)).wait().ok();
+    first.write_all(&whole).unwrap();
+    let mut second = File::options().write(true).open(&pipe).unwrap();
+    let (most, last) = whole.split_at(whole.len() - 1);
+    second.write_all(most).unwrap();
+    await_collection();
+    second.write_all(last).unwrap();
+
+    submit.end_input().ok();
+    cluster.gale(&["wait", NAME]).ok();
+    assert_eq!(cluster.status(NAME)["state"], "finished");
 }
