@@ -34,5 +34,5 @@ pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};
 pub use shell::{Edge, Home, Layout, Shell};
 pub use stamp::Stamp;
-pub use task::{Bolt, Fault, Next, Operator, Positions, Spout};
+pub use task::{Bolt, Fault, Next, Operator, Positions, Safety, Spout};
 pub use task_log::TaskLog;

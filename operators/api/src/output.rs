@@ -22,7 +22,7 @@ pub struct Output {
     pub has_more: bool,
     /// When these tuples were due, for a spout that keeps a schedule. Latency counts from here.
     pub due: Option<Instant>,
-    /// The file that they came from, if their tags are its line numbers.
+    /// The file or the partition that they came from, if their tags are its lines or offsets.
     pub origin: Option<Arc<str>>,
     /// Empty, or one for each row. They count for the rows that have no anchor.
     pub stamps: Vec<Stamp>,

@@ -43,6 +43,17 @@ pub enum Next {
 /// time, and its name must not depend on which task that is.
 pub type Positions = BTreeMap<String, Value>;
 
+/// Why a spout's positions will not be needed again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safety {
+    /// Every tree before them is complete. They are saved about a second later.
+    Settled,
+    /// They are in a complete checkpoint.
+    Checkpointed,
+    /// Either of those, and the task has ended or drained. Its process may exit after this call.
+    Last,
+}
+
 #[async_trait]
 pub trait Spout: Send {
     /// Says whether `start` could go on from these, while there is still time to change nothing.
@@ -58,6 +69,22 @@ pub trait Spout: Send {
     /// Where its own splits stand, after all that it has emitted.
     fn positions(&self) -> Positions {
         Positions::new()
+    }
+
+    /// Whether to call `confirm`.
+    fn wants_confirmed(&self) -> bool {
+        false
+    }
+
+    /// Tells it of earlier `positions` that have become safe, so that it can tell its source. The
+    /// task waits for this, so it should return at once, or for `Last` within seconds.
+    async fn confirm(&mut self, _positions: &Positions, _safety: Safety) {}
+
+    /// For a spout whose [`Output::origin`] names the split of each call's tuples: those of its
+    /// splits that may have more. Each then has a watermark of its own. It must be `Some` as soon as
+    /// there are positions; while it is `None`, the task holds event time back.
+    fn live_splits(&self) -> Option<Vec<&str>> {
+        None
     }
 
     /// It will not be asked for more for now, or ever.

@@ -9,6 +9,7 @@ mod apply;
 mod bolt;
 mod checkpoints;
 mod commit;
+mod confirmations;
 mod intake;
 mod marks;
 mod outbound;

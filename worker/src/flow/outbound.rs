@@ -8,6 +8,7 @@ use gale_proto::{Cause, TaskId};
 use super::again::Again;
 use super::checkpoints::Checkpoints;
 use super::commit::Commit;
+use super::confirmations::Confirmations;
 use super::intake::Slice;
 use crate::error::TaskError;
 use crate::graph::{Graph, Node};
@@ -40,6 +41,8 @@ pub struct Outbound {
     pub latest: i64,
     /// Which of a spout's streams have event time.
     pub(super) timed_streams: Vec<bool>,
+    /// Present for a spout that wants to hear which positions are safe.
+    pub(super) confirmations: Option<Confirmations>,
     jobs: VecDeque<Job>,
     flush_round: u64,
     has_ended: bool,
@@ -69,6 +72,7 @@ impl Outbound {
             announced: Watermark::NONE,
             latest: Stamp::NEVER,
             timed_streams: Vec::new(),
+            confirmations: None,
             jobs: VecDeque::new(),
             flush_round: 0,
             has_ended: false,
@@ -84,6 +88,7 @@ impl Outbound {
         (self.mail, self.held, self.acks) = Default::default();
         (self.holds_more, self.has_ended) = (false, false);
         self.announced = Watermark::NONE;
+        self.confirmations.iter_mut().for_each(Confirmations::forget_snapshot);
         (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
     }
 
@@ -194,7 +199,12 @@ impl Outbound {
         }
         self.tally.counters.pending =
             (self.roots.pending() + self.held.len() + self.again.len()) as u64;
-        self.tally.positions = self.roots.prefix.take_settled().or(self.tally.positions.take());
+        if let Some(positions) = self.roots.prefix.take_settled() {
+            if let Some(due) = self.confirmations.as_mut().filter(|_| !self.graph.rules.is_exact) {
+                due.settle(positions.clone());
+            }
+            self.tally.positions = Some(positions);
+        }
         self.router.seal(&mut self.mail);
         self.acks.send(&mut self.mail);
         Ok(())

@@ -2,9 +2,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Next, Output, Positions};
+use gale_operator::{Fault, Next, Output, Positions, Safety};
 use gale_proto::{Phase, TaskId};
 
+use super::confirmations::Confirmations;
 use super::marks::Marks;
 use super::outbound::Job;
 use super::pace::Pace;
@@ -35,6 +36,8 @@ pub enum SpoutCall {
     Settled(Settled),
     /// It cannot fail, and its answer goes to [`SpoutFlow::mark`].
     Positions,
+    /// It cannot fail, and is answered with [`SpoutFlow::confirmed`].
+    Confirm(Positions, Safety),
     Pause,
     /// It has no answer.
     Unpause,
@@ -108,6 +111,15 @@ impl SpoutFlow {
         }
     }
 
+    /// From now on it is told which of its positions are safe.
+    pub fn confirm_positions(&mut self) {
+        self.out.confirmations = Some(Confirmations::default());
+    }
+
+    pub fn confirmed(&mut self) {
+        self.is_calling = false;
+    }
+
     /// Starts event time over, from what a checkpoint has of its splits.
     pub fn restore_time(&mut self, saved: Positions, now: Instant) {
         let node = self.out.node();
@@ -125,7 +137,7 @@ impl SpoutFlow {
         }
         if self.out.graph.rules.is_exact {
             if let Some(call) = self.checkpoint_call() {
-                self.is_calling = matches!(call, SpoutCall::Settled(_));
+                self.is_calling = matches!(call, SpoutCall::Settled(_) | SpoutCall::Confirm(..));
                 return Ok(Some(call));
             }
         } else if let Some(settled) = &mut self.out.roots.settled
@@ -147,6 +159,11 @@ impl SpoutFlow {
         let is_last = is_stopping && self.out.roots.pending() == 0;
         if self.mark_deadline().is_some_and(|due| due <= now || is_last) {
             return Ok(Some(SpoutCall::Positions));
+        }
+        let due = self.out.confirmations.as_mut().and_then(|due| due.take_settled(is_last));
+        if let Some((positions, safety)) = due {
+            self.is_calling = true;
+            return Ok(Some(SpoutCall::Confirm(positions, safety)));
         }
         if is_stopping {
             if !mem::replace(&mut self.has_sent_drained, true) {
@@ -216,13 +233,22 @@ impl SpoutFlow {
             self.state = if settled.failed.is_empty() { self.state } else { Next::More };
             return Some(SpoutCall::Settled(settled));
         }
+        let due = self.out.confirmations.as_mut();
+        if let Some((positions, safety)) = due.and_then(|it| it.take_complete(checkpoints.complete))
+        {
+            return Some(SpoutCall::Confirm(positions, safety));
+        }
         self.out.checkpoints.committed = Some(checkpoints.complete);
         checkpoints.to_take().map(SpoutCall::Snapshot)
     }
 
-    pub fn took_snapshot(&mut self, id: u64) {
+    pub fn took_snapshot(&mut self, id: u64, positions: Positions) {
+        let has_ended = self.out.has_ended();
+        if let Some(due) = &mut self.out.confirmations {
+            due.snapshot(id, positions, has_ended);
+        }
         self.out.checkpoints.taken = id;
-        if !self.out.has_ended() {
+        if !has_ended {
             self.out.push(Job::Mark(Marker::Barrier(id)));
         }
     }

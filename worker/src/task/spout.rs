@@ -18,6 +18,9 @@ pub async fn run_spout(
 ) -> Result<Infallible, TaskError> {
     let is_exact = driver.station.keeping.is_some();
     driver.begin_epoch();
+    if spout.wants_confirmed() {
+        driver.flow.confirm_positions();
+    }
     spout.start(&saved).await.map_err(fatal)?;
     restore_time(&*spout, driver);
     loop {
@@ -38,6 +41,11 @@ pub async fn run_spout(
                 driver.flow.mark(spout.positions(), now());
                 continue;
             }
+            Some(SpoutCall::Confirm(positions, safety)) => {
+                driver.during(spout.confirm(&positions, safety)).await?;
+                driver.flow.confirmed();
+                continue;
+            }
             Some(SpoutCall::Snapshot(id)) => {
                 let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
                 let component = &recipe.opening.setup.component;
@@ -45,9 +53,9 @@ pub async fn run_spout(
                     let name = gale_proto::times_of(component);
                     positions::add(&mut snapshot.positions, &name, splits.save(&own));
                 }
-                positions::add(&mut snapshot.positions, component, own);
+                positions::add(&mut snapshot.positions, component, own.clone());
                 driver.board.offer(snapshot);
-                driver.flow.took_snapshot(id);
+                driver.flow.took_snapshot(id, own);
                 continue;
             }
             Some(SpoutCall::Rewind) => {
@@ -89,7 +97,10 @@ fn restore_time(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
 
 fn follow_splits(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
     if let Some(splits) = driver.flow.splits.as_mut().filter(|it| it.wants_positions()) {
-        splits.follow(&spout.positions(), now());
+        match spout.live_splits() {
+            Some(live) => splits.follow_origins(&live, now()),
+            None => splits.follow(&spout.positions(), now()),
+        }
     }
 }
 

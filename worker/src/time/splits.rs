@@ -25,6 +25,10 @@ pub struct Splits {
     clocks: BTreeMap<String, Clock>,
     /// The splits that the last call gave up. It may have emitted their last tuples.
     gone: Vec<String>,
+    /// Whether the origin of each call's output names its split.
+    has_origins: bool,
+    /// The splits that the last call read to their end. They keep their clocks, for `save`.
+    spent: Vec<String>,
     /// What `save` gave for all the component's splits, until it has been taken up.
     saved: Option<Positions>,
     /// Since when the spout has been held back, which is no silence of its source.
@@ -37,6 +41,8 @@ struct Clock {
     count: i64,
     heard: Instant,
     is_idle: bool,
+    /// Whether it is idle because it will have no more.
+    is_spent: bool,
 }
 
 impl Splits {
@@ -50,6 +56,8 @@ impl Splits {
             fields: fields.collect(),
             clocks: [(SHARED.into(), Clock::restore(None, now))].into(),
             gone: Vec::new(),
+            has_origins: false,
+            spent: Vec::new(),
             saved: Some(saved),
             held_since: Some(now),
         }
@@ -84,11 +92,28 @@ impl Splits {
         self.saved = None;
     }
 
+    /// In place of `follow`, for a spout that says which of its splits may have more. With none, the
+    /// task is idle.
+    pub fn follow_origins(&mut self, live: &[&str], now: Instant) {
+        self.has_origins = true;
+        for &split in live {
+            if !self.clocks.contains_key(split) {
+                let saved = self.saved.as_ref().and_then(|saved| saved.get(split));
+                self.clocks.insert(split.into(), Clock::restore(saved, now));
+            }
+        }
+        let waited_for = self.clocks.iter().filter(|(_, clock)| !clock.is_spent);
+        if waited_for.clone().count() > live.len() {
+            let spent = waited_for.filter(|(split, _)| !live.contains(&split.as_str()));
+            self.spent = spent.map(|(split, _)| split.clone()).collect();
+        }
+    }
+
     /// For each of these splits, its latest time and how many tuples it has had. It is a stored format.
     pub fn save(&self, positions: &Positions) -> Positions {
         let saved = positions.keys().filter_map(|split| {
-            let clock =
-                self.clocks.get(if self.rule.split.is_some() { split.as_str() } else { SHARED })?;
+            let has_own = self.rule.split.is_some() || self.has_origins;
+            let clock = self.clocks.get(if has_own { split.as_str() } else { SHARED })?;
             Some((split.clone(), Value::List(vec![clock.latest.into(), clock.count.into()])))
         });
         saved.collect()
@@ -97,6 +122,7 @@ impl Splits {
     /// A row whose field holds no time gets [`Stamp::NONE`].
     pub fn stamp(&mut self, output: &mut Output, now: Instant) -> Result<(), String> {
         let mut stamps = Vec::with_capacity(output.ends.len());
+        let origin = output.origin.as_deref().filter(|_| self.has_origins).unwrap_or(SHARED);
         for action in &output.actions {
             let Action::Emit(emit) = action else { continue };
             let fields = self.fields.get(emit.stream as usize).copied().flatten();
@@ -107,7 +133,7 @@ impl Splits {
                     stamps.push(Stamp::NONE);
                     continue;
                 };
-                let (lag, clock) = (self.rule.lag_micros, self.clock_of(row, split)?);
+                let (lag, clock) = (self.rule.lag_micros, self.clock_of(row, split, origin)?);
                 stamps.push(Stamp {
                     time,
                     sequence: clock.count << SIBLING_BITS,
@@ -118,11 +144,15 @@ impl Splits {
                     count: clock.count + 1,
                     heard: now,
                     is_idle: false,
+                    is_spent: false,
                 };
             }
         }
         output.stamps = stamps;
         self.gone.drain(..).for_each(|split| _ = self.clocks.remove(&split));
+        for split in self.spent.drain(..) {
+            self.clocks.entry(split).and_modify(|it| (it.is_idle, it.is_spent) = (true, true));
+        }
         self.review(now);
         self.hold(now);
         Ok(())
@@ -187,10 +217,15 @@ impl Splits {
     }
 
     #[inline]
-    fn clock_of(&mut self, row: Row<'_>, field: Option<usize>) -> Result<&mut Clock, String> {
+    fn clock_of(
+        &mut self,
+        row: Row<'_>,
+        field: Option<usize>,
+        origin: &str,
+    ) -> Result<&mut Clock, String> {
         let number;
         let split = match field.map(|field| (row.get::<&str>(field), field)) {
-            None => SHARED,
+            None => origin,
             Some((Ok(name), _)) => name,
             Some((_, field)) => {
                 number = row.get::<i64>(field).map_or("null".into(), |it| it.to_string());
@@ -209,7 +244,7 @@ impl Clock {
     fn restore(saved: Option<&Value>, now: Instant) -> Self {
         let number = |index: usize| saved?.as_list()?.get(index)?.as_int();
         let (latest, count) = (number(0).unwrap_or(Stamp::NEVER), number(1).unwrap_or(0));
-        Self { latest, count, heard: now, is_idle: false }
+        Self { latest, count, heard: now, is_idle: false, is_spent: false }
     }
 
     #[inline]
@@ -268,6 +303,25 @@ mod tests {
         assert_eq!(splits.save(&positions(&["a", "b"])), saved);
         assert_eq!(open(Some("part"), &["a"], saved.clone(), now).watermark(false).time, 95);
         assert_eq!(open(None, &["a", "b"], saved, now).watermark(false).time, 15);
+    }
+
+    #[test]
+    fn a_spout_that_names_origins_waits_only_for_its_live_splits() {
+        let now = Instant::now();
+        let mut splits = open(None, &[], Positions::new(), now);
+        assert_eq!(splits.watermark(false), Watermark::NONE);
+        let mut call = |live: &[&str], row: Option<(&str, i64)>| {
+            let mut output = Output { origin: row.map(|it| it.0.into()), ..Output::default() };
+            row.inspect(|&(part, at)| output.emit(0, Anchors::None, (part, Time(at))));
+            splits.follow_origins(live, now);
+            splits.stamp(&mut output, now).unwrap();
+            splits.watermark(false)
+        };
+        assert!(call(&[], None).is_idle);
+        assert_eq!(call(&["a", "b"], Some(("a", 100))), Watermark::NONE);
+        assert_eq!(call(&["a", "b"], Some(("b", 10))), Watermark { time: 5, is_idle: false });
+        assert_eq!(call(&["a"], Some(("b", 20))), Watermark { time: 95, is_idle: false });
+        assert_eq!(splits.save(&positions(&["b"]))["b"], Value::List(vec![20.into(), 2.into()]));
     }
 
     #[test]

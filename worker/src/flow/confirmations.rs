@@ -1,0 +1,70 @@
+use gale_operator::{Positions, Safety};
+
+/// The positions that a spout has yet to be told are safe.
+#[derive(Debug, Default)]
+pub struct Confirmations {
+    /// Those with no open tree before them, and whether it has heard of them as `Settled`.
+    settled: Option<(Positions, bool)>,
+    /// Those of the checkpoint with this id, and what they are once that is complete.
+    snapshot: Option<(u64, Positions, Safety)>,
+}
+
+impl Confirmations {
+    pub fn settle(&mut self, positions: Positions) {
+        self.settled = Some((positions, false));
+    }
+
+    /// `is_last` if the task is about to end.
+    pub fn take_settled(&mut self, is_last: bool) -> Option<(Positions, Safety)> {
+        if is_last {
+            return self.settled.take().map(|(positions, _)| (positions, Safety::Last));
+        }
+        let (positions, is_heard) = self.settled.as_mut()?;
+        (!std::mem::replace(is_heard, true)).then(|| (positions.clone(), Safety::Settled))
+    }
+
+    pub fn snapshot(&mut self, id: u64, positions: Positions, has_ended: bool) {
+        self.snapshot =
+            Some((id, positions, if has_ended { Safety::Last } else { Safety::Checkpointed }));
+    }
+
+    pub fn take_complete(&mut self, complete: u64) -> Option<(Positions, Safety)> {
+        let (_, positions, safety) = self.snapshot.take_if(|(id, ..)| *id <= complete)?;
+        Some((positions, safety))
+    }
+
+    /// A new epoch uses the id of an unfinished checkpoint again.
+    pub fn forget_snapshot(&mut self) {
+        self.snapshot = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(offset: i64) -> Positions {
+        Positions::from([("split".into(), offset.into())])
+    }
+
+    #[test]
+    fn settled_positions_are_told_once_and_again_at_the_end() {
+        let mut due = Confirmations::default();
+        due.settle(at(1));
+        assert_eq!(due.take_settled(false), Some((at(1), Safety::Settled)));
+        assert_eq!(due.take_settled(false), None);
+        assert_eq!(due.take_settled(true), Some((at(1), Safety::Last)));
+        assert_eq!(due.take_settled(true), None);
+    }
+
+    #[test]
+    fn a_snapshot_is_told_only_if_its_own_checkpoint_completes() {
+        let mut due = Confirmations::default();
+        due.snapshot(4, at(1), false);
+        assert_eq!(due.take_complete(3), None);
+        assert_eq!(due.take_complete(4), Some((at(1), Safety::Checkpointed)));
+        due.snapshot(5, at(2), true);
+        due.forget_snapshot();
+        assert_eq!(due.take_complete(5), None);
+    }
+}
