@@ -92,7 +92,8 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
         for file in
             files.filter_map(|it| std::path::absolute(Path::new(&it.folder).join(&it.name)).ok())
         {
-            if !saved.splits.contains_key(&*file.to_string_lossy()) {
+            // The splits of a folder, a pattern or a shared file have more after its path.
+            if !saved.splits.keys().any(|split| split.starts_with(&*file.to_string_lossy())) {
                 let (id, file, known) = (
                     &spout.id,
                     file.display(),

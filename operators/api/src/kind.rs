@@ -100,6 +100,8 @@ pub struct Opening {
     pub state: Option<Stateful>,
     /// Whether output that leaves Gale must be [staged](crate::Bolt::take_staged).
     pub stages: bool,
+    /// Whether it is a spout whose tuples are stamped with event time.
+    pub has_event_time: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use gale_tuple::Value;
 use jiff::tz::TimeZone;
 
@@ -44,6 +46,17 @@ impl<'a> Options<'a> {
         self.typed(name, "a number above 0", |value| value.as_float().filter(positive))
     }
 
+    pub fn size(&mut self, name: &'static str) -> Option<u64> {
+        let size = |value: &Value| units::parse_size(value.as_str()?).filter(|it| *it > 0);
+        self.typed(name, "a size above 0, such as `128MiB` or `1GB`", size)
+    }
+
+    pub fn duration(&mut self, name: &'static str) -> Option<Duration> {
+        let time =
+            |value: &Value| units::parse_duration(value.as_str()?).filter(|it| !it.is_zero());
+        self.typed(name, "a time above 0, such as `500ms`, `30s` or `1h`", time)
+    }
+
     pub fn flag(&mut self, name: &'static str) -> Option<bool> {
         self.typed(name, "`true` or `false`", Value::as_bool)
     }
@@ -77,14 +90,11 @@ impl<'a> Options<'a> {
     }
 
     /// Every problem so far, and one for each option that was not asked for.
-    pub fn finish(mut self, planned: &[&str]) -> Vec<Problem> {
+    pub fn finish(mut self) -> Vec<Problem> {
         let Value::Map(entries) = self.with else { return self.problems };
         for (name, _) in entries.iter().filter(|(name, _)| !self.known.contains(&name.as_str())) {
-            let (message, help) = if planned.contains(&name.as_str()) {
-                (format!("the option `{name}` is not supported yet"), "remove it".into())
-            } else {
-                (format!("`{}` has no option `{name}`", self.kind), suggest(name, &self.known))
-            };
+            let message = format!("`{}` has no option `{name}`", self.kind);
+            let help = suggest(name, &self.known);
             self.problems.push(Problem::at(&["with", name], message, help).in_key());
         }
         self.problems
@@ -92,7 +102,7 @@ impl<'a> Options<'a> {
 
     /// The same when a task opens, where only a value from the environment can still be wrong.
     pub fn finish_opening(self) -> Result<(), Fault> {
-        match self.finish(&[]).into_iter().next() {
+        match self.finish().into_iter().next() {
             Some(problem) => Err(Fault::Fatal(format!("{}: {}", problem.message, problem.help))),
             None => Ok(()),
         }

@@ -5,6 +5,8 @@ pub struct Problem {
     pub path: Vec<String>,
     /// Whether the last key is at fault, and not its value.
     pub in_key: bool,
+    /// Whether the value is a secret, which no message may show.
+    pub is_secret: bool,
     pub message: String,
     pub help: String,
 }
@@ -12,7 +14,13 @@ pub struct Problem {
 impl Problem {
     pub fn at(path: &[&str], message: impl Into<String>, help: impl Into<String>) -> Self {
         let path = path.iter().map(|key| (*key).to_owned()).collect();
-        Self { path, in_key: false, message: message.into(), help: help.into() }
+        Self { path, in_key: false, is_secret: false, message: message.into(), help: help.into() }
+    }
+
+    /// For a secret that is written out, and so would be stored with the topology.
+    pub fn secret(path: &[&str], message: impl Into<String>) -> Self {
+        let help = "write `${env:NAME}`, which is read where the task runs and is never stored";
+        Self { is_secret: true, ..Self::at(path, message, help) }
     }
 
     pub fn in_key(self) -> Self {

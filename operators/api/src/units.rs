@@ -6,9 +6,12 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 
-/// Reads `250ms`, `1.5s`, `1m 30s`, `2h` or `1d`. A bare number is refused: its unit is a guess.
+/// Reads `250ms`, `1.5s`, `1m 30s`, `2 Hours` or `PT5M`. A bare number is refused: its unit is a guess.
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    let span: Span = text.parse().ok()?;
+    let text = text.trim().replace('\u{a0}', " ");
+    // In lower case, `1M` could be a month as well as a minute.
+    let lower = || Some(text.to_lowercase()).filter(|_| !text.ends_with('M'));
+    let span: Span = text.parse().ok().or_else(|| lower()?.parse().ok())?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
@@ -22,21 +25,31 @@ pub fn format_time(micros: i64) -> String {
     Timestamp::from_microsecond(micros).map_or_else(|_| format!("{micros} µs"), |it| it.to_string())
 }
 
-const SIZES: [(&str, u64); 7] = [
+const SIZES: [(&str, u64); 9] = [
+    ("TiB", 1 << 40),
     ("GiB", 1 << 30),
     ("MiB", 1 << 20),
     ("KiB", 1 << 10),
+    ("TB", 1_000_000_000_000),
     ("GB", 1_000_000_000),
     ("MB", 1_000_000),
     ("KB", 1_000),
     ("B", 1),
 ];
 
-/// Reads `256MiB` or `1 GB`.
+/// Reads `256MiB`, `1.5 gb`, `512Mi` or `10 bytes`. `512M` is refused: it has both meanings.
 pub fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) =
-        SIZES.iter().find_map(|(name, unit)| Some((text.strip_suffix(name)?, unit)))?;
-    number.trim_end().parse::<u64>().ok()?.checked_mul(*unit)
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let unit = match unit.trim_end().to_lowercase() {
+        unit if unit.starts_with("byte") && unit.len() <= 5 => "b".into(),
+        unit if unit.ends_with('i') => unit + "b",
+        unit => unit,
+    };
+    let (_, unit) = SIZES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&unit))?;
+    let (whole, fraction) = number.trim().split_once('.').unwrap_or((number.trim(), ""));
+    let digits: u128 = format!("{whole}{fraction}").replace('_', "").parse().ok()?;
+    let scale = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    (digits.checked_mul((*unit).into())? / scale).try_into().ok()
 }
 
 /// Writes a size in the largest unit that divides it.
@@ -55,7 +68,10 @@ mod tests {
         assert_eq!(parse_duration("1.5s"), Some(Duration::from_millis(1500)));
         assert_eq!(parse_duration("1m 30s"), Some(Duration::from_secs(90)));
         assert_eq!(parse_duration("1d"), Some(Duration::from_secs(86_400)));
-        for wrong in ["30", "-1s", "soon", "", "1 month"] {
+        for text in ["90 seconds", "90S", " 1 Minute, 30 secs", "1.5min", "PT1M30S", "00:01:30"] {
+            assert_eq!(parse_duration(text), Some(Duration::from_secs(90)), "{text}");
+        }
+        for wrong in ["30", "1M", "-1s", "soon", "", "1 month"] {
             assert_eq!(parse_duration(wrong), None, "{wrong}");
         }
     }
@@ -65,7 +81,12 @@ mod tests {
         for text in ["256MiB", "1GiB", "3MB", "17B"] {
             assert_eq!(format_size(parse_size(text).unwrap()), text);
         }
-        assert_eq!(parse_size("256"), None);
+        for text in ["1.5 MiB", "1536kib", "1536Ki", "1_572_864 bytes", "1.572864MB"] {
+            assert_eq!(parse_size(text), Some(3 << 19), "{text}");
+        }
+        for wrong in ["256", "512M", "1,5MB", "-1KB", "MB"] {
+            assert_eq!(parse_size(wrong), None, "{wrong}");
+        }
         assert_eq!(parse_size("99999999999999GiB"), None);
     }
 }

@@ -14,7 +14,7 @@ pub struct ConsoleKind;
 #[async_trait]
 impl Kind for ConsoleKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let problems = Options::new("console", declared.options).finish(&[]);
+        let problems = Options::new("console", declared.options).finish();
         Description { problems, commits_once: Some(false), ..Description::default() }
     }
 

@@ -29,7 +29,7 @@ fn settings(with: &Value) -> (Option<f64>, Option<u64>, Options<'_>) {
 #[async_trait]
 impl Kind for RateKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let mut problems = settings(declared.options).2.finish(&[]);
+        let mut problems = settings(declared.options).2.finish();
         let all = FIELDS.map(|(name, holds)| Field::new(name, holds));
         let picked = declared.emits.unwrap_or(&all).iter().map(|wanted| {
             let field = all

@@ -15,7 +15,7 @@ const WORDS: [&str; 5] = ["nathan", "mike", "jackson", "golda", "bertels"];
 const WORDS_PER_SECOND: f64 = 10.0;
 
 fn describe(kind: &'static str, declared: &Declaration<'_>, emits: Vec<Field>) -> Description {
-    let mut problems = Options::new(kind, declared.options).finish(&[]);
+    let mut problems = Options::new(kind, declared.options).finish();
     if declared.emits.is_some() {
         let message = format!("the fields of `{kind}` are fixed");
         problems.push(Problem::at(&["emits"], message, "remove `emits`").in_key());

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use bytes::Bytes;
 use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
@@ -32,6 +33,16 @@ pub trait Destination: Send + 'static {
     fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
         self.write(staged)
     }
+
+    /// When it next wants `close`, even if no text comes.
+    fn due(&self) -> Option<Instant> {
+        None
+    }
+
+    /// All that it has been given is written, and no more comes for now.
+    fn close(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 /// Writes each batch before it returns, so that nothing unwritten is ever acked; or else stages it.
@@ -40,6 +51,10 @@ pub struct Sink<D> {
     destination: Arc<Mutex<D>>,
     /// Present if text is kept back for a commit.
     staged: Option<Vec<u8>>,
+    /// How many pieces have been taken and not committed.
+    uncommitted: usize,
+    /// Whether the destination is to be closed, once all is committed.
+    is_closing: bool,
 }
 
 impl<D: Destination> Sink<D> {
@@ -48,7 +63,21 @@ impl<D: Destination> Sink<D> {
             writer,
             destination: Arc::new(Mutex::new(destination)),
             staged: stages.then(Vec::new),
+            uncommitted: 0,
+            is_closing: false,
         }
+    }
+
+    async fn close_if_committed(&mut self) -> Result<(), Fault> {
+        if self.is_closing && self.is_committed() {
+            self.off_thread(D::close).await?;
+            self.is_closing = false;
+        }
+        Ok(())
+    }
+
+    fn is_committed(&self) -> bool {
+        self.uncommitted == 0 && self.staged_bytes() == 0
     }
 
     async fn off_thread(
@@ -69,6 +98,7 @@ impl<D: Destination> Bolt for Sink<D> {
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let mut text = Vec::with_capacity(inputs.rows.len() * 2);
+        self.is_closing = false;
         self.writer.prepare(inputs);
         for (id, input, row) in inputs.iter() {
             let start = text.len();
@@ -90,6 +120,7 @@ impl<D: Destination> Bolt for Sink<D> {
 
     fn take_staged(&mut self) -> Vec<u8> {
         let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
+        self.uncommitted += 1;
         self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
     }
 
@@ -98,11 +129,36 @@ impl<D: Destination> Bolt for Sink<D> {
     }
 
     async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.off_thread(move |destination| destination.commit(&staged)).await
+        self.off_thread(move |destination| destination.commit(&staged)).await?;
+        self.uncommitted = self.uncommitted.saturating_sub(1);
+        self.close_if_committed().await
     }
 
     async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
         if self.staged.is_some() { Ok(()) } else { self.off_thread(D::sync).await }
+    }
+
+    async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.is_closing = true;
+        self.flush(out).await?;
+        self.close_if_committed().await
+    }
+
+    async fn ready(&mut self) {
+        let due = self.destination.lock().unwrap_or_else(PoisonError::into_inner).due();
+        match due.filter(|_| self.is_committed()) {
+            Some(due) => tokio::time::sleep_until(due.into()).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        let is_committed = self.is_committed();
+        self.off_thread(move |destination| match destination.due() {
+            Some(due) if is_committed && due <= Instant::now() => destination.close(),
+            _ => Ok(()),
+        })
+        .await
     }
 
     fn waits_on_outside(&self) -> bool {

@@ -124,3 +124,59 @@ fn group<T, N: Copy, const LEN: usize>(
     let (groups, rest) = numbers.as_chunks();
     rest.is_empty().then(|| groups.iter().copied().map(item).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use prost::Message as _;
+
+    use super::*;
+
+    fn any_batch(rng: &mut Rng) -> Batch {
+        let (mut batch, has_stamps) = (Batch::default(), rng.bool());
+        for _ in 0..rng.u8(1..6) {
+            let count = rng.u8(..3);
+            let parent = |_| Parent {
+                root: RootId(rng.u64(..)),
+                edge: EdgeId(rng.u64(..)),
+                owed: EdgeSum(0),
+                children: 0,
+            };
+            let mut parents: Vec<Parent> = (0..count).map(parent).collect();
+            let stamp = Stamp { time: rng.i64(..), sequence: rng.i64(..), watermark: 0 };
+            batch.push(
+                rng.u32(..3),
+                &[0x91, rng.u8(..128)],
+                has_stamps.then_some(&stamp),
+                &mut parents,
+            );
+        }
+        batch
+    }
+
+    fn read(bytes: &[u8]) -> Option<Message> {
+        decode(Frame::decode(bytes).ok()?.body?)
+    }
+
+    #[test]
+    fn a_batch_reads_back_and_a_damaged_one_is_refused_or_still_sound() {
+        let (mut rng, mut sound) = (Rng::with_seed(1), 0);
+        for _ in 0..30_000 {
+            let message = Message::Batch(any_batch(&mut rng));
+            let mut bytes = encode(Epoch(1), TaskId(2), TaskId(3), message.clone()).encode_to_vec();
+            assert_eq!(read(&bytes), Some(message));
+            for _ in 0..rng.u8(1..3) {
+                let at = rng.usize(..bytes.len());
+                bytes[at] = rng.u8(..) >> rng.u8(..8);
+            }
+            let Some(Message::Batch(batch)) = read(&bytes) else { continue };
+            let each = (0..batch.len()).map(|tuple| {
+                assert_eq!(batch.runs(tuple..tuple + 1)[0].input, batch.input_of(tuple));
+                batch.cost(tuple..tuple + 1)
+            });
+            assert_eq!(each.sum::<usize>(), batch.cost(0..batch.len()));
+            sound += 1;
+        }
+        assert!((3_000..27_000).contains(&sound), "{sound}");
+    }
+}

@@ -52,6 +52,7 @@ impl Recipes<'_> {
                 recipe.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 recipe.opening.setup.task = task;
+                recipe.opening.has_event_time = recipe.event_time.is_some();
                 recipe.opening.state =
                     self.topology.components.get(index).and_then(|it| self.state(it, task));
                 (id, recipe)

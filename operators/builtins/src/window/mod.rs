@@ -37,7 +37,7 @@ impl Kind for WindowKind {
         let (mut options, fields) =
             (Options::new("window", declared.options), common_fields(declared.inputs));
         let settings = Settings::read(&mut options, &fields);
-        let mut problems = options.finish(&[]);
+        let mut problems = options.finish();
         check_inputs(declared, &mut problems);
         let Some(settings) = settings else { return Description { problems, ..keeps_state } };
         check_needs(declared, &settings, &mut problems);

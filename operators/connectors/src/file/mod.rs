@@ -1,10 +1,16 @@
 //! The `file` spout and bolt.
 
-mod blocks;
 mod bolt;
+mod chunk;
+mod input;
+mod listing;
 mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod parts;
+mod pass;
 mod position;
-mod reading;
+mod reader;
 mod spout;
 
 use std::path::Path;
@@ -14,7 +20,7 @@ use gale_operator::Options;
 pub use bolt::FileBoltKind;
 pub use spout::FileSpoutKind;
 
-use crate::format::Dialect;
+use crate::format::Format;
 
 /// The `path` that stands for standard input or output.
 const STANDARD_STREAM: &str = "-";
@@ -22,54 +28,30 @@ const STANDARD_STREAM: &str = "-";
 /// The `path` that any task may use, with no leave.
 const NO_FILE: &str = "/dev/null";
 
+const NO_PARQUET: &str = "this Gale was built without Parquet";
+
 pub fn is_standard_stream(path: &str) -> bool {
     [STANDARD_STREAM, "/dev/stdin", "/dev/stdout"].contains(&path)
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Format {
-    Lines,
-    JsonLines,
-    Csv(Dialect),
+/// The name that it has once it is decompressed.
+fn uncompressed(path: &str) -> &str {
+    match path.rsplit_once('.') {
+        Some((stem, last)) if ["gz", "zst", "zstd"].contains(&&*last.to_lowercase()) => stem,
+        _ => path,
+    }
 }
 
-const RECORD_FORMATS: [(&str, Format); 3] = [
-    ("jsonl", Format::JsonLines),
-    ("csv", Format::Csv(Dialect::CSV)),
-    ("tsv", Format::Csv(Dialect::TSV)),
-];
-
-const PLANNED_FORMATS: [&str; 2] = ["json", "parquet"];
-
-/// The `format` option, or else the one that the extension names, or else the first of `choices`.
-/// A file that says it is something else is refused, rather than read or written as lines.
-fn format<T: Copy>(options: &mut Options<'_>, path: &str, choices: &[(&str, T)]) -> Option<T> {
+/// The `format` option, or else the one that the extension names.
+fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
     let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
-    let extension = extension.unwrap_or_default().to_lowercase();
-    let (default, by_default) = choices[0];
-    let (key, name) = match options.text("format") {
-        Some(name) if !PLANNED_FORMATS.contains(&name) => return options.choice("format", choices),
-        Some(name) => ("format", name),
-        None if extension == "ndjson" => ("path", "jsonl"),
-        None => ("path", &*extension),
+    let by_extension = match &*extension.unwrap_or_default().to_lowercase() {
+        "ndjson" => Some(Format::JsonLines),
+        extension => Format::ALL.iter().find(|(name, _)| *name == extension).map(|it| it.1),
     };
-    if PLANNED_FORMATS.contains(&name) || ["gz", "zst"].contains(&name) {
-        let help = format!("write `format: {default}` to treat the file as that");
-        options.refuse(key, format!("the format `{name}` is not supported yet"), help);
-        return None;
+    let format = options.choice("format", &Format::ALL).or(by_extension).unwrap_or(default);
+    if format == Format::Parquet && !cfg!(feature = "parquet") {
+        options.refuse("path", NO_PARQUET, "install it with the feature `parquet`");
     }
-    Some(choices.iter().find(|(known, _)| *known == name).map_or(by_default, |(_, format)| *format))
-}
-
-/// Refuses those of these options that are written, since only other formats have them.
-fn refuse_options(options: &mut Options<'_>, names: &[&'static str], formats: &str) {
-    for name in names {
-        if options.typed(name, "", Some).is_some() {
-            options.refuse(
-                name,
-                format!("`{name}` is for {formats}"),
-                "remove it, or set `format`",
-            );
-        }
-    }
+    format
 }

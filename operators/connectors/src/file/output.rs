@@ -8,6 +8,7 @@ use std::path::Path;
 use gale_operator::{Fault, Gate, path_of};
 use gale_tuple::{EncodeRow, Row};
 
+use super::parts::{Part, hidden};
 use crate::sink::Destination;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,22 +26,22 @@ pub enum Framing {
     Json,
     /// It is only committed to, which goes on with a torn line.
     Unknown,
-    /// The header is a whole line, or empty.
-    Csv {
+    /// CSV or plain lines. The header is a whole line, or empty.
+    Text {
         header: Vec<u8>,
     },
 }
 
 impl Framing {
     pub fn header(&self) -> &[u8] {
-        if let Self::Csv { header } = self { header } else { &[] }
+        if let Self::Text { header } = self { header } else { &[] }
     }
 
     /// Whether a last line with no newline is one that Gale had begun. Anything else is not Gale's to
-    /// remove, but of CSV there is no telling.
+    /// remove, but of other text there is no telling.
     fn is_torn(&self, line: &[u8]) -> bool {
         let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
-        matches!(self, Self::Csv { .. }) || (line.starts_with(b"{") && !is_json())
+        matches!(self, Self::Text { .. }) || (line.starts_with(b"{") && !is_json())
     }
 }
 
@@ -243,6 +244,38 @@ impl Destination for OutputFile {
         }
         self.write_at(offset, text)
     }
+}
+
+impl Part for OutputFile {
+    fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
+        self.write(text).map(|()| self.length.unwrap_or(0))
+    }
+
+    fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
+        self.write_at(Some(offset), text)
+    }
+
+    fn save(&mut self) -> Result<(), Fault> {
+        self.sync()
+    }
+
+    fn close(&mut self) -> Result<(), Fault> {
+        self.write(&[]).and_then(|()| self.sync())
+    }
+}
+
+/// Gives a file all of its new contents or none, even through a loss of power.
+pub fn replace(
+    gate: &Gate,
+    name: &str,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    let draft = hidden(name, "tmp");
+    let (file, path) = (gate.append_to(&draft)?, std::path::absolute(gate.file(name)?)?);
+    file.set_len(0)?;
+    write(&file).and_then(|()| file.sync_all())?;
+    fs::rename(gate.file(&draft)?, &path)?;
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 /// A file system with no locks is no reason to refuse.

@@ -1,164 +1,282 @@
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
-use std::sync::Arc;
+use std::io;
+use std::path::Path;
 
 use gale_operator::{
-    Declaration, Description, Fault, FileUse, Gate, Kind, Next, Opening, Operator, Options, Output,
+    Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator, Options, Output,
     Positions, Spout, async_trait,
 };
 use gale_tuple::Value;
-use tokio::sync::mpsc::Receiver;
+use gale_tuple::abi::Anchors;
 use tokio::sync::mpsc::error::TryRecvError;
+use tokio::sync::mpsc::{Receiver, channel};
 
-use super::blocks::{self, Block, Source};
-use super::position::{Head, Place};
-use super::reading::{Reading, byte_order_mark};
-use super::{Format, NO_FILE, RECORD_FORMATS, STANDARD_STREAM, is_standard_stream, refuse_options};
-use crate::format::{CsvReader, LineFormat, Times};
+use super::chunk::{Chunk, News, Outbox};
+use super::input::Source;
+use super::listing::{Listing, split_pattern};
+use super::pass::EXTRAS;
+use super::position::{LANES, Mark, Progress, Share};
+use super::reader::{Job, Reader};
+use super::{NO_FILE, STANDARD_STREAM, is_standard_stream};
+use crate::format::{Decoding, Format};
 use crate::schedule::Schedule;
-
-const PLANNED: [&str; 3] = ["follow", "pick", "encoding"];
 
 /// One call stops at about this much, however many tuples were asked for.
 const CALL_BYTES: usize = 256 << 10;
+
+const CHUNKS_AHEAD: usize = 4;
 
 pub struct FileSpoutKind;
 
 struct Settings<'a> {
     path: &'a str,
-    format: Option<LineFormat>,
+    decoding: Decoding,
+    follows: bool,
     repeat: u64,
+    limit: Option<u64>,
     per_second: Option<f64>,
 }
 
 fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or_default();
-    let format = line_format(&mut options, path);
-    let repeat = options.count("repeat").unwrap_or(1);
+    let format = super::format(&mut options, super::uncompressed(path), Format::Lines);
+    let decoding = Decoding::read(&mut options, format, EXTRAS).with_header(&mut options);
+    let (follows, repeat) =
+        (options.flag("follow").unwrap_or(false), options.count("repeat").unwrap_or(1));
     if path == STANDARD_STREAM && repeat != 1 {
         options.refuse("repeat", "standard input can be read only once", "save it to a file first");
+    } else if follows && repeat != 1 {
+        options.refuse(
+            "repeat",
+            "a file that is followed has no end to repeat from",
+            "remove `repeat` or `follow`",
+        );
     }
-    (Settings { path, format, repeat, per_second: options.positive("per_second") }, options)
-}
-
-fn line_format(options: &mut Options<'_>, path: &str) -> Option<LineFormat> {
-    let format =
-        super::format(options, path, &[&[("lines", Format::Lines)], &RECORD_FORMATS[..]].concat());
-    if let Some(Format::Csv(dialect)) = format {
-        return Some(LineFormat::Csv(
-            CsvReader::read(options, dialect).into(),
-            Times::read(options),
-        ));
-    }
-    refuse_options(options, &["header", "columns", "delimiter", "quote"], "`csv` and `tsv`");
-    if let Some(Format::JsonLines) = format {
-        return Some(LineFormat::JsonLines(Times::read(options)));
-    }
-    refuse_options(options, &["time_format", "timezone"], "formats that have fields");
-    format.map(|_| LineFormat::Lines)
+    let (limit, per_second) = (options.size("max_decompressed"), options.positive("per_second"));
+    let follows = follows && !is_standard_stream(path) && path != NO_FILE;
+    (Settings { path, decoding, follows, repeat, limit, per_second }, options)
 }
 
 #[async_trait]
 impl Kind for FileSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (settings, options) = settings(declared.options);
-        let mut problems = options.finish(&PLANNED);
-        let emits = settings.format.as_ref().and_then(|format| {
-            format.fields(declared.emits).map_err(|problem| problems.push(problem)).ok()
-        });
-        let reads_stdin = is_standard_stream(settings.path);
-        let file = FileUse { path: settings.path.into(), task: 0, writes: false };
+        let (Settings { path, decoding, follows, .. }, options) = settings(declared.options);
+        let mut problems = options.finish();
+        let emits =
+            Some(decoding.fields(declared.emits)).filter(|it| it.is_ok() || problems.is_empty());
+        let emits = emits.and_then(|fields| fields.map_err(|problem| problems.push(problem)).ok());
+        let reads_stdin = is_standard_stream(path);
+        // What must be there before it starts.
+        let needed = match split_pattern(path) {
+            Some((folder, _)) => folder,
+            None if follows && Path::new(path).extension().is_some() => {
+                &path[..path.rfind('/').map_or(0, |it| it + 1)]
+            }
+            None => path,
+        };
+        let file = |task| FileUse {
+            path: if needed.is_empty() { "." } else { needed }.into(),
+            task,
+            writes: false,
+        };
         let files =
-            Some(file).filter(|_| !reads_stdin && settings.path != NO_FILE).into_iter().collect();
+            (0..declared.tasks).filter(|_| !reads_stdin && path != NO_FILE).map(file).collect();
         Description { emits, files, reads_stdin, problems, ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
-        let (Settings { path, format, repeat, per_second }, options) = settings(&setup.options);
-        options.finish_opening()?;
-        let is_stdin = path == STANDARD_STREAM;
-        let feed = match setup.task {
-            // A file is one split, so one task reads it.
-            1.. => Feed::Ended,
-            0 if path == NO_FILE => Feed::Ended,
-            0 if is_stdin => Feed::Unstarted(Source::Stdin, repeat),
-            0 => Feed::Unstarted(Source::File(open_file(path, gate).await?), repeat),
-        };
-        Ok(Operator::Spout(Box::new(FileSpout {
-            reading: Reading::new(
-                if is_stdin { "stdin" } else { path }.into(),
-                format.unwrap_or(LineFormat::Lines),
-                setup.streams[0].fields.clone(),
-            ),
-            schedule: Schedule::new(per_second),
-            feed,
-            arrived: None,
-            block: Vec::new(),
-            offset: 0,
-            block_start: Place::default(),
-            line: 0,
-            split: gate.absolute(path).to_string_lossy().into(),
-            head: None,
-        })))
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let opening = opening.clone();
+        let spout = tokio::task::spawn_blocking(move || FileSpout::open(&opening)).await;
+        Ok(Operator::Spout(Box::new(spout.map_err(|error| Fault::Fatal(error.to_string()))??)))
     }
-}
-
-async fn open_file(path: &str, gate: &Gate) -> Result<File, Fault> {
-    let open = async {
-        let file = tokio::fs::File::open(gate.file(path)?).await?.into_std().await;
-        gate.confirm(&file)?;
-        if file.metadata()?.is_dir() {
-            return Err(io::Error::other(
-                "it is a folder, and reading folders is not supported yet",
-            ));
-        }
-        Ok(file)
-    };
-    open.await.map_err(|error| unreadable(path, &error))
 }
 
 fn unreadable(name: &str, error: &io::Error) -> Fault {
     Fault::Fatal(format!("cannot read {name}: {error}"))
 }
 
+/// Opens what there is to open, and settles the task's share of it. `None` if it has none.
+fn prepare(mut job: Job) -> io::Result<Option<Job>> {
+    let Share { task, tasks } = job.share;
+    let path = match &job.listing {
+        _ if job.name == NO_FILE => return Ok(None),
+        Listing::Folder(..) => {
+            if job.listing.list(&job.gate, job.follows)?.is_empty() && !job.follows {
+                return Err(io::Error::other("it names no file; `follow: true` waits for some"));
+            }
+            return Ok((task < tasks.min(LANES)).then_some(job));
+        }
+        Listing::File(path) => path.clone(),
+    };
+    let is_regular = job.gate.absolute(&path).metadata().is_ok_and(|it| it.is_file());
+    let is_stream =
+        job.name == STANDARD_STREAM || (!is_regular && job.gate.absolute(&path).exists());
+    job.follows &= !is_stream;
+    job.source = match job.name == STANDARD_STREAM {
+        _ if task > 0 && is_stream => return Ok(None),
+        true => Some(Source::Stdin),
+        false if job.follows => job.listing.list(&job.gate, true).map(|_| None)?,
+        false => Some(job.open(&path)?),
+    };
+    // Each task would have to decompress all of any other.
+    let is_shared = match &job.source {
+        Some(source @ Source::Regular(..)) => job.input(source, false)?.is_plain,
+        _ => false,
+    };
+    job.share.tasks = if is_shared { tasks } else { 1 };
+    Ok((task < job.share.tasks.min(LANES)).then_some(job))
+}
+
 enum Feed {
     /// Nothing is read until the topology runs, since standard input cannot be put back.
-    Unstarted(Source, u64),
-    Reading(Receiver<io::Result<Block>>),
+    Unstarted(Box<Job>),
+    Reading(Receiver<News>),
     Ended,
 }
 
 struct FileSpout {
-    reading: Reading,
-    schedule: Schedule,
     feed: Feed,
+    schedule: Schedule,
     /// What `ready` received.
-    arrived: Option<io::Result<Block>>,
-    /// The lines being read, how far in we are, and the number of the last one read.
-    block: Vec<u8>,
+    arrived: Option<News>,
+    chunk: Chunk,
+    /// How much of the chunk's rows has been emitted.
     offset: usize,
-    line: i64,
-    block_start: Place,
     split: String,
+    share: Share,
     /// `None` if what it reads cannot be read again, and so has no position.
-    head: Option<Head>,
+    progress: Option<Progress>,
 }
 
 impl FileSpout {
-    fn resume(&mut self, saved: &Positions) -> io::Result<()> {
-        let Feed::Unstarted(Source::File(file), passes) = &mut self.feed else { return Ok(()) };
-        if !file.metadata()?.is_file() {
-            return Ok(());
+    fn open(Opening { setup, gate, has_event_time, .. }: &Opening) -> Result<Self, Fault> {
+        let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
+            settings(&setup.options);
+        options.finish_opening()?;
+        // Event time and a rate are of the input as a whole.
+        let tasks = if *has_event_time || per_second.is_some() { 1 } else { setup.tasks as usize };
+        let (share, fields) =
+            (Share { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
+        let job = Listing::of(path, gate).and_then(|listing| {
+            let (name, gate) = (path.into(), gate.clone());
+            prepare(Job {
+                name,
+                listing,
+                source: None,
+                decoding,
+                fields,
+                follows,
+                repeat,
+                limit,
+                share,
+                gate,
+            })
+        });
+        let mut job = job.map_err(|error| unreadable(path, &error))?;
+        job.iter_mut()
+            .filter(|_| path == STANDARD_STREAM)
+            .for_each(|job| job.name = "stdin".into());
+        Ok(Self {
+            share: job.as_ref().map_or(share, |job| job.share),
+            feed: job.map_or(Feed::Ended, |job| Feed::Unstarted(job.into())),
+            schedule: Schedule::new(per_second),
+            arrived: None,
+            chunk: Chunk::default(),
+            offset: 0,
+            split: gate.absolute(path).to_string_lossy().into(),
+            progress: None,
+        })
+    }
+
+    fn restore(&self, saved: &Positions) -> Result<Option<Progress>, Fault> {
+        let Feed::Unstarted(job) = &self.feed else { return Ok(None) };
+        let progress = match (&job.listing, &job.source) {
+            (_, Some(Source::Stdin | Source::Pipe(_))) => return Ok(None),
+            (Listing::File(_), _) => Progress::of_file(&self.split, self.share, saved),
+            (Listing::Folder(..), _) => Progress::of_files(&self.split, self.share, saved),
+        };
+        let checked = progress.and_then(|progress| job.check(&progress).map(|()| Some(progress)));
+        checked.map_err(|error| unreadable(&job.name, &error))
+    }
+
+    fn set(&mut self, id: i64, mark: Option<Mark>) {
+        self.progress.iter_mut().for_each(|progress| progress.set(id, mark));
+    }
+
+    /// Takes the next chunk, if one has come.
+    fn refill(&mut self) -> Result<Next, Fault> {
+        self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
+            Feed::Unstarted(job) => {
+                let ((sender, news), name) = (channel(CHUNKS_AHEAD), job.name.clone());
+                let progress = self.progress.clone().unwrap_or(Progress::Files([].into()));
+                Reader::spawn(*job, progress, Outbox::new(sender))
+                    .map_err(|error| unreadable(&name, &error))?;
+                Feed::Reading(news)
+            }
+            started => started,
+        };
+        let Feed::Reading(news) = &mut self.feed else { return Ok(Next::Ended) };
+        match self.arrived.take().map_or_else(|| news.try_recv(), Ok) {
+            Ok(News::Chunk(chunk)) => {
+                (self.chunk, self.offset) = (chunk, 0);
+                if self.chunk.records.is_empty() {
+                    self.set(self.chunk.id, Some(self.chunk.mark));
+                }
+            }
+            Ok(News::Gone(id)) => self.set(id, None),
+            Ok(News::End(result)) => {
+                self.feed = result.map(|()| Feed::Ended).map_err(Fault::Fatal)?
+            }
+            Err(TryRecvError::Empty) => return Ok(Next::Idle),
+            Err(TryRecvError::Disconnected) => {
+                return Err(Fault::Fatal("the thread that reads its files has died".into()));
+            }
         }
-        self.head = Some(Head::of(file)?);
-        if let Some(saved) = saved.get(&self.split) {
-            self.block_start = Place::restore(saved, file)?;
-            self.reading.catch_up(file, self.block_start.offset)?;
-            file.seek(SeekFrom::Start(self.block_start.offset))?;
-            *passes = passes.saturating_sub(self.block_start.pass);
-            self.line = self.block_start.line;
-        } else if let Some(other) = saved.keys().next() {
+        Ok(Next::More)
+    }
+
+    /// Emits up to `max` records of the chunk, and counts them.
+    fn emit(&mut self, max: usize, out: &mut Output) -> usize {
+        let (Chunk { name, id, mark, rows, records, unread, .. }, mut last) =
+            (&mut self.chunk, None);
+        let count = max.min(records.len());
+        for record in records.drain(..count) {
+            if record.row_bytes > 0 {
+                let start = self.offset;
+                self.offset += record.row_bytes as usize;
+                out.rows.extend_from_slice(&rows[start..self.offset]);
+                out.cover_last_row(0, Anchors::Tagged(record.line));
+            } else if let Some((raw, error)) = unread.pop_front() {
+                let origin = if record.line > 0 {
+                    format!("{name}:{}", record.line)
+                } else {
+                    name.to_string()
+                };
+                out.unreadable(&raw, origin, error);
+            }
+            last = Some(record.after);
+        }
+        let within = last.map(|place| Mark { place, ended_at: None, ..*mark });
+        let (id, mark) = (*id, if records.is_empty() { Some(*mark) } else { within });
+        mark.into_iter().for_each(|mark| self.set(id, Some(mark)));
+        count
+    }
+}
+
+#[async_trait]
+impl Spout for FileSpout {
+    fn check(&self, saved: &Positions) -> Result<(), Fault> {
+        self.restore(saved).map(drop)
+    }
+
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        self.progress = self.restore(saved)?;
+        let is_own = |name: &String| {
+            name.strip_prefix(&self.split).is_some_and(|it| it.is_empty() || it.starts_with('#'))
+        };
+        if let Some(other) =
+            saved.keys().next().filter(|_| self.progress.is_some() && !saved.keys().any(is_own))
+        {
             tracing::warn!(
                 "{} is read from its start: the saved position is in {other}",
                 self.split
@@ -167,76 +285,8 @@ impl FileSpout {
         Ok(())
     }
 
-    fn place(&self) -> Place {
-        let offset = self.block_start.offset + self.offset.min(self.block.len()) as u64;
-        Place { offset, line: self.line, ..self.block_start }
-    }
-
-    /// Takes the next block, if one has come.
-    fn refill(&mut self, out: &mut Output) -> io::Result<Next> {
-        self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
-            Feed::Unstarted(source, passes) => Feed::Reading(blocks::spawn(source, passes)?),
-            started => started,
-        };
-        let Feed::Reading(blocks) = &mut self.feed else { return Ok(Next::Ended) };
-        let block = match self.arrived.take().map_or_else(|| blocks.try_recv(), Ok) {
-            Err(TryRecvError::Empty) => return Ok(Next::Idle),
-            Err(TryRecvError::Disconnected) => {
-                self.reading.end(out);
-                return Ok(Next::Ended);
-            }
-            Ok(block) => block?,
-        };
-        (self.block_start, self.block, self.offset) = (self.place(), Vec::new(), 0);
-        match block {
-            Block::Lines(block) => {
-                self.offset = if self.line == 0 { byte_order_mark(&block)? } else { 0 };
-                self.block = block;
-            }
-            Block::LongLine { start, length, has_newline } => {
-                self.line += 1;
-                self.block_start.offset += length + u64::from(has_newline);
-                self.reading.long_line(&start, length, self.line, out)?;
-            }
-            Block::Rewound => {
-                self.reading.end(out);
-                self.block_start = Place { pass: self.block_start.pass + 1, ..Place::default() };
-                self.line = 0;
-            }
-        }
-        Ok(Next::More)
-    }
-
-    #[inline]
-    fn read_line(&mut self, out: &mut Output) -> io::Result<()> {
-        let (place, rest) = (self.place(), &self.block[self.offset..]);
-        let line = memchr::memchr(b'\n', rest).map_or(rest, |end| &rest[..end]);
-        self.offset += line.len() + 1;
-        self.line += 1;
-        self.reading.line(line, place, out)
-    }
-}
-
-#[async_trait]
-impl Spout for FileSpout {
-    fn check(&self, saved: &Positions) -> Result<(), Fault> {
-        let (Feed::Unstarted(Source::File(file), _), Some(saved)) =
-            (&self.feed, saved.get(&self.split))
-        else {
-            return Ok(());
-        };
-        Place::restore(saved, file)
-            .map(drop)
-            .map_err(|error| unreadable(&self.reading.name, &error))
-    }
-
-    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
-        self.resume(saved).map_err(|error| unreadable(&self.reading.name, &error))
-    }
-
     fn positions(&self) -> Positions {
-        let place = self.reading.begun_at().unwrap_or_else(|| self.place());
-        self.head.iter().map(|&head| (self.split.clone(), place.save(head))).collect()
+        self.progress.as_ref().map(|it| it.save(&self.split, self.share)).unwrap_or_default()
     }
 
     fn unpause(&mut self) {
@@ -245,29 +295,32 @@ impl Spout for FileSpout {
 
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let due = self.schedule.due_count(max);
-        (out.due, out.origin) = (self.schedule.next_due(), Some(Arc::clone(&self.reading.name)));
-        let (mut lines, mut bytes, mut next) = (0, 0, Next::More);
-        while next == Next::More && lines < due && bytes < CALL_BYTES {
-            if self.offset < self.block.len() {
-                let before = self.offset;
-                self.read_line(out).map_err(|error| unreadable(&self.reading.name, &error))?;
-                (lines, bytes) = (lines + 1, bytes + self.offset - before);
-            } else {
-                let actions = out.actions.len();
-                next = self.refill(out).map_err(|error| unreadable(&self.reading.name, &error))?;
-                bytes += (out.actions.len() - actions) * CALL_BYTES;
+        out.due = self.schedule.next_due();
+        let (mut count, mut next) = (0, Next::More);
+        while next == Next::More && count < due && out.rows.len() < CALL_BYTES {
+            if self.chunk.records.is_empty() {
+                next = self.refill()?;
+                continue;
             }
+            // An output has one origin, and its dead letters are bounded as its rows are.
+            let has_letters = out.ends.len() < count;
+            if has_letters
+                || *out.origin.get_or_insert_with(|| self.chunk.name.clone()) != self.chunk.name
+            {
+                break;
+            }
+            count += self.emit(due - count, out);
         }
-        self.schedule.count_sent(lines);
-        Ok(if next == Next::More && lines == due && due < max { Next::Idle } else { next })
+        self.schedule.count_sent(count);
+        Ok(if next == Next::More && count == due && due < max { Next::Idle } else { next })
     }
 
     async fn ready(&mut self) {
-        if let Feed::Reading(blocks) = &mut self.feed
-            && self.offset >= self.block.len()
+        if let Feed::Reading(news) = &mut self.feed
+            && self.chunk.records.is_empty()
             && self.arrived.is_none()
         {
-            self.arrived = blocks.recv().await;
+            self.arrived = news.recv().await;
         }
         self.schedule.wait().await;
     }

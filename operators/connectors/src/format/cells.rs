@@ -2,20 +2,25 @@
 //!
 //! The `csv` crate accepts any quoting, so one stray quote would join two records in silence.
 
+use std::borrow::Cow;
+
 use gale_operator::Options;
 
-/// The options `delimiter` and `quote`.
+use super::{Format, without_returns};
+
+const AS_TEXT: &str = "`quote: none` reads quotes as text";
+
+/// The options `delimiter` and `quote`. Both are ASCII.
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub delimiter: u8,
     pub quote: Option<u8>,
+    /// Whether a space follows each delimiter, and is no part of the cell.
+    pub is_spaced: bool,
 }
 
 impl Dialect {
-    pub const CSV: Self = Self { delimiter: b',', quote: Some(b'"') };
-    pub const TSV: Self = Self { delimiter: b'\t', quote: None };
-
-    pub fn read(self, options: &mut Options<'_>) -> Self {
+    pub fn read(options: &mut Options<'_>, format: Format) -> Self {
         let byte = |text: &str| match text.as_bytes() {
             b"tab" | b"\\t" => Some(b'\t'),
             [byte] if !matches!(byte, b'\r' | b'\n') => Some(*byte),
@@ -28,103 +33,104 @@ impl Dialect {
                 "none" | "" => Some(None),
                 text => byte(text).map(Some),
             });
-        let dialect = Self {
-            delimiter: delimiter.unwrap_or(self.delimiter),
-            quote: quote.unwrap_or(self.quote),
-        };
-        if dialect.quote == Some(dialect.delimiter) {
+        let usual = if format == Format::Tsv { (b'\t', None) } else { (b',', Some(b'"')) };
+        let (delimiter, quote) = (delimiter.unwrap_or(usual.0), quote.unwrap_or(usual.1));
+        if quote == Some(delimiter) {
             options.refuse("delimiter", "`delimiter` and `quote` are the same", "change one");
         }
-        dialect
+        Self { delimiter, quote, is_spaced: false }
+    }
+
+    /// Whether a quote that follows this much of a record opens a cell.
+    pub fn opens_cell(&self, before: &[u8]) -> bool {
+        match before {
+            [.., delimiter, b' '] if self.is_spaced => *delimiter == self.delimiter,
+            _ => before.last().is_none_or(|last| *last == self.delimiter),
+        }
     }
 }
 
-/// The cells of one record, which may run over several lines.
-#[derive(Debug, Default)]
+/// Where the quote is that closes a cell whose text starts at `from`.
+pub fn closing_quote(bytes: &[u8], mut from: usize, quote: u8) -> Option<usize> {
+    loop {
+        from += memchr::memchr(quote, &bytes[from..])?;
+        if bytes.get(from + 1) != Some(&quote) {
+            return Some(from);
+        }
+        from += 2;
+    }
+}
+
+/// Where the cells of one record are, and which were quoted.
+#[derive(Clone, Debug, Default)]
 pub struct Cells {
-    text: Vec<u8>,
-    /// Where each ends in `text`, and whether it was quoted.
-    ends: Vec<(usize, bool)>,
-    is_in_quotes: bool,
+    spans: Vec<(usize, usize, bool)>,
+    quote: char,
 }
 
 impl Cells {
-    /// Whether the last line ended within quotes.
-    pub fn is_open(&self) -> bool {
-        self.is_in_quotes
-    }
-
-    pub fn clear(&mut self) {
-        self.text.clear();
-        self.ends.clear();
-        self.is_in_quotes = false;
-    }
-
-    /// Takes a line without its `\n`. It begins a record unless this `is_open`.
-    pub fn feed(
-        &mut self,
-        mut line: &[u8],
-        Dialect { delimiter, quote }: Dialect,
-    ) -> Result<(), String> {
-        if self.is_in_quotes {
-            self.text.push(b'\n');
-        } else {
-            self.clear();
-        }
+    #[inline]
+    pub fn split(&mut self, record: &str, dialect: Dialect) -> Result<(), String> {
+        let (bytes, mut at) = (without_returns(record.as_bytes()), 0);
+        let end_from = |from: usize| {
+            let length = bytes[from..].iter().position(|byte| *byte == dialect.delimiter);
+            length.map_or(bytes.len(), |length| from + length)
+        };
+        self.spans.clear();
         loop {
-            let is_quoted =
-                self.is_in_quotes || (quote.is_some() && line.first() == quote.as_ref());
-            if let Some(quote) = quote.filter(|_| is_quoted) {
-                let opening = usize::from(!std::mem::replace(&mut self.is_in_quotes, true));
-                let Some(rest) = self.unquote(&line[opening..], quote) else { return Ok(()) };
-                (line, self.is_in_quotes) = (rest, false);
+            let end = match dialect.quote.filter(|quote| bytes.get(at) == Some(quote)) {
+                Some(quote) => {
+                    let close = closing_quote(bytes, at + 1, quote)
+                        .ok_or_else(|| format!("a quote is never closed; {AS_TEXT}"))?;
+                    self.spans.push((at + 1, close, true));
+                    self.quote = quote.into();
+                    let end = end_from(close + 1);
+                    if !bytes[close + 1..end].trim_ascii().is_empty() {
+                        let cell = self.spans.len();
+                        return Err(format!(
+                            "text follows the closing quote of cell {cell}; {AS_TEXT}"
+                        ));
+                    }
+                    end
+                }
+                None => {
+                    let end = end_from(at);
+                    self.spans.push((at, end, false));
+                    end
+                }
+            };
+            if end == bytes.len() {
+                return Ok(());
             }
-            let end = line.iter().position(|byte| *byte == delimiter);
-            let plain = end.map_or_else(|| without_returns(line), |end| &line[..end]);
-            if is_quoted && !plain.trim_ascii().is_empty() {
-                let cell = self.ends.len() + 1;
-                return Err(format!(
-                    "text follows the closing quote of cell {cell}; `quote: none` reads quotes as text"
-                ));
-            }
-            self.text.extend_from_slice(if is_quoted { &[] } else { plain });
-            self.ends.push((self.text.len(), is_quoted));
-            let Some(end) = end else { return Ok(()) };
-            line = &line[end + 1..];
+            at = end + 1 + usize::from(dialect.is_spaced && bytes.get(end + 1) == Some(&b' '));
         }
     }
 
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.spans.len()
     }
 
-    /// Its bytes, and whether they were quoted.
+    /// Its text, and whether that was quoted.
     #[inline]
-    pub fn get(&self, index: usize) -> (&[u8], bool) {
-        let (start, (end, is_quoted)) =
-            (index.checked_sub(1).map_or(0, |it| self.ends[it].0), self.ends[index]);
-        (&self.text[start..end], is_quoted)
-    }
-
-    /// Gives what follows the closing quote, if the line has one.
-    fn unquote<'a>(&mut self, mut line: &'a [u8], quote: u8) -> Option<&'a [u8]> {
-        while let Some(at) = memchr::memchr(quote, line) {
-            let is_doubled = line.get(at + 1) == Some(&quote);
-            self.text.extend_from_slice(&line[..at + usize::from(is_doubled)]);
-            if !is_doubled {
-                return Some(&line[at + 1..]);
-            }
-            line = &line[at + 2..];
+    pub fn get<'a>(&self, record: &'a str, index: usize) -> Option<(Cow<'a, str>, bool)> {
+        let (start, end, is_quoted) = *self.spans.get(index)?;
+        let text = record.get(start..end)?;
+        if is_quoted && text.contains(self.quote) {
+            let quote = self.quote.to_string();
+            return Some((text.replace(&quote.repeat(2), &quote).into(), true));
         }
-        self.text.extend_from_slice(line);
-        None
+        Some((text.into(), is_quoted))
     }
-}
 
-#[inline]
-pub fn without_returns(mut line: &[u8]) -> &[u8] {
-    while let [before @ .., b'\r'] = line {
-        line = before;
+    pub fn texts(&self, record: &str) -> Vec<String> {
+        (0..self.len()).filter_map(|index| Some(self.get(record, index)?.0.into_owned())).collect()
     }
-    line
+
+    /// Whether nothing is written in the cells from `first` on, not even `""`.
+    #[inline]
+    pub fn are_blank(&self, record: &str, first: usize) -> bool {
+        self.spans.iter().skip(first).all(|&(start, end, is_quoted)| {
+            !is_quoted && record.as_bytes()[start..end].trim_ascii_start().is_empty()
+        })
+    }
 }

@@ -46,7 +46,7 @@ impl CsvWriter {
     }
 
     fn cell(&self, bytes: &[u8], is_text: bool, out: &mut Vec<u8>) -> Result<(), String> {
-        let Dialect { delimiter, quote } = self.dialect;
+        let Dialect { delimiter, quote, .. } = self.dialect;
         // Some spreadsheets pass over spaces before they look.
         let starts = bytes.first().into_iter().chain(bytes.trim_ascii_start().first());
         let is_formula = is_text

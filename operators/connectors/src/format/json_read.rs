@@ -1,16 +1,14 @@
-//! A JSON object as a row. Numbers are read from their text, so none is rounded in silence.
+//! JSON values as Gale's. Numbers are read from their text, so none is rounded in silence.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Type, write};
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Times;
+use super::times::Times;
 
 /// The bare words with which Python writes the floats that JSON lacks. Each has a stand-in that is
 /// JSON, but too large for a float, so that it can mean nothing else.
@@ -48,30 +46,11 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
     })
 }
 
-/// Picks `fields` by name. One that the record lacks is null.
-pub fn record(
-    text: &str,
-    fields: &[Field],
-    times: &Times,
-    out: &mut Vec<u8>,
-) -> Result<(), String> {
-    let Object(entries) = parse(text)?;
-    write::list(out, fields.len());
-    for Field { name, holds } in fields {
-        match entries.iter().rfind(|(key, _)| key.0 == *name) {
-            Some((_, json)) => {
-                field(json.get(), *holds, times, out)
-                    .map_err(|error| format!("field `{name}`: {error}"))?;
-            }
-            None => write::null(out),
-        }
-    }
-    Ok(())
-}
-
-fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
+/// `json` is one well-formed value, which may be a time.
+#[inline]
+pub fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
     let time = match (json.as_bytes().first(), wanted) {
-        (Some(b'"'), Type::Time) => times.parse(&parse::<Text<'_>>(json)?.0),
+        (Some(b'"'), Type::Time) => times.parse(&string(json)?),
         (Some(b'-' | b'0'..=b'9'), Type::Time) if times.may_be_number() => times.parse(json),
         _ => return value(json, wanted, MAX_DEPTH, out),
     };
@@ -80,39 +59,80 @@ fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(
 
 /// `json` is one well-formed value.
 pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
-    let deeper = || depth.checked_sub(1).ok_or_else(|| DecodeError::TooDeep.to_string());
     match (json.as_bytes().first(), wanted) {
         (Some(b'n'), _) => write::null(out),
         (Some(b't' | b'f'), Type::Any | Type::Bool) => write::bool(out, json == "true"),
-        (Some(b'"'), Type::Any | Type::String) => write::str(out, &parse::<Text<'_>>(json)?.0),
+        (Some(b'"'), Type::Any | Type::String) => write::str(out, &string(json)?),
         (Some(b'"'), Type::Bytes) => {
-            let bytes = STANDARD.decode(&*parse::<Text<'_>>(json)?.0);
+            let bytes = STANDARD.decode(&*string(json)?);
             write::bytes(out, &bytes.map_err(|_| format!("{json:.80} is not base64"))?);
         }
         (Some(b'"'), Type::Float) if let Some(float) = non_finite(json) => write::float(out, float),
         (Some(b'-' | b'0'..=b'9'), Type::Any | Type::Int | Type::Float) => {
             number(json, wanted, out)?
         }
-        (Some(b'['), Type::Any | Type::List) => {
-            let (items, depth): (Vec<&RawValue>, _) = (parse(json)?, deeper()?);
-            write::list(out, items.len());
-            items.iter().try_for_each(|item| value(item.get(), Type::Any, depth, out))?;
-        }
-        (Some(b'{'), Type::Any | Type::Map) => {
-            let (Object(entries), depth) = (parse(json)?, deeper()?);
-            write::map(out, entries.len());
-            for (key, item) in entries {
-                write::str(out, &key.0);
-                value(item.get(), Type::Any, depth, out)?;
-            }
+        (Some(b'['), Type::Any | Type::List) | (Some(b'{'), Type::Any | Type::Map) => {
+            nested(json, depth, out)?;
         }
         _ => return Err(format!("expected {wanted}, found {json:.80}")),
     }
     Ok(())
 }
 
+/// Converts the well-formed array or object that `json` starts with in one pass, and gives the rest.
+fn nested<'a>(json: &'a str, depth: usize, out: &mut Vec<u8>) -> Result<&'a str, String> {
+    let depth = depth.checked_sub(1).ok_or_else(|| DecodeError::TooDeep.to_string())?;
+    let (start, mut count, mut rest) = (out.len(), 0, &json[1..]);
+    out.push(0);
+    loop {
+        let between = rest.bytes().take_while(|it| it.is_ascii_whitespace() || b",:".contains(it));
+        rest = &rest[between.count()..];
+        let length = match rest.as_bytes().first() {
+            Some(b']') => break write::patch_length(out, start, count, write::list),
+            Some(b'}') => break write::patch_length(out, start, count / 2, write::map),
+            Some(b'[' | b'{') => {
+                (rest, count) = (nested(rest, depth, out)?, count + 1);
+                continue;
+            }
+            Some(b'"') => string_length(rest.as_bytes()),
+            _ => rest.bytes().position(|it| it.is_ascii_whitespace() || b",]}".contains(&it)),
+        };
+        let (item, after) = rest.split_at(length.ok_or("bad JSON: it is cut short")?);
+        value(item, Type::Any, depth, out)?;
+        (rest, count) = (after, count + 1);
+    }
+    Ok(&rest[1..])
+}
+
+/// With both its quotes.
+fn string_length(json: &[u8]) -> Option<usize> {
+    let mut at = 1;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
+        if json[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+#[inline]
+fn string(json: &str) -> Result<Cow<'_, str>, String> {
+    match json.get(1..json.len() - 1).filter(|text| !text.as_bytes().contains(&b'\\')) {
+        Some(text) => Ok(text.into()),
+        None => parse::<String>(json).map(Cow::Owned),
+    }
+}
+
+#[inline]
 pub fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
-    let is_whole = !json.contains(['.', 'e', 'E']);
+    if wanted != Type::Float
+        && let Ok(int) = json.parse()
+    {
+        write::int(out, int);
+        return Ok(());
+    }
+    let is_whole = wanted != Type::Float && !json.contains(['.', 'e', 'E']);
     if wanted == Type::Float || (wanted == Type::Any && !is_whole) {
         let float = json.parse().ok().filter(|float: &f64| float.is_finite());
         let float = float.or_else(|| Some(BARE_FLOATS.iter().find(|bare| bare.1 == json)?.2));
@@ -144,36 +164,9 @@ fn non_finite(json: &str) -> Option<f64> {
 }
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    serde_json::from_str(json).map_err(|error| {
-        let cause = error.to_string().replace(" at line 1 column ", " at column ");
-        format!("bad JSON: {cause}")
-    })
+    serde_json::from_str(json).map_err(bad_json)
 }
 
-/// A string, borrowed unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's entries in order, with their values left as text.
-struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for Object<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object(Vec::new()))
-    }
-}
-
-impl<'a> Visitor<'a> for Object<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("one JSON object on each line")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(entry) = map.next_entry()? {
-            self.0.push(entry);
-        }
-        Ok(self)
-    }
+pub fn bad_json(error: serde_json::Error) -> String {
+    format!("bad JSON: {}", error.to_string().replace(" at line 1 column ", " at column "))
 }

@@ -1,24 +1,71 @@
-//! Text to rows and rows to text, for every connector.
+//! Bytes to rows and rows to bytes, for every connector.
 
 mod cells;
 mod columns;
+mod csv_head;
 mod csv_read;
 mod csv_write;
+mod decode;
+mod encode;
+mod frame;
+#[cfg(test)]
+mod fuzz;
+mod json_pick;
 pub mod json_read;
 pub mod json_write;
-mod records;
+mod numbers;
+#[cfg(feature = "parquet")]
+pub mod parquet;
+mod pick;
+mod spellings;
+mod text;
 mod times;
 
-use gale_operator::Inputs;
+use gale_operator::{Inputs, Options};
 use gale_tuple::Row;
 
-pub use cells::{Dialect, without_returns};
 pub use columns::{Columns, printable};
-pub use csv_read::CsvReader;
-pub use csv_write::CsvWriter;
+pub use decode::{Decoder, Decoding, Extras, Start};
+pub use encode::Encoding;
+pub use frame::{Framer, json_records};
 pub use json_write::JsonLines;
-pub use records::{LineFormat, Parsed, Unread};
-pub use times::Times;
+pub use text::{Utf16, without_returns};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Lines,
+    /// An array of records, or records one after another.
+    Json,
+    JsonLines,
+    Csv,
+    Tsv,
+    Parquet,
+}
+
+impl Format {
+    /// Parquet comes last, as only a file can be that.
+    pub const ALL: [(&str, Self); 6] = [
+        ("lines", Self::Lines),
+        ("json", Self::Json),
+        ("jsonl", Self::JsonLines),
+        ("csv", Self::Csv),
+        ("tsv", Self::Tsv),
+        ("parquet", Self::Parquet),
+    ];
+
+    /// The option `format` of a connector whose records come and go one by one.
+    pub fn of_messages(options: &mut Options<'_>, default: Self) -> Self {
+        options.choice("format", &Self::ALL[..5]).unwrap_or(default)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::ALL.iter().find(|(_, format)| *format == self).map_or("", |(name, _)| name)
+    }
+
+    pub fn is_csv(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+}
 
 pub trait Writer: Send {
     /// Sees a batch before its rows are written.
@@ -26,4 +73,14 @@ pub trait Writer: Send {
 
     /// Appends one row of the bolt's input with this index, or says why it cannot be written.
     fn write(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String>;
+}
+
+/// Refuses those of these options that are written, since only other formats have them.
+pub fn refuse_options(options: &mut Options<'_>, names: &[&'static str], formats: &str) {
+    for name in names {
+        if options.typed(name, "", Some).is_some() {
+            let message = format!("`{name}` is for {formats}");
+            options.refuse(name, message, "remove it, or set `format`");
+        }
+    }
 }

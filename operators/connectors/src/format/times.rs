@@ -7,6 +7,8 @@ use jiff::fmt::strtime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 
+use super::spellings::{self, Spelling};
+
 /// The formats that are a number since the Unix epoch, and their decimals down to a microsecond.
 const UNIX: [(&str, usize); 3] = [("unix", 6), ("unix_ms", 3), ("unix_us", 0)];
 
@@ -16,6 +18,8 @@ pub struct Times {
     format: Format,
     /// For times that have no offset.
     zone: Option<TimeZone>,
+    /// Whether the file has shown that its dates put the day first, and that they put it second.
+    shown: [bool; 2],
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,7 +50,24 @@ impl Times {
         Self {
             format: format.unwrap_or_default(),
             zone: options.timezone("timezone").or(Some(TimeZone::UTC)),
+            shown: [false; 2],
         }
+    }
+
+    pub fn learn(&mut self, text: &str) {
+        let is_open = matches!(self.format, Format::Iso) && Pieces::parse(text).is_err();
+        match Some(text).filter(|_| is_open).and_then(spellings::read).map(|it| it.dates) {
+            Some([Some(_), None]) => self.shown[0] = true,
+            Some([None, Some(_)]) => self.shown[1] = true,
+            _ => {}
+        }
+    }
+
+    /// For times that have no offset.
+    #[cfg(feature = "parquet")]
+    pub fn zone(&self) -> &TimeZone {
+        static UTC: TimeZone = TimeZone::UTC;
+        self.zone.as_ref().unwrap_or(&UTC)
     }
 
     pub fn may_be_number(&self) -> bool {
@@ -55,10 +76,7 @@ impl Times {
 
     pub fn parse(&self, text: &str) -> Result<Time, String> {
         let parsed = match &self.format {
-            Format::Iso => self.iso(text).ok_or_else(|| match Pieces::parse(text) {
-                Ok(pieces) if pieces.date().year().abs() == 9999 => "is beyond the times that can be read, which end on 30 December 9999".into(),
-                _ => "is not a time like \"2024-05-01T12:00:00Z\"; `time_format` reads other spellings".into(),
-            }),
+            Format::Iso => self.iso(text).map_or_else(|| self.spelled(text), Ok),
             Format::Unix { decimals } => unix(text, *decimals).ok_or_else(|| {
                 "is not a Unix time, in the unit of `time_format`, within the years -9999 to 9999".into()
             }),
@@ -81,6 +99,35 @@ impl Times {
             }
             None => self.zone.as_ref()?.to_timestamp(civil).ok(),
         }
+    }
+
+    #[cold]
+    fn spelled(&self, text: &str) -> Result<Timestamp, String> {
+        const BEYOND: &str = "is beyond the times that can be read, which end on 30 December 9999";
+        // Without a zone, as for multilang, only what is exact will do.
+        let (Some(Spelling { dates, clock, offset }), Some(zone)) =
+            (spellings::read(text), &self.zone)
+        else {
+            return Err(match text.parse::<f64>() {
+                Ok(_) => "is a number; set `time_format` to its unit: `unix`, `unix_ms` or `unix_us`".into(),
+                Err(_) => "is not a time like \"2024-05-01T12:00:00Z\"; `time_format` reads other spellings".into(),
+            });
+        };
+        let date = match (dates, self.shown) {
+            ([date, _], [true, false]) | ([_, date], [false, true]) => date,
+            ([Some(one), Some(other)], _) if one != other => {
+                return Err(format!(
+                    "may be {one} or {other}; set `time_format`, as to \"%d/%m/%Y\" or \"%m/%d/%Y\""
+                ));
+            }
+            ([one, other], _) => one.or(other),
+        };
+        let civil = date
+            .ok_or("has its day and month in another order than the dates before it")?
+            .to_datetime(clock);
+        offset
+            .map_or_else(|| zone.to_timestamp(civil), |it| it.to_timestamp(civil))
+            .map_err(|_| BEYOND.into())
     }
 
     fn patterned(&self, pattern: &str, text: &str) -> Result<Timestamp, jiff::Error> {

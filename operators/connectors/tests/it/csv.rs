@@ -7,15 +7,15 @@ use gale_tuple::{Time, Type, Value};
 
 use crate::{fields, kind};
 
-type Options<'a> = &'a [(&'a str, Value)];
+pub type Options<'a> = &'a [(&'a str, Value)];
 
 const AB: &[(&str, Type)] = &[("a", Type::Any), ("b", Type::Int)];
 
-fn component(path: &Path, options: Options<'_>) -> Component {
+pub fn component(path: &Path, options: Options<'_>) -> Component {
     Component::with(options.iter().cloned().chain([("path", path.to_str().unwrap().into())]))
 }
 
-async fn read(
+pub async fn read(
     name: &str,
     text: impl AsRef<[u8]>,
     options: Options<'_>,
@@ -28,7 +28,7 @@ async fn read(
     drain(&mut *component.spout(&*kind(Role::Spout, "file")).await?, 100).await
 }
 
-async fn write(
+pub async fn write(
     path: &Path,
     options: Options<'_>,
     input: &[(&str, Type)],
@@ -75,19 +75,19 @@ async fn the_ways_to_write_one_table_give_the_same_tuples() {
 async fn a_bad_record_is_a_dead_letter_with_its_bytes_place_and_cause() {
     let found = read(
         "t.csv",
-        b"a,b\nx,1,2\n\"x\ny\",z\n5\" nail,1\n\"x\"y,1\n\xe9,1\n\"open,1\nx,2\n",
+        b"a,b\nx,1,2\n\"x\ny\",z\n5\" nail,1\n\"x\"y,1\n\x81,1\n\"open,1\nx,2\n",
         &[],
         AB,
     )
     .await
     .unwrap();
-    assert_eq!(found.rows, [ab("5\" nail", 1)]);
+    assert_eq!(found.rows, [ab("5\" nail", 1), ab("x", 2)]);
     let expected: [(&[u8], &str, &str); 5] = [
         (b"x,1,2", ":2", "there are 2 columns, but it has 3"),
         (b"\"x\ny\",z", ":3", "field `b`: expected int, found \"z\""),
         (b"\"x\"y,1", ":6", "text follows the closing quote"),
-        (b"\xe9,1", ":7", "0xe9 is not UTF-8"),
-        (b"\"open,1\nx,2\n", ":8", "a quote is never closed"),
+        (b"\x81,1", ":7", "not UTF-8: byte 1 is 0x81"),
+        (b"\"open,1", ":8", "a quote is never closed"),
     ];
     assert_eq!(found.unreadable.len(), expected.len());
     for (letter, (raw, line, cause)) in found.unreadable.iter().zip(expected) {
@@ -98,9 +98,7 @@ async fn a_bad_record_is_a_dead_letter_with_its_bytes_place_and_cause() {
             "{letter:?}"
         );
     }
-    for (header, help) in
-        [("a;b", "set `delimiter`"), ("a,b,a", "has `a` twice"), ("a,b\rx,1\r", "CR alone")]
-    {
+    for (header, help) in [("a~b", "set `delimiter`"), ("a,b,a", "has `a` twice")] {
         assert!(read("t.csv", header, &[], AB).await.unwrap_err().to_string().contains(help));
     }
 }

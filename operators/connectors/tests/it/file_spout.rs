@@ -22,14 +22,14 @@ async fn read_with(
     drain(&mut *component.spout(&*kind(Role::Spout, "file")).await?, 100).await
 }
 
-const LINE: &[(&str, Type)] = &[("line", Type::Any)];
+pub const LINE: &[(&str, Type)] = &[("line", Type::Any)];
 
-fn lines(drained: &Drained) -> Vec<&str> {
+pub fn lines(drained: &Drained) -> Vec<&str> {
     drained.rows.iter().map(|row| row[0].as_str().unwrap()).collect()
 }
 
 /// The line number and the error of each record that could not be read.
-fn unreadable(drained: &Drained) -> Vec<(&str, &str)> {
+pub fn unreadable(drained: &Drained) -> Vec<(&str, &str)> {
     let all = drained.unreadable.iter();
     all.map(|it| (it.origin.as_ref().unwrap().rsplit(':').next().unwrap(), &*it.error)).collect()
 }
@@ -65,7 +65,10 @@ async fn a_line_that_is_not_utf8_is_never_changed() {
     let bytes = b"good\ncaf\xe9\nalso good\n";
     let drained = read("a.txt", bytes, LINE).await.unwrap();
     assert_eq!(lines(&drained), ["good", "also good"]);
-    assert_eq!(unreadable(&drained), [("2", "the line is not UTF-8: byte 4 is 0xe9")]);
+    assert_eq!(
+        unreadable(&drained),
+        [("2", "it is not UTF-8: byte 4 is 0xe9; `encoding` reads other text")]
+    );
     assert_eq!(drained.unreadable[0].raw, b"caf\xe9");
 
     let drained = read("a.txt", bytes, &[("line", Type::Bytes)]).await.unwrap();
@@ -73,9 +76,9 @@ async fn a_line_that_is_not_utf8_is_never_changed() {
 }
 
 #[tokio::test]
-async fn utf16_is_refused() {
-    let error = read("a.txt", b"\xff\xfea\0\n\0", LINE).await.unwrap_err().to_string();
-    assert!(error.ends_with("it is UTF-16; save it as UTF-8"), "{error}");
+async fn utf16_is_read_and_a_broken_character_spoils_only_its_line() {
+    let drained = read("a.txt", b"\xff\xfea\0\n\0\0\xd8\n\0\xe9\0", LINE).await.unwrap();
+    assert_eq!((lines(&drained), unreadable(&drained)[0].0), (vec!["a", "é"], "2"));
 }
 
 #[tokio::test]
@@ -120,7 +123,7 @@ async fn a_json_record_that_does_not_fit_is_set_aside_with_its_line_and_cause() 
         (r#"{"n":9223372036854775808}"#, "does not fit a 64-bit int"),
         (r#"{"n":1"#, "bad JSON"),
         (r#"{"n":1} {"n":2}"#, "bad JSON"),
-        ("[1]", "one JSON object on each line"),
+        ("[1]", "expected a JSON object, found [1]"),
     ];
     for (record, cause) in cases {
         let text = format!("{{\"n\":0}}\n{record}\n{{\"n\":2}}\n");
@@ -158,4 +161,40 @@ async fn a_spout_that_resumes_after_every_call_gives_what_one_that_runs_through_
     }
     assert_eq!((lines(&pieces), unreadable(&pieces)), (lines(&whole), unreadable(&whole)));
     assert_eq!(whole.unreadable.len(), 2);
+}
+
+#[tokio::test]
+async fn tasks_share_a_large_file_and_each_record_comes_once_through_any_change_of_their_number() {
+    let (file, mut rng) =
+        (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), fastrand::Rng::with_seed(1));
+    // A quoted line break looks like the start of a record to one who jumps into the file.
+    let records = (0..30_000).map(|n| format!("{n},\"{}\n-1,x\"\n", "x".repeat(n % 200)));
+    std::fs::write(&file, "n,text\n".to_owned() + &records.collect::<String>()).unwrap();
+    let mut component = Component {
+        emits: Some(fields(&[("n", Type::Int)])),
+        ..crate::csv::component(file.path(), &[])
+    };
+    let mut found = Drained::default();
+    for (tasks, share) in [(3, 1500), (1, 2000), (5, 900), (2, 1000), (30, 100), (4, usize::MAX)] {
+        let mut positions = component.saved.clone();
+        for task in 0..tasks {
+            (component.task, component.tasks) = (task, tasks);
+            let (mut spout, before) =
+                (component.spout(&*kind(Role::Spout, "file")).await.unwrap(), found.rows.len());
+            while found.rows.len() - before < share
+                && found.pull(&mut *spout, rng.usize(1..300)).await.unwrap() != Next::Ended
+            {
+            }
+            assert!(tasks != 3 || found.rows.len() - before >= share, "task {task} had no share");
+            positions.extend(spout.positions());
+        }
+        component.saved = positions;
+    }
+    let mut numbers: Vec<i64> = found.rows.iter().map(|row| row[0].as_int().unwrap()).collect();
+    numbers.sort_unstable();
+    assert!(
+        numbers == Vec::from_iter(0..30_000) && found.unreadable.is_empty(),
+        "{} came",
+        numbers.len()
+    );
 }

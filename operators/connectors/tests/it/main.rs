@@ -1,7 +1,12 @@
+mod compressed;
 mod csv;
 mod file_bolt;
 mod file_spout;
+mod folders;
+mod json;
 mod rate;
+mod rolling;
+mod saved;
 mod shell;
 
 use std::sync::Arc;

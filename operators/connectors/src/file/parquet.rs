@@ -1,0 +1,152 @@
+//! A Parquet file that rows are added to.
+//!
+//! Parquet can be read only once it is closed, so rows wait as JSON Lines in a hidden file beside
+//! it. That is a stored format: the file notes how many bytes of lines it has ever taken in, and the
+//! lines that follow those are in `.NAME.BYTES.jsonl`. A crash at any point leaves both in step.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gale_operator::{Fault, Gate};
+
+use super::listing::is_missing;
+use super::output::{Framing, IfExists, OutputFile, replace};
+use super::parts::{Part, hidden};
+use crate::format::parquet::{Sheet, noted_in};
+use crate::sink::Destination;
+
+const TAKEN: &str = "gale.lines.v1";
+
+pub struct ParquetFile {
+    name: String,
+    gate: Gate,
+    sheet: Sheet,
+    if_exists: IfExists,
+    /// How many bytes of lines the file has taken in, and those that wait.
+    waiting: Option<(u64, OutputFile)>,
+}
+
+impl ParquetFile {
+    /// Checks what it can, and changes nothing.
+    pub fn new(name: String, if_exists: IfExists, sheet: Sheet, gate: Gate) -> Result<Self, Fault> {
+        OutputFile::new(name.clone(), if_exists, Framing::Unknown, gate.clone())?;
+        let file = Self { name, gate, sheet, if_exists, waiting: None };
+        if if_exists != IfExists::Replace {
+            let earlier = file.earlier().map_err(|error| file.fault(error))?;
+            earlier.map_or(Ok(()), |it| file.sheet.check(it)).map_err(|error| file.fault(error))?;
+        }
+        file.lines(file.taken().unwrap_or(0), if_exists).map(|_| file)
+    }
+
+    fn earlier(&self) -> io::Result<Option<File>> {
+        match File::open(self.gate.file(&self.name)?) {
+            Ok(file) => {
+                self.gate.confirm(&file).and(Ok((file.metadata()?.len() > 0).then_some(file)))
+            }
+            Err(error) if is_missing(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn taken(&self) -> Result<u64, Fault> {
+        let Some(earlier) = self.earlier().map_err(|error| self.fault(error))? else {
+            return Ok(0);
+        };
+        let noted = noted_in(earlier, TAKEN).map_err(|error| self.fault(error))?;
+        Ok(noted.and_then(|it| it.parse().ok()).unwrap_or(0))
+    }
+
+    fn lines_name(&self, taken: u64) -> String {
+        hidden(&self.name, &format!("{taken}.jsonl"))
+    }
+
+    fn lines(&self, taken: u64, if_exists: IfExists) -> Result<OutputFile, Fault> {
+        OutputFile::new(self.lines_name(taken), if_exists, Framing::Json, self.gate.clone())
+    }
+
+    /// The lines that wait, locked.
+    fn open(&mut self) -> Result<&mut (u64, OutputFile), Fault> {
+        let waiting = match self.waiting.take() {
+            Some(waiting) => waiting,
+            None => {
+                if self.if_exists == IfExists::Replace {
+                    self.remove(None)?;
+                }
+                let taken = self.taken()?;
+                let mut lines = self.lines(taken, self.if_exists)?;
+                lines.write(&[])?;
+                if self.taken()? != taken {
+                    return Err(Fault::Retry(format!("another task is writing {}", self.name)));
+                }
+                self.if_exists = IfExists::Continue;
+                self.remove(Some(taken)).map(|()| (taken, lines))?
+            }
+        };
+        Ok(self.waiting.insert(waiting))
+    }
+
+    /// Removes the lines that it has taken in before these; or else the file and all its lines.
+    fn remove(&self, before: Option<u64>) -> Result<(), Fault> {
+        let remove = || {
+            let (path, start) = (
+                std::path::absolute(self.gate.file(&self.name)?)?,
+                PathBuf::from(hidden(&self.name, "")),
+            );
+            let start = start.file_name().unwrap_or_default().to_string_lossy();
+            for entry in fs::read_dir(path.parent().unwrap_or(Path::new("/")))?.flatten() {
+                let name = entry.file_name();
+                let taken = name.to_str().and_then(|it| {
+                    it.strip_prefix(&*start)?.strip_suffix(".jsonl")?.parse::<u64>().ok()
+                });
+                if taken.is_some_and(|taken| before.is_none_or(|before| taken < before)) {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            before.map_or_else(|| fs::remove_file(path), |_| Ok(()))
+        };
+        remove().or_else(|error| if is_missing(&error) { Ok(()) } else { Err(self.fault(error)) })
+    }
+
+    fn fault(&self, cause: impl std::fmt::Display) -> Fault {
+        Fault::Fatal(format!("cannot write {}: {cause}", self.name))
+    }
+}
+
+impl Part for ParquetFile {
+    fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
+        let (taken, lines) = self.open()?;
+        Ok(*taken + lines.append(text)?)
+    }
+
+    fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
+        let (taken, lines) = self.open()?;
+        match offset.checked_sub(*taken) {
+            Some(offset) => lines.put(offset, text),
+            None => Ok(()),
+        }
+    }
+
+    fn save(&mut self) -> Result<(), Fault> {
+        self.waiting.as_mut().map_or(Ok(()), |(_, lines)| lines.sync())
+    }
+
+    fn close(&mut self) -> Result<(), Fault> {
+        let (length, taken) = (self.append(&[])?, self.open()?.0);
+        let lines_name = self.lines_name(taken);
+        let mut close = || {
+            let (earlier, lines) = (self.earlier()?, self.gate.file(&lines_name)?);
+            if length > taken || earlier.is_none() {
+                let (lines, note) = (File::open(&lines)?, (TAKEN, length.to_string()));
+                replace(&self.gate, &self.name, |out| {
+                    self.sheet.write(earlier, &lines, note, out).map_err(io::Error::other)
+                })?;
+            }
+            fs::remove_file(lines)
+        };
+        close()
+            .map_err(|error| self.fault(format!("{error}; its new rows are in {lines_name}")))?;
+        self.waiting = None;
+        Ok(())
+    }
+}

@@ -1,0 +1,271 @@
+//! Decides which file to read next and from where. It has a thread of its own, because a read can
+//! block for ever.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use gale_operator::Gate;
+use gale_tuple::{Field, Time};
+
+use super::chunk::{News, Outbox};
+use super::input::{Input, Source};
+use super::listing::{Listing, Member, is_missing};
+use super::pass::{Pass, Stripes};
+use super::position::{Mark, Place, Progress, Share, id_of};
+use crate::format::{Decoding, Format};
+
+/// How often followed files are looked at, unless that would take over a tenth of the time.
+const POLL: Duration = Duration::from_millis(100);
+
+/// A new file that has not changed for this many seconds has been copied whole.
+const QUIET_SECONDS: i64 = 3;
+
+/// What a task is to read.
+pub struct Job {
+    pub name: String,
+    pub listing: Listing,
+    /// The one file or stream, unless it is followed.
+    pub source: Option<Source>,
+    pub decoding: Decoding,
+    pub fields: Vec<Field>,
+    pub follows: bool,
+    pub repeat: u64,
+    pub limit: Option<u64>,
+    pub share: Share,
+    pub gate: Gate,
+}
+
+impl Job {
+    pub fn open(&self, path: &Path) -> io::Result<Source> {
+        let file = File::open(self.gate.file(path)?)?;
+        self.gate.confirm(&file).and_then(|()| Source::of(file))
+    }
+
+    pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
+        Input::open(source.clone(), &self.decoding, self.limit, may_grow)
+    }
+
+    /// Refuses a file that is not the one that was being read, since to go on would skip lines.
+    pub fn check(&self, progress: &Progress) -> io::Result<()> {
+        let (Some(source @ Source::Regular(..)), Progress::File { lanes, .. }) =
+            (&self.source, progress)
+        else {
+            return Ok(());
+        };
+        let input = self.input(source, false)?;
+        match lanes.iter().find(|mark| !input.has(mark, self.decoding.format)) {
+            None => Ok(()),
+            Some(mark) => Err(io::Error::other(format!(
+                "it has been replaced or cut short since it was read up to line {}\n  help: \
+                 to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
+                mark.place.line
+            ))),
+        }
+    }
+}
+
+/// What is remembered of a followed file between two looks.
+#[derive(Default)]
+struct Watch {
+    members: Vec<Member>,
+    /// Whether there is more to do even if nothing changes.
+    is_pending: bool,
+    /// Whether rows have been added to it, so that it is a log and not a copy.
+    has_grown: bool,
+    has_failed: bool,
+}
+
+pub struct Reader {
+    job: Job,
+    progress: Progress,
+    stripes: Stripes,
+    outbox: Outbox,
+}
+
+impl Reader {
+    pub fn spawn(job: Job, progress: Progress, outbox: Outbox) -> io::Result<()> {
+        let stripes = match &progress {
+            Progress::File { lanes, .. } if !job.follows => {
+                Stripes { share: job.share, read: lanes.map(|it| it.place) }
+            }
+            _ => Stripes::all(),
+        };
+        let mut reader = Self { job, progress, stripes, outbox };
+        let run = move || {
+            reader.outbox.chunk.name = reader.job.name.as_str().into();
+            let result = reader
+                .run()
+                .map_err(|error| format!("cannot read {}: {error}", reader.outbox.chunk.name));
+            reader.outbox.tell(News::End(result)).ok();
+        };
+        std::thread::Builder::new().name("gale-file".into()).spawn(run).map(drop)
+    }
+
+    fn run(&mut self) -> io::Result<()> {
+        if let Some(source) = self.job.source.clone() {
+            return self.read(&source, false).map(drop);
+        }
+        let mut watches: HashMap<i64, Watch> = HashMap::new();
+        while !self.outbox.is_closed() {
+            let began = Instant::now();
+            self.outbox.chunk.name = self.job.name.as_str().into();
+            let families = self.job.listing.list(&self.job.gate, self.job.follows)?;
+            let rest = POLL.max(began.elapsed() * 10);
+            let mut present = HashSet::new();
+            for (name, members) in families {
+                let id = id_of(name.as_os_str().as_bytes());
+                if self.job.share.has_file(id) {
+                    present.insert(id);
+                    self.outbox.chunk.id = id;
+                    self.visit(&name, members, watches.entry(id).or_default())?;
+                }
+            }
+            if let Progress::Files(marks) = &self.progress {
+                for id in Vec::from_iter(marks.keys().copied().filter(|id| !present.contains(id))) {
+                    self.progress.set(id, None);
+                    self.outbox.tell(News::Gone(id))?;
+                }
+            }
+            watches.retain(|id, _| present.contains(id));
+            if !self.job.follows {
+                break;
+            }
+            std::thread::sleep(rest);
+        }
+        Ok(())
+    }
+
+    fn visit(&mut self, name: &Path, members: Vec<Member>, watch: &mut Watch) -> io::Result<()> {
+        if members == watch.members && !watch.is_pending {
+            return Ok(());
+        }
+        let newest = members.iter().map(|it| it.modified.0).max().unwrap_or(0);
+        let is_quiet = Time::now().0 / 1_000_000 - newest >= QUIET_SECONDS;
+        let is_in_folder = matches!(self.progress, Progress::Files(_));
+        watch.has_grown |=
+            !watch.is_pending && self.mark().ended_at.is_some() && !watch.members.is_empty();
+        // Of a line of text there is no telling whether it is whole.
+        let may_be_copy =
+            is_in_folder && !watch.has_grown && self.job.decoding.format != Format::Lines;
+        let result =
+            self.read_family(name, &members, self.job.follows && !(may_be_copy && is_quiet));
+        (watch.members, watch.is_pending) = (members, false);
+        match result {
+            Ok(has_ended) => watch.is_pending = !has_ended && may_be_copy && !is_quiet,
+            // It has been renamed or deleted since it was listed.
+            Err(error) if is_missing(&error) && self.job.follows => watch.is_pending = true,
+            Err(error)
+                if error.kind() == io::ErrorKind::UnexpectedEof
+                    && self.job.follows
+                    && !is_quiet =>
+            {
+                watch.is_pending = true
+            }
+            // One bad file does not stop a folder that is watched.
+            Err(error) if self.job.follows && is_in_folder && !self.outbox.is_closed() => {
+                if !std::mem::replace(&mut watch.has_failed, true) {
+                    self.outbox.add_unread(0, self.mark().place, Vec::new(), error.to_string());
+                    self.outbox.send(self.mark())?;
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Goes on in whichever member was being read, and then through the newer ones.
+    fn read_family(&mut self, name: &Path, members: &[Member], may_grow: bool) -> io::Result<bool> {
+        self.outbox.chunk.name = name.to_string_lossy().into();
+        let mark = self.mark();
+        // Until a new file has text in it, its writer may not have turned to it.
+        let members: Vec<&Member> =
+            members.iter().filter(|it| it.size > 0 || !self.job.follows).collect();
+        let (mut sources, mut is_found) = (Vec::new(), false);
+        for member in members.iter().rev() {
+            let source = self.job.open(&member.path)?;
+            is_found = match mark.place == Place::default() {
+                // A file that is named by itself is read without its earlier copies.
+                true => matches!(self.progress, Progress::File { .. }),
+                false => self.job.input(&source, true)?.has(&mark, self.job.decoding.format),
+            };
+            sources.push((member, source));
+            if is_found {
+                break;
+            }
+        }
+        if mark.place == Place::default()
+            && is_found
+            && sources.iter().any(|(it, _)| it.path != name)
+        {
+            return Ok(true);
+        }
+        if mark.place != Place::default() && !is_found && !sources.is_empty() {
+            tracing::warn!(
+                "{} has been replaced or cut short, and is read from its start",
+                name.display()
+            );
+            sources.retain(|(member, _)| member.path == name);
+        }
+        let mut has_ended = true;
+        while let Some((member, source)) = sources.pop() {
+            if !std::mem::take(&mut is_found) {
+                self.progress.set(self.outbox.chunk.id, Some(Mark::default()));
+            }
+            self.outbox.chunk.name = member.path.to_string_lossy().into();
+            has_ended = self.read(&source, may_grow && sources.is_empty())?;
+        }
+        Ok(has_ended)
+    }
+
+    fn mark(&self) -> Mark {
+        self.progress.mark(self.outbox.chunk.id)
+    }
+
+    /// Reads on from its mark, in as many passes as are left. Says whether nothing was held back.
+    fn read(&mut self, source: &Source, may_grow: bool) -> io::Result<bool> {
+        let (mut mark, job) = (self.mark(), &self.job);
+        if mark.place.pass >= job.repeat
+            || (mark.ended_at.is_some()
+                && mark.ended_at == source.size()
+                && mark.place.pass + 1 == job.repeat)
+        {
+            return Ok(true);
+        }
+        loop {
+            let (input, decoder) =
+                (job.input(source, may_grow)?, job.decoding.decoder(&job.fields));
+            mark = Mark { head: input.head(), ended_at: None, ..mark };
+            let (stripes, outbox) = (&self.stripes, &mut self.outbox);
+            let mut pass = Pass {
+                input,
+                decoder,
+                stripes,
+                is_followed: job.follows,
+                may_grow,
+                mark: &mut mark,
+                outbox,
+            };
+            let result = match job.decoding.format {
+                // The library panics at some kinds of damage.
+                Format::Parquet => catch_unwind(AssertUnwindSafe(|| pass.read_parquet(job.limit)))
+                    .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
+                _ => pass.read_text(),
+            };
+            mark.ended_at = source.size().filter(|_| matches!(result, Ok(true)));
+            self.progress.set(self.outbox.chunk.id, Some(mark));
+            self.outbox.send(mark)?;
+            let is_over = mark.place.pass + 1 >= job.repeat
+                || mark.place.offset == 0
+                || source.size().is_none();
+            if is_over || result.is_err() {
+                return result;
+            }
+            mark.place = Place { pass: mark.place.pass + 1, ..Place::default() };
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Finds the picked values of a JSON record in one pass, and leaves them as text.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::json_read::bad_json;
+use super::pick::{Source, Step, Wanted};
+
+#[derive(Clone, Debug)]
+pub struct JsonPicker {
+    root: Node,
+    /// For each field, where its value is in the last record. Empty if that has none.
+    found: Vec<Range<usize>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Node {
+    /// The fields that take this value.
+    fields: Vec<usize>,
+    below: Vec<(Step, Node)>,
+}
+
+impl JsonPicker {
+    pub fn new(wanted: &[Wanted]) -> Self {
+        let mut root = Node::default();
+        for (field, wanted) in wanted.iter().enumerate() {
+            let Source::Record(steps) = &wanted.source else { continue };
+            let node = steps.iter().fold(&mut root, |node, step| {
+                let at =
+                    node.below.iter().position(|(known, _)| known == step).unwrap_or_else(|| {
+                        node.below.push((step.clone(), Node::default()));
+                        node.below.len() - 1
+                    });
+                &mut node.below[at].1
+            });
+            node.fields.push(field);
+        }
+        Self { root, found: vec![0..0; wanted.len()] }
+    }
+
+    #[inline]
+    pub fn find(&mut self, record: &str) -> Result<(), String> {
+        self.found.fill(0..0);
+        let mut json = serde_json::Deserializer::from_str(record);
+        let walk = Walk { node: &self.root, base: record.as_ptr().addr(), found: &mut self.found };
+        walk.deserialize(&mut json).and_then(|()| json.end()).map_err(bad_json)?;
+        let (opening, expected) = match self.root.below.first() {
+            Some((Step::Key(_), _)) => ('{', "object"),
+            Some((Step::Index(_), _)) => ('[', "array"),
+            None => return Ok(()),
+        };
+        match record.trim_ascii_start().starts_with(opening) {
+            true => Ok(()),
+            false => Err(format!("expected a JSON {expected}, found {record:.80}")),
+        }
+    }
+
+    /// The well-formed value of a field, in the record last given to `find`.
+    #[inline]
+    pub fn get<'a>(&self, record: &'a str, field: usize) -> &'a str {
+        record.get(self.found[field].clone()).filter(|json| !json.is_empty()).unwrap_or("null")
+    }
+}
+
+struct Walk<'a> {
+    node: &'a Node,
+    /// The address of the record's text.
+    base: usize,
+    found: &'a mut [Range<usize>],
+}
+
+impl Walk<'_> {
+    fn down<'b>(&'b mut self, node: &'b Node) -> Walk<'b> {
+        Walk { node, base: self.base, found: self.found }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Walk<'_> {
+    type Value = ();
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        if self.node.fields.is_empty() {
+            return json.deserialize_any(self);
+        }
+        let text = <&RawValue>::deserialize(json)?.get();
+        let start = text.as_ptr().addr() - self.base;
+        self.node.fields.iter().for_each(|&field| self.found[field] = start..start + text.len());
+        if self.node.below.is_empty() {
+            return Ok(());
+        }
+        serde_json::Deserializer::from_str(text).deserialize_any(self).map_err(Error::custom)
+    }
+}
+
+/// A value that has nothing inside it lacks whatever is picked from it.
+macro_rules! passes_over {
+    ($($visit:ident($($value:ty)?)),*) => {
+        $(fn $visit<E>(self $(, _: $value)?) -> Result<(), E> { Ok(()) })*
+    };
+}
+
+impl<'de> Visitor<'de> for Walk<'_> {
+    type Value = ();
+
+    passes_over!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
+        while let Some(below) = map.next_key_seed(Key(self.node))? {
+            match below {
+                Some(node) => map.next_value_seed(self.down(node))?,
+                None => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
+        for index in 0.. {
+            let item = match self.node.below.iter().find(|(step, _)| *step == Step::Index(index)) {
+                Some((_, node)) => items.next_element_seed(self.down(node))?,
+                None => items.next_element::<IgnoredAny>()?.map(drop),
+            };
+            if item.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a key as the node below that it leads to.
+struct Key<'a>(&'a Node);
+
+impl<'de, 'a> DeserializeSeed<'de> for Key<'a> {
+    type Value = Option<&'a Node>;
+
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
+        json.deserialize_str(self)
+    }
+}
+
+impl<'a> Visitor<'_> for Key<'a> {
+    type Value = Option<&'a Node>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    #[inline]
+    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
+        let is_key = |step: &Step| matches!(step, Step::Key(name) if name == key);
+        Ok(self.0.below.iter().find(|(step, _)| is_key(step)).map(|(_, node)| node))
+    }
+}

@@ -1,0 +1,146 @@
+//! Bytes as text: the option `encoding`.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use gale_operator::Options;
+
+pub const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Clone, Debug)]
+pub struct Text {
+    stated: Option<&'static Encoding>,
+    /// Whether a record that is not UTF-8 may be Windows-1252, as spreadsheets save.
+    may_be_western: bool,
+    has_warned: Arc<AtomicBool>,
+}
+
+impl Text {
+    pub fn read(options: &mut Options<'_>) -> Self {
+        let expected = "an encoding such as `utf-8`, `utf-16le`, `windows-1252` or `shift_jis`";
+        let stated = options.typed("encoding", expected, |value| {
+            let encoding = Encoding::for_label(value.as_str()?.as_bytes())?;
+            (encoding.is_ascii_compatible() || is_utf16(encoding)).then_some(encoding)
+        });
+        Self { stated, may_be_western: false, has_warned: Arc::default() }
+    }
+
+    /// The byte order of a file that starts so, if it is UTF-16.
+    pub fn utf16_of(&self, start: &[u8]) -> Option<&'static Encoding> {
+        let unmarked = match start {
+            [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
+            [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
+            _ => None,
+        };
+        let marked = Encoding::for_bom(start).map(|(encoding, _)| encoding);
+        marked.or(self.stated).or(unmarked).filter(|encoding| is_utf16(encoding))
+    }
+
+    /// Learns from the start of a file. One that was UTF-16 has been made UTF-8 by now.
+    pub fn learn(&mut self, head: &[u8], was_utf16: bool, has_fields: bool) {
+        if was_utf16 || head.starts_with(UTF8_MARK) {
+            self.stated = Some(UTF_8);
+        }
+        self.may_be_western = has_fields && self.stated.is_none() && !has_utf8(head);
+    }
+
+    #[inline]
+    pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        match self.stated.filter(|stated| *stated != UTF_8) {
+            Some(stated) => stated
+                .decode_without_bom_handling_and_without_replacement(bytes)
+                .ok_or_else(|| format!("it is not {}", stated.name())),
+            None => simdutf8::compat::from_utf8(bytes)
+                .map(Cow::Borrowed)
+                .or_else(|error| self.decode_other(bytes, error.valid_up_to())),
+        }
+    }
+
+    #[cold]
+    fn decode_other<'a>(&self, bytes: &'a [u8], at: usize) -> Result<Cow<'a, str>, String> {
+        if !self.may_be_western || !looks_western(bytes) {
+            let help = if self.stated.is_none() { "; `encoding` reads other text" } else { "" };
+            return Err(format!("it is not UTF-8: byte {} is {:#04x}{help}", at + 1, bytes[at]));
+        }
+        let text = WINDOWS_1252.decode_without_bom_handling(bytes).0;
+        if !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "text that is not UTF-8 is read as Windows-1252, as in {:?}; `encoding` settles it",
+                format!("{text:.120}")
+            );
+        }
+        Ok(text)
+    }
+}
+
+fn is_utf16(encoding: &'static Encoding) -> bool {
+    encoding == UTF_16LE || encoding == UTF_16BE
+}
+
+fn has_utf8(bytes: &[u8]) -> bool {
+    !bytes.is_ascii() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii())
+}
+
+/// Western text has few accents in a row, where other scripts have whole words of such bytes.
+fn looks_western(bytes: &[u8]) -> bool {
+    let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
+    !has_utf8(bytes)
+        && !bytes.iter().any(is_unassigned)
+        && bytes.split(u8::is_ascii).all(|run| run.len() <= 3)
+}
+
+#[inline]
+pub fn without_returns(mut line: &[u8]) -> &[u8] {
+    while let [before @ .., b'\r'] = line {
+        line = before;
+    }
+    line
+}
+
+/// Reads UTF-16 as UTF-8. What is malformed becomes a byte that is no UTF-8, and so spoils only
+/// its own record.
+pub struct Utf16<R> {
+    input: R,
+    decoder: Option<encoding_rs::Decoder>,
+    decoded: io::Cursor<Vec<u8>>,
+    /// Whether half a character at the end may yet be completed.
+    may_grow: bool,
+}
+
+impl<R: BufRead> Utf16<R> {
+    pub fn new(input: R, order: &'static Encoding, may_grow: bool) -> Self {
+        let decoder = Some(order.new_decoder_with_bom_removal());
+        Self { input, decoder, decoded: io::Cursor::default(), may_grow }
+    }
+}
+
+impl Utf16<()> {
+    /// The bytes that this text was read from.
+    pub fn original(text: &[u8], order: &'static Encoding) -> Vec<u8> {
+        let bytes = if order == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+        String::from_utf8_lossy(text).encode_utf16().flat_map(bytes).collect()
+    }
+}
+
+impl<R: BufRead> Read for Utf16<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.decoded.fill_buf()?.is_empty()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let input = self.input.fill_buf()?;
+            let (has_ended, mut text) = (input.is_empty(), vec![0; input.len() * 2 + 16]);
+            let is_last = has_ended && !self.may_grow;
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(input, &mut text, is_last);
+            text.truncate(written);
+            text.extend(matches!(result, DecoderResult::Malformed(..)).then_some(0xff));
+            self.input.consume(read);
+            self.decoded = io::Cursor::new(text);
+            self.decoder.take_if(|_| has_ended);
+        }
+        self.decoded.read(buffer)
+    }
+}

@@ -1,0 +1,114 @@
+//! Files as people and their spreadsheets save them.
+
+use gale_tuple::{Time, Type, Value};
+
+use crate::csv::{Options, read};
+
+const FIELDS: &[(&str, Type)] =
+    &[("shop_name", Type::String), ("sold", Type::Float), ("day", Type::Time)];
+
+const CLEAN: &str = "shop_name,sold,day\nCafé Zoë,1234.5,2020-04-03\n€ shop,0.25,2020-04-25\n";
+
+/// 3 April 2020.
+const DAY: i64 = 1_585_872_000_000_000;
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+#[tokio::test]
+async fn each_gives_the_tuples_of_the_clean_file() {
+    let later = DAY + 22 * 86_400_000_000;
+    let expected: [Vec<Value>; 2] = [
+        vec!["Café Zoë".into(), 1234.5.into(), Time(DAY).into()],
+        vec!["€ shop".into(), 0.25.into(), Time(later).into()],
+    ];
+    let german = "Shop Name;Sold;Day\r\nCafé Zoë;1.234,5;03.04.2020\r\n€ shop;0,25;25.04.2020\r\n";
+    let texts = [
+        CLEAN.into(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', ", "),
+        CLEAN.replace('\n', ",,\n"),
+        CLEAN.replace('\n', "\n\n,,\n"),
+        format!("sep=,\n{CLEAN}"),
+        format!("Sales by day,,\nMade on 1 May,,\n,,\n{CLEAN}"),
+        CLEAN.replace("shop_name,sold", " SHOP NAME ,\"Sold\""),
+        CLEAN.replace("1234.5", "\"1,234.50\""),
+        CLEAN.replace("2020-04-03", "03/04/2020").replace("2020-04-25", "25/04/2020"),
+        CLEAN.replace("2020-04-03", "4/3/2020 12:00 AM").replace("2020-04-25", "4/25/2020 0:00"),
+        CLEAN.replace("2020-04-03", "3 Apr 2020").replace("2020-04-25", "\"April 25th, 2020\""),
+        CLEAN
+            .replace("2020-04-03", "2020/04/03 02:00:00 +0200")
+            .replace("2020-04-25", "25/Apr/2020:00:00:00 +0000"),
+        german.into(),
+    ];
+    let encoded = [
+        utf16(&format!("\u{feff}{}", CLEAN.replace(',', "\t")), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{german}"), u16::to_be_bytes),
+        utf16(CLEAN, u16::to_le_bytes),
+        encoding_rs::WINDOWS_1252.encode(german).0.into(),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        let found = read("t.csv", &bytes, &[], FIELDS).await.unwrap();
+        assert_eq!(
+            (&found.rows[..], &found.unreadable[..]),
+            (&expected[..], &[][..]),
+            "{}",
+            bytes.escape_ascii()
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_can_be_read_in_two_ways_names_the_option_that_settles_it() {
+    let cases: [(&[u8], &str, Options<'_>, Value); 4] = [
+        (
+            b"day\n03/04/2020",
+            "2020-04-03 or 2020-03-04; set `time_format`",
+            &[("time_format", "%d/%m/%Y".into())],
+            Time(DAY).into(),
+        ),
+        (
+            b"day\n1585872000",
+            "set `time_format` to its unit",
+            &[("time_format", "unix".into())],
+            Time(DAY).into(),
+        ),
+        (
+            b"sold;x\n1.234;",
+            "may be 1.234 or 1234; set `decimal`",
+            &[("decimal", "comma".into())],
+            1234.0.into(),
+        ),
+        (
+            b"shop_name\n\xcc\xee\xf1\xea\xe2\xe0",
+            "`encoding` reads other text",
+            &[("encoding", "windows-1251".into())],
+            "Москва".into(),
+        ),
+    ];
+    for (bytes, message, options, expected) in cases {
+        let field = FIELDS.iter().find(|(name, _)| bytes.starts_with(name.as_bytes())).unwrap();
+        let found = read("t.csv", bytes, &[], &[*field]).await.unwrap();
+        assert!(found.rows.is_empty() && found.unreadable[0].error.contains(message), "{found:?}");
+        assert_eq!(read("t.csv", bytes, options, &[*field]).await.unwrap().rows, [[expected]]);
+    }
+}
+
+#[tokio::test]
+async fn a_dead_letter_has_the_bytes_of_the_file_even_if_that_is_utf16() {
+    let found =
+        read("t.csv", utf16("\u{feff}sold\r\nmüch\r\n", u16::to_le_bytes), &[], &FIELDS[1..2])
+            .await
+            .unwrap();
+    assert_eq!(found.unreadable[0].raw, utf16("müch", u16::to_le_bytes));
+}
+
+#[tokio::test]
+async fn a_workbook_is_refused_by_name() {
+    let error = read("t.csv", b"PK\x03\x04\x14\0", &[], FIELDS).await.unwrap_err();
+    assert!(error.to_string().contains("save it as CSV"), "{error}");
+}
