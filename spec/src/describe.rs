@@ -12,8 +12,7 @@ use crate::component::Draft;
 use crate::diagnostic::Problems;
 use crate::{Modules, event_time, needs, shell, wiring};
 
-const PLANNED: [&str; 8] =
-    ["kafka", "http", "socket", "postgres", "select", "lookup", "join", "pattern"];
+const PLANNED: [&str; 4] = ["select", "lookup", "join", "pattern"];
 
 /// Goes in `order`, because what a built-in emits can depend on what it reads.
 pub fn all(
@@ -131,7 +130,11 @@ fn built_in(
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
     for problem in &found.problems {
-        problems.add(&draft.locate(&problem.path, problem.in_key), &problem.message, &problem.help);
+        let span = draft.locate(&problem.path, problem.in_key);
+        problems.add(&span, &problem.message, &problem.help);
+        if problem.is_secret {
+            problems.conceal(&span);
+        }
     }
     // What it emits depends on inputs whose own mistakes have been reported.
     if found.state_shape.is_some() && (inputs.is_empty() || inputs.len() < draft.inputs.len()) {
@@ -149,6 +152,12 @@ fn report_unknown(draft: &Draft<'_>, name: &str, catalogue: &Catalogue, problems
     let other = if role == Role::Spout { Role::Bolt } else { Role::Spout };
     if PLANNED.contains(&name) {
         problems.not_supported_yet(&span, name);
+    } else if name == "kafka" {
+        problems.add(
+            &span,
+            "this Gale was built without Kafka",
+            "install it with the feature `kafka`",
+        );
     } else if catalogue.built_in(other, name).is_some() {
         problems.add(
             &span,

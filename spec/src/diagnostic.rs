@@ -68,6 +68,19 @@ impl Files {
         Diagnostic { file: name.clone(), message, help, line, column, span }
     }
 
+    /// Every byte keeps its place.
+    fn conceal(&mut self, span: &Span) {
+        let Some(File { text, base, .. }) = self.0.iter_mut().rfind(|it| it.base <= span.start)
+        else {
+            return;
+        };
+        let span = text.floor_char_boundary(span.start - *base)
+            ..text.floor_char_boundary(span.end - *base);
+        let stars: String =
+            text[span.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect();
+        text.replace_range(span, &stars);
+    }
+
     fn text_of(&self, name: &str) -> &str {
         self.0.iter().find(|file| file.name == name).map_or("", |file| &file.text)
     }
@@ -98,11 +111,19 @@ impl std::error::Error for Diagnostics {}
 
 /// Where each step of checking leaves what it finds.
 #[derive(Debug, Default)]
-pub(crate) struct Problems(RefCell<Vec<(Span, String, String)>>);
+pub(crate) struct Problems {
+    found: RefCell<Vec<(Span, String, String)>>,
+    secrets: RefCell<Vec<Span>>,
+}
 
 impl Problems {
     pub fn add(&self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
-        self.0.borrow_mut().push((span.clone(), message.into(), help.into()));
+        self.found.borrow_mut().push((span.clone(), message.into(), help.into()));
+    }
+
+    /// Keeps this part of the file out of every excerpt.
+    pub fn conceal(&self, span: &Span) {
+        self.secrets.borrow_mut().push(span.clone());
     }
 
     pub fn not_supported_yet(&self, span: &Span, what: &str) {
@@ -110,16 +131,17 @@ impl Problems {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.found.borrow().is_empty()
     }
 
-    pub fn into_diagnostics(self, file: &str, files: Files) -> Diagnostics {
-        let mut problems = self.0.into_inner();
+    pub fn into_diagnostics(self, file: &str, mut files: Files) -> Diagnostics {
+        let mut problems = self.found.into_inner();
         problems.sort_by_key(|(span, ..)| span.start);
         // An alias repeats its anchor's mistakes.
         problems.dedup();
         let place = |(span, message, help)| files.diagnose(&span, message, help);
         let all = problems.into_iter().map(place).collect();
+        self.secrets.into_inner().iter().for_each(|span| files.conceal(span));
         Diagnostics { file: file.into(), all, files }
     }
 }

@@ -1,1 +1,159 @@
-//! A Kafka broker.
+//! A Kafka broker. `make test` puts `kafka-java` and `kcat` on `PATH`.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Ended, Process, certify, loopback, wait_for};
+
+/// It starts soonest, and leaves most of the machine to what is tested.
+const JAVA: [&str; 4] = [
+    "-Xmx512m",
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+];
+
+/// Runs Kafka's own admin client from its source.
+const ADMIN: &str = include_str!("../Admin.java");
+
+/// One broker that is its own controller. Beside its plain port it has one with TLS and SASL.
+pub struct Kafka {
+    host: Ipv4Addr,
+    process: Option<Process>,
+    folder: TempDir,
+}
+
+impl Kafka {
+    /// Of the user `gale`, for both `PLAIN` and `SCRAM-SHA-256`.
+    pub const PASSWORD: &str = "canary-password";
+
+    pub fn start() -> Self {
+        let mut kafka = Self { host: loopback(), process: None, folder: TempDir::new().unwrap() };
+        certify(kafka.folder.path(), &kafka.host.to_string());
+        let identity =
+            ["server.key", "server.pem"].map(|it| fs::read_to_string(kafka.path(it)).unwrap());
+        fs::write(kafka.path("identity.pem"), identity.concat()).unwrap();
+        fs::write(kafka.path("server.properties"), properties(kafka.host)).unwrap();
+        fs::write(kafka.path("Admin.java"), ADMIN).unwrap();
+        let user = format!("SCRAM-SHA-256=[name=gale,password={}]", Self::PASSWORD);
+        let format = [
+            "format",
+            "--cluster-id=Z2FsZS10ZXN0LWJyb2tlcg",
+            "--config=server.properties",
+            "--add-scram",
+            &user,
+        ];
+        kafka.java("kafka.tools.StorageTool", &format).wait().ok();
+        kafka.restart();
+        kafka
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:19092", self.host)
+    }
+
+    pub fn secure_address(&self) -> String {
+        format!("{}:19094", self.host)
+    }
+
+    /// In its folder, where [`certify`] has been.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// With `kill -9`.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Starts it if it is down, and waits until it answers.
+    pub fn restart(&mut self) {
+        if self.process.is_none() {
+            self.process = Some(self.java("kafka.Kafka", &["server.properties"]).unheard());
+        }
+        wait_for("Kafka", || {
+            let process = self.process.as_mut().unwrap();
+            assert!(process.child.try_wait().unwrap().is_none(), "{}", process.stderr());
+            let listing = Process::start(&mut self.kcat(&["-L", "-m2"])).wait();
+            (listing.stdout.contains(" 1 brokers") && !listing.stdout.contains("leader -1"))
+                .then_some(())
+        });
+    }
+
+    /// Carries out each order, and gives what they print. `Admin.java` lists them.
+    #[track_caller]
+    pub fn admin(&self, orders: &[&str]) -> String {
+        self.java("Admin.java", &[&[&*self.address()], orders].concat()).wait().ok().stdout
+    }
+
+    pub fn kcat(&self, args: &[&str]) -> Command {
+        let mut kcat = Command::new("kcat");
+        kcat.arg("-b").arg(self.address()).args(args);
+        kcat
+    }
+
+    /// Each line is a message. The topic is made if it is missing.
+    #[track_caller]
+    pub fn produce(&self, topic: &str, args: &[&str], lines: &str) {
+        let mut kcat = Process::start(self.kcat(&["-P", "-t", topic]).args(args));
+        kcat.type_in(lines);
+        kcat.end_input().ok();
+    }
+
+    /// What a `read_committed` reader finds now, each message as kcat's `format` and a newline.
+    pub fn consume(&self, topic: &str, format: &str) -> Ended {
+        let args = [
+            "-C",
+            "-t",
+            topic,
+            "-e",
+            "-q",
+            "-Z",
+            "-Xisolation.level=read_committed",
+            "-Xfetch.wait.max.ms=10",
+            "-f",
+        ];
+        Process::start(self.kcat(&args).arg(format!("{format}\\n"))).wait()
+    }
+
+    fn java(&self, main: &str, args: &[&str]) -> Process {
+        Process::start(
+            Command::new("kafka-java").current_dir(&self.folder).args(JAVA).arg(main).args(args),
+        )
+    }
+}
+
+fn properties(host: Ipv4Addr) -> String {
+    let (password, module) = (Kafka::PASSWORD, "org.apache.kafka.common.security");
+    format!(
+        r#"
+process.roles=broker,controller
+node.id=1
+log.dirs=data
+controller.quorum.voters=1@{host}:19093
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listeners=PLAINTEXT://{host}:19092,CONTROLLER://{host}:19093,SASL_SSL://{host}:19094
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_gale="{password}";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={module}.scram.ScramLoginModule required;
+ssl.keystore.type=PEM
+ssl.keystore.location=identity.pem
+num.partitions=3
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+log.cleaner.enable=false
+log.retention.ms=-1
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=300
+"#
+    )
+}

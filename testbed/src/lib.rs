@@ -3,17 +3,21 @@
 //! Everything listens on loopback addresses of its own, and ends when it is dropped. A check that
 //! fails panics.
 
+mod certificates;
 pub mod chaos;
 mod cluster;
-pub mod kafka;
+mod kafka;
 mod network;
 mod numbers;
-pub mod postgres;
+mod postgres;
 mod process;
 mod servers;
 
+pub use certificates::certify;
 pub use cluster::{Cluster, Gale, Layout};
+pub use kafka::Kafka;
 pub use network::{Proxy, loopback};
 pub use numbers::Numbers;
+pub use postgres::Postgres;
 pub use process::{Ended, Process, signal, wait_for};
 pub use servers::{Etcd, S3};

@@ -1,1 +1,138 @@
-//! A PostgreSQL server.
+//! A PostgreSQL server. `make test` puts `postgres` on `PATH`, and its other programs are beside it.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Process, certify, loopback, wait_for};
+
+/// It refuses to run as root, so then it runs as `nobody`.
+const NOBODY: u32 = 65534;
+
+/// Its one user is `gale`, with [`Self::PASSWORD`]. It offers TLS, and does not insist.
+pub struct Postgres {
+    pub address: SocketAddr,
+    process: Option<Process>,
+    programs: PathBuf,
+    is_root: bool,
+    folder: TempDir,
+}
+
+impl Postgres {
+    pub const PASSWORD: &str = "canary-password";
+
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let is_root = folder.path().metadata().unwrap().uid() == 0;
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let program =
+            std::env::split_paths(&path).find_map(|it| it.join("postgres").canonicalize().ok());
+        let program = program.expect("`postgres` is not on PATH; `make test` fetches servers");
+        let mut server = Self {
+            address: (loopback(), 15432).into(),
+            process: None,
+            programs: program.parent().unwrap().into(),
+            is_root,
+            folder,
+        };
+        fs::write(server.path("password"), Self::PASSWORD).unwrap();
+        certify(server.folder.path(), &server.address.ip().to_string());
+        if is_root {
+            for name in ["", "password", "server.pem", "server.key"] {
+                chown(server.path(name), Some(NOBODY), Some(NOBODY)).unwrap();
+            }
+            server.bring_programs_within_reach();
+        }
+        let mut initdb = server.command("initdb");
+        initdb.args(["--no-sync", "--username=gale", "--pwfile=password", "--auth=scram-sha-256"]);
+        Process::start(initdb.args(["--encoding=UTF8", "--locale=C", "data"])).wait().ok();
+        server.restart();
+        server
+    }
+
+    /// With the password left to the variable `PASSWORD`.
+    pub fn url(&self) -> String {
+        format!("postgres://gale:${{env:PASSWORD}}@{}/postgres", self.address)
+    }
+
+    /// In its folder, where [`certify`] has been.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// As a crash does: nothing is saved, and the next start recovers. After `kill -9` the
+    /// processes of its sessions would live on.
+    pub fn kill(&mut self) {
+        if let Some(process) = self.process.take() {
+            process.signal(libc::SIGQUIT);
+            process.wait();
+        }
+    }
+
+    /// Starts it if it is down, and waits until it answers.
+    pub fn restart(&mut self) {
+        if self.process.is_none() {
+            let mut postgres = self.command("postgres");
+            postgres.args(["-D", "data", "-h", &self.address.ip().to_string()]);
+            postgres.args(["-p", &self.address.port().to_string(), "--unix_socket_directories="]);
+            postgres.args(["--fsync=off", "--shared_buffers=16MB", "--ssl=on"]);
+            postgres.args(["--ssl_cert_file=../server.pem", "--ssl_key_file=../server.key"]);
+            self.process = Some(Process::start(&mut postgres).unheard());
+        }
+        wait_for("PostgreSQL", || {
+            let process = self.process.as_mut().unwrap();
+            assert!(process.child.try_wait().unwrap().is_none(), "{}", process.stderr());
+            (self.psql("SELECT 1").wait().code == Some(0)).then_some(())
+        });
+    }
+
+    /// What `psql` prints: a line for each row, with `|` between its cells.
+    #[track_caller]
+    pub fn ask(&self, sql: &str) -> String {
+        self.psql(sql).wait().ok().stdout.trim_end_matches('\n').into()
+    }
+
+    fn psql(&self, sql: &str) -> Process {
+        let mut psql = self.command("psql");
+        psql.arg(format!("postgres://gale@{}/postgres?sslmode=disable", self.address));
+        psql.env("PGPASSWORD", Self::PASSWORD).env("PGCLIENTENCODING", "UTF8");
+        Process::start(psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql]))
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        command.current_dir(&self.folder).env_clear().env("HOME", self.folder.path());
+        if self.is_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// An installation under root's home is linked, or else copied, to where `nobody` can read it.
+    fn bring_programs_within_reach(&mut self) {
+        let is_open = |folder: &Path| folder.metadata().unwrap().permissions().mode() & 1 != 0;
+        if self.programs.ancestors().all(is_open) {
+            return;
+        }
+        let (from, to) = (self.programs.parent().unwrap(), self.path("installation"));
+        let copy = |flags| {
+            fs::remove_dir_all(&to).ok();
+            Process::start(Command::new("cp").arg(flags).arg(from).arg(&to)).wait()
+        };
+        if copy("-al").code != Some(0) {
+            copy("-a").ok();
+        }
+        self.programs = to.join("bin");
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

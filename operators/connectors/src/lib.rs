@@ -6,6 +6,7 @@ mod format;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod net;
 mod postgres;
 mod rate;
 mod sample;

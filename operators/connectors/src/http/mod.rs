@@ -1,5 +1,15 @@
 //! The `http` spout and bolt.
 
-use gale_operator::Catalogue;
+mod bolt;
+mod desk;
+mod intake;
+mod poster;
+mod server;
+mod spout;
 
-pub fn register(_catalogue: &mut Catalogue) {}
+use gale_operator::{Catalogue, Role};
+
+pub fn register(catalogue: &mut Catalogue) {
+    catalogue.add(Role::Spout, "http", spout::HttpSpoutKind);
+    catalogue.add(Role::Bolt, "http", bolt::HttpBoltKind);
+}

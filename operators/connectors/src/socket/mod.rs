@@ -1,5 +1,12 @@
-//! The `socket` spout and bolt.
+//! The `socket` spout and bolt: lines over TCP.
 
-use gale_operator::Catalogue;
+mod bolt;
+mod lines;
+mod spout;
 
-pub fn register(_catalogue: &mut Catalogue) {}
+use gale_operator::{Catalogue, Role};
+
+pub fn register(catalogue: &mut Catalogue) {
+    catalogue.add(Role::Spout, "socket", spout::SocketSpoutKind);
+    catalogue.add(Role::Bolt, "socket", bolt::SocketBoltKind);
+}

@@ -1,10 +1,9 @@
 name: not-yet
 spouts:
-  events: { use: kafka }
-  rows: { use: file, with: { path: rows.parquet, follow: true } }
+  rows: { use: rate }
 bolts:
   count:
     code: a.rs
     allow: { http: ["https://example.com"] }
-    inputs: [events]
-  save: { use: console, inputs: [rows] }
+    inputs: [rows]
+  pair: { use: join, inputs: [rows] }

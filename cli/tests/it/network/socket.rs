@@ -1,0 +1,89 @@
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use gale_testbed::wait_for;
+use serde_json::json;
+
+use super::peers::connect;
+use super::{LETTERS, address, start};
+use crate::scratch::Scratch;
+
+fn listener(spout: &str) -> Scratch {
+    Scratch::with_topology(&format!(
+        r#"
+name: listen
+spouts:
+  lines: {{ use: socket, {spout} }}
+bolts:
+  save: {{ use: file, with: {{ path: out.jsonl }}, inputs: [lines] }}
+{LETTERS}"#
+    ))
+}
+
+#[test]
+fn lines_become_tuples_and_bad_ones_dead_letters_with_their_place() {
+    let at = address();
+    let scratch = listener(&format!("with: {{ listen: '{at}', max_line: 1KiB }}"));
+    let gale = start(&scratch, &[]);
+    let mut stream = connect(at);
+    let (peer, long) = (stream.local_addr().unwrap(), "x".repeat(200_000));
+    stream
+        .write_all(&[b"\xEF\xBB\xBFone\r\n\n\xFF\n", long.as_bytes(), b"\nlast"].concat())
+        .unwrap();
+    drop(stream);
+    scratch.wait_for("out.jsonl", "last");
+    gale.signal(libc::SIGINT);
+    gale.wait().ok();
+    assert_eq!(scratch.column("out.jsonl", "line"), ["one", "", "last"]);
+    let places = [3, 4].map(|line| format!("{peer}, line {line}"));
+    assert_eq!(scratch.column("letters.jsonl", "origin"), places);
+    assert_eq!(scratch.column("letters.jsonl", "raw")[0], "/w==");
+    assert!(scratch.column("letters.jsonl", "error")[1].contains("longer than 1KiB"));
+}
+
+#[test]
+fn connections_past_the_limit_wait_their_turn() {
+    let at = address();
+    let with = format!("listen: '{at}', format: jsonl, max_connections: 1, pick: {{ at: $line }}");
+    let scratch = listener(&format!("with: {{ {with} }}, emits: [n, at]"));
+    let _gale = start(&scratch, &[]);
+    let (mut first, mut second) = (connect(at), connect(at));
+    second.write_all(b"\n{\"n\":3}\n").unwrap();
+    for n in [1, 2] {
+        writeln!(first, "{{\"n\":{n}}}").unwrap();
+        scratch.wait_for("out.jsonl", &format!("\"n\":{n}"));
+    }
+    drop(first);
+    scratch.wait_for("out.jsonl", "\"n\":3");
+    let expected = [(1, 1), (2, 2), (3, 2)].map(|(n, at)| json!({ "n": n, "at": at }));
+    assert_eq!(scratch.records("out.jsonl"), expected);
+}
+
+#[test]
+fn the_bolt_waits_for_its_peer_and_connects_again() {
+    for guarantee in ["at-least-once", "exactly-once"] {
+        let at = address();
+        let scratch = Scratch::with_topology(&format!(
+            r#"
+name: tell
+guarantee: {guarantee}
+retry_backoff: {{ max: 20ms }}
+spouts: {{ lines: {{ use: file, with: {{ path: "-" }} }} }}
+bolts: {{ tell: {{ use: socket, with: {{ connect: "{at}" }}, inputs: [lines] }} }}
+"#
+        ));
+        let mut gale = start(&scratch, &[]);
+        gale.type_in("one\n");
+        gale.wait_to_say(&format!("cannot write to {at}"));
+        let listener = TcpListener::bind(at).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let hear_and_hang_up = || {
+            let (stream, _) = wait_for("a connection", || listener.accept().ok());
+            BufReader::new(stream).lines().next().unwrap().unwrap()
+        };
+        assert_eq!(hear_and_hang_up(), "{\"line\":\"one\"}");
+        gale.type_in("two\n");
+        assert_eq!(hear_and_hang_up(), "{\"line\":\"two\"}");
+        gale.end_input().ok();
+    }
+}

@@ -1,0 +1,129 @@
+//! A connection URL, as libpq writes it. No message here quotes it, since it may hold a password.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use gale_operator::{Gate, Hosts};
+use reqwest::Url;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+
+use super::session::Server;
+use super::tls::{Checks, Tls};
+
+pub const FORM: &str = "write `postgres://user:${env:PASSWORD}@host:5432/database`";
+
+const DEFAULT_PORT: u16 = 5432;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Address {
+    config: Config,
+    tls: Tls,
+}
+
+impl Address {
+    pub fn parse(url: &str) -> Result<Self, String> {
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err("`url` must begin with `postgres://`".into());
+        }
+        // Or the end of a password would be taken for the host, which messages show.
+        if url.matches('@').count() > 1 {
+            return Err("`url` has more than one `@`; all but the last must be `%40`".into());
+        }
+        let host_start = url.find('@').unwrap_or(0);
+        let query_start = url[host_start..].find('?').map_or(url.len(), |at| host_start + at);
+        let (base, query) = url.split_at(query_start);
+
+        // The driver knows neither the modes that verify nor the files of TLS.
+        let (mut tls, mut mode, mut others) = (Tls::default(), "prefer".to_owned(), Vec::new());
+        for pair in query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=') {
+                Some(("sslmode", value)) => mode = decode(value),
+                Some(("sslrootcert", value)) => tls.roots = Some(decode(value)),
+                Some(("sslcert", value)) => tls.certificate = Some(decode(value)),
+                Some(("sslkey", value)) => tls.key = Some(decode(value)),
+                _ => others.push(pair),
+            }
+        }
+        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(
+            |error: tokio_postgres::Error| {
+                let cause = error.source().map_or(error.to_string(), ToString::to_string);
+                format!("`url` cannot be read ({cause})")
+            },
+        )?;
+        let has_own_roots = tls.roots.as_ref().is_some_and(|roots| roots != Tls::SYSTEM);
+        let (mode, checks) = match &*mode {
+            "disable" => (SslMode::Disable, Checks::Nothing),
+            "verify-full" => (SslMode::Require, Checks::ChainAndName),
+            // Anyone can get a certificate that the system trusts, so only its name says anything.
+            "allow" | "prefer" | "require" | "verify-ca"
+                if tls.roots.is_some() && !has_own_roots =>
+            {
+                (SslMode::Require, Checks::ChainAndName)
+            }
+            "allow" | "prefer" => (SslMode::Prefer, Checks::Nothing),
+            "require" | "verify-ca" if has_own_roots => (SslMode::Require, Checks::Chain),
+            "require" => (SslMode::Require, Checks::Nothing),
+            "verify-ca" => return Err("`sslmode=verify-ca` needs `sslrootcert`".into()),
+            _ => {
+                let modes = "`disable`, `allow`, `prefer`, `require`, `verify-ca` or `verify-full`";
+                return Err(format!("`sslmode` must be {modes}"));
+            }
+        };
+        if tls.certificate.is_some() != tls.key.is_some() {
+            return Err("`sslcert` and `sslkey` go together".into());
+        }
+        if config.get_hosts().is_empty() {
+            return Err("`url` names no host".into());
+        }
+        config.ssl_mode(mode);
+        Ok(Self { config, tls: Tls { checks, ..tls } })
+    }
+
+    /// Asks the gate about every place that it could lead to, and reads the files of TLS.
+    pub fn admit(
+        self,
+        gate: &Gate,
+        password: Option<String>,
+        timeout: Duration,
+    ) -> Result<Server, String> {
+        let Self { mut config, tls } = self;
+        let mut names = Vec::new();
+        for (index, host) in config.get_hosts().iter().enumerate() {
+            let ports = config.get_ports();
+            let port = ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT);
+            let host = match (config.get_hostaddrs().get(index), host) {
+                (Some(IpAddr::V6(address)), _) => format!("[{address}]"),
+                (Some(address), _) => address.to_string(),
+                (None, Host::Tcp(name)) if name.contains(':') => format!("[{name}]"),
+                (None, Host::Tcp(name)) => name.clone(),
+                (None, Host::Unix(folder)) => {
+                    let socket = folder.join(format!(".s.PGSQL.{port}"));
+                    gate.file(&socket).map_err(|why| format!("cannot reach PostgreSQL: {why}"))?;
+                    names.push(socket.display().to_string());
+                    continue;
+                }
+            };
+            let host = Hosts::exactly(&host, port);
+            gate.net(&host).map_err(|why| format!("cannot reach {host}: {why}"))?;
+            names.push(host.to_string());
+        }
+        if let Some(password) = password {
+            config.password(password);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("gale");
+        }
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(CONNECT_TIMEOUT.min(timeout));
+        }
+        Ok(Server { name: names.join(","), config, tls: tls.connector(gate)?, timeout })
+    }
+}
+
+/// Undoes `%2F` and the like. A plus stays a plus, as in libpq.
+fn decode(value: &str) -> String {
+    let url = Url::parse(&format!("x:?v={}", value.replace('+', "%2B").replace('#', "%23")));
+    url.ok().and_then(|url| Some(url.query_pairs().next()?.1.into_owned())).unwrap_or_default()
+}

@@ -1,0 +1,100 @@
+//! Gale's values as the text that PostgreSQL reads for a column's type.
+
+use gale_tuple::{Reader, Token};
+
+use crate::format::json_write;
+
+/// The types for which a value is not simply written out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Bytes,
+    Json,
+    Uuid,
+    /// A date, or a date and a time.
+    Moment,
+    Other,
+}
+
+impl Sort {
+    pub fn of(type_name: &str) -> Self {
+        match type_name {
+            "bytea" => Self::Bytes,
+            "json" | "jsonb" => Self::Json,
+            "uuid" => Self::Uuid,
+            "date" | "timestamp" | "timestamptz" => Self::Moment,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Holds {
+    pub sort: Sort,
+    pub is_array: bool,
+}
+
+impl Holds {
+    /// Takes the next value. An error goes on from "the column `name`".
+    pub fn cell(self, reader: &mut Reader<'_>) -> Result<Option<String>, String> {
+        let value = reader.skip().map_err(unwritable)?;
+        let mut inside = Reader::new(value);
+        Ok(Some(match (inside.token().map_err(unwritable)?, self.sort) {
+            (Token::Null, _) => return Ok(None),
+            (Token::List(len), _) if self.is_array => self.array(len, &mut inside)?,
+            // PostgreSQL's own spelling of an array.
+            (Token::Str(bytes), _) if self.is_array => text(bytes)?,
+            (Token::Str(bytes) | Token::Bytes(bytes), Sort::Bytes) => format!("\\x{}", hex(bytes)),
+            (_, Sort::Bytes) => return Err("takes only bytes or a string".into()),
+            (Token::Str(bytes), _) => text(bytes)?,
+            // The server would read the digits of some numbers as a year, a month and a day.
+            (Token::Int(_) | Token::Float(_), Sort::Moment) => {
+                return Err("takes a time or a string, not a number".into());
+            }
+            (Token::List(_) | Token::Map(_), _) | (_, Sort::Json) => {
+                let mut json = Vec::new();
+                json_write::value(&mut Reader::new(value), &mut json).map_err(unwritable)?;
+                String::from_utf8(json).map_err(unwritable)?
+            }
+            (Token::Bytes(bytes), Sort::Uuid) if bytes.len() == 16 => hex(bytes),
+            (Token::Bytes(bytes), _) => text(bytes)?,
+            (Token::Bool(value), _) => value.to_string(),
+            (Token::Int(value), _) => value.to_string(),
+            (Token::Float(value), _) => value.to_string().replace("inf", "Infinity"),
+            (Token::Time(time), _) => {
+                jiff::Timestamp::from_microsecond(time.0).map_err(unwritable)?.to_string()
+            }
+        }))
+    }
+
+    fn array(self, len: usize, reader: &mut Reader<'_>) -> Result<String, String> {
+        let mut items = Vec::new();
+        for _ in 0..len {
+            let item = reader.skip().map_err(unwritable)?;
+            let is_list = matches!(Reader::new(item).token(), Ok(Token::List(_)));
+            let holds = Self { is_array: is_list && self.sort != Sort::Json, ..self };
+            items.push(match holds.cell(&mut Reader::new(item))? {
+                None => "NULL".into(),
+                Some(dimension) if holds.is_array => dimension,
+                Some(text) => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
+            });
+        }
+        Ok(format!("{{{}}}", items.join(",")))
+    }
+}
+
+fn text(bytes: &[u8]) -> Result<String, String> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) if text.contains('\0') => Err("cannot take text with a NUL in it".into()),
+        Ok(text) => Ok(text.into()),
+        Err(_) => Err("cannot take bytes that are not UTF-8".into()),
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}
+
+fn unwritable(cause: impl ToString) -> String {
+    format!("cannot take this value: {}", cause.to_string())
+}

@@ -1,0 +1,108 @@
+//! Writes rows in a transaction, and finds those that the database will not take.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::ops::Range;
+
+use gale_operator::Fault;
+
+use super::piece::{Record, Target};
+use super::session::{Session, Text, Trouble};
+use super::table::quote;
+
+/// The most for one statement. The protocol counts parameters in 16 bits.
+const ROWS: usize = 1000;
+const PARAMETERS: usize = 32_000;
+const BYTES: usize = 4 << 20;
+
+/// Each row that was refused, by its index and in order, and why.
+pub type Refused = Vec<(usize, String)>;
+
+/// A statement that fails is undone and tried again in halves, so the rest is written in order.
+pub async fn write(
+    session: &Session,
+    target: &Target,
+    records: &[Record],
+) -> Result<Refused, Fault> {
+    let (mut refused, mut left) = (Vec::new(), batches(records));
+    left.reverse();
+    session.run("SAVEPOINT gale").await?;
+    while let Some(Range { start, end }) = left.pop() {
+        let rows = last_of_each_key(target, &records[start..end]);
+        let sql = statement(target, &target.shapes[records[start].shape], rows.len());
+        let cells = rows.iter().flat_map(|record| &record.cells);
+        let values: Vec<Text<'_>> = cells.map(|cell| Text(cell.as_deref())).collect();
+        match session.execute(&sql, &values).await {
+            Ok(_) if left.is_empty() => {}
+            Ok(_) => session.run("RELEASE gale; SAVEPOINT gale").await?,
+            Err(Trouble::Session(fault)) => return Err(fault),
+            Err(Trouble::Row(cause)) => {
+                session.run("ROLLBACK TO gale").await?;
+                match start.midpoint(end) {
+                    middle if middle > start => left.extend([middle..end, start..middle]),
+                    _ => refused.push((start, cause)),
+                }
+            }
+        }
+    }
+    Ok(refused)
+}
+
+pub fn statement(target: &Target, columns: &[String], rows: usize) -> String {
+    let list = |names: &[String]| names.iter().map(|it| quote(it)).collect::<Vec<_>>().join(", ");
+    let (schema, table) = (quote(&target.schema), quote(&target.table));
+    let mut sql = format!("INSERT INTO {schema}.{table} ({}) VALUES ", list(columns));
+    for index in 0..rows * columns.len() {
+        let before = match index {
+            0 => "(",
+            _ if index % columns.len() == 0 => "),(",
+            _ => ",",
+        };
+        write!(sql, "{before}${}", index + 1).ok();
+    }
+    sql.push(')');
+    if target.key.is_empty() {
+        return sql;
+    }
+    let others = columns.iter().filter(|column| !target.key.contains(column));
+    let changes: Vec<_> = others.map(|it| format!("{0} = excluded.{0}", quote(it))).collect();
+    let action = if changes.is_empty() {
+        "NOTHING".into()
+    } else {
+        format!("UPDATE SET {}", changes.join(", "))
+    };
+    format!("{sql} ON CONFLICT ({}) DO {action}", list(&target.key))
+}
+
+/// Runs of rows that have the same columns, and fit in a statement.
+fn batches(records: &[Record]) -> Vec<Range<usize>> {
+    let (mut batches, mut bytes) = (Vec::<Range<usize>>::new(), 0);
+    for (index, record) in records.iter().enumerate() {
+        bytes += record.bytes();
+        let most = ROWS.min(PARAMETERS / record.cells.len().max(1));
+        match batches.last_mut() {
+            Some(last)
+                if last.len() < most
+                    && bytes <= BYTES
+                    && records[last.start].shape == record.shape =>
+            {
+                last.end += 1;
+            }
+            _ => {
+                batches.push(index..index + 1);
+                bytes = record.bytes();
+            }
+        }
+    }
+    batches
+}
+
+/// One statement may not change a row twice. Keys that are equal but spelt differently fail it, and
+/// are parted by halving.
+fn last_of_each_key<'a>(target: &Target, records: &'a [Record]) -> Vec<&'a Record> {
+    let mut seen = HashSet::new();
+    let is_last = |record: &&'a Record| target.key_of(record).is_none_or(|key| seen.insert(key));
+    let mut kept: Vec<_> = records.iter().rev().filter(is_last).collect();
+    kept.reverse();
+    kept
+}

@@ -1,0 +1,106 @@
+//! Rows on their way to a table, and the form in which a checkpoint stores them.
+
+use gale_tuple::{DecodeError, Encode, Reader, write};
+
+const VERSION: i64 = 1;
+
+/// Where rows go. Its names are as the database has them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    pub schema: String,
+    pub table: String,
+    /// Empty unless rows are upserted.
+    pub key: Vec<String>,
+    /// For each input, its columns.
+    pub shapes: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub shape: usize,
+    pub cells: Vec<Option<String>>,
+}
+
+impl Target {
+    /// Its cells in the key, unless one is null, since such a key equals no other.
+    pub fn key_of<'a>(&self, record: &'a Record) -> Option<Vec<&'a str>> {
+        let columns = &self.shapes[record.shape];
+        let cell = |name| record.cells[columns.iter().position(|it| it == name)?].as_deref();
+        self.key.iter().map(cell).collect::<Option<Vec<_>>>().filter(|key| !key.is_empty())
+    }
+}
+
+impl Record {
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        let cells = self.cells.iter().flatten().map(String::len).sum::<usize>();
+        size_of::<Self>() + size_of_val(&self.cells[..]) + cells
+    }
+}
+
+/// What one task staged at one time. It says all that another task needs to commit it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Piece {
+    /// Random, and new each time that a task opens, so no run can take another's marker for its own.
+    pub writer: String,
+    /// From 1, among its writer's.
+    pub sequence: i64,
+    pub target: Target,
+    pub records: Vec<Record>,
+}
+
+impl Piece {
+    /// MessagePack values, one after another. It is a stored format.
+    pub fn encode(&self) -> Vec<u8> {
+        let (mut out, Target { schema, table, key, shapes }) = (Vec::new(), &self.target);
+        let head: [&dyn Encode; 7] =
+            [&VERSION, &self.writer, &self.sequence, schema, table, key, shapes];
+        head.iter().for_each(|value| value.encode(&mut out));
+        for record in &self.records {
+            write::int(&mut out, record.shape as i64);
+            record.cells.encode(&mut out);
+        }
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let mut reader = Reader::new(bytes);
+        if reader.read() != Ok(VERSION) {
+            return Err("its staged rows are from a later release of Gale".into());
+        }
+        let piece = Self::read(&mut reader).ok().filter(|piece| {
+            let width = |record: &Record| piece.target.shapes.get(record.shape).map(Vec::len);
+            piece.records.iter().all(|record| width(record) == Some(record.cells.len()))
+        });
+        piece.ok_or_else(|| "its staged rows are damaged".into())
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (writer, sequence) = (reader.read()?, reader.read()?);
+        let (schema, table) = (reader.read()?, reader.read()?);
+        let target = Target { schema, table, key: reader.read()?, shapes: reader.read()? };
+        let mut records = Vec::new();
+        while !reader.rest().is_empty() {
+            records.push(Record { shape: reader.read::<u32>()? as usize, cells: reader.read()? });
+        }
+        Ok(Self { writer, sequence, target, records })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_as_it_was_written() {
+        let stored = b"\x01\xa1w\x02\xa1s\xa1t\x91\xa1k\x91\x92\xa1k\xa1v\x00\x92\xa17\xc0";
+        let (key, shapes) = (vec!["k".into()], vec![vec!["k".into(), "v".into()]]);
+        let target = Target { schema: "s".into(), table: "t".into(), key, shapes };
+        let records = vec![Record { shape: 0, cells: vec![Some("7".into()), None] }];
+        let piece = Piece { writer: "w".into(), sequence: 2, target, records };
+        assert_eq!(piece.encode(), stored);
+        assert_eq!(Piece::decode(stored), Ok(piece));
+        assert!(Piece::decode(&stored[..stored.len() - 1]).unwrap_err().contains("damaged"));
+        assert!(Piece::decode(b"\x02").unwrap_err().contains("later release"));
+    }
+}

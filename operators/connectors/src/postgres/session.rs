@@ -1,0 +1,192 @@
+//! One connection, on which nothing waits for ever, and what its errors mean.
+
+use std::error::Error as _;
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use gale_operator::Fault;
+use tokio::task::AbortHandle;
+use tokio::time::timeout;
+use tokio_postgres::error::DbError;
+use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{Client, Config, Error, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// The server has this long to say that its own timeout has passed.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    /// Its hosts and ports.
+    pub name: String,
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
+    pub timeout: Duration,
+}
+
+#[derive(Debug)]
+pub enum Trouble {
+    /// Some row of the statement will never be taken.
+    Row(String),
+    /// The session is of no more use.
+    Session(Fault),
+}
+
+impl From<Trouble> for Fault {
+    fn from(trouble: Trouble) -> Self {
+        match trouble {
+            Trouble::Row(cause) => Self::Fatal(cause),
+            Trouble::Session(fault) => fault,
+        }
+    }
+}
+
+/// Dropping it closes the connection, which rolls back what is not committed.
+pub struct Session {
+    client: Client,
+    connection: AbortHandle,
+    name: String,
+    timeout: Duration,
+}
+
+impl Server {
+    pub async fn connect(&self) -> Result<Session, Fault> {
+        // The driver's own timeout is for each host, and leaves out logging in.
+        let each = self.config.get_connect_timeout().copied().unwrap_or(self.timeout);
+        let limit = each.saturating_mul(self.config.get_hosts().len() as u32).saturating_add(GRACE);
+        let connecting = self.config.connect(self.tls.clone());
+        let (client, connection) = within(&self.name, limit, connecting).await?;
+        let connection = tokio::spawn(connection).abort_handle();
+        Ok(Session { client, connection, name: self.name.clone(), timeout: self.timeout })
+    }
+}
+
+impl Session {
+    pub fn is_closed(&self) -> bool {
+        self.client.is_closed()
+    }
+
+    /// Its settings last only for the transaction, so a pooler may stand in between.
+    ///
+    /// A task that freezes loses its locks after the timeout. Constraints are checked at each
+    /// statement, where the row at fault can be found. A commit is on disk before it is confirmed.
+    pub async fn begin(&self) -> Result<(), Trouble> {
+        let millis = self.timeout.as_millis().clamp(1, i32::MAX as u128);
+        self.run(&format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {millis}; \
+             SET LOCAL idle_in_transaction_session_timeout = {millis}; \
+             SET CONSTRAINTS ALL IMMEDIATE; \
+             SELECT set_config('synchronous_commit', 'on', true) \
+             WHERE current_setting('synchronous_commit') = 'off'"
+        ))
+        .await
+    }
+
+    /// Statements with no parameters.
+    pub async fn run(&self, sql: &str) -> Result<(), Trouble> {
+        within(&self.name, self.timeout + GRACE, self.client.batch_execute(sql)).await
+    }
+
+    /// Gives the number of rows that it changed.
+    pub async fn execute(&self, sql: &str, values: &[Text<'_>]) -> Result<u64, Trouble> {
+        let values = untyped(values);
+        within(&self.name, self.timeout + GRACE, self.client.execute_typed(sql, &values)).await
+    }
+
+    pub async fn query(&self, sql: &str, values: &[Text<'_>]) -> Result<Vec<Row>, Trouble> {
+        let values = untyped(values);
+        within(&self.name, self.timeout + GRACE, self.client.query_typed(sql, &values)).await
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.abort();
+    }
+}
+
+/// A parameter that the server reads as it would a literal in that place, whatever the type.
+#[derive(Clone, Copy, Debug)]
+pub struct Text<'a>(pub Option<&'a str>);
+
+impl<'a> From<&'a str> for Text<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(Some(text))
+    }
+}
+
+impl ToSql for Text<'_> {
+    fn to_sql(
+        &self,
+        _: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        let Some(text) = self.0 else { return Ok(IsNull::Yes) };
+        out.extend_from_slice(text.as_bytes());
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    fn encode_format(&self, _: &Type) -> Format {
+        Format::Text
+    }
+
+    to_sql_checked!();
+}
+
+fn untyped<'a>(values: &'a [Text<'a>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+    values.iter().map(|value| (value as _, Type::UNKNOWN)).collect()
+}
+
+async fn within<T>(
+    name: &str,
+    limit: Duration,
+    request: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Trouble> {
+    let silent = || format!("PostgreSQL at {name} did not answer within {limit:?}");
+    let answer = timeout(limit, request).await;
+    answer.map_err(|_| Trouble::Session(Fault::Retry(silent())))?.map_err(|it| judge(name, &it))
+}
+
+fn judge(name: &str, error: &Error) -> Trouble {
+    let Some(said) = error.as_db_error() else {
+        let cause = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
+        let message = format!("cannot use PostgreSQL at {name}: {cause}");
+        let fault = if is_outage(error) { Fault::Retry(message) } else { Fault::Fatal(message) };
+        return Trouble::Session(fault);
+    };
+    let code = said.code().code();
+    let message = format!("PostgreSQL at {name} says: {} ({code})", said.message());
+    // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
+    let passing = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
+    if passing.iter().any(|start| code.starts_with(start)) {
+        Trouble::Session(Fault::Retry(message))
+    } else if blames_a_row(said) {
+        let detail = said.detail().map_or(String::new(), |detail| format!(". {detail}"));
+        Trouble::Row(format!("{} ({code}){detail}", said.message()))
+    } else {
+        Trouble::Session(Fault::Fatal(message))
+    }
+}
+
+fn blames_a_row(said: &DbError) -> bool {
+    // A key twice, bad data, a constraint, a view's check, a limit, PL/pgSQL.
+    let classes = ["21", "22", "23", "44", "54", "P0"];
+    // A trigger may raise any code, row security has that of privileges, and the readers of some
+    // types have those of SQL's own syntax.
+    classes.iter().any(|class| said.code().code().starts_with(class))
+        || matches!(said.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
+        || said.where_().is_some_and(|context| context.contains("portal parameter $"))
+}
+
+/// Whether it is the network's doing, and not that of a certificate or a setting.
+fn is_outage(error: &Error) -> bool {
+    match error.source().map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(Some(cause)) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),
+        Some(None) => false,
+        None => true,
+    }
+}

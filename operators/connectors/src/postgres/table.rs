@@ -1,0 +1,144 @@
+//! Finds the table, and the column for each field.
+
+use gale_operator::{Fault, suggest};
+use gale_tuple::Row;
+use gale_tuple::abi::Input;
+
+use super::cells::{Holds, Sort};
+use super::insert;
+use super::piece::{Record, Target};
+use super::session::{Session, Text, Trouble};
+
+/// Each column's name, and the type under any domains: of its elements, if it is an array.
+const COLUMNS: &str = "
+    WITH RECURSIVE under(number, name, type, is_array) AS (
+        SELECT attnum, attname, atttypid, false FROM pg_attribute
+        WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+      UNION ALL
+        SELECT number, name, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+            is_array OR typtype <> 'd'
+        FROM under JOIN pg_type ON oid = type WHERE typtype = 'd' OR typcategory = 'A'
+    )
+    SELECT under.name::text, typname::text, is_array FROM under JOIN pg_type ON oid = type
+    WHERE typtype <> 'd' AND typcategory <> 'A' ORDER BY number";
+
+const NAME: &str = "SELECT nspname::text, relname::text FROM pg_class \
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
+
+/// What the topology asks for.
+pub struct Wanted {
+    pub table: String,
+    pub key: Vec<String>,
+    pub inputs: Vec<Input>,
+}
+
+/// What the database has for that.
+pub struct Table {
+    pub target: Target,
+    /// For each input, what each field's column holds.
+    holds: Vec<Vec<Holds>>,
+}
+
+impl Wanted {
+    /// It changes nothing.
+    pub async fn find(&self, session: &Session) -> Result<Table, Fault> {
+        let (shown, quoted) = (&self.table, quote_name(&self.table).unwrap_or_default());
+        let odd = |error| Fault::Fatal(format!("cannot read the layout of `{shown}`: {error}"));
+        let names = session.query(NAME, &[Text::from(&*quoted)]).await?;
+        let Some(name) = names.first() else {
+            let help = "make it, or check its schema and the case of its name";
+            return Err(Fault::Fatal(format!("the database has no table `{shown}`: {help}")));
+        };
+        let (mut columns, mut types) = (Vec::<String>::new(), Vec::new());
+        for column in session.query(COLUMNS, &[Text::from(&*quoted)]).await? {
+            columns.push(column.try_get(0).map_err(odd)?);
+            let sort = Sort::of(column.try_get(1).map_err(odd)?);
+            types.push(Holds { sort, is_array: column.try_get(2).map_err(odd)? });
+        }
+        let place = |field: &String| {
+            let exact = columns.iter().position(|column| column == field);
+            // As SQL reads a name that has no quotes.
+            let folded = || columns.iter().position(|it| *it == field.to_ascii_lowercase());
+            exact.or_else(folded).ok_or_else(|| {
+                let help = suggest(field, &columns);
+                Fault::Fatal(format!("the table `{shown}` has no column `{field}`: {help}"))
+            })
+        };
+        let mut table = Table { target: Target::default(), holds: Vec::new() };
+        table.target.schema = name.try_get(0).map_err(odd)?;
+        table.target.table = name.try_get(1).map_err(odd)?;
+        for field in &self.key {
+            table.target.key.push(columns[place(field)?].clone());
+        }
+        for input in &self.inputs {
+            let places = input.fields.iter().map(|field| place(&field.name));
+            let places: Vec<usize> = places.collect::<Result<_, _>>()?;
+            table.target.shapes.push(places.iter().map(|&at| columns[at].clone()).collect());
+            table.holds.push(places.iter().map(|&at| types[at]).collect());
+        }
+        self.rehearse(session, &table.target).await.map(|()| table)
+    }
+
+    /// Has the server plan each statement, which shows a lack of privileges or of an index.
+    async fn rehearse(&self, session: &Session, target: &Target) -> Result<(), Fault> {
+        for columns in &target.shapes {
+            let sql = format!("EXPLAIN {}", insert::statement(target, columns, 1));
+            match session.execute(&sql, &vec![Text(None); columns.len()]).await {
+                Ok(_) | Err(Trouble::Row(_)) => {}
+                Err(Trouble::Session(Fault::Fatal(cause))) => {
+                    let key = "; `key` needs a primary key or unique index on just its columns";
+                    let help = if cause.ends_with("(42P10)") { key } else { "" };
+                    let table = &self.table;
+                    return Err(Fault::Fatal(format!("cannot write to `{table}`: {cause}{help}")));
+                }
+                Err(Trouble::Session(fault)) => return Err(fault),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Table {
+    pub fn record(&self, input: usize, row: Row<'_>) -> Result<Record, String> {
+        let mut reader = row.seek(0).map_err(|error| error.to_string())?;
+        let columns = self.holds[input].iter().zip(&self.target.shapes[input]);
+        let cells = columns.map(|(holds, column)| {
+            holds.cell(&mut reader).map_err(|cause| format!("the column `{column}` {cause}"))
+        });
+        Ok(Record { shape: input, cells: cells.collect::<Result<_, _>>()? })
+    }
+}
+
+pub fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// `table` or `schema.table` as SQL. A part keeps its case, and may be in double quotes.
+pub fn quote_name(name: &str) -> Option<String> {
+    let mut is_in_quotes = false;
+    let parts = name.split(|next| {
+        is_in_quotes ^= next == '"';
+        next == '.' && !is_in_quotes
+    });
+    let parts =
+        parts.map(|part| match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(inner) => inner.replace("\"\"", "\""),
+            None => part.to_owned(),
+        });
+    let parts: Vec<String> = parts.collect();
+    let is_valid = parts.len() <= 2 && parts.iter().all(|it| !it.is_empty() && !it.contains('\0'));
+    is_valid.then(|| parts.iter().map(|part| quote(part)).collect::<Vec<_>>().join("."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_a_name() {
+        assert_eq!(quote_name("Sales.orders").unwrap(), r#""Sales"."orders""#);
+        assert_eq!(quote_name(r#""a.""b".c"#).unwrap(), r#""a.""b"."c""#);
+        assert_eq!(quote_name(r#"a"; drop table b"#).unwrap(), r#""a""; drop table b""#);
+        assert_eq!([quote_name("a.b.c"), quote_name("a."), quote_name("\"\"")], [None, None, None]);
+    }
+}

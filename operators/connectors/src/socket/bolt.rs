@@ -1,0 +1,116 @@
+//! The `socket` bolt.
+
+use std::io;
+use std::time::Duration;
+
+use gale_operator::{
+    Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+};
+use gale_tuple::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::format::{Encoding, Format};
+use crate::net::address::{Address, socket_for};
+use crate::net::outlet::{Courier, Outlet, Progress, Records};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct SocketBoltKind;
+
+fn read(with: &Value) -> (Option<Address>, Encoding, Options<'_>) {
+    let mut options = Options::new("socket", with);
+    let format = Format::of_messages(&mut options, Format::JsonLines);
+    (Address::read(&mut options, with, "connect"), Encoding::read(&mut options, format), options)
+}
+
+#[async_trait]
+impl Kind for SocketBoltKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let (_, encoding, options) = read(declared.options);
+        let problems = options.finish().into_iter().chain(encoding.check(declared.inputs));
+        let problems = problems.collect();
+        Description { problems, commits_once: Some(false), ..Description::default() }
+    }
+
+    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+        let (address, encoding, options) = read(&setup.options);
+        options.finish_opening()?;
+        let address = Address::required(address)?;
+        address.admit(gate, "reach")?;
+        let line = Line { address, stream: None };
+        Ok(Operator::Bolt(Box::new(Outlet::new(
+            encoding.writer(&setup.inputs),
+            line,
+            setup,
+            *stages,
+        ))))
+    }
+}
+
+struct Line {
+    address: Address,
+    stream: Option<TcpStream>,
+}
+
+impl Line {
+    async fn connect(&self) -> io::Result<TcpStream> {
+        let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in self.address.resolve().await? {
+            let connected = timeout(CONNECT_TIMEOUT, socket_for(address)?.connect(address)).await;
+            result = connected.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+            if result.is_ok() {
+                break;
+            }
+        }
+        result
+    }
+
+    /// A slow reader is waited for as long as its connection lasts.
+    async fn write(&mut self, text: &[u8]) -> io::Result<()> {
+        let mut stream = match self.stream.take().filter(is_open) {
+            Some(stream) => stream,
+            None => self.connect().await?,
+        };
+        // A peer that answers must not come to wait for that to be read.
+        let (mut incoming, mut outgoing) = stream.split();
+        let discard = async {
+            while incoming.read(&mut [0; 4096]).await? > 0 {}
+            std::future::pending().await
+        };
+        tokio::select! {
+            written = outgoing.write_all(text) => written,
+            broken = discard => broken,
+        }?;
+        self.stream = Some(stream);
+        Ok(())
+    }
+}
+
+/// The first write to a connection that the peer has closed would succeed, and be lost.
+fn is_open(stream: &TcpStream) -> bool {
+    for _ in 0..256 {
+        match stream.try_read(&mut [0; 4096]) {
+            Ok(1..) => {}
+            Ok(0) => return false,
+            Err(error) => return error.kind() == io::ErrorKind::WouldBlock,
+        }
+    }
+    true
+}
+
+#[async_trait]
+impl Courier for Line {
+    fn destination(&self) -> String {
+        self.address.to_string()
+    }
+
+    /// Nothing says how much a broken connection delivered, so all of it goes again.
+    async fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<(), Fault> {
+        let written = self.write(records.text(progress.done..records.count())).await;
+        written.map_err(|why| Fault::Retry(format!("cannot write to {}: {why}", self.address)))?;
+        progress.done = records.count();
+        Ok(())
+    }
+}
