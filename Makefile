@@ -23,7 +23,8 @@ release:
 	cargo build --locked --release --package gale
 
 test: guest-target
-	scripts/fetch-servers "$(CACHE)/servers" etcd weed
+	scripts/fetch-servers "$(CACHE)/servers" etcd weed postgres
+	scripts/fetch-kafka "$(CACHE)/servers"
 	$(EACH_SDK)
 	cargo test --locked --workspace --no-fail-fast
 
@@ -38,6 +39,7 @@ lint: guest-target
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools
+	$(if $(filter-out kafka,$(ONLY)),,scripts/fetch-kafka "$(CACHE)/servers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
 	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
 

@@ -7,7 +7,9 @@ mod editors;
 mod exact;
 mod examples;
 mod failures;
+mod files;
 mod guests;
+#[cfg(feature = "kafka")]
 mod kafka;
 mod languages;
 mod network;

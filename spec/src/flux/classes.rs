@@ -11,12 +11,14 @@ const PACKAGES: [&str; 2] = ["org.apache.storm.", "backtype.storm."];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Shell,
+    KafkaSpout,
     TestWordSpout,
     TestWordCounter,
     LogInfoBolt,
 }
 
-const KNOWN: [(&str, Role, Class); 5] = [
+const KNOWN: [(&str, Role, Class); 6] = [
+    ("kafka.spout.KafkaSpout", Role::Spout, Class::KafkaSpout),
     ("flux.wrappers.spouts.FluxShellSpout", Role::Spout, Class::Shell),
     ("flux.wrappers.bolts.FluxShellBolt", Role::Bolt, Class::Shell),
     ("testing.TestWordSpout", Role::Spout, Class::TestWordSpout),
@@ -45,6 +47,7 @@ impl Class {
     pub fn built_in(self) -> Option<&'static str> {
         match self {
             Self::Shell => None,
+            Self::KafkaSpout => Some("kafka"),
             Self::TestWordSpout => Some("test-words"),
             Self::TestWordCounter => Some("test-word-counter"),
             Self::LogInfoBolt => Some("console"),
@@ -60,6 +63,10 @@ fn advice(class: &str, role: Role) -> String {
     if let Some((known, ..)) = KNOWN.iter().find(|(known, its, _)| *its == role && is_meant(known))
     {
         return format!("did you mean `{}{known}`?", PACKAGES[0]);
+    }
+    if simple_name(class) == "KafkaBolt" {
+        return "put `LogInfoBolt` in its place, and after `gale convert` make that `use: kafka`"
+            .into();
     }
     let wrapper = if role == Role::Spout { "FluxShellSpout" } else { "FluxShellBolt" };
     format!("run it as a command with `{wrapper}`, or rewrite it as `code` in a Gale topology")

@@ -4,9 +4,10 @@ use gale_operator::{Role, suggest};
 use gale_tuple::Value;
 use gale_tuple::abi::Stream;
 
-use super::Findings;
 use super::classes::Class;
 use super::config::Config;
+use super::objects::Objects;
+use super::{Findings, kafka};
 use crate::MAX_PARALLELISM;
 use crate::diagnostic::{Problems, Span};
 use crate::mapping::{self, Mapping};
@@ -132,6 +133,7 @@ pub fn read(
     role: Role,
     shared: &Config,
     resources: Option<&str>,
+    objects: &Objects<'_>,
     findings: &Findings,
 ) -> Option<Component> {
     let problems = &findings.problems;
@@ -159,7 +161,16 @@ pub fn read(
     let mut own = Vec::new();
     if let Some(built_in) = class.built_in() {
         component.keys.push(Node::text(built_in, &class_name.span).under("use"));
-        own.extend(construct_sample(class, args, methods, problems));
+        if class != Class::KafkaSpout {
+            own.extend(construct_sample(class, args, problems));
+        } else if let Some([with, emits]) = kafka::spout(args, &class_name.span, objects, findings)
+        {
+            component.keys.push(with.under("with"));
+            component.streams.push((default_stream(&emits), emits));
+        }
+        if let Some(method) = methods.first() {
+            problems.add(&method.span, "this class has no config methods", "remove it");
+        }
     } else {
         component.construct_shell(args, &class_name.span, problems);
         own = component.call_methods(methods, problems);
@@ -180,15 +191,7 @@ pub fn read(
 }
 
 /// Gives the config that its arguments stand for.
-fn construct_sample(
-    class: Class,
-    args: &[Node],
-    methods: &[Node],
-    problems: &Problems,
-) -> Option<(Key, Node)> {
-    if let Some(method) = methods.first() {
-        problems.add(&method.span, "this class has no config methods", "remove it");
-    }
+fn construct_sample(class: Class, args: &[Node], problems: &Problems) -> Option<(Key, Node)> {
     let first = args.first()?;
     match (class, first.to_value(), args.len()) {
         (Class::TestWordSpout, Some(Value::Bool(is_distributed)), 1) => (!is_distributed)

@@ -10,9 +10,8 @@ use crate::mapping::{self, Mapping};
 use crate::yaml::{Key, Node, Shape};
 
 /// The sections that are nothing but Java, and what to do about each.
-const JAVA: [(&str, &str); 3] = [
+const JAVA: [(&str, &str); 2] = [
     ("topologySource", "list the topology's `spouts`, `bolts` and `streams` here instead"),
-    ("components", "remove it, and give shell components its settings with `addComponentConfig`"),
     ("workerHooks", "remove it; a shell component can do such work as it starts"),
 ];
 
@@ -22,6 +21,7 @@ pub struct Document {
     pub span: Span,
     pub name: Option<Node>,
     pub config: Vec<(Key, Node)>,
+    pub objects: Vec<Node>,
     pub spouts: Vec<Node>,
     pub bolts: Vec<Node>,
     pub streams: Vec<Node>,
@@ -55,8 +55,8 @@ impl Document {
     fn read(root: &Node, problems: &Problems) -> Option<Self> {
         let mut file = Mapping::new(root, "a Flux file", problems)?;
         let mut list = |key| file.get(key).map_or(&[][..], Node::items).to_vec();
-        let [spouts, bolts, streams, includes] =
-            ["spouts", "bolts", "streams", "includes"].map(&mut list);
+        let [objects, spouts, bolts, streams, includes] =
+            ["components", "spouts", "bolts", "streams", "includes"].map(&mut list);
         for (section, help) in JAVA {
             list(section).iter().for_each(|object| refuse_java(object, help, problems));
         }
@@ -64,7 +64,7 @@ impl Document {
         let config = file.get("config").map(|node| mapping::entries(node, "`config`", problems));
         file.finish();
         let (span, config) = (root.span.clone(), config.unwrap_or_default().to_vec());
-        Some(Self { span, name, config, spouts, bolts, streams, includes })
+        Some(Self { span, name, config, objects, spouts, bolts, streams, includes })
     }
 
     fn merge(&mut self, other: Self, overrides: bool, findings: &Findings) {
@@ -78,6 +78,7 @@ impl Document {
             self.name = other.name.or(self.name.take());
         }
         merge(&mut self.config, other.config, overrides, |(key, _)| Some(&key.name));
+        merge(&mut self.objects, other.objects, overrides, id_of);
         merge(&mut self.spouts, other.spouts, overrides, id_of);
         merge(&mut self.bolts, other.bolts, overrides, id_of);
         self.streams.extend(other.streams);
@@ -118,7 +119,7 @@ fn merge<T>(own: &mut Vec<T>, others: Vec<T>, overrides: bool, name: fn(&T) -> O
     }
 }
 
-fn id_of(component: &Node) -> Option<&str> {
+pub fn id_of(component: &Node) -> Option<&str> {
     let Shape::Scalar(_, id) = &component.entry("id")?.1.shape else { return None };
     Some(id)
 }

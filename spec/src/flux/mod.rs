@@ -8,19 +8,23 @@ mod components;
 mod config;
 mod document;
 mod folders;
+mod kafka;
+mod kafka_properties;
+mod objects;
 mod placeholders;
 mod print;
 mod properties;
+mod secrets;
 mod streams;
 
 use std::cell::RefCell;
 use std::path::Path;
 
-use gale_operator::{Catalogue, Role, template};
-use gale_tuple::Value;
+use gale_operator::{Catalogue, Role};
 pub use properties::read_properties;
 
 use self::document::Document;
+use self::objects::Objects;
 use self::placeholders::Values;
 use crate::diagnostic::{Files, Problems, Span};
 use crate::yaml::{self, Node, Shape};
@@ -94,12 +98,15 @@ pub fn translate(
 fn topology(document: &Document, file: &Path, findings: &Findings) -> Node {
     let (mut settings, shared) = config::of_topology(&document.config, findings);
     let resources = folders::resources(file);
+    let objects = Objects::new(&document.objects);
     let read = |nodes: &[Node], role| -> Vec<_> {
-        let read = |node| components::read(node, role, &shared, resources.as_deref(), findings);
+        let read =
+            |node| components::read(node, role, &shared, resources.as_deref(), &objects, findings);
         nodes.iter().filter_map(read).collect()
     };
     let mut all = read(&document.spouts, Role::Spout);
     all.extend(read(&document.bolts, Role::Bolt));
+    objects.refuse_unused(&findings.problems);
     streams::connect(&document.streams, &mut all, &findings.problems);
 
     let mut entries: Vec<_> = document.name.iter().map(|name| name.clone().under("name")).collect();
@@ -109,13 +116,6 @@ fn topology(document: &Document, file: &Path, findings: &Findings) -> Node {
         entries.push(Node::map(members.collect(), &document.span).under(section));
     }
     let mut root = Node::map(entries, &document.span);
-    // Its values are final, and must not be taken for Gale's own `${..}`.
-    root.visit(&mut |node| {
-        if let Shape::Scalar(Value::String(text), _) = &node.shape
-            && text.contains("${")
-        {
-            *node = Node::text(&template::escape(text), &node.span);
-        }
-    });
+    secrets::settle(&mut root, false, findings);
     root
 }

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use gale_operator::suggest;
 use gale_tuple::Value;
 
+use super::secrets;
 use crate::Source;
 use crate::diagnostic::{Problems, Span};
 use crate::yaml::{self, Node, Shape, plain_value};
@@ -127,6 +128,7 @@ impl<'a> Values<'a> {
         let given = self.source.variables.get(key).or_else(|| self.source.filter.get(key));
         match (given, key.strip_prefix("ENV-")) {
             (Some(value), _) => Ok(value.clone()),
+            (None, Some(name)) if secrets::is_secret(name) => Ok(secrets::reference(name)),
             (None, Some(name)) => {
                 std::env::var(name).map_err(|_| format!("set the environment variable `{name}`"))
             }

@@ -3,10 +3,10 @@ config:
   topology.multilang.serializer: com.example.MessagePackSerializer
 components:
   - id: settings
-    className: org.apache.storm.kafka.spout.KafkaSpoutConfig
+    className: com.example.QueueSettings
 spouts:
   - id: events
-    className: org.apache.storm.kafka.spout.KafkaSpout
+    className: com.example.QueueSpout
     constructorArgs: [{ ref: settings }]
   - id: misplaced
     className: org.apache.storm.testing.TestWordCounter

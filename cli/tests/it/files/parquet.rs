@@ -1,0 +1,140 @@
+use std::fs;
+use std::time::Duration;
+
+use gale_testbed::wait_for;
+use serde_json::json;
+
+use super::{copier, duckdb, read};
+use crate::scratch::Scratch;
+
+#[test]
+fn duckdb_reads_what_gale_writes_and_appends() {
+    let emits = "emits: { n: int, f: float, s: string, at: time, b: bytes, yes: bool, doc: map, open: any }";
+    let scratch = Scratch::with_topology(&copier(
+        &format!("with: {{ path: in.jsonl }}, {emits}"),
+        "path: out.parquet, if_exists: append",
+    ));
+    let row = json!({ "n": i64::MIN, "f": 0.1, "s": "é\n", "at": "1969-12-31T23:59:59.999999Z", "b": "AP8=", "yes": true, "doc": { "k": [1] }, "open": 7 });
+    for text in [format!("{row}\n"), "{}\n".into()] {
+        scratch.write("in.jsonl", text);
+        scratch.run(&[]).ok();
+    }
+    let types = duckdb(&scratch, "SELECT column_type FROM (DESCRIBE 'out.parquet')");
+    let expected = [
+        "BIGINT",
+        "DOUBLE",
+        "VARCHAR",
+        "TIMESTAMP WITH TIME ZONE",
+        "BLOB",
+        "BOOLEAN",
+        "JSON",
+        "BIGINT",
+    ];
+    assert_eq!(types, expected.map(|it| json!({ "column_type": it })));
+    let rows = duckdb(
+        &scratch,
+        "SELECT * REPLACE (epoch_us(\"at\") AS \"at\", base64(b) AS b) FROM 'out.parquet'",
+    );
+    let mut in_micros = row.clone();
+    in_micros["at"] = json!(-1);
+    assert_eq!((rows.len(), &rows[0]), (2, &in_micros));
+    assert!(rows[1].as_object().unwrap().values().all(|it| it.is_null()));
+    assert_eq!(read(&scratch, &format!("with: {{ path: out.parquet }}, {emits}"))[0], row);
+    assert!(
+        fs::read_dir(scratch.path("")).unwrap().all(|it| !it
+            .unwrap()
+            .file_name()
+            .to_str()
+            .unwrap()
+            .starts_with('.'))
+    );
+}
+
+#[test]
+fn gale_reads_what_duckdb_writes() {
+    let scratch = Scratch::new();
+    let values = "255::UTINYINT AS small, 4000000000::UINTEGER AS large, 1.1::FLOAT AS single, -12.50::DECIMAL(30, 2) AS money,
+        DATE '2020-04-03' AS day, TIME '01:02:03.5' AS clock, TIMESTAMP_NS '2020-04-03 01:02:03.000004' AS wall,
+        'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'::UUID AS id, [[1, NULL], [], NULL] AS grid,
+        {'a': [{'b': 'x'}], 'c': NULL::INT} AS tree, MAP {1: 'one'} AS pairs";
+    let expected = json!({
+        "small": 255, "large": 4_000_000_000u32, "single": 1.1, "money": -12.5, "day": "2020-04-03T00:00:00Z",
+        "clock": "01:02:03.5", "wall": "2020-04-03T01:02:03.000004Z", "id": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11",
+        "grid": [[1, null], [], null], "tree": { "a": [{ "b": "x" }], "c": null }, "pairs": { "1": "one" },
+    });
+    let codecs = ["snappy", "gzip", "zstd", "lz4_raw"];
+    let copies =
+        codecs.map(|it| format!("COPY (SELECT {values}) TO '{it}.parquet' (COMPRESSION {it});"));
+    duckdb(&scratch, &(copies.concat() + "SELECT 1"));
+    let with = "with: { path: '*.parquet', pick: { doc: $, deep: 'tree.a[0].b' } }";
+    assert_eq!(read(&scratch, with), vec![json!({ "doc": expected, "deep": "x" }); codecs.len()]);
+    assert_eq!(
+        read(&scratch, "with: { path: zstd.parquet }, emits: { Money: string }"),
+        [json!({ "Money": "-12.50" })]
+    );
+
+    let whole = fs::read(scratch.path("zstd.parquet")).unwrap();
+    scratch.write("zstd.parquet", &whole[..whole.len() - 1]);
+    scratch.run(&[]).with_code(1).said("it is not Parquet, or is cut short");
+}
+
+#[test]
+fn tasks_share_the_row_groups_of_a_file() {
+    let scratch = Scratch::new();
+    duckdb(
+        &scratch,
+        "COPY (SELECT range AS n FROM range(50000)) TO 'in.parquet' (ROW_GROUP_SIZE 4096); SELECT 1",
+    );
+    let rows = read(&scratch, "with: { path: in.parquet }, parallelism: 3, emits: [n]");
+    let mut numbers: Vec<_> = rows.iter().map(|it| it["n"].as_i64().unwrap()).collect();
+    numbers.sort_unstable();
+    assert!(numbers == Vec::from_iter(0..50_000));
+}
+
+#[test]
+fn rolled_files_have_each_row_once_through_kills() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (with, all) in [
+        ("path: out/n.parquet, roll_size: 20KB", "out/n*.parquet"),
+        ("path: out/n.csv, roll_every: 100ms", "out/n*.csv"),
+        ("path: out/n.parquet", "out/n.parquet"),
+    ] {
+        let scratch = Scratch::with_topology(&format!(
+            r#"
+name: roll
+guarantee: exactly-once
+checkpoint_interval: 20ms
+variables: {{ speed: 20000, count: 100000000 }}
+spouts:
+  rate: {{ use: rate, with: {{ per_second: "${{speed}}", count: "${{count}}" }}, emits: {{ n: int }} }}
+bolts:
+  save: {{ use: file, with: {{ {with} }}, inputs: [rate] }}
+"#
+        ));
+        let written = || {
+            let files = fs::read_dir(scratch.path("out")).into_iter().flatten().flatten();
+            files.filter_map(|it| Some(it.metadata().ok()?.len())).sum::<u64>()
+        };
+        for round in 0..6 {
+            let (before, gale) = (written(), scratch.start(&["run", "--data-dir=state"]));
+            wait_for("output", || (written().abs_diff(before) > 2000).then_some(()));
+            std::thread::sleep(Duration::from_millis(rng.u64(..200)));
+            if round == 3 {
+                gale.signal(libc::SIGINT);
+                gale.wait().ok();
+            }
+        }
+        scratch.run(&["--data-dir=state", "--set=speed=10000000", "--set=count=300000"]).ok();
+        let totals = duckdb(
+            &scratch,
+            &format!(
+                "SELECT count(*) AS rows, count(DISTINCT n) AS numbers, max(n) AS last FROM '{all}'"
+            ),
+        );
+        assert_eq!(
+            totals,
+            [json!({ "rows": 300_000, "numbers": 300_000, "last": 299_999 })],
+            "{with}"
+        );
+    }
+}

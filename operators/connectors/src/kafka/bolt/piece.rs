@@ -1,0 +1,72 @@
+//! What one task staged at one time. It says all that another task needs to commit it.
+
+use gale_tuple::{DecodeError, Encode, Reader, Time};
+
+const VERSION: i64 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Piece<'a> {
+    /// Its transactional id, and the group of its marker. It is new each time that a task opens.
+    pub writer: &'a str,
+    /// From 1, among its writer's.
+    pub sequence: i64,
+    pub topic: &'a str,
+    pub staged_at: Time,
+    pub messages: &'a [u8],
+}
+
+impl<'a> Piece<'a> {
+    /// MessagePack values, one after another. It is a stored format.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.messages.len() + 512);
+        let head: [&dyn Encode; 5] =
+            [&VERSION, &self.writer, &self.sequence, &self.topic, &self.staged_at];
+        head.iter().for_each(|value| value.encode(&mut out));
+        out.extend_from_slice(self.messages);
+        out
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, String> {
+        let mut reader = Reader::new(bytes);
+        if reader.read() != Ok(VERSION) {
+            return Err("its staged messages are from a later release of Gale".into());
+        }
+        let mut read = || {
+            let (writer, sequence, topic, staged_at) =
+                (reader.read()?, reader.read()?, reader.read()?, reader.read()?);
+            Ok(Self { writer, sequence, topic, staged_at, messages: reader.rest() })
+        };
+        read().map_err(damaged)
+    }
+}
+
+pub fn damaged(error: DecodeError) -> String {
+    format!("its staged messages are damaged: {error}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::message::Message;
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_as_it_was_written() {
+        let messages = b"\xc4\x01v\xc4\x01k\x07\x92\xa1h\xc0\xc0\xc0\xc0\x90";
+        let piece = Piece { writer: "w", sequence: 2, topic: "t", staged_at: Time(3), messages };
+        let stored = [b"\x01\xa1w\x02\xa1t\xd7\x01\0\0\0\0\0\0\0\x03", &messages[..]].concat();
+        assert_eq!(piece.encode(), stored);
+        assert_eq!(Piece::decode(&stored), Ok(piece));
+        let expected = [
+            Message {
+                payload: Some(b"v"),
+                key: Some(b"k"),
+                time: Some(7),
+                headers: vec![("h", None)],
+            },
+            Message { payload: None, key: None, time: None, headers: vec![] },
+        ];
+        assert_eq!(Message::read_all(messages).unwrap(), expected);
+        assert!(Message::read_all(&messages[..5]).is_err() && Piece::decode(&stored[..5]).is_err());
+        assert!(Piece::decode(b"\x02").unwrap_err().contains("later release"));
+    }
+}

@@ -1,0 +1,226 @@
+//! Makes librdkafka's clients, keeps them to the gate, and hears why they cannot reach a broker.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use gale_operator::Fault;
+use rdkafka::bindings::{self, rd_kafka_conf_t, rd_kafka_t};
+use rdkafka::client::Client;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::Metadata;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::connection::Connection;
+
+/// How long a request may take before it is said to have failed.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A complaint is taken for the cause of a failure for this long. librdkafka repeats one every 30 s.
+const COMPLAINT_LIFE: Duration = Duration::from_secs(40);
+
+/// What a client's callbacks share with its owner. `T` is the owner's own part.
+pub struct Context<T = ()> {
+    connection: Connection,
+    heard: Mutex<Heard>,
+    pub own: T,
+}
+
+#[derive(Default)]
+struct Heard {
+    complaint: Option<(String, Instant)>,
+    /// Whether that was about credentials or certificates.
+    is_denial: bool,
+    /// Why the gate refused a broker that the cluster named.
+    barred: Option<String>,
+}
+
+impl<T> Context<T> {
+    /// A fault that says what could not be done, and the likely cause.
+    pub fn retry(&self, doing: &str, error: impl std::fmt::Display) -> Fault {
+        let heard = self.heard();
+        let complaint = heard.complaint.as_ref().filter(|(_, at)| at.elapsed() < COMPLAINT_LIFE);
+        let cause = heard.barred.as_ref().or(complaint.map(|(text, _)| text));
+        let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
+        Fault::Retry(self.connection.without_secrets(&format!("cannot {doing}: {error}{cause}")))
+    }
+
+    /// For a task that has never reached a broker. Waiting would not change its credentials.
+    pub fn unless_denied(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Retry(cause) if self.heard().is_denial => Fault::Fatal(cause),
+            fault => fault,
+        }
+    }
+
+    pub fn take_barred(&self) -> Option<String> {
+        self.heard().barred.take()
+    }
+
+    fn complain(&self, code: Option<Code>, reason: &str) {
+        let reason = self.connection.without_secrets(reason);
+        tracing::debug!("Kafka: {reason}");
+        // That only sums up complaints that say more.
+        if code != Some(Code::AllBrokersDown) {
+            let mut heard = self.heard();
+            heard.is_denial =
+                code == Some(Code::Authentication) || reason.contains("certificate verify failed");
+            heard.complaint = Some((reason, Instant::now()));
+        }
+    }
+
+    fn heard(&self) -> MutexGuard<'_, Heard> {
+        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Send + Sync> ClientContext for Context<T> {
+    fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complain(error.rdkafka_error_code(), reason);
+    }
+}
+
+impl ConsumerContext for Context {}
+
+/// `inner` gives the client that the new consumer or producer wraps.
+pub fn create<C, T>(
+    connection: &Connection,
+    config: &ClientConfig,
+    own: T,
+    inner: fn(&C) -> &Client<Context<T>>,
+) -> Result<C, Fault>
+where
+    C: FromClientConfigAndContext<Context<T>>,
+    T: Send + Sync,
+{
+    keep_openssl_at_exit();
+    let refuse = |why: String| {
+        Fault::Fatal(format!("cannot make a Kafka client: {}", connection.without_secrets(&why)))
+    };
+    let brokers = CString::new(connection.brokers()).map_err(|error| refuse(error.to_string()))?;
+    let context = Context { connection: connection.clone(), heard: Mutex::default(), own };
+    let client: C = config.create_with_context(context).map_err(|error| match error {
+        KafkaError::ClientCreation(why) | KafkaError::ClientConfig(_, why, ..) => refuse(why),
+        error => refuse(error.to_string()),
+    })?;
+    let native = inner(&client).native_ptr();
+    // SAFETY: the `rdkafka` crate has no way to set these callbacks, so they go into the client's own
+    // copy of its configuration. It knows no broker until the last line, so it resolves nothing; and
+    // the other two are read only by a poll for batches. Their `opaque` is the context.
+    unsafe {
+        let conf = bindings::rd_kafka_conf(native).cast_mut();
+        rd_kafka_conf_set_resolve_cb(conf, resolve::<T>);
+        bindings::rd_kafka_conf_set_error_cb(conf, Some(hear_error::<T>));
+        bindings::rd_kafka_conf_set_log_cb(conf, None);
+        bindings::rd_kafka_brokers_add(native, brokers.as_ptr());
+    }
+    Ok(client)
+}
+
+/// What the brokers know of a topic that exists. The inner error is why it cannot be used.
+pub fn look_up<T: Send + Sync>(
+    client: &Client<Context<T>>,
+    topic: &str,
+) -> Result<Result<Metadata, Code>, Fault> {
+    let metadata = client.fetch_metadata(Some(topic), PATIENCE).map_err(|error| {
+        let context = client.context();
+        context.retry(&format!("reach Kafka at {}", context.connection.brokers()), brief(&error))
+    })?;
+    Ok(match metadata.topics().first().map(|it| (it.error(), it.partitions().len())) {
+        Some((None, 1..)) => Ok(metadata),
+        Some((Some(error), _)) => Err(error.into()),
+        _ => Err(Code::UnknownTopicOrPartition),
+    })
+}
+
+pub fn unusable(topic: &str, code: Code) -> String {
+    match code {
+        Code::UnknownTopicOrPartition | Code::UnknownTopic => {
+            format!("there is no topic `{topic}`")
+        }
+        code => format!("cannot use the topic `{topic}`: {code}"),
+    }
+}
+
+/// Without the name of the call that failed.
+pub fn brief(error: &KafkaError) -> String {
+    match (error, error.rdkafka_error_code()) {
+        (KafkaError::Transaction(error), _) => error.to_string(),
+        (_, Some(code)) => code.to_string(),
+        (_, None) => error.to_string(),
+    }
+}
+
+type Resolve = unsafe extern "C" fn(
+    *const c_char,
+    *const c_char,
+    *const libc::addrinfo,
+    *mut *mut libc::addrinfo,
+    *mut c_void,
+) -> c_int;
+
+// Both are linked with librdkafka, whose bindings leave them out.
+unsafe extern "C" {
+    fn rd_kafka_conf_set_resolve_cb(conf: *mut rd_kafka_conf_t, resolve: Resolve);
+    fn OPENSSL_init_crypto(options: u64, settings: *const c_void) -> c_int;
+}
+
+/// OpenSSL would free its tables as the process exits, under threads that still use them.
+fn keep_openssl_at_exit() {
+    const NO_ATEXIT: u64 = 0x0008_0000;
+    static ONCE: Once = Once::new();
+    // SAFETY: it takes null for no settings.
+    ONCE.call_once(|| _ = unsafe { OPENSSL_init_crypto(NO_ATEXIT, std::ptr::null()) });
+}
+
+/// `getaddrinfo` behind the gate, since brokers name other brokers. With no host it frees a result.
+unsafe extern "C" fn resolve<T>(
+    host: *const c_char,
+    port: *const c_char,
+    hints: *const libc::addrinfo,
+    result: *mut *mut libc::addrinfo,
+    opaque: *mut c_void,
+) -> c_int {
+    // SAFETY: librdkafka gives what `getaddrinfo` takes, and the context outlives the client.
+    unsafe {
+        if host.is_null() {
+            libc::freeaddrinfo(*result);
+            return 0;
+        }
+        let (context, name) = (&*opaque.cast::<Context<T>>(), text(host));
+        let name = if name.contains(':') { format!("[{name}]") } else { name };
+        match context.connection.admit(&format!("{}:{}", name.trim_end_matches('.'), text(port))) {
+            Ok(()) => libc::getaddrinfo(host, port, hints, result),
+            Err(why) => {
+                context.heard().barred = Some(why);
+                libc::EAI_FAIL
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn hear_error<T>(
+    _: *mut rd_kafka_t,
+    code: c_int,
+    reason: *const c_char,
+    opaque: *mut c_void,
+) {
+    // SAFETY: the reason is a C string, and the context outlives the client.
+    let (context, reason) = unsafe { (&*opaque.cast::<Context<T>>(), text(reason)) };
+    context.complain(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
+}
+
+/// # Safety
+/// It must be null or a C string.
+pub unsafe fn text(string: *const c_char) -> String {
+    match string.is_null() {
+        true => String::new(),
+        // SAFETY: as the caller promised.
+        false => unsafe { CStr::from_ptr(string) }.to_string_lossy().into(),
+    }
+}

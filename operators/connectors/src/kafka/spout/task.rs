@@ -1,0 +1,108 @@
+//! The spout as its task sees it: it hands on what the reader has made.
+
+use gale_operator::{Fault, Next, Output, Positions, Safety, Spout, async_trait};
+use gale_tuple::abi::{Action, Anchors};
+use tokio::sync::mpsc::Receiver;
+use tokio::sync::mpsc::error::TryRecvError;
+
+use super::committer::Commits;
+use super::place::Partition;
+use super::reader::{Chunk, Event};
+use crate::kafka::thread_has_stopped;
+
+pub struct KafkaSpout {
+    /// Gives the scout the saved positions. Dropping it ends that thread.
+    starter: std::sync::mpsc::Sender<Positions>,
+    events: Receiver<Event>,
+    commits: Commits,
+    has_end: bool,
+    /// Unset until the brokers have said which there are.
+    partitions: Option<Vec<Partition>>,
+    /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
+    pending: Option<Event>,
+    emitted: usize,
+}
+
+impl KafkaSpout {
+    pub fn new(
+        starter: std::sync::mpsc::Sender<Positions>,
+        events: Receiver<Event>,
+        commits: Commits,
+        has_end: bool,
+    ) -> Self {
+        Self { starter, events, commits, has_end, partitions: None, pending: None, emitted: 0 }
+    }
+
+    fn emit(&mut self, mut chunk: Chunk, max: usize, out: &mut Output) -> Result<(), Fault> {
+        let partition = self.partitions.as_mut().and_then(|all| all.get_mut(chunk.partition));
+        let partition = partition.ok_or_else(thread_has_stopped)?;
+        out.origin = Some(partition.split.clone());
+        let (done, left) = chunk.ends.split_at(self.emitted);
+        let (now, later) = left.split_at(max.min(left.len()));
+        let mut start = done.last().map_or(0, |(_, end)| *end);
+        out.rows.reserve(now.last().map_or(0, |(_, end)| end - start));
+        out.ends.reserve(now.len());
+        for &(offset, end) in now {
+            out.rows.extend_from_slice(&chunk.rows[std::mem::replace(&mut start, end)..end]);
+            out.cover_last_row(0, Anchors::Tagged(offset));
+        }
+        if let Some(&(offset, _)) = later.first() {
+            (partition.place.offset, self.emitted) = (offset, self.emitted + now.len());
+            self.pending = Some(Event::Chunk(chunk));
+        } else {
+            out.actions.extend(chunk.unreadable.take().map(|it| Action::Unreadable(Box::new(it))));
+            (partition.place.offset, self.emitted) = (chunk.next_offset, 0);
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.place.has_ended());
+        self.has_end && self.partitions.as_ref().is_some_and(have_ended)
+    }
+}
+
+#[async_trait]
+impl Spout for KafkaSpout {
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        self.starter.send(saved.clone()).map_err(|_| thread_has_stopped())
+    }
+
+    fn positions(&self) -> Positions {
+        self.partitions.iter().flatten().map(|it| (it.split.to_string(), it.place.save())).collect()
+    }
+
+    fn wants_confirmed(&self) -> bool {
+        true
+    }
+
+    async fn confirm(&mut self, positions: &Positions, safety: Safety) {
+        self.commits.confirm(positions, safety).await;
+    }
+
+    fn live_splits(&self) -> Option<Vec<&str>> {
+        let live = self.partitions.as_ref()?.iter().filter(|it| !it.place.has_ended());
+        Some(live.map(|it| &*it.split).collect())
+    }
+
+    /// One call has the messages of one partition, which is their origin.
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        if self.has_ended() {
+            return Ok(Next::Ended);
+        }
+        match self.pending.take().map_or_else(|| self.events.try_recv(), Ok) {
+            Ok(Event::Assigned(more)) => self.partitions.get_or_insert_default().extend(more),
+            Ok(Event::Chunk(chunk)) => self.emit(chunk, max, out)?,
+            Ok(Event::Fault(fault)) => return Err(fault),
+            Err(TryRecvError::Empty) => return Ok(Next::Idle),
+            Err(TryRecvError::Disconnected) => return Err(thread_has_stopped()),
+        }
+        Ok(if self.has_ended() { Next::Ended } else { Next::More })
+    }
+
+    async fn ready(&mut self) {
+        if self.pending.is_none() {
+            self.pending = self.events.recv().await;
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Flux's `components`: Java objects that others refer to.
+
+use std::cell::RefCell;
+
+use gale_operator::suggest;
+
+use super::document::{id_of, refuse_java};
+use crate::diagnostic::Problems;
+use crate::mapping;
+use crate::yaml::Node;
+
+pub struct Objects<'a> {
+    all: &'a [Node],
+    is_used: RefCell<Vec<bool>>,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(all: &'a [Node]) -> Self {
+        Self { all, is_used: RefCell::new(vec![false; all.len()]) }
+    }
+
+    /// The one that a map with the key `ref` names.
+    pub fn follow(&self, reference: &Node, problems: &Problems) -> Option<&'a Node> {
+        let Some((_, id)) = reference.entry("ref") else {
+            problems.add(
+                &reference.span,
+                "this must be one of the `components`",
+                "write `ref: id`",
+            );
+            return None;
+        };
+        let id = mapping::name(id, "`ref`", problems)?;
+        let index = self.all.iter().position(|it| id_of(it) == Some(id.text));
+        if index.is_none() {
+            let help = suggest(id.text, &Vec::from_iter(self.all.iter().filter_map(id_of)));
+            problems.add(&id.span, format!("there is no `{}` under `components`", id.text), help);
+        }
+        self.is_used.borrow_mut()[index?] = true;
+        self.all.get(index?)
+    }
+
+    /// Marks what an argument refers to, and all that those do, as being of no consequence.
+    pub fn pass_over(&self, node: &Node) {
+        let mut left = vec![node.clone()];
+        while let Some(mut node) = left.pop() {
+            node.visit(&mut |part| {
+                let id = part.entry("ref").and_then(|(_, id)| id.to_value());
+                let index =
+                    id.and_then(|id| self.all.iter().position(|it| id_of(it) == id.as_str()));
+                if let Some(index) = index
+                    && !std::mem::replace(&mut self.is_used.borrow_mut()[index], true)
+                {
+                    left.push(self.all[index].clone());
+                }
+            });
+        }
+    }
+
+    pub fn refuse_unused(self, problems: &Problems) {
+        let help = "remove it, and give shell components its settings with `addComponentConfig`";
+        for (object, _) in
+            self.all.iter().zip(self.is_used.into_inner()).filter(|(_, is_used)| !is_used)
+        {
+            refuse_java(object, help, problems);
+        }
+    }
+}
