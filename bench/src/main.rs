@@ -1,10 +1,12 @@
 //! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
 
+mod bare;
 mod cluster;
 mod languages;
 mod plain;
 mod planning;
 mod process;
+mod readers;
 mod state;
 mod steady;
 mod windows;
@@ -45,6 +47,8 @@ enum Command {
     },
     /// Count words with the plain loop
     Plain { input: PathBuf, repeat: u64, output: PathBuf },
+    /// Read a file of readings with a library alone
+    Bare { input: PathBuf, records: u64 },
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,11 +64,14 @@ enum Part {
     Planning,
     State,
     Windows,
+    Readers,
+    Kafka,
 }
 
 fn main() -> anyhow::Result<()> {
     let (input, gale, words, rounds, only) = match Command::parse() {
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
+        Command::Bare { input, records } => return bare::read(&input, records),
         Command::Chaos { gale, seed, seconds } => {
             let (gale, half) =
                 (Gale { binary: gale, cache: None }, Duration::from_secs(seconds) / 2);
@@ -109,6 +116,12 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;
+    }
+    if wants(Part::Readers) {
+        readers::files(&gale, rounds)?;
+    }
+    if wants(Part::Kafka) {
+        readers::kafka(&gale, rounds)?;
     }
     if wants(Part::Planning) {
         planning::measure(rounds)?;

@@ -1,10 +1,10 @@
-//! Bolts that misbehave, for measuring what that costs Gale.
+//! Bolts that misbehave or do nothing, for measuring what that costs Gale.
 
 use std::time::Duration;
 
 use gale_sdk::{Bolt, Output, Result, Tuple};
 
-gale_sdk::export!(Slow, NeverAcks);
+gale_sdk::export!(Slow, NeverAcks, Ignore);
 
 #[derive(Default)]
 struct Slow;
@@ -22,6 +22,15 @@ struct NeverAcks;
 impl Bolt for NeverAcks {
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
         let _never_settled = out.hold(tuple);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Ignore;
+
+impl Bolt for Ignore {
+    fn process(&mut self, _: &Tuple, _: &mut Output) -> Result {
         Ok(())
     }
 }
