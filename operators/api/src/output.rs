@@ -54,6 +54,29 @@ impl Output {
         }
     }
 
+    /// Emits the first few `rows` on the default stream, with one copy, and says how many bytes that
+    /// was. `sizes` has each one's tag and length.
+    #[inline]
+    pub fn emit_tagged(&mut self, rows: &[u8], sizes: impl Iterator<Item = (i64, usize)>) -> usize {
+        let (start, mut length, mut next_tag) = (self.rows.len(), 0, None);
+        for (tag, size) in sizes {
+            length += size;
+            self.ends.push((start + length) as u32);
+            match self.actions.last_mut() {
+                Some(Action::Emit(last)) if next_tag == Some(tag) => last.count += 1,
+                _ => self.actions.push(Action::Emit(Emit {
+                    stream: 0,
+                    count: 1,
+                    anchors: Anchors::Tagged(tag),
+                    task: None,
+                })),
+            }
+            next_tag = tag.checked_add(1);
+        }
+        self.rows.extend_from_slice(&rows[..length]);
+        length
+    }
+
     /// Makes a dead letter of a record that cannot be parsed.
     pub fn unreadable(&mut self, raw: &[u8], origin: String, error: String) {
         let record = Unreadable { error, origin: Some(origin), raw: raw.to_vec() };

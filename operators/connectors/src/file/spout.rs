@@ -6,7 +6,6 @@ use gale_operator::{
     Positions, Spout, async_trait,
 };
 use gale_tuple::Value;
-use gale_tuple::abi::Anchors;
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, channel};
 
@@ -240,21 +239,28 @@ impl FileSpout {
         let (Chunk { name, id, mark, rows, records, unread, .. }, mut last) =
             (&mut self.chunk, None);
         let count = max.min(records.len());
-        for record in records.drain(..count) {
-            if record.row_bytes > 0 {
-                let start = self.offset;
-                self.offset += record.row_bytes as usize;
-                out.rows.extend_from_slice(&rows[start..self.offset]);
-                out.cover_last_row(0, Anchors::Tagged(record.line));
-            } else if let Some((raw, error)) = unread.pop_front() {
-                let origin = if record.line > 0 {
-                    format!("{name}:{}", record.line)
+        let mut left = count;
+        while let Some(first) = records.front().filter(|_| left > 0) {
+            let run = if first.row_bytes > 0 {
+                let before = out.ends.len();
+                let sizes = records.iter().take(left).map(|it| (it.line, it.row_bytes as usize));
+                self.offset +=
+                    out.emit_tagged(&rows[self.offset..], sizes.take_while(|it| it.1 > 0));
+                out.ends.len() - before
+            } else {
+                let origin = if first.line > 0 {
+                    format!("{name}:{}", first.line)
                 } else {
                     name.to_string()
                 };
-                out.unreadable(&raw, origin, error);
-            }
-            last = Some(record.after);
+                unread
+                    .pop_front()
+                    .into_iter()
+                    .for_each(|(raw, error)| out.unreadable(&raw, origin.clone(), error));
+                1
+            };
+            (last, left) = (Some(records[run - 1].after), left - run);
+            records.drain(..run);
         }
         let within = last.map(|place| Mark { place, ended_at: None, ..*mark });
         let (id, mark) = (*id, if records.is_empty() { Some(*mark) } else { within });

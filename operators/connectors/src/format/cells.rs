@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use gale_operator::Options;
 
+use super::scan::position;
 use super::{Format, without_returns};
 
 const AS_TEXT: &str = "`quote: none` reads quotes as text";
@@ -72,10 +73,7 @@ impl Cells {
     #[inline]
     pub fn split(&mut self, record: &str, dialect: Dialect) -> Result<(), String> {
         let (bytes, mut at) = (without_returns(record.as_bytes()), 0);
-        let end_from = |from: usize| {
-            let length = bytes[from..].iter().position(|byte| *byte == dialect.delimiter);
-            length.map_or(bytes.len(), |length| from + length)
-        };
+        let end_from = |from| position(bytes, from, [dialect.delimiter], 0).unwrap_or(bytes.len());
         self.spans.clear();
         loop {
             let end = match dialect.quote.filter(|quote| bytes.get(at) == Some(quote)) {
@@ -108,6 +106,12 @@ impl Cells {
 
     pub fn len(&self) -> usize {
         self.spans.len()
+    }
+
+    /// Its text, unless that is quoted.
+    #[inline(always)]
+    pub fn bare<'a>(&self, record: &'a str, index: usize) -> Option<&'a str> {
+        self.spans.get(index).filter(|it| !it.2).and_then(|it| record.get(it.0..it.1))
     }
 
     /// Its text, and whether that was quoted.

@@ -90,6 +90,14 @@ impl CsvReader {
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         match self.layout.columns[index] {
+            Some(column)
+                if self
+                    .cells
+                    .bare(record, column)
+                    .is_some_and(|it| self.plainly(it, wanted.holds, times, out)) =>
+            {
+                Ok(())
+            }
             Some(column) => self.cell(record, column, wanted.holds, times, out),
             None if wanted.source == Source::WHOLE => self.whole(record, wanted.holds, times, out),
             None => {
@@ -97,6 +105,19 @@ impl CsvReader {
                 Ok(())
             }
         }
+    }
+
+    /// Writes a cell that is as a program would write it, and says whether it was. Most are.
+    #[inline(always)]
+    fn plainly(&self, text: &str, holds: Type, times: &Times, out: &mut Vec<u8>) -> bool {
+        match holds {
+            Type::String if !text.is_empty() => write::str(out, text),
+            Type::Int if let Ok(int) = text.parse() => write::int(out, int),
+            Type::Float if self.numbers.trusts_points() => return number(text, holds, out),
+            Type::Time if let Ok(time) = times.parse(text) => write::time(out, time),
+            _ => return false,
+        }
+        true
     }
 
     fn whole(
@@ -117,7 +138,7 @@ impl CsvReader {
     }
 
     /// An empty cell is null, but `""` is an empty string.
-    #[inline]
+    #[inline(never)]
     fn cell(
         &self,
         record: &str,

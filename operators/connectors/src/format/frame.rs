@@ -5,6 +5,7 @@ use std::ops::Range;
 use gale_tuple::MAX_ROW_BYTES;
 
 use super::cells::{Dialect, closing_quote};
+use super::scan::position;
 use super::text::UTF8_MARK;
 
 #[derive(Clone, Copy, Debug)]
@@ -140,7 +141,7 @@ fn json(
                 let Some(end) = end.or(Some(bytes.len()).filter(|_| is_last)) else {
                     return Ok(None);
                 };
-                let before = count(b'\n', &bytes[..start]);
+                let before = bytes[..start].iter().filter(|it| **it == b'\n').count() as i64;
                 let lines = (before, before + count(b'\n', &bytes[start..end]));
                 return Ok(Some(Frame { record: start..end, next: end, lines }));
             }
@@ -165,10 +166,7 @@ fn json_length(bytes: &[u8]) -> Option<usize> {
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth -= 1,
             b'"' => loop {
-                at += 1 + bytes
-                    .get(at..)?
-                    .iter()
-                    .position(|it| matches!(it, b'"' | b'\\' | b'\n'))?;
+                at = 1 + position(bytes, at, [b'"', b'\\', b'\n'], 0)?;
                 match bytes[at - 1] {
                     b'\\' => at += 1,
                     // No string runs over two lines, so the record is broken and ends here.

@@ -6,6 +6,7 @@ use gale_operator::Options;
 use gale_tuple::{Field, Reader, Type, Value, check_row};
 
 use super::cells::{Cells, Dialect};
+use super::json_pick::JsonPicker;
 use super::{Decoding, Format, Framer, json_read, json_records, json_write, numbers, pick, times};
 
 const PIECES: [&str; 40] = [
@@ -206,4 +207,39 @@ fn a_time_is_the_same_in_each_spelling_and_noise_is_only_refused() {
         let with = Value::map([("pick", Value::map([("a", text.into())]))]);
         assert_eq!(pick::read(&mut Options::new("file", &with), true, &[]).len(), 1);
     });
+}
+
+#[test]
+fn the_quick_ways_agree_with_the_general_ones() {
+    let mut options = Options::new("file", &Value::Null);
+    let (times, decoding) =
+        (times::Times::read(&mut options), Decoding::read(&mut options, Format::Json, &[]));
+    let (mut picker, mut quick) =
+        (JsonPicker::new(&decoding.decoder(&["a", "é", "b"].map(Field::any)).wanted), 0);
+    each_round(40_000, |rng| {
+        let record =
+            damaged(rng, r#"{"a":"a longer text, é", "é" : -0.50,"c":null,"b":10,"a":true} "#);
+        let record = String::from_utf8_lossy(&record);
+        if picker.find_flat(&record).is_some() {
+            let found = [0, 1, 2].map(|field| picker.get(&record, field));
+            assert_eq!(picker.find_any(&record), Ok(()), "{record}");
+            assert_eq!([0, 1, 2].map(|field| picker.get(&record, field)), found);
+            quick += 1;
+        }
+        let mut time = Vec::from(
+            rng.choice([
+                "2020-02-29T23:59:59Z",
+                "0001-10-30 10:00:00.123",
+                "9998-12-31T00:50:09.000001Z",
+            ])
+            .unwrap(),
+        );
+        for _ in 0..rng.u8(..3) {
+            let at = rng.usize(..time.len());
+            time[at] = rng.choice(*b"0123456789-: TZ").unwrap();
+        }
+        let time = str::from_utf8(&time).unwrap();
+        assert_eq!(times.parse(time), times.parse_any(time));
+    });
+    assert!(quick > 0);
 }

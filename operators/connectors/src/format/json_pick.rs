@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json_flat;
 use super::json_read::bad_json;
 use super::pick::{Source, Step, Wanted};
 
@@ -15,6 +16,7 @@ pub struct JsonPicker {
     root: Node,
     /// For each field, where its value is in the last record. Empty if that has none.
     found: Vec<Range<usize>>,
+    misses: u8,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -39,11 +41,36 @@ impl JsonPicker {
             });
             node.fields.push(field);
         }
-        Self { root, found: vec![0..0; wanted.len()] }
+        Self { root, found: vec![0..0; wanted.len()], misses: 0 }
     }
 
     #[inline]
     pub fn find(&mut self, record: &str) -> Result<(), String> {
+        // Where records are not flat, it is tried only now and then.
+        if self.misses == 0 && self.find_flat(record).is_some() {
+            return Ok(());
+        }
+        self.misses = (self.misses + 1) % 16;
+        self.find_any(record)
+    }
+
+    #[inline]
+    pub(super) fn find_flat(&mut self, record: &str) -> Option<()> {
+        let (Node { fields, below }, found) = (&self.root, &mut self.found);
+        if !fields.is_empty() || !matches!(below.first(), Some((Step::Key(_), _))) {
+            return None;
+        }
+        found.fill(0..0);
+        json_flat::entries(record.as_bytes(), |key, value| {
+            // Keys are short, so a loop is quicker than a call of `memcmp`.
+            let is_key = |step: &Step| matches!(step, Step::Key(name) if name.len() == key.len() && name.bytes().zip(key).all(|(a, b)| a == *b));
+            if let Some((_, node)) = below.iter().find(|(step, _)| is_key(step)) {
+                node.fields.iter().for_each(|&field| found[field] = value.clone());
+            }
+        })
+    }
+
+    pub(super) fn find_any(&mut self, record: &str) -> Result<(), String> {
         self.found.fill(0..0);
         let mut json = serde_json::Deserializer::from_str(record);
         let walk = Walk { node: &self.root, base: record.as_ptr().addr(), found: &mut self.found };

@@ -8,6 +8,7 @@ use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Type, write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::scan::position;
 use super::times::Times;
 
 /// The bare words with which Python writes the floats that JSON lacks. Each has a stand-in that is
@@ -50,6 +51,8 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
 #[inline]
 pub fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
     let time = match (json.as_bytes().first(), wanted) {
+        (Some(b'"'), Type::String) => return string(json).map(|text| write::str(out, &text)),
+        (Some(b'-' | b'0'..=b'9'), Type::Int | Type::Float) => return number(json, wanted, out),
         (Some(b'"'), Type::Time) => times.parse(&string(json)?),
         (Some(b'-' | b'0'..=b'9'), Type::Time) if times.may_be_number() => times.parse(json),
         _ => return value(json, wanted, MAX_DEPTH, out),
@@ -118,7 +121,10 @@ fn string_length(json: &[u8]) -> Option<usize> {
 
 #[inline]
 fn string(json: &str) -> Result<Cow<'_, str>, String> {
-    match json.get(1..json.len() - 1).filter(|text| !text.as_bytes().contains(&b'\\')) {
+    match json
+        .get(1..json.len() - 1)
+        .filter(|text| position(text.as_bytes(), 0, [b'\\'], 0).is_none())
+    {
         Some(text) => Ok(text.into()),
         None => parse::<String>(json).map(Cow::Owned),
     }

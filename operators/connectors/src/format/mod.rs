@@ -10,6 +10,7 @@ mod encode;
 mod frame;
 #[cfg(test)]
 mod fuzz;
+mod json_flat;
 mod json_pick;
 pub mod json_read;
 pub mod json_write;
@@ -17,6 +18,7 @@ mod numbers;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod pick;
+mod scan;
 mod spellings;
 mod text;
 mod times;

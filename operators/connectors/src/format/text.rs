@@ -49,6 +49,9 @@ impl Text {
 
     #[inline]
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
+        if let Some(text) = ascii(bytes) {
+            return Ok(text.into());
+        }
         match self.stated.filter(|stated| *stated != UTF_8) {
             Some(stated) => stated
                 .decode_without_bom_handling_and_without_replacement(bytes)
@@ -74,6 +77,13 @@ impl Text {
         }
         Ok(text)
     }
+}
+
+/// For short text this is far quicker than a check for UTF-8.
+#[inline(always)]
+pub fn ascii(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is UTF-8.
+    bytes.is_ascii().then(|| unsafe { str::from_utf8_unchecked(bytes) })
 }
 
 fn is_utf16(encoding: &'static Encoding) -> bool {

@@ -3,6 +3,7 @@
 use gale_operator::Options;
 use gale_tuple::Time;
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
@@ -18,6 +19,7 @@ pub struct Times {
     format: Format,
     /// For times that have no offset.
     zone: Option<TimeZone>,
+    is_utc: bool,
     /// Whether the file has shown that its dates put the day first, and that they put it second.
     shown: [bool; 2],
 }
@@ -50,6 +52,7 @@ impl Times {
         Self {
             format: format.unwrap_or_default(),
             zone: options.timezone("timezone").or(Some(TimeZone::UTC)),
+            is_utc: !options.has("timezone"),
             shown: [false; 2],
         }
     }
@@ -74,7 +77,15 @@ impl Times {
         !matches!(self.format, Format::Iso)
     }
 
+    #[inline]
     pub fn parse(&self, text: &str) -> Result<Time, String> {
+        match self.format {
+            Format::Iso if let Some(time) = commonest(text.as_bytes(), self.is_utc) => Ok(time),
+            _ => self.parse_any(text),
+        }
+    }
+
+    pub(super) fn parse_any(&self, text: &str) -> Result<Time, String> {
         let parsed = match &self.format {
             Format::Iso => self.iso(text).map_or_else(|| self.spelled(text), Ok),
             Format::Unix { decimals } => unix(text, *decimals).ok_or_else(|| {
@@ -140,6 +151,36 @@ impl Times {
         }
         self.zone.as_ref().unwrap_or(&TimeZone::UTC).to_timestamp(parts.to_datetime()?)
     }
+}
+
+/// `2024-05-01T12:00:00Z`, perhaps with a space, milliseconds or microseconds. The general parser
+/// takes as long over a time as all else does over a record.
+#[inline]
+fn commonest(text: &[u8], is_utc: bool) -> Option<Time> {
+    let text = text.strip_suffix(b"Z").or(is_utc.then_some(text))?;
+    let (whole, fraction) = text.split_first_chunk::<19>()?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = whole
+    else {
+        return None;
+    };
+    let number = |digits: &[u8]| {
+        digits
+            .iter()
+            .try_fold(0, |sum, it| it.is_ascii_digit().then(|| sum * 10 + i64::from(it - b'0')))
+    };
+    let pair = |at: usize, end: i64| number(&whole[at..at + 2]).filter(|it| *it < end);
+    let micros = match fraction {
+        [] => 0,
+        [b'.', _, _, _] => number(&fraction[1..])? * 1000,
+        [b'.', _, _, _, _, _, _] => number(&fraction[1..])?,
+        _ => return None,
+    };
+    let year = number(&whole[..4]).filter(|year| *year < 9999)?;
+    let date = Date::new(year as i16, pair(5, 13)? as i8, pair(8, 32)? as i8).ok()?;
+    let clock = (pair(11, 24)? * 60 + pair(14, 60)?) * 60 + pair(17, 60)?;
+    Some(Time(
+        (date.duration_since(Date::constant(1970, 1, 1)).as_secs() + clock) * 1_000_000 + micros,
+    ))
 }
 
 /// From the digits, since a float would lose microseconds.

@@ -9,7 +9,6 @@ use gale_operator::{
     Spout, async_trait,
 };
 use gale_tuple::Value;
-use gale_tuple::abi::Anchors;
 use tokio::sync::Mutex;
 
 use super::desk::{Desk, Outcome, Receipt};
@@ -127,12 +126,13 @@ impl Spout for HttpSpout {
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         while out.ends.len() < max {
             let Some((rows, receipt)) = self.intake.desk.take() else { return Ok(Next::Idle) };
-            let (first, mut start) = (self.next_tag, 0);
-            for &end in &rows.ends {
-                out.rows.extend_from_slice(&rows.bytes[start..end as usize]);
-                out.cover_last_row(0, Anchors::Tagged(self.next_tag));
-                (start, self.next_tag) = (end as usize, self.next_tag + 1);
-            }
+            let first = self.next_tag;
+            let sizes = rows
+                .ends
+                .iter()
+                .scan(0, |at, &end| Some((end - std::mem::replace(at, end)) as usize));
+            out.emit_tagged(&rows.bytes, (first..).zip(sizes));
+            self.next_tag += rows.ends.len() as i64;
             self.open
                 .insert(first, Open { end: self.next_tag, unsettled: rows.ends.len(), receipt });
         }

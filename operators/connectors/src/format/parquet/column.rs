@@ -10,6 +10,7 @@ use parquet::errors::Result as Read;
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::format::json_read;
+use crate::format::text::ascii;
 
 const MICROS_IN_DAY: i64 = 86_400_000_000;
 
@@ -63,6 +64,22 @@ impl Column {
         Self { reader, meaning, wanted: Type::Any, zone, values, definitions, repetitions, next }
     }
 
+    /// The type of all its values, if they have one and need no check.
+    pub fn holds(&self) -> Option<Type> {
+        use ColumnReader::*;
+        Some(match (self.meaning, &self.reader) {
+            (Meaning::Text, ByteArrayColumnReader(_)) => Type::String,
+            (
+                Meaning::Date | Meaning::Instant { .. },
+                Int32ColumnReader(_) | Int64ColumnReader(_) | Int96ColumnReader(_),
+            ) => Type::Time,
+            (Meaning::Plain, Int32ColumnReader(_) | Int64ColumnReader(_)) => Type::Int,
+            (_, FloatColumnReader(_) | DoubleColumnReader(_)) => Type::Float,
+            (_, BoolColumnReader(_)) => Type::Bool,
+            _ => return None,
+        })
+    }
+
     /// Loads the next `rows`, and says how many there were.
     pub fn load(&mut self, rows: usize) -> Read<usize> {
         fn load<T: DataType, V>(
@@ -114,7 +131,7 @@ impl Column {
         self.next.0 += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write_next(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
         let at = self.next.1;
         self.next = (self.next.0 + 1, at + 1);
@@ -127,8 +144,17 @@ impl Column {
         written.unwrap_or_else(|| Err("its column is damaged".into()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
+        match self.meaning {
+            Meaning::Plain => write::int(out, int),
+            Meaning::Instant { nanos: 1000, is_local: false } => write::time(out, Time(int)),
+            _ => return self.other_int(int, out),
+        }
+        Ok(())
+    }
+
+    fn other_int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
         let beyond = || format!("{int} is beyond the times that can be read");
         match self.meaning {
             Meaning::Unsigned { bits: 64 } if int < 0 => {
@@ -168,8 +194,16 @@ impl Column {
         Some(Time(self.zone.to_timestamp(civil).ok()?.as_microsecond()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        match ascii(bytes).filter(|_| self.meaning == Meaning::Text) {
+            Some(text) => write::str(out, text),
+            None => return self.other_bytes(bytes, out),
+        }
+        Ok(())
+    }
+
+    fn other_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         let text = || simdutf8::basic::from_utf8(bytes).map_err(|_| "its text is not UTF-8");
         match (self.meaning, bytes) {
             (Meaning::Json, _) if self.wanted != Type::String => {

@@ -13,7 +13,7 @@ use super::shape::Shape;
 use crate::format::csv_head::column_of;
 use crate::format::decode::{Decoder, Extras, row};
 use crate::format::json_write;
-use crate::format::pick::{Source, Step};
+use crate::format::pick::{Source, Step, Wanted};
 use crate::format::times::Times;
 
 /// How many rows of each column are decoded at once.
@@ -113,7 +113,16 @@ impl Table {
                 columns[shape.columns.start].wanted = wanted.holds;
             }
         }
+        let fits = |(index, (wanted, shape)): (usize, (&Wanted, &Shape))| {
+            let holds = columns[shape.columns.start].holds().filter(|_| shape.is_leaf());
+            self.sources[index] == Some(index)
+                && matches!(&wanted.source, Source::Record(steps) if steps.len() == 1)
+                && holds.is_some_and(|holds| [holds, Type::Any].contains(&wanted.holds))
+        };
+        let is_as_wanted = self.shapes.len() == self.sources.len()
+            && self.decoder.wanted.iter().zip(&self.shapes).enumerate().all(fits);
         Ok(Rows {
+            is_as_wanted,
             table: self,
             columns,
             loaded: 0,
@@ -129,6 +138,8 @@ pub struct Rows<'a> {
     table: &'a Table,
     columns: Vec<Column>,
     loaded: usize,
+    /// Whether the shapes are the fields, in their order and of their types.
+    is_as_wanted: bool,
     /// The value of each shape in the present row, and where each ends.
     values: Vec<u8>,
     ends: Vec<usize>,
@@ -162,6 +173,11 @@ impl Rows<'_> {
     #[inline]
     pub fn write(&mut self, extras: &impl Extras, out: &mut Vec<u8>) -> Result<(), String> {
         self.error.take().map_or(Ok(()), Err)?;
+        if self.is_as_wanted {
+            write::list(out, self.ends.len());
+            out.extend_from_slice(&self.values);
+            return Ok(());
+        }
         let (Table { decoder, sources, .. }, start) = (self.table, out.len());
         let written = row(&decoder.wanted, extras, out, |index, wanted, out| {
             let whole;

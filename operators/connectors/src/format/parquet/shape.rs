@@ -73,12 +73,20 @@ impl Shape {
     }
 
     pub fn is_leaf(&self) -> bool {
-        matches!(self.inside, Inside::Leaf)
+        matches!(self.inside, Inside::Leaf) && !self.is_repeated
     }
 
     /// Writes its next value. What cannot be read is null and sets `error`, and the columns stay in step.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
+        match self.is_leaf() && columns[self.columns.start].definition() >= self.levels.0 {
+            true => self.write_leaf(columns, out, error),
+            false => self.write_any(columns, out, error),
+        }
+    }
+
+    #[inline(never)]
+    fn write_any(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         let (first, start) = (self.columns.start, out.len());
         let open = if matches!(self.inside, Inside::Entry(_)) { write::map } else { write::list };
         if columns[first].definition() < self.levels.0 {
@@ -97,25 +105,27 @@ impl Shape {
         write::patch_length(out, start, count, open);
     }
 
-    #[inline]
+    #[inline(always)]
+    fn write_leaf(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
+        let start = out.len();
+        // One value of a dictionary may be repeated until it fills memory.
+        let column = &mut columns[self.columns.start];
+        let written =
+            column.write_next(out).and_then(|()| match out.len() > gale_tuple::MAX_ROW_BYTES {
+                true => Err("it is larger than a tuple may be".into()),
+                false => Ok(()),
+            });
+        if let Err(cause) = written {
+            out.truncate(start);
+            write::null(out);
+            error.get_or_insert(format!("column `{}`: {cause}", self.name));
+        }
+    }
+
     fn write_one(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         let start = out.len();
         match &self.inside {
-            Inside::Leaf => {
-                // One value of a dictionary may be repeated until it fills memory.
-                let column = &mut columns[self.columns.start];
-                let written = column.write_next(out).and_then(|()| {
-                    match out.len() > gale_tuple::MAX_ROW_BYTES {
-                        true => Err("it is larger than a tuple may be".into()),
-                        false => Ok(()),
-                    }
-                });
-                if let Err(cause) = written {
-                    out.truncate(start);
-                    write::null(out);
-                    error.get_or_insert(format!("column `{}`: {cause}", self.name));
-                }
-            }
+            Inside::Leaf => self.write_leaf(columns, out, error),
             Inside::Only(only) => only.write(columns, out, error),
             Inside::Group(all) => {
                 write::map(out, all.len());

@@ -1,7 +1,7 @@
 //! The spout as its task sees it: it hands on what the reader has made.
 
 use gale_operator::{Fault, Next, Output, Positions, Safety, Spout, async_trait};
-use gale_tuple::abi::{Action, Anchors};
+use gale_tuple::abi::Action;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
@@ -39,13 +39,11 @@ impl KafkaSpout {
         out.origin = Some(partition.split.clone());
         let (done, left) = chunk.ends.split_at(self.emitted);
         let (now, later) = left.split_at(max.min(left.len()));
-        let mut start = done.last().map_or(0, |(_, end)| *end);
-        out.rows.reserve(now.last().map_or(0, |(_, end)| end - start));
-        out.ends.reserve(now.len());
-        for &(offset, end) in now {
-            out.rows.extend_from_slice(&chunk.rows[std::mem::replace(&mut start, end)..end]);
-            out.cover_last_row(0, Anchors::Tagged(offset));
-        }
+        let start = done.last().map_or(0, |(_, end)| *end);
+        let sizes = now
+            .iter()
+            .scan(start, |at, &(offset, end)| Some((offset, end - std::mem::replace(at, end))));
+        out.emit_tagged(&chunk.rows[start..], sizes);
         if let Some(&(offset, _)) = later.first() {
             (partition.place.offset, self.emitted) = (offset, self.emitted + now.len());
             self.pending = Some(Event::Chunk(chunk));
