@@ -1,7 +1,8 @@
 use std::fs;
+use std::process::Stdio;
 use std::time::Duration;
 
-use gale_testbed::wait_for;
+use gale_testbed::{Process, wait_for};
 use serde_json::json;
 
 use super::{copier, duckdb, read};
@@ -135,6 +136,32 @@ bolts:
             totals,
             [json!({ "rows": 300_000, "numbers": 300_000, "last": 299_999 })],
             "{with}"
+        );
+    }
+}
+
+#[test]
+fn a_kill_between_the_last_checkpoint_and_its_commit_still_ends_in_a_whole_file() {
+    let topology = copier("with: { path: in.txt }", "path: out.parquet");
+    // Nothing reads what `show` writes, so the checkpoint is never confirmed as committed.
+    let more = "  show: { use: console, inputs: [rows] }\nguarantee: exactly-once\ncheckpoint_interval: 1h\n";
+    for is_committed in [true, false] {
+        let scratch = Scratch::with_topology(&(topology.clone() + more));
+        scratch.write("in.txt", "a line\n".repeat(50_000));
+        let run = Process::start_with(
+            &mut scratch.command(&["run", "--data-dir=state"]),
+            Some(Stdio::piped()),
+        );
+        wait_for("the commit", || scratch.path("out.parquet").exists().then_some(()));
+        drop(run);
+        if !is_committed {
+            fs::remove_file(scratch.path("out.parquet")).unwrap();
+            fs::remove_file(scratch.path(".out.parquet.0.jsonl")).ok();
+        }
+        scratch.run(&["--data-dir=state"]).ok().said("going on from checkpoint 1 ");
+        assert_eq!(
+            duckdb(&scratch, "SELECT count(*) AS n FROM 'out.parquet'"),
+            [json!({ "n": 50_000 })]
         );
     }
 }

@@ -130,6 +130,12 @@ impl Cells {
         (0..self.len()).filter_map(|index| Some(self.get(record, index)?.0.into_owned())).collect()
     }
 
+    /// Among the first `count`.
+    #[inline]
+    pub fn has_empty(&self, count: usize) -> bool {
+        self.spans.iter().take(count).any(|(start, end, _)| start == end)
+    }
+
     /// Whether nothing is written in the cells from `first` on, not even `""`.
     #[inline]
     pub fn are_blank(&self, record: &str, first: usize) -> bool {

@@ -14,6 +14,9 @@ use super::{Format, json_read};
 /// What programs write in a cell that has no number, time or bool.
 const NO_VALUE: [&str; 7] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"];
 
+/// What spreadsheets write at the start of a row of totals.
+const TOTALS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
+
 #[derive(Clone, Debug)]
 pub struct CsvReader {
     pub dialect: Dialect,
@@ -22,6 +25,8 @@ pub struct CsvReader {
     /// The option `columns`.
     pub given: Option<Vec<String>>,
     pub numbers: Numbers,
+    /// The option `totals`.
+    keeps_totals: Option<bool>,
     pub layout: Layout,
     pub cells: Cells,
 }
@@ -49,6 +54,7 @@ impl CsvReader {
             has_header: false,
             given,
             numbers: Numbers::read(options),
+            keeps_totals: options.choice("totals", &[("keep", true), ("skip", false)]),
             layout: Layout::default(),
             cells: Cells::default(),
         }
@@ -75,9 +81,28 @@ impl CsvReader {
         let is_padded =
             || count <= names.len() + padding && self.cells.are_blank(record, names.len());
         if count == names.len() || (count > names.len() && is_padded()) {
-            return Ok(true);
+            return match self.keeps_totals {
+                None if self.has_totals(record) => {
+                    Err("it looks like a row of totals; set `totals` to `skip` or `keep`".into())
+                }
+                Some(false) => Ok(!self.has_totals(record)),
+                _ => Ok(true),
+            };
         }
         Err(format!("there are {} columns, but it has {count}", names.len()))
+    }
+
+    /// Such a row has empty cells, where one with that word as its data seldom has.
+    #[inline]
+    fn has_totals(&self, record: &str) -> bool {
+        let cell = |index| self.cells.get(record, index).unwrap_or_default().0;
+        let is_label = |text: &str| {
+            TOTALS.iter().any(|it| text.trim_end_matches([':', ' ']).eq_ignore_ascii_case(it))
+        };
+        self.has_header
+            && matches!(record.as_bytes(), [b'T' | b't' | b'S' | b's' | b'G' | b'g' | b'"', ..])
+            && self.cells.has_empty(self.layout.names.len())
+            && is_label(&cell(0))
     }
 
     /// Writes one field of the record that was last `split`.

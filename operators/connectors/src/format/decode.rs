@@ -47,7 +47,7 @@ impl Decoding {
         if csv.is_none() {
             refuse_options(
                 options,
-                &["columns", "delimiter", "quote", "decimal"],
+                &["columns", "delimiter", "quote", "decimal", "totals"],
                 "`csv` and `tsv`",
             );
         }

@@ -17,6 +17,7 @@ pub struct JsonPicker {
     /// For each field, where its value is in the last record. Empty if that has none.
     found: Vec<Range<usize>>,
     misses: u8,
+    has_had_record: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,17 +42,35 @@ impl JsonPicker {
             });
             node.fields.push(field);
         }
-        Self { root, found: vec![0..0; wanted.len()], misses: 0 }
+        Self { root, found: vec![0..0; wanted.len()], misses: 0, has_had_record: false }
     }
 
     #[inline]
     pub fn find(&mut self, record: &str) -> Result<(), String> {
         // Where records are not flat, it is tried only now and then.
-        if self.misses == 0 && self.find_flat(record).is_some() {
-            return Ok(());
+        if self.misses > 0 || self.find_flat(record).is_none() {
+            self.misses = (self.misses + 1) % 16;
+            self.find_any(record)?;
         }
-        self.misses = (self.misses + 1) % 16;
-        self.find_any(record)
+        if !std::mem::replace(&mut self.has_had_record, true) {
+            self.warn_if_unrelated(record);
+        }
+        Ok(())
+    }
+
+    /// As when the records are an array inside one object.
+    #[cold]
+    fn warn_if_unrelated(&self, record: &str) {
+        if !self.root.below.is_empty()
+            && self.found.iter().all(Range::is_empty)
+            && record.contains(':')
+        {
+            let start = record.split_whitespace().take(20).collect::<Vec<_>>().join(" ");
+            tracing::warn!(
+                "the first record has none of the fields under `emits`, so they are null: {:?}",
+                format!("{start:.120}")
+            );
+        }
     }
 
     #[inline]

@@ -26,8 +26,9 @@ fn thread_has_stopped() -> Fault {
 
 /// A name with `${env:..}` in it is checked when a task opens.
 fn check_topic(options: &mut Options<'_>, name: &str) {
-    let is_legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    if !name.contains("${") && !(is_legal && (1..=249).contains(&name.len())) {
+    let is_legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && (1..=249).contains(&name.len());
+    if !is_legal && !name.contains("${") {
         let help = "a topic's name has up to 249 letters, digits, `.`, `_` and `-`";
         options.refuse("topic", format!("`{name:.300}` cannot be a topic"), help);
     }

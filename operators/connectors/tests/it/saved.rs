@@ -108,6 +108,18 @@ async fn a_dead_letter_has_the_bytes_of_the_file_even_if_that_is_utf16() {
 }
 
 #[tokio::test]
+async fn a_row_of_totals_is_no_tuple_unless_that_is_asked_for() {
+    let text = format!("{CLEAN}Total,5,2020-04-26\nTotal:,1239.75,\n");
+    for (totals, rows, letters) in
+        [(Value::Null, 3, 1), ("skip".into(), 3, 0), ("keep".into(), 4, 0)]
+    {
+        let found = read("t.csv", &text, &[("totals", totals)], FIELDS).await.unwrap();
+        assert_eq!((found.rows.len(), found.unreadable.len()), (rows, letters));
+        assert!(found.unreadable.iter().all(|it| it.error.contains("set `totals`")));
+    }
+}
+
+#[tokio::test]
 async fn a_workbook_is_refused_by_name() {
     let error = read("t.csv", b"PK\x03\x04\x14\0", &[], FIELDS).await.unwrap_err();
     assert!(error.to_string().contains("save it as CSV"), "{error}");

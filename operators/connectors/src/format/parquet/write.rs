@@ -117,7 +117,8 @@ impl Sheet {
                 write_column(&std::mem::take(values), column.untyped())?;
                 column.close()?;
             }
-            Outcome::Ok(drop(group.close()?))
+            group.close()?;
+            Outcome::Ok(())
         };
         let fields = self.fields.clone();
         self.each_line(lines, |picker, line| {
@@ -139,7 +140,8 @@ impl Sheet {
         if bytes > 0 {
             flush(&mut values)?;
         }
-        Ok(drop(writer.close()?))
+        writer.close()?;
+        Ok(())
     }
 
     fn each_line(
