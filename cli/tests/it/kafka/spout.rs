@@ -155,3 +155,19 @@ fn each_partition_has_a_watermark_of_its_own() {
         (vec![60, 60], "")
     );
 }
+
+#[test]
+fn a_topic_that_is_made_while_it_is_stopped_is_later_than_latest() {
+    let kafka = Kafka::start();
+    for guarantee in GUARANTEES {
+        let scratch =
+            reader(&kafka, guarantee, &format!("topic: {guarantee}, start: latest"), "emits: [n]");
+        let mut gale = scratch.start(&["run", "--data-dir=state"]);
+        gale.wait_to_say("there is no topic");
+        gale.signal(libc::SIGINT);
+        gale.wait().ok();
+        kafka.produce(guarantee, &[], &numbers(0..1));
+        let _gale = scratch.start(&["run", "--data-dir=state"]);
+        scratch.wait_for("out.jsonl", "{\"n\":0}");
+    }
+}

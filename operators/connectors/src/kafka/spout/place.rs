@@ -62,6 +62,12 @@ impl Place {
     }
 }
 
+/// The split that says a topic had no partitions at the start, so that all its messages are new.
+/// It is a stored format.
+pub fn absence_of(topic: &str) -> String {
+    format!("{topic}/none")
+}
+
 /// The saved places of one topic, by partition.
 pub fn of_topic(saved: &Positions, wanted: &str) -> Result<Vec<(i32, Place)>, Fault> {
     let own = saved.iter().filter_map(|(split, value)| {

@@ -60,7 +60,7 @@ impl Scout {
             (format!("{}/{}", setup.topology, setup.component), setup.task, setup.tasks);
         let ((starter, started), (events, heard)) = (channel(), mpsc::channel(CHUNKS));
         let ((commits, requests), (opened, opening)) = (Commits::new(), oneshot::channel());
-        let handle = KafkaSpout::new(starter, heard, commits, settings.has_end);
+        let has_end = settings.has_end;
         spawn("kafka-scout", move || {
             let (assign, assigned) = channel();
             let start_the_others = |consumer: Consumer| {
@@ -86,10 +86,18 @@ impl Scout {
             let mut scout =
                 Self { settings, consumer, spout, task, tasks, early, seen, has_reached };
             scout.look_early();
-            opened.send(Ok(())).ok();
+            opened.send(Ok(scout.absences())).ok();
             scout.run(&started, &assign, &events);
         })?;
-        opening.await.map_err(|_| thread_has_stopped())?.map(|()| handle)
+        let absences = opening.await.map_err(|_| thread_has_stopped())??;
+        Ok(KafkaSpout::new(starter, heard, commits, has_end, absences))
+    }
+
+    fn absences(&self) -> Positions {
+        let topics =
+            self.settings.topics.iter().zip(&self.early).filter(|_| !self.settings.has_end);
+        let absent = topics.filter(|(_, ends)| ends.as_ref().is_some_and(|it| it.0.is_empty()));
+        absent.map(|(topic, _)| (place::absence_of(topic), true.into())).collect()
     }
 
     /// "Now" is taken before `gale submit` returns, so that what is sent after that is after it.
@@ -172,6 +180,9 @@ impl Scout {
         let (mut partitions, mut unsaved) = (Vec::new(), committer::Places::new());
         for (index, (topic, &count)) in topics.iter().zip(counts).enumerate() {
             let survey = Survey { consumer: &self.consumer, topic, count };
+            if saved.contains_key(&place::absence_of(topic)) && !has_end {
+                self.early[index] = Some(Ends(Vec::new()));
+            }
             let saved = place::of_topic(saved, topic)?;
             if self.early[index].is_none() && saved.is_empty() {
                 self.early[index] = Some(Ends(survey.ends(&Vec::from_iter(0..count))?));

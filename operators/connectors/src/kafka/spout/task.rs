@@ -16,6 +16,8 @@ pub struct KafkaSpout {
     events: Receiver<Event>,
     commits: Commits,
     has_end: bool,
+    /// Its positions until it has partitions.
+    absences: Positions,
     /// Unset until the brokers have said which there are.
     partitions: Option<Vec<Partition>>,
     /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
@@ -29,8 +31,18 @@ impl KafkaSpout {
         events: Receiver<Event>,
         commits: Commits,
         has_end: bool,
+        absences: Positions,
     ) -> Self {
-        Self { starter, events, commits, has_end, partitions: None, pending: None, emitted: 0 }
+        Self {
+            starter,
+            events,
+            commits,
+            has_end,
+            absences,
+            partitions: None,
+            pending: None,
+            emitted: 0,
+        }
     }
 
     fn emit(&mut self, mut chunk: Chunk, max: usize, out: &mut Output) -> Result<(), Fault> {
@@ -63,11 +75,13 @@ impl KafkaSpout {
 #[async_trait]
 impl Spout for KafkaSpout {
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        self.absences.retain(|_, _| saved.is_empty());
         self.starter.send(saved.clone()).map_err(|_| thread_has_stopped())
     }
 
     fn positions(&self) -> Positions {
-        self.partitions.iter().flatten().map(|it| (it.split.to_string(), it.place.save())).collect()
+        let Some(partitions) = &self.partitions else { return self.absences.clone() };
+        partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
     }
 
     fn wants_confirmed(&self) -> bool {
