@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use crate::passwords;
+
 /// Bytes of the topology file, and after those of any [`Files`] that it includes.
 pub(crate) type Span = Range<usize>;
 
@@ -141,7 +143,13 @@ impl Problems {
         problems.dedup();
         let place = |(span, message, help)| files.diagnose(&span, message, help);
         let all = problems.into_iter().map(place).collect();
-        self.secrets.into_inner().iter().for_each(|span| files.conceal(span));
+        let mut secrets = self.secrets.into_inner();
+        for File { text, base, .. } in &files.0 {
+            secrets.extend(
+                passwords::written_in(text).into_iter().map(|it| base + it.start..base + it.end),
+            );
+        }
+        secrets.iter().for_each(|span| files.conceal(span));
         Diagnostics { file: file.into(), all, files }
     }
 }

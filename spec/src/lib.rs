@@ -12,6 +12,7 @@ pub mod flux;
 mod inputs;
 mod mapping;
 mod needs;
+mod passwords;
 mod sandbox;
 mod settings;
 mod shell;

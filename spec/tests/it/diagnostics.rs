@@ -56,3 +56,11 @@ fn aliases_and_nesting_cannot_exhaust_memory_or_the_stack() {
         assert_eq!(check(&text, &[]).unwrap_err().all.len(), 1);
     }
 }
+
+#[test]
+fn a_password_is_not_shown_even_where_the_file_is_not_yaml() {
+    for line in ["password: hunter2 ]: [", "url: \"x://me:hunter2@host\" ]"] {
+        let said = check(&format!("name: a\n{line}\n"), &[]).unwrap_err().to_string();
+        assert!(said.contains("*******") && !said.contains("hunter2"), "{said}");
+    }
+}

@@ -12,3 +12,7 @@ bolts:
       url: https://example.com/orders
       headers: { Accept: text/plain, Authorization: Bearer hunter2 }
     inputs: [orders]
+  other:
+    use: postgres
+    with: { url: "host=localhost password=hunter2", table: orders, pasword: "${env:P}", ssl.password: hunter2 }
+    inputs: [orders]
