@@ -34,6 +34,8 @@ pub struct Draft<'a> {
     pub streams: Option<Vec<Stream>>,
     /// For each of those, whether it has event time.
     pub timed_streams: Vec<bool>,
+    /// The files that it reads beside those that it needs, as absolute globs.
+    pub patterns: Vec<glob::Pattern>,
 }
 
 impl Draft<'_> {
@@ -111,6 +113,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
         inputs: Vec::new(),
         streams: None,
         timed_streams: Vec::new(),
+        patterns: Vec::new(),
     };
     let Some(mut keys) = Mapping::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
     else {

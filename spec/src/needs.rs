@@ -7,6 +7,7 @@ use gale_operator::{Description, template};
 use gale_proto::need::Kind;
 use gale_proto::shell::Home;
 use gale_proto::{Need, TaskNeed};
+use glob::{MatchOptions, Pattern};
 
 use crate::component::Draft;
 use crate::diagnostic::Problems;
@@ -44,6 +45,11 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
         needs.extend(shell.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
     }
     draft.component.needs = needs;
+    let start = std::path::absolute(Path::new(".").join(folder)).unwrap_or_default();
+    let start = PathBuf::from(Pattern::escape(&start.to_string_lossy()));
+    let whole =
+        |pattern| Pattern::new(PathBuf::from_iter(start.join(pattern).components()).to_str()?).ok();
+    draft.patterns = found.patterns.iter().filter_map(whole).collect();
 }
 
 /// Refuses a component that would write a file that another uses.
@@ -56,6 +62,8 @@ pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
             let writes = file.kind() == Kind::Write;
             let (first, first_writes) =
                 *first_user.entry(identity(file)).or_insert((draft.id(), writes));
+            let reader = drafts.iter().find(|it| writes && is_read_by(it, file));
+            let (first, first_writes) = reader.map_or((first, first_writes), |it| (it.id(), false));
             if first != draft.id() && (writes || first_writes) {
                 let verb = if first_writes { "writes" } else { "reads" };
                 let message =
@@ -65,6 +73,16 @@ pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
             }
         }
     }
+}
+
+fn is_read_by(reader: &Draft<'_>, file: &Need) -> bool {
+    let options = MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    let path = std::path::absolute(Path::new(&file.folder).join(&file.name)).unwrap_or_default();
+    reader.patterns.iter().any(|pattern| pattern.matches_path_with(&path, options))
 }
 
 /// One name for a file, as far as this machine can tell.

@@ -121,8 +121,9 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
         Kind::Shell => {
             gate.shell().map(|()| need.folder.is_empty() || Path::new(&need.folder).is_dir())
         }
-        Kind::Read | Kind::Write => {
-            path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists()))
+        Kind::Read => path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists())),
+        Kind::Write => {
+            path().and_then(|it| Ok(gale_connectors::has_output(&gate.file(it).map_err(in_words)?)))
         }
         Kind::Folder => path().and_then(|it| match gate.whole_folder(&it) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),

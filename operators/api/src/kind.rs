@@ -70,6 +70,8 @@ pub struct Description {
     pub state_shape: Option<String>,
     /// So that no two components spoil each other's, and each task runs where its files are.
     pub files: Vec<FileUse>,
+    /// Globs for the further files that it reads, if there are any such.
+    pub patterns: Vec<String>,
     /// Whether it reads standard input, which a worker on a cluster does not have.
     pub reads_stdin: bool,
     /// Whether it can stage its output, and if so whether committing twice is harmless.

@@ -18,6 +18,7 @@ mod socket;
 use gale_operator::{Catalogue, Role};
 use gale_tuple::{Reader, Value};
 
+pub use file::has_output;
 pub use format::{JsonLines, Writer, printable};
 pub use shell::pack_resources;
 

@@ -99,3 +99,20 @@ fn an_update_inherits_each_variable_unless_the_file_or_the_command_has_changed_i
     assert_eq!(gale_spec::inherit_variables(&source(FILE, &old), &mut new), ["gone", "tasks"]);
     assert_eq!(new.variables, source("", &[("label", "old"), ("limit", "2")]).variables);
 }
+
+#[test]
+fn no_bolt_may_write_what_a_folder_or_a_pattern_would_read() {
+    let is_refused = |with: &str, output: &str| {
+        let spouts = format!("spouts: {{ a: {{ use: file, with: {{ {with} }} }} }}");
+        let bolts =
+            format!("bolts: {{ b: {{ use: file, with: {{ path: {output} }}, inputs: [a] }} }}");
+        check(&format!("name: t\n{spouts}\n{bolts}"), &[])
+            .is_err_and(|it| it.to_string().contains("that `a` reads"))
+    };
+    assert!(
+        is_refused("path: 'in/*.txt'", "./in/a.txt") && is_refused("path: ./in/", "in/deep/a.txt")
+    );
+    assert!(is_refused("path: a.log, follow: true", "a.log") && is_refused("path: .", "a.txt"));
+    assert!(!is_refused("path: 'in/*.txt'", "in/a.csv") && !is_refused("path: in", "inner/a.txt"));
+    assert!(!is_refused("path: a.log, follow: true", "b.log"));
+}

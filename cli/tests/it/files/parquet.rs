@@ -2,11 +2,11 @@ use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 
-use gale_testbed::{Process, wait_for};
+use gale_testbed::{Cluster, Layout, Process, signal, wait_for};
 use serde_json::json;
 
 use super::{copier, duckdb, read};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, gale};
 
 #[test]
 fn duckdb_reads_what_gale_writes_and_appends() {
@@ -163,5 +163,63 @@ fn a_kill_between_the_last_checkpoint_and_its_commit_still_ends_in_a_whole_file(
             duckdb(&scratch, "SELECT count(*) AS n FROM 'out.parquet'"),
             [json!({ "n": 50_000 })]
         );
+    }
+}
+
+#[test]
+fn a_field_with_no_type_loses_no_digit_and_cannot_block_its_file() {
+    let letters = "  letters: { use: console, inputs: [dead-letters] }\n";
+    let scratch = Scratch::with_topology(
+        &(copier(
+            "with: { path: in.jsonl }, emits: [a, b]",
+            "path: out.parquet, if_exists: append",
+        ) + letters),
+    );
+    scratch.write("in.jsonl", "{\"a\":1,\"b\":9007199254740993}\n{\"b\":1.5}\n");
+    scratch.run(&[]).ok();
+    scratch.write("in.jsonl", "{\"a\":\"x\"}\n{\"a\":2}\n");
+    assert!(scratch.run(&[]).ok().stdout.contains("column `a` is of the type `int`"));
+    let expected = [
+        json!({ "a": 1, "b": 9_007_199_254_740_993i64 }),
+        json!({ "a": null, "b": 1.5 }),
+        json!({ "a": 2, "b": null }),
+    ];
+    assert_eq!(read(&scratch, "with: { path: out.parquet }, emits: [a, b]"), expected);
+}
+
+#[test]
+fn on_a_cluster_files_that_are_rolled_or_not_yet_closed_go_on_through_changes() {
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    let topology = r#"
+name: roll
+guarantee: exactly-once
+checkpoint_interval: 50ms
+variables: { speed: 1000, count: 100000000 }
+spouts:
+  rate: { use: rate, with: { per_second: "${speed}", count: "${count}" }, emits: { n: int } }
+bolts:
+  rolled: { use: file, with: { path: "a/{task}.csv", roll_every: 200ms }, parallelism: 2, inputs: [rate] }
+  whole: { use: file, with: { path: b/n.parquet }, inputs: [rate] }
+"#;
+    fs::write(cluster.path("topology.yaml"), topology).unwrap();
+    cluster.gale(&["submit"]).ok();
+    wait_for("a second file", || cluster.path("a/1-000001.csv").exists().then_some(()));
+    cluster.workers().into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
+    for change in [
+        &["kill", "roll", "-w0"][..],
+        &["submit", "--resume"],
+        &["rebalance", "roll", "-erolled=1"],
+        &["rebalance", "roll", "-erolled=2"],
+    ] {
+        cluster.gale(change).ok();
+    }
+    cluster.gale(&["submit", "--update", "--set=speed=10000000", "--set=count=200000"]).ok();
+    cluster.gale(&["wait", "roll"]).ok();
+    for files in ["a/*-*.csv", "b/n.parquet"] {
+        let sql = format!(
+            "SELECT count(*) AS rows, count(DISTINCT n) AS numbers FROM '{}'",
+            cluster.path(files).display()
+        );
+        assert_eq!(duckdb(&Scratch::new(), &sql), [json!({ "rows": 200_000, "numbers": 200_000 })]);
     }
 }

@@ -8,6 +8,8 @@ use gale_tuple::abi::Input;
 use super::output::{Framing, IfExists, OutputFile};
 use super::parts::{NUMBER, Opener, Parts, Rolling};
 use super::{NO_FILE, STANDARD_STREAM, is_standard_stream};
+#[cfg(feature = "parquet")]
+use crate::format::parquet::Sheet;
 use crate::format::{Encoding, Format, refuse_options};
 use crate::sink::{Sink, Stdout};
 
@@ -122,6 +124,13 @@ impl Kind for FileBoltKind {
         let framing = if is_json { Framing::Json } else { Framing::Text { header } };
         let (path, gate) = (path_of(&path, setup.task), gate.clone());
         let if_exists = if *is_resumed { IfExists::Continue } else { if_exists };
+        #[cfg(feature = "parquet")]
+        let writer = match format == Format::Parquet && !path.contains(NUMBER) {
+            true => {
+                super::parquet::Fitting::around(writer, Sheet::new(&setup.inputs), &path, &gate)
+            }
+            false => writer,
+        };
         let bolt: Box<dyn Bolt> = if format == Format::Parquet || path.contains(NUMBER) {
             let opener = opener(format, framing, &setup.inputs, gate.clone());
             Box::new(Sink::new(
@@ -140,7 +149,7 @@ impl Kind for FileBoltKind {
 fn opener(format: Format, framing: Framing, inputs: &[Input], gate: Gate) -> Opener {
     #[cfg(feature = "parquet")]
     if format == Format::Parquet {
-        let sheet = crate::format::parquet::Sheet::new(inputs);
+        let sheet = Sheet::new(inputs);
         return Box::new(move |name, if_exists| {
             Ok(Box::new(super::parquet::ParquetFile::new(
                 name,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use encoding_rs::Encoding;
 use gale_operator::units::format_size;
 
-use super::position::{HEAD_BYTES, Head, Mark};
+use super::position::{HEAD_BYTES, Head, Mark, TAIL_BYTES, Tail};
 use crate::format::{Decoding, Format, Utf16};
 
 const BLOCK_BYTES: usize = 128 << 10;
@@ -117,7 +117,21 @@ impl Input {
         let is_short = self.is_plain
             && format != Format::Parquet
             && self.source.size() < Some(mark.place.offset);
-        mark.head.fits(&self.first_bytes) && !is_short
+        mark.head.fits(&self.first_bytes)
+            && !is_short
+            && mark.tail.is_none_or(|it| self.has_tail(it))
+    }
+
+    fn has_tail(&self, tail: Tail) -> bool {
+        let (Source::Regular(file, _), true) = (&self.source, self.is_plain) else { return true };
+        let (mut bytes, start) = ([0; TAIL_BYTES], tail.0.saturating_sub(TAIL_BYTES as u64));
+        file.read_exact_at(&mut bytes, start).is_ok() && Tail::of(tail.0, &bytes) == tail
+    }
+
+    /// What it has just consumed, if enough of that is at hand. `offset` is where it stands.
+    pub fn tail(&self, offset: u64) -> Option<Tail> {
+        let bytes = self.buffer[..self.start].last_chunk().filter(|_| offset > HEAD_BYTES as u64);
+        bytes.map(|bytes| Tail::of(offset, bytes))
     }
 
     /// Whether the file has been cut and written anew since it was opened.
@@ -185,6 +199,9 @@ fn decompressed(mut bytes: Bytes, limit: Option<u64>) -> io::Result<(Bytes, bool
             return Err(io::Error::other(
                 "it is a ZIP archive or a workbook; unpack it, or save it as CSV",
             ));
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            return Err(io::Error::other("it is xz or bzip2, and only gzip and zstd are read"));
         }
         [b'P', b'A', b'R', b'1', 0x15, ..] => {
             return Err(io::Error::other("it is Parquet; set `format: parquet`"));

@@ -25,16 +25,20 @@ pub type Families = BTreeMap<PathBuf, Vec<Member>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
-    pub modified: (i64, i64),
+    /// In microseconds.
+    pub modified: i64,
     pub path: PathBuf,
     pub size: u64,
-    inode: u64,
+    pub inode: u64,
 }
 
 impl Member {
     fn new(path: PathBuf, facts: &Metadata) -> Self {
         Self {
-            modified: (facts.mtime(), facts.mtime_nsec()),
+            modified: facts
+                .mtime()
+                .saturating_mul(1_000_000)
+                .saturating_add(facts.mtime_nsec() / 1000),
             path,
             size: facts.len(),
             inode: facts.ino(),
@@ -127,7 +131,8 @@ pub fn is_missing(error: &io::Error) -> bool {
 /// `app.log` for `app.log.1`, `app.log-20240501`, `app.log.old` or `app.log.2.gz`, and `syslog` for
 /// `syslog.1`; but nothing for `part-1` or `day.20240501`, which are files in their own right.
 fn unrotated(name: &str) -> Option<&str> {
-    let name = name.strip_suffix(".gz").or(name.strip_suffix(".zst")).unwrap_or(name);
+    let name =
+        [".gz", ".zst", ".xz", ".bz2"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
     if let Some(stem) = name.strip_suffix(".old") {
         return Some(stem);
     }

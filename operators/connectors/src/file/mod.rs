@@ -18,6 +18,7 @@ use std::path::Path;
 use gale_operator::Options;
 
 pub use bolt::FileBoltKind;
+pub use parts::has_output;
 pub use spout::FileSpoutKind;
 
 use crate::format::Format;
@@ -42,14 +43,17 @@ fn uncompressed(path: &str) -> &str {
     }
 }
 
-/// The `format` option, or else the one that the extension names.
-fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
-    let extension = Path::new(path).extension().and_then(|extension| extension.to_str());
-    let by_extension = match &*extension.unwrap_or_default().to_lowercase() {
+/// The one that the name's extension stands for.
+fn format_of(path: &str) -> Option<Format> {
+    match &*Path::new(path).extension()?.to_str()?.to_lowercase() {
         "ndjson" => Some(Format::JsonLines),
         extension => Format::ALL.iter().find(|(name, _)| *name == extension).map(|it| it.1),
-    };
-    let format = options.choice("format", &Format::ALL).or(by_extension).unwrap_or(default);
+    }
+}
+
+/// The `format` option, or else the one that the extension names.
+fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
+    let format = options.choice("format", &Format::ALL).or(format_of(path)).unwrap_or(default);
     if format == Format::Parquet && !cfg!(feature = "parquet") {
         options.refuse("path", NO_PARQUET, "install it with the feature `parquet`");
     }

@@ -8,11 +8,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gale_operator::{Fault, Gate};
+use gale_operator::{Fault, Gate, Inputs};
+use gale_tuple::{Row, Type};
 
 use super::listing::is_missing;
 use super::output::{Framing, IfExists, OutputFile, replace};
 use super::parts::{Part, hidden};
+use crate::format::Writer;
 use crate::format::parquet::{Sheet, noted_in};
 use crate::sink::Destination;
 
@@ -34,7 +36,9 @@ impl ParquetFile {
         let file = Self { name, gate, sheet, if_exists, waiting: None };
         if if_exists != IfExists::Replace {
             let earlier = file.earlier().map_err(|error| file.fault(error))?;
-            earlier.map_or(Ok(()), |it| file.sheet.check(it)).map_err(|error| file.fault(error))?;
+            earlier
+                .map_or(Ok(()), |it| file.sheet.check(it).map(drop))
+                .map_err(|error| file.fault(error))?;
         }
         file.lines(file.taken().unwrap_or(0), if_exists).map(|_| file)
     }
@@ -148,5 +152,48 @@ impl Part for ParquetFile {
             .map_err(|error| self.fault(format!("{error}; its new rows are in {lines_name}")))?;
         self.waiting = None;
         Ok(())
+    }
+}
+
+/// Refuses the tuples that a file's columns cannot hold. A field with no type gets one when the file
+/// is first made, and one line that did not fit would keep all later ones out.
+pub struct Fitting {
+    lines: Box<dyn Writer>,
+    sheet: Sheet,
+    name: String,
+    gate: Gate,
+    /// Known once the file is there.
+    types: Option<Vec<Type>>,
+}
+
+impl Fitting {
+    pub fn around(
+        lines: Box<dyn Writer>,
+        sheet: Sheet,
+        name: &str,
+        gate: &Gate,
+    ) -> Box<dyn Writer> {
+        match sheet.has_untyped_fields() {
+            true => {
+                Box::new(Self { lines, sheet, name: name.into(), gate: gate.clone(), types: None })
+            }
+            false => lines,
+        }
+    }
+}
+
+impl Writer for Fitting {
+    fn prepare(&mut self, _: &Inputs<'_>) {
+        if self.types.is_none() {
+            let file = self.gate.file(&self.name).and_then(File::open).ok();
+            self.types = file.and_then(|file| self.sheet.check(file).ok());
+        }
+    }
+
+    fn write(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let start = out.len();
+        self.lines.write(input, row, out)?;
+        let Some(types) = &self.types else { return Ok(()) };
+        self.sheet.admit(&String::from_utf8_lossy(&out[start..]), types)
     }
 }

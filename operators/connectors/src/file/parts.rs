@@ -43,6 +43,17 @@ pub fn hidden(name: &str, suffix: &str) -> String {
     format!("{folder}.{file}.{suffix}")
 }
 
+/// Whether a bolt has written to this `path`. Of Parquet that is still open, and of files that roll,
+/// only a hidden file may be there.
+pub fn has_output(path: &Path) -> bool {
+    let start = hidden(&path.file_name().unwrap_or_default().to_string_lossy(), "");
+    let beside = || path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let is_own = |name: &str| {
+        name.starts_with(&start) && (name.ends_with(".closed") || name.ends_with(".jsonl"))
+    };
+    path.exists() || beside().any(|it| is_own(&it.file_name().to_string_lossy()))
+}
+
 /// The files of one task.
 pub struct Parts {
     /// It has [`NUMBER`] if it rolls.

@@ -87,7 +87,12 @@ impl Pass<'_> {
                 .next(bytes, offset == start.offset as u64, is_last)
                 .map_err(io::Error::other)?
             else {
+                self.mark.tail = self.input.tail(offset).or(self.mark.tail);
                 if self.input.has_ended {
+                    if self.is_followed && offset == start.offset as u64 {
+                        // A header is the same in each file, so it cannot tell which this was.
+                        self.mark.place = Place::default();
+                    }
                     return Ok(is_last || bytes.is_empty());
                 }
                 if !if bytes.len() > MAX_ROW_BYTES {
@@ -113,6 +118,7 @@ impl Pass<'_> {
             self.input.consume(frame.next);
             self.mark.place = after;
             if self.outbox.is_full() {
+                self.mark.tail = self.input.tail(after.offset).or(self.mark.tail);
                 self.outbox.send(*self.mark)?;
             }
         }

@@ -13,7 +13,21 @@ pub const LANES: usize = 24;
 /// How much of a file's start must be the same for it to count as the same file.
 pub const HEAD_BYTES: usize = 1024;
 
-const KEYS: [&str; 6] = ["pass", "offset", "line", "head_bytes", "head_hash", "ended_at"];
+/// How much is compared again just before a place, so that a file with the same start is told apart.
+pub const TAIL_BYTES: usize = 64;
+
+/// All from `ended_at` on may be absent.
+const KEYS: [&str; 9] = [
+    "pass",
+    "offset",
+    "line",
+    "head_bytes",
+    "head_hash",
+    "ended_at",
+    "tail_end",
+    "tail_hash",
+    "behind",
+];
 
 /// Always between two records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +55,16 @@ impl Head {
     }
 }
 
+/// Where [`TAIL_BYTES`] of a file end, and their hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tail(pub u64, i32);
+
+impl Tail {
+    pub fn of(end: u64, bytes: &[u8; TAIL_BYTES]) -> Self {
+        Self(end, xxh3_64(bytes) as i32)
+    }
+}
+
 /// A place in one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mark {
@@ -48,13 +72,20 @@ pub struct Mark {
     pub head: Head,
     /// The file's size on disk, if this is its end.
     pub ended_at: Option<u64>,
+    pub tail: Option<Tail>,
+    /// For a followed file: its rotated copies that were last changed by this time, in microseconds,
+    /// are not to be read.
+    pub behind: Option<i64>,
 }
 
 impl Mark {
     fn numbers(&self) -> impl Iterator<Item = Value> {
         let (Place { pass, offset, line }, Head(bytes, hash)) = (self.place, self.head);
         let numbers = [pass as i64, offset as i64, line, bytes as i64, hash];
-        numbers.into_iter().chain(self.ended_at.map(|it| it as i64)).map(Value::Int)
+        let (tail_end, tail_hash) =
+            self.tail.map(|Tail(end, hash)| (end as i64, hash.into())).unzip();
+        let optional = [self.ended_at.map(|it| it as i64), tail_end, tail_hash, self.behind];
+        numbers.into_iter().map(Value::Int).chain(optional.map(Value::from))
     }
 
     fn of_numbers(number: impl Fn(usize) -> Option<i64>) -> io::Result<Self> {
@@ -62,7 +93,14 @@ impl Mark {
             let place =
                 Place { pass: number(0)? as u64, offset: number(1)? as u64, line: number(2)? };
             let head = Head(number(3)? as usize, number(4)?);
-            Some(Self { place, head, ended_at: number(5).map(|it| it as u64) })
+            let tail = number(6).zip(number(7)).map(|(end, hash)| Tail(end as u64, hash as i32));
+            Some(Self {
+                place,
+                head,
+                ended_at: number(5).map(|it| it as u64),
+                tail,
+                behind: number(8),
+            })
         };
         mark().ok_or_else(damaged)
     }

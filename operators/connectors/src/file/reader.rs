@@ -22,8 +22,9 @@ use crate::format::{Decoding, Format};
 /// How often followed files are looked at, unless that would take over a tenth of the time.
 const POLL: Duration = Duration::from_millis(100);
 
-/// A new file that has not changed for this many seconds has been copied whole.
-const QUIET_SECONDS: i64 = 3;
+/// A new file that has not changed for this long has been copied whole. The writers of a file that
+/// has been rotated have as long to turn to the new one.
+const QUIET: Duration = Duration::from_secs(3);
 
 /// What a task is to read.
 pub struct Job {
@@ -78,6 +79,26 @@ struct Watch {
     /// Whether rows have been added to it, so that it is a log and not a copy.
     has_grown: bool,
     has_failed: bool,
+    /// When the file that is being read was first seen to have a successor.
+    rotated_at: Option<Instant>,
+    /// The one that was read before, as it was then.
+    left: Option<Member>,
+}
+
+impl Watch {
+    fn warn_of_late_lines(&mut self, members: &[Member]) {
+        let find = |left: &Member| {
+            members.iter().find(|it| it.inode == left.inode && it.path == left.path)
+        };
+        if let Some(Member { path, .. }) =
+            self.left.take_if(|left| find(left).is_some_and(|now| now.size > left.size))
+        {
+            tracing::warn!(
+                "{} has grown long after it was rotated, and what was added is not read",
+                path.display()
+            );
+        }
+    }
 }
 
 pub struct Reader {
@@ -116,6 +137,15 @@ impl Reader {
             self.outbox.chunk.name = self.job.name.as_str().into();
             let families = self.job.listing.list(&self.job.gate, self.job.follows)?;
             let rest = POLL.max(began.elapsed() * 10);
+            if matches!(self.progress, Progress::File { .. }) && self.mark().behind.is_none() {
+                // A file that is named by itself is read without the copies that it has at first.
+                let copies = families
+                    .iter()
+                    .flat_map(|(name, all)| all.iter().filter(move |it| it.path != *name));
+                let behind = Some(copies.map(|it| it.modified).max().unwrap_or(0));
+                self.progress.set(0, Some(Mark { behind, ..self.mark() }));
+                self.outbox.send(self.mark())?;
+            }
             let mut present = HashSet::new();
             for (name, members) in families {
                 let id = id_of(name.as_os_str().as_bytes());
@@ -144,8 +174,9 @@ impl Reader {
         if members == watch.members && !watch.is_pending {
             return Ok(());
         }
-        let newest = members.iter().map(|it| it.modified.0).max().unwrap_or(0);
-        let is_quiet = Time::now().0 / 1_000_000 - newest >= QUIET_SECONDS;
+        let newest = members.iter().map(|it| it.modified).max().unwrap_or(0);
+        let is_quiet = Time::now().0.saturating_sub(newest) >= QUIET.as_micros() as i64;
+        watch.warn_of_late_lines(&members);
         let is_in_folder = matches!(self.progress, Progress::Files(_));
         watch.has_grown |=
             !watch.is_pending && self.mark().ended_at.is_some() && !watch.members.is_empty();
@@ -153,10 +184,13 @@ impl Reader {
         let may_be_copy =
             is_in_folder && !watch.has_grown && self.job.decoding.format != Format::Lines;
         let result =
-            self.read_family(name, &members, self.job.follows && !(may_be_copy && is_quiet));
+            self.read_family(name, &members, watch, self.job.follows && !(may_be_copy && is_quiet));
         (watch.members, watch.is_pending) = (members, false);
         match result {
-            Ok(has_ended) => watch.is_pending = !has_ended && may_be_copy && !is_quiet,
+            Ok(has_ended) => {
+                watch.is_pending =
+                    (!has_ended && may_be_copy && !is_quiet) || watch.rotated_at.is_some()
+            }
             // It has been renamed or deleted since it was listed.
             Err(error) if is_missing(&error) && self.job.follows => watch.is_pending = true,
             Err(error)
@@ -179,47 +213,72 @@ impl Reader {
     }
 
     /// Goes on in whichever member was being read, and then through the newer ones.
-    fn read_family(&mut self, name: &Path, members: &[Member], may_grow: bool) -> io::Result<bool> {
+    fn read_family(
+        &mut self,
+        name: &Path,
+        members: &[Member],
+        watch: &mut Watch,
+        may_grow: bool,
+    ) -> io::Result<bool> {
         self.outbox.chunk.name = name.to_string_lossy().into();
-        let mark = self.mark();
-        // Until a new file has text in it, its writer may not have turned to it.
-        let members: Vec<&Member> =
-            members.iter().filter(|it| it.size > 0 || !self.job.follows).collect();
-        let (mut sources, mut is_found) = (Vec::new(), false);
-        for member in members.iter().rev() {
-            let source = self.job.open(&member.path)?;
-            is_found = match mark.place == Place::default() {
-                // A file that is named by itself is read without its earlier copies.
-                true => matches!(self.progress, Progress::File { .. }),
-                false => self.job.input(&source, true)?.has(&mark, self.job.decoding.format),
-            };
-            sources.push((member, source));
-            if is_found {
+        let (mut sources, mut has_ended) = (self.unread(name, members)?, true);
+        let rotated_at = watch.rotated_at.take().unwrap_or_else(Instant::now);
+        while let Some((member, source)) = sources.pop() {
+            self.outbox.chunk.name = member.path.to_string_lossy().into();
+            if sources.is_empty() {
+                return self.read(&source, may_grow);
+            }
+            let is_awaited = sources.len() == 1 && rotated_at.elapsed() < QUIET;
+            has_ended = self.read(&source, is_awaited)?;
+            if is_awaited {
+                watch.rotated_at = Some(rotated_at);
                 break;
             }
+            let behind = self.mark().behind.max(Some(member.modified));
+            self.progress.set(self.outbox.chunk.id, Some(Mark { behind, ..Mark::default() }));
+            watch.left = Some(member.clone());
         }
-        if mark.place == Place::default()
-            && is_found
-            && sources.iter().any(|(it, _)| it.path != name)
-        {
-            return Ok(true);
+        Ok(has_ended)
+    }
+
+    /// The members that have more, the oldest last. That one is the file of the mark.
+    fn unread<'a>(
+        &mut self,
+        name: &Path,
+        members: &'a [Member],
+    ) -> io::Result<Vec<(&'a Member, Source)>> {
+        let (mark, mut sources) = (self.mark(), Vec::new());
+        let is_begun = mark.place != Place::default();
+        // Until a new file has text in it, its writer may not have turned to it.
+        for member in members.iter().rev().filter(|it| it.size > 0 || !self.job.follows) {
+            if is_begun || member.path == name || Some(member.modified) > mark.behind {
+                let source = self.job.open(&member.path)?;
+                let is_it = |input: Input| input.has(&mark, self.job.decoding.format);
+                let is_found = is_begun
+                    && match self.job.input(&source, true) {
+                        Err(error) if member.path == name => return Err(error),
+                        input => input.is_ok_and(is_it),
+                    };
+                sources.push((member, source));
+                if is_found {
+                    return Ok(sources);
+                }
+            }
         }
-        if mark.place != Place::default() && !is_found && !sources.is_empty() {
+        if sources.iter().all(|(member, _)| member.path != name) && is_begun {
+            return Ok(Vec::new());
+        }
+        let mut behind = mark.behind;
+        if is_begun {
             tracing::warn!(
                 "{} has been replaced or cut short, and is read from its start",
                 name.display()
             );
-            sources.retain(|(member, _)| member.path == name);
+            let copies = sources.extract_if(.., |(member, _)| member.path != name);
+            behind = behind.max(copies.map(|(member, _)| member.modified).max());
         }
-        let mut has_ended = true;
-        while let Some((member, source)) = sources.pop() {
-            if !std::mem::take(&mut is_found) {
-                self.progress.set(self.outbox.chunk.id, Some(Mark::default()));
-            }
-            self.outbox.chunk.name = member.path.to_string_lossy().into();
-            has_ended = self.read(&source, may_grow && sources.is_empty())?;
-        }
-        Ok(has_ended)
+        self.progress.set(self.outbox.chunk.id, Some(Mark { behind, ..Mark::default() }));
+        Ok(sources)
     }
 
     fn mark(&self) -> Mark {

@@ -6,6 +6,7 @@ use gale_operator::{
     Positions, Spout, async_trait,
 };
 use gale_tuple::Value;
+use glob::Pattern;
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, channel};
 
@@ -80,7 +81,16 @@ impl Kind for FileSpoutKind {
         };
         let files =
             (0..declared.tasks).filter(|_| !reads_stdin && path != NO_FILE).map(file).collect();
-        Description { emits, files, reads_stdin, problems, ..Description::default() }
+        let (literal, is_pattern) =
+            (Pattern::escape(path.trim_end_matches('/')), split_pattern(path).is_some());
+        let patterns = match is_pattern {
+            true => vec![path.into()],
+            false => [format!("{literal}/**/*")]
+                .into_iter()
+                .chain((needed != path).then_some(literal))
+                .collect(),
+        };
+        Description { emits, files, patterns, reads_stdin, problems, ..Description::default() }
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
@@ -95,12 +105,20 @@ fn unreadable(name: &str, error: &io::Error) -> Fault {
 }
 
 /// Opens what there is to open, and settles the task's share of it. `None` if it has none.
-fn prepare(mut job: Job) -> io::Result<Option<Job>> {
+fn prepare(mut job: Job, has_format: bool) -> io::Result<Option<Job>> {
     let Share { task, tasks } = job.share;
     let path = match &job.listing {
         _ if job.name == NO_FILE => return Ok(None),
         Listing::Folder(..) => {
-            if job.listing.list(&job.gate, job.follows)?.is_empty() && !job.follows {
+            let families = job.listing.list(&job.gate, job.follows)?;
+            let mut names = families.keys().filter_map(|it| it.to_str()).filter(|_| !has_format);
+            if let Some(name) = names.find(|it| super::format_of(super::uncompressed(it)).is_some())
+            {
+                return Err(io::Error::other(format!(
+                    "{name} would be read as plain lines; set `format`"
+                )));
+            }
+            if families.is_empty() && !job.follows {
                 return Err(io::Error::other("it names no file; `follow: true` waits for some"));
             }
             return Ok((task < tasks.min(LANES)).then_some(job));
@@ -156,20 +174,24 @@ impl FileSpout {
         let tasks = if *has_event_time || per_second.is_some() { 1 } else { setup.tasks as usize };
         let (share, fields) =
             (Share { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
+        let has_format = decoding.format != Format::Lines || setup.options.get("format").is_some();
         let job = Listing::of(path, gate).and_then(|listing| {
             let (name, gate) = (path.into(), gate.clone());
-            prepare(Job {
-                name,
-                listing,
-                source: None,
-                decoding,
-                fields,
-                follows,
-                repeat,
-                limit,
-                share,
-                gate,
-            })
+            prepare(
+                Job {
+                    name,
+                    listing,
+                    source: None,
+                    decoding,
+                    fields,
+                    follows,
+                    repeat,
+                    limit,
+                    share,
+                    gate,
+                },
+                has_format,
+            )
         });
         let mut job = job.map_err(|error| unreadable(path, &error))?;
         job.iter_mut()

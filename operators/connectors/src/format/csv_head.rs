@@ -40,6 +40,8 @@ struct Candidate {
     record: Record,
     is_first: bool,
     score: usize,
+    /// Whether it has several cells, and each names a field.
+    is_sure: bool,
 }
 
 impl Head<'_> {
@@ -64,7 +66,8 @@ impl CsvReader {
         times: &mut Times,
     ) -> Result<Option<Start>, String> {
         let columns: Vec<&str> = wanted.iter().filter_map(|it| it.source.column()).collect();
-        let Some(Candidate { dialect, record, is_first, score }) = self.best(head, &columns) else {
+        let Some(Candidate { dialect, record, is_first, score, .. }) = self.best(head, &columns)
+        else {
             let framer = Framer::Csv { newline: head.newline, dialect: self.dialect };
             return match head
                 .bytes
@@ -128,15 +131,32 @@ impl CsvReader {
         let candidates = [self.dialect.delimiter].into_iter().chain(others).flat_map(|delimiter| {
             let dialect = Dialect { delimiter, ..self.dialect };
             let records = head.records(dialect).take(if self.has_header { SEARCHED } else { 1 });
+            let mut above = (0, 0);
             records.enumerate().map(move |(index, record)| {
-                let score = self.score(&record.cells, columns, index == 0);
-                Candidate { dialect, record, is_first: index == 0, score }
+                let filled = record.cells.iter().filter(|cell| !cell.trim().is_empty()).count();
+                // Straight below a row that is as wide, it is data that happens to spell a name.
+                let is_data = above.1 == record.frame.lines.0 && above.0 >= filled.max(2);
+                above = (filled, record.frame.lines.1);
+                let score =
+                    if is_data { 0 } else { self.score(&record.cells, columns, index == 0) };
+                Candidate {
+                    dialect,
+                    record,
+                    is_first: index == 0,
+                    score,
+                    is_sure: score >= filled.max(2),
+                }
             })
         });
         let is_named = self.has_header && self.given.is_none();
         candidates.min_by_key(|it| {
             let width = if is_named { it.record.cells.len() } else { 0 };
-            (Reverse(it.score), it.record.frame.record.start, Reverse(width))
+            (
+                !it.is_sure,
+                Reverse(if it.is_sure { 0 } else { it.score }),
+                it.record.frame.record.start,
+                Reverse(width),
+            )
         })
     }
 

@@ -75,7 +75,9 @@ impl CsvReader {
     pub fn split(&mut self, record: &str) -> Result<bool, String> {
         self.cells.split(record, self.dialect)?;
         let (Layout { names, padding, header, .. }, count) = (&self.layout, self.cells.len());
-        if self.cells.are_blank(record, 0) || header.as_deref() == Some(record) {
+        if self.cells.are_blank(record, 0)
+            || header.as_deref() == Some(record.trim_start_matches('\u{feff}'))
+        {
             return Ok(false);
         }
         let is_padded =
@@ -89,7 +91,7 @@ impl CsvReader {
                 _ => Ok(true),
             };
         }
-        Err(format!("there are {} columns, but it has {count}", names.len()))
+        Err(format!("it has {count} cells, and not {}", names.len()))
     }
 
     /// Such a row has empty cells, where one with that word as its data seldom has.

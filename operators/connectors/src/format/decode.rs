@@ -90,7 +90,7 @@ impl Decoding {
         }
         let is_line = |field: &&Field| !matches!(self.source_of(&field.name), Source::Extra(_));
         if self.format == Format::Lines && fields.iter().filter(is_line).count() > 1 {
-            let help = "write `emits: [line]`, or set `format`, as to `jsonl` or `csv`";
+            let help = "set `format`, as to `jsonl` or `csv`, or write `emits: [line]`";
             return Err(Problem::at(&["emits"], "the format `lines` gives one field", help));
         }
         for field in &mut fields {

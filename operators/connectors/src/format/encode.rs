@@ -36,6 +36,7 @@ impl Encoding {
     }
 
     /// For records that travel one by one, so that a line break in one does not make it two.
+    #[cfg(feature = "kafka")]
     pub fn for_messages(self) -> Self {
         Self { allows_line_breaks: true, ..self }
     }

@@ -151,7 +151,7 @@ pub fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String>
         Ok(int) => write::int(out, int),
         Err(_) if is_whole => {
             return Err(format!(
-                "{json:.80} does not fit a 64-bit int; declare it `float` to round it"
+                "{json:.80} does not fit a 64-bit int; as a field of its own it can be a `float`, and a whole record can be a `string`"
             ));
         }
         Err(_) => return Err(format!("expected int, found {json:.80}")),

@@ -143,6 +143,14 @@ impl Times {
 
     fn patterned(&self, pattern: &str, text: &str) -> Result<Timestamp, jiff::Error> {
         let parts = strtime::parse(pattern, text)?;
+        if parts
+            .year()
+            .is_some_and(|year| (0..1000).contains(&year) && !text.contains(&format!("{year:04}")))
+        {
+            return Err(jiff::Error::from_args(format_args!(
+                "its year lacks digits; `%y` reads one of two"
+            )));
+        }
         if parts.offset().is_some() || parts.timestamp().is_some() {
             return parts.to_timestamp();
         }

@@ -83,7 +83,7 @@ async fn a_bad_record_is_a_dead_letter_with_its_bytes_place_and_cause() {
     .unwrap();
     assert_eq!(found.rows, [ab("5\" nail", 1), ab("x", 2)]);
     let expected: [(&[u8], &str, &str); 5] = [
-        (b"x,1,2", ":2", "there are 2 columns, but it has 3"),
+        (b"x,1,2", ":2", "it has 3 cells, and not 2"),
         (b"\"x\ny\",z", ":3", "field `b`: expected int, found \"z\""),
         (b"\"x\"y,1", ":6", "text follows the closing quote"),
         (b"\x81,1", ":7", "not UTF-8: byte 1 is 0x81"),
@@ -117,6 +117,7 @@ async fn times_are_read_in_their_format_and_zone() {
         ("946782245000", vec![format("unix")], None),
         ("946782245", vec![], None),
         ("03/04/2020", vec![], None),
+        ("03/04/20", vec![format("%d/%m/%Y")], None),
     ];
     for (text, options, expected) in cases {
         let json = if text.parse::<f64>().is_ok() { text.into() } else { format!("{text:?}") };

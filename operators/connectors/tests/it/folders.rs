@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use gale_operator::testing::{Component, Drained, drain};
-use gale_operator::{Role, Spout};
-use gale_tuple::Type;
+use gale_operator::{Output, Role, Spout};
+use gale_tuple::{Type, Value};
 
 use crate::compressed::gzip;
 use crate::csv::component;
@@ -177,4 +177,61 @@ async fn new_files_are_read_as_they_appear_and_a_bad_one_stops_nothing() {
     assert!(letter.origin.unwrap().ends_with("bad.csv") && letter.error.contains("ZIP"));
     folder.append("a.csv", "word\nwith no line end");
     expect(&mut *spout, &["with no line end"]).await;
+}
+
+#[tokio::test]
+async fn a_log_that_had_no_record_at_the_stop_loses_none_to_a_rotation() {
+    for (name, header) in [("app.log", ""), ("app.csv", "word\n")] {
+        let (copy, older) = (format!("{name}.1"), format!("{name}.2"));
+        let folder = Folder::with(&[(&older, &format!("{header}history\n")), (name, header)]);
+        File::open(folder.path(&older))
+            .unwrap()
+            .set_modified(UNIX_EPOCH + Duration::from_secs(1))
+            .unwrap();
+        let mut component =
+            Component { emits: Some(fields(&[("word", Type::String)])), ..folder.followed(name) };
+        let mut spout = open(&component).await;
+        let key = if header.is_empty() { "behind" } else { "ended_at" };
+        while spout.positions().values().all(|it| it.get(key).and_then(Value::as_int).is_none()) {
+            spout.next(1, &mut Output::default()).await.unwrap();
+        }
+        component.saved = spout.positions();
+        drop(spout);
+
+        folder.append(name, "one\n");
+        folder.rename(name, &copy);
+        folder.append(name, format!("{header}two\n"));
+        expect(&mut *open(&component).await, &["one", "two"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_only_begins_the_same_is_not_taken_for_the_one_that_was_read() {
+    let start = " ".repeat(1100) + "\n";
+    for path in ["a.txt", "*.txt"] {
+        let folder = Folder::with(&[("a.txt", &format!("{start}1\n2\n"))]);
+        let mut component = component(&folder.path(path), &[]);
+        let mut spout = open(&component).await;
+        drain(&mut *spout, 10).await.unwrap();
+        component.saved = spout.positions();
+        fs::write(folder.path("a.txt"), format!("{start}101\n102\n")).unwrap();
+        match component.spout(&*kind(Role::Spout, "file")).await {
+            Ok(mut spout) => {
+                assert_eq!(lines(&drain(&mut *spout, 10).await.unwrap())[1..], ["101", "102"])
+            }
+            Err(error) => {
+                assert!(path == "a.txt" && error.to_string().contains("replaced"), "{error}")
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_folder_of_tables_is_not_read_as_lines_unless_that_is_asked_for() {
+    let folder = Folder::with(&[("a.csv.gz", "a\n")]);
+    let error =
+        component(&folder.path(""), &[]).spout(&*kind(Role::Spout, "file")).await.err().unwrap();
+    assert!(error.to_string().contains("a.csv.gz would be read as plain lines; set `format`"));
+    expect(&mut *open(&component(&folder.path(""), &[("format", "lines".into())])).await, &["a"])
+        .await;
 }

@@ -124,3 +124,16 @@ async fn a_workbook_is_refused_by_name() {
     let error = read("t.csv", b"PK\x03\x04\x14\0", &[], FIELDS).await.unwrap_err();
     assert!(error.to_string().contains("save it as CSV"), "{error}");
 }
+
+#[tokio::test]
+async fn data_is_not_taken_for_a_header_nor_a_header_for_data() {
+    let emits = [("id", Type::String), ("city", Type::String), ("zip", Type::String)];
+    let error =
+        read("t.csv", "ident,town\n1,Paris\n2,city\n3,Rome\n", &[], &emits).await.unwrap_err();
+    assert!(error.to_string().contains("none of the fields"), "{error}");
+    let found =
+        read("t.csv", "id,city\n1,a\n\u{feff}id,city\n2,b\n\nid,city,zip\n3,c,7\n", &[], &emits)
+            .await
+            .unwrap();
+    assert_eq!((found.rows.len(), &found.rows[1][0], found.unreadable.len()), (2, &"2".into(), 2));
+}

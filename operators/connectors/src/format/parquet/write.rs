@@ -59,9 +59,31 @@ impl Sheet {
         Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields }
     }
 
-    /// Refuses a file that these rows could not be added to.
-    pub fn check(&self, earlier: File) -> Outcome<()> {
-        self.types_of(&SerializedFileReader::new(earlier)?).map(drop)
+    /// The types of a file's columns. It refuses one that these rows could not be added to.
+    pub fn check(&self, earlier: File) -> Outcome<Vec<Type>> {
+        self.types_of(&SerializedFileReader::new(earlier)?)
+    }
+
+    pub fn has_untyped_fields(&self) -> bool {
+        self.fields.iter().any(|field| field.holds == Type::Any)
+    }
+
+    /// Refuses a line that columns of these types could not hold.
+    pub fn admit(&mut self, line: &str, types: &[Type]) -> Result<(), String> {
+        self.picker.find(line)?;
+        for (index, (field, holds)) in self.fields.iter().zip(types).enumerate() {
+            let json = self.picker.get(line, index);
+            let is_rounded = *holds == Type::Float && is_beyond_float(json);
+            if is_rounded
+                || json_read::field(json, *holds, &Times::default(), &mut Vec::new()).is_err()
+            {
+                return Err(format!(
+                    "the file's column `{}` is of the type `{holds}`, which {json:.80} is not; declare the field's type",
+                    field.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Writes the rows of `earlier`, and then those of the whole `lines`.
@@ -166,6 +188,7 @@ impl Sheet {
         let mut types: Vec<_> =
             self.fields.iter().map(|it| PLAIN.contains(&it.holds).then_some(it.holds)).collect();
         if !open.is_empty() {
+            let mut has_long_int = vec![false; types.len()];
             self.each_line(lines, |picker, line| {
                 for &field in &open {
                     let json = picker.get(line, field);
@@ -177,7 +200,13 @@ impl Sheet {
                         _ if json.contains(['.', 'e', 'E']) => Type::Float,
                         _ => Type::Int,
                     };
+                    has_long_int[field] |= found == Type::Int && is_beyond_float(json);
                     types[field] = Some(match (types[field].unwrap_or(found), found) {
+                        (Type::Int, Type::Float) | (Type::Float, Type::Int | Type::Float)
+                            if has_long_int[field] =>
+                        {
+                            Type::Any
+                        }
                         (Type::Int, Type::Float) | (Type::Float, Type::Int) => Type::Float,
                         (before, _) if before == found => found,
                         _ => Type::Any,
@@ -203,6 +232,11 @@ impl Sheet {
         let types = types.filter(|_| found.len() == self.fields.len());
         Ok(types.ok_or("it has other columns than these tuples have; write to another file")?)
     }
+}
+
+/// Whether it is an int that a float might round.
+fn is_beyond_float(json: &str) -> bool {
+    json.parse::<i64>().is_ok_and(|int| int.unsigned_abs() > 1 << 53)
 }
 
 fn column(name: &str, holds: Type) -> Outcome<TypePtr> {
