@@ -13,6 +13,8 @@ use walkdir::WalkDir;
 /// A file that is being copied or downloaded has such a name until it is whole.
 const UNFINISHED: [&str; 4] = [".tmp", ".partial", ".crdownload", "._COPYING_"];
 
+const PACKED: [&str; 4] = [".gz", ".zst", ".xz", ".bz2"];
+
 pub enum Listing {
     File(PathBuf),
     /// With no pattern it is all that is below the folder.
@@ -105,9 +107,12 @@ impl Listing {
             }
         }
         for (name, members) in &mut families {
-            // Of two that were written in the same instant, `.2` is older than `.1`.
+            // Compressing an old copy may have changed its time. Of two that were written in the same
+            // instant, `.2` is older than `.1`.
+            let is_packed =
+                |it: &Member| PACKED.iter().any(|end| it.path.to_string_lossy().ends_with(end));
             members.sort_by_key(|it| {
-                (it.path == *name, it.modified, std::cmp::Reverse(it.path.clone()))
+                (it.path == *name, !is_packed(it), it.modified, std::cmp::Reverse(it.path.clone()))
             });
         }
         Ok(families)
@@ -131,8 +136,7 @@ pub fn is_missing(error: &io::Error) -> bool {
 /// `app.log` for `app.log.1`, `app.log-20240501`, `app.log.old` or `app.log.2.gz`, and `syslog` for
 /// `syslog.1`; but nothing for `part-1` or `day.20240501`, which are files in their own right.
 fn unrotated(name: &str) -> Option<&str> {
-    let name =
-        [".gz", ".zst", ".xz", ".bz2"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
+    let name = PACKED.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
     if let Some(stem) = name.strip_suffix(".old") {
         return Some(stem);
     }

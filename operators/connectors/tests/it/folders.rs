@@ -157,8 +157,12 @@ async fn a_resume_catches_up_through_the_copies_that_were_rotated_meanwhile() {
     drop(spout);
 
     fs::remove_file(folder.path("app.log")).unwrap();
-    folder.append("app.log.2.gz", gzip("one\ntwo\n"));
     folder.append("app.log.1", "three\n");
+    File::open(folder.path("app.log.1"))
+        .unwrap()
+        .set_modified(UNIX_EPOCH + Duration::from_secs(1))
+        .unwrap();
+    folder.append("app.log.2.gz", gzip("one\ntwo\n"));
     folder.append("app.log", "four\n");
     expect(&mut *open(&component).await, &["two", "three", "four"]).await;
 }
