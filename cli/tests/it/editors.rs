@@ -17,6 +17,9 @@ spouts:
   a: { use: rate, with: { ODD-rate_spout: 1 }, ODD-spout: 1, event_time: { field: time, ODD-event_time: 1 } }
   b: { use: file, with: { path: in.txt, ODD-file_spout: 1 } }
   c: { use: ODD-use-spout }
+  g: { use: kafka, with: { brokers: localhost, topic: t, ODD-kafka_spout: 1 }, emits: [n] }
+  h: { use: http, with: { listen: 8080, ODD-http_spout: 1 }, emits: [n] }
+  i: { use: socket, with: { listen: 8081, ODD-socket_spout: 1 } }
 bolts:
   d:
     code: "GUESTS:Obey"
@@ -27,6 +30,10 @@ bolts:
   e: { use: file, with: { path: out.jsonl, ODD-file_bolt: 1 }, inputs: [b] }
   w: { use: window, with: { size: 1, aggregates: { n: count() }, ODD-window_bolt: 1 }, inputs: [b] }
   f: { use: ODD-use-bolt, inputs: [b] }
+  j: { use: kafka, with: { brokers: localhost, topic: t, ODD-kafka_bolt: 1 }, inputs: [g] }
+  k: { use: http, with: { url: "http://localhost", ODD-http_bolt: 1 }, inputs: [h] }
+  l: { use: socket, with: { connect: 8081, ODD-socket_bolt: 1 }, inputs: [i] }
+  m: { use: postgres, with: { url: "postgres://localhost", table: t, ODD-postgres_bolt: 1 }, inputs: [i] }
 "#;
 
 #[test]
