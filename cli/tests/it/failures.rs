@@ -44,7 +44,10 @@ fn with_no_handler_a_dead_letter_ends_the_run_with_its_cause() {
     assert_eq!(scratch.stats()["state"], "failed");
 
     scratch.write("in.txt", b"good\ncaf\xe9\n");
-    scratch.run(&[]).with_code(1).said("the line is not UTF-8: byte 4 is 0xe9\n  from: in.txt:2");
+    scratch
+        .run(&[])
+        .with_code(1)
+        .said("it is not UTF-8: byte 4 is 0xe9; `encoding` reads other text\n  from: in.txt:2");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use gale_operator::dead_letter::{Letter, Reason, too_large};
+use gale_operator::dead_letter::{Letter, Reason, is_too_large, too_large};
 use gale_operator::{Output, Stamp};
 use gale_proto::Cause;
 use gale_tuple::abi::{Action, Anchors, Emit, InputId};
@@ -70,6 +70,9 @@ impl Outbound {
                 Action::Unreadable(_) if !self.can_open(letters) => return Ok(false),
                 Action::Unreadable(record) => {
                     let (reason, raw) = match record.raw.len() {
+                        0..=MAX_ROW_BYTES if is_too_large(&record.error) => {
+                            (Reason::TooLarge, &record.raw[..])
+                        }
                         0..=MAX_ROW_BYTES => (Reason::Unreadable, &record.raw[..]),
                         _ => (Reason::TooLarge, &record.raw[..SAMPLE_BYTES]),
                     };
