@@ -7,7 +7,7 @@ use gale_testbed::{Cluster, Kafka, Layout, Process, signal, wait_for};
 
 use super::bolt::writer;
 use super::{numbers, sorted};
-use crate::scratch::gale;
+use crate::scratch::{Scratch, gale};
 
 fn arrived(kafka: &Kafka, topic: &str) -> Vec<i64> {
     sorted(&kafka.consume(topic, "%s").stdout)
@@ -53,6 +53,32 @@ fn a_kill_between_a_checkpoint_and_its_commit_or_after_it_loses_and_repeats_noth
         scratch.run(&["--data-dir=state"]).ok().said("going on from checkpoint 1 ");
         assert!(arrived(&kafka, &topic) == Vec::from_iter(0..100_000));
     }
+}
+
+/// With many tasks and checkpoints, the kill finds some task at each step of a transaction.
+#[test]
+fn commits_that_a_kill_of_the_broker_cuts_off_are_made_again() {
+    let mut kafka = Kafka::start();
+    kafka.admin(&["create out 2"]);
+    let scratch = Scratch::with_topology(&format!(
+        r#"
+name: cut-off
+guarantee: exactly-once
+checkpoint_interval: 10ms
+retry_backoff: {{ max: 200ms }}
+spouts:
+  numbers: {{ use: rate, with: {{ per_second: 5000, count: 40000 }}, emits: [n] }}
+bolts:
+  to: {{ use: kafka, with: {{ brokers: "{}", topic: out }}, parallelism: 12, inputs: [numbers] }}
+"#,
+        kafka.address()
+    ));
+    let run = scratch.start(&["run"]);
+    wait_for("a commit", || (!arrived(&kafka, "out").is_empty()).then_some(()));
+    kafka.kill();
+    kafka.restart();
+    run.wait().ok();
+    assert!(arrived(&kafka, "out") == Vec::from_iter(0..40_000));
 }
 
 /// Gives how many numbers arrived more than once.

@@ -2,6 +2,8 @@
 //!
 //! An offset can be part of a transaction, and needs no topic of Gale's own. It is a stored format.
 
+use std::sync::Arc;
+
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
@@ -16,7 +18,7 @@ use crate::kafka::thread_has_stopped;
 const BASE: i64 = 1 << 52;
 
 pub struct Marker {
-    pub group: ConsumerGroupMetadata,
+    pub group: Arc<ConsumerGroupMetadata>,
     /// The last sequence that is committed, or 0.
     pub sequence: i64,
 }
@@ -44,7 +46,8 @@ impl Marker {
                     .retry(&format!("read the group `{writer}`"), brief(&error)));
             }
         };
-        Ok(Self { group: consumer.group_metadata().ok_or_else(thread_has_stopped)?, sequence })
+        let group = consumer.group_metadata().ok_or_else(thread_has_stopped)?;
+        Ok(Self { group: Arc::new(group), sequence })
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use gale_operator::Fault;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{
     BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
@@ -13,7 +13,7 @@ use rdkafka::producer::{
 use super::message::Message;
 use crate::kafka::client::{self, Context, brief};
 use crate::kafka::connection::Connection;
-use crate::kafka::thread_has_stopped;
+use crate::kafka::{spawn, thread_has_stopped};
 
 const DEFAULTS: [(&str, &str); 5] = [
     // As Java's clients do, so that a key has one partition whoever writes it.
@@ -41,8 +41,10 @@ fn code_of(error: &KafkaError) -> Code {
     error.rdkafka_error_code().unwrap_or(Code::Unknown)
 }
 
+type Inner = ThreadedProducer<Context<Sender<Report>>>;
+
 pub struct Producer {
-    pub inner: ThreadedProducer<Context<Sender<Report>>>,
+    pub inner: Inner,
     /// It has at most one report for each message of one `send`.
     reports: Receiver<Report>,
 }
@@ -89,6 +91,22 @@ impl Producer {
         }
         failures.sort_unstable_by_key(|(index, _)| *index);
         Ok(failures)
+    }
+
+    /// For a call that librdkafka does not end at its timeout. If it is still under way after
+    /// `limit`, it is left to a thread that keeps the client until a connection next changes.
+    pub fn within(
+        &self,
+        limit: Duration,
+        doing: &str,
+        call: impl FnOnce(&Inner) -> KafkaResult<()> + Send + 'static,
+    ) -> Result<(), Fault> {
+        let (inner, (answer, answered)) = (self.inner.clone(), channel());
+        spawn("kafka-call", move || drop(answer.send(call(&inner))))?;
+        match answered.recv_timeout(limit) {
+            Ok(result) => result.map_err(|error| self.retry(doing, &error)),
+            Err(_) => Err(self.inner.context().retry(doing, "its coordinator does not answer")),
+        }
     }
 
     pub fn retry(&self, doing: &str, error: &KafkaError) -> Fault {

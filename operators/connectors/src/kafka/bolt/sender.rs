@@ -1,6 +1,7 @@
 //! Gets messages to the brokers, and finds those that they will never take. Its calls block.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use gale_operator::Fault;
@@ -128,7 +129,8 @@ impl Sender {
         load: &mut Load<'_>,
     ) -> Result<bool, Fault> {
         let topic = load.topic;
-        let failed = |error| producer.retry(&format!("commit to `{topic}`"), &error);
+        let doing = format!("commit to `{topic}`");
+        let failed = |error| producer.retry(&doing, &error);
         producer.inner.begin_transaction().map_err(failed)?;
         load.left = (0..load.messages.len()).filter(|it| !load.refused.contains_key(it)).collect();
         while !load.left.is_empty() {
@@ -137,10 +139,11 @@ impl Sender {
             }
         }
         let offsets = marker::offsets(topic, sequence).map_err(failed)?;
-        producer
-            .inner
-            .send_offsets_to_transaction(&offsets, &marker.group, STEP)
-            .map_err(failed)?;
+        let group = Arc::clone(&marker.group);
+        // The search for a group's coordinator has no deadline, and can outlast a broker's restart.
+        producer.within(STEP, &doing, move |inner| {
+            inner.send_offsets_to_transaction(&offsets, &group, STEP)
+        })?;
         producer.inner.commit_transaction(STEP).map_err(failed).map(|()| true)
     }
 
