@@ -20,6 +20,36 @@ pub struct Stretch {
     pub end: u32,
 }
 
+/// A row at the start of some bytes, which may go on past it.
+#[derive(Clone, Copy, Debug)]
+pub struct Leading<'a> {
+    pub bytes: &'a [u8],
+    pub len: usize,
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Leading<'a> {
+    #[inline(always)]
+    fn from(row: &'a T) -> Self {
+        Self { bytes: row.as_ref(), len: row.as_ref().len() }
+    }
+}
+
+impl Leading<'_> {
+    /// A short row is moved with what follows it, since a branch on the length of a word would be
+    /// mispredicted half the time.
+    #[inline(always)]
+    fn append_to(self, rows: &mut Vec<u8>) {
+        match self.bytes.first_chunk::<32>() {
+            Some(chunk) if self.len <= chunk.len() => {
+                let end = rows.len() + self.len;
+                rows.extend_from_slice(chunk);
+                rows.truncate(end);
+            }
+            _ => write::raw(rows, &self.bytes[..self.len]),
+        }
+    }
+}
+
 /// Tuples on their way from one task to another, in the order sent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch {
@@ -45,11 +75,11 @@ impl Batch {
     pub fn push(
         &mut self,
         input: u32,
-        row: &[u8],
+        row: Leading<'_>,
         stamp: Option<&Stamp>,
         parents: &mut [Parent],
     ) -> usize {
-        write::raw(&mut self.rows, row);
+        row.append_to(&mut self.rows);
         for parent in parents.iter_mut() {
             self.anchors.push(parent.child());
         }
@@ -58,7 +88,39 @@ impl Batch {
         if let Some(stamp) = stamp {
             self.stamps.push(*stamp);
         }
-        cost(row.len(), 1, parents.len(), stamp.iter().len())
+        cost(row.len, 1, parents.len(), stamp.iter().len())
+    }
+
+    /// Adds these tuples of `other`, which has no stamps, each as a new child of its own `parents`.
+    pub fn push_run(
+        &mut self,
+        input: u32,
+        other: &Self,
+        tuples: Range<usize>,
+        parents: &mut [Parent],
+    ) {
+        let (from, to) = (other.start(tuples.start), self.start(self.len()));
+        self.rows.extend_from_slice(other.rows(tuples.clone()));
+        self.anchors.extend(parents.iter_mut().map(Parent::child));
+        self.ends.extend(other.ends[tuples].iter().map(|end| End {
+            row: end.row - from.row + to.row,
+            anchor: end.anchor - from.anchor + to.anchor,
+        }));
+        self.stretch_to(input, self.ends.len() as u32);
+    }
+
+    /// Where the first of these tuples end that cost at most `limit`, but one at least.
+    pub fn end_within(&self, tuples: Range<usize>, limit: usize) -> usize {
+        let (mut fits, mut too_far) = (tuples.start + 1, tuples.end + 1);
+        while fits + 1 < too_far {
+            let middle = fits.midpoint(too_far);
+            if self.cost(tuples.start..middle) <= limit {
+                fits = middle;
+            } else {
+                too_far = middle;
+            }
+        }
+        fits
     }
 
     pub fn append(&mut self, other: &Self) {
@@ -79,7 +141,7 @@ impl Batch {
     pub fn successor(&self, limit: usize) -> Self {
         let room = |len: usize| (len + len / 4).min(limit);
         Self {
-            rows: Vec::with_capacity(room(self.rows.len())),
+            rows: Vec::with_capacity(room(self.rows.len()) + 32),
             ends: Vec::with_capacity(room(self.ends.len())),
             stretches: Vec::new(),
             anchors: Vec::with_capacity(room(self.anchors.len())),

@@ -8,7 +8,7 @@ use gale_sdk::{
 };
 
 gale_sdk::export!(
-    Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo
+    Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo, Twin
 );
 
 /// Emits each line, and then does what it says.
@@ -325,5 +325,16 @@ impl Bolt for Echo {
     fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
         self.0.cancel_event_timer(Time(timer.get::<Time>("due")?.0 + 1))?;
         (1..=3).rev().try_for_each(|n| out.emit((n,)))
+    }
+}
+
+/// Passes each reading on, and then emits one of its own with the value 0.
+#[derive(Default)]
+struct Twin;
+
+impl Bolt for Twin {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        out.emit(tuple)?;
+        out.emit((tuple.get::<Time>(0)?, 0))
     }
 }

@@ -95,8 +95,9 @@ impl Output {
             .map(move |&end| &self.rows[std::mem::replace(&mut start, end as usize)..end as usize])
     }
 
+    /// Where a row begins in `rows`.
     #[inline]
-    fn start(&self, index: usize) -> usize {
+    pub fn start(&self, index: usize) -> usize {
         index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
     }
 }

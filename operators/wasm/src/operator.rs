@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gale_operator::{Bolt, Fault, Inputs, Next, Output, Positions, Spout, Stateful, async_trait};
 use gale_tuple::Value;
-use gale_tuple::abi::{Action, Event, Outcome, Setup, Stream};
+use gale_tuple::abi::{Action, Event, Outcome, Setup};
 use tokio::time::{Instant, sleep_until};
 
 use crate::instance::{self, Instance};
@@ -17,7 +17,7 @@ const IDLE_MAX: Duration = Duration::from_millis(100);
 
 pub struct GuestTask {
     instance: Instance,
-    streams: Vec<Stream>,
+    setup: Setup,
     idle_wait: Duration,
     idle_until: Instant,
     /// The latest that a spout gave.
@@ -33,10 +33,15 @@ impl GuestTask {
         state: Option<&Stateful>,
     ) -> Result<Self, Fault> {
         instance.describe().await.map_err(Fault::Crashed)?;
-        let streams = setup.streams.clone();
         let (idle_until, positions) = (Instant::now(), Positions::new());
-        let mut task =
-            Self { instance, streams, idle_wait: IDLE_MIN, idle_until, positions, wake_at: None };
+        let mut task = Self {
+            instance,
+            setup: setup.clone(),
+            idle_wait: IDLE_MIN,
+            idle_until,
+            positions,
+            wake_at: None,
+        };
         *task.instance.kept() = state.map(Kept::new);
         task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
         task.instance.kept().iter_mut().for_each(|kept| kept.is_open = true);
@@ -64,8 +69,10 @@ impl GuestTask {
         }
         let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed);
         let limit = self.instance.reply_limit;
-        let mut outcome =
-            reply.and_then(|it| reply::read(it, &self.streams, limit, out).map_err(malformed));
+        let mut outcome = reply.and_then(|it| {
+            let outcome = reply::read(it, &self.setup.streams, limit, out).map_err(malformed)?;
+            reply::check_passed(out, inputs, &self.setup).map(|()| outcome).map_err(malformed)
+        });
         if let (Some(kept), Some(inputs)) = (self.instance.kept(), inputs) {
             outcome = outcome
                 .and_then(|it| kept.commit(inputs, &it, out).map(|()| it).map_err(malformed));

@@ -1,7 +1,7 @@
 //! Checks every byte that a guest returns, before any of it counts.
 
-use gale_operator::Output;
-use gale_tuple::abi::{Action, Emit, Outcome, Step, Stream};
+use gale_operator::{Inputs, Output};
+use gale_tuple::abi::{Action, Offspring, Outcome, Setup, Step, Stream};
 use gale_tuple::{Reader, check_row};
 
 use crate::instance::Reply;
@@ -24,12 +24,22 @@ pub fn read(
             Step::Action(action) => action,
             Step::Outcome(outcome) => break outcome,
         };
-        let rows = if let Action::Emit(emit) = &action { emit.count as usize } else { 0 };
+        let (rows, target) = match &action {
+            Action::Emit(emit) => (emit.count as usize, Some((emit.stream, emit.task))),
+            Action::Offspring(offspring) => (offspring.rows(), Some((offspring.stream, None))),
+            _ => (0, None),
+        };
         budget = budget
             .checked_sub(ACTION_BYTES + rows * ROW_BYTES)
             .ok_or("it has too many tuples and actions for one call")?;
-        if let Action::Emit(emit) = &action {
-            check_emit(emit, streams, out)?;
+        if let Some((stream, task)) = target {
+            let found = streams.get(stream as usize);
+            check_rows(
+                rows,
+                found.ok_or_else(|| format!("there is no stream {stream}"))?,
+                task,
+                out,
+            )?;
         }
         out.actions.push(action);
     };
@@ -42,15 +52,49 @@ pub fn read(
     Ok(outcome)
 }
 
+/// Checks that each input that is sent on as it is came with this call, and fits its stream.
+pub fn check_passed(
+    out: &Output,
+    inputs: Option<&Inputs<'_>>,
+    setup: &Setup,
+) -> Result<(), String> {
+    for action in &out.actions {
+        let Action::Offspring(offspring) = action else { continue };
+        let fields = setup.streams.get(offspring.stream as usize).and_then(Stream::untyped_fields);
+        let passed = |counts: &[u8]| counts.iter().filter(|&&it| it == Offspring::ITSELF).count();
+        let place =
+            |id: u64| id.saturating_sub(offspring.first.0).min(offspring.counts.len() as u64);
+        let (mut id, mut fitting) = (inputs.map_or(0, |it| it.first.0), 0);
+        for run in inputs.iter().flat_map(|inputs| inputs.runs) {
+            let places = place(id) as usize..place(id + u64::from(run.count)) as usize;
+            if setup
+                .inputs
+                .get(run.input as usize)
+                .is_some_and(|it| Some(it.fields.len()) == fields)
+            {
+                fitting += passed(&offspring.counts[places]);
+            }
+            id += u64::from(run.count);
+        }
+        if fitting < passed(&offspring.counts) {
+            return Err("it sends on an input that is not of this call, or may not fit".into());
+        }
+    }
+    Ok(())
+}
+
 #[inline]
-fn check_emit(emit: &Emit, streams: &[Stream], out: &mut Output) -> Result<(), String> {
-    let stream = streams
-        .get(emit.stream as usize)
-        .ok_or_else(|| format!("there is no stream {}", emit.stream))?;
+fn check_rows(
+    count: usize,
+    stream: &Stream,
+    task: Option<u32>,
+    out: &mut Output,
+) -> Result<(), String> {
     let on_stream = |cause: &dyn std::fmt::Display| format!("on stream `{}`: {cause}", stream.name);
-    stream.check_target(emit.task).map_err(|cause| on_stream(&cause))?;
+    stream.check_target(task).map_err(|cause| on_stream(&cause))?;
     let mut end = checked_bytes(out);
-    for _ in 0..emit.count {
+    out.ends.reserve(count.min(out.rows.len() - end));
+    for _ in 0..count {
         end += check_row(&out.rows[end..], &stream.fields)
             .map_err(|error| on_stream(&error.explain(&stream.fields)))?;
         out.ends.push(end as u32);
@@ -64,7 +108,7 @@ fn checked_bytes(out: &Output) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use gale_tuple::abi::{Anchors, InputId};
+    use gale_tuple::abi::{Anchors, Emit, Input, InputId, Run};
     use gale_tuple::{EncodeRow, Field, Row, Type};
 
     use super::*;
@@ -77,8 +121,10 @@ mod tests {
         let mut reply = Reply { actions: Vec::new(), rows: Vec::new() };
         ("whale", vec![Some(1.5), None]).encode_row(&mut reply.rows);
         ("é", 70_000).encode_row(&mut reply.rows);
+        ("sea", 1).encode_row(&mut reply.rows);
         let anchors = Anchors::Many([InputId(1), InputId(300)].into());
         Emit { stream: 0, count: 2, anchors, task: None }.write(&mut reply.actions);
+        Offspring { stream: 0, first: InputId(0), counts: vec![0, 1] }.write(&mut reply.actions);
         Action::Fail(InputId(2), "no".into()).write(&mut reply.actions);
         Outcome::Done { taken: 3 }.write(&mut reply.actions);
         reply
@@ -88,7 +134,7 @@ mod tests {
     fn a_valid_reply_is_taken_whole() {
         let mut out = Output::default();
         assert_eq!(read(valid(), &streams(), 1 << 20, &mut out), Ok(Outcome::Done { taken: 3 }));
-        assert_eq!((out.ends.len(), out.actions.len()), (2, 2));
+        assert_eq!((out.ends.len(), out.actions.len()), (3, 3));
         assert_eq!(Row(out.row(1)).get::<&str>(0), Ok("é"));
     }
 
@@ -110,6 +156,7 @@ mod tests {
             }
             let emits = out.actions.iter().map(|action| match action {
                 Action::Emit(emit) => emit.count as usize,
+                Action::Offspring(offspring) => offspring.rows(),
                 _ => 0,
             });
             assert_eq!(emits.sum::<usize>(), out.ends.len());
@@ -119,6 +166,25 @@ mod tests {
             }
         }
         assert!(refused > 35_000, "only {refused} were refused");
+    }
+
+    #[test]
+    fn only_an_input_of_the_call_that_is_sure_to_fit_is_sent_on_as_it_is() {
+        let fields = |count| vec![Field::any("a"); count];
+        let inputs = [1, 2].map(|count| Input { fields: fields(count), ..Input::default() }).into();
+        let streams = [vec![Stream::new("plain", fields(2))], streams()].concat();
+        let setup = Setup { inputs, streams, ..Setup::default() };
+        let runs = [Run { input: 0, count: 2 }, Run { input: 1, count: 2 }];
+        let inputs = Inputs { first: InputId(10), ..Inputs::plain(&runs, &[]) };
+        let is_taken = |stream, first, inputs| {
+            let offspring = Offspring { stream, first: InputId(first), counts: vec![0, 255, 255] };
+            let out =
+                Output { actions: vec![Action::Offspring(offspring.into())], ..Output::default() };
+            check_passed(&out, inputs, &setup).is_ok()
+        };
+        let firsts = [0, 9, 10, 11, 12, 14, i64::MAX as u64];
+        assert!(firsts.into_iter().filter(|&first| is_taken(0, first, Some(&inputs))).eq([11]));
+        assert!(!is_taken(1, 11, Some(&inputs)) && !is_taken(0, 11, None));
     }
 
     #[test]

@@ -64,7 +64,7 @@ impl Kept {
         let mut until = InputId(end);
         for action in &out.actions {
             match action {
-                Action::Emit(_) => {}
+                Action::Emit(_) | Action::Offspring(_) => {}
                 Action::Fail(id, _) | Action::Reject(id, _) if taken > 0 && id.0 == end - 1 => {
                     until = *id
                 }

@@ -43,6 +43,7 @@ pub mod runtime;
 pub mod state;
 pub mod testing;
 mod tuple;
+mod uncovered;
 
 pub use batch::BatchBolt;
 pub use context::Context;

@@ -1,10 +1,11 @@
 use std::fmt::Display;
 use std::mem;
 
-use gale_tuple::abi::{Action, Anchors, Emit, InputId, Outcome, Stream, Unreadable};
-use gale_tuple::{RowError, Type, check_row};
+use gale_tuple::abi::{Action, Anchors, Emit, InputId, Offspring, Outcome, Stream, Unreadable};
+use gale_tuple::{RowError, check_row};
 
 use crate::runtime::Reply;
+use crate::uncovered::Uncovered;
 use crate::{EncodeRow, Error, Result, Tuple};
 
 /// An input that a bolt has yet to ack, fail or reject. If it is dropped, its tree times out.
@@ -47,8 +48,14 @@ pub struct Output {
     current: Option<InputId>,
     /// Or the batch, in ascending order.
     batch: Vec<InputId>,
-    /// Rows on the default stream that have no action yet; one will cover them all.
+    /// The running method's last rows on the default stream, which have no action yet.
     plain_rows: u32,
+    /// Whether it has emitted its input as it is, before those, with no action for that either.
+    passes_input: bool,
+    /// The same for the methods before it.
+    uncovered: Uncovered,
+    /// Where the running method's actions begin.
+    first_action: usize,
     /// Held inputs that the running method has settled, which its failure would undo.
     settled: Vec<InputId>,
 }
@@ -69,6 +76,10 @@ impl Output {
     pub fn emit(&mut self, row: impl EncodeRow) -> Result {
         if self.plain_fields != Some(row.field_count()) {
             return self.emit_with_checks(row);
+        }
+        if row.as_input().is_some_and(|input| Some(input) == self.current) && self.is_untouched() {
+            self.passes_input = true;
+            return Ok(());
         }
         row.encode_row(&mut self.reply.rows);
         self.plain_rows += 1;
@@ -123,16 +134,17 @@ impl Output {
     }
 
     pub(crate) fn new(streams: Vec<Stream>) -> Self {
-        let plain = |stream: &&Stream| {
-            stream.direct_tasks.is_none() && stream.fields.iter().all(|f| f.holds == Type::Any)
-        };
+        let default = streams.first().filter(|stream| stream.direct_tasks.is_none());
         Self {
-            plain_fields: streams.first().filter(plain).map(|stream| stream.fields.len()),
+            plain_fields: default.and_then(Stream::untyped_fields),
             streams,
             reply: Reply::default(),
             current: None,
             batch: Vec::new(),
             plain_rows: 0,
+            passes_input: false,
+            uncovered: Uncovered::default(),
+            first_action: 0,
             settled: Vec::new(),
         }
     }
@@ -144,13 +156,14 @@ impl Output {
         input: Option<InputId>,
         method: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let (rows, actions) = (self.reply.rows.len(), self.reply.actions.len());
-        self.current = input;
+        let rows = self.reply.rows.len();
+        (self.current, self.first_action) = (input, self.reply.actions.len());
         self.settled.clear();
         let result = method(self);
         match &result {
+            Ok(_) if self.leave_uncovered() => (self.plain_rows, self.passes_input) = (0, false),
             Ok(_) => self.cover_plain_rows(),
-            Err(error) => self.undo(rows, actions, error),
+            Err(error) => self.undo(rows, error),
         }
         result
     }
@@ -190,6 +203,7 @@ impl Output {
 
     /// Ends the call. The next reply starts with as much room as this one used.
     pub(crate) fn conclude(&mut self, outcome: &Outcome) -> Reply {
+        self.cover_plain_rows();
         outcome.write(&mut self.reply.actions);
         let room = |used: &[u8]| Vec::with_capacity((used.len() * 5 / 4).min(1 << 20));
         let next = Reply { actions: room(&self.reply.actions), rows: room(&self.reply.rows) };
@@ -198,7 +212,15 @@ impl Output {
 
     #[inline(never)]
     fn emit_with_checks(&mut self, row: impl EncodeRow) -> Result {
-        self.to(Stream::DEFAULT).emit(row)
+        let start = self.reply.rows.len();
+        row.encode_row(&mut self.reply.rows);
+        let stream = self.streams.first().filter(|stream| stream.direct_tasks.is_none());
+        if stream.is_some_and(|it| check_row(&self.reply.rows[start..], &it.fields).is_ok()) {
+            self.plain_rows += 1;
+            return Ok(());
+        }
+        // It says what is wrong.
+        self.to(Stream::DEFAULT).send(start)
     }
 
     fn settle(&mut self, input: impl Into<Held>, action: impl FnOnce(InputId) -> Action) {
@@ -217,8 +239,35 @@ impl Output {
         }
     }
 
+    /// Whether the running method has done nothing yet.
     #[inline(always)]
+    fn is_untouched(&self) -> bool {
+        self.plain_rows == 0 && !self.passes_input && self.reply.actions.len() == self.first_action
+    }
+
+    /// Adds what the running method has left to what the methods before it have, if that can be.
+    #[inline(always)]
+    fn leave_uncovered(&mut self) -> bool {
+        const MOST_ROWS: u32 = Offspring::ITSELF as u32 - 1;
+        match (self.current, self.passes_input, self.plain_rows) {
+            (None, _, rows) => self.batch.is_empty() && self.uncovered.add_roots(rows),
+            (Some(input), true, 0) => self.uncovered.add_children(input, Offspring::ITSELF),
+            (Some(input), false, rows @ ..=MOST_ROWS) => {
+                self.uncovered.add_children(input, rows as u8)
+            }
+            _ => false,
+        }
+    }
+
     fn cover_plain_rows(&mut self) {
+        // They are older than any action of the running method, and its failure must leave them.
+        if self.uncovered.cover(&mut self.reply.actions) {
+            self.first_action = self.reply.actions.len();
+        }
+        if let Some(input) = self.current.filter(|_| mem::take(&mut self.passes_input)) {
+            self.uncovered.add_children(input, Offspring::ITSELF);
+            self.uncovered.cover(&mut self.reply.actions);
+        }
         if self.plain_rows > 0 {
             let count = mem::take(&mut self.plain_rows);
             let anchors = self.usual_anchors();
@@ -227,10 +276,10 @@ impl Output {
     }
 
     #[cold]
-    fn undo(&mut self, rows: usize, actions: usize, error: &Error) {
-        self.plain_rows = 0;
+    fn undo(&mut self, rows: usize, error: &Error) {
+        (self.plain_rows, self.passes_input) = (0, false);
         self.reply.rows.truncate(rows);
-        self.reply.actions.truncate(actions);
+        self.reply.actions.truncate(self.first_action);
         // The bolt gave up these handles, and what it made of their tuples is gone.
         for input in mem::take(&mut self.settled) {
             match error {

@@ -92,6 +92,11 @@ fn unreadable(field: &dyn fmt::Display, cause: &dyn fmt::Display) -> Error {
 }
 
 impl EncodeRow for Tuple<'_> {
+    #[inline(always)]
+    fn as_input(&self) -> Option<InputId> {
+        Some(self.id)
+    }
+
     #[inline]
     fn field_count(&self) -> usize {
         self.input.fields.len()

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::abi::InputId;
 use crate::{DecodeError, MAX_DEPTH, Reader, Time, Token, Type, Value, write};
 
 /// A Rust value that can be one field of a tuple.
@@ -22,6 +23,13 @@ pub trait EncodeRow {
     fn field_count(&self) -> usize;
 
     fn encode_fields(&self, out: &mut Vec<u8>);
+
+    /// The input that it is, if any, which can then be sent on without a copy.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn as_input(&self) -> Option<InputId> {
+        None
+    }
 
     #[inline(always)]
     fn encode_row(&self, out: &mut Vec<u8>) {
@@ -218,6 +226,12 @@ macro_rules! row_like {
             fn encode_fields(&self, out: &mut Vec<u8>) {
                 let $row = self;
                 $inner.encode_fields(out);
+            }
+
+            #[inline(always)]
+            fn as_input(&self) -> Option<InputId> {
+                let $row = self;
+                $inner.as_input()
             }
         }
     };

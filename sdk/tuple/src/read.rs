@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub(crate) fn str(&mut self) -> Result<&'a str, DecodeError> {
-        let bytes = match self.short_str() {
+        let bytes = match self.short_str().or_else(|| self.medium_str()) {
             Some(bytes) => bytes,
             None => self.slowly(|reader| match reader.token()? {
                 Token::Str(bytes) => Ok(bytes),
@@ -182,6 +182,7 @@ impl<'a> Reader<'a> {
             [small @ 0x00..=0x7f, rest @ ..] => (i64::from(*small), rest),
             [0xcd, high, low, rest @ ..] => (u16::from_be_bytes([*high, *low]).into(), rest),
             [0xcc, byte, rest @ ..] => (i64::from(*byte), rest),
+            [0xce, a, b, c, d, rest @ ..] => (u32::from_be_bytes([*a, *b, *c, *d]).into(), rest),
             _ => {
                 return self.slowly(|reader| match reader.token()? {
                     Token::Int(value) => Ok(value),
@@ -199,15 +200,24 @@ impl<'a> Reader<'a> {
         self.rest.strip_prefix(&[byte]).map(|rest| self.rest = rest).is_some()
     }
 
-    /// Passes over a value whose first byte gives its size, if one is next.
+    /// The bytes of a string of 32 to 255, if one is next.
+    #[inline(always)]
+    fn medium_str(&mut self) -> Option<&'a [u8]> {
+        let [0xd9, len, rest @ ..] = self.rest else { return None };
+        let (bytes, rest) = rest.split_at_checked(usize::from(*len))?;
+        self.rest = rest;
+        Some(bytes)
+    }
+
+    /// Passes over a value whose first byte gives its size, or a time, if one is next.
     #[inline(always)]
     fn pass_sized(&mut self) -> bool {
-        let size = self.rest.first().map_or(0, |tag| SIZES[usize::from(*tag)]);
-        self.rest
-            .get(usize::from(size)..)
-            .filter(|_| size > 0)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let size = match self.rest.first().map_or(0, |tag| SIZES[usize::from(*tag)]) {
+            0 if matches!(self.rest, [0xd7, TIME_EXTENSION, ..]) => 10,
+            0 => return false,
+            size => size,
+        };
+        self.rest.get(usize::from(size)..).map(|rest| self.rest = rest).is_some()
     }
 
     /// Passes over one whole value, and returns its bytes.
@@ -219,7 +229,7 @@ impl<'a> Reader<'a> {
         }
         while left > 0 {
             left -= 1;
-            if !self.pass_sized() {
+            if !self.pass_sized() && self.medium_str().is_none() {
                 left = left.saturating_add(self.slowly(|reader| {
                     Ok(match reader.token()? {
                         Token::List(len) => len as u64,
@@ -262,7 +272,21 @@ impl<'a> Reader<'a> {
     /// Checks one whole value, and passes over it.
     #[inline(always)]
     pub(crate) fn check(&mut self, holds: Type, depth: usize) -> Result<(), DecodeError> {
-        if matches!(holds, Type::Any | Type::String) && self.pass_short_ascii() {
+        if matches!(holds, Type::Any | Type::String) {
+            if self.pass_short_ascii() {
+                return Ok(());
+            }
+            if let Some(bytes) = self.short_str().or_else(|| self.medium_str()) {
+                return utf8(bytes).map(drop);
+            }
+        }
+        let found = match self.rest {
+            [0x00..=0x7f | 0xcc..=0xce | 0xd0..=0xd3 | 0xe0..=0xff, ..] => Some(Type::Int),
+            [0xcb, ..] => Some(Type::Float),
+            [0xd7, ..] => Some(Type::Time),
+            _ => None,
+        };
+        if found.is_some_and(|found| holds.admits(found)) && self.pass_sized() {
             return Ok(());
         }
         self.slowly(|reader| {

@@ -48,6 +48,7 @@ impl Type {
     }
 
     /// An int passes for a float, because some languages cannot tell `1.0` from `1`.
+    #[inline]
     pub fn admits(self, found: Self) -> bool {
         self == Self::Any || self == found || (self, found) == (Self::Float, Self::Int)
     }

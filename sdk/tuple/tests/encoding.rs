@@ -1,5 +1,7 @@
 use fastrand::Rng;
-use gale_tuple::abi::{Action, Anchors, Emit, Event, InputId, Outcome, Run, Setup, Step, Stream};
+use gale_tuple::abi::{
+    Action, Anchors, Emit, Event, InputId, Offspring, Outcome, Run, Setup, Step, Stream,
+};
 use gale_tuple::{
     DecodeError, Encode, EncodeRow, Field, MAX_DEPTH, Reader, Row, RowError, Time, Type, Value,
     check_row, write,
@@ -151,6 +153,9 @@ fn every_message_reads_back_and_may_grow_at_its_end() {
     let anchors = [Anchors::None, Anchors::One(InputId(9)), Anchors::Tagged(-5)];
     let steps = anchors.map(emit).into_iter().chain([
         emit(Anchors::Many([InputId(1), InputId(2)].into())),
+        Action::Offspring(
+            Offspring { stream: 1, first: InputId(7), counts: vec![2, 0, 255] }.into(),
+        ),
         Action::Hold(InputId(1)),
         Action::Reject(InputId(1), "no".into()),
     ]);

@@ -45,7 +45,7 @@ impl Again {
         let (first, mut batch) =
             (self.0.front().filter(|first| first.due <= now)?, Batch::default());
         for next in self.0.iter().take_while(|it| it.due <= now && it.tries == first.tries) {
-            batch.push(next.input, &next.row, Some(&next.stamp), &mut []);
+            batch.push(next.input, (&next.row).into(), Some(&next.stamp), &mut []);
             if first.is_suspect || batch.rows.len() >= BATCH_BYTES {
                 break;
             }

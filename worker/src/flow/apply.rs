@@ -1,35 +1,20 @@
 //! Carries out the actions of a call.
 
-use std::collections::HashSet;
 use std::time::Instant;
 
-use gale_operator::dead_letter::{Letter, Reason, is_too_large, too_large};
-use gale_operator::{Output, Stamp};
+use gale_operator::dead_letter::{Letter, Reason, is_too_large};
 use gale_proto::Cause;
-use gale_tuple::abi::{Action, Anchors, Emit, InputId};
+use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{MAX_ROW_BYTES, Row};
 
 use super::Outbound;
 use super::again::OwnInput;
-use super::commit::{CallInputs, Commit, Cursor};
+use super::commit::Commit;
+use super::emit::{Inputs, SAMPLE_BYTES};
 use crate::error::TaskError;
 use crate::message::{Failure, Message};
 use crate::tally::shorten;
 use crate::track::{HeldInput, NewRoot, Parent, reason};
-
-/// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
-const SAMPLE_BYTES: usize = 1 << 10;
-
-type Inputs = Option<CallInputs>;
-
-/// Why rows stopped being sent.
-enum Stop {
-    Done,
-    Blocked,
-    /// The row at the cursor.
-    TooLarge,
-    Untimed,
-}
 
 impl Outbound {
     /// Goes on with a commit, and says whether it is finished.
@@ -38,19 +23,16 @@ impl Outbound {
         let letters = self.node().letter_stream();
         while let Some(action) = output.actions.get(cursor.action) {
             match action {
-                Action::Emit(emit) => match self.emit(emit, output, inputs, cursor, now) {
-                    Stop::Done => {}
-                    Stop::Blocked => return Ok(false),
-                    Stop::TooLarge | Stop::Untimed if !self.can_open(letters) => return Ok(false),
-                    stop => {
-                        match stop {
-                            Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
-                            _ => self.replace_large_row(emit, output, cursor, inputs, now)?,
-                        }
-                        (cursor.sent, cursor.row) = (cursor.sent + 1, cursor.row + 1);
-                        continue;
+                Action::Emit(emit) => {
+                    if !self.emit_all(emit, output, inputs, cursor, now)? {
+                        return Ok(false);
                     }
-                },
+                }
+                Action::Offspring(offspring) => {
+                    if !self.emit_offspring(offspring, output, inputs, cursor, now)? {
+                        return Ok(false);
+                    }
+                }
                 Action::Hold(id) => self.hold(*id, inputs, now),
                 Action::Ack(id) => {
                     if let Some(input) = self.take_input(*id, inputs, now) {
@@ -85,7 +67,7 @@ impl Outbound {
                     )?;
                 }
             }
-            (cursor.action, cursor.sent) = (cursor.action + 1, 0);
+            (cursor.action, cursor.input, cursor.sent) = (cursor.action + 1, 0, 0);
         }
         if let Some(inputs) = inputs {
             self.tally.counters.acked += inputs.ack_rest(&mut self.acks);
@@ -149,142 +131,6 @@ impl Outbound {
         Ok(())
     }
 
-    #[inline]
-    fn emit(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        inputs: &mut Inputs,
-        cursor: &mut Cursor,
-        now: Instant,
-    ) -> Stop {
-        if self.router.stamp.is_some() {
-            self.stamp_children(&emit.anchors, inputs.as_ref(), cursor);
-        }
-        if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
-            && let Some(parents) = inputs.parents(*id)
-        {
-            return self.emit_children(emit, output, cursor, parents);
-        }
-        let sent = self.with_parents(&emit.anchors, inputs, |outbound, parents| {
-            outbound.emit_children(emit, output, cursor, parents)
-        });
-        sent.unwrap_or_else(|| self.emit_roots(emit, output, cursor, now))
-    }
-
-    #[inline(always)]
-    fn emit_children(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        cursor: &mut Cursor,
-        parents: &mut [Parent],
-    ) -> Stop {
-        self.each_row(emit, output, cursor, |outbound, row, _| {
-            let has_room = outbound.router.has_room(emit.stream);
-            if has_room {
-                outbound.router.route(emit.stream, row, emit.task, parents);
-                outbound.router.pass_siblings(1);
-            }
-            has_room
-        })
-    }
-
-    #[inline(never)]
-    fn emit_roots(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        cursor: &mut Cursor,
-        now: Instant,
-    ) -> Stop {
-        if !self.can_open(emit.stream) {
-            return Stop::Blocked;
-        }
-        let round = self.roots.begin(now, output.due, output.origin.as_ref());
-        let stamps = output.stamps.get(cursor.row - cursor.sent as usize..).unwrap_or_default();
-        let stop = self.each_row(emit, output, cursor, |outbound, row, place| {
-            let stamp = stamps.get(place as usize);
-            let has_room = outbound.can_open(emit.stream) && !outbound.lacks_time(emit, stamp);
-            if has_room {
-                if stamp.is_some() {
-                    outbound.use_stamp(stamp.copied());
-                }
-                let root =
-                    NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
-                outbound.roots.open(root, round, &mut outbound.router, &mut outbound.tally);
-            }
-            has_room
-        });
-        match stop {
-            Stop::Blocked if self.lacks_time(emit, output.stamps.get(cursor.row)) => Stop::Untimed,
-            stop => stop,
-        }
-    }
-
-    /// Offers `send` each row of `emit` that is left, with its place, until it refuses one.
-    #[inline(always)]
-    fn each_row(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        cursor: &mut Cursor,
-        mut send: impl FnMut(&mut Self, &[u8], u32) -> bool,
-    ) -> Stop {
-        let (mut sent, mut stop) = (cursor.sent, Stop::Done);
-        for row in output.rows_from(cursor.row, (emit.count - sent) as usize) {
-            if row.len() > MAX_ROW_BYTES {
-                stop = Stop::TooLarge;
-                break;
-            }
-            if !send(self, row, sent) {
-                stop = Stop::Blocked;
-                break;
-            }
-            sent += 1;
-        }
-        self.tally.counters.emitted += u64::from(sent - cursor.sent);
-        (cursor.row, cursor.sent) = (cursor.row + (sent - cursor.sent) as usize, sent);
-        stop
-    }
-
-    /// Lends `with` one parent for each tree of the anchors. `None` if no anchor is open or held.
-    fn with_parents<T>(
-        &mut self,
-        anchors: &Anchors,
-        inputs: &mut Inputs,
-        with: impl FnOnce(&mut Self, &mut [Parent]) -> T,
-    ) -> Option<T> {
-        let (mut parents, mut places, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        let mut is_anchored = false;
-        for &id in anchors.inputs() {
-            let Some(of_input) = self.parents_of(id, inputs) else { continue };
-            is_anchored = true;
-            for (index, parent) in of_input.iter().enumerate() {
-                if seen.insert(parent.root) {
-                    parents.push(*parent);
-                    places.push((id, index));
-                }
-            }
-        }
-        let result = is_anchored.then(|| with(self, &mut parents))?;
-        for (parent, (id, index)) in parents.into_iter().zip(places) {
-            if let Some(of_input) = self.parents_of(id, inputs) {
-                of_input[index] = parent;
-            }
-        }
-        Some(result)
-    }
-
-    fn parents_of<'a>(
-        &'a mut self,
-        id: InputId,
-        inputs: &'a mut Inputs,
-    ) -> Option<&'a mut [Parent]> {
-        let of_call = inputs.as_mut().and_then(|inputs| inputs.parents(id));
-        of_call.or_else(|| self.held.get_mut(id).map(|input| &mut *input.parents))
-    }
-
     /// An unknown id is no error: the input may have timed out since the bolt took it.
     fn take_input(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) -> Option<HeldInput> {
         inputs.as_mut().and_then(|inputs| inputs.remove(id, now)).or_else(|| self.held.remove(id))
@@ -313,44 +159,6 @@ impl Outbound {
         self.take_input(id, inputs, now).map_or(Ok(()), |input| self.fail(input, cause, error))
     }
 
-    #[inline]
-    fn can_open(&self, stream: u32) -> bool {
-        self.router.has_room(stream) && self.roots.room() > 0
-    }
-
-    /// Sends a dead letter in place of the row, as a child of the same inputs.
-    #[cold]
-    fn replace_large_row(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        cursor: &Cursor,
-        inputs: &mut Inputs,
-        now: Instant,
-    ) -> Result<(), TaskError> {
-        let row = output.row(cursor.row);
-        let error = too_large(row.len() as u64);
-        let record = emit.anchors.inputs().iter().rev().find_map(|&id| {
-            let of_call = inputs.as_ref().and_then(|inputs| inputs.record(id));
-            of_call.or_else(|| self.held.get_mut(id).map(|held| (held.input, held.row.clone())))
-        });
-        let children = self.with_parents(&emit.anchors, inputs, |_, parents| {
-            parents.iter_mut().map(|parent| parent.child().into()).collect()
-        });
-        match record.zip(children) {
-            Some(((input, row), parents)) => self.fail(
-                HeldInput { input, row, parents, stamp: Stamp::NONE, since: now, tries: 0 },
-                Cause::TooLarge,
-                &error,
-            ),
-            None => {
-                let origin = output.place(emit.tag(cursor.sent));
-                let raw = &row[..SAMPLE_BYTES];
-                self.open_raw_letter(Reason::TooLarge, &error, origin.as_deref(), raw, now)
-            }
-        }
-    }
-
     /// Sends a dead letter as a child of the input, and acks the input.
     fn send_letter(
         &mut self,
@@ -377,7 +185,7 @@ impl Outbound {
     }
 
     /// For bytes that are no tuple.
-    fn open_raw_letter(
+    pub(super) fn open_raw_letter(
         &mut self,
         reason: Reason,
         error: &str,

@@ -6,6 +6,7 @@ use gale_proto::Cause;
 use gale_tuple::abi::InputId;
 
 use super::intake::Slice;
+use crate::route::Run;
 use crate::track::{AckBuffer, HeldInput, Parent};
 
 /// What one call did, and how much of it has been applied. Applying stops whenever a link or the
@@ -22,7 +23,9 @@ pub struct Commit {
 #[derive(Debug, Default)]
 pub struct Cursor {
     pub action: usize,
-    /// How many rows of that action are behind us, and how many of the whole output.
+    /// In an `Offspring`, the place of the input whose rows are being sent.
+    pub input: usize,
+    /// How many rows of that action or input are behind us, and how many of the whole output.
     pub sent: u32,
     pub row: usize,
     /// The anchor of the latest rows, and the first of them.
@@ -61,9 +64,31 @@ impl CallInputs {
     /// The places in their trees of an input of this call, if it is still open.
     #[inline]
     pub fn parents(&mut self, id: InputId) -> Option<&mut [Parent]> {
-        let tuple = self.tuple(id)?;
-        let anchors = self.slice.batch.anchor_range(tuple..tuple + 1);
-        Some(&mut self.parents[anchors.start - self.first_anchor..anchors.end - self.first_anchor])
+        self.row_and_parents(id).map(|(_, parents)| parents)
+    }
+
+    #[inline(always)]
+    pub fn row_and_parents(&mut self, id: InputId) -> Option<(&[u8], &mut [Parent])> {
+        let (tuple, batch) = (self.tuple(id)?, &self.slice.batch);
+        let anchors = batch.anchor_range(tuple..tuple + 1);
+        let parents = anchors.start - self.first_anchor..anchors.end - self.first_anchor;
+        Some((batch.rows(tuple..tuple + 1), &mut self.parents[parents]))
+    }
+
+    /// The open inputs from `first` on, as far as `is_wanted` says of each in turn.
+    pub fn run(
+        &mut self,
+        first: InputId,
+        is_wanted: impl Iterator<Item = bool>,
+    ) -> Option<Run<'_>> {
+        let (start, batch) =
+            (self.tuple(first)?, Some(&*self.slice.batch).filter(|it| it.stamps.is_empty())?);
+        let all = self.is_open[start - self.slice.tuples.start..].iter().zip(is_wanted);
+        let tuples =
+            start..start + all.take_while(|&(&is_open, is_wanted)| is_open && is_wanted).count();
+        let parents =
+            &mut self.parents[batch.anchor_range(tuples.clone()).start - self.first_anchor..];
+        (!tuples.is_empty()).then_some(Run { batch, tuples, parents })
     }
 
     /// Which of the bolt's inputs it came from, and a copy of its row.

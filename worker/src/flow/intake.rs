@@ -17,9 +17,10 @@ use crate::track::Floors;
 const QUEUED_CALLS: usize = 4;
 const QUEUED_BYTES: usize = 1 << 20;
 
-/// How far back to look for a batch to join, and how large it may become.
+/// How far back to look for a batch to join, and how large either may be. A stateful bolt pays for
+/// each distinct key of a call, so it gains from calls of this size.
 const JOIN_REACH: usize = 32;
-const JOIN_BYTES: usize = 32 << 10;
+const JOIN_BYTES: usize = 112 << 10;
 
 /// The receiving end of every link into one bolt task.
 #[derive(Debug)]
@@ -112,7 +113,7 @@ impl Intake {
         let mut recent =
             queue.iter_mut().rev().take(JOIN_REACH).filter(|(_, it)| !it.is_watermark());
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
-            && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= JOIN_BYTES
+            && last.cost(0..last.len()).max(batch.cost(0..batch.len())) <= JOIN_BYTES
             && let Some(last) = Arc::get_mut(last)
         {
             return last.append(&batch);
@@ -196,7 +197,11 @@ impl Intake {
                 self.credit(from, batch.cost(start..start + ended), mail);
                 continue;
             }
-            let mut end = if self.isolating > 0 { start + 1 } else { self.end_of_call(&batch) };
+            let mut end = if self.isolating > 0 {
+                start + 1
+            } else {
+                batch.end_within(start..batch.len(), self.pace.size())
+            };
             if !floors.is_empty() {
                 end = (start..end).find(has_ended).unwrap_or(end);
             }
@@ -241,19 +246,5 @@ impl Intake {
     fn credit(&self, to: TaskId, returned: usize, mail: &mut Mail) {
         let window = self.pace.size() * QUEUED_CALLS / self.senders;
         mail.push((to, Message::Credit { returned, window }));
-    }
-
-    /// The end of the longest slice that the pace allows, which is at least one tuple.
-    fn end_of_call(&self, batch: &Batch) -> usize {
-        let (mut fits, mut too_far) = (self.offset + 1, batch.len() + 1);
-        while fits + 1 < too_far {
-            let middle = fits.midpoint(too_far);
-            if batch.cost(self.offset..middle) <= self.pace.size() {
-                fits = middle;
-            } else {
-                too_far = middle;
-            }
-        }
-        fits
     }
 }

@@ -10,6 +10,7 @@ mod bolt;
 mod checkpoints;
 mod commit;
 mod confirmations;
+mod emit;
 mod intake;
 mod marks;
 mod outbound;

@@ -29,7 +29,7 @@ impl Outbound {
         });
         let latest = stamps.max();
         self.use_stamp(latest);
-        self.router.pass_siblings(cursor.row - cursor.siblings.1);
+        self.router.pass_siblings(cursor.row.wrapping_sub(cursor.siblings.1));
     }
 
     /// A tuple with no time of its own takes the latest that the task has seen.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use gale_operator::Stamp;
 use gale_proto::frame::Body;
 use gale_proto::{
@@ -19,10 +20,12 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
     let numbers = |roots: &[RootId]| roots.iter().map(|root| root.0).collect();
     let body = match message {
         Message::Batch(batch) => Body::Batch(BatchFrame {
-            ends: flatten(&batch.ends, |end| [end.row, end.anchor]),
+            ends: pack(&batch.ends, |end| [end.row, end.anchor].map(u32::to_le_bytes)),
             stretches: flatten(&batch.stretches, |stretch| [stretch.input, stretch.end]),
-            anchors: flatten(&batch.anchors, |anchor| [anchor.root.0, anchor.edge.0]),
-            stamps: flatten(&batch.stamps, |it| [it.time, it.sequence, it.watermark]),
+            anchors: pack(&batch.anchors, |it| [it.root.0, it.edge.0].map(u64::to_le_bytes)),
+            stamps: pack(&batch.stamps, |it| {
+                [it.time, it.sequence, it.watermark].map(i64::to_le_bytes)
+            }),
             rows: batch.rows.into(),
         }),
         Message::Marker(Marker::Flush { origin, round }) => {
@@ -38,7 +41,7 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
             Body::Credit(CreditFrame { returned: returned as u64, window: window as u64 })
         }
         Message::Acks(acks) => Body::Acks(AcksFrame {
-            sums: flatten(&acks.sums, |(root, edges)| [root.0, edges.0]),
+            sums: pack(&acks.sums, |(root, edges)| [root.0, edges.0].map(u64::to_le_bytes)),
             newly_held: acks.newly_held,
         }),
         Message::Failure(failure) => Body::Failure(FailureFrame {
@@ -64,14 +67,14 @@ pub fn decode(body: Body) -> Option<Message> {
         Body::Batch(frame) => {
             let anchor = |[root, edge]: [u64; 2]| Anchor { root: RootId(root), edge: EdgeId(edge) };
             let batch = Batch {
-                ends: group(&frame.ends, |[row, anchor]| End { row, anchor })?,
+                ends: unpack(&frame.ends, u32::from_le_bytes, |[row, anchor]| End { row, anchor })?,
                 stretches: group(&frame.stretches, |[input, end]| Stretch { input, end })?,
-                anchors: group(&frame.anchors, anchor)?,
-                stamps: group(&frame.stamps, |[time, sequence, watermark]| Stamp {
-                    time,
-                    sequence,
-                    watermark,
-                })?,
+                anchors: unpack(&frame.anchors, u64::from_le_bytes, anchor)?,
+                stamps: unpack(
+                    &frame.stamps,
+                    i64::from_le_bytes,
+                    |[time, sequence, watermark]| Stamp { time, sequence, watermark },
+                )?,
                 rows: frame.rows.into(),
             };
             Message::Batch(Some(batch).filter(Batch::is_well_formed)?)
@@ -89,7 +92,9 @@ pub fn decode(body: Body) -> Option<Message> {
             Message::Credit { returned: frame.returned as usize, window: frame.window as usize }
         }
         Body::Acks(frame) => Message::Acks(Acks {
-            sums: group(&frame.sums, |[root, edges]| (RootId(root), EdgeSum(edges)))?,
+            sums: unpack(&frame.sums, u64::from_le_bytes, |[root, edges]| {
+                (RootId(root), EdgeSum(edges))
+            })?,
             newly_held: frame.newly_held,
         }),
         Body::Failure(frame) => Message::Failure(Box::new(Failure {
@@ -125,6 +130,23 @@ fn group<T, N: Copy, const LEN: usize>(
     rest.is_empty().then(|| groups.iter().copied().map(item).collect())
 }
 
+/// For what each tuple has, since protobuf's own lists are written a number at a time.
+fn pack<T, const SIZE: usize, const LEN: usize>(
+    items: &[T],
+    numbers: impl Fn(&T) -> [[u8; SIZE]; LEN],
+) -> Bytes {
+    flatten(items, numbers).into_flattened().into()
+}
+
+fn unpack<T, N, const SIZE: usize, const LEN: usize>(
+    bytes: &[u8],
+    number: impl Fn([u8; SIZE]) -> N,
+    item: impl Fn([N; LEN]) -> T,
+) -> Option<Vec<T>> {
+    let (numbers, []) = bytes.as_chunks() else { return None };
+    group(numbers, |numbers| item(numbers.map(&number)))
+}
+
 #[cfg(test)]
 mod tests {
     use fastrand::Rng;
@@ -146,7 +168,7 @@ mod tests {
             let stamp = Stamp { time: rng.i64(..), sequence: rng.i64(..), watermark: 0 };
             batch.push(
                 rng.u32(..3),
-                &[0x91, rng.u8(..128)],
+                (&[0x91, rng.u8(..128)]).into(),
                 has_stamps.then_some(&stamp),
                 &mut parents,
             );

@@ -1,9 +1,10 @@
 use std::mem;
+use std::ops::Range;
 
 use gale_operator::Stamp;
 use gale_proto::TaskId;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Leading};
 use crate::message::{Mail, Message};
 use crate::track::Parent;
 
@@ -12,6 +13,14 @@ const FIRST_WINDOW: usize = 512;
 
 /// Past this size a batch gains nothing, and no longer stays in a core's cache.
 const BATCH_BYTES: usize = 128 << 10;
+
+/// Inputs that are sent on as they are. There is one at least, and they have no stamps.
+pub struct Run<'a> {
+    pub batch: &'a Batch,
+    pub tuples: Range<usize>,
+    /// One for each of their anchors, and perhaps more after those.
+    pub parents: &'a mut [Parent],
+}
 
 /// The sending end of the queue from one task to another.
 ///
@@ -51,12 +60,27 @@ impl Link {
     pub fn push(
         &mut self,
         input: u32,
-        row: &[u8],
+        row: Leading<'_>,
         stamp: Option<&Stamp>,
         parents: &mut [Parent],
         mail: &mut Mail,
     ) -> bool {
         let cost = self.open.push(input, row, stamp, parents);
+        self.charge(cost, mail)
+    }
+
+    /// Adds the first of these tuples, up to about the room that it has, and says how many.
+    pub fn push_run(&mut self, input: u32, run: Run<'_>, mail: &mut Mail) -> usize {
+        let room = self.window.saturating_sub(self.in_flight).min(BATCH_BYTES);
+        let tuples = run.tuples.start..run.batch.end_within(run.tuples, room);
+        let parents = &mut run.parents[..run.batch.anchor_range(tuples.clone()).len()];
+        self.open.push_run(input, run.batch, tuples.clone(), parents);
+        self.charge(run.batch.cost(tuples.clone()), mail);
+        tuples.len()
+    }
+
+    #[inline(always)]
+    fn charge(&mut self, cost: usize, mail: &mut Mail) -> bool {
         self.open_cost += cost;
         self.in_flight += cost;
         if self.open_cost >= BATCH_BYTES {

@@ -3,4 +3,5 @@
 mod link;
 mod router;
 
+pub use link::Run;
 pub use router::Router;

@@ -3,7 +3,8 @@ use std::ops::Range;
 use gale_operator::{Stamp, key};
 use gale_proto::{Grouping, TaskId};
 
-use super::link::Link;
+use super::link::{Link, Run};
+use crate::batch::Leading;
 use crate::graph::{Graph, Subscription};
 use crate::message::{Mail, Marker, Message};
 use crate::track::Parent;
@@ -82,11 +83,17 @@ impl Router {
 
     /// Makes each delivery a child of each of `parents`. `task` is the receiver of a direct emit.
     #[inline(always)]
-    pub fn route(&mut self, stream: u32, row: &[u8], task: Option<u32>, parents: &mut [Parent]) {
-        let mut has_room = true;
+    pub fn route<'a>(
+        &mut self,
+        stream: u32,
+        row: impl Into<Leading<'a>>,
+        task: Option<u32>,
+        parents: &mut [Parent],
+    ) {
+        let (row, mut has_room) = (row.into(), true);
         for route in &mut self.streams[stream as usize].routes {
             let links = &mut self.links[route.links.clone()];
-            for index in route.choice.pick(row, task, links) {
+            for index in route.choice.pick(row.bytes, task, links) {
                 has_room &= links[index].push(
                     route.input,
                     row,
@@ -99,6 +106,19 @@ impl Router {
         if !has_room {
             self.review_room();
         }
+    }
+
+    /// Whether all of a stream goes to one task, so that it can take a run with one copy.
+    pub fn is_one_to_one(&self, stream: u32) -> bool {
+        matches!(self.streams[stream as usize].routes[..], [Route { choice: Choice::Global, .. }])
+    }
+
+    /// For such a stream. It says how many tuples it took, which is one at least.
+    pub fn route_run(&mut self, stream: u32, run: Run<'_>) -> usize {
+        let route = &self.streams[stream as usize].routes[0];
+        let taken = self.links[route.links.start].push_run(route.input, run, &mut self.mail);
+        self.review_room();
+        taken
     }
 
     /// The next tuple comes after this many more children of its input.

@@ -3,6 +3,7 @@
 mod epochs;
 mod failures;
 mod groupings;
+mod offspring;
 mod scripts;
 mod sketch;
 mod storm_reports;

@@ -124,9 +124,13 @@ impl Splits {
         let mut stamps = Vec::with_capacity(output.ends.len());
         let origin = output.origin.as_deref().filter(|_| self.has_origins).unwrap_or(SHARED);
         for action in &output.actions {
-            let Action::Emit(emit) = action else { continue };
-            let fields = self.fields.get(emit.stream as usize).copied().flatten();
-            for row in output.rows_from(stamps.len(), emit.count as usize).map(Row) {
+            let (stream, count) = match action {
+                Action::Emit(emit) => (emit.stream, emit.count as usize),
+                Action::Offspring(offspring) => (offspring.stream, offspring.rows()),
+                _ => continue,
+            };
+            let fields = self.fields.get(stream as usize).copied().flatten();
+            for row in output.rows_from(stamps.len(), count).map(Row) {
                 let found =
                     fields.and_then(|(time, split)| Some((row.get::<Time>(time).ok()?, split)));
                 let Some((Time(time), split)) = found else {
@@ -232,7 +236,14 @@ impl Splits {
                 &number
             }
         };
-        self.clocks.get_mut(split).ok_or_else(|| {
+        // To compare two empty strings can cost glibc's `memcmp` a hundred nanoseconds.
+        let clock = match split.is_empty() {
+            true => {
+                self.clocks.first_entry().filter(|it| it.key().is_empty()).map(|it| it.into_mut())
+            }
+            false => self.clocks.get_mut(split),
+        };
+        clock.ok_or_else(|| {
             format!(
                 "a tuple names the split `{split:.200}`, which is not among the spout's positions"
             )

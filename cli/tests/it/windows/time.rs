@@ -172,3 +172,27 @@ fn what_a_timer_emits_keeps_its_order_and_is_as_late_as_the_tuple_that_set_it() 
     assert_eq!((rows.lines().count(), rows.matches(",\"[3,2,1]\"\n").count()), (500, 500));
     assert_eq!(scratch.count("count", "dropped"), 1500);
 }
+
+#[test]
+fn a_tuple_that_is_passed_on_keeps_its_time_and_its_place_before_its_siblings() {
+    let scratch = Scratch::with_topology(
+        r#"
+name: twins
+spouts:
+  readings:
+    use: file
+    with: { path: in.csv }
+    emits: { at: time, value: int }
+    event_time: { field: at }
+bolts:
+  twin: { code: "GUESTS:Twin", inputs: [readings], emits: [at, value] }
+  minute: { use: window, inputs: [twin], with: { size: 1m, aggregates: { all: collect(value) } } }
+  save: { use: file, with: { path: out.jsonl }, inputs: [minute] }
+"#,
+    );
+    let times = ["00:10Z,7", "00:10Z,5", "01:10Z,9"].map(|it| format!("2024-05-01T12:{it}\n"));
+    scratch.write("in.csv", format!("at,value\n{}", times.concat()));
+    scratch.run(&[]).ok();
+    let all = scratch.records("out.jsonl").into_iter().map(|row| row["all"].to_string());
+    assert_eq!(Vec::from_iter(all), ["[7,0,5,0]", "[9,0]"]);
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_tuple::Reader;
-use gale_tuple::abi::{Action, Emit, Outcome, Setup, Step, Stream};
+use gale_tuple::abi::{Action, Emit, Offspring, Outcome, Setup, Step, Stream};
 
 use crate::runtime::Reply;
 use crate::{Error, Next, Positions, Value};
@@ -53,12 +53,13 @@ impl Effects {
         on_stream.map(|tuple| tuple.values.clone()).collect()
     }
 
-    pub(super) fn of(reply: &Reply, setup: &Setup, unsettled: Option<u64>) -> Self {
-        Self::default().and(reply, setup, unsettled)
+    pub(super) fn of(reply: &Reply, setup: &Setup) -> Self {
+        Self::default().and(reply, setup, None)
     }
 
-    /// Adds what a further call did.
-    pub(super) fn and(self, reply: &Reply, setup: &Setup, mut unsettled: Option<u64>) -> Self {
+    /// Adds what a further call did. `input` is the number and the row of the one that it had.
+    pub(super) fn and(self, reply: &Reply, setup: &Setup, input: Option<(u64, &[u8])>) -> Self {
+        let (mut unsettled, row) = (input.map(|it| it.0), input.unwrap_or_default().1);
         let (mut actions, mut rows) = (Reader::new(&reply.actions), Reader::new(&reply.rows));
         let mut effects = self;
         loop {
@@ -75,6 +76,15 @@ impl Effects {
             }
             match action {
                 Action::Emit(emit) => effects.record(&emit, &mut rows, setup),
+                Action::Offspring(offspring) => {
+                    for (place, &count) in offspring.counts.iter().enumerate() {
+                        let (count, rows) = match count {
+                            Offspring::ITSELF => (1, &mut Reader::new(row)),
+                            count => (count, &mut rows),
+                        };
+                        effects.record(&offspring.emit(place, count), rows, setup);
+                    }
+                }
                 Action::Hold(id) => effects.held.push(id.0),
                 Action::Ack(id) => effects.acked.push(id.0),
                 Action::Fail(id, cause) => effects.failed.push((id.0, cause.into())),

@@ -274,11 +274,11 @@ impl<B> TestBolt<B> {
             }),
             false => self.running.call(Event::Process { first, runs }, &rows),
         };
-        so_far.and(&reply, &self.setup, Some(first.0))
+        so_far.and(&reply, &self.setup, Some((first.0, &rows)))
     }
 
     fn call(&mut self, event: Event) -> Effects {
-        Effects::of(&self.store.lend(|| self.running.call(event, &[])), &self.setup, None)
+        Effects::of(&self.store.lend(|| self.running.call(event, &[])), &self.setup)
     }
 }
 
@@ -313,6 +313,6 @@ impl<S: Spout> TestSpout<S> {
     }
 
     fn call(&mut self, event: Event) -> Effects {
-        Effects::of(&self.running.call(event, &[]), &self.setup, None)
+        Effects::of(&self.running.call(event, &[]), &self.setup)
     }
 }

@@ -11,7 +11,7 @@ mod state;
 use std::fmt;
 
 pub use event::{Event, Run};
-pub use reply::{Action, Anchors, Emit, InputId, Outcome, Step, Unreadable};
+pub use reply::{Action, Anchors, Emit, InputId, Offspring, Outcome, Step, Unreadable};
 pub use setup::{Input, Setup, Stream};
 pub use state::{NO_BATCHES, NO_HOLDING, NO_KEY, NOT_OPEN, NOT_SHARING, NOT_STATEFUL, StateOp};
 

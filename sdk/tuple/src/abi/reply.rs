@@ -36,6 +36,44 @@ pub struct Emit {
     pub task: Option<u32>,
 }
 
+/// Sends the next rows on one stream, as children of consecutive inputs. It stands for an [`Emit`]
+/// for each of them, at one byte apiece.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offspring {
+    pub stream: u32,
+    pub first: InputId,
+    /// How many rows each input has, from `first` on, or [`ITSELF`](Self::ITSELF).
+    pub counts: Vec<u8>,
+}
+
+impl Offspring {
+    /// The input is sent on as it is, and takes no row of the reply.
+    pub const ITSELF: u8 = u8::MAX;
+
+    /// This many rows, for the input at this place.
+    #[inline(always)]
+    pub fn emit(&self, place: usize, count: u8) -> Emit {
+        let anchors = Anchors::One(self.input(place));
+        Emit { stream: self.stream, count: count.into(), anchors, task: None }
+    }
+
+    #[inline(always)]
+    pub fn input(&self, place: usize) -> InputId {
+        InputId(self.first.0.wrapping_add(place as u64))
+    }
+
+    pub fn rows(&self) -> usize {
+        self.counts
+            .iter()
+            .map(|&count| if count == Self::ITSELF { 0 } else { usize::from(count) })
+            .sum()
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        (11, self.stream, self.first, &self.counts).encode_row(out);
+    }
+}
+
 /// A record that a spout could not parse.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreadable {
@@ -48,6 +86,7 @@ pub struct Unreadable {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Emit(Emit),
+    Offspring(Box<Offspring>),
     Hold(InputId),
     Ack(InputId),
     Fail(InputId, Box<str>),
@@ -112,6 +151,7 @@ impl Action {
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Emit(emit) => emit.write(out),
+            Self::Offspring(offspring) => offspring.write(out),
             Self::Hold(id) => (2, id).encode_row(out),
             Self::Ack(id) => (3, id).encode_row(out),
             Self::Fail(id, error) => (4, id, error).encode_row(out),
@@ -176,6 +216,11 @@ fn read_action(code: u32, elements: &mut Elements<'_, '_>) -> Result<Action, Abi
         8 => Action::Positions(Box::new(elements.next()?)),
         9 => Action::WakeAfter(elements.next()?),
         10 => Action::Values(elements.raw()?.into()),
+        11 => Action::Offspring(Box::new(Offspring {
+            stream: elements.next()?,
+            first: elements.next()?,
+            counts: elements.next()?,
+        })),
         _ => return Err(AbiError::UnknownCode(code)),
     })
 }

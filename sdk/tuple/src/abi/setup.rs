@@ -28,6 +28,11 @@ impl Stream {
         Self { name: name.into(), fields, direct_tasks: None, is_read: true }
     }
 
+    /// Its number of fields, if any row with that many fits it.
+    pub fn untyped_fields(&self) -> Option<usize> {
+        self.fields.iter().all(|field| field.holds == Type::Any).then_some(self.fields.len())
+    }
+
     /// Whether an emit may name this task. On a stream that nothing reads, anything goes.
     pub fn check_target(&self, task: Option<u32>) -> Result<(), String> {
         match (task, self.direct_tasks) {
