@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use gale_operator::state::SharedState;
 use gale_operator::units::format_time;
-use gale_operator::{Bolt, Fault, Inputs, Output, Stamp, async_trait, key};
+use gale_operator::{Bolt, Fault, Inputs, Output, Stamp, async_trait};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time, write};
 use jiff::SignedDuration;
 
+use super::call_keys::CallKeys;
 use super::keys::{self, Keys};
 use super::settings::{Measure, Settings};
 use super::shape::{DAWN, REACH};
@@ -19,6 +20,9 @@ const LATE_STREAM: u32 = 1;
 
 /// The wall clock may be set meanwhile, so a distant end is looked at again after this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+/// How many tuples have their windows fetched at once.
+const WARMED: usize = 64;
 
 const NULL: &[u8] = &[0xc0];
 
@@ -179,11 +183,15 @@ impl Bolt for WindowBolt {
             Measure::Arrival => now = zone.reading(Time::now().0).max(self.keys.closed),
             Measure::Count => {}
         }
-        let (mut key, mut values) = (Vec::new(), Vec::new());
-        for (index, (id, input, row)) in inputs.iter().enumerate() {
+        let (call_keys, mut values) = (CallKeys::of(inputs, &self.by), Vec::new());
+        for (index, (id, _, row)) in inputs.iter().enumerate() {
             if keys::is_full(out) {
                 out.taken = Some(index);
                 break;
+            }
+            if index % WARMED == 0 {
+                self.keys
+                    .warm(&call_keys.hashes[index..call_keys.hashes.len().min(index + WARMED)]);
             }
             let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
             values.clear();
@@ -202,8 +210,7 @@ impl Bolt for WindowBolt {
                     continue;
                 }
             };
-            key.clear();
-            key::write(row.0, &self.by[input], &mut key);
+            let key = call_keys.get(index);
             self.arrivals += 1;
             let place = if measure == Measure::Event {
                 (stamp.time, stamp.sequence)
@@ -214,8 +221,8 @@ impl Bolt for WindowBolt {
                 add(partials, settings, place, &values, &self.fields)
             };
             match measure {
-                Measure::Count => self.keys.count(&key, add, Anchors::One(id), out),
-                _ => self.keys.add(&key, time, |partials, settings| add(partials, settings, place)),
+                Measure::Count => self.keys.count(key, add, Anchors::One(id), out),
+                _ => self.keys.add(key, time, |partials, settings| add(partials, settings, place)),
             }
         }
         self.count_memory();

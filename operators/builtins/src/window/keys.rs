@@ -1,6 +1,7 @@
 //! The windows of all a task's keys, and the order in which they close. It has no clock of its own.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::ops::Range;
 
 use gale_operator::{Output, Stamp, key};
@@ -9,6 +10,7 @@ use gale_tuple::{Reader, Time, write};
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::call_keys::HashedKey;
 use super::settings::{Measure, Report, Settings};
 use super::shape::{DAWN, Shape};
 use super::slider::Slider;
@@ -20,6 +22,9 @@ const CALL_BYTES: usize = 128 << 10;
 
 /// What a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
+
+/// The windows of fewer keys than this stay in a core's cache.
+const CACHED_KEYS: usize = 512;
 
 #[derive(Debug)]
 pub struct Keys {
@@ -47,11 +52,25 @@ impl Keys {
         Self { settings, tracks, due, closed: DAWN, bytes: 0, gone, reporting, cursor: None }
     }
 
+    /// Brings what these keys' next tuples will probably change into the cache. One tuple would wait
+    /// for memory five times in a row, but here many wait side by side.
+    pub fn warm(&self, hashes: &[u64]) {
+        if self.tracks.len() < CACHED_KEYS {
+            return;
+        }
+        let tracks = || hashes.iter().filter_map(|&hash| self.tracks.find(hash, |_| true));
+        let latest = || tracks().filter_map(|track| Some(track.slices.last_key_value()?.1));
+        black_box(tracks().fold(0, |all, it| all ^ it.key.len() ^ it.slices.len() ^ it.bytes));
+        black_box(latest().fold(0, |all, slice| all ^ slice.bytes));
+        let partials = latest().flat_map(|slice| &slice.partials);
+        black_box(partials.filter(|partial| matches!(partial, Partial::Count(_))).count());
+    }
+
     /// Adds a tuple at this time.
     #[inline]
     pub fn add(
         &mut self,
-        key: &[u8],
+        key: HashedKey<'_>,
         time: i64,
         add: impl FnOnce(&mut [Partial], &Settings) -> usize,
     ) {
@@ -66,7 +85,7 @@ impl Keys {
     /// Adds a tuple to its key's count, and emits the window that it fills.
     pub fn count(
         &mut self,
-        key: &[u8],
+        key: HashedKey<'_>,
         add: impl FnOnce(&mut [Partial], &Settings, Place) -> usize,
         anchors: Anchors,
         out: &mut Output,
@@ -190,8 +209,12 @@ impl Keys {
 }
 
 #[inline]
-fn entry<'a>(tracks: &'a mut HashTable<Track>, key: &[u8], bytes: &mut usize) -> &'a mut Track {
-    let entry = tracks.entry(xxh3_64(key), |it| *it.key == *key, |it| xxh3_64(&it.key));
+fn entry<'a>(
+    tracks: &'a mut HashTable<Track>,
+    (key, hash): HashedKey<'_>,
+    bytes: &mut usize,
+) -> &'a mut Track {
+    let entry = tracks.entry(hash, |it| *it.key == *key, |it| xxh3_64(&it.key));
     let entry = entry.or_insert_with(|| {
         *bytes += KEY_BYTES + key.len();
         Track::new(key.into())

@@ -4,6 +4,7 @@
 //! added to one slice, however many windows share that.
 
 mod bolt;
+mod call_keys;
 mod keys;
 mod settings;
 mod shape;

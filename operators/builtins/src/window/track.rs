@@ -1,14 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use super::settings::{Report, Settings};
 use super::shape::{DAWN, Shape};
 use super::slider::Slider;
 use crate::aggregate::{Aggregate, Partial};
 
-/// As [`gale_operator::key::write`] gives it.
-pub type Key = Arc<[u8]>;
+/// As [`gale_operator::key::write`] gives it. A short one lies inline, so comparing it waits for no memory.
+pub type Key = SmallVec<[u8; 24]>;
 
 /// What a slice takes beyond its partials.
 const SLICE_BYTES: usize = 96;
