@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
 use gale_operator::Catalogue;
+use gale_operator::turns::TURNS_PER_LOOK;
 use gale_proto::{Submission, Topology};
 use gale_spec::{Diagnostics, Modules, Source, flux};
 use gale_wasm::{Cache, Host};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::code::{Found, Resolver};
 use crate::exit::Usage;
@@ -74,7 +75,14 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     match RUNTIME.get() {
         Some(runtime) => Ok(runtime),
-        None => Runtime::new().map(|runtime| RUNTIME.get_or_init(|| runtime)),
+        None => {
+            let mut builder = Builder::new_multi_thread();
+            builder
+                .enable_all()
+                .event_interval(TURNS_PER_LOOK)
+                .global_queue_interval(TURNS_PER_LOOK);
+            builder.build().map(|runtime| RUNTIME.get_or_init(|| runtime))
+        }
     }
 }
 

@@ -19,6 +19,7 @@ mod task;
 mod task_log;
 pub mod template;
 pub mod testing;
+pub mod turns;
 pub mod units;
 
 pub use async_trait::async_trait;

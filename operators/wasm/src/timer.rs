@@ -19,7 +19,7 @@ impl Pauses {
     /// Lets other tasks run, and notes how long they took.
     pub async fn give_way(self: Arc<Self>) {
         let start = Instant::now();
-        tokio::task::yield_now().await;
+        gale_operator::turns::give_way().await;
         self.gave_way.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
     }
 

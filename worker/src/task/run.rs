@@ -1,5 +1,5 @@
+use gale_operator::turns::give_way;
 use gale_operator::{Operator, Positions};
-use tokio::task::yield_now;
 
 use super::bolt::run_bolt;
 use super::driver::{Driver, now};
@@ -44,7 +44,7 @@ pub async fn run(
 pub async fn share_the_thread(driver: &mut Driver<impl Flow>) -> Result<(), TaskError> {
     driver.flow.advance(now())?;
     driver.send();
-    yield_now().await;
+    give_way().await;
     Ok(())
 }
 
