@@ -17,10 +17,13 @@ use crate::track::Floors;
 const QUEUED_CALLS: usize = 4;
 const QUEUED_BYTES: usize = 1 << 20;
 
-/// How far back to look for a batch to join, and how large either may be. A stateful bolt pays for
-/// each distinct key of a call, so it gains from calls of this size.
+/// How far back to look for a batch to join, and how large it may become.
 const JOIN_REACH: usize = 32;
-const JOIN_BYTES: usize = 112 << 10;
+const JOIN_BYTES: usize = 32 << 10;
+
+/// The same with no trees, whose acks would wait for the end of a long call. A stateful bolt pays
+/// for each distinct key of a call, so it gains from large ones.
+const UNTRACKED_JOIN_BYTES: usize = 160 << 10;
 
 /// The receiving end of every link into one bolt task.
 #[derive(Debug)]
@@ -109,11 +112,12 @@ impl Intake {
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
     /// so they would otherwise shrink at every step of a graph. It does no harm to overtake a watermark.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
+        let limit = if batch.anchors.is_empty() { UNTRACKED_JOIN_BYTES } else { JOIN_BYTES };
         let queue = self.queue_of(from);
         let mut recent =
             queue.iter_mut().rev().take(JOIN_REACH).filter(|(_, it)| !it.is_watermark());
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
-            && last.cost(0..last.len()).max(batch.cost(0..batch.len())) <= JOIN_BYTES
+            && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= limit
             && let Some(last) = Arc::get_mut(last)
         {
             return last.append(&batch);
