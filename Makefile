@@ -10,7 +10,7 @@ GUEST_TARGET = wasm32-wasip2
 SDKS = $(dir $(wildcard sdk/*/Makefile))
 EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; done
 
-.PHONY: word-count release test lint bench chaos cluster bench-tools guest-target
+.PHONY: word-count release test lint bench race baseline quick chaos cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
 word-count: release
@@ -42,6 +42,19 @@ bench: bench-tools
 	$(if $(filter-out kafka,$(ONLY)),,scripts/fetch-kafka "$(CACHE)/servers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
 	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
+
+# See docs/race.md. FLAGS go to `gale-bench race`, as in FLAGS="--only windows --rounds 5".
+race: bench-tools
+	@test -n "$$INPUT" || { echo "usage: make race INPUT=book.txt" >&2; exit 2; }
+	scripts/race $(GALE) $(BENCH) "$(CACHE)/peers" "$$INPUT" $(FLAGS)
+
+# `make baseline` keeps this build, and `make quick` fails if a later one is slower.
+baseline: bench-tools
+	cp $(GALE) "$(CACHE)/baseline"
+
+quick: bench-tools
+	@test -n "$$INPUT" || { echo "usage: make quick INPUT=book.txt" >&2; exit 2; }
+	$(BENCH) quick $(GALE) "$(CACHE)/baseline" "$$INPUT"
 
 # Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives:
 # at least once for half that time, and exactly once for the rest.

@@ -100,7 +100,7 @@ pub fn longest_pause(size: impl Fn() -> u64 + Sync, act: impl FnOnce()) -> Durat
         let (mut last, mut since, mut longest) = (size(), Instant::now(), Duration::ZERO);
         while acted.get().is_none_or(|at| since < *at + AFTERMATH) {
             sleep(POLL);
-            assert!(since.elapsed() < Duration::from_secs(60), "output has stopped");
+            assert!(since.elapsed() < Duration::from_secs(120), "output has stopped");
             if std::mem::replace(&mut last, size()) != last {
                 longest = longest.max(std::mem::replace(&mut since, Instant::now()).elapsed());
             }

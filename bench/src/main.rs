@@ -6,6 +6,7 @@ mod languages;
 mod plain;
 mod planning;
 mod process;
+mod race;
 mod readers;
 mod state;
 mod steady;
@@ -45,6 +46,10 @@ enum Command {
         #[arg(long)]
         seconds: u64,
     },
+    /// Race Storm and Flink; see scripts/race
+    Race(race::Args),
+    /// Compare two builds of Gale on the race's jobs, and fail if the first is slower
+    Quick { gale: PathBuf, base: PathBuf, input: PathBuf },
     /// Count words with the plain loop
     Plain { input: PathBuf, repeat: u64, output: PathBuf },
     /// Read a file of readings with a library alone
@@ -71,6 +76,8 @@ enum Part {
 fn main() -> anyhow::Result<()> {
     let (input, gale, words, rounds, only) = match Command::parse() {
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
+        Command::Race(args) => return race::run(&args),
+        Command::Quick { gale, base, input } => return race::quick::compare(&gale, &base, &input),
         Command::Bare { input, records } => return bare::read(&input, records),
         Command::Chaos { gale, seed, seconds } => {
             let (gale, half) =

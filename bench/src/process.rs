@@ -55,18 +55,32 @@ pub fn cpu_seconds(pid: u32) -> anyhow::Result<f64> {
     Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }
 
+/// These processes, and all below them.
+pub fn family(roots: &[u32]) -> Vec<u32> {
+    let parent_of = |entry: std::fs::DirEntry| {
+        let pid: u32 = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
+        Some((pid, stat.rsplit(") ").next()?.split(' ').nth(1)?.parse().ok()?))
+    };
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let parents: Vec<(u32, u32)> = entries.filter_map(parent_of).collect();
+    let (mut family, mut searched) = (roots.to_vec(), 0);
+    while let Some(&member) = family.get(searched) {
+        family.extend(parents.iter().filter(|it| it.1 == member).map(|it| it.0));
+        searched += 1;
+    }
+    family
+}
+
 /// The memory of a running process and all below it, with each shared page counted once.
 pub fn share_of_memory_mb(pid: u32) -> anyhow::Result<f64> {
-    let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
-    let kib = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
-    let mut total = kib.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6;
-    for entry in std::fs::read_dir("/proc")?.flatten() {
-        let status = std::fs::read_to_string(entry.path().join("status")).unwrap_or_default();
-        if status.contains(&format!("\nPPid:\t{pid}\n")) {
-            total += share_of_memory_mb(entry.file_name().to_string_lossy().parse()?)?;
-        }
-    }
-    Ok(total)
+    let share = |pid: u32| {
+        let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup"))?;
+        let kib = rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.strip_suffix("kB"));
+        anyhow::Ok(kib.context("the process has ended")?.trim().parse::<f64>()? * 1024.0 / 1e6)
+    };
+    // One below it may end meanwhile.
+    Ok(share(pid)? + family(&[pid]).into_iter().skip(1).flat_map(share).sum::<f64>())
 }
 
 /// How long, so far, the host of this virtual machine has kept its cores waiting.

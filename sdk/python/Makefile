@@ -7,7 +7,7 @@ MYPY = MYPYPATH="$(TOOLS)/bindings:." $(TOOL) mypy --cache-dir "$(CACHE)/mypy"
 GUESTS = ../conformance/python/guest.py ../../cli/templates/python/bolts.py \
 	$(wildcard ../../topologies/polyglot/*.py ../../bench/topologies/split.py)
 TOPOLOGIES = $(wildcard ../../topologies/*/topology.yaml ../../cli/templates/*/topology.yaml \
-	../../bench/topologies/*.yaml)
+	../../bench/topologies/*.yaml ../../bench/race/gale/*.yaml)
 
 .PHONY: test lint tools
 

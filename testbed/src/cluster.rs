@@ -211,6 +211,13 @@ impl Cluster {
         })
     }
 
+    /// The ids of etcd's members, of Nimbus and of the supervisors, as far as they run.
+    pub fn daemons(&self) -> Vec<u32> {
+        let nimbus = self.nimbus.iter().flat_map(|it| &it.process);
+        let own = nimbus.chain(self.machines.iter().flat_map(|it| &it.process));
+        own.chain(self.etcd.iter().flat_map(Etcd::processes)).map(|it| it.child.id()).collect()
+    }
+
     /// The ids of the worker processes that are alive on one machine.
     pub fn workers_of(&self, machine: usize) -> Vec<u32> {
         let seats = fs::read_dir(self.own_folder(&self.machines[machine].name).join("workers"));

@@ -30,6 +30,10 @@ impl Etcd {
         self.members.iter().map(|(host, _)| *host).collect()
     }
 
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.members.iter().flat_map(|(_, process)| process)
+    }
+
     pub fn urls(&self) -> Vec<String> {
         self.hosts().iter().map(|host| format!("http://{host}:{}", Self::PORT)).collect()
     }

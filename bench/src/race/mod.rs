@@ -1,0 +1,154 @@
+//! Gale beside Storm and Flink. docs/race.md gives the method, and scripts/race runs this.
+
+mod answers;
+mod chart;
+mod flink;
+mod gale;
+mod gaps;
+mod job;
+mod meter;
+pub mod quick;
+mod report;
+mod results;
+mod storm;
+mod tuning;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Context;
+use clap::ValueEnum;
+
+use self::flink::Flink;
+use self::gale::GaleCluster;
+use self::job::{Inputs, Job, Sample};
+use self::results::{Entrant, Results};
+use self::storm::Storm;
+use self::tuning::Settings;
+use crate::process;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A UTF-8 text file
+    input: PathBuf,
+    #[arg(long)]
+    gale: PathBuf,
+    /// What scripts/fetch-peers made. The results and the best settings are kept there too
+    #[arg(long)]
+    peers: PathBuf,
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// How long a peer runs. The first half is its warm-up
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(4..))]
+    seconds: u32,
+    /// Run these again, and keep the other results
+    #[arg(long, value_enum, value_delimiter = ',')]
+    only: Vec<Job>,
+    /// Search for the peers' best settings, even if they are known
+    #[arg(long)]
+    retune: bool,
+}
+
+struct Race<'a> {
+    args: &'a Args,
+    inputs: &'a Inputs,
+    gale: GaleCluster<'a>,
+    storm: Storm<'a>,
+    flink: Flink<'a>,
+    results: Results,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let inputs = &Inputs::prepare(&args.input)?;
+    let seconds = f64::from(args.seconds);
+    let mut race = Race {
+        args,
+        inputs,
+        // It needs no warm-up, so all of a shorter run counts.
+        gale: GaleCluster::start(&args.gale, inputs, seconds / 3.0)?,
+        storm: Storm::start(&args.peers, inputs, args.seconds)?,
+        flink: Flink::new(&args.peers, inputs, seconds),
+        results: Results::open(args.peers.join("results.json"))?,
+    };
+    let jobs = if args.only.is_empty() { Job::value_variants() } else { &args.only };
+    for &job in jobs {
+        race.tune(job)?;
+    }
+    for round in 0..args.rounds {
+        for &job in jobs {
+            if round == 0 {
+                race.results.forget(job);
+            }
+            race.heat(job, round).with_context(|| format!("in {}", job.name()))?;
+            race.results.save()?;
+        }
+    }
+    report::write(&race.results)
+}
+
+impl Race<'_> {
+    fn tune(&mut self, job: Job) -> anyhow::Result<()> {
+        if job == Job::Gaps || (self.results.best.contains_key(&job) && !self.args.retune) {
+            return Ok(());
+        }
+        let best = tuning::search(job, |settings| {
+            let sample = self.peer(job, settings)?;
+            Ok(sample.p99_ms.map_or(sample.rate, |p99| -p99))
+        })?;
+        self.results.best.insert(job, best);
+        self.results.save()
+    }
+
+    /// One run of each entrant, and each round begins with another.
+    fn heat(&mut self, job: Job, round: usize) -> anyhow::Result<()> {
+        if job == Job::Gaps {
+            gaps::measure(&self.gale, Entrant::Gale, &mut self.results)?;
+            return gaps::measure(&self.storm, Entrant::Default, &mut self.results);
+        }
+        let mut entrants = [Entrant::Gale, Entrant::Default, Entrant::Best];
+        entrants.rotate_left(round % 3);
+        for entrant in entrants {
+            let sample = match entrant {
+                Entrant::Gale => self.gale.run(job, self.offered(job)?)?,
+                Entrant::Default => self.peer(job, &tuning::defaults())?,
+                Entrant::Best => self.peer(job, &self.results.best[&job].settings.clone())?,
+            };
+            self.results.add_sample(job, entrant, &sample);
+            if (job, entrant) == (Job::WordCount, Entrant::Gale) {
+                let nanos = self.plain_loop()?;
+                self.results.add(job, "loop", Entrant::Gale, sample.cpu_nanos);
+                self.results.add(job, "loop", Entrant::Default, nanos);
+            }
+        }
+        Ok(())
+    }
+
+    fn peer(&mut self, job: Job, settings: &Settings) -> anyhow::Result<Sample> {
+        let sample = match job.is_flinks() {
+            true => self.flink.run(job, settings)?,
+            false => self.storm.run(job, settings, self.offered(job)?)?,
+        };
+        eprintln!("{}, {}: {sample}\n    {}", job.name(), job.peer(), tuning::show(settings));
+        Ok(sample)
+    }
+
+    /// For latency, the lines a second that are half of the most that Storm counted in its tuning.
+    fn offered(&self, job: Job) -> anyhow::Result<Option<f64>> {
+        if job != Job::Latency {
+            return Ok(None);
+        }
+        let top = self.results.best.get(&Job::WordCount).context("run word-count first")?.score;
+        Ok(Some(top / 2.0 / self.inputs.units_per_record(job)))
+    }
+
+    /// Nanoseconds of CPU for a word.
+    fn plain_loop(&self) -> anyhow::Result<f64> {
+        let (words, output) =
+            (self.inputs.units_per_pass(Job::WordCount), self.inputs.path("loop"));
+        let (passes, mut plain) = ((3e7 / words).ceil(), Command::new(std::env::current_exe()?));
+        plain.arg("plain").arg(self.inputs.file(Job::WordCount)).arg(passes.to_string());
+        let cost = process::run(plain.arg(&output))?;
+        answers::check(self.inputs, Job::WordCount, passes as u64, &output)?;
+        Ok(cost.cpu * 1e9 / (words * passes))
+    }
+}
