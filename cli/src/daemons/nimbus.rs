@@ -43,7 +43,18 @@ pub struct Args {
 pub fn execute(args: &Args) -> anyhow::Result<()> {
     super::check_listening(args.listen.ip(), args.insecure)?;
     log::as_daemon();
+    give_back_large_blocks();
     load::runtime()?.block_on(serve(args))
+}
+
+/// Modules and snapshots only pass through, but once glibc has freed a large block it keeps all
+/// later ones of that size, unless its threshold is fixed.
+fn give_back_large_blocks() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+    };
 }
 
 async fn serve(args: &Args) -> anyhow::Result<()> {
