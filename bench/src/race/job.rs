@@ -127,7 +127,8 @@ fn tally<'a>(words: impl Iterator<Item = &'a str>) -> HashMap<String, u64> {
 pub struct Lengths(BTreeMap<Job, f64>);
 
 impl Lengths {
-    /// `run` gives its seconds too. A run that was much too short is made again.
+    /// `run` gives its seconds too. A job's first run fills caches and does not count, nor does
+    /// one that was much too short.
     pub fn fill(
         &mut self,
         job: Job,
@@ -138,8 +139,8 @@ impl Lengths {
         loop {
             let passes = self.0.get(&job).map_or(FIRST_PASSES, |pace| pace * seconds).ceil();
             let (sample, took) = run(passes as u64)?;
-            self.0.insert(job, passes / took);
-            if let Some(sample) = sample.filter(|_| took > seconds * 0.6) {
+            let is_first = self.0.insert(job, passes / took).is_none();
+            if let Some(sample) = sample.filter(|_| !is_first && took > seconds * 0.6) {
                 return Ok(sample);
             }
         }
