@@ -189,7 +189,9 @@ impl WordCount {
         fs::copy(&self.input, cluster.path("in.txt"))?;
         let (topology, repeat) =
             (fs::canonicalize(TOPOLOGY)?, format!("--set=repeat={}", self.repeat));
-        let daemons = cluster.daemons();
+        let daemons =
+            cluster.nimbus.iter().map(|it| &it.process).chain([&cluster.machines[0].process]);
+        let daemons: Vec<u32> = daemons.flatten().map(|process| process.child.id()).collect();
         let cpu =
             || daemons.iter().map(|&pid| process::cpu_seconds(pid)).sum::<anyhow::Result<f64>>();
         let nanos_per_word = |workers: &str| {

@@ -1,4 +1,4 @@
-//! The race's jobs on two builds of Gale in turn, to catch a slowdown in a minute or two.
+//! The race's jobs on two builds of Gale in turn, to catch a slowdown in two minutes.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +11,7 @@ use crate::{process, spread, verdict, with_range};
 
 const ROUNDS: usize = 5;
 
-/// Two runs of one build differ by about half of this.
+/// It leaves room for the noise of a shared machine.
 const SLOWER: f64 = 1.15;
 
 /// Each with the units that take it about a second.
