@@ -16,4 +16,5 @@ export default [
     },
   },
   { files: ["**/*.js"], rules: { "no-unused-vars": ["error", { argsIgnorePattern: "^_" }] } },
+  { files: ["nimbus/page/**"], languageOptions: { globals: globals.browser } },
 ];

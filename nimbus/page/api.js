@@ -1,0 +1,127 @@
+// Every request that the page makes.
+
+/** After this long, a Nimbus that has not answered a question counts as out of reach. */
+const PATIENCE_MS = 5000;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status 0 if no answer came.
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error */
+export const explain = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {unknown} error */
+export const isOutage = (error) =>
+  error instanceof ApiError && (error.status === 0 || error.status > 500);
+
+/**
+ * Keeps the digits of an int that a double would round.
+ * @param {string} _key
+ * @param {unknown} value
+ * @param {{ source?: string }} [context]
+ */
+function keepDigits(_key, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && context?.source && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} init
+ * @param {typeof keepDigits} [reviver]
+ */
+async function request(path, init, reviver) {
+  let response, text;
+  try {
+    response = await fetch(`api/v1/${path}`, { cache: "no-store", ...init });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, "It does not answer.");
+  }
+  if (response.ok) return JSON.parse(text, reviver);
+  const isJson = response.headers.get("content-type")?.includes("json");
+  const why = isJson ? JSON.parse(text).error : `It answered with status ${response.status}.`;
+  throw new ApiError(response.status, why);
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string | number | null>} [query]
+ * @param {typeof keepDigits} [reviver]
+ */
+function get(path, query = {}, reviver) {
+  const pairs = Object.entries(query).filter(([, value]) => value !== null);
+  const search = new URLSearchParams(pairs.map(([name, value]) => [name, String(value)]));
+  const url = pairs.length ? `${path}?${search}` : path;
+  return request(url, { signal: AbortSignal.timeout(PATIENCE_MS) }, reviver);
+}
+
+/**
+ * It has no time limit, since a rebalance answers only when it has drained.
+ * @param {string} path
+ * @param {object} [body]
+ */
+function post(path, body = {}) {
+  const headers = { "content-type": "application/json" };
+  return request(path, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+/** @param {string} name */
+const at = (name) => `topologies/${encodeURIComponent(name)}`;
+
+/** @type {() => Promise<Api.Cluster>} */
+export const cluster = () => get("cluster");
+
+/** @type {() => Promise<Api.Summary[]>} */
+export const topologies = () => get("topologies");
+
+/** @type {(name: string) => Promise<Api.Topology>} */
+export const topology = (name) => get(at(name));
+
+/** @type {(name: string, component: string | null) => Promise<Api.Task[]>} */
+export const tasks = (name, component) => get(`${at(name)}/tasks`, { component });
+
+/** @type {(name: string, after: string | null) => Promise<{ cursor: string, points: Api.Point[] }>} */
+export const history = (name, after) => get(`${at(name)}/history`, { after });
+
+/** @type {(name: string) => Promise<Api.TaskError[]>} */
+export const errors = (name) => get(`${at(name)}/errors`);
+
+/** @type {(name: string, after: string | null) => Promise<{ cursor: string, lines: Api.LogLine[] }>} */
+export const logs = (name, after) => get(`${at(name)}/logs`, { after });
+
+/** @type {(name: string) => Promise<Api.DeadLetter[]>} */
+export const deadLetters = (name) => get(`${at(name)}/dead-letters`, {}, keepDigits);
+
+/** @type {(name: string, component: string, after: string | null) => Promise<{ cursor: string, samples: Api.Sample[] }>} */
+export const tap = (name, component, after) =>
+  get(`${at(name)}/tap/${encodeURIComponent(component)}`, { after }, keepDigits);
+
+/** @type {(name: string, rate: number, after: string | null) => Promise<{ cursor: string, traces: Api.Trace[] }>} */
+export const traces = (name, rate, after) => get(`${at(name)}/traces`, { rate, after }, keepDigits);
+
+/** @type {(name: string) => Promise<unknown>} */
+export const activate = (name) => post(`${at(name)}/activate`);
+
+/** @type {(name: string) => Promise<unknown>} */
+export const deactivate = (name) => post(`${at(name)}/deactivate`);
+
+/** @type {(name: string, waitSeconds: number | null) => Promise<unknown>} */
+export const kill = (name, waitSeconds) => post(`${at(name)}/kill`, { wait_seconds: waitSeconds });
+
+/** @type {(name: string, change: Api.Rebalance) => Promise<Api.Preview>} */
+export const preview = (name, change) =>
+  post(`${at(name)}/rebalance`, { ...change, dry_run: true });
+
+/** @type {(name: string, change: Api.Rebalance) => Promise<unknown>} */
+export const rebalance = (name, change) => post(`${at(name)}/rebalance`, change);
+
+/** @type {(name: string) => Promise<unknown>} */
+export const replay = (name) => post(`${at(name)}/dead-letters/replay`);

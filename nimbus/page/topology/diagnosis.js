@@ -1,0 +1,69 @@
+// The answer at the top of the screen: what is wrong, and what to do.
+
+import { h } from "../dom.js";
+import { clock, plural, rate } from "../format.js";
+import { command } from "../widgets/command.js";
+import { prose } from "../widgets/text.js";
+import { verdict } from "./verdict.js";
+
+const SIGNS = { good: "✓", warn: "!", bad: "✕", plain: "i" };
+
+/**
+ * @param {Api.Topology} topology
+ * @param {Api.Point | undefined} latest
+ * @param {{ rebalance(change: Api.Rebalance): void, open(tab: string): void }} user
+ */
+export function diagnosisCard(topology, latest, user) {
+  const { tone, title, text } = verdict(topology);
+  const { commands = [], rebalance = null } = topology.diagnosis ?? {};
+  return h(
+    "section.card.diagnosis",
+    { class: tone, "aria-label": "Diagnosis" },
+    h("span.sign", { "aria-hidden": "true" }, SIGNS[tone]),
+    h(
+      "div.finding",
+      {},
+      h("h2", { "aria-live": "polite" }, title),
+      h("p", {}, prose(text)),
+      topology.error?.includes("\n") &&
+        h("details", {}, h("summary", {}, "The whole error"), h("pre", {}, topology.error)),
+      h("ul.notes", {}, notes(topology, latest, user.open)),
+    ),
+    commands.length > 0 &&
+      h(
+        "div.remedy",
+        {},
+        h("h3", {}, "What would help"),
+        commands.map(command),
+        rebalance &&
+          h(
+            "button.primary",
+            { onclick: () => user.rebalance(rebalance) },
+            "Preview this rebalance",
+          ),
+      ),
+  );
+}
+
+/**
+ * What else an operator should know, though it is not the bottleneck.
+ * @param {Api.Topology} topology
+ * @param {Api.Point | undefined} latest
+ * @param {(tab: string) => void} open
+ */
+function notes({ state, waiting, parked, reopened, scaling }, latest, open) {
+  /** @type {(text: string, tab?: string, label?: string) => Page.Child} */
+  const note = (text, tab, label) =>
+    h("li", {}, prose(text), tab && [" ", h("button.link", { onclick: () => open(tab) }, label)]);
+  const { failed_per_second: failed = 0, shed_per_second: shed = 0 } =
+    (state === "active" && latest) || {};
+  const decision = scaling.at(-1);
+  return [
+    waiting.map((why) => note(`Waiting: ${why}`)),
+    failed > 0 && note(`Tuples fail at ${rate(failed)}.`, "errors", "See why"),
+    shed > 0 && note(`Tuples are shed at ${rate(shed)}, to hold the latency.`),
+    parked > 0 && note(`${plural(parked, "dead letter")} parked.`, "dead-letters", "Read"),
+    reopened.length > 0 && note(`Lost their memory: \`${reopened.join("`, `")}\`.`),
+    decision && note(`Scaling, at ${clock(decision.time)}: ${decision.text}`, "scaling", "History"),
+  ];
+}

@@ -1,0 +1,48 @@
+/** @typedef {{ tone: "good" | "warn" | "bad" | "plain", title: string, text: string }} Verdict */
+
+const CAUSES = new Map([
+  ["load", "Too much load"],
+  ["hot-key", "A hot key"],
+  ["slow-worker", "A slow worker"],
+  ["uneven", "Uneven load"],
+  ["retrying", "Waiting to retry"],
+  ["cores", "Short of cores"],
+  ["pending", "Held by open trees"],
+]);
+
+const STATES = new Map([
+  ["starting", ["Starting", "Its workers are opening their tasks."]],
+  ["active", ["Measuring", "A diagnosis takes a few seconds."]],
+  ["inactive", ["Paused", "Its spouts emit nothing until it is activated."]],
+  ["rebalancing", ["Rebalancing", "Its tasks are moving to a new plan."]],
+  ["finished", ["Finished", "Every spout has ended, and every tuple is settled."]],
+  ["killed", ["Killed", "Its positions and state are kept."]],
+]);
+
+/**
+ * How a topology is doing, in any state.
+ * @param {Api.Summary} topology
+ * @returns {Verdict}
+ */
+export function verdict({ state, error, diagnosis, waiting }) {
+  if (state === "failed")
+    return { tone: "bad", title: "Failed", text: error?.split("\n")[0] ?? "" };
+  if (diagnosis?.cause === "none")
+    return { tone: "good", title: "Keeping up", text: diagnosis.text };
+  if (diagnosis) {
+    return {
+      tone: "warn",
+      title: CAUSES.get(diagnosis.cause) ?? "Held back",
+      text: diagnosis.text,
+    };
+  }
+  const [title, text] = STATES.get(state) ?? [state, ""];
+  return { tone: waiting.length ? "warn" : "plain", title, text };
+}
+
+/** @param {Api.Summary} topology */
+export const bottleneck = ({ diagnosis }) =>
+  diagnosis && diagnosis.cause !== "none" ? diagnosis.component : null;
+
+/** @param {Api.Summary} topology */
+export const hasEnded = ({ state }) => ["finished", "failed", "killed"].includes(state);
