@@ -7,13 +7,15 @@ import { prose } from "../widgets/text.js";
 import { verdict } from "./verdict.js";
 
 const SIGNS = { good: "✓", warn: "!", bad: "✕", plain: "i" };
+/** Rates are means of these, so that a rare failure does not make its note blink. */
+const RECENT_POINTS = 10;
 
 /**
  * @param {Api.Topology} topology
- * @param {Api.Point | undefined} latest
+ * @param {Api.Point[]} points
  * @param {{ rebalance(change: Api.Rebalance): void, open(tab: string): void }} user
  */
-export function diagnosisCard(topology, latest, user) {
+export function diagnosisCard(topology, points, user) {
   const { tone, title, text } = verdict(topology);
   const { commands = [], rebalance = null } = topology.diagnosis ?? {};
   return h(
@@ -27,7 +29,7 @@ export function diagnosisCard(topology, latest, user) {
       h("p", {}, prose(text)),
       topology.error?.includes("\n") &&
         h("details", {}, h("summary", {}, "The whole error"), h("pre", {}, topology.error)),
-      h("ul.notes", {}, notes(topology, latest, user.open)),
+      h("ul.notes", {}, notes(topology, points, user.open)),
     ),
     commands.length > 0 &&
       h(
@@ -48,15 +50,16 @@ export function diagnosisCard(topology, latest, user) {
 /**
  * What else an operator should know, though it is not the bottleneck.
  * @param {Api.Topology} topology
- * @param {Api.Point | undefined} latest
+ * @param {Api.Point[]} points
  * @param {(tab: string) => void} open
  */
-function notes({ state, waiting, parked, reopened, scaling }, latest, open) {
+function notes({ state, waiting, parked, reopened, scaling }, points, open) {
   /** @type {(text: string, tab?: string, label?: string) => Page.Child} */
   const note = (text, tab, label) =>
     h("li", {}, prose(text), tab && [" ", h("button.link", { onclick: () => open(tab) }, label)]);
-  const { failed_per_second: failed = 0, shed_per_second: shed = 0 } =
-    (state === "active" && latest) || {};
+  const recent = state === "active" ? points.slice(-RECENT_POINTS) : [];
+  const failed = recent.reduce((mean, it) => mean + it.failed_per_second / recent.length, 0);
+  const shed = recent.reduce((mean, it) => mean + it.shed_per_second / recent.length, 0);
   const decision = scaling.at(-1);
   return [
     waiting.map((why) => note(`Waiting: ${why}`)),

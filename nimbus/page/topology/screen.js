@@ -66,7 +66,7 @@ export class TopologyScreen {
     const rebalance = (/** @type {Api.Rebalance} */ it) => this.#controls.rebalance(topology, it);
     return [
       this.#controls.view(topology),
-      diagnosisCard(topology, this.#history.points.at(-1), { open, rebalance }),
+      diagnosisCard(topology, this.#history.points, { open, rebalance }),
       h("section.card", { "aria-label": "Graph" }, this.#graph.view(scope), inspector(scope, open)),
       this.#history.view(topology),
       this.#tabs.view(scope),
