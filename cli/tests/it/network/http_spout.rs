@@ -182,3 +182,13 @@ fn what_was_answered_outlasts_kills_rebalances_and_updates_and_a_rollback_is_a_5
     let output = std::fs::read_to_string(cluster.path("out.jsonl")).unwrap();
     assert_eq!(BTreeSet::from_iter(numbers(&records(&output))), (0..=last).collect());
 }
+
+#[test]
+fn a_web_page_cannot_post_to_a_spout_that_has_no_token() {
+    let at = address();
+    let scratch = Scratch::with_topology(&receiver(at, "", SAVE));
+    let _gale = start(&scratch, &[]);
+    post(at, "Origin: http://example.com\r\n", "{\"n\":1}").is(403, "`token`");
+    post(at, "", "{\"n\":2}").is(200, "accepted");
+    assert_eq!(numbers(&scratch.records("out.jsonl")), [2]);
+}

@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 use gale_testbed::wait_for;
@@ -25,6 +25,8 @@ fn lines_become_tuples_and_bad_ones_dead_letters_with_their_place() {
     let at = address();
     let scratch = listener(&format!("with: {{ listen: '{at}', max_line: 1KiB }}"));
     let gale = start(&scratch, &[]);
+    let mut browser = super::peers::send(connect(at), "", b"forged\n").unwrap();
+    assert!(browser.read(&mut [0]).is_ok_and(|count| count == 0));
     let mut stream = connect(at);
     let (peer, long) = (stream.local_addr().unwrap(), "x".repeat(200_000));
     stream

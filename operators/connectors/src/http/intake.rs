@@ -12,7 +12,7 @@ use flate2::read::MultiGzDecoder;
 use gale_operator::units::format_size;
 use gale_tuple::{Type, write};
 use hyper::body::{Body, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_ENCODING};
+use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, ORIGIN};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
@@ -114,6 +114,11 @@ impl Intake {
             let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
         });
+        // Any site can have a browser post here, though none can make it send a token.
+        if self.token.is_none() && head.headers.contains_key(ORIGIN) {
+            let why = "a web page may post only to a spout that has a `token`";
+            return Err(Refusal(StatusCode::FORBIDDEN, why.into()));
+        }
         if self.token.as_ref().is_some_and(|token| !is_same(token, given.unwrap_or_default())) {
             let why = "send the token as `Authorization: Bearer TOKEN`";
             return Err(Refusal(StatusCode::UNAUTHORIZED, why.into()));

@@ -194,11 +194,17 @@ async fn receive(
     let (peer, mut cutter) = (Arc::<str>::from(peer.to_string()), Cutter::new(max_line));
     let send = |(line, cut)| sender.send(Arrival { peer: peer.clone(), line, cut });
     let mut buffer = vec![0; READ_BYTES];
+    let mut is_first = true;
     let is_clean = loop {
         let count = match stream.read(&mut buffer).await {
             Ok(count @ 1..) => count,
             end => break end.is_ok(),
         };
+        if std::mem::take(&mut is_first) && is_of_browser(&buffer[..count]) {
+            return tracing::warn!(
+                "closed the connection from {peer}: a web page may not write to a socket spout"
+            );
+        }
         for cut in cutter.push(&buffer[..count]) {
             send(cut).await.ok();
         }
@@ -206,4 +212,13 @@ async fn receive(
     if let Some(cut) = cutter.end(is_clean) {
         send(cut).await.ok();
     }
+}
+
+/// Any site can have a browser send a request here, whose lines would pass for data. Its head comes
+/// in one piece, unless its path is so long that it has no end yet.
+fn is_of_browser(start: &[u8]) -> bool {
+    let has = |text: &[u8]| memchr::memmem::find(start, text).is_some();
+    let methods = ["GET /", "HEAD /", "POST /", "OPTIONS /"];
+    methods.iter().any(|method| start.starts_with(method.as_bytes()))
+        && (has(b" HTTP/1.1\r\nHost: ") || (start.len() > 1000 && !has(b"\n")))
 }
