@@ -10,7 +10,7 @@ GUEST_TARGET = wasm32-wasip2
 SDKS = $(dir $(wildcard sdk/*/Makefile))
 EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; done
 
-.PHONY: word-count release test lint bench race baseline quick chaos cluster bench-tools guest-target
+.PHONY: word-count release test lint bench race baseline quick instructions chaos cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
 word-count: release
@@ -25,6 +25,7 @@ release:
 test: guest-target
 	scripts/fetch-servers "$(CACHE)/servers" etcd weed postgres
 	scripts/fetch-kafka "$(CACHE)/servers"
+	scripts/fetch-browser
 	$(EACH_SDK)
 	cargo test --locked --workspace --no-fail-fast
 
@@ -48,13 +49,14 @@ race: bench-tools
 	@test -n "$$INPUT" || { echo "usage: make race INPUT=book.txt" >&2; exit 2; }
 	scripts/race $(GALE) $(BENCH) "$(CACHE)/peers" "$$INPUT" $(FLAGS)
 
-# `make baseline` keeps this build, and `make quick` fails if a later one is slower.
+# `make baseline` keeps this build. `make quick` fails if a later one is slower, and
+# `make instructions`, which needs valgrind, if it takes 3% more instructions.
 baseline: bench-tools
 	cp $(GALE) "$(CACHE)/baseline"
 
-quick: bench-tools
-	@test -n "$$INPUT" || { echo "usage: make quick INPUT=book.txt" >&2; exit 2; }
-	$(BENCH) quick $(GALE) "$(CACHE)/baseline" "$$INPUT"
+quick instructions: bench-tools
+	@test -n "$$INPUT" || { echo "usage: make $@ INPUT=book.txt" >&2; exit 2; }
+	$(BENCH) $@ $(GALE) "$(CACHE)/baseline" "$$INPUT"
 
 # Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives:
 # at least once for half that time, and exactly once for the rest.

@@ -21,7 +21,10 @@ pub fn report(result: anyhow::Result<()>) -> i32 {
     if let Some(mistakes) = error.downcast_ref::<Diagnostics>() {
         let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let count = crate::report::counted(mistakes.all.len() as u64, "mistake");
-        writeln!(io::stderr(), "{}\n", mistakes.render(colour)).ok();
+        match log::is_json() {
+            true => log::say(&mistakes.render(false)),
+            false => drop(writeln!(io::stderr(), "{}\n", mistakes.render(colour))),
+        }
         log::say(&format!("error: {} has {count}", mistakes.file));
         return 2;
     }

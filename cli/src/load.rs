@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use gale_operator::Catalogue;
 use gale_operator::turns::TURNS_PER_LOOK;
 use gale_proto::{Submission, Topology};
-use gale_spec::{Diagnostics, Modules, Source, flux};
+use gale_spec::{AnyModule, Diagnostics, Modules, Source, flux};
 use gale_wasm::{Cache, Host};
 use tokio::runtime::{Builder, Runtime};
 
@@ -182,22 +182,4 @@ pub fn built_ins() -> Catalogue {
 pub fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
-}
-
-/// Builds and packs nothing.
-pub struct AnyModule;
-
-impl Modules for AnyModule {
-    fn resolve(
-        &mut self,
-        _: &str,
-        _: gale_operator::Role,
-        _: &str,
-    ) -> Result<gale_proto::Module, gale_spec::Refusal> {
-        Ok(gale_proto::Module::default())
-    }
-
-    fn pack(&mut self, _: &str, _: &str) -> Result<String, gale_spec::Refusal> {
-        Ok(String::new())
-    }
 }

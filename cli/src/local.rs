@@ -1,7 +1,7 @@
 //! Nimbus, a supervisor and its workers in this process, speaking gRPC over streams in memory.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +17,8 @@ use gale_worker::Worker;
 use tokio::task::JoinSet;
 
 use crate::client::Client;
+use crate::exit::Usage;
+use crate::log;
 
 pub struct LocalCluster {
     pub client: Client,
@@ -42,8 +44,9 @@ impl LocalCluster {
         });
         let (mut parts, (connector, incoming), leader) =
             (JoinSet::new(), transport::in_memory(), nimbus.clone());
-        let server =
-            transport::server().add_routes(nimbus.clone().routes()).serve_with_incoming(incoming);
+        let server = transport::server()
+            .add_routes(nimbus.clone().inner_routes())
+            .serve_with_incoming(incoming);
         parts.spawn(async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) });
         parts.spawn(async move { leader.run(&store).await.into() });
         tokio::select! {
@@ -73,6 +76,23 @@ impl LocalCluster {
         let mut workers = InProcess { template: worker, running: BTreeMap::new() };
         parts.spawn(async move { supervisor.run(&mut workers).await.into() });
         Ok(Self { client: Client(locator), nimbus, parts })
+    }
+
+    /// Serves the page and the API, and the commands that only watch or steer.
+    pub fn show(&mut self, address: SocketAddr) -> anyhow::Result<()> {
+        let (incoming, bound) = transport::listen(address).map_err(|error| {
+            Usage(format!(
+                "cannot listen on {address}: {error}\n  help: give `--listen` another address"
+            ))
+        })?;
+        let routes = self.nimbus.clone().routes(Vec::new());
+        let server =
+            transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
+        self.parts.spawn(async {
+            server.await.err().map_or(anyhow!("the page has stopped"), Into::into)
+        });
+        log::say(&format!("the page is at http://{bound}/"));
+        Ok(())
     }
 }
 

@@ -18,6 +18,17 @@ use tracing_subscriber::util::SubscriberInitExt;
 pub static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
 
 static IS_DAEMON: AtomicBool = AtomicBool::new(false);
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn is_json() -> bool {
+    IS_JSON.load(Ordering::Relaxed)
+}
 
 /// From now on each line has its time, and the comings and goings of a cluster are news.
 pub fn as_daemon() {
@@ -25,7 +36,8 @@ pub fn as_daemon() {
 }
 
 /// `GALE_LOG` may be `error`, `warn`, `info` or `debug`.
-pub fn install() {
+pub fn install(format: Format) {
+    IS_JSON.store(format == Format::Json, Ordering::Relaxed);
     let level = std::env::var("GALE_LOG").ok().and_then(|level| level.parse().ok());
     let ours = Targets::new().with_target("gale", level.unwrap_or(Level::INFO));
     tracing_subscriber::registry().with(Lines).with(ours).init();
@@ -33,7 +45,23 @@ pub fn install() {
 
 /// Prints lines that may hold a user's text. A closed standard error is no reason to stop.
 pub fn say(text: &str) {
-    let lines: String = text.lines().map(|line| printable(line) + "\n").collect();
+    if is_json() {
+        let marked = [("error: ", Level::ERROR), ("warning: ", Level::WARN), ("", Level::INFO)];
+        let found =
+            marked.into_iter().find_map(|(mark, level)| Some((level, text.strip_prefix(mark)?)));
+        return found.into_iter().for_each(|(level, message)| say_json(level, None, message));
+    }
+    write(&text.lines().map(|line| printable(line) + "\n").collect::<String>());
+}
+
+fn say_json(level: Level, task: Option<&str>, message: &str) {
+    let (time, level) = (format!("{:.6}", jiff::Timestamp::now()), level.as_str().to_lowercase());
+    let line =
+        serde_json::json!({ "time": time, "level": level, "task": task, "message": message });
+    write(&format!("{line}\n"));
+}
+
+fn write(lines: &str) {
     let write = || drop(io::stderr().write_all(lines.as_bytes()));
     match PROGRESS.get() {
         Some(progress) => progress.suspend(write),
@@ -47,7 +75,7 @@ pub struct Spinner(Option<ProgressBar>);
 impl Spinner {
     pub fn start(doing: &str) -> Self {
         // A running topology has the line already.
-        Self(PROGRESS.get().is_none().then(|| {
+        Self((PROGRESS.get().is_none() && !is_json()).then(|| {
             let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
             let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
             let bar = ProgressBar::new_spinner().with_style(style).with_message(printable(doing));
@@ -77,6 +105,10 @@ impl<S: Subscriber> Layer<S> for Lines {
             if is_daemon { format!("{:.6} ", jiff::Timestamp::now()) } else { String::new() };
         let mut line = Line::default();
         event.record(&mut line);
+        if is_json() {
+            return say_json(*about.level(), line.task.as_deref(), &line.message);
+        }
+        let task = line.task.map(|task| task + ": ").unwrap_or_default();
         let level = match *about.level() {
             Level::ERROR => "error: ",
             Level::WARN => "warning: ",
@@ -84,20 +116,20 @@ impl<S: Subscriber> Layer<S> for Lines {
             _ => "debug: ",
         };
         // Indented, so that a guest's later lines cannot pass for Gale's own.
-        say(&format!("{time}{level}{}{}", line.task, line.message.replace('\n', "\n    ")));
+        say(&format!("{time}{level}{task}{}", line.message.replace('\n', "\n    ")));
     }
 }
 
 #[derive(Default)]
 struct Line {
-    task: String,
+    task: Option<String>,
     message: String,
 }
 
 impl Visit for Line {
     fn record_str(&mut self, field: &Field, value: &str) {
         if field.name() == "task" {
-            self.task = format!("{value}: ");
+            self.task = Some(value.into());
         }
     }
 

@@ -21,7 +21,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, list, logs, new,
-    query, rebalance, run, savepoint, status, submit, test, validate,
+    probe, query, rebalance, run, savepoint, status, submit, test, top, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -31,6 +31,15 @@ use crate::daemons::{nimbus, supervisor, worker};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write what goes to standard error
+    #[arg(
+        long,
+        global = true,
+        env = "GALE_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: log::Format,
 }
 
 #[derive(Subcommand)]
@@ -79,8 +88,14 @@ enum Command {
     Remove(TopologyArgs),
     /// Print the log of all a topology's workers
     Logs(logs::Args),
-    /// Print the dead letters that no bolt took, as JSON Lines
-    DeadLetters(TopologyArgs),
+    /// Show rates, where each component's time goes, and the bottleneck, live
+    Top(top::Args),
+    /// Print a live sample of what a spout or bolt emits
+    Tap(probe::TapArgs),
+    /// Follow sampled tuples through their whole trees
+    Trace(probe::TraceArgs),
+    /// Print the dead letters that no bolt took, as JSON Lines, or replay them
+    DeadLetters(dead_letters::Args),
     /// Print a stateful bolt's state at the last checkpoint, as JSON Lines
     Query(query::Args),
     /// Write a topology's state and positions to a file, for `submit --from`
@@ -93,7 +108,9 @@ enum Command {
 
 fn main() {
     let cli = Cli::parse();
-    log::install();
+    // What these two write is read by the process that started them.
+    let is_read_by_gale = matches!(cli.command, Command::Worker(_) | Command::Compile(_));
+    log::install(if is_read_by_gale { log::Format::Text } else { cli.log_format });
     let result = match cli.command {
         Command::New(args) => new::execute(&args),
         Command::Run(args) => run::execute(args),
@@ -117,6 +134,9 @@ fn main() {
         Command::Kill(args) => change::kill(&args),
         Command::Remove(args) => change::remove(&args),
         Command::Logs(args) => logs::execute(&args),
+        Command::Top(args) => top::execute(&args),
+        Command::Tap(args) => probe::tap(&args),
+        Command::Trace(args) => probe::trace(&args),
         Command::DeadLetters(args) => dead_letters::execute(&args),
         Command::Query(args) => query::execute(&args),
         Command::Savepoint(args) => savepoint::execute(&args),

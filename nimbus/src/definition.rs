@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gale_operator::{Catalogue, Role, suggest};
-use gale_proto::{Definition, Module, Rebalance, Submission, Topology};
+use gale_proto::{Component, Definition, Module, Rebalance, Scale, Submission, Topology};
 use gale_spec::{MAX_PARALLELISM, MAX_WORKERS, Source};
 use prost::Message;
 
@@ -34,12 +34,15 @@ pub fn rebalance(
 ) -> Result<Definition, Refusal> {
     let ids: Vec<&str> = old.topology().components.iter().map(|it| &*it.id).collect();
     for (id, tasks) in &wanted.parallelism {
-        if !ids.contains(&&**id) {
+        let Some(component) = old.topology().components.iter().find(|it| it.id == *id) else {
             let help = suggest(id, &ids);
             return Err(Refusal::Invalid(format!("there is no component `{id}`; {help}")));
-        }
-        if !(1..=MAX_PARALLELISM).contains(tasks) {
-            return Err(Refusal::Invalid(format!("`{id}` can have 1 to {MAX_PARALLELISM} tasks")));
+        };
+        let Scale { min, max } = component.scale.unwrap_or(Scale { min: 1, max: MAX_PARALLELISM });
+        if !(min..=max).contains(tasks) {
+            let help =
+                component.scale.map_or("", |_| "; change its `parallelism` for another range");
+            return Err(Refusal::Invalid(format!("`{id}` can have {min} to {max} tasks{help}")));
         }
     }
     let mut submission = old.submission.clone().unwrap_or_default();
@@ -58,7 +61,9 @@ pub fn update(
     let after = read(&submission, &as_written, catalogue)?;
     let before = read(&earlier, &as_written, catalogue).unwrap_or_default();
     let tasks = |topology: &Topology, id: &str| {
-        topology.components.iter().find(|it| it.id == id).map(|it| it.parallelism)
+        // A bolt that scales keeps its size, as far as its new range allows.
+        let fixed = |it: &Component| it.scale.is_none().then_some(it.parallelism);
+        topology.components.iter().find(|it| it.id == id).map(fixed)
     };
     let unchanged =
         earlier.parallelism.into_iter().filter(|(id, _)| tasks(&before, id) == tasks(&after, id));

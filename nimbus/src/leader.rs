@@ -49,6 +49,8 @@ pub(crate) struct Shared {
 
 /// What a Nimbus has for as long as it leads.
 pub(crate) struct Reign {
+    /// Random, so that a cursor into what one leader has in memory is not taken for another's.
+    pub id: u32,
     term: Arc<dyn Term>,
     cluster: Mutex<Cluster>,
     pub uploads: Mutex<Uploads>,
@@ -147,6 +149,7 @@ impl Nimbus {
             }
             let (news, end) = (watch::Sender::new(()), watch::Sender::new(None));
             let reign = Arc::new(Reign {
+                id: fastrand::u32(..),
                 term: term.clone(),
                 cluster: Mutex::new(cluster),
                 uploads: Mutex::default(),
@@ -157,7 +160,8 @@ impl Nimbus {
             self.0.trouble.send_replace(None);
             tracing::info!("leading");
             tokio::select! {
-                () = reign.keep_time() => {}
+                () = reign.keep_time(self) => {}
+                () = reign.end_replays(&self.0.settings.storage) => {}
                 () = reign.collect_modules(&self.0.settings.storage) => {}
                 () = reign.collect_blobs(&self.0.settings.blobs) => {}
             }
@@ -225,9 +229,31 @@ impl Reign {
     }
 
     /// Each tick counts as one `TICK`, however late it is: see [`crate::Now::awake`].
-    async fn keep_time(self: &Arc<Self>) {
-        while self.decide(|cluster| cluster.tick(TICK)).await.is_ok() {
+    async fn keep_time(self: &Arc<Self>, nimbus: &Nimbus) {
+        let tick = |nimbus: Nimbus| {
+            move |cluster: &mut Cluster| {
+                cluster.tick(TICK);
+                cluster.autoscale(&nimbus.0.settings.catalogue);
+            }
+        };
+        while self.decide(tick(nimbus.clone())).await.is_ok() {
             sleep(TICK).await;
+        }
+    }
+
+    /// Deletes the letters that replays have settled.
+    async fn end_replays(self: &Arc<Self>, storage: &Storage) {
+        loop {
+            sleep(TICK).await;
+            for (name, id) in self.look(|cluster| cluster.ended_replays()).await.unwrap_or_default()
+            {
+                if let Err(error) = storage.end_replay(&name, id).await {
+                    tracing::warn!(task = &*name, "cannot delete replayed dead letters: {error}");
+                    sleep(BLOB_COLLECTION).await;
+                } else {
+                    self.decide(move |cluster| cluster.close_replay(&name)).await.ok();
+                }
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use hdrhistogram::Histogram;
 
-use crate::{Activity, ComponentStatus, Counters, LatencyBucket};
+use crate::{Activity, ComponentStatus, Counters, LatencyBucket, Status};
 
 impl AddAssign for Counters {
     fn add_assign(&mut self, other: Self) {
@@ -22,12 +22,21 @@ impl AddAssign for Counters {
         self.retries += other.retries;
         self.late += other.late;
         self.dropped += other.dropped;
+        self.shed += other.shed;
     }
 }
 
 impl ComponentStatus {
     pub fn counts(&self) -> Counters {
         self.activity.as_ref().map(Activity::counts).unwrap_or_default()
+    }
+}
+
+impl Status {
+    /// What its spouts emit, once that has been measured.
+    pub fn per_second(&self) -> Option<f64> {
+        let spouts = self.components.iter().filter(|it| it.is_spout);
+        spouts.filter_map(|it| Some(it.load?.emitted)).reduce(|sum, rate| sum + rate)
     }
 }
 
@@ -41,7 +50,6 @@ impl Activity {
         for (id, part) in parts {
             let total = totals.entry(id.clone()).or_default();
             total.add(part);
-            total.last_error = part.last_error.clone().or(total.last_error.take());
             total.counters.get_or_insert_default().pending = 0;
             total.watermark = None;
         }
@@ -49,7 +57,10 @@ impl Activity {
 
     pub fn add(&mut self, other: &Self) {
         *self.counters.get_or_insert_default() += other.counts();
-        self.last_error = self.last_error.take().or_else(|| other.last_error.clone());
+        if other.last_error.is_some() && other.error_time >= self.error_time {
+            self.last_error.clone_from(&other.last_error);
+            (self.error_time, self.error_task) = (other.error_time, other.error_task);
+        }
         let watermarks = self.watermark.take().into_iter().chain(other.watermark.clone());
         self.watermark = watermarks.min_by_key(|it| (it.motion, it.time));
         if !other.latency.is_empty() {

@@ -3,8 +3,11 @@
 pub struct TaskId(pub u32);
 
 impl TaskId {
-    /// A root's id carries its task's in 16 bits.
-    pub const MAX_TASKS: u32 = 1 << 16;
+    /// A root's id carries its task's in 16 bits, and Gale has a few ids of its own.
+    pub const MAX_TASKS: u32 = 65_000;
+
+    /// It owns the roots that mark traced tuples, and is no task.
+    pub const TRACER: Self = Self(0xffff);
 
     pub fn index(self) -> usize {
         self.0 as usize
@@ -14,3 +17,13 @@ impl TaskId {
 /// One plan of one topology. A later plan has a greater epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Epoch(pub u64);
+
+/// The id of the delivery at `place`, from 1, among those that the delivery `parent` has caused. It
+/// is one step of SplitMix64.
+#[inline(always)]
+pub fn child_edge(parent: u64, place: u64) -> u64 {
+    let mut bits = parent.wrapping_add(place.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

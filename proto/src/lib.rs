@@ -3,6 +3,7 @@
 mod activity;
 mod checkpoint;
 mod ids;
+mod insight;
 mod locator;
 mod record;
 mod sinks;
@@ -17,7 +18,7 @@ mod generated {
 pub use activity::Latencies;
 pub use checkpoint::BlobName;
 pub use generated::*;
-pub use ids::{Epoch, TaskId};
+pub use ids::{Epoch, TaskId, child_edge};
 pub use locator::{Locator, NoLeader};
 pub use record::times_of;
 
@@ -26,6 +27,9 @@ pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The id under which the bolt that parks dead letters is counted. No component may have it.
 pub const PARK_ID: &str = "dead-letters";
+
+/// The same for the spout that replays them, and its one split.
+pub const REPLAY_ID: &str = "dead-letters.replay";
 
 /// Microseconds since the Unix epoch.
 pub fn wall_micros() -> u64 {
@@ -54,5 +58,16 @@ impl State {
 
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Finished | Self::Failed | Self::Killed)
+    }
+}
+
+impl SupervisorStatus {
+    pub fn state_name(&self) -> &'static str {
+        match (self.is_connected, self.is_drained, self.used) {
+            (_, true, 0) => "drained",
+            (_, true, _) => "draining",
+            (true, ..) => "ready",
+            (false, ..) => "away",
+        }
     }
 }

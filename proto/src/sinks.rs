@@ -8,6 +8,8 @@ impl Topology {
         let mut is_read = vec![false; self.components.len()];
         // For each component, a spout upstream of it whose own conduct the guarantee depends on.
         let mut relies_on: Vec<Option<&Component>> = Vec::new();
+        // And one that drops tuples.
+        let mut shed_by: Vec<Option<&str>> = Vec::new();
         for component in &self.components {
             let sources =
                 component.inputs.iter().filter_map(|input| input.component.map(|it| it as usize));
@@ -16,13 +18,16 @@ impl Topology {
                 Guarantee::ExactlyOnce => component.is_spout && component.is_users_own(),
                 _ => component.replays_itself,
             };
+            let sheds = component.shed_micros.map(|_| &*component.id);
+            shed_by.push(sheds.or_else(|| sources.clone().find_map(|source| shed_by[source])));
             let own = is_trusted.then_some(component);
             relies_on.push(own.or_else(|| sources.filter_map(|source| relies_on[source]).next()));
         }
-        let all = self.components.iter().zip(is_read).zip(relies_on);
-        let sinks = all.filter(|((component, is_read), _)| !component.is_spout && !is_read);
-        let status = |((sink, _), spout): ((&Component, _), _)| {
-            let (guarantee, why) = self.guarantee_at(sink, spout);
+        let sinks = (0..is_read.len()).filter(|&at| !self.components[at].is_spout && !is_read[at]);
+        let status = |at: usize| {
+            let sink = &self.components[at];
+            let (guarantee, mut why) = self.guarantee_at(sink, relies_on[at]);
+            why.extend(shed_by[at].map(|id| format!("; and what `{id}` sheds never comes")));
             SinkStatus { id: sink.id.clone(), guarantee: guarantee.into(), why }
         };
         sinks.map(status).collect()

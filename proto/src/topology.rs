@@ -17,6 +17,8 @@ impl Topology {
     /// A component with its sources named, so that it can be compared with one of another topology.
     pub fn outline_of(&self, id: &str) -> Option<(Component, Vec<Option<&str>>)> {
         let mut component = self.components.iter().find(|component| component.id == id)?.clone();
+        // No task knows of it.
+        component.scale = None;
         let sources = component.inputs.iter_mut().map(|input| input.component.take());
         let sources = sources.map(|from| Some(&*self.components.get(from? as usize)?.id)).collect();
         Some((component, sources))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gale_operator::{Role, dead_letter};
 use gale_proto::component::Source;
-use gale_proto::{Commit, Component, TaskId};
+use gale_proto::{Commit, Component, Scale, TaskId};
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Value};
 
@@ -12,7 +12,7 @@ use crate::diagnostic::{Problems, Span};
 use crate::inputs::{self, InputDraft};
 use crate::mapping::{self, Mapping};
 use crate::yaml::{Key, Node};
-use crate::{event_time, sandbox, shell, streams};
+use crate::{event_time, sandbox, scaling, shell, streams};
 
 /// Each task has a link to every task of each bolt that reads it.
 pub const MAX_PARALLELISM: u32 = 4096;
@@ -81,7 +81,9 @@ pub fn read_all<'a>(file: &mut Mapping<'a>, parallelism: &BTreeMap<String, u32>)
             }
             let mut draft = read(key, node, role, problems);
             if let Some(&tasks) = parallelism.get(&key.name) {
-                draft.component.parallelism = tasks.clamp(1, MAX_PARALLELISM);
+                let Scale { min, max } =
+                    draft.component.scale.unwrap_or(Scale { min: 1, max: MAX_PARALLELISM });
+                draft.component.parallelism = tasks.clamp(min, max);
             }
             let had_room = tasks <= TaskId::MAX_TASKS;
             tasks = draft.component.parallelism.saturating_add(tasks);
@@ -120,7 +122,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
         return draft;
     };
     draft.component.source = source(&mut keys, key);
-    draft.component.parallelism = keys.number("parallelism", 1..=MAX_PARALLELISM).unwrap_or(1);
+    (draft.component.parallelism, draft.component.scale) = scaling::read(&mut keys, role);
     if let Some(node) = keys.get("placement") {
         draft.component.placement = placement(node, problems);
     }
@@ -204,6 +206,7 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
     keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
     keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
     draft.component.event_time = event_time::read(keys);
+    draft.component.shed_micros = scaling::read_shed(keys);
     let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)]);
     draft.component.replays_itself = replays_itself.unwrap_or(draft.component.shell().is_some());
     if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
@@ -219,6 +222,11 @@ fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
         "event_time",
         "`event_time` is for spouts",
         "move it to the spout; what a bolt emits has the time of its input",
+    );
+    keys.forbid(
+        "shed",
+        "`shed` is for spouts",
+        "move it to the spout, where a tuple costs least to drop",
     );
     draft.component.tick_micros = keys.duration("tick");
     if draft.component.is_users_own() && draft.component.code().is_none() {

@@ -14,6 +14,7 @@ mod mapping;
 mod needs;
 mod passwords;
 mod sandbox;
+mod scaling;
 mod settings;
 mod shell;
 mod state;
@@ -62,6 +63,19 @@ pub trait Modules {
     }
 }
 
+/// Builds and packs nothing.
+pub struct AnyModule;
+
+impl Modules for AnyModule {
+    fn resolve(&mut self, _: &str, _: Role, _: &str) -> Result<Module, Refusal> {
+        Ok(Module::default())
+    }
+
+    fn pack(&mut self, _: &str, _: &str) -> Result<String, Refusal> {
+        Ok(String::new())
+    }
+}
+
 /// Why a `code` cannot be run, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -84,6 +98,19 @@ pub fn name_of(source: &Source) -> Option<String> {
 }
 
 pub fn check(
+    source: &Source,
+    catalogue: &Catalogue,
+    modules: &mut dyn Modules,
+) -> Result<Topology, Diagnostics> {
+    let topology = check_as_given(source, catalogue, modules)?;
+    // So that what a bolt cannot do with more tasks is known now, and not when its load comes.
+    if let Some(parallelism) = scaling::fullest(&topology) {
+        check_as_given(&Source { parallelism, ..source.clone() }, catalogue, &mut AnyModule)?;
+    }
+    Ok(topology)
+}
+
+fn check_as_given(
     source: &Source,
     catalogue: &Catalogue,
     modules: &mut dyn Modules,

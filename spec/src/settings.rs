@@ -39,6 +39,7 @@ pub fn read(file: &mut Mapping<'_>) -> Topology {
         key_groups: file.number("key_groups", 1..=32_768).unwrap_or(128),
         checkpoint_micros: file.duration("checkpoint_interval").unwrap_or(SECOND),
         state_bytes: file.size("state_memory", 64 << 10..=1 << 40).unwrap_or(1 << 30),
+        scale_micros: file.duration("scale_interval").unwrap_or(10 * SECOND),
         ..Topology::default()
     }
 }

@@ -1,12 +1,13 @@
 //! Parked dead letters: for each topology, one record per batch, named so that they sort by time.
 
-use gale_proto::{Letters, wall_micros};
+use gale_proto::{Letters, ReplayList, wall_micros};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
+use prost::Message;
 
 use crate::{Storage, StorageError, record};
 
-/// The version of a stored [`Letters`].
+/// The version of a stored [`Letters`] and [`ReplayList`].
 const VERSION: u16 = 1;
 
 impl Storage {
@@ -31,21 +32,63 @@ impl Storage {
     }
 
     pub async fn letters(&self, topology: &str, batch: &str) -> Result<Letters, StorageError> {
-        let path = path(topology, batch);
-        record::decode(VERSION, &self.get(&path).await?)
-            .map_err(|error| StorageError::Damaged(path.into(), error.to_string()))
+        self.read(path(topology, batch)).await
     }
 
     pub async fn delete_letters(&self, topology: &str) -> Result<(), StorageError> {
         for batch in self.parked(topology).await? {
             self.delete(&path(topology, &batch)).await?;
         }
+        for list in self.list(&Path::from_iter([REPLAYS, topology])).await? {
+            self.delete(&list.location).await?;
+        }
         Ok(())
+    }
+
+    /// Notes which batches are parked now, as those of one replay.
+    pub async fn begin_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
+        let list = record::encode(VERSION, &ReplayList { batches: self.parked(topology).await? });
+        Ok(self.store.put(&replay_path(topology, id), list.into()).await.map(drop)?)
+    }
+
+    /// None are left once the replay has ended.
+    pub async fn replay_batches(
+        &self,
+        topology: &str,
+        id: u64,
+    ) -> Result<Vec<String>, StorageError> {
+        match self.read::<ReplayList>(replay_path(topology, id)).await {
+            Err(StorageError::Missing(_)) => Ok(Vec::new()),
+            list => Ok(list?.batches),
+        }
+    }
+
+    /// Deletes its batches.
+    pub async fn end_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
+        for batch in self.replay_batches(topology, id).await? {
+            self.delete(&path(topology, &batch)).await?;
+        }
+        self.forget_replay(topology, id).await
+    }
+
+    /// Its batches stay.
+    pub async fn forget_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
+        self.delete(&replay_path(topology, id)).await
+    }
+
+    async fn read<M: Message + Default>(&self, path: Path) -> Result<M, StorageError> {
+        record::decode(VERSION, &self.get(&path).await?)
+            .map_err(|error| StorageError::Damaged(path.into(), error.to_string()))
     }
 }
 
 const FOLDER: &str = "dead-letters";
+const REPLAYS: &str = "replays";
 
 fn path(topology: &str, batch: &str) -> Path {
     Path::from_iter([FOLDER, topology, batch])
+}
+
+fn replay_path(topology: &str, id: u64) -> Path {
+    Path::from_iter([REPLAYS, topology, &format!("{id:016x}")])
 }

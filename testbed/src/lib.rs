@@ -3,9 +3,11 @@
 //! Everything listens on loopback addresses of its own, and ends when it is dropped. A check that
 //! fails panics.
 
+mod browser;
 mod certificates;
 pub mod chaos;
 mod cluster;
+mod http;
 mod kafka;
 mod network;
 mod numbers;
@@ -13,8 +15,10 @@ mod postgres;
 mod process;
 mod servers;
 
+pub use browser::{Browser, Request};
 pub use certificates::certify;
 pub use cluster::{Cluster, Gale, Layout};
+pub use http::{Reply, http};
 pub use kafka::Kafka;
 pub use network::{Proxy, loopback};
 pub use numbers::Numbers;

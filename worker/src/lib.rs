@@ -5,6 +5,7 @@
 //! between workers, and `session` follows Nimbus's orders.
 
 mod batch;
+mod board;
 mod error;
 mod flow;
 mod graph;
@@ -12,6 +13,7 @@ mod keep;
 mod message;
 mod net;
 mod post;
+mod probe;
 mod route;
 mod session;
 mod tally;
@@ -20,5 +22,6 @@ mod task;
 mod tests;
 mod time;
 mod track;
+mod vitals;
 
 pub use session::Worker;

@@ -1,8 +1,9 @@
 //! Takes each message to its task's mailbox, or to the worker that has the task.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use gale_proto::{Epoch, Frame, Phase, TaskId};
+use gale_proto::{Epoch, Frame, Phase, Probes, TaskId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use crate::message::Message;
@@ -16,6 +17,7 @@ pub enum Delivery {
         wanted: u64,
         complete: u64,
     },
+    Probes(Arc<Probes>),
     /// The last in its mailbox that matters: the task goes on in a new epoch.
     Switch(Box<Station>),
 }
@@ -66,6 +68,10 @@ impl Post {
 
     pub fn announce_checkpoints(&self, wanted: u64, complete: u64) {
         self.tell_local(|| Delivery::Checkpoints { wanted, complete });
+    }
+
+    pub fn announce_probes(&self, probes: &Arc<Probes>) {
+        self.tell_local(|| Delivery::Probes(probes.clone()));
     }
 
     /// Stops the clock of every tree that this worker tracks.

@@ -69,7 +69,7 @@ impl PlanArgs {
         };
         let preview = client.change(&request).await?;
         match (self.dry_run, json) {
-            (true, true) => report::print_json(&report::preview_json(&preview)),
+            (true, true) => report::print_json(&gale_nimbus::json::preview(&preview)),
             (true, false) => report::print(&report::preview(&preview)),
             _ if self.detach => tell(&super::status::fetch(client, name).await?, json),
             _ => {
@@ -118,7 +118,7 @@ pub fn remove(args: &TopologyArgs) -> anyhow::Result<()> {
 
 fn tell(status: &Status, json: bool) -> anyhow::Result<()> {
     if json {
-        return report::print_json(&report::status_json(status));
+        return report::print_json(&gale_nimbus::json::status(status));
     }
     log::say(&report::headline(status));
     Ok(())

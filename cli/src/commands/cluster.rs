@@ -43,7 +43,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         }
         let cluster = client.cluster().await?;
         match args.json {
-            true => report::print_json(&report::cluster_json(&cluster)),
+            true => report::print_json(&gale_nimbus::json::cluster(&cluster)),
             false => report::print(&report::cluster(&cluster)),
         }
     })

@@ -2,7 +2,9 @@ use gale_spec::flux;
 use serde_json::json;
 
 use crate::exit::Usage;
-use crate::load::{self, AnyModule, FileArgs};
+use gale_spec::AnyModule;
+
+use crate::load::{self, FileArgs};
 use crate::report;
 
 #[derive(clap::Args)]

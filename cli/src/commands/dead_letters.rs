@@ -1,14 +1,77 @@
-use anyhow::anyhow;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
 use gale_connectors::{JsonLines, Writer};
 use gale_operator::dead_letter;
-use gale_proto::{Name, transport};
+use gale_proto::change_request::Action;
+use gale_proto::{Empty, Name, Replay, State, transport};
 use gale_tuple::{Reader, Row};
 
-use super::TopologyArgs;
+use super::{TopologyArgs, change, status};
+use crate::client::{Client, Notices};
 use crate::{log, report};
 
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// Feed them back to the bolts that failed them. Those that fail again are parked again
+    #[arg(long)]
+    replay: bool,
+}
+
+pub fn execute(Args { topology, replay }: &Args) -> anyhow::Result<()> {
+    if *replay {
+        topology.nimbus.run(async |client| feed_back(client, topology).await)
+    } else {
+        print(topology)
+    }
+}
+
+async fn feed_back(
+    client: &Client,
+    TopologyArgs { name, json, .. }: &TopologyArgs,
+) -> anyhow::Result<()> {
+    let mut status = status::fetch(client, name).await?;
+    let request = change::request(name, Action::Replay(Empty {}));
+    if status.parked > 0 {
+        client.change(&request).await?;
+        status = client.outcome(&request).await?;
+    }
+    let mut notices = Notices::default();
+    while status.replay.is_some_and(|it| it.id == request.id && !it.is_done) {
+        if matches!(status.state(), State::Failed | State::Killed) {
+            let cause = status.error.map(|error| format!(": {error}")).unwrap_or_default();
+            bail!(
+                "`{name}` has stopped{cause}\n  help: `gale submit --resume` goes on with the replay"
+            );
+        }
+        notices.show(&status.waiting);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        status = status::fetch(client, name).await?;
+    }
+    if *json {
+        return report::print_json(&gale_nimbus::json::status(&status));
+    }
+    if let Some(Replay { fed, kept, .. }) = status.replay.filter(|it| it.id == request.id) {
+        log::say(&format!("replayed {}", report::counted(fed, "dead letter")));
+        if kept > 0 {
+            log::say(&format!(
+                "{} had no tuple that a bolt could take",
+                report::counted(kept, "other")
+            ));
+        }
+    }
+    tell_count(name, status.parked);
+    Ok(())
+}
+
+fn tell_count(name: &str, parked: u64) {
+    log::say(&format!("{name} has {} parked", report::counted(parked, "dead letter")));
+}
+
 /// Prints JSON Lines, with or without `--json`.
-pub fn execute(args: &TopologyArgs) -> anyhow::Result<()> {
+fn print(args: &TopologyArgs) -> anyhow::Result<()> {
     let (name, mut writer) =
         (Name { name: args.name.clone() }, JsonLines::new(&[dead_letter::input()]));
     args.nimbus.run(async |client| {
@@ -28,11 +91,7 @@ pub fn execute(args: &TopologyArgs) -> anyhow::Result<()> {
             }
         }
         if !args.json {
-            log::say(&format!(
-                "{} has {} parked",
-                args.name,
-                report::counted(count, "dead letter")
-            ));
+            tell_count(&args.name, count);
         }
         Ok(())
     })

@@ -14,7 +14,9 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
         let topologies = client.cluster().await?.topologies;
         match args.json {
-            true => report::print_json(&topologies.iter().map(report::listing_json).collect()),
+            true => {
+                report::print_json(&topologies.iter().map(gale_nimbus::json::listing).collect())
+            }
             false => report::print(&report::list(&topologies)),
         }
     })

@@ -43,13 +43,11 @@ pub fn execute(Args { topology, follow, tail }: &Args) -> anyhow::Result<()> {
     })
 }
 
-fn show(LogLine { time, source, text }: &LogLine, json: bool) -> String {
+fn show(line: &LogLine, json: bool) -> String {
+    let LogLine { time, source, text } = line;
     let time = jiff::Timestamp::from_microsecond(*time).unwrap_or_default();
     match json {
-        true => format!(
-            "{}\n",
-            serde_json::json!({ "time": time.to_string(), "source": source, "text": text })
-        ),
+        true => format!("{}\n", gale_nimbus::json::log_line(line)),
         false => printable(&format!("{time:.3} {source} {text}")) + "\n",
     }
 }

@@ -8,6 +8,7 @@ pub mod graph;
 pub mod list;
 pub mod logs;
 pub mod new;
+pub mod probe;
 pub mod query;
 pub mod rebalance;
 pub mod run;
@@ -15,6 +16,7 @@ pub mod savepoint;
 pub mod status;
 pub mod submit;
 pub mod test;
+pub mod top;
 pub mod validate;
 
 use crate::client::NimbusArgs;

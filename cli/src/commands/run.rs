@@ -1,5 +1,6 @@
 use std::fs::File;
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use tempfile::TempDir;
 use tokio::sync::mpsc::Receiver;
 
 use super::change::request;
-use crate::client::Client;
+use crate::client::{Client, DEFAULT_NIMBUS};
 use crate::exit::{self, Interrupted, Usage};
 use crate::load::{self, FileArgs, Loaded};
 use crate::local::LocalCluster;
@@ -45,6 +46,17 @@ struct Options {
     /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
     #[arg(long)]
     watch: bool,
+    /// Serve the web page, the API and /metrics while it runs
+    #[arg(long)]
+    ui: bool,
+    /// Where to serve them, on loopback
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS, requires = "ui", value_parser = loopback)]
+    listen: SocketAddr,
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.parse().ok().filter(|it: &SocketAddr| it.ip().is_loopback());
+    address.ok_or("expected a loopback address and a port, such as `127.0.0.1:8080`")
 }
 
 pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
@@ -65,7 +77,7 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
         run.status.error = Some(format!("{error:#}"));
     }
     run.tell_end();
-    let stats = format!("{:#}\n", report::status_json(&run.status));
+    let stats = format!("{:#}\n", gale_nimbus::json::status(&run.status));
     let saved = match stats_file {
         Some(mut file) => file.write_all(stats.as_bytes()).context("cannot write the stats"),
         None if options.stats.is_some() => report::print(&stats),
@@ -101,8 +113,11 @@ impl Run<'_> {
             (is_exact && data_dir.is_none()).then(|| TempDir::with_prefix("gale-")).transpose();
         let scratch = scratch.context("cannot make a folder for checkpoints; give `--data-dir`")?;
         let blobs = data_dir.or(scratch.as_ref().map(TempDir::path));
-        let LocalCluster { client, nimbus, mut parts } =
-            LocalCluster::start(catalogue, data_dir, blobs).await?;
+        let mut cluster = LocalCluster::start(catalogue, data_dir, blobs).await?;
+        if self.options.ui {
+            cluster.show(self.options.listen)?;
+        }
+        let LocalCluster { client, nimbus, mut parts } = cluster;
         let result = tokio::select! {
             result = self.each_version(&client, stop) => result,
             Some(error) = parts.join_next() => Err(error?),
@@ -227,7 +242,9 @@ impl Run<'_> {
 
     fn tell_end(&mut self) {
         match std::mem::replace(&mut self.is_told, true) {
-            false if self.json => log::say(&format!("{:#}", report::status_json(&self.status))),
+            false if self.json => {
+                log::say(&format!("{:#}", gale_nimbus::json::status(&self.status)))
+            }
             false if self.status.elapsed_micros > 0 => log::say(&report::summary(&self.status)),
             _ => {}
         }

@@ -15,7 +15,7 @@ pub fn execute(args: &TopologyArgs) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
         let status = fetch(client, &args.name).await?;
         match args.json {
-            true => report::print_json(&report::status_json(&status)),
+            true => report::print_json(&gale_nimbus::json::status(&status)),
             false => report::print(&report::status(&status)),
         }
     })
@@ -25,7 +25,7 @@ pub fn wait(args: &TopologyArgs) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
         let status = client.end(&args.name).await?;
         match args.json {
-            true => report::print_json(&report::status_json(&status))?,
+            true => report::print_json(&gale_nimbus::json::status(&status))?,
             false => log::say(&report::summary(&status)),
         }
         let failure = status.error.clone().filter(|_| status.state() == State::Failed);

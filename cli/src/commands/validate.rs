@@ -23,7 +23,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let topology = loaded?.topology;
     let (name, guarantee, sinks) = (&topology.name, topology.guarantee().name(), topology.sinks());
     if args.file.json {
-        let sinks = report::sinks_json(&sinks);
+        let sinks = gale_nimbus::json::sinks(&sinks);
         return report::print_json(
             &json!({ "valid": true, "errors": [], "name": name, "guarantee": guarantee, "sinks": sinks }),
         );

@@ -20,6 +20,9 @@ pub struct Args {
     /// Where others reach this Nimbus, if that is not `--listen`
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
+    /// Another name by which browsers and Prometheus reach it
+    #[arg(long, value_name = "HOST")]
+    public_host: Vec<String>,
     /// Keep topologies in this etcd, and elect a leader through it
     #[arg(long, value_name = "URL,..", value_delimiter = ',')]
     etcd: Vec<String>,
@@ -77,6 +80,8 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
         true => format!("{}:{}", super::host_name(), bound.port()),
         false => bound.to_string(),
     });
+    let advertised = address.rsplit_once(':').map_or(&*address, |(host, _)| host).to_owned();
+    let hosts = [&[advertised, super::host_name()], &args.public_host[..]].concat();
     let nimbus = Nimbus::new(Settings {
         address,
         blobs: storage.clone(),
@@ -84,9 +89,11 @@ async fn serve(args: &Args) -> anyhow::Result<()> {
         catalogue: load::built_ins(),
         is_local: false,
     });
+    let routes = nimbus.clone().routes(hosts);
     let server =
-        transport::server().add_routes(nimbus.clone().routes()).serve_with_incoming(incoming);
+        transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
     tracing::info!("listening on {bound}");
+    tracing::info!("the page is at http://{bound}/");
     tokio::select! {
         served = server => served.context("cannot serve"),
         error = nimbus.run(&*store) => Err(error.into()),

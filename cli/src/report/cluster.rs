@@ -7,7 +7,7 @@ use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, Worker
 use indicatif::{FormattedDuration, HumanCount};
 
 use super::table::table;
-use super::{counted, size, summary, watermarks};
+use super::{counted, load, size, summary, watermarks};
 
 /// Its state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
@@ -40,6 +40,9 @@ pub fn status(status: &Status) -> String {
         let letters = counted(status.parked, "dead letter");
         notes.push(format!("{letters} parked; `gale dead-letters {}` prints them", status.name));
     }
+    if let Some(replay) = status.replay.filter(|replay| !replay.is_done) {
+        notes.push(format!("replaying dead letters: {} so far", HumanCount(replay.fed)));
+    }
     let errors = status.components.iter().filter_map(|component| {
         let error = component.activity.as_ref()?.last_error.as_ref()?;
         Some(format!("last error of `{}`: {}", component.id, error.replace('\n', "\n    ")))
@@ -48,8 +51,9 @@ pub fn status(status: &Status) -> String {
     let lines = |text: &[String]| {
         text.iter().flat_map(|it| it.lines()).map(|it| printable(it) + "\n").collect()
     };
-    let sections: [String; 5] = [
+    let sections: [String; 6] = [
         lines(&notes),
+        lines(&load::advice(status)),
         workers(&status.workers, true),
         summary::counts(status),
         watermarks::table(status),
@@ -88,7 +92,7 @@ pub fn cluster(cluster: &ClusterStatus) -> String {
         let labels = supervisor.labels.iter().map(|(key, value)| format!("{key}={value}"));
         vec![
             supervisor.name.clone(),
-            super::supervisor_state(supervisor).into(),
+            supervisor.state_name().into(),
             supervisor.slots.to_string(),
             supervisor.used.to_string(),
             labels.collect::<Vec<_>>().join(" "),

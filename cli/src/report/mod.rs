@@ -1,10 +1,11 @@
 //! What commands show.
 
 mod cluster;
-mod json;
+mod load;
 mod progress;
 mod summary;
 mod table;
+mod trace;
 mod watermarks;
 
 use std::io::{self, Write};
@@ -12,9 +13,11 @@ use std::io::{self, Write};
 use anyhow::Context;
 
 pub use cluster::{cluster, headline, list, preview, status};
-pub use json::{cluster_json, listing_json, preview_json, sinks_json, status_json};
+pub use gale_operator::units::format_count as counted;
+pub use load::{overview, top};
 pub use progress::Progress;
 pub use summary::{reopened, summary};
+pub use trace::trace;
 
 /// Writes a result to standard output. It is no error if its reader has left.
 pub fn print(text: &str) -> anyhow::Result<()> {
@@ -33,9 +36,9 @@ pub fn print_json(json: &serde_json::Value) -> anyhow::Result<()> {
     print(&format!("{json:#}\n"))
 }
 
-/// `1 task`, `2,000 tasks`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+/// From microseconds since the Unix epoch.
+pub fn time(micros: u64) -> jiff::Timestamp {
+    jiff::Timestamp::from_microsecond(micros as i64).unwrap_or_default()
 }
 
 pub fn size(bytes: u64) -> String {
@@ -48,13 +51,4 @@ pub fn sink(sink: &gale_proto::SinkStatus) -> String {
 
 pub fn role(is_spout: bool) -> &'static str {
     if is_spout { "spout" } else { "bolt" }
-}
-
-fn supervisor_state(supervisor: &gale_proto::SupervisorStatus) -> &'static str {
-    match (supervisor.is_connected, supervisor.is_drained, supervisor.used) {
-        (_, true, 0) => "drained",
-        (_, true, _) => "draining",
-        (true, ..) => "ready",
-        (false, ..) => "away",
-    }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use gale_proto::{Counters, Status, Topology};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use crate::log::PROGRESS;
+use crate::log::{self, PROGRESS};
 
 /// A line on standard error that follows a run. It draws nothing unless that is a terminal.
 pub struct Progress(ProgressBar);
@@ -12,7 +12,7 @@ pub struct Progress(ProgressBar);
 impl Progress {
     pub fn start(topology: &Topology) -> Self {
         let bar = ProgressBar::new_spinner();
-        if bar.is_hidden() || uses_terminal(topology) {
+        if bar.is_hidden() || log::is_json() || uses_terminal(topology) {
             return Self(ProgressBar::hidden());
         }
         let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");

@@ -78,6 +78,13 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
         };
         warnings.push(format!("warning: `{id}` crashed {times}, {cost}"));
     }
+    if counts.shed > 0 {
+        let share = counts.shed as f64 * 100.0 / (counts.shed + counts.emitted) as f64;
+        warnings.push(format!(
+            "warning: `{id}` shed {} ({share:.1}%) to hold its latency",
+            counted(counts.shed, "tuple")
+        ));
+    }
     if counts.late > 0 {
         let fate = if counts.dropped > 0 { ", and it dropped them (`late: drop`)" } else { "" };
         warnings.push(format!(

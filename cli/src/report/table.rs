@@ -5,8 +5,7 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
     let mut all = vec![headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>()];
     all.extend(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()));
     let layout = (0..headings.len()).map(|column| {
-        let is_number =
-            |row: &Vec<String>| row[column].chars().all(|c| c.is_ascii_digit() || c == ',');
+        let is_number = |row: &Vec<String>| is_quantity(&row[column]);
         let width = all.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
         (
             width,
@@ -24,4 +23,9 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
         format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
     };
     all.iter().map(line).collect()
+}
+
+fn is_quantity(cell: &str) -> bool {
+    let unit = cell.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',' || c == '.');
+    ["", "%", " µs", " ms", " s"].contains(&unit)
 }

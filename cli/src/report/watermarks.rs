@@ -1,9 +1,8 @@
 //! How far each component has come in event time.
 
 use gale_operator::units::format_time;
+use gale_proto::Status;
 use gale_proto::watermark_status::Motion;
-use gale_proto::{Status, WatermarkStatus};
-use serde_json::{Value, json};
 
 /// Empty for a topology with no event time.
 pub fn table(status: &Status) -> String {
@@ -22,14 +21,4 @@ pub fn table(status: &Status) -> String {
         return String::new();
     }
     super::table::table(&["component", "watermark", "held back by"], rows)
-}
-
-pub fn json(watermark: &WatermarkStatus) -> Value {
-    let state = match watermark.motion() {
-        Motion::Live => "live",
-        Motion::Idle => "idle",
-        Motion::Ended => "ended",
-    };
-    let held_by = Some(&watermark.held_by).filter(|it| !it.is_empty());
-    json!({ "time": watermark.time.map(format_time), "state": state, "held_by": held_by })
 }

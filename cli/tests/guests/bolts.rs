@@ -8,7 +8,8 @@ use gale_sdk::{
 };
 
 gale_sdk::export!(
-    Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo, Twin
+    Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo, Twin, Wait,
+    Picky
 );
 
 /// Emits each line, and then does what it says.
@@ -336,5 +337,44 @@ impl Bolt for Twin {
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
         out.emit(tuple)?;
         out.emit((tuple.get::<Time>(0)?, 0))
+    }
+}
+
+/// Sleeps for `micros` over each tuple, and sends it on.
+#[derive(Default)]
+struct Wait(Duration);
+
+impl Bolt for Wait {
+    fn open(&mut self, context: &Context) -> Result {
+        self.0 = Duration::from_micros(context.option::<i64>("micros")? as u64);
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        std::thread::sleep(self.0);
+        out.emit(tuple)
+    }
+}
+
+/// Takes `micros` over each number, and rejects the multiples of `every`, unless that is 0.
+#[derive(Default)]
+struct Picky {
+    wait: Wait,
+    every: i64,
+    task: i64,
+}
+
+impl Bolt for Picky {
+    fn open(&mut self, context: &Context) -> Result {
+        (self.every, self.task) = (context.option("every")?, context.task() as i64);
+        self.wait.open(context)
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        std::thread::sleep(self.wait.0);
+        match tuple.get::<i64>(0)? {
+            n if n.checked_rem(self.every) == Some(0) => Err(Error::reject("a multiple")),
+            n => out.emit((n, tuple.source(), self.task)),
+        }
     }
 }

@@ -15,7 +15,7 @@ ODD-topology: 1
 retry_backoff: { ODD-retry_backoff: 1 }
 spouts:
   a: { use: rate, with: { ODD-rate_spout: 1 }, ODD-spout: 1, event_time: { field: time, ODD-event_time: 1 } }
-  b: { use: file, with: { path: in.txt, ODD-file_spout: 1 } }
+  b: { use: file, with: { path: in.txt, ODD-file_spout: 1 }, shed: { latency: 1s, ODD-shed: 1 } }
   c: { use: ODD-use-spout }
   g: { use: kafka, with: { brokers: localhost, topic: t, ODD-kafka_spout: 1 }, emits: [n] }
   h: { use: http, with: { listen: 8080, ODD-http_spout: 1 }, emits: [n] }
@@ -24,6 +24,7 @@ bolts:
   d:
     code: "GUESTS:Obey"
     ODD-bolt: 1
+    parallelism: { max: 2, ODD-scale: 1 }
     limits: { ODD-limits: 1 }
     allow: { ODD-allow: 1 }
     inputs: [{ from: a, ODD-input: 1 }, { from: b, grouping: ODD-grouping-input }]
@@ -62,7 +63,7 @@ fn the_schema_has_the_keys_and_choices_that_validate_offers() {
         offered.retain(|key| {
             !matches!(
                 (place, *key),
-                ("spout", "inputs" | "tick") | ("bolt", "replay" | "event_time")
+                ("spout", "inputs" | "tick") | ("bolt", "replay" | "event_time" | "shed")
             )
         });
         assert_eq!(known, offered, "{place}");

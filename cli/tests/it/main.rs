@@ -9,10 +9,12 @@ mod examples;
 mod failures;
 mod files;
 mod guests;
+mod insight;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod languages;
 mod network;
+mod page;
 mod pip;
 mod postgres;
 mod resuming;

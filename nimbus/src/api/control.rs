@@ -4,15 +4,15 @@ use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{
     self as proto, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty, Leader,
-    Letters, LogLines, LogQuery, ModuleHash, Name, Preview, Savepoint, SavepointQuery, Submission,
-    transport,
+    Letters, LogLines, LogQuery, ModuleHash, Name, Preview, ProbeAnswer, ProbeQuery, Savepoint,
+    SavepointQuery, Submission, TaskStatuses, transport,
 };
 use gale_storage::{MAX_BLOB_BYTES, MAX_MODULE_BYTES};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
 
-use super::{Chunks, POLL, Updates, View, chunks, follow, storage_status};
+use super::{Chunks, Onlooker, POLL, Updates, View, chunks, follow, storage_status};
 use crate::{Cluster, Nimbus, collector};
 
 #[tonic::async_trait]
@@ -30,12 +30,16 @@ impl Control for Nimbus {
 
     async fn put_module(&self, request: Request<Streaming<Chunk>>) -> Result<Response<ModuleHash>> {
         self.reign()?;
+        refuse_onlooker(&request)?;
         let module = transport::gather(request.into_inner(), MAX_MODULE_BYTES).await?;
         let hash = self.0.settings.storage.put_module(module).await.map_err(storage_status)?;
         Ok(Response::new(ModuleHash { hash }))
     }
 
     async fn change(&self, request: Request<ChangeRequest>) -> Result<Response<Preview>> {
+        if matches!(request.get_ref().action, Some(Action::Submit(_) | Action::Remove(_))) {
+            refuse_onlooker(&request)?;
+        }
         let (reign, request, nimbus) = (self.reign()?, request.into_inner(), self.clone());
         if matches!(request.action, Some(Action::Remove(_))) && !request.dry_run {
             // First, so that if it fails the topology is still there to be removed again.
@@ -45,9 +49,38 @@ impl Control for Nimbus {
             let all = blobs.blobs(&request.name).await.map_err(storage_status)?;
             blobs.delete_blobs(&request.name, all).await.map_err(storage_status)?;
         }
-        let changed =
-            reign.decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue));
-        Ok(Response::new(changed.await??))
+        let (name, id, storage) = (request.name.clone(), request.id, &self.0.settings.storage);
+        let is_replay = matches!(request.action, Some(Action::Replay(_)));
+        if is_replay && self.0.settings.is_local {
+            return Err(tonic::Status::failed_precondition("`gale run` parks no dead letters"));
+        }
+        if is_replay
+            && !reign.look(|cluster| cluster.topology(&name).map(|it| it.has_seen(id))).await??
+        {
+            storage.begin_replay(&name, id).await.map_err(storage_status)?;
+        }
+        let changed = reign
+            .decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue))
+            .await?;
+        if is_replay && changed.is_err() {
+            storage.forget_replay(&name, id).await.ok();
+        }
+        Ok(Response::new(changed?))
+    }
+
+    async fn get_tasks(&self, request: Request<Name>) -> Result<Response<TaskStatuses>> {
+        let tasks = self.reign()?.look(|cluster| cluster.tasks(&request.get_ref().name)).await??;
+        Ok(Response::new(TaskStatuses { tasks }))
+    }
+
+    async fn tap(&self, request: Request<ProbeQuery>) -> Result<Response<ProbeAnswer>> {
+        let query = request.into_inner();
+        Ok(Response::new(self.reign()?.decide(move |cluster| cluster.tap(&query)).await??))
+    }
+
+    async fn get_traces(&self, request: Request<ProbeQuery>) -> Result<Response<ProbeAnswer>> {
+        let query = request.into_inner();
+        Ok(Response::new(self.reign()?.decide(move |cluster| cluster.trace(&query)).await??))
     }
 
     async fn get_savepoint(&self, request: Request<SavepointQuery>) -> Result<Response<Savepoint>> {
@@ -57,6 +90,7 @@ impl Control for Nimbus {
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Empty>> {
         let reign = self.reign()?;
+        refuse_onlooker(&request)?;
         let mut chunks = request.into_inner();
         let BlobQuery { topology, name } =
             chunks.message().await?.and_then(|it| it.blob).unwrap_or_default();
@@ -156,5 +190,14 @@ impl Control for Nimbus {
             sender.send(Err(storage_status(first_error?))).await.ok()
         });
         Ok(Response::new(ReceiverStream::new(letters)))
+    }
+}
+
+fn refuse_onlooker<T>(request: &Request<T>) -> Result<()> {
+    match request.extensions().get::<Onlooker>() {
+        Some(_) => Err(tonic::Status::failed_precondition(
+            "this is `gale run`, which runs only its own topology",
+        )),
+        None => Ok(()),
     }
 }

@@ -4,8 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gale_proto::coordination_server::Coordination;
 use gale_proto::{
-    Assignments, Empty, Letters, LogChunk, ModuleHash, Orders, SupervisorReport, WorkerReport,
+    Assignments, Empty, Findings, Letters, LogChunk, ModuleHash, Orders, ReplayQuery,
+    SupervisorReport, WorkerReport,
 };
+use gale_storage::StorageError;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Status, Streaming};
 
 use super::{Chunks, Updates, View, chunks, follow, storage_status};
@@ -19,6 +23,7 @@ impl Coordination for Nimbus {
     type SuperviseStream = Updates<Assignments>;
     type WorkStream = Updates<Orders>;
     type GetModuleStream = Chunks;
+    type GetReplayStream = Updates<Letters>;
 
     async fn supervise(
         &self,
@@ -92,6 +97,34 @@ impl Coordination for Nimbus {
         let letters = request.into_inner();
         self.reign()?.look(|cluster| cluster.topology(&letters.topology).map(drop)).await??;
         self.0.settings.storage.park(&letters).await.map_err(storage_status)?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn get_replay(
+        &self,
+        request: Request<ReplayQuery>,
+    ) -> Result<Response<Self::GetReplayStream>> {
+        self.reign()?;
+        let (ReplayQuery { topology, id, skip }, storage) =
+            (request.into_inner(), self.0.settings.storage.clone());
+        let batches = storage.replay_batches(&topology, id).await.map_err(storage_status)?;
+        let (sender, letters) = mpsc::channel(1);
+        tokio::spawn(async move {
+            for batch in batches.into_iter().skip(skip as usize) {
+                let letters = match storage.letters(&topology, &batch).await {
+                    // An earlier leader had begun to delete them, so all were settled.
+                    Err(StorageError::Missing(_)) => Ok(Letters::default()),
+                    letters => letters.map_err(storage_status),
+                };
+                sender.send(letters).await.ok()?;
+            }
+            Some(())
+        });
+        Ok(Response::new(ReceiverStream::new(letters)))
+    }
+
+    async fn put_findings(&self, request: Request<Findings>) -> Result<Response<Empty>> {
+        self.reign()?.look(|cluster| cluster.hear_findings(request.into_inner())).await?;
         Ok(Response::new(Empty {}))
     }
 

@@ -6,6 +6,7 @@ mod coordination;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use gale_proto::control_server::ControlServer;
 use gale_proto::coordination_server::CoordinationServer;
 use gale_proto::transport::MAX_MESSAGE_BYTES;
@@ -16,7 +17,7 @@ use tonic::Status;
 use tonic::service::Routes;
 
 use crate::leader::Reign;
-use crate::{Cluster, Nimbus, Refusal};
+use crate::{Cluster, Nimbus, Refusal, web};
 
 type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
@@ -32,11 +33,28 @@ enum View<T> {
     Last(T),
 }
 
+/// Marks a request that has reached `gale run` from outside. Its workers have no gate, so it must
+/// take no code from another user of the machine.
+#[derive(Clone, Copy)]
+struct Onlooker;
+
 impl Nimbus {
-    pub fn routes(self) -> Routes {
+    /// For those in its own process.
+    pub fn inner_routes(self) -> Routes {
         let coordination =
             CoordinationServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         Routes::new(ControlServer::new(self)).add_service(coordination)
+    }
+
+    /// For its port: gRPC, the API and the page. It is known by these `hosts` beside its addresses.
+    pub fn routes(self, hosts: Vec<String>) -> Routes {
+        let services = match self.0.settings.is_local {
+            true => Routes::new(ControlServer::new(self.clone()))
+                .into_axum_router()
+                .layer(Extension(Onlooker)),
+            false => self.clone().inner_routes().into_axum_router(),
+        };
+        web::router(self, services, hosts).into()
     }
 }
 
@@ -85,7 +103,7 @@ fn chunks(blob: &prost::bytes::Bytes) -> tonic::Response<Chunks> {
     tonic::Response::new(tokio_stream::iter(chunks))
 }
 
-fn storage_status(error: StorageError) -> Status {
+pub(crate) fn storage_status(error: StorageError) -> Status {
     match error {
         StorageError::Missing(_) => Status::not_found(error.to_string()),
         StorageError::Damaged(..) => Status::data_loss(error.to_string()),

@@ -5,18 +5,20 @@ mod machines;
 mod planning;
 mod requests;
 mod stored;
+mod watching;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gale_proto::{
     Assignments, ClusterStatus, Need, Orders, Phase, Seat, State, Status, SupervisorReport,
-    WorkerReport,
+    SupervisorStatus, WorkerReport,
 };
 
 use self::machines::Machines;
 use crate::lifecycle::{Lifecycle, Now};
 use crate::logs::Log;
+use crate::monitor::{Monitor, Resizing};
 
 /// A new leader plans nothing for this long, while workers and supervisors find it.
 const GATHERING: Duration = Duration::from_secs(2);
@@ -52,13 +54,18 @@ pub struct Cluster {
     writes: Vec<crate::store::Write>,
     /// Set when what supervisors are told has changed, though nothing stored has.
     has_news: bool,
+    /// By topology, what `autoscale` has yet to carry out.
+    resizings: BTreeMap<String, Resizing>,
 }
 
 #[derive(Debug, Default)]
 struct Entry {
     lifecycle: Lifecycle,
     log: Log,
+    monitor: Monitor,
     stored_version: u64,
+    /// Of its probes, as workers were last told.
+    announced_version: u64,
 }
 
 impl Cluster {
@@ -71,6 +78,7 @@ impl Cluster {
             (self.next_review, self.is_review_due) = (now.awake + Duration::from_secs(1), true);
             let workers = self.topologies.values().flat_map(|entry| entry.lifecycle.workers());
             self.machines.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
+            self.review_monitors();
         }
         self.settle_all();
     }
@@ -111,7 +119,8 @@ impl Cluster {
 
     pub fn hear_worker(&mut self, stream: u64, report: WorkerReport) {
         let name = report.seat.as_ref().map(|seat| seat.topology.clone()).unwrap_or_default();
-        if let Some(Entry { lifecycle, .. }) = self.topologies.get_mut(&name) {
+        if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&name) {
+            monitor.hear(&report, lifecycle);
             lifecycle.report(stream, report, self.now);
             lifecycle.advance(self.now);
             self.plan(&name, false);
@@ -119,13 +128,18 @@ impl Cluster {
     }
 
     /// Changes whenever the topology's orders or outcomes do.
-    pub fn version_of(&self, name: &str) -> Option<(u64, u64)> {
-        self.topologies.get(name).map(|entry| entry.lifecycle.orders_version())
+    pub fn version_of(&self, name: &str) -> Option<impl Copy + PartialEq + Send + use<>> {
+        self.topologies
+            .get(name)
+            .map(|it| (it.lifecycle.orders_version(), it.monitor.probing.version))
     }
 
     pub fn orders(&self, seat: &Seat, process: u64) -> Orders {
-        match self.topology(&seat.topology) {
-            Ok(lifecycle) if !lifecycle.is_replaced(seat.id, process) => lifecycle.orders(seat.id),
+        match self.topologies.get(&seat.topology) {
+            Some(Entry { lifecycle, monitor, .. }) if !lifecycle.is_replaced(seat.id, process) => {
+                let probes = Some(monitor.probing.orders(lifecycle.topology()));
+                Orders { probes, ..lifecycle.orders(seat.id) }
+            }
             _ => Orders { phase: Phase::Dismiss.into(), ..Orders::default() },
         }
     }
@@ -151,12 +165,18 @@ impl Cluster {
     }
 
     pub fn status(&self, name: &str) -> Result<Status, Refusal> {
-        Ok(self.topology(name)?.status(self.now, |worker| self.machines.exit_of(worker)))
+        let entry = self.topologies.get(name).ok_or_else(|| self.not_found(name))?;
+        let mut status = entry.lifecycle.status(self.now, |worker| self.machines.exit_of(worker));
+        entry.monitor.describe(&mut status);
+        Ok(status)
+    }
+
+    pub fn statuses(&self) -> Vec<Status> {
+        self.topologies.keys().flat_map(|name| self.status(name)).collect()
     }
 
     pub fn overview(&self) -> ClusterStatus {
-        let mut topologies =
-            Vec::from_iter(self.topologies.keys().flat_map(|name| self.status(name)));
+        let mut topologies = self.statuses();
         topologies.iter_mut().filter(|it| it.state().has_ended()).for_each(|it| it.workers.clear());
         for component in topologies.iter_mut().flat_map(|status| &mut status.components) {
             component
@@ -164,8 +184,11 @@ impl Cluster {
                 .iter_mut()
                 .for_each(|it| (it.latency, it.last_error) = Default::default());
         }
-        let supervisors = self.machines.statuses(&self.used_slots(None), self.now);
-        ClusterStatus { leader: String::new(), supervisors, topologies }
+        ClusterStatus { leader: String::new(), supervisors: self.supervisors(), topologies }
+    }
+
+    pub fn supervisors(&self) -> Vec<SupervisorStatus> {
+        self.machines.statuses(&self.used_slots(None), self.now)
     }
 
     /// The topologies that may be writing blobs, or may have blobs that they have stopped using.
@@ -217,6 +240,11 @@ impl Cluster {
             }
         }
         used
+    }
+
+    fn entry_mut(&mut self, name: &str) -> Result<&mut Entry, Refusal> {
+        self.topology(name)?;
+        Ok(self.topologies.entry(name.into()).or_default())
     }
 
     fn not_found(&self, name: &str) -> Refusal {

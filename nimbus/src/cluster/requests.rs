@@ -12,6 +12,7 @@ use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
 use crate::definition;
 use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
+use crate::monitor::Errors;
 
 /// How long supervisors are asked about the files of a dry run.
 const TRIAL: Duration = Duration::from_secs(3);
@@ -57,6 +58,7 @@ impl Cluster {
                 }
                 let entry = self.topologies.entry(name.clone()).or_default();
                 (entry.lifecycle, entry.stored_version) = (lifecycle, 0);
+                entry.monitor.errors = Errors::default();
             }
             Action::Rebalance(wanted) => {
                 let old = self.topology(&name)?.changeable()?;
@@ -66,6 +68,7 @@ impl Cluster {
             Action::Activate(_) => self.topology_mut(&name)?.set_goal(Goal::Run, id)?,
             Action::Deactivate(_) => self.topology_mut(&name)?.set_goal(Goal::Pause, id)?,
             Action::Kill(_) => self.topology_mut(&name)?.kill(id, wait_micros, now),
+            Action::Replay(_) => self.topology_mut(&name)?.replay(id, wait_micros, now)?,
             Action::Remove(_) => {
                 self.topology(&name)?.check_removable()?;
                 self.delete_topology(&name);
@@ -88,8 +91,19 @@ impl Cluster {
         self.topology_mut(name)?.savepoint(oldest, now)
     }
 
+    /// The topologies whose replays have read all their letters, and the ids of those.
+    pub fn ended_replays(&self) -> Vec<(String, u64)> {
+        let all = self.topologies.iter();
+        all.filter_map(|(name, it)| Some((name.clone(), it.lifecycle.ended_replay()?.id))).collect()
+    }
+
+    /// Once its letters have been deleted.
+    pub fn close_replay(&mut self, name: &str) {
+        self.topology_mut(name).into_iter().for_each(Lifecycle::close_replay);
+    }
+
     pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
-        let known = self.machines.statuses(&self.used_slots(None), self.now);
+        let known = self.supervisors();
         let known: Vec<&str> = known.iter().map(|status| &*status.name).collect();
         if !known.contains(&supervisor) {
             let help = if known.is_empty() {
@@ -109,8 +123,7 @@ impl Cluster {
     }
 
     fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
-        let missing = self.not_found(name);
-        self.topologies.get_mut(name).map(|entry| &mut entry.lifecycle).ok_or(missing)
+        Ok(&mut self.entry_mut(name)?.lifecycle)
     }
 
     /// What `drawn` would do to the topology that is `running`, if there is one.

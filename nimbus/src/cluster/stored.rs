@@ -53,7 +53,9 @@ impl Cluster {
         let is_review_due = std::mem::take(&mut self.is_review_due);
         let mut has_news = std::mem::take(&mut self.has_news) || !self.writes.is_empty();
         let mut transactions = vec![std::mem::take(&mut self.writes)];
-        for (name, Entry { lifecycle, log, stored_version }) in &mut self.topologies {
+        for (name, Entry { lifecycle, log, monitor, stored_version, announced_version }) in
+            &mut self.topologies
+        {
             for event in lifecycle.events.drain(..) {
                 tracing::info!(task = &**name, "{event}");
                 log.note(event);
@@ -61,7 +63,9 @@ impl Cluster {
             let has_changed =
                 std::mem::replace(stored_version, lifecycle.version()) != lifecycle.version();
             let (has_checkpoint_news, must_store) = lifecycle.take_checkpoint_news();
-            has_news |= has_changed || has_checkpoint_news;
+            let has_probe_news =
+                std::mem::replace(announced_version, monitor.probing.version) != *announced_version;
+            has_news |= has_changed || has_checkpoint_news || has_probe_news;
             if lifecycle.is_damaged() || !(has_changed || is_review_due || must_store) {
                 continue;
             }

@@ -27,6 +27,8 @@ pub struct Checkpointing {
     pub wanted: u64,
     /// When that was, or when the epoch began.
     pub since: u64,
+    /// How long the last took to complete.
+    pub took: Option<u64>,
     is_asked_for: bool,
     /// Goes up whenever orders must say something new of checkpoints.
     pub version: u64,
@@ -199,6 +201,9 @@ impl Lifecycle {
         self.progress.checkpoint = Some(checkpoint);
         (self.has_progressed, self.checkpointing.must_store) = (true, true);
         self.checkpointing.version += 1;
+        if self.checkpointing.wanted == id {
+            self.checkpointing.took = now.wall.checked_sub(self.checkpointing.since);
+        }
         Ok(())
     }
 

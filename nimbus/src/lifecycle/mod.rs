@@ -6,6 +6,7 @@
 
 mod checkpoints;
 mod contacts;
+mod replay;
 mod requests;
 mod status;
 mod steps;
@@ -126,6 +127,11 @@ impl Lifecycle {
         change.map_or(self.topology(), Definition::topology)
     }
 
+    /// That of the present plan, or 0.
+    pub fn epoch(&self) -> u64 {
+        self.record.plan.as_ref().map_or(0, |plan| plan.epoch)
+    }
+
     pub fn has_ended(&self) -> bool {
         self.record.end.is_some()
     }
@@ -182,9 +188,14 @@ impl Lifecycle {
         }
         // So that new spouts can check them while they open.
         self.starting_positions.clone_from(&self.progress.positions);
-        let record = self.change();
+        let (replay, record) = (self.open_replay(), self.change());
         record.last_epoch += 1;
-        record.next = Some(Plan { epoch: record.last_epoch, workers });
+        record.next = Some(Plan {
+            epoch: record.last_epoch,
+            workers,
+            replay,
+            only_replays: record.only_replays,
+        });
         self.waiting = None;
         self.review_contacts(now);
     }
@@ -214,6 +225,7 @@ impl Lifecycle {
         self.review_contacts(now);
         if let Some(change) = self.record.change.take() {
             self.events.push(format!("nothing has changed, because {error}"));
+            self.record.replay.take_if(|replay| replay.id == change.request);
             self.conclude(|request| request == change.request, Some(&error));
         } else if self.is_sound(now) {
             let why = format!("it stays as it is for now, because {error}");

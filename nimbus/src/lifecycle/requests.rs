@@ -28,6 +28,8 @@ impl Lifecycle {
             // Its dead letters stay in storage until it is removed, so their count does too.
             let parked = earlier.progress.retired.get_key_value(PARK_ID);
             progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
+            progress.unparked = earlier.progress.unparked;
+            record.replay = earlier.record.replay.filter(|_| mode == Mode::Resume);
             // Kept even for a fresh start, in case its tasks cannot open.
             (record.written, record.has_run) =
                 (earlier.record.written.clone(), earlier.record.has_run);

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gale_operator::dead_letter;
 use gale_proto::{
-    Activity, Blueprint, ComponentStatus, Goal, HEARTBEAT, Orders, PARK_ID, Phase, Plan,
-    PlannedWorker, State, Status, TaskIndexes, Topology, WorkerStatus,
+    Activity, Blueprint, ComponentStatus, Goal, HEARTBEAT, Input, InputStatus, Orders, PARK_ID,
+    Phase, Plan, PlannedWorker, State, Status, TaskIndexes, Topology, WorkerStatus,
 };
 
 use super::{Lifecycle, Now};
@@ -93,6 +94,10 @@ impl Lifecycle {
             is_stateful: component.is_stateful,
             tasks: component.parallelism,
             activity: Some(total(&component.id)),
+            source: component.source_name().into(),
+            scale: component.scale,
+            inputs: component.inputs.iter().map(|input| input_status(topology, input)).collect(),
+            ..ComponentStatus::default()
         });
         let planned = self.planned();
         let mut workers = worker_statuses(topology, planned);
@@ -106,14 +111,14 @@ impl Lifecycle {
             guarantee: topology.guarantee,
             state: self.state(now).into(),
             error: record.error.clone(),
-            epoch: record.plan.as_ref().map_or(0, |plan| plan.epoch),
+            epoch: self.epoch(),
             elapsed_micros: record
                 .started
                 .map_or(0, |at| record.ended.unwrap_or(now.wall).saturating_sub(at)),
             workers,
             components: components.collect(),
             waiting: waiting.filter(|_| !self.has_ended()).take(MAX_REASONS).collect(),
-            parked: total(PARK_ID).counts().acked,
+            parked: total(PARK_ID).counts().acked.saturating_sub(self.progress.unparked),
             outcomes: record.outcomes.clone(),
             reopened: record.reopened.clone(),
             checkpoint: self.last_id(),
@@ -123,6 +128,9 @@ impl Lifecycle {
             state_bytes: self.contacts.reports().map(|it| it.state_bytes).max().unwrap_or(0),
             state_budget: topology.state_bytes,
             sinks: topology.sinks(),
+            replay: self.replay_status(),
+            checkpoint_micros: self.checkpointing.took,
+            ..Status::default()
         }
     }
 
@@ -156,6 +164,23 @@ impl Lifecycle {
             holdups.push(format!("it is draining, for at most {seconds} s more"));
         }
         holdups
+    }
+}
+
+fn input_status(topology: &Topology, input: &Input) -> InputStatus {
+    let letters = dead_letter::input();
+    let source = input.component.map(|index| &topology.components[index as usize]);
+    let stream = source.map(|source| &source.streams[input.stream as usize]);
+    let name = |&field: &u32| match stream {
+        Some(stream) => stream.fields[field as usize].name.clone(),
+        None => letters.fields[field as usize].name.clone(),
+    };
+    InputStatus {
+        from: source.map_or(&letters.source, |source| &source.id).clone(),
+        stream: stream.map_or(&letters.stream, |stream| &stream.name).clone(),
+        grouping: input.grouping,
+        by: input.by.iter().map(name).collect(),
+        per_second: None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Nimbus's decisions in virtual time, with supervisors and workers that do just as they are told.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use gale_nimbus::{Cluster, Refusal};
@@ -10,6 +11,12 @@ use gale_proto::submit::Mode;
 use gale_proto::*;
 
 const STEP: Duration = Duration::from_millis(250);
+
+static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
+    let mut catalogue = Catalogue::default();
+    gale_connectors::register(&mut catalogue);
+    catalogue
+});
 
 pub const NAME: &str = "job";
 
@@ -45,8 +52,13 @@ pub struct World {
 }
 
 pub fn submit(source: &str, mode: Mode) -> Action {
-    let submission =
-        Submission { source: source.into(), folder: "/data".into(), ..Submission::default() };
+    let modules = ["first", "second", "third"].map(|id| (id.into(), Module::default())).into();
+    let submission = Submission {
+        source: source.into(),
+        folder: "/data".into(),
+        modules,
+        ..Submission::default()
+    };
     Action::Submit(Submit { submission: Some(submission), mode: mode.into(), ..Submit::default() })
 }
 
@@ -93,9 +105,7 @@ impl World {
     }
 
     pub fn send(&mut self, request: &ChangeRequest) -> Result<Preview, Refusal> {
-        let mut catalogue = Catalogue::default();
-        gale_connectors::register(&mut catalogue);
-        let answer = self.cluster.change(request.clone(), &catalogue);
+        let answer = self.cluster.change(request.clone(), &CATALOGUE);
         self.save();
         answer
     }
@@ -108,6 +118,7 @@ impl World {
         self.wall += STEP.as_micros() as u64;
         self.cluster.set_wall_clock(self.wall);
         self.cluster.tick(STEP);
+        self.cluster.autoscale(&CATALOGUE);
         for (name, host) in self.hosts.iter_mut().filter(|(_, host)| !host.is_cut_off) {
             let Assignments { seats, needs } = self.cluster.assignments(name);
             let verdict = |need: Need| Verdict {

@@ -4,13 +4,19 @@ use std::fmt;
 
 use gale_tuple::abi::Input;
 use gale_tuple::abi::Stream;
-use gale_tuple::{Encode, Field, Reader, Row, Time, Type, Value, write};
+use gale_tuple::{Encode, EncodeRow, Field, Reader, Row, Time, Type, Value, write};
 
 /// The name under which bolts read dead letters.
 pub const SOURCE: &str = "dead-letters";
 
+const FIELDS: usize = 8;
+
+/// Where a letter has these fields.
+pub const COMPONENT: usize = 0;
+pub const RECORD: usize = 6;
+
 pub fn input() -> Input {
-    let fields = [
+    let fields: [_; FIELDS] = [
         ("component", Type::String),
         ("reason", Type::String),
         ("error", Type::String),
@@ -71,12 +77,39 @@ pub struct Letter<'a> {
     /// The tuple at fault, and the fields of its stream.
     pub record: Option<(Row<'a>, &'a [Field])>,
     pub raw: Option<&'a [u8]>,
+    /// Set if a bolt could be given the record again.
+    pub delivery: Option<Delivery<'a>>,
+}
+
+/// How a bolt came by the tuple of a letter. A parked letter has it as one more value, so it is a
+/// stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery<'a> {
+    pub source: &'a str,
+    pub stream: &'a str,
+    /// The index of the task.
+    pub task: u32,
+    pub event_time: Option<Time>,
+}
+
+impl<'a> Delivery<'a> {
+    /// That of a parked letter.
+    pub fn of(letter: Row<'a>) -> Option<Self> {
+        let mut reader = letter.seek(FIELDS).ok()?;
+        reader.list().ok()?;
+        Some(Self {
+            source: reader.read().ok()?,
+            stream: reader.read().ok()?,
+            task: reader.read::<i64>().ok()?.try_into().ok()?,
+            event_time: reader.read().ok()?,
+        })
+    }
 }
 
 impl Letter<'_> {
     pub fn encode(&self, time: Time) -> Vec<u8> {
         let mut out = Vec::new();
-        write::list(&mut out, 8);
+        write::list(&mut out, FIELDS + self.delivery.iter().len());
         let head: [&dyn Encode; 6] = [
             &self.component,
             &self.reason.name(),
@@ -91,6 +124,9 @@ impl Letter<'_> {
             None => write::null(&mut out),
         }
         self.raw.encode(&mut out);
+        if let Some(Delivery { source, stream, task, event_time }) = self.delivery {
+            (source, stream, task, event_time).encode_row(&mut out);
+        }
         out
     }
 }

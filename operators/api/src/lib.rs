@@ -7,6 +7,7 @@ pub mod dead_letter;
 mod gate;
 mod hosts;
 mod inputs;
+pub mod json;
 pub mod key;
 mod kind;
 mod options;

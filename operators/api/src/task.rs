@@ -71,6 +71,11 @@ pub trait Spout: Send {
         Positions::new()
     }
 
+    /// How many records wait at its source, if it can tell without asking.
+    fn lag(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether to call `confirm`.
     fn wants_confirmed(&self) -> bool {
         false

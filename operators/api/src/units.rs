@@ -58,6 +58,37 @@ pub fn format_size(bytes: u64) -> String {
     fitting.map_or("0B".into(), |(name, unit)| format!("{}{name}", bytes / unit))
 }
 
+/// `1 task`, `2,000 tasks`.
+pub fn format_count(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", with_commas(count), if count == 1 { "" } else { "s" })
+}
+
+/// `0.25`, `7.5`, `12,000`.
+pub fn format_rate(rate: f64) -> String {
+    match rate {
+        0.0 => "0".into(),
+        ..0.995 => format!("{rate:.2}"),
+        ..9.95 => format!("{rate:.1}"),
+        _ => with_commas(rate.round() as u64),
+    }
+}
+
+/// `0.12 µs`, `40 µs`, `1.5 ms`, `2.0 s`.
+pub fn format_micros(micros: f64) -> String {
+    match micros {
+        ..999.5 => format!("{} µs", format_rate(micros)),
+        ..999_500.0 => format!("{} ms", format_rate(micros / 1e3)),
+        _ => format!("{} s", format_rate(micros / 1e6)),
+    }
+}
+
+fn with_commas(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

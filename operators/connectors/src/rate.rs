@@ -89,6 +89,14 @@ impl Spout for Rate {
         self.next.iter().map(|&Reverse(n)| (split_of(n), Value::Int(n))).collect()
     }
 
+    fn lag(&self) -> Option<u64> {
+        let left = |&Reverse(n): &Reverse<i64>| {
+            (self.end.saturating_sub(n).max(0) as u64).div_ceil(LANES as u64)
+        };
+        let left = self.next.iter().map(left).fold(0, u64::saturating_add);
+        self.schedule.backlog().map(|due| due.min(left))
+    }
+
     fn unpause(&mut self) {
         self.schedule.restart();
     }

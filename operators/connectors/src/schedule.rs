@@ -23,10 +23,15 @@ impl Schedule {
 
     /// How many tuples are due, up to `max`.
     pub fn due_count(&mut self, max: usize) -> usize {
-        let Some(per_second) = self.per_second else { return max };
-        let elapsed = self.start.get_or_insert_with(Instant::now).elapsed();
-        let due = ((elapsed.as_secs_f64() * per_second) as u64).saturating_add(1);
-        due.saturating_sub(self.sent).min(max as u64) as usize
+        self.start.get_or_insert_with(Instant::now);
+        self.backlog().map_or(max, |due| due.min(max as u64) as usize)
+    }
+
+    /// How many are due in all, if it has a rate.
+    pub fn backlog(&self) -> Option<u64> {
+        let (per_second, Some(start)) = (self.per_second?, self.start) else { return Some(0) };
+        let due = ((start.elapsed().as_secs_f64() * per_second) as u64).saturating_add(1);
+        Some(due.saturating_sub(self.sent))
     }
 
     /// When the next tuple is, or was, due.

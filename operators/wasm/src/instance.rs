@@ -7,6 +7,7 @@ use wasmtime::{Store, Trap, UpdateDeadline};
 use crate::bindings::exports::gale::guest::operator::Manifest;
 use crate::bindings::{Guest, GuestPre};
 use crate::guest_log::GuestLog;
+use crate::stack;
 use crate::state::Kept;
 use crate::store::{GuestState, OverLimit};
 use crate::ticker::Ticker;
@@ -103,7 +104,7 @@ fn explain(error: &wasmtime::Error, log: &GuestLog, reply_limit: usize) -> Strin
     if let Some(limit) = error.downcast_ref::<OverLimit>() {
         limit.to_string()
     } else if error.downcast_ref::<Trap>().is_some() {
-        log.take_panic().unwrap_or(cause)
+        log.take_panic().unwrap_or(cause) + &stack::of(error)
     } else if cause.contains("fuel") {
         let limit = format_size(reply_limit as u64);
         format!("it returned more than {limit} from one call (a quarter of `limits.memory`)")

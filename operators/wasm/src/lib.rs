@@ -8,6 +8,7 @@ mod instance;
 mod json;
 mod operator;
 mod reply;
+mod stack;
 mod state;
 mod store;
 mod ticker;

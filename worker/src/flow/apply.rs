@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use gale_operator::dead_letter::{Letter, Reason, is_too_large};
 use gale_proto::Cause;
+use gale_proto::span::Outcome;
 use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{MAX_ROW_BYTES, Row};
 
@@ -71,6 +72,9 @@ impl Outbound {
         }
         if let Some(inputs) = inputs {
             self.tally.counters.acked += inputs.ack_rest(&mut self.acks);
+            if let Some(tracer) = &mut self.tracer {
+                tracer.settle(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
+            }
         }
         Ok(true)
     }
@@ -92,6 +96,10 @@ impl Outbound {
         if !matches!(cause, Cause::Released | Cause::Crashed) {
             self.tally.note(error.clone());
         }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.fail(&input, cause.into(), &error);
+        }
+        input.parents.retain(|parent| !parent.root.is_trace());
         let is_final = cause.is_final();
         if self.graph.rules.is_exact && !is_final {
             return self.try_again(input, cause, &error);
@@ -100,7 +108,7 @@ impl Outbound {
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
         // With no such task there would be no letter, and with several there would be several.
         if is_final && by_owner().count() != 1 {
-            return self.send_letter(input, reason(cause), &error);
+            return self.send_letter(input, cause, &error);
         }
         for trees in by_owner() {
             let (error, row) = (error.clone(), input.row.clone());
@@ -114,7 +122,7 @@ impl Outbound {
     fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
         let (rules, is_charged) = (self.graph.rules, cause != Cause::Released);
         if is_charged && input.tries >= rules.max_retries {
-            return self.send_letter(input, reason(cause), error);
+            return self.send_letter(input, cause, error);
         }
         let (HeldInput { input, row, stamp, since, .. }, tries) =
             (&input, input.tries + u32::from(is_charged));
@@ -139,12 +147,18 @@ impl Outbound {
     fn hold(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) {
         if let Some(input) = inputs.as_mut().and_then(|inputs| inputs.remove(id, now)) {
             input.parents.iter().for_each(|parent| self.acks.hold(parent.root));
+            if let Some(tracer) = &mut self.tracer {
+                tracer.settle(input.parents.iter().copied(), None, Outcome::Held);
+            }
             self.held.insert(id, input);
             self.holds_more = true;
         }
     }
 
     fn ack(&mut self, parents: &[Parent]) {
+        if let Some(tracer) = &mut self.tracer {
+            tracer.settle(parents.iter().copied(), None, Outcome::Acked);
+        }
         self.acks.add(parents.iter().map(|parent| (parent.root, parent.owed)));
     }
 
@@ -163,19 +177,20 @@ impl Outbound {
     fn send_letter(
         &mut self,
         mut input: HeldInput,
-        reason: Reason,
+        cause: Cause,
         error: &str,
     ) -> Result<(), TaskError> {
         let node = self.node();
         let record = Some((Row(&input.row), &*node.inputs[input.input as usize].fields));
         let letter = Letter {
             component: &node.id,
-            reason,
+            reason: reason(cause),
             error,
             attempts: input.tries + 1,
             origin: None,
             record,
             raw: None,
+            delivery: self.graph.delivery(self.task, input.input, input.stamp, cause),
         };
         let (stream, letter) = (node.letter_stream(), self.graph.address(self.component, &letter)?);
         self.router.route(stream, &letter, None, &mut input.parents);
@@ -196,7 +211,16 @@ impl Outbound {
         let (component, error, origin) =
             (&self.node().id.clone(), &shorten(error), origin.map(shorten));
         let (origin, raw) = (origin.as_deref(), Some(raw));
-        let letter = Letter { component, reason, error, attempts: 1, origin, record: None, raw };
+        let letter = Letter {
+            component,
+            reason,
+            error,
+            attempts: 1,
+            origin,
+            record: None,
+            raw,
+            delivery: None,
+        };
         self.open_letter(&letter, None, now)
     }
 
@@ -207,14 +231,16 @@ impl Outbound {
         tag: Option<i64>,
         now: Instant,
     ) -> Result<(), TaskError> {
-        let (stream, row) =
-            (self.node().letter_stream(), &self.graph.address(self.component, letter)?);
-        let round = self.roots.begin(now, None, None);
-        let root = NewRoot { stream, row, task: None, tag };
-        self.roots.open(root, round, &mut self.router, &mut self.tally);
+        self.open_letter_row(&self.graph.address(self.component, letter)?, tag, now);
         self.tally.letters.push(self.component);
         let Letter { origin, error, .. } = *letter;
         self.tally.note(origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")));
         Ok(())
+    }
+
+    pub(super) fn open_letter_row(&mut self, row: &[u8], tag: Option<i64>, now: Instant) {
+        let round = self.roots.begin(now, None, None);
+        let root = NewRoot { stream: self.node().letter_stream(), row, task: None, tag };
+        self.roots.open(root, round, None, &mut self.router, &mut self.tally);
     }
 }

@@ -117,6 +117,10 @@ impl CallInputs {
         })
     }
 
+    pub fn all_parents(&self) -> impl Iterator<Item = Parent> {
+        self.parents.iter().copied()
+    }
+
     /// Acks the inputs that are still open, and counts them.
     pub fn ack_rest(&mut self, acks: &mut AckBuffer) -> u64 {
         let owed = |parent: &Parent| (parent.root, parent.owed);

@@ -13,7 +13,7 @@ use super::Outbound;
 use super::commit::{CallInputs, Cursor};
 use crate::batch::Leading;
 use crate::error::TaskError;
-use crate::track::{HeldInput, NewRoot, Parent};
+use crate::track::{HeldInput, Parent};
 
 /// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
 pub const SAMPLE_BYTES: usize = 1 << 10;
@@ -24,7 +24,7 @@ const SHORTEST_RUN: usize = 8;
 pub type Inputs = Option<CallInputs>;
 
 /// Why rows stopped being sent.
-enum Stop {
+pub(super) enum Stop {
     Done,
     Blocked,
     /// The row at the cursor.
@@ -48,6 +48,10 @@ impl Outbound {
                 Stop::Blocked => return Ok(false),
                 _ if !self.can_open(self.node().letter_stream()) => return Ok(false),
                 Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
+                // A parked letter that is sent on may wrap a tuple of the largest size.
+                Stop::TooLarge if emit.stream == self.node().letter_stream() => {
+                    self.open_letter_row(output.row(cursor.row), None, now);
+                }
                 Stop::TooLarge => self.replace_large_row(emit, output, cursor, inputs, now)?,
             }
             (cursor.sent, cursor.row) = (cursor.sent + 1, cursor.row + 1);
@@ -189,41 +193,9 @@ impl Outbound {
         })
     }
 
-    #[inline(never)]
-    fn emit_roots(
-        &mut self,
-        emit: &Emit,
-        output: &Output,
-        cursor: &mut Cursor,
-        now: Instant,
-    ) -> Stop {
-        if !self.can_open(emit.stream) {
-            return Stop::Blocked;
-        }
-        let round = self.roots.begin(now, output.due, output.origin.as_ref());
-        let stamps = output.stamps.get(cursor.row - cursor.sent as usize..).unwrap_or_default();
-        let stop = self.each_row(emit, output, cursor, |outbound, row, place| {
-            let stamp = stamps.get(place as usize);
-            let has_room = outbound.can_open(emit.stream) && !outbound.lacks_time(emit, stamp);
-            if has_room {
-                if stamp.is_some() {
-                    outbound.use_stamp(stamp.copied());
-                }
-                let root =
-                    NewRoot { stream: emit.stream, row, task: emit.task, tag: emit.tag(place) };
-                outbound.roots.open(root, round, &mut outbound.router, &mut outbound.tally);
-            }
-            has_room
-        });
-        match stop {
-            Stop::Blocked if self.lacks_time(emit, output.stamps.get(cursor.row)) => Stop::Untimed,
-            stop => stop,
-        }
-    }
-
     /// Offers `send` each row of `emit` that is left, with its place, until it refuses one.
     #[inline(always)]
-    fn each_row(
+    pub(super) fn each_row(
         &mut self,
         emit: &Emit,
         output: &Output,

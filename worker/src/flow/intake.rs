@@ -17,6 +17,10 @@ use crate::track::Floors;
 const QUEUED_CALLS: usize = 4;
 const QUEUED_BYTES: usize = 1 << 20;
 
+/// A sender waits while any task that its next key might go to has no room. So however slow such a
+/// bolt is, its queues must hold this many tuples, or its tasks could only take turns.
+const KEYED_TUPLES: usize = 16;
+
 /// How far back to look for a batch to join, and how large it may become.
 const JOIN_REACH: usize = 32;
 const JOIN_BYTES: usize = 32 << 10;
@@ -39,6 +43,10 @@ pub struct Intake {
     isolating: usize,
     pace: Pace,
     senders: usize,
+    /// For a bolt whose tasks are chosen by key: the longest that those tuples may take in all.
+    keyed_time: Duration,
+    /// What they come to in bytes.
+    keyed_window: usize,
 }
 
 #[derive(Debug)]
@@ -83,13 +91,30 @@ impl Slice {
         }
     }
 
+    pub fn row(&self, id: InputId) -> Option<&[u8]> {
+        let tuple = self.tuples.clone().nth(id.0.checked_sub(self.first.0)?.try_into().ok()?)?;
+        Some(self.batch.rows(tuple..tuple + 1))
+    }
+
+    /// Adds each of its tuples to the count of its input.
+    pub fn count_into(&self, by_input: &mut [u64]) {
+        let mut left = self.tuples.len() as u32;
+        for Run { input, count } in &self.runs {
+            by_input
+                .get_mut(*input as usize)
+                .into_iter()
+                .for_each(|it| *it += u64::from(left.min(*count)));
+            left = left.saturating_sub(*count);
+        }
+    }
+
     pub fn cost(&self) -> usize {
         self.batch.cost(self.tuples.clone())
     }
 }
 
 impl Intake {
-    pub fn new(senders: usize, call_time: Duration) -> Self {
+    pub fn new(senders: usize, call_time: Duration, keyed_time: Duration) -> Self {
         Self {
             queue: VecDeque::new(),
             blocked: HashSet::new(),
@@ -99,6 +124,8 @@ impl Intake {
             isolating: 0,
             pace: Pace::new(1, QUEUED_BYTES / QUEUED_CALLS, call_time),
             senders: senders.max(1),
+            keyed_time,
+            keyed_window: 0,
         }
     }
 
@@ -242,13 +269,24 @@ impl Intake {
     }
 
     /// Returns the credit for tuples whose output has left, `took` after their call began.
-    pub fn release(&mut self, from: TaskId, cost: usize, took: Duration, mail: &mut Mail) {
+    pub fn release(
+        &mut self,
+        from: TaskId,
+        (count, cost): (usize, usize),
+        took: Duration,
+        mail: &mut Mail,
+    ) {
         self.pace.observe(cost, took);
+        if count < KEYED_TUPLES {
+            let in_time = self.keyed_time.div_duration_f64(took) * cost as f64;
+            self.keyed_window =
+                (KEYED_TUPLES * cost / count.max(1)).min(in_time as usize).min(QUEUED_BYTES);
+        }
         self.credit(from, cost, mail);
     }
 
     fn credit(&self, to: TaskId, returned: usize, mail: &mut Mail) {
-        let window = self.pace.size() * QUEUED_CALLS / self.senders;
+        let window = (self.pace.size() * QUEUED_CALLS).max(self.keyed_window) / self.senders;
         mail.push((to, Message::Credit { returned, window }));
     }
 }

@@ -11,11 +11,13 @@ mod checkpoints;
 mod commit;
 mod confirmations;
 mod emit;
+mod emit_roots;
 mod intake;
 mod marks;
 mod outbound;
 mod pace;
 mod receipts;
+mod shedder;
 mod spout;
 mod stamps;
 
@@ -25,12 +27,14 @@ use std::time::Instant;
 use gale_proto::{Phase, TaskId};
 
 pub use bolt::{BoltCall, BoltFlow, Dues, Timers};
+pub use intake::Slice;
 pub use outbound::Outbound;
 pub use spout::{SpoutCall, SpoutFlow};
 
 use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::message::Message;
+use crate::vitals::Doing;
 
 /// What a task must go on doing even while its operator is in a call.
 pub trait Flow {
@@ -40,6 +44,9 @@ pub trait Flow {
 
     /// When it next has something to do, if no message comes first.
     fn deadline(&self) -> Option<Instant>;
+
+    /// What its time goes to, while it has no call to make.
+    fn waits_as(&self) -> Doing;
 
     /// Whether to make new tuples. Once it drains, it does so until the next `switch`.
     fn set_phase(&mut self, _phase: Phase) {}

@@ -3,16 +3,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gale_operator::{Output, Stamp};
-use gale_proto::{Cause, TaskId};
+use gale_proto::span::Outcome;
+use gale_proto::{Cause, Probes, TaskId};
 
 use super::again::Again;
 use super::checkpoints::Checkpoints;
 use super::commit::Commit;
 use super::confirmations::Confirmations;
 use super::intake::Slice;
+use super::shedder::Shedder;
 use crate::error::TaskError;
 use crate::graph::{Graph, Node};
 use crate::message::{Mail, Marker, Message};
+use crate::probe::{Tap, Tracer};
 use crate::route::Router;
 use crate::tally::Tally;
 use crate::time::Watermark;
@@ -25,6 +28,9 @@ pub struct Outbound {
     pub mail: Mail,
     pub tally: Tally,
     pub checkpoints: Checkpoints,
+    pub tap: Option<Tap>,
+    pub tracer: Option<Tracer>,
+    pub(super) shedder: Option<Shedder>,
     pub(super) again: Again,
     pub(super) graph: Arc<Graph>,
     pub(super) task: TaskId,
@@ -57,10 +63,14 @@ pub(super) enum Job {
 
 impl Outbound {
     pub(super) fn new(graph: Arc<Graph>, task: TaskId, seed: u64, now: Instant) -> Self {
+        let node = graph.node_of(task);
         Self {
             mail: Mail::new(),
-            tally: Tally::default(),
+            tally: Tally { by_input: vec![0; node.inputs.len()], ..Tally::default() },
             checkpoints: Checkpoints::default(),
+            tap: None,
+            tracer: None,
+            shedder: node.shed.map(|latency| Shedder::new(latency, now)),
             again: Again::default(),
             task,
             component: graph.component_of(task),
@@ -86,10 +96,21 @@ impl Outbound {
         self.roots.switch(Arc::clone(&graph), task, now);
         self.router = Router::new(&graph, task);
         (self.mail, self.held, self.acks) = Default::default();
-        (self.holds_more, self.has_ended) = (false, false);
+        (self.holds_more, self.has_ended, self.tracer) = (false, false, None);
+        self.shedder = graph.node_of(task).shed.map(|latency| Shedder::new(latency, now));
         self.announced = Watermark::NONE;
         self.confirmations.iter_mut().for_each(Confirmations::forget_snapshot);
         (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
+    }
+
+    pub fn set_probes(&mut self, Probes { taps, traces }: &Probes) {
+        let id = &self.graph.nodes[self.component].id;
+        self.tap = taps.get(id).map(|&per_second| Tap::new(per_second));
+        if traces.is_empty() {
+            return self.tracer = None;
+        }
+        let tracer = self.tracer.get_or_insert_with(|| Tracer::new(self.graph.clone(), self.task));
+        tracer.set_rate(traces.get(id).copied());
     }
 
     /// For a spout that will emit it all again.
@@ -118,12 +139,19 @@ impl Outbound {
     pub(super) fn commit(&mut self, output: Output, inputs: Option<Slice>) {
         self.tally.counters.late += output.late.len() as u64;
         self.tally.counters.dropped += output.dropped;
+        if let Some(tap) = &mut self.tap {
+            tap.sample(&output, inputs.as_ref(), &self.graph, self.task);
+        }
         if !output.actions.is_empty() {
             return self.push(Job::Apply(Box::new(Commit::new(output, inputs))));
         }
         if let Some(Slice { batch, tuples, .. }) = inputs {
             self.tally.counters.acked += tuples.len() as u64;
-            self.acks.add(batch.anchors(tuples).iter().map(|at| (at.root, at.edge.into())));
+            let anchors = batch.anchors(tuples).iter();
+            self.acks.add(anchors.clone().map(|at| (at.root, at.edge.into())));
+            if let Some(tracer) = &mut self.tracer {
+                tracer.settle(anchors.map(|&at| at.into()), None, Outcome::Acked);
+            }
         }
     }
 
@@ -187,7 +215,7 @@ impl Outbound {
             let tasks = self.graph.downstream(self.component);
             self.tell(&tasks, &Message::Sweep(Arc::new(sweep)));
         }
-        self.roots.resend(now, &mut self.router, &mut self.tally);
+        self.roots.resend(now, self.tracer.as_mut(), &mut self.router, &mut self.tally);
         self.run_jobs(now)?;
         if self.roots.take_flush(now) {
             // Ahead of the jobs, which are waiting for the very room that it is to make.

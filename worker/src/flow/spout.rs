@@ -17,6 +17,7 @@ use crate::message::{Marker, Message};
 use crate::tally::shorten;
 use crate::time::Splits;
 use crate::track::Settled;
+use crate::vitals::Doing;
 
 /// The most tuples to ask for in one call.
 const MAX_TUPLES: usize = 2048;
@@ -87,8 +88,8 @@ impl SpoutFlow {
         let mut out = Outbound::new(graph, task, fastrand::u64(..), now);
         out.roots.settled = wants_settled.then(Settled::default);
         Self {
+            state: first_state(&out),
             out,
-            state: Next::More,
             phase: Phase::Run,
             was_paused: false,
             is_active: false,
@@ -132,6 +133,13 @@ impl SpoutFlow {
     /// The call to make now, if any. Its result must be `returned` before the next `poll`.
     pub fn poll(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
         self.advance(now)?;
+        let call = self.due_call(now)?;
+        let doing = if call.is_some() { Doing::Busy } else { self.waits_as() };
+        self.out.shedder.iter_mut().for_each(|shedder| shedder.turn_to(doing, now));
+        Ok(call)
+    }
+
+    fn due_call(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
         if !self.out.is_idle() {
             return Ok(None);
         }
@@ -224,7 +232,7 @@ impl SpoutFlow {
         let has_gone_back = mem::take(&mut self.has_gone_back);
         let mut settled = self.receipts.settle(checkpoints.complete, has_gone_back);
         if has_gone_back && self.can_rewind {
-            self.state = Next::More;
+            self.state = first_state(&self.out);
             return Some(SpoutCall::Rewind);
         }
         settled.failed.retain(|_| self.replays_itself());
@@ -335,6 +343,10 @@ impl SpoutFlow {
     }
 }
 
+fn first_state(out: &Outbound) -> Next {
+    if out.node().has_ended { Next::Ended } else { Next::More }
+}
+
 impl Flow for SpoutFlow {
     fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
         self.out.receive(from, message, now)
@@ -356,6 +368,16 @@ impl Flow for SpoutFlow {
             .into_iter()
             .flatten()
             .min()
+    }
+
+    fn waits_as(&self) -> Doing {
+        match self.state {
+            _ if !self.out.is_idle() => Doing::Blocked,
+            _ if self.phase != Phase::Run => Doing::Idle,
+            _ if self.resume_at.is_some() => Doing::Busy,
+            Next::More => Doing::Blocked,
+            Next::Idle | Next::Ended => Doing::Idle,
+        }
     }
 
     fn set_phase(&mut self, phase: Phase) {

@@ -77,6 +77,7 @@ impl Outbound {
             origin: origin.as_deref(),
             record: Some((row, fields)),
             raw: None,
+            delivery: None,
         };
         self.open_letter(&letter, tag, now)
     }

@@ -15,8 +15,8 @@ use tokio::task::{JoinSet, yield_now};
 
 use self::chain::Chain;
 pub use self::vault::Vault;
+use crate::board::Board;
 use crate::error::TaskError;
-use crate::tally::Board;
 
 /// Output beyond this much waits for its commit in storage, and not in memory.
 const STAGED_BYTES: usize = 8 << 20;

@@ -9,7 +9,7 @@ use gale_storage::{MAX_BLOB_BYTES, Storage, StorageError, decode_blob, encode_bl
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use crate::tally::Board;
+use crate::board::Board;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);

@@ -5,20 +5,24 @@ use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use gale_operator::{Operator, Positions};
-use gale_proto::{Activity, Epoch, Orders, Phase, Plan, Snapshot, TaskId, WorkerReport};
+use gale_proto::{
+    Activity, Epoch, Findings, Guarantee, Orders, Phase, Plan, Probes, Snapshot, TaskId,
+    TaskVitals, WorkerReport,
+};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::positions::{self, Encoded};
 use super::prepare::Prepared;
+use crate::board::Board;
 use crate::error::TaskError;
 use crate::keep::Keeping;
 use crate::net::{Mesh, Port};
 use crate::post::{Address, Post};
-use crate::tally::Board;
 use crate::task::{self, Recipe, Station};
 
 /// What stays the same of a task whose id changes with the plan.
@@ -78,6 +82,7 @@ struct Shift {
     phase: Phase,
     /// The checkpoint that is wanted, and the last that is complete.
     checkpoints: (u64, u64),
+    probes: Option<Arc<Probes>>,
     ended: UnboundedReceiver<()>,
     running: usize,
 }
@@ -121,6 +126,7 @@ impl Crew {
             mesh,
             phase,
             checkpoints: (0, 0),
+            probes: None,
             ended,
             running: tasks.len(),
         };
@@ -164,6 +170,28 @@ impl Crew {
             shift.checkpoints = (wanted, complete);
             shift.post.announce_checkpoints(wanted, complete);
         }
+    }
+
+    pub fn set_probes(&mut self, probes: &Probes) {
+        if let Some(shift) = self.shift.as_mut().filter(|it| it.probes.as_deref() != Some(probes)) {
+            shift.post.announce_probes(shift.probes.insert(Arc::new(probes.clone())));
+        }
+    }
+
+    /// What each task has sampled since this was last called.
+    pub fn take_findings(&self) -> impl Iterator<Item = Findings> {
+        let probes = self.shift.as_ref().and_then(|shift| shift.probes.as_deref());
+        let is_probed = probes.is_some_and(|probes| *probes != Probes::default());
+        let all = self.members.values().map(|member| member.board.take_findings());
+        all.take(if is_probed { usize::MAX } else { 0 }).filter(|it| *it != Findings::default())
+    }
+
+    pub fn vitals(&self) -> Vec<TaskVitals> {
+        let now = Instant::now();
+        let of = |it: &Member| {
+            it.board.vitals(it.id, it.recipe.guarantee == Guarantee::ExactlyOnce, now)
+        };
+        self.members.values().map(of).collect()
     }
 
     /// A new leader takes up the checkpoint after the last complete one, so that is the one to offer.
@@ -212,7 +240,7 @@ impl Crew {
         let mut all = BTreeMap::new();
         self.members
             .iter()
-            .for_each(|(name, member)| member.board.add_to(&name.component, &mut all));
+            .for_each(|(name, member)| member.board.add_to(&name.component, name.index, &mut all));
         self.retired.iter().for_each(|(id, past)| all.entry(id.clone()).or_default().add(past));
         all
     }
@@ -250,7 +278,8 @@ impl Crew {
         member.handle.abort();
         member.recipe.opening.state.iter().for_each(|it| it.state.lock().leave_budget());
         let mut last = BTreeMap::new();
-        member.board.add_to(&member.recipe.opening.setup.component, &mut last);
+        let TaskName { component, index } = TaskName::of(&member.recipe);
+        member.board.add_to(&component, index, &mut last);
         Activity::retire(&last, &mut self.retired);
     }
 }

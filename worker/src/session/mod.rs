@@ -7,6 +7,7 @@ mod park;
 pub mod positions;
 mod prepare;
 mod recipes;
+mod replay;
 mod uplink;
 
 use std::net::IpAddr;
@@ -14,8 +15,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use gale_operator::{Catalogue, Gate};
-use gale_proto::{HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, WorkerReport};
-use tokio::sync::watch;
+use gale_proto::{
+    Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, Vitals, WorkerReport,
+};
+use prost::Message;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -26,6 +30,10 @@ use crate::net::Port;
 
 /// How often counts and positions go to Nimbus, if they have changed.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// How many messages of samples may wait to be sent, and how large each may be.
+const FINDINGS: usize = 4;
+const FINDINGS_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Worker {
@@ -48,15 +56,21 @@ impl Worker {
         let (reports, sent) = watch::channel(report.clone());
         let (received, orders) = watch::channel(Orders::default());
         let (nimbus, mut link) = (self.nimbus.clone(), JoinSet::new());
-        link.spawn(async move { uplink::keep(&nimbus, sent, received).await });
+        let (findings, found) = mpsc::channel(FINDINGS);
+        link.spawn(async move {
+            tokio::join!(
+                uplink::keep(&nimbus, sent, received),
+                uplink::send_findings(&nimbus, found)
+            )
+        });
 
         let (crew, port, preparing, prepared, wanted) = Default::default();
-        let last_sent = Instant::now();
         let mut session = Session {
             worker: self,
             report,
             reports,
-            last_sent,
+            findings,
+            last_beat: Instant::now(),
             crew,
             port,
             wanted,
@@ -72,7 +86,8 @@ struct Session {
     report: WorkerReport,
     /// Each report is whole, so only the latest need be sent.
     reports: watch::Sender<WorkerReport>,
-    last_sent: Instant,
+    findings: mpsc::Sender<Findings>,
+    last_beat: Instant,
     crew: Crew,
     port: Option<Port>,
     /// The epoch that `preparing` and `prepared` are for.
@@ -99,7 +114,7 @@ impl Session {
                     self.take_prepared(result.unwrap_or_else(|error| Err(error.to_string())));
                 }
                 news = self.crew.news() => self.take_news(news),
-                _ = ticks.tick() => {}
+                _ = ticks.tick() => self.send_findings(),
             }
             self.send_report();
         }
@@ -122,6 +137,7 @@ impl Session {
             self.report.set_stage(Stage::Running);
         }
         self.crew.set_phase(orders.phase());
+        self.crew.set_probes(&orders.probes.clone().unwrap_or_default());
         if current.is_some_and(|plan| plan.epoch == self.report.epoch) {
             self.crew.set_checkpoints(orders.wanted, orders.complete);
         }
@@ -181,21 +197,44 @@ impl Session {
     }
 
     async fn stop(&mut self) {
+        self.send_findings();
         (self.preparing, self.prepared) = (JoinSet::new(), None);
         self.crew.stop().await;
         self.report.set_stage(Stage::Stopped);
     }
 
+    /// They are only samples, so what Nimbus is too slow for is dropped.
+    fn send_findings(&self) {
+        let mut all =
+            Findings { topology: self.worker.seat.topology.clone(), ..Findings::default() };
+        let mut bytes = 0;
+        for mut found in self.crew.take_findings() {
+            bytes += found.encoded_len();
+            if bytes <= FINDINGS_BYTES {
+                all.samples.append(&mut found.samples);
+                all.spans.append(&mut found.spans);
+            }
+        }
+        if bytes > 0 {
+            self.findings.try_send(all).ok();
+        }
+    }
+
     fn send_report(&mut self) {
+        if self.last_beat.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
+            let beat = self.report.vitals.as_ref().map_or(0, |last| last.beat) + 1;
+            let (epoch, tasks) = (self.report.epoch, self.crew.vitals());
+            (self.report.vitals, self.last_beat) =
+                (Some(Vitals { epoch, beat, tasks }), Instant::now());
+        }
         self.report.activity = self.crew.activity();
         self.report.positions = self.crew.positions();
         self.crew.report_checkpoints(&mut self.report);
         self.report.state_bytes = self.crew.state_bytes.load(Relaxed);
         self.report.unheard = self.crew.unheard();
-        let is_due = self.last_sent.elapsed() + REPORT_INTERVAL >= HEARTBEAT;
-        if is_due || *self.reports.borrow() != self.report {
+        // Its vitals change with each heartbeat.
+        if *self.reports.borrow() != self.report {
             self.reports.send_replace(self.report.clone());
-            self.last_sent = Instant::now();
         }
     }
 }

@@ -51,6 +51,7 @@ pub async fn prepare(
         written: &orders.written,
         modules,
         budget,
+        replay: plan.replay,
     };
 
     let mut opening = JoinSet::new();

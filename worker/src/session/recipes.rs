@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use gale_operator::key::owner_of_row;
 use gale_operator::state::{Budget, Scope, SharedState, State};
-use gale_operator::{Code, Gate, Home, Opening, Role, Sandbox, Shell, Stateful, template};
+use gale_operator::{Code, Gate, Home, Kind, Opening, Role, Sandbox, Shell, Stateful, template};
 use gale_proto::{self as proto, Commit, Component, Grouping, Need, PARK_ID, TaskId, Topology};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 
 use super::modules::Modules;
 use super::park::Park;
+use super::replay::ReplayKind;
 use super::{Worker, layout};
 use crate::graph::{Graph, Node};
 use crate::task::Recipe;
@@ -25,6 +26,7 @@ pub struct Recipes<'a> {
     pub written: &'a [Need],
     pub modules: Modules<'a>,
     pub budget: Budget,
+    pub replay: Option<u64>,
 }
 
 impl Recipes<'_> {
@@ -41,7 +43,7 @@ impl Recipes<'_> {
             }
             let shared = match self.topology.components.get(index) {
                 Some(component) => self.of(component, node).await,
-                None => Ok(self.park()),
+                None => Ok(self.own(node)),
             };
             let shared = shared.map_err(|error| format!("{}: {error}", node.id))?;
             let needs = self.topology.components.get(index).map_or(&[][..], |it| &it.needs);
@@ -145,17 +147,19 @@ impl Recipes<'_> {
         Some(path.canonicalize().unwrap_or(path))
     }
 
-    fn park(&self) -> Recipe {
-        let park = Park {
-            topology: self.topology.name.clone(),
-            nimbus: self.worker.nimbus.clone(),
-            staged: None,
+    /// For a node that Gale has added.
+    fn own(&self, node: &Node) -> Recipe {
+        let (topology, nimbus) = (self.topology.name.clone(), self.worker.nimbus.clone());
+        let (component, streams) = (node.id.clone(), node.streams.clone());
+        let setup = Setup { topology: topology.clone(), component, streams, ..Setup::default() };
+        let (kind, source): (Arc<dyn Kind>, _) = match self.replay.filter(|_| node.id != PARK_ID) {
+            Some(id) => (Arc::new(ReplayKind { id, nimbus }), format!("replay {id}")),
+            None => (Arc::new(Park { topology, nimbus, staged: None }), PARK_ID.into()),
         };
-        let setup = Setup { component: PARK_ID.into(), ..Setup::default() };
         Recipe {
-            kind: Arc::new(park),
+            kind,
             opening: Opening { setup, stages: self.graph.rules.is_exact, ..Opening::default() },
-            source: PARK_ID.into(),
+            source,
             guarantee: self.topology.guarantee(),
             state_budget: None,
             event_time: None,

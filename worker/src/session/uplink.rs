@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Locator, Orders, WorkerReport, transport};
-use tokio::sync::watch;
+use gale_proto::{Findings, Locator, Orders, WorkerReport, transport};
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::WatchStream;
 
 /// Keeps `orders` at the latest, and sends the latest of `reports`. While Nimbus is away the last
@@ -34,5 +34,11 @@ pub async fn keep(
         }
         nimbus.forget();
         tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+pub async fn send_findings(nimbus: &Locator, mut all: mpsc::Receiver<Findings>) {
+    while let Some(findings) = all.recv().await {
+        CoordinationClient::new(nimbus.leader().await).put_findings(findings).await.ok();
     }
 }

@@ -5,10 +5,11 @@ use gale_proto::Snapshot;
 use tokio::time::{Sleep, sleep_until};
 
 use super::Station;
+use crate::board::Board;
 use crate::error::TaskError;
 use crate::flow::Flow;
 use crate::post::Delivery;
-use crate::tally::Board;
+use crate::vitals::Doing;
 
 /// A task logs its first few errors, and from then on one in each interval.
 const FIRST_ERRORS: u32 = 3;
@@ -48,7 +49,7 @@ impl<F: Flow> Driver<F> {
     pub async fn during<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
         let mut call = pin!(call);
         loop {
-            if let Some(result) = self.wait(&mut call).await? {
+            if let Some(result) = self.listen(&mut call, false).await? {
                 return Ok(result);
             }
             self.flow.advance(now())?;
@@ -61,15 +62,36 @@ impl<F: Flow> Driver<F> {
         &mut self,
         other: impl Future<Output = T>,
     ) -> Result<Option<T>, TaskError> {
+        self.turn_to(self.flow.waits_as());
+        self.listen(other, true).await
+    }
+
+    pub fn turn_to(&self, doing: Doing) {
+        self.board.turn_to(doing, now());
+    }
+
+    async fn listen<T>(
+        &mut self,
+        other: impl Future<Output = T>,
+        rests: bool,
+    ) -> Result<Option<T>, TaskError> {
         let deadline = self.flow.deadline().map(tokio::time::Instant::from_std);
         if let Some(deadline) = deadline.filter(|deadline| *deadline != self.timer.deadline()) {
             self.timer.as_mut().reset(deadline);
         }
-        tokio::select! {
+        let (result, delivery) = tokio::select! {
             biased;
-            result = other => return Ok(Some(result)),
-            Some(delivery) = self.station.mailbox.recv() => self.take(delivery, now())?,
-            () = &mut self.timer, if deadline.is_some() => {}
+            result = other => (Some(result), None),
+            Some(delivery) = self.station.mailbox.recv() => (None, Some(delivery)),
+            () = &mut self.timer, if deadline.is_some() => (None, None),
+        };
+        if rests {
+            self.turn_to(Doing::Busy);
+        }
+        match delivery {
+            Some(delivery) => self.take(delivery, now())?,
+            None if result.is_some() => return Ok(result),
+            None => {}
         }
         self.collect()?;
         Ok(None)
@@ -90,6 +112,8 @@ impl<F: Flow> Driver<F> {
         self.log_error();
         let outbound = self.flow.outbound();
         self.board.publish(&mut outbound.tally, &self.station.graph);
+        outbound.tap.iter_mut().for_each(|tap| self.board.add_samples(&mut tap.samples));
+        outbound.tracer.iter_mut().for_each(|tracer| self.board.add_spans(&mut tracer.spans));
         self.board.confirm(outbound.checkpoints.committed);
         for (to, message) in outbound.mail.drain(..) {
             self.station.post.send(self.station.id, to, message);
@@ -106,6 +130,7 @@ impl<F: Flow> Driver<F> {
             Delivery::Checkpoints { wanted, complete } => {
                 self.flow.outbound().checkpoints.hear(wanted, complete)
             }
+            Delivery::Probes(probes) => self.flow.outbound().set_probes(&probes),
             Delivery::Switch(station) => {
                 self.send();
                 self.station = *station;

@@ -5,9 +5,10 @@ use super::bolt::run_bolt;
 use super::driver::{Driver, now};
 use super::spout::run_spout;
 use super::{Recipe, Station};
+use crate::board::Board;
 use crate::error::TaskError;
 use crate::flow::{BoltFlow, Flow, SpoutFlow};
-use crate::tally::Board;
+use crate::vitals::Doing;
 
 /// Opens a task if need be, and runs it until it fails. One that has ended waits for another epoch.
 pub async fn run(
@@ -44,7 +45,9 @@ pub async fn run(
 pub async fn share_the_thread(driver: &mut Driver<impl Flow>) -> Result<(), TaskError> {
     driver.flow.advance(now())?;
     driver.send();
+    driver.turn_to(Doing::Starved);
     give_way().await;
+    driver.turn_to(Doing::Busy);
     Ok(())
 }
 

@@ -1,14 +1,20 @@
 use std::convert::Infallible;
 use std::future::pending;
+use std::time::Duration;
 
 use gale_operator::{Operator, Output, Positions, Spout};
+use tokio::time::sleep_until;
 
 use super::driver::{Driver, now};
 use super::run::{changed_role, share_the_thread};
 use super::{Recipe, fatal};
 use crate::error::TaskError;
-use crate::flow::{SpoutCall, SpoutFlow, Then};
+use crate::flow::{Flow, SpoutCall, SpoutFlow, Then};
 use crate::session::positions;
+use crate::vitals::Doing;
+
+/// How often a spout is asked how far behind its source it is.
+const LAG_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn run_spout(
     mut spout: Box<dyn Spout>,
@@ -23,9 +29,19 @@ pub async fn run_spout(
     }
     spout.start(&saved).await.map_err(fatal)?;
     restore_time(&*spout, driver);
+    let mut next_lag = now();
     loop {
         driver.collect()?;
-        let call = driver.flow.poll(now())?;
+        let moment = now();
+        let (call, is_idle) = (driver.flow.poll(moment)?, driver.flow.is_idle());
+        let is_caught_up = is_idle && driver.flow.waits_as() == Doing::Idle;
+        let lag = &mut driver.flow.outbound().tally.lag;
+        if moment >= next_lag {
+            (*lag, next_lag) = (spout.lag(), moment + LAG_INTERVAL);
+        }
+        // Nothing wakes it while it is idle, so what it last said must still hold then.
+        *lag = lag.map(|lag| if is_caught_up { 0 } else { lag });
+        let may_lag = lag.is_some() && !is_caught_up;
         driver.send();
         let mut output = Output::default();
         let result = match call {
@@ -69,8 +85,15 @@ pub async fn run_spout(
                 continue;
             }
             None => {
-                let ready = if driver.flow.is_idle() { spout.ready() } else { Box::pin(pending()) };
-                if driver.wait(ready).await?.is_some() {
+                let ready = if is_idle { spout.ready() } else { Box::pin(pending()) };
+                let news = async {
+                    tokio::select! {
+                        biased;
+                        () = ready => true,
+                        () = sleep_until(next_lag.into()), if may_lag => false,
+                    }
+                };
+                if driver.wait(news).await? == Some(true) {
                     driver.flow.ready();
                 }
                 continue;

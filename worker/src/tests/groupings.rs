@@ -7,7 +7,7 @@ use gale_proto::{Grouping, Topology};
 use gale_tuple::abi::{Action, Anchors, Emit};
 use gale_tuple::{EncodeRow, Field};
 
-use super::scripts::{Shared, each, number, numbers};
+use super::scripts::{Shared, each, endless, number, numbers, pass};
 use super::sketch::{bolt, from, millis, shuffled, spout, topology};
 use super::world::World;
 
@@ -148,5 +148,23 @@ fn all_reaches_every_task_and_global_only_the_first() {
 fn direct_reaches_the_task_that_the_sender_names() {
     for run in runs(Grouping::Direct) {
         assert!(run.seen.iter().all(|tuple| tuple.receiver == tuple.key as u32 % run.receivers));
+    }
+}
+
+#[test]
+fn the_tasks_of_a_slow_bolt_with_keys_work_at_the_same_time() {
+    for (cost, senders) in [(millis(5), 1), (millis(100), 1), (millis(20), 4)] {
+        let slow = bolt("slow", 8, [from(0, Grouping::Fields)]);
+        let mut world =
+            World::new(&topology(vec![spout("numbers", senders), slow]), 1, |id, _| match id {
+                "numbers" => endless(),
+                _ => pass(cost),
+            });
+        world.run_for(cost * 1000);
+        let slow = world.total("slow");
+        assert!(
+            slow.received > 6000 && world.total("numbers").timed_out == 0,
+            "{cost:?}: {slow:?}"
+        );
     }
 }

@@ -5,6 +5,7 @@ mod failures;
 mod groupings;
 mod offspring;
 mod scripts;
+mod shedding;
 mod sketch;
 mod storm_reports;
 mod trees;

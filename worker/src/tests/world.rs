@@ -51,7 +51,7 @@ pub struct World {
     queued: usize,
     graph: Arc<Graph>,
     tasks: Vec<Task>,
-    start: Instant,
+    pub start: Instant,
     rng: fastrand::Rng,
     /// By time and then in the order made.
     events: BTreeMap<(Duration, u64), Event>,
@@ -119,6 +119,16 @@ impl World {
         for id in 0..self.tasks.len() {
             self.tasks[id].flow().set_phase(phase);
             self.set_alarm(TaskId(id as u32), Some(self.now));
+        }
+    }
+
+    /// The first task, if it is idle, is `ready`.
+    pub fn wake_spout(&mut self) {
+        if let Role::Spout(flow) = &mut self.tasks[0].role
+            && flow.is_idle()
+        {
+            flow.ready();
+            self.set_alarm(TaskId(0), Some(self.now));
         }
     }
 

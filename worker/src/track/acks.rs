@@ -30,7 +30,8 @@ impl AckBuffer {
     }
 
     pub fn send(&mut self, mail: &mut Mail) {
-        mail.extend(self.owners.drain(..).map(|(owner, acks)| (owner, Message::Acks(acks))));
+        let owners = self.owners.drain(..).filter(|(owner, _)| *owner != TaskId::TRACER);
+        mail.extend(owners.map(|(owner, acks)| (owner, Message::Acks(acks))));
     }
 
     #[inline]

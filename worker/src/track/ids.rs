@@ -20,6 +20,12 @@ impl RootId {
         TaskId((self.0 >> Self::SEQUENCE_BITS) as u32)
     }
 
+    /// Whether it only marks the tuples of a trace, and no task tracks it.
+    #[inline]
+    pub fn is_trace(self) -> bool {
+        self.owner() == TaskId::TRACER
+    }
+
     #[inline]
     pub fn sequence(self) -> u64 {
         self.0 & Self::MAX_SEQUENCE
@@ -35,13 +41,9 @@ impl RootId {
 pub struct EdgeId(pub u64);
 
 impl EdgeId {
-    /// One step of SplitMix64, seeded with this id.
     #[inline(always)]
     pub fn child(self, place: u64) -> Self {
-        let mut bits = self.0.wrapping_add(place.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        Self(bits ^ (bits >> 31))
+        Self(gale_proto::child_edge(self.0, place))
     }
 }
 
@@ -114,8 +116,12 @@ impl Floors {
         self.0[owner.index()] = self.0[owner.index()].max(floor);
     }
 
+    /// A trace keeps no tuple alive, where there are trees to do so.
     #[inline]
     pub fn has_ended(&self, root: RootId) -> bool {
-        self.0.get(root.owner().index()).is_some_and(|&floor| root.sequence() < floor)
+        match self.0.get(root.owner().index()) {
+            Some(&floor) => root.sequence() < floor,
+            None => !self.is_empty() && root.is_trace(),
+        }
     }
 }

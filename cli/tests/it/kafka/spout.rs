@@ -1,8 +1,8 @@
-use gale_testbed::{Kafka, wait_for};
+use gale_testbed::{Cluster, Kafka, Layout, wait_for};
 use serde_json::json;
 
 use super::{GUARANTEES, numbers, reader, sorted};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, gale};
 
 #[test]
 fn messages_come_with_all_their_parts_and_a_bad_one_is_a_dead_letter() {
@@ -170,4 +170,28 @@ fn a_topic_that_is_made_while_it_is_stopped_is_later_than_latest() {
         let _gale = scratch.start(&["run", "--data-dir=state"]);
         scratch.wait_for("out.jsonl", "{\"n\":0}");
     }
+}
+
+#[test]
+fn lag_is_what_the_brokers_have_beyond_the_spout() {
+    let kafka = Kafka::start();
+    let mut cluster = Cluster::start(&gale(), Layout { supervisors: 0, ..Layout::SMALL });
+    cluster.add_supervisor("a", &["--allow-dir=.", "--allow-net=*"]);
+    kafka.produce("lag", &[], &numbers(0..10));
+    let scratch = reader(&kafka, GUARANTEES[0], "topic: lag", "emits: [n], parallelism: 2");
+    cluster.gale(&["submit", scratch.path("topology.yaml").to_str().unwrap()]).ok();
+    let await_lag = |lag: u64, acked: u64| {
+        cluster.await_status("read", "to have its lag", |status| {
+            let spout = &status["components"]["messages"];
+            spout["lag"] == lag && spout["acked"] == acked
+        })
+    };
+    await_lag(0, 10);
+    cluster.gale(&["deactivate", "read"]).ok();
+    // Once this is done, every task has heard of the pause.
+    cluster.gale(&["rebalance", "read"]).ok();
+    kafka.produce("lag", &[], &numbers(10..510));
+    await_lag(500, 10);
+    cluster.gale(&["activate", "read"]).ok();
+    await_lag(0, 510);
 }

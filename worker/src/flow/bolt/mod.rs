@@ -2,6 +2,7 @@ mod exact;
 mod markers;
 mod time;
 mod timeouts;
+mod watch;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,12 +22,17 @@ use super::{Flow, Outbound, Then};
 use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::message::{Marker, Message};
+use crate::probe::Tracer;
 use crate::tally::shorten;
 use crate::time::Senders;
 use crate::track::Floors;
+use crate::vitals::{Doing, Keys};
 
 /// A destination has a cost for each call that no smaller batch would lessen.
 const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
+
+/// The most that a slow bolt with keys queues, since a barrier waits for that too.
+const KEYED_QUEUE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub enum BoltCall {
@@ -82,8 +88,9 @@ pub struct BoltFlow {
     busy_since: Instant,
     /// When upstream was last told that this call is waiting on the outside.
     last_pulse: Instant,
-    /// The sender, unless it is this task, and the cost and start of the last slice, until its output has left.
-    unreleased: Option<(Option<TaskId>, usize, Instant)>,
+    /// The sender, unless it is this task, and the count, cost and start of the last slice, until its
+    /// output has left.
+    unreleased: Option<(Option<TaskId>, (usize, usize), Instant)>,
     /// Whether it has been called since it was last flushed on its way to rest.
     needs_flush: bool,
     dues: Dues,
@@ -101,6 +108,7 @@ pub struct BoltFlow {
     /// After `Retry`: when to go on, and the call to repeat if it was not `Process`.
     retry: Option<(Instant, Option<BoltCall>)>,
     retries_in_a_row: u32,
+    keys: Keys,
 }
 
 impl BoltFlow {
@@ -111,8 +119,12 @@ impl BoltFlow {
             true => OUTSIDE_CALL_TIME.min(out.graph.rules.timeout / 64),
             false => Pace::TARGET,
         };
+        let keyed_time = match out.node().is_addressed {
+            true => KEYED_QUEUE_TIME.min(out.graph.rules.timeout / 8),
+            false => Duration::ZERO,
+        };
         let mut flow = Self {
-            intake: Intake::new(senders, call_time),
+            intake: Intake::new(senders, call_time, keyed_time),
             markers: Markers::new(senders),
             floors: Floors::default(),
             stage: Stage::Running,
@@ -135,6 +147,7 @@ impl BoltFlow {
             sequel: None,
             retry: None,
             retries_in_a_row: 0,
+            keys: Keys::default(),
             out,
         };
         flow.restart_time();
@@ -152,7 +165,10 @@ impl BoltFlow {
             matches!(call, Some(BoltCall::Process(_) | BoltCall::Tick | BoltCall::Wake));
         match &call {
             Some(BoltCall::Flush { .. }) => self.out.holds_more = false,
-            Some(BoltCall::Process(slice)) => self.has_finished &= slice.tries.is_some(),
+            Some(BoltCall::Process(slice)) => {
+                self.has_finished &= slice.tries.is_some();
+                self.watch(slice, now);
+            }
             _ => {}
         }
         (self.last_pulse, self.has_failed_lone_input) = (now, false);
@@ -182,6 +198,7 @@ impl BoltFlow {
         now: Instant,
     ) -> Result<Then, TaskError> {
         let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
+        self.out.tracer.iter_mut().for_each(Tracer::end_call);
         if let (BoltCall::Commit(id), Ok(())) = (&call, &result) {
             (self.out.checkpoints.committed, self.is_call_stale, self.retries_in_a_row) =
                 (Some(*id), false, 0);
@@ -373,7 +390,9 @@ impl BoltFlow {
         let times = slice.batch.stamps(slice.tuples.clone()).iter().map(|stamp| stamp.time);
         self.out.latest = times.fold(self.out.latest, i64::max);
         self.out.tally.counters.received += count as u64;
-        self.unreleased = Some((slice.tries.is_none().then_some(slice.from), slice.cost(), began));
+        slice.count_into(&mut self.out.tally.by_input);
+        self.unreleased =
+            Some((slice.tries.is_none().then_some(slice.from), (count, slice.cost()), began));
         Some(slice)
     }
 
@@ -468,10 +487,10 @@ impl Flow for BoltFlow {
         if was_backed_up && self.calling.is_none() && self.next_tick.is_some_and(|due| due <= now) {
             self.schedule_tick(now);
         }
-        if let Some((Some(from), cost, began)) =
+        if let Some((Some(from), size, began)) =
             self.unreleased.take_if(|_| !self.out.holds_up_input())
         {
-            self.intake.release(from, cost, now - began, &mut self.out.mail);
+            self.intake.release(from, size, now - began, &mut self.out.mail);
         }
         self.pulse(now);
         Ok(())
@@ -488,6 +507,16 @@ impl Flow for BoltFlow {
             ],
         };
         own.into_iter().chain([self.out.deadline()]).flatten().min()
+    }
+
+    fn waits_as(&self) -> Doing {
+        if !self.out.is_idle() || self.is_capped {
+            Doing::Blocked
+        } else if self.retry.is_some() || self.out.again.len() > 0 {
+            Doing::Busy
+        } else {
+            Doing::Idle
+        }
     }
 
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {

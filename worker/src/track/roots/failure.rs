@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use gale_operator::Stamp;
 use gale_operator::dead_letter::{Letter, Reason};
 use gale_proto::{Cause, TaskId};
 use gale_tuple::Row;
@@ -68,6 +69,7 @@ impl Roots {
             origin: origin.as_deref(),
             record: fields.map(|fields| (Row(&failure.row), fields)),
             raw: None,
+            delivery: self.graph.delivery(reporter, failure.input, Stamp::NONE, failure.cause),
         };
         self.letters.push_back((self.graph.address(at_fault, &letter)?, buried));
         tally.letters.push(at_fault);

@@ -3,9 +3,9 @@ mod sweep;
 mod switch;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{mem, slice};
 
 use gale_proto::TaskId;
 
@@ -19,6 +19,7 @@ use super::window::Window;
 use super::{Anchor, EdgeId, EdgeSum, NewRoot, Parent, RootId};
 use crate::graph::{Graph, Node};
 use crate::message::Acks;
+use crate::probe::Tracer;
 use crate::route::Router;
 use crate::tally::Tally;
 
@@ -58,6 +59,8 @@ pub struct Roots {
     holding: bool,
     has_aged: bool,
     last_progress: Instant,
+    /// How many microseconds the latest tree took, on the tree clock.
+    pub last_took: u64,
     /// Present if the spout wants to hear of its tagged roots.
     pub settled: Option<Settled>,
     pub prefix: Prefix,
@@ -127,6 +130,7 @@ impl Roots {
             holding: false,
             has_aged: false,
             last_progress: now,
+            last_took: 0,
             settled: None,
             prefix: Prefix::default(),
             is_paused: false,
@@ -168,14 +172,23 @@ impl Roots {
         Round { at, origin: origin.map(|file| self.origins.number(file)) }
     }
 
-    #[inline]
-    pub fn open(&mut self, new: NewRoot<'_>, round: Round, router: &mut Router, tally: &mut Tally) {
+    #[inline(always)]
+    pub fn open(
+        &mut self,
+        new: NewRoot<'_>,
+        round: Round,
+        trace: Option<&mut Parent>,
+        router: &mut Router,
+        tally: &mut Tally,
+    ) {
         if !self.graph.rules.tracked {
-            router.route(new.stream, new.row, new.task, &mut []);
-            if let (Some(settled), Some(tag)) = (&mut self.settled, new.tag) {
-                settled.acked.push(tag);
-            }
-            return;
+            router.route(
+                new.stream,
+                new.row,
+                new.task,
+                trace.map(slice::from_mut).unwrap_or_default(),
+            );
+            return self.let_go(new.tag);
         }
         self.made += 1;
         let root = Root {
@@ -189,8 +202,16 @@ impl Roots {
             span: self.prefix.open(),
             history: None,
         };
-        self.attempt(root, round.at, router, tally);
+        self.attempt(root, round.at, trace, router, tally);
         self.window.opened(self.pending());
+    }
+
+    /// Its spout hears that a tuple is done with.
+    #[inline(always)]
+    pub fn let_go(&mut self, tag: Option<i64>) {
+        if let (Some(settled), Some(tag)) = (&mut self.settled, tag) {
+            settled.acked.push(tag);
+        }
     }
 
     pub fn ack(&mut self, acks: &Acks, now: Instant, tally: &mut Tally) {
@@ -199,6 +220,7 @@ impl Roots {
             if let Some(tree) = self.acker.ack(root, edges) {
                 let took = if tree.age < Age::Overdue { at.tree - tree.since } else { u64::MAX };
                 self.window.completed(took, pending);
+                self.last_took = took;
                 self.complete(tree.root, at, tally);
                 self.last_progress = now;
             }
@@ -210,7 +232,13 @@ impl Roots {
     }
 
     /// Sends the dead letters and the replays that are due, as far as links have room.
-    pub fn resend(&mut self, now: Instant, router: &mut Router, tally: &mut Tally) {
+    pub fn resend(
+        &mut self,
+        now: Instant,
+        mut tracer: Option<&mut Tracer>,
+        router: &mut Router,
+        tally: &mut Tally,
+    ) {
         let letter_stream = self.node().letter_stream();
         while router.has_room(letter_stream)
             && let Some((letter, mut parents)) = self.letters.pop_front()
@@ -225,7 +253,16 @@ impl Roots {
         {
             tally.counters.replayed += u64::from(root.history.is_some());
             self.last_progress = now;
-            self.attempt(root, self.moment(now), router, tally);
+            let at = self.moment(now);
+            match &mut tracer {
+                None => self.attempt(root, at, None, router, tally),
+                Some(tracer) => {
+                    let (stream, row) = (root.stream, self.rows.get(&root.row).to_vec());
+                    tracer.follow((stream, &row), true, |it| {
+                        self.attempt(root, at, it, router, tally)
+                    });
+                }
+            }
         }
     }
 
@@ -274,11 +311,26 @@ impl Roots {
     }
 
     #[inline(always)]
-    fn attempt(&mut self, root: Root, at: Moment, router: &mut Router, tally: &mut Tally) {
+    fn attempt(
+        &mut self,
+        root: Root,
+        at: Moment,
+        trace: Option<&mut Parent>,
+        router: &mut Router,
+        tally: &mut Tally,
+    ) {
         let id = self.acker.next_id();
         let anchor = Anchor { root: id, edge: root.edge };
         let mut parent = [Parent { owed: EdgeSum(0), ..anchor.into() }];
-        router.route(root.stream, self.rows.get(&root.row), root.task, &mut parent);
+        let row = self.rows.get(&root.row);
+        match trace {
+            None => router.route(root.stream, row, root.task, &mut parent),
+            Some(trace) => {
+                let mut both = [parent[0], *trace];
+                router.route(root.stream, row, root.task, &mut both);
+                [parent[0], *trace] = both;
+            }
+        }
         if parent[0].children == 0 {
             return self.complete(root, at, tally);
         }
@@ -294,9 +346,7 @@ impl Roots {
             tally.counters.acked += 1;
             tally.time_tree(at.wall.saturating_sub(root.born));
         }
-        if let (Some(settled), Some(tag)) = (&mut self.settled, root.tag) {
-            settled.acked.push(tag);
-        }
+        self.let_go(root.tag);
         self.prefix.settle(root.span);
         self.rows.release(root.row);
     }

@@ -125,6 +125,7 @@ impl Roots {
             origin: origin.as_deref(),
             record: Some((Row(self.rows.get(&root.row)), &stream.fields)),
             raw: None,
+            delivery: None,
         };
         let letter = self.graph.address(self.component, &letter)?;
         (root.stream, root.task, root.history) = (node.letter_stream(), None, None);

@@ -6,6 +6,7 @@
 mod batch;
 mod committer;
 mod extras;
+mod lag;
 mod place;
 mod reader;
 mod scout;

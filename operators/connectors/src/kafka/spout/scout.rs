@@ -11,6 +11,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::sync::{mpsc, oneshot};
 
 use super::committer::{self, Commits, Committer};
+use super::lag::LatestEnds;
 use super::place::{self, Partition};
 use super::reader::{self, Event, Reader};
 use super::survey::{Ends, Survey};
@@ -20,7 +21,7 @@ use crate::kafka::client::{self, brief};
 use crate::kafka::{spawn, thread_has_stopped};
 
 /// How often it looks at the topics, when all is well and when not.
-const INTERVAL: Duration = Duration::from_secs(3);
+const INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How many chunks may wait for the task.
@@ -49,6 +50,7 @@ pub struct Scout {
     /// For each topic, how many partitions have been dealt with. It is empty at first.
     seen: Vec<i32>,
     has_reached: bool,
+    ends: LatestEnds,
 }
 
 impl Scout {
@@ -60,7 +62,8 @@ impl Scout {
             (format!("{}/{}", setup.topology, setup.component), setup.task, setup.tasks);
         let ((starter, started), (events, heard)) = (channel(), mpsc::channel(CHUNKS));
         let ((commits, requests), (opened, opening)) = (Commits::new(), oneshot::channel());
-        let has_end = settings.has_end;
+        let (has_end, ends) = (settings.has_end, LatestEnds::default());
+        let shared = ends.clone();
         spawn("kafka-scout", move || {
             let (assign, assigned) = channel();
             let start_the_others = |consumer: Consumer| {
@@ -84,13 +87,13 @@ impl Scout {
             };
             let (early, seen, has_reached) = Default::default();
             let mut scout =
-                Self { settings, consumer, spout, task, tasks, early, seen, has_reached };
+                Self { settings, consumer, spout, task, tasks, early, seen, has_reached, ends };
             scout.look_early();
             opened.send(Ok(scout.absences())).ok();
             scout.run(&started, &assign, &events);
         })?;
         let absences = opening.await.map_err(|_| thread_has_stopped())??;
-        Ok(KafkaSpout::new(starter, heard, commits, has_end, absences))
+        Ok(KafkaSpout::new(starter, heard, commits, shared, has_end, absences))
     }
 
     fn absences(&self) -> Positions {
@@ -129,7 +132,10 @@ impl Scout {
         let Ok(saved) = started.recv() else { return };
         loop {
             let wait = match self.look(&saved, assign) {
-                Ok(()) => INTERVAL,
+                Ok(()) => {
+                    self.ends.refresh(&self.consumer);
+                    INTERVAL
+                }
                 // If there is no room, the task has work, and hears of this the next time.
                 Err(trouble @ Fault::Retry(_)) => {
                     events.try_send(Event::Fault(trouble)).ok();
@@ -165,6 +171,7 @@ impl Scout {
         let has_grown = counts.iter().zip(&self.seen).any(|(count, seen)| count > seen);
         if self.seen.is_empty() || (has_grown && !self.settings.has_end) {
             let partitions = self.take_up(&counts, saved)?;
+            self.ends.add(&partitions);
             assign.send(partitions.clone()).map_err(|_| thread_has_stopped())?;
             reader::fetch(&self.consumer, &partitions)?;
             self.seen.resize(counts.len(), 0);

@@ -6,6 +6,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
 use super::committer::Commits;
+use super::lag::LatestEnds;
 use super::place::Partition;
 use super::reader::{Chunk, Event};
 use crate::kafka::thread_has_stopped;
@@ -15,6 +16,7 @@ pub struct KafkaSpout {
     starter: std::sync::mpsc::Sender<Positions>,
     events: Receiver<Event>,
     commits: Commits,
+    ends: LatestEnds,
     has_end: bool,
     /// Its positions until it has partitions.
     absences: Positions,
@@ -30,6 +32,7 @@ impl KafkaSpout {
         starter: std::sync::mpsc::Sender<Positions>,
         events: Receiver<Event>,
         commits: Commits,
+        ends: LatestEnds,
         has_end: bool,
         absences: Positions,
     ) -> Self {
@@ -37,6 +40,7 @@ impl KafkaSpout {
             starter,
             events,
             commits,
+            ends,
             has_end,
             absences,
             partitions: None,
@@ -82,6 +86,10 @@ impl Spout for KafkaSpout {
     fn positions(&self) -> Positions {
         let Some(partitions) = &self.partitions else { return self.absences.clone() };
         partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
+    }
+
+    fn lag(&self) -> Option<u64> {
+        Some(self.ends.lag(self.partitions.as_deref().unwrap_or_default()))
     }
 
     fn wants_confirmed(&self) -> bool {

@@ -1,11 +1,17 @@
+use gale_operator::units::format_time;
+use gale_proto::watermark_status::Motion;
 use gale_proto::{
-    ClusterStatus, ComponentStatus, Latencies, Preview, SinkStatus, Status, WorkerStatus,
+    ClusterStatus, ComponentStatus, InputStatus, Latencies, Preview, SinkStatus, Status,
+    WatermarkStatus, WorkerStatus,
 };
 use serde_json::{Map, Value, json};
 
+use super::insight::{diagnosis, load};
+use super::time;
+
 /// The document of `status --json` and `run --stats`.
-pub fn status_json(status: &Status) -> Value {
-    let components = status.components.iter().map(|it| (it.id.clone(), component_json(it)));
+pub fn status(status: &Status) -> Value {
+    let components = status.components.iter().map(|it| (it.id.clone(), component(it)));
     json!({
         "name": status.name,
         "guarantee": status.guarantee().name(),
@@ -13,22 +19,28 @@ pub fn status_json(status: &Status) -> Value {
         "error": status.error,
         "epoch": status.epoch,
         "elapsed_seconds": status.elapsed_micros as f64 / 1e6,
+        "tasks": status.components.iter().map(|it| it.tasks).sum::<u32>(),
+        "per_second": status.per_second(),
         "waiting": status.waiting,
+        "diagnosis": status.diagnosis.as_ref().map(diagnosis),
         "parked": status.parked,
+        "replay": status.replay.map(|it| json!({ "state": if it.is_done { "done" } else { "running" }, "fed": it.fed, "kept": it.kept })),
+        "scaling": status.scaling.iter().map(|it| json!({ "time": time(it.time), "text": it.text })).collect::<Value>(),
         "reopened": status.reopened,
-        "sinks": sinks_json(&status.sinks),
+        "sinks": sinks(&status.sinks),
         "checkpoint": (status.checkpoint > 0).then(|| json!({
             "id": status.checkpoint,
             "age_seconds": status.checkpoint_age_micros as f64 / 1e6,
+            "duration_seconds": status.checkpoint_micros.map(|micros| micros as f64 / 1e6),
         })),
         "state_bytes": status.state_bytes,
         "state_budget": status.state_budget,
-        "workers": status.workers.iter().map(worker_json).collect::<Value>(),
+        "workers": status.workers.iter().map(worker).collect::<Value>(),
         "components": Map::from_iter(components),
     })
 }
 
-pub fn sinks_json(sinks: &[SinkStatus]) -> Value {
+pub fn sinks(sinks: &[SinkStatus]) -> Value {
     sinks
         .iter()
         .map(|it| json!({ "id": it.id, "guarantee": it.guarantee().name(), "why": it.why }))
@@ -36,23 +48,22 @@ pub fn sinks_json(sinks: &[SinkStatus]) -> Value {
 }
 
 /// A status without its components.
-pub fn listing_json(status: &Status) -> Value {
-    let mut json = status_json(status);
+pub fn listing(status: &Status) -> Value {
+    let mut json = self::status(status);
     json.as_object_mut().map(|fields| fields.shift_remove("components"));
     json
 }
 
-pub fn cluster_json(cluster: &ClusterStatus) -> Value {
+pub fn cluster(cluster: &ClusterStatus) -> Value {
     let supervisors = cluster.supervisors.iter().map(|it| {
-        let state = super::supervisor_state(it);
-        json!({ "name": it.name, "state": state, "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
+        json!({ "name": it.name, "state": it.state_name(), "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
     });
     json!({ "leader": cluster.leader, "supervisors": supervisors.collect::<Value>() })
 }
 
-pub fn preview_json(preview: &Preview) -> Value {
+pub fn preview(preview: &Preview) -> Value {
     json!({
-        "workers": preview.workers.iter().map(worker_json).collect::<Value>(),
+        "workers": preview.workers.iter().map(worker).collect::<Value>(),
         "staying": preview.staying,
         "moving": preview.moving,
         "added": preview.added,
@@ -63,7 +74,7 @@ pub fn preview_json(preview: &Preview) -> Value {
     })
 }
 
-fn worker_json(worker: &WorkerStatus) -> Value {
+fn worker(worker: &WorkerStatus) -> Value {
     let tasks = worker.tasks.iter().map(|(id, tasks)| (id.clone(), json!(tasks.indexes)));
     json!({
         "supervisor": worker.supervisor,
@@ -74,13 +85,17 @@ fn worker_json(worker: &WorkerStatus) -> Value {
     })
 }
 
-fn component_json(component: &ComponentStatus) -> Value {
+fn component(component: &ComponentStatus) -> Value {
     let activity = component.activity.clone().unwrap_or_default();
     let (counts, latencies) = (activity.counts(), Latencies::from_iter(&activity.latency));
     let millis = |quantile| latencies.quantile(quantile).map(|micros| micros as f64 / 1e3);
     json!({
-        "role": super::role(component.is_spout),
+        "role": if component.is_spout { "spout" } else { "bolt" },
+        "source": component.source,
+        "stateful": component.is_stateful,
         "tasks": component.tasks,
+        "scale": component.scale.map(|it| json!({ "min": it.min, "max": it.max })),
+        "inputs": component.inputs.iter().map(input).collect::<Value>(),
         "received": counts.received,
         "emitted": counts.emitted,
         "acked": counts.acked,
@@ -94,8 +109,26 @@ fn component_json(component: &ComponentStatus) -> Value {
         "expired": counts.expired,
         "late": counts.late,
         "dropped": counts.dropped,
-        "watermark": activity.watermark.as_ref().map(super::watermarks::json),
+        "shed": counts.shed,
+        "lag": component.lag,
+        "load": component.load.as_ref().map(load),
+        "watermark": activity.watermark.as_ref().map(watermark),
         "last_error": activity.last_error,
         "latency_ms": millis(0.5).map(|p50| json!({ "p50": p50, "p99": millis(0.99), "max": millis(1.0) })),
     })
+}
+
+fn watermark(watermark: &WatermarkStatus) -> Value {
+    let state = match watermark.motion() {
+        Motion::Live => "live",
+        Motion::Idle => "idle",
+        Motion::Ended => "ended",
+    };
+    let held_by = Some(&watermark.held_by).filter(|it| !it.is_empty());
+    json!({ "time": watermark.time.map(format_time), "state": state, "held_by": held_by })
+}
+
+fn input(input: &InputStatus) -> Value {
+    let InputStatus { from, stream, by, per_second, .. } = input;
+    json!({ "from": from, "stream": stream, "grouping": input.grouping().name(), "by": by, "per_second": per_second })
 }

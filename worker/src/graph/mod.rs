@@ -1,15 +1,19 @@
 //! A topology and its plan, in the shape that tasks ask about them.
 
+mod letters;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use gale_operator::dead_letter::{self, Letter};
-use gale_proto::{self as proto, EventTime, Grouping, Guarantee, PARK_ID, Plan, TaskId, Topology};
+use gale_operator::dead_letter;
+use gale_proto::{
+    self as proto, EventTime, Grouping, Guarantee, Plan, REPLAY_ID, TaskId, Topology,
+};
 use gale_tuple::abi::{Input, Stream};
-use gale_tuple::{Field, Time, Type};
+use gale_tuple::{Field, Type};
 
-use crate::error::TaskError;
+pub use self::letters::replay_stream;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -41,7 +45,7 @@ pub struct Subscription {
     pub by: Vec<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Node {
     pub id: String,
     pub tasks: Range<u32>,
@@ -58,6 +62,14 @@ pub struct Node {
     pub event_time: Option<EventTime>,
     /// The tasks from which a bolt reads tuples with event time.
     pub timed_senders: Vec<TaskId>,
+    /// For each input, the fields of its key.
+    pub keys: Vec<Vec<usize>>,
+    /// Whether a tuple's key or its sender says which of several tasks must get it.
+    pub is_addressed: bool,
+    /// The latency that a spout holds by dropping tuples.
+    pub shed: Option<Duration>,
+    /// Whether a spout is not to be asked for any.
+    pub has_ended: bool,
     handles_dead_letters: bool,
 }
 
@@ -68,7 +80,7 @@ impl Node {
     }
 
     pub fn has_event_time(&self) -> bool {
-        self.event_time.is_some() || !self.timed_senders.is_empty()
+        self.event_time.is_some() || !self.timed_senders.is_empty() || self.id == REPLAY_ID
     }
 
     pub fn task_ids(&self) -> impl Iterator<Item = TaskId> + use<> {
@@ -90,8 +102,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// If it `parks`, a last node with one task on the first worker takes the dead letters that no
-    /// bolt of the topology does.
+    /// If it `parks`, a last node takes the dead letters that no bolt of the topology does.
     pub fn new(topology: &Topology, plan: &Plan, parks: bool) -> Self {
         let ranges = topology.task_ranges();
         let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
@@ -116,6 +127,14 @@ impl Graph {
             names_task_ids: component.shell().is_some(),
             event_time: component.event_time.clone(),
             timed_senders: timed_senders(component),
+            keys: component.inputs.iter().map(key_fields).collect(),
+            is_addressed: component.parallelism > 1
+                && component
+                    .inputs
+                    .iter()
+                    .any(|it| it.grouping().is_keyed() || it.grouping() == Grouping::Direct),
+            shed: component.shed_micros.map(Duration::from_micros),
+            has_ended: plan.only_replays,
             handles_dead_letters,
         });
         let mut graph = Self { rules: rules(topology), nodes: nodes.collect(), worker_of };
@@ -124,39 +143,13 @@ impl Graph {
                 graph.subscribe(reader, index as u32, input);
             }
         }
+        if plan.replay.is_some() {
+            graph.add_replay(topology);
+        }
         if parks {
             graph.add_park();
         }
         graph
-    }
-
-    fn add_park(&mut self) {
-        let (reader, task) = (self.nodes.len(), self.worker_of.len() as u32);
-        for node in &mut self.nodes {
-            let letters = &mut node.subscriptions[node.streams.len()];
-            if letters.is_empty() {
-                letters.push(Subscription {
-                    reader,
-                    input: 0,
-                    grouping: Grouping::Global,
-                    by: Vec::new(),
-                });
-            }
-        }
-        self.worker_of.push(0);
-        self.nodes.push(Node {
-            id: PARK_ID.into(),
-            tasks: task..task + 1,
-            inputs: vec![dead_letter::input()],
-            streams: Vec::new(),
-            subscriptions: vec![Vec::new()],
-            tick: None,
-            replays_itself: false,
-            names_task_ids: false,
-            event_time: None,
-            timed_senders: Vec::new(),
-            handles_dead_letters: true,
-        });
     }
 
     pub fn component_of(&self, task: TaskId) -> usize {
@@ -196,22 +189,8 @@ impl Graph {
         self.reachable(component, |at| self.nodes[at].readers())
     }
 
-    /// The row of a dead letter for `component`, or the error to stop with if nothing can take it.
-    pub fn address(&self, component: usize, letter: &Letter<'_>) -> Result<Vec<u8>, TaskError> {
-        let node = &self.nodes[component];
-        if !node.subscriptions[node.streams.len()].is_empty() {
-            return Ok(letter.encode(Time::now()));
-        }
-        let help = if node.handles_dead_letters {
-            "this bolt is among those that handle dead letters, so its own have nowhere to go"
-        } else {
-            "to keep such tuples and go on, add a bolt with `inputs: [dead-letters]`"
-        };
-        Err(TaskError::Unhandled(format!("{letter}\n  help: {help}")))
-    }
-
     fn subscribe(&mut self, reader: usize, index: u32, input: &proto::Input) {
-        let by = input.by.iter().map(|&field| field as usize).collect();
+        let by = key_fields(input);
         let subscription = Subscription { reader, input: index, grouping: input.grouping(), by };
         let Some(source) = input.component else {
             for node in self.nodes.iter_mut().filter(|node| !node.handles_dead_letters) {
@@ -255,6 +234,10 @@ fn rules(topology: &Topology) -> Rules {
         backoff_max: Duration::from_micros(topology.backoff_max_micros),
         key_groups: topology.key_groups,
     }
+}
+
+fn key_fields(input: &proto::Input) -> Vec<usize> {
+    input.by.iter().map(|&field| field as usize).collect()
 }
 
 fn describe_field(field: &proto::Field) -> Field {

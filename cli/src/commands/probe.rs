@@ -1,0 +1,107 @@
+//! `tap` and `trace`.
+
+use std::time::Duration;
+
+use gale_connectors::printable;
+use gale_nimbus::json;
+use gale_proto::trace::State;
+use gale_proto::{ProbeAnswer, ProbeQuery, Sample, Trace};
+
+use super::TopologyArgs;
+use crate::{log, report};
+
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct TapArgs {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// The spout or bolt whose tuples to show
+    component: String,
+    /// About this many tuples a second, at most
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rate: u32,
+    /// Return after this many
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct TraceArgs {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// About this many trees a second from each spout, at most [default: 1, or 100 with `--failed`]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    rate: Option<u32>,
+    /// Show only the trees in which a tuple failed or is stuck
+    #[arg(long)]
+    failed: bool,
+    /// Return after this many
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<usize>,
+}
+
+pub fn tap(TapArgs { topology, component, rate, count }: &TapArgs) -> anyhow::Result<()> {
+    let show = |sample: &Sample| {
+        if topology.json {
+            return format!("{}\n", json::sample(sample));
+        }
+        let Sample { time, component, task, stream, tuple } = sample;
+        let stream = if stream == "default" { String::new() } else { format!(".{stream}") };
+        printable(&format!("{:.3} {component}[{task}]{stream} {tuple}", report::time(*time))) + "\n"
+    };
+    follow(topology, Some(component), *rate, *count, |answer| {
+        answer.samples.iter().map(show).collect()
+    })
+}
+
+pub fn trace(TraceArgs { topology, rate, failed, count }: &TraceArgs) -> anyhow::Result<()> {
+    let show = |it: &Trace| {
+        if topology.json { format!("{}\n", json::trace(it)) } else { report::trace(it) }
+    };
+    let went_wrong = |it: &Trace| {
+        it.state() == State::Failed || it.spans.iter().any(|it| it.outcome().is_open())
+    };
+    follow(topology, None, rate.unwrap_or(if *failed { 100 } else { 1 }), *count, |answer| {
+        answer.traces.iter().filter(|it| !failed || went_wrong(it)).map(show).collect()
+    })
+}
+
+/// Asks again and again, which is also what keeps tasks sampling. With no `component` it traces.
+fn follow(
+    topology: &TopologyArgs,
+    component: Option<&String>,
+    per_second: u32,
+    count: Option<usize>,
+    show: impl Fn(&ProbeAnswer) -> Vec<String>,
+) -> anyhow::Result<()> {
+    let (name, mut left) = (&topology.name, count.unwrap_or(usize::MAX));
+    let mut query = ProbeQuery {
+        name: name.clone(),
+        component: component.cloned().unwrap_or_default(),
+        per_second,
+        after: None,
+    };
+    topology.nimbus.run(async |client| {
+        while left > 0 {
+            let answer = client.call(async |mut nimbus| match component {
+                Some(_) => nimbus.tap(query.clone()).await,
+                None => nimbus.get_traces(query.clone()).await,
+            });
+            let answer = answer.await?;
+            let mut shown = show(&answer);
+            shown.truncate(left);
+            left -= shown.len();
+            if !report::print_if_read(shown.concat().as_bytes())? {
+                break;
+            }
+            if answer.has_ended {
+                log::say(&format!("{name} has ended"));
+                break;
+            }
+            query.after = Some(answer.cursor);
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    })
+}

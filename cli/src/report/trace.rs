@@ -1,0 +1,45 @@
+use gale_connectors::printable;
+use gale_operator::units::format_micros;
+use gale_proto::Trace;
+use gale_proto::span::Outcome;
+
+use super::counted;
+use super::table::table;
+
+const TUPLE_CHARS: usize = 60;
+
+/// One row for each span, indented under its parent, and then the errors.
+pub fn trace(trace: &Trace) -> String {
+    let (mut depths, mut errors) = (Vec::new(), String::new());
+    let rows = trace.spans.iter().map(|span| {
+        let depth = span.parent.and_then(|it| depths.get(it as usize)).map_or(0, |above| above + 1);
+        depths.push(depth);
+        let task = format!("{}[{}]", span.component, span.task);
+        let error = span.error.iter().flat_map(|it| it.lines()).map(printable).collect::<Vec<_>>();
+        if !error.is_empty() {
+            errors += &format!("stopped at {task}: {}\n", error.join("\n    "));
+        }
+        let time =
+            |text: String| if span.outcome() == Outcome::Emitted { String::new() } else { text };
+        let unseen =
+            (span.unseen > 0).then(|| format!(", {} not seen", counted(span.unseen, "descendant")));
+        vec![
+            "  ".repeat(depth) + &task,
+            span.worker.clone(),
+            time(format_micros(trace.wait_of(span) as f64)),
+            time(format_micros(span.spent() as f64)),
+            time(span.batch.to_string()),
+            span.outcome().name().to_owned() + &unseen.unwrap_or_default(),
+            match span.tuple.chars().count() {
+                ..=TUPLE_CHARS => span.tuple.clone(),
+                _ => format!("{:.TUPLE_CHARS$}…", span.tuple),
+            },
+        ]
+    });
+    let rows = table(&["task", "worker", "waited", "spent", "batch", "outcome", "tuple"], rows);
+    let began = super::time(trace.began());
+    let replay = if trace.spans.iter().any(|span| span.is_replay) { ", a replay" } else { "" };
+    let (id, state, time) =
+        (trace.id, trace.state().name(), format_micros(trace.duration() as f64));
+    format!("trace {id:012x} at {began:.3}{replay}: {state} after {time}\n{rows}{errors}\n")
+}

@@ -1,0 +1,71 @@
+//! Replays of parked dead letters.
+//!
+//! A replay is a plan with one more spout, so its letters have the topology's own guarantee. They
+//! leave storage only once that spout's saved position is past the last of them.
+
+use gale_operator::units::format_count;
+use gale_proto::submit::Mode;
+use gale_proto::{Goal, REPLAY_ID, Replay, ReplayPosition, State};
+use gale_tuple::Reader;
+use prost::Message;
+
+use super::{Lifecycle, Now};
+use crate::Refusal;
+
+impl Lifecycle {
+    /// One that has finished starts again, and its own spouts then emit nothing.
+    pub fn replay(&mut self, request: u64, wait: Option<u64>, now: Now) -> Result<(), Refusal> {
+        let name = self.topology().name.clone();
+        if self.ended_replay().is_some() {
+            return Err(Refusal::Busy(format!("`{name}` is ending a replay")));
+        }
+        if self.has_ended() && self.record.end() == State::Finished {
+            let definition = self.record.definition.clone().unwrap_or_default();
+            *self = Self::submitted(definition, (Mode::Resume, None), Some(self), request)?;
+            self.record.only_replays = true;
+        } else {
+            let definition = self.changeable()?.clone();
+            if self.open_replay().is_some() {
+                return Err(Refusal::Conflict(format!(
+                    "`{name}` is replaying dead letters already"
+                )));
+            }
+            if self.record.goal() == Goal::Pause {
+                return Err(Refusal::Conflict(format!(
+                    "`{name}` is inactive; use `gale activate {name}` first"
+                )));
+            }
+            self.redefine(definition, request, wait, now);
+        }
+        self.change().replay = Some(Replay { id: request, ..Replay::default() });
+        self.events.push("replaying its dead letters".into());
+        Ok(())
+    }
+
+    /// One whose letters are all settled, and are still to be deleted.
+    pub fn ended_replay(&self) -> Option<Replay> {
+        self.replay_position().filter(|replay| replay.is_done)
+    }
+
+    pub fn close_replay(&mut self) {
+        let Some(replay) = self.ended_replay() else { return };
+        self.progress.unparked += replay.fed + replay.kept;
+        (self.change().replay, self.has_progressed) = (Some(replay), true);
+        let fed = format_count(replay.fed, "dead letter");
+        self.events.push(format!("replayed {fed}, and no bolt could take {} more", replay.kept));
+    }
+
+    pub(super) fn open_replay(&self) -> Option<u64> {
+        self.record.replay.filter(|replay| !replay.is_done).map(|replay| replay.id)
+    }
+
+    pub(super) fn replay_status(&self) -> Option<Replay> {
+        self.replay_position().map(|it| Replay { is_done: false, ..it }).or(self.record.replay)
+    }
+
+    fn replay_position(&self) -> Option<Replay> {
+        let (id, saved) = (self.open_replay()?, self.progress.positions.get(REPLAY_ID)?);
+        let bytes: &[u8] = Reader::new(saved.splits.get(REPLAY_ID)?).read().ok()?;
+        ReplayPosition::decode(bytes).ok()?.replay.filter(|replay| replay.id == id)
+    }
+}

@@ -1,0 +1,86 @@
+use std::collections::{BTreeMap, VecDeque};
+
+use gale_proto::watermark_status::Motion;
+use gale_proto::{Latencies, Status};
+
+use super::measures::{Measures, TaskMeasure};
+use crate::lifecycle::Now;
+
+const POINTS: usize = 15 * 60;
+
+/// One second of a topology. Times are in microseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Point {
+    pub time: u64,
+    pub emitted: f64,
+    pub acked: f64,
+    pub failed: f64,
+    pub shed: f64,
+    pub latency_p50: Option<u64>,
+    pub latency_p99: Option<u64>,
+    pub lag: Option<u64>,
+    pub watermark_lag: Option<i64>,
+    pub checkpoint: Option<u64>,
+    pub state_bytes: u64,
+}
+
+/// What the page's charts show.
+#[derive(Debug, Default)]
+pub struct History {
+    points: VecDeque<Point>,
+    /// How many trees had taken each time, at the last point.
+    latencies: Option<BTreeMap<u64, u64>>,
+}
+
+impl History {
+    pub fn after(&self, time: u64) -> Vec<Point> {
+        self.points.iter().filter(|point| point.time > time).copied().collect()
+    }
+
+    pub(super) fn add(&mut self, measures: &Measures, status: &Status, now: Now) {
+        let all = || status.components.iter().zip(&measures.components);
+        let sum = |is_spout: bool, of: fn(&TaskMeasure) -> f64| {
+            all()
+                .filter(|(it, _)| it.is_spout == is_spout)
+                .fold(0.0, |sum, (_, it)| sum + it.sum(of))
+        };
+        let activities = status.components.iter().filter_map(|it| it.activity.as_ref());
+        let watermarks = activities.filter_map(|it| it.watermark.as_ref());
+        let watermark =
+            watermarks.filter(|it| it.motion() == Motion::Live).filter_map(|it| it.time).min();
+        let latencies = self.new_latencies(status);
+        self.points.drain(..self.points.len().saturating_sub(POINTS - 1));
+        self.points.push_back(Point {
+            time: now.wall,
+            emitted: sum(true, |it| it.load.emitted),
+            acked: sum(true, |it| it.acked),
+            failed: sum(false, |it| it.load.failed),
+            shed: sum(true, |it| it.shed),
+            latency_p50: latencies.quantile(0.5),
+            latency_p99: latencies.quantile(0.99),
+            lag: all().filter_map(|(_, it)| it.lag()).reduce(u64::saturating_add),
+            watermark_lag: watermark.map(|time| (now.wall as i64).saturating_sub(time)),
+            checkpoint: status.checkpoint_micros,
+            state_bytes: status.state_bytes,
+        });
+    }
+
+    /// Those of the trees since the last point.
+    fn new_latencies(&mut self, status: &Status) -> Latencies {
+        let (mut totals, mut new) = (BTreeMap::<u64, u64>::new(), Latencies::default());
+        for bucket in
+            status.components.iter().flat_map(|it| &it.activity).flat_map(|it| &it.latency)
+        {
+            *totals.entry(bucket.micros).or_default() += bucket.count;
+        }
+        for (micros, count) in &totals {
+            let before =
+                self.latencies.as_ref().map_or(*count, |it| it.get(micros).copied().unwrap_or(0));
+            if *count > before {
+                new.record(*micros, count - before);
+            }
+        }
+        self.latencies = Some(totals);
+        new
+    }
+}

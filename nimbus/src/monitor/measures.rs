@@ -1,0 +1,161 @@
+//! Rates and shares of time, from two readings of each task.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use gale_proto::{Load, TaskVitals};
+
+use crate::lifecycle::Lifecycle;
+
+/// The latest readings by task id, oldest first.
+pub type Recent = BTreeMap<u32, VecDeque<TaskVitals>>;
+
+#[derive(Debug, Default)]
+pub struct Measures {
+    /// In the topology's order.
+    pub components: Vec<ComponentMeasure>,
+    /// Whether no task is missing.
+    pub is_whole: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct ComponentMeasure {
+    pub tasks: Vec<TaskMeasure>,
+}
+
+/// Rates are for one second.
+#[derive(Debug, Default)]
+pub struct TaskMeasure {
+    pub index: u32,
+    /// An index into the plan's workers.
+    pub worker: usize,
+    pub totals: TaskVitals,
+    pub load: Load,
+    pub by_input: Vec<f64>,
+    pub acked: f64,
+    pub shed: f64,
+    pub retries: f64,
+    pub lag_growth: f64,
+}
+
+impl Measures {
+    pub fn of_last(beats: usize, lifecycle: &Lifecycle, recent: &Recent) -> Self {
+        Self::new(lifecycle, |task| {
+            let all = recent.get(&task)?;
+            Some((all.get(all.len().saturating_sub(beats + 1))?, all.back()?))
+        })
+    }
+
+    /// `readings` gives an earlier and a later one of the task with an id.
+    pub fn new<'a>(
+        lifecycle: &Lifecycle,
+        readings: impl Fn(u32) -> Option<(&'a TaskVitals, &'a TaskVitals)>,
+    ) -> Self {
+        let ranges = lifecycle.topology().task_ranges();
+        let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentMeasure::default()));
+        for (worker, planned) in lifecycle.planned().iter().enumerate() {
+            for &id in &planned.tasks {
+                let at = ranges.partition_point(|range| range.end <= id);
+                if let Some(component) = components.get_mut(at)
+                    && let Some(task) =
+                        readings(id).and_then(|(first, last)| TaskMeasure::between(first, last))
+                {
+                    component.tasks.push(TaskMeasure {
+                        index: id - ranges[at].start,
+                        worker,
+                        ..task
+                    });
+                }
+            }
+        }
+        components.iter_mut().for_each(|it| it.tasks.sort_by_key(|task| task.index));
+        let is_whole =
+            components.iter().zip(ranges).all(|(it, range)| it.tasks.len() == range.len());
+        Self { components, is_whole }
+    }
+}
+
+impl ComponentMeasure {
+    pub fn sum(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+        self.tasks.iter().map(of).fold(0.0, |sum, part| sum + part)
+    }
+
+    pub fn mean(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+        self.sum(of) / self.tasks.len().max(1) as f64
+    }
+
+    pub fn rate_of_input(&self, index: usize) -> f64 {
+        self.sum(|task| task.by_input.get(index).copied().unwrap_or(0.0))
+    }
+
+    pub fn lag(&self) -> Option<u64> {
+        self.tasks.iter().filter_map(|task| task.totals.lag).reduce(u64::saturating_add)
+    }
+
+    /// The task that is least often without work, or held back.
+    pub fn busiest(&self) -> Option<&TaskMeasure> {
+        self.tasks.iter().max_by(|a, b| a.working().total_cmp(&b.working()))
+    }
+
+    pub fn load(&self) -> Option<Load> {
+        let (received, emitted) = (self.sum(|it| it.load.received), self.sum(|it| it.load.emitted));
+        Some(Load {
+            busiest: self.tasks.iter().map(|it| it.load.busy).reduce(f64::max)?,
+            received,
+            emitted,
+            failed: self.sum(|it| it.load.failed),
+            busy: self.mean(|it| it.load.busy),
+            blocked: self.mean(|it| it.load.blocked),
+            idle: self.mean(|it| it.load.idle),
+            starved: self.mean(|it| it.load.starved),
+            micros_per_tuple: cost(self.sum(|it| it.load.busy), received, emitted),
+        })
+    }
+}
+
+impl TaskMeasure {
+    /// The share of time in which it has work that it could get on with.
+    pub fn working(&self) -> f64 {
+        self.load.busy + self.load.starved
+    }
+
+    fn between(first: &TaskVitals, last: &TaskVitals) -> Option<Self> {
+        let (then, now) = (first.times?, last.times?);
+        let micros = now.total().checked_sub(then.total()).filter(|it| *it > 0)? as f64;
+        let share = |then: u64, now: u64| now.saturating_sub(then) as f64 / micros;
+        let rate = |then, now| share(then, now) * 1e6;
+        let (received, emitted) =
+            (rate(first.received, last.received), rate(first.emitted, last.emitted));
+        let busy = share(then.busy, now.busy);
+        let lags = first.lag.zip(last.lag);
+        Some(Self {
+            totals: last.clone(),
+            load: Load {
+                received,
+                emitted,
+                failed: rate(first.failed, last.failed),
+                busy,
+                blocked: share(then.blocked, now.blocked),
+                idle: share(then.idle, now.idle),
+                starved: share(then.starved, now.starved),
+                busiest: busy,
+                micros_per_tuple: cost(busy, received, emitted),
+            },
+            by_input: first
+                .by_input
+                .iter()
+                .zip(&last.by_input)
+                .map(|(a, b)| rate(*a, *b))
+                .collect(),
+            acked: rate(first.acked, last.acked),
+            shed: rate(first.shed, last.shed),
+            retries: rate(first.retries, last.retries),
+            lag_growth: lags.map_or(0.0, |(then, now)| rate(then, now) - rate(now, then)),
+            ..Self::default()
+        })
+    }
+}
+
+/// For each input, or if it has none for each tuple that it emits.
+fn cost(busy: f64, received: f64, emitted: f64) -> Option<f64> {
+    [received, emitted].into_iter().find(|rate| *rate > 0.0).map(|rate| busy * 1e6 / rate)
+}

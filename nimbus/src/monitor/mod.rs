@@ -1,0 +1,129 @@
+//! What the leader learns of a running topology, and makes of it. None of it is stored.
+
+mod demand;
+mod diagnosis;
+mod errors;
+mod history;
+mod measures;
+mod probing;
+mod scaler;
+mod traces;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use gale_proto::{Decision, Diagnosis, State, Status, TaskStatus, WorkerReport};
+
+pub use self::errors::{Errors, TaskError};
+pub use self::history::{History, Point};
+use self::measures::{Measures, Recent};
+pub use self::probing::Probing;
+pub use self::scaler::Resizing;
+use self::scaler::Scaler;
+use crate::lifecycle::{Lifecycle, Now};
+
+/// Loads and the diagnosis are of this many heartbeats, and wait for the first few.
+const WINDOW: usize = 5;
+const SHORTEST_WINDOW: usize = 2;
+
+const DECISIONS: usize = 10;
+
+/// Pass on each report with `hear`, and call `review` once a second.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    epoch: u64,
+    /// The last that each seat has sent.
+    beats: BTreeMap<u64, u64>,
+    recent: Recent,
+    measures: Measures,
+    diagnosis: Option<Diagnosis>,
+    scaler: Scaler,
+    decisions: VecDeque<Decision>,
+    pub history: History,
+    pub errors: Errors,
+    pub probing: Probing,
+}
+
+impl Monitor {
+    pub fn hear(&mut self, report: &WorkerReport, lifecycle: &Lifecycle) {
+        report.activity.iter().for_each(|(id, activity)| self.errors.note(id, activity));
+        self.follow_epoch(lifecycle);
+        let Some(vitals) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
+            return;
+        };
+        let seat = report.seat.as_ref().map_or(0, |seat| seat.id);
+        let Some(worker) = lifecycle.planned().iter().find(|it| it.seat == seat) else { return };
+        if worker.process != report.process
+            || self.beats.insert(seat, vitals.beat) == Some(vitals.beat)
+        {
+            return;
+        }
+        for task in &vitals.tasks {
+            let recent = self.recent.entry(task.task).or_default();
+            recent.drain(..recent.len().saturating_sub(WINDOW));
+            recent.push_back(task.clone());
+        }
+    }
+
+    /// Gives the sizes that bolts should change to, if any should.
+    pub fn review(&mut self, lifecycle: &Lifecycle, status: &Status, now: Now) -> Option<Resizing> {
+        self.follow_epoch(lifecycle);
+        let [measures, last_second] =
+            [WINDOW, 1].map(|beats| Measures::of_last(beats, lifecycle, &self.recent));
+        if last_second.is_whole {
+            self.history.add(&last_second, status, now);
+        }
+        let is_measured =
+            measures.is_whole && self.recent.values().all(|it| it.len() > SHORTEST_WINDOW);
+        let is_steady = status.state() == State::Active && measures.is_whole;
+        self.diagnosis = (is_steady && is_measured).then(|| diagnosis::of(lifecycle, &measures));
+        self.measures = measures;
+        self.scaler.review(lifecycle, is_steady.then_some(&self.recent), now)
+    }
+
+    /// Forgets its tasks.
+    pub fn rest(&mut self) {
+        (self.beats, self.recent, self.measures, self.diagnosis, self.scaler) = Default::default();
+    }
+
+    pub fn note_decision(&mut self, text: String, now: Now) {
+        self.decisions.drain(..self.decisions.len().saturating_sub(DECISIONS - 1));
+        self.decisions.push_back(Decision { time: now.wall, text });
+    }
+
+    /// Adds what it knows to the status that a lifecycle gave.
+    pub fn describe(&self, status: &mut Status) {
+        status.scaling = self.decisions.clone().into();
+        if status.epoch != self.epoch || status.state().has_ended() {
+            return;
+        }
+        status.diagnosis = self.diagnosis.clone().filter(|_| status.state() == State::Active);
+        for (component, measure) in status.components.iter_mut().zip(&self.measures.components) {
+            (component.load, component.lag) = (measure.load(), measure.lag());
+            for (index, input) in component.inputs.iter_mut().enumerate() {
+                input.per_second = component.load.map(|_| measure.rate_of_input(index));
+            }
+        }
+    }
+
+    pub fn tasks(&self, lifecycle: &Lifecycle) -> Vec<TaskStatus> {
+        let is_current = lifecycle.epoch() == self.epoch && !lifecycle.has_ended();
+        let all = lifecycle.topology().components.iter().zip(&self.measures.components);
+        let statuses = all.filter(|_| is_current).flat_map(|(component, measure)| {
+            measure.tasks.iter().map(|task| TaskStatus {
+                component: component.id.clone(),
+                index: task.index,
+                worker: lifecycle.planned()[task.worker].name(),
+                totals: Some(task.totals.clone()),
+                load: Some(task.load),
+            })
+        });
+        statuses.collect()
+    }
+
+    /// Tasks have other ids in each epoch.
+    fn follow_epoch(&mut self, lifecycle: &Lifecycle) {
+        if std::mem::replace(&mut self.epoch, lifecycle.epoch()) != self.epoch {
+            self.rest();
+        }
+    }
+}

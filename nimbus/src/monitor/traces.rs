@@ -1,0 +1,117 @@
+//! Puts the spans that workers send, in any order, together into trees.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use gale_proto::span::Outcome;
+use gale_proto::trace::State;
+use gale_proto::{Span, Trace, child_edge};
+use prost::Message;
+
+use crate::lifecycle::{Lifecycle, Now, workers_by_task};
+
+/// How much all open traces may take, and one. Twice the latter is allowed for failures.
+const OPEN_BYTES: usize = 32 << 20;
+const TRACE_BYTES: usize = 256 << 10;
+
+/// How long to wait for the rest of a trace that cannot be expected to come whole.
+const QUIET: Duration = Duration::from_secs(2);
+
+/// How many of one tuple's children are looked for.
+const MAX_CHILDREN: u64 = 100_000;
+
+#[derive(Debug, Default)]
+pub struct Assembly(BTreeMap<u64, Open>);
+
+#[derive(Debug, Default)]
+struct Open {
+    /// By edge.
+    spans: HashMap<u64, Span>,
+    bytes: usize,
+    first: Duration,
+    last: Duration,
+}
+
+impl Assembly {
+    pub fn add(&mut self, spans: Vec<Span>, lifecycle: &Lifecycle, now: Now) {
+        let workers = workers_by_task(lifecycle.topology(), lifecycle.planned());
+        let has_room = self.0.values().map(|open| open.bytes).sum::<usize>() < OPEN_BYTES;
+        for mut span in spans {
+            if has_room || self.0.contains_key(&span.trace) {
+                let worker = workers.get(&(span.component.clone(), span.task));
+                span.worker = worker.map(|it| it.name()).unwrap_or_default();
+                let fresh = || Open { first: now.awake, ..Open::default() };
+                self.0.entry(span.trace).or_insert_with(fresh).add(span, now);
+            }
+        }
+    }
+
+    /// In the order in which they began.
+    pub fn take_finished(&mut self, lifecycle: &Lifecycle, now: Now) -> Vec<Trace> {
+        let patience = lifecycle.topology().message_timeout() + 2 * QUIET;
+        let finished = self.0.extract_if(.., |_, open| {
+            let is_doubtful =
+                open.root().is_none() || open.has_failure() || open.bytes > TRACE_BYTES;
+            let has_run_out = now.awake > open.first + patience || lifecycle.record().is_over;
+            open.is_whole() || has_run_out || (is_doubtful && now.awake > open.last + QUIET)
+        });
+        let mut traces = Vec::from_iter(finished.filter_map(|(id, open)| open.finish(id, now)));
+        traces.sort_by_key(Trace::began);
+        traces
+    }
+}
+
+impl Open {
+    fn add(&mut self, span: Span, now: Now) {
+        self.last = now.awake;
+        let limit = if span.outcome().is_failure() { 2 * TRACE_BYTES } else { TRACE_BYTES };
+        match self.spans.get_mut(&span.edge) {
+            Some(known) if known.outcome().is_open() => *known = span,
+            None if self.bytes <= limit || span.outcome() == Outcome::Emitted => {
+                self.bytes += span.encoded_len();
+                self.spans.insert(span.edge, span);
+            }
+            _ => {}
+        }
+    }
+
+    fn root(&self) -> Option<&Span> {
+        self.spans.values().find(|span| span.outcome() == Outcome::Emitted)
+    }
+
+    fn has_failure(&self) -> bool {
+        self.spans.values().any(|span| span.outcome().is_failure())
+    }
+
+    fn is_whole(&self) -> bool {
+        let children = self.spans.values().map(|span| span.children).fold(0, u64::saturating_add);
+        self.root().is_some()
+            && children == self.spans.len() as u64 - 1
+            && !self.spans.values().any(|span| span.outcome().is_open())
+    }
+
+    fn finish(mut self, id: u64, now: Now) -> Option<Trace> {
+        let state = match (self.has_failure(), self.is_whole()) {
+            (true, _) => State::Failed,
+            (_, true) => State::Complete,
+            _ => State::Incomplete,
+        };
+        let root = self.root()?.edge;
+        let (mut spans, mut stack) = (Vec::new(), Vec::from_iter(self.spans.remove(&root)));
+        while let Some(mut span) = stack.pop() {
+            let (parent, waiting) = (Some(spans.len() as u32), stack.len());
+            let edges =
+                (1..=span.children.min(MAX_CHILDREN)).rev().map(|it| child_edge(span.edge, it));
+            stack.extend(
+                edges.filter_map(|edge| Some(Span { parent, ..self.spans.remove(&edge)? })),
+            );
+            span.unseen = span.children - (stack.len() - waiting) as u64;
+            span.ended = if span.outcome().is_open() { now.wall } else { span.ended };
+            spans.push(span);
+        }
+        // A failure whose forebears were not kept is still worth showing.
+        let strays = self.spans.into_values().filter(|span| span.outcome().is_failure());
+        spans.extend(strays.map(|span| Span { parent: Some(0), ..span }));
+        Some(Trace { id, state: state.into(), spans })
+    }
+}

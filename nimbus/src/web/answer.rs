@@ -1,0 +1,76 @@
+//! What a request of the API brings and gets. Every failure is JSON.
+
+use axum::Json;
+use axum::extract::Query;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use tonic::Code;
+
+use crate::Refusal;
+
+pub type Answer = Result<Json<Value>, Failure>;
+pub type Body<T> = Result<Json<T>, JsonRejection>;
+pub type Options<T> = Result<Query<T>, QueryRejection>;
+
+pub struct Failure(pub StatusCode, pub String);
+
+impl Failure {
+    pub fn wrong(message: impl Into<String>) -> Self {
+        Self(StatusCode::BAD_REQUEST, message.into())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl From<tonic::Status> for Failure {
+    fn from(status: tonic::Status) -> Self {
+        let code = match status.code() {
+            Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::FailedPrecondition => StatusCode::CONFLICT,
+            Code::Aborted | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(code, status.message().into())
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        tonic::Status::from(refusal).into()
+    }
+}
+
+impl From<JsonRejection> for Failure {
+    fn from(rejection: JsonRejection) -> Self {
+        match rejection {
+            JsonRejection::JsonDataError(error) => Self::wrong(error.body_text()),
+            other => Self(other.status(), other.body_text()),
+        }
+    }
+}
+
+impl From<QueryRejection> for Failure {
+    fn from(rejection: QueryRejection) -> Self {
+        Self::wrong(rejection.body_text())
+    }
+}
+
+/// A number of a query, or its default.
+pub fn bounded(
+    name: &str,
+    given: Option<u32>,
+    default: u32,
+    range: std::ops::RangeInclusive<u32>,
+) -> Result<u32, Failure> {
+    let message = || format!("`{name}` must be from {} to {}", range.start(), range.end());
+    Some(given.unwrap_or(default))
+        .filter(|it| range.contains(it))
+        .ok_or_else(|| Failure::wrong(message()))
+}

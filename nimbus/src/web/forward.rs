@@ -1,0 +1,43 @@
+//! Lets a Nimbus that stands by answer the API, so that any one address will do.
+
+use axum::body::Body;
+use axum::extract::{OriginalUri, Request, State};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderName, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use gale_proto::transport;
+use tower::ServiceExt;
+
+use super::answer::Failure;
+use crate::Nimbus;
+
+/// So that two who each take the other for the leader do not pass a request to and fro.
+const FORWARDED: HeaderName = HeaderName::from_static("gale-forwarded");
+
+pub async fn to_leader(
+    State(nimbus): State<Nimbus>,
+    OriginalUri(uri): OriginalUri,
+    request: Request,
+    next: Next,
+) -> Response {
+    let may_forward = nimbus.reign().is_err() && !request.headers().contains_key(FORWARDED);
+    let Some(leader) = nimbus.0.other.borrow().clone().filter(|_| may_forward) else {
+        return next.run(request).await;
+    };
+    let forward = async {
+        let mut copy = Request::builder().method(request.method()).uri(uri).header(FORWARDED, "1");
+        for name in [CONTENT_TYPE, AUTHORIZATION] {
+            for value in request.headers().get_all(&name) {
+                copy = copy.header(&name, value);
+            }
+        }
+        let copy = copy.body(tonic::body::Body::new(request.into_body()))?;
+        let channel = transport::connect(&leader, transport::NIMBUS_PATIENCE).await?;
+        Ok::<_, axum::BoxError>(channel.oneshot(copy).await?.map(Body::new))
+    };
+    forward.await.unwrap_or_else(|error| {
+        let message = format!("cannot reach the leader, {leader}: {}", transport::cause(&*error));
+        Failure(StatusCode::SERVICE_UNAVAILABLE, message).into_response()
+    })
+}

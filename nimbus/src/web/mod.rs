@@ -1,0 +1,80 @@
+//! What Nimbus serves over HTTP, on the port of its gRPC services.
+
+mod answer;
+mod changes;
+mod forward;
+mod guard;
+mod letters;
+mod metrics;
+mod page;
+mod views;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::from_fn_with_state;
+use axum::routing::{get, post};
+
+use self::answer::Failure;
+use crate::Nimbus;
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+
+pub fn router(nimbus: Nimbus, services: Router, hosts: Vec<String>) -> Router {
+    let topology = Router::new()
+        .route("/", get(views::topology).delete(changes::remove))
+        .route("/tasks", get(views::tasks))
+        .route("/history", get(views::history))
+        .route("/errors", get(views::errors))
+        .route("/logs", get(views::logs))
+        .route("/tap/{component}", get(views::tap))
+        .route("/traces", get(views::traces))
+        .route("/dead-letters", get(letters::latest))
+        .route("/dead-letters/replay", post(changes::replay))
+        .route("/activate", post(changes::activate))
+        .route("/deactivate", post(changes::deactivate))
+        .route("/kill", post(changes::kill))
+        .route("/rebalance", post(changes::rebalance));
+    let api = Router::new()
+        .route("/cluster", get(views::cluster))
+        .route("/supervisors/{name}/drain", post(changes::drain))
+        .route("/supervisors/{name}/undrain", post(changes::undrain))
+        .route("/topologies", get(views::topologies))
+        .nest("/topologies/{name}", topology)
+        .route_layer(from_fn_with_state(nimbus.clone(), forward::to_leader))
+        .route("/openapi.json", get(page::openapi))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    let own = Router::new()
+        .route("/", get(page::index))
+        .route("/page/{*file}", get(page::file))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics::all))
+        .nest("/api/v1", api)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(nimbus);
+    let all = services.reset_fallback().merge(own).fallback(not_found);
+    all.layer(from_fn_with_state(Arc::from(hosts), guard::admit))
+}
+
+/// One that stands by is ready too, since it passes requests on.
+async fn readiness(State(nimbus): State<Nimbus>) -> (StatusCode, &'static str) {
+    match (nimbus.reign(), &*nimbus.0.other.borrow()) {
+        (Ok(_), _) => (StatusCode::OK, "leading\n"),
+        (_, Some(_)) => (StatusCode::OK, "following\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "it knows of no leader\n"),
+    }
+}
+
+async fn not_found(uri: Uri) -> Failure {
+    Failure(StatusCode::NOT_FOUND, format!("there is no {}; see /api/v1/openapi.json", uri.path()))
+}
+
+async fn wrong_method(method: Method) -> Failure {
+    Failure(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("it takes no {method}; see /api/v1/openapi.json"),
+    )
+}

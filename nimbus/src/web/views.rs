@@ -1,0 +1,152 @@
+//! The routes that only show something.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use gale_proto::control_server::Control;
+use gale_proto::{Empty, ProbeQuery};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tonic::Request;
+
+use super::answer::{Answer, Failure, Options, bounded};
+use crate::monitor::{Point, TaskError};
+use crate::{Nimbus, Refusal, json};
+
+/// What any of them may take.
+#[derive(Deserialize)]
+pub struct Wishes {
+    after: Option<String>,
+    component: Option<String>,
+    pub limit: Option<u32>,
+    rate: Option<u32>,
+}
+
+impl Wishes {
+    fn cursor(&self) -> Result<Option<u64>, Failure> {
+        let given = self.after.as_deref().filter(|text| !text.is_empty());
+        given
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| Failure::wrong("`after` must be the `cursor` of an earlier answer"))
+    }
+}
+
+pub async fn cluster(State(nimbus): State<Nimbus>) -> Answer {
+    let mut cluster = json::cluster(nimbus.get_cluster(Request::new(Empty {})).await?.get_ref());
+    cluster["version"] = env!("CARGO_PKG_VERSION").into();
+    cluster["local"] = nimbus.0.settings.is_local.into();
+    Ok(Json(cluster))
+}
+
+pub async fn topologies(State(nimbus): State<Nimbus>) -> Answer {
+    let cluster = nimbus.reign()?.look(|cluster| cluster.overview()).await?;
+    Ok(Json(cluster.topologies.iter().map(json::listing).collect()))
+}
+
+pub async fn topology(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+    let mut status = nimbus.reign()?.look(|cluster| cluster.status(&name)).await??;
+    if status.state().has_ended() {
+        status.workers.clear();
+    }
+    Ok(Json(json::status(&status)))
+}
+
+pub async fn tasks(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let (wanted, tasks) = (wishes?.0.component, nimbus.reign()?.look(|it| it.tasks(&name)).await??);
+    let tasks = tasks.iter().filter(|task| wanted.as_ref().is_none_or(|id| *id == task.component));
+    Ok(Json(tasks.map(json::task).collect()))
+}
+
+pub async fn history(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let after = wishes?.cursor()?.unwrap_or(0);
+    let points =
+        nimbus.reign()?.look(|it| it.monitor(&name).map(|it| it.history.after(after))).await??;
+    let cursor = points.last().map_or(after, |point| point.time).to_string();
+    Ok(Json(json!({ "cursor": cursor, "points": points.iter().map(point).collect::<Value>() })))
+}
+
+pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+    let reign = nimbus.reign()?;
+    let errors = reign.look(|cluster| {
+        // These outlast workers and leaders.
+        let (status, errors) = (cluster.status(&name)?, &mut cluster.monitor(&name)?.errors);
+        for component in &status.components {
+            component.activity.iter().for_each(|activity| errors.note(&component.id, activity));
+        }
+        Ok::<_, Refusal>(errors.newest_first())
+    });
+    let error = |TaskError { component, task, text, first, last }| json!({ "component": component, "task": task, "text": text, "first": json::time(first), "last": json::time(last) });
+    Ok(Json(errors.await??.into_iter().map(error).collect()))
+}
+
+pub async fn logs(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let (reign, wishes) = (nimbus.reign()?, wishes?);
+    let (limit, prefix) =
+        (bounded("limit", wishes.limit, 500, 0..=10_000)?, format!("{}-", reign.id));
+    let own = wishes.after.as_ref().and_then(|cursor| cursor.strip_prefix(&prefix));
+    let mut seen = own.and_then(|count| count.parse().ok()).unwrap_or(0);
+    let lines = reign.look(|cluster| {
+        cluster.topology(&name)?;
+        Ok::<_, Refusal>(cluster.log(&name).map(|log| log.read(&mut seen)).unwrap_or_default())
+    });
+    let lines = lines.await??;
+    let lines: Value =
+        lines[lines.len().saturating_sub(limit as usize)..].iter().map(json::log_line).collect();
+    Ok(Json(json!({ "cursor": format!("{prefix}{seen}"), "lines": lines })))
+}
+
+pub async fn tap(
+    State(nimbus): State<Nimbus>,
+    Path((name, component)): Path<(String, String)>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let wishes = wishes?;
+    let (after, per_second) = (wishes.cursor()?, bounded("rate", wishes.rate, 10, 1..=1000)?);
+    let answer = nimbus
+        .tap(Request::new(ProbeQuery { name, component, per_second, after }))
+        .await?
+        .into_inner();
+    let samples: Value = answer.samples.iter().map(json::sample).collect();
+    Ok(Json(json!({ "cursor": answer.cursor.to_string(), "samples": samples })))
+}
+
+pub async fn traces(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let wishes = wishes?;
+    let (after, per_second) = (wishes.cursor()?, bounded("rate", wishes.rate, 1, 1..=100)?);
+    let query = ProbeQuery { name, per_second, after, ..ProbeQuery::default() };
+    let answer = nimbus.get_traces(Request::new(query)).await?.into_inner();
+    let traces: Value = answer.traces.iter().map(json::trace).collect();
+    Ok(Json(json!({ "cursor": answer.cursor.to_string(), "traces": traces })))
+}
+
+fn point(point: &Point) -> Value {
+    json!({
+        "time": json::time(point.time),
+        "emitted_per_second": point.emitted,
+        "acked_per_second": point.acked,
+        "failed_per_second": point.failed,
+        "shed_per_second": point.shed,
+        "latency_p50_ms": point.latency_p50.map(|micros| micros as f64 / 1e3),
+        "latency_p99_ms": point.latency_p99.map(|micros| micros as f64 / 1e3),
+        "lag": point.lag,
+        "watermark_lag_seconds": point.watermark_lag.map(|micros| micros as f64 / 1e6),
+        "checkpoint_seconds": point.checkpoint.map(|micros| micros as f64 / 1e6),
+        "state_bytes": point.state_bytes,
+    })
+}

@@ -1,0 +1,59 @@
+//! How a topology meets its load: `parallelism`, which may be a range, and `shed`.
+
+use std::collections::BTreeMap;
+
+use gale_operator::Role;
+use gale_proto::{Scale, Topology};
+
+use crate::MAX_PARALLELISM;
+use crate::mapping::Mapping;
+use crate::yaml::Shape;
+
+/// How many tasks a component starts with, and how many it may give itself.
+pub fn read(component: &mut Mapping<'_>, role: Role) -> (u32, Option<Scale>) {
+    let range =
+        component.node.entry("parallelism").filter(|(_, it)| matches!(it.shape, Shape::Map(_)));
+    let Some(mut keys) = range.and_then(|_| component.mapping("parallelism", "`parallelism`"))
+    else {
+        return (component.number("parallelism", 1..=MAX_PARALLELISM).unwrap_or(1), None);
+    };
+    let (min, max) = (
+        keys.number("min", 1..=MAX_PARALLELISM).unwrap_or(1),
+        keys.number("max", 1..=MAX_PARALLELISM),
+    );
+    let refuse = |message, help| keys.problems.add(&keys.node.span, message, help);
+    match max {
+        _ if role == Role::Spout => {
+            refuse("only a bolt can scale by itself", "give a spout a number of tasks")
+        }
+        None if keys.lacks("max") => {
+            refuse("`parallelism` has no `max`", "add the most tasks that it may have")
+        }
+        Some(max) if max < min => refuse("`min` is more than `max`", "swap them"),
+        _ => {}
+    }
+    keys.finish();
+    (min, max.filter(|max| *max >= min).map(|max| Scale { min, max }))
+}
+
+/// The latency to hold, in microseconds.
+pub fn read_shed(spout: &mut Mapping<'_>) -> Option<u64> {
+    let mut keys = spout.mapping("shed", "`shed`")?;
+    if keys.lacks("latency") {
+        keys.problems.add(
+            &keys.node.span,
+            "`shed` has no `latency`",
+            "add the latency to hold, as in `latency: 200ms`",
+        );
+    }
+    let latency = keys.duration("latency");
+    keys.finish();
+    latency
+}
+
+/// The most tasks that each component may come to have, if any scales.
+pub fn fullest(topology: &Topology) -> Option<BTreeMap<String, u32>> {
+    let all = topology.components.iter();
+    let most = all.clone().map(|it| (it.id.clone(), it.scale.map_or(it.parallelism, |it| it.max)));
+    all.clone().any(|it| it.scale.is_some()).then(|| most.collect())
+}

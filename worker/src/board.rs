@@ -1,0 +1,179 @@
+//! What a task has done, where its worker can read it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use gale_operator::Positions;
+use gale_proto::{
+    Activity, Counters, Findings, HotKey, Latencies, Sample, Snapshot, Span, TaskId, TaskVitals,
+    WatermarkStatus, wall_micros,
+};
+use prost::Message;
+use tokio::sync::Notify;
+
+use crate::graph::Graph;
+use crate::tally::Tally;
+use crate::vitals::{Doing, Stopwatch};
+
+/// How much of its samples and spans may wait for the worker. Any more are dropped.
+const FINDINGS_BYTES: usize = 512 << 10;
+
+#[derive(Debug, Default)]
+struct Totals {
+    counters: Counters,
+    letters: BTreeMap<String, u64>,
+    positions: Positions,
+    latencies: Latencies,
+    /// With its time.
+    last_error: Option<(String, u64)>,
+    by_input: Vec<u64>,
+    lag: Option<u64>,
+    hot_key: Option<HotKey>,
+    stopwatch: Stopwatch,
+    findings: Findings,
+    findings_bytes: usize,
+    watermark: Option<WatermarkStatus>,
+    keeping: Kept,
+}
+
+/// What a task has to say of checkpoints.
+#[derive(Clone, Debug, Default)]
+pub struct Kept {
+    /// Its latest, once that is in storage.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub committed: Option<u64>,
+    pub trouble: Option<String>,
+}
+
+/// One task's totals, where its worker can read them.
+#[derive(Clone, Debug, Default)]
+pub struct Board {
+    totals: Arc<Mutex<Totals>>,
+    /// Rung for what Nimbus is waiting to hear.
+    bell: Arc<Notify>,
+}
+
+impl Board {
+    pub fn new(bell: Arc<Notify>) -> Self {
+        Self { totals: Arc::default(), bell }
+    }
+
+    pub fn offer(&self, snapshot: Snapshot) {
+        self.lock().keeping.snapshot = Some(Arc::new(snapshot));
+        self.bell.notify_one();
+    }
+
+    pub fn confirm(&self, committed: Option<u64>) {
+        if std::mem::replace(&mut self.lock().keeping.committed, committed) != committed {
+            self.bell.notify_one();
+        }
+    }
+
+    pub fn set_trouble(&self, trouble: Option<String>) {
+        self.lock().keeping.trouble = trouble;
+    }
+
+    pub fn kept(&self) -> Kept {
+        self.lock().keeping.clone()
+    }
+
+    pub fn publish(&self, tally: &mut Tally, graph: &Graph) {
+        let mut totals = self.lock();
+        (totals.counters, totals.lag) = (tally.counters, tally.lag);
+        totals.by_input.clone_from(&tally.by_input);
+        if let Some(hot_key) = tally.hot_key.take() {
+            totals.hot_key = Some(hot_key);
+        }
+        for component in tally.letters.drain(..) {
+            *totals.letters.entry(graph.nodes[component].id.clone()).or_default() += 1;
+        }
+        if let Some(positions) = tally.positions.take() {
+            totals.positions = positions;
+        }
+        if let Some(watermark) = tally.watermark.take() {
+            totals.watermark = Some(watermark);
+        }
+        for (micros, count) in tally.latencies.drain(..) {
+            totals.latencies.record(micros, count);
+        }
+        if let Some((error, _)) = tally.error.take() {
+            totals.last_error = Some((error, wall_micros()));
+        }
+    }
+
+    pub fn turn_to(&self, doing: Doing, now: Instant) {
+        self.lock().stopwatch.turn_to(doing, now);
+    }
+
+    pub fn vitals(&self, task: TaskId, is_exact: bool, now: Instant) -> TaskVitals {
+        let totals = self.lock();
+        let Counters { received, emitted, acked, failed, pending, restarts, shed, .. } =
+            totals.counters;
+        TaskVitals {
+            task: task.0,
+            times: Some(totals.stopwatch.read(now)),
+            received,
+            emitted,
+            acked,
+            failed,
+            pending,
+            restarts,
+            retries: totals.counters.retries + if is_exact { totals.counters.replayed } else { 0 },
+            shed,
+            by_input: totals.by_input.clone(),
+            lag: totals.lag,
+            hot_key: totals.hot_key.clone(),
+        }
+    }
+
+    pub fn add_samples(&self, samples: &mut Vec<Sample>) {
+        let totals = &mut *self.lock();
+        keep_what_fits(samples, &mut totals.findings.samples, &mut totals.findings_bytes);
+    }
+
+    pub fn add_spans(&self, spans: &mut Vec<Span>) {
+        spans.sort_by_key(|span| !span.outcome().is_failure());
+        let totals = &mut *self.lock();
+        keep_what_fits(spans, &mut totals.findings.spans, &mut totals.findings_bytes);
+    }
+
+    pub fn take_findings(&self) -> Findings {
+        let mut totals = self.lock();
+        totals.findings_bytes = 0;
+        std::mem::take(&mut totals.findings)
+    }
+
+    /// Adds the totals of the task with this `index` in `component` to those of all components.
+    pub fn add_to(&self, component: &str, index: u32, all: &mut BTreeMap<String, Activity>) {
+        let totals = self.lock();
+        let (last_error, error_time) = totals.last_error.clone().unzip();
+        all.entry(component.into()).or_default().add(&Activity {
+            counters: Some(totals.counters),
+            last_error,
+            error_time: error_time.unwrap_or(0),
+            error_task: index,
+            latency: totals.latencies.buckets(),
+            watermark: totals.watermark.clone(),
+        });
+        for (at_fault, letters) in &totals.letters {
+            let counters = &mut all.entry(at_fault.clone()).or_default().counters;
+            counters.get_or_insert_default().dead_letters += letters;
+        }
+    }
+
+    pub fn positions(&self) -> Positions {
+        self.lock().positions.clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn keep_what_fits<T: Message>(from: &mut Vec<T>, to: &mut Vec<T>, bytes: &mut usize) {
+    to.extend(from.drain(..).take_while(|found| {
+        *bytes += found.encoded_len();
+        *bytes <= FINDINGS_BYTES
+    }));
+}

@@ -1,0 +1,22 @@
+//! What is noted of a call's inputs, for those who watch the task.
+
+use std::time::Instant;
+
+use super::BoltFlow;
+use crate::flow::Slice;
+
+impl BoltFlow {
+    pub(super) fn watch(&mut self, slice: &Slice, now: Instant) {
+        if let Some(tracer) = &mut self.out.tracer {
+            tracer.begin_call(slice);
+        }
+        if !self.keys.is_due(now) || slice.tuples.is_empty() {
+            return;
+        }
+        let tuple = fastrand::usize(slice.tuples.clone());
+        let by = self.out.node().keys.get(slice.batch.input_of(tuple) as usize);
+        if let Some(by) = by.filter(|by| !by.is_empty()) {
+            self.out.tally.hot_key = self.keys.sample(slice.batch.rows(tuple..tuple + 1), by, now);
+        }
+    }
+}

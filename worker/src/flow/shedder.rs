@@ -1,0 +1,51 @@
+use std::time::{Duration, Instant};
+
+use crate::vitals::Doing;
+
+/// Says what share of a spout's tuples to drop, so that the rest keep to a latency.
+///
+/// Queues are short, so under overload tuples wait at the source. Nothing is dropped until that wait
+/// has taken half of the time that the topology leaves over, and all is once it has taken the whole.
+/// The share so settles by itself at what the bolts cannot take.
+#[derive(Debug)]
+pub struct Shedder {
+    latency: Duration,
+    /// About the longest that trees have taken of late.
+    tree_time: Duration,
+    /// It stands for the wait if the source cannot tell: the time for which the spout has been held
+    /// back, less that for which it has not, since it last had nothing to emit.
+    behind: Duration,
+    present: (Doing, Instant),
+}
+
+impl Shedder {
+    pub fn new(latency: Duration, now: Instant) -> Self {
+        Self {
+            latency,
+            tree_time: Duration::ZERO,
+            behind: Duration::ZERO,
+            present: (Doing::Idle, now),
+        }
+    }
+
+    pub fn turn_to(&mut self, doing: Doing, now: Instant) {
+        let (was, since) = std::mem::replace(&mut self.present, (doing, now));
+        let passed = now - since;
+        self.behind = match was {
+            Doing::Blocked => (self.behind + passed).min(self.latency),
+            Doing::Busy | Doing::Starved => self.behind.saturating_sub(passed),
+            Doing::Idle => Duration::ZERO,
+        };
+        self.tree_time = self.tree_time.saturating_sub(passed / 8);
+    }
+
+    /// For tuples that were `due` then, if the source says. The latest tree took `tree_micros`.
+    pub fn share(&mut self, due: Option<Instant>, tree_micros: u64, now: Instant) -> f64 {
+        self.turn_to(Doing::Busy, now);
+        self.tree_time = self.tree_time.max(Duration::from_micros(tree_micros)).min(self.latency);
+        // A quarter at least is left for the bolts, since without trees their time is not known.
+        let budget = (self.latency - self.tree_time).clamp(self.latency / 4, self.latency * 3 / 4);
+        let wait = due.map_or(self.behind, |due| now.saturating_duration_since(due));
+        (2.0 * wait.div_duration_f64(budget) - 1.0).clamp(0.0, 1.0)
+    }
+}

@@ -1,0 +1,104 @@
+//! Where dead letters go, and the nodes of Gale's own that park them and bring them back. Each of
+//! those has one task, on the first worker.
+
+use gale_operator::Stamp;
+use gale_operator::dead_letter::{self, Delivery, Letter};
+use gale_proto::{Cause, Grouping, PARK_ID, REPLAY_ID, TaskId, Topology};
+use gale_tuple::Time;
+use gale_tuple::abi::Stream;
+
+use super::{Graph, Node, Subscription};
+use crate::error::TaskError;
+
+/// The name of the stream on which a replay feeds one input of a bolt.
+pub fn replay_stream(bolt: &str, source: &str, stream: &str) -> String {
+    format!("{bolt} {source} {stream}")
+}
+
+impl Graph {
+    /// The row of a dead letter for `component`, or the error to stop with if nothing can take it.
+    pub fn address(&self, component: usize, letter: &Letter<'_>) -> Result<Vec<u8>, TaskError> {
+        let node = &self.nodes[component];
+        if let Some(first) = node.subscriptions[node.streams.len()].first() {
+            let delivery = letter.delivery.filter(|_| self.nodes[first.reader].id == PARK_ID);
+            return Ok(Letter { delivery, ..*letter }.encode(Time::now()));
+        }
+        let help = if node.handles_dead_letters {
+            "this bolt is among those that handle dead letters, so its own have nowhere to go"
+        } else {
+            "to keep such tuples and go on, add a bolt with `inputs: [dead-letters]`"
+        };
+        Err(TaskError::Unhandled(format!("{letter}\n  help: {help}")))
+    }
+
+    /// For the letter of an input that `task` did not ack. One whose child was too large has been
+    /// processed, and must not be again.
+    pub fn delivery(
+        &self,
+        task: TaskId,
+        input: u32,
+        stamp: Stamp,
+        cause: Cause,
+    ) -> Option<Delivery<'_>> {
+        let node = self.node_of(task);
+        let input = node.inputs.get(input as usize).filter(|_| cause != Cause::TooLarge)?;
+        Some(Delivery {
+            source: &input.source,
+            stream: &input.stream,
+            task: task.0 - node.tasks.start,
+            event_time: stamp.has_time().then_some(Time(stamp.time)),
+        })
+    }
+
+    pub(super) fn add_park(&mut self) {
+        let reader = self.nodes.len();
+        for node in &mut self.nodes {
+            let letters = &mut node.subscriptions[node.streams.len()];
+            if letters.is_empty() {
+                letters.push(Subscription {
+                    reader,
+                    input: 0,
+                    grouping: Grouping::Global,
+                    by: Vec::new(),
+                });
+            }
+        }
+        self.add_own(Node {
+            id: PARK_ID.into(),
+            inputs: vec![dead_letter::input()],
+            ..Node::default()
+        });
+    }
+
+    /// A spout with a stream into each input of each bolt, which cannot tell it from the real one.
+    pub(super) fn add_replay(&mut self, topology: &Topology) {
+        let mut replay = Node { id: REPLAY_ID.into(), ..Node::default() };
+        for (reader, (bolt, node)) in topology.components.iter().zip(&self.nodes).enumerate() {
+            for (index, (written, input)) in bolt.inputs.iter().zip(&node.inputs).enumerate() {
+                let grouping = match written.grouping() {
+                    // Only the task that failed it lacks it.
+                    Grouping::All => Grouping::Direct,
+                    Grouping::LocalOrShuffle => Grouping::Shuffle,
+                    other => other,
+                };
+                let name = replay_stream(&node.id, &input.source, &input.stream);
+                replay.streams.push(Stream::new(name, input.fields.clone()));
+                let by = node.keys[index].clone();
+                replay.subscriptions.push(vec![Subscription {
+                    reader,
+                    input: index as u32,
+                    grouping,
+                    by,
+                }]);
+            }
+        }
+        self.add_own(replay);
+    }
+
+    fn add_own(&mut self, mut node: Node) {
+        let task = self.worker_of.len() as u32;
+        self.worker_of.push(0);
+        node.subscriptions.push(Vec::new());
+        self.nodes.push(Node { tasks: task..task + 1, handles_dead_letters: true, ..node });
+    }
+}

@@ -1,0 +1,37 @@
+use std::time::{Duration, Instant};
+
+use gale_proto::Times;
+
+/// See [`Times`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doing {
+    Busy,
+    Blocked,
+    Idle,
+    Starved,
+}
+
+/// Where a task's time goes.
+#[derive(Debug, Default)]
+pub struct Stopwatch {
+    spent: [Duration; 4],
+    present: Option<(Doing, Instant)>,
+}
+
+impl Stopwatch {
+    pub fn turn_to(&mut self, doing: Doing, now: Instant) {
+        if let Some((was, since)) = self.present.replace((doing, now)) {
+            self.spent[was as usize] += now - since;
+        }
+    }
+
+    /// A call that is still going on counts, so that one which hangs shows.
+    pub fn read(&self, now: Instant) -> Times {
+        let mut spent = self.spent;
+        if let Some((doing, since)) = self.present {
+            spent[doing as usize] += now - since;
+        }
+        let [busy, blocked, idle, starved] = spent.map(|time| time.as_micros() as u64);
+        Times { busy, blocked, idle, starved }
+    }
+}
