@@ -1,0 +1,108 @@
+//! `dead-letters --replay`.
+
+use gale_testbed::{Cluster, Layout, signal};
+use serde_json::json;
+
+use super::{running, submit};
+use crate::scratch::{gale, records};
+
+/// `picky` rejects each number that is a multiple of `every`, and says which task and input it was.
+const PICKY: &str = r#"
+name: picky
+workers: 2
+checkpoint_interval: 200ms
+variables: { guarantee: at-least-once, every: 3, micros: 0 }
+guarantee: "${guarantee}"
+spouts:
+  left: { use: rate, with: { count: 600 }, emits: [n] }
+  right: { use: rate, with: { count: 6 }, emits: [n] }
+  lines: { use: file, with: { path: in.jsonl, follow: true }, emits: [n] }
+bolts:
+  picky:
+    code: "GUESTS:Picky"
+    parallelism: 3
+    with: { every: "${every}", micros: "${micros}" }
+    inputs: [{ from: left, grouping: fields, by: [n] }, { from: right, grouping: all }, lines]
+    emits: [n, source, task]
+  save: { use: file, with: { path: out.jsonl, if_exists: replace }, inputs: [picky] }
+"#;
+
+fn output(cluster: &Cluster) -> Vec<String> {
+    let mut lines = Vec::from_iter(
+        std::fs::read_to_string(cluster.path("out.jsonl")).unwrap().lines().map(String::from),
+    );
+    lines.sort();
+    lines
+}
+
+#[test]
+fn parked_tuples_reach_the_task_and_input_that_failed_them_even_if_a_worker_dies_meanwhile() {
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    std::fs::write(cluster.path("in.jsonl"), "not JSON\n").unwrap();
+    submit(&cluster, PICKY, &["--set=every=0"]);
+    cluster.await_status("picky", "to be through", |it| it["components"]["save"]["acked"] == 618);
+    cluster.gale(&["kill", "picky"]).ok();
+    let expected = output(&cluster);
+
+    for guarantee in ["at-least-once", "exactly-once"] {
+        cluster.gale(&["remove", "picky"]).ok();
+        submit(&cluster, PICKY, &[&format!("--set=guarantee={guarantee}")]);
+        cluster.await_status("picky", "to park its letters", |it| it["parked"] == 207);
+        cluster.gale(&["deactivate", "picky"]).ok();
+        cluster
+            .gale(&["dead-letters", "picky", "--replay"])
+            .with_code(1)
+            .said("gale activate picky");
+        cluster.gale(&["activate", "picky"]).ok();
+
+        // Half mended, so half come back.
+        cluster.gale(&["submit", "--update", "--set=every=6"]).ok();
+        let replayed = cluster.gale(&["dead-letters", "picky", "--replay"]).ok();
+        replayed.said("replayed 206 dead letters").said("1 other had no tuple");
+        cluster.await_status("picky", "to park the rest again", |it| it["parked"] == 104);
+
+        cluster.gale(&["submit", "--update", "--set=every=0", "--set=micros=100000"]).ok();
+        let replay = cluster.begin(&["dead-letters", "picky", "--replay"]);
+        let status = cluster.await_status("picky", "to be replaying", |it| {
+            it["replay"]["state"] == "running" && it["replay"]["fed"] != 0
+        });
+        signal(status["workers"][0]["pid"].as_u64().unwrap() as u32, libc::SIGKILL);
+        replay.wait().ok().said("replayed 103 dead letters");
+        cluster.gale(&["kill", "picky"]).ok();
+
+        let (mut found, left) =
+            (output(&cluster), records(&cluster.gale(&["dead-letters", "picky"]).ok().stdout));
+        assert!(!left.is_empty() && left.iter().all(|it| it["reason"] == "unreadable"), "{left:?}");
+        match guarantee {
+            "exactly-once" => assert_eq!(left.len(), 1),
+            _ => found.dedup(),
+        }
+        assert_eq!(found, expected, "{guarantee}");
+    }
+}
+
+#[test]
+fn a_topology_that_has_finished_runs_again_for_the_replay_alone() {
+    // This spout has no positions, and would begin again if it were asked.
+    let orders = r#"
+name: orders
+variables: { bolt: Obey }
+spouts: { lines: { code: "GUESTS:Countdown", with: { lines: [fine, reject] }, emits: [line] } }
+bolts:
+  obey: { code: "GUESTS:${bolt}", inputs: [lines], emits: [line] }
+  save: { use: file, with: { path: out.jsonl }, inputs: [obey] }
+"#;
+    let cluster = running(Layout { has_s3: true, ..Layout::SMALL }, orders, &[]);
+    cluster.gale(&["wait", "orders"]).ok().said("1 dead letter parked");
+    cluster.gale(&["submit", "--resume", "--set=bolt=Pass"]).ok();
+    cluster.gale(&["wait", "orders"]).ok();
+    let before = output(&cluster);
+    cluster.gale(&["dead-letters", "orders", "--replay"]).ok().said("has 0 dead letters parked");
+    let status = cluster.gale(&["wait", "orders", "--json"]).ok().json();
+    assert_eq!(
+        (&status["state"], &status["replay"]),
+        (&json!("finished"), &json!({ "state": "done", "fed": 1, "kept": 0 }))
+    );
+    assert_eq!(output(&cluster), [before, vec![r#"{"line":"reject"}"#.into()]].concat());
+    assert_eq!(cluster.gale(&["dead-letters", "orders"]).ok().stdout, "");
+}
