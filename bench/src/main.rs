@@ -2,6 +2,7 @@
 
 mod bare;
 mod cluster;
+mod instructions;
 mod languages;
 mod plain;
 mod planning;
@@ -50,6 +51,8 @@ enum Command {
     Race(race::Args),
     /// Compare two builds of Gale on the race's jobs, and fail if the first is slower
     Quick { gale: PathBuf, base: PathBuf, input: PathBuf },
+    /// The same by the instructions that valgrind counts
+    Instructions { gale: PathBuf, base: PathBuf, input: PathBuf },
     /// Count words with the plain loop
     Plain { input: PathBuf, repeat: u64, output: PathBuf },
     /// Read a file of readings with a library alone
@@ -78,6 +81,9 @@ fn main() -> anyhow::Result<()> {
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
         Command::Race(args) => return race::run(&args),
         Command::Quick { gale, base, input } => return race::quick::compare(&gale, &base, &input),
+        Command::Instructions { gale, base, input } => {
+            return instructions::compare(&gale, &base, &input);
+        }
         Command::Bare { input, records } => return bare::read(&input, records),
         Command::Chaos { gale, seed, seconds } => {
             let (gale, half) =
