@@ -11,22 +11,24 @@ use crate::{process, spread, verdict};
 const ROUNDS: usize = 3;
 const MOST_ADDED: f64 = 0.03;
 
-/// Each job runs at two sizes, so that what it takes to start and end cancels out.
-const SIZES: [u64; 2] = [2, 12];
+/// Word count runs at two sizes, so that what it takes to start and end cancels out.
+const SIZES: [u64; 2] = [1, 6];
 
 pub fn compare(gale: &Path, base: &Path, input: &Path) -> anyhow::Result<()> {
     let (scratch, words) =
         (tempfile::tempdir()?, fs::read_to_string(input)?.split_whitespace().count());
     let mut is_met = true;
-    for job in ["word-count", "exact-word-count"] {
-        let count = |gale: &Path, repeat: u64, is_counted: bool| {
-            let (counts, mut command) = (scratch.path().join("counts"), Command::new(gale));
-            if is_counted {
-                command = Command::new("valgrind");
-                command.args(["--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes"]);
-                command.arg(format!("--cachegrind-out-file={}", counts.display())).arg(gale);
-            }
-            command.args(["run", &format!("topologies/{job}"), &format!("--set=repeat={repeat}")]);
+    for guarantee in ["at-least-once", "at-most-once"] {
+        let count = |gale: &Path, repeat: u64| {
+            let (counts, mut command) = (scratch.path().join("counts"), Command::new("valgrind"));
+            command.args(["--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes"]);
+            command.arg(format!("--cachegrind-out-file={}", counts.display())).arg(gale);
+            command.args([
+                "run",
+                "topologies/word-count",
+                &format!("--set=guarantee={guarantee}"),
+                &format!("--set=repeat={repeat}"),
+            ]);
             command.arg(format!("--set=input={}", input.display()));
             process::run(
                 command.arg(format!("--set=output={}", scratch.path().join("out.jsonl").display())),
@@ -37,11 +39,12 @@ pub fn compare(gale: &Path, base: &Path, input: &Path) -> anyhow::Result<()> {
             )
         };
         let per_word = |gale: &Path| {
-            count(gale, 1, false)?;
             let [few, many] =
-                SIZES.map(|repeat| count(gale, repeat, true)?.context("valgrind gave no count"));
+                SIZES.map(|repeat| count(gale, repeat)?.context("valgrind gave no count"));
             anyhow::Ok((many? - few?) / ((SIZES[1] - SIZES[0]) as f64 * words as f64))
         };
+        // Valgrind has a CPU of its own, for which modules are compiled anew.
+        [gale, base].into_iter().try_for_each(|gale| count(gale, 1).map(drop))?;
         let rounds = (0..ROUNDS).map(|_| Ok((per_word(gale)?, per_word(base)?)));
         let (new, old): (Vec<_>, Vec<_>) = rounds.collect::<anyhow::Result<_>>()?;
         let ([least, new, most], [_, old, _]) = (spread(new), spread(old));
@@ -51,7 +54,7 @@ pub fn compare(gale: &Path, base: &Path, input: &Path) -> anyhow::Result<()> {
         );
         is_met &= new < old * (1.0 + MOST_ADDED);
         verdict(
-            &format!("{job}, instructions a word"),
+            &format!("{guarantee}, instructions a word"),
             figure,
             "under 3% more",
             new < old * (1.0 + MOST_ADDED),

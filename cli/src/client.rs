@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use anyhow::anyhow;
 use gale_proto::control_client::ControlClient;
 use gale_proto::{
-    ChangeRequest, ClusterStatus, Empty, Locator, Name, Preview, Status, Submission, transport,
+    ChangeRequest, ClusterStatus, Empty, Link, Locator, Name, Preview, Status, Submission,
+    transport,
 };
 use tokio::time::{sleep, timeout};
-use tonic::transport::Channel;
 use tonic::{Code, Response, Streaming};
 
 use crate::exit::Usage;
 use crate::load::Loaded;
 use crate::log;
+use crate::trust::TrustArgs;
 
 pub const DEFAULT_NIMBUS: &str = "127.0.0.1:6627";
 
@@ -31,12 +32,15 @@ const NOTICE_AFTER: Duration = Duration::from_secs(1);
 pub struct NimbusArgs {
     /// Any Nimbus of the cluster, or better all of them
     #[arg(long, value_name = "ADDR,..", env = "GALE_NIMBUS", default_value = DEFAULT_NIMBUS, value_delimiter = ',', value_parser = address, global = true)]
-    nimbus: Vec<String>,
+    nimbus: Vec<(String, bool)>,
+    #[command(flatten)]
+    pub trust: TrustArgs,
 }
 
 impl NimbusArgs {
-    pub fn locator(&self) -> Locator {
-        Locator::new(self.nimbus.clone())
+    pub fn locator(&self) -> Result<Locator, Usage> {
+        let (addresses, with_tls): (Vec<_>, Vec<bool>) = self.nimbus.iter().cloned().unzip();
+        Ok(Locator::new(addresses, self.trust.access(with_tls.contains(&true))?))
     }
 
     /// Runs a command that talks to the cluster.
@@ -44,17 +48,23 @@ impl NimbusArgs {
         &self,
         command: impl AsyncFnOnce(&Client) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        crate::load::runtime()?.block_on(command(&Client(self.locator())))
+        crate::load::runtime()?.block_on(command(&Client(self.locator()?)))
     }
 }
 
-fn address(text: &str) -> Result<String, String> {
-    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+/// Also whether it asks for TLS.
+fn address(text: &str) -> Result<(String, bool), String> {
+    let has_tls = text.trim().starts_with("https://");
+    let text = text
+        .trim()
+        .trim_start_matches("http://")
+        .trim_start_matches("https://")
+        .trim_end_matches('/');
     let has_port = text.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
     let address = if has_port { text.into() } else { format!("{text}:6627") };
     let parsed = address.parse::<tonic::codegen::http::uri::Authority>();
     let is_valid = parsed.is_ok_and(|it| it.port_u16().is_some() && !it.host().is_empty());
-    is_valid.then_some(address).ok_or_else(|| "expected HOST:PORT".into())
+    is_valid.then_some((address, has_tls)).ok_or_else(|| "expected HOST:PORT".into())
 }
 
 pub struct Client(pub Locator);
@@ -63,7 +73,7 @@ impl Client {
     /// Makes a call, which must be safe to repeat.
     pub async fn call<T>(
         &self,
-        call: impl AsyncFn(ControlClient<Channel>) -> tonic::Result<Response<T>>,
+        call: impl AsyncFn(ControlClient<Link>) -> tonic::Result<Response<T>>,
     ) -> anyhow::Result<T> {
         let (mut failing_since, mut notices) = (None, Notices::default());
         loop {
@@ -88,6 +98,9 @@ impl Client {
     pub fn recover(&self, status: &tonic::Status, has_run_out: bool) -> anyhow::Result<()> {
         match status.code() {
             Code::InvalidArgument => return Err(Usage(status.message().into()).into()),
+            Code::OutOfRange => {
+                return Err(Usage(format!("the request is too large: {}", status.message())).into());
+            }
             _ if has_run_out || !transport::is_passing(status) => {
                 anyhow::bail!(transport::cause(status))
             }
@@ -163,7 +176,15 @@ impl Client {
         Ok(last)
     }
 
-    async fn leader(&self) -> anyhow::Result<Channel> {
+    async fn leader(&self) -> anyhow::Result<Link> {
+        tokio::select! {
+            biased;
+            leader = self.search() => leader,
+            refusal = self.0.refused() => Err(anyhow!("Nimbus refuses this command: {refusal}")),
+        }
+    }
+
+    async fn search(&self) -> anyhow::Result<Link> {
         let mut search = std::pin::pin!(self.0.leader());
         if let Ok(leader) = timeout(FIRST_PATIENCE, &mut search).await {
             return Ok(leader);

@@ -1,6 +1,8 @@
 //! From the command line to a checked topology.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,6 +22,7 @@ use crate::resources::{Archive, Packer};
 use crate::{cache, log};
 
 const DEFAULT_FILE: &str = "topology.yaml";
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct FileArgs {
@@ -88,6 +91,7 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
 
 pub fn load(source: Source) -> anyhow::Result<Loaded> {
     let cache = cache::folder()?;
+    let _in_use = cache::begin_builds(&cache)?;
     let (catalogue, host) = with_code(cache.join("compiled"))?;
     let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
@@ -129,12 +133,13 @@ impl FileArgs {
         let path =
             if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
         let name = path.display().to_string();
-        let text = std::fs::read_to_string(&path).map_err(unreadable(&path))?;
+        let text = String::from_utf8(read_bounded(&path)?)
+            .map_err(|_| Usage(format!("cannot read {name}: it is not UTF-8")))?;
         let filter = match &self.filter {
             Some(_) if !flux::is_flux(&text) => {
                 return Err(Usage(format!("`--filter` is for Flux files; give {name} `--set`")));
             }
-            Some(path) => flux::read_properties(&std::fs::read(path).map_err(unreadable(path))?),
+            Some(path) => flux::read_properties(&read_bounded(path)?),
             None => BTreeMap::new(),
         };
         Ok(Source {
@@ -147,8 +152,18 @@ impl FileArgs {
     }
 }
 
-fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Usage {
-    move |error| Usage(format!("cannot read {}: {error}", path.display()))
+fn read_bounded(path: &Path) -> Result<Vec<u8>, Usage> {
+    let (mut bytes, name) = (Vec::new(), path.display());
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Usage(format!("cannot read {name}: {error}")))? as u64 > MAX_FILE_BYTES
+    {
+        let (limit, help) = (MAX_FILE_BYTES >> 20, "keep data in files of its own");
+        return Err(Usage(format!(
+            "{name} is larger than {limit} MiB, the limit for a topology; {help}"
+        )));
+    }
+    Ok(bytes)
 }
 
 /// The built-ins, and a host for user code that keeps what it compiles in `compiled`.

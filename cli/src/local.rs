@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use gale_nimbus::store::EmbeddedStore;
-use gale_nimbus::{Nimbus, Settings};
+use gale_nimbus::{Door, Nimbus, Settings};
 use gale_operator::{Catalogue, Gate};
-use gale_proto::{Locator, Offer, Seat, Verdict, transport};
+use gale_proto::{Listener, Locator, Offer, Seat, Token, Verdict, transport, version};
 use gale_spec::MAX_WORKERS;
 use gale_storage::Storage;
 use gale_supervisor::{Supervisor, Workers};
@@ -41,6 +41,7 @@ impl LocalCluster {
             blobs: blobs.map_or(Ok(Storage::in_memory()), Storage::in_folder)?,
             catalogue: catalogue.clone(),
             is_local: true,
+            max_parked: u64::MAX,
         });
         let (mut parts, (connector, incoming), leader) =
             (JoinSet::new(), transport::in_memory(), nimbus.clone());
@@ -56,8 +57,14 @@ impl LocalCluster {
 
         let locator = Locator::fixed(connector.connect().await?);
         let supervisor = Supervisor {
-            offer: Offer { supervisor: "local".into(), slots: MAX_WORKERS, ..Offer::default() },
+            offer: Offer {
+                supervisor: "local".into(),
+                slots: MAX_WORKERS,
+                version: version::RELEASE.into(),
+                ..Offer::default()
+            },
             nimbus: locator.clone(),
+            is_connected: Arc::default(),
             // There is no other machine to choose, and a task says best what it cannot open.
             judge: Arc::new(|need| Verdict {
                 need: Some(need.clone()),
@@ -72,20 +79,25 @@ impl LocalCluster {
             gate: Gate::default(),
             listen: Ipv4Addr::LOCALHOST.into(),
             advertise: None,
+            tls: None,
         };
         let mut workers = InProcess { template: worker, running: BTreeMap::new() };
-        parts.spawn(async move { supervisor.run(&mut workers).await.into() });
+        parts.spawn(async move {
+            let stopped = supervisor.run(&mut workers, std::future::pending()).await;
+            stopped.err().map_or(anyhow!("the supervisor has stopped"), Into::into)
+        });
         Ok(Self { client: Client(locator), nimbus, parts })
     }
 
     /// Serves the page and the API, and the commands that only watch or steer.
-    pub fn show(&mut self, address: SocketAddr) -> anyhow::Result<()> {
-        let (incoming, bound) = transport::listen(address).map_err(|error| {
+    pub fn show(&mut self, address: SocketAddr, tokens: Vec<Token>) -> anyhow::Result<()> {
+        let incoming = Listener::bind(address, None).map_err(|error| {
             Usage(format!(
                 "cannot listen on {address}: {error}\n  help: give `--listen` another address"
             ))
         })?;
-        let routes = self.nimbus.clone().routes(Vec::new());
+        let (bound, routes) =
+            (incoming.address, self.nimbus.clone().routes(Door { tokens, ..Door::default() }));
         let server =
             transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
         self.parts.spawn(async {

@@ -15,6 +15,7 @@ mod resources;
 mod sdk;
 mod signals;
 mod trial;
+mod trust;
 mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};

@@ -1,5 +1,7 @@
 // Every request that the page makes.
 
+import * as session from "./session.js";
+
 /** After this long, a Nimbus that has not answered a question counts as out of reach. */
 const PATIENCE_MS = 5000;
 
@@ -21,6 +23,12 @@ export const explain = (error) => (error instanceof Error ? error.message : Stri
 export const isOutage = (error) =>
   error instanceof ApiError && (error.status === 0 || error.status > 500);
 
+/** @param {unknown} error */
+export const wantsToken = (error) => error instanceof ApiError && error.status === 401;
+
+/** @type {(token: string | null) => Record<string, string>} */
+const bearing = (token) => (token ? { authorization: `Bearer ${token}` } : {});
+
 /**
  * Keeps the digits of an int that a double would round.
  * @param {string} _key
@@ -38,9 +46,10 @@ function keepDigits(_key, value, context) {
  * @param {typeof keepDigits} [reviver]
  */
 async function request(path, init, reviver) {
+  const headers = { ...bearing(session.token()), ...init.headers };
   let response, text;
   try {
-    response = await fetch(`api/v1/${path}`, { cache: "no-store", ...init });
+    response = await fetch(`api/v1/${path}`, { cache: "no-store", ...init, headers });
     text = await response.text();
   } catch {
     throw new ApiError(0, "It does not answer.");
@@ -78,6 +87,9 @@ const at = (name) => `topologies/${encodeURIComponent(name)}`;
 
 /** @type {() => Promise<Api.Cluster>} */
 export const cluster = () => get("cluster");
+
+/** @type {(token: string) => Promise<Api.Cluster>} */
+export const clusterAs = (token) => request("cluster", { headers: bearing(token) });
 
 /** @type {() => Promise<Api.Summary[]>} */
 export const topologies = () => get("topologies");

@@ -45,6 +45,7 @@ export class ClusterScreen {
             .map((pair) => pair.join("="))
             .join(" "),
       },
+      { title: "Version", value: (it) => it.version },
       numeric("Process", (it) => it.pid, String),
     ],
   );

@@ -5,6 +5,8 @@ import { ClusterScreen } from "./cluster.js";
 import { h, mount, redraw } from "./dom.js";
 import { clock } from "./format.js";
 import { poll, refreshNow } from "./poll.js";
+import * as session from "./session.js";
+import { signIn } from "./sign-in.js";
 import { restoreTheme, themeButton } from "./theme.js";
 import { TopologyScreen } from "./topology/screen.js";
 
@@ -46,7 +48,13 @@ function banner() {
   );
 }
 
+function signOut() {
+  session.end();
+  location.reload();
+}
+
 function view() {
+  if (api.wantsToken(failure)) return h("main", { key: "sign in" }, signIn());
   const isStale = failure !== null;
   return [
     h(
@@ -60,7 +68,9 @@ function view() {
         name && [h("span.muted", {}, "/"), h("span", { "aria-current": "page" }, name)],
       ),
       h("span.pulse", { class: isStale ? "bad" : "good" }, isStale ? "Trying again" : "Live"),
+      session.isReadOnly() && h("span.muted", {}, "Read-only"),
       themeButton(),
+      session.token() && h("button.quiet", { onclick: signOut }, "Sign out"),
     ),
     isStale && banner(),
     h("main", { key: name ?? "/", class: isStale && "stale" }, screen.view()),

@@ -6,10 +6,12 @@ declare namespace Api {
     leader: string;
     version: string;
     local: boolean;
+    read_only: boolean;
     supervisors: Supervisor[];
   }
 
   interface Supervisor {
+    version: string;
     name: string;
     state: string;
     pid: number;

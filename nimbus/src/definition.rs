@@ -13,12 +13,17 @@ use crate::Refusal;
 const MAX_BYTES: usize = 300 << 10;
 
 pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, Refusal> {
+    check_size(submission.encoded_len())?;
     let mut topology = read(&submission, &submission.parallelism, catalogue)?;
     topology.workers = submission.workers.map_or(topology.workers, |it| it.clamp(1, MAX_WORKERS));
     let definition =
         Definition { submission: Some(submission), topology: Some(topology), dropped: Vec::new() };
-    match definition.encoded_len() {
-        ..=MAX_BYTES => Ok(definition),
+    check_size(definition.encoded_len()).map(|()| definition)
+}
+
+fn check_size(bytes: usize) -> Result<(), Refusal> {
+    match bytes {
+        ..=MAX_BYTES => Ok(()),
         bytes => Err(Refusal::Invalid(format!(
             "the topology takes {} KiB to store, and the limit is {} KiB; keep large options in a file",
             bytes >> 10,

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use gale_operator::Catalogue;
 use gale_proto::wall_micros;
 use gale_storage::Storage;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::sleep;
 use tonic::Status;
 
 use crate::cluster::Cluster;
 use crate::collector::{self, Collector, Uploads};
+use crate::parking;
 use crate::store::{Store, StoreError, Term};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -23,6 +24,8 @@ const COLLECTION: Duration = Duration::from_secs(3600);
 /// How often the blobs of old checkpoints are looked for.
 const BLOB_COLLECTION: Duration = Duration::from_secs(5);
 
+const MODULE_UPLOADS: usize = 4;
+
 pub struct Settings {
     /// Where others reach this Nimbus.
     pub address: String,
@@ -32,6 +35,8 @@ pub struct Settings {
     pub catalogue: Catalogue,
     /// Whether its workers are in its own process, as under `gale run`.
     pub is_local: bool,
+    /// The bytes of dead letters at which a topology pauses.
+    pub max_parked: u64,
 }
 
 #[derive(Clone)]
@@ -45,6 +50,8 @@ pub(crate) struct Shared {
     pub other: watch::Sender<Option<String>>,
     /// The store's last error, until this Nimbus next leads.
     pub trouble: watch::Sender<Option<String>>,
+    /// A module is in memory whole while it comes in.
+    pub module_uploads: Semaphore,
 }
 
 /// What a Nimbus has for as long as it leads.
@@ -54,6 +61,7 @@ pub(crate) struct Reign {
     term: Arc<dyn Term>,
     cluster: Mutex<Cluster>,
     pub uploads: Mutex<Uploads>,
+    pub parked: Mutex<parking::Usage>,
     /// Changes whenever orders or assignments may have.
     pub news: watch::Sender<()>,
     /// Why it is over, once it is.
@@ -63,7 +71,13 @@ pub(crate) struct Reign {
 impl Nimbus {
     pub fn new(settings: Settings) -> Self {
         let (reign, other) = (watch::Sender::new(None), watch::Sender::new(None));
-        Self(Arc::new(Shared { settings, reign, other, trouble: watch::Sender::new(None) }))
+        Self(Arc::new(Shared {
+            settings,
+            reign,
+            other,
+            trouble: watch::Sender::new(None),
+            module_uploads: Semaphore::new(MODULE_UPLOADS),
+        }))
     }
 
     /// Leads whenever it can. It returns only if the store is of no more use.
@@ -153,6 +167,7 @@ impl Nimbus {
                 term: term.clone(),
                 cluster: Mutex::new(cluster),
                 uploads: Mutex::default(),
+                parked: Mutex::default(),
                 news,
                 end,
             });
@@ -161,7 +176,7 @@ impl Nimbus {
             tracing::info!("leading");
             tokio::select! {
                 () = reign.keep_time(self) => {}
-                () = reign.end_replays(&self.0.settings.storage) => {}
+                () = self.tend_letters(&reign) => {}
                 () = reign.collect_modules(&self.0.settings.storage) => {}
                 () = reign.collect_blobs(&self.0.settings.blobs) => {}
             }
@@ -238,22 +253,6 @@ impl Reign {
         };
         while self.decide(tick(nimbus.clone())).await.is_ok() {
             sleep(TICK).await;
-        }
-    }
-
-    /// Deletes the letters that replays have settled.
-    async fn end_replays(self: &Arc<Self>, storage: &Storage) {
-        loop {
-            sleep(TICK).await;
-            for (name, id) in self.look(|cluster| cluster.ended_replays()).await.unwrap_or_default()
-            {
-                if let Err(error) = storage.end_replay(&name, id).await {
-                    tracing::warn!(task = &*name, "cannot delete replayed dead letters: {error}");
-                    sleep(BLOB_COLLECTION).await;
-                } else {
-                    self.decide(move |cluster| cluster.close_replay(&name)).await.ok();
-                }
-            }
         }
     }
 

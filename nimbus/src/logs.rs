@@ -46,6 +46,10 @@ impl Log {
         lines
     }
 
+    pub fn clear(&mut self) {
+        *self = Self { dropped: self.dropped + self.lines.len() as u64, ..Self::default() };
+    }
+
     fn push(&mut self, line: LogLine) {
         self.bytes += line.text.len() + LINE_OVERHEAD;
         self.lines.push_back(line);

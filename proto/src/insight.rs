@@ -5,7 +5,7 @@ use crate::{Cause, Span, Times, Trace, diagnosis, trace};
 
 impl Times {
     pub fn total(self) -> u64 {
-        self.busy + self.blocked + self.idle + self.starved
+        self.busy + self.blocked + self.idle + self.starved + self.retrying
     }
 }
 
@@ -20,6 +20,7 @@ impl diagnosis::Cause {
             Self::Retrying => "retrying",
             Self::Cores => "cores",
             Self::Pending => "pending",
+            Self::Failing => "failing",
         }
     }
 }

@@ -1,24 +1,30 @@
 //! The messages, ids and gRPC plumbing that Gale's daemons share.
 
+mod access;
 mod activity;
 mod checkpoint;
 mod ids;
 mod insight;
+mod listener;
 mod locator;
 mod record;
 mod sinks;
+pub mod tls;
 mod topology;
 pub mod transport;
+pub mod version;
 
 #[allow(clippy::all)]
 mod generated {
     tonic::include_proto!("gale.v1");
 }
 
+pub use access::{Access, Link, Token};
 pub use activity::Latencies;
 pub use checkpoint::BlobName;
 pub use generated::*;
 pub use ids::{Epoch, TaskId, child_edge};
+pub use listener::{Caller, Listener};
 pub use locator::{Locator, NoLeader};
 pub use record::times_of;
 

@@ -10,9 +10,10 @@ use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
 use crate::control_client::ControlClient;
-use crate::{Empty, Leader, transport};
+use crate::{Access, Empty, Leader, Link, transport};
 
 const RETRY: Duration = Duration::from_millis(200);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Its clones share one connection.
 #[derive(Clone, Debug)]
@@ -24,7 +25,8 @@ struct Known {
     addresses: Vec<String>,
     /// The last leader that was found at none of them.
     learnt: Option<String>,
-    channel: Option<Channel>,
+    access: Access,
+    channel: Option<Link>,
     connections: u64,
     failures: NoLeader,
 }
@@ -35,10 +37,15 @@ pub struct NoLeader {
     causes: BTreeMap<String, String>,
     /// Whether some Nimbus is there, so that a leader may soon be.
     pub was_answered: bool,
+    /// Why one has turned this caller away, which waiting will not mend.
+    pub refusal: Option<String>,
 }
 
 impl fmt::Display for NoLeader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(refusal) = &self.refusal {
+            return f.write_str(refusal);
+        }
         f.write_str(if self.was_answered { "no Nimbus leads" } else { "cannot reach Nimbus" })?;
         self.causes.iter().try_for_each(|(address, cause)| write!(f, "\n  {address}: {cause}"))
     }
@@ -47,22 +54,25 @@ impl fmt::Display for NoLeader {
 impl std::error::Error for NoLeader {}
 
 enum Answer {
-    Leads(Channel),
+    Leads(Link),
     Follows(Leader),
 }
 
 impl Locator {
-    pub fn new(addresses: Vec<String>) -> Self {
-        Self(Arc::new(Mutex::new(Known { addresses, ..Known::default() })))
+    pub fn new(addresses: Vec<String>, access: Access) -> Self {
+        Self(Arc::new(Mutex::new(Known { addresses, access, ..Known::default() })))
     }
 
     pub fn fixed(channel: Channel) -> Self {
-        Self(Arc::new(Mutex::new(Known { channel: Some(channel), ..Known::default() })))
+        Self(Arc::new(Mutex::new(Known {
+            channel: Some(Access::default().over(channel)),
+            ..Known::default()
+        })))
     }
 
     /// Waits for as long as it takes. All addresses are tried at once, so a frozen Nimbus costs
     /// no time.
-    pub async fn leader(&self) -> Channel {
+    pub async fn leader(&self) -> Link {
         let mut searches = JoinSet::new();
         {
             let mut known = self.lock();
@@ -82,6 +92,38 @@ impl Locator {
             }
             _ => std::future::pending().await,
         }
+    }
+
+    /// The same, and it logs why if that takes long.
+    pub async fn leader_or_complain(&self) -> Link {
+        let mut search = std::pin::pin!(self.leader());
+        let mut wait = transport::NIMBUS_PATIENCE;
+        loop {
+            match timeout(wait, &mut search).await {
+                Ok(leader) => return leader,
+                Err(_) => tracing::warn!("{}", self.failures()),
+            }
+            wait = COMPLAINT_INTERVAL;
+        }
+    }
+
+    /// Returns once a Nimbus has turned a search away, and others have had time to let it in.
+    pub async fn refused(&self) -> String {
+        let mut earlier = None;
+        loop {
+            sleep(RETRY).await;
+            let failures = self.failures();
+            if let Some(refusal) =
+                std::mem::replace(&mut earlier, failures.refusal.filter(|_| !failures.was_answered))
+                && self.lock().channel.is_none()
+            {
+                return refusal;
+            }
+        }
+    }
+
+    pub fn access(&self) -> Access {
+        self.lock().access.clone()
     }
 
     /// Call it when the leader has failed a call, so that the next one looks again.
@@ -107,9 +149,9 @@ impl Locator {
         known.addresses.iter().chain(&known.learnt).cloned().collect()
     }
 
-    async fn search(self, address: String) -> Channel {
+    async fn search(self, address: String) -> Link {
         loop {
-            let cause = match ask(&address).await {
+            let cause = match self.ask(&address).await {
                 Ok(Answer::Leads(channel)) => return channel,
                 Ok(Answer::Follows(leader)) => {
                     self.lock().failures.was_answered = true;
@@ -125,15 +167,34 @@ impl Locator {
         }
     }
 
-    async fn follow(&self, answer: Leader) -> Result<Channel, String> {
+    async fn follow(&self, answer: Leader) -> Result<Link, String> {
         let leader =
             answer.address.ok_or(answer.trouble.unwrap_or("it knows of no leader".into()))?;
         let is_given = self.lock().addresses.contains(&leader);
-        if !is_given && let Ok(Answer::Leads(channel)) = ask(&leader).await {
+        if !is_given && let Ok(Answer::Leads(channel)) = self.ask(&leader).await {
             self.lock().learnt = Some(leader);
             return Ok(channel);
         }
         Err(format!("it follows {leader}, which does not answer as the leader"))
+    }
+
+    async fn ask(&self, address: &str) -> Result<Answer, String> {
+        let access = self.access();
+        let ask = async {
+            let link = access.connect(address, transport::NIMBUS_PATIENCE).await;
+            let link = link.map_err(|error| explain(&error, &access))?;
+            let leader =
+                ControlClient::new(link.clone()).find_leader(Empty {}).await.map_err(|status| {
+                    if transport::is_refusal(&status) {
+                        self.lock().failures.refusal =
+                            Some(format!("{address}: {}", status.message()));
+                    }
+                    explain(&status, &access)
+                });
+            let leader = leader?.into_inner();
+            Ok(if leader.is_me { Answer::Leads(link) } else { Answer::Follows(leader) })
+        };
+        timeout(Duration::from_secs(2), ask).await.map_err(|_| "it does not answer".to_owned())?
     }
 
     fn lock(&self) -> MutexGuard<'_, Known> {
@@ -141,13 +202,14 @@ impl Locator {
     }
 }
 
-async fn ask(address: &str) -> Result<Answer, String> {
-    let ask = async {
-        let channel = transport::connect(address, transport::NIMBUS_PATIENCE).await;
-        let channel = channel.map_err(|error| transport::cause(&error))?;
-        let leader = ControlClient::new(channel.clone()).find_leader(Empty {}).await;
-        let leader = leader.map_err(|status| transport::cause(&status))?.into_inner();
-        Ok(if leader.is_me { Answer::Leads(channel) } else { Answer::Follows(leader) })
-    };
-    timeout(Duration::from_secs(2), ask).await.map_err(|_| "it does not answer".to_owned())?
+/// One end with TLS and one without only ever see garbage.
+fn explain(error: &(dyn std::error::Error + 'static), access: &Access) -> String {
+    let cause = transport::cause(error);
+    match access.tls {
+        Some(_) if cause.contains("corrupt message") => "it does not speak TLS".into(),
+        None if cause.contains("frame with invalid size") => {
+            "it does not speak plain gRPC; if it has TLS, give `--tls-ca`".into()
+        }
+        _ => cause,
+    }
 }

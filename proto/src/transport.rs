@@ -1,7 +1,6 @@
 //! gRPC over TCP, or over streams in memory for daemons that share a process.
 
 use std::io;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,7 +9,6 @@ use tokio::io::DuplexStream;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint, Error, Server};
 
 use crate::Chunk;
@@ -39,23 +37,6 @@ pub fn server() -> Server {
         .http2_keepalive_timeout(Some(PEER_PATIENCE))
 }
 
-/// Binds `address`, and gives its connections and the port that it got.
-pub fn listen(address: SocketAddr) -> io::Result<(TcpIncoming, SocketAddr)> {
-    // `serve_with_incoming` ignores the server's own setting for this.
-    let incoming = TcpIncoming::bind(address)?.with_nodelay(Some(true));
-    let bound = incoming.local_addr()?;
-    Ok((incoming, bound))
-}
-
-pub async fn connect(address: &str, patience: Duration) -> Result<Channel, Error> {
-    Endpoint::from_shared(format!("http://{address}"))?
-        .connect_timeout(NIMBUS_PATIENCE)
-        .http2_keep_alive_interval(patience / 3)
-        .keep_alive_timeout(patience)
-        .connect()
-        .await
-}
-
 /// The innermost cause, since the outer ones say only "transport error".
 pub fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     while let Some(source) = error.source() {
@@ -73,6 +54,12 @@ pub fn is_passing(status: &tonic::Status) -> bool {
         status.code(),
         Aborted | Cancelled | DeadlineExceeded | Internal | Unavailable | Unknown
     )
+}
+
+/// Whether the caller itself was turned away, for its token or its version.
+pub fn is_refusal(status: &tonic::Status) -> bool {
+    use tonic::Code::{PermissionDenied, Unauthenticated, Unimplemented};
+    matches!(status.code(), PermissionDenied | Unauthenticated | Unimplemented)
 }
 
 /// The client's end of [`in_memory`].

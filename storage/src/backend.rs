@@ -94,13 +94,8 @@ fn folder(path: impl AsRef<std::path::Path>) -> Opened {
 }
 
 fn s3(place: &str) -> Opened {
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but aws-lc builds for minutes"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
     // It fails only if there is one already.
-    provider.install_default().ok();
+    gale_proto::tls::provider().install_default().ok();
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     // Callers retry for themselves, and meanwhile can say what is wrong.
     let retry = RetryConfig {

@@ -10,16 +10,31 @@ use crate::{Storage, StorageError, record};
 /// The version of a stored [`Letters`] and [`ReplayList`].
 const VERSION: u16 = 1;
 
+/// A batch counts in whole blocks, as on a disk, so that a cap bounds their number too.
+const BLOCK_BYTES: u64 = 4 << 10;
+
 impl Storage {
-    /// A letter has its time in it, so batches that differ have different hashes.
-    pub async fn park(&self, letters: &Letters) -> Result<(), StorageError> {
+    /// A letter has its time in it, so batches that differ have different hashes. It gives the
+    /// room that the batch takes.
+    pub async fn park(&self, letters: &Letters) -> Result<u64, StorageError> {
         let name = format!(
             "{:020}-{:.16}",
             letters.time.unwrap_or_else(wall_micros),
             crate::hash(&letters.rows)
         );
-        let path = path(&letters.topology, &name);
-        Ok(self.store.put(&path, record::encode(VERSION, letters).into()).await.map(drop)?)
+        let record = record::encode(VERSION, letters);
+        let room = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
+        self.store.put(&path(&letters.topology, &name), record.into()).await?;
+        Ok(room)
+    }
+
+    pub async fn parked_bytes(&self, topology: &str) -> Result<u64, StorageError> {
+        let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
+        Ok(found.iter().map(|batch| batch.size.next_multiple_of(BLOCK_BYTES)).sum())
+    }
+
+    pub async fn delete_batch(&self, topology: &str, batch: &str) -> Result<(), StorageError> {
+        self.delete(&path(topology, batch)).await
     }
 
     /// The names of a topology's batches, oldest first.

@@ -9,6 +9,7 @@ mod uplink;
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use gale_proto::{Assignments, HEARTBEAT, Locator, Need, Offer, Seat, SupervisorReport, Verdict};
 pub use lock::Lock;
@@ -42,17 +43,38 @@ pub struct Supervisor {
     pub offer: Offer,
     pub nimbus: Locator,
     pub judge: Judge,
+    /// Set while it has a leader's ear.
+    pub is_connected: Arc<AtomicBool>,
 }
 
 impl Supervisor {
     /// Offers its slots and follows its assignments. While Nimbus is away, the last ones stand.
-    pub async fn run(&self, workers: &mut impl Workers) -> Refused {
+    /// After `leave` it asks for its workers to be moved, and returns when it has none.
+    pub async fn run(
+        &self,
+        workers: &mut impl Workers,
+        leave: impl Future<Output = ()>,
+    ) -> Result<(), Refused> {
         let first =
             SupervisorReport { offer: Some(self.offer.clone()), ..SupervisorReport::default() };
         let (reports, sent) = watch::channel(first);
         let (received, assignments) = watch::channel(None);
+        let mut seats = assignments.clone();
+        let leave = async {
+            leave.await;
+            reports
+                .send_modify(|report| report.offer.iter_mut().for_each(|it| it.is_leaving = true));
+            seats
+                .wait_for(|it: &Option<Assignments>| {
+                    it.as_ref().is_some_and(|it| it.seats.is_empty())
+                })
+                .await
+                .map(drop)
+                .ok();
+        };
         tokio::select! {
-            refused = uplink::keep(&self.nimbus, sent, received) => refused,
+            refused = uplink::keep(&self.nimbus, sent, received, &self.is_connected) => Err(refused),
+            () = leave => Ok(()),
             never = keep_workers(workers, assignments.clone(), &reports) => match never {},
             never = self.keep_judging(assignments, &reports) => match never {},
         }

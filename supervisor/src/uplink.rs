@@ -1,11 +1,12 @@
 //! A supervisor's stream with whichever Nimbus leads.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{Assignments, Locator, SupervisorReport, transport};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_stream::wrappers::WatchStream;
 use tonic::Code;
 
@@ -18,14 +19,13 @@ pub async fn keep(
     nimbus: &Locator,
     reports: watch::Receiver<SupervisorReport>,
     assignments: watch::Sender<Option<Assignments>>,
+    is_connected: &AtomicBool,
 ) -> Refused {
     loop {
-        let leader = match timeout(transport::NIMBUS_PATIENCE, nimbus.leader()).await {
-            Ok(leader) => leader,
-            Err(_) => {
-                tracing::warn!("{}", nimbus.failures());
-                nimbus.leader().await
-            }
+        let is_new = assignments.borrow().is_none();
+        let leader = tokio::select! {
+            leader = nimbus.leader_or_complain() => leader,
+            refusal = nimbus.refused(), if is_new => return Refused(refusal),
         };
         let mut client =
             CoordinationClient::new(leader).max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
@@ -36,6 +36,7 @@ pub async fn keep(
             while let Some(latest) = stream.message().await? {
                 if !std::mem::replace(&mut was_connected, true) {
                     tracing::info!("connected to Nimbus");
+                    is_connected.store(true, Relaxed);
                 }
                 assignments.send_replace(Some(latest));
             }
@@ -44,7 +45,9 @@ pub async fn keep(
         match follow.await {
             // One that has been running stays, since it may have workers to look after.
             Err(status)
-                if status.code() == Code::FailedPrecondition && assignments.borrow().is_none() =>
+                if (status.code() == Code::FailedPrecondition
+                    || transport::is_refusal(&status))
+                    && assignments.borrow().is_none() =>
             {
                 return Refused(status.message().into());
             }
@@ -56,6 +59,7 @@ pub async fn keep(
             }
             _ => {}
         }
+        is_connected.store(false, Relaxed);
         nimbus.forget();
         sleep(RECONNECT_WAIT).await;
     }

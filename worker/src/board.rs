@@ -106,7 +106,7 @@ impl Board {
         self.lock().stopwatch.turn_to(doing, now);
     }
 
-    pub fn vitals(&self, task: TaskId, is_exact: bool, now: Instant) -> TaskVitals {
+    pub fn vitals(&self, task: TaskId, now: Instant) -> TaskVitals {
         let totals = self.lock();
         let Counters { received, emitted, acked, failed, pending, restarts, shed, .. } =
             totals.counters;
@@ -119,7 +119,6 @@ impl Board {
             failed,
             pending,
             restarts,
-            retries: totals.counters.retries + if is_exact { totals.counters.replayed } else { 0 },
             shed,
             by_input: totals.by_input.clone(),
             lag: totals.lag,

@@ -90,6 +90,7 @@ impl Language {
         let (module, stamp) = (folder.join("module.wasm"), folder.join("stamp.json"));
         let fresh = || {
             let stamp = Stamp::read(&stamp).filter(|it| module.is_file() && it.is_current())?;
+            cache::note_use(shared, false);
             Some(Product { module: module.clone(), inputs: stamp.into_paths() })
         };
         if let Some(product) = fresh() {
@@ -104,6 +105,7 @@ impl Language {
         }
 
         log::say(&format!("building {written}"));
+        cache::note_use(shared, true);
         let sdk = shared.join("sdk").join(version);
         self.sdk.unpack(&sdk)?;
         let began = SystemTime::now();

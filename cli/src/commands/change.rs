@@ -14,7 +14,7 @@ pub struct WaitArgs {
     pub micros: Option<u64>,
 }
 
-fn micros(text: &str) -> Result<u64, String> {
+pub fn micros(text: &str) -> Result<u64, String> {
     let seconds = text.parse().ok().and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
     let time = seconds.or_else(|| gale_operator::units::parse_duration(text));
     time.and_then(|it| it.as_micros().try_into().ok())

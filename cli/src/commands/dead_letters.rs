@@ -1,10 +1,12 @@
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use gale_connectors::{JsonLines, Writer};
 use gale_operator::dead_letter;
 use gale_proto::change_request::Action;
-use gale_proto::{Empty, Name, Replay, State, transport};
+use gale_proto::{Batches, Empty, Name, Replay, State, transport};
 use gale_tuple::{Reader, Row};
 
 use super::{TopologyArgs, change, status};
@@ -18,13 +20,16 @@ pub struct Args {
     /// Feed them back to the bolts that failed them. Those that fail again are parked again
     #[arg(long)]
     replay: bool,
+    /// Print them, and then delete those that were printed
+    #[arg(long, conflicts_with = "replay")]
+    clear: bool,
 }
 
-pub fn execute(Args { topology, replay }: &Args) -> anyhow::Result<()> {
+pub fn execute(Args { topology, replay, clear }: &Args) -> anyhow::Result<()> {
     if *replay {
         topology.nimbus.run(async |client| feed_back(client, topology).await)
     } else {
-        print(topology)
+        print(topology, *clear)
     }
 }
 
@@ -55,6 +60,12 @@ async fn feed_back(
     }
     if let Some(Replay { fed, kept, .. }) = status.replay.filter(|it| it.id == request.id) {
         log::say(&format!("replayed {}", report::counted(fed, "dead letter")));
+        if let again @ 1.. = status.parked.saturating_sub(kept) {
+            log::say(&format!(
+                "warning: {} failed again, or for the first time meanwhile",
+                report::counted(again, "tuple")
+            ));
+        }
         if kept > 0 {
             log::say(&format!(
                 "{} had no tuple that a bolt could take",
@@ -71,13 +82,13 @@ fn tell_count(name: &str, parked: u64) {
 }
 
 /// Prints JSON Lines, with or without `--json`.
-fn print(args: &TopologyArgs) -> anyhow::Result<()> {
+fn print(args: &TopologyArgs, clears: bool) -> anyhow::Result<()> {
     let (name, mut writer) =
         (Name { name: args.name.clone() }, JsonLines::new(&[dead_letter::input()]));
     args.nimbus.run(async |client| {
         let mut batches =
             client.call(async |mut it| it.get_dead_letters(name.clone()).await).await?;
-        let mut count = 0;
+        let (mut count, mut printed) = (0, Vec::new());
         while let Some(batch) =
             batches.message().await.map_err(|it| anyhow!(transport::cause(&it)))?
         {
@@ -87,12 +98,30 @@ fn print(args: &TopologyArgs) -> anyhow::Result<()> {
                 count += 1;
             }
             if !report::print_if_read(&text)? {
-                return Ok(());
+                return if clears {
+                    Err(anyhow!("their reader has left, so none was deleted"))
+                } else {
+                    Ok(())
+                };
             }
+            printed.push(batch.batch);
         }
-        if !args.json {
+        if clears {
+            clear(client, &args.name, &printed).await?;
+            log::say(&format!("deleted {}", report::counted(count, "dead letter")));
+        } else if !args.json {
             tell_count(&args.name, count);
         }
         Ok(())
     })
+}
+
+async fn clear(client: &Client, name: &str, batches: &[String]) -> anyhow::Result<()> {
+    // If they went to a file, they should be on its disk first. A pipe has none, and says so.
+    std::io::stdout().as_fd().try_clone_to_owned().and_then(|out| File::from(out).sync_all()).ok();
+    for some in batches.chunks(1000) {
+        let request = Batches { topology: name.into(), batches: some.into() };
+        client.call(async |mut nimbus| nimbus.delete_dead_letters(request.clone()).await).await?;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! `tap` and `trace`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_connectors::printable;
 use gale_nimbus::json;
@@ -11,6 +11,7 @@ use super::TopologyArgs;
 use crate::{log, report};
 
 const POLL: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct TapArgs {
@@ -82,6 +83,7 @@ fn follow(
         per_second,
         after: None,
     };
+    let mut hint_at = Some(Instant::now() + PATIENCE);
     topology.nimbus.run(async |client| {
         while left > 0 {
             let answer = client.call(async |mut nimbus| match component {
@@ -90,6 +92,12 @@ fn follow(
             });
             let answer = answer.await?;
             let mut shown = show(&answer);
+            hint_at.take_if(|_| !answer.samples.is_empty() || !answer.traces.is_empty());
+            if hint_at.take_if(|at| *at <= Instant::now()).is_some() {
+                log::say(&format!(
+                    "waiting: nothing is being emitted; `gale status {name}` may say why"
+                ));
+            }
             shown.truncate(left);
             left -= shown.len();
             if !report::print_if_read(shown.concat().as_bytes())? {

@@ -19,7 +19,7 @@ use crate::load::{self, FileArgs, Loaded};
 use crate::local::LocalCluster;
 use crate::report::{self, Progress};
 use crate::signals::StopSignals;
-use crate::{log, watch};
+use crate::{log, trust, watch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,6 +52,9 @@ struct Options {
     /// Where to serve them, on loopback
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS, requires = "ui", value_parser = loopback)]
     listen: SocketAddr,
+    /// What they are to ask for, to keep out other users of this machine
+    #[arg(long, env = "GALE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
 }
 
 fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
@@ -115,7 +118,10 @@ impl Run<'_> {
         let blobs = data_dir.or(scratch.as_ref().map(TempDir::path));
         let mut cluster = LocalCluster::start(catalogue, data_dir, blobs).await?;
         if self.options.ui {
-            cluster.show(self.options.listen)?;
+            cluster.show(
+                self.options.listen,
+                trust::tokens("--token", self.options.token.as_deref(), None)?,
+            )?;
         }
         let LocalCluster { client, nimbus, mut parts } = cluster;
         let result = tokio::select! {

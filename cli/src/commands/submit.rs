@@ -52,7 +52,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let folder = std::env::current_dir().context("cannot tell the current folder")?;
     let folder = folder.to_str().context("the current folder's name is not UTF-8")?.into();
     let (mut source, client) =
-        (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()));
+        (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()?));
     if args.update || args.resume {
         load::runtime()?.block_on(inherit(&client, &mut source, mode))?;
     }

@@ -80,7 +80,14 @@ fn draw(text: &str) -> anyhow::Result<()> {
     const CLEAR_BELOW: &str = "\x1b[J";
     let (height, width) = console::Term::stdout().size();
     let (mut screen, mut room) = (HOME.to_owned(), usize::from(height).saturating_sub(2));
+    let notes = text.lines().position(str::is_empty).unwrap_or(0);
     for (shown, line) in text.lines().enumerate() {
+        // Words wrap, and a table is cut.
+        let line = &*console::truncate_str(
+            line,
+            if shown < notes { usize::MAX } else { usize::from(width).saturating_sub(1) },
+            "…",
+        );
         let rows = console::measure_text_width(line) / usize::from(width.max(1)) + 1;
         let Some(left) = room.checked_sub(rows) else {
             screen += &format!("and {} more lines{CLEAR_LINE}\n", text.lines().count() - shown);

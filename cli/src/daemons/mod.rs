@@ -1,16 +1,22 @@
 //! The commands that run for good: Nimbus, a supervisor, and the workers that it starts.
 
+mod etcd;
+mod health;
 pub mod nimbus;
 pub mod supervisor;
 pub mod worker;
 
 use std::env;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use gale_operator::OWN_MARK;
+use gale_proto::Token;
 
 use crate::exit::Usage;
+
+const STRONG_TOKEN: usize = 16;
 
 /// Where daemons keep what they must, unless they are given `--data-dir`.
 fn state_folder() -> anyhow::Result<PathBuf> {
@@ -19,14 +25,38 @@ fn state_folder() -> anyhow::Result<PathBuf> {
     Ok(folder.context("there is no home folder to keep data in; give `--data-dir`")?.join("gale"))
 }
 
-fn check_listening(address: IpAddr, is_insecure: bool) -> Result<(), Usage> {
-    if address.is_loopback() || is_insecure {
+/// Refuses to be open to a network, and warns of what else would be unwise there.
+fn check_listening(
+    address: IpAddr,
+    tokens: &[Token],
+    has_tls: bool,
+    is_insecure: bool,
+) -> Result<(), Usage> {
+    if address.is_loopback() || (tokens.is_empty() && is_insecure) {
         return Ok(());
     }
-    Err(Usage(format!(
-        "anyone who can reach {address} could run code here and read its data\n  \
-         help: add `--insecure` if you trust that network"
-    )))
+    if tokens.is_empty() {
+        return Err(Usage(format!(
+            "anyone who can reach {address} could run code here and read its data\n  \
+             help: give the cluster a `--token`, or add `--insecure` if you trust that network"
+        )));
+    }
+    if tokens.iter().any(|token| token.reveal().len() < STRONG_TOKEN) {
+        tracing::warn!(
+            "a token of under {STRONG_TOKEN} characters can be guessed; `openssl rand -hex 32` makes one"
+        );
+    }
+    if !has_tls && !is_insecure {
+        tracing::warn!("without `--tls-cert`, tokens and tuples cross the network in the clear");
+    }
+    Ok(())
+}
+
+/// Keeps every supervisor's topologies out of a daemon's folder.
+fn mark_own(folder: &Path) -> anyhow::Result<()> {
+    let mark =
+        || std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(OWN_MARK), ""));
+    mark().with_context(|| format!("cannot use {}", folder.display()))
 }
 
 fn host_name() -> String {

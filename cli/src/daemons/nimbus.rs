@@ -3,13 +3,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use gale_nimbus::store::{EmbeddedStore, Store};
-use gale_nimbus::{Nimbus, Settings};
-use gale_proto::transport;
+use gale_nimbus::{Door, Nimbus, Settings};
+use gale_operator::units::parse_size;
+use gale_proto::{Access, Listener, transport};
 use gale_storage::Storage;
 
+use super::etcd::EtcdArgs;
 use crate::client::DEFAULT_NIMBUS;
 use crate::exit::Usage;
 use crate::signals::StopSignals;
+use crate::trust::{self, CertificateArgs, TrustArgs};
 use crate::{load, log};
 
 #[derive(clap::Args)]
@@ -23,31 +26,62 @@ pub struct Args {
     /// Another name by which browsers and Prometheus reach it
     #[arg(long, value_name = "HOST")]
     public_host: Vec<String>,
-    /// Keep topologies in this etcd, and elect a leader through it
-    #[arg(long, value_name = "URL,..", value_delimiter = ',')]
-    etcd: Vec<String>,
-    /// What all its keys in etcd begin with
-    #[arg(long, value_name = "PREFIX", default_value = "/gale/")]
-    etcd_prefix: String,
-    /// How much history to leave when it compacts etcd; `all` never compacts
-    #[arg(long, value_name = "TIME", default_value = "1m")]
-    etcd_history: String,
+    #[command(flatten)]
+    etcd: EtcdArgs,
     /// A folder or `s3://bucket/prefix`, for modules, checkpoints and dead letters [default: in the data folder]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
     /// [default: ~/.local/state/gale/nimbus]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Allow listening beyond loopback
+    /// How much storage a topology's dead letters may take before it pauses
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    max_parked: u64,
+    #[command(flatten)]
+    trust: TrustArgs,
+    /// A second token, which can only look
+    #[arg(long, value_name = "TOKEN", env = "GALE_READ_TOKEN", hide_env_values = true)]
+    read_token: Option<String>,
+    /// A file with such tokens, one a line
+    #[arg(long, value_name = "FILE", env = "GALE_READ_TOKEN_FILE")]
+    read_token_file: Option<PathBuf>,
+    #[command(flatten)]
+    certificate: CertificateArgs,
+    /// Allow listening beyond loopback with no token
     #[arg(long)]
     insecure: bool,
 }
 
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size(text).filter(|bytes| *bytes >= 1 << 20).ok_or("expected a size of `1MiB` or more")
+}
+
 pub fn execute(args: &Args) -> anyhow::Result<()> {
-    super::check_listening(args.listen.ip(), args.insecure)?;
     log::as_daemon();
+    let door = door(args)?;
+    let tokens = [&door.tokens[..], &door.read_tokens].concat();
+    super::check_listening(
+        args.listen.ip(),
+        &tokens,
+        args.certificate.tls_cert.is_some(),
+        args.insecure,
+    )?;
     give_back_large_blocks();
-    load::runtime()?.block_on(serve(args))
+    load::runtime()?.block_on(serve(args, door))
+}
+
+fn door(args: &Args) -> Result<Door, Usage> {
+    let (tokens, has_tls) = (args.trust.tokens()?, args.certificate.tls_cert.is_some());
+    let read_tokens =
+        trust::tokens("--read-token", args.read_token.as_deref(), args.read_token_file.as_deref())?;
+    if read_tokens
+        .iter()
+        .any(|read| tokens.is_empty() || tokens.iter().any(|it| it.reveal() == read.reveal()))
+    {
+        return Err(Usage("a read-only token needs a `--token` that differs from it".into()));
+    }
+    let onward = Access { token: None, tls: args.trust.access(has_tls)?.tls.filter(|_| has_tls) };
+    Ok(Door { tokens, read_tokens, hosts: args.public_host.clone(), onward })
 }
 
 /// Modules and snapshots only pass through, but once glibc has freed a large block it keeps all
@@ -60,62 +94,52 @@ fn give_back_large_blocks() {
     };
 }
 
-async fn serve(args: &Args) -> anyhow::Result<()> {
+async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
     let mut stop = StopSignals::new()?;
     let folder = args
         .data_dir
         .clone()
         .map_or_else(|| super::state_folder().map(|it| it.join("nimbus")), Ok)?;
-    let (incoming, bound) = transport::listen(args.listen)
+    let incoming = Listener::bind(args.listen, args.certificate.acceptor()?)
         .with_context(|| format!("cannot listen on {}", args.listen))?;
-    let store = open_store(args, &folder).await?;
+    let bound = incoming.address;
+    let store: Box<dyn Store> = match args.etcd.etcd.is_empty() {
+        true => Box::new(EmbeddedStore::open(&folder)?),
+        false => args.etcd.connect().await?,
+    };
     let own_storage = folder.join("storage").to_string_lossy().into_owned();
-    if args.storage.is_none() && !args.etcd.is_empty() {
+    if args.storage.is_none() && !args.etcd.etcd.is_empty() {
         tracing::warn!(
             "modules and checkpoints are kept in {own_storage}; if there is another Nimbus, give all the same `--storage`"
         );
     }
-    let storage = Storage::open(args.storage.as_ref().unwrap_or(&own_storage))?;
+    let url = args.storage.as_ref().unwrap_or(&own_storage);
+    let storage = Storage::open(url)?;
+    let stored = storage.s3_url().is_none().then(|| Path::new(url.trim_start_matches("file://")));
+    stored.into_iter().chain(folder.exists().then_some(&*folder)).try_for_each(super::mark_own)?;
     let address = args.advertise.clone().unwrap_or_else(|| match bound.ip().is_unspecified() {
         true => format!("{}:{}", super::host_name(), bound.port()),
         false => bound.to_string(),
     });
     let advertised = address.rsplit_once(':').map_or(&*address, |(host, _)| host).to_owned();
-    let hosts = [&[advertised, super::host_name()], &args.public_host[..]].concat();
+    door.hosts.extend([advertised, super::host_name()]);
     let nimbus = Nimbus::new(Settings {
         address,
         blobs: storage.clone(),
         storage,
         catalogue: load::built_ins(),
         is_local: false,
+        max_parked: args.max_parked,
     });
-    let routes = nimbus.clone().routes(hosts);
+    let routes = nimbus.clone().routes(door);
     let server =
         transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
     tracing::info!("listening on {bound}");
-    tracing::info!("the page is at http://{bound}/");
+    let scheme = if args.certificate.tls_cert.is_some() { "https" } else { "http" };
+    tracing::info!("the page is at {scheme}://{bound}/");
     tokio::select! {
         served = server => served.context("cannot serve"),
         error = nimbus.run(&*store) => Err(error.into()),
         () = async { stop.next().await; nimbus.resign().await } => Ok(()),
     }
-}
-
-async fn open_store(args: &Args, folder: &Path) -> anyhow::Result<Box<dyn Store>> {
-    let history =
-        gale_operator::units::parse_duration(&args.etcd_history).filter(|it| !it.is_zero());
-    if history.is_none() && args.etcd_history != "all" {
-        return Err(Usage("`--etcd-history` takes a time, such as `5m`, or `all`".into()).into());
-    }
-    if args.etcd.is_empty() {
-        return Ok(Box::new(EmbeddedStore::open(folder)?));
-    }
-    #[cfg(feature = "etcd")]
-    {
-        use gale_nimbus::store::{EtcdSettings, EtcdStore};
-        let (endpoints, prefix) = (args.etcd.clone(), args.etcd_prefix.clone());
-        Ok(Box::new(EtcdStore::connect(EtcdSettings { endpoints, prefix, history }).await?))
-    }
-    #[cfg(not(feature = "etcd"))]
-    Err(Usage("this Gale was built without the feature `etcd`".into()).into())
 }

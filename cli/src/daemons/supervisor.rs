@@ -1,4 +1,5 @@
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -7,13 +8,17 @@ use std::time::Duration;
 use anyhow::Context;
 use gale_operator::{Gate, template};
 use gale_proto::need::Kind;
-use gale_proto::{Locator, Need, Offer, Seat, Verdict};
+use gale_proto::{Access, Locator, Need, Offer, Seat, Verdict, version};
 use gale_supervisor::{LOCK_FILE, Lock, Processes, Supervisor, Workers};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::worker::MachineArgs;
 use crate::client::NimbusArgs;
+use crate::commands::change;
 use crate::exit::Usage;
 use crate::signals::StopSignals;
+use crate::trust::TrustArgs;
 use crate::{cache, load, log};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(600);
@@ -36,20 +41,32 @@ pub struct Args {
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Allow workers to listen beyond loopback
+    /// Answer /healthz and /readyz here, over plain HTTP
+    #[arg(long, value_name = "ADDR")]
+    health: Option<SocketAddr>,
+    /// Allow workers to listen beyond loopback with no token
     #[arg(long)]
     insecure: bool,
     /// On Ctrl-C or SIGTERM, stop its workers too
     #[arg(long)]
     stop_workers: bool,
+    /// The same, but first give Nimbus this long to move them elsewhere
+    #[arg(long, value_name = "SECS", value_parser = change::micros)]
+    drain_on_stop: Option<u64>,
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
-    super::check_listening(args.machine.listen, args.insecure)?;
+    log::as_daemon();
+    let has_tls = args.machine.certificate.acceptor()?.is_some();
+    super::check_listening(
+        args.machine.listen,
+        &args.nimbus.trust.tokens()?,
+        has_tls,
+        args.insecure,
+    )?;
     if let Some(missing) = args.machine.allow_dir.iter().find(|dir| !dir.is_dir()) {
         return Err(Usage(format!("`--allow-dir {}` is not a folder", missing.display())).into());
     }
-    log::as_daemon();
     load::runtime()?.block_on(supervise(args))
 }
 
@@ -68,8 +85,11 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
         )
     })?;
 
-    let (nimbus, gate) = (args.nimbus.locator(), args.machine.gate(&folder)?);
-    let launch = launcher(args.machine.clone(), folder.clone(), nimbus.clone());
+    super::mark_own(&folder)?;
+
+    let (nimbus, gate) = (args.nimbus.locator()?, args.machine.gate(&folder, &args.nimbus.trust)?);
+    let launch =
+        launcher(args.machine.clone(), args.nimbus.trust.clone(), folder.clone(), nimbus.clone());
     let mut workers =
         Processes::open(folder.join("workers"), name.clone(), nimbus.clone(), Box::new(launch))
             .with_context(unusable)?;
@@ -79,14 +99,29 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
         slots: args.slots,
         labels: args.labels.iter().cloned().collect(),
         pid: std::process::id(),
+        version: version::RELEASE.into(),
+        is_leaving: false,
     };
     tokio::spawn(keep_tidy(super::worker::compiled_folder(&folder)));
-    let supervisor = Supervisor { offer, nimbus, judge: Arc::new(move |need| judge(&gate, need)) };
+    let (judge, is_connected) = (Arc::new(move |need: &Need| judge(&gate, need)), Arc::default());
+    args.health
+        .map(|address| super::health::serve(address, Arc::clone(&is_connected)))
+        .transpose()?;
+    let (supervisor, leave) = (Supervisor { offer, nimbus, judge, is_connected }, Notify::new());
+    let stopped = async {
+        stop.next().await;
+        if let Some(micros) = args.drain_on_stop {
+            tracing::info!("stopping, once its workers have moved elsewhere");
+            leave.notify_one();
+            timeout(Duration::from_micros(micros), stop.next()).await.ok();
+            tracing::warn!("its workers have not all moved, and are killed");
+        }
+    };
     tokio::select! {
-        refused = supervisor.run(&mut workers) => return Err(refused.into()),
-        () = stop.next() => {}
+        left = supervisor.run(&mut workers, leave.notified()) => left?,
+        () = stopped => {}
     }
-    if args.stop_workers {
+    if args.stop_workers || args.drain_on_stop.is_some() {
         workers.reconcile(Some(&[]));
     } else {
         tracing::info!("stopping; its workers go on until their topologies end or move");
@@ -96,12 +131,20 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
 
 fn launcher(
     machine: MachineArgs,
+    trust: TrustArgs,
     data_dir: PathBuf,
     nimbus: Locator,
 ) -> impl Fn(&Seat, &Path) -> Command {
     move |seat, folder| {
         let mut command = load::this_program("worker");
-        command.arg(format!("--nimbus={}", nimbus.addresses().join(",")));
+        let Access { token, tls } = nimbus.access();
+        let scheme = if tls.is_some() { "https://" } else { "" };
+        command
+            .args(nimbus.addresses().iter().map(|address| format!("--nimbus={scheme}{address}")));
+        // Not on its command line, which anyone can read.
+        command.envs(token.iter().map(|token| ("GALE_TOKEN", token.reveal())));
+        command.envs(trust.token_file.iter().map(|file| ("GALE_TOKEN_FILE", file)));
+        command.envs(trust.tls_ca.iter().map(|file| ("GALE_TLS_CA", file)));
         command.args([format!("--topology={}", seat.topology), format!("--seat={}", seat.id)]);
         command.arg("--folder").arg(folder).arg("--data-dir").arg(&data_dir);
         machine.pass_on(&mut command);

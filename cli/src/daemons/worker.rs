@@ -13,6 +13,7 @@ use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
 use gale_worker::Worker;
 
 use crate::client::NimbusArgs;
+use crate::trust::{CertificateArgs, TrustArgs};
 use crate::{cache, load, log};
 
 /// A worker keeps this much of its log, and as much again of what came before.
@@ -26,7 +27,7 @@ pub struct MachineArgs {
     #[arg(long, value_name = "DIR")]
     pub allow_dir: Vec<PathBuf>,
     /// An environment variable that topologies may read
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = no_secret_of_gale)]
     allow_env: Vec<String>,
     /// A host that topologies may reach; `*.example.com` and `*` stand for many
     #[arg(long, value_name = "HOST[:PORT]")]
@@ -40,12 +41,22 @@ pub struct MachineArgs {
     /// Where other machines reach this one, if that is not `--listen`
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
+    #[command(flatten)]
+    pub certificate: CertificateArgs,
+}
+
+fn no_secret_of_gale(name: &str) -> Result<String, &'static str> {
+    let is_secret = ["GALE_TOKEN", "GALE_READ_TOKEN", "GALE_ETCD_PASSWORD"].contains(&name);
+    (!is_secret).then(|| name.into()).ok_or("it would give every topology the whole cluster")
 }
 
 impl MachineArgs {
-    pub fn gate(&self, data_dir: &Path) -> anyhow::Result<Gate> {
+    pub fn gate(&self, data_dir: &Path, trust: &TrustArgs) -> anyhow::Result<Gate> {
         let own = [Ok(data_dir.to_owned()), super::state_folder(), cache::folder()];
-        let own: Vec<PathBuf> = own.into_iter().flatten().collect();
+        let CertificateArgs { tls_cert, tls_key } = &self.certificate;
+        let files =
+            [tls_cert, tls_key, &trust.token_file, &trust.tls_ca].into_iter().flatten().cloned();
+        let own: Vec<PathBuf> = own.into_iter().flatten().chain(files).collect();
         let Self { allow_dir: dirs, allow_env: env, allow_net: net, allow_shell: shell, .. } =
             self.clone();
         Gate::allowing(Allowed { dirs, env, net, shell }, &own).map_err(|error| anyhow!(error))
@@ -60,6 +71,10 @@ impl MachineArgs {
         worker.args(self.allow_shell.then_some("--allow-shell"));
         worker.args(self.advertise.iter().map(|host| format!("--advertise={host}")));
         worker.arg(format!("--listen={}", self.listen));
+        let CertificateArgs { tls_cert, tls_key } = &self.certificate;
+        for (flag, file) in [("--tls-cert", tls_cert), ("--tls-key", tls_key)] {
+            worker.args(file.iter().flat_map(|file| [flag.into(), Path::new(".").join(file)]));
+        }
     }
 }
 
@@ -91,12 +106,16 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     fs::write("/proc/self/comm", "gale").ok();
     let _lock =
         Lock::take(&args.folder.join(LOCK_FILE))?.context("this seat has a worker already")?;
-    let MachineArgs { listen, advertise, .. } = args.machine.clone();
+    let MachineArgs { listen, advertise, certificate, .. } = args.machine.clone();
+    let own = certificate.acceptor()?;
+    let tls =
+        args.nimbus.trust.access(own.is_some())?.tls.zip(own).map(|(theirs, own)| (own, theirs));
     let worker = Worker {
         seat: Seat { topology: args.topology.clone(), id: args.seat, slot: 0 },
-        nimbus: args.nimbus.locator(),
+        nimbus: args.nimbus.locator()?,
         catalogue: load::with_code(compiled_folder(&args.data_dir))?.0,
-        gate: args.machine.gate(&args.data_dir)?,
+        gate: args.machine.gate(&args.data_dir, &args.nimbus.trust)?,
+        tls,
         advertise: advertise.or_else(|| listen.is_unspecified().then(super::host_name)),
         listen,
     };

@@ -93,6 +93,7 @@ pub fn cluster(cluster: &ClusterStatus) -> String {
         vec![
             supervisor.name.clone(),
             supervisor.state_name().into(),
+            supervisor.version.clone(),
             supervisor.slots.to_string(),
             supervisor.used.to_string(),
             labels.collect::<Vec<_>>().join(" "),
@@ -100,7 +101,10 @@ pub fn cluster(cluster: &ClusterStatus) -> String {
     };
     let supervisors = match &cluster.supervisors[..] {
         [] => "no supervisor is connected; start one with `gale supervisor`\n".into(),
-        all => table(&["supervisor", "state", "slots", "used", "labels"], all.iter().map(row)),
+        all => table(
+            &["supervisor", "state", "version", "slots", "used", "labels"],
+            all.iter().map(row),
+        ),
     };
     format!("the leader is {}\n\n{supervisors}", printable(&cluster.leader))
 }

@@ -54,13 +54,19 @@ fn components(status: &Status) -> String {
     let bottleneck = status.diagnosis.as_ref().and_then(|it| it.component.as_ref());
     let rows = status.components.iter().map(|it| {
         let mark = if bottleneck == Some(&it.id) { "<- bottleneck" } else { "" };
-        let last = [count(Some(it.counts().pending)), count(it.lag), mark.into()];
+        let shed =
+            (it.counts().shed > 0).then(|| format!("{} shed ", HumanCount(it.counts().shed)));
+        let last =
+            [count(Some(it.counts().pending)), count(it.lag), shed.unwrap_or_default() + mark];
         [&[it.id.clone(), it.tasks.to_string()][..], &cells(it.load), &last].concat()
     });
     table(&[&["component", "tasks"][..], &HEADINGS, &["pending", "lag", ""]].concat(), rows)
 }
 
+/// The busiest first, in steps that keep rows from trading places at each refresh.
 fn by_task(tasks: &[TaskStatus]) -> String {
+    let mut tasks = Vec::from_iter(tasks);
+    tasks.sort_by_key(|it| std::cmp::Reverse(it.load.map(|load| (load.busy * 20.0) as u32)));
     let rows = tasks.iter().map(|it| {
         let key =
             it.totals.as_ref().and_then(|it| it.hot_key.as_ref()).filter(|it| it.share >= 0.1);

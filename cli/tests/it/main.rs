@@ -19,6 +19,7 @@ mod pip;
 mod postgres;
 mod resuming;
 mod scratch;
+mod security;
 mod stopping;
 mod stored;
 mod storm;

@@ -1,6 +1,7 @@
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
+import { isReadOnly } from "../session.js";
 import { hasEnded } from "../topology/verdict.js";
 import { Action } from "../widgets/action.js";
 import { badge, empty, problem, time, tuple } from "../widgets/text.js";
@@ -31,7 +32,8 @@ export class DeadLettersTab {
   view({ topology, isLocal }) {
     if (isLocal) return empty("`gale run` parks none. A bolt that reads `dead-letters` gets them.");
     const { name, parked, replay } = topology;
-    const disabled = parked === 0 || replay?.state === "running" || hasEnded(topology);
+    const isStopped = hasEnded(topology) && topology.state !== "finished";
+    const disabled = parked === 0 || replay?.state === "running" || isStopped || isReadOnly();
     const shown =
       parked > this.#letters.length ? `; these are the latest ${this.#letters.length}` : "";
     return [

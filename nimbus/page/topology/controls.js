@@ -3,6 +3,7 @@
 import * as api from "../api.js";
 import { h, redraw } from "../dom.js";
 import { plural, seconds } from "../format.js";
+import { isReadOnly } from "../session.js";
 import { Action } from "../widgets/action.js";
 import { badge, problem } from "../widgets/text.js";
 import { KillDialog } from "./kill.js";
@@ -31,7 +32,7 @@ export class Controls {
   /** @param {Api.Topology} topology */
   view(topology) {
     const { name, state, guarantee, workers, tasks } = topology;
-    const disabled = hasEnded(topology);
+    const disabled = hasEnded(topology) || isReadOnly();
     const [verb, request] =
       state === "inactive" ? ["Activate", api.activate] : ["Deactivate", api.deactivate];
     const facts = [guarantee, plural(workers.length, "worker"), plural(tasks, "task")];

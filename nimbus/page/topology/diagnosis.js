@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { clock, plural, rate } from "../format.js";
+import { isReadOnly } from "../session.js";
 import { command } from "../widgets/command.js";
 import { prose } from "../widgets/text.js";
 import { verdict } from "./verdict.js";
@@ -40,7 +41,7 @@ export function diagnosisCard(topology, points, user) {
         rebalance &&
           h(
             "button.primary",
-            { onclick: () => user.rebalance(rebalance) },
+            { disabled: isReadOnly(), onclick: () => user.rebalance(rebalance) },
             "Preview this rebalance",
           ),
       ),
@@ -53,7 +54,7 @@ export function diagnosisCard(topology, points, user) {
  * @param {Api.Point[]} points
  * @param {(tab: string) => void} open
  */
-function notes({ state, waiting, parked, reopened, scaling }, points, open) {
+function notes({ state, diagnosis, waiting, parked, reopened, scaling }, points, open) {
   /** @type {(text: string, tab?: string, label?: string) => Page.Child} */
   const note = (text, tab, label) =>
     h("li", {}, prose(text), tab && [" ", h("button.link", { onclick: () => open(tab) }, label)]);
@@ -62,7 +63,8 @@ function notes({ state, waiting, parked, reopened, scaling }, points, open) {
   const shed = recent.reduce((mean, it) => mean + it.shed_per_second / recent.length, 0);
   const decision = scaling.at(-1);
   return [
-    waiting.map((why) => note(`Waiting: ${why}`)),
+    // With no diagnosis, the first is the verdict.
+    waiting.slice(diagnosis ? 0 : 1).map((why) => note(`Waiting: ${why}`)),
     failed > 0 && note(`Tuples fail at ${rate(failed)}.`, "errors", "See why"),
     shed > 0 && note(`Tuples are shed at ${rate(shed)}, to hold the latency.`),
     parked > 0 && note(`${plural(parked, "dead letter")} parked.`, "dead-letters", "Read"),

@@ -58,7 +58,7 @@ const series = (name, field, look = "first") => ({ name, field, look });
 function charts({ guarantee, checkpoint, state_bytes, state_budget }, points) {
   /** @type {(wanted: string) => string} */
   const onlyUnder = (wanted) =>
-    guarantee === wanted ? "Nothing measured yet" : `None under ${guarantee}`;
+    guarantee === wanted ? "Nothing measured yet" : `Measured only under ${wanted}`;
   const occurs = (/** @type {Series} */ { field }) => points.some((point) => point[field]);
   const rare = [
     series("acked", "acked_per_second", "second"),
@@ -96,7 +96,7 @@ function charts({ guarantee, checkpoint, state_bytes, state_budget }, points) {
  * @param {Point[]} points
  */
 function lagCharts(points) {
-  const absent = "Its sources do not tell their lag";
+  const absent = points.length ? "Its sources do not tell their lag" : "Nothing measured yet";
   const both = [
     { title: "Lag", series: [series("records waiting", "lag")], format: compact, absent },
     {

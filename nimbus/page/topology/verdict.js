@@ -8,6 +8,7 @@ const CAUSES = new Map([
   ["retrying", "Waiting to retry"],
   ["cores", "Short of cores"],
   ["pending", "Held by open trees"],
+  ["failing", "Tuples are failing"],
 ]);
 
 const STATES = new Map([
@@ -37,7 +38,9 @@ export function verdict({ state, error, diagnosis, waiting }) {
     };
   }
   const [title, text] = STATES.get(state) ?? [state, ""];
-  return { tone: waiting.length ? "warn" : "plain", title, text };
+  return waiting.length
+    ? { tone: "warn", title, text: waiting[0] }
+    : { tone: "plain", title, text };
 }
 
 /** @param {Api.Summary} topology */

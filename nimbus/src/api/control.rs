@@ -3,11 +3,11 @@
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{
-    self as proto, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty, Leader,
-    Letters, LogLines, LogQuery, ModuleHash, Name, Preview, ProbeAnswer, ProbeQuery, Savepoint,
-    SavepointQuery, Submission, TaskStatuses, transport,
+    self as proto, Batches, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty,
+    Leader, Letters, LogLines, LogQuery, ModuleHash, Name, Preview, ProbeAnswer, ProbeQuery,
+    Savepoint, SavepointQuery, Submission, TaskStatuses, transport,
 };
-use gale_storage::{MAX_BLOB_BYTES, MAX_MODULE_BYTES};
+use gale_storage::{MAX_BLOB_BYTES, MAX_MODULE_BYTES, StorageError};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
@@ -31,6 +31,7 @@ impl Control for Nimbus {
     async fn put_module(&self, request: Request<Streaming<Chunk>>) -> Result<Response<ModuleHash>> {
         self.reign()?;
         refuse_onlooker(&request)?;
+        let _turn = self.0.module_uploads.acquire().await;
         let module = transport::gather(request.into_inner(), MAX_MODULE_BYTES).await?;
         let hash = self.0.settings.storage.put_module(module).await.map_err(storage_status)?;
         Ok(Response::new(ModuleHash { hash }))
@@ -45,6 +46,7 @@ impl Control for Nimbus {
             // First, so that if it fails the topology is still there to be removed again.
             reign.look(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
             self.0.settings.storage.delete_letters(&request.name).await.map_err(storage_status)?;
+            reign.parked.lock().await.remove(&request.name);
             let blobs = &self.0.settings.blobs;
             let all = blobs.blobs(&request.name).await.map_err(storage_status)?;
             blobs.delete_blobs(&request.name, all).await.map_err(storage_status)?;
@@ -66,6 +68,10 @@ impl Control for Nimbus {
             storage.forget_replay(&name, id).await.ok();
         }
         Ok(Response::new(changed?))
+    }
+
+    async fn delete_dead_letters(&self, request: Request<Batches>) -> Result<Response<Empty>> {
+        self.delete_letters(request.into_inner()).await.map(|()| Response::new(Empty {}))
     }
 
     async fn get_tasks(&self, request: Request<Name>) -> Result<Response<TaskStatuses>> {
@@ -183,7 +189,8 @@ impl Control for Nimbus {
             let mut first_error = None;
             for batch in batches {
                 match storage.letters(&name, &batch).await {
-                    Ok(letters) => sender.send(Ok(letters)).await.ok()?,
+                    Ok(letters) => sender.send(Ok(Letters { batch, ..letters })).await.ok()?,
+                    Err(StorageError::Missing(_)) => {}
                     Err(error) => first_error = first_error.or(Some(error)),
                 }
             }

@@ -94,9 +94,7 @@ impl Coordination for Nimbus {
     }
 
     async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {
-        let letters = request.into_inner();
-        self.reign()?.look(|cluster| cluster.topology(&letters.topology).map(drop)).await??;
-        self.0.settings.storage.park(&letters).await.map_err(storage_status)?;
+        self.park_letters(&self.reign()?, request.into_inner()).await?;
         Ok(Response::new(Empty {}))
     }
 

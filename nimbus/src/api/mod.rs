@@ -17,7 +17,7 @@ use tonic::Status;
 use tonic::service::Routes;
 
 use crate::leader::Reign;
-use crate::{Cluster, Nimbus, Refusal, web};
+use crate::{Cluster, Door, Nimbus, Refusal, web};
 
 type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
@@ -46,15 +46,15 @@ impl Nimbus {
         Routes::new(ControlServer::new(self)).add_service(coordination)
     }
 
-    /// For its port: gRPC, the API and the page. It is known by these `hosts` beside its addresses.
-    pub fn routes(self, hosts: Vec<String>) -> Routes {
+    /// For its port: gRPC, the API and the page.
+    pub fn routes(self, door: Door) -> Routes {
         let services = match self.0.settings.is_local {
             true => Routes::new(ControlServer::new(self.clone()))
                 .into_axum_router()
                 .layer(Extension(Onlooker)),
             false => self.clone().inner_routes().into_axum_router(),
         };
-        web::router(self, services, hosts).into()
+        web::router(self, services, door).into()
     }
 }
 

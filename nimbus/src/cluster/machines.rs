@@ -104,6 +104,7 @@ impl Machines {
 
     pub fn is_drained(&self, name: &str) -> bool {
         self.drained.contains(name)
+            || self.get(name).is_some_and(|it| it.offer.is_leaving && it.stream.is_some())
     }
 
     pub fn set_drained(&mut self, name: &str, is_drained: bool) {
@@ -126,7 +127,7 @@ impl Machines {
         let names =
             self.names().chain(used.keys().copied()).chain(self.drained.iter().map(|it| &**it));
         let status = |name: &str| {
-            let Offer { slots, labels, pid, .. } =
+            let Offer { slots, labels, pid, version, .. } =
                 self.get(name).map(|it| it.offer.clone()).unwrap_or_default();
             SupervisorStatus {
                 name: name.into(),
@@ -136,6 +137,7 @@ impl Machines {
                 slots,
                 labels,
                 pid,
+                version,
             }
         };
         BTreeSet::from_iter(names).into_iter().map(status).collect()

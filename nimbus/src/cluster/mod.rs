@@ -23,6 +23,9 @@ use crate::monitor::{Monitor, Resizing};
 /// A new leader plans nothing for this long, while workers and supervisors find it.
 const GATHERING: Duration = Duration::from_secs(2);
 
+/// How many of the topologies that have ended keep their logs and charts in memory.
+const ENDED_WITH_LOGS: usize = 20;
+
 /// Why a request was not carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -79,6 +82,7 @@ impl Cluster {
             let workers = self.topologies.values().flat_map(|entry| entry.lifecycle.workers());
             self.machines.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
             self.review_monitors();
+            self.forget_old_logs();
         }
         self.settle_all();
     }
@@ -160,6 +164,10 @@ impl Cluster {
         self.topologies.get(name).map(|entry| &entry.lifecycle).ok_or_else(|| self.not_found(name))
     }
 
+    pub fn lifecycles(&self) -> impl Iterator<Item = (&String, &Lifecycle)> {
+        self.topologies.iter().map(|(name, entry)| (name, &entry.lifecycle))
+    }
+
     pub fn log(&mut self, name: &str) -> Option<&mut Log> {
         self.topologies.get_mut(name).map(|entry| &mut entry.log)
     }
@@ -217,6 +225,16 @@ impl Cluster {
         for Entry { lifecycle, .. } in self.topologies.values_mut() {
             lifecycle.end(State::Killed, None, self.now);
             lifecycle.close(self.now);
+        }
+    }
+
+    fn forget_old_logs(&mut self) {
+        let ended = self.topologies.values_mut().filter(|it| it.lifecycle.record().is_over);
+        let mut ended = Vec::from_iter(ended);
+        ended.sort_by_key(|it| std::cmp::Reverse(it.lifecycle.record().ended));
+        for Entry { log, monitor, .. } in ended.into_iter().skip(ENDED_WITH_LOGS) {
+            log.clear();
+            (monitor.history, monitor.errors) = Default::default();
         }
     }
 

@@ -17,6 +17,9 @@ use crate::monitor::Errors;
 /// How long supervisors are asked about the files of a dry run.
 const TRIAL: Duration = Duration::from_secs(3);
 
+/// Those that have ended count, since their records stay in the store.
+const MAX_TOPOLOGIES: usize = 1000;
+
 impl Cluster {
     /// A request that has been carried out before does nothing.
     pub fn change(
@@ -52,6 +55,12 @@ impl Cluster {
                 let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
                 let lifecycle =
                     Lifecycle::submitted(new, (mode, submit.from), self.topology(&name).ok(), id)?;
+                if self.topologies.len() >= MAX_TOPOLOGIES && self.topology(&name).is_err() {
+                    let help = "`gale remove` some that have ended";
+                    return Err(Refusal::Conflict(format!(
+                        "a cluster keeps at most {MAX_TOPOLOGIES} topologies; {help}"
+                    )));
+                }
                 if dry_run {
                     let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
                     return self.preview(None, lifecycle.topology(), drawn);
@@ -91,17 +100,6 @@ impl Cluster {
         self.topology_mut(name)?.savepoint(oldest, now)
     }
 
-    /// The topologies whose replays have read all their letters, and the ids of those.
-    pub fn ended_replays(&self) -> Vec<(String, u64)> {
-        let all = self.topologies.iter();
-        all.filter_map(|(name, it)| Some((name.clone(), it.lifecycle.ended_replay()?.id))).collect()
-    }
-
-    /// Once its letters have been deleted.
-    pub fn close_replay(&mut self, name: &str) {
-        self.topology_mut(name).into_iter().for_each(Lifecycle::close_replay);
-    }
-
     pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
         let known = self.supervisors();
         let known: Vec<&str> = known.iter().map(|status| &*status.name).collect();
@@ -122,7 +120,7 @@ impl Cluster {
         Ok(())
     }
 
-    fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
+    pub fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
         Ok(&mut self.entry_mut(name)?.lifecycle)
     }
 

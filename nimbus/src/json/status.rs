@@ -56,7 +56,7 @@ pub fn listing(status: &Status) -> Value {
 
 pub fn cluster(cluster: &ClusterStatus) -> Value {
     let supervisors = cluster.supervisors.iter().map(|it| {
-        json!({ "name": it.name, "state": it.state_name(), "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
+        json!({ "name": it.name, "state": it.state_name(), "version": it.version, "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
     });
     json!({ "leader": cluster.leader, "supervisors": supervisors.collect::<Value>() })
 }

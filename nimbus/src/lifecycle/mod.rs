@@ -6,7 +6,7 @@
 
 mod checkpoints;
 mod contacts;
-mod replay;
+mod letters;
 mod requests;
 mod status;
 mod steps;
@@ -186,6 +186,14 @@ impl Lifecycle {
         if self.record.change.is_none() {
             self.opening_since = now.awake;
         }
+        if self.record.secret.is_empty() {
+            match new_secret() {
+                Ok(secret) => self.record.secret = secret,
+                Err(error) => {
+                    return self.refuse(format!("Nimbus has no random numbers: {error}"), now);
+                }
+            }
+        }
         // So that new spouts can check them while they open.
         self.starting_positions.clone_from(&self.progress.positions);
         let (replay, record) = (self.open_replay(), self.change());
@@ -317,4 +325,8 @@ impl Lifecycle {
             }
         }
     }
+}
+
+fn new_secret() -> Result<String, getrandom::Error> {
+    Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }

@@ -20,6 +20,7 @@ impl Lifecycle {
             _ if self.has_ended() => Phase::Stop,
             _ if self.record.drain_until.is_some() => Phase::Drain,
             Goal::Pause => Phase::Pause,
+            _ if self.record.parking_cap.is_some() => Phase::Pause,
             Goal::Run | Goal::Kill => Phase::Run,
         };
         let blueprint = |topology: &Topology, plan: &Option<Plan>| {
@@ -39,6 +40,7 @@ impl Lifecycle {
             checkpoint: self.checkpoint().filter(|_| !self.record.is_running).cloned(),
             wanted: self.checkpointing.wanted,
             complete: self.last_id(),
+            secret: self.record.secret.clone(),
             ..Orders::default()
         }
     }
@@ -75,6 +77,7 @@ impl Lifecycle {
             _ if !record.has_started => State::Starting,
             _ if is_changing || !self.is_sound(now) => State::Rebalancing,
             Goal::Pause => State::Inactive,
+            _ if record.parking_cap.is_some() => State::Inactive,
             Goal::Run => State::Active,
         }
     }
@@ -105,7 +108,12 @@ impl Lifecycle {
             status.pid = self.contacts.report(planned.seat).map_or(planned.pid, |it| it.pid);
         }
         let waiting = self.waiting.iter().chain(self.rest.iter().map(|(_, why)| why)).cloned();
-        let waiting = waiting.chain(self.holdups(now, exit_of)).chain(self.checkpoint_holdups(now));
+        let waiting = self
+            .parking_holdup()
+            .into_iter()
+            .chain(waiting)
+            .chain(self.holdups(now, exit_of))
+            .chain(self.checkpoint_holdups(now));
         Status {
             name: topology.name.clone(),
             guarantee: topology.guarantee,

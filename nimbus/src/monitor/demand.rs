@@ -63,7 +63,7 @@ pub fn of(
         }
         let received = (0..component.inputs.len()).map(|it| measure.rate_of_input(it)).sum();
         growths.push(match component.is_spout {
-            true => offered_growth(measure).min(headroom),
+            true => offered_growth(measure).min(headroom).min(measures.spare_cpu.max(1.0)),
             false => ratio(rate, received).unwrap_or(1.0),
         });
         let work = measure.sum(|task| task.load.busy) * ratio(divisible, received).unwrap_or(0.0);

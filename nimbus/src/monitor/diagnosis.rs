@@ -15,8 +15,16 @@ use super::measures::{ComponentMeasure, Measures, TaskMeasure};
 use super::scaler::STARVING;
 use crate::lifecycle::Lifecycle;
 
-/// A task that has work for this share of the time is at its limit.
+/// A task that has work for this share of the time is at its limit, if spouts are held back and if
+/// they are not.
 const SATURATED: f64 = 0.8;
+const FULL: f64 = 0.97;
+
+/// The share of its inputs that a bolt must fail for that to be the news.
+const FAILING: f64 = 0.2;
+
+/// Machines with CPU for less than this many times their work have no core to spare.
+const SPARE_CPU: f64 = 1.2;
 
 /// A spout that is blocked for this share of the time is being held back.
 const HELD_BACK: f64 = 0.5;
@@ -46,10 +54,15 @@ pub fn of(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
     let by_working =
         |a: &Suspect<'_>, b: &Suspect<'_>| a.task.working().total_cmp(&b.task.working());
     let Some(busiest) = all.clone().max_by(by_working) else { return Diagnosis::default() };
-    let is_held_back =
-        all.clone().any(|it| it.component.is_spout && it.task.load.blocked > HELD_BACK);
-    if busiest.task.working() >= SATURATED {
+    let is_held_back = all.clone().any(|it| {
+        it.component.is_spout
+            && it.measure.tasks.iter().any(|task| task.load.blocked > HELD_BACK || task.shed > 0.0)
+    });
+    if busiest.task.working() >= if is_held_back { SATURATED } else { FULL } {
         return busiest.explain();
+    }
+    if let Some(failing) = all.clone().find_map(|it| it.failing()) {
+        return failing;
     }
     let (id, busy) = (&busiest.component.id, percent(busiest.task.load.busy));
     if !is_held_back {
@@ -65,7 +78,7 @@ pub fn of(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
             cause: Cause::Pending.into(),
             text: format!(
                 "Its spouts are held back, yet no task is at its limit: the busiest is of `{id}`, at {busy}. \
-                 They are waiting for acks or a checkpoint. Look for a low `max_pending`, tuples that are held \
+                 They are waiting for acks or a checkpoint. Look for a low `max_pending` or `message_timeout`, tuples that are held \
                  or keep failing, or a slow network or storage."
             ),
             ..Diagnosis::default()
@@ -86,7 +99,7 @@ struct Suspect<'a> {
 impl Suspect<'_> {
     fn explain(&self) -> Diagnosis {
         let (task, fellows) = (self.task, self.measure.tasks.len() - 1);
-        if task.retries > 0.0 {
+        if task.is_retrying() {
             let text = "it keeps waiting to try again. More tasks would not help; its last error says what is wrong.";
             return self.named(Cause::Retrying, text);
         }
@@ -102,9 +115,25 @@ impl Suspect<'_> {
         match &task.totals.hot_key {
             Some(hot) if is_hot(hot.share) => self.hot_key(&hot.key, hot.share),
             _ if is_uneven || !self.can_divide() => self.uneven(),
-            _ if task.load.starved > STARVING * task.working() => self.cores(),
+            _ if task.load.starved > STARVING * task.working()
+                || self.measures.spare_cpu < SPARE_CPU =>
+            {
+                self.cores()
+            }
             _ => self.load(),
         }
+    }
+
+    fn failing(&self) -> Option<Diagnosis> {
+        let (id, load) =
+            (&self.component.id, self.measure.load().filter(|_| !self.component.is_spout)?);
+        let share = Some(load.failed / load.received).filter(|share| *share >= FAILING)?;
+        let text = format!(
+            "`{id}` fails {} of its inputs. More tasks would not help; its last error says why.",
+            percent(share.min(1.0))
+        );
+        let commands = vec![format!("gale trace {} --failed", self.topology.name)];
+        Some(Diagnosis { text, commands, ..self.named(Cause::Failing, "") })
     }
 
     fn load(&self) -> Diagnosis {

@@ -37,7 +37,13 @@ impl History {
         self.points.iter().filter(|point| point.time > time).copied().collect()
     }
 
-    pub(super) fn add(&mut self, measures: &Measures, status: &Status, now: Now) {
+    pub(super) fn add(
+        &mut self,
+        measures: &Measures,
+        status: &Status,
+        checkpoint_interval: u64,
+        now: Now,
+    ) {
         let all = || status.components.iter().zip(&measures.components);
         let sum = |is_spout: bool, of: fn(&TaskMeasure) -> f64| {
             all()
@@ -48,6 +54,7 @@ impl History {
         let watermarks = activities.filter_map(|it| it.watermark.as_ref());
         let watermark =
             watermarks.filter(|it| it.motion() == Motion::Live).filter_map(|it| it.time).min();
+        let overdue = status.checkpoint_age_micros.saturating_sub(checkpoint_interval);
         let latencies = self.new_latencies(status);
         self.points.drain(..self.points.len().saturating_sub(POINTS - 1));
         self.points.push_back(Point {
@@ -60,7 +67,7 @@ impl History {
             latency_p99: latencies.quantile(0.99),
             lag: all().filter_map(|(_, it)| it.lag()).reduce(u64::saturating_add),
             watermark_lag: watermark.map(|time| (now.wall as i64).saturating_sub(time)),
-            checkpoint: status.checkpoint_micros,
+            checkpoint: status.checkpoint_micros.map(|last| last.max(overdue)),
             state_bytes: status.state_bytes,
         });
     }

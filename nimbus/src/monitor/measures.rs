@@ -6,8 +6,24 @@ use gale_proto::{Load, TaskVitals};
 
 use crate::lifecycle::Lifecycle;
 
-/// The latest readings by task id, oldest first.
-pub type Recent = BTreeMap<u32, VecDeque<TaskVitals>>;
+#[derive(Debug, Default)]
+pub struct Recent {
+    /// The latest readings by task id, oldest first.
+    pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
+    /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
+    pub processes: BTreeMap<(String, u32), (f64, u32)>,
+}
+
+impl Recent {
+    /// How many times its present work the topology could do before its machines ran out of cores.
+    fn spare_cpu(&self) -> f64 {
+        let machines = BTreeMap::from_iter(
+            self.processes.iter().map(|((name, _), (_, cores))| (name, *cores)),
+        );
+        let busy: f64 = self.processes.values().map(|(busy, _)| busy).sum();
+        if busy > 0.0 { f64::from(machines.values().sum::<u32>()) / busy } else { f64::INFINITY }
+    }
+}
 
 #[derive(Debug, Default)]
 pub struct Measures {
@@ -15,6 +31,8 @@ pub struct Measures {
     pub components: Vec<ComponentMeasure>,
     /// Whether no task is missing.
     pub is_whole: bool,
+    /// See [`Recent::spare_cpu`].
+    pub spare_cpu: f64,
 }
 
 #[derive(Debug, Default)]
@@ -33,14 +51,15 @@ pub struct TaskMeasure {
     pub by_input: Vec<f64>,
     pub acked: f64,
     pub shed: f64,
-    pub retries: f64,
+    /// The part of `load.busy` in which it is waiting to try again.
+    pub retrying: f64,
     pub lag_growth: f64,
 }
 
 impl Measures {
     pub fn of_last(beats: usize, lifecycle: &Lifecycle, recent: &Recent) -> Self {
-        Self::new(lifecycle, |task| {
-            let all = recent.get(&task)?;
+        Self::new(lifecycle, recent, |task| {
+            let all = recent.tasks.get(&task)?;
             Some((all.get(all.len().saturating_sub(beats + 1))?, all.back()?))
         })
     }
@@ -48,6 +67,7 @@ impl Measures {
     /// `readings` gives an earlier and a later one of the task with an id.
     pub fn new<'a>(
         lifecycle: &Lifecycle,
+        recent: &Recent,
         readings: impl Fn(u32) -> Option<(&'a TaskVitals, &'a TaskVitals)>,
     ) -> Self {
         let ranges = lifecycle.topology().task_ranges();
@@ -70,7 +90,7 @@ impl Measures {
         components.iter_mut().for_each(|it| it.tasks.sort_by_key(|task| task.index));
         let is_whole =
             components.iter().zip(ranges).all(|(it, range)| it.tasks.len() == range.len());
-        Self { components, is_whole }
+        Self { components, is_whole, spare_cpu: recent.spare_cpu() }
     }
 }
 
@@ -118,6 +138,11 @@ impl TaskMeasure {
         self.load.busy + self.load.starved
     }
 
+    /// Whether that is what most of its work is.
+    pub fn is_retrying(&self) -> bool {
+        self.retrying > self.working() / 2.0
+    }
+
     fn between(first: &TaskVitals, last: &TaskVitals) -> Option<Self> {
         let (then, now) = (first.times?, last.times?);
         let micros = now.total().checked_sub(then.total()).filter(|it| *it > 0)? as f64;
@@ -125,7 +150,8 @@ impl TaskMeasure {
         let rate = |then, now| share(then, now) * 1e6;
         let (received, emitted) =
             (rate(first.received, last.received), rate(first.emitted, last.emitted));
-        let busy = share(then.busy, now.busy);
+        let retrying = share(then.retrying, now.retrying);
+        let busy = share(then.busy, now.busy) + retrying;
         let lags = first.lag.zip(last.lag);
         Some(Self {
             totals: last.clone(),
@@ -148,7 +174,7 @@ impl TaskMeasure {
                 .collect(),
             acked: rate(first.acked, last.acked),
             shed: rate(first.shed, last.shed),
-            retries: rate(first.retries, last.retries),
+            retrying,
             lag_growth: lags.map_or(0.0, |(then, now)| rate(then, now) - rate(now, then)),
             ..Self::default()
         })

@@ -57,8 +57,11 @@ impl Monitor {
         {
             return;
         }
+        let process = self.recent.processes.entry((worker.supervisor.clone(), report.pid));
+        let (busy, _) = process.or_insert((vitals.busy_cores, vitals.cores));
+        *busy = busy.midpoint(vitals.busy_cores);
         for task in &vitals.tasks {
-            let recent = self.recent.entry(task.task).or_default();
+            let recent = self.recent.tasks.entry(task.task).or_default();
             recent.drain(..recent.len().saturating_sub(WINDOW));
             recent.push_back(task.clone());
         }
@@ -70,10 +73,10 @@ impl Monitor {
         let [measures, last_second] =
             [WINDOW, 1].map(|beats| Measures::of_last(beats, lifecycle, &self.recent));
         if last_second.is_whole {
-            self.history.add(&last_second, status, now);
+            self.history.add(&last_second, status, lifecycle.topology().checkpoint_micros, now);
         }
         let is_measured =
-            measures.is_whole && self.recent.values().all(|it| it.len() > SHORTEST_WINDOW);
+            measures.is_whole && self.recent.tasks.values().all(|it| it.len() > SHORTEST_WINDOW);
         let is_steady = status.state() == State::Active && measures.is_whole;
         self.diagnosis = (is_steady && is_measured).then(|| diagnosis::of(lifecycle, &measures));
         self.measures = measures;

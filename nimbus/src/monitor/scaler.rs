@@ -63,9 +63,11 @@ impl Scaler {
         if self.start.as_ref().is_some_and(|(began, _)| now.awake < *began + interval) {
             return None;
         }
-        let latest = recent.iter().filter_map(|(id, all)| Some((*id, all.back()?.clone())));
+        let latest = recent.tasks.iter().filter_map(|(id, all)| Some((*id, all.back()?.clone())));
         let (_, first) = self.start.replace((now.awake, latest.collect()))?;
-        let measures = Measures::new(lifecycle, |id| first.get(&id).zip(recent.get(&id)?.back()));
+        let measures = Measures::new(lifecycle, recent, |id| {
+            first.get(&id).zip(recent.tasks.get(&id)?.back())
+        });
         let of_late = Measures::of_last(2, lifecycle, recent);
         // An interval in which the load changed gives a size for neither the old load nor the new.
         self.has_waited = !self.has_waited && differ(lifecycle, &measures, &of_late);
@@ -102,7 +104,7 @@ impl Scaler {
     ) -> Option<Demand> {
         let mut calm = self.calm.remove(&bolt.id).unwrap_or_default();
         // While it waits to try again, its time says nothing of its load.
-        if measure.sum(|task| task.retries) > 0.0 {
+        if measure.busiest()?.is_retrying() {
             return None;
         }
         match size(bolt, demand).cmp(&bolt.parallelism) {
@@ -154,5 +156,10 @@ fn reason(bolt: &Component, demand @ Demand { rate, work }: Demand) -> String {
         ),
         false => "it has no work that tasks could share".into(),
     };
-    format!("`{id}` from {has} to {to}: {why}")
+    let cost = if bolt.is_users_own() && !bolt.is_stateful {
+        " (its tasks start with empty memory)"
+    } else {
+        ""
+    };
+    format!("`{id}` from {has} to {to}: {why}{cost}")
 }

@@ -15,6 +15,7 @@ use etcd_client::{
 use gale_proto::transport;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tonic::transport::ClientTlsConfig;
 
 use super::{Store, StoreError, Term, Write};
 
@@ -27,12 +28,15 @@ const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
 
 const PAGE_ENTRIES: i64 = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Default)]
 pub struct EtcdSettings {
     pub endpoints: Vec<String>,
     pub prefix: String,
     /// How much history to keep. etcd keeps all of it, until it is full, unless someone compacts.
     pub history: Option<Duration>,
+    pub tls: Option<ClientTlsConfig>,
+    /// A name and a password.
+    pub user: Option<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -41,10 +45,23 @@ pub struct EtcdStore(Arc<Etcd>);
 struct Etcd {
     settings: EtcdSettings,
     /// One for each endpoint. A client that had them all would go on sending to one that is down.
-    clients: Vec<Client>,
+    /// It is made anew after a failure, since etcd forgets a sign-in that is old or from before a restart.
+    clients: Vec<Mutex<Option<Client>>>,
     turn: AtomicUsize,
     /// The last that this process was granted, to give back if it comes to campaign again.
     lease: Mutex<Option<i64>>,
+}
+
+impl EtcdSettings {
+    fn options(&self) -> ConnectOptions {
+        // etcd hangs up on pings that come more often than every 5 s.
+        let options = ConnectOptions::new()
+            .with_connect_timeout(REQUEST_TIMEOUT)
+            .with_keep_alive(2 * LEASE, LEASE)
+            .with_keep_alive_while_idle(false)
+            .with_require_leader(true);
+        self.tls.iter().cloned().fold(options, ConnectOptions::with_tls)
+    }
 }
 
 impl EtcdStore {
@@ -52,15 +69,11 @@ impl EtcdStore {
     pub async fn connect(settings: EtcdSettings) -> Result<Self, StoreError> {
         let mut clients = Vec::new();
         for endpoint in &settings.endpoints {
-            // etcd hangs up on pings that come more often than every 5 s.
-            let options = ConnectOptions::new()
-                .with_connect_timeout(REQUEST_TIMEOUT)
-                .with_keep_alive(2 * LEASE, LEASE)
-                .with_keep_alive_while_idle(false)
-                .with_require_leader(true);
             let unusable =
                 |error| StoreError::Broken(format!("cannot use etcd at {endpoint}: {error}"));
-            clients.push(Client::connect([endpoint], Some(options)).await.map_err(unusable)?);
+            // With no user this asks nothing of etcd, and only checks the settings.
+            Client::connect([endpoint], Some(settings.options())).await.map_err(unusable)?;
+            clients.push(Mutex::default());
         }
         if clients.is_empty() {
             return Err(StoreError::Broken("no address was given for etcd".into()));
@@ -73,7 +86,8 @@ impl EtcdStore {
     pub async fn await_news(&self, revision: i64) {
         let watch = async {
             let options = WatchOptions::new().with_start_revision(revision + 1);
-            let mut events = self.0.client().1.watch(self.0.key("leader"), Some(options)).await?;
+            let mut client = self.0.client(self.0.turn.load(Ordering::Relaxed)).await?;
+            let mut events = client.watch(self.0.key("leader"), Some(options)).await?;
             while events.message().await?.is_some_and(|it| it.events().is_empty() && !it.canceled())
             {
             }
@@ -113,9 +127,14 @@ impl Etcd {
         format!("{}{name}", self.settings.prefix)
     }
 
-    fn client(&self) -> (usize, Client) {
-        let turn = self.turn.load(Ordering::Relaxed);
-        (turn, self.clients[turn].clone())
+    async fn client(&self, turn: usize) -> Result<Client, Error> {
+        if let Some(client) = &*lock(&self.clients[turn]) {
+            return Ok(client.clone());
+        }
+        let sign_in = |options: ConnectOptions, (name, password)| options.with_user(name, password);
+        let options = self.settings.user.iter().cloned().fold(self.settings.options(), sign_in);
+        let client = Client::connect([&self.settings.endpoints[turn]], Some(options)).await?;
+        Ok(lock(&self.clients[turn]).insert(client).clone())
     }
 
     /// Makes one request. If it fails, the next goes to another member.
@@ -123,13 +142,16 @@ impl Etcd {
         &self,
         request: impl FnOnce(Client) -> F,
     ) -> Result<T, StoreError> {
-        let (turn, client) = self.client();
-        let cause = match timeout(REQUEST_TIMEOUT, request(client)).await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(Error::GRpcStatus(status))) => transport::cause(&status),
-            Ok(Err(error)) => transport::cause(&error),
-            Err(_) => "it does not answer".into(),
-        };
+        let turn = self.turn.load(Ordering::Relaxed);
+        let cause =
+            match timeout(REQUEST_TIMEOUT, async { request(self.client(turn).await?).await }).await
+            {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(Error::GRpcStatus(status))) => transport::cause(&status),
+                Ok(Err(error)) => transport::cause(&error),
+                Err(_) => "it does not answer".into(),
+            };
+        lock(&self.clients[turn]).take();
         self.turn.store((turn + 1) % self.clients.len(), Ordering::Relaxed);
         Err(StoreError::Unavailable(format!("etcd at {}: {cause}", self.settings.endpoints[turn])))
     }
@@ -215,7 +237,13 @@ impl EtcdTerm {
             let compact = async |mut client: Client| {
                 let latest = client.get(self.etcd.key("writes"), None).await?;
                 // It is refused if someone else has compacted further, which does as well.
-                client.compact(horizon, None).await.ok();
+                if let Err(Error::GRpcStatus(status)) = client.compact(horizon, None).await
+                    && status.code() == tonic::Code::PermissionDenied
+                {
+                    tracing::warn!(
+                        "this user may not compact etcd; have etcd do so itself, and give `--etcd-history all`"
+                    );
+                }
                 Ok(latest.header().map_or(horizon, |header| header.revision()))
             };
             horizon = self.etcd.ask(compact).await.unwrap_or(horizon);

@@ -10,6 +10,8 @@ use tonic::Code;
 
 use crate::Refusal;
 
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+
 pub type Answer = Result<Json<Value>, Failure>;
 pub type Body<T> = Result<Json<T>, JsonRejection>;
 pub type Options<T> = Result<Query<T>, QueryRejection>;
@@ -32,6 +34,8 @@ impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::FailedPrecondition => StatusCode::CONFLICT,
             Code::Aborted | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -51,6 +55,10 @@ impl From<JsonRejection> for Failure {
     fn from(rejection: JsonRejection) -> Self {
         match rejection {
             JsonRejection::JsonDataError(error) => Self::wrong(error.body_text()),
+            other if other.status() == StatusCode::PAYLOAD_TOO_LARGE => Self(
+                other.status(),
+                format!("a body may have at most {} MiB", MAX_BODY_BYTES >> 20),
+            ),
             other => Self(other.status(), other.body_text()),
         }
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Rebalance};
@@ -16,6 +16,7 @@ use tokio_stream::StreamExt;
 use tonic::Request;
 
 use super::answer::{Answer, Body, Failure, bounded};
+use super::door::Role;
 use super::views;
 use crate::{Nimbus, json};
 
@@ -121,7 +122,7 @@ pub async fn undrain(
 
 async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Answer {
     nimbus.drain(Request::new(DrainRequest { supervisor, is_drained })).await?;
-    views::cluster(State(nimbus)).await
+    views::cluster(State(nimbus), Extension(Role::Operator)).await
 }
 
 fn request(

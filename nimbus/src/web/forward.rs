@@ -6,7 +6,7 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderName, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use gale_proto::transport;
+use gale_proto::{Access, transport};
 use tower::ServiceExt;
 
 use super::answer::Failure;
@@ -16,7 +16,7 @@ use crate::Nimbus;
 const FORWARDED: HeaderName = HeaderName::from_static("gale-forwarded");
 
 pub async fn to_leader(
-    State(nimbus): State<Nimbus>,
+    State((nimbus, access)): State<(Nimbus, Access)>,
     OriginalUri(uri): OriginalUri,
     request: Request,
     next: Next,
@@ -33,7 +33,7 @@ pub async fn to_leader(
             }
         }
         let copy = copy.body(tonic::body::Body::new(request.into_body()))?;
-        let channel = transport::connect(&leader, transport::NIMBUS_PATIENCE).await?;
+        let channel = access.channel(&leader, transport::NIMBUS_PATIENCE).await?;
         Ok::<_, axum::BoxError>(channel.oneshot(copy).await?.map(Body::new))
     };
     forward.await.unwrap_or_else(|error| {

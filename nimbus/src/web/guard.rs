@@ -1,4 +1,5 @@
-//! Keeps other sites from using a browser to read from Gale, or to act on it.
+//! Every request passes here. It keeps out those with no token, and other sites that would use a
+//! browser to read from Gale or to act on it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,10 +10,12 @@ use axum::http::uri::Authority;
 use axum::http::{StatusCode, Version};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use gale_proto::{Caller, version};
 
 use super::answer::Failure;
+use super::door::{Door, is_grpc};
 
-pub const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -26,18 +29,40 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub async fn admit(State(hosts): State<Arc<[String]>>, request: Request, next: Next) -> Response {
-    let is_grpc = request.uri().path().starts_with("/gale.v1.");
-    let checked = if is_grpc { check_grpc(&request) } else { check_http(&request, &hosts) };
-    let mut response = match checked {
-        Ok(()) if is_grpc => return next.run(request).await,
-        Ok(()) => next.run(request).await,
-        Err(why) => Failure(StatusCode::FORBIDDEN, why).into_response(),
+pub async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+    let is_grpc = is_grpc(&request);
+    let mut response = match (check(&door, &mut request), is_grpc) {
+        (Ok(()), true) => return next.run(request).await,
+        (Ok(()), false) => next.run(request).await,
+        (Err(status), true) if check_grpc(&request).is_ok() => return status.into_http(),
+        (Err(status), _) => Failure::from(status).into_response(),
     };
+    if response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     response
         .headers_mut()
         .extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
+}
+
+fn check(door: &Door, request: &mut Request) -> tonic::Result<()> {
+    let path = request.uri().path();
+    if ["/healthz", "/readyz"].contains(&path) {
+        return Ok(());
+    }
+    let from_browser =
+        if is_grpc(request) { check_grpc(request) } else { check_http(request, door) };
+    from_browser.map_err(tonic::Status::permission_denied)?;
+    // These are the same for everyone, and the sign-in is among them.
+    if path == "/" || path.starts_with("/page/") {
+        return Ok(());
+    }
+    let role = door.role_of(request)?;
+    version::check(request.headers(), "Nimbus")?;
+    request.extensions().get().into_iter().for_each(Caller::vouch);
+    request.extensions_mut().insert(role);
+    Ok(())
 }
 
 /// A form can post bytes that pass for a message.
@@ -48,15 +73,14 @@ fn check_grpc(request: &Request) -> Result<(), String> {
     is_grpc.then_some(()).ok_or_else(|| "this path is for gRPC; use /api/v1".into())
 }
 
-fn check_http(request: &Request, hosts: &[String]) -> Result<(), String> {
+fn check_http(request: &Request, door: &Door) -> Result<(), String> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (path, authority) =
         (request.uri().path(), request.uri().authority().map(Authority::as_str));
-    if ["/healthz", "/readyz"].contains(&path) {
-        return Ok(());
-    }
     let host = text(header::HOST).or(authority).unwrap_or("localhost");
-    check_host(host, hosts)?;
+    if door.tokens.is_empty() {
+        check_host(host, &door.hosts)?;
+    }
     // Any site may link to the page, which has no data of its own.
     let is_own = match (text(FETCH_SITE), text(header::ORIGIN)) {
         _ if path == "/" => true,
@@ -68,6 +92,7 @@ fn check_http(request: &Request, hosts: &[String]) -> Result<(), String> {
 }
 
 /// A site can point a name of its own at this machine, and would then count as the same site.
+/// It would still have no token.
 fn check_host(host: &str, hosts: &[String]) -> Result<(), String> {
     let authority: Authority = host.parse().map_err(|_| "the request's `Host` is malformed")?;
     let name = authority.host();

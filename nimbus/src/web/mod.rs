@@ -2,6 +2,7 @@
 
 mod answer;
 mod changes;
+mod door;
 mod forward;
 mod guard;
 mod letters;
@@ -17,12 +18,11 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{get, post};
 
-use self::answer::Failure;
+use self::answer::{Failure, MAX_BODY_BYTES};
+pub use self::door::Door;
 use crate::Nimbus;
 
-const MAX_BODY_BYTES: usize = 1 << 20;
-
-pub fn router(nimbus: Nimbus, services: Router, hosts: Vec<String>) -> Router {
+pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
     let topology = Router::new()
         .route("/", get(views::topology).delete(changes::remove))
         .route("/tasks", get(views::tasks))
@@ -43,7 +43,7 @@ pub fn router(nimbus: Nimbus, services: Router, hosts: Vec<String>) -> Router {
         .route("/supervisors/{name}/undrain", post(changes::undrain))
         .route("/topologies", get(views::topologies))
         .nest("/topologies/{name}", topology)
-        .route_layer(from_fn_with_state(nimbus.clone(), forward::to_leader))
+        .route_layer(from_fn_with_state((nimbus.clone(), door.onward.clone()), forward::to_leader))
         .route("/openapi.json", get(page::openapi))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let own = Router::new()
@@ -56,7 +56,7 @@ pub fn router(nimbus: Nimbus, services: Router, hosts: Vec<String>) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .with_state(nimbus);
     let all = services.reset_fallback().merge(own).fallback(not_found);
-    all.layer(from_fn_with_state(Arc::from(hosts), guard::admit))
+    all.layer(from_fn_with_state(Arc::new(door), guard::admit))
 }
 
 /// One that stands by is ready too, since it passes requests on.

@@ -1,14 +1,15 @@
 //! The routes that only show something.
 
-use axum::Json;
 use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use gale_proto::control_server::Control;
-use gale_proto::{Empty, ProbeQuery};
+use gale_proto::{Empty, ProbeQuery, version};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::Request;
 
 use super::answer::{Answer, Failure, Options, bounded};
+use super::door::Role;
 use crate::monitor::{Point, TaskError};
 use crate::{Nimbus, Refusal, json};
 
@@ -31,9 +32,10 @@ impl Wishes {
     }
 }
 
-pub async fn cluster(State(nimbus): State<Nimbus>) -> Answer {
+pub async fn cluster(State(nimbus): State<Nimbus>, Extension(role): Extension<Role>) -> Answer {
     let mut cluster = json::cluster(nimbus.get_cluster(Request::new(Empty {})).await?.get_ref());
-    cluster["version"] = env!("CARGO_PKG_VERSION").into();
+    cluster["version"] = version::RELEASE.into();
+    cluster["read_only"] = (role == Role::Reader).into();
     cluster["local"] = nimbus.0.settings.is_local.into();
     Ok(Json(cluster))
 }

@@ -84,9 +84,14 @@ mod etcd {
     use super::*;
 
     async fn connect(endpoints: Vec<String>, history: Option<Duration>) -> EtcdStore {
-        EtcdStore::connect(EtcdSettings { endpoints, prefix: "/gale/".into(), history })
-            .await
-            .unwrap()
+        EtcdStore::connect(EtcdSettings {
+            endpoints,
+            prefix: "/gale/".into(),
+            history,
+            ..EtcdSettings::default()
+        })
+        .await
+        .unwrap()
     }
 
     async fn through(proxy: &Proxy, etcd: &Etcd) -> EtcdStore {

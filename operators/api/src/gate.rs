@@ -10,6 +10,12 @@ use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
 use crate::Hosts;
 
+/// A folder with a file of this name is Gale's own, wherever it is.
+pub const OWN_MARK: &str = ".gale-own";
+
+/// How many folders are searched for that mark, under one that a guest is to be given whole.
+const SEARCHED_FOLDERS: usize = 2000;
+
 /// The default trusts every topology, as `gale run` does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gate {
@@ -44,7 +50,8 @@ impl Gate {
             all.iter().map(each).collect::<Result<Vec<_>, _>>()
         };
         let allowed = Allowed { dirs: real(&allowed.dirs)?, ..allowed };
-        let rules = Rules { allowed, own: real(own)? };
+        // It has this very process's memory and environment.
+        let rules = Rules { allowed, own: [real(own)?, vec!["/proc".into()]].concat() };
         Ok(Self { folder: PathBuf::new(), rules: Some(Arc::new(rules)) })
     }
 
@@ -98,9 +105,16 @@ impl Gate {
         let folder = File::from(rustix::fs::open(self.file(path)?, flags, Mode::empty())?);
         let Some(rules) = &self.rules else { return Ok(folder) };
         let real = std::fs::read_link(path_of(&folder))?;
-        match rules.own.iter().find(|own| own.starts_with(&real)) {
-            Some(own) => Err(refuse(format!("it holds Gale's own folder {}", own.display()))),
-            None => rules.check(&real).map(|()| folder),
+        rules.check(&real)?;
+        match rules
+            .own
+            .iter()
+            .find(|own| own.starts_with(&real))
+            .cloned()
+            .or_else(|| find_mark(real))
+        {
+            Some(own) => Err(refuse(format!("it holds {}, which is Gale's own", own.display()))),
+            None => Ok(folder),
         }
     }
 
@@ -149,7 +163,8 @@ pub fn path_of(file: &File) -> PathBuf {
 
 impl Rules {
     fn check(&self, real: &Path) -> io::Result<()> {
-        if self.own.iter().any(|own| real.starts_with(own)) {
+        let is_marked = || real.ancestors().any(|folder| folder.join(OWN_MARK).exists());
+        if self.own.iter().any(|own| real.starts_with(own)) || is_marked() {
             return Err(refuse(format!("{} is in Gale's own folder", real.display())));
         }
         if real == "/dev/null" || self.allowed.dirs.iter().any(|dir| real.starts_with(dir)) {
@@ -157,6 +172,22 @@ impl Rules {
         }
         Err(refuse(format!("{} is not under an `--allow-dir` of the supervisor", real.display())))
     }
+}
+
+/// The nearest folders first, and following no link.
+fn find_mark(top: PathBuf) -> Option<PathBuf> {
+    let mut folders = vec![top];
+    for index in 0..SEARCHED_FOLDERS {
+        let folder = folders.get(index)?;
+        if folder.join(OWN_MARK).exists() {
+            return Some(folder.clone());
+        }
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let below = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+        let room = SEARCHED_FOLDERS - folders.len();
+        folders.extend(below.map(|entry| entry.path()).take(room));
+    }
+    None
 }
 
 fn refuse(why: String) -> io::Error {
@@ -214,6 +245,12 @@ mod tests {
         gate.append_to("made/deep/a.txt").unwrap();
         assert!(at("data/made/deep/a.txt").is_file() && gate.append_to("out/new").is_err());
         assert!(gate.whole_folder("sub").is_ok() && gate.whole_folder(".").is_err());
+        fs::create_dir_all(at("data/sub/deep/nimbus")).unwrap();
+        fs::write(at("data/sub/deep/nimbus").join(OWN_MARK), "").unwrap();
+        assert!(gate.whole_folder("sub").is_err() && gate.file("sub/deep/nimbus/a/b").is_err());
+        let wide =
+            Gate::allowing(Allowed { dirs: vec!["/".into()], ..Allowed::default() }, &[]).unwrap();
+        assert!(wide.file("/etc/hostname").is_ok() && wide.file("/proc/self/environ").is_err());
         assert!(gate.confirm(&File::open(at("secret/key")).unwrap()).is_err());
         assert!(gate.confirm(&File::create(at("data/a")).unwrap()).is_ok());
     }

@@ -24,7 +24,7 @@ pub mod turns;
 pub mod units;
 
 pub use async_trait::async_trait;
-pub use gate::{Allowed, Gate, path_of};
+pub use gate::{Allowed, Gate, OWN_MARK, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{

@@ -48,6 +48,9 @@ pub trait Flow {
     /// What its time goes to, while it has no call to make.
     fn waits_as(&self) -> Doing;
 
+    /// Whether its last call has come to nothing, so that the next is one more try.
+    fn is_retrying(&self) -> bool;
+
     /// Whether to make new tuples. Once it drains, it does so until the next `switch`.
     fn set_phase(&mut self, _phase: Phase) {}
 

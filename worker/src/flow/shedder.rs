@@ -33,7 +33,7 @@ impl Shedder {
         let passed = now - since;
         self.behind = match was {
             Doing::Blocked => (self.behind + passed).min(self.latency),
-            Doing::Busy | Doing::Starved => self.behind.saturating_sub(passed),
+            Doing::Busy | Doing::Starved | Doing::Retrying => self.behind.saturating_sub(passed),
             Doing::Idle => Duration::ZERO,
         };
         self.tree_time = self.tree_time.saturating_sub(passed / 8);

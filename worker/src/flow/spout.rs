@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gale_operator::{Fault, Next, Output, Positions, Safety};
-use gale_proto::{Phase, TaskId};
+use gale_proto::{Phase, REPLAY_ID, TaskId};
 
 use super::confirmations::Confirmations;
 use super::marks::Marks;
@@ -370,17 +370,24 @@ impl Flow for SpoutFlow {
             .min()
     }
 
+    fn is_retrying(&self) -> bool {
+        self.faults_in_a_row > 0
+    }
+
     fn waits_as(&self) -> Doing {
         match self.state {
             _ if !self.out.is_idle() => Doing::Blocked,
             _ if self.phase != Phase::Run => Doing::Idle,
-            _ if self.resume_at.is_some() => Doing::Busy,
+            _ if self.resume_at.is_some() => Doing::Retrying,
             Next::More => Doing::Blocked,
             Next::Idle | Next::Ended => Doing::Idle,
         }
     }
 
     fn set_phase(&mut self, phase: Phase) {
+        // A replay is the way out of a pause that too many dead letters have brought about.
+        let is_replay = self.out.node().id == REPLAY_ID;
+        let phase = if is_replay && phase == Phase::Pause { Phase::Run } else { phase };
         if self.phase != Phase::Drain {
             self.phase = phase;
             self.was_paused |= phase != Phase::Run;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_proto::control_client::ControlClient;
-use gale_proto::{Blob, BlobName, BlobQuery, Locator, transport};
+use gale_proto::{Blob, BlobName, BlobQuery, Link, Locator, transport};
 use gale_storage::{MAX_BLOB_BYTES, Storage, StorageError, decode_blob, encode_blob};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
@@ -74,7 +74,7 @@ impl Vault {
         Ok(transport::gather(chunks, MAX_BLOB_BYTES).await?)
     }
 
-    async fn client(&self) -> Result<ControlClient<tonic::transport::Channel>, Miss> {
+    async fn client(&self) -> Result<ControlClient<Link>, Miss> {
         let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
         leader.map(ControlClient::new).map_err(|_| Miss::Outage(self.nimbus.failures().to_string()))
     }
@@ -125,6 +125,10 @@ impl From<StorageError> for Miss {
 impl From<tonic::Status> for Miss {
     fn from(status: tonic::Status) -> Self {
         let cause = transport::cause(&status);
-        if transport::is_passing(&status) { Self::Outage(cause) } else { Self::Gone(cause) }
+        if transport::is_passing(&status) || transport::is_refusal(&status) {
+            Self::Outage(cause)
+        } else {
+            Self::Gone(cause)
+        }
     }
 }

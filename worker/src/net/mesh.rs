@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use gale_proto::exchange_client::ExchangeClient;
 use gale_proto::frame::Body;
-use gale_proto::{Frame, Greeting, PingFrame, Plan, PlannedWorker, transport};
+use gale_proto::{Access, Frame, Greeting, Link, PingFrame, Plan, PlannedWorker, transport};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::Channel;
 
 use super::hearing::Hearing;
 use super::port::{Inlet, Port};
@@ -43,13 +42,13 @@ struct Outlet {
 
 impl Mesh {
     /// Frames can be sent at once, and wait until their peer answers.
-    pub fn connect(plan: &Plan, me: usize) -> Self {
+    pub fn connect(plan: &Plan, me: usize, access: &Access) -> Self {
         let (addresses, outlets, inlet, links) = Default::default();
         let mut mesh = Self { me, epoch: plan.epoch, addresses, outlets, inlet, links };
         for (index, peer) in plan.workers.iter().enumerate() {
             let address = (index != me).then(|| Address::Remote {
-                in_band: mesh.link(peer, true),
-                beside: mesh.link(peer, false),
+                in_band: mesh.link(peer, access, true),
+                beside: mesh.link(peer, access, false),
             });
             mesh.addresses.push(address);
         }
@@ -90,13 +89,24 @@ impl Mesh {
         }
     }
 
-    fn link(&mut self, peer: &PlannedWorker, is_in_band: bool) -> UnboundedSender<Frame> {
+    fn link(
+        &mut self,
+        peer: &PlannedWorker,
+        access: &Access,
+        is_in_band: bool,
+    ) -> UnboundedSender<Frame> {
         let ping =
             PingFrame { seat: peer.seat, worker: self.me as u32, is_in_band, misses_a_peer: false };
         let (frames, waiting) = unbounded_channel();
         let outlet = Outlet { ping, frames: frames.clone(), is_pinging: Arc::default() };
         outlet.ping(self.epoch, false);
-        self.links.spawn(send(peer.clone(), self.epoch, waiting, outlet.is_pinging.clone()));
+        self.links.spawn(send(
+            peer.clone(),
+            access.clone(),
+            self.epoch,
+            waiting,
+            outlet.is_pinging.clone(),
+        ));
         self.outlets.push(outlet);
         frames
     }
@@ -124,14 +134,24 @@ async fn ping(outlets: Vec<Outlet>, inlet: Arc<Inlet>, interval: Duration) -> St
 
 async fn send(
     peer: PlannedWorker,
+    access: Access,
     epoch: u64,
     frames: UnboundedReceiver<Frame>,
     is_pinging: Arc<AtomicBool>,
 ) -> String {
-    let mut wait = Duration::from_millis(5);
+    let (mut wait, mut warn_at) =
+        (Duration::from_millis(5), Some(Instant::now() + REPORTED_SILENCE));
     let mut client = loop {
-        match greet(&peer, epoch).await {
+        match greet(&peer, &access, epoch).await {
             Ok(client) => break client,
+            // As a rule the peer is only a moment behind, or has died and is being replaced.
+            Err(cause) if warn_at.take_if(|at| *at <= Instant::now()).is_some() => {
+                tracing::warn!(
+                    "cannot reach the worker {} at {}: {cause}",
+                    peer.name(),
+                    peer.address
+                );
+            }
             Err(cause) => tracing::debug!("cannot reach {} yet: {cause}", peer.address),
         }
         sleep(wait).await;
@@ -147,8 +167,12 @@ async fn send(
     format!("lost the link to the worker {}: {}", peer.name(), cause.unwrap_or_default())
 }
 
-async fn greet(peer: &PlannedWorker, epoch: u64) -> Result<ExchangeClient<Channel>, String> {
-    let channel = transport::connect(&peer.address, transport::PEER_PATIENCE).await;
+async fn greet(
+    peer: &PlannedWorker,
+    access: &Access,
+    epoch: u64,
+) -> Result<ExchangeClient<Link>, String> {
+    let channel = access.connect(&peer.address, transport::PEER_PATIENCE).await;
     let mut client = ExchangeClient::new(channel.map_err(|error| transport::cause(&error))?);
     let greeted = client.greet(Greeting { epoch, seat: peer.seat }).await;
     greeted.map(|_| client).map_err(|status| transport::cause(&status))

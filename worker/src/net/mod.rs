@@ -6,4 +6,4 @@ mod port;
 pub mod wire;
 
 pub use mesh::Mesh;
-pub use port::Port;
+pub use port::{Guard, Port};

@@ -8,9 +8,14 @@ use std::time::Instant;
 
 use gale_proto::exchange_server::{Exchange, ExchangeServer};
 use gale_proto::frame::Body;
-use gale_proto::{Empty, Epoch, Frame, Greeting, TaskId, transport};
+use gale_proto::tls::TlsAcceptor;
+use gale_proto::{
+    Access, Caller, Empty, Epoch, Frame, Greeting, Listener, TaskId, Token, transport, version,
+};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tonic::codegen::http::HeaderMap;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Result, Status, Streaming};
 
 use super::hearing::Hearing;
@@ -29,30 +34,54 @@ impl Inlet {
     }
 }
 
+/// What keeps others off the links between a topology's workers.
+#[derive(Clone)]
+pub struct Guard {
+    /// Its token is the topology's secret.
+    pub access: Access,
+    pub tls: Option<TlsAcceptor>,
+}
+
 /// It lasts through epochs, and closes when dropped.
 pub struct Port {
     pub bound: SocketAddr,
+    /// How to call its peers.
+    pub access: Access,
     inlet: watch::Sender<Option<Arc<Inlet>>>,
     _server: JoinSet<()>,
 }
 
 impl Port {
-    pub fn open(address: IpAddr, seat: u64) -> io::Result<Self> {
-        let (incoming, bound) = transport::listen(SocketAddr::new(address, 0))?;
+    pub fn open(address: IpAddr, seat: u64, Guard { access, tls }: Guard) -> io::Result<Self> {
+        let incoming = Listener::bind(SocketAddr::new(address, 0), tls)?;
+        let (bound, secret) = (incoming.address, access.token.clone());
         let (inlet, inlets) = watch::channel(None);
         let service = ExchangeServer::new(Receiver { seat, inlets })
             .max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
+        let service =
+            InterceptedService::new(service, move |request| admit(request, secret.as_ref()));
         let serve = async move {
             if let Err(error) = transport::server().serve_with_incoming(service, incoming).await {
                 tracing::error!("cannot take frames from other workers: {error}");
             }
         };
-        Ok(Self { bound, inlet, _server: JoinSet::from_iter([serve]) })
+        Ok(Self { bound, access, inlet, _server: JoinSet::from_iter([serve]) })
     }
 
     pub(super) fn admit(&self, inlet: Arc<Inlet>) {
         self.inlet.send_replace(Some(inlet));
     }
+}
+
+/// It comes before any byte of a frame is read.
+fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
+    let headers: &HeaderMap = request.metadata().as_ref();
+    if !secret.is_some_and(|secret| secret.is_in(headers)) {
+        return Err(Status::unauthenticated("this port is for the workers of one topology"));
+    }
+    version::check(headers, "this worker")?;
+    request.extensions().get().into_iter().for_each(Caller::vouch);
+    Ok(request)
 }
 
 /// It never waits for a task, so one slow task cannot hold up another's frames.

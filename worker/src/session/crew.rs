@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use gale_operator::{Operator, Positions};
 use gale_proto::{
-    Activity, Epoch, Findings, Guarantee, Orders, Phase, Plan, Probes, Snapshot, TaskId,
-    TaskVitals, WorkerReport,
+    Activity, Epoch, Findings, Orders, Phase, Plan, Probes, Snapshot, TaskId, TaskVitals,
+    WorkerReport,
 };
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -108,7 +108,8 @@ impl Crew {
                 !checkpoint.is_final || checkpoint.epoch != shift.post.epoch.0
             },
         );
-        let (mut mesh, mut mailboxes) = (Mesh::connect(plan, me), HashMap::new());
+        let access = port.map(|port| port.access.clone()).unwrap_or_default();
+        let (mut mesh, mut mailboxes) = (Mesh::connect(plan, me, &access), HashMap::new());
         let addresses = (0..graph.task_count() as u32).map(TaskId).map(|id| {
             mesh.address_of(graph.worker_of(id)).unwrap_or_else(|| {
                 let (sender, mailbox) = unbounded_channel();
@@ -188,10 +189,7 @@ impl Crew {
 
     pub fn vitals(&self) -> Vec<TaskVitals> {
         let now = Instant::now();
-        let of = |it: &Member| {
-            it.board.vitals(it.id, it.recipe.guarantee == Guarantee::ExactlyOnce, now)
-        };
-        self.members.values().map(of).collect()
+        self.members.values().map(|it| it.board.vitals(it.id, now)).collect()
     }
 
     /// A new leader takes up the checkpoint after the last complete one, so that is the one to offer.

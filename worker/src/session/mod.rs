@@ -12,21 +12,24 @@ mod uplink;
 
 use std::net::IpAddr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gale_operator::{Catalogue, Gate};
+use gale_proto::tls::TlsAcceptor;
 use gale_proto::{
-    Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, Vitals, WorkerReport,
+    Access, Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, WorkerReport,
 };
 use prost::Message;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
+use tonic::transport::ClientTlsConfig;
 
 use self::crew::{Crew, News};
 use self::prepare::{Prepared, prepare};
 use crate::keep::{Keeping, Vault};
-use crate::net::Port;
+use crate::net::{Guard, Port};
+use crate::vitals::Pulse;
 
 /// How often counts and positions go to Nimbus, if they have changed.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
@@ -45,6 +48,8 @@ pub struct Worker {
     pub listen: IpAddr,
     /// The host at which they reach it, if that is not `listen`.
     pub advertise: Option<String>,
+    /// For its own port, and for theirs.
+    pub tls: Option<(TlsAcceptor, ClientTlsConfig)>,
 }
 
 impl Worker {
@@ -70,7 +75,7 @@ impl Worker {
             report,
             reports,
             findings,
-            last_beat: Instant::now(),
+            pulse: Pulse::new(),
             crew,
             port,
             wanted,
@@ -87,7 +92,7 @@ struct Session {
     /// Each report is whole, so only the latest need be sent.
     reports: watch::Sender<WorkerReport>,
     findings: mpsc::Sender<Findings>,
-    last_beat: Instant,
+    pulse: Pulse,
     crew: Crew,
     port: Option<Port>,
     /// The epoch that `preparing` and `prepared` are for.
@@ -148,7 +153,7 @@ impl Session {
         }
         (self.wanted, self.preparing, self.prepared) =
             (next.map(|it| it.epoch), JoinSet::new(), None);
-        match next.map(|plan| self.open_port(plan)) {
+        match next.map(|plan| self.open_port(plan, &orders.secret)) {
             Some(Ok(())) => {
                 self.preparing.spawn(prepare(
                     self.worker.clone(),
@@ -162,10 +167,12 @@ impl Session {
         }
     }
 
-    fn open_port(&mut self, plan: &Plan) -> Result<(), String> {
-        let Worker { listen, advertise, seat, .. } = &self.worker;
+    fn open_port(&mut self, plan: &Plan, secret: &str) -> Result<(), String> {
+        let Worker { listen, advertise, seat, tls, .. } = &self.worker;
         if plan.workers.len() > 1 && self.port.is_none() {
-            let port = Port::open(*listen, seat.id)
+            let (token, (own, theirs)) = (Some(secret.parse()?), tls.clone().unzip());
+            let guard = Guard { access: Access { token, tls: theirs }, tls: own };
+            let port = Port::open(*listen, seat.id, guard)
                 .map_err(|error| format!("cannot listen for other workers on {listen}: {error}"))?;
             self.report.address = match advertise {
                 Some(host) => format!("{host}:{}", port.bound.port()),
@@ -221,11 +228,8 @@ impl Session {
     }
 
     fn send_report(&mut self) {
-        if self.last_beat.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
-            let beat = self.report.vitals.as_ref().map_or(0, |last| last.beat) + 1;
-            let (epoch, tasks) = (self.report.epoch, self.crew.vitals());
-            (self.report.vitals, self.last_beat) =
-                (Some(Vitals { epoch, beat, tasks }), Instant::now());
+        if self.pulse.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
+            self.report.vitals = Some(self.pulse.beat(self.report.epoch, self.crew.vitals()));
         }
         self.report.activity = self.crew.activity();
         self.report.positions = self.crew.positions();

@@ -21,8 +21,12 @@ impl Park {
         let retry = |cause: String| Fault::Retry(format!("cannot park dead letters: {cause}"));
         let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
         let leader = leader.map_err(|_| retry(self.nimbus.failures().to_string()))?;
-        let letters =
-            Letters { topology: self.topology.clone(), rows: Bytes::copy_from_slice(rows), time };
+        let letters = Letters {
+            topology: self.topology.clone(),
+            rows: Bytes::copy_from_slice(rows),
+            time,
+            ..Letters::default()
+        };
         let parked = CoordinationClient::new(leader).park(letters).await;
         parked.map(drop).map_err(|status| retry(transport::cause(&status)))
     }

@@ -16,7 +16,7 @@ pub async fn keep(
     orders: watch::Sender<Orders>,
 ) -> Infallible {
     loop {
-        let client = CoordinationClient::new(nimbus.leader().await);
+        let client = CoordinationClient::new(nimbus.leader_or_complain().await);
         let mut client = client.max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
         let mut was_connected = false;
         let follow = async {

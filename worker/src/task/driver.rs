@@ -66,6 +66,10 @@ impl<F: Flow> Driver<F> {
         self.listen(other, true).await
     }
 
+    pub fn turn_to_work(&self) {
+        self.turn_to(if self.flow.is_retrying() { Doing::Retrying } else { Doing::Busy });
+    }
+
     pub fn turn_to(&self, doing: Doing) {
         self.board.turn_to(doing, now());
     }
@@ -86,7 +90,7 @@ impl<F: Flow> Driver<F> {
             () = &mut self.timer, if deadline.is_some() => (None, None),
         };
         if rests {
-            self.turn_to(Doing::Busy);
+            self.turn_to_work();
         }
         match delivery {
             Some(delivery) => self.take(delivery, now())?,

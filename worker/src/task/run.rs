@@ -47,7 +47,7 @@ pub async fn share_the_thread(driver: &mut Driver<impl Flow>) -> Result<(), Task
     driver.send();
     driver.turn_to(Doing::Starved);
     give_way().await;
-    driver.turn_to(Doing::Busy);
+    driver.turn_to_work();
     Ok(())
 }
 

@@ -168,3 +168,21 @@ fn the_tasks_of_a_slow_bolt_with_keys_work_at_the_same_time() {
         );
     }
 }
+
+#[test]
+fn a_bolt_that_takes_a_quarter_of_the_timeout_keeps_its_tasks_busy_and_times_nothing_out() {
+    for tasks in [1, 3, 16] {
+        let topology = topology(vec![spout("numbers", 1), bolt("slow", tasks, [shuffled(0)])]);
+        let mut world = World::new(&topology, 1, |id, _| match id {
+            "numbers" => endless(),
+            _ => pass(millis(7000)),
+        });
+        world.run_for(millis(700_000));
+        let (received, timed_out) =
+            (world.total("slow").received, world.total("numbers").timed_out);
+        assert!(
+            received > 70 * u64::from(tasks) && timed_out == 0,
+            "{tasks}: {received}, {timed_out}"
+        );
+    }
+}

@@ -18,6 +18,8 @@ pub struct Window {
     /// to twice that; it halves in each that is `slow`.
     quick: u64,
     slow: u64,
+    /// The least that a tree has taken, or 0 once one has been quick.
+    fastest: u64,
     slow_trees: usize,
     is_full: bool,
 }
@@ -30,6 +32,7 @@ impl Window {
             held_allowance: HELD_ALLOWANCE,
             quick: timeout_micros / 8,
             slow: timeout_micros / 3,
+            fastest: u64::MAX,
             slow_trees: 0,
             is_full: false,
         }
@@ -60,9 +63,15 @@ impl Window {
         if !self.adapts {
             return;
         }
-        if took < self.quick && pending * 2 >= self.limit {
-            self.limit = MAX.min(self.limit + 1);
-        } else if took > self.slow {
+        if took < self.quick {
+            self.limit = MAX.min(self.limit + usize::from(pending * 2 >= self.limit));
+            self.fastest = 0;
+        } else if took <= self.slow {
+            // If none is ever quick, one that is about as fast as any has stood in no queue.
+            self.fastest = self.fastest.min(took);
+            let has_room = took < self.fastest + self.fastest / 8 && pending * 2 >= self.limit;
+            self.limit = MAX.min(self.limit + usize::from(has_room));
+        } else {
             self.slow_trees += 1;
             self.limit = 1.max(self.limit - self.slow_trees % 2);
         }

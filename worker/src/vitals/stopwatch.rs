@@ -9,12 +9,13 @@ pub enum Doing {
     Blocked,
     Idle,
     Starved,
+    Retrying,
 }
 
 /// Where a task's time goes.
 #[derive(Debug, Default)]
 pub struct Stopwatch {
-    spent: [Duration; 4],
+    spent: [Duration; 5],
     present: Option<(Doing, Instant)>,
 }
 
@@ -31,7 +32,7 @@ impl Stopwatch {
         if let Some((doing, since)) = self.present {
             spent[doing as usize] += now - since;
         }
-        let [busy, blocked, idle, starved] = spent.map(|time| time.as_micros() as u64);
-        Times { busy, blocked, idle, starved }
+        let [busy, blocked, idle, starved, retrying] = spent.map(|time| time.as_micros() as u64);
+        Times { busy, blocked, idle, starved, retrying }
     }
 }

@@ -48,12 +48,6 @@ fn parked_tuples_reach_the_task_and_input_that_failed_them_even_if_a_worker_dies
         cluster.gale(&["remove", "picky"]).ok();
         submit(&cluster, PICKY, &[&format!("--set=guarantee={guarantee}")]);
         cluster.await_status("picky", "to park its letters", |it| it["parked"] == 207);
-        cluster.gale(&["deactivate", "picky"]).ok();
-        cluster
-            .gale(&["dead-letters", "picky", "--replay"])
-            .with_code(1)
-            .said("gale activate picky");
-        cluster.gale(&["activate", "picky"]).ok();
 
         // Half mended, so half come back.
         cluster.gale(&["submit", "--update", "--set=every=6"]).ok();

@@ -117,7 +117,7 @@ impl WindowBolt {
                 format_time(stamp.watermark)
             )
         } else {
-            "is in a window that closed while its source was `idle`, or when the input last ended"
+            "is in a window that closed while its source was `idle`, when the input last ended, or before it was replayed"
                 .into()
         };
         let (time, id_of_bolt) = (format_time(stamp.time), &self.id);

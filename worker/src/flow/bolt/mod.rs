@@ -509,11 +509,15 @@ impl Flow for BoltFlow {
         own.into_iter().chain([self.out.deadline()]).flatten().min()
     }
 
+    fn is_retrying(&self) -> bool {
+        self.retries_in_a_row > 0
+    }
+
     fn waits_as(&self) -> Doing {
         if !self.out.is_idle() || self.is_capped {
             Doing::Blocked
         } else if self.retry.is_some() || self.out.again.len() > 0 {
-            Doing::Busy
+            Doing::Retrying
         } else {
             Doing::Idle
         }

@@ -1,11 +1,11 @@
-//! Replays of parked dead letters.
+//! Parked dead letters: their cap, and replays.
 //!
 //! A replay is a plan with one more spout, so its letters have the topology's own guarantee. They
 //! leave storage only once that spout's saved position is past the last of them.
 
-use gale_operator::units::format_count;
+use gale_operator::units::{format_count, format_size};
 use gale_proto::submit::Mode;
-use gale_proto::{Goal, REPLAY_ID, Replay, ReplayPosition, State};
+use gale_proto::{REPLAY_ID, Replay, ReplayPosition, State};
 use gale_tuple::Reader;
 use prost::Message;
 
@@ -30,11 +30,6 @@ impl Lifecycle {
                     "`{name}` is replaying dead letters already"
                 )));
             }
-            if self.record.goal() == Goal::Pause {
-                return Err(Refusal::Conflict(format!(
-                    "`{name}` is inactive; use `gale activate {name}` first"
-                )));
-            }
             self.redefine(definition, request, wait, now);
         }
         self.change().replay = Some(Replay { id: request, ..Replay::default() });
@@ -49,13 +44,36 @@ impl Lifecycle {
 
     pub fn close_replay(&mut self) {
         let Some(replay) = self.ended_replay() else { return };
-        self.progress.unparked += replay.fed + replay.kept;
-        (self.change().replay, self.has_progressed) = (Some(replay), true);
+        self.note_unparked(replay.fed + replay.kept);
+        self.change().replay = Some(replay);
         let fed = format_count(replay.fed, "dead letter");
         self.events.push(format!("replayed {fed}, and no bolt could take {} more", replay.kept));
     }
 
-    pub(super) fn open_replay(&self) -> Option<u64> {
+    /// `cap` is set if its letters have reached it. None is ever evicted, so its spouts must wait.
+    pub fn set_parking_cap(&mut self, cap: Option<u64>) {
+        if self.record.parking_cap != cap && !self.has_ended() {
+            self.change().parking_cap = cap;
+            let event = self
+                .parking_holdup()
+                .unwrap_or("its dead letters are under their cap again".into());
+            self.events.push(event);
+        }
+    }
+
+    pub fn note_unparked(&mut self, letters: u64) {
+        (self.progress.unparked, self.has_progressed) = (self.progress.unparked + letters, true);
+    }
+
+    pub(super) fn parking_holdup(&self) -> Option<String> {
+        let (name, cap) = (&self.topology().name, format_size(self.record.parking_cap?));
+        Some(format!(
+            "it is paused, because its parked dead letters have reached {cap} (Nimbus's `--max-parked`); \
+             mend it and use `gale dead-letters {name} --replay`, or take them out with `--clear`"
+        ))
+    }
+
+    pub fn open_replay(&self) -> Option<u64> {
         self.record.replay.filter(|replay| !replay.is_done).map(|replay| replay.id)
     }
 

@@ -1,0 +1,124 @@
+//! Keeps the dead letters in storage in step with what topologies say of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_proto::{Batches, Letters};
+use gale_storage::StorageError;
+use gale_tuple::Reader;
+use tokio::time::sleep;
+use tonic::{Result, Status};
+
+use crate::api::storage_status;
+use crate::leader::Reign;
+use crate::{Cluster, Nimbus};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+const RETRY: Duration = Duration::from_secs(5);
+
+/// How much storage each topology's letters take, once that has been looked up.
+pub type Usage = BTreeMap<String, u64>;
+
+impl Nimbus {
+    pub(crate) async fn park_letters(&self, reign: &Arc<Reign>, letters: Letters) -> Result<()> {
+        let (name, cap) = (&letters.topology, self.0.settings.max_parked);
+        let is_replaying =
+            reign.look(|it| it.topology(name).map(|it| it.open_replay().is_some())).await??;
+        // What is on its way when spouts pause is let in. This stops bolts that make letters of
+        // their own accord, and leaves room for a replay in which all fail again.
+        if self.add_usage(reign, name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
+            return Err(Status::unavailable("they are far past their cap"));
+        }
+        let bytes = self.0.settings.storage.park(&letters).await.map_err(storage_status)?;
+        self.add_usage(reign, name, bytes).await.map(drop)
+    }
+
+    pub(crate) async fn delete_letters(
+        &self,
+        Batches { topology, batches }: Batches,
+    ) -> Result<()> {
+        let (reign, storage) = (self.reign()?, &self.0.settings.storage);
+        if reign.look(|it| it.topology(&topology).map(|it| it.open_replay().is_some())).await?? {
+            return Err(Status::failed_precondition(format!(
+                "`{topology}` is replaying its dead letters"
+            )));
+        }
+        let mut count = 0;
+        let deleted = async {
+            for batch in batches {
+                let letters = match storage.letters(&topology, &batch).await {
+                    Err(StorageError::Missing(_)) => continue,
+                    letters => letters?,
+                };
+                storage.delete_batch(&topology, &batch).await?;
+                let mut rows = Reader::new(&letters.rows);
+                count += std::iter::from_fn(|| rows.skip().ok()).count() as u64;
+            }
+            Ok(())
+        };
+        let deleted = deleted.await.map_err(storage_status);
+        reign.parked.lock().await.remove(&topology);
+        let note = move |cluster: &mut Cluster| {
+            cluster.save_progress();
+            cluster.topology_mut(&topology).map(|it| it.note_unparked(count))
+        };
+        reign.decide(note).await??;
+        deleted
+    }
+
+    /// Deletes the letters that replays have settled, and lifts the pauses that have no more cause.
+    pub(crate) async fn tend_letters(&self, reign: &Arc<Reign>) {
+        loop {
+            sleep(INTERVAL).await;
+            let due = reign.look(|cluster| {
+                let all = cluster.lifecycles().map(|(name, it)| {
+                    (name, it.ended_replay(), it.record().parking_cap.is_some() && !it.has_ended())
+                });
+                let due = all.filter(|(_, replay, is_full)| replay.is_some() || *is_full);
+                Vec::from_iter(due.map(|(name, replay, _)| (name.clone(), replay.map(|it| it.id))))
+            });
+            for (name, replay) in due.await.unwrap_or_default() {
+                if let Err(status) = self.tend(reign, name.clone(), replay).await {
+                    tracing::warn!(
+                        task = &*name,
+                        "cannot see to its dead letters: {}",
+                        status.message()
+                    );
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    async fn tend(
+        &self,
+        reign: &Arc<Reign>,
+        name: String,
+        ended_replay: Option<u64>,
+    ) -> Result<()> {
+        if let Some(id) = ended_replay {
+            self.0.settings.storage.end_replay(&name, id).await.map_err(storage_status)?;
+            reign.parked.lock().await.remove(&name);
+        }
+        self.add_usage(reign, &name, 0).await?;
+        let close =
+            move |cluster: &mut Cluster| cluster.topology_mut(&name).map(|it| it.close_replay());
+        if ended_replay.is_some() { Ok(reign.decide(close).await??) } else { Ok(()) }
+    }
+
+    /// Gives the total, and pauses the topology or lets it go on by that.
+    async fn add_usage(&self, reign: &Arc<Reign>, name: &str, bytes: u64) -> Result<u64> {
+        let (mut usage, cap) = (reign.parked.lock().await, self.0.settings.max_parked);
+        let total = match usage.get(name) {
+            Some(known) => known + bytes,
+            None => self.0.settings.storage.parked_bytes(name).await.map_err(storage_status)?,
+        };
+        let (name, reached) = (name.to_owned(), (total >= cap).then_some(cap));
+        usage.insert(name.clone(), total);
+        reign
+            .decide(move |it| it.topology_mut(&name).map(|it| it.set_parking_cap(reached)))
+            .await??;
+        Ok(total)
+    }
+}

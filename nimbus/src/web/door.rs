@@ -1,0 +1,67 @@
+//! Who may do what on Nimbus's port.
+
+use axum::extract::Request;
+use axum::http::Method;
+use gale_proto::{Access, Token};
+
+/// The calls that only show something. Those that give out code, state or `--set` values are not
+/// among them.
+const SHOWING: [&str; 8] = [
+    "FindLeader",
+    "Watch",
+    "GetCluster",
+    "GetLogs",
+    "GetDeadLetters",
+    "GetTasks",
+    "Tap",
+    "GetTraces",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Door {
+    /// With none, every caller may do everything.
+    pub tokens: Vec<Token>,
+    pub read_tokens: Vec<Token>,
+    /// The names that it is known by, beside its addresses.
+    pub hosts: Vec<String>,
+    /// How it reaches another Nimbus on a caller's behalf.
+    pub onward: Access,
+}
+
+/// Among the extensions of each request that has been let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Operator,
+    Reader,
+}
+
+impl Door {
+    pub(super) fn role_of(&self, request: &Request) -> tonic::Result<Role> {
+        let has = |tokens: &[Token]| tokens.iter().any(|token| token.is_in(request.headers()));
+        if self.tokens.is_empty() || has(&self.tokens) {
+            return Ok(Role::Operator);
+        }
+        match (has(&self.read_tokens), request.headers().contains_key("authorization")) {
+            (true, _) if only_shows(request) => Ok(Role::Reader),
+            (true, _) => Err(tonic::Status::permission_denied("the token is read-only")),
+            (_, true) => Err(tonic::Status::unauthenticated("the token is wrong")),
+            _ if is_grpc(request) => Err(tonic::Status::unauthenticated(
+                "it needs a token; give `--token` or set GALE_TOKEN",
+            )),
+            _ => {
+                Err(tonic::Status::unauthenticated("send a token as `Authorization: Bearer TOKEN`"))
+            }
+        }
+    }
+}
+
+pub fn is_grpc(request: &Request) -> bool {
+    request.uri().path().starts_with("/gale.v1.")
+}
+
+fn only_shows(request: &Request) -> bool {
+    match request.uri().path().strip_prefix("/gale.v1.Control/") {
+        Some(call) => SHOWING.contains(&call),
+        None => !is_grpc(request) && [Method::GET, Method::HEAD].contains(request.method()),
+    }
+}

@@ -1,0 +1,166 @@
+//! A port, with or without TLS, that callers with no right to it cannot fill up.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::{Sleep, sleep, timeout};
+use tokio_stream::{Stream, StreamExt};
+use tonic::transport::server::{Connected, TcpIncoming};
+
+use crate::tls::TlsAcceptor;
+
+/// How many connections may be open that have yet to be [vouched for](Caller::vouch), and how long
+/// each may stay so. Further ones wait to be accepted.
+const STRANGERS: usize = 512;
+const PROBATION: Duration = Duration::from_secs(10);
+
+/// The first byte of a TLS handshake.
+const HANDSHAKE: u8 = 22;
+
+/// Dropping it closes the port.
+pub struct Listener {
+    pub address: SocketAddr,
+    connections: mpsc::Receiver<Connection>,
+    _accepting: JoinSet<()>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, tls: Option<TlsAcceptor>) -> io::Result<Self> {
+        let incoming = TcpIncoming::bind(address)?.with_nodelay(Some(true));
+        let (address, (sender, connections)) = (incoming.local_addr()?, mpsc::channel(1));
+        Ok(Self {
+            address,
+            connections,
+            _accepting: JoinSet::from_iter([accept(incoming, tls, sender)]),
+        })
+    }
+}
+
+impl Stream for Listener {
+    type Item = io::Result<Connection>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.connections.poll_recv(context).map(|next| next.map(Ok))
+    }
+}
+
+async fn accept(mut incoming: TcpIncoming, tls: Option<TlsAcceptor>, to: mpsc::Sender<Connection>) {
+    let strangers = Arc::new(Semaphore::new(STRANGERS));
+    while let Ok(place) = strangers.clone().acquire_owned().await {
+        let Some(Ok(stream)) = incoming.next().await else {
+            // As a rule it has run out of file handles.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let (tls, to) = (tls.clone(), to.clone());
+        tokio::spawn(async move {
+            let stream = timeout(PROBATION, greet(stream, tls)).await.ok()?.ok()?;
+            let probation = Some((Box::pin(sleep(PROBATION)), place));
+            to.send(Connection { stream, caller: Caller::default(), probation }).await.ok()
+        });
+    }
+}
+
+async fn greet(mut stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Duplex>> {
+    let Some(tls) = tls else { return Ok(Box::new(stream)) };
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    if first == [HANDSHAKE] {
+        return Ok(Box::new(tls.accept(stream).await?));
+    }
+    stream
+        .write_all(b"HTTP/1.0 400 Bad Request\r\n\r\nthis port takes only TLS; use https://\n")
+        .await?;
+    stream.shutdown().await?;
+    // To close with its request unread would reset the connection, and it would miss the answer.
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+    Err(io::ErrorKind::InvalidData.into())
+}
+
+/// Among the extensions of each request that has come through a [`Listener`].
+#[derive(Clone, Debug, Default)]
+pub struct Caller(Arc<AtomicBool>);
+
+impl Caller {
+    /// It has shown its right to be here, so its connection may stay open.
+    pub fn vouch(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+pub struct Connection {
+    stream: Box<dyn Duplex>,
+    caller: Caller,
+    probation: Option<(Pin<Box<Sleep>>, OwnedSemaphorePermit)>,
+}
+
+impl Connection {
+    fn stream(&mut self, context: &mut Context<'_>) -> io::Result<Pin<&mut dyn Duplex>> {
+        self.probation.take_if(|_| self.caller.0.load(Relaxed));
+        match self.probation.as_mut().map(|(end, _)| end.as_mut().poll(context)) {
+            Some(Poll::Ready(())) => Err(io::ErrorKind::TimedOut.into()),
+            _ => Ok(Pin::new(&mut *self.stream)),
+        }
+    }
+}
+
+impl Connected for Connection {
+    type ConnectInfo = Caller;
+
+    fn connect_info(&self) -> Caller {
+        self.caller.clone()
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.get_mut().stream(context)?.poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.get_mut().stream(context)?.poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.get_mut().stream(context)?.poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().stream(context)?.poll_flush(context)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.get_mut().stream(context)?.poll_shutdown(context)
+    }
+}
