@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod conformance;
+mod deploy;
 mod editors;
 mod exact;
 mod examples;
