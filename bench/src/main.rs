@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use gale_testbed::Gale;
+use gale_testbed::{Gale, chaos, soak};
 
 use crate::word_count::WordCount;
 
@@ -46,6 +46,20 @@ enum Command {
         seed: u64,
         #[arg(long)]
         seconds: u64,
+        /// Give each machine its own network and disk, with tokens and TLS; see scripts/isolate
+        #[arg(long)]
+        isolated: bool,
+    },
+    /// Submit and kill topologies amid faults, and check that nothing grows; see scripts/isolate
+    Soak {
+        #[arg(long)]
+        gale: PathBuf,
+        #[arg(long)]
+        seed: u64,
+        #[arg(long)]
+        minutes: u32,
+        #[arg(long, value_parser = clap::value_parser!(u32).range(5..))]
+        submits: u32,
     },
     /// Race Storm and Flink; see scripts/race
     Race(race::Args),
@@ -85,13 +99,19 @@ fn main() -> anyhow::Result<()> {
             return instructions::compare(&gale, &base, &input);
         }
         Command::Bare { input, records } => return bare::read(&input, records),
-        Command::Chaos { gale, seed, seconds } => {
+        Command::Chaos { gale, seed, seconds, isolated } => {
             let (gale, half) =
                 (Gale { binary: gale, cache: None }, Duration::from_secs(seconds) / 2);
             for (guarantee, is_exact) in [("at-least-once", false), ("exactly-once", true)] {
                 println!("{guarantee}");
-                gale_testbed::chaos::run(&gale, seed, half, is_exact);
+                let run = if isolated { chaos::run_isolated } else { chaos::run };
+                run(&gale, seed, half, is_exact);
             }
+            return Ok(());
+        }
+        Command::Soak { gale, seed, minutes, submits } => {
+            let time = Duration::from_secs(60) * minutes;
+            soak::run(&Gale { binary: gale, cache: None }, seed, time, submits);
             return Ok(());
         }
         Command::Measure { input, gale, words, rounds, only } => (input, gale, words, rounds, only),

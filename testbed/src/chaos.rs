@@ -6,32 +6,14 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use fastrand::Rng;
-
-use crate::{Cluster, Gale, Layout, Numbers, Process, signal};
+use crate::faults::{Aim, Fault, Striker};
+use crate::{Cluster, Gale, Layout, Numbers, proof};
 
 const LAYOUT: Layout =
     Layout { etcd: 1, nimbus: 2, supervisors: 3, slots: 2, has_s3: false, has_proxies: true };
 
-#[derive(Clone, Copy, Debug)]
-enum Fault {
-    KillWorker,
-    KillSupervisor,
-    KillMachine,
-    KillLeader,
-    KillEtcd,
-    KillAll,
-    FreezeWorker,
-    FreezeLeader,
-    PartitionWorkers,
-    ResetLinks,
-    PartitionMachine,
-    PartitionLeaderFromEtcd,
-    Compact,
-    Rebalance,
-    Update,
-    Pause,
-}
+const PINNED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/pinned/numbers.yaml");
+const PINNED_EXACT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/pinned/exact.yaml");
 
 const FAULTS: [Fault; 16] = {
     use Fault::*;
@@ -39,15 +21,15 @@ const FAULTS: [Fault; 16] = {
         KillWorker,
         KillSupervisor,
         KillMachine,
-        KillLeader,
+        KillNimbus,
         KillEtcd,
         KillAll,
         FreezeWorker,
-        FreezeLeader,
+        FreezeNimbus,
         PartitionWorkers,
         ResetLinks,
         PartitionMachine,
-        PartitionLeaderFromEtcd,
+        PartitionNimbusFromEtcd,
         Compact,
         Rebalance,
         Update,
@@ -61,20 +43,33 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let cluster = Cluster::start(gale, LAYOUT);
     let topology = if is_exact { Numbers::EXACT_FILE } else { Numbers::FILE };
     let numbers = Numbers::submit_file(&cluster, topology, &[]);
-    let mut chaos = Chaos {
-        cluster,
-        topology,
-        rng: Rng::with_seed(seed),
-        frozen: Vec::new(),
-        commands: Vec::new(),
-    };
+    strike(cluster, &numbers, seed, time, is_exact)
+}
+
+/// The same with each daemon on a host of its own, with tokens and TLS. See scripts/isolate.
+pub fn run_isolated(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
+    let (mut cluster, slots) = (Cluster::start_isolated(gale), format!("--slots={}", LAYOUT.slots));
+    cluster.add_supervisor("a", &[&slots, "--allow-dir=.", Numbers::KEEPER]);
+    for name in ('b'..).take(LAYOUT.supervisors - 1) {
+        cluster.add_supervisor(&name.to_string(), &[&slots]);
+    }
+    let numbers = Numbers::submit_pinned(&cluster, if is_exact { PINNED_EXACT } else { PINNED });
+    proof::check(&mut cluster);
+    strike(cluster, &numbers, seed, time, is_exact)
+}
+
+fn strike(cluster: Cluster, numbers: &Numbers, seed: u64, time: Duration, is_exact: bool) -> usize {
+    let mut chaos = Striker::new(cluster, numbers, seed);
     let (start, mut faults) = (Instant::now(), 0);
     while start.elapsed() < time {
         let leader = chaos.cluster.leader();
         for _ in 0..chaos.rng.usize(1..=3) {
             let fault = FAULTS[chaos.rng.usize(..FAULTS.len())];
             println!("{:7.1} s  {fault:?}", start.elapsed().as_secs_f64());
-            chaos.strike(fault, leader);
+            let (machine, workers) =
+                (chaos.rng.usize(..LAYOUT.supervisors), chaos.cluster.workers());
+            let worker = workers.get(usize::from(chaos.rng.u8(..)) % workers.len().max(1)).copied();
+            chaos.strike(fault, Aim { nimbus: leader, machine, worker });
             sleep(Duration::from_millis(chaos.rng.u64(..300)));
             faults += 1;
         }
@@ -91,88 +86,4 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     );
     assert!(!is_exact || repeated == 0, "under exactly-once none may");
     faults
-}
-
-struct Chaos {
-    cluster: Cluster,
-    topology: &'static str,
-    rng: Rng,
-    frozen: Vec<u32>,
-    /// Those that are under way.
-    commands: Vec<Process>,
-}
-
-impl Chaos {
-    fn strike(&mut self, fault: Fault, leader: usize) {
-        let (cluster, rng) = (&mut self.cluster, &mut self.rng);
-        let (machine, workers) = (rng.usize(..cluster.machines.len()), cluster.workers());
-        let worker = workers.get(usize::from(rng.u8(..)) % workers.len().max(1)).copied();
-        match fault {
-            Fault::KillWorker => worker.into_iter().for_each(|pid| signal(pid, libc::SIGKILL)),
-            Fault::KillSupervisor => cluster.machines[machine].process = None,
-            Fault::KillMachine => cluster.kill_machine(machine),
-            Fault::KillLeader => cluster.nimbus[leader].process = None,
-            Fault::KillEtcd => cluster.etcd.iter_mut().for_each(|etcd| etcd.kill(0)),
-            Fault::KillAll => {
-                cluster.etcd.iter_mut().for_each(|etcd| etcd.kill(0));
-                cluster.nimbus.iter_mut().for_each(|nimbus| nimbus.process = None);
-                (0..cluster.machines.len()).for_each(|machine| cluster.kill_machine(machine));
-            }
-            Fault::FreezeWorker => self.freeze(worker),
-            Fault::FreezeLeader => {
-                let pid = cluster.nimbus[leader].process.as_ref().map(|it| it.child.id());
-                self.freeze(pid);
-            }
-            Fault::PartitionWorkers => cluster.machines[machine].from_peers.set_blocked(true),
-            Fault::ResetLinks => cluster.machines.iter().for_each(|it| it.from_peers.reset()),
-            Fault::PartitionMachine => cluster.machines[machine].to_nimbus.set_blocked(true),
-            Fault::PartitionLeaderFromEtcd => cluster.nimbus[leader].to_etcd.set_blocked(true),
-            Fault::Compact => cluster.etcd.iter_mut().for_each(|etcd| {
-                etcd.restart();
-                etcd.compact();
-            }),
-            Fault::Rebalance => {
-                let mut command = cluster.command(&["rebalance", Numbers::NAME]);
-                command.args([
-                    format!("-n{}", rng.u32(1..=4)),
-                    format!("-w{}", rng.choice([0, 5]).unwrap()),
-                ]);
-                command.args(["numbers", "pass"].map(|id| format!("-e{id}={}", rng.u32(1..=7))));
-                command.arg(format!("-esave={}", rng.u32(1..=4)));
-                self.commands.push(Process::start(&mut command));
-            }
-            Fault::Update => {
-                let version = format!("--set=version={}", rng.u32(..));
-                self.commands.push(cluster.begin(&["submit", self.topology, "--update", &version]));
-            }
-            Fault::Pause => self.commands.push(cluster.begin(&["deactivate", Numbers::NAME])),
-        }
-    }
-
-    fn freeze(&mut self, pid: Option<u32>) {
-        pid.into_iter().for_each(|pid| signal(pid, libc::SIGSTOP));
-        self.frozen.extend(pid);
-    }
-
-    fn heal(&mut self) {
-        let cluster = &mut self.cluster;
-        let daemons =
-            cluster.nimbus.iter().filter_map(|it| it.process.as_ref().map(|it| it.child.id()));
-        let alive: Vec<u32> = daemons.chain(cluster.workers()).collect();
-        self.frozen
-            .drain(..)
-            .filter(|pid| alive.contains(pid))
-            .for_each(|pid| signal(pid, libc::SIGCONT));
-        let machines = cluster.machines.iter().flat_map(|it| [&it.to_nimbus, &it.from_peers]);
-        machines
-            .chain(cluster.nimbus.iter().map(|it| &it.to_etcd))
-            .for_each(|it| it.set_blocked(false));
-        cluster.restart_all();
-        // A command may fail, as when there is no Nimbus to ask. It must not hang, or be refused as wrong.
-        for ended in self.commands.drain(..).map(Process::end_input) {
-            assert!(matches!(ended.code, Some(0 | 1)), "{}", ended.stderr);
-        }
-        cluster.leader();
-        cluster.gale(&["activate", Numbers::NAME]).ok();
-    }
 }

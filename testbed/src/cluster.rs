@@ -1,5 +1,6 @@
 //! A cluster of real processes in a temporary folder.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use gale_supervisor::{LOCK_FILE, Lock};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::isolation::{AUTHORITY, CERTIFICATE, Isolation, KEY, TOKEN};
 use crate::{Ended, Etcd, Process, Proxy, S3, loopback, signal, wait_for};
 
 /// The binary, and the cache in which it builds guests.
@@ -58,7 +60,9 @@ pub struct Cluster {
     pub nimbus: Vec<Nimbus>,
     pub machines: Vec<Machine>,
     pub etcd: Option<Etcd>,
-    s3: Option<S3>,
+    pub(crate) s3: Option<S3>,
+    /// Without it, everything is on loopback and one disk, with no token and no TLS.
+    pub(crate) isolation: Option<Isolation>,
     gale: Gale,
     layout: Layout,
     folder: TempDir,
@@ -68,7 +72,6 @@ impl Cluster {
     pub fn start(gale: &Gale, layout: Layout) -> Self {
         let (etcd, folder) =
             ((layout.etcd > 0).then(|| Etcd::start(layout.etcd)), TempDir::new().unwrap());
-        fs::create_dir(folder.path().join("data")).unwrap();
         let nimbus = (0..layout.nimbus).map(|_| {
             let to_etcd = Proxy::default();
             let members =
@@ -78,10 +81,10 @@ impl Cluster {
             Nimbus { address: (loopback(), 16627).into(), process: None, to_etcd, etcd_urls }
         });
         let (nimbus, s3) = (nimbus.collect(), layout.has_s3.then(S3::start));
+        let (machines, gale) = (Vec::new(), gale.clone());
         let mut cluster =
-            Self { nimbus, machines: Vec::new(), etcd, s3, gale: gale.clone(), layout, folder };
-        cluster.restart_all();
-        cluster.leader();
+            Self { nimbus, machines, etcd, s3, isolation: None, gale, layout, folder };
+        cluster.elect();
         for name in ('a'..).take(layout.supervisors) {
             cluster.add_supervisor(
                 &name.to_string(),
@@ -91,9 +94,42 @@ impl Cluster {
         cluster
     }
 
+    /// etcd, S3 and two Nimbus processes, each on a host of its own, as every supervisor will be.
+    /// Tokens and TLS are on. It must run under scripts/isolate.
+    pub(crate) fn start_isolated(gale: &Gale) -> Self {
+        let layout = Layout { supervisors: 0, has_s3: true, ..Layout::ON_ETCD };
+        let gale = Gale { binary: gale.binary.canonicalize().unwrap(), ..gale.clone() };
+        let folder = TempDir::new().unwrap();
+        let mut isolation = Isolation::new(folder.path());
+        let etcd = Etcd::start_on(isolation.add_host("etcd", "etcd"));
+        let s3 = S3::start_on(isolation.add_host("s3", "weed"));
+        let nimbus = (0..layout.nimbus).map(|index| {
+            let host = isolation.add_host(&Self::nimbus_name(index), &gale.binary);
+            isolation.relay(&host, s3.address());
+            let (address, to_etcd) = ((host.address, 16627).into(), Proxy::default());
+            Nimbus { address, process: None, to_etcd, etcd_urls: etcd.urls() }
+        });
+        let (nimbus, machines) = (nimbus.collect(), Vec::new());
+        let (etcd, s3, isolation) = (Some(etcd), Some(s3), Some(isolation));
+        let mut cluster = Self { nimbus, machines, etcd, s3, isolation, gale, layout, folder };
+        cluster.elect();
+        cluster
+    }
+
+    fn elect(&mut self) {
+        fs::create_dir(self.path("")).unwrap();
+        self.restart_all();
+        self.leader();
+    }
+
     /// Returns once Nimbus has heard of it.
     pub fn add_supervisor(&mut self, name: &str, args: &[&str]) {
-        let (to_nimbus, from_peers, host) = (Proxy::default(), Proxy::default(), loopback());
+        let (to_nimbus, from_peers) = (Proxy::default(), Proxy::default());
+        let host = self.isolation.as_mut().map_or_else(loopback, |isolation| {
+            let host = isolation.add_host(name, &self.gale.binary);
+            self.s3.iter().for_each(|s3| isolation.relay(&host, s3.address()));
+            host.address
+        });
         let nimbus =
             self.nimbus.iter().map(|it| route(&to_nimbus, it.address, self.layout).to_string());
         let mut all =
@@ -143,8 +179,12 @@ impl Cluster {
 
     pub fn nimbus_command(&self, index: usize) -> Command {
         let Nimbus { address, etcd_urls, .. } = &self.nimbus[index];
-        let mut command = self.command(&["nimbus", &format!("--listen={address}")]);
-        command.arg("--data-dir").arg(self.own_folder(&format!("nimbus-{index}")));
+        let name = Self::nimbus_name(index);
+        let mut command = self.daemon_command(&name, &["nimbus", &format!("--listen={address}")]);
+        command.arg("--data-dir").arg(self.own_folder(&name));
+        if self.isolation.is_some() {
+            command.args(["--etcd-ca", AUTHORITY, "--etcd-cert", CERTIFICATE, "--etcd-key", KEY]);
+        }
         command.arg("--storage").arg(if self.s3.is_some() {
             S3::URL.into()
         } else {
@@ -156,6 +196,38 @@ impl Cluster {
             command.arg(format!("--advertise={}:1", address.ip()));
         }
         command
+    }
+
+    pub(crate) fn nimbus_name(index: usize) -> String {
+        format!("nimbus-{index}")
+    }
+
+    pub(crate) fn machine_names(&self) -> Vec<String> {
+        self.machines.iter().map(|it| it.name.clone()).collect()
+    }
+
+    fn daemon_command(&self, name: &str, args: &[impl AsRef<OsStr>]) -> Command {
+        let Some(isolation) = &self.isolation else {
+            let mut command = self.command(&[]);
+            command.args(args);
+            return command;
+        };
+        let mut command = isolation.hosts[name].program(&self.path(""));
+        command.args(args).args(["--tls-cert", CERTIFICATE, "--tls-key", KEY]);
+        command.env("GALE_TOKEN_FILE", TOKEN).env("GALE_TLS_CA", AUTHORITY);
+        // S3 is checked against the system's roots, for which this stands in.
+        command.env("SSL_CERT_FILE", AUTHORITY).envs(self.s3.iter().flat_map(S3::environment));
+        command
+    }
+
+    /// Where this process finds what a daemon knows by this path.
+    pub(crate) fn on_disk_of(&self, name: &str, path: PathBuf) -> PathBuf {
+        self.isolation.as_ref().map(|it| it.hosts[name].on_disk(&path)).unwrap_or(path)
+    }
+
+    fn seats_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        let folder = self.on_disk_of(name, self.own_folder(name).join("workers"));
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|seat| seat.path())
     }
 
     /// The index of the Nimbus that leads, once one does.
@@ -186,6 +258,9 @@ impl Cluster {
         command.args(args).current_dir(self.path("")).env("GALE_NIMBUS", nimbus.join(","));
         command.envs(self.gale.cache.iter().map(|cache| ("GALE_CACHE_DIR", cache)));
         command.envs(self.s3.iter().flat_map(S3::environment));
+        if let Some(isolation) = &self.isolation {
+            command.env("GALE_TOKEN", &isolation.token).env("GALE_TLS_CA", isolation.authority());
+        }
         command
     }
 
@@ -220,8 +295,7 @@ impl Cluster {
 
     /// The ids of the worker processes that are alive on one machine.
     pub fn workers_of(&self, machine: usize) -> Vec<u32> {
-        let seats = fs::read_dir(self.own_folder(&self.machines[machine].name).join("workers"));
-        let locks = seats.into_iter().flatten().flatten().map(|seat| seat.path().join(LOCK_FILE));
+        let locks = self.seats_of(&self.machines[machine].name).map(|seat| seat.join(LOCK_FILE));
         let mut pids: Vec<u32> =
             locks.filter_map(|lock| Lock::holder(&lock)).map(|pid| pid as u32).collect();
         pids.sort_unstable();
@@ -254,7 +328,8 @@ impl Cluster {
     fn restart_supervisors(&mut self) {
         for index in 0..self.machines.len() {
             if self.machines[index].process.is_none() {
-                let process = Process::start(self.command(&[]).args(&self.machines[index].args));
+                let Machine { name, args, .. } = &self.machines[index];
+                let process = Process::start(&mut self.daemon_command(name, args));
                 self.machines[index].process = Some(process);
             }
         }
@@ -267,14 +342,9 @@ impl Drop for Cluster {
         for machine in &self.machines {
             let folder = self.own_folder(&machine.name).join("workers");
             processes_naming(&folder).into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
-            for seat in fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter(|_| std::thread::panicking())
-            {
-                let log = fs::read_to_string(seat.path().join("log")).unwrap_or_default();
-                eprintln!("--- {} said:\n{log:.3000}", seat.path().display());
+            for seat in self.seats_of(&machine.name).filter(|_| std::thread::panicking()) {
+                let log = fs::read_to_string(seat.join("log")).unwrap_or_default();
+                eprintln!("--- {} said:\n{log:.3000}", seat.display());
             }
         }
     }

@@ -1,19 +1,25 @@
 //! Real servers, real Gale processes and faults, for tests and benchmarks.
 //!
-//! Everything listens on loopback addresses of its own, and ends when it is dropped. A check that
-//! fails panics.
+//! Everything listens on loopback addresses of its own, or in network namespaces of its own, and ends
+//! when it is dropped. A check that fails panics.
 
 mod browser;
 mod certificates;
 pub mod chaos;
 mod cluster;
+mod faults;
+mod host;
 mod http;
+mod isolation;
 mod kafka;
 mod network;
 mod numbers;
 mod postgres;
 mod process;
+mod proof;
 mod servers;
+pub mod soak;
+mod usage;
 
 pub use browser::{Browser, Request};
 pub use certificates::certify;

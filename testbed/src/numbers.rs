@@ -24,6 +24,7 @@ impl Numbers {
     pub const FILE: &str = FILE;
     /// The same under `exactly-once`, with state.
     pub const EXACT_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/exact.yaml");
+    pub(crate) const KEEPER: &str = "--label=keeps=numbers";
 
     /// Returns once they flow.
     pub fn submit(cluster: &Cluster, args: &[&str]) -> Self {
@@ -33,6 +34,16 @@ impl Numbers {
     pub fn submit_file(cluster: &Cluster, topology: &'static str, args: &[&str]) -> Self {
         cluster.gale(&[&["submit", topology], args].concat()).ok();
         let numbers = Self { topology, ..Self::in_folder(&cluster.path("")) };
+        numbers.await_flow();
+        numbers
+    }
+
+    /// For those in topologies/pinned. The machine `a` must have the label [`Self::KEEPER`], and
+    /// the files are read from its disk.
+    pub(crate) fn submit_pinned(cluster: &Cluster, topology: &'static str) -> Self {
+        cluster.gale(&["submit", topology]).ok();
+        let folder = cluster.on_disk_of("a", cluster.path(""));
+        let numbers = Self { topology, ..Self::in_folder(&folder) };
         numbers.await_flow();
         numbers
     }

@@ -1,0 +1,175 @@
+//! Topologies come and go and faults strike, for long enough that a leak shows.
+//!
+//! A restart would hide one, so some processes are never killed: the first Nimbus, the supervisors
+//! `a` and `b`, and the one worker on `a`. docs/chaos.md gives the method.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::faults::{Aim, Fault, Striker};
+use crate::usage::{Usage, show_storage};
+use crate::{Cluster, Gale, Numbers, proof};
+
+const TOPOLOGIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies");
+const RESIDENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/pinned/resident.yaml");
+const RESIDENT_SHAPE: [&str; 4] = ["-n3", "-enumbers=3", "-epass=3", "-esave=1"];
+
+/// The topologies that come and go.
+const VISITORS: [&str; 4] = ["plain", "tally", "letters", "windows"];
+
+/// It has no factor in common with the number of visitors, so each of them meets faults.
+const SUBMITS_PER_FAULT: u32 = 3;
+
+/// Taken in turn, so that the early and the late samples follow the same faults.
+const FAULTS: [Fault; 11] = {
+    use Fault::*;
+    [
+        KillWorker,
+        PartitionWorkers,
+        KillSupervisor,
+        Rebalance,
+        FreezeWorker,
+        KillNimbus,
+        ResetLinks,
+        KillMachine,
+        Update,
+        PartitionNimbusFromEtcd,
+        PartitionMachine,
+    ]
+};
+
+/// Longer than a lease.
+const OUTAGE: Duration = Duration::from_secs(7);
+
+/// Spreads `submits` over `time`, and takes longer if it falls behind. See scripts/isolate.
+pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
+    let mut cluster = Cluster::start_isolated(gale);
+    // With one slot, `a` never has a second worker that could take over from its first.
+    cluster.add_supervisor("a", &["--slots=1", "--allow-dir=.", Numbers::KEEPER]);
+    ["b", "c", "d"].iter().for_each(|name| cluster.add_supervisor(name, &["--slots=2"]));
+    let numbers = Numbers::submit_pinned(&cluster, RESIDENT);
+    proof::check(&mut cluster);
+    let (survivors, mut usage) = (survivors(&cluster), Usage::default());
+    let mut striker = Striker::new(cluster, &numbers, seed);
+
+    // A leader forgets much when it is deposed, so these come first and then one reign lasts.
+    for fault in [Fault::KillEtcd, Fault::FreezeNimbus] {
+        let nimbus = striker.cluster.leader();
+        suffer(&mut striker, fault, Aim { nimbus, machine: 0, worker: None }, OUTAGE);
+    }
+    restore_leader(&mut striker);
+
+    let (start, mut faults, mut depositions) = (Instant::now(), 0, 0);
+    for round in 0..submits {
+        let visitor = Visitor::submit(&striker.cluster, round);
+        if round % SUBMITS_PER_FAULT == 0 {
+            let (fault, aim) = (FAULTS[faults % FAULTS.len()], spare_survivors(&mut striker));
+            println!("{:7.1} s  submit {round}, {fault:?}", start.elapsed().as_secs_f64());
+            let outage = striker.rng.choice([Duration::from_millis(500), OUTAGE]).unwrap();
+            suffer(&mut striker, fault, aim, outage);
+            if matches!(fault, Fault::Rebalance) {
+                // A worker's threads and handles follow its tasks, so samples must see one shape.
+                striker
+                    .cluster
+                    .gale(&[&["rebalance", Numbers::NAME], &RESIDENT_SHAPE[..]].concat())
+                    .ok();
+            }
+            numbers.await_flow();
+            faults += 1;
+        }
+        visitor.leave(&striker.cluster);
+        depositions += u32::from(restore_leader(&mut striker));
+        sleep((time * (round + 1) / submits).saturating_sub(start.elapsed()));
+        usage.sample(&striker.cluster, &survivors);
+    }
+
+    let minutes = start.elapsed().as_secs_f64() / 60.0;
+    println!(
+        "seed {seed}: {submits} submits and kills and {faults} faults in {minutes:.1} minutes"
+    );
+    println!("changes of leader meanwhile: {depositions}");
+    let grown = usage.report();
+    if grown > 0 {
+        show_storage(&striker.cluster);
+    }
+    striker.cluster.await_status(Numbers::NAME, "to be active", |it| it["state"] == "active");
+    assert_eq!(numbers.finish(&striker.cluster), 0, "numbers have arrived more than once");
+    println!("every number has arrived once");
+    // The daemons' logs would bury the table.
+    drop(striker);
+    assert_eq!(grown, 0, "some figures have grown past their limits");
+    assert_eq!(
+        depositions, 0,
+        "the leader changed, which may hide a leak; is the machine too busy?"
+    );
+}
+
+fn survivors(cluster: &Cluster) -> Vec<(String, u32)> {
+    let id = |process: &Option<crate::Process>| process.as_ref().unwrap().child.id();
+    vec![
+        ("leading Nimbus".into(), id(&cluster.nimbus[0].process)),
+        ("supervisor a".into(), id(&cluster.machines[0].process)),
+        ("supervisor b".into(), id(&cluster.machines[1].process)),
+        ("worker on a".into(), cluster.workers_of(0)[0]),
+    ]
+}
+
+/// The Nimbus that stands by, the machine `c` or `d`, and any worker but that on `a`.
+fn spare_survivors(Striker { cluster, rng, .. }: &mut Striker) -> Aim {
+    let workers: Vec<u32> = (1..4).flat_map(|machine| cluster.workers_of(machine)).collect();
+    Aim { nimbus: 1, machine: rng.usize(2..4), worker: rng.choice(workers) }
+}
+
+fn suffer(striker: &mut Striker, fault: Fault, aim: Aim, outage: Duration) {
+    striker.strike(fault, aim);
+    sleep(outage);
+    striker.heal();
+}
+
+/// Has the first Nimbus lead. Gives whether the other did.
+fn restore_leader(striker: &mut Striker) -> bool {
+    let was_deposed = striker.cluster.leader() != 0;
+    if was_deposed {
+        striker.cluster.nimbus[1].process = None;
+        striker.cluster.leader();
+        striker.cluster.restart_all();
+    }
+    was_deposed
+}
+
+struct Visitor {
+    name: String,
+    has_letters: bool,
+    /// Otherwise it is only killed, and a later visitor of its kind takes its name.
+    is_removed: bool,
+}
+
+impl Visitor {
+    fn submit(cluster: &Cluster, round: u32) -> Self {
+        let (kind, turn) =
+            (VISITORS[round as usize % VISITORS.len()], round as usize / VISITORS.len());
+        let (has_letters, is_removed) = (kind == "letters", turn % 2 == 1);
+        let name = if is_removed { format!("{kind}-{round}") } else { kind.into() };
+        let start = if turn % 4 == 2 { "--resume" } else { "--fresh" };
+        let file = format!("{TOPOLOGIES}/visitors/{kind}.yaml");
+        cluster.gale(&["submit", &file, start, &format!("--set=name={name}")]).ok();
+        Self { name, has_letters, is_removed }
+    }
+
+    /// Once it has done some work.
+    fn leave(self, cluster: &Cluster) {
+        cluster.await_status(&self.name, "to do its work", |status| {
+            status["state"] == "active"
+                && status["components"]["last"]["received"].as_u64() > Some(100)
+                && (status["guarantee"] != "exactly-once" || !status["checkpoint"].is_null())
+                && (!self.has_letters || status["parked"].as_u64() > Some(0))
+        });
+        cluster.gale(&["kill", &self.name]).ok();
+        if self.is_removed {
+            cluster.gale(&["remove", &self.name]).ok();
+        } else if self.has_letters {
+            // Gale never drops parked letters by itself, even for `--fresh`.
+            cluster.gale(&["dead-letters", &self.name, "--clear"]).ok();
+        }
+    }
+}
