@@ -10,7 +10,7 @@ GUEST_TARGET = wasm32-wasip2
 SDKS = $(dir $(wildcard sdk/*/Makefile))
 EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; done
 
-.PHONY: word-count release test lint bench race baseline quick instructions chaos cluster bench-tools guest-target
+.PHONY: word-count release dist check-deploy test lint bench race baseline quick instructions chaos soak cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
 word-count: release
@@ -21,6 +21,14 @@ word-count: release
 
 release:
 	cargo build --locked --release --package gale
+
+# See docs/deploying.md for both.
+dist: release
+	scripts/dist $(GALE) dist
+
+check-deploy:
+	scripts/fetch-validators "$(CACHE)/validators"
+	scripts/check-deploy "$(CACHE)/validators"
 
 test: guest-target
 	scripts/fetch-servers "$(CACHE)/servers" etcd weed postgres
@@ -59,11 +67,21 @@ quick instructions: bench-tools
 	$(BENCH) $@ $(GALE) "$(CACHE)/baseline" "$$INPUT"
 
 # Strikes a cluster with faults drawn from SEED, for SECONDS, and checks that every tuple arrives:
-# at least once for half that time, and exactly once for the rest.
+# at least once for half that time, and exactly once for the rest. With ISOLATED=1 each machine has
+# its own network and disk, and tokens and TLS are on. See docs/chaos.md.
 SEED ?= $(shell date +%s)
 SECONDS ?= 300
 chaos: bench-tools
-	$(BENCH) chaos --gale $(GALE) --seed $(SEED) --seconds $(SECONDS)
+	$(if $(ISOLATED),scripts/fetch-servers "$(CACHE)/servers" weed)
+	$(if $(ISOLATED),scripts/isolate $(GALE)) $(BENCH) chaos --gale $(GALE) --seed $(SEED) --seconds $(SECONDS) \
+		$(if $(ISOLATED),--isolated)
+
+# Submits and kills topologies amid faults, and fails if memory, handles, disk use or etcd have grown.
+MINUTES ?= 30
+SUBMITS ?= 200
+soak: bench-tools
+	scripts/fetch-servers "$(CACHE)/servers" weed
+	scripts/isolate $(GALE) $(BENCH) soak --gale $(GALE) --seed $(SEED) --minutes $(MINUTES) --submits $(SUBMITS)
 
 # etcd, Nimbus and two supervisors on loopback, until Ctrl-C.
 cluster: release

@@ -190,7 +190,12 @@ impl Client {
             return Ok(leader);
         }
         if self.0.connections() == 0 && !self.0.failures().was_answered {
-            let help = "start one with `gale nimbus`, or say where it is with `--nimbus`";
+            let help = match self.0.failures().is_about_tls() {
+                true => {
+                    "give `--tls-ca` if Nimbus has TLS, and a `--nimbus` that its certificate names"
+                }
+                false => "start one with `gale nimbus`, or say where it is with `--nimbus`",
+            };
             return Err(anyhow!("{}\n  help: {help}", self.0.failures()));
         }
         log::say(&format!("waiting: {}", self.0.failures()));

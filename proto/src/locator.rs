@@ -51,6 +51,13 @@ impl fmt::Display for NoLeader {
     }
 }
 
+impl NoLeader {
+    /// Whether something listens, and the two ends disagree about TLS.
+    pub fn is_about_tls(&self) -> bool {
+        self.causes.values().any(|cause| cause.contains("TLS") || cause.contains("certificate"))
+    }
+}
+
 impl std::error::Error for NoLeader {}
 
 enum Answer {

@@ -42,9 +42,10 @@ pub fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     while let Some(source) = error.source() {
         error = source;
     }
-    error
-        .downcast_ref::<tonic::Status>()
-        .map_or_else(|| error.to_string(), |it| it.message().into())
+    let cause = error.downcast_ref::<tonic::Status>();
+    let cause = cause.map_or_else(|| error.to_string(), |it| it.message().into());
+    // rustls says so at length, with a link, whenever a peer ends without saying goodbye.
+    if cause.contains("close_notify") { "the connection was closed".into() } else { cause }
 }
 
 /// Whether a call that ended like this might succeed if it were made again.

@@ -45,12 +45,15 @@ impl Draft<'_> {
 
     /// Where the value, or else the key, at `path` is; or the nearest key above it that exists.
     pub fn locate(&self, path: &[impl AsRef<str>], in_key: bool) -> Span {
-        let (mut key, mut node) = (self.key, self.node);
+        let (mut key, mut node) = (&self.key.span, self.node);
         for name in path {
-            let Some(entry) = node.entry(name.as_ref()) else { return key.span.clone() };
-            (key, node) = (&entry.0, &entry.1);
+            (key, node) = match (node.entry(name.as_ref()), node.item(name.as_ref())) {
+                (Some((key, node)), _) => (&key.span, node),
+                (None, Some(item)) => (&item.span, item),
+                (None, None) => return key.clone(),
+            };
         }
-        if in_key { key.span.clone() } else { node.span.clone() }
+        if in_key { key.clone() } else { node.span.clone() }
     }
 }
 

@@ -9,10 +9,8 @@ use gale_tuple::Field;
 use gale_tuple::abi::Stream;
 
 use crate::component::Draft;
-use crate::diagnostic::Problems;
+use crate::diagnostic::{Problems, part_of};
 use crate::{Modules, event_time, needs, shell, wiring};
-
-const PLANNED: [&str; 4] = ["select", "lookup", "join", "pattern"];
 
 /// Goes in `order`, because what a built-in emits can depend on what it reads.
 pub fn all(
@@ -29,7 +27,9 @@ pub fn all(
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
             Some(Source::Shell(_)) => command(&mut drafts[index], source, modules, problems)
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
-            Some(Source::BuiltIn(name)) => built_in(drafts, index, &name, catalogue, problems),
+            Some(Source::BuiltIn(name)) => {
+                built_in(drafts, index, &name, source, catalogue, problems)
+            }
             None => None,
         };
         let draft = &mut drafts[index];
@@ -101,6 +101,7 @@ fn built_in(
     drafts: &[Draft<'_>],
     index: usize,
     name: &str,
+    source: &crate::Source,
     catalogue: &Catalogue,
     problems: &Problems,
 ) -> Option<Description> {
@@ -129,15 +130,23 @@ fn built_in(
         readings: &readings,
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
+    // The mistakes of those inputs have been reported.
+    let lacks_inputs = inputs.is_empty() || inputs.len() < draft.inputs.len();
+    if found.depends_on_inputs && lacks_inputs {
+        return None;
+    }
     for problem in &found.problems {
         let span = draft.locate(&problem.path, problem.in_key);
+        let file = source.text.trim_start_matches('\u{feff}');
+        let part =
+            problem.part.as_deref().and_then(|(text, bytes)| part_of(file, &span, text, bytes));
+        let span = part.unwrap_or(span);
         problems.add(&span, &problem.message, &problem.help);
         if problem.is_secret {
             problems.conceal(&span);
         }
     }
-    // What it emits depends on inputs whose own mistakes have been reported.
-    if found.state_shape.is_some() && (inputs.is_empty() || inputs.len() < draft.inputs.len()) {
+    if found.state_shape.is_some() && lacks_inputs {
         return None;
     }
     if found.problems.is_empty() && found.emits.is_none() && emits.is_some() {
@@ -150,9 +159,7 @@ fn built_in(
 fn report_unknown(draft: &Draft<'_>, name: &str, catalogue: &Catalogue, problems: &Problems) {
     let (span, role) = (draft.locate(&["use"], false), draft.role);
     let other = if role == Role::Spout { Role::Bolt } else { Role::Spout };
-    if PLANNED.contains(&name) {
-        problems.not_supported_yet(&span, name);
-    } else if name == "kafka" {
+    if name == "kafka" {
         problems.add(
             &span,
             "this Gale was built without Kafka",

@@ -111,6 +111,23 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
+/// Where these bytes of a scalar's `text` are written in the file. Quotes, escapes and folding only
+/// add characters, so each is sought after the last. `None` if a variable may be in the way.
+pub(crate) fn part_of(file: &str, scalar: &Span, text: &str, bytes: &Span) -> Option<Span> {
+    let written = file.get(scalar.clone())?;
+    let mut places = written.char_indices().skip(written.starts_with(['"', '\'']).into());
+    let mut part: Option<Span> = None;
+    let wanted = text.char_indices().filter(|(at, it)| *at < bytes.end && !it.is_whitespace());
+    for (at, wanted) in wanted {
+        let (place, _) = places.find(|(_, found)| *found == wanted)?;
+        if at >= bytes.start {
+            part.get_or_insert(place..place).end = place + wanted.len_utf8();
+        }
+    }
+    let part = part.filter(|part| !written[..part.end].contains("${"))?;
+    Some(scalar.start + part.start..scalar.start + part.end)
+}
+
 /// Where each step of checking leaves what it finds.
 #[derive(Debug, Default)]
 pub(crate) struct Problems {
@@ -126,10 +143,6 @@ impl Problems {
     /// Keeps this part of the file out of every excerpt.
     pub fn conceal(&self, span: &Span) {
         self.secrets.borrow_mut().push(span.clone());
-    }
-
-    pub fn not_supported_yet(&self, span: &Span, what: &str) {
-        self.add(span, format!("`{what}` is not supported yet"), "this release cannot run it");
     }
 
     pub fn is_empty(&self) -> bool {

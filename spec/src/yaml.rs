@@ -70,6 +70,12 @@ impl Node {
         matches!(self.shape, Shape::Scalar(Value::Null, _))
     }
 
+    /// The item of a list whose index is written here.
+    pub fn item(&self, index: &str) -> Option<&Node> {
+        let Shape::List(items) = &self.shape else { return None };
+        items.get(index.parse::<usize>().ok()?)
+    }
+
     pub fn entry(&self, name: &str) -> Option<&(Key, Node)> {
         let Shape::Map(entries) = &self.shape else { return None };
         entries.iter().find(|(key, _)| key.name == name)

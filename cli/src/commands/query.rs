@@ -106,7 +106,7 @@ fn key_fields(
         return Err(Usage(format!("`{}` has no stateful bolt `{id}`{help}", topology.name)).into());
     };
     if !bolt.is_users_own() {
-        let help = "to follow its open windows, give it `output: update` and a `tick`";
+        let help = "`gale tap` shows what it emits, and a `window` with `output: update` emits its open windows";
         return Err(
             Usage(format!("`{id}` is a built-in, whose state is its own\n  help: {help}")).into()
         );

@@ -20,6 +20,7 @@ spouts:
   g: { use: kafka, with: { brokers: localhost, topic: t, ODD-kafka_spout: 1 }, emits: [n] }
   h: { use: http, with: { listen: 8080, ODD-http_spout: 1 }, emits: [n] }
   i: { use: socket, with: { listen: 8081, ODD-socket_spout: 1 } }
+  z: { use: file, with: { path: z.jsonl }, emits: { id: int, all: list, at: time }, event_time: { field: at } }
 bolts:
   d:
     code: "GUESTS:Obey"
@@ -30,6 +31,16 @@ bolts:
     inputs: [{ from: a, ODD-input: 1 }, { from: b, grouping: ODD-grouping-input }]
   e: { use: file, with: { path: out.jsonl, ODD-file_bolt: 1 }, inputs: [b] }
   w: { use: window, with: { size: 1, aggregates: { n: count() }, ODD-window_bolt: 1 }, inputs: [b] }
+  n: { use: select, with: { where: true, ODD-select_bolt: 1 }, inputs: [z] }
+  o: { use: flatten, with: { field: all, ODD-flatten_bolt: 1 }, inputs: [z] }
+  p: { use: sample, with: { share: 1, ODD-sample_bolt: 1 }, inputs: [z] }
+  q: { use: lookup, with: { table: t.csv, match: id, fields: [], ODD-lookup_bolt: 1 }, inputs: [z] }
+  r: { use: dedupe, with: { within: 1s, ODD-dedupe_bolt: 1 }, inputs: [&z { from: z, grouping: fields, by: id }] }
+  s: { use: join, with: { within: 1s, ODD-join_bolt: 1 }, inputs: [*z, { from: n, grouping: fields, by: id }] }
+  t:
+    use: pattern
+    with: { within: 1s, steps: [{ name: one, ODD-step: 1 }, { either: [{ name: two, ODD-choice: 1 }] }], ODD-pattern_bolt: 1 }
+    inputs: [*z]
   f: { use: ODD-use-bolt, inputs: [b] }
   j: { use: kafka, with: { brokers: localhost, topic: t, ODD-kafka_bolt: 1 }, inputs: [g] }
   k: { use: http, with: { url: "http://localhost", ODD-http_bolt: 1 }, inputs: [h] }

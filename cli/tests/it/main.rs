@@ -1,5 +1,6 @@
 //! The binary, as its users run it.
 
+mod classics;
 mod cluster;
 mod commands;
 mod conformance;

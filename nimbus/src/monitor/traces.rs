@@ -85,9 +85,13 @@ impl Open {
 
     fn is_whole(&self) -> bool {
         let children = self.spans.values().map(|span| span.children).fold(0, u64::saturating_add);
+        // The counts alone also agree when a leaf has come before its parent.
+        let has_its_children = |span: &Span| {
+            (1..=span.children).all(|place| self.spans.contains_key(&child_edge(span.edge, place)))
+        };
         self.root().is_some()
             && children == self.spans.len() as u64 - 1
-            && !self.spans.values().any(|span| span.outcome().is_open())
+            && self.spans.values().all(|span| !span.outcome().is_open() && has_its_children(span))
     }
 
     fn finish(mut self, id: u64, now: Now) -> Option<Trace> {
@@ -113,5 +117,26 @@ impl Open {
         let strays = self.spans.into_values().filter(|span| span.outcome().is_failure());
         spans.extend(strays.map(|span| Span { parent: Some(0), ..span }));
         Some(Trace { id, state: state.into(), spans })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_is_not_whole_while_the_span_between_its_root_and_its_leaf_is_missing() {
+        let span = |edge, children, outcome: Outcome| Span {
+            edge,
+            children,
+            outcome: outcome.into(),
+            ..Span::default()
+        };
+        let (mut open, middle) = (Open::default(), child_edge(7, 1));
+        open.add(span(7, 1, Outcome::Emitted), Now::default());
+        open.add(span(child_edge(middle, 1), 0, Outcome::Acked), Now::default());
+        assert!(!open.is_whole());
+        open.add(span(middle, 1, Outcome::Acked), Now::default());
+        assert!(open.is_whole());
     }
 }

@@ -38,6 +38,17 @@ pub fn write(row: &[u8], by: &[usize], out: &mut Vec<u8>) {
     }
 }
 
+/// The hash of one encoded value.
+#[inline]
+pub fn hash_one(value: &[u8]) -> u64 {
+    hash_value(&mut Reader::new(value), 0)
+}
+
+/// Appends one encoded value as [`write`] would.
+pub fn write_one(value: &[u8], out: &mut Vec<u8>) {
+    canonical(Reader::new(value).read().unwrap_or_default()).encode(out)
+}
+
 fn canonical(value: Value) -> Value {
     match value {
         Value::Float(float) if float.is_nan() => Value::Float(f64::NAN),

@@ -50,6 +50,22 @@ pub struct Declaration<'a> {
     pub has_tick: bool,
 }
 
+impl Declaration<'_> {
+    /// For a bolt that works out its own fields: what is wrong with its `emits`, if it has one.
+    pub fn disagreement(&self, fields: &[Field]) -> Option<Problem> {
+        let declared = self.emits?;
+        let agrees =
+            |(said, own): (&Field, &Field)| said.name == own.name && said.holds.admits(own.holds);
+        if declared.len() == fields.len() && declared.iter().zip(fields).all(agrees) {
+            return None;
+        }
+        let own: Vec<String> =
+            fields.iter().map(|it| format!("{}: {}", it.name, it.holds)).collect();
+        let help = format!("remove `emits`, or write `{{ {} }}`", own.join(", "));
+        Some(Problem::at(&["emits"], "these are not the fields that it emits", help).in_key())
+    }
+}
+
 /// How a bolt reads one of its inputs.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
@@ -64,6 +80,8 @@ pub struct Reading {
 pub struct Description {
     /// The fields of its default stream; `None` if it emits nothing.
     pub emits: Option<Vec<Field>>,
+    /// Whether none of this holds unless every input is known.
+    pub depends_on_inputs: bool,
     /// Its named streams.
     pub streams: Vec<Stream>,
     /// Present if it keeps state. A task can go on from saved state only while this stays the same.

@@ -25,6 +25,11 @@ impl<'a> Options<'a> {
     }
 
     pub fn required_text(&mut self, name: &'static str) -> Option<&'a str> {
+        self.require(name);
+        self.text(name)
+    }
+
+    pub fn require(&mut self, name: &str) {
         if !self.has(name) {
             let message = format!("`{}` needs the option `{name}`", self.kind);
             self.problems.push(Problem::at(
@@ -33,7 +38,6 @@ impl<'a> Options<'a> {
                 format!("add `{name}` under `with`"),
             ));
         }
-        self.text(name)
     }
 
     /// A whole number, 0 or more.

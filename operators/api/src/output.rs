@@ -1,10 +1,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_tuple::EncodeRow;
-use gale_tuple::abi::{Action, Anchors, Emit, InputId, Unreadable};
+use gale_tuple::abi::{Action, Anchors, Emit, InputId, Offspring, Unreadable};
+use gale_tuple::{EncodeRow, Row};
 
-use crate::Stamp;
+use crate::{Inputs, Stamp};
+
+/// One call of a built-in bolt emits about this much.
+const CALL_BYTES: usize = 128 << 10;
 
 /// Everything that one call did, in order. The engine applies it after the call has returned.
 ///
@@ -26,8 +29,9 @@ pub struct Output {
     pub origin: Option<Arc<str>>,
     /// Empty, or one for each row. They count for the rows that have no anchor.
     pub stamps: Vec<Stamp>,
-    /// The inputs that came too late, in order, and how many of them were dropped on request.
+    /// The inputs that came too late, in order.
     pub late: Vec<InputId>,
+    /// Late inputs that were dropped on request, and partial matches past their cap.
     pub dropped: u64,
 }
 
@@ -35,6 +39,36 @@ impl Output {
     /// The file and the line of the row with this tag.
     pub fn place(&self, tag: Option<i64>) -> Option<String> {
         self.origin.as_ref().zip(tag).map(|(file, line)| format!("{file}:{line}"))
+    }
+
+    /// Whether a bolt that can stop short should.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= CALL_BYTES
+    }
+
+    /// Answers inputs until it is full. `answer` adds an input's children to `rows` and `ends` and
+    /// counts them, or gives [`Offspring::ITSELF`]. Its error makes a dead letter of the input.
+    #[inline]
+    pub fn for_each<'a>(
+        &mut self,
+        inputs: &Inputs<'a>,
+        mut answer: impl FnMut(usize, Row<'a>, &mut Self) -> Result<u8, String>,
+    ) {
+        let (mut counts, mut rejects) = (Vec::with_capacity(inputs.count()), Vec::new());
+        for (id, input, row) in inputs.iter() {
+            if self.is_full() {
+                self.taken = Some(counts.len());
+                break;
+            }
+            counts.push(answer(input, row, self).unwrap_or_else(|error| {
+                rejects.push(Action::Reject(id, error.into()));
+                0
+            }));
+        }
+        self.actions
+            .push(Action::Offspring(Offspring { stream: 0, first: inputs.first, counts }.into()));
+        self.actions.append(&mut rejects);
     }
 
     pub fn emit(&mut self, stream: u32, anchors: Anchors, row: impl EncodeRow) {

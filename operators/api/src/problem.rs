@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 /// A mistake in a component, placed by its keys. `gale-spec` turns those into line and column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -7,6 +9,8 @@ pub struct Problem {
     pub in_key: bool,
     /// Whether the value is a secret, which no message may show.
     pub is_secret: bool,
+    /// The text of the value, and the bytes of it that are at fault.
+    pub part: Option<Box<(String, Range<usize>)>>,
     pub message: String,
     pub help: String,
 }
@@ -14,13 +18,24 @@ pub struct Problem {
 impl Problem {
     pub fn at(path: &[&str], message: impl Into<String>, help: impl Into<String>) -> Self {
         let path = path.iter().map(|key| (*key).to_owned()).collect();
-        Self { path, in_key: false, is_secret: false, message: message.into(), help: help.into() }
+        Self {
+            path,
+            in_key: false,
+            is_secret: false,
+            part: None,
+            message: message.into(),
+            help: help.into(),
+        }
     }
 
     /// For a secret that is written out, and so would be stored with the topology.
     pub fn secret(path: &[&str], message: impl Into<String>) -> Self {
         let help = "write `${env:NAME}`, which is read where the task runs and is never stored";
         Self { is_secret: true, ..Self::at(path, message, help) }
+    }
+
+    pub fn within(self, text: &str, bytes: Range<usize>) -> Self {
+        Self { part: Some((text.into(), bytes).into()), ..self }
     }
 
     pub fn in_key(self) -> Self {

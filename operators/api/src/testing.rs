@@ -16,6 +16,8 @@ pub struct Component {
     pub emits: Option<Vec<Field>>,
     /// The fields of its one input.
     pub input: Vec<Field>,
+    /// How many further inputs have the same.
+    pub more_inputs: usize,
     pub task: u32,
     pub tasks: u32,
     /// What an earlier run left.
@@ -32,6 +34,7 @@ impl Component {
             options: Value::map(options),
             emits,
             input,
+            more_inputs: 0,
             task,
             tasks: 1,
             saved,
@@ -57,9 +60,15 @@ impl Component {
     }
 
     async fn open(&self, kind: &dyn Kind) -> Result<Operator, Fault> {
-        let mut inputs = vec![Input { fields: self.input.clone(), ..Input::default() }];
+        let input = |at| Input {
+            source: format!("in{at}"),
+            stream: Stream::DEFAULT.into(),
+            fields: self.input.clone(),
+        };
+        let mut inputs: Vec<Input> = (0..=self.more_inputs).map(input).collect();
         let (options, tasks, emits) = (&self.options, self.tasks, self.emits.as_deref());
-        let readings = &[Reading { grouping: "fields", by: vec![0], has_event_time: true }];
+        let readings =
+            &vec![Reading { grouping: "fields", by: vec![0], has_event_time: true }; inputs.len()];
         let declared =
             Declaration { options, tasks, emits, inputs: &inputs, readings, has_tick: true };
         let described = kind.describe(&declared);
@@ -68,7 +77,7 @@ impl Component {
         }
         let mut streams = vec![Stream::new(Stream::DEFAULT, described.emits.unwrap_or_default())];
         streams.extend(described.streams);
-        let scopes = vec![Scope::Keyed(vec![0]); 2];
+        let scopes = vec![Scope::Keyed(vec![0]); inputs.len() + 1];
         let state =
             self.state.clone().map(|state| Stateful { state, scopes, has_event_time: true });
         inputs.extend(state.iter().map(|_| Input::default()));
@@ -114,18 +123,19 @@ pub async fn drain(spout: &mut dyn Spout, max: usize) -> Result<Drained, Fault> 
 
 /// Gives a bolt these tuples in one call.
 pub async fn feed(bolt: &mut dyn Bolt, tuples: &[impl EncodeRow]) -> Result<Output, Fault> {
-    feed_stamped(bolt, tuples, &[]).await
+    feed_stamped(bolt, 0, tuples, &[]).await
 }
 
-/// The same, with a stamp for each.
+/// The same, from this input and with a stamp for each.
 pub async fn feed_stamped(
     bolt: &mut dyn Bolt,
+    input: u32,
     tuples: &[impl EncodeRow],
     stamps: &[Stamp],
 ) -> Result<Output, Fault> {
     let mut rows = Vec::new();
     tuples.iter().for_each(|tuple| tuple.encode_row(&mut rows));
-    let runs = [Run { input: 0, count: tuples.len() as u32 }];
+    let runs = [Run { input, count: tuples.len() as u32 }];
     let mut out = Output::default();
     bolt.process(&Inputs { stamps, ..Inputs::plain(&runs, &rows) }, &mut out).await?;
     Ok(out)

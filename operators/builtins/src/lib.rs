@@ -1,10 +1,31 @@
 //! Built-in bolts that do no I/O.
 
 mod aggregate;
+mod dedupe;
+mod expr;
+mod flatten;
+mod inputs;
+mod join;
+mod pattern;
+mod plan;
+mod sample;
+mod select;
+mod timed;
 mod window;
 
 use gale_operator::{Catalogue, Role};
 
+use self::plan::{Plan, Planned};
+
 pub fn register(catalogue: &mut Catalogue) {
+    fn add<P: Plan>(catalogue: &mut Catalogue) {
+        catalogue.add(Role::Bolt, P::NAME, Planned::<P>::default());
+    }
+    add::<dedupe::Dedupe>(catalogue);
+    add::<flatten::Flatten>(catalogue);
+    add::<join::Join>(catalogue);
+    add::<pattern::Pattern>(catalogue);
+    add::<sample::Sample>(catalogue);
+    add::<select::Select>(catalogue);
     catalogue.add(Role::Bolt, "window", window::WindowKind);
 }

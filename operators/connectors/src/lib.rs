@@ -6,6 +6,7 @@ mod format;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod lookup;
 mod net;
 mod postgres;
 mod rate;
@@ -36,6 +37,7 @@ pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Bolt, "file", file::FileBoltKind);
     catalogue.add(Role::Spout, "test-words", sample::TestWordsKind);
     catalogue.add(Role::Bolt, "test-word-counter", sample::TestWordCounterKind);
+    catalogue.add(Role::Bolt, "lookup", lookup::LookupKind);
     http::register(catalogue);
     #[cfg(feature = "kafka")]
     kafka::register(catalogue);

@@ -61,7 +61,7 @@ fn nimbus_says_which_file_is_damaged() {
     let numbers = Numbers::submit(&cluster, &[]);
     let before = cluster.status(Numbers::NAME);
     cluster.nimbus[0].process = None;
-    let [file] = files_under(&cluster.own_folder("nimbus-0")).try_into().unwrap();
+    let file = cluster.own_folder("nimbus-0").join("nimbus.redb");
     let whole = fs::read(&file).unwrap();
     for damaged in damages(&whole) {
         fs::write(&file, damaged).unwrap();

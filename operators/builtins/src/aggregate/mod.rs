@@ -3,6 +3,7 @@
 mod exact;
 mod order;
 mod partial;
+mod sketch;
 
 use std::fmt;
 
@@ -23,9 +24,14 @@ pub enum Function {
     First,
     Last,
     Collect,
+    ApproxDistinct,
+    ApproxQuantile(f64),
+    TopK(u16),
 }
 
-const FUNCTIONS: [(&str, Function); 11] = [
+const MOST_TOP: u16 = 1000;
+
+const FUNCTIONS: [(&str, Function); 14] = [
     ("count", Function::Count),
     ("sum", Function::Sum),
     ("min", Function::Min),
@@ -37,6 +43,9 @@ const FUNCTIONS: [(&str, Function); 11] = [
     ("first", Function::First),
     ("last", Function::Last),
     ("collect", Function::Collect),
+    ("approx_distinct", Function::ApproxDistinct),
+    ("approx_quantile", Function::ApproxQuantile(f64::NAN)),
+    ("top_k", Function::TopK(0)),
 ];
 
 #[derive(Clone, Debug)]
@@ -67,16 +76,19 @@ impl Aggregate {
                 suggest(&name, &FUNCTIONS.map(|(name, _)| name)),
             )
         })?;
-        if name == "quantile" {
-            let parts = argument
-                .rsplit_once(',')
-                .and_then(|(field, share)| Some((field, share.trim().parse().ok()?)));
-            let (field, share) =
-                parts.filter(|(_, share)| (0.0..=1.0).contains(share)).ok_or_else(|| {
-                    let help = "write `quantile(value, 0.95)`, in quotes if it is within `{ }`";
-                    ("`quantile` needs a field, and a number from 0 to 1".into(), help.into())
-                })?;
-            (argument, function) = (field.trim(), Function::Quantile(share));
+        if let Some((number, example)) = match &*name {
+            "quantile" | "approx_quantile" => Some(("a number from 0 to 1".into(), "0.95")),
+            "top_k" => Some((format!("a whole number from 1 to {MOST_TOP}"), "10")),
+            _ => None,
+        } {
+            let parts = argument.rsplit_once(',');
+            let parts =
+                parts.and_then(|(field, it)| Some((field.trim(), function.with(it.trim())?)));
+            (argument, function) = parts.ok_or_else(|| {
+                let help =
+                    format!("write `{name}(value, {example})`, in quotes if it is within `{{ }}`");
+                (format!("`{name}` needs a field, and {number}"), help)
+            })?;
         }
         if matches!((argument, function), ("" | "*", Function::Count | Function::Collect)) {
             return Ok(Self { function, field: None });
@@ -99,25 +111,39 @@ impl Aggregate {
     pub fn gives(&self) -> Type {
         let holds = self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds);
         match self.function {
-            Function::Count => Type::Int,
+            Function::Count | Function::ApproxDistinct => Type::Int,
+            Function::ApproxQuantile(_) => Type::Float,
             Function::Avg | Function::Quantile(_) | Function::Stddev => Type::Float,
             // A sum of ints is a float if no int can hold it.
             Function::Sum if holds == Type::Int => Type::Any,
-            Function::Collect => Type::List,
+            Function::Collect | Function::TopK(_) => Type::List,
             _ => holds,
         }
     }
 }
 
 impl Function {
+    /// With this as its second argument.
+    fn with(self, number: &str) -> Option<Self> {
+        let share = || number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        match self {
+            Self::TopK(_) => {
+                number.parse().ok().filter(|k| (1..=MOST_TOP).contains(k)).map(Self::TopK)
+            }
+            Self::ApproxQuantile(_) => share().map(Self::ApproxQuantile),
+            _ => share().map(Self::Quantile),
+        }
+    }
+
     #[inline]
     pub fn takes(self, holds: Type) -> bool {
         match self {
-            Self::Sum | Self::Avg | Self::Quantile(_) | Self::Stddev => {
+            Self::Sum | Self::Avg | Self::Quantile(_) | Self::ApproxQuantile(_) | Self::Stddev => {
                 matches!(holds, Type::Any | Type::Int | Type::Float)
             }
             Self::Min | Self::Max => !matches!(holds, Type::List | Type::Map),
             Self::Count | Self::First | Self::Last | Self::Collect => true,
+            Self::ApproxDistinct | Self::TopK(_) => true,
         }
     }
 }
@@ -129,6 +155,10 @@ impl fmt::Display for Aggregate {
             .iter()
             .find(|(name, function)| *function == self.function && *name != "median");
         let field = self.field.as_ref().map_or("", |(_, field)| &field.name);
-        write!(f, "{}({field})", known.map_or("quantile", |(name, _)| name))
+        match self.function {
+            Function::ApproxQuantile(_) => write!(f, "approx_quantile({field})"),
+            Function::TopK(k) => write!(f, "top_k({field}, {k})"),
+            _ => write!(f, "{}({field})", known.map_or("quantile", |(name, _)| name)),
+        }
     }
 }

@@ -3,6 +3,7 @@ use std::cmp::Ordering;
 use gale_tuple::{DecodeError, Encode, EncodeRow, Reader, Token, write};
 
 use super::exact::Exact;
+use super::sketch::Sketch;
 use super::{Function, order};
 
 /// Where a tuple comes among others: its time, and what settles a tie.
@@ -10,7 +11,7 @@ pub type Place = (i64, i64);
 
 /// What one aggregate has made of some tuples. Values stay encoded.
 ///
-/// The result depends neither on the order of the tuples nor on how they were divided.
+/// But for a sketch, the result depends neither on the order of the tuples nor on how they were divided.
 #[derive(Clone, Debug)]
 pub enum Partial {
     Count(i64),
@@ -21,6 +22,7 @@ pub enum Partial {
     /// These two keep every value, so they are read where they lie and not merged for each window.
     Numbers(Vec<f64>),
     Items(Vec<(Place, Box<[u8]>)>),
+    Sketch(Box<Sketch>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,6 +53,10 @@ impl Partial {
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
+            Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
+                let null = || Self::Pick((0, 0), Vec::new());
+                Sketch::new(function).map_or_else(null, |sketch| Self::Sketch(sketch.into()))
+            }
         }
     }
 
@@ -88,6 +94,7 @@ impl Partial {
                 items.push((place, value.into()));
                 return ITEM_BYTES + value.len();
             }
+            Self::Sketch(sketch) => return sketch.add(value),
         }
         0
     }
@@ -105,6 +112,7 @@ impl Partial {
                 spread.sum.merge(&more.sum);
                 spread.squares.merge(&more.squares);
             }
+            (Self::Sketch(sketch), Self::Sketch(more)) => sketch.merge(more),
             (Self::Pick(..), Self::Pick(place, value)) if !value.is_empty() => {
                 self.add(function, value, *place);
             }
@@ -136,6 +144,7 @@ impl Partial {
     ) {
         match self {
             Self::Count(count) => write::int(out, *count),
+            Self::Sketch(sketch) => sketch.finish(function, out),
             Self::Sum(Sum { count: 0, .. }) => write::null(out),
             Self::Sum(sum) if function == Function::Avg => {
                 write::float(out, sum.total() / sum.count as f64)
@@ -168,6 +177,7 @@ impl Partial {
     pub fn bytes(&self) -> usize {
         match self {
             Self::Pick(_, value) => value.capacity(),
+            Self::Sketch(sketch) => sketch.bytes,
             Self::Numbers(numbers) => size_of_val(&numbers[..]),
             Self::Items(items) => items.iter().map(|(_, value)| ITEM_BYTES + value.len()).sum(),
             _ => 0,
@@ -178,6 +188,7 @@ impl Partial {
     pub fn save(&self, out: &mut Vec<u8>) {
         match self {
             Self::Count(count) => count.encode(out),
+            Self::Sketch(sketch) => sketch.save(out),
             Self::Sum(Sum { count, ints, floats }) => {
                 (count, (ints >> 64) as i64, *ints as i64, floats).encode_fields(out)
             }
@@ -208,6 +219,9 @@ impl Partial {
                 load_placed(reader).map(|(place, value)| Self::Pick(place, value.into()))?
             }
             Self::Numbers(_) => Self::Numbers(reader.read()?),
+            Self::Sketch(empty) => Self::Sketch(
+                empty.load(reader.read()?, reader.read()?).ok_or(DecodeError::Truncated)?.into(),
+            ),
             Self::Items(_) => {
                 let items = (0..reader.read::<usize>()?).map(|_| load_placed(reader));
                 Self::Items(items.collect::<Result<_, _>>()?)

@@ -1,25 +1,20 @@
 //! Takes tuples and clocks from the engine to the windows.
 
-use std::time::Duration;
-
 use gale_operator::state::SharedState;
-use gale_operator::units::format_time;
 use gale_operator::{Bolt, Fault, Inputs, Output, Stamp, async_trait};
 use gale_tuple::abi::{Action, Anchors, InputId};
-use gale_tuple::{DecodeError, Field, Reader, Row, Time, write};
-use jiff::SignedDuration;
+use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
 use super::call_keys::CallKeys;
-use super::keys::{self, Keys};
+use super::keys::Keys;
 use super::settings::{Measure, Settings};
 use super::shape::{DAWN, REACH};
-use super::{LATE, stored};
+use super::stored;
 use crate::aggregate::{Aggregate, Function, Partial, Place};
+use crate::inputs::as_map;
+use crate::timed::{self, clock};
 
 const LATE_STREAM: u32 = 1;
-
-/// The wall clock may be set meanwhile, so a distant end is looked at again after this long.
-const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 /// How many tuples have their windows fetched at once.
 const WARMED: usize = 64;
@@ -85,10 +80,7 @@ impl WindowBolt {
     #[inline]
     fn event_time(&mut self, stamp: Stamp) -> Result<Option<i64>, String> {
         if !(-REACH..REACH).contains(&stamp.time) {
-            return Err(match stamp.has_time() {
-                true => format!("its event time, {}, is too far off", format_time(stamp.time)),
-                false => "it has no event time: it was emitted before any tuple that has".into(),
-            });
+            return Err(timed::timeless(stamp));
         }
         let Settings { zone, shape, .. } = &mut self.keys.settings;
         let time = zone.reading(stamp.time);
@@ -110,21 +102,12 @@ impl WindowBolt {
         }
         let Settings { zone, shape, .. } = &mut self.keys.settings;
         let cause = if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) {
-            let behind = SignedDuration::from_micros(stamp.watermark.saturating_sub(stamp.time));
-            format!(
-                "is {behind:#} behind the watermark, {}. If no earlier tuple's time was wrong, raise \
-                 the spout's `lag`, or write `lag: all` for input that is not in time order",
-                format_time(stamp.watermark)
-            )
+            timed::behind(stamp)
         } else {
             "is in a window that closed while its source was `idle`, when the input last ended, or before it was replayed"
                 .into()
         };
-        let (time, id_of_bolt) = (format_time(stamp.time), &self.id);
-        let error = format!(
-            "its time, {time}, {cause}. To go on, read `{id_of_bolt}.{LATE}` or write `late: drop`"
-        );
-        out.actions.push(Action::Reject(id, error.into()));
+        out.actions.push(Action::Reject(id, timed::late(stamp, &cause, &self.id).into()));
     }
 
     fn count_memory(&self) {
@@ -138,7 +121,7 @@ fn add(
     partials: &mut [Partial],
     settings: &Settings,
     place: Place,
-    values: &[&[u8]],
+    (row, values): (Row<'_>, &[&[u8]]),
     fields: &[Field],
 ) -> usize {
     let grown = partials.iter_mut().zip(&settings.aggregates).map(
@@ -148,21 +131,11 @@ fn add(
         ) {
             (Some(NULL), _) => 0,
             (Some(value), _) => partial.add(*function, value, place),
-            (None, Function::Collect) => partial.add(*function, &as_map(values, fields), place),
+            (None, Function::Collect) => partial.add(*function, &as_map(row.0, fields), place),
             (None, _) => partial.add(*function, &[], place),
         },
     );
     grown.sum()
-}
-
-fn as_map(values: &[&[u8]], fields: &[Field]) -> Vec<u8> {
-    let mut map = Vec::new();
-    write::map(&mut map, fields.len().min(values.len()));
-    for (field, value) in fields.iter().zip(values) {
-        write::str(&mut map, &field.name);
-        map.extend_from_slice(value);
-    }
-    map
 }
 
 #[async_trait]
@@ -185,7 +158,7 @@ impl Bolt for WindowBolt {
         }
         let (call_keys, mut values) = (CallKeys::of(inputs, &self.by), Vec::new());
         for (index, (id, _, row)) in inputs.iter().enumerate() {
-            if keys::is_full(out) {
+            if out.is_full() {
                 out.taken = Some(index);
                 break;
             }
@@ -218,7 +191,7 @@ impl Bolt for WindowBolt {
                 (now, self.arrivals)
             };
             let add = |partials: &mut [Partial], settings: &Settings, place| {
-                add(partials, settings, place, &values, &self.fields)
+                add(partials, settings, place, (row, &values), &self.fields)
             };
             match measure {
                 Measure::Count => self.keys.count(key, add, Anchors::One(id), out),
@@ -246,12 +219,7 @@ impl Bolt for WindowBolt {
 
     async fn ready(&mut self) {
         let is_arrival = self.keys.settings.measure == Measure::Arrival;
-        let Some(due) = is_arrival.then(|| self.keys.next_closing()).flatten() else {
-            return std::future::pending().await;
-        };
-        while let Ok(micros @ 1..) = u64::try_from(due.0 - Time::now().0) {
-            tokio::time::sleep(Duration::from_micros(micros).min(LONGEST_SLEEP)).await;
-        }
+        clock::sleep_until(is_arrival.then(|| self.keys.next_closing()).flatten()).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {

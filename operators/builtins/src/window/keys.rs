@@ -17,9 +17,6 @@ use super::slider::Slider;
 use super::track::{Key, Track};
 use crate::aggregate::{Partial, Place};
 
-/// One call emits about this much.
-const CALL_BYTES: usize = 128 << 10;
-
 /// What a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
 
@@ -40,10 +37,6 @@ pub struct Keys {
     /// The keys that a tick has yet to report, last first, and how far that one has come.
     reporting: Vec<Key>,
     cursor: Option<(i64, Slider)>,
-}
-
-pub fn is_full(out: &Output) -> bool {
-    out.rows.len() >= CALL_BYTES
 }
 
 impl Keys {
@@ -116,7 +109,7 @@ impl Keys {
 
     /// Emits the windows that have ended by `now`, by end and then by key, until `out` is full.
     pub fn close_until(&mut self, now: Time, out: &mut Output) {
-        while !is_full(out)
+        while !out.is_full()
             && self.next_closing().is_some_and(|due| due <= now)
             && let Some((due, key)) = self.due.pop_first()
             && let Ok(mut found) = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key)
@@ -147,7 +140,7 @@ impl Keys {
         if self.reporting.is_empty() {
             self.list_keys(|_| true);
         }
-        while !is_full(out)
+        while !out.is_full()
             && let Some(key) = self.reporting.pop()
             && let Ok(found) = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key)
         {
@@ -183,7 +176,7 @@ impl Keys {
                 let (after, slider) =
                     self.cursor.get_or_insert_with(|| (track.closed, Slider::default()));
                 while let Some(window) = track.window_after(*after, settings.shape, only_fresh) {
-                    if is_full(out) {
+                    if out.is_full() {
                         return true;
                     }
                     emit(track, &window, Some(slider), settings, Anchors::None, out);

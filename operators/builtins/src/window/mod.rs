@@ -17,11 +17,12 @@ use gale_operator::state::Scope;
 use gale_operator::{
     Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
 };
-use gale_tuple::abi::{Input, Stream};
+use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Type};
 
 use self::bolt::WindowBolt;
 use self::settings::{Measure, Report, Settings};
+use crate::inputs::{common_fields, have_same_names};
 
 const LATE: &str = "late";
 
@@ -70,22 +71,11 @@ impl Kind for WindowKind {
     }
 }
 
-/// Those of the first input, with no type where another's differs.
-fn common_fields(inputs: &[Input]) -> Vec<Field> {
-    let first = inputs.iter().take(1).flat_map(|input| input.fields.iter().enumerate());
-    let common = first.map(|(index, field)| {
-        let is_same = inputs.iter().all(|input| input.fields.get(index) == Some(field));
-        if is_same { field.clone() } else { Field::any(&field.name) }
-    });
-    common.collect()
-}
-
 fn check_inputs(declared: &Declaration<'_>, problems: &mut Vec<Problem>) {
     let mut refuse =
         |message: &str, help: &str| problems.push(Problem::at(&["inputs"], message, help));
-    let names = |input: &Input| input.fields.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
     let readings = declared.readings;
-    if declared.inputs.windows(2).any(|pair| names(&pair[0]) != names(&pair[1])) {
+    if !have_same_names(declared.inputs) {
         refuse(
             "the inputs of a window must have the same fields",
             "give them the same `emits`, in the same order",

@@ -1,19 +1,15 @@
 //! The options of `window`.
 
-use std::time::Duration;
-
-use gale_operator::{Options, Problem, units};
+use gale_operator::{Options, Problem};
 use gale_tuple::{Field, Value};
-use jiff::SignedDuration;
 
 use super::shape::Shape;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
+use crate::timed::clock::{micros, seconds};
 
 /// A lone tuple makes a row in each of its windows.
 const MAX_OVERLAP: i64 = 100_000;
-
-const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
 /// What a window is measured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +104,7 @@ impl Settings {
     pub fn state_shape(&self) -> String {
         let length = |length: i64| match self.measure {
             Measure::Count => length.to_string(),
-            _ => format!("{}s", SignedDuration::from_micros(length).as_secs_f64()),
+            _ => seconds(length),
         };
         let mut parts = vec![match self.shape {
             Shape::Grid { size, slide } => {
@@ -121,11 +117,6 @@ impl Settings {
         parts.extend(self.aggregates.iter().map(Aggregate::to_string));
         parts.join(", ")
     }
-}
-
-fn micros(value: &Value) -> Option<i64> {
-    let time = units::parse_duration(value.as_str()?).filter(|time| *time <= LONGEST)?;
-    Some(time.as_micros() as i64).filter(|micros| *micros > 0)
 }
 
 fn shape(

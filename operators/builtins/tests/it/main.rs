@@ -1,3 +1,12 @@
+mod dedupe;
+mod expressions;
+mod flatten;
+mod join;
 mod model;
+mod pattern;
+mod random;
 mod rig;
+mod sample;
+mod sketches;
+mod stateless;
 mod window;

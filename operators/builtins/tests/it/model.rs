@@ -6,7 +6,7 @@ use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::Value;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, micros};
 
 const AGGREGATES: [&str; 12] = [
     "count()",
@@ -122,7 +122,6 @@ fn aggregates(tuples: &[Tuple]) -> Vec<Value> {
 }
 
 async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) -> Rig {
-    let micros = |length: i64| Value::from(format!("{length}us"));
     let mut options = match shape {
         Shape::Time(size, slide) => vec![("size", micros(size)), ("slide", micros(slide))],
         Shape::Count(size, slide) => vec![("size", size.into()), ("slide", slide.into())],
@@ -199,11 +198,7 @@ async fn windows_equal_the_model_through_any_order_ticks_restores_and_rescaling(
         }
         assert_eq!((rig.late.len(), rig.rejected.len()), (late, 0), "seed {seed}");
         all_late += late;
-
-        rig.checkpoint();
-        for (_, state) in &rig.tasks {
-            assert!(state.lock().own_records().all(|(name, _)| name == [0]), "seed {seed}");
-        }
+        assert!(rig.keeps_nothing(), "seed {seed}");
     }
     assert!(all_late > 1000, "{all_late}");
 }

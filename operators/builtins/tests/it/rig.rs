@@ -1,4 +1,4 @@
-//! The tasks of one window, with what the engine does for them.
+//! The tasks of one bolt that keeps state, with what the engine does for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,8 +12,9 @@ const GROUPS: u32 = 8;
 
 pub const SECOND: i64 = 1_000_000;
 
-/// It reads `[key, value]`.
+/// Each of its inputs has `[key, value]`.
 pub struct Rig {
+    kind: &'static str,
     pub component: Component,
     pub tasks: Vec<(Box<dyn Bolt>, SharedState)>,
     /// Each key group's segments, oldest first.
@@ -21,18 +22,34 @@ pub struct Rig {
     pub rows: Vec<Vec<Value>>,
     pub late: Vec<Vec<Value>>,
     pub rejected: Vec<String>,
+    pub dropped: u64,
+}
+
+pub fn catalogue() -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    gale_builtins::register(&mut catalogue);
+    catalogue
+}
+
+pub fn micros(length: i64) -> Value {
+    format!("{length}us").into()
 }
 
 impl Rig {
+    /// A window.
     pub async fn new(options: &[(&str, Value)], aggregates: &[&str]) -> Self {
         let aggregates = Value::map(aggregates.iter().map(|call| (*call, (*call).into())));
-        let options = options.iter().cloned().chain([("aggregates", aggregates)]);
+        Self::of("window", 1, &[options, &[("aggregates", aggregates)]].concat()).await
+    }
+
+    pub async fn of(kind: &'static str, inputs: usize, options: &[(&str, Value)]) -> Self {
         let component = Component {
             input: ["key", "value"].map(Field::any).into(),
-            ..Component::with(options)
+            more_inputs: inputs - 1,
+            ..Component::with(options.iter().cloned())
         };
-        let (tasks, stored, rows, late, rejected) = Default::default();
-        let mut rig = Self { component, tasks, stored, rows, late, rejected };
+        let (tasks, stored, rows, late, rejected, dropped) = Default::default();
+        let mut rig = Self { kind, component, tasks, stored, rows, late, rejected, dropped };
         rig.restore(1).await;
         rig
     }
@@ -50,8 +67,6 @@ impl Rig {
 
     /// Opens this many tasks from the last checkpoint.
     pub async fn restore(&mut self, tasks: u32) {
-        let mut catalogue = Catalogue::default();
-        gale_builtins::register(&mut catalogue);
         self.tasks.clear();
         for task in 0..tasks {
             let mut state = State::new(task, tasks, GROUPS, Budget::unlimited());
@@ -61,16 +76,22 @@ impl Rig {
             let state = SharedState::new(state);
             let component =
                 Component { state: Some(state.clone()), task, tasks, ..self.component.clone() };
-            let bolt = component.bolt(&**catalogue.built_in(Role::Bolt, "window").unwrap()).await;
+            let bolt =
+                component.bolt(&**catalogue().built_in(Role::Bolt, self.kind).unwrap()).await;
             self.tasks.push((bolt.unwrap(), state));
         }
     }
 
     pub async fn feed(&mut self, key: impl Into<Value>, value: impl Into<Value>, stamp: Stamp) {
-        let (row, mut bytes) = (vec![key.into(), value.into()], Vec::new());
+        self.feed_input(0, vec![key.into(), value.into()], stamp).await;
+    }
+
+    pub async fn feed_input(&mut self, input: usize, row: Vec<Value>, stamp: Stamp) {
+        let mut bytes = Vec::new();
         row.encode_row(&mut bytes);
         let task = key::owner_of_row(&bytes, &[0], GROUPS, self.tasks.len() as u32);
-        let out = feed_stamped(&mut *self.tasks[task as usize].0, &[row], &[stamp]).await;
+        let out =
+            feed_stamped(&mut *self.tasks[task as usize].0, input as u32, &[row], &[stamp]).await;
         self.take(out.unwrap());
     }
 
@@ -114,6 +135,7 @@ impl Rig {
     /// Says whether there is more.
     pub fn take(&mut self, out: Output) -> bool {
         assert!(out.rows.len() < 256 << 10);
+        self.dropped += out.dropped;
         let mut rows = out.rows_from(0, out.ends.len()).map(|row| Row(row).values().unwrap());
         for action in &out.actions {
             match action {
@@ -122,10 +144,17 @@ impl Rig {
                 }
                 Action::Emit(emit) => self.late.extend(rows.by_ref().take(emit.count as usize)),
                 Action::Reject(_, error) => self.rejected.push(error.to_string()),
+                Action::Unreadable(record) => self.rejected.push(record.error.to_string()),
                 other => panic!("{other:?}"),
             }
         }
         out.has_more
+    }
+
+    /// Whether a checkpoint has nothing but how far time is closed.
+    pub fn keeps_nothing(&mut self) -> bool {
+        self.checkpoint();
+        self.tasks.iter().all(|(_, state)| state.lock().own_records().all(|(name, _)| name == [0]))
     }
 
     /// The rows since this was last called, each as its values from `first` on.

@@ -12,6 +12,7 @@ mod pass;
 mod position;
 mod reader;
 mod spout;
+mod whole;
 
 use std::path::Path;
 
@@ -20,6 +21,7 @@ use gale_operator::Options;
 pub use bolt::FileBoltKind;
 pub use parts::has_output;
 pub use spout::FileSpoutKind;
+pub use whole::WholeFile;
 
 use crate::format::Format;
 

@@ -70,6 +70,10 @@ impl Decoding {
         self
     }
 
+    pub fn has_header(&self) -> bool {
+        self.csv.as_ref().is_some_and(|csv| csv.has_header)
+    }
+
     /// The byte order of a file that starts so, if it is UTF-16.
     pub fn utf16_of(&self, start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
         self.text.utf16_of(start)

@@ -1,4 +1,4 @@
-name: not-yet
+name: hosts
 spouts:
   rows: { use: rate }
 bolts:
@@ -6,4 +6,3 @@ bolts:
     code: a.rs
     allow: { http: ["https://example.com"] }
     inputs: [rows]
-  pair: { use: join, inputs: [rows] }

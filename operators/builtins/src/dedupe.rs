@@ -1,0 +1,88 @@
+//! The `dedupe` bolt. Its one ledger has the time of each tuple that it has let through.
+
+use gale_operator::state::State;
+use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem};
+use gale_tuple::abi::Anchors;
+use gale_tuple::{DecodeError, Field, Row, Value};
+
+use crate::plan::{Given, Keeps, Plan};
+use crate::timed::clock::{micros, seconds};
+use crate::timed::{Arrival, Clock, Ledger, Logic, Name, Timing};
+
+pub struct Dedupe {
+    within: i64,
+    timing: Timing,
+    fields: Vec<Field>,
+    passed: Ledger<()>,
+}
+
+impl Plan for Dedupe {
+    const NAME: &'static str = "dedupe";
+
+    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
+        if given.keys.iter().any(Vec::is_empty) {
+            let help =
+                "read with `grouping: fields`, and name under `by` what makes two tuples the same";
+            options.add(Problem::at(&["inputs"], "`dedupe` needs a key", help));
+        }
+        options.require("within");
+        let (within, clock) =
+            (options.typed("within", "a time such as `10m`", micros), Clock::read(options));
+        let (timing, fields) = (Timing::read(options, clock, given), given.fields(options));
+        Some(Self { within: within?, timing, fields, passed: Ledger::new(1) })
+    }
+
+    fn emits(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn keeps(&self) -> Option<Keeps> {
+        let shape = format!("dedupe within {}", seconds(self.within));
+        Some(self.timing.keeps(shape, ", or write `time: arrival`"))
+    }
+
+    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+        self.timing.clone().open(self, opening)
+    }
+}
+
+impl Logic for Dedupe {
+    fn take(&mut self, Arrival { id, row, key, stamp, .. }: Arrival<'_>, out: &mut Output) {
+        let near = stamp.time - self.within + 1..=stamp.time + self.within - 1;
+        if self.passed.between(&key, near).next().is_some() {
+            return;
+        }
+        out.emit(0, Anchors::One(id), Row(row));
+        // Tuples that lack their key are not thereby the same.
+        let ends_in_null = key.last() == Some(&0xc0);
+        if !ends_in_null
+            || Row(&key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))
+        {
+            self.passed.put(Name::only(&key, stamp.time), stamp.time + self.within, ());
+        }
+    }
+
+    fn next_due(&self) -> Option<i64> {
+        self.passed.next_due()
+    }
+
+    fn close_next(&mut self, _: &mut Output) {
+        self.passed.take_next();
+    }
+
+    fn closes_at_the_end(&self) -> bool {
+        false
+    }
+
+    fn bytes(&self) -> usize {
+        self.passed.bytes()
+    }
+
+    fn save(&mut self, state: &mut State) {
+        self.passed.save(state);
+    }
+
+    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
+        self.passed.load(state)
+    }
+}

@@ -1,0 +1,395 @@
+//! Resolves the names in CEL's syntax tree and checks its types.
+
+use std::ops::Range;
+
+use cel::IdedExpr;
+use cel::common::ast::{
+    CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, SelectExpr, SourceInfo, operators,
+};
+use cel::parser::{ParseError, Parser};
+use gale_operator::suggest;
+use gale_tuple::{Field, Type};
+use regex::Regex;
+
+use super::Scope;
+use super::eval::{Comparison, Each, Frame, Node, Outcome, Search};
+use super::functions::{self, FUNCTIONS};
+use super::value::{Sort, Val};
+
+const LONGEST: usize = 64 << 10;
+
+/// The parser and the checks recurse.
+const DEEPEST: u16 = 32;
+
+/// The parser builds the whole tree of a chain such as `a + b + ..` before it refuses it, and
+/// recurses to free that. Only the part of this that is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+const WHOLE_TUPLE: &str = "tuple";
+
+const COMPARISONS: [(&str, Comparison); 6] = [
+    (operators::EQUALS, Comparison::Equal),
+    (operators::NOT_EQUALS, Comparison::Unequal),
+    (operators::LESS, Comparison::Less),
+    (operators::LESS_EQUALS, Comparison::AtMost),
+    (operators::GREATER, Comparison::Greater),
+    (operators::GREATER_EQUALS, Comparison::AtLeast),
+];
+
+const SEARCHES: [(&str, Search, Type); 3] = [
+    ("matches", Search::Matches, Type::Bool),
+    ("find", Search::Find, Type::String),
+    ("findAll", Search::FindAll, Type::List),
+];
+
+#[derive(Debug)]
+pub struct Mistake {
+    /// Bytes of the expression.
+    pub at: Range<usize>,
+    pub message: String,
+    pub help: String,
+}
+
+type Checked = Result<(Node, Sort), Mistake>;
+
+pub fn compile(text: &str, scope: &Scope<'_>) -> Checked {
+    if text.len() > LONGEST {
+        let (message, help) = ("the expression is over 64KiB".into(), "use a `lookup`".into());
+        return Err(Mistake { at: 0..1, message, help });
+    }
+    std::thread::scope(|threads| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let started = thread.spawn_scoped(threads, || parse_and_check(text, scope));
+        let cause = match started.map(|thread| thread.join()) {
+            Ok(Ok(checked)) => return checked,
+            Ok(Err(_)) => "the parser has crashed".into(),
+            Err(error) => error.to_string(),
+        };
+        Err(Mistake { at: 0..1, message: "cannot read the expression".into(), help: cause })
+    })
+}
+
+fn parse_and_check(text: &str, scope: &Scope<'_>) -> Checked {
+    let parsed = Parser::new().max_recursion_depth(DEEPEST).parse_with_source_info(text);
+    let (tree, places) = parsed.map_err(|all| misspelt(text, all.errors.first()))?;
+    Compiler { scope, places, locals: Vec::new() }.check(&tree)
+}
+
+/// An operator without the `_` that stand for its operands.
+pub fn shown(name: &str) -> String {
+    name.replace('_', "")
+}
+
+fn misspelt(text: &str, error: Option<&ParseError>) -> Mistake {
+    let (line, column) = error.map_or((1, 1), |error| error.pos);
+    let before = text.split_inclusive('\n').take(line.max(1) as usize - 1).map(str::len).sum();
+    let rest = text[before..].char_indices().nth(column.max(1) as usize - 1);
+    let at = rest.map_or(text.len(), |(at, _)| before + at);
+    let (rest, said) = (text[at..].trim_end(), error.map_or("", |error| &error.msg));
+    let word = rest.split_whitespace().next().unwrap_or_default();
+    let (message, help) = match word {
+        _ if said.to_lowercase().contains("recursion") => {
+            (format!("the expression is more than {DEEPEST} deep"), "divide it between two bolts")
+        }
+        _ if !said.starts_with("Syntax error") => (said.into(), "this is CEL"),
+        "" => ("the expression ends too soon".into(), "something is missing after this"),
+        _ if word.starts_with(['"', '\'']) && !rest[1..].contains(&word[..1]) => {
+            ("the string has no end".into(), "close its quotes")
+        }
+        _ => {
+            let help = match &*word.to_lowercase() {
+                "and" | "&" => "write `&&`",
+                "or" | "|" => "write `||`",
+                "is" => "write `== null` or `!= null`",
+                _ if word.starts_with('=') => "to compare, write `==`",
+                _ => "this is CEL, as in `price > 10 && kind == 'sale'`",
+            };
+            (format!("the expression cannot go on with `{word:.40}`"), help)
+        }
+    };
+    let at = if word.is_empty() { text.trim_end().len().saturating_sub(1) } else { at };
+    Mistake { at: at..at + word.len().max(1), message, help: help.into() }
+}
+
+struct Compiler<'s> {
+    scope: &'s Scope<'s>,
+    places: SourceInfo,
+    locals: Vec<String>,
+}
+
+impl Compiler<'_> {
+    fn mistake(
+        &self,
+        tree: &IdedExpr,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Mistake {
+        let (start, last) = self.places.offset_for(tree.id).unwrap_or_default();
+        let (mut start, mut end) = (start as usize, last as usize + 1);
+        // The parser places a call at its bracket, and a selection at its dot.
+        let (before, after) = self.places.source.split_at_checked(start).unwrap_or_default();
+        match &tree.expr {
+            Expr::Call(call) if before.ends_with(&call.func_name) => {
+                (start, end) = (start - call.func_name.len(), start)
+            }
+            Expr::Select(select) if after.starts_with('.') => {
+                (start, end) = (start + 1, start + 1 + select.field.len())
+            }
+            _ => {}
+        }
+        Mistake { at: start..end, message: message.into(), help: help.into() }
+    }
+
+    fn check(&mut self, tree: &IdedExpr) -> Checked {
+        let (node, sort) = match &tree.expr {
+            Expr::Literal(literal) => return self.literal(tree, literal),
+            Expr::Ident(name) => return self.name(tree, name),
+            Expr::Select(select) => self.select(tree, select)?,
+            Expr::Call(call) => self.call(tree, call)?,
+            Expr::Comprehension(each) => self.each(tree, each)?,
+            Expr::List(list) => {
+                let items = list.elements.iter().map(|item| Ok(self.check(item)?.0));
+                (Node::List(items.collect::<Result<_, _>>()?), Sort::Of(Type::List))
+            }
+            Expr::Map(map) => {
+                let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => Some(entry),
+                    EntryExpr::StructField(_) => None,
+                });
+                let entries = entries
+                    .map(|it| Ok([self.typed(&it.key, Type::String)?, self.check(&it.value)?.0]));
+                (Node::Map(entries.collect::<Result<_, _>>()?), Sort::Of(Type::Map))
+            }
+            Expr::Struct(_) | Expr::Unspecified => {
+                return Err(self.mistake(tree, "Gale has no messages", "write a map: `{'a': 1}`"));
+            }
+        };
+        self.fold(tree, node).map(|node| (node, sort))
+    }
+
+    /// Works out now what depends on no tuple, so that `duration('1x')` is a mistake too.
+    fn fold(&self, tree: &IdedExpr, node: Node) -> Result<Node, Mistake> {
+        let (Node::Call(_, parts) | Node::List(parts)) = &node else { return Ok(node) };
+        if !parts.iter().all(|part| matches!(part, Node::Constant(_))) {
+            return Ok(node);
+        }
+        let value = node.value(&mut Frame::of(&[])).map(|value| Node::Constant(value.owned()));
+        value.map_err(|error| self.mistake(tree, error, "this fails for every tuple"))
+    }
+
+    fn typed(&mut self, tree: &IdedExpr, wanted: Type) -> Result<Node, Mistake> {
+        match self.check(tree)? {
+            (node, sort) if sort.may_be(wanted) => Ok(node),
+            (_, sort) => {
+                let message = format!("this is of the type {}", sort.name());
+                Err(self.mistake(tree, message, format!("expected the type {wanted}")))
+            }
+        }
+    }
+
+    fn literal(&self, tree: &IdedExpr, literal: &LiteralValue) -> Checked {
+        let value = match literal {
+            LiteralValue::Null => Val::Null,
+            LiteralValue::Boolean(value) => Val::Bool(**value),
+            LiteralValue::Int(value) => Val::Int(**value),
+            LiteralValue::Double(value) => Val::Float(**value),
+            LiteralValue::String(text) => Val::text(text.inner()),
+            LiteralValue::Bytes(bytes) => Val::Bytes(bytes.inner().to_vec().into()),
+            LiteralValue::UInt(_) => {
+                return Err(self.mistake(tree, "Gale has no unsigned ints", "remove the `u`"));
+            }
+        };
+        let sort = value.sort();
+        Ok((Node::Constant(value), sort))
+    }
+
+    fn name(&self, tree: &IdedExpr, name: &str) -> Checked {
+        let Scope { fields, records } = self.scope;
+        if let Some(depth) = self.locals.iter().rposition(|local| local == name) {
+            return Ok((Node::Local(depth), Sort::ANY));
+        }
+        if let Some(index) = records.iter().position(|record| record.name == name) {
+            let (fields, is_list) = (records[index].fields.clone(), records[index].is_list);
+            let holds = if is_list { Type::List } else { Type::Map };
+            return Ok((Node::Record { index, fields, is_list }, Sort::Of(holds)));
+        }
+        if name == WHOLE_TUPLE && fields.iter().all(|field| field.name != name) {
+            return Ok((Node::Tuple((*fields).into()), Sort::Of(Type::Map)));
+        }
+        let others: Vec<&str> = records.iter().map(|record| &*record.name).collect();
+        let (index, holds) = self.field(tree, name, fields, &others)?;
+        Ok((Node::Field(index, holds), Sort::Of(holds)))
+    }
+
+    fn field(
+        &self,
+        tree: &IdedExpr,
+        name: &str,
+        fields: &[Field],
+        others: &[&str],
+    ) -> Result<(usize, Type), Mistake> {
+        let index = fields.iter().position(|field| field.name == name).ok_or_else(|| {
+            let names = fields.iter().map(|field| &*field.name).chain(others.iter().copied());
+            let help = suggest(name, &Vec::from_iter(names));
+            self.mistake(tree, format!("there is no field `{name}`"), help)
+        })?;
+        Ok((index, fields[index].holds))
+    }
+
+    fn select(&mut self, tree: &IdedExpr, select: &SelectExpr) -> Checked {
+        let map = self.check(&select.operand)?;
+        if map.1 == Sort::Of(Type::List) {
+            let help =
+                format!("take an item, as in `[0].{0}`, or all: `.map(it, it.{0})`", select.field);
+            return Err(self.mistake(tree, "a list has no fields", help));
+        }
+        if !map.1.may_be(Type::Map) {
+            let message = format!("a value of the type {} has no fields", map.1.name());
+            return Err(self.mistake(tree, message, "only a map has"));
+        }
+        if select.test {
+            return Ok((Node::Has(map.0.into(), select.field.clone()), Sort::BOOL));
+        }
+        let key = (Node::Constant(Val::text(&select.field)), Sort::Of(Type::String));
+        self.function(tree, operators::INDEX, vec![map, key])
+    }
+
+    fn call(&mut self, tree: &IdedExpr, call: &CallExpr) -> Checked {
+        let (mut name, mut target) = (call.func_name.clone(), call.target.as_deref());
+        if target.is_some_and(|it| matches!(&it.expr, Expr::Ident(space) if space == "math"))
+            && self.scope.fields.iter().all(|field| field.name != "math")
+        {
+            (name, target) = (format!("math.{name}"), None);
+        }
+        let trees: Vec<&IdedExpr> = target.into_iter().chain(&call.args).collect();
+        let comparison = COMPARISONS.iter().find(|(known, _)| *known == name);
+        let search = SEARCHES.iter().find(|(known, ..)| *known == name);
+        let node = match (&*name, &trees[..], comparison, search) {
+            (operators::LOGICAL_AND, [a, b], ..) => {
+                Node::And([self.typed(a, Type::Bool)?, self.typed(b, Type::Bool)?].into())
+            }
+            (operators::LOGICAL_OR, [a, b], ..) => {
+                Node::Or([self.typed(a, Type::Bool)?, self.typed(b, Type::Bool)?].into())
+            }
+            (operators::LOGICAL_NOT, [a], ..) => Node::Not(self.typed(a, Type::Bool)?.into()),
+            (operators::CONDITIONAL, [test, a, b], ..) => {
+                let (test, a, b) = (self.typed(test, Type::Bool)?, self.check(a)?, self.check(b)?);
+                let sort = a.1.shared(b.1).unwrap_or(Sort::ANY);
+                return Ok((Node::Choose([test, a.0, b.0].into()), sort));
+            }
+            (operators::IN, [item, all], ..) => {
+                let (item, (all, sort)) = (self.check(item)?, self.check(all)?);
+                if !sort.may_be(Type::List) && !sort.may_be(Type::Map) {
+                    let help = "for a part of a string, write `text.contains(part)`";
+                    return Err(self.mistake(tree, "`in` needs a list or a map", help));
+                }
+                if let Node::Constant(Val::List(items)) = &all {
+                    items.iter().try_for_each(|it| self.comparable(tree, item.1, it.sort()))?;
+                }
+                Node::In([item.0, all].into())
+            }
+            (_, [a, b], Some((_, comparison)), _) => {
+                let (a, b) = (self.check(a)?, self.check(b)?);
+                self.comparable(tree, a.1, b.1)?;
+                Node::Compare(*comparison, [a.0, b.0].into())
+            }
+            (_, [text, pattern], _, Some((_, search, gives))) => {
+                let text = self.typed(text, Type::String)?.into();
+                return Ok((Node::Search(*search, text, self.regex(pattern)?), Sort::Of(*gives)));
+            }
+            _ => {
+                let arguments = trees.iter().map(|it| self.check(it)).collect::<Result<_, _>>()?;
+                return self.function(tree, &name, arguments);
+            }
+        };
+        Ok((node, Sort::BOOL))
+    }
+
+    fn comparable(&self, tree: &IdedExpr, a: Sort, b: Sort) -> Result<(), Mistake> {
+        a.shared(b).map(drop).ok_or_else(|| {
+            let message = format!("cannot compare {} and {}", a.name(), b.name());
+            self.mistake(tree, message, CONVERT)
+        })
+    }
+
+    fn regex(&mut self, tree: &IdedExpr) -> Result<Regex, Mistake> {
+        let Node::Constant(Val::Str(pattern)) = self.check(tree)?.0 else {
+            return Err(self.mistake(tree, "a pattern must be written out", "write it in quotes"));
+        };
+        Regex::new(&pattern).map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.rsplit("error: ").next().unwrap_or_default();
+            self.mistake(tree, "this is no regular expression", cause)
+        })
+    }
+
+    fn function(&self, tree: &IdedExpr, name: &str, arguments: Vec<(Node, Sort)>) -> Checked {
+        if let (operators::INDEX, [(whole, _), (Node::Constant(Val::Str(key)), _)]) =
+            (name, &arguments[..])
+            && let Node::Tuple(fields) | Node::Record { fields, is_list: false, .. } = whole
+        {
+            let (field, holds) = self.field(tree, key, fields, &[])?;
+            let node = match whole {
+                Node::Record { index, .. } => Node::Member(*index, field, holds),
+                _ => Node::Field(field, holds),
+            };
+            return Ok((node, Sort::Of(holds)));
+        }
+        let function = functions::named(name).ok_or_else(|| {
+            let names = FUNCTIONS.iter().map(|it| it.name).filter(|it| !it.contains('_'));
+            let names: Vec<&str> = names.chain(SEARCHES.map(|(name, ..)| name)).collect();
+            let message = format!("there is no function `{name}` with these arguments");
+            self.mistake(tree, message, suggest(name, &names))
+        })?;
+        let (nodes, sorts): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let gives = function.gives(&sorts).ok_or_else(|| {
+            let found = sorts.iter().map(|sort| sort.name()).collect::<Vec<_>>().join(", ");
+            let help = match name.contains('_') {
+                true => CONVERT.into(),
+                false => format!("it takes {}", function.takes()),
+            };
+            self.mistake(tree, format!("`{}` cannot take ({found})", shown(name)), help)
+        })?;
+        Ok((Node::Call(function, nodes), gives))
+    }
+
+    /// The parser has made a fold of the macro. As such, `map` would copy its list for each item.
+    fn each(&mut self, tree: &IdedExpr, each: &ComprehensionExpr) -> Checked {
+        let (range, sort) = self.check(&each.iter_range)?;
+        if !sort.may_be(Type::List) && !sort.may_be(Type::Map) {
+            let message = format!("cannot go through a value of the type {}", sort.name());
+            return Err(self.mistake(&each.iter_range, message, "expected a list or a map"));
+        }
+        self.locals.push(each.iter_var.clone());
+        let always = || Node::Constant(Val::Bool(true));
+        let (test, outcome) = match as_call(&each.loop_step) {
+            (operators::LOGICAL_OR, [_, test]) => (self.typed(test, Type::Bool)?, Outcome::Exists),
+            (operators::LOGICAL_AND, [_, test]) => (self.typed(test, Type::Bool)?, Outcome::All),
+            (operators::CONDITIONAL, [test, step, _]) => {
+                (self.typed(test, Type::Bool)?, self.appended(step)?)
+            }
+            (operators::ADD, _) => (always(), self.appended(&each.loop_step)?),
+            _ => return Err(self.mistake(tree, "Gale lacks this macro", "use `map` or `filter`")),
+        };
+        self.locals.pop();
+        let gives = if matches!(outcome, Outcome::List(_)) { Type::List } else { Type::Bool };
+        Ok((Node::Each(Each { range, test, outcome }.into()), Sort::Of(gives)))
+    }
+
+    /// For `result + [item]`, or the `result + 1` that counts.
+    fn appended(&mut self, step: &IdedExpr) -> Result<Outcome, Mistake> {
+        if let (_, [_, IdedExpr { expr: Expr::List(list), .. }]) = as_call(step)
+            && let [item] = &list.elements[..]
+        {
+            return Ok(Outcome::List(self.check(item)?.0));
+        }
+        Ok(Outcome::ExistsOne)
+    }
+}
+
+const CONVERT: &str = "give the field a type under `emits`, or convert one side with `int()`, \
+                       `double()`, `string()`, `timestamp()` or `duration()`";
+
+fn as_call(tree: &IdedExpr) -> (&str, &[IdedExpr]) {
+    if let Expr::Call(call) = &tree.expr { (&call.func_name, &call.args) } else { ("", &[]) }
+}

@@ -1,0 +1,340 @@
+//! Checked expressions, and running them on rows.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use gale_tuple::{DecodeError, Field, Row, Token, Type};
+use regex::Regex;
+use smallvec::SmallVec;
+
+use super::functions::{Function, Wrong};
+use super::value::Val;
+
+/// About how many bytes one expression may make for one tuple. Each turn of a loop counts as a few.
+const FUEL: usize = 256 << 20;
+const TURN: usize = 32;
+
+#[derive(Debug)]
+pub enum Node {
+    Constant(Val<'static>),
+    Field(usize, Type),
+    /// The tuple as a map.
+    Tuple(Arc<[Field]>),
+    /// A field of a [record](super::Record) that has one row.
+    Member(usize, usize, Type),
+    Record {
+        index: usize,
+        fields: Arc<[Field]>,
+        is_list: bool,
+    },
+    /// The variable of a macro, counted from the outermost.
+    Local(usize),
+    And(Box<[Node; 2]>),
+    Or(Box<[Node; 2]>),
+    Not(Box<Node>),
+    Choose(Box<[Node; 3]>),
+    Compare(Comparison, Box<[Node; 2]>),
+    In(Box<[Node; 2]>),
+    Has(Box<Node>, String),
+    Call(&'static Function, Vec<Node>),
+    Search(Search, Box<Node>, Regex),
+    List(Vec<Node>),
+    Map(Vec<[Node; 2]>),
+    Each(Box<Each>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    Unequal,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Search {
+    Matches,
+    Find,
+    FindAll,
+}
+
+/// A macro over the items of a list, or the keys of a map.
+#[derive(Debug)]
+pub struct Each {
+    pub range: Node,
+    pub test: Node,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug)]
+pub enum Outcome {
+    Exists,
+    All,
+    ExistsOne,
+    List(Node),
+}
+
+pub type Rows<'a> = SmallVec<[&'a [u8]; 2]>;
+
+/// What the names in an expression stand for, this time.
+pub struct Frame<'a, 'f> {
+    pub row: &'a [u8],
+    records: &'f dyn Fn(usize) -> Rows<'a>,
+    locals: Vec<Val<'a>>,
+    fuel: usize,
+}
+
+impl<'a, 'f> Frame<'a, 'f> {
+    #[inline]
+    pub fn of(row: &'a [u8]) -> Self {
+        Self::with(row, &|_| Rows::new())
+    }
+
+    /// `records` gives the rows of each record of the scope, by its index.
+    #[inline]
+    pub fn with(row: &'a [u8], records: &'f dyn Fn(usize) -> Rows<'a>) -> Self {
+        Self { row, records, locals: Vec::new(), fuel: FUEL }
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+        self.fuel = self.fuel.checked_sub(bytes).ok_or("it takes too much work for one tuple")?;
+        Ok(())
+    }
+}
+
+impl Comparison {
+    #[inline]
+    fn holds(self, order: Option<Ordering>) -> bool {
+        order.map_or(self == Self::Unequal, |order| match self {
+            Self::Equal => order.is_eq(),
+            Self::Unequal => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::AtLeast => order.is_ge(),
+        })
+    }
+
+    fn of(self, a: &Val<'_>, b: &Val<'_>) -> Result<Option<bool>, String> {
+        Ok(match (self, a, b) {
+            (Self::Equal | Self::Unequal, ..) => Some(a.equals(b) == (self == Self::Equal)),
+            (_, Val::Null, _) | (.., Val::Null) => None,
+            _ => Some(self.holds(a.order(b).ok_or_else(|| cannot("compare", &[a, b]))?)),
+        })
+    }
+}
+
+impl Node {
+    /// Runs a condition. `None` is null.
+    #[inline]
+    pub fn test<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Option<bool>, String> {
+        // The commonest condition needs no value made.
+        if let Self::Compare(comparison, sides) = self
+            && let [Self::Field(index, holds), Self::Constant(constant)] = &**sides
+            && let Some(order) = order_in_place(frame.row, *index, *holds, constant)
+        {
+            return Ok(Some(comparison.holds(order)));
+        }
+        self.test_any(frame)
+    }
+
+    fn test_any<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Option<bool>, String> {
+        match self {
+            Self::And(sides) => settle(false, sides.iter().map(|side| side.test(frame))),
+            Self::Or(sides) => settle(true, sides.iter().map(|side| side.test(frame))),
+            Self::Not(inner) => Ok(inner.test(frame)?.map(|is| !is)),
+            Self::Compare(comparison, sides) => {
+                comparison.of(&sides[0].value(frame)?, &sides[1].value(frame)?)
+            }
+            _ => match self.value(frame)? {
+                Val::Bool(is) => Ok(Some(is)),
+                Val::Null => Ok(None),
+                other => Err(format!("a {} is no condition", other.sort().name())),
+            },
+        }
+    }
+
+    pub fn value<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
+        let made = match self {
+            Self::Constant(constant) => return Ok(constant.borrowed()),
+            Self::Field(index, holds) => field(frame.row, *index, *holds)?,
+            Self::Tuple(fields) => Val::of_row(frame.row, fields).map_err(damaged)?,
+            Self::Member(record, index, holds) => match (frame.records)(*record).last() {
+                Some(row) => field(row, *index, *holds)?,
+                None => Val::Null,
+            },
+            Self::Record { index, fields, is_list } => {
+                let mut maps =
+                    (frame.records)(*index).into_iter().map(|it| Val::of_row(it, fields));
+                match is_list {
+                    true => maps.collect::<Result<_, _>>().map(Val::List),
+                    false => maps.next_back().unwrap_or(Ok(Val::Null)),
+                }
+                .map_err(damaged)?
+            }
+            Self::Local(depth) => match &frame.locals[*depth] {
+                shared @ (Val::List(_) | Val::Map(_)) => return Ok(shared.clone()),
+                other => other.clone(),
+            },
+            Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Compare(..) => {
+                self.test(frame)?.map_or(Val::Null, Val::Bool)
+            }
+            Self::Choose(parts) => {
+                let side = if parts[0].test(frame)? == Some(true) { 1 } else { 2 };
+                return parts[side].value(frame);
+            }
+            Self::In(sides) => match (sides[0].value(frame)?, sides[1].value(frame)?) {
+                (_, Val::Null) => Val::Null,
+                (item, Val::List(items)) => Val::Bool(items.iter().any(|it| it.equals(&item))),
+                (Val::Str(key), map @ Val::Map(_)) => Val::Bool(map.entry(&key).is_some()),
+                (_, Val::Map(_)) => Val::Bool(false),
+                (_, other) => return Err(cannot("look in", &[&other])),
+            },
+            Self::Has(inner, key) => match inner.value(frame)? {
+                map @ (Val::Map(_) | Val::Null) => Val::Bool(map.entry(key).is_some()),
+                other => return Err(cannot("look in", &[&other])),
+            },
+            Self::Call(function, arguments) => call(function, arguments, frame)?,
+            Self::Search(search, inner, regex) => match (inner.value(frame)?, search) {
+                (Val::Null, _) => Val::Null,
+                (Val::Str(text), Search::Matches) => Val::Bool(regex.is_match(&text)),
+                (Val::Str(text), Search::Find) => {
+                    Val::text(regex.find(&text).map_or("", |found| found.as_str()))
+                }
+                (Val::Str(text), Search::FindAll) => {
+                    Val::List(regex.find_iter(&text).map(|it| Val::text(it.as_str())).collect())
+                }
+                (other, _) => return Err(cannot("search", &[&other])),
+            },
+            Self::List(items) => {
+                Val::List(items.iter().map(|item| item.value(frame)).collect::<Result<_, _>>()?)
+            }
+            Self::Map(entries) => map(entries, frame)?,
+            Self::Each(each) => each.run(frame)?,
+        };
+        frame.spend(made.weight())?;
+        Ok(made)
+    }
+}
+
+impl Each {
+    fn run<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
+        let items = match self.range.value(frame)? {
+            Val::Null => return Ok(Val::Null),
+            Val::List(items) => items,
+            Val::Map(entries) => entries.iter().map(|(key, _)| Val::Str(key.clone())).collect(),
+            other => return Err(cannot("go through", &[&other])),
+        };
+        frame.spend(items.len() * TURN)?;
+        let (depth, mut kept) = (frame.locals.len(), Vec::new());
+        let mut turns = items.iter().map(|item| {
+            frame.locals.truncate(depth);
+            frame.locals.push(item.clone());
+            let fits = self.test.test(frame)?;
+            if let (Some(true), Outcome::List(value)) = (fits, &self.outcome) {
+                kept.push(value.value(frame)?);
+            }
+            Ok(fits)
+        });
+        let truth = |settled: Option<bool>| settled.map_or(Val::Null, Val::Bool);
+        let result = match self.outcome {
+            Outcome::Exists => settle(true, turns).map(truth),
+            Outcome::All => settle(false, turns).map(truth),
+            Outcome::ExistsOne => turns
+                .try_fold(0, |count, fits| Ok(count + usize::from(fits? == Some(true))))
+                .map(|count| Val::Bool(count == 1)),
+            Outcome::List(_) => {
+                turns.try_for_each(|fits| fits.map(drop)).map(|()| Val::List(kept.into()))
+            }
+        };
+        frame.locals.truncate(depth);
+        result
+    }
+}
+
+/// `decisive` if any is, whatever the others are; or else the first error, or null if one is.
+#[inline]
+fn settle(
+    decisive: bool,
+    results: impl Iterator<Item = Result<Option<bool>, String>>,
+) -> Result<Option<bool>, String> {
+    let mut settled = Ok(Some(!decisive));
+    for result in results {
+        match result {
+            Ok(Some(is)) if is == decisive => return result,
+            Ok(None) | Err(_) if settled.is_ok() => settled = result,
+            _ => {}
+        }
+    }
+    settled
+}
+
+/// `None` if it takes more than a look at the row.
+#[inline]
+fn order_in_place(
+    row: &[u8],
+    index: usize,
+    holds: Type,
+    constant: &Val<'_>,
+) -> Option<Option<Ordering>> {
+    let mut reader = Row(row).seek(index).ok()?;
+    if let Val::Str(constant) = constant
+        && let Some(text) = reader.short_str()
+    {
+        return Some(Some(text.cmp(constant.as_bytes())));
+    }
+    Some(match (reader.token().ok()?, constant) {
+        (Token::Int(int), Val::Int(constant)) if holds != Type::Float => Some(int.cmp(constant)),
+        (Token::Int(int), _) => (int as f64).partial_cmp(&constant.as_float()?),
+        (Token::Float(float), _) => float.partial_cmp(&constant.as_float()?),
+        _ => return None,
+    })
+}
+
+fn field(row: &[u8], index: usize, holds: Type) -> Result<Val<'_>, String> {
+    Row(row).seek(index).and_then(|mut reader| Val::read(&mut reader, holds)).map_err(damaged)
+}
+
+fn call<'a>(
+    function: &Function,
+    arguments: &'a [Node],
+    frame: &mut Frame<'a, '_>,
+) -> Result<Val<'a>, String> {
+    let values = arguments.iter().map(|argument| argument.value(frame));
+    let values = values.collect::<Result<SmallVec<[_; 3]>, _>>()?;
+    if values.iter().any(|value| matches!(value, Val::Null)) {
+        return Ok(Val::Null);
+    }
+    (function.call)(&values).map_err(|wrong| match wrong {
+        Wrong::Value(message) => message,
+        Wrong::Types => {
+            let action = format!("apply `{}` to", super::compile::shown(function.name));
+            cannot(&action, &Vec::from_iter(&values))
+        }
+    })
+}
+
+fn map<'a>(entries: &'a [[Node; 2]], frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
+    let mut made = Vec::with_capacity(entries.len());
+    for [key, value] in entries {
+        match key.value(frame)? {
+            Val::Str(key) if made.iter().any(|(earlier, _)| *earlier == key) => {
+                return Err(format!("the map has the key `{key:.80}` twice"));
+            }
+            Val::Str(key) => made.push((key, value.value(frame)?)),
+            other => return Err(cannot("make a key of", &[&other])),
+        }
+    }
+    Ok(Val::Map(made.into()))
+}
+
+fn cannot(action: &str, values: &[&Val<'_>]) -> String {
+    let sorts: Vec<&str> = values.iter().map(|value| value.sort().name()).collect();
+    format!("cannot {action} {}", sorts.join(" and "))
+}
+
+fn damaged(error: DecodeError) -> String {
+    error.to_string()
+}

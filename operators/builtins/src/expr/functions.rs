@@ -1,0 +1,332 @@
+//! The operators and functions that give null for a null, and their types.
+
+use std::cmp::Ordering;
+
+use gale_operator::units::{format_time, parse_duration, parse_timezone};
+use gale_tuple::{MAX_ROW_BYTES, Type};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use super::value::Val::{Bool, Bytes, Duration, Float, Int, List, Map, Null, Str, Time};
+use super::value::{Sort, Val};
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: &'static str,
+    /// Such as `string,int>string`, with spaces between them. The target of a method comes first.
+    signatures: &'static str,
+    pub call: for<'a> fn(&[Val<'a>]) -> Result<Val<'a>, Wrong>,
+}
+
+pub enum Wrong {
+    Types,
+    Value(String),
+}
+
+impl Function {
+    /// `None` if it takes no such arguments.
+    pub fn gives(&self, arguments: &[Sort]) -> Option<Sort> {
+        let mut results = self.forms().filter_map(|(takes, gives)| {
+            let takes: Vec<&str> = takes.split(',').collect();
+            let fits = |(found, wanted): (&Sort, &&str)| match *wanted {
+                "number" => found.may_be(Type::Int) || found.may_be(Type::Float),
+                _ => found.is_unknown() || *wanted == "any" || *wanted == found.name(),
+            };
+            let is_it = takes.len() == arguments.len() && arguments.iter().zip(&takes).all(fits);
+            is_it.then(|| Type::from_name(gives).map_or(Sort::Duration, Sort::Of))
+        });
+        let first = results.next()?;
+        // With all types known, the first that fits is the one that runs.
+        let is_sure = !arguments.iter().any(|it| it.is_unknown()) || results.all(|it| it == first);
+        Some(if is_sure { first } else { Sort::ANY })
+    }
+
+    /// What it takes, in words.
+    pub fn takes(&self) -> String {
+        let all = self.forms().map(|(takes, _)| format!("({})", takes.replace(',', ", ")));
+        all.collect::<Vec<_>>().join(" or ")
+    }
+
+    fn forms(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.signatures.split_whitespace().filter_map(|form| form.split_once('>'))
+    }
+}
+
+macro_rules! functions {
+    ($($name:literal $signatures:literal { $($arguments:pat => $result:expr),+ $(,)? })+) => {
+        &[$(Function {
+            name: $name,
+            signatures: $signatures,
+            call: |arguments| match arguments {
+                $($arguments => Ok($result),)+
+                _ => Err(Wrong::Types),
+            },
+        }),+]
+    };
+}
+
+pub const FUNCTIONS: &[Function] = functions! {
+    "_+_" "int,int>int number,number>float string,string>string bytes,bytes>bytes list,list>list \
+           time,duration>time duration,time>time duration,duration>duration" {
+        [Int(a), Int(b)] => Int(fitting(a.checked_add(*b))?),
+        [Str(a), Str(b)] => Val::text([&**a, b].concat()),
+        [Bytes(a), Bytes(b)] => Bytes([&**a, b].concat().into()),
+        [List(a), List(b)] => List(a.iter().chain(b.iter()).cloned().collect()),
+        [Time(a), Duration(b)] | [Duration(a), Time(b)] => Time(fitting(a.checked_add(*b))?),
+        [Duration(a), Duration(b)] => Duration(fitting(a.checked_add(*b))?),
+        [a, b] => Float(float(a)? + float(b)?),
+    }
+    "_-_" "int,int>int number,number>float time,time>duration time,duration>time \
+           duration,duration>duration" {
+        [Int(a), Int(b)] => Int(fitting(a.checked_sub(*b))?),
+        [Time(a), Time(b)] | [Duration(a), Duration(b)] => Duration(fitting(a.checked_sub(*b))?),
+        [Time(a), Duration(b)] => Time(fitting(a.checked_sub(*b))?),
+        [a, b] => Float(float(a)? - float(b)?),
+    }
+    "_*_" "int,int>int number,number>float" {
+        [Int(a), Int(b)] => Int(fitting(a.checked_mul(*b))?),
+        [a, b] => Float(float(a)? * float(b)?),
+    }
+    "_/_" "int,int>int number,number>float" {
+        [Int(a), Int(b)] => Int(fitting(a.checked_div(divisor(*b)?))?),
+        [a, b] => Float(float(a)? / float(b)?),
+    }
+    "_%_" "int,int>int" { [Int(a), Int(b)] => Int(fitting(a.checked_rem(divisor(*b)?))?) }
+    "-_" "int>int float>float duration>duration" {
+        [Int(a)] => Int(fitting(a.checked_neg())?),
+        [Float(a)] => Float(-a),
+        [Duration(a)] => Duration(fitting(a.checked_neg())?),
+    }
+    "_[_]" "list,int>any map,string>any" {
+        [List(items), Int(at)] => {
+            let item = usize::try_from(*at).ok().and_then(|at| items.get(at));
+            item.ok_or_else(|| wrong(format!("a list of {} has no item {at}", items.len())))?.clone()
+        },
+        [map @ Map(_), Str(key)] => {
+            map.entry(key).ok_or_else(|| wrong(format!("the map has no key {key:.80?}")))?.clone()
+        },
+    }
+    "size" "string>int bytes>int list>int map>int" {
+        [Str(text)] => Int(text.chars().count() as i64),
+        [Bytes(bytes)] => Int(bytes.len() as i64),
+        [List(items)] => Int(items.len() as i64),
+        [Map(entries)] => Int(entries.len() as i64),
+    }
+    "dyn" "any>any" { [value] => value.clone() }
+    "int" "number>int string>int time>int" {
+        [Int(int)] => Int(*int),
+        [Float(float)] => Int(fitting((float.abs() < i64::MAX as f64).then_some(*float as i64))?),
+        [Str(text)] => Int(parsed(text, "an int", |text| text.parse().ok())?),
+        [Time(micros)] => Int(micros.div_euclid(1_000_000)),
+    }
+    "double" "number>float string>float" {
+        [Str(text)] => Float(parsed(text, "a number", |text| text.parse().ok())?),
+        [number] => Float(float(number)?),
+    }
+    "bool" "bool>bool string>bool" {
+        [Bool(value)] => Bool(*value),
+        [Str(text)] => Bool(parsed(text, "a bool", |text| match text {
+            "1" | "t" | "true" | "TRUE" | "True" => Some(true),
+            "0" | "f" | "false" | "FALSE" | "False" => Some(false),
+            _ => None,
+        })?),
+    }
+    "string" "string>string number>string bool>string bytes>string time>string duration>string" {
+        [text @ Str(_)] => text.clone(),
+        [Int(int)] => Val::text(int.to_string()),
+        [Float(float)] => Val::text(float.to_string()),
+        [Bool(value)] => Val::text(value.to_string()),
+        [Bytes(bytes)] => Val::text(str::from_utf8(bytes).map_err(|_| wrong("it is not UTF-8"))?),
+        [Time(micros)] => Val::text(format_time(*micros)),
+        [Duration(micros)] => {
+            Val::text(format!("{}s", SignedDuration::from_micros(*micros).as_secs_f64()))
+        },
+    }
+    "bytes" "string>bytes bytes>bytes" {
+        [Str(text)] => Bytes(text.as_bytes().to_vec().into()),
+        [bytes @ Bytes(_)] => bytes.clone(),
+    }
+    "timestamp" "string>time int>time time>time" {
+        [Str(text)] => Time(parsed(text, "a time such as 2024-05-01T12:00:00Z", |text| {
+            Some(text.parse::<Timestamp>().ok()?.as_microsecond())
+        })?),
+        [Int(seconds)] => Time(fitting(seconds.checked_mul(1_000_000))?),
+        [Time(micros)] => Time(*micros),
+    }
+    "duration" "string>duration duration>duration" {
+        [Str(text)] => Duration(parsed(text, "a duration such as 90s or 1h30m", signed_micros)?),
+        [Duration(micros)] => Duration(*micros),
+    }
+    "contains" "string,string>bool" { [Str(text), Str(part)] => Bool(text.contains(&**part)) }
+    "startsWith" "string,string>bool" { [Str(text), Str(part)] => Bool(text.starts_with(&**part)) }
+    "endsWith" "string,string>bool" { [Str(text), Str(part)] => Bool(text.ends_with(&**part)) }
+    "lowerAscii" "string>string" { [Str(text)] => Val::text(text.to_ascii_lowercase()) }
+    "upperAscii" "string>string" { [Str(text)] => Val::text(text.to_ascii_uppercase()) }
+    "lower" "string>string" { [Str(text)] => Val::text(text.to_lowercase()) }
+    "upper" "string>string" { [Str(text)] => Val::text(text.to_uppercase()) }
+    "trim" "string>string" { [Str(text)] => Val::text(text.trim()) }
+    "indexOf" "string,string>int" {
+        [Str(text), Str(part)] => {
+            Int(text.find(&**part).map_or(-1, |at| text[..at].chars().count() as i64))
+        },
+    }
+    "substring" "string,int>string string,int,int>string" {
+        [Str(text), Int(from)] => substring(text, *from, None)?,
+        [Str(text), Int(from), Int(to)] => substring(text, *from, Some(*to))?,
+    }
+    "replace" "string,string,string>string" {
+        [Str(text), Str(old), Str(new)] => {
+            within_a_row(text.matches(&**old).count().saturating_mul(new.len()))?;
+            Val::text(text.replace(&**old, new))
+        },
+    }
+    "split" "string,string>list" {
+        [Str(text), Str(between)] => List(match between.is_empty() {
+            true => text.chars().map(Val::text).collect(),
+            false => text.split(&**between).map(Val::text).collect(),
+        }),
+    }
+    "join" "list>string list,string>string" {
+        [List(items)] => join(items, "")?,
+        [List(items), Str(between)] => join(items, between)?,
+    }
+    "sum" "list>any" { [List(items)] => known(items).try_fold(Int(0), add)? }
+    "min" "list>any" { [List(items)] => extreme(items, Ordering::Less)? }
+    "max" "list>any" { [List(items)] => extreme(items, Ordering::Greater)? }
+    "math.least" "int,int>int number,number>float" {
+        both @ [_, _] => extreme(both, Ordering::Less)?,
+    }
+    "math.greatest" "int,int>int number,number>float" {
+        both @ [_, _] => extreme(both, Ordering::Greater)?,
+    }
+    "math.abs" "int>int float>float" {
+        [Int(int)] => Int(fitting(int.checked_abs())?),
+        [Float(float)] => Float(float.abs()),
+    }
+    "math.ceil" "number>float" { [number] => Float(float(number)?.ceil()) }
+    "math.floor" "number>float" { [number] => Float(float(number)?.floor()) }
+    "math.round" "number>float" { [number] => Float(float(number)?.round()) }
+    "math.sqrt" "number>float" { [number] => Float(float(number)?.sqrt()) }
+    "math.isNaN" "number>bool" { [number] => Bool(float(number)?.is_nan()) }
+    "getFullYear" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.year())? }
+    "getMonth" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.month() - 1)? }
+    "getDate" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.day())? }
+    "getDayOfMonth" "time>int time,string>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.day() - 1)?,
+    }
+    "getDayOfYear" "time>int time,string>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.day_of_year() - 1)?,
+    }
+    "getDayOfWeek" "time>int time,string>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.weekday().to_sunday_zero_offset())?,
+    }
+    "getHours" "time>int time,string>int duration>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.hour())?,
+        [Duration(micros)] => Int(micros / 3_600_000_000),
+    }
+    "getMinutes" "time>int time,string>int duration>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.minute())?,
+        [Duration(micros)] => Int(micros / 60_000_000),
+    }
+    "getSeconds" "time>int time,string>int duration>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.second())?,
+        [Duration(micros)] => Int(micros / 1_000_000),
+    }
+    "getMilliseconds" "time>int time,string>int duration>int" {
+        [Time(at), zone @ ..] => part(*at, zone, |it| it.millisecond())?,
+        [Duration(micros)] => Int(micros / 1_000),
+    }
+};
+
+pub fn named(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.iter().find(|function| function.name == name)
+}
+
+fn wrong(message: impl Into<String>) -> Wrong {
+    Wrong::Value(message.into())
+}
+
+fn fitting(result: Option<i64>) -> Result<i64, Wrong> {
+    result.ok_or_else(|| wrong("the result does not fit in 64 bits"))
+}
+
+fn divisor(int: i64) -> Result<i64, Wrong> {
+    Some(int).filter(|int| *int != 0).ok_or_else(|| wrong("an int is divided by 0"))
+}
+
+fn float(value: &Val<'_>) -> Result<f64, Wrong> {
+    value.as_float().ok_or(Wrong::Types)
+}
+
+fn parsed<T>(text: &str, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Wrong> {
+    parse(text).ok_or_else(|| wrong(format!("`{text:.80}` is not {what}")))
+}
+
+fn within_a_row(bytes: usize) -> Result<(), Wrong> {
+    if bytes > MAX_ROW_BYTES {
+        Err(wrong("the text would be too long for a tuple"))
+    } else {
+        Ok(())
+    }
+}
+
+fn signed_micros(text: &str) -> Option<i64> {
+    let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
+    let micros = if text == "0" { 0 } else { parse_duration(text)?.as_micros().try_into().ok()? };
+    Some(sign * micros)
+}
+
+fn substring(text: &str, from: i64, to: Option<i64>) -> Result<Val<'static>, Wrong> {
+    let length = text.chars().count() as i64;
+    let to = to.unwrap_or(length);
+    if from < 0 || from > to || to > length {
+        return Err(wrong(format!("text of {length} characters has no part from {from} to {to}")));
+    }
+    Ok(Val::text(String::from_iter(text.chars().take(to as usize).skip(from as usize))))
+}
+
+fn join(items: &[Val<'_>], between: &str) -> Result<Val<'static>, Wrong> {
+    let parts = items.iter().map(|item| match item {
+        Str(text) => Ok(&**text),
+        other => Err(wrong(format!("`join` takes strings, and found a {}", other.sort().name()))),
+    });
+    let parts = parts.collect::<Result<Vec<_>, _>>()?;
+    within_a_row(parts.iter().map(|part| part.len() + between.len()).sum())?;
+    Ok(Val::text(parts.join(between)))
+}
+
+/// Those that are not null.
+fn known<'v, 'a>(items: &'v [Val<'a>]) -> impl Iterator<Item = &'v Val<'a>> {
+    items.iter().filter(|item| !matches!(item, Null))
+}
+
+fn add<'a>(sum: Val<'a>, item: &Val<'a>) -> Result<Val<'a>, Wrong> {
+    Ok(match (&sum, item) {
+        (Int(a), Int(b)) => Int(fitting(a.checked_add(*b))?),
+        _ => Float(float(&sum)? + item.as_float().ok_or_else(|| wrong("`sum` takes numbers"))?),
+    })
+}
+
+fn extreme<'a>(items: &[Val<'a>], wins: Ordering) -> Result<Val<'a>, Wrong> {
+    let mut best = known(items).next().unwrap_or(&Null);
+    for item in known(items) {
+        let order = item.order(best).ok_or_else(|| wrong("the values have no order"))?;
+        best = if order == Some(wins) { item } else { best };
+    }
+    Ok(best.clone())
+}
+
+fn part<T: Into<i64>>(
+    micros: i64,
+    zone: &[Val<'_>],
+    pick: fn(DateTime) -> T,
+) -> Result<Val<'static>, Wrong> {
+    let zone = match zone {
+        [] => TimeZone::UTC,
+        [Str(name)] => parsed(name, "a time zone", parse_timezone)?,
+        _ => return Err(Wrong::Types),
+    };
+    let time = Timestamp::from_microsecond(micros).map_err(|_| wrong("the time is too far off"))?;
+    Ok(Int(pick(zone.to_datetime(time)).into()))
+}

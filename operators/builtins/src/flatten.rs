@@ -1,0 +1,123 @@
+//! The `flatten` bolt.
+
+use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, suggest};
+use gale_tuple::abi::{Action, Anchors, InputId};
+use gale_tuple::{DecodeError, Field, Reader, Token, Type, write};
+
+use crate::inputs::names;
+use crate::plan::{Given, Plan, misfit};
+
+/// The most that one tuple may become, since all of it is made in one call.
+const MOST_BYTES: usize = 256 << 20;
+
+pub struct Flatten {
+    /// The list's place among the fields, where each item stands in its turn.
+    index: usize,
+    has_position: bool,
+    keeps_empty: bool,
+    fields: Vec<Field>,
+    /// Those of the other fields that `emits` has given a type.
+    narrowed: Vec<usize>,
+}
+
+impl Plan for Flatten {
+    const NAME: &'static str = "flatten";
+
+    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
+        let mut fields = given.fields(options);
+        let (name, item, position) =
+            (options.required_text("field"), options.text("as"), options.text("position"));
+        let keeps_empty = options.choice("empty", &[("drop", false), ("keep", true)]) == Some(true);
+        let name = name?;
+        let Some(index) = names(&fields).position(|known| known == name) else {
+            let help = suggest(name, &Vec::from_iter(names(&fields)));
+            options.refuse("field", format!("its input has no field `{name}`"), help);
+            return None;
+        };
+        if !fields[index].holds.admits(Type::List) {
+            let help = "make one with a `select`, as by `text.split(' ')`";
+            options.refuse("field", format!("`{name}` is not a list"), help);
+        }
+        fields[index] = Field::any(item.unwrap_or(name));
+        fields.extend(position.map(|name| Field::new(name, Type::Int)));
+        for (option, name) in [("as", item), ("position", position)] {
+            if names(&fields).filter(|known| Some(*known) == name).count() > 1 {
+                options.refuse(option, "there is a field of that name already", "choose another");
+            }
+        }
+        let typed = given.narrowed(fields.clone());
+        let narrowed =
+            (0..fields.len()).filter(|&at| at != index && typed[at] != fields[at]).collect();
+        Some(Self { index, has_position: position.is_some(), keeps_empty, fields: typed, narrowed })
+    }
+
+    fn emits(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn open(self, _: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+        Ok(Box::new(self))
+    }
+}
+
+impl Flatten {
+    /// Emits all of the items, or none.
+    fn spread(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
+        let damaged = |error: DecodeError| error.to_string();
+        let values = values_of(row).map_err(damaged)?;
+        let (list, field) =
+            (values.get(self.index).ok_or("it has too few fields")?, &self.fields[self.index]);
+        let mut items = match Reader::new(list).token().map_err(damaged)? {
+            Token::List(_) => values_of(list).map_err(damaged)?,
+            Token::Null => Vec::new(),
+            other => return Err(other.mismatch(Type::List).to_string()),
+        };
+        let others =
+            self.narrowed.iter().filter_map(|&at| Some((*values.get(at)?, &self.fields[at])));
+        let mut checked = items.iter().map(|item| (*item, field)).chain(others);
+        if let Some(error) = checked.find_map(|(value, field)| misfit(value, field)) {
+            return Err(error);
+        }
+        if items.len().saturating_mul(row.len() - list.len()) > MOST_BYTES {
+            return Err(
+                "its items would make over 256MiB of tuples; `select` fewer fields first".into()
+            );
+        }
+        let is_empty = items.is_empty();
+        items.extend((is_empty && self.keeps_empty).then_some(&[0xc0][..]));
+        for (position, item) in items.into_iter().enumerate() {
+            write::list(&mut out.rows, self.fields.len());
+            for (at, value) in values.iter().enumerate() {
+                write::raw(&mut out.rows, if at == self.index { item } else { value });
+            }
+            match (self.has_position, is_empty) {
+                (true, true) => write::null(&mut out.rows),
+                (true, false) => write::int(&mut out.rows, position as i64),
+                (false, _) => {}
+            }
+            out.cover_last_row(0, Anchors::One(id));
+        }
+        Ok(())
+    }
+}
+
+fn values_of(list: &[u8]) -> Result<Vec<&[u8]>, DecodeError> {
+    let mut reader = Reader::new(list);
+    (0..reader.list()?).map(|_| reader.skip()).collect()
+}
+
+#[async_trait]
+impl Bolt for Flatten {
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        for (index, (id, _, row)) in inputs.iter().enumerate() {
+            if out.is_full() {
+                out.taken = Some(index);
+                break;
+            }
+            if let Err(error) = self.spread(id, row.0, out) {
+                out.actions.push(Action::Reject(id, error.into()));
+            }
+        }
+        Ok(())
+    }
+}

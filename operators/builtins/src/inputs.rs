@@ -1,0 +1,114 @@
+//! The fields and the keys of a bolt that has several inputs.
+
+use gale_operator::{Declaration, Problem};
+use gale_tuple::abi::Input;
+use gale_tuple::{Field, Row, Type, write};
+
+/// Those of the first input, with no type where another's differs.
+pub fn common_fields(inputs: &[Input]) -> Vec<Field> {
+    let first = inputs.iter().take(1).flat_map(|input| input.fields.iter().enumerate());
+    let common = first.map(|(index, field)| {
+        let is_same = inputs.iter().all(|input| input.fields.get(index) == Some(field));
+        if is_same { field.clone() } else { Field::any(&field.name) }
+    });
+    common.collect()
+}
+
+pub fn have_same_names(inputs: &[Input]) -> bool {
+    inputs.windows(2).all(|pair| names(&pair[0].fields).eq(names(&pair[1].fields)))
+}
+
+pub fn names(fields: &[Field]) -> impl Iterator<Item = &str> {
+    fields.iter().map(|field| &*field.name)
+}
+
+/// For a state's shape: the rows that it holds are read by these.
+pub fn spelt(fields: &[Field]) -> String {
+    let all: Vec<String> = fields.iter().map(|it| format!("{}: {}", it.name, it.holds)).collect();
+    format!("[{}]", all.join(", "))
+}
+
+/// What would keep the tuples of one key from meeting in one task.
+pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
+    let (refuse, readings) =
+        (|message: String, help| Some(Problem::at(&["inputs"], message, help)), declared.readings);
+    if readings.iter().any(|it| it.grouping == "partial-key") {
+        let message = "`partial-key` would divide a key between two tasks";
+        return refuse(message.into(), "write `grouping: fields`");
+    }
+    if declared.tasks > 1 && readings.iter().any(|it| !matches!(it.grouping, "fields" | "global")) {
+        let help = "remove `parallelism`, or read with `grouping: fields` and `by`";
+        return Some(Problem::at(
+            &["parallelism"],
+            format!("`{kind}` with no key has one task"),
+            help,
+        ));
+    }
+    let keys = declared.inputs.iter().zip(readings);
+    let keys: Vec<Vec<&Field>> =
+        keys.map(|(input, it)| it.by.iter().map(|&by| &input.fields[by]).collect()).collect();
+    if keys.iter().any(|key| key.len() != keys[0].len()) {
+        let message = "its inputs have keys of different lengths";
+        return refuse(message.into(), "give each as many fields under `by`");
+    }
+    let meet = |a: Type, b: Type| a.admits(b) || b.admits(a);
+    let mut pairs = keys.iter().flat_map(|a| keys.iter().flat_map(move |b| a.iter().zip(b)));
+    let (a, b) = pairs.find(|(a, b)| !meet(a.holds, b.holds))?;
+    let message = format!(
+        "the keys `{}` and `{}` are of the types {} and {}, so they are never equal",
+        a.name, b.name, a.holds, b.holds
+    );
+    refuse(message, "give them one type, under `emits` or with a `select`")
+}
+
+/// The fields that any input has, by name.
+#[derive(Clone, Debug)]
+pub struct Union {
+    pub fields: Vec<Field>,
+    /// For each input that differs from it, where that has each field.
+    places: Vec<Option<Vec<Option<usize>>>>,
+}
+
+impl Union {
+    pub fn of(inputs: &[Input]) -> Self {
+        let mut fields: Vec<Field> = Vec::new();
+        for field in inputs.iter().flat_map(|input| &input.fields) {
+            match fields.iter_mut().find(|known| known.name == field.name) {
+                Some(known) if known.holds != field.holds => known.holds = Type::Any,
+                Some(_) => {}
+                None => fields.push(field.clone()),
+            }
+        }
+        let places = inputs.iter().map(|input| {
+            let place = |name| names(&input.fields).position(|own| own == name);
+            names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(place).collect())
+        });
+        Self { places: places.collect(), fields }
+    }
+
+    /// Appends the row with all these fields; those that it lacks are null.
+    pub fn widen(&self, input: usize, row: &[u8], out: &mut Vec<u8>) {
+        let Some(Some(places)) = self.places.get(input) else { return out.extend_from_slice(row) };
+        write::list(out, places.len());
+        places.iter().for_each(|place| copy_field(row, *place, out));
+    }
+}
+
+/// Appends the field with this index, or null.
+pub fn copy_field(row: &[u8], index: Option<usize>, out: &mut Vec<u8>) {
+    match index.and_then(|index| Row(row).seek(index).ok()?.skip().ok()) {
+        Some(value) => write::raw(out, value),
+        None => write::null(out),
+    }
+}
+
+/// A tuple as an encoded map.
+pub fn as_map(row: &[u8], fields: &[Field]) -> Vec<u8> {
+    let (mut map, mut reader) = (Vec::new(), Row(row).seek(0).ok());
+    write::map(&mut map, fields.len());
+    for field in fields {
+        write::str(&mut map, &field.name);
+        map.extend_from_slice(reader.as_mut().and_then(|it| it.skip().ok()).unwrap_or(&[0xc0]));
+    }
+    map
+}

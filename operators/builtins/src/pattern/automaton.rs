@@ -1,0 +1,69 @@
+//! The steps as a nondeterministic automaton with a counter.
+//!
+//! A state is the stage that took the last tuple. Its edges lead to the stages that may take the
+//! next, and to the end. Sets of edges are bits, by the stage that they lead to.
+
+use super::steps::{MOST_STEPS, Skip, Stage};
+
+pub type Edges = u64;
+
+pub const END: Edges = 1 << MOST_STEPS;
+
+pub struct Automaton {
+    states: Vec<State>,
+    /// The edges that pass over no tuple, and those that pass over any.
+    pub strict: Edges,
+    pub loose: Edges,
+}
+
+struct State {
+    least: usize,
+    most: usize,
+    /// The edges that leave it once it has its least.
+    onward: Edges,
+    /// Each absent stage that some of those cross, and which.
+    guards: Vec<(usize, Edges)>,
+}
+
+impl Automaton {
+    pub fn new(stages: &[Stage]) -> Self {
+        let skipping = |skip| {
+            let all = stages.iter().enumerate().filter(|(_, stage)| stage.skip == skip);
+            all.fold(0, |edges, (at, _)| edges | 1 << at)
+        };
+        let state = |(from, stage): (usize, &Stage)| {
+            let later = || stages.iter().enumerate().skip(from + 1);
+            let required = later().find(|(_, it)| !it.is_absent && it.least > 0).map(|(at, _)| at);
+            let reached = || later().take_while(|(at, _)| required.is_none_or(|last| *at <= last));
+            let onward = reached()
+                .filter(|(_, it)| !it.is_absent)
+                .fold(if required.is_none() { END } else { 0 }, |edges, (at, _)| edges | 1 << at);
+            let absent = reached().filter(|(_, it)| it.is_absent);
+            let guards = absent.map(|(at, _)| (at, onward & Edges::MAX << at)).collect();
+            State { least: stage.least, most: stage.most, onward, guards }
+        };
+        let states = stages.iter().enumerate().map(state).collect();
+        Self { states, strict: skipping(Skip::None), loose: skipping(Skip::Any) }
+    }
+
+    /// Those that leave a stage which has taken this many tuples.
+    pub fn edges(&self, stage: usize, count: usize) -> Edges {
+        let State { least, most, onward, .. } = self.states[stage];
+        Edges::from(count < most) << stage | if count >= least { onward } else { 0 }
+    }
+
+    pub fn guards(&self, stage: usize) -> &[(usize, Edges)] {
+        &self.states[stage].guards
+    }
+
+    /// Whether a match that ends at this stage is one only when its time is up.
+    pub fn waits_to_end(&self, stage: usize) -> bool {
+        self.guards(stage).iter().any(|(_, edges)| edges & END != 0)
+    }
+}
+
+/// The stages that these lead to.
+pub fn stages(edges: Edges) -> impl Iterator<Item = usize> {
+    let rests = std::iter::successors(Some(edges & !END), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|rest| *rest != 0).map(|rest| rest.trailing_zeros() as usize)
+}

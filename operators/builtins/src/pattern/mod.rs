@@ -1,0 +1,245 @@
+//! The `pattern` bolt.
+//!
+//! Ledger 1 has the tuples that wait for the watermark, so that each key's are matched in order.
+//! Ledger 2 has a [`Track`] for each key with partial matches.
+
+mod automaton;
+mod matcher;
+mod steps;
+mod track;
+
+use gale_operator::state::State;
+use gale_operator::{Bolt, Fault, Opening, Options, Output, Stamp};
+use gale_tuple::abi::Stream;
+use gale_tuple::{DecodeError, Field, Reader, Time, Type, Value, write};
+
+use self::matcher::{Found, Matcher};
+use self::steps::Steps;
+use self::track::{Run, Track};
+use crate::expr::{Frame, Projection, Scope};
+use crate::inputs::spelt;
+use crate::plan::{Given, Keeps, Plan};
+use crate::timed::clock::{micros, seconds};
+use crate::timed::{
+    self, Arrival, Clock, Event, Kept, Key, Ledger, Logic, Name, Timing, emit_at, give_up,
+};
+
+const DROPPED: &str = "dropped";
+const DROPPED_STREAM: u32 = 2;
+const BOUNDS: [&str; 2] = ["match_start", "match_end"];
+
+pub struct Pattern {
+    matcher: Matcher,
+    /// The key and the bounds of a match.
+    head: Vec<Field>,
+    projection: Projection,
+    /// Those and every step.
+    whole: Projection,
+    timing: Timing,
+    waiting: Ledger<Waiting>,
+    tracks: Ledger<Track>,
+    id: String,
+    is_dropped_read: bool,
+    dropped: u64,
+}
+
+struct Waiting {
+    input: usize,
+    event: Event,
+}
+
+impl Kept for Waiting {
+    fn save(&self, out: &mut Vec<u8>) {
+        write::int(out, self.input as i64);
+        self.event.save(out);
+    }
+
+    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(Self { input: reader.read()?, event: Event::load(reader)? })
+    }
+
+    fn bytes(&self) -> usize {
+        self.event.bytes()
+    }
+}
+
+impl Plan for Pattern {
+    const NAME: &'static str = "pattern";
+
+    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
+        options.require("within");
+        let within = options.typed("within", "a time such as `10m`", micros);
+        let overlaps = options.flag("overlap").unwrap_or(true);
+        let most = |value: &Value| usize::try_from(value.as_int()?).ok().filter(|most| *most > 0);
+        let most = options.typed("max_partial", "a whole number above 0", most).unwrap_or(1000);
+        let timing = Timing::read(options, Clock::Event, given);
+        let mut head = given.key_fields();
+        // A pattern that reads another may have that one's bounds in its key.
+        head.iter_mut()
+            .filter(|it| BOUNDS.contains(&&*it.name))
+            .for_each(|it| it.name.insert_str(0, "input_"));
+        head.extend(BOUNDS.map(|name| Field::new(name, Type::Time)));
+        let Some(steps) = Steps::read(options, given.inputs, [&timing.union.fields, &head]) else {
+            ["fields", "add"].iter().for_each(|name| _ = options.typed(name, "", Some));
+            return None;
+        };
+        let present = steps.stages.iter().filter(|it| !it.is_absent).flat_map(|it| &it.choices);
+        let present: Vec<&str> = present.map(|step| &*steps.records[step + 1].name).collect();
+        let scope = Scope { fields: &head, records: &steps.records };
+        let projection = Projection::read(options, scope, &present, given)?;
+        let whole = Projection::usual(scope, &present);
+        Some(Self {
+            matcher: Matcher::new(steps, within?, overlaps, most),
+            head,
+            projection,
+            whole,
+            timing,
+            waiting: Ledger::new(1),
+            tracks: Ledger::new(2),
+            id: String::new(),
+            is_dropped_read: false,
+            dropped: 0,
+        })
+    }
+
+    fn emits(&self) -> &[Field] {
+        &self.projection.fields
+    }
+
+    fn keeps(&self) -> Option<Keeps> {
+        let (steps, within) = (self.matcher.steps.shape(), seconds(self.matcher.within));
+        let shape =
+            format!("pattern {steps}, within {within}, {}", spelt(&self.timing.union.fields));
+        let mut keeps = self.timing.keeps(shape, "");
+        keeps.streams.push(Stream::new(DROPPED, self.whole.fields.clone()));
+        Some(keeps)
+    }
+
+    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+        let (id, is_dropped_read) =
+            (opening.setup.component.clone(), timed::is_read(opening, DROPPED));
+        self.timing.clone().open(Self { id, is_dropped_read, ..self }, opening)
+    }
+}
+
+impl Pattern {
+    /// Matches the next of the tuples that wait, with all others of its key and time.
+    fn release(&mut self, out: &mut Output) {
+        let Some((Name { key, time, .. }, _, first)) = self.waiting.take_next() else { return };
+        let others: Vec<Name> =
+            self.waiting.between(&key, time..=time).map(|it| it.0.clone()).collect();
+        let mut all = vec![first];
+        all.extend(others.iter().filter_map(|name| Some(self.waiting.take(name)?.1)));
+        all.sort_by(|a, b| {
+            (a.input, a.event.stamp, &a.event.row).cmp(&(b.input, b.event.stamp, &b.event.row))
+        });
+        let mut track = self.tracks.take(&Name::only(&key, 0)).map(|it| it.1).unwrap_or_default();
+        for Waiting { input, event } in all {
+            let mut found = self.matcher.feed(&mut track, input, &event);
+            if let Some(error) = found.error.take() {
+                give_up(&event.row, &self.timing.union.fields, time, error, out);
+            }
+            self.report(&key, &track, &found, time, out);
+            track.trim();
+        }
+        self.keep(&key, track);
+    }
+
+    fn expire(&mut self, out: &mut Output) {
+        let Some((Name { key, .. }, due, mut track)) = self.tracks.take_next() else { return };
+        let found = self.matcher.expire(&mut track);
+        self.report(&key, &track, &found, due - 1, out);
+        track.trim();
+        self.keep(&key, track);
+    }
+
+    fn keep(&mut self, key: &Key, track: Track) {
+        if let Some(due) = self.matcher.due(&track) {
+            self.tracks.put(Name::only(key, 0), due, track);
+        }
+    }
+
+    fn report(&mut self, key: &[u8], track: &Track, found: &Found, now: i64, out: &mut Output) {
+        found.matches.iter().for_each(|run| self.emit(0, key, (track, run), now, out));
+        for run in &found.dropped {
+            (self.dropped, out.dropped) = (self.dropped + 1, out.dropped + 1);
+            if self.is_dropped_read {
+                self.emit(DROPPED_STREAM, key, (track, run), now, out);
+            } else if self.dropped == 10u64.pow(self.dropped.ilog10()) {
+                tracing::warn!(
+                    "{id}: a key has more partial matches than `max_partial`, {}; so far this task \
+                     has dropped {}, the oldest first. Raise that, or read `{id}.{DROPPED}`",
+                    self.matcher.most_runs,
+                    self.dropped,
+                    id = self.id,
+                );
+            }
+        }
+    }
+
+    fn emit(
+        &self,
+        stream: u32,
+        key: &[u8],
+        (track, run): (&Track, &Run),
+        now: i64,
+        out: &mut Output,
+    ) {
+        let (mut head, mut key) = (Vec::new(), Reader::new(key));
+        write::list(&mut head, key.list().unwrap_or(0) + BOUNDS.len());
+        head.extend_from_slice(key.rest());
+        write::time(&mut head, Time(track.event(run.first()).stamp.time));
+        write::time(&mut head, Time(now));
+        let records = |record| track.rows(run, record);
+        let projection = if stream == 0 { &self.projection } else { &self.whole };
+        match projection.write(&mut Frame::with(&head, &records), &mut out.rows) {
+            Ok(()) => emit_at(Stamp { time: now, ..track.event(run.last()).stamp }, stream, out),
+            Err(error) => {
+                let mut whole = Vec::new();
+                match self.whole.write(&mut Frame::with(&head, &records), &mut whole) {
+                    Ok(()) => give_up(&whole, &self.whole.fields, now, error, out),
+                    Err(_) => give_up(&head, &self.head, now, error, out),
+                }
+            }
+        }
+    }
+}
+
+impl Logic for Pattern {
+    fn take(&mut self, Arrival { input, row, key, stamp, .. }: Arrival<'_>, _: &mut Output) {
+        let mut wide = Vec::with_capacity(row.len());
+        self.timing.union.widen(input, row, &mut wide);
+        let waiting = Waiting { input, event: Event { stamp, row: wide.into() } };
+        self.waiting.push(&key, stamp.time, stamp.time + 1, waiting);
+    }
+
+    fn next_due(&self) -> Option<i64> {
+        self.waiting.next_due().into_iter().chain(self.tracks.next_due()).min()
+    }
+
+    /// A tuple at the last moment of a run is due with it, and goes first.
+    fn close_next(&mut self, out: &mut Output) {
+        if self.waiting.next_due() == self.next_due() {
+            self.release(out)
+        } else {
+            self.expire(out)
+        }
+    }
+
+    fn closes_at_the_end(&self) -> bool {
+        true
+    }
+
+    fn bytes(&self) -> usize {
+        self.waiting.bytes() + self.tracks.bytes()
+    }
+
+    fn save(&mut self, state: &mut State) {
+        self.waiting.save(state);
+        self.tracks.save(state);
+    }
+
+    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
+        self.waiting.load(state).and_then(|()| self.tracks.load(state))
+    }
+}

@@ -1,0 +1,155 @@
+//! What the built-ins that work out their own fields have in common: one reading of their options
+//! serves both to describe them and to open them.
+
+use std::marker::PhantomData;
+
+use gale_operator::state::Scope;
+use gale_operator::{
+    Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+};
+use gale_tuple::abi::{Input, Stream};
+use gale_tuple::{Field, Reader, Type};
+
+use crate::inputs::{check_keys, common_fields, have_same_names};
+
+pub trait Plan: Sized + 'static {
+    const NAME: &'static str;
+
+    /// `None` if a mistake leaves it unsure what the bolt emits.
+    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self>;
+
+    fn emits(&self) -> &[Field];
+
+    fn keeps(&self) -> Option<Keeps> {
+        None
+    }
+
+    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault>;
+}
+
+/// Of a bolt that keeps state.
+pub struct Keeps {
+    /// Checkpoints have this, so it must not change.
+    pub shape: String,
+    pub needs_event_time: bool,
+    /// What to do if an input has none.
+    pub or_else: &'static str,
+    pub streams: Vec<Stream>,
+}
+
+/// What a bolt has beside its options.
+pub struct Given<'a> {
+    /// There is at least one.
+    pub inputs: &'a [Input],
+    /// For each, the fields of its key.
+    pub keys: Vec<Vec<usize>>,
+    emits: Option<&'a [Field]>,
+}
+
+impl Given<'_> {
+    /// The fields of every input.
+    pub fn fields(&self, options: &mut Options<'_>) -> Vec<Field> {
+        if !have_same_names(self.inputs) {
+            let help = "give them the same `emits`, in the same order";
+            options.add(Problem::at(&["inputs"], "its inputs must have the same fields", help));
+        }
+        common_fields(self.inputs)
+    }
+
+    /// The fields of the key, as the first input names them.
+    pub fn key_fields(&self) -> Vec<Field> {
+        let field = |place: usize| {
+            let all = self.inputs.iter().zip(&self.keys);
+            let mut all = all.filter_map(|(input, key)| input.fields.get(*key.get(place)?));
+            let first = all.next()?;
+            let is_same = all.all(|other| other.holds == first.holds);
+            Some(if is_same { first.clone() } else { Field::any(&first.name) })
+        };
+        (0..self.keys[0].len()).filter_map(field).collect()
+    }
+
+    /// These fields, with the types that `emits` gives to those that have none. The bolt must then
+    /// check their values.
+    pub fn narrowed(&self, mut fields: Vec<Field>) -> Vec<Field> {
+        for (field, declared) in fields.iter_mut().zip(self.emits.unwrap_or_default()) {
+            if field.name == declared.name && field.holds == Type::Any {
+                field.holds = declared.holds;
+            }
+        }
+        fields
+    }
+}
+
+/// What is wrong with this encoded value as one of that field.
+#[inline]
+pub fn misfit(value: &[u8], Field { name, holds }: &Field) -> Option<String> {
+    if *holds == Type::Any {
+        return None;
+    }
+    let found = Reader::new(value).token().ok()?.type_of().filter(|found| !holds.admits(*found))?;
+    Some(format!("`{name}` is declared `{holds}`, and its value is of the type {found}"))
+}
+
+pub struct Planned<P>(PhantomData<fn() -> P>);
+
+impl<P> Default for Planned<P> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+#[async_trait]
+impl<P: Plan> Kind for Planned<P> {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let mut found = Description { depends_on_inputs: true, ..Description::default() };
+        if declared.inputs.is_empty() {
+            return found;
+        }
+        let keys = declared.readings.iter().map(|reading| reading.by.clone()).collect();
+        let given = Given { inputs: declared.inputs, keys, emits: declared.emits };
+        let mut options = Options::new(P::NAME, declared.options);
+        let plan = P::read(&mut options, &given);
+        found.problems = options.finish();
+        let Some(plan) = plan else { return found };
+        found.problems.extend(declared.disagreement(plan.emits()));
+        found.emits = Some(plan.emits().to_vec());
+        if let Some(Keeps { shape, needs_event_time, or_else, streams }) = plan.keeps() {
+            found.problems.extend(check_keys(P::NAME, declared));
+            let mut inputs = declared.inputs.iter().zip(declared.readings);
+            if let Some((input, _)) = inputs.find(|(_, it)| needs_event_time && !it.has_event_time)
+            {
+                let message =
+                    format!("`{}` goes by event time, but `{}` has none", P::NAME, input.source);
+                let help =
+                    format!("add `event_time: {{ field: at, lag: 5s }}` to the spout{or_else}");
+                found.problems.push(Problem::at(&["inputs"], message, help));
+            }
+            (found.state_shape, found.streams) = (Some(shape), streams);
+        }
+        found
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let Opening { setup, state, .. } = opening;
+        let lacking = || Fault::Fatal("it was opened with no input or no options".into());
+        // The last input of a bolt with state is its timers, which these do not use.
+        let count = setup.inputs.len().saturating_sub(state.is_some().into());
+        let inputs =
+            Some(&setup.inputs[..count]).filter(|it| !it.is_empty()).ok_or_else(lacking)?;
+        let emits = setup.streams.first().map(|stream| &stream.fields[..]);
+        let given = Given { inputs, keys: keys_of(opening, count), emits };
+        let mut options = Options::new(P::NAME, &setup.options);
+        let plan = P::read(&mut options, &given);
+        options.finish_opening()?;
+        plan.ok_or_else(lacking)?.open(opening).map(Operator::Bolt)
+    }
+}
+
+/// The fields of the key of each of the first `count` inputs.
+fn keys_of(opening: &Opening, count: usize) -> Vec<Vec<usize>> {
+    let key = |input| match opening.state.as_ref().and_then(|it| it.scopes.get(input)) {
+        Some(Scope::Keyed(by)) => by.clone(),
+        _ => Vec::new(),
+    };
+    (0..count).map(key).collect()
+}

@@ -1,0 +1,56 @@
+//! The `select` bolt.
+
+use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, Problem, async_trait};
+use gale_tuple::Field;
+use gale_tuple::abi::Offspring;
+
+use crate::expr::{Condition, Frame, Projection, Scope};
+use crate::plan::{Given, Plan};
+
+pub struct Select {
+    condition: Option<Condition>,
+    projection: Projection,
+}
+
+impl Plan for Select {
+    const NAME: &'static str = "select";
+
+    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
+        if !["where", "fields", "add"].iter().any(|name| options.has(name)) {
+            let message = "`select` needs the option `where`, `fields` or `add`";
+            options.add(Problem::at(&["with"], message, "add `where: price > 10` under `with`"));
+        }
+        let scope = Scope { fields: &given.fields(options), records: &[] };
+        let condition = Condition::read(options, scope);
+        Some(Self { condition, projection: Projection::read(options, scope, &[], given)? })
+    }
+
+    fn emits(&self) -> &[Field] {
+        &self.projection.fields
+    }
+
+    fn open(self, _: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+        Ok(Box::new(self))
+    }
+}
+
+#[async_trait]
+impl Bolt for Select {
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        out.for_each(inputs, |_, row, out| {
+            let mut frame = Frame::of(row.0);
+            if let Some(condition) = &self.condition
+                && !condition.holds(&mut frame)?
+            {
+                return Ok(0);
+            }
+            if self.projection.is_identity {
+                return Ok(Offspring::ITSELF);
+            }
+            self.projection.write(&mut frame, &mut out.rows)?;
+            out.ends.push(out.rows.len() as u32);
+            Ok(1)
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Values by key and time, each of which falls due. Only those that change are saved again.
+//!
+//! A record's name is the ledger's number, the key, the time and the serial. Its value is when it is
+//! due, and then what [`Kept`] writes. That is a stored format, made of MessagePack values.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use gale_operator::state::State;
+use gale_tuple::{DecodeError, EncodeRow, Reader, write};
+
+/// What an entry takes beyond its key and its value.
+const ENTRY_BYTES: usize = 224;
+
+pub type Key = Arc<[u8]>;
+
+pub trait Kept: Sized {
+    fn save(&self, out: &mut Vec<u8>);
+    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
+    /// What it has on the heap.
+    fn bytes(&self) -> usize;
+}
+
+impl Kept for () {
+    fn save(&self, _: &mut Vec<u8>) {}
+
+    fn load(_: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Name {
+    pub key: Key,
+    pub time: i64,
+    /// Tells apart those of one key and time.
+    pub serial: i64,
+}
+
+impl Name {
+    /// For a key and a time that have one entry at most.
+    pub fn only(key: &Key, time: i64) -> Self {
+        Self { key: key.clone(), time, serial: 0 }
+    }
+}
+
+struct Entry<V> {
+    value: V,
+    due: i64,
+    bytes: usize,
+    is_stored: bool,
+}
+
+pub struct Ledger<V> {
+    /// From 1, and different for each ledger of a bolt.
+    number: u8,
+    entries: BTreeMap<Name, Entry<V>>,
+    due: BTreeSet<(i64, Name)>,
+    /// Those whose records are missing or out of date.
+    changed: BTreeSet<Name>,
+    /// The removed ones that have records.
+    gone: BTreeSet<Name>,
+    bytes: usize,
+}
+
+impl<V: Kept> Ledger<V> {
+    pub fn new(number: u8) -> Self {
+        let (entries, due, changed, gone) = Default::default();
+        Self { number, entries, due, changed, gone, bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn next_due(&self) -> Option<i64> {
+        self.due.first().map(|(due, _)| *due)
+    }
+
+    pub fn between(
+        &self,
+        key: &Key,
+        times: RangeInclusive<i64>,
+    ) -> impl DoubleEndedIterator<Item = (&Name, &V)> + use<'_, V> {
+        let name = |time: &i64, serial| Name { key: key.clone(), time: *time, serial };
+        let all = self.entries.range(name(times.start(), i64::MIN)..=name(times.end(), i64::MAX));
+        all.map(|(name, entry)| (name, &entry.value))
+    }
+
+    /// Adds one after any others of that key and time.
+    pub fn push(&mut self, key: &Key, time: i64, due: i64, value: V) {
+        let last = self.between(key, time..=time).next_back();
+        let serial = last.map_or(0, |(name, _)| name.serial + 1);
+        self.put(Name { key: key.clone(), time, serial }, due, value);
+    }
+
+    /// There must be none of that name. To change one, `take` it first.
+    pub fn put(&mut self, name: Name, due: i64, value: V) {
+        let is_stored = self.gone.remove(&name);
+        self.changed.insert(name.clone());
+        self.insert(name, due, value, is_stored);
+    }
+
+    /// Gives when it was due too.
+    pub fn take(&mut self, name: &Name) -> Option<(i64, V)> {
+        let (name, Entry { value, due, bytes, is_stored }) = self.entries.remove_entry(name)?;
+        self.bytes -= bytes;
+        self.changed.remove(&name);
+        self.gone.extend(is_stored.then(|| name.clone()));
+        self.due.remove(&(due, name));
+        Some((due, value))
+    }
+
+    /// The one that is due first; of several, the first by name.
+    pub fn take_next(&mut self) -> Option<(Name, i64, V)> {
+        let (_, name) = self.due.pop_first()?;
+        self.take(&name).map(|(due, value)| (name, due, value))
+    }
+
+    fn insert(&mut self, name: Name, due: i64, value: V, is_stored: bool) {
+        let bytes = ENTRY_BYTES + size_of::<V>() + name.key.len() + value.bytes();
+        self.bytes += bytes;
+        self.due.insert((due, name.clone()));
+        self.entries.insert(name, Entry { value, due, bytes, is_stored });
+    }
+
+    pub fn save(&mut self, state: &mut State) {
+        let (mut record, mut value) = (Vec::new(), Vec::new());
+        for name in
+            std::mem::take(&mut self.gone).into_iter().chain(std::mem::take(&mut self.changed))
+        {
+            record.clear();
+            record.push(self.number);
+            record.extend_from_slice(&name.key);
+            (name.time, name.serial).encode_fields(&mut record);
+            let value = self.entries.get_mut(&name).map(|entry| {
+                value.clear();
+                write::int(&mut value, entry.due);
+                entry.value.save(&mut value);
+                entry.is_stored = true;
+                &value[..]
+            });
+            state.put_own(state.group_of(&name.key), &record, value);
+        }
+    }
+
+    pub fn load(&mut self, state: &State) -> Result<(), DecodeError> {
+        for (name, value) in state.own_records() {
+            let Some(name) = name.strip_prefix(&[self.number]) else { continue };
+            let (mut name, mut value) = (Reader::new(name), Reader::new(value));
+            let name = Name { key: name.skip()?.into(), time: name.read()?, serial: name.read()? };
+            self.insert(name, value.read()?, V::load(&mut value)?, true);
+        }
+        Ok(())
+    }
+}

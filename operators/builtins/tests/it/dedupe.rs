@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use fastrand::Rng;
+use gale_operator::{Output, Stamp};
+
+use crate::random::{Tuple, feed_roughly, int, stream};
+use crate::rig::{Rig, micros};
+
+#[tokio::test]
+async fn it_passes_what_a_list_of_all_that_passed_would() {
+    let mut held_back = 0;
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let (within, mut tuples) = (rng.i64(1..20), stream(150, 2, rng));
+        let mut rig = Rig::of("dedupe", 2, &[("within", micros(within))]).await;
+        feed_roughly(&mut rig, &mut tuples, rng).await;
+
+        let mut passed: Vec<&Tuple> = Vec::new();
+        for tuple in tuples.iter().filter(|it| !it.is_late()) {
+            let is_twin =
+                |it: &&Tuple| it.key == tuple.key && (it.time() - tuple.time()).abs() < within;
+            if tuple.key.is_some() && passed.iter().any(is_twin) {
+                held_back += 1;
+            } else {
+                passed.push(tuple);
+            }
+        }
+        let found = rig.rows.iter().map(|row| int(&row[1]).unwrap());
+        assert!(found.eq(passed.iter().map(|it| it.id())), "seed {seed}");
+        rig.advance(i64::MAX).await;
+        assert!(rig.keeps_nothing(), "seed {seed}");
+    }
+    assert!(held_back > 5000, "{held_back}");
+}
+
+#[tokio::test]
+async fn by_arrival_it_needs_no_event_time_and_forgets_by_the_clock() {
+    let mut rig =
+        Rig::of("dedupe", 1, &[("within", "1h".into()), ("time", "arrival".into())]).await;
+    for (key, value) in [("a", 1), ("b", 2), ("a", 3)] {
+        rig.feed(key, value, Stamp::NONE).await;
+    }
+    assert_eq!(rig.shown(0), ["a 1", "b 2"]);
+
+    let mut rig =
+        Rig::of("dedupe", 1, &[("within", "1ms".into()), ("time", "arrival".into())]).await;
+    for value in [1, 2] {
+        rig.feed("a", value, Stamp::NONE).await;
+        let bolt = &mut rig.tasks[0].0;
+        tokio::time::timeout(Duration::from_secs(60), bolt.ready()).await.unwrap();
+        bolt.wake(&mut Output::default()).await.unwrap();
+        assert!(rig.keeps_nothing());
+    }
+    assert_eq!(rig.shown(0), ["a 1", "a 2"]);
+}

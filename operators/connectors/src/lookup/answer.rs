@@ -1,0 +1,141 @@
+//! What one tuple gets from the table. It may take several calls, as a key may have any number of rows.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use gale_operator::{Output, key};
+use gale_tuple::abi::{Action, Anchors, InputId};
+use gale_tuple::{DecodeError, Reader, write};
+
+use super::load::{can_be_equal, key_type, shown};
+use super::settings::{Duplicates, Missing, Settings};
+use super::table::{Entry, Table, entries};
+
+pub struct Answer<'a> {
+    id: InputId,
+    row: Cow<'a, [u8]>,
+    rest: Rest,
+    is_held: bool,
+    has_match: bool,
+}
+
+/// The entries that it has yet to look at, in the order of the file.
+pub enum Rest {
+    /// Places in the table's index.
+    Indexed(Range<usize>),
+    /// Those in `bytes` from `at`, and then those of these blocks.
+    Copied { bytes: Vec<u8>, at: usize, blocks: Range<usize> },
+}
+
+impl Rest {
+    /// The next entry that is at hand.
+    #[inline]
+    fn next<'a>(&'a mut self, table: &'a Table) -> Option<&'a [u8]> {
+        match self {
+            Self::Indexed(places) => table.indexed(places.next()?),
+            Self::Copied { bytes, at, .. } => {
+                let (_, entry) = entries(bytes.get(*at..)?).next()?;
+                *at += entry.len();
+                Some(entry)
+            }
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Indexed(places) => places.is_empty(),
+            Self::Copied { bytes, at, blocks } => *at == bytes.len() && blocks.is_empty(),
+        }
+    }
+}
+
+impl<'a> Answer<'a> {
+    /// For an input of the present call.
+    pub fn at_once(id: InputId, row: &'a [u8], rest: Rest) -> Self {
+        Self { id, row: row.into(), rest, is_held: false, has_match: false }
+    }
+
+    pub fn of_held(id: InputId, row: Box<[u8]>, rest: Rest) -> Self {
+        Self { id, row: row.into_vec().into(), rest, is_held: true, has_match: false }
+    }
+
+    /// Keeps an answer `at_once` for a later call.
+    pub fn hold(self, out: &mut Output) -> Answer<'static> {
+        out.actions.push(Action::Hold(self.id));
+        Answer { has_match: self.has_match, ..Answer::of_held(self.id, self.row.into(), self.rest) }
+    }
+
+    /// The block that must be read before it can go on, and where to put it.
+    pub fn next_block(&mut self) -> Option<(usize, &mut Vec<u8>)> {
+        let Rest::Copied { bytes, at, blocks } = &mut self.rest else { return None };
+        let block = (*at == bytes.len()).then(|| blocks.next())??;
+        *at = 0;
+        Some((block, bytes))
+    }
+
+    /// Emits what is at hand until `out` is full, and says whether the tuple is settled.
+    pub fn go_on(
+        &mut self,
+        (settings, table): (&Settings, &Table),
+        key: &mut Vec<u8>,
+        out: &mut Output,
+    ) -> Result<bool, DecodeError> {
+        key.clear();
+        key::write(&self.row, &settings.by, key);
+        let (id, mut own) = (self.id, Reader::new(&self.row));
+        own.list()?;
+        let begin_row = |out: &mut Output| {
+            write::list(&mut out.rows, settings.emits.len());
+            out.rows.extend_from_slice(own.rest());
+        };
+        while !out.is_full()
+            && let Some(entry) = self.rest.next(table).map(Entry::of)
+        {
+            if entry.key != key {
+                continue;
+            }
+            begin_row(out);
+            out.rows.extend_from_slice(entry.values);
+            out.cover_last_row(0, Anchors::One(id));
+            self.has_match = true;
+            if settings.duplicates != Duplicates::All {
+                self.rest = Rest::Indexed(0..0);
+            }
+        }
+        if !self.rest.is_empty() {
+            return Ok(false);
+        }
+        if !self.has_match {
+            if let Some(error) = self.complaint(settings, table, key) {
+                out.actions.push(Action::Reject(id, error.into()));
+                return Ok(true);
+            }
+            if settings.missing == Missing::Keep {
+                begin_row(out);
+                settings.added.iter().for_each(|_| write::null(&mut out.rows));
+                out.cover_last_row(0, Anchors::One(id));
+            }
+        }
+        out.actions.extend(self.is_held.then_some(Action::Ack(id)));
+        Ok(true)
+    }
+
+    /// Why a tuple with no row is a dead letter, if it is one.
+    fn complaint(&self, settings: &Settings, table: &Table, key: &[u8]) -> Option<String> {
+        let path = &settings.file.path;
+        for (&index, known) in settings.by.iter().zip(&table.key_types) {
+            if let Some((found, known)) = key_type(&self.row, index).zip(*known)
+                && !can_be_equal(found, known)
+            {
+                return Some(format!(
+                    "its key `{}` is of the type {found}, and those of {path} of the type {known}. \
+                     Give the field a type under `emits`, or convert it with a `select`",
+                    settings.emits[index].name
+                ));
+            }
+        }
+        let help = "To go on, write `missing: keep` or `missing: drop`";
+        (settings.missing == Missing::DeadLetter)
+            .then(|| format!("{path} has no row with the key {}. {help}", shown(key)))
+    }
+}

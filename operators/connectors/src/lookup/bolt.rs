@@ -1,0 +1,147 @@
+//! Gives each tuple its rows of the table: at once from memory, or after a round of the disk.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use gale_operator::{Bolt, Fault, Inputs, Output, async_trait, key};
+use gale_tuple::abi::Action;
+use tokio::sync::watch::Receiver;
+
+use super::answer::{Answer, Rest};
+use super::mesh::Mesh;
+use super::settings::{Duplicates, Settings};
+use super::table::Table;
+
+/// By the mesh's count. It is just under what the engine lets a bolt hold without tracking.
+const MOST_WAITING_BYTES: usize = 60 << 20;
+
+pub struct LookupBolt {
+    settings: Arc<Settings>,
+    table: Arc<Table>,
+    tables: Receiver<Arc<Table>>,
+    mesh: Mesh,
+    /// It is older than all in the mesh.
+    unfinished: Option<Answer<'static>>,
+    /// Whether a flush has stopped short.
+    is_flushing: bool,
+    key: Vec<u8>,
+    block: Vec<u8>,
+}
+
+fn lost(error: impl std::fmt::Display) -> Fault {
+    Fault::Fatal(format!("cannot read its copy of the table: {error}"))
+}
+
+/// Reads the block with this index into `bytes`, on a thread that may wait for the disk.
+async fn read(table: &Arc<Table>, block: usize, bytes: &mut Vec<u8>) -> Result<(), Fault> {
+    let (table, mut buffer) = (table.clone(), std::mem::take(bytes));
+    let read = move || table.read(table.blocks[block].clone(), &mut buffer).map(|()| buffer);
+    *bytes = tokio::task::spawn_blocking(read).await.map_err(lost)?.map_err(lost)?;
+    Ok(())
+}
+
+impl LookupBolt {
+    pub fn new(settings: Arc<Settings>, tables: Receiver<Arc<Table>>) -> Self {
+        let table = tables.borrow().clone();
+        let mesh = Mesh::new(settings.memory / 8, settings.duplicates == Duplicates::All);
+        let (unfinished, is_flushing, key, block) = Default::default();
+        Self { settings, table, tables, mesh, unfinished, is_flushing, key, block }
+    }
+
+    fn is_over(&self, most: usize) -> bool {
+        self.unfinished.is_some() || self.mesh.bytes > most
+    }
+
+    fn is_outdated(&self) -> bool {
+        !Arc::ptr_eq(&self.tables.borrow(), &self.table)
+    }
+
+    /// Answers the tuples that have been round, or if there are none scans a block.
+    async fn turn(&mut self, out: &mut Output) -> Result<(), Fault> {
+        let (blocks, mut has_answered) = (self.table.blocks.len(), false);
+        while !out.is_full()
+            && let Some(mut answer) = self.unfinished.take().or_else(|| self.mesh.leave(blocks))
+        {
+            has_answered = true;
+            if let Some((block, bytes)) = answer.next_block() {
+                read(&self.table, block, bytes).await?;
+            }
+            if !answer.go_on((&self.settings, &self.table), &mut self.key, out).map_err(lost)? {
+                self.unfinished = Some(answer);
+                break;
+            }
+        }
+        if !has_answered && !out.is_full() && self.mesh.bytes > 0 {
+            read(&self.table, self.mesh.next_block(blocks), &mut self.block).await?;
+            self.mesh.scan(&self.block, blocks);
+        }
+        Ok(())
+    }
+
+    /// Goes on until the waiting tuples take at most this much. Says whether they do.
+    async fn make_room(&mut self, most: usize, out: &mut Output) -> Result<bool, Fault> {
+        while self.is_over(most) && !out.is_full() {
+            self.turn(out).await?;
+        }
+        Ok(!self.is_over(most))
+    }
+}
+
+#[async_trait]
+impl Bolt for LookupBolt {
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        if self.is_outdated() {
+            // Those that wait finish with the version that they began with.
+            if !self.make_room(0, out).await? {
+                out.taken = Some(0);
+                return Ok(());
+            }
+            self.table = self.tables.borrow().clone();
+        }
+        let room = MOST_WAITING_BYTES.min(self.settings.memory / 4);
+        for (index, (id, _, row)) in inputs.iter().enumerate() {
+            if (self.is_over(room) && !self.make_room(room, out).await?) || out.is_full() {
+                out.taken = Some(index);
+                break;
+            }
+            let hash = key::hash(row.0, &self.settings.by);
+            if self.table.is_in_memory() {
+                let mut answer = Answer::at_once(id, row.0, Rest::Indexed(self.table.find(hash)));
+                if !answer.go_on((&self.settings, &self.table), &mut self.key, out).map_err(lost)? {
+                    self.unfinished = Some(answer.hold(out));
+                }
+            } else {
+                self.mesh.admit(id, row.0, hash);
+                out.actions.push(Action::Hold(id));
+            }
+        }
+        Ok(())
+    }
+
+    /// Also when there is a new version, so that an idle task lets the old one go.
+    async fn ready(&mut self) {
+        while !self.is_over(0) && !self.is_outdated() {
+            if self.tables.changed().await.is_err() {
+                pending().await
+            }
+        }
+    }
+
+    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
+        if self.is_flushing { self.flush(out).await } else { self.turn(out).await }?;
+        if !self.is_over(0) {
+            self.table = self.tables.borrow().clone();
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.is_flushing = !self.make_room(0, out).await?;
+        out.has_more = self.is_flushing;
+        Ok(())
+    }
+
+    fn waits_on_outside(&self) -> bool {
+        !self.table.is_in_memory()
+    }
+}

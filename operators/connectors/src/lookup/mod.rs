@@ -1,0 +1,49 @@
+//! The `lookup` bolt.
+
+mod answer;
+mod bolt;
+mod load;
+mod mesh;
+mod settings;
+mod table;
+mod watch;
+
+use std::sync::Arc;
+
+use gale_operator::{
+    Declaration, Description, Fault, FileUse, Kind, Opening, Operator, Options, async_trait,
+};
+
+use self::bolt::LookupBolt;
+use self::settings::Settings;
+
+pub struct LookupKind;
+
+#[async_trait]
+impl Kind for LookupKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let mut options = Options::new("lookup", declared.options);
+        let settings = Settings::read(&mut options, declared.inputs);
+        let mut found = Description {
+            depends_on_inputs: true,
+            problems: options.finish(),
+            ..Description::default()
+        };
+        if let Some(Settings { file, emits, .. }) = settings {
+            let used = |task| FileUse { path: file.path.clone(), task, writes: false };
+            found.files = (0..declared.tasks).map(used).collect();
+            found.problems.extend(declared.disagreement(&emits));
+            found.emits = Some(emits);
+        }
+        found
+    }
+
+    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+        let mut options = Options::new("lookup", &setup.options);
+        let settings = Settings::read(&mut options, &setup.inputs);
+        options.finish_opening()?;
+        let settings = Arc::new(settings.ok_or_else(|| Fault::Fatal("it has no input".into()))?);
+        let tables = watch::open(settings.clone(), gate.clone()).await.map_err(Fault::Fatal)?;
+        Ok(Operator::Bolt(Box::new(LookupBolt::new(settings, tables))))
+    }
+}
