@@ -60,6 +60,7 @@ impl LocalCluster {
             offer: Offer {
                 supervisor: "local".into(),
                 slots: MAX_WORKERS,
+                has_every_label: true,
                 version: version::RELEASE.into(),
                 ..Offer::default()
             },

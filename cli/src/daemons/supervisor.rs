@@ -100,7 +100,7 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
         labels: args.labels.iter().cloned().collect(),
         pid: std::process::id(),
         version: version::RELEASE.into(),
-        is_leaving: false,
+        ..Offer::default()
     };
     tokio::spawn(keep_tidy(super::worker::compiled_folder(&folder)));
     let (judge, is_connected) = (Arc::new(move |need: &Need| judge(&gate, need)), Arc::default());

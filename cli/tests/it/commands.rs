@@ -138,3 +138,13 @@ fn a_run_ends_with_a_table_and_the_same_counts_as_json() {
     let split = counters.split(' ').map(|counter| scratch.count("split", counter));
     assert_eq!(Vec::from_iter(split), [2, 2, 3, 2, 0, 0, 0, 0, 0, 0]);
 }
+
+#[test]
+fn a_run_ignores_placement() {
+    let scratch = Scratch::with_topology(
+        "name: placed
+spouts: { numbers: { use: rate, with: { count: 2 }, placement: { tier: edge } } }
+bolts: { show: { use: console, inputs: [numbers], placement: { tier: cloud } } }",
+    );
+    assert_eq!(scratch.run(&[]).ok().stdout.lines().count(), 2);
+}

@@ -81,12 +81,23 @@ fn checkpoints_and_a_savepoint_of_version_1_open_whole_and_resume() {
 /// with windows of each sort open and a timer in event time set.
 #[test]
 fn windows_of_version_1_go_on_from_their_savepoint() {
-    let (fixture, cluster) =
-        (checkout().join("cli/tests/stored/1/windows"), Cluster::start(&gale(), Layout::SMALL));
+    goes_on_from_its_savepoint("windows");
+}
+
+/// `classics/topology.yaml` was killed after `0,a,1`, `1,a,2`, `2,b,4` and `4,a,6`, with a partial
+/// match and a tuple that waited for the watermark.
+#[test]
+fn joins_patterns_samples_and_sketches_of_version_1_go_on_from_their_savepoint() {
+    goes_on_from_its_savepoint("classics");
+}
+
+fn goes_on_from_its_savepoint(name: &str) {
+    let fixture = checkout().join("cli/tests/stored/1").join(name);
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
     fs::copy(fixture.join("in.csv"), cluster.path("in.csv")).unwrap();
-    let from = format!("--from={}", fixture.join("windows.savepoint").display());
+    let from = format!("--from={}", fixture.join(format!("{name}.savepoint")).display());
     cluster.gale(&["submit", fixture.to_str().unwrap(), &from]).ok();
-    cluster.gale(&["wait", "windows"]).ok();
+    cluster.gale(&["wait", name]).ok();
     let [found, expected] = [cluster.path("out.jsonl"), fixture.join("out.jsonl")]
         .map(|it| fs::read_to_string(it).unwrap());
     let mut found: Vec<&str> = found.lines().collect();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gale_proto::need::Kind;
-use gale_proto::{Need, Verdict};
+use gale_proto::{Need, Offer, Verdict};
 
 use super::machines::Machine;
 
@@ -50,7 +50,7 @@ impl<'a> Demand<'a> {
             Some(machine) => machine,
         };
         let lacked =
-            self.labels.iter().find(|(key, value)| machine.offer.labels.get(*key) != Some(value));
+            self.labels.iter().find(|(key, value)| lacks_label(&machine.offer, key, value));
         if let Some((key, value)) = lacked {
             return Some(Obstacle::Label(key, value));
         }
@@ -101,4 +101,8 @@ impl Obstacle<'_> {
             }
         }
     }
+}
+
+pub fn lacks_label(offer: &Offer, key: &str, value: &str) -> bool {
+    !offer.has_every_label && offer.labels.get(key).is_none_or(|own| own != value)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gale_proto::{Component, Need, PlannedWorker, Topology};
 
 use super::Cluster;
-use super::eligibility::{Demand, Obstacle, Site};
+use super::eligibility::{Demand, Obstacle, Site, lacks_label};
 use crate::lifecycle::Lifecycle;
 use crate::scheduler::{self, Problem};
 
@@ -100,9 +100,8 @@ impl Cluster {
             });
             let mut labels = here.flat_map(|(component, _)| &component.placement);
             self.machines.is_drained(&worker.supervisor)
-                || machine.is_some_and(|it| {
-                    labels.any(|(key, value)| it.offer.labels.get(key) != Some(value))
-                })
+                || machine
+                    .is_some_and(|it| labels.any(|(key, value)| lacks_label(&it.offer, key, value)))
         })
     }
 

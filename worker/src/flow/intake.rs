@@ -181,6 +181,16 @@ impl Intake {
         self.queue.append(&mut self.behind_barrier);
     }
 
+    /// Brings forward the first item whose sender need not wait, and says whether there is one to take.
+    /// A batch that is begun goes on, and so does all while a barrier is awaited.
+    pub fn pass_over(&mut self, must_wait: impl Fn(TaskId) -> bool) -> bool {
+        if self.offset > 0 || self.isolating > 0 || !self.blocked.is_empty() {
+            return true;
+        }
+        let first = self.queue.iter().position(|(sender, _)| !must_wait(*sender));
+        first.and_then(|at| self.queue.remove(at)).map(|item| self.queue.push_front(item)).is_some()
+    }
+
     /// Gives ids to tuples that are in no queue.
     pub fn own_slice(&mut self, task: TaskId, batch: Batch, tries: u32) -> Slice {
         let (first, tuples) = (InputId(self.next_id), 0..batch.len());

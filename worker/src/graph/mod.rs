@@ -184,6 +184,25 @@ impl Graph {
         self.reachable(component, |at| self.sources(at))
     }
 
+    /// The tasks that send it tuples with event time, in groups with nothing upstream in common.
+    pub fn timed_sources(&self, component: usize) -> Vec<Vec<Range<u32>>> {
+        let senders = self.nodes[component].timed_senders.iter().map(|&it| self.component_of(it));
+        let mut groups: Vec<(BTreeSet<TaskId>, Vec<Range<u32>>)> = Vec::new();
+        for sender in BTreeSet::from_iter(senders) {
+            let node = &self.nodes[sender];
+            let mut reach = BTreeSet::from_iter(node.task_ids().chain(self.upstream(sender)));
+            let mut tasks = vec![node.tasks.clone()];
+            let related: Vec<_> =
+                groups.extract_if(.., |(other, _)| !other.is_disjoint(&reach)).collect();
+            for (other, senders) in related {
+                reach.extend(other);
+                tasks.extend(senders);
+            }
+            groups.push((reach, tasks));
+        }
+        groups.into_iter().map(|(_, tasks)| tasks).collect()
+    }
+
     /// Every task that this component's tuples can reach.
     pub fn downstream(&self, component: usize) -> Vec<TaskId> {
         self.reachable(component, |at| self.nodes[at].readers())

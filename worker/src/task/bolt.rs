@@ -115,7 +115,8 @@ async fn review(
     keeper
         .spill(bolt, BlobName { epoch: driver.station.post.epoch.0, checkpoint, random: 0 })
         .await;
-    let mut dues = Dues { closing: bolt.next_closing(), ..Dues::default() };
+    let closing = bolt.next_closing();
+    let mut dues = Dues { closing, present: closing.map(|_| Time::now()), ..Dues::default() };
     if let Some(state) = keeper.state() {
         let mut state = state.lock();
         state.check_budget().map_err(TaskError::Fatal)?;

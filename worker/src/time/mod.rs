@@ -1,6 +1,7 @@
 //! Event time: how far the splits of a spout task have come, and the senders of a bolt task.
 
 mod senders;
+mod skew;
 mod splits;
 
 use gale_operator::Stamp;
@@ -8,6 +9,7 @@ use gale_proto::WatermarkStatus;
 use gale_proto::watermark_status::Motion;
 
 pub use self::senders::Senders;
+pub use self::skew::Skew;
 pub use self::splits::Splits;
 
 /// No tuple with an earlier time is expected.

@@ -2,6 +2,7 @@
 
 mod duckdb;
 mod repeatable;
+mod skew;
 
 use std::fmt::Write;
 

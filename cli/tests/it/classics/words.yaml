@@ -9,6 +9,6 @@ bolts:
     use: window
     inputs: [words]
     with:
-      size: 1000000000
+      size: all
       aggregates: { top: "top_k(word, 20)", different: approx_distinct(word) }
   save: { use: file, with: { path: words.jsonl }, inputs: [sketches] }

@@ -11,6 +11,9 @@ use crate::timed::clock::{micros, seconds};
 /// A lone tuple makes a row in each of its windows.
 const MAX_OVERLAP: i64 = 100_000;
 
+/// More tuples than a key will ever have.
+const ALL: i64 = 1 << 60;
+
 /// What a window is measured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -47,15 +50,17 @@ enum Length {
 impl Settings {
     /// `None` if a mistake leaves it unsure what the bolt emits.
     pub fn read(options: &mut Options<'_>, fields: &[Field]) -> Option<Self> {
-        let [size, slide] =
-            ["size", "slide"].map(|name| {
-                options.typed(name, "a time such as `10m`, or a number of tuples", |value| {
-                    match value {
-                        Value::Int(count @ 1..=0xffff_ffff) => Some(Length::Tuples(*count)),
-                        _ => micros(value).map(Length::Micros),
-                    }
-                })
+        let expected = "a time such as `10m`, or a number of tuples up to 4294967295";
+        let length = |value: &Value| match value {
+            Value::Int(count @ 1..=0xffff_ffff) => Some(Length::Tuples(*count)),
+            _ => micros(value).map(Length::Micros),
+        };
+        let size =
+            options.typed("size", &format!("`all`, {expected}"), |value| match value.as_str() {
+                Some("all") => Some(Length::Tuples(ALL)),
+                _ => length(value),
             });
+        let slide = options.typed("slide", expected, length);
         let gap = options.typed("gap", "a time such as `30m`", micros);
         let time =
             options.choice("time", &[("event", Measure::Event), ("arrival", Measure::Arrival)]);
@@ -142,6 +147,10 @@ fn shape(
         options.add(Problem::at(&["with"], "`window` needs the option `size` or `gap`", help));
     }
     let (message, help) = match (size?, slide.or(size)?) {
+        (Length::Tuples(ALL), _) if slide.is_some() => (
+            "a window of all tuples does not slide".into(),
+            "for rows as it grows, write `output: update`",
+        ),
         (Length::Micros(size), Length::Micros(slide))
         | (Length::Tuples(size), Length::Tuples(slide)) => {
             if slide > size {

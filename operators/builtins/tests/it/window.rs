@@ -20,6 +20,23 @@ async fn count_windows_of_5_slide_by_2() {
 }
 
 #[tokio::test]
+async fn a_window_of_all_tuples_is_a_running_aggregate() {
+    let mut rig =
+        Rig::new(&[("size", "all".into()), ("output", "update".into())], &["sum(value)"]).await;
+    for n in 1..=3 {
+        rig.feed("k", n, Stamp::NONE).await;
+        if n < 3 {
+            rig.tick().await
+        } else {
+            rig.finish().await
+        }
+        rig.checkpoint();
+        rig.restore(2).await;
+    }
+    assert_eq!(rig.shown(1), ["0 1 1", "0 2 3", "0 3 6"]);
+}
+
+#[tokio::test]
 async fn each_output_mode_gives_its_rows() {
     let cases = [
         ("append", [&[][..], &[], &["a 0 10 1", "b 0 10 3"]]),

@@ -38,6 +38,8 @@ pub struct Dues {
     pub timer: Option<Instant>,
     pub event_timer: Option<Time>,
     pub closing: Option<Time>,
+    /// The wall clock, if it has something to close.
+    pub present: Option<Time>,
 }
 
 impl BoltFlow {
@@ -104,7 +106,7 @@ impl BoltFlow {
         self.timers_had_turn = false;
         // A barrier may be behind the input, so that is taken while a checkpoint waits for it.
         let is_held_back = self.is_capped && self.out.checkpoints.to_take().is_none();
-        let input = if is_held_back { None } else { self.next_input() };
+        let input = if is_held_back { None } else { self.next_input(now) };
         input.or(timers.filter(|_| self.stage == Stage::Running))
     }
 

@@ -7,7 +7,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Output};
+use gale_operator::{Fault, Output, Stamp};
 use gale_proto::{Cause, TaskId};
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
@@ -24,7 +24,7 @@ use crate::graph::Graph;
 use crate::message::{Marker, Message};
 use crate::probe::Tracer;
 use crate::tally::shorten;
-use crate::time::Senders;
+use crate::time::{Senders, Skew};
 use crate::track::Floors;
 use crate::vitals::{Doing, Keys};
 
@@ -96,6 +96,9 @@ pub struct BoltFlow {
     dues: Dues,
     /// Present if it has event time.
     senders: Option<Senders>,
+    skew: Skew,
+    /// Set while it leaves input in the queue, for a source that is behind.
+    skew_deadline: Option<Instant>,
     /// Whether its watermark may not have been passed on in full.
     is_behind: bool,
     timers_had_turn: bool,
@@ -139,6 +142,8 @@ impl BoltFlow {
             needs_flush: false,
             dues: Dues::default(),
             senders: None,
+            skew: Skew::default(),
+            skew_deadline: None,
             is_behind: false,
             timers_had_turn: false,
             is_capped: false,
@@ -150,7 +155,7 @@ impl BoltFlow {
             keys: Keys::default(),
             out,
         };
-        flow.restart_time();
+        flow.restart_time(now);
         flow
     }
 
@@ -323,15 +328,17 @@ impl BoltFlow {
         }
     }
 
-    fn next_input(&mut self) -> Option<BoltCall> {
+    fn next_input(&mut self, now: Instant) -> Option<BoltCall> {
         // A flush adds output that no credit limits, so like a tick it waits for the backlog.
         let may_flush = !self.out.is_backed_up();
-        while let Some(taken) = self.intake.take(
-            &self.floors,
-            may_flush,
-            &mut self.out.tally.counters.expired,
-            &mut self.out.mail,
-        ) {
+        while self.keep_in_step(now)
+            && let Some(taken) = self.intake.take(
+                &self.floors,
+                may_flush,
+                &mut self.out.tally.counters.expired,
+                &mut self.out.mail,
+            )
+        {
             let (from, marker) = match taken {
                 Taken::Slice(slice) => return Some(BoltCall::Process(slice)),
                 Taken::Marker(from, marker) => (from, marker),
@@ -388,7 +395,9 @@ impl BoltFlow {
             self.intake.pass(count)
         }
         let times = slice.batch.stamps(slice.tuples.clone()).iter().map(|stamp| stamp.time);
-        self.out.latest = times.fold(self.out.latest, i64::max);
+        let latest = times.fold(Stamp::NEVER, i64::max);
+        self.out.latest = self.out.latest.max(latest);
+        self.skew.note(slice.from, latest, slice.cost(), began);
         self.out.tally.counters.received += count as u64;
         slice.count_into(&mut self.out.tally.by_input);
         self.unreleased =
@@ -492,6 +501,7 @@ impl Flow for BoltFlow {
         {
             self.intake.release(from, size, now - began, &mut self.out.mail);
         }
+        self.skew_deadline.take_if(|due| *due <= now);
         self.pulse(now);
         Ok(())
     }
@@ -506,7 +516,7 @@ impl Flow for BoltFlow {
                 self.timer_deadline(),
             ],
         };
-        own.into_iter().chain([self.out.deadline()]).flatten().min()
+        own.into_iter().chain([self.out.deadline(), self.skew_deadline]).flatten().min()
     }
 
     fn is_retrying(&self) -> bool {
@@ -528,7 +538,7 @@ impl Flow for BoltFlow {
         let senders = self.out.graph.sender_count(self.out.component);
         self.intake.restart(senders);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
-        self.restart_time();
+        self.restart_time(now);
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
         self.sequel = self.sequel.take().map(|_| BoltCall::Wake);
         (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);

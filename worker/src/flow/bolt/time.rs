@@ -1,12 +1,17 @@
 //! A bolt task's part in event time: what a watermark sets off, and passing it on.
 
+use std::time::Instant;
+
 use gale_operator::Stamp;
 use gale_proto::TaskId;
 use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Timers};
 use crate::message::Marker;
-use crate::time::{Senders, Watermark};
+use crate::time::{Senders, Skew, Watermark};
+
+/// A source whose tuples are newer than this is live.
+const LIVE_MICROS: i64 = 60_000_000;
 
 impl BoltFlow {
     /// That of its inputs.
@@ -15,7 +20,8 @@ impl BoltFlow {
     }
 
     /// At the start of an epoch, in which every sender says its watermark again.
-    pub(super) fn restart_time(&mut self) {
+    pub(super) fn restart_time(&mut self, now: Instant) {
+        self.skew = Skew::new(self.out.graph.timed_sources(self.out.component), now);
         let tasks = &self.out.node().timed_senders;
         self.senders = (!tasks.is_empty()).then(|| Senders::new(tasks));
         self.is_behind = self.senders.is_some();
@@ -23,6 +29,9 @@ impl BoltFlow {
 
     /// Says whether the marker was about event time.
     pub(super) fn hear_time(&mut self, from: TaskId, marker: Marker) -> bool {
+        if matches!(marker, Marker::End { .. }) {
+            self.skew.end(from);
+        }
         match (&mut self.senders, marker) {
             (Some(senders), Marker::Watermark(watermark)) => senders.hear(from, watermark),
             (Some(senders), Marker::End { input_ended: true }) => senders.end(from),
@@ -30,6 +39,16 @@ impl BoltFlow {
         }
         self.is_behind = true;
         true
+    }
+
+    /// Lets a source that is behind in event time go first. Says whether to take from the queue now.
+    pub(super) fn keep_in_step(&mut self, now: Instant) -> bool {
+        // A barrier may be behind the input.
+        let present = self.dues.present.filter(|_| self.out.checkpoints.to_take().is_none());
+        let ahead = present.and_then(|present| self.skew.ahead(present.0 - LIVE_MICROS, now));
+        self.skew_deadline = ahead
+            .and_then(|(must_wait, until)| (!self.intake.pass_over(must_wait)).then_some(until));
+        self.skew_deadline.is_none()
     }
 
     /// Whether the watermark has passed something. No input is taken until that has been emitted.
