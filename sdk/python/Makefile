@@ -5,7 +5,7 @@ TOOLS = $(CACHE)/python-$(firstword $(shell echo $(PINNED) $$(python3 -V) | cat 
 TOOL = PYTHONPATH="$(TOOLS)" PYTHONDONTWRITEBYTECODE=1 python3 -m
 MYPY = MYPYPATH="$(TOOLS)/bindings:." $(TOOL) mypy --cache-dir "$(CACHE)/mypy"
 GUESTS = ../conformance/python/guest.py ../../cli/templates/python/bolts.py \
-	$(wildcard ../../topologies/polyglot/*.py ../../bench/topologies/split.py)
+	$(wildcard ../../topologies/polyglot/*.py ../../topologies/spam/*.py ../../bench/topologies/split.py)
 TOPOLOGIES = $(wildcard ../../topologies/*/topology.yaml ../../cli/templates/*/topology.yaml \
 	../../bench/topologies/*.yaml ../../bench/race/gale/*.yaml)
 

@@ -10,6 +10,7 @@ mod exact;
 mod examples;
 mod failures;
 mod files;
+mod gallery;
 mod guests;
 mod insight;
 #[cfg(feature = "kafka")]
