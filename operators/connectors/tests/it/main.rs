@@ -4,6 +4,7 @@ mod file_bolt;
 mod file_spout;
 mod folders;
 mod json;
+mod lookup;
 mod rate;
 mod rolling;
 mod saved;
