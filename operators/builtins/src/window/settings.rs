@@ -51,8 +51,9 @@ impl Settings {
     /// `None` if a mistake leaves it unsure what the bolt emits.
     pub fn read(options: &mut Options<'_>, fields: &[Field]) -> Option<Self> {
         let expected = "a time such as `10m`, or a number of tuples up to 4294967295";
-        let length = |value: &Value| match value {
-            Value::Int(count @ 1..=0xffff_ffff) => Some(Length::Tuples(*count)),
+        // A variable whose default is a time gives a number as text.
+        let length = |value: &Value| match value.as_int().or_else(|| value.as_str()?.parse().ok()) {
+            Some(count @ 1..=0xffff_ffff) => Some(Length::Tuples(count)),
             _ => micros(value).map(Length::Micros),
         };
         let size =

@@ -11,7 +11,7 @@ fn time(text: &str) -> i64 {
 
 #[tokio::test]
 async fn count_windows_of_5_slide_by_2() {
-    let mut rig = Rig::new(&[("size", 5.into()), ("slide", 2.into())], &["collect(value)"]).await;
+    let mut rig = Rig::new(&[("size", 5.into()), ("slide", "2".into())], &["collect(value)"]).await;
     for n in 1..=8 {
         rig.feed("k", n, Stamp::NONE).await;
     }
