@@ -4,11 +4,15 @@ mod bare;
 mod cluster;
 mod instructions;
 mod languages;
+mod lookup;
+mod orders;
 mod plain;
 mod planning;
 mod process;
 mod race;
 mod readers;
+mod scratch;
+mod select;
 mod state;
 mod steady;
 mod windows;
@@ -86,6 +90,10 @@ enum Part {
     Planning,
     State,
     Windows,
+    Select,
+    Lookup,
+    Join,
+    Pattern,
     Readers,
     Kafka,
 }
@@ -149,6 +157,18 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;
+    }
+    if wants(Part::Select) {
+        select::measure(&gale, rounds)?;
+    }
+    if wants(Part::Lookup) {
+        lookup::measure(&gale, rounds)?;
+    }
+    if wants(Part::Join) {
+        orders::join(&gale, rounds)?;
+    }
+    if wants(Part::Pattern) {
+        orders::pattern(&gale, rounds)?;
     }
     if wants(Part::Readers) {
         readers::files(&gale, rounds)?;

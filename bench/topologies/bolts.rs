@@ -1,10 +1,10 @@
-//! Bolts that misbehave or do nothing, for measuring what that costs Gale.
+//! Bolts that misbehave, filter or do nothing, for measuring what that costs Gale.
 
 use std::time::Duration;
 
 use gale_sdk::{Bolt, Output, Result, Tuple};
 
-gale_sdk::export!(Slow, NeverAcks, Ignore);
+gale_sdk::export!(Slow, NeverAcks, Ignore, Large);
 
 #[derive(Default)]
 struct Slow;
@@ -31,6 +31,19 @@ struct Ignore;
 
 impl Bolt for Ignore {
     fn process(&mut self, _: &Tuple, _: &mut Output) -> Result {
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Large;
+
+impl Bolt for Large {
+    /// By place, which is quicker than by name.
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        if tuple.get::<i64>(1)? > 1000 && tuple.get::<&str>(2)? != "NO" {
+            out.emit(tuple)?;
+        }
         Ok(())
     }
 }
