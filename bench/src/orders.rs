@@ -5,8 +5,9 @@ use gale_testbed::Gale;
 use crate::scratch::Scratch;
 use crate::{figure, process, spread, verdict, with_range};
 
-/// One comes each millisecond, so even these last for five times the topologies' 10 s.
-const ORDERS: u64 = 50_000;
+/// One comes each millisecond, so even these last for far longer than the topologies' 10 s, and
+/// than the lead that one spout may have over another.
+const ORDERS: u64 = 300_000;
 
 /// How many orders later a payment comes.
 const DELAY: u64 = 7_500;
@@ -21,9 +22,9 @@ fn amount(id: u64) -> u64 {
     id * 7 % 1000
 }
 
-/// Each order with its payment's amount, if it has one.
+/// Each order with its payment's amount, if that is among the third which the topology keeps.
 pub fn join(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
-    let paid = |id| if is_paid(id) { amount(id).to_string() } else { String::new() };
+    let paid = |id| if is_paid(id) && id % 3 == 0 { amount(id).to_string() } else { String::new() };
     measure(gale, rounds, "join", &|id| Some(format!("{id},{}", paid(id))))
 }
 

@@ -1,17 +1,19 @@
-# Orders with their payments. They come from one spout, so that neither side runs ahead.
+# Orders with their payments, from two spouts that go at different speeds.
 name: join
 variables: { input: events.csv, within: 10s, output: paid.csv }
 guarantee: exactly-once
-checkpoint_interval: 100ms    # so that the short run, too, is many checkpoints long
+checkpoint_interval: 250ms    # so that the short run, too, is several checkpoints long
 spouts:
-  events:
+  events: &file
     use: file
     with: { path: "${input}", time_format: unix_ms }
     emits: { kind: string, id: int, amount: int, at: time }
     event_time: { field: at }
+  again: *file
 bolts:
   orders: { use: select, with: { where: kind == 'order' }, inputs: [events] }
-  payments: { use: select, with: { where: kind == 'payment' }, inputs: [events] }
+  # With a third as many tuples for the join to take, this side would run ahead.
+  payments: { use: select, with: { where: kind == 'payment' && id % 3 == 0 }, inputs: [again] }
   paid:
     use: join
     inputs:

@@ -217,6 +217,13 @@ fn explain(error: &(dyn std::error::Error + 'static), access: &Access) -> String
         None if cause.contains("frame with invalid size") => {
             "it does not speak plain gRPC; if it has TLS, give `--tls-ca`".into()
         }
+        // The same, if the close overtakes the garbage.
+        None if ["connection closed", "reset by peer", "roken pipe"]
+            .iter()
+            .any(|it| cause.contains(it)) =>
+        {
+            "it closes the connection; if it has TLS, give `--tls-ca`".into()
+        }
         _ => cause,
     }
 }

@@ -11,6 +11,7 @@ use crate::plan::{Given, Plan, misfit};
 const MOST_BYTES: usize = 256 << 20;
 
 pub struct Flatten {
+    name: String,
     /// The list's place among the fields, where each item stands in its turn.
     index: usize,
     has_position: bool,
@@ -48,7 +49,14 @@ impl Plan for Flatten {
         let typed = given.narrowed(fields.clone());
         let narrowed =
             (0..fields.len()).filter(|&at| at != index && typed[at] != fields[at]).collect();
-        Some(Self { index, has_position: position.is_some(), keeps_empty, fields: typed, narrowed })
+        Some(Self {
+            name: name.into(),
+            index,
+            has_position: position.is_some(),
+            keeps_empty,
+            fields: typed,
+            narrowed,
+        })
     }
 
     fn emits(&self) -> &[Field] {
@@ -70,7 +78,7 @@ impl Flatten {
         let mut items = match Reader::new(list).token().map_err(damaged)? {
             Token::List(_) => values_of(list).map_err(damaged)?,
             Token::Null => Vec::new(),
-            other => return Err(other.mismatch(Type::List).to_string()),
+            other => return Err(format!("`{}`: {}", self.name, other.mismatch(Type::List))),
         };
         let others =
             self.narrowed.iter().filter_map(|&at| Some((*values.get(at)?, &self.fields[at])));
