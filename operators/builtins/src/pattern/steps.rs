@@ -127,7 +127,7 @@ impl StepReader<'_> {
         let Value::Map(entries) = written else { return };
         for (key, _) in entries.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
             let (path, message) =
-                ([path, &[key]].concat(), format!("`{key}` does not belong here"));
+                ([path, &[key]].concat(), format!("this step cannot have the key `{key}`"));
             self.problems.push(Problem::at(&path, message, suggest(key, known)).in_key());
         }
     }
