@@ -21,7 +21,10 @@ async fn each_item_is_a_tuple_and_an_empty_list_is_kept_on_request() {
         vec![("field", "all".into()), ("as", "item".into()), ("position", "at".into())];
     let found = run("flatten", &options, &fields, &tuples).await.unwrap();
     assert_eq!(found.rows, items);
-    assert!(found.rejected.len() == 1 && found.rejected[0].contains("`all`: expected list"), "{found:?}");
+    assert!(
+        found.rejected.len() == 1 && found.rejected[0].contains("`all`: expected list"),
+        "{found:?}"
+    );
 
     options.push(("empty", "keep".into()));
     let found = run("flatten", &options, &fields, &tuples).await.unwrap();
