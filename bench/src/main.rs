@@ -195,7 +195,8 @@ fn figure(what: &str, figure: String) {
 fn spread(samples: impl IntoIterator<Item = f64>) -> [f64; 3] {
     let mut samples: Vec<f64> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
-    [samples[0], samples[samples.len() / 2], samples[samples.len() - 1]]
+    let last = samples.len() - 1;
+    [samples[0], samples[last / 2].midpoint(samples[last.div_ceil(2)]), samples[last]]
 }
 
 fn with_range([least, median, greatest]: [f64; 3], decimals: usize, unit: &str) -> String {
