@@ -191,6 +191,19 @@ fn figure(what: &str, figure: String) {
     println!("{what:<44} {figure:>26}");
 }
 
+/// Each round has the peak in MB for some input, and for ten times that.
+fn report_growth(what: &str, peaks: &[[f64; 2]]) {
+    let of = |pick: fn(&[f64; 2]) -> f64| spread(peaks.iter().map(pick));
+    figure(&format!("peak memory of {what}"), with_range(of(|it| it[0]), 0, " MB"));
+    let growth = of(|it| it[1] / it[0]);
+    verdict(
+        "  at ten times the input",
+        with_range(growth, 2, " times"),
+        "at most 1.25",
+        growth[1] <= 1.25,
+    );
+}
+
 /// The least, the median and the greatest of some samples.
 fn spread(samples: impl IntoIterator<Item = f64>) -> [f64; 3] {
     let mut samples: Vec<f64> = samples.into_iter().collect();

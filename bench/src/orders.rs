@@ -3,7 +3,7 @@
 use gale_testbed::Gale;
 
 use crate::scratch::Scratch;
-use crate::{figure, process, spread, verdict, with_range};
+use crate::{process, report_growth};
 
 /// One comes each millisecond, so even these last for far longer than the topologies' 10 s, and
 /// than the lead that one spout may have over another.
@@ -58,15 +58,6 @@ fn measure(
         scratch.check((0..orders).filter_map(row_of)).map(|()| peak)
     };
     let peaks = (0..rounds).map(|_| Ok([run(&small, ORDERS)?, run(&large, 10 * ORDERS)?]));
-    let peaks = peaks.collect::<anyhow::Result<Vec<_>>>()?;
-    let of = |pick: fn(&[f64; 2]) -> f64| spread(peaks.iter().map(pick));
-    figure(&format!("peak memory of a `{topology}`"), with_range(of(|it| it[0]), 0, " MB"));
-    let growth = of(|it| it[1] / it[0]);
-    verdict(
-        "  at ten times the input",
-        with_range(growth, 2, " times"),
-        "at most 1.25",
-        growth[1] <= 1.25,
-    );
+    report_growth(&format!("a `{topology}`"), &peaks.collect::<anyhow::Result<Vec<_>>>()?);
     Ok(())
 }

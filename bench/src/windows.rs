@@ -12,7 +12,7 @@ use gale_tuple::abi::Run;
 use gale_tuple::{EncodeRow, Field, Time, Value};
 use tempfile::TempDir;
 
-use crate::{figure, process, spread, verdict, with_range};
+use crate::{figure, process, report_growth, spread, verdict, with_range};
 
 const SECOND: i64 = 1_000_000;
 
@@ -97,15 +97,6 @@ fn memory(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
     // It builds the spout.
     run(1)?;
     let peaks = (0..rounds).map(|_| Ok([run(180)?, run(1800)?]));
-    let peaks = peaks.collect::<anyhow::Result<Vec<_>>>()?;
-    let of = |pick: fn(&[f64; 2]) -> f64| spread(peaks.iter().map(pick));
-    figure("peak memory of a sliding window", with_range(of(|it| it[0]), 0, " MB"));
-    let growth = of(|it| it[1] / it[0]);
-    verdict(
-        "at ten times the input",
-        with_range(growth, 2, " times"),
-        "at most 1.25",
-        growth[1] <= 1.25,
-    );
+    report_growth("a sliding window", &peaks.collect::<anyhow::Result<Vec<_>>>()?);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Key → key group → task. State is filed by key group, so this hash can never change.
 
-use gale_tuple::{Encode, Reader, Row, Token, Value, write};
+use gale_tuple::{Encode, Reader, Row, Token, Type, Value, write};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Hashes the fields `by` of a checked row by value, however they happen to be encoded.
@@ -36,6 +36,11 @@ pub fn write(row: &[u8], by: &[usize], out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+/// `1` and `1.0` are one key.
+pub fn can_be_equal(a: Type, b: Type) -> bool {
+    a.admits(b) || b.admits(a)
 }
 
 /// The hash of one encoded value.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup, Stream};
-use gale_tuple::{Field, Value};
+use gale_tuple::{Field, Type, Value};
 
 use crate::state::{Scope, SharedState};
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
@@ -64,6 +64,19 @@ impl Declaration<'_> {
         let help = format!("remove `emits`, or write `{{ {} }}`", own.join(", "));
         Some(Problem::at(&["emits"], "these are not the fields that it emits", help).in_key())
     }
+}
+
+/// The fields that any of these has, by name, with no type where two differ.
+pub fn all_fields(inputs: &[Input]) -> Vec<Field> {
+    let mut fields: Vec<Field> = Vec::new();
+    for field in inputs.iter().flat_map(|input| &input.fields) {
+        match fields.iter_mut().find(|known| known.name == field.name) {
+            Some(known) if known.holds != field.holds => known.holds = Type::Any,
+            Some(_) => {}
+            None => fields.push(field.clone()),
+        }
+    }
+    fields
 }
 
 /// How a bolt reads one of its inputs.

@@ -29,7 +29,7 @@ pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{
     Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Reading, Role, Sandbox,
-    Stateful,
+    Stateful, all_fields,
 };
 pub use options::Options;
 pub use output::Output;

@@ -53,15 +53,15 @@ impl Output {
     pub fn for_each<'a>(
         &mut self,
         inputs: &Inputs<'a>,
-        mut answer: impl FnMut(usize, Row<'a>, &mut Self) -> Result<u8, String>,
+        mut answer: impl FnMut(Row<'a>, &mut Self) -> Result<u8, String>,
     ) {
         let (mut counts, mut rejects) = (Vec::with_capacity(inputs.count()), Vec::new());
-        for (id, input, row) in inputs.iter() {
+        for (id, _, row) in inputs.iter() {
             if self.is_full() {
                 self.taken = Some(counts.len());
                 break;
             }
-            counts.push(answer(input, row, self).unwrap_or_else(|error| {
+            counts.push(answer(row, self).unwrap_or_else(|error| {
                 rejects.push(Action::Reject(id, error.into()));
                 0
             }));

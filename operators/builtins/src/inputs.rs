@@ -1,8 +1,8 @@
 //! The fields and the keys of a bolt that has several inputs.
 
-use gale_operator::{Declaration, Problem};
+use gale_operator::{Declaration, Problem, all_fields, key};
 use gale_tuple::abi::Input;
-use gale_tuple::{Field, Row, Type, write};
+use gale_tuple::{Field, Row, write};
 
 /// Those of the first input, with no type where another's differs.
 pub fn common_fields(inputs: &[Input]) -> Vec<Field> {
@@ -51,9 +51,8 @@ pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
         let message = "its inputs have keys of different lengths";
         return refuse(message.into(), "give each as many fields under `by`");
     }
-    let meet = |a: Type, b: Type| a.admits(b) || b.admits(a);
     let mut pairs = keys.iter().flat_map(|a| keys.iter().flat_map(move |b| a.iter().zip(b)));
-    let (a, b) = pairs.find(|(a, b)| !meet(a.holds, b.holds))?;
+    let (a, b) = pairs.find(|(a, b)| !key::can_be_equal(a.holds, b.holds))?;
     let message = format!(
         "the keys `{}` and `{}` are of the types {} and {}, so they are never equal",
         a.name, b.name, a.holds, b.holds
@@ -71,14 +70,7 @@ pub struct Union {
 
 impl Union {
     pub fn of(inputs: &[Input]) -> Self {
-        let mut fields: Vec<Field> = Vec::new();
-        for field in inputs.iter().flat_map(|input| &input.fields) {
-            match fields.iter_mut().find(|known| known.name == field.name) {
-                Some(known) if known.holds != field.holds => known.holds = Type::Any,
-                Some(_) => {}
-                None => fields.push(field.clone()),
-            }
-        }
+        let fields = all_fields(inputs);
         let places = inputs.iter().map(|input| {
             let place = |name| names(&input.fields).position(|own| own == name);
             names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(place).collect())

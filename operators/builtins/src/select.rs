@@ -37,7 +37,7 @@ impl Plan for Select {
 #[async_trait]
 impl Bolt for Select {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        out.for_each(inputs, |_, row, out| {
+        out.for_each(inputs, |row, out| {
             let mut frame = Frame::of(row.0);
             if let Some(condition) = &self.condition
                 && !condition.holds(&mut frame)?

@@ -185,10 +185,15 @@ impl Graph {
     }
 
     /// The tasks that send it tuples with event time, in groups with nothing upstream in common.
+    /// There are none if they are all of one component, which saves most tasks a walk of the graph.
     pub fn timed_sources(&self, component: usize) -> Vec<Vec<Range<u32>>> {
         let senders = self.nodes[component].timed_senders.iter().map(|&it| self.component_of(it));
+        let senders = BTreeSet::from_iter(senders);
+        if senders.len() < 2 {
+            return Vec::new();
+        }
         let mut groups: Vec<(BTreeSet<TaskId>, Vec<Range<u32>>)> = Vec::new();
-        for sender in BTreeSet::from_iter(senders) {
+        for sender in senders {
             let node = &self.nodes[sender];
             let mut reach = BTreeSet::from_iter(node.task_ids().chain(self.upstream(sender)));
             let mut tasks = vec![node.tasks.clone()];

@@ -117,7 +117,7 @@ impl Plan for Pattern {
 
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
         let (id, is_dropped_read) =
-            (opening.setup.component.clone(), timed::is_read(opening, DROPPED));
+            (opening.setup.component.clone(), timed::is_read(&opening.setup, DROPPED));
         self.timing.clone().open(Self { id, is_dropped_read, ..self }, opening)
     }
 }

@@ -106,7 +106,7 @@ fn draw(ticket: u64, seed: u64) -> u64 {
 impl Bolt for Share {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let lots = (self.share * (1u64 << 53) as f64) as u64;
-        out.for_each(inputs, |_, row, _| {
+        out.for_each(inputs, |row, _| {
             self.ticket = self.ticket.wrapping_add(1);
             let ticket = if self.by.is_empty() { self.ticket } else { key::hash(row.0, &self.by) };
             Ok(if draw(ticket, self.seed) >> 11 < lots { Offspring::ITSELF } else { 0 })

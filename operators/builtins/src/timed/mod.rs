@@ -9,7 +9,7 @@ mod ledger;
 use gale_operator::state::{SharedState, State};
 use gale_operator::units::format_time;
 use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, Stamp, async_trait, json, key};
-use gale_tuple::abi::{Action, Anchors, InputId, Stream};
+use gale_tuple::abi::{Action, Anchors, InputId, Setup, Stream};
 use gale_tuple::{DecodeError, EncodeRow, Field, Reader, Time, write};
 use jiff::SignedDuration;
 
@@ -18,8 +18,8 @@ pub use self::ledger::{Kept, Key, Ledger, Name};
 use crate::inputs::{Union, as_map};
 use crate::plan::{Given, Keeps};
 
-const LATE: &str = "late";
-const LATE_STREAM: u32 = 1;
+pub const LATE: &str = "late";
+pub const LATE_STREAM: u32 = 1;
 const CLOSED: &[u8] = &[0];
 
 /// Times stay within this, so that a length can be added to any.
@@ -81,7 +81,7 @@ impl Timing {
             logic,
             timing: self,
             id: opening.setup.component.clone(),
-            is_late_read: is_read(opening, LATE),
+            is_late_read: is_read(&opening.setup, LATE),
             state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
             closed: Stamp::NEVER,
             saved_closed: Stamp::NEVER,
@@ -89,8 +89,8 @@ impl Timing {
     }
 }
 
-pub fn is_read(opening: &Opening, name: &str) -> bool {
-    opening.setup.streams.iter().any(|stream| stream.name == name && stream.is_read)
+pub fn is_read(setup: &Setup, name: &str) -> bool {
+    setup.streams.iter().any(|stream| stream.name == name && stream.is_read)
 }
 
 /// Emits the last row at a time of its own.

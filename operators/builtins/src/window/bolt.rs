@@ -12,9 +12,7 @@ use super::shape::{DAWN, REACH};
 use super::stored;
 use crate::aggregate::{Aggregate, Function, Partial, Place};
 use crate::inputs::as_map;
-use crate::timed::{self, clock};
-
-const LATE_STREAM: u32 = 1;
+use crate::timed::{self, LATE_STREAM, clock};
 
 /// How many tuples have their windows fetched at once.
 const WARMED: usize = 64;

@@ -23,8 +23,7 @@ use gale_tuple::{Field, Type};
 use self::bolt::WindowBolt;
 use self::settings::{Measure, Report, Settings};
 use crate::inputs::{common_fields, have_same_names};
-
-const LATE: &str = "late";
+use crate::timed::{LATE, is_read};
 
 pub struct WindowKind;
 
@@ -61,7 +60,7 @@ impl Kind for WindowKind {
         let settings = Settings::read(&mut options, &fields);
         options.finish_opening()?;
         let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
-        let is_late_read = setup.streams.iter().any(|stream| stream.name == LATE && stream.is_read);
+        let is_late_read = is_read(setup, LATE);
         Ok(Operator::Bolt(Box::new(WindowBolt::new(
             settings.ok_or_else(lacking)?,
             (setup.component.clone(), fields, is_late_read),

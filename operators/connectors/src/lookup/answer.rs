@@ -7,7 +7,7 @@ use gale_operator::{Output, key};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Reader, write};
 
-use super::load::{can_be_equal, key_type, shown};
+use super::load::{key_type, shown};
 use super::settings::{Duplicates, Missing, Settings};
 use super::table::{Entry, Table, entries};
 
@@ -125,7 +125,7 @@ impl<'a> Answer<'a> {
         let path = &settings.file.path;
         for (&index, known) in settings.by.iter().zip(&table.key_types) {
             if let Some((found, known)) = key_type(&self.row, index).zip(*known)
-                && !can_be_equal(found, known)
+                && !key::can_be_equal(found, known)
             {
                 return Some(format!(
                     "its key `{}` is of the type {found}, and those of {path} of the type {known}. \

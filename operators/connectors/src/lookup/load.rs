@@ -65,11 +65,6 @@ fn is_padded(row: &[u8], index: usize) -> bool {
     matches!(token, Ok(Token::Str(text)) if text.trim_ascii().len() < text.len())
 }
 
-/// `1` and `1.0` are one key.
-pub fn can_be_equal(a: Type, b: Type) -> bool {
-    a.admits(b) || b.admits(a)
-}
-
 /// A key as JSON.
 pub fn shown(key: &[u8]) -> String {
     let list = json::glimpse_value(key, 200);
@@ -136,12 +131,12 @@ impl Builder<'_> {
             };
             let (known, name, field) =
                 (*known.get_or_insert(found), &columns[column].name, &emits[index]);
-            if !can_be_equal(known, found) {
+            if !key::can_be_equal(known, found) {
                 return Err(format!(
                     "the key `{name}` is of the type {found} here, and {known} above"
                 ));
             }
-            if !can_be_equal(field.holds, found) {
+            if !key::can_be_equal(field.holds, found) {
                 return Err(format!(
                     "the key `{name}` is of the type {found}, and the field `{}` of the type {}, so \
                      nothing would match. Convert the field with a `select`",

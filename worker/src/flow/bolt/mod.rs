@@ -395,13 +395,12 @@ impl BoltFlow {
             self.intake.pass(count)
         }
         let times = slice.batch.stamps(slice.tuples.clone()).iter().map(|stamp| stamp.time);
-        let latest = times.fold(Stamp::NEVER, i64::max);
+        let (latest, cost) = (times.fold(Stamp::NEVER, i64::max), slice.cost());
         self.out.latest = self.out.latest.max(latest);
-        self.skew.note(slice.from, latest, slice.cost(), began);
+        self.skew.note(slice.from, latest, cost, began);
         self.out.tally.counters.received += count as u64;
         slice.count_into(&mut self.out.tally.by_input);
-        self.unreleased =
-            Some((slice.tries.is_none().then_some(slice.from), (count, slice.cost()), began));
+        self.unreleased = Some((slice.tries.is_none().then_some(slice.from), (count, cost), began));
         Some(slice)
     }
 

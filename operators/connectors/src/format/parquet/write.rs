@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::sync::Arc;
 
-use gale_operator::Options;
+use gale_operator::{Options, all_fields};
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Reader, Token, Type, Value};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
@@ -46,14 +46,7 @@ pub fn noted_in(file: File, key: &str) -> Outcome<Option<String>> {
 
 impl Sheet {
     pub fn new(inputs: &[Input]) -> Self {
-        let mut fields: Vec<Field> = Vec::new();
-        for field in inputs.iter().flat_map(|input| &input.fields) {
-            match fields.iter_mut().find(|known| known.name == field.name) {
-                Some(known) if known.holds != field.holds => known.holds = Type::Any,
-                Some(_) => {}
-                None => fields.push(field.clone()),
-            }
-        }
+        let fields = all_fields(inputs);
         let decoding =
             Decoding::read(&mut Options::new("file", &Value::Null), Format::JsonLines, &[]);
         Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields }
