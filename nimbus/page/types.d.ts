@@ -68,6 +68,7 @@ declare namespace Api {
     | "expired"
     | "late"
     | "dropped"
+    | "capped"
     | "shed";
 
   interface Component extends Record<Counter, number> {

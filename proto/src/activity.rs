@@ -23,6 +23,7 @@ impl AddAssign for Counters {
         self.late += other.late;
         self.dropped += other.dropped;
         self.shed += other.shed;
+        self.capped += other.capped;
     }
 }
 

@@ -85,16 +85,14 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
             counted(counts.shed, "tuple")
         ));
     }
-    // Late tuples are dropped either all or not at all.
-    let drops_late = counts.dropped >= counts.late;
-    let capped = counts.dropped - if drops_late { counts.late } else { 0 };
-    if capped > 0 {
+    if counts.capped > 0 {
         warnings.push(format!(
-            "warning: `{id}` dropped {capped} of its partial matches (`max_partial`)"
+            "warning: `{id}` dropped {} of its partial matches (`max_partial`)",
+            HumanCount(counts.capped)
         ));
     }
     if counts.late > 0 {
-        let fate = if drops_late { ", and it dropped them (`late: drop`)" } else { "" };
+        let fate = if counts.dropped > 0 { ", and it dropped them (`late: drop`)" } else { "" };
         warnings.push(format!(
             "warning: {} came too late for `{id}`{fate}",
             counted(counts.late, "tuple")

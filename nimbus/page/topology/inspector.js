@@ -19,6 +19,7 @@ const COUNTERS = [
   "expired",
   "late",
   "dropped",
+  "capped",
   "shed",
 ];
 

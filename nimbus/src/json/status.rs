@@ -109,6 +109,7 @@ fn component(component: &ComponentStatus) -> Value {
         "expired": counts.expired,
         "late": counts.late,
         "dropped": counts.dropped,
+        "capped": counts.capped,
         "shed": counts.shed,
         "lag": component.lag,
         "load": component.load.as_ref().map(load),

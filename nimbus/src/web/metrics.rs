@@ -20,7 +20,7 @@ use crate::Nimbus;
 /// A name, its help, and how to read it.
 type Metric<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
-const COUNTERS: [Metric<Counters, u64>; 13] = [
+const COUNTERS: [Metric<Counters, u64>; 14] = [
     ("received", "Inputs processed", |it| it.received),
     ("emitted", "Tuples emitted", |it| it.emitted),
     ("acked", "Inputs that a bolt acked, or trees of a spout that completed", |it| it.acked),
@@ -35,6 +35,7 @@ const COUNTERS: [Metric<Counters, u64>; 13] = [
     ("expired", "Inputs dropped because their tree had ended", |it| it.expired),
     ("late", "Inputs that came too late", |it| it.late),
     ("dropped", "Late inputs that were dropped on request", |it| it.dropped),
+    ("capped", "Partial matches that a pattern dropped at max_partial", |it| it.capped),
     ("shed", "Tuples that a spout dropped to hold its latency", |it| it.shed),
 ];
 

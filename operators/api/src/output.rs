@@ -31,8 +31,10 @@ pub struct Output {
     pub stamps: Vec<Stamp>,
     /// The inputs that came too late, in order.
     pub late: Vec<InputId>,
-    /// Late inputs that were dropped on request, and partial matches past their cap.
+    /// Late inputs that were dropped on request.
     pub dropped: u64,
+    /// Partial matches that were dropped at their cap.
+    pub capped: u64,
 }
 
 impl Output {

@@ -139,6 +139,7 @@ impl Outbound {
     pub(super) fn commit(&mut self, output: Output, inputs: Option<Slice>) {
         self.tally.counters.late += output.late.len() as u64;
         self.tally.counters.dropped += output.dropped;
+        self.tally.counters.capped += output.capped;
         if let Some(tap) = &mut self.tap {
             tap.sample(&output, inputs.as_ref(), &self.graph, self.task);
         }

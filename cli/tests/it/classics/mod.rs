@@ -1,5 +1,6 @@
 //! `select`, `join`, `lookup`, `pattern` and their kin, through the binary.
 
+mod capped;
 mod duckdb;
 mod repeatable;
 mod skew;

@@ -162,7 +162,7 @@ impl Pattern {
     fn report(&mut self, key: &[u8], track: &Track, found: &Found, now: i64, out: &mut Output) {
         found.matches.iter().for_each(|run| self.emit(0, key, (track, run), now, out));
         for run in &found.dropped {
-            (self.dropped, out.dropped) = (self.dropped + 1, out.dropped + 1);
+            (self.dropped, out.capped) = (self.dropped + 1, out.capped + 1);
             if self.is_dropped_read {
                 self.emit(DROPPED_STREAM, key, (track, run), now, out);
             } else if self.dropped == 10u64.pow(self.dropped.ilog10()) {

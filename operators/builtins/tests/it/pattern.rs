@@ -247,7 +247,7 @@ async fn matches_equal_brute_force_through_any_order_crashes_and_rescaling() {
             assert_eq!(sorted(found), sorted(expected), "seed {seed}, key {key:?}: {stages:?}");
         }
         assert_eq!(rig.late.len(), tuples.iter().filter(|it| it.is_late()).count(), "seed {seed}");
-        assert!(rig.keeps_nothing() && rig.dropped == 0, "seed {seed}");
+        assert!(rig.keeps_nothing() && rig.capped == 0, "seed {seed}");
         matches += rig.rows.len();
         patterns_that_match += usize::from(!rig.rows.is_empty());
     }
@@ -284,7 +284,7 @@ async fn the_cap_drops_the_oldest_partial_matches_and_counts_them() {
     let steps = vec![step("a", "value > 0", &[]), step("b", "value == 0", &[])];
     let more = [("max_partial", 2.into()), ("fields", Value::map([("a", "a.value".into())]))];
     let mut rig = run(steps, &more, &[1, 2, 3, 4, 5, 0].map(Value::from)).await;
-    assert_eq!((rig.shown(0), rig.dropped), (vec!["4".into(), "5".into()], 3));
+    assert_eq!((rig.shown(0), rig.capped), (vec!["4".into(), "5".into()], 3));
 }
 
 #[tokio::test]

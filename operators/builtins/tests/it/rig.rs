@@ -22,7 +22,7 @@ pub struct Rig {
     pub rows: Vec<Vec<Value>>,
     pub late: Vec<Vec<Value>>,
     pub rejected: Vec<String>,
-    pub dropped: u64,
+    pub capped: u64,
 }
 
 pub fn catalogue() -> Catalogue {
@@ -48,8 +48,8 @@ impl Rig {
             more_inputs: inputs - 1,
             ..Component::with(options.iter().cloned())
         };
-        let (tasks, stored, rows, late, rejected, dropped) = Default::default();
-        let mut rig = Self { kind, component, tasks, stored, rows, late, rejected, dropped };
+        let (tasks, stored, rows, late, rejected, capped) = Default::default();
+        let mut rig = Self { kind, component, tasks, stored, rows, late, rejected, capped };
         rig.restore(1).await;
         rig
     }
@@ -135,7 +135,7 @@ impl Rig {
     /// Says whether there is more.
     pub fn take(&mut self, out: Output) -> bool {
         assert!(out.rows.len() < 256 << 10);
-        self.dropped += out.dropped;
+        self.capped += out.capped;
         let mut rows = out.rows_from(0, out.ends.len()).map(|row| Row(row).values().unwrap());
         for action in &out.actions {
             match action {
