@@ -5,6 +5,7 @@ mod http_bolt;
 mod http_spout;
 mod peers;
 mod socket;
+mod tls;
 
 use std::net::SocketAddr;
 

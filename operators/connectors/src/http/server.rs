@@ -13,11 +13,12 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use super::intake::{Intake, Refusal, full, next_chunk};
+use crate::net::greeter::{Connection, Greeter};
 use crate::net::listen::accept;
 
 /// Beyond the limit this many connections are told so, and the rest wait to be accepted.
@@ -30,23 +31,30 @@ const BUFFER_BYTES: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(5);
 
 /// Ending it closes the port, and each connection after its answer.
-pub async fn serve(listener: TcpListener, intake: Arc<Intake>, connections: usize) {
+pub async fn serve(
+    listener: TcpListener,
+    greeter: Greeter,
+    intake: Arc<Intake>,
+    connections: usize,
+) {
     let (_running, stopped) = watch::channel(());
     let (seats, served) = (Arc::new(Semaphore::new(connections + TURNED_AWAY)), connections);
     let served = Arc::new(Semaphore::new(served));
     while let Ok(seat) = seats.clone().acquire_owned().await {
         let (stream, peer) = accept(&listener).await;
-        let (intake, stopped) = (intake.clone(), stopped.clone());
+        let (greeter, intake, stopped) = (greeter.clone(), intake.clone(), stopped.clone());
         let service = served.clone().try_acquire_owned();
         tokio::spawn(async move {
-            converse(stream, peer, service.is_ok().then_some(&*intake), stopped).await;
+            if let Some(stream) = greeter.greet(stream, peer).await {
+                converse(stream, peer, service.is_ok().then_some(&*intake), stopped).await;
+            }
             drop((seat, service));
         });
     }
 }
 
 async fn converse(
-    stream: TcpStream,
+    stream: Box<dyn Connection>,
     peer: SocketAddr,
     intake: Option<&Intake>,
     mut stopped: watch::Receiver<()>,

@@ -104,7 +104,9 @@ impl HttpSpout {
 impl Spout for HttpSpout {
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
         let intake = self.intake.clone();
-        self.port.serve(|listener, connections| server::serve(listener, intake, connections)).await
+        self.port
+            .serve(|listener, greeter, most| server::serve(listener, greeter, intake, most))
+            .await
     }
 
     /// There is nowhere to go back to, but only a spout with a position is replaced at a rollback,

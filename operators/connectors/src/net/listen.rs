@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::address::{Address, socket_for};
+use super::greeter::{Greeter, Identity};
 use super::settings;
 
 /// Half of the usual limit on a process's open files.
@@ -23,10 +24,11 @@ const BACKLOG: u32 = 1024;
 const PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// The options `listen` and `max_connections`.
+/// The options `listen` and `max_connections`, and those of TLS.
 pub struct Listen {
     address: Option<Address>,
     connections: usize,
+    identity: Option<Identity>,
 }
 
 impl Listen {
@@ -37,7 +39,7 @@ impl Listen {
             options.refuse("listen", message, "choose a lower port");
         }
         let connections = settings::number(options, "max_connections").unwrap_or(CONNECTIONS);
-        Self { address, connections }
+        Self { address, connections, identity: Identity::read(options) }
     }
 
     /// Each task has the port after the last one's.
@@ -49,12 +51,18 @@ impl Listen {
             let first = all.iter().find(|it| it.is_ipv4()).or(all.first());
             first.copied().ok_or(io::ErrorKind::AddrNotAvailable.into())
         });
+        let mut server = JoinSet::new();
+        let greeter = match self.identity {
+            Some(identity) => Greeter::new(identity, gate, &mut server).await?,
+            None => Greeter::default(),
+        };
         Ok(Port {
             address: found
                 .map_err(|why| Fault::Fatal(format!("cannot listen on {address}: {why}")))?,
             connections: self.connections,
             task: format!("{}[{}]", setup.component, setup.task),
-            server: JoinSet::new(),
+            greeter,
+            server,
         })
     }
 }
@@ -64,14 +72,15 @@ pub struct Port {
     address: SocketAddr,
     connections: usize,
     task: String,
+    greeter: Greeter,
     server: JoinSet<()>,
 }
 
 impl Port {
-    /// `server` is given the listener, and the most connections to serve at once.
+    /// `server` is given the listener, its greeter, and the most connections to serve at once.
     pub async fn serve<F>(
         &mut self,
-        server: impl FnOnce(TcpListener, usize) -> F,
+        server: impl FnOnce(TcpListener, Greeter, usize) -> F,
     ) -> Result<(), Fault>
     where
         F: Future<Output = ()> + Send + 'static,
@@ -87,7 +96,7 @@ impl Port {
             }
         };
         tracing::info!(task = self.task, "listening on {address}");
-        self.server.spawn(server(listener, self.connections));
+        self.server.spawn(server(listener, self.greeter.clone(), self.connections));
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! What the connectors that use a network have in common.
 
 pub mod address;
+pub mod greeter;
 pub mod late;
 pub mod listen;
 pub mod outlet;

@@ -6,8 +6,7 @@ use gale_operator::Gate;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -57,8 +56,7 @@ impl Tls {
         let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
         let mut config = match self.certificate.as_ref().zip(self.key.as_ref()) {
             Some((certificate, path)) => {
-                let key = PrivateKeyDer::from_pem_slice(&tls::read(gate, path)?)
-                    .map_err(|_| format!("{path} holds no unencrypted private key in PEM"))?;
+                let key = tls::private_key(gate, path)?;
                 builder.with_client_auth_cert(tls::certificates(gate, certificate)?, key)
             }
             None => Ok(builder.with_no_client_auth()),

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 
 use super::lines::{Cut, Cutter};
 use crate::format::{Decoder, Decoding, Extras, Format};
+use crate::net::greeter::Greeter;
 use crate::net::listen::{Listen, Port, accept};
 use crate::net::settings;
 
@@ -143,7 +144,9 @@ impl SocketSpout {
 impl Spout for SocketSpout {
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
         let (sender, max_line) = (self.sender.clone(), self.max_line);
-        self.port.serve(|listener, most| serve(listener, most, max_line, sender)).await
+        self.port
+            .serve(|listener, greeter, most| serve(listener, greeter, most, max_line, sender))
+            .await
     }
 
     /// What has been read goes out, since the spout may never be asked again.
@@ -173,12 +176,18 @@ impl Spout for SocketSpout {
 }
 
 /// Connections beyond the `most` wait to be accepted. Ending it closes all.
-async fn serve(listener: TcpListener, most: usize, max_line: usize, sender: Sender<Arrival>) {
+async fn serve(
+    listener: TcpListener,
+    greeter: Greeter,
+    most: usize,
+    max_line: usize,
+    sender: Sender<Arrival>,
+) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             (stream, peer) = accept(&listener), if connections.len() < most => {
-                connections.spawn(receive(stream, peer, max_line, sender.clone()));
+                connections.spawn(receive(stream, peer, greeter.clone(), max_line, sender.clone()));
             }
             Some(_) = connections.join_next() => {}
         }
@@ -186,11 +195,13 @@ async fn serve(listener: TcpListener, most: usize, max_line: usize, sender: Send
 }
 
 async fn receive(
-    mut stream: TcpStream,
+    stream: TcpStream,
     peer: SocketAddr,
+    greeter: Greeter,
     max_line: usize,
     sender: Sender<Arrival>,
 ) {
+    let Some(mut stream) = greeter.greet(stream, peer).await else { return };
     let (peer, mut cutter) = (Arc::<str>::from(peer.to_string()), Cutter::new(max_line));
     let send = |(line, cut)| sender.send(Arrival { peer: peer.clone(), line, cut });
     let mut buffer = vec![0; READ_BYTES];
