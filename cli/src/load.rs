@@ -14,7 +14,7 @@ use gale_operator::turns::TURNS_PER_LOOK;
 use gale_proto::{Submission, Topology};
 use gale_spec::{AnyModule, Diagnostics, Modules, Source, flux};
 use gale_wasm::{Cache, Host};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::code::{Found, Resolver};
 use crate::exit::Usage;
@@ -87,6 +87,21 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
             builder.build().map(|runtime| RUNTIME.get_or_init(|| runtime))
         }
     }
+}
+
+/// A thread for heartbeats, signals and the Nimbus of `gale run`, which tasks must not hold up.
+pub fn control_runtime() -> std::io::Result<Handle> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    let runtime = match RUNTIME.get() {
+        Some(runtime) => runtime,
+        None => {
+            let mut builder = Builder::new_multi_thread();
+            let built =
+                builder.enable_all().worker_threads(1).thread_name("gale-control").build()?;
+            RUNTIME.get_or_init(|| built)
+        }
+    };
+    Ok(runtime.handle().clone())
 }
 
 pub fn load(source: Source) -> anyhow::Result<Loaded> {

@@ -14,11 +14,12 @@ use gale_spec::MAX_WORKERS;
 use gale_storage::Storage;
 use gale_supervisor::{Supervisor, Workers};
 use gale_worker::Worker;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use crate::client::Client;
 use crate::exit::Usage;
-use crate::log;
+use crate::{load, log};
 
 pub struct LocalCluster {
     pub client: Client,
@@ -48,14 +49,18 @@ impl LocalCluster {
         let server = transport::server()
             .add_routes(nimbus.clone().inner_routes())
             .serve_with_incoming(incoming);
-        parts.spawn(async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) });
-        parts.spawn(async move { leader.run(&store).await.into() });
+        // Nimbus shares a thread with the heartbeats, so it cannot miss one while its clock runs.
+        let control = load::control_runtime()?;
+        let serve = async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) };
+        parts.spawn_on(serve, &control);
+        parts.spawn_on(async move { leader.run(&store).await.into() }, &control);
         tokio::select! {
             () = nimbus.until_leading() => {}
             Some(error) = parts.join_next() => return Err(error?),
         }
 
-        let locator = Locator::fixed(connector.connect().await?);
+        let channel = control.spawn(async move { connector.connect().await }).await??;
+        let locator = Locator::fixed(channel);
         let supervisor = Supervisor {
             offer: Offer {
                 supervisor: "local".into(),
@@ -81,12 +86,15 @@ impl LocalCluster {
             listen: Ipv4Addr::LOCALHOST.into(),
             advertise: None,
             tls: None,
+            control: control.clone(),
         };
-        let mut workers = InProcess { template: worker, running: BTreeMap::new() };
-        parts.spawn(async move {
+        let mut workers =
+            InProcess { template: worker, runtime: Handle::current(), running: BTreeMap::new() };
+        let supervise = async move {
             let stopped = supervisor.run(&mut workers, std::future::pending()).await;
             stopped.err().map_or(anyhow!("the supervisor has stopped"), Into::into)
-        });
+        };
+        parts.spawn_on(supervise, &control);
         Ok(Self { client: Client(locator), nimbus, parts })
     }
 
@@ -111,6 +119,8 @@ impl LocalCluster {
 
 struct InProcess {
     template: Worker,
+    /// Where the workers run their tasks.
+    runtime: Handle,
     /// By seat. Dropping one stops it.
     running: BTreeMap<u64, JoinSet<()>>,
 }
@@ -121,7 +131,10 @@ impl Workers for InProcess {
         self.running.retain(|id, _| wanted.iter().any(|seat| seat.id == *id));
         for seat in wanted {
             let start = || {
-                JoinSet::from_iter([Worker { seat: seat.clone(), ..self.template.clone() }.run()])
+                let (worker, mut running) =
+                    (Worker { seat: seat.clone(), ..self.template.clone() }, JoinSet::new());
+                running.spawn_on(worker.run(), &self.runtime);
+                running
             };
             self.running.entry(seat.id).or_insert_with(start);
         }

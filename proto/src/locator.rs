@@ -77,6 +77,22 @@ impl Locator {
         })))
     }
 
+    /// A locator for the same cluster with a connection of its own, unless Nimbus is in this process.
+    pub fn separate(&self) -> Self {
+        let known = self.lock();
+        match known.addresses.is_empty() {
+            true => self.clone(),
+            false => Self::new(known.addresses.clone(), known.access.clone()),
+        }
+    }
+
+    /// Makes the next call look for the leader again, also where `other` has found one.
+    pub fn learn_from(&self, other: &Self) {
+        let learnt = other.lock().learnt.clone();
+        self.lock().learnt = learnt;
+        self.forget();
+    }
+
     /// Waits for as long as it takes. All addresses are tried at once, so a frozen Nimbus costs
     /// no time.
     pub async fn leader(&self) -> Link {

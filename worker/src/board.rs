@@ -35,6 +35,7 @@ struct Totals {
     findings_bytes: usize,
     watermark: Option<WatermarkStatus>,
     keeping: Kept,
+    has_started: bool,
 }
 
 /// What a task has to say of checkpoints.
@@ -57,6 +58,16 @@ pub struct Board {
 impl Board {
     pub fn new(bell: Arc<Notify>) -> Self {
         Self { totals: Arc::default(), bell }
+    }
+
+    /// The task has restored its state or its positions, and its operator has started.
+    pub fn note_started(&self) {
+        self.lock().has_started = true;
+        self.bell.notify_one();
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.lock().has_started
     }
 
     pub fn offer(&self, snapshot: Snapshot) {

@@ -5,6 +5,7 @@
 //! between workers, and `session` follows Nimbus's orders.
 
 mod batch;
+mod blocking;
 mod board;
 mod error;
 mod flow;

@@ -118,6 +118,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         tls,
         advertise: advertise.or_else(|| listen.is_unspecified().then(super::host_name)),
         listen,
+        control: load::control_runtime()?,
     };
     let (runtime, folder) = (load::runtime()?, args.folder.clone());
     runtime.spawn(async move {

@@ -102,6 +102,9 @@ impl Cluster {
         stream: u64,
         report: SupervisorReport,
     ) -> Result<(), Refusal> {
+        for (seat, exit) in &report.exits {
+            self.topologies.values_mut().for_each(|it| it.lifecycle.note_exit(*seat, exit));
+        }
         if self.machines.hear(stream, report, self.now)? {
             self.settle_all();
         }

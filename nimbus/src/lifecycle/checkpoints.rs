@@ -201,6 +201,7 @@ impl Lifecycle {
         self.progress.checkpoint = Some(checkpoint);
         (self.has_progressed, self.checkpointing.must_store) = (true, true);
         self.checkpointing.version += 1;
+        self.note_progress();
         if self.checkpointing.wanted == id {
             self.checkpointing.took = now.wall.checked_sub(self.checkpointing.since);
         }

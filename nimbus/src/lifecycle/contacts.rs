@@ -9,11 +9,13 @@ use super::{LEASE, Now};
 #[derive(Debug, Default)]
 pub struct Contacts(BTreeMap<u64, Contact>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Contact {
     heard: Duration,
     stream: u64,
     report: Option<WorkerReport>,
+    /// Whether its present silence has been counted as a failure.
+    is_mourned: bool,
 }
 
 impl Contacts {
@@ -22,7 +24,7 @@ impl Contacts {
         let gone = self.0.extract_if(.., |seat, _| !seats.contains(seat));
         let gone = gone.filter_map(|(_, contact)| contact.report).collect();
         for seat in seats {
-            self.0.entry(seat).or_insert(Contact { heard: now.awake, stream: 0, report: None });
+            self.0.entry(seat).or_insert(Contact { heard: now.awake, ..Contact::default() });
         }
         gone
     }
@@ -36,9 +38,14 @@ impl Contacts {
         now: Now,
     ) -> Option<(&WorkerReport, Option<WorkerReport>)> {
         let contact = self.0.get_mut(&seat).filter(|contact| contact.stream <= stream)?;
-        (contact.heard, contact.stream) = (now.awake, stream);
+        (contact.heard, contact.stream, contact.is_mourned) = (now.awake, stream, false);
         let replaced = contact.report.take().filter(|earlier| earlier.process != report.process);
         Some((contact.report.insert(report), replaced))
+    }
+
+    /// True only the first time since the seat was last heard from.
+    pub fn mourn(&mut self, seat: u64) -> bool {
+        self.0.get_mut(&seat).is_some_and(|it| !std::mem::replace(&mut it.is_mourned, true))
     }
 
     pub fn is_expected(&self, seat: u64) -> bool {

@@ -8,6 +8,7 @@ mod checkpoints;
 mod contacts;
 mod letters;
 mod requests;
+mod restarts;
 mod status;
 mod steps;
 
@@ -21,6 +22,7 @@ use gale_proto::{
 
 use self::checkpoints::Checkpointing;
 use self::contacts::Contacts;
+use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
 
 /// How long a worker or a supervisor may be silent before it counts as lost.
@@ -51,6 +53,7 @@ pub struct Lifecycle {
     starting_positions: BTreeMap<String, Positions>,
     contacts: Contacts,
     checkpointing: Checkpointing,
+    restarts: Restarts,
     /// Goes up whenever `record` changes.
     version: u64,
     has_progressed: bool,
@@ -182,6 +185,7 @@ impl Lifecycle {
     pub fn place(&mut self, workers: Vec<PlannedWorker>, now: Now) {
         if let Some(fault) = self.fault(now) {
             self.events.push(fault);
+            self.note_losses(&self.planned().to_vec(), now);
         }
         if self.record.change.is_none() {
             self.opening_since = now.awake;
@@ -221,10 +225,17 @@ impl Lifecycle {
         };
         let positions = Some(&latest.positions).filter(|_| saves_positions);
         match positions.map_or(Ok(false), |positions| self.progress.advance(positions)) {
-            Ok(has_moved) => self.has_progressed |= has_moved,
+            Ok(false) => {}
+            Ok(true) => {
+                self.has_progressed = true;
+                self.note_progress();
+            }
             Err(error) => self.end(State::Failed, Some(error), now),
         }
-        replaced.into_iter().for_each(|gone| self.retire(&gone));
+        let Some(gone) = replaced else { return };
+        self.retire(&gone);
+        let worker = self.workers().find(|worker| worker.seat == seat).cloned();
+        worker.iter().for_each(|worker| self.note_death(worker, Some(&gone), "died", now));
     }
 
     /// Gives up on the next plan, because of `error`.

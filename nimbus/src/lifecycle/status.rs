@@ -154,8 +154,16 @@ impl Lifecycle {
             } else if silence > 2 * HEARTBEAT {
                 holdups
                     .push(format!("the worker {name} has been silent for {} s", silence.as_secs()));
+            } else if let Some(seconds @ 3..) = report.map(|it| it.stale_seconds) {
+                holdups
+                    .push(format!("the worker {name} has been busy with one step for {seconds} s"));
+            } else if next.is_some() && report.is_some_and(|it| it.is_compiling) {
+                holdups.push(format!("the worker {name} is compiling a module"));
             } else if next.is_some_and(|next| report.is_none_or(|it| it.prepared != next.epoch)) {
                 holdups.push(format!("the worker {name} is opening its tasks"));
+            } else if report.is_some_and(|it| it.is_starting) {
+                let doing = if self.checkpoint().is_some() { "restoring" } else { "starting" };
+                holdups.push(format!("the worker {name} is {doing} its tasks"));
             } else if let Some(report) = report {
                 let peers = report.unheard.iter().filter_map(|&peer| planned.get(peer as usize));
                 holdups.extend(peers.map(|peer| {

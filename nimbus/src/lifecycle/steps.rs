@@ -6,8 +6,11 @@ use gale_proto::{Checkpoint, Goal, PlannedWorker, Stage, State};
 
 use super::{Lifecycle, Now};
 
-/// How long the tasks of a change may take to open, compiling included.
+/// How long the tasks of a change may take to open, once their modules are compiled.
 const OPENING: Duration = Duration::from_secs(120);
+
+/// How long workers may take to stop their tasks. Their supervisors then kill them.
+const STOPPING_MICROS: u64 = 10_000_000;
 
 impl Lifecycle {
     pub fn advance(&mut self, now: Now) {
@@ -17,6 +20,7 @@ impl Lifecycle {
         }
         if !self.has_ended() {
             self.review_next(now);
+            self.review_restarts(now);
         }
         if !self.has_ended() {
             self.take_checkpoints(now);
@@ -34,11 +38,19 @@ impl Lifecycle {
             && self.current_reports().all(|it| it.is_some_and(|it| it.stage() >= stage))
     }
 
+    /// Whether every task of the present plan has restored its state and started.
+    pub(super) fn have_all_started(&self) -> bool {
+        self.record.plan.is_some()
+            && self.current_reports().all(|it| it.is_some_and(|it| !it.is_starting))
+    }
+
     fn have_all_stopped(&self, now: Now) -> bool {
-        self.workers().all(|worker| {
-            let report = self.contacts.report(worker.seat);
-            self.is_lost(worker, now) || report.is_some_and(|it| it.stage() == Stage::Stopped)
-        })
+        let is_late = self.record.ended.is_some_and(|at| now.wall.abs_diff(at) > STOPPING_MICROS);
+        is_late
+            || self.workers().all(|worker| {
+                let report = self.contacts.report(worker.seat);
+                self.is_lost(worker, now) || report.is_some_and(|it| it.stage() == Stage::Stopped)
+            })
     }
 
     fn end_on_trouble(&mut self, now: Now) {
@@ -53,13 +65,14 @@ impl Lifecycle {
     fn review_next(&mut self, now: Now) {
         let Some(next) = &self.record.next else { return };
         let reports = next.workers.iter().filter_map(|worker| self.contacts.report(worker.seat));
+        let is_compiling = reports.clone().any(|it| it.is_compiling);
         let refusal =
             reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
         let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
         // A plan that it cannot run without is waited for however long it takes.
         let is_optional = self.record.change.is_some() || self.is_sound(now);
-        if self.is_ready() {
+        if is_compiling || self.is_ready() {
             self.opening_since = now.awake;
         }
         if let Some(error) = refusal {
@@ -71,7 +84,8 @@ impl Lifecycle {
             );
         } else if !lost.is_empty() {
             self.suspects.extend(lost);
-            self.change().next = None;
+            let given_up = self.change().next.take().unwrap_or_default();
+            self.note_losses(&given_up.workers, now);
             self.review_contacts(now);
         }
     }
@@ -85,7 +99,7 @@ impl Lifecycle {
     }
 
     fn move_on(&mut self, now: Now) {
-        if !self.record.is_running && self.have_all_reached(Stage::Running) {
+        if !self.record.is_running && self.have_all_started() {
             let pending = self.record.change.as_ref().map(|change| change.request);
             (self.record.is_running, self.record.has_started) = (true, true);
             self.conclude(|request| Some(request) != pending, None);

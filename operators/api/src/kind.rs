@@ -33,6 +33,10 @@ pub trait Kind: Send + Sync {
     /// because it may not be on the machine where the tasks will run.
     fn describe(&self, declared: &Declaration<'_>) -> Description;
 
+    /// Does the slow work that all tasks with this code share, for which no deadline is set. If
+    /// that fails, `open` says why.
+    async fn compile(&self, _code: &Code) {}
+
     /// Readies one task. It must change nothing outside, since another task may fail to open.
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault>;
 }

@@ -3,7 +3,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use gale_operator::{
-    Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, Sandbox, async_trait,
+    Code, Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, Sandbox,
+    async_trait,
 };
 use gale_tuple::abi::Setup;
 use tokio::sync::OnceCell;
@@ -129,6 +130,10 @@ impl Kind for Host {
     /// User code emits what its topology file says, and reads its own options.
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         Description { emits: declared.emits.map(<[_]>::to_vec), ..Description::default() }
+    }
+
+    async fn compile(&self, code: &Code) {
+        self.load(&code.hash, &code.module).await.ok();
     }
 
     async fn open(

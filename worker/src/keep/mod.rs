@@ -107,7 +107,8 @@ impl Keeper {
             part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
             keeper.chain.inherit(part);
         }
-        state.lock().loaded();
+        let mut state = state.lock();
+        crate::blocking::run(state.bytes(), || state.loaded());
         Ok(keeper)
     }
 

@@ -47,7 +47,7 @@ impl fmt::Display for TaskName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum News {
     AllEnded,
-    /// A task has a snapshot, or has committed.
+    /// A task has started, has a snapshot, or has committed.
     Checkpoint,
     BrokenLink(String),
     /// The topology cannot go on.
@@ -227,6 +227,10 @@ impl Crew {
     pub async fn stop(&mut self) {
         self.tasks.shutdown().await;
         self.shift = None;
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.members.values().any(|member| !member.board.has_started())
     }
 
     pub fn unheard(&self) -> Vec<u32> {

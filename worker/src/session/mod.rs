@@ -11,7 +11,8 @@ mod replay;
 mod uplink;
 
 use std::net::IpAddr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_operator::{Catalogue, Gate};
@@ -20,6 +21,7 @@ use gale_proto::{
     Access, Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, WorkerReport,
 };
 use prost::Message;
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
@@ -50,6 +52,8 @@ pub struct Worker {
     pub advertise: Option<String>,
     /// For its own port, and for theirs.
     pub tls: Option<(TlsAcceptor, ClientTlsConfig)>,
+    /// A runtime on which no task runs, so that nothing slow can hold up the heartbeats.
+    pub control: Handle,
 }
 
 impl Worker {
@@ -60,16 +64,11 @@ impl Worker {
         let report = WorkerReport { seat, process, pid, ..WorkerReport::default() };
         let (reports, sent) = watch::channel(report.clone());
         let (received, orders) = watch::channel(Orders::default());
-        let (nimbus, mut link) = (self.nimbus.clone(), JoinSet::new());
-        let (findings, found) = mpsc::channel(FINDINGS);
-        link.spawn(async move {
-            tokio::join!(
-                uplink::keep(&nimbus, sent, received),
-                uplink::send_findings(&nimbus, found)
-            )
-        });
+        let ((findings, found), mut link) = (mpsc::channel(FINDINGS), JoinSet::new());
+        link.spawn_on(uplink::keep(self.nimbus.clone(), sent, received), &self.control);
+        link.spawn(uplink::send_findings(self.nimbus.clone(), found));
 
-        let (crew, port, preparing, prepared, wanted) = Default::default();
+        let (crew, port, preparing, compiling, prepared, wanted) = Default::default();
         let mut session = Session {
             worker: self,
             report,
@@ -80,6 +79,7 @@ impl Worker {
             port,
             wanted,
             preparing,
+            compiling,
             prepared,
         };
         session.run(orders).await;
@@ -98,6 +98,8 @@ struct Session {
     /// The epoch that `preparing` and `prepared` are for.
     wanted: Option<u64>,
     preparing: JoinSet<Result<Prepared, String>>,
+    /// How many tasks of `preparing` are waiting for the compiler.
+    compiling: Arc<AtomicUsize>,
     prepared: Option<Prepared>,
 }
 
@@ -153,6 +155,7 @@ impl Session {
         }
         (self.wanted, self.preparing, self.prepared) =
             (next.map(|it| it.epoch), JoinSet::new(), None);
+        self.compiling = Arc::default();
         match next.map(|plan| self.open_port(plan, &orders.secret)) {
             Some(Ok(())) => {
                 self.preparing.spawn(prepare(
@@ -160,6 +163,7 @@ impl Session {
                     orders,
                     self.crew.recipes(),
                     self.crew.state_bytes.clone(),
+                    self.compiling.clone(),
                 ));
             }
             Some(Err(error)) => self.take_prepared(Err(error)),
@@ -236,6 +240,8 @@ impl Session {
         self.crew.report_checkpoints(&mut self.report);
         self.report.state_bytes = self.crew.state_bytes.load(Relaxed);
         self.report.unheard = self.crew.unheard();
+        self.report.is_starting = self.crew.is_starting();
+        self.report.is_compiling = self.compiling.load(Relaxed) > 0;
         // Its vitals change with each heartbeat.
         if *self.reports.borrow() != self.report {
             self.reports.send_replace(self.report.clone());

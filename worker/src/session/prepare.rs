@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use gale_operator::state::Budget;
@@ -28,11 +28,13 @@ pub struct Prepared {
 }
 
 /// `running` is what the worker has now. If several tasks cannot open, it is the first one's error.
+/// `compiling` counts the tasks that are waiting for their modules to be compiled.
 pub async fn prepare(
     worker: Worker,
     orders: Orders,
     running: BTreeMap<TaskName, Recipe>,
     state_bytes: Arc<AtomicU64>,
+    compiling: Arc<AtomicUsize>,
 ) -> Result<Prepared, String> {
     let Some(Blueprint { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
         return Err("Nimbus gave no plan".into());
@@ -58,7 +60,13 @@ pub async fn prepare(
     for (id, recipe) in recipes.gather(me).await? {
         let stays = running.get(&TaskName::of(&recipe)).is_some_and(|old| old.is_same_as(&recipe));
         let saved = positions::of(&recipe, &orders.positions);
+        let compiling = compiling.clone();
         opening.spawn(async move {
+            if let Some(code) = recipe.opening.code.as_ref().filter(|_| !stays) {
+                compiling.fetch_add(1, Relaxed);
+                recipe.kind.compile(code).await;
+                compiling.fetch_sub(1, Relaxed);
+            }
             let operator =
                 if stays { Ok(None) } else { recipe.open_to_resume(&saved).await.map(Some) };
             (id, recipe, operator)

@@ -11,6 +11,7 @@ use gale_tuple::Time;
 use super::driver::{Driver, now};
 use super::run::{changed_role, share_the_thread};
 use super::{Recipe, fatal};
+use crate::blocking;
 use crate::error::TaskError;
 use crate::flow::{BoltCall, BoltFlow, Dues, Flow, Then, Timers};
 use crate::keep::Keeper;
@@ -24,7 +25,9 @@ pub async fn run_bolt(
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Infallible, TaskError> {
     let mut keeper = restore(recipe, driver).await?;
-    bolt.start().await.map_err(fatal)?;
+    let state_bytes = keeper.as_ref().and_then(Keeper::state).map_or(0, |it| it.lock().bytes());
+    blocking::drive(state_bytes, bolt.start()).await.map_err(fatal)?;
+    driver.board.note_started();
     loop {
         if let Some(keeper) = &mut keeper {
             review(keeper, &mut *bolt, driver).await?;

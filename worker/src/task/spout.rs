@@ -28,6 +28,7 @@ pub async fn run_spout(
         driver.flow.confirm_positions();
     }
     spout.start(&saved).await.map_err(fatal)?;
+    driver.board.note_started();
     restore_time(&*spout, driver);
     let mut next_lag = now();
     loop {

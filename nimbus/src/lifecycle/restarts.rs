@@ -1,0 +1,110 @@
+//! Gives up on a topology whose workers keep dying before it makes any progress.
+
+use std::time::Duration;
+
+use gale_proto::{Goal, PlannedWorker, WorkerReport};
+
+use super::{Lifecycle, Now};
+
+/// Both must be reached, so that neither a short burst of crashes nor a few slow ones end a job.
+const MAX_FAILURES: u32 = 5;
+const MIN_FAILING: Duration = Duration::from_secs(30);
+
+/// Workers that die within this long of each other, as those of one machine do, are one failure.
+const ONE_FAILURE: Duration = Duration::from_secs(1);
+
+/// A plan that has run this long has started well, even if it has had no input.
+const STEADY: Duration = Duration::from_secs(10);
+
+/// The failures since the topology last made progress. A new leader counts from zero.
+#[derive(Debug, Default)]
+pub struct Restarts {
+    failures: u32,
+    first: Duration,
+    last: Duration,
+    /// Since when every task has been running.
+    running_since: Option<Duration>,
+    /// A seat, and what its supervisor last said of how its worker ended.
+    exit: Option<(u64, String)>,
+    /// Why to give up, once it is time to.
+    verdict: Option<String>,
+}
+
+impl Lifecycle {
+    /// `exit` is a supervisor's account of how the worker in `seat` ended.
+    pub fn note_exit(&mut self, seat: u64, exit: &str) {
+        if self.contacts.is_expected(seat) {
+            self.restarts.exit = Some((seat, exit.into()));
+        }
+    }
+
+    /// `last` is the dead worker's last report, and `what` is said if its supervisor has not said more.
+    pub(super) fn note_death(
+        &mut self,
+        worker: &PlannedWorker,
+        last: Option<&WorkerReport>,
+        what: &str,
+        now: Now,
+    ) {
+        let restarts = &mut self.restarts;
+        if restarts.failures == 0 {
+            restarts.first = now.awake;
+        } else if now.awake < restarts.last + ONE_FAILURE {
+            return;
+        }
+        (restarts.failures, restarts.last) = (restarts.failures + 1, now.awake);
+        if restarts.failures < MAX_FAILURES || now.awake < restarts.first + MIN_FAILING {
+            return;
+        }
+        let exit = restarts.exit.as_ref().filter(|(seat, _)| *seat == worker.seat);
+        let when = match last {
+            None => "before it had reached Nimbus",
+            Some(last) if last.is_compiling => "while it was compiling a module",
+            Some(last) if last.epoch == 0 => "while it was opening its tasks",
+            Some(last) if last.is_starting => "while its tasks were restoring their state",
+            Some(_) => "soon after its tasks had started",
+        };
+        restarts.verdict = Some(format!(
+            "it failed to start {} times in a row; the last time, the worker {} {} {when}\n  \
+             help: `gale logs {}` may say more; a worker that gets SIGKILL is often short of memory",
+            restarts.failures,
+            worker.name(),
+            exit.map_or(what, |(_, exit)| exit),
+            self.record.definition.as_ref().map_or("", |it| &it.topology().name),
+        ));
+    }
+
+    /// Notes the lost workers of a plan that is about to be replaced.
+    pub(super) fn note_losses(&mut self, workers: &[PlannedWorker], now: Now) {
+        for worker in workers {
+            // A lost worker stays in the present plan through every try at the next.
+            if self.is_lost(worker, now) && self.contacts.mourn(worker.seat) {
+                let last = self.contacts.report(worker.seat).cloned();
+                self.note_death(worker, last.as_ref(), "was lost", now);
+            }
+        }
+    }
+
+    /// A checkpoint has completed, or a spout's position has moved.
+    pub(super) fn note_progress(&mut self) {
+        if self.restarts.running_since.is_some() {
+            self.restarts = Restarts::default();
+        }
+    }
+
+    pub(super) fn review_restarts(&mut self, now: Now) {
+        if let Some(verdict) = self.restarts.verdict.take() {
+            self.restarts = Restarts::default();
+            if self.record.goal() != Goal::Kill {
+                self.refuse(verdict, now);
+            }
+        }
+        let is_running =
+            self.record.next.is_none() && self.have_all_started() && self.is_sound(now);
+        let since = self.restarts.running_since.or(Some(now.awake)).filter(|_| is_running);
+        self.restarts.running_since = since;
+        if since.is_some_and(|since| now.awake >= since + STEADY) {
+            self.note_progress();
+        }
+    }
+}
