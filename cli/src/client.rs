@@ -109,8 +109,11 @@ impl Client {
         Ok(())
     }
 
+    /// Also shows Nimbus's warnings about the request.
     pub async fn change(&self, request: &ChangeRequest) -> anyhow::Result<Preview> {
-        self.call(async |mut nimbus| nimbus.change(request.clone()).await).await
+        let preview = self.call(async |mut nimbus| nimbus.change(request.clone()).await).await?;
+        preview.warnings.iter().for_each(|warning| log::say(&format!("warning: {warning}")));
+        Ok(preview)
     }
 
     pub async fn cluster(&self) -> anyhow::Result<ClusterStatus> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gale_operator::{Catalogue, Role, suggest};
 use gale_proto::{Component, Definition, Module, Rebalance, Scale, Submission, Topology};
 use gale_spec::{MAX_PARALLELISM, MAX_WORKERS, Source};
+use gale_tuple::{Reader, Value};
 use prost::Message;
 
 use crate::Refusal;
@@ -76,6 +77,36 @@ pub fn update(
     submission.workers =
         submission.workers.or(earlier.workers.filter(|_| before.workers == after.workers));
     check(submission, catalogue)
+}
+
+/// A warning for each changed option that only says where a spout begins. `has_positions` says,
+/// by its id in `old`, whether a spout goes on from saved positions instead.
+pub fn ignored_starts(
+    old: &Topology,
+    new: &Topology,
+    has_positions: impl Fn(&str) -> bool,
+    catalogue: &Catalogue,
+) -> Vec<String> {
+    let option = |spout: &Component, name: &str| {
+        Reader::new(&spout.options).read::<Value>().ok()?.get(name).cloned()
+    };
+    let mut warnings = Vec::new();
+    for spout in new.components.iter().filter(|it| it.is_spout && has_positions(&it.id)) {
+        let (id, source) = (&spout.id, spout.source_name());
+        let before = old.components.iter().find(|it| it.id == *id && it.source_name() == source);
+        let Some((before, kind)) = before.zip(catalogue.built_in(Role::Spout, source)) else {
+            continue;
+        };
+        let changed =
+            kind.start_options().iter().filter(|it| option(before, it) != option(spout, it));
+        warnings.extend(changed.map(|name| {
+            format!(
+                "the new `{name}` of `{id}` is ignored wherever `{id}` has a saved position; \
+                 only a fresh start reads from there"
+            )
+        }));
+    }
+    warnings
 }
 
 fn read(

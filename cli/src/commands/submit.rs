@@ -71,7 +71,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
             // So that a refusal leaves no blobs behind.
             let trial =
                 ChangeRequest { dry_run: true, ..request(name, Action::Submit(submit.clone())) };
-            client.change(&trial).await?;
+            client.call(async |mut nimbus| nimbus.change(trial.clone()).await).await?;
             from.send(&client, name).await?;
         }
         if !args.plan.dry_run {

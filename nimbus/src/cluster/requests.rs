@@ -10,7 +10,7 @@ use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Savepo
 
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
-use crate::definition;
+use crate::definition::{self, ignored_starts};
 use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
 use crate::monitor::Errors;
 
@@ -31,15 +31,19 @@ impl Cluster {
         if self.topology(&name).is_ok_and(|lifecycle| lifecycle.has_seen(id)) {
             return Ok(Preview::default());
         }
-        let (now, mut redefined) = (self.now, None);
+        let (now, mut redefined, mut warnings) = (self.now, None, Vec::new());
         match action
             .ok_or_else(|| Refusal::Invalid("this Nimbus does not know the request".into()))?
         {
             Action::Submit(submit) if submit.mode() == Mode::Update => {
-                let old = self.topology(&name)?.changeable()?;
+                let running = self.topology(&name)?;
+                let old = running.changeable()?;
                 let new = definition::update(old, submit.submission.unwrap_or_default(), catalogue);
                 let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
-                self.topology(&name)?.check_state(&new)?;
+                running.check_state(&new)?;
+                // The drain saves the positions of any spout that has none yet.
+                let has_positions = |id: &str| running.epoch() > 0 || running.has_positions(id);
+                warnings = ignored_starts(old.topology(), new.topology(), has_positions, catalogue);
                 redefined = Some(new);
             }
             Action::Submit(submit) => {
@@ -53,8 +57,13 @@ impl Cluster {
                     None => definition::check(submission, catalogue),
                 };
                 let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
+                let before = submit.from.as_ref().and_then(|it| it.topology.clone());
+                let before = before.or_else(|| earlier.map(|it| it.topology().clone()));
                 let lifecycle =
                     Lifecycle::submitted(new, (mode, submit.from), self.topology(&name).ok(), id)?;
+                let (before, after) = (before.unwrap_or_default(), lifecycle.topology());
+                warnings =
+                    ignored_starts(&before, after, |id| lifecycle.has_positions(id), catalogue);
                 if self.topologies.len() >= MAX_TOPOLOGIES && self.topology(&name).is_err() {
                     let help = "`gale remove` some that have ended";
                     return Err(Refusal::Conflict(format!(
@@ -63,7 +72,8 @@ impl Cluster {
                 }
                 if dry_run {
                     let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
-                    return self.preview(None, lifecycle.topology(), drawn);
+                    let preview = self.preview(None, lifecycle.topology(), drawn)?;
+                    return Ok(Preview { warnings, ..preview });
                 }
                 let entry = self.topologies.entry(name.clone()).or_default();
                 (entry.lifecycle, entry.stored_version) = (lifecycle, 0);
@@ -86,13 +96,14 @@ impl Cluster {
         match redefined {
             Some(new) if dry_run => {
                 let drawn = self.draw(self.topology(&name)?, new.topology(), true);
-                return self.preview(Some(&name), new.topology(), drawn);
+                let preview = self.preview(Some(&name), new.topology(), drawn)?;
+                return Ok(Preview { warnings, ..preview });
             }
             Some(new) => self.topology_mut(&name)?.redefine(new, id, wait_micros, now),
             None => {}
         }
         self.settle_all();
-        Ok(Preview::default())
+        Ok(Preview { warnings, ..Preview::default() })
     }
 
     pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, Refusal> {
@@ -167,6 +178,7 @@ impl Cluster {
             waiting: short_of_slots(workers.len(), wanted_workers(new)).into_iter().collect(),
             reopened: running.map(|it| it.reopened_by(new, &workers)).unwrap_or_default(),
             workers: worker_statuses(new, &workers),
+            warnings: Vec::new(),
         })
     }
 }

@@ -55,7 +55,6 @@ impl Lifecycle {
             self.checkpointing.is_asked_for = true;
             return Err(Refusal::Busy(format!("`{name}` is taking a checkpoint")));
         }
-        let checkpoint = checkpoint.filter(|_| !self.record.starts_afresh);
         let checkpoint = checkpoint
             .ok_or_else(|| Refusal::Conflict(format!("`{name}` has no checkpoint yet")))?;
         Ok(Savepoint {
@@ -68,8 +67,9 @@ impl Lifecycle {
     /// Those of `blobs` that no checkpoint has, or ever will.
     pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
-        let used: BTreeSet<&str> =
-            self.checkpoint().into_iter().chain(from).flat_map(Checkpoint::blobs).collect();
+        let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
+        let kept = [self.checkpoint(), from, superseded].into_iter().flatten();
+        let used: BTreeSet<&str> = kept.flat_map(Checkpoint::blobs).collect();
         let epoch =
             self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| !self.record.is_over);
         let may_come = |blob: &BlobName| {

@@ -11,6 +11,7 @@ mod requests;
 mod restarts;
 mod status;
 mod steps;
+mod superseded;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -275,6 +276,7 @@ impl Lifecycle {
     /// Stops waiting for its workers, and keeps their counts.
     pub fn close(&mut self, now: Now) {
         self.change().is_over = true;
+        self.restore_superseded();
         self.review_contacts(now);
     }
 

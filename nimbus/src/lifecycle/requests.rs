@@ -30,7 +30,6 @@ impl Lifecycle {
             progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
             progress.unparked = earlier.progress.unparked;
             record.replay = earlier.record.replay.filter(|_| mode == Mode::Resume);
-            // Kept even for a fresh start, in case its tasks cannot open.
             (record.written, record.has_run) =
                 (earlier.record.written.clone(), earlier.record.has_run);
             record.starts_afresh = mode != Mode::Resume;
@@ -38,9 +37,14 @@ impl Lifecycle {
                 (record.starts_afresh, record.starts_from) =
                     (true, earlier.record.starts_from.clone());
             }
-            progress.positions.clone_from(&earlier.progress.positions);
-            progress.checkpoint.clone_from(&earlier.progress.checkpoint);
-            progress.follow_renames(earlier.topology(), definition.topology());
+            let discards = mode != Mode::Resume || !definition.dropped.is_empty();
+            record.superseded = (discards && earlier.record.has_run && !earlier.is_damaged)
+                .then(|| earlier.to_superseded());
+            if mode == Mode::Resume {
+                progress.positions.clone_from(&earlier.progress.positions);
+                progress.checkpoint.clone_from(&earlier.progress.checkpoint);
+                progress.follow_renames(earlier.topology(), definition.topology());
+            }
         }
         if let Some(from) = from {
             let mut saved =
@@ -62,6 +66,12 @@ impl Lifecycle {
         Ok(submitted)
     }
 
+    /// Whether the next plan starts this spout from saved positions.
+    pub fn has_positions(&self, spout: &str) -> bool {
+        let from = self.record.starts_from.as_ref().map(|it| &it.positions);
+        from.unwrap_or(&self.progress.positions).get(spout).is_some_and(|it| !it.splits.is_empty())
+    }
+
     pub fn has_seen(&self, request: u64) -> bool {
         self.record.outcomes.iter().any(|outcome| outcome.request == request)
     }
@@ -79,6 +89,9 @@ impl Lifecycle {
 
     pub fn redefine(&mut self, definition: Definition, request: u64, wait: Option<u64>, now: Now) {
         let wait_micros = wait.unwrap_or(self.topology().message_timeout_micros);
+        if self.record.plan.is_none() && self.record.has_run {
+            self.keep_if_discarded(&definition);
+        }
         let (record, definition) = (self.change(), Some(definition));
         record.next = None;
         match record.plan {

@@ -102,6 +102,7 @@ impl Lifecycle {
         if !self.record.is_running && self.have_all_started() {
             let pending = self.record.change.as_ref().map(|change| change.request);
             (self.record.is_running, self.record.has_started) = (true, true);
+            self.record.superseded = None;
             self.conclude(|request| Some(request) != pending, None);
         }
         let is_ready = self.is_ready();
@@ -151,6 +152,8 @@ impl Lifecycle {
         if !reopened.is_empty() {
             self.events.push(format!("tasks of {} start with empty memory", reopened.join(", ")));
         }
+        let changed = self.record.change.as_ref().and_then(|it| it.definition.clone());
+        changed.iter().for_each(|new| self.keep_if_discarded(new));
         let (old, new) = (self.topology().clone(), self.wanted().clone());
         self.progress.follow_renames(&old, &new);
         self.has_progressed = true;

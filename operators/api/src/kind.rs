@@ -33,6 +33,11 @@ pub trait Kind: Send + Sync {
     /// because it may not be on the machine where the tasks will run.
     fn describe(&self, declared: &Declaration<'_>) -> Description;
 
+    /// The options of a spout that apply only to a split with no saved position.
+    fn start_options(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Does the slow work that all tasks with this code share, for which no deadline is set. If
     /// that fails, `open` says why.
     async fn compile(&self, _code: &Code) {}

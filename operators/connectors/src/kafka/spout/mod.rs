@@ -99,6 +99,10 @@ impl Kind for KafkaSpoutKind {
         Description { emits, problems: options.finish(), ..Description::default() }
     }
 
+    fn start_options(&self) -> &'static [&'static str] {
+        &["start"]
+    }
+
     async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
         let (mut settings, options) = settings(&setup.options, Stage::Opening);
         options.finish_opening()?;

@@ -1,0 +1,44 @@
+//! Keeps what `--fresh`, `--from` and `--drop-state` discard until their replacement runs.
+
+use gale_proto::{Definition, Superseded};
+
+use super::Lifecycle;
+
+impl Lifecycle {
+    /// All that a later `--resume` would go on from.
+    pub(super) fn to_superseded(&self) -> Superseded {
+        Superseded {
+            topology: Some(self.topology().clone()),
+            checkpoint: self.progress.checkpoint.clone(),
+            positions: self.progress.positions.clone(),
+            written: self.record.written.clone(),
+            replay: self.record.replay,
+        }
+    }
+
+    /// Call it just before `new` takes the place of the present definition.
+    pub(super) fn keep_if_discarded(&mut self, new: &Definition) {
+        if !new.dropped.is_empty() && self.record.superseded.is_none() {
+            self.change().superseded = Some(self.to_superseded());
+        }
+    }
+
+    /// For a topology that has ended before all its tasks had started.
+    pub(super) fn restore_superseded(&mut self) {
+        let Some(Superseded { topology, checkpoint, positions, written, replay }) =
+            self.record.superseded.take()
+        else {
+            return;
+        };
+        (self.progress.checkpoint, self.progress.positions) = (checkpoint, positions);
+        self.has_progressed = true;
+        let record = self.change();
+        // The submission stays, because `--resume` keeps the values that were last `--set`.
+        let submission = record.definition.take().and_then(|it| it.submission);
+        record.definition = Some(Definition { submission, topology, dropped: Vec::new() });
+        (record.written, record.replay) = (written, replay);
+        // The plan was of the other topology.
+        (record.plan, record.starts_afresh, record.starts_from) = (None, false, None);
+        self.events.push("it never ran, so its earlier state and positions are kept".into());
+    }
+}
