@@ -100,8 +100,9 @@ impl Checkpoint {
                 continue;
             };
             self.check_fit(&id, &old, Some(bolt), new)?;
-            carried.bolts.insert(bolt.id.clone(), old);
+            carried.bolts.insert(bolt.id.clone(), BoltCheckpoint { keys: Vec::new(), ..old });
         }
+        carried.note_keys(new);
         left.iter().try_for_each(|(id, old)| self.check_fit(id, old, None, new))?;
         let is_exact = new.guarantee() == Guarantee::ExactlyOnce;
         if !is_exact && carried.has_staged() {
@@ -163,7 +164,10 @@ impl Checkpoint {
             Some(_) if new.key_groups != self.key_groups => {
                 format!("`key_groups` was {}", self.key_groups)
             }
-            Some(_) => return Ok(()),
+            Some(bolt) => match crate::keys::mismatch(&old.keys, bolt, new) {
+                Some(why) => why,
+                None => return Ok(()),
+            },
         };
         Err(format!(
             "the state of `{id}` would be lost, because {why}; `--drop-state {id}` accepts that"

@@ -5,6 +5,7 @@ mod activity;
 mod checkpoint;
 mod ids;
 mod insight;
+mod keys;
 mod listener;
 mod locator;
 mod record;

@@ -39,14 +39,7 @@ impl Topology {
 
     /// The fields of a bolt's keys, as its first input with `fields` grouping has them.
     pub fn key_of(&self, bolt: &Component) -> Vec<Field> {
-        let keyed = bolt.inputs.iter().find(|input| input.grouping() == Grouping::Fields);
-        let field = |input: &Input, index: u32| {
-            let source = input.component.map(|it| &self.components[it as usize]);
-            let field =
-                source.map(|it| it.streams[input.stream as usize].fields[index as usize].clone());
-            field.unwrap_or_else(|| Field { name: format!("key{index}"), holds: "any".into() })
-        };
-        keyed.iter().flat_map(|input| input.by.iter().map(|&index| field(input, index))).collect()
+        self.keys_of(bolt).next().map(|(_, key)| key.fields).unwrap_or_default()
     }
 
     pub fn has_event_time(&self, input: &Input) -> bool {

@@ -22,6 +22,7 @@ pub struct InputDraft<'a> {
     /// `None` if it is wrong.
     pub grouping: Option<Grouping>,
     pub by: Vec<Name<'a>>,
+    pub renamed_from: Vec<Name<'a>>,
     pub source: Source,
 }
 
@@ -52,6 +53,7 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
             from,
             grouping: Some(Grouping::Shuffle),
             by: Vec::new(),
+            renamed_from: Vec::new(),
             source,
         });
     }
@@ -74,9 +76,31 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
         }
         _ => {}
     }
+    let renamed_from = input.names("renamed_from");
+    match (grouping, renamed_from.first()) {
+        (Some(Grouping::Fields), Some(first))
+            if !by.is_empty() && by.len() != renamed_from.len() =>
+        {
+            let message = "`renamed_from` and `by` have different numbers of fields";
+            problems.add(
+                &first.span,
+                message,
+                "give the earlier name of each field under `by`, in order",
+            );
+        }
+        (Some(grouping), Some(first)) if grouping != Grouping::Fields => {
+            let message = format!("`{}` grouping has no key to rename", grouping.name());
+            problems.add(
+                &first.span,
+                message,
+                "to give the bolt's earlier id, put `renamed_from` beside `inputs`",
+            );
+        }
+        _ => {}
+    }
     if input.lacks("from") {
         problems.add(&node.span, "this input has no `from`", "add `from: component`");
     }
     input.finish();
-    Some(InputDraft { from: from?, grouping, by, source })
+    Some(InputDraft { from: from?, grouping, by, renamed_from, source })
 }

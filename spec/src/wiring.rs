@@ -173,7 +173,8 @@ impl<'a> Checker<'a> {
         let (by, grouping) = (by.collect(), written.grouping?);
         let stream = streams.iter().position(|name| *name == input.stream)? as u32;
         self.check_direct(reader, written, grouping, input);
-        Some(proto::Input { component, stream, grouping: grouping.into(), by })
+        let renamed_from = written.renamed_from.iter().map(|name| name.text.into()).collect();
+        Some(proto::Input { component, stream, grouping: grouping.into(), by, renamed_from })
     }
 
     fn report_no_fields(&self, written: &InputDraft<'_>, streams: &[&str]) {

@@ -186,7 +186,7 @@ impl Lifecycle {
                 bolt.state_shape.clone_from(&component.state_shape);
             }
         }
-        let checkpoint = Checkpoint {
+        let mut checkpoint = Checkpoint {
             id,
             epoch,
             is_final,
@@ -194,6 +194,7 @@ impl Lifecycle {
             key_groups: topology.key_groups,
             bolts,
         };
+        checkpoint.note_keys(topology);
         if checkpoint.encoded_len() > CHECKPOINT_BYTES {
             return Err("a checkpoint has too many parts to store; use fewer stateful tasks".into());
         }

@@ -75,7 +75,12 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub fn load(record: TopologyRecord, progress: ProgressRecord, now: Now) -> Self {
+    pub fn load(record: TopologyRecord, mut progress: ProgressRecord, now: Now) -> Self {
+        if let Some((checkpoint, definition)) =
+            progress.checkpoint.as_mut().zip(record.definition.as_ref())
+        {
+            checkpoint.note_keys(definition.topology());
+        }
         let starting_positions = progress.positions.clone();
         let mut loaded =
             Self { record, progress, starting_positions, began: now.awake, ..Self::default() };

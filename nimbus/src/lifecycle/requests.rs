@@ -46,10 +46,12 @@ impl Lifecycle {
                 progress.follow_renames(earlier.topology(), definition.topology());
             }
         }
-        if let Some(from) = from {
+        if let Some(mut from) = from {
+            let saved_by = from.topology.unwrap_or_default();
+            from.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.note_keys(&saved_by));
             let mut saved =
                 ProgressRecord { positions: from.positions, ..ProgressRecord::default() };
-            saved.follow_renames(&from.topology.unwrap_or_default(), definition.topology());
+            saved.follow_renames(&saved_by, definition.topology());
             let starts_from = Savepoint {
                 topology: None,
                 checkpoint: from.checkpoint,

@@ -36,7 +36,13 @@ pub fn bolt(id: &str, parallelism: u32, inputs: impl IntoIterator<Item = Input>)
 
 pub fn from(component: u32, grouping: Grouping) -> Input {
     let by = if grouping.is_keyed() { vec![0] } else { Vec::new() };
-    Input { component: Some(component), stream: 0, grouping: grouping.into(), by }
+    Input {
+        component: Some(component),
+        stream: 0,
+        grouping: grouping.into(),
+        by,
+        renamed_from: Vec::new(),
+    }
 }
 
 pub fn shuffled(component: u32) -> Input {
