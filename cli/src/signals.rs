@@ -1,20 +1,47 @@
 use std::io;
+use std::time::{Duration, Instant};
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{Receiver, channel};
+
+/// Signals this close together are one request. `timeout` signals its child and then its whole
+/// process group, and wrappers such as `npm run` pass on a Ctrl-C that the terminal has sent too.
+const ECHO: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Interrupt,
+    Terminate,
+}
 
 /// Ctrl-C and SIGTERM, which no longer end the process once this has been made.
-pub struct StopSignals([Signal; 2]);
+pub struct StopSignals(Receiver<Stop>);
 
 impl StopSignals {
+    /// Signals are timed on the control thread, so that a busy caller cannot draw two apart.
     pub fn new() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        let control = crate::load::control_runtime()?;
+        let _entered = control.enter();
+        let (mut interrupts, mut terminations) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (sender, requests) = channel(2);
+        control.spawn(async move {
+            let mut last: Option<Instant> = None;
+            loop {
+                let stop = tokio::select! {
+                    _ = interrupts.recv() => Stop::Interrupt,
+                    _ = terminations.recv() => Stop::Terminate,
+                };
+                if last.is_none_or(|last| last.elapsed() > ECHO) {
+                    last = Some(Instant::now());
+                    sender.try_send(stop).ok();
+                }
+            }
+        });
+        Ok(Self(requests))
     }
 
-    pub async fn next(&mut self) {
-        let [interrupts, terminations] = &mut self.0;
-        tokio::select! {
-            _ = interrupts.recv() => {}
-            _ = terminations.recv() => {}
-        }
+    pub async fn next(&mut self) -> Stop {
+        self.0.recv().await.unwrap_or(Stop::Terminate)
     }
 }

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,14 +12,17 @@ use gale_spec::MAX_WORKERS;
 use tempfile::TempDir;
 use tokio::sync::mpsc::Receiver;
 
-use super::change::request;
+use super::change::{micros, request};
 use crate::client::{Client, DEFAULT_NIMBUS};
 use crate::exit::{self, Interrupted, Usage};
 use crate::load::{self, FileArgs, Loaded};
 use crate::local::LocalCluster;
 use crate::report::{self, Progress};
-use crate::signals::StopSignals;
+use crate::signals::{Stop, StopSignals};
 use crate::{log, trust, watch};
+
+/// A short `message_timeout` must not cut off a drain that is going well.
+const LEAST_DRAIN_MICROS: u64 = 30_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,6 +46,9 @@ struct Options {
     /// Let go of the state that an earlier run saved for this bolt
     #[arg(long, value_name = "BOLT", requires = "data_dir")]
     drop_state: Vec<String>,
+    /// The longest to drain for after a signal [default: 30, or `message_timeout` if that is more; no limit after Ctrl-C at a terminal]
+    #[arg(long, value_name = "SECS", value_parser = micros)]
+    drain_timeout: Option<u64>,
     /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
     #[arg(long)]
     watch: bool,
@@ -87,6 +93,19 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
         None => Ok(()),
     };
     result.and(run.status.error.map_or(saved, |error| Err(anyhow!(error))))
+}
+
+fn undrained(status: &Status) -> String {
+    let stuck = status.components.iter().filter(|it| it.counts().retries > 0);
+    let causes = stuck.filter_map(|component| {
+        let error = component.activity.as_ref()?.last_error.as_ref()?;
+        Some(format!("\n  last error of `{}`: {error}", component.id))
+    });
+    format!(
+        "it did not drain in time, so some tuples have not reached their sinks{}\n  \
+         help: `--drain-timeout` allows longer; with `--data-dir`, the next run reads them again if its spouts can",
+        causes.collect::<String>()
+    )
 }
 
 fn create(path: &Path) -> Result<File, Usage> {
@@ -153,7 +172,7 @@ impl Run<'_> {
                     log::say("waiting for a change");
                     tokio::select! {
                         loaded = next_version(&mut self.saves) => loaded,
-                        () = stop.next() => return Ok(()),
+                        _ = stop.next() => return Ok(()),
                     }
                 }
             };
@@ -224,6 +243,9 @@ impl Run<'_> {
                         }
                     }
                     self.status = update;
+                    if is_draining && self.status.is_undrained {
+                        self.status.error = Some(undrained(&self.status));
+                    }
                 }
                 loaded = next_version(&mut self.saves) => {
                     let swap = match loaded.topology.name == name {
@@ -233,16 +255,26 @@ impl Run<'_> {
                     let swap = swap.inspect_err(|error| log::say(&format!("error: the change was not swapped in: {error:#}")));
                     (swapping, missed) = (swap.ok().map(|request| request.id), Some(loaded));
                 }
-                () = stop.next() => {
+                signal = stop.next() => {
                     if std::mem::replace(&mut is_draining, true) {
                         return Err(Interrupted.into());
                     }
                     self.saves = None;
                     log::say("draining; press Ctrl-C again to stop at once");
                     let kill = request(&name, Action::Kill(Empty {}));
-                    client.change(&ChangeRequest { wait_micros: Some(u64::MAX), ..kill }).await?;
+                    let wait_micros = Some(self.drain_micros(signal));
+                    client.change(&ChangeRequest { wait_micros, ..kill }).await?;
                 }
             }
+        }
+    }
+
+    fn drain_micros(&self, signal: Stop) -> u64 {
+        match self.options.drain_timeout {
+            Some(micros) => micros,
+            // Only a person at a terminal can be counted on to send a second signal.
+            None if signal == Stop::Interrupt && std::io::stderr().is_terminal() => u64::MAX,
+            None => self.loaded.topology.message_timeout_micros.max(LEAST_DRAIN_MICROS),
         }
     }
 

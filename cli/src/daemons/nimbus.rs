@@ -1,5 +1,6 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use gale_nimbus::store::{EmbeddedStore, Store};
@@ -7,6 +8,7 @@ use gale_nimbus::{Door, Nimbus, Settings};
 use gale_operator::units::parse_size;
 use gale_proto::{Access, Listener, transport};
 use gale_storage::Storage;
+use tokio::time::timeout;
 
 use super::etcd::EtcdArgs;
 use crate::client::DEFAULT_NIMBUS;
@@ -14,6 +16,9 @@ use crate::exit::Usage;
 use crate::signals::StopSignals;
 use crate::trust::{self, CertificateArgs, TrustArgs};
 use crate::{load, log};
+
+/// How long Nimbus may take to hand over after a signal. Its lease runs out sooner in any case.
+const RESIGNING: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -140,6 +145,8 @@ async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
     tokio::select! {
         served = server => served.context("cannot serve"),
         error = nimbus.run(&*store) => Err(error.into()),
-        () = async { stop.next().await; nimbus.resign().await } => Ok(()),
+        resigned = async { stop.next().await; timeout(RESIGNING, nimbus.resign()).await } => {
+            resigned.context("stopped without handing over, because its store does not answer")
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! Signals, and readers that leave.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::Stdio;
 
 use crate::scratch::Scratch;
-use gale_testbed::Process;
+use gale_testbed::{Process, loopback, wait_for};
 
 const TYPED: &str = r#"
 name: typed
@@ -42,8 +43,68 @@ fn a_second_ctrl_c_stops_at_once() {
     gale.wait_to_say("falling asleep");
     gale.signal(libc::SIGINT);
     gale.wait_to_say("draining");
-    gale.signal(libc::SIGINT);
+    // One that comes within half a second is taken for an echo of the first.
+    wait_for("it to stop", || {
+        gale.signal(libc::SIGINT);
+        gale.child.try_wait().unwrap()
+    });
     gale.wait().with_code(130).said("stopped at once");
+}
+
+#[test]
+fn a_signal_that_is_sent_twice_as_by_timeout_is_one_request() {
+    let slow = r#"
+name: slow
+spouts: { n: { use: rate, with: { per_second: 5 }, emits: [n] } }
+bolts:
+  wait: { code: "GUESTS:Wait", with: { micros: 300000 }, inputs: [n], emits: [n] }
+  show: { use: console, inputs: [wait] }
+"#;
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        let scratch = Scratch::with_topology(slow);
+        let mut gale = scratch.start(&["run", "--stats=stats.json"]);
+        gale.wait_to_say(r#"{"n":0}"#);
+        gale.signal(signal);
+        // The kernel would merge a second signal that came before the first was taken.
+        let status = format!("/proc/{}/status", gale.child.id());
+        wait_for("the first to be taken", || {
+            std::fs::read_to_string(&status)
+                .unwrap()
+                .contains("ShdPnd:\t0000000000000000")
+                .then_some(())
+        });
+        gale.signal(signal);
+        let shown = gale.wait().ok().stdout.lines().count() as u64;
+        assert_eq!(shown, scratch.count("n", "emitted"));
+    }
+}
+
+#[test]
+fn a_signal_ends_a_run_whose_sink_is_down_and_the_next_run_delivers_the_rest() {
+    for (guarantee, signal, wait) in [
+        ("at-least-once", libc::SIGTERM, &[][..]),
+        ("exactly-once", libc::SIGINT, &["--drain-timeout=1"]),
+    ] {
+        let topology = |sink: &str| {
+            format!(
+                "{{ name: down, guarantee: {guarantee},
+                   spouts: {{ n: {{ use: rate, with: {{ count: 20 }}, emits: [n] }} }},
+                   bolts: {{ send: {{ use: socket, with: {{ {sink} }}, inputs: [n] }} }} }}"
+            )
+        };
+        let address = (loopback(), 22999);
+        let scratch = Scratch::with_topology(&topology(&format!("connect: '{}:22999'", address.0)));
+        let mut gale = scratch.start(&[&["run", "--data-dir=state"], wait].concat());
+        gale.wait_to_say("waits to retry");
+        gale.signal(signal);
+        gale.wait().with_code(1).said("did not drain in time").said("last error of `send`");
+
+        let listener = TcpListener::bind(address).unwrap();
+        let again = scratch.start(&["run", "--data-dir=state"]);
+        let lines = BufReader::new(listener.accept().unwrap().0).lines();
+        assert_eq!(lines.count(), 20);
+        again.wait().ok();
+    }
 }
 
 #[test]

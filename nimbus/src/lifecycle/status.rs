@@ -136,6 +136,7 @@ impl Lifecycle {
             state_bytes: self.contacts.reports().map(|it| it.state_bytes).max().unwrap_or(0),
             state_budget: topology.state_bytes,
             sinks: topology.sinks(),
+            is_undrained: record.is_undrained,
             replay: self.replay_status(),
             checkpoint_micros: self.checkpointing.took,
             ..Status::default()
