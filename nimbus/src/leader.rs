@@ -121,9 +121,9 @@ impl Nimbus {
     pub async fn collect_blobs(&self, name: &str) {
         let storage = &self.0.settings.blobs;
         if let Ok(reign) = self.reign()
-            && let Ok(garbage) = collector::garbage(&reign, storage, name).await
+            && let Err(error) = collector::collect_at_once(&reign, storage, name).await
         {
-            storage.delete_blobs(name, garbage).await.ok();
+            tracing::warn!("cannot delete old snapshots: {error}");
         }
     }
 

@@ -19,6 +19,7 @@ pub mod store;
 mod web;
 
 pub use cluster::{Cluster, Refusal};
+pub use collector::Collector;
 pub use leader::{Nimbus, Settings};
 pub use lifecycle::Now;
 pub use web::Door;

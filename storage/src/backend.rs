@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio_stream::StreamExt;
+
+use crate::s3::S3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -22,6 +22,8 @@ pub enum StorageError {
     Damaged(String, String),
     #[error("storage failed: {0}")]
     Store(#[from] object_store::Error),
+    #[error("storage failed: a request has timed out after {} s", .0.as_secs())]
+    TimedOut(Duration),
 }
 
 /// Whether this process can use S3 without asking a cloud's metadata service who it is.
@@ -29,80 +31,83 @@ pub fn has_s3_keys() -> bool {
     std::env::var_os("AWS_ACCESS_KEY_ID").is_some_and(|key| !key.is_empty())
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Storage {
     pub(crate) store: Arc<dyn ObjectStore>,
-    s3_url: Option<String>,
+    pub(crate) s3: Option<Arc<S3>>,
 }
 
 impl Storage {
     pub fn in_memory() -> Self {
-        Self { store: Arc::new(InMemory::new()), s3_url: None }
+        Self { store: Arc::new(InMemory::new()), s3: None }
     }
 
     /// `s3://bucket/prefix`, with settings from the `AWS_*` variables, or a folder, which is made.
     pub fn open(url: &str) -> Result<Self, StorageError> {
-        let opened = match url.split_once("://") {
-            Some(("s3", place)) => s3(place).map(|store| Self { store, s3_url: Some(url.into()) }),
-            Some(("file", path)) => folder(path).map(|store| Self { store, s3_url: None }),
-            Some(_) => Err("give a folder, or `s3://bucket/prefix`".into()),
-            None => folder(url).map(|store| Self { store, s3_url: None }),
-        };
-        opened.map_err(|cause| StorageError::Unusable { url: url.into(), cause: cause.to_string() })
+        match url.split_once("://") {
+            Some(("s3", _)) => S3::from_env(url).open(),
+            Some(("file", path)) => Self::in_folder(path.as_ref()),
+            Some(_) => Err(unusable(url, "give a folder, or `s3://bucket/prefix`")),
+            None => Self::in_folder(url.as_ref()),
+        }
     }
 
     /// The folder is made.
     pub fn in_folder(path: &std::path::Path) -> Result<Self, StorageError> {
-        let store = folder(path).map_err(|cause| StorageError::Unusable {
-            url: path.display().to_string(),
-            cause: cause.to_string(),
-        })?;
-        Ok(Self { store, s3_url: None })
+        std::fs::create_dir_all(path).map_err(|cause| unusable(path.display(), cause))?;
+        let store = LocalFileSystem::new_with_prefix(path);
+        let store = store.map_err(|cause| unusable(path.display(), cause))?;
+        Ok(Self { store: Arc::new(store.with_fsync(true)), s3: None })
     }
 
     /// What another machine can open it with, if any can.
     pub fn s3_url(&self) -> Option<&str> {
-        self.s3_url.as_deref()
+        self.s3.as_ref().map(|s3| &*s3.url)
+    }
+
+    pub(crate) async fn put(&self, path: &Path, bytes: Bytes) -> Result<(), StorageError> {
+        self.in_time(bytes.len(), self.store.put(path, bytes.into())).await??;
+        Ok(())
     }
 
     pub(crate) async fn get(&self, path: &Path) -> Result<Bytes, StorageError> {
-        match self.store.get(path).await {
+        let found = match self.in_time(0, self.store.get(path)).await? {
             Err(object_store::Error::NotFound { .. }) => {
-                Err(StorageError::Missing(path.to_string()))
+                return Err(StorageError::Missing(path.to_string()));
             }
-            found => Ok(found?.bytes().await?),
+            found => found?,
+        };
+        if self.s3.is_none() {
+            return Ok(found.bytes().await?);
         }
+        let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
+        while let Some(chunk) = self.in_time(0, chunks.next()).await? {
+            bytes.extend_from_slice(&chunk?);
+        }
+        Ok(bytes.into())
     }
 
     pub(crate) async fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>, StorageError> {
-        Ok(self.store.list(Some(folder)).collect::<Result<_, _>>().await?)
+        let (mut listing, mut found) = (self.store.list(Some(folder)), Vec::new());
+        while let Some(object) = self.in_time(0, listing.next()).await? {
+            found.push(object?);
+        }
+        Ok(found)
     }
 
-    pub(crate) async fn delete(&self, path: &Path) -> Result<(), StorageError> {
-        match self.store.delete(path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            deleted => Ok(deleted?),
+    /// Waits for one step of a request, which sends `bytes`. Only a network needs a deadline.
+    pub(crate) async fn in_time<T>(
+        &self,
+        bytes: usize,
+        step: impl Future<Output = T>,
+    ) -> Result<T, StorageError> {
+        match &self.s3 {
+            Some(s3) => s3.in_time(bytes, step).await,
+            None => Ok(step.await),
         }
     }
 }
 
-type Opened = Result<Arc<dyn ObjectStore>, Box<dyn std::error::Error>>;
-
-fn folder(path: impl AsRef<std::path::Path>) -> Opened {
-    std::fs::create_dir_all(&path)?;
-    Ok(Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
-}
-
-fn s3(place: &str) -> Opened {
-    // It fails only if there is one already.
-    gale_proto::tls::provider().install_default().ok();
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    // Callers retry for themselves, and meanwhile can say what is wrong.
-    let retry = RetryConfig {
-        max_retries: 2,
-        retry_timeout: Duration::from_secs(10),
-        ..RetryConfig::default()
-    };
-    let store = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?;
-    Ok(Arc::new(PrefixStore::new(store, prefix)))
+pub(crate) fn unusable(url: impl ToString, cause: impl ToString) -> StorageError {
+    StorageError::Unusable { url: url.to_string(), cause: cause.to_string() }
 }

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use gale_proto::{Blob, BlobName};
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::{Storage, StorageError, record};
@@ -32,7 +31,7 @@ impl Storage {
         name: BlobName,
         bytes: Bytes,
     ) -> Result<(), StorageError> {
-        Ok(self.store.put(&path(topology, name), bytes.into()).await.map(drop)?)
+        self.put(&path(topology, name), bytes).await
     }
 
     pub async fn get_blob(&self, topology: &str, name: BlobName) -> Result<Bytes, StorageError> {
@@ -49,10 +48,8 @@ impl Storage {
         topology: &str,
         names: impl IntoIterator<Item = BlobName>,
     ) -> Result<(), StorageError> {
-        for name in names {
-            self.delete(&path(topology, name)).await?;
-        }
-        Ok(())
+        let paths: Vec<Path> = names.into_iter().map(|name| path(topology, name)).collect();
+        self.delete(paths).await
     }
 }
 

@@ -1,7 +1,6 @@
 //! Parked dead letters: for each topology, one record per batch, named so that they sort by time.
 
 use gale_proto::{Letters, ReplayList, wall_micros};
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use prost::Message;
 
@@ -24,7 +23,7 @@ impl Storage {
         );
         let record = record::encode(VERSION, letters);
         let room = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
-        self.store.put(&path(&letters.topology, &name), record.into()).await?;
+        self.put(&path(&letters.topology, &name), record.into()).await?;
         Ok(room)
     }
 
@@ -34,7 +33,7 @@ impl Storage {
     }
 
     pub async fn delete_batch(&self, topology: &str, batch: &str) -> Result<(), StorageError> {
-        self.delete(&path(topology, batch)).await
+        self.delete([path(topology, batch)]).await
     }
 
     /// The names of a topology's batches, oldest first.
@@ -51,11 +50,9 @@ impl Storage {
     }
 
     pub async fn delete_letters(&self, topology: &str) -> Result<(), StorageError> {
-        for batch in self.parked(topology).await? {
-            self.delete(&path(topology, &batch)).await?;
-        }
-        for list in self.list(&Path::from_iter([REPLAYS, topology])).await? {
-            self.delete(&list.location).await?;
+        for folder in [FOLDER, REPLAYS] {
+            let found = self.list(&Path::from_iter([folder, topology])).await?;
+            self.delete(Vec::from_iter(found.into_iter().map(|it| it.location))).await?;
         }
         Ok(())
     }
@@ -63,7 +60,7 @@ impl Storage {
     /// Notes which batches are parked now, as those of one replay.
     pub async fn begin_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
         let list = record::encode(VERSION, &ReplayList { batches: self.parked(topology).await? });
-        Ok(self.store.put(&replay_path(topology, id), list.into()).await.map(drop)?)
+        self.put(&replay_path(topology, id), list.into()).await
     }
 
     /// None are left once the replay has ended.
@@ -80,15 +77,14 @@ impl Storage {
 
     /// Deletes its batches.
     pub async fn end_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
-        for batch in self.replay_batches(topology, id).await? {
-            self.delete(&path(topology, &batch)).await?;
-        }
+        let batches = self.replay_batches(topology, id).await?;
+        self.delete(Vec::from_iter(batches.iter().map(|batch| path(topology, batch)))).await?;
         self.forget_replay(topology, id).await
     }
 
     /// Its batches stay.
     pub async fn forget_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
-        self.delete(&replay_path(topology, id)).await
+        self.delete([replay_path(topology, id)]).await
     }
 
     async fn read<M: Message + Default>(&self, path: Path) -> Result<M, StorageError> {

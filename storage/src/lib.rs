@@ -2,9 +2,11 @@
 
 mod backend;
 mod blobs;
+mod deletion;
 mod letters;
 mod modules;
 pub mod record;
+mod s3;
 pub mod savepoint;
 
 pub use backend::{Storage, StorageError, has_s3_keys};

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use sha2::{Digest, Sha256};
 
@@ -23,7 +22,7 @@ pub fn hash(bytes: &[u8]) -> String {
 impl Storage {
     pub async fn put_module(&self, module: Bytes) -> Result<String, StorageError> {
         let hash = hash(&module);
-        self.store.put(&path(&hash), module.into()).await?;
+        self.put(&path(&hash), module).await?;
         Ok(hash)
     }
 
@@ -40,13 +39,14 @@ impl Storage {
         used: &BTreeSet<String>,
         grace: Duration,
     ) -> Result<(), StorageError> {
+        let mut unused = Vec::new();
         for found in self.list(&FOLDER.into()).await? {
             let age = SystemTime::from(found.last_modified).elapsed().unwrap_or_default();
             if age >= grace && found.location.filename().is_some_and(|name| !used.contains(name)) {
-                self.delete(&found.location).await?;
+                unused.push(found.location);
             }
         }
-        Ok(())
+        self.delete(unused).await
     }
 }
 
@@ -65,7 +65,7 @@ mod tests {
         assert!(hash.starts_with("ba7816bf8f01cfea"));
         assert_eq!(storage.get_module(&hash).await.unwrap(), "abc");
         assert!(matches!(storage.get_module("00").await, Err(StorageError::Missing(_))));
-        storage.store.put(&path(&hash), "abd".into()).await.unwrap();
+        storage.put(&path(&hash), "abd".into()).await.unwrap();
         assert!(matches!(storage.get_module(&hash).await, Err(StorageError::Damaged(..))));
     }
 

@@ -187,7 +187,7 @@ impl S3 {
         Self { host, ports, _process: process, isolated: Some(on), _folder: folder }
     }
 
-    pub(crate) fn address(&self) -> SocketAddr {
+    pub fn address(&self) -> SocketAddr {
         (self.isolated.as_ref().map_or(self.host, |on| on.address), self.ports[0]).into()
     }
 

@@ -107,7 +107,7 @@ pub(crate) fn storage_status(error: StorageError) -> Status {
     match error {
         StorageError::Missing(_) => Status::not_found(error.to_string()),
         StorageError::Damaged(..) => Status::data_loss(error.to_string()),
-        StorageError::Unusable { .. } | StorageError::Store(_) => {
+        StorageError::Unusable { .. } | StorageError::Store(_) | StorageError::TimedOut(_) => {
             Status::unavailable(error.to_string())
         }
     }

@@ -202,14 +202,6 @@ impl Cluster {
         self.machines.statuses(&self.used_slots(None), self.now)
     }
 
-    /// The topologies that may be writing blobs, or may have blobs that they have stopped using.
-    pub fn running_with_checkpoints(&self) -> BTreeSet<String> {
-        let running = self.topologies.iter().filter(|(_, Entry { lifecycle, .. })| {
-            !lifecycle.record().is_over && lifecycle.is_exact()
-        });
-        running.map(|(name, _)| name.clone()).collect()
-    }
-
     /// The modules and archives that some topology has, if that is known of every topology.
     pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
         let mut used = BTreeSet::new();

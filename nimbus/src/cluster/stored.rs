@@ -60,6 +60,10 @@ impl Cluster {
                 tracing::info!(task = &**name, "{event}");
                 log.note(event);
             }
+            for warning in lifecycle.warnings.drain(..) {
+                tracing::warn!(task = &**name, "{warning}");
+                log.note(format!("warning: {warning}"));
+            }
             let has_changed =
                 std::mem::replace(stored_version, lifecycle.version()) != lifecycle.version();
             let (has_checkpoint_news, must_store) = lifecycle.take_checkpoint_news();

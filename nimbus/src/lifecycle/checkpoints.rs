@@ -81,6 +81,17 @@ impl Lifecycle {
         blobs.iter().filter(is_garbage).copied().collect()
     }
 
+    /// Takes the outcome of a try at deleting its garbage, and logs when that starts or stops failing.
+    pub fn note_collection(&mut self, failure: Option<String>) {
+        let failure = failure.map(|cause| format!("old snapshots cannot be deleted: {cause:.500}"));
+        match (&self.collection_failure, &failure) {
+            (None, Some(failure)) => self.warnings.push(failure.clone()),
+            (Some(_), None) => self.events.push("old snapshots can be deleted again".into()),
+            _ => {}
+        }
+        self.collection_failure = failure;
+    }
+
     /// Refuses a definition that would leave state behind. Output is committed before it takes over.
     pub fn check_state(&self, definition: &Definition) -> Result<(), Refusal> {
         let mut checkpoint = self.starting_checkpoint().cloned();
@@ -154,7 +165,8 @@ impl Lifecycle {
 
     /// What the status should say of checkpoints and state.
     pub(super) fn checkpoint_holdups(&self, now: Now) -> Vec<String> {
-        let (mut holdups, budget) = (Vec::new(), self.topology().state_bytes);
+        let (mut holdups, budget) =
+            (Vec::from_iter(self.collection_failure.clone()), self.topology().state_bytes);
         for (worker, report) in self.planned().iter().zip(self.current_reports()) {
             let Some(WorkerReport { trouble, state_bytes, .. }) = report else { continue };
             holdups.extend(

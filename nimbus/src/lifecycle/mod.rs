@@ -70,8 +70,11 @@ pub struct Lifecycle {
     pub waiting: Option<String>,
     /// The supervisors that have just failed to give it a worker.
     suspects: Vec<String>,
+    /// Why its old snapshots could not be deleted, the last time that was tried.
+    collection_failure: Option<String>,
     /// For its log.
     pub events: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Lifecycle {
