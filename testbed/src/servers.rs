@@ -107,6 +107,16 @@ impl Etcd {
         (ended.code == Some(0)).then_some(ended.stdout)
     }
 
+    /// How many calls of a gRPC method its first member has begun.
+    pub fn calls_of(&self, method: &str) -> u64 {
+        let (metrics, label) =
+            (self.call(0, "GET", "/metrics", ""), format!("grpc_method=\"{method}\""));
+        let line = metrics.iter().flat_map(|all| all.lines());
+        let line =
+            line.filter(|it| it.starts_with("grpc_server_started_total") && it.contains(&label));
+        line.filter_map(|it| it.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+    }
+
     pub fn keys(&self) -> u64 {
         let all = serde_json::json!({ "key": "AA==", "range_end": "AA==", "count_only": true });
         self.ask("kv/range", &all)["count"].as_str().unwrap().parse().unwrap()

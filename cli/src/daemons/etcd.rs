@@ -15,9 +15,9 @@ pub struct EtcdArgs {
     /// What all its keys in etcd begin with
     #[arg(long, value_name = "PREFIX", default_value = "/gale/")]
     etcd_prefix: String,
-    /// How much history to leave when it compacts etcd; `all` never compacts
-    #[arg(long, value_name = "TIME", default_value = "1m")]
-    etcd_history: String,
+    /// Compact the whole of etcd, leaving this much history; `all` never compacts [default: 1m, while etcd has only Gale's keys]
+    #[arg(long, value_name = "TIME")]
+    etcd_history: Option<String>,
     /// The certificates to trust for an `https://` etcd [default: the system's]
     #[arg(long, value_name = "FILE", requires = "etcd")]
     etcd_ca: Option<PathBuf>,
@@ -44,14 +44,17 @@ impl EtcdArgs {
 #[cfg(feature = "etcd")]
 impl EtcdArgs {
     pub async fn connect(&self) -> anyhow::Result<Box<dyn Store>> {
-        use gale_nimbus::store::{EtcdSettings, EtcdStore};
-        let history =
-            gale_operator::units::parse_duration(&self.etcd_history).filter(|it| !it.is_zero());
-        if history.is_none() && self.etcd_history != "all" {
-            return Err(
-                Usage("`--etcd-history` takes a time, such as `5m`, or `all`".into()).into()
-            );
-        }
+        use gale_nimbus::store::{Compaction, EtcdSettings, EtcdStore};
+        let compaction = match self.etcd_history.as_deref() {
+            None => Compaction::IfUnshared(std::time::Duration::from_secs(60)),
+            Some("all") => Compaction::Never,
+            Some(time) => {
+                let history = gale_operator::units::parse_duration(time).filter(|it| !it.is_zero());
+                let wrong =
+                    || Usage("`--etcd-history` takes a time, such as `5m`, or `all`".into());
+                Compaction::Always(history.ok_or_else(wrong)?)
+            }
+        };
         if self.etcd.iter().any(|url| url.contains('@')) {
             return Err(
                 Usage("give etcd's user with `--etcd-user`, and not in its URL".into()).into()
@@ -61,7 +64,7 @@ impl EtcdArgs {
         let settings = EtcdSettings {
             endpoints,
             prefix,
-            history,
+            compaction,
             tls: self.tls().map_err(Usage)?,
             user: self.user()?,
         };

@@ -3,6 +3,8 @@
 //! Under the prefix, `leader` holds the leader's address for as long as its lease lasts, `writes`
 //! names the latest write, and the entries are under `data/`.
 
+mod compaction;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tonic::transport::ClientTlsConfig;
 
+pub use self::compaction::Compaction;
 use super::{Store, StoreError, Term, Write};
 
 /// How long a leader that has died or frozen keeps others out.
@@ -32,8 +35,8 @@ const PAGE_ENTRIES: i64 = 16;
 pub struct EtcdSettings {
     pub endpoints: Vec<String>,
     pub prefix: String,
-    /// How much history to keep. etcd keeps all of it, until it is full, unless someone compacts.
-    pub history: Option<Duration>,
+    /// etcd keeps all its history, until it is full, unless someone compacts it.
+    pub compaction: Compaction,
     pub tls: Option<ClientTlsConfig>,
     /// A name and a password.
     pub user: Option<(String, String)>,
@@ -228,28 +231,6 @@ impl EtcdTerm {
         error
     }
 
-    /// Each time, forgets what came before the time before.
-    async fn keep_compacting(&self) -> StoreError {
-        let Some(history) = self.etcd.settings.history else { return std::future::pending().await };
-        let mut horizon = self.revision;
-        loop {
-            sleep(history).await;
-            let compact = async |mut client: Client| {
-                let latest = client.get(self.etcd.key("writes"), None).await?;
-                // It is refused if someone else has compacted further, which does as well.
-                if let Err(Error::GRpcStatus(status)) = client.compact(horizon, None).await
-                    && status.code() == tonic::Code::PermissionDenied
-                {
-                    tracing::warn!(
-                        "this user may not compact etcd; have etcd do so itself, and give `--etcd-history all`"
-                    );
-                }
-                Ok(latest.header().map_or(horizon, |header| header.revision()))
-            };
-            horizon = self.etcd.ask(compact).await.unwrap_or(horizon);
-        }
-    }
-
     /// Makes a request that is safe to repeat, for as long as the term lasts.
     async fn insist<T, F: Future<Output = Result<T, Error>>>(
         &self,
@@ -328,7 +309,7 @@ impl Term for EtcdTerm {
     async fn keep(&self) -> StoreError {
         tokio::select! {
             error = self.keep_renewing() => error,
-            error = self.keep_compacting() => error,
+            error = self.etcd.keep_compacting(self.revision) => error,
         }
     }
 

@@ -7,7 +7,7 @@ mod etcd;
 use async_trait::async_trait;
 pub use embedded::EmbeddedStore;
 #[cfg(feature = "etcd")]
-pub use etcd::{EtcdSettings, EtcdStore};
+pub use etcd::{Compaction, EtcdSettings, EtcdStore};
 use tokio::sync::watch;
 
 /// A key, and its new value or `None` to delete it.

@@ -77,17 +77,18 @@ async fn the_embedded_store_passes_the_suite_and_keeps_its_entries() {
 
 #[cfg(feature = "etcd")]
 mod etcd {
+    use gale_nimbus::store::Compaction::{self, Always, IfUnshared, Never};
     use gale_nimbus::store::{EtcdSettings, EtcdStore};
     use gale_testbed::{Etcd, Proxy, loopback, wait_for};
     use serde_json::json;
 
     use super::*;
 
-    async fn connect(endpoints: Vec<String>, history: Option<Duration>) -> EtcdStore {
+    async fn connect(endpoints: Vec<String>, compaction: Compaction) -> EtcdStore {
         EtcdStore::connect(EtcdSettings {
             endpoints,
             prefix: "/gale/".into(),
-            history,
+            compaction,
             ..EtcdSettings::default()
         })
         .await
@@ -97,13 +98,44 @@ mod etcd {
     async fn through(proxy: &Proxy, etcd: &Etcd) -> EtcdStore {
         let from = (loopback(), Etcd::PORT).into();
         proxy.forward(from, (etcd.hosts()[0], Etcd::PORT).into());
-        connect(vec![format!("http://{from}")], None).await
+        connect(vec![format!("http://{from}")], Never).await
+    }
+
+    fn is_compacted(etcd: &Etcd, revision: i64) -> bool {
+        let old = etcd.ask("kv/range", &json!({ "key": "AA==", "revision": revision }));
+        old.to_string().contains("has been compacted")
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn by_default_etcd_is_compacted_only_while_it_has_no_keys_but_those_of_gale_clusters() {
+        // `/app/leader`, which looks like a key of Gale's.
+        let (etcd, foreign) = (Etcd::start(1), json!({ "key": "L2FwcC9sZWFkZXI=" }));
+        etcd.ask("kv/put", &foreign);
+        let (revision, mut terms) = (etcd.revision(), Vec::new());
+        for prefix in ["/gale/", "/other-gale/"] {
+            let compaction = IfUnshared(Duration::from_millis(20));
+            let settings = EtcdSettings {
+                endpoints: etcd.urls(),
+                prefix: prefix.into(),
+                compaction,
+                ..EtcdSettings::default()
+            };
+            let term = lead(&EtcdStore::connect(settings).await.unwrap()).await;
+            term.write(vec![put("topologies/job", b"1")]).await.unwrap();
+            terms.push(tokio::spawn(async move { term.keep().await }));
+        }
+        // Each round of each leader ends by asking for etcd's status.
+        wait_for("many rounds", || (etcd.calls_of("Status") >= 20).then_some(()));
+        assert!(!is_compacted(&etcd, revision));
+
+        etcd.ask("kv/deleterange", &foreign);
+        wait_for("a compaction", || is_compacted(&etcd, revision).then_some(()));
     }
 
     #[tokio::test]
     async fn etcd_passes_the_suite() {
         let etcd = Etcd::start(1);
-        suite(&connect(etcd.urls(), None).await, &connect(etcd.urls(), None).await).await;
+        suite(&connect(etcd.urls(), Never).await, &connect(etcd.urls(), Never).await).await;
     }
 
     #[tokio::test]
@@ -114,7 +146,7 @@ mod etcd {
         proxy.set_blocked(true);
         assert!(first.write(vec![put("key", b"held up")]).await.is_err());
 
-        let second = lead(&connect(etcd.urls(), None).await).await;
+        let second = lead(&connect(etcd.urls(), Never).await).await;
         assert!(!first.is_current());
         proxy.set_blocked(false);
         assert_eq!(first.write(vec![put("key", b"late")]).await, Err(StoreError::Deposed));
@@ -140,7 +172,7 @@ mod etcd {
     async fn a_watch_from_a_compacted_revision_looks_again_and_a_follower_takes_over() {
         let (etcd, other) = (Etcd::start(1), watch::Sender::new(None));
         let (first, follower) =
-            (lead(&connect(etcd.urls(), None).await).await, connect(etcd.urls(), None).await);
+            (lead(&connect(etcd.urls(), Never).await).await, connect(etcd.urls(), Never).await);
         let revision = etcd.revision();
         for _ in 0..3 {
             first.write(vec![put("key", b"")]).await.unwrap();
@@ -160,16 +192,13 @@ mod etcd {
     #[tokio::test(flavor = "multi_thread")]
     async fn the_leader_compacts_and_outlasts_the_loss_of_a_member() {
         let mut etcd = Etcd::start(3);
-        let store = connect(etcd.urls(), Some(Duration::from_millis(100))).await;
+        let store = connect(etcd.urls(), Always(Duration::from_millis(100))).await;
         let (term, revision) =
             (std::sync::Arc::<dyn Term>::from(lead(&store).await), etcd.revision());
         let keeper = term.clone();
         tokio::spawn(async move { keeper.keep().await });
         term.write(vec![put("key", b"1")]).await.unwrap();
-        wait_for("a compaction", || {
-            let old = etcd.ask("kv/range", &json!({ "key": "AA==", "revision": revision }));
-            old.to_string().contains("has been compacted").then_some(())
-        });
+        wait_for("a compaction", || is_compacted(&etcd, revision).then_some(()));
 
         etcd.kill(0);
         // If that member led etcd itself, the election may outlast this term.

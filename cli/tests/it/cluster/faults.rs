@@ -231,3 +231,14 @@ fn a_short_round_of_chaos() {
 fn a_short_round_of_chaos_under_exactly_once() {
     assert!(chaos::run(&crate::scratch::gale(), 2, Duration::from_secs(45), true) > 0);
 }
+
+#[test]
+fn a_leader_says_that_it_leaves_an_etcd_with_other_users_alone() {
+    let mut cluster = start(Layout { nimbus: 1, supervisors: 0, ..Layout::ON_ETCD });
+    // `/app/config`
+    cluster.etcd.as_ref().unwrap().ask("kv/put", &serde_json::json!({ "key": "L2FwcC9jb25maWc=" }));
+    cluster.nimbus[0].process = None;
+    cluster.restart_all();
+    let nimbus = cluster.nimbus[0].process.as_mut().unwrap();
+    nimbus.wait_to_say("does not compact etcd, because it has keys of others, such as /app/config");
+}
