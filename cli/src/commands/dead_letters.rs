@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use gale_connectors::{JsonLines, Writer};
 use gale_operator::dead_letter;
 use gale_proto::change_request::Action;
-use gale_proto::{Batches, Empty, Name, Replay, State, transport};
+use gale_proto::{Batches, Empty, Name, Replay, State, Status, transport};
 use gale_tuple::{Reader, Row};
 
 use super::{TopologyArgs, change, status};
@@ -39,7 +39,7 @@ async fn feed_back(
 ) -> anyhow::Result<()> {
     let mut status = status::fetch(client, name).await?;
     let request = change::request(name, Action::Replay(Empty {}));
-    if status.parked > 0 {
+    if status.parked > 0 || has_any(client, name).await? {
         client.change(&request).await?;
         status = client.outcome(&request).await?;
     }
@@ -55,10 +55,29 @@ async fn feed_back(
         tokio::time::sleep(Duration::from_millis(200)).await;
         status = status::fetch(client, name).await?;
     }
-    if *json {
-        return report::print_json(&gale_nimbus::json::status(&status));
+    let replay = status.replay.filter(|it| it.id == request.id);
+    match json {
+        true => report::print_json(&gale_nimbus::json::status(&status))?,
+        false => tell_outcome(&status, replay),
     }
-    if let Some(Replay { fed, kept, .. }) = status.replay.filter(|it| it.id == request.id) {
+    if replay.is_some_and(|it| it.fed == 0 && it.kept > 0) {
+        bail!(
+            "none of them could be replayed: each has no tuple, or its bolt no longer has that \
+             input\n  help: `gale dead-letters {name}` prints them, and `--clear` deletes them"
+        );
+    }
+    Ok(())
+}
+
+/// Asks storage, since the count in a status can fall short after a worker is killed.
+async fn has_any(client: &Client, name: &str) -> anyhow::Result<bool> {
+    let name = Name { name: name.into() };
+    let mut batches = client.call(async |mut it| it.get_dead_letters(name.clone()).await).await?;
+    Ok(batches.message().await.map_err(|it| anyhow!(transport::cause(&it)))?.is_some())
+}
+
+fn tell_outcome(status: &Status, replay: Option<Replay>) {
+    if let Some(Replay { fed, kept, .. }) = replay {
         log::say(&format!("replayed {}", report::counted(fed, "dead letter")));
         if let again @ 1.. = status.parked.saturating_sub(kept) {
             log::say(&format!(
@@ -73,8 +92,7 @@ async fn feed_back(
             ));
         }
     }
-    tell_count(name, status.parked);
-    Ok(())
+    tell_count(&status.name, status.parked);
 }
 
 fn tell_count(name: &str, parked: u64) {

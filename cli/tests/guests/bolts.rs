@@ -9,7 +9,7 @@ use gale_sdk::{
 
 gale_sdk::export!(
     Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo, Twin, Wait,
-    Picky
+    Picky, Alarm
 );
 
 /// Emits each line, and then does what it says.
@@ -376,5 +376,31 @@ impl Bolt for Picky {
             n if n.checked_rem(self.every) == Some(0) => Err(Error::reject("a multiple")),
             n => out.emit((n, tuple.source(), self.task)),
         }
+    }
+}
+
+/// Keeps ten times each number, and emits that from a timer, unless its option `is_broken` is set.
+#[derive(Default)]
+struct Alarm {
+    state: State,
+    is_broken: bool,
+}
+
+impl Bolt for Alarm {
+    fn open(&mut self, context: &Context) -> Result {
+        (self.state, self.is_broken) = (context.state(), context.option("is_broken")?);
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, _: &mut Output) -> Result {
+        self.state.value("kept").set(tuple.get::<i64>(0)? * 10)?;
+        self.state.set_timer(Time::now())
+    }
+
+    fn timer(&mut self, timer: &Tuple, out: &mut Output) -> Result {
+        if self.is_broken {
+            return Err(Error::reject("it is broken"));
+        }
+        out.emit((timer.get::<i64>(0)?, self.state.value("kept").get::<i64>()?))
     }
 }

@@ -70,26 +70,31 @@ impl Graph {
         });
     }
 
-    /// A spout with a stream into each input of each bolt, which cannot tell it from the real one.
+    /// A spout with a stream into each input of each bolt, its timers included. The bolt cannot tell
+    /// that stream from the real one.
     pub(super) fn add_replay(&mut self, topology: &Topology) {
         let mut replay = Node { id: REPLAY_ID.into(), ..Node::default() };
         for (reader, (bolt, node)) in topology.components.iter().zip(&self.nodes).enumerate() {
-            for (index, (written, input)) in bolt.inputs.iter().zip(&node.inputs).enumerate() {
-                let grouping = match written.grouping() {
+            let written = bolt.inputs.iter().zip(&node.keys).map(|(input, by)| {
+                let grouping = match input.grouping() {
                     // Only the task that failed it lacks it.
                     Grouping::All => Grouping::Direct,
                     Grouping::LocalOrShuffle => Grouping::Shuffle,
                     other => other,
                 };
-                let name = replay_stream(&node.id, &input.source, &input.stream);
-                replay.streams.push(Stream::new(name, input.fields.clone()));
-                let by = node.keys[index].clone();
-                replay.subscriptions.push(vec![Subscription {
-                    reader,
-                    input: index as u32,
-                    grouping,
-                    by,
-                }]);
+                (grouping, by.clone())
+            });
+            // A timer starts with its key, and must reach the task that has that key now.
+            let timers = bolt.key_fields().map(|count| match count {
+                0 => (Grouping::Global, Vec::new()),
+                _ => (Grouping::Fields, (0..count as usize).collect()),
+            });
+            for ((input, read), (grouping, by)) in
+                (0..).zip(&node.inputs).zip(written.chain(timers))
+            {
+                let name = replay_stream(&node.id, &read.source, &read.stream);
+                replay.streams.push(Stream::new(name, read.fields.clone()));
+                replay.subscriptions.push(vec![Subscription { reader, input, grouping, by }]);
             }
         }
         self.add_own(replay);

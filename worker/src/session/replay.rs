@@ -1,7 +1,5 @@
 //! The spout that feeds parked dead letters back to their bolts.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
 use gale_operator::dead_letter::{self, Delivery};
 use gale_operator::{
@@ -10,7 +8,7 @@ use gale_operator::{
 };
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{Letters, Locator, REPLAY_ID, Replay, ReplayPosition, ReplayQuery, transport};
-use gale_tuple::abi::{Action, Anchors, Emit};
+use gale_tuple::abi::{Action, Anchors, Emit, Stream};
 use gale_tuple::{Field, Reader, Row, Token, Value, check_row, write};
 use prost::Message;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
@@ -32,12 +30,10 @@ impl Kind for ReplayKind {
     }
 
     async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
-        let streams = (0..).zip(&setup.streams);
-        let streams = streams.map(|(index, it)| (it.name.clone(), (index, it.fields.clone())));
         Ok(Operator::Spout(Box::new(Replayer {
             nimbus: self.nimbus.clone(),
             topology: setup.topology.clone(),
-            streams: streams.collect(),
+            streams: setup.streams.clone(),
             replay: Replay { id: self.id, ..Replay::default() },
             place: (0, 0),
             batches: None,
@@ -61,10 +57,21 @@ async fn fetch(nimbus: &Locator, query: ReplayQuery, to: &Sender<Batch>) -> Resu
     Ok(())
 }
 
+/// Each value is used once, since the key of a timer may have a field called `due` too.
+fn as_row(mut values: Vec<(&str, &[u8])>, fields: &[Field]) -> Option<Vec<u8>> {
+    let mut row = Vec::new();
+    write::list(&mut row, fields.len());
+    for field in fields {
+        let at = values.iter().position(|(name, _)| *name == field.name)?;
+        row.extend_from_slice(values.remove(at).1);
+    }
+    check_row(&row, fields).is_ok().then_some(row)
+}
+
 struct Replayer {
     nimbus: Locator,
     topology: String,
-    streams: HashMap<String, (u32, Vec<Field>)>,
+    streams: Vec<Stream>,
     replay: Replay,
     /// How many batches are behind it, and how many letters of the next.
     place: (u64, u64),
@@ -104,20 +111,17 @@ impl Replayer {
     /// Appends the letter's tuple to `rows`, if its bolt still has that input, with such fields.
     fn unwrap<'a>(&self, letter: Row<'a>, rows: &mut Vec<u8>) -> Option<(u32, Delivery<'a>)> {
         let (delivery, bolt) = (Delivery::of(letter)?, letter.get(dead_letter::COMPONENT).ok()?);
-        let (stream, fields) =
-            self.streams.get(&replay_stream(bolt, delivery.source, delivery.stream))?;
+        let name = replay_stream(bolt, delivery.source, delivery.stream);
         let mut record = letter.seek(dead_letter::RECORD).ok()?;
         let Ok(Token::Map(count)) = record.token() else { return None };
         let entry = |_| Some((record.read::<&str>().ok()?, record.skip().ok()?));
-        let values: HashMap<&str, &[u8]> = (0..count).map(entry).collect::<Option<_>>()?;
-        let mut row = Vec::new();
-        write::list(&mut row, fields.len());
-        for field in fields {
-            row.extend_from_slice(values.get(&*field.name)?);
-        }
-        check_row(&row, fields).ok()?;
+        let values: Vec<(&str, &[u8])> = (0..count).map(entry).collect::<Option<_>>()?;
+        // A bolt's timers come last, and have the same name as a component called `timers`.
+        let mut streams = self.streams.iter().enumerate().rev().filter(|(_, it)| it.name == name);
+        let (stream, mut row) =
+            streams.find_map(|(index, it)| Some((index, as_row(values.clone(), &it.fields)?)))?;
         rows.append(&mut row);
-        Some((*stream, delivery))
+        Some((stream as u32, delivery))
     }
 
     /// One that no bolt can take goes back to be parked, as it is.

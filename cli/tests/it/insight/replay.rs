@@ -100,3 +100,53 @@ bolts:
     assert_eq!(output(&cluster), [before, vec![r#"{"line":"reject"}"#.into()]].concat());
     assert_eq!(cluster.gale(&["dead-letters", "orders"]).ok().stdout, "");
 }
+
+#[test]
+fn a_failed_timer_fires_again_with_its_keys_state_wherever_that_has_moved() {
+    // The spout has the name under which a bolt gets its timers.
+    let alarms = r#"
+name: alarms
+variables: { is_broken: true, tasks: 2 }
+spouts: { timers: { use: rate, with: { count: 20 }, emits: [n] } }
+bolts:
+  alarm:
+    code: "GUESTS:Alarm"
+    stateful: true
+    parallelism: ${tasks}
+    with: { is_broken: "${is_broken}" }
+    inputs: [{ from: timers, grouping: fields, by: [n] }]
+    emits: [n, kept]
+  save: { use: file, with: { path: out.jsonl }, inputs: [alarm] }
+"#;
+    let cluster = running(Layout::SMALL, alarms, &[]);
+    cluster.gale(&["wait", "alarms"]).ok().said("20 dead letters parked");
+    cluster.gale(&["submit", "--resume", "--set=is_broken=false", "--set=tasks=3"]).ok();
+    cluster.gale(&["wait", "alarms"]).ok();
+    let replayed = cluster.gale(&["dead-letters", "alarms", "--replay"]).ok();
+    replayed.said("replayed 20 dead letters").said("has 0 dead letters parked");
+    cluster.gale(&["wait", "alarms"]).ok();
+    let mut expected =
+        Vec::from_iter((0..20).map(|n| json!({ "n": n, "kept": n * 10 }).to_string()));
+    expected.sort();
+    assert_eq!(output(&cluster), expected);
+}
+
+#[test]
+fn a_replay_that_can_feed_no_letter_fails_and_keeps_them() {
+    let unreadable = "
+name: unreadable
+spouts: { lines: { use: file, with: { path: in.jsonl }, emits: [n] } }
+bolts: { show: { use: console, inputs: [lines] } }
+";
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    std::fs::write(cluster.path("in.jsonl"), "not JSON\n").unwrap();
+    submit(&cluster, unreadable, &[]);
+    cluster.gale(&["wait", "unreadable"]).ok();
+    cluster.gale(&["dead-letters", "unreadable", "--replay"]).with_code(1).said("none of them");
+    cluster.gale(&["wait", "unreadable"]).ok();
+    assert_eq!(
+        records(&cluster.gale(&["dead-letters", "unreadable", "--clear"]).ok().stdout).len(),
+        1
+    );
+    cluster.gale(&["dead-letters", "unreadable", "--replay"]).ok().said("has 0 dead letters");
+}
