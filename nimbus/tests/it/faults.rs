@@ -67,6 +67,7 @@ fn whatever_strikes_it_ends_up_active_on_the_workers_that_it_wants() {
     for seed in 0..200 {
         let (mut rng, mut world) =
             (fastrand::Rng::with_seed(seed), World::running(&["a", "b", "c"], PLAIN));
+        world.has_input = true;
         for _ in 0..100 {
             let host = world.host(rng.choice(["a", "b", "c"]).unwrap());
             match rng.u8(..8) {

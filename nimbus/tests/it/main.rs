@@ -1,7 +1,11 @@
 mod changes;
+mod checkpoints;
 mod faults;
+mod keys;
 mod placement;
 mod scaling;
+mod starts;
 mod stored;
 mod stores;
+mod tasks;
 mod world;

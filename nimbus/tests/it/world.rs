@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use gale_nimbus::{Cluster, Refusal};
+use gale_nimbus::{Cluster, Collector, Refusal};
 use gale_operator::Catalogue;
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::*;
 
+use crate::tasks::{Storage, Tasks, source_at};
+
 const STEP: Duration = Duration::from_millis(250);
+const COLLECTION_MICROS: u64 = 5_000_000;
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
     let mut catalogue = Catalogue::default();
@@ -27,6 +30,29 @@ spouts: { source: { use: rate, parallelism: 2 } }
 bolts: { show: { use: console, parallelism: 2, inputs: [source] } }
 ";
 
+/// Its workers take checkpoints as fast as they can.
+pub const EXACT: &str = "
+name: job
+workers: 2
+checkpoint_interval: 100ms
+spouts: { source: { use: rate } }
+bolts:
+  seen:
+    code: seen.rs
+    stateful: true
+    emits: [n]
+    parallelism: 3
+    inputs: [{ from: source, grouping: fields, by: [n] }]
+  save: { use: console, inputs: [seen] }
+";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadStart {
+    DiesOpening,
+    DiesRestoring,
+    CannotRestore,
+}
+
 #[derive(Default)]
 pub struct Host {
     pub offer: Offer,
@@ -34,7 +60,11 @@ pub struct Host {
     /// Nothing on it is heard from.
     pub is_cut_off: bool,
     pub cannot_start_workers: bool,
+    /// Its workers send heartbeats, and do nothing else.
+    pub is_stalled: bool,
     pub workers: BTreeMap<u64, WorkerReport>,
+    tasks: BTreeMap<u64, Tasks>,
+    exits: BTreeMap<u64, String>,
 }
 
 #[derive(Default)]
@@ -47,12 +77,22 @@ pub struct World {
     pub never_opens: bool,
     /// Set, no task ever drains.
     pub is_stuck: bool,
+    pub never_stops: bool,
+    pub is_compiling: bool,
+    /// Set, the positions of a topology without checkpoints move on.
+    pub has_input: bool,
+    pub bad_start: Option<BadStart>,
+    pub restore_steps: u32,
+    pub storage: Storage,
+    collector: Collector,
+    deleting: Vec<BlobName>,
     wall: u64,
     requests: u64,
 }
 
 pub fn submit(source: &str, mode: Mode) -> Action {
-    let modules = ["first", "second", "third"].map(|id| (id.into(), Module::default())).into();
+    let modules =
+        ["first", "second", "third", "seen"].map(|id| (id.into(), Module::default())).into();
     let submission = Submission {
         source: source.into(),
         folder: "/data".into(),
@@ -119,39 +159,134 @@ impl World {
         self.cluster.set_wall_clock(self.wall);
         self.cluster.tick(STEP);
         self.cluster.autoscale(&CATALOGUE);
-        for (name, host) in self.hosts.iter_mut().filter(|(_, host)| !host.is_cut_off) {
-            let Assignments { seats, needs } = self.cluster.assignments(name);
-            let verdict = |need: Need| Verdict {
-                exists: host.files.contains(&need.name),
-                need: Some(need),
-                refusal: None,
-            };
-            let (offer, verdicts) =
-                (Some(host.offer.clone()), needs.into_iter().map(verdict).collect());
-            self.cluster
-                .hear_supervisor(1, SupervisorReport { offer, verdicts, exits: BTreeMap::new() })
-                .unwrap();
-            host.workers.retain(|id, _| seats.iter().any(|seat| seat.id == *id));
-            for seat in seats.into_iter().filter(|_| !host.cannot_start_workers) {
-                let fresh = || WorkerReport {
-                    process: fastrand::u64(1..),
-                    seat: Some(seat.clone()),
-                    ..WorkerReport::default()
-                };
-                let worker = host.workers.entry(seat.id).or_insert_with(fresh);
-                self.cluster.hear_worker(1, worker.clone());
-                let mut orders = self.cluster.orders(&seat, worker.process);
-                orders.next.take_if(|_| self.never_opens);
-                obey(worker, &orders, self.refusal.as_ref(), self.is_stuck);
-                self.cluster.hear_worker(1, worker.clone());
-            }
+        let heard = self.hosts.iter().filter(|(_, host)| !host.is_cut_off);
+        for name in Vec::from_iter(heard.map(|(name, _)| name.clone())) {
+            let mut host = self.hosts.remove(&name).unwrap();
+            self.step_host(&mut host);
+            self.hosts.insert(name, host);
         }
         self.save();
+        if self.wall.is_multiple_of(COLLECTION_MICROS) {
+            self.collect();
+        }
+    }
+
+    fn step_host(&mut self, host: &mut Host) {
+        let Assignments { seats, needs } = self.cluster.assignments(&host.offer.supervisor);
+        let verdict = |need: Need| Verdict {
+            exists: host.files.contains(&need.name),
+            need: Some(need),
+            refusal: None,
+        };
+        let (offer, verdicts) =
+            (Some(host.offer.clone()), needs.into_iter().map(verdict).collect());
+        let exits = std::mem::take(&mut host.exits);
+        self.cluster.hear_supervisor(1, SupervisorReport { offer, verdicts, exits }).unwrap();
+        host.workers.retain(|id, _| seats.iter().any(|seat| seat.id == *id));
+        host.tasks.retain(|id, _| host.workers.contains_key(id));
+        for seat in seats.into_iter().filter(|_| !host.cannot_start_workers) {
+            let fresh = || WorkerReport {
+                process: fastrand::u64(1..),
+                seat: Some(seat.clone()),
+                ..WorkerReport::default()
+            };
+            let worker = host.workers.entry(seat.id).or_insert_with(fresh);
+            self.cluster.hear_worker(1, worker.clone());
+            if host.is_stalled {
+                continue;
+            }
+            let orders = self.cluster.orders(&seat, worker.process);
+            if self.obey(worker, host.tasks.entry(seat.id).or_default(), orders) {
+                self.cluster.hear_worker(1, worker.clone());
+            } else {
+                host.workers.remove(&seat.id);
+                host.exits.insert(seat.id, "has stopped (signal: 9 (SIGKILL))".into());
+            }
+        }
+    }
+
+    /// Says whether the worker lives on.
+    fn obey(&mut self, worker: &mut WorkerReport, tasks: &mut Tasks, orders: Orders) -> bool {
+        let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
+        let topology = orders.current.as_ref().and_then(|it| it.topology.as_ref());
+        let is_exact = topology.is_some_and(|it| it.guarantee() == Guarantee::ExactlyOnce);
+        if epoch(&orders.current) == Some(worker.prepared) && worker.epoch != worker.prepared {
+            (worker.epoch, worker.stage, worker.has_broken_link) =
+                (worker.prepared, Stage::Running.into(), false);
+            if is_exact {
+                *tasks = Tasks::new(worker, &orders, &self.storage, self.restore_steps);
+            }
+        }
+        let is_current =
+            epoch(&orders.current) == Some(worker.epoch) && orders.phase() != Phase::Stop;
+        if is_current && worker.is_starting && tasks.restore(&self.storage) {
+            match self.bad_start {
+                Some(BadStart::DiesRestoring) => return false,
+                Some(BadStart::CannotRestore) => worker.error = Some("it cannot restore".into()),
+                _ => worker.is_starting = false,
+            }
+        }
+        match orders.phase() {
+            Phase::Drain if !self.is_stuck && !worker.is_starting => worker.set_stage(Stage::Ended),
+            Phase::Stop if !self.never_stops => worker.set_stage(Stage::Stopped),
+            _ => {}
+        }
+        if is_current && !worker.is_starting && is_exact {
+            tasks.work(worker, &orders, &mut self.storage);
+        } else if is_current && self.has_input && !is_exact {
+            worker.positions = source_at(self.wall);
+        }
+        let next = epoch(&orders.next);
+        worker.is_compiling = next.is_some() && self.is_compiling;
+        if let Some(next) = next.filter(|_| !self.never_opens && !self.is_compiling) {
+            (worker.prepared, worker.refusal) = (next, self.refusal.clone());
+        }
+        next.is_none() || self.bad_start != Some(BadStart::DiesOpening)
+    }
+
+    /// A round of the real collector. Its deletions land a round late, as a slow request's may, and
+    /// so perhaps under another leader.
+    fn collect(&mut self) {
+        if self.storage.is_down {
+            return;
+        }
+        for blob in self.deleting.drain(..).filter(|_| !self.storage.refuses_deletes) {
+            self.storage.blobs.remove(&blob);
+        }
+        for name in self.collector.due(&self.cluster) {
+            let blobs = Vec::from_iter(self.storage.blobs.iter().copied());
+            self.deleting = self.collector.doomed(&self.cluster, &name, &blobs);
+        }
+        self.storage.assert_has(self.stored_checkpoint().iter().flat_map(Checkpoint::blobs));
+    }
+
+    /// The one that a new leader would find.
+    pub fn stored_checkpoint(&self) -> Option<Checkpoint> {
+        let progress = self.store.get("progress/job")?;
+        gale_storage::record::decode::<ProgressRecord>(1, progress).ok()?.checkpoint
     }
 
     /// Another leader takes over, with only what was stored.
     pub fn change_leader(&mut self) {
         self.cluster = Cluster::load(self.store.clone().into_iter().collect(), self.wall).unwrap();
+        self.collector = Collector::default();
+    }
+
+    #[track_caller]
+    pub fn run_until(&mut self, what: &str, check: impl Fn(&Self) -> bool) {
+        let is_met = (0..4 * 600).any(|_| check(self) || (self.step(), false).1);
+        assert!(is_met, "ten minutes have passed without {what}: {:#?}", self.status());
+    }
+
+    /// Kills the topology, and waits until it can be submitted again.
+    #[track_caller]
+    pub fn kill(&mut self) {
+        self.ask(Action::Kill(Empty {})).unwrap();
+        self.run_until("an end", Self::is_over);
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.cluster.topology(NAME).unwrap().record().is_over
     }
 
     pub fn status(&self) -> Status {
@@ -178,21 +313,5 @@ impl World {
                 None => self.store.remove(&key),
             };
         }
-    }
-}
-
-fn obey(worker: &mut WorkerReport, orders: &Orders, refusal: Option<&String>, is_stuck: bool) {
-    let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
-    if epoch(&orders.current) == Some(worker.prepared) && worker.epoch != worker.prepared {
-        (worker.epoch, worker.stage, worker.has_broken_link) =
-            (worker.prepared, Stage::Running.into(), false);
-    }
-    match orders.phase() {
-        Phase::Drain if !is_stuck => worker.set_stage(Stage::Ended),
-        Phase::Stop => worker.set_stage(Stage::Stopped),
-        _ => {}
-    }
-    if let Some(next) = epoch(&orders.next) {
-        (worker.prepared, worker.refusal) = (next, refusal.cloned());
     }
 }
