@@ -154,3 +154,38 @@ bolts:
     );
     assert_eq!((&scratch.stats()["epoch"], scratch.count("lines", "emitted")), (&json!(1), 1001));
 }
+
+#[test]
+fn a_window_keeps_its_counts_under_a_renamed_key_and_refuses_another() {
+    let topology = |fields: &str, key: &str| {
+        format!(
+            "
+name: sales
+spouts:
+  rows: {{ use: file, with: {{ path: in.csv, header: false }}, emits: [{fields}] }}
+bolts:
+  pairs:
+    use: window
+    inputs: [{{ from: rows, grouping: fields, {key} }}]
+    with: {{ size: 2, aggregates: {{ n: count() }} }}
+  save: {{ use: file, with: {{ path: out.jsonl }}, inputs: [pairs] }}
+"
+        )
+    };
+    let scratch = Scratch::with_topology(
+        &topology("shop, item", "by: [shop]").replace("false", "false, follow: true"),
+    );
+    scratch.write("in.csv", "north,jam\nsouth,jam\nsouth,oil\n");
+    let run = scratch.start(&["run", KEPT]);
+    scratch.wait_for("out.jsonl", "south");
+    run.signal(libc::SIGINT);
+    run.wait().ok();
+
+    scratch.write("in.csv", scratch.read("in.csv") + "north,oil\n");
+    scratch.write("topology.yaml", topology("shop, item", "by: [item]"));
+    scratch.run(&[KEPT]).with_code(1).said("its key was [shop], and would be [item]");
+    scratch.write("topology.yaml", topology("store, item", "by: [store], renamed_from: [shop]"));
+    scratch.run(&[KEPT]).ok();
+    let last = scratch.records("out.jsonl").pop().unwrap();
+    assert_eq!((&last["store"], &last["n"]), (&json!("north"), &json!(2)));
+}

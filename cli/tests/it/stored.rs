@@ -104,3 +104,19 @@ fn goes_on_from_its_savepoint(name: &str) {
     found.sort_unstable();
     assert_eq!(found, Vec::from_iter(expected.lines()));
 }
+
+#[test]
+fn state_of_version_1_is_not_read_by_another_key() {
+    let (fixture, cluster) =
+        (checkout().join("cli/tests/stored/1/windows"), Cluster::start(&gale(), Layout::SMALL));
+    fs::copy(fixture.join("in.csv"), cluster.path("in.csv")).unwrap();
+    let source = fs::read_to_string(fixture.join("topology.yaml")).unwrap();
+    let source = source.replace("code: ", &format!("code: {}/", fixture.display()));
+    let submit = |source: String| {
+        fs::write(cluster.path("topology.yaml"), source).unwrap();
+        cluster.gale(&["submit", "--from", fixture.join("windows.savepoint").to_str().unwrap()])
+    };
+    submit(source.replace("by: [key]", "by: [n]"))
+        .with_code(1)
+        .said("its key was [key], and would be [n]");
+}

@@ -4,6 +4,7 @@ mod changes;
 mod commands;
 #[cfg(feature = "etcd")]
 mod faults;
+mod heartbeats;
 mod machines;
 mod state;
 mod storm_reports;

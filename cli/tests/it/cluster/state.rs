@@ -262,3 +262,58 @@ fn a_savepoint_that_is_slow_to_arrive_is_not_collected_as_garbage() {
     cluster.gale(&["wait", NAME]).ok();
     assert_eq!(cluster.status(NAME)["state"], "finished");
 }
+
+#[test]
+fn a_fresh_start_that_never_runs_leaves_the_old_state_to_go_on_from() {
+    let cluster = counting(Layout::SMALL);
+    cluster.await_status(NAME, "to have state", |it| it["state_bytes"].as_u64() > Some(128 << 10));
+    cluster.gale(&["savepoint", NAME, "early.savepoint"]).ok();
+    await_checkpoints(&cluster);
+    cluster.gale(&["kill", NAME]).ok();
+    let before = query(&cluster, &["count"]);
+
+    // The first cannot open. The second opens, and then fails to restore.
+    write(
+        &cluster,
+        "refused.yaml",
+        &words::topology().replace("if_exists: replace", "if_exists: error"),
+    );
+    cluster.gale(&["submit", "refused.yaml", "--fresh"]).with_code(1).said("already has data");
+    write(&cluster, "small.yaml", &(words::topology() + "state_memory: 64KiB\n"));
+    let from = ["submit", "small.yaml", "--from=early.savepoint", "--set=output=other.jsonl"];
+    cluster.gale(&from).with_code(1).said("passed the budget");
+    cluster.gale(&["wait", NAME]).with_code(1);
+    assert_eq!(query(&cluster, &["count"]), before);
+
+    cluster
+        .gale(&["submit", "--resume", "--set=output=out.jsonl", "--set=lines_per_second=300"])
+        .ok();
+    await_checkpoints(&cluster);
+    cluster.gale(&["kill", NAME]).ok();
+    let totals = |keys: Vec<Value>| {
+        let total =
+            |key: &Value| json!({ "word": key["key"]["word"], "count": key["state"]["count"] });
+        let words: u64 = keys.iter().map(|key| key["state"]["count"].as_u64().unwrap()).sum();
+        (String::from_iter(keys.iter().map(|key| format!("{}\n", total(key)))), words / PER_LINE)
+    };
+    let ((_, earlier), (found, lines)) = (totals(before), totals(query(&cluster, &["count"])));
+    assert_eq!(cluster.status(NAME)["components"]["lines"]["emitted"], lines - earlier);
+    assert_totals(&found, lines);
+}
+
+#[test]
+fn a_failure_to_delete_old_snapshots_shows_in_the_status_and_the_log() {
+    let cluster = counting(Layout::SMALL);
+    // The collector finds this name in a folder, and to delete it as a blob fails.
+    let blobs = cluster.own_folder("storage/checkpoints").join(NAME);
+    let obstacle = blobs.join("0-0-0000000000000001");
+    fs::create_dir(&obstacle).unwrap();
+    fs::write(obstacle.join("0-0-0000000000000001"), "").unwrap();
+    let is_failing = |status: &Value| is_waiting_for(status, "old snapshots cannot be deleted");
+    cluster.await_status(NAME, "to report it", is_failing);
+    wait_for("the log to have it", || {
+        cluster.gale(&["logs", NAME]).ok().stdout.contains("cannot be deleted").then_some(())
+    });
+    fs::remove_dir_all(&obstacle).unwrap();
+    cluster.await_status(NAME, "to recover", |status| !is_failing(status));
+}

@@ -195,3 +195,24 @@ fn lag_is_what_the_brokers_have_beyond_the_spout() {
     cluster.gale(&["activate", "read"]).ok();
     await_lag(0, 510);
 }
+
+#[test]
+fn a_new_start_that_saved_positions_override_is_said_to_be_ignored() {
+    let kafka = Kafka::start();
+    let mut cluster = Cluster::start(&gale(), Layout { supervisors: 0, ..Layout::SMALL });
+    cluster.add_supervisor("a", &["--allow-dir=.", "--allow-net=*"]);
+    kafka.produce("starts", &[], &numbers(0..10));
+    let is_ignored = |start: &str, how: &str| {
+        let with = format!("topic: starts, start: {start}");
+        let scratch = reader(&kafka, GUARANTEES[1], &with, "emits: [n]");
+        let said = cluster.gale(&["submit", scratch.path("topology.yaml").to_str().unwrap(), how]);
+        said.ok().stderr.contains("warning: the new `start` of `messages` is ignored")
+    };
+    assert!(!is_ignored("earliest", "--fresh"));
+    cluster.await_status("read", "to read", |it| it["components"]["save"]["acked"] == 10);
+    assert!(is_ignored("latest", "--update") && !is_ignored("latest", "--update"));
+    for (start, how, expected) in [("earliest", "--resume", true), ("latest", "--fresh", false)] {
+        cluster.gale(&["kill", "read"]).ok();
+        assert_eq!(is_ignored(start, how), expected);
+    }
+}
