@@ -1,5 +1,6 @@
 # Storm's classic. A word's last record is its total, unless a fault made Gale replay some lines,
 # or a task of `count`, which keeps its totals in memory, was moved or restarted.
+# To rebalance it, use ../exact-word-count, whose totals move with their keys.
 name: word-count
 variables:
   input: README.md

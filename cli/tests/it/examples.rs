@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::scratch::{Scratch, checkout, example};
+use gale_testbed::{Cluster, Layout, wait_for};
+
+use crate::scratch::{Scratch, checkout, example, gale, records};
 
 const FILES: [&str; 2] = ["--set=input=in.txt", "--set=output=out.jsonl"];
 
@@ -114,4 +116,28 @@ fn groupings_shows_who_got_what() {
     assert_eq!(BTreeSet::from_iter(got("fields")).len(), kinds);
     assert!(kinds < lines && got("global").iter().all(|(_, task)| *task == 0));
     assert!(got("direct").iter().all(|(line, task)| line.len() as u64 % 3 == *task));
+}
+
+#[test]
+fn the_commands_that_make_cluster_suggests_keep_the_totals_right() {
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    std::os::unix::fs::symlink(checkout().join("topologies"), cluster.path("topologies")).unwrap();
+    // Long enough that the script's number of passes does not end during the test.
+    std::fs::write(cluster.path("README.md"), "the\n".repeat(10_000)).unwrap();
+    let script = std::fs::read_to_string(checkout().join("scripts/cluster")).unwrap();
+    let commands = script.lines().filter_map(|line| line.strip_prefix("  gale "));
+    let commands = Vec::from_iter(commands.map(|line| Vec::from_iter(line.split(' '))));
+    assert!(commands.iter().any(|args| args[0] == "rebalance"));
+    let written = || std::fs::read_to_string(cluster.path("counts.jsonl")).unwrap_or_default();
+    for args in &commands {
+        let before = written().len();
+        cluster.gale(args).ok();
+        if matches!(args[0], "submit" | "rebalance") {
+            wait_for("another total", || (written().len() > before).then_some(()));
+        }
+    }
+    let name = commands.last().unwrap()[1];
+    let total = cluster.gale(&["query", name, "count", "the"]).ok().json();
+    assert_eq!(total["state"]["count"], cluster.status(name)["components"]["lines"]["emitted"]);
+    assert!(records(&written()).iter().map(|it| it["count"].as_u64()).is_sorted());
 }
