@@ -19,6 +19,7 @@ mod process;
 mod proof;
 mod servers;
 pub mod soak;
+mod turnover;
 mod usage;
 
 pub use browser::{Browser, Request};

@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::faults::{Aim, Fault, Striker};
+use crate::turnover::Turnover;
 use crate::usage::{Usage, show_storage};
 use crate::{Cluster, Gale, Numbers, proof};
 
@@ -19,6 +20,8 @@ const VISITORS: [&str; 4] = ["plain", "tally", "letters", "windows"];
 
 /// It has no factor in common with the number of visitors, so each of them meets faults.
 const SUBMITS_PER_FAULT: u32 = 3;
+
+const SUBMITS_PER_TURNOVER_FAULT: u32 = 10;
 
 /// Taken in turn, so that the early and the late samples follow the same faults.
 const FAULTS: [Fault; 11] = {
@@ -49,6 +52,7 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
     ["b", "c", "d"].iter().for_each(|name| cluster.add_supervisor(name, &["--slots=2"]));
     let numbers = Numbers::submit_pinned(&cluster, RESIDENT);
     proof::check(&mut cluster);
+    let mut turnover = Turnover::submit(&mut cluster);
     let (survivors, mut usage) = (survivors(&cluster), Usage::default());
     let mut striker = Striker::new(cluster, &numbers, seed);
 
@@ -78,9 +82,13 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
             faults += 1;
         }
         visitor.leave(&striker.cluster);
+        if round % SUBMITS_PER_TURNOVER_FAULT == 1 {
+            turnover.strike(&striker.cluster);
+        }
         depositions += u32::from(restore_leader(&mut striker));
         sleep((time * (round + 1) / submits).saturating_sub(start.elapsed()));
         usage.sample(&striker.cluster, &survivors);
+        turnover.sample(&striker.cluster);
     }
 
     let minutes = start.elapsed().as_secs_f64() / 60.0;
@@ -95,6 +103,7 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
     striker.cluster.await_status(Numbers::NAME, "to be active", |it| it["state"] == "active");
     assert_eq!(numbers.finish(&striker.cluster), 0, "numbers have arrived more than once");
     println!("every number has arrived once");
+    turnover.finish(&striker.cluster);
     // The daemons' logs would bury the table.
     drop(striker);
     assert_eq!(grown, 0, "some figures have grown past their limits");

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::Cluster;
+use crate::turnover::Turnover;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -80,7 +81,9 @@ impl Usage {
                 ["/".into(), cluster.path("")].map(|it| cluster.on_disk_of(&name, it));
             self.note_files(&format!("disk of {name}"), &sizes_under(&disk, &output));
         }
-        let objects = cluster.s3.as_ref().unwrap().objects();
+        // Those of `turnover` swing by more than any leak of the others, and have their own check.
+        let mut objects = cluster.s3.as_ref().unwrap().objects();
+        objects.retain(|(name, _)| !Turnover::owns(name));
         self.note_files("storage", &objects.iter().map(|(_, size)| *size).collect::<Vec<_>>());
         let etcd = cluster.etcd.as_ref().unwrap();
         // Most of the database is history, in which a few forgotten keys would not show.
@@ -135,7 +138,7 @@ pub fn show_storage(cluster: &Cluster) {
     }
 }
 
-fn median(series: &[u64], part: Range<usize>) -> u64 {
+pub fn median(series: &[u64], part: Range<usize>) -> u64 {
     let mut part = series[part].to_vec();
     part.sort_unstable();
     part[part.len() / 2]
