@@ -102,8 +102,11 @@ pub fn write(results: &Results) -> anyhow::Result<()> {
         })
     };
     let bars: Vec<Bar> = ROWS.iter().filter(|row| row.figure != "loop").filter_map(bar).collect();
-    let headline =
-        |bar: &Bar| format!("| {} | {} | {} times |\n", bar.work, bar.peer, short(bar.leads[1]));
+    let page = fs::read_to_string("docs/race.md")?;
+    let headline = |bar: &Bar| {
+        let lead = lead_on_faster_machine(&page, bar.work).unwrap_or(f64::MAX).min(bar.leads[1]);
+        format!("| {} | {} | {} times |\n", bar.work, bar.peer, short(lead))
+    };
     let headlines: String = bars.iter().map(headline).collect();
     replace(
         "README.md",
@@ -111,6 +114,13 @@ pub fn write(results: &Results) -> anyhow::Result<()> {
         &format!("| Work | Peer | Gale's lead |\n|---|---|---|\n{headlines}"),
     )?;
     Ok(fs::write("docs/race.svg", chart::draw(&bars))?)
+}
+
+/// The README gives the lower of the two leads that `page` has for a row.
+fn lead_on_faster_machine(page: &str, work: &str) -> Option<f64> {
+    let (_, section) = page.split_once("\n## On a faster machine\n")?;
+    let (_, row) = section.split_once(&format!("\n| {work} | "))?;
+    row.split_once(' ')?.0.parse().ok()
 }
 
 fn costs(results: &Results) -> String {
