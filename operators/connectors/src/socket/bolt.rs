@@ -91,7 +91,8 @@ impl Line {
 /// The first write to a connection that the peer has closed would succeed, and be lost.
 fn is_open(stream: &TcpStream) -> bool {
     for _ in 0..256 {
-        match stream.try_read(&mut [0; 4096]) {
+        // `try_read` would skip the system call until the runtime has noticed the close.
+        match rustix::io::read(stream, &mut [0; 4096]) {
             Ok(1..) => {}
             Ok(0) => return false,
             Err(error) => return error.kind() == io::ErrorKind::WouldBlock,
