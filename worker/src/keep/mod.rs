@@ -105,7 +105,7 @@ impl Keeper {
             }
             state.lock().check_budget().map_err(TaskError::Fatal)?;
             part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
-            keeper.chain.inherit(part);
+            keeper.chain.inherit(part, chain::record_bytes(&segments));
         }
         let mut state = state.lock();
         crate::blocking::run(state.bytes(), || state.loaded());
@@ -140,14 +140,14 @@ impl Keeper {
             bolt.save();
             let mut state = state.lock();
             state.expire(Time::now());
-            let wanted = self.chain.groups_to_rewrite(state.bytes());
+            let wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.task == 0));
             blobs.extend(
                 self.chain.extend(state.snapshot(&wanted, self.task == 0), || unique(name)),
             );
         }
         let staged =
             self.uncommitted.iter().map(|it| Staged { blob: it.blob.clone(), task: self.task });
-        let (parts, staged) = (self.chain.parts().to_vec(), staged.collect());
+        let (parts, staged) = (self.chain.parts(), staged.collect());
         snapshot.bolts.insert(self.component.clone(), BoltCheckpoint { parts, staged, ..saved });
 
         let (vault, board) = (self.vault.clone(), self.board.clone());

@@ -21,7 +21,7 @@ use gale_tuple::Time;
 pub use self::call::{Call, Head, Scope};
 use self::cells::{Cell, Sort, cells_of};
 pub use self::read::KeyState;
-pub use self::snapshot::Segment;
+pub use self::snapshot::{GroupSize, Segment};
 use self::table::Table;
 pub use self::timers::{Clock, Fired};
 use self::timers::{Timer, Timers};
@@ -65,8 +65,6 @@ struct Group {
     table: Table,
     /// No cell expires before this.
     next_expiry: Option<i64>,
-    /// What a restore would have to read for it.
-    stored_bytes: usize,
 }
 
 #[derive(Debug)]

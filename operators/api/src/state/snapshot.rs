@@ -1,12 +1,16 @@
 //! State on its way to storage, and back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::cells::{self, cells_of};
 use super::{Group, SHARED_GROUP, State, Timer, earlier};
 
-/// How much a snapshot copies beyond what has changed, since the task waits meanwhile.
-const REWRITE_BYTES: usize = 8 << 20;
+/// What one key group would take in a snapshot.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GroupSize {
+    pub whole: usize,
+    pub changes: usize,
+}
 
 /// One key group in a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,27 +22,28 @@ pub struct Segment {
 }
 
 impl State {
-    /// What has changed since the last one. A few groups are written whole: those whose changes
-    /// have piled up, and those that are `wanted`. Only the task that `keeps_shared` writes that.
+    /// By key group. Only the task that `keeps_shared` writes shared state.
+    pub fn snapshot_sizes(&self, keeps_shared: bool) -> BTreeMap<u32, GroupSize> {
+        let ids = self.own_groups().chain(keeps_shared.then_some(SHARED_GROUP));
+        let size = |Group { table, .. }: &Group| GroupSize {
+            whole: table.live_bytes(),
+            changes: table.changed_bytes(),
+        };
+        ids.zip(self.groups.iter().map(size)).collect()
+    }
+
+    /// What has changed since the last snapshot. A group is written whole if it is `wanted`, or if
+    /// that takes no more room than its changes.
     pub fn snapshot(&mut self, wanted: &BTreeSet<u32>, keeps_shared: bool) -> Vec<Segment> {
-        let (shared, mut rewritten, mut segments) = (self.shared_index(), 0, Vec::new());
-        for (index, Group { table, stored_bytes, .. }) in self.groups.iter_mut().enumerate() {
-            let group =
-                if index == shared { SHARED_GROUP } else { self.first_group + index as u32 };
+        let (ids, mut segments) = (self.own_groups().chain([SHARED_GROUP]), Vec::new());
+        for (group, Group { table, .. }) in ids.zip(&mut self.groups) {
             let (live, changed) = (table.live_bytes(), table.changed_bytes());
-            if index == shared && !keeps_shared {
+            if group == SHARED_GROUP && !keeps_shared {
                 table.take_changes();
-                continue;
-            }
-            let has_piled_up = changed > 0 && *stored_bytes + changed > 2 * live;
-            let is_whole = (changed > 0 && changed >= live)
-                || ((has_piled_up || wanted.contains(&group)) && rewritten < REWRITE_BYTES);
-            if is_whole {
-                (rewritten, *stored_bytes) = (rewritten + live.saturating_sub(changed), live);
-                segments.push(Segment { group, is_whole, records: table.take_whole() });
+            } else if wanted.contains(&group) || (changed > 0 && changed >= live) {
+                segments.push(Segment { group, is_whole: true, records: table.take_whole() });
             } else if changed > 0 {
-                *stored_bytes += changed;
-                segments.push(Segment { group, is_whole, records: table.take_changes() });
+                segments.push(Segment { group, is_whole: false, records: table.take_changes() });
             }
         }
         segments
@@ -47,7 +52,6 @@ impl State {
     /// Takes the segments of a group in the order in which they were made. Call `loaded` after all.
     pub fn load(&mut self, group: u32, records: &[u8]) -> Result<(), String> {
         let Some(index) = self.index_of(group) else { return Ok(()) };
-        self.groups[index].stored_bytes += records.len();
         self.groups[index].table.load(records).ok_or("its records are malformed".into())
     }
 
