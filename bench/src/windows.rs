@@ -59,7 +59,7 @@ async fn intake(slide: &str) -> anyhow::Result<f64> {
         let (mut rows, watermark, mut out) = (Vec::new(), now - LAG, Output::default());
         let stamps = (0..PER_SECOND).map(|sequence| {
             (format!("s{}", rng.i64(0..KEYS)), rng.f64() * 100.0).encode_row(&mut rows);
-            Stamp { time: rng.i64(watermark..now + SECOND), sequence, watermark }
+            Stamp { time: rng.i64(watermark..now + SECOND), sequence, watermark, ..Stamp::NONE }
         });
         let (stamps, runs) = (Vec::from_iter(stamps), [Run { input: 0, count: PER_SECOND as u32 }]);
         let (inputs, start) =

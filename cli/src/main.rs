@@ -83,6 +83,8 @@ enum Command {
     Deactivate(TopologyArgs),
     /// Change how many workers and tasks a running topology has
     Rebalance(rebalance::Args),
+    /// Forget a spout's watermark, after bad data has pushed it ahead
+    ResetWatermark(change::ResetWatermarkArgs),
     /// Drain and stop a topology, keeping its positions and state
     Kill(change::KillArgs),
     /// Delete a topology that has ended, with its positions, state and dead letters
@@ -132,6 +134,7 @@ fn main() {
         Command::Activate(args) => change::set_active(&args, true),
         Command::Deactivate(args) => change::set_active(&args, false),
         Command::Rebalance(args) => rebalance::execute(&args),
+        Command::ResetWatermark(args) => change::reset_watermark(&args),
         Command::Kill(args) => change::kill(&args),
         Command::Remove(args) => change::remove(&args),
         Command::Logs(args) => logs::execute(&args),

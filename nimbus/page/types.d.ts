@@ -69,7 +69,8 @@ declare namespace Api {
     | "late"
     | "dropped"
     | "capped"
-    | "shed";
+    | "shed"
+    | "future";
 
   interface Component extends Record<Counter, number> {
     role: string;

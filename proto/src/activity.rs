@@ -24,6 +24,7 @@ impl AddAssign for Counters {
         self.dropped += other.dropped;
         self.shed += other.shed;
         self.capped += other.capped;
+        self.future += other.future;
     }
 }
 
@@ -62,6 +63,7 @@ impl Activity {
             self.last_error.clone_from(&other.last_error);
             (self.error_time, self.error_task) = (other.error_time, other.error_task);
         }
+        self.last_future = other.last_future.clone().or(self.last_future.take());
         let watermarks = self.watermark.take().into_iter().chain(other.watermark.clone());
         self.watermark = watermarks.min_by_key(|it| (it.motion, it.time));
         if !other.latency.is_empty() {

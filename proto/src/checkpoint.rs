@@ -55,6 +55,7 @@ impl Snapshot {
                 own.staged.extend_from_slice(&bolt.staged);
                 own.has_finished &= bolt.has_finished;
                 own.event_time = own.event_time.max(bolt.event_time);
+                own.is_provisional |= bolt.is_provisional;
             }
         }
         Some(joined)

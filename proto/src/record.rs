@@ -64,6 +64,17 @@ impl ProgressRecord {
         }
     }
 
+    /// Forgets how far these spouts, and the bolts that they feed, have come in event time.
+    pub fn reset_watermarks(&mut self, spouts: &[String], topology: &Topology) {
+        spouts.iter().for_each(|spout| _ = self.positions.remove(&times_of(spout)));
+        let Some(checkpoint) = &mut self.checkpoint else { return };
+        for id in topology.downstream_of(spouts) {
+            // No running task stands at this checkpoint any more, so each must load it.
+            checkpoint.is_final = false;
+            checkpoint.bolts.entry(id.into()).and_modify(|bolt| bolt.event_time = None);
+        }
+    }
+
     /// Takes newer positions, and says whether any differed. It takes none if they would not fit.
     pub fn advance(&mut self, newer: &BTreeMap<String, Positions>) -> Result<bool, String> {
         let mut merged = self.positions.clone();

@@ -1,5 +1,6 @@
 //! Questions about a checked topology.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -47,6 +48,20 @@ impl Topology {
         source
             .and_then(|it| it.streams.get(input.stream as usize))
             .is_some_and(|it| it.has_event_time)
+    }
+
+    /// These components, and all that their tuples can reach.
+    pub fn downstream_of(&self, ids: &[String]) -> BTreeSet<&str> {
+        let mut found = BTreeSet::new();
+        for component in &self.components {
+            let mut sources = component.inputs.iter().filter_map(|input| input.component);
+            if ids.contains(&component.id)
+                || sources.any(|source| found.contains(&*self.components[source as usize].id))
+            {
+                found.insert(&*component.id);
+            }
+        }
+        found
     }
 
     pub fn message_timeout(&self) -> Duration {

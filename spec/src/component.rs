@@ -34,6 +34,8 @@ pub struct Draft<'a> {
     pub streams: Option<Vec<Stream>>,
     /// For each of those, whether it has event time.
     pub timed_streams: Vec<bool>,
+    /// Whether it may read one stream twice, as a join of a stream with itself does.
+    pub tells_inputs_apart: bool,
     /// The files that it reads beside those that it needs, as absolute globs.
     pub patterns: Vec<glob::Pattern>,
 }
@@ -118,6 +120,7 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
         inputs: Vec::new(),
         streams: None,
         timed_streams: Vec::new(),
+        tells_inputs_apart: false,
         patterns: Vec::new(),
     };
     let Some(mut keys) = Mapping::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)

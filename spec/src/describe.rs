@@ -37,6 +37,7 @@ pub fn all(
             needs::note(draft, found, &source.folder, problems);
             settle_commit(draft, found.commits_once, problems);
             draft.named_streams.extend_from_slice(&found.streams);
+            draft.tells_inputs_apart = found.tells_inputs_apart;
             draft.component.is_stateful |= found.state_shape.is_some();
             draft.component.state_shape = found.state_shape.clone().unwrap_or_default();
         }

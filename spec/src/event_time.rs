@@ -28,7 +28,26 @@ pub fn read(spout: &mut Mapping<'_>) -> Option<EventTime> {
             "0" => Some(Some(0)),
             _ => units::parse_duration(text)?.as_micros().try_into().ok().map(Some),
         });
+    let expected = "a time such as `0s`, `5m` or `1h`, or `never`";
+    let max_ahead = keys.scalar("max_ahead", expected, |text| match text {
+        "never" => Some(u64::MAX),
+        "0" => Some(0),
+        _ => units::parse_duration(text)?.as_micros().try_into().ok(),
+    });
+    let advances_on_idle =
+        keys.choice("on_idle", &[("hold", false), ("advance", true)]).unwrap_or(false);
+    if let Some(on_idle) = keys.get("on_idle").filter(|_| advances_on_idle) {
+        if keys.lacks("idle") {
+            let help = "add `idle: 30s`, for how long a split must be silent first";
+            keys.problems.add(&on_idle.span, "`on_idle: advance` needs `idle`", help);
+        } else if lag == Some(None) {
+            let message = "under `lag: all` there is no watermark to advance";
+            keys.problems.add(&on_idle.span, message, "give `lag` a time, or remove `on_idle`");
+        }
+    }
     let rule = EventTime {
+        max_ahead_micros: max_ahead.unwrap_or(0),
+        advances_on_idle,
         field: keys.name("field").map(|name| name.text.into()).unwrap_or_default(),
         lag_micros: lag.unwrap_or(Some(0)),
         idle_micros: keys.duration("idle"),

@@ -109,10 +109,10 @@ impl<'a> Checker<'a> {
         let mut inputs: Vec<proto::Input> = Vec::new();
         for written in &draft.inputs {
             let Some(input) = self.input(draft, written) else { continue };
-            if inputs
-                .iter()
-                .any(|other| (other.component, other.stream) == (input.component, input.stream))
-            {
+            let is_same =
+                |it: &proto::Input| (it.component, it.stream) == (input.component, input.stream);
+            // A built-in whose options are wrong has not said what it takes.
+            if inputs.iter().any(is_same) && !draft.tells_inputs_apart && draft.streams.is_some() {
                 let message = format!("`{}` reads `{}` twice", draft.id(), written.from.text);
                 self.problems.add(&written.from.span, message, "remove one of the two");
             }

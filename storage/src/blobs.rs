@@ -7,7 +7,8 @@ use object_store::path::Path;
 use crate::{Storage, StorageError, record};
 
 /// The version of a stored [`Blob`], and of the records in it.
-const VERSION: u16 = 1;
+/// Version 2 only adds kinds of record, so version 1 is read as it is.
+const VERSION: u16 = 2;
 
 /// One key group may have this much, and is never split.
 pub const MAX_BLOB_BYTES: usize = 4 << 30;

@@ -70,6 +70,10 @@ impl Kafka {
         self.process = None;
     }
 
+    pub fn signal(&self, number: i32) {
+        self.process.iter().for_each(|process| process.signal(number));
+    }
+
     /// Starts it if it is down, and waits until it answers.
     pub fn restart(&mut self) {
         if self.process.is_none() {

@@ -34,6 +34,7 @@ struct Totals {
     findings: Findings,
     findings_bytes: usize,
     watermark: Option<WatermarkStatus>,
+    last_future: Option<String>,
     keeping: Kept,
     has_started: bool,
 }
@@ -105,6 +106,9 @@ impl Board {
         if let Some(watermark) = tally.watermark.take() {
             totals.watermark = Some(watermark);
         }
+        if let Some(last) = tally.last_future.take() {
+            totals.last_future = Some(last);
+        }
         for (micros, count) in tally.latencies.drain(..) {
             totals.latencies.record(micros, count);
         }
@@ -165,6 +169,7 @@ impl Board {
             error_task: index,
             latency: totals.latencies.buckets(),
             watermark: totals.watermark.clone(),
+            last_future: totals.last_future.clone(),
         });
         for (at_fault, letters) in &totals.letters {
             let counters = &mut all.entry(at_fault.clone()).or_default().counters;

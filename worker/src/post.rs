@@ -18,6 +18,10 @@ pub enum Delivery {
         complete: u64,
     },
     Probes(Arc<Probes>),
+    /// The drain has run out of time. A task that `stays` sends its open trees again in the next epoch.
+    Abandon {
+        stays: bool,
+    },
     /// The last in its mailbox that matters: the task goes on in a new epoch.
     Switch(Box<Station>),
 }
@@ -56,9 +60,9 @@ impl Post {
         matches!(self.addresses.get(task.index()), Some(Address::Local(_)))
     }
 
-    pub fn switch(&self, task: TaskId, station: Station) {
+    pub fn deliver(&self, task: TaskId, delivery: Delivery) {
         if let Some(Address::Local(mailbox)) = self.addresses.get(task.index()) {
-            drop(mailbox.send(Delivery::Switch(Box::new(station))));
+            drop(mailbox.send(delivery));
         }
     }
 

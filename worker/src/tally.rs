@@ -29,6 +29,10 @@ pub struct Tally {
     /// A spout's positions, once all that it emitted before them is settled.
     pub positions: Option<Positions>,
     pub watermark: Option<WatermarkStatus>,
+    /// The time and the origin of a spout's last future-dated tuple.
+    pub last_future: Option<String>,
+    /// Warnings for the log that are no errors of the task.
+    pub notices: Vec<String>,
 }
 
 impl Tally {

@@ -1,4 +1,4 @@
-//! `activate`, `deactivate`, `kill` and `remove`, and what they share with `submit` and `rebalance`.
+//! `activate`, `deactivate`, `reset-watermark`, `kill` and `remove`, and what they share with `submit` and `rebalance`.
 
 use gale_proto::change_request::Action;
 use gale_proto::{ChangeRequest, Empty, Status};
@@ -45,6 +45,16 @@ pub struct KillArgs {
     detach: bool,
 }
 
+#[derive(clap::Args)]
+pub struct ResetWatermarkArgs {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// The id of a spout with `event_time`
+    spout: String,
+    #[command(flatten)]
+    wait: WaitArgs,
+}
+
 pub fn request(name: &str, action: Action) -> ChangeRequest {
     ChangeRequest {
         name: name.into(),
@@ -87,6 +97,19 @@ pub fn set_active(args: &TopologyArgs, is_active: bool) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
         client.change(&request(&args.name, action)).await?;
         tell(&super::status::fetch(client, &args.name).await?, args.json)
+    })
+}
+
+pub fn reset_watermark(
+    ResetWatermarkArgs { topology, spout, wait }: &ResetWatermarkArgs,
+) -> anyhow::Result<()> {
+    let request = request(&topology.name, Action::ResetWatermark(spout.clone()));
+    let request = ChangeRequest { wait_micros: wait.micros, ..request };
+    topology.nimbus.run(async |client| {
+        client.change(&request).await?;
+        let status = client.outcome(&request).await?;
+        log::say(&format!("the watermark of `{spout}` is reset"));
+        tell(&status, topology.json)
     })
 }
 

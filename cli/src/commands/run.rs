@@ -49,6 +49,9 @@ struct Options {
     /// The longest to drain for after a signal [default: 30, or `message_timeout` if that is more; no limit after Ctrl-C at a terminal]
     #[arg(long, value_name = "SECS", value_parser = micros)]
     drain_timeout: Option<u64>,
+    /// Forget the watermark that an earlier run saved for this spout
+    #[arg(long, value_name = "SPOUT", requires = "data_dir")]
+    reset_watermark: Vec<String>,
     /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
     #[arg(long)]
     watch: bool,
@@ -155,6 +158,10 @@ impl Run<'_> {
 
     async fn each_version(&mut self, client: &Client, mut stop: StopSignals) -> anyhow::Result<()> {
         self.check_data_dir(client).await?;
+        for spout in &self.options.reset_watermark {
+            let reset = Action::ResetWatermark(spout.clone());
+            client.change(&request(&self.loaded.topology.name, reset)).await?;
+        }
         let mode = if self.options.data_dir.is_some() { Mode::Resume } else { Mode::Fresh };
         let mut dropped = self.options.drop_state.clone();
         loop {

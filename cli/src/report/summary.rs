@@ -91,6 +91,12 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
             HumanCount(counts.capped)
         ));
     }
+    if let Some(last) = component.activity.as_ref().and_then(|it| it.last_future.as_ref()) {
+        warnings.push(format!(
+            "warning: `{id}` emitted {} ahead of the clock (`max_ahead`); the last is of {last}",
+            counted(counts.future, "future-dated tuple")
+        ));
+    }
     if counts.late > 0 {
         let fate = if counts.dropped > 0 { ", and it dropped them (`late: drop`)" } else { "" };
         warnings.push(format!(

@@ -9,7 +9,7 @@ use gale_sdk::{
 
 gale_sdk::export!(
     Obey, Batch, Pass, Countdown, Splits, FailOnce, Tally, Delay, Skewed, Every, Echo, Twin, Wait,
-    Picky, Alarm
+    Picky, Alarm, Sum
 );
 
 /// Emits each line, and then does what it says.
@@ -115,6 +115,24 @@ impl Bolt for Batch {
 
     fn finish(&mut self, out: &mut Output) -> Result {
         out.emit(("finished",))
+    }
+}
+
+/// Acks its inputs at once, and at a flush emits how many it has had since the last.
+#[derive(Default)]
+struct Sum(i64);
+
+impl Bolt for Sum {
+    fn process(&mut self, _: &Tuple, _: &mut Output) -> Result {
+        self.0 += 1;
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Output) -> Result {
+        match std::mem::take(&mut self.0) {
+            0 => Ok(()),
+            count => out.emit((count,)),
+        }
     }
 }
 

@@ -21,6 +21,7 @@ const COUNTERS = [
   "dropped",
   "capped",
   "shed",
+  "future",
 ];
 
 /**

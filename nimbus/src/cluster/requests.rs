@@ -88,6 +88,9 @@ impl Cluster {
             Action::Deactivate(_) => self.topology_mut(&name)?.set_goal(Goal::Pause, id)?,
             Action::Kill(_) => self.topology_mut(&name)?.kill(id, wait_micros, now),
             Action::Replay(_) => self.topology_mut(&name)?.replay(id, wait_micros, now)?,
+            Action::ResetWatermark(spout) => {
+                self.topology_mut(&name)?.reset_watermark(spout, (id, wait_micros), now)?
+            }
             Action::Remove(_) => {
                 self.topology(&name)?.check_removable()?;
                 self.delete_topology(&name);

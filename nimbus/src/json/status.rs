@@ -111,6 +111,8 @@ fn component(component: &ComponentStatus) -> Value {
         "dropped": counts.dropped,
         "capped": counts.capped,
         "shed": counts.shed,
+        "future": counts.future,
+        "last_future": activity.last_future,
         "lag": component.lag,
         "load": component.load.as_ref().map(load),
         "watermark": activity.watermark.as_ref().map(watermark),

@@ -12,6 +12,7 @@ mod restarts;
 mod status;
 mod steps;
 mod superseded;
+mod watermarks;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -216,6 +217,11 @@ impl Lifecycle {
             workers,
             replay,
             only_replays: record.only_replays,
+            reset_watermarks: record
+                .change
+                .iter()
+                .flat_map(|it| it.reset_watermarks.clone())
+                .collect(),
         });
         self.waiting = None;
         self.review_contacts(now);

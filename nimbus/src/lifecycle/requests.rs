@@ -97,7 +97,11 @@ impl Lifecycle {
         let (record, definition) = (self.change(), Some(definition));
         record.next = None;
         match record.plan {
-            Some(_) => record.change = Some(PendingChange { definition, request, wait_micros }),
+            Some(_) => {
+                let change =
+                    PendingChange { definition, request, wait_micros, ..Default::default() };
+                record.change = Some(change);
+            }
             None => record.definition = definition,
         }
         (self.rest, self.waiting, self.opening_since) = (None, None, now.awake);
@@ -182,7 +186,7 @@ impl Lifecycle {
         &self.topology().name
     }
 
-    fn remember(&mut self, request: u64, is_done: bool) {
+    pub(super) fn remember(&mut self, request: u64, is_done: bool) {
         let outcomes = &mut self.change().outcomes;
         if outcomes.len() >= OUTCOMES {
             outcomes.remove(outcomes.iter().position(|outcome| outcome.is_done).unwrap_or(0));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_proto::{Checkpoint, Goal, PlannedWorker, Stage, State};
+use gale_proto::{Checkpoint, Goal, Guarantee, PlannedWorker, Stage, State};
 
 use super::{Lifecycle, Now};
 
@@ -11,6 +11,10 @@ const OPENING: Duration = Duration::from_secs(120);
 
 /// How long workers may take to stop their tasks. Their supervisors then kill them.
 const STOPPING_MICROS: u64 = 10_000_000;
+
+/// How many microseconds bolts have, after a drain has run out of time, to make dead letters of what
+/// they have emitted.
+const ABANDONING: u64 = 10_000_000;
 
 impl Lifecycle {
     pub fn advance(&mut self, now: Now) {
@@ -116,6 +120,10 @@ impl Lifecycle {
         let is_done =
             has_drained || is_late || self.record.plan.is_none() || self.fault(now).is_some();
         if is_late && !has_drained && (is_ready || self.record.goal() == Goal::Kill) {
+            let is_tracked = self.topology().guarantee() == Guarantee::AtLeastOnce;
+            if is_tracked && !self.record.is_abandoning && self.fault(now).is_none() {
+                return self.abandon_drain(now);
+            }
             let cost = if self.is_exact() {
                 "it goes back to its last checkpoint"
             } else {
@@ -131,6 +139,16 @@ impl Lifecycle {
         } else if has_drained && self.record.drain_until.is_none() && self.record.change.is_none() {
             self.end(State::Finished, None, now);
         }
+    }
+
+    fn abandon_drain(&mut self, now: Now) {
+        let record = self.change();
+        (record.is_abandoning, record.drain_until) = (true, Some(now.wall + ABANDONING));
+        self.events.push(
+            "it did not drain in the time allowed, so bolts that end make dead letters of what \
+             they have emitted with no anchor"
+                .into(),
+        );
     }
 
     fn promote(&mut self, now: Now) {
@@ -174,9 +192,12 @@ impl Lifecycle {
         self.progress.checkpoint = checkpoint
             .map(|it| Checkpoint { is_final: it.is_final && it.epoch < plan.epoch, ..it });
         (self.checkpointing.wanted, self.checkpointing.since) = (0, now.wall);
+        let resets = plan.reset_watermarks.clone();
         (record.plan, record.is_running, record.drain_until) = (Some(plan), false, None);
+        record.is_abandoning = false;
         (record.has_run, record.started) = (true, record.started.or(Some(now.wall)));
         record.note_written();
+        self.forget_event_times(&resets);
         self.starting_positions.clone_from(&self.progress.positions);
         self.began = now.awake;
         self.review_contacts(now);

@@ -20,7 +20,7 @@ use crate::Nimbus;
 /// A name, its help, and how to read it.
 type Metric<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
-const COUNTERS: [Metric<Counters, u64>; 14] = [
+const COUNTERS: [Metric<Counters, u64>; 15] = [
     ("received", "Inputs processed", |it| it.received),
     ("emitted", "Tuples emitted", |it| it.emitted),
     ("acked", "Inputs that a bolt acked, or trees of a spout that completed", |it| it.acked),
@@ -37,6 +37,7 @@ const COUNTERS: [Metric<Counters, u64>; 14] = [
     ("dropped", "Late inputs that were dropped on request", |it| it.dropped),
     ("capped", "Partial matches that a pattern dropped at max_partial", |it| it.capped),
     ("shed", "Tuples that a spout dropped to hold its latency", |it| it.shed),
+    ("future", "Tuples that a spout emitted with a time ahead of the clock", |it| it.future),
 ];
 
 const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 9] = [

@@ -51,6 +51,7 @@ pub enum Reason {
     Unreadable,
     TooLarge,
     Late,
+    Capped,
 }
 
 impl Reason {
@@ -63,6 +64,7 @@ impl Reason {
             Self::Unreadable => "unreadable",
             Self::TooLarge => "too-large",
             Self::Late => "late",
+            Self::Capped => "capped",
         }
     }
 }
@@ -151,6 +153,7 @@ impl fmt::Display for Letter<'_> {
             Reason::Unreadable => write!(f, "`{component}` cannot read a record")?,
             Reason::TooLarge => write!(f, "`{component}` made a tuple that is too large")?,
             Reason::Late => write!(f, "a tuple came too late for `{component}`")?,
+            Reason::Capped => write!(f, "`{component}` has no room for a partial match")?,
             Reason::Rejected => write!(f, "`{component}` rejected a tuple")?,
             Reason::Failed | Reason::Crashed | Reason::TimedOut => {
                 let tries = if self.attempts == 1 { "try" } else { "tries" };

@@ -114,6 +114,8 @@ pub struct Description {
     pub patterns: Vec<String>,
     /// Whether it reads standard input, which a worker on a cluster does not have.
     pub reads_stdin: bool,
+    /// Whether each input has a part of its own to play, so that two may read the same stream.
+    pub tells_inputs_apart: bool,
     /// Whether it can stage its output, and if so whether committing twice is harmless.
     pub commits_once: Option<bool>,
     pub problems: Vec<Problem>,
@@ -142,8 +144,8 @@ pub struct Opening {
     pub state: Option<Stateful>,
     /// Whether output that leaves Gale must be [staged](crate::Bolt::take_staged).
     pub stages: bool,
-    /// Whether it is a spout whose tuples are stamped with event time.
-    pub has_event_time: bool,
+    /// For a spout with event time, the name of the field that holds it.
+    pub event_time_field: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -151,8 +153,10 @@ pub struct Stateful {
     pub state: SharedState,
     /// One for each input, its timers included.
     pub scopes: Vec<Scope>,
-    /// Whether any input has it.
-    pub has_event_time: bool,
+    /// For each input but its timers, whether that has event time.
+    pub timed_inputs: Vec<bool>,
+    /// The [`Description::state_shape`] that the topology was checked with.
+    pub shape: String,
 }
 
 #[derive(Clone, Debug)]

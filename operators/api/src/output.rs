@@ -27,6 +27,8 @@ pub struct Output {
     pub due: Option<Instant>,
     /// The file or the partition that they came from, if their tags are its lines or offsets.
     pub origin: Option<Arc<str>>,
+    /// The split that they came from, for a spout that [names its splits](crate::Splitting).
+    pub split: Option<Arc<str>>,
     /// Empty, or one for each row. They count for the rows that have no anchor.
     pub stamps: Vec<Stamp>,
     /// The inputs that came too late, in order.
@@ -35,6 +37,8 @@ pub struct Output {
     pub dropped: u64,
     /// Partial matches that were dropped at their cap.
     pub capped: u64,
+    /// The indexes of the `Unreadable` actions that are the dead letters of such matches, in order.
+    pub capped_letters: Vec<usize>,
 }
 
 impl Output {

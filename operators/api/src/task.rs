@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gale_tuple::{Time, Value};
 
-use crate::{Inputs, Output};
+use crate::{CaughtUp, Inputs, Output, SplitChange, Splitting};
 
 /// Why a call did not simply succeed. Its [`Output`] still counts, except after `Crashed`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,11 +85,20 @@ pub trait Spout: Send {
     /// task waits for this, so it should return at once, or for `Last` within seconds.
     async fn confirm(&mut self, _positions: &Positions, _safety: Safety) {}
 
-    /// For a spout whose [`Output::origin`] names the split of each call's tuples: those of its
-    /// splits that may have more. Each then has a watermark of its own. It must be `Some` as soon as
-    /// there are positions; while it is `None`, the task holds event time back.
-    fn live_splits(&self) -> Option<Vec<&str>> {
+    /// Unless this is `Whole`, [`Output::split`] names the split of each call's tuples.
+    fn splitting(&self) -> Splitting {
+        Splitting::Whole
+    }
+
+    /// What has become of its splits since it was last asked, which is after each call. The changes
+    /// follow that call's tuples. Until the first `Some`, the task holds event time back.
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
         None
+    }
+
+    /// `split` is empty if the question is about all that the task reads.
+    fn caught_up(&self, _split: &str) -> CaughtUp {
+        CaughtUp::WhenIdle
     }
 
     /// It will not be asked for more for now, or ever.
@@ -167,6 +176,13 @@ pub trait Bolt: Send {
     async fn advance(&mut self, _watermark: Time, _out: &mut Output) -> Result<(), Fault> {
         Ok(())
     }
+
+    /// The watermark has gone back, so no tuple is late any more for what has been closed so far.
+    fn reset_watermark(&mut self) {}
+
+    /// Precedes `finish`, with the last watermark. What `finish` closes for future-dated tuples
+    /// lies beyond that, and must not make the tuples of a later run late.
+    fn end_of_input(&mut self, _watermark: Time) {}
 
     /// A snapshot follows: a built-in brings its [records](crate::state::State::put_own) up to date.
     fn save(&mut self) {}

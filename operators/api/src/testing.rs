@@ -25,6 +25,9 @@ pub struct Component {
     pub is_resumed: bool,
     /// For a bolt that keeps state. Its input then has event time, and its first field is the key.
     pub state: Option<SharedState>,
+    /// The shape of that state in a stored topology, if it is not what the kind describes now.
+    pub stored_shape: Option<String>,
+    pub event_time_field: Option<String>,
 }
 
 impl Component {
@@ -40,6 +43,8 @@ impl Component {
             saved,
             is_resumed,
             state,
+            stored_shape: None,
+            event_time_field: None,
         }
     }
 
@@ -78,12 +83,14 @@ impl Component {
         let mut streams = vec![Stream::new(Stream::DEFAULT, described.emits.unwrap_or_default())];
         streams.extend(described.streams);
         let scopes = vec![Scope::Keyed(vec![0]); inputs.len() + 1];
-        let state =
-            self.state.clone().map(|state| Stateful { state, scopes, has_event_time: true });
+        let shape = self.stored_shape.clone().or(described.state_shape).unwrap_or_default();
+        let timed_inputs = vec![true; inputs.len()];
+        let state = self.state.clone().map(|state| Stateful { state, scopes, timed_inputs, shape });
         inputs.extend(state.iter().map(|_| Input::default()));
         let (options, task) = (options.clone(), self.task);
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
-        kind.open(&Opening { setup, state, is_resumed: self.is_resumed, ..Opening::default() })
+        let (is_resumed, event_time_field) = (self.is_resumed, self.event_time_field.clone());
+        kind.open(&Opening { setup, state, is_resumed, event_time_field, ..Opening::default() })
             .await
     }
 }

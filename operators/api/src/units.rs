@@ -8,11 +8,15 @@ use jiff::{Span, SpanRelativeTo, Timestamp};
 
 /// Reads `250ms`, `1.5s`, `1m 30s`, `2 Hours` or `PT5M`. A bare number is refused: its unit is a guess.
 pub fn parse_duration(text: &str) -> Option<Duration> {
+    parse_span(text)?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// The same in the units that were written, which may be months or years. It may be negative.
+pub fn parse_span(text: &str) -> Option<Span> {
     let text = text.trim().replace('\u{a0}', " ");
     // In lower case, `1M` could be a month as well as a minute.
     let lower = || Some(text.to_lowercase()).filter(|_| !text.ends_with('M'));
-    let span: Span = text.parse().ok().or_else(|| lower()?.parse().ok())?;
-    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    text.parse().ok().or_else(|| lower()?.parse().ok())
 }
 
 /// Reads `Europe/Oslo`, `UTC` or `+05:30`.

@@ -1,13 +1,13 @@
 //! The `dedupe` bolt. Its one ledger has the time of each tuple that it has let through.
 
 use gale_operator::state::State;
-use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem};
+use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Row, Value};
 
 use crate::plan::{Given, Keeps, Plan};
 use crate::timed::clock::{micros, seconds};
-use crate::timed::{Arrival, Clock, Ledger, Logic, Name, Timing};
+use crate::timed::{Arrival, Clock, Key, Ledger, Logic, Name, Timing};
 
 pub struct Dedupe {
     within: i64,
@@ -46,10 +46,17 @@ impl Plan for Dedupe {
     }
 }
 
+impl Dedupe {
+    /// The time of the latest tuple that has passed, and that one at `time` would repeat.
+    fn twin(&self, key: &Key, time: i64) -> Option<i64> {
+        let near = time - self.within + 1..=time + self.within - 1;
+        self.passed.between(key, near).next_back().map(|(name, ())| name.time)
+    }
+}
+
 impl Logic for Dedupe {
     fn take(&mut self, Arrival { id, row, key, stamp, .. }: Arrival<'_>, out: &mut Output) {
-        let near = stamp.time - self.within + 1..=stamp.time + self.within - 1;
-        if self.passed.between(&key, near).next().is_some() {
+        if self.twin(&key, stamp.time).is_some() {
             return;
         }
         out.emit(0, Anchors::One(id), Row(row));
@@ -60,6 +67,15 @@ impl Logic for Dedupe {
         {
             self.passed.put(Name::only(&key, stamp.time), stamp.time + self.within, ());
         }
+    }
+
+    /// A redelivery is often behind the watermark, and is a duplicate all the same.
+    fn is_redundant(&self, key: &Key, stamp: Stamp) -> bool {
+        self.twin(key, stamp.time).is_some_and(|twin| twin + self.within > stamp.watermark)
+    }
+
+    fn horizon(&self) -> i64 {
+        self.within
     }
 
     fn next_due(&self) -> Option<i64> {

@@ -64,6 +64,7 @@ impl Kept for Waiting {
 
 impl Plan for Join {
     const NAME: &'static str = "join";
+    const TELLS_INPUTS_APART: bool = true;
 
     fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
         let [within, before, after] = ["within", "before", "after"]
@@ -189,6 +190,10 @@ impl Logic for Join {
         }
         let waiting = Waiting { event: Event { stamp, row: row.into() }, has_partner };
         self.waiting[side].push(&key, stamp.time, stamp.time + self.reach[side] + 1, waiting);
+    }
+
+    fn horizon(&self) -> i64 {
+        self.reach[0].max(self.reach[1]) + 1
     }
 
     fn next_due(&self) -> Option<i64> {

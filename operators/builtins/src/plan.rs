@@ -14,6 +14,8 @@ use crate::inputs::{check_keys, common_fields, have_same_names};
 
 pub trait Plan: Sized + 'static {
     const NAME: &'static str;
+    /// See [`Description::tells_inputs_apart`].
+    const TELLS_INPUTS_APART: bool = false;
 
     /// `None` if a mistake leaves it unsure what the bolt emits.
     fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self>;
@@ -101,7 +103,11 @@ impl<P> Default for Planned<P> {
 #[async_trait]
 impl<P: Plan> Kind for Planned<P> {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let mut found = Description { depends_on_inputs: true, ..Description::default() };
+        let mut found = Description {
+            depends_on_inputs: true,
+            tells_inputs_apart: P::TELLS_INPUTS_APART,
+            ..Description::default()
+        };
         if declared.inputs.is_empty() {
             return found;
         }

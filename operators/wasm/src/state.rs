@@ -17,7 +17,7 @@ pub struct Kept {
 impl Kept {
     pub fn new(stateful: &Stateful) -> Self {
         let mut call = Call::new(stateful.scopes.clone());
-        call.has_event_time = stateful.has_event_time;
+        call.has_event_time = stateful.timed_inputs.contains(&true);
         Self { state: stateful.state.clone(), call, given: 0, is_open: false }
     }
 

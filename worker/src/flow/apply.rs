@@ -52,7 +52,9 @@ impl Outbound {
                 Action::Positions(_) | Action::WakeAfter(_) | Action::Values(_) => {}
                 Action::Unreadable(_) if !self.can_open(letters) => return Ok(false),
                 Action::Unreadable(record) => {
+                    let is_capped = output.capped_letters.binary_search(&cursor.action).is_ok();
                     let (reason, raw) = match record.raw.len() {
+                        0..=MAX_ROW_BYTES if is_capped => (Reason::Capped, &record.raw[..]),
                         0..=MAX_ROW_BYTES if is_too_large(&record.error) => {
                             (Reason::TooLarge, &record.raw[..])
                         }

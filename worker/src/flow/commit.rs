@@ -28,8 +28,6 @@ pub struct Cursor {
     /// How many rows of that action or input are behind us, and how many of the whole output.
     pub sent: u32,
     pub row: usize,
-    /// The anchor of the latest rows, and the first of them.
-    pub siblings: (Option<InputId>, usize),
 }
 
 impl Commit {
@@ -48,6 +46,8 @@ pub struct CallInputs {
     first_anchor: usize,
     /// For each tuple, whether it is still to be acked at the end.
     is_open: Vec<bool>,
+    /// For each tuple that has a stamp, how many children it has had.
+    children: Vec<u32>,
 }
 
 impl CallInputs {
@@ -56,7 +56,8 @@ impl CallInputs {
         Self {
             parents: anchors.iter().map(|&anchor| anchor.into()).collect(),
             first_anchor: slice.batch.anchor_range(slice.tuples.clone()).start,
-            is_open: vec![true; slice.tuples.len()],
+            is_open: vec![!slice.has_timed_out; slice.tuples.len()],
+            children: vec![0; slice.batch.stamps(slice.tuples.clone()).len()],
             slice,
         }
     }
@@ -97,21 +98,34 @@ impl CallInputs {
         Some((batch.input_of(tuple), Bytes::copy_from_slice(batch.rows(tuple..tuple + 1))))
     }
 
+    /// The stamp of an open input that has one, and how many children it has had.
     #[inline]
-    pub fn stamp(&self, id: InputId) -> Option<Stamp> {
-        Some(self.slice.batch.stamp(self.tuple(id)?))
+    pub fn descent(&mut self, id: InputId) -> Option<(Stamp, &mut u32)> {
+        let tuple = self.tuple(id)?;
+        Some((
+            self.slice.batch.stamp(tuple),
+            self.children.get_mut(tuple - self.slice.tuples.start)?,
+        ))
+    }
+
+    /// Whether rows with these anchors are only of an input that has already been failed.
+    #[inline]
+    pub fn have_timed_out(&self, anchors: &[InputId]) -> bool {
+        self.slice.has_timed_out && anchors == [self.slice.first]
     }
 
     /// Takes an input out, so that it is not acked at the end.
     pub fn remove(&mut self, id: InputId, now: Instant) -> Option<HeldInput> {
         let ((input, row), parents) = (self.record(id)?, self.parents(id)?.to_vec());
-        let stamp = self.stamp(id)?;
+        let (stamp, children) =
+            self.descent(id).map_or((Stamp::NONE, 0), |(it, count)| (it, *count));
         self.is_open[(id.0 - self.slice.first.0) as usize] = false;
         Some(HeldInput {
             input,
             row,
             parents,
             stamp,
+            children,
             since: now,
             tries: self.slice.tries.unwrap_or(0),
         })

@@ -42,9 +42,16 @@ impl Outbound {
         cursor: &mut Cursor,
         now: Instant,
     ) -> Result<bool, TaskError> {
+        if inputs.as_ref().is_some_and(|it| it.have_timed_out(emit.anchors.inputs())) {
+            cursor.row += emit.count as usize;
+            return Ok(true);
+        }
         loop {
             match self.emit(emit, output, inputs, cursor, now) {
-                Stop::Done => return Ok(true),
+                Stop::Done => {
+                    self.end_family(inputs.as_mut(), emit.count);
+                    return Ok(true);
+                }
                 Stop::Blocked => return Ok(false),
                 _ if !self.can_open(self.node().letter_stream()) => return Ok(false),
                 Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
@@ -142,9 +149,9 @@ impl Outbound {
             return false;
         }
         let id = offspring.input(cursor.input);
-        self.stamp_children(&Anchors::One(id), inputs.as_ref(), cursor);
-        // It takes no row of the output, but its later siblings must count it.
-        cursor.siblings.1 = cursor.siblings.1.wrapping_sub(1);
+        self.begin_family(&[id], inputs.as_mut(), cursor.row);
+        self.stamp_child(0);
+        self.end_family(inputs.as_mut(), 1);
         if let Some((row, parents)) = inputs.as_mut().and_then(|it| it.row_and_parents(id)) {
             self.router.route(offspring.stream, row, None, parents);
             self.tally.counters.emitted += 1;
@@ -162,7 +169,8 @@ impl Outbound {
         now: Instant,
     ) -> Stop {
         if self.router.stamp.is_some() {
-            self.stamp_children(&emit.anchors, inputs.as_ref(), cursor);
+            let first_row = cursor.row - cursor.sent as usize;
+            self.begin_family(emit.anchors.inputs(), inputs.as_mut(), first_row);
         }
         if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
             && let Some(parents) = inputs.parents(*id)
@@ -183,11 +191,11 @@ impl Outbound {
         cursor: &mut Cursor,
         parents: &mut [Parent],
     ) -> Stop {
-        self.each_row(emit, output, cursor, |outbound, row, _| {
+        self.each_row(emit, output, cursor, |outbound, row, place| {
             let has_room = outbound.router.has_room(emit.stream);
             if has_room {
+                outbound.stamp_child(place);
                 outbound.router.route(emit.stream, row, emit.task, parents);
-                outbound.router.pass_siblings(1);
             }
             has_room
         })
@@ -282,7 +290,15 @@ impl Outbound {
         });
         match record.zip(children) {
             Some(((input, row), parents)) => self.fail(
-                HeldInput { input, row, parents, stamp: Stamp::NONE, since: now, tries: 0 },
+                HeldInput {
+                    input,
+                    row,
+                    parents,
+                    stamp: Stamp::NONE,
+                    children: 0,
+                    since: now,
+                    tries: 0,
+                },
                 Cause::TooLarge,
                 &error,
             ),

@@ -63,8 +63,9 @@ impl Outbound {
             let stamp = stamps.get(place as usize);
             let has_room = outbound.can_open(emit.stream) && !outbound.lacks_time(emit, stamp);
             if has_room {
-                if stamp.is_some() {
-                    outbound.use_stamp(stamp.copied());
+                match stamp {
+                    Some(stamp) => outbound.use_stamp(Some(*stamp)),
+                    None => outbound.stamp_child(place),
                 }
                 open(
                     outbound,

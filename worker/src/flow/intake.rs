@@ -47,6 +47,8 @@ pub struct Intake {
     keyed_time: Duration,
     /// What they come to in bytes.
     keyed_window: usize,
+    /// Set while a watermark may take back a provisional one, so that no tuple overtakes it.
+    pub keeps_watermarks_in_place: bool,
 }
 
 #[derive(Debug)]
@@ -75,6 +77,8 @@ pub struct Slice {
     pub first: InputId,
     /// Set if the task has given them to itself: how many tries each has been charged.
     pub tries: Option<u32>,
+    /// Set if its one input was failed as overdue during the call, and must not be settled again.
+    pub has_timed_out: bool,
     runs: Vec<Run>,
 }
 
@@ -126,6 +130,7 @@ impl Intake {
             senders: senders.max(1),
             keyed_time,
             keyed_window: 0,
+            keeps_watermarks_in_place: false,
         }
     }
 
@@ -137,12 +142,12 @@ impl Intake {
     }
 
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
-    /// so they would otherwise shrink at every step of a graph. It does no harm to overtake a watermark.
+    /// so they would otherwise shrink at every step of a graph. As a rule it does no harm to overtake a watermark.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
         let limit = if batch.anchors.is_empty() { UNTRACKED_JOIN_BYTES } else { JOIN_BYTES };
-        let queue = self.queue_of(from);
-        let mut recent =
-            queue.iter_mut().rev().take(JOIN_REACH).filter(|(_, it)| !it.is_watermark());
+        let (is_strict, queue) = (self.keeps_watermarks_in_place, self.queue_of(from));
+        let recent = queue.iter_mut().rev().take(JOIN_REACH);
+        let mut recent = recent.filter(|(_, it)| is_strict || !it.is_watermark());
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
             && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= limit
             && let Some(last) = Arc::get_mut(last)
@@ -202,6 +207,7 @@ impl Intake {
             tuples,
             first,
             tries: Some(tries),
+            has_timed_out: false,
         }
     }
 
@@ -255,6 +261,7 @@ impl Intake {
                 first,
                 runs,
                 tries: None,
+                has_timed_out: false,
             }));
         }
     }

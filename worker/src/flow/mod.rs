@@ -19,6 +19,7 @@ mod pace;
 mod receipts;
 mod shedder;
 mod spout;
+mod spout_time;
 mod stamps;
 
 use std::sync::Arc;
@@ -61,6 +62,16 @@ pub trait Flow {
     /// Follows a `switch` under `exactly-once`, if the epoch starts from behind this task. A bolt is
     /// opened again instead.
     fn go_back(&mut self) {}
+
+    /// The drain has run out of time, and this task will not be in the next epoch.
+    fn abandon(&mut self) -> Result<(), TaskError> {
+        Ok(())
+    }
+
+    /// After `abandon`: whether some of what it has emitted is not yet safe as a dead letter.
+    fn would_lose_output(&self) -> bool {
+        false
+    }
 
     /// Whether it has sent its `End`.
     fn is_done(&self) -> bool;

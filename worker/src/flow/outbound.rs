@@ -12,6 +12,7 @@ use super::commit::Commit;
 use super::confirmations::Confirmations;
 use super::intake::Slice;
 use super::shedder::Shedder;
+use super::stamps::Family;
 use crate::error::TaskError;
 use crate::graph::{Graph, Node};
 use crate::message::{Mail, Marker, Message};
@@ -45,11 +46,12 @@ pub struct Outbound {
     pub(super) announced: Watermark,
     /// The latest event time that it has seen.
     pub latest: i64,
+    pub(super) family: Family,
     /// Which of a spout's streams have event time.
     pub(super) timed_streams: Vec<bool>,
     /// Present for a spout that wants to hear which positions are safe.
     pub(super) confirmations: Option<Confirmations>,
-    jobs: VecDeque<Job>,
+    pub(super) jobs: VecDeque<Job>,
     flush_round: u64,
     has_ended: bool,
 }
@@ -81,6 +83,7 @@ impl Outbound {
             acks: AckBuffer::default(),
             announced: Watermark::NONE,
             latest: Stamp::NEVER,
+            family: Family::default(),
             timed_streams: Vec::new(),
             confirmations: None,
             jobs: VecDeque::new(),
@@ -99,6 +102,9 @@ impl Outbound {
         (self.holds_more, self.has_ended, self.tracer) = (false, false, None);
         self.shedder = graph.node_of(task).shed.map(|latency| Shedder::new(latency, now));
         self.announced = Watermark::NONE;
+        if graph.node_of(task).resets_watermark {
+            self.latest = Stamp::NEVER;
+        }
         self.confirmations.iter_mut().for_each(Confirmations::forget_snapshot);
         (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
     }
@@ -146,7 +152,7 @@ impl Outbound {
         if !output.actions.is_empty() {
             return self.push(Job::Apply(Box::new(Commit::new(output, inputs))));
         }
-        if let Some(Slice { batch, tuples, .. }) = inputs {
+        if let Some(Slice { batch, tuples, has_timed_out: false, .. }) = inputs {
             self.tally.counters.acked += tuples.len() as u64;
             let anchors = batch.anchors(tuples).iter();
             self.acks.add(anchors.clone().map(|at| (at.root, at.edge.into())));

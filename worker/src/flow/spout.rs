@@ -2,7 +2,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Next, Output, Positions, Safety};
+use gale_operator::{CaughtUp, Fault, Next, Output, Positions, Safety, Splitting};
 use gale_proto::{Phase, REPLAY_ID, TaskId};
 
 use super::confirmations::Confirmations;
@@ -10,6 +10,7 @@ use super::marks::Marks;
 use super::outbound::Job;
 use super::pace::Pace;
 use super::receipts::Receipts;
+use super::spout_time::SpoutTime;
 use super::{Flow, Outbound, Then};
 use crate::error::TaskError;
 use crate::graph::Graph;
@@ -46,6 +47,8 @@ pub enum SpoutCall {
     Snapshot(u64),
     /// It must be opened again, at the positions of the checkpoint that this epoch starts from.
     Rewind,
+    /// It is asked which splits are caught up, through [`SpoutFlow::review_splits`].
+    ReviewSplits,
 }
 
 /// A spout task: decides when to ask for more, and when there will be no more.
@@ -78,9 +81,7 @@ pub struct SpoutFlow {
     /// Whether the topology has gone back to one, and this task has yet to.
     has_gone_back: bool,
     /// Present if it has event time.
-    pub splits: Option<Splits>,
-    /// Whether the status lacks news of them.
-    is_status_stale: bool,
+    time: Option<SpoutTime>,
 }
 
 impl SpoutFlow {
@@ -107,8 +108,7 @@ impl SpoutFlow {
             receipts: Receipts::default(),
             can_rewind: false,
             has_gone_back: false,
-            splits: None,
-            is_status_stale: false,
+            time: None,
         }
     }
 
@@ -121,13 +121,35 @@ impl SpoutFlow {
         self.is_calling = false;
     }
 
-    /// Starts event time over, from what a checkpoint has of its splits.
-    pub fn restore_time(&mut self, saved: Positions, now: Instant) {
-        let node = self.out.node();
-        self.splits = node.event_time.as_ref().map(|it| Splits::new(it, &node.streams, saved, now));
-        let is_timed = |stream| self.splits.as_ref().is_some_and(|it| it.has_event_time(stream));
-        self.out.timed_streams = (0..node.letter_stream()).map(is_timed).collect();
-        self.is_status_stale = true;
+    /// Starts event time over, from the spout's positions and what a checkpoint has of its splits.
+    pub fn restore_time(
+        &mut self,
+        splitting: Splitting,
+        positions: (&Positions, Positions),
+        now: Instant,
+    ) {
+        self.time = SpoutTime::new(&mut self.out, splitting, positions, now);
+    }
+
+    pub fn splits(&mut self) -> Option<&mut Splits> {
+        self.time.as_mut().map(|time| &mut time.splits)
+    }
+
+    pub fn review_splits(&mut self, caught_up: impl Fn(&str) -> CaughtUp, now: Instant) {
+        let is_running = self.phase == Phase::Run && self.faults_in_a_row == 0 && !self.was_paused;
+        let is_idle = self.is_idle();
+        if let Some(time) = &mut self.time {
+            time.last_idle = is_idle.then_some(now).or(time.last_idle);
+            time.review(caught_up, is_running, &mut self.out, now);
+        }
+    }
+
+    fn review_deadline(&self) -> Option<Instant> {
+        let is_free = !self.is_calling && self.out.is_idle() && !self.out.has_ended();
+        self.time
+            .as_ref()
+            .filter(|_| is_free && self.state != Next::Ended)
+            .map(SpoutTime::next_review)
     }
 
     /// The call to make now, if any. Its result must be `returned` before the next `poll`.
@@ -157,7 +179,14 @@ impl SpoutFlow {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Settled(mem::take(settled))));
         }
-        self.announce(now)?;
+        if self.review_deadline().is_some_and(|due| due <= now) {
+            return Ok(Some(SpoutCall::ReviewSplits));
+        }
+        if let Some(time) = self.time.as_mut().filter(|_| !self.out.has_ended())
+            && time.announce(self.state == Next::Ended, &mut self.out)
+        {
+            self.advance(now)?;
+        }
         if self.phase != Phase::Run && mem::take(&mut self.is_active) {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Pause));
@@ -186,6 +215,7 @@ impl SpoutFlow {
         }
         if mem::take(&mut self.was_paused) {
             self.state = Next::More;
+            self.splits().into_iter().for_each(|splits| splits.restart_silence(now));
             return Ok(Some(SpoutCall::Unpause));
         }
         let receipts = self.out.graph.rules.max_pending.unwrap_or(MAX_RECEIPTS);
@@ -198,29 +228,8 @@ impl SpoutFlow {
         if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
             return Ok(None);
         }
-        self.splits.iter_mut().for_each(|splits| splits.listen(now));
         (self.asked, self.is_calling, self.is_active) = (Some(now), true, true);
         Ok(Some(SpoutCall::Next { max }))
-    }
-
-    /// Sends the watermark, if it has changed.
-    fn announce(&mut self, now: Instant) -> Result<(), TaskError> {
-        let is_waiting = self.is_idle() || (self.phase == Phase::Run && self.resume_at.is_some());
-        let Some(splits) = self.splits.as_mut().filter(|_| !self.out.has_ended()) else {
-            return Ok(());
-        };
-        if is_waiting {
-            splits.listen(now)
-        } else {
-            splits.hold(now)
-        }
-        let has_ended = self.state == Next::Ended;
-        let is_news = self.out.announce(splits.watermark(has_ended));
-        if mem::take(&mut self.is_status_stale) || is_news {
-            let task = self.out.graph.name(self.out.task);
-            self.out.tally.watermark = Some(splits.status(&task, has_ended));
-        }
-        if is_news { self.advance(now) } else { Ok(()) }
     }
 
     /// All that it has emitted has left by now.
@@ -295,13 +304,19 @@ impl SpoutFlow {
         let asked = self.asked.take();
         (self.is_calling, self.marks.is_stale) = (false, true);
         if !(matches!(result, Err(Fault::Crashed(_))) || (self.has_gone_back && self.can_rewind)) {
-            if let Some(splits) = &mut self.splits {
-                splits.stamp(&mut output, now).map_err(TaskError::Fatal)?;
-                self.is_status_stale = true;
+            if let Some(time) = &mut self.time {
+                time.stamp(&mut output, &mut self.out, now)?;
             }
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
             self.out.commit(output, None);
+        }
+        if let Some(time) = &mut self.time {
+            // The time that a source is down, up to the call that succeeds again, is no silence.
+            if result.is_err() || self.faults_in_a_row > 0 {
+                time.splits.restart_silence(now);
+            }
+            time.last_idle = (result == Ok(Some(Next::Idle))).then_some(now).or(time.last_idle);
         }
         let rules = self.out.graph.rules;
         let (error, failures, then) = match result {
@@ -362,9 +377,7 @@ impl Flow for SpoutFlow {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let may_announce = !self.is_calling && self.out.is_idle() && !self.out.has_ended();
-        let idle = self.splits.as_ref().filter(|_| may_announce).and_then(Splits::deadline);
-        [self.resume_at, self.mark_deadline(), idle, self.out.deadline()]
+        [self.resume_at, self.mark_deadline(), self.review_deadline(), self.out.deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -397,6 +410,9 @@ impl Flow for SpoutFlow {
 
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
         self.out.switch(graph, task, now);
+        if self.out.node().resets_watermark {
+            self.splits().into_iter().for_each(|splits| splits.reset(now));
+        }
         // Until it hears the new epoch's phase.
         (self.phase, self.has_sent_drained) = (Phase::Pause, false);
     }

@@ -3,40 +3,81 @@
 use std::time::Instant;
 
 use gale_operator::dead_letter::{Letter, Reason};
-use gale_operator::{Output, Stamp};
-use gale_tuple::abi::{Anchors, Emit};
+use gale_operator::{Lineage, Output, Stamp};
+use gale_tuple::abi::{Emit, InputId};
 use gale_tuple::{Row, Value};
 
 use super::Outbound;
 use super::commit::{CallInputs, Cursor};
 use crate::error::TaskError;
 
+/// The tuple whose children are being sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Family {
+    /// `None` for rows that have no anchor.
+    parent: Option<InputId>,
+    lineage: Lineage,
+    /// How many children it had before the present action.
+    earlier: u32,
+}
+
 impl Outbound {
-    /// What follows has the stamp of its latest anchor.
-    pub(super) fn stamp_children(
+    /// The rows that follow are children of the latest of these anchors. A future-dated anchor
+    /// counts only if all are, or it would take the results of the others with it. `row` is the
+    /// first one's place in its call, which orders rows that have no anchor.
+    pub(super) fn begin_family(
         &mut self,
-        anchors: &Anchors,
-        inputs: Option<&CallInputs>,
-        cursor: &mut Cursor,
+        anchors: &[InputId],
+        mut inputs: Option<&mut CallInputs>,
+        row: usize,
     ) {
-        let anchor = anchors.inputs().first().copied();
-        if cursor.siblings.0 != anchor {
-            cursor.siblings = (anchor, cursor.row);
-        }
-        let stamps = anchors.inputs().iter().filter_map(|&id| {
-            let of_call = inputs.and_then(|inputs| inputs.stamp(id));
-            of_call.or_else(|| self.held.get_mut(id).map(|held| held.stamp))
+        let all = anchors.iter().filter_map(|&id| {
+            let (stamp, children) = self.descent(id, inputs.as_deref_mut())?;
+            stamp.has_time().then_some((stamp, *children, id))
         });
-        let latest = stamps.max();
-        self.use_stamp(latest);
-        self.router.pass_siblings(cursor.row.wrapping_sub(cursor.siblings.1));
+        let latest = all.max_by_key(|(stamp, ..)| (!stamp.lineage.is_future(), *stamp));
+        self.use_stamp(latest.map(|(stamp, ..)| stamp));
+        self.family = match latest {
+            Some((Stamp { lineage, .. }, earlier, id)) => {
+                Family { parent: Some(id), lineage, earlier }
+            }
+            None => Family { earlier: row as u32, ..Family::default() },
+        };
+    }
+
+    /// The next tuple has this place in its action.
+    #[inline(always)]
+    pub(super) fn stamp_child(&mut self, place: u32) {
+        if let Some(stamp) = &mut self.router.stamp {
+            stamp.lineage = self.family.lineage.child(self.family.earlier.saturating_add(place));
+        }
+    }
+
+    /// The action is done, and had this many rows.
+    pub(super) fn end_family(&mut self, inputs: Option<&mut CallInputs>, count: u32) {
+        if let Some((_, children)) =
+            self.family.parent.take().and_then(|id| self.descent(id, inputs))
+        {
+            *children = children.saturating_add(count);
+        }
+    }
+
+    /// The stamp of an input that is open or held, and how many children it has had.
+    #[inline]
+    fn descent<'a>(
+        &'a mut self,
+        id: InputId,
+        inputs: Option<&'a mut CallInputs>,
+    ) -> Option<(Stamp, &'a mut u32)> {
+        let of_call = inputs.and_then(|inputs| inputs.descent(id));
+        of_call.or_else(|| self.held.get_mut(id).map(|held| (held.stamp, &mut held.children)))
     }
 
     /// A tuple with no time of its own takes the latest that the task has seen.
     #[inline]
     pub(super) fn use_stamp(&mut self, stamp: Option<Stamp>) {
-        let watermark = self.announced.time;
-        let present = Stamp { time: self.latest.max(watermark), sequence: i64::MAX / 2, watermark };
+        let (time, watermark) = (self.latest.max(self.announced.in_effect()), self.announced.time);
+        let present = Stamp { time, sequence: i64::MAX / 2, watermark, ..Stamp::NONE };
         if let Some(used) = &mut self.router.stamp {
             *used = stamp.filter(Stamp::has_time).unwrap_or(present);
         }

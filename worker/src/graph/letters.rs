@@ -2,13 +2,26 @@
 //! those has one task, on the first worker.
 
 use gale_operator::Stamp;
-use gale_operator::dead_letter::{self, Delivery, Letter};
+use gale_operator::dead_letter::{self, Delivery, Letter, Reason};
 use gale_proto::{Cause, Grouping, PARK_ID, REPLAY_ID, TaskId, Topology};
-use gale_tuple::Time;
-use gale_tuple::abi::Stream;
+use gale_tuple::abi::{Input, Stream};
+use gale_tuple::{Row, Time};
 
 use super::{Graph, Node, Subscription};
 use crate::error::TaskError;
+use crate::track::NewRoot;
+
+/// The name by which a letter knows the stream of each input. A bolt that reads one stream twice
+/// has `#2` after the second, so that a replay feeds the side of a join that failed the tuple.
+pub(super) fn stream_labels(inputs: &[Input]) -> Vec<String> {
+    let label = |(index, input): (usize, &Input)| {
+        match inputs[..index].iter().filter(|it| *it == input).count() {
+            0 => input.stream.clone(),
+            earlier => format!("{}#{}", input.stream, earlier + 1),
+        }
+    };
+    inputs.iter().enumerate().map(label).collect()
+}
 
 /// The name of the stream on which a replay feeds one input of a bolt.
 pub fn replay_stream(bolt: &str, source: &str, stream: &str) -> String {
@@ -41,13 +54,50 @@ impl Graph {
         cause: Cause,
     ) -> Option<Delivery<'_>> {
         let node = self.node_of(task);
-        let input = node.inputs.get(input as usize).filter(|_| cause != Cause::TooLarge)?;
+        let stream = node.stream_labels.get(input as usize).filter(|_| cause != Cause::TooLarge)?;
         Some(Delivery {
-            source: &input.source,
-            stream: &input.stream,
+            source: &node.inputs[input as usize].source,
+            stream,
             task: task.0 - node.tasks.start,
             event_time: stamp.has_time().then_some(Time(stamp.time)),
         })
+    }
+
+    /// The dead letters for a tuple of `sender` that its readers may not have had, each with the
+    /// reader that a replay will give it to.
+    pub fn undelivered(
+        &self,
+        sender: usize,
+        NewRoot { stream, row, task, .. }: NewRoot<'_>,
+    ) -> Result<Vec<(usize, Vec<u8>)>, TaskError> {
+        let (node, mut letters) = (&self.nodes[sender], Vec::new());
+        let error = format!(
+            "`{}` had emitted it, and the drain ran out of time before it was acked",
+            node.id
+        );
+        for &Subscription { reader, input, grouping, .. } in &node.subscriptions[stream as usize] {
+            let Node { id, tasks, inputs, .. } = &self.nodes[reader];
+            let named = task.map(|it| if node.names_task_ids { it } else { tasks.start + it });
+            let receivers = tasks.clone().filter(|receiver| match grouping {
+                Grouping::All => true,
+                Grouping::Direct => Some(*receiver) == named,
+                _ => *receiver == tasks.start,
+            });
+            for receiver in receivers {
+                let letter = Letter {
+                    component: id,
+                    reason: Reason::TimedOut,
+                    error: &error,
+                    attempts: 1,
+                    origin: None,
+                    record: Some((Row(row), &inputs[input as usize].fields)),
+                    raw: None,
+                    delivery: self.delivery(TaskId(receiver), input, Stamp::NONE, Cause::Held),
+                };
+                letters.push((reader, self.address(sender, &letter)?));
+            }
+        }
+        Ok(letters)
     }
 
     pub(super) fn add_park(&mut self) {
@@ -92,7 +142,7 @@ impl Graph {
             for ((input, read), (grouping, by)) in
                 (0..).zip(&node.inputs).zip(written.chain(timers))
             {
-                let name = replay_stream(&node.id, &read.source, &read.stream);
+                let name = replay_stream(&node.id, &read.source, &node.stream_labels[input as usize]);
                 replay.streams.push(Stream::new(name, read.fields.clone()));
                 replay.subscriptions.push(vec![Subscription { reader, input, grouping, by }]);
             }

@@ -51,6 +51,8 @@ pub struct Node {
     pub tasks: Range<u32>,
     /// A stateful bolt's last is its timers.
     pub inputs: Vec<Input>,
+    /// For each input, the name of its stream in a dead letter.
+    stream_labels: Vec<String>,
     pub streams: Vec<Stream>,
     /// For each stream, and then once more for this component's dead letters.
     pub subscriptions: Vec<Vec<Subscription>>,
@@ -70,7 +72,10 @@ pub struct Node {
     pub shed: Option<Duration>,
     /// Whether a spout is not to be asked for any.
     pub has_ended: bool,
-    handles_dead_letters: bool,
+    pub handles_dead_letters: bool,
+    pub is_stateful: bool,
+    /// Whether it forgets its event time as the plan begins, or reads from a spout that does.
+    pub resets_watermark: bool,
 }
 
 impl Node {
@@ -95,6 +100,7 @@ impl Node {
 
 #[derive(Debug)]
 pub struct Graph {
+    pub topology: String,
     pub rules: Rules,
     pub nodes: Vec<Node>,
     /// For each task, an index into the plan's workers.
@@ -114,12 +120,14 @@ impl Graph {
             let sources: BTreeSet<u32> = timed.filter_map(|input| input.component).collect();
             sources.into_iter().flat_map(|it| ranges[it as usize].clone()).map(TaskId).collect()
         };
+        let resets = topology.downstream_of(&plan.reset_watermarks);
         let parts =
             topology.components.iter().zip(ranges.clone()).zip(topology.handles_dead_letters());
         let nodes = parts.map(|((component, tasks), handles_dead_letters)| Node {
             id: component.id.clone(),
             tasks,
             inputs: describe_inputs(topology, component),
+            stream_labels: letters::stream_labels(&describe_inputs(topology, component)),
             streams: component.streams.iter().map(unread_stream).collect(),
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
@@ -136,8 +144,11 @@ impl Graph {
             shed: component.shed_micros.map(Duration::from_micros),
             has_ended: plan.only_replays,
             handles_dead_letters,
+            is_stateful: component.is_stateful,
+            resets_watermark: resets.contains(component.id.as_str()),
         });
-        let mut graph = Self { rules: rules(topology), nodes: nodes.collect(), worker_of };
+        let (name, nodes) = (topology.name.clone(), nodes.collect());
+        let mut graph = Self { topology: name, rules: rules(topology), nodes, worker_of };
         for (reader, component) in topology.components.iter().enumerate() {
             for (index, input) in component.inputs.iter().enumerate() {
                 graph.subscribe(reader, index as u32, input);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use gale_operator::Stamp;
+use gale_operator::{Lineage, Stamp};
 use gale_proto::frame::Body;
 use gale_proto::{
     AcksFrame, BatchFrame, CreditFrame, Empty, EndFrame, Epoch, ExcusedFrame, FailureFrame,
@@ -26,14 +26,18 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
             stamps: pack(&batch.stamps, |it| {
                 [it.time, it.sequence, it.watermark].map(i64::to_le_bytes)
             }),
+            lineages: match batch.stamps.iter().all(|it| it.lineage == Lineage::ROOT) {
+                true => Bytes::new(),
+                false => pack(&batch.stamps, |it| [it.lineage.0.to_le_bytes()]),
+            },
             rows: batch.rows.into(),
         }),
         Message::Marker(Marker::Flush { origin, round }) => {
             Body::Flush(FlushFrame { origin: origin.0, round })
         }
         Message::Marker(Marker::Barrier(id)) => Body::Barrier(id),
-        Message::Marker(Marker::Watermark(Watermark { time, is_idle })) => {
-            Body::Watermark(WatermarkFrame { time, is_idle })
+        Message::Marker(Marker::Watermark(Watermark { time, is_idle, provisional })) => {
+            Body::Watermark(WatermarkFrame { time, is_idle, provisional })
         }
         Message::Marker(Marker::Drained) => Body::Drained(Empty {}),
         Message::Marker(Marker::End { input_ended }) => Body::End(EndFrame { input_ended }),
@@ -66,25 +70,32 @@ pub fn decode(body: Body) -> Option<Message> {
     Some(match body {
         Body::Batch(frame) => {
             let anchor = |[root, edge]: [u64; 2]| Anchor { root: RootId(root), edge: EdgeId(edge) };
-            let batch = Batch {
+            let mut batch = Batch {
                 ends: unpack(&frame.ends, u32::from_le_bytes, |[row, anchor]| End { row, anchor })?,
                 stretches: group(&frame.stretches, |[input, end]| Stretch { input, end })?,
                 anchors: unpack(&frame.anchors, u64::from_le_bytes, anchor)?,
                 stamps: unpack(
                     &frame.stamps,
                     i64::from_le_bytes,
-                    |[time, sequence, watermark]| Stamp { time, sequence, watermark },
+                    |[time, sequence, watermark]| Stamp {
+                        time,
+                        sequence,
+                        watermark,
+                        ..Stamp::NONE
+                    },
                 )?,
                 rows: frame.rows.into(),
             };
+            let lineages = unpack(&frame.lineages, u64::from_le_bytes, |[bits]| Lineage(bits))?;
+            batch.stamps.iter_mut().zip(lineages).for_each(|(stamp, it)| stamp.lineage = it);
             Message::Batch(Some(batch).filter(Batch::is_well_formed)?)
         }
         Body::Flush(frame) => {
             Message::Marker(Marker::Flush { origin: TaskId(frame.origin), round: frame.round })
         }
         Body::Barrier(id) => Message::Marker(Marker::Barrier(id)),
-        Body::Watermark(WatermarkFrame { time, is_idle }) => {
-            Message::Marker(Marker::Watermark(Watermark { time, is_idle }))
+        Body::Watermark(WatermarkFrame { time, is_idle, provisional }) => {
+            Message::Marker(Marker::Watermark(Watermark { time, is_idle, provisional }))
         }
         Body::Drained(_) => Message::Marker(Marker::Drained),
         Body::End(frame) => Message::Marker(Marker::End { input_ended: frame.input_ended }),
@@ -165,7 +176,8 @@ mod tests {
                 children: 0,
             };
             let mut parents: Vec<Parent> = (0..count).map(parent).collect();
-            let stamp = Stamp { time: rng.i64(..), sequence: rng.i64(..), watermark: 0 };
+            let lineage = if rng.bool() { Lineage::ROOT } else { Lineage(rng.u64(..)) };
+            let stamp = Stamp { time: rng.i64(..), sequence: rng.i64(..), lineage, watermark: 0 };
             batch.push(
                 rng.u32(..3),
                 (&[0x91, rng.u8(..128)]).into(),

@@ -121,14 +121,6 @@ impl Router {
         taken
     }
 
-    /// The next tuple comes after this many more children of its input.
-    #[inline(always)]
-    pub fn pass_siblings(&mut self, count: usize) {
-        if let Some(stamp) = &mut self.stamp {
-            stamp.sequence = stamp.sequence.wrapping_add(count as i64);
-        }
-    }
-
     pub fn credit(&mut self, from: TaskId, returned: usize, window: usize) {
         if let Ok(index) = self.links.binary_search_by_key(&from, |link| link.to) {
             let link = &mut self.links[index];

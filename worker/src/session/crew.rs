@@ -1,6 +1,6 @@
 //! The tasks of one worker, from epoch to epoch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::board::Board;
 use crate::error::TaskError;
 use crate::keep::Keeping;
 use crate::net::{Mesh, Port};
-use crate::post::{Address, Post};
+use crate::post::{Address, Delivery, Post};
 use crate::task::{self, Recipe, Station};
 
 /// What stays the same of a task whose id changes with the plan.
@@ -85,6 +85,7 @@ struct Shift {
     probes: Option<Arc<Probes>>,
     ended: UnboundedReceiver<()>,
     running: usize,
+    is_abandoned: bool,
 }
 
 impl Crew {
@@ -130,6 +131,7 @@ impl Crew {
             probes: None,
             ended,
             running: tasks.len(),
+            is_abandoned: false,
         };
         let (earlier, mut leaving) = (self.shift.replace(shift), std::mem::take(&mut self.members));
         let mut fresh = Vec::new();
@@ -146,7 +148,7 @@ impl Crew {
             if operator.is_some() || (goes_back && !station.graph.node_of(id).inputs.is_empty()) {
                 fresh.push((operator, recipe, station));
             } else if let Some((member, earlier)) = leaving.remove(&name).zip(earlier.as_ref()) {
-                earlier.post.switch(member.id, station);
+                earlier.post.deliver(member.id, Delivery::Switch(Box::new(station)));
                 self.members.insert(name, Member { id, ..member });
             }
         }
@@ -161,6 +163,17 @@ impl Crew {
         if let Some(shift) = self.shift.as_mut().filter(|shift| shift.phase != phase) {
             shift.phase = phase;
             shift.post.announce(phase);
+        }
+    }
+
+    /// Tells the tasks once that the drain has run out of time. `next` is the plan that follows here.
+    pub fn abandon(&mut self, next: Option<&Prepared>) {
+        let Some(shift) = self.shift.as_mut().filter(|shift| !shift.is_abandoned) else { return };
+        shift.is_abandoned = true;
+        let kept = next.iter().flat_map(|it| &it.tasks).filter(|(.., opened)| opened.is_none());
+        let kept = BTreeSet::from_iter(kept.map(|(_, recipe, _)| TaskName::of(recipe)));
+        for (name, member) in &self.members {
+            shift.post.deliver(member.id, Delivery::Abandon { stays: kept.contains(name) });
         }
     }
 

@@ -147,6 +147,9 @@ impl Session {
         self.crew.set_probes(&orders.probes.clone().unwrap_or_default());
         if current.is_some_and(|plan| plan.epoch == self.report.epoch) {
             self.crew.set_checkpoints(orders.wanted, orders.complete);
+            if orders.abandons {
+                self.crew.abandon(self.prepared.as_ref());
+            }
         }
 
         let next = orders.next.as_ref().and_then(|blueprint| blueprint.plan.as_ref());

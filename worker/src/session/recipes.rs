@@ -54,7 +54,8 @@ impl Recipes<'_> {
                 recipe.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 recipe.opening.setup.task = task;
-                recipe.opening.has_event_time = recipe.event_time.is_some();
+                recipe.opening.event_time_field =
+                    node.event_time.as_ref().map(|it| it.field.clone());
                 recipe.opening.state =
                     self.topology.components.get(index).and_then(|it| self.state(it, task));
                 (id, recipe)
@@ -136,7 +137,8 @@ impl Recipes<'_> {
         Some(Stateful {
             state: SharedState::new(state),
             scopes: scopes.chain([timers]).collect(),
-            has_event_time: bolt.inputs.iter().any(|input| self.topology.has_event_time(input)),
+            timed_inputs: bolt.inputs.iter().map(|it| self.topology.has_event_time(it)).collect(),
+            shape: bolt.state_shape.clone(),
         })
     }
 

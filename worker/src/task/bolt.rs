@@ -4,7 +4,7 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use gale_operator::state::{Clock, Fired};
-use gale_operator::{Bolt, Operator, Output, Stamp};
+use gale_operator::{Bolt, Operator, Output};
 use gale_proto::{BlobName, BoltCheckpoint};
 use gale_tuple::Time;
 
@@ -48,26 +48,27 @@ pub async fn run_bolt(
                 driver.during(bolt.last_flush(&mut output)).await?
             }
             Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
-            Some(BoltCall::Finish) => driver.during(bolt.finish(&mut output)).await?,
+            Some(BoltCall::Finish) => {
+                bolt.end_of_input(Time(driver.flow.watermark()));
+                driver.during(bolt.finish(&mut output)).await?
+            }
             Some(BoltCall::Commit(id)) => match &mut keeper {
                 Some(keeper) => driver.during(keeper.commit(&mut *bolt, *id)).await?,
                 None => Ok(()),
             },
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(keeper) = &mut keeper {
-                    let saved = BoltCheckpoint {
-                        has_finished: driver.flow.has_finished(),
-                        event_time: Some(driver.flow.outbound().latest)
-                            .filter(|it| *it != Stamp::NEVER),
-                        ..BoltCheckpoint::default()
-                    };
-                    keeper.snapshot(&mut *bolt, driver.snapshot(*id), saved);
+                    keeper.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.save());
                 }
                 driver.flow.took_snapshot(*id);
                 continue;
             }
             Some(BoltCall::Timers(which)) => {
                 driver.flow.fire(take_timers(keeper.as_ref(), *which), now());
+                continue;
+            }
+            Some(BoltCall::ResetWatermark) => {
+                bolt.reset_watermark();
                 continue;
             }
             Some(BoltCall::Nothing) => continue,
@@ -102,8 +103,7 @@ async fn restore(
 ) -> Result<Option<Keeper>, TaskError> {
     let Some(keeping) = driver.station.keeping.clone() else { return Ok(None) };
     let saved = keeping.checkpoint.bolts.get(&recipe.opening.setup.component);
-    driver.flow.restore(saved.is_some_and(|it| it.has_finished));
-    driver.flow.outbound().latest = saved.and_then(|it| it.event_time).unwrap_or(Stamp::NEVER);
+    driver.flow.restore(saved.unwrap_or(&BoltCheckpoint::default()), now());
     driver.begin_epoch();
     Keeper::restore(keeping, &recipe.opening, driver.board.clone()).await.map(Some)
 }

@@ -26,6 +26,8 @@ pub struct Driver<F> {
     pub station: Station,
     pub board: Board,
     timer: Pin<Box<Sleep>>,
+    /// Whether this epoch's drain has run out of time.
+    is_abandoned: bool,
     errors_logged: u32,
     errors_skipped: u64,
     last_logged: Instant,
@@ -39,6 +41,7 @@ impl<F: Flow> Driver<F> {
             station,
             board,
             timer,
+            is_abandoned: false,
             errors_logged: 0,
             errors_skipped: 0,
             last_logged: now(),
@@ -115,6 +118,9 @@ impl<F: Flow> Driver<F> {
     pub fn send(&mut self) {
         self.log_error();
         let outbound = self.flow.outbound();
+        for notice in outbound.tally.notices.drain(..) {
+            tracing::warn!(task = self.station.graph.name(self.station.id), "{notice}");
+        }
         self.board.publish(&mut outbound.tally, &self.station.graph);
         outbound.tap.iter_mut().for_each(|tap| self.board.add_samples(&mut tap.samples));
         outbound.tracer.iter_mut().for_each(|tracer| self.board.add_spans(&mut tracer.spans));
@@ -122,7 +128,8 @@ impl<F: Flow> Driver<F> {
         for (to, message) in outbound.mail.drain(..) {
             self.station.post.send(self.station.id, to, message);
         }
-        if let Some(ended) = self.station.ended.take_if(|_| self.flow.is_done()) {
+        let may_end = self.flow.is_done() || (self.is_abandoned && !self.flow.would_lose_output());
+        if let Some(ended) = self.station.ended.take_if(|_| may_end) {
             ended.send(()).ok();
         }
     }
@@ -135,9 +142,15 @@ impl<F: Flow> Driver<F> {
                 self.flow.outbound().checkpoints.hear(wanted, complete)
             }
             Delivery::Probes(probes) => self.flow.outbound().set_probes(&probes),
+            Delivery::Abandon { stays } => {
+                self.is_abandoned = true;
+                if !stays {
+                    self.flow.abandon()?;
+                }
+            }
             Delivery::Switch(station) => {
                 self.send();
-                self.station = *station;
+                (self.station, self.is_abandoned) = (*station, false);
                 self.flow.switch(self.station.graph.clone(), self.station.id, now);
                 self.begin_epoch();
                 if self.station.rewind.is_some() {

@@ -55,7 +55,7 @@ impl Recipe {
                 gate,
                 recipe.guarantee,
                 stages,
-                state.as_ref().map(|it| (&it.scopes, it.has_event_time)),
+                state.as_ref().map(|it| (&it.scopes, &it.timed_inputs, &it.shape)),
                 &recipe.event_time,
                 recipe.state_budget,
             )
@@ -70,7 +70,7 @@ pub struct Station {
     pub graph: Arc<Graph>,
     pub post: Arc<Post>,
     pub mailbox: Mailbox,
-    /// Used once, when the task has sent its `End`.
+    /// Used once, when the task has sent its `End`, or has nothing to lose after a drain has run out of time.
     pub ended: Option<UnboundedSender<()>>,
     /// Present under `exactly-once`.
     pub keeping: Option<Keeping>,

@@ -3,6 +3,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use gale_operator::{Operator, Output, Positions, Spout};
+use gale_tuple::Time;
 use tokio::time::sleep_until;
 
 use super::driver::{Driver, now};
@@ -66,7 +67,7 @@ pub async fn run_spout(
             Some(SpoutCall::Snapshot(id)) => {
                 let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
                 let component = &recipe.opening.setup.component;
-                if let Some(splits) = &driver.flow.splits {
+                if let Some(splits) = driver.flow.splits() {
                     let name = gale_proto::times_of(component);
                     positions::add(&mut snapshot.positions, &name, splits.save(&own));
                 }
@@ -79,6 +80,11 @@ pub async fn run_spout(
                 saved = driver.station.rewind.clone().unwrap_or_default();
                 spout = reopen(spout, recipe, &saved).await?;
                 restore_time(&*spout, driver);
+                continue;
+            }
+            Some(SpoutCall::ReviewSplits) => {
+                driver.flow.splits().into_iter().for_each(|it| it.set_clock(Time::now(), now()));
+                driver.flow.review_splits(|split| spout.caught_up(split), now());
                 continue;
             }
             Some(SpoutCall::Unpause) => {
@@ -103,8 +109,17 @@ pub async fn run_spout(
         if is_exact && !driver.flow.can_rewind {
             driver.flow.can_rewind = !spout.positions().is_empty();
         }
-        follow_splits(&*spout, driver);
-        if driver.flow.returned(output, result, now())? == Then::Reopen {
+        if let Some(splits) = driver.flow.splits() {
+            splits.set_clock(Time::now(), now());
+            if splits.wants_positions() {
+                splits.follow(&spout.positions(), now());
+            }
+        }
+        let then = driver.flow.returned(output, result, now())?;
+        if let Some((changes, splits)) = spout.split_changes().zip(driver.flow.splits()) {
+            splits.apply(changes, now());
+        }
+        if then == Then::Reopen {
             // What it emitted is still tracked, but for any failed tuples that were its own to resend.
             let may_owe_tuples = driver.flow.replays_itself() && !is_exact;
             saved.extend(if may_owe_tuples { driver.board.positions() } else { spout.positions() });
@@ -115,17 +130,8 @@ pub async fn run_spout(
 }
 
 fn restore_time(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
-    driver.flow.restore_time(driver.station.times.clone(), now());
-    follow_splits(spout, driver);
-}
-
-fn follow_splits(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
-    if let Some(splits) = driver.flow.splits.as_mut().filter(|it| it.wants_positions()) {
-        match spout.live_splits() {
-            Some(live) => splits.follow_origins(&live, now()),
-            None => splits.follow(&spout.positions(), now()),
-        }
-    }
+    let positions = (&spout.positions(), driver.station.times.clone());
+    driver.flow.restore_time(spout.splitting(), positions, now());
 }
 
 async fn reopen(

@@ -274,6 +274,99 @@ fn an_overdue_tuple_that_then_crashes_its_bolt_is_failed_once() {
 }
 
 #[test]
+fn an_overdue_tuple_whose_call_then_returns_is_settled_once_however_the_call_ends() {
+    for (ending, max_retries) in (0..5).flat_map(|ending| [(ending, 0), (ending, 1)]) {
+        let components = vec![
+            spout("numbers", 1),
+            bolt("split", 1, [shuffled(0)]),
+            bolt("work", 1, [shuffled(1)]),
+            bolt("sink", 1, [shuffled(2)]),
+            bolt("letters", 1, [dead_letters()]),
+        ];
+        let split =
+            || each(|id, _, turn| (0..3).for_each(|n| turn.out.emit(0, Anchors::One(id), (n,))));
+        let work = move || {
+            try_each(move |id, row, turn| {
+                let is_slow = number(row) == 0;
+                turn.took += if is_slow { seconds(30) + millis(500) } else { millis(200) };
+                match ending {
+                    1 if is_slow => turn.out.actions.push(Action::Reject(id, "no".into())),
+                    2 if is_slow => turn.out.actions.push(Action::Hold(id)),
+                    // Trees do not age after this, so no later try could be overdue.
+                    3 if is_slow && max_retries == 0 => return Err(Fault::Retry("not yet".into())),
+                    4 if is_slow => {}
+                    _ => turn.out.emit(0, Anchors::One(id), row),
+                }
+                Ok(())
+            })
+        };
+        let (arrived, letters) = (Shared::default(), Shared::default());
+        let mut world =
+            World::new(&Topology { max_retries, ..topology(components) }, 1, |id, _| match id {
+                "numbers" => numbers(1),
+                "split" => split(),
+                "work" => work(),
+                "sink" => collect(&arrived),
+                _ => collect_letters(&letters),
+            });
+        world.finish().unwrap();
+        let expected = [letter(0, "work", "timed-out", i64::from(max_retries) + 1)];
+        assert_eq!(letters.take(), expected, "ending {ending}");
+        assert_eq!(
+            std::collections::BTreeSet::from_iter(arrived.take()),
+            [1, 2].into(),
+            "ending {ending}"
+        );
+    }
+}
+
+#[test]
+fn after_a_drain_has_run_out_of_time_each_tick_and_flush_has_arrived_or_is_a_dead_letter() {
+    for seed in 0..30 {
+        let (mut rng, mut topology) = (fastrand::Rng::with_seed(seed), chain());
+        topology.components[1].tick_micros = Some(10_000);
+        let (emitted, arrived, letters) =
+            (Shared::<i64>::default(), Shared::<Vec<i64>>::default(), Shared::default());
+        let (each_time, down_from) = (rng.i64(1..400), millis(rng.u64(..300)));
+        let work = |emitted: Shared<i64>| {
+            Script::Bolt(Box::new(move |call, turn| {
+                if matches!(call, BoltCall::Tick | BoltCall::Flush { .. }) {
+                    let first = emitted.replace_with(|count| *count + each_time);
+                    (first..first + each_time).for_each(|n| turn.out.emit(0, Anchors::None, (n,)));
+                    turn.took = millis(3);
+                }
+                Ok(())
+            }))
+        };
+        let sink = |arrived: Shared<Vec<i64>>| {
+            try_each(move |_, row, turn| match turn.now < down_from {
+                true => Ok(arrived.borrow_mut().push(number(row))),
+                false => Err(Fault::Retry("it is down".into())),
+            })
+        };
+        let mut world = World::new(&topology, seed, |id, _| match id {
+            "numbers" => numbers_then(10, Next::Idle),
+            "work" => work(emitted.clone()),
+            "sink" => sink(arrived.clone()),
+            _ => collect_letters(&letters),
+        });
+        world.run_for(millis(rng.u64(300..500)));
+        world.set_phase(Phase::Drain);
+        world.run_for(millis(rng.u64(..50)));
+        assert!(!world.abandon_for(seconds(5)), "seed {seed}");
+        let letters = letters.take();
+        assert!(
+            !letters.is_empty() && letters.iter().all(|it| it.component == "sink"),
+            "seed {seed}"
+        );
+        let all = std::collections::BTreeSet::from_iter(
+            letters.iter().map(|it| it.n).chain(arrived.take()),
+        );
+        assert!(all.into_iter().eq(0..emitted.take()), "seed {seed}");
+    }
+}
+
+#[test]
 fn a_call_that_stops_short_goes_on_before_any_other_and_only_as_its_output_leaves() {
     const PARTS: usize = 200;
     let (arrived, mut left) = (Shared::<Vec<i64>>::default(), 0);

@@ -122,6 +122,14 @@ impl World {
         }
     }
 
+    /// The drain runs out of time, and no task stays. Says whether some output is still at risk.
+    pub fn abandon_for(&mut self, time: Duration) -> bool {
+        self.tasks.iter_mut().for_each(|task| task.flow().abandon().unwrap());
+        self.set_phase(Phase::Drain);
+        self.run_for(time);
+        self.tasks.iter_mut().any(|task| task.flow().would_lose_output())
+    }
+
     /// The first task, if it is idle, is `ready`.
     pub fn wake_spout(&mut self) {
         if let Role::Spout(flow) = &mut self.tasks[0].role

@@ -1,13 +1,19 @@
 //! Event time: how far the splits of a spout task have come, and the senders of a bolt task.
 
+mod files;
+mod notices;
 mod senders;
 mod skew;
+mod split;
 mod splits;
+#[cfg(test)]
+mod tests;
 
 use gale_operator::Stamp;
 use gale_proto::WatermarkStatus;
 use gale_proto::watermark_status::Motion;
 
+pub use self::notices::Notices;
 pub use self::senders::Senders;
 pub use self::skew::Skew;
 pub use self::splits::Splits;
@@ -18,10 +24,19 @@ pub struct Watermark {
     pub time: i64,
     /// Whether its receivers should go on without waiting for more.
     pub is_idle: bool,
+    /// Present until the sender has had an on-time tuple: how far its future-dated ones have come.
+    /// Receivers go by this meanwhile, and take it back when the first on-time tuple is announced.
+    pub provisional: Option<i64>,
 }
 
 impl Watermark {
-    pub const NONE: Self = Self { time: Stamp::NEVER, is_idle: false };
+    pub const NONE: Self =
+        Self { time: Stamp::NEVER, is_idle: false, provisional: Some(Stamp::NEVER) };
+
+    /// The time by which windows close.
+    pub fn in_effect(self) -> i64 {
+        self.provisional.map_or(self.time, |provisional| provisional.max(self.time))
+    }
 
     pub fn status(self, has_ended: bool, held_by: String) -> WatermarkStatus {
         let motion = match (has_ended, self.is_idle) {
@@ -30,7 +45,7 @@ impl Watermark {
             _ => Motion::Live,
         };
         let held_by = if motion == Motion::Live { held_by } else { String::new() };
-        let time = Some(self.time).filter(|time| *time != Stamp::NEVER);
+        let time = Some(self.in_effect()).filter(|time| *time != Stamp::NEVER);
         WatermarkStatus { time, motion: motion.into(), held_by }
     }
 }

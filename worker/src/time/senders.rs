@@ -7,24 +7,31 @@ use gale_proto::watermark_status::Motion;
 use super::Watermark;
 
 /// A bolt task's watermark: the least among those of its senders that are neither idle nor ended.
-/// When there is no such sender, it is the greatest. It never goes back.
+/// When there is no such sender, it is the greatest. Only a provisional one ever goes back.
 #[derive(Debug)]
 pub struct Senders {
-    all: BTreeMap<TaskId, (Motion, i64)>,
+    all: BTreeMap<TaskId, (Motion, Watermark)>,
     time: i64,
+    /// Present until some sender has had an on-time tuple.
+    provisional: Option<i64>,
     slowest: Option<TaskId>,
 }
 
 impl Senders {
     /// The tasks that send it tuples with event time.
-    pub fn new(tasks: &[TaskId]) -> Self {
-        let all = tasks.iter().map(|&task| (task, (Motion::Live, Stamp::NEVER))).collect();
-        Self { all, time: Stamp::NEVER, slowest: tasks.first().copied() }
+    pub fn new(tasks: &[TaskId], is_provisional: bool) -> Self {
+        Self {
+            all: tasks.iter().map(|&task| (task, (Motion::Live, Watermark::NONE))).collect(),
+            time: Stamp::NEVER,
+            provisional: is_provisional.then_some(Stamp::NEVER),
+            slowest: tasks.first().copied(),
+        }
     }
 
-    pub fn hear(&mut self, from: TaskId, Watermark { time, is_idle }: Watermark) {
+    pub fn hear(&mut self, from: TaskId, watermark: Watermark) {
         if let Some(sender) = self.all.get_mut(&from) {
-            *sender = (if is_idle { Motion::Idle } else { Motion::Live }, time);
+            *sender = (if watermark.is_idle { Motion::Idle } else { Motion::Live }, watermark);
+            self.provisional.take_if(|_| watermark.provisional.is_none());
             self.review();
         }
     }
@@ -37,8 +44,12 @@ impl Senders {
         }
     }
 
-    pub fn time(&self) -> i64 {
-        self.time
+    pub fn watermark(&self) -> Watermark {
+        Watermark {
+            time: self.time,
+            is_idle: self.slowest.is_none(),
+            provisional: self.provisional,
+        }
     }
 
     /// `None` if it waits for none.
@@ -47,11 +58,17 @@ impl Senders {
     }
 
     fn review(&mut self) {
+        let (time, slowest) = self.least(|watermark| watermark.time);
+        (self.time, self.slowest) = (self.time.max(time), slowest);
+        self.provisional = self.provisional.map(|it| it.max(self.least(Watermark::in_effect).0));
+    }
+
+    /// The least time among the live senders and whose it is, or else the greatest among all.
+    fn least(&self, time_of: impl Fn(Watermark) -> i64) -> (i64, Option<TaskId>) {
         let live = self.all.iter().filter(|(_, (motion, _))| *motion == Motion::Live);
-        let slowest = live.map(|(task, (_, time))| (*time, *task)).min();
-        let furthest = || self.all.values().map(|(_, time)| *time).max().unwrap_or(Stamp::NEVER);
-        self.time = self.time.max(slowest.map_or_else(furthest, |(time, _)| time));
-        self.slowest = slowest.map(|(_, task)| task);
+        let slowest = live.map(|(task, (_, it))| (time_of(*it), Some(*task))).min();
+        let furthest = self.all.values().map(|(_, it)| (time_of(*it), None));
+        slowest.or_else(|| furthest.max()).unwrap_or((Stamp::NEVER, None))
     }
 }
 
@@ -61,21 +78,35 @@ mod tests {
 
     #[test]
     fn it_waits_for_the_slowest_sender_that_is_live_and_never_goes_back() {
-        let ([a, b, c], at) = ([1, 2, 3].map(TaskId), |time, is_idle| Watermark { time, is_idle });
-        let mut senders = Senders::new(&[a, b]);
+        let at = |time, is_idle| Watermark { time, is_idle, provisional: None };
+        let [a, b, c] = [1, 2, 3].map(TaskId);
+        let mut senders = Senders::new(&[a, b], true);
         senders.hear(a, at(50, false));
         senders.hear(c, at(99, false));
-        assert_eq!((senders.time(), senders.slowest()), (Stamp::NEVER, Some(b)));
+        assert_eq!((senders.watermark().time, senders.slowest()), (Stamp::NEVER, Some(b)));
         senders.hear(b, at(10, false));
-        assert_eq!((senders.time(), senders.slowest()), (10, Some(b)));
+        assert_eq!((senders.watermark().time, senders.slowest()), (10, Some(b)));
         senders.hear(b, at(10, true));
-        assert_eq!((senders.time(), senders.slowest()), (50, Some(a)));
+        assert_eq!((senders.watermark().time, senders.slowest()), (50, Some(a)));
         senders.hear(b, at(20, false));
-        assert_eq!((senders.time(), senders.slowest()), (50, Some(b)));
+        assert_eq!((senders.watermark().time, senders.slowest()), (50, Some(b)));
         senders.hear(a, at(70, false));
         senders.end(a);
-        assert_eq!(senders.time(), 50);
+        assert_eq!(senders.watermark().time, 50);
         senders.hear(b, at(30, true));
-        assert_eq!((senders.time(), senders.slowest()), (70, None));
+        assert_eq!((senders.watermark().time, senders.slowest()), (70, None));
+    }
+
+    #[test]
+    fn a_provisional_watermark_holds_only_until_any_sender_has_an_on_time_tuple() {
+        let ahead = |time| Watermark { provisional: Some(time), ..Watermark::NONE };
+        let [a, b] = [1, 2].map(TaskId);
+        let mut senders = Senders::new(&[a, b], true);
+        senders.hear(a, ahead(900));
+        senders.hear(b, ahead(800));
+        assert_eq!(senders.watermark().in_effect(), 800);
+        senders.hear(b, Watermark { time: 5, is_idle: true, provisional: None });
+        senders.hear(a, ahead(990));
+        assert_eq!(senders.watermark().in_effect(), Stamp::NEVER);
     }
 }

@@ -1,128 +1,205 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Output, Positions, Stamp};
+use gale_operator::units::format_time;
+use gale_operator::{
+    CaughtUp, Lineage, Output, Positions, SplitChange, SplitState, Splitting, Stamp,
+};
 use gale_proto::{EventTime, WatermarkStatus};
 use gale_tuple::abi::{Action, Stream};
 use gale_tuple::{Row, Time, Value};
 
 use super::Watermark;
+use super::files::{self, SavedFiles};
+use super::split::Split;
 
-/// The name of the one clock that all splits of a task share, unless its tuples name theirs.
-const SHARED: &str = "";
+/// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] it counts
+/// the tuples of all files, and remembers how far those that are done had come.
+pub(super) const WHOLE: &str = "";
 
-/// The room between two sequence numbers, for the children of the first.
-const SIBLING_BITS: u32 = 16;
+/// Stored places have their roots' counts shifted by this much.
+const SEQUENCE_SHIFT: u32 = 16;
+
+/// A task that has had nothing but future-dated tuples for this long goes by them, even if it has
+/// not caught up with its source.
+const DOUBT: Duration = Duration::from_secs(10);
 
 /// Stamps a spout task's tuples, and works out its watermark.
 ///
-/// After each call, let it `follow` the spout's positions if it `wants_positions`, then `stamp`.
+/// After each call, `set_clock`, let it `follow` the spout's positions if it `wants_positions`,
+/// `stamp` the output, and `apply` the spout's changes. Call `review` at each `review_interval`.
 #[derive(Debug)]
 pub struct Splits {
-    rule: EventTime,
+    pub(super) rule: EventTime,
+    splitting: Splitting,
     /// For each stream that has event time, the indexes of that field and of the split's.
     fields: Vec<Option<(usize, Option<usize>)>>,
-    clocks: BTreeMap<String, Clock>,
+    pub(super) all: BTreeMap<Arc<str>, Split>,
+    /// Whether the spout has yet to say which splits it has.
+    awaits_splits: bool,
     /// The splits that the last call gave up. It may have emitted their last tuples.
-    gone: Vec<String>,
-    /// Whether the origin of each call's output names its split.
-    has_origins: bool,
-    /// The splits that the last call read to their end. They keep their clocks, for `save`.
-    spent: Vec<String>,
+    gone: Vec<Arc<str>>,
     /// What `save` gave for all the component's splits, until it has been taken up.
     saved: Option<Positions>,
-    /// Since when the spout has been held back, which is no silence of its source.
-    held_since: Option<Instant>,
+    saved_files: SavedFiles,
+    /// A reading of the wall clock, and when that was taken.
+    clock: (i64, Instant),
+    trust: Trust,
+    /// How far `on_idle: advance` has followed the clock.
+    followed: i64,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Clock {
-    latest: i64,
-    count: i64,
-    heard: Instant,
-    is_idle: bool,
-    /// Whether it is idle because it will have no more.
-    is_spent: bool,
+/// Whether future-dated tuples move the provisional watermark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Trust {
+    NoTupleYet,
+    /// All tuples since this moment were future-dated, but an on-time one may be waiting behind them.
+    Doubted(Instant),
+    Believed,
+    /// A tuple has been on time, so the watermark is never provisional again.
+    OnTime,
+}
+
+/// The future-dated tuples of one call.
+#[derive(Debug, PartialEq, Eq)]
+pub struct FutureTuples {
+    pub count: u64,
+    /// The time and the origin of the last.
+    pub last: String,
 }
 
 impl Splits {
-    pub fn new(rule: &EventTime, streams: &[Stream], saved: Positions, now: Instant) -> Self {
+    /// `positions` are the spout's own, and `saved` has the times of all its component's splits.
+    pub fn new(
+        (rule, streams): (&EventTime, &[Stream]),
+        splitting: Splitting,
+        (positions, saved): (&Positions, Positions),
+        now: Instant,
+    ) -> Self {
         let fields = streams.iter().map(|stream| {
             let find = |name: &str| stream.fields.iter().position(|field| field.name == name);
             Some((find(&rule.field)?, rule.split.as_deref().and_then(find)))
         });
-        Self {
-            rule: rule.clone(),
-            fields: fields.collect(),
-            clocks: [(SHARED.into(), Clock::restore(None, now))].into(),
-            gone: Vec::new(),
-            has_origins: false,
-            spent: Vec::new(),
-            saved: Some(saved),
-            held_since: Some(now),
+        let (mut whole, mut saved_files) = (restore(None, now), SavedFiles::default());
+        if splitting == Splitting::Files {
+            let own = || positions.keys().filter_map(|lane| saved.get(lane));
+            (whole, saved_files) = (restore(own().next(), now), SavedFiles::restore(own()));
         }
+        let mut splits = Self {
+            rule: rule.clone(),
+            splitting,
+            fields: fields.collect(),
+            all: [(WHOLE.into(), whole)].into(),
+            awaits_splits: splitting != Splitting::Whole,
+            gone: Vec::new(),
+            saved: Some(saved),
+            saved_files,
+            clock: (Stamp::NEVER, now),
+            trust: Trust::NoTupleYet,
+            followed: Stamp::NEVER,
+        };
+        if splits.wants_positions() {
+            splits.follow(positions, now);
+        }
+        splits
     }
 
     pub fn has_event_time(&self, stream: u32) -> bool {
         self.fields.get(stream as usize).is_some_and(Option::is_some)
     }
 
+    pub fn has_had_on_time_tuple(&self) -> bool {
+        self.trust == Trust::OnTime
+    }
+
+    pub fn set_clock(&mut self, wall: Time, now: Instant) {
+        self.clock = (wall.0, now);
+    }
+
+    /// The latest time that is not future-dated.
+    pub(super) fn limit(&self) -> i64 {
+        self.clock.0.saturating_add_unsigned(self.rule.max_ahead_micros)
+    }
+
     pub fn wants_positions(&self) -> bool {
-        self.saved.is_some()
+        self.saved.is_some() && self.splitting == Splitting::Whole
     }
 
     /// Learns which splits the task has, and where each stood in the checkpoint.
     pub fn follow(&mut self, positions: &Positions, now: Instant) {
         let Some(saved) = self.saved.as_ref().filter(|_| !positions.is_empty()) else { return };
-        let restore = |split: &String| Clock::restore(saved.get(split), now);
+        let restore = |split: &String| restore(saved.get(split), now);
         if self.rule.split.is_some() {
             self.gone =
-                self.clocks.keys().filter(|it| !positions.contains_key(*it)).cloned().collect();
+                self.all.keys().filter(|it| !positions.contains_key(&***it)).cloned().collect();
             for split in positions.keys() {
-                if !self.clocks.contains_key(split) {
-                    self.clocks.insert(split.clone(), restore(split));
+                if !self.all.contains_key(split.as_str()) {
+                    self.all.insert(split.as_str().into(), restore(split));
                 }
             }
             return;
         }
-        let slowest = positions.keys().map(restore).min_by_key(|clock| clock.latest);
-        for (own, saved) in self.clocks.values_mut().zip(slowest) {
+        let slowest = positions.keys().map(restore).min_by_key(|split| split.latest);
+        for (own, saved) in self.all.values_mut().zip(slowest) {
             (own.latest, own.count) = (own.latest.max(saved.latest), own.count.max(saved.count));
         }
         self.saved = None;
     }
 
-    /// In place of `follow`, for a spout that says which of its splits may have more. With none, the
-    /// task is idle.
-    pub fn follow_origins(&mut self, live: &[&str], now: Instant) {
-        self.has_origins = true;
-        for &split in live {
-            if !self.clocks.contains_key(split) {
-                let saved = self.saved.as_ref().and_then(|saved| saved.get(split));
-                self.clocks.insert(split.into(), Clock::restore(saved, now));
-            }
+    /// Takes what a spout that names its splits has said of them.
+    pub fn apply(&mut self, changes: Vec<SplitChange>, now: Instant) {
+        let is_first = std::mem::take(&mut self.awaits_splits);
+        if self.splitting == Splitting::Files && (is_first || !changes.is_empty()) {
+            let bounds = (self.rule.lag_micros.unwrap_or(0), self.limit());
+            let saved = std::mem::take(&mut self.saved_files);
+            return files::apply(changes, &mut self.all, saved, bounds, now);
         }
-        let waited_for = self.clocks.iter().filter(|(_, clock)| !clock.is_spent);
-        if waited_for.clone().count() > live.len() {
-            let spent = waited_for.filter(|(split, _)| !live.contains(&split.as_str()));
-            self.spent = spent.map(|(split, _)| split.clone()).collect();
+        if is_first {
+            self.all.remove(WHOLE);
         }
+        for (name, state) in changes {
+            let saved = self.saved.as_ref().and_then(|saved| saved.get(&*name));
+            self.all.entry(name).or_insert_with(|| restore(saved, now)).state = state;
+        }
+    }
+
+    /// Forgets every time, for `reset-watermark`.
+    pub fn reset(&mut self, now: Instant) {
+        for split in self.all.values_mut() {
+            *split = Split { count: split.count, ..Split::new(split.state, now) };
+        }
+        self.saved.iter_mut().for_each(Positions::clear);
+        self.saved_files = SavedFiles::default();
+        (self.trust, self.followed) = (Trust::NoTupleYet, Stamp::NEVER);
     }
 
     /// For each of these splits, its latest time and how many tuples it has had. It is a stored format.
     pub fn save(&self, positions: &Positions) -> Positions {
-        let saved = positions.keys().filter_map(|split| {
-            let has_own = self.rule.split.is_some() || self.has_origins;
-            let clock = self.clocks.get(if has_own { split.as_str() } else { SHARED })?;
-            Some((split.clone(), Value::List(vec![clock.latest.into(), clock.count.into()])))
+        let has_own = self.rule.split.is_some() || self.splitting == Splitting::Partitions;
+        let saved = positions.keys().filter_map(|name| {
+            let split = self.all.get(if has_own { name.as_str() } else { WHOLE })?;
+            Some((name.clone(), Value::List(vec![split.latest.into(), split.count.into()])))
         });
-        saved.collect()
+        let mut saved = saved.collect();
+        if self.splitting == Splitting::Files {
+            self.saved_files.save(&self.all, &mut saved);
+        }
+        saved
     }
 
     /// A row whose field holds no time gets [`Stamp::NONE`].
-    pub fn stamp(&mut self, output: &mut Output, now: Instant) -> Result<(), String> {
-        let mut stamps = Vec::with_capacity(output.ends.len());
-        let origin = output.origin.as_deref().filter(|_| self.has_origins).unwrap_or(SHARED);
+    pub fn stamp(
+        &mut self,
+        output: &mut Output,
+        now: Instant,
+    ) -> Result<Option<FutureTuples>, String> {
+        let (mut stamps, limit) = (Vec::with_capacity(output.ends.len()), self.limit());
+        let (named, lag) = (output.split.as_deref().unwrap_or(WHOLE), self.rule.lag_micros);
+        // Files are numbered on from each other, so that tuples of one time keep the folder's order.
+        let whole = self.all.get(WHOLE).filter(|_| self.splitting == Splitting::Files);
+        let mut shared_count = whole.map(|whole| whole.count);
+        let mut future: Option<(u64, i64, Option<i64>)> = None;
         for action in &output.actions {
             let (stream, count) = match action {
                 Action::Emit(emit) => (emit.stream, emit.count as usize),
@@ -130,223 +207,174 @@ impl Splits {
                 _ => continue,
             };
             let fields = self.fields.get(stream as usize).copied().flatten();
-            for row in output.rows_from(stamps.len(), count).map(Row) {
+            for (place, row) in (0..).zip(output.rows_from(stamps.len(), count).map(Row)) {
                 let found =
                     fields.and_then(|(time, split)| Some((row.get::<Time>(time).ok()?, split)));
-                let Some((Time(time), split)) = found else {
+                let Some((Time(time), field)) = found else {
                     stamps.push(Stamp::NONE);
                     continue;
                 };
-                let (lag, clock) = (self.rule.lag_micros, self.clock_of(row, split, origin)?);
-                stamps.push(Stamp {
-                    time,
-                    sequence: clock.count << SIBLING_BITS,
-                    watermark: clock.watermark(lag),
-                });
-                *clock = Clock {
-                    latest: clock.latest.max(time),
-                    count: clock.count + 1,
-                    heard: now,
-                    is_idle: false,
-                    is_spent: false,
+                let split = split_of(&mut self.all, row, field, named)?;
+                let count = shared_count.as_mut().unwrap_or(&mut split.count);
+                let sequence = std::mem::replace(count, *count + 1) << SEQUENCE_SHIFT;
+                let watermark = behind(split.latest, lag);
+                let lineage = if time <= limit {
+                    split.note_on_time(time, now);
+                    self.trust = Trust::OnTime;
+                    Lineage::ROOT
+                } else {
+                    split.note_future(time, limit, now);
+                    let tag = if let Action::Emit(emit) = action { emit.tag(place) } else { None };
+                    future = Some((future.map_or(1, |(count, ..)| count + 1), time, tag));
+                    Lineage::FUTURE_ROOT
                 };
+                stamps.push(Stamp { time, sequence, lineage, watermark });
             }
         }
         output.stamps = stamps;
-        self.gone.drain(..).for_each(|split| _ = self.clocks.remove(&split));
-        for split in self.spent.drain(..) {
-            self.clocks.entry(split).and_modify(|it| (it.is_idle, it.is_spent) = (true, true));
+        if let Some((count, whole)) = shared_count.zip(self.all.get_mut(WHOLE)) {
+            whole.count = count;
         }
-        self.review(now);
-        self.hold(now);
-        Ok(())
-    }
-
-    /// The spout is not being asked, for reasons that lie downstream.
-    pub fn hold(&mut self, now: Instant) {
-        self.held_since.get_or_insert(now);
-    }
-
-    /// It is being asked, or waited for.
-    pub fn listen(&mut self, now: Instant) {
-        if let Some(since) = self.held_since.take() {
-            let excuse = |clock: &mut Clock| clock.heard = now.min(clock.heard + (now - since));
-            self.clocks.values_mut().for_each(excuse);
+        self.gone.drain(..).for_each(|split| _ = self.all.remove(&split));
+        if future.is_some() && self.trust == Trust::NoTupleYet {
+            self.trust = Trust::Doubted(now);
         }
-        self.review(now);
+        Ok(future.map(|(count, time, tag)| {
+            let origin =
+                output.place(tag).map(|it| format!(", from {it:.500}")).unwrap_or_default();
+            FutureTuples { count, last: format!("{}{origin}", format_time(time)) }
+        }))
     }
 
-    /// When a split next turns idle, unless it is heard from.
-    pub fn deadline(&self) -> Option<Instant> {
-        let heard = self.clocks.values().filter(|it| !it.is_idle).map(|it| it.heard).min()?;
-        self.idle().filter(|_| self.held_since.is_none()).map(|idle| heard + idle)
+    /// The source could not be heard until now, so no split has been silent.
+    pub fn restart_silence(&mut self, now: Instant) {
+        self.all.values_mut().for_each(|split| split.restart_silence(now));
+    }
+
+    pub fn review_interval(&self) -> Duration {
+        let is_waiting = self.rule.idle_micros.is_some() || matches!(self.trust, Trust::Doubted(_));
+        Duration::from_millis(if is_waiting { 100 } else { 1000 })
+    }
+
+    /// Decides which splits are idle. `last_idle` is when the spout last had nothing to give.
+    pub fn review(
+        &mut self,
+        caught_up: impl Fn(&str) -> CaughtUp,
+        last_idle: Option<Instant>,
+        now: Instant,
+    ) {
+        let idle = self.rule.idle_micros.map(Duration::from_micros);
+        // The moment up to which every split is known to have been read, if there is any split.
+        let mut read_up_to = None;
+        for (name, split) in self.all.iter_mut().filter(|(_, it)| it.state != SplitState::Ended) {
+            let is_unread = matches!(split.state, SplitState::Unread { .. });
+            let known = match if is_unread { CaughtUp::No } else { caught_up(name) } {
+                CaughtUp::WhenIdle => last_idle,
+                CaughtUp::At(moment) => Some(moment),
+                CaughtUp::No => {
+                    split.restart_silence(now);
+                    None
+                }
+            };
+            split.is_idle |=
+                known.zip(idle).is_some_and(|(known, idle)| known >= split.heard + idle);
+            read_up_to = Some(read_up_to.unwrap_or(known).min(known));
+        }
+        let read_up_to = read_up_to.flatten();
+        if let Trust::Doubted(since) = self.trust
+            && (read_up_to >= Some(since) || now >= since + DOUBT)
+        {
+            self.trust = Trust::Believed;
+        }
+        if let Some(moment) = read_up_to.filter(|_| self.rule.advances_on_idle)
+            && self.slowest().is_none()
+        {
+            let (wall, read_at) = self.clock;
+            let then = wall.saturating_sub((read_at - moment).as_micros() as i64);
+            self.followed = self.followed.max(then);
+        }
     }
 
     /// At the end of input there is nothing left to allow a lag for.
     pub fn watermark(&self, has_ended: bool) -> Watermark {
+        if self.awaits_splits && !has_ended {
+            return Watermark::NONE;
+        }
         let lag = if has_ended { Some(0) } else { self.rule.lag_micros };
-        let slowest = self.slowest().filter(|_| !has_ended).map(|(_, clock)| clock.watermark(lag));
-        let furthest = || self.clocks.values().map(|clock| clock.watermark(lag)).max();
-        let time = slowest.or_else(furthest).unwrap_or(Stamp::NEVER);
-        Watermark { time, is_idle: slowest.is_none() && !has_ended }
+        let holding = || self.all.values().filter(|it| it.holds_back() && !has_ended);
+        let time = |reached: fn(&Split) -> i64| {
+            let furthest = || self.all.values().map(reached).fold(self.followed, i64::max);
+            behind(holding().map(reached).min().unwrap_or_else(furthest), lag)
+        };
+        let provisional = match self.trust {
+            Trust::OnTime => None,
+            Trust::NoTupleYet | Trust::Doubted(_) if !has_ended => Some(Stamp::NEVER),
+            _ => Some(time(Split::reached_provisionally)),
+        };
+        let is_idle = holding().next().is_none() && !has_ended;
+        Watermark { time: time(Split::reached), is_idle, provisional }
     }
 
     pub fn status(&self, task: &str, has_ended: bool) -> WatermarkStatus {
-        let held_by = self.slowest().map(|(split, clock)| {
-            let source = match split.as_str() {
-                SHARED => format!("the input of {task}"),
-                split => format!("the split `{split:.200}` of {task}"),
-            };
-            match (self.rule.lag_micros, clock.count) {
-                (None, _) => "`lag: all`, until the end of input".into(),
-                (_, 0) => format!("{source}, which has had no tuple yet"),
-                _ => source,
-            }
+        let held_by = self.slowest().map(|(name, split)| match self.rule.lag_micros {
+            None => "`lag: all`, until the end of input".into(),
+            Some(_) => describe(name, split, task),
         });
         self.watermark(has_ended).status(has_ended, held_by.unwrap_or_default())
     }
 
-    fn slowest(&self) -> Option<(&String, &Clock)> {
-        self.clocks.iter().filter(|(_, clock)| !clock.is_idle).min_by_key(|(_, clock)| clock.latest)
+    fn slowest(&self) -> Option<(&Arc<str>, &Split)> {
+        self.all.iter().filter(|(_, it)| it.holds_back()).min_by_key(|(_, it)| it.reached())
     }
+}
 
-    fn idle(&self) -> Option<Duration> {
-        self.rule.idle_micros.map(Duration::from_micros)
+/// A split as the status and the log name it.
+pub(super) fn describe(name: &str, split: &Split, task: &str) -> String {
+    let source = match name {
+        WHOLE => format!("the input of {task}"),
+        name => format!("the split `{name:.200}` of {task}"),
+    };
+    match (split.latest, split.future) {
+        (Stamp::NEVER, None) => format!("{source}, which has had no tuple yet"),
+        (Stamp::NEVER, Some(_)) => format!("{source}, which has had only future-dated tuples"),
+        _ => source,
     }
+}
 
-    fn review(&mut self, now: Instant) {
-        if let Some(idle) = self.idle().filter(|_| self.held_since.is_none()) {
-            self.clocks.values_mut().for_each(|clock| clock.is_idle |= clock.heard + idle <= now);
+fn restore(saved: Option<&Value>, now: Instant) -> Split {
+    let number = |index: usize| saved?.as_list()?.get(index)?.as_int();
+    let (latest, count) = (number(0).unwrap_or(Stamp::NEVER), number(1).unwrap_or(0));
+    Split { latest, count, ..Split::new(SplitState::Open, now) }
+}
+
+#[inline]
+fn behind(time: i64, lag: Option<u64>) -> i64 {
+    lag.map_or(Stamp::NEVER, |lag| time.saturating_sub_unsigned(lag))
+}
+
+/// The split that the row's `field` names, or else the one `named` for its whole call.
+#[inline]
+fn split_of<'a>(
+    all: &'a mut BTreeMap<Arc<str>, Split>,
+    row: Row<'_>,
+    field: Option<usize>,
+    named: &str,
+) -> Result<&'a mut Split, String> {
+    let number;
+    let name = match field.map(|field| (row.get::<&str>(field), field)) {
+        None => named,
+        Some((Ok(name), _)) => name,
+        Some((_, field)) => {
+            number = row.get::<i64>(field).map_or("null".into(), |it| it.to_string());
+            &number
         }
-    }
-
-    #[inline]
-    fn clock_of(
-        &mut self,
-        row: Row<'_>,
-        field: Option<usize>,
-        origin: &str,
-    ) -> Result<&mut Clock, String> {
-        let number;
-        let split = match field.map(|field| (row.get::<&str>(field), field)) {
-            None => origin,
-            Some((Ok(name), _)) => name,
-            Some((_, field)) => {
-                number = row.get::<i64>(field).map_or("null".into(), |it| it.to_string());
-                &number
-            }
-        };
-        // To compare two empty strings can cost glibc's `memcmp` a hundred nanoseconds.
-        let clock = match split.is_empty() {
-            true => {
-                self.clocks.first_entry().filter(|it| it.key().is_empty()).map(|it| it.into_mut())
-            }
-            false => self.clocks.get_mut(split),
-        };
-        clock.ok_or_else(|| {
-            format!(
-                "a tuple names the split `{split:.200}`, which is not among the spout's positions"
-            )
-        })
-    }
-}
-
-impl Clock {
-    fn restore(saved: Option<&Value>, now: Instant) -> Self {
-        let number = |index: usize| saved?.as_list()?.get(index)?.as_int();
-        let (latest, count) = (number(0).unwrap_or(Stamp::NEVER), number(1).unwrap_or(0));
-        Self { latest, count, heard: now, is_idle: false, is_spent: false }
-    }
-
-    #[inline]
-    fn watermark(&self, lag: Option<u64>) -> i64 {
-        lag.map_or(Stamp::NEVER, |lag| self.latest.saturating_sub_unsigned(lag))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use gale_tuple::Field;
-    use gale_tuple::abi::Anchors;
-
-    use super::*;
-
-    const SECOND: Duration = Duration::from_secs(1);
-
-    fn positions(splits: &[&str]) -> Positions {
-        splits.iter().map(|split| (split.to_string(), Value::Null)).collect()
-    }
-
-    fn open(split: Option<&str>, own: &[&str], saved: Positions, now: Instant) -> Splits {
-        let (field, split) = ("at".into(), split.map(Into::into));
-        let rule = EventTime { field, lag_micros: Some(5), idle_micros: Some(10_000_000), split };
-        let streams = [Stream::new("default", vec![Field::any("part"), Field::any("at")])];
-        let mut splits = Splits::new(&rule, &streams, saved, now);
-        splits.listen(now);
-        splits.follow(&positions(own), now);
-        stamp(&mut splits, &[], now).unwrap();
-        splits
-    }
-
-    /// The watermark that each is stamped with.
-    fn stamp(splits: &mut Splits, rows: &[(&str, i64)], now: Instant) -> Result<Vec<i64>, String> {
-        let mut output = Output::default();
-        rows.iter().for_each(|&(part, at)| output.emit(0, Anchors::None, (part, Time(at))));
-        splits.stamp(&mut output, now)?;
-        Ok(output.stamps.iter().map(|stamp| stamp.watermark).collect())
-    }
-
-    #[test]
-    fn each_split_has_its_own_watermark_and_takes_it_to_another_task() {
-        let now = Instant::now();
-        let mut splits = open(Some("part"), &["a", "b"], Positions::new(), now);
-        assert_eq!(stamp(&mut splits, &[("a", 100), ("a", 90)], now).unwrap(), [Stamp::NEVER, 95]);
-        assert_eq!(splits.watermark(false), Watermark::NONE);
-        assert!(splits.status("s[0]", false).held_by.contains("`b` of s[0], which has had no"));
-        assert_eq!(stamp(&mut splits, &[("b", 10), ("b", 20)], now).unwrap(), [Stamp::NEVER, 5]);
-        assert_eq!((splits.watermark(false).time, splits.watermark(true).time), (15, 100));
-        assert!(stamp(&mut splits, &[("c", 1)], now).unwrap_err().contains("the split `c`"));
-
-        // As version 1 of a checkpoint has them.
-        let saved = [("a", 100), ("b", 20)]
-            .map(|(split, latest)| (split.into(), Value::List(vec![latest.into(), 2.into()])));
-        let saved = Positions::from(saved);
-        assert_eq!(splits.save(&positions(&["a", "b"])), saved);
-        assert_eq!(open(Some("part"), &["a"], saved.clone(), now).watermark(false).time, 95);
-        assert_eq!(open(None, &["a", "b"], saved, now).watermark(false).time, 15);
-    }
-
-    #[test]
-    fn a_spout_that_names_origins_waits_only_for_its_live_splits() {
-        let now = Instant::now();
-        let mut splits = open(None, &[], Positions::new(), now);
-        assert_eq!(splits.watermark(false), Watermark::NONE);
-        let mut call = |live: &[&str], row: Option<(&str, i64)>| {
-            let mut output = Output { origin: row.map(|it| it.0.into()), ..Output::default() };
-            row.inspect(|&(part, at)| output.emit(0, Anchors::None, (part, Time(at))));
-            splits.follow_origins(live, now);
-            splits.stamp(&mut output, now).unwrap();
-            splits.watermark(false)
-        };
-        assert!(call(&[], None).is_idle);
-        assert_eq!(call(&["a", "b"], Some(("a", 100))), Watermark::NONE);
-        assert_eq!(call(&["a", "b"], Some(("b", 10))), Watermark { time: 5, is_idle: false });
-        assert_eq!(call(&["a"], Some(("b", 20))), Watermark { time: 95, is_idle: false });
-        assert_eq!(splits.save(&positions(&["b"]))["b"], Value::List(vec![20.into(), 2.into()]));
-    }
-
-    #[test]
-    fn a_split_is_idle_after_silence_but_not_after_back_pressure() {
-        let start = Instant::now();
-        let mut splits = open(Some("part"), &["a", "b"], Positions::new(), start);
-        stamp(&mut splits, &[("a", 100), ("b", 10)], start).unwrap();
-        splits.listen(start + 60 * SECOND);
-        assert_eq!(splits.watermark(false), Watermark { time: 5, is_idle: false });
-        assert_eq!(splits.deadline(), Some(start + 70 * SECOND));
-        stamp(&mut splits, &[("a", 110)], start + 70 * SECOND).unwrap();
-        assert_eq!(splits.watermark(false), Watermark { time: 105, is_idle: false });
-        splits.listen(start + 70 * SECOND);
-        splits.listen(start + 80 * SECOND);
-        assert_eq!((splits.watermark(false).is_idle, splits.deadline()), (true, None));
-    }
+    };
+    // To compare two empty strings can cost glibc's `memcmp` a hundred nanoseconds.
+    let split = match name.is_empty() {
+        true => all.first_entry().filter(|it| it.key().is_empty()).map(|it| it.into_mut()),
+        false => all.get_mut(name),
+    };
+    split.ok_or_else(|| {
+        format!("a tuple names the split `{name:.200}`, which is not among the spout's positions")
+    })
 }

@@ -19,6 +19,8 @@ pub struct HeldInput {
     pub row: Bytes,
     pub parents: Vec<Parent>,
     pub stamp: Stamp,
+    /// How many tuples have taken their stamps from it.
+    pub children: u32,
     pub since: Instant,
     /// Under `exactly-once`, how many tries it has been charged.
     pub tries: u32,
@@ -49,6 +51,10 @@ impl Held {
 
     pub fn get_mut(&mut self, id: InputId) -> Option<&mut HeldInput> {
         self.inputs.get_mut(&id)
+    }
+
+    pub fn contains(&self, id: InputId) -> bool {
+        self.inputs.contains_key(&id)
     }
 
     pub fn remove(&mut self, id: InputId) -> Option<HeldInput> {

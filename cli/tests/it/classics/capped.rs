@@ -17,6 +17,7 @@ bolts:
       within: 1h
       max_partial: 2
       late: '${late}'
+      capped: '${late}'
       steps: [{ name: any }, { name: never, where: 'false' }]
   letters: { use: file, with: { path: '${late}.jsonl' }, inputs: [dead-letters] }
 ";
@@ -34,4 +35,11 @@ fn partial_matches_past_the_cap_and_late_tuples_are_counted_apart() {
         let counts = ["capped", "late", "dropped"].map(|name| scratch.count("pairs", name));
         assert_eq!(counts, [3, 1, dropped]);
     }
+    let letters = scratch.records("dead-letter.jsonl");
+    let capped = letters.iter().filter(|it| it["reason"] == "capped" && it["raw"].is_string());
+    assert_eq!((capped.count(), letters.len(), &*scratch.read("drop.jsonl")), (3, 4, ""));
+
+    scratch.write("topology.yaml", TOPOLOGY.split("  letters:").next().unwrap());
+    scratch.write("events.csv", "10\n11\n12\n");
+    scratch.run(&[]).with_code(1).said("no room for a partial match").said("`capped: drop`");
 }

@@ -150,3 +150,29 @@ bolts: { show: { use: console, inputs: [lines] } }
     );
     cluster.gale(&["dead-letters", "unreadable", "--replay"]).ok().said("has 0 dead letters");
 }
+
+#[test]
+fn what_a_bolt_has_flushed_is_parked_when_a_drain_runs_out_of_time_and_a_replay_delivers_it() {
+    let stuck = r#"
+name: stuck
+variables: { micros: 5000000 }
+spouts: { numbers: { use: rate, with: { per_second: 20 }, emits: [n] } }
+bolts:
+  sum: { code: "GUESTS:Sum", inputs: [numbers], emits: [n] }
+  slow: { code: "GUESTS:Wait", with: { micros: "${micros}" }, inputs: [sum], emits: [n] }
+  save: { use: file, with: { path: out.jsonl }, inputs: [slow] }
+"#;
+    let cluster = running(Layout::SMALL, stuck, &[]);
+    cluster.await_status("stuck", "to take some", |it| {
+        it["components"]["sum"]["acked"].as_u64() > Some(2)
+    });
+    let status = cluster.gale(&["kill", "stuck", "-w0.2", "--json"]).ok().json();
+    let letters = records(&cluster.gale(&["dead-letters", "stuck"]).ok().stdout);
+    assert!(letters.iter().all(|it| it["component"] == "slow" && it["reason"] == "timed-out"));
+    let total: u64 = letters.iter().map(|it| it["record"]["n"].as_u64().unwrap()).sum();
+    assert_eq!(status["components"]["sum"]["acked"], total);
+
+    cluster.gale(&["submit", "--resume", "--set=micros=0"]).ok();
+    cluster.gale(&["dead-letters", "stuck", "--replay"]).ok();
+    assert_eq!(output(&cluster)[0], letters[0]["record"].to_string());
+}

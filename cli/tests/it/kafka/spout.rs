@@ -157,6 +157,42 @@ fn each_partition_has_a_watermark_of_its_own() {
 }
 
 #[test]
+fn a_partition_is_idle_only_while_its_broker_says_that_it_has_nothing() {
+    let kafka = Kafka::start();
+    let send = |partition, hours: &[u8]| {
+        let lines = hours.iter().map(|hour| format!("{{\"at\":\"2020-01-01T0{hour}:00:00Z\"}}\n"));
+        kafka.produce("times", &[partition], &String::from_iter(lines));
+    };
+    send("-p0", &[1, 2, 7]);
+    send("-p1", &[1, 2]);
+    let keys = "emits: { at: time }, event_time: { field: at, idle: '${idle}' }";
+    let scratch = reader(&kafka, "exactly-once", "topic: times", keys);
+    let more = "  hours: { use: window, with: { size: 1h, aggregates: { n: count() } }, inputs: [messages] }
+  seen: { use: file, with: { path: seen.jsonl, if_exists: replace }, commit: immediate, inputs: [messages] }
+variables: { idle: }\n";
+    let topology = scratch.read("topology.yaml").replace("inputs: [messages]", "inputs: [hours]");
+    scratch.write("topology.yaml", topology + more);
+    let mut run = scratch.start(&["run"]);
+    run.wait_to_say("the split `times/2` of messages[0], which has had no tuple yet");
+    assert!(run.stderr().contains("set `idle`") && scratch.read("out.jsonl").is_empty());
+    drop(run);
+
+    send("-p2", &[1, 2]);
+    let mut run = scratch.start(&["run", "--set=idle=4s"]);
+    wait_for("every message", || (scratch.read("seen.jsonl").lines().count() == 7).then_some(()));
+    kafka.signal(libc::SIGSTOP);
+    run.wait_to_say("cannot reach Kafka");
+    kafka.signal(libc::SIGCONT);
+    assert_eq!(sorted(&scratch.read("out.jsonl")), [3]);
+    // Only now do they turn idle, and the watermark goes on to the furthest.
+    scratch.wait_for("out.jsonl", "\"window_start\":\"2020-01-01T02:00:00Z\"");
+    assert_eq!(
+        (sorted(&scratch.read("out.jsonl")), &*scratch.read("letters.jsonl")),
+        (vec![3, 3], "")
+    );
+}
+
+#[test]
 fn a_topic_that_is_made_while_it_is_stopped_is_later_than_latest() {
     let kafka = Kafka::start();
     for guarantee in GUARANTEES {

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::windows;
 use crate::scratch::Scratch;
 
 const COUNTS: &str = r#"
@@ -25,15 +26,6 @@ bolts:
 
 const LETTERS: &str =
     "  letters: { use: file, with: { path: letters.jsonl }, inputs: [dead-letters] }\n";
-
-/// Each window's second of starting, and its count.
-fn windows(scratch: &Scratch) -> Vec<(i64, u64)> {
-    let window = |row: &str| {
-        let cells: Vec<&str> = row.split(',').collect();
-        (cells[0].parse::<jiff::Timestamp>().unwrap().as_second(), cells[2].parse().unwrap())
-    };
-    scratch.read("out.csv").lines().map(window).collect()
-}
 
 #[test]
 fn a_late_tuple_stops_the_run_or_is_a_dead_letter_or_is_dropped_and_counted() {

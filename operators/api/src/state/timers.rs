@@ -102,7 +102,7 @@ impl State {
             write::bool(&mut row, clock == Clock::Event);
             let sequence = crate::key::hash_all(&key) as i64;
             let stamp = if clock == Clock::Event {
-                Stamp { time: due.0, sequence, watermark }
+                Stamp { time: due.0, sequence, watermark, ..Stamp::NONE }
             } else {
                 Stamp::NONE
             };

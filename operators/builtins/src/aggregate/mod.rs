@@ -10,7 +10,7 @@ use std::fmt;
 use gale_operator::suggest;
 use gale_tuple::{Field, Type};
 
-pub use self::partial::{Partial, Place};
+pub use self::partial::Partial;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Function {

@@ -1,13 +1,11 @@
 use std::cmp::Ordering;
 
+use gale_operator::Place;
 use gale_tuple::{DecodeError, Encode, EncodeRow, Reader, Token, write};
 
 use super::exact::Exact;
 use super::sketch::Sketch;
 use super::{Function, order};
-
-/// Where a tuple comes among others: its time, and what settles a tie.
-pub type Place = (i64, i64);
 
 /// What one aggregate has made of some tuples. Values stay encoded.
 ///
@@ -40,7 +38,7 @@ pub struct Spread {
 }
 
 /// What an item takes beyond its bytes.
-const ITEM_BYTES: usize = 56;
+const ITEM_BYTES: usize = 64;
 
 impl Partial {
     pub fn new(function: Function) -> Self {
@@ -49,12 +47,12 @@ impl Partial {
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
             Function::Stddev => Self::Spread(Box::default()),
             Function::Min | Function::Max | Function::First | Function::Last => {
-                Self::Pick((0, 0), Vec::new())
+                Self::Pick(Place::default(), Vec::new())
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
             Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
-                let null = || Self::Pick((0, 0), Vec::new());
+                let null = || Self::Pick(Place::default(), Vec::new());
                 Sketch::new(function).map_or_else(null, |sketch| Self::Sketch(sketch.into()))
             }
         }
@@ -173,6 +171,15 @@ impl Partial {
         }
     }
 
+    /// Lets `change` move each of the places that it keeps.
+    pub fn move_places(&mut self, change: impl Fn(&mut Place)) {
+        match self {
+            Self::Pick(place, _) => change(place),
+            Self::Items(items) => items.iter_mut().for_each(|(place, _)| change(place)),
+            _ => {}
+        }
+    }
+
     /// The memory that `add` has told of.
     pub fn bytes(&self) -> usize {
         match self {
@@ -271,11 +278,11 @@ fn quantile(mut numbers: Vec<f64>, share: f64) -> Option<f64> {
     Some(high.map_or(low, |high| low * (1.0 - rank.fract()) + high * rank.fract()))
 }
 
-fn save_placed((time, tie): Place, value: &[u8], out: &mut Vec<u8>) {
-    (time, tie).encode_fields(out);
+fn save_placed(place: Place, value: &[u8], out: &mut Vec<u8>) {
+    place.save(out);
     write::bytes(out, value);
 }
 
 fn load_placed(reader: &mut Reader<'_>) -> Result<(Place, Box<[u8]>), DecodeError> {
-    Ok(((reader.read()?, reader.read()?), reader.read::<&[u8]>()?.into()))
+    Ok((Place::load(reader)?, reader.read::<&[u8]>()?.into()))
 }

@@ -40,7 +40,8 @@ pub struct Pattern {
     tracks: Ledger<Track>,
     id: String,
     is_dropped_read: bool,
-    dropped: u64,
+    /// The option `capped: drop`.
+    drops_capped: bool,
 }
 
 struct Waiting {
@@ -73,6 +74,8 @@ impl Plan for Pattern {
         let most = |value: &Value| usize::try_from(value.as_int()?).ok().filter(|most| *most > 0);
         let most = options.typed("max_partial", "a whole number above 0", most).unwrap_or(1000);
         let timing = Timing::read(options, Clock::Event, given);
+        let drops_capped =
+            options.choice("capped", &[("dead-letter", false), ("drop", true)]) == Some(true);
         let mut head = given.key_fields();
         // A pattern that reads another may have that one's bounds in its key.
         head.iter_mut()
@@ -98,7 +101,7 @@ impl Plan for Pattern {
             tracks: Ledger::new(2),
             id: String::new(),
             is_dropped_read: false,
-            dropped: 0,
+            drops_capped,
         })
     }
 
@@ -159,21 +162,37 @@ impl Pattern {
         }
     }
 
-    fn report(&mut self, key: &[u8], track: &Track, found: &Found, now: i64, out: &mut Output) {
+    fn report(&self, key: &[u8], track: &Track, found: &Found, now: i64, out: &mut Output) {
         found.matches.iter().for_each(|run| self.emit(0, key, (track, run), now, out));
+        out.capped += found.dropped.len() as u64;
         for run in &found.dropped {
-            (self.dropped, out.capped) = (self.dropped + 1, out.capped + 1);
             if self.is_dropped_read {
                 self.emit(DROPPED_STREAM, key, (track, run), now, out);
-            } else if self.dropped == 10u64.pow(self.dropped.ilog10()) {
-                tracing::warn!(
-                    "{id}: a key has more partial matches than `max_partial`, {}; so far this task \
-                     has dropped {}, the oldest first. Raise that, or read `{id}.{DROPPED}`",
-                    self.matcher.most_runs,
-                    self.dropped,
-                    id = self.id,
+            } else if !self.drops_capped {
+                let error = format!(
+                    "its key has more partial matches than `max_partial`, {}, and this is the oldest. \
+                     To go on, raise that, read `{}.{DROPPED}` or write `capped: drop`",
+                    self.matcher.most_runs, self.id,
                 );
+                out.capped_letters.push(out.actions.len());
+                self.give_up(&head_of(key, (track, run), now), (track, run), now, error, out);
             }
+        }
+    }
+
+    /// Makes a dead letter of a match, with all its steps if they fit in a tuple.
+    fn give_up(
+        &self,
+        head: &[u8],
+        (track, run): (&Track, &Run),
+        now: i64,
+        error: String,
+        out: &mut Output,
+    ) {
+        let (records, mut whole) = (|record| track.rows(run, record), Vec::new());
+        match self.whole.write(&mut Frame::with(head, &records), &mut whole) {
+            Ok(()) => give_up(&whole, &self.whole.fields, now, error, out),
+            Err(_) => give_up(head, &self.head, now, error, out),
         }
     }
 
@@ -185,24 +204,23 @@ impl Pattern {
         now: i64,
         out: &mut Output,
     ) {
-        let (mut head, mut key) = (Vec::new(), Reader::new(key));
-        write::list(&mut head, key.list().unwrap_or(0) + BOUNDS.len());
-        head.extend_from_slice(key.rest());
-        write::time(&mut head, Time(track.event(run.first()).stamp.time));
-        write::time(&mut head, Time(now));
-        let records = |record| track.rows(run, record);
+        let (head, records) = (head_of(key, (track, run), now), |record| track.rows(run, record));
         let projection = if stream == 0 { &self.projection } else { &self.whole };
         match projection.write(&mut Frame::with(&head, &records), &mut out.rows) {
             Ok(()) => emit_at(Stamp { time: now, ..track.event(run.last()).stamp }, stream, out),
-            Err(error) => {
-                let mut whole = Vec::new();
-                match self.whole.write(&mut Frame::with(&head, &records), &mut whole) {
-                    Ok(()) => give_up(&whole, &self.whole.fields, now, error, out),
-                    Err(_) => give_up(&head, &self.head, now, error, out),
-                }
-            }
+            Err(error) => self.give_up(&head, (track, run), now, error, out),
         }
     }
+}
+
+/// The key and the bounds of a match that ends at `now`.
+fn head_of(key: &[u8], (track, run): (&Track, &Run), now: i64) -> Vec<u8> {
+    let (mut head, mut key) = (Vec::new(), Reader::new(key));
+    write::list(&mut head, key.list().unwrap_or(0) + BOUNDS.len());
+    head.extend_from_slice(key.rest());
+    write::time(&mut head, Time(track.event(run.first()).stamp.time));
+    write::time(&mut head, Time(now));
+    head
 }
 
 impl Logic for Pattern {
@@ -211,6 +229,10 @@ impl Logic for Pattern {
         self.timing.union.widen(input, row, &mut wide);
         let waiting = Waiting { input, event: Event { stamp, row: wide.into() } };
         self.waiting.push(&key, stamp.time, stamp.time + 1, waiting);
+    }
+
+    fn horizon(&self) -> i64 {
+        self.matcher.within + 1
     }
 
     fn next_due(&self) -> Option<i64> {

@@ -82,6 +82,10 @@ impl Logic for Reservoirs {
         }
     }
 
+    fn horizon(&self) -> i64 {
+        self.every.unwrap_or(0)
+    }
+
     fn next_due(&self) -> Option<i64> {
         self.chosen.next_due()
     }

@@ -8,9 +8,11 @@ mod ledger;
 
 use gale_operator::state::{SharedState, State};
 use gale_operator::units::format_time;
-use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, Stamp, async_trait, json, key};
+use gale_operator::{
+    Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, async_trait, json, key,
+};
 use gale_tuple::abi::{Action, Anchors, InputId, Setup, Stream};
-use gale_tuple::{DecodeError, EncodeRow, Field, Reader, Time, write};
+use gale_tuple::{DecodeError, Field, Reader, Time, write};
 use jiff::SignedDuration;
 
 pub use self::clock::Clock;
@@ -37,6 +39,15 @@ pub struct Arrival<'a> {
 
 pub trait Logic: Send + 'static {
     fn take(&mut self, tuple: Arrival<'_>, out: &mut Output);
+
+    /// Whether a tuple that is late by its stamp would have come to nothing in any case. The answer
+    /// must rest only on what is sure to be kept at the stamp's watermark.
+    fn is_redundant(&self, _key: &Key, _stamp: Stamp) -> bool {
+        false
+    }
+
+    /// The longest after a tuple's time that something can fall due for it.
+    fn horizon(&self) -> i64;
 
     /// The time from which it has something to close. No tuple before that can come then.
     fn next_due(&self) -> Option<i64>;
@@ -84,7 +95,8 @@ impl Timing {
             is_late_read: is_read(&opening.setup, LATE),
             state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
             closed: Stamp::NEVER,
-            saved_closed: Stamp::NEVER,
+            saved_closed: Some(Stamp::NEVER),
+            last_watermark: i64::MAX,
         }))
     }
 }
@@ -102,7 +114,7 @@ pub fn emit_at(stamp: Stamp, stream: u32, out: &mut Output) {
 
 /// The stamp of what is emitted because the time has come to `due`.
 pub fn just_before(due: i64, sequence: i64) -> Stamp {
-    Stamp { time: due - 1, sequence, watermark: Stamp::NEVER }
+    Stamp { time: due - 1, sequence, ..Stamp::NONE }
 }
 
 /// Makes a dead letter, with the tuple as JSON, of one that is no longer an input.
@@ -120,13 +132,12 @@ pub struct Event {
 
 impl Kept for Event {
     fn save(&self, out: &mut Vec<u8>) {
-        (self.stamp.time, self.stamp.sequence).encode_fields(out);
+        self.stamp.place().save(out);
         out.extend_from_slice(&self.row);
     }
 
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let stamp = Stamp { time: reader.read()?, sequence: reader.read()?, ..Stamp::NONE };
-        Ok(Self { stamp, row: reader.skip()?.into() })
+        Ok(Self { stamp: Place::load(reader)?.stamp(), row: reader.skip()?.into() })
     }
 
     fn bytes(&self) -> usize {
@@ -142,7 +153,10 @@ struct TimedBolt<L> {
     state: SharedState,
     /// What a tuple before this time would have met may be gone.
     closed: i64,
-    saved_closed: i64,
+    /// What state has of `closed`, if that is known.
+    saved_closed: Option<i64>,
+    /// While `finish` is under way, the watermark at the end of input.
+    last_watermark: i64,
 }
 
 impl<L: Logic> TimedBolt<L> {
@@ -151,7 +165,9 @@ impl<L: Logic> TimedBolt<L> {
             && let Some(due) = self.logic.next_due().filter(|due| *due <= now)
         {
             self.logic.close_next(out);
-            self.closed = self.closed.max(due);
+            if due <= self.last_watermark.saturating_add(self.logic.horizon()) {
+                self.closed = self.closed.max(due);
+            }
         }
         self.settle(out);
     }
@@ -178,17 +194,20 @@ impl<L: Logic> TimedBolt<L> {
     }
 }
 
-const CLOSED_EARLY: &str =
+pub const CLOSED_EARLY: &str =
     "was closed while its source was `idle`, when the input last ended, or before it was replayed";
 
 /// Why a tuple is late by its own split.
 pub fn behind(stamp: Stamp) -> String {
     let behind = SignedDuration::from_micros(stamp.watermark.saturating_sub(stamp.time));
-    format!(
-        "is {behind:#} behind the watermark, {}. If no earlier tuple's time was wrong, raise \
-         the spout's `lag`, or write `lag: all` for input that is not in time order",
-        format_time(stamp.watermark)
-    )
+    let help = match stamp.watermark > Time::now().0 {
+        true => "That is ahead of the clock; if a wrong time put it there, use `reset-watermark`",
+        false => {
+            "If no earlier tuple's time was wrong, raise the spout's `lag`, or write `lag: all` for \
+             input that is not in time order"
+        }
+    };
+    format!("is {behind:#} behind the watermark, {}. {help}", format_time(stamp.watermark))
 }
 
 pub fn late(stamp: Stamp, why: &str, bolt: &str) -> String {
@@ -231,16 +250,17 @@ impl<L: Logic> Bolt for TimedBolt<L> {
             };
             if !(-REACH..REACH).contains(&stamp.time) {
                 out.actions.push(Action::Reject(id, timeless(stamp).into()));
-            } else if self.timing.clock == Clock::Event
-                && stamp.time < stamp.watermark.max(self.closed)
-            {
-                self.set_aside((id, input, row.0), stamp, out);
-            } else {
-                key.clear();
-                key::write(row.0, self.timing.keys.get(input).map_or(&[], |by| by), &mut key);
+                continue;
+            }
+            key.clear();
+            key::write(row.0, self.timing.keys.get(input).map_or(&[], |by| by), &mut key);
+            let key = Key::from(&key[..]);
+            if self.timing.clock != Clock::Event || stamp.time >= stamp.watermark.max(self.closed) {
                 // A restored stamp has no watermark, and what it leads to must not depend on that.
-                let stamp = Stamp { watermark: Stamp::NEVER, ..stamp };
-                self.logic.take(Arrival { id, input, row: row.0, key: key[..].into(), stamp }, out);
+                let stamp = stamp.place().stamp();
+                self.logic.take(Arrival { id, input, row: row.0, key, stamp }, out);
+            } else if !self.logic.is_redundant(&key, stamp) {
+                self.set_aside((id, input, row.0), stamp, out);
             }
         }
         self.settle(out);
@@ -273,12 +293,25 @@ impl<L: Logic> Bolt for TimedBolt<L> {
             self.close_until(i64::MAX, out);
             out.has_more = self.logic.next_due().is_some();
         }
+        self.last_watermark = i64::MAX;
         Ok(())
+    }
+
+    fn end_of_input(&mut self, watermark: Time) {
+        if self.timing.clock == Clock::Event {
+            self.last_watermark = watermark.0;
+        }
+    }
+
+    fn reset_watermark(&mut self) {
+        if self.timing.clock == Clock::Event && self.closed != Stamp::NEVER {
+            (self.closed, self.saved_closed) = (Stamp::NEVER, None);
+        }
     }
 
     fn save(&mut self) {
         let mut state = self.state.lock();
-        if std::mem::replace(&mut self.saved_closed, self.closed) != self.closed {
+        if self.saved_closed.replace(self.closed) != Some(self.closed) {
             let mut value = Vec::new();
             write::int(&mut value, self.closed);
             state.own_groups().for_each(|group| state.put_own(group, CLOSED, Some(&value)));

@@ -1,16 +1,21 @@
 //! Takes tuples and clocks from the engine to the windows.
 
+use std::borrow::Cow;
+
 use gale_operator::state::SharedState;
-use gale_operator::{Bolt, Fault, Inputs, Output, Stamp, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, async_trait};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::call_keys::CallKeys;
 use super::keys::Keys;
+use super::reorder::Reorder;
 use super::settings::{Measure, Settings};
 use super::shape::{DAWN, REACH};
 use super::stored;
-use crate::aggregate::{Aggregate, Function, Partial, Place};
+use crate::aggregate::{Aggregate, Function, Partial};
 use crate::inputs::as_map;
 use crate::timed::{self, LATE_STREAM, clock};
 
@@ -18,9 +23,11 @@ use crate::timed::{self, LATE_STREAM, clock};
 const WARMED: usize = 64;
 
 const NULL: &[u8] = &[0xc0];
+const TRUE: &[u8] = &[0xc3];
 
 pub struct WindowBolt {
     keys: Keys,
+    waiting: Reorder,
     id: String,
     /// Of every input.
     fields: Vec<Field>,
@@ -28,7 +35,8 @@ pub struct WindowBolt {
     /// For each input, the fields of its key.
     by: Vec<Vec<usize>>,
     state: SharedState,
-    saved_closed: i64,
+    /// What state has of `keys.closed`, if that is known.
+    saved_closed: Option<i64>,
     /// Orders the tuples of one arrival time.
     arrivals: i64,
 }
@@ -42,12 +50,13 @@ impl WindowBolt {
     ) -> Self {
         Self {
             keys: Keys::new(settings),
+            waiting: Reorder::new(),
             id,
             fields,
             is_late_read,
             by,
             state,
-            saved_closed: DAWN,
+            saved_closed: Some(DAWN),
             arrivals: 0,
         }
     }
@@ -80,7 +89,12 @@ impl WindowBolt {
         if !(-REACH..REACH).contains(&stamp.time) {
             return Err(timed::timeless(stamp));
         }
-        let Settings { zone, shape, .. } = &mut self.keys.settings;
+        let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
+        if *measure == Measure::Count {
+            return Ok(
+                Some(stamp.time).filter(|time| *time >= stamp.watermark.max(self.keys.closed))
+            );
+        }
         let time = zone.reading(stamp.time);
         let passed =
             if stamp.watermark > stamp.time { zone.reading(stamp.watermark) } else { DAWN };
@@ -98,54 +112,95 @@ impl WindowBolt {
         if self.keys.settings.drops_late {
             return out.dropped += 1;
         }
-        let Settings { zone, shape, .. } = &mut self.keys.settings;
-        let cause = if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) {
-            timed::behind(stamp)
-        } else {
-            "is in a window that closed while its source was `idle`, when the input last ended, or before it was replayed"
-                .into()
+        let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
+        let cause = match measure {
+            Measure::Count if stamp.time < stamp.watermark => timed::behind(stamp),
+            Measure::Count => timed::CLOSED_EARLY.into(),
+            _ if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) => {
+                timed::behind(stamp)
+            }
+            _ => format!("is in a window that {}", timed::CLOSED_EARLY),
         };
         out.actions.push(Action::Reject(id, timed::late(stamp, &cause, &self.id).into()));
     }
 
+    /// Counts the tuples that have waited for this watermark, until `out` is full.
+    fn release(&mut self, watermark: i64, out: &mut Output) {
+        while !out.is_full()
+            && let Some(due) = self.waiting.next_due().filter(|due| *due <= watermark)
+            && let Some((key, tuples)) = self.waiting.take_next()
+        {
+            for (place, arguments) in tuples {
+                let mut values = Reader::new(&arguments);
+                let arguments = |_: &Aggregate| Cow::Borrowed(values.skip().unwrap_or(NULL));
+                let add = |partials: &mut [Partial], settings: &Settings, counted| {
+                    add(partials, settings, counted, arguments)
+                };
+                self.keys.count((&key, xxh3_64(&key)), add, Anchors::None, out);
+                // A window has the stamp of the tuple that fills it.
+                out.stamps.resize(out.ends.len(), place.stamp());
+            }
+            if due - 1 <= self.keys.last_watermark {
+                self.keys.closed = self.keys.closed.max(due);
+            }
+        }
+    }
+
     fn count_memory(&self) {
-        self.state.lock().set_typed_bytes(self.keys.bytes);
+        self.state.lock().set_typed_bytes(self.keys.bytes + self.waiting.bytes());
+    }
+}
+
+/// What a tuple gives to an aggregate, encoded.
+#[inline]
+fn argument<'a>(
+    Aggregate { function, field }: &Aggregate,
+    (row, values): (Row<'_>, &[&'a [u8]]),
+    fields: &[Field],
+) -> Cow<'a, [u8]> {
+    match (field, function) {
+        (Some((index, _)), _) => values[*index].into(),
+        (None, Function::Collect) => as_map(row.0, fields).into(),
+        (None, _) => TRUE.into(),
     }
 }
 
 /// Gives how much the partials have grown.
 #[inline]
-fn add(
+fn add<'a>(
     partials: &mut [Partial],
     settings: &Settings,
     place: Place,
-    (row, values): (Row<'_>, &[&[u8]]),
-    fields: &[Field],
+    mut argument: impl FnMut(&Aggregate) -> Cow<'a, [u8]>,
 ) -> usize {
-    let grown = partials.iter_mut().zip(&settings.aggregates).map(
-        |(partial, Aggregate { function, field })| match (
-            field.as_ref().map(|(index, _)| values[*index]),
-            function,
-        ) {
-            (Some(NULL), _) => 0,
-            (Some(value), _) => partial.add(*function, value, place),
-            (None, Function::Collect) => partial.add(*function, &as_map(row.0, fields), place),
-            (None, _) => partial.add(*function, &[], place),
-        },
-    );
+    let all = partials.iter_mut().zip(&settings.aggregates);
+    let grown = all.map(|(partial, aggregate)| match &*argument(aggregate) {
+        NULL => 0,
+        value => partial.add(aggregate.function, value, place),
+    });
     grown.sum()
 }
 
 #[async_trait]
 impl Bolt for WindowBolt {
     async fn start(&mut self) -> Result<(), Fault> {
-        let loaded = stored::load(&mut self.keys, &self.state.lock());
+        let loaded = {
+            let state = self.state.lock();
+            stored::load(&mut self.keys, &state).and_then(|()| self.waiting.load(&state))
+        };
         self.count_memory();
         loaded.map_err(|error| Fault::Fatal(format!("its saved windows are damaged: {error}")))
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        let (measure, zone) = (self.keys.settings.measure, &mut self.keys.settings.zone);
+        let (Settings { measure, uses_event_time, .. }, reorders) =
+            (&self.keys.settings, self.keys.settings.reorders());
+        let (measure, uses_event_time) = (*measure, *uses_event_time);
+        if !reorders {
+            // These were left by an update that has made it count by arrival.
+            self.release(i64::MAX, out);
+        }
+        let zone = &mut self.keys.settings.zone;
         let mut now = DAWN;
         match measure {
             Measure::Event => {
@@ -168,6 +223,7 @@ impl Bolt for WindowBolt {
             values.clear();
             let time = self.read(row, &mut values).and_then(|()| match measure {
                 Measure::Event => self.event_time(stamp),
+                _ if reorders => self.event_time(stamp),
                 _ => Ok(Some(now)),
             });
             let time = match time {
@@ -183,17 +239,28 @@ impl Bolt for WindowBolt {
             };
             let key = call_keys.get(index);
             self.arrivals += 1;
-            let place = if measure == Measure::Event {
-                (stamp.time, stamp.sequence)
+            let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
+            if reorders {
+                let arguments = Vec::from_iter(self.keys.settings.aggregates.iter().map(argument));
+                self.waiting.push(key.0, stamp.place(), &arguments.concat());
+            } else if measure == Measure::Count {
+                let add = |partials: &mut [Partial], settings: &Settings, counted| {
+                    add(
+                        partials,
+                        settings,
+                        if uses_event_time { stamp.place() } else { counted },
+                        argument,
+                    )
+                };
+                self.keys.count(key, add, Anchors::One(id), out);
+            } else if self.keys.make_way(key, time, out) {
+                let arrival = Place { time: now, sequence: self.arrivals, ..Place::default() };
+                let place = if uses_event_time { stamp.place() } else { arrival };
+                self.keys
+                    .add(key, time, |partials, settings| add(partials, settings, place, argument));
             } else {
-                (now, self.arrivals)
-            };
-            let add = |partials: &mut [Partial], settings: &Settings, place| {
-                add(partials, settings, place, (row, &values), &self.fields)
-            };
-            match measure {
-                Measure::Count => self.keys.count(key, add, Anchors::One(id), out),
-                _ => self.keys.add(key, time, |partials, settings| add(partials, settings, place)),
+                out.taken = Some(index);
+                break;
             }
         }
         self.count_memory();
@@ -201,10 +268,15 @@ impl Bolt for WindowBolt {
     }
 
     fn next_closing(&self) -> Option<Time> {
-        self.keys.next_closing().filter(|_| self.keys.settings.measure == Measure::Event)
+        match self.keys.settings.measure {
+            Measure::Event => self.keys.next_closing(),
+            Measure::Count => self.waiting.next_due().map(Time),
+            Measure::Arrival => None,
+        }
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
+        self.release(watermark.0, out);
         self.keys.close_until(watermark, out);
         self.count_memory();
         Ok(())
@@ -229,12 +301,28 @@ impl Bolt for WindowBolt {
     }
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
-        out.has_more = self.keys.close_all(out);
+        self.release(i64::MAX, out);
+        out.has_more = self.waiting.next_due().is_some() || self.keys.close_all(out);
+        self.keys.last_watermark = i64::MAX;
         self.count_memory();
         Ok(())
     }
 
+    fn end_of_input(&mut self, watermark: Time) {
+        if self.keys.settings.uses_event_time {
+            self.keys.last_watermark = self.keys.settings.zone.reading(watermark.0);
+        }
+    }
+
+    fn reset_watermark(&mut self) {
+        if self.keys.settings.uses_event_time && self.keys.closed != DAWN {
+            (self.keys.closed, self.saved_closed) = (DAWN, None);
+        }
+    }
+
     fn save(&mut self) {
-        stored::save(&mut self.keys, &mut self.saved_closed, &mut self.state.lock());
+        let mut state = self.state.lock();
+        stored::save(&mut self.keys, &mut self.saved_closed, &mut state);
+        self.waiting.save(&mut state);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::ops::Range;
 
-use gale_operator::{Output, Stamp, key};
+use gale_operator::{Output, Place, Stamp, key};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Reader, Time, write};
 use hashbrown::HashTable;
@@ -15,7 +15,7 @@ use super::settings::{Measure, Report, Settings};
 use super::shape::{DAWN, Shape};
 use super::slider::Slider;
 use super::track::{Key, Track};
-use crate::aggregate::{Partial, Place};
+use crate::aggregate::Partial;
 
 /// What a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
@@ -31,6 +31,11 @@ pub struct Keys {
     due: BTreeSet<(i64, Key)>,
     /// A window that ends by this takes no more tuples.
     pub closed: i64,
+    /// The end of the last window that any key has closed. It is later than `closed` only once the
+    /// watermark has gone back.
+    furthest: i64,
+    /// A window that starts after this closes only because the input has ended, and leaves `closed` be.
+    pub last_watermark: i64,
     pub bytes: usize,
     /// Those that have ended since the last save, and have records to remove.
     pub gone: Vec<Track>,
@@ -42,7 +47,19 @@ pub struct Keys {
 impl Keys {
     pub fn new(settings: Settings) -> Self {
         let (tracks, due, gone, reporting) = Default::default();
-        Self { settings, tracks, due, closed: DAWN, bytes: 0, gone, reporting, cursor: None }
+        let (closed, furthest, last_watermark) = (DAWN, DAWN, i64::MAX);
+        Self {
+            settings,
+            tracks,
+            due,
+            closed,
+            furthest,
+            last_watermark,
+            bytes: 0,
+            gone,
+            reporting,
+            cursor: None,
+        }
     }
 
     /// Brings what these keys' next tuples will probably change into the cache. One tuple would wait
@@ -57,6 +74,24 @@ impl Keys {
         black_box(latest().fold(0, |all, slice| all ^ slice.bytes));
         let partials = latest().flat_map(|slice| &slice.partials);
         black_box(partials.filter(|partial| matches!(partial, Partial::Count(_))).count());
+    }
+
+    /// A key's windows close in order. So before it takes a tuple for a time that it has passed, as it
+    /// may after the watermark has gone back, it emits those that it has open. Says whether it has.
+    #[inline]
+    pub fn make_way(&mut self, (key, hash): HashedKey<'_>, time: i64, out: &mut Output) -> bool {
+        while time < self.furthest
+            && let Some(track) = self.tracks.find(hash, |it| *it.key == *key)
+            && let Some(due) = track.due.filter(|_| time < track.closed)
+        {
+            if out.is_full() {
+                return false;
+            }
+            let entry = (due, track.key.clone());
+            self.due.remove(&entry);
+            self.close_due(entry, out);
+        }
+        true
     }
 
     /// Adds a tuple at this time.
@@ -86,7 +121,9 @@ impl Keys {
         let (settings, track) = (&self.settings, entry(&mut self.tracks, key, &mut self.bytes));
         let (before, time) = (track.bytes, track.count + head_start(settings));
         track.count += 1;
-        track.add(time, settings, |partials| add(partials, settings, (time, 0)));
+        track.add(time, settings, |partials| {
+            add(partials, settings, Place { time, ..Place::default() })
+        });
         if let Some(window) = track.next_window(settings.shape).filter(|it| it.end == time + 1) {
             close(track, &window, settings, anchors, out);
         }
@@ -98,6 +135,7 @@ impl Keys {
         self.bytes += KEY_BYTES + track.key.len() + track.bytes;
         if self.settings.measure != Measure::Count {
             schedule(&mut self.due, &mut track, self.settings.shape);
+            self.furthest = self.furthest.max(track.closed);
         }
         self.tracks.insert_unique(xxh3_64(&track.key), track, |it| xxh3_64(&it.key));
     }
@@ -111,24 +149,32 @@ impl Keys {
     pub fn close_until(&mut self, now: Time, out: &mut Output) {
         while !out.is_full()
             && self.next_closing().is_some_and(|due| due <= now)
-            && let Some((due, key)) = self.due.pop_first()
-            && let Ok(mut found) = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key)
+            && let Some(entry) = self.due.pop_first()
         {
-            let (settings, track) = (&self.settings, found.get_mut());
-            let before = track.bytes;
-            // A session may have grown since.
-            if let Some(window) = track.next_window(settings.shape).filter(|it| it.end == due) {
-                close(track, &window, settings, Anchors::None, out);
-                self.closed = self.closed.max(window.end);
-            }
-            track.due = None;
-            schedule(&mut self.due, track, settings.shape);
-            self.bytes = self.bytes + track.bytes - before;
-            if track.due.is_none() {
-                let (track, _) = found.remove();
-                self.forget(track);
-            }
+            let closed = self.close_due(entry, out).filter(|it| it.start <= self.last_watermark);
+            self.closed = self.closed.max(closed.map_or(DAWN, |window| window.end));
         }
+    }
+
+    /// Emits the window of an entry that has been taken out of `due`, and gives its bounds.
+    fn close_due(&mut self, (due, key): (i64, Key), out: &mut Output) -> Option<Range<i64>> {
+        let mut found = self.tracks.find_entry(xxh3_64(&key), |it| it.key == key).ok()?;
+        let (settings, track) = (&self.settings, found.get_mut());
+        let before = track.bytes;
+        // A session may have grown since.
+        let window = track.next_window(settings.shape).filter(|it| it.end == due);
+        if let Some(window) = &window {
+            close(track, window, settings, Anchors::None, out);
+            self.furthest = self.furthest.max(window.end);
+        }
+        track.due = None;
+        schedule(&mut self.due, track, settings.shape);
+        self.bytes = self.bytes + track.bytes - before;
+        if track.due.is_none() {
+            let (track, _) = found.remove();
+            self.forget(track);
+        }
+        window
     }
 
     /// At the end of input, emits what is open until `out` is full. Says whether there is more.
@@ -272,6 +318,7 @@ fn emit(
     if settings.measure == Measure::Event {
         // Its last instant, so that it falls in the larger window that holds it.
         let (time, sequence) = (bounds[1] - 1, key::hash_all(&track.key) as i64);
-        out.stamps.push(Stamp { time, sequence, watermark: time });
+        out.stamps.resize(out.ends.len() - 1, Stamp::NONE);
+        out.stamps.push(Stamp { time, sequence, watermark: time, ..Stamp::NONE });
     }
 }

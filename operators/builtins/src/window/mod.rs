@@ -6,6 +6,9 @@
 mod bolt;
 mod call_keys;
 mod keys;
+mod length;
+mod months;
+mod reorder;
 mod settings;
 mod shape;
 mod slider;
@@ -37,7 +40,8 @@ impl Kind for WindowKind {
         }
         let (mut options, fields) =
             (Options::new("window", declared.options), common_fields(declared.inputs));
-        let settings = Settings::read(&mut options, &fields);
+        let is_timed = declared.readings.iter().all(|reading| reading.has_event_time);
+        let settings = Settings::read(&mut options, &fields, is_timed);
         let mut problems = options.finish();
         check_inputs(declared, &mut problems);
         let Some(settings) = settings else { return Description { problems, ..keeps_state } };
@@ -57,12 +61,18 @@ impl Kind for WindowKind {
         let (stateful, (_, inputs)) =
             state.as_ref().zip(setup.inputs.split_last()).ok_or_else(lacking)?;
         let (mut options, fields) = (Options::new("window", &setup.options), common_fields(inputs));
-        let settings = Settings::read(&mut options, &fields);
+        let settings =
+            Settings::read(&mut options, &fields, !stateful.timed_inputs.contains(&false));
         options.finish_opening()?;
+        let mut settings = settings.ok_or_else(lacking)?;
+        // A topology that was stored when weeks began on Thursday has windows that must be finished so.
+        if settings.state_shape() != stateful.shape {
+            settings.zone.shift = 0;
+        }
         let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
         let is_late_read = is_read(setup, LATE);
         Ok(Operator::Bolt(Box::new(WindowBolt::new(
-            settings.ok_or_else(lacking)?,
+            settings,
             (setup.component.clone(), fields, is_late_read),
             stateful.scopes.iter().map(by).collect(),
             stateful.state.clone(),
@@ -96,7 +106,7 @@ fn check_inputs(declared: &Declaration<'_>, problems: &mut Vec<Problem>) {
 
 fn check_needs(declared: &Declaration<'_>, settings: &Settings, problems: &mut Vec<Problem>) {
     let mut inputs = declared.inputs.iter().zip(declared.readings);
-    if settings.measure == Measure::Event
+    if settings.uses_event_time
         && let Some((input, _)) = inputs.find(|(_, reading)| !reading.has_event_time)
     {
         let message = format!("the window goes by event time, but `{}` has none", input.source);

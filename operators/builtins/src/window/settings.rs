@@ -3,6 +3,8 @@
 use gale_operator::{Options, Problem};
 use gale_tuple::{Field, Value};
 
+use super::length::{ALL, Length};
+use super::months::{MONTH, Months};
 use super::shape::Shape;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
@@ -11,8 +13,8 @@ use crate::timed::clock::{micros, seconds};
 /// A lone tuple makes a row in each of its windows.
 const MAX_OVERLAP: i64 = 100_000;
 
-/// More tuples than a key will ever have.
-const ALL: i64 = 1 << 60;
+/// The Unix epoch was a Thursday, and the first Monday came four days later.
+const FIRST_MONDAY: i64 = 4 * 86_400_000_000;
 
 /// What a window is measured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub enum Report {
 pub struct Settings {
     pub shape: Shape,
     pub measure: Measure,
+    /// Whether tuples are ordered by event time, and not as they arrive.
+    pub uses_event_time: bool,
     pub zone: Zone,
     pub drops_late: bool,
     pub report: Report,
@@ -41,27 +45,18 @@ pub struct Settings {
     pub aggregates: Vec<Aggregate>,
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Length {
-    Micros(i64),
-    Tuples(i64),
-}
-
 impl Settings {
-    /// `None` if a mistake leaves it unsure what the bolt emits.
-    pub fn read(options: &mut Options<'_>, fields: &[Field]) -> Option<Self> {
-        let expected = "a time such as `10m`, or a number of tuples up to 4294967295";
-        // A variable whose default is a time gives a number as text.
-        let length = |value: &Value| match value.as_int().or_else(|| value.as_str()?.parse().ok()) {
-            Some(count @ 1..=0xffff_ffff) => Some(Length::Tuples(count)),
-            _ => micros(value).map(Length::Micros),
-        };
+    /// `None` if a mistake leaves it unsure what the bolt emits. `is_timed` if every input has event time.
+    pub fn read(options: &mut Options<'_>, fields: &[Field], is_timed: bool) -> Option<Self> {
+        let expected =
+            "a time such as `10m`, `1 week` or `1 month`, or a number of tuples up to 4294967295";
         let size =
             options.typed("size", &format!("`all`, {expected}"), |value| match value.as_str() {
                 Some("all") => Some(Length::Tuples(ALL)),
-                _ => length(value),
+                _ => Length::read(value),
             });
-        let slide = options.typed("slide", expected, length);
+        let slide = options.typed("slide", expected, Length::read);
+        let offset = options.typed("offset", "a time such as `6h` or `-1d`", Length::read_offset);
         let gap = options.typed("gap", "a time such as `30m`", micros);
         let time =
             options.choice("time", &[("event", Measure::Event), ("arrival", Measure::Arrival)]);
@@ -80,36 +75,33 @@ impl Settings {
             Some(Length::Tuples(_)) => Measure::Count,
             _ => time.or((!options.has("time")).then_some(Measure::Event))?,
         };
-        if measure == Measure::Count && options.has("time") {
-            options.refuse(
-                "time",
-                "a window of so many tuples has no `time`",
-                "remove it, or give `size` a unit",
-            );
-        }
-        if timezone.is_some() && (measure == Measure::Count || gap.is_some()) {
-            options.refuse(
-                "timezone",
-                "only windows of a fixed time are aligned",
-                "remove `timezone`",
-            );
+        let uses_event_time =
+            time.map_or(is_timed || measure != Measure::Count, |it| it == Measure::Event);
+        for name in ["timezone", "offset"] {
+            if options.has(name) && (measure == Measure::Count || gap.is_some()) {
+                let message = "only windows of a fixed time are aligned";
+                options.refuse(name, message, format!("remove `{name}`"));
+            }
         }
         let (shape, (names, aggregates)) = (shape?, named?.into_iter().unzip());
-        Some(Self {
-            shape,
-            measure,
-            zone: Zone::new(timezone, shape),
-            drops_late,
-            report,
-            names,
-            aggregates,
-        })
+        let (shift, months) = alignment(options, slide.or(size), offset);
+        let mut zone = Zone::new(timezone, shape, months);
+        zone.shift = shift;
+        Some(Self { shape, measure, uses_event_time, zone, drops_late, report, names, aggregates })
+    }
+
+    /// Whether tuples wait for the watermark, to be counted in order. No order can change which
+    /// tuples the window of all has, so that one does not wait.
+    pub fn reorders(&self) -> bool {
+        let is_all = matches!(self.shape, Shape::Grid { size: ALL, .. });
+        self.measure == Measure::Count && self.uses_event_time && !is_all
     }
 
     /// Checkpoints have this, so it must not change.
     pub fn state_shape(&self) -> String {
         let length = |length: i64| match self.measure {
             Measure::Count => length.to_string(),
+            _ if self.zone.months.is_some() => format!("{} months", length / MONTH),
             _ => seconds(length),
         };
         let mut parts = vec![match self.shape {
@@ -119,9 +111,32 @@ impl Settings {
             Shape::Session { gap } => format!("gap {}", length(gap)),
         }];
         parts.extend((self.measure == Measure::Arrival).then(|| "arrival".into()));
-        parts.extend(self.zone.name());
+        parts.extend(self.zone.traits());
         parts.extend(self.aggregates.iter().map(Aggregate::to_string));
         parts.join(", ")
+    }
+}
+
+/// How long after the usual local times windows start, and the scale for windows of months.
+fn alignment(
+    options: &mut Options<'_>,
+    slide: Option<Length>,
+    offset: Option<Length>,
+) -> (i64, Option<Months>) {
+    let shift = offset.map_or(0, Length::on_scale);
+    match (slide, offset) {
+        (Some(Length::Months(slide)), Some(Length::Months(first))) => {
+            (0, Some(Months::starting_at(first.rem_euclid(slide))))
+        }
+        (Some(Length::Months(_)), _) => (shift, Some(Months::starting_at(0))),
+        (Some(Length::Micros(_) | Length::Weeks(_)), Some(Length::Months(_))) => {
+            let message = "only windows of months can start some months later";
+            options.refuse("offset", message, "write it in days or hours");
+            (0, None)
+        }
+        (Some(Length::Weeks(slide)), _) => ((FIRST_MONDAY + shift).rem_euclid(slide), None),
+        (Some(Length::Micros(slide)), _) => (shift.rem_euclid(slide), None),
+        (Some(Length::Tuples(_)) | None, _) => (0, None),
     }
 }
 
@@ -152,8 +167,8 @@ fn shape(
             "a window of all tuples does not slide".into(),
             "for rows as it grows, write `output: update`",
         ),
-        (Length::Micros(size), Length::Micros(slide))
-        | (Length::Tuples(size), Length::Tuples(slide)) => {
+        (size, slide) if size.has_scale_of(slide) => {
+            let (size, slide) = (size.on_scale(), slide.on_scale());
             if slide > size {
                 (
                     "`slide` is more than `size`, so some tuples would be in no window".into(),
@@ -165,9 +180,14 @@ fn shape(
                 return Some(Shape::Grid { size, slide });
             }
         }
-        _ => (
+        (Length::Tuples(_), _) | (_, Length::Tuples(_)) => (
             "`size` and `slide` must both be times, or both numbers of tuples".into(),
             "give each a unit, or neither",
+        ),
+        _ => (
+            "months differ in length, so `size` and `slide` must both be in months, or neither"
+                .into(),
+            "write days, such as `30d`, in place of the months",
         ),
     };
     options.refuse("slide", message, help);

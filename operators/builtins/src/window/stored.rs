@@ -5,14 +5,18 @@
 //! | `0` | in each key group, the end by which windows have closed |
 //! | `1`, a key | the end of its last closed window, its count |
 //! | `2`, a key, a slice's start | its end, whether it is fresh, a partial for each aggregate |
+//! | `3`, and more | tuples that wait to be counted: see [`reorder`] |
 
 use std::collections::HashMap;
 
+use gale_operator::Place;
 use gale_operator::state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::keys::Keys;
-use super::settings::Report;
+use super::length::ALL;
+use super::reorder;
+use super::settings::{Measure, Report};
 use super::shape::DAWN;
 use super::track::{Slice, Track};
 use crate::aggregate::Partial;
@@ -22,9 +26,9 @@ const TRACK: u8 = 1;
 const SLICE: u8 = 2;
 
 /// Writes what has changed. `saved_closed` is what it last wrote of `closed`.
-pub fn save(keys: &mut Keys, saved_closed: &mut i64, state: &mut State) {
+pub fn save(keys: &mut Keys, saved_closed: &mut Option<i64>, state: &mut State) {
     let mut value = Vec::new();
-    if std::mem::replace(saved_closed, keys.closed) != keys.closed {
+    if saved_closed.replace(keys.closed) != Some(keys.closed) {
         write::int(&mut value, keys.closed);
         state.own_groups().for_each(|group| state.put_own(group, &[CLOSED], Some(&value)));
     }
@@ -64,6 +68,9 @@ pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
             closed = closed.max(value.read()?);
             continue;
         }
+        if sort == i64::from(reorder::LEDGER) {
+            continue;
+        }
         let key = name.skip()?;
         let track = tracks.entry(key).or_insert_with(|| Track::new(key.into()));
         if sort == i64::from(TRACK) {
@@ -72,11 +79,14 @@ pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
         }
         let (start, end, is_fresh): (i64, _, bool) = (name.read()?, value.read()?, value.read()?);
         let partials = keys.settings.aggregates.iter().map(|it| Partial::load(it.function, value));
-        let slice = Slice {
+        let mut slice = Slice {
             is_stored: true,
             is_changed: false,
             ..Slice::new(end, partials.collect::<Result<_, _>>()?)
         };
+        if keys.settings.measure == Measure::Count && keys.settings.uses_event_time {
+            slice.partials.iter_mut().for_each(|partial| partial.move_places(before_event_times));
+        }
         track.bytes += slice.bytes;
         track.slices.insert(start, slice);
         track.fresh.extend((is_fresh && keys.settings.report != Report::Append).then_some(start));
@@ -84,6 +94,14 @@ pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
     keys.closed = closed;
     tracks.into_values().for_each(|track| keys.restore(track));
     Ok(())
+}
+
+/// The window of all tuples numbers them from `ALL` while it goes by arrival. Once it goes by event
+/// time, those must come before every tuple that follows.
+fn before_event_times(place: &mut Place) {
+    if place.time >= ALL {
+        place.time += DAWN - ALL;
+    }
 }
 
 fn track_name(key: &[u8]) -> Vec<u8> {

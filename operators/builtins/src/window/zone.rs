@@ -5,7 +5,9 @@ use std::ops::Range;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
+use super::months::Months;
 use super::shape::{REACH, Shape};
+use crate::timed::clock::seconds;
 
 const HOUR: i64 = 3_600_000_000;
 
@@ -25,26 +27,37 @@ pub struct Zone {
     span: Range<i64>,
     offset: i64,
     floor: i64,
+    /// How long after the usual local times windows start.
+    pub shift: i64,
+    /// Present for windows of calendar months.
+    pub months: Option<Months>,
 }
 
 impl Zone {
-    pub fn new(zone: Option<TimeZone>, shape: Shape) -> Self {
-        let fixed =
-            |offset| Self { rules: None, span: i64::MIN..i64::MAX, offset, floor: i64::MIN };
-        let (Some(zone), Shape::Grid { size, slide }) = (zone, shape) else { return fixed(0) };
+    pub fn new(zone: Option<TimeZone>, shape: Shape, months: Option<Months>) -> Self {
+        let (span, floor) = (i64::MIN..i64::MAX, i64::MIN);
+        let utc = Self { rules: None, span, offset: 0, floor, shift: 0, months };
+        let (Some(zone), Shape::Grid { size, slide }) = (zone, shape) else { return utc };
         // Daylight saving moves a clock by whole slides then, so windows can keep their length.
         if zone.to_fixed_offset().is_ok() || (HOUR % slide == 0 && size < 24 * HOUR) {
-            return fixed(micros(zone.to_offset(timestamp(SOME_TIME))).rem_euclid(slide));
+            let offset = micros(zone.to_offset(timestamp(SOME_TIME)));
+            return Self {
+                offset: if utc.months.is_some() { offset } else { offset.rem_euclid(slide) },
+                ..utc
+            };
         }
-        Self { rules: Some(zone), span: 0..0, ..fixed(0) }
+        Self { rules: Some(zone), span: 0..0, ..utc }
     }
 
-    /// `None` for UTC.
-    pub fn name(&self) -> Option<String> {
-        match &self.rules {
+    /// How it differs from UTC, for a state's shape.
+    pub fn traits(&self) -> impl Iterator<Item = String> {
+        let zone = match &self.rules {
             Some(zone) => zone.iana_name().map(Into::into),
             None => (self.offset != 0).then(|| format!("offset {}s", self.offset / 1_000_000)),
-        }
+        };
+        let shift = (self.shift != 0).then(|| format!("starting {} later", seconds(self.shift)));
+        let first = self.months.as_ref().map(Months::first).filter(|first| *first != 0);
+        [zone, shift, first.map(|it| format!("starting {it} months later"))].into_iter().flatten()
     }
 
     /// What the clock shows at this instant.
@@ -54,11 +67,13 @@ impl Zone {
         if !self.span.contains(&instant) {
             self.look_up(instant);
         }
-        (instant + self.offset).max(self.floor)
+        let local = (instant + self.offset).max(self.floor) - self.shift;
+        self.months.as_mut().map_or(local, |months| months.reading(local))
     }
 
     /// The first instant at which it shows this or more.
     pub fn instant(&self, reading: i64) -> i64 {
+        let reading = self.months.as_ref().map_or(reading, |it| it.local(reading)) + self.shift;
         let Some(zone) = &self.rules else { return reading - self.offset };
         match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(reading))).offset() {
             AmbiguousOffset::Unambiguous { offset }
@@ -108,7 +123,9 @@ mod tests {
                 .take(150)
                 .map(|it| it.timestamp().as_microsecond())
                 .collect();
-            let mut zone = Zone::new(Some(rules), Shape::Grid { size: 24 * HOUR, slide: HOUR });
+            let months = name.starts_with("America").then(|| Months::starting_at(3));
+            let zone = Zone::new(Some(rules), Shape::Grid { size: 24 * HOUR, slide: HOUR }, months);
+            let mut zone = Zone { shift: rng.i64(-30..30) * HOUR, ..zone };
             for near in changes.into_iter().chain([REACH, -REACH]) {
                 for _ in 0..40 {
                     let instant = near + rng.i64(-8..8) * HOUR / 4 + rng.i64(-1..2);

@@ -34,6 +34,22 @@ async fn it_passes_what_a_list_of_all_that_passed_would() {
 }
 
 #[tokio::test]
+async fn a_redelivery_behind_the_watermark_is_a_duplicate_for_as_long_as_its_key_is_kept() {
+    // Whether the task's own watermark has come that far must make no difference.
+    for has_advanced in [false, true] {
+        let mut rig = Rig::of("dedupe", 1, &[("within", micros(100))]).await;
+        for (key, value, watermark) in [("a", 1, 0), ("a", 2, 109), ("b", 3, 109), ("a", 4, 110)] {
+            if has_advanced {
+                rig.advance(watermark).await;
+            }
+            rig.feed(key, value, Stamp { time: 10, watermark, ..Stamp::NONE }).await;
+        }
+        let late = Vec::from_iter(rig.late.iter().map(|row| int(&row[1]).unwrap()));
+        assert_eq!((rig.shown(0), late), (vec!["a 1".into()], vec![3, 4]));
+    }
+}
+
+#[tokio::test]
 async fn by_arrival_it_needs_no_event_time_and_forgets_by_the_clock() {
     let mut rig =
         Rig::of("dedupe", 1, &[("within", "1h".into()), ("time", "arrival".into())]).await;

@@ -26,7 +26,8 @@ const AGGREGATES: [&str; 12] = [
 #[derive(Clone, Copy, Debug)]
 enum Shape {
     Time(i64, i64),
-    Count(i64, i64),
+    /// By arrival, or by event time.
+    Count(i64, i64, bool),
     Session(i64),
 }
 
@@ -44,7 +45,7 @@ fn stream(rng: &mut Rng) -> Vec<Tuple> {
     let (lag, mut clock, mut watermark) = (rng.i64(0..30), -100, Stamp::NEVER);
     let tuple = |sequence| {
         clock += if rng.u8(..40) == 0 { rng.i64(0..200) } else { rng.i64(0..3) };
-        let stamp = Stamp { time: clock - rng.i64(0..25), sequence, watermark };
+        let stamp = Stamp { time: clock - rng.i64(0..25), sequence, watermark, ..Stamp::NONE };
         watermark = watermark.max(stamp.time - lag);
         Tuple { key: rng.i64(0..4), value: (rng.u8(..6) > 0).then(|| rng.i64(-50..50)), stamp }
     };
@@ -56,7 +57,7 @@ fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
     let (mut windows, mut late) = (Windows::<Vec<Tuple>>::new(), 0);
     for key in 0..4 {
         let mut own: Vec<Tuple> = tuples.iter().copied().filter(|it| it.key == key).collect();
-        if !matches!(shape, Shape::Count(..)) {
+        if !matches!(shape, Shape::Count(.., false)) {
             own.sort_by_key(|it| it.stamp.time);
         }
         match shape {
@@ -80,7 +81,9 @@ fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
                     windows.insert((key, session[0].stamp.time, end), session.into());
                 }
             }
-            Shape::Count(size, slide) => {
+            Shape::Count(size, slide, is_timed) => {
+                late +=
+                    own.extract_if(.., |it| is_timed && it.stamp.time < it.stamp.watermark).count();
                 let count = own.len() as i64;
                 for end in (slide..count + slide).step_by(slide as usize) {
                     let (start, end) = ((end - size).max(0), end.min(count));
@@ -124,7 +127,10 @@ fn aggregates(tuples: &[Tuple]) -> Vec<Value> {
 async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) -> Rig {
     let mut options = match shape {
         Shape::Time(size, slide) => vec![("size", micros(size)), ("slide", micros(slide))],
-        Shape::Count(size, slide) => vec![("size", size.into()), ("slide", slide.into())],
+        Shape::Count(size, slide, true) => vec![("size", size.into()), ("slide", slide.into())],
+        Shape::Count(size, slide, false) => {
+            vec![("size", size.into()), ("slide", slide.into()), ("time", "arrival".into())]
+        }
         Shape::Session(gap) => vec![("gap", micros(gap))],
     };
     options.push(("output", output.into()));
@@ -134,7 +140,7 @@ async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) 
     {
         let watermark = batch.last().unwrap().stamp.watermark;
         // As by several paths.
-        if !matches!(shape, Shape::Count(..)) {
+        if !matches!(shape, Shape::Count(.., false)) {
             rng.shuffle(batch);
         }
         for tuple in batch {
@@ -163,9 +169,8 @@ async fn windows_equal_the_model_through_any_order_ticks_restores_and_rescaling(
         let rng = &mut Rng::with_seed(seed);
         let (tuples, size) = (stream(rng), rng.i64(1..30));
         let slide = if rng.bool() { size } else { rng.i64(1..=size) };
-        let shape = rng
-            .choice([Shape::Time(size, slide), Shape::Count(size, slide), Shape::Session(size)])
-            .unwrap();
+        let count = Shape::Count(size, slide, rng.bool());
+        let shape = rng.choice([Shape::Time(size, slide), count, Shape::Session(size)]).unwrap();
         // The bounds of other windows change while they are open.
         let output = if let Shape::Time(..) = shape {
             rng.choice(["append", "update", "complete"]).unwrap()

@@ -35,7 +35,7 @@ pub fn stream(count: i64, inputs: usize, rng: &mut Rng) -> Vec<Tuple> {
     let (lag, mut clock, mut watermark) = (rng.i64(4..14), -60, Stamp::NEVER);
     let tuple = |sequence| {
         clock += if rng.u8(..40) == 0 { rng.i64(0..60) } else { rng.i64(0..3) };
-        let stamp = Stamp { time: clock - rng.i64(0..10), sequence, watermark };
+        let stamp = Stamp { time: clock - rng.i64(0..10), sequence, watermark, ..Stamp::NONE };
         watermark = watermark.max(stamp.time - lag);
         let key = (rng.u8(..8) > 0).then(|| rng.i64(0..3));
         Tuple { input: rng.usize(..inputs), key, kind: rng.i64(0..4), stamp }

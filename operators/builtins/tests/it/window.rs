@@ -11,7 +11,8 @@ fn time(text: &str) -> i64 {
 
 #[tokio::test]
 async fn count_windows_of_5_slide_by_2() {
-    let mut rig = Rig::new(&[("size", 5.into()), ("slide", "2".into())], &["collect(value)"]).await;
+    let options = [("size", 5.into()), ("slide", "2".into()), ("time", "arrival".into())];
+    let mut rig = Rig::new(&options, &["collect(value)"]).await;
     for n in 1..=8 {
         rig.feed("k", n, Stamp::NONE).await;
     }
@@ -34,6 +35,117 @@ async fn a_window_of_all_tuples_is_a_running_aggregate() {
         rig.restore(2).await;
     }
     assert_eq!(rig.shown(1), ["0 1 1", "0 2 3", "0 3 6"]);
+}
+
+/// Updates an option, as `submit --update` would.
+async fn change(rig: &mut Rig, name: &str, value: &str) {
+    rig.checkpoint();
+    let Value::Map(options) = &mut rig.component.options else { panic!() };
+    options.retain(|(known, _)| known != name);
+    options.push((name.into(), value.into()));
+    rig.restore(1).await;
+}
+
+#[tokio::test]
+async fn a_count_keeps_its_tuples_and_their_order_when_its_time_is_changed() {
+    for size in [Value::from(6), "all".into()] {
+        let options = [("size", size), ("time", "arrival".into())];
+        let mut rig = Rig::new(&options, &["collect(value)", "last(value)"]).await;
+        for (time, tuples) in [
+            ("event", [(1, 9), (2, 8)]),
+            ("arrival", [(4, 7), (3, 6)]),
+            ("event", [(5, 1), (6, 0)]),
+        ] {
+            for (value, at) in tuples {
+                rig.feed_at("k", value, at).await;
+            }
+            if tuples[0].0 < 5 {
+                change(&mut rig, "time", time).await;
+            }
+        }
+        rig.finish().await;
+        assert_eq!(rig.shown(1), ["0 6 [1,2,3,4,5,6] 6"]);
+    }
+}
+
+#[tokio::test]
+async fn weeks_start_on_monday_months_follow_the_calendar_and_offset_moves_both() {
+    let cases = [
+        ("1 week", "0s", "UTC", "2024-05-03T12:00Z", "2024-04-29T00:00Z", "2024-05-06T00:00Z"),
+        ("7d", "0s", "UTC", "2024-05-03T12:00Z", "2024-05-02T00:00Z", "2024-05-09T00:00Z"),
+        ("1w", "-1d", "UTC", "2024-05-03T12:00Z", "2024-04-28T00:00Z", "2024-05-05T00:00Z"),
+        ("1w", "0s", "Europe/Oslo", "2024-03-31T12:00Z", "2024-03-24T23:00Z", "2024-03-31T22:00Z"),
+        ("1d", "6h", "Europe/Oslo", "2024-03-31T03:00Z", "2024-03-30T05:00Z", "2024-03-31T04:00Z"),
+        ("1h", "15m", "UTC", "2024-05-03T12:00Z", "2024-05-03T11:15Z", "2024-05-03T12:15Z"),
+        ("1 month", "0s", "UTC", "2024-02-29T23:59Z", "2024-02-01T00:00Z", "2024-03-01T00:00Z"),
+        ("1 month", "0s", "-03:00", "1969-03-01T02:00Z", "1969-02-01T03:00Z", "1969-03-01T03:00Z"),
+        ("1mo", "14d", "UTC", "2023-03-01T00:00Z", "2023-02-15T00:00Z", "2023-03-15T00:00Z"),
+        (
+            "3 months",
+            "0s",
+            "Europe/Oslo",
+            "2024-02-10T00:00Z",
+            "2023-12-31T23:00Z",
+            "2024-03-31T22:00Z",
+        ),
+        (
+            "1 year",
+            "3 months",
+            "UTC",
+            "2024-02-10T00:00Z",
+            "2023-04-01T00:00Z",
+            "2024-04-01T00:00Z",
+        ),
+    ];
+    for (size, offset, zone, at, start, end) in cases {
+        let options = [("size", size.into()), ("offset", offset.into()), ("timezone", zone.into())];
+        let (mut rig, [start, end]) =
+            (Rig::new(&options, &["count()"]).await, [start, end].map(time));
+        for at in [start, time(at), end - 1, end] {
+            rig.feed_at("a", 1, at).await;
+        }
+        rig.advance(end - 1).await;
+        assert!(rig.rows.is_empty());
+        rig.advance(end).await;
+        let expected = ["a".into(), Time(start).into(), Time(end).into(), 3.into()];
+        assert_eq!(rig.rows, [expected], "{size} from {offset} in {zone}");
+    }
+}
+
+#[tokio::test]
+async fn months_slide_by_months() {
+    let mut rig =
+        Rig::new(&[("size", "3 months".into()), ("slide", "1 month".into())], &["count()"]).await;
+    rig.feed_at("a", 1, time("2024-01-31T00:00Z")).await;
+    rig.finish().await;
+    let ends = ["2024-02-01T00:00Z", "2024-03-01T00:00Z", "2024-04-01T00:00Z"];
+    assert!(rig.rows.iter().map(|row| row[2].clone()).eq(ends.map(|end| Time(time(end)).into())));
+}
+
+#[tokio::test]
+async fn a_stored_topology_whose_weeks_began_on_thursday_goes_on_with_those() {
+    let mut rig = Rig::new(&[("size", "7d".into())], &["count()"]).await;
+    rig.feed_at("a", 1, 0).await;
+    rig.component.stored_shape = Some("size 604800s, slide 604800s, count()".into());
+    change(&mut rig, "size", "1 week").await;
+    rig.feed_at("a", 1, 6 * 24 * HOUR).await;
+    rig.finish().await;
+    assert_eq!(rig.shown(1), ["0 604800 2"]);
+}
+
+#[tokio::test]
+async fn after_a_reset_of_the_watermark_each_tuple_is_still_counted_once_in_each_window() {
+    let mut rig = Rig::new(&[("size", "20s".into()), ("slide", "10s".into())], &["count()"]).await;
+    rig.feed_at("a", 1, 1005 * SECOND).await;
+    rig.advance(1010 * SECOND).await;
+    rig.checkpoint();
+    rig.restore(2).await;
+    rig.tasks.iter_mut().for_each(|(bolt, _)| bolt.reset_watermark());
+    rig.checkpoint();
+    rig.restore(1).await;
+    rig.feed_at("a", 1, 5 * SECOND).await;
+    rig.finish().await;
+    assert_eq!(rig.shown(1), ["990 1010 1", "1000 1020 1", "-10 10 1", "0 20 1"]);
 }
 
 #[tokio::test]
@@ -173,10 +285,7 @@ async fn a_session_by_arrival_closes_by_the_clock() {
 async fn windows_that_were_open_under_append_are_reported_under_update() {
     let mut rig = Rig::new(&[("size", "10s".into())], &["count()"]).await;
     rig.feed_at("a", 1, 0).await;
-    rig.checkpoint();
-    let Value::Map(options) = &mut rig.component.options else { panic!() };
-    options.push(("output".into(), "update".into()));
-    rig.restore(1).await;
+    change(&mut rig, "output", "update").await;
     rig.finish().await;
     assert_eq!(rig.shown(0), ["a 0 10 1"]);
 }

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
+use gale_operator::SplitChange;
 use tokio::sync::mpsc::Sender;
 
 use super::position::{Mark, Place};
@@ -15,6 +17,10 @@ pub enum News {
     Chunk(Chunk),
     /// The file with this id is gone.
     Gone(i64),
+    /// What has become of the files of a folder, under event time.
+    Splits(Vec<SplitChange>),
+    /// All that followed files had at this moment has been sent.
+    CaughtUp(Instant),
     End(Result<(), String>),
 }
 
@@ -22,6 +28,8 @@ pub enum News {
 #[derive(Default)]
 pub struct Chunk {
     pub name: Arc<str>,
+    /// In a folder under event time, the file's name before any rotation.
+    pub split: Option<Arc<str>>,
     pub id: i64,
     /// Where the file stands after all of them.
     pub mark: Mark,
@@ -43,16 +51,26 @@ pub struct Outbox {
     pub chunk: Chunk,
     /// How much of `chunk.rows` belongs to its records.
     covered: usize,
-    sender: Sender<News>,
+    /// `None` if it only keeps a first record, and then stops its pass.
+    sender: Option<Sender<News>>,
+    full_bytes: usize,
 }
 
 impl Outbox {
     pub fn new(sender: Sender<News>) -> Self {
-        Self { chunk: Chunk::default(), covered: 0, sender }
+        Self { chunk: Chunk::default(), covered: 0, sender: Some(sender), full_bytes: CHUNK_BYTES }
+    }
+
+    pub fn for_first_record() -> Self {
+        Self { chunk: Chunk::default(), covered: 0, sender: None, full_bytes: 1 }
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.sender.is_some()
     }
 
     pub fn is_closed(&self) -> bool {
-        self.sender.is_closed()
+        self.sender.as_ref().is_some_and(Sender::is_closed)
     }
 
     /// Adds the row that has been appended to `chunk.rows`.
@@ -71,23 +89,28 @@ impl Outbox {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.covered + self.chunk.unread_bytes >= CHUNK_BYTES
+        self.covered + self.chunk.unread_bytes >= self.full_bytes
     }
 
     /// Sends what it has, and `mark`. It waits while the spout is behind.
     pub fn send(&mut self, mark: Mark) -> io::Result<()> {
-        let Chunk { name, id, records, .. } = &self.chunk;
+        if !self.is_delivered() {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let Chunk { name, split, id, records, .. } = &self.chunk;
         let (rows, records) = (
             Vec::with_capacity(self.covered + self.covered / 8),
             VecDeque::with_capacity(records.len() + records.len() / 8),
         );
-        let next = Chunk { name: name.clone(), id: *id, rows, records, ..Chunk::default() };
+        let (name, split) = (name.clone(), split.clone());
+        let next = Chunk { name, split, id: *id, rows, records, ..Chunk::default() };
         let chunk = Chunk { mark, ..std::mem::replace(&mut self.chunk, next) };
         self.covered = 0;
         self.tell(News::Chunk(chunk))
     }
 
     pub fn tell(&self, news: News) -> io::Result<()> {
-        self.sender.blocking_send(news).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        let sent = self.sender.as_ref().and_then(|sender| sender.blocking_send(news).ok());
+        sent.ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
 }

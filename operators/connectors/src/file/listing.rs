@@ -1,5 +1,6 @@
 //! The files that a `path` names: one, a folder's, or those that fit a pattern.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::io;
@@ -23,7 +24,7 @@ pub enum Listing {
 
 /// A file's name, and those of its rotated copies if it is followed. All are as the topology would
 /// write them.
-pub type Families = BTreeMap<PathBuf, Vec<Member>>;
+pub type Families = Vec<(PathBuf, Vec<Member>)>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
@@ -66,7 +67,8 @@ impl Listing {
         })
     }
 
-    /// Each family's members are the oldest first, and the one under its own name last.
+    /// Families are in the order of their names, in which `part-2` comes before `part-10`. Each
+    /// family's members are the oldest first, and the one under its own name last.
     pub fn list(&self, gate: &Gate, is_followed: bool) -> io::Result<Families> {
         let (folder, depth) = match self {
             Self::File(path) => (path.parent().unwrap_or(Path::new("")), 1),
@@ -75,7 +77,8 @@ impl Listing {
             }
             Self::Folder(folder, _) => (&**folder, usize::MAX),
         };
-        let (root, mut families) = (gate.file(Path::new(".").join(folder))?, Families::new());
+        let (root, mut families) =
+            (gate.file(Path::new(".").join(folder))?, BTreeMap::<_, Vec<_>>::new());
         let walk = WalkDir::new(&root).min_depth(1).max_depth(depth).into_iter();
         // A pattern or a file's own name may ask for what is hidden.
         let is_hidden = |name: &str| {
@@ -115,6 +118,8 @@ impl Listing {
                 (it.path == *name, !is_packed(it), it.modified, std::cmp::Reverse(it.path.clone()))
             });
         }
+        let mut families = Vec::from_iter(families);
+        families.sort_by(|(one, _), (other, _)| by_name(one, other));
         Ok(families)
     }
 
@@ -127,6 +132,11 @@ impl Listing {
             }
         }
     }
+}
+
+fn by_name(one: &Path, other: &Path) -> Ordering {
+    let parts = one.iter().zip(other).map(|(a, b)| alphanumeric_sort::compare_os_str(a, b));
+    parts.into_iter().find(|order| order.is_ne()).unwrap_or_else(|| one.cmp(other))
 }
 
 pub fn is_missing(error: &io::Error) -> bool {

@@ -3,6 +3,7 @@
 mod bolt;
 mod chunk;
 mod input;
+mod job;
 mod listing;
 mod output;
 #[cfg(feature = "parquet")]

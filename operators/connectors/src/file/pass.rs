@@ -1,6 +1,7 @@
 //! One pass over one file, from a place in it to its end.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gale_operator::dead_letter::too_large;
 use gale_tuple::{MAX_ROW_BYTES, Type, write};
@@ -8,7 +9,7 @@ use gale_tuple::{MAX_ROW_BYTES, Type, write};
 use super::chunk::Outbox;
 use super::input::Input;
 use super::position::{LANES, Mark, Place, Share};
-use crate::format::{Decoder, Extras, Framer, Start, Utf16};
+use crate::format::{Decoder, Extras, Format, Framer, Start, Utf16};
 
 pub const EXTRAS: &[(&str, Type)] = &[("file", Type::String), ("line", Type::Int)];
 
@@ -69,7 +70,16 @@ pub struct Pass<'a> {
 
 impl Pass<'_> {
     /// Says whether it has come to the very end.
-    pub fn read_text(&mut self) -> io::Result<bool> {
+    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<bool> {
+        match format {
+            // The library panics at some kinds of damage.
+            Format::Parquet => catch_unwind(AssertUnwindSafe(|| self.read_parquet(limit)))
+                .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
+            _ => self.read_text(),
+        }
+    }
+
+    fn read_text(&mut self) -> io::Result<bool> {
         let Some(start) = self.learn()? else { return Ok(false) };
         if self.mark.place == Place::default() {
             self.say(&start.notes);
@@ -194,7 +204,7 @@ impl Pass<'_> {
     }
 
     fn say(&self, notes: &[String]) {
-        if self.stripes.share.task == 0 {
+        if self.stripes.share.task == 0 && self.outbox.is_delivered() {
             notes.iter().for_each(|note| tracing::warn!("{}: {note}", self.outbox.chunk.name));
         }
     }

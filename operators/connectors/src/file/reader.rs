@@ -2,22 +2,22 @@
 //! block for ever.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::Gate;
-use gale_tuple::{Field, Time};
+use gale_operator::SplitState;
+use gale_tuple::Time;
 
 use super::chunk::{News, Outbox};
 use super::input::{Input, Source};
-use super::listing::{Listing, Member, is_missing};
+use super::job::Job;
+use super::listing::{Families, Member, is_missing};
 use super::pass::{Pass, Stripes};
-use super::position::{Mark, Place, Progress, Share, id_of};
-use crate::format::{Decoding, Format};
+use super::position::{Mark, Place, Progress, id_of};
+use crate::format::Format;
 
 /// How often followed files are looked at, unless that would take over a tenth of the time.
 const POLL: Duration = Duration::from_millis(100);
@@ -25,50 +25,6 @@ const POLL: Duration = Duration::from_millis(100);
 /// A new file that has not changed for this long has been copied whole. The writers of a file that
 /// has been rotated have as long to turn to the new one.
 const QUIET: Duration = Duration::from_secs(3);
-
-/// What a task is to read.
-pub struct Job {
-    pub name: String,
-    pub listing: Listing,
-    /// The one file or stream, unless it is followed.
-    pub source: Option<Source>,
-    pub decoding: Decoding,
-    pub fields: Vec<Field>,
-    pub follows: bool,
-    pub repeat: u64,
-    pub limit: Option<u64>,
-    pub share: Share,
-    pub gate: Gate,
-}
-
-impl Job {
-    pub fn open(&self, path: &Path) -> io::Result<Source> {
-        let file = File::open(self.gate.file(path)?)?;
-        self.gate.confirm(&file).and_then(|()| Source::of(file))
-    }
-
-    pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
-        Input::open(source.clone(), &self.decoding, self.limit, may_grow)
-    }
-
-    /// Refuses a file that is not the one that was being read, since to go on would skip lines.
-    pub fn check(&self, progress: &Progress) -> io::Result<()> {
-        let (Some(source @ Source::Regular(..)), Progress::File { lanes, .. }) =
-            (&self.source, progress)
-        else {
-            return Ok(());
-        };
-        let input = self.input(source, false)?;
-        match lanes.iter().find(|mark| !input.has(mark, self.decoding.format)) {
-            None => Ok(()),
-            Some(mark) => Err(io::Error::other(format!(
-                "it has been replaced or cut short since it was read up to line {}\n  help: \
-                 to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
-                mark.place.line
-            ))),
-        }
-    }
-}
 
 /// What is remembered of a followed file between two looks.
 #[derive(Default)]
@@ -83,9 +39,15 @@ struct Watch {
     rotated_at: Option<Instant>,
     /// The one that was read before, as it was then.
     left: Option<Member>,
+    /// Its name as a split, in a folder under event time.
+    split: Option<Arc<str>>,
 }
 
 impl Watch {
+    fn has_news(&self, members: &[Member]) -> bool {
+        self.is_pending || self.members != members
+    }
+
     fn warn_of_late_lines(&mut self, members: &[Member]) {
         let find = |left: &Member| {
             members.iter().find(|it| it.inode == left.inode && it.path == left.path)
@@ -146,13 +108,21 @@ impl Reader {
                 self.progress.set(0, Some(Mark { behind, ..self.mark() }));
                 self.outbox.send(self.mark())?;
             }
+            if self.job.has_file_splits() {
+                self.announce_unread(&families, &mut watches)?;
+            }
             let mut present = HashSet::new();
             for (name, members) in families {
                 let id = id_of(name.as_os_str().as_bytes());
-                if self.job.share.has_file(id) {
-                    present.insert(id);
-                    self.outbox.chunk.id = id;
-                    self.visit(&name, members, watches.entry(id).or_default())?;
+                if !self.job.share.has_file(id) {
+                    continue;
+                }
+                present.insert(id);
+                let watch = watches.entry(id).or_default();
+                if watch.has_news(&members) {
+                    (self.outbox.chunk.id, self.outbox.chunk.split) = (id, watch.split.clone());
+                    self.visit(&name, members, watch)?;
+                    self.announce_read(watch)?;
                 }
             }
             if let Progress::Files(marks) = &self.progress {
@@ -161,19 +131,65 @@ impl Reader {
                     self.outbox.tell(News::Gone(id))?;
                 }
             }
-            watches.retain(|id, _| present.contains(id));
+            let gone =
+                watches.extract_if(|id, _| !present.contains(id)).filter_map(|it| it.1.split);
+            let gone = Vec::from_iter(gone.map(|split| (split, SplitState::Gone)));
+            if !gone.is_empty() {
+                self.outbox.tell(News::Splits(gone))?;
+            }
             if !self.job.follows {
                 break;
+            }
+            // In a folder, a file whose rotation is awaited speaks for itself as an unread split.
+            let is_read = self.job.has_file_splits() || watches.values().all(|it| !it.is_pending);
+            if self.job.time_field.is_some() && is_read {
+                self.outbox.tell(News::CaughtUp(began))?;
             }
             std::thread::sleep(rest);
         }
         Ok(())
     }
 
-    fn visit(&mut self, name: &Path, members: Vec<Member>, watch: &mut Watch) -> io::Result<()> {
-        if members == watch.members && !watch.is_pending {
-            return Ok(());
+    /// Names the files that have more before any is read, so that the watermark waits for each.
+    fn announce_unread(
+        &self,
+        families: &Families,
+        watches: &mut HashMap<i64, Watch>,
+    ) -> io::Result<()> {
+        let mut changes = Vec::new();
+        for (name, members) in families {
+            let id = id_of(name.as_os_str().as_bytes());
+            let (watch, mark) = (watches.entry(id).or_default(), self.progress.mark(id));
+            if !watch.has_news(members) {
+                continue;
+            }
+            let is_begun = mark.place != Place::default();
+            let state = match &members[..] {
+                [only] if mark.ended_at == Some(only.size) && self.job.repeat == 1 => {
+                    self.state_at_end()
+                }
+                [oldest, ..] if !is_begun => {
+                    SplitState::Unread { first: self.job.first_time(&oldest.path) }
+                }
+                _ => SplitState::Unread { first: None },
+            };
+            changes.push((watch.split.insert(name.to_string_lossy().into()).clone(), state));
         }
+        self.outbox.tell(News::Splits(changes))
+    }
+
+    fn announce_read(&self, watch: &Watch) -> io::Result<()> {
+        match watch.split.clone().filter(|_| !watch.is_pending || !self.job.follows) {
+            Some(split) => self.outbox.tell(News::Splits(vec![(split, self.state_at_end())])),
+            None => Ok(()),
+        }
+    }
+
+    fn state_at_end(&self) -> SplitState {
+        if self.job.follows { SplitState::AtEnd } else { SplitState::Gone }
+    }
+
+    fn visit(&mut self, name: &Path, members: Vec<Member>, watch: &mut Watch) -> io::Result<()> {
         let newest = members.iter().map(|it| it.modified).max().unwrap_or(0);
         let is_quiet = Time::now().0.saturating_sub(newest) >= QUIET.as_micros() as i64;
         watch.warn_of_late_lines(&members);
@@ -309,12 +325,7 @@ impl Reader {
                 mark: &mut mark,
                 outbox,
             };
-            let result = match job.decoding.format {
-                // The library panics at some kinds of damage.
-                Format::Parquet => catch_unwind(AssertUnwindSafe(|| pass.read_parquet(job.limit)))
-                    .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
-                _ => pass.read_text(),
-            };
+            let result = pass.read(job.decoding.format, job.limit);
             mark.ended_at = source.size().filter(|_| matches!(result, Ok(true)));
             self.progress.set(self.outbox.chunk.id, Some(mark));
             self.outbox.send(mark)?;

@@ -1,9 +1,10 @@
 use std::io;
 use std::path::Path;
+use std::time::Instant;
 
 use gale_operator::{
-    Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator, Options, Output,
-    Positions, Spout, async_trait,
+    CaughtUp, Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator, Options,
+    Output, Positions, SplitChange, Splitting, Spout, async_trait,
 };
 use gale_tuple::Value;
 use glob::Pattern;
@@ -12,10 +13,11 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 use super::chunk::{Chunk, News, Outbox};
 use super::input::Source;
+use super::job::Job;
 use super::listing::{Listing, split_pattern};
 use super::pass::EXTRAS;
 use super::position::{LANES, Mark, Progress, Share};
-use super::reader::{Job, Reader};
+use super::reader::Reader;
 use super::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 use crate::format::{Decoding, Format};
 use crate::schedule::Schedule;
@@ -111,7 +113,8 @@ fn prepare(mut job: Job, has_format: bool) -> io::Result<Option<Job>> {
         _ if job.name == NO_FILE => return Ok(None),
         Listing::Folder(..) => {
             let families = job.listing.list(&job.gate, job.follows)?;
-            let mut names = families.keys().filter_map(|it| it.to_str()).filter(|_| !has_format);
+            let mut names =
+                families.iter().filter_map(|(it, _)| it.to_str()).filter(|_| !has_format);
             if let Some(name) = names.find(|it| super::format_of(super::uncompressed(it)).is_some())
             {
                 return Err(io::Error::other(format!(
@@ -163,17 +166,24 @@ struct FileSpout {
     share: Share,
     /// `None` if what it reads cannot be read again, and so has no position.
     progress: Option<Progress>,
+    splitting: Splitting,
+    /// What the engine has yet to hear of the files of a folder.
+    changes: Option<Vec<SplitChange>>,
+    /// When followed files last had nothing that is not emitted by now.
+    caught_up: Option<Instant>,
 }
 
 impl FileSpout {
-    fn open(Opening { setup, gate, has_event_time, .. }: &Opening) -> Result<Self, Fault> {
+    fn open(Opening { setup, gate, event_time_field, .. }: &Opening) -> Result<Self, Fault> {
         let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
             settings(&setup.options);
         options.finish_opening()?;
         // Event time and a rate are of the input as a whole.
-        let tasks = if *has_event_time || per_second.is_some() { 1 } else { setup.tasks as usize };
+        let is_whole = event_time_field.is_some() || per_second.is_some();
+        let tasks = if is_whole { 1 } else { setup.tasks as usize };
         let (share, fields) =
             (Share { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
+        let time_field = fields.iter().position(|it| Some(&it.name) == event_time_field.as_ref());
         let has_format = decoding.format != Format::Lines || setup.options.get("format").is_some();
         let job = Listing::of(path, gate).and_then(|listing| {
             let (name, gate) = (path.into(), gate.clone());
@@ -184,6 +194,7 @@ impl FileSpout {
                     source: None,
                     decoding,
                     fields,
+                    time_field,
                     follows,
                     repeat,
                     limit,
@@ -197,7 +208,11 @@ impl FileSpout {
         job.iter_mut()
             .filter(|_| path == STANDARD_STREAM)
             .for_each(|job| job.name = "stdin".into());
+        let has_file_splits = job.as_ref().is_some_and(Job::has_file_splits);
         Ok(Self {
+            splitting: if has_file_splits { Splitting::Files } else { Splitting::Whole },
+            changes: None,
+            caught_up: None,
             share: job.as_ref().map_or(share, |job| job.share),
             feed: job.map_or(Feed::Ended, |job| Feed::Unstarted(job.into())),
             schedule: Schedule::new(per_second),
@@ -245,6 +260,8 @@ impl FileSpout {
                 }
             }
             Ok(News::Gone(id)) => self.set(id, None),
+            Ok(News::Splits(changes)) => self.changes.get_or_insert_default().extend(changes),
+            Ok(News::CaughtUp(moment)) => self.caught_up = Some(moment),
             Ok(News::End(result)) => {
                 self.feed = result.map(|()| Feed::Ended).map_err(Fault::Fatal)?
             }
@@ -317,6 +334,24 @@ impl Spout for FileSpout {
         self.progress.as_ref().map(|it| it.save(&self.split, self.share)).unwrap_or_default()
     }
 
+    fn splitting(&self) -> Splitting {
+        self.splitting
+    }
+
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
+        self.changes.take()
+    }
+
+    fn caught_up(&self, _: &str) -> CaughtUp {
+        // A pipe cannot be asked how much it has, and only blocks its reader when it has nothing.
+        let is_pipe = self.progress.is_none();
+        match self.caught_up {
+            Some(moment) => CaughtUp::At(moment),
+            None if is_pipe && self.chunk.records.is_empty() => CaughtUp::WhenIdle,
+            None => CaughtUp::No,
+        }
+    }
+
     fn unpause(&mut self) {
         self.schedule.restart();
     }
@@ -328,6 +363,10 @@ impl Spout for FileSpout {
         while next == Next::More && count < due && out.rows.len() < CALL_BYTES {
             if self.chunk.records.is_empty() {
                 next = self.refill()?;
+                // The engine takes the changes after the tuples of this call.
+                if self.changes.is_some() {
+                    break;
+                }
                 continue;
             }
             // An output has one origin, and its dead letters are bounded as its rows are.
@@ -337,6 +376,7 @@ impl Spout for FileSpout {
             {
                 break;
             }
+            out.split.clone_from(&self.chunk.split);
             count += self.emit(due - count, out);
         }
         self.schedule.count_sent(count);

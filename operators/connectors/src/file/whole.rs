@@ -8,10 +8,11 @@ use gale_tuple::Field;
 use tokio::sync::mpsc::channel;
 
 use super::chunk::{News, Outbox};
+use super::job::Job;
 use super::listing::Listing;
 use super::pass::EXTRAS;
 use super::position::{Progress, Share};
-use super::reader::{Job, Reader};
+use super::reader::Reader;
 use crate::format::{Decoding, Format};
 
 #[derive(Clone)]
@@ -48,6 +49,7 @@ impl WholeFile {
             source: None,
             decoding: self.decoding.clone(),
             fields: fields.to_vec(),
+            time_field: None,
             follows: false,
             repeat: 1,
             limit: self.limit,
@@ -65,7 +67,7 @@ impl WholeFile {
         loop {
             let mut chunk = match news.blocking_recv() {
                 Some(News::Chunk(chunk)) => chunk,
-                Some(News::Gone(_)) => continue,
+                Some(News::Gone(_) | News::Splits(_) | News::CaughtUp(_)) => continue,
                 Some(News::End(result)) => return result,
                 None => return Err(unreadable(io::Error::other("its reader has died"))),
             };

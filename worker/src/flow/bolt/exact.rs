@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use gale_operator::Stamp;
 use gale_operator::state::Fired;
-use gale_proto::Cause;
+use gale_proto::{BoltCheckpoint, Cause};
 use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Stage};
@@ -44,8 +45,20 @@ pub struct Dues {
 
 impl BoltFlow {
     /// For a task that starts from a checkpoint.
-    pub fn restore(&mut self, has_finished: bool) {
-        self.has_finished = has_finished;
+    pub fn restore(&mut self, saved: &BoltCheckpoint, now: Instant) {
+        self.has_finished = saved.has_finished;
+        self.out.latest = saved.event_time.unwrap_or(Stamp::NEVER);
+        self.restart_time(saved.is_provisional || saved.event_time.is_none(), now);
+    }
+
+    /// What a checkpoint keeps of the task, apart from state and output.
+    pub fn save(&self) -> BoltCheckpoint {
+        BoltCheckpoint {
+            has_finished: self.has_finished,
+            event_time: Some(self.out.latest).filter(|it| *it != Stamp::NEVER),
+            is_provisional: self.is_provisional(),
+            ..BoltCheckpoint::default()
+        }
     }
 
     /// `is_capped` if it has all the uncommitted output that it may.
@@ -80,10 +93,6 @@ impl BoltFlow {
             self.out.push(Job::Mark(Marker::Barrier(id)));
             self.intake.unblock();
         }
-    }
-
-    pub fn has_finished(&self) -> bool {
-        self.has_finished
     }
 
     /// Timers and input take turns, so that neither can starve the other.

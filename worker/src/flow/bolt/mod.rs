@@ -1,3 +1,4 @@
+mod abandon;
 mod exact;
 mod markers;
 mod time;
@@ -7,7 +8,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gale_operator::{Fault, Output, Stamp};
+use gale_operator::{Fault, Output};
 use gale_proto::{Cause, TaskId};
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
@@ -52,6 +53,8 @@ pub enum BoltCall {
     Timers(Timers),
     /// The watermark has reached this.
     Advance(Time),
+    /// A provisional watermark has been taken back. It has no answer.
+    ResetWatermark,
     /// Only to be polled again.
     Nothing,
 }
@@ -65,6 +68,8 @@ enum Stage {
     LastFlush,
     Finish,
     Settle,
+    /// The drain has run out of time and the task will end, so it takes no more input.
+    Abandoning,
 }
 
 /// A bolt task: decides which call comes next, and what each result means.
@@ -80,8 +85,6 @@ pub struct BoltFlow {
     calling: Option<(BoltCall, Instant)>,
     /// Whether that call began in an earlier epoch.
     is_call_stale: bool,
-    /// Whether that call's only input has already been failed, for being overdue.
-    has_failed_lone_input: bool,
     /// Whether it has had no input since `finish`, which need not then run again in a later epoch.
     has_finished: bool,
     /// When the present tuples were first tried, the search for one that crashes included.
@@ -101,6 +104,8 @@ pub struct BoltFlow {
     skew_deadline: Option<Instant>,
     /// Whether its watermark may not have been passed on in full.
     is_behind: bool,
+    /// Whether the bolt has yet to hear that its provisional watermark has been taken back.
+    must_reset_watermark: bool,
     timers_had_turn: bool,
     is_capped: bool,
     next_tick: Option<Instant>,
@@ -134,7 +139,6 @@ impl BoltFlow {
             waits_on_outside,
             calling: None,
             is_call_stale: false,
-            has_failed_lone_input: false,
             has_finished: false,
             busy_since: now,
             last_pulse: now,
@@ -145,6 +149,7 @@ impl BoltFlow {
             skew: Skew::default(),
             skew_deadline: None,
             is_behind: false,
+            must_reset_watermark: false,
             timers_had_turn: false,
             is_capped: false,
             next_tick: out.node().tick.map(|interval| now + interval),
@@ -155,7 +160,7 @@ impl BoltFlow {
             keys: Keys::default(),
             out,
         };
-        flow.restart_time(now);
+        flow.restart_time(true, now);
         flow
     }
 
@@ -176,9 +181,10 @@ impl BoltFlow {
             }
             _ => {}
         }
-        (self.last_pulse, self.has_failed_lone_input) = (now, false);
-        self.calling =
-            call.clone().filter(|it| !matches!(it, BoltCall::Nothing)).map(|call| (call, now));
+        self.last_pulse = now;
+        let has_answer =
+            |it: &BoltCall| !matches!(it, BoltCall::Nothing | BoltCall::ResetWatermark);
+        self.calling = call.clone().filter(has_answer).map(|call| (call, now));
         Ok(call)
     }
 
@@ -275,7 +281,7 @@ impl BoltFlow {
             (result, _) => {
                 let is_whole = result.is_ok() && !output.has_more;
                 self.has_finished |= is_whole && matches!(call, BoltCall::Finish);
-                self.out.commit(output, None);
+                self.commit_late(output)?;
             }
         }
         Ok(Then::Continue)
@@ -287,6 +293,9 @@ impl BoltFlow {
     }
 
     fn due_call(&mut self, now: Instant) -> Option<BoltCall> {
+        if self.stage == Stage::Abandoning {
+            return self.last_call();
+        }
         if self.sequel.is_some() {
             return self.sequel.take_if(|_| self.unreleased.is_none() && !self.out.is_backed_up());
         }
@@ -316,6 +325,7 @@ impl BoltFlow {
             Stage::Running => self.next_work(now),
             Stage::LastFlush => Some(BoltCall::Flush { then: None }),
             Stage::Finish => Some(BoltCall::Finish),
+            Stage::Abandoning => None,
             Stage::Settle => {
                 self.out.end_if_settled(self.markers.input_ended());
                 // What it has now is its part in any checkpoint from here on.
@@ -386,6 +396,8 @@ impl BoltFlow {
 
     /// Takes the first `taken` tuples of the slice, or all of them, off the queue.
     fn consume(&mut self, slice: &Slice, taken: Option<usize>, began: Instant) -> Option<Slice> {
+        // An input that has timed out comes again by its root, and so not from the queue as well.
+        let taken = taken.filter(|_| !slice.has_timed_out);
         let count = taken.unwrap_or(usize::MAX).min(slice.tuples.len());
         let mut slice = Some(slice).filter(|_| count > 0)?.clone();
         slice.tuples.end = slice.tuples.start + count;
@@ -394,8 +406,7 @@ impl BoltFlow {
         } else {
             self.intake.pass(count)
         }
-        let times = slice.batch.stamps(slice.tuples.clone()).iter().map(|stamp| stamp.time);
-        let (latest, cost) = (times.fold(Stamp::NEVER, i64::max), slice.cost());
+        let (latest, cost) = (self.latest_of(&slice), slice.cost());
         self.out.latest = self.out.latest.max(latest);
         self.skew.note(slice.from, latest, cost, began);
         self.out.tally.counters.received += count as u64;
@@ -411,7 +422,10 @@ impl BoltFlow {
                 self.stage = Stage::Finish
             }
             (_, Stage::LastFlush) => self.stage = Stage::Settle,
-            (_, Stage::Finish) => (self.stage, self.has_finished) = (Stage::Settle, true),
+            (_, Stage::Finish) => {
+                (self.stage, self.has_finished) = (Stage::Settle, true);
+                self.forget_times_past_the_end();
+            }
             _ => {}
         }
     }
@@ -431,10 +445,6 @@ impl BoltFlow {
             } else {
                 self.intake.isolate(count)
             };
-        }
-        if self.has_failed_lone_input {
-            // To fail it twice could make two dead letters of it.
-            return drop(self.consume(slice, None, began));
         }
         let actions = vec![Action::Fail(slice.first, error.into())];
         let commit =
@@ -480,6 +490,7 @@ impl BoltFlow {
 impl Flow for BoltFlow {
     fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
         match message {
+            Message::Batch(_) | Message::Marker(_) if self.stage == Stage::Abandoning => {}
             Message::Batch(batch) => self.intake.push_batch(from, batch),
             Message::Marker(marker) => self.intake.push_marker(from, marker),
             Message::Sweep(sweep) => self.answer_sweep(from, &sweep, now)?,
@@ -537,13 +548,21 @@ impl Flow for BoltFlow {
         let senders = self.out.graph.sender_count(self.out.component);
         self.intake.restart(senders);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
-        self.restart_time(now);
+        self.restart_time(self.is_provisional() || self.out.node().resets_watermark, now);
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
         self.sequel = self.sequel.take().map(|_| BoltCall::Wake);
         (self.stage, self.unreleased, self.retry) = (Stage::Running, None, None);
-        self.is_call_stale = self.calling.is_some();
+        (self.is_call_stale, self.out.roots.is_paused) = (self.calling.is_some(), false);
         let latest = self.out.node().tick.map(|interval| now + interval);
         self.next_tick = latest.map(|latest| self.next_tick.unwrap_or(latest).min(latest));
+    }
+
+    fn abandon(&mut self) -> Result<(), TaskError> {
+        self.begin_abandoning()
+    }
+
+    fn would_lose_output(&self) -> bool {
+        self.stage == Stage::Abandoning && !self.has_handed_over()
     }
 
     fn is_done(&self) -> bool {

@@ -7,6 +7,7 @@ use gale_proto::TaskId;
 use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Timers};
+use crate::flow::Slice;
 use crate::message::Marker;
 use crate::time::{Senders, Skew, Watermark};
 
@@ -14,17 +15,38 @@ use crate::time::{Senders, Skew, Watermark};
 const LIVE_MICROS: i64 = 60_000_000;
 
 impl BoltFlow {
-    /// That of its inputs.
+    /// The lowest watermark among this task's inputs.
     pub fn watermark(&self) -> i64 {
-        self.senders.as_ref().map_or(Stamp::NEVER, Senders::time)
+        self.senders.as_ref().map_or(Stamp::NEVER, |it| it.watermark().in_effect())
+    }
+
+    /// Whether no tuple upstream has been on time yet.
+    pub fn is_provisional(&self) -> bool {
+        self.senders.as_ref().is_some_and(|it| it.watermark().provisional.is_some())
     }
 
     /// At the start of an epoch, in which every sender says its watermark again.
-    pub(super) fn restart_time(&mut self, now: Instant) {
+    pub(super) fn restart_time(&mut self, is_provisional: bool, now: Instant) {
         self.skew = Skew::new(self.out.graph.timed_sources(self.out.component), now);
         let tasks = &self.out.node().timed_senders;
-        self.senders = (!tasks.is_empty()).then(|| Senders::new(tasks));
+        self.senders = (!tasks.is_empty()).then(|| Senders::new(tasks, is_provisional));
         self.is_behind = self.senders.is_some();
+        self.intake.keeps_watermarks_in_place = self.is_provisional();
+    }
+
+    /// The latest time in the slice. Future-dated tuples count only while there have been no others.
+    pub(super) fn latest_of(&self, slice: &Slice) -> i64 {
+        let (stamps, counts_all) =
+            (slice.batch.stamps(slice.tuples.clone()), self.is_provisional());
+        let counted = stamps.iter().filter(|stamp| counts_all || !stamp.lineage.is_future());
+        counted.map(|stamp| stamp.time).fold(Stamp::NEVER, i64::max)
+    }
+
+    /// The end of input closes future-dated windows too, whose rows must not date a later run's ticks.
+    pub(super) fn forget_times_past_the_end(&mut self) {
+        if self.senders.is_some() {
+            self.out.latest = self.out.latest.min(self.watermark());
+        }
     }
 
     /// Says whether the marker was about event time.
@@ -32,10 +54,15 @@ impl BoltFlow {
         if matches!(marker, Marker::End { .. }) {
             self.skew.end(from);
         }
+        let was_provisional = self.is_provisional();
         match (&mut self.senders, marker) {
             (Some(senders), Marker::Watermark(watermark)) => senders.hear(from, watermark),
             (Some(senders), Marker::End { input_ended: true }) => senders.end(from),
             _ => return false,
+        }
+        if was_provisional && !self.is_provisional() {
+            (self.must_reset_watermark, self.intake.keeps_watermarks_in_place) = (true, false);
+            self.out.latest = Stamp::NEVER;
         }
         self.is_behind = true;
         true
@@ -59,6 +86,9 @@ impl BoltFlow {
 
     /// The next step after a watermark: timers, what the bolt closes, and last passing it on.
     pub(super) fn catch_up(&mut self) -> Option<BoltCall> {
+        if std::mem::take(&mut self.must_reset_watermark) {
+            return Some(BoltCall::ResetWatermark);
+        }
         let now = Time(self.watermark());
         if self.is_overtaken() {
             let has_timers = self.dues.event_timer.is_some_and(|due| due <= now);
@@ -71,10 +101,14 @@ impl BoltFlow {
         let senders = self.senders.as_ref().filter(|_| self.is_behind)?;
         let (held, has_ended) = (self.out.held.least_watermark(), self.markers.have_all_ended());
         // What it emits at its end is still to come, so only then is it not idle for want of senders.
-        let is_idle = senders.slowest().is_none() && held.is_none() && !has_ended;
-        let time = held.map_or(now.0, |held| held.min(now.0)).max(self.out.announced.time);
-        let (watermark, graph) = (Watermark { time, is_idle }, &self.out.graph);
-        let held_by = match senders.slowest().filter(|_| time == now.0) {
+        let (own, last, graph) = (senders.watermark(), self.out.announced, &self.out.graph);
+        let passed = |time: i64, last: i64| held.map_or(time, |held| held.min(time)).max(last);
+        let watermark = Watermark {
+            time: passed(own.time, last.time),
+            is_idle: own.is_idle && held.is_none() && !has_ended,
+            provisional: own.provisional.map(|time| passed(time, last.in_effect())),
+        };
+        let held_by = match senders.slowest().filter(|_| watermark.in_effect() == now.0) {
             Some(sender) => graph.name(sender),
             None => format!("a tuple that {} holds", graph.name(self.out.task)),
         };

@@ -7,6 +7,7 @@ use gale_proto::{Cause, TaskId};
 
 use super::{BoltCall, BoltFlow};
 use crate::error::TaskError;
+use crate::flow::Slice;
 use crate::message::{Message, Sweep};
 use crate::track::{HeldInput, RootId};
 
@@ -27,17 +28,18 @@ impl BoltFlow {
             let error = format!("it held a tuple past `message_timeout` ({timeout:?})");
             self.out.fail(input, Cause::Held, &error)?;
         }
-        let Some((call, began)) = &self.calling else { return Ok(()) };
+        let Some((call, began)) = &mut self.calling else { return Ok(()) };
         if now - self.busy_since > timeout / 2 {
             self.out.mail.push((owner, Message::Excused(sweep.overdue.clone())));
         }
         if now - *began > timeout / 2
             && !self.is_call_stale
-            && let Some(input) = lone_input(call, &sweep.overdue, now)
+            && let BoltCall::Process(slice @ Slice { has_timed_out: false, .. }) = call
+            && let Some(input) = lone_input(slice, &sweep.overdue, now)
         {
             let error =
                 format!("it was still processing a tuple at `message_timeout` ({timeout:?})");
-            self.has_failed_lone_input = true;
+            slice.has_timed_out = true;
             self.out.fail(input, Cause::Held, &error)?;
         }
         Ok(())
@@ -70,8 +72,7 @@ impl BoltFlow {
 }
 
 /// The call's input, if it has only one and that is overdue.
-fn lone_input(call: &BoltCall, overdue: &[RootId], now: Instant) -> Option<HeldInput> {
-    let BoltCall::Process(slice) = call else { return None };
+fn lone_input(slice: &Slice, overdue: &[RootId], now: Instant) -> Option<HeldInput> {
     let anchors = slice.batch.anchors(slice.tuples.clone());
     let is_overdue = anchors.iter().any(|anchor| overdue.binary_search(&anchor.root).is_ok());
     (slice.tuples.len() == 1 && is_overdue).then(|| HeldInput {
@@ -79,6 +80,7 @@ fn lone_input(call: &BoltCall, overdue: &[RootId], now: Instant) -> Option<HeldI
         row: Bytes::copy_from_slice(slice.batch.rows(slice.tuples.clone())),
         parents: anchors.iter().map(|&anchor| anchor.into()).collect(),
         stamp: slice.batch.stamp(slice.tuples.start),
+        children: 0,
         since: now,
         tries: 0,
     })

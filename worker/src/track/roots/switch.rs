@@ -23,4 +23,23 @@ impl Roots {
         self.component = graph.component_of(task);
         self.graph = graph;
     }
+
+    /// For a task that will not be in the next epoch: gives up every root that is no dead letter, and
+    /// gives the stream, the direct receiver and the row of each, oldest first.
+    pub fn take_unsettled(&mut self) -> Vec<(u32, Option<u32>, Vec<u8>)> {
+        let letters = self.node().letter_stream();
+        let open = self.acker.iter_mut().filter(|(_, tree)| tree.root.stream != letters);
+        let open = Vec::from_iter(open.map(|(id, _)| id));
+        let mut all = Vec::from_iter(self.waiting.extract_if(|_, root| root.stream != letters));
+        self.due.retain(|(_, id)| self.waiting.contains_key(id));
+        all.extend(open.into_iter().filter_map(|id| Some((id, self.abandon(id)?))));
+        all.sort_by_key(|(id, _)| id.sequence());
+        let taken = all.into_iter().map(|(_, root)| {
+            let row = self.rows.get(&root.row).to_vec();
+            self.prefix.settle(root.span);
+            self.rows.release(root.row);
+            (root.stream, root.task, row)
+        });
+        taken.collect()
+    }
 }

@@ -2,21 +2,35 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use gale_operator::CaughtUp;
 
 use super::Consumer;
 use super::place::Partition;
 use super::survey::Survey;
 
+/// The scout asks once a second, so a broker whose last answer is older than this is out of reach.
+const STALE: Duration = Duration::from_secs(3);
+
 /// Where each of a task's partitions ended when its scout last asked, by topic and number.
 #[derive(Clone, Default)]
 pub struct LatestEnds(Arc<Mutex<ByTopic>>);
 
-type ByTopic = BTreeMap<Arc<str>, BTreeMap<i32, i64>>;
+type ByTopic = BTreeMap<Arc<str>, BTreeMap<i32, End>>;
+
+#[derive(Clone, Copy)]
+struct End {
+    offset: i64,
+    /// When the question was put that had this answer.
+    asked: Option<Instant>,
+}
 
 impl LatestEnds {
     pub fn add(&self, partitions: &[Partition]) {
         for Partition { topic, number, place, .. } in partitions {
-            self.lock().entry(topic.clone()).or_default().insert(*number, place.offset);
+            let end = End { offset: place.offset, asked: None };
+            self.lock().entry(topic.clone()).or_default().insert(*number, end);
         }
     }
 
@@ -24,8 +38,9 @@ impl LatestEnds {
     pub fn refresh(&self, consumer: &Consumer) {
         let known = self.lock().clone();
         for (topic, ends) in known {
-            let numbers = Vec::from_iter(ends.into_keys());
+            let (numbers, asked) = (Vec::from_iter(ends.into_keys()), Some(Instant::now()));
             if let Ok(ends) = (Survey { consumer, topic: &topic, count: 0 }).ends(&numbers) {
+                let ends = ends.into_iter().map(|offset| End { offset, asked });
                 self.lock().insert(topic, numbers.into_iter().zip(ends).collect());
             }
         }
@@ -34,10 +49,16 @@ impl LatestEnds {
     pub fn lag(&self, partitions: &[Partition]) -> u64 {
         let ends = self.lock();
         let behind = |Partition { topic, number, place, .. }: &Partition| {
-            let end = place.end.or_else(|| ends.get(topic)?.get(number).copied())?;
+            let end = place.end.or_else(|| Some(ends.get(topic)?.get(number)?.offset))?;
             u64::try_from(end - place.offset).ok()
         };
         partitions.iter().filter_map(behind).sum()
+    }
+
+    pub fn caught_up(&self, Partition { topic, number, place, .. }: &Partition) -> CaughtUp {
+        let end = self.lock().get(topic).and_then(|ends| ends.get(number).copied());
+        let asked = end.filter(|end| end.offset <= place.offset).and_then(|end| end.asked);
+        asked.filter(|asked| asked.elapsed() < STALE).map_or(CaughtUp::No, CaughtUp::At)
     }
 
     fn lock(&self) -> MutexGuard<'_, ByTopic> {

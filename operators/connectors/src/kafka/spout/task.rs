@@ -1,6 +1,9 @@
 //! The spout as its task sees it: it hands on what the reader has made.
 
-use gale_operator::{Fault, Next, Output, Positions, Safety, Spout, async_trait};
+use gale_operator::{
+    CaughtUp, Fault, Next, Output, Positions, Safety, SplitChange, SplitState, Splitting, Spout,
+    async_trait,
+};
 use gale_tuple::abi::Action;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
@@ -22,6 +25,8 @@ pub struct KafkaSpout {
     absences: Positions,
     /// Unset until the brokers have said which there are.
     partitions: Option<Vec<Partition>>,
+    /// What the engine has yet to hear of them.
+    changes: Option<Vec<SplitChange>>,
     /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
     pending: Option<Event>,
     emitted: usize,
@@ -44,6 +49,7 @@ impl KafkaSpout {
             has_end,
             absences,
             partitions: None,
+            changes: None,
             pending: None,
             emitted: 0,
         }
@@ -52,7 +58,7 @@ impl KafkaSpout {
     fn emit(&mut self, mut chunk: Chunk, max: usize, out: &mut Output) -> Result<(), Fault> {
         let partition = self.partitions.as_mut().and_then(|all| all.get_mut(chunk.partition));
         let partition = partition.ok_or_else(thread_has_stopped)?;
-        out.origin = Some(partition.split.clone());
+        (out.origin, out.split) = (Some(partition.split.clone()), Some(partition.split.clone()));
         let (done, left) = chunk.ends.split_at(self.emitted);
         let (now, later) = left.split_at(max.min(left.len()));
         let start = done.last().map_or(0, |(_, end)| *end);
@@ -67,6 +73,9 @@ impl KafkaSpout {
             out.actions.extend(chunk.unreadable.take().map(|it| Action::Unreadable(Box::new(it))));
             (partition.place.offset, self.emitted) = (chunk.next_offset, 0);
         }
+        if partition.place.has_ended() {
+            self.changes.get_or_insert_default().push(state_of(partition));
+        }
         Ok(())
     }
 
@@ -74,6 +83,10 @@ impl KafkaSpout {
         let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.place.has_ended());
         self.has_end && self.partitions.as_ref().is_some_and(have_ended)
     }
+}
+
+fn state_of(Partition { split, place, .. }: &Partition) -> SplitChange {
+    (split.clone(), if place.has_ended() { SplitState::Ended } else { SplitState::Open })
 }
 
 #[async_trait]
@@ -100,9 +113,17 @@ impl Spout for KafkaSpout {
         self.commits.confirm(positions, safety).await;
     }
 
-    fn live_splits(&self) -> Option<Vec<&str>> {
-        let live = self.partitions.as_ref()?.iter().filter(|it| !it.place.has_ended());
-        Some(live.map(|it| &*it.split).collect())
+    fn splitting(&self) -> Splitting {
+        Splitting::Partitions
+    }
+
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
+        self.changes.take()
+    }
+
+    fn caught_up(&self, split: &str) -> CaughtUp {
+        let partition = self.partitions.iter().flatten().find(|it| &*it.split == split);
+        partition.map_or(CaughtUp::No, |partition| self.ends.caught_up(partition))
     }
 
     /// One call has the messages of one partition, which is their origin.
@@ -111,7 +132,10 @@ impl Spout for KafkaSpout {
             return Ok(Next::Ended);
         }
         match self.pending.take().map_or_else(|| self.events.try_recv(), Ok) {
-            Ok(Event::Assigned(more)) => self.partitions.get_or_insert_default().extend(more),
+            Ok(Event::Assigned(more)) => {
+                self.changes.get_or_insert_default().extend(more.iter().map(state_of));
+                self.partitions.get_or_insert_default().extend(more);
+            }
             Ok(Event::Chunk(chunk)) => self.emit(chunk, max, out)?,
             Ok(Event::Fault(fault)) => return Err(fault),
             Err(TryRecvError::Empty) => return Ok(Next::Idle),

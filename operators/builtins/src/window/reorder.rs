@@ -1,0 +1,92 @@
+//! The tuples of a count window that wait for the watermark, to be counted in order of event time.
+//!
+//! They are ledger 3, with their roots' sequence numbers as serials. Each is kept as what it gives
+//! to the aggregates, so that an update may change the other fields of the input.
+
+use gale_operator::state::State;
+use gale_operator::{Lineage, Place};
+use gale_tuple::{DecodeError, EncodeRow, Reader, write};
+
+use crate::timed::{Kept, Key, Ledger, Name};
+
+pub const LEDGER: u8 = 3;
+
+pub struct Reorder(Ledger<Siblings>);
+
+/// The tuples of one key, time and sequence number.
+#[derive(Default)]
+struct Siblings {
+    /// The arguments of each are one encoded value for each aggregate.
+    tuples: Vec<(Lineage, Box<[u8]>)>,
+    bytes: usize,
+}
+
+impl Siblings {
+    fn push(&mut self, lineage: Lineage, arguments: &[u8]) {
+        self.bytes += size_of::<(Lineage, Box<[u8]>)>() + arguments.len();
+        self.tuples.push((lineage, arguments.into()));
+    }
+}
+
+impl Kept for Siblings {
+    fn save(&self, out: &mut Vec<u8>) {
+        write::int(out, self.tuples.len() as i64);
+        for (lineage, arguments) in &self.tuples {
+            (lineage.0 as i64,).encode_fields(out);
+            write::bytes(out, arguments);
+        }
+    }
+
+    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let mut siblings = Self::default();
+        for _ in 0..reader.read::<usize>()? {
+            siblings.push(Lineage(reader.read::<i64>()? as u64), reader.read()?);
+        }
+        Ok(siblings)
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Reorder {
+    pub fn new() -> Self {
+        Self(Ledger::new(LEDGER))
+    }
+
+    pub fn push(&mut self, key: &[u8], place: Place, arguments: &[u8]) {
+        let name = Name { key: key.into(), time: place.time, serial: place.sequence };
+        let mut siblings = self.0.take(&name).map(|(_, it)| it).unwrap_or_default();
+        siblings.push(place.lineage, arguments);
+        self.0.put(name, place.time + 1, siblings);
+    }
+
+    /// The watermark at which no tuple can come before the first of these.
+    pub fn next_due(&self) -> Option<i64> {
+        self.0.next_due()
+    }
+
+    /// The key of the first few, and the place and the arguments of each, in order.
+    pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Box<[u8]>)> + use<>)> {
+        let (Name { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
+            self.0.take_next()?;
+        tuples.sort_unstable();
+        Some((
+            key,
+            tuples.into_iter().map(move |(lineage, it)| (Place { time, sequence, lineage }, it)),
+        ))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    pub fn save(&mut self, state: &mut State) {
+        self.0.save(state);
+    }
+
+    pub fn load(&mut self, state: &State) -> Result<(), DecodeError> {
+        self.0.load(state)
+    }
+}

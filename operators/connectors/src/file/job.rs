@@ -1,0 +1,81 @@
+//! What a task of the `file` spout is to read, and how to open it.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use gale_operator::Gate;
+use gale_tuple::{Field, Row, Time};
+
+use super::chunk::Outbox;
+use super::input::{Input, Source};
+use super::listing::Listing;
+use super::pass::{Pass, Stripes};
+use super::position::{Mark, Progress, Share};
+use crate::format::Decoding;
+
+pub struct Job {
+    pub name: String,
+    pub listing: Listing,
+    /// The one file or stream, unless it is followed.
+    pub source: Option<Source>,
+    pub decoding: Decoding,
+    pub fields: Vec<Field>,
+    /// The index of the field that holds event time.
+    pub time_field: Option<usize>,
+    pub follows: bool,
+    pub repeat: u64,
+    pub limit: Option<u64>,
+    pub share: Share,
+    pub gate: Gate,
+}
+
+impl Job {
+    pub fn open(&self, path: &Path) -> io::Result<Source> {
+        let file = File::open(self.gate.file(path)?)?;
+        self.gate.confirm(&file).and_then(|()| Source::of(file))
+    }
+
+    pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
+        Input::open(source.clone(), &self.decoding, self.limit, may_grow)
+    }
+
+    /// Whether each file has a watermark of its own.
+    pub fn has_file_splits(&self) -> bool {
+        self.time_field.is_some() && matches!(self.listing, Listing::Folder(..))
+    }
+
+    /// The event time of a file's first record. What is wrong with the file shows when it is read.
+    pub fn first_time(&self, path: &Path) -> Option<i64> {
+        let mut outbox = Outbox::for_first_record();
+        let mut pass = Pass {
+            input: self.input(&self.open(path).ok()?, self.follows).ok()?,
+            decoder: self.decoding.decoder(&self.fields),
+            stripes: &Stripes::all(),
+            is_followed: false,
+            may_grow: self.follows,
+            mark: &mut Mark::default(),
+            outbox: &mut outbox,
+        };
+        pass.read(self.decoding.format, self.limit).ok();
+        Row(&outbox.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
+    }
+
+    /// Refuses a file that is not the one that was being read, since to go on would skip lines.
+    pub fn check(&self, progress: &Progress) -> io::Result<()> {
+        let (Some(source @ Source::Regular(..)), Progress::File { lanes, .. }) =
+            (&self.source, progress)
+        else {
+            return Ok(());
+        };
+        let input = self.input(source, false)?;
+        match lanes.iter().find(|mark| !input.has(mark, self.decoding.format)) {
+            None => Ok(()),
+            Some(mark) => Err(io::Error::other(format!(
+                "it has been replaced or cut short since it was read up to line {}\n  help: \
+                 to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
+                mark.place.line
+            ))),
+        }
+    }
+}

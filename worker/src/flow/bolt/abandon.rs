@@ -1,0 +1,105 @@
+//! A bolt task that will end after a drain that has run out of time, under `at-least-once`.
+//!
+//! Its inputs come again, since they are not acked. Nothing would bring back what it has emitted
+//! with no anchor, as from `tick` or `flush`, so each such tuple becomes a dead letter of its readers.
+
+use gale_operator::Output;
+use gale_tuple::abi::{Action, Anchors};
+
+use super::{BoltCall, BoltFlow, Stage};
+use crate::error::TaskError;
+use crate::flow::commit::{Commit, Cursor};
+use crate::flow::outbound::Job;
+use crate::track::NewRoot;
+
+impl BoltFlow {
+    pub(super) fn begin_abandoning(&mut self) -> Result<(), TaskError> {
+        let (graph, node) = (self.out.graph.clone(), self.out.node());
+        let emits = node.streams.iter().any(|stream| stream.is_read);
+        // A bolt that handles dead letters must stay at work for those of the others.
+        if !graph.rules.tracked || !emits || node.handles_dead_letters || self.out.has_ended() {
+            return Ok(());
+        }
+        self.intake.restart(graph.sender_count(self.out.component));
+        self.needs_flush |= self.stage == Stage::LastFlush;
+        (self.stage, self.is_call_stale) = (Stage::Abandoning, self.calling.is_some());
+        (self.unreleased, self.retry, self.sequel) = (None, None, None);
+        // So that a bolt which holds the letters is flushed.
+        self.out.roots.is_paused = true;
+
+        let mut letters = Output::default();
+        for (stream, task, row) in self.out.roots.take_unsettled() {
+            self.add_letters(NewRoot { stream, row: &row, task, tag: None }, &mut letters)?;
+        }
+        for job in std::mem::take(&mut self.out.jobs) {
+            if let Job::Apply(commit) = job
+                && let Commit { output, inputs: None, cursor, .. } = *commit
+            {
+                self.add_unsent(&output, &cursor, &mut letters)?;
+            }
+        }
+        self.out.commit(letters, None);
+        Ok(())
+    }
+
+    /// One more flush, for what the bolt has acked and not yet emitted.
+    pub(super) fn last_call(&mut self) -> Option<BoltCall> {
+        self.is_call_stale = std::mem::take(&mut self.needs_flush);
+        self.is_call_stale.then_some(BoltCall::Flush { then: None })
+    }
+
+    /// Takes the output of a call without inputs that has returned after a switch or a timeout.
+    pub(super) fn commit_late(&mut self, mut output: Output) -> Result<(), TaskError> {
+        if self.stage == Stage::Abandoning {
+            self.needs_flush |= output.has_more;
+            self.add_unsent(&std::mem::take(&mut output), &Cursor::default(), &mut output)?;
+        }
+        self.out.commit(output, None);
+        Ok(())
+    }
+
+    pub(super) fn has_handed_over(&self) -> bool {
+        let is_settled = self.out.is_idle() && self.out.roots.pending() == 0;
+        is_settled && !self.needs_flush && self.calling.is_none()
+    }
+
+    /// Adds letters for the rows from `cursor` on, but for those of held inputs, which come again.
+    fn add_unsent(
+        &mut self,
+        output: &Output,
+        cursor: &Cursor,
+        letters: &mut Output,
+    ) -> Result<(), TaskError> {
+        let (mut first, mut sent) = (cursor.row, cursor.sent);
+        for action in &output.actions[cursor.action..] {
+            let count = match action {
+                Action::Emit(emit) => (emit.count - std::mem::take(&mut sent)) as usize,
+                Action::Unreadable(_) => {
+                    letters.actions.push(action.clone());
+                    continue;
+                }
+                _ => continue,
+            };
+            if let Action::Emit(emit) = action
+                && !emit.anchors.inputs().iter().any(|id| self.out.held.contains(*id))
+            {
+                for row in output.rows_from(first, count) {
+                    let root = NewRoot { stream: emit.stream, row, task: emit.task, tag: None };
+                    self.add_letters(root, letters)?;
+                }
+            }
+            first += count;
+        }
+        Ok(())
+    }
+
+    fn add_letters(&mut self, root: NewRoot<'_>, letters: &mut Output) -> Result<(), TaskError> {
+        let stream = self.out.node().letter_stream();
+        for (reader, letter) in self.out.graph.undelivered(self.out.component, root)? {
+            letters.rows.extend_from_slice(&letter);
+            letters.cover_last_row(stream, Anchors::None);
+            self.out.tally.letters.push(reader);
+        }
+        Ok(())
+    }
+}
