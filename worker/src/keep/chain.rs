@@ -208,7 +208,12 @@ mod tests {
                 chain.extend(Vec::from_iter((0..128).filter(is_whole).map(emptied)), String::new);
                 let bytes = |group: &u32| if is_whole(group) { whole } else { changes(*group) };
                 let groups = Vec::from_iter((0..128).filter(|it| bytes(it) > 0));
-                for groups in groups.chunks(BLOB_BYTES / whole) {
+                let mut filled = 0;
+                let fits = |_: &u32, next: &u32| {
+                    filled = Some(filled + bytes(next)).filter(|it| *it < BLOB_BYTES).unwrap_or(0);
+                    filled > 0
+                };
+                for groups in groups.chunk_by(fits) {
                     let (size, groups) = (groups.iter().map(bytes).sum(), groups.into());
                     chain.inherit(Part { groups, ..Part::default() }, size);
                     written += size;

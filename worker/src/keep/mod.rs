@@ -1,7 +1,7 @@
 //! A bolt task's part in `exactly-once` that needs storage: restoring, snapshots and commits.
 
 mod chain;
-mod vault;
+pub mod vault;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,8 +1,9 @@
 //! Writes and reads a topology's blobs: in S3 if this worker can, or else through Nimbus.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use gale_operator::async_trait;
 use gale_proto::control_client::ControlClient;
 use gale_proto::{Blob, BlobName, BlobQuery, Link, Locator, transport};
 use gale_storage::{MAX_BLOB_BYTES, Storage, StorageError, decode_blob, encode_blob};
@@ -14,34 +15,33 @@ use crate::board::Board;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-pub struct Vault {
-    topology: String,
-    nimbus: Locator,
-    s3: Option<Storage>,
+/// One try at writing or reading a blob.
+#[async_trait]
+pub trait BlobStore: Send + Sync {
+    async fn put(&self, blob: &Blob) -> Result<(), Miss>;
+    async fn get(&self, name: &str) -> Result<Blob, Miss>;
 }
 
 /// Why a try came to nothing.
-enum Miss {
+pub enum Miss {
     Outage(String),
     Gone(String),
 }
+
+/// Waits out the outages of a [`BlobStore`].
+pub struct Vault(pub Arc<dyn BlobStore>);
 
 impl Vault {
     pub fn new(topology: String, nimbus: Locator, s3_url: Option<&str>) -> Self {
         let s3 =
             s3_url.filter(|_| gale_storage::has_s3_keys()).and_then(|url| Storage::open(url).ok());
-        Self { topology, nimbus, s3 }
+        Self(Arc::new(Remote { topology, nimbus, s3 }))
     }
 
     /// It goes on trying for as long as it takes.
     pub async fn put(&self, blob: Blob, board: &Board) {
-        let name = blob.name.clone();
-        let Ok(bytes) = spawn_blocking(move || encode_blob(&blob)).await else {
-            // Only as the process ends. Never to return is never to claim that it was written.
-            return std::future::pending().await;
-        };
         let put = || async {
-            let put = self.try_put(&name, bytes.clone()).await;
+            let put = self.0.put(&blob).await;
             put.map_err(|(Miss::Outage(cause) | Miss::Gone(cause))| Miss::Outage(cause))
         };
         persist("write", board, put).await.ok();
@@ -49,15 +49,22 @@ impl Vault {
 
     /// An outage is waited out. Only a blob that is missing or damaged is an error.
     pub async fn get(&self, name: &str, board: &Board) -> Result<Blob, String> {
-        let bytes =
-            persist("read", board, || self.try_get(name)).await.map_err(|it| damaged(name, &it))?;
-        let owned = name.to_owned();
-        let blob = spawn_blocking(move || decode_blob(&owned, &bytes)).await;
-        blob.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| damaged(name, &cause))
+        persist("read", board, || self.0.get(name)).await.map_err(|cause| damaged(name, &cause))
     }
+}
 
-    async fn try_put(&self, name: &str, bytes: Bytes) -> Result<(), Miss> {
-        let name: BlobName = name.parse().map_err(Miss::Gone)?;
+struct Remote {
+    topology: String,
+    nimbus: Locator,
+    s3: Option<Storage>,
+}
+
+#[async_trait]
+impl BlobStore for Remote {
+    async fn put(&self, blob: &Blob) -> Result<(), Miss> {
+        let (name, blob): (BlobName, _) = (blob.name.parse().map_err(Miss::Gone)?, blob.clone());
+        let bytes = spawn_blocking(move || encode_blob(&blob)).await;
+        let bytes = bytes.map_err(|error| Miss::Outage(error.to_string()))?;
         if let Some(s3) = &self.s3 {
             return Ok(s3.put_blob(&self.topology, name, bytes).await?);
         }
@@ -65,15 +72,22 @@ impl Vault {
         Ok(self.client().await?.put_blob(tokio_stream::iter(chunks)).await.map(drop)?)
     }
 
-    async fn try_get(&self, name: &str) -> Result<Bytes, Miss> {
-        if let Some(s3) = &self.s3 {
-            return Ok(s3.get_blob(&self.topology, name.parse().map_err(Miss::Gone)?).await?);
-        }
-        let query = BlobQuery { topology: self.topology.clone(), name: name.into() };
-        let chunks = self.client().await?.get_blob(query).await?.into_inner();
-        Ok(transport::gather(chunks, MAX_BLOB_BYTES).await?)
+    async fn get(&self, name: &str) -> Result<Blob, Miss> {
+        let bytes = match &self.s3 {
+            Some(s3) => s3.get_blob(&self.topology, name.parse().map_err(Miss::Gone)?).await?,
+            None => {
+                let query = BlobQuery { topology: self.topology.clone(), name: name.into() };
+                let chunks = self.client().await?.get_blob(query).await?.into_inner();
+                transport::gather(chunks, MAX_BLOB_BYTES).await?
+            }
+        };
+        let name = name.to_owned();
+        let blob = spawn_blocking(move || decode_blob(&name, &bytes)).await;
+        blob.unwrap_or_else(|error| Err(error.to_string())).map_err(Miss::Gone)
     }
+}
 
+impl Remote {
     async fn client(&self) -> Result<ControlClient<Link>, Miss> {
         let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
         leader.map(ControlClient::new).map_err(|_| Miss::Outage(self.nimbus.failures().to_string()))

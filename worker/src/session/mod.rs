@@ -1,11 +1,11 @@
 //! One worker's life: it follows Nimbus's orders, and reports.
 
-mod crew;
+pub mod crew;
 mod layout;
 mod modules;
 mod park;
 pub mod positions;
-mod prepare;
+pub mod prepare;
 mod recipes;
 mod replay;
 mod uplink;

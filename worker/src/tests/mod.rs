@@ -1,6 +1,7 @@
 //! Whole topologies of flows, stepped through virtual time.
 
 mod epochs;
+mod exactly_once;
 mod failures;
 mod groupings;
 mod offspring;

@@ -1,0 +1,171 @@
+//! One worker's real tasks, and as much of Nimbus as they need: epochs, checkpoints and deletion.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_operator::Gate;
+use gale_proto::{
+    Access, BlobName, Blueprint, Checkpoint, Locator, Orders, Phase, Plan, PlannedWorker,
+    ProgressRecord, Seat, Snapshot, Topology, WorkerReport,
+};
+use gale_spec::{AnyModule, Source};
+use tokio::time::{Instant, sleep_until};
+
+use super::operators::catalogue;
+use super::outside::{Outside, Part};
+use crate::Worker;
+use crate::keep::{Keeping, Vault};
+use crate::session::crew::{Crew, News};
+use crate::session::prepare::prepare;
+
+pub struct Cluster {
+    pub outside: Outside,
+    worker: Worker,
+    source: Source,
+    topology: Topology,
+    crew: Crew,
+    epoch: u64,
+    progress: ProgressRecord,
+    wanted: u64,
+    is_draining: bool,
+    /// Whether every task has ended, and all that they did is in a checkpoint and committed.
+    pub is_at_rest: bool,
+}
+
+impl Cluster {
+    pub async fn start(text: &str, outside: Outside) -> Self {
+        let worker = Worker {
+            seat: Seat::default(),
+            nimbus: Locator::new(Vec::new(), Access::default()),
+            catalogue: catalogue(&outside),
+            gate: Gate::default(),
+            listen: Ipv4Addr::LOCALHOST.into(),
+            advertise: None,
+            tls: None,
+            control: tokio::runtime::Handle::current(),
+        };
+        let source = Source { text: text.into(), ..Source::default() };
+        let (topology, crew, epoch, progress, wanted, is_draining, is_at_rest) = Default::default();
+        let mut cluster = Self {
+            outside,
+            worker,
+            source,
+            topology,
+            crew,
+            epoch,
+            progress,
+            wanted,
+            is_draining,
+            is_at_rest,
+        };
+        cluster.switch().await;
+        cluster
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.progress.checkpoint.clone().unwrap_or_default()
+    }
+
+    /// One of the faults that a topology meets, and then some time in which checkpoints go on.
+    pub async fn strike(&mut self) {
+        let mut rng = self.outside.facts().rng.fork();
+        match rng.u8(..7) {
+            0 => {
+                self.crew = Crew::default();
+                self.switch().await;
+            }
+            1 => self.switch().await,
+            choice @ (2 | 3) => {
+                self.crew.set_phase(Phase::Drain);
+                self.is_draining = true;
+                // The shorter wait is a drain that runs out of time.
+                self.run_for(Duration::from_millis(if choice == 2 {
+                    rng.u64(..30)
+                } else {
+                    20_000
+                }))
+                .await;
+                let sizes =
+                    self.topology.components.iter().map(|it| (it.id.clone(), rng.u32(1..5)));
+                self.source.parallelism = sizes.collect();
+                self.switch().await;
+            }
+            choice => {
+                let part = [Part::Log, Part::Storage, Part::Sink][usize::from(choice) - 4];
+                self.outside.take_down(part, Duration::from_millis(rng.u64(..3000)));
+            }
+        }
+        self.run_for(Duration::from_millis(rng.u64(..2000))).await;
+    }
+
+    /// It stops early if the topology comes to rest.
+    pub async fn run_for(&mut self, time: Duration) {
+        let (end, interval) =
+            (Instant::now() + time, Duration::from_micros(self.topology.checkpoint_micros));
+        let mut due = Instant::now() + interval;
+        while !self.is_at_rest && Instant::now() < end {
+            tokio::select! {
+                biased;
+                news = self.crew.news() => {
+                    assert!(matches!(news, News::Checkpoint | News::AllEnded), "{news:?}");
+                }
+                () = sleep_until(due) => due = Instant::now() + interval,
+            }
+            self.take_checkpoints(Instant::now() + interval == due);
+        }
+    }
+
+    /// Whether the input has ended, and all its results are committed.
+    pub fn has_finished(&self) -> bool {
+        self.is_at_rest && !self.is_draining
+    }
+
+    fn take_checkpoints(&mut self, is_due: bool) {
+        let (mut report, last) = (WorkerReport::default(), self.checkpoint());
+        self.crew.report_checkpoints(&mut report);
+        if let Some(Snapshot { epoch, id, is_final, bolts, positions }) = report.snapshot {
+            self.progress.advance(&positions).unwrap();
+            self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
+            self.delete_garbage();
+        } else if report.committed >= Some(last.id) {
+            self.progress.checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+            self.is_at_rest = last.is_final && last.epoch == self.epoch;
+            self.wanted = if is_due && !self.is_at_rest { last.id + 1 } else { self.wanted };
+        }
+        self.crew.set_checkpoints(self.wanted, self.checkpoint().id);
+    }
+
+    fn delete_garbage(&self) {
+        let last = self.checkpoint();
+        let used = last.blobs();
+        self.outside.facts().blobs.retain(|name, _| {
+            let BlobName { epoch, checkpoint, .. } = name.parse().unwrap();
+            used.contains(name.as_str()) || (epoch == self.epoch && checkpoint > last.id)
+        });
+    }
+
+    /// Begins a new epoch from the last checkpoint.
+    async fn switch(&mut self) {
+        let checked = gale_spec::check(&self.source, &self.worker.catalogue, &mut AnyModule);
+        self.topology = checked.unwrap_or_else(|mistakes| panic!("{mistakes}"));
+        (self.epoch, self.wanted, self.is_draining, self.is_at_rest) =
+            (self.epoch + 1, 0, false, false);
+        self.delete_garbage();
+        let tasks = self.topology.task_ranges().into_iter().flatten().collect();
+        let workers = vec![PlannedWorker { tasks, ..PlannedWorker::default() }];
+        let plan = Plan { epoch: self.epoch, workers, ..Plan::default() };
+        let next =
+            Some(Blueprint { topology: Some(self.topology.clone()), plan: Some(plan.clone()) });
+        let positions: BTreeMap<_, _> = self.progress.positions.clone();
+        let orders = Orders { next, positions, ..Orders::default() };
+        let (running, bytes) = (self.crew.recipes(), self.crew.state_bytes.clone());
+        let prepared =
+            prepare(self.worker.clone(), orders.clone(), running, bytes, Arc::default()).await;
+        let vault = Vault(Arc::new(self.outside.clone())).into();
+        let keeping = Keeping { vault, checkpoint: self.checkpoint().into() };
+        self.crew.switch(prepared.unwrap(), &plan, &orders, Some(keeping), None);
+        self.crew.set_checkpoints(0, self.checkpoint().id);
+    }
+}

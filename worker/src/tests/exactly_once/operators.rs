@@ -1,0 +1,193 @@
+//! The spout, the sink and the bolt in between that the simulation adds to the real built-ins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use gale_operator::{
+    Bolt, Catalogue, CaughtUp, Declaration, Description, Fault, Inputs, Kind, Next, Opening,
+    Operator, Output, Positions, Role, SplitChange, SplitState, Splitting, Spout, async_trait,
+};
+use gale_tuple::abi::{Anchors, Offspring};
+use gale_tuple::{Time, Value};
+use tokio::time::{Instant, sleep};
+
+use super::outside::{Outside, PARTITIONS, Part, Record};
+
+pub fn catalogue(outside: &Outside) -> Catalogue {
+    let mut catalogue = Catalogue::default();
+    gale_builtins::register(&mut catalogue);
+    for (role, name) in [(Role::Spout, "log"), (Role::Bolt, "stall"), (Role::Bolt, "sink")] {
+        catalogue.add(role, name, Simulated(name, outside.clone()));
+    }
+    catalogue
+}
+
+struct Simulated(&'static str, Outside);
+
+#[async_trait]
+impl Kind for Simulated {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let emits = match self.0 {
+            "log" => declared.emits.map(Into::into),
+            "stall" => declared.inputs.first().map(|input| input.fields.clone()),
+            _ => None,
+        };
+        Description {
+            emits,
+            commits_once: (self.0 == "sink").then_some(true),
+            ..Description::default()
+        }
+    }
+
+    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+        let outside = self.1.clone();
+        Ok(match self.0 {
+            "log" => {
+                let own = (setup.task as usize..PARTITIONS).step_by(setup.tasks as usize);
+                let offsets = own.map(|partition| (partition, 0)).collect();
+                Operator::Spout(Box::new(Log { outside, offsets, changes: None }))
+            }
+            "stall" => Operator::Bolt(Box::new(Stall(outside))),
+            _ => Operator::Bolt(Box::new(Sink { outside, staged: Vec::new() })),
+        })
+    }
+}
+
+/// Like Kafka's consumer, it falls silent in an outage, and then works off one partition at a time.
+struct Log {
+    outside: Outside,
+    offsets: BTreeMap<usize, usize>,
+    changes: Option<Vec<SplitChange>>,
+}
+
+impl Log {
+    /// What a partition has by now that has not been emitted, up to `max` records.
+    fn unread(&self, partition: usize, max: usize) -> Vec<Record> {
+        let facts = self.outside.facts();
+        let rest = facts.log[partition][self.offsets[&partition]..].iter().take(max);
+        rest.take_while(|record| record.written <= facts.start.elapsed()).cloned().collect()
+    }
+
+    fn state_of(&self, partition: usize) -> SplitChange {
+        let has_ended = self.offsets[&partition] == self.outside.facts().log[partition].len();
+        (partition.to_string().into(), if has_ended { SplitState::Ended } else { SplitState::Open })
+    }
+}
+
+#[async_trait]
+impl Spout for Log {
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        for (partition, offset) in &mut self.offsets {
+            *offset =
+                saved.get(&partition.to_string()).and_then(Value::as_int).unwrap_or(0) as usize;
+        }
+        self.changes = Some(self.offsets.keys().map(|it| self.state_of(*it)).collect());
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        self.offsets
+            .iter()
+            .map(|(it, offset)| (it.to_string(), Value::Int(*offset as i64)))
+            .collect()
+    }
+
+    fn splitting(&self) -> Splitting {
+        Splitting::Partitions
+    }
+
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
+        self.changes.take()
+    }
+
+    fn caught_up(&self, split: &str) -> CaughtUp {
+        match split.parse() {
+            Ok(it) if !self.outside.is_down(Part::Log) && self.unread(it, 1).is_empty() => {
+                CaughtUp::At(Instant::now().into_std())
+            }
+            _ => CaughtUp::No,
+        }
+    }
+
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        if self.changes.is_some() {
+            return Ok(Next::More);
+        }
+        if self.offsets.keys().all(|it| self.state_of(*it).1 == SplitState::Ended) {
+            return Ok(Next::Ended);
+        }
+        let mut unread = self.offsets.keys().map(|it| (*it, self.unread(*it, max)));
+        let found =
+            unread.find(|(_, records)| !records.is_empty() && !self.outside.is_down(Part::Log));
+        let Some((partition, records)) = found else { return Ok(Next::Idle) };
+        self.offsets.entry(partition).and_modify(|offset| *offset += records.len());
+        for Record { time, key, groups, .. } in records {
+            out.emit(0, Anchors::None, (Time(time), key, groups));
+        }
+        let change = self.state_of(partition);
+        (out.split, self.changes) = (Some(Arc::clone(&change.0)), Some(vec![change]));
+        Ok(Next::More)
+    }
+
+    async fn ready(&mut self) {
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Holds its inputs up now and then, so that they overtake each other, and checks each watermark.
+struct Stall(Outside);
+
+#[async_trait]
+impl Bolt for Stall {
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        self.0.stall(Duration::from_millis(200)).await;
+        for stamp in
+            inputs.stamps.iter().filter(|it| it.time >= it.watermark && !it.lineage.is_future())
+        {
+            assert!(
+                stamp.time >= inputs.watermark,
+                "the watermark {} has passed {stamp:?}",
+                inputs.watermark
+            );
+        }
+        out.for_each(inputs, |_, _| Ok(Offspring::ITSELF));
+        Ok(())
+    }
+}
+
+/// Commits each piece once, by a marker, as the real sinks do.
+struct Sink {
+    outside: Outside,
+    staged: Vec<u8>,
+}
+
+#[async_trait]
+impl Bolt for Sink {
+    async fn process(&mut self, inputs: &Inputs<'_>, _: &mut Output) -> Result<(), Fault> {
+        self.staged.extend_from_slice(inputs.rows);
+        Ok(())
+    }
+
+    fn staged_bytes(&self) -> usize {
+        self.staged.len()
+    }
+
+    fn take_staged(&mut self) -> Vec<u8> {
+        let id = self.outside.facts().rng.u64(..);
+        [&id.to_le_bytes()[..], &std::mem::take(&mut self.staged)].concat()
+    }
+
+    /// A commit that fails may have been made all the same.
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        self.outside.stall(Duration::from_millis(100)).await;
+        let ((id, rows), is_down) =
+            (staged.split_first_chunk().unwrap(), self.outside.is_down(Part::Sink));
+        let facts = &mut *self.outside.facts();
+        if !is_down || facts.rng.bool() {
+            facts.committed.insert(u64::from_le_bytes(*id), rows.into());
+        }
+        if is_down { Err(Fault::Retry("the sink is down".into())) } else { Ok(()) }
+    }
+}
