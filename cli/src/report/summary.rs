@@ -93,7 +93,7 @@ fn warnings_of(component: &ComponentStatus, guarantee: Guarantee) -> Vec<String>
     }
     if let Some(last) = component.activity.as_ref().and_then(|it| it.last_future.as_ref()) {
         warnings.push(format!(
-            "warning: `{id}` emitted {} ahead of the clock (`max_ahead`); the last is of {last}",
+            "warning: `{id}` emitted {} (`max_ahead`); the last is of {last}",
             counted(counts.future, "future-dated tuple")
         ));
     }
