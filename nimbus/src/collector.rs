@@ -31,27 +31,38 @@ pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
 /// delete those that are `doomed`.
 ///
-/// A blob goes only when it has been garbage in two rounds, so that a query or a savepoint that has
-/// begun to read a checkpoint can usually finish.
+/// A blob goes as soon as a checkpoint has replaced it, or storage would grow with the rate of change.
 #[derive(Debug, Default)]
 pub struct Collector(BTreeMap<String, Findings>);
 
 /// What the last round found of one topology.
 #[derive(Debug, Default)]
 struct Findings {
-    garbage: BTreeSet<BlobName>,
+    had_garbage: bool,
     /// That of its record, which is 0 until this leader changes it.
     version: u64,
+    /// The id of its checkpoint, and the blobs of that.
+    checkpoint: (u64, Vec<String>),
 }
 
 impl Collector {
-    /// The topologies that may have garbage.
-    pub fn due(&mut self, cluster: &Cluster) -> Vec<String> {
+    /// The topologies whose last checkpoint has let go of a blob. In a `sweep` it is all that may have
+    /// garbage, such as a lost worker leaves.
+    pub fn due(&mut self, cluster: &Cluster, is_sweep: bool) -> Vec<String> {
         self.0.retain(|name, _| cluster.topology(name).is_ok());
         let due = cluster.lifecycles().filter(|(name, lifecycle)| {
             let last = self.0.entry((*name).clone()).or_default();
+            let newer = lifecycle.checkpoint().filter(|it| it.id != last.checkpoint.0);
+            let has_let_go = newer.is_some_and(|newer| {
+                let blobs = newer.blobs();
+                let names = blobs.iter().map(|it| it.to_string()).collect();
+                let (_, earlier) = std::mem::replace(&mut last.checkpoint, (newer.id, names));
+                earlier.iter().any(|blob| !blobs.contains(blob.as_str()))
+            });
             let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exact();
-            takes_checkpoints || !last.garbage.is_empty() || last.version != lifecycle.version()
+            let may_have =
+                takes_checkpoints || last.had_garbage || last.version != lifecycle.version();
+            has_let_go || (is_sweep && may_have)
         });
         due.map(|(name, _)| name.clone()).collect()
     }
@@ -59,15 +70,13 @@ impl Collector {
     /// `blobs` are all that the topology had in storage a moment ago.
     pub fn doomed(&mut self, cluster: &Cluster, name: &str, blobs: &[BlobName]) -> Vec<BlobName> {
         let Ok(lifecycle) = cluster.topology(name) else { return Vec::new() };
-        let now = Findings { garbage: lifecycle.garbage(blobs), version: lifecycle.version() };
-        let last = self.0.entry(name.into()).or_default();
-        let doomed = now.garbage.intersection(&last.garbage).copied().collect();
-        *last = now;
-        doomed
+        let (garbage, last) = (lifecycle.garbage(blobs), self.0.entry(name.into()).or_default());
+        (last.had_garbage, last.version) = (!garbage.is_empty(), lifecycle.version());
+        garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
-    pub(crate) async fn round(&mut self, reign: &Reign, storage: &Storage) {
-        let Ok(due) = reign.look(|cluster| self.due(cluster)).await else { return };
+    pub(crate) async fn round(&mut self, reign: &Reign, storage: &Storage, is_sweep: bool) {
+        let Ok(due) = reign.look(|cluster| self.due(cluster, is_sweep)).await else { return };
         reign.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         for name in due {
             let failure = self.collect(reign, storage, &name).await.err().map(|it| it.to_string());
@@ -94,7 +103,7 @@ impl Collector {
     }
 }
 
-/// Deletes all of a topology's garbage without waiting for a second round.
+/// Deletes all of a topology's garbage, whoever may be reading it.
 pub async fn collect_at_once(
     reign: &Reign,
     storage: &Storage,

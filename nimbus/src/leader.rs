@@ -7,7 +7,7 @@ use gale_operator::Catalogue;
 use gale_proto::wall_micros;
 use gale_storage::Storage;
 use tokio::sync::{Mutex, Semaphore, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout_at};
 use tonic::Status;
 
 use crate::cluster::Cluster;
@@ -21,7 +21,7 @@ const CAMPAIGN_RETRY: Duration = Duration::from_millis(300);
 /// How often unused modules are deleted, and how old one must be.
 const COLLECTION: Duration = Duration::from_secs(3600);
 
-/// How often the blobs of old checkpoints are looked for.
+/// How often all topologies' blobs are looked at, and not only those of a new checkpoint.
 const BLOB_COLLECTION: Duration = Duration::from_secs(5);
 
 const MODULE_UPLOADS: usize = 4;
@@ -257,10 +257,15 @@ impl Reign {
     }
 
     async fn collect_blobs(&self, storage: &Storage) {
-        let mut collector = Collector::default();
+        let (mut collector, mut news) = (Collector::default(), self.news.subscribe());
+        let mut next_sweep = Instant::now();
         loop {
-            collector.round(self, storage).await;
-            sleep(BLOB_COLLECTION).await;
+            let is_sweep = Instant::now() >= next_sweep;
+            collector.round(self, storage, is_sweep).await;
+            if is_sweep {
+                next_sweep = Instant::now() + BLOB_COLLECTION;
+            }
+            timeout_at(next_sweep.into(), news.changed()).await.ok();
         }
     }
 

@@ -73,11 +73,9 @@ impl Checkpoint {
         self.bolts.values().any(|bolt| !bolt.staged.is_empty())
     }
 
-    /// Says whether there was any.
-    pub fn forget_staged(&mut self) -> bool {
-        let had_any = self.has_staged();
-        self.bolts.values_mut().for_each(|bolt| bolt.staged.clear());
-        had_any
+    /// Gives the names of their blobs.
+    pub fn forget_staged(&mut self) -> Vec<String> {
+        self.bolts.values_mut().flat_map(|bolt| bolt.staged.drain(..)).map(|it| it.blob).collect()
     }
 
     /// What `new` starts from. State is never left behind unless its bolt is among the `dropped`.

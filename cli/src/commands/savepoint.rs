@@ -2,7 +2,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use gale_proto::{Checkpoint, SavepointQuery};
+use gale_proto::SavepointQuery;
 use gale_storage::savepoint;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub fn execute(
         let (query, mut has_staged) = (SavepointQuery { name: name.clone(), oldest: before.checkpoint + 1 }, false);
         // Output is the topology's own to commit.
         let mut download = Download::of(client, query, folder, |savepoint| {
-            has_staged = savepoint.checkpoint.as_mut().is_some_and(Checkpoint::forget_staged);
+            has_staged = savepoint.checkpoint.as_mut().is_some_and(|it| !it.forget_staged().is_empty());
             savepoint.checkpoint.iter_mut().for_each(|it| it.is_final = false);
             Ok(())
         })

@@ -117,9 +117,9 @@ impl Control for Nimbus {
     }
 
     async fn get_blob(&self, request: Request<BlobQuery>) -> Result<Response<Chunks>> {
-        self.reign()?;
         let BlobQuery { topology, name } = request.into_inner();
         let name = name.parse().map_err(tonic::Status::invalid_argument)?;
+        self.reign()?.look(|cluster| cluster.note_read(&topology, name)).await?;
         Ok(chunks(&self.0.settings.blobs.get_blob(&topology, name).await.map_err(storage_status)?))
     }
 

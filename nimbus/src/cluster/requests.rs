@@ -6,7 +6,9 @@ use std::time::Duration;
 use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{ChangeRequest, Definition, Goal, PlannedWorker, Preview, Savepoint, Topology};
+use gale_proto::{
+    BlobName, ChangeRequest, Definition, Goal, PlannedWorker, Preview, Savepoint, Topology,
+};
 
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
@@ -112,6 +114,16 @@ impl Cluster {
     pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, Refusal> {
         let now = self.now;
         self.topology_mut(name)?.savepoint(oldest, now)
+    }
+
+    /// A query or a savepoint may still be reading the checkpoint that has this blob.
+    pub fn note_read(&mut self, name: &str, blob: BlobName) {
+        let now = self.now;
+        self.topology_mut(name).into_iter().for_each(|it| it.readers.renew(blob, now));
+    }
+
+    pub fn is_being_read(&self, name: &str, blob: BlobName) -> bool {
+        self.topology(name).is_ok_and(|it| it.readers.may_need(blob, self.now))
     }
 
     pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {

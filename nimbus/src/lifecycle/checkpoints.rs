@@ -57,11 +57,13 @@ impl Lifecycle {
         }
         let checkpoint = checkpoint
             .ok_or_else(|| Refusal::Conflict(format!("`{name}` has no checkpoint yet")))?;
-        Ok(Savepoint {
+        let savepoint = Savepoint {
             topology: Some(topology.clone()),
             checkpoint: Some(checkpoint.clone()),
             positions: self.progress.positions.clone(),
-        })
+        };
+        savepoint.checkpoint.iter().for_each(|it| self.readers.begin(it, now));
+        Ok(savepoint)
     }
 
     /// Those of `blobs` that no checkpoint has, or ever will.
@@ -69,7 +71,8 @@ impl Lifecycle {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
         let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
         let kept = [self.checkpoint(), from, superseded].into_iter().flatten();
-        let used: BTreeSet<&str> = kept.flat_map(Checkpoint::blobs).collect();
+        let committed = self.committed_blobs.iter().map(String::as_str);
+        let used: BTreeSet<&str> = kept.flat_map(Checkpoint::blobs).chain(committed).collect();
         let epoch =
             self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| !self.record.is_over);
         let may_come = |blob: &BlobName| {
@@ -146,8 +149,9 @@ impl Lifecycle {
         if !self.is_committed() {
             return;
         }
-        self.has_progressed |=
-            self.progress.checkpoint.as_mut().is_some_and(Checkpoint::forget_staged);
+        let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
+        self.committed_blobs.extend(committed);
+        self.has_progressed |= !self.committed_blobs.is_empty();
         let Checkpointing { wanted, since, is_asked_for, .. } = self.checkpointing;
         let is_due = now.wall.abs_diff(since) >= self.topology().checkpoint_micros;
         let is_needed = is_due || is_asked_for || self.have_all_reached(Stage::Ended);

@@ -7,6 +7,7 @@
 mod checkpoints;
 mod contacts;
 mod letters;
+mod readers;
 mod requests;
 mod restarts;
 mod status;
@@ -24,6 +25,7 @@ use gale_proto::{
 
 use self::checkpoints::Checkpointing;
 use self::contacts::Contacts;
+use self::readers::Readers;
 use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
 
@@ -55,6 +57,9 @@ pub struct Lifecycle {
     starting_positions: BTreeMap<String, Positions>,
     contacts: Contacts,
     checkpointing: Checkpointing,
+    pub readers: Readers,
+    /// The blobs of committed output that the stored progress may still name.
+    committed_blobs: Vec<String>,
     restarts: Restarts,
     /// Goes up whenever `record` changes.
     version: u64,
@@ -127,6 +132,7 @@ impl Lifecycle {
 
     /// The progress, if it has changed since this was last called.
     pub fn take_progress(&mut self) -> Option<&ProgressRecord> {
+        self.committed_blobs.clear();
         std::mem::take(&mut self.has_progressed).then_some(&self.progress)
     }
 

@@ -132,7 +132,8 @@ impl Lifecycle {
             self.events.push(format!("it did not drain in the time allowed, so {cost}"));
         }
         if self.record.goal() == Goal::Kill && is_done {
-            self.record.is_undrained = is_late && !has_drained && self.record.plan.is_some();
+            self.record.is_undrained = self.record.is_abandoning
+                || (is_late && !has_drained && self.record.plan.is_some());
             self.end(State::Killed, None, now);
         } else if is_ready && is_done {
             self.promote(now);

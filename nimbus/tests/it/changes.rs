@@ -13,9 +13,10 @@ fn tasks(world: &World) -> Vec<u32> {
 
 #[test]
 fn the_wait_is_an_upper_bound_on_draining() {
-    for (is_stuck, expected) in [(false, 0..2), (true, 20..22)] {
+    let cases = [(false, false, 0..2), (true, false, 20..22), (true, true, 30..32)];
+    for (is_stuck, cannot_park, expected) in cases {
         let mut world = World::running(&["a", "b", "c"], PLAIN);
-        world.is_stuck = is_stuck;
+        (world.is_stuck, world.cannot_park) = (is_stuck, cannot_park);
         let request = ChangeRequest {
             wait_micros: Some(20_000_000),
             ..world.request(rebalance(3, &[("source", 5)]))

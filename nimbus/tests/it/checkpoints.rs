@@ -13,8 +13,8 @@ use crate::world::*;
 
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 
-/// A blob goes within three rounds of 5 s. In that time three workers write two blobs a step.
-const MOST_BLOBS: usize = 3 * (15 * 4 * 2 + CHAIN);
+/// Three workers write two blobs for each checkpoint, and deletions land within three checkpoints.
+const MOST_BLOBS: usize = 3 * (3 * 2 + CHAIN);
 
 /// Says which seed has failed.
 struct Seed(u64);
@@ -164,6 +164,21 @@ fn storage_stays_bounded_over_ten_thousand_checkpoints() {
         assert!(trial.world.store.values().all(|record| record.len() < 4096));
     }
     trial.end();
+}
+
+#[test]
+fn a_checkpoint_is_kept_for_as_long_as_a_savepoint_reads_it() {
+    let mut trial = Trial::new(1);
+    trial.heal();
+    let (read, world) = (trial.savepoint().checkpoint.unwrap(), &mut trial.world);
+    let first = read.blobs().first().unwrap().parse().unwrap();
+    for _ in 0..10 {
+        world.run(8);
+        world.storage.assert_has(read.blobs());
+        world.cluster.note_read(NAME, first);
+    }
+    world.run(20);
+    assert!(!world.storage.blobs.contains(&first));
 }
 
 #[test]

@@ -77,6 +77,8 @@ pub struct World {
     pub never_opens: bool,
     /// Set, no task ever drains.
     pub is_stuck: bool,
+    /// Set, no task can make dead letters once a drain has run out of time.
+    pub cannot_park: bool,
     pub never_stops: bool,
     pub is_compiling: bool,
     /// Set, the positions of a topology without checkpoints move on.
@@ -166,9 +168,7 @@ impl World {
             self.hosts.insert(name, host);
         }
         self.save();
-        if self.wall.is_multiple_of(COLLECTION_MICROS) {
-            self.collect();
-        }
+        self.collect();
     }
 
     fn step_host(&mut self, host: &mut Host) {
@@ -228,6 +228,7 @@ impl World {
         }
         match orders.phase() {
             Phase::Drain if !self.is_stuck && !worker.is_starting => worker.set_stage(Stage::Ended),
+            Phase::Drain if orders.abandons && !self.cannot_park => worker.set_stage(Stage::Ended),
             Phase::Stop if !self.never_stops => worker.set_stage(Stage::Stopped),
             _ => {}
         }
@@ -250,14 +251,17 @@ impl World {
         if self.storage.is_down {
             return;
         }
+        let has_deleted = !self.deleting.is_empty();
         for blob in self.deleting.drain(..).filter(|_| !self.storage.refuses_deletes) {
             self.storage.blobs.remove(&blob);
         }
-        for name in self.collector.due(&self.cluster) {
+        for name in self.collector.due(&self.cluster, self.wall.is_multiple_of(COLLECTION_MICROS)) {
             let blobs = Vec::from_iter(self.storage.blobs.iter().copied());
             self.deleting = self.collector.doomed(&self.cluster, &name, &blobs);
         }
-        self.storage.assert_has(self.stored_checkpoint().iter().flat_map(Checkpoint::blobs));
+        if has_deleted {
+            self.storage.assert_has(self.stored_checkpoint().iter().flat_map(Checkpoint::blobs));
+        }
     }
 
     /// The one that a new leader would find.

@@ -14,11 +14,13 @@ use crate::track::NewRoot;
 /// The name by which a letter knows the stream of each input. A bolt that reads one stream twice
 /// has `#2` after the second, so that a replay feeds the side of a join that failed the tuple.
 pub(super) fn stream_labels(inputs: &[Input]) -> Vec<String> {
-    let label = |(index, input): (usize, &Input)| {
-        match inputs[..index].iter().filter(|it| *it == input).count() {
-            0 => input.stream.clone(),
-            earlier => format!("{}#{}", input.stream, earlier + 1),
-        }
+    let label = |(index, input): (usize, &Input)| match inputs[..index]
+        .iter()
+        .filter(|it| *it == input)
+        .count()
+    {
+        0 => input.stream.clone(),
+        earlier => format!("{}#{}", input.stream, earlier + 1),
     };
     inputs.iter().enumerate().map(label).collect()
 }
@@ -142,7 +144,8 @@ impl Graph {
             for ((input, read), (grouping, by)) in
                 (0..).zip(&node.inputs).zip(written.chain(timers))
             {
-                let name = replay_stream(&node.id, &read.source, &node.stream_labels[input as usize]);
+                let name =
+                    replay_stream(&node.id, &read.source, &node.stream_labels[input as usize]);
                 replay.streams.push(Stream::new(name, read.fields.clone()));
                 replay.subscriptions.push(vec![Subscription { reader, input, grouping, by }]);
             }
