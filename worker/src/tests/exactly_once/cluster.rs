@@ -11,7 +11,7 @@ use gale_proto::{
     ProgressRecord, Seat, Snapshot, Topology, WorkerReport,
 };
 use gale_spec::{AnyModule, Source};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
 use super::operators::catalogue;
 use super::outside::{Outside, Part};
@@ -28,7 +28,9 @@ pub struct Cluster {
     crew: Crew,
     epoch: u64,
     progress: ProgressRecord,
+    /// The checkpoint that has been asked for, and when the next may be.
     wanted: u64,
+    due: Instant,
     is_draining: bool,
     /// Whether every task has ended, and all that they did is in a checkpoint and committed.
     pub is_at_rest: bool,
@@ -57,6 +59,7 @@ impl Cluster {
             epoch,
             progress,
             wanted,
+            due: Instant::now(),
             is_draining,
             is_at_rest,
         };
@@ -102,18 +105,13 @@ impl Cluster {
 
     /// It stops early if the topology comes to rest.
     pub async fn run_for(&mut self, time: Duration) {
-        let (end, interval) =
-            (Instant::now() + time, Duration::from_micros(self.topology.checkpoint_micros));
-        let mut due = Instant::now() + interval;
+        let end = Instant::now() + time;
         while !self.is_at_rest && Instant::now() < end {
-            tokio::select! {
-                biased;
-                news = self.crew.news() => {
-                    assert!(matches!(news, News::Checkpoint | News::AllEnded), "{news:?}");
-                }
-                () = sleep_until(due) => due = Instant::now() + interval,
+            let wake = Some(self.due).filter(|due| *due > Instant::now()).unwrap_or(end).min(end);
+            if let Ok(news) = timeout_at(wake, self.crew.news()).await {
+                assert!(matches!(news, News::Checkpoint | News::AllEnded), "{news:?}");
             }
-            self.take_checkpoints(Instant::now() + interval == due);
+            self.take_checkpoints();
         }
     }
 
@@ -122,7 +120,7 @@ impl Cluster {
         self.is_at_rest && !self.is_draining
     }
 
-    fn take_checkpoints(&mut self, is_due: bool) {
+    fn take_checkpoints(&mut self) {
         let (mut report, last) = (WorkerReport::default(), self.checkpoint());
         self.crew.report_checkpoints(&mut report);
         if let Some(Snapshot { epoch, id, is_final, bolts, positions }) = report.snapshot {
@@ -132,7 +130,10 @@ impl Cluster {
         } else if report.committed >= Some(last.id) {
             self.progress.checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
             self.is_at_rest = last.is_final && last.epoch == self.epoch;
-            self.wanted = if is_due && !self.is_at_rest { last.id + 1 } else { self.wanted };
+            if self.due <= Instant::now() && self.wanted <= last.id && !self.is_at_rest {
+                let interval = Duration::from_micros(self.topology.checkpoint_micros);
+                (self.wanted, self.due) = (last.id + 1, Instant::now() + interval);
+            }
         }
         self.crew.set_checkpoints(self.wanted, self.checkpoint().id);
     }

@@ -51,14 +51,15 @@ bolts:
 "#;
 
 /// Each partition has an on-time record at least every half second, and some that are late or are
-/// future-dated. No two have the same time, so there is one right order.
+/// future-dated. No two have the same time, so there is one right order. The first partition starts
+/// on time, or the watermark would be provisional and the results would depend on the faults.
 fn disorderly_log(rng: &mut Rng) -> [Vec<Record>; PARTITIONS] {
     let (mut item, future_first) = (0, if rng.bool() { rng.i64(1..8) } else { 0 });
     std::array::from_fn(|partition| {
         let record = |n: i64| {
             let written = n * SECOND / 8;
             let time = match rng.u8(..12) {
-                _ if n < future_first => FUTURE + written,
+                _ if n < future_first && partition > 0 => FUTURE + written,
                 0 if n % 2 == 1 && n > 8 => FUTURE + 10 * SECOND + rng.i64(0..100) * SECOND,
                 1 if n > 8 => written - rng.i64(0..3000) * 1000,
                 _ => written - rng.i64(0..400) * 1000,
