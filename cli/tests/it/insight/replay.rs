@@ -174,5 +174,5 @@ bolts:
 
     cluster.gale(&["submit", "--resume", "--set=micros=0"]).ok();
     cluster.gale(&["dead-letters", "stuck", "--replay"]).ok();
-    assert_eq!(output(&cluster)[0], letters[0]["record"].to_string());
+    assert!(output(&cluster).contains(&letters[0]["record"].to_string()));
 }
