@@ -81,18 +81,25 @@ fn checkpoints_and_a_savepoint_of_version_1_open_whole_and_resume() {
 /// with windows of each sort open and a timer in event time set.
 #[test]
 fn windows_of_version_1_go_on_from_their_savepoint() {
-    goes_on_from_its_savepoint("windows");
+    goes_on_from_its_savepoint(1, "windows");
 }
 
 /// `classics/topology.yaml` was killed after `0,a,1`, `1,a,2`, `2,b,4` and `4,a,6`, with a partial
 /// match and a tuple that waited for the watermark.
 #[test]
 fn joins_patterns_samples_and_sketches_of_version_1_go_on_from_their_savepoint() {
-    goes_on_from_its_savepoint("classics");
+    goes_on_from_its_savepoint(1, "classics");
 }
 
-fn goes_on_from_its_savepoint(name: &str) {
-    let fixture = checkout().join("cli/tests/stored/1").join(name);
+/// `order/topology.yaml` was killed after `1,z y x w` and `10,v y t`. A month was open, and the
+/// words of the second row waited for the watermark in the order of their fan-out.
+#[test]
+fn count_windows_months_and_the_order_of_version_2_go_on_from_their_savepoint() {
+    goes_on_from_its_savepoint(2, "order");
+}
+
+fn goes_on_from_its_savepoint(version: u32, name: &str) {
+    let fixture = checkout().join(format!("cli/tests/stored/{version}/{name}"));
     let cluster = Cluster::start(&gale(), Layout::SMALL);
     fs::copy(fixture.join("in.csv"), cluster.path("in.csv")).unwrap();
     let from = format!("--from={}", fixture.join(format!("{name}.savepoint")).display());
