@@ -34,11 +34,47 @@ fn a_followed_stream_that_lies_in_the_future_gives_its_windows_and_may_yet_turn_
     await_windows(&output, &[(FAR, 2)]);
     drop(run);
 
-    let _run = scratch.start(&["run", "--data-dir=state"]);
+    let run = scratch.start(&["run", "--data-dir=state"]);
     append(&input, &[FAR + 20]);
     await_windows(&output, &[(FAR, 2), (FAR + 10, 1)]);
     append(&input, &[1, 2, FAR + 5000, 15]);
-    await_windows(&output, &[(FAR, 2), (FAR + 10, 1), (FAR + 20, 1), (0, 2)]);
+    await_windows(&output, &[(FAR, 2), (FAR + 10, 1), (0, 2)]);
+    drop(run);
+
+    append(&input, &[FAR + 21]);
+    scratch.run(&["--set=follow=false", "--data-dir=state"]).ok();
+    assert_eq!(windows(&scratch)[3..], [(10, 1), (FAR + 20, 2), (FAR + 5000, 1)]);
+}
+
+#[test]
+fn a_pattern_matches_forwards_in_time_after_the_watermark_has_gone_back() {
+    let pairs = r#"
+  count:
+    use: pattern
+    inputs: [times]
+    with: { within: 30s, overlap: false, steps: [{ name: a }, { name: b }], fields: { from: a.at, to: b.at } }
+  save:"#;
+    let (head, rest) = FOLLOWED.split_once("\n  pass:").unwrap();
+    let tail = rest.split_once("\n  save:").unwrap().1;
+    let scratch = Scratch::with_topology(&[head, pairs, tail].concat());
+    let input = scratch.path("in.csv");
+    let await_pairs = |count: usize| {
+        let text = || std::fs::read_to_string(scratch.path("out.csv")).unwrap_or_default();
+        gale_testbed::wait_for("pairs", || (text().lines().count() >= count).then_some(()))
+    };
+    // The third tuple is a partial match by then, and the fourth waits for the watermark.
+    append(&input, &[FAR, FAR + 1, FAR + 10, FAR + 11]);
+    let run = scratch.start(&["run", "--data-dir=state"]);
+    await_pairs(1);
+    append(&input, &[1, 2, 3]);
+    await_pairs(2);
+    drop(run);
+
+    scratch.run(&["--set=follow=false", "--data-dir=state"]).ok();
+    let time = |second: i64| gale_operator::units::format_time(second * 1_000_000);
+    let expected = [(FAR, FAR + 1), (1, 2), (FAR + 10, FAR + 11)];
+    let expected = expected.map(|(from, to)| format!("{},{}\n", time(from), time(to)));
+    assert_eq!(scratch.read("out.csv"), expected.concat());
 }
 
 #[test]

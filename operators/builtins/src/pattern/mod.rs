@@ -12,6 +12,7 @@ use gale_operator::state::State;
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Stamp};
 use gale_tuple::abi::Stream;
 use gale_tuple::{DecodeError, Field, Reader, Time, Type, Value, write};
+use smallvec::SmallVec;
 
 use self::matcher::{Found, Matcher};
 use self::steps::Steps;
@@ -136,7 +137,7 @@ impl Pattern {
         all.sort_by(|a, b| {
             (a.input, a.event.stamp, &a.event.row).cmp(&(b.input, b.event.stamp, &b.event.row))
         });
-        let mut track = self.tracks.take(&Name::only(&key, 0)).map(|it| it.1).unwrap_or_default();
+        let mut track = self.take_track(&key, time);
         for Waiting { input, event } in all {
             let mut found = self.matcher.feed(&mut track, input, &event);
             if let Some(error) = found.error.take() {
@@ -146,6 +147,15 @@ impl Pattern {
             track.trim();
         }
         self.keep(&key, track);
+    }
+
+    /// The key's partial matches that a tuple at `time` can go on with. After the watermark has gone
+    /// back there may be later ones, which stay in tracks of their own until it reaches them again.
+    fn take_track(&mut self, key: &Key, time: i64) -> Track {
+        let reached = self.tracks.between(key, 0..=0).filter(|(_, track)| track.latest() <= time);
+        let names: SmallVec<[Name; 1]> = reached.map(|(name, _)| name.clone()).collect();
+        let tracks = names.iter().filter_map(|name| Some(self.tracks.take(name)?.1));
+        tracks.reduce(Track::merge).unwrap_or_default()
     }
 
     fn expire(&mut self, out: &mut Output) {
@@ -158,7 +168,7 @@ impl Pattern {
 
     fn keep(&mut self, key: &Key, track: Track) {
         if let Some(due) = self.matcher.due(&track) {
-            self.tracks.put(Name::only(key, 0), due, track);
+            self.tracks.push(key, 0, due, track);
         }
     }
 

@@ -55,6 +55,33 @@ impl Track {
         &self.events[(number - self.first) as usize]
     }
 
+    /// The time of its last tuple.
+    pub fn latest(&self) -> i64 {
+        self.events.back().map_or(i64::MIN, |event| event.stamp.time)
+    }
+
+    /// One track with the runs of both, and all their tuples in order of time.
+    pub fn merge(self, other: Self) -> Self {
+        let (mut events, mut merged) = (Vec::new(), Self::default());
+        for track in [self, other] {
+            for mut run in track.runs {
+                run.taken.iter_mut().for_each(|it| it.0 = it.0 - track.first + events.len() as u64);
+                merged.runs.push(run);
+            }
+            events.extend((events.len()..).zip(track.events));
+        }
+        events.sort_by_key(|(_, event)| event.stamp.time);
+        let mut numbers = vec![0; events.len()];
+        for (index, event) in events {
+            numbers[index] = merged.next();
+            merged.push(event);
+        }
+        let taken = merged.runs.iter_mut().flat_map(|run| &mut run.taken);
+        taken.for_each(|(number, _)| *number = numbers[*number as usize]);
+        merged.runs.sort_by_key(Run::first);
+        merged
+    }
+
     pub fn push(&mut self, event: Event) {
         self.event_bytes += size_of::<Event>() + event.bytes();
         self.events.push_back(event);

@@ -194,14 +194,17 @@ impl<L: Logic> TimedBolt<L> {
     }
 }
 
-pub const CLOSED_EARLY: &str =
-    "was closed while its source was `idle`, when the input last ended, or before it was replayed";
+pub const CLOSED_EARLY: &str = "was closed while its source was `idle`, its file was not waited \
+    for or the watermark was provisional, when the input last ended, or before it was replayed";
 
 /// Why a tuple is late by its own split.
 pub fn behind(stamp: Stamp) -> String {
     let behind = SignedDuration::from_micros(stamp.watermark.saturating_sub(stamp.time));
     let help = match stamp.watermark > Time::now().0 {
-        true => "That is ahead of the clock; if a wrong time put it there, use `reset-watermark`",
+        true => {
+            "That is ahead of the clock; if a wrong time put it there, lower the spout's `max_ahead` \
+             and use `reset-watermark`"
+        }
         false => {
             "If no earlier tuple's time was wrong, raise the spout's `lag`, or write `lag: all` for \
              input that is not in time order"

@@ -76,14 +76,19 @@ impl Keys {
         black_box(partials.filter(|partial| matches!(partial, Partial::Count(_))).count());
     }
 
-    /// A key's windows close in order. So before it takes a tuple for a time that it has passed, as it
-    /// may after the watermark has gone back, it emits those that it has open. Says whether it has.
+    /// After the watermark has gone back, a key can get a tuple for a time that it has passed. If its
+    /// windows overlap, those that are open share slices with closed ones that would count them again,
+    /// so it emits them first. Says whether the tuple can be added now.
     #[inline]
     pub fn make_way(&mut self, (key, hash): HashedKey<'_>, time: i64, out: &mut Output) -> bool {
         while time < self.furthest
-            && let Some(track) = self.tracks.find(hash, |it| *it.key == *key)
+            && let Some(track) = self.tracks.find_mut(hash, |it| *it.key == *key)
             && let Some(due) = track.due.filter(|_| time < track.closed)
         {
+            if !matches!(self.settings.shape, Shape::Grid { size, slide } if slide < size) {
+                track.closed = DAWN;
+                break;
+            }
             if out.is_full() {
                 return false;
             }
