@@ -61,7 +61,7 @@ pub fn apply(
         let split = splits.entry(name).or_insert_with_key(|name| {
             let (first, latest) =
                 saved.get(&hash(name)).copied().unwrap_or((Stamp::NEVER, Stamp::NEVER));
-            Split { first, latest, ..Split::new(state, now) }
+            Split { first, latest, series: hash(&series(name)), ..Split::new(state, now) }
         });
         split.state = state;
         if let SplitState::Unread { first } = state {
@@ -71,12 +71,13 @@ pub fn apply(
             }
         }
     }
-    let mut starts = Vec::from_iter(splits.iter().map(|(name, it)| (it.first, name.clone())));
+    let start = |(name, it): (&Arc<str>, &Split)| (it.series, it.first, name.clone());
+    let mut starts = Vec::from_iter(splits.iter().map(start));
     starts.sort_unstable();
     let is_continued = |name: &str, file: &Split| {
         let from = file.latest.saturating_sub_unsigned(lag).max(file.first.saturating_add(1));
-        let later = &starts[starts.partition_point(|(first, _)| *first < from)..];
-        later.iter().any(|(_, other)| !precedes_in_series(other, name))
+        let later = &starts[starts.partition_point(|it| (it.0, it.1) < (file.series, from))..];
+        later.iter().take_while(|it| it.0 == file.series).any(|it| !is_numbered_lower(&it.2, name))
     };
     let done = splits.extract_if(.., |name, file| match file.state {
         SplitState::AtEnd => file.latest == Stamp::NEVER || is_continued(name, file),
@@ -95,9 +96,28 @@ pub fn apply(
     }
 }
 
-/// Whether two names differ only in their numbers, and the first has the lower. So `host1-11h` does
-/// not continue `host2-10h`, which is waited for until `host2-11h` comes.
-fn precedes_in_series(one: &str, other: &str) -> bool {
+/// What the files of one writer have in common: the words of a name, without counters, dates and
+/// random ids. A word such as `web1` keeps its number if another number follows it.
+fn series(name: &str) -> String {
+    let has_digit = |word: &str| word.bytes().any(|it| it.is_ascii_digit());
+    let words = Vec::from_iter(name.split(|it: char| !it.is_alphanumeric()));
+    let last_number = words.iter().rposition(|word| has_digit(word));
+    let mut series = String::new();
+    for (index, word) in words.into_iter().enumerate() {
+        let is_hex = word.len() >= 4 && word.bytes().all(|it| it.is_ascii_hexdigit());
+        let stem = word.trim_end_matches(|it: char| it.is_ascii_digit());
+        let is_host = !stem.is_empty() && !has_digit(stem) && word.len() - stem.len() <= 3;
+        if !(is_hex || (word.len() >= 16 && has_digit(word))) {
+            let keeps_digits = is_host && Some(index) < last_number;
+            series.extend(word.chars().filter(|it| keeps_digits || !it.is_ascii_digit()));
+        }
+    }
+    series
+}
+
+/// Whether two names differ only in their numbers, and the first has the lower. So `host-1-11h` does
+/// not continue `host-2-10h`, which is waited for until `host-2-11h` comes.
+fn is_numbered_lower(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|it| !it.is_ascii_digit())
     }

@@ -9,6 +9,8 @@ pub struct Split {
     /// The first and the greatest time among its tuples that were not future-dated.
     pub first: i64,
     pub latest: i64,
+    /// For a file, the hash of what its name shares with the files that may continue it.
+    pub series: i64,
     /// How many tuples it has had.
     pub count: i64,
     /// The least and the greatest time of the future-dated tuples since the last one that was not.
@@ -21,7 +23,7 @@ pub struct Split {
 impl Split {
     pub fn new(state: SplitState, now: Instant) -> Self {
         let (first, latest) = (Stamp::NEVER, Stamp::NEVER);
-        Self { state, first, latest, count: 0, future: None, heard: now, is_idle: false }
+        Self { state, first, latest, series: 0, count: 0, future: None, heard: now, is_idle: false }
     }
 
     #[inline]

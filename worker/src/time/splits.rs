@@ -167,7 +167,8 @@ impl Splits {
     /// Forgets every time, for `reset-watermark`.
     pub fn reset(&mut self, now: Instant) {
         for split in self.all.values_mut() {
-            *split = Split { count: split.count, ..Split::new(split.state, now) };
+            *split =
+                Split { count: split.count, series: split.series, ..Split::new(split.state, now) };
         }
         self.saved.iter_mut().for_each(Positions::clear);
         self.saved_files = SavedFiles::default();

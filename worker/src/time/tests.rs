@@ -256,8 +256,36 @@ fn a_followed_file_is_waited_for_until_another_continues_it_also_after_a_restart
     assert_eq!(task.time(), 85);
     task.read_file("host2-10", &[101, 300]);
     assert_eq!(task.time(), 195);
-    task.read_file("other", &[400]);
-    assert_eq!((task.time(), task.splits.all.len()), (395, 2));
+    task.read_file("host1-11", &[400]);
+    task.read_file("host2-11", &[410]);
+    assert_eq!((task.time(), task.splits.all.len()), (395, 3));
+}
+
+#[test]
+fn only_a_file_of_the_same_series_continues_another() {
+    for (first, second, continues) in [
+        ("web.log", "db.log", false),
+        ("a-1.log", "b-1.log", false),
+        ("web1-10.log", "web2-11.log", false),
+        ("web1/10.log", "web2/11.log", false),
+        ("web-2-10.log", "web-1-11.log", false),
+        ("web1-10.log", "web1-11.log", true),
+        ("part9.log", "part10.log", true),
+        ("app.log.1", "app.log", true),
+        ("app20260101-23.log", "app20260102-00.log", true),
+        ("2026-01-01T23-00.log", "2026-01-02T00-00.log", true),
+        (
+            "in-f81d4fae-7dec-11d0-abcd-00a0c91e6bf6",
+            "in-0b7e4c11-e2a9-4f03-8c55-9d1e22b7a4f0",
+            true,
+        ),
+        ("01ARZ3NDEKTSV4RRFFQ69G5FAV.log", "01BX5ZZKBKACTAV9WEVGEMMVRZ.log", true),
+    ] {
+        let mut task = Task::folder(Positions::new());
+        task.read_file(first, &[10, 100]);
+        task.read_file(second, &[101, 200]);
+        assert_eq!(task.time(), if continues { 195 } else { 95 }, "{first}, {second}");
+    }
 }
 
 #[test]
