@@ -201,7 +201,8 @@ impl Lifecycle {
     pub fn place(&mut self, workers: Vec<PlannedWorker>, now: Now) {
         if let Some(fault) = self.fault(now) {
             self.events.push(fault);
-            self.note_losses(&self.planned().to_vec(), now);
+            let replaced = self.planned().to_vec();
+            self.note_losses(&replaced, now);
         }
         if self.record.change.is_none() {
             self.opening_since = now.awake;

@@ -340,7 +340,10 @@ fn after_a_drain_has_run_out_of_time_each_tick_and_flush_has_arrived_or_is_a_dea
         };
         let sink = |arrived: Shared<Vec<i64>>| {
             try_each(move |_, row, turn| match turn.now < down_from {
-                true => Ok(arrived.borrow_mut().push(number(row))),
+                true => {
+                    arrived.borrow_mut().push(number(row));
+                    Ok(())
+                }
                 false => Err(Fault::Retry("it is down".into())),
             })
         };

@@ -13,17 +13,19 @@ pub const LEDGER: u8 = 3;
 
 pub struct Reorder(Ledger<Siblings>);
 
+/// One encoded value for each aggregate.
+type Arguments = Box<[u8]>;
+
 /// The tuples of one key, time and sequence number.
 #[derive(Default)]
 struct Siblings {
-    /// The arguments of each are one encoded value for each aggregate.
-    tuples: Vec<(Lineage, Box<[u8]>)>,
+    tuples: Vec<(Lineage, Arguments)>,
     bytes: usize,
 }
 
 impl Siblings {
     fn push(&mut self, lineage: Lineage, arguments: &[u8]) {
-        self.bytes += size_of::<(Lineage, Box<[u8]>)>() + arguments.len();
+        self.bytes += size_of::<(Lineage, Arguments)>() + arguments.len();
         self.tuples.push((lineage, arguments.into()));
     }
 }
@@ -68,7 +70,7 @@ impl Reorder {
     }
 
     /// The key of the first few, and the place and the arguments of each, in order.
-    pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Box<[u8]>)> + use<>)> {
+    pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Arguments)> + use<>)> {
         let (Name { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
             self.0.take_next()?;
         tuples.sort_unstable();

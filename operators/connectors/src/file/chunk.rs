@@ -13,6 +13,7 @@ use super::position::{Mark, Place};
 /// A chunk leaves once it has this much.
 const CHUNK_BYTES: usize = 128 << 10;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all news is a chunk")]
 pub enum News {
     Chunk(Chunk),
     /// The file with this id is gone.

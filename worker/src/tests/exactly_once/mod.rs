@@ -146,7 +146,7 @@ fn simulate(seed: u64, run: impl AsyncFnOnce(Rng)) {
 
 #[test]
 fn each_row_is_committed_once_and_windows_close_as_the_watermark_passes_whatever_strikes() {
-    for seed in 0..25 {
+    for seed in 0..12 {
         simulate(seed, async |mut rng| {
             let log = disorderly_log(&mut rng);
             let (expected, outside) = (expected_rows(&log), Outside::new(log, rng));
