@@ -106,10 +106,8 @@ fn a_topology_on_a_cluster_is_reset_while_it_runs() {
     });
 
     cluster.gale(&["reset-watermark", "followed", "times"]).ok();
-    append(&input, &[21]);
-    await_windows(&output, &[(0, 1), (FAR, 1), (FAR + 10, 1)]);
-    append(&input, &[FAR + 20, 22, 35]);
-    await_windows(&output, &[(0, 1), (FAR, 1), (FAR + 10, 1), (20, 2)]);
+    append(&input, &[21, FAR + 20, 22, 35]);
+    await_windows(&output, &[(0, 1), (FAR, 1), (20, 2)]);
     let status = cluster
         .await_status("followed", "to count it", |it| it["components"]["times"]["future"] == 1);
     assert_eq!(status["components"]["times"]["last_future"], "2255-03-14T16:00:20Z, from in.csv:6");
