@@ -181,6 +181,7 @@ fn brief(value: &Value) -> String {
         Value::Bool(value) => value.to_string(),
         Value::Int(value) => value.to_string(),
         Value::Float(value) => value.to_string(),
+        Value::Decimal(value) => value.to_string(),
         Value::Time(time) => crate::units::format_time(time.0),
         Value::String(text) => format!("{:?}", format!("{text:.200}")),
         other => format!("({})", other.type_of().unwrap_or_default()),

@@ -45,6 +45,10 @@ pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         Token::Float(value) if value.is_finite() => scalar(value, out),
         Token::Float(value) if value.is_nan() => scalar("NaN", out),
         Token::Float(value) => scalar(if value > 0.0 { "Infinity" } else { "-Infinity" }, out),
+        Token::Decimal(text) => {
+            out.extend_from_slice(text.as_bytes());
+            Ok(())
+        }
         Token::Str(bytes) => {
             scalar(std::str::from_utf8(bytes).map_err(|error| error.to_string())?, out)
         }

@@ -105,6 +105,7 @@ fn hash_any(reader: &mut Reader<'_>, seed: u64) -> u64 {
             None if value.is_nan() => number(5, u64::MAX),
             None => number(5, value.to_bits()),
         },
+        Token::Decimal(text) => xxh3_64_with_seed(text.as_bytes(), seed ^ 9),
         Token::Time(time) => number(6, time.0 as u64),
         Token::List(len) => {
             (0..len).fold(number(7, len as u64), |seed, _| hash_value(reader, seed))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::abi::InputId;
-use crate::{DecodeError, MAX_DEPTH, Reader, Time, Token, Type, Value, write};
+use crate::{Decimal, DecodeError, MAX_DEPTH, Reader, Time, Token, Type, Value, write};
 
 /// A Rust value that can be one field of a tuple.
 ///
@@ -57,6 +57,7 @@ encode!(f32 => |value, out| write::float(out, f64::from(*value)));
 encode!(f64 => |value, out| write::float(out, *value));
 encode!(str, String, Box<str>, std::borrow::Cow<'_, str> => |value, out| write::str(out, value));
 encode!([u8], Vec<u8> => |value, out| write::bytes(out, value));
+encode!(Decimal => |value, out| write::decimal(out, value.as_str()));
 encode!(Time => |value, out| write::time(out, *value));
 
 impl Encode for Value {
@@ -66,6 +67,7 @@ impl Encode for Value {
             Self::Bool(value) => value.encode(out),
             Self::Int(value) => value.encode(out),
             Self::Float(value) => value.encode(out),
+            Self::Decimal(value) => value.encode(out),
             Self::String(value) => value.encode(out),
             Self::Bytes(value) => value.encode(out),
             Self::Time(value) => value.encode(out),
@@ -143,6 +145,12 @@ macro_rules! decode {
 decode!(f64, Float, Token::Float(value) => Ok(value), Token::Int(value) => Ok(value as f64));
 decode!(&'a [u8], Bytes, Token::Bytes(bytes) => Ok(bytes));
 decode!(Vec<u8>, Bytes, Token::Bytes(bytes) => Ok(bytes.to_vec()));
+decode!(
+    Decimal,
+    Decimal,
+    Token::Decimal(text) => Ok(Decimal(text.into())),
+    Token::Int(value) => Ok(Decimal::new(value.into(), 0))
+);
 decode!(Time, Time, Token::Time(time) => Ok(time));
 
 impl Decode<'_> for bool {

@@ -4,6 +4,7 @@
 
 pub mod abi;
 mod convert;
+pub mod decimal;
 mod read;
 mod row;
 mod schema;
@@ -11,6 +12,7 @@ mod value;
 pub mod write;
 
 pub use convert::{Decode, Encode, EncodeRow};
+pub use decimal::Decimal;
 pub use read::{DecodeError, MAX_DEPTH, Reader, Token};
 pub use row::{Row, RowError, check_row};
 pub use schema::{Field, Type};

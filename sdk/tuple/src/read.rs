@@ -1,11 +1,12 @@
 use std::fmt;
 
-use crate::{Decode, Time, Type, Value};
+use crate::{Decimal, Decode, Time, Type, Value, decimal};
 
 /// How deeply lists and maps may nest. Readers recurse, so this bounds their stack.
 pub const MAX_DEPTH: usize = 128;
 
 pub(crate) const TIME_EXTENSION: u8 = 1;
+pub(crate) const DECIMAL_EXTENSION: u8 = 2;
 
 /// How many bytes a value has that begins with this one, if that says so and any such bytes are
 /// a value; otherwise 0.
@@ -33,6 +34,7 @@ pub enum DecodeError {
     UnknownTag(u8),
     IntOutOfRange,
     NotUtf8,
+    NotADecimal,
     TooDeep,
     /// `found` is `None` for null.
     Mismatch {
@@ -48,6 +50,7 @@ impl fmt::Display for DecodeError {
             Self::UnknownTag(tag) => write!(f, "byte {tag:#04x} starts no value that Gale knows"),
             Self::IntOutOfRange => write!(f, "an integer is out of range"),
             Self::NotUtf8 => write!(f, "a string is not UTF-8"),
+            Self::NotADecimal => write!(f, "a decimal is not the text of a number"),
             Self::TooDeep => write!(f, "values nest more than {MAX_DEPTH} deep"),
             Self::Mismatch { expected, found } => {
                 write!(f, "expected {expected}, found {}", found.map_or("null", Type::name))
@@ -65,6 +68,8 @@ pub enum Token<'a> {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The text of a JSON number, which has been checked.
+    Decimal(&'a str),
     /// Not yet checked to be UTF-8, since routing and skipping have no need to.
     Str(&'a [u8]),
     Bytes(&'a [u8]),
@@ -81,6 +86,7 @@ impl Token<'_> {
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
             Self::Float(_) => Type::Float,
+            Self::Decimal(_) => Type::Decimal,
             Self::Str(_) => Type::String,
             Self::Bytes(_) => Type::Bytes,
             Self::Time(_) => Type::Time,
@@ -338,6 +344,7 @@ impl<'a> Reader<'a> {
             Token::Bool(value) => Value::Bool(value),
             Token::Int(value) => Value::Int(value),
             Token::Float(value) => Value::Float(value),
+            Token::Decimal(text) => Value::Decimal(Decimal(text.into())),
             Token::Str(bytes) => Value::String(utf8(bytes)?.to_owned()),
             Token::Bytes(bytes) => Value::Bytes(bytes.to_vec()),
             Token::Time(time) => Value::Time(time),
@@ -364,6 +371,7 @@ impl<'a> Reader<'a> {
             0xc0 => Token::Null,
             0xc2 | 0xc3 => Token::Bool(tag == 0xc3),
             0xc4..=0xc6 => Token::Bytes(self.sized(tag - 0xc4)?),
+            0xc7 | 0xc8 => Token::Decimal(self.slowly(|reader| reader.decimal(tag))?),
             0xca => Token::Float(f32::from_be_bytes(self.array()?).into()),
             0xcb => Token::Float(f64::from_be_bytes(self.array()?)),
             0xcc..=0xce => Token::Int(self.length(tag - 0xcc)? as i64),
@@ -384,6 +392,16 @@ impl<'a> Reader<'a> {
             0xe0..=0xff => Token::Int((tag as i8).into()),
             _ => return Err(DecodeError::UnknownTag(tag)),
         })
+    }
+
+    /// Reads what follows the tag of an `ext 8` or an `ext 16`.
+    fn decimal(&mut self, tag: u8) -> Result<&'a str, DecodeError> {
+        let len = self.length(tag - 0xc7)?;
+        if self.array()? != [DECIMAL_EXTENSION] {
+            return Err(DecodeError::UnknownTag(tag));
+        }
+        let text = str::from_utf8(self.take(len)?).ok();
+        text.filter(|text| decimal::is_valid(text)).ok_or(DecodeError::NotADecimal)
     }
 
     /// An unsigned number of `1 << width` bytes.

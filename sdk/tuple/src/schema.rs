@@ -14,14 +14,16 @@ pub enum Type {
     Time,
     List,
     Map,
+    Decimal,
 }
 
 impl Type {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Any,
         Self::Bool,
         Self::Int,
         Self::Float,
+        Self::Decimal,
         Self::String,
         Self::Bytes,
         Self::Time,
@@ -35,6 +37,7 @@ impl Type {
             Self::Bool => "bool",
             Self::Int => "int",
             Self::Float => "float",
+            Self::Decimal => "decimal",
             Self::String => "string",
             Self::Bytes => "bytes",
             Self::Time => "time",
@@ -47,10 +50,12 @@ impl Type {
         Self::ALL.into_iter().find(|candidate| candidate.name() == name)
     }
 
-    /// An int passes for a float, because some languages cannot tell `1.0` from `1`.
+    /// An int passes for a float or a decimal, because some languages cannot tell `1.0` from `1`.
     #[inline]
     pub fn admits(self, found: Self) -> bool {
-        self == Self::Any || self == found || (self, found) == (Self::Float, Self::Int)
+        self == Self::Any
+            || self == found
+            || matches!((self, found), (Self::Float | Self::Decimal, Self::Int))
     }
 }
 

@@ -1,6 +1,6 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::Type;
+use crate::{Decimal, Type};
 
 /// An instant, in microseconds since the Unix epoch, UTC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +24,7 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
+    Decimal(Decimal),
     String(String),
     Bytes(Vec<u8>),
     Time(Time),
@@ -44,6 +45,7 @@ impl Value {
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
             Self::Float(_) => Type::Float,
+            Self::Decimal(_) => Type::Decimal,
             Self::String(_) => Type::String,
             Self::Bytes(_) => Type::Bytes,
             Self::Time(_) => Type::Time,
@@ -107,7 +109,7 @@ macro_rules! value_from {
 }
 
 value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, &str => String);
-value_from!(String => String, Time => Time, Vec<Value> => List);
+value_from!(String => String, Decimal => Decimal, Time => Time, Vec<Value> => List);
 
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {

@@ -1,7 +1,7 @@
 //! Appends MessagePack to a buffer, always in the shortest form.
 
 use crate::Time;
-use crate::read::TIME_EXTENSION;
+use crate::read::{DECIMAL_EXTENSION, TIME_EXTENSION};
 
 #[inline]
 pub fn null(out: &mut Vec<u8>) {
@@ -44,6 +44,16 @@ fn wide_int(out: &mut Vec<u8>, value: i64) {
 #[inline]
 pub fn float(out: &mut Vec<u8>, value: f64) {
     tagged(out, 0xcb, value.to_be_bytes());
+}
+
+/// `text` must have passed [`decimal::is_valid`](crate::decimal::is_valid).
+pub fn decimal(out: &mut Vec<u8>, text: &str) {
+    match u8::try_from(text.len()) {
+        Ok(len) => tagged(out, 0xc7, [len]),
+        Err(_) => tagged(out, 0xc8, (text.len() as u16).to_be_bytes()),
+    }
+    out.push(DECIMAL_EXTENSION);
+    raw(out, text.as_bytes());
 }
 
 #[inline(always)]

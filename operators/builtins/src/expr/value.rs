@@ -71,6 +71,7 @@ impl<'a> Val<'a> {
             Token::Int(value) if holds == Type::Float => Self::Float(value as f64),
             Token::Int(value) => Self::Int(value),
             Token::Float(value) => Self::Float(value),
+            Token::Decimal(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
             Token::Str(bytes) => Self::Str(String::from_utf8_lossy(bytes)),
             Token::Bytes(bytes) => Self::Bytes(bytes.into()),
             Token::Time(time) => Self::Time(time.0),

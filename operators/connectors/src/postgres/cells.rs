@@ -60,6 +60,7 @@ impl Holds {
             (Token::Bool(value), _) => value.to_string(),
             (Token::Int(value), _) => value.to_string(),
             (Token::Float(value), _) => value.to_string().replace("inf", "Infinity"),
+            (Token::Decimal(text), _) => text.into(),
             (Token::Time(time), _) => {
                 jiff::Timestamp::from_microsecond(time.0).map_err(unwritable)?.to_string()
             }

@@ -44,6 +44,7 @@ fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Written {
         Token::Float(value) => {
             escape("float", if value > 0.0 { "Infinity" } else { "-Infinity" }, out)
         }
+        Token::Decimal(text) => escape("decimal", text, out),
         Token::Str(bytes) => scalar(str::from_utf8(bytes)?, out),
         Token::Bytes(bytes) => escape("bytes", &STANDARD.encode(bytes), out),
         Token::Time(time) => escape("time", &time.0.to_string(), out),
