@@ -9,6 +9,9 @@ impl TaskId {
     /// It owns the roots that mark traced tuples, and is no task.
     pub const TRACER: Self = Self(0xffff);
 
+    /// It owns the roots that mark replayed tuples with their first attempt, and is no task.
+    pub const REPLAY_MARK: Self = Self(0xfffe);
+
     pub fn index(self) -> usize {
         self.0 as usize
     }

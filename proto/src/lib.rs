@@ -3,13 +3,13 @@
 mod access;
 mod activity;
 mod checkpoint;
+mod guarantees;
 mod ids;
 mod insight;
 mod keys;
 mod listener;
 mod locator;
 mod record;
-mod sinks;
 pub mod tls;
 mod topology;
 pub mod transport;

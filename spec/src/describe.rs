@@ -1,10 +1,10 @@
 //! Asks each component's kind what it emits, and finds the module behind each `code` and the
 //! archive of each `resources`.
 
-use gale_operator::{Catalogue, Declaration, Description, Reading, Role, suggest};
-use gale_proto::Commit;
+use gale_operator::{Catalogue, Ceiling, Declaration, Description, Reading, Role, suggest};
 use gale_proto::component::Source;
 use gale_proto::shell::Home;
+use gale_proto::{Commit, Guarantee};
 use gale_tuple::Field;
 use gale_tuple::abi::Stream;
 
@@ -36,6 +36,8 @@ pub fn all(
         if let Some(found) = &found {
             needs::note(draft, found, &source.folder, problems);
             settle_commit(draft, found.commits_once, problems);
+            draft.component.upsert_key.clone_from(&found.upsert_key);
+            draft.component.ceiling = found.ceiling.map(ceiling);
             draft.named_streams.extend_from_slice(&found.streams);
             draft.tells_inputs_apart = found.tells_inputs_apart;
             draft.component.is_stateful |= found.state_shape.is_some();
@@ -49,6 +51,14 @@ pub fn all(
         drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
     }
     needs::check_files(drafts, order, problems);
+}
+
+fn ceiling(described: Ceiling) -> gale_proto::Ceiling {
+    let (guarantee, why) = match described {
+        Ceiling::AtLeastOnce(why) => (Guarantee::AtLeastOnce, why),
+        Ceiling::AtMostOnce(why) => (Guarantee::AtMostOnce, why),
+    };
+    gale_proto::Ceiling { guarantee: guarantee.into(), why: why.into() }
 }
 
 fn settle_commit(draft: &mut Draft<'_>, commits_once: Option<bool>, problems: &Problems) {

@@ -12,6 +12,7 @@ use gale_proto::{
 use prost::Message;
 use tokio::sync::Notify;
 
+use crate::flow::Commits;
 use crate::graph::Graph;
 use crate::tally::Tally;
 use crate::vitals::{Doing, Stopwatch};
@@ -44,7 +45,7 @@ struct Totals {
 pub struct Kept {
     /// Its latest, once that is in storage.
     pub snapshot: Option<Arc<Snapshot>>,
-    pub committed: Option<u64>,
+    pub commits: Commits,
     pub trouble: Option<String>,
 }
 
@@ -76,8 +77,8 @@ impl Board {
         self.bell.notify_one();
     }
 
-    pub fn confirm(&self, committed: Option<u64>) {
-        if std::mem::replace(&mut self.lock().keeping.committed, committed) != committed {
+    pub fn confirm(&self, commits: Commits) {
+        if std::mem::replace(&mut self.lock().keeping.commits, commits) != commits {
             self.bell.notify_one();
         }
     }

@@ -13,6 +13,8 @@ use crate::task::Station;
 pub enum Delivery {
     From(TaskId, Message),
     Phase(Phase),
+    /// It comes before the drain, to each task that will not be here in the next epoch.
+    Leave,
     Checkpoints {
         wanted: u64,
         complete: u64,

@@ -22,17 +22,21 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     }
     let topology = loaded?.topology;
     let (name, guarantee, sinks) = (&topology.name, topology.guarantee().name(), topology.sinks());
+    let sources = topology.sources();
     if args.file.json {
-        let sinks = gale_nimbus::json::sinks(&sinks);
+        let [sinks, sources] = [&sinks, &sources].map(|all| gale_nimbus::json::sinks(all));
         return report::print_json(
-            &json!({ "valid": true, "errors": [], "name": name, "guarantee": guarantee, "sinks": sinks }),
+            &json!({ "valid": true, "errors": [], "name": name, "guarantee": guarantee, "sinks": sinks, "sources": sources }),
         );
     }
     let components = counted(topology.components.len() as u64, "component");
     let tasks =
         counted(topology.components.iter().map(|it| u64::from(it.parallelism)).sum(), "task");
-    let sinks: String = sinks.iter().map(|sink| format!("  {}\n", report::sink(sink))).collect();
-    report::print(&format!("`{name}` is valid: {components}, {tasks}\n{sinks}"))
+    let sources =
+        sources.iter().map(|it| format!("`{}` gives {}: {}", it.id, it.guarantee().name(), it.why));
+    let ends = sinks.iter().map(report::sink).chain(sources);
+    let ends: String = ends.map(|line| format!("  {line}\n")).collect();
+    report::print(&format!("`{name}` is valid: {components}, {tasks}\n{ends}"))
 }
 
 fn mistakes_json(mistakes: &Diagnostics) -> serde_json::Value {

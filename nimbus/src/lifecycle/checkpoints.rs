@@ -149,12 +149,15 @@ impl Lifecycle {
         if !self.is_committed() {
             return;
         }
-        let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
-        self.committed_blobs.extend(committed);
-        self.has_progressed |= !self.committed_blobs.is_empty();
+        if self.current_reports().flatten().all(|report| report.letters_checkpoint < next) {
+            let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
+            self.committed_blobs.extend(committed);
+            self.has_progressed |= !self.committed_blobs.is_empty();
+        }
         let Checkpointing { wanted, since, is_asked_for, .. } = self.checkpointing;
         let is_due = now.wall.abs_diff(since) >= self.topology().checkpoint_micros;
-        let is_needed = is_due || is_asked_for || self.have_all_reached(Stage::Ended);
+        let is_awaited = self.current_reports().flatten().any(|it| it.awaited_checkpoint >= next);
+        let is_needed = is_due || is_asked_for || is_awaited || self.have_all_reached(Stage::Ended);
         if wanted < next && is_needed && !self.has_final_checkpoint() {
             let version = self.checkpointing.version + 1;
             self.checkpointing = Checkpointing {

@@ -118,7 +118,17 @@ pub struct Description {
     pub tells_inputs_apart: bool,
     /// Whether it can stage its output, and if so whether committing twice is harmless.
     pub commits_once: Option<bool>,
+    /// For a bolt that upserts, the fields of its key. It is spared replays that are out of date.
+    pub upsert_key: Vec<String>,
+    pub ceiling: Option<Ceiling>,
     pub problems: Vec<Problem>,
+}
+
+/// The best guarantee that a connector's protocol allows, and why, as `gale validate` shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ceiling {
+    AtLeastOnce(&'static str),
+    AtMostOnce(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

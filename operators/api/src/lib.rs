@@ -13,6 +13,7 @@ mod kind;
 mod options;
 mod output;
 mod problem;
+mod refusals;
 mod shell;
 mod split;
 mod stamp;
@@ -29,12 +30,13 @@ pub use gate::{Allowed, Gate, OWN_MARK, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{
-    Catalogue, Code, Declaration, Description, FileUse, Kind, Opening, Reading, Role, Sandbox,
-    Stateful, all_fields,
+    Catalogue, Ceiling, Code, Declaration, Description, FileUse, Kind, Opening, Reading, Role,
+    Sandbox, Stateful, all_fields,
 };
 pub use options::Options;
 pub use output::Output;
 pub use problem::{Problem, is_near, listed, suggest};
+pub use refusals::{Refusals, Refused};
 pub use shell::{Edge, Home, Layout, Shell};
 pub use split::{CaughtUp, SplitChange, SplitState, Splitting};
 pub use stamp::{Lineage, Place, Stamp};

@@ -12,7 +12,7 @@ const CALL_BYTES: usize = 128 << 10;
 /// Everything that one call did, in order. The engine applies it after the call has returned.
 ///
 /// Its maker vouches that each row fits its stream, and that the `Emit` actions cover the rows.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Output {
     pub rows: Vec<u8>,
     /// Where each row ends in `rows`.
@@ -45,6 +45,17 @@ impl Output {
     /// The file and the line of the row with this tag.
     pub fn place(&self, tag: Option<i64>) -> Option<String> {
         self.origin.as_ref().zip(tag).map(|(file, line)| format!("{file}:{line}"))
+    }
+
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        let raw = |action: &Action| match action {
+            Action::Unreadable(record) => record.raw.len() + record.error.len(),
+            _ => 0,
+        };
+        let parts = size_of_val(&*self.ends) + size_of_val(&*self.actions);
+        let raw: usize = self.actions.iter().map(raw).sum();
+        size_of::<Self>() + self.rows.len() + parts + size_of_val(&*self.stamps) + raw
     }
 
     /// Whether a bolt that can stop short should.

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gale_tuple::{Time, Value};
 
-use crate::{CaughtUp, Inputs, Output, SplitChange, Splitting};
+use crate::{CaughtUp, Inputs, Output, Refusals, SplitChange, Splitting};
 
 /// Why a call did not simply succeed. Its [`Output`] still counts, except after `Crashed`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,6 +106,12 @@ pub trait Spout: Send {
         Ok(())
     }
 
+    /// Its task is about to end or move. A spout that returns true takes no new input, and is asked
+    /// for `next` until that says `Ended`, so that it can emit all that it has already received.
+    fn leave(&mut self) -> bool {
+        false
+    }
+
     /// It was held back on purpose, and should not make up for the time.
     fn unpause(&mut self) {}
 
@@ -205,6 +211,12 @@ pub trait Bolt: Send {
     /// A complete checkpoint covers this output. Pieces come in the order in which they were taken.
     async fn commit(&mut self, _staged: Bytes) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Present if its destination can refuse single records. `commit` adds to it, and the engine
+    /// empties it after each `commit`, even one that has failed.
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        None
     }
 
     /// Whether a slow call means a slow destination, which is back-pressure and no tuple's fault.

@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
+use gale_operator::Refused;
 use gale_operator::dead_letter::{Letter, Reason, is_too_large};
 use gale_proto::Cause;
 use gale_proto::span::Outcome;
 use gale_tuple::abi::{Action, InputId};
-use gale_tuple::{MAX_ROW_BYTES, Row};
+use gale_tuple::{EncodeRow, Field, MAX_ROW_BYTES, Row};
 
 use super::Outbound;
 use super::again::OwnInput;
@@ -101,7 +102,7 @@ impl Outbound {
         if let Some(tracer) = &mut self.tracer {
             tracer.fail(&input, cause.into(), &error);
         }
-        input.parents.retain(|parent| !parent.root.is_trace());
+        input.parents.retain(|parent| parent.root.is_tracked());
         let is_final = cause.is_final();
         if self.graph.rules.is_exact && !is_final {
             return self.try_again(input, cause, &error);
@@ -223,6 +224,29 @@ impl Outbound {
             raw,
             delivery: None,
         };
+        self.open_letter(&letter, None, now)
+    }
+
+    pub(super) fn open_refusal_letter(
+        &mut self,
+        Refused { destination, error, parts, raw }: &Refused,
+        now: Instant,
+    ) -> Result<(), TaskError> {
+        let (fields, values): (Vec<_>, Vec<_>) =
+            parts.iter().map(|(name, value)| (Field::any(name), value)).unzip();
+        let mut row = Vec::new();
+        values.encode_row(&mut row);
+        let letter = Letter {
+            component: &self.node().id.clone(),
+            reason: Reason::Rejected,
+            error: &shorten(&format!("refused at commit: {error}")),
+            attempts: 1,
+            origin: Some(destination),
+            record: (!fields.is_empty()).then_some((Row(&row), &fields)),
+            raw: Some(raw),
+            delivery: None,
+        };
+        self.tally.counters.failed += 1;
         self.open_letter(&letter, None, now)
     }
 

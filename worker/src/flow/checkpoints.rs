@@ -6,9 +6,19 @@ pub struct Checkpoints {
     pub complete: u64,
     /// The latest that this task has a snapshot for.
     pub taken: u64,
-    /// The latest that it has acted on as complete. Unset until it has done so for the one that it
-    /// started from.
+    pub commits: Commits,
+}
+
+/// What Nimbus must know of one task's commits, by the ids of checkpoints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Commits {
+    /// The latest checkpoint that the task has acted on as complete. It is unset until the task has
+    /// done so for the checkpoint that it started from.
     pub committed: Option<u64>,
+    /// The checkpoint without which the task can neither commit any more nor end.
+    pub awaited: u64,
+    /// The first checkpoint that holds the dead letters of all that was refused at its commits.
+    pub letters: u64,
 }
 
 impl Checkpoints {
@@ -27,6 +37,6 @@ impl Checkpoints {
     }
 
     pub fn to_commit(self) -> Option<u64> {
-        Some(self.complete).filter(|complete| self.committed < Some(*complete))
+        Some(self.complete).filter(|complete| self.commits.committed < Some(*complete))
     }
 }

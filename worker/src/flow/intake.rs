@@ -8,9 +8,10 @@ use gale_proto::TaskId;
 use gale_tuple::abi::{InputId, Run};
 
 use super::pace::Pace;
+use super::stale::StaleReplays;
 use crate::batch::Batch;
 use crate::message::{Mail, Marker, Message};
-use crate::track::Floors;
+use crate::track::{AckBuffer, Floors};
 
 /// What all senders together may have on its way to one task: this many calls' worth, and this
 /// many bytes. A queue is bounded in time as well as in memory, which lets shuffle see who lags.
@@ -49,6 +50,8 @@ pub struct Intake {
     keyed_window: usize,
     /// Set while a watermark may take back a provisional one, so that no tuple overtakes it.
     pub keeps_watermarks_in_place: bool,
+    /// Present if the bolt upserts.
+    pub stale_replays: Option<StaleReplays>,
 }
 
 #[derive(Debug)]
@@ -131,6 +134,7 @@ impl Intake {
             keyed_time,
             keyed_window: 0,
             keeps_watermarks_in_place: false,
+            stale_replays: None,
         }
     }
 
@@ -213,11 +217,13 @@ impl Intake {
 
     /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
     /// is called. Tuples whose trees have all ended are dropped on the way, and added to `expired`.
+    /// Stale replays are acked on the way.
     pub fn take(
         &mut self,
         floors: &Floors,
         markers: bool,
         expired: &mut u64,
+        acks: &mut AckBuffer,
         mail: &mut Mail,
     ) -> Option<Taken> {
         loop {
@@ -251,6 +257,16 @@ impl Intake {
             };
             if !floors.is_empty() {
                 end = (start..end).find(has_ended).unwrap_or(end);
+            }
+            if let Some(replays) = &mut self.stale_replays {
+                end = (start..end).find(|&tuple| replays.is_stale(&batch, tuple)).unwrap_or(end);
+            }
+            if end == start {
+                let stale = start..start + 1;
+                acks.add(batch.anchors(stale.clone()).iter().map(|at| (at.root, at.edge.into())));
+                self.pass(1);
+                self.credit(from, batch.cost(stale), mail);
+                continue;
             }
             let (first, runs) = (InputId(self.next_id), batch.runs(start..end));
             self.next_id += (end - start) as u64;

@@ -20,14 +20,17 @@ mod receipts;
 mod shedder;
 mod spout;
 mod spout_time;
+mod stale;
 mod stamps;
+mod uncovered;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use gale_proto::{Phase, TaskId};
 
-pub use bolt::{BoltCall, BoltFlow, Dues, Timers};
+pub use bolt::{BoltCall, BoltFlow, Committed, Dues, Timers, Uncommitted};
+pub use checkpoints::Commits;
 pub use intake::Slice;
 pub use outbound::Outbound;
 pub use spout::{SpoutCall, SpoutFlow};
@@ -54,6 +57,9 @@ pub trait Flow {
 
     /// Whether to make new tuples. Once it drains, it does so until the next `switch`.
     fn set_phase(&mut self, _phase: Phase) {}
+
+    /// The drain that follows is this task's last, so a spout must hand over all that it has received.
+    fn leave(&mut self) {}
 
     /// Goes on as `task` of a new epoch, even in the middle of a call. Inputs of the old epoch are
     /// forgotten, since their roots will be sent again.

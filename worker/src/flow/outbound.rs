@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_operator::{Output, Stamp};
+use gale_operator::{Output, Refused, Stamp};
 use gale_proto::span::Outcome;
 use gale_proto::{Cause, Probes, TaskId};
 
@@ -61,6 +61,8 @@ pub(super) enum Job {
     Apply(Box<Commit>),
     Mark(Marker),
     FailHeld(Cause, String),
+    /// Makes dead letters of the records that a destination refused at a commit.
+    Refuse(std::vec::IntoIter<Refused>),
 }
 
 impl Outbound {
@@ -270,6 +272,17 @@ impl Outbound {
                 Job::Apply(mut commit) => {
                     if !self.apply(&mut commit, now)? {
                         self.jobs.push_front(Job::Apply(commit));
+                        break;
+                    }
+                }
+                Job::Refuse(mut records) => {
+                    while self.can_open(self.node().letter_stream())
+                        && let Some(record) = records.next()
+                    {
+                        self.open_refusal_letter(&record, now)?;
+                    }
+                    if records.len() > 0 {
+                        self.jobs.push_front(Job::Refuse(records));
                         break;
                     }
                 }

@@ -22,6 +22,10 @@ impl Receipts {
         }
     }
 
+    pub fn forget_after(&mut self, complete: u64) {
+        self.waiting.retain(|(id, _)| *id <= complete);
+    }
+
     /// Acks those up to `complete`. If the topology has gone back there, the rest have failed.
     pub fn settle(&mut self, complete: u64, has_gone_back: bool) -> Settled {
         let mut settled = Settled::default();

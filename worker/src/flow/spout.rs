@@ -11,6 +11,7 @@ use super::outbound::Job;
 use super::pace::Pace;
 use super::receipts::Receipts;
 use super::spout_time::SpoutTime;
+use super::uncovered::Uncovered;
 use super::{Flow, Outbound, Then};
 use crate::error::TaskError;
 use crate::graph::Graph;
@@ -41,6 +42,8 @@ pub enum SpoutCall {
     /// It cannot fail, and is answered with [`SpoutFlow::confirmed`].
     Confirm(Positions, Safety),
     Pause,
+    /// It is answered with [`SpoutFlow::left`].
+    Leave,
     /// It has no answer.
     Unpause,
     /// Its positions are its part in this checkpoint. It is answered with [`SpoutFlow::took_snapshot`].
@@ -49,6 +52,15 @@ pub enum SpoutCall {
     Rewind,
     /// It is asked which splits are caught up, through [`SpoutFlow::review_splits`].
     ReviewSplits,
+}
+
+/// How far a spout has come in handing over what it has received, before its task ends or moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Leaving {
+    No,
+    Announced,
+    /// It runs on until it has nothing more, and the drain waits for that.
+    HandingOver,
 }
 
 /// A spout task: decides when to ask for more, and when there will be no more.
@@ -80,6 +92,9 @@ pub struct SpoutFlow {
     pub can_rewind: bool,
     /// Whether the topology has gone back to one, and this task has yet to.
     has_gone_back: bool,
+    /// Under `exactly-once`, for a spout that can neither go back nor replay for itself.
+    uncovered: Uncovered,
+    leaving: Leaving,
     /// Present if it has event time.
     time: Option<SpoutTime>,
 }
@@ -108,6 +123,8 @@ impl SpoutFlow {
             receipts: Receipts::default(),
             can_rewind: false,
             has_gone_back: false,
+            uncovered: Uncovered::default(),
+            leaving: Leaving::No,
             time: None,
         }
     }
@@ -115,6 +132,19 @@ impl SpoutFlow {
     /// From now on it is told which of its positions are safe.
     pub fn confirm_positions(&mut self) {
         self.out.confirmations = Some(Confirmations::default());
+    }
+
+    /// The answer to `Leave`.
+    pub fn left(&mut self, hands_over: bool) {
+        self.leaving = if hands_over { Leaving::HandingOver } else { Leaving::No };
+        if hands_over && self.state == Next::Idle {
+            self.state = Next::More;
+        }
+    }
+
+    /// The phase that the spout acts on, which for one that is handing over is still `Run`.
+    fn phase(&self) -> Phase {
+        if self.leaving == Leaving::HandingOver { Phase::Run } else { self.phase }
     }
 
     pub fn confirmed(&mut self) {
@@ -187,11 +217,14 @@ impl SpoutFlow {
         {
             self.advance(now)?;
         }
-        if self.phase != Phase::Run && mem::take(&mut self.is_active) {
+        if self.leaving == Leaving::Announced && self.phase == Phase::Drain {
+            return Ok(Some(SpoutCall::Leave));
+        }
+        if self.phase() != Phase::Run && mem::take(&mut self.is_active) {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Pause));
         }
-        let is_stopping = self.phase == Phase::Drain || self.state == Next::Ended;
+        let is_stopping = self.phase() == Phase::Drain || self.state == Next::Ended;
         // The last positions must be out before `End`, so that the next epoch repeats nothing.
         let is_last = is_stopping && self.out.roots.pending() == 0;
         if self.mark_deadline().is_some_and(|due| due <= now || is_last) {
@@ -210,10 +243,10 @@ impl SpoutFlow {
             self.out.end_if_settled(self.state == Next::Ended);
             return Ok(None);
         }
-        if self.phase == Phase::Pause {
+        if self.phase() == Phase::Pause {
             return Ok(None);
         }
-        if mem::take(&mut self.was_paused) {
+        if self.phase == Phase::Run && mem::take(&mut self.was_paused) {
             self.state = Next::More;
             self.splits().into_iter().for_each(|splits| splits.restart_silence(now));
             return Ok(Some(SpoutCall::Unpause));
@@ -225,7 +258,8 @@ impl SpoutFlow {
             .room()
             .min(self.pace.size())
             .min(receipts.saturating_sub(self.receipts.len()));
-        if self.state == Next::Idle || self.resume_at.is_some() || max == 0 {
+        let has_room = max > 0 && !self.uncovered.is_full();
+        if self.state == Next::Idle || self.resume_at.is_some() || !has_room {
             return Ok(None);
         }
         (self.asked, self.is_calling, self.is_active) = (Some(now), true, true);
@@ -244,6 +278,10 @@ impl SpoutFlow {
             self.state = first_state(&self.out);
             return Some(SpoutCall::Rewind);
         }
+        self.uncovered.forget_up_to(checkpoints.complete);
+        if self.uncovered.wants_checkpoint() {
+            self.out.checkpoints.commits.awaited = checkpoints.complete + 1;
+        }
         settled.failed.retain(|_| self.replays_itself());
         if !settled.acked.is_empty() || !settled.failed.is_empty() {
             self.out.tally.counters.acked += settled.acked.len() as u64;
@@ -255,7 +293,7 @@ impl SpoutFlow {
         {
             return Some(SpoutCall::Confirm(positions, safety));
         }
-        self.out.checkpoints.committed = Some(checkpoints.complete);
+        self.out.checkpoints.commits.committed = Some(checkpoints.complete);
         checkpoints.to_take().map(SpoutCall::Snapshot)
     }
 
@@ -272,7 +310,7 @@ impl SpoutFlow {
 
     /// Whether it is waiting for the spout to be `ready`.
     pub fn is_idle(&self) -> bool {
-        self.state == Next::Idle && self.phase == Phase::Run
+        self.state == Next::Idle && self.phase() == Phase::Run
     }
 
     pub fn replays_itself(&self) -> bool {
@@ -303,12 +341,23 @@ impl SpoutFlow {
     ) -> Result<Then, TaskError> {
         let asked = self.asked.take();
         (self.is_calling, self.marks.is_stale) = (false, true);
+        // The end of a handover is no end of the input, which would close every window.
+        let result = match result {
+            Ok(Some(Next::Ended)) if self.leaving == Leaving::HandingOver => {
+                self.leaving = Leaving::No;
+                Ok(Some(Next::More))
+            }
+            other => other,
+        };
         if !(matches!(result, Err(Fault::Crashed(_))) || (self.has_gone_back && self.can_rewind)) {
             if let Some(time) = &mut self.time {
                 time.stamp(&mut output, &mut self.out, now)?;
             }
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
+            if self.keeps_uncovered() {
+                self.uncovered.keep(self.out.checkpoints.taken + 1, &output);
+            }
             self.out.commit(output, None);
         }
         if let Some(time) = &mut self.time {
@@ -346,6 +395,10 @@ impl SpoutFlow {
         self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
         self.resume_at = Some(now + rules.backoff(self.faults_in_a_row));
         Ok(then)
+    }
+
+    fn keeps_uncovered(&self) -> bool {
+        self.out.graph.rules.is_exact && !self.can_rewind && !self.replays_itself()
     }
 
     fn count_crash(&mut self, now: Instant) -> u32 {
@@ -390,7 +443,7 @@ impl Flow for SpoutFlow {
     fn waits_as(&self) -> Doing {
         match self.state {
             _ if !self.out.is_idle() => Doing::Blocked,
-            _ if self.phase != Phase::Run => Doing::Idle,
+            _ if self.phase() != Phase::Run => Doing::Idle,
             _ if self.resume_at.is_some() => Doing::Retrying,
             Next::More => Doing::Blocked,
             Next::Idle | Next::Ended => Doing::Idle,
@@ -408,8 +461,13 @@ impl Flow for SpoutFlow {
         }
     }
 
+    fn leave(&mut self) {
+        self.leaving = Leaving::Announced;
+    }
+
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
         self.out.switch(graph, task, now);
+        self.leaving = Leaving::No;
         if self.out.node().resets_watermark {
             self.splits().into_iter().for_each(|splits| splits.reset(now));
         }
@@ -418,6 +476,15 @@ impl Flow for SpoutFlow {
     }
 
     fn go_back(&mut self) {
+        let complete = self.out.checkpoints.complete;
+        self.uncovered.forget_up_to(complete);
+        if self.keeps_uncovered() && !self.uncovered.is_empty() {
+            // The ids of these tuples are noted again as the tuples leave.
+            self.receipts.forget_after(complete);
+            self.out.roots.settled.iter_mut().for_each(|sent| sent.acked.clear());
+            self.out.drop_jobs();
+            return self.uncovered.resend(complete + 1).for_each(|it| self.out.commit(it, None));
+        }
         self.has_gone_back = true;
         if self.can_rewind {
             self.out.drop_jobs();

@@ -1,6 +1,7 @@
 //! A topology and its plan, in the shape that tasks ask about them.
 
 mod letters;
+mod upserts;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -76,6 +77,12 @@ pub struct Node {
     pub is_stateful: bool,
     /// Whether it forgets its event time as the plan begins, or reads from a spout that does.
     pub resets_watermark: bool,
+    /// For each input of a bolt that upserts, the fields of the key that it upserts by.
+    pub upsert_keys: Vec<Vec<usize>>,
+    /// Whether its tuples can reach such a bolt.
+    pub feeds_upsert: bool,
+    /// Whether it is the user's own bolt and gets all tuples of a key, as one that counts does.
+    pub may_keep_totals: bool,
 }
 
 impl Node {
@@ -146,6 +153,13 @@ impl Graph {
             handles_dead_letters,
             is_stateful: component.is_stateful,
             resets_watermark: resets.contains(component.id.as_str()),
+            upsert_keys: upsert_keys(topology, component),
+            feeds_upsert: false,
+            may_keep_totals: component.is_users_own()
+                && component.inputs.iter().any(|it| {
+                    it.grouping().is_keyed()
+                        || matches!(it.grouping(), Grouping::Global | Grouping::All)
+                }),
         });
         let (name, nodes) = (topology.name.clone(), nodes.collect());
         let mut graph = Self { topology: name, rules: rules(topology), nodes, worker_of };
@@ -154,6 +168,7 @@ impl Graph {
                 graph.subscribe(reader, index as u32, input);
             }
         }
+        graph.note_upserts();
         if plan.replay.is_some() {
             graph.add_replay(topology);
         }
@@ -273,6 +288,15 @@ fn rules(topology: &Topology) -> Rules {
 
 fn key_fields(input: &proto::Input) -> Vec<usize> {
     input.by.iter().map(|&field| field as usize).collect()
+}
+
+fn upsert_keys(topology: &Topology, bolt: &proto::Component) -> Vec<Vec<usize>> {
+    let places = |input: Input| {
+        let place = |name: &String| input.fields.iter().position(|field| field.name == *name);
+        bolt.upsert_key.iter().filter_map(place).collect()
+    };
+    let inputs = bolt.inputs.iter().filter(|_| !bolt.upsert_key.is_empty());
+    inputs.map(|input| places(describe_input(topology, input))).collect()
 }
 
 fn describe_field(field: &proto::Field) -> Field {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gale_operator::state::{SHARED_GROUP, SharedState};
-use gale_operator::{Bolt, Fault, Opening};
+use gale_operator::{Bolt, Fault, Opening, Refusals};
 use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
 use gale_tuple::Time;
 use tokio::task::{JoinSet, yield_now};
@@ -17,6 +17,7 @@ use self::chain::Chain;
 pub use self::vault::Vault;
 use crate::board::Board;
 use crate::error::TaskError;
+use crate::flow::{Committed, Uncommitted};
 
 /// Output beyond this much waits for its commit in storage, and not in memory.
 const STAGED_BYTES: usize = 8 << 20;
@@ -116,8 +117,13 @@ impl Keeper {
         self.state.as_ref()
     }
 
-    pub fn is_capped(&self) -> bool {
-        self.uncommitted.iter().map(|it| it.bytes).sum::<usize>() >= UNCOMMITTED_BYTES
+    pub fn uncommitted(&self, bolt: &mut dyn Bolt) -> Uncommitted {
+        let has_any = bolt.staged_bytes() > 0 || !self.uncommitted.is_empty();
+        Uncommitted {
+            is_capped: self.uncommitted.iter().map(|it| it.bytes).sum::<usize>()
+                >= UNCOMMITTED_BYTES,
+            may_be_refused: has_any && bolt.refusals().is_some(),
+        }
     }
 
     /// Moves the bolt's staged output to storage if there is much of it. `next` names the
@@ -161,8 +167,15 @@ impl Keeper {
     }
 
     /// Commits the output that checkpoints up to `complete` cover. After `Retry` it goes on from there.
-    pub async fn commit(&mut self, bolt: &mut dyn Bolt, complete: u64) -> Result<(), Fault> {
-        let result = self.try_commit(bolt, complete).await;
+    /// It stops after a piece with refusals, so that only one piece's dead letters are in memory.
+    pub async fn commit(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        complete: u64,
+        next: BlobName,
+        done: &mut Committed,
+    ) -> Result<(), Fault> {
+        let result = self.try_commit(bolt, complete, next, done).await;
         let trouble = match &result {
             Err(Fault::Retry(cause)) => Some(format!("cannot commit output yet: {cause:.500}")),
             _ => None,
@@ -171,7 +184,13 @@ impl Keeper {
         result
     }
 
-    async fn try_commit(&mut self, bolt: &mut dyn Bolt, complete: u64) -> Result<(), Fault> {
+    async fn try_commit(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        complete: u64,
+        next: BlobName,
+        done: &mut Committed,
+    ) -> Result<(), Fault> {
         bolt.prepare_to_commit().await?;
         while let Some(pending) = self.uncommitted.front().filter(|it| it.checkpoint <= complete) {
             let staged = match &pending.staged {
@@ -180,8 +199,26 @@ impl Keeper {
                     self.vault.get(&pending.blob, &self.board).await.map_err(Fault::Fatal)?.staged
                 }
             };
-            bolt.commit(staged).await?;
+            let result = bolt.commit(staged).await;
+            let Refusals { records, rest } =
+                bolt.refusals().map(std::mem::take).unwrap_or_default();
+            done.refused = records;
+            result?;
             self.uncommitted.pop_front();
+            if let Some(rest) = rest {
+                let (staged, name) = (Bytes::from(rest), unique(next));
+                self.uncommitted.push_front(Pending {
+                    checkpoint: next.checkpoint,
+                    blob: name.clone(),
+                    bytes: staged.len(),
+                    staged: Some(staged.clone()),
+                });
+                self.vault.put(Blob { name, staged, ..Blob::default() }, &self.board).await;
+                done.awaits_checkpoint = true;
+            } else if !done.refused.is_empty() {
+                done.has_more = true;
+                break;
+            }
         }
         Ok(())
     }

@@ -88,6 +88,12 @@ struct Shift {
     is_abandoned: bool,
 }
 
+/// The running tasks that a plan keeps as they are.
+fn staying(next: Option<&Prepared>) -> BTreeSet<TaskName> {
+    let kept = next.iter().flat_map(|it| &it.tasks).filter(|(.., opened)| opened.is_none());
+    kept.map(|(_, recipe, _)| TaskName::of(recipe)).collect()
+}
+
 impl Crew {
     pub fn recipes(&self) -> BTreeMap<TaskName, Recipe> {
         self.members.iter().map(|(name, member)| (name.clone(), member.recipe.clone())).collect()
@@ -159,8 +165,14 @@ impl Crew {
         }
     }
 
-    pub fn set_phase(&mut self, phase: Phase) {
+    /// `next` is the plan that follows here, if there is one.
+    pub fn set_phase(&mut self, phase: Phase, next: Option<&Prepared>) {
         if let Some(shift) = self.shift.as_mut().filter(|shift| shift.phase != phase) {
+            if phase == Phase::Drain {
+                let staying = staying(next);
+                let leaving = self.members.iter().filter(|(name, _)| !staying.contains(name));
+                leaving.for_each(|(_, member)| shift.post.deliver(member.id, Delivery::Leave));
+            }
             shift.phase = phase;
             shift.post.announce(phase);
         }
@@ -170,10 +182,9 @@ impl Crew {
     pub fn abandon(&mut self, next: Option<&Prepared>) {
         let Some(shift) = self.shift.as_mut().filter(|shift| !shift.is_abandoned) else { return };
         shift.is_abandoned = true;
-        let kept = next.iter().flat_map(|it| &it.tasks).filter(|(.., opened)| opened.is_none());
-        let kept = BTreeSet::from_iter(kept.map(|(_, recipe, _)| TaskName::of(recipe)));
+        let staying = staying(next);
         for (name, member) in &self.members {
-            shift.post.deliver(member.id, Delivery::Abandon { stays: kept.contains(name) });
+            shift.post.deliver(member.id, Delivery::Abandon { stays: staying.contains(name) });
         }
     }
 
@@ -211,7 +222,10 @@ impl Crew {
         let all: Vec<_> = self.members.values().map(|member| member.board.kept()).collect();
         report.snapshot =
             Snapshot::join(post.epoch.0, complete + 1, all.iter().map(|it| it.snapshot.as_deref()));
-        report.committed = all.iter().map(|it| it.committed).min().flatten();
+        let commits = all.iter().map(|it| it.commits);
+        report.committed = commits.clone().map(|it| it.committed).min().flatten();
+        report.awaited_checkpoint = commits.clone().map(|it| it.awaited).max().unwrap_or(0);
+        report.letters_checkpoint = commits.map(|it| it.letters).max().unwrap_or(0);
         report.trouble = all.into_iter().find_map(|it| it.trouble);
     }
 

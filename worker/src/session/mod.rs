@@ -143,7 +143,7 @@ impl Session {
             (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
             self.report.set_stage(Stage::Running);
         }
-        self.crew.set_phase(orders.phase());
+        self.crew.set_phase(orders.phase(), self.prepared.as_ref());
         self.crew.set_probes(&orders.probes.clone().unwrap_or_default());
         if current.is_some_and(|plan| plan.epoch == self.report.epoch) {
             self.crew.set_checkpoints(orders.wanted, orders.complete);

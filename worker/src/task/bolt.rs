@@ -13,7 +13,7 @@ use super::run::{changed_role, share_the_thread};
 use super::{Recipe, fatal};
 use crate::blocking;
 use crate::error::TaskError;
-use crate::flow::{BoltCall, BoltFlow, Dues, Flow, Then, Timers};
+use crate::flow::{BoltCall, BoltFlow, Committed, Dues, Flow, Then, Timers};
 use crate::keep::Keeper;
 
 /// The wall clock may be set meanwhile, so a distant timer is looked at again after this long.
@@ -52,10 +52,15 @@ pub async fn run_bolt(
                 bolt.end_of_input(Time(driver.flow.watermark()));
                 driver.during(bolt.finish(&mut output)).await?
             }
-            Some(BoltCall::Commit(id)) => match &mut keeper {
-                Some(keeper) => driver.during(keeper.commit(&mut *bolt, *id)).await?,
-                None => Ok(()),
-            },
+            Some(BoltCall::Commit(id)) => {
+                let (mut done, next) = (Committed::default(), next_blob(driver));
+                let result = match &mut keeper {
+                    Some(it) => driver.during(it.commit(&mut *bolt, *id, next, &mut done)).await?,
+                    None => Ok(()),
+                };
+                driver.flow.committed(*id, done, result.is_ok());
+                result
+            }
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(keeper) = &mut keeper {
                     keeper.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.save());
@@ -114,10 +119,7 @@ async fn review(
     bolt: &mut dyn Bolt,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<(), TaskError> {
-    let checkpoint = driver.flow.outbound().checkpoints.taken + 1;
-    keeper
-        .spill(bolt, BlobName { epoch: driver.station.post.epoch.0, checkpoint, random: 0 })
-        .await;
+    keeper.spill(bolt, next_blob(driver)).await;
     let closing = bolt.next_closing();
     let mut dues = Dues { closing, present: closing.map(|_| Time::now()), ..Dues::default() };
     if let Some(state) = keeper.state() {
@@ -129,8 +131,14 @@ async fn review(
             now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
         });
     }
-    driver.flow.review(dues, keeper.is_capped());
+    driver.flow.review(dues, keeper.uncommitted(bolt));
     Ok(())
+}
+
+/// The name of a blob that the task's next snapshot will list.
+fn next_blob(driver: &mut Driver<BoltFlow>) -> BlobName {
+    let checkpoint = driver.flow.outbound().checkpoints.taken + 1;
+    BlobName { epoch: driver.station.post.epoch.0, checkpoint, random: 0 }
 }
 
 fn take_timers(keeper: Option<&Keeper>, which: Timers) -> Vec<Fired> {

@@ -124,7 +124,7 @@ impl<F: Flow> Driver<F> {
         self.board.publish(&mut outbound.tally, &self.station.graph);
         outbound.tap.iter_mut().for_each(|tap| self.board.add_samples(&mut tap.samples));
         outbound.tracer.iter_mut().for_each(|tracer| self.board.add_spans(&mut tracer.spans));
-        self.board.confirm(outbound.checkpoints.committed);
+        self.board.confirm(outbound.checkpoints.commits);
         for (to, message) in outbound.mail.drain(..) {
             self.station.post.send(self.station.id, to, message);
         }
@@ -138,6 +138,7 @@ impl<F: Flow> Driver<F> {
         match delivery {
             Delivery::From(from, message) => return self.flow.receive(from, message, now),
             Delivery::Phase(phase) => self.flow.set_phase(phase),
+            Delivery::Leave => self.flow.leave(),
             Delivery::Checkpoints { wanted, complete } => {
                 self.flow.outbound().checkpoints.hear(wanted, complete)
             }

@@ -87,6 +87,10 @@ pub async fn run_spout(
                 driver.flow.review_splits(|split| spout.caught_up(split), now());
                 continue;
             }
+            Some(SpoutCall::Leave) => {
+                driver.flow.left(spout.leave());
+                continue;
+            }
             Some(SpoutCall::Unpause) => {
                 spout.unpause();
                 continue;

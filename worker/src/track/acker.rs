@@ -35,6 +35,11 @@ impl<T> Acker<T> {
         self.open
     }
 
+    /// No id that is yet to be used has a lower sequence number.
+    pub fn next_sequence(&self) -> u64 {
+        self.next
+    }
+
     /// An id that has never been used, for the next call of `open`.
     #[inline]
     pub fn next_id(&mut self) -> RootId {

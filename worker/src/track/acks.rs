@@ -30,7 +30,7 @@ impl AckBuffer {
     }
 
     pub fn send(&mut self, mail: &mut Mail) {
-        let owners = self.owners.drain(..).filter(|(owner, _)| *owner != TaskId::TRACER);
+        let owners = self.owners.drain(..).filter(|(owner, _)| *owner < TaskId::REPLAY_MARK);
         mail.extend(owners.map(|(owner, acks)| (owner, Message::Acks(acks))));
     }
 

@@ -26,6 +26,17 @@ impl RootId {
         self.owner() == TaskId::TRACER
     }
 
+    /// Whether its sequence number is that of the first attempt at a root that is being replayed.
+    pub fn is_replay_mark(self) -> bool {
+        self.owner() == TaskId::REPLAY_MARK
+    }
+
+    /// Whether it is a task's root, and no mark.
+    #[inline]
+    pub fn is_tracked(self) -> bool {
+        self.owner() < TaskId::REPLAY_MARK
+    }
+
     #[inline]
     pub fn sequence(self) -> u64 {
         self.0 & Self::MAX_SEQUENCE
@@ -116,12 +127,12 @@ impl Floors {
         self.0[owner.index()] = self.0[owner.index()].max(floor);
     }
 
-    /// A trace keeps no tuple alive, where there are trees to do so.
+    /// A mark keeps no tuple alive, where there are trees to do so.
     #[inline]
     pub fn has_ended(&self, root: RootId) -> bool {
         match self.0.get(root.owner().index()) {
             Some(&floor) => root.sequence() < floor,
-            None => !self.is_empty() && root.is_trace(),
+            None => !self.is_empty() && !root.is_tracked(),
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct Root {
     pub born: u64,
     /// The same in every attempt.
     pub edge: EdgeId,
+    /// The sequence number of its first attempt, if its task keeps an [`Order`](super::order::Order).
+    pub first: u64,
     /// Its span in its task's `Prefix`.
     pub span: u32,
     pub history: Option<Box<History>>,

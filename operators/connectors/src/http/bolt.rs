@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_operator::{
-    Declaration, Description, Fault, Hosts, Kind, Opening, Operator, Options, async_trait,
+    Ceiling, Declaration, Description, Fault, Hosts, Kind, Opening, Operator, Options, async_trait,
 };
 use gale_tuple::Value;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -98,6 +98,7 @@ impl Kind for HttpBoltKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (Settings { url, headers, encoding, .. }, mut options) = read(declared.options);
         secret::refuse_in_url(&mut options, "url", url);
+        secret::refuse_key_as_user(&mut options, "url", url);
         for (name, value) in &headers {
             secret::refuse_in_header(&mut options, name, value);
         }
@@ -106,7 +107,9 @@ impl Kind for HttpBoltKind {
         }
         let mut problems = options.finish();
         problems.extend(encoding.check(declared.inputs));
-        Description { problems, commits_once: Some(false), ..Description::default() }
+        let why = "a request that gets no answer, or is under way at a crash, is sent again";
+        let ceiling = Some(Ceiling::AtLeastOnce(why));
+        Description { problems, commits_once: Some(false), ceiling, ..Description::default() }
     }
 
     async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
@@ -133,7 +136,7 @@ impl Kind for HttpBoltKind {
         let request = Request { method, url, headers, framing, batch_size, timeout };
         let poster = Poster::new(client.await?, host, request);
         let writer = encoding.writer(&setup.inputs);
-        Ok(Operator::Bolt(Box::new(Outlet::new(writer, poster, setup, *stages))))
+        Ok(Operator::Bolt(Box::new(Outlet::new(writer, poster, *stages))))
     }
 }
 

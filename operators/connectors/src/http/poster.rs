@@ -16,6 +16,9 @@ use crate::net::outlet::{Courier, Progress, Records};
 const BATCH_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
+/// Client errors that pass by themselves: a timeout, a wrong server, a lock, too early, too many.
+const PASSING: [u16; 5] = [408, 421, 423, 425, 429];
+
 /// How much of an answer is read, and how much of that a dead letter quotes.
 const ANSWER_BYTES: usize = 64 << 10;
 const QUOTED_CHARS: usize = 300;
@@ -56,6 +59,10 @@ enum Answer {
 impl Courier for Poster {
     fn destination(&self) -> String {
         self.host.to_string()
+    }
+
+    fn may_refuse(&self) -> bool {
+        true
     }
 
     /// A batch that is refused is sent again in halves, down to the records at fault.
@@ -121,18 +128,20 @@ impl Poster {
             300..=399 => Err(Fault::Fatal(format!(
                 "{answered}, and only a 307 or 308 within one site is followed: change `url`"
             ))),
-            // These are about the request as such, so no tuple is to blame.
-            401 | 403..=407 | 410 | 414 | 415 | 426 | 431 if !self.has_worked => Err(Fault::Fatal(
-                format!("{answered}: check `url`, `method`, `headers` and `format`"),
+            // Only these speak of the body: it is malformed, conflicts, is too large or is invalid.
+            400 | 409 | 413 | 422 if text.trim().is_empty() => Ok(Answer::Refused(answered)),
+            400 | 409 | 413 | 422 => {
+                Ok(Answer::Refused(format!("{answered}: {:.QUOTED_CHARS$}", self.redact(&text))))
+            }
+            code @ 400..500 if !self.has_worked && !PASSING.contains(&code) => Err(Fault::Fatal(
+                format!("{answered}: check `url`, `method`, `headers`, `format` and the account"),
             )),
-            401 | 403..=408 | 410 | 414 | 415 | 421 | 425 | 426 | 429 | 431 | ..200 | 500.. => {
+            _ => {
                 self.not_before = wait.map(|wait| Instant::now() + wait);
                 let asked =
                     wait.map(|wait| format!(", and asked for {} s of rest", wait.as_secs()));
                 Err(Fault::Retry(answered + &asked.unwrap_or_default()))
             }
-            _ if text.trim().is_empty() => Ok(Answer::Refused(answered)),
-            _ => Ok(Answer::Refused(format!("{answered}: {:.QUOTED_CHARS$}", self.redact(&text)))),
         }
     }
 
@@ -159,7 +168,8 @@ impl Poster {
             values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into()).collect();
         parts.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
         parts.extend([url.password(), url.query()].into_iter().flatten().map(String::from));
-        parts.extend(url.path().split('/').filter(|part| part.len() >= 12).map(String::from));
+        parts.extend(url.path().split('/').filter(|part| part.len() >= 8).map(String::from));
+        parts.extend([url.path(), url.username()].map(String::from));
         let words = parts.iter().flat_map(|part| part.split([' ', '&', ';', '=']).chain([&**part]));
         let mut words: Vec<&str> = words.filter(|word| word.len() >= 4).collect();
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Positions,
-    Spout, async_trait,
+    Ceiling, Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output,
+    Positions, Spout, async_trait,
 };
 use gale_tuple::Value;
 use tokio::sync::Mutex;
@@ -58,7 +58,9 @@ impl Kind for HttpSpoutKind {
             read(declared.options, declared.tasks);
         secret::refuse_written(&mut options, "token", token);
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
-        Description { emits, problems: options.finish(), ..Description::default() }
+        let why = "a client that gets no 200 must send again, and Gale cannot tell that from a new request";
+        let ceiling = Some(Ceiling::AtLeastOnce(why));
+        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
     }
 
     async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {

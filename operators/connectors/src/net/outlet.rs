@@ -4,11 +4,10 @@ use std::mem;
 use std::ops::Range;
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
-use gale_tuple::abi::{Action, Setup};
+use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, Refused, async_trait};
+use gale_tuple::abi::Action;
 use gale_tuple::{Reader, write};
 
-use super::late::LateLetters;
 use crate::format::Writer;
 
 /// Staged output is this byte, and then each record as MessagePack bytes. It is a stored format.
@@ -31,8 +30,8 @@ impl Records {
         &self.text[start(records.start)..start(records.end)]
     }
 
-    fn stage_from(&self, first: usize, staged: &mut Vec<u8>) {
-        for index in first..self.count() {
+    fn stage(&self, staged: &mut Vec<u8>) {
+        for index in 0..self.count() {
             staged.extend(staged.is_empty().then_some(VERSION));
             write::bytes(staged, self.text(index..index + 1));
         }
@@ -66,6 +65,12 @@ pub trait Courier: Send {
 
     /// Goes on from `progress`, and keeps that true whatever it returns.
     async fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<(), Fault>;
+
+    /// Whether `send` can refuse single records.
+    fn may_refuse(&self) -> bool;
+
+    /// All records have been sent, and the process may exit after this call.
+    async fn settle(&mut self) {}
 }
 
 /// Sends each batch before it returns, so that nothing unsent is ever acked; or else stages it.
@@ -78,24 +83,22 @@ pub struct Outlet<C> {
     uncommitted: usize,
     /// How many records of the oldest are behind it, after a `Retry`.
     committed: usize,
-    late: LateLetters,
+    refusals: Refusals,
+    /// Whether input has ended or drained, and the courier has yet to settle.
+    is_closing: bool,
 }
 
 impl<C: Courier> Outlet<C> {
-    pub fn new(writer: Box<dyn Writer>, courier: C, setup: &Setup, stages: bool) -> Self {
-        let (staged, late) = (stages.then(Vec::new), LateLetters::new(setup));
-        Self { writer, courier, staged, uncommitted: 0, committed: 0, late }
+    pub fn new(writer: Box<dyn Writer>, courier: C, stages: bool) -> Self {
+        let (staged, refusals) = (stages.then(Vec::new), Refusals::default());
+        Self { writer, courier, staged, uncommitted: 0, committed: 0, refusals, is_closing: false }
     }
 
-    /// Sends those after the first `done`, and moves that on.
-    async fn send_late(&mut self, records: &Records, done: &mut usize) -> Result<(), Fault> {
-        let mut progress = Progress { done: *done, ..Progress::default() };
-        let result = self.courier.send(records, &mut progress).await;
-        for (index, cause) in progress.refused {
-            self.late.add(records.text(index..index + 1), self.courier.destination(), cause);
+    async fn settle_if_committed(&mut self) {
+        if self.is_closing && self.uncommitted == 0 && self.staged_bytes() == 0 {
+            self.courier.settle().await;
+            self.is_closing = false;
         }
-        *done = progress.done;
-        result
     }
 }
 
@@ -116,7 +119,7 @@ impl<C: Courier> Bolt for Outlet<C> {
         }
         let (mut progress, mut result) = (Progress::default(), Ok(()));
         match &mut self.staged {
-            Some(staged) => records.stage_from(0, staged),
+            Some(staged) => records.stage(staged),
             None => result = self.courier.send(&records, &mut progress).await,
         }
         if let Some(first_left) = ids.get(progress.done).filter(|_| result.is_err()) {
@@ -128,27 +131,9 @@ impl<C: Courier> Bolt for Outlet<C> {
         result
     }
 
-    /// No dead letter can follow the last commit, so what is left goes now if its turn has come.
-    async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
-        let left = self.staged.as_ref().filter(|it| !it.is_empty() && self.uncommitted == 0);
-        if let Some(left) = left {
-            let (records, mut done) = (Records::unstage(left).map_err(Fault::Fatal)?, 0);
-            let result = self.send_late(&records, &mut done).await;
-            let mut unsent = Vec::new();
-            records.stage_from(done, &mut unsent);
-            self.staged = Some(unsent);
-            result?;
-        }
-        self.late.send(out);
-        Ok(())
-    }
-
-    async fn ready(&mut self) {
-        self.late.ready().await;
-    }
-
-    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.late.send(out);
+    async fn last_flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        self.is_closing = true;
+        self.settle_if_committed().await;
         Ok(())
     }
 
@@ -162,12 +147,26 @@ impl<C: Courier> Bolt for Outlet<C> {
     }
 
     async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        let (records, mut done) =
-            (Records::unstage(&staged).map_err(Fault::Fatal)?, self.committed);
-        let result = self.send_late(&records, &mut done).await;
-        self.committed = if result.is_ok() { 0 } else { done };
+        let records = Records::unstage(&staged).map_err(Fault::Fatal)?;
+        let mut progress = Progress { done: self.committed, ..Progress::default() };
+        let result = self.courier.send(&records, &mut progress).await;
+        let refused = progress.refused.into_iter().map(|(index, error)| Refused {
+            destination: self.courier.destination(),
+            error,
+            parts: Vec::new(),
+            raw: records.text(index..index + 1).into(),
+        });
+        self.refusals.records.extend(refused);
+        self.committed = if result.is_ok() { 0 } else { progress.done };
+        result?;
         // Pieces from before it opened are committed before it has any of its own.
-        result.inspect(|()| self.uncommitted = self.uncommitted.saturating_sub(1))
+        self.uncommitted = self.uncommitted.saturating_sub(1);
+        self.settle_if_committed().await;
+        Ok(())
+    }
+
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        self.courier.may_refuse().then_some(&mut self.refusals)
     }
 
     fn waits_on_outside(&self) -> bool {
@@ -183,7 +182,7 @@ mod tests {
     fn the_first_version_is_read_as_it_was_written() {
         let (stored, mut staged) = (b"\x01\xc4\x02a\n\xc4\x04b\nc\n", Vec::new());
         let records = Records { text: b"a\nb\nc\n".into(), ends: vec![2, 6] };
-        records.stage_from(0, &mut staged);
+        records.stage(&mut staged);
         assert_eq!(staged, stored);
         assert_eq!(Records::unstage(stored), Ok(records));
         assert!(Records::unstage(&stored[..7]).is_err() && Records::unstage(b"\x02").is_err());

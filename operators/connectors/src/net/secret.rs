@@ -47,6 +47,22 @@ pub fn refuse_in_url(options: &mut Options<'_>, name: &str, template: Option<&st
     }
 }
 
+/// Many HTTP services take a key as the user's name, with no password.
+pub fn refuse_key_as_user(options: &mut Options<'_>, name: &str, template: Option<&str>) {
+    if template.is_some_and(has_key_as_user) {
+        let message = format!("`{name}` has a key written out before its `@`");
+        options.add(Problem::secret(&["with", name], message));
+    }
+}
+
+fn has_key_as_user(template: &str) -> bool {
+    let url = masked(template);
+    let authority = url.split_once("://").and_then(|(_, rest)| rest.split(['/', '?', '#']).next());
+    let Some((login, _)) = authority.and_then(|it| it.rsplit_once('@')) else { return false };
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    password.is_empty() && !user.is_empty() && !user.contains(FROM_ENV)
+}
+
 fn written_in_url(template: &str) -> Option<String> {
     let url = masked(template);
     let is_written = |value: &str| !value.is_empty() && !value.contains(FROM_ENV);
@@ -84,5 +100,8 @@ mod tests {
         for url in fine.into_iter().chain(["x://h/?token=${env:T}&monkey=1", "x://h/a:b@c"]) {
             assert_eq!(written_in_url(url), None, "{url}");
         }
+        assert!(["x://k@h", "x://k:@h:1/a"].into_iter().all(has_key_as_user));
+        let fine = ["x://${env:K}:@h", "x://a:${env:P}@h", "x://h/a@b", "x://h?to=a@b"];
+        assert!(!fine.into_iter().any(has_key_as_user));
     }
 }

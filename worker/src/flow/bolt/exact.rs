@@ -2,13 +2,15 @@
 
 use std::time::Instant;
 
-use gale_operator::Stamp;
 use gale_operator::state::Fired;
+use gale_operator::{Output, Stamp};
 use gale_proto::{BoltCheckpoint, Cause};
 use gale_tuple::Time;
+use gale_tuple::abi::Action;
 
-use super::{BoltCall, BoltFlow, Stage};
+use super::{BoltCall, BoltFlow, Stage, Uncommitted};
 use crate::flow::again::OwnInput;
+use crate::flow::intake::Slice;
 use crate::flow::outbound::Job;
 use crate::message::Marker;
 
@@ -61,9 +63,8 @@ impl BoltFlow {
         }
     }
 
-    /// `is_capped` if it has all the uncommitted output that it may.
-    pub fn review(&mut self, dues: Dues, is_capped: bool) {
-        (self.dues, self.is_capped) = (dues, is_capped);
+    pub fn review(&mut self, dues: Dues, uncommitted: Uncommitted) {
+        (self.dues, self.uncommitted) = (dues, uncommitted);
     }
 
     /// The answer to `Timers`.
@@ -92,7 +93,23 @@ impl BoltFlow {
             self.stage = Stage::Running;
             self.out.push(Job::Mark(Marker::Barrier(id)));
             self.intake.unblock();
+        } else if !self.out.has_ended() {
+            self.out.push(Job::Mark(Marker::Barrier(id)));
         }
+    }
+
+    /// Whether this call has failed an input whose retry would reach an upsert behind the later
+    /// inputs of the call. Its output can be dropped only if the bolt has nothing else to lose by it.
+    pub(super) fn would_reorder(&self, slice: &Slice, output: &Output) -> bool {
+        let node = self.out.node();
+        let is_retried = |it: &Action| matches!(it, Action::Fail(..) | Action::Release(_));
+        self.out.graph.rules.is_exact
+            && node.feeds_upsert
+            && !(node.is_stateful || node.may_keep_totals)
+            && slice.tuples.len() > 1
+            && self.out.held.len() == 0
+            && output.actions.iter().any(is_retried)
+            && !output.actions.iter().any(|it| matches!(it, Action::Hold(_)))
     }
 
     /// Timers and input take turns, so that neither can starve the other.
@@ -114,7 +131,7 @@ impl BoltFlow {
         }
         self.timers_had_turn = false;
         // A barrier may be behind the input, so that is taken while a checkpoint waits for it.
-        let is_held_back = self.is_capped && self.out.checkpoints.to_take().is_none();
+        let is_held_back = self.uncommitted.is_capped && self.out.checkpoints.to_take().is_none();
         let input = if is_held_back { None } else { self.next_input(now) };
         input.or(timers.filter(|_| self.stage == Stage::Running))
     }
@@ -122,7 +139,9 @@ impl BoltFlow {
     pub(super) fn timer_deadline(&self) -> Option<Instant> {
         let is_free =
             self.stage == Stage::Running && self.out.is_idle() && self.out.again.len() == 0;
-        self.dues.timer.filter(|_| is_free && !self.is_capped && self.is_between_calls())
+        self.dues
+            .timer
+            .filter(|_| is_free && !self.uncommitted.is_capped && self.is_between_calls())
     }
 
     pub(super) fn again_deadline(&self) -> Option<Instant> {

@@ -1,4 +1,5 @@
 mod abandon;
+mod commits;
 mod exact;
 mod markers;
 mod time;
@@ -13,12 +14,14 @@ use gale_proto::{Cause, TaskId};
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
+pub use self::commits::{Committed, Uncommitted};
 pub use self::exact::{Dues, Timers};
 use self::markers::Markers;
 use super::commit::Commit;
 use super::intake::{Intake, Slice, Taken};
 use super::outbound::Job;
 use super::pace::Pace;
+use super::stale::StaleReplays;
 use super::{Flow, Outbound, Then};
 use crate::error::TaskError;
 use crate::graph::Graph;
@@ -45,7 +48,7 @@ pub enum BoltCall {
         then: Option<Marker>,
     },
     Finish,
-    /// The output that checkpoints up to this one cover.
+    /// The output that checkpoints up to this one cover. It is answered with [`BoltFlow::committed`].
     Commit(u64),
     /// It cannot fail, and is answered with [`BoltFlow::took_snapshot`].
     Snapshot(u64),
@@ -107,7 +110,7 @@ pub struct BoltFlow {
     /// Whether the bolt has yet to hear that its provisional watermark has been taken back.
     must_reset_watermark: bool,
     timers_had_turn: bool,
-    is_capped: bool,
+    uncommitted: Uncommitted,
     next_tick: Option<Instant>,
     /// Whether the bolt has said that it is `ready`, and has not been woken since.
     is_ready: bool,
@@ -151,7 +154,7 @@ impl BoltFlow {
             is_behind: false,
             must_reset_watermark: false,
             timers_had_turn: false,
-            is_capped: false,
+            uncommitted: Uncommitted::default(),
             next_tick: out.node().tick.map(|interval| now + interval),
             is_ready: false,
             sequel: None,
@@ -160,6 +163,7 @@ impl BoltFlow {
             keys: Keys::default(),
             out,
         };
+        flow.intake.stale_replays = StaleReplays::of(&flow.out.graph, flow.out.component);
         flow.restart_time(true, now);
         flow
     }
@@ -168,6 +172,8 @@ impl BoltFlow {
     pub fn poll(&mut self, now: Instant) -> Result<Option<BoltCall>, TaskError> {
         self.advance(now)?;
         let call = self.due_call(now);
+        // Stale replays are acked while the next call is sought, and there may be no such call.
+        self.out.acks.send(&mut self.out.mail);
         if call.is_some() && !self.intake.is_isolating() {
             self.busy_since = now;
         }
@@ -210,9 +216,8 @@ impl BoltFlow {
     ) -> Result<Then, TaskError> {
         let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
         self.out.tracer.iter_mut().for_each(Tracer::end_call);
-        if let (BoltCall::Commit(id), Ok(())) = (&call, &result) {
-            (self.out.checkpoints.committed, self.is_call_stale, self.retries_in_a_row) =
-                (Some(*id), false, 0);
+        if let (BoltCall::Commit(_), Ok(())) = (&call, &result) {
+            (self.is_call_stale, self.retries_in_a_row) = (false, 0);
             return Ok(Then::Continue);
         }
         if std::mem::take(&mut self.is_call_stale) {
@@ -225,6 +230,9 @@ impl BoltFlow {
         }
         let is_last = self.is_ending();
         match (result, &call) {
+            (Ok(()), BoltCall::Process(slice)) if self.would_reorder(slice, &output) => {
+                self.isolate(slice);
+            }
             (Ok(()), _) if output.has_more => {
                 self.accept(output, &call, began);
                 self.sequel = Some(if is_last { call.clone() } else { BoltCall::Wake });
@@ -310,7 +318,7 @@ impl BoltFlow {
         }
         if let Some(id) = self.out.checkpoints.to_commit().filter(|_| self.out.graph.rules.is_exact)
         {
-            return Some(BoltCall::Commit(id));
+            return self.commit_call(id);
         }
         if self.out.again.len() > 0 {
             let (batch, tries) = self.out.again.peek(now)?;
@@ -326,6 +334,7 @@ impl BoltFlow {
             Stage::LastFlush => Some(BoltCall::Flush { then: None }),
             Stage::Finish => Some(BoltCall::Finish),
             Stage::Abandoning => None,
+            Stage::Settle if self.must_commit_before_end() => self.await_commit(),
             Stage::Settle => {
                 self.out.end_if_settled(self.markers.input_ended());
                 // What it has now is its part in any checkpoint from here on.
@@ -346,6 +355,7 @@ impl BoltFlow {
                 &self.floors,
                 may_flush,
                 &mut self.out.tally.counters.expired,
+                &mut self.out.acks,
                 &mut self.out.mail,
             )
         {
@@ -439,17 +449,20 @@ impl BoltFlow {
         };
         self.out.push(Job::FailHeld(Cause::Released, String::new()));
         if slice.tuples.len() > 1 {
-            let count = slice.tuples.len();
-            return if slice.tries.is_some() {
-                self.out.again.isolate(count)
-            } else {
-                self.intake.isolate(count)
-            };
+            return self.isolate(slice);
         }
         let actions = vec![Action::Fail(slice.first, error.into())];
         let commit =
             Commit::new(Output { actions, ..Output::default() }, self.consume(slice, None, began));
         self.out.push(Job::Apply(Box::new(Commit { failure: Cause::Crashed, ..commit })));
+    }
+
+    /// Has the bolt given these tuples again, one in each call.
+    fn isolate(&mut self, slice: &Slice) {
+        match slice.tries {
+            Some(_) => self.out.again.isolate(slice.tuples.len()),
+            None => self.intake.isolate(slice.tuples.len()),
+        }
     }
 
     fn wait_to_retry(
@@ -534,7 +547,7 @@ impl Flow for BoltFlow {
     }
 
     fn waits_as(&self) -> Doing {
-        if !self.out.is_idle() || self.is_capped {
+        if !self.out.is_idle() || self.uncommitted.is_capped {
             Doing::Blocked
         } else if self.retry.is_some() || self.out.again.len() > 0 {
             Doing::Retrying
@@ -547,6 +560,7 @@ impl Flow for BoltFlow {
         self.out.switch(graph, task, now);
         let senders = self.out.graph.sender_count(self.out.component);
         self.intake.restart(senders);
+        self.intake.stale_replays = StaleReplays::of(&self.out.graph, self.out.component);
         (self.markers, self.floors) = (Markers::new(senders), Floors::default());
         self.restart_time(self.is_provisional() || self.out.node().resets_watermark, now);
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));

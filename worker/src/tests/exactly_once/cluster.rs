@@ -81,7 +81,7 @@ impl Cluster {
             }
             1 => self.switch().await,
             choice @ (2 | 3) => {
-                self.crew.set_phase(Phase::Drain);
+                self.crew.set_phase(Phase::Drain, None);
                 self.is_draining = true;
                 // The shorter wait is a drain that runs out of time.
                 self.run_for(Duration::from_millis(if choice == 2 {
@@ -128,9 +128,12 @@ impl Cluster {
             self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
             self.delete_garbage();
         } else if report.committed >= Some(last.id) {
-            self.progress.checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+            if report.letters_checkpoint <= last.id {
+                self.progress.checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+            }
             self.is_at_rest = last.is_final && last.epoch == self.epoch;
-            if self.due <= Instant::now() && self.wanted <= last.id && !self.is_at_rest {
+            let is_due = self.due <= Instant::now() || report.awaited_checkpoint > last.id;
+            if is_due && self.wanted <= last.id && !self.is_at_rest {
                 let interval = Duration::from_micros(self.topology.checkpoint_micros);
                 (self.wanted, self.due) = (last.id + 1, Instant::now() + interval);
             }

@@ -86,6 +86,7 @@ impl Roots {
         if is_spouts_to_replay(self.node(), &root) {
             self.settled.iter_mut().for_each(|settled| settled.failed.extend(root.tag));
             self.prefix.hand_back(root.span);
+            self.forget_order(&root);
             return self.rows.release(root.row);
         }
         let history = root.history.get_or_insert_default();

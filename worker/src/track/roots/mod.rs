@@ -12,6 +12,7 @@ use gale_proto::TaskId;
 pub use self::failure::reason;
 use super::acker::Acker;
 use super::clock::{TreeClock, micros};
+use super::order::Order;
 use super::prefix::Prefix;
 use super::root::{Origins, Root};
 use super::rows::Rows;
@@ -64,6 +65,8 @@ pub struct Roots {
     /// Present if the spout wants to hear of its tagged roots.
     pub settled: Option<Settled>,
     pub prefix: Prefix,
+    /// Present if its tuples can reach an upsert.
+    order: Option<Order>,
     /// While it is set no more roots come, so there is no point in a bolt holding on.
     pub is_paused: bool,
 }
@@ -133,6 +136,7 @@ impl Roots {
             last_took: 0,
             settled: None,
             prefix: Prefix::default(),
+            order: graph.nodes[component].feeds_upsert.then(Order::default),
             is_paused: false,
             graph,
         }
@@ -153,7 +157,8 @@ impl Roots {
         if self.rows.bytes() >= MAX_PENDING_BYTES || !self.letters.is_empty() {
             return 0;
         }
-        self.window.room(self.pending())
+        let in_order = self.order.as_ref().map(|order| order.room(self.acker.next_sequence()));
+        self.window.room(self.pending()).min(in_order.unwrap_or(usize::MAX))
     }
 
     /// Begins a round of calls to `open`, for tuples that were `due` then or else now, and whose
@@ -199,6 +204,7 @@ impl Roots {
             origin: round.origin,
             born: round.at.wall,
             edge: self.seed.child(self.made),
+            first: 0,
             span: self.prefix.open(),
             history: None,
         };
@@ -313,7 +319,7 @@ impl Roots {
     #[inline(always)]
     fn attempt(
         &mut self,
-        root: Root,
+        mut root: Root,
         at: Moment,
         trace: Option<&mut Parent>,
         router: &mut Router,
@@ -322,14 +328,25 @@ impl Roots {
         let id = self.acker.next_id();
         let anchor = Anchor { root: id, edge: root.edge };
         let mut parent = [Parent { owed: EdgeSum(0), ..anchor.into() }];
-        let row = self.rows.get(&root.row);
-        match trace {
-            None => router.route(root.stream, row, root.task, &mut parent),
-            Some(trace) => {
-                let mut both = [parent[0], *trace];
-                router.route(root.stream, row, root.task, &mut both);
-                [parent[0], *trace] = both;
+        let mut mark = None;
+        match &mut self.order {
+            None => {}
+            Some(order) if root.first == 0 => {
+                root.first = id.sequence();
+                order.open(root.first);
             }
+            Some(_) => mark = Some(RootId::new(TaskId::REPLAY_MARK, root.first)),
+        }
+        let row = self.rows.get(&root.row);
+        if trace.is_none() && mark.is_none() {
+            router.route(root.stream, row, root.task, &mut parent);
+        } else {
+            let mut all = vec![parent[0]];
+            all.extend(trace.as_deref());
+            all.extend(mark.map(|mark| Parent::from(Anchor { root: mark, ..anchor })));
+            router.route(root.stream, row, root.task, &mut all);
+            parent[0] = all[0];
+            trace.into_iter().for_each(|trace| *trace = all[1]);
         }
         if parent[0].children == 0 {
             return self.complete(root, at, tally);
@@ -347,7 +364,30 @@ impl Roots {
             tally.time_tree(at.wall.saturating_sub(root.born));
         }
         self.let_go(root.tag);
+        match &mut self.order {
+            None => self.release(root),
+            Some(order) => {
+                order.complete(Root { tag: None, ..root });
+                self.retire();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn release(&mut self, root: Root) {
         self.prefix.settle(root.span);
         self.rows.release(root.row);
+    }
+
+    /// For a root that leaves this task without completing.
+    fn forget_order(&mut self, root: &Root) {
+        self.order.iter_mut().for_each(|order| order.forget(root.first));
+        self.retire();
+    }
+
+    fn retire(&mut self) {
+        while let Some(root) = self.order.as_mut().and_then(Order::take_retired) {
+            self.release(root);
+        }
     }
 }

@@ -7,7 +7,9 @@ use gale_proto::TaskId;
 
 use super::Roots;
 use crate::graph::Graph;
+use crate::track::RootId;
 use crate::track::clock::micros;
+use crate::track::order::Order;
 use crate::track::window::Window;
 
 impl Roots {
@@ -17,11 +19,22 @@ impl Roots {
         for (id, tree) in self.acker.restart(task) {
             self.replay_later(id, tree.root, false, now);
         }
+        if let Some(order) = &mut self.order {
+            let waiting = self.waiting.drain().map(|(_, root)| root);
+            let all = Vec::from_iter(waiting.chain(order.reopen()));
+            self.due.clear();
+            for root in all {
+                self.send_at(now, RootId::new(task, root.first), root);
+            }
+        }
         self.letters.clear();
         self.window = Window::new(graph.rules.max_pending, micros(graph.rules.timeout));
         (self.next_sweep, self.holding, self.has_aged) = (None, false, false);
         self.component = graph.component_of(task);
         self.graph = graph;
+        if self.node().feeds_upsert {
+            self.order.get_or_insert_with(Order::default);
+        }
     }
 
     /// For a task that will not be in the next epoch: gives up every root that is no dead letter, and
@@ -36,9 +49,10 @@ impl Roots {
         all.sort_by_key(|(id, _)| id.sequence());
         let taken = all.into_iter().map(|(_, root)| {
             let row = self.rows.get(&root.row).to_vec();
-            self.prefix.settle(root.span);
-            self.rows.release(root.row);
-            (root.stream, root.task, row)
+            let taken = (root.stream, root.task, row);
+            self.forget_order(&root);
+            self.release(root);
+            taken
         });
         taken.collect()
     }

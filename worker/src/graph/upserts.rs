@@ -1,0 +1,24 @@
+//! Which tasks must mind the order of their tuples, because those reach a bolt that upserts.
+
+use std::collections::BTreeSet;
+
+use gale_proto::TaskId;
+
+use super::Graph;
+
+impl Graph {
+    pub(super) fn note_upserts(&mut self) {
+        let upserts = (0..self.nodes.len()).filter(|&at| !self.nodes[at].upsert_keys.is_empty());
+        for task in Vec::from_iter(upserts.flat_map(|at| self.upstream(at))) {
+            let feeder = self.component_of(task);
+            self.nodes[feeder].feeds_upsert = true;
+        }
+    }
+
+    /// The tasks whose tuples can reach this component through a bolt that may keep running totals.
+    pub fn before_totals(&self, component: usize) -> BTreeSet<TaskId> {
+        let feeders = self.upstream(component).into_iter().map(|task| self.component_of(task));
+        let feeders = BTreeSet::from_iter(feeders.filter(|&at| self.nodes[at].may_keep_totals));
+        feeders.into_iter().flat_map(|at| self.upstream(at)).collect()
+    }
+}
