@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use gale_operator::units::format_size;
 use gale_operator::{Gate, Sandbox};
+use gale_tuple::abi::DECIMAL_FEATURE;
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use crate::bindings::exports::gale::guest::operator::Manifest;
@@ -53,20 +54,26 @@ impl Instance {
         &mut self.store.data_mut().kept
     }
 
+    pub fn knows_decimals(&self) -> bool {
+        self.store.data().knows_decimals
+    }
+
     /// It must come before any `call`, since it settles the encoding.
     pub async fn describe(&mut self) -> Result<Manifest, String> {
         self.store.set_epoch_deadline(1);
         let manifest =
             self.timer.run(self.guest.gale_guest_operator().call_describe(&mut self.store)).await;
         let manifest = conclude(manifest, &self.store, &self.timer, self.reply_limit)?;
-        self.store.data_mut().encoding = manifest.encoding;
+        let guest = self.store.data_mut();
+        guest.encoding = manifest.encoding;
+        guest.knows_decimals = manifest.features.iter().any(|feature| feature == DECIMAL_FEATURE);
         Ok(manifest)
     }
 
     /// All of it is MessagePack, whatever the guest speaks.
     pub async fn call(&mut self, event: Vec<u8>, rows: &[u8]) -> Result<Reply, String> {
-        let encoding = self.store.data().encoding;
-        let (event, rows) = (encoding.message(event)?, encoding.series(rows)?);
+        let guest = self.store.data();
+        let (encoding, event, rows) = (guest.encoding, guest.message(event)?, guest.series(rows)?);
         self.store.set_epoch_deadline(1);
         let reply = self
             .timer

@@ -1,6 +1,7 @@
 //! Runs user code on wasmtime.
 
 mod cache;
+mod floats;
 mod guest_log;
 mod host;
 mod http;

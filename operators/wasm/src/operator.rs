@@ -1,5 +1,6 @@
 //! A guest as a spout or a bolt.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use gale_operator::{Bolt, Fault, Inputs, Next, Output, Positions, Spout, Stateful, async_trait};
@@ -8,8 +9,8 @@ use gale_tuple::abi::{Action, Event, Outcome, Setup};
 use tokio::time::{Instant, sleep_until};
 
 use crate::instance::{self, Instance};
-use crate::reply;
 use crate::state::Kept;
+use crate::{floats, reply};
 
 /// A spout that has nothing is asked again after a wait that doubles between these.
 const IDLE_MIN: Duration = Duration::from_millis(1);
@@ -42,8 +43,10 @@ impl GuestTask {
             positions,
             wake_at: None,
         };
-        *task.instance.kept() = state.map(Kept::new);
-        task.simple(&Event::Open(Box::new(setup.clone())), &mut Output::default()).await?;
+        let knows_decimals = task.instance.knows_decimals();
+        *task.instance.kept() = state.map(|state| Kept::new(state, setup, knows_decimals));
+        let told = if knows_decimals { setup.clone() } else { floats::in_setup(setup.clone()) };
+        task.simple(&Event::Open(Box::new(told)), &mut Output::default()).await?;
         task.instance.kept().iter_mut().for_each(|kept| kept.is_open = true);
         Ok(task)
     }
@@ -55,7 +58,8 @@ impl GuestTask {
         inputs: Option<&Inputs<'_>>,
         out: &mut Output,
     ) -> Result<Outcome, Fault> {
-        let (mut encoded, mut rows) = (Vec::new(), inputs.map_or(&[][..], |inputs| inputs.rows));
+        let mut encoded = Vec::new();
+        let mut rows = Cow::from(inputs.map_or(&[][..], |inputs| inputs.rows));
         match (self.instance.kept(), inputs) {
             (Some(kept), Some(inputs)) => {
                 let keyed;
@@ -67,7 +71,7 @@ impl GuestTask {
                 event.write(&mut encoded);
             }
         }
-        let reply = self.instance.call(encoded, rows).await.map_err(Fault::Crashed);
+        let reply = self.instance.call(encoded, &rows).await.map_err(Fault::Crashed);
         let limit = self.instance.reply_limit;
         let mut outcome = reply.and_then(|it| {
             let outcome = reply::read(it, &self.setup.streams, limit, out).map_err(malformed)?;

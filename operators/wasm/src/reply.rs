@@ -2,7 +2,7 @@
 
 use gale_operator::{Inputs, Output};
 use gale_tuple::abi::{Action, Offspring, Outcome, Setup, Step, Stream};
-use gale_tuple::{Reader, check_row};
+use gale_tuple::{Field, Reader, RowError, check_row, convert_numbers};
 
 use crate::instance::Reply;
 
@@ -18,6 +18,7 @@ pub fn read(
     out: &mut Output,
 ) -> Result<Outcome, String> {
     let (mut actions, mut budget) = (Reader::new(&reply.actions), 2 * limit);
+    let mut moved = None;
     out.rows = reply.rows;
     let outcome = loop {
         let action = match Step::read(&mut actions).map_err(|error| error.to_string())? {
@@ -38,6 +39,7 @@ pub fn read(
                 rows,
                 found.ok_or_else(|| format!("there is no stream {stream}"))?,
                 task,
+                &mut moved,
                 out,
             )?;
         }
@@ -46,7 +48,7 @@ pub fn read(
     if !actions.rest().is_empty() {
         return Err("bytes follow its outcome".into());
     }
-    if out.rows.len() != checked_bytes(out) {
+    if out.rows.len() != checked_bytes(out) || moved.is_some_and(|it| it.read < it.rows.len()) {
         return Err("it has rows that no action emits".into());
     }
     Ok(outcome)
@@ -83,11 +85,30 @@ pub fn check_passed(
     Ok(())
 }
 
+/// The rows from the first that did not fit its stream as it was. Converting a number changes a
+/// row's length, so these are taken out of the output and put back one at a time.
+struct Moved {
+    rows: Vec<u8>,
+    read: usize,
+}
+
+impl Moved {
+    /// Appends the next row with its numbers converted, checks it, and gives its length.
+    #[cold]
+    fn put_back(&mut self, fields: &[Field], out: &mut Vec<u8>) -> Result<usize, RowError> {
+        let (start, mut rows) = (out.len(), Reader::new(&self.rows[self.read..]));
+        convert_numbers(&mut rows, fields, out).map_err(RowError::NotARow)?;
+        self.read = self.rows.len() - rows.rest().len();
+        check_row(&out[start..], fields)
+    }
+}
+
 #[inline]
 fn check_rows(
     count: usize,
     stream: &Stream,
     task: Option<u32>,
+    moved: &mut Option<Moved>,
     out: &mut Output,
 ) -> Result<(), String> {
     let on_stream = |cause: &dyn std::fmt::Display| format!("on stream `{}`: {cause}", stream.name);
@@ -95,9 +116,14 @@ fn check_rows(
     let mut end = checked_bytes(out);
     out.ends.reserve(count.min(out.rows.len() - end));
     for _ in 0..count {
-        end += check_row(&out.rows[end..], &stream.fields)
-            .map_err(|error| on_stream(&error.explain(&stream.fields)))?;
-        out.ends.push(end as u32);
+        // Once rows have been moved, none is left after `end`, so this check fails at once.
+        let length = check_row(&out.rows[end..], &stream.fields).or_else(|_| {
+            let moved =
+                moved.get_or_insert_with(|| Moved { rows: out.rows.split_off(end), read: 0 });
+            moved.put_back(&stream.fields, &mut out.rows)
+        });
+        end += length.map_err(|error| on_stream(&error.explain(&stream.fields)))?;
+        out.ends.push(end.try_into().map_err(|_| "its rows take more than 4GiB")?);
     }
     Ok(())
 }
@@ -109,7 +135,7 @@ fn checked_bytes(out: &Output) -> usize {
 #[cfg(test)]
 mod tests {
     use gale_tuple::abi::{Anchors, Emit, Input, InputId, Run};
-    use gale_tuple::{EncodeRow, Field, Row, Type};
+    use gale_tuple::{Decimal, EncodeRow, Row, Type, Value};
 
     use super::*;
 
@@ -136,6 +162,29 @@ mod tests {
         assert_eq!(read(valid(), &streams(), 1 << 20, &mut out), Ok(Outcome::Done { taken: 3 }));
         assert_eq!((out.ends.len(), out.actions.len()), (3, 3));
         assert_eq!(Row(out.row(1)).get::<&str>(0), Ok("é"));
+    }
+
+    #[test]
+    fn floats_and_decimals_take_the_type_of_their_field() {
+        let fields = vec![Field::new("price", Type::Decimal), Field::new("share", Type::Float)];
+        let read_rows = |rows: &[[Value; 2]], count| {
+            let mut reply = Reply { actions: Vec::new(), rows: Vec::new() };
+            rows.iter().for_each(|row| row.encode_row(&mut reply.rows));
+            Emit { stream: 0, count, anchors: Anchors::None, task: None }.write(&mut reply.actions);
+            Outcome::Done { taken: 1 }.write(&mut reply.actions);
+            let mut out = Output::default();
+            read(reply, &[Stream::new("default", fields.clone())], 1 << 20, &mut out)?;
+            let rows = out.rows_from(0, out.ends.len()).map(|row| Row(row).values().unwrap());
+            Ok::<_, String>(Vec::from_iter(rows))
+        };
+        let decimal = |units, scale| Value::from(Decimal::new(units, scale));
+        let fitting = [decimal(750, 2), 0.5.into()];
+        let rows = [fitting.clone(), [0.1.into(), decimal(250, 3)], fitting.clone()];
+        let expected = [fitting.clone(), [decimal(1, 1), 0.25.into()], fitting];
+        assert_eq!(read_rows(&rows, 3).unwrap(), expected);
+        assert!(read_rows(&rows, 2).unwrap_err().contains("rows that no action emits"));
+        let error = read_rows(&[[f64::NAN.into(), 0.5.into()]], 1).unwrap_err();
+        assert!(error.contains("field `price`: expected decimal, found float"), "{error}");
     }
 
     #[test]

@@ -1,9 +1,15 @@
 //! A stateful guest's state, which is part of each call's transaction.
 
+use std::borrow::Cow;
+
 use gale_operator::state::{Call, SharedState};
-use gale_operator::{Inputs, Output, Stateful};
-use gale_tuple::abi::{Action, Event, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run};
+use gale_operator::{Inputs, Output, Stateful, key};
+use gale_tuple::abi::{
+    Action, Event, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
+};
 use gale_tuple::{EncodeRow, Reader, Time};
+
+use crate::floats;
 
 pub struct Kept {
     state: SharedState,
@@ -12,13 +18,19 @@ pub struct Kept {
     given: usize,
     /// State is loaded only once the task has opened.
     pub is_open: bool,
+    knows_decimals: bool,
+    /// The index of the input on which its timers come.
+    timers: usize,
 }
 
 impl Kept {
-    pub fn new(stateful: &Stateful) -> Self {
+    pub fn new(stateful: &Stateful, setup: &Setup, knows_decimals: bool) -> Self {
         let mut call = Call::new(stateful.scopes.clone());
         call.has_event_time = stateful.timed_inputs.contains(&true);
-        Self { state: stateful.state.clone(), call, given: 0, is_open: false }
+        // A timer's row starts with the fields of the key.
+        call.key_fields = setup.inputs.last().map(|it| it.fields.clone()).unwrap_or_default();
+        let (state, timers) = (stateful.state.clone(), setup.inputs.len().saturating_sub(1));
+        Self { state, call, given: 0, is_open: false, knows_decimals, timers }
     }
 
     /// For a call with no inputs, which can only read.
@@ -27,7 +39,12 @@ impl Kept {
     }
 
     /// The event and the rows for the first of these inputs, with their keys' values.
-    pub fn begin_with<'a>(&mut self, inputs: &Inputs<'a>) -> Result<(Event, &'a [u8]), String> {
+    pub fn begin_with<'a>(&mut self, given: &Inputs<'a>) -> Result<(Event, Cow<'a, [u8]>), String> {
+        let converted = match self.knows_decimals {
+            true => self.with_timers_restored(given),
+            false => floats::for_fractions(given.rows),
+        };
+        let inputs = &Inputs { rows: converted.as_deref().unwrap_or(given.rows), ..*given };
         let (head, state) = self.call.begin_with(&self.state.lock(), inputs, Time::now())?;
         self.given = head.count;
         let mut left = head.count as u32;
@@ -36,10 +53,23 @@ impl Kept {
             left -= count;
             Some(Run { count, ..*run })
         });
-        Ok((
-            Event::ProcessKeyed { first: inputs.first, runs: runs.collect(), state },
-            &inputs.rows[..head.bytes],
-        ))
+        let event = Event::ProcessKeyed { first: inputs.first, runs: runs.collect(), state };
+        let Some(mut rows) = converted else { return Ok((event, given.rows[..head.bytes].into())) };
+        rows.truncate(head.bytes);
+        Ok((event, rows.into()))
+    }
+
+    /// The rows with each timer's key in the types of its fields, if any of them is a timer.
+    fn with_timers_restored(&self, inputs: &Inputs<'_>) -> Option<Vec<u8>> {
+        inputs.runs.iter().find(|run| run.input as usize == self.timers)?;
+        let mut rows = Vec::with_capacity(inputs.rows.len());
+        for (_, input, row) in inputs.iter() {
+            match input == self.timers {
+                true => rows.extend_from_slice(&key::restore(row.0, &self.call.key_fields)),
+                false => rows.extend_from_slice(row.0),
+            }
+        }
+        Some(rows)
     }
 
     /// Keeps what the inputs that succeeded did. Only the last that was taken may have failed.

@@ -11,6 +11,7 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::exports::gale::guest::operator::{Encoding, Payload};
 use crate::bindings::gale::guest::{http, log, state};
+use crate::floats;
 use crate::guest_log::{GuestLog, Pipe};
 use crate::http::Http;
 use crate::state::Kept;
@@ -29,6 +30,7 @@ pub struct GuestState {
     pub log: GuestLog,
     /// As its manifest says, once that has been asked for.
     pub encoding: Encoding,
+    pub knows_decimals: bool,
     pub pauses: Arc<Pauses>,
     /// Present for a `stateful` bolt.
     pub kept: Option<Kept>,
@@ -72,6 +74,7 @@ impl GuestState {
         Ok(Self {
             log,
             encoding: Encoding::MessagePack,
+            knows_decimals: false,
             pauses: Arc::default(),
             kept: None,
             http: Http::new(&sandbox.http, gate)?,
@@ -80,6 +83,18 @@ impl GuestState {
             memory_used: 0,
             memory_limit: sandbox.memory,
         })
+    }
+
+    /// One message in the guest's encoding, and in the types that it knows.
+    pub fn message(&self, packed: Vec<u8>) -> Result<Payload, String> {
+        let converted = if self.knows_decimals { None } else { floats::for_decimals(&packed) };
+        self.encoding.message(converted.unwrap_or(packed))
+    }
+
+    /// The same for rows.
+    pub fn series(&self, packed: &[u8]) -> Result<Payload, String> {
+        let converted = if self.knows_decimals { None } else { floats::for_decimals(packed) };
+        self.encoding.series(converted.as_deref().unwrap_or(packed))
     }
 
     /// Traps rather than refuses, or the guest's own abort would hide the cause.
@@ -172,7 +187,7 @@ impl state::Host for GuestState {
             state::Payload::Text(text) => text.into_bytes(),
         });
         let answer = request.map(|request| crate::state::answer(self.kept.as_mut(), &request));
-        let answer = answer.and_then(|answer| self.encoding.message(answer));
+        let answer = answer.and_then(|answer| self.message(answer));
         Ok(match answer.map_err(wasmtime::Error::msg)? {
             Payload::Bytes(bytes) => state::Payload::Bytes(bytes),
             Payload::Text(text) => state::Payload::Text(text),

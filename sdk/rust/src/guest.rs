@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use gale_tuple::abi::{Event, Outcome};
+use gale_tuple::abi::{DECIMAL_FEATURE, Event, Outcome};
 
 use crate::bindings::exports::gale::guest::operator as wit;
 use crate::runtime::{Module, Reply, Task};
@@ -18,7 +18,7 @@ impl<M: Module> wit::Guest for M {
             name: entry.name.to_owned(),
             role: if entry.is_spout { wit::Role::Spout } else { wit::Role::Bolt },
         });
-        let (encoding, features) = (wit::Encoding::MessagePack, Vec::new());
+        let (encoding, features) = (wit::Encoding::MessagePack, vec![DECIMAL_FEATURE.into()]);
         wit::Manifest { encoding, operators: operators.collect(), features }
     }
 

@@ -48,7 +48,7 @@ mod uncovered;
 pub use batch::BatchBolt;
 pub use context::Context;
 pub use error::{Error, Result};
-pub use gale_tuple::{Decode, Encode, EncodeRow, Time, Value};
+pub use gale_tuple::{Decimal, DecimalError, Decode, Encode, EncodeRow, Rounding, Time, Value};
 pub use operator::{Bolt, Next, Spout};
 pub use output::{Anchor, Emitter, Held, Output};
 pub use positions::Positions;

@@ -2,7 +2,7 @@ use std::fmt::Display;
 use std::mem;
 
 use gale_tuple::abi::{Action, Anchors, Emit, InputId, Offspring, Outcome, Stream, Unreadable};
-use gale_tuple::{RowError, check_row};
+use gale_tuple::{Reader, RowError, check_row, convert_numbers};
 
 use crate::runtime::Reply;
 use crate::uncovered::Uncovered;
@@ -341,7 +341,15 @@ impl<'a> Emitter<'a> {
         let refuse = |why: &dyn Display| {
             Err(Error::fail(format_args!("cannot emit on stream `{}`: {why}", stream.name)))
         };
-        match check_row(&self.out.reply.rows[start..], &stream.fields) {
+        let row = &self.out.reply.rows[start..];
+        // The host converts between floats and decimals, so a row need only fit after that.
+        let fits_converted = |error| {
+            let mut converted = Vec::new();
+            convert_numbers(&mut Reader::new(row), &stream.fields, &mut converted)
+                .or(Err(error))?;
+            check_row(&converted, &stream.fields)
+        };
+        match check_row(row, &stream.fields).or_else(fits_converted) {
             Ok(_) => {}
             Err(RowError::FieldCount(_)) if stream.fields.is_empty() => {
                 return refuse(&"it has no fields; list them under `emits` in the topology");

@@ -41,8 +41,8 @@ impl FieldKey for usize {
 }
 
 impl<'a> Tuple<'a> {
-    /// A field, as `&str`, `i64`, `f64`, `bool`, `&[u8]`, `Time` or `Value`, or as a `Vec` or
-    /// `Option` of those.
+    /// A field, as `&str`, `i64`, `f64`, `Decimal`, `bool`, `&[u8]`, `Time` or `Value`, or as a
+    /// `Vec` or `Option` of those. `f64` and `Decimal` take any number.
     #[inline(always)]
     pub fn get<T: Decode<'a>>(&self, field: impl FieldKey) -> Result<T> {
         let Some(index) = field.position(&self.input.fields) else {

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use gale_sdk::testing::{Harness, TestBolt};
 use gale_sdk::{
-    Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Tuple, row,
+    Bolt, Context, Decimal, Error, Held, Next, Output, Positions, Result, Rounding, Spout, State,
+    Tuple, row,
 };
 
 /// Does what each tuple says, after emitting it.
@@ -288,5 +289,36 @@ fn the_watermark_fires_timers_in_event_time() -> Result {
     assert!(bolt.elapse(Duration::from_secs(60)).rows().is_empty());
     assert!(bolt.watermark(gale_sdk::Time(10)).rows().is_empty());
     assert_eq!(bolt.watermark(gale_sdk::Time(15)).rows(), [row!["b", true], row!["a", true]]);
+    Ok(())
+}
+
+/// Emits the tax so far on the prices of each rate.
+#[derive(Default)]
+struct Tax(State);
+
+impl Bolt for Tax {
+    fn open(&mut self, context: &Context) -> Result {
+        self.0 = context.state();
+        Ok(())
+    }
+
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let total = self.0.value("total");
+        let sum = total.get::<Decimal>()?.unwrap_or_default().checked_add(&tuple.get("price")?)?;
+        total.set(&sum)?;
+        out.emit((sum.checked_mul(&tuple.get("rate")?)?.round(2, Rounding::HalfUp)?,))
+    }
+}
+
+#[test]
+fn decimals_are_exact_in_fields_keys_and_state() -> Result {
+    let decimal = |text: &str| text.parse::<Decimal>().unwrap();
+    let harness = Harness::new().input(["rate", "price"]).by(["rate"]).emits(["tax"]);
+    let mut bolt = harness.bolt::<Tax>()?;
+    assert_eq!(bolt.process((decimal("0.19"), decimal("7.50"))).rows(), [row![decimal("1.43")]]);
+    assert_eq!(bolt.process((decimal("0.190"), 2.5)).rows(), [row![decimal("1.90")]]);
+    assert_eq!(bolt.process((decimal("0.07"), 100)).rows(), [row![decimal("7.00")]]);
+    let failed = bolt.process((decimal("0.07"), decimal(&"9".repeat(38)))).failed;
+    assert!(format!("{failed:?}").contains("more than 38 digits"), "{failed:?}");
     Ok(())
 }

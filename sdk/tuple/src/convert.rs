@@ -142,14 +142,21 @@ macro_rules! decode {
     };
 }
 
-decode!(f64, Float, Token::Float(value) => Ok(value), Token::Int(value) => Ok(value as f64));
+decode!(
+    f64,
+    Float,
+    Token::Float(value) => Ok(value),
+    Token::Int(value) => Ok(value as f64),
+    Token::Decimal(text) => Ok(crate::decimal::to_float(text))
+);
 decode!(&'a [u8], Bytes, Token::Bytes(bytes) => Ok(bytes));
 decode!(Vec<u8>, Bytes, Token::Bytes(bytes) => Ok(bytes.to_vec()));
 decode!(
     Decimal,
     Decimal,
     Token::Decimal(text) => Ok(Decimal(text.into())),
-    Token::Int(value) => Ok(Decimal::new(value.into(), 0))
+    Token::Int(value) => Ok(value.into()),
+    Token::Float(value) => Decimal::from_f64(value).ok_or(DecodeError::NotADecimal)
 );
 decode!(Time, Time, Token::Time(time) => Ok(time));
 

@@ -12,9 +12,9 @@ mod value;
 pub mod write;
 
 pub use convert::{Decode, Encode, EncodeRow};
-pub use decimal::Decimal;
+pub use decimal::{Decimal, DecimalError, Rounding};
 pub use read::{DecodeError, MAX_DEPTH, Reader, Token};
-pub use row::{Row, RowError, check_row};
+pub use row::{Row, RowError, check_row, convert_number, convert_numbers};
 pub use schema::{Field, Type};
 pub use value::{Time, Value};
 

@@ -50,7 +50,7 @@ impl fmt::Display for DecodeError {
             Self::UnknownTag(tag) => write!(f, "byte {tag:#04x} starts no value that Gale knows"),
             Self::IntOutOfRange => write!(f, "an integer is out of range"),
             Self::NotUtf8 => write!(f, "a string is not UTF-8"),
-            Self::NotADecimal => write!(f, "a decimal is not the text of a number"),
+            Self::NotADecimal => write!(f, "a decimal must be a finite number"),
             Self::TooDeep => write!(f, "values nest more than {MAX_DEPTH} deep"),
             Self::Mismatch { expected, found } => {
                 write!(f, "expected {expected}, found {}", found.map_or("null", Type::name))

@@ -1,6 +1,9 @@
 use std::fmt;
 
-use crate::{Decode, DecodeError, EncodeRow, Field, MAX_DEPTH, Reader, Value};
+use crate::{
+    Decimal, Decode, DecodeError, Encode, EncodeRow, Field, MAX_DEPTH, Reader, Token, Type, Value,
+    decimal, write,
+};
 
 /// One encoded tuple, borrowed.
 #[derive(Clone, Copy, Debug)]
@@ -75,4 +78,36 @@ pub fn check_row(bytes: &[u8], fields: &[Field]) -> Result<usize, RowError> {
         reader.check(field.holds, MAX_DEPTH).map_err(|cause| RowError::Field(index, cause))?;
     }
     Ok(bytes.len() - reader.rest().len())
+}
+
+/// What an encoded value becomes in a field of this type, if it must change: a decimal in a `float`
+/// field is the nearest float, and a finite float in a `decimal` field is its shortest decimal.
+#[inline]
+pub fn convert_number(value: &[u8], holds: Type) -> Option<Value> {
+    if !matches!(holds, Type::Float | Type::Decimal) {
+        return None;
+    }
+    match (Reader::new(value).token().ok()?, holds) {
+        (Token::Decimal(text), Type::Float) => Some(decimal::to_float(text).into()),
+        (Token::Float(float), Type::Decimal) => Decimal::from_f64(float).map(Value::from),
+        _ => None,
+    }
+}
+
+/// Appends the next row of `rows`, with [`convert_number`] applied to each of its fields.
+pub fn convert_numbers(
+    rows: &mut Reader<'_>,
+    fields: &[Field],
+    out: &mut Vec<u8>,
+) -> Result<(), DecodeError> {
+    let count = rows.list()?;
+    write::list(out, count);
+    for index in 0..count {
+        let value = rows.skip()?;
+        match fields.get(index).and_then(|field| convert_number(value, field.holds)) {
+            Some(converted) => converted.encode(out),
+            None => write::raw(out, value),
+        }
+    }
+    Ok(())
 }

@@ -74,11 +74,12 @@ impl Value {
         }
     }
 
-    /// A float, or an int as the nearest float.
+    /// A float, or an int or a decimal as the nearest float.
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Self::Int(value) => Some(*value as f64),
             Self::Float(value) => Some(*value),
+            Self::Decimal(value) => Some(value.to_f64()),
             _ => None,
         }
     }

@@ -26,7 +26,7 @@ fn text(rng: &mut Rng) -> String {
 }
 
 fn value(rng: &mut Rng, depth: u32) -> Value {
-    match rng.u8(..if depth == 0 { 7 } else { 9 }) {
+    match rng.u8(..if depth == 0 { 8 } else { 10 }) {
         0 => Value::Null,
         1 => Value::Bool(rng.bool()),
         2 => Value::Int(rng.i64(..) >> rng.u8(..64)),
@@ -34,7 +34,8 @@ fn value(rng: &mut Rng, depth: u32) -> Value {
         4 => Value::String(text(rng)),
         5 => Value::Bytes((0..length(rng)).map(|_| rng.u8(..)).collect()),
         6 => Value::Time(Time(rng.i64(..))),
-        7 => Value::List((0..rng.u8(..18)).map(|_| value(rng, depth - 1)).collect()),
+        7 => Value::Decimal(format!("1.0{}", "7".repeat(length(rng).min(300))).parse().unwrap()),
+        8 => Value::List((0..rng.u8(..18)).map(|_| value(rng, depth - 1)).collect()),
         _ => Value::map((0..rng.u8(..18)).map(|key| (key.to_string(), value(rng, depth - 1)))),
     }
 }

@@ -6,13 +6,13 @@
 use std::error::Error;
 
 use gale_tuple::abi::{InputId, StateOp};
-use gale_tuple::{Encode, EncodeRow, Reader, Time, write};
+use gale_tuple::{Encode, EncodeRow, Field, Reader, Time, write};
 
 use super::cells::{self, Cell, Sort};
 use super::collections::{Before, Place};
 use super::slots::Slots;
 use super::{Clock, NO_KEY, State};
-use crate::{Inputs, Stamp};
+use crate::{Inputs, Stamp, key};
 
 /// A read of a list or a map stops once it has this much.
 const PAGE_BYTES: usize = 256 << 10;
@@ -43,6 +43,8 @@ pub struct Call {
     scopes: Vec<Scope>,
     /// Whether a watermark will ever come for its timers.
     pub has_event_time: bool,
+    /// The fields of its key, whose types say how the key's numbers are given back.
+    pub key_fields: Vec<Field>,
     now: Time,
     first: InputId,
     /// For each tuple, the index of its slot, or one of the two numbers below.
@@ -225,7 +227,7 @@ impl Call {
         let key = slot.and_then(|slot| self.slots.get(slot)).map_or(NO_KEY, |(_, key)| key);
         let (journal, now) = (&mut Some(&mut self.journal), self.now);
         if op == StateOp::Key {
-            answer.extend_from_slice(key);
+            answer.extend_from_slice(&key::restore(key, &self.key_fields));
             return Ok(());
         }
         if matches!(op, StateOp::SetTimer | StateOp::CancelTimer) {

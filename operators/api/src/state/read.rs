@@ -6,6 +6,7 @@ use gale_tuple::{Reader, Time, Value};
 
 use super::cells::{self, Cell, Sort, cells_of};
 use super::{Clock, State};
+use crate::key;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct KeyState {
@@ -42,7 +43,8 @@ impl State {
                 state.cells.sort_by(|a, b| a.0.cmp(&b.0));
                 state.timers.sort();
                 state.event_timers.sort();
-                KeyState { key: (group != self.shared_index()).then(|| decode(key)), ..state }
+                let key = (group != self.shared_index()).then(|| decode(&key::restore(key, &[])));
+                KeyState { key, ..state }
             })
         })
     }

@@ -49,7 +49,7 @@ impl Payload {
 #[cfg(test)]
 mod tests {
     use fastrand::Rng;
-    use gale_tuple::{Encode, MAX_DEPTH, Time, Value};
+    use gale_tuple::{Decimal, Encode, MAX_DEPTH, Time, Value};
 
     use super::*;
 
@@ -65,7 +65,7 @@ mod tests {
             (0..rng.u8(..3)).map(|_| rng.choice(pieces).unwrap()).collect::<String>()
         };
         let len = rng.choice([0, 1, 2, 15, 16, 17]).unwrap();
-        match rng.u8(..if depth == 0 { 8 } else { 10 }) {
+        match rng.u8(..if depth == 0 { 9 } else { 11 }) {
             0 => Value::Null,
             1 => Value::Bool(rng.bool()),
             2 => Value::Int(rng.i64(..) >> rng.u8(..64)),
@@ -76,7 +76,8 @@ mod tests {
             5 => Value::String(text(rng)),
             6 => Value::Bytes((0..len).map(|_| rng.u8(..)).collect()),
             7 => Value::Time(Time(rng.i64(..))),
-            8 => Value::List((0..len).map(|_| any_value(rng, depth - 1)).collect()),
+            8 => Decimal::new(rng.i128(..) >> rng.u8(..128), rng.u8(..)).into(),
+            9 => Value::List((0..len).map(|_| any_value(rng, depth - 1)).collect()),
             _ => Value::Map((0..len).map(|_| (text(rng), any_value(rng, depth - 1))).collect()),
         }
     }
@@ -121,6 +122,7 @@ mod tests {
             r#"["\ud800"]"#,
             "[9223372036854775808]",
             r#"[{"$int":"1.5"}]"#,
+            r#"[{"$decimal":"NaN"}]"#,
             r#"[{"$what":1}]"#,
             r#"[{"$time":"1","more":2}]"#,
             r#"[{"$map":[["a"]]}]"#,

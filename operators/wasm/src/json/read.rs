@@ -3,7 +3,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use gale_tuple::{DecodeError, MAX_DEPTH, Time, write};
+use gale_tuple::{DecodeError, MAX_DEPTH, Time, decimal, write};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
@@ -70,6 +70,7 @@ impl Packer<'_> {
             "$time" => text.parse().ok().map(|micros| write::time(self.out, Time(micros))),
             "$int" => text.parse().ok().map(|int| write::int(self.out, int)),
             "$float" => text.parse().ok().map(|float| write::float(self.out, float)),
+            "$decimal" => decimal::is_valid(text).then(|| write::decimal(self.out, text)),
             _ => None,
         };
         written.ok_or_else(|| E::custom(format_args!("`{name:.20}` cannot escape `{text:.40}`")))

@@ -9,7 +9,7 @@ use gale_tuple::abi::{
     Action, Input, NO_KEY, NOT_OPEN, NOT_SHARING, NOT_STATEFUL, Outcome, Setup, StateOp, Step,
     Stream,
 };
-use gale_tuple::{EncodeRow, Field, Reader, Row};
+use gale_tuple::{EncodeRow, Field, Reader, Row, decimal};
 
 use crate::runtime::Reply;
 use crate::{Time, Value};
@@ -96,7 +96,7 @@ impl Store {
             (self.clone(), Row(row).values().expect("the row has just been written"));
         self.is_sharing = matches!(self.scopes[input], Scope::Shared);
         if let Scope::Keyed(by) = &self.scopes[input] {
-            self.key = Some(encoded(by.iter().map(|place| &row[*place]).collect::<Vec<_>>()));
+            self.key = Some(encoded(Vec::from_iter(by.iter().map(|place| as_key(&row[*place])))));
         }
         let own = self
             .cells
@@ -246,4 +246,12 @@ fn encoded(row: impl EncodeRow) -> Vec<u8> {
 
 fn timer_row(key: &[u8], due: Time, is_event_time: bool) -> Vec<Value> {
     [Row(key).values().unwrap_or_default(), vec![due.into(), is_event_time.into()]].concat()
+}
+
+/// Decimals of one value are one key, whatever their scales.
+fn as_key(value: &Value) -> Value {
+    let Value::Decimal(number) = value else { return value.clone() };
+    let shortest =
+        || decimal::canonical(number.as_str()).parse().map_or(Value::Null, Value::Decimal);
+    decimal::as_int(number.as_str()).map_or_else(shortest, Value::Int)
 }

@@ -17,6 +17,9 @@ pub use state::{NO_BATCHES, NO_HOLDING, NO_KEY, NOT_OPEN, NOT_SHARING, NOT_STATE
 
 use crate::{Decode, DecodeError, Reader};
 
+/// A guest whose manifest lacks this feature is sent floats in place of decimals.
+pub const DECIMAL_FEATURE: &str = "decimal";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AbiError {
     Decode(DecodeError),

@@ -1,18 +1,37 @@
 //! Exact decimal numbers.
 //!
 //! A decimal is encoded as the text of a JSON number, so it keeps the scale that it was written
-//! with, and a number of any width passes through unchanged. Arithmetic takes its [`parts`].
+//! with, and a number of any width passes through unchanged. Arithmetic is done on a [`Fixed`].
 
+mod digits;
+mod fixed;
+
+use std::cmp::Ordering;
 use std::fmt;
+use std::ops::Neg;
 use std::str::FromStr;
+
+pub use digits::{as_float, as_int, canonical, compare, is_whole, to_float};
+pub use fixed::{DecimalError, Fixed, Rounding};
 
 /// How many digits a decimal may have, to be computed with or to fill a field of type `decimal`.
 pub const MAX_DIGITS: u8 = 38;
 
-/// The longest text that the encoding can hold.
+/// The longest text that the encoding can hold, with room for a sign.
 pub const MAX_TEXT_BYTES: usize = u16::MAX as usize;
 
-/// An exact decimal number. `==` compares the text, so `1.0` differs from `1.00`.
+/// An exact decimal number. `==` compares the text, so `1.0` differs from `1.00`, whereas
+/// [`compare`](Self::compare) goes by value.
+///
+/// ```
+/// use gale_tuple::{Decimal, Rounding};
+///
+/// let (price, rate): (Decimal, Decimal) = ("7.50".parse()?, "0.19".parse()?);
+/// let tax = price.checked_mul(&rate)?;
+/// assert_eq!(tax.as_str(), "1.4250");
+/// assert_eq!(tax.round(2, Rounding::HalfUp)?.as_str(), "1.43");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decimal(pub(crate) Box<str>);
 
@@ -32,6 +51,79 @@ impl Decimal {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The shortest decimal that reads back as this float. NaN and the infinities have none.
+    pub fn from_f64(float: f64) -> Option<Self> {
+        let text = float.is_finite().then(|| format!("{float:e}"))?;
+        Some(Fixed::parse(&text).map_or_else(|_| Self(text.into()), Self::from))
+    }
+
+    /// The nearest float.
+    pub fn to_f64(&self) -> f64 {
+        to_float(&self.0)
+    }
+
+    pub fn compare(&self, other: &Self) -> Ordering {
+        compare(&self.0, &other.0)
+    }
+
+    /// Its units and scale, for arithmetic that allocates nothing.
+    pub fn to_fixed(&self) -> Result<Fixed, DecimalError> {
+        Fixed::parse(&self.0)
+    }
+
+    pub fn checked_add(&self, other: &Self) -> Result<Self, DecimalError> {
+        self.to_fixed()?.checked_add(other.to_fixed()?).map(Self::from)
+    }
+
+    pub fn checked_sub(&self, other: &Self) -> Result<Self, DecimalError> {
+        self.to_fixed()?.checked_sub(other.to_fixed()?).map(Self::from)
+    }
+
+    pub fn checked_mul(&self, other: &Self) -> Result<Self, DecimalError> {
+        self.to_fixed()?.checked_mul(other.to_fixed()?).map(Self::from)
+    }
+
+    /// [`Fixed::checked_div`] gives the rule for a quotient that does not end.
+    pub fn checked_div(&self, other: &Self) -> Result<Self, DecimalError> {
+        self.to_fixed()?.checked_div(other.to_fixed()?).map(Self::from)
+    }
+
+    /// The result has exactly this many places.
+    pub fn round(&self, places: i32, rounding: Rounding) -> Result<Self, DecimalError> {
+        self.to_fixed()?.round(places, rounding).map(Self::from)
+    }
+}
+
+impl Default for Decimal {
+    fn default() -> Self {
+        Self::from(0)
+    }
+}
+
+impl From<i64> for Decimal {
+    fn from(int: i64) -> Self {
+        Self::new(int.into(), 0)
+    }
+}
+
+impl From<Decimal> for String {
+    fn from(decimal: Decimal) -> Self {
+        decimal.0.into()
+    }
+}
+
+/// It keeps every digit, and gives zero no sign.
+impl Neg for &Decimal {
+    type Output = Decimal;
+
+    fn neg(self) -> Decimal {
+        match self.0.strip_prefix('-') {
+            Some(unsigned) => Decimal(unsigned.into()),
+            None if compare(&self.0, "0").is_eq() => self.clone(),
+            None => Decimal(format!("-{}", self.0).into()),
+        }
     }
 }
 
@@ -62,7 +154,7 @@ impl fmt::Display for Decimal {
 
 /// Whether this is a JSON number that the encoding can hold.
 pub fn is_valid(text: &str) -> bool {
-    text.len() <= MAX_TEXT_BYTES && split(text).is_some()
+    text.trim_start_matches('-').len() < MAX_TEXT_BYTES && split(text).is_some()
 }
 
 /// The units and scale of a JSON number, as [`Decimal::new`] takes them. It is `None` if either
