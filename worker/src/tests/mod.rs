@@ -10,4 +10,5 @@ mod shedding;
 mod sketch;
 mod storm_reports;
 mod trees;
+mod upserts;
 mod world;

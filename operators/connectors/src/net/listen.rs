@@ -18,7 +18,7 @@ use super::settings;
 
 /// Half of the usual limit on a process's open files.
 const CONNECTIONS: usize = 512;
-const BACKLOG: u32 = 1024;
+pub const BACKLOG: u32 = 1024;
 
 /// How long the task before it, perhaps in another process, has to let the port go.
 const PATIENCE: Duration = Duration::from_secs(10);

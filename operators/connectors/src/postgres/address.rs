@@ -7,9 +7,9 @@ use std::time::Duration;
 use gale_operator::{Gate, Hosts};
 use reqwest::Url;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode};
 
-use super::session::Server;
+use super::server::{self, Server};
 use super::tls::{Checks, Tls};
 
 pub const FORM: &str = "write `postgres://user:${env:PASSWORD}@host:5432/database`";
@@ -43,6 +43,14 @@ impl Address {
                 Some(("sslrootcert", value)) => tls.roots = Some(decode(value)),
                 Some(("sslcert", value)) => tls.certificate = Some(decode(value)),
                 Some(("sslkey", value)) => tls.key = Some(decode(value)),
+                // Only a host that takes writes is ever used.
+                Some(("target_session_attrs", "any" | "read-write" | "primary")) => {}
+                Some(("target_session_attrs", _)) => {
+                    let values = "`read-write`, `primary` or `any`";
+                    return Err(format!(
+                        "`target_session_attrs` must be {values}, since it writes"
+                    ));
+                }
                 _ => others.push(pair),
             }
         }
@@ -89,10 +97,14 @@ impl Address {
         timeout: Duration,
     ) -> Result<Server, String> {
         let Self { mut config, tls } = self;
-        let mut names = Vec::new();
+        if let Some(password) = password {
+            config.password(password);
+        }
+        let mut hosts = Vec::new();
         for (index, host) in config.get_hosts().iter().enumerate() {
             let ports = config.get_ports();
             let port = ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT);
+            let alone = only_host(&config, index, port);
             let host = match (config.get_hostaddrs().get(index), host) {
                 (Some(IpAddr::V6(address)), _) => format!("[{address}]"),
                 (Some(address), _) => address.to_string(),
@@ -101,25 +113,46 @@ impl Address {
                 (None, Host::Unix(folder)) => {
                     let socket = folder.join(format!(".s.PGSQL.{port}"));
                     gate.file(&socket).map_err(|why| format!("cannot reach PostgreSQL: {why}"))?;
-                    names.push(socket.display().to_string());
+                    hosts.push(server::Host { name: socket.display().to_string(), config: alone });
                     continue;
                 }
             };
             let host = Hosts::exactly(&host, port);
             gate.net(&host).map_err(|why| format!("cannot reach {host}: {why}"))?;
-            names.push(host.to_string());
+            hosts.push(server::Host { name: host.to_string(), config: alone });
         }
-        if let Some(password) = password {
-            config.password(password);
+        if config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            fastrand::shuffle(&mut hosts);
         }
-        if config.get_application_name().is_none() {
-            config.application_name("gale");
-        }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT.min(timeout));
-        }
-        Ok(Server { name: names.join(","), config, tls: tls.connector(gate)?, timeout })
+        let connect_timeout =
+            config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT.min(timeout));
+        Ok(Server { hosts, tls: tls.connector(gate)?, connect_timeout, timeout })
     }
+}
+
+/// The same settings for one of the hosts. The driver has no way to take hosts out of a `Config`.
+fn only_host(all: &Config, index: usize, port: u16) -> Config {
+    let mut one = Config::new();
+    match &all.get_hosts()[index] {
+        Host::Tcp(name) => one.host(name),
+        Host::Unix(folder) => one.host_path(folder),
+    };
+    one.port(port)
+        .application_name(all.get_application_name().unwrap_or("gale"))
+        .ssl_mode(all.get_ssl_mode())
+        .ssl_negotiation(all.get_ssl_negotiation())
+        .channel_binding(all.get_channel_binding())
+        .keepalives(all.get_keepalives())
+        .keepalives_idle(all.get_keepalives_idle());
+    all.get_hostaddrs().get(index).map(|it| one.hostaddr(*it));
+    all.get_user().map(|it| one.user(it));
+    all.get_password().map(|it| one.password(it));
+    all.get_dbname().map(|it| one.dbname(it));
+    all.get_options().map(|it| one.options(it));
+    all.get_tcp_user_timeout().map(|it| one.tcp_user_timeout(*it));
+    all.get_keepalives_interval().map(|it| one.keepalives_interval(it));
+    all.get_keepalives_retries().map(|it| one.keepalives_retries(it));
+    one
 }
 
 /// Undoes `%2F` and the like. A plus stays a plus, as in libpq.

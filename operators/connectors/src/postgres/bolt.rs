@@ -1,22 +1,23 @@
 //! One task of the bolt.
 //!
 //! Under `exactly-once` it holds its inputs until the flush before a snapshot, and tries them there
-//! in a transaction that it rolls back. All earlier checkpoints are committed by then, so a row is
-//! judged as its commit will judge it, while it can still become a dead letter.
+//! in a transaction that it rolls back. So as a rule a row is judged as its commit will judge it,
+//! while its dead letter can still hold the tuple and be replayed.
 
 use std::collections::VecDeque;
 use std::mem;
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, async_trait};
+use gale_tuple::Value;
 use gale_tuple::abi::{Action, InputId, Setup};
 
 use super::insert::{self, Refused};
-use super::ledger::{Ledger, REJECTS};
+use super::ledger::Ledger;
 use super::piece::{Piece, Record};
-use super::session::{Server, Session};
+use super::server::Server;
+use super::session::Session;
 use super::table::{Table, Wanted};
-use crate::net::late::LateLetters;
 
 /// How much of its uncommitted output a task remembers, to try new rows after.
 const REMEMBERED_BYTES: usize = 64 << 20;
@@ -35,7 +36,7 @@ pub struct Postgres {
     ids: Vec<InputId>,
     /// Present under `exactly-once`.
     staging: Option<Staging>,
-    late: LateLetters,
+    refusals: Refusals,
 }
 
 #[derive(Default)]
@@ -47,6 +48,7 @@ struct Staging {
     bytes: usize,
     /// Its latest pieces, and their sizes.
     uncommitted: VecDeque<(Piece, usize)>,
+    /// Whether the table of markers has been seen on the present connection.
     has_ledger: bool,
 }
 
@@ -63,7 +65,7 @@ impl Postgres {
             rows: Vec::new(),
             ids: Vec::new(),
             staging: stages.then(|| Staging { writer, ..Staging::default() }),
-            late: LateLetters::new(setup),
+            refusals: Refusals::default(),
         }
     }
 
@@ -78,7 +80,36 @@ impl Postgres {
         }
         let session = self.server.connect().await?;
         self.table = Some(self.wanted.find(&session).await?);
+        self.staging.iter_mut().for_each(|staging| staging.has_ledger = false);
         Ok(session)
+    }
+
+    async fn take_session_to_commit(&mut self) -> Result<Session, Fault> {
+        let session = self.take_session().await?;
+        if self.staging.as_ref().is_some_and(|staging| !staging.has_ledger) {
+            Ledger::prepare(&session, &self.table()?.target).await?;
+            self.staging.iter_mut().for_each(|staging| staging.has_ledger = true);
+        }
+        Ok(session)
+    }
+
+    /// Hands the refused rows to the engine, and the others back to it to be committed later.
+    fn hand_back(&mut self, mut piece: Piece, refused: Refused) {
+        let (target, mut refused) = (&piece.target, refused.into_iter().peekable());
+        for (index, record) in mem::take(&mut piece.records).into_iter().enumerate() {
+            let Some((_, error)) = refused.next_if(|(at, _)| *at == index) else {
+                piece.records.push(record);
+                continue;
+            };
+            let cells = target.shapes[record.shape].iter().cloned().zip(record.cells);
+            self.refusals.records.push(gale_operator::Refused {
+                destination: format!("{}.{}", target.schema, target.table),
+                error,
+                raw: serde_json::Value::from_iter(cells.clone()).to_string().into(),
+                parts: cells.map(|(column, cell)| (column, Value::from(cell))).collect(),
+            });
+        }
+        self.refusals.rest = Some(piece.encode());
     }
 
     fn table(&self) -> Result<&Table, Fault> {
@@ -146,7 +177,6 @@ impl Bolt for Postgres {
 
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
         let mut refused = self.write_rows().await?.into_iter().peekable();
-        self.late.send(out);
         let Some(staging) = &mut self.staging else { return Ok(()) };
         let tried = mem::take(&mut self.rows).into_iter().zip(mem::take(&mut self.ids));
         for (index, (record, id)) in tried.enumerate() {
@@ -158,15 +188,6 @@ impl Bolt for Postgres {
                 staging.records.push(record);
             }
         }
-        Ok(())
-    }
-
-    async fn ready(&mut self) {
-        self.late.ready().await;
-    }
-
-    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.late.send(out);
         Ok(())
     }
 
@@ -195,10 +216,7 @@ impl Bolt for Postgres {
 
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
         if self.staging.as_ref().is_some_and(|staging| !staging.has_ledger) {
-            let session = self.take_session().await?;
-            Ledger::prepare(&session, &self.table()?.target).await?;
-            self.session = Some(session);
-            self.staging.iter_mut().for_each(|staging| staging.has_ledger = true);
+            self.session = Some(self.take_session_to_commit().await?);
         }
         Ok(())
     }
@@ -206,27 +224,30 @@ impl Bolt for Postgres {
     async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
         let piece = Piece::decode(&staged).map_err(Fault::Fatal)?;
         let is_own = self.staging.as_ref().is_some_and(|staging| staging.writer == piece.writer);
-        let (session, Piece { target, records, .. }) = (self.take_session().await?, &piece);
-        let mut rejected = Vec::new();
+        let session = self.take_session_to_commit().await?;
         session.begin().await?;
         if self.ledger.claim(&session, &piece).await? {
-            for (index, cause) in insert::write(&session, target, records).await? {
-                let json = self.ledger.reject(&session, target, &records[index], &cause).await?;
-                rejected.push((json, cause));
+            let refused = insert::write(&session, &piece.target, &piece.records).await?;
+            if !refused.is_empty() {
+                session.run("ROLLBACK").await?;
+                self.session = Some(session);
+                self.hand_back(piece, refused);
+                return Ok(());
             }
             if is_own && piece.sequence == 1 {
-                self.ledger.prune(&session, target).await?;
+                self.ledger.prune(&session, &piece.target).await?;
             }
         }
         session.run("COMMIT").await?;
         self.session = Some(session);
-        for (json, cause) in rejected {
-            self.late.add(json.as_bytes(), format!("{}.{REJECTS}", target.schema), cause);
-        }
         if let Some(staging) = self.staging.as_mut().filter(|_| is_own) {
             staging.uncommitted.retain(|(later, _)| later.sequence > piece.sequence);
         }
         Ok(())
+    }
+
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        Some(&mut self.refusals)
     }
 
     fn waits_on_outside(&self) -> bool {

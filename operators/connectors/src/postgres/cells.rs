@@ -12,6 +12,7 @@ pub enum Sort {
     Uuid,
     /// A date, or a date and a time.
     Moment,
+    Integer,
     Other,
 }
 
@@ -22,6 +23,7 @@ impl Sort {
             "json" | "jsonb" => Self::Json,
             "uuid" => Self::Uuid,
             "date" | "timestamp" | "timestamptz" => Self::Moment,
+            "int2" | "int4" | "int8" => Self::Integer,
             _ => Self::Other,
         }
     }
@@ -47,7 +49,7 @@ impl Holds {
             (_, Sort::Bytes) => return Err("takes only bytes or a string".into()),
             (Token::Str(bytes), _) => text(bytes)?,
             // The server would read the digits of some numbers as a year, a month and a day.
-            (Token::Int(_) | Token::Float(_), Sort::Moment) => {
+            (Token::Int(_) | Token::Float(_) | Token::Decimal(_), Sort::Moment) => {
                 return Err("takes a time or a string, not a number".into());
             }
             (Token::List(_) | Token::Map(_), _) | (_, Sort::Json) => {
@@ -60,6 +62,7 @@ impl Holds {
             (Token::Bool(value), _) => value.to_string(),
             (Token::Int(value), _) => value.to_string(),
             (Token::Float(value), _) => value.to_string().replace("inf", "Infinity"),
+            (Token::Decimal(text), Sort::Integer) => whole(text).unwrap_or_else(|| text.into()),
             (Token::Decimal(text), _) => text.into(),
             (Token::Time(time), _) => {
                 jiff::Timestamp::from_microsecond(time.0).map_err(unwritable)?.to_string()
@@ -81,6 +84,13 @@ impl Holds {
         }
         Ok(format!("{{{}}}", items.join(",")))
     }
+}
+
+/// The digits of a decimal such as `2.00`, which the server would not read as an integer.
+fn whole(decimal: &str) -> Option<String> {
+    let (units, scale) = gale_tuple::decimal::parts(decimal)?;
+    let one = 10_i128.pow(scale.into());
+    (units % one == 0).then(|| (units / one).to_string())
 }
 
 fn text(bytes: &[u8]) -> Result<String, String> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use gale_operator::Fault;
 
+use super::blame;
 use super::piece::{Record, Target};
 use super::session::{Session, Text, Trouble};
 use super::table::quote;
@@ -29,18 +30,24 @@ pub async fn write(
     session.run("SAVEPOINT gale").await?;
     while let Some(Range { start, end }) = left.pop() {
         let rows = last_of_each_key(target, &records[start..end]);
-        let sql = statement(target, &target.shapes[records[start].shape], rows.len());
+        let columns = &target.shapes[records[start].shape];
+        let sql = statement(target, columns, rows.len());
         let cells = rows.iter().flat_map(|record| &record.cells);
         let values: Vec<Text<'_>> = cells.map(|cell| Text(cell.as_deref())).collect();
         match session.execute(&sql, &values).await {
             Ok(_) if left.is_empty() => {}
             Ok(_) => session.run("RELEASE gale; SAVEPOINT gale").await?,
             Err(Trouble::Session(fault)) => return Err(fault),
-            Err(Trouble::Row(cause)) => {
+            Err(Trouble::Row(said)) => {
                 session.run("ROLLBACK TO gale").await?;
-                match start.midpoint(end) {
-                    middle if middle > start => left.extend([middle..end, start..middle]),
-                    _ => refused.push((start, cause)),
+                let (middle, cause) = (start.midpoint(end), blame::explain(&said));
+                if middle > start {
+                    left.extend([middle..end, start..middle]);
+                } else if blame::is_of_other_columns(session, target, columns, &said).await? {
+                    let table = &target.table;
+                    return Err(Fault::Retry(format!("`{table}` would refuse any row: {cause}")));
+                } else {
+                    refused.push((start, cause));
                 }
             }
         }

@@ -1,30 +1,17 @@
-//! Gale's own two tables under `exactly-once`, in the schema of the one that it writes. Both are
-//! stored formats: statements name their columns, so that more can be added.
+//! Gale's own table under `exactly-once`, in the schema of the one that it writes. It is a
+//! stored format: statements name their columns, so that more can be added.
 
 use gale_operator::Fault;
 
-use super::piece::{Piece, Record, Target};
+use super::piece::{Piece, Target};
 use super::session::{Session, Text};
 use super::table::quote;
 
-pub const REJECTS: &str = "gale_rejects";
 const COMMITS: &str = "gale_commits";
+const COLUMNS: &str = "writer text PRIMARY KEY, sequence bigint NOT NULL, topology text NOT NULL, \
+    component text NOT NULL, committed_at timestamptz NOT NULL DEFAULT now()";
 
-const TABLES: [(&str, &str); 2] = [
-    (
-        COMMITS,
-        "writer text PRIMARY KEY, sequence bigint NOT NULL, topology text NOT NULL, \
-         component text NOT NULL, committed_at timestamptz NOT NULL DEFAULT now()",
-    ),
-    (
-        REJECTS,
-        "id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, topology text NOT NULL, \
-         component text NOT NULL, target text NOT NULL, record json NOT NULL, \
-         error text NOT NULL, rejected_at timestamptz NOT NULL DEFAULT now()",
-    ),
-];
-
-/// How long a marker outlives its need, for the sake of a frozen task or a savepoint.
+/// How long a marker outlives its need, for the sake of a frozen task.
 const KEPT: &str = "30 days";
 
 /// "gale" in ASCII.
@@ -36,28 +23,24 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Makes the tables that are missing. It takes no privilege to make tables if none is.
+    /// Makes the table if it is missing. It takes no privilege to make tables otherwise.
     pub async fn prepare(session: &Session, target: &Target) -> Result<(), Fault> {
-        for (name, columns) in TABLES {
-            let table = beside(target, name);
-            let find = "SELECT 1 WHERE to_regclass($1) IS NOT NULL";
-            if !session.query(find, &[Text::from(&*table)]).await?.is_empty() {
-                continue;
-            }
-            session.begin().await?;
-            // `IF NOT EXISTS` alone fails when two tasks do this at once.
-            let make = format!(
-                "SELECT pg_advisory_xact_lock({ADVISORY_LOCK}); \
-                 CREATE TABLE IF NOT EXISTS {table} ({columns}); COMMIT"
-            );
-            session.run(&make).await.map_err(|trouble| match trouble.into() {
-                Fault::Fatal(cause) => {
-                    Fault::Fatal(format!("`exactly-once` needs the table {table}: {cause}"))
-                }
-                other => other,
-            })?;
+        let (table, find) = (table_of(target), "SELECT 1 WHERE to_regclass($1) IS NOT NULL");
+        if !session.query(find, &[Text::from(&*table)]).await?.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        session.begin().await?;
+        // `IF NOT EXISTS` alone fails when two tasks do this at once.
+        let make = format!(
+            "SELECT pg_advisory_xact_lock({ADVISORY_LOCK}); \
+             CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}); COMMIT"
+        );
+        session.run(&make).await.map_err(|trouble| match trouble.into() {
+            Fault::Fatal(cause) => {
+                Fault::Fatal(format!("`exactly-once` needs the table {table}: {cause}"))
+            }
+            other => other,
+        })
     }
 
     /// Marks the piece as committed, unless it is already. The marker's row stays locked, so
@@ -68,7 +51,7 @@ impl Ledger {
              VALUES ($1, $2, $3, $4) ON CONFLICT (writer) \
              DO UPDATE SET sequence = excluded.sequence, committed_at = now() \
              WHERE marker.sequence < excluded.sequence",
-            beside(&piece.target, COMMITS)
+            table_of(&piece.target)
         );
         let sequence = piece.sequence.to_string();
         let values = [&*piece.writer, &sequence, &self.topology, &self.component].map(Text::from);
@@ -81,32 +64,13 @@ impl Ledger {
         let sql = format!(
             "DELETE FROM {0} WHERE writer IN (SELECT writer FROM {0} WHERE topology = $1 \
              AND component = $2 AND committed_at < now() - interval '{KEPT}' FOR UPDATE SKIP LOCKED)",
-            beside(target, COMMITS)
+            table_of(target)
         );
         session.execute(&sql, &[&*self.topology, &self.component].map(Text::from)).await?;
         Ok(())
     }
-
-    /// Keeps a row that its table refused, and gives it as JSON.
-    pub async fn reject(
-        &self,
-        session: &Session,
-        target: &Target,
-        record: &Record,
-        error: &str,
-    ) -> Result<String, Fault> {
-        let cells = target.shapes[record.shape].iter().cloned().zip(record.cells.iter().cloned());
-        let json = serde_json::Value::from_iter(cells).to_string();
-        let sql = format!(
-            "INSERT INTO {} (topology, component, target, record, error) VALUES ($1, $2, $3, $4, $5)",
-            beside(target, REJECTS)
-        );
-        let values = [&*self.topology, &self.component, &target.table, &json, error];
-        session.execute(&sql, &values.map(Text::from)).await?;
-        Ok(json)
-    }
 }
 
-fn beside(target: &Target, name: &str) -> String {
-    format!("{}.{name}", quote(&target.schema))
+fn table_of(target: &Target) -> String {
+    format!("{}.{COMMITS}", quote(&target.schema))
 }

@@ -1,11 +1,13 @@
 //! The `postgres` bolt.
 
 mod address;
+mod blame;
 mod bolt;
 mod cells;
 mod insert;
 mod ledger;
 mod piece;
+mod server;
 mod session;
 mod table;
 mod tls;
@@ -73,14 +75,20 @@ fn read<'a>(with: &'a Value, inputs: &[Input]) -> (Settings<'a>, Options<'a>) {
 #[async_trait]
 impl Kind for PostgresKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let (Settings { url, password, .. }, mut options) = read(declared.options, declared.inputs);
+        let (Settings { url, password, key, .. }, mut options) =
+            read(declared.options, declared.inputs);
         secret::refuse_in_url(&mut options, "url", url);
         secret::refuse_written(&mut options, "password", password);
         if let Some(Err(cause)) = url.and_then(secret::without_env).map(|it| Address::parse(&it)) {
             options.refuse("url", cause, address::FORM);
         }
         let problems = options.finish();
-        Description { problems, commits_once: Some(true), ..Description::default() }
+        Description {
+            problems,
+            commits_once: Some(true),
+            upsert_key: key,
+            ..Description::default()
+        }
     }
 
     async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {

@@ -10,24 +10,19 @@ use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, Error, Row};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::blame;
+use super::server::Host;
 
 /// The server has this long to say that its own timeout has passed.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub struct Server {
-    /// Its hosts and ports.
-    pub name: String,
-    pub config: Config,
-    pub tls: MakeRustlsConnect,
-    pub timeout: Duration,
-}
-
 #[derive(Debug)]
 pub enum Trouble {
-    /// Some row of the statement will never be taken.
-    Row(String),
+    /// Some row of the statement may be at fault.
+    Row(Box<DbError>),
     /// The session is of no more use.
     Session(Fault),
 }
@@ -35,7 +30,7 @@ pub enum Trouble {
 impl From<Trouble> for Fault {
     fn from(trouble: Trouble) -> Self {
         match trouble {
-            Trouble::Row(cause) => Self::Fatal(cause),
+            Trouble::Row(said) => Self::Fatal(blame::explain(&said)),
             Trouble::Session(fault) => fault,
         }
     }
@@ -49,19 +44,29 @@ pub struct Session {
     timeout: Duration,
 }
 
-impl Server {
-    pub async fn connect(&self) -> Result<Session, Fault> {
-        // The driver's own timeout is for each host, and leaves out logging in.
-        let each = self.config.get_connect_timeout().copied().unwrap_or(self.timeout);
-        let limit = each.saturating_mul(self.config.get_hosts().len() as u32).saturating_add(GRACE);
-        let connecting = self.config.connect(self.tls.clone());
-        let (client, connection) = within(&self.name, limit, connecting).await?;
-        let connection = tokio::spawn(connection).abort_handle();
-        Ok(Session { client, connection, name: self.name.clone(), timeout: self.timeout })
-    }
-}
-
 impl Session {
+    /// It succeeds only if the host takes writes.
+    pub async fn open(
+        Host { name, config }: &Host,
+        tls: MakeRustlsConnect,
+        connect_timeout: Duration,
+        timeout: Duration,
+    ) -> Result<Self, Fault> {
+        let opening = async {
+            let (client, connection) = config.connect(tls).await?;
+            let connection = tokio::spawn(connection).abort_handle();
+            let session = Self { client, connection, name: name.clone(), timeout };
+            let answer = session.client.simple_query("SHOW transaction_read_only").await?;
+            Ok((session, answer))
+        };
+        let (session, answer) = within(name, connect_timeout, opening).await?;
+        let is_on = |it: &_| matches!(it, SimpleQueryMessage::Row(row) if row.get(0) == Some("on"));
+        if answer.iter().any(is_on) {
+            return Err(Fault::Retry(format!("PostgreSQL at {name} is a standby, or read-only")));
+        }
+        Ok(session)
+    }
+
     pub fn is_closed(&self) -> bool {
         self.client.is_closed()
     }
@@ -162,24 +167,13 @@ fn judge(name: &str, error: &Error) -> Trouble {
     let message = format!("PostgreSQL at {name} says: {} ({code})", said.message());
     // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
     let passing = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
-    if passing.iter().any(|start| code.starts_with(start)) {
+    if passing.iter().any(|start| code.starts_with(start)) || blame::is_of_whole_table(said) {
         Trouble::Session(Fault::Retry(message))
-    } else if blames_a_row(said) {
-        let detail = said.detail().map_or(String::new(), |detail| format!(". {detail}"));
-        Trouble::Row(format!("{} ({code}){detail}", said.message()))
+    } else if blame::may_be_of_a_row(said) {
+        Trouble::Row(Box::new(said.clone()))
     } else {
         Trouble::Session(Fault::Fatal(message))
     }
-}
-
-fn blames_a_row(said: &DbError) -> bool {
-    // A key twice, bad data, a constraint, a view's check, a limit, PL/pgSQL.
-    let classes = ["21", "22", "23", "44", "54", "P0"];
-    // A trigger may raise any code, row security has that of privileges, and the readers of some
-    // types have those of SQL's own syntax.
-    classes.iter().any(|class| said.code().code().starts_with(class))
-        || matches!(said.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
-        || said.where_().is_some_and(|context| context.contains("portal parameter $"))
 }
 
 /// Whether it is the network's doing, and not that of a certificate or a setting.

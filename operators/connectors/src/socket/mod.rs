@@ -2,6 +2,7 @@
 
 mod bolt;
 mod lines;
+mod server;
 mod spout;
 
 use gale_operator::{Catalogue, Role};

@@ -1,32 +1,25 @@
 //! The `socket` spout.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-
 use gale_operator::units::format_size;
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Positions,
-    Spout, async_trait,
+    Ceiling, Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output,
+    Positions, Spout, async_trait,
 };
 use gale_tuple::abi::Anchors;
 use gale_tuple::{MAX_ROW_BYTES, Type, Value, write};
-use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc::{Receiver, Sender, channel};
-use tokio::task::JoinSet;
+use tokio::sync::{mpsc, watch};
 
-use super::lines::{Cut, Cutter};
+use super::lines::Cut;
+use super::server::{Arrival, Server};
 use crate::format::{Decoder, Decoding, Extras, Format};
-use crate::net::greeter::Greeter;
-use crate::net::listen::{Listen, Port, accept};
+use crate::net::listen::{Listen, Port};
 use crate::net::settings;
 
 const EXTRAS: [(&str, Type); 2] = [("peer", Type::String), ("line", Type::Int)];
 const MAX_LINE: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// What is read at a time, and how many such reads may wait. Past that, TCP holds senders back.
-const READ_BYTES: usize = 32 << 10;
+/// How many reads may wait. Past that, TCP holds senders back.
 const WAITING: usize = 8;
 
 pub struct SocketSpoutKind;
@@ -56,31 +49,26 @@ impl Kind for SocketSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (Settings { decoding, .. }, mut options) = read(declared.options, declared.tasks);
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
-        Description { emits, problems: options.finish(), ..Description::default() }
+        let why = "a client gets no acknowledgement, so lines are lost if the spout's worker dies";
+        let ceiling = Some(Ceiling::AtMostOnce(why));
+        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
     }
 
     async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
         let (Settings { listen, format, decoding, max_line }, options) =
             read(&setup.options, setup.tasks);
         options.finish_opening()?;
-        let (sender, arrivals) = channel(WAITING);
         Ok(Operator::Spout(Box::new(SocketSpout {
             port: listen.port(setup, gate).await?,
             decoder: decoding.decoder(&setup.streams[0].fields),
             keeps_blank_lines: matches!(format, Format::Lines),
             max_line,
-            sender,
-            arrivals,
+            keeps_open: None,
+            must_listen: false,
+            arrivals: mpsc::channel(1).1,
             first: None,
         })))
     }
-}
-
-struct Arrival {
-    peer: Arc<str>,
-    /// The number of its first line.
-    line: u64,
-    cut: Cut,
 }
 
 impl Extras for (&str, u64) {
@@ -100,13 +88,26 @@ struct SocketSpout {
     decoder: Decoder,
     keeps_blank_lines: bool,
     max_line: usize,
-    sender: Sender<Arrival>,
-    arrivals: Receiver<Arrival>,
+    /// The server takes new connections for as long as this is there.
+    keeps_open: Option<watch::Sender<()>>,
+    /// Set if the task goes on after it has left, because the plan that moved it was given up.
+    must_listen: bool,
+    arrivals: mpsc::Receiver<Arrival>,
     /// The one that `ready` waited for.
     first: Option<Arrival>,
 }
 
 impl SocketSpout {
+    async fn listen(&mut self) -> Result<(), Fault> {
+        let ((arrivals, receiver), (keeps_open, is_open), max_line) =
+            (mpsc::channel(WAITING), watch::channel(()), self.max_line);
+        (self.arrivals, self.keeps_open, self.must_listen) = (receiver, Some(keeps_open), false);
+        let run = |listener, greeter, most| {
+            Server { greeter, max_line, arrivals, is_open }.run(listener, most)
+        };
+        self.port.serve(run).await
+    }
+
     fn take(&mut self) -> Option<Arrival> {
         self.first.take().or_else(|| self.arrivals.try_recv().ok())
     }
@@ -143,21 +144,25 @@ impl SocketSpout {
 #[async_trait]
 impl Spout for SocketSpout {
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
-        let (sender, max_line) = (self.sender.clone(), self.max_line);
-        self.port
-            .serve(|listener, greeter, most| serve(listener, greeter, most, max_line, sender))
-            .await
+        self.listen().await
     }
 
-    /// What has been read goes out, since the spout may never be asked again.
-    async fn pause(&mut self, out: &mut Output) -> Result<(), Fault> {
-        for _ in 0..=WAITING {
-            self.take().into_iter().for_each(|arrival| self.emit(arrival, out));
-        }
-        Ok(())
+    fn leave(&mut self) -> bool {
+        (self.keeps_open, self.must_listen) = (None, false);
+        true
+    }
+
+    fn unpause(&mut self) {
+        self.must_listen = self.keeps_open.is_none();
     }
 
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        if self.first.is_none() && self.arrivals.is_closed() && self.arrivals.is_empty() {
+            if !self.must_listen {
+                return Ok(Next::Ended);
+            }
+            self.listen().await?;
+        }
         for _ in 0..WAITING {
             let Some(arrival) = self.take() else { return Ok(Next::Idle) };
             self.emit(arrival, out);
@@ -173,63 +178,4 @@ impl Spout for SocketSpout {
             self.first = self.arrivals.recv().await;
         }
     }
-}
-
-/// Connections beyond the `most` wait to be accepted. Ending it closes all.
-async fn serve(
-    listener: TcpListener,
-    greeter: Greeter,
-    most: usize,
-    max_line: usize,
-    sender: Sender<Arrival>,
-) {
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            (stream, peer) = accept(&listener), if connections.len() < most => {
-                connections.spawn(receive(stream, peer, greeter.clone(), max_line, sender.clone()));
-            }
-            Some(_) = connections.join_next() => {}
-        }
-    }
-}
-
-async fn receive(
-    stream: TcpStream,
-    peer: SocketAddr,
-    greeter: Greeter,
-    max_line: usize,
-    sender: Sender<Arrival>,
-) {
-    let Some(mut stream) = greeter.greet(stream, peer).await else { return };
-    let (peer, mut cutter) = (Arc::<str>::from(peer.to_string()), Cutter::new(max_line));
-    let send = |(line, cut)| sender.send(Arrival { peer: peer.clone(), line, cut });
-    let mut buffer = vec![0; READ_BYTES];
-    let mut is_first = true;
-    let is_clean = loop {
-        let count = match stream.read(&mut buffer).await {
-            Ok(count @ 1..) => count,
-            end => break end.is_ok(),
-        };
-        if std::mem::take(&mut is_first) && is_of_browser(&buffer[..count]) {
-            return tracing::warn!(
-                "closed the connection from {peer}: a web page may not write to a socket spout"
-            );
-        }
-        for cut in cutter.push(&buffer[..count]) {
-            send(cut).await.ok();
-        }
-    };
-    if let Some(cut) = cutter.end(is_clean) {
-        send(cut).await.ok();
-    }
-}
-
-/// Any site can have a browser send a request here, whose lines would pass for data. Its head comes
-/// in one piece, unless its path is so long that it has no end yet.
-fn is_of_browser(start: &[u8]) -> bool {
-    let has = |text: &[u8]| memchr::memmem::find(start, text).is_some();
-    let methods = ["GET /", "HEAD /", "POST /", "OPTIONS /"];
-    methods.iter().any(|method| start.starts_with(method.as_bytes()))
-        && (has(b" HTTP/1.1\r\nHost: ") || (start.len() > 1000 && !has(b"\n")))
 }

@@ -151,7 +151,7 @@ impl Cluster {
     }
 
     /// Begins a new epoch from the last checkpoint.
-    async fn switch(&mut self) {
+    pub async fn switch(&mut self) {
         let checked = gale_spec::check(&self.source, &self.worker.catalogue, &mut AnyModule);
         self.topology = checked.unwrap_or_else(|mistakes| panic!("{mistakes}"));
         (self.epoch, self.wanted, self.is_draining, self.is_at_rest) =

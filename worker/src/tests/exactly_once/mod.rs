@@ -4,6 +4,7 @@
 mod cluster;
 mod operators;
 mod outside;
+mod refusals;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

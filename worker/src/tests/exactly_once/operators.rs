@@ -7,18 +7,24 @@ use std::time::Duration;
 use bytes::Bytes;
 use gale_operator::{
     Bolt, Catalogue, CaughtUp, Declaration, Description, Fault, Inputs, Kind, Next, Opening,
-    Operator, Output, Positions, Role, SplitChange, SplitState, Splitting, Spout, async_trait,
+    Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState, Splitting,
+    Spout, async_trait,
 };
 use gale_tuple::abi::{Anchors, Offspring};
-use gale_tuple::{Time, Value};
+use gale_tuple::{Reader, Row, Time, Value};
 use tokio::time::{Instant, sleep};
 
 use super::outside::{Outside, PARTITIONS, Part, Record};
+use super::refusals::is_refused;
+
+pub const LIVE_COUNT: i64 = 300;
 
 pub fn catalogue(outside: &Outside) -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
-    for (role, name) in [(Role::Spout, "log"), (Role::Bolt, "stall"), (Role::Bolt, "sink")] {
+    let spouts = ["log", "live"].map(|name| (Role::Spout, name));
+    let bolts = ["stall", "sink", "picky", "hasty"].map(|name| (Role::Bolt, name));
+    for (role, name) in spouts.into_iter().chain(bolts) {
         catalogue.add(role, name, Simulated(name, outside.clone()));
     }
     catalogue
@@ -30,15 +36,12 @@ struct Simulated(&'static str, Outside);
 impl Kind for Simulated {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let emits = match self.0 {
-            "log" => declared.emits.map(Into::into),
+            "log" | "live" => declared.emits.map(Into::into),
             "stall" => declared.inputs.first().map(|input| input.fields.clone()),
             _ => None,
         };
-        Description {
-            emits,
-            commits_once: (self.0 == "sink").then_some(true),
-            ..Description::default()
-        }
+        let commits_once = emits.is_none().then_some(self.0 != "hasty");
+        Description { emits, commits_once, ..Description::default() }
     }
 
     async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
@@ -50,7 +53,12 @@ impl Kind for Simulated {
                 Operator::Spout(Box::new(Log { outside, offsets, changes: None }))
             }
             "stall" => Operator::Bolt(Box::new(Stall(outside))),
-            _ => Operator::Bolt(Box::new(Sink { outside, staged: Vec::new() })),
+            "live" => Operator::Spout(Box::new(Live(0))),
+            name => {
+                let refusals = (name != "sink").then(Refusals::default);
+                let is_atomic = name != "hasty";
+                Operator::Bolt(Box::new(Sink { outside, staged: Vec::new(), refusals, is_atomic }))
+            }
         })
     }
 }
@@ -136,6 +144,25 @@ impl Spout for Log {
     }
 }
 
+/// Like a socket, it has each number only once, and no position.
+struct Live(i64);
+
+#[async_trait]
+impl Spout for Live {
+    async fn next(&mut self, _: usize, out: &mut Output) -> Result<Next, Fault> {
+        if self.0 == LIVE_COUNT {
+            return Ok(Next::Ended);
+        }
+        out.emit(0, Anchors::None, (Time(self.0),));
+        self.0 += 1;
+        Ok(Next::Idle)
+    }
+
+    async fn ready(&mut self) {
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
 /// Holds its inputs up now and then, so that they overtake each other, and checks each watermark.
 struct Stall(Outside);
 
@@ -161,6 +188,10 @@ impl Bolt for Stall {
 struct Sink {
     outside: Outside,
     staged: Vec<u8>,
+    /// Present if its destination refuses some rows.
+    refusals: Option<Refusals>,
+    /// If not, it keeps no marker, and the rows that are taken go nowhere.
+    is_atomic: bool,
 }
 
 #[async_trait]
@@ -185,9 +216,33 @@ impl Bolt for Sink {
         let ((id, rows), is_down) =
             (staged.split_first_chunk().unwrap(), self.outside.is_down(Part::Sink));
         let facts = &mut *self.outside.facts();
-        if !is_down || facts.rng.bool() {
+        if let Some(refusals) = &mut self.refusals
+            && !is_down
+            && !facts.committed.contains_key(&u64::from_le_bytes(*id))
+        {
+            let (mut reader, mut rest) = (Reader::new(rows), id.to_vec());
+            while let Ok(row) = reader.skip() {
+                let Time(n) = Row(row).get(0).unwrap();
+                if is_refused(n) {
+                    let (destination, error, raw) = Default::default();
+                    let parts = vec![("n".into(), n.into())];
+                    refusals.records.push(Refused { destination, error, parts, raw });
+                } else {
+                    rest.extend(row);
+                }
+            }
+            if !refusals.records.is_empty() {
+                refusals.rest = self.is_atomic.then_some(rest);
+                return Ok(());
+            }
+        }
+        if self.is_atomic && (!is_down || (self.refusals.is_none() && facts.rng.bool())) {
             facts.committed.insert(u64::from_le_bytes(*id), rows.into());
         }
         if is_down { Err(Fault::Retry("the sink is down".into())) } else { Ok(()) }
+    }
+
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        self.refusals.as_mut()
     }
 }
