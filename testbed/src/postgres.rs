@@ -91,6 +91,16 @@ impl Postgres {
         });
     }
 
+    /// Restarts it as a standby that follows no primary, until `pg_promote()`.
+    pub fn become_standby(&mut self) {
+        // After a crash a standby would wait for more of the log before it answered.
+        let process = self.process.take().unwrap();
+        process.signal(libc::SIGINT);
+        process.wait();
+        fs::write(self.path("data/standby.signal"), "").unwrap();
+        self.restart();
+    }
+
     /// What `psql` prints: a line for each row, with `|` between its cells.
     #[track_caller]
     pub fn ask(&self, sql: &str) -> String {

@@ -4,6 +4,7 @@ mod classics;
 mod cluster;
 mod commands;
 mod conformance;
+mod contract;
 mod deploy;
 mod editors;
 mod exact;

@@ -69,13 +69,64 @@ fn under_exactly_once_it_sends_at_each_commit_and_claims_at_least_once() {
     let paced = scratch.read("topology.yaml").replace("count:", "per_second: 200, count:");
     scratch.write("topology.yaml", paced + "checkpoint_interval: 50ms\n");
     let claim = scratch.gale(&["validate"]).ok();
-    assert!((claim.stdout + &claim.stderr).contains("it writes after each checkpoint"));
+    assert!((claim.stdout + &claim.stderr).contains("`post` gets at-least-once"));
     let gale = start(&scratch, &[]);
     scratch.wait_for("letters.jsonl", "refused at commit");
     gale.signal(libc::SIGINT);
-    gale.wait().ok().said("{\"n\":3}");
+    gale.wait().ok();
+    assert_eq!(scratch.column("letters.jsonl", "raw"), ["eyJuIjozfQo="]);
     let sent = (0..scratch.count("rate", "emitted") as i64).filter(|n| *n != 3);
     assert_eq!(numbers(&records(&endpoint.taken())), sent.collect::<Vec<_>>());
+}
+
+#[test]
+fn every_record_that_is_refused_in_the_last_commits_is_a_dead_letter() {
+    let endpoint = Endpoint::start(|_, request| {
+        if request.body.contains("bad") { "400 No" } else { "200 OK" }.into()
+    });
+    let scratch = sender("exactly-once", 1, &format!("url: 'http://{}'", endpoint.address));
+    let topology = scratch.read("topology.yaml");
+    let rate = "use: rate, with: { count: 1 }, emits: [n]";
+    scratch.write("topology.yaml", topology.replace(rate, "use: file, with: { path: in.txt }"));
+    // More than a task stages in memory, so the refused records are in a second piece.
+    scratch.write("in.txt", ("x".repeat(1000) + "\n").repeat(9000) + &"bad\n".repeat(1100));
+    start(&scratch, &[]).wait().ok();
+    assert_eq!(
+        (endpoint.taken().lines().count(), scratch.records("letters.jsonl").len()),
+        (9000, 1100)
+    );
+}
+
+#[test]
+fn an_answer_about_the_account_or_the_request_blames_no_record() {
+    for status in [402, 411, 412, 417, 423, 428, 451] {
+        let endpoint = Endpoint::start(move |_, _| format!("{status} No"));
+        let scratch = sender("at-least-once", 5, &format!("url: 'http://{}'", endpoint.address));
+        let mut gale = start(&scratch, &[]);
+        gale.wait_to_say(&format!("answered {status}"));
+        if status != 423 {
+            gale.wait().with_code(1);
+        }
+        assert_eq!(std::fs::read_to_string(scratch.path("letters.jsonl")).unwrap_or_default(), "");
+    }
+}
+
+#[test]
+fn no_error_shows_the_path_or_the_query_of_a_url_or_the_value_of_a_header() {
+    let endpoint =
+        Endpoint::start(|number, _| if number == 0 { "503 No" } else { "400 No" }.into());
+    let with = format!(
+        "url: 'http://{}/T0/canary1?code=canary2', headers: {{ X-Team: canary3 }}",
+        endpoint.address
+    );
+    let scratch = sender("at-least-once", 1, &with);
+    let ran = start(&scratch, &[]).wait().ok();
+    let mistaken = sender("at-least-once", 1, &format!("{with}, timeuot: 1s")).gale(&["validate"]);
+    let (letters, stats) = (scratch.read("letters.jsonl"), scratch.read("stats.json"));
+    assert!(letters.contains("POST ***") && mistaken.stderr.contains("X-Team: *"), "{letters}");
+    for text in [ran.stderr, letters, stats, mistaken.stderr] {
+        assert!(!text.contains("canary"), "{text}");
+    }
 }
 
 #[test]
@@ -121,6 +172,7 @@ fn a_secret_that_is_written_out_is_refused() {
     let at = address();
     let cases = [
         format!("url: 'http://me:word@{at}'"),
+        format!("url: 'http://word:@{at}'"),
         format!("url: 'http://{at}/?api_key=word'"),
         format!("url: 'http://{at}', headers: {{ Authorization: Bearer word }}"),
     ];

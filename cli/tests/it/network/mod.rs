@@ -3,7 +3,7 @@
 mod gate;
 mod http_bolt;
 mod http_spout;
-mod peers;
+pub mod peers;
 mod socket;
 mod tls;
 
@@ -29,6 +29,6 @@ fn start(scratch: &Scratch, args: &[&str]) -> Process {
 }
 
 /// One whole-number field of each record.
-fn numbers(records: &[serde_json::Value]) -> Vec<i64> {
+pub fn numbers(records: &[serde_json::Value]) -> Vec<i64> {
     records.iter().map(|record| record["n"].as_i64().unwrap()).collect()
 }

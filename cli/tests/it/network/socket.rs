@@ -62,6 +62,59 @@ fn connections_past_the_limit_wait_their_turn() {
 }
 
 #[test]
+fn a_stop_hands_over_all_that_clients_have_written_while_the_topology_was_held_up() {
+    for guarantee in ["at-least-once", "exactly-once"] {
+        let (at, brake) = (address(), address());
+        let scratch = listener(&format!("with: {{ listen: '{at}', max_connections: 2 }}"));
+        let held_up = format!(
+            "  brake: {{ use: socket, with: {{ connect: '{brake}' }}, inputs: [lines] }}\nguarantee: {guarantee}\n"
+        );
+        scratch.write("topology.yaml", scratch.read("topology.yaml") + &held_up);
+        let mut gale = start(&scratch, &[]);
+        let mut clients = [(); 3].map(|()| connect(at));
+        clients[0].write_all(b"first\n").unwrap();
+        gale.wait_to_say("waits to retry");
+        // Each writes until the operating system takes no more. The third has yet to be accepted.
+        let line = "x".repeat(999) + "\n";
+        let written = clients.each_mut().map(|client| {
+            client.set_nonblocking(true).unwrap();
+            let bytes = std::iter::from_fn(|| client.write(line.as_bytes()).ok());
+            bytes.take_while(|count| *count == line.len()).take(10_000).count()
+        });
+        gale.signal(libc::SIGINT);
+        let brake = TcpListener::bind(brake).unwrap();
+        std::io::copy(&mut brake.accept().unwrap().0, &mut std::io::sink()).unwrap();
+        gale.wait().ok();
+        assert_eq!(scratch.read("out.jsonl").lines().count(), 1 + written.iter().sum::<usize>());
+    }
+}
+
+#[test]
+fn a_slow_peer_that_answers_gets_every_line_before_the_run_ends() {
+    let at = address();
+    let listener = TcpListener::bind(at).unwrap();
+    let scratch = Scratch::with_topology(&format!(
+        r#"
+name: tell
+spouts: {{ rate: {{ use: rate, with: {{ count: 20000 }}, emits: [n] }} }}
+bolts: {{ tell: {{ use: socket, with: {{ connect: "{at}" }}, inputs: [rate] }} }}
+"#
+    ));
+    let gale = start(&scratch, &[]);
+    let (stream, mut count) = (listener.accept().unwrap().0, 0);
+    for line in BufReader::new(&stream).lines() {
+        count += usize::from(line.is_ok());
+        (&stream).write_all(b"ok\n").unwrap();
+        if count % 100 == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+    drop(stream);
+    gale.wait().ok();
+    assert_eq!(count, 20_000);
+}
+
+#[test]
 fn the_bolt_waits_for_its_peer_and_connects_again() {
     for guarantee in ["at-least-once", "exactly-once"] {
         let at = address();

@@ -74,6 +74,31 @@ fn an_outage_is_back_pressure_and_loses_nothing() {
 }
 
 #[test]
+fn with_several_hosts_it_passes_a_frozen_one_and_a_standby_and_follows_a_failover() {
+    let (primary, mut standby, frozen) = (server(), server(), Proxy::default());
+    let [silent, door] = [(); 2].map(|()| SocketAddr::from((loopback(), 15432)));
+    let proxy = Proxy::default();
+    frozen.set_blocked(true);
+    frozen.forward(silent, primary.address);
+    proxy.forward(door, primary.address);
+    standby.become_standby();
+    let hosts = format!("{silent},{},{door}", standby.address);
+    let url = primary.url().replace(&primary.address.to_string(), &hosts);
+    let url = url + "?target_session_attrs=primary&connect_timeout=1";
+    let scratch = Scratch::with_topology(&numbers(&url, "at-least-once"));
+    let gale = start(&scratch, &["--set=tasks=1", "--stats=stats.json"]);
+    await_more(&primary, "numbers");
+    proxy.set_blocked(true);
+    standby.ask("SELECT pg_promote()");
+    await_more(&standby, "numbers");
+    gale.signal(libc::SIGINT);
+    gale.wait().ok();
+    let both = [&primary, &standby].map(|it| it.ask("SELECT n FROM numbers")).join("\n");
+    let distinct = std::collections::BTreeSet::from_iter(both.lines()).len();
+    assert_eq!(distinct as u64, scratch.count("rate", "emitted"));
+}
+
+#[test]
 fn a_kill_before_or_after_a_commit_loses_and_repeats_nothing() {
     let server = server();
     for is_committed in [false, true] {

@@ -1,7 +1,6 @@
 //! What becomes of each row.
 
 use gale_testbed::Postgres;
-use gale_testbed::wait_for;
 use serde_json::json;
 
 use super::{GUARANTEES, count, loader, run, start};
@@ -89,7 +88,6 @@ fn each_row_that_is_refused_is_a_dead_letter_and_the_rest_are_written() {
         }
         server.ask("TRUNCATE pets");
     }
-    assert_eq!(count(&server, "gale_rejects"), 0);
 }
 
 #[test]
@@ -113,11 +111,12 @@ fn an_upsert_keeps_the_last_row_of_a_key_that_the_table_takes() {
 }
 
 #[test]
-fn a_row_that_is_refused_only_at_its_commit_is_kept_and_holds_nothing_up() {
+fn a_row_that_is_refused_only_at_its_commit_is_a_dead_letter_even_in_the_last_commit() {
     let server = Postgres::start();
-    // A sequence is not rolled back, so the row 2 passes its trial and fails its commit.
+    // A sequence is not rolled back, so the rows 2 and 4 pass their trials and fail their commits.
     server.ask(
-        "CREATE SEQUENCE tries; CREATE TABLE once (n int CHECK (n <> 2 OR nextval('tries') = 1))",
+        "CREATE SEQUENCE tries2; CREATE SEQUENCE tries4;
+        CREATE TABLE once (n int CHECK (n % 2 = 1 OR nextval(('tries' || n)::regclass) = 1))",
     );
     let scratch = loader(&server, "exactly-once", "[n]", "table: once");
     let typed = scratch.read("topology.yaml").replace("in.jsonl", "\"-\", format: jsonl");
@@ -125,12 +124,75 @@ fn a_row_that_is_refused_only_at_its_commit_is_kept_and_holds_nothing_up() {
     let mut gale = start(&scratch, &[]);
     gale.type_in("{\"n\":1}\n{\"n\":2}\n{\"n\":3}\n");
     scratch.wait_for("letters.jsonl", "refused at commit");
-    gale.type_in("{\"n\":4}\n");
-    wait_for("the rest", || (count(&server, "once") == 3).then_some(()));
-    gale.end_input().ok().said("public.gale_rejects: refused at commit");
-    let kept = "SELECT topology, component, target, record, error ~ 'check' FROM gale_rejects";
-    assert_eq!(server.ask(kept), r#"load|save|once|{"n":"2"}|t"#);
-    assert_eq!(scratch.column("letters.jsonl", "origin"), ["public.gale_rejects"]);
+    gale.type_in("{\"n\":5}\n{\"n\":4}\n");
+    gale.end_input().ok();
+    assert_eq!(server.ask("SELECT n FROM once ORDER BY n"), "1\n3\n5");
+    let letters = scratch.records("letters.jsonl");
+    assert_eq!(Vec::from_iter(letters.iter().map(|it| &it["record"]["n"])), ["2", "4"]);
+    assert_eq!(scratch.column("letters.jsonl", "origin"), ["public.once"; 2]);
+}
+
+#[test]
+fn a_fault_of_the_whole_table_blames_no_row() {
+    let server = Postgres::start();
+    let tables = [
+        ("(n int, id serial); SELECT setval('t_id_seq', 2147483647)", "2200H"),
+        ("(n int, id int DEFAULT nextval('wide'))", "22003"),
+        ("(n int) PARTITION BY RANGE (n)", "no partition"),
+        ("(n int, added text NOT NULL)", "23502"),
+        ("(n int, CHECK (false))", "23514"),
+        ("(n int, id int DEFAULT 1 PRIMARY KEY); INSERT INTO t DEFAULT VALUES", "23505"),
+    ];
+    server.ask("CREATE SEQUENCE wide START 3000000000");
+    for ((table, cause), guarantee) in tables.into_iter().zip(GUARANTEES.into_iter().cycle()) {
+        server.ask(&format!("DROP TABLE IF EXISTS t; CREATE TABLE t {table}"));
+        let scratch = loader(&server, guarantee, "[n]", "table: t");
+        scratch.write("in.jsonl", "{\"n\":1}\n{\"n\":2}\n");
+        let mut gale = start(&scratch, &[]);
+        gale.wait_to_say("waits to retry");
+        assert!(gale.stderr().contains(cause), "{}", gale.stderr());
+        assert_eq!(scratch.read("letters.jsonl"), "");
+    }
+}
+
+/// Fails its first tuple once, and sends each other on.
+const FLAKY: &str = r#"
+import json, sys
+def read():
+    text = ""
+    while (line := sys.stdin.readline()) != "end\n":
+        text += line or sys.exit()
+    return json.loads(text)
+def send(**message): print(json.dumps(message) + "\nend", flush=True)
+read(); send(pid=1); has_failed = False
+while tup := read():
+    if tup["stream"] == "__heartbeat": send(command="sync")
+    elif tup["tuple"][1] == "new" and not has_failed: has_failed = True; send(command="fail", id=tup["id"])
+    else: send(command="emit", tuple=tup["tuple"], anchors=[tup["id"]], need_task_ids=False); send(command="ack", id=tup["id"])
+"#;
+
+#[test]
+fn a_replay_puts_no_older_row_over_a_newer_one() {
+    let server = Postgres::start();
+    server.ask("CREATE TABLE orders (id int PRIMARY KEY, status text)");
+    for (guarantee, input) in GUARANTEES.into_iter().flat_map(|it| [(it, "rows"), (it, "flaky")]) {
+        let scratch = loader(&server, guarantee, "[id, status]", "table: orders, key: id");
+        let topology = scratch.read("topology.yaml").replace("[rows]", &format!("[{input}]"));
+        let flaky =
+            "  flaky: { shell: [python3, flaky.py], inputs: [rows], emits: [id, status] }\n";
+        scratch.write("topology.yaml", topology + flaky);
+        scratch.write("flaky.py", FLAKY);
+        // Calls begin small, so the rows that matter come when they share one.
+        let others =
+            String::from_iter((2..500).map(|id| format!("{{\"id\":{id},\"status\":\"x\"}}\n")));
+        scratch.write(
+            "in.jsonl",
+            others + "{\"id\":1,\"status\":\"new\"}\n{\"id\":1,\"status\":\"paid\"}\n",
+        );
+        run(&scratch).ok();
+        let kept = server.ask("SELECT status FROM orders WHERE id = 1; TRUNCATE orders");
+        assert_eq!(kept, "paid", "{guarantee}, from {input}");
+    }
 }
 
 #[test]
