@@ -47,7 +47,8 @@ fn with_no_handler_a_dead_letter_ends_the_run_with_its_cause() {
     scratch
         .run(&[])
         .with_code(1)
-        .said("it is not UTF-8: byte 4 is 0xe9; `encoding` reads other text\n  from: in.txt:2");
+        .said("it is not UTF-8: byte 4 is 0xe9; `invalid_text: replace`")
+        .said("`encoding` reads other text\n  from: in.txt:2");
 }
 
 #[test]

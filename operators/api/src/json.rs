@@ -53,10 +53,7 @@ pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
             scalar(std::str::from_utf8(bytes).map_err(|error| error.to_string())?, out)
         }
         Token::Bytes(bytes) => scalar(STANDARD.encode(bytes), out),
-        Token::Time(time) => match jiff::Timestamp::from_microsecond(time.0) {
-            Ok(time) => scalar(format_args!("{time}"), out),
-            Err(_) => Err(format!("the time {} µs is outside the years -9999 to 9999", time.0)),
-        },
+        Token::Time(time) => scalar(format_args!("{}", crate::time::format(time.0)), out),
         Token::List(len) => {
             out.push(b'[');
             for index in 0..len {

@@ -22,6 +22,7 @@ mod task;
 mod task_log;
 pub mod template;
 pub mod testing;
+pub mod time;
 pub mod turns;
 pub mod units;
 

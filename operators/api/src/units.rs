@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo, Timestamp};
+use jiff::{Span, SpanRelativeTo};
 
 /// Reads `250ms`, `1.5s`, `1m 30s`, `2 Hours` or `PT5M`. A bare number is refused: its unit is a guess.
 pub fn parse_duration(text: &str) -> Option<Duration> {
@@ -24,9 +24,9 @@ pub fn parse_timezone(text: &str) -> Option<TimeZone> {
     DateTimeParser::new().parse_time_zone(text).ok().filter(|zone| !zone.is_unknown())
 }
 
-/// RFC 3339, for any time that has such a form.
+/// [`crate::time::format`] as a string.
 pub fn format_time(micros: i64) -> String {
-    Timestamp::from_microsecond(micros).map_or_else(|_| format!("{micros} µs"), |it| it.to_string())
+    crate::time::format(micros).to_string()
 }
 
 const SIZES: [(&str, u64); 9] = [

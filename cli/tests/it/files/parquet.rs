@@ -79,6 +79,65 @@ fn gale_reads_what_duckdb_writes() {
     scratch.run(&[]).with_code(1).said("it is not Parquet, or is cut short");
 }
 
+/// The lines that a `file` spout with these keys gives, since `serde_json` would round their numbers.
+#[track_caller]
+fn lines(scratch: &Scratch, spout: &str) -> String {
+    scratch.write("lines.yaml", copier(spout, "path: '-'"));
+    scratch.run(&["lines.yaml"]).ok().stdout
+}
+
+#[test]
+fn a_column_of_decimals_grows_to_hold_every_digit() {
+    let emits = "emits: { n: int, d: decimal }";
+    let scratch = Scratch::with_topology(&copier(
+        &format!("with: {{ path: in.csv }}, {emits}"),
+        "path: out.parquet, if_exists: append",
+    ));
+    let (wide, fine) = (format!("{}.5", "9".repeat(30)), format!("0.{}", "1".repeat(20)));
+    let steps = [
+        ("0.10\n2,\n3,-7", "DECIMAL(18,2)", "0.10 null -7.00".into()),
+        ("1.2345", "DECIMAL(18,4)", "0.1000 null -7.0000 1.2345".into()),
+        (&wide, "DECIMAL(38,4)", format!("0.1000 null -7.0000 1.2345 {wide}000")),
+        ("1e-6", "DECIMAL(38,6)", format!("0.100000 null -7.000000 1.234500 {wide}00000 0.000001")),
+        (&fine, "JSON", format!("0.100000 null -7.000000 1.234500 {wide}00000 0.000001 {fine}")),
+    ];
+    for (rows, column, all) in steps {
+        scratch.write("in.csv", format!("n,d\n1,{rows}\n"));
+        scratch.run(&[]).ok();
+        let sql = "SELECT any_value(typeof(d)) AS type, string_agg(ifnull(d::VARCHAR, 'null'), ' ') AS d FROM 'out.parquet'";
+        assert_eq!(duckdb(&scratch, sql), [json!({ "type": column, "d": all })]);
+        let expected: String = all.split(' ').map(|it| format!("{{\"d\":{it}}}\n")).collect();
+        assert_eq!(lines(&scratch, "with: { path: out.parquet }, emits: { d: decimal }"), expected);
+    }
+}
+
+#[test]
+fn wide_numbers_and_far_times_are_read_whole_and_written_again() {
+    let scratch = Scratch::new();
+    let values =
+        "18446744073709551615::UBIGINT AS id, -12345678901234567.89::DECIMAL(19, 2) AS wide,
+        {'price': 7.50::DECIMAL(4, 2)} AS item, 0.1::DOUBLE AS rate, DATE '9999-12-31' AS until,
+        TIMESTAMP '10000-01-01 00:00:00' AS later";
+    duckdb(&scratch, &format!("COPY (SELECT {values}) TO 'in.parquet'; SELECT 1"));
+    let emits =
+        "emits: { id: any, wide: any, price: decimal, rate: decimal, until: time, later: time }";
+    let spout = format!("with: {{ path: in.parquet, pick: {{ price: item.price }} }}, {emits}");
+    let expected = concat!(
+        r#"{"id":18446744073709551615,"wide":-12345678901234567.89,"price":7.50,"rate":0.1,"#,
+        r#""until":"9999-12-31T00:00:00Z","later":"+010000-01-01T00:00:00Z"}"#,
+        "\n"
+    );
+    assert_eq!(lines(&scratch, &spout), expected);
+    scratch.write("topology.yaml", copier(&spout, "path: out.parquet"));
+    scratch.run(&[]).ok();
+    assert_eq!(lines(&scratch, &format!("with: {{ path: out.parquet }}, {emits}")), expected);
+
+    let letters = "  letters: { use: console, inputs: [dead-letters] }\n";
+    let spout = "with: { path: in.parquet }, emits: { id: float, until: time }";
+    scratch.write("topology.yaml", copier(spout, "path: '-'") + letters);
+    assert!(scratch.run(&[]).ok().stdout.contains("a float would change the integer"));
+}
+
 #[test]
 fn tasks_share_the_row_groups_of_a_file() {
     let scratch = Scratch::new();

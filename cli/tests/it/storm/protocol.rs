@@ -110,7 +110,7 @@ bolts:
 {"tuple": [1, {"max": 9223372036854775807, "text": "\ud83d\udc0b\nend\n", "none": null}]}
 {"tuple": [1]}
 {"tuple": ["one", 1]}
-{"tuple": [1, 9223372036854775808]}
+{"tuple": [9223372036854775809, 1]}
 {"tuple": [1, 1], "stream": "other"}
 {"tuple": [1, 2, 3], "anchors": []}
 "#;
@@ -125,7 +125,7 @@ bolts:
     let causes = [
         "1 values, but the stream's fields are [x, any]",
         "field `x`: expected float",
-        "does not fit a 64-bit int",
+        "a float would change the integer 9223372036854775809",
         "the stream `other`, which is not among its `streams`",
         "3 values",
     ];

@@ -11,7 +11,6 @@ use super::decode::Start;
 use super::frame::{Frame, Framer};
 use super::pick::Wanted;
 use super::text::Text;
-use super::times::Times;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -62,8 +61,7 @@ impl CsvReader {
     pub fn learn(
         &mut self,
         head: &Head<'_>,
-        wanted: &[Wanted],
-        times: &mut Times,
+        wanted: &mut [Wanted],
     ) -> Result<Option<Start>, String> {
         let columns: Vec<&str> = wanted.iter().filter_map(|it| it.source.column()).collect();
         let Some(Candidate { dialect, record, is_first, score, .. }) = self.best(head, &columns)
@@ -118,7 +116,7 @@ impl CsvReader {
                 let padding = row.cells.len().saturating_sub(self.layout.names.len());
                 self.layout.padding = self.layout.padding.max(padding);
             }
-            self.learn_from(&row.cells, wanted, times);
+            self.learn_from(&row.cells, wanted);
         }
         Ok(Some(start))
     }
@@ -202,11 +200,14 @@ impl CsvReader {
         Ok(())
     }
 
-    fn learn_from(&mut self, cells: &[String], wanted: &[Wanted], times: &mut Times) {
-        for (wanted, column) in wanted.iter().zip(&self.layout.columns) {
-            match (wanted.holds, column.and_then(|column| cells.get(column))) {
-                (Type::Int | Type::Float, Some(cell)) => self.numbers.learn(cell.trim()),
-                (Type::Time, Some(cell)) => times.learn(cell.trim()),
+    fn learn_from(&mut self, cells: &[String], wanted: &mut [Wanted]) {
+        for (field, column) in self.layout.columns.iter().enumerate() {
+            let Some(cell) = column.and_then(|column| cells.get(column)) else { continue };
+            match wanted[field].holds {
+                Type::Int | Type::Float | Type::Decimal => self.numbers.learn(cell.trim()),
+                Type::Time if let Some(order) = wanted[field].times.order_in(cell.trim()) => {
+                    wanted.iter_mut().for_each(|it| it.times.shown[order] = true);
+                }
                 _ => {}
             }
         }

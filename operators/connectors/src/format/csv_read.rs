@@ -3,13 +3,14 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gale_operator::Options;
-use gale_tuple::{MAX_DEPTH, Type, Value, write};
+use gale_tuple::{Type, Value, write};
 
 use super::cells::{Cells, Dialect};
 use super::numbers::Numbers;
+use super::numeral::Numeral;
 use super::pick::{Source, Wanted};
-use super::times::Times;
-use super::{Format, json_read};
+use super::text::Text;
+use super::{Format, numeral};
 
 /// What programs write in a cell that has no number, time or bool.
 const NO_VALUE: [&str; 7] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"];
@@ -70,12 +71,13 @@ impl CsvReader {
         self.layout = Layout { names, columns, ..Layout::default() };
     }
 
-    /// Takes up a record, and says whether it holds a row.
+    /// Takes up a record, and says whether it holds a row. Spreadsheets pad a file with rows of
+    /// empty cells, but a message of them is a row of nulls.
     #[inline]
-    pub fn split(&mut self, record: &str) -> Result<bool, String> {
+    pub fn split(&mut self, record: &str, is_message: bool) -> Result<bool, String> {
         self.cells.split(record, self.dialect)?;
         let (Layout { names, padding, header, .. }, count) = (&self.layout, self.cells.len());
-        if self.cells.are_blank(record, 0)
+        if (self.cells.are_blank(record, 0) && !(is_message && count > 1))
             || header.as_deref() == Some(record.trim_start_matches('\u{feff}'))
         {
             return Ok(false);
@@ -113,7 +115,7 @@ impl CsvReader {
         &self,
         record: &str,
         (index, wanted): (usize, &Wanted),
-        times: &Times,
+        text: &Text,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         match self.layout.columns[index] {
@@ -121,12 +123,12 @@ impl CsvReader {
                 if self
                     .cells
                     .bare(record, column)
-                    .is_some_and(|it| self.plainly(it, wanted.holds, times, out)) =>
+                    .is_some_and(|it| self.plainly(it, wanted, out)) =>
             {
                 Ok(())
             }
-            Some(column) => self.cell(record, column, wanted.holds, times, out),
-            None if wanted.source == Source::WHOLE => self.whole(record, wanted.holds, times, out),
+            Some(column) => self.cell(record, column, wanted, text, out),
+            None if wanted.source == Source::WHOLE => self.whole(record, wanted.holds, out),
             None => {
                 write::null(out);
                 Ok(())
@@ -136,108 +138,98 @@ impl CsvReader {
 
     /// Writes a cell that is as a program would write it, and says whether it was. Most are.
     #[inline(always)]
-    fn plainly(&self, text: &str, holds: Type, times: &Times, out: &mut Vec<u8>) -> bool {
-        match holds {
-            Type::String if !text.is_empty() => write::str(out, text),
-            Type::Int if let Ok(int) = text.parse() => write::int(out, int),
-            Type::Float if self.numbers.trusts_points() => return number(text, holds, out),
-            Type::Time if let Ok(time) = times.parse(text) => write::time(out, time),
+    fn plainly(&self, cell: &str, wanted: &Wanted, out: &mut Vec<u8>) -> bool {
+        match wanted.holds {
+            Type::String if !cell.is_empty() => write::str(out, cell),
+            Type::Int if let Ok(int) = cell.parse() => write::int(out, int),
+            Type::Float | Type::Decimal if self.numbers.trusts_points() && !cell.is_empty() => {
+                return numeral::write(cell, wanted.holds, out).is_ok();
+            }
+            Type::Time if let Ok(time) = wanted.times.parse(cell) => write::time(out, time),
             _ => return false,
         }
         true
     }
 
-    fn whole(
-        &self,
-        record: &str,
-        holds: Type,
-        times: &Times,
-        out: &mut Vec<u8>,
-    ) -> Result<(), String> {
+    fn whole(&self, record: &str, holds: Type, out: &mut Vec<u8>) -> Result<(), String> {
         if !matches!(holds, Type::Any | Type::Map) {
             return Err(format!("expected {holds}, but a whole record is a map or a string"));
         }
         write::map(out, self.layout.names.len());
-        self.layout.names.iter().enumerate().try_for_each(|(column, name)| {
+        for (column, name) in self.layout.names.iter().enumerate() {
             write::str(out, name);
-            self.cell(record, column, Type::String, times, out)
-        })
+            self.string(record, column, out);
+        }
+        Ok(())
     }
 
     /// An empty cell is null, but `""` is an empty string.
+    fn string(&self, record: &str, column: usize, out: &mut Vec<u8>) {
+        match self.cells.get(record, column) {
+            Some((cell, is_quoted)) if is_quoted || !cell.is_empty() => write::str(out, &cell),
+            _ => write::null(out),
+        }
+    }
+
     #[inline(never)]
     fn cell(
         &self,
         record: &str,
         column: usize,
-        holds: Type,
-        times: &Times,
+        wanted: &Wanted,
+        text: &Text,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        let (whole, is_quoted) = self.cells.get(record, column).unwrap_or_default();
-        if holds == Type::String && (is_quoted || !whole.is_empty()) {
-            write::str(out, &whole);
+        if wanted.holds == Type::String {
+            self.string(record, column, out);
             return Ok(());
         }
-        let (text, start) = (whole.trim_ascii(), out.len());
-        let written = if text.is_empty() { Ok(false) } else { self.typed(text, holds, times, out) };
+        let (whole, _) = self.cells.get(record, column).unwrap_or_default();
+        let (cell, start) = (whole.trim_ascii(), out.len());
+        let written = if cell.is_empty() { Ok(false) } else { self.typed(cell, wanted, text, out) };
         if written == Ok(true) {
             return Ok(());
         }
         out.truncate(start);
-        if text.is_empty() || NO_VALUE.contains(&text) {
+        if cell.is_empty() || NO_VALUE.contains(&cell) {
             write::null(out);
             return Ok(());
         }
-        written.and_then(|_| Err(format!("expected {holds}, found \"{whole:.80}\"")))
+        written.and_then(|_| Err(format!("expected {}, found \"{whole:.80}\"", wanted.holds)))
     }
 
-    /// Says whether the text is of that type.
+    /// Says whether the cell is of that type.
     #[inline]
     fn typed(
         &self,
-        text: &str,
-        holds: Type,
-        times: &Times,
+        cell: &str,
+        Wanted { holds, times, .. }: &Wanted,
+        text: &Text,
         out: &mut Vec<u8>,
     ) -> Result<bool, String> {
         match holds {
-            Type::Int if let Ok(int) = text.parse() => write::int(out, int),
-            Type::Int | Type::Float => {
-                if (self.numbers.trusts_points() || !text.contains('.')) && number(text, holds, out)
-                {
+            Type::Int | Type::Float | Type::Decimal => {
+                let is_plain = self.numbers.trusts_points() || !cell.contains('.');
+                if is_plain && numeral::write(cell, *holds, out).is_ok() {
                     return Ok(true);
                 }
-                return Ok(self
-                    .numbers
-                    .plain(text)?
-                    .is_some_and(|plain| number(&plain, holds, out)));
+                match self.numbers.plain(cell)?.filter(|plain| Numeral::of(plain).is_some()) {
+                    Some(plain) => numeral::write(&plain, *holds, out)?,
+                    None => return Ok(false),
+                }
             }
-            Type::Bool => match &*text.to_ascii_lowercase() {
+            Type::Bool => match &*cell.to_ascii_lowercase() {
                 "true" | "t" | "yes" | "y" | "1" => write::bool(out, true),
                 "false" | "f" | "no" | "n" | "0" => write::bool(out, false),
                 _ => return Ok(false),
             },
-            Type::Time => write::time(out, times.parse(text)?),
+            Type::Time => write::time(out, times.parse(cell)?),
             Type::Bytes => {
-                let bytes = STANDARD.decode(text.trim_start_matches('\''));
-                write::bytes(out, &bytes.map_err(|_| format!("\"{text:.80}\" is not base64"))?);
+                let bytes = STANDARD.decode(cell.trim_start_matches('\''));
+                write::bytes(out, &bytes.map_err(|_| format!("\"{cell:.80}\" is not base64"))?);
             }
-            _ => match serde_json::from_str::<&serde_json::value::RawValue>(text) {
-                Ok(json) => json_read::value(json.get(), holds, MAX_DEPTH, out)?,
-                Err(_) => return Ok(false),
-            },
+            _ => return text.json_cell(cell, *holds, out),
         }
         Ok(true)
     }
-}
-
-#[inline]
-fn number(text: &str, holds: Type, out: &mut Vec<u8>) -> bool {
-    if holds == Type::Int {
-        return json_read::number(text, holds, out).is_ok();
-    }
-    // An overflow has digits, and a true infinity has none.
-    let is_true = |float: &f64| float.is_finite() || !text.contains(|c: char| c.is_ascii_digit());
-    text.parse().ok().filter(is_true).map(|float| write::float(out, float)).is_some()
 }

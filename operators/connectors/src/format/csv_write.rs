@@ -2,7 +2,7 @@ use gale_tuple::abi::Input;
 use gale_tuple::{Reader, Row, Token};
 
 use super::cells::Dialect;
-use super::{Writer, json_write};
+use super::{Writer, json_write, numbers};
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
@@ -49,14 +49,16 @@ impl CsvWriter {
         let Dialect { delimiter, quote, .. } = self.dialect;
         // Some spreadsheets pass over spaces before they look.
         let starts = bytes.first().into_iter().chain(bytes.trim_ascii_start().first());
-        let is_formula = is_text
+        let is_guarded = is_text
+            && !self.is_raw
             && starts.into_iter().any(|it| FORMULA_STARTS.contains(it))
-            && !is_negative_number(bytes);
-        let guard = (is_formula && !self.is_raw).then_some(b'\'');
+            && !is_number(bytes);
+        let guard = is_guarded.then_some(b'\'');
         let is_special =
             |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte) || Some(*byte) == quote;
         let needs_quotes = bytes.iter().chain(&guard).any(is_special);
-        let Some(quote) = quote.filter(|_| needs_quotes || bytes.is_empty()) else {
+        // Without quotes an empty cell is null, and a row of only spaces is passed over.
+        let Some(quote) = quote.filter(|_| needs_quotes || bytes.trim_ascii().is_empty()) else {
             if needs_quotes {
                 return Err("it holds the delimiter or a line break; set `quote`".into());
             }
@@ -114,7 +116,10 @@ impl Writer for CsvWriter {
     }
 }
 
-/// A column that was read with no type holds these as text.
-fn is_negative_number(text: &[u8]) -> bool {
-    matches!(text, [b'-', b'0'..=b'9', rest @ ..] if rest.iter().all(|it| matches!(it, b'0'..=b'9' | b'.')))
+/// A column that was read with no type holds its numbers as text, and no number is a formula.
+fn is_number(text: &[u8]) -> bool {
+    str::from_utf8(text).is_ok_and(|text| {
+        let text = text.trim_matches(' ');
+        numbers::is_number(text.strip_suffix('%').unwrap_or(text))
+    })
 }

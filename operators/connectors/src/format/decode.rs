@@ -6,10 +6,11 @@ use gale_tuple::{Field, MAX_ROW_BYTES, Type, write};
 
 use super::csv_head::Head;
 use super::csv_read::CsvReader;
+use super::framing::Framing;
 use super::json_pick::JsonPicker;
 use super::pick::{self, Source, Wanted};
-use super::text::{Text, UTF8_MARK};
-use super::times::Times;
+use super::text::{Text, UTF8_MARK, with_advice};
+use super::times::TimeOptions;
 use super::{Format, Framer, json_read, refuse_options, without_returns};
 
 /// What a connector knows of a record beside its bytes.
@@ -33,7 +34,8 @@ pub struct Decoding {
     extras: &'static [(&'static str, Type)],
     csv: Option<CsvReader>,
     text: Text,
-    times: Times,
+    times: TimeOptions,
+    framing: Framing,
 }
 
 impl Decoding {
@@ -53,12 +55,26 @@ impl Decoding {
         }
         let times = if format == Format::Lines {
             refuse_options(options, &["time_format", "timezone"], "formats that have fields");
-            Times::default()
+            TimeOptions::default()
         } else {
-            Times::read(options)
+            TimeOptions::read(options)
         };
         let picks = pick::read(options, csv.is_none(), extras);
-        Self { format, picks, extras, csv, text: Text::read(options), times }
+        Self {
+            format,
+            picks,
+            extras,
+            csv,
+            text: Text::read(options),
+            times,
+            framing: Framing::Unknown,
+        }
+    }
+
+    /// Reads the option `framing`, which only a message from Kafka can have.
+    #[cfg(feature = "kafka")]
+    pub fn with_framing(self, options: &mut Options<'_>) -> Self {
+        Self { framing: Framing::read(options), ..self }
     }
 
     /// Reads the option `header`, which only a file can have.
@@ -91,6 +107,11 @@ impl Decoding {
             return Err(
                 Problem::at(&["with", "pick", name], message, suggest(name, &names)).in_key()
             );
+        }
+        if let Some(name) = self.times.named().find(|name| !names.contains(name)) {
+            let message = format!("`{name}` has a `time_format`, but is not under `emits`");
+            let help = suggest(name, &names);
+            return Err(Problem::at(&["with", "time_format", name], message, help).in_key());
         }
         let is_line = |field: &&Field| !matches!(self.source_of(&field.name), Source::Extra(_));
         if self.format == Format::Lines && fields.iter().filter(is_line).count() > 1 {
@@ -133,7 +154,15 @@ impl Decoding {
         {
             return Err((format!("`{column}` is not among the `columns`"), suggest(column, given)));
         }
+        let has_time_format = self.times.named().any(|it| it == name);
         let (what, own) = match source {
+            Source::Record(_) if has_time_format && matches!(holds, Type::Any | Type::Time) => {
+                return Ok(Type::Time);
+            }
+            Source::Record(_) if has_time_format => {
+                let message = format!("`{name}` has a `time_format`, but is of the type `{holds}`");
+                return Err((message, format!("write `{name}: time`")));
+            }
             Source::Extra(index) => (format!("`${}`", self.extras[index].0), self.extras[index].1),
             Source::Record(steps) if self.format == Format::Lines => match steps.is_empty() {
                 true => ("a line".into(), Type::String),
@@ -175,6 +204,7 @@ impl Decoding {
             name: name.clone(),
             holds: *holds,
             source: self.source_of(name),
+            times: self.times.of_field(name),
         };
         let wanted: Vec<Wanted> = fields.iter().map(wanted).collect();
         let parser = match self.csv.clone() {
@@ -189,8 +219,8 @@ impl Decoding {
             matches!(it.source, Source::Record(_))
                 && (it.source != Source::WHOLE || it.holds != Type::Bytes)
         });
-        let (format, text, times) = (self.format, self.text.clone(), self.times.clone());
-        Decoder { format, wanted, needs_text, parser, text, times }
+        let (format, text, framing) = (self.format, self.text.clone(), self.framing);
+        Decoder { format, wanted, needs_text, parser, text, framing, is_message: false }
     }
 }
 
@@ -224,8 +254,10 @@ pub struct Decoder {
     pub(super) wanted: Vec<Wanted>,
     needs_text: bool,
     parser: Parser,
-    text: Text,
-    pub(super) times: Times,
+    pub(super) text: Text,
+    framing: Framing,
+    /// Whether the present record is a message, and not a part of a file.
+    is_message: bool,
 }
 
 impl Decoder {
@@ -245,7 +277,7 @@ impl Decoder {
         let start = match &mut self.parser {
             Parser::Csv(csv) => {
                 let head = Head { bytes, is_last, is_enough, newline, text: &self.text };
-                csv.learn(&head, &self.wanted, &mut self.times)?
+                csv.learn(&head, &mut self.wanted)?
             }
             _ if self.format != Format::Json => Some(Start::at_once(Framer::Lines { newline })),
             _ if bytes.trim_ascii().is_empty() && !is_enough => None,
@@ -266,12 +298,11 @@ impl Decoder {
         let written = match payload {
             None => row(&self.wanted, extras, out, |_, _, out| ().write(0, Type::Any, out))
                 .map(|()| true),
-            Some(mut bytes) => {
-                if self.format != Format::Lines && self.needs_text {
-                    bytes = bytes.strip_prefix(UTF8_MARK).unwrap_or(bytes);
-                    bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
-                }
-                self.parse(bytes, extras, out)
+            Some(bytes) => {
+                let has_fields = self.format != Format::Lines && self.needs_text;
+                let bytes = self.framing.payload(bytes, has_fields && !self.text.is_wide())?;
+                self.is_message = true;
+                self.parse(if has_fields { self.text.trim(bytes) } else { bytes }, extras, out)
             }
         };
         written
@@ -304,10 +335,20 @@ impl Decoder {
             return Err(too_large(bytes.len() as u64));
         }
         let text = if self.needs_text { self.text.decode(bytes)? } else { "".into() };
+        let json = match self.parser {
+            Parser::Json(_) => self.text.mend_json(&text),
+            _ => "".into(),
+        };
         let has_row = match &mut self.parser {
             Parser::Json(_) if self.needs_text && text.trim_ascii_start().is_empty() => false,
-            Parser::Json(picker) if self.needs_text => picker.find(&text).map(|()| true)?,
-            Parser::Csv(csv) if self.needs_text => csv.split(&text)?,
+            Parser::Json(picker) if self.needs_text => {
+                picker.find(&json).map_err(with_advice)?;
+                if self.format == Format::Json && !self.is_message && picker.found_nothing() {
+                    picker.refuse_wrapper(&json)?;
+                }
+                true
+            }
+            Parser::Csv(csv) if self.needs_text => csv.split(&text, self.is_message)?,
             _ => true,
         };
         if !has_row {
@@ -320,9 +361,10 @@ impl Decoder {
                 (_, Type::String) if is_whole => write::str(out, &text),
                 (Parser::None, _) => write::str(out, &text),
                 (Parser::Json(picker), holds) => {
-                    json_read::field(picker.get(&text, index), holds, &self.times, out)?
+                    json_read::field(picker.get(&json, index), holds, &wanted.times, out)
+                        .map_err(with_advice)?
                 }
-                (Parser::Csv(csv), _) => csv.field(&text, (index, wanted), &self.times, out)?,
+                (Parser::Csv(csv), _) => csv.field(&text, (index, wanted), &self.text, out)?,
             }
             Ok(())
         })?;

@@ -13,17 +13,19 @@ use super::{Format, Framer, JsonLines, Writer, json_write, refuse_options};
 pub struct Encoding {
     format: Format,
     whole: Option<String>,
-    /// For CSV, with whether text is written even where a spreadsheet would run it.
-    csv: Option<(Dialect, bool)>,
+    csv: Option<Dialect>,
+    /// Whether CSV text is written even where a spreadsheet would run it, if that is settled.
+    is_raw: Option<bool>,
     allows_line_breaks: bool,
 }
 
 impl Encoding {
     pub fn read(options: &mut Options<'_>, format: Format) -> Self {
-        let mut encoding = Self { format, whole: None, csv: None, allows_line_breaks: false };
+        let mut encoding =
+            Self { format, whole: None, csv: None, is_raw: None, allows_line_breaks: false };
         if format.is_csv() {
-            encoding.csv =
-                Some((Dialect::read(options, format), options.flag("raw").unwrap_or(false)));
+            encoding.csv = Some(Dialect::read(options, format));
+            encoding.is_raw = options.flag("raw");
         } else {
             refuse_options(options, &["delimiter", "quote", "raw"], "`csv` and `tsv`");
         }
@@ -35,10 +37,15 @@ impl Encoding {
         encoding
     }
 
+    /// For records that a program reads, to which the guard for spreadsheets would be changed text.
+    pub fn for_network(self) -> Self {
+        Self { is_raw: self.is_raw.or(Some(true)), ..self }
+    }
+
     /// For records that travel one by one, so that a line break in one does not make it two.
     #[cfg(feature = "kafka")]
     pub fn for_messages(self) -> Self {
-        Self { allows_line_breaks: true, ..self }
+        Self { allows_line_breaks: true, ..self.for_network() }
     }
 
     /// The field that is written as the record, in place of them all.
@@ -65,7 +72,7 @@ impl Encoding {
 
     pub fn writer(&self, inputs: &[Input]) -> Box<dyn Writer> {
         match self.csv {
-            Some((dialect, is_raw)) => Box::new(CsvWriter::new(inputs, dialect, is_raw)),
+            Some(dialect) => Box::new(self.csv_writer(inputs, dialect)),
             None if self.is_one_field() => Box::new(OneField {
                 fields: inputs.iter().map(|input| self.field_of(input)).collect(),
                 encoding: self.clone(),
@@ -76,15 +83,17 @@ impl Encoding {
 
     /// A whole line; or nothing, for a format that has no header.
     pub fn header(&self, inputs: &[Input]) -> Result<Vec<u8>, String> {
-        self.csv.map_or(Ok(Vec::new()), |(dialect, is_raw)| {
-            CsvWriter::new(inputs, dialect, is_raw).header()
-        })
+        self.csv.map_or(Ok(Vec::new()), |dialect| self.csv_writer(inputs, dialect).header())
     }
 
     /// Finds the records in what was written.
     pub fn framer(&self) -> Framer {
         let newline = b'\n';
-        self.csv.map_or(Framer::Lines { newline }, |(dialect, _)| Framer::Csv { newline, dialect })
+        self.csv.map_or(Framer::Lines { newline }, |dialect| Framer::Csv { newline, dialect })
+    }
+
+    fn csv_writer(&self, inputs: &[Input], dialect: Dialect) -> CsvWriter {
+        CsvWriter::new(inputs, dialect, self.is_raw.unwrap_or(false))
     }
 
     fn is_one_field(&self) -> bool {

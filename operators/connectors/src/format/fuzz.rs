@@ -9,7 +9,7 @@ use super::cells::{Cells, Dialect};
 use super::json_pick::JsonPicker;
 use super::{Decoding, Format, Framer, json_read, json_records, json_write, numbers, pick, times};
 
-const PIECES: [&str; 40] = [
+const PIECES: [&str; 42] = [
     "\"",
     "\"\"",
     ",",
@@ -44,6 +44,8 @@ const PIECES: [&str; 40] = [
     "\0",
     "null",
     "true",
+    "NaN",
+    "Infinity",
     "a",
     "Apr",
     "pm",
@@ -57,12 +59,12 @@ const SAMPLES: [(Format, &str); 5] = [
         Format::Csv,
         "Title\n\na,n,at,x\n\"x,\n\"\"y\",\"1,234.5\",3 Apr 2020 1:02:03.5 pm +02:00,[1]\nz,2,25/04/2020,{}\n",
     ),
-    (Format::Tsv, "a\tn\tat\r\né\t1,5\t2020-04-03T01:02:03Z\r\n"),
+    (Format::Tsv, "a\tn\tat\td\r\né\t1,5\t2020-04-03T01:02:03Z\t7,50\r\n"),
     (
         Format::JsonLines,
         "{\"a\":\"\\u00e9\",\"n\":1e2,\"at\":\"10/Oct/2000:13:55:36 -0700\",\"x\":{\"k\":[1,null,{}]}}\n{}\n",
     ),
-    (Format::Json, "[{\"a\":\"]\\\"\",\"x\":[[],true]},\n {\"n\":-0.5}]"),
+    (Format::Json, "[{\"a\":\"]\\\"\",\"x\":[[],true]},\n {\"n\":-0.5,\"d\":\"7.50\"}]"),
     (Format::Lines, "one\r\ntwo"),
 ];
 
@@ -88,15 +90,23 @@ fn damaged(rng: &mut Rng, sample: &str) -> Vec<u8> {
 
 #[test]
 fn any_file_gives_rows_that_fit_their_fields_or_errors() {
-    let all = [("a", Type::String), ("n", Type::Float), ("at", Type::Time), ("x", Type::Any)]
-        .map(|(name, holds)| Field::new(name, holds));
+    let all = [
+        ("a", Type::String),
+        ("n", Type::Float),
+        ("at", Type::Time),
+        ("x", Type::Any),
+        ("d", Type::Decimal),
+    ]
+    .map(|(name, holds)| Field::new(name, holds));
     let (mut rows, mut errors) = (0, 0);
     each_round(30_000, |rng| {
         let (format, sample) = rng.choice(SAMPLES).unwrap();
-        let (bytes, mut options) = (damaged(rng, sample), Options::new("file", &Value::Null));
+        let with = Value::map([("invalid_text", rng.bool().then_some("replace").into())]);
+        let (bytes, mut options) = (damaged(rng, sample), Options::new("file", &with));
         let decoding = Decoding::read(&mut options, format, &[]).with_header(&mut options);
-        let fields =
-            decoding.fields(Some(&all[..if format == Format::Lines { 1 } else { 4 }])).unwrap();
+        let fields = decoding
+            .fields(Some(&all[..if format == Format::Lines { 1 } else { all.len() }]))
+            .unwrap();
         let mut decoder = decoding.decoder(&fields);
         let Ok(Some(start)) = decoder.learn(&bytes, false, [true; 2]) else { return };
         let rest = &bytes[start.offset..];
@@ -195,7 +205,7 @@ fn a_time_is_the_same_in_each_spelling_and_noise_is_only_refused() {
         "%B %-d, %Y %-I:%M:%S %p",
         "%d/%b/%Y:%T %z",
     ];
-    let times = times::Times::read(&mut Options::new("file", &Value::Null));
+    let times = times::TimeOptions::read(&mut Options::new("file", &Value::Null)).of_field("at");
     each_round(20_000, |rng| {
         let time = jiff::Timestamp::from_second(rng.i64(-5_000_000_000..9_000_000_000)).unwrap();
         let text = time.strftime(rng.choice(patterns).unwrap()).to_string();
@@ -212,8 +222,10 @@ fn a_time_is_the_same_in_each_spelling_and_noise_is_only_refused() {
 #[test]
 fn the_quick_ways_agree_with_the_general_ones() {
     let mut options = Options::new("file", &Value::Null);
-    let (times, decoding) =
-        (times::Times::read(&mut options), Decoding::read(&mut options, Format::Json, &[]));
+    let (times, decoding) = (
+        times::TimeOptions::read(&mut options).of_field("at"),
+        Decoding::read(&mut options, Format::Json, &[]),
+    );
     let (mut picker, mut quick) =
         (JsonPicker::new(&decoding.decoder(&["a", "é", "b"].map(Field::any)).wanted), 0);
     each_round(40_000, |rng| {
@@ -230,7 +242,7 @@ fn the_quick_ways_agree_with_the_general_ones() {
             rng.choice([
                 "2020-02-29T23:59:59Z",
                 "0001-10-30 10:00:00.123",
-                "9998-12-31T00:50:09.000001Z",
+                "9999-12-31T00:50:09.000001Z",
             ])
             .unwrap(),
         );

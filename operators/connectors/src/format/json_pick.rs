@@ -1,5 +1,6 @@
 //! Finds the picked values of a JSON record in one pass, and leaves them as text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -8,6 +9,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::value::RawValue;
 
 use super::json_flat;
+use super::json_lax::mask_bare_floats;
 use super::json_read::bad_json;
 use super::pick::{Source, Step, Wanted};
 
@@ -58,13 +60,34 @@ impl JsonPicker {
         Ok(())
     }
 
-    /// As when the records are an array inside one object.
+    /// Whether fields are picked from records, and the last had none of them.
+    #[inline]
+    pub fn found_nothing(&self) -> bool {
+        self.found.iter().all(Range::is_empty) && !self.root.below.is_empty()
+    }
+
+    /// Refuses an object that is only a wrapper around a list of the records, as an API's answer is.
+    /// It would become one tuple of nulls, and its records would be lost.
+    #[cold]
+    pub fn refuse_wrapper(&self, record: &str) -> Result<(), String> {
+        let holds_records = |json: &RawValue| {
+            let (items, mut picker) = (Vec::<&RawValue>::deserialize(json), self.clone());
+            let first = items.ok().and_then(|items| items.first().copied());
+            first.is_some_and(|it| picker.find_any(it.get()).is_ok() && !picker.found_nothing())
+        };
+        let entries: BTreeMap<String, &RawValue> = serde_json::from_str(record).unwrap_or_default();
+        match entries.iter().find(|(_, json)| holds_records(json)) {
+            Some((key, _)) => Err(format!(
+                "the fields under `emits` are not in this object, but in the items of its list `{key:.80}`; emit that list, and `flatten` it"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// As when the fields are misspelt.
     #[cold]
     fn warn_if_unrelated(&self, record: &str) {
-        if !self.root.below.is_empty()
-            && self.found.iter().all(Range::is_empty)
-            && record.contains(':')
-        {
+        if self.found_nothing() && record.contains(':') {
             let start = record.split_whitespace().take(20).collect::<Vec<_>>().join(" ");
             tracing::warn!(
                 "the first record has none of the fields under `emits`, so they are null: {:?}",
@@ -90,10 +113,7 @@ impl JsonPicker {
     }
 
     pub(super) fn find_any(&mut self, record: &str) -> Result<(), String> {
-        self.found.fill(0..0);
-        let mut json = serde_json::Deserializer::from_str(record);
-        let walk = Walk { node: &self.root, base: record.as_ptr().addr(), found: &mut self.found };
-        walk.deserialize(&mut json).and_then(|()| json.end()).map_err(bad_json)?;
+        self.walk(record).or_else(|error| self.walk(&mask_bare_floats(record).ok_or(error)?))?;
         let (opening, expected) = match self.root.below.first() {
             Some((Step::Key(_), _)) => ('{', "object"),
             Some((Step::Index(_), _)) => ('[', "array"),
@@ -103,6 +123,13 @@ impl JsonPicker {
             true => Ok(()),
             false => Err(format!("expected a JSON {expected}, found {record:.80}")),
         }
+    }
+
+    fn walk(&mut self, record: &str) -> Result<(), String> {
+        self.found.fill(0..0);
+        let mut json = serde_json::Deserializer::from_str(record);
+        let walk = Walk { node: &self.root, base: record.as_ptr().addr(), found: &mut self.found };
+        walk.deserialize(&mut json).and_then(|()| json.end()).map_err(bad_json)
     }
 
     /// The well-formed value of a field, in the record last given to `find`.

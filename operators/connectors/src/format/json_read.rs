@@ -8,33 +8,22 @@ use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Type, write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub use super::json_lax::mend_bare_floats;
+use super::json_lax::restore_bare_floats;
+use super::numeral;
 use super::scan::position;
 use super::times::Times;
 
-/// The bare words with which Python writes the floats that JSON lacks. Each has a stand-in that is
-/// JSON, but too large for a float, so that it can mean nothing else.
-const BARE_FLOATS: [(&str, &str, f64); 3] = [
-    ("NaN", "1e99990", f64::NAN),
-    ("Infinity", "1e99991", f64::INFINITY),
-    ("-Infinity", "-1e99991", f64::NEG_INFINITY),
-];
+pub const LONE_SURROGATE: &str = "a string has half of a surrogate pair";
 
-/// Makes JSON of text that has bare `NaN` or `Infinity`, such that [`row`] reads them as floats.
-pub fn mend_bare_floats(text: &str) -> String {
-    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
-    let (mut in_string, mut is_escaped) = (false, false);
-    while let Some(next) = rest.chars().next() {
-        let bare = BARE_FLOATS.iter().find(|(word, ..)| !in_string && rest.starts_with(word));
-        let (taken, written) = bare.map_or((next.len_utf8(), None), |it| (it.0.len(), Some(it.1)));
-        mended += written.unwrap_or(&rest[..taken]);
-        rest = &rest[taken..];
-        in_string ^= next == '"' && !is_escaped;
-        is_escaped = next == '\\' && !is_escaped;
-    }
-    mended
+/// The first byte of a number, or of Python's `NaN` or `Infinity`.
+macro_rules! number {
+    () => {
+        b'-' | b'0'..=b'9' | b'N' | b'I'
+    };
 }
 
-/// Reads an array that has a value for each of `fields`, in order.
+/// Reads an array that a program emitted, which has a value for each of `fields`, in order.
 pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String> {
     let values: Vec<&RawValue> = parse(text).map_err(|_| format!("{text:.80} is not a list"))?;
     if values.len() != fields.len() {
@@ -42,25 +31,33 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
     }
     write::list(out, fields.len());
     values.iter().zip(fields).try_for_each(|(json, Field { name, holds })| {
-        field(json.get(), *holds, &Times::default(), out)
+        value(&restore_bare_floats(json.get()), *holds, MAX_DEPTH, out)
             .map_err(|error| format!("field `{name}`: {error}"))
     })
 }
 
-/// `json` is one well-formed value, which may be a time.
+/// A field of a record, where one well-formed value may stand for another type than its own: APIs
+/// put numbers in quotes to keep their digits, and leave the quotes off ids.
 #[inline]
 pub fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
-    let time = match (json.as_bytes().first(), wanted) {
-        (Some(b'"'), Type::String) => return string(json).map(|text| write::str(out, &text)),
-        (Some(b'-' | b'0'..=b'9'), Type::Int | Type::Float) => return number(json, wanted, out),
-        (Some(b'"'), Type::Time) => times.parse(&string(json)?),
-        (Some(b'-' | b'0'..=b'9'), Type::Time) if times.may_be_number() => times.parse(json),
-        _ => return value(json, wanted, MAX_DEPTH, out),
-    };
-    time.map(|time| write::time(out, time))
+    match (json.as_bytes().first(), wanted) {
+        (Some(b'"'), Type::String) => string(json).map(|text| write::str(out, &text)),
+        (Some(number!()), Type::Int | Type::Float | Type::Decimal) => {
+            numeral::write(json, wanted, out)
+        }
+        (Some(b'"'), Type::Time) => times.parse(&string(json)?).map(|it| write::time(out, it)),
+        (Some(number!()), Type::Time) => times.parse_number(json).map(|it| write::time(out, it)),
+        (Some(b'"'), Type::Int | Type::Float) => quoted_number(json, wanted, out),
+        (Some(number!()), Type::String) => {
+            write::str(out, json);
+            Ok(())
+        }
+        _ => value(json, wanted, MAX_DEPTH, out),
+    }
 }
 
-/// `json` is one well-formed value.
+/// `json` is one well-formed value. It must be of the type that is wanted, or be a string that holds
+/// what JSON has no type for.
 pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
     match (json.as_bytes().first(), wanted) {
         (Some(b'n'), _) => write::null(out),
@@ -70,9 +67,11 @@ pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Resul
             let bytes = STANDARD.decode(&*string(json)?);
             write::bytes(out, &bytes.map_err(|_| format!("{json:.80} is not base64"))?);
         }
+        (Some(b'"'), Type::Time) => write::time(out, Times::default().parse(&string(json)?)?),
         (Some(b'"'), Type::Float) if let Some(float) = non_finite(json) => write::float(out, float),
-        (Some(b'-' | b'0'..=b'9'), Type::Any | Type::Int | Type::Float) => {
-            number(json, wanted, out)?
+        (Some(b'"'), Type::Decimal) => quoted_number(json, wanted, out)?,
+        (Some(number!()), Type::Any | Type::Int | Type::Float | Type::Decimal) => {
+            numeral::write(json, wanted, out)?
         }
         (Some(b'['), Type::Any | Type::List) | (Some(b'{'), Type::Any | Type::Map) => {
             nested(json, depth, out)?;
@@ -80,6 +79,15 @@ pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Resul
         _ => return Err(format!("expected {wanted}, found {json:.80}")),
     }
     Ok(())
+}
+
+#[inline(never)]
+fn quoted_number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
+    let text = string(json)?;
+    numeral::write(text.trim_ascii(), wanted, out).map_err(|error| match text.parse::<f64>() {
+        Ok(_) => error,
+        Err(_) => format!("expected {wanted}, found {json:.80}"),
+    })
 }
 
 /// Converts the well-formed array or object that `json` starts with in one pass, and gives the rest.
@@ -130,35 +138,6 @@ fn string(json: &str) -> Result<Cow<'_, str>, String> {
     }
 }
 
-#[inline]
-pub fn number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
-    if wanted != Type::Float
-        && let Ok(int) = json.parse()
-    {
-        write::int(out, int);
-        return Ok(());
-    }
-    let is_whole = wanted != Type::Float && !json.contains(['.', 'e', 'E']);
-    if wanted == Type::Float || (wanted == Type::Any && !is_whole) {
-        let float = json.parse().ok().filter(|float: &f64| float.is_finite());
-        let float = float.or_else(|| Some(BARE_FLOATS.iter().find(|bare| bare.1 == json)?.2));
-        write::float(out, float.ok_or_else(|| format!("{json:.80} is too large for a float"))?);
-        return Ok(());
-    }
-    // Tools that keep every number as a float write 3 as `3.0`.
-    let digits = json.split_once('.').filter(|(_, rest)| rest.bytes().all(|digit| digit == b'0'));
-    match digits.map_or(json, |(whole, _)| whole).parse() {
-        Ok(int) => write::int(out, int),
-        Err(_) if is_whole => {
-            return Err(format!(
-                "{json:.80} does not fit a 64-bit int; as a field of its own it can be a `float`, and a whole record can be a `string`"
-            ));
-        }
-        Err(_) => return Err(format!("expected int, found {json:.80}")),
-    }
-    Ok(())
-}
-
 /// How the JSON writer spells the floats that JSON lacks.
 fn non_finite(json: &str) -> Option<f64> {
     match json {
@@ -174,5 +153,9 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
 }
 
 pub fn bad_json(error: serde_json::Error) -> String {
-    format!("bad JSON: {}", error.to_string().replace(" at line 1 column ", " at column "))
+    match error.to_string() {
+        // serde_json has two messages for this fault, and these words are in no other.
+        message if message.contains("hex escape") => LONE_SURROGATE.into(),
+        message => format!("bad JSON: {}", message.replace(" at line 1 column ", " at column ")),
+    }
 }

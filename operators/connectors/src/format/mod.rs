@@ -8,18 +8,23 @@ mod csv_write;
 mod decode;
 mod encode;
 mod frame;
+mod framing;
 #[cfg(test)]
 mod fuzz;
 mod json_flat;
+mod json_lax;
 mod json_pick;
 pub mod json_read;
 pub mod json_write;
 mod numbers;
+mod numeral;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod pick;
 mod scan;
 mod spellings;
+#[cfg(test)]
+mod tests;
 mod text;
 mod times;
 

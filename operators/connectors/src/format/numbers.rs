@@ -2,6 +2,8 @@
 
 use gale_operator::Options;
 
+use super::numeral::Numeral;
+
 const MARKS: [char; 2] = ['.', ','];
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
@@ -52,6 +54,11 @@ impl Numbers {
             [point, comma] => Ok(point.or(comma)),
         }
     }
+}
+
+/// Whether the text is a number with either decimal mark.
+pub fn is_number(text: &str) -> bool {
+    MARKS.iter().filter_map(|mark| plain(text, *mark)).any(|plain| Numeral::of(&plain).is_some())
 }
 
 /// The decimal mark, if the number can be read with only one of the two.

@@ -3,6 +3,8 @@
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Type, Value};
 
+use super::times::Times;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Key(String),
@@ -37,6 +39,7 @@ pub struct Wanted {
     pub name: String,
     pub holds: Type,
     pub source: Source,
+    pub times: Times,
 }
 
 /// Unless records nest, a path is a column's name as it stands, dots and all.

@@ -3,13 +3,16 @@ use std::path::Path;
 
 use gale_operator::testing::{Component, Drained, drain, feed};
 use gale_operator::{Fault, Next, Role};
-use gale_tuple::{Time, Type, Value};
+use gale_tuple::{Decimal, Time, Type, Value};
 
 use crate::{fields, kind};
 
 pub type Options<'a> = &'a [(&'a str, Value)];
 
 const AB: &[(&str, Type)] = &[("a", Type::Any), ("b", Type::Int)];
+
+/// 31 December 9999.
+const LAST_DAY: i64 = 253_402_214_400_000_000;
 
 pub fn component(path: &Path, options: Options<'_>) -> Component {
     Component::with(options.iter().cloned().chain([("path", path.to_str().unwrap().into())]))
@@ -114,6 +117,18 @@ async fn times_are_read_in_their_format_and_zone() {
         ("Jan 2 2000", vec![format("%b %d %Y"), oslo], Some(946_767_600_000_000)),
         ("946782245.000001", vec![format("unix")], Some(946_782_245_000_001)),
         ("-1500", vec![format("unix_ms")], Some(-1_500_000)),
+        ("1.700000000123E9", vec![format("unix")], Some(1_700_000_000_123_000)),
+        ("1700000000123456789", vec![format("unix_ns")], Some(1_700_000_000_123_456)),
+        ("-1", vec![format("unix_ns")], Some(-1)),
+        ("1700000000.648", vec![format("%s.%f")], Some(1_700_000_000_648_000)),
+        ("@1700000000.648", vec![format("@%s%.f")], Some(1_700_000_000_648_000)),
+        ("2000-01-02T03:04:05Z", vec![format("unix_ms")], Some(946_782_245_000_000)),
+        ("2000-01-02T03:04:05Z", vec![format("%d/%m/%Y")], Some(946_782_245_000_000)),
+        ("2000-01-13", vec![format("%Y-%d-%m")], None),
+        ("9999-12-31", vec![], Some(LAST_DAY)),
+        ("31 Dec 9999", vec![("timezone", "-05:00".into())], Some(LAST_DAY + 18_000_000_000)),
+        ("31/12/9999 +0000", vec![format("%d/%m/%Y %z")], Some(LAST_DAY)),
+        ("253402300799", vec![format("%s")], Some(LAST_DAY + 86_399_000_000)),
         ("946782245000", vec![format("unix")], None),
         ("946782245", vec![], None),
         ("03/04/2020", vec![], None),
@@ -142,6 +157,7 @@ async fn what_it_writes_reads_back_the_same_from_any_position() {
         ("a,\n\"", Type::String),
         ("f", Type::Float),
         ("at", Type::Time),
+        ("d", Type::Decimal),
         ("b", Type::Bytes),
         ("l", Type::List),
         ("t", Type::Bool),
@@ -154,7 +170,8 @@ async fn what_it_writes_reads_back_the_same_from_any_position() {
         let values = [
             text.into(),
             (rng.f64() - 0.5).into(),
-            Time(rng.i64(..1 << 50).max(-5)).into(),
+            Time(rng.i64(..) >> rng.u8(..16)).into(),
+            Value::Decimal(Decimal::new(rng.i128(..) >> rng.u8(2..128), rng.u8(..=38))),
             Value::Bytes(vec![rng.u8(..)]),
             list,
             rng.bool().into(),
@@ -191,4 +208,16 @@ async fn text_stays_text_in_a_spreadsheet_and_rows_go_only_under_their_own_heade
     );
     let error = write(&path, &append, &AB[..1], &[]).await.unwrap_err();
     assert!(error.to_string().contains("does not begin with the header `a`"), "{error}");
+}
+
+#[tokio::test]
+async fn no_number_is_guarded_as_a_formula_and_no_row_of_spaces_is_lost() {
+    let numbers = ["-5", "+1.5e3", "-.5", "-1E-7", "+4712345678", "-1 234.50", " -5", "-5%"];
+    let formulas = ["-", "+1+1", "-1e+A1", "\t-5", "+1 555 0100"];
+    let rows = Vec::from_iter(
+        numbers.iter().chain(&formulas).chain(&[" "]).map(|it| vec![Value::from(*it)]),
+    );
+    let (folder, input) = (tempfile::tempdir().unwrap(), [("a", Type::String)]);
+    let written = write(&folder.path().join("t.csv"), &[], &input, &rows).await.unwrap();
+    assert_eq!(written, format!("a\n{}\n'{}\n\" \"\n", numbers.join("\n"), formulas.join("\n'")));
 }

@@ -67,7 +67,10 @@ async fn a_line_that_is_not_utf8_is_never_changed() {
     assert_eq!(lines(&drained), ["good", "also good"]);
     assert_eq!(
         unreadable(&drained),
-        [("2", "it is not UTF-8: byte 4 is 0xe9; `encoding` reads other text")]
+        [(
+            "2",
+            "it is not UTF-8: byte 4 is 0xe9; `invalid_text: replace` puts U+FFFD in its place, and `encoding` reads other text"
+        )]
     );
     assert_eq!(drained.unreadable[0].raw, b"caf\xe9");
 
@@ -118,7 +121,7 @@ async fn json_fields_are_picked_and_typed_by_name() {
 #[tokio::test]
 async fn a_json_record_that_does_not_fit_is_set_aside_with_its_line_and_cause() {
     let cases = [
-        (r#"{"n":"1"}"#, "field `n`: expected int, found \"1\""),
+        (r#"{"n":"x"}"#, "field `n`: expected int, found \"x\""),
         (r#"{"n":1.5}"#, "field `n`: expected int, found 1.5"),
         (r#"{"n":9223372036854775808}"#, "does not fit a 64-bit int"),
         (r#"{"n":1"#, "bad JSON"),

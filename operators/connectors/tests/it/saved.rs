@@ -3,6 +3,7 @@
 use gale_tuple::{Time, Type, Value};
 
 use crate::csv::{Options, read};
+use crate::json::decimal;
 
 const FIELDS: &[(&str, Type)] =
     &[("shop_name", Type::String), ("sold", Type::Float), ("day", Type::Time)];
@@ -136,4 +137,14 @@ async fn data_is_not_taken_for_a_header_nor_a_header_for_data() {
             .await
             .unwrap();
     assert_eq!((found.rows.len(), &found.rows[1][0], found.unreadable.len()), (2, &"2".into(), 2));
+}
+
+#[tokio::test]
+async fn a_decimal_keeps_its_scale_however_a_spreadsheet_spells_it() {
+    for text in
+        ["n,x\n1234.50,\n-0.100,\n", "n,x\n\"1,234.50\",\n-.100,\n", "n;x\n1.234,50;\n−0,100;\n"]
+    {
+        let found = read("t.csv", text, &[], &[("n", Type::Decimal)]).await.unwrap();
+        assert_eq!(found.rows.concat(), [decimal("1234.50"), decimal("-0.100")], "{text}");
+    }
 }

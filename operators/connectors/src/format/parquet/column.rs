@@ -1,21 +1,26 @@
 //! One leaf column of a Parquet file, as Gale's values.
 
-use gale_tuple::{MAX_DEPTH, Time, Type, write};
-use jiff::Timestamp;
-use jiff::tz::{Offset, TimeZone};
+use gale_operator::time;
+use gale_tuple::{MAX_ROW_BYTES, Time, Type, write};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, civil};
 use parquet::basic::{ConvertedType as Converted, LogicalType as Logical, TimeUnit};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
-use parquet::data_type::{ByteArray, DataType};
+use parquet::data_type::{ByteArray, DataType, Decimal};
 use parquet::errors::Result as Read;
+use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::format::json_read;
-use crate::format::text::ascii;
+use crate::format::numeral;
+use crate::format::text::{Text, ascii};
 
 const MICROS_IN_DAY: i64 = 86_400_000_000;
 
-/// A float keeps any decimal of 15 digits.
-const EXACT_IN_FLOAT: u128 = 10u128.pow(15);
+/// Printing a number takes the square of its length. The widest in use, Arrow's, have 32 bytes.
+const MAX_DECIMAL_BYTES: usize = 128;
+
+/// The digits that so many bytes hold.
+const MAX_SCALE: i32 = 308;
 
 /// What a column's plain values stand for.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +49,11 @@ pub struct Column {
     meaning: Meaning,
     /// The type that its field declares, if it is a field by itself.
     pub wanted: Type,
+    /// Whether its decimals stay so even where a float would keep their digits, as a field that is
+    /// picked from around the column needs their scale.
+    pub keeps_decimals: bool,
     zone: TimeZone,
+    text: Text,
     values: Values,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
@@ -53,7 +62,12 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn new(reader: ColumnReader, column: &ColumnDescriptor, zone: TimeZone) -> Self {
+    pub fn new(
+        reader: ColumnReader,
+        column: &ColumnDescriptor,
+        zone: TimeZone,
+        text: Text,
+    ) -> Self {
         let meaning = match reader {
             ColumnReader::Int96ColumnReader(_) => Meaning::Instant { nanos: 1000, is_local: false },
             ColumnReader::Int32ColumnReader(_) => meaning_of(column, 32),
@@ -61,7 +75,18 @@ impl Column {
         };
         let (values, (definitions, repetitions, next)) =
             (Values::Ints(Vec::new()), Default::default());
-        Self { reader, meaning, wanted: Type::Any, zone, values, definitions, repetitions, next }
+        Self {
+            reader,
+            meaning,
+            wanted: Type::Any,
+            keeps_decimals: false,
+            zone,
+            text,
+            values,
+            definitions,
+            repetitions,
+            next,
+        }
     }
 
     /// The type of all its values, if they have one and need no check.
@@ -144,6 +169,19 @@ impl Column {
         written.unwrap_or_else(|| Err("its column is damaged".into()))
     }
 
+    /// Writes the value that `write_next` has just refused as the file has it, for its dead letter.
+    pub fn write_refused(&self, out: &mut Vec<u8>) {
+        let (at, room) = (self.next.1.wrapping_sub(1), MAX_ROW_BYTES.saturating_sub(out.len()));
+        let fits = |bytes: &&ByteArray| bytes.len() < room;
+        match &self.values {
+            Values::Ints(all) if let Some(int) = all.get(at) => write::int(out, *int),
+            Values::Bytes(all) if let Some(bytes) = all.get(at).filter(fits) => {
+                write::bytes(out, bytes.data())
+            }
+            _ => write::null(out),
+        }
+    }
+
     #[inline(always)]
     fn int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
         match self.meaning {
@@ -158,17 +196,24 @@ impl Column {
         let beyond = || format!("{int} is beyond the times that can be read");
         match self.meaning {
             Meaning::Unsigned { bits: 64 } if int < 0 => {
-                return self.decimal((int as u64).into(), 0, out);
+                return self.decimal(&(int as u64).to_string(), 0, out);
             }
             Meaning::Unsigned { bits: 32 } => write::int(out, (int as u32).into()),
-            Meaning::Decimal { scale } => return self.decimal(int.into(), scale, out),
+            Meaning::Decimal { scale } => return self.decimal(&int.to_string(), scale, out),
             Meaning::Date => {
-                write::time(out, self.local(int.saturating_mul(MICROS_IN_DAY)).ok_or_else(beyond)?)
+                let midnight = int.checked_mul(MICROS_IN_DAY).and_then(|it| self.local(it));
+                write::time(out, midnight.ok_or_else(beyond)?)
             }
             Meaning::Clock { nanos } => {
-                let time = Timestamp::from_nanosecond(i128::from(int) * i128::from(nanos))
-                    .map_err(|_| beyond())?;
-                write::str(out, &Offset::UTC.to_datetime(time).time().to_string());
+                let since = SignedDuration::from_nanos(int.saturating_mul(nanos));
+                match civil::Time::midnight().checked_add(since) {
+                    Ok(clock) => write::str(out, &clock.to_string()),
+                    // SQL has this for the end of a day.
+                    Err(_) if since == SignedDuration::from_hours(24) => {
+                        write::str(out, "24:00:00")
+                    }
+                    Err(_) => return Err(format!("{int} is not a time of day")),
+                }
             }
             Meaning::Instant { nanos, is_local } => {
                 let micros = if nanos == 1 {
@@ -190,8 +235,7 @@ impl Column {
         if self.zone == TimeZone::UTC {
             return Some(Time(micros));
         }
-        let civil = Offset::UTC.to_datetime(Timestamp::from_microsecond(micros).ok()?);
-        Some(Time(self.zone.to_timestamp(civil).ok()?.as_microsecond()))
+        time::from_local(micros, &self.zone).map(Time)
     }
 
     #[inline(always)]
@@ -204,14 +248,16 @@ impl Column {
     }
 
     fn other_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        let text = || simdutf8::basic::from_utf8(bytes).map_err(|_| "its text is not UTF-8");
+        let text = || self.text.utf8(bytes);
         match (self.meaning, bytes) {
             (Meaning::Json, _) if self.wanted != Type::String => {
-                let json: &serde_json::value::RawValue =
-                    serde_json::from_str(text()?).map_err(json_read::bad_json)?;
-                json_read::value(json.get(), Type::Any, MAX_DEPTH, out)?;
+                // Read with no type, 7.50 would become a float and lose its scale.
+                let wanted = if self.wanted == Type::Decimal { self.wanted } else { Type::Any };
+                if !self.text.json_cell(&text()?, wanted, out)? {
+                    return Err("it is not JSON; declare it `string`".into());
+                }
             }
-            (Meaning::Text | Meaning::Json, _) => write::str(out, text()?),
+            (Meaning::Text | Meaning::Json, _) => write::str(out, &text()?),
             (Meaning::Uuid, _) if let Ok(bytes) = bytes.try_into() => {
                 let hex = format!("{:032x}", u128::from_be_bytes(bytes));
                 write::str(
@@ -219,11 +265,20 @@ impl Column {
                     &[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"),
                 );
             }
-            (Meaning::Decimal { scale }, [first, rest @ ..]) => {
-                let digits = rest.iter().try_fold(i128::from(*first as i8), |sum, byte| {
-                    Some(sum.checked_mul(256)? | i128::from(*byte))
-                });
-                self.decimal(digits.ok_or("it has more than 38 digits")?, scale, out)?;
+            (Meaning::Decimal { .. }, _) if bytes.len() > MAX_DECIMAL_BYTES => {
+                return Err(format!("it is a decimal of more than {MAX_DECIMAL_BYTES} bytes"));
+            }
+            (Meaning::Decimal { scale }, [first, rest @ ..])
+                if bytes.len() <= size_of::<i128>() =>
+            {
+                let units = rest
+                    .iter()
+                    .fold(i128::from(*first as i8), |sum, byte| sum << 8 | i128::from(*byte));
+                self.decimal(&units.to_string(), scale, out)?;
+            }
+            (Meaning::Decimal { scale }, [_, ..]) => {
+                let units = Field::Decimal(Decimal::from_bytes(bytes.into(), 0, 0)).to_string();
+                self.decimal(units.trim_end_matches('.'), scale, out)?;
             }
             (Meaning::Half, _) if self.wanted != Type::Bytes => {
                 return Err("floats of 16 bits can be read only as `bytes`".into());
@@ -233,22 +288,18 @@ impl Column {
         Ok(())
     }
 
-    fn decimal(&self, digits: i128, scale: usize, out: &mut Vec<u8>) -> Result<(), String> {
-        let mut text = format!("{:01$}", digits.unsigned_abs(), scale + 1);
+    /// `units` is the text of an integer, which has `scale` digits too many.
+    fn decimal(&self, units: &str, scale: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
+        let mut text = format!("{sign}{digits:0>0$}", scale + 1);
         if scale > 0 {
             text.insert(text.len() - scale, '.');
         }
-        text.insert_str(0, if digits < 0 { "-" } else { "" });
-        let significant = || text.trim_end_matches('0').replace(['.', '-'], "").parse::<u128>();
         match self.wanted {
             Type::String => write::str(out, &text),
-            Type::Int | Type::Float => json_read::number(&text, self.wanted, out)?,
-            _ if scale > 0 && significant().is_ok_and(|digits| digits >= EXACT_IN_FLOAT) => {
-                return Err(format!(
-                    "{text} does not fit a float; declare it `string`, or `float` to round it"
-                ));
-            }
-            _ => json_read::number(&text, Type::Any, out)?,
+            Type::Int | Type::Float | Type::Decimal => numeral::write(&text, self.wanted, out)?,
+            _ if self.keeps_decimals => write::decimal(out, &text),
+            _ => numeral::write(&text, Type::Any, out)?,
         }
         Ok(())
     }
@@ -273,7 +324,7 @@ fn meaning_of(column: &ColumnDescriptor, bits: u32) -> Meaning {
         (_, Converted::TIME_MICROS) => Meaning::Clock { nanos: 1000 },
         (_, Converted::DATE) => Meaning::Date,
         (_, Converted::DECIMAL) => {
-            Meaning::Decimal { scale: column.type_scale().clamp(0, 100) as usize }
+            Meaning::Decimal { scale: column.type_scale().clamp(0, MAX_SCALE) as usize }
         }
         (_, Converted::UINT_32 | Converted::UINT_64) => Meaning::Unsigned { bits },
         (_, Converted::UTF8 | Converted::ENUM) => Meaning::Text,

@@ -5,6 +5,7 @@ use std::fs::File;
 use gale_operator::suggest;
 use gale_operator::units::format_size;
 use gale_tuple::{DecodeError, Reader, Token, Type, write};
+use jiff::tz::TimeZone;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
@@ -12,9 +13,9 @@ use super::column::Column;
 use super::shape::Shape;
 use crate::format::csv_head::column_of;
 use crate::format::decode::{Decoder, Extras, row};
-use crate::format::json_write;
 use crate::format::pick::{Source, Step, Wanted};
-use crate::format::times::Times;
+use crate::format::text::Text;
+use crate::format::{json_write, numeral};
 
 /// How many rows of each column are decoded at once.
 const BATCH_ROWS: usize = 1024;
@@ -94,17 +95,19 @@ impl Table {
 
     pub fn rows(&self, group: usize) -> Result<Rows<'_>, String> {
         let group = self.file.get_row_group(group).map_err(cause)?;
+        let zone = self.decoder.wanted.first().map_or(TimeZone::UTC, |it| it.times.zone().clone());
         let column = |&leaf: &usize| {
             let descriptor = group.metadata().column(leaf).column_descr();
-            Ok(Column::new(
-                group.get_column_reader(leaf)?,
-                descriptor,
-                self.decoder.times.zone().clone(),
-            ))
+            let (zone, text) = (zone.clone(), self.decoder.text.clone());
+            Ok(Column::new(group.get_column_reader(leaf)?, descriptor, zone, text))
         };
         let mut columns =
             self.leaves.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(cause)?;
         for (wanted, shape) in self.decoder.wanted.iter().zip(&self.sources) {
+            if let Some(shape) = shape.filter(|_| wanted.holds == Type::Decimal) {
+                let leaves = &mut columns[self.shapes[shape].columns.clone()];
+                leaves.iter_mut().for_each(|column| column.keeps_decimals = true);
+            }
             let is_alone = self.sources.iter().filter(|it| *it == shape).count() == 1;
             let is_column = matches!(&wanted.source, Source::Record(steps) if steps.len() == 1);
             if let Some(shape) =
@@ -192,7 +195,7 @@ impl Rows<'_> {
                 _ => None,
             };
             match value {
-                Some(value) => convert(value, wanted.holds, &decoder.times, out),
+                Some(value) => convert(value, wanted, &decoder.text, out),
                 None => ().write(0, Type::Any, out),
             }
         });
@@ -244,29 +247,46 @@ fn follow<'a>(value: &'a [u8], steps: &[Step]) -> Result<Option<&'a [u8]>, Decod
 }
 
 #[inline]
-fn convert(value: &[u8], wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
+fn convert(value: &[u8], field: &Wanted, text: &Text, out: &mut Vec<u8>) -> Result<(), String> {
     let token = Reader::new(value).token().map_err(|error| error.to_string())?;
-    let text = |bytes| std::str::from_utf8(bytes).map_err(|_| "its bytes are not UTF-8");
+    let wanted = field.holds;
     match (token, wanted) {
+        (Token::Decimal(digits), Type::Decimal) => numeral::write(digits, wanted, out)?,
         _ if wanted == Type::Any || token.type_of().is_none_or(|found| found == wanted) => {
             if matches!(token, Token::List(_) | Token::Map(_)) {
                 Reader::new(value).checked().map_err(|error| error.to_string())?;
             }
             write::raw(out, value);
         }
-        (Token::Int(int), Type::Float) => write::float(out, int as f64),
+        (Token::Int(int), Type::Float) if int.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => {
+            write::float(out, int as f64)
+        }
         // Tools that lack a null int keep ints as floats.
         (Token::Float(float), Type::Int) if float.fract() == 0.0 && float.abs() < 2f64.powi(63) => {
             write::int(out, float as i64)
         }
         // Old writers did not mark text as such.
-        (Token::Bytes(bytes), Type::String) => write::str(out, text(bytes)?),
+        (Token::Bytes(bytes), Type::String) => write::str(out, &text.utf8(bytes)?),
         (Token::Str(bytes), Type::Bytes) => write::bytes(out, bytes),
         (Token::Str(bytes) | Token::Bytes(bytes), Type::Time) => {
-            write::time(out, times.parse(text(bytes)?)?)
+            write::time(out, field.times.parse(&text.utf8(bytes)?)?)
         }
-        (Token::Int(int), Type::Time) => write::time(out, times.parse(&int.to_string())?),
+        (Token::Str(bytes), Type::Int | Type::Float | Type::Decimal) => {
+            numeral::write(text.utf8(bytes)?.trim_ascii(), wanted, out)?
+        }
+        (Token::Int(int), _) => convert_number(&int.to_string(), field, out)?,
+        (Token::Float(float), _) => convert_number(&float.to_string(), field, out)?,
+        (Token::Decimal(digits), _) => convert_number(digits, field, out)?,
         _ => return Err(token.mismatch(wanted).to_string()),
+    }
+    Ok(())
+}
+
+fn convert_number(digits: &str, field: &Wanted, out: &mut Vec<u8>) -> Result<(), String> {
+    match field.holds {
+        Type::String => write::str(out, digits),
+        Type::Time => write::time(out, field.times.parse(digits)?),
+        other => numeral::write(digits, other, out)?,
     }
     Ok(())
 }

@@ -76,7 +76,7 @@ impl Shape {
         matches!(self.inside, Inside::Leaf) && !self.is_repeated
     }
 
-    /// Writes its next value. What cannot be read is null and sets `error`, and the columns stay in step.
+    /// Writes its next value. What cannot be read sets `error`, and the columns stay in step.
     #[inline(always)]
     pub fn write(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         match self.is_leaf() && columns[self.columns.start].definition() >= self.levels.0 {
@@ -117,7 +117,7 @@ impl Shape {
             });
         if let Err(cause) = written {
             out.truncate(start);
-            write::null(out);
+            column.write_refused(out);
             error.get_or_insert(format!("column `{}`: {cause}", self.name));
         }
     }
