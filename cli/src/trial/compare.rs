@@ -3,7 +3,7 @@
 use gale_connectors::{JsonLines, Writer};
 use gale_spec::Tuples;
 use gale_tuple::abi::Input;
-use gale_tuple::{EncodeRow, Field, Row, Value};
+use gale_tuple::{Decimal, EncodeRow, Field, Row, Value};
 
 /// Of each sort, for one stream.
 const MAX_SHOWN: usize = 20;
@@ -70,8 +70,17 @@ fn is_same(wanted: &Value, got: &Value) -> bool {
         (Value::Int(int), Value::Float(float)) | (Value::Float(float), Value::Int(int)) => {
             *int as f64 == *float
         }
-        (Value::String(text), Value::Time(_) | Value::Bytes(_)) => {
-            gale_spec::from_text(text, got.type_of().unwrap_or_default()).as_ref() == Some(got)
+        (Value::Decimal(a), Value::Decimal(b)) => a.compare(b).is_eq(),
+        (Value::Decimal(decimal), Value::Int(int)) | (Value::Int(int), Value::Decimal(decimal)) => {
+            decimal.compare(&(*int).into()).is_eq()
+        }
+        (Value::Decimal(decimal), Value::Float(float)) => decimal.to_f64() == *float,
+        (Value::Float(float), Value::Decimal(decimal)) => {
+            Decimal::from_f64(*float).is_some_and(|float| decimal.compare(&float).is_eq())
+        }
+        (Value::String(text), Value::Time(_) | Value::Bytes(_) | Value::Decimal(_)) => {
+            gale_spec::from_text(text, got.type_of().unwrap_or_default())
+                .is_some_and(|wanted| is_same(&wanted, got))
         }
         (Value::List(a), Value::List(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))

@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod conformance;
 mod contract;
+mod decimals;
 mod deploy;
 mod editors;
 mod exact;

@@ -50,6 +50,28 @@ def literal():
         send(command="ack", id=tup["id"])
 
 
+def raw():
+    """Each line is written as it is, with Python's escapes and with the input's id for `ID`."""
+    for tup in tuples():
+        text = tup["tuple"][0].replace("ID", tup["id"]).encode().decode("unicode_escape")
+        sys.stdout.buffer.write(text.encode("latin-1"))
+        sys.stdout.buffer.flush()
+        if "need_task_ids" not in text:
+            while not isinstance(answer := read(), list):
+                commands.append(answer)
+        send(command="ack", id=tup["id"])
+
+
+def verbatim():
+    """Emits the very text of each tuple, so that Python rounds no number."""
+    for line in sys.stdin:
+        if '"__heartbeat"' in line:
+            send(command="sync")
+        elif line != "end\n":
+            print('{"command": "emit", "need_task_ids": false,', line[1:] + "end")
+            send(command="ack", id=json.loads(line)["id"])
+
+
 def total():
     """Emits as it starts, and again when its input has closed."""
     emit(tuple=["start", sys.argv[2:]])

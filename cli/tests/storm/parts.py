@@ -94,8 +94,11 @@ class Obey(pystorm.Bolt):
     def do_die(self):
         os.kill(self.pid, signal.SIGKILL)
 
-    def do_stray(self):
-        os.write(1, b"loading weights\n")
+    def do_print(self, *words):
+        os.write(1, " ".join(words).encode().decode("unicode_escape").encode("latin-1"))
+
+    def do_garble(self):
+        os.write(1, b'{"command": "emit", "tuple": [\nend\n')
 
     def do_hang(self):
         print("waiting for a lock", file=sys.stderr, flush=True)

@@ -24,6 +24,7 @@ pub mod template;
 pub mod testing;
 pub mod time;
 pub mod turns;
+pub mod time;
 pub mod units;
 
 pub use async_trait::async_trait;

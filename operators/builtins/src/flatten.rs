@@ -2,10 +2,10 @@
 
 use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, suggest};
 use gale_tuple::abi::{Action, Anchors, InputId};
-use gale_tuple::{DecodeError, Field, Reader, Token, Type, write};
+use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
 use crate::inputs::names;
-use crate::plan::{Given, Plan, misfit};
+use crate::plan::{Given, Plan, fit, misfit};
 
 /// The most that one tuple may become, since all of it is made in one call.
 const MOST_BYTES: usize = 256 << 20;
@@ -82,8 +82,10 @@ impl Flatten {
         };
         let others =
             self.narrowed.iter().filter_map(|&at| Some((*values.get(at)?, &self.fields[at])));
-        let mut checked = items.iter().map(|item| (*item, field)).chain(others);
-        if let Some(error) = checked.find_map(|(value, field)| misfit(value, field)) {
+        let checked = items.iter().map(|item| (*item, field)).chain(others);
+        let mut kept =
+            checked.filter(|(value, field)| convert_number(value, field.holds).is_none());
+        if let Some(error) = kept.find_map(|(value, field)| misfit(value, field)) {
             return Err(error);
         }
         if items.len().saturating_mul(row.len() - list.len()) > MOST_BYTES {
@@ -96,7 +98,11 @@ impl Flatten {
         for (position, item) in items.into_iter().enumerate() {
             write::list(&mut out.rows, self.fields.len());
             for (at, value) in values.iter().enumerate() {
+                let start = out.rows.len();
                 write::raw(&mut out.rows, if at == self.index { item } else { value });
+                if at == self.index || self.narrowed.contains(&at) {
+                    fit(&mut out.rows, start, &self.fields[at])?;
+                }
             }
             match (self.has_position, is_empty) {
                 (true, true) => write::null(&mut out.rows),

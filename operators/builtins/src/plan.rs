@@ -8,7 +8,7 @@ use gale_operator::{
     Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
 };
 use gale_tuple::abi::{Input, Stream};
-use gale_tuple::{Field, Reader, Type};
+use gale_tuple::{Encode, Field, Reader, Type, convert_number};
 
 use crate::inputs::{check_keys, common_fields, have_same_names};
 
@@ -80,6 +80,16 @@ impl Given<'_> {
         }
         fields
     }
+}
+
+/// Makes the encoded value that starts at `at` and ends `out` fit this field, or says why it cannot.
+#[inline]
+pub fn fit(out: &mut Vec<u8>, at: usize, field: &Field) -> Result<(), String> {
+    let Some(error) = misfit(&out[at..], field) else { return Ok(()) };
+    let converted = convert_number(&out[at..], field.holds).ok_or(error)?;
+    out.truncate(at);
+    converted.encode(out);
+    Ok(())
 }
 
 /// What is wrong with this encoded value as one of that field.

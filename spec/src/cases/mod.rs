@@ -8,7 +8,7 @@ use std::time::Duration;
 pub use excerpt::{COLLECTOR, STAND_IN};
 use gale_operator::{dead_letter, suggest};
 use gale_proto::{Component, Topology};
-use gale_tuple::{Field, Type, Value};
+use gale_tuple::{Decimal, Field, Type, Value, decimal};
 
 use crate::diagnostic::{Diagnostics, Files, Problems};
 use crate::mapping::{self, Mapping, Name};
@@ -231,7 +231,14 @@ impl Reader<'_> {
             (Value::Null, _) => return Some(Value::Null),
             (_, Shape::Scalar(_, text)) if field.holds == Type::String => text.as_str().into(),
             (Value::String(text), _) => from_text(&text, field.holds).unwrap_or(text.into()),
-            (value, _) => value,
+            (value @ Value::Float(float), Shape::Scalar(_, text))
+                if field.holds == Type::Decimal =>
+            {
+                let written = text.parse().ok().or_else(|| Decimal::from_f64(float));
+                written.map_or(value, Value::Decimal)
+            }
+            (value, _) if field.holds == Type::Float => value,
+            _ => with_every_digit(node)?,
         };
         if value.type_of().is_some_and(|found| !field.holds.admits(found)) {
             let message = format!("the field `{}` has the wrong value", field.name);
@@ -241,13 +248,30 @@ impl Reader<'_> {
     }
 }
 
-/// A time or bytes, from the text that stands for them in JSON.
+/// The node's value, with a decimal for each number that a float would change, as in untyped JSON.
+fn with_every_digit(node: &Node) -> Option<Value> {
+    match &node.shape {
+        Shape::Scalar(float @ Value::Float(_), text) if decimal::as_float(text).is_none() => {
+            Some(text.parse().map_or_else(|_| float.clone(), Value::Decimal))
+        }
+        Shape::List(items) => {
+            items.iter().map(with_every_digit).collect::<Option<_>>().map(Value::List)
+        }
+        Shape::Map(entries) => {
+            let entries =
+                entries.iter().map(|(key, it)| Some((key.name.clone(), with_every_digit(it)?)));
+            entries.collect::<Option<_>>().map(Value::Map)
+        }
+        _ => node.to_value(),
+    }
+}
+
+/// A time, bytes or a decimal, from the text that stands for them in JSON.
 pub fn from_text(text: &str, wanted: Type) -> Option<Value> {
     use base64::Engine;
     match wanted {
-        Type::Time => {
-            Some(gale_tuple::Time(text.parse::<jiff::Timestamp>().ok()?.as_microsecond()).into())
-        }
+        Type::Time => Some(gale_tuple::Time(gale_operator::time::parse(text)?).into()),
+        Type::Decimal => text.parse().ok().map(Value::Decimal),
         Type::Bytes => {
             base64::engine::general_purpose::STANDARD.decode(text).ok().map(Value::Bytes)
         }

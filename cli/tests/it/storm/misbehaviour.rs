@@ -21,7 +21,7 @@ fn a_poison_tuple_ends_as_one_dead_letter_that_quotes_the_cause() {
         ("raise", ["exited with status 1", "ValueError: as ordered"]),
         ("exit", ["exited with status 3", "out of luck"]),
         ("die", ["its process", "was killed by signal 9"]),
-        ("stray", ["printed `loading weights`", "on standard output"]),
+        ("garble", ["sent `{\"command\": \"emit\", \"tuple\": [`", "not a JSON object"]),
     ];
     for (poison, causes) in cases {
         let (before, after) = (numbered(0..500), numbered(500..1000));
@@ -35,6 +35,17 @@ fn a_poison_tuple_ends_as_one_dead_letter_that_quotes_the_cause() {
         let error = letter["error"].as_str().unwrap();
         assert!(causes.iter().all(|cause| error.contains(cause)), "{error}");
     }
+}
+
+#[test]
+fn what_a_child_prints_goes_to_the_log_and_costs_no_tuple() {
+    let printed = ["hello\\n", "no line end", "{'a': 1}\\n", "{ unclosed", "end\\n", "\\xff\\r\\n"];
+    let input = String::from_iter(printed.map(|text| format!("print {text}\n")));
+    let scratch = project(OBEY, &input);
+    let ended = run(&scratch, &["--set=retries=0"]).ok();
+    ended.said("obey[0]: hello\n").said("obey[0]: no line end\n").said("obey[0]: {'a': 1}\n");
+    assert_eq!(scratch.column("out.jsonl", "line"), Vec::from_iter(input.lines()));
+    assert_eq!(scratch.count("obey", "restarts"), 0);
 }
 
 #[test]

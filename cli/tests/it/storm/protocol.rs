@@ -136,6 +136,47 @@ bolts:
 }
 
 #[test]
+fn whatever_storm_accepts_is_accepted() {
+    let input = r#"{"command": "emit", "tuple": ["one anchor", 1], "anchors": "ID"}\nend\n
+{"command": "emit", "tuple": ["task 0", 1], "anchors": ["ID"], "task": 0}\nend\n
+{"command": "emit", "tuple": ["nulls", 1], "anchors": null, "task": null, "stream": null}\nend\n
+{"command": "emit", "tuple": ["CRLF", 1], "need_task_ids": false}\r\nend\r\n
+{"command": "emit", "tuple": [], "tuple": ["repeated key", 1], "other": 1}\nend\n
+{command: emit, 'tuple': ['loose\ttext', 001,], anchors: [ID],}\nend\n
+{"command": "new"}\nend\n{"command": "emit", "tuple": ["unknown command", 1]}\nend\n
+{"command": "log", "msg": "caf\xe9"}\nend\n{"command": "emit", "tuple": ["Latin-1 log", 1]}\nend\n
+{"command": "emit", "tuple": ["caf\xe9", 1], "anchors": "ID"}\nend\n
+"#;
+    let topology = OBEY.replace("python3 parts.py ${part}", "./bare.py raw");
+    let scratch = project(&topology, input);
+    run(&scratch, &["--set=retries=0"]).ok().said("sent `new`, which is no multilang command");
+    let expected =
+        "one anchor,task 0,nulls,CRLF,repeated key,loose\ttext,unknown command,Latin-1 log";
+    assert_eq!(scratch.column("out.jsonl", "line").join(","), expected);
+    let [letter] = &scratch.records("rejects.jsonl")[..] else { panic!() };
+    assert!(
+        letter["error"].as_str().unwrap().contains("not UTF-8") && letter["reason"] == "failed"
+    );
+    assert_eq!(scratch.count("obey", "restarts"), 0);
+}
+
+#[test]
+fn decimals_and_wide_numbers_cross_with_every_digit() {
+    let topology = r#"
+name: digits
+spouts:
+  orders: { use: file, with: { path: in.txt, format: jsonl }, emits: &fields { price: decimal, more: any } }
+bolts:
+  echo: { shell: ./bare.py verbatim, resources: resources, inputs: [orders], emits: *fields }
+  save: { use: file, with: { path: out.jsonl }, inputs: [echo] }
+"#;
+    let input = "{\"price\":7.50,\"more\":[17000000000000000001,12345678901234567.89]}\n";
+    let scratch = project(topology, input);
+    run(&scratch, &[]).ok();
+    assert_eq!(scratch.read("out.jsonl"), input);
+}
+
+#[test]
 fn inputs_that_are_settled_later_are_not_lost_at_the_end() {
     let topology = r#"
 name: batches

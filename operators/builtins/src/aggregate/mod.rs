@@ -3,12 +3,15 @@
 mod exact;
 mod order;
 mod partial;
+mod quantile;
 mod sketch;
+mod sum;
 
 use std::fmt;
 
 use gale_operator::suggest;
-use gale_tuple::{Field, Type};
+use gale_tuple::decimal::{Fixed, MAX_DIGITS};
+use gale_tuple::{Field, Token, Type};
 
 pub use self::partial::Partial;
 
@@ -20,6 +23,8 @@ pub enum Function {
     Max,
     Avg,
     Quantile(f64),
+    /// The same of a `decimal` field.
+    DecimalQuantile(f64),
     Stddev,
     First,
     Last,
@@ -104,13 +109,38 @@ impl Aggregate {
             let help = format!("give `{argument}` another type under `emits`, such as `float`");
             return Err((format!("`{name}` cannot take `{argument}`, which is a {holds}"), help));
         }
+        if let (Function::Quantile(share), Type::Decimal) = (function, holds) {
+            function = Function::DecimalQuantile(share);
+        }
         Ok(Self { function, field: Some((index, fields[index].clone())) })
+    }
+
+    /// The type of the field that it reads.
+    pub fn reads(&self) -> Type {
+        self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds)
+    }
+
+    /// What this value of its field is, if it cannot take it.
+    #[inline]
+    pub fn refusal(&self, value: Token<'_>) -> Option<String> {
+        use Function::{Avg, DecimalQuantile, Sum};
+        if let Token::Decimal(text) = value
+            && matches!(
+                (self.function, self.reads()),
+                (Sum | Avg | DecimalQuantile(_), Type::Decimal)
+            )
+            && Fixed::parse(text).is_err()
+        {
+            return Some(format!("a decimal of more than {MAX_DIGITS} digits"));
+        }
+        value.type_of().filter(|found| !self.function.takes(*found)).map(|it| format!("a {it}"))
     }
 
     /// The type of its result.
     pub fn gives(&self) -> Type {
-        let holds = self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds);
+        let holds = self.reads();
         match self.function {
+            Function::Avg if holds == Type::Decimal => holds,
             Function::Count | Function::ApproxDistinct => Type::Int,
             Function::ApproxQuantile(_) => Type::Float,
             Function::Avg | Function::Quantile(_) | Function::Stddev => Type::Float,
@@ -136,11 +166,14 @@ impl Function {
     }
 
     #[inline]
-    pub fn takes(self, holds: Type) -> bool {
+    fn takes(self, holds: Type) -> bool {
         match self {
-            Self::Sum | Self::Avg | Self::Quantile(_) | Self::ApproxQuantile(_) | Self::Stddev => {
-                matches!(holds, Type::Any | Type::Int | Type::Float)
-            }
+            Self::Sum
+            | Self::Avg
+            | Self::Quantile(_)
+            | Self::DecimalQuantile(_)
+            | Self::ApproxQuantile(_)
+            | Self::Stddev => matches!(holds, Type::Any | Type::Int | Type::Float | Type::Decimal),
             Self::Min | Self::Max => !matches!(holds, Type::List | Type::Map),
             Self::Count | Self::First | Self::Last | Self::Collect => true,
             Self::ApproxDistinct | Self::TopK(_) => true,

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use gale_tuple::{Reader, Token};
+use gale_tuple::{Reader, Token, decimal};
 
 /// Of two encoded values. Numbers go by value, with NaN last, and text by code point. Values of
 /// other types are never equal, so that a field of mixed types has one answer too.
@@ -14,6 +14,9 @@ pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
         (Token::Float(a), Token::Float(b)) => floats(*a, *b),
         (Token::Int(a), Token::Float(b)) => floats(*a as f64, *b).then(Ordering::Less),
         (Token::Float(a), Token::Int(b)) => floats(*a, *b as f64).then(Ordering::Greater),
+        (Token::Decimal(a), Token::Decimal(b)) => decimal::compare(a, b).then_with(|| a.cmp(b)),
+        (Token::Decimal(a), Token::Int(_) | Token::Float(_)) => decimal_and_other(a, &b),
+        (Token::Int(_) | Token::Float(_), Token::Decimal(b)) => decimal_and_other(b, &a).reverse(),
         (Token::Bool(a), Token::Bool(b)) => a.cmp(b),
         (Token::Time(a), Token::Time(b)) => a.cmp(b),
         (Token::Str(a), Token::Str(b)) | (Token::Bytes(a), Token::Bytes(b)) => a.cmp(b),
@@ -25,10 +28,20 @@ pub fn floats(a: f64, b: f64) -> Ordering {
     if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(&b) }
 }
 
+/// A decimal comes after an int of its value, and before the float that is nearest to it.
+fn decimal_and_other(text: &str, other: &Token<'_>) -> Ordering {
+    match other {
+        Token::Int(int) => decimal::compare(text, &int.to_string()).then(Ordering::Greater),
+        // Adding zero takes the sign off a zero, as an int has none.
+        Token::Float(float) => floats(decimal::to_float(text) + 0.0, *float).then(Ordering::Less),
+        _ => Ordering::Less,
+    }
+}
+
 fn rank(token: &Token<'_>) -> u8 {
     match token {
         Token::Bool(_) => 0,
-        Token::Int(_) | Token::Float(_) => 1,
+        Token::Int(_) | Token::Float(_) | Token::Decimal(_) => 1,
         Token::Time(_) => 2,
         Token::Str(_) => 3,
         _ => 4,

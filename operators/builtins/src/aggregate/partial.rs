@@ -1,11 +1,13 @@
 use std::cmp::Ordering;
 
 use gale_operator::Place;
-use gale_tuple::{DecodeError, Encode, EncodeRow, Reader, Token, write};
+use gale_tuple::decimal::Fixed;
+use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, convert_number, write};
 
 use super::exact::Exact;
 use super::sketch::Sketch;
-use super::{Function, order};
+use super::sum::Sum;
+use super::{Aggregate, Function, order, quantile};
 
 /// What one aggregate has made of some tuples. Values stay encoded.
 ///
@@ -17,17 +19,11 @@ pub enum Partial {
     Spread(Box<Spread>),
     /// The value that wins so far, which is empty if there has been none.
     Pick(Place, Vec<u8>),
-    /// These two keep every value, so they are read where they lie and not merged for each window.
+    /// These three keep every value, so they are read where they lie and not merged for each window.
     Numbers(Vec<f64>),
+    Decimals(Vec<Fixed>),
     Items(Vec<(Place, Box<[u8]>)>),
     Sketch(Box<Sketch>),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Sum {
-    count: i64,
-    ints: i128,
-    floats: Option<Exact>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,6 +46,7 @@ impl Partial {
                 Self::Pick(Place::default(), Vec::new())
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
+            Function::DecimalQuantile(_) => Self::Decimals(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
             Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
                 let null = || Self::Pick(Place::default(), Vec::new());
@@ -64,13 +61,7 @@ impl Partial {
         let float = || Reader::new(value).read().unwrap_or(f64::NAN);
         match self {
             Self::Count(count) => *count += 1,
-            Self::Sum(Sum { count, ints, floats }) => {
-                *count += 1;
-                match Reader::new(value).token() {
-                    Ok(Token::Int(int)) => *ints += i128::from(int),
-                    _ => floats.get_or_insert_default().add(float()),
-                }
-            }
+            Self::Sum(sum) => sum.add(value),
             Self::Spread(spread) => {
                 spread.count += 1;
                 spread.sum.add(float());
@@ -88,6 +79,10 @@ impl Partial {
                 numbers.push(float());
                 return size_of::<f64>();
             }
+            Self::Decimals(numbers) => {
+                numbers.extend(read_fixed(&mut Reader::new(value)));
+                return size_of::<Fixed>();
+            }
             Self::Items(items) => {
                 items.push((place, value.into()));
                 return ITEM_BYTES + value.len();
@@ -97,14 +92,11 @@ impl Partial {
         0
     }
 
-    /// Takes in `other`, but for the values of `Numbers` and `Items`.
+    /// Takes in `other`, but for the values of `Numbers`, `Decimals` and `Items`.
     pub fn summarise(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
-            (Self::Sum(sum), Self::Sum(more)) => {
-                (sum.count, sum.ints) = (sum.count + more.count, sum.ints + more.ints);
-                more.floats.iter().for_each(|more| sum.floats.get_or_insert_default().merge(more));
-            }
+            (Self::Sum(sum), Self::Sum(more)) => sum.merge(more),
             (Self::Spread(spread), Self::Spread(more)) => {
                 spread.count += more.count;
                 spread.sum.merge(&more.sum);
@@ -128,37 +120,47 @@ impl Partial {
         }
         match (self, other) {
             (Self::Numbers(numbers), Self::Numbers(more)) => join(numbers, more),
+            (Self::Decimals(numbers), Self::Decimals(more)) => join(numbers, more),
             (Self::Items(items), Self::Items(more)) => join(items, more),
             (own, other) => own.summarise(function, &other),
         }
     }
 
-    /// Writes the result for `parts`, of which this is the summary.
+    /// Writes the result for `parts`, of which this is the summary, or nothing on an error.
     pub fn finish<'a>(
         &self,
-        function: Function,
+        aggregate: &Aggregate,
         parts: impl Iterator<Item = &'a Self>,
         out: &mut Vec<u8>,
-    ) {
+    ) -> Result<(), String> {
+        let share = match aggregate.function {
+            Function::Quantile(share) | Function::DecimalQuantile(share) => share,
+            _ => 0.5,
+        };
         match self {
             Self::Count(count) => write::int(out, *count),
-            Self::Sketch(sketch) => sketch.finish(function, out),
-            Self::Sum(Sum { count: 0, .. }) => write::null(out),
-            Self::Sum(sum) if function == Function::Avg => {
-                write::float(out, sum.total() / sum.count as f64)
+            Self::Sketch(sketch) => sketch.finish(aggregate, out),
+            Self::Sum(sum) if aggregate.function == Function::Avg => {
+                sum.mean(aggregate.reads())?.encode(out)
             }
-            Self::Sum(sum) => match i64::try_from(sum.ints) {
-                Ok(int) if sum.floats.is_none() => write::int(out, int),
-                _ => write::float(out, sum.total()),
-            },
+            Self::Sum(sum) => sum.total(aggregate.reads())?.encode(out),
             Self::Spread(spread) => spread.deviation().encode(out),
             Self::Pick(_, value) if value.is_empty() => write::null(out),
-            Self::Pick(_, value) => out.extend_from_slice(value),
+            // An update may have changed its field from `float` to `decimal`, or back.
+            Self::Pick(_, value) => match convert_number(value, aggregate.reads()) {
+                Some(converted) => converted.encode(out),
+                None => out.extend_from_slice(value),
+            },
             Self::Numbers(_) => {
                 let all = parts
                     .flat_map(|part| if let Self::Numbers(all) = part { &all[..] } else { &[] });
-                let share = if let Function::Quantile(share) = function { share } else { 0.5 };
-                quantile(all.copied().collect(), share).encode(out);
+                quantile::of_floats(all.copied().collect(), share).encode(out);
+            }
+            Self::Decimals(_) => {
+                let all = parts
+                    .flat_map(|part| if let Self::Decimals(all) = part { &all[..] } else { &[] });
+                let found = quantile::of_decimals(all.copied().collect(), share);
+                found.map_err(|error| error.to_string())?.encode(out);
             }
             Self::Items(_) => {
                 let all =
@@ -169,6 +171,7 @@ impl Partial {
                 items.iter().for_each(|(_, value)| out.extend_from_slice(value));
             }
         }
+        Ok(())
     }
 
     /// Lets `change` move each of the places that it keeps.
@@ -186,6 +189,7 @@ impl Partial {
             Self::Pick(_, value) => value.capacity(),
             Self::Sketch(sketch) => sketch.bytes,
             Self::Numbers(numbers) => size_of_val(&numbers[..]),
+            Self::Decimals(numbers) => size_of_val(&numbers[..]),
             Self::Items(items) => items.iter().map(|(_, value)| ITEM_BYTES + value.len()).sum(),
             _ => 0,
         }
@@ -196,12 +200,14 @@ impl Partial {
         match self {
             Self::Count(count) => count.encode(out),
             Self::Sketch(sketch) => sketch.save(out),
-            Self::Sum(Sum { count, ints, floats }) => {
-                (count, (ints >> 64) as i64, *ints as i64, floats).encode_fields(out)
-            }
+            Self::Sum(sum) => sum.save(out),
             Self::Spread(spread) => (spread.count, &spread.sum, &spread.squares).encode_fields(out),
             Self::Pick(place, value) => save_placed(*place, value, out),
             Self::Numbers(numbers) => numbers.encode(out),
+            Self::Decimals(numbers) => {
+                write::list(out, numbers.len());
+                numbers.iter().for_each(|number| Decimal::from(*number).encode(out));
+            }
             Self::Items(items) => {
                 write::int(out, items.len() as i64);
                 items.iter().for_each(|(place, value)| save_placed(*place, value, out));
@@ -212,12 +218,7 @@ impl Partial {
     pub fn load(function: Function, reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         Ok(match Self::new(function) {
             Self::Count(_) => Self::Count(reader.read()?),
-            Self::Sum(_) => {
-                let (count, high, low): (_, i64, i64) =
-                    (reader.read()?, reader.read()?, reader.read()?);
-                let ints = i128::from(high) << 64 | i128::from(low as u64);
-                Self::Sum(Sum { count, ints, floats: reader.read()? })
-            }
+            Self::Sum(_) => Self::Sum(Sum::load(reader)?),
             Self::Spread(_) => Self::Spread(
                 Spread { count: reader.read()?, sum: reader.read()?, squares: reader.read()? }
                     .into(),
@@ -226,6 +227,9 @@ impl Partial {
                 load_placed(reader).map(|(place, value)| Self::Pick(place, value.into()))?
             }
             Self::Numbers(_) => Self::Numbers(reader.read()?),
+            Self::Decimals(_) => Self::Decimals(
+                (0..reader.list()?).map(|_| read_fixed(reader)).collect::<Result<_, _>>()?,
+            ),
             Self::Sketch(empty) => Self::Sketch(
                 empty.load(reader.read()?, reader.read()?).ok_or(DecodeError::Truncated)?.into(),
             ),
@@ -234,14 +238,6 @@ impl Partial {
                 Self::Items(items.collect::<Result<_, _>>()?)
             }
         })
-    }
-}
-
-impl Sum {
-    fn total(&self) -> f64 {
-        let mut total = self.floats.clone().unwrap_or_default();
-        total.add_int(self.ints);
-        total.round()
     }
 }
 
@@ -269,13 +265,9 @@ fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     }
 }
 
-/// It lies on the line between the two nearest values.
-fn quantile(mut numbers: Vec<f64>, share: f64) -> Option<f64> {
-    let (rank, by) =
-        (numbers.len().checked_sub(1)? as f64 * share, |a: &f64, b: &f64| order::floats(*a, *b));
-    let (_, &mut low, above) = numbers.select_nth_unstable_by(rank as usize, by);
-    let high = above.iter().copied().min_by(by).filter(|high| rank.fract() > 0.0 && *high != low);
-    Some(high.map_or(low, |high| low * (1.0 - rank.fract()) + high * rank.fract()))
+/// It takes a float too, which a window has if it was open when its field became a `decimal`.
+fn read_fixed(reader: &mut Reader<'_>) -> Result<Fixed, DecodeError> {
+    reader.read::<Decimal>()?.to_fixed().or(Err(DecodeError::NotADecimal))
 }
 
 fn save_placed(place: Place, value: &[u8], out: &mut Vec<u8>) {

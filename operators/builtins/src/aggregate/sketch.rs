@@ -9,7 +9,7 @@ use datasketches::kll::KllSketch;
 use gale_operator::key;
 use gale_tuple::{Encode, Reader, write};
 
-use super::{Function, order};
+use super::{Aggregate, Function, order};
 
 /// The manual's error bounds follow from these three, and saved sketches have them.
 const REGISTER_BITS: u8 = 12;
@@ -112,8 +112,8 @@ impl Sketch {
         self.longest = self.longest.max(other.longest);
     }
 
-    pub fn finish(&self, function: Function, out: &mut Vec<u8>) {
-        match (&self.inner, function) {
+    pub fn finish(&self, aggregate: &Aggregate, out: &mut Vec<u8>) {
+        match (&self.inner, aggregate.function) {
             // Unlike the library's usual estimate, this does not depend on the order of the values.
             (Inner::Distinct(sketch), _) => {
                 write::int(out, sketch.composite_estimate().round() as i64)
@@ -136,7 +136,8 @@ impl Sketch {
                 for row in rows {
                     write::map(out, 3);
                     write::str(out, "value");
-                    out.extend_from_slice(&row.item().0);
+                    let value = Reader::new(&row.item().0).read().unwrap_or_default();
+                    key::restore_one(value, aggregate.reads()).encode(out);
                     write::str(out, "count");
                     write::int(out, row.lower_bound() as i64);
                     write::str(out, "error");

@@ -1,5 +1,6 @@
 //! Resolves the names in CEL's syntax tree and checks its types.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use cel::IdedExpr;
@@ -11,10 +12,10 @@ use gale_operator::suggest;
 use gale_tuple::{Field, Type};
 use regex::Regex;
 
-use super::Scope;
-use super::eval::{Comparison, Each, Frame, Node, Outcome, Search};
+use super::eval::{Comparison, Each, Frame, Node, Outcome, Precision, Search};
 use super::functions::{self, FUNCTIONS};
 use super::value::{Sort, Val};
+use super::{Scope, ascii, numbers};
 
 const LONGEST: usize = 64 << 10;
 
@@ -34,6 +35,15 @@ const COMPARISONS: [(&str, Comparison); 6] = [
     (operators::LESS_EQUALS, Comparison::AtMost),
     (operators::GREATER, Comparison::Greater),
     (operators::GREATER_EQUALS, Comparison::AtLeast),
+];
+
+const ARITHMETIC: [&str; 6] = [
+    operators::ADD,
+    operators::SUBSTRACT,
+    operators::MULTIPLY,
+    operators::DIVIDE,
+    operators::MODULO,
+    operators::NEGATE,
 ];
 
 const SEARCHES: [(&str, Search, Type); 3] = [
@@ -72,7 +82,7 @@ pub fn compile(text: &str, scope: &Scope<'_>) -> Checked {
 fn parse_and_check(text: &str, scope: &Scope<'_>) -> Checked {
     let parsed = Parser::new().max_recursion_depth(DEEPEST).parse_with_source_info(text);
     let (tree, places) = parsed.map_err(|all| misspelt(text, all.errors.first()))?;
-    Compiler { scope, places, locals: Vec::new() }.check(&tree)
+    Compiler { scope, places, locals: Vec::new(), exact: HashSet::new() }.check(&tree)
 }
 
 /// An operator without the `_` that stand for its operands.
@@ -115,6 +125,8 @@ struct Compiler<'s> {
     scope: &'s Scope<'s>,
     places: SourceInfo,
     locals: Vec<String>,
+    /// The ids of the literals, such as `0.19`, that are decimals because they meet one.
+    exact: HashSet<u64>,
 }
 
 impl Compiler<'_> {
@@ -167,9 +179,53 @@ impl Compiler<'_> {
         self.fold(tree, node).map(|node| (node, sort))
     }
 
+    /// Checks the operands of one operator or function. If one is a decimal then so are the literals
+    /// in the others, or `price * (1 - 0.07)` would multiply by the float 0.9299999999999999.
+    fn operands(&mut self, trees: &[&IdedExpr]) -> Result<Vec<(Node, Sort)>, Mistake> {
+        let mut checked = trees.iter().map(|it| self.check(it)).collect::<Result<Vec<_>, _>>()?;
+        if checked.iter().any(|(_, sort)| *sort == Sort::DECIMAL) {
+            for (tree, operand) in trees.iter().zip(&mut checked) {
+                if self.make_exact(tree) {
+                    *operand = self.check(tree)?;
+                }
+            }
+        }
+        Ok(checked)
+    }
+
+    fn pair(&mut self, a: &IdedExpr, b: &IdedExpr) -> Result<[(Node, Sort); 2], Mistake> {
+        let mut both = self.operands(&[a, b])?;
+        Ok([both.remove(0), both.remove(0)])
+    }
+
+    /// Makes decimals of the float literals from which this value is computed, and says whether
+    /// any was still a float.
+    fn make_exact(&mut self, tree: &IdedExpr) -> bool {
+        let parts = match &tree.expr {
+            Expr::Literal(LiteralValue::Double(_)) => return self.exact.insert(tree.id),
+            Expr::List(list) => &list.elements[..],
+            Expr::Call(call) if ARITHMETIC.contains(&&*call.func_name) => &call.args[..],
+            Expr::Call(call) if call.func_name == operators::CONDITIONAL => &call.args[1..],
+            _ => &[],
+        };
+        parts.iter().filter(|part| self.make_exact(part)).count() > 0
+    }
+
+    /// A float literal as a decimal, with every digit that it was written with.
+    fn exact_literal(&self, tree: &IdedExpr, float: f64) -> Result<Val<'static>, Mistake> {
+        let (start, last) = self.places.offset_for(tree.id).unwrap_or_default();
+        let written = self.places.source.get(start as usize..=last as usize).unwrap_or_default();
+        let sign = if float < 0.0 { "-" } else { "" };
+        let written = format!("{sign}{}", written.trim_start_matches('-'));
+        numbers::parse(&written).map_err(|_| {
+            let message = format!("`{written:.80}` has more digits than a decimal can hold");
+            self.mistake(tree, message, "convert the decimal with `double()`")
+        })
+    }
+
     /// Works out now what depends on no tuple, so that `duration('1x')` is a mistake too.
     fn fold(&self, tree: &IdedExpr, node: Node) -> Result<Node, Mistake> {
-        let (Node::Call(_, parts) | Node::List(parts)) = &node else { return Ok(node) };
+        let (Node::Call(_, parts, _) | Node::List(parts)) = &node else { return Ok(node) };
         if !parts.iter().all(|part| matches!(part, Node::Constant(_))) {
             return Ok(node);
         }
@@ -192,6 +248,9 @@ impl Compiler<'_> {
             LiteralValue::Null => Val::Null,
             LiteralValue::Boolean(value) => Val::Bool(**value),
             LiteralValue::Int(value) => Val::Int(**value),
+            LiteralValue::Double(value) if self.exact.contains(&tree.id) => {
+                self.exact_literal(tree, **value)?
+            }
             LiteralValue::Double(value) => Val::Float(**value),
             LiteralValue::String(text) => Val::text(text.inner()),
             LiteralValue::Bytes(bytes) => Val::Bytes(bytes.inner().to_vec().into()),
@@ -273,12 +332,12 @@ impl Compiler<'_> {
             }
             (operators::LOGICAL_NOT, [a], ..) => Node::Not(self.typed(a, Type::Bool)?.into()),
             (operators::CONDITIONAL, [test, a, b], ..) => {
-                let (test, a, b) = (self.typed(test, Type::Bool)?, self.check(a)?, self.check(b)?);
+                let (test, [a, b]) = (self.typed(test, Type::Bool)?, self.pair(a, b)?);
                 let sort = a.1.shared(b.1).unwrap_or(Sort::ANY);
                 return Ok((Node::Choose([test, a.0, b.0].into()), sort));
             }
             (operators::IN, [item, all], ..) => {
-                let (item, (all, sort)) = (self.check(item)?, self.check(all)?);
+                let [item, (all, sort)] = self.pair(item, all)?;
                 if !sort.may_be(Type::List) && !sort.may_be(Type::Map) {
                     let help = "for a part of a string, write `text.contains(part)`";
                     return Err(self.mistake(tree, "`in` needs a list or a map", help));
@@ -289,7 +348,7 @@ impl Compiler<'_> {
                 Node::In([item.0, all].into())
             }
             (_, [a, b], Some((_, comparison)), _) => {
-                let (a, b) = (self.check(a)?, self.check(b)?);
+                let [a, b] = self.pair(a, b)?;
                 self.comparable(tree, a.1, b.1)?;
                 Node::Compare(*comparison, [a.0, b.0].into())
             }
@@ -298,7 +357,16 @@ impl Compiler<'_> {
                 return Ok((Node::Search(*search, text, self.regex(pattern)?), Sort::Of(*gives)));
             }
             _ => {
-                let arguments = trees.iter().map(|it| self.check(it)).collect::<Result<_, _>>()?;
+                if let ("decimal", [number]) = (&*name, &trees[..]) {
+                    self.make_exact(number);
+                }
+                let arguments = self.operands(&trees)?;
+                if let ("round" | "math.round", [_, _, (Node::Constant(Val::Str(way)), _)]) =
+                    (&*name, &arguments[..])
+                    && let Err(help) = numbers::rounding(way)
+                {
+                    return Err(self.mistake(trees[2], "this is no way to round", help));
+                }
                 return self.function(tree, &name, arguments);
             }
         };
@@ -316,8 +384,8 @@ impl Compiler<'_> {
         let Node::Constant(Val::Str(pattern)) = self.check(tree)?.0 else {
             return Err(self.mistake(tree, "a pattern must be written out", "write it in quotes"));
         };
-        Regex::new(&pattern).map_err(|error| {
-            let cause = error.to_string();
+        let ascii = ascii::rewrite(&pattern).map_err(|error| error.to_string());
+        ascii.and_then(|it| Regex::new(&it).map_err(|error| error.to_string())).map_err(|cause| {
             let cause = cause.rsplit("error: ").next().unwrap_or_default();
             self.mistake(tree, "this is no regular expression", cause)
         })
@@ -341,7 +409,7 @@ impl Compiler<'_> {
             let message = format!("there is no function `{name}` with these arguments");
             self.mistake(tree, message, suggest(name, &names))
         })?;
-        let (nodes, sorts): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let (mut nodes, sorts): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         let gives = function.gives(&sorts).ok_or_else(|| {
             let found = sorts.iter().map(|sort| sort.name()).collect::<Vec<_>>().join(", ");
             let help = match name.contains('_') {
@@ -350,7 +418,22 @@ impl Compiler<'_> {
             };
             self.mistake(tree, format!("`{}` cannot take ({found})", shown(name)), help)
         })?;
-        Ok((Node::Call(function, nodes), gives))
+        if gives != Sort::DECIMAL && !sorts.contains(&Sort::DECIMAL) {
+            return Ok((Node::Call(function, nodes, Precision::OrFloat), gives));
+        }
+        // In `(is_paid ? price : 1) / 2` the first operand must divide as a decimal even when it is 1.
+        if let Some(to_decimal) = functions::named("decimal").filter(|it| it.name != name) {
+            for (node, _) in nodes.iter_mut().zip(&sorts).filter(|(_, it)| **it == Sort::DECIMAL) {
+                if !matches!(
+                    node,
+                    Node::Field(..) | Node::Member(..) | Node::Constant(Val::Decimal(_))
+                ) {
+                    let inner = std::mem::replace(node, Node::Constant(Val::Null));
+                    *node = Node::Call(to_decimal, vec![inner], Precision::Exact);
+                }
+            }
+        }
+        Ok((Node::Call(function, nodes, Precision::Exact), gives))
     }
 
     /// The parser has made a fold of the macro. As such, `map` would copy its list for each item.

@@ -36,7 +36,7 @@ pub enum Node {
     Compare(Comparison, Box<[Node; 2]>),
     In(Box<[Node; 2]>),
     Has(Box<Node>, String),
-    Call(&'static Function, Vec<Node>),
+    Call(&'static Function, Vec<Node>, Precision),
     Search(Search, Box<Node>, Regex),
     List(Vec<Node>),
     Map(Vec<[Node; 2]>),
@@ -51,6 +51,16 @@ pub enum Comparison {
     AtMost,
     Greater,
     AtLeast,
+}
+
+/// What a call does when decimals cannot give its result, as past 38 digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// It fails. An argument or the result is known to be a decimal.
+    Exact,
+    /// It computes with floats. In untyped JSON a number is a decimal only because it has many
+    /// digits, as `0.10000000000000001` has, and three of those must still multiply.
+    OrFloat,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -196,7 +206,9 @@ impl Node {
                 map @ (Val::Map(_) | Val::Null) => Val::Bool(map.entry(key).is_some()),
                 other => return Err(cannot("look in", &[&other])),
             },
-            Self::Call(function, arguments) => call(function, arguments, frame)?,
+            Self::Call(function, arguments, precision) => {
+                call(function, arguments, *precision, frame)?
+            }
             Self::Search(search, inner, regex) => match (inner.value(frame)?, search) {
                 (Val::Null, _) => Val::Null,
                 (Val::Str(text), Search::Matches) => Val::Bool(regex.is_match(&text)),
@@ -286,6 +298,7 @@ fn order_in_place(
         return Some(Some(text.cmp(constant.as_bytes())));
     }
     Some(match (reader.token().ok()?, constant) {
+        (_, Val::Decimal(_)) => return None,
         (Token::Int(int), Val::Int(constant)) if holds != Type::Float => Some(int.cmp(constant)),
         (Token::Int(int), _) => (int as f64).partial_cmp(&constant.as_float()?),
         (Token::Float(float), _) => float.partial_cmp(&constant.as_float()?),
@@ -300,6 +313,7 @@ fn field(row: &[u8], index: usize, holds: Type) -> Result<Val<'_>, String> {
 fn call<'a>(
     function: &Function,
     arguments: &'a [Node],
+    precision: Precision,
     frame: &mut Frame<'a, '_>,
 ) -> Result<Val<'a>, String> {
     let values = arguments.iter().map(|argument| argument.value(frame));
@@ -307,7 +321,15 @@ fn call<'a>(
     if values.iter().any(|value| matches!(value, Val::Null)) {
         return Ok(Val::Null);
     }
-    (function.call)(&values).map_err(|wrong| match wrong {
+    let mut result = (function.call)(&values);
+    if matches!(result, Err(Wrong::Decimal(_))) && precision == Precision::OrFloat {
+        match (function.call)(&Vec::from_iter(values.iter().map(Val::with_floats))) {
+            Err(Wrong::Types) => {}
+            in_floats => result = in_floats,
+        }
+    }
+    result.map_err(|wrong| match wrong {
+        Wrong::Decimal(error) => error.to_string(),
         Wrong::Value(message) => message,
         Wrong::Types => {
             let action = format!("apply `{}` to", super::compile::shown(function.name));

@@ -2,13 +2,17 @@
 
 use std::cmp::Ordering;
 
+use gale_operator::time;
 use gale_operator::units::{format_time, parse_duration, parse_timezone};
-use gale_tuple::{MAX_ROW_BYTES, Type};
+use gale_tuple::Rounding::{Ceiling, Floor, HalfUp};
+use gale_tuple::decimal::Fixed;
+use gale_tuple::{DecimalError, MAX_ROW_BYTES, Type};
+use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 
-use super::value::Val::{Bool, Bytes, Duration, Float, Int, List, Map, Null, Str, Time};
+use super::numbers::{self, combine, fixed};
+use super::value::Val::{Bool, Bytes, Decimal, Duration, Float, Int, List, Map, Null, Str, Time};
 use super::value::{Sort, Val};
 
 #[derive(Debug)]
@@ -22,6 +26,7 @@ pub struct Function {
 pub enum Wrong {
     Types,
     Value(String),
+    Decimal(DecimalError),
 }
 
 impl Function {
@@ -30,7 +35,9 @@ impl Function {
         let mut results = self.forms().filter_map(|(takes, gives)| {
             let takes: Vec<&str> = takes.split(',').collect();
             let fits = |(found, wanted): (&Sort, &&str)| match *wanted {
-                "number" => found.may_be(Type::Int) || found.may_be(Type::Float),
+                "number" => found.is_unknown() || found.is_number(),
+                // An untyped field changes no result's type by possibly being a decimal.
+                "decimal" => *found == Sort::DECIMAL,
                 _ => found.is_unknown() || *wanted == "any" || *wanted == found.name(),
             };
             let is_it = takes.len() == arguments.len() && arguments.iter().zip(&takes).all(fits);
@@ -38,7 +45,9 @@ impl Function {
         });
         let first = results.next()?;
         // With all types known, the first that fits is the one that runs.
-        let is_sure = !arguments.iter().any(|it| it.is_unknown()) || results.all(|it| it == first);
+        let is_sure = !arguments.iter().any(|it| it.is_unknown())
+            || (first == Sort::DECIMAL && arguments.contains(&first))
+            || results.all(|it| it == first);
         Some(if is_sure { first } else { Sort::ANY })
     }
 
@@ -67,7 +76,8 @@ macro_rules! functions {
 }
 
 pub const FUNCTIONS: &[Function] = functions! {
-    "_+_" "int,int>int number,number>float string,string>string bytes,bytes>bytes list,list>list \
+    "_+_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float \
+           string,string>string bytes,bytes>bytes list,list>list \
            time,duration>time duration,time>time duration,duration>duration" {
         [Int(a), Int(b)] => Int(fitting(a.checked_add(*b))?),
         [Str(a), Str(b)] => Val::text([&**a, b].concat()),
@@ -75,27 +85,31 @@ pub const FUNCTIONS: &[Function] = functions! {
         [List(a), List(b)] => List(a.iter().chain(b.iter()).cloned().collect()),
         [Time(a), Duration(b)] | [Duration(a), Time(b)] => Time(fitting(a.checked_add(*b))?),
         [Duration(a), Duration(b)] => Duration(fitting(a.checked_add(*b))?),
-        [a, b] => Float(float(a)? + float(b)?),
+        [a, b] => combine(a, b, |a, b| a + b, Fixed::checked_add)?,
     }
-    "_-_" "int,int>int number,number>float time,time>duration time,duration>time \
-           duration,duration>duration" {
+    "_-_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float \
+           time,time>duration time,duration>time duration,duration>duration" {
         [Int(a), Int(b)] => Int(fitting(a.checked_sub(*b))?),
         [Time(a), Time(b)] | [Duration(a), Duration(b)] => Duration(fitting(a.checked_sub(*b))?),
         [Time(a), Duration(b)] => Time(fitting(a.checked_sub(*b))?),
-        [a, b] => Float(float(a)? - float(b)?),
+        [a, b] => combine(a, b, |a, b| a - b, Fixed::checked_sub)?,
     }
-    "_*_" "int,int>int number,number>float" {
+    "_*_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
         [Int(a), Int(b)] => Int(fitting(a.checked_mul(*b))?),
-        [a, b] => Float(float(a)? * float(b)?),
+        [a, b] => combine(a, b, |a, b| a * b, Fixed::checked_mul)?,
     }
-    "_/_" "int,int>int number,number>float" {
+    "_/_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
         [Int(a), Int(b)] => Int(fitting(a.checked_div(divisor(*b)?))?),
-        [a, b] => Float(float(a)? / float(b)?),
+        [a, b] => combine(a, b, |a, b| a / b, Fixed::checked_div)?,
     }
-    "_%_" "int,int>int" { [Int(a), Int(b)] => Int(fitting(a.checked_rem(divisor(*b)?))?) }
-    "-_" "int>int float>float duration>duration" {
+    "_%_" "int,int>int decimal,number>decimal number,decimal>decimal" {
+        [Int(a), Int(b)] => Int(fitting(a.checked_rem(divisor(*b)?))?),
+        [a @ Decimal(_), b] | [a, b @ Decimal(_)] => numbers::remainder(a, b)?,
+    }
+    "-_" "int>int float>float decimal>decimal duration>duration" {
         [Int(a)] => Int(fitting(a.checked_neg())?),
         [Float(a)] => Float(-a),
+        [Decimal(a)] => numbers::negate(a)?,
         [Duration(a)] => Duration(fitting(a.checked_neg())?),
     }
     "_[_]" "list,int>any map,string>any" {
@@ -117,12 +131,17 @@ pub const FUNCTIONS: &[Function] = functions! {
     "int" "number>int string>int time>int" {
         [Int(int)] => Int(*int),
         [Float(float)] => Int(fitting((float.abs() < i64::MAX as f64).then_some(*float as i64))?),
+        [Decimal(text)] => Int(fitting(numbers::truncate(text))?),
         [Str(text)] => Int(parsed(text, "an int", |text| text.parse().ok())?),
         [Time(micros)] => Int(micros.div_euclid(1_000_000)),
     }
     "double" "number>float string>float" {
         [Str(text)] => Float(parsed(text, "a number", |text| text.parse().ok())?),
         [number] => Float(float(number)?),
+    }
+    "decimal" "number>decimal string>decimal" {
+        [Str(text)] => numbers::parse(text)?,
+        [number] => Val::decimal(fixed(number)?),
     }
     "bool" "bool>bool string>bool" {
         [Bool(value)] => Bool(*value),
@@ -136,6 +155,7 @@ pub const FUNCTIONS: &[Function] = functions! {
         [text @ Str(_)] => text.clone(),
         [Int(int)] => Val::text(int.to_string()),
         [Float(float)] => Val::text(float.to_string()),
+        [Decimal(text)] => Str(text.clone()),
         [Bool(value)] => Val::text(value.to_string()),
         [Bytes(bytes)] => Val::text(str::from_utf8(bytes).map_err(|_| wrong("it is not UTF-8"))?),
         [Time(micros)] => Val::text(format_time(*micros)),
@@ -148,9 +168,7 @@ pub const FUNCTIONS: &[Function] = functions! {
         [bytes @ Bytes(_)] => bytes.clone(),
     }
     "timestamp" "string>time int>time time>time" {
-        [Str(text)] => Time(parsed(text, "a time such as 2024-05-01T12:00:00Z", |text| {
-            Some(text.parse::<Timestamp>().ok()?.as_microsecond())
-        })?),
+        [Str(text)] => Time(parsed(text, "a time such as 2024-05-01T12:00:00Z", time::parse)?),
         [Int(seconds)] => Time(fitting(seconds.checked_mul(1_000_000))?),
         [Time(micros)] => Time(*micros),
     }
@@ -194,22 +212,45 @@ pub const FUNCTIONS: &[Function] = functions! {
     "sum" "list>any" { [List(items)] => known(items).try_fold(Int(0), add)? }
     "min" "list>any" { [List(items)] => extreme(items, Ordering::Less)? }
     "max" "list>any" { [List(items)] => extreme(items, Ordering::Greater)? }
-    "math.least" "int,int>int number,number>float" {
+    "math.least" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
         both @ [_, _] => extreme(both, Ordering::Less)?,
     }
-    "math.greatest" "int,int>int number,number>float" {
+    "math.greatest" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
         both @ [_, _] => extreme(both, Ordering::Greater)?,
     }
-    "math.abs" "int>int float>float" {
+    "math.abs" "int>int float>float decimal>decimal" {
         [Int(int)] => Int(fitting(int.checked_abs())?),
         [Float(float)] => Float(float.abs()),
+        [Decimal(text)] => Decimal(text.trim_start_matches('-').to_owned().into()),
     }
-    "math.ceil" "number>float" { [number] => Float(float(number)?.ceil()) }
-    "math.floor" "number>float" { [number] => Float(float(number)?.floor()) }
-    "math.round" "number>float" { [number] => Float(float(number)?.round()) }
+    "math.ceil" "decimal>decimal number>float" {
+        [number @ Decimal(_)] => numbers::round(number, 0, Ceiling)?,
+        [number] => Float(float(number)?.ceil()),
+    }
+    "math.floor" "decimal>decimal number>float" {
+        [number @ Decimal(_)] => numbers::round(number, 0, Floor)?,
+        [number] => Float(float(number)?.floor()),
+    }
+    "math.round" "decimal>decimal number>float decimal,int>decimal decimal,int,string>decimal \
+                  int,int>int int,int,string>int float,int>float float,int,string>float" {
+        [number @ (Int(_) | Float(_))] => Float(float(number)?.round()),
+        arguments @ [_, ..] => round(arguments)?,
+    }
+    "round" "decimal>decimal decimal,int>decimal decimal,int,string>decimal \
+             int>int int,int>int int,int,string>int float>float float,int>float float,int,string>float" {
+        arguments @ [_, ..] => round(arguments)?,
+    }
+    "ceil" "decimal>decimal decimal,int>decimal int>int int,int>int float>float float,int>float" {
+        [number] => numbers::round(number, 0, Ceiling)?,
+        [number, Int(places)] => numbers::round(number, *places, Ceiling)?,
+    }
+    "floor" "decimal>decimal decimal,int>decimal int>int int,int>int float>float float,int>float" {
+        [number] => numbers::round(number, 0, Floor)?,
+        [number, Int(places)] => numbers::round(number, *places, Floor)?,
+    }
     "math.sqrt" "number>float" { [number] => Float(float(number)?.sqrt()) }
     "math.isNaN" "number>bool" { [number] => Bool(float(number)?.is_nan()) }
-    "getFullYear" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.year())? }
+    "getFullYear" "time>int time,string>int" { [Time(at), zone @ ..] => Int(civil(*at, zone)?.0.into()) }
     "getMonth" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.month() - 1)? }
     "getDate" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.day())? }
     "getDayOfMonth" "time>int time,string>int" {
@@ -243,7 +284,7 @@ pub fn named(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().find(|function| function.name == name)
 }
 
-fn wrong(message: impl Into<String>) -> Wrong {
+pub fn wrong(message: impl Into<String>) -> Wrong {
     Wrong::Value(message.into())
 }
 
@@ -257,6 +298,17 @@ fn divisor(int: i64) -> Result<i64, Wrong> {
 
 fn float(value: &Val<'_>) -> Result<f64, Wrong> {
     value.as_float().ok_or(Wrong::Types)
+}
+
+fn round(arguments: &[Val<'_>]) -> Result<Val<'static>, Wrong> {
+    match arguments {
+        [number] => numbers::round(number, 0, HalfUp),
+        [number, Int(places)] => numbers::round(number, *places, HalfUp),
+        [number, Int(places), Str(way)] => {
+            numbers::round(number, *places, numbers::rounding(way).map_err(wrong)?)
+        }
+        _ => Err(Wrong::Types),
+    }
 }
 
 fn parsed<T>(text: &str, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Wrong> {
@@ -304,7 +356,8 @@ fn known<'v, 'a>(items: &'v [Val<'a>]) -> impl Iterator<Item = &'v Val<'a>> {
 fn add<'a>(sum: Val<'a>, item: &Val<'a>) -> Result<Val<'a>, Wrong> {
     Ok(match (&sum, item) {
         (Int(a), Int(b)) => Int(fitting(a.checked_add(*b))?),
-        _ => Float(float(&sum)? + item.as_float().ok_or_else(|| wrong("`sum` takes numbers"))?),
+        _ if !item.sort().is_number() => return Err(wrong("`sum` takes numbers")),
+        _ => combine(&sum, item, |a, b| a + b, Fixed::checked_add)?,
     })
 }
 
@@ -322,11 +375,15 @@ fn part<T: Into<i64>>(
     zone: &[Val<'_>],
     pick: fn(DateTime) -> T,
 ) -> Result<Val<'static>, Wrong> {
+    Ok(Int(pick(civil(micros, zone)?.1).into()))
+}
+
+/// The year, and the rest of the date and the time of day.
+fn civil(micros: i64, zone: &[Val<'_>]) -> Result<(i32, DateTime), Wrong> {
     let zone = match zone {
         [] => TimeZone::UTC,
         [Str(name)] => parsed(name, "a time zone", parse_timezone)?,
         _ => return Err(Wrong::Types),
     };
-    let time = Timestamp::from_microsecond(micros).map_err(|_| wrong("the time is too far off"))?;
-    Ok(Int(pick(zone.to_datetime(time)).into()))
+    Ok(time::to_civil(micros, &zone))
 }

@@ -1,9 +1,11 @@
 //! CEL expressions. The `cel` crate parses them. Its interpreter has no static types and needs each
 //! tuple copied into values of its own, so checking and running are done here, on encoded rows.
 
+mod ascii;
 mod compile;
 mod eval;
 mod functions;
+mod numbers;
 mod projection;
 mod value;
 

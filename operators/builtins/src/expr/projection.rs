@@ -6,7 +6,7 @@ use gale_tuple::{Field, Row, Type, Value, write};
 use super::eval::{Frame, Node};
 use super::value::Sort;
 use super::{Scope, expression, failed};
-use crate::plan::{Given, misfit};
+use crate::plan::{Given, fit};
 
 #[derive(Debug, Default)]
 pub struct Projection {
@@ -139,7 +139,7 @@ impl Projection {
                     .map_err(|error| error.to_string()),
                 _ => node.value(frame).and_then(|value| value.write(out, start)),
             };
-            if let Some(error) = written.err().or_else(|| misfit(&out[at..], field)) {
+            if let Err(error) = written.and_then(|()| fit(out, at, field)) {
                 out.truncate(start);
                 return Err(failed(text, &error));
             }

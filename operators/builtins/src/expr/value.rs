@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use gale_tuple::{DecodeError, Field, MAX_DEPTH, MAX_ROW_BYTES, Reader, Time, Token, Type, write};
+use gale_tuple::{
+    Decimal, DecodeError, Field, MAX_DEPTH, MAX_ROW_BYTES, Reader, Time, Token, Type, decimal,
+    write,
+};
 
 #[derive(Clone, Debug)]
 pub enum Val<'a> {
@@ -12,6 +15,8 @@ pub enum Val<'a> {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The text of a JSON number, which may be too wide to compute with.
+    Decimal(Cow<'a, str>),
     Str(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
     /// Both are in microseconds.
@@ -32,6 +37,7 @@ pub enum Sort {
 impl Sort {
     pub const ANY: Self = Self::Of(Type::Any);
     pub const BOOL: Self = Self::Of(Type::Bool);
+    pub const DECIMAL: Self = Self::Of(Type::Decimal);
 
     pub fn name(self) -> &'static str {
         match self {
@@ -49,29 +55,35 @@ impl Sort {
         self.is_unknown() || self == Self::Of(holds)
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Of(Type::Int | Type::Float | Type::Decimal))
+    }
+
     /// The one that values of both have, if they can have one.
     pub fn shared(self, other: Self) -> Option<Self> {
-        let is_number = |sort| matches!(sort, Self::Of(Type::Int | Type::Float));
         match (self, other) {
             (Self::Null, sort) | (sort, Self::Null) => Some(sort),
             (Self::ANY, _) | (_, Self::ANY) => Some(Self::ANY),
             _ if self == other => Some(self),
-            _ => (is_number(self) && is_number(other)).then_some(Self::Of(Type::Float)),
+            _ if !self.is_number() || !other.is_number() => None,
+            (Self::DECIMAL, _) | (_, Self::DECIMAL) => Some(Self::DECIMAL),
+            _ => Some(Self::Of(Type::Float)),
         }
     }
 }
 
 impl<'a> Val<'a> {
-    /// An int in a field of the type `float` is a float, so that it divides as one.
+    /// An int in a field of the type `float` or `decimal` takes that type, so that it divides as one.
     #[inline]
     pub fn read(reader: &mut Reader<'a>, holds: Type) -> Result<Self, DecodeError> {
         Ok(match reader.token()? {
             Token::Null => Self::Null,
             Token::Bool(value) => Self::Bool(value),
             Token::Int(value) if holds == Type::Float => Self::Float(value as f64),
+            Token::Int(value) if holds == Type::Decimal => Self::decimal(value),
             Token::Int(value) => Self::Int(value),
             Token::Float(value) => Self::Float(value),
-            Token::Decimal(text) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            Token::Decimal(text) => Self::Decimal(text.into()),
             Token::Str(bytes) => Self::Str(String::from_utf8_lossy(bytes)),
             Token::Bytes(bytes) => Self::Bytes(bytes.into()),
             Token::Time(time) => Self::Time(time.0),
@@ -98,9 +110,23 @@ impl<'a> Val<'a> {
         Self::Str(Cow::Owned(text.into()))
     }
 
+    pub fn decimal(number: impl Into<Decimal>) -> Self {
+        Self::Decimal(Cow::Owned(number.into().into()))
+    }
+
+    /// The same value with floats for its decimals, or for those among its items.
+    pub fn with_floats(&self) -> Self {
+        match self {
+            Self::Decimal(text) => Self::Float(decimal::to_float(text)),
+            Self::List(items) => Self::List(items.iter().map(Self::with_floats).collect()),
+            other => other.clone(),
+        }
+    }
+
     #[inline]
     pub fn borrowed(&self) -> Val<'_> {
         match self {
+            Self::Decimal(text) => Val::Decimal(Cow::Borrowed(text)),
             Self::Str(text) => Val::Str(Cow::Borrowed(text)),
             other => other.clone(),
         }
@@ -112,6 +138,7 @@ impl<'a> Val<'a> {
             Self::Bool(value) => Val::Bool(*value),
             Self::Int(value) => Val::Int(*value),
             Self::Float(value) => Val::Float(*value),
+            Self::Decimal(text) => Val::Decimal(text.to_string().into()),
             Self::Str(text) => Val::text(&**text),
             Self::Bytes(bytes) => Val::Bytes(bytes.to_vec().into()),
             Self::Time(micros) => Val::Time(*micros),
@@ -130,6 +157,7 @@ impl<'a> Val<'a> {
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
             Self::Float(_) => Type::Float,
+            Self::Decimal(_) => Type::Decimal,
             Self::Str(_) => Type::String,
             Self::Bytes(_) => Type::Bytes,
             Self::Time(_) => Type::Time,
@@ -141,7 +169,7 @@ impl<'a> Val<'a> {
     /// About how many bytes it took to make, but for what it shares.
     pub fn weight(&self) -> usize {
         match self {
-            Self::Str(text) => text.len(),
+            Self::Str(text) | Self::Decimal(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
             Self::List(items) => size_of_val(&**items),
             Self::Map(entries) => size_of_val(&**entries),
@@ -153,6 +181,7 @@ impl<'a> Val<'a> {
         match self {
             Self::Int(int) => Some(*int as f64),
             Self::Float(float) => Some(*float),
+            Self::Decimal(text) => Some(decimal::to_float(text)),
             _ => None,
         }
     }
@@ -183,6 +212,9 @@ impl<'a> Val<'a> {
             (Self::Int(a), Val::Int(b))
             | (Self::Time(a), Val::Time(b))
             | (Self::Duration(a), Val::Duration(b)) => a.cmp(b),
+            (Self::Decimal(a), Val::Decimal(b)) => decimal::compare(a, b),
+            (Self::Decimal(a), Val::Int(b)) => decimal::compare(a, &b.to_string()),
+            (Self::Int(a), Val::Decimal(b)) => decimal::compare(&a.to_string(), b),
             (Self::Str(a), Val::Str(b)) => (**a).cmp(b),
             (Self::Bytes(a), Val::Bytes(b)) => (**a).cmp(b),
             (Self::Bool(a), Val::Bool(b)) => a.cmp(b),
@@ -204,6 +236,7 @@ impl<'a> Val<'a> {
             Self::Bool(value) => write::bool(out, *value),
             Self::Int(value) => write::int(out, *value),
             Self::Float(value) => write::float(out, *value),
+            Self::Decimal(text) => write::decimal(out, text),
             Self::Str(text) => write::str(out, text),
             Self::Bytes(bytes) => write::bytes(out, bytes),
             Self::Time(micros) => write::time(out, Time(*micros)),

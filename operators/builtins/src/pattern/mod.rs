@@ -185,7 +185,13 @@ impl Pattern {
                     self.matcher.most_runs, self.id,
                 );
                 out.capped_letters.push(out.actions.len());
-                self.give_up(&head_of(key, (track, run), now), (track, run), now, error, out);
+                self.give_up(
+                    &head_of(key, &self.head, (track, run), now),
+                    (track, run),
+                    now,
+                    error,
+                    out,
+                );
             }
         }
     }
@@ -214,7 +220,8 @@ impl Pattern {
         now: i64,
         out: &mut Output,
     ) {
-        let (head, records) = (head_of(key, (track, run), now), |record| track.rows(run, record));
+        let head = head_of(key, &self.head, (track, run), now);
+        let records = |record| track.rows(run, record);
         let projection = if stream == 0 { &self.projection } else { &self.whole };
         match projection.write(&mut Frame::with(&head, &records), &mut out.rows) {
             Ok(()) => emit_at(Stamp { time: now, ..track.event(run.last()).stamp }, stream, out),
@@ -224,8 +231,9 @@ impl Pattern {
 }
 
 /// The key and the bounds of a match that ends at `now`.
-fn head_of(key: &[u8], (track, run): (&Track, &Run), now: i64) -> Vec<u8> {
-    let (mut head, mut key) = (Vec::new(), Reader::new(key));
+fn head_of(key: &[u8], fields: &[Field], (track, run): (&Track, &Run), now: i64) -> Vec<u8> {
+    let key = gale_operator::key::restore(key, fields);
+    let (mut head, mut key) = (Vec::new(), Reader::new(&key));
     write::list(&mut head, key.list().unwrap_or(0) + BOUNDS.len());
     head.extend_from_slice(key.rest());
     write::time(&mut head, Time(track.event(run.first()).stamp.time));

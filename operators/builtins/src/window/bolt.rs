@@ -69,13 +69,14 @@ impl WindowBolt {
             (0..reader.list()?).try_for_each(|_| reader.skip().map(|value| values.push(value)))
         };
         split().map_err(|error| error.to_string())?;
-        for aggregate @ Aggregate { function, field } in &self.keys.settings.aggregates {
-            let Some((index, field)) = field else { continue };
+        for aggregate in &self.keys.settings.aggregates {
+            let Some((index, field)) = &aggregate.field else { continue };
             let value = values.get(*index).ok_or("it has too few fields")?;
-            let found = Reader::new(value).token().ok().and_then(|token| token.type_of());
-            if let Some(found) = found.filter(|found| !function.takes(*found)) {
+            if let Some(found) =
+                Reader::new(value).token().ok().and_then(|it| aggregate.refusal(it))
+            {
                 return Err(format!(
-                    "`{}` is a {found}, which `{aggregate}` cannot take",
+                    "`{}` is {found}, which `{aggregate}` cannot take",
                     field.name
                 ));
             }

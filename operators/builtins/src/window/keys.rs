@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::ops::Range;
 
-use gale_operator::{Output, Place, Stamp, key};
+use gale_operator::{Output, Place, Stamp, json, key};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Reader, Time, write};
 use hashbrown::HashTable;
@@ -16,6 +16,7 @@ use super::shape::{DAWN, Shape};
 use super::slider::Slider;
 use super::track::{Key, Track};
 use crate::aggregate::Partial;
+use crate::inputs::as_map;
 
 /// What a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
@@ -306,7 +307,8 @@ fn emit(
     anchors: Anchors,
     out: &mut Output,
 ) {
-    let mut fields = Reader::new(&track.key);
+    let (start, key) = (out.rows.len(), key::restore(&track.key, &settings.emits));
+    let mut fields = Reader::new(&key);
     write::list(&mut out.rows, fields.list().unwrap_or(0) + 2 + settings.aggregates.len());
     out.rows.extend_from_slice(fields.rest());
     let bounds = [window.start, window.end].map(|bound| settings.zone.instant(bound));
@@ -318,7 +320,12 @@ fn emit(
             _ => write::time(&mut out.rows, Time(bound)),
         }
     }
-    track.results(window, slider, &settings.aggregates, &mut out.rows);
+    if let Err(error) = track.results(window, slider, &settings.aggregates, &mut out.rows) {
+        let mut raw = Vec::new();
+        let row = as_map(&out.rows.split_off(start), &settings.emits);
+        json::value(&mut Reader::new(&row), &mut raw).unwrap_or(());
+        return out.unreadable(&raw, "a window".to_owned(), error);
+    }
     out.cover_last_row(0, anchors);
     if settings.measure == Measure::Event {
         // Its last instant, so that it falls in the larger window that holds it.

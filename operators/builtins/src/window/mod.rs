@@ -65,6 +65,7 @@ impl Kind for WindowKind {
             Settings::read(&mut options, &fields, !stateful.timed_inputs.contains(&false));
         options.finish_opening()?;
         let mut settings = settings.ok_or_else(lacking)?;
+        settings.emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
         // A topology that was stored when weeks began on Thursday has windows that must be finished so.
         if settings.state_shape() != stateful.shape {
             settings.zone.shift = 0;

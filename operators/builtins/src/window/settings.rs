@@ -43,6 +43,8 @@ pub struct Settings {
     pub report: Report,
     pub names: Vec<String>,
     pub aggregates: Vec<Aggregate>,
+    /// The fields of its rows, which start with those of the key. They are known once a task opens.
+    pub emits: Vec<Field>,
 }
 
 impl Settings {
@@ -87,7 +89,18 @@ impl Settings {
         let (shift, months) = alignment(options, slide.or(size), offset);
         let mut zone = Zone::new(timezone, shape, months);
         zone.shift = shift;
-        Some(Self { shape, measure, uses_event_time, zone, drops_late, report, names, aggregates })
+        let emits = Vec::new();
+        Some(Self {
+            shape,
+            measure,
+            uses_event_time,
+            zone,
+            drops_late,
+            report,
+            names,
+            aggregates,
+            emits,
+        })
     }
 
     /// Whether tuples wait for the watermark, to be counted in order. No order can change which

@@ -138,14 +138,15 @@ impl Track {
         self.window_after(self.closed, shape, false)
     }
 
-    /// Writes the aggregates of a window. `slider` is for those that are still open.
+    /// Writes the aggregates of a window, with null for any that fails, and gives the first failure.
+    /// `slider` is for windows that are still open.
     pub fn results(
         &mut self,
         window: &Range<i64>,
         slider: Option<&mut Slider>,
         aggregates: &[Aggregate],
         out: &mut Vec<u8>,
-    ) {
+    ) -> Result<(), String> {
         let (slices, covered) =
             (self.slices.range(window.clone()).map(|(_, slice)| slice), &mut None);
         let summary = match slices.clone().next().filter(|_| slices.clone().nth(1).is_none()) {
@@ -156,13 +157,15 @@ impl Track {
                 aggregates,
             )),
         };
+        let mut outcome = Ok(());
         for (index, (partial, aggregate)) in summary.iter().zip(aggregates).enumerate() {
-            partial.finish(
-                aggregate.function,
-                slices.clone().map(|slice| &slice.partials[index]),
-                out,
-            );
+            let parts = slices.clone().map(|slice| &slice.partials[index]);
+            if let Err(error) = partial.finish(aggregate, parts, out) {
+                gale_tuple::write::null(out);
+                outcome = outcome.and(Err(format!("in `{aggregate}`: {error}")));
+            }
         }
+        outcome
     }
 
     /// Closes its next window, and drops the slices that no later one has.

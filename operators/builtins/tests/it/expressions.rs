@@ -17,6 +17,10 @@ async fn select(options: &[(&str, Value)]) -> Result<Outcome, String> {
         ("none", Type::Int, Value::Null),
         ("loose", Type::Any, "5".into()),
         ("Unit Price", Type::Int, 4.into()),
+        ("price", Type::Decimal, Value::Decimal("7.50".parse().unwrap())),
+        ("whole", Type::Decimal, 7.into()),
+        ("id", Type::Any, Value::Decimal("17000000000000000001".parse().unwrap())),
+        ("tenth", Type::Any, Value::Decimal("0.10000000000000001".parse().unwrap())),
     ]
     .into_iter()
     .map(|(name, holds, value)| (Field::new(name, holds), value))
@@ -81,6 +85,77 @@ async fn operators_and_functions_give_what_cel_specifies() {
         {'a': {'b': n}} => {"a":{"b":7}}
     "##;
     check(cases, |found, expected| found == expected).await;
+}
+
+#[tokio::test]
+async fn decimals_are_exact_with_ints_and_with_literals() {
+    let cases = r#"
+        [price + 0.10, price - n, price * 0.19, price * x, -price, math.abs(-price)] => [7.60,0.50,1.4250,18.750,-7.50,7.50]
+        [price * (1 - 0.07), price * (n > 1 ? -1.10 : .5), size('é') * price + 0.10] => [6.9750,-8.2500,7.60]
+        [price / 2, price / 4, price / n, 1 / decimal(300), price % 2] => [3.75,1.875,1.0714285714285714,0.003333333333333333,1.50]
+        [whole / 2, (n > 1 ? 1 : price) / 2, math.greatest(decimal(0), 1) / 2] => [3.5,0.5,0.5]
+        [price == 7.5, price > n, price in [1, 7.500], whole == 7, price < 7.500000000000000001] => [true,true,true,true,true]
+        [decimal('+07.50'), decimal('.5'), decimal('1e3'), decimal(x), decimal(n), decimal(12345678901234567.890)] => [7.50,0.5,1000,2.5,7,12345678901234567.890]
+        [int(price), int(-price), double(price), string(price), math.sqrt(price + 1.5)] => [7,-7,7.5,"7.50",3.0]
+        [round(price), round(price, 3), round(price - 1, 0, 'half-even'), round(-price), round(price, -1)] => [8,7.500,6,-8,10]
+        [floor(price / n, 2), ceil(price / n, 2), math.floor(-price), math.ceil(price), math.round(price, 1)] => [1.07,1.08,-8,8,7.5]
+        [round(2.675, 2), round(x, 0, 'half-even'), round(1e300, 2), ceil(1e-300, 2), round(1250, -2)] => [2.68,2.0,1e+300,0.01,1300]
+        [[price, n, price].sum(), [price, x].min(), math.greatest(price, n), [price].map(it, it * 0.1)] => [22.00,2.5,7.50,[0.750]]
+        math.least(price, x) => 2.5
+    "#;
+    check(cases, |found, expected| found == expected).await;
+    let cases = "
+        price * 1e37 * 10 * 10 => a decimal would need more than 38 digits
+        price / (n - 7) => a decimal is divided by 0
+        price + x / 0.0 => divided by 0
+        price * double('inf') => a decimal must be a finite number
+        decimal(text) => is not a decimal
+        decimal(loose + 'e38') => `5e38` has more than 38 digits
+        int(id) => does not fit in 64 bits
+    ";
+    check(cases, |found, part| found.starts_with("failed: ") && found.contains(part)).await;
+    let cases = "
+        round(price, 2, 'up') => no way to round
+        price + 1e40 => more digits than a decimal can hold
+        price + text => cannot take (decimal, string)
+    ";
+    check(cases, |found, part| found.starts_with("mistake: ") && found.contains(part)).await;
+}
+
+#[tokio::test]
+async fn wide_numbers_in_untyped_fields_keep_their_digits_and_still_mix_with_floats() {
+    let cases = "
+        [id + 1, id > 17, string(id), id == decimal('17000000000000000002')] => [17000000000000000002,true,\"17000000000000000001\",false]
+        id % 10 => 1
+        tenth * 2.0 => 0.2
+        math.round(tenth) => 0.0
+        [tenth == 0.1, tenth < 0.2, tenth * tenth * tenth < 0.0011, 1 / (tenth - tenth)] => [true,true,true,\"Infinity\"]
+    ";
+    check(cases, |found, expected| found == expected).await;
+}
+
+#[tokio::test]
+async fn classes_and_word_boundaries_are_ascii() {
+    let cases = r##"
+        ['٣'.matches(r'\d'), '٣'.matches(r'\D'), '٣'.matches(r'[x\d]'), '٣'.matches(r'[^\d]'), '3'.matches(r'[^\D]')] => [false,true,false,true,true]
+        [text.findAll(r'\w+'), text.findAll(r'[\W&&\S]'), text.find(r'(?x) [\s] \# \w')] => [["r","a","b"],["Æ","ø","#","#"]," #a"]
+        ['\u00a0'.matches(r'\s'), '\u00a0'.matches(r'\S'), '\v'.matches(r'\s'), '\t'.matches(r'\s')] => [false,true,false,true]
+        [text.find(r'\br\b'), 'Ærø'.matches(r'Æ\Br'), 'éé'.find(r'é\Bé'), text.find(r'\pL+'), text.find(r'.r.')] => ["r",false,"éé","Ærø","Ærø"]
+        [r'\d'.matches(r'^\\d$'), '12'.matches(r'^\d{2}$')] => [true,true]
+    "##;
+    check(cases, |found, expected| found == expected).await;
+}
+
+#[tokio::test]
+async fn the_last_day_of_9999_is_a_time_like_any_other() {
+    let end = "timestamp('9999-12-31T23:59:59Z')";
+    let cases = format!(
+        r#"
+        [string({end}), {end} > at, int({end})] => ["9999-12-31T23:59:59Z",true,253402300799]
+        [{end}.getFullYear(), {end}.getDate(), {end}.getDayOfWeek(), {end}.getFullYear('+01:00')] => [9999,31,5,10000]
+    "#
+    );
+    check(&cases, |found, expected| found == expected).await;
 }
 
 #[tokio::test]
@@ -152,7 +227,7 @@ async fn a_deep_or_long_or_greedy_expression_is_refused_and_crashes_nothing() {
 
 #[tokio::test]
 async fn no_jumble_of_tokens_makes_it_panic() {
-    let tokens: Vec<&str> = "n x text at all user none loose tuple é 'é' 0 -1 9223372036854775807 1e308 null true \
+    let tokens: Vec<&str> = "n x price id text at all user none loose tuple é 'é' 0 -1 9223372036854775807 1e308 null true \
         + - * / % == < && || ! ? : in ( ) ( ) [ ] { } , . .size() .map(a, .substring( .getHours( int( \
         timestamp( duration( has( a \n".split(' ').collect();
     let (mut rng, mut sound) = (fastrand::Rng::with_seed(1), 0);

@@ -1,3 +1,4 @@
+mod decimals;
 mod dedupe;
 mod expressions;
 mod flatten;

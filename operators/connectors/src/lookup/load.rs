@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use gale_operator::{Gate, json, key};
-use gale_tuple::{Row, Token, Type, write};
+use gale_tuple::{Encode, Row, Token, Type, Value, write};
 
 use super::settings::{Duplicates, Settings};
 use super::table::{Entries, Entry, HEAD_BYTES, Table, hashes};
@@ -60,6 +60,22 @@ pub fn key_type(row: &[u8], index: usize) -> Option<Type> {
     Row(row).seek(index).ok()?.token().ok()?.type_of()
 }
 
+/// The row with a float for each decimal that is matched with a `float` field, if it has any. Such a
+/// field has `0.10000000000000001` as 0.1, and must still find it in the table.
+fn with_float_keys(
+    row: &[u8],
+    Settings { key_columns, by, emits, .. }: &Settings,
+) -> Option<Vec<u8>> {
+    let pairs = key_columns.iter().zip(by).filter(|(column, index)| {
+        emits[**index].holds == Type::Float && key_type(row, **column) == Some(Type::Decimal)
+    });
+    pairs.clone().next()?;
+    let (mut values, mut converted) = (Row(row).values().ok()?, Vec::new());
+    pairs.for_each(|(&column, _)| values[column] = Value::from(values[column].as_float()));
+    values.encode(&mut converted);
+    Some(converted)
+}
+
 fn is_padded(row: &[u8], index: usize) -> bool {
     let token = Row(row).seek(index).and_then(|mut reader| reader.token());
     matches!(token, Ok(Token::Str(text)) if text.trim_ascii().len() < text.len())
@@ -92,8 +108,10 @@ impl Builder<'_> {
             self.padded = Some(line);
         }
         let start = self.bytes.len();
-        self.bytes.extend(key::hash(row, key_columns).to_le_bytes().into_iter().chain([0; 4]));
-        key::write(row, key_columns, &mut self.bytes);
+        let converted = with_float_keys(row, self.settings);
+        let keyed = converted.as_deref().unwrap_or(row);
+        self.bytes.extend(key::hash(keyed, key_columns).to_le_bytes().into_iter().chain([0; 4]));
+        key::write(keyed, key_columns, &mut self.bytes);
         write::int(&mut self.bytes, line);
         for &column in added {
             let value = Row(row).seek(column).and_then(|mut reader| reader.skip());

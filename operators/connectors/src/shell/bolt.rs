@@ -234,6 +234,10 @@ impl ShellBolt {
                 self.expects_extra_sync = is_pystorm_exception(&error);
                 self.reason = Some(error);
             }
+            Message::Unknown(what) => {
+                let warning = format!("its process {what}");
+                self.launch.log.line(tracing::Level::WARN, warning.as_bytes());
+            }
             Message::Pid | Message::Log(..) => {}
         }
     }

@@ -36,6 +36,10 @@ pub struct Child {
     outgoing: Vec<u8>,
     written: usize,
     frames: Frames,
+    /// The next message, or what the child did in its place.
+    next: Option<Result<Message, String>>,
+    /// The last line that it has printed since its last message.
+    printed: String,
     exited: Option<Instant>,
     has_closed: bool,
     /// Its `limits.tuple`, which holds from its first `sync`.
@@ -77,6 +81,8 @@ impl Child {
             outgoing: Vec::new(),
             written: 0,
             frames: Frames::default(),
+            next: None,
+            printed: String::new(),
             exited: None,
             has_closed: false,
             limit: launch.shell.time,
@@ -121,7 +127,7 @@ impl Child {
 
     /// Waits until `receive` would not. The future may be dropped at any point.
     pub async fn has_spoken(&mut self) {
-        while !self.has_closed && !self.frames.has_next() {
+        while !self.has_next() && !self.has_closed {
             let unwritten = &self.outgoing[self.written..];
             let stdin = self.stdin.as_mut().filter(|_| !unwritten.is_empty());
             let write = async { Some(stdin?.write(unwritten).await) };
@@ -143,12 +149,30 @@ impl Child {
                 _ = self.process.exit(), if is_running => has_exited = true,
                 Some(()) = last_chance => self.has_closed = true,
             }
+            if self.has_closed {
+                // Its last line needs no line end.
+                self.frames.space().push(b'\n');
+            }
             if has_exited {
                 // What it started may be keeping its output open.
                 self.process.kill();
                 self.exited = Some(Instant::now());
             }
         }
+    }
+
+    /// Goes through what has been read as far as the next message, and logs any stray text.
+    fn has_next(&mut self) -> bool {
+        let Self { frames, next, printed, log, .. } = self;
+        while next.is_none() {
+            while let Some(line) = frames.take_stray() {
+                print(log, &String::from_utf8_lossy(line), printed);
+            }
+            let Some(frame) = frames.take() else { return false };
+            let parse = |frame| Message::parse(frame, |line| print(log, line, printed));
+            *next = frame.and_then(parse).transpose();
+        }
+        true
     }
 
     /// Whether `receive` would return at once.
@@ -165,7 +189,7 @@ impl Child {
     /// at any point.
     pub async fn receive(&mut self) -> Result<Message, Loss> {
         let patience = self.patience();
-        if !self.frames.has_next() {
+        if !self.has_next() {
             let flood = self.stderr.flood();
             tokio::select! {
                 biased;
@@ -176,8 +200,8 @@ impl Child {
                 }
             }
         }
-        let frame = self.frames.take().ok_or(Loss::Closed)?;
-        let mut message = frame.and_then(Message::parse).map_err(Loss::Misspoke)?;
+        let mut message = self.next.take().ok_or(Loss::Closed)?.map_err(Loss::Misspoke)?;
+        self.printed.clear();
         match &mut message {
             Message::Log(level, text) => self.note(*level, text),
             Message::Error(text) => {
@@ -190,7 +214,7 @@ impl Child {
                 self.error = self.error.take().filter(|it| !it.1).map(|(text, _)| (text, true));
             }
             Message::Ack(_) => self.error = None,
-            Message::Pid | Message::Emit(_) | Message::Fail(_) => {}
+            Message::Pid | Message::Emit(_) | Message::Fail(_) | Message::Unknown(_) => {}
         }
         Ok(message)
     }
@@ -202,6 +226,10 @@ impl Child {
             _ => None,
         };
         self.process.kill();
+        let rest = self.frames.take_rest();
+        String::from_utf8_lossy(&rest)
+            .lines()
+            .for_each(|line| print(&self.log, line, &mut self.printed));
         let what = match loss {
             Loss::Closed => status.map_or("closed its standard output".into(), describe_exit),
             Loss::Silent(time) if self.has_synced => {
@@ -212,8 +240,11 @@ impl Child {
         };
         let cause = match (&self.error, self.stderr.last_words().await) {
             (Some((error, _)), _) => format!("; its last error: {error}"),
-            (None, words) if words.is_empty() => words,
-            (None, words) => format!("; its standard error ends: {words}"),
+            (None, words) if !words.is_empty() => format!("; its standard error ends: {words}"),
+            (None, _) if !self.printed.is_empty() => {
+                format!("; it last printed `{}`", self.printed)
+            }
+            (None, _) => String::new(),
         };
         let has_just_failed = matches!(self.error, Some((_, false)));
         Death {
@@ -233,6 +264,14 @@ impl Child {
         if level != Level::DEBUG || tracing::enabled!(Level::DEBUG) {
             self.log.line(level, text.as_bytes());
         }
+    }
+}
+
+/// Logs a line of standard output that is no message, and keeps its start in `last`.
+fn print(log: &TaskLog, line: &str, last: &mut String) {
+    if !line.trim().is_empty() {
+        log.line(Level::INFO, line.trim_end().as_bytes());
+        *last = format!("{:.300}", line.trim());
     }
 }
 

@@ -85,6 +85,9 @@ impl Outlets {
             format!("it emitted on the stream `{name:.100}`, which is not among its `streams`")
         })?;
         let (stream, readers) = &self.streams[index];
+        if !emit.is_utf8 {
+            return Err(format!("its emit on the stream `{name}` has text that is not UTF-8"));
+        }
         let task = json_read::row(emit.tuple.get(), &stream.fields, rows)
             .and_then(|()| direct_task(emit, stream, readers))
             .map_err(|cause| format!("its emit on the stream `{name}` is wrong: {cause}"))?;

@@ -1,19 +1,23 @@
-//! Splits a child's output into messages: each is a JSON object, and then a line `end`.
+//! Splits a child's output into messages and stray text. A message is a JSON object and then a
+//! line `end`, where a line ends with LF, CR or both, as in Storm.
 
+use gale_operator::TaskLog;
 use gale_tuple::MAX_ROW_BYTES;
 
 pub const END: &[u8] = b"\nend\n";
 
-/// JSON takes more room than a tuple's own encoding.
+/// JSON takes more room than a tuple's own encoding. This much stray text is a flood too.
 const MAX_FRAME_BYTES: usize = 4 * MAX_ROW_BYTES;
 const READ_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Default)]
 pub struct Frames {
     buffer: Vec<u8>,
-    /// Where the next message begins, and how many bytes of it are known not to begin its `END`.
+    /// Where the next frame begins, and how many bytes of it are known not to begin its line `end`.
     start: usize,
     searched: usize,
+    /// How much stray text there has been since the last frame.
+    stray_bytes: usize,
 }
 
 impl Frames {
@@ -27,72 +31,99 @@ impl Frames {
         &mut self.buffer
     }
 
-    /// Whether `take` would give anything.
-    pub fn has_next(&mut self) -> bool {
-        self.find().is_some()
+    /// Takes the next line if no message can start in it. A long line comes in pieces.
+    pub fn take_stray(&mut self) -> Option<&[u8]> {
+        let rest = &self.buffer[self.start..];
+        let head = &rest[..rest.len().min(TaskLog::LINE_BYTES)];
+        let length = match memchr::memchr3(b'{', b'\n', b'\r', head) {
+            Some(at) if head[at] != b'{' => at + 1,
+            None if head.len() == TaskLog::LINE_BYTES => head.len(),
+            _ => return None,
+        };
+        (self.start, self.searched) = (self.start + length, 0);
+        self.stray_bytes += length;
+        Some(&head[..length])
     }
 
-    /// An error says what the child did, and nothing can follow it.
+    /// The text before the next line `end`, which may have stray text around its message. Call it
+    /// once `take_stray` has no more. An error says what the child did, and nothing can follow it.
     pub fn take(&mut self) -> Option<Result<&[u8], String>> {
         Some(self.find()?.map(|length| {
             let frame = &self.buffer[self.start..][..length];
-            (self.start, self.searched) = (self.start + length + END.len(), 0);
+            (self.start, self.searched, self.stray_bytes) = (self.start + length + END.len(), 0, 0);
             frame
         }))
     }
 
-    /// The length of the next message.
+    /// Takes all that is left, once the child can write no more.
+    pub fn take_rest(&mut self) -> Vec<u8> {
+        let Self { mut buffer, start, .. } = std::mem::take(self);
+        buffer.split_off(start)
+    }
+
+    /// The length of the next frame.
     fn find(&mut self) -> Option<Result<usize, String>> {
-        let rest = self.buffer[self.start..].trim_ascii_start();
-        self.start = self.buffer.len() - rest.len();
-        if *rest.first()? != b'{' {
-            return Some(Err(stray(rest)));
-        }
-        if let Some(at) = memchr::memmem::find(&rest[self.searched..], END) {
+        let rest = &self.buffer[self.start..];
+        let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
+        let unsearched = &rest[self.searched..];
+        let found = memchr::memchr2_iter(b'\n', b'\r', unsearched).find(|at| {
+            matches!(&unsearched[at + 1..], [b'e', b'n', b'd', after, ..] if is_line_end(after))
+        });
+        if let Some(at) = found {
             self.searched += at;
             return Some(Ok(self.searched));
         }
         self.searched = rest.len().saturating_sub(END.len());
-        (rest.len() > MAX_FRAME_BYTES)
-            .then(|| Err(format!("wrote over {} MiB with no line `end`", MAX_FRAME_BYTES >> 20)))
+        (self.stray_bytes + rest.len() > MAX_FRAME_BYTES).then(|| {
+            let most = MAX_FRAME_BYTES >> 20;
+            Err(format!(
+                "flooded its standard output: {most} MiB, and no message with a line `end`"
+            ))
+        })
     }
-}
-
-/// The complaint about text that is no message, which quotes its first line.
-pub fn stray(text: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&text[..text.len().min(300)]);
-    format!(
-        "printed `{}` on standard output, which is only for multilang's messages",
-        text.lines().next().unwrap_or_default()
-    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn messages_come_whole_however_they_are_read() {
-        let text = b"{\"a\":\n\"end\"}\nend\n\n{}\nend\n";
-        for size in 1..text.len() {
-            let (mut frames, mut found) = (Frames::default(), Vec::new());
-            for piece in text.chunks(size) {
-                frames.space().extend_from_slice(piece);
-                while frames.has_next() {
-                    found.push(frames.take().unwrap().unwrap().to_vec());
+    /// The stray text and the frames of this output, when it is read in pieces of this size.
+    fn split(text: &str, size: usize) -> (String, Vec<String>) {
+        let (mut frames, mut stray, mut found) = (Frames::default(), Vec::new(), Vec::new());
+        for piece in text.as_bytes().chunks(size) {
+            frames.space().extend_from_slice(piece);
+            loop {
+                while let Some(line) = frames.take_stray() {
+                    stray.extend_from_slice(line);
                 }
+                let Some(frame) = frames.take() else { break };
+                found.push(str::from_utf8(frame.unwrap()).unwrap().trim().to_owned());
             }
-            assert_eq!(found, [&b"{\"a\":\n\"end\"}"[..], b"{}"]);
+        }
+        (str::from_utf8(&stray).unwrap().split_whitespace().collect(), found)
+    }
+
+    #[test]
+    fn messages_come_whole_however_they_are_read_and_their_lines_end() {
+        let text = "{\"a\":\n\"end\"}\nend\n\none\nend\n{}\r\nend\r\ntwo{\nending}\rend\rthree\n";
+        for size in 1..text.len() {
+            let (stray, frames) = split(text, size);
+            assert_eq!(frames, ["{\"a\":\n\"end\"}", "{}", "two{\nending}"]);
+            assert_eq!(stray, "oneendthree");
         }
     }
 
     #[test]
-    fn stray_text_and_a_message_without_end_are_refused() {
-        let mut frames = Frames::default();
-        frames.space().extend_from_slice(b"hello\n{}");
-        assert!(frames.take().unwrap().unwrap_err().starts_with("printed `hello` on"));
-        let mut frames = Frames::default();
-        frames.space().resize(MAX_FRAME_BYTES + 1, b'{');
-        assert!(frames.take().unwrap().unwrap_err().contains("no line `end`"));
+    fn output_without_a_message_is_bounded() {
+        for byte in *b"{x" {
+            let (mut frames, mut written) = (Frames::default(), 0);
+            while frames.take().is_none() {
+                frames.space().extend_from_slice(&vec![byte; 8 << 20]);
+                written += 8 << 20;
+                while frames.take_stray().is_some() {}
+            }
+            assert_eq!(written, MAX_FRAME_BYTES + (8 << 20));
+            assert!(frames.take().unwrap().unwrap_err().contains("flooded its standard output"));
+        }
     }
 }

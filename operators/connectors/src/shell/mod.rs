@@ -6,10 +6,12 @@ mod child;
 mod emit;
 mod frames;
 mod handshake;
+mod lenient;
 mod message;
 mod process;
 mod spout;
 mod stderr;
+mod stray;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};

@@ -110,6 +110,7 @@ impl ShellSpout {
                         "acked or failed a tuple, as only a bolt can".into(),
                     ));
                 }
+                Message::Unknown(what) => return Err(Loss::Misspoke(what)),
                 Message::Pid | Message::Error(_) | Message::Log(..) => {}
             }
         }

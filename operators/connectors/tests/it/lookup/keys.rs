@@ -101,3 +101,21 @@ async fn keys_in_csv_are_read_as_their_field() {
         assert_eq!(seen.rows, rows(&format!(r#"[[{found}, "a"]]"#)));
     }
 }
+
+#[tokio::test]
+async fn a_number_finds_its_row_whatever_its_scale_or_type() {
+    let table = r#"{"id":7.5,"zone":"a"}
+{"id":2,"zone":"b"}
+{"id":0.10000000000000001,"zone":"c"}"#;
+    let decimal = |text: &str| gale_tuple::Value::Decimal(text.parse().unwrap());
+    let file = TableFile::new("t.jsonl", table);
+    for (holds, keys) in [
+        (Type::Decimal, ["7.50", "2.0", "0.100000000000000010"].map(decimal)),
+        (Type::Float, [7.5.into(), 2.0.into(), 0.1.into()]),
+    ] {
+        let mut task = file.open(holds, "").await.unwrap();
+        task.feed(&keys.map(|key| vec![key])).await;
+        let zones = Vec::from_iter(task.seen.rows.iter().map(|row| row[1].as_str().unwrap()));
+        assert_eq!(zones, ["a", "b", "c"], "{holds}");
+    }
+}
