@@ -1,6 +1,6 @@
 //! What stands before and after the guest that is being tested.
 
-use gale_sdk::{Bolt, Next, Output, Result, Spout, Time, Tuple, Value};
+use gale_sdk::{Bolt, Decimal, Next, Output, Result, Spout, Time, Tuple, Value};
 
 gale_sdk::export!(Edges, Show);
 
@@ -27,6 +27,11 @@ fn edges() -> Vec<Value> {
         [0.1, -0.0, 0.0, 3.0, 1e21, 2f64.powi(60), 5e-324, f64::MAX, f64::INFINITY, f64::NAN];
     let texts = ["", "é\u{301}", "a🐳𝄞z", "\0\n\"\\\u{7f}\u{2028}\u{feff}", r#"{"$int":"1"}"#];
     let times = [0, -1, 1_700_000_000_123_456, LAST_OF_9999, i64::MIN, i64::MAX];
+    let decimals =
+        ["7.50", "0", "-0.01", "0.000000010", "-12345678901234567890123456789012345.678"];
+    let wide_decimals =
+        ["-0.00", "1.5E+3", "1e-400", "1e99999999999999999999", &"7".repeat(65_535)];
+    let decimal = |text: &str| text.parse::<Decimal>().map_or(Value::Null, Value::Decimal);
     let bytes = [vec![], vec![0], vec![255, 0], (0..=255).cycle().take(70_001).collect()];
 
     let mut values = vec![Value::Null, true.into(), false.into()];
@@ -35,6 +40,9 @@ fn edges() -> Vec<Value> {
     values.extend(texts.map(Value::from));
     values.extend(times.map(|micros| Value::Time(Time(micros))));
     values.extend(bytes.map(Value::Bytes));
+    values.extend(decimals.map(decimal));
+    values.push(Value::List(wide_decimals.map(decimal).into()));
+    values.push(Value::map([("price", decimal("1.10")), ("$decimal", "1".into())]));
     let nestable =
         [i64::MIN.into(), f64::NAN.into(), Time(1).into(), Value::Bytes(vec![7]), Value::Null];
     values.extend([

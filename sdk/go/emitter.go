@@ -100,8 +100,16 @@ func (e *Emitter) send(stream int, rows []byte) error {
 		if i > 0 {
 			row.Skip()
 		}
-		if holds := fields[i].Holds; holds != pack.Any && !holds.Admits(row.Kind()) {
-			return e.refuseField(stream, i, pack.Mismatch(holds, row.Kind()))
+		holds := fields[i].Holds
+		if holds == pack.Any {
+			continue
+		}
+		if found := row.Kind(); !holds.Admits(found) {
+			return e.refuseField(stream, i, pack.Mismatch(holds, found))
+		} else if found == pack.Decimal {
+			if err := row.CheckDecimal(holds); err != nil {
+				return e.refuseField(stream, i, err)
+			}
 		}
 	}
 	out.rows = rows

@@ -66,13 +66,25 @@ func (t Tuple) Int(field string) (int64, error) {
 	return value.Int(), nil
 }
 
-// Float reads a field that holds a float or an int.
+// Float reads a field that holds a float or an int, or a decimal as the nearest float.
 func (t Tuple) Float(field string) (float64, error) {
 	value, err := t.seek(field, pack.Float)
 	if err != nil {
 		return 0, err
 	}
+	if err := value.CheckDecimal(pack.Float); err != nil {
+		return 0, unreadable(field, err)
+	}
 	return value.Float(), nil
+}
+
+// Decimal reads a field that holds a decimal or an int.
+func (t Tuple) Decimal(field string) (Decimal, error) {
+	value, err := t.seek(field, pack.Decimal)
+	if err != nil {
+		return Decimal{}, err
+	}
+	return Decimal{value.Decimal()}, nil
 }
 
 // Bool reads a field that holds a bool.

@@ -7,9 +7,21 @@ use std::process::{Command, Stdio};
 use serde::Deserialize;
 
 use super::language::{BuildError, Built};
+use super::stamp;
 use crate::log;
 
 const TARGET: &str = "wasm32-wasip2";
+
+/// What Cargo says of one thing that it has built, or of one build script that it has run.
+#[derive(Deserialize)]
+struct Message {
+    package_id: String,
+    manifest_path: Option<PathBuf>,
+    #[serde(default)]
+    filenames: Vec<PathBuf>,
+    /// A build script's.
+    out_dir: Option<PathBuf>,
+}
 
 /// Builds the library of the package in `folder`. The compiler's messages go to standard error.
 pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
@@ -19,12 +31,24 @@ pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
     cargo.args(["--message-format", "json-render-diagnostics", "--target-dir"]).arg(target_folder);
     cargo.args((!stderr().is_terminal()).then_some("--quiet")).stderr(Stdio::inherit());
     let output = cargo.output().map_err(|error| no_rust("cargo", &error))?;
-    let module =
-        module_in(&output.stdout).filter(|_| output.status.success()).ok_or_else(|| {
-            BuildError { cause: "Cargo failed".into(), help: "its messages are above".into() }
-        })?;
+    let lines = output.stdout.split(|&byte| byte == b'\n');
+    let messages: Vec<Message> = lines.filter_map(|it| serde_json::from_slice(it).ok()).collect();
+    let module = module_in(&messages).filter(|_| output.status.success()).ok_or_else(|| {
+        BuildError { cause: "Cargo failed".into(), help: "its messages are above".into() }
+    })?;
     let listing = std::fs::read_to_string(module.with_extension("d")).unwrap_or_default();
-    Ok(Built { module, sources: sources_in(&listing), manifests: Vec::new() })
+    let sources = sources_in(&listing);
+    // A build script may name a whole folder as its input.
+    let folders = sources.iter().filter(|path| path.is_dir()).flat_map(|it| stamp::all_of(it));
+    let manifests = folders.chain(inputs_of_local_packages(&messages)).collect();
+    Ok(Built::new(module, sources, manifests))
+}
+
+/// Has the next build compile this package again.
+pub fn clean(folder: &Path, package: &str, target_folder: &Path) {
+    let mut cargo = tool("cargo", folder);
+    cargo.args(["clean", "--release", "--target", TARGET, "--package", package, "--target-dir"]);
+    cargo.arg(target_folder).output().ok();
 }
 
 /// Settles the package's dependencies from those already downloaded, if it can, so that a new
@@ -71,17 +95,28 @@ fn no_rust(tool: &str, error: &std::io::Error) -> BuildError {
     }
 }
 
-fn module_in(messages: &[u8]) -> Option<PathBuf> {
-    #[derive(Deserialize)]
-    struct Artifact {
-        filenames: Vec<PathBuf>,
+fn module_in(messages: &[Message]) -> Option<PathBuf> {
+    let mut files = messages.iter().flat_map(|message| &message.filenames);
+    files.rfind(|file| file.extension() == Some("wasm".as_ref())).cloned()
+}
+
+/// What Cargo watches in the packages on this machine, and does not list among the sources.
+fn inputs_of_local_packages(messages: &[Message]) -> Vec<PathBuf> {
+    let mut inputs = Vec::new();
+    for message in messages.iter().filter(|it| it.package_id.contains("path+file:")) {
+        let of_package = messages.iter().filter(|it| it.package_id == message.package_id);
+        let Some(manifest) = of_package.filter_map(|it| it.manifest_path.as_ref()).next() else {
+            continue;
+        };
+        inputs.extend([manifest.clone(), manifest.with_file_name("build.rs")]);
+        // A build script that names none of its inputs depends on its whole package.
+        let output = message.out_dir.as_ref().map(|it| it.with_file_name("output"));
+        let printed = output.map(|it| std::fs::read_to_string(it).unwrap_or_default());
+        if printed.is_some_and(|it| !it.contains("rerun-if-")) {
+            inputs.extend(manifest.parent().into_iter().flat_map(stamp::all_of));
+        }
     }
-    let artifacts = messages
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
-    artifacts
-        .flat_map(|artifact| artifact.filenames)
-        .rfind(|file| file.extension() == Some("wasm".as_ref()))
+    inputs
 }
 
 /// Reads a Makefile rule, in which a space within a path is escaped.

@@ -27,15 +27,25 @@ pub struct Job<'a> {
     pub shared: &'a Path,
     /// Where the SDK is unpacked.
     pub sdk: &'a Path,
+    /// A file has changed since the last build, though its time says that it is older than that.
+    pub has_backdated_change: bool,
 }
 
 pub struct Built {
     pub module: PathBuf,
     /// Every file of the user's that went into it. Empty if that is not known.
     pub sources: Vec<PathBuf>,
-    /// What else calls for a new build if it changes or appears. The build itself may write these.
-    /// A folder stands for the names of the source files in it.
+    /// What else calls for a new build if it changes or appears. A folder stands for the names of
+    /// the source files in it.
     pub manifests: Vec<PathBuf>,
+    /// The local dependencies that were copied for the build, as they were when that was done.
+    pub installed: Stamp,
+}
+
+impl Built {
+    pub fn new(module: PathBuf, sources: Vec<PathBuf>, manifests: Vec<PathBuf>) -> Self {
+        Self { module, sources, manifests, installed: Stamp::default() }
+    }
 }
 
 /// A failure that is the user's to mend. Any other is put down to the cache.
@@ -109,12 +119,15 @@ impl Language {
         let sdk = shared.join("sdk").join(version);
         self.sdk.unpack(&sdk)?;
         let began = SystemTime::now();
-        let built = (self.build)(&Job { source: &source, folder: &folder, shared, sdk: &sdk })?;
+        let stamped = fs::metadata(&stamp).and_then(|file| file.modified()).ok();
+        let has_backdated_change =
+            Stamp::read(&stamp).zip(stamped).is_some_and(|(it, at)| it.has_backdated_change(at));
+        let job = Job { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
+        let built = (self.build)(&job)?;
         fs::remove_file(&stamp).ok();
         cache::write(&module, &fs::read(&built.module)?)?;
-        if let Some(taken) = Stamp::take(&built, began) {
-            taken.write(&stamp)?;
-        }
-        Ok(Product { module, inputs: [built.sources, built.manifests].concat() })
+        let taken = Stamp::take(built, began, shared);
+        taken.write(&stamp)?;
+        Ok(Product { module, inputs: taken.into_paths() })
     }
 }

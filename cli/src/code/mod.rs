@@ -8,6 +8,7 @@ mod python;
 mod rust;
 mod stamp;
 mod tools;
+mod tree;
 
 use std::collections::HashMap;
 use std::fs;

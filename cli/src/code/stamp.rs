@@ -2,35 +2,72 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::language::Built;
+use super::tree;
 use crate::cache;
 
 const SOURCE_EXTENSIONS: [&str; 10] =
     ["rs", "py", "js", "mjs", "cjs", "ts", "mts", "cts", "go", "s"];
 
 const EVERY_NAME: &str = "*";
+const EVERY_FILE_BELOW: &str = "**";
+const EVERY_SOURCE_BELOW: &str = "**.source";
+
+/// Stands for the hash of a file that was edited while it was being built from. It matches none.
+const UNSETTLED: &str = "unsettled";
+
+/// A larger file is known by its size and times, so that checking a stamp stays quick.
+const MAX_HASHED_BYTES: u64 = 16 << 20;
 
 /// A hash of each path, or none for one that was absent.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Stamp(BTreeMap<PathBuf, Option<String>>);
 
 impl Stamp {
-    /// `None` if the sources are not known, or if one was edited after the build `began`, since
-    /// the module may then lack that edit.
-    pub fn take(built: &Built, began: SystemTime) -> Option<Self> {
+    pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self(paths.into_iter().map(|path| (path.clone(), hash(&path))).collect())
+    }
+
+    /// The stamp of a build that `began` then, in the folder `cache`. It is never current if the
+    /// sources are not known, or if the module may lack an edit.
+    pub fn take(built: Built, began: SystemTime, cache: &Path) -> Self {
+        let Built { module, sources, manifests, installed } = built;
+        let mut stamp = Self::of(sources.iter().cloned().chain(manifests));
+        let is_written_by_builds =
+            |path: &Path| path.starts_with(cache) || path.ends_with("Cargo.lock");
+        stamp.unsettle_edits(began, |path, _| is_written_by_builds(path));
+        let gone = sources.iter().filter(|path| !path.exists());
+        for path in gone.chain(sources.is_empty().then_some(&module)) {
+            stamp.0.insert(path.clone(), Some(UNSETTLED.into()));
+        }
+        stamp.0.extend(installed.0);
+        stamp
+    }
+
+    /// Distrusts each file that was written since `began`, unless it is as it was `before` that.
+    pub fn unsettle_changes(&mut self, began: SystemTime, before: &Self) {
+        self.unsettle_edits(began, |path, hash| before.0.get(path) == Some(hash));
+    }
+
+    fn unsettle_edits(
+        &mut self,
+        began: SystemTime,
+        is_harmless: impl Fn(&Path, &Option<String>) -> bool,
+    ) {
         let during_build = began..=SystemTime::now();
-        for source in &built.sources {
-            if during_build.contains(&fs::metadata(source).ok()?.modified().ok()?) {
-                return None;
+        for (path, hash) in &mut self.0 {
+            let file = fs::metadata(path).ok().filter(fs::Metadata::is_file);
+            let written = file.and_then(|it| it.modified().ok());
+            if written.is_some_and(|it| during_build.contains(&it)) && !is_harmless(path, hash) {
+                *hash = Some(UNSETTLED.into());
             }
         }
-        let paths = built.sources.iter().chain(&built.manifests);
-        (!built.sources.is_empty()).then(|| Self(paths.map(|it| (it.clone(), hash(it))).collect()))
     }
 
     pub fn read(path: &Path) -> Option<Self> {
@@ -43,6 +80,18 @@ impl Stamp {
 
     pub fn is_current(&self) -> bool {
         self.0.iter().all(|(path, then)| hash(path) == *then)
+    }
+
+    /// Whether a file has changed, though its time says that it is from before `taken`. Moving or
+    /// unpacking a file does that, and a tool that goes by times would miss the change.
+    pub fn has_backdated_change(&self, taken: SystemTime) -> bool {
+        let is_older = |path: &Path| {
+            fs::metadata(path)
+                .is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|it| it < taken))
+        };
+        let mut settled =
+            self.0.iter().filter(|(_, then)| then.as_ref().is_some_and(|it| it != UNSETTLED));
+        settled.any(|(path, then)| is_older(path) && hash(path) != *then)
     }
 
     pub fn into_paths(self) -> Vec<PathBuf> {
@@ -59,16 +108,98 @@ pub fn listing_of(folder: &Path) -> PathBuf {
     folder.join(EVERY_NAME)
 }
 
+/// A manifest that stands for the names of the source files in `folder`, at any depth.
+pub fn sources_below(folder: &Path) -> PathBuf {
+    folder.join(EVERY_SOURCE_BELOW)
+}
+
+/// The paths that stand for a file, or for all that is in a folder now and all that comes later.
+pub fn all_of(path: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = tree::walk(path).map(walkdir::DirEntry::into_path).collect();
+    paths.push(if path.is_dir() { path.join(EVERY_FILE_BELOW) } else { path.to_owned() });
+    paths
+}
+
+/// It covers where the path leads too, since a link can be pointed at another copy of a library.
 fn hash(path: &Path) -> Option<String> {
-    let listed = path.parent().filter(|_| path.ends_with(EVERY_NAME));
-    let Ok(entries) = fs::read_dir(listed.unwrap_or(path)) else {
-        return fs::read(path).ok().map(|contents| cache::key(&contents));
+    let folder = path.parent().unwrap_or(path);
+    let mut names: Vec<PathBuf> = match path.file_name().and_then(|name| name.to_str()) {
+        Some(EVERY_NAME) => names_in(folder)?.collect(),
+        Some(EVERY_FILE_BELOW) => tree::files(folder).collect(),
+        Some(EVERY_SOURCE_BELOW) => tree::files(folder).filter(|it| is_source(it)).collect(),
+        _ if path.is_dir() => {
+            let sources = names_in(path)?.filter(|it| is_source(it));
+            sources.chain(path.canonicalize().ok()).collect()
+        }
+        _ => return hash_file(path),
     };
-    let mut sources: Vec<_> = entries
-        .flatten()
-        .map(|it| it.path())
-        .filter(|it| listed.is_some() || is_source(it))
-        .collect();
-    sources.sort();
-    Some(cache::key(format!("{sources:?}").as_bytes()))
+    names.sort();
+    Some(cache::key(format!("{names:?}").as_bytes()))
+}
+
+fn names_in(folder: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> {
+    Some(fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()))
+}
+
+pub fn hash_file(path: &Path) -> Option<String> {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    let mut contents = match file.len() {
+        ..=MAX_HASHED_BYTES => fs::read(path).ok()?,
+        size => format!("{:?}", (size, file.ino(), file.ctime(), file.ctime_nsec())).into_bytes(),
+    };
+    contents.extend(path.canonicalize().ok()?.as_os_str().as_encoded_bytes());
+    Some(cache::key(&contents))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::symlink;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_is_outdated_by_any_change_but_for_what_tools_leave_in_it() {
+        let top = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| {
+            fs::create_dir_all(top.path().join(name).parent().unwrap()).unwrap();
+            fs::write(top.path().join(name), text).unwrap();
+        };
+        let outdates = |change: &dyn Fn()| {
+            let stamp = Stamp::of(all_of(&top.path().join("lib")));
+            change();
+            !stamp.is_current()
+        };
+        write("one/shop/rates.txt", "20");
+        write("two/shop/rates.txt", "20");
+        symlink("one", top.path().join("lib")).unwrap();
+        for left in [".git/index", "build/a.py", "shop/__pycache__/a.pyc", "shop.egg-info/a"] {
+            assert!(!outdates(&|| write(&format!("lib/{left}"), "")), "{left}");
+        }
+        assert!(outdates(&|| write("lib/shop/rates.txt", "25")));
+        assert!(outdates(&|| write("lib/shop/build/new.txt", "")));
+        assert!(outdates(&|| fs::remove_dir_all(top.path().join("lib/shop/build")).unwrap()));
+        write("two/shop/rates.txt", "25");
+        assert!(outdates(&|| {
+            fs::remove_file(top.path().join("lib")).unwrap();
+            symlink("two", top.path().join("lib")).unwrap();
+        }));
+    }
+
+    #[test]
+    fn a_manifest_that_is_edited_during_a_build_calls_for_another() {
+        let top = tempfile::tempdir().unwrap();
+        let began = SystemTime::now() - Duration::from_secs(60);
+        let [source, manifest, lock] = ["a.rs", "Cargo.toml", "Cargo.lock"].map(|name| {
+            File::create(top.path().join(name)).unwrap();
+            top.path().join(name)
+        });
+        File::open(&source).unwrap().set_modified(began - Duration::from_secs(1)).unwrap();
+        let is_current = |manifest: &PathBuf| {
+            let built = Built::new("a.wasm".into(), vec![source.clone()], vec![manifest.clone()]);
+            Stamp::take(built, began, Path::new("/cache")).is_current()
+        };
+        assert!(is_current(&lock) && !is_current(&manifest));
+    }
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,10 @@ func (*Echo) Process(tuple gale.Tuple, out *gale.Output) error {
 	}
 	if err := out.Emit(name, value); err != nil {
 		return err
+	}
+	if value, isDecimal := value.(gale.Decimal); isDecimal {
+		more := value.Add(gale.NewDecimal(1, 2))
+		return errors.Join(out.To("floats").Emit(name, value), out.To("decimals").Emit(name, more))
 	}
 	if !strings.HasPrefix(name, "float") {
 		return out.To("twisted").Emit(name, twisted(value))

@@ -3,6 +3,7 @@
 import {
   BatchBolt,
   Bolt,
+  Decimal,
   env,
   Next,
   readTextFile,
@@ -22,6 +23,9 @@ export class Echo extends Bolt {
     // Only its name tells a whole float from an int.
     if (typeof value === "number" && String(name).includes("float")) {
       out.to("floats").emit(name, -value);
+    } else if (value instanceof Decimal) {
+      out.to("floats").emit(name, value);
+      out.to("decimals").emit(name, value.add("0.01"));
     } else {
       out.to("twisted").emitFields({ value: twist(value), name });
     }

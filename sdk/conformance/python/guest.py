@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,9 @@ class Echo(Bolt):
         out.emit(name=name, value=value)
         if isinstance(value, float):
             out.to("floats").emit(name, -value)
+        elif isinstance(value, Decimal):
+            out.to("floats").emit(name, value)
+            out.to("decimals").emit(name, value + Decimal("0.01"))
         else:
             out.to("twisted").emit(value=twist(value), name=name)
 

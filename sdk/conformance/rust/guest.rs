@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use gale_sdk::http::{HttpError, Request};
 use gale_sdk::{
-    BatchBolt, Bolt, Context, Error, Held, Next, Output, Positions, Result, Spout, State, Time,
-    Tuple, Value, log,
+    BatchBolt, Bolt, Context, Decimal, Error, Held, Next, Output, Positions, Result, Spout, State,
+    Time, Tuple, Value, log,
 };
 
 gale_sdk::export!(Echo, Obey, Batches, Numbers, Keep);
@@ -22,6 +22,10 @@ impl Bolt for Echo {
         // By its name, since not every language can tell a whole float from an int.
         if name.starts_with("float") {
             return out.to("floats").emit((name, -tuple.get::<f64>("value")?));
+        }
+        if let Value::Decimal(value) = &value {
+            out.to("floats").emit((name, value))?;
+            return out.to("decimals").emit((name, value.checked_add(&Decimal::new(1, 2))?));
         }
         let twisted = match value {
             Value::Bool(value) => (!value).into(),

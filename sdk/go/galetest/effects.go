@@ -143,6 +143,12 @@ func (e *Effects) noteEmit(code int64, elements []any, rows *pack.Reader) {
 	}
 	for range elements[1].(int64) {
 		tuple.Values = rows.List()
+		for i, field := range e.task.setup.Streams[elements[0].(int64)].Fields {
+			// Gale does the same to a decimal in a field that is declared `float`.
+			if decimal, isDecimal := tuple.Values[i].(gale.Decimal); isDecimal && field.Holds == pack.Float {
+				tuple.Values[i] = decimal.Float64()
+			}
+		}
 		e.Emitted = append(e.Emitted, tuple)
 	}
 }

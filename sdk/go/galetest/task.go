@@ -118,7 +118,8 @@ func (b *Bolt) keyOf(input int, values []any) string {
 		if place < 0 {
 			b.t.Fatalf("the input has no field `%s` to be grouped by", name)
 		}
-		key = append(key, values[place])
+		value := listIn(string(b.encode(values[place])))[0]
+		key = append(key, keyPart(value, b.setup.Inputs[input].Fields[place].Holds))
 	}
 	return string(b.encode(key...))
 }

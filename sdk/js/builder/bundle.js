@@ -5,9 +5,11 @@ import { isBuiltin } from "node:module";
 import { join, relative, resolve, sep } from "node:path";
 
 import { BUNDLE } from "../src/guest/frames.js";
+import { inputsOf, isIn, packageFolders, packageOf } from "./inputs.js";
 import { Mistake, USE_SHELL } from "./mistake.js";
 
 const ENTRY = "<entry>";
+const REDIRECTED = "redirected";
 const MAX_SHOWN_CODE = 120;
 
 /** @param {Job} job @param {any} tools @returns {Promise<Bundled>} */
@@ -35,6 +37,8 @@ export async function bundle(job, tools) {
     define: { "process.env.NODE_ENV": '"production"', global: "globalThis" },
     loader: { ".txt": "text", ".csv": "text" },
     external: ["gale:*", "wasi:*"],
+    // A local dependency is bundled from its own folder, but what it needs may be installed here.
+    nodePaths: packageFolders(job.root),
     logLevel: "silent",
     plugins: [resolver(job)],
   };
@@ -44,35 +48,31 @@ export async function bundle(job, tools) {
   const [map, script] = outputFiles.map((/** @type {{ text: string }} */ file) => file.text);
   const table = lineTableOf(map, job, tools);
   const tableText = JSON.stringify(JSON.stringify(table));
-  const paths = Object.keys(metafile.inputs).map((input) => resolve(job.root, input));
-  const isUsers = (/** @type {string} */ path) => !isIn(job.sdk, path) && !isIn(job.packages, path);
   return {
     script: `${script}function galeLineTable() { return JSON.parse(${tableText}); }\n`,
     table,
-    sources: paths.filter((path) => isUsers(path) && existsSync(path)),
+    ...inputsOf(metafile, job),
   };
 }
 
-/** Finds the SDK, and the packages that Gale installed. @param {Job} job */
-function resolver({ sdk, packages }) {
+/** Finds the SDK, local dependencies, and the packages that Gale installed. @param {Job} job */
+function resolver({ sdk, packages, links }) {
   const setup = (/** @type {any} */ build) => {
     build.onResolve({ filter: /^gale$/ }, () => ({ path: join(sdk, "src/index.js") }));
-    if (!packages) return;
     build.onResolve(
       { filter: /^[^./#]/ },
-      async (/** @type {any} */ { path, kind, resolveDir }) => {
-        if (isIn(packages, resolveDir)) return undefined;
-        const found = await build.resolve(path, { kind, resolveDir: packages });
-        return found.errors.length === 0 && isIn(sep, found.path) ? found : undefined;
+      async (/** @type {any} */ { path, kind, resolveDir, pluginData }) => {
+        if (pluginData === REDIRECTED || isIn(packages, resolveDir)) return undefined;
+        const isLocal = existsSync(join(links, "node_modules", packageOf(path)));
+        const from = isLocal && !resolveDir.split(sep).includes("node_modules") ? links : packages;
+        if (!from) return undefined;
+        const found = await build.resolve(path, { kind, resolveDir: from, pluginData: REDIRECTED });
+        const isFound = found.errors.length === 0 && isIn(sep, found.path);
+        return isFound ? found : undefined;
       },
     );
   };
   return { name: "gale", setup };
-}
-
-/** @param {string | null} folder @param {string} path */
-function isIn(folder, path) {
-  return folder !== null && join(path, sep).startsWith(join(folder, sep));
 }
 
 /** A file as its user knows it, or null for Gale's own. @param {string} file @param {Job} job */

@@ -3,6 +3,7 @@ interface Job {
   source: string;
   root: string;
   packages: string | null;
+  links: string;
   sdk: string;
   tools: string;
   folder: string;
@@ -16,4 +17,6 @@ interface Bundled {
   table: import("../src/guest/frames.js").LineTable;
   /** The user's files that went into it. */
   sources: string[];
+  /** The paths that decided which file each import is, whether or not they exist. */
+  lookups: string[];
 }

@@ -12,7 +12,8 @@ const tools = await import(pathToFileURL(job.tools).href);
 let report;
 try {
   const bundled = await bundle(job, tools);
-  report = { built: { module: await componentOf(bundled, job, tools), sources: bundled.sources } };
+  const { sources, lookups } = bundled;
+  report = { built: { module: await componentOf(bundled, job, tools), sources, lookups } };
 } catch (error) {
   if (!(error instanceof Mistake)) throw error;
   report = { mistake: { cause: error.message, help: error.help } };

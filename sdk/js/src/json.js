@@ -1,5 +1,6 @@
 // Between values and the JSON of docs/abi.md.
 
+import { Decimal } from "./decimal.js";
 import { LONG_TEXT, Tally } from "./stringify.js";
 import { Time } from "./time.js";
 
@@ -29,6 +30,8 @@ function unescape(value) {
       return BigInt(value.$int);
     case "$float":
       return Number(value.$float);
+    case "$decimal":
+      return new Decimal(value.$decimal);
     case "$time":
       return new Time(BigInt(value.$time));
     case "$bytes":
@@ -60,7 +63,8 @@ export function escape(value, tally = new Tally(), depth = 0) {
     case "number":
       return isInt(value) ? value : escapeFloat(value);
     case "bigint":
-      if (BigInt.asIntN(64, value) !== value) throw new RangeError(`${value} does not fit 64 bits`);
+      if (BigInt.asIntN(64, value) !== value)
+        throw new RangeError(`${value} does not fit 64 bits; make it a Decimal`);
       return Number.isSafeInteger(Number(value)) ? Number(value) : { $int: String(value) };
     case "object":
       return value === null ? null : escapeObject(value, tally, depth);
@@ -80,6 +84,7 @@ export function escapeFloat(value) {
 /** @param {object} value @param {Tally} tally @param {number} depth */
 function escapeObject(value, tally, depth) {
   if (value instanceof Time) return { $time: String(value.micros) };
+  if (value instanceof Decimal) return { $decimal: escape(value.text, tally) };
   if (value instanceof Date) return { $time: String(Time.fromDate(value).micros) };
   if (value instanceof Uint8Array) {
     return { $bytes: escape(toBase64(value), tally) };
@@ -128,6 +133,7 @@ export function typeOf(value) {
       return isInt(value) ? "int" : "float";
   }
   if (value instanceof Time || value instanceof Date) return "time";
+  if (value instanceof Decimal) return "decimal";
   if (value instanceof Uint8Array) return "bytes";
   return Array.isArray(value) ? "list" : "map";
 }

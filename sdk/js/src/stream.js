@@ -1,9 +1,10 @@
+import { Decimal, fitsField, MAX_DIGITS } from "./decimal.js";
 import { escape, escapeFloat, typeOf } from "./json.js";
 
 /** @import { Tally } from "./stringify.js" */
 
 /** A type from a later release is left for the host to check. */
-const CHECKED_TYPES = ["bool", "int", "float", "string", "bytes", "time", "list", "map"];
+const CHECKED_TYPES = ["bool", "int", "float", "decimal", "string", "bytes", "time", "list", "map"];
 
 /** Checks emits against what the topology declares. */
 export class Stream {
@@ -33,6 +34,7 @@ export class Stream {
     const type = this.types[place];
     let escaped;
     try {
+      if (type === "decimal" || type === "float") value = converted(value, type);
       escaped = escape(type === "int" && value === 0 ? 0 : value, tally);
     } catch (error) {
       const cause = error instanceof Error ? error.message : error;
@@ -82,4 +84,16 @@ export class Stream {
   #refusal(why) {
     return new TypeError(`cannot emit on stream \`${this.name}\`: ${why}`);
   }
+}
+
+/** A number as the type that its field is declared to hold. @param {any} value @param {string} type */
+function converted(value, type) {
+  if (type === "float") {
+    if (!(value instanceof Decimal)) return value;
+    if (Number.isFinite(value.toNumber())) return value.toNumber();
+    throw new RangeError("the decimal is too large for a float");
+  }
+  if (typeof value === "bigint" || Number.isSafeInteger(value)) value = new Decimal(value);
+  if (!(value instanceof Decimal) || fitsField(value)) return value;
+  throw new RangeError(`a field of type decimal holds at most ${MAX_DIGITS} digits`);
 }

@@ -1,5 +1,8 @@
+import type { Decimal } from "./decimal.js";
 import type { State } from "./state.js";
 
+export { Decimal } from "./decimal.js";
+export type { DecimalLike, Rounding } from "./decimal.js";
 export type { ListState, MapState, State, StateOptions, ValueState } from "./state.js";
 
 /** What a field can hold. An int is a `bigint` only beyond ±(2⁵³ − 1). */
@@ -8,6 +11,7 @@ export type Value =
   | boolean
   | number
   | bigint
+  | Decimal
   | string
   | Uint8Array
   | Time

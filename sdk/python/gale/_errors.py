@@ -87,5 +87,8 @@ def _hints(error: BaseException, frames: list[str]) -> list[str]:
     if isinstance(error, RuntimeError) and "start new thread" in plain_text(error):
         return ["the sandbox has no threads; raise `parallelism`, or run this code with `shell:`"]
     if isinstance(error, FileNotFoundError | PermissionError):
-        return ["a method can open only what is in `allow.dirs`"]
+        return [
+            "a method can open only what is in `allow.dirs`, and read the files of packages; "
+            "read any other file at the top level"
+        ]
     return []

@@ -1,12 +1,15 @@
 """Keeps a tested bolt's state in memory, and answers it as Gale would."""
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from typing import Any
 
 from . import _codes as codes
-from ._values import dumps, escape, loads, micros
+from ._decimals import without_trailing_zeros
+from ._values import MAX_INT, MIN_INT, dumps, escape, loads, micros
 
 _READS = (
     codes.GET,
@@ -24,6 +27,26 @@ class _Cell:
     entries: dict[str, Any] = field(default_factory=dict)
     """A value is the entry with no name."""
     left: int | None = None
+
+
+def key_part(escaped: Any, holds: str) -> Any:
+    """One field of a key, escaped. Numbers of equal value are one key."""
+    return escape(_canonical(loads(dumps(escaped)), holds))[1]
+
+
+def _canonical(value: Any, holds: str = "any") -> Any:
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _canonical(value[name]) for name in sorted(value)}
+    if not isinstance(value, Decimal | float) or not math.isfinite(value):
+        return value
+    if MIN_INT <= value <= MAX_INT and value == int(value):
+        return int(value)
+    if isinstance(value, float):
+        return value
+    is_float = holds != "decimal" and abs(value) < MAX_INT and Decimal(repr(float(value))) == value
+    return float(value) if is_float else without_trailing_zeros(value)
 
 
 class Store:

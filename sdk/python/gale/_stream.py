@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NoReturn, TypeVar
 
+from . import _decimals
 from ._values import MAX_INT, MIN_INT, escape
 
 Row = tuple[Any, ...]
@@ -15,7 +17,7 @@ _ABSENT = object()
 _IS_TEXT = "type({v}) is str and {v}.isascii()"
 _IS_INT = f"type({{v}}) is int and {MIN_INT} <= {{v}} <= {MAX_INT}"
 _IS_READY = {"any": f"{_IS_TEXT} or {_IS_INT}", "string": _IS_TEXT, "int": _IS_INT}
-_TYPES = {"bool", "int", "float", "string", "bytes", "time", "list", "map"}
+_TYPES = {"bool", "int", "float", "decimal", "string", "bytes", "time", "list", "map"}
 
 
 class Stream:
@@ -72,7 +74,7 @@ class Stream:
         if value is _ABSENT:
             self._refuse(f"no value for `{name}`; the stream's fields are {self._listed()}")
         try:
-            found, escaped = escape(value)
+            found, escaped = escape(_converted(value, holds))
         except (TypeError, ValueError) as error:
             self._refuse(f"field `{name}`: {error}")
         if holds in _TYPES and found not in (holds, "null") and (holds, found) != ("float", "int"):
@@ -89,3 +91,12 @@ class Stream:
 
     def _refuse(self, why: str) -> NoReturn:
         raise ValueError(f"cannot emit on stream `{self.name}`: {why}") from None
+
+
+def _converted(value: object, holds: str) -> object:
+    """A number as the type that its field is declared to hold."""
+    if holds == "float" and isinstance(value, Decimal):
+        return _decimals.to_float(value)
+    if holds == "decimal" and isinstance(value, Decimal | int) and not isinstance(value, bool):
+        return _decimals.for_field(value)
+    return value

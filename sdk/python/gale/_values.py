@@ -6,7 +6,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from typing import Any
+
+from . import _decimals
 
 MIN_INT = -(2**63)
 MAX_INT = 2**63 - 1
@@ -45,6 +48,8 @@ def escape(value: object, depth: int = _MAX_DEPTH) -> tuple[str, Any]:
         return "time", {"$time": str((value - _EPOCH) // _MICROSECOND)}
     if isinstance(value, DistantTime):
         return "time", {"$time": str(_int(value.microseconds))}
+    if isinstance(value, Decimal):
+        return "decimal", {"$decimal": _decimals.text_of(value)}
     if not isinstance(value, list | tuple | Mapping):
         raise TypeError(f"a tuple cannot hold a value of type `{type(value).__name__}`")
     if depth == 0:
@@ -58,7 +63,7 @@ def escape(value: object, depth: int = _MAX_DEPTH) -> tuple[str, Any]:
 
 def _int(value: int) -> int:
     if not MIN_INT <= value <= MAX_INT:
-        raise ValueError("an int must fit 64 bits")
+        raise ValueError("an int must fit 64 bits; make a wider one a `Decimal`")
     return value
 
 
@@ -93,6 +98,8 @@ def _unescape(entries: dict[str, Any]) -> Any:
             return int(held)
         case "$float":
             return float(held)
+        case "$decimal":
+            return _decimals.parse(held)
         case "$map":
             return dict(held)
     return entries
@@ -100,7 +107,9 @@ def _unescape(entries: dict[str, Any]) -> Any:
 
 _decode = json.JSONDecoder().decode
 _decode_escapes = json.JSONDecoder(object_hook=_unescape).decode
-dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+dumps = _decimals.PlainEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":")
+).encode
 
 
 def loads(text: str) -> Any:

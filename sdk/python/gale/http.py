@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ._clock import clock
+from ._decimals import as_json_number
 
 __all__ = ["HttpError", "Refused", "Request", "Response", "Unanswered", "get", "post", "request"]
 
@@ -73,7 +74,7 @@ def request(
     if json is not None:
         if body is not None:
             raise TypeError("give `body` or `json`, not both")
-        body = _json.dumps(json, allow_nan=False)
+        body = _json.dumps(json, allow_nan=False, default=as_json_number)
         given.setdefault("content-type", "application/json")
     clock.has_waited = True
     return _transport(Request(method.upper(), url, given, body, timeout))

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from . import _codes as codes
 from . import http
 from ._operators import BatchBolt, Bolt, Next, Spout
-from ._store import Store
+from ._store import Store, key_part
 from ._stream import Stream
 from ._tasks import open_task
 from ._values import dumps, escape, loads
@@ -207,11 +207,12 @@ class BoltHarness(_Harness, Generic[AnyBolt]):
         self._given += 1
         event, is_sharing = [codes.PROCESS, number, [run]], origin == self._shared
         if self._store.is_stateful:
-            names = [it["name"] for it in self._inputs[origin]["fields"]]
+            fields = zip(self._inputs[origin]["fields"], row, strict=True)
+            parts = {it["name"]: (value, it["type"]) for it, value in fields}
             key = (
                 None
                 if is_sharing or self._by is None
-                else [row[names.index(it)] for it in self._by]
+                else [key_part(*parts[it]) for it in self._by]
             )
             event += self._store.begin(key, is_sharing=is_sharing)
         self._call(event, dumps([row]), effects)

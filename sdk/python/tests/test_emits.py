@@ -43,7 +43,8 @@ def test_fields_go_by_place_or_by_any_name():
         ({"\udc00": 1}, "half a surrogate pair"),
         ({1: 2}, "keys must be strings"),
         (datetime(2020, 1, 1), "needs a time zone"),
-        (Decimal(1), "type `Decimal`"),
+        ({1}, "type `set`"),
+        ([Decimal("NaN")], "a decimal must be finite"),
         (nested(129), "nest more than 128 deep"),
     ],
 )

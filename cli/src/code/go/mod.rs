@@ -5,6 +5,7 @@ mod module;
 mod packages;
 mod sdk;
 mod toolchain;
+mod workspace;
 
 use std::fs;
 use std::path::Path;
@@ -58,7 +59,7 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
 
     let (sources, mut manifests) = packages.local_files();
     manifests.extend(module.manifests);
-    Ok(Built { module: component, sources, manifests })
+    Ok(Built::new(component, sources, manifests))
 }
 
 /// Tells code that can never run in the sandbox from a mistake.

@@ -10,6 +10,7 @@ use anyhow::Context;
 use serde::Deserialize;
 
 use super::toolchain::{self, Toolchain};
+use super::workspace::Workspace;
 use crate::code::language::{BuildError, Job};
 
 /// The SDK's module, and its main package.
@@ -25,7 +26,7 @@ pub struct Module {
     pub target: PathBuf,
     /// The user's go.mod, if there is one.
     pub own_manifest: Option<PathBuf>,
-    /// The modules that it names.
+    /// The modules that it names, and those of its workspace.
     pub required: Vec<String>,
     /// The user's files that would change it, whether or not they exist.
     pub manifests: Vec<PathBuf>,
@@ -72,7 +73,11 @@ impl Module {
                 flags.push(flag("overlay", &write_overlay(job.folder, folder, &copy)?));
             }
         }
-        let required = add_sdk(go, &copy, job)?;
+        let root = own_manifest.as_deref().and_then(Path::parent);
+        let workspace = root.map(|it| Workspace::around(go, it)).transpose()?.unwrap_or_default();
+        let mut required = add_local_modules(go, &copy, &workspace, job)?;
+        required.extend(workspace.modules);
+        manifests.extend(workspace.manifests);
         Ok(Self { folder: folder.into(), target, own_manifest, required, manifests, go, flags })
     }
 
@@ -98,8 +103,14 @@ fn write_overlay(folder: &Path, root: &Path, manifest: &Path) -> anyhow::Result<
     Ok(overlay)
 }
 
-/// Has the SDK's import resolve to the one that Gale carries, and lists what is then required.
-fn add_sdk(go: Toolchain, manifest: &Path, job: &Job<'_>) -> anyhow::Result<Vec<String>> {
+/// Has imports resolve to the workspace's modules and to the SDK that Gale carries, and lists what
+/// is then required.
+fn add_local_modules(
+    go: Toolchain,
+    manifest: &Path,
+    workspace: &Workspace,
+    job: &Job<'_>,
+) -> anyhow::Result<Vec<String>> {
     let edit = |flags: &[OsString]| {
         let mut command = go.command(job.folder);
         command.args(["mod", "edit"]).args(flags).arg(manifest);
@@ -109,7 +120,8 @@ fn add_sdk(go: Toolchain, manifest: &Path, job: &Job<'_>) -> anyhow::Result<Vec<
     };
     let mut replace = OsString::from(format!("-replace={SDK_PATH}="));
     replace.push(job.sdk);
-    edit(&[format!("-require={SDK_PATH}@v0.0.0").into(), replace])?;
+    let flags = workspace.replacements.iter().map(|it| format!("-replace={it}").into());
+    edit(&Vec::from_iter(flags.chain([format!("-require={SDK_PATH}@v0.0.0").into(), replace])))?;
     let edited: Manifest = serde_json::from_str(&edit(&["-json".into()])?.stdout)?;
     Ok(edited.require.into_iter().flatten().map(|it| it.path).collect())
 }

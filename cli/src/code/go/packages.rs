@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use walkdir::WalkDir;
 
 use super::module::{Module, SDK_PATH};
 use super::toolchain;
@@ -158,8 +159,14 @@ impl Package {
         patterns.filter(|pattern| !self.dir.join(pattern).is_file()).flat_map(|pattern| {
             let is_fixed = |part: &&str| !part.contains(['*', '?', '[']);
             let top: PathBuf = pattern.split('/').take_while(is_fixed).collect();
+            // A folder that has no match yet counts too, however deep the pattern may reach.
+            let wild = pattern.split('/').count() - top.components().count();
+            let within = WalkDir::new(self.dir.join(&top))
+                .max_depth(wild.checked_sub(1).unwrap_or(usize::MAX));
+            let within = within.into_iter().flatten().filter(|it| it.file_type().is_dir());
             let above = self.embed_files.iter().flat_map(|file| file.ancestors().skip(1));
-            above.filter(move |folder| folder.starts_with(&top)).map(|it| self.dir.join(it))
+            let above = above.filter(move |it| it.starts_with(&top)).map(|it| self.dir.join(it));
+            above.chain(within.map(walkdir::DirEntry::into_path))
         })
     }
 }

@@ -50,7 +50,7 @@ impl Toolchain {
         // Go believes PWD, and would then name files by way of any link in it.
         go.current_dir(folder).env("PWD", folder);
         go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
-        // A workspace would rule out `-modfile`.
+        // A workspace would rule out `-modfile`, so Gale reads go.work itself.
         go.envs([("GO111MODULE", "on"), ("GOWORK", "off")]);
         if self.is_fetched {
             go.env("GOTOOLCHAIN", format!("{PINNED}+auto"));

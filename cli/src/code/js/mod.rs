@@ -1,5 +1,6 @@
 //! Builds a `.js` or `.ts` file, by running sdk/js/builder in Node.
 
+mod local;
 mod npm;
 mod packages;
 
@@ -30,6 +31,7 @@ pub static JS: Language = Language {
             "package.json",
             "builder/bundle.js",
             "builder/component.js",
+            "builder/inputs.js",
             "builder/main.js",
             "builder/mistake.js",
             "builder/tools/package.json",
@@ -62,6 +64,8 @@ struct BuilderJob<'a> {
     root: &'a Path,
     /// Where the dependencies are, if Gale installed them.
     packages: Option<PathBuf>,
+    /// A folder whose `node_modules` has a link to each dependency that is on this machine.
+    links: &'a Path,
     sdk: PathBuf,
     /// The module that exports the build tools.
     tools: PathBuf,
@@ -75,8 +79,16 @@ struct BuilderJob<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Report {
-    Built { module: PathBuf, sources: Vec<PathBuf> },
+    Built(Bundled),
     Mistake { cause: String, help: String },
+}
+
+#[derive(Deserialize)]
+struct Bundled {
+    module: PathBuf,
+    sources: Vec<PathBuf>,
+    /// The paths that decided which file each import is, whether or not they exist.
+    lookups: Vec<PathBuf>,
 }
 
 fn build(job: &Job<'_>) -> anyhow::Result<Built> {
@@ -84,13 +96,16 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
     let mut above = job.source.ancestors().skip(1);
     let package = above.find(|folder| folder.join("package.json").is_file());
     let dependencies = package.map(|it| packages::provide(it, job.shared)).transpose()?;
-    let packages::Provided { installed, manifests } = dependencies.unwrap_or_default();
+    let packages::Provided { installed, local, manifests } = dependencies.unwrap_or_default();
+    let links = job.folder.join("links");
+    local::link(&links, &local)?;
     let report = job.folder.join("report.json");
     // The bundler gives paths free of links, and the builder compares them with these.
-    let (module, sources) = run_builder(&BuilderJob {
+    let Bundled { module, sources, lookups } = run_builder(&BuilderJob {
         source: job.source,
         root: package.or(job.source.parent()).unwrap_or(job.source),
         packages: installed.map(fs::canonicalize).transpose()?,
+        links: &links,
         sdk: job.sdk.canonicalize()?,
         tools: install_tools(job.shared)?.join("index.js"),
         folder: job.folder,
@@ -100,7 +115,8 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
     })?;
     let folders: BTreeSet<&Path> = sources.iter().flat_map(|it| it.ancestors().skip(1)).collect();
     let read = folders.iter().flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
-    Ok(Built { module, manifests: read.chain(manifests).collect(), sources })
+    let manifests = read.chain(manifests).chain(lookups).collect();
+    Ok(Built::new(module, sources, manifests))
 }
 
 fn check_node() -> Result<(), BuildError> {
@@ -126,7 +142,7 @@ fn install_tools(shared: &Path) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
-fn run_builder(job: &BuilderJob<'_>) -> anyhow::Result<(PathBuf, Vec<PathBuf>)> {
+fn run_builder(job: &BuilderJob<'_>) -> anyhow::Result<Bundled> {
     let mut node = Command::new("node");
     node.arg(job.sdk.join("builder/main.js"));
     node.arg(serde_json::to_string(job).context("a path is not UTF-8")?).current_dir(job.folder);
@@ -134,7 +150,7 @@ fn run_builder(job: &BuilderJob<'_>) -> anyhow::Result<(PathBuf, Vec<PathBuf>)> 
     // What the file's top level logged.
     log::say(printed.or_fail("the build tools failed")?.stdout.trim_end());
     match serde_json::from_slice(&fs::read(job.report)?)? {
-        Report::Built { module, sources } => Ok((module, sources)),
+        Report::Built(bundled) => Ok(bundled),
         Report::Mistake { cause, help } => Err(BuildError::new(cause, help).into()),
     }
 }

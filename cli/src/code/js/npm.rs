@@ -1,6 +1,6 @@
 //! Runs npm.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::GET_NODE;
@@ -24,4 +24,13 @@ pub fn is_satisfied(package: &Path) -> Result<bool, BuildError> {
     let mut npm = Command::new("npm");
     npm.args(["ls", "--omit=dev"]).current_dir(package);
     Ok(tools::run(&mut npm, "checking node_modules", GET_NODE)?.is_success)
+}
+
+/// The folder of each member of the workspace whose top is in this folder, free of links.
+pub fn workspace_folders(top: &Path) -> Result<Vec<PathBuf>, BuildError> {
+    let mut npm = Command::new("npm");
+    npm.args(["exec", "--workspaces", "--offline", "--call", "pwd -P"]).current_dir(top);
+    // It fails if the workspace has no members.
+    let printed = tools::run(&mut npm, "listing the workspace", GET_NODE)?.stdout;
+    Ok(printed.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect())
 }

@@ -32,6 +32,7 @@ macro_rules! suite {
                 batches::an_emit_descends_from_the_whole_batch_unless_it_names_anchors,
                 spouts::a_spout_hears_of_its_ids_and_goes_on_from_its_position,
                 state::it_does_as_a_model_does_through_failures_restarts_and_rescaling,
+                state::decimals_keep_their_digits_in_keys_and_through_a_checkpoint,
                 state::timers_fire_by_the_clock_or_at_the_end_and_state_expires,
                 state::timers_in_event_time_fire_by_the_watermark_and_outlast_a_stop,
                 state::shared_state_is_changed_by_one_input_and_read_by_every_task,

@@ -137,6 +137,35 @@ pub fn it_does_as_a_model_does_through_failures_restarts_and_rescaling(guest: Gu
     assert_eq!(scratch.records("letters.jsonl").len(), letters);
 }
 
+/// The lines are compared as text, since a JSON parser would round the numbers.
+pub fn decimals_keep_their_digits_in_keys_and_through_a_checkpoint(guest: Guest) {
+    const WIDE: &str = "12345678901234567.890";
+    let scratch =
+        guest.scratch(&KEEP.replace("emits: [key, steps]", "emits: { key: decimal, steps: list }"));
+    scratch.write("rules.jsonl", "");
+    let line = |key: &str, steps: &str| format!("{{\"key\":{key},\"steps\":{steps}}}\n");
+    let set = format!(r#"[["set","a",{WIDE}],["append","a",[{WIDE}]],["put","a","x",{WIDE}]]"#);
+    scratch.write("in.jsonl", line("7.50", &set) + &line("17000000000000000001", &set));
+    scratch.run(&["--data-dir=state"]).ok();
+
+    let get = r#"[["get","a"],["items","a"],["entries","a"]]"#;
+    let keys = ["7.5000", "17000000000000000001", "17000000000000000002"];
+    add(&scratch, "in.jsonl", keys.map(|key| line(key, get)));
+    add(&scratch, "in.jsonl", [line(keys[2], r#"[["key"]]"#)]);
+    scratch.run(&["--data-dir=state"]).ok();
+    let found = format!(r#"[{WIDE},[[{WIDE}]],{{"x":{WIDE}}}]"#);
+    let expected = [
+        ("7.50", "[]"),
+        (keys[1], "[]"),
+        (keys[0], &found),
+        (keys[1], &found),
+        (keys[2], "[null,[],{}]"),
+        (keys[2], "[[17000000000000000002]]"),
+    ];
+    let expected = expected.map(|(key, read)| format!("{{\"key\":{key},\"read\":{read}}}\n"));
+    assert_eq!(scratch.read("out.jsonl"), expected.concat());
+}
+
 pub fn timers_fire_by_the_clock_or_at_the_end_and_state_expires(guest: Guest) {
     const DISTANT: i64 = 4_000_000_000_000_000;
     let scratch = start(guest);

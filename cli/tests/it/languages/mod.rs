@@ -2,5 +2,6 @@
 
 mod go;
 mod js;
+mod local_dependencies;
 mod python;
 mod rust;

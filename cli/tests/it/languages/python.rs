@@ -112,3 +112,44 @@ fn what_cannot_be_imported_says_what_to_do() {
         .said("`Parse` lacks the method `process`");
     refused("not a package!", "").said("cannot install requirements.txt");
 }
+
+const ZONES: &str = r#"
+import zoneinfo
+from datetime import datetime, timezone
+from gale import Bolt
+
+def find(how):
+    if how == "zoneinfo":
+        assert len(zoneinfo.available_timezones()) > 500
+        return zoneinfo.ZoneInfo("Asia/Tokyo")
+    if how == "pytz":
+        return __import__("pytz").timezone("Asia/Tokyo")
+    return __import__("dateutil.tz").tz.gettz("Asia/Tokyo")
+
+class Parse(Bolt):
+    def process(self, tup, out):
+        if tup["line"].startswith("/"):
+            open(*tup["line"].split())
+        noon = datetime(2024, 7, 1, 12, tzinfo=timezone.utc)
+        out.emit(str(noon.astimezone(find(tup["line"]))))
+"#;
+
+/// `tzdata` is not among the requirements, and this dateutil reads its zones from a tar archive.
+#[test]
+fn a_module_has_the_time_zones_and_its_packages_files_and_no_other_files() {
+    let built = project("python-dateutil==2.9.0.post0\npytz==2025.2\n", ZONES);
+    built.write("in.txt", "");
+    let scratch = Scratch::with_topology(&TOPOLOGY.replace("dates/select.py", "parse.wasm"));
+    built.gale(&["build", "--out", scratch.path("").to_str().unwrap()]).ok();
+    drop(built);
+
+    let topology = scratch.path("topology.yaml").display().to_string();
+    let refused = [&topology, "/2/dates/prefix.txt", "/3/pytz/zoneinfo/UTC w"];
+    scratch.write("in.txt", format!("zoneinfo\npytz\ndateutil\n{}", refused.join("\n")));
+    scratch.run(&[]).ok();
+    assert_eq!(scratch.column("out.jsonl", "line"), ["2024-07-01 21:00:00+09:00"; 3]);
+    let mut errors = scratch.column("letters.jsonl", "error");
+    errors.sort();
+    let sorts: Vec<_> = errors.iter().filter_map(|error| error.split(':').next()).collect();
+    assert_eq!(sorts, ["FileNotFoundError", "FileNotFoundError", "PermissionError"]);
+}

@@ -34,6 +34,12 @@ var (
 
 var guest Guest
 
+// The optional parts of the protocol that this SDK understands.
+var (
+	decimalFeature = []byte("decimal")
+	features       [1]span
+)
+
 //go:wasmexport gale:guest/operator@1.0.0#describe
 func describe() unsafe.Pointer {
 	if len(Operators) == 0 {
@@ -47,7 +53,8 @@ func describe() unsafe.Pointer {
 			manifest.entries[i].role = 1
 		}
 	}
-	manifest.operators = spanOf(manifest.entries)
+	features[0] = spanOf(decimalFeature)
+	manifest.operators, manifest.features = spanOf(manifest.entries), spanOf(features[:])
 	return unsafe.Pointer(&manifest)
 }
 

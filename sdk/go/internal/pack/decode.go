@@ -44,6 +44,11 @@ func (r *Reader) decode(to reflect.Value) error {
 	case found == Null || !wanted.Admits(found):
 		return Mismatch(wanted, found)
 	}
+	if wanted == Float {
+		if err := r.CheckDecimal(Float); err != nil {
+			return err
+		}
+	}
 	switch wanted {
 	case Bool:
 		to.SetBool(r.Bool())
@@ -55,6 +60,8 @@ func (r *Reader) decode(to reflect.Value) error {
 			return fmt.Errorf("%g is out of range for a %s", value, to.Type())
 		}
 		to.SetFloat(value)
+	case Decimal:
+		to.Set(reflect.ValueOf(NewDecimal(r.Decimal())).Convert(to.Type()))
 	case String:
 		to.SetString(r.Text())
 	case Bytes:
@@ -88,6 +95,8 @@ func kindOf(t reflect.Type) Kind {
 		return Map
 	case t == timeType:
 		return Time
+	case isDecimal(t):
+		return Decimal
 	}
 	return Any
 }

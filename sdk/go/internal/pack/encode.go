@@ -78,7 +78,7 @@ func appendUTF8(b []byte, value string) ([]byte, error) {
 
 func appendUint(b []byte, value uint64) ([]byte, error) {
 	if value > math.MaxInt64 {
-		return nil, fmt.Errorf("%d is out of range: an int has 64 bits and a sign", value)
+		return nil, fmt.Errorf("%d is out of range: an int has 64 bits and a sign; make it a gale.Decimal", value)
 	}
 	return AppendInt(b, int64(value)), nil
 }

@@ -34,13 +34,15 @@ func appendReflected(b []byte, value reflect.Value, depth int) ([]byte, error) {
 		return AppendFloat(b, value.Float()), nil
 	case value.Type() == timeType:
 		return appendTime(b, timeIn(value))
+	case isDecimal(value.Type()):
+		return appendDecimal(b, DecimalText(value.Field(0).String())), nil
 	case kind == reflect.Slice || kind == reflect.Array:
 		return appendReflectedItems(b, value, depth)
 	case kind == reflect.Map && value.Type().Key().Kind() == reflect.String:
 		return appendReflectedEntries(b, value, depth)
 	}
 	return nil, fmt.Errorf("a %s is no value of Gale's: use a bool, a number, a string, []byte, "+
-		"time.Time, a slice, or a map with string keys", value.Type())
+		"gale.Decimal, time.Time, a slice, or a map with string keys", value.Type())
 }
 
 func appendReflectedItems(b []byte, items reflect.Value, depth int) (_ []byte, err error) {

@@ -25,9 +25,10 @@ const (
 	Time
 	List
 	Map
+	Decimal
 )
 
-var kindNames = []string{"any", "null", "bool", "int", "float", "string", "bytes", "time", "list", "map"}
+var kindNames = []string{"any", "null", "bool", "int", "float", "string", "bytes", "time", "list", "map", "decimal"}
 
 // KindNamed gives Any for a type from a later release, which is left for the host to check.
 func KindNamed(name string) Kind {
@@ -40,7 +41,8 @@ func (k Kind) String() string {
 
 // Admits says whether a field of this kind may hold found.
 func (k Kind) Admits(found Kind) bool {
-	return k == Any || k == found || found == Null || (k == Float && found == Int)
+	return k == Any || k == found || found == Null ||
+		((k == Float || k == Decimal) && found == Int) || (k == Float && found == Decimal)
 }
 
 // Mismatch is the error for a value of the wrong kind.

@@ -28,7 +28,7 @@ func (r Reader) Kind() Kind {
 
 // The kinds of the tags from 0xc0 on. Those that Gale does not use are Any.
 var taggedKinds = [32]Kind{
-	Null, Any, Bool, Bool, Bytes, Bytes, Bytes, Any, Any, Any, Float, Float, Int, Int, Int, Int,
+	Null, Any, Bool, Bool, Bytes, Bytes, Bytes, Decimal, Decimal, Any, Float, Float, Int, Int, Int, Int,
 	Int, Int, Int, Int, Any, Any, Any, Time, Any, String, String, String, List, List, Map, Map,
 }
 
@@ -70,13 +70,16 @@ func (r *Reader) Int() int64 {
 	}
 }
 
-// Float also reads an int.
+// Float also reads an int, and a decimal as the nearest float.
 func (r *Reader) Float() float64 {
 	switch (*r)[0] {
 	case 0xca:
 		return float64(math.Float32frombits(binary.BigEndian.Uint32(r.take(5)[1:])))
 	case 0xcb:
 		return math.Float64frombits(binary.BigEndian.Uint64(r.take(9)[1:]))
+	case 0xc7, 0xc8:
+		nearest, _ := r.Decimal().Float()
+		return nearest
 	}
 	return float64(r.Int())
 }
@@ -148,6 +151,8 @@ func (r *Reader) skipStart() int {
 		r.Float()
 	case String, Bytes:
 		r.Borrow()
+	case Decimal:
+		r.borrowDecimal()
 	case Time:
 		r.take(10)
 	case List:
@@ -160,7 +165,8 @@ func (r *Reader) skipStart() int {
 	return 0
 }
 
-// Value gives nil, a bool, int64, float64, string, []byte, time.Time, []any or map[string]any.
+// Value gives nil, a bool, int64, float64, gale.Decimal, string, []byte, time.Time, []any or
+// map[string]any.
 func (r *Reader) Value() any {
 	switch r.Kind() {
 	case Bool:
@@ -169,6 +175,8 @@ func (r *Reader) Value() any {
 		return r.Int()
 	case Float:
 		return r.Float()
+	case Decimal:
+		return NewDecimal(r.Decimal())
 	case String:
 		return r.Text()
 	case Bytes:

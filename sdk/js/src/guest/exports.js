@@ -35,7 +35,7 @@ export function operatorOf(exported) {
   return {
     describe() {
       const operators = [...kinds].map(([name, kind]) => ({ name, role: sortOf(kind)?.role }));
-      return { encoding: "json", operators, features: [] };
+      return { encoding: "json", operators, features: ["decimal"] };
     },
 
     /** @param {Text} event @param {Text} rows */

@@ -7,6 +7,7 @@ import { openTask } from "../tasks/open.js";
 import { Time } from "../time.js";
 import { effectsOf, noEffects } from "./effects.js";
 import { network } from "./host.js";
+import { keyPart } from "./key.js";
 import { Store } from "./store.js";
 
 /** @import { Effects, Fields, ServedRequest, ServedResponse, Settings } from "../../types/testing.js" */
@@ -111,8 +112,12 @@ export class BoltHarness extends Harness {
     const call = (state) => this._task.call([Event.PROCESS, id, [[index, 1]], ...state], rows);
     const { by, shared } = this._settings;
     const isSharing = shared !== undefined && index === this.#indexOf(shared);
-    const names = this._setup.inputs[index].fields.map(({ name }) => name);
-    const key = by && !isSharing ? by.map((name) => values[names.indexOf(name)]) : null;
+    const { fields } = this._setup.inputs[index];
+    const partOf = (/** @type {string} */ name) => {
+      const place = fields.findIndex((field) => field.name === name);
+      return keyPart(asReceived(values[place]), fields[place].type);
+    };
+    const key = by && !isSharing ? by.map(partOf) : null;
     const reply = await (this._setup.stateful
       ? this._store.transact(key, isSharing, call)
       : call([]));

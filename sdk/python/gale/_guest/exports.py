@@ -29,7 +29,7 @@ def exports_of(project: Project) -> type[exports.Operator]:
                 wit.Entry(name, wit.Role.SPOUT if issubclass(kind, Spout) else wit.Role.BOLT)
                 for name, kind in kinds.items()
             ]
-            return wit.Manifest(wit.Encoding.JSON, entries, [])
+            return wit.Manifest(wit.Encoding.JSON, entries, ["decimal"])
 
         def call(self, event: wit.Payload, rows: wit.Payload) -> wit.Reply:
             message = loads(_text(event))

@@ -1,27 +1,23 @@
 """Imports the user's file at build time, and reports to Gale's builder how that went."""
 
 import ast
-import builtins
-import contextlib
 import importlib
 import importlib.util
 import inspect
-import io
 import json
 import linecache
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 from .._errors import explain, folder_names
+from .._libraries import STANDARD_LIBRARY, Libraries
+from .._mount import Mount
 from .._operators import BatchBolt, Bolt, Spout
 from .._tasks import Operator, check_methods
-from .shelf import Shelf
-
-_STANDARD_LIBRARY = os.path.dirname(inspect.__file__)
 
 
 @dataclass(frozen=True)
@@ -32,52 +28,54 @@ class Project:
     file: str
     """Relative to `root`."""
     dependencies: str
+    time_zones: str
+    """Where the package `tzdata` is, for a project whose dependencies lack it."""
     report: str
 
 
 def load(project: Project) -> dict[str, type[Operator]]:
     """The file's bolts and spouts, by name."""
-    folder_names.update(
-        {f"{project.root}/": "", f"{project.dependencies}/": "", f"{_STANDARD_LIBRARY}/": "python/"}
-    )
+    folder_names.update({f"{it}/": "" for it in (project.root, project.dependencies)})
+    folder_names[f"{STANDARD_LIBRARY}/"] = "python/"
     report: dict[str, Any] = {}
+    libraries = Libraries(project.dependencies, project.time_zones)
+    mount = Mount(libraries.image)
+    mount.install()
     try:
-        with _noting_reads() as opened:
-            operators = _operators_in(_import(project))
-            _import_late_imports(project)
+        # A data file that is read on import is a source of the module as much as the code is.
+        opened: list[object] = []
+        listed: list[object] = []
+        mount.opened, mount.listed = opened, listed
+        operators = _operators_in(_import(project))
+        _import_late_imports(project)
+        mount.opened = mount.listed = None
+        if zoneinfo := sys.modules.get("zoneinfo"):
+            # Otherwise every task would compile the modules that it imports to find a zone.
+            zoneinfo.ZoneInfo("UTC")
         for path in _own_files(project):
             # With no time of change, the entry is never checked against the file, which will go.
             linecache.cache[path] = (0, None, linecache.getlines(path), path)
-        _shelve_libraries(project)
-        inside = [it for it in map(os.path.normpath, opened) if it.startswith(f"{project.root}/")]
-        files = {*_own_files(project), *filter(os.path.isfile, inside)}
-        report["sources"] = [os.path.relpath(path, project.root) for path in files]
+        packages = _own_packages(project)
+        files = {
+            it for it in _inside(project, [*_own_files(project), *opened]) if os.path.isfile(it)
+        }
+        # The importer lists its folders too, but a new file there changes no import that worked.
+        folders = _inside(project, listed) - set(sys.path_importer_cache)
+        for name, paths in (("sources", files), ("listed", folders), ("packages", packages)):
+            report[name] = [os.path.relpath(path, project.root) for path in paths]
+        report["warnings"] = libraries.pack(packages)
         return operators
     except BaseException as error:
-        report.update(error=explain(error), **_import_trouble(error, project))
+        report.update(error=explain(error), **_import_trouble(error, libraries.native))
         raise
     finally:
         with open(project.report, "w", encoding="utf-8") as file:
             json.dump(report, file)
 
 
-@contextlib.contextmanager
-def _noting_reads() -> Iterator[list[str]]:
-    """A data file that is read on import is a source of the module as much as the code is."""
-    opened: list[str] = []
-    real, is_noting = io.open, True
-
-    def noting(file: Any, *arguments: Any, **options: Any) -> Any:
-        if is_noting and isinstance(file, str | os.PathLike):
-            opened.append(os.fspath(file))
-        return real(file, *arguments, **options)
-
-    builtins.open = io.open = noting
-    try:
-        yield opened
-    finally:
-        builtins.open = io.open = real
-        is_noting = False
+def _inside(project: Project, paths: Iterable[object]) -> set[str]:
+    named = (os.fsdecode(it) for it in paths if isinstance(it, str | bytes | os.PathLike))
+    return {it for it in map(os.path.normpath, named) if it.startswith(f"{project.root}/")}
 
 
 def _import(project: Project) -> ModuleType:
@@ -122,8 +120,20 @@ def _own_files(project: Project) -> list[str]:
     return list(_own_modules(project))
 
 
+def _own_packages(project: Project) -> list[str]:
+    """The folders of the project's imported packages, but for those that the file itself is in.
+
+    Such a folder may also hold a topology's input, its output and its secrets.
+    """
+    files = map(os.path.split, _own_files(project))
+    folders = {folder for folder, name in files if name == "__init__.py"}
+    file = f"{project.root}/{project.file}"
+    others = {it for it in folders if not file.startswith(f"{it}/")}
+    return sorted(it for it in others if os.path.dirname(it) not in others)
+
+
 def _import_late_imports(project: Project) -> None:
-    """Imports now what the user's functions would, since their own files are not shelved."""
+    """Imports now what the user's functions would, since their own files will be gone."""
     seen: set[str] = set()
     while fresh := {path: it for path, it in _own_modules(project).items() if path not in seen}:
         seen.update(fresh)
@@ -146,28 +156,9 @@ def _late_imports(node: ast.AST, is_late: bool = False) -> Iterator[ast.stmt]:
         yield from _late_imports(child, is_late or isinstance(child, ast.FunctionDef))
 
 
-def _shelve_libraries(project: Project) -> None:
-    shelf = Shelf()
-    shelf.stock(_STANDARD_LIBRARY)
-    unused_native = _native_packages(project) - set(sys.modules)
-    everything = {entry.removesuffix(".py") for entry in os.listdir(project.dependencies)}
-    shelf.stock(project.dependencies, everything - unused_native)
-    sys.meta_path.append(shelf)
-
-
-def _native_packages(project: Project) -> set[str]:
-    """The installed packages that have compiled parts."""
-    found = set()
-    for folder, _, files in os.walk(project.dependencies):
-        for name in (file for file in files if file.endswith(".so")):
-            path = os.path.relpath(f"{folder}/{name}", project.dependencies)
-            found.add(path.split("/")[0].split(".")[0])
-    return found
-
-
-def _import_trouble(error: BaseException, project: Project) -> dict[str, str]:
+def _import_trouble(error: BaseException, native: set[str]) -> dict[str, str]:
     """Names the package, if the error comes of one that is native or is not installed."""
-    native, trace = _native_packages(project), error.__traceback__
+    trace = error.__traceback__
     missing = error.name or "" if isinstance(error, ModuleNotFoundError) else ""
     passed = [missing.partition(".")[0]]
     while trace is not None:
