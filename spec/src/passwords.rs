@@ -7,7 +7,7 @@ pub fn written_in(text: &str) -> Vec<Span> {
     let lower = text.to_ascii_lowercase();
     let ends_of =
         |word: &'static str| lower.match_indices(word).map(move |(at, _)| at + word.len());
-    let named = ["password", "passwd", "secret"]
+    let named = ["password", "passwd", "passphrase", "secret", "key.pem", "oauthbearer.config"]
         .into_iter()
         .flat_map(ends_of)
         .filter_map(|at| value_after(text, at));

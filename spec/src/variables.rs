@@ -25,7 +25,7 @@ pub fn substitute(root: &mut Node, given: &BTreeMap<String, String>, problems: &
     let mut filler = Filler { variables, used: BTreeSet::new(), problems };
     if let Shape::Map(entries) = &mut root.shape {
         for (_, node) in entries.iter_mut().filter(|(key, _)| key.name != "variables") {
-            filler.fill(node, 1, false);
+            filler.fill(node, 1, Within::Topology);
         }
     }
     for name in given.keys().filter(|name| !declared.contains(name) && !filler.used.contains(*name))
@@ -91,6 +91,15 @@ struct Filler<'p> {
     problems: &'p Problems,
 }
 
+/// Which part of the file a node is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Within {
+    Topology,
+    /// The `with` of user code, which reads a null where a variable has no value.
+    CodeOptions,
+    BuiltInOptions,
+}
+
 /// A string with its variables put in: a template up to the last `${env:}`, and then plain text.
 #[derive(Default)]
 struct Filled {
@@ -100,23 +109,28 @@ struct Filled {
 
 impl Filler<'_> {
     /// Strings under a component's `with` stay templates; all others become plain text.
-    fn fill(&mut self, node: &mut Node, depth: usize, in_options: bool) {
+    fn fill(&mut self, node: &mut Node, depth: usize, within: Within) {
+        let options =
+            if node.entry("use").is_some() { Within::BuiltInOptions } else { Within::CodeOptions };
         match &mut node.shape {
             Shape::Scalar(Value::String(text), _) if text.contains("${") => {
-                node.shape =
-                    self.fill_string(text, &node.span, in_options).unwrap_or(Shape::Invalid);
+                let filled = self.fill_string(text, &node.span, within != Within::Topology);
+                node.shape = filled.unwrap_or(Shape::Invalid);
             }
             Shape::List(items) => {
-                items.iter_mut().for_each(|item| self.fill(item, depth + 1, in_options))
+                items.iter_mut().for_each(|item| self.fill(item, depth + 1, within))
             }
-            Shape::Map(entries) => {
-                for (key, value) in entries {
-                    if depth == 2 && key.name == "shell" {
-                        shell::split_words(value, self.problems);
-                    }
-                    self.fill(value, depth + 1, in_options || (depth == 2 && key.name == "with"));
+            Shape::Map(entries) => entries.retain_mut(|(key, value)| {
+                if depth == 2 && key.name == "shell" {
+                    shell::split_words(value, self.problems);
                 }
-            }
+                let was_null = value.is_null();
+                let is_with = depth == 2 && key.name == "with";
+                self.fill(value, depth + 1, if is_with { options } else { within });
+                // An option itself stays, as a null that counts as unset, so that its name is checked.
+                let is_nested = within == Within::BuiltInOptions && depth > 3;
+                !(is_nested && value.is_null() && !was_null)
+            }),
             _ => {}
         }
     }

@@ -24,6 +24,8 @@ const ADMIN: &str = include_str!("../Admin.java");
 pub struct Kafka {
     host: Ipv4Addr,
     process: Option<Process>,
+    /// How many clusters have had this address.
+    clusters: u8,
     folder: TempDir,
 }
 
@@ -32,24 +34,39 @@ impl Kafka {
     pub const PASSWORD: &str = "canary-password";
 
     pub fn start() -> Self {
-        let mut kafka = Self { host: loopback(), process: None, folder: TempDir::new().unwrap() };
+        let mut kafka = Self::stopped();
+        kafka.restart();
+        kafka
+    }
+
+    /// A broker that has an address, and is down until [`Kafka::restart`].
+    pub fn stopped() -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut kafka = Self { host: loopback(), process: None, clusters: 0, folder };
         certify(kafka.folder.path(), &kafka.host.to_string());
         let identity =
             ["server.key", "server.pem"].map(|it| fs::read_to_string(kafka.path(it)).unwrap());
         fs::write(kafka.path("identity.pem"), identity.concat()).unwrap();
         fs::write(kafka.path("server.properties"), properties(kafka.host)).unwrap();
         fs::write(kafka.path("Admin.java"), ADMIN).unwrap();
-        let user = format!("SCRAM-SHA-256=[name=gale,password={}]", Self::PASSWORD);
-        let format = [
-            "format",
-            "--cluster-id=Z2FsZS10ZXN0LWJyb2tlcg",
-            "--config=server.properties",
-            "--add-scram",
-            &user,
-        ];
-        kafka.java("kafka.tools.StorageTool", &format).wait().ok();
-        kafka.restart();
+        kafka.format();
         kafka
+    }
+
+    /// Kills it, and starts an empty cluster with another id at the same address.
+    pub fn replace(&mut self) {
+        self.kill();
+        fs::remove_dir_all(self.path("data")).unwrap();
+        self.format();
+        self.restart();
+    }
+
+    fn format(&mut self) {
+        self.clusters += 1;
+        let id = format!("--cluster-id=Z2FsZS10ZXN0LWJy{:05}g", self.clusters);
+        let user = format!("SCRAM-SHA-256=[name=gale,password={}]", Self::PASSWORD);
+        let args = ["format", &id, "--config=server.properties", "--add-scram", &user];
+        self.java("kafka.tools.StorageTool", &args).wait().ok();
     }
 
     pub fn address(&self) -> String {
@@ -68,6 +85,21 @@ impl Kafka {
     /// With `kill -9`.
     pub fn kill(&mut self) {
         self.process = None;
+    }
+
+    /// Shuts it down as an operator would, and waits until it has gone.
+    pub fn stop(&mut self) {
+        self.signal(libc::SIGTERM);
+        self.process.take().map(Process::wait);
+    }
+
+    /// Its connections stay open, and it answers nothing until [`Kafka::thaw`].
+    pub fn freeze(&self) {
+        self.signal(libc::SIGSTOP);
+    }
+
+    pub fn thaw(&self) {
+        self.signal(libc::SIGCONT);
     }
 
     pub fn signal(&self, number: i32) {
@@ -146,6 +178,9 @@ listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
 listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_gale="{password}";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={module}.scram.ScramLoginModule required;
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+super.users=User:ANONYMOUS
 ssl.keystore.type=PEM
 ssl.keystore.location=identity.pem
 num.partitions=3

@@ -20,7 +20,8 @@ impl Lifecycle {
         earlier: Option<&Self>,
         request: u64,
     ) -> Result<Self, Refusal> {
-        let (mut record, mut progress) = (TopologyRecord::default(), ProgressRecord::default());
+        let mut record = TopologyRecord { run: request, ..TopologyRecord::default() };
+        let mut progress = ProgressRecord::default();
         if let Some(earlier) = earlier {
             earlier.check_replaceable(mode)?;
             (record.last_epoch, record.outcomes) =

@@ -41,6 +41,7 @@ impl Lifecycle {
             wanted: self.checkpointing.wanted,
             complete: self.last_id(),
             secret: self.record.secret.clone(),
+            run: self.record.run,
             abandons: self.record.is_abandoning,
             ..Orders::default()
         }

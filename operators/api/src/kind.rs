@@ -156,6 +156,8 @@ pub struct Opening {
     pub stages: bool,
     /// For a spout with event time, the name of the field that holds it.
     pub event_time_field: Option<String>,
+    /// It is new with each submit of the topology, and stays through updates, rebalances and faults.
+    pub run: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -46,13 +46,16 @@ impl<'a> Properties<'a> {
     pub fn set(&mut self, key: &Key, value: &Node) {
         let text = if let Shape::Scalar(_, text) = &value.shape { &**text } else { "" };
         let (problems, name) = (&self.findings.problems, &*key.name);
-        if name.contains("password") || name.contains("jaas") {
+        if ["password", "secret", "jaas", "keystore.key", "user.info"]
+            .iter()
+            .any(|it| name.contains(it))
+        {
             problems.conceal(&value.span);
         }
         match name {
             "bootstrap.servers" => self.brokers = value.clone(),
             "group.id" => self.group = Some(value.clone()),
-            "auto.offset.reset" => self.skips_gaps = text != "none",
+            "auto.offset.reset" => self.reset_offsets(text, value),
             "key.deserializer" | "value.deserializer" => match text.strip_prefix(DESERIALIZERS) {
                 Some("StringDeserializer") => {}
                 Some("ByteArrayDeserializer") => {
@@ -79,6 +82,17 @@ impl<'a> Properties<'a> {
             _ => self
                 .findings
                 .note(&key.span, format!("`{name}` means nothing to Gale's Kafka spout")),
+        }
+    }
+
+    fn reset_offsets(&mut self, strategy: &str, at: &Node) {
+        self.skips_gaps = strategy != "none";
+        if strategy == "latest" || strategy.starts_with("by_duration:") {
+            let note = "unlike Storm's, this spout goes on from the oldest message that is left after a gap, with a warning";
+            self.findings.note(&at.span, note.into());
+        } else if !["none", "earliest"].contains(&strategy) {
+            let message = format!("`auto.offset.reset` cannot be `{strategy}`");
+            self.findings.problems.add(&at.span, message, "use `none`, `earliest` or `latest`");
         }
     }
 

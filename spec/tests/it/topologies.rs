@@ -116,3 +116,20 @@ fn no_bolt_may_write_what_a_folder_or_a_pattern_would_read() {
     assert!(!is_refused("path: 'in/*.txt'", "in/a.csv") && !is_refused("path: in", "inner/a.txt"));
     assert!(!is_refused("path: a.log, follow: true", "b.log"));
 }
+
+#[test]
+fn a_variable_with_no_value_unsets_its_key_in_a_built_ins_nested_options() {
+    let text = "
+name: t
+variables: { field: }
+spouts:
+  a: { use: file, with: { path: a.jsonl, pick: { n: '${field}', m: b } }, emits: [n, m] }
+";
+    let pick = |variables| {
+        let topology = check(text, variables).unwrap();
+        let options: Value = Reader::new(&topology.components[0].options).read().unwrap();
+        options.get("pick").unwrap().clone()
+    };
+    assert_eq!(pick(&[]), Value::map([("m", "b".into())]));
+    assert_eq!(pick(&[("field", "a")]), Value::map([("n", "a".into()), ("m", "b".into())]));
+}

@@ -54,6 +54,7 @@ pub async fn prepare(
         modules,
         budget,
         replay: plan.replay,
+        run: orders.run,
     };
 
     let mut opening = JoinSet::new();

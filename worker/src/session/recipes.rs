@@ -27,6 +27,7 @@ pub struct Recipes<'a> {
     pub modules: Modules<'a>,
     pub budget: Budget,
     pub replay: Option<u64>,
+    pub run: u64,
 }
 
 impl Recipes<'_> {
@@ -54,6 +55,7 @@ impl Recipes<'_> {
                 recipe.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 recipe.opening.setup.task = task;
+                recipe.opening.run = self.run;
                 recipe.opening.event_time_field =
                     node.event_time.as_ref().map(|it| it.field.clone());
                 recipe.opening.state =

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use gale_testbed::Kafka;
 
-use super::{GUARANTEES, LETTERS, sorted};
+use super::{GUARANTEES, LETTERS, reader, sorted};
 use crate::scratch::Scratch;
 
 /// From `in.jsonl` to the broker.
@@ -60,55 +60,34 @@ fn a_message_has_the_key_headers_time_and_partition_that_others_expect() {
 }
 
 #[test]
-fn only_the_messages_that_the_broker_will_never_take_are_left_out() {
+fn a_copy_changes_neither_headers_nor_cells() {
     let kafka = Kafka::start();
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut row = |n: i64| {
-        let length =
-            [(700, 2_000_000), (1300, 40_000)].iter().find(|it| it.0 == n).map_or(50, |it| it.1);
-        let (key, text) =
-            ((n != 40).then_some(n), String::from_iter((0..length).map(|_| rng.alphanumeric())));
-        format!("{}\n", serde_json::json!({ "n": n, "k": key, "text": text }))
-    };
-    let rows = String::from_iter((0..2000).map(&mut row));
-    for guarantee in GUARANTEES {
-        // A compacted topic needs keys, and this one takes smaller batches than clients make.
-        kafka.admin(&[&format!(
-            "create {guarantee} 2 cleanup.policy=compact max.message.bytes=20000"
-        )]);
-        let scratch = writer(
-            &kafka.address(),
-            guarantee,
-            "[n, k, text]",
-            &format!("topic: {guarantee}, key: k"),
-        );
-        scratch.write("in.jsonl", &rows);
-        if guarantee == "exactly-once" {
-            scratch.write(
-                "topology.yaml",
-                scratch.read("topology.yaml") + "checkpoint_interval: 1h\n",
-            );
-            let ended = scratch.run(&["--data-dir=state"]).with_code(1);
-            ended.said("Kafka refused 2 of the last").said("{\"n\":40,").said("{\"n\":1300,");
-        }
-        scratch.run(&["--data-dir=state"]).ok();
-        let innocent = (0..2000).filter(|n| ![40, 700, 1300].contains(n));
-        assert_eq!(sorted(&kafka.consume(guarantee, "%s").ok().stdout), Vec::from_iter(innocent));
-        let errors = scratch.column("letters.jsonl", "error");
-        assert!(
-            errors.iter().any(|it| it.contains("`message.max.bytes` allows 1MB")),
-            "{errors:?}"
-        );
-        assert_eq!(errors.len(), if guarantee == "exactly-once" { 1 } else { 3 }, "{errors:?}");
-    }
-
-    let scratch = writer(&kafka.address(), "exactly-once", "[n]", "topic: exactly-once");
-    scratch.write(
-        "topology.yaml",
-        scratch.read("topology.yaml").replace("in.jsonl", "'-', format: jsonl"),
+    kafka.produce(
+        "hops",
+        &["-Hz=1", "-Hhop=a", "-Hhop=b", "-Hhop"],
+        "{\"n\":-1,\"sum\":\"=1+2\"}\n",
     );
-    let mut gale = scratch.start(&["run"]);
-    gale.type_in("{\"n\":-1}\n");
-    scratch.wait_for("letters.jsonl", "refused at commit");
-    gale.end_input().ok();
+    let with = "topic: hops, until: end, pick: { headers: $headers }";
+    let scratch = reader(&kafka, GUARANTEES[1], with, "emits: [headers, n, sum]");
+    let copy = format!(
+        "  copy: {{ use: kafka, with: {{ brokers: '{}', topic: copies, format: csv, headers: headers }}, inputs: [messages] }}\n",
+        kafka.address()
+    );
+    scratch.write("topology.yaml", scratch.read("topology.yaml") + &copy);
+    scratch.run(&[]).ok();
+    let headers = serde_json::json!({ "z": "1", "hop": ["a", "b", null] });
+    assert_eq!(scratch.records("out.jsonl")[0]["headers"], headers);
+    let copied = kafka.consume("copies", "%h %s").ok().stdout;
+    assert!(copied.starts_with("z=1,hop=a,hop=b,hop=NULL "), "{copied}");
+    assert!(copied.trim_end().ends_with(",-1,=1+2"), "{copied}");
+
+    // Confluent's serializers put a zero and the id of a schema before each value.
+    kafka.produce("framed", &[], "\0\0\0\0\x01{\"n\":1}\n");
+    let plain = reader(&kafka, GUARANTEES[0], "topic: framed, until: end", "emits: [n]");
+    plain.run(&[]).ok();
+    assert!(plain.column("letters.jsonl", "error")[0].contains("framing: confluent"));
+    let with = "topic: framed, until: end, framing: confluent";
+    let framed = reader(&kafka, GUARANTEES[0], with, "emits: [n]");
+    framed.run(&[]).ok();
+    assert_eq!(sorted(&framed.read("out.jsonl")), [1]);
 }

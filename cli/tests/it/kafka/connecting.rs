@@ -84,3 +84,21 @@ fn a_supervisor_must_allow_the_brokers_that_others_name_as_well() {
         .await_status("read", "to name the flag", |status| status.to_string().contains(&flag));
     assert_eq!(status["components"]["messages"]["emitted"], 0);
 }
+
+#[test]
+fn properties_are_checked_without_a_broker_and_no_secret_is_quoted() {
+    let validate = |properties: &str| {
+        let with = format!("topic: t, properties: {{ {properties} }}");
+        let scratch = writer("localhost", GUARANTEES[0], "[n]", &with);
+        scratch.write("topology.yaml", scratch.read("topology.yaml") + "variables: { unset: }\n");
+        let ended = scratch.gale(&["validate"]);
+        assert!(!ended.stderr.contains("canary"), "{}", ended.stderr);
+        ended
+    };
+    validate("sasl.username: '${unset}', sasl.password: '${unset}'").ok();
+    validate("compression.type: gzip, compression.codec: zstd").with_code(2).said("are one");
+    for name in ["SASL.PASSWORD", "ssl.key.pem", "sasl.oauthbearer.config", "sasl.jaas.config"] {
+        validate(&format!("{name}: canary, linger: 1")).with_code(2).said("is a secret");
+    }
+    validate("ssl.key.pem: canary, [").with_code(2);
+}

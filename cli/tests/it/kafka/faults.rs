@@ -55,6 +55,32 @@ fn a_kill_between_a_checkpoint_and_its_commit_or_after_it_loses_and_repeats_noth
     }
 }
 
+#[test]
+fn a_commit_whose_marker_is_lost_is_neither_repeated_nor_left_out_without_the_users_say() {
+    let kafka = Kafka::start();
+    let scratches = ["skip", "repeat"].map(|topic| {
+        let with = format!("topic: {topic}, on_lost_marker: '${{say}}'");
+        let scratch = writer(&kafka.address(), "exactly-once", "[n]", &with);
+        // Nothing reads what `show` writes, so the checkpoint is never confirmed as committed.
+        let show = "  show: { use: console, inputs: [rows] }\ncheckpoint_interval: 1h\nvariables: { say: }\n";
+        scratch.write("topology.yaml", scratch.read("topology.yaml") + show);
+        scratch.write("in.jsonl", numbers(0..20_000));
+        let command = &mut scratch.command(&["run", "--data-dir=state"]);
+        let _run = Process::start_with(command, Some(Stdio::piped()));
+        wait_for("the commit", || (arrived(&kafka, topic).len() == 20_000).then_some(()));
+        (topic, scratch)
+    });
+    kafka.admin(&["forget gale.write.send."]);
+    for ((topic, scratch), count) in scratches.into_iter().zip([20_000, 40_000]) {
+        let ended = scratch.run(&["--data-dir=state"]).with_code(1);
+        ended.said("cannot tell whether 20000 messages").said("`on_lost_marker: repeat`");
+        assert_eq!(arrived(&kafka, topic).len(), 20_000);
+        let say = format!("--set=say={topic}");
+        scratch.run(&["--data-dir=state", &say]).ok().said("as `on_lost_marker` says");
+        assert_eq!(arrived(&kafka, topic).len(), count);
+    }
+}
+
 /// With many tasks and checkpoints, the kill finds some task at each step of a transaction.
 #[test]
 fn commits_that_a_kill_of_the_broker_cuts_off_are_made_again() {

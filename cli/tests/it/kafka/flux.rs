@@ -98,6 +98,10 @@ fn no_secret_of_a_flux_file_is_printed_or_put_in_the_topology() {
             .stdout
             .contains("\"${env:MY_PASSWORD}\"")
     );
+    let reset =
+        |strategy| convert("max.poll.records: 10", &format!("auto.offset.reset: {strategy}"));
+    reset("latest").ok().said("from the oldest message that is left");
+    reset("nome").with_code(2).said("`auto.offset.reset` cannot be `nome`");
     convert("username=", "user=").with_code(2).said("finds no user and password");
     convert("ca.pem", "trust.jks").with_code(2).said("cannot read Java's key stores");
     convert("name: retry,", "name: recordTranslator,")

@@ -4,6 +4,8 @@ mod bolt;
 mod connecting;
 mod faults;
 mod flux;
+mod positions;
+mod refusals;
 mod spout;
 
 use std::ops::Range;

@@ -1,6 +1,8 @@
 //! Makes librdkafka's clients, keeps them to the gate, and hears why they cannot reach a broker.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -26,6 +28,7 @@ const COMPLAINT_LIFE: Duration = Duration::from_secs(40);
 pub struct Context<T = ()> {
     connection: Connection,
     heard: Mutex<Heard>,
+    has_new_id: AtomicBool,
     pub own: T,
 }
 
@@ -58,6 +61,12 @@ impl<T> Context<T> {
 
     pub fn take_barred(&self) -> Option<String> {
         self.heard().barred.take()
+    }
+
+    /// Whether a topic or the cluster has shown a new id since this was last called. It is set before
+    /// any message is fetched under that id, for a consumer that [`watch_ids`] has been given.
+    pub fn take_new_id(&self) -> bool {
+        self.has_new_id.swap(false, Ordering::SeqCst)
     }
 
     fn complain(&self, code: Option<Code>, reason: &str) {
@@ -103,7 +112,8 @@ where
         Fault::Fatal(format!("cannot make a Kafka client: {}", connection.without_secrets(&why)))
     };
     let brokers = CString::new(connection.brokers()).map_err(|error| refuse(error.to_string()))?;
-    let context = Context { connection: connection.clone(), heard: Mutex::default(), own };
+    let (heard, has_new_id) = Default::default();
+    let context = Context { connection: connection.clone(), heard, has_new_id, own };
     let client: C = config.create_with_context(context).map_err(|error| match error {
         KafkaError::ClientCreation(why) | KafkaError::ClientConfig(_, why, ..) => refuse(why),
         error => refuse(error.to_string()),
@@ -111,15 +121,23 @@ where
     let native = inner(&client).native_ptr();
     // SAFETY: the `rdkafka` crate has no way to set these callbacks, so they go into the client's own
     // copy of its configuration. It knows no broker until the last line, so it resolves nothing; and
-    // the other two are read only by a poll for batches. Their `opaque` is the context.
+    // it has nothing to report or to log. Their `opaque` is the context.
     unsafe {
         let conf = bindings::rd_kafka_conf(native).cast_mut();
         rd_kafka_conf_set_resolve_cb(conf, resolve::<T>);
         bindings::rd_kafka_conf_set_error_cb(conf, Some(hear_error::<T>));
-        bindings::rd_kafka_conf_set_log_cb(conf, None);
+        bindings::rd_kafka_conf_set_log_cb(conf, Some(hear_log::<T>));
+        // Lines would otherwise pile up in a queue while a paused task does not poll.
+        bindings::rd_kafka_conf_set(conf, c"log.queue".as_ptr(), c"false".as_ptr(), null_mut(), 0);
         bindings::rd_kafka_brokers_add(native, brokers.as_ptr());
     }
     Ok(client)
+}
+
+/// When a topic is made anew, librdkafka goes on fetching from it at the old offset, and says so
+/// nowhere but in its debug log. This turns that part of the log on, for [`Context::take_new_id`].
+pub fn watch_ids(config: &mut ClientConfig) {
+    config.set("debug", "metadata").set_log_level(RDKafkaLogLevel::Debug);
 }
 
 /// What the brokers know of a topic that exists. The inner error is why it cannot be used.
@@ -213,6 +231,23 @@ unsafe extern "C" fn hear_error<T>(
     // SAFETY: the reason is a C string, and the context outlives the client.
     let (context, reason) = unsafe { (&*opaque.cast::<Context<T>>(), text(reason)) };
     context.complain(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
+}
+
+unsafe extern "C" fn hear_log<T>(
+    client: *const rd_kafka_t,
+    _: c_int,
+    facility: *const c_char,
+    line: *const c_char,
+) {
+    // SAFETY: both are C strings, and the context outlives the client.
+    unsafe {
+        if !client.is_null()
+            && (text(facility) == "CLUSTERID" || text(line).contains(" changed id from "))
+        {
+            let context = &*bindings::rd_kafka_opaque(client).cast::<Context<T>>();
+            context.has_new_id.store(true, Ordering::SeqCst);
+        }
+    }
 }
 
 /// # Safety

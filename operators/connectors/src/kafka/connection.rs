@@ -1,42 +1,12 @@
-//! The options `brokers` and `properties`.
+//! How to reach a cluster: its `brokers`, its `properties` and the gate.
 
-use gale_operator::{Fault, Gate, Hosts, Options, Problem, template};
+use gale_operator::{Fault, Gate, Hosts, Options, Problem};
 use gale_tuple::Value;
 use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
-use rdkafka::types::RDKafkaConfRes;
+
+use super::properties::{self, Properties, canonical};
 
 const DEFAULT_PORT: u16 = 9092;
-
-/// A property is a secret if its name has one of these in it.
-const SECRETS: [&str; 6] =
-    ["password", "passphrase", "secret", "key.pem", "oauthbearer.config", "jaas"];
-
-/// The properties that are not the user's to set, and what to do instead.
-const RESERVED: [(&[&str], &str); 5] = [
-    (&["bootstrap.servers", "metadata.broker.list"], "use the option `brokers`"),
-    (&["group.id"], "use the spout's option `group`"),
-    (&["auto.offset.reset"], "use the spout's options `start` and `on_gap`"),
-    (
-        &[
-            "enable.auto.commit",
-            "auto.commit.enable",
-            "enable.auto.offset.store",
-            "enable.partition.eof",
-            "delivery.report.only.error",
-        ],
-        "remove it: Gale's guarantees depend on it",
-    ),
-    (
-        &[
-            "plugin.library.paths",
-            "ssl.engine.location",
-            "ssl.providers",
-            "sasl.kerberos.kinit.cmd",
-        ],
-        "remove it: it would run code outside the sandbox",
-    ),
-];
 
 /// Whether `${env:..}` has been filled in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,13 +20,13 @@ pub enum Stage {
 pub struct Connection {
     /// Each is `host:port`.
     brokers: Vec<String>,
-    properties: Vec<(String, String)>,
+    properties: Properties,
     gate: Gate,
 }
 
 impl Connection {
     pub fn read(options: &mut Options<'_>, stage: Stage) -> Self {
-        let (brokers, properties) = (brokers(options, stage), properties(options, stage));
+        let (brokers, properties) = (brokers(options, stage), properties::read(options, stage));
         Self { brokers, properties, gate: Gate::default() }
     }
 
@@ -88,7 +58,7 @@ impl Connection {
     }
 
     pub fn property(&self, wanted: &str) -> Option<&str> {
-        self.properties.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value)
+        self.properties.get(canonical(wanted)).map(String::as_str)
     }
 
     /// The user's properties over these defaults. It names no broker: see [`super::client::create`].
@@ -96,20 +66,15 @@ impl Connection {
         let mut config = ClientConfig::new();
         config.set("client.id", "gale").set("socket.keepalive.enable", "true");
         config.set("socket.nagle.disable", "true").set("reconnect.backoff.max.ms", "2000");
-        defaults.iter().for_each(|&(name, value)| _ = config.set(name, value));
-        config.extend(self.properties.iter().cloned());
+        defaults.iter().for_each(|&(name, value)| _ = config.set(canonical(name), value));
+        config.extend(self.properties.clone());
         config
     }
 
     /// For text that comes from the library or from a broker.
     pub fn without_secrets(&self, text: &str) -> String {
-        let secrets = self.properties.iter().filter(|(name, it)| is_secret(name) && !it.is_empty());
-        secrets.fold(text.into(), |text, (_, secret)| text.replace(secret, "[secret]"))
+        properties::without_secrets(&self.properties, text)
     }
-}
-
-fn is_secret(name: &str) -> bool {
-    SECRETS.iter().any(|part| name.contains(part))
 }
 
 /// Text with commas in it, or a list.
@@ -136,65 +101,11 @@ fn brokers(options: &mut Options<'_>, stage: Stage) -> Vec<String> {
         if !is_template && (address.contains('*') || address.parse::<Hosts>().is_err()) {
             // It is not quoted, since it may be a URL with a password in it.
             let help = "write `host:port`; TLS and SASL are set under `properties`";
-            options.refuse("brokers", "one of the `brokers` is not an address", help);
+            let problem =
+                Problem::at(&["with", "brokers"], "one of the `brokers` is not an address", help);
+            options.add(Problem { is_secret: written.contains('@'), ..problem });
         }
         brokers.push(address);
     }
     brokers
-}
-
-fn properties(options: &mut Options<'_>, stage: Stage) -> Vec<(String, String)> {
-    let entries = options.typed("properties", "a map of librdkafka's properties", |it| match it {
-        Value::Map(entries) => Some(entries),
-        _ => None,
-    });
-    let mut properties = Vec::new();
-    for (name, value) in entries.into_iter().flatten() {
-        if stage == Stage::Declared && is_secret(name) && template::env_names(value).is_empty() {
-            let message = format!("the property `{name}` is a secret, written out in the topology");
-            options.add(Problem::secret(&["with", "properties", name], message));
-            continue;
-        }
-        match property(name, value, stage) {
-            Ok(text) => properties.push((name.clone(), text)),
-            Err((message, help)) => {
-                options.add(Problem::at(&["with", "properties", name], message, help).in_key());
-            }
-        }
-    }
-    properties
-}
-
-/// Its value as text, or else what is wrong and what to do.
-fn property(name: &str, value: &Value, stage: Stage) -> Result<String, (String, String)> {
-    let refuse =
-        |what: &str, help: &str| Err((format!("the property `{name}` {what}"), help.into()));
-    // librdkafka takes a topic's properties with this before them, too.
-    let plain = name.strip_prefix("topic.").unwrap_or(name);
-    if let Some((_, help)) = RESERVED.iter().find(|(names, _)| names.contains(&plain)) {
-        return refuse("cannot be set", help);
-    }
-    let text = match value {
-        Value::String(text) => text.clone(),
-        Value::Int(number) => number.to_string(),
-        Value::Float(number) => number.to_string(),
-        Value::Bool(flag) => flag.to_string(),
-        _ => return refuse("has the wrong value", "expected text, a number, `true` or `false`"),
-    };
-    if ["acks", "request.required.acks"].contains(&plain) && text.trim() == "0" {
-        return refuse("cannot be 0", "a tuple is acked only once a broker has it");
-    }
-    let is_template = stage == Stage::Declared && !template::env_names(value).is_empty();
-    match ClientConfig::new().set(name, &text).create_native_config() {
-        Ok(_) => Ok(text),
-        Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-            refuse("does not exist", "see librdkafka's CONFIGURATION.md; some differ from Java's")
-        }
-        Err(_) if is_template && !name.contains("jaas") => Ok(text),
-        // Its words may quote the value, which may be from the environment.
-        Err(KafkaError::ClientConfig(_, why, ..)) if stage == Stage::Declared => {
-            refuse("is refused", &why)
-        }
-        Err(_) => refuse("has a value that librdkafka refuses", "see its CONFIGURATION.md"),
-    }
 }

@@ -6,6 +6,10 @@
 mod bolt;
 mod client;
 mod connection;
+mod describe;
+mod headers;
+mod identity;
+mod properties;
 mod spout;
 
 use gale_operator::{Catalogue, Fault, Options, Role};

@@ -2,7 +2,7 @@
 
 use gale_operator::units::format_size;
 use gale_tuple::abi::Input;
-use gale_tuple::{DecodeError, Reader, Row, Token, write};
+use gale_tuple::{DecodeError, Encode, Reader, Row, Token, write};
 
 use crate::format::{Encoding, Writer, json_write};
 
@@ -11,6 +11,9 @@ pub const PARTS: [&str; 3] = ["key", "time", "headers"];
 
 /// The most that the protocol adds to a message, and to each of its headers.
 const OVERHEAD: (usize, usize) = (128, 10);
+
+/// The least that it adds to them.
+const LEAST_OVERHEAD: (usize, usize) = (68, 2);
 
 /// Encoded, it is these as MessagePack values, one after another. That is a stored format.
 #[derive(Debug, PartialEq, Eq)]
@@ -38,11 +41,31 @@ impl<'a> Message<'a> {
         Ok(Self { payload, key, time, headers: headers.collect::<Result<_, DecodeError>>()? })
     }
 
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.payload.encode(out);
+        self.key.encode(out);
+        self.time.encode(out);
+        write::list(out, self.headers.len() * 2);
+        for (name, value) in &self.headers {
+            name.encode(out);
+            value.encode(out);
+        }
+    }
+
     /// No less than it takes in a request.
     pub fn size(&self) -> usize {
+        self.size_with(OVERHEAD)
+    }
+
+    /// No more than it takes in a batch of its own that is not compressed.
+    pub fn least_size(&self) -> usize {
+        self.size_with(LEAST_OVERHEAD)
+    }
+
+    fn size_with(&self, (once, per_header): (usize, usize)) -> usize {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let headers = self.headers.iter().map(|(name, it)| name.len() + length(*it) + OVERHEAD.1);
-        OVERHEAD.0 + length(self.payload) + length(self.key) + headers.sum::<usize>()
+        let headers = self.headers.iter().map(|(name, it)| name.len() + length(*it) + per_header);
+        once + length(self.payload) + length(self.key) + headers.sum::<usize>()
     }
 }
 
@@ -122,10 +145,27 @@ fn write_headers(reader: Option<Reader<'_>>, out: &mut Vec<u8>) -> Result<(), St
         Token::Map(count) => count,
         _ => return Err("the field for `headers` must be a map".into()),
     };
-    write::list(out, count * 2);
-    (0..count).try_for_each(|_| {
-        write::str(out, reader.read().map_err(text)?);
-        as_bytes(&mut reader, out)
+    let mut headers = Vec::new();
+    for _ in 0..count {
+        let name: &str = reader.read().map_err(text)?;
+        let value = reader.skip().map_err(text)?;
+        let mut items = Reader::new(value);
+        // A list is a header that is repeated, as the spout gives it.
+        let Token::List(count) = items.token().map_err(text)? else {
+            headers.push((name, value));
+            continue;
+        };
+        for _ in 0..count {
+            headers.push((name, items.skip().map_err(text)?));
+        }
+    }
+    write::list(out, headers.len() * 2);
+    headers.into_iter().try_for_each(|(name, value)| {
+        if name.contains('\0') {
+            return Err("a header's name cannot have a NUL in it".into());
+        }
+        write::str(out, name);
+        as_bytes(&mut Reader::new(value), out)
     })
 }
 

@@ -4,6 +4,9 @@
 //! messages wait in the checkpoint, and each piece is then written in one short transaction together
 //! with a [`marker`], by which a second commit knows that it has nothing to do.
 
+mod blame;
+mod letter;
+mod load;
 mod marker;
 mod message;
 mod piece;
@@ -18,6 +21,8 @@ use gale_operator::{
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
+use self::blame::Blame;
+use self::marker::OnLostMarker;
 use self::message::{Composer, PARTS};
 use self::sender::Sender;
 use self::task::KafkaBolt;
@@ -27,6 +32,9 @@ use crate::format::{Encoding, Format};
 /// librdkafka's default for `message.max.bytes`.
 const MAX_BYTES: usize = 1_000_000;
 
+/// The default of `max_refusals`.
+const MAX_REFUSALS: u64 = 10;
+
 pub struct KafkaBoltKind;
 
 struct Settings<'a> {
@@ -35,6 +43,8 @@ struct Settings<'a> {
     encoding: Encoding,
     /// The field that gives each of [`PARTS`].
     parts: [Option<&'a str>; 3],
+    blame: Blame,
+    on_lost_marker: OnLostMarker,
 }
 
 fn settings(with: &Value, stage: Stage) -> (Settings<'_>, Options<'_>) {
@@ -45,7 +55,13 @@ fn settings(with: &Value, stage: Stage) -> (Settings<'_>, Options<'_>) {
     let format = Format::of_messages(&mut options, Format::Json);
     let encoding = Encoding::read(&mut options, format).for_messages();
     let parts = PARTS.map(|part| options.text(part));
-    (Settings { connection, topic: topic.unwrap_or_default(), encoding, parts }, options)
+    let [has_key, has_time, _] = parts.map(|field| field.is_some());
+    let most_in_a_row = options.count("max_refusals").unwrap_or(MAX_REFUSALS) as usize;
+    let blame = Blame { has_key, has_time, most_in_a_row, in_a_row: 0 };
+    let on_lost_marker =
+        options.choice("on_lost_marker", &OnLostMarker::CHOICES).unwrap_or(OnLostMarker::Fail);
+    let topic = topic.unwrap_or_default();
+    (Settings { connection, topic, encoding, parts, blame, on_lost_marker }, options)
 }
 
 fn missing_field(part: &str, field: &str, inputs: &[Input]) -> Option<Problem> {
@@ -69,7 +85,7 @@ impl Kind for KafkaBoltKind {
     }
 
     async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
-        let (Settings { connection, topic, encoding, parts }, options) =
+        let (Settings { connection, topic, encoding, parts, blame, on_lost_marker }, options) =
             settings(&setup.options, Stage::Opening);
         options.finish_opening()?;
         let connection = connection.through(gate)?;
@@ -79,7 +95,8 @@ impl Kind for KafkaBoltKind {
         let usual = format!("gale.{}.{}", setup.topology, setup.component);
         let prefix = connection.property("transactional.id").unwrap_or(&usual);
         let writer = stages.then(|| format!("{prefix}.{}", crate::net::unique_name()));
-        let bolt = KafkaBolt::new(Sender::new(connection), composer, topic, writer, setup)?;
+        let sender = Sender::new(connection, blame, on_lost_marker, writer.clone());
+        let bolt = KafkaBolt::new(sender, composer, topic, writer)?;
         Ok(Operator::Bolt(Box::new(bolt)))
     }
 }

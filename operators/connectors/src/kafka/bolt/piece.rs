@@ -2,8 +2,6 @@
 
 use gale_tuple::{DecodeError, Encode, Reader, Time};
 
-const VERSION: i64 = 1;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece<'a> {
     /// Its transactional id, and the group of its marker. It is new each time that a task opens.
@@ -12,6 +10,8 @@ pub struct Piece<'a> {
     pub sequence: i64,
     pub topic: &'a str,
     pub staged_at: Time,
+    /// Whether its writer had a marker at the brokers by then, which is what version 2 adds.
+    pub had_marker: bool,
     pub messages: &'a [u8],
 }
 
@@ -19,8 +19,9 @@ impl<'a> Piece<'a> {
     /// MessagePack values, one after another. It is a stored format.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.messages.len() + 512);
+        let version: i64 = if self.had_marker { 2 } else { 1 };
         let head: [&dyn Encode; 5] =
-            [&VERSION, &self.writer, &self.sequence, &self.topic, &self.staged_at];
+            [&version, &self.writer, &self.sequence, &self.topic, &self.staged_at];
         head.iter().for_each(|value| value.encode(&mut out));
         out.extend_from_slice(self.messages);
         out
@@ -28,13 +29,14 @@ impl<'a> Piece<'a> {
 
     pub fn decode(bytes: &'a [u8]) -> Result<Self, String> {
         let mut reader = Reader::new(bytes);
-        if reader.read() != Ok(VERSION) {
-            return Err("its staged messages are from a later release of Gale".into());
-        }
+        let had_marker = match reader.read::<i64>() {
+            Ok(version @ (1 | 2)) => version == 2,
+            _ => return Err("its staged messages are from a later release of Gale".into()),
+        };
         let mut read = || {
             let (writer, sequence, topic, staged_at) =
                 (reader.read()?, reader.read()?, reader.read()?, reader.read()?);
-            Ok(Self { writer, sequence, topic, staged_at, messages: reader.rest() })
+            Ok(Self { writer, sequence, topic, staged_at, had_marker, messages: reader.rest() })
         };
         read().map_err(damaged)
     }
@@ -50,12 +52,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_first_version_is_read_as_it_was_written() {
+    fn each_version_is_read_as_it_was_written() {
         let messages = b"\xc4\x01v\xc4\x01k\x07\x92\xa1h\xc0\xc0\xc0\xc0\x90";
-        let piece = Piece { writer: "w", sequence: 2, topic: "t", staged_at: Time(3), messages };
+        let piece = Piece {
+            writer: "w",
+            sequence: 2,
+            topic: "t",
+            staged_at: Time(3),
+            had_marker: false,
+            messages,
+        };
         let stored = [b"\x01\xa1w\x02\xa1t\xd7\x01\0\0\0\0\0\0\0\x03", &messages[..]].concat();
         assert_eq!(piece.encode(), stored);
         assert_eq!(Piece::decode(&stored), Ok(piece));
+        let second = [b"\x02", &stored[1..]].concat();
+        assert_eq!(Piece { had_marker: true, ..piece }.encode(), second);
+        assert_eq!(Piece::decode(&second), Ok(Piece { had_marker: true, ..piece }));
         let expected = [
             Message {
                 payload: Some(b"v"),
@@ -66,7 +78,10 @@ mod tests {
             Message { payload: None, key: None, time: None, headers: vec![] },
         ];
         assert_eq!(Message::read_all(messages).unwrap(), expected);
+        let mut written = Vec::new();
+        expected.iter().for_each(|message| message.write(&mut written));
+        assert_eq!(written, messages);
         assert!(Message::read_all(&messages[..5]).is_err() && Piece::decode(&stored[..5]).is_err());
-        assert!(Piece::decode(b"\x02").unwrap_err().contains("later release"));
+        assert!(Piece::decode(b"\x03").unwrap_err().contains("later release"));
     }
 }

@@ -53,7 +53,7 @@ impl Producer {
     /// With a `writer` it is transactional.
     pub fn new(connection: &Connection, writer: Option<&str>) -> Result<Self, Fault> {
         let (mut config, (reporter, reports)) = (connection.config(&DEFAULTS), channel());
-        let acks = connection.property("acks").or(connection.property("request.required.acks"));
+        let acks = connection.property("acks");
         match writer {
             Some(writer) => config.set("transactional.id", writer),
             None if acks.is_some_and(|it| !["all", "-1"].contains(&it)) => {

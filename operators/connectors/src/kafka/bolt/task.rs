@@ -1,18 +1,23 @@
 //! The bolt as its task sees it. It hands all that blocks to its thread.
 
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, async_trait};
 use gale_tuple::Time;
-use gale_tuple::abi::{Action, Setup};
+use gale_tuple::abi::Action;
 use tokio::sync::oneshot;
 
+use super::letter;
 use super::message::{Composer, Message};
 use super::piece::{Piece, damaged};
 use super::sender::Sender;
 use crate::kafka::{spawn, thread_has_stopped};
-use crate::net::late::LateLetters;
+
+/// A marker that is older than this is committed again before more is staged, so that it does not
+/// expire while the task has no input. Brokers keep offsets for a minute at least.
+const MARKER_RENEWAL: Duration = Duration::from_secs(50);
 
 type Job = Box<dyn FnOnce(&mut Sender) + Send>;
 
@@ -24,10 +29,10 @@ pub struct KafkaBolt {
     /// Present if messages are kept back for a commit.
     writer: Option<String>,
     sequence: i64,
+    /// When the sender last [prepared](Sender::prepare).
+    prepared_at: Option<Instant>,
     messages: Vec<u8>,
-    late: LateLetters,
-    /// Whether input has ended, after which no dead letter can be sent.
-    has_finished: bool,
+    refusals: Refusals,
 }
 
 impl KafkaBolt {
@@ -36,21 +41,26 @@ impl KafkaBolt {
         composer: Composer,
         topic: &str,
         writer: Option<String>,
-        setup: &Setup,
     ) -> Result<Self, Fault> {
         let (jobs, received) = mpsc::channel::<Job>();
         spawn("kafka-sender", move || received.into_iter().for_each(|job| job(&mut sender)))?;
-        let (topic, late) = (topic.into(), LateLetters::new(setup));
         Ok(Self {
             jobs,
             composer,
-            topic,
+            topic: topic.into(),
             writer,
             sequence: 0,
+            prepared_at: None,
             messages: Vec::new(),
-            late,
-            has_finished: false,
+            refusals: Refusals::default(),
         })
+    }
+
+    async fn prepare(&mut self) -> Result<(), Fault> {
+        let (topic, began) = (self.topic.clone(), Instant::now());
+        self.on_thread(move |sender| sender.prepare(&topic)).await?;
+        self.prepared_at = Some(began);
+        Ok(())
     }
 
     async fn on_thread<T: Send + 'static>(
@@ -67,9 +77,30 @@ fn read(messages: &[u8]) -> Result<Vec<Message<'_>>, Fault> {
     Message::read_all(messages).map_err(|error| Fault::Fatal(damaged(error)))
 }
 
+fn commit(sender: &mut Sender, staged: &[u8]) -> Result<Refusals, Fault> {
+    let piece = Piece::decode(staged).map_err(Fault::Fatal)?;
+    let messages = read(piece.messages)?;
+    let mut refused = sender.commit(&piece, &messages)?;
+    if refused.is_empty() {
+        return Ok(Refusals::default());
+    }
+    let (mut records, mut rest) = (Vec::new(), Vec::new());
+    for (index, message) in messages.iter().enumerate() {
+        match refused.remove(&index) {
+            Some(error) => records.push(letter::of(message, piece.topic, error)),
+            None => message.write(&mut rest),
+        }
+    }
+    Ok(Refusals { records, rest: Some(Piece { messages: &rest, ..piece }.encode()) })
+}
+
 #[async_trait]
 impl Bolt for KafkaBolt {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        if self.writer.is_some() && self.prepared_at.is_none_or(|at| at.elapsed() > MARKER_RENEWAL)
+        {
+            self.prepare().await?;
+        }
         let (mut ids, mut rejected) = (Vec::new(), Vec::new());
         for (id, input, row) in inputs.iter() {
             match self.composer.add(input, row, &mut self.messages) {
@@ -87,24 +118,6 @@ impl Bolt for KafkaBolt {
         Ok(())
     }
 
-    async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.wake(out).await
-    }
-
-    async fn finish(&mut self, _out: &mut Output) -> Result<(), Fault> {
-        self.has_finished = true;
-        Ok(())
-    }
-
-    async fn ready(&mut self) {
-        self.late.ready().await;
-    }
-
-    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.late.send(out);
-        Ok(())
-    }
-
     fn staged_bytes(&self) -> usize {
         self.messages.len()
     }
@@ -118,38 +131,23 @@ impl Bolt for KafkaBolt {
             sequence: self.sequence,
             topic: &self.topic,
             staged_at: Time::now(),
+            had_marker: true,
             messages,
         }
         .encode()
     }
 
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        let topic = self.topic.clone();
-        self.on_thread(move |sender| sender.prepare(&topic)).await
+        if self.prepared_at.is_some() { Ok(()) } else { self.prepare().await }
     }
 
     async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        let letters = self.on_thread(move |sender| {
-            let piece = Piece::decode(&staged).map_err(Fault::Fatal)?;
-            let messages = read(piece.messages)?;
-            let refused = sender.commit(&piece, &messages)?.into_iter();
-            let payload = |index: usize| messages[index].payload.unwrap_or_default().to_vec();
-            Ok(Vec::from_iter(
-                refused.map(|(index, cause)| (payload(index), piece.topic.to_owned(), cause)),
-            ))
-        });
-        let letters = letters.await?;
-        let count = letters.len();
-        letters
-            .into_iter()
-            .for_each(|(payload, topic, cause)| self.late.add(&payload, topic, cause));
-        if self.has_finished && count > 0 {
-            return Err(Fault::Fatal(format!(
-                "Kafka refused {count} of the last messages, too late for dead letters; the log has them\n  \
-                 help: the others are committed, and a resume finishes the run"
-            )));
-        }
+        self.refusals = self.on_thread(move |sender| commit(sender, &staged)).await?;
         Ok(())
+    }
+
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        Some(&mut self.refusals)
     }
 
     fn waits_on_outside(&self) -> bool {

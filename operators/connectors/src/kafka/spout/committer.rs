@@ -2,7 +2,7 @@
 //!
 //! They are for lag tools: a spout goes on from Gale's own positions. The exception is the start of
 //! `start: latest`, which would be lost in a crash before Gale has saved it. Until then each offset
-//! has a [`note`], by which the next attempt knows that it is the place to start.
+//! has a [`Note::Start`], by which the next attempt knows that it is the place to start.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,14 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 
 use super::Consumer;
+use super::note::Note;
 use super::place::{Place, parse_split};
 use crate::kafka::client::brief;
 
 const INTERVAL: Duration = Duration::from_secs(1);
+
+/// Offsets that have not moved are committed again this often, or the brokers would let them expire.
+const RENEWAL: Duration = Duration::from_secs(3600);
 
 /// How long the end of a run waits for its commit.
 const LAST_WAIT: Duration = Duration::from_secs(10);
@@ -30,25 +34,14 @@ const SAVED_BY: Duration = Duration::from_secs(10);
 /// By split.
 pub type Places = BTreeMap<String, Place>;
 
-/// It is a stored format.
-pub fn note(spout: &str, partitions: i32) -> String {
-    format!("gale-start-1 {spout} {partitions}")
-}
-
-/// How many partitions there were at the start, if the note is this spout's.
-pub fn read_note(text: &str, spout: &str) -> Option<i32> {
-    let partitions = text.rsplit(' ').next()?.parse().ok()?;
-    (text == note(spout, partitions)).then_some(partitions)
-}
-
-/// Commits these offsets, with the notes of the spout with this name if there is one.
+/// Commits these offsets, noted as the start of the spout with this name if there is one.
 pub fn commit(consumer: &Consumer, places: &Places, noted_by: Option<&str>) -> KafkaResult<()> {
     let mut list = TopicPartitionList::new();
     for (split, place) in places {
         let Some((topic, number)) = parse_split(split) else { continue };
         let mut entry = list.add_partition(topic, number);
         entry.set_offset(Offset::Offset(place.offset))?;
-        noted_by.inspect(|spout| entry.set_metadata(note(spout, place.partitions)));
+        entry.set_metadata(Note::write(place, noted_by));
     }
     if list.count() == 0 { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
 }
@@ -107,17 +100,14 @@ impl Committer {
         let (mut is_committed, mut due) = (true, Instant::now());
         loop {
             let has_work = latest.is_some() && (!is_committed || self.noted_by.is_some());
-            let wait = if has_work {
-                due.saturating_duration_since(Instant::now())
-            } else {
-                Duration::MAX
-            };
+            let wait =
+                if has_work { due.saturating_duration_since(Instant::now()) } else { RENEWAL };
             match self.requests.recv_timeout(wait) {
                 Ok(request) => {
                     latest = self.requests.try_iter().last().or(Some(request));
                     is_committed = false;
                 }
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => is_committed &= has_work,
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             let Some(request) = &mut latest else { continue };
@@ -139,20 +129,6 @@ impl Committer {
                 (is_committed, is_failing) = (result.is_ok(), result.is_err());
             }
             (request.waiter, due) = (None, Instant::now() + INTERVAL);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_note_is_written_as_it_was_in_the_first_release_and_read_only_by_its_spout() {
-        assert_eq!(note("orders/in", 3), "gale-start-1 orders/in 3");
-        assert_eq!(read_note("gale-start-1 orders/in 3", "orders/in"), Some(3));
-        for other in ["", "3", "gale-start-1 orders/other 3", "gale-start-2 orders/in 3"] {
-            assert_eq!(read_note(other, "orders/in"), None);
         }
     }
 }

@@ -1,11 +1,10 @@
 //! What `pick` can take from a message beside its payload.
 
-use std::collections::BTreeMap;
-
 use gale_tuple::{Time, Type, write};
 
 use super::batch::Message;
 use crate::format::Extras;
+use crate::kafka::headers::by_name;
 
 pub const ALL: [(&str, Type); 6] = [
     ("key", Type::String),
@@ -45,14 +44,17 @@ fn text(bytes: Option<&[u8]>, wanted: Type, out: &mut Vec<u8>) -> Result<(), Str
     Ok(())
 }
 
-/// Of headers with one name the last counts, as it does for Java's `lastHeader`.
+/// A name that the message has several times gets the list of its values.
 fn headers(message: Message<'_>, out: &mut Vec<u8>) -> Result<(), String> {
     let all = message.headers().map_err(|code| format!("its headers are damaged: {code}"))?;
-    let all: BTreeMap<_, _> = all.collect();
-    write::map(out, all.len());
-    for (name, value) in all {
+    let entries = by_name(all);
+    write::map(out, entries.len());
+    for (name, values) in entries {
         write::str(out, std::str::from_utf8(name).map_err(|_| "a header's name is not UTF-8")?);
-        text(value, Type::Any, out)?;
+        if values.len() > 1 {
+            write::list(out, values.len());
+        }
+        values.into_iter().try_for_each(|value| text(value, Type::Any, out))?;
     }
     Ok(())
 }

@@ -49,7 +49,8 @@ impl LatestEnds {
     pub fn lag(&self, partitions: &[Partition]) -> u64 {
         let ends = self.lock();
         let behind = |Partition { topic, number, place, .. }: &Partition| {
-            let end = place.end.or_else(|| Some(ends.get(topic)?.get(number)?.offset))?;
+            let end = place.end.map(|end| end.offset);
+            let end = end.or_else(|| Some(ends.get(topic)?.get(number)?.offset))?;
             u64::try_from(end - place.offset).ok()
         };
         partitions.iter().filter_map(behind).sum()

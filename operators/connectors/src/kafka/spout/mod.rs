@@ -7,7 +7,9 @@ mod batch;
 mod committer;
 mod extras;
 mod lag;
+mod note;
 mod place;
+mod placing;
 mod reader;
 mod scout;
 mod survey;
@@ -16,17 +18,29 @@ mod task;
 use std::sync::Arc;
 
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+    Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
 };
 use gale_tuple::Value;
-use rdkafka::consumer::BaseConsumer;
+use gale_tuple::abi::Setup;
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
 use self::scout::Scout;
-use super::client::Context;
+use super::client::{self, Context};
 use super::connection::{self, Connection, Stage};
 use crate::format::{Decoding, Format};
 
 type Consumer = BaseConsumer<Context>;
+
+const DEFAULTS: [(&str, &str); 5] = [
+    ("isolation.level", "read_committed"),
+    // A full queue is otherwise left alone for a second, in which it has long run dry.
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.max.messages.kbytes", "32768"),
+    // A fetch for partitions that have nothing holds up the others for this long.
+    ("fetch.wait.max.ms", "100"),
+    // It joins no group, so this is only how long a commit waits for a broker.
+    ("session.timeout.ms", "10000"),
+];
 
 pub struct KafkaSpoutKind;
 
@@ -41,6 +55,35 @@ enum Start {
     Committed {
         or_latest: bool,
     },
+}
+
+impl Start {
+    /// Whether it can depend on when the spout starts.
+    fn may_be_latest(self) -> bool {
+        matches!(self, Self::Latest | Self::Committed { or_latest: true })
+    }
+}
+
+/// What a spout goes by, in Kafka and in its positions.
+struct Names {
+    /// The topology's name and the spout's.
+    spout: String,
+    group: String,
+    /// If no `group` is given, the one that the first release committed to. It is only ever read,
+    /// since another application may have a group of the topology's name.
+    former_group: Option<String>,
+    run: u64,
+}
+
+impl Names {
+    fn new(group: Option<&str>, Setup { topology, component, .. }: &Setup, run: u64) -> Self {
+        Self {
+            spout: format!("{topology}/{component}"),
+            group: group.map_or_else(|| format!("gale.{topology}.{component}"), Into::into),
+            former_group: group.is_none().then(|| topology.clone()),
+            run,
+        }
+    }
 }
 
 struct Settings {
@@ -91,22 +134,34 @@ fn start(value: &Value, stage: Stage) -> Option<Start> {
     Some(Start::Time(micros.max(0) / 1000))
 }
 
+fn consumer(settings: &Settings, group: &str) -> Result<Consumer, Fault> {
+    let mut config = settings.connection.config(&DEFAULTS);
+    config.set("group.id", group).set("auto.offset.reset", "error");
+    config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    config.set("enable.partition.eof", "true");
+    client::watch_ids(&mut config);
+    client::create(&settings.connection, &config, (), Consumer::client)
+}
+
 #[async_trait]
 impl Kind for KafkaSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (settings, mut options) = settings(declared.options, Stage::Declared);
         let emits = settings.decoding.fields(declared.emits).map_err(|it| options.add(it)).ok();
-        Description { emits, problems: options.finish(), ..Description::default() }
+        let why = "`on_gap: skip` passes over messages that were deleted before they were read";
+        let ceiling = settings.skips_gaps.then_some(Ceiling::AtMostOnce(why));
+        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
     }
 
     fn start_options(&self) -> &'static [&'static str] {
         &["start"]
     }
 
-    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, Opening { setup, gate, run, .. }: &Opening) -> Result<Operator, Fault> {
         let (mut settings, options) = settings(&setup.options, Stage::Opening);
         options.finish_opening()?;
         settings.connection = settings.connection.through(gate)?;
-        Ok(Operator::Spout(Box::new(Scout::open(settings, setup).await?)))
+        let names = Names::new(settings.group.as_deref(), setup, *run);
+        Ok(Operator::Spout(Box::new(Scout::open(settings, names, setup).await?)))
     }
 }

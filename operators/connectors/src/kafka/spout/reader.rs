@@ -1,5 +1,6 @@
 //! The thread that polls for messages and turns them into rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -10,13 +11,16 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::error::TrySendError;
 
 use super::Consumer;
 use super::batch::{Batch, Message};
 use super::place::Partition;
+use super::placing;
 use crate::format::Decoder;
 use crate::kafka::client::{PATIENCE, brief};
-use crate::kafka::thread_has_stopped;
+use crate::kafka::identity::Change;
+use crate::kafka::{describe, thread_has_stopped};
 
 /// How often an idle reader looks whether its task is still there.
 const IDLE_POLL: Duration = Duration::from_millis(250);
@@ -27,9 +31,16 @@ const CHUNK_BYTES: usize = 512 << 10;
 /// What a task hears from its threads.
 pub enum Event {
     /// More partitions are its own. It comes at least once, if only with none.
-    Assigned(Vec<Partition>),
+    Assigned(Assignment),
     Chunk(Chunk),
     Fault(Fault),
+}
+
+#[derive(Default)]
+pub struct Assignment {
+    pub partitions: Vec<Partition>,
+    /// The splits that went with an earlier topic, whose successor has fewer partitions.
+    pub gone: Vec<Arc<str>>,
 }
 
 /// Consecutive messages of one partition.
@@ -51,7 +62,7 @@ pub struct Reader {
     pub decoder: Decoder,
     pub skips_gaps: bool,
     /// Partitions come here before the consumer fetches them.
-    pub assigned: Receiver<Vec<Partition>>,
+    pub assigned: Receiver<Assignment>,
     pub events: Sender<Event>,
 }
 
@@ -78,9 +89,14 @@ impl Reading {
         let mut batch = Batch::new(consumer).ok_or_else(thread_has_stopped)?;
         while !self.reader.events.is_closed() {
             let messages = batch.poll(IDLE_POLL);
+            let mut is_in_doubt = consumer.context().take_new_id();
             while let Ok(more) = self.reader.assigned.try_recv() {
-                self.partitions.extend_from_slice(&more);
+                self.partitions.extend_from_slice(&more.partitions);
                 self.send(Event::Assigned(more))?;
+                is_in_doubt = true;
+            }
+            if is_in_doubt {
+                self.check_identities()?;
             }
             let (mut source, mut index) = (None, None);
             for message in messages {
@@ -108,7 +124,7 @@ impl Reading {
     #[inline]
     fn read(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
         let (partition, offset) = (&self.partitions[index], message.offset());
-        if partition.place.end.is_none_or(|end| offset < end) {
+        if offset < partition.place.limit() {
             let chunk = self.chunk.get_or_insert_default();
             match self.reader.decoder.message(message.payload(), &message, &mut chunk.rows) {
                 Ok(()) => chunk.ends.push((offset, chunk.rows.len())),
@@ -126,7 +142,7 @@ impl Reading {
     #[inline]
     fn reach(&mut self, index: usize, offset: i64) -> Result<(), Fault> {
         let place = &mut self.partitions[index].place;
-        place.offset = offset.min(place.end.unwrap_or(i64::MAX));
+        place.offset = offset.min(place.limit());
         let chunk = self.chunk.get_or_insert_default();
         (chunk.partition, chunk.next_offset) = (index, place.offset);
         if place.has_ended() {
@@ -137,21 +153,47 @@ impl Reading {
         self.hand_over()
     }
 
+    /// Fails unless each topic is still the one that its offsets belong to. An id never comes back,
+    /// so all messages that were fetched before this call are then from the right topic.
+    fn check_identities(&self) -> Result<(), Fault> {
+        let open = self.partitions.iter().filter(|it| !it.place.has_ended());
+        for (topic, earlier) in BTreeMap::from_iter(open.map(|it| (&it.topic, it.place.identity))) {
+            let identity = self.insist(|consumer| describe::identity(consumer.client(), topic))?;
+            if let Some(change) = identity.change_since(earlier) {
+                return Err(replaced(topic, change, self.reader.skips_gaps));
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks until the brokers answer, or the task has gone.
+    fn insist<T>(&self, ask: impl Fn(&Consumer) -> Result<T, Fault>) -> Result<T, Fault> {
+        loop {
+            match ask(&self.reader.consumer) {
+                Ok(answer) => return Ok(answer),
+                // If there is no room, the task has work, and hears of this the next time.
+                Err(fault) => {
+                    if let Err(TrySendError::Closed(_)) =
+                        self.reader.events.try_send(Event::Fault(fault))
+                    {
+                        return Err(thread_has_stopped());
+                    }
+                }
+            }
+            std::thread::sleep(IDLE_POLL);
+        }
+    }
+
     /// The broker does not have the next offset.
     fn cross_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
         self.hand_over()?;
         let Partition { split, topic, number, place } = self.partitions[index].clone();
-        let (low, high) = loop {
-            match self.reader.consumer.fetch_watermarks(&topic, number, PATIENCE) {
-                Ok(range) => break range,
-                Err(error) => {
-                    let doing = format!("find the offsets of {split}");
-                    let fault = self.reader.consumer.context().retry(&doing, brief(&error));
-                    self.send(Event::Fault(fault))?;
-                    std::thread::sleep(IDLE_POLL);
-                }
-            }
-        };
+        let (low, high) = self.insist(|consumer| {
+            consumer.fetch_watermarks(&topic, number, PATIENCE).map_err(|error| {
+                consumer.context().retry(&format!("find the offsets of {split}"), brief(&error))
+            })
+        })?;
+        self.check_identities()?;
         let (gap, next) = match place.offset {
             offset if offset < low => (
                 format!(
@@ -160,26 +202,18 @@ impl Reading {
                 ),
                 low,
             ),
-            offset if offset > high => (
-                format!(
-                    "{split} was read up to offset {offset}, but now ends at {high}: it has been cut short or made anew"
-                ),
-                low,
-            ),
+            offset if offset > high => (placing::cut_short(&split, offset, high), low),
             offset => (
                 format!("{split} has changed under offset {offset}: {}", message.error_text()),
                 offset,
             ),
         };
         if !self.reader.skips_gaps {
-            return Err(Fault::Fatal(format!(
-                "{gap}\n  help: `on_gap: skip` goes on with what is left"
-            )));
+            return Err(placing::unskipped(&gap));
         }
         tracing::warn!("{gap}; going on from offset {next}");
-        let end = &mut self.partitions[index].place.end;
-        if place.offset > high && end.is_some() {
-            let message = format!("{gap}, so its `until: end` cannot be reached; start afresh");
+        if place.offset > high && place.end.is_some() {
+            let message = format!("{gap}, so its `until: end` cannot be reached; run it again");
             return Err(Fault::Fatal(message));
         }
         self.reach(index, next)?;
@@ -225,6 +259,16 @@ impl Reading {
 
     fn send(&self, event: Event) -> Result<(), Fault> {
         self.reader.events.blocking_send(event).map_err(|_| thread_has_stopped())
+    }
+}
+
+/// The fault for a topic that is replaced while it is read. To go on with the new one the task is
+/// opened again, since the topic may have other partitions now.
+pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
+    if skips_gaps {
+        Fault::Crashed(change.explain(topic))
+    } else {
+        placing::replaced(topic, change)
     }
 }
 

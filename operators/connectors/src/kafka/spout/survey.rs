@@ -1,30 +1,35 @@
-//! Works out where each partition of a topic starts and ends.
+//! Asks the brokers for the offsets of a topic's partitions.
 
 use std::sync::Arc;
 
 use gale_operator::Fault;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::committer::read_note;
-use super::place::Place;
-use super::{Consumer, Start};
+use super::Consumer;
+use super::note::Note;
 use crate::kafka::client::{PATIENCE, brief};
+use crate::kafka::identity::Identity;
 
 /// Where a topic's partitions ended at one moment. A reader of committed messages sees no further.
-#[derive(Clone, Debug)]
-pub struct Ends(pub Vec<i64>);
+#[derive(Clone, Debug, Default)]
+pub struct Ends {
+    pub identity: Identity,
+    /// It is empty if there was no such topic.
+    pub offsets: Vec<i64>,
+}
 
 /// Asks the brokers about the first `count` partitions of a topic.
+#[derive(Clone, Copy)]
 pub struct Survey<'a> {
     pub consumer: &'a Consumer,
     pub topic: &'a Arc<str>,
     pub count: i32,
 }
 
-/// A partition's offset in the group, and the partitions that its note counts.
-type Committed = Option<(i64, Option<i32>)>;
+/// A partition's offset in the group, and its note if Gale wrote one.
+pub type Committed = Option<(i64, Option<Note>)>;
 
 impl Survey<'_> {
     pub fn ends(&self, numbers: &[i32]) -> Result<Vec<i64>, Fault> {
@@ -35,58 +40,23 @@ impl Survey<'_> {
         self.known_offsets(numbers, Offset::Beginning)
     }
 
-    /// The places of these partitions, but for any that came after the end was fixed. `early` is
-    /// what was seen when the task opened.
-    pub fn places(
-        &self,
-        own: &[i32],
-        saved: &[(i32, Place)],
-        (start, has_end): (Start, bool),
-        early: Option<&Ends>,
-        spout: &str,
-    ) -> Result<Vec<(i32, Place)>, Fault> {
-        let saved_of = |number| saved.iter().find(|(it, _)| *it == number).map(|(_, place)| *place);
-        let is_whole = |place: Place| !has_end || place.end.is_some();
-        let unknown = own.iter().copied().filter(|&it| !saved_of(it).is_some_and(is_whole));
-        let unknown: Vec<i32> = unknown.collect();
-        let kept =
-            own.iter().filter_map(|&it| Some((it, saved_of(it).filter(|it| is_whole(*it))?)));
-        let kept =
-            kept.map(|(it, place)| (it, Place { end: place.end.filter(|_| has_end), ..place }));
-        let mut places: Vec<_> = kept.collect();
-        if unknown.is_empty() {
-            return Ok(places);
-        }
+    /// The first offset in each partition whose message has this time or a later one.
+    pub fn at_time(&self, numbers: &[i32], millis: i64) -> Result<Vec<Option<i64>>, Fault> {
+        self.offsets(numbers, Offset::Offset(millis))
+    }
 
-        let (lows, highs) = (self.beginnings(&unknown)?, self.ends(&unknown)?);
-        let by_time = match start {
-            Start::Time(millis) => self.offsets(&unknown, Offset::Offset(millis))?,
-            _ => vec![None; unknown.len()],
-        };
-        let committed = match start {
-            Start::Latest | Start::Committed { .. } => self.committed(spout)?,
-            _ => vec![None; self.count as usize],
-        };
-        let partitions = (saved.first().map(|(_, place)| place.partitions))
-            .or_else(|| committed.iter().find_map(|it| it.as_ref()?.1))
-            .unwrap_or(early.map_or(self.count, |ends| ends.0.len() as i32));
-        let is_end_fixed = has_end && saved.iter().any(|(_, place)| place.end.is_some());
-        for (index, number) in unknown.into_iter().enumerate() {
-            let (low, is_new) = (lows[index], number >= partitions);
-            let high = early.and_then(|it| it.0.get(number as usize)).unwrap_or(&highs[index]);
-            let offset = match (saved_of(number), start, committed[number as usize]) {
-                (Some(place), ..) => place.offset,
-                _ if is_new && is_end_fixed => continue,
-                (_, Start::Committed { .. }, Some((offset, _))) => offset,
-                _ if is_new => low,
-                (_, Start::Latest, Some((offset, Some(_)))) => offset,
-                (_, Start::Latest | Start::Committed { or_latest: true }, _) => *high,
-                (_, Start::Earliest | Start::Committed { or_latest: false }, _) => low,
-                (_, Start::Time(_), _) => by_time[index].unwrap_or(*high),
-            };
-            places.push((number, Place { offset, end: has_end.then_some(*high), partitions }));
-        }
-        Ok(places)
+    /// For each partition of the topic.
+    pub fn committed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
+        self.ask_group(spout)
+            .map_err(|error| self.retry("read the group's offsets", &brief(&error)))
+    }
+
+    /// The same for a group that this user need not have access to.
+    pub fn committed_if_allowed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
+        self.ask_group(spout).or_else(|error| match error.rdkafka_error_code() {
+            Some(Code::GroupAuthorizationFailed) => Ok(vec![None; self.count as usize]),
+            _ => Err(self.retry("read the former group's offsets", &brief(&error))),
+        })
     }
 
     fn known_offsets(&self, numbers: &[i32], which: Offset) -> Result<Vec<i64>, Fault> {
@@ -105,15 +75,11 @@ impl Survey<'_> {
         ask().map_err(|error| self.retry("find the offsets", &brief(&error)))
     }
 
-    /// For each partition of the topic.
-    fn committed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
-        let ask = || -> KafkaResult<_> {
-            let mut list = TopicPartitionList::new();
-            list.add_partition_range(self.topic, 0, self.count - 1);
-            let list = self.consumer.committed_offsets(list, PATIENCE)?;
-            self.answers(&list, 0..self.count, |offset, note| (offset, read_note(note, spout)))
-        };
-        ask().map_err(|error| self.retry("read the group's offsets", &brief(&error)))
+    fn ask_group(&self, spout: &str) -> KafkaResult<Vec<Committed>> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(self.topic, 0, self.count - 1);
+        let list = self.consumer.committed_offsets(list, PATIENCE)?;
+        self.answers(&list, 0..self.count, |offset, note| (offset, Note::read(note, spout)))
     }
 
     fn answers<T>(

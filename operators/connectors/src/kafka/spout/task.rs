@@ -1,5 +1,7 @@
 //! The spout as its task sees it: it hands on what the reader has made.
 
+use std::collections::BTreeSet;
+
 use gale_operator::{
     CaughtUp, Fault, Next, Output, Positions, Safety, SplitChange, SplitState, Splitting, Spout,
     async_trait,
@@ -11,7 +13,7 @@ use tokio::sync::mpsc::error::TryRecvError;
 use super::committer::Commits;
 use super::lag::LatestEnds;
 use super::place::Partition;
-use super::reader::{Chunk, Event};
+use super::reader::{Assignment, Chunk, Event};
 use crate::kafka::thread_has_stopped;
 
 pub struct KafkaSpout {
@@ -22,7 +24,7 @@ pub struct KafkaSpout {
     ends: LatestEnds,
     has_end: bool,
     /// Its positions until it has partitions.
-    absences: Positions,
+    starts: Positions,
     /// Unset until the brokers have said which there are.
     partitions: Option<Vec<Partition>>,
     /// What the engine has yet to hear of them.
@@ -39,7 +41,7 @@ impl KafkaSpout {
         commits: Commits,
         ends: LatestEnds,
         has_end: bool,
-        absences: Positions,
+        starts: Positions,
     ) -> Self {
         Self {
             starter,
@@ -47,7 +49,7 @@ impl KafkaSpout {
             commits,
             ends,
             has_end,
-            absences,
+            starts,
             partitions: None,
             changes: None,
             pending: None,
@@ -92,12 +94,14 @@ fn state_of(Partition { split, place, .. }: &Partition) -> SplitChange {
 #[async_trait]
 impl Spout for KafkaSpout {
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
-        self.absences.retain(|_, _| saved.is_empty());
+        let topic_of = |split: &str| split.rsplit_once('/').map(|(topic, _)| topic.to_owned());
+        let known = BTreeSet::from_iter(saved.keys().map(|split| topic_of(split)));
+        self.starts.retain(|split, _| !known.contains(&topic_of(split)));
         self.starter.send(saved.clone()).map_err(|_| thread_has_stopped())
     }
 
     fn positions(&self) -> Positions {
-        let Some(partitions) = &self.partitions else { return self.absences.clone() };
+        let Some(partitions) = &self.partitions else { return self.starts.clone() };
         partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
     }
 
@@ -132,9 +136,11 @@ impl Spout for KafkaSpout {
             return Ok(Next::Ended);
         }
         match self.pending.take().map_or_else(|| self.events.try_recv(), Ok) {
-            Ok(Event::Assigned(more)) => {
-                self.changes.get_or_insert_default().extend(more.iter().map(state_of));
-                self.partitions.get_or_insert_default().extend(more);
+            Ok(Event::Assigned(Assignment { partitions, gone })) => {
+                let gone = gone.into_iter().map(|split| (split, SplitState::Ended));
+                let changes = gone.chain(partitions.iter().map(state_of));
+                self.changes.get_or_insert_default().extend(changes);
+                self.partitions.get_or_insert_default().extend(partitions);
             }
             Ok(Event::Chunk(chunk)) => self.emit(chunk, max, out)?,
             Ok(Event::Fault(fault)) => return Err(fault),

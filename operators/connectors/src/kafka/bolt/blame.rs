@@ -1,0 +1,163 @@
+//! Tells a message that a topic will never take from a topic that takes no message.
+
+use std::collections::BTreeMap;
+
+use gale_tuple::Time;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::message::Message;
+
+/// A batch's header takes 61 bytes, so a limit below this leaves room for hardly any message.
+const TINY_LIMIT: usize = 256;
+
+pub fn is_about_size(code: Code) -> bool {
+    matches!(code, Code::MessageSizeTooLarge | Code::MessageBatchTooLarge)
+}
+
+pub fn is_about_content(code: Code) -> bool {
+    matches!(code, Code::InvalidRecord | Code::InvalidTimestamp)
+}
+
+/// What a topic's configuration asks of each message. A part is `None` if the brokers do not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TopicRules {
+    pub max_bytes: Option<usize>,
+    is_compacted: Option<bool>,
+    /// How many milliseconds a message's time may be before the broker's clock, and after it.
+    max_before: Option<i64>,
+    max_after: Option<i64>,
+}
+
+impl TopicRules {
+    pub fn read(config: &BTreeMap<String, String>) -> Self {
+        let millis = |name: &str| {
+            config.get(name).or(config.get("message.timestamp.difference.max.ms"))?.parse().ok()
+        };
+        Self {
+            max_bytes: config.get("max.message.bytes").and_then(|it| it.parse().ok()),
+            is_compacted: config.get("cleanup.policy").map(|it| it.contains("compact")),
+            max_before: millis("message.timestamp.before.max.ms"),
+            max_after: millis("message.timestamp.after.max.ms"),
+        }
+    }
+
+    pub fn lacks_key(&self, message: &Message<'_>) -> bool {
+        self.is_compacted == Some(true) && message.key.is_none()
+    }
+
+    /// Whether the message keeps all the rules that are known, if it is not compressed.
+    fn admit(&self, message: &Message<'_>) -> bool {
+        let ahead = message.time.map_or(0, |millis| millis.saturating_sub(Time::now().0 / 1000));
+        !self.lacks_key(message)
+            && self.max_bytes.is_none_or(|most| message.least_size() <= most)
+            && self.max_before.is_none_or(|most| ahead.saturating_neg() <= most)
+            && self.max_after.is_none_or(|most| ahead <= most)
+    }
+}
+
+/// What is known when a broker has refused a message, among others that are sent with it.
+pub struct Refusal<'a, Others> {
+    pub code: Code,
+    pub message: &'a Message<'a>,
+    pub rules: TopicRules,
+    /// Whether the topic has taken any of the others.
+    pub has_taken: bool,
+    /// How many have been refused, this one included.
+    pub count: usize,
+    /// Those that have not been refused.
+    pub others: Others,
+}
+
+pub struct Blame {
+    /// Whether the bolt has the options `key` and `time`, without which all messages are alike in those.
+    pub has_key: bool,
+    pub has_time: bool,
+    /// The option `max_refusals`.
+    pub most_in_a_row: usize,
+    /// How many messages have become dead letters since the topic last took one.
+    pub in_a_row: usize,
+}
+
+impl Blame {
+    /// Why the topic is at fault, or `None` if the message is.
+    pub fn on_topic<'a>(
+        &self,
+        mut refusal: Refusal<'a, impl Iterator<Item = &'a Message<'a>>>,
+    ) -> Option<String> {
+        let Refusal { code, message, rules, has_taken, count, .. } = refusal;
+        if code == Code::InvalidRecord && !self.has_key && rules.is_compacted.unwrap_or(!has_taken)
+        {
+            return Some(
+                "a compacted topic takes no message without a key; give the bolt a `key`".into(),
+            );
+        }
+        if code == Code::InvalidTimestamp && !self.has_time {
+            return Some("this machine's clock and the broker's are too far apart".into());
+        }
+        if has_taken || (!rules.admit(message) && refusal.others.any(|it| rules.admit(it))) {
+            return None;
+        }
+        let limit = rules.max_bytes.unwrap_or(message.least_size());
+        if is_about_size(code) && limit < TINY_LIMIT {
+            return Some(format!(
+                "the topic's `max.message.bytes` is at most {limit}, which no message fits"
+            ));
+        }
+        (self.in_a_row + count > self.most_in_a_row).then(|| {
+            format!(
+                "it has refused more than {} messages in a row; if they are at fault, raise `max_refusals`",
+                self.most_in_a_row
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BLAME: Blame = Blame { has_key: true, has_time: true, most_in_a_row: 10, in_a_row: 0 };
+
+    fn message(bytes: usize) -> Message<'static> {
+        Message { payload: Some(&[0; 5000][..bytes]), key: None, time: None, headers: Vec::new() }
+    }
+
+    /// Whether the topic is blamed for refusing the first of these messages, having taken none.
+    fn is_topics(blame: &Blame, config: &[(&str, &str)], code: Code, all: &[Message<'_>]) -> bool {
+        let config = config.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let (rules, others) = (TopicRules::read(&config), all[1..].iter());
+        let refusal = Refusal { code, message: &all[0], rules, has_taken: false, count: 1, others };
+        blame.on_topic(refusal).is_some()
+    }
+
+    #[test]
+    fn a_tiny_limit_is_the_topics_fault_unless_another_message_fits() {
+        let (code, tiny) = (Code::MessageSizeTooLarge, [("max.message.bytes", "100")]);
+        assert!(is_topics(&BLAME, &tiny, code, &[message(5000), message(50)]));
+        assert!(!is_topics(&BLAME, &tiny, code, &[message(5000), message(20)]));
+        assert!(!is_topics(&BLAME, &[("max.message.bytes", "1000")], code, &[message(5000)]));
+        assert!(is_topics(&BLAME, &[], code, &[message(50)]));
+        assert!(!is_topics(&BLAME, &[], code, &[message(5000)]));
+    }
+
+    #[test]
+    fn what_the_bolt_gives_no_message_is_no_messages_fault() {
+        let (bare, one) = (Blame { has_key: false, has_time: false, ..BLAME }, [message(1)]);
+        for config in [&[("cleanup.policy", "compact,delete")][..], &[]] {
+            assert!(is_topics(&bare, config, Code::InvalidRecord, &one));
+            assert!(!is_topics(&BLAME, config, Code::InvalidRecord, &one));
+        }
+        assert!(is_topics(&bare, &[], Code::InvalidTimestamp, &one));
+        assert!(!is_topics(&BLAME, &[], Code::InvalidTimestamp, &one));
+    }
+
+    #[test]
+    fn refusals_in_a_row_are_the_topics_fault_unless_its_rules_admit_another_message() {
+        let (worn, code) = (Blame { in_a_row: 10, ..BLAME }, Code::InvalidTimestamp);
+        let (old, recent) = (|| Message { time: Some(1), ..message(1) }, message(1));
+        let config = [("message.timestamp.before.max.ms", "1000")];
+        assert!(is_topics(&worn, &config, code, &[old(), old()]));
+        assert!(!is_topics(&Blame { in_a_row: 9, ..BLAME }, &config, code, &[old(), old()]));
+        assert!(!is_topics(&worn, &config, code, &[old(), recent]));
+    }
+}
