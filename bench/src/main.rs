@@ -2,6 +2,7 @@
 
 mod bare;
 mod cluster;
+mod folders;
 mod instructions;
 mod languages;
 mod lookup;
@@ -41,6 +42,16 @@ enum Command {
         rounds: u32,
         #[arg(long, value_enum)]
         only: Option<Part>,
+    },
+    /// Read and follow folders of very many files, from the root of the checkout
+    Folders {
+        #[arg(long)]
+        gale: PathBuf,
+        #[arg(long, value_delimiter = ',', default_value = "100000,1000000")]
+        files: Vec<u64>,
+        /// How long to measure idle CPU. A million files are listed every few minutes
+        #[arg(long, default_value_t = 300)]
+        idle_seconds: u64,
     },
     /// Strike a cluster with faults, and check that every tuple arrives
     Chaos {
@@ -107,6 +118,10 @@ fn main() -> anyhow::Result<()> {
             return instructions::compare(&gale, &base, &input);
         }
         Command::Bare { input, records } => return bare::read(&input, records),
+        Command::Folders { gale, files, idle_seconds } => {
+            let gale = Gale { binary: gale, cache: None };
+            return folders::measure(&gale, &files, Duration::from_secs(idle_seconds));
+        }
         Command::Chaos { gale, seed, seconds, isolated } => {
             let (gale, half) =
                 (Gale { binary: gale, cache: None }, Duration::from_secs(seconds) / 2);

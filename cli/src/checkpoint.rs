@@ -1,12 +1,13 @@
 //! Brings one checkpoint of a topology to this machine, and sends a savepoint's to a cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
+use gale_operator::state::position_blobs;
 use gale_proto::{BlobQuery, Savepoint, SavepointQuery, transport};
 use gale_storage::{MAX_BLOB_BYTES, decode_blob, savepoint};
 use tonic::{Code, Response};
@@ -84,9 +85,12 @@ impl Download {
     }
 }
 
-/// In the order in which a savepoint file has them.
+/// In the order in which a savepoint file has them: those of the checkpoint, then those of positions.
 pub fn blobs_of(savepoint: &Savepoint) -> Vec<String> {
-    savepoint.checkpoint.iter().flat_map(|it| it.blobs()).map(String::from).collect()
+    let positions = savepoint.positions.values().flat_map(|spout| spout.splits.values());
+    let of_positions = BTreeSet::from_iter(positions.flat_map(|it| position_blobs(it)));
+    let of_checkpoint = savepoint.checkpoint.iter().flat_map(|it| it.blobs()).map(String::from);
+    of_checkpoint.chain(of_positions).collect()
 }
 
 /// A savepoint file, of which all has been found whole.

@@ -1,4 +1,4 @@
-//! Deletes the blobs that checkpoints have left behind.
+//! Deletes the blobs that checkpoints and positions have left behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use gale_storage::{Storage, StorageError};
 
 use crate::Cluster;
 use crate::leader::Reign;
+use crate::lifecycle::Lifecycle;
 
 /// How long after the last of a savepoint's blobs its `submit` may come.
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
@@ -43,6 +44,9 @@ struct Findings {
     version: u64,
     /// The id of its checkpoint, and the blobs of that.
     checkpoint: (u64, Vec<String>),
+    /// The blobs in storage that its positions list, or have listed. A task that took some over from
+    /// an earlier task lets go of them only in this way.
+    listed: BTreeSet<BlobName>,
 }
 
 impl Collector {
@@ -60,8 +64,10 @@ impl Collector {
                 earlier.iter().any(|blob| !blobs.contains(blob.as_str()))
             });
             let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exact();
-            let may_have =
-                takes_checkpoints || last.had_garbage || last.version != lifecycle.version();
+            let may_have = takes_checkpoints
+                || (is_sweep && has_position_blobs(lifecycle))
+                || last.had_garbage
+                || last.version != lifecycle.version();
             has_let_go || (is_sweep && may_have)
         });
         due.map(|(name, _)| name.clone()).collect()
@@ -70,7 +76,12 @@ impl Collector {
     /// `blobs` are all that the topology had in storage a moment ago.
     pub fn doomed(&mut self, cluster: &Cluster, name: &str, blobs: &[BlobName]) -> Vec<BlobName> {
         let Ok(lifecycle) = cluster.topology(name) else { return Vec::new() };
-        let (garbage, last) = (lifecycle.garbage(blobs), self.0.entry(name.into()).or_default());
+        let (mut garbage, last) =
+            (lifecycle.garbage(blobs), self.0.entry(name.into()).or_default());
+        let listed = lifecycle.position_blobs();
+        last.listed.retain(|blob| blobs.contains(blob));
+        garbage.extend(last.listed.difference(&listed));
+        last.listed.extend(listed);
         (last.had_garbage, last.version) = (!garbage.is_empty(), lifecycle.version());
         garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
@@ -101,6 +112,10 @@ impl Collector {
         doomed.retain(|blob| uploads.get(name).is_none_or(|(spared, _)| !spared.contains(blob)));
         storage.delete_blobs(name, doomed).await
     }
+}
+
+fn has_position_blobs(lifecycle: &Lifecycle) -> bool {
+    !lifecycle.record().is_over && !lifecycle.position_blobs().is_empty()
 }
 
 /// Deletes all of a topology's garbage, whoever may be reading it.

@@ -15,6 +15,23 @@ pub struct BlobName {
     pub random: u64,
 }
 
+impl BlobName {
+    /// A blob that belongs to a spout's positions has the epoch 0, which no plan has. Each task draws a
+    /// random `series` when it opens, and numbers its blobs in the order in which it writes them.
+    pub fn of_position(series: u64, number: u64) -> Self {
+        Self { epoch: 0, checkpoint: number, random: series }
+    }
+
+    pub fn is_of_position(&self) -> bool {
+        self.epoch == 0
+    }
+
+    /// Whether one spout task wrote both blobs, and this one later.
+    pub fn follows(&self, other: &Self) -> bool {
+        self.random == other.random && self.checkpoint > other.checkpoint
+    }
+}
+
 impl fmt::Display for BlobName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}-{:016x}", self.epoch, self.checkpoint, self.random)

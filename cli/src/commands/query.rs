@@ -31,6 +31,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         let narrow = |savepoint: &mut Savepoint| {
             fields = key_fields(savepoint, args)?;
             keep_only(savepoint, &args.bolt, wanted.as_deref());
+            // Their blobs would be downloaded for nothing.
+            savepoint.positions.clear();
             Ok(())
         };
         let mut download = Download::of(client, query, &std::env::temp_dir(), narrow).await?;

@@ -66,7 +66,7 @@ impl Lifecycle {
         Ok(savepoint)
     }
 
-    /// Those of `blobs` that no checkpoint has, or ever will.
+    /// Those of `blobs` that no checkpoint or position has, or ever will.
     pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
         let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
@@ -78,8 +78,12 @@ impl Lifecycle {
         let may_come = |blob: &BlobName| {
             Some(blob.epoch) >= epoch && epoch.is_some() && blob.checkpoint > self.last_id()
         };
-        let is_garbage = |blob: &&BlobName| {
-            !self.is_damaged && !may_come(blob) && !used.contains(&*blob.to_string())
+        let has_position_blobs = blobs.iter().any(BlobName::is_of_position);
+        let listed = if has_position_blobs { self.position_blobs() } else { BTreeSet::new() };
+        let is_garbage = |blob: &&BlobName| match blob.is_of_position() {
+            _ if self.is_damaged => false,
+            true => !self.may_list_later(blob) && !listed.contains(blob),
+            false => !may_come(blob) && !used.contains(&*blob.to_string()),
         };
         blobs.iter().filter(is_garbage).copied().collect()
     }

@@ -7,6 +7,7 @@
 mod checkpoints;
 mod contacts;
 mod letters;
+mod position_blobs;
 mod readers;
 mod requests;
 mod restarts;
@@ -15,16 +16,17 @@ mod steps;
 mod superseded;
 mod watermarks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gale_proto::{
-    Activity, Definition, Goal, Plan, PlannedWorker, Positions, ProgressRecord, State, Topology,
-    TopologyRecord, WorkerReport,
+    Activity, BlobName, Definition, Goal, Plan, PlannedWorker, Positions, ProgressRecord, State,
+    Topology, TopologyRecord, WorkerReport,
 };
 
 use self::checkpoints::Checkpointing;
 use self::contacts::Contacts;
+use self::position_blobs::blobs_of_positions;
 use self::readers::Readers;
 use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
@@ -60,6 +62,8 @@ pub struct Lifecycle {
     pub readers: Readers,
     /// The blobs of committed output that the stored progress may still name.
     committed_blobs: Vec<String>,
+    /// The blobs that the stored positions list. `progress` may be a second ahead of those.
+    stored_position_blobs: BTreeSet<BlobName>,
     restarts: Restarts,
     /// Goes up whenever `record` changes.
     version: u64,
@@ -93,6 +97,7 @@ impl Lifecycle {
         let starting_positions = progress.positions.clone();
         let mut loaded =
             Self { record, progress, starting_positions, began: now.awake, ..Self::default() };
+        loaded.stored_position_blobs = blobs_of_positions(&loaded.progress.positions);
         loaded.contacts.expect(loaded.workers().map(|worker| worker.seat).collect(), now);
         loaded
     }
@@ -133,6 +138,9 @@ impl Lifecycle {
     /// The progress, if it has changed since this was last called.
     pub fn take_progress(&mut self) -> Option<&ProgressRecord> {
         self.committed_blobs.clear();
+        if self.has_progressed {
+            self.stored_position_blobs = blobs_of_positions(&self.progress.positions);
+        }
         std::mem::take(&mut self.has_progressed).then_some(&self.progress)
     }
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
 
-use crate::state::{Scope, SharedState};
+use crate::state::{PositionStore, Scope, SharedState};
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -158,6 +158,8 @@ pub struct Opening {
     pub event_time_field: Option<String>,
     /// It is new with each submit of the topology, and stays through updates, rebalances and faults.
     pub run: u64,
+    /// Present for a spout.
+    pub position_store: Option<Arc<dyn PositionStore>>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,9 +1,13 @@
 //! Drives one built-in task with no engine around it.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use bytes::Bytes;
 use gale_tuple::abi::{Action, Input, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
 
-use crate::state::{Scope, SharedState};
+use crate::state::{PositionStore, Scope, SharedState};
 use crate::{
     Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Reading,
     Spout, Stamp, Stateful,
@@ -28,6 +32,27 @@ pub struct Component {
     /// The shape of that state in a stored topology, if it is not what the kind describes now.
     pub stored_shape: Option<String>,
     pub event_time_field: Option<String>,
+    /// Clones of the component share it, as the runs of a topology do.
+    pub position_store: Arc<MemoryStore>,
+}
+
+/// A [`PositionStore`] whose blobs are named by their indexes.
+#[derive(Debug, Default)]
+pub struct MemoryStore(pub Mutex<Vec<Bytes>>);
+
+#[async_trait]
+impl PositionStore for MemoryStore {
+    async fn put(&self, bytes: Bytes) -> String {
+        let mut blobs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        blobs.push(bytes);
+        (blobs.len() - 1).to_string()
+    }
+
+    async fn get(&self, name: &str) -> Result<Bytes, String> {
+        let blobs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let blob = name.parse().ok().and_then(|index: usize| blobs.get(index));
+        blob.cloned().ok_or_else(|| format!("there is no blob {name}"))
+    }
 }
 
 impl Component {
@@ -45,6 +70,7 @@ impl Component {
             state,
             stored_shape: None,
             event_time_field: None,
+            position_store: Arc::default(),
         }
     }
 
@@ -90,8 +116,16 @@ impl Component {
         let (options, task) = (options.clone(), self.task);
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
         let (is_resumed, event_time_field) = (self.is_resumed, self.event_time_field.clone());
-        kind.open(&Opening { setup, state, is_resumed, event_time_field, ..Opening::default() })
-            .await
+        let position_store = Some(self.position_store.clone() as Arc<dyn PositionStore>);
+        kind.open(&Opening {
+            setup,
+            state,
+            is_resumed,
+            event_time_field,
+            position_store,
+            ..Opening::default()
+        })
+        .await
     }
 }
 

@@ -34,9 +34,13 @@ pub trait Destination: Send + 'static {
         self.write(staged)
     }
 
-    /// When it next wants `close`, even if no text comes.
+    /// When it next wants `on_due`, even if no text comes.
     fn due(&self) -> Option<Instant> {
         None
+    }
+
+    fn on_due(&mut self) -> Result<(), Fault> {
+        self.close()
     }
 
     /// All that it has been given is written, and no more comes for now.
@@ -155,7 +159,7 @@ impl<D: Destination> Bolt for Sink<D> {
     async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
         let is_committed = self.is_committed();
         self.off_thread(move |destination| match destination.due() {
-            Some(due) if is_committed && due <= Instant::now() => destination.close(),
+            Some(due) if is_committed && due <= Instant::now() => destination.on_due(),
             _ => Ok(()),
         })
         .await

@@ -4,6 +4,7 @@ pub mod crew;
 mod layout;
 mod modules;
 mod park;
+mod position_store;
 pub mod positions;
 pub mod prepare;
 mod recipes;

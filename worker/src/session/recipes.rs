@@ -14,6 +14,7 @@ use gale_tuple::{Reader, Value};
 
 use super::modules::Modules;
 use super::park::Park;
+use super::position_store::PositionBlobs;
 use super::replay::ReplayKind;
 use super::{Worker, layout};
 use crate::graph::{Graph, Node};
@@ -60,6 +61,11 @@ impl Recipes<'_> {
                     node.event_time.as_ref().map(|it| it.field.clone());
                 recipe.opening.state =
                     self.topology.components.get(index).and_then(|it| self.state(it, task));
+                if node.inputs.is_empty() {
+                    let (topology, nimbus) = (&self.topology.name, &self.worker.nimbus);
+                    let blobs = PositionBlobs::new(topology, nimbus, self.modules.s3_url);
+                    recipe.opening.position_store = Some(Arc::new(blobs));
+                }
                 (id, recipe)
             }));
         }

@@ -2,124 +2,270 @@
 //!
 //! Each file is a split. Nothing says that a followed file is finished, so one that has been read to
 //! its end is waited for until another file continues it, as each hour's file does the last one's.
+//!
+//! A task goes through all its splits after each call. So when many files are waited for, those that
+//! have been read are *set aside*, and one split stands for them all until they are next reviewed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gale_operator::{Positions, SplitChange, SplitState, Stamp};
 use gale_tuple::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::series::{continued, series};
 use super::split::Split;
 use super::splits::WHOLE;
 
+/// The split that stands for the files that are set aside. No file can have this name.
+pub(super) const SET_ASIDE: &str = "\0";
+
+/// With more splits than this, the files that have been read are set aside.
+const MOST_SPLITS: usize = 64;
+
+/// A checkpoint has the times of this many files, those that are furthest behind, in about 30 KB.
+const MOST_SAVED: usize = 1000;
+
+/// The files that are set aside are reviewed no more often than once in this long for each of them.
+const REVIEW_REST: Duration = Duration::from_micros(200);
+
 type ByName = BTreeMap<Arc<str>, Split>;
 
-/// What a checkpoint has of the files that were waited for: by the hash of the name, the first time
-/// and the latest. A file takes its entry when it is listed.
-#[derive(Debug, Default)]
-pub struct SavedFiles(BTreeMap<i64, (i64, i64)>);
+/// The hash of a file's name, its first time and its latest.
+type SavedFile = (i64, i64, i64);
 
-impl SavedFiles {
+#[derive(Debug, Default)]
+pub struct Files {
+    /// What the checkpoint has, by the hash of each file's name, until the files have been listed.
+    saved: BTreeMap<i64, (i64, i64)>,
+    /// Every file that the checkpoint had no room for had come at least this far.
+    saved_floor: Option<i64>,
+    aside: ByName,
+    /// Those of `aside` that are furthest behind, as of the last review. Their times only grow, and
+    /// no other file in `aside` is behind the last of them or `aside_floor`.
+    aside_behind: Vec<SavedFile>,
+    aside_floor: Option<i64>,
+    /// How many changes there have been since `aside` was reviewed, and when that was.
+    changes: usize,
+    reviewed: Option<Instant>,
+    /// When the source could last not be heard.
+    unheard: Option<Instant>,
+    /// A file that has been silent since this moment or longer is idle.
+    idle_until: Option<Instant>,
+}
+
+impl Files {
     pub fn restore<'a>(saved: impl Iterator<Item = &'a Value>) -> Self {
-        let files = saved.filter_map(|entry| entry.as_list()?.get(2)?.as_list()).flatten();
-        let file = |file: &Value| {
-            let number = |index: usize| file.as_list()?.get(index)?.as_int();
-            Some((number(0)?, (number(1)?, number(2)?)))
-        };
-        Self(files.filter_map(file).collect())
+        let mut files = Self::default();
+        for entry in saved.filter_map(Value::as_list) {
+            let file = |file: &Value| {
+                let number = |index: usize| file.as_list()?.get(index)?.as_int();
+                Some((number(0)?, (number(1)?, number(2)?)))
+            };
+            let listed = entry.get(2).and_then(Value::as_list).into_iter().flatten();
+            files.saved.extend(listed.filter_map(file));
+            files.saved_floor = files.saved_floor.or(entry.get(3).and_then(Value::as_int));
+        }
+        files
     }
 
-    /// Adds the files to the first of these saved times, as its third item. It is a stored format.
+    /// Adds the files to the first of these saved times, as its third item, and as its fourth how far
+    /// those that are left out have come at least. It is a stored format.
     pub fn save(&self, splits: &ByName, times: &mut Positions) {
-        let begun =
-            splits.iter().filter(|(name, it)| &***name != WHOLE && it.latest != Stamp::NEVER);
-        let files = begun.map(|(name, it)| (hash(name), (it.first, it.latest)));
-        let files = files
-            .chain(self.0.clone())
-            .map(|(id, (first, latest))| Value::List([id, first, latest].map(Value::Int).into()));
+        let mut files = Vec::from_iter(times_of(splits));
+        let own = Vec::from_iter(files.iter().map(|it| it.0));
+        files.extend(self.aside_behind.iter().filter(|it| !own.contains(&it.0)));
+        files.extend(self.saved.iter().map(|(id, (first, latest))| (*id, *first, *latest)));
+        let floors = [keep_furthest_behind(&mut files), self.aside_floor, self.saved_floor];
+        let file = |(id, first, latest)| Value::List([id, first, latest].map(Value::Int).into());
         if let Some(Value::List(first)) = times.values_mut().next() {
-            first.push(Value::List(files.collect()));
+            first.push(Value::List(files.into_iter().map(file).collect()));
+            first.extend(floors.into_iter().flatten().min().map(Value::Int));
         }
     }
+
+    /// The first changes of a task name every file that it has read before. `limit` is the latest time
+    /// that is not future-dated.
+    pub fn apply(
+        &mut self,
+        changes: Vec<SplitChange>,
+        splits: &mut ByName,
+        (lag, limit): (u64, i64),
+        now: Instant,
+    ) {
+        let (saved, floor) = (std::mem::take(&mut self.saved), self.saved_floor.take());
+        self.changes += changes.len();
+        for (name, state) in changes {
+            let known = splits.remove(&name).or_else(|| self.take_aside(&name));
+            let restored = || {
+                let unsaved = floor.filter(|_| state == SplitState::AtEnd).unwrap_or(Stamp::NEVER);
+                let (first, latest) =
+                    saved.get(&hash(&name)).copied().unwrap_or((unsaved, unsaved));
+                let is_awaited =
+                    latest != Stamp::NEVER || matches!(state, SplitState::Unread { .. });
+                is_awaited.then(|| Split {
+                    first,
+                    latest,
+                    series: hash(&series(&name)),
+                    ..Split::new(state, now)
+                })
+            };
+            let Some(mut split) = known.or_else(restored) else { continue };
+            split.state = state;
+            if let SplitState::Unread { first } = state {
+                split.is_idle = false;
+                if split.first == Stamp::NEVER {
+                    split.first = first.filter(|first| *first <= limit).unwrap_or(Stamp::NEVER);
+                }
+            }
+            splits.insert(name, split);
+        }
+        self.drop_done(splits, lag, false);
+        if splits.len() > MOST_SPLITS {
+            self.set_aside(splits);
+        }
+        if !self.aside.is_empty() && self.changes >= self.aside.len() {
+            self.review_aside(splits, lag, now);
+        }
+        settle_whole(splits);
+    }
+
+    /// No file has been silent until `now`, because its source could not be heard.
+    pub fn restart_silence(&mut self, now: Instant) {
+        self.unheard = Some(now);
+    }
+
+    /// Files that have been silent since `idle_until`, or longer, are known to be idle.
+    pub fn review(
+        &mut self,
+        splits: &mut ByName,
+        lag: u64,
+        idle_until: Option<Instant>,
+        now: Instant,
+    ) {
+        let Some(stand_in) = splits.get(SET_ASIDE) else { return };
+        self.idle_until = idle_until;
+        let may_differ = self.changes > 0 || (idle_until.is_some() && !stand_in.is_idle);
+        let rest = REVIEW_REST.saturating_mul(self.aside.len() as u32);
+        if may_differ && self.reviewed.is_none_or(|last| now >= last + rest) {
+            self.review_aside(splits, lag, now);
+            settle_whole(splits);
+        }
+    }
+
+    /// Forgets every time.
+    pub fn reset(&mut self, splits: &mut ByName) {
+        *self = Self::default();
+        if splits.remove(SET_ASIDE).is_some() {
+            settle_whole(splits);
+        }
+    }
+
+    fn take_aside(&mut self, name: &str) -> Option<Split> {
+        let file = self.aside.remove(name)?;
+        let id = hash(name);
+        self.aside_behind.retain(|it| it.0 != id);
+        Some(file)
+    }
+
+    fn set_aside(&mut self, splits: &mut ByName) {
+        let is_read =
+            |name: &Arc<str>, it: &mut Split| is_file(name) && it.state == SplitState::AtEnd;
+        let read = ByName::from_iter(splits.extract_if(.., is_read));
+        let earlier = splits.remove(SET_ASIDE);
+        splits.extend(stand_in(read.values().chain(&earlier)).map(|it| (SET_ASIDE.into(), it)));
+        self.aside_behind.extend(times_of(&read));
+        let floor = keep_furthest_behind(&mut self.aside_behind);
+        self.aside_floor = self.aside_floor.into_iter().chain(floor).min();
+        note_times(splits, read.values());
+        self.aside.extend(read);
+    }
+
+    /// Until this is done, the split that stands for those files holds back more than it need.
+    fn review_aside(&mut self, splits: &mut ByName, lag: u64, now: Instant) {
+        self.drop_done(splits, lag, true);
+        for file in self.aside.values_mut() {
+            if let Some(unheard) = self.unheard.filter(|unheard| *unheard > file.heard) {
+                file.restart_silence(unheard);
+            }
+            file.is_idle |= Some(file.heard) <= self.idle_until;
+        }
+        splits.remove(SET_ASIDE);
+        splits.extend(stand_in(self.aside.values()).map(|it| (SET_ASIDE.into(), it)));
+        self.aside_behind = times_of(&self.aside).collect();
+        self.aside_floor = keep_furthest_behind(&mut self.aside_behind);
+        self.aside_behind.shrink_to_fit();
+        (self.changes, self.reviewed) = (0, Some(now));
+    }
+
+    /// Drops the files that are gone, that had no tuple, or that another continues.
+    fn drop_done(&mut self, splits: &mut ByName, lag: u64, includes_aside: bool) {
+        let aside = includes_aside.then_some(&self.aside).into_iter().flatten();
+        let files = Vec::from_iter(splits.iter().filter(|it| is_file(it.0)).chain(aside));
+        let is_over = |file: &Split| {
+            file.state == SplitState::Gone
+                || (file.state == SplitState::AtEnd && file.latest == Stamp::NEVER)
+        };
+        let mut done =
+            Vec::from_iter(files.iter().filter(|it| is_over(it.1)).map(|it| it.0.clone()));
+        done.extend(continued(files, lag));
+        for name in done {
+            let file = splits.remove(&name).or_else(|| self.aside.remove(&name));
+            note_times(splits, file.iter());
+        }
+        if self.aside.is_empty() {
+            splits.remove(SET_ASIDE);
+            self.aside_behind.clear();
+            self.aside_floor = None;
+        }
+    }
+}
+
+fn is_file(name: &str) -> bool {
+    name != WHOLE && name != SET_ASIDE
 }
 
 fn hash(name: &str) -> i64 {
     xxh3_64(name.as_bytes()) as i64
 }
 
-/// The first changes of a task name every file. `limit` is the latest time that is not future-dated.
-pub fn apply(
-    changes: Vec<SplitChange>,
-    splits: &mut ByName,
-    SavedFiles(saved): SavedFiles,
-    (lag, limit): (u64, i64),
-    now: Instant,
-) {
-    for (name, state) in changes {
-        let split = splits.entry(name).or_insert_with_key(|name| {
-            let (first, latest) =
-                saved.get(&hash(name)).copied().unwrap_or((Stamp::NEVER, Stamp::NEVER));
-            Split { first, latest, series: hash(&series(name)), ..Split::new(state, now) }
-        });
-        split.state = state;
-        if let SplitState::Unread { first } = state {
-            split.is_idle = false;
-            if split.first == Stamp::NEVER {
-                split.first = first.filter(|first| *first <= limit).unwrap_or(Stamp::NEVER);
-            }
-        }
-    }
-    let start = |(name, it): (&Arc<str>, &Split)| (it.series, it.first, name.clone());
-    let mut starts = Vec::from_iter(splits.iter().map(start));
-    starts.sort_unstable();
-    let is_continued = |name: &str, file: &Split| {
-        let from = file.latest.saturating_sub_unsigned(lag).max(file.first.saturating_add(1));
-        let later = &starts[starts.partition_point(|it| (it.0, it.1) < (file.series, from))..];
-        later.iter().take_while(|it| it.0 == file.series).any(|it| !is_numbered_lower(&it.2, name))
+fn times_of(splits: &ByName) -> impl Iterator<Item = SavedFile> {
+    let begun = splits.iter().filter(|(name, it)| is_file(name) && it.latest != Stamp::NEVER);
+    begun.map(|(name, it)| (hash(name), it.first, it.latest))
+}
+
+/// Keeps [`MOST_SAVED`] files, and gives the least of the latest times of the others.
+fn keep_furthest_behind(files: &mut Vec<SavedFile>) -> Option<i64> {
+    let has_more = files.len() > MOST_SAVED;
+    let floor = has_more.then(|| files.select_nth_unstable_by_key(MOST_SAVED, |it| it.2).1.2);
+    files.truncate(MOST_SAVED);
+    floor
+}
+
+/// One split that holds back as much as all of these do, and for as long.
+fn stand_in<'a>(files: impl Iterator<Item = &'a Split>) -> Option<Split> {
+    let slower = |one: Split, other: Split| {
+        let rank = |it: &Split| (it.is_idle, it.reached());
+        let slower = if rank(&other) < rank(&one) { other } else { one };
+        Split { heard: one.heard.max(other.heard), ..slower }
     };
-    let done = splits.extract_if(.., |name, file| match file.state {
-        SplitState::AtEnd => file.latest == Stamp::NEVER || is_continued(name, file),
-        state => state == SplitState::Gone,
-    });
-    let done = Vec::from_iter(done.map(|(_, file)| file));
+    files.copied().reduce(slower)
+}
+
+/// The split of the whole task remembers how far the files that are no longer splits had come.
+fn note_times<'a>(splits: &mut ByName, files: impl Iterator<Item = &'a Split>) {
+    let Some(whole) = splits.get_mut(WHOLE) else { return };
+    for file in files {
+        (whole.latest, whole.heard) = (whole.latest.max(file.latest), whole.heard.max(file.heard));
+        whole.future = whole.future.into_iter().chain(file.future).max_by_key(|it| it.1);
+    }
+}
+
+/// With no file to wait for, the task waits for the next to come.
+fn settle_whole(splits: &mut ByName) {
     let is_alone = splits.len() == 1;
     if let Some(whole) = splits.get_mut(WHOLE) {
-        for file in done {
-            (whole.latest, whole.heard) =
-                (whole.latest.max(file.latest), whole.heard.max(file.heard));
-            whole.future = whole.future.into_iter().chain(file.future).max_by_key(|it| it.1);
-        }
-        // With no file to wait for, the task waits for the next to come.
         whole.state = if is_alone { SplitState::Open } else { SplitState::Ended };
     }
-}
-
-/// What the files of one writer have in common: the words of a name, without counters, dates and
-/// random ids. A word such as `web1` keeps its number if another number follows it.
-fn series(name: &str) -> String {
-    let has_digit = |word: &str| word.bytes().any(|it| it.is_ascii_digit());
-    let words = Vec::from_iter(name.split(|it: char| !it.is_alphanumeric()));
-    let last_number = words.iter().rposition(|word| has_digit(word));
-    let mut series = String::new();
-    for (index, word) in words.into_iter().enumerate() {
-        let is_hex = word.len() >= 4 && word.bytes().all(|it| it.is_ascii_hexdigit());
-        let stem = word.trim_end_matches(|it: char| it.is_ascii_digit());
-        let is_host = !stem.is_empty() && !has_digit(stem) && word.len() - stem.len() <= 3;
-        if !(is_hex || (word.len() >= 16 && has_digit(word))) {
-            let keeps_digits = is_host && Some(index) < last_number;
-            series.extend(word.chars().filter(|it| keeps_digits || !it.is_ascii_digit()));
-        }
-    }
-    series
-}
-
-/// Whether two names differ only in their numbers, and the first has the lower. So `host-1-11h` does
-/// not continue `host-2-10h`, which is waited for until `host-2-11h` comes.
-fn is_numbered_lower(one: &str, other: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|it| !it.is_ascii_digit())
-    }
-    letters(one).eq(letters(other)) && alphanumeric_sort::compare_str(one, other).is_lt()
 }

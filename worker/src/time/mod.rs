@@ -3,6 +3,7 @@
 mod files;
 mod notices;
 mod senders;
+mod series;
 mod skew;
 mod split;
 mod splits;

@@ -11,7 +11,7 @@ use gale_tuple::abi::{Action, Stream};
 use gale_tuple::{Row, Time, Value};
 
 use super::Watermark;
-use super::files::{self, SavedFiles};
+use super::files::{Files, SET_ASIDE};
 use super::split::Split;
 
 /// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] it counts
@@ -42,7 +42,7 @@ pub struct Splits {
     gone: Vec<Arc<str>>,
     /// What `save` gave for all the component's splits, until it has been taken up.
     saved: Option<Positions>,
-    saved_files: SavedFiles,
+    files: Files,
     /// A reading of the wall clock, and when that was taken.
     clock: (i64, Instant),
     trust: Trust,
@@ -81,10 +81,10 @@ impl Splits {
             let find = |name: &str| stream.fields.iter().position(|field| field.name == name);
             Some((find(&rule.field)?, rule.split.as_deref().and_then(find)))
         });
-        let (mut whole, mut saved_files) = (restore(None, now), SavedFiles::default());
+        let (mut whole, mut files) = (restore(None, now), Files::default());
         if splitting == Splitting::Files {
             let own = || positions.keys().filter_map(|lane| saved.get(lane));
-            (whole, saved_files) = (restore(own().next(), now), SavedFiles::restore(own()));
+            (whole, files) = (restore(own().next(), now), Files::restore(own()));
         }
         let mut splits = Self {
             rule: rule.clone(),
@@ -94,7 +94,7 @@ impl Splits {
             awaits_splits: splitting != Splitting::Whole,
             gone: Vec::new(),
             saved: Some(saved),
-            saved_files,
+            files,
             clock: (Stamp::NEVER, now),
             trust: Trust::NoTupleYet,
             followed: Stamp::NEVER,
@@ -152,8 +152,7 @@ impl Splits {
         let is_first = std::mem::take(&mut self.awaits_splits);
         if self.splitting == Splitting::Files && (is_first || !changes.is_empty()) {
             let bounds = (self.rule.lag_micros.unwrap_or(0), self.limit());
-            let saved = std::mem::take(&mut self.saved_files);
-            return files::apply(changes, &mut self.all, saved, bounds, now);
+            return self.files.apply(changes, &mut self.all, bounds, now);
         }
         if is_first {
             self.all.remove(WHOLE);
@@ -171,7 +170,7 @@ impl Splits {
                 Split { count: split.count, series: split.series, ..Split::new(split.state, now) };
         }
         self.saved.iter_mut().for_each(Positions::clear);
-        self.saved_files = SavedFiles::default();
+        self.files.reset(&mut self.all);
         (self.trust, self.followed) = (Trust::NoTupleYet, Stamp::NEVER);
     }
 
@@ -184,7 +183,7 @@ impl Splits {
         });
         let mut saved = saved.collect();
         if self.splitting == Splitting::Files {
-            self.saved_files.save(&self.all, &mut saved);
+            self.files.save(&self.all, &mut saved);
         }
         saved
     }
@@ -250,6 +249,7 @@ impl Splits {
     /// The source could not be heard until now, so no split has been silent.
     pub fn restart_silence(&mut self, now: Instant) {
         self.all.values_mut().for_each(|split| split.restart_silence(now));
+        self.files.restart_silence(now);
     }
 
     pub fn review_interval(&self) -> Duration {
@@ -265,6 +265,18 @@ impl Splits {
         now: Instant,
     ) {
         let idle = self.rule.idle_micros.map(Duration::from_micros);
+        if self.splitting == Splitting::Files {
+            let known = match caught_up(WHOLE) {
+                CaughtUp::WhenIdle => last_idle,
+                CaughtUp::At(moment) => Some(moment),
+                CaughtUp::No => {
+                    self.files.restart_silence(now);
+                    None
+                }
+            };
+            let idle_until = known.zip(idle).and_then(|(known, idle)| known.checked_sub(idle));
+            self.files.review(&mut self.all, self.rule.lag_micros.unwrap_or(0), idle_until, now);
+        }
         // The moment up to which every split is known to have been read, if there is any split.
         let mut read_up_to = None;
         for (name, split) in self.all.iter_mut().filter(|(_, it)| it.state != SplitState::Ended) {
@@ -333,6 +345,7 @@ impl Splits {
 pub(super) fn describe(name: &str, split: &Split, task: &str) -> String {
     let source = match name {
         WHOLE => format!("the input of {task}"),
+        SET_ASIDE => format!("one of the many files that {task} has read to their ends"),
         name => format!("the split `{name:.200}` of {task}"),
     };
     match (split.latest, split.future) {

@@ -305,3 +305,51 @@ fn a_silent_split_is_named_within_seconds_and_then_ever_more_seldom() {
         "{text}"
     );
 }
+
+/// No file continues another, and file `n` has come as far as `100 + n`.
+fn crowded_folder() -> (Task, Vec<String>) {
+    let names = Vec::from_iter((0..3000).map(|n| format!("{}.log", word(n))));
+    let mut task = Task::folder(Positions::new());
+    names.iter().zip(100..).for_each(|(name, latest)| task.read_file(name, &[10, latest]));
+    (task, names)
+}
+
+/// A word of its own for each number, with no digit in it.
+fn word(number: u32) -> String {
+    number.to_string().bytes().map(|digit| char::from(digit - b'0' + b'm')).collect()
+}
+
+#[test]
+fn thousands_of_files_are_waited_for_as_few_splits_until_each_grows_goes_or_is_idle() {
+    let (mut task, names) = crowded_folder();
+    assert!(task.splits.all.len() < 100 && task.time() == 95, "{}", task.splits.all.len());
+    task.change(&[(&names[0], SplitState::Unread { first: None }), (&names[1], SplitState::Gone)]);
+    assert_eq!(task.emit(&names[0], &[9000]), [95]);
+    task.change(&[(&names[0], SplitState::AtEnd)]);
+    task.wait(5 * SECOND);
+    task.review(CaughtUp::At(task.now));
+    assert_eq!(task.time(), 97);
+
+    task.read_file(&names[500], &[700]);
+    task.wait(6 * SECOND);
+    task.review(CaughtUp::At(task.now));
+    assert_eq!(task.time(), 695);
+    task.wait(10 * SECOND);
+    task.review(CaughtUp::At(task.now));
+    assert_eq!((task.time(), task.splits.watermark(false).is_idle), (8995, true));
+}
+
+#[test]
+fn a_checkpoint_has_the_files_that_are_furthest_behind_and_a_floor_for_the_others() {
+    let (task, names) = crowded_folder();
+    let saved = task.splits.save(&positions(&["logs#0", "logs#1"]));
+    let items = saved["logs#0"].as_list().unwrap();
+    assert_eq!((items[2].as_list().unwrap().len(), &items[3]), (1000, &Value::Int(1100)));
+    for (first_left, expected) in [(0, 95), (999, 1094), (2000, 1095)] {
+        let mut task = Task::folder(saved.clone());
+        task.change(&Vec::from_iter(
+            names[first_left..].iter().map(|it| (&**it, SplitState::AtEnd)),
+        ));
+        assert_eq!(task.time(), expected);
+    }
+}

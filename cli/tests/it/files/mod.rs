@@ -1,8 +1,12 @@
 //! Files beside what other programs make of them.
 
+mod following;
+mod many;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod public;
+mod stored;
+mod writing;
 
 use std::process::Command;
 

@@ -7,6 +7,7 @@ mod call;
 mod cells;
 mod collections;
 mod own;
+mod position_store;
 mod read;
 mod slots;
 mod snapshot;
@@ -20,6 +21,7 @@ use gale_tuple::Time;
 
 pub use self::call::{Call, Head, Scope};
 use self::cells::{Cell, Sort, cells_of};
+pub use self::position_store::{POSITION_BLOBS, PositionStore, position_blobs};
 pub use self::read::KeyState;
 pub use self::snapshot::{GroupSize, Segment};
 use self::table::Table;

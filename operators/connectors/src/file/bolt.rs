@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use gale_operator::{
     Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, Opening, Operator, Options,
     async_trait,
@@ -5,6 +7,7 @@ use gale_operator::{
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
+use super::group_commit::GroupCommit;
 use super::output::{Framing, IfExists, OutputFile};
 use super::parts::{NUMBER, Opener, Parts, Rolling};
 use super::{NO_FILE, STANDARD_STREAM, is_standard_stream};
@@ -14,6 +17,9 @@ use crate::format::{Encoding, Format, refuse_options};
 use crate::sink::{Sink, Stdout};
 
 const TASK: &str = "{task}";
+
+/// The default `roll_every` of Parquet that rolls by size, which cannot be seen until it rolls.
+const PARQUET_ROLL: Duration = Duration::from_secs(60);
 
 pub struct FileBoltKind;
 
@@ -30,6 +36,7 @@ struct Settings {
 fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or(STANDARD_STREAM);
+    super::path::check(&mut options, "path", path, &[TASK, NUMBER]);
     let format = super::format(&mut options, path, Format::JsonLines);
     let encoding = Encoding::read(&mut options, format);
     if !format.is_csv() {
@@ -39,9 +46,10 @@ fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
     let choices =
         [("error", IfExists::Error), ("append", IfExists::Append), ("replace", IfExists::Replace)];
     let if_exists = options.choice("if_exists", &choices).unwrap_or(IfExists::Error);
-    let rolling =
-        Rolling { size: options.size("roll_size"), every: options.duration("roll_every") };
+    let (size, every) = (options.size("roll_size"), options.duration("roll_every"));
     let rolls = options.has("roll_size") || options.has("roll_every");
+    let every = every.or((rolls && format == Format::Parquet).then_some(PARQUET_ROLL));
+    let rolling = Rolling { size, every };
     let mut refuse = |message: &str, help| options.refuse("path", message, help);
     if super::uncompressed(path) != path {
         refuse("`file` does not compress text", "name it without that ending, or write `.parquet`");
@@ -131,6 +139,8 @@ impl Kind for FileBoltKind {
             }
             false => writer,
         };
+        // Staged output is synced when it is committed.
+        let holds_inputs = !stages && path != NO_FILE;
         let bolt: Box<dyn Bolt> = if format == Format::Parquet || path.contains(NUMBER) {
             let opener = opener(format, framing, &setup.inputs, gate.clone());
             Box::new(Sink::new(
@@ -141,7 +151,7 @@ impl Kind for FileBoltKind {
         } else {
             Box::new(Sink::new(writer, OutputFile::new(path, if_exists, framing, gate)?, *stages))
         };
-        Ok(Operator::Bolt(bolt))
+        Ok(Operator::Bolt(if holds_inputs { Box::new(GroupCommit::new(bolt)) } else { bolt }))
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Instant;
 use gale_operator::SplitChange;
 use tokio::sync::mpsc::Sender;
 
+use super::entry::{Change, Entry, Key};
 use super::position::{Mark, Place};
 
 /// A chunk leaves once it has this much.
@@ -16,8 +17,10 @@ const CHUNK_BYTES: usize = 128 << 10;
 #[expect(clippy::large_enum_variant, reason = "nearly all news is a chunk")]
 pub enum News {
     Chunk(Chunk),
-    /// The file with this id is gone.
-    Gone(i64),
+    /// Changes to the journal that no position may have only some of.
+    Changes(Vec<Change>),
+    /// All of the journal so far is in these blobs.
+    Spilled(Vec<String>),
     /// What has become of the files of a folder, under event time.
     Splits(Vec<SplitChange>),
     /// All that followed files had at this moment has been sent.
@@ -31,7 +34,8 @@ pub struct Chunk {
     pub name: Arc<str>,
     /// In a folder under event time, the file's name before any rotation.
     pub split: Option<Arc<str>>,
-    pub id: i64,
+    /// The file's entry in the journal, if there is a journal. Its mark moves with the records.
+    pub entry: Option<(Key, Entry)>,
     /// Where the file stands after all of them.
     pub mark: Mark,
     pub rows: Vec<u8>,
@@ -74,6 +78,16 @@ impl Outbox {
         self.sender.as_ref().is_some_and(Sender::is_closed)
     }
 
+    /// Resolves once the spout has gone.
+    pub fn closed(&self) -> impl Future<Output = ()> + use<> {
+        let sender = self.sender.clone();
+        async move {
+            if let Some(sender) = sender {
+                sender.closed().await;
+            }
+        }
+    }
+
     /// Adds the row that has been appended to `chunk.rows`.
     #[inline]
     pub fn add_row(&mut self, line: i64, after: Place) {
@@ -98,13 +112,13 @@ impl Outbox {
         if !self.is_delivered() {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        let Chunk { name, split, id, records, .. } = &self.chunk;
+        let Chunk { name, split, entry, records, .. } = &self.chunk;
         let (rows, records) = (
             Vec::with_capacity(self.covered + self.covered / 8),
             VecDeque::with_capacity(records.len() + records.len() / 8),
         );
         let (name, split) = (name.clone(), split.clone());
-        let next = Chunk { name, split, id: *id, rows, records, ..Chunk::default() };
+        let next = Chunk { name, split, entry: entry.clone(), rows, records, ..Chunk::default() };
         let chunk = Chunk { mark, ..std::mem::replace(&mut self.chunk, next) };
         self.covered = 0;
         self.tell(News::Chunk(chunk))

@@ -1,6 +1,6 @@
 //! The text of one file or stream: decompressed, and a buffer at a time.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use encoding_rs::Encoding;
 use gale_operator::units::format_size;
 
-use super::position::{HEAD_BYTES, Head, Mark, TAIL_BYTES, Tail};
+use super::position::{HEAD_BYTES, Head, Mark, Place, TAIL_BYTES, Tail};
 use crate::format::{Decoding, Format, Utf16};
 
 const BLOCK_BYTES: usize = 128 << 10;
@@ -29,17 +29,21 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn of(file: File) -> io::Result<Self> {
-        let facts = file.metadata()?;
-        Ok(if facts.is_file() {
-            Self::Regular(file.into(), facts.len())
-        } else {
-            Self::Pipe(file.into())
-        })
+    pub fn of(file: Arc<File>, facts: &Metadata) -> Self {
+        if facts.is_file() { Self::Regular(file, facts.len()) } else { Self::Pipe(file) }
     }
 
     pub fn size(&self) -> Option<u64> {
         if let Self::Regular(_, size) = self { Some(*size) } else { None }
+    }
+
+    /// Where the data of a sparse file begins, so that a hole of gigabytes need not be read.
+    fn end_of_hole(&self) -> u64 {
+        let Self::Regular(file, size) = self else { return 0 };
+        match rustix::fs::seek(file, rustix::fs::SeekFrom::Data(0)) {
+            Err(rustix::io::Errno::NXIO) => *size,
+            found => found.unwrap_or(0).min(*size),
+        }
     }
 
     fn bytes_from(&self, offset: u64) -> Bytes {
@@ -62,6 +66,12 @@ pub struct Input {
     reader: Box<dyn Read + Send>,
     /// Whether its text is the bytes on disk.
     pub is_plain: bool,
+    pub is_compressed: bool,
+    /// How many NULs come before its text. A writer that keeps its offset leaves them when its file
+    /// is truncated. Offsets count them, unless the text is UTF-16.
+    pub hole: u64,
+    /// How much to read at once.
+    block: usize,
     pub utf16: Option<&'static Encoding>,
     buffer: Vec<u8>,
     /// What is unread in `buffer`.
@@ -81,9 +91,16 @@ impl Input {
     ) -> io::Result<Self> {
         let (mut bytes, mut is_plain, mut utf16) =
             (source.bytes_from(0), source.size().is_some(), None);
+        let (mut is_compressed, mut hole) = (false, 0);
         if decoding.format != Format::Parquet {
-            let is_compressed;
             (bytes, is_compressed) = decompressed(bytes, limit)?;
+            if source.size().is_some() && bytes.fill_buf()?.starts_with(&[0, 0]) {
+                if !is_compressed {
+                    hole = source.end_of_hole();
+                    bytes = source.bytes_from(hole);
+                }
+                hole += skip_nuls(&mut bytes, hole, decoding)?;
+            }
             utf16 = decoding.utf16_of(bytes.fill_buf()?);
             is_plain &= !is_compressed && utf16.is_none();
         }
@@ -92,8 +109,25 @@ impl Input {
             None => bytes,
         };
         let (buffer, start, end, has_ended, first_bytes) = Default::default();
-        let mut input =
-            Self { source, reader, is_plain, utf16, buffer, start, end, has_ended, first_bytes };
+        let hole = if utf16.is_some() { 0 } else { hole };
+        // A folder may have a million small files, and a whole block for each would be most of the work.
+        let block = source.size().filter(|_| is_plain).map_or(BLOCK_BYTES, |size| {
+            size.saturating_sub(hole).saturating_add(1).min(BLOCK_BYTES as u64) as usize
+        });
+        let mut input = Self {
+            source,
+            reader,
+            is_plain,
+            is_compressed,
+            hole,
+            block,
+            utf16,
+            buffer,
+            start,
+            end,
+            has_ended,
+            first_bytes,
+        };
         while input.source.size().is_some() && !input.has_ended && input.end < BLOCK_BYTES {
             match input.fill() {
                 // What comes before the damage can be read, and then the error comes again.
@@ -117,15 +151,64 @@ impl Input {
         let is_short = self.is_plain
             && format != Format::Parquet
             && self.source.size() < Some(mark.place.offset);
-        mark.head.fits(&self.first_bytes)
+        let is_in_hole = mark.place.offset > 0 && mark.place.offset <= self.hole;
+        self.has_head(mark.head)
             && !is_short
+            && !is_in_hole
             && mark.tail.is_none_or(|it| self.has_tail(it))
     }
 
+    pub fn has_head(&self, head: Head) -> bool {
+        // Positions of version 1 took the NULs for a part of the head.
+        let with_hole = || {
+            [&vec![0; self.hole.min(HEAD_BYTES as u64) as usize][..], &self.first_bytes].concat()
+        };
+        head.fits(&self.first_bytes) || (self.hole > 0 && head.fits(&with_hole()))
+    }
+
+    /// Whether this file's text is the start of the other's, as far as their heads show.
+    pub fn begins(&self, other: &Self) -> bool {
+        other.first_bytes.starts_with(&self.first_bytes)
+    }
+
+    /// What [`Self::has`] cannot tell of text that is decoded: whether it reaches as far as the mark, and
+    /// is the same there. Nothing may have been consumed yet.
+    pub fn reaches(mut self, mark: &Mark) -> io::Result<bool> {
+        let Some(tail) = mark.tail else { return self.jump(mark.place.offset) };
+        if !self.jump(tail.0.saturating_sub(TAIL_BYTES as u64))? {
+            return Ok(false);
+        }
+        while self.bytes().len() < TAIL_BYTES && !self.has_ended {
+            self.fill()?;
+        }
+        Ok(self.bytes().first_chunk().is_some_and(|bytes| Tail::of(tail.0, bytes) == tail))
+    }
+
+    /// The offset at which its text ends. A compressed file is read through, and so must be whole.
+    pub fn length(mut self) -> io::Result<u64> {
+        if let Some(size) = self.source.size().filter(|_| self.is_plain) {
+            return Ok(size);
+        }
+        let rest = io::copy(&mut self.reader, &mut io::sink())?;
+        Ok(self.hole + self.end as u64 + rest)
+    }
+
+    /// A mark by which to know the file again, without reading its records.
+    pub fn mark_of_end(&self) -> Mark {
+        let offset = self.source.size().filter(|_| self.is_plain).unwrap_or(0);
+        let tail = self.bytes_before(offset).map(|bytes| Tail::of(offset, &bytes));
+        let place = Place { offset, ..Place::default() };
+        Mark { place, head: self.head(), ended_at: self.source.size(), tail, behind: None }
+    }
+
+    fn bytes_before(&self, offset: u64) -> Option<[u8; TAIL_BYTES]> {
+        let Source::Regular(file, _) = &self.source else { return None };
+        let mut bytes = [0; TAIL_BYTES];
+        file.read_exact_at(&mut bytes, offset.checked_sub(TAIL_BYTES as u64)?).ok().map(|()| bytes)
+    }
+
     fn has_tail(&self, tail: Tail) -> bool {
-        let (Source::Regular(file, _), true) = (&self.source, self.is_plain) else { return true };
-        let (mut bytes, start) = ([0; TAIL_BYTES], tail.0.saturating_sub(TAIL_BYTES as u64));
-        file.read_exact_at(&mut bytes, start).is_ok() && Tail::of(tail.0, &bytes) == tail
+        !self.is_plain || self.bytes_before(tail.0).is_some_and(|it| Tail::of(tail.0, &it) == tail)
     }
 
     /// What it has just consumed, if enough of that is at hand. `offset` is where it stands.
@@ -138,7 +221,7 @@ impl Input {
     pub fn is_rewritten(&self) -> bool {
         let (Source::Regular(file, _), true) = (&self.source, self.is_plain) else { return false };
         let mut now = vec![0; self.first_bytes.len()];
-        file.read_exact_at(&mut now, 0).is_err() || now != self.first_bytes
+        file.read_exact_at(&mut now, self.hole).is_err() || now != self.first_bytes
     }
 
     #[inline]
@@ -156,7 +239,7 @@ impl Input {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         // A long record is searched from its start each time, so its reads must grow.
-        let room = self.end + self.end.max(BLOCK_BYTES);
+        let room = self.end + self.end.max(self.block);
         self.buffer.resize(room.max(self.buffer.len()), 0);
         let count = loop {
             match self.reader.read(&mut self.buffer[self.end..room]) {
@@ -168,21 +251,46 @@ impl Input {
         Ok(())
     }
 
-    /// Goes to an offset in its text, if nothing has been consumed yet.
-    pub fn jump(&mut self, mut offset: u64) -> io::Result<()> {
-        if self.is_plain && offset > self.end as u64 {
+    /// Goes to an offset in its text, if nothing has been consumed yet. Says whether it reaches so far.
+    pub fn jump(&mut self, offset: u64) -> io::Result<bool> {
+        let mut left = offset.saturating_sub(self.hole);
+        if self.is_plain && left > self.end as u64 {
             (self.reader, self.end, self.has_ended) = (self.source.bytes_from(offset), 0, false);
-            return Ok(());
+            return Ok(true);
         }
-        while offset > self.end as u64 {
+        while left > self.end as u64 {
             if self.has_ended {
-                return Err(io::Error::other("it is shorter than when it was last read"));
+                return Ok(false);
             }
-            offset -= std::mem::take(&mut self.end) as u64;
+            left -= std::mem::take(&mut self.end) as u64;
             self.fill()?;
         }
-        self.start = offset as usize;
-        Ok(())
+        self.start = left as usize;
+        Ok(true)
+    }
+}
+
+/// Consumes the NULs at `offset`, and counts them.
+fn skip_nuls(bytes: &mut Bytes, offset: u64, decoding: &Decoding) -> io::Result<u64> {
+    const NULS: [u8; 512] = [0; 512];
+    let mut skipped = 0;
+    loop {
+        let block = bytes.fill_buf()?;
+        let whole =
+            block.chunks_exact(NULS.len()).take_while(|it| *it == NULS).count() * NULS.len();
+        let count = whole + block[whole..].iter().take_while(|it| **it == 0).count();
+        let is_last = count < block.len() || block.is_empty();
+        // In big-endian UTF-16, the last NUL is the first half of a character.
+        let is_half = is_last
+            && count > 0
+            && (offset + skipped + count as u64) % 2 == 1
+            && decoding.utf16_of(&block[count - 1..]).is_some();
+        let count = count - usize::from(is_half);
+        bytes.consume(count);
+        skipped += count as u64;
+        if is_last {
+            return Ok(skipped);
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! What a task of the `file` spout is to read, and how to open it.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use gale_operator::Gate;
 use gale_tuple::{Field, Row, Time};
@@ -10,9 +11,9 @@ use gale_tuple::{Field, Row, Time};
 use super::chunk::Outbox;
 use super::input::{Input, Source};
 use super::listing::Listing;
-use super::pass::{Pass, Stripes};
-use super::position::{Mark, Progress, Share};
-use crate::format::Decoding;
+use super::pass::{Growth, Pass, Rest, Stripes};
+use super::position::{Mark, Share, Striped};
+use crate::format::{Decoding, Format};
 
 pub struct Job {
     pub name: String,
@@ -32,8 +33,25 @@ pub struct Job {
 
 impl Job {
     pub fn open(&self, path: &Path) -> io::Result<Source> {
+        self.open_file(path).map(|(file, facts)| Source::of(file, &facts))
+    }
+
+    pub fn open_file(&self, path: &Path) -> io::Result<(Arc<File>, Metadata)> {
         let file = File::open(self.gate.file(path)?)?;
-        self.gate.confirm(&file).and_then(|()| Source::of(file))
+        self.gate.confirm(&file)?;
+        file.metadata().map(|facts| (file.into(), facts))
+    }
+
+    /// Whether this is the file that the mark was made in, or one that goes on from it.
+    pub fn continues(&self, source: &Source, mark: &Mark) -> io::Result<bool> {
+        let input = self.input(source, true)?;
+        if !input.has(mark, self.decoding.format) {
+            return Ok(false);
+        }
+        let is_sure = input.is_plain
+            || self.decoding.format == Format::Parquet
+            || (mark.ended_at.is_some() && mark.ended_at == source.size());
+        if is_sure { Ok(true) } else { input.reaches(mark) }
     }
 
     pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
@@ -45,7 +63,8 @@ impl Job {
         self.time_field.is_some() && matches!(self.listing, Listing::Folder(..))
     }
 
-    /// The event time of a file's first record. What is wrong with the file shows when it is read.
+    /// The event time of a file's first record, or `i64::MAX` if it has no record. What is wrong with
+    /// the file shows when it is read.
     pub fn first_time(&self, path: &Path) -> Option<i64> {
         let mut outbox = Outbox::for_first_record();
         let mut pass = Pass {
@@ -53,29 +72,30 @@ impl Job {
             decoder: self.decoding.decoder(&self.fields),
             stripes: &Stripes::all(),
             is_followed: false,
-            may_grow: self.follows,
+            growth: if self.follows { Growth::Active } else { Growth::Finished },
             mark: &mut Mark::default(),
             outbox: &mut outbox,
         };
-        pass.read(self.decoding.format, self.limit).ok();
+        let rest = pass.read(self.decoding.format, self.limit);
+        if matches!(rest, Ok(Rest::Nothing)) && outbox.chunk.records.is_empty() {
+            return Some(i64::MAX);
+        }
         Row(&outbox.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
     }
 
     /// Refuses a file that is not the one that was being read, since to go on would skip lines.
-    pub fn check(&self, progress: &Progress) -> io::Result<()> {
-        let (Some(source @ Source::Regular(..)), Progress::File { lanes, .. }) =
-            (&self.source, progress)
-        else {
-            return Ok(());
-        };
+    pub fn check(&self, progress: &Striped) -> io::Result<()> {
+        let Some(source @ Source::Regular(..)) = &self.source else { return Ok(()) };
         let input = self.input(source, false)?;
-        match lanes.iter().find(|mark| !input.has(mark, self.decoding.format)) {
-            None => Ok(()),
-            Some(mark) => Err(io::Error::other(format!(
-                "it has been replaced or cut short since it was read up to line {}\n  help: \
-                 to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
-                mark.place.line
-            ))),
-        }
+        let stranger = progress.lanes.iter().find(|mark| !input.has(mark, self.decoding.format));
+        stranger.map_or(Ok(()), |mark| Err(replaced(mark)))
     }
+}
+
+pub fn replaced(mark: &Mark) -> io::Error {
+    io::Error::other(format!(
+        "it has been replaced or cut short since it was read up to line {}\n  help: \
+         to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
+        mark.place.line
+    ))
 }

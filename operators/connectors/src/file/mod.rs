@@ -1,17 +1,25 @@
 //! The `file` spout and bolt.
 
+mod backlog;
 mod bolt;
 mod chunk;
+mod entry;
+mod folder;
+mod follow;
+mod group_commit;
 mod input;
 mod job;
+mod journal;
 mod listing;
 mod output;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod parts;
 mod pass;
+mod path;
 mod position;
 mod reader;
+mod spill;
 mod spout;
 mod whole;
 

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use gale_operator::{Fault, Gate, path_of};
@@ -41,7 +41,8 @@ impl Framing {
     /// remove, but of other text there is no telling.
     fn is_torn(&self, line: &[u8]) -> bool {
         let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
-        matches!(self, Self::Text { .. }) || (line.starts_with(b"{") && !is_json())
+        // A loss of power can leave NULs where text had not reached the disk.
+        matches!(self, Self::Text { .. }) || (matches!(line, [b'{' | 0, ..]) && !is_json())
     }
 }
 
@@ -134,6 +135,7 @@ impl OutputFile {
         if file.metadata()?.len() == 0 {
             file.write_all(self.framing.header())?;
         }
+        sync_folders(&path, &file)?;
         self.length = Some(file.metadata()?.len());
         Ok(file)
     }
@@ -159,13 +161,6 @@ impl OutputFile {
         self.write(&[])?;
         let present = offset.map_or(Ok(0), |offset| self.present(offset, text));
         self.write(&text[present.map_err(|error| self.fault(&error))?..])?;
-        if offset.is_some_and(|offset| offset <= self.framing.header().len() as u64) {
-            // Or the file's very name might not outlast a loss of power.
-            self.gate
-                .absolute(&self.name)
-                .parent()
-                .and_then(|folder| File::open(folder).ok()?.sync_all().ok());
-        }
         self.sync()
     }
 
@@ -276,6 +271,30 @@ pub fn replace(
     write(&file).and_then(|()| file.sync_all())?;
     fs::rename(gate.file(&draft)?, &path)?;
     path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
+/// Makes a file's name last through a loss of power, and those of the folders above it, which any task
+/// may just have made. A folder that cannot be opened for reading was not made by Gale.
+fn sync_folders(path: &Path, file: &File) -> io::Result<()> {
+    let (path, device) = (path.canonicalize()?, file.metadata()?.dev());
+    for folder in path.ancestors().skip(1).flat_map(File::open) {
+        if folder.metadata()?.dev() != device {
+            break;
+        }
+        match folder.sync_all() {
+            // Not every file system can sync a folder.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
+                ) =>
+            {
+                break;
+            }
+            result => result?,
+        }
+    }
+    Ok(())
 }
 
 /// A file system with no locks is no reason to refuse.

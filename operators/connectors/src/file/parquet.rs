@@ -3,6 +3,10 @@
 //! Parquet can be read only once it is closed, so rows wait as JSON Lines in a hidden file beside
 //! it. That is a stored format: the file notes how many bytes of lines it has ever taken in, and the
 //! lines that follow those are in `.NAME.BYTES.jsonl`. A crash at any point leaves both in step.
+//!
+//! A column with no declared type gets its type from all the rows that the file is first made of. So
+//! until such a file is first closed, what is published is a *preview*: its lines all stay in
+//! `.NAME.0.jsonl`, and it is made anew from them each time.
 
 use std::fs::{self, File};
 use std::io;
@@ -11,6 +15,7 @@ use std::path::{Path, PathBuf};
 use gale_operator::{Fault, Gate, Inputs};
 use gale_tuple::{Row, Type};
 
+use super::entry::stamp_of;
 use super::listing::is_missing;
 use super::output::{Framing, IfExists, OutputFile, replace};
 use super::parts::{Part, hidden};
@@ -19,6 +24,9 @@ use crate::format::parquet::{Sheet, noted_in};
 use crate::sink::Destination;
 
 const TAKEN: &str = "gale.lines.v1";
+
+/// A preview notes its bytes of lines under this key instead. Without its lines it is a file as any other.
+const PREVIEWED: &str = "gale.preview.v1";
 
 pub struct ParquetFile {
     name: String,
@@ -44,20 +52,18 @@ impl ParquetFile {
     }
 
     fn earlier(&self) -> io::Result<Option<File>> {
-        match File::open(self.gate.file(&self.name)?) {
-            Ok(file) => {
-                self.gate.confirm(&file).and(Ok((file.metadata()?.len() > 0).then_some(file)))
-            }
-            Err(error) if is_missing(&error) => Ok(None),
-            Err(error) => Err(error),
-        }
+        earlier(&self.gate, &self.name)
     }
 
     fn taken(&self) -> Result<u64, Fault> {
         let Some(earlier) = self.earlier().map_err(|error| self.fault(error))? else {
             return Ok(0);
         };
-        let noted = noted_in(earlier, TAKEN).map_err(|error| self.fault(error))?;
+        let note = |key| {
+            let file = earlier.try_clone().map_err(|error| self.fault(error))?;
+            noted_in(file, key).map_err(|error| self.fault(error))
+        };
+        let noted = note(TAKEN)?.map_or_else(|| note(PREVIEWED), |it| Ok(Some(it)))?;
         Ok(noted.and_then(|it| it.parse().ok()).unwrap_or(0))
     }
 
@@ -117,6 +123,18 @@ impl ParquetFile {
     }
 }
 
+/// The file that new rows are added to, if there is one that is no preview.
+fn earlier(gate: &Gate, name: &str) -> io::Result<Option<File>> {
+    let file = match File::open(gate.file(name)?) {
+        Err(error) if is_missing(&error) => return Ok(None),
+        file => file?,
+    };
+    gate.confirm(&file)?;
+    let is_preview = gate.file(hidden(name, "0.jsonl"))?.exists()
+        && matches!(noted_in(file.try_clone()?, PREVIEWED), Ok(Some(_)));
+    Ok((file.metadata()?.len() > 0 && !is_preview).then_some(file))
+}
+
 impl Part for ParquetFile {
     fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
         let (taken, lines) = self.open()?;
@@ -125,9 +143,10 @@ impl Part for ParquetFile {
 
     fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
         let (taken, lines) = self.open()?;
-        match offset.checked_sub(*taken) {
-            Some(offset) => lines.put(offset, text),
-            None => Ok(()),
+        // The file may have taken in all of the text, or the part that was written before a crash.
+        match text.get(taken.saturating_sub(offset) as usize..) {
+            Some(rest) if !rest.is_empty() => lines.put(offset.saturating_sub(*taken), rest),
+            _ => Ok(()),
         }
     }
 
@@ -153,6 +172,23 @@ impl Part for ParquetFile {
         self.waiting = None;
         Ok(())
     }
+
+    fn publish(&mut self) -> Result<(), Fault> {
+        let has_earlier = self.earlier().map_err(|error| self.fault(error))?.is_some();
+        if has_earlier || !self.sheet.has_untyped_fields() {
+            // The lines that come next have the lock.
+            return self.close().and_then(|()| self.open().map(drop));
+        }
+        let (length, taken) = (self.append(&[])?, self.open()?.0);
+        let (lines, note) = (self.lines_name(taken), (PREVIEWED, length.to_string()));
+        self.save()?;
+        let published = self.gate.file(lines).and_then(File::open).and_then(|lines| {
+            replace(&self.gate, &self.name, |out| {
+                self.sheet.write(None, &lines, note, out).map_err(io::Error::other)
+            })
+        });
+        published.map_err(|error| self.fault(error))
+    }
 }
 
 /// Refuses the tuples that a file's columns cannot hold. A field with no type gets one when the file
@@ -164,6 +200,8 @@ pub struct Fitting {
     gate: Gate,
     /// Known once the file is there.
     types: Option<Vec<Type>>,
+    /// That of the file when its types were last looked for.
+    stamp: Option<u64>,
 }
 
 impl Fitting {
@@ -174,9 +212,14 @@ impl Fitting {
         gate: &Gate,
     ) -> Box<dyn Writer> {
         match sheet.has_untyped_fields() {
-            true => {
-                Box::new(Self { lines, sheet, name: name.into(), gate: gate.clone(), types: None })
-            }
+            true => Box::new(Self {
+                lines,
+                sheet,
+                name: name.into(),
+                gate: gate.clone(),
+                types: None,
+                stamp: None,
+            }),
             false => lines,
         }
     }
@@ -185,7 +228,13 @@ impl Fitting {
 impl Writer for Fitting {
     fn prepare(&mut self, _: &Inputs<'_>) {
         if self.types.is_none() {
-            let file = self.gate.file(&self.name).and_then(File::open).ok();
+            // A preview stays one until the topology stops, and its footer is costly to read for each batch.
+            let stamp =
+                self.gate.file(&self.name).and_then(fs::metadata).ok().map(|it| stamp_of(&it));
+            if std::mem::replace(&mut self.stamp, stamp) == stamp {
+                return;
+            }
+            let file = earlier(&self.gate, &self.name).ok().flatten();
             self.types = file.and_then(|file| self.sheet.check(file).ok());
         }
     }

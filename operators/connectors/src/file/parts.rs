@@ -15,6 +15,15 @@ use crate::sink::Destination;
 
 pub const NUMBER: &str = "{n}";
 
+/// A file that does not roll is published this long after it has got a record.
+const PUBLISH_AFTER: Duration = Duration::from_secs(10);
+
+/// Publishing copies the file, so the wait is also at least this many times as long as that last took.
+const PUBLISH_REST: u32 = 20;
+
+/// Each publication adds a row group, and a file has at most 32,767. So each adds this much to the wait.
+const PUBLISH_SLOWING: Duration = Duration::from_millis(100);
+
 /// One file. Offsets count the text that it has been given.
 pub trait Part: Send {
     /// Opens it if need be, and gives its length.
@@ -27,6 +36,11 @@ pub trait Part: Send {
 
     /// Makes it whole, for others to read.
     fn close(&mut self) -> Result<(), Fault>;
+
+    /// Lets others read what it has so far. More may be appended afterwards.
+    fn publish(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
 }
 
 pub type Opener = Box<dyn Fn(String, IfExists) -> Result<Box<dyn Part>, Fault> + Send>;
@@ -69,8 +83,10 @@ pub struct Parts {
     part: Option<Box<dyn Part>>,
     /// The number and the offset at which the next text goes. Staged text is ahead of what is written.
     next: Option<(u64, u64)>,
-    /// When that part got its first record.
+    /// When that part got its first record, or its first since it was published.
     since: Option<Instant>,
+    /// How often it has been published, and how long that last took.
+    published: (u32, Duration),
 }
 
 impl Parts {
@@ -81,7 +97,7 @@ impl Parts {
         opener: Opener,
         gate: Gate,
     ) -> Result<Self, Fault> {
-        let (number, part, next, since) = Default::default();
+        let (number, part, next, since, published) = Default::default();
         let parts = Self {
             template,
             rolling,
@@ -94,6 +110,7 @@ impl Parts {
             part,
             next,
             since,
+            published,
         };
         let first = if if_exists == IfExists::Error {
             parts.present()?.into_iter().map(|it| it.0).min()
@@ -109,6 +126,22 @@ impl Parts {
 
     fn rolls(&self) -> bool {
         self.template.contains(NUMBER)
+    }
+
+    fn is_due(&self) -> bool {
+        self.due().is_some_and(|due| due <= Instant::now())
+    }
+
+    /// A file that rolls is seen when it is closed. Any other would not be seen until the topology ends.
+    fn publish_if_due(&mut self) -> Result<(), Fault> {
+        if self.rolls() || !self.is_due() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        self.part()?.publish()?;
+        (self.since, self.published) =
+            (None, (self.published.0.saturating_add(1), began.elapsed()));
+        Ok(())
     }
 
     /// The number and the path of each part on disk, and of each file that is kept beside one.
@@ -218,10 +251,8 @@ impl Parts {
     /// Gives each record of `text` its part and offset.
     fn place<'a>(&mut self, mut text: &'a [u8]) -> Vec<(u64, u64, &'a [u8])> {
         let ((mut number, mut offset), mut pieces) = (self.next.unwrap_or_default(), Vec::new());
-        let (size, mut is_due) = (
-            self.rolling.size.unwrap_or(u64::MAX),
-            self.due().is_some_and(|due| due <= Instant::now()),
-        );
+        let (size, mut is_due) =
+            (self.rolling.size.unwrap_or(u64::MAX), self.rolls() && self.is_due());
         while !text.is_empty() {
             let room = size.saturating_sub(offset);
             let mut ends = self.framer.all(text, true).flatten().map(|frame| frame.next);
@@ -315,7 +346,9 @@ impl Destination for Parts {
         let written = pieces
             .into_iter()
             .try_for_each(|(number, _, text)| self.turn_to(number)?.append(text).map(drop));
-        written.inspect_err(|_| self.next = None)
+        written.inspect_err(|_| self.next = None)?;
+        // An empty write comes before commits, which may be of text that is already there.
+        if text.is_empty() { Ok(()) } else { self.publish_if_due() }
     }
 
     fn sync(&mut self) -> Result<(), Fault> {
@@ -354,11 +387,17 @@ impl Destination for Parts {
                 self.since.get_or_insert_with(Instant::now);
             }
         }
-        Ok(())
+        self.publish_if_due()
     }
 
     fn due(&self) -> Option<Instant> {
-        self.since?.checked_add(self.rolling.every?)
+        let (count, took) = self.published;
+        let publishing = (PUBLISH_AFTER + PUBLISH_SLOWING * count).max(took * PUBLISH_REST);
+        self.since?.checked_add(if self.rolls() { self.rolling.every? } else { publishing })
+    }
+
+    fn on_due(&mut self) -> Result<(), Fault> {
+        if self.rolls() { self.close() } else { self.publish_if_due() }
     }
 
     fn close(&mut self) -> Result<(), Fault> {

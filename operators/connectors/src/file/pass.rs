@@ -55,69 +55,115 @@ impl Stripes {
     }
 }
 
+/// What is known of whether a file's writer has finished it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Growth {
+    /// It is followed, and has changed within the last few seconds.
+    Active,
+    /// It is followed and has not changed of late, but its writer may only be slow.
+    Quiet,
+    /// Its last record is whole even with no line end.
+    Finished,
+}
+
+/// What a pass has left unread.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Rest {
+    Nothing,
+    /// The start of a record whose end has not been written.
+    Unended(Vec<u8>),
+    /// The file is no longer the one that its mark was made in.
+    Rewritten,
+}
+
 pub struct Pass<'a> {
     pub input: Input,
     pub decoder: Decoder,
     pub stripes: &'a Stripes,
     /// Whether the file may be cut meanwhile.
     pub is_followed: bool,
-    /// Whether a last record with no newline is still being written.
-    pub may_grow: bool,
+    pub growth: Growth,
     /// It moves with what has been handed to `outbox`, also if there is an error.
     pub mark: &'a mut Mark,
     pub outbox: &'a mut Outbox,
 }
 
 impl Pass<'_> {
-    /// Says whether it has come to the very end.
-    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<bool> {
+    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<Rest> {
         match format {
             // The library panics at some kinds of damage.
             Format::Parquet => catch_unwind(AssertUnwindSafe(|| self.read_parquet(limit)))
                 .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
-            _ => self.read_text(),
+            _ => self.read_text(format),
         }
     }
 
-    fn read_text(&mut self) -> io::Result<bool> {
-        let Some(start) = self.learn()? else { return Ok(false) };
+    fn may_grow(&self) -> bool {
+        self.growth != Growth::Finished
+    }
+
+    /// What is left at the end of the file. Blank space is no record.
+    fn rest(&self) -> Rest {
+        match self.input.bytes() {
+            bytes
+                if !self.may_grow()
+                    || bytes.iter().all(|it| *it == 0 || it.is_ascii_whitespace()) =>
+            {
+                Rest::Nothing
+            }
+            bytes => Rest::Unended(self.original(bytes)),
+        }
+    }
+
+    fn read_text(&mut self, format: Format) -> io::Result<Rest> {
+        let Some(start) = self.learn()? else { return Ok(self.rest()) };
+        let first = self.input.hole + start.offset as u64;
         if self.mark.place == Place::default() {
             self.say(&start.notes);
         }
-        if self.mark.place.offset < start.offset as u64 {
-            self.mark.place =
-                Place { offset: start.offset as u64, line: start.line, ..self.mark.place };
+        if self.mark.place.offset < first {
+            self.mark.place = Place { offset: first, line: start.line, ..self.mark.place };
         }
-        self.input.jump(self.mark.place.offset)?;
+        if !self.input.jump(self.mark.place.offset)? {
+            return Err(io::Error::other("it is shorter than when it was last read"));
+        }
         let (name, framer) = (self.outbox.chunk.name.clone(), start.framer);
         loop {
             let (bytes, Place { pass, offset, line }) = (self.input.bytes(), self.mark.place);
-            let is_last = self.input.has_ended && !self.may_grow;
-            let Some(frame) = framer
-                .next(bytes, offset == start.offset as u64, is_last)
-                .map_err(io::Error::other)?
-            else {
+            let is_last = self.input.has_ended && !self.may_grow();
+            let mut frame =
+                framer.next(bytes, offset == first, is_last).map_err(io::Error::other)?;
+            if frame.is_none() && self.input.has_ended && is_whole_object(format, bytes) {
+                // Its line is counted when the line end comes, which is then an empty record.
+                frame = framer.next(bytes, false, true).map_err(io::Error::other)?;
+                frame.iter_mut().for_each(|frame| frame.lines.1 = 0);
+            }
+            let Some(frame) = frame else {
                 self.mark.tail = self.input.tail(offset).or(self.mark.tail);
                 if self.input.has_ended {
-                    if self.is_followed && offset == start.offset as u64 {
+                    if self.is_followed && offset == first {
                         // A header is the same in each file, so it cannot tell which this was.
-                        self.mark.place = Place::default();
+                        (self.mark.place, self.mark.tail) = (Place::default(), None);
                     }
-                    return Ok(is_last || bytes.is_empty());
+                    return Ok(self.rest());
                 }
-                if !if bytes.len() > MAX_ROW_BYTES {
-                    self.pass_long_record(framer)?
-                } else {
-                    self.refill()?
-                } {
-                    return Ok(false);
+                let stop = match bytes.len() > MAX_ROW_BYTES {
+                    true => self.pass_long_record(framer)?,
+                    false => (!self.refill()?).then_some(Rest::Rewritten),
+                };
+                match stop {
+                    Some(rest) => return Ok(rest),
+                    None => continue,
                 }
-                continue;
             };
             let after =
                 Place { pass, offset: offset + frame.next as u64, line: line + frame.lines.1 };
             if self.stripes.wants(offset / STRIPE_BYTES, after) {
-                let (record, line) = (&bytes[frame.record], line + frame.lines.0 + 1);
+                let (mut record, line) = (&bytes[frame.record], line + frame.lines.0 + 1);
+                // A second writer that keeps its offset leaves NULs after the first one's lines.
+                if self.is_followed && record.starts_with(&[0, 0]) {
+                    record = &record[record.iter().take_while(|it| **it == 0).count()..];
+                }
                 match self.decoder.record(record, &Origin(&name, line), &mut self.outbox.chunk.rows)
                 {
                     Ok(true) => self.outbox.add_row(line, after),
@@ -137,8 +183,9 @@ impl Pass<'_> {
     fn learn(&mut self) -> io::Result<Option<Start>> {
         loop {
             let Input { has_ended, utf16, .. } = self.input;
-            let (bytes, is_last) = (self.input.bytes(), has_ended && !self.may_grow);
-            let sizes = [is_last || bytes.len() >= ENOUGH_BYTES, is_last];
+            let (bytes, is_last) = (self.input.bytes(), has_ended && !self.may_grow());
+            let is_all = has_ended && self.growth != Growth::Active;
+            let sizes = [is_all || bytes.len() >= ENOUGH_BYTES, is_last];
             if !bytes.is_empty() || has_ended {
                 let start =
                     self.decoder.learn(bytes, utf16.is_some(), sizes).map_err(io::Error::other)?;
@@ -164,8 +211,8 @@ impl Pass<'_> {
         self.input.fill().map(|()| !(self.is_followed && self.input.is_rewritten()))
     }
 
-    /// Makes a dead letter of a line without keeping it. Says whether its end was there.
-    fn pass_long_record(&mut self, framer: Framer) -> io::Result<bool> {
+    /// Makes a dead letter of a line without keeping it. Gives the rest if its end is not there.
+    fn pass_long_record(&mut self, framer: Framer) -> io::Result<Option<Rest>> {
         let Place { pass, offset, line } = self.mark.place;
         let too_long =
             || io::Error::other(format!("after line {line}, a record has no end within 16MiB"));
@@ -180,18 +227,18 @@ impl Pass<'_> {
                 break found.is_some();
             }
             if !self.refill()? {
-                return Ok(false);
+                return Ok(Some(Rest::Rewritten));
             }
         };
-        if !has_newline && self.may_grow {
-            return Ok(false);
+        if !has_newline && self.may_grow() {
+            return Ok(Some(Rest::Unended(sample)));
         }
         self.mark.place =
             Place { pass, offset: offset + length + u64::from(has_newline), line: line + 1 };
         if self.stripes.wants(offset / STRIPE_BYTES, self.mark.place) {
             self.outbox.add_unread(line + 1, self.mark.place, sample, too_large(length));
         }
-        Ok(true)
+        Ok(None)
     }
 
     fn original(&self, record: &[u8]) -> Vec<u8> {
@@ -211,7 +258,7 @@ impl Pass<'_> {
 
     /// A row group is a stripe, and a row a line.
     #[cfg(feature = "parquet")]
-    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<bool> {
+    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Rest> {
         let super::input::Source::Regular(file, _) = &self.input.source else {
             return Err(io::Error::other("Parquet is read from its end, so it must be a file"));
         };
@@ -255,11 +302,18 @@ impl Pass<'_> {
             }
             self.mark.place = from.max(after(first));
         }
-        Ok(true)
+        Ok(Rest::Nothing)
     }
 
     #[cfg(not(feature = "parquet"))]
-    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<bool> {
+    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<Rest> {
         Err(io::Error::other(super::NO_PARQUET))
     }
+}
+
+/// A line of JSON Lines shows by its brackets that it is whole, even with no line end.
+fn is_whole_object(format: Format, line: &[u8]) -> bool {
+    format == Format::JsonLines
+        && line.starts_with(b"{")
+        && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
 }

@@ -1,6 +1,5 @@
-//! How far files have been read, in a form that can be saved.
+//! How far a file has been read, in a form that can be saved.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use gale_operator::Positions;
@@ -50,6 +49,10 @@ impl Head {
         Self(start.len(), xxh3_64(start) as i64)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0 == 0
+    }
+
     pub fn fits(&self, start: &[u8]) -> bool {
         self.0 == 0 || start.get(..self.0).is_some_and(|start| Self::of(start) == *self)
     }
@@ -73,13 +76,17 @@ pub struct Mark {
     /// The file's size on disk, if this is its end.
     pub ended_at: Option<u64>,
     pub tail: Option<Tail>,
-    /// For a followed file: its rotated copies that were last changed by this time, in microseconds,
-    /// are not to be read.
+    /// Only in positions of version 1, for a followed file: its rotated copies that were last changed
+    /// by this time, in microseconds, are not to be read.
     pub behind: Option<i64>,
 }
 
 impl Mark {
-    fn numbers(&self) -> impl Iterator<Item = Value> {
+    pub fn is_begun(&self) -> bool {
+        self.place != Place::default()
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = Value> {
         let (Place { pass, offset, line }, Head(bytes, hash)) = (self.place, self.head);
         let numbers = [pass as i64, offset as i64, line, bytes as i64, hash];
         let (tail_end, tail_hash) =
@@ -88,7 +95,7 @@ impl Mark {
         numbers.into_iter().map(Value::Int).chain(optional.map(Value::from))
     }
 
-    fn of_numbers(number: impl Fn(usize) -> Option<i64>) -> io::Result<Self> {
+    pub fn of_numbers(number: impl Fn(usize) -> Option<i64>) -> io::Result<Self> {
         let mark = || {
             let place =
                 Place { pass: number(0)? as u64, offset: number(1)? as u64, line: number(2)? };
@@ -105,16 +112,16 @@ impl Mark {
         mark().ok_or_else(damaged)
     }
 
-    fn save(&self) -> Value {
-        Value::map(KEYS.into_iter().zip(self.numbers()))
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, Value)> {
+        KEYS.into_iter().zip(self.numbers())
     }
 
-    fn restore(saved: &Value) -> io::Result<Self> {
+    pub fn restore(saved: &Value) -> io::Result<Self> {
         Self::of_numbers(|index| saved.get(KEYS[index])?.as_int())
     }
 }
 
-fn damaged() -> io::Error {
+pub fn damaged() -> io::Error {
     io::Error::other("its saved position is damaged; start afresh")
 }
 
@@ -131,92 +138,36 @@ impl Share {
         lane % self.tasks == self.task
     }
 
-    pub fn has_file(&self, id: i64) -> bool {
-        self.has(lane_of(id))
-    }
-
     pub fn lanes(self) -> impl Iterator<Item = usize> {
         (0..LANES).filter(move |lane| self.has(*lane))
     }
 }
 
-/// A file in a folder is known by the hash of its name there.
-pub fn id_of(name: &[u8]) -> i64 {
-    xxh3_64(name) as i64
-}
-
-fn lane_of(id: i64) -> usize {
-    (id as u64 % LANES as u64) as usize
-}
-
-/// What one task has read.
+/// How far one task has read a file whose stripes go round the lanes.
 #[derive(Clone, Debug)]
-pub enum Progress {
-    /// One file, whose stripes go round the lanes. A lane may be ahead of `mark` from an earlier run.
-    File { mark: Mark, lanes: Box<[Mark; LANES]> },
-    /// Many files, each in one lane.
-    Files(BTreeMap<i64, Mark>),
+pub struct Striped {
+    pub mark: Mark,
+    /// A lane may be ahead of `mark` from an earlier run.
+    pub lanes: Box<[Mark; LANES]>,
 }
 
-impl Progress {
-    pub fn of_file(split: &str, share: Share, saved: &Positions) -> io::Result<Self> {
+impl Striped {
+    pub fn restore(split: &str, share: Share, saved: &Positions) -> io::Result<Self> {
         let restore = |name: &str| saved.get(name).map_or(Ok(Mark::default()), Mark::restore);
         let (whole, mut lanes) = (restore(split)?, Box::new([Mark::default(); LANES]));
         for lane in share.lanes() {
             lanes[lane] = further(whole, restore(&format!("{split}#{lane}"))?);
         }
         let mark = share.lanes().map(|lane| lanes[lane]).min_by_key(|mark| mark.place);
-        Ok(Self::File { mark: mark.unwrap_or_default(), lanes })
-    }
-
-    pub fn of_files(split: &str, share: Share, saved: &Positions) -> io::Result<Self> {
-        let mut marks = BTreeMap::new();
-        for lane in share.lanes().filter_map(|lane| saved.get(&format!("{split}#{lane}"))) {
-            for file in lane.get("files").and_then(Value::as_list).ok_or_else(damaged)? {
-                let number = |index: usize| file.as_list()?.get(index)?.as_int();
-                marks
-                    .insert(number(0).ok_or_else(damaged)?, Mark::of_numbers(|it| number(it + 1))?);
-            }
-        }
-        Ok(Self::Files(marks))
-    }
-
-    pub fn mark(&self, id: i64) -> Mark {
-        match self {
-            Self::File { mark, .. } => *mark,
-            Self::Files(marks) => marks.get(&id).copied().unwrap_or_default(),
-        }
-    }
-
-    /// `None` forgets a file that is gone.
-    pub fn set(&mut self, id: i64, to: Option<Mark>) {
-        match (self, to) {
-            (Self::File { mark, .. }, _) => *mark = to.unwrap_or(*mark),
-            (Self::Files(marks), Some(mark)) => _ = marks.insert(id, mark),
-            (Self::Files(marks), None) => _ = marks.remove(&id),
-        }
+        Ok(Self { mark: mark.unwrap_or_default(), lanes })
     }
 
     pub fn save(&self, split: &str, share: Share) -> Positions {
-        let lanes = share.lanes();
-        match self {
-            Self::File { mark, .. } if share.tasks == 1 => [(split.into(), mark.save())].into(),
-            Self::File { mark, lanes: ahead } => lanes
-                .map(|lane| (format!("{split}#{lane}"), further(*mark, ahead[lane]).save()))
-                .collect(),
-            Self::Files(marks) => {
-                let mut files = vec![Vec::new(); LANES];
-                for (id, mark) in marks {
-                    files[lane_of(*id)].push(Value::List(
-                        [Value::Int(*id)].into_iter().chain(mark.numbers()).collect(),
-                    ));
-                }
-                let mut save = |lane: usize| {
-                    Value::map([("files", Value::List(std::mem::take(&mut files[lane])))])
-                };
-                lanes.map(|lane| (format!("{split}#{lane}"), save(lane))).collect()
-            }
+        if share.tasks == 1 {
+            return [(split.into(), Value::map(self.mark.fields()))].into();
         }
+        let save = |lane: usize| Value::map(further(self.mark, self.lanes[lane]).fields());
+        share.lanes().map(|lane| (format!("{split}#{lane}"), save(lane))).collect()
     }
 }
 

@@ -1,10 +1,13 @@
 use std::io;
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
+use gale_operator::state::PositionStore;
 use gale_operator::{
-    CaughtUp, Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator, Options,
-    Output, Positions, SplitChange, Splitting, Spout, async_trait,
+    CaughtUp, Ceiling, Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator,
+    Options, Output, Positions, SplitChange, Splitting, Spout, async_trait,
 };
 use gale_tuple::Value;
 use glob::Pattern;
@@ -12,12 +15,14 @@ use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use super::chunk::{Chunk, News, Outbox};
+use super::entry::Entry;
 use super::input::Source;
 use super::job::Job;
+use super::journal::Journal;
 use super::listing::{Listing, split_pattern};
 use super::pass::EXTRAS;
-use super::position::{LANES, Mark, Progress, Share};
-use super::reader::Reader;
+use super::position::{LANES, Mark, Share, Striped};
+use super::reader::{Progress, Reader};
 use super::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 use crate::format::{Decoding, Format};
 use crate::schedule::Schedule;
@@ -25,7 +30,10 @@ use crate::schedule::Schedule;
 /// One call stops at about this much, however many tuples were asked for.
 const CALL_BYTES: usize = 256 << 10;
 
-const CHUNKS_AHEAD: usize = 4;
+/// One call takes no more than this many messages from the thread that reads.
+const CALL_NEWS: usize = 256;
+
+const CHUNKS_AHEAD: usize = 8;
 
 pub struct FileSpoutKind;
 
@@ -41,6 +49,7 @@ struct Settings<'a> {
 fn settings(with: &Value) -> (Settings<'_>, Options<'_>) {
     let mut options = Options::new("file", with);
     let path = options.required_text("path").unwrap_or_default();
+    super::path::check(&mut options, "path", path, &[]);
     let format = super::format(&mut options, super::uncompressed(path), Format::Lines);
     let decoding = Decoding::read(&mut options, format, EXTRAS).with_header(&mut options);
     let (follows, repeat) =
@@ -92,7 +101,17 @@ impl Kind for FileSpoutKind {
                 .chain((needed != path).then_some(literal))
                 .collect(),
         };
-        Description { emits, files, patterns, reads_stdin, problems, ..Description::default() }
+        let why = "standard input cannot be read again, so what is under way at a crash is lost";
+        let ceiling = reads_stdin.then_some(Ceiling::AtMostOnce(why));
+        Description {
+            emits,
+            files,
+            patterns,
+            reads_stdin,
+            ceiling,
+            problems,
+            ..Description::default()
+        }
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
@@ -112,19 +131,12 @@ fn prepare(mut job: Job, has_format: bool) -> io::Result<Option<Job>> {
     let path = match &job.listing {
         _ if job.name == NO_FILE => return Ok(None),
         Listing::Folder(..) => {
-            let families = job.listing.list(&job.gate, job.follows)?;
-            let mut names =
-                families.iter().filter_map(|(it, _)| it.to_str()).filter(|_| !has_format);
-            if let Some(name) = names.find(|it| super::format_of(super::uncompressed(it)).is_some())
-            {
-                return Err(io::Error::other(format!(
-                    "{name} would be read as plain lines; set `format`"
-                )));
+            // A followed file can be renamed into any lane, so one task has them all.
+            job.share.tasks = if job.follows { 1 } else { tasks };
+            if task >= job.share.tasks.min(LANES) {
+                return Ok(None);
             }
-            if families.is_empty() && !job.follows {
-                return Err(io::Error::other("it names no file; `follow: true` waits for some"));
-            }
-            return Ok((task < tasks.min(LANES)).then_some(job));
+            return check_folder(&job, has_format || task > 0).map(|()| Some(job));
         }
         Listing::File(path) => path.clone(),
     };
@@ -135,7 +147,7 @@ fn prepare(mut job: Job, has_format: bool) -> io::Result<Option<Job>> {
     job.source = match job.name == STANDARD_STREAM {
         _ if task > 0 && is_stream => return Ok(None),
         true => Some(Source::Stdin),
-        false if job.follows => job.listing.list(&job.gate, true).map(|_| None)?,
+        false if job.follows => job.listing.root(&job.gate)?.read_dir().map(|_| None)?,
         false => Some(job.open(&path)?),
     };
     // Each task would have to decompress all of any other.
@@ -145,6 +157,30 @@ fn prepare(mut job: Job, has_format: bool) -> io::Result<Option<Job>> {
     };
     job.share.tasks = if is_shared { tasks } else { 1 };
     Ok((task < job.share.tasks.min(LANES)).then_some(job))
+}
+
+/// Refuses a folder with no file unless it is followed, and one of tables unless the format is given.
+fn check_folder(job: &Job, has_format: bool) -> io::Result<()> {
+    let (mut has_file, mut table) = (false, None);
+    job.listing.walk(&job.gate, job.follows, None, |found| {
+        let name = found.name().to_string_lossy();
+        has_file = true;
+        if !has_format && super::format_of(super::uncompressed(&name)).is_some() {
+            table = Some(name.into_owned());
+        }
+        if has_format || table.is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })?;
+    match table {
+        Some(name) => {
+            Err(io::Error::other(format!("{name} would be read as plain lines; set `format`")))
+        }
+        None if has_file || job.follows => Ok(()),
+        None => Err(io::Error::other("it names no file; `follow: true` waits for some")),
+    }
 }
 
 enum Feed {
@@ -164,8 +200,8 @@ struct FileSpout {
     offset: usize,
     split: String,
     share: Share,
-    /// `None` if what it reads cannot be read again, and so has no position.
-    progress: Option<Progress>,
+    progress: Progress,
+    store: Option<Arc<dyn PositionStore>>,
     splitting: Splitting,
     /// What the engine has yet to hear of the files of a folder.
     changes: Option<Vec<SplitChange>>,
@@ -174,7 +210,8 @@ struct FileSpout {
 }
 
 impl FileSpout {
-    fn open(Opening { setup, gate, event_time_field, .. }: &Opening) -> Result<Self, Fault> {
+    fn open(opening: &Opening) -> Result<Self, Fault> {
+        let Opening { setup, gate, event_time_field, position_store, .. } = opening;
         let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
             settings(&setup.options);
         options.finish_opening()?;
@@ -220,23 +257,37 @@ impl FileSpout {
             chunk: Chunk::default(),
             offset: 0,
             split: gate.absolute(path).to_string_lossy().into(),
-            progress: None,
+            progress: Progress::None,
+            store: position_store.clone(),
         })
     }
 
-    fn restore(&self, saved: &Positions) -> Result<Option<Progress>, Fault> {
-        let Feed::Unstarted(job) = &self.feed else { return Ok(None) };
+    fn restore(&self, saved: &Positions) -> Result<Progress, Fault> {
+        let Feed::Unstarted(job) = &self.feed else { return Ok(Progress::None) };
+        let (split, share) = (&self.split, self.share);
         let progress = match (&job.listing, &job.source) {
-            (_, Some(Source::Stdin | Source::Pipe(_))) => return Ok(None),
-            (Listing::File(_), _) => Progress::of_file(&self.split, self.share, saved),
-            (Listing::Folder(..), _) => Progress::of_files(&self.split, self.share, saved),
+            (_, Some(Source::Stdin | Source::Pipe(_))) => Ok(Progress::None),
+            (Listing::File(_), Some(_)) => Striped::restore(split, share, saved)
+                .and_then(|striped| job.check(&striped).map(|()| Progress::File(striped))),
+            (Listing::File(path), None) => {
+                Journal::of_file(split, path, saved).map(|it| Progress::Files(it.into()))
+            }
+            (Listing::Folder(..), _) => {
+                Journal::of_folder(split, share, saved).map(|it| Progress::Files(it.into()))
+            }
         };
-        let checked = progress.and_then(|progress| job.check(&progress).map(|()| Some(progress)));
-        checked.map_err(|error| unreadable(&job.name, &error))
+        progress.map_err(|error| unreadable(&job.name, &error))
     }
 
-    fn set(&mut self, id: i64, mark: Option<Mark>) {
-        self.progress.iter_mut().for_each(|progress| progress.set(id, mark));
+    /// Notes how far the chunk's file has been emitted.
+    fn advance(&mut self, mark: Mark) {
+        match (&mut self.progress, &self.chunk.entry) {
+            (Progress::File(striped), _) => striped.mark = mark,
+            (Progress::Files(journal), Some((key, entry))) => {
+                journal.apply((*key, Some(Entry { mark, ..entry.clone() })));
+            }
+            _ => {}
+        }
     }
 
     /// Takes the next chunk, if one has come.
@@ -244,8 +295,7 @@ impl FileSpout {
         self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
             Feed::Unstarted(job) => {
                 let ((sender, news), name) = (channel(CHUNKS_AHEAD), job.name.clone());
-                let progress = self.progress.clone().unwrap_or(Progress::Files([].into()));
-                Reader::spawn(*job, progress, Outbox::new(sender))
+                Reader::spawn(*job, self.progress.clone(), self.store.clone(), Outbox::new(sender))
                     .map_err(|error| unreadable(&name, &error))?;
                 Feed::Reading(news)
             }
@@ -256,10 +306,19 @@ impl FileSpout {
             Ok(News::Chunk(chunk)) => {
                 (self.chunk, self.offset) = (chunk, 0);
                 if self.chunk.records.is_empty() {
-                    self.set(self.chunk.id, Some(self.chunk.mark));
+                    self.advance(self.chunk.mark);
                 }
             }
-            Ok(News::Gone(id)) => self.set(id, None),
+            Ok(News::Changes(changes)) => {
+                if let Progress::Files(journal) = &mut self.progress {
+                    changes.into_iter().for_each(|change| journal.apply(change));
+                }
+            }
+            Ok(News::Spilled(blobs)) => {
+                if let Progress::Files(journal) = &mut self.progress {
+                    journal.replace_with(&blobs);
+                }
+            }
             Ok(News::Splits(changes)) => self.changes.get_or_insert_default().extend(changes),
             Ok(News::CaughtUp(moment)) => self.caught_up = Some(moment),
             Ok(News::End(result)) => {
@@ -275,8 +334,7 @@ impl FileSpout {
 
     /// Emits up to `max` records of the chunk, and counts them.
     fn emit(&mut self, max: usize, out: &mut Output) -> usize {
-        let (Chunk { name, id, mark, rows, records, unread, .. }, mut last) =
-            (&mut self.chunk, None);
+        let (Chunk { name, mark, rows, records, unread, .. }, mut last) = (&mut self.chunk, None);
         let count = max.min(records.len());
         let mut left = count;
         while let Some(first) = records.front().filter(|_| left > 0) {
@@ -302,8 +360,8 @@ impl FileSpout {
             records.drain(..run);
         }
         let within = last.map(|place| Mark { place, ended_at: None, ..*mark });
-        let (id, mark) = (*id, if records.is_empty() { Some(*mark) } else { within });
-        mark.into_iter().for_each(|mark| self.set(id, Some(mark)));
+        let mark = if records.is_empty() { Some(*mark) } else { within };
+        mark.into_iter().for_each(|mark| self.advance(mark));
         count
     }
 }
@@ -319,8 +377,9 @@ impl Spout for FileSpout {
         let is_own = |name: &String| {
             name.strip_prefix(&self.split).is_some_and(|it| it.is_empty() || it.starts_with('#'))
         };
+        let has_position = !matches!(self.progress, Progress::None);
         if let Some(other) =
-            saved.keys().next().filter(|_| self.progress.is_some() && !saved.keys().any(is_own))
+            saved.keys().next().filter(|_| has_position && !saved.keys().any(is_own))
         {
             tracing::warn!(
                 "{} is read from its start: the saved position is in {other}",
@@ -331,7 +390,11 @@ impl Spout for FileSpout {
     }
 
     fn positions(&self) -> Positions {
-        self.progress.as_ref().map(|it| it.save(&self.split, self.share)).unwrap_or_default()
+        match &self.progress {
+            Progress::None => Positions::new(),
+            Progress::File(striped) => striped.save(&self.split, self.share),
+            Progress::Files(journal) => journal.save(&self.split),
+        }
     }
 
     fn splitting(&self) -> Splitting {
@@ -344,7 +407,7 @@ impl Spout for FileSpout {
 
     fn caught_up(&self, _: &str) -> CaughtUp {
         // A pipe cannot be asked how much it has, and only blocks its reader when it has nothing.
-        let is_pipe = self.progress.is_none();
+        let is_pipe = matches!(self.progress, Progress::None);
         match self.caught_up {
             Some(moment) => CaughtUp::At(moment),
             None if is_pipe && self.chunk.records.is_empty() => CaughtUp::WhenIdle,
@@ -359,9 +422,14 @@ impl Spout for FileSpout {
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let due = self.schedule.due_count(max);
         out.due = self.schedule.next_due();
-        let (mut count, mut next) = (0, Next::More);
+        let (mut count, mut refills, mut next) = (0, 0, Next::More);
         while next == Next::More && count < due && out.rows.len() < CALL_BYTES {
             if self.chunk.records.is_empty() {
+                // A long run of empty or deleted files must not keep the task from its other work.
+                refills += 1;
+                if refills > CALL_NEWS {
+                    break;
+                }
                 next = self.refill()?;
                 // The engine takes the changes after the tuples of this call.
                 if self.changes.is_some() {

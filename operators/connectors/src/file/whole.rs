@@ -11,8 +11,8 @@ use super::chunk::{News, Outbox};
 use super::job::Job;
 use super::listing::Listing;
 use super::pass::EXTRAS;
-use super::position::{Progress, Share};
-use super::reader::Reader;
+use super::position::Share;
+use super::reader::{Progress, Reader};
 use crate::format::{Decoding, Format};
 
 #[derive(Clone)]
@@ -23,8 +23,9 @@ pub struct WholeFile {
 }
 
 impl WholeFile {
-    /// Reads the options that say how the file is written.
+    /// Checks the `path` that the option `table` gave, and reads the options that say how it is written.
     pub fn new(options: &mut Options<'_>, path: &str) -> Self {
+        super::path::check(options, "table", path, &[]);
         let format = super::format(options, super::uncompressed(path), Format::Lines);
         let decoding = Decoding::read(options, format, EXTRAS).with_header(options);
         Self { path: path.into(), decoding, limit: options.size("max_decompressed") }
@@ -63,12 +64,12 @@ impl WholeFile {
         }
         job.source = Some(source);
         let (sender, mut news) = channel(1);
-        Reader::spawn(job, Progress::Files([].into()), Outbox::new(sender)).map_err(unreadable)?;
+        Reader::spawn(job, Progress::None, None, Outbox::new(sender)).map_err(unreadable)?;
         loop {
             let mut chunk = match news.blocking_recv() {
                 Some(News::Chunk(chunk)) => chunk,
-                Some(News::Gone(_) | News::Splits(_) | News::CaughtUp(_)) => continue,
                 Some(News::End(result)) => return result,
+                Some(_) => continue,
                 None => return Err(unreadable(io::Error::other("its reader has died"))),
             };
             let mut rows = &chunk.rows[..];

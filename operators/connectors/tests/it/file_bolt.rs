@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 
 use gale_operator::testing::{Component, feed};
-use gale_operator::{Bolt, Fault, Role};
+use gale_operator::{Bolt, Fault, Output, Role};
 use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{Time, Type, Value};
 
@@ -89,6 +89,7 @@ async fn a_task_that_takes_a_file_over_removes_a_torn_line_and_nothing_else() {
     for (tail, kept) in [
         ("", ""),
         ("{\"n\":1", ""),
+        ("\0\0\0", ""),
         (&long, ""),
         ("{\"n\":1}", "{\"n\":1}\n"),
         ("a note", "a note\n"),
@@ -108,4 +109,41 @@ async fn a_task_that_takes_a_file_over_waits_for_its_last_writer() {
     drop(first);
     feed(&mut *second, &[(2,)]).await.unwrap();
     assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":1}\n{\"n\":2}\n");
+}
+
+#[tokio::test]
+async fn inputs_are_held_until_their_lines_are_synced() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut bolt = open(file.path(), "error", N).await.unwrap();
+    let ids = [InputId(0), InputId(1)];
+    assert_eq!(feed(&mut *bolt, &[(1,), (2,)]).await.unwrap().actions, ids.map(Action::Hold));
+    bolt.ready().await;
+    let mut out = Output::default();
+    bolt.wake(&mut out).await.unwrap();
+    assert_eq!(out.actions, ids.map(Action::Ack));
+}
+
+#[tokio::test]
+async fn a_url_or_an_unknown_placeholder_is_refused_wherever_a_path_goes() {
+    let cases = [
+        ("s3://key:secret@bucket/a.csv", "is a URL (`s3://`)"),
+        ("s3:/bucket/a.csv", "is a URL (`s3://`)"),
+        ("out/https://example.com/a.csv", "is a URL (`https://`)"),
+        ("file:///tmp/a.csv", "is a URL (`file://`)"),
+        ("dt={date}/a.csv", "does not know `{date}`"),
+        ("{a,b}.csv", "does not know `{a,b}`"),
+        ("{Task}.csv", "does not know `{Task}`"),
+    ];
+    let users = [
+        (Role::Spout, "file", "path"),
+        (Role::Bolt, "file", "path"),
+        (Role::Bolt, "lookup", "table"),
+    ];
+    for ((path, cause), (role, name, option)) in
+        cases.into_iter().flat_map(|it| users.map(|user| (it, user)))
+    {
+        let component = Component { input: fields(N), ..Component::with([(option, path.into())]) };
+        let error = component.bolt(&*kind(role, name)).await.err().unwrap().to_string();
+        assert!(error.contains(cause) && !error.contains("secret"), "{name}, {path}: {error}");
+    }
 }

@@ -1,13 +1,18 @@
 //! Folders, patterns and `follow`.
 
+mod many;
+mod rotation;
+mod unended;
+
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use gale_operator::testing::{Component, Drained, drain};
-use gale_operator::{Output, Role, Spout};
-use gale_tuple::{Type, Value};
+use gale_operator::{CaughtUp, Role, Spout};
+use gale_tuple::Type;
 
 use crate::compressed::gzip;
 use crate::csv::component;
@@ -39,11 +44,29 @@ impl Folder {
     }
 
     fn rename(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
         fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn link(&self, name: &str, target: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        symlink(target, self.path(name)).unwrap();
+    }
+
+    /// Makes the file look as if it had been quiet for a long time.
+    fn age(&self, name: &str, second: u64) {
+        let time = UNIX_EPOCH + Duration::from_secs(second);
+        File::open(self.path(name)).unwrap().set_modified(time).unwrap();
     }
 
     fn followed(&self, name: &str) -> Component {
         component(&self.path(name), &[("follow", true.into())])
+    }
+
+    /// The same with event time, under which the spout says when it has [caught up](catch_up).
+    fn watched(&self, name: &str, field: &str) -> Component {
+        let emits = Some(fields(&[(field, Type::String)]));
+        Component { emits, event_time_field: Some(field.into()), ..self.followed(name) }
     }
 }
 
@@ -59,6 +82,26 @@ async fn take(spout: &mut dyn Spout, count: usize) -> Drained {
         pull.await.expect("no record came").unwrap();
     }
     found
+}
+
+/// All that a [watched](Folder::watched) spout gives until it has listed its folder three more times.
+async fn catch_up(spout: &mut dyn Spout) -> Drained {
+    let mut found = Drained::default();
+    for _ in 0..3 {
+        let since = Instant::now();
+        while !matches!(spout.caught_up(""), CaughtUp::At(moment) if moment >= since) {
+            let pull = tokio::time::timeout(Duration::from_secs(60), found.pull(spout, 100));
+            pull.await.expect("it did not catch up").unwrap();
+            spout.split_changes();
+        }
+    }
+    found
+}
+
+/// Checks that a watched spout has these lines, and nothing else.
+async fn expect_only(spout: &mut dyn Spout, expected: &[&str]) {
+    let found = catch_up(spout).await;
+    assert_eq!((lines(&found), &found.unreadable[..]), (expected.into(), &[][..]));
 }
 
 async fn expect(spout: &mut dyn Spout, expected: &[&str]) {
@@ -179,7 +222,9 @@ async fn new_files_are_read_as_they_appear_and_a_bad_one_stops_nothing() {
     folder.append("bad.csv", b"PK\x03\x04");
     let letter = take(&mut *spout, 1).await.unreadable.remove(0);
     assert!(letter.origin.unwrap().ends_with("bad.csv") && letter.error.contains("ZIP"));
-    folder.append("a.csv", "word\nwith no line end");
+    folder.append(".a.csv", "word\nwith no line end");
+    folder.age(".a.csv", 1);
+    folder.rename(".a.csv", "a.csv");
     expect(&mut *spout, &["with no line end"]).await;
 }
 
@@ -192,13 +237,9 @@ async fn a_log_that_had_no_record_at_the_stop_loses_none_to_a_rotation() {
             .unwrap()
             .set_modified(UNIX_EPOCH + Duration::from_secs(1))
             .unwrap();
-        let mut component =
-            Component { emits: Some(fields(&[("word", Type::String)])), ..folder.followed(name) };
+        let mut component = folder.watched(name, "word");
         let mut spout = open(&component).await;
-        let key = if header.is_empty() { "behind" } else { "ended_at" };
-        while spout.positions().values().all(|it| it.get(key).and_then(Value::as_int).is_none()) {
-            spout.next(1, &mut Output::default()).await.unwrap();
-        }
+        expect_only(&mut *spout, &[]).await;
         component.saved = spout.positions();
         drop(spout);
 
@@ -238,4 +279,49 @@ async fn a_folder_of_tables_is_not_read_as_lines_unless_that_is_asked_for() {
     assert!(error.to_string().contains("a.csv.gz would be read as plain lines; set `format`"));
     expect(&mut *open(&component(&folder.path(""), &[("format", "lines".into())])).await, &["a"])
         .await;
+}
+
+#[tokio::test]
+async fn a_pattern_goes_through_linked_folders_and_reads_each_folder_once() {
+    let folder = Folder::with(&[("in/day1/a.txt", "a"), ("elsewhere/b.txt", "b")]);
+    folder.link("in/day2", "../elsewhere");
+    folder.link("in/also-day1", "day1");
+    folder.link("in/day1/loop", "..");
+    folder.link("elsewhere/back", "../in");
+    folder.link("in/nowhere", "missing");
+    for (path, expected) in [
+        ("in", &["a", "b"][..]),
+        ("in/*/*.txt", &["a", "b"]),
+        ("in/**/*.txt", &["a", "b"]),
+        ("in/also*/*", &["a"]),
+    ] {
+        let found = drain(&mut *open(&component(&folder.path(path), &[])).await, 10).await.unwrap();
+        assert_eq!(lines(&found), expected, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_was_renamed_between_two_runs_is_read_on_by_one_task() {
+    let folder = Folder::with(&[]);
+    (0..30).for_each(|n| folder.append(&format!("{n}.txt"), format!("old {n}\n")));
+    let mut component = component(&folder.path("*.txt"), &[]);
+    assert_eq!(many::run(&mut component, 3).await.len(), 30);
+    (0..30).rev().for_each(|n| folder.rename(&format!("{n}.txt"), &format!("{}.txt", n + 1)));
+    folder.append("7.txt", "added\n");
+    folder.append("0.txt", "old 0\n");
+    assert_eq!(many::run(&mut component, 4).await, ["added", "old 0"]);
+    assert_eq!(many::run(&mut component, 2).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_compressed_file_that_only_begins_the_same_is_refused() {
+    let text =
+        |word: &str| gzip(&format!("{}\n{}", " ".repeat(1100), format!("{word}\n").repeat(50)));
+    let folder = Folder::with(&[]);
+    folder.append("a.gz", text("old"));
+    let mut component = component(&folder.path("a.gz"), &[]);
+    many::run(&mut component, 1).await;
+    fs::write(folder.path("a.gz"), text("a new word")).unwrap();
+    let error = drain(&mut *open(&component).await, 10).await.unwrap_err();
+    assert!(error.to_string().contains("replaced"), "{error}");
 }

@@ -1,0 +1,56 @@
+//! What the `file` bolt refuses, and when its output can be seen.
+
+use super::copier;
+use crate::scratch::Scratch;
+
+#[test]
+fn a_url_is_refused_when_it_is_checked_and_when_it_comes_from_the_environment() {
+    let url = "s3://gale/raw/part.jsonl";
+    let scratch =
+        Scratch::with_topology(&copier("with: { path: in.txt }", &format!("path: '{url}'")));
+    scratch.write("in.txt", "one\n");
+    let refusal = scratch.gale(&["validate"]);
+    assert_ne!(refusal.said("`path` is a URL (`s3://`)").code, Some(0));
+
+    let from_variable = "path: '${env:WHERE}'";
+    for (spout, bolt) in [("path: in.txt", from_variable), (from_variable, "path: out.jsonl")] {
+        scratch.write("topology.yaml", copier(&format!("with: {{ {spout} }}"), bolt));
+        for (path, cause) in [(url, "is a URL (`s3://`)"), ("{day}.txt", "does not know `{day}`")] {
+            let run = gale_testbed::Process::start(scratch.command(&["run"]).env("WHERE", path));
+            assert_ne!(run.end_input().said(cause).code, Some(0));
+        }
+    }
+    assert!(!scratch.path("s3:").exists() && !scratch.path("{day}.txt").exists());
+}
+
+#[cfg(feature = "parquet")]
+#[test]
+fn parquet_appears_while_the_topology_runs_and_its_types_are_those_of_all_its_rows() {
+    use serde_json::json;
+
+    let cases = [("int", "at-least-once"), ("int", "exactly-once"), ("any", "exactly-once")];
+    let runs = cases.map(|(holds, guarantee)| {
+        let spout = format!("with: {{ path: in.jsonl, follow: true }}, emits: {{ n: {holds} }}");
+        let topology = format!("guarantee: {guarantee}{}", copier(&spout, "path: out.parquet"));
+        let scratch = Scratch::with_topology(&topology);
+        scratch.write("in.jsonl", "{\"n\":1}\n");
+        let run = scratch.start(&["run", "--data-dir=state"]);
+        (scratch, run, if holds == "int" { json!(2) } else { json!("two") })
+    });
+    for (scratch, run, second) in runs {
+        gale_testbed::wait_for("the file", || scratch.path("out.parquet").exists().then_some(()));
+        let read = || {
+            let path = scratch.path("out.parquet");
+            super::read(
+                &Scratch::new(),
+                &format!("with: {{ path: {} }}, emits: [n]", path.display()),
+            )
+        };
+        assert_eq!(read(), [json!({ "n": 1 })]);
+        drop(run);
+        scratch.write("in.jsonl", format!("{{\"n\":1}}\n{{\"n\":{second}}}\n"));
+        scratch.write("topology.yaml", scratch.read("topology.yaml").replace(", follow: true", ""));
+        scratch.run(&["--data-dir=state"]).ok();
+        assert_eq!(read(), [json!({ "n": 1 }), json!({ "n": second })]);
+    }
+}

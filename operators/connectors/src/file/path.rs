@@ -1,0 +1,46 @@
+//! Refuses a path that would make a local file of what was meant as something else.
+
+use gale_operator::{Options, listed};
+
+/// `placeholders` are the `{name}`s that the component fills in. At `gale validate` the path is still
+/// a template, and what the environment puts in is checked when the task opens.
+pub fn check(options: &mut Options<'_>, option: &str, path: &str, placeholders: &[&str]) {
+    // A URL may hold a password, so the message has only its scheme.
+    if let Some(scheme) = scheme_of(path) {
+        options.refuse(
+            option,
+            format!("`{option}` is a URL (`{scheme:.40}://`), and only local files can be used"),
+            "give the path of a file on the machine where the task runs",
+        );
+    } else if let Some(unknown) = braced(path).find(|it| !placeholders.contains(it)) {
+        let known = Vec::from_iter(placeholders.iter().map(|it| format!("`{it}`")));
+        let help = match known.is_empty() {
+            true => "nothing is filled in here, and a variable is written `${name}`".into(),
+            false => format!(
+                "only {} are filled in, and a variable is written `${{name}}`",
+                listed(&known, "and")
+            ),
+        };
+        options.refuse(option, format!("Gale does not know `{unknown:.100}` in `{option}`"), help);
+    }
+}
+
+/// Also of a URL that has lost a slash, as `s3:/bucket` has, or that was joined to a folder.
+fn scheme_of(path: &str) -> Option<&str> {
+    let before = match path.split_once("://") {
+        Some((before, _)) => before,
+        None => path.split_once('/')?.0.strip_suffix(':')?,
+    };
+    before.rsplit('/').next()
+}
+
+/// Each `{..}`, but for those of a template and the pattern `[{]`, which stands for a brace.
+fn braced(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('{').filter_map(move |(start, _)| {
+        let (before, rest) = path.split_at(start);
+        let is_template =
+            before.ends_with('$') && (rest.starts_with("{env:") || rest.starts_with("{$}"));
+        let is_escaped = before.ends_with('[') && rest.starts_with("{]");
+        rest.find('}').filter(|_| !is_template && !is_escaped).map(|end| &rest[..=end])
+    })
+}
