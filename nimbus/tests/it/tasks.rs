@@ -21,6 +21,8 @@ pub struct Storage {
     saved: BTreeMap<u64, BTreeSet<String>>,
     /// The latest position whose output a worker has committed. No start may be before it.
     pub committed: u64,
+    /// The staged output whose commit was refused, so that it became dead letters.
+    refused: BTreeSet<BlobName>,
     written: u64,
 }
 
@@ -52,6 +54,7 @@ pub struct Tasks {
 impl Tasks {
     pub fn new(worker: &mut WorkerReport, orders: &Orders, storage: &Storage, steps: u32) -> Self {
         (worker.is_starting, worker.snapshot, worker.committed) = (true, None, None);
+        worker.letters_checkpoint = 0;
         let checkpoint = orders.checkpoint.clone().unwrap_or_default();
         let [state, sink] =
             ["seen", "save"].map(|id| checkpoint.bolts.get(id).cloned().unwrap_or_default());
@@ -63,6 +66,12 @@ impl Tasks {
         let saved = storage.saved.get(&position).filter(|_| !storage.is_dropping);
         assert_eq!(blobs, saved.cloned().unwrap_or_default());
         assert!(position >= storage.committed, "it goes back to before output that is committed");
+        let is_of_checkpoint =
+            |it: &&BlobName| (it.epoch, it.checkpoint) == (checkpoint.epoch, checkpoint.id);
+        for refused in storage.refused.iter().filter(is_of_checkpoint).map(BlobName::to_string) {
+            let is_kept = sink.staged.iter().any(|it| it.blob == refused);
+            assert!(is_kept, "{refused} is forgotten, and no checkpoint has its dead letters");
+        }
 
         let plan = orders.current.as_ref().unwrap().plan.as_ref().unwrap();
         let me = plan.workers.iter().position(|it| it.process == worker.process).unwrap_or(0);
@@ -92,6 +101,11 @@ impl Tasks {
         let Orders { wanted, complete, .. } = *orders;
         for (_, blob) in self.staged.extract_if(.., |(checkpoint, _)| *checkpoint <= complete) {
             storage.assert_has([&*blob]);
+            let name: BlobName = blob.parse().unwrap();
+            if name.random.is_multiple_of(5) && worker.stage() != Stage::Ended {
+                storage.refused.insert(name);
+                worker.letters_checkpoint = complete + 1;
+            }
         }
         worker.committed = Some(complete);
         let taken = worker.snapshot.as_ref().map_or(0, |snapshot| snapshot.id);

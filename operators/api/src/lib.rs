@@ -23,8 +23,8 @@ mod task_log;
 pub mod template;
 pub mod testing;
 pub mod time;
-pub mod turns;
 pub mod time;
+pub mod turns;
 pub mod units;
 
 pub use async_trait::async_trait;

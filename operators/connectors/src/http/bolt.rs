@@ -45,7 +45,7 @@ fn read(with: &Value) -> (Settings<'_>, Options<'_>) {
         method: options.choice("method", &methods).cloned().unwrap_or(Method::POST),
         headers: options.typed("headers", "a map of names to text", pairs).unwrap_or_default(),
         format,
-        encoding: Encoding::read(&mut options, format),
+        encoding: Encoding::read(&mut options, format).for_network(),
         batch_size: settings::number(&mut options, "batch_size").unwrap_or(BATCH_SIZE),
         timeout: settings::duration(&mut options, "timeout").unwrap_or(TIMEOUT),
         ca_file: options.text("ca_file"),

@@ -2,7 +2,6 @@
 
 pub mod address;
 pub mod greeter;
-pub mod late;
 pub mod listen;
 pub mod outlet;
 pub mod secret;

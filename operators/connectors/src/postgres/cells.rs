@@ -64,9 +64,8 @@ impl Holds {
             (Token::Float(value), _) => value.to_string().replace("inf", "Infinity"),
             (Token::Decimal(text), Sort::Integer) => whole(text).unwrap_or_else(|| text.into()),
             (Token::Decimal(text), _) => text.into(),
-            (Token::Time(time), _) => {
-                jiff::Timestamp::from_microsecond(time.0).map_err(unwritable)?.to_string()
-            }
+            (Token::Time(time), Sort::Moment) => moment(time.0),
+            (Token::Time(time), _) => gale_operator::time::format(time.0).to_string(),
         }))
     }
 
@@ -84,6 +83,13 @@ impl Holds {
         }
         Ok(format!("{{{}}}", items.join(",")))
     }
+}
+
+/// PostgreSQL takes no sign before a year, and has no year 0: it counts back from 1 BC.
+fn moment(micros: i64) -> String {
+    let (year, clock) = gale_operator::time::to_civil(micros, &jiff::tz::TimeZone::UTC);
+    let (year, era) = if year > 0 { (year, "") } else { (1 - year, " BC") };
+    format!("{year:04}-{:02}-{:02} {}+00{era}", clock.month(), clock.day(), clock.time())
 }
 
 /// The digits of a decimal such as `2.00`, which the server would not read as an integer.

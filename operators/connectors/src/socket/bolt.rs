@@ -26,7 +26,8 @@ pub struct SocketBoltKind;
 fn read(with: &Value) -> (Option<Address>, Encoding, Options<'_>) {
     let mut options = Options::new("socket", with);
     let format = Format::of_messages(&mut options, Format::JsonLines);
-    (Address::read(&mut options, with, "connect"), Encoding::read(&mut options, format), options)
+    let address = Address::read(&mut options, with, "connect");
+    (address, Encoding::read(&mut options, format).for_network(), options)
 }
 
 #[async_trait]

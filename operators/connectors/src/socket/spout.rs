@@ -49,7 +49,8 @@ impl Kind for SocketSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (Settings { decoding, .. }, mut options) = read(declared.options, declared.tasks);
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
-        let why = "a client gets no acknowledgement, so lines are lost if the spout's worker dies";
+        let why = "a client gets no acknowledgement, so lines are lost if the spout's worker dies \
+                   or a drain runs out of time";
         let ceiling = Some(Ceiling::AtMostOnce(why));
         Description { emits, ceiling, problems: options.finish(), ..Description::default() }
     }
