@@ -17,13 +17,13 @@ pub struct BlobName {
 
 impl BlobName {
     /// A blob that belongs to a spout's positions has the epoch 0, which no plan has. Each task draws a
-    /// random `series` when it opens, and numbers its blobs in the order in which it writes them.
+    /// random `series` when it opens, and numbers its blobs from 1 in the order in which it writes them.
     pub fn of_position(series: u64, number: u64) -> Self {
         Self { epoch: 0, checkpoint: number, random: series }
     }
 
     pub fn is_of_position(&self) -> bool {
-        self.epoch == 0
+        self.epoch == 0 && self.checkpoint > 0
     }
 
     /// Whether one spout task wrote both blobs, and this one later.

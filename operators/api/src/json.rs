@@ -22,10 +22,11 @@ pub fn glimpse<'a>(row: Row<'_>, fields: impl IntoIterator<Item = &'a Field>) ->
     String::from_utf8_lossy(&out).into_owned() + "}"
 }
 
-/// The same for one encoded value, in about `room` bytes.
+/// The same for one encoded value, in about `room` bytes. A decimal is a string, since what shows a
+/// glimpse would round a number.
 pub fn glimpse_value(encoded: &[u8], room: usize) -> String {
     let mut json = Vec::new();
-    let start = match value(&mut Reader::new(encoded), &mut json) {
+    let start = match write::<true>(&mut Reader::new(encoded), &mut json) {
         Ok(()) if json.len() <= room => return String::from_utf8_lossy(&json).into(),
         Ok(()) => match Reader::new(encoded).read::<&str>() {
             Ok(text) => text[..text.floor_char_boundary(room)].to_owned(),
@@ -38,6 +39,13 @@ pub fn glimpse_value(encoded: &[u8], room: usize) -> String {
 
 /// Writes the next value. Times are RFC 3339, bytes base64, and floats that JSON lacks are strings.
 pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    write::<false>(reader, out)
+}
+
+fn write<const QUOTES_DECIMALS: bool>(
+    reader: &mut Reader<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
     match reader.token().map_err(|error| error.to_string())? {
         Token::Null => scalar((), out),
         Token::Bool(value) => scalar(value, out),
@@ -45,6 +53,7 @@ pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         Token::Float(value) if value.is_finite() => scalar(value, out),
         Token::Float(value) if value.is_nan() => scalar("NaN", out),
         Token::Float(value) => scalar(if value > 0.0 { "Infinity" } else { "-Infinity" }, out),
+        Token::Decimal(text) if QUOTES_DECIMALS => scalar(text, out),
         Token::Decimal(text) => {
             out.extend_from_slice(text.as_bytes());
             Ok(())
@@ -58,7 +67,7 @@ pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
             out.push(b'[');
             for index in 0..len {
                 separate(index, out);
-                value(reader, out)?;
+                write::<QUOTES_DECIMALS>(reader, out)?;
             }
             out.push(b']');
             Ok(())
@@ -67,9 +76,9 @@ pub fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
             out.push(b'{');
             for index in 0..len {
                 separate(index, out);
-                value(reader, out)?;
+                write::<QUOTES_DECIMALS>(reader, out)?;
                 out.push(b':');
-                value(reader, out)?;
+                write::<QUOTES_DECIMALS>(reader, out)?;
             }
             out.push(b'}');
             Ok(())
@@ -92,6 +101,13 @@ mod tests {
     use gale_tuple::{EncodeRow, Time};
 
     use super::*;
+
+    #[test]
+    fn a_glimpse_keeps_every_digit_of_a_decimal() {
+        let (wide, mut row) = ("17000000000000000001.50", Vec::new());
+        (vec![wide.parse::<gale_tuple::Decimal>().unwrap()],).encode_row(&mut row);
+        assert_eq!(glimpse(Row(&row), &[Field::any("ids")]), format!(r#"{{"ids":["{wide}"]}}"#));
+    }
 
     #[test]
     fn a_glimpse_is_json_of_bounded_size_whatever_the_tuple() {

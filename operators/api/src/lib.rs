@@ -23,7 +23,6 @@ mod task_log;
 pub mod template;
 pub mod testing;
 pub mod time;
-pub mod time;
 pub mod turns;
 pub mod units;
 

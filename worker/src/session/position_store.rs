@@ -31,7 +31,7 @@ impl PositionBlobs {
             s3_url: s3_url.map(String::from),
             vault: OnceLock::new(),
             series: fastrand::u64(..),
-            count: AtomicU64::new(0),
+            count: AtomicU64::new(1),
         }
     }
 

@@ -13,12 +13,11 @@ pub fn check(options: &mut Options<'_>, option: &str, path: &str, placeholders: 
             "give the path of a file on the machine where the task runs",
         );
     } else if let Some(unknown) = braced(path).find(|it| !placeholders.contains(it)) {
-        let known = Vec::from_iter(placeholders.iter().map(|it| format!("`{it}`")));
-        let help = match known.is_empty() {
+        let help = match placeholders.is_empty() {
             true => "nothing is filled in here, and a variable is written `${name}`".into(),
             false => format!(
                 "only {} are filled in, and a variable is written `${{name}}`",
-                listed(&known, "and")
+                listed(placeholders, "and")
             ),
         };
         options.refuse(option, format!("Gale does not know `{unknown:.100}` in `{option}`"), help);

@@ -113,7 +113,7 @@ fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
         start: options.typed("start", expected, |it| start(it, stage)).unwrap_or(Start::Earliest),
         has_end: options.choice("until", &[("end", true), ("never", false)]).unwrap_or(false),
         skips_gaps: options.choice("on_gap", &[("fail", false), ("skip", true)]).unwrap_or(false),
-        decoding: Decoding::read(&mut options, format, &extras::ALL),
+        decoding: Decoding::read(&mut options, format, &extras::ALL).with_framing(&mut options),
     };
     (settings, options)
 }
