@@ -66,7 +66,9 @@ fn has_names(old: &InputKey, new: &InputKey, input: &Input) -> bool {
 
 fn can_be_equal(one: &str, other: &str) -> bool {
     let types = [one, other];
-    one == other || types.contains(&"any") || types.iter().all(|it| ["int", "float"].contains(it))
+    one == other
+        || types.contains(&"any")
+        || types.iter().all(|it| ["int", "float", "decimal"].contains(it))
 }
 
 fn explain(old: &InputKey, new: &InputKey, input: &Input) -> String {

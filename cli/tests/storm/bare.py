@@ -68,7 +68,7 @@ def verbatim():
         if '"__heartbeat"' in line:
             send(command="sync")
         elif line != "end\n":
-            print('{"command": "emit", "need_task_ids": false,', line[1:] + "end")
+            print('{"command": "emit", "need_task_ids": false,', line[1:-2] + ', "task": 0}\nend')
             send(command="ack", id=json.loads(line)["id"])
 
 

@@ -17,7 +17,9 @@ export function inputsOf(metafile, job) {
     sources.push(path);
     if (path.split(sep).includes("node_modules")) continue;
     for (const { original, external } of imports) {
-      if (original && !external) placesOf(original, dirname(path)).forEach((it) => lookups.add(it));
+      // The SDK is always the one that the binary carries.
+      if (!original || external || packageOf(original) === "gale") continue;
+      placesOf(original, dirname(path)).forEach((it) => lookups.add(it));
     }
   }
   for (const folder of new Set(sources.flatMap((path) => foldersFrom(dirname(path))))) {

@@ -35,7 +35,8 @@ class File:
             return zlib.decompress(self.blocks[index])
         if self.why_left_out is not None:
             raise LeftOut(self.why_left_out)
-        with io.FileIO(self.path) as file:
+        # A single read of the system's may give less than was asked for.
+        with io.BufferedReader(io.FileIO(self.path)) as file:
             file.seek(index * BLOCK_BYTES)
             return file.read(min(BLOCK_BYTES, self.size))
 

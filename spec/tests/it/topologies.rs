@@ -124,6 +124,8 @@ name: t
 variables: { field: }
 spouts:
   a: { use: file, with: { path: a.jsonl, pick: { n: '${field}', m: b } }, emits: [n, m] }
+bolts:
+  b: { use: console, inputs: [a] }
 ";
     let pick = |variables| {
         let topology = check(text, variables).unwrap();

@@ -95,7 +95,7 @@ fn every_connector_that_has_a_peer_is_under_contract() {
     let mut catalogue = Catalogue::default();
     gale_connectors::register(&mut catalogue);
     // These make their records up, write to the terminal, or only read a table.
-    let peerless = ["rate", "sample", "console", "lookup"];
+    let peerless = ["rate", "sample", "console", "lookup", "test-words", "test-word-counter"];
     for (role, module) in [(Role::Spout, "sources"), (Role::Bolt, "sinks")] {
         for name in catalogue.names(role).into_iter().filter(|name| !peerless.contains(name)) {
             let path = crate::scratch::checkout().join(format!("cli/tests/it/contract/{name}.rs"));

@@ -196,7 +196,7 @@ fn a_new_peer_gets_the_rest_or_the_run_fails(mut trial: Trial) {
     let before = trial.sink.received().len();
     run.signal(libc::SIGCONT);
     if !goes_on_until(&mut run, |_| trial.sink.received().len() > before + 100) {
-        run.wait().said("`tested`");
+        run.wait().said("error: tested[");
         return assert!(trial.job.letters().is_empty());
     }
     run.signal(libc::SIGINT);

@@ -245,7 +245,7 @@ fn a_new_peer_is_read_whole_or_the_run_fails(mut trial: Trial) {
     if goes_on_until(&mut run, |_| arrived(&trial.job).contains(&last)) {
         trial.finish(run, "exactly-once");
     } else {
-        run.wait().said("`tested`");
+        run.wait().said("error: tested[");
         check("exactly-once", arrived(&trial.job), 100);
     }
 }

@@ -104,7 +104,8 @@ fn a_column_of_decimals_grows_to_hold_every_digit() {
     for (rows, column, all) in steps {
         scratch.write("in.csv", format!("n,d\n1,{rows}\n"));
         scratch.run(&[]).ok();
-        let sql = "SELECT any_value(typeof(d)) AS type, string_agg(ifnull(d::VARCHAR, 'null'), ' ') AS d FROM 'out.parquet'";
+        let sql = "SELECT any_value(typeof(d)) AS type, string_agg(ifnull(d::VARCHAR, 'null'), ' ' ORDER BY file_row_number) AS d \
+                   FROM read_parquet('out.parquet', file_row_number = true)";
         assert_eq!(duckdb(&scratch, sql), [json!({ "type": column, "d": all })]);
         let expected: String = all.split(' ').map(|it| format!("{{\"d\":{it}}}\n")).collect();
         assert_eq!(lines(&scratch, "with: { path: out.parquet }, emits: { d: decimal }"), expected);

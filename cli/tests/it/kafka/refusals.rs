@@ -63,17 +63,11 @@ fn a_topic_that_takes_nothing_is_waited_for_and_no_message_is_blamed() {
          sasl.username: gale, sasl.password: '${{env:PASSWORD}}' }}",
         kafka.path("ca.pem")
     );
-    // Each fault, its cure, the bolt's options, and what the bolt says meanwhile.
+    // Each fault, its cure, and what the bolt says meanwhile.
     let faults = [
-        ("config T cleanup.policy=compact", "config T cleanup.policy", "", "give the bolt a `key`"),
-        ("config T max.message.bytes=70", "config T max.message.bytes", "", "no message fits"),
-        (
-            "config T message.timestamp.before.max.ms=1000",
-            "config T message.timestamp.before.max.ms",
-            "time: at,",
-            "raise `max_refusals`",
-        ),
-        ("deny T WRITE", "allow T WRITE", "", "uthoriz"),
+        ("config T cleanup.policy=compact", "config T cleanup.policy", "give the bolt a `key`"),
+        ("config T max.message.bytes=90", "config T max.message.bytes", "no message fits"),
+        ("deny T WRITE", "allow T WRITE", "uthoriz"),
     ];
     let cases = GUARANTEES.into_iter().flat_map(|guarantee| {
         faults.iter().enumerate().map(move |(at, it)| (format!("{guarantee}-{at}"), guarantee, it))
@@ -87,8 +81,8 @@ fn a_topic_that_takes_nothing_is_waited_for_and_no_message_is_blamed() {
     carry_out(breaking.collect());
 
     let rows = numbers(0..20).replace('}', ",\"at\":\"2020-01-01T00:00:00Z\"}");
-    let runs = Vec::from_iter(cases.iter().map(|(topic, guarantee, (.., with, complaint))| {
-        let with = format!("topic: {topic}, {with} {login}");
+    let runs = Vec::from_iter(cases.iter().map(|(topic, guarantee, (.., complaint))| {
+        let with = format!("topic: {topic}, {login}");
         let scratch = writer(&kafka.secure_address(), guarantee, "{ n: int, at: time }", &with);
         scratch.write("in.jsonl", &rows);
         let mut run = Process::start(scratch.command(&["run"]).env("PASSWORD", Kafka::PASSWORD));

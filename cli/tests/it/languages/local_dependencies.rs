@@ -38,7 +38,7 @@ impl Project {
     #[track_caller]
     fn run(&self) -> String {
         self.0.gale(&["run", "job/topology.yaml"]).ok();
-        self.0.column("job/out.jsonl", "line").concat()
+        self.0.column("out.jsonl", "line").concat()
     }
 
     #[track_caller]

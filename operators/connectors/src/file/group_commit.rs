@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::{Action, InputId};
 
@@ -64,6 +65,15 @@ impl Bolt for GroupCommit {
         self.held.extend(ids.filter(|id| rejected.binary_search(id).is_err()));
         out.actions.extend(self.held[before..].iter().copied().map(Action::Hold));
         Ok(())
+    }
+
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        self.writer.prepare_to_commit().await
+    }
+
+    /// A checkpoint may have output that was staged before the bolt was changed to `commit: immediate`.
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        self.writer.commit(staged).await
     }
 
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {

@@ -97,6 +97,6 @@ mod tests {
 
     #[test]
     fn the_hashes_never_change() {
-        assert_eq!(Identity::new("cluster", 7).to_string(), "HASHES");
+        assert_eq!(Identity::new("cluster", 7).to_string(), "2954722a-fde1f33f23557a90");
     }
 }

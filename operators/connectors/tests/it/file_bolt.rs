@@ -68,12 +68,24 @@ async fn a_file_has_one_writer() {
 }
 
 #[tokio::test]
-async fn a_tuple_that_json_cannot_hold_is_rejected_and_leaves_no_trace() {
+async fn a_tuple_that_its_format_cannot_hold_is_rejected_and_leaves_no_trace() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let options = [("path", file.path().to_str().unwrap().into()), ("format", "lines".into())];
+    let component = Component { input: fields(N), ..Component::with(options) };
+    let mut bolt = component.bolt(&*kind(Role::Bolt, "file")).await.unwrap();
+    let out = feed(&mut *bolt, &[("two\nlines",), ("one",)]).await.unwrap();
+    let is_right =
+        matches!(out.actions[..], [Action::Reject(InputId(0), _), Action::Hold(InputId(1))]);
+    assert!(is_right, "{:?}", out.actions);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "one\n");
+}
+
+#[tokio::test]
+async fn the_latest_time_of_all_is_written() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut bolt = open(file.path(), "error", N).await.unwrap();
-    let out = feed(&mut *bolt, &[(Time(i64::MAX),), (Time(0),)]).await.unwrap();
-    assert!(matches!(out.actions[..], [Action::Reject(InputId(0), _)]), "{:?}", out.actions);
-    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":\"1970-01-01T00:00:00Z\"}\n");
+    feed(&mut *bolt, &[(Time(i64::MAX),)]).await.unwrap();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "{\"n\":\"+294247-01-10T04:00:54.775807Z\"}\n");
 }
 
 async fn take_over(path: &Path) -> Box<dyn Bolt> {

@@ -72,6 +72,7 @@ async fn a_file_is_closed_on_time_even_if_nothing_more_comes() {
         .await
         .unwrap();
     feed(&mut *bolt, &[(1,)]).await.unwrap();
+    bolt.flush(&mut Output::default()).await.unwrap();
     bolt.ready().await;
     bolt.wake(&mut Output::default()).await.unwrap();
     assert_eq!(fs::read_to_string(folder.path().join(".{n}.jsonl.closed")).unwrap(), "v1 1\n");

@@ -46,7 +46,7 @@ impl TopicRules {
     }
 
     /// Whether the message keeps all the rules that are known, if it is not compressed.
-    fn admit(&self, message: &Message<'_>) -> bool {
+    pub fn admit(&self, message: &Message<'_>) -> bool {
         let ahead = message.time.map_or(0, |millis| millis.saturating_sub(Time::now().0 / 1000));
         !self.lacks_key(message)
             && self.max_bytes.is_none_or(|most| message.least_size() <= most)
@@ -56,7 +56,7 @@ impl TopicRules {
 }
 
 /// What is known when a broker has refused a message, among others that are sent with it.
-pub struct Refusal<'a, Others> {
+pub struct Refusal<'a> {
     pub code: Code,
     pub message: &'a Message<'a>,
     pub rules: TopicRules,
@@ -64,8 +64,8 @@ pub struct Refusal<'a, Others> {
     pub has_taken: bool,
     /// How many have been refused, this one included.
     pub count: usize,
-    /// Those that have not been refused.
-    pub others: Others,
+    /// Whether another, which has not been refused, keeps all the rules that are known.
+    pub has_admissible: bool,
 }
 
 pub struct Blame {
@@ -80,11 +80,8 @@ pub struct Blame {
 
 impl Blame {
     /// Why the topic is at fault, or `None` if the message is.
-    pub fn on_topic<'a>(
-        &self,
-        mut refusal: Refusal<'a, impl Iterator<Item = &'a Message<'a>>>,
-    ) -> Option<String> {
-        let Refusal { code, message, rules, has_taken, count, .. } = refusal;
+    pub fn on_topic(&self, refusal: Refusal<'_>) -> Option<String> {
+        let Refusal { code, message, rules, has_taken, count, has_admissible } = refusal;
         if code == Code::InvalidRecord && !self.has_key && rules.is_compacted.unwrap_or(!has_taken)
         {
             return Some(
@@ -94,7 +91,7 @@ impl Blame {
         if code == Code::InvalidTimestamp && !self.has_time {
             return Some("this machine's clock and the broker's are too far apart".into());
         }
-        if has_taken || (!rules.admit(message) && refusal.others.any(|it| rules.admit(it))) {
+        if has_taken || (!rules.admit(message) && has_admissible) {
             return None;
         }
         let limit = rules.max_bytes.unwrap_or(message.least_size());
@@ -103,7 +100,9 @@ impl Blame {
                 "the topic's `max.message.bytes` is at most {limit}, which no message fits"
             ));
         }
-        (self.in_a_row + count > self.most_in_a_row).then(|| {
+        // A message that breaks a rule by its own size, key or time is at fault, however many do so.
+        let is_unexplained = rules.admit(message);
+        (is_unexplained && self.in_a_row + count > self.most_in_a_row).then(|| {
             format!(
                 "it has refused more than {} messages in a row; if they are at fault, raise `max_refusals`",
                 self.most_in_a_row
@@ -125,8 +124,10 @@ mod tests {
     /// Whether the topic is blamed for refusing the first of these messages, having taken none.
     fn is_topics(blame: &Blame, config: &[(&str, &str)], code: Code, all: &[Message<'_>]) -> bool {
         let config = config.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let (rules, others) = (TopicRules::read(&config), all[1..].iter());
-        let refusal = Refusal { code, message: &all[0], rules, has_taken: false, count: 1, others };
+        let rules = TopicRules::read(&config);
+        let has_admissible = all[1..].iter().any(|it| rules.admit(it));
+        let refusal =
+            Refusal { code, message: &all[0], rules, has_taken: false, count: 1, has_admissible };
         blame.on_topic(refusal).is_some()
     }
 
@@ -152,12 +153,11 @@ mod tests {
     }
 
     #[test]
-    fn refusals_in_a_row_are_the_topics_fault_unless_its_rules_admit_another_message() {
+    fn refusals_in_a_row_are_the_topics_fault_unless_its_rules_explain_them() {
         let (worn, code) = (Blame { in_a_row: 10, ..BLAME }, Code::InvalidTimestamp);
-        let (old, recent) = (|| Message { time: Some(1), ..message(1) }, message(1));
-        let config = [("message.timestamp.before.max.ms", "1000")];
-        assert!(is_topics(&worn, &config, code, &[old(), old()]));
-        assert!(!is_topics(&Blame { in_a_row: 9, ..BLAME }, &config, code, &[old(), old()]));
-        assert!(!is_topics(&worn, &config, code, &[old(), recent]));
+        let old = [Message { time: Some(1), ..message(1) }];
+        assert!(is_topics(&worn, &[], code, &old));
+        assert!(!is_topics(&Blame { in_a_row: 9, ..BLAME }, &[], code, &old));
+        assert!(!is_topics(&worn, &[("message.timestamp.before.max.ms", "1000")], code, &old));
     }
 }

@@ -108,14 +108,16 @@ impl<'a> Load<'a> {
         let cause = format!("Kafka refuses it for `{topic}`: {why}");
         self.refused.extend(indexes.iter().map(|&index| (index, cause.clone())));
         self.left.retain(|index| !self.refused.contains_key(index));
-        let others = messages.iter().enumerate().filter(|(it, _)| !self.refused.contains_key(it));
+        let rules = self.rules.unwrap_or_default();
+        let mut others =
+            messages.iter().enumerate().filter(|(it, _)| !self.refused.contains_key(it));
         let fault = blame.on_topic(Refusal {
             code,
             message: &messages[indexes[0]],
-            rules: self.rules.unwrap_or_default(),
+            rules,
             has_taken: self.has_taken,
             count: self.refused.len(),
-            others: others.map(|(_, message)| message),
+            has_admissible: others.any(|(_, message)| rules.admit(message)),
         });
         fault.map_or(Ok(()), |it| {
             Err(Fault::Retry(format!("cannot write to `{topic}`: {code}; {it}")))
