@@ -87,6 +87,66 @@ tests:
         exp_samples:
           - { labels: '{alertname="GaleCheckpointOld", topology="t"}', value: 1 }
 
+  - name: GaleWorkerLost
+    interval: 1m
+    input_series:
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="none"}', values: 1x29 stale }
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="lost-worker"}', values: _x30 1x60 }
+    promql_expr_test:
+      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 80m
+        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{alertname="GaleWorkerLost", topology="t"}', value: 1 }
+
+  - name: GaleCheckpointStalled
+    interval: 1m
+    input_series:
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="none"}', values: 1x29 stale }
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="checkpoint"}', values: _x30 1x60 }
+    promql_expr_test:
+      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 80m
+        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{alertname="GaleCheckpointStalled", topology="t"}', value: 1 }
+
+  - name: GaleComponentHanging
+    interval: 1m
+    input_series:
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="none"}', values: 1x29 stale }
+      - { series: 'gale_diagnosis{job="gale", topology="t", component="c", cause="hanging"}', values: _x30 1x60 }
+    promql_expr_test:
+      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 80m
+        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{alertname="GaleComponentHanging", topology="t", component="c"}', value: 1 }
+
+  - name: GaleSplitSilent
+    interval: 1m
+    input_series:
+      - { series: 'gale_diagnosis{job="gale", topology="t", cause="none"}', values: 1x29 stale }
+      - { series: 'gale_diagnosis{job="gale", topology="t", component="c", cause="silent-split"}', values: _x30 1x60 }
+    promql_expr_test:
+      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 80m
+        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{alertname="GaleSplitSilent", topology="t", component="c"}', value: 1 }
+
+  - name: GaleTuplesLate
+    interval: 1m
+    input_series:
+      - { series: 'gale_received_total{job="gale", topology="t", component="c"}', values: 0+100x90 }
+      - { series: 'gale_late_total{job="gale", topology="t", component="c"}', values: 0+10x29 320+30x60 }
+    promql_expr_test:
+      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
+      - eval_time: 80m
+        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{alertname="GaleTuplesLate", topology="t", component="c"}', value: 1 }
+
   - name: GaleStateNearBudget
     interval: 1m
     input_series:

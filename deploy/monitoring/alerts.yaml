@@ -25,7 +25,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Supervisor {{ $labels.supervisor }} is not connected"
-          description: "Run `gale cluster`, and read the log of that supervisor."
+          description: "Run `gale cluster`, and read the log of that supervisor. If it is gone for good, `gale cluster forget` it."
 
       - alert: GaleNoSpareSupervisor
         expr: >-
@@ -62,6 +62,48 @@ groups:
         annotations:
           summary: "{{ $labels.topology }} completes no checkpoints"
           description: "Its sinks commit nothing. `gale status` says why; look first at storage."
+
+      - alert: GaleWorkerLost
+        expr: max by (job, topology) (gale_diagnosis{cause="lost-worker"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.topology }} stands still, because a worker is lost"
+          description: "Run `gale cluster`. It needs a supervisor with a free slot."
+
+      - alert: GaleCheckpointStalled
+        expr: max by (job, topology) (gale_diagnosis{cause="checkpoint"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The checkpoints of {{ $labels.topology }} have stalled"
+          description: "Its sinks commit nothing. `gale status` says what the checkpoint waits for."
+
+      - alert: GaleComponentHanging
+        expr: max by (job, topology, component) (gale_diagnosis{cause="hanging"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.component }} of {{ $labels.topology }} hangs"
+          description: "`gale status` names the task. More tasks would not help."
+
+      - alert: GaleSplitSilent
+        expr: max by (job, topology, component) (gale_diagnosis{cause="silent-split"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.component }} of {{ $labels.topology }} waits for a silent split"
+          description: "`gale status` names the split. Look at its producer, or set `idle`."
+
+      - alert: GaleTuplesLate
+        expr: >-
+          sum by (job, topology, component) (rate(gale_late_total[5m]))
+          > 0.2 * sum by (job, topology, component) (rate(gale_received_total[5m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over a fifth of the inputs of {{ $labels.component }} of {{ $labels.topology }} are late"
+          description: "They count in no result. `gale status` names the split, and what would help."
 
       - alert: GaleStateNearBudget
         expr: >-

@@ -24,6 +24,9 @@ export const isOutage = (error) =>
   error instanceof ApiError && (error.status === 0 || error.status > 500);
 
 /** @param {unknown} error */
+export const isUnanswered = (error) => error instanceof ApiError && error.status === 0;
+
+/** @param {unknown} error */
 export const wantsToken = (error) => error instanceof ApiError && error.status === 401;
 
 /** @type {(token: string | null) => Record<string, string>} */
@@ -73,13 +76,14 @@ function get(path, query = {}, reviver) {
 }
 
 /**
- * It has no time limit, since a rebalance answers only when it has drained.
+ * By default it has no time limit, since a rebalance answers only when it has drained.
  * @param {string} path
  * @param {object} [body]
+ * @param {AbortSignal} [signal]
  */
-function post(path, body = {}) {
+function post(path, body = {}, signal) {
   const headers = { "content-type": "application/json" };
-  return request(path, { method: "POST", headers, body: JSON.stringify(body) });
+  return request(path, { method: "POST", headers, body: JSON.stringify(body), signal });
 }
 
 /** @param {string} name */
@@ -103,14 +107,19 @@ export const tasks = (name, component) => get(`${at(name)}/tasks`, { component }
 /** @type {(name: string, after: string | null) => Promise<{ cursor: string, points: Api.Point[] }>} */
 export const history = (name, after) => get(`${at(name)}/history`, { after });
 
-/** @type {(name: string) => Promise<Api.TaskError[]>} */
+/** @type {(name: string) => Promise<Api.ErrorGroup[]>} */
 export const errors = (name) => get(`${at(name)}/errors`);
 
-/** @type {(name: string, after: string | null) => Promise<{ cursor: string, lines: Api.LogLine[] }>} */
-export const logs = (name, after) => get(`${at(name)}/logs`, { after });
+/** @type {(name: string, search: Api.Search) => Promise<Api.Log>} */
+export const logs = (name, search) => get(`${at(name)}/logs`, search);
 
-/** @type {(name: string) => Promise<Api.DeadLetter[]>} */
-export const deadLetters = (name) => get(`${at(name)}/dead-letters`, {}, keepDigits);
+/** @type {(name: string, search: Api.Search) => Promise<{ letters: Api.DeadLetter[], next: string | null }>} */
+export const deadLetters = (name, search) =>
+  get(`${at(name)}/dead-letters/search`, search, keepDigits);
+
+/** @type {(name: string, id: string) => Promise<Api.DeadLetter>} */
+export const deadLetter = (name, id) =>
+  get(`${at(name)}/dead-letters/${encodeURIComponent(id)}`, {}, keepDigits);
 
 /** @type {(name: string, component: string, after: string | null) => Promise<{ cursor: string, samples: Api.Sample[] }>} */
 export const tap = (name, component, after) =>
@@ -130,10 +139,17 @@ export const kill = (name, waitSeconds) => post(`${at(name)}/kill`, { wait_secon
 
 /** @type {(name: string, change: Api.Rebalance) => Promise<Api.Preview>} */
 export const preview = (name, change) =>
-  post(`${at(name)}/rebalance`, { ...change, dry_run: true });
+  post(`${at(name)}/rebalance`, { ...change, dry_run: true }, AbortSignal.timeout(PATIENCE_MS));
 
 /** @type {(name: string, change: Api.Rebalance) => Promise<unknown>} */
 export const rebalance = (name, change) => post(`${at(name)}/rebalance`, change);
 
+/** @type {(name: string, letter: string | null) => Promise<unknown>} */
+export const replay = (name, letter) => post(`${at(name)}/dead-letters/replay`, { letter });
+
 /** @type {(name: string) => Promise<unknown>} */
-export const replay = (name) => post(`${at(name)}/dead-letters/replay`);
+export const remove = (name) => request(at(name), { method: "DELETE" });
+
+/** @type {(supervisor: string) => Promise<unknown>} */
+export const forget = (supervisor) =>
+  request(`supervisors/${encodeURIComponent(supervisor)}`, { method: "DELETE" });

@@ -1,3 +1,6 @@
+/** Keys are unique among all feeds, so that a feed which replaces another reuses none of its nodes. */
+let added = 0;
+
 /**
  * The latest items of a list that the API gives piece by piece.
  * @template T
@@ -7,7 +10,6 @@ export class Feed {
   cursor = null;
   /** @type {{ key: number, item: T }[]} Oldest first. No key comes twice. */
   entries = [];
-  #added = 0;
   #limit;
 
   /** @param {number} limit */
@@ -18,10 +20,12 @@ export class Feed {
   /**
    * @param {string} cursor
    * @param {T[]} items
+   * @returns {number} How many older ones have given way.
    */
   add(cursor, items) {
     this.cursor = cursor;
-    const fresh = items.map((item) => ({ key: this.#added++, item }));
-    this.entries = this.entries.concat(fresh).slice(-this.#limit);
+    const all = this.entries.concat(items.map((item) => ({ key: added++, item })));
+    this.entries = all.slice(-this.#limit);
+    return all.length - this.entries.length;
   }
 }

@@ -42,8 +42,19 @@ export const micros = orNone((value) => seconds(value / 1e6));
 /** @type {(value: number, noun: string) => string} */
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
-/** The local time of day. @param {string | number} time */
-export const clock = (time) => new Date(time).toTimeString().slice(0, 8);
+/** The same for a lag, which is below zero for a time that is ahead of the clock. */
+export const lag = orNone((value) => (value < -1 ? `${seconds(-value)} ahead` : seconds(value)));
+
+/**
+ * A time in UTC, as logs and commands have it. Its date is left out if that is today.
+ * @param {string | number} time
+ */
+export function clock(time) {
+  const date = new Date(time);
+  if (Number.isNaN(date.valueOf())) return String(time);
+  const [[day, rest], [today]] = [date, new Date()].map((it) => it.toISOString().split("T"));
+  return `${day === today ? "" : `${day} `}${rest.slice(0, 8)} UTC`;
+}
 
 /** @type {(text: string, length: number) => string} */
 export const clip = (text, length) =>

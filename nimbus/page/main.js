@@ -67,7 +67,7 @@ function view() {
         h("a", { href: "#/" }, "Cluster"),
         name && [h("span.muted", {}, "/"), h("span", { "aria-current": "page" }, name)],
       ),
-      h("span.pulse", { class: isStale ? "bad" : "good" }, isStale ? "Trying again" : "Live"),
+      h("span.pulse", { class: isStale ? "bad" : "good" }, isStale ? "Trying again" : "Connected"),
       session.isReadOnly() && h("span.muted", {}, "Read-only"),
       themeButton(),
       session.token() && h("button.quiet", { onclick: signOut }, "Sign out"),

@@ -8,6 +8,14 @@ import { problem } from "./widgets/text.js";
 
 /** @type {string | null} */
 let mistake = null;
+/** @type {HTMLElement | null} */
+let focused = null;
+
+/** `autofocus` works only once for a document, and not if its address has a fragment. @param {HTMLElement} field */
+function focusOnce(field) {
+  if (field !== focused) field.focus();
+  focused = field;
+}
 
 /** @param {SubmitEvent} event */
 async function submit(event) {
@@ -31,7 +39,7 @@ export function signIn() {
     "form.card.sign-in",
     { onsubmit: submit },
     h("h1", {}, "Sign in"),
-    h("label", {}, "Token", h("input", { ...field, required: true, autofocus: true })),
+    h("label", {}, "Token", h("input", { ...field, required: true, drawn: focusOnce })),
     h(
       "p.muted",
       {},

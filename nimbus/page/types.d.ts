@@ -18,6 +18,7 @@ declare namespace Api {
     slots: number;
     used: number;
     labels: Record<string, string>;
+    away_since: string | null;
   }
 
   interface Summary {
@@ -82,8 +83,16 @@ declare namespace Api {
     lag: number | null;
     load: Load | null;
     watermark: { time: string | null; state: string; held_by: string | null } | null;
+    splits: Split[];
     last_error: string | null;
     latency_ms: { p50: number; p99: number; max: number } | null;
+  }
+
+  interface Split {
+    name: string;
+    watermark: string | null;
+    idle: boolean;
+    silent_seconds: number;
   }
 
   interface Input {
@@ -98,6 +107,7 @@ declare namespace Api {
     received_per_second: number;
     emitted_per_second: number;
     failed_per_second: number;
+    late_per_second: number;
     busy: number;
     blocked: number;
     idle: number;
@@ -121,9 +131,11 @@ declare namespace Api {
     workers: number | null;
     tasks: Record<string, number>;
     wait_seconds?: number | null;
+    preview?: string;
   }
 
   interface Preview {
+    id: string;
     workers: Worker[];
     staying: number;
     moving: number;
@@ -154,6 +166,7 @@ declare namespace Api {
     acked_per_second: number;
     failed_per_second: number;
     shed_per_second: number;
+    late_per_second: number;
     latency_p50_ms: number | null;
     latency_p99_ms: number | null;
     lag: number | null;
@@ -162,12 +175,24 @@ declare namespace Api {
     state_bytes: number;
   }
 
-  interface TaskError {
+  interface ErrorGroup {
+    id: string;
+    count: number;
     component: string;
     task: number;
     text: string;
     first: string;
     last: string;
+  }
+
+  type Search = { filter: string; limit: number; after: string | null };
+
+  interface Log {
+    cursor: string;
+    lines: LogLine[];
+    earlier: number;
+    dropped: number;
+    continues: boolean;
   }
 
   interface LogLine {
@@ -177,6 +202,7 @@ declare namespace Api {
   }
 
   interface DeadLetter {
+    id: string;
     component: string;
     reason: string;
     error: string;
@@ -185,6 +211,8 @@ declare namespace Api {
     origin: string | null;
     record: Tuple | null;
     raw: string | null;
+    raw_text: string | null;
+    replayable: boolean;
   }
 
   interface Sample {
@@ -235,6 +263,11 @@ declare namespace Page {
     isLocal: boolean;
     selected: string | null;
     select(id: string | null): void;
+  }
+
+  interface Dialog {
+    refresh(topology: Api.Topology): Promise<void>;
+    view(): Child;
   }
 
   /** Only the tab that is open is refreshed. */

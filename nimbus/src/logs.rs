@@ -18,6 +18,18 @@ pub struct Log {
     cursors: BTreeMap<u64, (u64, u64)>,
 }
 
+/// The end of what a search has found.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub lines: Vec<LogLine>,
+    /// How many more lines it has found before those.
+    pub earlier: usize,
+    /// How many lines the log has had, which is where the next search can begin.
+    pub seen: u64,
+    /// How many of those are no longer kept.
+    pub dropped: u64,
+}
+
 impl Log {
     pub fn note(&mut self, text: String) {
         self.push(LogLine { time: wall_micros() as i64, source: "nimbus".into(), text });
@@ -44,6 +56,24 @@ impl Log {
         lines.sort_by_key(|line| line.time);
         *seen = self.dropped + self.lines.len() as u64;
         lines
+    }
+
+    /// The last `limit` lines that came after `seen` others and have `text` in them, in any case.
+    pub fn search(&self, seen: u64, text: &str, limit: usize) -> Found {
+        let (skip, text) = (seen.saturating_sub(self.dropped) as usize, text.to_lowercase());
+        let fits = |line: &&LogLine| {
+            text.is_empty()
+                || format!("{} {}", line.source, line.text).to_lowercase().contains(&text)
+        };
+        let mut lines = Vec::from_iter(self.lines.iter().skip(skip).filter(fits));
+        lines.sort_by_key(|line| line.time);
+        let earlier = lines.len().saturating_sub(limit);
+        Found {
+            lines: lines.drain(earlier..).cloned().collect(),
+            earlier,
+            seen: self.dropped + self.lines.len() as u64,
+            dropped: self.dropped,
+        }
     }
 
     pub fn clear(&mut self) {

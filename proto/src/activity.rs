@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use hdrhistogram::Histogram;
 
-use crate::{Activity, ComponentStatus, Counters, LatencyBucket, Status};
+use crate::{Activity, ComponentStatus, Counters, LatencyBucket, SplitStatus, Status};
 
 impl AddAssign for Counters {
     fn add_assign(&mut self, other: Self) {
@@ -32,6 +32,26 @@ impl ComponentStatus {
     pub fn counts(&self) -> Counters {
         self.activity.as_ref().map(Activity::counts).unwrap_or_default()
     }
+
+    pub fn splits(&self) -> &[SplitStatus] {
+        self.activity.as_ref().map_or(&[], |it| &it.splits)
+    }
+}
+
+impl SplitStatus {
+    /// How many of a component's splits a status has.
+    pub const LISTED: usize = 32;
+
+    /// Keeps those that are furthest behind, and the one whose tuples are latest.
+    pub fn keep_listed(splits: &mut Vec<Self>) {
+        splits.sort_by_key(|it| (it.is_idle, it.watermark));
+        let last = Self::LISTED - 1;
+        if let Some(latest) = (last..splits.len()).rev().max_by_key(|&at| splits[at].late_by_micros)
+        {
+            splits.swap(last, latest);
+        }
+        splits.truncate(Self::LISTED);
+    }
 }
 
 impl Status {
@@ -53,7 +73,7 @@ impl Activity {
             let total = totals.entry(id.clone()).or_default();
             total.add(part);
             total.counters.get_or_insert_default().pending = 0;
-            total.watermark = None;
+            (total.watermark, total.splits) = (None, Vec::new());
         }
     }
 
@@ -66,6 +86,10 @@ impl Activity {
         self.last_future = other.last_future.clone().or(self.last_future.take());
         let watermarks = self.watermark.take().into_iter().chain(other.watermark.clone());
         self.watermark = watermarks.min_by_key(|it| (it.motion, it.time));
+        if !other.splits.is_empty() {
+            self.splits.extend_from_slice(&other.splits);
+            SplitStatus::keep_listed(&mut self.splits);
+        }
         if !other.latency.is_empty() {
             self.latency =
                 Latencies::from_iter(self.latency.iter().chain(&other.latency)).buckets();

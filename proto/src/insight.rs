@@ -21,7 +21,17 @@ impl diagnosis::Cause {
             Self::Cores => "cores",
             Self::Pending => "pending",
             Self::Failing => "failing",
+            Self::LostWorker => "lost-worker",
+            Self::Hanging => "hanging",
+            Self::SilentSplit => "silent-split",
+            Self::Late => "late",
+            Self::Checkpoint => "checkpoint",
         }
+    }
+
+    /// Whether the component that is named limits the topology's throughput.
+    pub fn is_bottleneck(self) -> bool {
+        !matches!(self, Self::SilentSplit | Self::Late | Self::Checkpoint)
     }
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod activity;
 mod checkpoint;
+mod errors;
 mod guarantees;
 mod ids;
 mod insight;
@@ -23,6 +24,7 @@ mod generated {
 pub use access::{Access, Link, Token};
 pub use activity::Latencies;
 pub use checkpoint::BlobName;
+pub use errors::ErrorGroups;
 pub use generated::*;
 pub use ids::{Epoch, TaskId, child_edge};
 pub use listener::{Caller, Listener};
@@ -57,6 +59,7 @@ impl State {
             Self::Active => "active",
             Self::Inactive => "inactive",
             Self::Rebalancing => "rebalancing",
+            Self::Killing => "killing",
             Self::Finished => "finished",
             Self::Failed => "failed",
             Self::Killed => "killed",

@@ -138,6 +138,11 @@ impl Component {
         self.is_stateful.then(|| keyed.map(|input| input.by.len() as u32).max().unwrap_or(0))
     }
 
+    /// Its `limits.tuple`. A built-in has none.
+    pub fn call_limit_micros(&self) -> Option<u64> {
+        self.code().map(|it| it.time_micros).or(self.shell().map(|it| it.time_micros))
+    }
+
     pub fn tick(&self) -> Option<Duration> {
         self.tick_micros.map(Duration::from_micros)
     }

@@ -1,6 +1,6 @@
 //! Parked dead letters: for each topology, one record per batch, named so that they sort by time.
 
-use gale_proto::{Letters, ReplayList, wall_micros};
+use gale_proto::{LetterId, Letters, ReplayList, wall_micros};
 use object_store::path::Path;
 use prost::Message;
 
@@ -57,27 +57,30 @@ impl Storage {
         Ok(())
     }
 
-    /// Notes which batches are parked now, as those of one replay.
-    pub async fn begin_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
-        let list = record::encode(VERSION, &ReplayList { batches: self.parked(topology).await? });
-        self.put(&replay_path(topology, id), list.into()).await
-    }
-
-    /// None are left once the replay has ended.
-    pub async fn replay_batches(
+    /// Notes which batches are parked now, or the one that has the letter `only`, as those of one replay.
+    pub async fn begin_replay(
         &self,
         topology: &str,
         id: u64,
-    ) -> Result<Vec<String>, StorageError> {
-        match self.read::<ReplayList>(replay_path(topology, id)).await {
-            Err(StorageError::Missing(_)) => Ok(Vec::new()),
-            list => Ok(list?.batches),
+        only: Option<&LetterId>,
+    ) -> Result<(), StorageError> {
+        let mut batches = self.parked(topology).await?;
+        batches.retain(|batch| only.is_none_or(|it| it.batch == *batch));
+        let list = ReplayList { batches, only: only.map(|it| it.index) };
+        self.put(&replay_path(topology, id), record::encode(VERSION, &list).into()).await
+    }
+
+    /// It has no batches once the replay has ended.
+    pub async fn replay_list(&self, topology: &str, id: u64) -> Result<ReplayList, StorageError> {
+        match self.read(replay_path(topology, id)).await {
+            Err(StorageError::Missing(_)) => Ok(ReplayList::default()),
+            list => list,
         }
     }
 
     /// Deletes its batches.
     pub async fn end_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
-        let batches = self.replay_batches(topology, id).await?;
+        let batches = self.replay_list(topology, id).await?.batches;
         self.delete(Vec::from_iter(batches.iter().map(|batch| path(topology, batch)))).await?;
         self.forget_replay(topology, id).await
     }

@@ -127,7 +127,21 @@ impl Browser {
     pub fn open(&mut self, url: &str) {
         let outcome = self.call("Page.navigate", json!({ "url": url }));
         assert!(outcome["errorText"].is_null(), "{url}: {outcome}");
-        self.await_true("location.protocol === 'http:' && document.readyState === 'complete'");
+        self.await_true(
+            "location.protocol.startsWith('http') && document.readyState === 'complete'",
+        );
+    }
+
+    /// Returns once the new document has taken the place of the old one.
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true");
+        self.call("Page.reload", json!({}));
+        wait_for("the page to load again", || {
+            let check =
+                json!({ "expression": "!window.isOld && document.readyState === 'complete'" });
+            (self.ask("Runtime.evaluate", check)?["result"]["result"]["value"] == true)
+                .then_some(())
+        });
     }
 
     /// The value of a JavaScript expression, or of the promise that it gives.

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use gale_operator::Positions;
 use gale_proto::{
-    Activity, Counters, Findings, HotKey, Latencies, Sample, Snapshot, Span, TaskId, TaskVitals,
-    WatermarkStatus, wall_micros,
+    Activity, Counters, ErrorGroup, ErrorGroups, Findings, HotKey, Latencies, Sample, Snapshot,
+    Span, SplitStatus, TaskId, TaskVitals, WatermarkStatus, wall_micros,
 };
 use prost::Message;
 use tokio::sync::Notify;
@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use crate::flow::Commits;
 use crate::graph::Graph;
 use crate::tally::Tally;
-use crate::vitals::{Doing, Stopwatch};
+use crate::vitals::{CallTimes, Doing, Stopwatch};
 
 /// How much of its samples and spans may wait for the worker. Any more are dropped.
 const FINDINGS_BYTES: usize = 512 << 10;
@@ -28,13 +28,18 @@ struct Totals {
     latencies: Latencies,
     /// With its time.
     last_error: Option<(String, u64)>,
+    /// Those that the worker has yet to take.
+    errors: ErrorGroups,
     by_input: Vec<u64>,
     lag: Option<u64>,
     hot_key: Option<HotKey>,
     stopwatch: Stopwatch,
+    calls: CallTimes,
     findings: Findings,
     findings_bytes: usize,
     watermark: Option<WatermarkStatus>,
+    awaits_watermark: bool,
+    splits: Vec<SplitStatus>,
     last_future: Option<String>,
     keeping: Kept,
     has_started: bool,
@@ -94,6 +99,7 @@ impl Board {
     pub fn publish(&self, tally: &mut Tally, graph: &Graph) {
         let mut totals = self.lock();
         (totals.counters, totals.lag) = (tally.counters, tally.lag);
+        totals.awaits_watermark = tally.awaits_watermark;
         totals.by_input.clone_from(&tally.by_input);
         if let Some(hot_key) = tally.hot_key.take() {
             totals.hot_key = Some(hot_key);
@@ -107,6 +113,9 @@ impl Board {
         if let Some(watermark) = tally.watermark.take() {
             totals.watermark = Some(watermark);
         }
+        if let Some(splits) = tally.splits.take() {
+            totals.splits = splits;
+        }
         if let Some(last) = tally.last_future.take() {
             totals.last_future = Some(last);
         }
@@ -114,8 +123,25 @@ impl Board {
             totals.latencies.record(micros, count);
         }
         if let Some((error, _)) = tally.error.take() {
-            totals.last_error = Some((error, wall_micros()));
+            let time = wall_micros();
+            totals.last_error = Some((error, time));
+            for group in tally.errors.take() {
+                totals.errors.add(ErrorGroup { first: time, last: time, ..group });
+            }
         }
+    }
+
+    pub fn begin_call(&self, now: Instant) {
+        self.lock().calls.begin(now);
+    }
+
+    pub fn end_call(&self, now: Instant) {
+        self.lock().calls.end(now);
+    }
+
+    /// The call that has just ended was a crash.
+    pub fn note_crash(&self) {
+        self.lock().calls.note_crash();
     }
 
     pub fn turn_to(&self, doing: Doing, now: Instant) {
@@ -124,7 +150,7 @@ impl Board {
 
     pub fn vitals(&self, task: TaskId, now: Instant) -> TaskVitals {
         let totals = self.lock();
-        let Counters { received, emitted, acked, failed, pending, restarts, shed, .. } =
+        let Counters { received, emitted, acked, failed, pending, restarts, shed, late, .. } =
             totals.counters;
         TaskVitals {
             task: task.0,
@@ -139,6 +165,9 @@ impl Board {
             by_input: totals.by_input.clone(),
             lag: totals.lag,
             hot_key: totals.hot_key.clone(),
+            late,
+            calls: Some(totals.calls.read(now)),
+            awaits_watermark: totals.awaits_watermark,
         }
     }
 
@@ -159,6 +188,12 @@ impl Board {
         std::mem::take(&mut totals.findings)
     }
 
+    /// The errors since this was last called, of the task with this `index` in `component`.
+    pub fn take_errors(&self, component: &str, index: u32) -> Vec<ErrorGroup> {
+        let own = |group| ErrorGroup { component: component.into(), task: index, ..group };
+        self.lock().errors.take().map(own).collect()
+    }
+
     /// Adds the totals of the task with this `index` in `component` to those of all components.
     pub fn add_to(&self, component: &str, index: u32, all: &mut BTreeMap<String, Activity>) {
         let totals = self.lock();
@@ -171,6 +206,7 @@ impl Board {
             latency: totals.latencies.buckets(),
             watermark: totals.watermark.clone(),
             last_future: totals.last_future.clone(),
+            splits: totals.splits.clone(),
         });
         for (at_fault, letters) in &totals.letters {
             let counters = &mut all.entry(at_fault.clone()).or_default().counters;

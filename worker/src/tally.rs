@@ -1,7 +1,7 @@
 //! What a task has done, as it counts it.
 
 use gale_operator::Positions;
-use gale_proto::{Counters, HotKey, WatermarkStatus};
+use gale_proto::{Counters, ErrorGroup, ErrorGroups, HotKey, SplitStatus, WatermarkStatus};
 
 /// An error's text is cut to this many characters, wherever it is kept or sent.
 const ERROR_CHARS: usize = 4000;
@@ -17,6 +17,8 @@ pub struct Tally {
     pub counters: Counters,
     /// How many tuples each of a bolt's inputs has brought.
     pub by_input: Vec<u64>,
+    /// Whether a window or a timer of a bolt is waiting for the watermark.
+    pub awaits_watermark: bool,
     /// The records that wait at a spout's source.
     pub lag: Option<u64>,
     pub hot_key: Option<HotKey>,
@@ -26,9 +28,12 @@ pub struct Tally {
     pub latencies: Vec<(u64, u64)>,
     /// The latest error, and how many there have been since it was last taken.
     pub error: Option<(String, u64)>,
+    /// All of those, so that a flood of one kind hides no other.
+    pub errors: ErrorGroups,
     /// A spout's positions, once all that it emitted before them is settled.
     pub positions: Option<Positions>,
     pub watermark: Option<WatermarkStatus>,
+    pub splits: Option<Vec<SplitStatus>>,
     /// The time and the origin of a spout's last future-dated tuple.
     pub last_future: Option<String>,
     /// Warnings for the log that are no errors of the task.
@@ -37,6 +42,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn note(&mut self, error: String) {
+        self.errors.add(ErrorGroup { text: error.clone(), count: 1, ..ErrorGroup::default() });
         let earlier = self.error.take().map_or(0, |(_, count)| count);
         self.error = Some((error, earlier + 1));
     }

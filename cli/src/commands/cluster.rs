@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gale_proto::DrainRequest;
+use gale_proto::{DrainRequest, Name};
 
 use crate::client::{Client, NimbusArgs, Notices};
 use crate::report;
@@ -27,6 +27,8 @@ enum Action {
     },
     /// Let a drained machine take workers again
     Undrain { supervisor: String },
+    /// Stop listing a machine that is gone for good
+    Forget { supervisor: String },
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
@@ -39,6 +41,12 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
                 }
             }
             Some(Action::Undrain { supervisor }) => set_drained(client, supervisor, false).await?,
+            Some(Action::Forget { supervisor }) => {
+                let name = Name { name: supervisor.clone() };
+                client
+                    .call(async |mut nimbus| nimbus.forget_supervisor(name.clone()).await)
+                    .await?;
+            }
             None => {}
         }
         let cluster = client.cluster().await?;

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use gale_connectors::{JsonLines, Writer};
 use gale_operator::dead_letter;
 use gale_proto::change_request::Action;
-use gale_proto::{Batches, Empty, Name, Replay, State, Status, transport};
+use gale_proto::{Batches, Name, Replay, ReplayRequest, State, Status, transport};
 use gale_tuple::{Reader, Row};
 
 use super::{TopologyArgs, change, status};
@@ -38,7 +38,7 @@ async fn feed_back(
     TopologyArgs { name, json, .. }: &TopologyArgs,
 ) -> anyhow::Result<()> {
     let mut status = status::fetch(client, name).await?;
-    let request = change::request(name, Action::Replay(Empty {}));
+    let request = change::request(name, Action::Replay(ReplayRequest::default()));
     if status.parked > 0 || has_any(client, name).await? {
         client.change(&request).await?;
         status = client.outcome(&request).await?;

@@ -92,7 +92,10 @@ pub fn cluster(cluster: &ClusterStatus) -> String {
         let labels = supervisor.labels.iter().map(|(key, value)| format!("{key}={value}"));
         vec![
             supervisor.name.clone(),
-            supervisor.state_name().into(),
+            match (supervisor.state_name(), supervisor.away_since) {
+                (state @ "away", Some(since)) => format!("{state} since {:.0}", super::time(since)),
+                (state, _) => state.into(),
+            },
             supervisor.version.clone(),
             supervisor.slots.to_string(),
             supervisor.used.to_string(),

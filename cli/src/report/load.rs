@@ -2,7 +2,8 @@
 
 use gale_connectors::printable;
 use gale_operator::units::{format_micros, format_rate};
-use gale_proto::{Load, Status, TaskStatus};
+use gale_proto::diagnosis::Cause;
+use gale_proto::{Counters, Load, Status, TaskStatus};
 use indicatif::HumanCount;
 
 use super::table::table;
@@ -32,8 +33,11 @@ pub fn top(status: &Status, tasks: Option<&[TaskStatus]>) -> String {
 
 pub fn overview(topologies: &[Status]) -> String {
     let row = |status: &Status| {
-        let bottleneck =
-            status.diagnosis.as_ref().and_then(|it| Some((it.component.as_ref()?, it.cause())));
+        let diagnosis = status.diagnosis.as_ref().filter(|it| it.cause() != Cause::None);
+        let trouble = diagnosis.map(|it| match &it.component {
+            Some(id) => format!("{id} ({})", it.cause().name()),
+            None => it.cause().name().into(),
+        });
         let loads = status.components.iter().filter(|it| !it.is_spout).filter_map(|it| it.load);
         vec![
             status.name.clone(),
@@ -41,23 +45,29 @@ pub fn overview(topologies: &[Status]) -> String {
             status.per_second().map(format_rate).unwrap_or_default(),
             loads.map(|it| it.failed).reduce(|a, b| a + b).map(format_rate).unwrap_or_default(),
             count(status.components.iter().filter_map(|it| it.lag).reduce(u64::saturating_add)),
-            bottleneck.map(|(id, cause)| format!("{id} ({})", cause.name())).unwrap_or_default(),
+            trouble.unwrap_or_default(),
         ]
     };
     table(
-        &["name", "state", "tuples/s", "failed/s", "lag", "bottleneck"],
+        &["name", "state", "tuples/s", "failed/s", "lag", "diagnosis"],
         topologies.iter().map(row),
     )
 }
 
 fn components(status: &Status) -> String {
-    let bottleneck = status.diagnosis.as_ref().and_then(|it| it.component.as_ref());
     let rows = status.components.iter().map(|it| {
-        let mark = if bottleneck == Some(&it.id) { "<- bottleneck" } else { "" };
-        let shed =
-            (it.counts().shed > 0).then(|| format!("{} shed ", HumanCount(it.counts().shed)));
-        let last =
-            [count(Some(it.counts().pending)), count(it.lag), shed.unwrap_or_default() + mark];
+        let Counters { pending, shed, late, dropped, .. } = it.counts();
+        let losses = [(shed, "shed"), (late, "late"), (dropped, "dropped")];
+        let losses = losses.into_iter().filter(|(count, _)| *count > 0);
+        let mut notes =
+            Vec::from_iter(losses.map(|(count, what)| format!("{} {what}", HumanCount(count))));
+        let diagnosis =
+            status.diagnosis.iter().filter(|own| own.component.as_ref() == Some(&it.id));
+        notes.extend(diagnosis.map(|own| match own.cause() {
+            cause if cause.is_bottleneck() => "<- bottleneck".into(),
+            cause => format!("<- {}", cause.name()),
+        }));
+        let last = [count(Some(pending)), count(it.lag), notes.join(" ")];
         [&[it.id.clone(), it.tasks.to_string()][..], &cells(it.load), &last].concat()
     });
     table(&[&["component", "tasks"][..], &HEADINGS, &["pending", "lag", ""]].concat(), rows)

@@ -2,12 +2,13 @@
 
 import { h } from "../dom.js";
 import { bottleneck } from "../topology/verdict.js";
-import { componentChoice } from "../widgets/fields.js";
 import { sharesLegend } from "../widgets/shares.js";
 import { plotCourses } from "./courses.js";
 import { edgeLabel, edgeLine, edgesOf, flow } from "./edges.js";
+import { Finder } from "./finder.js";
+import { labels } from "./labels.js";
 import { NODE, layOut } from "./layout.js";
-import { node, patterns } from "./node.js";
+import { LABEL_LENGTHS, node, patterns } from "./node.js";
 import { Viewport } from "./viewport.js";
 
 /** @import { Course } from "./courses.js" */
@@ -18,6 +19,9 @@ const HELP = "Drag or use the arrow keys to move. Zoom with Ctrl and the wheel, 
 
 export class Graph {
   #viewport = new Viewport();
+  #finder = new Finder();
+  /** @type {Map<string, string>[]} By id: the name of each node from near, and from afar. */
+  #labels = [];
   /** What `#layout` and `#courses` were made for. They last until an update changes it. */
   #shape = "";
   #layout = layOut([], []);
@@ -34,6 +38,7 @@ export class Graph {
     if (shape === this.#shape) return;
     [this.#shape, this.#layout] = [shape, layOut(ids, edges)];
     this.#courses = plotCourses(this.#layout.routes);
+    this.#labels = LABEL_LENGTHS.map((length) => labels(ids, length));
   }
 
   /** @param {string | null} id By default, the first node. */
@@ -86,7 +91,7 @@ export class Graph {
         "div.buttons",
         {},
         slowest !== null && h("button", { onclick: () => select(slowest) }, "Go to the bottleneck"),
-        componentChoice({ ...scope, select }, "Find a component"),
+        this.#finder.view({ ...scope, select }),
         h("button", { onclick: () => viewport.zoom(0.8), "aria-label": "Zoom out" }, "−"),
         h("button", { onclick: () => viewport.zoom(1.25), "aria-label": "Zoom in" }, "+"),
         h("button", { onclick: () => viewport.fit() }, "Fit"),
@@ -115,6 +120,8 @@ export class Graph {
   #nodes({ topology, selected, select }, slowest) {
     return Array.from(this.#layout.nodes, ([id, spot]) =>
       node(id, topology.components[id], spot, {
+        labels: this.#labels.map((it) => it.get(id) ?? id),
+        isDimmed: this.#finder.excludes(id),
         isBottleneck: id === slowest,
         isSelected: id === selected,
         toggle: () => {

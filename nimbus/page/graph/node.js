@@ -8,13 +8,17 @@ import { NODE } from "./layout.js";
 const PAD = 12;
 const INNER = NODE.width - 2 * PAD;
 
+/** How many characters of its name a node has room for, from near and from afar. */
+export const LABEL_LENGTHS = [18, 12];
+
 /**
  * @param {string} id
  * @param {Api.Component | undefined} component None for `dead-letters`.
  * @param {import("./layout.js").Spot} spot
- * @param {{ isBottleneck: boolean, isSelected: boolean, toggle(): void, reveal(): void }} state
+ * @param {{ labels: string[], isDimmed: boolean, isBottleneck: boolean, isSelected: boolean, toggle(): void, reveal(): void }} state
  */
-export function node(id, component, { x, y }, { isBottleneck, isSelected, toggle, reveal }) {
+export function node(id, component, { x, y }, state) {
+  const { labels, isDimmed, isBottleneck, isSelected, toggle, reveal } = state;
   const place = { key: id, "data-id": id, transform: `translate(${x} ${y - NODE.height / 2})` };
   const box = h("rect.box", { ...NODE, rx: 9 });
   if (!component) {
@@ -35,7 +39,7 @@ export function node(id, component, { x, y }, { isBottleneck, isSelected, toggle
     "g.node",
     {
       ...place,
-      class: [isBottleneck && "bottleneck", isSelected && "selected"],
+      class: [isBottleneck && "bottleneck", isSelected && "selected", isDimmed && "dimmed"],
       role: "button",
       tabindex: 0,
       "aria-label": words,
@@ -49,9 +53,13 @@ export function node(id, component, { x, y }, { isBottleneck, isSelected, toggle
     h(
       "g.near",
       {},
-      h("text.id", { x: PAD, y: 21 }, clip(id, 20 - size.length)),
-      h("text.muted.end", { x: right, y: 21 }, size),
-      h("text.muted", { x: PAD, y: 37 }, clip(`${role} · ${source.split("/").at(-1)}`, 28)),
+      h("text.id", { x: PAD, y: 21 }, labels[0]),
+      h("text.muted.end", { x: right, y: 37 }, size),
+      h(
+        "text.muted",
+        { x: PAD, y: 37 },
+        clip(`${role} · ${source.split("/").at(-1)}`, 26 - size.length),
+      ),
       h("text", { x: PAD, y: 63 }, load ? largest(load) : "not measured"),
       h(
         "text.end",
@@ -59,7 +67,7 @@ export function node(id, component, { x, y }, { isBottleneck, isSelected, toggle
         trouble ?? lagOf(component),
       ),
     ),
-    h("text.far", { x: PAD, y: 33 }, clip(id, 12)),
+    h("text.far", { x: PAD, y: 33 }, labels[1]),
     bar(load),
     isBottleneck &&
       h(
@@ -74,6 +82,7 @@ export function node(id, component, { x, y }, { isBottleneck, isSelected, toggle
 /** @param {Api.Component} component */
 function troubleOf({ load, shed }) {
   if (load?.failed_per_second) return `${rate(load.failed_per_second)} fail`;
+  if (load?.late_per_second) return `${rate(load.late_per_second)} late`;
   return shed ? `${compact(shed)} shed` : null;
 }
 

@@ -1,48 +1,85 @@
 import * as api from "../api.js";
 import { h } from "../dom.js";
+import { count, plural } from "../format.js";
 import { componentChoice } from "../widgets/fields.js";
-import { empty, taskName, time } from "../widgets/text.js";
+import { empty, prose, taskName, time } from "../widgets/text.js";
+
+/** @param {Api.ErrorGroup} group */
+const keyOf = ({ component, id }) => `${component} ${id}`;
 
 export class ErrorsTab {
   id = "errors";
   title = "Errors";
-  /** @type {Api.TaskError[]} */
-  #errors = [];
+  /** @type {Api.ErrorGroup[]} */
+  #groups = [];
+  /** @type {Map<string, Api.ErrorGroup>} Those that are being read, as they were when they were opened. */
+  #opened = new Map();
 
   count() {
-    return this.#errors.length;
+    return this.#groups.length;
   }
 
   /** @param {Page.Scope} scope */
   async refresh({ topology }) {
-    const errors = await api.errors(topology.name);
+    const heard = await api.errors(topology.name);
+    const all = new Map([
+      ...this.#opened,
+      ...heard.map((it) => /** @type {const} */ ([keyOf(it), it])),
+    ]);
     // By their first time, so that errors which recur do not swap places under the reader.
-    this.#errors = errors.sort((a, b) => Date.parse(b.first) - Date.parse(a.first));
+    this.#groups = [...all.values()].sort((a, b) => Date.parse(b.first) - Date.parse(a.first));
   }
 
   /** @param {Page.Scope} scope */
   view(scope) {
-    const shown = this.#errors.filter((it) => it.component === (scope.selected ?? it.component));
+    const { selected, select } = scope;
+    const shown = this.#groups.filter((it) => it.component === (selected ?? it.component));
+    const elsewhere = this.#groups.length - shown.length;
     return [
-      h("div.toolbar", {}, componentChoice(scope)),
-      shown.length ? h("div.entries", {}, shown.map(entry)) : empty("No errors."),
+      h(
+        "div.toolbar",
+        {},
+        componentChoice(scope),
+        elsewhere > 0 && [
+          h(
+            "span.muted",
+            {},
+            prose(`Other components have ${plural(elsewhere, "kind")} of error.`),
+          ),
+          h("button.link", { onclick: () => select(null) }, "Show all"),
+        ],
+      ),
+      shown.length
+        ? h(
+            "div.entries",
+            {},
+            shown.map((it) => this.#entry(it)),
+          )
+        : empty(selected === null ? "No errors." : `\`${selected}\` has no errors.`),
     ];
   }
-}
 
-/** @param {Api.TaskError} error */
-function entry({ component, task, text, first, last }) {
-  return h(
-    "details.entry",
-    { key: `${component} ${text}` },
-    h(
-      "summary",
-      {},
-      time(last),
-      h("span.name", {}, taskName(component, task)),
-      h("span.gist", {}, text.split("\n")[0]),
-      first !== last && h("span.muted", {}, "since ", time(first)),
-    ),
-    h("pre", {}, text),
-  );
+  /** @param {Api.ErrorGroup} group */
+  #entry(group) {
+    const key = keyOf(group);
+    const { task, text } = this.#opened.get(key) ?? group;
+    const ontoggle = (/** @type {ToggleEvent} */ { newState }) => {
+      if (newState === "closed") this.#opened.delete(key);
+      else if (!this.#opened.has(key)) this.#opened.set(key, group);
+    };
+    return h(
+      "details.entry",
+      { key, ontoggle, open: this.#opened.has(key) },
+      h(
+        "summary",
+        {},
+        time(group.last),
+        h("span.name", {}, taskName(group.component, task)),
+        h("span.gist", {}, text.split("\n")[0]),
+        group.count > 1 &&
+          h("span.muted", {}, `${count(group.count)} times since `, time(group.first)),
+      ),
+      h("pre", {}, text),
+    );
+  }
 }

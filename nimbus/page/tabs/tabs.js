@@ -1,5 +1,6 @@
 // The tabs at the foot of a topology's screen.
 
+import { moveTo } from "../address.js";
 import { explain } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { compact } from "../format.js";
@@ -52,7 +53,7 @@ export class Tabs {
   /** Opens a tab, and takes the user there. @param {string} id */
   reveal(id) {
     [this.#open, this.#failure, this.#wantsFocus] = [this.#find(id), null, true];
-    history.replaceState(null, "", `#/topologies/${this.#name}/${id}`);
+    moveTo(`#/topologies/${this.#name}/${id}`);
     redraw();
     refreshNow();
   }

@@ -20,7 +20,7 @@ export class TasksTab {
   #search = "";
 
   /** @type {Table<Api.Task>} */
-  #table = new Table(nameOf, [
+  #table = new Table(this.id, nameOf, [
     { title: "Task", class: "name", value: nameOf },
     { title: "Worker", value: (it) => it.worker },
     { title: "Time", value: (it) => it.load?.busy, cell: (it) => sharesBar(it.load) },

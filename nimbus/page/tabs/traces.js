@@ -9,6 +9,11 @@ import { waterfall } from "./waterfall.js";
 /** Of the complete ones, and as many of the others, so that a rare failure is not pushed out. */
 const KEPT_TRACES = 50;
 const RATES = ["1", "10", "100"].map((rate) => [rate, `${rate} a second`]);
+/** Failures are rare, so to find one takes the highest rate, as `gale trace --failed` does. */
+const RATE_FOR = new Map([
+  ["all", "1"],
+  ["troubled", "100"],
+]);
 const KINDS = [
   ["all", "All trees"],
   ["troubled", "Failed or incomplete"],
@@ -62,7 +67,8 @@ export class TracesTab {
           "Show",
           KINDS,
           this.#kind,
-          (kind) => ([this.#kind, this.#drawn] = [kind, undefined]),
+          (kind) =>
+            ([this.#kind, this.#rate, this.#drawn] = [kind, RATE_FOR.get(kind) ?? "1", undefined]),
         ),
       ),
       drawn

@@ -16,7 +16,7 @@ export class WorkersTab {
   title = "Workers";
 
   /** @type {Table<Api.Worker>} */
-  #table = new Table(nameOf, [
+  #table = new Table(this.id, nameOf, [
     { title: "Worker", class: "name", value: nameOf },
     { title: "Address", value: (it) => it.address ?? "–" },
     numeric(

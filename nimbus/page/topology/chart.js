@@ -25,6 +25,7 @@ const GAP_MS = 5000;
  * @property {Point[]} points
  * @property {number} from
  * @property {number} to
+ * @property {Point | undefined} present The last point, unless measuring has stopped since.
  * @property {Point | undefined} pointed
  * @property {(time: number | null) => void} point
  */
@@ -35,7 +36,7 @@ const GAP_MS = 5000;
  */
 export function chart({ title, series, format, absent, note }, window) {
   const values = window.points.flatMap((point) => series.flatMap((it) => point[it.field] ?? []));
-  const shown = window.pointed ?? window.points.at(-1);
+  const shown = window.pointed ?? window.present;
   const top = roundUp(Math.max(0, ...values));
   const reading = (/** @type {Series} */ { name, field, look }) =>
     h(

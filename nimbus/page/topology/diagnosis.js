@@ -11,10 +11,12 @@ const SIGNS = { good: "✓", warn: "!", bad: "✕", plain: "i" };
 /** Rates are means of these, so that a rare failure does not make its note blink. */
 const RECENT_POINTS = 10;
 
+/** @typedef {{ rebalance(change: Api.Rebalance): void, open(tab: string): void, select(id: null): void }} User */
+
 /**
  * @param {Api.Topology} topology
  * @param {Api.Point[]} points
- * @param {{ rebalance(change: Api.Rebalance): void, open(tab: string): void }} user
+ * @param {User} user
  */
 export function diagnosisCard(topology, points, user) {
   const { tone, title, text } = verdict(topology);
@@ -30,7 +32,7 @@ export function diagnosisCard(topology, points, user) {
       h("p", {}, prose(text)),
       topology.error?.includes("\n") &&
         h("details", {}, h("summary", {}, "The whole error"), h("pre", {}, topology.error)),
-      h("ul.notes", {}, notes(topology, points, user.open)),
+      h("ul.notes", {}, notes(topology, points, user)),
     ),
     commands.length > 0 &&
       h(
@@ -52,20 +54,29 @@ export function diagnosisCard(topology, points, user) {
  * What else an operator should know, though it is not the bottleneck.
  * @param {Api.Topology} topology
  * @param {Api.Point[]} points
- * @param {(tab: string) => void} open
+ * @param {User} user
  */
-function notes({ state, diagnosis, waiting, parked, reopened, scaling }, points, open) {
+function notes({ state, diagnosis, waiting, parked, reopened, scaling }, points, user) {
+  // Each note is about the whole topology, so no choice of a component may hide what it points to.
+  const open = (/** @type {string} */ tab) => {
+    user.select(null);
+    user.open(tab);
+  };
   /** @type {(text: string, tab?: string, label?: string) => Page.Child} */
   const note = (text, tab, label) =>
     h("li", {}, prose(text), tab && [" ", h("button.link", { onclick: () => open(tab) }, label)]);
   const recent = state === "active" ? points.slice(-RECENT_POINTS) : [];
   const failed = recent.reduce((mean, it) => mean + it.failed_per_second / recent.length, 0);
   const shed = recent.reduce((mean, it) => mean + it.shed_per_second / recent.length, 0);
+  const late = recent.reduce((mean, it) => mean + it.late_per_second / recent.length, 0);
   const decision = scaling.at(-1);
   return [
-    // With no diagnosis, the first is the verdict.
-    waiting.slice(diagnosis ? 0 : 1).map((why) => note(`Waiting: ${why}`)),
+    // With no diagnosis of trouble, the first is the verdict.
+    waiting
+      .slice(diagnosis && diagnosis.cause !== "none" ? 0 : 1)
+      .map((why) => note(`Waiting: ${why}`)),
     failed > 0 && note(`Tuples fail at ${rate(failed)}.`, "errors", "See why"),
+    late > 0 && note(`Tuples come late at ${rate(late)}.`, "components", "See where"),
     shed > 0 && note(`Tuples are shed at ${rate(shed)}, to hold the latency.`),
     parked > 0 && note(`${plural(parked, "dead letter")} parked.`, "dead-letters", "Read"),
     reopened.length > 0 && note(`Lost their memory: \`${reopened.join("`, `")}\`.`),

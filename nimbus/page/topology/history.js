@@ -2,13 +2,16 @@
 
 import * as api from "../api.js";
 import { h, redraw } from "../dom.js";
-import { bytes, compact, millis, rate, seconds } from "../format.js";
+import { bytes, compact, lag, millis, rate, seconds } from "../format.js";
 import { chart } from "./chart.js";
+import { hasEnded } from "./verdict.js";
 
 /** @import { Chart, Point, Series } from "./chart.js" */
 
 const KEPT_POINTS = 900;
 const SHORTEST_MS = 20_000;
+/** With no new point for this long, the last one no longer tells of the present. */
+const STALE_MS = 4000;
 
 export class History {
   /** @type {Point[]} Oldest first. */
@@ -17,11 +20,14 @@ export class History {
   #cursor = null;
   /** @type {number | null} The time under the pointer. */
   #pointed = null;
+  /** When a point last came, by `performance.now()`. */
+  #heardAt = 0;
 
   /** @param {string} name */
   async refresh(name) {
     const { cursor, points } = await api.history(name, this.#cursor);
     const fresh = points.map((point) => ({ ...point, at: Date.parse(point.time) }));
+    if (fresh.length) this.#heardAt = performance.now();
     // A new leader may tell of the same seconds again.
     const older = this.points.filter((point) => point.at < (fresh[0]?.at ?? Infinity));
     [this.#cursor, this.points] = [cursor, older.concat(fresh).slice(-KEPT_POINTS)];
@@ -38,7 +44,9 @@ export class History {
       this.#pointed = time;
       redraw();
     };
-    const window = { points, from, to, pointed, point };
+    const isMeasured = !hasEnded(topology) && performance.now() < this.#heardAt + STALE_MS;
+    const present = isMeasured ? points.at(-1) : undefined;
+    const window = { points, from, to, present, pointed, point };
     return h(
       "section.charts",
       { "aria-label": "Charts" },
@@ -55,7 +63,8 @@ const series = (name, field, look = "first") => ({ name, field, look });
  * @param {Point[]} points
  * @returns {Chart[]}
  */
-function charts({ guarantee, checkpoint, state_bytes, state_budget }, points) {
+function charts(topology, points) {
+  const { guarantee, checkpoint, state_budget, components } = topology;
   /** @type {(wanted: string) => string} */
   const onlyUnder = (wanted) =>
     guarantee === wanted ? "Nothing measured yet" : `Measured only under ${wanted}`;
@@ -64,6 +73,7 @@ function charts({ guarantee, checkpoint, state_bytes, state_budget }, points) {
     series("acked", "acked_per_second", "second"),
     series("failed", "failed_per_second", "third"),
     series("shed", "shed_per_second", "fourth"),
+    series("late", "late_per_second", "fifth"),
   ];
   return [
     {
@@ -78,34 +88,54 @@ function charts({ guarantee, checkpoint, state_bytes, state_budget }, points) {
       format: millis,
       absent: onlyUnder("at-least-once"),
     },
-    ...lagCharts(points),
+    ...lagCharts(topology, points),
     {
       title: "Checkpoints",
       series: [series("took", "checkpoint_seconds")],
       format: seconds,
       absent: onlyUnder("exactly-once"),
-      note: checkpoint
-        ? `#${checkpoint.id}, ${seconds(checkpoint.age_seconds)} ago · ${bytes(state_bytes)} of ${bytes(state_budget)}`
-        : "",
+      note: checkpoint ? `#${checkpoint.id}, ${seconds(checkpoint.age_seconds)} ago` : "",
     },
+    ...(Object.values(components).some((it) => it.stateful) ? [stateChart(state_budget)] : []),
   ];
 }
 
+/** @type {(budget: number) => Chart} */
+const stateChart = (budget) => ({
+  title: "State",
+  series: [series("on the fullest worker", "state_bytes")],
+  format: bytes,
+  absent: "Nothing measured yet",
+  note: `a worker may have ${bytes(budget)}`,
+});
+
 /**
  * Records and seconds cannot share an axis, so a topology with both lags gets two charts.
+ * @param {Api.Topology} topology
  * @param {Point[]} points
+ * @returns {Chart[]}
  */
-function lagCharts(points) {
+function lagCharts({ components }, points) {
   const absent = points.length ? "Its sources do not tell their lag" : "Nothing measured yet";
-  const both = [
-    { title: "Lag", series: [series("records waiting", "lag")], format: compact, absent },
-    {
-      title: "Event-time lag",
-      series: [series("behind the clock", "watermark_lag_seconds")],
-      format: seconds,
-      absent,
-    },
-  ];
-  const known = both.filter((it) => points.some((point) => point[it.series[0].field] !== null));
-  return known.length ? known : [both[0]];
+  const ofRecords = {
+    title: "Lag",
+    series: [series("records waiting", "lag")],
+    format: compact,
+    absent,
+  };
+  const timed = Object.entries(components).filter(([, it]) => it.watermark);
+  const waiting = timed.find(
+    ([, it]) => it.watermark?.state === "live" && it.watermark.time === null,
+  );
+  const note = waiting ? `${waiting[0]} has no watermark yet` : "";
+  const ofTime = {
+    title: "Event-time lag",
+    series: [series("behind the clock", "watermark_lag_seconds")],
+    format: lag,
+    absent: note || "Nothing measured yet",
+    note,
+  };
+  const has = (/** @type {Series["field"]} */ field) => points.some((it) => it[field] !== null);
+  if (timed.length === 0 && !has("watermark_lag_seconds")) return [ofRecords];
+  return has("lag") ? [ofRecords, ofTime] : [ofTime];
 }

@@ -1,8 +1,10 @@
 // The strip under the graph, with all that is known of the chosen component.
 
 import { h } from "../dom.js";
-import { count, micros, millis } from "../format.js";
+import { clock, count, micros, millis, seconds } from "../format.js";
 import { inWords } from "../widgets/shares.js";
+import { Table, numeric } from "../widgets/table.js";
+import { prose } from "../widgets/text.js";
 
 /** @type {Api.Counter[]} Each is left out while it is zero. */
 const COUNTERS = [
@@ -23,6 +25,21 @@ const COUNTERS = [
   "shed",
   "future",
 ];
+
+/** @param {string | null} time */
+const watermarkOf = (time) => (time === null ? "none yet" : clock(time));
+
+/** @type {Table<Api.Split>} */
+const SPLITS = new Table("splits", (it) => it.name, [
+  { title: "Split, furthest behind first", value: (it) => it.name, cell: (it) => prose(it.name) },
+  {
+    title: "Watermark",
+    value: (it) => it.watermark ?? "",
+    cell: (it) => watermarkOf(it.watermark),
+  },
+  numeric("Silent for", (it) => Math.floor(it.silent_seconds), seconds),
+  { title: "Waited for", value: (it) => (it.idle ? "no, it is idle" : "yes") },
+]);
 
 /**
  * @param {Page.Scope} scope
@@ -58,6 +75,7 @@ export function inspector({ topology, selected, select }, open) {
         h("div", { key: name }, h("dt", {}, name), h("dd", {}, value)),
       ),
     ),
+    component.splits.length > 0 && h("div.splits", {}, SPLITS.view(component.splits)),
     component.last_error !== null &&
       h("p.problem", {}, `Last error: ${component.last_error.split("\n")[0]}`),
   );
@@ -77,7 +95,7 @@ function facts(component) {
   if (scale) all.push(["scales", `from ${scale.min} to ${scale.max} tasks`]);
   if (watermark) {
     const holder = watermark.held_by ? `, held by ${watermark.held_by}` : "";
-    all.push(["watermark", `${watermark.time ?? "none yet"} (${watermark.state}${holder})`]);
+    all.push(["watermark", `${watermarkOf(watermark.time)} (${watermark.state}${holder})`]);
   }
   return all;
 }

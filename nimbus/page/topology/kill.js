@@ -1,8 +1,9 @@
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { Dialog } from "../widgets/dialog.js";
-import { drainField } from "../widgets/fields.js";
+import { DrainField } from "../widgets/fields.js";
 import { prose } from "../widgets/text.js";
+import { hasEnded } from "./verdict.js";
 
 const EFFECT =
   "Its spouts stop, what they have sent is processed, and its workers end. " +
@@ -11,20 +12,26 @@ const EFFECT =
 export class KillDialog {
   #dialog = new Dialog();
   #name;
-  /** @type {number | null} */
-  #waitSeconds = null;
+  #drain = new DrainField();
 
   /** @param {string} name */
   constructor(name) {
     this.#name = name;
   }
 
+  /** @param {Api.Topology} topology */
+  async refresh(topology) {
+    this.#dialog.review(topology);
+  }
+
   view() {
-    const request = () => api.kill(this.#name, this.#waitSeconds);
+    const [title, isBlocked] = [`Kill ${this.#name}?`, this.#drain.isWrong];
+    const request = () => api.kill(this.#name, this.#drain.seconds);
+    const shows = (/** @type {Api.Topology} */ it) => it.state === "killing" || hasEnded(it);
     return this.#dialog.view(
-      { title: `Kill ${this.#name}?`, verb: "Kill", request, isDangerous: true },
+      { title, verb: "Kill", request, shows, isBlocked, isDangerous: true },
       h("p", {}, prose(EFFECT)),
-      drainField((seconds) => (this.#waitSeconds = seconds)),
+      this.#drain.view(),
     );
   }
 }

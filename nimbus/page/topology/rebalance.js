@@ -1,27 +1,27 @@
-// A rebalance can be confirmed only once its dry run has been shown.
+// A rebalance can be confirmed only once its dry run has been shown, and Nimbus refuses it unless it
+// would still do what that showed.
 
 import * as api from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, plural } from "../format.js";
+import { refreshNow } from "../poll.js";
 import { Dialog } from "../widgets/dialog.js";
-import { drainField, numberField } from "../widgets/fields.js";
+import { DrainField, numberField } from "../widgets/fields.js";
 import { problem, prose } from "../widgets/text.js";
 
-/** The dry run waits for a pause in typing. */
-const PAUSE_MS = 200;
+const [MOST_WORKERS, MOST_TASKS] = [1024, 4096];
 
 export class RebalanceDialog {
   #dialog = new Dialog();
+  #drain = new DrainField();
+  /** As last heard of. A field that has not been typed in shows what this has. */
   #topology;
-  /** What the fields start with. */
-  #proposal;
-  #workers;
-  /** @type {Api.Rebalance} Only what differs from the present. Each edit makes a new one. */
+  #firstEpoch;
+  #proposed;
+  /** @type {Api.Rebalance} What was proposed or typed. Each edit makes a new one. */
   #change;
   /** @type {Api.Preview | string | null} The preview of `#change`, or why it was refused. */
   #answer = null;
-  /** @type {number | null} */
-  #waitSeconds = null;
 
   /**
    * @param {Api.Topology} topology
@@ -29,48 +29,94 @@ export class RebalanceDialog {
    */
   constructor(topology, proposal = { workers: null, tasks: {} }) {
     this.#topology = topology;
-    this.#proposal = new Map(Object.entries(proposal.tasks));
+    this.#firstEpoch = topology.epoch;
     this.#change = proposal;
-    this.#workers = proposal.workers ?? topology.workers.length;
-    this.#edit({});
+    this.#proposed = new Set(Object.keys(proposal.tasks));
+    refreshNow();
+  }
+
+  /** The dry run is made anew each time, so that it follows the cluster. @param {Api.Topology} topology */
+  async refresh(topology) {
+    this.#dialog.review(topology);
+    const change = this.#change;
+    if (!this.#dialog.isAsking) return;
+    const answer =
+      this.#mistake() ??
+      (await api
+        .preview(topology.name, change)
+        .catch((error) => (api.isOutage(error) ? null : api.explain(error))));
+    this.#topology = topology;
+    if (change === this.#change) this.#answer = answer;
+    redraw();
   }
 
   /** @param {Partial<Api.Rebalance>} edit */
   #edit(edit) {
-    const change = { ...this.#change, ...edit };
-    [this.#change, this.#answer] = [change, null];
-    setTimeout(async () => {
-      if (change !== this.#change) return;
-      const answer = await api.preview(this.#topology.name, change).catch(api.explain);
-      if (change === this.#change) this.#answer = answer;
-      redraw();
-    }, PAUSE_MS);
+    this.#change = { ...this.#change, ...edit };
+    this.#answer = this.#mistake();
+    refreshNow();
+  }
+
+  /** @param {string} id */
+  #range(id) {
+    return this.#topology.components[id]?.scale ?? { min: 1, max: MOST_TASKS };
+  }
+
+  #mistake() {
+    const { workers, tasks } = this.#change;
+    const sizes = Object.entries(tasks).map(([id, size]) => ({
+      name: `The tasks of \`${id}\``,
+      size,
+      ...this.#range(id),
+    }));
+    if (workers !== null)
+      sizes.unshift({ name: "Workers", size: workers, min: 1, max: MOST_WORKERS });
+    const wrong = sizes.find(
+      ({ size, min, max }) => !Number.isInteger(size) || size < min || size > max,
+    );
+    return wrong ? `${wrong.name} must be a whole number from ${wrong.min} to ${wrong.max}.` : null;
   }
 
   /** @param {[string, Api.Component]} entry */
   #tasksField([id, { tasks: now, scale }]) {
     const hint = scale ? `now ${now}, scales from ${scale.min} to ${scale.max}` : `now ${now}`;
-    const props = { name: `tasks-${id}`, min: 1, value: this.#proposal.get(id) ?? now };
-    return numberField([h("code", {}, id), " ", h("span.muted", {}, hint)], props, (wanted) => {
-      const tasks = { ...this.#change.tasks, [id]: wanted ?? now };
-      if (tasks[id] === now) delete tasks[id];
-      this.#edit({ tasks });
-    });
+    const value = Object.hasOwn(this.#change.tasks, id) ? this.#change.tasks[id] : now;
+    const props = { name: `tasks-${id}`, ...this.#range(id), value };
+    return numberField([h("code", {}, id), " ", h("span.muted", {}, hint)], props, (wanted) =>
+      this.#edit({ tasks: { ...this.#change.tasks, [id]: wanted ?? NaN } }),
+    );
   }
 
   view() {
-    const { name, workers, components } = this.#topology;
-    const answer = this.#answer;
-    const request = () => api.rebalance(name, { ...this.#change, wait_seconds: this.#waitSeconds });
-    const isProposed = (/** @type {string} */ id) => Number(this.#proposal.has(id));
+    const { name, workers, components, epoch } = this.#topology;
+    const [answer, change] = [this.#answer, this.#change];
+    const shown = typeof answer === "string" ? null : answer;
+    const request = () =>
+      api.rebalance(name, { ...change, wait_seconds: this.#drain.seconds, preview: shown?.id });
+    const shows = (/** @type {Api.Topology} */ now) =>
+      now.epoch > epoch &&
+      now.workers.length === shown?.workers.length &&
+      Object.entries(change.tasks).every(([id, size]) => now.components[id]?.tasks === size);
+    const isProposed = (/** @type {string} */ id) => Number(this.#proposed.has(id));
     const entries = Object.entries(components).sort(([a], [b]) => isProposed(b) - isProposed(a));
-    const isBlocked = answer === null || typeof answer === "string";
+    const isBlocked = shown === null || this.#drain.isWrong;
     return this.#dialog.view(
-      { title: `Rebalance ${name}`, verb: "Rebalance", request, isBlocked },
+      { title: `Rebalance ${name}`, verb: "Rebalance", request, shows, isBlocked },
+      epoch !== this.#firstEpoch &&
+        h(
+          "p.caution",
+          { role: "status" },
+          "The topology has changed since this was opened. The fields and the preview follow it.",
+        ),
       numberField(
         ["Workers ", h("span.muted", {}, `now ${workers.length}`)],
-        { name: "workers", min: 1, max: 1024, value: this.#workers || "" },
-        (workers) => this.#edit({ workers }),
+        {
+          name: "workers",
+          min: 1,
+          max: MOST_WORKERS,
+          value: change.workers ?? (workers.length || NaN),
+        },
+        (workers) => this.#edit({ workers: workers ?? NaN }),
       ),
       h("h3", {}, "Tasks"),
       h(
@@ -78,7 +124,7 @@ export class RebalanceDialog {
         {},
         entries.map((entry) => this.#tasksField(entry)),
       ),
-      drainField((seconds) => (this.#waitSeconds = seconds)),
+      this.#drain.view(),
       h(
         "div.preview",
         { "aria-live": "polite" },

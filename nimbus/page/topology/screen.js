@@ -1,5 +1,6 @@
 // One topology on one screen.
 
+import { choose, chosen } from "../address.js";
 import * as api from "../api.js";
 import { h, redraw } from "../dom.js";
 import { Graph } from "../graph/graph.js";
@@ -20,8 +21,7 @@ export class TopologyScreen {
   #cluster = null;
   /** @type {Api.Topology | null} */
   #topology = null;
-  /** @type {string | null} */
-  #selected = null;
+  #selected = chosen("component");
 
   /**
    * @param {string} name
@@ -37,6 +37,7 @@ export class TopologyScreen {
     const topology = await api.topology(this.#name);
     this.#topology = topology;
     await Promise.all([
+      this.#controls.refresh(topology),
       this.#history.refresh(this.#name),
       this.#tabs.refresh(this.#scope(topology)),
     ]);
@@ -51,6 +52,7 @@ export class TopologyScreen {
     const exists = this.#selected !== null && Object.hasOwn(topology.components, this.#selected);
     const select = (/** @type {string | null} */ id) => {
       this.#selected = id;
+      choose("component", id);
       redraw();
       refreshNow();
     };
@@ -65,8 +67,8 @@ export class TopologyScreen {
     const open = (/** @type {string} */ tab) => this.#tabs.reveal(tab);
     const rebalance = (/** @type {Api.Rebalance} */ it) => this.#controls.rebalance(topology, it);
     return [
-      this.#controls.view(topology),
-      diagnosisCard(topology, this.#history.points, { open, rebalance }),
+      this.#controls.view(topology, scope.isLocal),
+      diagnosisCard(topology, this.#history.points, { open, rebalance, select: scope.select }),
       h("section.card", { "aria-label": "Graph" }, this.#graph.view(scope), inspector(scope, open)),
       this.#history.view(topology),
       this.#tabs.view(scope),

@@ -9,13 +9,28 @@ const CAUSES = new Map([
   ["cores", "Short of cores"],
   ["pending", "Held by open trees"],
   ["failing", "Tuples are failing"],
+  ["lost-worker", "Not running"],
+  ["hanging", "A task hangs"],
+  ["silent-split", "Waiting for a silent split"],
+  ["late", "Tuples are late"],
+  ["checkpoint", "Checkpoints have stalled"],
 ]);
+
+/** With these no results come at all. */
+const GRAVE = ["lost-worker", "hanging", "checkpoint"];
+
+/** The component that these name does not limit the throughput. */
+const NO_BOTTLENECK = ["none", "silent-split", "late"];
 
 const STATES = new Map([
   ["starting", ["Starting", "Its workers are opening their tasks."]],
   ["active", ["Measuring", "A diagnosis takes a few seconds."]],
   ["inactive", ["Paused", "Its spouts emit nothing until it is activated."]],
   ["rebalancing", ["Rebalancing", "Its tasks are moving to a new plan."]],
+  [
+    "killing",
+    ["Being killed", "Its spouts have stopped, and it ends when their tuples are through."],
+  ],
   ["finished", ["Finished", "Every spout has ended, and every tuple is settled."]],
   ["killed", ["Killed", "Its positions and state are kept."]],
 ]);
@@ -28,24 +43,24 @@ const STATES = new Map([
 export function verdict({ state, error, diagnosis, waiting }) {
   if (state === "failed")
     return { tone: "bad", title: "Failed", text: error?.split("\n")[0] ?? "" };
-  if (diagnosis?.cause === "none")
+  if (diagnosis?.cause === "none" && waiting.length === 0)
     return { tone: "good", title: "Keeping up", text: diagnosis.text };
-  if (diagnosis) {
+  if (diagnosis && diagnosis.cause !== "none") {
     return {
-      tone: "warn",
+      tone: GRAVE.includes(diagnosis.cause) ? "bad" : "warn",
       title: CAUSES.get(diagnosis.cause) ?? "Held back",
       text: diagnosis.text,
     };
   }
   const [title, text] = STATES.get(state) ?? [state, ""];
   return waiting.length
-    ? { tone: "warn", title, text: waiting[0] }
+    ? { tone: "warn", title: state === "active" ? "Needs a look" : title, text: waiting[0] }
     : { tone: "plain", title, text };
 }
 
 /** @param {Api.Summary} topology */
 export const bottleneck = ({ diagnosis }) =>
-  diagnosis && diagnosis.cause !== "none" ? diagnosis.component : null;
+  diagnosis && !NO_BOTTLENECK.includes(diagnosis.cause) ? diagnosis.component : null;
 
 /** @param {Api.Summary} topology */
 export const hasEnded = ({ state }) => ["finished", "failed", "killed"].includes(state);

@@ -1,6 +1,7 @@
 // Form controls.
 
 import { h, redraw } from "../dom.js";
+import { problem } from "./text.js";
 
 /** @type {(changed: (input: HTMLInputElement) => void) => (event: Event) => void} */
 const handler = (changed) => (event) => {
@@ -10,27 +11,45 @@ const handler = (changed) => (event) => {
 
 /**
  * @param {Page.Child} label
- * @param {import("../dom.js").Props} props `value` is only what it starts with.
- * @param {(value: number | null) => void} changed Gets null for an empty field.
+ * @param {import("../dom.js").Props & { value?: number }} props
+ * @param {(value: number | null) => void} changed Gets null for an empty field, and NaN for what is no number.
  */
-export function numberField(label, props, changed) {
-  const oninput = handler((input) => changed(input.value === "" ? null : input.valueAsNumber));
+export function numberField(label, { value = NaN, ...props }, changed) {
+  const oninput = handler((input) =>
+    changed(input.value === "" && !input.validity.badInput ? null : input.valueAsNumber),
+  );
+  // To write the number back at each key would move the cursor.
+  const drawn = (/** @type {HTMLInputElement} */ input) => {
+    if (!Number.isNaN(value) && input.valueAsNumber !== value) input.valueAsNumber = value;
+  };
   return h(
     "label.field",
     {},
     h("span", {}, label),
-    h("input", { type: "number", ...props, oninput }),
+    h("input", { type: "number", ...props, oninput, drawn }),
   );
 }
 
-/** @param {(seconds: number | null) => void} changed */
-export function drainField(changed) {
-  const props = { name: "wait", min: 0, step: "any", placeholder: "default" };
-  const label = [
-    "Seconds to drain for, at most ",
-    h("span.muted", {}, "by default, message_timeout"),
-  ];
-  return numberField(label, props, changed);
+/** The longest that a change may drain for. */
+export class DrainField {
+  /** @type {number | null} */
+  seconds = null;
+
+  get isWrong() {
+    return this.seconds !== null && !(this.seconds >= 0);
+  }
+
+  view() {
+    const props = { name: "wait", min: 0, step: "any", placeholder: "default" };
+    const label = [
+      "Seconds to drain for, at most ",
+      h("span.muted", {}, "by default, message_timeout"),
+    ];
+    return [
+      numberField(label, props, (seconds) => (this.seconds = seconds)),
+      this.isWrong && problem("The seconds to drain for must be 0 or more."),
+    ];
+  }
 }
 
 /**

@@ -15,10 +15,15 @@ const MEANINGS = {
 const ALL = /** @type {const} */ ([...SHARES, "idle"]);
 
 /** @param {Api.Load} load */
-export const inWords = (load) => ALL.map((it) => `${percent(load[it])} ${it}`).join(", ");
+const isStopped = (load) => ALL.every((it) => load[it] === 0);
+
+/** @param {Api.Load} load */
+export const inWords = (load) =>
+  isStopped(load) ? "not running" : ALL.map((it) => `${percent(load[it])} ${it}`).join(", ");
 
 /** The share that takes most of the time, as in "80% blocked". @param {Api.Load} load */
 export function largest(load) {
+  if (isStopped(load)) return "not running";
   const share = ALL.reduce((most, it) => (load[it] > load[most] ? it : most));
   return `${percent(load[share])} ${share}`;
 }

@@ -1,5 +1,6 @@
 // A table that sorts, and draws a page at a time however many rows it has.
 
+import { choose, chosen } from "../address.js";
 import { h, redraw } from "../dom.js";
 import { count } from "../format.js";
 
@@ -32,15 +33,22 @@ export class Table {
   #key;
   #columns;
   #page = 0;
-  /** @type {Column<Row> | null} */
-  #sortedBy = null;
-  #isDescending = false;
+  /** @type {Column<Row> | undefined} */
+  #sortedBy;
+  #isDescending;
+  /** Under this name the address has the title that it is sorted by, with a `-` if downwards. */
+  #choice;
 
   /**
+   * @param {string} name
    * @param {(row: Row) => string} key
    * @param {Column<Row>[]} columns
    */
-  constructor(key, columns) {
+  constructor(name, key, columns) {
+    this.#choice = `sort-${name}`;
+    const sort = chosen(this.#choice) ?? "";
+    this.#isDescending = sort.startsWith("-");
+    this.#sortedBy = columns.find((it) => it.title === sort.replace(/^-/, ""));
     this.#key = key;
     this.#columns = columns;
   }
@@ -110,6 +118,7 @@ export class Table {
       const isText = sample !== undefined && typeof column.value(sample) === "string";
       this.#isDescending = isSorted ? !this.#isDescending : !isText;
       [this.#sortedBy, this.#page] = [column, 0];
+      choose(this.#choice, `${this.#isDescending ? "-" : ""}${column.title}`);
       redraw();
     };
     const order = isSorted && (this.#isDescending ? "descending" : "ascending");

@@ -6,7 +6,7 @@ import { clock } from "../format.js";
 /** @type {Record<string, string[]>} The API may add words, which get no tone. */
 const TONES = {
   good: ["active", "ready", "complete", "acked"],
-  warn: ["starting", "rebalancing", "draining", "incomplete", "released", "late"],
+  warn: ["starting", "rebalancing", "killing", "draining", "incomplete", "released", "late"],
   bad: ["failed", "away", "crashed", "timed-out", "rejected", "unreadable", "too-large"],
 };
 

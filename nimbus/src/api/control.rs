@@ -56,10 +56,10 @@ impl Control for Nimbus {
         if is_replay && self.0.settings.is_local {
             return Err(tonic::Status::failed_precondition("`gale run` parks no dead letters"));
         }
-        if is_replay
+        if let Some(Action::Replay(replay)) = &request.action
             && !reign.look(|cluster| cluster.topology(&name).map(|it| it.has_seen(id))).await??
         {
-            storage.begin_replay(&name, id).await.map_err(storage_status)?;
+            storage.begin_replay(&name, id, replay.only.as_ref()).await.map_err(storage_status)?;
         }
         let changed = reign
             .decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue))
@@ -155,6 +155,12 @@ impl Control for Nimbus {
     async fn drain(&self, request: Request<DrainRequest>) -> Result<Response<Empty>> {
         let DrainRequest { supervisor, is_drained } = request.into_inner();
         self.reign()?.decide(move |cluster| cluster.drain(&supervisor, is_drained)).await??;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn forget_supervisor(&self, request: Request<Name>) -> Result<Response<Empty>> {
+        let Name { name } = request.into_inner();
+        self.reign()?.decide(move |cluster| cluster.forget_supervisor(&name)).await??;
         Ok(Response::new(Empty {}))
     }
 

@@ -105,14 +105,15 @@ impl Coordination for Nimbus {
         self.reign()?;
         let (ReplayQuery { topology, id, skip }, storage) =
             (request.into_inner(), self.0.settings.storage.clone());
-        let batches = storage.replay_batches(&topology, id).await.map_err(storage_status)?;
+        let list = storage.replay_list(&topology, id).await.map_err(storage_status)?;
         let (sender, letters) = mpsc::channel(1);
         tokio::spawn(async move {
-            for batch in batches.into_iter().skip(skip as usize) {
+            for batch in list.batches.into_iter().skip(skip as usize) {
                 let letters = match storage.letters(&topology, &batch).await {
                     // An earlier leader had begun to delete them, so all were settled.
                     Err(StorageError::Missing(_)) => Ok(Letters::default()),
-                    letters => letters.map_err(storage_status),
+                    Ok(letters) => Ok(Letters { only: list.only, ..letters }),
+                    Err(error) => Err(storage_status(error)),
                 };
                 sender.send(letters).await.ok()?;
             }

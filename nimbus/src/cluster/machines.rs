@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gale_proto::{Need, Offer, PlannedWorker, SupervisorReport, SupervisorStatus, Verdict};
+use gale_proto::{
+    Need, Offer, PlannedWorker, SupervisorRecord, SupervisorReport, SupervisorStatus, Verdict,
+};
 
 use super::Refusal;
+use super::roster::Roster;
 use crate::lifecycle::Now;
 
 /// One that has been silent this long is given no new worker. It is less than a worker's lease, so
 /// that a lost machine's tasks are not placed on that very machine.
-const QUIET: Duration = Duration::from_secs(3);
+pub const QUIET: Duration = Duration::from_secs(3);
 
-/// How long one that is gone is still listed, and one that lost a worker is the last choice.
+/// How long the offer of one that is gone is kept, and one that lost a worker is the last choice.
 const MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
@@ -27,13 +30,18 @@ pub struct Machine {
     pub verdicts: BTreeMap<Need, Verdict>,
     exits: BTreeMap<u64, String>,
     pub stream: Option<u64>,
-    heard: Duration,
+    pub heard: Duration,
     suspect_until: Duration,
 }
 
 impl Machine {
     pub fn is_connected(&self, now: Now) -> bool {
         self.stream.is_some() && now.awake < self.heard + QUIET
+    }
+
+    pub fn record(&self) -> SupervisorRecord {
+        let Offer { slots, labels, version, .. } = self.offer.clone();
+        SupervisorRecord { slots, labels, version, away_since: None }
     }
 
     pub fn is_suspect(&self, now: Now) -> bool {
@@ -90,6 +98,11 @@ impl Machines {
         self.known.retain(|name, it| in_use.contains(&**name) || now.awake < it.heard + MEMORY);
     }
 
+    pub fn forget(&mut self, name: &str) {
+        self.known.remove(name);
+        self.drained.remove(name);
+    }
+
     pub fn suspect(&mut self, name: &str, now: Now) {
         self.known.get_mut(name).into_iter().for_each(|it| it.suspect_until = now.awake + MEMORY);
     }
@@ -122,17 +135,22 @@ impl Machines {
     pub fn statuses(
         &self,
         used: &BTreeMap<&str, BTreeSet<u32>>,
+        roster: &Roster,
         now: Now,
     ) -> Vec<SupervisorStatus> {
-        let names =
-            self.names().chain(used.keys().copied()).chain(self.drained.iter().map(|it| &**it));
+        let stored = self.drained.iter().chain(roster.0.keys()).map(|it| &**it);
+        let names = self.names().chain(used.keys().copied()).chain(stored);
         let status = |name: &str| {
-            let Offer { slots, labels, pid, version, .. } =
-                self.get(name).map(|it| it.offer.clone()).unwrap_or_default();
+            let (machine, stored) = (self.get(name), roster.0.get(name));
+            let SupervisorRecord { slots, labels, version, .. } =
+                machine.map(Machine::record).or(stored.cloned()).unwrap_or_default();
+            let (is_connected, pid) =
+                machine.map_or((false, 0), |it| (it.is_connected(now), it.offer.pid));
             SupervisorStatus {
                 name: name.into(),
-                is_connected: self.get(name).is_some_and(|machine| machine.is_connected(now)),
-                is_drained: self.is_drained(name),
+                is_connected,
+                away_since: stored.and_then(|it| it.away_since).filter(|_| !is_connected),
+                is_drained: self.is_drained(name) || machine.is_some_and(|it| it.offer.is_leaving),
                 used: used.get(name).map_or(0, |slots| slots.len() as u32),
                 slots,
                 labels,

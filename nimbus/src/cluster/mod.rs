@@ -3,7 +3,9 @@
 mod eligibility;
 mod machines;
 mod planning;
+mod preview;
 mod requests;
+mod roster;
 mod stored;
 mod watching;
 
@@ -16,6 +18,7 @@ use gale_proto::{
 };
 
 use self::machines::Machines;
+use self::roster::Roster;
 use crate::lifecycle::{Lifecycle, Now};
 use crate::logs::Log;
 use crate::monitor::{Monitor, Resizing};
@@ -47,6 +50,7 @@ pub struct Cluster {
     now: Now,
     topologies: BTreeMap<String, Entry>,
     machines: Machines,
+    roster: Roster,
     /// Those of dry runs, and until when supervisors are asked about each.
     trial_needs: BTreeMap<Need, Duration>,
     gathering_until: Duration,
@@ -81,6 +85,9 @@ impl Cluster {
             (self.next_review, self.is_review_due) = (now.awake + Duration::from_secs(1), true);
             let workers = self.topologies.values().flat_map(|entry| entry.lifecycle.workers());
             self.machines.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
+            for (name, record) in self.roster.review(&self.machines, now) {
+                self.store_supervisor(&name, record.as_ref());
+            }
             self.review_monitors();
             self.forget_old_logs();
         }
@@ -127,7 +134,7 @@ impl Cluster {
     pub fn hear_worker(&mut self, stream: u64, report: WorkerReport) {
         let name = report.seat.as_ref().map(|seat| seat.topology.clone()).unwrap_or_default();
         if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&name) {
-            monitor.hear(&report, lifecycle);
+            monitor.hear(&report, lifecycle, self.now);
             lifecycle.report(stream, report, self.now);
             lifecycle.advance(self.now);
             self.plan(&name, false);
@@ -193,13 +200,13 @@ impl Cluster {
             component
                 .activity
                 .iter_mut()
-                .for_each(|it| (it.latency, it.last_error) = Default::default());
+                .for_each(|it| (it.latency, it.last_error, it.splits) = Default::default());
         }
         ClusterStatus { leader: String::new(), supervisors: self.supervisors(), topologies }
     }
 
     pub fn supervisors(&self) -> Vec<SupervisorStatus> {
-        self.machines.statuses(&self.used_slots(None), self.now)
+        self.machines.statuses(&self.used_slots(None), &self.roster, self.now)
     }
 
     /// The modules and archives that some topology has, if that is known of every topology.
@@ -217,6 +224,9 @@ impl Cluster {
     /// For a Nimbus whose workers were in its own process, and so ended with it.
     pub fn end_all(&mut self) {
         self.gathering_until = Duration::ZERO;
+        for name in std::mem::take(&mut self.roster).0.into_keys() {
+            self.store_supervisor(&name, None);
+        }
         for Entry { lifecycle, .. } in self.topologies.values_mut() {
             lifecycle.end(State::Killed, None, self.now);
             lifecycle.close(self.now);

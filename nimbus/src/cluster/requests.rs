@@ -1,23 +1,14 @@
 //! What users ask of the cluster.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
-use gale_proto::{
-    BlobName, ChangeRequest, Definition, Goal, PlannedWorker, Preview, Savepoint, Topology,
-};
+use gale_proto::{BlobName, ChangeRequest, Definition, Goal, Preview, Savepoint, SupervisorStatus};
 
-use super::planning::{NoPlan, short_of_slots, wanted_workers};
 use super::{Cluster, Refusal};
 use crate::definition::{self, ignored_starts};
-use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
+use crate::lifecycle::Lifecycle;
 use crate::monitor::Errors;
-
-/// How long supervisors are asked about the files of a dry run.
-const TRIAL: Duration = Duration::from_secs(3);
 
 /// Those that have ended count, since their records stay in the store.
 const MAX_TOPOLOGIES: usize = 1000;
@@ -29,7 +20,7 @@ impl Cluster {
         request: ChangeRequest,
         catalogue: &Catalogue,
     ) -> Result<Preview, Refusal> {
-        let ChangeRequest { name, id, wait_micros, dry_run, action } = request;
+        let ChangeRequest { name, id, wait_micros, dry_run, action, previewed } = request;
         if self.topology(&name).is_ok_and(|lifecycle| lifecycle.has_seen(id)) {
             return Ok(Preview::default());
         }
@@ -98,14 +89,20 @@ impl Cluster {
                 self.delete_topology(&name);
             }
         }
-        match redefined {
-            Some(new) if dry_run => {
+        if let Some(new) = redefined {
+            if dry_run || previewed.is_some() {
                 let drawn = self.draw(self.topology(&name)?, new.topology(), true);
                 let preview = self.preview(Some(&name), new.topology(), drawn)?;
-                return Ok(Preview { warnings, ..preview });
+                if dry_run {
+                    return Ok(Preview { warnings, ..preview });
+                }
+                if previewed != Some(preview.id) {
+                    return Err(Refusal::Conflict(format!(
+                        "`{name}` or its cluster has changed since the preview, so nothing was done"
+                    )));
+                }
             }
-            Some(new) => self.topology_mut(&name)?.redefine(new, id, wait_micros, now),
-            None => {}
+            self.topology_mut(&name)?.redefine(new, id, wait_micros, now);
         }
         self.settle_all();
         Ok(Preview { warnings, ..Preview::default() })
@@ -126,19 +123,34 @@ impl Cluster {
         self.topology(name).is_ok_and(|it| it.readers.may_need(blob, self.now))
     }
 
-    pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
+    fn supervisor(&self, name: &str) -> Result<SupervisorStatus, Refusal> {
         let known = self.supervisors();
-        let known: Vec<&str> = known.iter().map(|status| &*status.name).collect();
-        if !known.contains(&supervisor) {
-            let help = if known.is_empty() {
-                "none is connected".into()
-            } else {
-                suggest(supervisor, &known)
-            };
-            return Err(Refusal::NotFound(format!(
-                "there is no supervisor `{supervisor}`; {help}"
-            )));
-        }
+        known.iter().find(|it| it.name == name).cloned().ok_or_else(|| {
+            let names = Vec::from_iter(known.iter().map(|status| &*status.name));
+            let help =
+                if names.is_empty() { "none is connected".into() } else { suggest(name, &names) };
+            Refusal::NotFound(format!("there is no supervisor `{name}`; {help}"))
+        })
+    }
+
+    /// For a machine that is gone for good.
+    pub fn forget_supervisor(&mut self, name: &str) -> Result<(), Refusal> {
+        let why = match self.supervisor(name)? {
+            SupervisorStatus { is_connected: true, .. } => "is connected; stop it first",
+            SupervisorStatus { used: 1.., .. } => "still has workers that have not been replaced",
+            _ => {
+                self.machines.forget(name);
+                self.roster.0.remove(name);
+                self.store_supervisor(name, None);
+                self.store_drained(name, false);
+                return Ok(());
+            }
+        };
+        Err(Refusal::Conflict(format!("`{name}` {why}")))
+    }
+
+    pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
+        self.supervisor(supervisor)?;
         self.machines.set_drained(supervisor, is_drained);
         self.store_drained(supervisor, is_drained);
         self.is_review_due = true;
@@ -148,53 +160,6 @@ impl Cluster {
 
     pub fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
         Ok(&mut self.entry_mut(name)?.lifecycle)
-    }
-
-    /// What `drawn` would do to the topology that is `running`, if there is one.
-    fn preview(
-        &mut self,
-        running: Option<&str>,
-        new: &Topology,
-        drawn: Result<Vec<PlannedWorker>, NoPlan>,
-    ) -> Result<Preview, Refusal> {
-        let workers = match drawn {
-            Ok(workers) => workers,
-            Err(NoPlan::Asking) => {
-                self.trial_needs
-                    .extend(new.needs().map(|need| (need.clone(), self.now.awake + TRIAL)));
-                self.has_news = true;
-                return Err(Refusal::Busy("supervisors are being asked about its files".into()));
-            }
-            Err(NoPlan::Waiting(why)) if running.is_none() => {
-                return Ok(Preview { waiting: vec![why], ..Preview::default() });
-            }
-            Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => {
-                return Err(Refusal::Conflict(why));
-            }
-        };
-        let running = running.and_then(|name| self.topology(name).ok());
-        let old = running.map_or(Topology::empty(), Lifecycle::topology);
-        let (before, after) = (
-            workers_by_task(old, running.map_or(&[], Lifecycle::planned)),
-            workers_by_task(new, &workers),
-        );
-        let kept =
-            after.iter().filter_map(|(task, worker)| Some(before.get(task)?.seat == worker.seat));
-        let (staying, kept) = (kept.clone().filter(|stays| *stays).count(), kept.count());
-        let ids = old.components.iter().chain(&new.components).map(|component| &component.id);
-        let changed =
-            ids.filter(|id| running.is_some() && old.outline_of(id) != new.outline_of(id));
-        Ok(Preview {
-            staying: staying as u32,
-            moving: (kept - staying) as u32,
-            added: (after.len() - kept) as u32,
-            removed: (before.len() - kept) as u32,
-            changed: BTreeSet::from_iter(changed.cloned()).into_iter().collect(),
-            waiting: short_of_slots(workers.len(), wanted_workers(new)).into_iter().collect(),
-            reopened: running.map(|it| it.reopened_by(new, &workers)).unwrap_or_default(),
-            workers: worker_statuses(new, &workers),
-            warnings: Vec::new(),
-        })
     }
 }
 

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use gale_proto::{DrainRecord, ProgressRecord, TopologyRecord};
+use gale_proto::{DrainRecord, ProgressRecord, SupervisorRecord, TopologyRecord};
 use gale_storage::record::{self, RecordError};
 
 use super::{Cluster, Entry, GATHERING};
 use crate::lifecycle::Lifecycle;
 use crate::store::{StoreError, Write};
 
-/// Of all three sorts of record.
+/// Of every sort of record.
 const VERSION: u16 = 1;
+
+const MOST_WRITES: usize = 100;
 
 const TOPOLOGIES: &str = "topologies/";
 const PROGRESS: &str = "progress/";
 const DRAINED: &str = "drained/";
+const SUPERVISORS: &str = "supervisors/";
 
 impl Cluster {
     /// A damaged record fails its own topology and no other. One from a later release is an error,
@@ -25,6 +28,10 @@ impl Cluster {
         for (key, value) in &entries {
             if let Some(name) = key.strip_prefix(DRAINED) {
                 cluster.machines.set_drained(name, true);
+            }
+            if let Some(name) = key.strip_prefix(SUPERVISORS) {
+                // One that cannot be read is written anew when its supervisor connects.
+                cluster.roster.0.insert(name.into(), decode(key, value).unwrap_or_default());
             }
             let Some(name) = key.strip_prefix(TOPOLOGIES) else { continue };
             let progress_key = format!("{PROGRESS}{name}");
@@ -52,7 +59,13 @@ impl Cluster {
     pub fn take_writes(&mut self) -> (Vec<Vec<Write>>, bool) {
         let is_review_due = std::mem::take(&mut self.is_review_due);
         let mut has_news = std::mem::take(&mut self.has_news) || !self.writes.is_empty();
-        let mut transactions = vec![std::mem::take(&mut self.writes)];
+        // etcd refuses a transaction that has one key twice, or more than 128 of them.
+        let writes = Vec::from_iter(BTreeMap::from_iter(self.writes.drain(..)));
+        let (removals, others): (Vec<_>, Vec<_>) = writes
+            .into_iter()
+            .partition(|(key, _)| key.starts_with(TOPOLOGIES) || key.starts_with(PROGRESS));
+        let mut transactions = Vec::from_iter(others.chunks(MOST_WRITES).map(<[_]>::to_vec));
+        transactions.push(removals);
         for (name, Entry { lifecycle, log, monitor, stored_version, announced_version }) in
             &mut self.topologies
         {
@@ -87,6 +100,11 @@ impl Cluster {
     pub(super) fn delete_topology(&mut self, name: &str) {
         self.topologies.remove(name);
         self.writes.extend([TOPOLOGIES, PROGRESS].map(|kind| (format!("{kind}{name}"), None)));
+    }
+
+    pub(super) fn store_supervisor(&mut self, name: &str, known: Option<&SupervisorRecord>) {
+        let value = known.map(|it| record::encode(VERSION, it));
+        self.writes.push((format!("{SUPERVISORS}{name}"), value));
     }
 
     pub(super) fn store_drained(&mut self, supervisor: &str, is_drained: bool) {

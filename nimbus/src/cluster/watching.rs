@@ -68,9 +68,10 @@ impl Cluster {
         })
     }
 
-    pub fn hear_findings(&mut self, findings: Findings) {
+    pub fn hear_findings(&mut self, mut findings: Findings) {
         if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&findings.topology)
         {
+            findings.errors.drain(..).for_each(|group| monitor.errors.add(group));
             monitor.probing.add(findings, lifecycle, self.now);
         }
     }

@@ -1,8 +1,8 @@
 use gale_operator::units::format_time;
 use gale_proto::watermark_status::Motion;
 use gale_proto::{
-    ClusterStatus, ComponentStatus, InputStatus, Latencies, Preview, SinkStatus, Status,
-    WatermarkStatus, WorkerStatus,
+    ClusterStatus, ComponentStatus, InputStatus, Latencies, Preview, SinkStatus, SplitStatus,
+    Status, WatermarkStatus, WorkerStatus,
 };
 use serde_json::{Map, Value, json};
 
@@ -56,13 +56,14 @@ pub fn listing(status: &Status) -> Value {
 
 pub fn cluster(cluster: &ClusterStatus) -> Value {
     let supervisors = cluster.supervisors.iter().map(|it| {
-        json!({ "name": it.name, "state": it.state_name(), "version": it.version, "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels })
+        json!({ "name": it.name, "state": it.state_name(), "version": it.version, "pid": it.pid, "slots": it.slots, "used": it.used, "labels": it.labels, "away_since": it.away_since.map(time) })
     });
     json!({ "leader": cluster.leader, "supervisors": supervisors.collect::<Value>() })
 }
 
 pub fn preview(preview: &Preview) -> Value {
     json!({
+        "id": format!("{:016x}", preview.id),
         "workers": preview.workers.iter().map(worker).collect::<Value>(),
         "staying": preview.staying,
         "moving": preview.moving,
@@ -116,6 +117,7 @@ fn component(component: &ComponentStatus) -> Value {
         "lag": component.lag,
         "load": component.load.as_ref().map(load),
         "watermark": activity.watermark.as_ref().map(watermark),
+        "splits": activity.splits.iter().map(split).collect::<Value>(),
         "last_error": activity.last_error,
         "latency_ms": millis(0.5).map(|p50| json!({ "p50": p50, "p99": millis(0.99), "max": millis(1.0) })),
     })
@@ -129,6 +131,15 @@ fn watermark(watermark: &WatermarkStatus) -> Value {
     };
     let held_by = Some(&watermark.held_by).filter(|it| !it.is_empty());
     json!({ "time": watermark.time.map(format_time), "state": state, "held_by": held_by })
+}
+
+fn split(split: &SplitStatus) -> Value {
+    json!({
+        "name": split.name,
+        "watermark": split.watermark.map(format_time),
+        "idle": split.is_idle,
+        "silent_seconds": split.silent_micros as f64 / 1e6,
+    })
 }
 
 fn input(input: &InputStatus) -> Value {

@@ -17,9 +17,6 @@ use crate::Refusal;
 /// It is stored beside the positions, and etcd takes 1.5 MiB.
 const CHECKPOINT_BYTES: usize = 400 << 10;
 
-/// A checkpoint that has taken this many microseconds shows in the status.
-const SLOW: u64 = 10_000_000;
-
 /// What a leader knows beyond the stored checkpoint.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Checkpointing {
@@ -50,7 +47,8 @@ impl Lifecycle {
                 format!("`{name}` has no checkpoints, because its guarantee is not `exactly-once`");
             return Err(Refusal::Conflict(why));
         }
-        let is_running = matches!(self.state(now), State::Active | State::Inactive);
+        let is_running =
+            matches!(self.state(now), State::Active | State::Inactive | State::Killing);
         if is_running && (checkpoint.is_none() || self.last_id() < oldest) {
             self.checkpointing.is_asked_for = true;
             return Err(Refusal::Busy(format!("`{name}` is taking a checkpoint")));
@@ -188,14 +186,7 @@ impl Lifecycle {
                 holdups.push(format!("state on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
             }
         }
-        let Checkpointing { wanted, since, .. } = self.checkpointing;
-        let taken = now.wall.saturating_sub(since);
-        if wanted > self.last_id() && taken >= SLOW {
-            holdups.push(format!(
-                "checkpoint {wanted} has taken {} s, and output waits for it",
-                taken / 1_000_000
-            ));
-        }
+        holdups.extend(self.stalled_checkpoint(now).map(|stall| stall.wait));
         holdups
     }
 
@@ -237,7 +228,7 @@ impl Lifecycle {
         self.checkpoint().is_some_and(|it| it.is_final && Some(it.epoch) == epoch)
     }
 
-    fn is_committed(&self) -> bool {
+    pub(super) fn is_committed(&self) -> bool {
         self.current_reports()
             .all(|report| report.is_some_and(|it| it.committed >= Some(self.last_id())))
     }

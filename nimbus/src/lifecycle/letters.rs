@@ -44,7 +44,7 @@ impl Lifecycle {
 
     pub fn close_replay(&mut self) {
         let Some(replay) = self.ended_replay() else { return };
-        self.note_unparked(replay.fed + replay.kept);
+        self.note_unparked(replay.fed + replay.kept + replay.passed);
         self.change().replay = Some(replay);
         let fed = format_count(replay.fed, "dead letter");
         self.events.push(format!("replayed {fed}, and no bolt could take {} more", replay.kept));

@@ -11,6 +11,7 @@ mod position_blobs;
 mod readers;
 mod requests;
 mod restarts;
+mod stalls;
 mod status;
 mod steps;
 mod superseded;
@@ -178,6 +179,10 @@ impl Lifecycle {
 
     pub fn is_lost(&self, worker: &PlannedWorker, now: Now) -> bool {
         self.contacts.is_silent(worker.seat, now)
+    }
+
+    pub fn silence_of(&self, worker: &PlannedWorker, now: Now) -> Duration {
+        self.contacts.silence(worker.seat, now)
     }
 
     /// The supervisors on which it has lost a worker, or has failed to get one.

@@ -75,7 +75,7 @@ impl Lifecycle {
         let is_changing = record.next.is_some() || record.change.is_some() || !record.is_running;
         match record.goal() {
             _ if self.has_ended() => record.end(),
-            Goal::Kill => State::Inactive,
+            Goal::Kill => State::Killing,
             _ if !record.has_started => State::Starting,
             _ if is_changing || !self.is_sound(now) => State::Rebalancing,
             Goal::Pause => State::Inactive,

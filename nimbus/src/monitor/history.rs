@@ -16,6 +16,7 @@ pub struct Point {
     pub acked: f64,
     pub failed: f64,
     pub shed: f64,
+    pub late: f64,
     pub latency_p50: Option<u64>,
     pub latency_p99: Option<u64>,
     pub lag: Option<u64>,
@@ -50,10 +51,18 @@ impl History {
                 .filter(|(it, _)| it.is_spout == is_spout)
                 .fold(0.0, |sum, (_, it)| sum + it.sum(of))
         };
-        let activities = status.components.iter().filter_map(|it| it.activity.as_ref());
-        let watermarks = activities.filter_map(|it| it.watermark.as_ref());
-        let watermark =
-            watermarks.filter(|it| it.motion() == Motion::Live).filter_map(|it| it.time).min();
+        // A bolt is idle only if all its sources are, and its last windows then wait.
+        let watermarks = status.components.iter().filter_map(|it| {
+            let watermark = it.activity.as_ref()?.watermark.as_ref()?;
+            let counts = if it.is_spout {
+                watermark.motion() == Motion::Live
+            } else {
+                watermark.motion() != Motion::Ended
+            };
+            counts.then_some(watermark.time)
+        });
+        // No lag can be told while any component has no watermark at all.
+        let watermark = watermarks.min().flatten();
         let overdue = status.checkpoint_age_micros.saturating_sub(checkpoint_interval);
         let latencies = self.new_latencies(status);
         self.points.drain(..self.points.len().saturating_sub(POINTS - 1));
@@ -63,6 +72,7 @@ impl History {
             acked: sum(true, |it| it.acked),
             failed: sum(false, |it| it.load.failed),
             shed: sum(true, |it| it.shed),
+            late: sum(false, |it| it.load.late),
             latency_p50: latencies.quantile(0.5),
             latency_p99: latencies.quantile(0.99),
             lag: all().filter_map(|(_, it)| it.lag()).reduce(u64::saturating_add),

@@ -1,10 +1,17 @@
 //! Rates and shares of time, from two readings of each task.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use gale_proto::{Load, TaskVitals};
+use gale_proto::{Component, Load, TaskVitals};
 
 use crate::lifecycle::Lifecycle;
+
+/// A call hangs once it has taken this many microseconds, and this many times the longest that has returned.
+const LONG_CALL: u64 = 3_000_000;
+const LONGER: u64 = 4;
+
+/// A task also hangs if this share of its time goes to calls that `limits.tuple` ends.
+const TIMED_OUT: f64 = 0.2;
 
 #[derive(Debug, Default)]
 pub struct Recent {
@@ -12,6 +19,10 @@ pub struct Recent {
     pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
     /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
     pub processes: BTreeMap<(String, u32), (f64, u32)>,
+    /// The seats whose workers have fallen silent. Their tasks count as doing nothing.
+    pub stopped: BTreeSet<u64>,
+    /// When this was last reviewed, in microseconds since the Unix epoch.
+    pub wall: u64,
 }
 
 impl Recent {
@@ -33,6 +44,8 @@ pub struct Measures {
     pub is_whole: bool,
     /// See [`Recent::spare_cpu`].
     pub spare_cpu: f64,
+    /// When they were taken, in microseconds since the Unix epoch.
+    pub wall: u64,
 }
 
 #[derive(Debug, Default)]
@@ -54,6 +67,8 @@ pub struct TaskMeasure {
     /// The part of `load.busy` in which it is waiting to try again.
     pub retrying: f64,
     pub lag_growth: f64,
+    pub crashes: f64,
+    pub is_hanging: bool,
 }
 
 impl Measures {
@@ -75,9 +90,14 @@ impl Measures {
         for (worker, planned) in lifecycle.planned().iter().enumerate() {
             for &id in &planned.tasks {
                 let at = ranges.partition_point(|range| range.end <= id);
+                let measure = || match recent.stopped.contains(&planned.seat) {
+                    true => Some(TaskMeasure::at_rest(readings(id).map(|(_, last)| last))),
+                    false => {
+                        TaskMeasure::between(readings(id)?, &lifecycle.topology().components[at])
+                    }
+                };
                 if let Some(component) = components.get_mut(at)
-                    && let Some(task) =
-                        readings(id).and_then(|(first, last)| TaskMeasure::between(first, last))
+                    && let Some(task) = measure()
                 {
                     component.tasks.push(TaskMeasure {
                         index: id - ranges[at].start,
@@ -90,7 +110,7 @@ impl Measures {
         components.iter_mut().for_each(|it| it.tasks.sort_by_key(|task| task.index));
         let is_whole =
             components.iter().zip(ranges).all(|(it, range)| it.tasks.len() == range.len());
-        Self { components, is_whole, spare_cpu: recent.spare_cpu() }
+        Self { components, is_whole, spare_cpu: recent.spare_cpu(), wall: recent.wall }
     }
 }
 
@@ -111,6 +131,11 @@ impl ComponentMeasure {
         self.tasks.iter().filter_map(|task| task.totals.lag).reduce(u64::saturating_add)
     }
 
+    /// The longest that a task has been in its present call, in microseconds.
+    pub fn call_micros(&self) -> u64 {
+        self.tasks.iter().filter_map(|task| Some(task.totals.calls?.present)).max().unwrap_or(0)
+    }
+
     /// The task that is least often without work, or held back.
     pub fn busiest(&self) -> Option<&TaskMeasure> {
         self.tasks.iter().max_by(|a, b| a.working().total_cmp(&b.working()))
@@ -127,7 +152,9 @@ impl ComponentMeasure {
             blocked: self.mean(|it| it.load.blocked),
             idle: self.mean(|it| it.load.idle),
             starved: self.mean(|it| it.load.starved),
-            micros_per_tuple: cost(self.sum(|it| it.load.busy), received, emitted),
+            micros_per_tuple: cost(self.sum(|it| it.load.busy), received, emitted)
+                .filter(|_| self.tasks.iter().all(|it| !it.is_hanging)),
+            late: self.sum(|it| it.load.late),
         })
     }
 }
@@ -143,7 +170,12 @@ impl TaskMeasure {
         self.retrying > self.working() / 2.0
     }
 
-    fn between(first: &TaskVitals, last: &TaskVitals) -> Option<Self> {
+    fn at_rest(last: Option<&TaskVitals>) -> Self {
+        let totals = TaskVitals { lag: None, calls: None, ..last.cloned().unwrap_or_default() };
+        Self { totals, ..Self::default() }
+    }
+
+    fn between((first, last): (&TaskVitals, &TaskVitals), component: &Component) -> Option<Self> {
         let (then, now) = (first.times?, last.times?);
         let micros = now.total().checked_sub(then.total()).filter(|it| *it > 0)? as f64;
         let share = |then: u64, now: u64| now.saturating_sub(then) as f64 / micros;
@@ -153,6 +185,15 @@ impl TaskMeasure {
         let retrying = share(then.retrying, now.retrying);
         let busy = share(then.busy, now.busy) + retrying;
         let lags = first.lag.zip(last.lag);
+        let (calls, crashes) =
+            (last.calls.unwrap_or_default(), rate(first.restarts, last.restarts));
+        let has_timed_out =
+            component.call_limit_micros().is_some_and(|it| calls.last_crashed >= it);
+        let is_hanging = (has_timed_out && crashes * calls.last_crashed as f64 / 1e6 >= TIMED_OUT)
+            // The tries of a task that is retrying end by a timeout of their own.
+            || (calls.present >= LONG_CALL.max(LONGER * calls.longest) && retrying < busy / 2.0);
+        // A tuple that ends in a crash is taken from the queue, but it is never finished.
+        let received = if is_hanging { (received - crashes).max(0.0) } else { received };
         Some(Self {
             totals: last.clone(),
             load: Load {
@@ -164,7 +205,8 @@ impl TaskMeasure {
                 idle: share(then.idle, now.idle),
                 starved: share(then.starved, now.starved),
                 busiest: busy,
-                micros_per_tuple: cost(busy, received, emitted),
+                micros_per_tuple: cost(busy, received, emitted).filter(|_| !is_hanging),
+                late: rate(first.late, last.late),
             },
             by_input: first
                 .by_input
@@ -175,6 +217,8 @@ impl TaskMeasure {
             acked: rate(first.acked, last.acked),
             shed: rate(first.shed, last.shed),
             retrying,
+            crashes,
+            is_hanging,
             lag_growth: lags.map_or(0.0, |(then, now)| rate(then, now) - rate(now, then)),
             ..Self::default()
         })

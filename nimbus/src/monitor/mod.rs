@@ -10,10 +10,12 @@ mod scaler;
 mod traces;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
+use gale_proto::diagnosis::Cause;
 use gale_proto::{Decision, Diagnosis, State, Status, TaskStatus, WorkerReport};
 
-pub use self::errors::{Errors, TaskError};
+pub use self::errors::Errors;
 pub use self::history::{History, Point};
 use self::measures::{Measures, Recent};
 pub use self::probing::Probing;
@@ -25,14 +27,20 @@ use crate::lifecycle::{Lifecycle, Now};
 const WINDOW: usize = 5;
 const SHORTEST_WINDOW: usize = 2;
 
+/// The tasks of a worker that has been silent for this long count as stopped.
+const STOPPED: Duration = Duration::from_secs(3);
+
+/// Readings are dropped once a worker that is not silent has sent no new ones for this long.
+const STALE: Duration = Duration::from_secs(10);
+
 const DECISIONS: usize = 10;
 
 /// Pass on each report with `hear`, and call `review` once a second.
 #[derive(Debug, Default)]
 pub struct Monitor {
     epoch: u64,
-    /// The last that each seat has sent.
-    beats: BTreeMap<u64, u64>,
+    /// The last that each seat has sent, and when.
+    beats: BTreeMap<u64, (u64, Duration)>,
     recent: Recent,
     measures: Measures,
     diagnosis: Option<Diagnosis>,
@@ -44,19 +52,18 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn hear(&mut self, report: &WorkerReport, lifecycle: &Lifecycle) {
-        report.activity.iter().for_each(|(id, activity)| self.errors.note(id, activity));
+    pub fn hear(&mut self, report: &WorkerReport, lifecycle: &Lifecycle, now: Now) {
         self.follow_epoch(lifecycle);
         let Some(vitals) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
             return;
         };
         let seat = report.seat.as_ref().map_or(0, |seat| seat.id);
         let Some(worker) = lifecycle.planned().iter().find(|it| it.seat == seat) else { return };
-        if worker.process != report.process
-            || self.beats.insert(seat, vitals.beat) == Some(vitals.beat)
-        {
+        let is_known = self.beats.get(&seat).is_some_and(|(beat, _)| *beat == vitals.beat);
+        if worker.process != report.process || is_known {
             return;
         }
+        self.beats.insert(seat, (vitals.beat, now.awake));
         let process = self.recent.processes.entry((worker.supervisor.clone(), report.pid));
         let (busy, _) = process.or_insert((vitals.busy_cores, vitals.cores));
         *busy = busy.midpoint(vitals.busy_cores);
@@ -70,17 +77,34 @@ impl Monitor {
     /// Gives the sizes that bolts should change to, if any should.
     pub fn review(&mut self, lifecycle: &Lifecycle, status: &Status, now: Now) -> Option<Resizing> {
         self.follow_epoch(lifecycle);
+        self.note_silences(lifecycle, now);
         let [measures, last_second] =
             [WINDOW, 1].map(|beats| Measures::of_last(beats, lifecycle, &self.recent));
         if last_second.is_whole {
             self.history.add(&last_second, status, lifecycle.topology().checkpoint_micros, now);
         }
-        let is_measured =
-            measures.is_whole && self.recent.tasks.values().all(|it| it.len() > SHORTEST_WINDOW);
-        let is_steady = status.state() == State::Active && measures.is_whole;
-        self.diagnosis = (is_steady && is_measured).then(|| diagnosis::of(lifecycle, &measures));
+        let is_measured = self.recent.tasks.values().all(|it| it.len() > SHORTEST_WINDOW);
+        let is_steady =
+            status.state() == State::Active && measures.is_whole && self.recent.stopped.is_empty();
+        self.diagnosis = diagnosis::of_lost_worker(lifecycle, now).or_else(|| {
+            (is_steady && is_measured).then(|| diagnosis::of(lifecycle, status, &measures, now))
+        });
         self.measures = measures;
-        self.scaler.review(lifecycle, is_steady.then_some(&self.recent), now)
+        // A task that hangs looks as if it needed fellows.
+        let hangs = self.diagnosis.as_ref().is_some_and(|it| it.cause() == Cause::Hanging);
+        self.scaler.review(lifecycle, (is_steady && !hangs).then_some(&self.recent), now)
+    }
+
+    /// What a worker last said must not pass for what its tasks do now.
+    fn note_silences(&mut self, lifecycle: &Lifecycle, now: Now) {
+        (self.recent.stopped, self.recent.wall) = (Default::default(), now.wall);
+        for worker in lifecycle.planned() {
+            if lifecycle.silence_of(worker, now) >= STOPPED {
+                self.recent.stopped.insert(worker.seat);
+            } else if self.beats.get(&worker.seat).is_some_and(|it| now.awake >= it.1 + STALE) {
+                worker.tasks.iter().for_each(|task| _ = self.recent.tasks.remove(task));
+            }
+        }
     }
 
     /// Forgets its tasks.
@@ -99,9 +123,12 @@ impl Monitor {
         if status.epoch != self.epoch || status.state().has_ended() {
             return;
         }
-        status.diagnosis = self.diagnosis.clone().filter(|_| status.state() == State::Active);
+        let holds =
+            |it: &Diagnosis| status.state() == State::Active || it.cause() == Cause::LostWorker;
+        status.diagnosis = self.diagnosis.clone().filter(holds);
         for (component, measure) in status.components.iter_mut().zip(&self.measures.components) {
             (component.load, component.lag) = (measure.load(), measure.lag());
+            component.call_micros = measure.call_micros();
             for (index, input) in component.inputs.iter_mut().enumerate() {
                 input.per_second = component.load.map(|_| measure.rate_of_input(index));
             }

@@ -8,17 +8,22 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
-use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Rebalance};
-use gale_spec::MAX_WORKERS;
+use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Preview, Rebalance, ReplayRequest};
+use gale_spec::{MAX_PARALLELISM, MAX_WORKERS};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 use tokio_stream::StreamExt;
-use tonic::Request;
+use tonic::{Code, Request};
 
-use super::answer::{Answer, Body, Failure, bounded};
+use super::answer::{Answer, Body, Failure};
 use super::door::Role;
-use super::views;
+use super::{letters, views};
 use crate::{Nimbus, json};
+
+/// How long a request waits for a moment in which it can be taken, and how often it asks.
+const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_POLL: Duration = Duration::from_millis(50);
 
 /// Even so it must be JSON, which no form can send.
 #[derive(Deserialize)]
@@ -31,13 +36,22 @@ pub struct Kill {
     wait_seconds: Option<f64>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Letters {
+    /// The id of the only one to replay.
+    letter: Option<String>,
+}
+
+/// Sizes are read as any JSON, so that a wrong one is answered with its range.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewSizes {
-    workers: Option<u32>,
-    tasks: BTreeMap<String, u32>,
+    workers: Option<Value>,
+    tasks: BTreeMap<String, Value>,
     wait_seconds: Option<f64>,
     dry_run: bool,
+    preview: Option<String>,
 }
 
 pub async fn activate(
@@ -61,10 +75,13 @@ pub async fn deactivate(
 pub async fn replay(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    body: Body<Nothing>,
+    body: Body<Letters>,
 ) -> Answer {
-    body.map(drop)?;
-    carry_out(nimbus, request(name, Action::Replay(Empty {}), None)?).await
+    let only = match &body?.letter {
+        Some(id) => Some(letters::find(&nimbus, &name, id).await?.0),
+        None => None,
+    };
+    carry_out(nimbus, request(name, Action::Replay(ReplayRequest { only }), None)?).await
 }
 
 pub async fn kill(
@@ -80,15 +97,30 @@ pub async fn rebalance(
     Path(name): Path<String>,
     body: Body<NewSizes>,
 ) -> Answer {
-    let NewSizes { workers, tasks, wait_seconds, dry_run } = body?.0;
-    bounded("workers", workers, 1, 1..=MAX_WORKERS)?;
+    let NewSizes { workers, tasks, wait_seconds, dry_run, preview } = body?.0;
+    let workers = workers.map(|given| size("`workers`", &given, MAX_WORKERS)).transpose()?;
+    let checked = |(id, given): (String, Value)| {
+        size(&format!("the tasks of `{id:.100}`"), &given, MAX_PARALLELISM).map(|size| (id, size))
+    };
+    let parallelism = tasks.into_iter().map(checked).collect::<Result<_, _>>()?;
+    let previewed = preview.map(|id| u64::from_str_radix(&id, 16)).transpose();
+    let previewed =
+        previewed.map_err(|_| Failure::wrong("`preview` must be the `id` of a dry run"))?;
     let request =
-        request(name, Action::Rebalance(Rebalance { workers, parallelism: tasks }), wait_seconds)?;
-    if !dry_run {
-        return carry_out(nimbus, request).await;
+        request(name, Action::Rebalance(Rebalance { workers, parallelism }), wait_seconds)?;
+    let request = ChangeRequest { dry_run, previewed, ..request };
+    match dry_run {
+        true => Ok(Json(json::preview(&change(&nimbus, request).await?))),
+        false => carry_out(nimbus, request).await,
     }
-    let preview = nimbus.change(Request::new(ChangeRequest { dry_run, ..request })).await?;
-    Ok(Json(json::preview(preview.get_ref())))
+}
+
+fn size(name: &str, given: &Value, most: u32) -> Result<u32, Failure> {
+    let size =
+        given.as_u64().and_then(|it| it.try_into().ok()).filter(|it| (1..=most).contains(it));
+    size.ok_or_else(|| {
+        Failure::wrong(format!("{name} must be from 1 to {most}, and a whole number"))
+    })
 }
 
 pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
@@ -98,7 +130,7 @@ pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> A
             "`gale run` cannot do without its topology".into(),
         ));
     }
-    nimbus.change(Request::new(request(name.clone(), Action::Remove(Empty {}), None)?)).await?;
+    change(&nimbus, request(name.clone(), Action::Remove(Empty {}), None)?).await?;
     Ok(Json(json!({ "name": name, "removed": true })))
 }
 
@@ -120,6 +152,11 @@ pub async fn undrain(
     set_drained(nimbus, name, false).await
 }
 
+pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+    nimbus.forget_supervisor(Request::new(Name { name })).await?;
+    views::cluster(State(nimbus), Extension(Role::Operator)).await
+}
+
 async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Answer {
     nimbus.drain(Request::new(DrainRequest { supervisor, is_drained })).await?;
     views::cluster(State(nimbus), Extension(Role::Operator)).await
@@ -137,15 +174,28 @@ fn request(
         name,
         id: fastrand::u64(..),
         wait_micros,
-        dry_run: false,
         action: Some(action),
+        ..ChangeRequest::default()
     })
+}
+
+/// Nimbus is busy for a moment when it must ask supervisors about a topology's files.
+async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Preview> {
+    let deadline = Instant::now() + BUSY_PATIENCE;
+    loop {
+        match nimbus.change(Request::new(request.clone())).await {
+            Err(status) if status.code() == Code::Aborted && Instant::now() < deadline => {
+                sleep(BUSY_POLL).await
+            }
+            answer => return answer.map(tonic::Response::into_inner),
+        }
+    }
 }
 
 /// Answers once the request has its outcome.
 async fn carry_out(nimbus: Nimbus, request: ChangeRequest) -> Answer {
     let (name, id) = (request.name.clone(), request.id);
-    nimbus.change(Request::new(request)).await?;
+    change(&nimbus, request).await?;
     let mut statuses = nimbus.watch(Request::new(Name { name: name.clone() })).await?.into_inner();
     while let Some(status) = statuses.next().await {
         match status?.outcomes.into_iter().find(|outcome| outcome.request == id) {

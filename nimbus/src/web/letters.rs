@@ -1,56 +1,172 @@
 //! Parked dead letters, as the page shows them.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::http::StatusCode;
 use gale_operator::dead_letter;
-use gale_operator::json::{glimpse, glimpse_value};
+use gale_operator::json::glimpse_value;
+use gale_proto::LetterId;
 use gale_storage::StorageError;
 use gale_tuple::{Reader, Row, Token};
-use serde_json::{Map, Value};
+use prost::bytes::Bytes;
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 
-use super::answer::{Answer, Options, bounded};
+use super::answer::{Answer, Failure, Options, bounded};
 use super::views::Wishes;
 use crate::api::storage_status;
 use crate::{Nimbus, json};
 
-/// How many of a record's fields are shown, and how much of each.
-const FIELDS: usize = 100;
-const FIELD_BYTES: usize = 1 << 10;
+/// How many of a record's fields a list shows, and how many bytes of each value.
+#[derive(Clone, Copy)]
+struct Extent(usize, usize);
+
+const IN_LIST: Extent = Extent(100, 1 << 10);
+const WHOLE: Extent = Extent(usize::MAX, usize::MAX);
+
+/// A search answers after this long with what it has, since storage may hold a gigabyte of letters.
+const SEARCH_TIME: Duration = Duration::from_secs(2);
 
 pub async fn latest(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     wishes: Options<Wishes>,
 ) -> Answer {
-    let limit = bounded("limit", wishes?.limit, 100, 0..=1000)? as usize;
-    nimbus.reign()?.look(|cluster| cluster.topology(&name).map(drop)).await??;
-    let (storage, mut shown) = (&nimbus.0.settings.storage, Vec::new());
-    let mut batches = storage.parked(&name).await.map_err(storage_status)?;
-    while let Some(batch) = batches.pop().filter(|_| shown.len() < limit) {
-        let letters = match storage.letters(&name, &batch).await {
-            Err(StorageError::Missing(_)) => continue,
-            letters => letters.map_err(storage_status)?,
-        };
-        let mut reader = Reader::new(&letters.rows);
-        let rows = Vec::from_iter(std::iter::from_fn(|| reader.skip().ok()));
-        let room = limit - shown.len();
-        shown.extend(rows.into_iter().rev().take(room).map(|row| letter(Row(row))));
-    }
-    Ok(Json(shown.into()))
+    Ok(Json(page(&nimbus, &name, &wishes?.0, None).await?.0.into()))
 }
 
-fn letter(row: Row<'_>) -> Value {
-    let mut letter = json::parsed(&glimpse(row, &dead_letter::input().fields));
-    letter["record"] = record(row).into();
+pub async fn search(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    wishes: Options<Wishes>,
+) -> Answer {
+    let deadline = Some(Instant::now() + SEARCH_TIME);
+    let (letters, next) = page(&nimbus, &name, &wishes?.0, deadline).await?;
+    Ok(Json(json!({ "letters": letters, "next": next.as_ref().map(name_of) })))
+}
+
+pub async fn whole(
+    State(nimbus): State<Nimbus>,
+    Path((name, id)): Path<(String, String)>,
+) -> Answer {
+    let (id, row) = find(&nimbus, &name, &id).await?;
+    Ok(Json(letter(&id, Row(&row), WHOLE)))
+}
+
+pub async fn find(nimbus: &Nimbus, topology: &str, id: &str) -> Result<(LetterId, Bytes), Failure> {
+    nimbus.reign()?.look(|cluster| cluster.topology(topology).map(drop)).await??;
+    let id = parse(id)?;
+    let row = rows(nimbus, topology, &id.batch).await?.into_iter().nth(id.index as usize);
+    let gone = || Failure(StatusCode::NOT_FOUND, "that dead letter is no longer parked".into());
+    Ok((id, row.ok_or_else(gone)?))
+}
+
+/// The letters that are older than `after`, newest first, and where to go on if there may be more.
+async fn page(
+    nimbus: &Nimbus,
+    topology: &str,
+    wishes: &Wishes,
+    deadline: Option<Instant>,
+) -> Result<(Vec<Value>, Option<LetterId>), Failure> {
+    let limit = bounded("limit", wishes.limit, 100, 0..=1000)? as usize;
+    let mut last = wishes.after.as_deref().filter(|it| !it.is_empty()).map(parse).transpose()?;
+    nimbus.reign()?.look(|cluster| cluster.topology(topology).map(drop)).await??;
+    let mut batches = nimbus.0.settings.storage.parked(topology).await.map_err(storage_status)?;
+    batches.retain(|batch| last.as_ref().is_none_or(|last| *batch <= last.batch));
+    let (wanted, mut shown, mut has_read) = (wishes.filter.to_lowercase(), Vec::new(), false);
+    while let Some(batch) = batches.pop() {
+        let mut rows = rows(nimbus, topology, &batch).await?;
+        rows.truncate(
+            last.as_ref().filter(|it| it.batch == batch).map_or(usize::MAX, |it| it.index as usize),
+        );
+        for (index, row) in rows.iter().enumerate().rev() {
+            if shown.len() >= limit || (has_read && deadline.is_some_and(|it| Instant::now() >= it))
+            {
+                return Ok((shown, last));
+            }
+            let id = last.insert(LetterId { batch: batch.clone(), index: index as u32 });
+            if wanted.is_empty() || mentions(&letter(id, Row(row), WHOLE), &wanted) {
+                shown.push(letter(id, Row(row), IN_LIST));
+            }
+            has_read = true;
+        }
+    }
+    Ok((shown, None))
+}
+
+/// A batch that has been deleted meanwhile has none.
+async fn rows(nimbus: &Nimbus, topology: &str, batch: &str) -> Result<Vec<Bytes>, Failure> {
+    let letters = match nimbus.0.settings.storage.letters(topology, batch).await {
+        Err(StorageError::Missing(_)) => return Ok(Vec::new()),
+        letters => letters.map_err(storage_status)?,
+    };
+    let mut reader = Reader::new(&letters.rows);
+    Ok(std::iter::from_fn(|| reader.skip().ok()).map(|row| letters.rows.slice_ref(row)).collect())
+}
+
+fn name_of(LetterId { batch, index }: &LetterId) -> String {
+    format!("{batch}.{index}")
+}
+
+fn parse(id: &str) -> Result<LetterId, Failure> {
+    let parts = id.split_once('.').and_then(|(batch, index)| Some((batch, index.parse().ok()?)));
+    let is_name = |batch: &str| {
+        !batch.is_empty() && batch.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-')
+    };
+    let parts = parts.filter(|(batch, _)| is_name(batch));
+    let (batch, index) =
+        parts.ok_or_else(|| Failure::wrong("that is not the `id` of a dead letter"))?;
+    Ok(LetterId { batch: batch.into(), index })
+}
+
+/// Whether a part of the letter that a person can read has this text, which is in lower case.
+fn mentions(letter: &Value, text: &str) -> bool {
+    let readable = ["component", "reason", "error", "origin", "record", "raw_text"];
+    readable.iter().any(|name| has_text(&letter[name], text))
+}
+
+fn has_text(value: &Value, text: &str) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(own) => own.to_lowercase().contains(text),
+        Value::Array(items) => items.iter().any(|item| has_text(item, text)),
+        Value::Object(fields) => fields.values().any(|field| has_text(field, text)),
+        other => other.to_string().contains(text),
+    }
+}
+
+fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, room): Extent) -> Value {
+    let fields = dead_letter::input().fields.into_iter().enumerate().map(|(index, field)| {
+        let encoded = row.seek(index).ok().and_then(|mut it| it.skip().ok()).unwrap_or_default();
+        let value = match index {
+            dead_letter::RECORD => record(encoded, extent).into(),
+            _ => json::parsed(&glimpse_value(encoded, room)),
+        };
+        (field.name, value)
+    });
+    let mut letter = Value::Object(fields.collect());
+    letter["id"] = name_of(id).into();
+    letter["raw_text"] = raw_text(row, room).into();
+    letter["replayable"] = dead_letter::Delivery::of(row).is_some().into();
     letter
 }
 
 /// It stays an object however long it is.
-fn record(letter: Row<'_>) -> Option<Map<String, Value>> {
-    let mut reader = letter.seek(dead_letter::RECORD).ok()?;
+fn record(encoded: &[u8], Extent(most, room): Extent) -> Option<Map<String, Value>> {
+    let mut reader = Reader::new(encoded);
     let Ok(Token::Map(count)) = reader.token() else { return None };
-    let field = |_| {
-        Some((reader.read().ok()?, json::parsed(&glimpse_value(reader.skip().ok()?, FIELD_BYTES))))
-    };
-    (0..count.min(FIELDS)).map(field).collect()
+    let field =
+        |_| Some((reader.read().ok()?, json::parsed(&glimpse_value(reader.skip().ok()?, room))));
+    (0..count.min(most)).map(field).collect()
+}
+
+/// The letter's `raw`, if that is UTF-8. A record that was too large may end within a character.
+fn raw_text(letter: Row<'_>, room: usize) -> Option<String> {
+    let raw: &[u8] = letter.get(dead_letter::RAW).ok()?;
+    let is_text = std::str::from_utf8(raw).err().is_none_or(|error| error.error_len().is_none());
+    let text = is_text.then(|| String::from_utf8_lossy(raw))?;
+    let start = &text[..text.floor_char_boundary(room)];
+    Some(if start.len() < text.len() { format!("{start}…") } else { start.into() })
 }

@@ -40,7 +40,7 @@ const COUNTERS: [Metric<Counters, u64>; 15] = [
     ("future", "Tuples that a spout emitted with a time ahead of the clock", |it| it.future),
 ];
 
-const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 9] = [
+const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 11] = [
     ("tasks", "The component's parallelism", |it| Some(it.tasks.into())),
     ("pending", "Open trees and held inputs", |it| Some(it.counts().pending as f64)),
     ("lag_records", "Records that wait at a spout's source", |it| Some(it.lag? as f64)),
@@ -53,6 +53,14 @@ const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 9] = [
     ("busiest_ratio", "The share in which its busiest task is busy", |it| {
         share(it, |it| it.busiest)
     }),
+    ("call_seconds", "The longest that one of its tasks has been in its present call", |it| {
+        it.load.map(|_| it.call_micros as f64 / 1e6)
+    }),
+    (
+        "split_silence_seconds",
+        "How long the split that holds a spout's watermark has had no tuple",
+        |it| Some(it.splits().first()?.silent_micros as f64 / 1e6),
+    ),
     ("watermark_timestamp_seconds", "How far it has come in event time", |it| {
         Some(it.activity.as_ref()?.watermark.as_ref()?.time? as f64 / 1e6)
     }),
@@ -140,8 +148,15 @@ impl Reading {
         let states =
             all().map(|(labels, it)| ([labels, vec![("state", it.state().name())]].concat(), 1.0));
         gauges(out, ("topology_state", "1, under the topology's present state"), states)?;
-        let bottlenecks = all().filter_map(|(labels, it)| {
+        let diagnoses = all().filter_map(|(labels, it)| {
             let diagnosis = it.diagnosis.as_ref()?;
+            let component = diagnosis.component.as_deref().unwrap_or_default();
+            let own = vec![("component", component), ("cause", diagnosis.cause().name())];
+            Some(([labels, own].concat(), 1.0))
+        });
+        gauges(out, ("diagnosis", "1, under the cause of its diagnosis"), diagnoses)?;
+        let bottlenecks = all().filter_map(|(labels, it)| {
+            let diagnosis = it.diagnosis.as_ref().filter(|it| it.cause().is_bottleneck())?;
             let own = vec![
                 ("component", diagnosis.component.as_deref()?),
                 ("cause", diagnosis.cause().name()),

@@ -16,7 +16,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 
 use self::answer::{Failure, MAX_BODY_BYTES};
 pub use self::door::Door;
@@ -32,6 +32,8 @@ pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
         .route("/tap/{component}", get(views::tap))
         .route("/traces", get(views::traces))
         .route("/dead-letters", get(letters::latest))
+        .route("/dead-letters/search", get(letters::search))
+        .route("/dead-letters/{id}", get(letters::whole))
         .route("/dead-letters/replay", post(changes::replay))
         .route("/activate", post(changes::activate))
         .route("/deactivate", post(changes::deactivate))
@@ -39,6 +41,7 @@ pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
         .route("/rebalance", post(changes::rebalance));
     let api = Router::new()
         .route("/cluster", get(views::cluster))
+        .route("/supervisors/{name}", delete(changes::forget))
         .route("/supervisors/{name}/drain", post(changes::drain))
         .route("/supervisors/{name}/undrain", post(changes::undrain))
         .route("/topologies", get(views::topologies))

@@ -3,21 +3,24 @@
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use gale_proto::control_server::Control;
-use gale_proto::{Empty, ProbeQuery, version};
+use gale_proto::{Empty, ErrorGroup, ProbeQuery, version};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::Request;
 
 use super::answer::{Answer, Failure, Options, bounded};
 use super::door::Role;
-use crate::monitor::{Point, TaskError};
+use crate::logs::Found;
+use crate::monitor::Point;
 use crate::{Nimbus, Refusal, json};
 
 /// What any of them may take.
 #[derive(Deserialize)]
 pub struct Wishes {
-    after: Option<String>,
+    pub after: Option<String>,
     component: Option<String>,
+    #[serde(default)]
+    pub filter: String,
     pub limit: Option<u32>,
     rate: Option<u32>,
 }
@@ -78,14 +81,23 @@ pub async fn history(
 pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
     let reign = nimbus.reign()?;
     let errors = reign.look(|cluster| {
-        // These outlast workers and leaders.
         let (status, errors) = (cluster.status(&name)?, &mut cluster.monitor(&name)?.errors);
         for component in &status.components {
-            component.activity.iter().for_each(|activity| errors.note(&component.id, activity));
+            component.activity.iter().for_each(|activity| errors.recall(&component.id, activity));
         }
         Ok::<_, Refusal>(errors.newest_first())
     });
-    let error = |TaskError { component, task, text, first, last }| json!({ "component": component, "task": task, "text": text, "first": json::time(first), "last": json::time(last) });
+    let error = |ErrorGroup { id, component, task, text, count, first, last }| {
+        json!({
+            "id": format!("{id:016x}"),
+            "component": component,
+            "task": task,
+            "text": text,
+            "count": count.max(1),
+            "first": json::time(first),
+            "last": json::time(last),
+        })
+    };
     Ok(Json(errors.await??.into_iter().map(error).collect()))
 }
 
@@ -98,15 +110,22 @@ pub async fn logs(
     let (limit, prefix) =
         (bounded("limit", wishes.limit, 500, 0..=10_000)?, format!("{}-", reign.id));
     let own = wishes.after.as_ref().and_then(|cursor| cursor.strip_prefix(&prefix));
-    let mut seen = own.and_then(|count| count.parse().ok()).unwrap_or(0);
-    let lines = reign.look(|cluster| {
+    let after: Option<u64> = own.and_then(|count| count.parse().ok());
+    let found = reign.look(|cluster| {
         cluster.topology(&name)?;
-        Ok::<_, Refusal>(cluster.log(&name).map(|log| log.read(&mut seen)).unwrap_or_default())
+        let search = |log: &mut crate::logs::Log| {
+            log.search(after.unwrap_or(0), &wishes.filter, limit as usize)
+        };
+        Ok::<_, Refusal>(cluster.log(&name).map(search).unwrap_or_default())
     });
-    let lines = lines.await??;
-    let lines: Value =
-        lines[lines.len().saturating_sub(limit as usize)..].iter().map(json::log_line).collect();
-    Ok(Json(json!({ "cursor": format!("{prefix}{seen}"), "lines": lines })))
+    let Found { lines, earlier, seen, dropped } = found.await??;
+    Ok(Json(json!({
+        "cursor": format!("{prefix}{seen}"),
+        "lines": lines.iter().map(json::log_line).collect::<Value>(),
+        "earlier": earlier,
+        "dropped": dropped,
+        "continues": earlier == 0 && after.is_some_and(|after| (dropped..=seen).contains(&after)),
+    })))
 }
 
 pub async fn tap(
@@ -144,6 +163,7 @@ fn point(point: &Point) -> Value {
         "acked_per_second": point.acked,
         "failed_per_second": point.failed,
         "shed_per_second": point.shed,
+        "late_per_second": point.late,
         "latency_p50_ms": point.latency_p50.map(|micros| micros as f64 / 1e3),
         "latency_p99_ms": point.latency_p99.map(|micros| micros as f64 / 1e3),
         "lag": point.lag,

@@ -89,6 +89,27 @@ fn a_dry_run_says_what_would_move_and_stores_nothing() {
 
 /// apache/storm 7298
 #[test]
+fn a_change_is_refused_unless_it_would_still_do_what_was_previewed() {
+    let mut world = World::running(&["a", "b", "c"], PLAIN);
+    let wanted = || rebalance(3, &[("show", 4)]);
+    let preview = |world: &mut World| {
+        let request = world.request(wanted());
+        Some(world.send(&ChangeRequest { dry_run: true, ..request }).unwrap().id)
+    };
+    let previewed = preview(&mut world);
+    world.ask(rebalance(2, &[("source", 5)])).unwrap();
+    world.run(3);
+    let request = ChangeRequest { previewed, ..world.request(wanted()) };
+    assert!(world.send(&request).unwrap_err().to_string().contains("changed since the preview"));
+
+    let previewed = preview(&mut world);
+    world.run(3);
+    world.send(&ChangeRequest { previewed, ..request }).unwrap();
+    world.run(3);
+    assert_eq!(world.status().workers.len(), 3);
+}
+
+#[test]
 fn a_delayed_kill_survives_a_change_of_leader_and_keeps_its_deadline() {
     let mut world = World::running(&["a", "b"], PLAIN);
     world.is_stuck = true;
@@ -98,7 +119,7 @@ fn a_delayed_kill_survives_a_change_of_leader_and_keeps_its_deadline() {
     world.run(10);
     world.change_leader();
     world.run(9);
-    assert_eq!(world.status().state(), State::Inactive);
+    assert_eq!(world.status().state(), State::Killing);
     world.run(2);
     assert_eq!(world.status().state(), State::Killed);
     assert!(world.hosts.values().all(|host| host.workers.is_empty()));
@@ -114,7 +135,7 @@ fn a_name_that_has_run_needs_resume_or_fresh_until_it_is_removed() {
     world.run(2);
     assert!(world.ask(submit(PLAIN, Mode::New)).unwrap_err().to_string().contains("`--resume`"));
     world.ask(Action::Remove(Empty {})).unwrap();
-    assert!(world.store.is_empty());
+    assert!(world.store.keys().all(|key| key.starts_with("supervisors/")));
     world.ask(submit(PLAIN, Mode::New)).unwrap();
 }
 

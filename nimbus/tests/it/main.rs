@@ -7,5 +7,6 @@ mod scaling;
 mod starts;
 mod stored;
 mod stores;
+mod supervisors;
 mod tasks;
 mod world;

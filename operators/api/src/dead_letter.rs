@@ -14,6 +14,7 @@ const FIELDS: usize = 8;
 /// Where a letter has these fields.
 pub const COMPONENT: usize = 0;
 pub const RECORD: usize = 6;
+pub const RAW: usize = 7;
 
 pub fn input() -> Input {
     let fields: [_; FIELDS] = [

@@ -1,12 +1,15 @@
 //! A spout task's part in event time: when to stamp, to look for idle splits, and to announce.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gale_operator::{CaughtUp, Output, Positions, Splitting};
 
 use super::Outbound;
 use crate::error::TaskError;
 use crate::time::{Notices, Splits, Watermark};
+
+/// How often the status gets a new list of the splits.
+const LISTING_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub struct SpoutTime {
@@ -15,6 +18,7 @@ pub struct SpoutTime {
     /// When the spout last had nothing to give.
     pub last_idle: Option<Instant>,
     last_review: Instant,
+    next_listing: Instant,
     /// Whether the status lacks news of the splits.
     is_status_stale: bool,
 }
@@ -37,7 +41,14 @@ impl SpoutTime {
         let notices =
             Notices::new(graph.topology.clone(), node.id.clone(), graph.name(out.task), waiting);
         out.timed_streams = (0..node.letter_stream()).map(|it| splits.has_event_time(it)).collect();
-        Some(Self { splits, notices, last_idle: None, last_review: now, is_status_stale: true })
+        Some(Self {
+            splits,
+            notices,
+            last_idle: None,
+            last_review: now,
+            next_listing: now,
+            is_status_stale: true,
+        })
     }
 
     /// Comes before the output is committed.
@@ -77,11 +88,18 @@ impl SpoutTime {
             self.splits.review(caught_up, self.last_idle, now);
             out.tally.notices.extend(self.notices.review(&self.splits, now));
         }
+        if now >= self.next_listing {
+            self.next_listing = now + LISTING_INTERVAL;
+            out.tally.splits = Some(self.splits.listed(&out.graph.name(out.task), now));
+        }
     }
 
     /// Sends the watermark if it has changed, and says whether it had.
     pub fn announce(&mut self, has_ended: bool, out: &mut Outbound) -> bool {
         let is_news = out.announce(self.splits.watermark(has_ended));
+        if has_ended {
+            out.tally.splits = Some(Vec::new());
+        }
         if std::mem::take(&mut self.is_status_stale) || is_news {
             out.tally.watermark = Some(self.splits.status(&out.graph.name(out.task), has_ended));
         }

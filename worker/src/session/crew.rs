@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use gale_operator::{Operator, Positions};
 use gale_proto::{
-    Activity, Epoch, Findings, Orders, Phase, Plan, Probes, Snapshot, TaskId, TaskVitals,
-    WorkerReport,
+    Activity, Epoch, ErrorGroup, Findings, Orders, Phase, Plan, Probes, Snapshot, TaskId,
+    TaskVitals, WorkerReport,
 };
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -24,6 +24,9 @@ use crate::keep::Keeping;
 use crate::net::{Mesh, Port};
 use crate::post::{Address, Delivery, Post};
 use crate::task::{self, Recipe, Station};
+
+/// With each of up to 4,000 characters, this many errors still fit in a message to Nimbus.
+const MOST_ERRORS: usize = 100;
 
 /// What stays the same of a task whose id changes with the plan.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -209,6 +212,17 @@ impl Crew {
         let is_probed = probes.is_some_and(|probes| *probes != Probes::default());
         let all = self.members.values().map(|member| member.board.take_findings());
         all.take(if is_probed { usize::MAX } else { 0 }).filter(|it| *it != Findings::default())
+    }
+
+    /// The errors since this was last called. Past a bound they wait at their tasks for the next call.
+    pub fn take_errors(&self) -> Vec<ErrorGroup> {
+        let mut errors = Vec::new();
+        for (name, member) in &self.members {
+            if errors.len() < MOST_ERRORS {
+                errors.extend(member.board.take_errors(&name.component, name.index));
+            }
+        }
+        errors
     }
 
     pub fn vitals(&self) -> Vec<TaskVitals> {

@@ -230,7 +230,8 @@ impl Session {
                 all.spans.append(&mut found.spans);
             }
         }
-        if bytes > 0 {
+        all.errors = self.crew.take_errors();
+        if bytes > 0 || !all.errors.is_empty() {
             self.findings.try_send(all).ok();
         }
     }

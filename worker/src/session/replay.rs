@@ -39,6 +39,7 @@ impl Kind for ReplayKind {
             batches: None,
             arrived: None,
             rows: Bytes::new(),
+            only: None,
         })))
     }
 }
@@ -80,6 +81,8 @@ struct Replayer {
     arrived: Option<Result<Option<Letters>, String>>,
     /// What is left of the present batch.
     rows: Bytes,
+    /// The index of the only letter of that batch that is to be replayed.
+    only: Option<u32>,
 }
 
 impl Replayer {
@@ -124,15 +127,18 @@ impl Replayer {
         Some((stream as u32, delivery))
     }
 
-    /// One that no bolt can take goes back to be parked, as it is.
+    /// One that no bolt can take, or that was not asked for, goes back to be parked as it is.
     fn emit(&mut self, letter: &[u8], out: &mut Output) {
-        let (stream, delivery) = self.unwrap(Row(letter), &mut out.rows).unzip();
-        match stream {
-            Some(_) => self.replay.fed += 1,
-            None => {
-                out.rows.extend_from_slice(letter);
-                self.replay.kept += 1;
-            }
+        let is_wanted = self.only.is_none_or(|index| u64::from(index) == self.place.1);
+        let unwrapped = is_wanted.then(|| self.unwrap(Row(letter), &mut out.rows));
+        let (stream, delivery) = unwrapped.flatten().unzip();
+        match (stream, is_wanted) {
+            (Some(_), _) => self.replay.fed += 1,
+            (None, true) => self.replay.kept += 1,
+            (None, false) => self.replay.passed += 1,
+        }
+        if stream.is_none() {
+            out.rows.extend_from_slice(letter);
         }
         let (stream, task) =
             (stream.unwrap_or(self.streams.len() as u32), delivery.map(|it| it.task));
@@ -171,7 +177,7 @@ impl Spout for Replayer {
                     self.replay.is_done = true;
                     return Ok(Next::Ended);
                 }
-                Some(Ok(Some(letters))) => self.rows = letters.rows,
+                Some(Ok(Some(letters))) => (self.rows, self.only) = (letters.rows, letters.only),
                 Some(Err(cause)) => {
                     self.batches = None;
                     return Err(Fault::Retry(format!("cannot fetch dead letters: {cause}")));

@@ -86,6 +86,7 @@ pub async fn run_bolt(
             }
         };
         if driver.flow.returned(output, result, now())? == Then::Reopen {
+            driver.board.note_crash();
             drop(bolt);
             let Operator::Bolt(fresh) = recipe.open().await? else { return Err(changed_role()) };
             bolt = fresh;

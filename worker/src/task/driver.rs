@@ -51,8 +51,10 @@ impl<F: Flow> Driver<F> {
     /// Runs a call of the operator, and meanwhile goes on with acks, credits and timeouts.
     pub async fn during<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
         let mut call = pin!(call);
+        self.board.begin_call(now());
         loop {
             if let Some(result) = self.listen(&mut call, false).await? {
+                self.board.end_call(now());
                 return Ok(result);
             }
             self.flow.advance(now())?;

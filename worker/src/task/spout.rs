@@ -124,6 +124,7 @@ pub async fn run_spout(
             splits.apply(changes, now());
         }
         if then == Then::Reopen {
+            driver.board.note_crash();
             // What it emitted is still tracked, but for any failed tuples that were its own to resend.
             let may_owe_tuples = driver.flow.replays_itself() && !is_exact;
             saved.extend(if may_owe_tuples { driver.board.positions() } else { spout.positions() });

@@ -248,7 +248,8 @@ fn stand_in<'a>(files: impl Iterator<Item = &'a Split>) -> Option<Split> {
     let slower = |one: Split, other: Split| {
         let rank = |it: &Split| (it.is_idle, it.reached());
         let slower = if rank(&other) < rank(&one) { other } else { one };
-        Split { heard: one.heard.max(other.heard), ..slower }
+        let last_tuple = one.last_tuple.max(other.last_tuple);
+        Split { heard: one.heard.max(other.heard), last_tuple, ..slower }
     };
     files.copied().reduce(slower)
 }
@@ -258,6 +259,7 @@ fn note_times<'a>(splits: &mut ByName, files: impl Iterator<Item = &'a Split>) {
     let Some(whole) = splits.get_mut(WHOLE) else { return };
     for file in files {
         (whole.latest, whole.heard) = (whole.latest.max(file.latest), whole.heard.max(file.heard));
+        whole.last_tuple = whole.last_tuple.max(file.last_tuple);
         whole.future = whole.future.into_iter().chain(file.future).max_by_key(|it| it.1);
     }
 }

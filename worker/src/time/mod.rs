@@ -7,6 +7,7 @@ mod series;
 mod skew;
 mod split;
 mod splits;
+mod status;
 #[cfg(test)]
 mod tests;
 

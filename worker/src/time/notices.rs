@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use gale_operator::units::format_time;
 use gale_operator::{Stamp, listed};
 
-use super::splits::{FutureTuples, Splits, describe};
+use super::splits::{FutureTuples, Splits};
+use super::status::describe;
 
 /// A split that holds the watermark back is named once it has been silent for this long.
 const SILENCE: Duration = Duration::from_secs(5);

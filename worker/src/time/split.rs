@@ -18,12 +18,27 @@ pub struct Split {
     /// Since when it has been silent, while its source could have been heard.
     pub heard: Instant,
     pub is_idle: bool,
+    /// Since when it has been silent, whether or not its source could be heard.
+    pub last_tuple: Instant,
+    /// When its last tuple behind its own watermark came, and how far that was behind `latest`.
+    pub last_late: Option<(Instant, u64)>,
 }
 
 impl Split {
     pub fn new(state: SplitState, now: Instant) -> Self {
         let (first, latest) = (Stamp::NEVER, Stamp::NEVER);
-        Self { state, first, latest, series: 0, count: 0, future: None, heard: now, is_idle: false }
+        Self {
+            state,
+            first,
+            latest,
+            series: 0,
+            count: 0,
+            future: None,
+            heard: now,
+            is_idle: false,
+            last_tuple: now,
+            last_late: None,
+        }
     }
 
     #[inline]
@@ -31,7 +46,7 @@ impl Split {
         if self.first == Stamp::NEVER {
             self.first = time;
         }
-        (self.latest, self.future) = (self.latest.max(time), None);
+        (self.latest, self.future, self.last_tuple) = (self.latest.max(time), None, now);
         self.restart_silence(now);
     }
 
@@ -43,7 +58,7 @@ impl Split {
         let (least, greatest) = self.future.unwrap_or((time, time));
         self.future = Some((least.min(time), greatest.max(time)));
         if least <= limit {
-            self.latest = self.latest.max(limit.min(greatest));
+            (self.latest, self.last_tuple) = (self.latest.max(limit.min(greatest)), now);
             self.restart_silence(now);
         }
     }

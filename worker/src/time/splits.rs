@@ -6,12 +6,12 @@ use gale_operator::units::format_time;
 use gale_operator::{
     CaughtUp, Lineage, Output, Positions, SplitChange, SplitState, Splitting, Stamp,
 };
-use gale_proto::{EventTime, WatermarkStatus};
+use gale_proto::EventTime;
 use gale_tuple::abi::{Action, Stream};
 use gale_tuple::{Row, Time, Value};
 
 use super::Watermark;
-use super::files::{Files, SET_ASIDE};
+use super::files::Files;
 use super::split::Split;
 
 /// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] it counts
@@ -218,6 +218,9 @@ impl Splits {
                 let count = shared_count.as_mut().unwrap_or(&mut split.count);
                 let sequence = std::mem::replace(count, *count + 1) << SEQUENCE_SHIFT;
                 let watermark = behind(split.latest, lag);
+                if time < watermark {
+                    split.last_late = Some((now, split.latest.abs_diff(time)));
+                }
                 let lineage = if time <= limit {
                     split.note_on_time(time, now);
                     self.trust = Trust::OnTime;
@@ -248,7 +251,10 @@ impl Splits {
 
     /// The source could not be heard until now, so no split has been silent.
     pub fn restart_silence(&mut self, now: Instant) {
-        self.all.values_mut().for_each(|split| split.restart_silence(now));
+        for split in self.all.values_mut() {
+            split.restart_silence(now);
+            split.last_tuple = now;
+        }
         self.files.restart_silence(now);
     }
 
@@ -328,30 +334,12 @@ impl Splits {
         Watermark { time: time(Split::reached), is_idle, provisional }
     }
 
-    pub fn status(&self, task: &str, has_ended: bool) -> WatermarkStatus {
-        let held_by = self.slowest().map(|(name, split)| match self.rule.lag_micros {
-            None => "`lag: all`, until the end of input".into(),
-            Some(_) => describe(name, split, task),
-        });
-        self.watermark(has_ended).status(has_ended, held_by.unwrap_or_default())
+    pub(super) fn is_provisional(&self) -> bool {
+        self.trust == Trust::Believed
     }
 
-    fn slowest(&self) -> Option<(&Arc<str>, &Split)> {
+    pub(super) fn slowest(&self) -> Option<(&Arc<str>, &Split)> {
         self.all.iter().filter(|(_, it)| it.holds_back()).min_by_key(|(_, it)| it.reached())
-    }
-}
-
-/// A split as the status and the log name it.
-pub(super) fn describe(name: &str, split: &Split, task: &str) -> String {
-    let source = match name {
-        WHOLE => format!("the input of {task}"),
-        SET_ASIDE => format!("one of the many files that {task} has read to their ends"),
-        name => format!("the split `{name:.200}` of {task}"),
-    };
-    match (split.latest, split.future) {
-        (Stamp::NEVER, None) => format!("{source}, which has had no tuple yet"),
-        (Stamp::NEVER, Some(_)) => format!("{source}, which has had only future-dated tuples"),
-        _ => source,
     }
 }
 
@@ -362,7 +350,7 @@ fn restore(saved: Option<&Value>, now: Instant) -> Split {
 }
 
 #[inline]
-fn behind(time: i64, lag: Option<u64>) -> i64 {
+pub(super) fn behind(time: i64, lag: Option<u64>) -> i64 {
     lag.map_or(Stamp::NEVER, |lag| time.saturating_sub_unsigned(lag))
 }
 

@@ -33,7 +33,7 @@ fn orders(layout: Layout) -> Cluster {
 
 #[test]
 fn every_route_answers_as_the_openapi_file_says_even_on_a_nimbus_that_stands_by() {
-    let cluster = orders(if cfg!(feature = "etcd") { Layout::ON_ETCD } else { Layout::SMALL });
+    let mut cluster = orders(if cfg!(feature = "etcd") { Layout::ON_ETCD } else { Layout::SMALL });
     let standby = (cluster.leader() + 1) % cluster.nimbus.len();
     let mut api = Api::at(cluster.nimbus[standby].address);
     http(api.address, "GET /readyz", &[], "").is(200, "ing\n");
@@ -48,6 +48,7 @@ fn every_route_answers_as_the_openapi_file_says_even_on_a_nimbus_that_stands_by(
     assert_eq!(get("/tasks?component=pass")[1]["index"], 1);
     assert!(get("/history")["points"][0]["emitted_per_second"].is_f64());
     assert_eq!(get("/dead-letters")[0]["record"], json!({ "line": "panic" }));
+    let id = get("/dead-letters/search?filter=PANIC")["letters"][0]["id"].take();
     let error = get("/errors")[0]["text"].take();
     let (message, stack) = error.as_str().unwrap().split_once("\n  at ").unwrap_or_default();
     assert!(message.contains("told to panic") && stack.contains("Obey"), "{error}");
@@ -58,6 +59,8 @@ fn every_route_answers_as_the_openapi_file_says_even_on_a_nimbus_that_stands_by(
             && logs["lines"][0].is_object()
     );
     wait_for("a trace", || get("/traces?after=0&rate=10")["traces"].get(0).map(drop));
+    let whole = "GET /topologies/{name}/dead-letters/{id}";
+    assert_eq!(api.call(whole, &["orders", id.as_str().unwrap()], "")["replayable"], true);
     let tap = "GET /topologies/{name}/tap/{component}?after=0";
     wait_for("a sample", || {
         api.call(tap, &["orders", "pass"], "")["samples"][0]["tuple"]["n"].as_i64()
@@ -82,6 +85,10 @@ fn every_route_answers_as_the_openapi_file_says_even_on_a_nimbus_that_stands_by(
         api.call("POST /supervisors/{name}/undrain", &["a"], "{}")["supervisors"][0]["state"],
         "ready"
     );
+    cluster.kill_machine(1);
+    cluster.await_supervisor("b", "away");
+    let left = api.call("DELETE /supervisors/{name}", &["b"], "")["supervisors"].take();
+    assert_eq!(left.as_array().unwrap().len(), 1);
     assert_eq!(api.unseen, [].into());
 }
 
@@ -111,6 +118,12 @@ fn metrics_are_served_and_wrong_or_foreign_requests_are_refused() {
     rebalance(&[JSON], r#"{"tasks":{"pas":2}}"#).is(400, "did you mean `pass`?");
     rebalance(&[JSON], r#"{"worker":2}"#).is(400, "unknown field `worker`");
     rebalance(&[JSON], r#"{"workers":0}"#).is(400, "from 1 to 1024");
+    rebalance(&[JSON], r#"{"workers":-1}"#).is(400, "from 1 to 1024");
+    rebalance(&[JSON], r#"{"tasks":{"pass":1.5}}"#).is(400, "`pass` must be from 1 to 4096");
+    rebalance(&[JSON], r#"{"workers":1,"preview":"0"}"#).is(409, "changed since the preview");
+    http(at, "DELETE /api/v1/supervisors/a", &[], "").is(409, "is connected");
+    http(at, "GET /api/v1/topologies/orders/dead-letters/..%2Fx.0", &[], "")
+        .is(400, "not the `id`");
     rebalance(&[JSON], r#"{"wait_seconds":-1}"#).is(400, "0 or more");
     rebalance(&[JSON], "{").is(400, "error");
     http(at, "GET /api/v1/topologies/order", &[], "").is(404, "did you mean `orders`?");

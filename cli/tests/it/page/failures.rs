@@ -1,8 +1,10 @@
 //! Why a tuple failed, when the tuple is written to attack the page.
 
-use gale_testbed::{Browser, wait_for};
+use gale_testbed::Browser;
 
-use super::{assert_quiet_and_self_contained, cluster_running, open_tab};
+use super::{
+    assert_quiet_and_self_contained, await_refreshes, cluster_running, open_tab, requests_for,
+};
 
 const HOSTILE: &str = "</script><img src=x onerror=window.attacked=1>";
 /// A double would round it.
@@ -48,7 +50,7 @@ fn errors_logs_letters_samples_and_traces_are_shown_and_stay_text() {
     }
 
     open_tab(browser, "Dead letters");
-    browser.click("#dead-letters button", "Replay");
+    browser.click("#dead-letters button", "Replay all");
     cluster.await_status("picky", "to replay", |it| it["replay"]["fed"].as_u64() > Some(0));
     browser.await_text("#dead-letters [role=status]", "fed back");
 
@@ -109,16 +111,6 @@ fn trace(browser: &mut Browser) {
     let starts = browser.eval(&format!("{bars}.map((it) => it.getBoundingClientRect().left)"));
     let starts: Vec<f64> = serde_json::from_value(starts).unwrap();
     assert!(starts.is_sorted() && starts[0] < starts[2], "{starts:?}");
-}
-
-fn requests_for(browser: &mut Browser, part: &str) -> usize {
-    browser.requests().iter().filter(|it| it.url.contains(part)).count()
-}
-
-/// Returns when a whole refresh has begun and ended.
-fn await_refreshes(browser: &mut Browser) {
-    let before = requests_for(browser, "/history");
-    wait_for("refreshes", || (requests_for(browser, "/history") >= before + 2).then_some(()));
 }
 
 #[track_caller]

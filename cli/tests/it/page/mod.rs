@@ -1,22 +1,55 @@
 //! The web page, in headless Chromium.
 
+mod actions;
 mod failures;
+mod finding;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod large;
+#[cfg(feature = "etcd")]
+mod leaders;
 mod operating;
 mod other_sites;
+mod troubles;
 
-use gale_testbed::{Browser, Cluster, Layout};
+use gale_testbed::{Browser, Cluster, Layout, wait_for};
 
 use crate::scratch::{gale, with_guests};
 
 /// A cluster that runs one topology, and the URL of its page. `files` are names and contents.
 fn cluster_running(topology: &str, files: &[(&str, &str)]) -> (Cluster, String) {
     let cluster = Cluster::start(&gale(), Layout::SMALL);
+    submit(&cluster, topology, files);
+    let url = format!("http://{}/", cluster.nimbus[0].address);
+    (cluster, url)
+}
+
+fn submit(cluster: &Cluster, topology: &str, files: &[(&str, &str)]) {
     std::fs::write(cluster.path("topology.yaml"), with_guests(topology)).unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(cluster.path(name), text).unwrap());
     cluster.gale(&["submit"]).ok();
-    let url = format!("http://{}/", cluster.nimbus[0].address);
-    (cluster, url)
+}
+
+fn requests_for(browser: &mut Browser, part: &str) -> usize {
+    browser.requests().iter().filter(|it| it.url.contains(part)).count()
+}
+
+/// Returns when a whole refresh has begun and ended.
+fn await_refreshes(browser: &mut Browser) {
+    let before = requests_for(browser, "/history");
+    wait_for("refreshes", || (requests_for(browser, "/history") >= before + 2).then_some(()));
+}
+
+#[track_caller]
+fn await_gone(browser: &mut Browser, selector: &str) {
+    wait_for(&format!("`{selector}` to go"), || browser.texts(selector).is_empty().then_some(()));
+}
+
+/// What the first legend of a chart reads.
+#[track_caller]
+fn await_reading(browser: &mut Browser, chart: &str, wanted: impl Fn(&str) -> bool) {
+    let selector = format!(".chart[aria-label='{chart}'] .legend strong");
+    wait_for(chart, || browser.texts(&selector).first().is_some_and(|it| wanted(it)).then_some(()));
 }
 
 fn open_tab(browser: &mut Browser, title: &str) {

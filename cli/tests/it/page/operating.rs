@@ -124,4 +124,5 @@ fn pause_resume_and_kill(browser: &mut Browser, cluster: &Cluster) {
     browser.click(".heading button", "Kill");
     browser.click("dialog button", "Kill");
     await_state(browser, "killed");
+    super::await_reading(browser, "Throughput", |rate| rate == "–");
 }

@@ -3,15 +3,18 @@ use gale_testbed::Browser;
 use super::{Guarded, READ_TOKEN, TOKEN};
 
 #[test]
-fn the_page_shows_nothing_until_one_signs_in_and_a_reader_can_change_nothing() {
-    let (mut cluster, mut browser) = (Guarded::start(false, &[]), Browser::start());
+fn over_tls_the_page_shows_nothing_until_one_signs_in_and_a_reader_can_change_nothing() {
+    let (mut cluster, mut browser) = (Guarded::start(true, &[]), Browser::start());
     cluster.run_numbers(&[]);
-    browser.open(&format!("http://{}/#/topologies/numbers", cluster.address));
+    // The test's own authority signed the certificate.
+    browser.call("Security.setIgnoreCertificateErrors", serde_json::json!({ "ignore": true }));
+    browser.open(&format!("https://{}/#/topologies/numbers", cluster.address));
     let sign_in = |browser: &mut Browser, token| {
         browser.await_text("h1", "Sign in");
         browser.fill("input[name=token]", token);
         browser.click("button", "Sign in");
     };
+    browser.await_true("document.activeElement.name === 'token'");
     sign_in(&mut browser, "a-guess");
     browser.await_text("form", "That token is wrong");
     sign_in(&mut browser, READ_TOKEN);

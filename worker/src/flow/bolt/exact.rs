@@ -64,6 +64,8 @@ impl BoltFlow {
     }
 
     pub fn review(&mut self, dues: Dues, uncommitted: Uncommitted) {
+        self.out.tally.awaits_watermark =
+            self.senders.is_some() && dues.event_timer.or(dues.closing).is_some();
         (self.dues, self.uncommitted) = (dues, uncommitted);
     }
 

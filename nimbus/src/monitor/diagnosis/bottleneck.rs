@@ -1,4 +1,4 @@
-//! What holds a topology back, in words, and what would help.
+//! Finds the component that limits a topology's throughput.
 //!
 //! Back-pressure leaves every task upstream of a bottleneck blocked, and those downstream idle. So
 //! the bottleneck is the one that is neither, and how its tasks differ tells the cause.
@@ -10,10 +10,11 @@ use gale_proto::diagnosis::Cause;
 use gale_proto::{Component, Diagnosis, Grouping, PlannedWorker, Topology};
 use gale_spec::MAX_PARALLELISM;
 
-use super::demand::{self, CROWDED, is_divisible};
-use super::measures::{ComponentMeasure, Measures, TaskMeasure};
-use super::scaler::STARVING;
+use super::percent;
 use crate::lifecycle::Lifecycle;
+use crate::monitor::demand::{self, CROWDED, is_divisible};
+use crate::monitor::measures::{ComponentMeasure, Measures, TaskMeasure};
+use crate::monitor::scaler::STARVING;
 
 /// A task that has work for this share of the time is at its limit, if spouts are held back and if
 /// they are not.
@@ -27,7 +28,7 @@ const FAILING: f64 = 0.2;
 const SPARE_CPU: f64 = 1.2;
 
 /// A spout that is blocked for this share of the time is being held back.
-const HELD_BACK: f64 = 0.5;
+pub const HELD_BACK: f64 = 0.5;
 
 /// How many times its fellows' tuples a task must get to be overloaded, and their time for a tuple
 /// to be slow.
@@ -38,7 +39,7 @@ const SLOW: f64 = 2.0;
 const HOT: f64 = 0.3;
 const HOT_ALONE: f64 = 0.5;
 
-pub fn of(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
+pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
     let (topology, workers) = (lifecycle.topology(), lifecycle.planned());
     let all =
         topology.components.iter().zip(&measures.components).filter_map(|(component, measure)| {
@@ -102,6 +103,10 @@ impl Suspect<'_> {
         if task.is_retrying() {
             let text = "it keeps waiting to try again. More tasks would not help; its last error says what is wrong.";
             return self.named(Cause::Retrying, text);
+        }
+        // Starting afresh after each crash keeps a task busy too.
+        if let Some(diagnosis) = self.failing().filter(|_| task.crashes > 0.0) {
+            return diagnosis;
         }
         let others = self.measure.sum(|it| it.load.received) - task.load.received;
         let is_overloaded = fellows > 0 && task.load.received > UNEVEN * others / fellows as f64;
@@ -268,8 +273,4 @@ impl Suspect<'_> {
         diagnosis.commands.push(command);
         diagnosis
     }
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }

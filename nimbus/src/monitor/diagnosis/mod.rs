@@ -1,0 +1,53 @@
+//! What is wrong with a topology, in words, and what would help.
+
+mod bottleneck;
+mod event_time;
+mod hanging;
+
+use gale_proto::diagnosis::Cause;
+use gale_proto::{Diagnosis, Status};
+
+use super::measures::Measures;
+use crate::lifecycle::{Lifecycle, Now};
+
+/// For an active topology whose tasks have all been measured. What keeps results from coming at all
+/// goes before what makes them slow.
+pub fn of(lifecycle: &Lifecycle, status: &Status, measures: &Measures, now: Now) -> Diagnosis {
+    let stop = hanging::find(lifecycle, measures)
+        .or_else(|| event_time::find(lifecycle.topology(), status, measures));
+    stop.unwrap_or_else(|| {
+        let bottleneck = bottleneck::find(lifecycle, measures);
+        match lifecycle.stalled_checkpoint(now) {
+            // A barrier waits behind a bottleneck, and a commit for a sink that is retrying.
+            Some(stall) if bottleneck.component.is_none() || stall.is_of_storage => Diagnosis {
+                cause: Cause::Checkpoint.into(),
+                text: format!("Its checkpoints have stalled, so sinks commit nothing: {stall}."),
+                commands: vec![format!("gale logs {}", status.name)],
+                ..Diagnosis::default()
+            },
+            _ => bottleneck,
+        }
+    })
+}
+
+/// For a topology in any state, if a worker of its plan is lost.
+pub fn of_lost_worker(lifecycle: &Lifecycle, now: Now) -> Option<Diagnosis> {
+    let mut lost = lifecycle.planned().iter().filter(|it| lifecycle.is_lost(it, now));
+    let (worker, others) = (lost.next()?, lost.count());
+    let (name, seconds) = (worker.name(), lifecycle.silence_of(worker, now).as_secs());
+    let others = if others > 0 { format!(", and so are {others} more") } else { String::new() };
+    Some(Diagnosis {
+        cause: Cause::LostWorker.into(),
+        text: format!(
+            "It stands still: the worker {name} is lost{others}. Nothing has been heard from it for \
+             {seconds} s. It goes on once a supervisor with a free slot can take its tasks."
+        ),
+        worker: Some(name),
+        commands: vec!["gale cluster".into()],
+        ..Diagnosis::default()
+    })
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}

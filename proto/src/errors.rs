@@ -1,0 +1,136 @@
+//! Groups errors by their type and their place, so that an id in their text does not make each a new one.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::ErrorGroup;
+
+/// How many groups one component has.
+const MOST: usize = 20;
+
+/// How many words of an error's first line, and how many frames of its stack, are compared.
+const WORDS: usize = 64;
+const FRAMES: usize = 8;
+
+/// The errors of one component, oldest group first.
+#[derive(Clone, Debug, Default)]
+pub struct ErrorGroups(Vec<(Shape, ErrorGroup)>);
+
+impl ErrorGroups {
+    pub fn add(&mut self, new: ErrorGroup) {
+        let shape = Shape::of(&new.text);
+        match self.0.iter_mut().find(|(known, _)| known.is_like(&shape)) {
+            Some((_, known)) if new.last < known.last => known.count += new.count,
+            Some((_, known)) => {
+                let ErrorGroup { id, first, count, .. } = *known;
+                *known = ErrorGroup { id, first, count: count + new.count, ..new };
+            }
+            None => {
+                self.make_room();
+                let id = hash(&shape);
+                self.0.push((shape, ErrorGroup { id, ..new }));
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ErrorGroup> {
+        self.0.iter().map(|(_, group)| group)
+    }
+
+    pub fn take(&mut self) -> impl Iterator<Item = ErrorGroup> {
+        self.0.drain(..).map(|(_, group)| group)
+    }
+
+    /// Errors that cannot be grouped still begin alike, so they push out only each other.
+    fn make_room(&mut self) {
+        if self.0.len() < MOST {
+            return;
+        }
+        let kin =
+            |of: &Shape| self.0.iter().filter(|it| it.0.words.first() == of.words.first()).count();
+        let rank = |&at: &usize| (std::cmp::Reverse(kin(&self.0[at].0)), self.0[at].1.last);
+        if let Some(at) = (0..self.0.len()).min_by_key(rank) {
+            self.0.remove(at);
+        }
+    }
+}
+
+/// What is compared of an error.
+#[derive(Clone, Debug, Hash)]
+struct Shape {
+    /// The hash of its stack, or `None` if it has none.
+    place: Option<u64>,
+    /// The hashes of the words of its first line. With a stack, only those that name its type.
+    words: Vec<u64>,
+}
+
+impl Shape {
+    fn of(text: &str) -> Self {
+        let (head, rest) = text.split_once('\n').unwrap_or((text, ""));
+        let frames = rest.lines().map(str::trim_start).filter(|line| line.starts_with("at "));
+        let frames = Vec::from_iter(frames.take(FRAMES));
+        let place = (!frames.is_empty()).then(|| hash(&frames));
+        let head = if place.is_some() { head.split(": ").next().unwrap_or(head) } else { head };
+        // What is in quotes is a value, and a word with a digit is a number or an id.
+        let unquoted = head.split('"').step_by(2).flat_map(str::split_whitespace);
+        let plain =
+            unquoted.map(|word| Some(word).filter(|it| !it.contains(|c: char| c.is_ascii_digit())));
+        Self { place, words: plain.take(WORDS).map(|word| hash(&word)).collect() }
+    }
+
+    /// One word in four may differ, since it may be a name. The first may not.
+    fn is_like(&self, other: &Self) -> bool {
+        let differences = self.words.iter().zip(&other.words).filter(|(a, b)| a != b).count();
+        let allowed = (self.words.len() + 1) / 4;
+        (self.place, self.words.len(), self.words.first())
+            == (other.place, other.words.len(), other.words.first())
+            && differences <= allowed
+    }
+}
+
+fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counts(texts: impl IntoIterator<Item = impl Into<String>>) -> Vec<(String, u64)> {
+        let mut groups = ErrorGroups::default();
+        for (last, text) in (0..).zip(texts) {
+            groups.add(ErrorGroup { text: text.into(), count: 1, last, ..ErrorGroup::default() });
+        }
+        groups.take().map(|it| (it.text, it.count)).collect()
+    }
+
+    #[test]
+    fn errors_of_one_type_and_place_are_one_group() {
+        let alike = [
+            ["order 17 has no total", "order 9f3c-77 has no total"],
+            ["no such user alice", "no such user bob"],
+            ["cannot read \"a b c\" as an int", "cannot read \"x\" as an int"],
+            ["KeyError: 'a'\n  at f (b.py:3)", "KeyError: 'two words'\n  at f (b.py:3)"],
+        ];
+        for [first, second] in alike {
+            assert_eq!(counts([first, second]), [(second.into(), 2)]);
+        }
+        let different = [
+            ["connection refused", "connection reset"],
+            ["KeyError: 'a'\n  at f (b.py:3)", "KeyError: 'a'\n  at f (b.py:4)"],
+            ["KeyError: 'a'\n  at f (b.py:3)", "TypeError: 'a'\n  at f (b.py:3)"],
+            ["the field is missing", "the total was negative"],
+        ];
+        for pair in different {
+            assert_eq!(counts(pair).len(), 2, "{pair:?}");
+        }
+    }
+
+    #[test]
+    fn a_flood_that_cannot_be_grouped_pushes_out_no_rare_error() {
+        let flood = (1..60).map(|words| format!("bad line:{}", " word".repeat(words)));
+        let kept = counts(["the disk is full".to_owned()].into_iter().chain(flood));
+        assert_eq!((kept.len(), &*kept[0].0), (MOST, "the disk is full"));
+    }
+}
