@@ -52,7 +52,7 @@ fn values_of_headers(text: &str, start: usize) -> Vec<Span> {
         let is_plain = quote.is_none() && is_flow;
         let ends_map = is_plain && next == '}' && depth == 1;
         if ends_map || next == '\n' || (is_plain && next == ',' && depth == 1) {
-            values.extend(value.take().map(|from| from..at));
+            values.extend(value.take().map(|from| from..text[..at].trim_end().len()));
         }
         match next {
             _ if ends_map => return values,
@@ -106,7 +106,7 @@ mod tests {
         let cases = [
             ("{ url: \"http://h:1/a/b?c=d\", x: 1 }", "{ url: \"http://h:1/*******\", x: 1 }"),
             ("url: https://key:@h?a=${env:A}&b", "url: https://****@h?**${env:A}**"),
-            ("{ headers: { A: b, C: 'd, e' }, x: 1 }", "{ headers: { A: *, C: *******}, x: 1 }"),
+            ("{ headers: { A: b, C: 'd, e' }, x: 1 }", "{ headers: { A: *, C: ****** }, x: 1 }"),
             (
                 "  headers:\n    A: b c\n    D: ${e}\n  x: 1",
                 "  headers:\n    A: ***\n    D: ${e}\n  x: 1",

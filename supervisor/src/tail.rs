@@ -103,6 +103,12 @@ impl Tail {
             chunk.lines.push(LogLine { time, source: self.source.clone(), text });
             chunk.ends.push(end);
         }
+        // Lines with no time of their own must not be sorted after those that follow them.
+        let mut latest = i64::MAX;
+        for line in chunk.lines.iter_mut().rev() {
+            latest = latest.min(line.time);
+            line.time = latest;
+        }
         Ok(chunk)
     }
 }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use gale_operator::state::{Call, SharedState};
+use gale_operator::state::{Call, Scope, SharedState};
 use gale_operator::{Inputs, Output, Stateful, key};
 use gale_tuple::abi::{
-    Action, Event, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
+    Action, Event, Input, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
 };
 use gale_tuple::{EncodeRow, Reader, Time};
 
@@ -27,8 +27,12 @@ impl Kept {
     pub fn new(stateful: &Stateful, setup: &Setup, knows_decimals: bool) -> Self {
         let mut call = Call::new(stateful.scopes.clone());
         call.has_event_time = stateful.timed_inputs.contains(&true);
-        // A timer's row starts with the fields of the key.
-        call.key_fields = setup.inputs.last().map(|it| it.fields.clone()).unwrap_or_default();
+        let key_of = |(scope, input): (&Scope, &Input)| match scope {
+            Scope::Keyed(by) => by.iter().map(|&field| input.fields.get(field).cloned()).collect(),
+            _ => None,
+        };
+        call.key_fields =
+            stateful.scopes.iter().zip(&setup.inputs).find_map(key_of).unwrap_or_default();
         let (state, timers) = (stateful.state.clone(), setup.inputs.len().saturating_sub(1));
         Self { state, call, given: 0, is_open: false, knows_decimals, timers }
     }

@@ -190,9 +190,9 @@ fn javascript_has_folders_archives_workspaces_links_and_outside_files() {
     project.assert_is_built();
 
     // From here on the user's own node_modules is complete, and has copies.
-    in_project("npm", &["install", "--install-links", "--offline", "--no-audit"]);
-    project.0.write(".npmrc", "install-links=true");
-    assert!(!project.0.path("node_modules/copied").is_symlink());
+    in_project("npm", &["install", "--offline", "--no-audit"]);
+    fs::remove_file(project.0.path("node_modules/copied")).unwrap();
+    in_project("cp", &["-r", "copied", "node_modules/copied"]);
     project.0.write("copied/index.js", "export default 10");
     pack("export default 30");
     assert_eq!(project.run(), "[10,2,30,4,5,7.50]");

@@ -106,7 +106,7 @@ name: failing
 spouts: { lines: { use: file, with: { path: bad.txt, follow: true } } }
 bolts:
   first: { code: "GUESTS:Obey", inputs: [lines], emits: [line] }
-  full: { use: file, with: { path: gone/out.txt, roll_size: 1 }, inputs: [first] }
+  full: { use: file, with: { path: gone/out.txt, roll_size: 1B }, inputs: [first] }
 "#;
     submit(&cluster, failing, &[("bad.txt", "")]);
     std::fs::remove_dir_all(cluster.path("gone")).ok();

@@ -13,19 +13,28 @@ max_retries: 0
 spouts:
   lines: { use: file, with: { path: in.jsonl, follow: true }, emits: { n: int, note: string } }
 bolts:
-  check: { code: check.py, inputs: [lines] }
+  check: { code: check.rs, inputs: [lines] }
 "#;
 
 const BOLT: &str = r#"
-from gale import Bolt
+use gale_sdk::{Bolt, Error, Output, Result, Tuple};
 
-class Check(Bolt):
-    def process(self, tup, out):
-        print(f"saw <{tup['n']}>")
-        if tup["note"] == "rare":
-            raise KeyError("the rare one")
-        if tup["note"]:
-            raise ValueError(f"order {tup['n']} of {tup['note'][:9]} is wrong")
+gale_sdk::export!(Check);
+
+#[derive(Default)]
+struct Check;
+
+impl Bolt for Check {
+    fn process(&mut self, tuple: &Tuple, _: &mut Output) -> Result {
+        let n: i64 = tuple.get("n")?;
+        println!("saw <{n}>");
+        match tuple.get("note")? {
+            "" => Ok(()),
+            "rare" => Err(Error::fail("the rare one")),
+            note => Err(Error::fail(format!("order {n} of \"{note:.30}\" is wrong"))),
+        }
+    }
+}
 "#;
 
 fn line(n: usize, note: &str) -> String {
@@ -38,7 +47,7 @@ fn old_lines_rare_errors_and_whole_letters_are_found() {
     let wrong = |n: usize| line(n, &"customer ".repeat(1 + n % 3));
     let mut input = line(0, "rare") + &line(1, &long) + "{\"n\": caf\u{e9}\n";
     input.extend((2..120).map(wrong).chain((120..800).map(|n| line(n, ""))));
-    let (cluster, url) = cluster_running(NOISY, &[("in.jsonl", &input), ("check.py", BOLT)]);
+    let (cluster, url) = cluster_running(NOISY, &[("in.jsonl", &input), ("check.rs", BOLT)]);
     let name = "noisy-topology-with-quite-a-long-name";
     let append = |more: String| {
         let mut file =
@@ -52,7 +61,7 @@ fn old_lines_rare_errors_and_whole_letters_are_found() {
     browser.await_text("#errors summary", "119 times");
     browser.await_text("#errors summary", "the rare one");
     assert_eq!(browser.texts("#errors summary").len(), 2);
-    browser.click("#errors summary", "ValueError");
+    browser.click("#errors summary", "is wrong");
     await_refreshes(browser);
     let read = browser.texts("#errors [open] pre");
     browser.click(".node", "lines");

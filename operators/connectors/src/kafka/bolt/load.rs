@@ -69,10 +69,17 @@ impl<'a> Load<'a> {
         let ((run, bytes), topic, messages) = (self.take_run(), self.topic, self.messages);
         let failures = producer.send(topic, run.iter().map(|&index| (index, &messages[index])))?;
         self.has_taken |= failures.len() < run.len();
-        let Some(&(_, first)) = failures.first() else { return Ok(true) };
+        // Once a transaction has failed, librdkafka purges its messages, which says nothing of the cause.
+        let is_purge = |code| matches!(code, Code::PurgeQueue | Code::PurgeInflight);
+        let telling = failures.iter().map(|(_, code)| *code).min_by_key(|code| is_purge(*code));
+        let Some(first) = telling else { return Ok(true) };
         let is_refusal = |code| is_about_size(code) || is_about_content(code);
         let Some(&(index, code)) = failures.iter().find(|(_, code)| is_refusal(*code)) else {
-            return Err(producer.inner.context().retry(&format!("write to `{topic}`"), first));
+            let doing = format!("write to `{topic}`");
+            return Err(match is_purge(first).then(|| producer.transaction_error()).flatten() {
+                Some(error) => producer.retry(&doing, &error),
+                None => producer.inner.context().retry(&doing, first),
+            });
         };
         for &(index, code) in failures.iter().rev() {
             self.left.push_front(index);

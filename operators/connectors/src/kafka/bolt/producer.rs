@@ -109,6 +109,11 @@ impl Producer {
         }
     }
 
+    /// Why the present transaction has failed. librdkafka tells that only to a call that it then refuses.
+    pub fn transaction_error(&self) -> Option<KafkaError> {
+        self.inner.begin_transaction().err()
+    }
+
     pub fn retry(&self, doing: &str, error: &KafkaError) -> Fault {
         self.inner.context().retry(doing, brief(error))
     }
