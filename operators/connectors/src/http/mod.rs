@@ -4,6 +4,7 @@ mod bolt;
 mod desk;
 mod intake;
 mod poster;
+mod redact;
 mod server;
 mod spout;
 

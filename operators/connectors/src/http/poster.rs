@@ -10,6 +10,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Method, Response, Url};
 use tokio::time::{Instant, sleep_until};
 
+use super::redact::redact;
 use crate::net::outlet::{Courier, Progress, Records};
 
 /// A request is no larger, unless it is one record.
@@ -157,7 +158,7 @@ impl Poster {
         }
     }
 
-    /// A server may quote the request. Any word of it that could be a secret is taken out.
+    /// A server may quote the request, so whatever could be a secret in it is taken out.
     fn redact(&self, text: &str) -> String {
         let Request { url, headers, method, .. } = &self.request;
         // Built as it is sent, for the header that a password in the URL becomes.
@@ -169,11 +170,8 @@ impl Poster {
         parts.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
         parts.extend([url.password(), url.query()].into_iter().flatten().map(String::from));
         parts.extend(url.path().split('/').filter(|part| part.len() >= 8).map(String::from));
-        parts.extend([url.path(), url.username()].map(String::from));
-        let words = parts.iter().flat_map(|part| part.split([' ', '&', ';', '=']).chain([&**part]));
-        let mut words: Vec<&str> = words.filter(|word| word.len() >= 4).collect();
-        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
-        words.into_iter().fold(text.trim().to_owned(), |text, word| text.replace(word, "***"))
+        parts.push(url.username().into());
+        redact(text.trim(), url.path(), &parts)
     }
 }
 
