@@ -1,5 +1,6 @@
 //! The files that a `path` names: one, a folder's, or those that fit a pattern.
 
+use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -15,11 +16,10 @@ use glob::Pattern;
 
 use super::entry::{FileId, family_of, stamp_of};
 use super::follow::Watcher;
+use super::rotation::{PACKED, earlier_names, unrotated};
 
 /// A file that is being copied or downloaded has such a name until it is whole.
 const UNFINISHED: [&str; 4] = [".tmp", ".partial", ".crdownload", "._COPYING_"];
-
-const PACKED: [&str; 4] = [".gz", ".zst", ".xz", ".bz2"];
 
 /// How many links in a row are followed to find where a file really is.
 const MOST_LINKS: usize = 40;
@@ -87,6 +87,20 @@ impl Found {
 
     pub fn is_named(&self) -> bool {
         matches!(self.role, Role::Named | Role::Linked)
+    }
+
+    /// The other families that it has come from, if it is a rotated log that has kept its extension.
+    pub fn earlier_families(&self) -> impl Iterator<Item = i64> {
+        let names = self.path.file_name().and_then(OsStr::to_str).map(earlier_names);
+        let families =
+            names.into_iter().flatten().map(|it| family_of(&self.path.with_file_name(it)));
+        families.filter(|family| *family != self.family)
+    }
+
+    /// Whether it is listed as a rotated copy, though its name may be that of a file in its own right.
+    pub fn is_doubtful(&self) -> bool {
+        let name = self.path.file_name().and_then(OsStr::to_str);
+        self.role == Role::Rotated && name.and_then(unrotated).is_none()
     }
 
     pub fn is_packed(&self) -> bool {
@@ -197,16 +211,24 @@ impl Listing {
     }
 
     /// The name that makes a file of this name wanted: its own, or the one it had before a rotation.
-    pub fn wanted<'a>(&self, reach: Reach, name: &'a OsStr, follows: bool) -> Option<&'a OsStr> {
-        let stem = name.to_str().filter(|_| follows).and_then(unrotated).map(OsStr::new);
-        let mut names = stem.into_iter().chain([name]);
-        match self {
-            Self::File(path) => names.find(|it| path.file_name() == Some(it)),
-            Self::Folder(_, steps) if steps.shows_hidden || !is_hidden(&name.to_string_lossy()) => {
-                names.find(|it| steps.fits(reach, &it.to_string_lossy()))
-            }
-            Self::Folder(..) => None,
+    pub fn wanted<'a>(
+        &self,
+        reach: Reach,
+        name: &'a OsStr,
+        follows: bool,
+    ) -> Option<Cow<'a, OsStr>> {
+        let fits = |name: &OsStr| match self {
+            Self::File(path) => path.file_name() == Some(name),
+            Self::Folder(_, steps) => steps.fits(reach, &name.to_string_lossy()),
+        };
+        if matches!(self, Self::Folder(_, it) if !it.shows_hidden && is_hidden(&name.to_string_lossy()))
+        {
+            return None;
         }
+        let text = name.to_str().filter(|_| follows);
+        let own = text.and_then(unrotated).map(OsStr::new).into_iter().chain([name]).map(Cow::from);
+        let earlier = text.into_iter().flat_map(earlier_names).map(|it| Cow::Owned(it.into()));
+        own.chain(earlier).find(|it| fits(it))
     }
 
     /// The reach within the folder of this name, which is 0 if nothing there is wanted.
@@ -268,7 +290,7 @@ impl Listing {
                     continue;
                 }
                 let Some(wanted) = self.wanted(reach, &name, follows) else { continue };
-                let family_name = (wanted != name).then(|| folder.join(wanted));
+                let family_name = (*wanted != *name).then(|| folder.join(wanted));
                 let role = match (&family_name, sort.is_symlink()) {
                     (Some(_), _) => Role::Rotated,
                     (None, true) => Role::Linked,
@@ -334,18 +356,4 @@ fn rotated_targets(gate: &Gate, targets: &Targets) -> impl Iterator<Item = Found
 
 pub fn is_missing(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::NotFound
-}
-
-/// `app.log` for `app.log.1`, `app.log-20240501`, `app.log.old` or `app.log.2.gz`, and `syslog` for
-/// `syslog.1`; but nothing for `part-1` or `day.20240501`, which are files in their own right.
-fn unrotated(name: &str) -> Option<&str> {
-    let name = PACKED.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
-    if let Some(stem) = name.strip_suffix(".old") {
-        return Some(stem);
-    }
-    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
-    let (suffix, has_extension) = (&name[stem.len()..], Path::new(stem).extension().is_some());
-    let is_rotated =
-        suffix.starts_with(['.', '-']) && (has_extension || matches!(suffix.as_bytes(), [b'.', _]));
-    (is_rotated && suffix.len() > 1).then_some(stem)
 }

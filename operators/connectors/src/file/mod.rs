@@ -19,6 +19,7 @@ mod pass;
 mod path;
 mod position;
 mod reader;
+mod rotation;
 mod spill;
 mod spout;
 mod whole;

@@ -19,6 +19,9 @@ const STRIPE_BYTES: u64 = 256 << 10;
 /// How much of a stream is waited for, if less does not show how it is written.
 const ENOUGH_BYTES: usize = 128 << 10;
 
+/// While a file keeps growing, it takes this many rows after an open quote to show that it is a stray one.
+const ROWS_AFTER_QUOTE: usize = 20;
+
 /// How much of a record that is too large goes into its dead letter.
 const SAMPLE_BYTES: usize = 1024;
 
@@ -137,6 +140,10 @@ impl Pass<'_> {
                 // Its line is counted when the line end comes, which is then an empty record.
                 frame = framer.next(bytes, false, true).map_err(io::Error::other)?;
                 frame.iter_mut().for_each(|frame| frame.lines.1 = 0);
+            }
+            if frame.is_none() && self.input.has_ended {
+                let fewest = if self.growth == Growth::Quiet { 1 } else { ROWS_AFTER_QUOTE };
+                frame = framer.stray_quote(bytes, self.decoder.width(), fewest);
             }
             let Some(frame) = frame else {
                 self.mark.tail = self.input.tail(offset).or(self.mark.tail);

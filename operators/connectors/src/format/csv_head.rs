@@ -109,6 +109,9 @@ impl CsvReader {
         }
         if is_named {
             self.name_columns(&record.text, wanted, &mut start.notes)?;
+        } else if let Some(names) = self.given.as_ref().filter(|it| it.len() > 1) {
+            // A log may have its header only until it is first truncated.
+            self.layout.header = Some(names.join(&char::from(dialect.delimiter).to_string()));
         }
         let rows = head.records(self.dialect).filter(|it| it.frame.record.start >= start.offset);
         for (index, row) in rows.enumerate() {

@@ -286,6 +286,14 @@ impl Decoder {
         Ok(start.map(|start| Start { offset: start.offset + head.len() - bytes.len(), ..start }))
     }
 
+    /// How many cells a row has, if it is CSV.
+    pub fn width(&self) -> usize {
+        match &self.parser {
+            Parser::Csv(csv) => csv.layout.names.len() + csv.layout.padding,
+            _ => 1,
+        }
+    }
+
     /// Appends the row of one message, or nothing on an error. With no payload, as of a tombstone,
     /// the fields that would come from it are null.
     pub fn message(

@@ -53,6 +53,18 @@ impl Framer {
         }
     }
 
+    /// The first line of a CSV record whose quote is still open, if at least `fewest` of the lines after
+    /// it, and most of them, are rows of `width` cells. They would otherwise wait for that quote for ever.
+    pub fn stray_quote(&self, bytes: &[u8], width: usize, fewest: usize) -> Option<Frame> {
+        let Self::Csv { newline, dialect } = *self else { return None };
+        let later = bytes.split_inclusive(|it| *it == newline).skip(1);
+        let lines = later.filter(|it| it.ends_with(&[newline]) && !it.trim_ascii().is_empty());
+        let (rows, all) = lines.fold((0, 0), |(rows, all), line| {
+            (rows + usize::from(count(dialect.delimiter, line) as usize + 1 == width), all + 1)
+        });
+        line(bytes, newline, false).filter(|_| rows >= fewest && rows * 2 > all)
+    }
+
     /// Each whole record, as far as any can be found.
     pub fn all(self, bytes: &[u8], is_last: bool) -> impl Iterator<Item = Result<Frame, String>> {
         let (mut at, mut line) = (Some(0), 0);
@@ -116,8 +128,8 @@ fn csv(bytes: &[u8], newline: u8, dialect: Dialect, is_last: bool) -> Option<Fra
     }
 }
 
-fn count(newline: u8, bytes: &[u8]) -> i64 {
-    memchr::memchr_iter(newline, bytes).count() as i64
+fn count(byte: u8, bytes: &[u8]) -> i64 {
+    memchr::memchr_iter(byte, bytes).count() as i64
 }
 
 fn json(

@@ -12,6 +12,8 @@ pub struct Numbers {
     stated: Option<char>,
     /// Which of [`MARKS`] the file has shown to be its decimal mark.
     shown: [bool; 2],
+    /// Whether a number such as `1.234,5` has shown that points stand between thousands.
+    groups_by_points: bool,
     /// Semicolons are what spreadsheets use where the comma is the decimal mark.
     pub has_semicolons: bool,
 }
@@ -25,6 +27,7 @@ impl Numbers {
     pub fn learn(&mut self, text: &str) {
         if let Some(mark) = mark_of(text).filter(|mark| plain(text, *mark).is_some()) {
             self.shown[usize::from(mark == ',')] = true;
+            self.groups_by_points |= mark == ',' && text.contains('.');
         }
     }
 
@@ -41,7 +44,12 @@ impl Numbers {
     pub fn plain(&self, text: &str) -> Result<Option<String>, String> {
         let shown = match self.shown {
             [true, false] => Some('.'),
-            [false, true] => Some(','),
+            // One `2,50` that somebody has typed must not make a thousand times more of each `1.500`.
+            [false, true]
+                if self.has_semicolons || self.groups_by_points || !text.contains('.') =>
+            {
+                Some(',')
+            }
             _ => None,
         };
         if let Some(mark) = self.stated.or_else(|| mark_of(text)).or(shown) {

@@ -148,3 +148,15 @@ async fn a_decimal_keeps_its_scale_however_a_spreadsheet_spells_it() {
         assert_eq!(found.rows.concat(), [decimal("1234.50"), decimal("-0.100")], "{text}");
     }
 }
+
+#[tokio::test]
+async fn one_decimal_comma_does_not_make_thousands_of_the_numbers_with_a_point() {
+    let fields = [("n", Type::Decimal)];
+    let found = read("t.csv", "n,x\n1.500,\n\"2,50\",\n", &[], &fields).await.unwrap();
+    assert_eq!(found.rows.concat(), [decimal("2.50")]);
+    assert!(found.unreadable[0].error.contains("may be 1.500 or 1500; set `decimal`"));
+    for text in ["n;x\n1.500;\n2,50;\n", "n,x\n1.500,\n\"1.002,50\",\n"] {
+        let found = read("t.csv", text, &[], &fields).await.unwrap();
+        assert_eq!(found.rows[0], [decimal("1500")], "{text}");
+    }
+}

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 
-use super::{Follower, Work, is_quiet, standing_of};
+use super::{Follower, Held, Work, is_quiet, standing_of};
 use crate::file::entry::{Entry, FileId, Key, Standing};
 use crate::file::input::{Input, Source};
 use crate::file::listing::{Found, Listing, Role, is_missing};
@@ -69,8 +70,7 @@ impl Follower<'_> {
         let original = original.filter(|key| !found.is_named() && self.table.entry(*key).is_some());
         let verdict = match original {
             Some(key) if !self.lost.contains_key(&key) => Ok(Verdict::Copy(key)),
-            _ if found.is_named() => self.judge_named(found),
-            _ => self.judge_rotated(found, original),
+            _ => self.judge_afresh(found, original),
         };
         match verdict {
             Ok(verdict) => verdict,
@@ -82,7 +82,9 @@ impl Follower<'_> {
             {
                 self.needs_listing = true;
                 // Its original must not be forgotten meanwhile.
-                self.lost.range_mut(Key::range(found.family)).for_each(|(_, it)| it.0 = self.round);
+                for family in found.earlier_families().chain([found.family]) {
+                    self.lost.range_mut(Key::range(family)).for_each(|(_, it)| it.0 = self.round);
+                }
                 Verdict::Later
             }
             // Logs are also compressed in ways that Gale cannot read, such as xz.
@@ -93,9 +95,49 @@ impl Follower<'_> {
                 tracing::warn!("{path} is taken for a copy of a log that has been read: {error}");
                 Verdict::Read
             }
+            Err(_) if found.is_doubtful() => Verdict::Read,
             // What is wrong with it shows when it is read.
             Err(_) => Verdict::New,
         }
+    }
+
+    fn judge_afresh(&mut self, found: &Found, original: Option<Key>) -> io::Result<Verdict> {
+        for family in found.earlier_families().filter(|it| self.table.has(*it)) {
+            match self.judge_rotated(found, family, None)? {
+                Verdict::New => {}
+                // An original is truncated or deleted as soon as it has been copied. If it stays, the two
+                // are files in their own right.
+                Verdict::Copy(_) | Verdict::Later if self.has_settled(found)? => {}
+                Verdict::Copy(_) | Verdict::Later => {
+                    self.needs_listing = true;
+                    return Ok(Verdict::Later);
+                }
+                verdict => return Ok(verdict),
+            }
+        }
+        if found.is_named() {
+            return self.judge_named(found);
+        }
+        Ok(match self.judge_rotated(found, found.family, original)? {
+            Verdict::New if found.is_doubtful() && !self.was_rotated_away(found.family) => {
+                Verdict::Read
+            }
+            verdict => verdict,
+        })
+    }
+
+    /// By the time of its last change of any sort, because a copy may be given its original's time.
+    fn has_settled(&self, found: &Found) -> io::Result<bool> {
+        let (_, facts) = self.reader.job.open_file(&found.path)?;
+        Ok(is_quiet(facts.ctime().saturating_mul(1_000_000) + facts.ctime_nsec() / 1000))
+    }
+
+    /// Whether a file that was being read under the family's name has left that name.
+    fn was_rotated_away(&self, family: i64) -> bool {
+        self.table.family(family).any(|(key, it)| match it.standing {
+            Standing::Named => self.lost.contains_key(&key) && it.id != FileId::UNKNOWN,
+            standing => standing == Standing::Moved,
+        })
     }
 
     fn has_rotated(&self, family: i64) -> bool {
@@ -119,8 +161,14 @@ impl Follower<'_> {
         Ok(Verdict::New)
     }
 
-    /// `original` is the lost entry that the file was seen to be a copy of.
-    fn judge_rotated(&self, found: &Found, original: Option<Key>) -> io::Result<Verdict> {
+    /// Compares the file with those of `family`. `original` is the lost entry that it was seen to be a
+    /// copy of.
+    fn judge_rotated(
+        &self,
+        found: &Found,
+        family: i64,
+        original: Option<Key>,
+    ) -> io::Result<Verdict> {
         let job = &self.reader.job;
         let source = job.open(&found.path)?;
         let input = job.input(&source, true)?;
@@ -135,7 +183,7 @@ impl Follower<'_> {
         let is_short = |mark: &Mark| {
             Ok::<_, io::Error>(job.input(&source, true)?.length()? < mark.place.offset)
         };
-        let lost = self.lost.range(Key::range(found.family));
+        let lost = self.lost.range(Key::range(family));
         let lost = lost.filter_map(|(key, _)| Some((*key, self.table.entry(*key)?)));
         let mut is_read = original.is_some();
         for (key, entry) in lost.filter(|(_, entry)| is_candidate(entry)) {
@@ -149,7 +197,7 @@ impl Follower<'_> {
         if is_read {
             return Ok(Verdict::Read);
         }
-        let live = self.table.family(found.family).take(MOST_ORIGINALS);
+        let live = self.table.family(family).take(MOST_ORIGINALS);
         for (key, entry) in
             live.filter(|(key, entry)| !self.lost.contains_key(key) && is_candidate(entry))
         {
@@ -162,11 +210,23 @@ impl Follower<'_> {
                 return Ok(Verdict::Copy(key));
             }
         }
+        if self.has_unread_original(family, &input) {
+            return Ok(Verdict::Later);
+        }
         match self.start_of_named(found, &input) {
             Some(verdict) => Ok(verdict),
             // Until a compressed file is whole, it may have too little text to show whose copy it is.
             None => input.length().map(|_| Verdict::New),
         }
+    }
+
+    /// Whether a file that is kept open, and of which nothing has been read yet, begins as the copy does.
+    fn has_unread_original(&self, family: i64, copy: &Input) -> bool {
+        let unread = self.table.family(family).filter(|(_, entry)| !entry.mark.is_begun());
+        unread.filter_map(|(key, _)| self.held.get(&key)).any(|Held { file, .. }| {
+            let source = file.metadata().map(|facts| Source::of(file.clone(), &facts));
+            source.and_then(|it| self.reader.job.input(&it, true)).is_ok_and(|it| copy.begins(&it))
+        })
     }
 
     /// For a copy that is too small to hold its original's head, or whose original has not been read.

@@ -13,7 +13,7 @@ use super::search::search;
 use super::{Follower, Work, has_news};
 use crate::file::entry::{Entry, FileId, Key, Standing};
 use crate::file::input::Source;
-use crate::file::listing::{Found, Role};
+use crate::file::listing::{Found, Listing, Role};
 use crate::file::position::Mark;
 
 /// A deleted file is kept open for its writer until it has not changed for this long.
@@ -119,7 +119,20 @@ impl Follower<'_> {
             (is_unknown || *round != self.round)
                 && (!self.held.contains_key(key) || since.elapsed() >= LINGER)
         };
-        for (key, _) in Vec::from_iter(self.lost.extract_if(.., is_due)) {
+        for (key, (round, _)) in Vec::from_iter(self.lost.extract_if(.., is_due)) {
+            // A folder's files are often deleted once they are read, so only a single log is named.
+            if let (Listing::File(path), 1) = (&self.reader.job.listing, round)
+                && let Some(entry) =
+                    self.table.entry(key).filter(|it| it.standing == Standing::Named)
+                && entry.mark.is_begun()
+            {
+                tracing::warn!(
+                    "{} was truncated or deleted while it was not followed, and no copy lies beside it; \
+                     whatever it had after line {} is not read",
+                    path.display(),
+                    entry.mark.place.line
+                );
+            }
             self.held.remove(&key);
             self.give_up_unended(key)?;
             self.table.remove(key, &self.reader.outbox)?;

@@ -269,7 +269,11 @@ impl Follower<'_> {
                 |key| self.table.entry(key).is_some_and(|it| it.standing == Standing::Named);
             let key = match self.table.key_of(found.id) {
                 Some(key) if key.family == found.family && is_named(key) => key,
-                None if self.table.family(found.family).next().is_none() => {
+                None if !found
+                    .earlier_families()
+                    .chain([found.family])
+                    .any(|it| self.table.has(it)) =>
+                {
                     self.table.add(found.family, Entry::new(found.id), self.round)
                 }
                 _ => {

@@ -199,14 +199,19 @@ impl Follower<'_> {
     /// Says once that a quiet file's last record is being waited for, and whether it has said so now.
     fn warn_of_unended(&mut self, key: Key) -> bool {
         let is_quiet = self.table.files.get(&key).is_some_and(|it| !it.awaits_quiet);
-        let Some(Unended { file, is_logged: is_logged @ false, .. }) =
+        let Some(Unended { file, record, is_logged: is_logged @ false }) =
             self.unended.get_mut(&key).filter(|_| is_quiet)
         else {
             return false;
         };
-        tracing::warn!(
-            "{file} ends in the middle of a line, which is read when its line end comes"
-        );
+        match record.ends_with(b"\n") {
+            true => {
+                tracing::warn!("{file} ends in a record that is not whole; a quote may be open")
+            }
+            false => tracing::warn!(
+                "{file} ends in the middle of a line, which is read when its line end comes"
+            ),
+        }
         *is_logged = true;
         true
     }

@@ -60,6 +60,10 @@ impl Table {
         self.files.range(Key::range(family)).rev().map(|(key, it)| (*key, &it.entry))
     }
 
+    pub fn has(&self, family: i64) -> bool {
+        self.family(family).next().is_some()
+    }
+
     /// Adds a file that the listing with the number `seen` had. The journal hears of it at `update`.
     pub fn add(&mut self, family: i64, entry: Entry, seen: u32) -> Key {
         let key = Key::next(family, &self.files);

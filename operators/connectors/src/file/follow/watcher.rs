@@ -104,7 +104,7 @@ impl Watcher {
                     let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
                     events.needs_listing |= (is_new || is_gone) && listing.enter(*reach, name) != 0;
                 }
-                Some(wanted) if is_gone || wanted != name => {
+                Some(wanted) if is_gone || *wanted != *name => {
                     events.needs_listing = true;
                     rotations.extend(flags.contains(ReadFlags::MOVED_FROM).then(|| event.cookie()));
                 }

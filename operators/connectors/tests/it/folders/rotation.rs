@@ -6,9 +6,11 @@ use std::os::unix::fs::FileExt;
 
 use gale_operator::Spout;
 use gale_operator::testing::Component;
+use gale_tuple::Value;
 
-use super::{Folder, expect_only, open};
+use super::{Folder, expect, expect_only, open};
 use crate::compressed::gzip;
+use crate::csv::component;
 
 /// Runs `change` while the spout is running, or else between a stop and a resume.
 async fn around(
@@ -196,4 +198,100 @@ async fn a_folder_from_a_backup_is_read_on_and_a_file_with_other_contents_from_i
     })
     .await;
     expect_only(&mut *spout, &["more", "other", "lines"]).await;
+}
+
+/// What `gzip` does, with the name that the log has by then.
+fn compress(folder: &Folder, name: &str, packed: &str) {
+    folder.append(packed, gzip(&fs::read_to_string(folder.path(name)).unwrap()));
+    fs::remove_file(folder.path(name)).unwrap();
+}
+
+#[tokio::test]
+async fn each_line_comes_once_through_rotations_that_keep_the_extension() {
+    let cases = ["app.log", "*.log", "app*"].into_iter().flat_map(|it| [(it, false), (it, true)]);
+    let runs = cases.map(async |(path, stops)| {
+        let folder = Folder::with(&[("app.log", "one\n")]);
+        let mut component = folder.watched(path, "line");
+        let mut spout = open(&component).await;
+        expect_only(&mut *spout, &["one"]).await;
+        let steps: [(&str, &(dyn Fn() + Sync)); 5] = [
+            ("compressed", &|| compress(&folder, "app.log", "app-20260501.log.gz")),
+            ("copied", &|| {
+                fs::copy(folder.path("app.log"), folder.path("app.1.log")).unwrap();
+                File::create(folder.path("app.log")).unwrap();
+            }),
+            ("shifted", &|| {
+                compress(&folder, "app.1.log", "app.2.log.gz");
+                folder.rename("app.log", "app.1.log");
+            }),
+            ("renamed", &|| folder.rename("app.log", "app-2026-05-02T10-00-00.000.log")),
+            ("packed later", &|| {
+                let name = "app-2026-05-02T10-00-00.000.log";
+                compress(&folder, name, &format!("{name}.gz"));
+            }),
+        ];
+        for (line, rotate) in steps {
+            around((&mut spout, &mut component), stops, || {
+                folder.append("app.log", format!("{line}\n"));
+                rotate();
+            })
+            .await;
+            expect_only(&mut *spout, &[line]).await;
+            folder.append("app.log", format!("after {line}\n"));
+            expect_only(&mut *spout, &[&format!("after {line}")]).await;
+        }
+    });
+    tokio::task::JoinSet::from_iter(runs).join_all().await;
+}
+
+#[tokio::test]
+async fn a_file_that_is_only_named_like_a_rotated_one_is_a_file_in_its_own_right() {
+    let folder = Folder::with(&[("app.log", "one\n")]);
+    let mut single = open(&folder.watched("app.log", "line")).await;
+    let mut pattern = open(&folder.watched("*.log", "line")).await;
+    expect_only(&mut *single, &["one"]).await;
+    expect_only(&mut *pattern, &["one"]).await;
+    folder.append("app-20260501.log", "other\n");
+    expect_only(&mut *pattern, &["other"]).await;
+    expect_only(&mut *single, &[]).await;
+    folder.append("app.1.log", "one\ntwo\n");
+    expect(&mut *pattern, &["one", "two"]).await;
+    expect_only(&mut *single, &[]).await;
+}
+
+#[tokio::test]
+async fn a_log_that_was_rotated_twice_during_a_stop_is_read_through() {
+    let folder = Folder::with(&[("app.log", "one\n")]);
+    let mut component = folder.watched("app.log", "line");
+    let mut spout = open(&component).await;
+    expect_only(&mut *spout, &["one"]).await;
+    around((&mut spout, &mut component), true, || {
+        folder.rename("app.log", "app.2.log");
+        folder.append("app.1.log", "two\n");
+        folder.append("app.log", "three\n");
+    })
+    .await;
+    expect_only(&mut *spout, &["two", "three"]).await;
+}
+
+#[tokio::test]
+async fn an_empty_log_that_is_written_and_compressed_between_two_looks_is_read_once() {
+    let folder = Folder::with(&[("app.log", "")]);
+    let mut spout = open(&folder.watched("app.log", "line")).await;
+    expect_only(&mut *spout, &[]).await;
+    folder.append("app.log", "one\n");
+    compress(&folder, "app.log", "app.log.1.gz");
+    expect_only(&mut *spout, &["one"]).await;
+}
+
+#[tokio::test]
+async fn a_table_that_loses_its_header_to_a_truncation_is_read_by_its_columns() {
+    let folder = Folder::with(&[("a.csv", "id,amount\n1,100\n")]);
+    let columns = vec![Value::from("id"), "amount".into()].into();
+    let given = component(&folder.path("a.csv"), &[("follow", true.into()), ("columns", columns)]);
+    let component = Component { options: given.options, ..folder.watched("a.csv", "amount") };
+    let mut spout = open(&component).await;
+    expect_only(&mut *spout, &["100"]).await;
+    fs::write(folder.path("a.csv"), "2,200\n").unwrap();
+    expect_only(&mut *spout, &["200"]).await;
 }

@@ -51,3 +51,23 @@ async fn a_record_that_shows_itself_to_be_whole_needs_no_line_end() {
     folder.age("a.csv.gz", 1);
     expect_only(&mut *open(&folder.watched("*.csv.gz", "n")).await, &["1"]).await;
 }
+
+#[tokio::test]
+async fn an_open_quote_holds_back_the_lines_of_its_cell_but_not_the_rows_after_it() {
+    let folder = Folder::with(&[("a.csv", "id,note\n1,a\n2,\"two\nlines\n")]);
+    folder.age("a.csv", 1);
+    let mut spout = open(&folder.watched("a.csv", "note")).await;
+    expect_only(&mut *spout, &["a"]).await;
+    folder.append("a.csv", "\"\n");
+    expect_only(&mut *spout, &["two\nlines\n"]).await;
+
+    for (rows, is_quiet) in [(1, true), (20, false)] {
+        folder.append("a.csv", format!("3,\"cut\n{}", "4,b\n".repeat(rows)));
+        if is_quiet {
+            folder.age("a.csv", 2);
+        }
+        let found = catch_up(&mut *spout).await;
+        let [letter] = &found.unreadable[..] else { panic!("{found:?}") };
+        assert_eq!((found.rows.len(), &letter.raw[..]), (rows, &b"3,\"cut"[..]));
+    }
+}
