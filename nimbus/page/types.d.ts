@@ -181,6 +181,7 @@ declare namespace Api {
     component: string;
     task: number;
     text: string;
+    wordings: string[];
     first: string;
     last: string;
   }

@@ -7,6 +7,10 @@ use crate::ErrorGroup;
 /// How many groups one component has.
 const MOST: usize = 20;
 
+/// How many wordings a group keeps, and how many characters of each.
+const WORDINGS: usize = 5;
+const WORDING_CHARS: usize = 300;
+
 /// How many words of an error's first line, and how many frames of its stack, are compared.
 const WORDS: usize = 64;
 const FRAMES: usize = 8;
@@ -16,11 +20,19 @@ const FRAMES: usize = 8;
 pub struct ErrorGroups(Vec<(Shape, ErrorGroup)>);
 
 impl ErrorGroups {
-    pub fn add(&mut self, new: ErrorGroup) {
+    pub fn add(&mut self, mut new: ErrorGroup) {
         let shape = Shape::of(&new.text);
+        if new.wordings.is_empty() {
+            let line = new.text.lines().next().unwrap_or_default();
+            new.wordings.push(format!("{line:.WORDING_CHARS$}"));
+        }
         match self.0.iter_mut().find(|(known, _)| known.is_like(&shape)) {
-            Some((_, known)) if new.last < known.last => known.count += new.count,
+            Some((_, known)) if new.last < known.last => {
+                known.count += new.count;
+                known.wordings = merged(new.wordings, std::mem::take(&mut known.wordings));
+            }
             Some((_, known)) => {
+                new.wordings = merged(std::mem::take(&mut known.wordings), new.wordings);
                 let ErrorGroup { id, first, count, .. } = *known;
                 *known = ErrorGroup { id, first, count: count + new.count, ..new };
             }
@@ -54,6 +66,18 @@ impl ErrorGroups {
     }
 }
 
+fn merged(mut older: Vec<String>, newer: Vec<String>) -> Vec<String> {
+    older.retain(|old| !newer.iter().any(|new| plain_words(old).eq(plain_words(new))));
+    older.extend(newer);
+    older.split_off(older.len().saturating_sub(WORDINGS))
+}
+
+/// What is in quotes is a value, and is left out. A word with a digit is a number or an id, and is `None`.
+fn plain_words(line: &str) -> impl Iterator<Item = Option<&str>> {
+    let unquoted = line.split('"').step_by(2).flat_map(str::split_whitespace).take(WORDS);
+    unquoted.map(|word| Some(word).filter(|it| !it.contains(|c: char| c.is_ascii_digit())))
+}
+
 /// What is compared of an error.
 #[derive(Clone, Debug, Hash)]
 struct Shape {
@@ -70,17 +94,13 @@ impl Shape {
         let frames = Vec::from_iter(frames.take(FRAMES));
         let place = (!frames.is_empty()).then(|| hash(&frames));
         let head = if place.is_some() { head.split(": ").next().unwrap_or(head) } else { head };
-        // What is in quotes is a value, and a word with a digit is a number or an id.
-        let unquoted = head.split('"').step_by(2).flat_map(str::split_whitespace);
-        let plain =
-            unquoted.map(|word| Some(word).filter(|it| !it.contains(|c: char| c.is_ascii_digit())));
-        Self { place, words: plain.take(WORDS).map(|word| hash(&word)).collect() }
+        Self { place, words: plain_words(head).map(|word| hash(&word)).collect() }
     }
 
     /// One word in four may differ, since it may be a name. The first may not.
     fn is_like(&self, other: &Self) -> bool {
         let differences = self.words.iter().zip(&other.words).filter(|(a, b)| a != b).count();
-        let allowed = (self.words.len() + 1) / 4;
+        let allowed = self.words.len() / 4;
         (self.place, self.words.len(), self.words.first())
             == (other.place, other.words.len(), other.words.first())
             && differences <= allowed
@@ -117,7 +137,7 @@ mod tests {
             assert_eq!(counts([first, second]), [(second.into(), 2)]);
         }
         let different = [
-            ["connection refused", "connection reset"],
+            ["database connection refused", "database connection timeout"],
             ["KeyError: 'a'\n  at f (b.py:3)", "KeyError: 'a'\n  at f (b.py:4)"],
             ["KeyError: 'a'\n  at f (b.py:3)", "TypeError: 'a'\n  at f (b.py:3)"],
             ["the field is missing", "the total was negative"],
@@ -125,6 +145,16 @@ mod tests {
         for pair in different {
             assert_eq!(counts(pair).len(), 2, "{pair:?}");
         }
+    }
+
+    #[test]
+    fn a_group_keeps_each_wording_of_its_errors() {
+        let mut groups = ErrorGroups::default();
+        for head in ["Error: 1 timed out", "Error: 2 was refused", "Error: 3 timed out"] {
+            groups.add(ErrorGroup { text: format!("{head}\n  at f"), ..ErrorGroup::default() });
+        }
+        let wordings = Vec::from_iter(groups.take().map(|it| it.wordings));
+        assert_eq!(wordings, [["Error: 2 was refused", "Error: 3 timed out"]]);
     }
 
     #[test]

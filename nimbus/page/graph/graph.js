@@ -1,7 +1,7 @@
 // The live graph of a topology.
 
 import { h } from "../dom.js";
-import { bottleneck } from "../topology/verdict.js";
+import { bottleneck, flagOf } from "../topology/verdict.js";
 import { sharesLegend } from "../widgets/shares.js";
 import { plotCourses } from "./courses.js";
 import { edgeLabel, edgeLine, edgesOf, flow } from "./edges.js";
@@ -65,7 +65,7 @@ export class Graph {
           "svg.canvas",
           { drawn, tabindex: 0, role: "group", "aria-label": HELP, ...viewport.handlers },
           patterns(),
-          h("g.world", {}, this.#edges(edges, scope.selected), this.#nodes(scope, slowest)),
+          h("g.world", {}, this.#edges(edges, scope.selected), this.#nodes(scope)),
         ),
         minimap(layout, slowest, (event) => viewport.jump(event)),
       ),
@@ -113,16 +113,13 @@ export class Graph {
     ];
   }
 
-  /**
-   * @param {Page.Scope} scope
-   * @param {string | null} slowest
-   */
-  #nodes({ topology, selected, select }, slowest) {
+  /** @param {Page.Scope} scope */
+  #nodes({ topology, selected, select }) {
     return Array.from(this.#layout.nodes, ([id, spot]) =>
       node(id, topology.components[id], spot, {
         labels: this.#labels.map((it) => it.get(id) ?? id),
         isDimmed: this.#finder.excludes(id),
-        isBottleneck: id === slowest,
+        flag: flagOf(topology, id),
         isSelected: id === selected,
         toggle: () => {
           // What was clicked must not slide from under the pointer.

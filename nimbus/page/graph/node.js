@@ -15,10 +15,10 @@ export const LABEL_LENGTHS = [18, 12];
  * @param {string} id
  * @param {Api.Component | undefined} component None for `dead-letters`.
  * @param {import("./layout.js").Spot} spot
- * @param {{ labels: string[], isDimmed: boolean, isBottleneck: boolean, isSelected: boolean, toggle(): void, reveal(): void }} state
+ * @param {{ labels: string[], isDimmed: boolean, flag: string | null, isSelected: boolean, toggle(): void, reveal(): void }} state
  */
 export function node(id, component, { x, y }, state) {
-  const { labels, isDimmed, isBottleneck, isSelected, toggle, reveal } = state;
+  const { labels, isDimmed, flag, isSelected, toggle, reveal } = state;
   const place = { key: id, "data-id": id, transform: `translate(${x} ${y - NODE.height / 2})` };
   const box = h("rect.box", { ...NODE, rx: 9 });
   if (!component) {
@@ -26,7 +26,7 @@ export function node(id, component, { x, y }, state) {
     return h("g.node.implied", place, box, h("text.muted", middle, id));
   }
   const { role, source, tasks, load } = component;
-  const words = `${id}, ${role}${isBottleneck ? ", the bottleneck" : ""}${load ? `: ${inWords(load)}` : ""}`;
+  const words = `${id}, ${role}${flag ? `, ${flag.toLowerCase()}` : ""}${load ? `: ${inWords(load)}` : ""}`;
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
@@ -39,7 +39,7 @@ export function node(id, component, { x, y }, state) {
     "g.node",
     {
       ...place,
-      class: [isBottleneck && "bottleneck", isSelected && "selected", isDimmed && "dimmed"],
+      class: [flag && "flagged", isSelected && "selected", isDimmed && "dimmed"],
       role: "button",
       tabindex: 0,
       "aria-label": words,
@@ -69,12 +69,12 @@ export function node(id, component, { x, y }, state) {
     ),
     h("text.far", { x: PAD, y: 33 }, labels[1]),
     bar(load),
-    isBottleneck &&
+    flag &&
       h(
         "g.flag",
         {},
         h("rect", { x: PAD, y: -10, width: 92, height: 17, rx: 4 }),
-        h("text", { x: PAD + 46, y: 2.5 }, "BOTTLENECK"),
+        h("text", { x: PAD + 46, y: 2.5 }, flag),
       ),
   );
 }

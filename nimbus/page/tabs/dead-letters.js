@@ -33,7 +33,10 @@ export class DeadLettersTab {
     if (isHandled && (isLocal || (topology.parked === 0 && pages.letters.length === 0)))
       return empty(handling(topology));
     if (isLocal) return empty("`gale run` parks none. A bolt that reads `dead-letters` gets them.");
-    const none = pages.filter ? "No letter on this page has that text." : "No dead letters.";
+    const unfound = pages.next
+      ? "None of the newer letters has that text. Older searches on."
+      : "No letter has that text.";
+    const none = pages.filter ? unfound : "No dead letters.";
     return [
       this.#replayBar(topology),
       isHandled && h("p.toolbar", {}, h("span", {}, prose(handling(topology)))),
@@ -52,7 +55,9 @@ export class DeadLettersTab {
   /** @param {Api.Topology} topology */
   #replayBar(topology) {
     const { parked, replay } = topology;
-    const obstacle = replayObstacle(topology);
+    const isFiltered = this.#pages.filter !== "";
+    const obstacle =
+      replayObstacle(topology) ?? (isFiltered ? "To replay all, clear the filter." : null);
     return h(
       "div.toolbar",
       {},
@@ -76,7 +81,10 @@ export class DeadLettersTab {
   /** @type {(look: string, label: string, topology: Api.Topology, id: string | null) => Page.Child} */
   #replayButton = (look, label, topology, id) => {
     const { isRunning } = this.#replaying;
-    const disabled = isRunning || topology.parked === 0 || replayObstacle(topology) !== null;
+    // With a filter, "all" could be taken for the letters that are listed.
+    const isUnclear = id === null && this.#pages.filter !== "";
+    const disabled =
+      isRunning || isUnclear || topology.parked === 0 || replayObstacle(topology) !== null;
     const onclick = async () => {
       const shows = (/** @type {Api.Topology} */ now) =>
         now.epoch > topology.epoch && now.replay !== null;

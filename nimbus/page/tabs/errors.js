@@ -62,7 +62,7 @@ export class ErrorsTab {
   /** @param {Api.ErrorGroup} group */
   #entry(group) {
     const key = keyOf(group);
-    const { task, text } = this.#opened.get(key) ?? group;
+    const { task, text, wordings } = this.#opened.get(key) ?? group;
     const ontoggle = (/** @type {ToggleEvent} */ { newState }) => {
       if (newState === "closed") this.#opened.delete(key);
       else if (!this.#opened.has(key)) this.#opened.set(key, group);
@@ -76,10 +76,15 @@ export class ErrorsTab {
         time(group.last),
         h("span.name", {}, taskName(group.component, task)),
         h("span.gist", {}, text.split("\n")[0]),
+        wordings.length > 1 && h("span.muted", {}, "in several wordings"),
         group.count > 1 &&
           h("span.muted", {}, `${count(group.count)} times since `, time(group.first)),
       ),
       h("pre", {}, text),
+      wordings.length > 1 && [
+        h("p.muted", {}, "Its latest wordings:"),
+        h("pre", {}, wordings.join("\n")),
+      ],
     );
   }
 }

@@ -1,5 +1,6 @@
 // Nimbus does the filtering, since it keeps far more lines than the page does.
 
+import { choose, chosen } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { Feed } from "../feed.js";
@@ -17,7 +18,7 @@ export class LogsTab {
   title = "Logs";
   #tail = new Tail();
   /** What is wanted. Each change makes a new one. */
-  #query = { filter: "", limit: STEP };
+  #query = { filter: chosen("log") ?? "", limit: STEP };
   /**
    * The end of the log with no gap in it, how many lines that fit come before it, and how many lines
    * Nimbus no longer has.
@@ -43,6 +44,7 @@ export class LogsTab {
   /** @type {(filter: string, limit: number) => void} */
   #ask = (filter, limit) => {
     this.#query = { filter, limit };
+    choose("log", filter || null);
     refreshNow();
   };
 

@@ -70,10 +70,14 @@ function notes({ state, diagnosis, waiting, parked, reopened, scaling }, points,
   const shed = recent.reduce((mean, it) => mean + it.shed_per_second / recent.length, 0);
   const late = recent.reduce((mean, it) => mean + it.late_per_second / recent.length, 0);
   const decision = scaling.at(-1);
+  // The two are worded at different moments, so their counts of seconds may differ.
+  const gist = (/** @type {string} */ text) => text.toLowerCase().replace(/\d+ s\b/g, "");
+  const isSaid = (/** @type {string} */ why) => gist(diagnosis?.text ?? "").includes(gist(why));
   return [
     // With no diagnosis of trouble, the first is the verdict.
     waiting
       .slice(diagnosis && diagnosis.cause !== "none" ? 0 : 1)
+      .filter((why) => !isSaid(why))
       .map((why) => note(`Waiting: ${why}`)),
     failed > 0 && note(`Tuples fail at ${rate(failed)}.`, "errors", "See why"),
     late > 0 && note(`Tuples come late at ${rate(late)}.`, "components", "See where"),

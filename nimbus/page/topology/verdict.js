@@ -19,14 +19,17 @@ const CAUSES = new Map([
 /** With these no results come at all. */
 const GRAVE = ["lost-worker", "hanging", "checkpoint"];
 
-/** The component that these name does not limit the throughput. */
-const NO_BOTTLENECK = ["none", "silent-split", "late"];
+/** The component that these name does not limit the throughput, and has this flag in the graph. */
+const FLAGS = new Map([
+  ["silent-split", "WAITING"],
+  ["late", "LATE INPUT"],
+]);
 
 const STATES = new Map([
   ["starting", ["Starting", "Its workers are opening their tasks."]],
   ["active", ["Measuring", "A diagnosis takes a few seconds."]],
   ["inactive", ["Paused", "Its spouts emit nothing until it is activated."]],
-  ["rebalancing", ["Rebalancing", "Its tasks are moving to a new plan."]],
+  ["rebalancing", ["Moving its tasks", "They are starting under a new plan."]],
   [
     "killing",
     ["Being killed", "Its spouts have stopped, and it ends when their tuples are through."],
@@ -60,7 +63,15 @@ export function verdict({ state, error, diagnosis, waiting }) {
 
 /** @param {Api.Summary} topology */
 export const bottleneck = ({ diagnosis }) =>
-  diagnosis && !NO_BOTTLENECK.includes(diagnosis.cause) ? diagnosis.component : null;
+  diagnosis && diagnosis.cause !== "none" && !FLAGS.has(diagnosis.cause)
+    ? diagnosis.component
+    : null;
+
+/** @type {(topology: Api.Summary, id: string) => string | null} */
+export const flagOf = ({ diagnosis }, id) =>
+  diagnosis?.component === id && diagnosis.cause !== "none"
+    ? (FLAGS.get(diagnosis.cause) ?? "BOTTLENECK")
+    : null;
 
 /** @param {Api.Summary} topology */
 export const hasEnded = ({ state }) => ["finished", "failed", "killed"].includes(state);

@@ -132,7 +132,20 @@ fn has_text(value: &Value, text: &str) -> bool {
         Value::Null => false,
         Value::String(own) => own.to_lowercase().contains(text),
         Value::Array(items) => items.iter().any(|item| has_text(item, text)),
-        Value::Object(fields) => fields.values().any(|field| has_text(field, text)),
+        Value::Object(fields) => fields.iter().any(|(name, field)| {
+            // A field may be copied as the list shows it, or from the JSON of an opened letter.
+            let forms = || {
+                let json = field.to_string();
+                [
+                    format!("{name}={json}"),
+                    format!("\"{name}\": {json}"),
+                    format!("\"{name}\":{json}"),
+                ]
+            };
+            has_text(field, text)
+                || (text.contains(['=', '"'])
+                    && forms().iter().any(|it| it.to_lowercase().contains(text)))
+        }),
         other => other.to_string().contains(text),
     }
 }

@@ -87,12 +87,13 @@ pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> A
         }
         Ok::<_, Refusal>(errors.newest_first())
     });
-    let error = |ErrorGroup { id, component, task, text, count, first, last }| {
+    let error = |ErrorGroup { id, component, task, text, count, first, last, wordings }| {
         json!({
             "id": format!("{id:016x}"),
             "component": component,
             "task": task,
             "text": text,
+            "wordings": wordings,
             "count": count.max(1),
             "first": json::time(first),
             "last": json::time(last),

@@ -88,6 +88,9 @@ fn old_lines_rare_errors_and_whole_letters_are_found() {
     browser.reload();
     browser.fill("#logs input", "SAW <7>");
     browser.await_text("#logs .line", "saw <7>");
+    browser.reload();
+    browser.await_text("#logs .line", "saw <7>");
+    assert_eq!(browser.texts("#logs .line").len(), 1);
 
     open_tab(browser, "Dead letters");
     browser.click("#dead-letters button", "Pause");
@@ -101,6 +104,13 @@ fn old_lines_rare_errors_and_whole_letters_are_found() {
         }
     }
     assert_eq!(listed.len(), 151);
+    for copied in ["n=829", "\"n\": 829"] {
+        browser.fill("#dead-letters input", "no such text");
+        browser.await_text("#dead-letters", "No letter has that text");
+        browser.fill("#dead-letters input", copied);
+        browser.await_text("#dead-letters summary", "n=829");
+    }
+    assert_eq!(browser.texts("#dead-letters button.primary:disabled"), ["Replay all"]);
     browser.fill("#dead-letters input", "CAF\u{c9}");
     browser.click("#dead-letters summary", "unreadable");
     browser.await_text("#dead-letters .raw", "{\"n\": caf\u{e9}");

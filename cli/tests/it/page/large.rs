@@ -57,9 +57,9 @@ fn a_hundred_components_do_not_overlap_and_the_bottleneck_is_in_view() {
     browser.open(&url);
     browser.click("#topologies a", "large");
 
-    browser.await_text(".node.bottleneck .id", "chain-40");
-    assert_eq!(in_view(browser, ".bottleneck .box"), 1);
-    let [_, top, _, bottom] = boxes(browser, ".bottleneck .id")[0];
+    browser.await_text(".node.flagged .id", "chain-40");
+    assert_eq!(in_view(browser, ".flagged .box"), 1);
+    let [_, top, _, bottom] = boxes(browser, ".flagged .id")[0];
     assert!(bottom - top >= 11.0, "its name is {} pixels high", bottom - top);
 
     let shapes = boxes(browser, ".node .box, .rate rect");

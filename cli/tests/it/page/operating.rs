@@ -42,7 +42,7 @@ fn a_slow_bolt_is_pointed_out_and_the_buttons_change_the_topology() {
 }
 
 fn find_the_bottleneck(browser: &mut Browser) {
-    browser.await_text(".node.bottleneck .id", "slow");
+    browser.await_text(".node.flagged .id", "slow");
     assert_eq!(browser.texts(".node .id"), ["numbers", "quick", "slow", "last"]);
     browser.await_text(".node[data-id=slow]", "% busy");
     browser.await_text(".diagnosis .finding code", "slow");

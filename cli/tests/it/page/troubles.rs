@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gale_testbed::{Browser, Cluster, Layout, http, wait_for};
+use gale_testbed::{Browser, Cluster, Layout, http, loopback, wait_for};
 
 use super::{await_chart, await_gone, await_reading, cluster_running, submit};
 use crate::scratch::gale;
@@ -43,6 +43,15 @@ spouts:
   steady: { use: rate, with: { per_second: 20 }, event_time: { field: time, lag: 2s } }
 bolts:
   count: { use: window, inputs: [steady], with: { size: 1s, aggregates: { n: count() } } }
+"#;
+
+const REFUSED: &str = r#"
+name: refused
+guarantee: exactly-once
+spouts:
+  steady: { use: rate, with: { per_second: 5 } }
+bolts:
+  post: { use: http, inputs: [steady], with: { url: "http://ADDRESS:22998/" } }
 "#;
 
 const HANGING: &str = r#"
@@ -89,6 +98,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     for part in ["inputs of count are late", "the input of old[0] come 60", "Raise lag"] {
         assert!(words.contains(part), "{words}");
     }
+    assert!(!words.contains("under split"), "a built-in spout has no such option: {words}");
     let cells = browser.texts("#components :is(th, tr:last-child td)");
     for column in ["Late", "Dropped"] {
         let at = cells.iter().position(|it| it == column).unwrap();
@@ -107,11 +117,19 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     for part in ["count waits", "the input of quiet[0] has had no tuple", "set idle"] {
         assert!(words.contains(part), "{words}");
     }
+    browser.await_text(".node[data-id=count] .flag", "WAITING");
     browser.await_text(".chart[aria-label='Event-time lag']", "has no watermark yet");
     let words = await_verdict(browser, &cluster, "stopped", silent);
     assert!(words.contains("the input of quiet[0] has been silent"), "{words}");
     await_reading(browser, "Event-time lag", |lag| lag.starts_with("1h"));
     assert!(cluster.gale(&["top"]).ok().stdout.contains("count (silent-split)"));
+
+    cluster.gale(&["kill", "late", "--wait=0"]);
+    submit(&cluster, &REFUSED.replace("ADDRESS", &loopback().to_string()), &[]);
+    let words =
+        await_verdict(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
+    assert!(words.contains("post keeps trying again"), "{words}");
+    assert_eq!(browser.texts(".diagnosis .notes li"), [""; 0]);
 
     // A file in the folder's place makes every write fail.
     let [folder, away] = ["storage/checkpoints", "away"].map(|name| cluster.own_folder(name));

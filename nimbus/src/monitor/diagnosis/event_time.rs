@@ -3,7 +3,7 @@
 
 use gale_operator::units::format_micros;
 use gale_proto::diagnosis::Cause;
-use gale_proto::{Diagnosis, EventTime, SplitStatus, Status, Topology};
+use gale_proto::{Diagnosis, EventTime, SplitStatus, Status, Topology, component};
 
 use super::bottleneck::HELD_BACK;
 use super::percent;
@@ -22,6 +22,8 @@ const FAR_AHEAD: i64 = 60_000_000;
 #[derive(Clone, Copy)]
 struct Source<'a> {
     spout: &'a str,
+    /// A built-in spout tells its splits apart by itself.
+    is_built_in: bool,
     rule: &'a EventTime,
     measure: &'a ComponentMeasure,
     split: &'a SplitStatus,
@@ -34,7 +36,8 @@ pub fn find(topology: &Topology, status: &Status, measures: &Measures) -> Option
         let Some(rule) = spout.event_time.as_ref().filter(|it| it.lag_micros.is_some()) else {
             continue;
         };
-        let source = |split| Source { spout: &spout.id, rule, measure, split };
+        let is_built_in = matches!(spout.source, Some(component::Source::BuiltIn(_)));
+        let source = |split| Source { spout: &spout.id, is_built_in, rule, measure, split };
         let readers = topology.downstream_of(std::slice::from_ref(&spout.id));
         spouts.push((readers, Vec::from_iter(status.splits().iter().map(source))));
     }
@@ -49,7 +52,7 @@ pub fn find(topology: &Topology, status: &Status, measures: &Measures) -> Option
 }
 
 fn silent(bolt: &str, sources: &[Source<'_>]) -> Option<Diagnosis> {
-    let Source { spout, rule, measure, split } =
+    let Source { spout, rule, measure, split, .. } =
         *sources.iter().min_by_key(|it| (it.split.is_idle, it.split.watermark))?;
     // If the one furthest behind is idle, all are, and any of them may move the watermark.
     let silence = match split.is_idle {
@@ -104,10 +107,13 @@ fn late(
         }
         Some((source, name, spout, Some(micros))) => format!(
             " Tuples of {name} come {} behind its latest time, and `lag` allows {}. Raise `lag` \
-             under the `event_time` of `{spout}`, or name the field that tells its sources apart \
-             under `split`.",
+             under the `event_time` of `{spout}`{}.",
             format_micros(micros as f64),
-            format_micros(source.rule.lag_micros.unwrap_or(0) as f64)
+            format_micros(source.rule.lag_micros.unwrap_or(0) as f64),
+            match source.is_built_in {
+                true => "",
+                false => ", or name the field that tells its sources apart under `split`",
+            }
         ),
         Some((_, name, spout, None)) => format!(
             " The watermark has gone on without {name}, as it does while a split is idle. Raise \

@@ -19,12 +19,21 @@ pub fn of(lifecycle: &Lifecycle, status: &Status, measures: &Measures, now: Now)
         let bottleneck = bottleneck::find(lifecycle, measures);
         match lifecycle.stalled_checkpoint(now) {
             // A barrier waits behind a bottleneck, and a commit for a sink that is retrying.
-            Some(stall) if bottleneck.component.is_none() || stall.is_of_storage => Diagnosis {
-                cause: Cause::Checkpoint.into(),
-                text: format!("Its checkpoints have stalled, so sinks commit nothing: {stall}."),
-                commands: vec![format!("gale logs {}", status.name)],
-                ..Diagnosis::default()
-            },
+            Some(stall) if bottleneck.component.is_none() || stall.is_of_storage => {
+                let is_retrying = bottleneck.cause() == Cause::Retrying;
+                let component = bottleneck.component.filter(|_| is_retrying);
+                let retrier = component.as_ref().map(|id| format!(" `{id}` keeps trying again."));
+                Diagnosis {
+                    cause: Cause::Checkpoint.into(),
+                    text: format!(
+                        "Its checkpoints have stalled, so sinks commit nothing: {stall}.{}",
+                        retrier.unwrap_or_default()
+                    ),
+                    component,
+                    commands: vec![format!("gale logs {}", status.name)],
+                    ..Diagnosis::default()
+                }
+            }
             _ => bottleneck,
         }
     })
@@ -35,7 +44,7 @@ pub fn of_lost_worker(lifecycle: &Lifecycle, now: Now) -> Option<Diagnosis> {
     let mut lost = lifecycle.planned().iter().filter(|it| lifecycle.is_lost(it, now));
     let (worker, others) = (lost.next()?, lost.count());
     let (name, seconds) = (worker.name(), lifecycle.silence_of(worker, now).as_secs());
-    let others = if others > 0 { format!(", and so are {others} more") } else { String::new() };
+    let others = if others > 0 { format!(", with {others} more") } else { String::new() };
     Some(Diagnosis {
         cause: Cause::LostWorker.into(),
         text: format!(
