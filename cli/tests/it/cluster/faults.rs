@@ -215,7 +215,7 @@ fn a_supervisor_finds_the_leader_from_a_followers_address() {
 fn a_delayed_kill_survives_a_change_of_leader() {
     let (mut cluster, _, _) = flowing(WITH_PROXIES);
     cluster.machines.iter().for_each(|it| it.from_peers.set_blocked(true));
-    cluster.gale(&["kill", NAME, "-w", "12", "--detach"]).ok().said("is inactive");
+    cluster.gale(&["kill", NAME, "-w", "12", "--detach"]).ok().said("is killing");
     let leader = cluster.leader();
     cluster.nimbus[leader].process = None;
     assert_eq!(cluster.gale(&["wait", NAME, "--json"]).ok().json()["state"], "killed");
