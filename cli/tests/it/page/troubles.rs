@@ -51,7 +51,7 @@ guarantee: exactly-once
 spouts:
   steady: { use: rate, with: { per_second: 5 } }
 bolts:
-  post: { use: http, inputs: [steady], with: { url: "http://ADDRESS:22998/" } }
+  post: { use: http, inputs: [steady], with: { url: "http://ADDRESS/" } }
 "#;
 
 const HANGING: &str = r#"
@@ -84,7 +84,11 @@ fn await_verdict(
 
 #[test]
 fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
-    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    let mut cluster = Cluster::start(&gale(), Layout { supervisors: 0, ..Layout::SMALL });
+    let closed = format!("{}:22998", loopback());
+    for name in ["a", "b"] {
+        cluster.add_supervisor(name, &["--allow-dir=.", &format!("--allow-net={closed}")]);
+    }
     let line = |time: &str| format!("{{\"n\":0,\"time\":\"{time}\"}}\n");
     let an_hour_ago = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(1);
     submit(&cluster, &silent("never"), &[("never.jsonl", "")]);
@@ -125,7 +129,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     assert!(cluster.gale(&["top"]).ok().stdout.contains("count (silent-split)"));
 
     cluster.gale(&["kill", "late", "--wait=0"]);
-    submit(&cluster, &REFUSED.replace("ADDRESS", &loopback().to_string()), &[]);
+    submit(&cluster, &REFUSED.replace("ADDRESS", &closed), &[]);
     let words =
         await_verdict(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
     assert!(words.contains("post keeps trying again"), "{words}");

@@ -23,7 +23,8 @@ fn every_route_and_call_refuses_no_token_and_a_wrong_one_and_only_shows_to_the_r
         (ask("GET /api/v1/openapi.json", Some(TOKEN)).json(), vec!["GET /metrics".to_owned()]);
     for (path, methods) in file["paths"].as_object().unwrap() {
         let name = if path.starts_with("/supervisors") { "a" } else { Numbers::NAME };
-        let path = path.replace("{name}", name).replace("{component}", "pass");
+        let path =
+            path.replace("{name}", name).replace("{component}", "pass").replace("{id}", "0.0");
         routes.extend(
             methods
                 .as_object()
@@ -36,7 +37,11 @@ fn every_route_and_call_refuses_no_token_and_a_wrong_one_and_only_shows_to_the_r
     for route in &routes {
         ask(route, None).is(401, "www-authenticate: Bearer");
         ask(route, Some(WRONG)).is(401, "the token is wrong");
-        let (status, text) = if route.starts_with("GET") { (200, "") } else { (403, "read-only") };
+        let (status, text) = match route.starts_with("GET") {
+            true if route.ends_with("/dead-letters/0.0") => (404, "no longer parked"),
+            true => (200, ""),
+            false => (403, "read-only"),
+        };
         ask(route, Some(READ_TOKEN)).is(status, text);
     }
     ask("GET /anything/else", None).is(401, "");
