@@ -93,7 +93,8 @@ impl CsvReader {
                 _ => Ok(true),
             };
         }
-        Err(format!("it has {count} cells, and not {}", names.len()))
+        let cells = gale_operator::units::format_count(count as u64, "cell");
+        Err(format!("it has {cells}, and not {}", names.len()))
     }
 
     /// Such a row has empty cells, where one with that word as its data seldom has.

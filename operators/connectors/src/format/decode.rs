@@ -350,7 +350,13 @@ impl Decoder {
         let has_row = match &mut self.parser {
             Parser::Json(_) if self.needs_text && text.trim_ascii_start().is_empty() => false,
             Parser::Json(picker) if self.needs_text => {
-                picker.find(&json).map_err(with_advice)?;
+                let is_file_of_lines = self.format == Format::JsonLines && !self.is_message;
+                picker.find(&json).map_err(|error| match json.trim_ascii_start() {
+                    text if is_file_of_lines && text.starts_with('[') => {
+                        format!("{error}; a file that is one JSON array needs `format: json`")
+                    }
+                    _ => with_advice(error),
+                })?;
                 if self.format == Format::Json && !self.is_message && picker.found_nothing() {
                     picker.refuse_wrapper(&json)?;
                 }

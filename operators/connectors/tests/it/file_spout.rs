@@ -127,6 +127,7 @@ async fn a_json_record_that_does_not_fit_is_set_aside_with_its_line_and_cause() 
         (r#"{"n":1"#, "bad JSON"),
         (r#"{"n":1} {"n":2}"#, "bad JSON"),
         ("[1]", "expected a JSON object, found [1]"),
+        ("[", "a file that is one JSON array needs `format: json`"),
     ];
     for (record, cause) in cases {
         let text = format!("{{\"n\":0}}\n{record}\n{{\"n\":2}}\n");
