@@ -4,9 +4,9 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use gale_operator::state::{Budget, SharedState, State};
 use gale_operator::testing::Component;
 use gale_operator::{Catalogue, Inputs, Output, Role, Stamp};
+use gale_state::{Budget, SharedState, State};
 use gale_testbed::Gale;
 use gale_tuple::abi::Run;
 use gale_tuple::{EncodeRow, Field, Time, Value};

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
-use gale_operator::state::position_blobs;
+use gale_operator::position_blobs;
 use gale_proto::{BlobQuery, Savepoint, SavepointQuery, transport};
 use gale_storage::{MAX_BLOB_BYTES, decode_blob, savepoint};
 use tonic::{Code, Response};

@@ -1,8 +1,8 @@
 use anyhow::{Context, anyhow};
 use gale_connectors::{JsonLines, Writer};
-use gale_operator::state::{Budget, KeyState, State};
 use gale_operator::{key, suggest};
 use gale_proto::{Savepoint, SavepointQuery};
+use gale_state::{Budget, KeyState, State};
 use gale_storage::decode_blob;
 use gale_tuple::abi::Input;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};

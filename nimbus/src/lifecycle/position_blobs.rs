@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gale_operator::state::position_blobs;
+use gale_operator::position_blobs;
 use gale_proto::{BlobName, Positions};
 
 use super::Lifecycle;

@@ -8,7 +8,9 @@ use bytes::Bytes;
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
 
-use crate::state::{PositionStore, Scope, SharedState};
+use gale_state::{Scope, SharedState};
+
+use crate::PositionStore;
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -190,7 +190,7 @@ pub trait Bolt: Send {
     /// lies beyond that, and must not make the tuples of a later run late.
     fn end_of_input(&mut self, _watermark: Time) {}
 
-    /// A snapshot follows: a built-in brings its [records](crate::state::State::put_own) up to date.
+    /// A snapshot follows: a built-in brings its [records](gale_state::State::put_own) up to date.
     fn save(&mut self) {}
 
     /// How much output it has kept back since the last `take_staged`, if it was opened to stage it.

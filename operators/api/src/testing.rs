@@ -7,7 +7,9 @@ use bytes::Bytes;
 use gale_tuple::abi::{Action, Input, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
 
-use crate::state::{PositionStore, Scope, SharedState};
+use gale_state::{Scope, SharedState};
+
+use crate::PositionStore;
 use crate::{
     Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Reading,
     Spout, Stamp, Stateful,

@@ -1,7 +1,7 @@
 //! The `dedupe` bolt. Its one ledger has the time of each tuple that it has let through.
 
-use gale_operator::state::State;
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
+use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Row, Value};
 

@@ -1,7 +1,7 @@
 //! The `join` bolt. Ledgers 1 and 2 have the left and the right tuples that a partner may yet come for.
 
-use gale_operator::state::State;
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
+use gale_state::State;
 use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
 
 use crate::expr::{Condition, Frame, Projection, Record, Rows, Scope};

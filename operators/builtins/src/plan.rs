@@ -3,10 +3,10 @@
 
 use std::marker::PhantomData;
 
-use gale_operator::state::Scope;
 use gale_operator::{
     Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
 };
+use gale_state::Scope;
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Encode, Field, Reader, Type, convert_number};
 

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use gale_operator::state::{Call, Scope, SharedState};
 use gale_operator::{Inputs, Output, Stateful, key};
+use gale_state::{Call, Scope, SharedState};
 use gale_tuple::abi::{
     Action, Event, Input, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
 };
@@ -49,7 +49,9 @@ impl Kept {
             false => floats::for_fractions(given.rows),
         };
         let inputs = &Inputs { rows: converted.as_deref().unwrap_or(given.rows), ..*given };
-        let (head, state) = self.call.begin_with(&self.state.lock(), inputs, Time::now())?;
+        let Inputs { first, runs, rows, stamps, .. } = *inputs;
+        let tuples = gale_state::CallInputs { first, runs, rows, stamps };
+        let (head, state) = self.call.begin_with(&self.state.lock(), &tuples, Time::now())?;
         self.given = head.count;
         let mut left = head.count as u32;
         let runs = inputs.runs.iter().map_while(|run| {

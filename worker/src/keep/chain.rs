@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use gale_operator::state::{GroupSize, Segment};
 use gale_proto::{Blob, BlobSegment, Part};
+use gale_state::{GroupSize, Segment};
 
 /// A restore reads each part, and Nimbus stores their names at each checkpoint. Large state has
 /// one more for each `BYTES_PER_PART`, since only so much is rewritten at a time.
@@ -132,8 +132,7 @@ pub fn record_bytes(segments: &[BlobSegment]) -> usize {
 mod tests {
     use std::collections::HashMap;
 
-    use gale_operator::Inputs;
-    use gale_operator::state::{Budget, Call, Scope, State};
+    use gale_state::{Budget, Call, Scope, State};
     use gale_tuple::abi::Run;
     use gale_tuple::{Encode, EncodeRow, Time};
 
@@ -147,7 +146,7 @@ mod tests {
         let (mut call, mut rows, mut values) =
             (Call::new(vec![Scope::Keyed(vec![0])]), Vec::new(), Vec::new());
         (key,).encode_row(&mut rows);
-        let inputs = Inputs::plain(&[Run { input: 0, count: 1 }], &rows);
+        let inputs = gale_state::CallInputs::plain(&[Run { input: 0, count: 1 }], &rows);
         call.begin_with(state, &inputs, Time(0)).unwrap();
         let written: [&dyn Encode; 4] = [&0, &"n", &value, &None::<i64>];
         written.iter().for_each(|part| part.encode(&mut values));

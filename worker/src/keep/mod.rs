@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_operator::state::{SHARED_GROUP, SharedState};
 use gale_operator::{Bolt, Fault, Opening, Refusals};
 use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
+use gale_state::{SHARED_GROUP, SharedState};
 use gale_tuple::Time;
 use tokio::task::{JoinSet, yield_now};
 

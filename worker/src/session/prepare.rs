@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use gale_operator::state::Budget;
 use gale_operator::{Home, Operator};
 use gale_proto::{Blueprint, Orders, TaskId};
+use gale_state::Budget;
 use tokio::task::JoinSet;
 
 use super::Worker;
@@ -45,7 +45,8 @@ pub async fn prepare(
 
     let fetched = running.values().filter_map(fetched_for).collect();
     let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
-    let budget = Budget { used: state_bytes, limit: topology.state_bytes };
+    let limit_in_words = gale_operator::units::format_size(topology.state_bytes).into();
+    let budget = Budget { used: state_bytes, limit: topology.state_bytes, limit_in_words };
     let recipes = Recipes {
         worker: &worker,
         topology,

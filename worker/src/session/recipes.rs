@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_operator::key::owner_of_row;
-use gale_operator::state::{Budget, Scope, SharedState, State};
 use gale_operator::{Code, Gate, Home, Kind, Opening, Role, Sandbox, Shell, Stateful, template};
 use gale_proto::{self as proto, Commit, Component, Grouping, Need, PARK_ID, TaskId, Topology};
+use gale_state::{Budget, Scope, SharedState, State};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 

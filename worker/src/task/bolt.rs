@@ -3,9 +3,9 @@ use std::future::pending;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use gale_operator::state::{Clock, Fired};
 use gale_operator::{Bolt, Operator, Output};
 use gale_proto::{BlobName, BoltCheckpoint};
+use gale_state::{Clock, Fired};
 use gale_tuple::Time;
 
 use super::driver::{Driver, now};

@@ -8,8 +8,8 @@ mod matcher;
 mod steps;
 mod track;
 
-use gale_operator::state::State;
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Stamp};
+use gale_state::State;
 use gale_tuple::abi::Stream;
 use gale_tuple::{DecodeError, Field, Reader, Time, Type, Value, write};
 use smallvec::SmallVec;

@@ -3,8 +3,8 @@
 //! Ledger 1 counts each period's tuples. Ledger 2 has those that are chosen, with their slots as
 //! serials, so that a checkpoint writes only the slots that have changed.
 
-use gale_operator::state::State;
 use gale_operator::{Options, Output, key};
+use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Reader, Value, write};
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use gale_operator::state::State;
+use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 /// What an entry takes beyond its key and its value.

@@ -6,11 +6,11 @@
 pub mod clock;
 mod ledger;
 
-use gale_operator::state::{SharedState, State};
 use gale_operator::units::format_time;
 use gale_operator::{
     Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, async_trait, json, key,
 };
+use gale_state::{SharedState, State};
 use gale_tuple::abi::{Action, Anchors, InputId, Setup, Stream};
 use gale_tuple::{DecodeError, Field, Reader, Time, write};
 use jiff::SignedDuration;

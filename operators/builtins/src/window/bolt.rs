@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use gale_operator::state::SharedState;
 use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, async_trait};
+use gale_state::SharedState;
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 

@@ -16,10 +16,10 @@ mod stored;
 mod track;
 mod zone;
 
-use gale_operator::state::Scope;
 use gale_operator::{
     Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
 };
+use gale_state::Scope;
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Type};
 

@@ -3,8 +3,8 @@
 //! They are ledger 3, with their roots' sequence numbers as serials. Each is kept as what it gives
 //! to the aggregates, so that an update may change the other fields of the input.
 
-use gale_operator::state::State;
 use gale_operator::{Lineage, Place};
+use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use crate::timed::{Kept, Key, Ledger, Name};

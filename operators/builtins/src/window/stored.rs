@@ -10,7 +10,7 @@
 use std::collections::HashMap;
 
 use gale_operator::Place;
-use gale_operator::state::State;
+use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::keys::Keys;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gale_operator::state::{Budget, SharedState, State};
 use gale_operator::testing::{Component, feed_stamped};
 use gale_operator::{Bolt, Catalogue, Output, Role, Stamp, key};
+use gale_state::{Budget, SharedState, State};
 use gale_tuple::abi::Action;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};
 

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
+use gale_operator::POSITION_BLOBS;
 use gale_operator::Positions;
-use gale_operator::state::POSITION_BLOBS;
 use gale_tuple::Value;
 
 use super::entry::{self, Change, Entry, FileId, Key, Standing, family_of};

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use gale_operator::state::PositionStore;
+use gale_operator::PositionStore;
 
 use super::chunk::{News, Outbox};
 use super::input::Source;

@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_operator::state::PositionStore;
+use gale_operator::PositionStore;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 

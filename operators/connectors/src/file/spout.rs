@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_operator::state::PositionStore;
+use gale_operator::PositionStore;
 use gale_operator::{
     CaughtUp, Ceiling, Declaration, Description, Fault, FileUse, Kind, Next, Opening, Operator,
     Options, Output, Positions, SplitChange, Splitting, Spout, async_trait,

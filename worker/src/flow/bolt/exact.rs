@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use gale_operator::state::Fired;
 use gale_operator::{Output, Stamp};
 use gale_proto::{BoltCheckpoint, Cause};
+use gale_state::Fired;
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
 

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use gale_operator::state::{Budget, State};
+use gale_state::{Budget, State};
 use gale_tuple::{Reader, Time, Value};
 
 use self::cluster::Cluster;

@@ -149,8 +149,7 @@ mod tests {
     use gale_tuple::{EncodeRow, Reader};
 
     use super::*;
-    use crate::Inputs;
-    use crate::state::{Budget, Call, Scope};
+    use crate::{Budget, Call, CallInputs, Scope};
 
     fn state() -> State {
         State::new(0, 1, 4, Budget::unlimited())
@@ -178,7 +177,7 @@ mod tests {
         let (mut state, mut call, mut rows) =
             (state(), Call::new(vec![Scope::Keyed(vec![0])]), Vec::new());
         [0, 1, 0, 2, 1].iter().for_each(|key| (key,).encode_row(&mut rows));
-        let inputs = Inputs::plain(&[Run { input: 0, count: 5 }], &rows);
+        let inputs = CallInputs::plain(&[Run { input: 0, count: 5 }], &rows);
         assert_eq!(call.begin_with(&state, &inputs, Time(0)).unwrap().0.count, 5);
         let mut values = Vec::new();
         (0..3).for_each(|slot| {

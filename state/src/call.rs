@@ -5,14 +5,14 @@
 
 use std::error::Error;
 
-use gale_tuple::abi::{InputId, StateOp};
+use gale_tuple::abi::{InputId, Run, StateOp};
 use gale_tuple::{Encode, EncodeRow, Field, Reader, Time, write};
 
 use super::cells::{self, Cell, Sort};
 use super::collections::{Before, Place};
 use super::slots::Slots;
 use super::{Clock, NO_KEY, State};
-use crate::{Inputs, Stamp, key};
+use crate::{Stamp, key};
 
 /// A read of a list or a map stops once it has this much.
 const PAGE_BYTES: usize = 256 << 10;
@@ -35,6 +35,33 @@ pub enum Scope {
     /// They alone may change shared state.
     Shared,
     Unkeyed,
+}
+
+/// The consecutive tuples that one call of a bolt is given.
+#[derive(Clone, Copy, Debug)]
+pub struct CallInputs<'a> {
+    /// The id of the first tuple. The others count up from it.
+    pub first: InputId,
+    /// Which input of the bolt each tuple came from.
+    pub runs: &'a [Run],
+    pub rows: &'a [u8],
+    /// One stamp for each tuple, or none if their sender has no event time.
+    pub stamps: &'a [Stamp],
+}
+
+impl<'a> CallInputs<'a> {
+    /// Tuples with ids from 0 and no event time.
+    pub fn plain(runs: &'a [Run], rows: &'a [u8]) -> Self {
+        Self { first: InputId(0), runs, rows, stamps: &[] }
+    }
+
+    /// For each tuple, the index of the bolt's input that it came from, and the length of its row.
+    fn iter(&self) -> impl Iterator<Item = (usize, usize)> {
+        let mut reader = Reader::new(self.rows);
+        let inputs = self.runs.iter();
+        let inputs = inputs.flat_map(|run| std::iter::repeat_n(run.input, run.count as usize));
+        inputs.map_while(move |input| Some((input as usize, reader.skip().ok()?.len())))
+    }
 }
 
 /// `begin` it, pass on each `request`, and end it with `commit` or `abort`.
@@ -87,14 +114,14 @@ impl Call {
     pub fn begin_with(
         &mut self,
         state: &State,
-        inputs: &Inputs<'_>,
+        inputs: &CallInputs<'_>,
         now: Time,
     ) -> Result<(Head, Vec<u8>), String> {
         self.begin(now);
         self.first = inputs.first;
         inputs.stamps.clone_into(&mut self.stamps);
         let mut rows = inputs.rows;
-        for (_, input, row) in inputs.iter() {
+        for (input, length) in inputs.iter() {
             self.tuples.push(match self.scopes.get(input) {
                 Some(Scope::Keyed(by)) => self
                     .slots
@@ -104,14 +131,14 @@ impl Call {
                 Some(Scope::Shared) => SHARED,
                 _ => UNKEYED,
             });
-            rows = &rows[row.0.len()..];
+            rows = &rows[length..];
         }
         let (all, values) = (self.slots.len(), self.slots.values(state, now));
         let (mut head, slots) =
             (Head { count: self.tuples.len(), bytes: inputs.rows.len() }, self.slots.len());
         if slots < all {
             head.count = self.tuples.iter().take_while(|slot| **slot < slots as i32).count();
-            head.bytes = inputs.iter().take(head.count).map(|(.., row)| row.0.len()).sum();
+            head.bytes = inputs.iter().take(head.count).map(|(_, length)| length).sum();
             self.tuples.truncate(head.count);
         }
         let mut lists = Vec::with_capacity(3 * head.count + values.len() + 32);

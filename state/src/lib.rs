@@ -6,11 +6,12 @@
 mod call;
 mod cells;
 mod collections;
+pub mod key;
 mod own;
-mod position_store;
 mod read;
 mod slots;
 mod snapshot;
+mod stamp;
 mod table;
 mod timers;
 
@@ -19,15 +20,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gale_tuple::Time;
 
-pub use self::call::{Call, Head, Scope};
+pub use self::call::{Call, CallInputs, Head, Scope};
 use self::cells::{Cell, Sort, cells_of};
-pub use self::position_store::{POSITION_BLOBS, PositionStore, position_blobs};
 pub use self::read::KeyState;
 pub use self::snapshot::{GroupSize, Segment};
+pub use self::stamp::{Lineage, Place, Stamp};
 use self::table::Table;
 pub use self::timers::{Clock, Fired};
 use self::timers::{Timer, Timers};
-use crate::units::format_size;
 
 /// What snapshots call the state that all tasks share.
 pub const SHARED_GROUP: u32 = u32::MAX;
@@ -40,11 +40,13 @@ const NO_KEY: &[u8] = &[0x90];
 pub struct Budget {
     pub used: Arc<AtomicU64>,
     pub limit: u64,
+    /// The limit as an error message gives it, such as `1GiB`.
+    pub limit_in_words: Arc<str>,
 }
 
 impl Budget {
     pub fn unlimited() -> Self {
-        Self { used: Arc::default(), limit: u64::MAX }
+        Self { used: Arc::default(), limit: u64::MAX, limit_in_words: "".into() }
     }
 }
 
@@ -140,7 +142,7 @@ impl State {
         Err(format!(
             "its worker's state has passed the budget of {} (`state_memory`). The last checkpoint \
              is whole: raise that or add workers, and resume",
-            format_size(self.budget.limit)
+            self.budget.limit_in_words
         ))
     }
 
