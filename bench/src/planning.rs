@@ -42,7 +42,8 @@ pub fn measure(rounds: u32) -> anyhow::Result<()> {
 /// From the submitted file to a record that is ready to store.
 fn plan() -> anyhow::Result<f64> {
     let (mut cluster, mut catalogue) = (Cluster::default(), Catalogue::default());
-    gale_connectors::register(&mut catalogue);
+    gale_builtins::register(&mut catalogue);
+    gale_file::register(&mut catalogue);
     for index in 0..SUPERVISORS {
         let labels = [("zone".into(), format!("z{}", index % 4))].into();
         let offer =

@@ -9,17 +9,19 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::anyhow;
+use gale_catalogue::built_ins;
 use gale_operator::Catalogue;
 use gale_operator::turns::TURNS_PER_LOOK;
 use gale_proto::{Submission, Topology};
 use gale_spec::{AnyModule, Diagnostics, Modules, Source, flux};
+use gale_toolchains::cache;
 use gale_wasm::{Cache, Host};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::code::{Found, Resolver};
 use crate::exit::Usage;
+use crate::log;
 use crate::resources::{Archive, Packer};
-use crate::{cache, log};
+use gale_toolchains::{Found, Resolver};
 
 const DEFAULT_FILE: &str = "topology.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -106,7 +108,7 @@ pub fn control_runtime() -> std::io::Result<Handle> {
 
 pub fn load(source: Source) -> anyhow::Result<Loaded> {
     let cache = cache::folder()?;
-    let _in_use = cache::begin_builds(&cache)?;
+    let _in_use = cache::begin_builds(&cache).map_err(|error| Usage(error.to_string()))?;
     let (catalogue, host) = with_code(cache.join("compiled"))?;
     let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
@@ -200,13 +202,6 @@ pub fn this_program(command: &str) -> Command {
     let mut program = Command::new("/proc/self/exe");
     program.arg0("gale").arg(command);
     program
-}
-
-pub fn built_ins() -> Catalogue {
-    let mut catalogue = Catalogue::default();
-    gale_builtins::register(&mut catalogue);
-    gale_connectors::register(&mut catalogue);
-    catalogue
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), String> {

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use gale_connectors::printable;
+use gale_formats::printable;
+use gale_toolchains::console::{self, Console};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -41,6 +42,7 @@ pub fn install(format: Format) {
     let level = std::env::var("GALE_LOG").ok().and_then(|level| level.parse().ok());
     let ours = Targets::new().with_target("gale", level.unwrap_or(Level::INFO));
     tracing_subscriber::registry().with(Lines).with(ours).init();
+    console::install(Console { say, spinner: |doing| Box::new(Spinner::start(doing)) });
 }
 
 /// Prints lines that may hold a user's text. A closed standard error is no reason to stop.

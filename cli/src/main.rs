@@ -1,9 +1,7 @@
-//! The `gale` binary: commands, printing and building guests. It wires the other crates together.
+//! The `gale` binary: commands and printing. It wires the other crates together.
 
-mod cache;
 mod checkpoint;
 mod client;
-mod code;
 mod commands;
 mod daemons;
 mod exit;
@@ -12,7 +10,6 @@ mod local;
 mod log;
 mod report;
 mod resources;
-mod sdk;
 mod signals;
 mod trial;
 mod trust;

@@ -56,7 +56,7 @@ fn pack(folder: PathBuf) -> Result<Archive, Refusal> {
         return Err(Refusal::new(message, "`resources` is relative to the topology file"));
     }
     let (bytes, inputs) =
-        gale_connectors::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
+        gale_multilang::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
             let message = format!("cannot ship `{}`: {cause}", folder.display());
             Refusal::new(message, "keep only the command's own files there")
         })?;

@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::code::is_source;
 use crate::load::{FileArgs, Loaded};
 use crate::{exit, log};
+use gale_toolchains::is_source;
 
 /// Asking is the same on every file system, and sees an editor that saves by renaming.
 const POLL: Duration = Duration::from_millis(200);

@@ -1,8 +1,8 @@
+use gale_spec::AnyModule;
 use gale_spec::flux;
 use serde_json::json;
 
 use crate::exit::Usage;
-use gale_spec::AnyModule;
 
 use crate::load::{self, FileArgs};
 use crate::report;
@@ -19,7 +19,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         let why = "its `spouts` and `bolts` would be lists, with a `className` for each";
         return Err(Usage(format!("{} is not a Flux file: {why}", source.name)).into());
     }
-    let topology = load::translate_if_flux(source, &load::built_ins(), &mut AnyModule)?.text;
+    let topology =
+        load::translate_if_flux(source, &gale_catalogue::built_ins(), &mut AnyModule)?.text;
     match args.file.json {
         true => report::print_json(&json!({ "topology": topology })),
         false => report::print(&topology),

@@ -3,7 +3,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use gale_connectors::{JsonLines, Writer};
+use gale_formats::{JsonLines, Writer};
 use gale_operator::dead_letter;
 use gale_proto::change_request::Action;
 use gale_proto::{Batches, Name, Replay, ReplayRequest, State, Status, transport};

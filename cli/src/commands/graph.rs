@@ -1,4 +1,4 @@
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_operator::dead_letter;
 use gale_proto::{Component, Input, Topology};
 use serde::Serialize;

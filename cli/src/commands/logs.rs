@@ -1,4 +1,4 @@
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_proto::{LogLine, LogQuery};
 
 use super::TopologyArgs;

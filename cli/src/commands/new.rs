@@ -1,11 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use gale_toolchains::{GO, JS, Language, PYTHON, RUST, cache, sdk};
 use include_dir::{Dir, include_dir};
 
-use crate::code::{GO, JS, Language, PYTHON, RUST};
 use crate::exit::Usage;
-use crate::{cache, log, sdk};
+use crate::log;
 
 const SDK_FOLDER: &str = "gale-sdk";
 const SCHEMA_FILE: &str = "topology.schema.json";

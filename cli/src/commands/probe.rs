@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_nimbus::json;
 use gale_proto::trace::State;
 use gale_proto::{ProbeAnswer, ProbeQuery, Sample, Trace};

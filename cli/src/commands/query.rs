@@ -1,5 +1,5 @@
 use anyhow::{Context, anyhow};
-use gale_connectors::{JsonLines, Writer};
+use gale_formats::{JsonLines, Writer};
 use gale_operator::{key, suggest};
 use gale_proto::{Savepoint, SavepointQuery};
 use gale_state::{Budget, KeyState, State};

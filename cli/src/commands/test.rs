@@ -1,5 +1,5 @@
 use anyhow::bail;
-use gale_connectors::printable;
+use gale_formats::printable;
 use serde_json::json;
 
 use crate::exit::Usage;

@@ -132,7 +132,7 @@ async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
         address,
         blobs: storage.clone(),
         storage,
-        catalogue: load::built_ins(),
+        catalogue: gale_catalogue::built_ins(),
         is_local: false,
         max_parked: args.max_parked,
     });

@@ -10,6 +10,7 @@ use gale_operator::{Gate, template};
 use gale_proto::need::Kind;
 use gale_proto::{Access, Locator, Need, Offer, Seat, Verdict, version};
 use gale_supervisor::{LOCK_FILE, Lock, Processes, Supervisor, Workers};
+use gale_toolchains::cache;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -19,7 +20,7 @@ use crate::commands::change;
 use crate::exit::Usage;
 use crate::signals::StopSignals;
 use crate::trust::TrustArgs;
-use crate::{cache, load, log};
+use crate::{load, log};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -166,7 +167,7 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
         }
         Kind::Read => path().and_then(|it| Ok(gate.file(it).map_err(in_words)?.exists())),
         Kind::Write => {
-            path().and_then(|it| Ok(gale_connectors::has_output(&gate.file(it).map_err(in_words)?)))
+            path().and_then(|it| Ok(gale_file::has_output(&gate.file(it).map_err(in_words)?)))
         }
         Kind::Folder => path().and_then(|it| match gate.whole_folder(&it) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),

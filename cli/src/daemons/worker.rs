@@ -10,11 +10,12 @@ use anyhow::{Context, anyhow};
 use gale_operator::{Allowed, Gate, Hosts};
 use gale_proto::Seat;
 use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
+use gale_toolchains::cache;
 use gale_worker::Worker;
 
 use crate::client::NimbusArgs;
 use crate::trust::{CertificateArgs, TrustArgs};
-use crate::{cache, load, log};
+use crate::{load, log};
 
 /// A worker keeps this much of its log, and as much again of what came before.
 const LOG_BYTES: u64 = 16 << 20;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, WorkerStatus};
 use indicatif::{FormattedDuration, HumanCount};
 

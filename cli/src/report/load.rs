@@ -1,6 +1,6 @@
 //! Rates, where time goes, and what to do about it.
 
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_operator::units::{format_micros, format_rate};
 use gale_proto::diagnosis::Cause;
 use gale_proto::{Counters, Load, Status, TaskStatus};

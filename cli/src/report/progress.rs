@@ -65,6 +65,6 @@ fn spout_totals(status: &Status) -> Counters {
 fn uses_terminal(topology: &Topology) -> bool {
     topology.components.iter().filter(|it| it.code().is_none()).any(|it| {
         let is_terminal = if it.is_spout { stdin().is_terminal() } else { stdout().is_terminal() };
-        is_terminal && gale_connectors::uses_standard_stream(it.source_name(), &it.options)
+        is_terminal && gale_file::uses_standard_stream(it.source_name(), &it.options)
     })
 }

@@ -1,4 +1,4 @@
-use gale_connectors::printable;
+use gale_formats::printable;
 
 /// Lines of aligned columns. Those that hold only numbers are set to the right.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {

@@ -1,4 +1,4 @@
-use gale_connectors::printable;
+use gale_formats::printable;
 use gale_operator::units::format_micros;
 use gale_proto::Trace;
 use gale_proto::span::Outcome;

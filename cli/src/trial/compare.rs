@@ -1,6 +1,6 @@
 //! What came out of a stream, beside what was expected.
 
-use gale_connectors::{JsonLines, Writer};
+use gale_formats::{JsonLines, Writer};
 use gale_spec::Tuples;
 use gale_tuple::abi::Input;
 use gale_tuple::{Decimal, EncodeRow, Field, Row, Value};

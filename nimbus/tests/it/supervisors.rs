@@ -51,7 +51,7 @@ fn with_every_machine_gone_the_rate_is_zero_also_for_a_new_leader() {
 
 #[test]
 fn a_supervisor_record_of_version_1_is_read_and_expires_after_a_week() {
-    let stored = include_bytes!("../../../cli/tests/stored/1/supervisor");
+    let stored = include_bytes!("../../../tests/fixtures/stored/1/supervisor");
     let day = 86_400_000_000;
     let mut cluster = Cluster::load(vec![("supervisors/s1".into(), stored.into())], day).unwrap();
     for (days, is_listed) in [(6, true), (8, false)] {

@@ -17,7 +17,8 @@ const COLLECTION_MICROS: u64 = 5_000_000;
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
     let mut catalogue = Catalogue::default();
-    gale_connectors::register(&mut catalogue);
+    gale_builtins::register(&mut catalogue);
+    gale_file::register(&mut catalogue);
     catalogue
 });
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use gale_state::{Scope, SharedState};
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
-
-use gale_state::{Scope, SharedState};
 
 use crate::PositionStore;
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};

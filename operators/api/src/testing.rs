@@ -4,10 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use gale_state::{Scope, SharedState};
 use gale_tuple::abi::{Action, Input, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
-
-use gale_state::{Scope, SharedState};
 
 use crate::PositionStore;
 use crate::{

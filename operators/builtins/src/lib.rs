@@ -1,4 +1,4 @@
-//! Built-in bolts that do no I/O.
+//! Built-in spouts and bolts that do no I/O.
 
 mod aggregate;
 mod dedupe;
@@ -8,8 +8,10 @@ mod inputs;
 mod join;
 mod pattern;
 mod plan;
+mod rate;
 mod sample;
 mod select;
+mod storm_examples;
 mod timed;
 mod window;
 
@@ -28,4 +30,7 @@ pub fn register(catalogue: &mut Catalogue) {
     add::<sample::Sample>(catalogue);
     add::<select::Select>(catalogue);
     catalogue.add(Role::Bolt, "window", window::WindowKind);
+    catalogue.add(Role::Spout, "rate", rate::RateKind);
+    catalogue.add(Role::Spout, "test-words", storm_examples::TestWordsKind);
+    catalogue.add(Role::Bolt, "test-word-counter", storm_examples::TestWordCounterKind);
 }

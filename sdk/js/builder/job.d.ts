@@ -1,4 +1,4 @@
-/** Written by cli/src/code/js/mod.rs, which says what each part is. */
+/** Written by toolchains/src/js/mod.rs, which says what each part is. */
 interface Job {
   source: string;
   root: string;

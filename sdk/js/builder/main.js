@@ -1,4 +1,4 @@
-// Builds one file. cli/src/code/js gives it a job as JSON, and reads the report that it writes.
+// Builds one file. toolchains/src/js gives it a job as JSON, and reads the report that it writes.
 
 import { writeFile } from "node:fs/promises";
 import { pathToFileURL } from "node:url";

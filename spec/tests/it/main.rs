@@ -1,7 +1,7 @@
 mod diagnostics;
 mod topologies;
 
-use gale_operator::{Catalogue, Role};
+use gale_operator::Role;
 use gale_proto::{Module, Topology};
 use gale_spec::{Diagnostics, Modules, Refusal, Source, flux};
 
@@ -22,9 +22,7 @@ impl Modules for AllButMissing {
 }
 
 fn check(text: &str, variables: &[(&str, &str)]) -> Result<Topology, Diagnostics> {
-    let mut catalogue = Catalogue::default();
-    gale_builtins::register(&mut catalogue);
-    gale_connectors::register(&mut catalogue);
+    let catalogue = gale_catalogue::built_ins();
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let mut source =
         Source { name: "topology.yaml".into(), text: text.into(), variables, ..Source::default() };

@@ -6,6 +6,7 @@ mod join;
 mod model;
 mod pattern;
 mod random;
+mod rate;
 mod rig;
 mod sample;
 mod sketches;

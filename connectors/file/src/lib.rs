@@ -1,0 +1,88 @@
+//! The `file` spout and bolt, the `console` bolt, and the `lookup` bolt, which reads a file as a table.
+
+mod backlog;
+mod bolt;
+mod chunk;
+mod console;
+mod entry;
+mod folder;
+mod follow;
+mod group_commit;
+mod input;
+mod job;
+mod journal;
+mod listing;
+mod lookup;
+mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod parts;
+mod pass;
+mod path;
+mod position;
+mod reader;
+mod rotation;
+mod spill;
+mod spout;
+mod text_sink;
+mod whole;
+
+use std::path::Path;
+
+use gale_formats::Format;
+use gale_operator::{Catalogue, Options, Role};
+use gale_tuple::{Reader, Value};
+
+pub use parts::has_output;
+use whole::WholeFile;
+
+/// The `path` that stands for standard input or output.
+const STANDARD_STREAM: &str = "-";
+
+/// The `path` that any task may use, with no leave.
+const NO_FILE: &str = "/dev/null";
+
+const NO_PARQUET: &str = "this Gale was built without Parquet";
+
+pub fn register(catalogue: &mut Catalogue) {
+    catalogue.add(Role::Spout, "file", spout::FileSpoutKind);
+    catalogue.add(Role::Bolt, "file", bolt::FileBoltKind);
+    catalogue.add(Role::Bolt, "console", console::ConsoleKind);
+    catalogue.add(Role::Bolt, "lookup", lookup::LookupKind);
+}
+
+/// Whether the built-in, with these encoded options, reads standard input or writes standard output.
+pub fn uses_standard_stream(name: &str, options: &[u8]) -> bool {
+    let options: Value = Reader::new(options).read().unwrap_or_default();
+    let path = options.get("path").and_then(Value::as_str);
+    name == "console" || (name == "file" && path.is_some_and(is_standard_stream))
+}
+
+fn is_standard_stream(path: &str) -> bool {
+    [STANDARD_STREAM, "/dev/stdin", "/dev/stdout"].contains(&path)
+}
+
+/// The name that it has once it is decompressed.
+fn uncompressed(path: &str) -> &str {
+    match path.rsplit_once('.') {
+        Some((stem, last)) if ["gz", "zst", "zstd"].contains(&&*last.to_lowercase()) => stem,
+        _ => path,
+    }
+}
+
+/// The one that the name's extension stands for.
+fn format_of(path: &str) -> Option<Format> {
+    match &*Path::new(path).extension()?.to_str()?.to_lowercase() {
+        "ndjson" => Some(Format::JsonLines),
+        extension => Format::ALL.iter().find(|(name, _)| *name == extension).map(|it| it.1),
+    }
+}
+
+/// The `format` option, or else the one that the extension names.
+fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
+    let format = options.choice("format", &Format::ALL).or(format_of(path)).unwrap_or(default);
+    if format == Format::Parquet && !cfg!(feature = "parquet") {
+        options.refuse("path", NO_PARQUET, "install it with the feature `parquet`");
+    }
+    format
+}

@@ -1,0 +1,191 @@
+//! What every bolt that writes text has in common.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use bytes::Bytes;
+use gale_formats::Writer;
+use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
+use gale_tuple::abi::Action;
+
+/// Where the text goes. Its methods may block.
+pub trait Destination: Send + 'static {
+    fn start(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Returns only once all of `text` has left this process.
+    fn write(&mut self, text: &[u8]) -> Result<(), Fault>;
+
+    /// Makes what was written last through a loss of power.
+    fn sync(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Gives `text` its place, without writing it. It follows a `write` of nothing, and must not block.
+    fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
+        text
+    }
+
+    /// Writes what `stage` gave, as far as that has not been done.
+    fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
+        self.write(staged)
+    }
+
+    /// When it next wants `on_due`, even if no text comes.
+    fn due(&self) -> Option<Instant> {
+        None
+    }
+
+    fn on_due(&mut self) -> Result<(), Fault> {
+        self.close()
+    }
+
+    /// All that it has been given is written, and no more comes for now.
+    fn close(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// Writes each batch before it returns, so that nothing unwritten is ever acked; or else stages it.
+pub struct Sink<D> {
+    writer: Box<dyn Writer>,
+    destination: Arc<Mutex<D>>,
+    /// Present if text is kept back for a commit.
+    staged: Option<Vec<u8>>,
+    /// How many pieces have been taken and not committed.
+    uncommitted: usize,
+    /// Whether the destination is to be closed, once all is committed.
+    is_closing: bool,
+}
+
+impl<D: Destination> Sink<D> {
+    pub fn new(writer: Box<dyn Writer>, destination: D, stages: bool) -> Self {
+        Self {
+            writer,
+            destination: Arc::new(Mutex::new(destination)),
+            staged: stages.then(Vec::new),
+            uncommitted: 0,
+            is_closing: false,
+        }
+    }
+
+    async fn close_if_committed(&mut self) -> Result<(), Fault> {
+        if self.is_closing && self.is_committed() {
+            self.off_thread(D::close).await?;
+            self.is_closing = false;
+        }
+        Ok(())
+    }
+
+    fn is_committed(&self) -> bool {
+        self.uncommitted == 0 && self.staged_bytes() == 0
+    }
+
+    async fn off_thread(
+        &mut self,
+        work: impl FnOnce(&mut D) -> Result<(), Fault> + Send + 'static,
+    ) -> Result<(), Fault> {
+        let destination = Arc::clone(&self.destination);
+        let work = move || work(&mut destination.lock().unwrap_or_else(PoisonError::into_inner));
+        tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Fatal(error.to_string()))?
+    }
+}
+
+#[async_trait]
+impl<D: Destination> Bolt for Sink<D> {
+    async fn start(&mut self) -> Result<(), Fault> {
+        self.off_thread(D::start).await
+    }
+
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        let mut text = Vec::with_capacity(inputs.rows.len() * 2);
+        self.is_closing = false;
+        self.writer.prepare(inputs);
+        for (id, input, row) in inputs.iter() {
+            let start = text.len();
+            if let Err(error) = self.writer.write(input, row, &mut text) {
+                text.truncate(start);
+                out.actions.push(Action::Reject(id, error.into()));
+            }
+        }
+        match &mut self.staged {
+            Some(staged) => staged.append(&mut text),
+            None => self.off_thread(move |destination| destination.write(&text)).await?,
+        }
+        Ok(())
+    }
+
+    fn staged_bytes(&self) -> usize {
+        self.staged.as_ref().map_or(0, Vec::len)
+    }
+
+    fn take_staged(&mut self) -> Vec<u8> {
+        let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
+        self.uncommitted += 1;
+        self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
+    }
+
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        self.off_thread(|destination| destination.write(&[])).await
+    }
+
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        self.off_thread(move |destination| destination.commit(&staged)).await?;
+        self.uncommitted = self.uncommitted.saturating_sub(1);
+        self.close_if_committed().await
+    }
+
+    async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        if self.staged.is_some() { Ok(()) } else { self.off_thread(D::sync).await }
+    }
+
+    async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.is_closing = true;
+        self.flush(out).await?;
+        self.close_if_committed().await
+    }
+
+    async fn ready(&mut self) {
+        let due = self.destination.lock().unwrap_or_else(PoisonError::into_inner).due();
+        match due.filter(|_| self.is_committed()) {
+            Some(due) => tokio::time::sleep_until(due.into()).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        let is_committed = self.is_committed();
+        self.off_thread(move |destination| match destination.due() {
+            Some(due) if is_committed && due <= Instant::now() => destination.on_due(),
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Default)]
+pub struct Stdout {
+    /// What comes before all else.
+    pub header: Vec<u8>,
+}
+
+impl Destination for Stdout {
+    fn start(&mut self) -> Result<(), Fault> {
+        let header = std::mem::take(&mut self.header);
+        self.write(&header)
+    }
+
+    fn write(&mut self, text: &[u8]) -> Result<(), Fault> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Fault::ReaderLeft,
+            _ => Fault::Fatal(format!("cannot write to standard output: {error}")),
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! The bytes that Confluent's serializers put before a message: the option `framing`.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// The connector has no such option.
+    Unknown,
+    None,
+    /// A zero, and four bytes of a schema's id in the registry.
+    Confluent,
+}
+
+impl Framing {
+    pub fn read(options: &mut gale_operator::Options<'_>) -> Self {
+        let choices = [("none", Self::None), ("confluent", Self::Confluent)];
+        options.choice("framing", &choices).unwrap_or(Self::None)
+    }
+
+    /// The message without its frame. One that has none is left whole, since a topic keeps what was
+    /// written before its producers took up a registry. No text starts with
+    /// a zero, so in a message that `must_be_text` a frame is known even if it was not expected.
+    #[inline]
+    pub fn payload(self, message: &[u8], must_be_text: bool) -> Result<&[u8], String> {
+        let Some((&[0, a, b, c, d], rest)) = message.split_first_chunk() else {
+            return Ok(message);
+        };
+        match self {
+            Self::Confluent => Ok(rest),
+            Self::None if must_be_text => Err(format!(
+                "it starts with the 5 bytes of Confluent's Schema Registry framing, for the schema {}; \
+                 `framing: confluent` reads past them, if what follows is text and not Avro or Protobuf",
+                u32::from_be_bytes([a, b, c, d])
+            )),
+            _ => Ok(message),
+        }
+    }
+}

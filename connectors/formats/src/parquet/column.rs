@@ -1,0 +1,334 @@
+//! One leaf column of a Parquet file, as Gale's values.
+
+use gale_operator::time;
+use gale_tuple::{MAX_ROW_BYTES, Time, Type, write};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, civil};
+use parquet::basic::{ConvertedType as Converted, LogicalType as Logical, TimeUnit};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{ByteArray, DataType, Decimal};
+use parquet::errors::Result as Read;
+use parquet::record::Field;
+use parquet::schema::types::ColumnDescriptor;
+
+use crate::numeral;
+use crate::text::{Text, ascii};
+
+const MICROS_IN_DAY: i64 = 86_400_000_000;
+
+/// Printing a number takes the square of its length. The widest in use, Arrow's, have 32 bytes.
+const MAX_DECIMAL_BYTES: usize = 128;
+
+/// The digits that so many bytes hold.
+const MAX_SCALE: i32 = 308;
+
+/// What a column's plain values stand for.
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Plain,
+    Unsigned { bits: u32 },
+    Text,
+    Json,
+    Uuid,
+    Half,
+    Decimal { scale: usize },
+    Date,
+    Clock { nanos: i64 },
+    Instant { nanos: i64, is_local: bool },
+}
+
+enum Values {
+    Bools(Vec<bool>),
+    Ints(Vec<i64>),
+    Floats(Vec<f64>),
+    Bytes(Vec<ByteArray>),
+}
+
+pub struct Column {
+    reader: ColumnReader,
+    meaning: Meaning,
+    /// The type that its field declares, if it is a field by itself.
+    pub wanted: Type,
+    /// Whether its decimals stay so even where a float would keep their digits, as a field that is
+    /// picked from around the column needs their scale.
+    pub keeps_decimals: bool,
+    zone: TimeZone,
+    text: Text,
+    values: Values,
+    definitions: Vec<i16>,
+    repetitions: Vec<i16>,
+    /// The next of the levels, and of the values.
+    next: (usize, usize),
+}
+
+impl Column {
+    pub fn new(
+        reader: ColumnReader,
+        column: &ColumnDescriptor,
+        zone: TimeZone,
+        text: Text,
+    ) -> Self {
+        let meaning = match reader {
+            ColumnReader::Int96ColumnReader(_) => Meaning::Instant { nanos: 1000, is_local: false },
+            ColumnReader::Int32ColumnReader(_) => meaning_of(column, 32),
+            _ => meaning_of(column, 64),
+        };
+        let (values, (definitions, repetitions, next)) =
+            (Values::Ints(Vec::new()), Default::default());
+        Self {
+            reader,
+            meaning,
+            wanted: Type::Any,
+            keeps_decimals: false,
+            zone,
+            text,
+            values,
+            definitions,
+            repetitions,
+            next,
+        }
+    }
+
+    /// The type of all its values, if they have one and need no check.
+    pub fn holds(&self) -> Option<Type> {
+        use ColumnReader::*;
+        Some(match (self.meaning, &self.reader) {
+            (Meaning::Text, ByteArrayColumnReader(_)) => Type::String,
+            (
+                Meaning::Date | Meaning::Instant { .. },
+                Int32ColumnReader(_) | Int64ColumnReader(_) | Int96ColumnReader(_),
+            ) => Type::Time,
+            (Meaning::Plain, Int32ColumnReader(_) | Int64ColumnReader(_)) => Type::Int,
+            (_, FloatColumnReader(_) | DoubleColumnReader(_)) => Type::Float,
+            (_, BoolColumnReader(_)) => Type::Bool,
+            _ => return None,
+        })
+    }
+
+    /// Loads the next `rows`, and says how many there were.
+    pub fn load(&mut self, rows: usize) -> Read<usize> {
+        fn load<T: DataType, V>(
+            reader: &mut ColumnReaderImpl<T>,
+            (rows, levels): (usize, [&mut Vec<i16>; 2]),
+            convert: impl Fn(T::T) -> V,
+            wrap: fn(Vec<V>) -> Values,
+        ) -> Read<(usize, Values)> {
+            let ([definitions, repetitions], mut values) = (levels, Vec::with_capacity(rows));
+            let (rows, ..) =
+                reader.read_records(rows, Some(definitions), Some(repetitions), &mut values)?;
+            Ok((rows, wrap(values.into_iter().map(convert).collect())))
+        }
+        (self.next, _, _) = ((0, 0), self.definitions.clear(), self.repetitions.clear());
+        let into = (rows, [&mut self.definitions, &mut self.repetitions]);
+        // By its digits, so that 1.1 does not become 1.100000023841858.
+        let widen = |float: f32| float.to_string().parse().unwrap_or(float.into());
+        let rows;
+        (rows, self.values) = match &mut self.reader {
+            ColumnReader::BoolColumnReader(it) => load(it, into, |it| it, Values::Bools),
+            ColumnReader::Int32ColumnReader(it) => load(it, into, i64::from, Values::Ints),
+            ColumnReader::Int64ColumnReader(it) => load(it, into, |it| it, Values::Ints),
+            ColumnReader::Int96ColumnReader(it) => {
+                load(it, into, |it| it.to_micros(), Values::Ints)
+            }
+            ColumnReader::FloatColumnReader(it) => load(it, into, widen, Values::Floats),
+            ColumnReader::DoubleColumnReader(it) => load(it, into, |it| it, Values::Floats),
+            ColumnReader::ByteArrayColumnReader(it) => load(it, into, |it| it, Values::Bytes),
+            ColumnReader::FixedLenByteArrayColumnReader(it) => {
+                load(it, into, Into::into, Values::Bytes)
+            }
+        }?;
+        Ok(rows)
+    }
+
+    /// How many of the groups around the next value are there, itself counted.
+    #[inline]
+    pub fn definition(&self) -> i16 {
+        self.definitions.get(self.next.0).copied().unwrap_or(0)
+    }
+
+    /// The depth of the list that the next value continues.
+    #[inline]
+    pub fn repetition(&self) -> i16 {
+        self.repetitions.get(self.next.0).copied().unwrap_or(0)
+    }
+
+    pub fn pass_absent(&mut self) {
+        self.next.0 += 1;
+    }
+
+    #[inline(always)]
+    pub fn write_next(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
+        let at = self.next.1;
+        self.next = (self.next.0 + 1, at + 1);
+        let written = match &self.values {
+            Values::Bools(all) => all.get(at).map(|value| (write::bool(out, *value), Ok(())).1),
+            Values::Floats(all) => all.get(at).map(|value| (write::float(out, *value), Ok(())).1),
+            Values::Ints(all) => all.get(at).map(|value| self.int(*value, out)),
+            Values::Bytes(all) => all.get(at).map(|value| self.bytes(value.data(), out)),
+        };
+        written.unwrap_or_else(|| Err("its column is damaged".into()))
+    }
+
+    /// Writes the value that `write_next` has just refused as the file has it, for its dead letter.
+    pub fn write_refused(&self, out: &mut Vec<u8>) {
+        let (at, room) = (self.next.1.wrapping_sub(1), MAX_ROW_BYTES.saturating_sub(out.len()));
+        let fits = |bytes: &&ByteArray| bytes.len() < room;
+        match &self.values {
+            Values::Ints(all) if let Some(int) = all.get(at) => write::int(out, *int),
+            Values::Bytes(all) if let Some(bytes) = all.get(at).filter(fits) => {
+                write::bytes(out, bytes.data())
+            }
+            _ => write::null(out),
+        }
+    }
+
+    #[inline(always)]
+    fn int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
+        match self.meaning {
+            Meaning::Plain => write::int(out, int),
+            Meaning::Instant { nanos: 1000, is_local: false } => write::time(out, Time(int)),
+            _ => return self.other_int(int, out),
+        }
+        Ok(())
+    }
+
+    fn other_int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
+        let beyond = || format!("{int} is beyond the times that can be read");
+        match self.meaning {
+            Meaning::Unsigned { bits: 64 } if int < 0 => {
+                return self.decimal(&(int as u64).to_string(), 0, out);
+            }
+            Meaning::Unsigned { bits: 32 } => write::int(out, (int as u32).into()),
+            Meaning::Decimal { scale } => return self.decimal(&int.to_string(), scale, out),
+            Meaning::Date => {
+                let midnight = int.checked_mul(MICROS_IN_DAY).and_then(|it| self.local(it));
+                write::time(out, midnight.ok_or_else(beyond)?)
+            }
+            Meaning::Clock { nanos } => {
+                let since = SignedDuration::from_nanos(int.saturating_mul(nanos));
+                match civil::Time::midnight().checked_add(since) {
+                    Ok(clock) => write::str(out, &clock.to_string()),
+                    // SQL has this for the end of a day.
+                    Err(_) if since == SignedDuration::from_hours(24) => {
+                        write::str(out, "24:00:00")
+                    }
+                    Err(_) => return Err(format!("{int} is not a time of day")),
+                }
+            }
+            Meaning::Instant { nanos, is_local } => {
+                let micros = if nanos == 1 {
+                    Some(int.div_euclid(1000))
+                } else {
+                    int.checked_mul(nanos / 1000)
+                };
+                let time =
+                    if is_local { micros.and_then(|it| self.local(it)) } else { micros.map(Time) };
+                write::time(out, time.ok_or_else(beyond)?);
+            }
+            _ => write::int(out, int),
+        }
+        Ok(())
+    }
+
+    /// A time on a wall clock, counted as if that were UTC.
+    fn local(&self, micros: i64) -> Option<Time> {
+        if self.zone == TimeZone::UTC {
+            return Some(Time(micros));
+        }
+        time::from_local(micros, &self.zone).map(Time)
+    }
+
+    #[inline(always)]
+    fn bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        match ascii(bytes).filter(|_| self.meaning == Meaning::Text) {
+            Some(text) => write::str(out, text),
+            None => return self.other_bytes(bytes, out),
+        }
+        Ok(())
+    }
+
+    fn other_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        let text = || self.text.utf8(bytes);
+        match (self.meaning, bytes) {
+            (Meaning::Json, _) if self.wanted != Type::String => {
+                // Read with no type, 7.50 would become a float and lose its scale.
+                let wanted = if self.wanted == Type::Decimal { self.wanted } else { Type::Any };
+                if !self.text.json_cell(&text()?, wanted, out)? {
+                    return Err("it is not JSON; declare it `string`".into());
+                }
+            }
+            (Meaning::Text | Meaning::Json, _) => write::str(out, &text()?),
+            (Meaning::Uuid, _) if let Ok(bytes) = bytes.try_into() => {
+                let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+                write::str(
+                    out,
+                    &[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"),
+                );
+            }
+            (Meaning::Decimal { .. }, _) if bytes.len() > MAX_DECIMAL_BYTES => {
+                return Err(format!("it is a decimal of more than {MAX_DECIMAL_BYTES} bytes"));
+            }
+            (Meaning::Decimal { scale }, [first, rest @ ..])
+                if bytes.len() <= size_of::<i128>() =>
+            {
+                let units = rest
+                    .iter()
+                    .fold(i128::from(*first as i8), |sum, byte| sum << 8 | i128::from(*byte));
+                self.decimal(&units.to_string(), scale, out)?;
+            }
+            (Meaning::Decimal { scale }, [_, ..]) => {
+                let units = Field::Decimal(Decimal::from_bytes(bytes.into(), 0, 0)).to_string();
+                self.decimal(units.trim_end_matches('.'), scale, out)?;
+            }
+            (Meaning::Half, _) if self.wanted != Type::Bytes => {
+                return Err("floats of 16 bits can be read only as `bytes`".into());
+            }
+            _ => write::bytes(out, bytes),
+        }
+        Ok(())
+    }
+
+    /// `units` is the text of an integer, which has `scale` digits too many.
+    fn decimal(&self, units: &str, scale: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
+        let mut text = format!("{sign}{digits:0>0$}", scale + 1);
+        if scale > 0 {
+            text.insert(text.len() - scale, '.');
+        }
+        match self.wanted {
+            Type::String => write::str(out, &text),
+            Type::Int | Type::Float | Type::Decimal => numeral::write(&text, self.wanted, out)?,
+            _ if self.keeps_decimals => write::decimal(out, &text),
+            _ => numeral::write(&text, Type::Any, out)?,
+        }
+        Ok(())
+    }
+}
+
+fn meaning_of(column: &ColumnDescriptor, bits: u32) -> Meaning {
+    let nanos = |unit: &TimeUnit| match unit {
+        TimeUnit::MILLIS => 1_000_000,
+        TimeUnit::MICROS => 1000,
+        TimeUnit::NANOS => 1,
+    };
+    match (column.logical_type_ref(), column.converted_type()) {
+        (Some(Logical::Timestamp(it)), _) => {
+            Meaning::Instant { nanos: nanos(&it.unit), is_local: !it.is_adjusted_to_u_t_c }
+        }
+        (Some(Logical::Time(it)), _) => Meaning::Clock { nanos: nanos(&it.unit) },
+        (Some(Logical::Uuid), _) => Meaning::Uuid,
+        (Some(Logical::Float16), _) => Meaning::Half,
+        (_, Converted::TIMESTAMP_MILLIS) => Meaning::Instant { nanos: 1_000_000, is_local: false },
+        (_, Converted::TIMESTAMP_MICROS) => Meaning::Instant { nanos: 1000, is_local: false },
+        (_, Converted::TIME_MILLIS) => Meaning::Clock { nanos: 1_000_000 },
+        (_, Converted::TIME_MICROS) => Meaning::Clock { nanos: 1000 },
+        (_, Converted::DATE) => Meaning::Date,
+        (_, Converted::DECIMAL) => {
+            Meaning::Decimal { scale: column.type_scale().clamp(0, MAX_SCALE) as usize }
+        }
+        (_, Converted::UINT_32 | Converted::UINT_64) => Meaning::Unsigned { bits },
+        (_, Converted::UTF8 | Converted::ENUM) => Meaning::Text,
+        (_, Converted::JSON) => Meaning::Json,
+        _ => Meaning::Plain,
+    }
+}

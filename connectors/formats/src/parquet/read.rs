@@ -1,0 +1,292 @@
+//! The rows of a Parquet file.
+
+use std::fs::File;
+
+use gale_operator::suggest;
+use gale_operator::units::format_size;
+use gale_tuple::{DecodeError, Reader, Token, Type, write};
+use jiff::tz::TimeZone;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
+use super::column::Column;
+use super::shape::Shape;
+use crate::csv_head::column_of;
+use crate::decode::{Decoder, Extras, row};
+use crate::pick::{Source, Step, Wanted};
+use crate::text::Text;
+use crate::{json_write, numeral};
+
+/// How many rows of each column are decoded at once.
+const BATCH_ROWS: usize = 1024;
+
+/// What one column of one row group may decompress to, unless `max_decompressed` says.
+const COLUMN_BYTES: u64 = 2 << 30;
+
+/// A file, and which of its columns to read.
+pub struct Table {
+    file: SerializedFileReader<File>,
+    decoder: Decoder,
+    shapes: Vec<Shape>,
+    /// The file's index of each leaf that is read.
+    leaves: Vec<usize>,
+    /// The shape that each field reads.
+    sources: Vec<Option<usize>>,
+    pub notes: Vec<String>,
+}
+
+fn cause(error: ParquetError) -> String {
+    error.to_string().replace("Parquet error: ", "")
+}
+
+impl Table {
+    pub fn open(file: File, decoder: Decoder, limit: Option<u64>) -> Result<Self, String> {
+        let file = SerializedFileReader::new(file).map_err(cause)?;
+        let schema = file.metadata().file_metadata().schema_descr_ptr();
+        let fields = schema.root_schema().get_fields();
+        let names: Vec<String> = fields.iter().map(|field| field.name().into()).collect();
+        let (mut found, mut notes) = (Vec::new(), Vec::new());
+        for wanted in &decoder.wanted {
+            let column = wanted.source.column().map_or(Ok(None), |it| column_of(it, &names))?;
+            if let Some(name) = wanted.source.column().filter(|_| column.is_none()) {
+                let help = suggest(name, &names);
+                notes.push(format!(
+                    "it has no column `{name}`, so `{}` is null: {help:.300}",
+                    wanted.name
+                ));
+            }
+            found.push(column);
+        }
+        let takes_all = decoder.wanted.iter().any(|it| it.source == Source::WHOLE);
+        let read: Vec<usize> =
+            (0..fields.len()).filter(|it| takes_all || found.contains(&Some(*it))).collect();
+        if read.is_empty() && !notes.is_empty() {
+            return Err(format!(
+                "it has none of the fields under `emits`, but {:.300}",
+                gale_operator::listed(&names, "and")
+            ));
+        }
+        let (mut count, leaves) = (0, 0..schema.num_columns());
+        let shapes =
+            read.iter().map(|&it| Shape::of(&fields[it], &mut count)).collect::<Result<_, _>>()?;
+        let leaves: Vec<usize> =
+            leaves.filter(|&it| read.contains(&schema.get_column_root_idx(it))).collect();
+        let limit = limit.unwrap_or(COLUMN_BYTES);
+        let mut chunks = file
+            .metadata()
+            .row_groups()
+            .iter()
+            .flat_map(|group| leaves.iter().map(|&it| group.column(it)));
+        if let Some(chunk) = chunks.find(|it| it.uncompressed_size() as u64 > limit) {
+            let (name, limit) = (chunk.column_path(), format_size(limit));
+            return Err(format!(
+                "the column {name} has over {limit} in one row group; `max_decompressed` raises the limit"
+            ));
+        }
+        let sources =
+            found.iter().map(|column| read.iter().position(|it| Some(*it) == *column)).collect();
+        Ok(Self { file, decoder, shapes, leaves, sources, notes })
+    }
+
+    /// How many rows each row group has.
+    pub fn groups(&self) -> Vec<u64> {
+        self.file.metadata().row_groups().iter().map(|it| it.num_rows().max(0) as u64).collect()
+    }
+
+    pub fn rows(&self, group: usize) -> Result<Rows<'_>, String> {
+        let group = self.file.get_row_group(group).map_err(cause)?;
+        let zone = self.decoder.wanted.first().map_or(TimeZone::UTC, |it| it.times.zone().clone());
+        let column = |&leaf: &usize| {
+            let descriptor = group.metadata().column(leaf).column_descr();
+            let (zone, text) = (zone.clone(), self.decoder.text.clone());
+            Ok(Column::new(group.get_column_reader(leaf)?, descriptor, zone, text))
+        };
+        let mut columns =
+            self.leaves.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(cause)?;
+        for (wanted, shape) in self.decoder.wanted.iter().zip(&self.sources) {
+            if let Some(shape) = shape.filter(|_| wanted.holds == Type::Decimal) {
+                let leaves = &mut columns[self.shapes[shape].columns.clone()];
+                leaves.iter_mut().for_each(|column| column.keeps_decimals = true);
+            }
+            let is_alone = self.sources.iter().filter(|it| *it == shape).count() == 1;
+            let is_column = matches!(&wanted.source, Source::Record(steps) if steps.len() == 1);
+            if let Some(shape) =
+                shape.map(|it| &self.shapes[it]).filter(|it| it.is_leaf() && is_alone && is_column)
+            {
+                columns[shape.columns.start].wanted = wanted.holds;
+            }
+        }
+        let fits = |(index, (wanted, shape)): (usize, (&Wanted, &Shape))| {
+            let holds = columns[shape.columns.start].holds().filter(|_| shape.is_leaf());
+            self.sources[index] == Some(index)
+                && matches!(&wanted.source, Source::Record(steps) if steps.len() == 1)
+                && holds.is_some_and(|holds| [holds, Type::Any].contains(&wanted.holds))
+        };
+        let is_as_wanted = self.shapes.len() == self.sources.len()
+            && self.decoder.wanted.iter().zip(&self.shapes).enumerate().all(fits);
+        Ok(Rows {
+            is_as_wanted,
+            table: self,
+            columns,
+            loaded: 0,
+            values: Vec::new(),
+            ends: Vec::new(),
+            error: None,
+        })
+    }
+}
+
+/// Goes through one row group.
+pub struct Rows<'a> {
+    table: &'a Table,
+    columns: Vec<Column>,
+    loaded: usize,
+    /// Whether the shapes are the fields, in their order and of their types.
+    is_as_wanted: bool,
+    /// The value of each shape in the present row, and where each ends.
+    values: Vec<u8>,
+    ends: Vec<usize>,
+    error: Option<String>,
+}
+
+impl Rows<'_> {
+    /// Goes to the next row, which must be there. After an error no other can be read.
+    #[inline]
+    pub fn advance(&mut self) -> Result<(), String> {
+        if self.loaded == 0 {
+            self.loaded = BATCH_ROWS;
+            for (index, column) in self.columns.iter_mut().enumerate() {
+                let rows = column.load(BATCH_ROWS).map_err(cause)?;
+                if rows == 0 || (index > 0 && rows != self.loaded) {
+                    return Err("it is damaged: a column lacks rows".into());
+                }
+                self.loaded = rows;
+            }
+        }
+        (self.loaded, self.error, _, _) =
+            (self.loaded - 1, None, self.values.clear(), self.ends.clear());
+        for shape in &self.table.shapes {
+            shape.write(&mut self.columns, &mut self.values, &mut self.error);
+            self.ends.push(self.values.len());
+        }
+        Ok(())
+    }
+
+    /// Appends the present row, or nothing on an error.
+    #[inline]
+    pub fn write(&mut self, extras: &impl Extras, out: &mut Vec<u8>) -> Result<(), String> {
+        self.error.take().map_or(Ok(()), Err)?;
+        if self.is_as_wanted {
+            write::list(out, self.ends.len());
+            out.extend_from_slice(&self.values);
+            return Ok(());
+        }
+        let (Table { decoder, sources, .. }, start) = (self.table, out.len());
+        let written = row(&decoder.wanted, extras, out, |index, wanted, out| {
+            let whole;
+            let value = match (&wanted.source, sources[index]) {
+                (Source::Record(steps), Some(shape)) => {
+                    follow(self.value(shape), &steps[1..]).ok().flatten()
+                }
+                (source, _) if *source == Source::WHOLE => {
+                    whole = self.whole();
+                    Some(&whole[..])
+                }
+                _ => None,
+            };
+            match value {
+                Some(value) => convert(value, wanted, &decoder.text, out),
+                None => ().write(0, Type::Any, out),
+            }
+        });
+        written.inspect_err(|_| out.truncate(start))
+    }
+
+    /// The columns that are read, as JSON, for a dead letter.
+    pub fn json(&self) -> Vec<u8> {
+        let mut json = Vec::new();
+        json_write::value(&mut Reader::new(&self.whole()), &mut json).ok();
+        json
+    }
+
+    #[inline]
+    fn value(&self, shape: usize) -> &[u8] {
+        &self.values[shape.checked_sub(1).map_or(0, |it| self.ends[it])..self.ends[shape]]
+    }
+
+    fn whole(&self) -> Vec<u8> {
+        let mut whole = Vec::with_capacity(self.values.len() * 2);
+        write::map(&mut whole, self.ends.len());
+        for (index, shape) in self.table.shapes.iter().enumerate() {
+            write::str(&mut whole, &shape.name);
+            whole.extend_from_slice(self.value(index));
+        }
+        whole
+    }
+}
+
+#[inline]
+fn follow<'a>(value: &'a [u8], steps: &[Step]) -> Result<Option<&'a [u8]>, DecodeError> {
+    let Some((step, rest)) = steps.split_first() else { return Ok(Some(value)) };
+    let mut reader = Reader::new(value);
+    let (Token::Map(count) | Token::List(count), is_map) =
+        (reader.token()?, matches!(Reader::new(value).token()?, Token::Map(_)))
+    else {
+        return Ok(None);
+    };
+    for index in 0..count {
+        let key = if is_map { Some(reader.read::<&str>()?) } else { None };
+        let item = reader.skip()?;
+        match step {
+            Step::Key(name) if key == Some(name) => return follow(item, rest),
+            Step::Index(wanted) if !is_map && *wanted == index => return follow(item, rest),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+#[inline]
+fn convert(value: &[u8], field: &Wanted, text: &Text, out: &mut Vec<u8>) -> Result<(), String> {
+    let token = Reader::new(value).token().map_err(|error| error.to_string())?;
+    let wanted = field.holds;
+    match (token, wanted) {
+        (Token::Decimal(digits), Type::Decimal) => numeral::write(digits, wanted, out)?,
+        _ if wanted == Type::Any || token.type_of().is_none_or(|found| found == wanted) => {
+            if matches!(token, Token::List(_) | Token::Map(_)) {
+                Reader::new(value).checked().map_err(|error| error.to_string())?;
+            }
+            write::raw(out, value);
+        }
+        (Token::Int(int), Type::Float) if int.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => {
+            write::float(out, int as f64)
+        }
+        // Tools that lack a null int keep ints as floats.
+        (Token::Float(float), Type::Int) if float.fract() == 0.0 && float.abs() < 2f64.powi(63) => {
+            write::int(out, float as i64)
+        }
+        // Old writers did not mark text as such.
+        (Token::Bytes(bytes), Type::String) => write::str(out, &text.utf8(bytes)?),
+        (Token::Str(bytes), Type::Bytes) => write::bytes(out, bytes),
+        (Token::Str(bytes) | Token::Bytes(bytes), Type::Time) => {
+            write::time(out, field.times.parse(&text.utf8(bytes)?)?)
+        }
+        (Token::Str(bytes), Type::Int | Type::Float | Type::Decimal) => {
+            numeral::write(text.utf8(bytes)?.trim_ascii(), wanted, out)?
+        }
+        (Token::Int(int), _) => convert_number(&int.to_string(), field, out)?,
+        (Token::Float(float), _) => convert_number(&float.to_string(), field, out)?,
+        (Token::Decimal(digits), _) => convert_number(digits, field, out)?,
+        _ => return Err(token.mismatch(wanted).to_string()),
+    }
+    Ok(())
+}
+
+fn convert_number(digits: &str, field: &Wanted, out: &mut Vec<u8>) -> Result<(), String> {
+    match field.holds {
+        Type::String => write::str(out, digits),
+        Type::Time => write::time(out, field.times.parse(digits)?),
+        other => numeral::write(digits, other, out)?,
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! Tuples as messages.
+
+use gale_formats::{Encoding, Writer, json_write};
+use gale_operator::units::format_size;
+use gale_tuple::abi::Input;
+use gale_tuple::{DecodeError, Encode, Reader, Row, Token, write};
+
+/// The options that each name a field, for a part of the message beside its payload.
+pub const PARTS: [&str; 3] = ["key", "time", "headers"];
+
+/// The most that the protocol adds to a message, and to each of its headers.
+const OVERHEAD: (usize, usize) = (128, 10);
+
+/// The least that it adds to them.
+const LEAST_OVERHEAD: (usize, usize) = (68, 2);
+
+/// Encoded, it is these as MessagePack values, one after another. That is a stored format.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Message<'a> {
+    /// `None` for a tombstone.
+    pub payload: Option<&'a [u8]>,
+    pub key: Option<&'a [u8]>,
+    /// Milliseconds since the Unix epoch.
+    pub time: Option<i64>,
+    pub headers: Vec<(&'a str, Option<&'a [u8]>)>,
+}
+
+impl<'a> Message<'a> {
+    pub fn read_all(bytes: &'a [u8]) -> Result<Vec<Self>, DecodeError> {
+        let (mut reader, mut all) = (Reader::new(bytes), Vec::new());
+        while !reader.rest().is_empty() {
+            all.push(Self::read(&mut reader)?);
+        }
+        Ok(all)
+    }
+
+    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let (payload, key, time) = (reader.read()?, reader.read()?, reader.read()?);
+        let headers = (0..reader.list()? / 2).map(|_| Ok((reader.read()?, reader.read()?)));
+        Ok(Self { payload, key, time, headers: headers.collect::<Result<_, DecodeError>>()? })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.payload.encode(out);
+        self.key.encode(out);
+        self.time.encode(out);
+        write::list(out, self.headers.len() * 2);
+        for (name, value) in &self.headers {
+            name.encode(out);
+            value.encode(out);
+        }
+    }
+
+    /// No less than it takes in a request.
+    pub fn size(&self) -> usize {
+        self.size_with(OVERHEAD)
+    }
+
+    /// No more than it takes in a batch of its own that is not compressed.
+    pub fn least_size(&self) -> usize {
+        self.size_with(LEAST_OVERHEAD)
+    }
+
+    fn size_with(&self, (once, per_header): (usize, usize)) -> usize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        let headers = self.headers.iter().map(|(name, it)| name.len() + length(*it) + per_header);
+        once + length(self.payload) + length(self.key) + headers.sum::<usize>()
+    }
+}
+
+pub struct Composer {
+    writer: Box<dyn Writer>,
+    /// For each input, the index of the field for each of [`PARTS`], and of the one that is `whole`.
+    fields: Vec<[Option<usize>; 4]>,
+    max_bytes: usize,
+    payload: Vec<u8>,
+}
+
+impl Composer {
+    pub fn new(
+        encoding: &Encoding,
+        [key, time, headers]: [Option<&str>; 3],
+        inputs: &[Input],
+        max_bytes: usize,
+    ) -> Self {
+        let names = [key, time, headers, encoding.whole()];
+        let fields = inputs.iter().map(|input| {
+            names.map(|name| input.fields.iter().position(|it| Some(&*it.name) == name))
+        });
+        Self {
+            writer: encoding.writer(inputs),
+            fields: fields.collect(),
+            max_bytes,
+            payload: Vec::new(),
+        }
+    }
+
+    /// Appends one message, or nothing on an error.
+    pub fn add(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let start = out.len();
+        let added = self.compose(input, row, out).and_then(|()| {
+            match Message::read(&mut Reader::new(&out[start..])).map_err(text)?.size() {
+                size if size <= self.max_bytes => Ok(()),
+                size => Err(format!(
+                    "its message has {size} bytes, and the property `message.max.bytes` allows {}",
+                    format_size(self.max_bytes as u64)
+                )),
+            }
+        });
+        added.inspect_err(|_| out.truncate(start))
+    }
+
+    fn compose(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let [key, time, headers, whole] =
+            self.fields[input].map(|field| field.map(|it| row.seek(it).map_err(text)).transpose());
+        let is_null = |reader: &Option<Reader<'_>>| {
+            reader.is_some_and(|mut it| matches!(it.token(), Ok(Token::Null)))
+        };
+        if is_null(&whole?) {
+            write::null(out);
+        } else {
+            self.payload.clear();
+            self.writer.write(input, row, &mut self.payload)?;
+            write::bytes(out, self.payload.strip_suffix(b"\n").unwrap_or(&self.payload));
+        }
+        match key? {
+            Some(mut key) => as_bytes(&mut key, out)?,
+            None => write::null(out),
+        }
+        match time?.map(|mut it| it.token()).transpose().map_err(text)? {
+            None | Some(Token::Null) => write::null(out),
+            // To librdkafka 0 means now, and to Kafka less means none.
+            Some(Token::Time(time)) if time.0 >= 1000 => write::int(out, time.0 / 1000),
+            Some(_) => return Err("the field for `time` must be a time after 1970 began".into()),
+        }
+        write_headers(headers?, out)
+    }
+}
+
+fn write_headers(reader: Option<Reader<'_>>, out: &mut Vec<u8>) -> Result<(), String> {
+    let mut reader = reader.unwrap_or(Reader::new(b"\xc0"));
+    let count = match reader.token().map_err(text)? {
+        Token::Null => 0,
+        Token::Map(count) => count,
+        _ => return Err("the field for `headers` must be a map".into()),
+    };
+    let mut headers = Vec::new();
+    for _ in 0..count {
+        let name: &str = reader.read().map_err(text)?;
+        let value = reader.skip().map_err(text)?;
+        let mut items = Reader::new(value);
+        // A list is a header that is repeated, as the spout gives it.
+        let Token::List(count) = items.token().map_err(text)? else {
+            headers.push((name, value));
+            continue;
+        };
+        for _ in 0..count {
+            headers.push((name, items.skip().map_err(text)?));
+        }
+    }
+    write::list(out, headers.len() * 2);
+    headers.into_iter().try_for_each(|(name, value)| {
+        if name.contains('\0') {
+            return Err("a header's name cannot have a NUL in it".into());
+        }
+        write::str(out, name);
+        as_bytes(&mut Reader::new(value), out)
+    })
+}
+
+/// Text and bytes as they are, null as none, and any other value as JSON.
+fn as_bytes(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    let value = reader.skip().map_err(text)?;
+    match Reader::new(value).token().map_err(text)? {
+        Token::Null => write::null(out),
+        Token::Str(bytes) | Token::Bytes(bytes) => write::bytes(out, bytes),
+        _ => {
+            let mut json = Vec::new();
+            json_write::value(&mut Reader::new(value), &mut json)?;
+            write::bytes(out, &json);
+        }
+    }
+    Ok(())
+}
+
+fn text(error: DecodeError) -> String {
+    error.to_string()
+}

@@ -1,0 +1,167 @@
+//! The `kafka` spout.
+//!
+//! Three threads share a task's consumer. The `scout` finds its partitions and watches the brokers,
+//! the `reader` turns messages into rows, and the `committer` tells the group what is safe.
+
+mod batch;
+mod committer;
+mod extras;
+mod lag;
+mod note;
+mod place;
+mod placing;
+mod reader;
+mod scout;
+mod survey;
+mod task;
+
+use std::sync::Arc;
+
+use gale_formats::{Decoding, Format};
+use gale_operator::{
+    Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+};
+use gale_tuple::Value;
+use gale_tuple::abi::Setup;
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
+
+use self::scout::Scout;
+use super::client::{self, Context};
+use super::connection::{self, Connection, Stage};
+
+type Consumer = BaseConsumer<Context>;
+
+const DEFAULTS: [(&str, &str); 5] = [
+    ("isolation.level", "read_committed"),
+    // A full queue is otherwise left alone for a second, in which it has long run dry.
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.max.messages.kbytes", "32768"),
+    // A fetch for partitions that have nothing holds up the others for this long.
+    ("fetch.wait.max.ms", "100"),
+    // It joins no group, so this is only how long a commit waits for a broker.
+    ("session.timeout.ms", "10000"),
+];
+
+pub struct KafkaSpoutKind;
+
+/// Where a partition that has no position begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Start {
+    Earliest,
+    Latest,
+    /// Milliseconds since the Unix epoch.
+    Time(i64),
+    /// At the group's offset, if it has one.
+    Committed {
+        or_latest: bool,
+    },
+}
+
+impl Start {
+    /// Whether it can depend on when the spout starts.
+    fn may_be_latest(self) -> bool {
+        matches!(self, Self::Latest | Self::Committed { or_latest: true })
+    }
+}
+
+/// What a spout goes by, in Kafka and in its positions.
+struct Names {
+    /// The topology's name and the spout's.
+    spout: String,
+    group: String,
+    /// If no `group` is given, the one that the first release committed to. It is only ever read,
+    /// since another application may have a group of the topology's name.
+    former_group: Option<String>,
+    run: u64,
+}
+
+impl Names {
+    fn new(group: Option<&str>, Setup { topology, component, .. }: &Setup, run: u64) -> Self {
+        Self {
+            spout: format!("{topology}/{component}"),
+            group: group.map_or_else(|| format!("gale.{topology}.{component}"), Into::into),
+            former_group: group.is_none().then(|| topology.clone()),
+            run,
+        }
+    }
+}
+
+struct Settings {
+    connection: Connection,
+    topics: Vec<Arc<str>>,
+    group: Option<String>,
+    start: Start,
+    has_end: bool,
+    skips_gaps: bool,
+    decoding: Decoding,
+}
+
+fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
+    let mut options = Options::new("kafka", with);
+    let connection = Connection::read(&mut options, stage);
+    let mut topics = connection::names(&mut options, "topic", "a topic's name, or a list of them");
+    topics.iter().for_each(|topic| super::check_topic(&mut options, topic));
+    topics.sort_unstable();
+    topics.dedup();
+    let expected = "`earliest`, `latest`, `committed`, `committed-or-latest`, or a time such as \
+                    `2024-05-01T12:00:00Z`";
+    let format = Format::of_messages(&mut options, Format::Json);
+    let settings = Settings {
+        connection,
+        topics: topics.into_iter().map(Arc::from).collect(),
+        group: options.text("group").map(Into::into),
+        start: options.typed("start", expected, |it| start(it, stage)).unwrap_or(Start::Earliest),
+        has_end: options.choice("until", &[("end", true), ("never", false)]).unwrap_or(false),
+        skips_gaps: options.choice("on_gap", &[("fail", false), ("skip", true)]).unwrap_or(false),
+        decoding: Decoding::read(&mut options, format, &extras::ALL).with_framing(&mut options),
+    };
+    (settings, options)
+}
+
+fn start(value: &Value, stage: Stage) -> Option<Start> {
+    let micros = match value {
+        Value::Time(time) => time.0,
+        value => match value.as_str()? {
+            "earliest" => return Some(Start::Earliest),
+            "latest" => return Some(Start::Latest),
+            "committed" => return Some(Start::Committed { or_latest: false }),
+            "committed-or-latest" => return Some(Start::Committed { or_latest: true }),
+            text if stage == Stage::Declared && text.contains("${") => 0,
+            text => text.parse::<jiff::Timestamp>().ok()?.as_microsecond(),
+        },
+    };
+    // Kafka gives other meanings to times before 1970.
+    Some(Start::Time(micros.max(0) / 1000))
+}
+
+fn consumer(settings: &Settings, group: &str) -> Result<Consumer, Fault> {
+    let mut config = settings.connection.config(&DEFAULTS);
+    config.set("group.id", group).set("auto.offset.reset", "error");
+    config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+    config.set("enable.partition.eof", "true");
+    client::watch_ids(&mut config);
+    client::create(&settings.connection, &config, (), Consumer::client)
+}
+
+#[async_trait]
+impl Kind for KafkaSpoutKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let (settings, mut options) = settings(declared.options, Stage::Declared);
+        let emits = settings.decoding.fields(declared.emits).map_err(|it| options.add(it)).ok();
+        let why = "`on_gap: skip` passes over messages that were deleted before they were read";
+        let ceiling = settings.skips_gaps.then_some(Ceiling::AtMostOnce(why));
+        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
+    }
+
+    fn start_options(&self) -> &'static [&'static str] {
+        &["start"]
+    }
+
+    async fn open(&self, Opening { setup, gate, run, .. }: &Opening) -> Result<Operator, Fault> {
+        let (mut settings, options) = settings(&setup.options, Stage::Opening);
+        options.finish_opening()?;
+        settings.connection = settings.connection.through(gate)?;
+        let names = Names::new(settings.group.as_deref(), setup, *run);
+        Ok(Operator::Spout(Box::new(Scout::open(settings, names, setup).await?)))
+    }
+}

@@ -1,0 +1,286 @@
+//! The thread that polls for messages and turns them into rows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use gale_formats::Decoder;
+use gale_operator::Fault;
+use gale_tuple::abi::Unreadable;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::error::TrySendError;
+
+use super::Consumer;
+use super::batch::{Batch, Message};
+use super::place::Partition;
+use super::placing;
+use crate::client::{PATIENCE, brief};
+use crate::identity::Change;
+use crate::{describe, thread_has_stopped};
+
+/// How often an idle reader looks whether its task is still there.
+const IDLE_POLL: Duration = Duration::from_millis(250);
+
+/// A chunk is handed over once it has this much.
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// What a task hears from its threads.
+pub enum Event {
+    /// More partitions are its own. It comes at least once, if only with none.
+    Assigned(Assignment),
+    Chunk(Chunk),
+    Fault(Fault),
+}
+
+#[derive(Default)]
+pub struct Assignment {
+    pub partitions: Vec<Partition>,
+    /// The splits that went with an earlier topic, whose successor has fewer partitions.
+    pub gone: Vec<Arc<str>>,
+}
+
+/// Consecutive messages of one partition.
+#[derive(Default)]
+pub struct Chunk {
+    /// In the order in which they were assigned.
+    pub partition: usize,
+    pub rows: Vec<u8>,
+    /// For each row, its offset and where it ends.
+    pub ends: Vec<(i64, usize)>,
+    /// A message that follows all the rows.
+    pub unreadable: Option<Unreadable>,
+    /// Where the partition stands after all of it.
+    pub next_offset: i64,
+}
+
+pub struct Reader {
+    pub consumer: Arc<Consumer>,
+    pub decoder: Decoder,
+    pub skips_gaps: bool,
+    /// Partitions come here before the consumer fetches them.
+    pub assigned: Receiver<Assignment>,
+    pub events: Sender<Event>,
+}
+
+impl Reader {
+    pub fn run(self) {
+        let (consumer, events) = (self.consumer.clone(), self.events.clone());
+        let mut reading =
+            Reading { reader: self, partitions: Vec::new(), chunk: None, last_trouble: None };
+        let Err(fault) = reading.run(&consumer);
+        events.blocking_send(Event::Fault(fault)).ok();
+    }
+}
+
+struct Reading {
+    reader: Reader,
+    partitions: Vec<Partition>,
+    chunk: Option<Chunk>,
+    last_trouble: Option<Instant>,
+}
+
+impl Reading {
+    /// It also fails when its task has gone, which no one hears.
+    fn run(&mut self, consumer: &Consumer) -> Result<std::convert::Infallible, Fault> {
+        let mut batch = Batch::new(consumer).ok_or_else(thread_has_stopped)?;
+        while !self.reader.events.is_closed() {
+            let messages = batch.poll(IDLE_POLL);
+            let mut is_in_doubt = consumer.context().take_new_id();
+            while let Ok(more) = self.reader.assigned.try_recv() {
+                self.partitions.extend_from_slice(&more.partitions);
+                self.send(Event::Assigned(more))?;
+                is_in_doubt = true;
+            }
+            if is_in_doubt {
+                self.check_identities()?;
+            }
+            let (mut source, mut index) = (None, None);
+            for message in messages {
+                if source.replace(message.source()) != Some(message.source()) {
+                    self.hand_over()?;
+                    index = self.partitions.iter().position(|it| {
+                        it.number == message.partition() && Some(&*it.topic) == message.topic()
+                    });
+                }
+                match (message.code(), index) {
+                    (_, Some(index)) if self.partitions[index].place.has_ended() => {}
+                    (Code::NoError, Some(index)) => self.read(index, message)?,
+                    // This is what passes a transaction's markers, and what compaction has removed.
+                    (Code::PartitionEOF, Some(index)) => self.reach(index, message.offset())?,
+                    (Code::AutoOffsetReset, Some(index)) => self.cross_gap(index, message)?,
+                    (Code::NoError | Code::PartitionEOF, None) => {}
+                    (code, index) => self.report(code, index, message)?,
+                }
+            }
+            self.hand_over()?;
+        }
+        Err(thread_has_stopped())
+    }
+
+    #[inline]
+    fn read(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
+        let (partition, offset) = (&self.partitions[index], message.offset());
+        if offset < partition.place.limit() {
+            let chunk = self.chunk.get_or_insert_default();
+            match self.reader.decoder.message(message.payload(), &message, &mut chunk.rows) {
+                Ok(()) => chunk.ends.push((offset, chunk.rows.len())),
+                Err(error) => {
+                    let origin = Some(format!("{}:{offset}", partition.split));
+                    let raw = message.payload().unwrap_or_default().to_vec();
+                    chunk.unreadable = Some(Unreadable { error, origin, raw });
+                }
+            }
+        }
+        self.reach(index, offset + 1)
+    }
+
+    /// The partition has no more messages before this offset.
+    #[inline]
+    fn reach(&mut self, index: usize, offset: i64) -> Result<(), Fault> {
+        let place = &mut self.partitions[index].place;
+        place.offset = offset.min(place.limit());
+        let chunk = self.chunk.get_or_insert_default();
+        (chunk.partition, chunk.next_offset) = (index, place.offset);
+        if place.has_ended() {
+            self.stop_fetching(index)?;
+        } else if chunk.unreadable.is_none() && chunk.rows.len() < CHUNK_BYTES {
+            return Ok(());
+        }
+        self.hand_over()
+    }
+
+    /// Fails unless each topic is still the one that its offsets belong to. An id never comes back,
+    /// so all messages that were fetched before this call are then from the right topic.
+    fn check_identities(&self) -> Result<(), Fault> {
+        let open = self.partitions.iter().filter(|it| !it.place.has_ended());
+        for (topic, earlier) in BTreeMap::from_iter(open.map(|it| (&it.topic, it.place.identity))) {
+            let identity = self.insist(|consumer| describe::identity(consumer.client(), topic))?;
+            if let Some(change) = identity.change_since(earlier) {
+                return Err(replaced(topic, change, self.reader.skips_gaps));
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks until the brokers answer, or the task has gone.
+    fn insist<T>(&self, ask: impl Fn(&Consumer) -> Result<T, Fault>) -> Result<T, Fault> {
+        loop {
+            match ask(&self.reader.consumer) {
+                Ok(answer) => return Ok(answer),
+                // If there is no room, the task has work, and hears of this the next time.
+                Err(fault) => {
+                    if let Err(TrySendError::Closed(_)) =
+                        self.reader.events.try_send(Event::Fault(fault))
+                    {
+                        return Err(thread_has_stopped());
+                    }
+                }
+            }
+            std::thread::sleep(IDLE_POLL);
+        }
+    }
+
+    /// The broker does not have the next offset.
+    fn cross_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
+        self.hand_over()?;
+        let Partition { split, topic, number, place } = self.partitions[index].clone();
+        let (low, high) = self.insist(|consumer| {
+            consumer.fetch_watermarks(&topic, number, PATIENCE).map_err(|error| {
+                consumer.context().retry(&format!("find the offsets of {split}"), brief(&error))
+            })
+        })?;
+        self.check_identities()?;
+        let (gap, next) = match place.offset {
+            offset if offset < low => (
+                format!(
+                    "offsets {offset} to {} of {split} were deleted before they were read",
+                    low - 1
+                ),
+                low,
+            ),
+            offset if offset > high => (placing::cut_short(&split, offset, high), low),
+            offset => (
+                format!("{split} has changed under offset {offset}: {}", message.error_text()),
+                offset,
+            ),
+        };
+        if !self.reader.skips_gaps {
+            return Err(placing::unskipped(&gap));
+        }
+        tracing::warn!("{gap}; going on from offset {next}");
+        if place.offset > high && place.end.is_some() {
+            let message = format!("{gap}, so its `until: end` cannot be reached; run it again");
+            return Err(Fault::Fatal(message));
+        }
+        self.reach(index, next)?;
+        if !self.partitions[index].place.has_ended() {
+            self.stop_fetching(index)?;
+            fetch(&self.reader.consumer, &self.partitions[index..=index])?;
+        }
+        Ok(())
+    }
+
+    /// librdkafka tries again by itself, but for a message that it cannot unpack, which it would skip.
+    fn report(&mut self, code: Code, index: Option<usize>, news: Message<'_>) -> Result<(), Fault> {
+        let what = index.map_or("from Kafka".into(), |index| {
+            let partition = &self.partitions[index];
+            format!("{} at offset {}", partition.split, partition.place.offset)
+        });
+        let fault =
+            self.reader.consumer.context().retry(&format!("read {what}"), news.error_text());
+        if matches!(
+            code,
+            Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::Fatal
+        ) {
+            self.hand_over()?;
+            return Err(Fault::Fatal(fault.to_string()));
+        }
+        if self.last_trouble.is_none_or(|at| at.elapsed() > PATIENCE) {
+            self.last_trouble = Some(Instant::now());
+            self.send(Event::Fault(fault))?;
+        }
+        Ok(())
+    }
+
+    fn stop_fetching(&self, index: usize) -> Result<(), Fault> {
+        let (partition, mut list) = (&self.partitions[index], TopicPartitionList::new());
+        list.add_partition(&partition.topic, partition.number);
+        let stopped = self.reader.consumer.incremental_unassign(&list);
+        stopped.map_err(|error| Fault::Fatal(format!("cannot leave {}: {error}", partition.split)))
+    }
+
+    fn hand_over(&mut self) -> Result<(), Fault> {
+        self.chunk.take().map_or(Ok(()), |chunk| self.send(Event::Chunk(chunk)))
+    }
+
+    fn send(&self, event: Event) -> Result<(), Fault> {
+        self.reader.events.blocking_send(event).map_err(|_| thread_has_stopped())
+    }
+}
+
+/// The fault for a topic that is replaced while it is read. To go on with the new one the task is
+/// opened again, since the topic may have other partitions now.
+pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
+    if skips_gaps {
+        Fault::Crashed(change.explain(topic))
+    } else {
+        placing::replaced(topic, change)
+    }
+}
+
+/// Has the consumer fetch those of these partitions that have more.
+pub fn fetch(consumer: &Consumer, partitions: &[Partition]) -> Result<(), Fault> {
+    let mut list = TopicPartitionList::new();
+    let added = partitions.iter().filter(|it| !it.place.has_ended()).try_for_each(|it| {
+        list.add_partition_offset(&it.topic, it.number, Offset::Offset(it.place.offset))
+    });
+    let assigned = added.and_then(|()| match list.count() {
+        0 => Ok(()),
+        _ => consumer.incremental_assign(&list),
+    });
+    assigned.map_err(|error| Fault::Fatal(format!("cannot take up partitions: {error}")))
+}

@@ -1,0 +1,158 @@
+//! The spout as its task sees it: it hands on what the reader has made.
+
+use std::collections::BTreeSet;
+
+use gale_operator::{
+    CaughtUp, Fault, Next, Output, Positions, Safety, SplitChange, SplitState, Splitting, Spout,
+    async_trait,
+};
+use gale_tuple::abi::Action;
+use tokio::sync::mpsc::Receiver;
+use tokio::sync::mpsc::error::TryRecvError;
+
+use super::committer::Commits;
+use super::lag::LatestEnds;
+use super::place::Partition;
+use super::reader::{Assignment, Chunk, Event};
+use crate::thread_has_stopped;
+
+pub struct KafkaSpout {
+    /// Gives the scout the saved positions. Dropping it ends that thread.
+    starter: std::sync::mpsc::Sender<Positions>,
+    events: Receiver<Event>,
+    commits: Commits,
+    ends: LatestEnds,
+    has_end: bool,
+    /// Its positions until it has partitions.
+    starts: Positions,
+    /// Unset until the brokers have said which there are.
+    partitions: Option<Vec<Partition>>,
+    /// What the engine has yet to hear of them.
+    changes: Option<Vec<SplitChange>>,
+    /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
+    pending: Option<Event>,
+    emitted: usize,
+}
+
+impl KafkaSpout {
+    pub fn new(
+        starter: std::sync::mpsc::Sender<Positions>,
+        events: Receiver<Event>,
+        commits: Commits,
+        ends: LatestEnds,
+        has_end: bool,
+        starts: Positions,
+    ) -> Self {
+        Self {
+            starter,
+            events,
+            commits,
+            ends,
+            has_end,
+            starts,
+            partitions: None,
+            changes: None,
+            pending: None,
+            emitted: 0,
+        }
+    }
+
+    fn emit(&mut self, mut chunk: Chunk, max: usize, out: &mut Output) -> Result<(), Fault> {
+        let partition = self.partitions.as_mut().and_then(|all| all.get_mut(chunk.partition));
+        let partition = partition.ok_or_else(thread_has_stopped)?;
+        (out.origin, out.split) = (Some(partition.split.clone()), Some(partition.split.clone()));
+        let (done, left) = chunk.ends.split_at(self.emitted);
+        let (now, later) = left.split_at(max.min(left.len()));
+        let start = done.last().map_or(0, |(_, end)| *end);
+        let sizes = now
+            .iter()
+            .scan(start, |at, &(offset, end)| Some((offset, end - std::mem::replace(at, end))));
+        out.emit_tagged(&chunk.rows[start..], sizes);
+        if let Some(&(offset, _)) = later.first() {
+            (partition.place.offset, self.emitted) = (offset, self.emitted + now.len());
+            self.pending = Some(Event::Chunk(chunk));
+        } else {
+            out.actions.extend(chunk.unreadable.take().map(|it| Action::Unreadable(Box::new(it))));
+            (partition.place.offset, self.emitted) = (chunk.next_offset, 0);
+        }
+        if partition.place.has_ended() {
+            self.changes.get_or_insert_default().push(state_of(partition));
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.place.has_ended());
+        self.has_end && self.partitions.as_ref().is_some_and(have_ended)
+    }
+}
+
+fn state_of(Partition { split, place, .. }: &Partition) -> SplitChange {
+    (split.clone(), if place.has_ended() { SplitState::Ended } else { SplitState::Open })
+}
+
+#[async_trait]
+impl Spout for KafkaSpout {
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        let topic_of = |split: &str| split.rsplit_once('/').map(|(topic, _)| topic.to_owned());
+        let known = BTreeSet::from_iter(saved.keys().map(|split| topic_of(split)));
+        self.starts.retain(|split, _| !known.contains(&topic_of(split)));
+        self.starter.send(saved.clone()).map_err(|_| thread_has_stopped())
+    }
+
+    fn positions(&self) -> Positions {
+        let Some(partitions) = &self.partitions else { return self.starts.clone() };
+        partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
+    }
+
+    fn lag(&self) -> Option<u64> {
+        Some(self.ends.lag(self.partitions.as_deref().unwrap_or_default()))
+    }
+
+    fn wants_confirmed(&self) -> bool {
+        true
+    }
+
+    async fn confirm(&mut self, positions: &Positions, safety: Safety) {
+        self.commits.confirm(positions, safety).await;
+    }
+
+    fn splitting(&self) -> Splitting {
+        Splitting::Partitions
+    }
+
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
+        self.changes.take()
+    }
+
+    fn caught_up(&self, split: &str) -> CaughtUp {
+        let partition = self.partitions.iter().flatten().find(|it| &*it.split == split);
+        partition.map_or(CaughtUp::No, |partition| self.ends.caught_up(partition))
+    }
+
+    /// One call has the messages of one partition, which is their origin.
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        if self.has_ended() {
+            return Ok(Next::Ended);
+        }
+        match self.pending.take().map_or_else(|| self.events.try_recv(), Ok) {
+            Ok(Event::Assigned(Assignment { partitions, gone })) => {
+                let gone = gone.into_iter().map(|split| (split, SplitState::Ended));
+                let changes = gone.chain(partitions.iter().map(state_of));
+                self.changes.get_or_insert_default().extend(changes);
+                self.partitions.get_or_insert_default().extend(partitions);
+            }
+            Ok(Event::Chunk(chunk)) => self.emit(chunk, max, out)?,
+            Ok(Event::Fault(fault)) => return Err(fault),
+            Err(TryRecvError::Empty) => return Ok(Next::Idle),
+            Err(TryRecvError::Disconnected) => return Err(thread_has_stopped()),
+        }
+        Ok(if self.has_ended() { Next::Ended } else { Next::More })
+    }
+
+    async fn ready(&mut self) {
+        if self.pending.is_none() {
+            self.pending = self.events.recv().await;
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The `http` bolt's options.
+
+use std::time::Duration;
+
+use gale_connector::outlet::Outlet;
+use gale_connector::{secret, settings, tls};
+use gale_formats::{Encoding, Format};
+use gale_operator::{
+    Ceiling, Declaration, Description, Fault, Hosts, Kind, Opening, Operator, Options, async_trait,
+};
+use gale_tuple::Value;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Certificate, Client, Method, StatusCode, Url};
+
+use super::poster::{Framing, Poster, Request};
+
+const BATCH_SIZE: usize = 500;
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REDIRECTS: usize = 5;
+const URL_FORM: &str = "write `https://host/path` or `http://host:port/path`";
+
+/// They follow from the URL and the body. Another `Host` would reach a site that the gate never saw.
+const RESERVED_HEADERS: [&str; 3] = ["host", "content-length", "transfer-encoding"];
+
+pub struct HttpBoltKind;
+
+struct Settings<'a> {
+    url: Option<&'a str>,
+    method: Method,
+    headers: Vec<(&'a str, String)>,
+    format: Format,
+    encoding: Encoding,
+    batch_size: usize,
+    timeout: Duration,
+    ca_file: Option<&'a str>,
+}
+
+fn read(with: &Value) -> (Settings<'_>, Options<'_>) {
+    let mut options = Options::new("http", with);
+    let methods = [("POST", &Method::POST), ("PUT", &Method::PUT), ("PATCH", &Method::PATCH)];
+    let format = Format::of_messages(&mut options, Format::JsonLines);
+    let settings = Settings {
+        url: options.required_text("url"),
+        method: options.choice("method", &methods).cloned().unwrap_or(Method::POST),
+        headers: options.typed("headers", "a map of names to text", pairs).unwrap_or_default(),
+        format,
+        encoding: Encoding::read(&mut options, format).for_network(),
+        batch_size: settings::number(&mut options, "batch_size").unwrap_or(BATCH_SIZE),
+        timeout: settings::duration(&mut options, "timeout").unwrap_or(TIMEOUT),
+        ca_file: options.text("ca_file"),
+    };
+    for (name, value) in &settings.headers {
+        if let Err((cause, help)) = header(name, value) {
+            options.refuse("headers", cause, help);
+        }
+    }
+    (settings, options)
+}
+
+fn pairs(map: &Value) -> Option<Vec<(&str, String)>> {
+    let Value::Map(entries) = map else { return None };
+    let text = |value: &Value| match value {
+        Value::Int(number) => Some(number.to_string()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        other => other.as_str().map(String::from),
+    };
+    entries.iter().map(|(name, value)| Some((&**name, text(value)?))).collect()
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), (String, &'static str)> {
+    let parsed = HeaderName::try_from(name)
+        .map_err(|_| (format!("`{name}` cannot name a header"), "use letters, digits and `-`"))?;
+    if RESERVED_HEADERS.contains(&parsed.as_str()) {
+        return Err((format!("Gale sets the header `{name}` itself"), "remove it"));
+    }
+    let mut value = HeaderValue::try_from(value).map_err(|_| {
+        (format!("the header `{name}` has a character that is not printable ASCII"), "remove that")
+    })?;
+    value.set_sensitive(true);
+    Ok((parsed, value))
+}
+
+/// An error never quotes the URL, which may hold a secret.
+fn parse_url(text: &str) -> Result<(Url, Hosts), String> {
+    let url = Url::parse(text).map_err(|cause| format!("`url` cannot be read ({cause})"))?;
+    let ("http" | "https", Some(name), Some(port)) =
+        (url.scheme(), url.host_str(), url.port_or_known_default())
+    else {
+        return Err("`url` must begin with `http://` or `https://`".into());
+    };
+    let host = Hosts::exactly(name, port);
+    Ok((url, host))
+}
+
+#[async_trait]
+impl Kind for HttpBoltKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let (Settings { url, headers, encoding, .. }, mut options) = read(declared.options);
+        secret::refuse_in_url(&mut options, "url", url);
+        secret::refuse_key_as_user(&mut options, "url", url);
+        for (name, value) in &headers {
+            secret::refuse_in_header(&mut options, name, value);
+        }
+        if let Some(Err(cause)) = url.and_then(secret::without_env).map(|url| parse_url(&url)) {
+            options.refuse("url", cause, URL_FORM);
+        }
+        let mut problems = options.finish();
+        problems.extend(encoding.check(declared.inputs));
+        let why = "a request that gets no answer, or is under way at a crash, is sent again";
+        let ceiling = Some(Ceiling::AtLeastOnce(why));
+        Description { problems, commits_once: Some(false), ceiling, ..Description::default() }
+    }
+
+    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+        let (found, options) = read(&setup.options);
+        options.finish_opening()?;
+        let Settings { method, format, encoding, batch_size, timeout, .. } = found;
+        let (url, host) = parse_url(found.url.unwrap_or_default())
+            .map_err(|cause| Fault::Fatal(format!("{cause}: {URL_FORM}")))?;
+        gate.net(&host).map_err(|why| Fault::Fatal(format!("cannot reach {host}: {why}")))?;
+
+        let mut headers: HeaderMap =
+            found.headers.iter().filter_map(|(name, value)| header(name, value).ok()).collect();
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type(format)));
+        let framing = match format {
+            Format::Json if batch_size > 1 => Framing::Array,
+            _ => Framing::Lines { header: encoding.header(&setup.inputs).map_err(Fault::Fatal)? },
+        };
+        let (gate, ca_file) = (gate.clone(), found.ca_file.map(String::from));
+        let is_secure = url.scheme() == "https";
+        let client = settings::off_thread(move || {
+            let roots = ca_file.map(|path| tls::certificates(&gate, &path)).transpose()?;
+            client(roots.or_else(|| (!is_secure).then(Vec::new)), timeout)
+        });
+        let request = Request { method, url, headers, framing, batch_size, timeout };
+        let poster = Poster::new(client.await?, host, request);
+        let writer = encoding.writer(&setup.inputs);
+        Ok(Operator::Bolt(Box::new(Outlet::new(writer, poster, *stages))))
+    }
+}
+
+fn media_type(format: Format) -> &'static str {
+    match format {
+        Format::Json => "application/json",
+        Format::JsonLines => "application/x-ndjson",
+        Format::Csv => "text/csv; charset=utf-8",
+        Format::Tsv => "text/tab-separated-values; charset=utf-8",
+        _ => "text/plain; charset=utf-8",
+    }
+}
+
+/// With no `roots` it trusts the system's, which it reads.
+fn client(
+    roots: Option<Vec<rustls::pki_types::CertificateDer<'static>>>,
+    timeout: Duration,
+) -> Result<Client, String> {
+    let broken = |error| format!("cannot set up HTTP: {}", super::poster::cause_of(&error));
+    // It fails only if there is one already.
+    tls::provider().install_default().ok();
+    // The others would drop the body; and another origin has not passed the gate.
+    let follow = |attempt: Attempt<'_>| {
+        let keeps_body = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
+        let is_safe = keeps_body.contains(&attempt.status())
+            && attempt.previous().len() <= MAX_REDIRECTS
+            && attempt.previous().iter().all(|from| from.origin() == attempt.url().origin());
+        if is_safe { attempt.follow() } else { attempt.stop() }
+    };
+    let mut builder = Client::builder().redirect(Policy::custom(follow)).referer(false).no_proxy();
+    if let Some(roots) = roots {
+        let roots: Result<Vec<_>, _> = roots.iter().map(|it| Certificate::from_der(it)).collect();
+        builder = builder.tls_certs_only(roots.map_err(broken)?);
+    }
+    let agent = concat!("gale/", env!("CARGO_PKG_VERSION"));
+    builder.user_agent(agent).timeout(timeout).pool_max_idle_per_host(1).build().map_err(broken)
+}

@@ -1,0 +1,116 @@
+//! The `http` spout's connections.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::header::{ALLOW, CONTENT_TYPE, EXPECT, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use super::intake::{Intake, Refusal, full, next_chunk};
+use crate::greeter::{Connection, Greeter};
+use crate::listen::accept;
+
+/// Beyond the limit this many connections are told so, and the rest wait to be accepted.
+const TURNED_AWAY: usize = 64;
+
+/// Bounds the head of a request too.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// For a client that is being turned away to finish sending, and to read its answer.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Ending it closes the port, and each connection after its answer.
+pub async fn serve(
+    listener: TcpListener,
+    greeter: Greeter,
+    intake: Arc<Intake>,
+    connections: usize,
+) {
+    let (_running, stopped) = watch::channel(());
+    let (seats, served) = (Arc::new(Semaphore::new(connections + TURNED_AWAY)), connections);
+    let served = Arc::new(Semaphore::new(served));
+    while let Ok(seat) = seats.clone().acquire_owned().await {
+        let (stream, peer) = accept(&listener).await;
+        let (greeter, intake, stopped) = (greeter.clone(), intake.clone(), stopped.clone());
+        let service = served.clone().try_acquire_owned();
+        tokio::spawn(async move {
+            if let Some(stream) = greeter.greet(stream, peer).await {
+                converse(stream, peer, service.is_ok().then_some(&*intake), stopped).await;
+            }
+            drop((seat, service));
+        });
+    }
+}
+
+async fn converse(
+    stream: Box<dyn Connection>,
+    peer: SocketAddr,
+    intake: Option<&Intake>,
+    mut stopped: watch::Receiver<()>,
+) {
+    let patience = intake.map_or(LINGER, |intake| intake.limits.timeout.max(LINGER));
+    let (progress, mut progressed) = watch::channel(());
+    let service = service_fn(|request| {
+        progress.send_replace(());
+        answer(request, peer, intake)
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+    let mut connection =
+        pin!(builder.keep_alive(intake.is_some()).serve_connection(TokioIo::new(stream), service));
+    loop {
+        tokio::select! {
+            _ = &mut connection => return,
+            _ = progressed.changed() => {}
+            // Longer than a head, a body and the wait can take, so it does not read its answers.
+            () = sleep(patience * 5) => return,
+            _ = stopped.changed() => break,
+        }
+    }
+    connection.as_mut().graceful_shutdown();
+    timeout(LINGER, connection).await.ok();
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    peer: SocketAddr,
+    intake: Option<&Intake>,
+) -> Result<Response<String>, Infallible> {
+    let (head, mut body) = request.into_parts();
+    let taken = match intake {
+        Some(intake) => intake.take(&head, &mut body, peer).await,
+        None => Err(full()),
+    };
+    let (status, said) = match taken {
+        Ok(count) => (StatusCode::OK, json!({ "accepted": count })),
+        Err(Refusal(status, cause)) => (status, json!({ "error": cause })),
+    };
+    // To close with a body unread resets the connection, and the client would miss the answer.
+    if !head.headers.contains_key(EXPECT) && status != StatusCode::REQUEST_TIMEOUT {
+        let discard = async { while let Some(Ok(_)) = next_chunk(&mut body).await {} };
+        timeout(LINGER, discard).await.ok();
+    }
+    let advice = match status.as_u16() {
+        401 => Some((WWW_AUTHENTICATE, "Bearer")),
+        405 => Some((ALLOW, "POST")),
+        429 | 503 => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let mut response = Response::new(format!("{said}\n"));
+    *response.status_mut() = status;
+    for (name, value) in advice.into_iter().chain([(CONTENT_TYPE, "application/json")]) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    Ok(response)
+}

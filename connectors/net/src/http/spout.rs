@@ -1,0 +1,182 @@
+//! The `http` spout: each request is answered when its tuples are settled.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_connector::{secret, settings};
+use gale_formats::{Decoding, Format};
+use gale_operator::{
+    Ceiling, Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output,
+    Positions, Spout, async_trait,
+};
+use gale_tuple::Value;
+use tokio::sync::Mutex;
+
+use super::desk::{Desk, Outcome, Receipt};
+use super::intake::{EXTRAS, Intake, Limits};
+use super::server;
+use crate::listen::{Listen, Port};
+
+const MAX_BODY: usize = 16 << 20;
+const BUFFER: usize = 64 << 20;
+const LARGEST: u64 = 1 << 30;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct HttpSpoutKind;
+
+struct Settings<'a> {
+    listen: Listen,
+    decoding: Decoding,
+    token: Option<&'a str>,
+    limits: Limits,
+}
+
+fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
+    let mut options = Options::new("http", with);
+    let buffer = settings::size(&mut options, "buffer", LARGEST);
+    let body = settings::size(&mut options, "max_body", LARGEST);
+    let buffer = buffer.unwrap_or(BUFFER.max(body.unwrap_or(0)));
+    let body = body.unwrap_or(MAX_BODY.min(buffer));
+    if body > buffer {
+        options.refuse("max_body", "such a body would not fit in `buffer`", "raise `buffer`");
+    }
+    let timeout = settings::duration(&mut options, "timeout").unwrap_or(TIMEOUT);
+    let settings = Settings {
+        listen: Listen::read(&mut options, with, tasks),
+        decoding: Decoding::read(&mut options, Format::Json, &EXTRAS),
+        token: options.text("token"),
+        limits: Limits { body, buffer, timeout },
+    };
+    (settings, options)
+}
+
+#[async_trait]
+impl Kind for HttpSpoutKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let (Settings { decoding, token, .. }, mut options) =
+            read(declared.options, declared.tasks);
+        secret::refuse_written(&mut options, "token", token);
+        let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
+        let why = "a client that gets no 200 must send again, and Gale cannot tell that from a new request";
+        let ceiling = Some(Ceiling::AtLeastOnce(why));
+        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
+    }
+
+    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+        let (Settings { listen, decoding, token, limits }, options) =
+            read(&setup.options, setup.tasks);
+        options.finish_opening()?;
+        let decoder = Arc::new(Mutex::new(decoding.decoder(&setup.streams[0].fields)));
+        let (desk, token) = (Desk::new(limits.buffer), token.map(String::from));
+        Ok(Operator::Spout(Box::new(HttpSpout {
+            port: listen.port(setup, gate).await?,
+            intake: Arc::new(Intake { desk, decoder, token, limits }),
+            task: setup.task,
+            // So that none can be taken for one of the spout that this one replaces.
+            next_tag: fastrand::i64(0..1 << 62),
+            open: BTreeMap::new(),
+        })))
+    }
+}
+
+struct HttpSpout {
+    port: Port,
+    intake: Arc<Intake>,
+    task: u32,
+    next_tag: i64,
+    /// The requests that have been emitted, by their first tag.
+    open: BTreeMap<i64, Open>,
+}
+
+struct Open {
+    end: i64,
+    unsettled: usize,
+    receipt: Receipt,
+}
+
+impl HttpSpout {
+    fn request_of(&mut self, tag: i64) -> Option<(i64, &mut Open)> {
+        let (first, open) = self.open.range_mut(..=tag).next_back()?;
+        (tag < open.end).then_some((*first, open))
+    }
+}
+
+#[async_trait]
+impl Spout for HttpSpout {
+    async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
+        let intake = self.intake.clone();
+        self.port
+            .serve(|listener, greeter, most| server::serve(listener, greeter, intake, most))
+            .await
+    }
+
+    /// There is nowhere to go back to, but only a spout with a position is replaced at a rollback,
+    /// and that is how its clients come to hear of one.
+    fn positions(&self) -> Positions {
+        [(self.task.to_string(), Value::Int(0))].into()
+    }
+
+    async fn pause(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        self.intake.desk.close();
+        Ok(())
+    }
+
+    fn unpause(&mut self) {
+        self.intake.desk.open();
+    }
+
+    /// A request leaves whole, so that no checkpoint or stop parts it.
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        while out.ends.len() < max {
+            let Some((rows, receipt)) = self.intake.desk.take() else { return Ok(Next::Idle) };
+            let first = self.next_tag;
+            let sizes = rows
+                .ends
+                .iter()
+                .scan(0, |at, &end| Some((end - std::mem::replace(at, end)) as usize));
+            out.emit_tagged(&rows.bytes, (first..).zip(sizes));
+            self.next_tag += rows.ends.len() as i64;
+            self.open
+                .insert(first, Open { end: self.next_tag, unsettled: rows.ends.len(), receipt });
+        }
+        Ok(Next::More)
+    }
+
+    async fn ready(&mut self) {
+        self.intake.desk.arrival().await;
+    }
+
+    fn wants_settled(&self) -> bool {
+        true
+    }
+
+    async fn settled(
+        &mut self,
+        acked: Vec<i64>,
+        failed: Vec<i64>,
+        _out: &mut Output,
+    ) -> Result<(), Fault> {
+        for tag in failed {
+            if let Some((first, _)) = self.request_of(tag) {
+                self.open.remove(&first);
+            }
+        }
+        for tag in acked {
+            let Some((first, open)) = self.request_of(tag) else { continue };
+            open.unsettled -= 1;
+            if open.unsettled == 0
+                && let Some(open) = self.open.remove(&first)
+            {
+                open.receipt.give(Outcome::Safe);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for HttpSpout {
+    fn drop(&mut self) {
+        self.intake.desk.close();
+    }
+}

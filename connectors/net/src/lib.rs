@@ -1,0 +1,14 @@
+//! The `http` and `socket` spouts and bolts.
+
+mod address;
+mod greeter;
+mod http;
+mod listen;
+mod socket;
+
+use gale_operator::Catalogue;
+
+pub fn register(catalogue: &mut Catalogue) {
+    http::register(catalogue);
+    socket::register(catalogue);
+}

@@ -1,0 +1,119 @@
+//! The port of a spout's task. It is taken only when the task starts, since until then the task
+//! that it replaces has it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use gale_connector::settings;
+use gale_operator::{Fault, Gate, Options};
+use gale_tuple::Value;
+use gale_tuple::abi::Setup;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::address::{Address, socket_for};
+use super::greeter::{Greeter, Identity};
+
+/// Half of the usual limit on a process's open files.
+const CONNECTIONS: usize = 512;
+pub const BACKLOG: u32 = 1024;
+
+/// How long the task before it, perhaps in another process, has to let the port go.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// The options `listen` and `max_connections`, and those of TLS.
+pub struct Listen {
+    address: Option<Address>,
+    connections: usize,
+    identity: Option<Identity>,
+}
+
+impl Listen {
+    pub fn read(options: &mut Options<'_>, with: &Value, tasks: u32) -> Self {
+        let address = Address::read(options, with, "listen");
+        if address.as_ref().is_some_and(|it| u32::from(it.port) + tasks > 1 << 16) {
+            let message = format!("{tasks} tasks need as many ports from this one on");
+            options.refuse("listen", message, "choose a lower port");
+        }
+        let connections = settings::number(options, "max_connections").unwrap_or(CONNECTIONS);
+        Self { address, connections, identity: Identity::read(options) }
+    }
+
+    /// Each task has the port after the last one's.
+    pub async fn port(self, setup: &Setup, gate: &Gate) -> Result<Port, Fault> {
+        let mut address = Address::required(self.address)?;
+        address.port += setup.task as u16;
+        address.admit(gate, "listen on")?;
+        let found = address.resolve().await.and_then(|all| {
+            let first = all.iter().find(|it| it.is_ipv4()).or(all.first());
+            first.copied().ok_or(io::ErrorKind::AddrNotAvailable.into())
+        });
+        let mut server = JoinSet::new();
+        let greeter = match self.identity {
+            Some(identity) => Greeter::new(identity, gate, &mut server).await?,
+            None => Greeter::default(),
+        };
+        Ok(Port {
+            address: found
+                .map_err(|why| Fault::Fatal(format!("cannot listen on {address}: {why}")))?,
+            connections: self.connections,
+            task: format!("{}[{}]", setup.component, setup.task),
+            greeter,
+            server,
+        })
+    }
+}
+
+/// Dropping it ends its server.
+pub struct Port {
+    address: SocketAddr,
+    connections: usize,
+    task: String,
+    greeter: Greeter,
+    server: JoinSet<()>,
+}
+
+impl Port {
+    /// `server` is given the listener, its greeter, and the most connections to serve at once.
+    pub async fn serve<F>(
+        &mut self,
+        server: impl FnOnce(TcpListener, Greeter, usize) -> F,
+    ) -> Result<(), Fault>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let (address, deadline) = (self.address, Instant::now() + PATIENCE);
+        let listener = loop {
+            match bind(address) {
+                Ok(listener) => break listener,
+                Err(why) if why.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
+                    sleep(PAUSE).await;
+                }
+                Err(why) => return Err(Fault::Fatal(format!("cannot listen on {address}: {why}"))),
+            }
+        };
+        tracing::info!(task = self.task, "listening on {address}");
+        self.server.spawn(server(listener, self.greeter.clone(), self.connections));
+        Ok(())
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket_for(address)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Waits out errors, which come of a client that has left or a lack of descriptors.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            Err(_) => sleep(PAUSE * 10).await,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Where built and compiled code is kept. All of it can be made again.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use gale_operator::units::parse_size;
+use walkdir::WalkDir;
+
+use crate::console;
+
+/// Compiled code beyond this much is removed, the longest unused first.
+pub const COMPILED_BYTES: u64 = 1 << 30;
+
+/// The same for the rest, unless `GALE_CACHE_LIMIT` says otherwise. The tools of all four languages
+/// take about a fifth of it.
+const BUILD_BYTES: u64 = 8 << 30;
+
+/// To weigh the cache takes a while, so it is done this long after a build, and not after each.
+const WEIGHING_DELAY: Duration = Duration::from_secs(3600);
+
+/// Made by a build. One in each language's folder says when that was last used.
+const GROWN: &str = "grown";
+const USED: &str = "used";
+
+#[derive(Debug, thiserror::Error)]
+#[error("GALE_CACHE_LIMIT takes a size, such as `8GiB`")]
+pub struct BadLimit;
+
+pub fn folder() -> anyhow::Result<PathBuf> {
+    let from = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = from("GALE_CACHE_DIR")
+        .or_else(|| from("XDG_CACHE_HOME").map(|cache| cache.join("gale")))
+        .or_else(|| env::home_dir().map(|home| home.join(".cache/gale")))
+        .context("there is no home folder to keep a cache in; set GALE_CACHE_DIR")?;
+    Ok(std::path::absolute(folder)?)
+}
+
+/// Trims the cache if that is due and nobody is building. Nothing is trimmed while the result lives.
+pub fn begin_builds(cache: &Path) -> Result<Option<File>, BadLimit> {
+    let limit =
+        env::var("GALE_CACHE_LIMIT").ok().filter(|it| !it.is_empty()).map(|it| parse_size(&it));
+    let limit = limit.unwrap_or(Some(BUILD_BYTES)).ok_or(BadLimit)?;
+    let Ok(lock) = fs::create_dir_all(cache).and_then(|()| File::create(cache.join("lock"))) else {
+        return Ok(None);
+    };
+    let since_growth = modified(&cache.join(GROWN)).and_then(|time| time.elapsed().ok());
+    if since_growth.is_some_and(|time| time >= WEIGHING_DELAY) && lock.try_lock().is_ok() {
+        fs::remove_file(cache.join(GROWN)).ok();
+        trim(cache, limit);
+    }
+    Ok(lock.lock_shared().ok().map(|()| lock))
+}
+
+pub fn note_use(language: &Path, has_built: bool) {
+    File::create(language.join(USED)).ok();
+    if has_built {
+        File::create_new(language.with_file_name(GROWN)).ok();
+    }
+}
+
+/// A language's folder goes whole, since its tools and its builds refer to each other.
+fn trim(cache: &Path, limit: u64) {
+    let folders = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut languages =
+        Vec::from_iter(folders.filter_map(|it| Some((modified(&it.join(USED))?, it))));
+    languages.sort();
+    let mut total = 0;
+    for (_, folder) in languages.into_iter().rev() {
+        let files = WalkDir::new(&folder).into_iter().flatten().filter_map(|it| it.metadata().ok());
+        let bytes: u64 = files.map(|file| file.len()).sum();
+        if total + bytes <= limit {
+            total += bytes;
+            continue;
+        }
+        console::say(&format!(
+            "emptying {}, since the cache is past GALE_CACHE_LIMIT",
+            folder.display()
+        ));
+        // Renamed first, so that no half of it can pass for an installed tool.
+        let doomed = folder.with_extension("old");
+        fs::remove_dir_all(&doomed).ok();
+        fs::rename(&folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).ok();
+    }
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
+/// Replaces a file in one step. One that is already right is left alone, so Cargo sees no change.
+pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if fs::read(path).is_ok_and(|present| present == contents) {
+        return Ok(());
+    }
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(contents)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// A short file name that stands for these bytes.
+pub fn key(bytes: &[u8]) -> String {
+    format!("{:.16}", gale_storage::hash(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_its_limit_the_cache_loses_the_language_that_has_gone_longest_unused() {
+        let cache = tempfile::tempdir().unwrap();
+        let at = |name: &str| cache.path().join(name);
+        let age = |name: &str, hours: u32| {
+            File::create(at(name))
+                .unwrap()
+                .set_modified(SystemTime::now() - WEIGHING_DELAY * hours)
+                .unwrap();
+        };
+        for (language, hours) in [("go", 3), ("rust", 5), ("js", 4)] {
+            fs::create_dir(at(language)).unwrap();
+            File::create(at(language).join("large")).unwrap().set_len(BUILD_BYTES * 2 / 5).unwrap();
+            note_use(&at(language), true);
+            age(&format!("{language}/{USED}"), hours);
+        }
+        let building = begin_builds(cache.path()).unwrap();
+        age(GROWN, 2);
+        drop((begin_builds(cache.path()).unwrap(), building));
+        assert!(at("rust").exists());
+        begin_builds(cache.path()).unwrap();
+        assert_eq!(["go", "rust", "js"].map(|it| at(it).exists()), [true, false, true]);
+    }
+}

@@ -1,0 +1,144 @@
+//! The dependencies of a user's package.json.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::local::{self, Workspace};
+use super::npm;
+use crate::language::BuildError;
+use crate::{cache, console};
+use crate::{stamp, tools};
+
+/// What npm reads beside a package.json, to settle versions and where they come from.
+const NPM_FILES: [&str; 4] = ["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc"];
+
+#[derive(Default)]
+pub struct Provided {
+    /// The folder in the cache that has them, unless the user's own `node_modules` does.
+    pub installed: Option<PathBuf>,
+    /// The folder of each that is on this machine, by name. These are bundled from where they are,
+    /// because a copy in `node_modules` may be an old one.
+    pub local: BTreeMap<String, PathBuf>,
+    pub manifests: Vec<PathBuf>,
+}
+
+/// The part of a package.json that says what its code needs to run.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Needs {
+    dependencies: Map<String, Value>,
+    optional_dependencies: Map<String, Value>,
+    overrides: Map<String, Value>,
+}
+
+/// Sees that the dependencies of the package in this folder are installed somewhere.
+pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
+    let mut needs = Needs::of(package)?;
+    if needs.is_empty() {
+        return Ok(Provided::default());
+    }
+    let is_satisfied = npm::is_satisfied(package)?;
+    let workspace = if is_satisfied { Workspace::default() } else { Workspace::around(package)? };
+    let (archives, mut local): (BTreeMap<_, _>, BTreeMap<_, _>) =
+        find_local(package, &workspace).into_iter().partition(|(_, path)| path.is_file());
+    let mut manifests: Vec<PathBuf> = NPM_FILES.map(|name| package.join(name)).into();
+    manifests.extend(local.values().map(|folder| folder.join("package.json")));
+    manifests.extend(archives.values().cloned());
+
+    for listed in [&mut needs.dependencies, &mut needs.optional_dependencies] {
+        listed.retain(|name, _| {
+            !is_satisfied && !local.contains_key(name) && !archives.contains_key(name)
+        });
+    }
+    for (name, archive) in &archives {
+        needs.dependencies.insert(name.clone(), format!("file:{}", archive.display()).into());
+    }
+    if needs.is_empty() {
+        return Ok(Provided { installed: None, local, manifests });
+    }
+    let folder = install(package, &needs, &archives, shared)?;
+    let unpacked = |name: String| (name.clone(), folder.join("node_modules").join(name));
+    local.extend(archives.into_keys().map(unpacked));
+    Ok(Provided { installed: (!is_satisfied).then_some(folder), local, manifests })
+}
+
+/// The dependencies that are on this machine, and theirs in turn. The nearest of a name counts.
+fn find_local(package: &Path, workspace: &Workspace) -> BTreeMap<String, PathBuf> {
+    let (mut found, mut queue) = (BTreeMap::new(), VecDeque::from([package.to_owned()]));
+    while let Some(folder) = queue.pop_front() {
+        let Needs { dependencies, optional_dependencies, .. } =
+            Needs::of(&folder).unwrap_or_default();
+        for (name, version) in dependencies.into_iter().chain(optional_dependencies) {
+            let version = version.as_str().unwrap_or_default();
+            let path = local::path_of(&folder, &name, version);
+            let path = path.or_else(|| workspace.folder_of(&name, version));
+            if let Some(path) = path.filter(|_| !found.contains_key(&name)) {
+                queue.extend(path.canonicalize().ok());
+                found.insert(name, path);
+            }
+        }
+    }
+    found
+}
+
+/// Gives the folder in the cache that has them.
+fn install(
+    package: &Path,
+    needs: &Needs,
+    archives: &BTreeMap<String, PathBuf>,
+    shared: &Path,
+) -> anyhow::Result<PathBuf> {
+    let present = |name| Some((name, fs::read(package.join(name)).ok()?));
+    let mut files: Vec<_> = NPM_FILES.into_iter().filter_map(present).collect();
+    files.push(("package.json", serde_json::to_vec(needs)?));
+    let hashes: Vec<_> = archives.values().map(|archive| stamp::hash_file(archive)).collect();
+    let folder = shared.join("packages").join(cache::key(&serde_json::to_vec(&(&files, hashes))?));
+    tools::install(&folder, |folder| {
+        console::say("installing the dependencies of package.json into Gale's cache");
+        files.iter().try_for_each(|(name, contents)| fs::write(folder.join(name), contents))?;
+        forget_archives(folder, archives)?;
+        // Not `ci`, which would refuse a lock file that has more than these needs.
+        let installed = npm::install(folder, &["install"], "the dependencies of package.json");
+        // It may hold a token.
+        fs::remove_file(folder.join(".npmrc")).ok();
+        Ok(installed?)
+    })?;
+    Ok(folder)
+}
+
+/// A lock file has an archive's earlier checksum, by which npm would find the old one in its cache.
+fn forget_archives(folder: &Path, archives: &BTreeMap<String, PathBuf>) -> anyhow::Result<()> {
+    for path in ["package-lock.json", "npm-shrinkwrap.json"].map(|name| folder.join(name)) {
+        let text = fs::read(&path).unwrap_or_default();
+        let mut lock: Value = serde_json::from_slice(&text).unwrap_or_default();
+        if let Some(locked) = lock.get_mut("packages").and_then(Value::as_object_mut) {
+            archives.keys().for_each(|name| drop(locked.remove(&format!("node_modules/{name}"))));
+            fs::write(path, serde_json::to_vec(&lock)?)?;
+        }
+    }
+    Ok(())
+}
+
+impl Needs {
+    fn of(package: &Path) -> Result<Self, BuildError> {
+        let path = package.join("package.json");
+        let refuse = |cause: &dyn std::fmt::Display| {
+            BuildError::new(format!("cannot read {}: {cause}", path.display()), "mend that file")
+        };
+        let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
+        let mut needs: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| refuse(&error))?;
+        // The binary carries the SDK.
+        needs.dependencies.remove("gale");
+        needs.optional_dependencies.remove("gale");
+        Ok(needs)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.dependencies.is_empty() && self.optional_dependencies.is_empty()
+    }
+}

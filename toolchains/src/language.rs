@@ -1,0 +1,133 @@
+//! What each language's builder is, and building with one when a source has changed.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use gale_spec::Refusal;
+
+use super::stamp::Stamp;
+use crate::sdk::Sdk;
+use crate::{cache, console};
+
+pub struct Language {
+    /// Its folder in the cache.
+    pub name: &'static str,
+    pub sdk: Sdk,
+    pub build: fn(&Job<'_>) -> anyhow::Result<Built>,
+}
+
+/// One source to build. No other run builds it meanwhile.
+pub struct Job<'a> {
+    /// A file or a folder, free of links.
+    pub source: &'a Path,
+    /// The source's own folder in the cache, which lasts from build to build.
+    pub folder: &'a Path,
+    /// The language's folder in the cache, which all its sources share.
+    pub shared: &'a Path,
+    /// Where the SDK is unpacked.
+    pub sdk: &'a Path,
+    /// A file has changed since the last build, though its time says that it is older than that.
+    pub has_backdated_change: bool,
+}
+
+pub struct Built {
+    pub module: PathBuf,
+    /// Every file of the user's that went into it. Empty if that is not known.
+    pub sources: Vec<PathBuf>,
+    /// What else calls for a new build if it changes or appears. A folder stands for the names of
+    /// the source files in it.
+    pub manifests: Vec<PathBuf>,
+    /// The local dependencies that were copied for the build, as they were when that was done.
+    pub installed: Stamp,
+}
+
+impl Built {
+    pub fn new(module: PathBuf, sources: Vec<PathBuf>, manifests: Vec<PathBuf>) -> Self {
+        Self { module, sources, manifests, installed: Stamp::default() }
+    }
+}
+
+/// A failure that is the user's to mend. Any other is put down to the cache.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct BuildError {
+    pub cause: String,
+    pub help: String,
+}
+
+impl BuildError {
+    pub fn new(cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { cause: cause.into(), help: help.into() }
+    }
+}
+
+/// A module in the cache, and the paths whose change would outdate it.
+pub struct Product {
+    pub module: PathBuf,
+    pub inputs: Vec<PathBuf>,
+}
+
+impl Language {
+    /// `written` is the user's name for `source`.
+    pub fn module_of(
+        &self,
+        source: &Path,
+        written: &str,
+        cache: &Path,
+    ) -> Result<Product, Refusal> {
+        let built = self.build_if_stale(source, written, &cache.join(self.name));
+        built.map_err(|error| match error.downcast() {
+            Ok(BuildError { cause, help }) => {
+                Refusal::new(format!("cannot build `{written}`: {cause}"), help)
+            }
+            Err(error) => Refusal::new(
+                format!("cannot build `{written}`: {error:#}"),
+                format!("check that {} can be written, or set GALE_CACHE_DIR", cache.display()),
+            ),
+        })
+    }
+
+    fn build_if_stale(
+        &self,
+        source: &Path,
+        written: &str,
+        shared: &Path,
+    ) -> anyhow::Result<Product> {
+        let (source, version) = (source.canonicalize()?, self.sdk.fingerprint());
+        let key = [source.as_os_str().as_encoded_bytes(), version.as_bytes()].concat();
+        let folder = shared.join("modules").join(cache::key(&key));
+        let (module, stamp) = (folder.join("module.wasm"), folder.join("stamp.json"));
+        let fresh = || {
+            let stamp = Stamp::read(&stamp).filter(|it| module.is_file() && it.is_current())?;
+            cache::note_use(shared, false);
+            Some(Product { module: module.clone(), inputs: stamp.into_paths() })
+        };
+        if let Some(product) = fresh() {
+            return Ok(product);
+        }
+        fs::create_dir_all(&folder)?;
+        // Another run may be building the same source.
+        let lock = File::create(folder.join("lock"))?;
+        lock.lock().ok();
+        if let Some(product) = fresh() {
+            return Ok(product);
+        }
+
+        console::say(&format!("building {written}"));
+        cache::note_use(shared, true);
+        let sdk = shared.join("sdk").join(version);
+        self.sdk.unpack(&sdk)?;
+        let began = SystemTime::now();
+        let stamped = fs::metadata(&stamp).and_then(|file| file.modified()).ok();
+        let has_backdated_change =
+            Stamp::read(&stamp).zip(stamped).is_some_and(|(it, at)| it.has_backdated_change(at));
+        let job = Job { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
+        let built = (self.build)(&job)?;
+        fs::remove_file(&stamp).ok();
+        cache::write(&module, &fs::read(&built.module)?)?;
+        let taken = Stamp::take(built, began, shared);
+        taken.write(&stamp)?;
+        Ok(Product { module, inputs: taken.into_paths() })
+    }
+}

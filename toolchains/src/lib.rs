@@ -1,0 +1,21 @@
+//! Builds users' code into WebAssembly modules, with one builder for each language.
+//!
+//! A [`Resolver`] turns a component's `code` into a module. The builders install pinned tools into
+//! the [`cache`], and the SDKs are carried in the binary.
+
+pub mod cache;
+mod cargo;
+pub mod console;
+mod go;
+mod js;
+mod language;
+mod python;
+mod resolver;
+mod rust;
+pub mod sdk;
+mod stamp;
+mod tools;
+mod tree;
+
+pub use self::resolver::{Found, Resolver, Wasm};
+pub use self::{go::GO, js::JS, language::Language, python::PYTHON, rust::RUST, stamp::is_source};
