@@ -17,8 +17,8 @@ pub fn measure(gale: &Gale, counts: &[u64], idle: Duration) -> anyhow::Result<()
     for &count in counts {
         let scratch = Scratch::new(gale)?;
         fs::create_dir(scratch.path("in"))?;
-        (0..count).try_for_each(|n| write(&scratch, &format!("part-{n}"), n))?;
-        let mut folder = Folder { scratch, count };
+        (0..count).try_for_each(|n| write(&scratch, &format!("part-{n}"), n, n))?;
+        let mut folder = Folder { scratch, count, latest: count };
         for (topology, time) in [("folder", ""), ("folder-windows", ", event time")] {
             println!("{count} files{time}");
             folder.read_once(topology)?;
@@ -28,9 +28,9 @@ pub fn measure(gale: &Gale, counts: &[u64], idle: Duration) -> anyhow::Result<()
     Ok(())
 }
 
-/// Each file has one record, a second after the last one's.
-fn write(scratch: &Scratch, name: &str, n: u64) -> std::io::Result<()> {
-    let record = format!("{{\"n\":{n},\"at\":{}}}\n", 1_600_000_000 + n);
+/// Writes a file with one record, which has the number `n` and is dated `second` seconds after the first.
+fn write(scratch: &Scratch, name: &str, n: u64, second: u64) -> std::io::Result<()> {
+    let record = format!("{{\"n\":{n},\"at\":{}}}\n", 1_600_000_000 + second);
     fs::write(scratch.path("in").join(name), record)
 }
 
@@ -38,6 +38,8 @@ struct Folder<'a> {
     scratch: Scratch<'a>,
     /// The files have the numbers below this.
     count: u64,
+    /// No record is dated more than this many seconds after the first.
+    latest: u64,
 }
 
 impl Folder<'_> {
@@ -48,10 +50,12 @@ impl Folder<'_> {
         command
     }
 
-    /// Adds a file whose name comes before all others.
+    /// Adds a file whose name comes before all others. Its record is in a new hour, because the end
+    /// of a run has closed the last window.
     fn add_file(&mut self) -> std::io::Result<()> {
         self.count += 1;
-        write(&self.scratch, &format!("early-{}", self.count), self.count - 1)
+        self.latest += 3600;
+        write(&self.scratch, &format!("early-{}", self.count), self.count - 1, self.latest)
     }
 
     fn check(&self) -> anyhow::Result<()> {
