@@ -67,9 +67,10 @@ async fn intake(slide: &str) -> anyhow::Result<f64> {
         bolt.process(&inputs, &mut out).await?;
         seconds += start.elapsed().as_secs_f64();
         ensure!(out.actions.is_empty() && out.taken.is_none(), "a tuple was not taken");
-        while bolt.next_closing().is_some_and(|due| due.0 <= watermark) {
+        let windows = bolt.timed_state().context("a window has state")?;
+        while windows.next_closing().is_some_and(|due| due.0 <= watermark) {
             let mut out = Output::default();
-            bolt.advance(Time(watermark), &mut out).await?;
+            windows.advance(Time(watermark), &mut out).await?;
             emitted += out.ends.len();
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use gale_formats::Writer;
-use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, Refused, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, Refused, async_trait};
 use gale_tuple::abi::Action;
 use gale_tuple::{Reader, write};
 
@@ -136,6 +136,17 @@ impl<C: Courier> Bolt for Outlet<C> {
         Ok(())
     }
 
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl<C: Courier> Committer for Outlet<C> {
     fn staged_bytes(&self) -> usize {
         self.staged.as_ref().map_or(0, Vec::len)
     }
@@ -166,10 +177,6 @@ impl<C: Courier> Bolt for Outlet<C> {
 
     fn refusals(&mut self) -> Option<&mut Refusals> {
         self.courier.may_refuse().then_some(&mut self.refusals)
-    }
-
-    fn waits_on_outside(&self) -> bool {
-        true
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::{Action, InputId};
 
 /// A bolt whose input never runs dry syncs once it holds this many inputs, which is half of what a
@@ -67,15 +66,6 @@ impl Bolt for GroupCommit {
         Ok(())
     }
 
-    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        self.writer.prepare_to_commit().await
-    }
-
-    /// A checkpoint may have output that was staged before the bolt was changed to `commit: immediate`.
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.writer.commit(staged).await
-    }
-
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
         let began = Instant::now();
         self.writer.flush(out).await?;
@@ -110,5 +100,10 @@ impl Bolt for GroupCommit {
 
     fn waits_on_outside(&self) -> bool {
         true
+    }
+
+    /// A checkpoint may have output that was staged before the bolt was changed to `commit: immediate`.
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        self.writer.committer()
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use gale_formats::Writer;
-use gale_operator::{Bolt, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::Action;
 
 /// Where the text goes. Its methods may block.
@@ -117,26 +117,6 @@ impl<D: Destination> Bolt for Sink<D> {
         Ok(())
     }
 
-    fn staged_bytes(&self) -> usize {
-        self.staged.as_ref().map_or(0, Vec::len)
-    }
-
-    fn take_staged(&mut self) -> Vec<u8> {
-        let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
-        self.uncommitted += 1;
-        self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
-    }
-
-    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        self.off_thread(|destination| destination.write(&[])).await
-    }
-
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.off_thread(move |destination| destination.commit(&staged)).await?;
-        self.uncommitted = self.uncommitted.saturating_sub(1);
-        self.close_if_committed().await
-    }
-
     async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
         if self.staged.is_some() { Ok(()) } else { self.off_thread(D::sync).await }
     }
@@ -166,6 +146,33 @@ impl<D: Destination> Bolt for Sink<D> {
 
     fn waits_on_outside(&self) -> bool {
         true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl<D: Destination> Committer for Sink<D> {
+    fn staged_bytes(&self) -> usize {
+        self.staged.as_ref().map_or(0, Vec::len)
+    }
+
+    fn take_staged(&mut self) -> Vec<u8> {
+        let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
+        self.uncommitted += 1;
+        self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
+    }
+
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        self.off_thread(|destination| destination.write(&[])).await
+    }
+
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        self.off_thread(move |destination| destination.commit(&staged)).await?;
+        self.uncommitted = self.uncommitted.saturating_sub(1);
+        self.close_if_committed().await
     }
 }
 

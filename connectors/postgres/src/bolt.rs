@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, async_trait};
 use gale_tuple::Value;
 use gale_tuple::abi::{Action, InputId, Setup};
 
@@ -191,6 +191,17 @@ impl Bolt for Postgres {
         Ok(())
     }
 
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Committer for Postgres {
     fn staged_bytes(&self) -> usize {
         self.staging.as_ref().map_or(0, |staging| staging.bytes)
     }
@@ -248,9 +259,5 @@ impl Bolt for Postgres {
 
     fn refusals(&mut self) -> Option<&mut Refusals> {
         Some(&mut self.refusals)
-    }
-
-    fn waits_on_outside(&self) -> bool {
-        true
     }
 }

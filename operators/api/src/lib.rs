@@ -3,7 +3,9 @@
 //! A [`Kind`] describes itself from a topology file without running, and opens tasks. A task is a
 //! [`Spout`] or a [`Bolt`], which is handed events a batch at a time and answers in an [`Output`].
 
+mod bolt;
 pub mod dead_letter;
+mod fault;
 mod gate;
 mod hosts;
 mod inputs;
@@ -17,7 +19,7 @@ mod rate_limiter;
 mod refusals;
 mod shell;
 mod split;
-mod task;
+mod spout;
 mod task_log;
 pub mod template;
 pub mod testing;
@@ -26,6 +28,8 @@ pub mod turns;
 pub mod units;
 
 pub use async_trait::async_trait;
+pub use bolt::{Bolt, Committer, TimedState};
+pub use fault::Fault;
 pub use gale_state::{Lineage, Place, Stamp, key};
 pub use gate::{Allowed, Gate, OWN_MARK, path_of};
 pub use hosts::Hosts;
@@ -42,5 +46,11 @@ pub use rate_limiter::RateLimiter;
 pub use refusals::{Refusals, Refused};
 pub use shell::{Edge, Home, Layout, Shell};
 pub use split::{CaughtUp, SplitChange, SplitState, Splitting};
-pub use task::{Bolt, Fault, Next, Operator, Positions, Safety, Spout};
+pub use spout::{Next, Positions, Safety, Spout};
 pub use task_log::TaskLog;
+
+/// A task that a [`Kind`] has opened.
+pub enum Operator {
+    Spout(Box<dyn Spout>),
+    Bolt(Box<dyn Bolt>),
+}

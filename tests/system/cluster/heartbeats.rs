@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 
 use gale_operator::{
-    Catalogue, Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, async_trait,
+    Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, async_trait,
 };
 use gale_proto::{Access, Locator, Offer, Seat, Verdict};
 use gale_supervisor::{Supervisor, Workers};

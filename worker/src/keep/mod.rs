@@ -118,18 +118,18 @@ impl Keeper {
     }
 
     pub fn uncommitted(&self, bolt: &mut dyn Bolt) -> Uncommitted {
-        let has_any = bolt.staged_bytes() > 0 || !self.uncommitted.is_empty();
+        let has_any = staged_bytes(bolt) > 0 || !self.uncommitted.is_empty();
         Uncommitted {
             is_capped: self.uncommitted.iter().map(|it| it.bytes).sum::<usize>()
                 >= UNCOMMITTED_BYTES,
-            may_be_refused: has_any && bolt.refusals().is_some(),
+            may_be_refused: has_any && bolt.committer().is_some_and(|it| it.refusals().is_some()),
         }
     }
 
     /// Moves the bolt's staged output to storage if there is much of it. `next` names the
     /// checkpoint that will cover it.
     pub async fn spill(&mut self, bolt: &mut dyn Bolt, next: BlobName) {
-        if bolt.staged_bytes() >= STAGED_BYTES
+        if staged_bytes(bolt) >= STAGED_BYTES
             && let Some(blob) = self.stage(bolt, next)
         {
             self.vault.put(blob, &self.board).await;
@@ -143,7 +143,9 @@ impl Keeper {
         let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
         let mut blobs = Vec::from_iter(self.stage(bolt, name));
         if let Some(state) = &self.state {
-            bolt.save();
+            if let Some(timed) = bolt.timed_state() {
+                timed.save();
+            }
             let mut state = state.lock();
             state.expire(Time::now());
             let wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.task == 0));
@@ -191,7 +193,11 @@ impl Keeper {
         next: BlobName,
         done: &mut Committed,
     ) -> Result<(), Fault> {
-        bolt.prepare_to_commit().await?;
+        let Some(sink) = bolt.committer() else {
+            self.uncommitted.retain(|it| it.checkpoint > complete);
+            return Ok(());
+        };
+        sink.prepare_to_commit().await?;
         while let Some(pending) = self.uncommitted.front().filter(|it| it.checkpoint <= complete) {
             let staged = match &pending.staged {
                 Some(staged) => staged.clone(),
@@ -199,9 +205,9 @@ impl Keeper {
                     self.vault.get(&pending.blob, &self.board).await.map_err(Fault::Fatal)?.staged
                 }
             };
-            let result = bolt.commit(staged).await;
+            let result = sink.commit(staged).await;
             let Refusals { records, rest } =
-                bolt.refusals().map(std::mem::take).unwrap_or_default();
+                sink.refusals().map(std::mem::take).unwrap_or_default();
             done.refused = records;
             result?;
             self.uncommitted.pop_front();
@@ -224,8 +230,8 @@ impl Keeper {
     }
 
     fn stage(&mut self, bolt: &mut dyn Bolt, name: BlobName) -> Option<Blob> {
-        let (staged, blob) =
-            ((bolt.staged_bytes() > 0).then(|| Bytes::from(bolt.take_staged()))?, unique(name));
+        let sink = bolt.committer().filter(|sink| sink.staged_bytes() > 0)?;
+        let (staged, blob) = (Bytes::from(sink.take_staged()), unique(name));
         let (checkpoint, bytes) = (name.checkpoint, staged.len());
         self.uncommitted.push_back(Pending {
             checkpoint,
@@ -235,6 +241,10 @@ impl Keeper {
         });
         Some(Blob { name: blob, staged, ..Blob::default() })
     }
+}
+
+fn staged_bytes(bolt: &mut dyn Bolt) -> usize {
+    bolt.committer().map_or(0, |sink| sink.staged_bytes())
 }
 
 fn unique(name: BlobName) -> String {

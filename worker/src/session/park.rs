@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, Inputs, Kind, Opening, Operator, Output, async_trait,
+    Bolt, Committer, Declaration, Description, Fault, Inputs, Kind, Opening, Operator, Output,
+    async_trait,
 };
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{Letters, Locator, transport};
@@ -53,6 +54,17 @@ impl Bolt for Park {
         Ok(())
     }
 
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Committer for Park {
     fn staged_bytes(&self) -> usize {
         self.staged.as_ref().map_or(0, Vec::len)
     }
@@ -69,9 +81,5 @@ impl Bolt for Park {
             .split_last_chunk()
             .ok_or(Fault::Fatal("its staged letters are damaged".into()))?;
         self.park(rows, Some(u64::from_be_bytes(*time))).await
-    }
-
-    fn waits_on_outside(&self) -> bool {
-        true
     }
 }

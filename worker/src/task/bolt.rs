@@ -41,7 +41,10 @@ pub async fn run_bolt(
                 let inputs = slice.inputs(driver.flow.watermark());
                 driver.during(bolt.process(&inputs, &mut output)).await?
             }
-            Some(BoltCall::Advance(to)) => driver.during(bolt.advance(*to, &mut output)).await?,
+            Some(BoltCall::Advance(to)) => match bolt.timed_state() {
+                Some(state) => driver.during(state.advance(*to, &mut output)).await?,
+                None => Ok(()),
+            },
             Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
             Some(BoltCall::Wake) => driver.during(bolt.wake(&mut output)).await?,
             Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
@@ -49,7 +52,9 @@ pub async fn run_bolt(
             }
             Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
             Some(BoltCall::Finish) => {
-                bolt.end_of_input(Time(driver.flow.watermark()));
+                if let Some(state) = bolt.timed_state() {
+                    state.end_of_input(Time(driver.flow.watermark()));
+                }
                 driver.during(bolt.finish(&mut output)).await?
             }
             Some(BoltCall::Commit(id)) => {
@@ -73,7 +78,9 @@ pub async fn run_bolt(
                 continue;
             }
             Some(BoltCall::ResetWatermark) => {
-                bolt.reset_watermark();
+                if let Some(state) = bolt.timed_state() {
+                    state.reset_watermark();
+                }
                 continue;
             }
             Some(BoltCall::Nothing) => continue,
@@ -121,7 +128,7 @@ async fn review(
     driver: &mut Driver<BoltFlow>,
 ) -> Result<(), TaskError> {
     keeper.spill(bolt, next_blob(driver)).await;
-    let closing = bolt.next_closing();
+    let closing = bolt.timed_state().and_then(|state| state.next_closing());
     let mut dues = Dues { closing, present: closing.map(|_| Time::now()), ..Dues::default() };
     if let Some(state) = keeper.state() {
         let mut state = state.lock();

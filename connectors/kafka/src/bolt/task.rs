@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Inputs, Output, Refusals, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, async_trait};
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
 use tokio::sync::oneshot;
@@ -118,6 +118,17 @@ impl Bolt for KafkaBolt {
         Ok(())
     }
 
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Committer for KafkaBolt {
     fn staged_bytes(&self) -> usize {
         self.messages.len()
     }
@@ -148,9 +159,5 @@ impl Bolt for KafkaBolt {
 
     fn refusals(&mut self) -> Option<&mut Refusals> {
         Some(&mut self.refusals)
-    }
-
-    fn waits_on_outside(&self) -> bool {
-        true
     }
 }

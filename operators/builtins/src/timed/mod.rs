@@ -8,7 +8,7 @@ mod ledger;
 
 use gale_operator::units::format_time;
 use gale_operator::{
-    Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, async_trait, json, key,
+    Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, TimedState, async_trait, json, key,
 };
 use gale_state::{SharedState, State};
 use gale_tuple::abi::{Action, Anchors, InputId, Setup, Stream};
@@ -270,15 +270,6 @@ impl<L: Logic> Bolt for TimedBolt<L> {
         Ok(())
     }
 
-    fn next_closing(&self) -> Option<Time> {
-        self.logic.next_due().filter(|_| self.timing.clock == Clock::Event).map(Time)
-    }
-
-    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.close_until(watermark.0, out);
-        Ok(())
-    }
-
     async fn ready(&mut self) {
         let due = self.logic.next_due().filter(|_| self.timing.clock == Clock::Arrival);
         clock::sleep_until(due.map(Time)).await
@@ -297,6 +288,22 @@ impl<L: Logic> Bolt for TimedBolt<L> {
             out.has_more = self.logic.next_due().is_some();
         }
         self.last_watermark = i64::MAX;
+        Ok(())
+    }
+
+    fn timed_state(&mut self) -> Option<&mut dyn TimedState> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl<L: Logic> TimedState for TimedBolt<L> {
+    fn next_closing(&self) -> Option<Time> {
+        self.logic.next_due().filter(|_| self.timing.clock == Clock::Event).map(Time)
+    }
+
+    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
+        self.close_until(watermark.0, out);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, TimedState, async_trait};
 use gale_state::SharedState;
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
@@ -268,21 +268,6 @@ impl Bolt for WindowBolt {
         Ok(())
     }
 
-    fn next_closing(&self) -> Option<Time> {
-        match self.keys.settings.measure {
-            Measure::Event => self.keys.next_closing(),
-            Measure::Count => self.waiting.next_due().map(Time),
-            Measure::Arrival => None,
-        }
-    }
-
-    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.release(watermark.0, out);
-        self.keys.close_until(watermark, out);
-        self.count_memory();
-        Ok(())
-    }
-
     async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.keys.begin_report();
         self.wake(out).await
@@ -305,6 +290,28 @@ impl Bolt for WindowBolt {
         self.release(i64::MAX, out);
         out.has_more = self.waiting.next_due().is_some() || self.keys.close_all(out);
         self.keys.last_watermark = i64::MAX;
+        self.count_memory();
+        Ok(())
+    }
+
+    fn timed_state(&mut self) -> Option<&mut dyn TimedState> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl TimedState for WindowBolt {
+    fn next_closing(&self) -> Option<Time> {
+        match self.keys.settings.measure {
+            Measure::Event => self.keys.next_closing(),
+            Measure::Count => self.waiting.next_due().map(Time),
+            Measure::Arrival => None,
+        }
+    }
+
+    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
+        self.release(watermark.0, out);
+        self.keys.close_until(watermark, out);
         self.count_memory();
         Ok(())
     }

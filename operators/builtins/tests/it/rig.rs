@@ -56,7 +56,9 @@ impl Rig {
 
     pub fn checkpoint(&mut self) {
         for (bolt, state) in &mut self.tasks {
-            bolt.save();
+            if let Some(timed) = bolt.timed_state() {
+                timed.save();
+            }
             for segment in state.lock().snapshot(&BTreeSet::new(), false) {
                 let chain = self.stored.entry(segment.group).or_default();
                 chain.retain(|_| !segment.is_whole);
@@ -102,9 +104,11 @@ impl Rig {
 
     pub async fn advance(&mut self, watermark: i64) {
         for task in 0..self.tasks.len() {
-            while self.tasks[task].0.next_closing().is_some_and(|due| due.0 <= watermark) {
+            while let Some(timed) = self.tasks[task].0.timed_state()
+                && timed.next_closing().is_some_and(|due| due.0 <= watermark)
+            {
                 let mut out = Output::default();
-                self.tasks[task].0.advance(Time(watermark), &mut out).await.unwrap();
+                timed.advance(Time(watermark), &mut out).await.unwrap();
                 self.take(out);
             }
         }

@@ -140,7 +140,7 @@ async fn after_a_reset_of_the_watermark_each_tuple_is_still_counted_once_in_each
     rig.advance(1010 * SECOND).await;
     rig.checkpoint();
     rig.restore(2).await;
-    rig.tasks.iter_mut().for_each(|(bolt, _)| bolt.reset_watermark());
+    rig.tasks.iter_mut().for_each(|(bolt, _)| bolt.timed_state().unwrap().reset_watermark());
     rig.checkpoint();
     rig.restore(1).await;
     rig.feed_at("a", 1, 5 * SECOND).await;

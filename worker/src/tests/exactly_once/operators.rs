@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use gale_operator::{
-    Bolt, Catalogue, CaughtUp, Declaration, Description, Fault, Inputs, Kind, Next, Opening,
-    Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState, Splitting,
-    Spout, async_trait,
+    Bolt, Catalogue, CaughtUp, Committer, Declaration, Description, Fault, Inputs, Kind, Next,
+    Opening, Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState,
+    Splitting, Spout, async_trait,
 };
 use gale_tuple::abi::{Anchors, Offspring};
 use gale_tuple::{Reader, Row, Time, Value};
@@ -201,6 +201,13 @@ impl Bolt for Sink {
         Ok(())
     }
 
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Committer for Sink {
     fn staged_bytes(&self) -> usize {
         self.staged.len()
     }

@@ -1,0 +1,114 @@
+//! What the engine asks of a bolt.
+//!
+//! Every bolt implements [`Bolt`]. A built-in with state that falls due in event time also implements
+//! [`TimedState`], and a sink that takes part in checkpoints implements [`Committer`].
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gale_tuple::Time;
+
+use crate::{Fault, Inputs, Output, Refusals};
+
+#[async_trait]
+pub trait Bolt: Send {
+    /// Runs once every task of the topology has opened, so a bolt may change the outside world here.
+    async fn start(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The inputs are acked on return, except those that `out` holds, fails or leaves.
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault>;
+
+    /// Runs at the interval of the component's `tick`.
+    async fn tick(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Asks the bolt to emit or write whatever it has buffered.
+    async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The flush after which no input will come, unless the topology goes on in a new epoch.
+    async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.flush(out).await
+    }
+
+    /// Runs when all of the bolt's inputs have ended.
+    async fn finish(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Returns when the bolt has work that no input or tick brings about, and so wants a `wake`.
+    /// The engine polls this between calls, and may drop the future at any point.
+    async fn ready(&mut self) {
+        std::future::pending().await
+    }
+
+    /// Does the work that `ready` announced.
+    async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether a slow call means a slow destination, which is back-pressure and no tuple's fault.
+    fn waits_on_outside(&self) -> bool {
+        false
+    }
+
+    /// Returns `Some(self)` in a bolt that implements [`TimedState`].
+    fn timed_state(&mut self) -> Option<&mut dyn TimedState> {
+        None
+    }
+
+    /// Returns `Some(self)` in a bolt that implements [`Committer`].
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        None
+    }
+}
+
+/// The state of a built-in such as `window` or `join`, parts of which close as the watermark moves.
+#[async_trait]
+pub trait TimedState: Send {
+    /// The watermark at which the bolt next wants `advance`.
+    fn next_closing(&self) -> Option<Time>;
+
+    /// Emits some of what this watermark closes. The engine calls this until `next_closing` is later.
+    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault>;
+
+    /// The watermark has gone back, so no tuple is late any more for what has been closed so far.
+    fn reset_watermark(&mut self);
+
+    /// Precedes [`Bolt::finish`], with the last watermark. What `finish` closes for future-dated
+    /// tuples lies beyond that watermark, and must not make the tuples of a later run late.
+    fn end_of_input(&mut self, watermark: Time);
+
+    /// Brings the bolt's [records](gale_state::State::put_own) up to date, since a snapshot follows.
+    fn save(&mut self);
+}
+
+/// The two-phase commit of a sink under `exactly-once`.
+///
+/// The sink stages its output instead of writing it. The engine stores each staged piece in a
+/// checkpoint, and hands the piece to `commit` once that checkpoint is complete.
+#[async_trait]
+pub trait Committer: Send {
+    /// How much output the sink has staged since the last `take_staged`.
+    fn staged_bytes(&self) -> usize;
+
+    /// Takes the staged output, with all that any task of this kind needs to commit it, twice if need be.
+    fn take_staged(&mut self) -> Vec<u8>;
+
+    /// Must succeed before any input comes, and before each `commit`.
+    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Writes output that a complete checkpoint covers. Pieces come in the order in which they were taken.
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault>;
+
+    /// Present if the destination can refuse single records. `commit` adds to the list, and the
+    /// engine empties it after each `commit`, even one that has failed.
+    fn refusals(&mut self) -> Option<&mut Refusals> {
+        None
+    }
+}

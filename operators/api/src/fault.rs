@@ -1,0 +1,19 @@
+/// Why a call did not simply succeed. Its [`Output`](crate::Output) still counts, except after `Crashed`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// Something outside is down: make the call again after a while, and count no try.
+    #[error("{0}")]
+    Retry(String),
+    /// The call failed, but the task can go on. `process` fails single inputs in its output instead.
+    #[error("{0}")]
+    Failed(String),
+    /// The task has lost its memory and must be opened again.
+    #[error("{0}")]
+    Crashed(String),
+    /// The topology cannot go on.
+    #[error("{0}")]
+    Fatal(String),
+    /// Nobody reads the topology's output any more, so it should stop, and that is no error.
+    #[error("the reader of standard output has left")]
+    ReaderLeft,
+}
