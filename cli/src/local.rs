@@ -9,7 +9,7 @@ use anyhow::anyhow;
 use gale_nimbus::store::EmbeddedStore;
 use gale_nimbus::{Door, Nimbus, Settings};
 use gale_operator::{Catalogue, Gate};
-use gale_proto::{Listener, Locator, Offer, Seat, Token, Verdict, transport, version};
+use gale_proto::{Listener, Locator, Offer, Token, Verdict, WorkerSlot, transport, version};
 use gale_spec::MAX_WORKERS;
 use gale_storage::Storage;
 use gale_supervisor::{Supervisor, Workers};
@@ -79,7 +79,7 @@ impl LocalCluster {
             }),
         };
         let worker = Worker {
-            seat: Seat::default(),
+            worker_slot: WorkerSlot::default(),
             nimbus: locator.clone(),
             catalogue,
             gate: Gate::default(),
@@ -121,22 +121,24 @@ struct InProcess {
     template: Worker,
     /// Where the workers run their tasks.
     runtime: Handle,
-    /// By seat. Dropping one stops it.
+    /// By slot. Dropping one stops it.
     running: BTreeMap<u64, JoinSet<()>>,
 }
 
 impl Workers for InProcess {
-    fn reconcile(&mut self, wanted: Option<&[Seat]>) {
+    fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>) {
         let wanted = wanted.unwrap_or_default();
-        self.running.retain(|id, _| wanted.iter().any(|seat| seat.id == *id));
-        for seat in wanted {
+        self.running.retain(|id, _| wanted.iter().any(|worker_slot| worker_slot.id == *id));
+        for worker_slot in wanted {
             let start = || {
-                let (worker, mut running) =
-                    (Worker { seat: seat.clone(), ..self.template.clone() }, JoinSet::new());
+                let (worker, mut running) = (
+                    Worker { worker_slot: worker_slot.clone(), ..self.template.clone() },
+                    JoinSet::new(),
+                );
                 running.spawn_on(worker.run(), &self.runtime);
                 running
             };
-            self.running.entry(seat.id).or_insert_with(start);
+            self.running.entry(worker_slot.id).or_insert_with(start);
         }
     }
 

@@ -14,7 +14,7 @@ pub struct Log {
     /// How many have been dropped from the front.
     dropped: u64,
     bytes: usize,
-    /// For each seat, the file and the offset that have been kept up to.
+    /// For each slot, the file and the offset that have been kept up to.
     cursors: BTreeMap<u64, (u64, u64)>,
 }
 
@@ -39,9 +39,9 @@ impl Log {
         if self.cursors.len() >= MAX_CURSORS {
             self.cursors.pop_first();
         }
-        let seat = chunk.seat.map_or(0, |seat| seat.id);
+        let slot_id = chunk.worker_slot.map_or(0, |worker_slot| worker_slot.id);
         for (line, end) in chunk.lines.into_iter().zip(chunk.ends) {
-            let cursor = self.cursors.entry(seat).or_default();
+            let cursor = self.cursors.entry(slot_id).or_default();
             if cursor.0 != chunk.file || cursor.1 < end {
                 *cursor = (chunk.file, end);
                 self.push(line);

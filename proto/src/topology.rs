@@ -157,8 +157,8 @@ impl Component {
 }
 
 impl Plan {
-    pub fn worker_in(&self, seat: u64) -> Option<&PlannedWorker> {
-        self.workers.iter().find(|worker| worker.seat == seat)
+    pub fn worker_in(&self, slot_id: u64) -> Option<&PlannedWorker> {
+        self.workers.iter().find(|worker| worker.slot_id == slot_id)
     }
 }
 

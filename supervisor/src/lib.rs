@@ -11,7 +11,9 @@ use std::future::Future;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use gale_proto::{Assignments, HEARTBEAT, Locator, Need, Offer, Seat, SupervisorReport, Verdict};
+use gale_proto::{
+    Assignments, HEARTBEAT, Locator, Need, Offer, SupervisorReport, Verdict, WorkerSlot,
+};
 pub use lock::Lock;
 pub use processes::{LOCK_FILE, LOG_FILE, OLD_LOG_FILE, Processes};
 use tokio::sync::watch;
@@ -21,12 +23,12 @@ use tokio::time::{Instant, sleep_until};
 pub trait Workers: Send {
     /// Stops those that are not `wanted`, and then starts those that are not running. Until Nimbus
     /// has been heard from it is `None`, and those that are running are left as they are.
-    fn reconcile(&mut self, wanted: Option<&[Seat]>);
+    fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>);
 
     /// Waits until there may be more for `reconcile` to do.
     fn changed(&mut self) -> impl Future<Output = ()> + Send;
 
-    /// By seat: why the worker stopped, for each that is waiting to be started again.
+    /// By slot: why the worker stopped, for each that is waiting to be started again.
     fn exits(&self) -> BTreeMap<u64, String> {
         BTreeMap::new()
     }
@@ -59,14 +61,14 @@ impl Supervisor {
             SupervisorReport { offer: Some(self.offer.clone()), ..SupervisorReport::default() };
         let (reports, sent) = watch::channel(first);
         let (received, assignments) = watch::channel(None);
-        let mut seats = assignments.clone();
+        let mut worker_slots = assignments.clone();
         let leave = async {
             leave.await;
             reports
                 .send_modify(|report| report.offer.iter_mut().for_each(|it| it.is_leaving = true));
-            seats
+            worker_slots
                 .wait_for(|it: &Option<Assignments>| {
-                    it.as_ref().is_some_and(|it| it.seats.is_empty())
+                    it.as_ref().is_some_and(|it| it.worker_slots.is_empty())
                 })
                 .await
                 .map(drop)
@@ -107,8 +109,9 @@ async fn keep_workers(
     reports: &watch::Sender<SupervisorReport>,
 ) -> std::convert::Infallible {
     loop {
-        let seats = assignments.borrow_and_update().as_ref().map(|it| it.seats.clone());
-        workers.reconcile(seats.as_deref());
+        let worker_slots =
+            assignments.borrow_and_update().as_ref().map(|it| it.worker_slots.clone());
+        workers.reconcile(worker_slots.as_deref());
         let exits = workers.exits();
         reports
             .send_if_modified(|report| std::mem::replace(&mut report.exits, exits) != report.exits);

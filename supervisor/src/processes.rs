@@ -1,4 +1,4 @@
-//! Workers as processes. Each has a folder, named for its seat, with its lock and its log.
+//! Workers as processes. Each has a folder, named for its slot, with its lock and its log.
 //!
 //! They do not end with the supervisor. One that starts again finds them by their locks.
 
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use gale_proto::{Locator, Seat};
+use gale_proto::{Locator, WorkerSlot};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -26,8 +26,8 @@ pub const OLD_LOG_FILE: &str = "log.1";
 /// How often to look at workers that are not this process's children, and so send no signal.
 const POLL: Duration = Duration::from_millis(100);
 
-/// Makes the command for a seat's worker, given its folder.
-type Launch = Box<dyn Fn(&Seat, &Path) -> Command + Send>;
+/// Makes the command for a slot's worker, given its folder.
+type Launch = Box<dyn Fn(&WorkerSlot, &Path) -> Command + Send>;
 
 pub struct Processes {
     folder: PathBuf,
@@ -42,7 +42,7 @@ pub struct Processes {
 }
 
 struct Process {
-    seat: Seat,
+    worker_slot: WorkerSlot,
     folder: PathBuf,
     child: Option<Child>,
     state: State,
@@ -65,44 +65,48 @@ impl Processes {
         launch: Launch,
     ) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
-        let found: Vec<Seat> =
-            fs::read_dir(&folder)?.flatten().filter_map(|it| seat_of(&it.path())).collect();
+        let found: Vec<WorkerSlot> =
+            fs::read_dir(&folder)?.flatten().filter_map(|it| slot_of(&it.path())).collect();
         let (workers, dying, tails) = Default::default();
         let children = signal(SignalKind::child())?;
         let mut processes = Self { folder, launch, name, nimbus, workers, dying, children, tails };
-        found.iter().for_each(|seat| processes.add(seat));
+        found.iter().for_each(|worker_slot| processes.add(worker_slot));
         Ok(processes)
     }
 
-    fn add(&mut self, seat: &Seat) {
-        let folder = self.folder.join(format!("{}.{}.{:016x}", seat.topology, seat.slot, seat.id));
+    fn add(&mut self, worker_slot: &WorkerSlot) {
+        let folder = self
+            .folder
+            .join(format!("{}.{}.{:016x}", worker_slot.topology, worker_slot.slot, worker_slot.id));
         let (is_wanted, watched) = watch::channel(());
         let (name, nimbus) = (self.name.clone(), self.nimbus.clone());
-        self.tails.spawn(tail::ship(folder.clone(), seat.clone(), name, nimbus, watched));
+        self.tails.spawn(tail::ship(folder.clone(), worker_slot.clone(), name, nimbus, watched));
         let process = Process {
-            seat: seat.clone(),
+            worker_slot: worker_slot.clone(),
             folder,
             child: None,
             state: State::Down { until: Instant::now(), exit: None },
             backoff: Backoff::default(),
             _is_wanted: is_wanted,
         };
-        self.workers.insert(seat.id, process);
+        self.workers.insert(worker_slot.id, process);
     }
 }
 
 impl Workers for Processes {
-    fn reconcile(&mut self, wanted: Option<&[Seat]>) {
+    fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>) {
         while self.tails.try_join_next().is_some() {}
         self.dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
         let Some(wanted) = wanted else { return };
-        for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.seat)) {
+        for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.worker_slot)) {
             self.dying.extend(process.stop());
         }
         // A name is checked when it is submitted. This is in case Nimbus is not what it seems.
-        for seat in wanted.iter().filter(|seat| !seat.topology.contains(['/', '.'])) {
-            if !self.workers.contains_key(&seat.id) {
-                self.add(seat);
+        for worker_slot in
+            wanted.iter().filter(|worker_slot| !worker_slot.topology.contains(['/', '.']))
+        {
+            if !self.workers.contains_key(&worker_slot.id) {
+                self.add(worker_slot);
             }
         }
         self.workers.values_mut().for_each(|process| process.keep_running(&self.launch));
@@ -118,7 +122,7 @@ impl Workers for Processes {
 
     fn exits(&self) -> BTreeMap<u64, String> {
         let exit = |process: &Process| match &process.state {
-            State::Down { exit, .. } => Some((process.seat.id, exit.clone()?)),
+            State::Down { exit, .. } => Some((process.worker_slot.id, exit.clone()?)),
             State::Running { .. } => None,
         };
         self.workers.values().filter_map(exit).collect()
@@ -155,9 +159,9 @@ impl Process {
             match self.start(launch) {
                 Ok(child) => {
                     tracing::info!(
-                        task = &*self.seat.topology,
+                        task = &*self.worker_slot.topology,
                         "started a worker in slot {}, pid {}",
-                        self.seat.slot,
+                        self.worker_slot.slot,
                         child.id()
                     );
                     (self.child, self.state) =
@@ -169,7 +173,11 @@ impl Process {
     }
 
     fn fall(&mut self, exit: String, ran_for: Duration) {
-        tracing::warn!(task = &*self.seat.topology, "the worker in slot {} {exit}", self.seat.slot);
+        tracing::warn!(
+            task = &*self.worker_slot.topology,
+            "the worker in slot {} {exit}",
+            self.worker_slot.slot
+        );
         let line = format!("{:.6} warning: the worker {exit}\n", jiff::Timestamp::now());
         self.log().and_then(|mut log| log.write_all(line.as_bytes())).ok();
         self.state =
@@ -178,7 +186,7 @@ impl Process {
 
     /// In a group of its own, so that a Ctrl-C meant for the supervisor does not reach it.
     fn start(&self, launch: &Launch) -> io::Result<Child> {
-        let (log, mut command) = (self.log()?, launch(&self.seat, &self.folder));
+        let (log, mut command) = (self.log()?, launch(&self.worker_slot, &self.folder));
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn()
     }
 
@@ -189,20 +197,24 @@ impl Process {
 
     /// It belongs to no plan, so it has nothing to finish. Gives the child to wait for.
     fn stop(mut self) -> Option<Child> {
-        tracing::info!(task = &*self.seat.topology, "slot {} is free again", self.seat.slot);
+        tracing::info!(
+            task = &*self.worker_slot.topology,
+            "slot {} is free again",
+            self.worker_slot.slot
+        );
         self.child.iter_mut().for_each(|child| drop(child.kill()));
         if let Some(pid) = Lock::holder(&self.folder.join(LOCK_FILE)) {
-            // SAFETY: it takes no pointers. Only this seat's worker takes that lock.
+            // SAFETY: it takes no pointers. Only this slot's worker takes that lock.
             unsafe { libc::kill(pid, libc::SIGKILL) };
         }
         self.child
     }
 }
 
-fn seat_of(folder: &Path) -> Option<Seat> {
+fn slot_of(folder: &Path) -> Option<WorkerSlot> {
     let [topology, slot, id] =
         Vec::from_iter(folder.file_name()?.to_str()?.split('.')).try_into().ok()?;
-    Some(Seat {
+    Some(WorkerSlot {
         topology: topology.into(),
         slot: slot.parse().ok()?,
         id: u64::from_str_radix(id, 16).ok()?,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Locator, LogChunk, LogLine, Seat, wall_micros};
+use gale_proto::{Locator, LogChunk, LogLine, WorkerSlot, wall_micros};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -25,20 +25,20 @@ const LAST_TRY: Duration = Duration::from_secs(5);
 /// Once `is_wanted` has closed, it sends the rest and removes the worker's folder.
 pub async fn ship(
     folder: PathBuf,
-    seat: Seat,
+    worker_slot: WorkerSlot,
     supervisor: String,
     nimbus: Locator,
     mut is_wanted: watch::Receiver<()>,
 ) {
-    let source = format!("{supervisor}:{}", seat.slot);
+    let source = format!("{supervisor}:{}", worker_slot.slot);
     let mut tail = Tail { path: folder.join(LOG_FILE), source, file: None, offset: 0, leader: 0 };
     loop {
         tokio::select! {
-            () = async { tail.send(&seat, &nimbus).await; sleep(INTERVAL).await } => {}
+            () = async { tail.send(&worker_slot, &nimbus).await; sleep(INTERVAL).await } => {}
             _ = is_wanted.changed() => break,
         }
     }
-    timeout(LAST_TRY, tail.send(&seat, &nimbus)).await.ok();
+    timeout(LAST_TRY, tail.send(&worker_slot, &nimbus)).await.ok();
     if let Err(error) = fs::remove_dir_all(&folder) {
         tracing::warn!("cannot remove {}: {error}", folder.display());
     }
@@ -54,7 +54,7 @@ struct Tail {
 }
 
 impl Tail {
-    async fn send(&mut self, seat: &Seat, nimbus: &Locator) {
+    async fn send(&mut self, worker_slot: &WorkerSlot, nimbus: &Locator) {
         let mut client = CoordinationClient::new(nimbus.leader().await);
         // A new leader has no logs. One that has them knows the lines that it is sent again.
         if std::mem::replace(&mut self.leader, nimbus.connections()) != self.leader {
@@ -63,7 +63,11 @@ impl Tail {
         let Ok(chunk) = self.read() else { return };
         match chunk.ends.last().copied() {
             Some(end) => {
-                if client.put_logs(LogChunk { seat: Some(seat.clone()), ..chunk }).await.is_ok() {
+                if client
+                    .put_logs(LogChunk { worker_slot: Some(worker_slot.clone()), ..chunk })
+                    .await
+                    .is_ok()
+                {
                     self.offset = end;
                 }
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use gale_operator::{Gate, template};
 use gale_proto::need::Kind;
-use gale_proto::{Access, Locator, Need, Offer, Seat, Verdict, version};
+use gale_proto::{Access, Locator, Need, Offer, Verdict, WorkerSlot, version};
 use gale_supervisor::{LOCK_FILE, Lock, Processes, Supervisor, Workers};
 use gale_toolchains::cache;
 use tokio::sync::Notify;
@@ -135,8 +135,8 @@ fn launcher(
     trust: TrustArgs,
     data_dir: PathBuf,
     nimbus: Locator,
-) -> impl Fn(&Seat, &Path) -> Command {
-    move |seat, folder| {
+) -> impl Fn(&WorkerSlot, &Path) -> Command {
+    move |worker_slot, folder| {
         let mut command = load::this_program("worker");
         let Access { token, tls } = nimbus.access();
         let scheme = if tls.is_some() { "https://" } else { "" };
@@ -146,7 +146,10 @@ fn launcher(
         command.envs(token.iter().map(|token| ("GALE_TOKEN", token.reveal())));
         command.envs(trust.token_file.iter().map(|file| ("GALE_TOKEN_FILE", file)));
         command.envs(trust.tls_ca.iter().map(|file| ("GALE_TLS_CA", file)));
-        command.args([format!("--topology={}", seat.topology), format!("--seat={}", seat.id)]);
+        command.args([
+            format!("--topology={}", worker_slot.topology),
+            format!("--slot-id={}", worker_slot.id),
+        ]);
         command.arg("--folder").arg(folder).arg("--data-dir").arg(&data_dir);
         machine.pass_on(&mut command);
         command

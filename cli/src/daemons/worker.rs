@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use gale_operator::{Allowed, Gate, Hosts};
-use gale_proto::Seat;
+use gale_proto::WorkerSlot;
 use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
 use gale_toolchains::cache;
 use gale_worker::Worker;
@@ -88,7 +88,7 @@ pub struct Args {
     #[arg(long)]
     topology: String,
     #[arg(long)]
-    seat: u64,
+    slot_id: u64,
     /// The worker's own
     #[arg(long)]
     folder: PathBuf,
@@ -106,13 +106,13 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     // Started as /proc/self/exe, it would otherwise be listed as `exe`.
     fs::write("/proc/self/comm", "gale").ok();
     let _lock =
-        Lock::take(&args.folder.join(LOCK_FILE))?.context("this seat has a worker already")?;
+        Lock::take(&args.folder.join(LOCK_FILE))?.context("this slot has a worker already")?;
     let MachineArgs { listen, advertise, certificate, .. } = args.machine.clone();
     let own = certificate.acceptor()?;
     let tls =
         args.nimbus.trust.access(own.is_some())?.tls.zip(own).map(|(theirs, own)| (own, theirs));
     let worker = Worker {
-        seat: Seat { topology: args.topology.clone(), id: args.seat, slot: 0 },
+        worker_slot: WorkerSlot { topology: args.topology.clone(), id: args.slot_id, slot: 0 },
         nimbus: args.nimbus.locator()?,
         catalogue: load::with_code(compiled_folder(&args.data_dir))?.0,
         gate: args.machine.gate(&args.data_dir, &args.nimbus.trust)?,

@@ -58,7 +58,8 @@ impl Coordination for Nimbus {
         let (reign, stream) = (self.reign()?, STREAMS.fetch_add(1, Ordering::Relaxed));
         let mut reports = request.into_inner();
         let first = reports.message().await?.unwrap_or_default();
-        let (seat, process) = (first.seat.clone().ok_or_else(anonymous)?, first.process);
+        let (worker_slot, process) =
+            (first.worker_slot.clone().ok_or_else(anonymous)?, first.process);
         reign.decide(move |cluster| cluster.hear_worker(stream, first)).await?;
 
         let listener = reign.clone();
@@ -72,14 +73,14 @@ impl Coordination for Nimbus {
         let (parks, storage) = (!settings.is_local, settings.storage.s3_url().map(String::from));
         let mut sent = None;
         Ok(Response::new(follow(reign, None, move |cluster| {
-            let version = cluster.version_of(&seat.topology);
+            let version = cluster.version_of(&worker_slot.topology);
             if sent.replace(version) == Some(version) {
                 return Ok(View::Nothing);
             }
             Ok(View::Next(Orders {
                 parks,
                 storage: storage.clone(),
-                ..cluster.orders(&seat, process)
+                ..cluster.orders(&worker_slot, process)
             }))
         })))
     }
@@ -129,7 +130,7 @@ impl Coordination for Nimbus {
 
     async fn put_logs(&self, request: Request<LogChunk>) -> Result<Response<Empty>> {
         let chunk = request.into_inner();
-        let name = chunk.seat.as_ref().ok_or_else(anonymous)?.topology.clone();
+        let name = chunk.worker_slot.as_ref().ok_or_else(anonymous)?.topology.clone();
         self.reign()?.look(|cluster| cluster.log(&name).map(|log| log.add(chunk))).await?;
         Ok(Response::new(Empty {}))
     }

@@ -129,7 +129,7 @@ impl Machines {
     }
 
     pub fn exit_of(&self, worker: &PlannedWorker) -> Option<String> {
-        self.known.get(&worker.supervisor)?.exits.get(&worker.seat).cloned()
+        self.known.get(&worker.supervisor)?.exits.get(&worker.slot_id).cloned()
     }
 
     pub fn statuses(

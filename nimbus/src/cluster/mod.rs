@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gale_proto::{
-    Assignments, ClusterStatus, Need, Orders, Phase, Seat, State, Status, SupervisorReport,
-    SupervisorStatus, WorkerReport,
+    Assignments, ClusterStatus, Need, Orders, Phase, State, Status, SupervisorReport,
+    SupervisorStatus, WorkerReport, WorkerSlot,
 };
 
 use self::machines::Machines;
@@ -109,8 +109,8 @@ impl Cluster {
         stream: u64,
         report: SupervisorReport,
     ) -> Result<(), Refusal> {
-        for (seat, exit) in &report.exits {
-            self.topologies.values_mut().for_each(|it| it.lifecycle.note_exit(*seat, exit));
+        for (slot_id, exit) in &report.exits {
+            self.topologies.values_mut().for_each(|it| it.lifecycle.note_exit(*slot_id, exit));
         }
         if self.machines.hear(stream, report, self.now)? {
             self.settle_all();
@@ -132,7 +132,11 @@ impl Cluster {
     }
 
     pub fn hear_worker(&mut self, stream: u64, report: WorkerReport) {
-        let name = report.seat.as_ref().map(|seat| seat.topology.clone()).unwrap_or_default();
+        let name = report
+            .worker_slot
+            .as_ref()
+            .map(|worker_slot| worker_slot.topology.clone())
+            .unwrap_or_default();
         if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&name) {
             monitor.hear(&report, lifecycle, self.now);
             lifecycle.report(stream, report, self.now);
@@ -148,26 +152,33 @@ impl Cluster {
             .map(|it| (it.lifecycle.orders_version(), it.monitor.probing.version))
     }
 
-    pub fn orders(&self, seat: &Seat, process: u64) -> Orders {
-        match self.topologies.get(&seat.topology) {
-            Some(Entry { lifecycle, monitor, .. }) if !lifecycle.is_replaced(seat.id, process) => {
+    pub fn orders(&self, worker_slot: &WorkerSlot, process: u64) -> Orders {
+        match self.topologies.get(&worker_slot.topology) {
+            Some(Entry { lifecycle, monitor, .. })
+                if !lifecycle.is_replaced(worker_slot.id, process) =>
+            {
                 let probes = Some(monitor.probing.orders(lifecycle.topology()));
-                Orders { probes, ..lifecycle.orders(seat.id) }
+                Orders { probes, ..lifecycle.orders(worker_slot.id) }
             }
             _ => Orders { phase: Phase::Dismiss.into(), ..Orders::default() },
         }
     }
 
     pub fn assignments(&self, supervisor: &str) -> Assignments {
-        let (mut seats, mut needs) = (Vec::new(), BTreeSet::from_iter(self.trial_needs.keys()));
+        let (mut worker_slots, mut needs) =
+            (Vec::new(), BTreeSet::from_iter(self.trial_needs.keys()));
         for (name, Entry { lifecycle, .. }) in &self.topologies {
             let own = lifecycle.workers().filter(|worker| worker.supervisor == supervisor);
-            seats.extend(own.map(|it| Seat { topology: name.clone(), id: it.seat, slot: it.slot }));
+            worker_slots.extend(own.map(|it| WorkerSlot {
+                topology: name.clone(),
+                id: it.slot_id,
+                slot: it.slot,
+            }));
             if !lifecycle.has_ended() {
                 needs.extend(lifecycle.topology().needs().chain(lifecycle.wanted().needs()));
             }
         }
-        Assignments { seats, needs: needs.into_iter().cloned().collect() }
+        Assignments { worker_slots, needs: needs.into_iter().cloned().collect() }
     }
 
     pub fn topology(&self, name: &str) -> Result<&Lifecycle, Refusal> {

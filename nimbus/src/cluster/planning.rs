@@ -133,7 +133,7 @@ impl Cluster {
         let mut problem = Problem {
             workers: topology.workers as usize,
             machines: machines.collect(),
-            seats: live.iter().map(site_of).collect(),
+            slots: live.iter().map(site_of).collect(),
             ..Problem::default()
         };
         let demands = describe_tasks(lifecycle, topology, &live, &mut problem);
@@ -151,15 +151,15 @@ impl Cluster {
             explain(task, demand, sites.iter().zip(obstacles(demand)).collect())
         })?;
         let planned = workers.into_iter().map(|worker| {
-            let (slot, seat) = match worker.seat {
-                Some(seat) => (live[seat].slot, live[seat].seat),
+            let (slot, slot_id) = match worker.slot {
+                Some(index) => (live[index].slot, live[index].slot_id),
                 None => (free_slots[worker.machine].pop().unwrap_or_default(), fastrand::u64(1..)),
             };
             let supervisor = sites[worker.machine].name.into();
             PlannedWorker {
                 supervisor,
                 slot,
-                seat,
+                slot_id,
                 tasks: worker.tasks,
                 ..PlannedWorker::default()
             }
@@ -198,8 +198,8 @@ fn describe_tasks<'a>(
     problem: &mut Problem,
 ) -> Vec<(Demand<'a>, String)> {
     let old = lifecycle.topology();
-    let seats: HashMap<u64, usize> =
-        live.iter().enumerate().map(|(index, it)| (it.seat, index)).collect();
+    let slots: HashMap<u64, usize> =
+        live.iter().enumerate().map(|(index, it)| (it.slot_id, index)).collect();
     let workers = lifecycle.planned().iter();
     let worker_of: HashMap<u32, &PlannedWorker> =
         workers.flat_map(|worker| worker.tasks.iter().map(move |&task| (task, worker))).collect();
@@ -221,8 +221,8 @@ fn describe_tasks<'a>(
                 demands.push((demand.clone(), format!("{}[{task}]", component.id)));
                 demands.len() - 1
             });
-            let seat = worker.and_then(|worker| seats.get(&worker.seat).copied());
-            problem.tasks.push(scheduler::Task { component: index, class, seat });
+            let slot = worker.and_then(|worker| slots.get(&worker.slot_id).copied());
+            problem.tasks.push(scheduler::Task { component: index, class, slot });
         }
     }
     demands

@@ -43,8 +43,9 @@ impl Cluster {
             workers_by_task(old, running.map_or(&[], Lifecycle::planned)),
             workers_by_task(new, &workers),
         );
-        let kept =
-            after.iter().filter_map(|(task, worker)| Some(before.get(task)?.seat == worker.seat));
+        let kept = after
+            .iter()
+            .filter_map(|(task, worker)| Some(before.get(task)?.slot_id == worker.slot_id));
         let (staying, kept) = (kept.clone().filter(|stays| *stays).count(), kept.count());
         let ids = old.components.iter().chain(&new.components).map(|component| &component.id);
         let changed =

@@ -5,7 +5,7 @@ use gale_proto::WorkerReport;
 
 use super::{LEASE, Now};
 
-/// What has been heard from each seat of a topology, and when.
+/// What has been heard from each slot of a topology, and when.
 #[derive(Debug, Default)]
 pub struct Contacts(BTreeMap<u64, Contact>);
 
@@ -19,12 +19,12 @@ struct Contact {
 }
 
 impl Contacts {
-    /// Listens for these seats from now on, and gives the last reports of any others.
-    pub fn expect(&mut self, seats: BTreeSet<u64>, now: Now) -> Vec<WorkerReport> {
-        let gone = self.0.extract_if(.., |seat, _| !seats.contains(seat));
+    /// Listens for these slots from now on, and gives the last reports of any others.
+    pub fn expect(&mut self, slot_ids: BTreeSet<u64>, now: Now) -> Vec<WorkerReport> {
+        let gone = self.0.extract_if(.., |slot_id, _| !slot_ids.contains(slot_id));
         let gone = gone.filter_map(|(_, contact)| contact.report).collect();
-        for seat in seats {
-            self.0.entry(seat).or_insert(Contact { heard: now.awake, ..Contact::default() });
+        for slot_id in slot_ids {
+            self.0.entry(slot_id).or_insert(Contact { heard: now.awake, ..Contact::default() });
         }
         gone
     }
@@ -32,39 +32,41 @@ impl Contacts {
     /// Gives the report back if it counts, with the last one of the process that it has replaced.
     pub fn hear(
         &mut self,
-        seat: u64,
+        slot_id: u64,
         stream: u64,
         report: WorkerReport,
         now: Now,
     ) -> Option<(&WorkerReport, Option<WorkerReport>)> {
-        let contact = self.0.get_mut(&seat).filter(|contact| contact.stream <= stream)?;
+        let contact = self.0.get_mut(&slot_id).filter(|contact| contact.stream <= stream)?;
         (contact.heard, contact.stream, contact.is_mourned) = (now.awake, stream, false);
         let replaced = contact.report.take().filter(|earlier| earlier.process != report.process);
         Some((contact.report.insert(report), replaced))
     }
 
-    /// True only the first time since the seat was last heard from.
-    pub fn mourn(&mut self, seat: u64) -> bool {
-        self.0.get_mut(&seat).is_some_and(|it| !std::mem::replace(&mut it.is_mourned, true))
+    /// True only the first time since the slot was last heard from.
+    pub fn mourn(&mut self, slot_id: u64) -> bool {
+        self.0.get_mut(&slot_id).is_some_and(|it| !std::mem::replace(&mut it.is_mourned, true))
     }
 
-    pub fn is_expected(&self, seat: u64) -> bool {
-        self.0.contains_key(&seat)
+    pub fn is_expected(&self, slot_id: u64) -> bool {
+        self.0.contains_key(&slot_id)
     }
 
-    pub fn report(&self, seat: u64) -> Option<&WorkerReport> {
-        self.0.get(&seat)?.report.as_ref()
+    pub fn report(&self, slot_id: u64) -> Option<&WorkerReport> {
+        self.0.get(&slot_id)?.report.as_ref()
     }
 
     pub fn reports(&self) -> impl Iterator<Item = &WorkerReport> {
         self.0.values().filter_map(|contact| contact.report.as_ref())
     }
 
-    pub fn silence(&self, seat: u64, now: Now) -> Duration {
-        self.0.get(&seat).map_or(Duration::MAX, |contact| now.awake.saturating_sub(contact.heard))
+    pub fn silence(&self, slot_id: u64, now: Now) -> Duration {
+        self.0
+            .get(&slot_id)
+            .map_or(Duration::MAX, |contact| now.awake.saturating_sub(contact.heard))
     }
 
-    pub fn is_silent(&self, seat: u64, now: Now) -> bool {
-        self.silence(seat, now) > LEASE
+    pub fn is_silent(&self, slot_id: u64, now: Now) -> bool {
+        self.silence(slot_id, now) > LEASE
     }
 }

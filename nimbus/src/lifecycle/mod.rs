@@ -99,7 +99,7 @@ impl Lifecycle {
         let mut loaded =
             Self { record, progress, starting_positions, began: now.awake, ..Self::default() };
         loaded.stored_position_blobs = blobs_of_positions(&loaded.progress.positions);
-        loaded.contacts.expect(loaded.workers().map(|worker| worker.seat).collect(), now);
+        loaded.contacts.expect(loaded.workers().map(|worker| worker.slot_id).collect(), now);
         loaded
     }
 
@@ -174,15 +174,15 @@ impl Lifecycle {
         let plans =
             self.record.plan.iter().chain(&self.record.next).filter(|_| !self.record.is_over);
         let mut seen = std::collections::HashSet::new();
-        plans.flat_map(|plan| &plan.workers).filter(move |worker| seen.insert(worker.seat))
+        plans.flat_map(|plan| &plan.workers).filter(move |worker| seen.insert(worker.slot_id))
     }
 
     pub fn is_lost(&self, worker: &PlannedWorker, now: Now) -> bool {
-        self.contacts.is_silent(worker.seat, now)
+        self.contacts.is_silent(worker.slot_id, now)
     }
 
     pub fn silence_of(&self, worker: &PlannedWorker, now: Now) -> Duration {
-        self.contacts.silence(worker.seat, now)
+        self.contacts.silence(worker.slot_id, now)
     }
 
     /// The supervisors on which it has lost a worker, or has failed to get one.
@@ -193,9 +193,9 @@ impl Lifecycle {
         suspects
     }
 
-    /// Whether a later process has taken the seat of this one.
-    pub fn is_replaced(&self, seat: u64, process: u64) -> bool {
-        self.contacts.report(seat).is_some_and(|latest| latest.process != process)
+    /// Whether a later process has taken the slot of this one.
+    pub fn is_replaced(&self, slot_id: u64, process: u64) -> bool {
+        self.contacts.report(slot_id).is_some_and(|latest| latest.process != process)
     }
 
     /// Whether it cannot go on, or do as it was asked, without a new plan.
@@ -249,13 +249,13 @@ impl Lifecycle {
 
     /// `stream` counts the streams that workers have opened, so that a late report is ignored.
     pub fn report(&mut self, stream: u64, report: WorkerReport, now: Now) {
-        let seat = report.seat.as_ref().map_or(0, |seat| seat.id);
+        let slot_id = report.worker_slot.as_ref().map_or(0, |worker_slot| worker_slot.id);
         let plan = self.record.plan.as_ref();
-        let planned = plan.and_then(|plan| plan.worker_in(seat)).map(|worker| worker.process);
+        let planned = plan.and_then(|plan| plan.worker_in(slot_id)).map(|worker| worker.process);
         let is_current =
             planned == Some(report.process) && plan.is_some_and(|it| it.epoch == report.epoch);
         let saves_positions = is_current && !self.is_exact();
-        let Some((latest, replaced)) = self.contacts.hear(seat, stream, report, now) else {
+        let Some((latest, replaced)) = self.contacts.hear(slot_id, stream, report, now) else {
             return;
         };
         let positions = Some(&latest.positions).filter(|_| saves_positions);
@@ -269,7 +269,7 @@ impl Lifecycle {
         }
         let Some(gone) = replaced else { return };
         self.retire(&gone);
-        let worker = self.workers().find(|worker| worker.seat == seat).cloned();
+        let worker = self.workers().find(|worker| worker.slot_id == slot_id).cloned();
         worker.iter().for_each(|worker| self.note_death(worker, Some(&gone), "died", now));
     }
 
@@ -333,7 +333,7 @@ impl Lifecycle {
     fn fault(&self, now: Now) -> Option<String> {
         let plan = self.record.plan.as_ref()?;
         plan.workers.iter().find_map(|worker| {
-            let what = match self.contacts.report(worker.seat) {
+            let what = match self.contacts.report(worker.slot_id) {
                 _ if self.is_lost(worker, now) => "was lost",
                 Some(report) if report.process != worker.process => "has restarted",
                 Some(report) if report.epoch == plan.epoch && report.has_broken_link => {
@@ -349,14 +349,14 @@ impl Lifecycle {
     /// For each worker of the present plan, its report if that is from the process that was planned.
     fn reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
         self.planned().iter().map(|worker| {
-            self.contacts.report(worker.seat).filter(|report| report.process == worker.process)
+            self.contacts.report(worker.slot_id).filter(|report| report.process == worker.process)
         })
     }
 
-    /// Starts the leases of seats that are new, and keeps the counts of those that are gone.
+    /// Starts the leases of slots that are new, and keeps the counts of those that are gone.
     fn review_contacts(&mut self, now: Now) {
-        let seats = self.workers().map(|worker| worker.seat).collect();
-        self.contacts.expect(seats, now).iter().for_each(|gone| self.retire(gone));
+        let slot_ids = self.workers().map(|worker| worker.slot_id).collect();
+        self.contacts.expect(slot_ids, now).iter().for_each(|gone| self.retire(gone));
     }
 
     fn retire(&mut self, last: &WorkerReport) {

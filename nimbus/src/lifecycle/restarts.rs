@@ -24,17 +24,17 @@ pub struct Restarts {
     last: Duration,
     /// Since when every task has been running.
     running_since: Option<Duration>,
-    /// A seat, and what its supervisor last said of how its worker ended.
+    /// A slot, and what its supervisor last said of how its worker ended.
     exit: Option<(u64, String)>,
     /// Why to give up, once it is time to.
     verdict: Option<String>,
 }
 
 impl Lifecycle {
-    /// `exit` is a supervisor's account of how the worker in `seat` ended.
-    pub fn note_exit(&mut self, seat: u64, exit: &str) {
-        if self.contacts.is_expected(seat) {
-            self.restarts.exit = Some((seat, exit.into()));
+    /// `exit` is a supervisor's account of how the worker in `slot` ended.
+    pub fn note_exit(&mut self, slot_id: u64, exit: &str) {
+        if self.contacts.is_expected(slot_id) {
+            self.restarts.exit = Some((slot_id, exit.into()));
         }
     }
 
@@ -56,7 +56,7 @@ impl Lifecycle {
         if restarts.failures < MAX_FAILURES || now.awake < restarts.first + MIN_FAILING {
             return;
         }
-        let exit = restarts.exit.as_ref().filter(|(seat, _)| *seat == worker.seat);
+        let exit = restarts.exit.as_ref().filter(|(slot_id, _)| *slot_id == worker.slot_id);
         let when = match last {
             None => "before it had reached Nimbus",
             Some(last) if last.is_compiling => "while it was compiling a module",
@@ -78,8 +78,8 @@ impl Lifecycle {
     pub(super) fn note_losses(&mut self, workers: &[PlannedWorker], now: Now) {
         for worker in workers {
             // A lost worker stays in the present plan through every try at the next.
-            if self.is_lost(worker, now) && self.contacts.mourn(worker.seat) {
-                let last = self.contacts.report(worker.seat).cloned();
+            if self.is_lost(worker, now) && self.contacts.mourn(worker.slot_id) {
+                let last = self.contacts.report(worker.slot_id).cloned();
                 self.note_death(worker, last.as_ref(), "was lost", now);
             }
         }

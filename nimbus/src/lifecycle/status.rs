@@ -14,9 +14,9 @@ use super::{Lifecycle, Now};
 const MAX_REASONS: usize = 10;
 
 impl Lifecycle {
-    pub fn orders(&self, seat: u64) -> Orders {
+    pub fn orders(&self, slot_id: u64) -> Orders {
         let phase = match self.record.goal() {
-            _ if !self.contacts.is_expected(seat) => Phase::Dismiss,
+            _ if !self.contacts.is_expected(slot_id) => Phase::Dismiss,
             _ if self.has_ended() => Phase::Stop,
             _ if self.record.drain_until.is_some() => Phase::Drain,
             Goal::Pause => Phase::Pause,
@@ -24,7 +24,7 @@ impl Lifecycle {
             Goal::Run | Goal::Kill => Phase::Run,
         };
         let blueprint = |topology: &Topology, plan: &Option<Plan>| {
-            let plan = plan.as_ref().filter(|plan| plan.worker_in(seat).is_some())?;
+            let plan = plan.as_ref().filter(|plan| plan.worker_in(slot_id).is_some())?;
             Some(Blueprint { topology: Some(topology.clone()), plan: Some(plan.clone()) })
         };
         Orders {
@@ -53,7 +53,7 @@ impl Lifecycle {
         let (before, after) = (workers_by_task(old, &plan.workers), workers_by_task(new, workers));
         // A plan that is only drawn has no processes yet.
         let stays = |old: &PlannedWorker, new: &PlannedWorker| {
-            old.seat == new.seat && [0, old.process].contains(&new.process)
+            old.slot_id == new.slot_id && [0, old.process].contains(&new.process)
         };
         let moved =
             before.iter().filter(|(task, old)| after.get(task).is_none_or(|new| !stays(old, new)));
@@ -84,7 +84,7 @@ impl Lifecycle {
         }
     }
 
-    /// `exit_of` says why a seat's worker is down, if its supervisor has.
+    /// `exit_of` says why a slot's worker is down, if its supervisor has.
     pub fn status(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Status {
         let (record, topology) = (&self.record, self.topology());
         let total = |id: &str| {
@@ -107,7 +107,7 @@ impl Lifecycle {
         let planned = self.planned();
         let mut workers = worker_statuses(topology, planned);
         for (status, planned) in workers.iter_mut().zip(planned) {
-            status.pid = self.contacts.report(planned.seat).map_or(planned.pid, |it| it.pid);
+            status.pid = self.contacts.report(planned.slot_id).map_or(planned.pid, |it| it.pid);
         }
         let waiting = self.waiting.iter().chain(self.rest.iter().map(|(_, why)| why)).cloned();
         let waiting = self
@@ -149,9 +149,9 @@ impl Lifecycle {
         let (record, mut holdups) = (&self.record, Vec::new());
         let planned = self.planned();
         for worker in self.workers().filter(|_| !self.has_ended()) {
-            let (name, silence) = (worker.name(), self.contacts.silence(worker.seat, now));
-            let report = self.contacts.report(worker.seat);
-            let next = record.next.as_ref().filter(|next| next.worker_in(worker.seat).is_some());
+            let (name, silence) = (worker.name(), self.contacts.silence(worker.slot_id, now));
+            let report = self.contacts.report(worker.slot_id);
+            let next = record.next.as_ref().filter(|next| next.worker_in(worker.slot_id).is_some());
             if let Some(exit) = exit_of(worker) {
                 holdups.push(format!("the worker {name} {exit}, and is being started again"));
             } else if silence > 2 * HEARTBEAT {

@@ -52,7 +52,7 @@ impl Lifecycle {
         let is_late = self.record.ended.is_some_and(|at| now.wall.abs_diff(at) > STOPPING_MICROS);
         is_late
             || self.workers().all(|worker| {
-                let report = self.contacts.report(worker.seat);
+                let report = self.contacts.report(worker.slot_id);
                 self.is_lost(worker, now) || report.is_some_and(|it| it.stage() == Stage::Stopped)
             })
     }
@@ -68,7 +68,7 @@ impl Lifecycle {
 
     fn review_next(&mut self, now: Now) {
         let Some(next) = &self.record.next else { return };
-        let reports = next.workers.iter().filter_map(|worker| self.contacts.report(worker.seat));
+        let reports = next.workers.iter().filter_map(|worker| self.contacts.report(worker.slot_id));
         let is_compiling = reports.clone().any(|it| it.is_compiling);
         let refusal =
             reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
@@ -97,7 +97,8 @@ impl Lifecycle {
     /// Whether every task of the next plan has opened.
     fn is_ready(&self) -> bool {
         self.record.next.as_ref().is_some_and(|next| {
-            let mut reports = next.workers.iter().map(|worker| self.contacts.report(worker.seat));
+            let mut reports =
+                next.workers.iter().map(|worker| self.contacts.report(worker.slot_id));
             reports.all(|report| report.is_some_and(|report| report.prepared == next.epoch))
         })
     }
@@ -159,7 +160,7 @@ impl Lifecycle {
         };
         let Some(mut plan) = self.change().next.take() else { return };
         for worker in &mut plan.workers {
-            if let Some(report) = self.contacts.report(worker.seat) {
+            if let Some(report) = self.contacts.report(worker.slot_id) {
                 (worker.process, worker.pid) = (report.process, report.pid);
                 worker.address.clone_from(&report.address);
             }

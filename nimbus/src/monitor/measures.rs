@@ -19,7 +19,7 @@ pub struct Recent {
     pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
     /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
     pub processes: BTreeMap<(String, u32), (f64, u32)>,
-    /// The seats whose workers have fallen silent. Their tasks count as doing nothing.
+    /// The slots whose workers have fallen silent. Their tasks count as doing nothing.
     pub stopped: BTreeSet<u64>,
     /// When this was last reviewed, in microseconds since the Unix epoch.
     pub wall: u64,
@@ -90,7 +90,7 @@ impl Measures {
         for (worker, planned) in lifecycle.planned().iter().enumerate() {
             for &id in &planned.tasks {
                 let at = ranges.partition_point(|range| range.end <= id);
-                let measure = || match recent.stopped.contains(&planned.seat) {
+                let measure = || match recent.stopped.contains(&planned.slot_id) {
                     true => Some(TaskMeasure::at_rest(readings(id).map(|(_, last)| last))),
                     false => {
                         TaskMeasure::between(readings(id)?, &lifecycle.topology().components[at])

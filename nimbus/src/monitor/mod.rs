@@ -39,7 +39,7 @@ const DECISIONS: usize = 10;
 #[derive(Debug, Default)]
 pub struct Monitor {
     epoch: u64,
-    /// The last that each seat has sent, and when.
+    /// The last that each slot has sent, and when.
     beats: BTreeMap<u64, (u64, Duration)>,
     recent: Recent,
     measures: Measures,
@@ -57,13 +57,15 @@ impl Monitor {
         let Some(vitals) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
             return;
         };
-        let seat = report.seat.as_ref().map_or(0, |seat| seat.id);
-        let Some(worker) = lifecycle.planned().iter().find(|it| it.seat == seat) else { return };
-        let is_known = self.beats.get(&seat).is_some_and(|(beat, _)| *beat == vitals.beat);
+        let slot_id = report.worker_slot.as_ref().map_or(0, |worker_slot| worker_slot.id);
+        let Some(worker) = lifecycle.planned().iter().find(|it| it.slot_id == slot_id) else {
+            return;
+        };
+        let is_known = self.beats.get(&slot_id).is_some_and(|(beat, _)| *beat == vitals.beat);
         if worker.process != report.process || is_known {
             return;
         }
-        self.beats.insert(seat, (vitals.beat, now.awake));
+        self.beats.insert(slot_id, (vitals.beat, now.awake));
         let process = self.recent.processes.entry((worker.supervisor.clone(), report.pid));
         let (busy, _) = process.or_insert((vitals.busy_cores, vitals.cores));
         *busy = busy.midpoint(vitals.busy_cores);
@@ -100,8 +102,8 @@ impl Monitor {
         (self.recent.stopped, self.recent.wall) = (Default::default(), now.wall);
         for worker in lifecycle.planned() {
             if lifecycle.silence_of(worker, now) >= STOPPED {
-                self.recent.stopped.insert(worker.seat);
-            } else if self.beats.get(&worker.seat).is_some_and(|it| now.awake >= it.1 + STALE) {
+                self.recent.stopped.insert(worker.slot_id);
+            } else if self.beats.get(&worker.slot_id).is_some_and(|it| now.awake >= it.1 + STALE) {
                 worker.tasks.iter().for_each(|task| _ = self.recent.tasks.remove(task));
             }
         }

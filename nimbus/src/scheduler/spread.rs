@@ -7,11 +7,11 @@ use super::{Problem, Worker};
 /// Gives each task's worker. Every task starts where it is, or else on the worker that has least.
 /// Then tasks go from the fullest workers to the emptiest: within each component, and over all.
 pub fn assign(problem: &Problem, workers: &[Worker]) -> Vec<usize> {
-    let mut worker_in = vec![None; problem.seats.len()];
+    let mut worker_in = vec![None; problem.slots.len()];
     for (index, worker) in workers.iter().enumerate() {
-        worker.seat.into_iter().for_each(|seat| worker_in[seat] = Some(index));
+        worker.slot.into_iter().for_each(|slot| worker_in[slot] = Some(index));
     }
-    let homes = problem.tasks.iter().map(|task| worker_in[task.seat?]).collect();
+    let homes = problem.tasks.iter().map(|task| worker_in[task.slot?]).collect();
     let mut spread = Spread { problem, workers, homes, held: vec![Vec::new(); workers.len()] };
     for task in 0..problem.tasks.len() {
         spread.homes[task] = spread.homes[task].filter(|&home| spread.may_run(task, home));

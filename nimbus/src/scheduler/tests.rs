@@ -17,7 +17,7 @@ fn problem(workers: usize, slots: &[usize], parallelism: &[usize]) -> Problem {
     Problem {
         workers,
         machines: slots.iter().copied().map(machine).collect(),
-        seats: Vec::new(),
+        slots: Vec::new(),
         classes: vec![vec![true; slots.len()]],
         tasks: tasks.collect(),
     }
@@ -31,18 +31,18 @@ fn random_problem(rng: &mut Rng) -> Problem {
 
 /// Makes `workers` the ones that the topology has now.
 fn run(problem: &mut Problem, workers: &[Worker]) {
-    problem.seats = workers.iter().map(|worker| worker.machine).collect();
-    problem.tasks.iter_mut().for_each(|task| task.seat = None);
-    for (seat, worker) in workers.iter().enumerate() {
-        problem.machines[worker.machine].free -= usize::from(worker.seat.is_none());
-        worker.tasks.iter().for_each(|&task| problem.tasks[task as usize].seat = Some(seat));
+    problem.slots = workers.iter().map(|worker| worker.machine).collect();
+    problem.tasks.iter_mut().for_each(|task| task.slot = None);
+    for (slot, worker) in workers.iter().enumerate() {
+        problem.machines[worker.machine].free -= usize::from(worker.slot.is_none());
+        worker.tasks.iter().for_each(|&task| problem.tasks[task as usize].slot = Some(slot));
     }
 }
 
 fn moves(problem: &Problem, workers: &[Worker]) -> usize {
     let moved = |worker: &Worker| {
-        let seats = worker.tasks.iter().map(|&task| problem.tasks[task as usize].seat);
-        seats.filter(|seat| seat.is_some() && *seat != worker.seat).count()
+        let slots = worker.tasks.iter().map(|&task| problem.tasks[task as usize].slot);
+        slots.filter(|slot| slot.is_some() && *slot != worker.slot).count()
     };
     workers.iter().map(moved).sum()
 }
@@ -56,7 +56,7 @@ fn assert_sound(problem: &Problem, workers: &[Worker]) {
         assert!(classes.all(|class| problem.classes[class][worker.machine]));
     }
     for (index, machine) in problem.machines.iter().enumerate() {
-        let new = workers.iter().filter(|worker| worker.machine == index && worker.seat.is_none());
+        let new = workers.iter().filter(|worker| worker.machine == index && worker.slot.is_none());
         assert!(new.count() <= machine.free);
     }
 }
@@ -152,7 +152,7 @@ fn one_machine_that_suits_every_class_is_preferred_to_two() {
     let mut problem = problem(1, &[4, 4, 1], &[1, 1]);
     problem.classes = vec![vec![true, false, true], vec![false, true, true]];
     problem.tasks[1].class = 1;
-    assert_eq!(plan(&problem), Ok(vec![Worker { machine: 2, seat: None, tasks: vec![0, 1] }]));
+    assert_eq!(plan(&problem), Ok(vec![Worker { machine: 2, slot: None, tasks: vec![0, 1] }]));
 }
 
 #[test]

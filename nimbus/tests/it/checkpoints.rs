@@ -35,7 +35,7 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64) -> Self {
-        // Nimbus draws its seats from this one.
+        // Nimbus draws its slots from this one.
         fastrand::seed(seed);
         Self { world: World::running(&HOSTS, EXACT), rng: Rng::with_seed(seed), _seed: Seed(seed) }
     }

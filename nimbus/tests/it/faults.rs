@@ -23,7 +23,10 @@ fn it_shrinks_when_a_machine_is_lost_and_grows_back_when_it_returns() {
     world.run(4);
     assert!(world.places() == "a" && world.status().waiting[0].contains("1 of 2 workers"));
     let stale = world.host("b").workers.values().next().unwrap().clone();
-    assert_eq!(world.cluster.orders(&stale.seat.unwrap(), stale.process).phase(), Phase::Dismiss);
+    assert_eq!(
+        world.cluster.orders(&stale.worker_slot.unwrap(), stale.process).phase(),
+        Phase::Dismiss
+    );
 
     world.host("b").is_cut_off = false;
     world.run(4);
@@ -45,7 +48,7 @@ fn a_restarted_worker_gets_a_new_epoch_from_the_saved_positions_and_its_counts_a
     world.host("b").workers.clear();
     world.run(1);
 
-    let (status, seat) = (world.status(), ghost.seat.clone().unwrap());
+    let (status, worker_slot) = (world.status(), ghost.worker_slot.clone().unwrap());
     let counts = status.components[0].counts();
     assert_eq!(
         (status.state(), status.epoch, counts.emitted, counts.pending),
@@ -53,11 +56,11 @@ fn a_restarted_worker_gets_a_new_epoch_from_the_saved_positions_and_its_counts_a
     );
     ghost.positions.extend([at(9)]);
     world.cluster.hear_worker(0, ghost.clone());
-    assert_eq!(world.cluster.orders(&seat, ghost.process).phase(), Phase::Dismiss);
+    assert_eq!(world.cluster.orders(&worker_slot, ghost.process).phase(), Phase::Dismiss);
     world.run(1);
     world.change_leader();
     assert_eq!(
-        (world.cluster.orders(&seat, 0).positions, world.status().epoch),
+        (world.cluster.orders(&worker_slot, 0).positions, world.status().epoch),
         ([at(7)].into(), 2)
     );
 }
@@ -126,5 +129,8 @@ fn positions_that_outgrow_their_limit_fail_the_topology_and_the_last_good_ones_s
     world.ask(submit(PLAIN, Mode::Resume)).unwrap();
     world.run(1);
     let worker = world.host("a").workers.values().next().unwrap().clone();
-    assert_eq!(world.cluster.orders(&worker.seat.unwrap(), worker.process).positions, at(1).into());
+    assert_eq!(
+        world.cluster.orders(&worker.worker_slot.unwrap(), worker.process).positions,
+        at(1).into()
+    );
 }

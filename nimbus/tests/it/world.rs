@@ -173,7 +173,7 @@ impl World {
     }
 
     fn step_host(&mut self, host: &mut Host) {
-        let Assignments { seats, needs } = self.cluster.assignments(&host.offer.supervisor);
+        let Assignments { worker_slots, needs } = self.cluster.assignments(&host.offer.supervisor);
         let verdict = |need: Need| Verdict {
             exists: host.files.contains(&need.name),
             need: Some(need),
@@ -183,25 +183,25 @@ impl World {
             (Some(host.offer.clone()), needs.into_iter().map(verdict).collect());
         let exits = std::mem::take(&mut host.exits);
         self.cluster.hear_supervisor(1, SupervisorReport { offer, verdicts, exits }).unwrap();
-        host.workers.retain(|id, _| seats.iter().any(|seat| seat.id == *id));
+        host.workers.retain(|id, _| worker_slots.iter().any(|worker_slot| worker_slot.id == *id));
         host.tasks.retain(|id, _| host.workers.contains_key(id));
-        for seat in seats.into_iter().filter(|_| !host.cannot_start_workers) {
+        for worker_slot in worker_slots.into_iter().filter(|_| !host.cannot_start_workers) {
             let fresh = || WorkerReport {
                 process: fastrand::u64(1..),
-                seat: Some(seat.clone()),
+                worker_slot: Some(worker_slot.clone()),
                 ..WorkerReport::default()
             };
-            let worker = host.workers.entry(seat.id).or_insert_with(fresh);
+            let worker = host.workers.entry(worker_slot.id).or_insert_with(fresh);
             self.cluster.hear_worker(1, worker.clone());
             if host.is_stalled {
                 continue;
             }
-            let orders = self.cluster.orders(&seat, worker.process);
-            if self.obey(worker, host.tasks.entry(seat.id).or_default(), orders) {
+            let orders = self.cluster.orders(&worker_slot, worker.process);
+            if self.obey(worker, host.tasks.entry(worker_slot.id).or_default(), orders) {
                 self.cluster.hear_worker(1, worker.clone());
             } else {
-                host.workers.remove(&seat.id);
-                host.exits.insert(seat.id, "has stopped (signal: 9 (SIGKILL))".into());
+                host.workers.remove(&worker_slot.id);
+                host.exits.insert(worker_slot.id, "has stopped (signal: 9 (SIGKILL))".into());
             }
         }
     }

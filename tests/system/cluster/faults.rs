@@ -161,9 +161,9 @@ fn a_machine_that_is_cut_off_from_nimbus_is_replaced_and_cleans_up_when_it_is_ba
     assert!(moved["workers"].as_array().unwrap().iter().all(|it| it["supervisor"] == "b"));
     assert_eq!(cluster.workers_of(0), stale);
     cluster.machines[0].to_nimbus.set_blocked(false);
-    let seats = cluster.own_folder("a").join("workers");
+    let worker_slots = cluster.own_folder("a").join("workers");
     wait_for("it to clean up", || {
-        std::fs::read_dir(&seats).unwrap().next().is_none().then_some(())
+        std::fs::read_dir(&worker_slots).unwrap().next().is_none().then_some(())
     });
     numbers.await_health(&cluster, 2);
     numbers.finish(&cluster);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier};
 use gale_operator::{
     Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, async_trait,
 };
-use gale_proto::{Access, Locator, Offer, Seat, Verdict};
+use gale_proto::{Access, Locator, Offer, Verdict, WorkerSlot};
 use gale_supervisor::{Supervisor, Workers};
 use gale_testbed::{Layout, loopback};
 use gale_worker::Worker;
@@ -32,11 +32,11 @@ impl Kind for Blocked {
 struct OneWorker(Option<Worker>, Handle);
 
 impl Workers for OneWorker {
-    fn reconcile(&mut self, wanted: Option<&[Seat]>) {
-        if let Some([seat]) = wanted
+    fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>) {
+        if let Some([worker_slot]) = wanted
             && let Some(worker) = self.0.take()
         {
-            self.1.spawn(Worker { seat: seat.clone(), ..worker }.run());
+            self.1.spawn(Worker { worker_slot: worker_slot.clone(), ..worker }.run());
         }
     }
 
@@ -59,7 +59,7 @@ fn a_step_that_blocks_every_thread_for_longer_than_a_lease_does_not_lose_the_wor
     });
     let nimbus = Locator::new(vec![cluster.nimbus[0].address.to_string()], Access::default());
     let worker = Worker {
-        seat: Seat::default(),
+        worker_slot: WorkerSlot::default(),
         nimbus: nimbus.separate(),
         catalogue,
         gate: Gate::default(),

@@ -225,9 +225,9 @@ impl Cluster {
         self.isolation.as_ref().map(|it| it.hosts[name].on_disk(&path)).unwrap_or(path)
     }
 
-    fn seats_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+    fn slots_of(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         let folder = self.on_disk_of(name, self.own_folder(name).join("workers"));
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|seat| seat.path())
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|worker_slot| worker_slot.path())
     }
 
     /// The index of the Nimbus that leads, once one does.
@@ -295,7 +295,9 @@ impl Cluster {
 
     /// The ids of the worker processes that are alive on one machine.
     pub fn workers_of(&self, machine: usize) -> Vec<u32> {
-        let locks = self.seats_of(&self.machines[machine].name).map(|seat| seat.join(LOCK_FILE));
+        let locks = self
+            .slots_of(&self.machines[machine].name)
+            .map(|worker_slot| worker_slot.join(LOCK_FILE));
         let mut pids: Vec<u32> =
             locks.filter_map(|lock| Lock::holder(&lock)).map(|pid| pid as u32).collect();
         pids.sort_unstable();
@@ -342,9 +344,9 @@ impl Drop for Cluster {
         for machine in &self.machines {
             let folder = self.own_folder(&machine.name).join("workers");
             processes_naming(&folder).into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
-            for seat in self.seats_of(&machine.name).filter(|_| std::thread::panicking()) {
-                let log = fs::read_to_string(seat.join("log")).unwrap_or_default();
-                eprintln!("--- {} said:\n{log:.3000}", seat.display());
+            for worker_slot in self.slots_of(&machine.name).filter(|_| std::thread::panicking()) {
+                let log = fs::read_to_string(worker_slot.join("log")).unwrap_or_default();
+                eprintln!("--- {} said:\n{log:.3000}", worker_slot.display());
             }
         }
     }

@@ -95,8 +95,12 @@ impl Mesh {
         access: &Access,
         is_in_band: bool,
     ) -> UnboundedSender<Frame> {
-        let ping =
-            PingFrame { seat: peer.seat, worker: self.me as u32, is_in_band, misses_a_peer: false };
+        let ping = PingFrame {
+            slot_id: peer.slot_id,
+            worker: self.me as u32,
+            is_in_band,
+            misses_a_peer: false,
+        };
         let (frames, waiting) = unbounded_channel();
         let outlet = Outlet { ping, frames: frames.clone(), is_pinging: Arc::default() };
         outlet.ping(self.epoch, false);
@@ -174,6 +178,6 @@ async fn greet(
 ) -> Result<ExchangeClient<Link>, String> {
     let channel = access.connect(&peer.address, transport::PEER_PATIENCE).await;
     let mut client = ExchangeClient::new(channel.map_err(|error| transport::cause(&error))?);
-    let greeted = client.greet(Greeting { epoch, seat: peer.seat }).await;
+    let greeted = client.greet(Greeting { epoch, slot_id: peer.slot_id }).await;
     greeted.map(|_| client).map_err(|status| transport::cause(&status))
 }

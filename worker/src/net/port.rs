@@ -52,11 +52,11 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn open(address: IpAddr, seat: u64, Guard { access, tls }: Guard) -> io::Result<Self> {
+    pub fn open(address: IpAddr, slot_id: u64, Guard { access, tls }: Guard) -> io::Result<Self> {
         let incoming = Listener::bind(SocketAddr::new(address, 0), tls)?;
         let (bound, secret) = (incoming.address, access.token.clone());
         let (inlet, inlets) = watch::channel(None);
-        let service = ExchangeServer::new(Receiver { seat, inlets })
+        let service = ExchangeServer::new(Receiver { slot_id, inlets })
             .max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
         let service =
             InterceptedService::new(service, move |request| admit(request, secret.as_ref()));
@@ -86,14 +86,14 @@ fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
 
 /// It never waits for a task, so one slow task cannot hold up another's frames.
 struct Receiver {
-    seat: u64,
+    slot_id: u64,
     inlets: watch::Receiver<Option<Arc<Inlet>>>,
 }
 
 impl Receiver {
     /// A newer epoch waits, and an older one is refused.
-    async fn inlet(&self, seat: u64, epoch: Epoch) -> Result<Arc<Inlet>> {
-        if seat != self.seat {
+    async fn inlet(&self, slot_id: u64, epoch: Epoch) -> Result<Arc<Inlet>> {
+        if slot_id != self.slot_id {
             return Err(Status::not_found("another worker has this address"));
         }
         let mut inlets = self.inlets.clone();
@@ -130,8 +130,8 @@ fn deliver(inlet: &Inlet, frame: Frame) -> Result<()> {
 #[tonic::async_trait]
 impl Exchange for Receiver {
     async fn greet(&self, request: Request<Greeting>) -> Result<Response<Empty>> {
-        let Greeting { epoch, seat } = request.into_inner();
-        self.inlet(seat, Epoch(epoch)).await.map(|_| Response::new(Empty {}))
+        let Greeting { epoch, slot_id } = request.into_inner();
+        self.inlet(slot_id, Epoch(epoch)).await.map(|_| Response::new(Empty {}))
     }
 
     async fn send(&self, request: Request<Streaming<Frame>>) -> Result<Response<Empty>> {
@@ -141,7 +141,7 @@ impl Exchange for Receiver {
             return Err(Status::invalid_argument("a stream must begin with a ping"));
         };
         let mut inlets = self.inlets.clone();
-        let inlet = self.inlet(ping.seat, Epoch(epoch)).await?;
+        let inlet = self.inlet(ping.slot_id, Epoch(epoch)).await?;
         let take = async {
             while let Some(frame) = frames.message().await? {
                 deliver(&inlet, frame)?;

@@ -19,7 +19,7 @@ use std::time::Duration;
 use gale_operator::{Catalogue, Gate};
 use gale_proto::tls::TlsAcceptor;
 use gale_proto::{
-    Access, Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Seat, Stage, WorkerReport,
+    Access, Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Stage, WorkerReport, WorkerSlot,
 };
 use prost::Message;
 use tokio::runtime::Handle;
@@ -43,7 +43,7 @@ const FINDINGS_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub struct Worker {
-    pub seat: Seat,
+    pub worker_slot: WorkerSlot,
     pub nimbus: Locator,
     pub catalogue: Catalogue,
     pub gate: Gate,
@@ -60,9 +60,9 @@ pub struct Worker {
 impl Worker {
     /// Runs its share of each plan, until Nimbus says that it belongs to none.
     pub async fn run(self) {
-        let (seat, process, pid) =
-            (Some(self.seat.clone()), fastrand::u64(1..), std::process::id());
-        let report = WorkerReport { seat, process, pid, ..WorkerReport::default() };
+        let (worker_slot, process, pid) =
+            (Some(self.worker_slot.clone()), fastrand::u64(1..), std::process::id());
+        let report = WorkerReport { worker_slot, process, pid, ..WorkerReport::default() };
         let (reports, sent) = watch::channel(report.clone());
         let (received, orders) = watch::channel(Orders::default());
         let ((findings, found), mut link) = (mpsc::channel(FINDINGS), JoinSet::new());
@@ -136,7 +136,7 @@ impl Session {
             tracing::debug!("runs epoch {}", plan.epoch);
             let keeping = prepared.graph.rules.is_exact.then(|| {
                 let (topology, nimbus) =
-                    (self.worker.seat.topology.clone(), self.worker.nimbus.clone());
+                    (self.worker.worker_slot.topology.clone(), self.worker.nimbus.clone());
                 let vault = Vault::new(topology, nimbus, orders.storage.as_deref()).into();
                 Keeping { vault, checkpoint: orders.checkpoint.clone().unwrap_or_default().into() }
             });
@@ -176,11 +176,11 @@ impl Session {
     }
 
     fn open_port(&mut self, plan: &Plan, secret: &str) -> Result<(), String> {
-        let Worker { listen, advertise, seat, tls, .. } = &self.worker;
+        let Worker { listen, advertise, worker_slot, tls, .. } = &self.worker;
         if plan.workers.len() > 1 && self.port.is_none() {
             let (token, (own, theirs)) = (Some(secret.parse()?), tls.clone().unzip());
             let guard = Guard { access: Access { token, tls: theirs }, tls: own };
-            let port = Port::open(*listen, seat.id, guard)
+            let port = Port::open(*listen, worker_slot.id, guard)
                 .map_err(|error| format!("cannot listen for other workers on {listen}: {error}"))?;
             self.report.address = match advertise {
                 Some(host) => format!("{host}:{}", port.bound.port()),
@@ -221,7 +221,7 @@ impl Session {
     /// They are only samples, so what Nimbus is too slow for is dropped.
     fn send_findings(&self) {
         let mut all =
-            Findings { topology: self.worker.seat.topology.clone(), ..Findings::default() };
+            Findings { topology: self.worker.worker_slot.topology.clone(), ..Findings::default() };
         let mut bytes = 0;
         for mut found in self.crew.take_findings() {
             bytes += found.encoded_len();

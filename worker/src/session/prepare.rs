@@ -39,7 +39,7 @@ pub async fn prepare(
     let Some(Blueprint { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
         return Err("Nimbus gave no plan".into());
     };
-    let me = plan.workers.iter().position(|planned| planned.seat == worker.seat.id);
+    let me = plan.workers.iter().position(|planned| planned.slot_id == worker.worker_slot.id);
     let me = me.ok_or("the plan has no place for this worker")?;
     let graph = Arc::new(Graph::new(topology, plan, orders.parks));
 

@@ -38,9 +38,9 @@ pub async fn serve(
     connections: usize,
 ) {
     let (_running, stopped) = watch::channel(());
-    let (seats, served) = (Arc::new(Semaphore::new(connections + TURNED_AWAY)), connections);
+    let (permits, served) = (Arc::new(Semaphore::new(connections + TURNED_AWAY)), connections);
     let served = Arc::new(Semaphore::new(served));
-    while let Ok(seat) = seats.clone().acquire_owned().await {
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let (stream, peer) = accept(&listener).await;
         let (greeter, intake, stopped) = (greeter.clone(), intake.clone(), stopped.clone());
         let service = served.clone().try_acquire_owned();
@@ -48,7 +48,7 @@ pub async fn serve(
             if let Some(stream) = greeter.greet(stream, peer).await {
                 converse(stream, peer, service.is_ok().then_some(&*intake), stopped).await;
             }
-            drop((seat, service));
+            drop((permit, service));
         });
     }
 }

@@ -181,10 +181,10 @@ impl Suspect<'_> {
         let other_machines = costs(&|it| it.supervisor != worker.supervisor);
         let can_leave = !other_machines.is_empty();
         let elsewhere =
-            if can_leave { other_machines } else { costs(&|it| it.seat != worker.seat) };
+            if can_leave { other_machines } else { costs(&|it| it.slot_id != worker.slot_id) };
         let usual = *elsewhere.get(elsewhere.len() / 2)?;
         let here =
-            *costs(&|it| it.seat == worker.seat).first().filter(|it| **it >= SLOW * usual)?;
+            *costs(&|it| it.slot_id == worker.slot_id).first().filter(|it| **it >= SLOW * usual)?;
         let text = format!(
             "the worker {} is slow. A tuple takes {} there, and {} on the other workers.",
             worker.name(),

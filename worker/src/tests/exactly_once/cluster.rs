@@ -8,7 +8,7 @@ use std::time::Duration;
 use gale_operator::Gate;
 use gale_proto::{
     Access, BlobName, Blueprint, Checkpoint, Locator, Orders, Phase, Plan, PlannedWorker,
-    ProgressRecord, Seat, Snapshot, Topology, WorkerReport,
+    ProgressRecord, Snapshot, Topology, WorkerReport, WorkerSlot,
 };
 use gale_spec::{AnyModule, Source};
 use tokio::time::{Instant, timeout_at};
@@ -39,7 +39,7 @@ pub struct Cluster {
 impl Cluster {
     pub async fn start(text: &str, outside: Outside) -> Self {
         let worker = Worker {
-            seat: Seat::default(),
+            worker_slot: WorkerSlot::default(),
             nimbus: Locator::new(Vec::new(), Access::default()),
             catalogue: catalogue(&outside),
             gate: Gate::default(),

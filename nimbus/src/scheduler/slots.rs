@@ -36,7 +36,7 @@ struct Choice<'a> {
 #[derive(Clone, Default)]
 struct Room {
     /// The workers there that have not been chosen, with how many tasks each has. The best is last.
-    seats: Vec<(usize, usize)>,
+    slots: Vec<(usize, usize)>,
     free: usize,
     chosen: usize,
     /// How many tasks may run there: more workers than that would be idle.
@@ -54,14 +54,14 @@ impl<'a> Choice<'a> {
             }
         };
         let mut rooms: Vec<Room> = problem.machines.iter().enumerate().map(room).collect();
-        let mut loads = vec![0; problem.seats.len()];
-        problem.tasks.iter().filter_map(|task| task.seat).for_each(|seat| loads[seat] += 1);
-        for (seat, &machine) in problem.seats.iter().enumerate() {
-            rooms[machine].seats.push((loads[seat], seat));
+        let mut loads = vec![0; problem.slots.len()];
+        problem.tasks.iter().filter_map(|task| task.slot).for_each(|slot| loads[slot] += 1);
+        for (slot, &machine) in problem.slots.iter().enumerate() {
+            rooms[machine].slots.push((loads[slot], slot));
         }
         rooms
             .iter_mut()
-            .for_each(|room| room.seats.sort_by_key(|&(load, seat)| (load, Reverse(seat))));
+            .for_each(|room| room.slots.sort_by_key(|&(load, slot)| (load, Reverse(slot))));
         Self { problem, workers: Vec::new(), rooms }
     }
 
@@ -71,10 +71,10 @@ impl<'a> Choice<'a> {
     fn take_best(&mut self, worth: impl Fn(usize) -> usize) -> Option<usize> {
         let ranked = self.rooms.iter().zip(&self.problem.machines).enumerate();
         let open = ranked.filter(|(_, (room, _))| {
-            room.chosen < room.demand && (room.free > 0 || !room.seats.is_empty())
+            room.chosen < room.demand && (room.free > 0 || !room.slots.is_empty())
         });
         let ranks = open.map(|(index, (room, machine))| {
-            let kept_tasks = room.seats.last().map(|(load, _)| *load);
+            let kept_tasks = room.slots.last().map(|(load, _)| *load);
             let free_share = room.free * 1000 / machine.slots.max(1);
             (
                 worth(index),
@@ -87,10 +87,10 @@ impl<'a> Choice<'a> {
         });
         let (.., Reverse(machine)) = ranks.max().filter(|(worth, ..)| *worth > 0)?;
         let room = &mut self.rooms[machine];
-        let seat = room.seats.pop().map(|(_, seat)| seat);
-        room.free -= usize::from(seat.is_none());
+        let slot = room.slots.pop().map(|(_, slot)| slot);
+        room.free -= usize::from(slot.is_none());
         room.chosen += 1;
-        self.workers.push(Worker { machine, seat, tasks: Vec::new() });
+        self.workers.push(Worker { machine, slot, tasks: Vec::new() });
         Some(machine)
     }
 }
