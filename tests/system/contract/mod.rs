@@ -93,9 +93,11 @@ fn numbers(text: &str) -> Vec<i64> {
 #[test]
 fn every_connector_that_has_a_peer_is_under_contract() {
     let catalogue = gale_catalogue::built_ins();
-    // These make their records up, write to the terminal, or only read a table.
-    let peerless = ["rate", "sample", "console", "lookup", "test-words", "test-word-counter"];
+    let mut without_io = gale_operator::Catalogue::default();
+    gale_builtins::register(&mut without_io);
     for (role, module) in [(Role::Spout, "sources"), (Role::Bolt, "sinks")] {
+        // `console` writes to the terminal, and `lookup` only reads a table.
+        let peerless = [vec!["console", "lookup"], without_io.names(role)].concat();
         for name in catalogue.names(role).into_iter().filter(|name| !peerless.contains(name)) {
             let path = crate::scratch::checkout().join(format!("tests/system/contract/{name}.rs"));
             let tests = std::fs::read_to_string(path).unwrap_or_default();
