@@ -1,14 +1,17 @@
 //! The built-ins beside what DuckDB computes. With `PUBLIC_DATA` set to a folder, they are also
-//! compared on the public files that docs/joins.md names.
+//! compared on the public files that docs/joins.md FILES.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use gale_testbed::Process;
 
+use crate::public_data;
 use super::{trips, zones};
 use crate::pip;
 use crate::scratch::{Scratch, checkout};
+
+const FILES: [&str; 3] = ["taxis.csv", "taxi_zones.csv", "moby-dick.txt"];
 
 fn compare(files: [PathBuf; 3]) {
     let scratch = Scratch::with_topology(include_str!("compared.yaml"));
@@ -35,12 +38,15 @@ fn text() -> String {
 
 #[test]
 fn select_join_lookup_and_sketches_agree_with_duckdb() {
-    let (scratch, names) = (Scratch::new(), ["taxis.csv", "taxi_zones.csv", "moby-dick.txt"]);
-    for (name, contents) in names.into_iter().zip([trips(4000), zones(), text()]) {
+    let scratch = Scratch::new();
+    for (name, contents) in FILES.into_iter().zip([trips(4000), zones(), text()]) {
         scratch.write(name, contents);
     }
-    compare(names.map(|name| scratch.path(name)));
-    if let Some(folder) = std::env::var_os("PUBLIC_DATA") {
-        compare(names.map(|name| Path::new(&folder).join(name)));
-    }
+    compare(FILES.map(|name| scratch.path(name)));
+}
+
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn select_join_lookup_and_sketches_agree_with_duckdb_on_public_data() {
+    compare(FILES.map(|name| public_data::folder().join(name)));
 }

@@ -2,10 +2,11 @@
 //! docs/files.md names are compared too.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::public_data;
 use super::{duckdb, read};
 use crate::scratch::{Scratch, records};
 
@@ -52,8 +53,12 @@ fn tables_are_read_as_duckdb_reads_them() {
     let scratch = Scratch::new();
     scratch.write("own.csv", "id,note,at,price\r\n1,\"a, \"\"b\"\"\nc\",2020-04-03 01:02:03,0.1\r\n-2,,2020-04-04 00:00:00,\r\n");
     compare(&scratch.path("own.csv"), "", "'PATH'");
+}
 
-    let Some(folder) = std::env::var_os("PUBLIC_DATA").map(PathBuf::from) else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn public_files_are_read_as_duckdb_reads_them() {
+    let (scratch, folder) = (Scratch::new(), public_data::folder());
     for path in fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()) {
         let whole = || format!("with: {{ path: {path:?}, pick: {{ doc: $ }} }}");
         let docs = || Vec::from_iter(read(&scratch, &whole()).iter().map(|it| it["doc"].clone()));

@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{public, root, run, table, text};
+use crate::public_data;
+use super::{root, run, table, text};
 
 /// Keeps each component as a set. Gives how many there are at the end.
 fn check(edges: &[BTreeMap<String, String>], merges: &[Value]) -> usize {
@@ -34,7 +35,11 @@ fn it_emits_just_the_edges_that_join_two_components() {
     let edges = (0..600).map(|_| format!("{},{}\n", rng.u32(..600), rng.u32(..600)));
     scratch.write("in.csv", format!("origin,destination\n{}", String::from_iter(edges)));
     check(&table(scratch.path("in.csv")), &run(&scratch, "components", &["input=in.csv"]));
+}
 
-    let Some(file) = public("flights-airport.csv") else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn it_finds_the_components_of_real_flights() {
+    let (scratch, file) = (root(), public_data::file("flights-airport.csv"));
     check(&table(&file), &run(&scratch, "components", &[&format!("input={file}")]));
 }

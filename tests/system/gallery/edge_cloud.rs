@@ -3,8 +3,9 @@ use std::path::Path;
 
 use gale_testbed::{Cluster, Layout};
 
-use super::{public, root, run, table};
-use crate::scratch::{example, gale};
+use crate::public_data;
+use super::{root, run, table};
+use crate::scratch::{Scratch, example, gale};
 
 fn made_up(sensors: u32) -> impl Iterator<Item = (String, f64)> {
     let value = |sensor: u32, round: u32| f64::from((sensor * 7 + round * 37) % 100);
@@ -34,13 +35,21 @@ fn a_file_takes_the_place_of_the_made_up_readings() {
     check(made_up(10), &scratch.path("peaks.csv"));
 
     scratch.write("in.csv", "sensor,value\na,70\nb,69.9\na,\nc,99\na,81.5\na,3\n");
-    for file in ["in.csv".into()].into_iter().chain(public("traffic_speed_6005.csv")) {
-        run(&scratch, "edge-cloud", &[&format!("input={file}"), "readings=50"]);
-        let readings = table(scratch.path(&file)).into_iter().filter_map(|mut row| {
-            Some((row.remove("sensor").unwrap_or_default(), row["value"].parse().ok()?))
-        });
-        check(readings, &scratch.path("peaks.csv"));
-    }
+    check_file(&scratch, "in.csv");
+}
+
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn real_readings_take_the_place_of_the_made_up_ones() {
+    check_file(&root(), &public_data::file("traffic_speed_6005.csv"));
+}
+
+fn check_file(scratch: &Scratch, file: &str) {
+    run(scratch, "edge-cloud", &[&format!("input={file}"), "readings=50"]);
+    let readings = table(scratch.path(file)).into_iter().filter_map(|mut row| {
+        Some((row.remove("sensor").unwrap_or_default(), row["value"].parse().ok()?))
+    });
+    check(readings, &scratch.path("peaks.csv"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use serde_json::Value;
 
-use super::{public, root, run};
+use crate::public_data;
+use super::{root, run};
 
 fn pair(list: &Value) -> [f64; 2] {
     [0, 1].map(|axis| list[axis].as_f64().unwrap())
@@ -39,8 +40,12 @@ fn each_centre_is_the_mean_of_the_points_that_were_nearest_to_it() {
     for source in [[-120.0, 37.0], [-150.0, 61.0], [140.0, 36.0], [-71.0, -33.0]] {
         assert!(centres.iter().any(|centre| distance(*centre, source) < 2.0), "{centres:?}");
     }
+}
 
-    let Some(file) = public("earthquakes.jsonl") else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn it_clusters_real_earthquakes() {
+    let (scratch, file) = (root(), public_data::file("earthquakes.jsonl"));
     check(
         &scratch.records(&file),
         8,

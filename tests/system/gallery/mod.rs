@@ -12,7 +12,7 @@ mod taxi_revenue;
 mod trending;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -38,11 +38,6 @@ fn run(scratch: &Scratch, name: &str, settings: &[&str]) -> Vec<Value> {
     let file = example(name);
     let args = settings.iter().flat_map(|setting| ["--set", setting]).chain([&*file]);
     records(&scratch.run(&Vec::from_iter(args)).ok().stdout)
-}
-
-fn public(name: &str) -> Option<String> {
-    let folder = PathBuf::from(std::env::var_os("PUBLIC_DATA")?);
-    Some(folder.join(name).to_str().unwrap().into())
 }
 
 /// The rows of a CSV file that has no quotes.

@@ -5,7 +5,8 @@ use std::io::Write;
 use gale_testbed::wait_for;
 use serde_json::Value;
 
-use super::{public, root, run};
+use crate::public_data;
+use super::{root, run};
 use crate::scratch::{Scratch, example, records};
 
 /// Whether each message is judged rightly by a model of those before it.
@@ -57,8 +58,12 @@ fn it_judges_each_message_by_the_feedback_before_it() {
     }));
     scratch.write("in.tsv", &feedback);
     check(&feedback, &run(&scratch, "spam", &["input=in.tsv", "inbox=/dev/null"]));
+}
 
-    let Some(file) = public("sms-spam.tsv") else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn it_judges_97_in_100_real_messages_rightly() {
+    let (scratch, file) = (root(), public_data::file("sms-spam.tsv"));
     let printed = run(&scratch, "spam", &[&format!("input={file}"), "tasks=1"]);
     assert!(check(&scratch.read(&file), &printed) >= 0.97);
 }

@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::civil::Date;
 use serde_json::Value;
 
-use super::{DAY, cents, public, root, run, seconds, sorted, table, text};
+use crate::public_data;
+use super::{DAY, cents, root, run, seconds, sorted, table, text};
 
 /// The file must have one symbol after another, each in the order of time.
 fn check(rows: &[BTreeMap<String, String>], alerts: &[Value]) {
@@ -43,7 +44,11 @@ fn it_finds_every_rebound_and_slump_and_nothing_else() {
     let scratch = root();
     let prices = table(scratch.path("topologies/stock-alerts/prices.csv"));
     check(&prices, &run(&scratch, "stock-alerts", &[]));
+}
 
-    let Some(file) = public("stocks.csv") else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn it_finds_the_rebounds_and_slumps_of_real_prices() {
+    let (scratch, file) = (root(), public_data::file("stocks.csv"));
     check(&table(&file), &run(&scratch, "stock-alerts", &[&format!("input={file}")]));
 }

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
-use super::{cents, public, root, run, seconds, sorted, table, text};
+use crate::public_data;
+use super::{cents, root, run, seconds, sorted, table, text};
 
 /// Both the made-up trips and the real ones cross a change of the clocks.
 fn check([trips, zones]: [&str; 2], settings: &[&str]) {
@@ -28,7 +29,11 @@ fn check([trips, zones]: [&str; 2], settings: &[&str]) {
 #[test]
 fn every_trip_counts_once_for_its_borough_and_local_day() {
     check(["topologies/taxi-revenue/trips.csv", "topologies/taxi-revenue/zones.csv"], &[]);
+}
 
-    let Some((trips, zones)) = public("taxis.csv").zip(public("taxi_zones.csv")) else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn every_real_trip_counts_once() {
+    let [trips, zones] = ["taxis.csv", "taxi_zones.csv"].map(public_data::file);
     check([&trips, &zones], &[&format!("input={trips}"), &format!("zones={zones}")]);
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use gale_testbed::Process;
 
+use crate::public_data;
 use super::readings;
 use crate::pip;
 use crate::scratch::{Scratch, checkout};
@@ -79,8 +80,12 @@ fn windows_and_late_tuples_are_those_of_duckdb() {
     let (scratch, sensor) = (Scratch::new(), ["sensor", "timestamp", "value"]);
     scratch.write("in.csv", readings(20_000));
     compare(&scratch.path("in.csv"), sensor, "10s");
+}
 
-    let Some(folder) = std::env::var_os("PUBLIC_DATA") else { return };
+#[test]
+#[ignore = "needs PUBLIC_DATA"]
+fn windows_and_late_tuples_are_those_of_duckdb_on_public_data() {
+    let sensor = ["sensor", "timestamp", "value"];
     let taxi = ["PULocationID", "tpep_pickup_datetime", "total_amount"];
     for (name, fields, lag) in [
         ("machine_temperature_system_failure.csv", sensor, "5s"),
@@ -89,6 +94,6 @@ fn windows_and_late_tuples_are_those_of_duckdb() {
         ("taxis.csv", taxi, "all"),
         ("taxis.csv", taxi, "864000s"),
     ] {
-        compare(&Path::new(&folder).join(name), fields, lag);
+        compare(&public_data::folder().join(name), fields, lag);
     }
 }
