@@ -5,6 +5,7 @@ export PATH := $(PATH):$(CACHE)/servers/bin
 
 GALE = "$(CARGO_TARGET_DIR)/release/gale"
 BENCH = "$(CARGO_TARGET_DIR)/release/gale-bench"
+NEED = scripts/prerequisites "$(CACHE)/servers"
 GUEST_TARGET = wasm32-wasip2
 # Each has the targets `test` and `lint`, and installs its tools under CACHE.
 SDKS = $(dir $(wildcard sdk/*/Makefile))
@@ -13,13 +14,17 @@ EACH_SDK = for sdk in $(SDKS); do $(MAKE) -C $$sdk CACHE="$(CACHE)" $@ || exit; 
 .PHONY: word-count release dist check-deploy test lint bench race baseline quick instructions chaos soak cluster bench-tools guest-target
 
 # Counts the words of INPUT into counts.jsonl, and shows the commonest.
-word-count: release
+# It builds Gale without Kafka, etcd and Parquet, which word count does not use and which take minutes to compile.
+word-count:
+	@$(NEED) rust cc
+	cargo build --locked --release --package gale --no-default-features
 	$(GALE) run topologies/word-count/topology.yaml --set "input=$${INPUT:-README.md}" --set output=counts.jsonl
 	@echo "The commonest words in counts.jsonl:"
 	@awk -F '"count":' '{ last[$$1] = $$2 + 0 "\t" $$0 } END { for (word in last) print last[word] }' \
 		counts.jsonl | sort -rn | awk -F '\t' 'NR <= 5 { print $$2 }'
 
 release:
+	@$(NEED) rust cc perl
 	cargo build --locked --release --package gale
 
 # See docs/deploying.md for both.
@@ -30,12 +35,14 @@ check-deploy:
 	scripts/fetch-validators "$(CACHE)/validators"
 	scripts/check-deploy "$(CACHE)/validators"
 
-test: guest-target
-	scripts/fetch-servers "$(CACHE)/servers" etcd weed postgres
+# With PUBLIC_DATA set to a folder of public data sets, it also runs the tests that read them.
+test:
+	@$(NEED) rust cc perl openssl python node go etcd weed postgres kcat java chromium
 	scripts/fetch-kafka "$(CACHE)/servers"
-	scripts/fetch-browser
+	@$(MAKE) --no-print-directory guest-target
 	$(EACH_SDK)
-	cargo test --locked --workspace --no-fail-fast
+	$(if $(PUBLIC_DATA),PUBLIC_DATA="$(abspath $(PUBLIC_DATA))") \
+		cargo test --locked --workspace --no-fail-fast $(if $(PUBLIC_DATA),-- --include-ignored)
 
 lint: guest-target
 	@cargo clippy --version > /dev/null 2>&1 && cargo fmt --version > /dev/null 2>&1 \
@@ -48,7 +55,7 @@ lint: guest-target
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools
-	$(if $(filter-out kafka,$(ONLY)),,scripts/fetch-kafka "$(CACHE)/servers")
+	$(if $(filter-out kafka,$(ONLY)),,$(NEED) kcat java && scripts/fetch-kafka "$(CACHE)/servers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
 	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
 
@@ -72,7 +79,7 @@ quick instructions: bench-tools
 SEED ?= $(shell date +%s)
 SECONDS ?= 300
 chaos: bench-tools
-	$(if $(ISOLATED),scripts/fetch-servers "$(CACHE)/servers" weed)
+	$(if $(ISOLATED),$(NEED) weed)
 	$(if $(ISOLATED),scripts/isolate $(GALE)) $(BENCH) chaos --gale $(GALE) --seed $(SEED) --seconds $(SECONDS) \
 		$(if $(ISOLATED),--isolated)
 
@@ -80,16 +87,16 @@ chaos: bench-tools
 MINUTES ?= 30
 SUBMITS ?= 200
 soak: bench-tools
-	scripts/fetch-servers "$(CACHE)/servers" weed
+	$(NEED) weed
 	scripts/isolate $(GALE) $(BENCH) soak --gale $(GALE) --seed $(SEED) --minutes $(MINUTES) --submits $(SUBMITS)
 
 # etcd, Nimbus and two supervisors on loopback, until Ctrl-C.
 cluster: release
-	scripts/fetch-servers "$(CACHE)/servers" etcd
+	$(NEED) etcd
 	@scripts/cluster $(GALE)
 
 bench-tools:
-	scripts/fetch-servers "$(CACHE)/servers" etcd
+	$(NEED) etcd
 	cargo build --locked --release --package gale --package gale-bench
 
 guest-target:

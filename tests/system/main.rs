@@ -22,6 +22,7 @@ mod network;
 mod page;
 mod pip;
 mod postgres;
+mod prerequisites;
 mod public_data;
 mod resuming;
 mod scratch;
