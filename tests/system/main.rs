@@ -29,6 +29,7 @@ mod stopping;
 mod stored;
 mod storm;
 mod testing;
+mod tutorial;
 mod watching;
 mod web;
 mod windows;
