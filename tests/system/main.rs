@@ -31,6 +31,7 @@ mod stopping;
 mod stored;
 mod storm;
 mod testing;
+mod tutorial;
 mod watching;
 mod web;
 mod windows;
