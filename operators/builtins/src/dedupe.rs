@@ -6,8 +6,9 @@ use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Row, Value};
 
 use crate::plan::{Given, Keeps, Plan};
-use crate::timed::clock::{micros, seconds};
-use crate::timed::{Arrival, Clock, Key, Ledger, Logic, Name, Timing};
+use crate::time::TimeDomain;
+use crate::time::duration::{micros, seconds};
+use crate::timed::{Arrival, Key, Ledger, Logic, Name, Timing};
 
 pub struct Dedupe {
     within: i64,
@@ -26,8 +27,10 @@ impl Plan for Dedupe {
             options.add(Problem::at(&["inputs"], "`dedupe` needs a key", help));
         }
         options.require("within");
-        let (within, clock) =
-            (options.typed("within", "a time such as `10m`", micros), Clock::read(options));
+        let (within, clock) = (
+            options.typed("within", "a time such as `10m`", micros),
+            TimeDomain::read(options).unwrap_or(TimeDomain::Event),
+        );
         let (timing, fields) = (Timing::read(options, clock, given), given.fields(options));
         Some(Self { within: within?, timing, fields, passed: Ledger::new(1) })
     }

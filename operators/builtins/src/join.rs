@@ -4,13 +4,13 @@ use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
 
+use crate::emit::{dead_letter_at, emit_at, just_before};
 use crate::expr::{Condition, Frame, Projection, Record, Rows, Scope};
 use crate::inputs::{copy_field, names, spelt};
 use crate::plan::{Given, Keeps, Plan};
-use crate::timed::clock::{micros_from_zero, seconds};
-use crate::timed::{
-    Arrival, Clock, Event, Kept, Ledger, Logic, Name, Timing, emit_at, give_up, just_before,
-};
+use crate::time::TimeDomain;
+use crate::time::duration::{micros_from_zero, seconds};
+use crate::timed::{Arrival, Event, Kept, Ledger, Logic, Name, Timing};
 
 const SIDES: [&str; 2] = ["left", "right"];
 
@@ -76,7 +76,7 @@ impl Plan for Join {
         }
         let reach = [after, before].map(|reach| reach.or(within).unwrap_or(0));
         let is_outer = options.choice("type", &TYPES).unwrap_or_default();
-        let timing = Timing::read(options, Clock::Event, given);
+        let timing = Timing::read(options, TimeDomain::Event, given);
         if given.inputs.len() != 2 || given.keys.iter().any(Vec::is_empty) {
             let help = "list the left and the right, each with `grouping: fields` and `by`";
             options.add(Problem::at(&["inputs"], "`join` needs two inputs with keys", help));
@@ -158,7 +158,7 @@ impl Pairing {
         };
         match written {
             Ok(()) => emit_at(stamp, 0, out),
-            Err(error) => give_up(row, &self.fields, stamp.time, error, out),
+            Err(error) => dead_letter_at(row, &self.fields, stamp.time, error, out),
         }
         true
     }

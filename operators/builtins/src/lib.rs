@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod dedupe;
+mod emit;
 mod expr;
 mod flatten;
 mod inputs;
@@ -12,6 +13,7 @@ mod rate;
 mod sample;
 mod select;
 mod storm_examples;
+mod time;
 mod timed;
 mod window;
 

@@ -17,13 +17,13 @@ use smallvec::SmallVec;
 use self::matcher::{Found, Matcher};
 use self::steps::Steps;
 use self::track::{Run, Track};
+use crate::emit::{dead_letter_at, emit_at};
 use crate::expr::{Frame, Projection, Scope};
 use crate::inputs::spelt;
 use crate::plan::{Given, Keeps, Plan};
-use crate::timed::clock::{micros, seconds};
-use crate::timed::{
-    self, Arrival, Clock, Event, Kept, Key, Ledger, Logic, Name, Timing, emit_at, give_up,
-};
+use crate::time::duration::{micros, seconds};
+use crate::time::{TimeDomain, has_reader};
+use crate::timed::{Arrival, Event, Kept, Key, Ledger, Logic, Name, Timing};
 
 const DROPPED: &str = "dropped";
 const DROPPED_STREAM: u32 = 2;
@@ -74,7 +74,7 @@ impl Plan for Pattern {
         let overlaps = options.flag("overlap").unwrap_or(true);
         let most = |value: &Value| usize::try_from(value.as_int()?).ok().filter(|most| *most > 0);
         let most = options.typed("max_partial", "a whole number above 0", most).unwrap_or(1000);
-        let timing = Timing::read(options, Clock::Event, given);
+        let timing = Timing::read(options, TimeDomain::Event, given);
         let drops_capped =
             options.choice("capped", &[("dead-letter", false), ("drop", true)]) == Some(true);
         let mut head = given.key_fields();
@@ -121,7 +121,7 @@ impl Plan for Pattern {
 
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
         let (id, is_dropped_read) =
-            (opening.setup.component.clone(), timed::is_read(&opening.setup, DROPPED));
+            (opening.setup.component.clone(), has_reader(&opening.setup, DROPPED));
         self.timing.clone().open(Self { id, is_dropped_read, ..self }, opening)
     }
 }
@@ -141,7 +141,7 @@ impl Pattern {
         for Waiting { input, event } in all {
             let mut found = self.matcher.feed(&mut track, input, &event);
             if let Some(error) = found.error.take() {
-                give_up(&event.row, &self.timing.union.fields, time, error, out);
+                dead_letter_at(&event.row, &self.timing.union.fields, time, error, out);
             }
             self.report(&key, &track, &found, time, out);
             track.trim();
@@ -185,7 +185,7 @@ impl Pattern {
                     self.matcher.most_runs, self.id,
                 );
                 out.capped_letters.push(out.actions.len());
-                self.give_up(
+                self.reject_match(
                     &head_of(key, &self.head, (track, run), now),
                     (track, run),
                     now,
@@ -197,7 +197,7 @@ impl Pattern {
     }
 
     /// Makes a dead letter of a match, with all its steps if they fit in a tuple.
-    fn give_up(
+    fn reject_match(
         &self,
         head: &[u8],
         (track, run): (&Track, &Run),
@@ -207,8 +207,8 @@ impl Pattern {
     ) {
         let (records, mut whole) = (|record| track.rows(run, record), Vec::new());
         match self.whole.write(&mut Frame::with(head, &records), &mut whole) {
-            Ok(()) => give_up(&whole, &self.whole.fields, now, error, out),
-            Err(_) => give_up(head, &self.head, now, error, out),
+            Ok(()) => dead_letter_at(&whole, &self.whole.fields, now, error, out),
+            Err(_) => dead_letter_at(head, &self.head, now, error, out),
         }
     }
 
@@ -225,7 +225,7 @@ impl Pattern {
         let projection = if stream == 0 { &self.projection } else { &self.whole };
         match projection.write(&mut Frame::with(&head, &records), &mut out.rows) {
             Ok(()) => emit_at(Stamp { time: now, ..track.event(run.last()).stamp }, stream, out),
-            Err(error) => self.give_up(&head, (track, run), now, error, out),
+            Err(error) => self.reject_match(&head, (track, run), now, error, out),
         }
     }
 }

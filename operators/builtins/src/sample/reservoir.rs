@@ -9,12 +9,12 @@ use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Reader, Value, write};
 
 use super::draw;
+use crate::emit::{emit_at, just_before};
 use crate::inputs::spelt;
 use crate::plan::{Given, Keeps};
-use crate::timed::clock::{micros, seconds};
-use crate::timed::{
-    Arrival, Clock, Event, Kept, Ledger, Logic, Name, Timing, emit_at, just_before,
-};
+use crate::time::TimeDomain;
+use crate::time::duration::{micros, seconds};
+use crate::timed::{Arrival, Event, Kept, Ledger, Logic, Name, Timing};
 
 pub struct Reservoirs {
     pub timing: Timing,
@@ -45,10 +45,12 @@ impl Reservoirs {
     pub fn read(options: &mut Options<'_>, given: &Given<'_>, seed: u64) -> Option<Self> {
         let size = |value: &Value| value.as_int().filter(|size| *size > 0);
         let size = options.typed("size", "a number of tuples", size);
-        let (every, clock) =
-            (options.typed("every", "a time such as `1m`", micros), Clock::read(options));
+        let (every, clock) = (
+            options.typed("every", "a time such as `1m`", micros),
+            TimeDomain::read(options).unwrap_or(TimeDomain::Event),
+        );
         let timing =
-            Timing::read(options, if every.is_some() { clock } else { Clock::None }, given);
+            Timing::read(options, if every.is_some() { clock } else { TimeDomain::None }, given);
         Some(Self {
             timing,
             size: size?,
@@ -95,7 +97,7 @@ impl Logic for Reservoirs {
         self.counts.take(&Name::only(&name.key, end));
         out.rows.extend_from_slice(&event.row);
         match self.timing.clock {
-            Clock::Event => emit_at(just_before(end, event.stamp.sequence), 0, out),
+            TimeDomain::Event => emit_at(just_before(end, event.stamp.sequence), 0, out),
             _ => out.cover_last_row(0, Anchors::None),
         }
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, TimedState, async_trait};
 use gale_state::SharedState;
-use gale_tuple::abi::{Action, Anchors, InputId};
+use gale_tuple::abi::{Action, Anchors, InputId, Setup};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,7 +17,7 @@ use super::shape::{DAWN, REACH};
 use super::stored;
 use crate::aggregate::{Aggregate, Function, Partial};
 use crate::inputs::as_map;
-use crate::timed::{self, LATE_STREAM, clock};
+use crate::time::{self, LateCause, LateHandler};
 
 /// How many tuples have their windows fetched at once.
 const WARMED: usize = 64;
@@ -28,15 +28,12 @@ const TRUE: &[u8] = &[0xc3];
 pub struct WindowBolt {
     keys: Keys,
     waiting: Reorder,
-    id: String,
+    late: LateHandler,
     /// Of every input.
     fields: Vec<Field>,
-    is_late_read: bool,
     /// For each input, the fields of its key.
     by: Vec<Vec<usize>>,
     state: SharedState,
-    /// What state has of `keys.closed`, if that is known.
-    saved_closed: Option<i64>,
     /// Orders the tuples of one arrival time.
     arrivals: i64,
 }
@@ -44,19 +41,18 @@ pub struct WindowBolt {
 impl WindowBolt {
     pub fn new(
         settings: Settings,
-        (id, fields, is_late_read): (String, Vec<Field>, bool),
+        setup: &Setup,
+        fields: Vec<Field>,
         by: Vec<Vec<usize>>,
         state: SharedState,
     ) -> Self {
         Self {
+            late: LateHandler::new(settings.late, setup),
             keys: Keys::new(settings),
             waiting: Reorder::new(),
-            id,
             fields,
-            is_late_read,
             by,
             state,
-            saved_closed: Some(DAWN),
             arrivals: 0,
         }
     }
@@ -88,41 +84,31 @@ impl WindowBolt {
     #[inline]
     fn event_time(&mut self, stamp: Stamp) -> Result<Option<i64>, String> {
         if !(-REACH..REACH).contains(&stamp.time) {
-            return Err(timed::timeless(stamp));
+            return Err(time::unusable_time_message(stamp));
         }
         let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
         if *measure == Measure::Count {
-            return Ok(
-                Some(stamp.time).filter(|time| *time >= stamp.watermark.max(self.keys.closed))
-            );
+            return Ok(Some(stamp.time)
+                .filter(|time| *time >= stamp.watermark.max(self.keys.closed.get())));
         }
         let time = zone.reading(stamp.time);
         let passed =
             if stamp.watermark > stamp.time { zone.reading(stamp.watermark) } else { DAWN };
-        let passed = passed.max(self.keys.closed);
+        let passed = passed.max(self.keys.closed.get());
         Ok(Some(time).filter(|_| time >= passed || shape.first_end(time) > passed))
     }
 
     #[cold]
-    fn set_aside(&mut self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
-        out.late.push(id);
-        if self.is_late_read {
-            out.rows.extend_from_slice(row.0);
-            return out.cover_last_row(LATE_STREAM, Anchors::One(id));
-        }
-        if self.keys.settings.drops_late {
-            return out.dropped += 1;
-        }
+    fn handle_late(&mut self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
         let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
-        let cause = match measure {
-            Measure::Count if stamp.time < stamp.watermark => timed::behind(stamp),
-            Measure::Count => timed::CLOSED_EARLY.into(),
+        let cause = || match measure {
+            Measure::Count => LateCause::of(stamp),
             _ if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) => {
-                timed::behind(stamp)
+                LateCause::BehindWatermark
             }
-            _ => format!("is in a window that {}", timed::CLOSED_EARLY),
+            _ => LateCause::WindowClosed,
         };
-        out.actions.push(Action::Reject(id, timed::late(stamp, &cause, &self.id).into()));
+        self.late.handle(id, stamp, |rows| rows.extend_from_slice(row.0), cause, out);
     }
 
     /// Counts the tuples that have waited for this watermark, until `out` is full.
@@ -141,9 +127,7 @@ impl WindowBolt {
                 // A window has the stamp of the tuple that fills it.
                 out.stamps.resize(out.ends.len(), place.stamp());
             }
-            if due - 1 <= self.keys.last_watermark {
-                self.keys.closed = self.keys.closed.max(due);
-            }
+            self.keys.closed.close_period(due - 1, due);
         }
     }
 
@@ -205,9 +189,9 @@ impl Bolt for WindowBolt {
         let mut now = DAWN;
         match measure {
             Measure::Event => {
-                self.keys.closed = self.keys.closed.max(zone.reading(inputs.watermark.min(REACH)))
+                self.keys.closed.advance_to(zone.reading(inputs.watermark.min(REACH)))
             }
-            Measure::Arrival => now = zone.reading(Time::now().0).max(self.keys.closed),
+            Measure::Arrival => now = zone.reading(Time::now().0).max(self.keys.closed.get()),
             Measure::Count => {}
         }
         let (call_keys, mut values) = (CallKeys::of(inputs, &self.by), Vec::new());
@@ -230,7 +214,7 @@ impl Bolt for WindowBolt {
             let time = match time {
                 Ok(Some(time)) => time,
                 Ok(None) => {
-                    self.set_aside(id, row, stamp, out);
+                    self.handle_late(id, row, stamp, out);
                     continue;
                 }
                 Err(error) => {
@@ -275,7 +259,7 @@ impl Bolt for WindowBolt {
 
     async fn ready(&mut self) {
         let is_arrival = self.keys.settings.measure == Measure::Arrival;
-        clock::sleep_until(is_arrival.then(|| self.keys.next_closing()).flatten()).await
+        time::sleep_until(is_arrival.then(|| self.keys.next_closing()).flatten()).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
@@ -289,7 +273,7 @@ impl Bolt for WindowBolt {
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.release(i64::MAX, out);
         out.has_more = self.waiting.next_due().is_some() || self.keys.close_all(out);
-        self.keys.last_watermark = i64::MAX;
+        self.keys.closed.clear_final_watermark();
         self.count_memory();
         Ok(())
     }
@@ -318,19 +302,19 @@ impl TimedState for WindowBolt {
 
     fn end_of_input(&mut self, watermark: Time) {
         if self.keys.settings.uses_event_time {
-            self.keys.last_watermark = self.keys.settings.zone.reading(watermark.0);
+            self.keys.closed.set_final_watermark(self.keys.settings.zone.reading(watermark.0));
         }
     }
 
     fn reset_watermark(&mut self) {
-        if self.keys.settings.uses_event_time && self.keys.closed != DAWN {
-            (self.keys.closed, self.saved_closed) = (DAWN, None);
+        if self.keys.settings.uses_event_time {
+            self.keys.closed.reset();
         }
     }
 
     fn save(&mut self) {
         let mut state = self.state.lock();
-        stored::save(&mut self.keys, &mut self.saved_closed, &mut state);
+        stored::save(&mut self.keys, &mut state);
         self.waiting.save(&mut state);
     }
 }

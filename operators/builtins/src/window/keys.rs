@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::ops::Range;
 
-use gale_operator::{Output, Place, Stamp, json, key};
+use gale_operator::{Output, Place, Stamp, key};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Reader, Time, write};
 use hashbrown::HashTable;
@@ -16,7 +16,8 @@ use super::shape::{DAWN, Shape};
 use super::slider::Slider;
 use super::track::{Key, Track};
 use crate::aggregate::Partial;
-use crate::inputs::as_map;
+use crate::emit::dead_letter;
+use crate::time::ClosedTime;
 
 /// What a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
@@ -31,12 +32,10 @@ pub struct Keys {
     /// Each track's `due`, and its key.
     due: BTreeSet<(i64, Key)>,
     /// A window that ends by this takes no more tuples.
-    pub closed: i64,
+    pub closed: ClosedTime,
     /// The end of the last window that any key has closed. It is later than `closed` only once the
     /// watermark has gone back.
     furthest: i64,
-    /// A window that starts after this closes only because the input has ended, and leaves `closed` be.
-    pub last_watermark: i64,
     pub bytes: usize,
     /// Those that have ended since the last save, and have records to remove.
     pub gone: Vec<Track>,
@@ -48,14 +47,12 @@ pub struct Keys {
 impl Keys {
     pub fn new(settings: Settings) -> Self {
         let (tracks, due, gone, reporting) = Default::default();
-        let (closed, furthest, last_watermark) = (DAWN, DAWN, i64::MAX);
         Self {
             settings,
             tracks,
             due,
-            closed,
-            furthest,
-            last_watermark,
+            closed: ClosedTime::new(DAWN),
+            furthest: DAWN,
             bytes: 0,
             gone,
             reporting,
@@ -157,8 +154,9 @@ impl Keys {
             && self.next_closing().is_some_and(|due| due <= now)
             && let Some(entry) = self.due.pop_first()
         {
-            let closed = self.close_due(entry, out).filter(|it| it.start <= self.last_watermark);
-            self.closed = self.closed.max(closed.map_or(DAWN, |window| window.end));
+            if let Some(window) = self.close_due(entry, out) {
+                self.closed.close_period(window.start, window.end);
+            }
         }
     }
 
@@ -321,10 +319,8 @@ fn emit(
         }
     }
     if let Err(error) = track.results(window, slider, &settings.aggregates, &mut out.rows) {
-        let mut raw = Vec::new();
-        let row = as_map(&out.rows.split_off(start), &settings.emits);
-        json::value(&mut Reader::new(&row), &mut raw).unwrap_or(());
-        return out.unreadable(&raw, "a window".to_owned(), error);
+        let row = out.rows.split_off(start);
+        return dead_letter(&row, &settings.emits, "a window".to_owned(), error, out);
     }
     out.cover_last_row(0, anchors);
     if settings.measure == Measure::Event {

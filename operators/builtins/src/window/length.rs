@@ -5,7 +5,7 @@ use gale_tuple::Value;
 use jiff::Span;
 
 use super::months::MONTH;
-use crate::timed::clock::{micros, micros_from_zero};
+use crate::time::duration::{micros, micros_from_zero};
 
 /// More tuples than a key will ever have.
 pub const ALL: i64 = 1 << 60;

@@ -26,7 +26,7 @@ use gale_tuple::{Field, Type};
 use self::bolt::WindowBolt;
 use self::settings::{Measure, Report, Settings};
 use crate::inputs::{common_fields, have_same_names};
-use crate::timed::{LATE, is_read};
+use crate::time::LATE;
 
 pub struct WindowKind;
 
@@ -71,10 +71,10 @@ impl Kind for WindowKind {
             settings.zone.shift = 0;
         }
         let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
-        let is_late_read = is_read(setup, LATE);
         Ok(Operator::Bolt(Box::new(WindowBolt::new(
             settings,
-            (setup.component.clone(), fields, is_late_read),
+            setup,
+            fields,
             stateful.scopes.iter().map(by).collect(),
             stateful.state.clone(),
         ))))

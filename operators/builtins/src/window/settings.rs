@@ -8,7 +8,8 @@ use super::months::{MONTH, Months};
 use super::shape::Shape;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
-use crate::timed::clock::{micros, seconds};
+use crate::time::duration::{micros, seconds};
+use crate::time::{LatePolicy, TimeDomain};
 
 /// A lone tuple makes a row in each of its windows.
 const MAX_OVERLAP: i64 = 100_000;
@@ -39,7 +40,7 @@ pub struct Settings {
     /// Whether tuples are ordered by event time, and not as they arrive.
     pub uses_event_time: bool,
     pub zone: Zone,
-    pub drops_late: bool,
+    pub late: LatePolicy,
     pub report: Report,
     pub names: Vec<String>,
     pub aggregates: Vec<Aggregate>,
@@ -60,11 +61,9 @@ impl Settings {
         let slide = options.typed("slide", expected, Length::read);
         let offset = options.typed("offset", "a time such as `6h` or `-1d`", Length::read_offset);
         let gap = options.typed("gap", "a time such as `30m`", micros);
-        let time =
-            options.choice("time", &[("event", Measure::Event), ("arrival", Measure::Arrival)]);
+        let time = TimeDomain::read(options);
         let timezone = options.timezone("timezone");
-        let drops_late =
-            options.choice("late", &[("dead-letter", false), ("drop", true)]).unwrap_or(false);
+        let late = LatePolicy::read(options);
         let reports = [
             ("append", Report::Append),
             ("update", Report::Update),
@@ -75,10 +74,12 @@ impl Settings {
 
         let measure = match size {
             Some(Length::Tuples(_)) => Measure::Count,
-            _ => time.or((!options.has("time")).then_some(Measure::Event))?,
+            _ if time == Some(TimeDomain::Arrival) => Measure::Arrival,
+            _ if time.is_none() && options.has("time") => return None,
+            _ => Measure::Event,
         };
         let uses_event_time =
-            time.map_or(is_timed || measure != Measure::Count, |it| it == Measure::Event);
+            time.map_or(is_timed || measure != Measure::Count, |it| it == TimeDomain::Event);
         for name in ["timezone", "offset"] {
             if options.has(name) && (measure == Measure::Count || gap.is_some()) {
                 let message = "only windows of a fixed time are aligned";
@@ -90,17 +91,7 @@ impl Settings {
         let mut zone = Zone::new(timezone, shape, months);
         zone.shift = shift;
         let emits = Vec::new();
-        Some(Self {
-            shape,
-            measure,
-            uses_event_time,
-            zone,
-            drops_late,
-            report,
-            names,
-            aggregates,
-            emits,
-        })
+        Some(Self { shape, measure, uses_event_time, zone, late, report, names, aggregates, emits })
     }
 
     /// Whether tuples wait for the watermark, to be counted in order. No order can change which

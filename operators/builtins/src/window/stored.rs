@@ -20,18 +20,15 @@ use super::settings::{Measure, Report};
 use super::shape::DAWN;
 use super::track::{Slice, Track};
 use crate::aggregate::Partial;
+use crate::time::ClosedTime;
 
-const CLOSED: u8 = 0;
 const TRACK: u8 = 1;
 const SLICE: u8 = 2;
 
-/// Writes what has changed. `saved_closed` is what it last wrote of `closed`.
-pub fn save(keys: &mut Keys, saved_closed: &mut Option<i64>, state: &mut State) {
+/// Writes what has changed.
+pub fn save(keys: &mut Keys, state: &mut State) {
     let mut value = Vec::new();
-    if saved_closed.replace(keys.closed) != Some(keys.closed) {
-        write::int(&mut value, keys.closed);
-        state.own_groups().for_each(|group| state.put_own(group, &[CLOSED], Some(&value)));
-    }
+    keys.closed.save(state);
     for Track { key, gone, slices, .. } in keys.gone.drain(..) {
         let group = state.group_of(&key);
         state.put_own(group, &track_name(&key), None);
@@ -60,15 +57,12 @@ pub fn save(keys: &mut Keys, saved_closed: &mut Option<i64>, state: &mut State) 
 }
 
 pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
-    let (mut tracks, mut closed) = (HashMap::new(), DAWN);
+    keys.closed.load(state)?;
+    let mut tracks = HashMap::new();
     for (name, value) in state.own_records() {
         let (mut name, value) = (Reader::new(name), &mut Reader::new(value));
         let sort = name.read::<i64>()?;
-        if sort == i64::from(CLOSED) {
-            closed = closed.max(value.read()?);
-            continue;
-        }
-        if sort == i64::from(reorder::LEDGER) {
+        if sort == i64::from(ClosedTime::RECORD) || sort == i64::from(reorder::LEDGER) {
             continue;
         }
         let key = name.skip()?;
@@ -91,7 +85,6 @@ pub fn load(keys: &mut Keys, state: &State) -> Result<(), DecodeError> {
         track.slices.insert(start, slice);
         track.fresh.extend((is_fresh && keys.settings.report != Report::Append).then_some(start));
     }
-    keys.closed = closed;
     tracks.into_values().for_each(|track| keys.restore(track));
     Ok(())
 }

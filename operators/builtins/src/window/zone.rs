@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::months::Months;
 use super::shape::{REACH, Shape};
-use crate::timed::clock::seconds;
+use crate::time::duration::seconds;
 
 const HOUR: i64 = 3_600_000_000;
 
