@@ -12,8 +12,10 @@ pub const LATE: &str = "late";
 /// The index of that stream. Every bolt that has it declares it straight after its default stream.
 const LATE_STREAM: u32 = 1;
 
-const CLOSED_EARLY: &str = "was closed while its source was `idle`, its file was not waited \
-    for or the watermark was provisional, when the input last ended, or before it was replayed";
+/// Every way in which a bolt can close a time before the watermark of a tuple's split reaches it.
+const WHY_CLOSED_EARLY: &str = "That can happen while the tuple's source is `idle`, while its file \
+    is not waited for, or while the watermark is provisional. It may also have closed when the \
+    input last ended, or before the tuple was replayed";
 
 /// What to do with a late tuple when no bolt reads the stream `late`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,8 +88,12 @@ impl LateHandler {
     fn message(&self, stamp: Stamp, cause: LateCause) -> String {
         let why = match cause {
             LateCause::BehindWatermark => behind_watermark(stamp),
-            LateCause::WindowClosed => format!("is in a window that {CLOSED_EARLY}"),
-            LateCause::TimeClosed => CLOSED_EARLY.into(),
+            LateCause::WindowClosed => {
+                format!("is in a window that has already closed. {WHY_CLOSED_EARLY}")
+            }
+            LateCause::TimeClosed => {
+                format!("is in a period that has already closed. {WHY_CLOSED_EARLY}")
+            }
         };
         let (time, bolt) = (format_time(stamp.time), &self.component);
         format!("its time, {time}, {why}. To go on, read `{bolt}.{LATE}` or write `late: drop`")
