@@ -1,11 +1,12 @@
 //! The `flatten` bolt.
 
+use gale_expr::{coerce, type_error, with_declared_types};
 use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, suggest};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
 use crate::inputs::names;
-use crate::plan::{Given, Plan, fit, misfit};
+use crate::plan::{Given, Plan};
 
 /// The most that one tuple may become, since all of it is made in one call.
 const MOST_BYTES: usize = 256 << 20;
@@ -46,7 +47,7 @@ impl Plan for Flatten {
                 options.refuse(option, "there is a field of that name already", "choose another");
             }
         }
-        let typed = given.narrowed(fields.clone());
+        let typed = with_declared_types(fields.clone(), given.emits);
         let narrowed =
             (0..fields.len()).filter(|&at| at != index && typed[at] != fields[at]).collect();
         Some(Self {
@@ -85,7 +86,7 @@ impl Flatten {
         let checked = items.iter().map(|item| (*item, field)).chain(others);
         let mut kept =
             checked.filter(|(value, field)| convert_number(value, field.holds).is_none());
-        if let Some(error) = kept.find_map(|(value, field)| misfit(value, field)) {
+        if let Some(error) = kept.find_map(|(value, field)| type_error(value, field)) {
             return Err(error);
         }
         if items.len().saturating_mul(row.len() - list.len()) > MOST_BYTES {
@@ -101,7 +102,7 @@ impl Flatten {
                 let start = out.rows.len();
                 write::raw(&mut out.rows, if at == self.index { item } else { value });
                 if at == self.index || self.narrowed.contains(&at) {
-                    fit(&mut out.rows, start, &self.fields[at])?;
+                    coerce(&mut out.rows, start, &self.fields[at])?;
                 }
             }
             match (self.has_position, is_empty) {

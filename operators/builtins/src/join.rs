@@ -1,11 +1,11 @@
 //! The `join` bolt. Ledgers 1 and 2 have the left and the right tuples that a partner may yet come for.
 
+use gale_expr::{Condition, Frame, Projection, Record, Rows, Scope};
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
 
 use crate::emit::{dead_letter_at, emit_at, just_before};
-use crate::expr::{Condition, Frame, Projection, Record, Rows, Scope};
 use crate::inputs::{copy_field, names, spelt};
 use crate::plan::{Given, Keeps, Plan};
 use crate::time::TimeDomain;
@@ -131,7 +131,7 @@ impl Pairing {
         });
         let scope = Scope { fields: &fields, records: &records };
         let condition = Condition::read(options, scope);
-        let projection = Projection::read(options, scope, &[], given)?;
+        let projection = Projection::read(options, scope, &[], given.emits)?;
         Some(Self { fields, places, condition, projection })
     }
 

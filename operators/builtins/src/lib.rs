@@ -3,7 +3,6 @@
 mod aggregate;
 mod dedupe;
 mod emit;
-mod expr;
 mod flatten;
 mod inputs;
 mod join;

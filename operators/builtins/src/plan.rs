@@ -7,8 +7,8 @@ use gale_operator::{
     Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
 };
 use gale_state::Scope;
+use gale_tuple::Field;
 use gale_tuple::abi::{Input, Stream};
-use gale_tuple::{Encode, Field, Reader, Type, convert_number};
 
 use crate::inputs::{check_keys, common_fields, have_same_names};
 
@@ -45,7 +45,8 @@ pub struct Given<'a> {
     pub inputs: &'a [Input],
     /// For each, the fields of its key.
     pub keys: Vec<Vec<usize>>,
-    emits: Option<&'a [Field]>,
+    /// The fields that the topology declares under `emits`, if it does.
+    pub emits: Option<&'a [Field]>,
 }
 
 impl Given<'_> {
@@ -69,37 +70,6 @@ impl Given<'_> {
         };
         (0..self.keys[0].len()).filter_map(field).collect()
     }
-
-    /// These fields, with the types that `emits` gives to those that have none. The bolt must then
-    /// check their values.
-    pub fn narrowed(&self, mut fields: Vec<Field>) -> Vec<Field> {
-        for (field, declared) in fields.iter_mut().zip(self.emits.unwrap_or_default()) {
-            if field.name == declared.name && field.holds == Type::Any {
-                field.holds = declared.holds;
-            }
-        }
-        fields
-    }
-}
-
-/// Makes the encoded value that starts at `at` and ends `out` fit this field, or says why it cannot.
-#[inline]
-pub fn fit(out: &mut Vec<u8>, at: usize, field: &Field) -> Result<(), String> {
-    let Some(error) = misfit(&out[at..], field) else { return Ok(()) };
-    let converted = convert_number(&out[at..], field.holds).ok_or(error)?;
-    out.truncate(at);
-    converted.encode(out);
-    Ok(())
-}
-
-/// What is wrong with this encoded value as one of that field.
-#[inline]
-pub fn misfit(value: &[u8], Field { name, holds }: &Field) -> Option<String> {
-    if *holds == Type::Any {
-        return None;
-    }
-    let found = Reader::new(value).token().ok()?.type_of().filter(|found| !holds.admits(*found))?;
-    Some(format!("`{name}` is declared `{holds}`, and its value is of the type {found}"))
 }
 
 pub struct Planned<P>(PhantomData<fn() -> P>);

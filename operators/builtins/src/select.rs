@@ -1,10 +1,10 @@
 //! The `select` bolt.
 
+use gale_expr::{Condition, Frame, Projection, Scope};
 use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, Problem, async_trait};
 use gale_tuple::Field;
 use gale_tuple::abi::Offspring;
 
-use crate::expr::{Condition, Frame, Projection, Scope};
 use crate::plan::{Given, Plan};
 
 pub struct Select {
@@ -22,7 +22,7 @@ impl Plan for Select {
         }
         let scope = Scope { fields: &given.fields(options), records: &[] };
         let condition = Condition::read(options, scope);
-        Some(Self { condition, projection: Projection::read(options, scope, &[], given)? })
+        Some(Self { condition, projection: Projection::read(options, scope, &[], given.emits)? })
     }
 
     fn emits(&self) -> &[Field] {

@@ -1,11 +1,11 @@
 //! Runs the automaton over the tuples of one key, which come in order.
 
+use gale_expr::Frame;
 use smallvec::SmallVec;
 
 use super::automaton::{Automaton, END, stages};
 use super::steps::Steps;
 use super::track::{Run, Track};
-use crate::expr::Frame;
 use crate::timed::Event;
 
 pub struct Matcher {

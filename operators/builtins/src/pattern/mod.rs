@@ -8,6 +8,7 @@ mod matcher;
 mod steps;
 mod track;
 
+use gale_expr::{Frame, Projection, Scope};
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Stream;
@@ -18,7 +19,6 @@ use self::matcher::{Found, Matcher};
 use self::steps::Steps;
 use self::track::{Run, Track};
 use crate::emit::{dead_letter_at, emit_at};
-use crate::expr::{Frame, Projection, Scope};
 use crate::inputs::spelt;
 use crate::plan::{Given, Keeps, Plan};
 use crate::time::duration::{micros, seconds};
@@ -90,7 +90,7 @@ impl Plan for Pattern {
         let present = steps.stages.iter().filter(|it| !it.is_absent).flat_map(|it| &it.choices);
         let present: Vec<&str> = present.map(|step| &*steps.records[step + 1].name).collect();
         let scope = Scope { fields: &head, records: &steps.records };
-        let projection = Projection::read(options, scope, &present, given)?;
+        let projection = Projection::read(options, scope, &present, given.emits)?;
         let whole = Projection::usual(scope, &present);
         Some(Self {
             matcher: Matcher::new(steps, within?, overlaps, most),

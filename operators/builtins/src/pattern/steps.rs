@@ -1,10 +1,10 @@
 //! The option `steps`.
 
+use gale_expr::{Condition, Record, Scope};
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Value};
 
-use crate::expr::{Condition, Record, Scope};
 use crate::inputs::names;
 
 /// A set of stages is a bit for each, and one more for the end.

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use gale_expr::Rows;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::automaton::Edges;
-use crate::expr::Rows;
 use crate::timed::{Event, Kept};
 
 #[derive(Default)]

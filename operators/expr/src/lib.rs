@@ -4,6 +4,7 @@
 mod ascii;
 mod compile;
 mod eval;
+mod field_types;
 mod functions;
 mod numbers;
 mod projection;
@@ -17,6 +18,7 @@ use gale_tuple::{Field, Type, Value};
 use self::compile::{Mistake, compile};
 use self::eval::Node;
 pub use self::eval::{Frame, Rows};
+pub use self::field_types::{coerce, type_error, with_declared_types};
 pub use self::projection::Projection;
 use self::value::Sort;
 

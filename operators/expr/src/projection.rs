@@ -4,9 +4,9 @@ use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Field, Row, Type, Value, write};
 
 use super::eval::{Frame, Node};
+use super::field_types::{coerce, with_declared_types};
 use super::value::Sort;
 use super::{Scope, expression, failed};
-use crate::plan::{Given, fit};
 
 #[derive(Debug, Default)]
 pub struct Projection {
@@ -31,7 +31,7 @@ impl Projection {
         options: &mut Options<'_>,
         scope: Scope<'_>,
         usual: &[&str],
-        given: &Given<'_>,
+        emits: Option<&[Field]>,
     ) -> Option<Self> {
         let (mut made, mut problems) = (Self::default(), Vec::new());
         let expected = "an expression for each field, as in `{ total: price * count }`";
@@ -62,7 +62,7 @@ impl Projection {
             problems.into_iter().for_each(|problem| options.add(problem));
             return None;
         }
-        made.fields = given.narrowed(made.fields);
+        made.fields = with_declared_types(made.fields, emits);
         let mut parts = made.parts.iter().enumerate();
         made.is_identity = made.fields == scope.fields
             && parts.all(|(at, (node, _))| matches!(node, Node::Field(index, _) if *index == at));
@@ -122,6 +122,7 @@ impl Projection {
     }
 
     /// Appends the row, or nothing on an error.
+    #[inline]
     pub fn write<'a>(&'a self, frame: &mut Frame<'a, '_>, out: &mut Vec<u8>) -> Result<(), String> {
         if self.is_identity {
             out.extend_from_slice(frame.row);
@@ -139,7 +140,7 @@ impl Projection {
                     .map_err(|error| error.to_string()),
                 _ => node.value(frame).and_then(|value| value.write(out, start)),
             };
-            if let Err(error) = written.and_then(|()| fit(out, at, field)) {
+            if let Err(error) = written.and_then(|()| coerce(out, at, field)) {
                 out.truncate(start);
                 return Err(failed(text, &error));
             }

@@ -177,6 +177,7 @@ impl<'a> Val<'a> {
         }
     }
 
+    #[inline]
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Self::Int(int) => Some(*int as f64),
@@ -223,6 +224,7 @@ impl<'a> Val<'a> {
     }
 
     /// Appends it as a field of the row that began at `start`.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>, start: usize) -> Result<(), String> {
         self.write_at(out, start, 1)
     }
