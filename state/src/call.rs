@@ -8,8 +8,8 @@ use std::error::Error;
 use gale_tuple::abi::{InputId, Run, StateOp};
 use gale_tuple::{Encode, EncodeRow, Field, Reader, Time, write};
 
-use super::cells::{self, Cell, Sort};
-use super::collections::{Before, Place};
+use super::collections::{StateHandle, UndoRecord};
+use super::layout::{self, NamedState, StateKind};
 use super::slots::Slots;
 use super::{Clock, NO_KEY, State};
 use crate::{Stamp, key};
@@ -78,7 +78,7 @@ pub struct Call {
     tuples: Vec<i32>,
     stamps: Vec<Stamp>,
     slots: Slots,
-    journal: Vec<Before>,
+    undo_log: Vec<UndoRecord>,
     /// Each input that has made a request, and how long the journal was then.
     marks: Vec<(InputId, usize)>,
     uncounted: usize,
@@ -86,7 +86,7 @@ pub struct Call {
 
 /// The first so many inputs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Head {
+pub struct BatchPrefix {
     pub count: usize,
     pub bytes: usize,
 }
@@ -105,7 +105,7 @@ impl Call {
         self.now = now;
         self.tuples.clear();
         self.slots.clear();
-        self.journal.clear();
+        self.undo_log.clear();
         self.marks.clear();
     }
 
@@ -116,7 +116,7 @@ impl Call {
         state: &State,
         inputs: &CallInputs<'_>,
         now: Time,
-    ) -> Result<(Head, Vec<u8>), String> {
+    ) -> Result<(BatchPrefix, Vec<u8>), String> {
         self.begin(now);
         self.first = inputs.first;
         inputs.stamps.clone_into(&mut self.stamps);
@@ -135,7 +135,7 @@ impl Call {
         }
         let (all, values) = (self.slots.len(), self.slots.values(state, now));
         let (mut head, slots) =
-            (Head { count: self.tuples.len(), bytes: inputs.rows.len() }, self.slots.len());
+            (BatchPrefix { count: self.tuples.len(), bytes: inputs.rows.len() }, self.slots.len());
         if slots < all {
             head.count = self.tuples.iter().take_while(|slot| **slot < slots as i32).count();
             head.bytes = inputs.iter().take(head.count).map(|(_, length)| length).sum();
@@ -156,9 +156,9 @@ impl Call {
 
     /// Carries out a request, and gives its answer.
     pub fn request(&mut self, state: &mut State, request: &[u8]) -> Vec<u8> {
-        let (mut answer, noted) = (vec![0x92, 0], self.journal.len());
+        let (mut answer, noted) = (vec![0x92, 0], self.undo_log.len());
         let mut result = self.carry_out(state, request, &mut answer);
-        let noted = self.journal[noted..]
+        let noted = self.undo_log[noted..]
             .iter()
             .map(|(_, key, old)| key.len() + old.as_ref().map_or(0, Vec::len));
         self.uncounted += request.len() + noted.sum::<usize>();
@@ -185,22 +185,22 @@ impl Call {
         self.read_values(values, &mut writes).map_err(|error| format!("in its state: {error}"))?;
         let undone =
             self.marks.iter().find(|(input, _)| until.is_some_and(|until| *input >= until));
-        self.undo(state, undone.map_or(self.journal.len(), |(_, length)| *length));
+        self.undo(state, undone.map_or(self.undo_log.len(), |(_, length)| *length));
         for of_slot in writes.chunk_by(|a, b| a.0 == b.0) {
             let Some((slot, key)) = self.slots.get(of_slot[0].0) else { continue };
-            let head = state.groups[slot.group].table.get_mut(slot.spot);
+            let head = state.groups[slot.group].table.get_mut(slot.position);
             if head.is_some_and(|head| {
-                of_slot.iter().all(|(_, new)| new.body != NULL && cells::overwrite(head, new))
+                of_slot.iter().all(|(_, new)| new.body != NULL && layout::overwrite(head, new))
             }) {
                 continue;
             }
-            let is_written = |old: &Cell<'_>| {
-                old.sort == Sort::Value && of_slot.iter().any(|(_, new)| new.name == old.name)
+            let is_written = |old: &NamedState<'_>| {
+                old.kind == StateKind::Value && of_slot.iter().any(|(_, new)| new.name == old.name)
             };
-            let new = of_slot.iter().map(|(_, cell)| *cell).filter(|cell| cell.body != NULL);
+            let new = of_slot.iter().map(|(_, named)| *named).filter(|named| named.body != NULL);
             state.rewrite(&mut None, slot.group, key, is_written, new);
         }
-        self.journal.clear();
+        self.undo_log.clear();
         Ok(())
     }
 
@@ -209,7 +209,7 @@ impl Call {
     }
 
     fn undo(&mut self, state: &mut State, kept: usize) {
-        for (group, record, value) in self.journal.drain(kept..).rev() {
+        for (group, record, value) in self.undo_log.drain(kept..).rev() {
             state.set(group, &record, value.as_deref());
         }
     }
@@ -217,20 +217,24 @@ impl Call {
     fn read_values<'a>(
         &self,
         values: &'a [u8],
-        writes: &mut Vec<(usize, Cell<'a>)>,
+        writes: &mut Vec<(usize, NamedState<'a>)>,
     ) -> Result<(), Box<dyn Error>> {
         let mut reader = Reader::new(values);
         while !reader.rest().is_empty() {
             let slot: usize = reader.read()?;
             let (name, body) = (name(&mut reader)?, value(&mut reader)?);
-            let cell =
-                Cell { name, sort: Sort::Value, expires: expiry(&mut reader, self.now)?, body };
+            let named = NamedState {
+                name,
+                kind: StateKind::Value,
+                expires: expiry(&mut reader, self.now)?,
+                body,
+            };
             let earlier = writes.iter().rev().take_while(|(other, _)| *other == slot);
             if slot >= self.slots.len() || earlier.into_iter().any(|(_, other)| other.name == name)
             {
                 return Err("it names a slot that is not there, or a value twice".into());
             }
-            writes.push((slot, cell));
+            writes.push((slot, named));
         }
         Ok(())
     }
@@ -249,10 +253,10 @@ impl Call {
         if let Some(input) =
             input.filter(|input| self.marks.last().is_none_or(|(last, _)| last != input))
         {
-            self.marks.push((input, self.journal.len()));
+            self.marks.push((input, self.undo_log.len()));
         }
         let key = slot.and_then(|slot| self.slots.get(slot)).map_or(NO_KEY, |(_, key)| key);
-        let (journal, now) = (&mut Some(&mut self.journal), self.now);
+        let (undo_log, now) = (&mut Some(&mut self.undo_log), self.now);
         if op == StateOp::Key {
             answer.extend_from_slice(&key::restore(key, &self.key_fields));
             return Ok(());
@@ -264,7 +268,7 @@ impl Call {
                 return Err(NO_EVENT_TIME.into());
             }
             let timer =
-                cells::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
+                layout::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
             let mut value = Vec::new();
             if is_event_time {
                 // What it emits is as late as the input that set it, unless one on time has too.
@@ -278,35 +282,37 @@ impl Call {
                     .filter(|passed| *passed > due.0)
                     .for_each(|it| write::int(&mut value, it));
             }
-            state.change(journal, group, &timer, (op == StateOp::SetTimer).then_some(&value));
+            state.change(undo_log, group, &timer, (op == StateOp::SetTimer).then_some(&value));
             write::null(answer);
             return Ok(());
         }
 
-        let (name, sort) = (name(reader)?, sort_of(op));
-        let mut place = Place { state, journal: journal.take(), group, key, name, sort, now };
+        let (name, kind) = (name(reader)?, kind_of(op));
+        let mut handle =
+            StateHandle { state, undo_log: undo_log.take(), group, key, name, kind, now };
         match op {
-            StateOp::Get => answer.extend_from_slice(place.live().map_or(NULL, |cell| cell.body)),
+            StateOp::Get => {
+                answer.extend_from_slice(handle.live().map_or(NULL, |named| named.body))
+            }
             StateOp::ListLength | StateOp::MapLength => {
-                (place.indexes().count() as i64).encode(answer)
+                (handle.indexes().count() as i64).encode(answer)
             }
-            StateOp::ListRead | StateOp::MapRead => read_page(&place, reader.read()?, answer),
-            StateOp::MapGet => {
-                answer.extend_from_slice(place.find(self::name(reader)?).map_or(NULL, |(_, it)| it))
-            }
+            StateOp::ListRead | StateOp::MapRead => read_page(&handle, reader.read()?, answer),
+            StateOp::MapGet => answer
+                .extend_from_slice(handle.find(self::name(reader)?).map_or(NULL, |(_, it)| it)),
             change => {
                 match change {
                     StateOp::Set => match value(reader)? {
-                        NULL => place.clear(),
-                        value => place.set(value, expiry(reader, now)?),
+                        NULL => handle.clear(),
+                        value => handle.set(value, expiry(reader, now)?),
                     },
-                    StateOp::ListAppend => place.append(value(reader)?, expiry(reader, now)?),
-                    StateOp::ListDropFirst => place.drop_first(reader.read()?),
+                    StateOp::ListAppend => handle.append(value(reader)?, expiry(reader, now)?),
+                    StateOp::ListDropFirst => handle.drop_first(reader.read()?),
                     StateOp::MapPut => match (self::name(reader)?, value(reader)?) {
-                        (entry, NULL) => place.remove(entry),
-                        (entry, value) => place.put(entry, value, expiry(reader, now)?),
+                        (entry, NULL) => handle.remove(entry),
+                        (entry, value) => handle.put(entry, value, expiry(reader, now)?),
                     },
-                    _ => place.clear(),
+                    _ => handle.clear(),
                 }
                 write::null(answer);
             }
@@ -341,31 +347,31 @@ impl Call {
     }
 }
 
-fn sort_of(op: StateOp) -> Sort {
+fn kind_of(op: StateOp) -> StateKind {
     use StateOp::{Get, ListAppend, ListClear, ListDropFirst, ListLength, ListRead, Set};
     match op {
-        Get | Set => Sort::Value,
-        ListAppend | ListRead | ListLength | ListDropFirst | ListClear => Sort::List,
-        _ => Sort::Map,
+        Get | Set => StateKind::Value,
+        ListAppend | ListRead | ListLength | ListDropFirst | ListClear => StateKind::List,
+        _ => StateKind::Map,
     }
 }
 
 /// Some items from the one at `from`, or for a map some names and values in turn.
-fn read_page(place: &Place<'_>, from: usize, answer: &mut Vec<u8>) {
+fn read_page(handle: &StateHandle<'_>, from: usize, answer: &mut Vec<u8>) {
     let (at, mut count) = (answer.len(), 0);
     answer.push(0);
-    if let Some(cell) = place.live() {
-        let items = cell
+    if let Some(named) = handle.live() {
+        let items = named
             .indexes()
             .skip(from)
-            .filter_map(|it| place.state.item(place.group, place.key, &cell, it));
+            .filter_map(|it| handle.state.item(handle.group, handle.key, &named, it));
         for parts in items {
             let bytes = parts[0].len() + parts[1].len();
             if count > 0 && answer.len() + bytes > PAGE_BYTES {
                 break;
             }
             answer.extend(parts.concat());
-            count += if cell.sort == Sort::Map { 2 } else { 1 };
+            count += if named.kind == StateKind::Map { 2 } else { 1 };
         }
     }
     write::patch_length(answer, at, count, write::list);

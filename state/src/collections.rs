@@ -5,36 +5,36 @@ use std::ops::Range;
 
 use gale_tuple::{EncodeRow, Reader, Time, write};
 
-use super::cells::{self, Cell, Sort, cells_of};
+use super::layout::{self, NamedState, StateKind, named_states};
 use super::{State, earlier};
 
 /// A record as it was before a change: its group's index, its key and its value.
-pub type Before = (usize, Vec<u8>, Option<Vec<u8>>);
+pub type UndoRecord = (usize, Vec<u8>, Option<Vec<u8>>);
 
 /// Where changes are noted, if they may have to be undone.
-pub type Journal<'a> = Option<&'a mut Vec<Before>>;
+pub type UndoLog<'a> = Option<&'a mut Vec<UndoRecord>>;
 
 /// One cell of one key. Names and values are encoded.
-pub struct Place<'a> {
+pub struct StateHandle<'a> {
     pub state: &'a mut State,
-    pub journal: Journal<'a>,
+    pub undo_log: UndoLog<'a>,
     pub group: usize,
     pub key: &'a [u8],
     pub name: &'a [u8],
-    pub sort: Sort,
+    pub kind: StateKind,
     pub now: Time,
 }
 
 impl State {
     pub(super) fn change(
         &mut self,
-        journal: &mut Journal<'_>,
+        undo_log: &mut UndoLog<'_>,
         group: usize,
         record: &[u8],
         value: Option<&[u8]>,
     ) {
-        if let Some(journal) = journal {
-            journal.push((
+        if let Some(undo_log) = undo_log {
+            undo_log.push((
                 group,
                 record.into(),
                 self.groups[group].table.get(record).map(Vec::from),
@@ -47,41 +47,41 @@ impl State {
     #[inline]
     pub(super) fn rewrite<'a>(
         &mut self,
-        journal: &mut Journal<'_>,
+        undo_log: &mut UndoLog<'_>,
         group: usize,
         key: &[u8],
-        is_replaced: impl Fn(&Cell<'_>) -> bool,
-        new: impl IntoIterator<Item = Cell<'a>>,
+        is_replaced: impl Fn(&NamedState<'_>) -> bool,
+        new: impl IntoIterator<Item = NamedState<'a>>,
     ) {
-        let (mut head, own) = (std::mem::take(&mut self.head), &mut self.groups[group]);
+        let (mut head, key_group) = (std::mem::take(&mut self.head), &mut self.groups[group]);
         head.clear();
-        let old = cells_of(own.table.get(key).unwrap_or_default());
-        old.filter(|cell| !is_replaced(cell)).for_each(|cell| cell.write(&mut head));
-        for cell in new {
-            own.next_expiry = earlier(own.next_expiry, cell.expires);
-            cell.write(&mut head);
+        let old = named_states(key_group.table.get(key).unwrap_or_default());
+        old.filter(|named| !is_replaced(named)).for_each(|named| named.write(&mut head));
+        for named in new {
+            key_group.next_expiry = earlier(key_group.next_expiry, named.expires);
+            named.write(&mut head);
         }
-        self.change(journal, group, key, Some(&head[..]).filter(|head| !head.is_empty()));
+        self.change(undo_log, group, key, Some(&head[..]).filter(|head| !head.is_empty()));
         self.head = head;
     }
 
     pub(super) fn clear(
         &mut self,
-        journal: &mut Journal<'_>,
+        undo_log: &mut UndoLog<'_>,
         group: usize,
         key: &[u8],
         name: &[u8],
-        sort: Sort,
+        kind: StateKind,
     ) {
-        let Some(cell) = self.cell(group, key, name, sort) else { return };
-        for index in if sort == Sort::Value { 0..0 } else { cell.indexes() } {
-            let item = cells::item(key, name, sort, index);
-            if let (Sort::Map, Some(entry)) = (sort, self.groups[group].table.get(&item)) {
-                self.change(journal, group, &cells::entry(key, name, entry), None);
+        let Some(named) = self.find_named(group, key, name, kind) else { return };
+        for index in if kind == StateKind::Value { 0..0 } else { named.indexes() } {
+            let item = layout::item(key, name, kind, index);
+            if let (StateKind::Map, Some(entry)) = (kind, self.groups[group].table.get(&item)) {
+                self.change(undo_log, group, &layout::entry(key, name, entry), None);
             }
-            self.change(journal, group, &item, None);
+            self.change(undo_log, group, &item, None);
         }
-        self.rewrite(journal, group, key, |cell| cell.sort == sort && cell.name == name, None);
+        self.rewrite(undo_log, group, key, |named| named.kind == kind && named.name == name, None);
     }
 
     /// An item of a list, or a map's entry as its name and then its value.
@@ -89,44 +89,44 @@ impl State {
         &self,
         group: usize,
         key: &[u8],
-        cell: &Cell<'_>,
+        named: &NamedState<'_>,
         index: i64,
     ) -> Option<[&[u8]; 2]> {
         let table = &self.groups[group].table;
-        let item = table.get(&cells::item(key, cell.name, cell.sort, index))?;
-        match cell.sort {
-            Sort::Map => {
-                Some([item, split_entry(table.get(&cells::entry(key, cell.name, item))?)?.1])
+        let item = table.get(&layout::item(key, named.name, named.kind, index))?;
+        match named.kind {
+            StateKind::Map => {
+                Some([item, split_entry(table.get(&layout::entry(key, named.name, item))?)?.1])
             }
             _ => Some([item, &[]]),
         }
     }
 }
 
-impl Place<'_> {
-    pub fn live(&self) -> Option<Cell<'_>> {
+impl StateHandle<'_> {
+    pub fn live(&self) -> Option<NamedState<'_>> {
         self.state
-            .cell(self.group, self.key, self.name, self.sort)
+            .find_named(self.group, self.key, self.name, self.kind)
             .filter(|it| it.is_live(self.now))
     }
 
     pub fn indexes(&self) -> Range<i64> {
-        self.live().map_or(0..0, |cell| cell.indexes())
+        self.live().map_or(0..0, |named| named.indexes())
     }
 
     pub fn clear(&mut self) {
-        self.state.clear(&mut self.journal, self.group, self.key, self.name, self.sort);
+        self.state.clear(&mut self.undo_log, self.group, self.key, self.name, self.kind);
     }
 
     pub fn set(&mut self, body: &[u8], expires: Option<i64>) {
-        let (name, sort) = (self.name, self.sort);
-        let is_this = |cell: &Cell<'_>| cell.sort == sort && cell.name == name;
-        let new = Cell { name, sort, expires, body };
-        self.state.rewrite(&mut self.journal, self.group, self.key, is_this, Some(new));
+        let (name, kind) = (self.name, self.kind);
+        let is_this = |named: &NamedState<'_>| named.kind == kind && named.name == name;
+        let new = NamedState { name, kind, expires, body };
+        self.state.rewrite(&mut self.undo_log, self.group, self.key, is_this, Some(new));
     }
 
     pub fn append(&mut self, value: &[u8], expires: Option<i64>) {
-        let Range { start, end } = self.revive();
+        let Range { start, end } = self.drop_if_expired();
         self.change(&self.item(end), Some(value));
         self.resize(start..end + 1, expires);
     }
@@ -147,9 +147,9 @@ impl Place<'_> {
     }
 
     pub fn put(&mut self, entry: &[u8], value: &[u8], expires: Option<i64>) {
-        let end = self.revive().end;
+        let end = self.drop_if_expired().end;
         let index = self.find(entry).map_or(end, |(index, _)| index);
-        self.place_entry(entry, index, value);
+        self.write_entry(entry, index, value);
         self.resize(0..end.max(index + 1), expires);
     }
 
@@ -161,14 +161,14 @@ impl Place<'_> {
             .get(&self.item(last))
             .and_then(|name| Some((name.to_vec(), self.find(name)?.1.to_vec())));
         if let Some((name, value)) = moved.filter(|_| index != last) {
-            self.place_entry(&name, index, &value);
+            self.write_entry(&name, index, &value);
         }
         self.change(&self.item(last), None);
         self.change(&self.entry(entry), None);
         self.resize(0..last, expires);
     }
 
-    fn place_entry(&mut self, entry: &[u8], index: i64, value: &[u8]) {
+    fn write_entry(&mut self, entry: &[u8], index: i64, value: &[u8]) {
         let mut indexed = Vec::with_capacity(value.len() + 9);
         write::int(&mut indexed, index);
         indexed.extend_from_slice(value);
@@ -179,7 +179,7 @@ impl Place<'_> {
     }
 
     /// Its indexes, once what has expired is out of the way.
-    fn revive(&mut self) -> Range<i64> {
+    fn drop_if_expired(&mut self) -> Range<i64> {
         if self.live().is_none() {
             self.clear();
         }
@@ -201,11 +201,11 @@ impl Place<'_> {
     }
 
     fn item(&self, index: i64) -> Vec<u8> {
-        cells::item(self.key, self.name, self.sort, index)
+        layout::item(self.key, self.name, self.kind, index)
     }
 
     fn entry(&self, entry: &[u8]) -> Vec<u8> {
-        cells::entry(self.key, self.name, entry)
+        layout::entry(self.key, self.name, entry)
     }
 
     fn get(&self, record: &[u8]) -> Option<&[u8]> {
@@ -213,7 +213,7 @@ impl Place<'_> {
     }
 
     fn change(&mut self, record: &[u8], value: Option<&[u8]>) {
-        self.state.change(&mut self.journal, self.group, record, value);
+        self.state.change(&mut self.undo_log, self.group, record, value);
     }
 }
 

@@ -3,12 +3,12 @@
 //! It is filed by key group, so that it can be saved, moved and queried whatever the bolt's language.
 //! A bolt's host opens a [`Call`] on it for each call into the bolt.
 
+mod builtin;
 mod call;
-mod cells;
 mod collections;
 pub mod key;
-mod own;
-mod read;
+mod layout;
+mod query;
 mod slots;
 mod snapshot;
 mod stamp;
@@ -20,9 +20,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gale_tuple::Time;
 
-pub use self::call::{Call, CallInputs, Head, Scope};
-use self::cells::{Cell, Sort, cells_of};
-pub use self::read::KeyState;
+pub use self::call::{BatchPrefix, Call, CallInputs, Scope};
+use self::layout::{NamedState, StateKind, named_states};
+pub use self::query::KeyState;
 pub use self::snapshot::{GroupSize, Segment};
 pub use self::stamp::{Lineage, Place, Stamp};
 use self::table::Table;
@@ -78,7 +78,7 @@ pub struct State {
     first_group: u32,
     key_groups: u32,
     timers: Timers,
-    typed_bytes: usize,
+    builtin_bytes: usize,
     /// The next group to look at for expired cells.
     sweep_from: usize,
     budget: Budget,
@@ -95,13 +95,13 @@ impl State {
     pub fn new(task: u32, tasks: u32, key_groups: u32, budget: Budget) -> Self {
         let owner = |group: &u32| crate::key::owner_of(*group, key_groups, tasks);
         let first_group = (0..key_groups).take_while(|group| owner(group) < task).count() as u32;
-        let own = (first_group..key_groups).take_while(|group| owner(group) == task).count();
+        let owned = (first_group..key_groups).take_while(|group| owner(group) == task).count();
         Self {
-            groups: std::iter::repeat_with(Group::default).take(own + 1).collect(),
+            groups: std::iter::repeat_with(Group::default).take(owned + 1).collect(),
             first_group,
             key_groups,
             timers: Timers::default(),
-            typed_bytes: 0,
+            builtin_bytes: 0,
             sweep_from: 0,
             budget,
             counted: 0,
@@ -127,7 +127,7 @@ impl State {
     /// Brings the worker's count up to date, and says so if it has ever been too much.
     pub fn check_budget(&mut self) -> Result<(), String> {
         let tables = self.groups.iter().map(|group| group.table.memory());
-        let bytes = (tables.sum::<usize>() + self.timers.bytes + self.typed_bytes) as u64;
+        let bytes = (tables.sum::<usize>() + self.timers.bytes + self.builtin_bytes) as u64;
         let growth = bytes.wrapping_sub(std::mem::replace(&mut self.counted, bytes));
         let used = self.budget.used.fetch_add(growth, Relaxed).wrapping_add(growth);
         self.is_over_budget |= used > self.budget.limit;
@@ -159,8 +159,8 @@ impl State {
                 continue;
             }
             scanned += group.table.len();
-            for (key, name, sort) in group.take_expired(now) {
-                self.clear(&mut None, index, &key, &name, sort);
+            for (key, name, kind) in group.take_expired(now) {
+                self.clear(&mut None, index, &key, &name, kind);
             }
             if scanned >= RECORDS {
                 break;
@@ -186,27 +186,34 @@ impl State {
             Some(value) => self.groups[group].table.put(record, value),
             None => self.groups[group].table.remove(record),
         }
-        if let Some((clock, key, due)) = cells::as_timer(record) {
+        if let Some((clock, key, due)) = layout::as_timer(record) {
             self.timers.index(Timer { clock, due, group, key: key.into() }, value.is_some());
         }
     }
 
     /// Whether it has expired or not.
     #[inline]
-    fn cell(&self, group: usize, key: &[u8], name: &[u8], sort: Sort) -> Option<Cell<'_>> {
-        cells_of(self.groups[group].table.get(key)?).find(|it| it.sort == sort && it.name == name)
+    fn find_named(
+        &self,
+        group: usize,
+        key: &[u8],
+        name: &[u8],
+        kind: StateKind,
+    ) -> Option<NamedState<'_>> {
+        named_states(self.groups[group].table.get(key)?)
+            .find(|it| it.kind == kind && it.name == name)
     }
 }
 
 impl Group {
     /// The key, the name and the sort of each expired cell.
-    fn take_expired(&mut self, now: Time) -> Vec<(Vec<u8>, Vec<u8>, Sort)> {
+    fn take_expired(&mut self, now: Time) -> Vec<(Vec<u8>, Vec<u8>, StateKind)> {
         let (mut expired, mut next) = (Vec::new(), None);
-        for (key, head) in self.table.entries().filter(|(record, _)| cells::is_head(record)) {
-            for cell in cells_of(head) {
-                match cell.is_live(now) {
-                    true => next = earlier(next, cell.expires),
-                    false => expired.push((key.into(), cell.name.into(), cell.sort)),
+        for (key, head) in self.table.entries().filter(|(record, _)| layout::is_head(record)) {
+            for named in named_states(head) {
+                match named.is_live(now) {
+                    true => next = earlier(next, named.expires),
+                    false => expired.push((key.into(), named.name.into(), named.kind)),
                 }
             }
         }

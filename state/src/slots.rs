@@ -7,8 +7,8 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::State;
-use super::cells::{Sort, cells_of};
-use super::table::{Spot, is_same};
+use super::layout::{StateKind, named_states};
+use super::table::{RecordPosition, is_same};
 use crate::key;
 
 /// A call takes no further key once their values have this much.
@@ -28,7 +28,7 @@ pub struct Slots {
 pub struct Slot {
     /// The index of its key group.
     pub group: usize,
-    pub spot: Spot,
+    pub position: RecordPosition,
     key: Range<usize>,
     hash: u64,
 }
@@ -88,27 +88,33 @@ impl Slots {
         }
         let group = state.index_of(state.group_of(key))?;
         self.by_key.insert_unique(hash, next, |&slot| all[slot as usize].hash);
-        self.all.push(Slot { group, spot: Spot::default(), key: start..keys.len(), hash });
+        self.all.push(Slot {
+            group,
+            position: RecordPosition::default(),
+            key: start..keys.len(),
+            hash,
+        });
         Some(next)
     }
 
     /// For each, the list of its names and values. The slots for which there is no room are dropped.
     pub fn values(&mut self, state: &State, now: Time) -> Vec<u8> {
         let table = |slot: &Slot| &state.groups[slot.group].table;
-        self.all.iter_mut().for_each(|slot| slot.spot = table(slot).guess(slot.hash));
+        self.all.iter_mut().for_each(|slot| slot.position = table(slot).guess(slot.hash));
         std::hint::black_box(
-            self.all.iter().fold(0, |all, slot| all ^ table(slot).touch(slot.spot)),
+            self.all.iter().fold(0, |all, slot| all ^ table(slot).touch(slot.position)),
         );
 
         let mut values = Vec::with_capacity(32 * self.all.len());
         for (index, slot) in self.all.iter_mut().enumerate() {
-            let head = table(slot).get_at(&mut slot.spot, slot.hash, &self.keys[slot.key.clone()]);
+            let head =
+                table(slot).get_at(&mut slot.position, slot.hash, &self.keys[slot.key.clone()]);
             let (at, mut count) = (values.len(), 0);
             values.push(0);
-            for cell in cells_of(head.unwrap_or_default()) {
-                if cell.sort == Sort::Value && cell.is_live(now) {
-                    write::raw(&mut values, cell.name);
-                    write::raw(&mut values, cell.body);
+            for named in named_states(head.unwrap_or_default()) {
+                if named.kind == StateKind::Value && named.is_live(now) {
+                    write::raw(&mut values, named.name);
+                    write::raw(&mut values, named.body);
                     count += 2;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cells::{self, cells_of};
+use super::layout::{self, named_states};
 use super::{Group, SHARED_GROUP, State, Timer, earlier};
 
 /// What one key group would take in a snapshot.
@@ -24,7 +24,7 @@ pub struct Segment {
 impl State {
     /// By key group. Only the task that `keeps_shared` writes shared state.
     pub fn snapshot_sizes(&self, keeps_shared: bool) -> BTreeMap<u32, GroupSize> {
-        let ids = self.own_groups().chain(keeps_shared.then_some(SHARED_GROUP));
+        let ids = self.key_group_range().chain(keeps_shared.then_some(SHARED_GROUP));
         let size = |Group { table, .. }: &Group| GroupSize {
             whole: table.live_bytes(),
             changes: table.changed_bytes(),
@@ -35,7 +35,7 @@ impl State {
     /// What has changed since the last snapshot. A group is written whole if it is `wanted`, or if
     /// that takes no more room than its changes.
     pub fn snapshot(&mut self, wanted: &BTreeSet<u32>, keeps_shared: bool) -> Vec<Segment> {
-        let (ids, mut segments) = (self.own_groups().chain([SHARED_GROUP]), Vec::new());
+        let (ids, mut segments) = (self.key_group_range().chain([SHARED_GROUP]), Vec::new());
         for (group, Group { table, .. }) in ids.zip(&mut self.groups) {
             let (live, changed) = (table.live_bytes(), table.changed_bytes());
             if group == SHARED_GROUP && !keeps_shared {
@@ -59,10 +59,10 @@ impl State {
         let mut timers = Vec::new();
         for (index, group) in self.groups.iter_mut().enumerate() {
             for (record, value) in group.table.entries() {
-                if let Some((clock, key, due)) = cells::as_timer(record) {
+                if let Some((clock, key, due)) = layout::as_timer(record) {
                     timers.push(Timer { clock, due, group: index, key: key.into() });
-                } else if cells::is_head(record) {
-                    let expiries = cells_of(value).map(|cell| cell.expires);
+                } else if layout::is_head(record) {
+                    let expiries = named_states(value).map(|named| named.expires);
                     group.next_expiry = expiries.fold(group.next_expiry, earlier);
                 }
             }

@@ -31,7 +31,7 @@ pub struct Table {
 
 /// Where a record was.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spot {
+pub struct RecordPosition {
     at: u32,
     compactions: u32,
 }
@@ -52,32 +52,35 @@ impl Table {
     /// Where the record with this hash probably is. A lookup misses the cache three times in a row,
     /// but many of these and then many `touch`es wait for their memory side by side.
     #[inline(always)]
-    pub fn guess(&self, hash: u64) -> Spot {
+    pub fn guess(&self, hash: u64) -> RecordPosition {
         let at = self.index.find(hash, |_| true).copied().unwrap_or(u32::MAX);
-        Spot { at, compactions: self.compactions }
+        RecordPosition { at, compactions: self.compactions }
     }
 
     #[inline(always)]
-    pub fn touch(&self, spot: Spot) -> u8 {
-        let byte = |ahead| self.records.get(spot.at as usize + ahead).copied().unwrap_or(0);
+    pub fn touch(&self, position: RecordPosition) -> u8 {
+        let byte = |ahead| self.records.get(position.at as usize + ahead).copied().unwrap_or(0);
         byte(0) ^ byte(32)
     }
 
     /// `get`, for a guess that has just been made. It puts that right.
     #[inline(always)]
-    pub fn get_at(&self, spot: &mut Spot, hash: u64, key: &[u8]) -> Option<&[u8]> {
-        let mut record = record_at(&self.records, spot.at as usize)?;
+    pub fn get_at(&self, position: &mut RecordPosition, hash: u64, key: &[u8]) -> Option<&[u8]> {
+        let mut record = record_at(&self.records, position.at as usize)?;
         if !is_same(&self.records[record.key.clone()], key) {
             let found = self.index.find(hash, |&at| key_at(&self.records, at) == key);
-            spot.at = found.copied().unwrap_or(u32::MAX);
-            record = record_at(&self.records, spot.at as usize)?;
+            position.at = found.copied().unwrap_or(u32::MAX);
+            record = record_at(&self.records, position.at as usize)?;
         }
         Some(&self.records[record.value])
     }
 
     /// The value that `get_at` found, to change where it lies, unless it has moved since.
     #[inline(always)]
-    pub fn get_mut(&mut self, Spot { at, compactions }: Spot) -> Option<&mut [u8]> {
+    pub fn get_mut(
+        &mut self,
+        RecordPosition { at, compactions }: RecordPosition,
+    ) -> Option<&mut [u8]> {
         let record =
             (compactions == self.compactions).then(|| record_at(&self.records, at as usize))?;
         let Record { flags, value, .. } = record.filter(|it| it.flags & DEAD == 0)?;
@@ -105,7 +108,7 @@ impl Table {
             }
             Some((old, at)) => {
                 let at = std::mem::replace(at, end);
-                self.bury(at as usize, &old);
+                self.mark_dead(at as usize, &old);
                 self.live_bytes += self.append(CHANGED, key, value);
             }
             None => {
@@ -120,7 +123,7 @@ impl Table {
         let found = self.index.find_entry(xxh3_64(key), |&at| key_at(&self.records, at) == key);
         let Ok(at) = found.map(|entry| entry.remove().0 as usize) else { return };
         if let Some(old) = record_at(&self.records, at) {
-            self.bury(at, &old);
+            self.mark_dead(at, &old);
         }
         self.append(CHANGED | REMOVED, key, &[]);
         self.compact_if_wasteful();
@@ -156,12 +159,12 @@ impl Table {
     /// What has changed since the last snapshot of either sort.
     pub fn take_changes(&mut self) -> Vec<u8> {
         let mut changes = Vec::with_capacity(self.changed_bytes);
-        self.settle(|record| changes.extend_from_slice(record));
+        self.drain_changes(|record| changes.extend_from_slice(record));
         changes
     }
 
     pub fn take_whole(&mut self) -> Vec<u8> {
-        self.settle(|_| {});
+        self.drain_changes(|_| {});
         if self.dead_bytes == 0 {
             return self.records.clone();
         }
@@ -183,12 +186,12 @@ impl Table {
                 _ => return None,
             }
         }
-        self.settle(|_| {});
+        self.drain_changes(|_| {});
         (end == snapshot.len()).then_some(())
     }
 
     /// Shows `each` every changed record as a snapshot has it, and forgets that they have changed.
-    fn settle(&mut self, mut each: impl FnMut(&[u8])) {
+    fn drain_changes(&mut self, mut each: impl FnMut(&[u8])) {
         for at in std::mem::take(&mut self.changed).into_iter().map(|at| at as usize) {
             let Some(record) = record_at(&self.records, at).filter(|it| it.flags & DEAD == 0)
             else {
@@ -223,7 +226,7 @@ impl Table {
         self.records.len() - at
     }
 
-    fn bury(&mut self, at: usize, record: &Record) {
+    fn mark_dead(&mut self, at: usize, record: &Record) {
         let size = record.value.end - at;
         self.records[at] |= DEAD;
         self.live_bytes -= size;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use gale_tuple::{Reader, Time, write};
 
-use super::{State, cells};
+use super::{State, layout};
 use crate::Stamp;
 
 /// What a timer takes in the index, beyond its key.
@@ -70,7 +70,7 @@ impl State {
     /// Removes some timers that are due.
     pub fn take_timers(&mut self, clock: Clock, now: Time) -> Vec<Fired> {
         let due = self.timers.waiting[clock as usize].iter().take_while(|timer| timer.due <= now);
-        self.fire(first_few(due))
+        self.fire(first_batch(due))
     }
 
     /// The same at the end of input, for those that were set when it was first called. Any that
@@ -81,7 +81,7 @@ impl State {
             waiting.iter_mut().for_each(|timers| last.append(timers));
         }
         *is_ending = !last.is_empty();
-        let first = first_few(last.iter());
+        let first = first_batch(last.iter());
         self.fire(first)
     }
 
@@ -92,7 +92,7 @@ impl State {
 
     fn fire(&mut self, timers: Vec<Timer>) -> Vec<Fired> {
         let fired = |Timer { clock, due, group, key }| {
-            let record = cells::timer(clock, &key, due);
+            let record = layout::timer(clock, &key, due);
             let watermark = self.timer_watermark(group, &record).unwrap_or(due.0).max(due.0);
             self.set(group, &record, None);
             let (mut fields, mut row) = (Reader::new(&key), Vec::new());
@@ -113,7 +113,7 @@ impl State {
 }
 
 /// No two are of one key, since the first may cancel the second or set one that comes before it.
-fn first_few<'a>(timers: impl Iterator<Item = &'a Timer>) -> Vec<Timer> {
+fn first_batch<'a>(timers: impl Iterator<Item = &'a Timer>) -> Vec<Timer> {
     let mut keys = HashSet::new();
     timers.take(TIMERS_AT_ONCE).take_while(|timer| keys.insert(&timer.key)).cloned().collect()
 }

@@ -11,10 +11,10 @@ const LINES_PER_SECOND: f64 = 100.0;
 
 /// One task's log. Keep it through the task's crashes, so that they do not reset its budget.
 #[derive(Clone, Debug)]
-pub struct TaskLog(Arc<Mutex<State>>);
+pub struct TaskLog(Arc<Mutex<LogBudget>>);
 
 #[derive(Debug)]
-struct State {
+struct LogBudget {
     task: String,
     budget: f64,
     refilled: Instant,
@@ -26,7 +26,7 @@ impl TaskLog {
     pub const LINE_BYTES: usize = 4096;
 
     pub fn new(task: String) -> Self {
-        let state = State { task, budget: BURST_LINES, refilled: Instant::now(), dropped: 0 };
+        let state = LogBudget { task, budget: BURST_LINES, refilled: Instant::now(), dropped: 0 };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -46,7 +46,7 @@ impl TaskLog {
     }
 }
 
-impl State {
+impl LogBudget {
     fn admits_line(&mut self) -> bool {
         let waited = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
         self.budget = BURST_LINES.min(self.budget + waited.as_secs_f64() * LINES_PER_SECOND);

@@ -5,61 +5,68 @@ use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Row, Value};
 
-use crate::plan::{Given, Keeps, Plan};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
+use crate::keyed_process::{
+    EntryKey, ExpiringMap, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+};
 use crate::time::TimeDomain;
 use crate::time::duration::{micros, seconds};
-use crate::timed::{Arrival, Key, Ledger, Logic, Name, Timing};
 
 pub struct Dedupe {
     within: i64,
-    timing: Timing,
+    config: KeyedProcessConfig,
     fields: Vec<Field>,
-    passed: Ledger<()>,
+    passed: ExpiringMap<()>,
 }
 
-impl Plan for Dedupe {
+impl BuiltinBolt for Dedupe {
     const NAME: &'static str = "dedupe";
 
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
-        if given.keys.iter().any(Vec::is_empty) {
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
+        if context.keys.iter().any(Vec::is_empty) {
             let help =
                 "read with `grouping: fields`, and name under `by` what makes two tuples the same";
             options.add(Problem::at(&["inputs"], "`dedupe` needs a key", help));
         }
         options.require("within");
-        let (within, clock) = (
+        let (within, domain) = (
             options.typed("within", "a time such as `10m`", micros),
             TimeDomain::read(options).unwrap_or(TimeDomain::Event),
         );
-        let (timing, fields) = (Timing::read(options, clock, given), given.fields(options));
-        Some(Self { within: within?, timing, fields, passed: Ledger::new(1) })
+        let (config, fields) =
+            (KeyedProcessConfig::read(options, domain, context), context.fields(options));
+        Some(Self { within: within?, config, fields, passed: ExpiringMap::new(1) })
     }
 
     fn emits(&self) -> &[Field] {
         &self.fields
     }
 
-    fn keeps(&self) -> Option<Keeps> {
+    fn state_descriptor(&self) -> Option<StateDescriptor> {
         let shape = format!("dedupe within {}", seconds(self.within));
-        Some(self.timing.keeps(shape, ", or write `time: arrival`"))
+        Some(self.config.state_descriptor(shape, ", or write `time: arrival`"))
     }
 
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
-        self.timing.clone().open(self, opening)
+        self.config.clone().open(self, opening)
     }
 }
 
 impl Dedupe {
     /// The time of the latest tuple that has passed, and that one at `time` would repeat.
-    fn twin(&self, key: &Key, time: i64) -> Option<i64> {
+    fn original_time(&self, key: &Key, time: i64) -> Option<i64> {
         let near = time - self.within + 1..=time + self.within - 1;
         self.passed.between(key, near).next_back().map(|(name, ())| name.time)
     }
 }
 
-impl Logic for Dedupe {
-    fn take(&mut self, Arrival { id, row, key, stamp, .. }: Arrival<'_>, out: &mut Output) {
-        if self.twin(&key, stamp.time).is_some() {
+impl KeyedProcessFunction for Dedupe {
+    fn process_tuple(
+        &mut self,
+        KeyedTuple { id, row, key, stamp, .. }: KeyedTuple<'_>,
+        out: &mut Output,
+    ) {
+        if self.original_time(&key, stamp.time).is_some() {
             return;
         }
         out.emit(0, Anchors::One(id), Row(row));
@@ -68,16 +75,17 @@ impl Logic for Dedupe {
         if !ends_in_null
             || Row(&key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))
         {
-            self.passed.put(Name::only(&key, stamp.time), stamp.time + self.within, ());
+            self.passed.put(EntryKey::only(&key, stamp.time), stamp.time + self.within, ());
         }
     }
 
     /// A redelivery is often behind the watermark, and is a duplicate all the same.
     fn is_redundant(&self, key: &Key, stamp: Stamp) -> bool {
-        self.twin(key, stamp.time).is_some_and(|twin| twin + self.within > stamp.watermark)
+        self.original_time(key, stamp.time)
+            .is_some_and(|original_time| original_time + self.within > stamp.watermark)
     }
 
-    fn horizon(&self) -> i64 {
+    fn max_delay(&self) -> i64 {
         self.within
     }
 
@@ -85,11 +93,11 @@ impl Logic for Dedupe {
         self.passed.next_due()
     }
 
-    fn close_next(&mut self, _: &mut Output) {
+    fn fire_next(&mut self, _: &mut Output) {
         self.passed.take_next();
     }
 
-    fn closes_at_the_end(&self) -> bool {
+    fn fires_at_end_of_input(&self) -> bool {
         false
     }
 

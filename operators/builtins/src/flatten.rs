@@ -5,11 +5,11 @@ use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, 
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
+use crate::builtin::{BoltContext, BuiltinBolt};
 use crate::inputs::names;
-use crate::plan::{Given, Plan};
 
 /// The most that one tuple may become, since all of it is made in one call.
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 pub struct Flatten {
     name: String,
@@ -22,11 +22,11 @@ pub struct Flatten {
     narrowed: Vec<usize>,
 }
 
-impl Plan for Flatten {
+impl BuiltinBolt for Flatten {
     const NAME: &'static str = "flatten";
 
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
-        let mut fields = given.fields(options);
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
+        let mut fields = context.fields(options);
         let (name, item, position) =
             (options.required_text("field"), options.text("as"), options.text("position"));
         let keeps_empty = options.choice("empty", &[("drop", false), ("keep", true)]) == Some(true);
@@ -47,7 +47,7 @@ impl Plan for Flatten {
                 options.refuse(option, "there is a field of that name already", "choose another");
             }
         }
-        let typed = with_declared_types(fields.clone(), given.emits);
+        let typed = with_declared_types(fields.clone(), context.emits);
         let narrowed =
             (0..fields.len()).filter(|&at| at != index && typed[at] != fields[at]).collect();
         Some(Self {
@@ -71,7 +71,7 @@ impl Plan for Flatten {
 
 impl Flatten {
     /// Emits all of the items, or none.
-    fn spread(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
+    fn emit_items(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
         let damaged = |error: DecodeError| error.to_string();
         let values = values_of(row).map_err(damaged)?;
         let (list, field) =
@@ -89,7 +89,7 @@ impl Flatten {
         if let Some(error) = kept.find_map(|(value, field)| type_error(value, field)) {
             return Err(error);
         }
-        if items.len().saturating_mul(row.len() - list.len()) > MOST_BYTES {
+        if items.len().saturating_mul(row.len() - list.len()) > MAX_BYTES {
             return Err(
                 "its items would make over 256MiB of tuples; `select` fewer fields first".into()
             );
@@ -129,7 +129,7 @@ impl Bolt for Flatten {
                 out.taken = Some(index);
                 break;
             }
-            if let Err(error) = self.spread(id, row.0, out) {
+            if let Err(error) = self.emit_items(id, row.0, out) {
                 out.actions.push(Action::Reject(id, error.into()));
             }
         }

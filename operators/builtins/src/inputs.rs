@@ -23,7 +23,7 @@ pub fn names(fields: &[Field]) -> impl Iterator<Item = &str> {
 }
 
 /// For a state's shape: the rows that it holds are read by these.
-pub fn spelt(fields: &[Field]) -> String {
+pub fn describe_fields(fields: &[Field]) -> String {
     let all: Vec<String> = fields.iter().map(|it| format!("{}: {}", it.name, it.holds)).collect();
     format!("[{}]", all.join(", "))
 }
@@ -62,27 +62,29 @@ pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
 
 /// The fields that any input has, by name.
 #[derive(Clone, Debug)]
-pub struct Union {
+pub struct UnionSchema {
     pub fields: Vec<Field>,
     /// For each input that differs from it, where that has each field.
-    places: Vec<Option<Vec<Option<usize>>>>,
+    indexes: Vec<Option<Vec<Option<usize>>>>,
 }
 
-impl Union {
+impl UnionSchema {
     pub fn of(inputs: &[Input]) -> Self {
         let fields = all_fields(inputs);
-        let places = inputs.iter().map(|input| {
-            let place = |name| names(&input.fields).position(|own| own == name);
-            names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(place).collect())
+        let indexes = inputs.iter().map(|input| {
+            let index_of = |name| names(&input.fields).position(|other| other == name);
+            names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(index_of).collect())
         });
-        Self { places: places.collect(), fields }
+        Self { indexes: indexes.collect(), fields }
     }
 
     /// Appends the row with all these fields; those that it lacks are null.
     pub fn widen(&self, input: usize, row: &[u8], out: &mut Vec<u8>) {
-        let Some(Some(places)) = self.places.get(input) else { return out.extend_from_slice(row) };
-        write::list(out, places.len());
-        places.iter().for_each(|place| copy_field(row, *place, out));
+        let Some(Some(indexes)) = self.indexes.get(input) else {
+            return out.extend_from_slice(row);
+        };
+        write::list(out, indexes.len());
+        indexes.iter().for_each(|index| copy_field(row, *index, out));
     }
 }
 

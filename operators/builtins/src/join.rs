@@ -1,16 +1,19 @@
 //! The `join` bolt. Ledgers 1 and 2 have the left and the right tuples that a partner may yet come for.
 
-use gale_expr::{Condition, Frame, Projection, Record, Rows, Scope};
+use gale_expr::{Activation, Condition, Environment, Projection, RowVariable, Rows};
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
 
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at, just_before};
-use crate::inputs::{copy_field, names, spelt};
-use crate::plan::{Given, Keeps, Plan};
+use crate::inputs::{copy_field, describe_fields, names};
+use crate::keyed_process::{
+    BufferedEvent, EntryKey, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    StateValue,
+};
 use crate::time::TimeDomain;
 use crate::time::duration::{micros_from_zero, seconds};
-use crate::timed::{Arrival, Event, Kept, Ledger, Logic, Name, Timing};
 
 const SIDES: [&str; 2] = ["left", "right"];
 
@@ -25,36 +28,36 @@ const TYPES: [(&str, [bool; 2]); 5] = [
 
 pub struct Join {
     /// For each side, how much later than its tuple a partner may be.
-    reach: [i64; 2],
+    interval: [i64; 2],
     is_outer: [bool; 2],
-    pairing: Pairing,
-    timing: Timing,
+    emitter: PairEmitter,
+    config: KeyedProcessConfig,
     shape: String,
-    waiting: [Ledger<Waiting>; 2],
+    waiting: [ExpiringMap<Waiting>; 2],
 }
 
 /// Makes a row of a left and a right tuple.
-struct Pairing {
+struct PairEmitter {
     fields: Vec<Field>,
     /// Where each side has each of those.
-    places: Vec<[Option<usize>; 2]>,
+    indexes: Vec<[Option<usize>; 2]>,
     condition: Option<Condition>,
     projection: Projection,
 }
 
 struct Waiting {
-    event: Event,
+    event: BufferedEvent,
     has_partner: bool,
 }
 
-impl Kept for Waiting {
+impl StateValue for Waiting {
     fn save(&self, out: &mut Vec<u8>) {
         self.event.save(out);
         write::bool(out, self.has_partner);
     }
 
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { event: Event::load(reader)?, has_partner: reader.read()? })
+        Ok(Self { event: BufferedEvent::load(reader)?, has_partner: reader.read()? })
     }
 
     fn bytes(&self) -> usize {
@@ -62,11 +65,11 @@ impl Kept for Waiting {
     }
 }
 
-impl Plan for Join {
+impl BuiltinBolt for Join {
     const NAME: &'static str = "join";
     const TELLS_INPUTS_APART: bool = true;
 
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
         let [within, before, after] = ["within", "before", "after"]
             .map(|name| options.typed(name, "a time such as `10m` or `0s`", micros_from_zero));
         if !["within", "before", "after"].iter().any(|name| options.has(name)) {
@@ -74,43 +77,44 @@ impl Plan for Join {
                 "add `within: 10m` under `with`, or `after: 10m` if the right tuple comes later";
             options.add(Problem::at(&["with"], "`join` needs an interval of time", help));
         }
-        let reach = [after, before].map(|reach| reach.or(within).unwrap_or(0));
+        let interval = [after, before].map(|interval| interval.or(within).unwrap_or(0));
         let is_outer = options.choice("type", &TYPES).unwrap_or_default();
-        let timing = Timing::read(options, TimeDomain::Event, given);
-        if given.inputs.len() != 2 || given.keys.iter().any(Vec::is_empty) {
+        let config = KeyedProcessConfig::read(options, TimeDomain::Event, context);
+        if context.inputs.len() != 2 || context.keys.iter().any(Vec::is_empty) {
             let help = "list the left and the right, each with `grouping: fields` and `by`";
             options.add(Problem::at(&["inputs"], "`join` needs two inputs with keys", help));
             ["where", "fields", "add"].iter().for_each(|name| _ = options.typed(name, "", Some));
             return None;
         }
-        let [left, right] = [0, 1].map(|side| spelt(&given.inputs[side].fields));
+        let [left, right] = [0, 1].map(|side| describe_fields(&context.inputs[side].fields));
         let shape = format!(
             "join before {}, after {}, {left} with {right}",
-            seconds(reach[1]),
-            seconds(reach[0])
+            seconds(interval[1]),
+            seconds(interval[0])
         );
-        let (pairing, waiting) = (Pairing::read(options, given)?, [1, 2].map(Ledger::new));
-        Some(Self { reach, is_outer, pairing, timing, shape, waiting })
+        let (emitter, waiting) =
+            (PairEmitter::read(options, context)?, [1, 2].map(ExpiringMap::new));
+        Some(Self { interval, is_outer, emitter, config, shape, waiting })
     }
 
     fn emits(&self) -> &[Field] {
-        &self.pairing.projection.fields
+        &self.emitter.projection.fields
     }
 
-    fn keeps(&self) -> Option<Keeps> {
-        Some(self.timing.keeps(self.shape.clone(), ""))
+    fn state_descriptor(&self) -> Option<StateDescriptor> {
+        Some(self.config.state_descriptor(self.shape.clone(), ""))
     }
 
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
-        self.timing.clone().open(self, opening)
+        self.config.clone().open(self, opening)
     }
 }
 
-impl Pairing {
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
-        let Given { inputs, keys, .. } = given;
-        let mut fields = given.key_fields();
-        let mut places: Vec<_> =
+impl PairEmitter {
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
+        let BoltContext { inputs, keys, .. } = context;
+        let mut fields = context.key_fields();
+        let mut indexes: Vec<_> =
             (0..fields.len()).map(|at| [0, 1].map(|side| keys[side].get(at).copied())).collect();
         let rest = |side: usize| {
             inputs[side].fields.iter().enumerate().filter(move |(at, _)| !keys[side].contains(at))
@@ -122,17 +126,17 @@ impl Pairing {
                 field.name = format!("{}_{}", SIDES[side], field.name);
             }
             fields.push(field);
-            places.push([0, 1].map(|other| (other == side).then_some(at)));
+            indexes.push([0, 1].map(|other| (other == side).then_some(at)));
         }
-        let records = [0, 1].map(|side| Record {
+        let variables = [0, 1].map(|side| RowVariable {
             name: SIDES[side].into(),
             fields: inputs[side].fields[..].into(),
             is_list: false,
         });
-        let scope = Scope { fields: &fields, records: &records };
-        let condition = Condition::read(options, scope);
-        let projection = Projection::read(options, scope, &[], given.emits)?;
-        Some(Self { fields, places, condition, projection })
+        let env = Environment { fields: &fields, variables: &variables };
+        let condition = Condition::read(options, env);
+        let projection = Projection::read(options, env, &[], context.emits)?;
+        Some(Self { fields, indexes, condition, projection })
     }
 
     /// Emits the pair unless `where` rules it out, and says so. A pair that fails is a dead letter.
@@ -144,17 +148,17 @@ impl Pairing {
         out: &mut Output,
     ) -> bool {
         row.clear();
-        write::list(row, self.places.len());
-        for places in &self.places {
-            let side = usize::from(pair[0].is_none() || places[0].is_none());
-            copy_field(pair[side].unwrap_or_default(), places[side], row);
+        write::list(row, self.indexes.len());
+        for indexes in &self.indexes {
+            let side = usize::from(pair[0].is_none() || indexes[0].is_none());
+            copy_field(pair[side].unwrap_or_default(), indexes[side], row);
         }
-        let records = |side: usize| Rows::from_iter(pair[side]);
-        let mut frame = Frame::with(row, &records);
+        let variables = |side: usize| Rows::from_iter(pair[side]);
+        let mut activation = Activation::with(row, &variables);
         let condition = self.condition.as_ref().filter(|_| pair.iter().all(Option::is_some));
-        let written = match condition.map_or(Ok(true), |it| it.holds(&mut frame)) {
+        let written = match condition.map_or(Ok(true), |it| it.holds(&mut activation)) {
             Ok(false) => return false,
-            fits => fits.and_then(|_| self.projection.write(&mut frame, &mut out.rows)),
+            fits => fits.and_then(|_| self.projection.write(&mut activation, &mut out.rows)),
         };
         match written {
             Ok(()) => emit_at(stamp, 0, out),
@@ -164,66 +168,71 @@ impl Pairing {
     }
 }
 
-fn paired<'a>(side: usize, own: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'a [u8]>; 2] {
-    if side == 0 { [Some(own), other] } else { [other, Some(own)] }
+fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'a [u8]>; 2] {
+    if side == 0 { [Some(row), other] } else { [other, Some(row)] }
 }
 
-impl Logic for Join {
-    fn take(&mut self, Arrival { input, row, key, stamp, .. }: Arrival<'_>, out: &mut Output) {
+impl KeyedProcessFunction for Join {
+    fn process_tuple(
+        &mut self,
+        KeyedTuple { input, row, key, stamp, .. }: KeyedTuple<'_>,
+        out: &mut Output,
+    ) {
         let (side, other) = if input == 0 { (0, 1) } else { (1, 0) };
         // As in SQL, null is equal to nothing.
         let is_null =
             key.contains(&0xc0) && Row(&key).values().is_ok_and(|it| it.contains(&Value::Null));
-        let times = stamp.time - self.reach[other]..=stamp.time + self.reach[side];
-        let (mut has_partner, mut met, mut scratch) = (false, Vec::<Name>::new(), Vec::new());
+        let times = stamp.time - self.interval[other]..=stamp.time + self.interval[side];
+        let (mut has_partner, mut newly_matched, mut scratch) =
+            (false, Vec::<EntryKey>::new(), Vec::new());
         for (name, found) in self.waiting[other].between(&key, times).take_while(|_| !is_null) {
             let pair = paired(side, row, Some(&found.event.row));
-            if self.pairing.emit(pair, stamp.max(found.event.stamp), &mut scratch, out) {
+            if self.emitter.emit(pair, stamp.max(found.event.stamp), &mut scratch, out) {
                 has_partner = true;
-                met.extend((!found.has_partner).then(|| name.clone()));
+                newly_matched.extend((!found.has_partner).then(|| name.clone()));
             }
         }
-        for name in met {
+        for name in newly_matched {
             if let Some((due, found)) = self.waiting[other].take(&name) {
                 self.waiting[other].put(name, due, Waiting { has_partner: true, ..found });
             }
         }
-        let waiting = Waiting { event: Event { stamp, row: row.into() }, has_partner };
-        self.waiting[side].push(&key, stamp.time, stamp.time + self.reach[side] + 1, waiting);
+        let waiting = Waiting { event: BufferedEvent { stamp, row: row.into() }, has_partner };
+        self.waiting[side].push(&key, stamp.time, stamp.time + self.interval[side] + 1, waiting);
     }
 
-    fn horizon(&self) -> i64 {
-        self.reach[0].max(self.reach[1]) + 1
+    fn max_delay(&self) -> i64 {
+        self.interval[0].max(self.interval[1]) + 1
     }
 
     fn next_due(&self) -> Option<i64> {
-        self.waiting.iter().filter_map(Ledger::next_due).min()
+        self.waiting.iter().filter_map(ExpiringMap::next_due).min()
     }
 
-    fn close_next(&mut self, out: &mut Output) {
+    fn fire_next(&mut self, out: &mut Output) {
         let side = usize::from(self.waiting[0].next_due() != self.next_due());
         if let Some((_, due, Waiting { event, has_partner: false })) =
             self.waiting[side].take_next()
             && self.is_outer[side]
         {
             let stamp = just_before(due, event.stamp.sequence);
-            self.pairing.emit(paired(side, &event.row, None), stamp, &mut Vec::new(), out);
+            self.emitter.emit(paired(side, &event.row, None), stamp, &mut Vec::new(), out);
         }
     }
 
-    fn closes_at_the_end(&self) -> bool {
+    fn fires_at_end_of_input(&self) -> bool {
         self.is_outer.contains(&true)
     }
 
     fn bytes(&self) -> usize {
-        self.waiting.iter().map(Ledger::bytes).sum()
+        self.waiting.iter().map(ExpiringMap::bytes).sum()
     }
 
     fn save(&mut self, state: &mut State) {
-        self.waiting.iter_mut().for_each(|ledger| ledger.save(state));
+        self.waiting.iter_mut().for_each(|map| map.save(state));
     }
 
     fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        self.waiting.iter_mut().try_for_each(|ledger| ledger.load(state))
+        self.waiting.iter_mut().try_for_each(|map| map.load(state))
     }
 }

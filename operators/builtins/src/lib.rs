@@ -1,28 +1,28 @@
 //! Built-in spouts and bolts that do no I/O.
 
 mod aggregate;
+mod builtin;
 mod dedupe;
 mod emit;
 mod flatten;
 mod inputs;
 mod join;
+mod keyed_process;
 mod pattern;
-mod plan;
 mod rate;
 mod sample;
 mod select;
 mod storm_examples;
 mod time;
-mod timed;
 mod window;
 
 use gale_operator::{Catalogue, Role};
 
-use self::plan::{Plan, Planned};
+use self::builtin::{BuiltinBolt, BuiltinKind};
 
 pub fn register(catalogue: &mut Catalogue) {
-    fn add<P: Plan>(catalogue: &mut Catalogue) {
-        catalogue.add(Role::Bolt, P::NAME, Planned::<P>::default());
+    fn add<B: BuiltinBolt>(catalogue: &mut Catalogue) {
+        catalogue.add(Role::Bolt, B::NAME, BuiltinKind::<B>::default());
     }
     add::<dedupe::Dedupe>(catalogue);
     add::<flatten::Flatten>(catalogue);

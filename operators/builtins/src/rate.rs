@@ -15,7 +15,7 @@ const FIELDS: [(&str, Type); 2] = [("n", Type::Int), ("time", Type::Time)];
 
 /// The numbers are dealt into this many splits, by their remainder. It is part of saved positions,
 /// so it is fixed for good; most small numbers of tasks divide it.
-const LANES: i64 = 120;
+const SPLITS: i64 = 120;
 
 pub struct RateKind;
 
@@ -50,13 +50,13 @@ impl Kind for RateKind {
     async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
         let (per_second, count, options) = settings(&setup.options);
         options.finish_opening()?;
-        let lanes: Vec<i64> = (setup.task.into()..LANES).step_by(setup.tasks as usize).collect();
-        let share = lanes.len() as f64 / LANES as f64;
+        let splits: Vec<i64> = (setup.task.into()..SPLITS).step_by(setup.tasks as usize).collect();
+        let share = splits.len() as f64 / SPLITS as f64;
         Ok(Operator::Spout(Box::new(Rate {
             schedule: RateLimiter::new(
                 per_second.filter(|_| share > 0.0).map(|total| total * share),
             ),
-            next: lanes.into_iter().map(Reverse).collect(),
+            next: splits.into_iter().map(Reverse).collect(),
             end: count.map_or(i64::MAX, |count| count as i64),
             fields: setup.streams[0].fields.iter().map(|field| field.holds).collect(),
         })))
@@ -72,7 +72,7 @@ struct Rate {
 }
 
 fn split_of(n: i64) -> String {
-    (n % LANES).to_string()
+    (n % SPLITS).to_string()
 }
 
 #[async_trait]
@@ -80,7 +80,7 @@ impl Spout for Rate {
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         let resume = |&Reverse(first): &Reverse<i64>| {
             let saved = saved.get(&split_of(first)).and_then(Value::as_int);
-            Reverse(saved.filter(|n| n % LANES == first).unwrap_or(first))
+            Reverse(saved.filter(|n| n % SPLITS == first).unwrap_or(first))
         };
         self.next = self.next.iter().map(resume).collect();
         Ok(())
@@ -92,7 +92,7 @@ impl Spout for Rate {
 
     fn lag(&self) -> Option<u64> {
         let left = |&Reverse(n): &Reverse<i64>| {
-            (self.end.saturating_sub(n).max(0) as u64).div_ceil(LANES as u64)
+            (self.end.saturating_sub(n).max(0) as u64).div_ceil(SPLITS as u64)
         };
         let left = self.next.iter().map(left).fold(0, u64::saturating_add);
         self.schedule.backlog().map(|due| due.min(left))
@@ -116,7 +116,7 @@ impl Spout for Rate {
                 }
             }
             out.cover_last_row(0, Anchors::None);
-            least.0 = least.0.saturating_add(LANES);
+            least.0 = least.0.saturating_add(SPLITS);
         }
         self.schedule.count_sent(out.ends.len());
         Ok(match due {

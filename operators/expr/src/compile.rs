@@ -12,15 +12,15 @@ use gale_operator::suggest;
 use gale_tuple::{Field, Type};
 use regex::Regex;
 
-use super::eval::{Comparison, Each, Frame, Node, Outcome, Precision, Search};
+use super::eval::{Activation, Comparison, Comprehension, Macro, Node, Precision, RegexFunction};
 use super::functions::{self, FUNCTIONS};
-use super::value::{Sort, Val};
-use super::{Scope, ascii, numbers};
+use super::value::{ExprType, Val};
+use super::{Environment, ascii, numbers};
 
-const LONGEST: usize = 64 << 10;
+const MAX_BYTES: usize = 64 << 10;
 
 /// The parser and the checks recurse.
-const DEEPEST: u16 = 32;
+const MAX_DEPTH: u16 = 32;
 
 /// The parser builds the whole tree of a chain such as `a + b + ..` before it refuses it, and
 /// recurses to free that. Only the part of this that is used takes memory.
@@ -46,62 +46,62 @@ const ARITHMETIC: [&str; 6] = [
     operators::NEGATE,
 ];
 
-const SEARCHES: [(&str, Search, Type); 3] = [
-    ("matches", Search::Matches, Type::Bool),
-    ("find", Search::Find, Type::String),
-    ("findAll", Search::FindAll, Type::List),
+const REGEX_FUNCTIONS: [(&str, RegexFunction, Type); 3] = [
+    ("matches", RegexFunction::Matches, Type::Bool),
+    ("find", RegexFunction::Find, Type::String),
+    ("findAll", RegexFunction::FindAll, Type::List),
 ];
 
 #[derive(Debug)]
-pub struct Mistake {
+pub struct CompileError {
     /// Bytes of the expression.
     pub at: Range<usize>,
     pub message: String,
     pub help: String,
 }
 
-type Checked = Result<(Node, Sort), Mistake>;
+type Checked = Result<(Node, ExprType), CompileError>;
 
-pub fn compile(text: &str, scope: &Scope<'_>) -> Checked {
-    if text.len() > LONGEST {
+pub fn compile(text: &str, env: &Environment<'_>) -> Checked {
+    if text.len() > MAX_BYTES {
         let (message, help) = ("the expression is over 64KiB".into(), "use a `lookup`".into());
-        return Err(Mistake { at: 0..1, message, help });
+        return Err(CompileError { at: 0..1, message, help });
     }
     std::thread::scope(|threads| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let started = thread.spawn_scoped(threads, || parse_and_check(text, scope));
+        let started = thread.spawn_scoped(threads, || parse_and_check(text, env));
         let cause = match started.map(|thread| thread.join()) {
             Ok(Ok(checked)) => return checked,
             Ok(Err(_)) => "the parser has crashed".into(),
             Err(error) => error.to_string(),
         };
-        Err(Mistake { at: 0..1, message: "cannot read the expression".into(), help: cause })
+        Err(CompileError { at: 0..1, message: "cannot read the expression".into(), help: cause })
     })
 }
 
-fn parse_and_check(text: &str, scope: &Scope<'_>) -> Checked {
-    let parsed = Parser::new().max_recursion_depth(DEEPEST).parse_with_source_info(text);
-    let (tree, places) = parsed.map_err(|all| misspelt(text, all.errors.first()))?;
-    Compiler { scope, places, locals: Vec::new(), exact: HashSet::new() }.check(&tree)
+fn parse_and_check(text: &str, env: &Environment<'_>) -> Checked {
+    let parsed = Parser::new().max_recursion_depth(MAX_DEPTH).parse_with_source_info(text);
+    let (tree, source_info) = parsed.map_err(|all| syntax_error(text, all.errors.first()))?;
+    Compiler { env, source_info, locals: Vec::new(), exact: HashSet::new() }.check(&tree)
 }
 
 /// An operator without the `_` that stand for its operands.
-pub fn shown(name: &str) -> String {
+pub fn display_name(name: &str) -> String {
     name.replace('_', "")
 }
 
-fn misspelt(text: &str, error: Option<&ParseError>) -> Mistake {
+fn syntax_error(text: &str, error: Option<&ParseError>) -> CompileError {
     let (line, column) = error.map_or((1, 1), |error| error.pos);
     let before = text.split_inclusive('\n').take(line.max(1) as usize - 1).map(str::len).sum();
     let rest = text[before..].char_indices().nth(column.max(1) as usize - 1);
     let at = rest.map_or(text.len(), |(at, _)| before + at);
-    let (rest, said) = (text[at..].trim_end(), error.map_or("", |error| &error.msg));
+    let (rest, reported) = (text[at..].trim_end(), error.map_or("", |error| &error.msg));
     let word = rest.split_whitespace().next().unwrap_or_default();
     let (message, help) = match word {
-        _ if said.to_lowercase().contains("recursion") => {
-            (format!("the expression is more than {DEEPEST} deep"), "divide it between two bolts")
+        _ if reported.to_lowercase().contains("recursion") => {
+            (format!("the expression is more than {MAX_DEPTH} deep"), "divide it between two bolts")
         }
-        _ if !said.starts_with("Syntax error") => (said.into(), "this is CEL"),
+        _ if !reported.starts_with("Syntax error") => (reported.into(), "this is CEL"),
         "" => ("the expression ends too soon".into(), "something is missing after this"),
         _ if word.starts_with(['"', '\'']) && !rest[1..].contains(&word[..1]) => {
             ("the string has no end".into(), "close its quotes")
@@ -118,28 +118,28 @@ fn misspelt(text: &str, error: Option<&ParseError>) -> Mistake {
         }
     };
     let at = if word.is_empty() { text.trim_end().len().saturating_sub(1) } else { at };
-    Mistake { at: at..at + word.len().max(1), message, help: help.into() }
+    CompileError { at: at..at + word.len().max(1), message, help: help.into() }
 }
 
 struct Compiler<'s> {
-    scope: &'s Scope<'s>,
-    places: SourceInfo,
+    env: &'s Environment<'s>,
+    source_info: SourceInfo,
     locals: Vec<String>,
     /// The ids of the literals, such as `0.19`, that are decimals because they meet one.
     exact: HashSet<u64>,
 }
 
 impl Compiler<'_> {
-    fn mistake(
+    fn error_at(
         &self,
         tree: &IdedExpr,
         message: impl Into<String>,
         help: impl Into<String>,
-    ) -> Mistake {
-        let (start, last) = self.places.offset_for(tree.id).unwrap_or_default();
+    ) -> CompileError {
+        let (start, last) = self.source_info.offset_for(tree.id).unwrap_or_default();
         let (mut start, mut end) = (start as usize, last as usize + 1);
         // The parser places a call at its bracket, and a selection at its dot.
-        let (before, after) = self.places.source.split_at_checked(start).unwrap_or_default();
+        let (before, after) = self.source_info.source.split_at_checked(start).unwrap_or_default();
         match &tree.expr {
             Expr::Call(call) if before.ends_with(&call.func_name) => {
                 (start, end) = (start - call.func_name.len(), start)
@@ -149,19 +149,19 @@ impl Compiler<'_> {
             }
             _ => {}
         }
-        Mistake { at: start..end, message: message.into(), help: help.into() }
+        CompileError { at: start..end, message: message.into(), help: help.into() }
     }
 
     fn check(&mut self, tree: &IdedExpr) -> Checked {
-        let (node, sort) = match &tree.expr {
+        let (node, expr_type) = match &tree.expr {
             Expr::Literal(literal) => return self.literal(tree, literal),
             Expr::Ident(name) => return self.name(tree, name),
             Expr::Select(select) => self.select(tree, select)?,
             Expr::Call(call) => self.call(tree, call)?,
-            Expr::Comprehension(each) => self.each(tree, each)?,
+            Expr::Comprehension(comprehension) => self.comprehension(tree, comprehension)?,
             Expr::List(list) => {
                 let items = list.elements.iter().map(|item| Ok(self.check(item)?.0));
-                (Node::List(items.collect::<Result<_, _>>()?), Sort::Of(Type::List))
+                (Node::List(items.collect::<Result<_, _>>()?), ExprType::Of(Type::List))
             }
             Expr::Map(map) => {
                 let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
@@ -170,20 +170,20 @@ impl Compiler<'_> {
                 });
                 let entries = entries
                     .map(|it| Ok([self.typed(&it.key, Type::String)?, self.check(&it.value)?.0]));
-                (Node::Map(entries.collect::<Result<_, _>>()?), Sort::Of(Type::Map))
+                (Node::Map(entries.collect::<Result<_, _>>()?), ExprType::Of(Type::Map))
             }
             Expr::Struct(_) | Expr::Unspecified => {
-                return Err(self.mistake(tree, "Gale has no messages", "write a map: `{'a': 1}`"));
+                return Err(self.error_at(tree, "Gale has no messages", "write a map: `{'a': 1}`"));
             }
         };
-        self.fold(tree, node).map(|node| (node, sort))
+        self.fold(tree, node).map(|node| (node, expr_type))
     }
 
     /// Checks the operands of one operator or function. If one is a decimal then so are the literals
     /// in the others, or `price * (1 - 0.07)` would multiply by the float 0.9299999999999999.
-    fn operands(&mut self, trees: &[&IdedExpr]) -> Result<Vec<(Node, Sort)>, Mistake> {
+    fn operands(&mut self, trees: &[&IdedExpr]) -> Result<Vec<(Node, ExprType)>, CompileError> {
         let mut checked = trees.iter().map(|it| self.check(it)).collect::<Result<Vec<_>, _>>()?;
-        if checked.iter().any(|(_, sort)| *sort == Sort::DECIMAL) {
+        if checked.iter().any(|(_, expr_type)| *expr_type == ExprType::DECIMAL) {
             for (tree, operand) in trees.iter().zip(&mut checked) {
                 if self.make_exact(tree) {
                     *operand = self.check(tree)?;
@@ -193,7 +193,7 @@ impl Compiler<'_> {
         Ok(checked)
     }
 
-    fn pair(&mut self, a: &IdedExpr, b: &IdedExpr) -> Result<[(Node, Sort); 2], Mistake> {
+    fn pair(&mut self, a: &IdedExpr, b: &IdedExpr) -> Result<[(Node, ExprType); 2], CompileError> {
         let mut both = self.operands(&[a, b])?;
         Ok([both.remove(0), both.remove(0)])
     }
@@ -212,33 +212,34 @@ impl Compiler<'_> {
     }
 
     /// A float literal as a decimal, with every digit that it was written with.
-    fn exact_literal(&self, tree: &IdedExpr, float: f64) -> Result<Val<'static>, Mistake> {
-        let (start, last) = self.places.offset_for(tree.id).unwrap_or_default();
-        let written = self.places.source.get(start as usize..=last as usize).unwrap_or_default();
+    fn exact_literal(&self, tree: &IdedExpr, float: f64) -> Result<Val<'static>, CompileError> {
+        let (start, last) = self.source_info.offset_for(tree.id).unwrap_or_default();
+        let written =
+            self.source_info.source.get(start as usize..=last as usize).unwrap_or_default();
         let sign = if float < 0.0 { "-" } else { "" };
         let written = format!("{sign}{}", written.trim_start_matches('-'));
         numbers::parse(&written).map_err(|_| {
             let message = format!("`{written:.80}` has more digits than a decimal can hold");
-            self.mistake(tree, message, "convert the decimal with `double()`")
+            self.error_at(tree, message, "convert the decimal with `double()`")
         })
     }
 
     /// Works out now what depends on no tuple, so that `duration('1x')` is a mistake too.
-    fn fold(&self, tree: &IdedExpr, node: Node) -> Result<Node, Mistake> {
+    fn fold(&self, tree: &IdedExpr, node: Node) -> Result<Node, CompileError> {
         let (Node::Call(_, parts, _) | Node::List(parts)) = &node else { return Ok(node) };
         if !parts.iter().all(|part| matches!(part, Node::Constant(_))) {
             return Ok(node);
         }
-        let value = node.value(&mut Frame::of(&[])).map(|value| Node::Constant(value.owned()));
-        value.map_err(|error| self.mistake(tree, error, "this fails for every tuple"))
+        let value = node.value(&mut Activation::of(&[])).map(|value| Node::Constant(value.owned()));
+        value.map_err(|error| self.error_at(tree, error, "this fails for every tuple"))
     }
 
-    fn typed(&mut self, tree: &IdedExpr, wanted: Type) -> Result<Node, Mistake> {
+    fn typed(&mut self, tree: &IdedExpr, wanted: Type) -> Result<Node, CompileError> {
         match self.check(tree)? {
-            (node, sort) if sort.may_be(wanted) => Ok(node),
-            (_, sort) => {
-                let message = format!("this is of the type {}", sort.name());
-                Err(self.mistake(tree, message, format!("expected the type {wanted}")))
+            (node, expr_type) if expr_type.may_be(wanted) => Ok(node),
+            (_, expr_type) => {
+                let message = format!("this is of the type {}", expr_type.name());
+                Err(self.error_at(tree, message, format!("expected the type {wanted}")))
             }
         }
     }
@@ -255,29 +256,29 @@ impl Compiler<'_> {
             LiteralValue::String(text) => Val::text(text.inner()),
             LiteralValue::Bytes(bytes) => Val::Bytes(bytes.inner().to_vec().into()),
             LiteralValue::UInt(_) => {
-                return Err(self.mistake(tree, "Gale has no unsigned ints", "remove the `u`"));
+                return Err(self.error_at(tree, "Gale has no unsigned ints", "remove the `u`"));
             }
         };
-        let sort = value.sort();
-        Ok((Node::Constant(value), sort))
+        let expr_type = value.expr_type();
+        Ok((Node::Constant(value), expr_type))
     }
 
     fn name(&self, tree: &IdedExpr, name: &str) -> Checked {
-        let Scope { fields, records } = self.scope;
+        let Environment { fields, variables } = self.env;
         if let Some(depth) = self.locals.iter().rposition(|local| local == name) {
-            return Ok((Node::Local(depth), Sort::ANY));
+            return Ok((Node::Local(depth), ExprType::ANY));
         }
-        if let Some(index) = records.iter().position(|record| record.name == name) {
-            let (fields, is_list) = (records[index].fields.clone(), records[index].is_list);
+        if let Some(index) = variables.iter().position(|variable| variable.name == name) {
+            let (fields, is_list) = (variables[index].fields.clone(), variables[index].is_list);
             let holds = if is_list { Type::List } else { Type::Map };
-            return Ok((Node::Record { index, fields, is_list }, Sort::Of(holds)));
+            return Ok((Node::RowVariable { index, fields, is_list }, ExprType::Of(holds)));
         }
         if name == WHOLE_TUPLE && fields.iter().all(|field| field.name != name) {
-            return Ok((Node::Tuple((*fields).into()), Sort::Of(Type::Map)));
+            return Ok((Node::Tuple((*fields).into()), ExprType::Of(Type::Map)));
         }
-        let others: Vec<&str> = records.iter().map(|record| &*record.name).collect();
+        let others: Vec<&str> = variables.iter().map(|variable| &*variable.name).collect();
         let (index, holds) = self.field(tree, name, fields, &others)?;
-        Ok((Node::Field(index, holds), Sort::Of(holds)))
+        Ok((Node::Field(index, holds), ExprType::Of(holds)))
     }
 
     fn field(
@@ -286,43 +287,43 @@ impl Compiler<'_> {
         name: &str,
         fields: &[Field],
         others: &[&str],
-    ) -> Result<(usize, Type), Mistake> {
+    ) -> Result<(usize, Type), CompileError> {
         let index = fields.iter().position(|field| field.name == name).ok_or_else(|| {
             let names = fields.iter().map(|field| &*field.name).chain(others.iter().copied());
             let help = suggest(name, &Vec::from_iter(names));
-            self.mistake(tree, format!("there is no field `{name}`"), help)
+            self.error_at(tree, format!("there is no field `{name}`"), help)
         })?;
         Ok((index, fields[index].holds))
     }
 
     fn select(&mut self, tree: &IdedExpr, select: &SelectExpr) -> Checked {
         let map = self.check(&select.operand)?;
-        if map.1 == Sort::Of(Type::List) {
+        if map.1 == ExprType::Of(Type::List) {
             let help =
                 format!("take an item, as in `[0].{0}`, or all: `.map(it, it.{0})`", select.field);
-            return Err(self.mistake(tree, "a list has no fields", help));
+            return Err(self.error_at(tree, "a list has no fields", help));
         }
         if !map.1.may_be(Type::Map) {
             let message = format!("a value of the type {} has no fields", map.1.name());
-            return Err(self.mistake(tree, message, "only a map has"));
+            return Err(self.error_at(tree, message, "only a map has"));
         }
         if select.test {
-            return Ok((Node::Has(map.0.into(), select.field.clone()), Sort::BOOL));
+            return Ok((Node::Has(map.0.into(), select.field.clone()), ExprType::BOOL));
         }
-        let key = (Node::Constant(Val::text(&select.field)), Sort::Of(Type::String));
+        let key = (Node::Constant(Val::text(&select.field)), ExprType::Of(Type::String));
         self.function(tree, operators::INDEX, vec![map, key])
     }
 
     fn call(&mut self, tree: &IdedExpr, call: &CallExpr) -> Checked {
         let (mut name, mut target) = (call.func_name.clone(), call.target.as_deref());
         if target.is_some_and(|it| matches!(&it.expr, Expr::Ident(space) if space == "math"))
-            && self.scope.fields.iter().all(|field| field.name != "math")
+            && self.env.fields.iter().all(|field| field.name != "math")
         {
             (name, target) = (format!("math.{name}"), None);
         }
         let trees: Vec<&IdedExpr> = target.into_iter().chain(&call.args).collect();
         let comparison = COMPARISONS.iter().find(|(known, _)| *known == name);
-        let search = SEARCHES.iter().find(|(known, ..)| *known == name);
+        let search = REGEX_FUNCTIONS.iter().find(|(known, ..)| *known == name);
         let node = match (&*name, &trees[..], comparison, search) {
             (operators::LOGICAL_AND, [a, b], ..) => {
                 Node::And([self.typed(a, Type::Bool)?, self.typed(b, Type::Bool)?].into())
@@ -333,17 +334,19 @@ impl Compiler<'_> {
             (operators::LOGICAL_NOT, [a], ..) => Node::Not(self.typed(a, Type::Bool)?.into()),
             (operators::CONDITIONAL, [test, a, b], ..) => {
                 let (test, [a, b]) = (self.typed(test, Type::Bool)?, self.pair(a, b)?);
-                let sort = a.1.shared(b.1).unwrap_or(Sort::ANY);
-                return Ok((Node::Choose([test, a.0, b.0].into()), sort));
+                let expr_type = a.1.common_type(b.1).unwrap_or(ExprType::ANY);
+                return Ok((Node::Conditional([test, a.0, b.0].into()), expr_type));
             }
             (operators::IN, [item, all], ..) => {
-                let [item, (all, sort)] = self.pair(item, all)?;
-                if !sort.may_be(Type::List) && !sort.may_be(Type::Map) {
+                let [item, (all, expr_type)] = self.pair(item, all)?;
+                if !expr_type.may_be(Type::List) && !expr_type.may_be(Type::Map) {
                     let help = "for a part of a string, write `text.contains(part)`";
-                    return Err(self.mistake(tree, "`in` needs a list or a map", help));
+                    return Err(self.error_at(tree, "`in` needs a list or a map", help));
                 }
                 if let Node::Constant(Val::List(items)) = &all {
-                    items.iter().try_for_each(|it| self.comparable(tree, item.1, it.sort()))?;
+                    items
+                        .iter()
+                        .try_for_each(|it| self.comparable(tree, item.1, it.expr_type()))?;
                 }
                 Node::In([item.0, all].into())
             }
@@ -352,9 +355,12 @@ impl Compiler<'_> {
                 self.comparable(tree, a.1, b.1)?;
                 Node::Compare(*comparison, [a.0, b.0].into())
             }
-            (_, [text, pattern], _, Some((_, search, gives))) => {
+            (_, [text, pattern], _, Some((_, search, result_type))) => {
                 let text = self.typed(text, Type::String)?.into();
-                return Ok((Node::Search(*search, text, self.regex(pattern)?), Sort::Of(*gives)));
+                return Ok((
+                    Node::RegexFunction(*search, text, self.regex(pattern)?),
+                    ExprType::Of(*result_type),
+                ));
             }
             _ => {
                 if let ("decimal", [number]) = (&*name, &trees[..]) {
@@ -365,65 +371,68 @@ impl Compiler<'_> {
                     (&*name, &arguments[..])
                     && let Err(help) = numbers::rounding(way)
                 {
-                    return Err(self.mistake(trees[2], "this is no way to round", help));
+                    return Err(self.error_at(trees[2], "this is no way to round", help));
                 }
                 return self.function(tree, &name, arguments);
             }
         };
-        Ok((node, Sort::BOOL))
+        Ok((node, ExprType::BOOL))
     }
 
-    fn comparable(&self, tree: &IdedExpr, a: Sort, b: Sort) -> Result<(), Mistake> {
-        a.shared(b).map(drop).ok_or_else(|| {
+    fn comparable(&self, tree: &IdedExpr, a: ExprType, b: ExprType) -> Result<(), CompileError> {
+        a.common_type(b).map(drop).ok_or_else(|| {
             let message = format!("cannot compare {} and {}", a.name(), b.name());
-            self.mistake(tree, message, CONVERT)
+            self.error_at(tree, message, CONVERT)
         })
     }
 
-    fn regex(&mut self, tree: &IdedExpr) -> Result<Regex, Mistake> {
+    fn regex(&mut self, tree: &IdedExpr) -> Result<Regex, CompileError> {
         let Node::Constant(Val::Str(pattern)) = self.check(tree)?.0 else {
-            return Err(self.mistake(tree, "a pattern must be written out", "write it in quotes"));
+            return Err(self.error_at(tree, "a pattern must be written out", "write it in quotes"));
         };
         let ascii = ascii::rewrite(&pattern).map_err(|error| error.to_string());
         ascii.and_then(|it| Regex::new(&it).map_err(|error| error.to_string())).map_err(|cause| {
             let cause = cause.rsplit("error: ").next().unwrap_or_default();
-            self.mistake(tree, "this is no regular expression", cause)
+            self.error_at(tree, "this is no regular expression", cause)
         })
     }
 
-    fn function(&self, tree: &IdedExpr, name: &str, arguments: Vec<(Node, Sort)>) -> Checked {
+    fn function(&self, tree: &IdedExpr, name: &str, arguments: Vec<(Node, ExprType)>) -> Checked {
         if let (operators::INDEX, [(whole, _), (Node::Constant(Val::Str(key)), _)]) =
             (name, &arguments[..])
-            && let Node::Tuple(fields) | Node::Record { fields, is_list: false, .. } = whole
+            && let Node::Tuple(fields) | Node::RowVariable { fields, is_list: false, .. } = whole
         {
             let (field, holds) = self.field(tree, key, fields, &[])?;
             let node = match whole {
-                Node::Record { index, .. } => Node::Member(*index, field, holds),
+                Node::RowVariable { index, .. } => Node::Member(*index, field, holds),
                 _ => Node::Field(field, holds),
             };
-            return Ok((node, Sort::Of(holds)));
+            return Ok((node, ExprType::Of(holds)));
         }
         let function = functions::named(name).ok_or_else(|| {
             let names = FUNCTIONS.iter().map(|it| it.name).filter(|it| !it.contains('_'));
-            let names: Vec<&str> = names.chain(SEARCHES.map(|(name, ..)| name)).collect();
+            let names: Vec<&str> = names.chain(REGEX_FUNCTIONS.map(|(name, ..)| name)).collect();
             let message = format!("there is no function `{name}` with these arguments");
-            self.mistake(tree, message, suggest(name, &names))
+            self.error_at(tree, message, suggest(name, &names))
         })?;
-        let (mut nodes, sorts): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
-        let gives = function.gives(&sorts).ok_or_else(|| {
-            let found = sorts.iter().map(|sort| sort.name()).collect::<Vec<_>>().join(", ");
+        let (mut nodes, types): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
+        let result_type = function.result_type(&types).ok_or_else(|| {
+            let found =
+                types.iter().map(|expr_type| expr_type.name()).collect::<Vec<_>>().join(", ");
             let help = match name.contains('_') {
                 true => CONVERT.into(),
                 false => format!("it takes {}", function.takes()),
             };
-            self.mistake(tree, format!("`{}` cannot take ({found})", shown(name)), help)
+            self.error_at(tree, format!("`{}` cannot take ({found})", display_name(name)), help)
         })?;
-        if gives != Sort::DECIMAL && !sorts.contains(&Sort::DECIMAL) {
-            return Ok((Node::Call(function, nodes, Precision::OrFloat), gives));
+        if result_type != ExprType::DECIMAL && !types.contains(&ExprType::DECIMAL) {
+            return Ok((Node::Call(function, nodes, Precision::OrFloat), result_type));
         }
         // In `(is_paid ? price : 1) / 2` the first operand must divide as a decimal even when it is 1.
         if let Some(to_decimal) = functions::named("decimal").filter(|it| it.name != name) {
-            for (node, _) in nodes.iter_mut().zip(&sorts).filter(|(_, it)| **it == Sort::DECIMAL) {
+            for (node, _) in
+                nodes.iter_mut().zip(&types).filter(|(_, it)| **it == ExprType::DECIMAL)
+            {
                 if !matches!(
                     node,
                     Node::Field(..) | Node::Member(..) | Node::Constant(Val::Decimal(_))
@@ -433,40 +442,47 @@ impl Compiler<'_> {
                 }
             }
         }
-        Ok((Node::Call(function, nodes, Precision::Exact), gives))
+        Ok((Node::Call(function, nodes, Precision::Exact), result_type))
     }
 
     /// The parser has made a fold of the macro. As such, `map` would copy its list for each item.
-    fn each(&mut self, tree: &IdedExpr, each: &ComprehensionExpr) -> Checked {
-        let (range, sort) = self.check(&each.iter_range)?;
-        if !sort.may_be(Type::List) && !sort.may_be(Type::Map) {
-            let message = format!("cannot go through a value of the type {}", sort.name());
-            return Err(self.mistake(&each.iter_range, message, "expected a list or a map"));
+    fn comprehension(&mut self, tree: &IdedExpr, comprehension: &ComprehensionExpr) -> Checked {
+        let (range, expr_type) = self.check(&comprehension.iter_range)?;
+        if !expr_type.may_be(Type::List) && !expr_type.may_be(Type::Map) {
+            let message = format!("cannot go through a value of the type {}", expr_type.name());
+            return Err(self.error_at(
+                &comprehension.iter_range,
+                message,
+                "expected a list or a map",
+            ));
         }
-        self.locals.push(each.iter_var.clone());
+        self.locals.push(comprehension.iter_var.clone());
         let always = || Node::Constant(Val::Bool(true));
-        let (test, outcome) = match as_call(&each.loop_step) {
-            (operators::LOGICAL_OR, [_, test]) => (self.typed(test, Type::Bool)?, Outcome::Exists),
-            (operators::LOGICAL_AND, [_, test]) => (self.typed(test, Type::Bool)?, Outcome::All),
+        let (test, kind) = match as_call(&comprehension.loop_step) {
+            (operators::LOGICAL_OR, [_, test]) => (self.typed(test, Type::Bool)?, Macro::Exists),
+            (operators::LOGICAL_AND, [_, test]) => (self.typed(test, Type::Bool)?, Macro::All),
             (operators::CONDITIONAL, [test, step, _]) => {
                 (self.typed(test, Type::Bool)?, self.appended(step)?)
             }
-            (operators::ADD, _) => (always(), self.appended(&each.loop_step)?),
-            _ => return Err(self.mistake(tree, "Gale lacks this macro", "use `map` or `filter`")),
+            (operators::ADD, _) => (always(), self.appended(&comprehension.loop_step)?),
+            _ => return Err(self.error_at(tree, "Gale lacks this macro", "use `map` or `filter`")),
         };
         self.locals.pop();
-        let gives = if matches!(outcome, Outcome::List(_)) { Type::List } else { Type::Bool };
-        Ok((Node::Each(Each { range, test, outcome }.into()), Sort::Of(gives)))
+        let result_type = if matches!(kind, Macro::List(_)) { Type::List } else { Type::Bool };
+        Ok((
+            Node::Comprehension(Comprehension { range, test, kind }.into()),
+            ExprType::Of(result_type),
+        ))
     }
 
     /// For `result + [item]`, or the `result + 1` that counts.
-    fn appended(&mut self, step: &IdedExpr) -> Result<Outcome, Mistake> {
+    fn appended(&mut self, step: &IdedExpr) -> Result<Macro, CompileError> {
         if let (_, [_, IdedExpr { expr: Expr::List(list), .. }]) = as_call(step)
             && let [item] = &list.elements[..]
         {
-            return Ok(Outcome::List(self.check(item)?.0));
+            return Ok(Macro::List(self.check(item)?.0));
         }
-        Ok(Outcome::ExistsOne)
+        Ok(Macro::ExistsOne)
     }
 }
 

@@ -7,12 +7,12 @@ use gale_tuple::{DecodeError, Field, Row, Token, Type};
 use regex::Regex;
 use smallvec::SmallVec;
 
-use super::functions::{Function, Wrong};
+use super::functions::{CallError, Function};
 use super::value::Val;
 
 /// About how many bytes one expression may make for one tuple. Each turn of a loop counts as a few.
 const FUEL: usize = 256 << 20;
-const TURN: usize = 32;
+const ITERATION_COST: usize = 32;
 
 #[derive(Debug)]
 pub enum Node {
@@ -20,9 +20,9 @@ pub enum Node {
     Field(usize, Type),
     /// The tuple as a map.
     Tuple(Arc<[Field]>),
-    /// A field of a [record](super::Record) that has one row.
+    /// A field of a [record](super::RowVariable) that has one row.
     Member(usize, usize, Type),
-    Record {
+    RowVariable {
         index: usize,
         fields: Arc<[Field]>,
         is_list: bool,
@@ -32,15 +32,15 @@ pub enum Node {
     And(Box<[Node; 2]>),
     Or(Box<[Node; 2]>),
     Not(Box<Node>),
-    Choose(Box<[Node; 3]>),
+    Conditional(Box<[Node; 3]>),
     Compare(Comparison, Box<[Node; 2]>),
     In(Box<[Node; 2]>),
     Has(Box<Node>, String),
     Call(&'static Function, Vec<Node>, Precision),
-    Search(Search, Box<Node>, Regex),
+    RegexFunction(RegexFunction, Box<Node>, Regex),
     List(Vec<Node>),
     Map(Vec<[Node; 2]>),
-    Each(Box<Each>),
+    Comprehension(Box<Comprehension>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub enum Precision {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Search {
+pub enum RegexFunction {
     Matches,
     Find,
     FindAll,
@@ -72,14 +72,14 @@ pub enum Search {
 
 /// A macro over the items of a list, or the keys of a map.
 #[derive(Debug)]
-pub struct Each {
+pub struct Comprehension {
     pub range: Node,
     pub test: Node,
-    pub outcome: Outcome,
+    pub kind: Macro,
 }
 
 #[derive(Debug)]
-pub enum Outcome {
+pub enum Macro {
     Exists,
     All,
     ExistsOne,
@@ -89,14 +89,14 @@ pub enum Outcome {
 pub type Rows<'a> = SmallVec<[&'a [u8]; 2]>;
 
 /// What the names in an expression stand for, this time.
-pub struct Frame<'a, 'f> {
+pub struct Activation<'a, 'f> {
     pub row: &'a [u8],
-    records: &'f dyn Fn(usize) -> Rows<'a>,
+    variables: &'f dyn Fn(usize) -> Rows<'a>,
     locals: Vec<Val<'a>>,
     fuel: usize,
 }
 
-impl<'a, 'f> Frame<'a, 'f> {
+impl<'a, 'f> Activation<'a, 'f> {
     #[inline]
     pub fn of(row: &'a [u8]) -> Self {
         Self::with(row, &|_| Rows::new())
@@ -104,8 +104,8 @@ impl<'a, 'f> Frame<'a, 'f> {
 
     /// `records` gives the rows of each record of the scope, by its index.
     #[inline]
-    pub fn with(row: &'a [u8], records: &'f dyn Fn(usize) -> Rows<'a>) -> Self {
-        Self { row, records, locals: Vec::new(), fuel: FUEL }
+    pub fn with(row: &'a [u8], variables: &'f dyn Fn(usize) -> Rows<'a>) -> Self {
+        Self { row, variables, locals: Vec::new(), fuel: FUEL }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), String> {
@@ -139,148 +139,152 @@ impl Comparison {
 impl Node {
     /// Runs a condition. `None` is null.
     #[inline]
-    pub fn test<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Option<bool>, String> {
+    pub fn test<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<Option<bool>, String> {
         // The commonest condition needs no value made.
         if let Self::Compare(comparison, sides) = self
             && let [Self::Field(index, holds), Self::Constant(constant)] = &**sides
-            && let Some(order) = order_in_place(frame.row, *index, *holds, constant)
+            && let Some(order) = order_in_place(activation.row, *index, *holds, constant)
         {
             return Ok(Some(comparison.holds(order)));
         }
-        self.test_any(frame)
+        self.test_any(activation)
     }
 
-    fn test_any<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Option<bool>, String> {
+    fn test_any<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<Option<bool>, String> {
         match self {
-            Self::And(sides) => settle(false, sides.iter().map(|side| side.test(frame))),
-            Self::Or(sides) => settle(true, sides.iter().map(|side| side.test(frame))),
-            Self::Not(inner) => Ok(inner.test(frame)?.map(|is| !is)),
-            Self::Compare(comparison, sides) => {
-                comparison.of(&sides[0].value(frame)?, &sides[1].value(frame)?)
+            Self::And(sides) => {
+                short_circuit(false, sides.iter().map(|side| side.test(activation)))
             }
-            _ => match self.value(frame)? {
+            Self::Or(sides) => short_circuit(true, sides.iter().map(|side| side.test(activation))),
+            Self::Not(inner) => Ok(inner.test(activation)?.map(|is| !is)),
+            Self::Compare(comparison, sides) => {
+                comparison.of(&sides[0].value(activation)?, &sides[1].value(activation)?)
+            }
+            _ => match self.value(activation)? {
                 Val::Bool(is) => Ok(Some(is)),
                 Val::Null => Ok(None),
-                other => Err(format!("a {} is no condition", other.sort().name())),
+                other => Err(format!("a {} is no condition", other.expr_type().name())),
             },
         }
     }
 
-    pub fn value<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
+    pub fn value<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<Val<'a>, String> {
         let made = match self {
             Self::Constant(constant) => return Ok(constant.borrowed()),
-            Self::Field(index, holds) => field(frame.row, *index, *holds)?,
-            Self::Tuple(fields) => Val::of_row(frame.row, fields).map_err(damaged)?,
-            Self::Member(record, index, holds) => match (frame.records)(*record).last() {
-                Some(row) => field(row, *index, *holds)?,
-                None => Val::Null,
-            },
-            Self::Record { index, fields, is_list } => {
+            Self::Field(index, holds) => field(activation.row, *index, *holds)?,
+            Self::Tuple(fields) => Val::of_row(activation.row, fields).map_err(damaged)?,
+            Self::Member(variable, index, holds) => {
+                match (activation.variables)(*variable).last() {
+                    Some(row) => field(row, *index, *holds)?,
+                    None => Val::Null,
+                }
+            }
+            Self::RowVariable { index, fields, is_list } => {
                 let mut maps =
-                    (frame.records)(*index).into_iter().map(|it| Val::of_row(it, fields));
+                    (activation.variables)(*index).into_iter().map(|it| Val::of_row(it, fields));
                 match is_list {
                     true => maps.collect::<Result<_, _>>().map(Val::List),
                     false => maps.next_back().unwrap_or(Ok(Val::Null)),
                 }
                 .map_err(damaged)?
             }
-            Self::Local(depth) => match &frame.locals[*depth] {
+            Self::Local(depth) => match &activation.locals[*depth] {
                 shared @ (Val::List(_) | Val::Map(_)) => return Ok(shared.clone()),
                 other => other.clone(),
             },
             Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Compare(..) => {
-                self.test(frame)?.map_or(Val::Null, Val::Bool)
+                self.test(activation)?.map_or(Val::Null, Val::Bool)
             }
-            Self::Choose(parts) => {
-                let side = if parts[0].test(frame)? == Some(true) { 1 } else { 2 };
-                return parts[side].value(frame);
+            Self::Conditional(parts) => {
+                let side = if parts[0].test(activation)? == Some(true) { 1 } else { 2 };
+                return parts[side].value(activation);
             }
-            Self::In(sides) => match (sides[0].value(frame)?, sides[1].value(frame)?) {
+            Self::In(sides) => match (sides[0].value(activation)?, sides[1].value(activation)?) {
                 (_, Val::Null) => Val::Null,
                 (item, Val::List(items)) => Val::Bool(items.iter().any(|it| it.equals(&item))),
                 (Val::Str(key), map @ Val::Map(_)) => Val::Bool(map.entry(&key).is_some()),
                 (_, Val::Map(_)) => Val::Bool(false),
                 (_, other) => return Err(cannot("look in", &[&other])),
             },
-            Self::Has(inner, key) => match inner.value(frame)? {
+            Self::Has(inner, key) => match inner.value(activation)? {
                 map @ (Val::Map(_) | Val::Null) => Val::Bool(map.entry(key).is_some()),
                 other => return Err(cannot("look in", &[&other])),
             },
             Self::Call(function, arguments, precision) => {
-                call(function, arguments, *precision, frame)?
+                call(function, arguments, *precision, activation)?
             }
-            Self::Search(search, inner, regex) => match (inner.value(frame)?, search) {
+            Self::RegexFunction(search, inner, regex) => match (inner.value(activation)?, search) {
                 (Val::Null, _) => Val::Null,
-                (Val::Str(text), Search::Matches) => Val::Bool(regex.is_match(&text)),
-                (Val::Str(text), Search::Find) => {
+                (Val::Str(text), RegexFunction::Matches) => Val::Bool(regex.is_match(&text)),
+                (Val::Str(text), RegexFunction::Find) => {
                     Val::text(regex.find(&text).map_or("", |found| found.as_str()))
                 }
-                (Val::Str(text), Search::FindAll) => {
+                (Val::Str(text), RegexFunction::FindAll) => {
                     Val::List(regex.find_iter(&text).map(|it| Val::text(it.as_str())).collect())
                 }
                 (other, _) => return Err(cannot("search", &[&other])),
             },
-            Self::List(items) => {
-                Val::List(items.iter().map(|item| item.value(frame)).collect::<Result<_, _>>()?)
-            }
-            Self::Map(entries) => map(entries, frame)?,
-            Self::Each(each) => each.run(frame)?,
+            Self::List(items) => Val::List(
+                items.iter().map(|item| item.value(activation)).collect::<Result<_, _>>()?,
+            ),
+            Self::Map(entries) => map(entries, activation)?,
+            Self::Comprehension(comprehension) => comprehension.run(activation)?,
         };
-        frame.spend(made.weight())?;
+        activation.spend(made.weight())?;
         Ok(made)
     }
 }
 
-impl Each {
-    fn run<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
-        let items = match self.range.value(frame)? {
+impl Comprehension {
+    fn run<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<Val<'a>, String> {
+        let items = match self.range.value(activation)? {
             Val::Null => return Ok(Val::Null),
             Val::List(items) => items,
             Val::Map(entries) => entries.iter().map(|(key, _)| Val::Str(key.clone())).collect(),
             other => return Err(cannot("go through", &[&other])),
         };
-        frame.spend(items.len() * TURN)?;
-        let (depth, mut kept) = (frame.locals.len(), Vec::new());
-        let mut turns = items.iter().map(|item| {
-            frame.locals.truncate(depth);
-            frame.locals.push(item.clone());
-            let fits = self.test.test(frame)?;
-            if let (Some(true), Outcome::List(value)) = (fits, &self.outcome) {
-                kept.push(value.value(frame)?);
+        activation.spend(items.len() * ITERATION_COST)?;
+        let (depth, mut kept) = (activation.locals.len(), Vec::new());
+        let mut iterations = items.iter().map(|item| {
+            activation.locals.truncate(depth);
+            activation.locals.push(item.clone());
+            let fits = self.test.test(activation)?;
+            if let (Some(true), Macro::List(value)) = (fits, &self.kind) {
+                kept.push(value.value(activation)?);
             }
             Ok(fits)
         });
-        let truth = |settled: Option<bool>| settled.map_or(Val::Null, Val::Bool);
-        let result = match self.outcome {
-            Outcome::Exists => settle(true, turns).map(truth),
-            Outcome::All => settle(false, turns).map(truth),
-            Outcome::ExistsOne => turns
+        let truth = |combined: Option<bool>| combined.map_or(Val::Null, Val::Bool);
+        let result = match self.kind {
+            Macro::Exists => short_circuit(true, iterations).map(truth),
+            Macro::All => short_circuit(false, iterations).map(truth),
+            Macro::ExistsOne => iterations
                 .try_fold(0, |count, fits| Ok(count + usize::from(fits? == Some(true))))
                 .map(|count| Val::Bool(count == 1)),
-            Outcome::List(_) => {
-                turns.try_for_each(|fits| fits.map(drop)).map(|()| Val::List(kept.into()))
+            Macro::List(_) => {
+                iterations.try_for_each(|fits| fits.map(drop)).map(|()| Val::List(kept.into()))
             }
         };
-        frame.locals.truncate(depth);
+        activation.locals.truncate(depth);
         result
     }
 }
 
 /// `decisive` if any is, whatever the others are; or else the first error, or null if one is.
 #[inline]
-fn settle(
+fn short_circuit(
     decisive: bool,
     results: impl Iterator<Item = Result<Option<bool>, String>>,
 ) -> Result<Option<bool>, String> {
-    let mut settled = Ok(Some(!decisive));
+    let mut combined = Ok(Some(!decisive));
     for result in results {
         match result {
             Ok(Some(is)) if is == decisive => return result,
-            Ok(None) | Err(_) if settled.is_ok() => settled = result,
+            Ok(None) | Err(_) if combined.is_ok() => combined = result,
             _ => {}
         }
     }
-    settled
+    combined
 }
 
 /// `None` if it takes more than a look at the row.
@@ -314,38 +318,41 @@ fn call<'a>(
     function: &Function,
     arguments: &'a [Node],
     precision: Precision,
-    frame: &mut Frame<'a, '_>,
+    activation: &mut Activation<'a, '_>,
 ) -> Result<Val<'a>, String> {
-    let values = arguments.iter().map(|argument| argument.value(frame));
+    let values = arguments.iter().map(|argument| argument.value(activation));
     let values = values.collect::<Result<SmallVec<[_; 3]>, _>>()?;
     if values.iter().any(|value| matches!(value, Val::Null)) {
         return Ok(Val::Null);
     }
     let mut result = (function.call)(&values);
-    if matches!(result, Err(Wrong::Decimal(_))) && precision == Precision::OrFloat {
+    if matches!(result, Err(CallError::Decimal(_))) && precision == Precision::OrFloat {
         match (function.call)(&Vec::from_iter(values.iter().map(Val::with_floats))) {
-            Err(Wrong::Types) => {}
+            Err(CallError::Types) => {}
             in_floats => result = in_floats,
         }
     }
-    result.map_err(|wrong| match wrong {
-        Wrong::Decimal(error) => error.to_string(),
-        Wrong::Value(message) => message,
-        Wrong::Types => {
-            let action = format!("apply `{}` to", super::compile::shown(function.name));
+    result.map_err(|error| match error {
+        CallError::Decimal(error) => error.to_string(),
+        CallError::Value(message) => message,
+        CallError::Types => {
+            let action = format!("apply `{}` to", super::compile::display_name(function.name));
             cannot(&action, &Vec::from_iter(&values))
         }
     })
 }
 
-fn map<'a>(entries: &'a [[Node; 2]], frame: &mut Frame<'a, '_>) -> Result<Val<'a>, String> {
+fn map<'a>(
+    entries: &'a [[Node; 2]],
+    activation: &mut Activation<'a, '_>,
+) -> Result<Val<'a>, String> {
     let mut made = Vec::with_capacity(entries.len());
     for [key, value] in entries {
-        match key.value(frame)? {
+        match key.value(activation)? {
             Val::Str(key) if made.iter().any(|(earlier, _)| *earlier == key) => {
                 return Err(format!("the map has the key `{key:.80}` twice"));
             }
-            Val::Str(key) => made.push((key, value.value(frame)?)),
+            Val::Str(key) => made.push((key, value.value(activation)?)),
             other => return Err(cannot("make a key of", &[&other])),
         }
     }
@@ -353,8 +360,8 @@ fn map<'a>(entries: &'a [[Node; 2]], frame: &mut Frame<'a, '_>) -> Result<Val<'a
 }
 
 fn cannot(action: &str, values: &[&Val<'_>]) -> String {
-    let sorts: Vec<&str> = values.iter().map(|value| value.sort().name()).collect();
-    format!("cannot {action} {}", sorts.join(" and "))
+    let types: Vec<&str> = values.iter().map(|value| value.expr_type().name()).collect();
+    format!("cannot {action} {}", types.join(" and "))
 }
 
 fn damaged(error: DecodeError) -> String {

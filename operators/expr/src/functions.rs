@@ -13,17 +13,17 @@ use jiff::tz::TimeZone;
 
 use super::numbers::{self, combine, fixed};
 use super::value::Val::{Bool, Bytes, Decimal, Duration, Float, Int, List, Map, Null, Str, Time};
-use super::value::{Sort, Val};
+use super::value::{ExprType, Val};
 
 #[derive(Debug)]
 pub struct Function {
     pub name: &'static str,
     /// Such as `string,int>string`, with spaces between them. The target of a method comes first.
     signatures: &'static str,
-    pub call: for<'a> fn(&[Val<'a>]) -> Result<Val<'a>, Wrong>,
+    pub call: for<'a> fn(&[Val<'a>]) -> Result<Val<'a>, CallError>,
 }
 
-pub enum Wrong {
+pub enum CallError {
     Types,
     Value(String),
     Decimal(DecimalError),
@@ -31,24 +31,24 @@ pub enum Wrong {
 
 impl Function {
     /// `None` if it takes no such arguments.
-    pub fn gives(&self, arguments: &[Sort]) -> Option<Sort> {
-        let mut results = self.forms().filter_map(|(takes, gives)| {
+    pub fn result_type(&self, arguments: &[ExprType]) -> Option<ExprType> {
+        let mut results = self.forms().filter_map(|(takes, result_type)| {
             let takes: Vec<&str> = takes.split(',').collect();
-            let fits = |(found, wanted): (&Sort, &&str)| match *wanted {
+            let fits = |(found, wanted): (&ExprType, &&str)| match *wanted {
                 "number" => found.is_unknown() || found.is_number(),
                 // An untyped field changes no result's type by possibly being a decimal.
-                "decimal" => *found == Sort::DECIMAL,
+                "decimal" => *found == ExprType::DECIMAL,
                 _ => found.is_unknown() || *wanted == "any" || *wanted == found.name(),
             };
             let is_it = takes.len() == arguments.len() && arguments.iter().zip(&takes).all(fits);
-            is_it.then(|| Type::from_name(gives).map_or(Sort::Duration, Sort::Of))
+            is_it.then(|| Type::from_name(result_type).map_or(ExprType::Duration, ExprType::Of))
         });
         let first = results.next()?;
         // With all types known, the first that fits is the one that runs.
         let is_sure = !arguments.iter().any(|it| it.is_unknown())
-            || (first == Sort::DECIMAL && arguments.contains(&first))
+            || (first == ExprType::DECIMAL && arguments.contains(&first))
             || results.all(|it| it == first);
-        Some(if is_sure { first } else { Sort::ANY })
+        Some(if is_sure { first } else { ExprType::ANY })
     }
 
     /// What it takes, in words.
@@ -69,7 +69,7 @@ macro_rules! functions {
             signatures: $signatures,
             call: |arguments| match arguments {
                 $($arguments => Ok($result),)+
-                _ => Err(Wrong::Types),
+                _ => Err(CallError::Types),
             },
         }),+]
     };
@@ -79,46 +79,46 @@ pub const FUNCTIONS: &[Function] = functions! {
     "_+_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float \
            string,string>string bytes,bytes>bytes list,list>list \
            time,duration>time duration,time>time duration,duration>duration" {
-        [Int(a), Int(b)] => Int(fitting(a.checked_add(*b))?),
+        [Int(a), Int(b)] => Int(no_overflow(a.checked_add(*b))?),
         [Str(a), Str(b)] => Val::text([&**a, b].concat()),
         [Bytes(a), Bytes(b)] => Bytes([&**a, b].concat().into()),
         [List(a), List(b)] => List(a.iter().chain(b.iter()).cloned().collect()),
-        [Time(a), Duration(b)] | [Duration(a), Time(b)] => Time(fitting(a.checked_add(*b))?),
-        [Duration(a), Duration(b)] => Duration(fitting(a.checked_add(*b))?),
+        [Time(a), Duration(b)] | [Duration(a), Time(b)] => Time(no_overflow(a.checked_add(*b))?),
+        [Duration(a), Duration(b)] => Duration(no_overflow(a.checked_add(*b))?),
         [a, b] => combine(a, b, |a, b| a + b, Fixed::checked_add)?,
     }
     "_-_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float \
            time,time>duration time,duration>time duration,duration>duration" {
-        [Int(a), Int(b)] => Int(fitting(a.checked_sub(*b))?),
-        [Time(a), Time(b)] | [Duration(a), Duration(b)] => Duration(fitting(a.checked_sub(*b))?),
-        [Time(a), Duration(b)] => Time(fitting(a.checked_sub(*b))?),
+        [Int(a), Int(b)] => Int(no_overflow(a.checked_sub(*b))?),
+        [Time(a), Time(b)] | [Duration(a), Duration(b)] => Duration(no_overflow(a.checked_sub(*b))?),
+        [Time(a), Duration(b)] => Time(no_overflow(a.checked_sub(*b))?),
         [a, b] => combine(a, b, |a, b| a - b, Fixed::checked_sub)?,
     }
     "_*_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
-        [Int(a), Int(b)] => Int(fitting(a.checked_mul(*b))?),
+        [Int(a), Int(b)] => Int(no_overflow(a.checked_mul(*b))?),
         [a, b] => combine(a, b, |a, b| a * b, Fixed::checked_mul)?,
     }
     "_/_" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
-        [Int(a), Int(b)] => Int(fitting(a.checked_div(divisor(*b)?))?),
+        [Int(a), Int(b)] => Int(no_overflow(a.checked_div(divisor(*b)?))?),
         [a, b] => combine(a, b, |a, b| a / b, Fixed::checked_div)?,
     }
     "_%_" "int,int>int decimal,number>decimal number,decimal>decimal" {
-        [Int(a), Int(b)] => Int(fitting(a.checked_rem(divisor(*b)?))?),
+        [Int(a), Int(b)] => Int(no_overflow(a.checked_rem(divisor(*b)?))?),
         [a @ Decimal(_), b] | [a, b @ Decimal(_)] => numbers::remainder(a, b)?,
     }
     "-_" "int>int float>float decimal>decimal duration>duration" {
-        [Int(a)] => Int(fitting(a.checked_neg())?),
+        [Int(a)] => Int(no_overflow(a.checked_neg())?),
         [Float(a)] => Float(-a),
         [Decimal(a)] => numbers::negate(a)?,
-        [Duration(a)] => Duration(fitting(a.checked_neg())?),
+        [Duration(a)] => Duration(no_overflow(a.checked_neg())?),
     }
     "_[_]" "list,int>any map,string>any" {
         [List(items), Int(at)] => {
             let item = usize::try_from(*at).ok().and_then(|at| items.get(at));
-            item.ok_or_else(|| wrong(format!("a list of {} has no item {at}", items.len())))?.clone()
+            item.ok_or_else(|| value_error(format!("a list of {} has no item {at}", items.len())))?.clone()
         },
         [map @ Map(_), Str(key)] => {
-            map.entry(key).ok_or_else(|| wrong(format!("the map has no key {key:.80?}")))?.clone()
+            map.entry(key).ok_or_else(|| value_error(format!("the map has no key {key:.80?}")))?.clone()
         },
     }
     "size" "string>int bytes>int list>int map>int" {
@@ -130,8 +130,8 @@ pub const FUNCTIONS: &[Function] = functions! {
     "dyn" "any>any" { [value] => value.clone() }
     "int" "number>int string>int time>int" {
         [Int(int)] => Int(*int),
-        [Float(float)] => Int(fitting((float.abs() < i64::MAX as f64).then_some(*float as i64))?),
-        [Decimal(text)] => Int(fitting(numbers::truncate(text))?),
+        [Float(float)] => Int(no_overflow((float.abs() < i64::MAX as f64).then_some(*float as i64))?),
+        [Decimal(text)] => Int(no_overflow(numbers::truncate(text))?),
         [Str(text)] => Int(parsed(text, "an int", |text| text.parse().ok())?),
         [Time(micros)] => Int(micros.div_euclid(1_000_000)),
     }
@@ -157,7 +157,7 @@ pub const FUNCTIONS: &[Function] = functions! {
         [Float(float)] => Val::text(float.to_string()),
         [Decimal(text)] => Str(text.clone()),
         [Bool(value)] => Val::text(value.to_string()),
-        [Bytes(bytes)] => Val::text(str::from_utf8(bytes).map_err(|_| wrong("it is not UTF-8"))?),
+        [Bytes(bytes)] => Val::text(str::from_utf8(bytes).map_err(|_| value_error("it is not UTF-8"))?),
         [Time(micros)] => Val::text(format_time(*micros)),
         [Duration(micros)] => {
             Val::text(format!("{}s", SignedDuration::from_micros(*micros).as_secs_f64()))
@@ -169,7 +169,7 @@ pub const FUNCTIONS: &[Function] = functions! {
     }
     "timestamp" "string>time int>time time>time" {
         [Str(text)] => Time(parsed(text, "a time such as 2024-05-01T12:00:00Z", time::parse)?),
-        [Int(seconds)] => Time(fitting(seconds.checked_mul(1_000_000))?),
+        [Int(seconds)] => Time(no_overflow(seconds.checked_mul(1_000_000))?),
         [Time(micros)] => Time(*micros),
     }
     "duration" "string>duration duration>duration" {
@@ -195,7 +195,7 @@ pub const FUNCTIONS: &[Function] = functions! {
     }
     "replace" "string,string,string>string" {
         [Str(text), Str(old), Str(new)] => {
-            within_a_row(text.matches(&**old).count().saturating_mul(new.len()))?;
+            check_row_size(text.matches(&**old).count().saturating_mul(new.len()))?;
             Val::text(text.replace(&**old, new))
         },
     }
@@ -209,7 +209,7 @@ pub const FUNCTIONS: &[Function] = functions! {
         [List(items)] => join(items, "")?,
         [List(items), Str(between)] => join(items, between)?,
     }
-    "sum" "list>any" { [List(items)] => known(items).try_fold(Int(0), add)? }
+    "sum" "list>any" { [List(items)] => non_null(items).try_fold(Int(0), add)? }
     "min" "list>any" { [List(items)] => extreme(items, Ordering::Less)? }
     "max" "list>any" { [List(items)] => extreme(items, Ordering::Greater)? }
     "math.least" "int,int>int decimal,number>decimal number,decimal>decimal number,number>float" {
@@ -219,7 +219,7 @@ pub const FUNCTIONS: &[Function] = functions! {
         both @ [_, _] => extreme(both, Ordering::Greater)?,
     }
     "math.abs" "int>int float>float decimal>decimal" {
-        [Int(int)] => Int(fitting(int.checked_abs())?),
+        [Int(int)] => Int(no_overflow(int.checked_abs())?),
         [Float(float)] => Float(float.abs()),
         [Decimal(text)] => Decimal(text.trim_start_matches('-').to_owned().into()),
     }
@@ -284,40 +284,44 @@ pub fn named(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().find(|function| function.name == name)
 }
 
-pub fn wrong(message: impl Into<String>) -> Wrong {
-    Wrong::Value(message.into())
+pub fn value_error(message: impl Into<String>) -> CallError {
+    CallError::Value(message.into())
 }
 
-fn fitting(result: Option<i64>) -> Result<i64, Wrong> {
-    result.ok_or_else(|| wrong("the result does not fit in 64 bits"))
+fn no_overflow(result: Option<i64>) -> Result<i64, CallError> {
+    result.ok_or_else(|| value_error("the result does not fit in 64 bits"))
 }
 
-fn divisor(int: i64) -> Result<i64, Wrong> {
-    Some(int).filter(|int| *int != 0).ok_or_else(|| wrong("an int is divided by 0"))
+fn divisor(int: i64) -> Result<i64, CallError> {
+    Some(int).filter(|int| *int != 0).ok_or_else(|| value_error("an int is divided by 0"))
 }
 
-fn float(value: &Val<'_>) -> Result<f64, Wrong> {
-    value.as_float().ok_or(Wrong::Types)
+fn float(value: &Val<'_>) -> Result<f64, CallError> {
+    value.as_float().ok_or(CallError::Types)
 }
 
-fn round(arguments: &[Val<'_>]) -> Result<Val<'static>, Wrong> {
+fn round(arguments: &[Val<'_>]) -> Result<Val<'static>, CallError> {
     match arguments {
         [number] => numbers::round(number, 0, HalfUp),
         [number, Int(places)] => numbers::round(number, *places, HalfUp),
         [number, Int(places), Str(way)] => {
-            numbers::round(number, *places, numbers::rounding(way).map_err(wrong)?)
+            numbers::round(number, *places, numbers::rounding(way).map_err(value_error)?)
         }
-        _ => Err(Wrong::Types),
+        _ => Err(CallError::Types),
     }
 }
 
-fn parsed<T>(text: &str, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, Wrong> {
-    parse(text).ok_or_else(|| wrong(format!("`{text:.80}` is not {what}")))
+fn parsed<T>(
+    text: &str,
+    what: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, CallError> {
+    parse(text).ok_or_else(|| value_error(format!("`{text:.80}` is not {what}")))
 }
 
-fn within_a_row(bytes: usize) -> Result<(), Wrong> {
+fn check_row_size(bytes: usize) -> Result<(), CallError> {
     if bytes > MAX_ROW_BYTES {
-        Err(wrong("the text would be too long for a tuple"))
+        Err(value_error("the text would be too long for a tuple"))
     } else {
         Ok(())
     }
@@ -329,42 +333,47 @@ fn signed_micros(text: &str) -> Option<i64> {
     Some(sign * micros)
 }
 
-fn substring(text: &str, from: i64, to: Option<i64>) -> Result<Val<'static>, Wrong> {
+fn substring(text: &str, from: i64, to: Option<i64>) -> Result<Val<'static>, CallError> {
     let length = text.chars().count() as i64;
     let to = to.unwrap_or(length);
     if from < 0 || from > to || to > length {
-        return Err(wrong(format!("text of {length} characters has no part from {from} to {to}")));
+        return Err(value_error(format!(
+            "text of {length} characters has no part from {from} to {to}"
+        )));
     }
     Ok(Val::text(String::from_iter(text.chars().take(to as usize).skip(from as usize))))
 }
 
-fn join(items: &[Val<'_>], between: &str) -> Result<Val<'static>, Wrong> {
+fn join(items: &[Val<'_>], between: &str) -> Result<Val<'static>, CallError> {
     let parts = items.iter().map(|item| match item {
         Str(text) => Ok(&**text),
-        other => Err(wrong(format!("`join` takes strings, and found a {}", other.sort().name()))),
+        other => Err(value_error(format!(
+            "`join` takes strings, and found a {}",
+            other.expr_type().name()
+        ))),
     });
     let parts = parts.collect::<Result<Vec<_>, _>>()?;
-    within_a_row(parts.iter().map(|part| part.len() + between.len()).sum())?;
+    check_row_size(parts.iter().map(|part| part.len() + between.len()).sum())?;
     Ok(Val::text(parts.join(between)))
 }
 
 /// Those that are not null.
-fn known<'v, 'a>(items: &'v [Val<'a>]) -> impl Iterator<Item = &'v Val<'a>> {
+fn non_null<'v, 'a>(items: &'v [Val<'a>]) -> impl Iterator<Item = &'v Val<'a>> {
     items.iter().filter(|item| !matches!(item, Null))
 }
 
-fn add<'a>(sum: Val<'a>, item: &Val<'a>) -> Result<Val<'a>, Wrong> {
+fn add<'a>(sum: Val<'a>, item: &Val<'a>) -> Result<Val<'a>, CallError> {
     Ok(match (&sum, item) {
-        (Int(a), Int(b)) => Int(fitting(a.checked_add(*b))?),
-        _ if !item.sort().is_number() => return Err(wrong("`sum` takes numbers")),
+        (Int(a), Int(b)) => Int(no_overflow(a.checked_add(*b))?),
+        _ if !item.expr_type().is_number() => return Err(value_error("`sum` takes numbers")),
         _ => combine(&sum, item, |a, b| a + b, Fixed::checked_add)?,
     })
 }
 
-fn extreme<'a>(items: &[Val<'a>], wins: Ordering) -> Result<Val<'a>, Wrong> {
-    let mut best = known(items).next().unwrap_or(&Null);
-    for item in known(items) {
-        let order = item.order(best).ok_or_else(|| wrong("the values have no order"))?;
+fn extreme<'a>(items: &[Val<'a>], wins: Ordering) -> Result<Val<'a>, CallError> {
+    let mut best = non_null(items).next().unwrap_or(&Null);
+    for item in non_null(items) {
+        let order = item.order(best).ok_or_else(|| value_error("the values have no order"))?;
         best = if order == Some(wins) { item } else { best };
     }
     Ok(best.clone())
@@ -374,16 +383,16 @@ fn part<T: Into<i64>>(
     micros: i64,
     zone: &[Val<'_>],
     pick: fn(DateTime) -> T,
-) -> Result<Val<'static>, Wrong> {
+) -> Result<Val<'static>, CallError> {
     Ok(Int(pick(civil(micros, zone)?.1).into()))
 }
 
 /// The year, and the rest of the date and the time of day.
-fn civil(micros: i64, zone: &[Val<'_>]) -> Result<(i32, DateTime), Wrong> {
+fn civil(micros: i64, zone: &[Val<'_>]) -> Result<(i32, DateTime), CallError> {
     let zone = match zone {
         [] => TimeZone::UTC,
         [Str(name)] => parsed(name, "a time zone", parse_timezone)?,
-        _ => return Err(Wrong::Types),
+        _ => return Err(CallError::Types),
     };
     Ok(time::to_civil(micros, &zone))
 }

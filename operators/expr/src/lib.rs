@@ -15,23 +15,23 @@ use std::sync::Arc;
 use gale_operator::{Options, Problem};
 use gale_tuple::{Field, Type, Value};
 
-use self::compile::{Mistake, compile};
+use self::compile::{CompileError, compile};
 use self::eval::Node;
-pub use self::eval::{Frame, Rows};
+pub use self::eval::{Activation, Rows};
 pub use self::field_types::{coerce, type_error, with_declared_types};
 pub use self::projection::Projection;
-use self::value::Sort;
+use self::value::ExprType;
 
 /// The names that an expression can use.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
+pub struct Environment<'a> {
     pub fields: &'a [Field],
-    pub records: &'a [Record],
+    pub variables: &'a [RowVariable],
 }
 
 /// A name for another tuple, which may be missing, or for a list of them.
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct RowVariable {
     pub name: String,
     pub fields: Arc<[Field]>,
     pub is_list: bool,
@@ -45,16 +45,16 @@ pub struct Condition {
 
 impl Condition {
     /// The option `where`.
-    pub fn read(options: &mut Options<'_>, scope: Scope<'_>) -> Option<Self> {
+    pub fn read(options: &mut Options<'_>, env: Environment<'_>) -> Option<Self> {
         let written = options.typed("where", "an expression", Some)?;
-        Self::of(written, &["with", "where"], scope).map_err(|problem| options.add(problem)).ok()
+        Self::of(written, &["with", "where"], env).map_err(|problem| options.add(problem)).ok()
     }
 
-    pub fn of(written: &Value, path: &[&str], scope: Scope<'_>) -> Result<Self, Problem> {
-        let (node, sort, text) = expression(written, path, scope)?;
-        if !sort.may_be(Type::Bool) {
+    pub fn of(written: &Value, path: &[&str], env: Environment<'_>) -> Result<Self, Problem> {
+        let (node, expr_type, text) = expression(written, path, env)?;
+        if !expr_type.may_be(Type::Bool) {
             let message =
-                format!("a condition must be true or false, not of the type {}", sort.name());
+                format!("a condition must be true or false, not of the type {}", expr_type.name());
             return Err(Problem::at(path, message, "compare it with something"));
         }
         Ok(Self { node, text })
@@ -62,8 +62,8 @@ impl Condition {
 
     /// Null is not true.
     #[inline]
-    pub fn holds<'a>(&'a self, frame: &mut Frame<'a, '_>) -> Result<bool, String> {
-        match self.node.test(frame) {
+    pub fn holds<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<bool, String> {
+        match self.node.test(activation) {
             Ok(result) => Ok(result == Some(true)),
             Err(error) => Err(failed(&self.text, &error)),
         }
@@ -73,8 +73,8 @@ impl Condition {
 fn expression(
     written: &Value,
     path: &[&str],
-    scope: Scope<'_>,
-) -> Result<(Node, Sort, String), Problem> {
+    env: Environment<'_>,
+) -> Result<(Node, ExprType, String), Problem> {
     let text = match written {
         Value::String(text) => text.clone(),
         Value::Null => "null".into(),
@@ -86,9 +86,9 @@ fn expression(
             return Err(Problem::at(path, "this is not an expression", help));
         }
     };
-    match compile(&text, &scope) {
-        Ok((node, sort)) => Ok((node, sort, text)),
-        Err(Mistake { at, message, help }) => {
+    match compile(&text, &env) {
+        Ok((node, expr_type)) => Ok((node, expr_type, text)),
+        Err(CompileError { at, message, help }) => {
             Err(Problem::at(path, message, help).within(&text, at))
         }
     }

@@ -3,10 +3,10 @@
 use gale_tuple::decimal::{self, Fixed, MAX_DIGITS};
 use gale_tuple::{Decimal, DecimalError, Rounding};
 
-use super::functions::{Wrong, wrong};
+use super::functions::{CallError, value_error};
 use super::value::Val;
 
-type Outcome = Result<Val<'static>, Wrong>;
+type CallResult = Result<Val<'static>, CallError>;
 
 const ROUNDINGS: [(&str, Rounding); 5] = [
     ("half-up", Rounding::HalfUp),
@@ -16,21 +16,21 @@ const ROUNDINGS: [(&str, Rounding); 5] = [
     ("down", Rounding::Down),
 ];
 
-impl From<DecimalError> for Wrong {
+impl From<DecimalError> for CallError {
     fn from(error: DecimalError) -> Self {
         Self::Decimal(error)
     }
 }
 
 /// A float counts as the shortest decimal that reads back as it.
-pub fn fixed(number: &Val<'_>) -> Result<Fixed, Wrong> {
+pub fn fixed(number: &Val<'_>) -> Result<Fixed, CallError> {
     Ok(match number {
         Val::Int(int) => (*int).into(),
         Val::Decimal(text) => Fixed::parse(text)?,
         Val::Float(float) => {
             Decimal::from_f64(*float).ok_or(DecimalError::NotANumber)?.to_fixed()?
         }
-        _ => return Err(Wrong::Types),
+        _ => return Err(CallError::Types),
     })
 }
 
@@ -41,23 +41,23 @@ pub fn combine(
     b: &Val<'_>,
     on_floats: fn(f64, f64) -> f64,
     on_decimals: fn(Fixed, Fixed) -> Result<Fixed, DecimalError>,
-) -> Outcome {
+) -> CallResult {
     if matches!(a, Val::Decimal(_)) || matches!(b, Val::Decimal(_)) {
         return Ok(Val::decimal(on_decimals(fixed(a)?, fixed(b)?)?));
     }
-    let (a, b) = a.as_float().zip(b.as_float()).ok_or(Wrong::Types)?;
+    let (a, b) = a.as_float().zip(b.as_float()).ok_or(CallError::Types)?;
     Ok(Val::Float(on_floats(a, b)))
 }
 
 /// A remainder of whole numbers is an int if it fits one, so that `id % 10` is one for an untyped id.
-pub fn remainder(a: &Val<'_>, b: &Val<'_>) -> Outcome {
+pub fn remainder(a: &Val<'_>, b: &Val<'_>) -> CallResult {
     let rest = fixed(a)?.checked_rem(fixed(b)?)?;
     let int = i64::try_from(rest.units()).ok().filter(|_| rest.scale() == 0);
     Ok(int.map_or_else(|| Val::decimal(rest), Val::Int))
 }
 
 /// It keeps every digit, however many there are.
-pub fn negate(text: &str) -> Outcome {
+pub fn negate(text: &str) -> CallResult {
     let number: Decimal = text.parse().or(Err(DecimalError::NotANumber))?;
     Ok(Val::decimal(-&number))
 }
@@ -78,8 +78,8 @@ pub fn truncate(text: &str) -> Option<i64> {
 }
 
 /// Reads a number in the forms that `double()` takes, such as `+7.50`, `.5` and `007`.
-pub fn parse(text: &str) -> Outcome {
-    let not_a_number = || wrong(format!("`{text:.80}` is not a decimal"));
+pub fn parse(text: &str) -> CallResult {
+    let not_a_number = || value_error(format!("`{text:.80}` is not a decimal"));
     let (sign, unsigned) = text.split_at(text.starts_with(['+', '-']).into());
     let (number, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -92,7 +92,7 @@ pub fn parse(text: &str) -> Outcome {
     match Fixed::parse(&format!("{sign}{whole:0>1}{point}{fraction}{exponent}")) {
         Ok(number) => Ok(Val::decimal(number)),
         Err(DecimalError::NotANumber) => Err(not_a_number()),
-        Err(_) => Err(wrong(format!("`{text:.80}` has more than {MAX_DIGITS} digits"))),
+        Err(_) => Err(value_error(format!("`{text:.80}` has more than {MAX_DIGITS} digits"))),
     }
 }
 
@@ -106,23 +106,23 @@ pub fn rounding(name: &str) -> Result<Rounding, String> {
 }
 
 /// The result is of the number's own type. A float is rounded as it is printed, so 2.675 is a tie.
-pub fn round(number: &Val<'_>, places: i64, rounding: Rounding) -> Outcome {
+pub fn round(number: &Val<'_>, places: i64, rounding: Rounding) -> CallResult {
     let most = i64::from(MAX_DIGITS);
     if !(-most..=most).contains(&places) {
-        return Err(wrong(format!("cannot round to {places} places; the most is {most}")));
+        return Err(value_error(format!("cannot round to {places} places; the most is {most}")));
     }
     let places = places as i32;
     Ok(match number {
         Val::Int(int) => {
             let rounded = Fixed::from(*int).round(places.min(0), rounding)?.units().try_into();
-            Val::Int(rounded.map_err(|_| wrong("the result does not fit in 64 bits"))?)
+            Val::Int(rounded.map_err(|_| value_error("the result does not fit in 64 bits"))?)
         }
         Val::Float(float) => Val::Float(round_float(*float, places, rounding)?),
         _ => Val::decimal(fixed(number)?.round(places, rounding)?),
     })
 }
 
-fn round_float(float: f64, places: i32, rounding: Rounding) -> Result<f64, Wrong> {
+fn round_float(float: f64, places: i32, rounding: Rounding) -> Result<f64, CallError> {
     let number = match fixed(&Val::Float(float)) {
         Ok(number) => number,
         // Its digits go on past the 38th place, and the last place stands in for all of those.

@@ -3,10 +3,10 @@
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Field, Row, Type, Value, write};
 
-use super::eval::{Frame, Node};
+use super::eval::{Activation, Node};
 use super::field_types::{coerce, with_declared_types};
-use super::value::Sort;
-use super::{Scope, expression, failed};
+use super::value::ExprType;
+use super::{Environment, expression, failed};
 
 #[derive(Debug, Default)]
 pub struct Projection {
@@ -19,21 +19,21 @@ pub struct Projection {
 
 impl Projection {
     /// The scope's fields, and then these of its records.
-    pub fn usual(scope: Scope<'_>, records: &[&str]) -> Self {
-        let mut made = Self::default();
-        let names = scope.fields.iter().map(|field| &*field.name).chain(records.iter().copied());
-        names.for_each(|name| made.keep(name, scope).unwrap_or(()));
-        made
+    pub fn pass_through(env: Environment<'_>, variables: &[&str]) -> Self {
+        let mut projection = Self::default();
+        let names = env.fields.iter().map(|field| &*field.name).chain(variables.iter().copied());
+        names.for_each(|name| projection.copy_through(name, env).unwrap_or(()));
+        projection
     }
 
     /// Without `fields` it is the [usual](Self::usual) one.
     pub fn read(
         options: &mut Options<'_>,
-        scope: Scope<'_>,
-        usual: &[&str],
+        env: Environment<'_>,
+        pass_through: &[&str],
         emits: Option<&[Field]>,
     ) -> Option<Self> {
-        let (mut made, mut problems) = (Self::default(), Vec::new());
+        let (mut projection, mut problems) = (Self::default(), Vec::new());
         let expected = "an expression for each field, as in `{ total: price * count }`";
         let fields = options.typed("fields", expected, |value| match value {
             Value::Map(all) if !all.is_empty() => Some(value),
@@ -41,45 +41,47 @@ impl Projection {
             _ => None,
         });
         match fields {
-            Some(Value::Map(entries)) => made.compute("fields", entries, scope, &mut problems),
+            Some(Value::Map(entries)) => projection.compute("fields", entries, env, &mut problems),
             Some(Value::List(names)) => {
                 for (at, name) in names.iter().enumerate() {
-                    let kept = made.keep(name.as_str().unwrap_or_default(), scope);
+                    let kept = projection.copy_through(name.as_str().unwrap_or_default(), env);
                     let path = ["with", "fields", &at.to_string()];
                     problems.extend(
                         kept.err().map(|(message, help)| Problem::at(&path, message, help)),
                     );
                 }
             }
-            _ => made = Self::usual(scope, usual),
+            _ => projection = Self::pass_through(env, pass_through),
         }
         let added = options.typed("add", expected, |value| match value {
             Value::Map(entries) => Some(entries),
             _ => None,
         });
-        made.compute("add", added.map_or(&[], |it| it), scope, &mut problems);
+        projection.compute("add", added.map_or(&[], |it| it), env, &mut problems);
         if !problems.is_empty() || (fields.is_none() && options.has("fields")) {
             problems.into_iter().for_each(|problem| options.add(problem));
             return None;
         }
-        made.fields = with_declared_types(made.fields, emits);
-        let mut parts = made.parts.iter().enumerate();
-        made.is_identity = made.fields == scope.fields
+        projection.fields = with_declared_types(projection.fields, emits);
+        let mut parts = projection.parts.iter().enumerate();
+        projection.is_identity = projection.fields == env.fields
             && parts.all(|(at, (node, _))| matches!(node, Node::Field(index, _) if *index == at));
-        Some(made)
+        Some(projection)
     }
 
     /// Or else a message and its help.
-    fn keep(&mut self, name: &str, scope: Scope<'_>) -> Result<(), (String, String)> {
-        let (node, holds) = if let Some(index) = scope.fields.iter().position(|it| it.name == name)
-        {
-            (Node::Field(index, scope.fields[index].holds), scope.fields[index].holds)
-        } else if let Some(index) = scope.records.iter().position(|it| it.name == name) {
+    fn copy_through(&mut self, name: &str, env: Environment<'_>) -> Result<(), (String, String)> {
+        let (node, holds) = if let Some(index) = env.fields.iter().position(|it| it.name == name) {
+            (Node::Field(index, env.fields[index].holds), env.fields[index].holds)
+        } else if let Some(index) = env.variables.iter().position(|it| it.name == name) {
             let (fields, is_list) =
-                (scope.records[index].fields.clone(), scope.records[index].is_list);
-            (Node::Record { index, fields, is_list }, if is_list { Type::List } else { Type::Map })
+                (env.variables[index].fields.clone(), env.variables[index].is_list);
+            (
+                Node::RowVariable { index, fields, is_list },
+                if is_list { Type::List } else { Type::Map },
+            )
         } else {
-            let names: Vec<&str> = scope.fields.iter().map(|field| &*field.name).collect();
+            let names: Vec<&str> = env.fields.iter().map(|field| &*field.name).collect();
             return Err((format!("there is no field `{name}`"), suggest(name, &names)));
         };
         self.set(Field::new(name, holds), (node, name.into()));
@@ -90,17 +92,17 @@ impl Projection {
         &mut self,
         option: &str,
         entries: &[(String, Value)],
-        scope: Scope<'_>,
+        env: Environment<'_>,
         problems: &mut Vec<Problem>,
     ) {
         for (name, written) in entries {
             let path = ["with", option, name];
-            match expression(written, &path, scope) {
-                Ok((node, Sort::Of(holds), text)) => {
+            match expression(written, &path, env) {
+                Ok((node, ExprType::Of(holds), text)) => {
                     self.set(Field::new(name, holds), (node, text))
                 }
-                Ok((node, Sort::Null, text)) => self.set(Field::any(name), (node, text)),
-                Ok((_, Sort::Duration, _)) => problems.push(Problem::at(
+                Ok((node, ExprType::Null, text)) => self.set(Field::any(name), (node, text)),
+                Ok((_, ExprType::Duration, _)) => problems.push(Problem::at(
                     &path,
                     "a field cannot hold a duration",
                     "make a number of it, as in `(end - start).getSeconds()`",
@@ -123,9 +125,13 @@ impl Projection {
 
     /// Appends the row, or nothing on an error.
     #[inline]
-    pub fn write<'a>(&'a self, frame: &mut Frame<'a, '_>, out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn write<'a>(
+        &'a self,
+        activation: &mut Activation<'a, '_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         if self.is_identity {
-            out.extend_from_slice(frame.row);
+            out.extend_from_slice(activation.row);
             return Ok(());
         }
         let start = out.len();
@@ -133,12 +139,12 @@ impl Projection {
         for ((node, text), field) in self.parts.iter().zip(&self.fields) {
             let at = out.len();
             let written = match node {
-                Node::Field(index, _) => Row(frame.row)
+                Node::Field(index, _) => Row(activation.row)
                     .seek(*index)
                     .and_then(|mut reader| reader.skip())
                     .map(|value| write::raw(out, value))
                     .map_err(|error| error.to_string()),
-                _ => node.value(frame).and_then(|value| value.write(out, start)),
+                _ => node.value(activation).and_then(|value| value.write(out, start)),
             };
             if let Err(error) = written.and_then(|()| coerce(out, at, field)) {
                 out.truncate(start);

@@ -28,13 +28,13 @@ pub enum Val<'a> {
 
 /// What is known of an expression before it runs. Any may also turn out null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum ExprType {
     Null,
     Duration,
     Of(Type),
 }
 
-impl Sort {
+impl ExprType {
     pub const ANY: Self = Self::Of(Type::Any);
     pub const BOOL: Self = Self::Of(Type::Bool);
     pub const DECIMAL: Self = Self::Of(Type::Decimal);
@@ -60,9 +60,9 @@ impl Sort {
     }
 
     /// The one that values of both have, if they can have one.
-    pub fn shared(self, other: Self) -> Option<Self> {
+    pub fn common_type(self, other: Self) -> Option<Self> {
         match (self, other) {
-            (Self::Null, sort) | (sort, Self::Null) => Some(sort),
+            (Self::Null, expr_type) | (expr_type, Self::Null) => Some(expr_type),
             (Self::ANY, _) | (_, Self::ANY) => Some(Self::ANY),
             _ if self == other => Some(self),
             _ if !self.is_number() || !other.is_number() => None,
@@ -150,10 +150,10 @@ impl<'a> Val<'a> {
         }
     }
 
-    pub fn sort(&self) -> Sort {
-        Sort::Of(match self {
-            Self::Null => return Sort::Null,
-            Self::Duration(_) => return Sort::Duration,
+    pub fn expr_type(&self) -> ExprType {
+        ExprType::Of(match self {
+            Self::Null => return ExprType::Null,
+            Self::Duration(_) => return ExprType::Duration,
             Self::Bool(_) => Type::Bool,
             Self::Int(_) => Type::Int,
             Self::Float(_) => Type::Float,

@@ -17,8 +17,8 @@ use gale_tuple::abi::{Action, Anchors, InputId};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::child::{Child, Loss};
-use super::emit::{self, CALL_TIME, Outlets, is_full};
+use super::child::{Child, ChildFailure};
+use super::emit::{self, CALL_TIME, OutputStreams, is_full};
 use super::message::{self, Emit, Message};
 use super::{Launch, handshake, storm_id};
 
@@ -32,19 +32,19 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_LIFE: Duration = Duration::from_secs(1);
 
 /// How long a child has to write its last and exit, once its input has closed.
-const PARTING_TIME: Duration = Duration::from_secs(5);
+const EXIT_GRACE_TIME: Duration = Duration::from_secs(5);
 
 /// A child may never settle its inputs, so the oldest beyond this many are no longer waited for.
-const MAX_OPEN: usize = 1 << 17;
+const MAX_PENDING: usize = 1 << 17;
 
 pub struct ShellBolt {
     launch: Launch,
     child: Child,
-    outlets: Outlets,
+    streams: OutputStreams,
     /// For each input, its `comp` and `stream` as JSON.
     sources: Vec<String>,
     /// The inputs that the child has been sent, and has not settled.
-    open: BTreeSet<InputId>,
+    pending_inputs: BTreeSet<InputId>,
     /// Inputs from this one on are of the present call, which acks them by saying nothing.
     first_of_call: InputId,
     /// How many heartbeats await their `sync`.
@@ -53,8 +53,8 @@ pub struct ShellBolt {
     /// The `error` that explains the next `fail`.
     reason: Option<String>,
     /// What it emitted as it started.
-    early: Option<Output>,
-    born: Instant,
+    startup_output: Option<Output>,
+    started_at: Instant,
     last_heartbeat: Instant,
     stage: Stage,
 }
@@ -64,8 +64,8 @@ enum Stage {
     Running,
     LastTick,
     /// Its input is closed, and it has this much time left.
-    Parting(Duration),
-    Gone,
+    Exiting(Duration),
+    Exited,
 }
 
 impl ShellBolt {
@@ -76,25 +76,26 @@ impl ShellBolt {
         let mut bolt = Self {
             sources: sources.collect(),
             child: Child::start(&launch).await?,
-            outlets: Outlets::new(&launch),
+            streams: OutputStreams::new(&launch),
             launch,
-            open: BTreeSet::new(),
+            pending_inputs: BTreeSet::new(),
             first_of_call: InputId(u64::MAX),
             unanswered: 0,
             expects_extra_sync: false,
             reason: None,
-            early: None,
-            born: Instant::now(),
+            startup_output: None,
+            started_at: Instant::now(),
             last_heartbeat: Instant::now(),
             stage: Stage::Running,
         };
         // Libraries answer the handshake before they initialize, so only this shows that it works.
-        let mut early = Output::default();
+        let mut startup_output = Output::default();
         bolt.send_heartbeat();
-        if let Err(loss) = bolt.catch_up(&mut early).await {
-            return Err(bolt.child.bury(loss).await.fault);
+        if let Err(failure) = bolt.read_until_synced(&mut startup_output).await {
+            return Err(bolt.child.reap(failure).await.fault);
         }
-        bolt.early = Some(early).filter(|early| !early.actions.is_empty());
+        bolt.startup_output =
+            Some(startup_output).filter(|startup_output| !startup_output.actions.is_empty());
         Ok(bolt)
     }
 
@@ -108,7 +109,7 @@ impl ShellBolt {
                 Ok(()) => {
                     json.push(b'}');
                     self.child.send(&json);
-                    self.open.insert(id);
+                    self.pending_inputs.insert(id);
                 }
                 Err(error) => out.actions.push(Action::Reject(id, error.into())),
             }
@@ -131,26 +132,26 @@ impl ShellBolt {
 
     /// Every call starts with this.
     fn begin(&mut self, out: &mut Output) {
-        if let Some(early) = self.early.take() {
-            *out = Output { has_more: false, ..early };
+        if let Some(startup_output) = self.startup_output.take() {
+            *out = Output { has_more: false, ..startup_output };
         }
     }
 
     /// Listens until the child has read all that it was sent, or `out` is full.
-    async fn catch_up(&mut self, out: &mut Output) -> Result<(), Loss> {
+    async fn read_until_synced(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         while self.unanswered > 0 && !is_full(out) {
             let message = self.child.receive().await?;
-            self.obey(message, out);
+            self.handle_message(message, out);
         }
         out.has_more = self.unanswered > 0;
         Ok(())
     }
 
-    async fn take_what_is_said(&mut self, out: &mut Output) -> Result<(), Loss> {
+    async fn read_available(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         let end = Instant::now() + CALL_TIME;
         while !is_full(out) && self.child.has_message().await {
             let message = self.child.receive().await?;
-            self.obey(message, out);
+            self.handle_message(message, out);
             if Instant::now() >= end {
                 break;
             }
@@ -160,27 +161,27 @@ impl ShellBolt {
 
     /// With no tracking nothing upstream waits for the inputs that the child still has, so this
     /// does, and goes on ticking, for as long as the child goes on settling them.
-    async fn await_open_inputs(&mut self, out: &mut Output) -> Result<(), Loss> {
+    async fn await_pending_inputs(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         let shell = &self.launch.shell;
         let (patience, interval) = (shell.layout.message_timeout, shell.tick);
         let mut give_up = Instant::now() + patience;
-        if !self.open.is_empty() {
-            let (count, log) = (self.open.len(), &self.launch.log);
+        if !self.pending_inputs.is_empty() {
+            let (count, log) = (self.pending_inputs.len(), &self.launch.log);
             let notice = format!("waits up to {patience:?} for its process to ack {count} inputs");
             log.line(tracing::Level::INFO, notice.as_bytes());
         }
         let mut next_tick = Instant::now() + interval.unwrap_or(HEARTBEAT_INTERVAL);
-        while !self.open.is_empty() && !is_full(out) && Instant::now() < give_up {
-            let before = self.open.len();
-            if timeout_at(next_tick.min(give_up), self.child.has_spoken()).await.is_ok() {
-                self.take_what_is_said(out).await?;
+        while !self.pending_inputs.is_empty() && !is_full(out) && Instant::now() < give_up {
+            let before = self.pending_inputs.len();
+            if timeout_at(next_tick.min(give_up), self.child.wait_for_output()).await.is_ok() {
+                self.read_available(out).await?;
             }
             if Instant::now() >= next_tick {
                 self.send_tick();
-                self.catch_up(out).await?;
+                self.read_until_synced(out).await?;
                 next_tick = Instant::now() + interval.unwrap_or(HEARTBEAT_INTERVAL);
             }
-            if self.open.len() < before {
+            if self.pending_inputs.len() < before {
                 give_up = Instant::now() + patience;
             }
         }
@@ -189,24 +190,24 @@ impl ShellBolt {
     }
 
     /// Takes what the child emits as it leaves. How it exits means nothing: pystorm's status is 2.
-    async fn see_off(&mut self, time_left: Duration, out: &mut Output) {
+    async fn read_until_exit(&mut self, time_left: Duration, out: &mut Output) {
         let end = Instant::now() + time_left;
-        let loss = loop {
+        let failure = loop {
             if is_full(out) {
                 out.has_more = true;
-                return self.stage = Stage::Parting(end - Instant::now());
+                return self.stage = Stage::Exiting(end - Instant::now());
             }
             match timeout_at(end, self.child.receive()).await {
-                Ok(Ok(message)) if Instant::now() < end => self.obey(message, out),
-                Ok(Err(loss)) => break loss,
-                _ => break Loss::Silent(PARTING_TIME),
+                Ok(Ok(message)) if Instant::now() < end => self.handle_message(message, out),
+                Ok(Err(failure)) => break failure,
+                _ => break ChildFailure::TimedOut(EXIT_GRACE_TIME),
             }
         };
-        self.child.bury(loss).await;
-        self.stage = Stage::Gone;
+        self.child.reap(failure).await;
+        self.stage = Stage::Exited;
     }
 
-    fn obey(&mut self, message: Message, out: &mut Output) {
+    fn handle_message(&mut self, message: Message, out: &mut Output) {
         let input = |id: &message::Json| message::number(id).map(InputId);
         match message {
             Message::Sync if mem::take(&mut self.expects_extra_sync) => {}
@@ -216,7 +217,7 @@ impl ShellBolt {
             Message::Emit(emit) => self.emit(&emit, out),
             Message::Ack(id) => {
                 if let Some(id) = input(&id) {
-                    self.open.remove(&id);
+                    self.pending_inputs.remove(&id);
                     out.actions.extend((id < self.first_of_call).then_some(Action::Ack(id)));
                 }
                 self.reason = None;
@@ -224,7 +225,7 @@ impl ShellBolt {
             Message::Fail(id) => {
                 let reason = self.reason.as_deref().unwrap_or("its process failed the tuple");
                 if let Some(id) = input(&id)
-                    && (self.open.remove(&id) || id < self.first_of_call)
+                    && (self.pending_inputs.remove(&id) || id < self.first_of_call)
                 {
                     out.actions.push(Action::Fail(id, reason.into()));
                 }
@@ -249,8 +250,8 @@ impl ShellBolt {
             (Some(id), 1) => Anchors::One(id),
             _ => Anchors::Many(ids().collect()),
         };
-        let Err(error) = self.outlets.pass(emit, anchors, &mut self.child, out) else { return };
-        let at_fault: Vec<InputId> = ids().filter(|id| self.open.remove(id)).collect();
+        let Err(error) = self.streams.pass(emit, anchors, &mut self.child, out) else { return };
+        let at_fault: Vec<InputId> = ids().filter(|id| self.pending_inputs.remove(id)).collect();
         let has_failed =
             |action: &Action| matches!(action, Action::Fail(id, _) if ids().any(|it| it == *id));
         if at_fault.is_empty() && !out.actions.iter().rev().any(has_failed) {
@@ -260,11 +261,11 @@ impl ShellBolt {
     }
 
     /// The result of a call that had no inputs.
-    async fn outcome(&mut self, result: Result<(), Loss>) -> Result<(), Fault> {
-        let Err(loss) = result else { return Ok(()) };
-        let death = self.child.bury(loss).await;
-        sleep_until(self.born + MIN_LIFE).await;
-        Err(death.fault)
+    async fn outcome(&mut self, result: Result<(), ChildFailure>) -> Result<(), Fault> {
+        let Err(failure) = result else { return Ok(()) };
+        let exit = self.child.reap(failure).await;
+        sleep_until(self.started_at + MIN_LIFE).await;
+        Err(exit.fault)
     }
 
     fn is_listening(&self) -> bool {
@@ -288,13 +289,13 @@ impl Bolt for ShellBolt {
         (self.first_of_call, self.stage) = (inputs.first, Stage::Running);
         self.send_inputs(inputs, out);
         self.send_heartbeat();
-        if let Err(loss) = self.catch_up(out).await {
-            return Err(self.child.bury(loss).await.fault);
+        if let Err(failure) = self.read_until_synced(out).await {
+            return Err(self.child.reap(failure).await.fault);
         }
-        out.actions.extend(self.open.range(inputs.first..).map(|&id| Action::Hold(id)));
+        out.actions.extend(self.pending_inputs.range(inputs.first..).map(|&id| Action::Hold(id)));
         self.first_of_call = InputId(u64::MAX);
-        while self.open.len() > MAX_OPEN {
-            self.open.pop_first();
+        while self.pending_inputs.len() > MAX_PENDING {
+            self.pending_inputs.pop_first();
         }
         Ok(())
     }
@@ -305,7 +306,7 @@ impl Bolt for ShellBolt {
         }
         self.begin(out);
         self.send_tick();
-        let result = self.catch_up(out).await;
+        let result = self.read_until_synced(out).await;
         self.outcome(result).await
     }
 
@@ -317,9 +318,9 @@ impl Bolt for ShellBolt {
         if self.unanswered == 0 {
             self.send_heartbeat();
         }
-        let mut result = self.catch_up(out).await;
+        let mut result = self.read_until_synced(out).await;
         if result.is_ok() && !out.has_more && !self.launch.shell.layout.is_tracked {
-            result = self.await_open_inputs(out).await;
+            result = self.await_pending_inputs(out).await;
         }
         self.outcome(result).await
     }
@@ -331,15 +332,15 @@ impl Bolt for ShellBolt {
             self.stage = Stage::LastTick;
         }
         if self.stage == Stage::LastTick {
-            let result = self.catch_up(out).await;
+            let result = self.read_until_synced(out).await;
             if result.is_err() || out.has_more {
                 return self.outcome(result).await;
             }
-            self.child.dismiss();
-            self.stage = Stage::Parting(PARTING_TIME);
+            self.child.close_stdin();
+            self.stage = Stage::Exiting(EXIT_GRACE_TIME);
         }
-        if let Stage::Parting(time_left) = self.stage {
-            self.see_off(time_left, out).await;
+        if let Stage::Exiting(time_left) = self.stage {
+            self.read_until_exit(time_left, out).await;
         }
         Ok(())
     }
@@ -348,8 +349,8 @@ impl Bolt for ShellBolt {
         if !self.is_listening() {
             return pending().await;
         }
-        if self.early.is_none() && self.unanswered == 0 {
-            timeout_at(self.last_heartbeat + HEARTBEAT_INTERVAL, self.child.has_spoken())
+        if self.startup_output.is_none() && self.unanswered == 0 {
+            timeout_at(self.last_heartbeat + HEARTBEAT_INTERVAL, self.child.wait_for_output())
                 .await
                 .ok();
         }
@@ -364,8 +365,8 @@ impl Bolt for ShellBolt {
             self.send_heartbeat();
         }
         let result = match self.unanswered {
-            0 => self.take_what_is_said(out).await,
-            _ => self.catch_up(out).await,
+            0 => self.read_available(out).await,
+            _ => self.read_until_synced(out).await,
         };
         self.outcome(result).await
     }

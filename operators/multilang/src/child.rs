@@ -47,21 +47,21 @@ pub struct Child {
     has_synced: bool,
     /// Its latest `error`, until it has gone on working, and whether a `sync` has followed it.
     error: Option<(String, bool)>,
-    is_dismissed: bool,
+    is_stdin_closed: bool,
     log: TaskLog,
 }
 
 /// Why a child can say no more.
 #[derive(Debug)]
-pub enum Loss {
+pub enum ChildFailure {
     Closed,
-    Silent(Duration),
+    TimedOut(Duration),
     /// What it did that the protocol does not allow.
-    Misspoke(String),
+    ProtocolError(String),
 }
 
 /// What became of a child that has been lost.
-pub struct Death {
+pub struct ExitReport {
     /// Whether it exited with status 0, and not straight after an `error`.
     pub is_clean: bool,
     pub fault: Fault,
@@ -88,26 +88,26 @@ impl Child {
             limit: launch.shell.time,
             has_synced: false,
             error: None,
-            is_dismissed: false,
+            is_stdin_closed: false,
             log: launch.log.clone(),
         };
         child.send(&handshake);
-        let answer = timeout(child.patience(), async {
+        let answer = timeout(child.time_limit(), async {
             loop {
                 match child.receive().await? {
                     Message::Pid => return Ok(()),
                     Message::Log(..) | Message::Error(_) => {}
                     _ => {
-                        return Err(Loss::Misspoke(
+                        return Err(ChildFailure::ProtocolError(
                             "did not answer the handshake with `pid`".into(),
                         ));
                     }
                 }
             }
         });
-        match answer.await.unwrap_or_else(|_| Err(Loss::Silent(child.patience()))) {
+        match answer.await.unwrap_or_else(|_| Err(ChildFailure::TimedOut(child.time_limit()))) {
             Ok(()) => Ok(child),
-            Err(loss) => Err(child.bury(loss).await.fault),
+            Err(failure) => Err(child.reap(failure).await.fault),
         }
     }
 
@@ -121,12 +121,12 @@ impl Child {
     }
 
     /// Closes its input, which is how multilang says that the host has gone.
-    pub fn dismiss(&mut self) {
-        (self.stdin, self.is_dismissed) = (None, true);
+    pub fn close_stdin(&mut self) {
+        (self.stdin, self.is_stdin_closed) = (None, true);
     }
 
     /// Waits until `receive` would not. The future may be dropped at any point.
-    pub async fn has_spoken(&mut self) {
+    pub async fn wait_for_output(&mut self) {
         while !self.has_next() && !self.has_closed {
             let unwritten = &self.outgoing[self.written..];
             let stdin = self.stdin.as_mut().filter(|_| !unwritten.is_empty());
@@ -179,7 +179,7 @@ impl Child {
     pub async fn has_message(&mut self) -> bool {
         tokio::select! {
             biased;
-            () = self.has_spoken() => true,
+            () = self.wait_for_output() => true,
             () = ready(()) => false,
         }
     }
@@ -187,20 +187,21 @@ impl Child {
     /// The next message, which has been logged if it is for the log. Any message shows that the
     /// child is alive, so one with a long queue is never taken for hung. The future may be dropped
     /// at any point.
-    pub async fn receive(&mut self) -> Result<Message, Loss> {
-        let patience = self.patience();
+    pub async fn receive(&mut self) -> Result<Message, ChildFailure> {
+        let time_limit = self.time_limit();
         if !self.has_next() {
             let flood = self.stderr.flood();
             tokio::select! {
                 biased;
-                spoken = timeout(patience, self.has_spoken()) => spoken.or(Err(Loss::Silent(patience)))?,
+                waited = timeout(time_limit, self.wait_for_output()) => waited.or(Err(ChildFailure::TimedOut(time_limit)))?,
                 () = flood => {
                     let what = format!("flooded its standard error: {FLOOD_MIB} MiB, and no message");
-                    return Err(Loss::Misspoke(what));
+                    return Err(ChildFailure::ProtocolError(what));
                 }
             }
         }
-        let mut message = self.next.take().ok_or(Loss::Closed)?.map_err(Loss::Misspoke)?;
+        let mut message =
+            self.next.take().ok_or(ChildFailure::Closed)?.map_err(ChildFailure::ProtocolError)?;
         self.printed.clear();
         match &mut message {
             Message::Log(level, text) => self.note(*level, text),
@@ -220,9 +221,9 @@ impl Child {
     }
 
     /// Ends all that is left of it, and works out the cause.
-    pub async fn bury(&mut self, loss: Loss) -> Death {
-        let status = match loss {
-            Loss::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
+    pub async fn reap(&mut self, failure: ChildFailure) -> ExitReport {
+        let status = match failure {
+            ChildFailure::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
             _ => None,
         };
         self.process.kill();
@@ -230,15 +231,19 @@ impl Child {
         String::from_utf8_lossy(&rest)
             .lines()
             .for_each(|line| print(&self.log, line, &mut self.printed));
-        let what = match loss {
-            Loss::Closed => status.map_or("closed its standard output".into(), describe_exit),
-            Loss::Silent(time) if self.has_synced => {
+        let what = match failure {
+            ChildFailure::Closed => {
+                status.map_or("closed its standard output".into(), describe_exit)
+            }
+            ChildFailure::TimedOut(time) if self.has_synced => {
                 format!("hung: it sent nothing for {time:?} (`limits.tuple`)")
             }
-            Loss::Silent(time) => format!("hung as it started: no `pid` or no `sync` in {time:?}"),
-            Loss::Misspoke(what) => what,
+            ChildFailure::TimedOut(time) => {
+                format!("hung as it started: no `pid` or no `sync` in {time:?}")
+            }
+            ChildFailure::ProtocolError(what) => what,
         };
-        let cause = match (&self.error, self.stderr.last_words().await) {
+        let cause = match (&self.error, self.stderr.tail_after_exit().await) {
             (Some((error, _)), _) => format!("; its last error: {error}"),
             (None, words) if !words.is_empty() => format!("; its standard error ends: {words}"),
             (None, _) if !self.printed.is_empty() => {
@@ -247,19 +252,19 @@ impl Child {
             (None, _) => String::new(),
         };
         let has_just_failed = matches!(self.error, Some((_, false)));
-        Death {
+        ExitReport {
             is_clean: status.is_some_and(|status| status.success()) && !has_just_failed,
             fault: Fault::Crashed(format!("its process {what}{cause}")),
         }
     }
 
-    fn patience(&self) -> Duration {
+    fn time_limit(&self) -> Duration {
         if self.has_synced { self.limit } else { self.limit.max(START_TIME) }
     }
 
     fn note(&self, level: Level, text: &str) {
         // Libraries report the end of their input as trouble.
-        let level = if self.is_dismissed { Level::DEBUG } else { level };
+        let level = if self.is_stdin_closed { Level::DEBUG } else { level };
         // Lines that nobody sees must not use up the log's budget.
         if level != Level::DEBUG || tracing::enabled!(Level::DEBUG) {
             self.log.line(level, text.as_bytes());

@@ -43,12 +43,12 @@ impl Route {
 }
 
 /// One task's streams, each with its readers.
-pub struct Outlets {
+pub struct OutputStreams {
     streams: Vec<(Stream, Vec<Edge>)>,
     shell: Shell,
 }
 
-impl Outlets {
+impl OutputStreams {
     pub fn new(Launch { opening, shell, .. }: &Launch) -> Self {
         let with_readers = |stream: &Stream| {
             let reads =

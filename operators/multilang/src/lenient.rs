@@ -8,13 +8,13 @@ use std::fmt::Write;
 use gale_tuple::{MAX_DEPTH, decimal};
 
 /// Deep enough for any value, inside its tuple and its message.
-const DEEPEST: usize = MAX_DEPTH + 2;
+const MAX_NESTING: usize = MAX_DEPTH + 2;
 
 /// The value that `text` starts with, if it starts with one, and how many bytes were read.
 /// Bare `NaN` and `Infinity` stay as they are.
 pub fn rewrite(text: &str) -> (Option<String>, usize) {
     let mut rewriter = Rewriter { rest: text, out: String::new() };
-    let found = rewriter.value(DEEPEST);
+    let found = rewriter.value(MAX_NESTING);
     (found.map(|()| rewriter.out), text.len() - rewriter.rest.len())
 }
 

@@ -40,7 +40,7 @@ pub struct Emit {
 
 /// The keys of a message that multilang has. As in Storm, the last of a repeated key counts.
 #[derive(Default)]
-pub struct Written {
+pub struct RawMessage {
     command: Option<Json>,
     pid: Option<Json>,
     id: Option<Json>,
@@ -59,11 +59,11 @@ pub struct Written {
 #[derive(Deserialize)]
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl Written {
+impl RawMessage {
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         let mut parser = serde_json::Deserializer::from_str(text);
-        let written = parser.deserialize_map(Self::default())?;
-        parser.end().map(|()| written)
+        let raw = parser.deserialize_map(Self::default())?;
+        parser.end().map(|()| raw)
     }
 
     pub fn is_message(&self) -> bool {
@@ -71,7 +71,7 @@ impl Written {
     }
 }
 
-impl<'de> Visitor<'de> for Written {
+impl<'de> Visitor<'de> for RawMessage {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -106,48 +106,48 @@ impl Message {
     pub fn parse(frame: &[u8], print: impl FnMut(&str)) -> Result<Option<Self>, String> {
         let text = simdutf8::basic::from_utf8(frame)
             .map_or_else(|_| String::from_utf8_lossy(frame), Cow::Borrowed);
-        let (written, stray) = match Written::parse(&text) {
-            Ok(written) => (Some(written), [""; 2]),
+        let (raw, stray) = match RawMessage::parse(&text) {
+            Ok(raw) => (Some(raw), [""; 2]),
             Err(_) => stray::separate(&text)?,
         };
         stray.into_iter().flat_map(str::lines).for_each(print);
-        let Some(written) = written else { return Ok(None) };
-        let mut message = Self::of(written, &text)?;
+        let Some(raw) = raw else { return Ok(None) };
+        let mut message = Self::of(raw, &text)?;
         if let (Self::Emit(emit), Cow::Owned(_)) = (&mut message, &text) {
             emit.is_utf8 = !emit.tuple.get().contains(char::REPLACEMENT_CHARACTER);
         }
         Ok(Some(message))
     }
 
-    fn of(written: Written, text: &str) -> Result<Self, String> {
+    fn of(raw: RawMessage, text: &str) -> Result<Self, String> {
         let needed = |value: Option<Json>, key| {
             value.ok_or_else(|| format!("sent `{text:.300}`, which has no `{key}`"))
         };
-        if written.command.is_none() && written.pid.is_some() {
+        if raw.command.is_none() && raw.pid.is_some() {
             return Ok(Self::Pid);
         }
-        Ok(match &*as_text(&needed(written.command, "command")?) {
+        Ok(match &*as_text(&needed(raw.command, "command")?) {
             "sync" => Self::Sync,
             "emit" => {
                 // Storm's task ids count from 1, and it takes 0 for no task.
-                let task = written.task.filter(|task| number::<u32>(task) != Some(0));
-                let declines = written.need_task_ids.is_some_and(|it| it.get() == "false");
+                let task = raw.task.filter(|task| number::<u32>(task) != Some(0));
+                let declines = raw.need_task_ids.is_some_and(|it| it.get() == "false");
                 Self::Emit(Emit {
-                    tuple: needed(written.tuple, "tuple")?,
+                    tuple: needed(raw.tuple, "tuple")?,
                     wants_task_ids: task.is_none() && !declines,
-                    stream: written.stream.map(|stream| as_text(&stream).into()),
+                    stream: raw.stream.map(|stream| as_text(&stream).into()),
                     task,
-                    id: written.id,
-                    anchors: written.anchors.map(as_list).unwrap_or_default(),
+                    id: raw.id,
+                    anchors: raw.anchors.map(as_list).unwrap_or_default(),
                     is_utf8: true,
                 })
             }
-            "ack" => Self::Ack(needed(written.id, "id")?),
-            "fail" => Self::Fail(needed(written.id, "id")?),
-            "error" => Self::Error(in_words(written.msg)),
-            "log" => Self::Log(level(written.level), in_words(written.msg)),
+            "ack" => Self::Ack(needed(raw.id, "id")?),
+            "fail" => Self::Fail(needed(raw.id, "id")?),
+            "error" => Self::Error(in_words(raw.msg)),
+            "log" => Self::Log(level(raw.level), in_words(raw.msg)),
             "metrics" => {
-                let (name, value) = (in_words(written.name), in_words(written.params));
+                let (name, value) = (in_words(raw.name), in_words(raw.params));
                 Self::Log(Level::DEBUG, format!("metric {name}: {value}"))
             }
             other => Self::Unknown(format!("sent `{other:.80}`, which is no multilang command")),
@@ -170,8 +170,8 @@ pub fn number<T: std::str::FromStr>(json: &RawValue) -> Option<T> {
     json.get().trim_matches('"').parse().ok()
 }
 
-fn level(written: Option<Json>) -> Level {
-    match written.and_then(|level| number::<u8>(&level)) {
+fn level(raw: Option<Json>) -> Level {
+    match raw.and_then(|level| number::<u8>(&level)) {
         Some(0 | 1) => Level::DEBUG,
         Some(3) => Level::WARN,
         Some(4) => Level::ERROR,

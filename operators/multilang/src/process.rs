@@ -14,7 +14,7 @@ use super::{Launch, archive};
 /// The script of the process that leads the child's group. Its input closes when the task is
 /// dropped or the worker dies, however it dies. The child's input closes then too, so it gets a
 /// second to leave by itself.
-const KEEPER: &str = r#"trap '' HUP INT TERM; PATH=$PATH:/usr/bin:/bin
+const WATCHDOG_SCRIPT: &str = r#"trap '' HUP INT TERM; PATH=$PATH:/usr/bin:/bin
 read -r _; sleep 1; kill -s TERM 0; sleep 1; rm -rf -- "$1"; kill -s KILL 0"#;
 
 /// What a child gets of a supervisor's environment without asking.
@@ -31,7 +31,7 @@ static UNPACKING: RwLock<()> = RwLock::const_new(());
 pub struct Process {
     child: Child,
     /// It is never waited for, which keeps the group's id from being used again.
-    keeper: Child,
+    watchdog: Child,
     /// Holds the copy of its `resources`, and its `pidDir`.
     folder: TempDir,
 }
@@ -44,20 +44,20 @@ impl Process {
             tempfile::Builder::new().prefix("gale-shell-").tempdir().map_err(|error| {
                 format!("cannot make a folder in {}: {error}", std::env::temp_dir().display())
             })?;
-        let home = furnish(folder.path(), &launch.shell.home).await?;
+        let home = prepare_folder(folder.path(), &launch.shell.home).await?;
         let mut command = command(launch, &home)?;
 
         let _alone = UNPACKING.write().await;
-        let keeper =
-            start_keeper(folder.path()).map_err(|error| format!("cannot run /bin/sh: {error}"))?;
-        let group = keeper.id().ok_or("/bin/sh has gone")?;
+        let watchdog = start_watchdog(folder.path())
+            .map_err(|error| format!("cannot run /bin/sh: {error}"))?;
+        let group = watchdog.id().ok_or("/bin/sh has gone")?;
         let spawned = command.process_group(group as i32).spawn();
         let mut child =
             spawned.map_err(|error| explain(&launch.shell.command[0], &home, &error))?;
         folder.disable_cleanup(true);
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
-                Ok((Self { child, keeper, folder }, (stdin, stdout, stderr)))
+                Ok((Self { child, watchdog, folder }, (stdin, stdout, stderr)))
             }
             _ => Err("its process has no pipes".into()),
         }
@@ -74,7 +74,7 @@ impl Process {
 
     /// Ends the child and all that it has started, at once.
     pub fn kill(&mut self) {
-        if let Some(group) = self.keeper.id() {
+        if let Some(group) = self.watchdog.id() {
             // SAFETY: it takes no pointers, and the group is the keeper's.
             unsafe { libc::killpg(group as i32, libc::SIGKILL) };
         }
@@ -85,7 +85,7 @@ impl Process {
 }
 
 /// Fills the child's own folder, and gives the one that it runs in.
-async fn furnish(folder: &Path, home: &Home) -> Result<PathBuf, String> {
+async fn prepare_folder(folder: &Path, home: &Home) -> Result<PathBuf, String> {
     let in_words = |error: io::Error| format!("cannot use {}: {error}", folder.display());
     std::fs::create_dir(folder.join("pids")).map_err(in_words)?;
     let archive = match home {
@@ -130,11 +130,15 @@ fn command(Launch { opening, shell, .. }: &Launch, home: &Path) -> Result<Comman
     Ok(command)
 }
 
-fn start_keeper(folder: &Path) -> io::Result<Child> {
-    let mut keeper = Command::new("/bin/sh");
-    keeper.args(["-c", KEEPER, "gale-keeper"]).arg(folder).current_dir("/").process_group(0);
-    keeper.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+fn start_watchdog(folder: &Path) -> io::Result<Child> {
+    let mut watchdog = Command::new("/bin/sh");
+    watchdog
+        .args(["-c", WATCHDOG_SCRIPT, "gale-keeper"])
+        .arg(folder)
+        .current_dir("/")
+        .process_group(0);
+    watchdog.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
 fn explain(program: &str, home: &Path, error: &io::Error) -> String {

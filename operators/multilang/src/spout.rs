@@ -8,8 +8,8 @@ use gale_tuple::abi::Anchors;
 use tokio::time::{Instant, timeout_at};
 
 use super::Launch;
-use super::child::{Child, Death, Loss};
-use super::emit::{self, CALL_TIME, Outlets, Route, is_full};
+use super::child::{Child, ChildFailure, ExitReport};
+use super::emit::{self, CALL_TIME, OutputStreams, Route, is_full};
 use super::message::{Emit, Json, Message};
 
 /// A spout that has nothing is asked again after a wait that doubles between these.
@@ -21,12 +21,12 @@ const MAX_QUEUED: usize = 1 << 18;
 
 pub struct ShellSpout {
     /// The child, or what became of it.
-    child: Result<Child, Death>,
-    outlets: Outlets,
+    child: Result<Child, ExitReport>,
+    streams: OutputStreams,
     /// What the child is still to be told.
     queue: VecDeque<Command>,
     /// The command for which it owes a `sync`.
-    turn: Option<&'static str>,
+    awaited_command: Option<&'static str>,
     is_active: bool,
     /// The tuples that it gave an id, by tag, until it has been told how they ended.
     pending: HashMap<i64, Sent>,
@@ -54,9 +54,9 @@ impl ShellSpout {
     pub async fn open(launch: &Launch) -> Result<Self, Fault> {
         Ok(Self {
             child: Ok(Child::start(launch).await?),
-            outlets: Outlets::new(launch),
+            streams: OutputStreams::new(launch),
             queue: VecDeque::new(),
-            turn: None,
+            awaited_command: None,
             is_active: false,
             pending: HashMap::new(),
             next_tag: 0,
@@ -68,32 +68,34 @@ impl ShellSpout {
     /// Goes through the queue. It stops short only with something in `out`, once that is full or
     /// has been kept waiting past `end`.
     async fn work(&mut self, end: Instant, out: &mut Output) -> Result<(), Fault> {
-        if let Err(loss) = self.take_turns(end, out).await
+        if let Err(failure) = self.run_commands(end, out).await
             && let Ok(child) = &mut self.child
         {
-            let loss = match (loss, self.turn) {
-                (Loss::Silent(time), Some(name)) => Loss::Misspoke(format!(
+            let failure = match (failure, self.awaited_command) {
+                (ChildFailure::TimedOut(time), Some(name)) => ChildFailure::ProtocolError(format!(
                     "hung: it sent nothing for {time:?} (`limits.tuple`), and no `sync` for `{name}`"
                 )),
-                (loss, _) => loss,
+                (failure, _) => failure,
             };
-            self.child = Err(child.bury(loss).await);
+            self.child = Err(child.reap(failure).await);
         }
         match &self.child {
             Ok(_) => {}
-            Err(death) if death.is_clean => self.hand_over_failures(out),
+            Err(exit) if exit.is_clean => self.reemit_failed(out),
             // A crash voids its call's output, so it waits for the next call.
             Err(_) if !out.actions.is_empty() => {}
-            Err(death) => return Err(death.fault.clone()),
+            Err(exit) => return Err(exit.fault.clone()),
         }
         Ok(())
     }
 
-    async fn take_turns(&mut self, end: Instant, out: &mut Output) -> Result<(), Loss> {
+    async fn run_commands(&mut self, end: Instant, out: &mut Output) -> Result<(), ChildFailure> {
         if self.queue.len() > MAX_QUEUED {
-            return Err(Loss::Misspoke("emits without ever ending its turn with `sync`".into()));
+            return Err(ChildFailure::ProtocolError(
+                "emits without ever ending its turn with `sync`".into(),
+            ));
         }
-        while !is_full(out) && self.begin_turn() {
+        while !is_full(out) && self.send_next_command() {
             let Ok(child) = &mut self.child else { break };
             let message = match out.actions.is_empty() {
                 true => child.receive().await?,
@@ -103,14 +105,14 @@ impl ShellSpout {
                 },
             };
             match message {
-                Message::Sync => self.turn = None,
+                Message::Sync => self.awaited_command = None,
                 Message::Emit(emit) => self.emit(emit, out),
                 Message::Ack(_) | Message::Fail(_) => {
-                    return Err(Loss::Misspoke(
+                    return Err(ChildFailure::ProtocolError(
                         "acked or failed a tuple, as only a bolt can".into(),
                     ));
                 }
-                Message::Unknown(what) => return Err(Loss::Misspoke(what)),
+                Message::Unknown(what) => return Err(ChildFailure::ProtocolError(what)),
                 Message::Pid | Message::Error(_) | Message::Log(..) => {}
             }
         }
@@ -118,9 +120,9 @@ impl ShellSpout {
     }
 
     /// Sends the next command if the last has been answered, and says whether a turn is going on.
-    fn begin_turn(&mut self) -> bool {
+    fn send_next_command(&mut self) -> bool {
         let Ok(child) = &mut self.child else { return false };
-        while self.turn.is_none()
+        while self.awaited_command.is_none()
             && let Some(command) = self.queue.pop_front()
         {
             let mut id_of =
@@ -134,17 +136,17 @@ impl ShellSpout {
             };
             if let Some(id) = id {
                 child.send(format!(r#"{{"command":"{name}"{id}}}"#).as_bytes());
-                self.turn = Some(name);
+                self.awaited_command = Some(name);
             }
         }
-        self.turn.is_some()
+        self.awaited_command.is_some()
     }
 
     fn emit(&mut self, emit: Emit, out: &mut Output) {
         let Ok(child) = &mut self.child else { return };
         let (tag, start) = (self.next_tag, out.rows.len());
         let anchors = if emit.id.is_some() { Anchors::Tagged(tag) } else { Anchors::None };
-        let route = self.outlets.pass(&emit, anchors, child, out);
+        let route = self.streams.pass(&emit, anchors, child, out);
         let route = route.map_err(|error| emit::discard(&emit, error, out)).ok();
         let Some(id) = emit.id else { return };
         self.pending.insert(tag, Sent { id, row: route.map(|it| (it, out.rows[start..].into())) });
@@ -156,7 +158,7 @@ impl ShellSpout {
     }
 
     /// A child that has ended cannot replay. With no tag, these become the engine's to replay.
-    fn hand_over_failures(&mut self, out: &mut Output) {
+    fn reemit_failed(&mut self, out: &mut Output) {
         for command in self.queue.drain(..) {
             let (Command::Ack(tag) | Command::Fail(tag)) = command else { continue };
             let row = self.pending.remove(&tag).and_then(|sent| sent.row);
@@ -168,7 +170,7 @@ impl ShellSpout {
     }
 
     fn is_busy(&self) -> bool {
-        self.turn.is_some() || !self.queue.is_empty()
+        self.awaited_command.is_some() || !self.queue.is_empty()
     }
 }
 
@@ -188,7 +190,7 @@ impl Spout for ShellSpout {
                 self.idle_wait = IDLE_MIN;
             }
             match &self.child {
-                Err(death) => return Ok(if death.is_clean { Next::Ended } else { Next::More }),
+                Err(exit) => return Ok(if exit.is_clean { Next::Ended } else { Next::More }),
                 Ok(_) if self.is_busy() || out.ends.len() >= max => return Ok(Next::More),
                 Ok(_) if is_asked && !has_emitted => break,
                 Ok(_) if Instant::now() >= end => return Ok(Next::More),
@@ -205,7 +207,7 @@ impl Spout for ShellSpout {
         if !self.is_busy()
             && let Ok(child) = &mut self.child
         {
-            timeout_at(self.idle_until, child.has_spoken()).await.ok();
+            timeout_at(self.idle_until, child.wait_for_output()).await.ok();
         }
     }
 

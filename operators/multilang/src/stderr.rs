@@ -20,27 +20,27 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 pub const FLOOD_MIB: u64 = 64;
 
 #[derive(Default)]
-struct Written {
+struct Captured {
     bytes: u64,
     tail: Vec<u8>,
 }
 
-pub struct Stderr(watch::Receiver<Written>);
+pub struct Stderr(watch::Receiver<Captured>);
 
 impl Stderr {
     /// Logs its lines until it closes.
     pub fn follow(pipe: ChildStderr, log: TaskLog) -> Self {
-        let (written, receiver) = watch::channel(Written::default());
+        let (captured, receiver) = watch::channel(Captured::default());
         tokio::spawn(async move {
             let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
             let longest = TaskLog::LINE_BYTES as u64;
             while let Ok(1..) = (&mut pipe).take(longest).read_until(b'\n', &mut line).await {
                 // Once its task has left, a child only complains that its pipes have closed.
-                let level = if written.is_closed() { Level::DEBUG } else { Level::INFO };
+                let level = if captured.is_closed() { Level::DEBUG } else { Level::INFO };
                 if !line.trim_ascii().is_empty() {
                     log.line(level, line.trim_ascii_end());
                 }
-                written.send_modify(|Written { bytes, tail }| {
+                captured.send_modify(|Captured { bytes, tail }| {
                     *bytes += line.len() as u64;
                     tail.append(&mut line);
                     tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
@@ -52,17 +52,17 @@ impl Stderr {
 
     /// Ends if what is written from now on amounts to a flood.
     pub fn flood(&self) -> impl Future<Output = ()> + use<> {
-        let mut written = self.0.clone();
-        let limit = written.borrow().bytes + (FLOOD_MIB << 20);
+        let mut captured = self.0.clone();
+        let limit = captured.borrow().bytes + (FLOOD_MIB << 20);
         async move {
-            if written.wait_for(|it| it.bytes > limit).await.is_err() {
+            if captured.wait_for(|it| it.bytes > limit).await.is_err() {
                 pending().await
             }
         }
     }
 
     /// The end of what a child that is gone has written.
-    pub async fn last_words(&mut self) -> String {
+    pub async fn tail_after_exit(&mut self) -> String {
         timeout(CLOSING_TIME, async { while self.0.changed().await.is_ok() {} }).await.ok();
         let tail = &self.0.borrow().tail;
         let text = String::from_utf8_lossy(tail.trim_ascii());

@@ -3,29 +3,29 @@
 use gale_formats::json_read::mend_bare_floats;
 
 use super::lenient;
-use super::message::Written;
+use super::message::RawMessage;
 
 /// A frame is read at most this many times over, however many of its brackets lead nowhere.
-const MOST_PASSES: usize = 16;
+const MAX_PASSES: usize = 16;
 
 /// The commands that must not be mistaken for stray text, since tuples depend on them.
-const SETTLING: [&str; 4] = ["emit", "ack", "fail", "sync"];
+const TUPLE_COMMANDS: [&str; 4] = ["emit", "ack", "fail", "sync"];
 
 /// The last object in the frame that is a message, and the text before and after it. An error says
 /// what the child did.
-pub fn separate(frame: &str) -> Result<(Option<Written>, [&str; 2]), String> {
-    let (mut found, mut from, mut budget) = (None, 0, (MOST_PASSES * frame.len()).max(1 << 20));
+pub fn separate(frame: &str) -> Result<(Option<RawMessage>, [&str; 2]), String> {
+    let (mut found, mut from, mut budget) = (None, 0, (MAX_PASSES * frame.len()).max(1 << 20));
     while let Some(start) = frame[from..].find('{').map(|at| from + at) {
         let (json, read) = lenient::rewrite(&frame[start..]);
         budget = budget.checked_sub(read).ok_or_else(|| unreadable(frame))?;
         from = start + if json.is_some() { read } else { 1 };
-        let written = json.and_then(|json| Written::parse(&mend_bare_floats(&json)).ok());
-        if let Some(written) = written.filter(Written::is_message) {
-            found = Some((written, [&frame[..start], &frame[from..]]));
+        let raw = json.and_then(|json| RawMessage::parse(&mend_bare_floats(&json)).ok());
+        if let Some(raw) = raw.filter(RawMessage::is_message) {
+            found = Some((raw, [&frame[..start], &frame[from..]]));
         }
     }
     // To log a broken `emit` and take the `ack` that follows would lose a tuple.
-    let Some((written, stray)) = found else {
+    let Some((raw, stray)) = found else {
         return if names_a_command(frame) {
             Err(unreadable(frame))
         } else {
@@ -35,7 +35,7 @@ pub fn separate(frame: &str) -> Result<(Option<Written>, [&str; 2]), String> {
     let lines = stray.iter().flat_map(|text| text.lines());
     match lines.map(str::trim).find(|line| line.starts_with(['{', '"']) && names_a_command(line)) {
         Some(line) => Err(format!("sent `{line:.300}` with no line `end` after it")),
-        None => Ok((Some(written), stray)),
+        None => Ok((Some(raw), stray)),
     }
 }
 
@@ -43,11 +43,11 @@ fn names_a_command(text: &str) -> bool {
     text.split("command").skip(1).any(|after| {
         let value = after.trim_start_matches(['"', '\'', ':', ' ']);
         let name = value.split(|it: char| !it.is_alphabetic()).next().unwrap_or_default();
-        after[..after.len() - value.len()].contains(':') && SETTLING.contains(&name)
+        after[..after.len() - value.len()].contains(':') && TUPLE_COMMANDS.contains(&name)
     })
 }
 
 fn unreadable(frame: &str) -> String {
-    let cause = Written::parse(frame).err().map(|error| format!(" ({error})"));
+    let cause = RawMessage::parse(frame).err().map(|error| format!(" ({error})"));
     format!("sent `{:.300}`, which is not a JSON object{}", frame.trim(), cause.unwrap_or_default())
 }

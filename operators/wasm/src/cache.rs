@@ -41,10 +41,11 @@ impl Cache {
         if is_large {
             let _notice = (self.on_compiling)();
             // Other processes may want the same module, and each compiler takes every core.
-            let turn = fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
-            turn.iter().for_each(|folder| drop(folder.lock()));
+            let lock_folder =
+                fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
+            lock_folder.iter().for_each(|folder| drop(folder.lock()));
             if let Some(component) =
-                load().or_else(|| self.compile_apart(&path, module).ok().and_then(|()| load()))
+                load().or_else(|| self.compile_in_child(&path, module).ok().and_then(|()| load()))
             {
                 return Ok(component);
             }
@@ -57,7 +58,7 @@ impl Cache {
         Ok(component)
     }
 
-    fn compile_apart(&self, path: &Path, module: &[u8]) -> io::Result<()> {
+    fn compile_in_child(&self, path: &Path, module: &[u8]) -> io::Result<()> {
         let mut command = (self.compiler)();
         command.arg(path).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.spawn()?;
@@ -99,7 +100,7 @@ pub fn trim_cache(folder: &Path, limit: u64) {
 /// Large code is mapped, so that processes share it and only what runs is in memory.
 fn load(engine: &Engine, path: &Path, is_large: bool) -> Option<Component> {
     let file = File::open(path).ok()?;
-    if !is_whole(&file).ok()? {
+    if !has_valid_checksum(&file).ok()? {
         return None;
     }
     file.set_times(FileTimes::new().set_accessed(SystemTime::now())).ok();
@@ -111,7 +112,7 @@ fn load(engine: &Engine, path: &Path, is_large: bool) -> Option<Component> {
     }
 }
 
-fn is_whole(file: &File) -> io::Result<bool> {
+fn has_valid_checksum(file: &File) -> io::Result<bool> {
     let code_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
     let (mut code, mut hash) =
         (BufReader::with_capacity(1 << 18, file).take(code_bytes), Xxh3::new());

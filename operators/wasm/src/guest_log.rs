@@ -24,10 +24,10 @@ pub enum Pipe {
 
 /// One task's log. It outlives the task's instances, so that crashing does not reset its budget.
 #[derive(Clone, Debug)]
-pub struct GuestLog(Arc<Mutex<State>>);
+pub struct GuestLog(Arc<Mutex<LogBuffers>>);
 
 #[derive(Debug)]
-struct State {
+struct LogBuffers {
     log: TaskLog,
     /// The line that is being printed.
     stdout: Vec<u8>,
@@ -37,7 +37,7 @@ struct State {
 
 impl GuestLog {
     pub fn new(task: String) -> Self {
-        let state = State { log: TaskLog::new(task), stdout: Vec::new(), stderr: Vec::new() };
+        let state = LogBuffers { log: TaskLog::new(task), stdout: Vec::new(), stderr: Vec::new() };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -94,12 +94,12 @@ impl GuestLog {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, LogBuffers> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl LogBuffers {
     fn buffer(&mut self, pipe: Pipe) -> &mut Vec<u8> {
         match pipe {
             Pipe::Stdout => &mut self.stdout,

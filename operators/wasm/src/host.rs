@@ -17,7 +17,7 @@ use crate::cache::Cache;
 use crate::guest_log::GuestLog;
 use crate::instance::Instance;
 use crate::operator::GuestTask;
-use crate::store::GuestState;
+use crate::store::StoreData;
 use crate::ticker::Ticker;
 
 /// Why a module cannot be run.
@@ -47,11 +47,11 @@ pub struct Offered {
 /// A worker outlives many updates. Past this many, modules are loaded from disk again when needed.
 const LOADED_MODULES: usize = 32;
 
-type Loaded = Arc<OnceCell<Result<GuestPre<GuestState>, ModuleError>>>;
+type Loaded = Arc<OnceCell<Result<GuestPre<StoreData>, ModuleError>>>;
 
 /// The kind that runs every component with `code`. Each module is compiled or loaded once.
 pub struct Host {
-    linker: Arc<Linker<GuestState>>,
+    linker: Arc<Linker<StoreData>>,
     ticker: Arc<Ticker>,
     cache: Cache,
     modules: Mutex<HashMap<String, Loaded>>,
@@ -90,7 +90,7 @@ impl Host {
         Ok(offered.collect())
     }
 
-    async fn load(&self, hash: &str, module: &Bytes) -> Result<GuestPre<GuestState>, ModuleError> {
+    async fn load(&self, hash: &str, module: &Bytes) -> Result<GuestPre<StoreData>, ModuleError> {
         let loaded = {
             let mut modules = lock(&self.modules);
             if modules.len() >= LOADED_MODULES && !modules.contains_key(hash) {
@@ -174,9 +174,9 @@ fn check_header(module: &[u8]) -> Result<(), ModuleError> {
 }
 
 fn link(
-    linker: &Linker<GuestState>,
+    linker: &Linker<StoreData>,
     component: &Component,
-) -> Result<GuestPre<GuestState>, ModuleError> {
+) -> Result<GuestPre<StoreData>, ModuleError> {
     let linked = linker.instantiate_pre(component).map_err(|error| {
         // wasmtime's message quotes the import, and then talks about its linker.
         let message = error.to_string();

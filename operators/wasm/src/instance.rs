@@ -9,14 +9,14 @@ use crate::bindings::exports::gale::guest::operator::Manifest;
 use crate::bindings::{Guest, GuestPre};
 use crate::guest_log::GuestLog;
 use crate::stack;
-use crate::state::Kept;
-use crate::store::{GuestState, OverLimit};
+use crate::state::KeyedState;
+use crate::store::{OverLimit, StoreData};
 use crate::ticker::Ticker;
 use crate::timer::CallTimer;
 
 /// One instance of a guest. After any error it must be dropped.
 pub struct Instance {
-    store: Store<GuestState>,
+    store: Store<StoreData>,
     guest: Guest,
     timer: CallTimer,
     /// The most that one call may return. The host must hold it, outside the guest's own limit.
@@ -30,28 +30,28 @@ pub struct Reply {
 
 impl Instance {
     pub async fn new(
-        pre: &GuestPre<GuestState>,
+        pre: &GuestPre<StoreData>,
         ticker: Arc<Ticker>,
         sandbox: &Sandbox,
         gate: &Gate,
         log: GuestLog,
     ) -> Result<Self, String> {
-        let mut store = Store::new(pre.engine(), GuestState::new(sandbox, gate, log)?);
+        let mut store = Store::new(pre.engine(), StoreData::new(sandbox, gate, log)?);
         let timer = CallTimer { ticker, limit: sandbox.time, pauses: store.data().pauses.clone() };
         let reply_limit = (sandbox.memory as usize / 4).max(64 << 20);
         store.limiter(|state| state);
         store.set_hostcall_fuel(reply_limit);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| {
-            Ok(UpdateDeadline::YieldCustom(1, Box::pin(store.data().pauses.clone().give_way())))
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(store.data().pauses.clone().yield_now())))
         });
         let guest = timer.run(pre.instantiate_async(&mut store)).await;
-        let guest = conclude(guest, &store, &timer, reply_limit)?;
+        let guest = end_call(guest, &store, &timer, reply_limit)?;
         Ok(Self { store, guest, timer, reply_limit })
     }
 
-    pub fn kept(&mut self) -> &mut Option<Kept> {
-        &mut self.store.data_mut().kept
+    pub fn keyed_state(&mut self) -> &mut Option<KeyedState> {
+        &mut self.store.data_mut().keyed_state
     }
 
     pub fn knows_decimals(&self) -> bool {
@@ -63,7 +63,7 @@ impl Instance {
         self.store.set_epoch_deadline(1);
         let manifest =
             self.timer.run(self.guest.gale_guest_operator().call_describe(&mut self.store)).await;
-        let manifest = conclude(manifest, &self.store, &self.timer, self.reply_limit)?;
+        let manifest = end_call(manifest, &self.store, &self.timer, self.reply_limit)?;
         let guest = self.store.data_mut();
         guest.encoding = manifest.encoding;
         guest.knows_decimals = manifest.features.iter().any(|feature| feature == DECIMAL_FEATURE);
@@ -79,7 +79,7 @@ impl Instance {
             .timer
             .run(self.guest.gale_guest_operator().call_call(&mut self.store, &event, &rows))
             .await;
-        let reply = conclude(reply, &self.store, &self.timer, self.reply_limit)?;
+        let reply = end_call(reply, &self.store, &self.timer, self.reply_limit)?;
         let unpack = |payload| encoding.unpack_series(payload).map_err(malformed);
         Ok(Reply { actions: unpack(reply.actions)?, rows: unpack(reply.rows)? })
     }
@@ -90,9 +90,9 @@ pub fn malformed(cause: String) -> String {
 }
 
 /// Ends a call's log, and puts its failure into words. `None` is a call that ran out of time.
-fn conclude<T>(
+fn end_call<T>(
     result: Option<wasmtime::Result<T>>,
-    store: &Store<GuestState>,
+    store: &Store<StoreData>,
     timer: &CallTimer,
     reply_limit: usize,
 ) -> Result<T, String> {

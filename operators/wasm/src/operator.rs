@@ -9,7 +9,7 @@ use gale_tuple::abi::{Action, Event, Outcome, Setup};
 use tokio::time::{Instant, sleep_until};
 
 use crate::instance::{self, Instance};
-use crate::state::Kept;
+use crate::state::KeyedState;
 use crate::{floats, reply};
 
 /// A spout that has nothing is asked again after a wait that doubles between these.
@@ -44,10 +44,11 @@ impl GuestTask {
             wake_at: None,
         };
         let knows_decimals = task.instance.knows_decimals();
-        *task.instance.kept() = state.map(|state| Kept::new(state, setup, knows_decimals));
+        *task.instance.keyed_state() =
+            state.map(|state| KeyedState::new(state, setup, knows_decimals));
         let told = if knows_decimals { setup.clone() } else { floats::in_setup(setup.clone()) };
-        task.simple(&Event::Open(Box::new(told)), &mut Output::default()).await?;
-        task.instance.kept().iter_mut().for_each(|kept| kept.is_open = true);
+        task.call_expecting_done(&Event::Open(Box::new(told)), &mut Output::default()).await?;
+        task.instance.keyed_state().iter_mut().for_each(|keyed_state| keyed_state.is_open = true);
         Ok(task)
     }
 
@@ -60,14 +61,14 @@ impl GuestTask {
     ) -> Result<Outcome, Fault> {
         let mut encoded = Vec::new();
         let mut rows = Cow::from(inputs.map_or(&[][..], |inputs| inputs.rows));
-        match (self.instance.kept(), inputs) {
-            (Some(kept), Some(inputs)) => {
+        match (self.instance.keyed_state(), inputs) {
+            (Some(keyed_state), Some(inputs)) => {
                 let keyed;
-                (keyed, rows) = kept.begin_with(inputs).map_err(Fault::Fatal)?;
+                (keyed, rows) = keyed_state.begin_with(inputs).map_err(Fault::Fatal)?;
                 keyed.write(&mut encoded);
             }
-            (kept, _) => {
-                kept.iter_mut().for_each(Kept::begin);
+            (keyed_state, _) => {
+                keyed_state.iter_mut().for_each(KeyedState::begin);
                 event.write(&mut encoded);
             }
         }
@@ -75,15 +76,16 @@ impl GuestTask {
         let limit = self.instance.reply_limit;
         let mut outcome = reply.and_then(|it| {
             let outcome = reply::read(it, &self.setup.streams, limit, out).map_err(malformed)?;
-            reply::check_passed(out, inputs, &self.setup).map(|()| outcome).map_err(malformed)
+            reply::check_forwarded(out, inputs, &self.setup).map(|()| outcome).map_err(malformed)
         });
-        if let (Some(kept), Some(inputs)) = (self.instance.kept(), inputs) {
-            outcome = outcome
-                .and_then(|it| kept.commit(inputs, &it, out).map(|()| it).map_err(malformed));
-            outcome = outcome.inspect_err(|_| kept.abort());
+        if let (Some(keyed_state), Some(inputs)) = (self.instance.keyed_state(), inputs) {
+            outcome = outcome.and_then(|it| {
+                keyed_state.commit(inputs, &it, out).map(|()| it).map_err(malformed)
+            });
+            outcome = outcome.inspect_err(|_| keyed_state.abort());
         }
         let outcome = outcome?;
-        self.take_wishes(out)?;
+        self.take_host_actions(out)?;
         match outcome {
             Outcome::Failed(error) => Err(Fault::Failed(error)),
             Outcome::Retry { taken, error } => {
@@ -95,9 +97,10 @@ impl GuestTask {
     }
 
     /// Takes the actions that are for the host and not for the engine off the end of `out`.
-    fn take_wishes(&mut self, out: &mut Output) -> Result<(), Fault> {
-        let is_wish = |last: &mut _| matches!(last, Action::Positions(_) | Action::WakeAfter(_));
-        match out.actions.pop_if(is_wish) {
+    fn take_host_actions(&mut self, out: &mut Output) -> Result<(), Fault> {
+        let is_for_host =
+            |last: &mut _| matches!(last, Action::Positions(_) | Action::WakeAfter(_));
+        match out.actions.pop_if(is_for_host) {
             Some(Action::Positions(map)) => {
                 let Value::Map(splits) = *map else {
                     return Err(malformed("positions must be a map".into()));
@@ -112,7 +115,7 @@ impl GuestTask {
         Ok(())
     }
 
-    async fn simple(&mut self, event: &Event, out: &mut Output) -> Result<(), Fault> {
+    async fn call_expecting_done(&mut self, event: &Event, out: &mut Output) -> Result<(), Fault> {
         match self.call(event, None, out).await? {
             Outcome::Done { .. } => Ok(()),
             other => Err(malformed(format!("this call cannot end in {other:?}"))),
@@ -141,15 +144,15 @@ impl Bolt for GuestTask {
     }
 
     async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.simple(&Event::Tick, out).await
+        self.call_expecting_done(&Event::Tick, out).await
     }
 
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.simple(&Event::Flush, out).await
+        self.call_expecting_done(&Event::Flush, out).await
     }
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.simple(&Event::Finish, out).await
+        self.call_expecting_done(&Event::Finish, out).await
     }
 
     async fn ready(&mut self) {
@@ -166,7 +169,7 @@ impl Bolt for GuestTask {
             return Ok(());
         }
         self.wake_at = None;
-        self.simple(&Event::Wake, out).await
+        self.call_expecting_done(&Event::Wake, out).await
     }
 }
 
@@ -174,7 +177,7 @@ impl Bolt for GuestTask {
 impl Spout for GuestTask {
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         let event = Event::Resume(Value::Map(saved.clone().into_iter().collect()));
-        let resumed = self.simple(&event, &mut Output::default()).await;
+        let resumed = self.call_expecting_done(&event, &mut Output::default()).await;
         resumed.map_err(|fault| Fault::Fatal(format!("cannot resume: {fault}")))
     }
 
@@ -214,6 +217,6 @@ impl Spout for GuestTask {
         failed: Vec<i64>,
         out: &mut Output,
     ) -> Result<(), Fault> {
-        self.simple(&Event::Settled { acked, failed }, out).await
+        self.call_expecting_done(&Event::Settled { acked, failed }, out).await
     }
 }

@@ -18,7 +18,7 @@ pub fn read(
     out: &mut Output,
 ) -> Result<Outcome, String> {
     let (mut actions, mut budget) = (Reader::new(&reply.actions), 2 * limit);
-    let mut moved = None;
+    let mut to_convert = None;
     out.rows = reply.rows;
     let outcome = loop {
         let action = match Step::read(&mut actions).map_err(|error| error.to_string())? {
@@ -39,7 +39,7 @@ pub fn read(
                 rows,
                 found.ok_or_else(|| format!("there is no stream {stream}"))?,
                 task,
-                &mut moved,
+                &mut to_convert,
                 out,
             )?;
         }
@@ -48,14 +48,15 @@ pub fn read(
     if !actions.rest().is_empty() {
         return Err("bytes follow its outcome".into());
     }
-    if out.rows.len() != checked_bytes(out) || moved.is_some_and(|it| it.read < it.rows.len()) {
+    if out.rows.len() != checked_bytes(out) || to_convert.is_some_and(|it| it.read < it.rows.len())
+    {
         return Err("it has rows that no action emits".into());
     }
     Ok(outcome)
 }
 
 /// Checks that each input that is sent on as it is came with this call, and fits its stream.
-pub fn check_passed(
+pub fn check_forwarded(
     out: &Output,
     inputs: Option<&Inputs<'_>>,
     setup: &Setup,
@@ -64,17 +65,17 @@ pub fn check_passed(
         let Action::Offspring(offspring) = action else { continue };
         let fields = setup.streams.get(offspring.stream as usize).and_then(Stream::untyped_fields);
         let passed = |counts: &[u8]| counts.iter().filter(|&&it| it == Offspring::ITSELF).count();
-        let place =
+        let index_of =
             |id: u64| id.saturating_sub(offspring.first.0).min(offspring.counts.len() as u64);
         let (mut id, mut fitting) = (inputs.map_or(0, |it| it.first.0), 0);
         for run in inputs.iter().flat_map(|inputs| inputs.runs) {
-            let places = place(id) as usize..place(id + u64::from(run.count)) as usize;
+            let indexes = index_of(id) as usize..index_of(id + u64::from(run.count)) as usize;
             if setup
                 .inputs
                 .get(run.input as usize)
                 .is_some_and(|it| Some(it.fields.len()) == fields)
             {
-                fitting += passed(&offspring.counts[places]);
+                fitting += passed(&offspring.counts[indexes]);
             }
             id += u64::from(run.count);
         }
@@ -87,15 +88,15 @@ pub fn check_passed(
 
 /// The rows from the first that did not fit its stream as it was. Converting a number changes a
 /// row's length, so these are taken out of the output and put back one at a time.
-struct Moved {
+struct RowsToConvert {
     rows: Vec<u8>,
     read: usize,
 }
 
-impl Moved {
+impl RowsToConvert {
     /// Appends the next row with its numbers converted, checks it, and gives its length.
     #[cold]
-    fn put_back(&mut self, fields: &[Field], out: &mut Vec<u8>) -> Result<usize, RowError> {
+    fn convert_next(&mut self, fields: &[Field], out: &mut Vec<u8>) -> Result<usize, RowError> {
         let (start, mut rows) = (out.len(), Reader::new(&self.rows[self.read..]));
         convert_numbers(&mut rows, fields, out).map_err(RowError::NotARow)?;
         self.read = self.rows.len() - rows.rest().len();
@@ -108,7 +109,7 @@ fn check_rows(
     count: usize,
     stream: &Stream,
     task: Option<u32>,
-    moved: &mut Option<Moved>,
+    to_convert: &mut Option<RowsToConvert>,
     out: &mut Output,
 ) -> Result<(), String> {
     let on_stream = |cause: &dyn std::fmt::Display| format!("on stream `{}`: {cause}", stream.name);
@@ -118,9 +119,9 @@ fn check_rows(
     for _ in 0..count {
         // Once rows have been moved, none is left after `end`, so this check fails at once.
         let length = check_row(&out.rows[end..], &stream.fields).or_else(|_| {
-            let moved =
-                moved.get_or_insert_with(|| Moved { rows: out.rows.split_off(end), read: 0 });
-            moved.put_back(&stream.fields, &mut out.rows)
+            let to_convert = to_convert
+                .get_or_insert_with(|| RowsToConvert { rows: out.rows.split_off(end), read: 0 });
+            to_convert.convert_next(&stream.fields, &mut out.rows)
         });
         end += length.map_err(|error| on_stream(&error.explain(&stream.fields)))?;
         out.ends.push(end.try_into().map_err(|_| "its rows take more than 4GiB")?);
@@ -229,7 +230,7 @@ mod tests {
             let offspring = Offspring { stream, first: InputId(first), counts: vec![0, 255, 255] };
             let out =
                 Output { actions: vec![Action::Offspring(offspring.into())], ..Output::default() };
-            check_passed(&out, inputs, &setup).is_ok()
+            check_forwarded(&out, inputs, &setup).is_ok()
         };
         let firsts = [0, 9, 10, 11, 12, 14, i64::MAX as u64];
         assert!(firsts.into_iter().filter(|&first| is_taken(0, first, Some(&inputs))).eq([11]));

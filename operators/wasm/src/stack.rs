@@ -14,6 +14,6 @@ pub fn of(error: &wasmtime::Error) -> String {
     let names =
         frames.iter().filter_map(|frame| rustc_demangle::try_demangle(frame.func_name()?).ok());
     let names = names.map(|name| format!("{name:#}"));
-    let own = names.skip_while(|name| PANICKING.iter().any(|part| name.contains(part)));
-    own.take(FRAMES).map(|name| format!("\n  at {name:.200}")).collect()
+    let after_panic = names.skip_while(|name| PANICKING.iter().any(|part| name.contains(part)));
+    after_panic.take(FRAMES).map(|name| format!("\n  at {name:.200}")).collect()
 }

@@ -11,7 +11,7 @@ use gale_tuple::{EncodeRow, Reader, Time};
 
 use crate::floats;
 
-pub struct Kept {
+pub struct KeyedState {
     state: SharedState,
     call: Call,
     /// How many inputs the running call was given.
@@ -23,7 +23,7 @@ pub struct Kept {
     timers: usize,
 }
 
-impl Kept {
+impl KeyedState {
     pub fn new(stateful: &Stateful, setup: &Setup, knows_decimals: bool) -> Self {
         let mut call = Call::new(stateful.scopes.clone());
         call.has_event_time = stateful.timed_inputs.contains(&true);
@@ -118,9 +118,9 @@ impl Kept {
     }
 }
 
-pub fn answer(kept: Option<&mut Kept>, request: &[u8]) -> Vec<u8> {
-    let cause = match kept {
-        Some(Kept { state, call, is_open: true, .. }) => {
+pub fn answer(keyed_state: Option<&mut KeyedState>, request: &[u8]) -> Vec<u8> {
+    let cause = match keyed_state {
+        Some(KeyedState { state, call, is_open: true, .. }) => {
             return call.request(&mut state.lock(), request);
         }
         Some(_) => NOT_OPEN,

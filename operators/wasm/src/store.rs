@@ -14,7 +14,7 @@ use crate::bindings::gale::guest::{http, log, state};
 use crate::floats;
 use crate::guest_log::{GuestLog, Pipe};
 use crate::http::Http;
-use crate::state::Kept;
+use crate::state::KeyedState;
 use crate::timer::Pauses;
 
 /// Open files and streams. They are the host's, so the memory limit does not count them.
@@ -26,14 +26,14 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 #[error("{0}")]
 pub struct OverLimit(String);
 
-pub struct GuestState {
+pub struct StoreData {
     pub log: GuestLog,
     /// As its manifest says, once that has been asked for.
     pub encoding: Encoding,
     pub knows_decimals: bool,
     pub pauses: Arc<Pauses>,
     /// Present for a `stateful` bolt.
-    pub kept: Option<Kept>,
+    pub keyed_state: Option<KeyedState>,
     http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
@@ -42,7 +42,7 @@ pub struct GuestState {
     memory_limit: u64,
 }
 
-impl GuestState {
+impl StoreData {
     /// It gets a clock, random numbers and a log; anything else only from `sandbox`.
     pub fn new(sandbox: &Sandbox, gate: &Gate, log: GuestLog) -> Result<Self, String> {
         let mut wasi = WasiCtx::builder();
@@ -60,14 +60,14 @@ impl GuestState {
             };
             let folder = gate.whole_folder(dir).map_err(|error| refuse(&error))?;
             // Under both names, so that a path works whichever way the guest was given it.
-            for name in [dir, &tidy(&gate.absolute(dir))] {
+            for name in [dir, &normalized(&gate.absolute(dir))] {
                 wasi.preopened_dir(path_of(&folder), name, FsPerms::ReadWrite)
                     .map_err(|error| refuse(&error))?;
             }
         }
         if !sandbox.dirs.is_empty() {
             // Without it, Go takes a relative path to begin in the first of those folders.
-            wasi.env("PWD", tidy(&gate.absolute(".")));
+            wasi.env("PWD", normalized(&gate.absolute(".")));
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
@@ -76,7 +76,7 @@ impl GuestState {
             encoding: Encoding::MessagePack,
             knows_decimals: false,
             pauses: Arc::default(),
-            kept: None,
+            keyed_state: None,
             http: Http::new(&sandbox.http, gate)?,
             wasi: wasi.build(),
             resources,
@@ -116,18 +116,18 @@ impl GuestState {
 }
 
 /// An absolute path with no `.` or `..`, which is how Go spells one before it looks for its folder.
-fn tidy(path: &Path) -> String {
-    let mut tidy = PathBuf::new();
+fn normalized(path: &Path) -> String {
+    let mut normalized = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => _ = tidy.pop(),
-            part => tidy.push(part),
+            Component::ParentDir => _ = normalized.pop(),
+            part => normalized.push(part),
         }
     }
-    tidy.to_string_lossy().into_owned()
+    normalized.to_string_lossy().into_owned()
 }
 
-impl ResourceLimiter for GuestState {
+impl ResourceLimiter for StoreData {
     fn memory_growing(
         &mut self,
         current: usize,
@@ -152,19 +152,19 @@ impl ResourceLimiter for GuestState {
     }
 }
 
-impl WasiView for GuestState {
+impl WasiView for StoreData {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
     }
 }
 
-impl log::Host for GuestState {
+impl log::Host for StoreData {
     fn write(&mut self, level: log::Level, message: String) {
         self.log.write(level, &message);
     }
 }
 
-impl http::Host for GuestState {
+impl http::Host for StoreData {
     async fn send(&mut self, request: http::Payload) -> wasmtime::Result<Vec<u8>> {
         let encoding = self.encoding;
         let request = encoding.unpack_message(match request {
@@ -180,13 +180,14 @@ impl http::Host for GuestState {
     }
 }
 
-impl state::Host for GuestState {
+impl state::Host for StoreData {
     fn request(&mut self, request: state::Payload) -> wasmtime::Result<state::Payload> {
         let request = self.encoding.unpack_message(match request {
             state::Payload::Bytes(bytes) => bytes,
             state::Payload::Text(text) => text.into_bytes(),
         });
-        let answer = request.map(|request| crate::state::answer(self.kept.as_mut(), &request));
+        let answer =
+            request.map(|request| crate::state::answer(self.keyed_state.as_mut(), &request));
         let answer = answer.and_then(|answer| self.message(answer));
         Ok(match answer.map_err(wasmtime::Error::msg)? {
             Payload::Bytes(bytes) => state::Payload::Bytes(bytes),

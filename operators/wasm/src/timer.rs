@@ -11,16 +11,16 @@ use crate::ticker::Ticker;
 #[derive(Debug, Default)]
 pub struct Pauses {
     /// Nanoseconds in which it was ready to run and other tasks had the thread.
-    gave_way: AtomicU64,
+    yielded_nanos: AtomicU64,
     is_on_network: AtomicBool,
 }
 
 impl Pauses {
     /// Lets other tasks run, and notes how long they took.
-    pub async fn give_way(self: Arc<Self>) {
+    pub async fn yield_now(self: Arc<Self>) {
         let start = Instant::now();
         gale_operator::turns::give_way().await;
-        self.gave_way.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        self.yielded_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
     }
 
     pub async fn on_network<T>(&self, wait: impl Future<Output = T>) -> T {
@@ -43,13 +43,13 @@ impl CallTimer {
         let _ticking = self.ticker.enter();
         let step = (self.limit / 4).min(Duration::from_millis(100));
         let (mut call, mut used, mut last) = (pin!(call), Duration::ZERO, Instant::now());
-        self.pauses.gave_way.store(0, Relaxed);
+        self.pauses.yielded_nanos.store(0, Relaxed);
         while used < self.limit {
             if let Ok(result) = tokio::time::timeout(step, &mut call).await {
                 return Some(result);
             }
             let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed();
-            let waited = Duration::from_nanos(self.pauses.gave_way.swap(0, Relaxed));
+            let waited = Duration::from_nanos(self.pauses.yielded_nanos.swap(0, Relaxed));
             if !self.pauses.is_on_network.load(Relaxed) {
                 // Counted in capped steps, so that a suspended process does not blame its guests.
                 used += elapsed.saturating_sub(waited).min(2 * step);

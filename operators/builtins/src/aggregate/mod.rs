@@ -1,8 +1,8 @@
 //! Aggregates: what is written under `aggregates`, and what it comes to for some tuples.
 
-mod exact;
+mod accumulator;
+mod exact_sum;
 mod order;
-mod partial;
 mod quantile;
 mod sketch;
 mod sum;
@@ -13,7 +13,7 @@ use gale_operator::suggest;
 use gale_tuple::decimal::{Fixed, MAX_DIGITS};
 use gale_tuple::{Field, Token, Type};
 
-pub use self::partial::Partial;
+pub use self::accumulator::Accumulator;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Function {
@@ -34,7 +34,7 @@ pub enum Function {
     TopK(u16),
 }
 
-const MOST_TOP: u16 = 1000;
+const MAX_TOP_K: u16 = 1000;
 
 const FUNCTIONS: [(&str, Function); 14] = [
     ("count", Function::Count),
@@ -61,11 +61,11 @@ pub struct Aggregate {
 }
 
 /// A message, and what to do about it.
-type Mistake = (String, String);
+type ParseError = (String, String);
 
 impl Aggregate {
     /// Reads `avg(value)`, for tuples with these fields.
-    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, Mistake> {
+    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, ParseError> {
         let call = text.trim().strip_suffix(')').and_then(|call| call.split_once('('));
         let (name, argument) = call.ok_or_else(|| {
             (
@@ -83,7 +83,7 @@ impl Aggregate {
         })?;
         if let Some((number, example)) = match &*name {
             "quantile" | "approx_quantile" => Some(("a number from 0 to 1".into(), "0.95")),
-            "top_k" => Some((format!("a whole number from 1 to {MOST_TOP}"), "10")),
+            "top_k" => Some((format!("a whole number from 1 to {MAX_TOP_K}"), "10")),
             _ => None,
         } {
             let parts = argument.rsplit_once(',');
@@ -105,7 +105,7 @@ impl Aggregate {
                 _ => (format!("its input has no field `{argument}`"), suggest(argument, &names)),
             })?;
         let holds = fields[index].holds;
-        if !function.takes(holds) {
+        if !function.accepts(holds) {
             let help = format!("give `{argument}` another type under `emits`, such as `float`");
             return Err((format!("`{name}` cannot take `{argument}`, which is a {holds}"), help));
         }
@@ -116,29 +116,29 @@ impl Aggregate {
     }
 
     /// The type of the field that it reads.
-    pub fn reads(&self) -> Type {
+    pub fn input_type(&self) -> Type {
         self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds)
     }
 
     /// What this value of its field is, if it cannot take it.
     #[inline]
-    pub fn refusal(&self, value: Token<'_>) -> Option<String> {
+    pub fn unsupported_value(&self, value: Token<'_>) -> Option<String> {
         use Function::{Avg, DecimalQuantile, Sum};
         if let Token::Decimal(text) = value
             && matches!(
-                (self.function, self.reads()),
+                (self.function, self.input_type()),
                 (Sum | Avg | DecimalQuantile(_), Type::Decimal)
             )
             && Fixed::parse(text).is_err()
         {
             return Some(format!("a decimal of more than {MAX_DIGITS} digits"));
         }
-        value.type_of().filter(|found| !self.function.takes(*found)).map(|it| format!("a {it}"))
+        value.type_of().filter(|found| !self.function.accepts(*found)).map(|it| format!("a {it}"))
     }
 
     /// The type of its result.
-    pub fn gives(&self) -> Type {
-        let holds = self.reads();
+    pub fn result_type(&self) -> Type {
+        let holds = self.input_type();
         match self.function {
             Function::Avg if holds == Type::Decimal => holds,
             Function::Count | Function::ApproxDistinct => Type::Int,
@@ -158,7 +158,7 @@ impl Function {
         let share = || number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
         match self {
             Self::TopK(_) => {
-                number.parse().ok().filter(|k| (1..=MOST_TOP).contains(k)).map(Self::TopK)
+                number.parse().ok().filter(|k| (1..=MAX_TOP_K).contains(k)).map(Self::TopK)
             }
             Self::ApproxQuantile(_) => share().map(Self::ApproxQuantile),
             _ => share().map(Self::Quantile),
@@ -166,7 +166,7 @@ impl Function {
     }
 
     #[inline]
-    fn takes(self, holds: Type) -> bool {
+    fn accepts(self, holds: Type) -> bool {
         match self {
             Self::Sum
             | Self::Avg

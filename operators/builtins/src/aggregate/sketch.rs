@@ -102,11 +102,11 @@ impl Sketch {
 
     pub fn merge(&mut self, other: &Self) {
         match (&mut self.inner, &other.inner) {
-            (Inner::Distinct(own), Inner::Distinct(more)) => {
-                own.update(&more.to_sketch(HllType::Hll8))
+            (Inner::Distinct(this), Inner::Distinct(more)) => {
+                this.update(&more.to_sketch(HllType::Hll8))
             }
-            (Inner::Ranks(own), Inner::Ranks(more)) => own.merge(more),
-            (Inner::Frequent(own), Inner::Frequent(more)) => own.merge(more),
+            (Inner::Ranks(this), Inner::Ranks(more)) => this.merge(more),
+            (Inner::Frequent(this), Inner::Frequent(more)) => this.merge(more),
             _ => {}
         }
         self.longest = self.longest.max(other.longest);
@@ -137,7 +137,7 @@ impl Sketch {
                     write::map(out, 3);
                     write::str(out, "value");
                     let value = Reader::new(&row.item().0).read().unwrap_or_default();
-                    key::restore_one(value, aggregate.reads()).encode(out);
+                    key::restore_one(value, aggregate.input_type()).encode(out);
                     write::str(out, "count");
                     write::int(out, row.lower_bound() as i64);
                     write::str(out, "error");

@@ -4,13 +4,13 @@ use gale_tuple::decimal::{Fixed, MAX_DIGITS};
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, Token, Type, Value, write};
 use num_bigint::BigInt;
 
-use super::exact::Exact;
+use super::exact_sum::ExactSum;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sum {
     count: i64,
     ints: i128,
-    floats: Option<Exact>,
+    floats: Option<ExactSum>,
     decimals: Option<Box<Total>>,
 }
 
@@ -88,7 +88,7 @@ impl Sum {
     fn as_fixed(&self) -> Result<Fixed, String> {
         let mut total = self.exact_part();
         // A window that was open when its field became a `decimal` has floats too.
-        if let Some(float) = self.floats.as_ref().map(Exact::round) {
+        if let Some(float) = self.floats.as_ref().map(ExactSum::round) {
             let fixed = Decimal::from_f64(float).and_then(|it| it.to_fixed().ok());
             let fixed = fixed.ok_or_else(|| {
                 format!("its floats add up to {float:e}, which no decimal can hold")

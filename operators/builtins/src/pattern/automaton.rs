@@ -3,24 +3,24 @@
 //! A state is the stage that took the last tuple. Its edges lead to the stages that may take the
 //! next, and to the end. Sets of edges are bits, by the stage that they lead to.
 
-use super::steps::{MOST_STEPS, Skip, Stage};
+use super::steps::{MAX_STEPS, Skip, Stage};
 
 pub type Edges = u64;
 
-pub const END: Edges = 1 << MOST_STEPS;
+pub const END: Edges = 1 << MAX_STEPS;
 
 pub struct Automaton {
-    states: Vec<State>,
+    nodes: Vec<NfaNode>,
     /// The edges that pass over no tuple, and those that pass over any.
     pub strict: Edges,
     pub loose: Edges,
 }
 
-struct State {
-    least: usize,
-    most: usize,
+struct NfaNode {
+    min: usize,
+    max: usize,
     /// The edges that leave it once it has its least.
-    onward: Edges,
+    outgoing: Edges,
     /// Each absent stage that some of those cross, and which.
     guards: Vec<(usize, Edges)>,
 }
@@ -31,29 +31,29 @@ impl Automaton {
             let all = stages.iter().enumerate().filter(|(_, stage)| stage.skip == skip);
             all.fold(0, |edges, (at, _)| edges | 1 << at)
         };
-        let state = |(from, stage): (usize, &Stage)| {
+        let node = |(from, stage): (usize, &Stage)| {
             let later = || stages.iter().enumerate().skip(from + 1);
-            let required = later().find(|(_, it)| !it.is_absent && it.least > 0).map(|(at, _)| at);
+            let required = later().find(|(_, it)| !it.is_absent && it.min > 0).map(|(at, _)| at);
             let reached = || later().take_while(|(at, _)| required.is_none_or(|last| *at <= last));
-            let onward = reached()
+            let outgoing = reached()
                 .filter(|(_, it)| !it.is_absent)
                 .fold(if required.is_none() { END } else { 0 }, |edges, (at, _)| edges | 1 << at);
             let absent = reached().filter(|(_, it)| it.is_absent);
-            let guards = absent.map(|(at, _)| (at, onward & Edges::MAX << at)).collect();
-            State { least: stage.least, most: stage.most, onward, guards }
+            let guards = absent.map(|(at, _)| (at, outgoing & Edges::MAX << at)).collect();
+            NfaNode { min: stage.min, max: stage.max, outgoing, guards }
         };
-        let states = stages.iter().enumerate().map(state).collect();
-        Self { states, strict: skipping(Skip::None), loose: skipping(Skip::Any) }
+        let nodes = stages.iter().enumerate().map(node).collect();
+        Self { nodes, strict: skipping(Skip::None), loose: skipping(Skip::Any) }
     }
 
     /// Those that leave a stage which has taken this many tuples.
     pub fn edges(&self, stage: usize, count: usize) -> Edges {
-        let State { least, most, onward, .. } = self.states[stage];
-        Edges::from(count < most) << stage | if count >= least { onward } else { 0 }
+        let NfaNode { min, max, outgoing, .. } = self.nodes[stage];
+        Edges::from(count < max) << stage | if count >= min { outgoing } else { 0 }
     }
 
     pub fn guards(&self, stage: usize) -> &[(usize, Edges)] {
-        &self.states[stage].guards
+        &self.nodes[stage].guards
     }
 
     /// Whether a match that ends at this stage is one only when its time is up.

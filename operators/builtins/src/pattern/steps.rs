@@ -1,6 +1,6 @@
 //! The option `steps`.
 
-use gale_expr::{Condition, Record, Scope};
+use gale_expr::{Condition, Environment, RowVariable};
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Value};
@@ -8,7 +8,7 @@ use gale_tuple::{Field, Value};
 use crate::inputs::names;
 
 /// A set of stages is a bit for each, and one more for the end.
-pub const MOST_STEPS: usize = 63;
+pub const MAX_STEPS: usize = 63;
 
 /// The record before those of the steps: the tuple that a match took last.
 const PREVIOUS: &str = "prev";
@@ -28,8 +28,8 @@ pub enum Skip {
 pub struct Stage {
     /// Indexes of steps.
     pub choices: Vec<usize>,
-    pub least: usize,
-    pub most: usize,
+    pub min: usize,
+    pub max: usize,
     pub skip: Skip,
     pub is_absent: bool,
 }
@@ -46,11 +46,11 @@ pub struct Steps {
     pub stages: Vec<Stage>,
     pub steps: Vec<Step>,
     /// `prev`, and then one for each step.
-    pub records: Vec<Record>,
+    pub variables: Vec<RowVariable>,
 }
 
 struct StepReader<'a> {
-    made: Steps,
+    parsed: Steps,
     fields: &'a [Field],
     inputs: &'a [Input],
     /// No step may have one of these names.
@@ -68,14 +68,15 @@ impl Steps {
         let expected = "a list of steps such as `{ name: order, where: kind == 'order' }`";
         let written =
             options.typed("steps", expected, |it| it.as_list().filter(|it| !it.is_empty()))?;
-        let records = vec![Record { name: PREVIOUS.into(), fields: fields.into(), is_list: false }];
-        let made = Self { stages: Vec::new(), steps: Vec::new(), records };
-        let mut reader = StepReader { made, fields, inputs, taken, problems: Vec::new() };
+        let variables =
+            vec![RowVariable { name: PREVIOUS.into(), fields: fields.into(), is_list: false }];
+        let parsed = Self { stages: Vec::new(), steps: Vec::new(), variables };
+        let mut reader = StepReader { parsed, fields, inputs, taken, problems: Vec::new() };
         for (at, stage) in written.iter().enumerate() {
             reader.stage(stage, &["with", "steps", &at.to_string()]);
         }
-        let StepReader { made, mut problems, .. } = reader;
-        if made.stages.first().is_some_and(|first| first.is_absent || first.least == 0) {
+        let StepReader { parsed, mut problems, .. } = reader;
+        if parsed.stages.first().is_some_and(|first| first.is_absent || first.min == 0) {
             let help = "begin with a step that takes at least one tuple";
             problems.push(Problem::at(
                 &["with", "steps", "0"],
@@ -83,24 +84,24 @@ impl Steps {
                 help,
             ));
         }
-        if made.steps.len() > MOST_STEPS {
-            let message = format!("a pattern has at most {MOST_STEPS} steps");
+        if parsed.steps.len() > MAX_STEPS {
+            let message = format!("a pattern has at most {MAX_STEPS} steps");
             problems.push(Problem::at(&["with", "steps"], message, "let one pattern feed another"));
         }
-        let is_sound = problems.is_empty();
+        let is_valid = problems.is_empty();
         problems.into_iter().for_each(|problem| options.add(problem));
-        is_sound.then_some(made)
+        is_valid.then_some(parsed)
     }
 
     /// What a saved partial match depends on. Conditions may change.
     pub fn shape(&self) -> String {
-        let stage = |Stage { choices, least, most, skip, is_absent }: &Stage| {
+        let stage = |Stage { choices, min, max, skip, is_absent }: &Stage| {
             let names: Vec<&str> =
-                choices.iter().map(|step| &*self.records[step + 1].name).collect();
-            let times = match (is_absent, *most) {
+                choices.iter().map(|step| &*self.variables[step + 1].name).collect();
+            let times = match (is_absent, *max) {
                 (true, _) => "absent".into(),
-                (_, usize::MAX) => format!("{least}.."),
-                _ => format!("{least}..{most}"),
+                (_, usize::MAX) => format!("{min}.."),
+                _ => format!("{min}..{max}"),
             };
             let skip = SKIPS.iter().find(|(_, known)| known == skip).map_or("", |(name, _)| name);
             format!("{} {times} {skip}", names.join("|"))
@@ -172,8 +173,8 @@ impl StepReader<'_> {
         let either = self.setting(here, "either", "a list of steps", |value| {
             value.as_list().filter(|all| !all.is_empty()).map(<[Value]>::to_vec)
         });
-        let (least, most) = times.unwrap_or((1, 1));
-        let first = self.made.steps.len();
+        let (min, max) = times.unwrap_or((1, 1));
+        let first = self.parsed.steps.len();
         let mut choices = Vec::new();
         match &either {
             Some(all) => {
@@ -190,26 +191,27 @@ impl StepReader<'_> {
         for (choice, path) in &choices {
             let path: Vec<&str> = path.iter().map(String::as_str).collect();
             self.check_keys(choice, &path, if either.is_some() { &KEYS[..3] } else { &KEYS });
-            self.name(choice, &path, most > 1);
+            self.name(choice, &path, max > 1);
         }
-        let visible = if most > 1 { self.made.records.len() } else { first + 1 };
+        let visible = if max > 1 { self.parsed.variables.len() } else { first + 1 };
         for (choice, path) in &choices {
             self.step(choice, &Vec::from_iter(path.iter().map(String::as_str)), visible);
         }
         let (choices, skip) =
-            ((first..self.made.steps.len()).collect(), skip.unwrap_or(Skip::Others));
-        self.made.stages.push(Stage { choices, least, most, skip, is_absent });
+            ((first..self.parsed.steps.len()).collect(), skip.unwrap_or(Skip::Others));
+        self.parsed.stages.push(Stage { choices, min, max, skip, is_absent });
     }
 
     fn name(&mut self, written: &Value, path: &[&str], is_list: bool) {
         let name = written.get("name").and_then(Value::as_str).unwrap_or_default();
         let is_word = name.starts_with(|first: char| !first.is_ascii_digit())
             && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        let records = self.made.records.iter().map(|record| &*record.name);
+        let variables = self.parsed.variables.iter().map(|variable| &*variable.name);
         if !is_word {
             let help = "write `name: order`, with letters, digits and `_`";
             self.refuse(path, "name", "a step needs a name that expressions can use", help);
-        } else if names(self.fields).chain(names(self.taken)).chain(records).any(|it| it == name) {
+        } else if names(self.fields).chain(names(self.taken)).chain(variables).any(|it| it == name)
+        {
             self.refuse(
                 path,
                 "name",
@@ -217,7 +219,11 @@ impl StepReader<'_> {
                 "choose another",
             );
         }
-        self.made.records.push(Record { name: name.into(), fields: self.fields.into(), is_list });
+        self.parsed.variables.push(RowVariable {
+            name: name.into(),
+            fields: self.fields.into(),
+            is_list,
+        });
     }
 
     fn step(&mut self, written: &Value, path: &[&str], visible: usize) {
@@ -230,24 +236,23 @@ impl StepReader<'_> {
         let input = self.setting((written, path), "from", &expected, |value| {
             sources.iter().position(|source| value.as_str() == Some(source))
         });
-        let scope = Scope { fields: self.fields, records: &self.made.records[..visible] };
+        let env = Environment { fields: self.fields, variables: &self.parsed.variables[..visible] };
         let condition = written.get("where").filter(|it| **it != Value::Null).and_then(|text| {
-            let condition = Condition::of(text, &[path, &["where"]].concat(), scope);
+            let condition = Condition::of(text, &[path, &["where"]].concat(), env);
             condition.map_err(|problem| self.problems.push(problem)).ok()
         });
-        self.made.steps.push(Step { stage: self.made.stages.len(), input, condition });
+        self.parsed.steps.push(Step { stage: self.parsed.stages.len(), input, condition });
     }
 }
 
 fn times(value: &Value) -> Option<(usize, usize)> {
-    let (least, most) = match value {
+    let (min, max) = match value {
         Value::Int(count) => usize::try_from(*count).map(|count| (count, count)).ok()?,
         _ => {
-            let (least, most) = value.as_str()?.split_once("..")?;
-            let most =
-                if most.trim().is_empty() { usize::MAX } else { most.trim().parse().ok()? };
-            (least.trim().parse().ok()?, most)
+            let (min, max) = value.as_str()?.split_once("..")?;
+            let max = if max.trim().is_empty() { usize::MAX } else { max.trim().parse().ok()? };
+            (min.trim().parse().ok()?, max)
         }
     };
-    (least <= most && most > 0).then_some((least, most))
+    (min <= max && max > 0).then_some((min, max))
 }

@@ -10,33 +10,33 @@ use gale_tuple::{Field, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::reservoir::Reservoirs;
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::inputs::names;
-use crate::plan::{Given, Keeps, Plan};
 
 pub struct Sample {
     fields: Vec<Field>,
-    manner: Manner,
+    method: Method,
 }
 
-enum Manner {
-    Share(Share),
+enum Method {
+    Bernoulli(Bernoulli),
     Reservoir(Box<Reservoirs>),
 }
 
-struct Share {
+struct Bernoulli {
     share: f64,
     /// With none, each tuple has a lot of its own.
     by: Vec<usize>,
     seed: u64,
     /// Different in each task, and for each tuple.
-    ticket: u64,
+    draw_input: u64,
 }
 
-impl Plan for Sample {
+impl BuiltinBolt for Sample {
     const NAME: &'static str = "sample";
 
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
-        let (fields, seed) = (given.fields(options), options.count("seed").unwrap_or(0));
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
+        let (fields, seed) = (context.fields(options), options.count("seed").unwrap_or(0));
         let (is_share, is_reservoir) = (options.has("share"), options.has("size"));
         if is_share == is_reservoir {
             let help = "write `share: 0.1` for a tenth, or `size: 100` for a reservoir";
@@ -51,32 +51,32 @@ impl Plan for Sample {
                 options.refuse(name, format!("`{name}` goes with {owner}"), "remove it");
             }
         }
-        let manner = if is_reservoir {
-            Manner::Reservoir(Reservoirs::read(options, given, seed)?.into())
+        let method = if is_reservoir {
+            Method::Reservoir(Reservoirs::read(options, context, seed)?.into())
         } else {
             let share = |value: &Value| value.as_float().filter(|it| (0.0..=1.0).contains(it));
             let (share, by) =
                 (options.typed("share", "a number from 0 to 1", share), by(options, &fields));
-            Manner::Share(Share { share: share?, by, seed, ticket: 0 })
+            Method::Bernoulli(Bernoulli { share: share?, by, seed, draw_input: 0 })
         };
-        Some(Self { fields, manner })
+        Some(Self { fields, method })
     }
 
     fn emits(&self) -> &[Field] {
         &self.fields
     }
 
-    fn keeps(&self) -> Option<Keeps> {
-        let Manner::Reservoir(reservoirs) = &self.manner else { return None };
-        Some(reservoirs.keeps(&self.fields))
+    fn state_descriptor(&self) -> Option<StateDescriptor> {
+        let Method::Reservoir(reservoirs) = &self.method else { return None };
+        Some(reservoirs.state_descriptor(&self.fields))
     }
 
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
-        match self.manner {
-            Manner::Share(share) => {
-                Ok(Box::new(Share { ticket: u64::from(opening.setup.task) << 48, ..share }))
+        match self.method {
+            Method::Bernoulli(share) => {
+                Ok(Box::new(Bernoulli { draw_input: u64::from(opening.setup.task) << 48, ..share }))
             }
-            Manner::Reservoir(reservoirs) => reservoirs.timing.clone().open(*reservoirs, opening),
+            Method::Reservoir(reservoirs) => reservoirs.config.clone().open(*reservoirs, opening),
         }
     }
 }
@@ -86,30 +86,31 @@ fn by(options: &mut Options<'_>, fields: &[Field]) -> Vec<usize> {
         Value::List(all) => all.iter().map(Value::as_str).collect(),
         _ => Some(vec![value.as_str()?]),
     });
-    let places = written.into_iter().flatten().filter_map(|name| {
-        let place = names(fields).position(|known| known == name);
-        if place.is_none() {
+    let indexes = written.into_iter().flatten().filter_map(|name| {
+        let index = names(fields).position(|known| known == name);
+        if index.is_none() {
             let help = suggest(name, &Vec::from_iter(names(fields)));
             options.refuse("by", format!("its input has no field `{name}`"), help);
         }
-        place
+        index
     });
-    places.collect()
+    indexes.collect()
 }
 
 /// Hashing again keeps the lots apart from the key groups, or a sample would go to few tasks.
-fn draw(ticket: u64, seed: u64) -> u64 {
-    xxh3_64_with_seed(&ticket.to_le_bytes(), seed)
+fn draw(draw_input: u64, seed: u64) -> u64 {
+    xxh3_64_with_seed(&draw_input.to_le_bytes(), seed)
 }
 
 #[async_trait]
-impl Bolt for Share {
+impl Bolt for Bernoulli {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        let lots = (self.share * (1u64 << 53) as f64) as u64;
+        let threshold = (self.share * (1u64 << 53) as f64) as u64;
         out.for_each(inputs, |row, _| {
-            self.ticket = self.ticket.wrapping_add(1);
-            let ticket = if self.by.is_empty() { self.ticket } else { key::hash(row.0, &self.by) };
-            Ok(if draw(ticket, self.seed) >> 11 < lots { Offspring::ITSELF } else { 0 })
+            self.draw_input = self.draw_input.wrapping_add(1);
+            let draw_input =
+                if self.by.is_empty() { self.draw_input } else { key::hash(row.0, &self.by) };
+            Ok(if draw(draw_input, self.seed) >> 11 < threshold { Offspring::ITSELF } else { 0 })
         });
         Ok(())
     }

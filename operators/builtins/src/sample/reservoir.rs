@@ -9,25 +9,28 @@ use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Reader, Value, write};
 
 use super::draw;
+use crate::builtin::{BoltContext, StateDescriptor};
 use crate::emit::{emit_at, just_before};
-use crate::inputs::spelt;
-use crate::plan::{Given, Keeps};
+use crate::inputs::describe_fields;
+use crate::keyed_process::{
+    BufferedEvent, EntryKey, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    StateValue,
+};
 use crate::time::TimeDomain;
 use crate::time::duration::{micros, seconds};
-use crate::timed::{Arrival, Event, Kept, Ledger, Logic, Name, Timing};
 
 pub struct Reservoirs {
-    pub timing: Timing,
+    pub config: KeyedProcessConfig,
     size: i64,
     every: Option<i64>,
     seed: u64,
-    counts: Ledger<Count>,
-    chosen: Ledger<Event>,
+    counts: ExpiringMap<Count>,
+    chosen: ExpiringMap<BufferedEvent>,
 }
 
 struct Count(i64);
 
-impl Kept for Count {
+impl StateValue for Count {
     fn save(&self, out: &mut Vec<u8>) {
         write::int(out, self.0);
     }
@@ -42,49 +45,56 @@ impl Kept for Count {
 }
 
 impl Reservoirs {
-    pub fn read(options: &mut Options<'_>, given: &Given<'_>, seed: u64) -> Option<Self> {
+    pub fn read(options: &mut Options<'_>, context: &BoltContext<'_>, seed: u64) -> Option<Self> {
         let size = |value: &Value| value.as_int().filter(|size| *size > 0);
         let size = options.typed("size", "a number of tuples", size);
-        let (every, clock) = (
+        let (every, domain) = (
             options.typed("every", "a time such as `1m`", micros),
             TimeDomain::read(options).unwrap_or(TimeDomain::Event),
         );
-        let timing =
-            Timing::read(options, if every.is_some() { clock } else { TimeDomain::None }, given);
+        let config = KeyedProcessConfig::read(
+            options,
+            if every.is_some() { domain } else { TimeDomain::None },
+            context,
+        );
         Some(Self {
-            timing,
+            config,
             size: size?,
             every,
             seed,
-            counts: Ledger::new(1),
-            chosen: Ledger::new(2),
+            counts: ExpiringMap::new(1),
+            chosen: ExpiringMap::new(2),
         })
     }
 
-    pub fn keeps(&self, fields: &[Field]) -> Keeps {
+    pub fn state_descriptor(&self, fields: &[Field]) -> StateDescriptor {
         let every =
             self.every.map(|every| format!(" every {}", seconds(every))).unwrap_or_default();
-        let shape = format!("reservoir of {}{every}, {}", self.size, spelt(fields));
-        self.timing.keeps(shape, ", or write `time: arrival`")
+        let shape = format!("reservoir of {}{every}, {}", self.size, describe_fields(fields));
+        self.config.state_descriptor(shape, ", or write `time: arrival`")
     }
 }
 
-impl Logic for Reservoirs {
-    fn take(&mut self, Arrival { row, key, stamp, .. }: Arrival<'_>, _: &mut Output) {
+impl KeyedProcessFunction for Reservoirs {
+    fn process_tuple(
+        &mut self,
+        KeyedTuple { row, key, stamp, .. }: KeyedTuple<'_>,
+        _: &mut Output,
+    ) {
         let end = self.every.map_or(i64::MAX, |every| (stamp.time.div_euclid(every) + 1) * every);
-        let name = Name::only(&key, end);
+        let name = EntryKey::only(&key, end);
         let before = self.counts.take(&name).map_or(0, |(_, Count(count))| count);
         self.counts.put(name.clone(), end, Count(before + 1));
-        let lot = draw(before as u64, draw(end as u64, draw(key::hash_all(&key), self.seed)));
-        let slot = if before < self.size { before } else { (lot % (before as u64 + 1)) as i64 };
+        let random = draw(before as u64, draw(end as u64, draw(key::hash_all(&key), self.seed)));
+        let slot = if before < self.size { before } else { (random % (before as u64 + 1)) as i64 };
         if slot < self.size {
-            let name = Name { serial: slot, ..name };
+            let name = EntryKey { serial: slot, ..name };
             self.chosen.take(&name);
-            self.chosen.put(name, end, Event { stamp, row: row.into() });
+            self.chosen.put(name, end, BufferedEvent { stamp, row: row.into() });
         }
     }
 
-    fn horizon(&self) -> i64 {
+    fn max_delay(&self) -> i64 {
         self.every.unwrap_or(0)
     }
 
@@ -92,17 +102,17 @@ impl Logic for Reservoirs {
         self.chosen.next_due()
     }
 
-    fn close_next(&mut self, out: &mut Output) {
+    fn fire_next(&mut self, out: &mut Output) {
         let Some((name, end, event)) = self.chosen.take_next() else { return };
-        self.counts.take(&Name::only(&name.key, end));
+        self.counts.take(&EntryKey::only(&name.key, end));
         out.rows.extend_from_slice(&event.row);
-        match self.timing.clock {
+        match self.config.domain {
             TimeDomain::Event => emit_at(just_before(end, event.stamp.sequence), 0, out),
             _ => out.cover_last_row(0, Anchors::None),
         }
     }
 
-    fn closes_at_the_end(&self) -> bool {
+    fn fires_at_end_of_input(&self) -> bool {
         true
     }
 

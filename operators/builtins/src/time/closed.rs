@@ -69,15 +69,15 @@ impl ClosedTime {
         if self.saved.replace(self.time) != Some(self.time) {
             let mut value = Vec::new();
             write::int(&mut value, self.time);
-            for group in state.own_groups() {
-                state.put_own(group, &[Self::RECORD], Some(&value));
+            for group in state.key_group_range() {
+                state.put_builtin_record(group, &[Self::RECORD], Some(&value));
             }
         }
     }
 
     /// Takes the latest time among the key groups, which may come from several tasks after a rescale.
     pub fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        for (_, value) in state.own_records().filter(|(name, _)| *name == [Self::RECORD]) {
+        for (_, value) in state.builtin_records().filter(|(name, _)| *name == [Self::RECORD]) {
             self.advance_to(Reader::new(value).read()?);
         }
         Ok(())

@@ -9,25 +9,25 @@ use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::call_keys::CallKeys;
-use super::keys::Keys;
-use super::reorder::Reorder;
+use super::assigner::{MIN_TIME, TIME_LIMIT};
+use super::batch_keys::BatchKeys;
+use super::reorder::ReorderBuffer;
 use super::settings::{Measure, Settings};
-use super::shape::{DAWN, REACH};
+use super::store::WindowStore;
 use super::stored;
-use crate::aggregate::{Aggregate, Function, Partial};
+use crate::aggregate::{Accumulator, Aggregate, Function};
 use crate::inputs::as_map;
 use crate::time::{self, LateCause, LateHandler};
 
 /// How many tuples have their windows fetched at once.
-const WARMED: usize = 64;
+const PREFETCH_BATCH: usize = 64;
 
 const NULL: &[u8] = &[0xc0];
 const TRUE: &[u8] = &[0xc3];
 
 pub struct WindowBolt {
-    keys: Keys,
-    waiting: Reorder,
+    store: WindowStore,
+    waiting: ReorderBuffer,
     late: LateHandler,
     /// Of every input.
     fields: Vec<Field>,
@@ -48,8 +48,8 @@ impl WindowBolt {
     ) -> Self {
         Self {
             late: LateHandler::new(settings.late, setup),
-            keys: Keys::new(settings),
-            waiting: Reorder::new(),
+            store: WindowStore::new(settings),
+            waiting: ReorderBuffer::new(),
             fields,
             by,
             state,
@@ -65,11 +65,11 @@ impl WindowBolt {
             (0..reader.list()?).try_for_each(|_| reader.skip().map(|value| values.push(value)))
         };
         split().map_err(|error| error.to_string())?;
-        for aggregate in &self.keys.settings.aggregates {
+        for aggregate in &self.store.settings.aggregates {
             let Some((index, field)) = &aggregate.field else { continue };
             let value = values.get(*index).ok_or("it has too few fields")?;
             if let Some(found) =
-                Reader::new(value).token().ok().and_then(|it| aggregate.refusal(it))
+                Reader::new(value).token().ok().and_then(|it| aggregate.unsupported_value(it))
             {
                 return Err(format!(
                     "`{}` is {found}, which `{aggregate}` cannot take",
@@ -83,27 +83,29 @@ impl WindowBolt {
     /// Its time on the windows' clock, unless it is too late for one of its windows.
     #[inline]
     fn event_time(&mut self, stamp: Stamp) -> Result<Option<i64>, String> {
-        if !(-REACH..REACH).contains(&stamp.time) {
+        if !(-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time) {
             return Err(time::unusable_time_message(stamp));
         }
-        let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
+        let Settings { zone, assigner, measure, .. } = &mut self.store.settings;
         if *measure == Measure::Count {
             return Ok(Some(stamp.time)
-                .filter(|time| *time >= stamp.watermark.max(self.keys.closed.get())));
+                .filter(|time| *time >= stamp.watermark.max(self.store.closed.get())));
         }
-        let time = zone.reading(stamp.time);
+        let time = zone.local_time(stamp.time);
         let passed =
-            if stamp.watermark > stamp.time { zone.reading(stamp.watermark) } else { DAWN };
-        let passed = passed.max(self.keys.closed.get());
-        Ok(Some(time).filter(|_| time >= passed || shape.first_end(time) > passed))
+            if stamp.watermark > stamp.time { zone.local_time(stamp.watermark) } else { MIN_TIME };
+        let passed = passed.max(self.store.closed.get());
+        Ok(Some(time).filter(|_| time >= passed || assigner.first_end(time) > passed))
     }
 
     #[cold]
     fn handle_late(&mut self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
-        let Settings { zone, shape, measure, .. } = &mut self.keys.settings;
+        let Settings { zone, assigner, measure, .. } = &mut self.store.settings;
         let cause = || match measure {
             Measure::Count => LateCause::of(stamp),
-            _ if shape.first_end(zone.reading(stamp.time)) <= zone.reading(stamp.watermark) => {
+            _ if assigner.first_end(zone.local_time(stamp.time))
+                <= zone.local_time(stamp.watermark) =>
+            {
                 LateCause::BehindWatermark
             }
             _ => LateCause::WindowClosed,
@@ -120,19 +122,19 @@ impl WindowBolt {
             for (place, arguments) in tuples {
                 let mut values = Reader::new(&arguments);
                 let arguments = |_: &Aggregate| Cow::Borrowed(values.skip().unwrap_or(NULL));
-                let add = |partials: &mut [Partial], settings: &Settings, counted| {
-                    add(partials, settings, counted, arguments)
+                let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
+                    add(accumulators, settings, counted, arguments)
                 };
-                self.keys.count((&key, xxh3_64(&key)), add, Anchors::None, out);
+                self.store.count((&key, xxh3_64(&key)), add, Anchors::None, out);
                 // A window has the stamp of the tuple that fills it.
                 out.stamps.resize(out.ends.len(), place.stamp());
             }
-            self.keys.closed.close_period(due - 1, due);
+            self.store.closed.close_period(due - 1, due);
         }
     }
 
     fn count_memory(&self) {
-        self.state.lock().set_typed_bytes(self.keys.bytes + self.waiting.bytes());
+        self.state.lock().set_builtin_bytes(self.store.bytes + self.waiting.bytes());
     }
 }
 
@@ -153,15 +155,15 @@ fn argument<'a>(
 /// Gives how much the partials have grown.
 #[inline]
 fn add<'a>(
-    partials: &mut [Partial],
+    accumulators: &mut [Accumulator],
     settings: &Settings,
     place: Place,
     mut argument: impl FnMut(&Aggregate) -> Cow<'a, [u8]>,
 ) -> usize {
-    let all = partials.iter_mut().zip(&settings.aggregates);
-    let grown = all.map(|(partial, aggregate)| match &*argument(aggregate) {
+    let all = accumulators.iter_mut().zip(&settings.aggregates);
+    let grown = all.map(|(accumulator, aggregate)| match &*argument(aggregate) {
         NULL => 0,
-        value => partial.add(aggregate.function, value, place),
+        value => accumulator.add(aggregate.function, value, place),
     });
     grown.sum()
 }
@@ -171,7 +173,7 @@ impl Bolt for WindowBolt {
     async fn start(&mut self) -> Result<(), Fault> {
         let loaded = {
             let state = self.state.lock();
-            stored::load(&mut self.keys, &state).and_then(|()| self.waiting.load(&state))
+            stored::load(&mut self.store, &state).and_then(|()| self.waiting.load(&state))
         };
         self.count_memory();
         loaded.map_err(|error| Fault::Fatal(format!("its saved windows are damaged: {error}")))
@@ -179,30 +181,31 @@ impl Bolt for WindowBolt {
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let (Settings { measure, uses_event_time, .. }, reorders) =
-            (&self.keys.settings, self.keys.settings.reorders());
+            (&self.store.settings, self.store.settings.reorders());
         let (measure, uses_event_time) = (*measure, *uses_event_time);
         if !reorders {
             // These were left by an update that has made it count by arrival.
             self.release(i64::MAX, out);
         }
-        let zone = &mut self.keys.settings.zone;
-        let mut now = DAWN;
+        let zone = &mut self.store.settings.zone;
+        let mut now = MIN_TIME;
         match measure {
             Measure::Event => {
-                self.keys.closed.advance_to(zone.reading(inputs.watermark.min(REACH)))
+                self.store.closed.advance_to(zone.local_time(inputs.watermark.min(TIME_LIMIT)))
             }
-            Measure::Arrival => now = zone.reading(Time::now().0).max(self.keys.closed.get()),
+            Measure::Arrival => now = zone.local_time(Time::now().0).max(self.store.closed.get()),
             Measure::Count => {}
         }
-        let (call_keys, mut values) = (CallKeys::of(inputs, &self.by), Vec::new());
+        let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.by), Vec::new());
         for (index, (id, _, row)) in inputs.iter().enumerate() {
             if out.is_full() {
                 out.taken = Some(index);
                 break;
             }
-            if index % WARMED == 0 {
-                self.keys
-                    .warm(&call_keys.hashes[index..call_keys.hashes.len().min(index + WARMED)]);
+            if index % PREFETCH_BATCH == 0 {
+                self.store.prefetch(
+                    &batch_keys.hashes[index..batch_keys.hashes.len().min(index + PREFETCH_BATCH)],
+                );
             }
             let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
             values.clear();
@@ -222,27 +225,28 @@ impl Bolt for WindowBolt {
                     continue;
                 }
             };
-            let key = call_keys.get(index);
+            let key = batch_keys.get(index);
             self.arrivals += 1;
             let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
             if reorders {
-                let arguments = Vec::from_iter(self.keys.settings.aggregates.iter().map(argument));
+                let arguments = Vec::from_iter(self.store.settings.aggregates.iter().map(argument));
                 self.waiting.push(key.0, stamp.place(), &arguments.concat());
             } else if measure == Measure::Count {
-                let add = |partials: &mut [Partial], settings: &Settings, counted| {
+                let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
                     add(
-                        partials,
+                        accumulators,
                         settings,
                         if uses_event_time { stamp.place() } else { counted },
                         argument,
                     )
                 };
-                self.keys.count(key, add, Anchors::One(id), out);
-            } else if self.keys.make_way(key, time, out) {
+                self.store.count(key, add, Anchors::One(id), out);
+            } else if self.store.close_overlapping(key, time, out) {
                 let arrival = Place { time: now, sequence: self.arrivals, ..Place::default() };
                 let place = if uses_event_time { stamp.place() } else { arrival };
-                self.keys
-                    .add(key, time, |partials, settings| add(partials, settings, place, argument));
+                self.store.add(key, time, |accumulators, settings| {
+                    add(accumulators, settings, place, argument)
+                });
             } else {
                 out.taken = Some(index);
                 break;
@@ -253,18 +257,18 @@ impl Bolt for WindowBolt {
     }
 
     async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.keys.begin_report();
+        self.store.begin_report();
         self.wake(out).await
     }
 
     async fn ready(&mut self) {
-        let is_arrival = self.keys.settings.measure == Measure::Arrival;
-        time::sleep_until(is_arrival.then(|| self.keys.next_closing()).flatten()).await
+        let is_arrival = self.store.settings.measure == Measure::Arrival;
+        time::sleep_until(is_arrival.then(|| self.store.next_closing()).flatten()).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        out.has_more = self.keys.go_on_reporting(out);
-        if self.keys.settings.measure == Measure::Arrival && !out.has_more {
+        out.has_more = self.store.continue_report(out);
+        if self.store.settings.measure == Measure::Arrival && !out.has_more {
             self.advance(Time::now(), out).await?;
         }
         Ok(())
@@ -272,8 +276,8 @@ impl Bolt for WindowBolt {
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.release(i64::MAX, out);
-        out.has_more = self.waiting.next_due().is_some() || self.keys.close_all(out);
-        self.keys.closed.clear_final_watermark();
+        out.has_more = self.waiting.next_due().is_some() || self.store.close_all(out);
+        self.store.closed.clear_final_watermark();
         self.count_memory();
         Ok(())
     }
@@ -286,8 +290,8 @@ impl Bolt for WindowBolt {
 #[async_trait]
 impl TimedState for WindowBolt {
     fn next_closing(&self) -> Option<Time> {
-        match self.keys.settings.measure {
-            Measure::Event => self.keys.next_closing(),
+        match self.store.settings.measure {
+            Measure::Event => self.store.next_closing(),
             Measure::Count => self.waiting.next_due().map(Time),
             Measure::Arrival => None,
         }
@@ -295,26 +299,26 @@ impl TimedState for WindowBolt {
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
         self.release(watermark.0, out);
-        self.keys.close_until(watermark, out);
+        self.store.close_until(watermark, out);
         self.count_memory();
         Ok(())
     }
 
     fn end_of_input(&mut self, watermark: Time) {
-        if self.keys.settings.uses_event_time {
-            self.keys.closed.set_final_watermark(self.keys.settings.zone.reading(watermark.0));
+        if self.store.settings.uses_event_time {
+            self.store.closed.set_final_watermark(self.store.settings.zone.local_time(watermark.0));
         }
     }
 
     fn reset_watermark(&mut self) {
-        if self.keys.settings.uses_event_time {
-            self.keys.closed.reset();
+        if self.store.settings.uses_event_time {
+            self.store.closed.reset();
         }
     }
 
     fn save(&mut self) {
         let mut state = self.state.lock();
-        stored::save(&mut self.keys, &mut state);
+        stored::save(&mut self.store, &mut state);
         self.waiting.save(&mut state);
     }
 }

@@ -10,7 +10,7 @@ use crate::time::duration::{micros, micros_from_zero};
 /// More tuples than a key will ever have.
 pub const ALL: i64 = 1 << 60;
 
-const MOST_MONTHS: i64 = 1200;
+const MAX_MONTHS: i64 = 1200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
@@ -63,6 +63,6 @@ impl Length {
 /// For a span of nothing but months and years.
 fn months_of(span: Span) -> Option<i64> {
     let months = i64::from(span.get_years()) * 12 + i64::from(span.get_months());
-    ((1..=MOST_MONTHS).contains(&months.abs()) && span.years(0).months(0).is_zero())
+    ((1..=MAX_MONTHS).contains(&months.abs()) && span.years(0).months(0).is_zero())
         .then_some(months)
 }

@@ -1,19 +1,19 @@
 //! The `window` bolt.
 //!
-//! Each key has a [`track::Track`] of slices, the pieces of time that no window divides. A tuple is
+//! Each key has a [`key_windows::KeyWindows`] of slices, the pieces of time that no window divides. A tuple is
 //! added to one slice, however many windows share that.
 
+mod assigner;
+mod batch_keys;
 mod bolt;
-mod call_keys;
-mod keys;
+mod key_windows;
 mod length;
 mod months;
 mod reorder;
 mod settings;
-mod shape;
-mod slider;
+mod store;
 mod stored;
-mod track;
+mod two_stacks;
 mod zone;
 
 use gale_operator::{
@@ -24,7 +24,7 @@ use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Type};
 
 use self::bolt::WindowBolt;
-use self::settings::{Measure, Report, Settings};
+use self::settings::{Measure, OutputMode, Settings};
 use crate::inputs::{common_fields, have_same_names};
 use crate::time::LATE;
 
@@ -115,7 +115,7 @@ fn check_needs(declared: &Declaration<'_>, settings: &Settings, problems: &mut V
             "add `event_time: { field: at, lag: 5s }` to the spout, or write `time: arrival`";
         problems.push(Problem::at(&["inputs"], message, help));
     }
-    if settings.report != Report::Append && !declared.has_tick {
+    if settings.output_mode != OutputMode::Append && !declared.has_tick {
         problems.push(Problem::at(
             &["with", "output"],
             "this `output` is given on each tick",
@@ -150,7 +150,7 @@ fn output_fields(
                 Problem::at(&["with", "aggregates", name], message, "rename this one").in_key(),
             );
         }
-        fields.push(Field::new(name, aggregate.gives()));
+        fields.push(Field::new(name, aggregate.result_type()));
     }
     fields
 }

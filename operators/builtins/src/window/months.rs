@@ -35,7 +35,7 @@ impl Months {
 
     /// Where a local time is on the scale.
     #[inline]
-    pub fn reading(&mut self, local: i64) -> i64 {
+    pub fn scale_time(&mut self, local: i64) -> i64 {
         if !self.last.1.contains(&local) {
             let month = month_of(local);
             self.last = (month, start_of(month)..start_of(month + 1));
@@ -44,9 +44,9 @@ impl Months {
     }
 
     /// The first local time that is at this place on the scale, or later.
-    pub fn local(&self, reading: i64) -> i64 {
-        let month = reading.div_euclid(MONTH) + self.first;
-        (start_of(month) + reading.rem_euclid(MONTH)).min(start_of(month + 1))
+    pub fn local(&self, scaled: i64) -> i64 {
+        let month = scaled.div_euclid(MONTH) + self.first;
+        (start_of(month) + scaled.rem_euclid(MONTH)).min(start_of(month + 1))
     }
 }
 

@@ -7,11 +7,11 @@ use gale_operator::{Lineage, Place};
 use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
-use crate::timed::{Kept, Key, Ledger, Name};
+use crate::keyed_process::{EntryKey, ExpiringMap, Key, StateValue};
 
-pub const LEDGER: u8 = 3;
+pub const MAP_ID: u8 = 3;
 
-pub struct Reorder(Ledger<Siblings>);
+pub struct ReorderBuffer(ExpiringMap<Siblings>);
 
 /// One encoded value for each aggregate.
 type Arguments = Box<[u8]>;
@@ -30,7 +30,7 @@ impl Siblings {
     }
 }
 
-impl Kept for Siblings {
+impl StateValue for Siblings {
     fn save(&self, out: &mut Vec<u8>) {
         write::int(out, self.tuples.len() as i64);
         for (lineage, arguments) in &self.tuples {
@@ -52,13 +52,13 @@ impl Kept for Siblings {
     }
 }
 
-impl Reorder {
+impl ReorderBuffer {
     pub fn new() -> Self {
-        Self(Ledger::new(LEDGER))
+        Self(ExpiringMap::new(MAP_ID))
     }
 
     pub fn push(&mut self, key: &[u8], place: Place, arguments: &[u8]) {
-        let name = Name { key: key.into(), time: place.time, serial: place.sequence };
+        let name = EntryKey { key: key.into(), time: place.time, serial: place.sequence };
         let mut siblings = self.0.take(&name).map(|(_, it)| it).unwrap_or_default();
         siblings.push(place.lineage, arguments);
         self.0.put(name, place.time + 1, siblings);
@@ -71,7 +71,7 @@ impl Reorder {
 
     /// The key of the first few, and the place and the arguments of each, in order.
     pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Arguments)> + use<>)> {
-        let (Name { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
+        let (EntryKey { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
             self.0.take_next()?;
         tuples.sort_unstable();
         Some((

@@ -3,9 +3,9 @@
 use gale_operator::{Options, Problem};
 use gale_tuple::{Field, Value};
 
+use super::assigner::WindowAssigner;
 use super::length::{ALL, Length};
 use super::months::{MONTH, Months};
-use super::shape::Shape;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
 use crate::time::duration::{micros, seconds};
@@ -27,7 +27,7 @@ pub enum Measure {
 
 /// The option `output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum OutputMode {
     Append,
     Update,
     Complete,
@@ -35,13 +35,13 @@ pub enum Report {
 
 #[derive(Debug)]
 pub struct Settings {
-    pub shape: Shape,
+    pub assigner: WindowAssigner,
     pub measure: Measure,
     /// Whether tuples are ordered by event time, and not as they arrive.
     pub uses_event_time: bool,
     pub zone: Zone,
     pub late: LatePolicy,
-    pub report: Report,
+    pub output_mode: OutputMode,
     pub names: Vec<String>,
     pub aggregates: Vec<Aggregate>,
     /// The fields of its rows, which start with those of the key. They are known once a task opens.
@@ -64,13 +64,13 @@ impl Settings {
         let time = TimeDomain::read(options);
         let timezone = options.timezone("timezone");
         let late = LatePolicy::read(options);
-        let reports = [
-            ("append", Report::Append),
-            ("update", Report::Update),
-            ("complete", Report::Complete),
+        let output_modes = [
+            ("append", OutputMode::Append),
+            ("update", OutputMode::Update),
+            ("complete", OutputMode::Complete),
         ];
-        let report = options.choice("output", &reports).unwrap_or(Report::Append);
-        let (named, shape) = (aggregates(options, fields), shape(options, size, slide, gap));
+        let output_mode = options.choice("output", &output_modes).unwrap_or(OutputMode::Append);
+        let (named, assigner) = (aggregates(options, fields), assigner(options, size, slide, gap));
 
         let measure = match size {
             Some(Length::Tuples(_)) => Measure::Count,
@@ -86,18 +86,28 @@ impl Settings {
                 options.refuse(name, message, format!("remove `{name}`"));
             }
         }
-        let (shape, (names, aggregates)) = (shape?, named?.into_iter().unzip());
+        let (assigner, (names, aggregates)) = (assigner?, named?.into_iter().unzip());
         let (shift, months) = alignment(options, slide.or(size), offset);
-        let mut zone = Zone::new(timezone, shape, months);
+        let mut zone = Zone::new(timezone, assigner, months);
         zone.shift = shift;
         let emits = Vec::new();
-        Some(Self { shape, measure, uses_event_time, zone, late, report, names, aggregates, emits })
+        Some(Self {
+            assigner,
+            measure,
+            uses_event_time,
+            zone,
+            late,
+            output_mode,
+            names,
+            aggregates,
+            emits,
+        })
     }
 
     /// Whether tuples wait for the watermark, to be counted in order. No order can change which
     /// tuples the window of all has, so that one does not wait.
     pub fn reorders(&self) -> bool {
-        let is_all = matches!(self.shape, Shape::Grid { size: ALL, .. });
+        let is_all = matches!(self.assigner, WindowAssigner::Sliding { size: ALL, .. });
         self.measure == Measure::Count && self.uses_event_time && !is_all
     }
 
@@ -108,14 +118,14 @@ impl Settings {
             _ if self.zone.months.is_some() => format!("{} months", length / MONTH),
             _ => seconds(length),
         };
-        let mut parts = vec![match self.shape {
-            Shape::Grid { size, slide } => {
+        let mut parts = vec![match self.assigner {
+            WindowAssigner::Sliding { size, slide } => {
                 format!("size {}, slide {}", length(size), length(slide))
             }
-            Shape::Session { gap } => format!("gap {}", length(gap)),
+            WindowAssigner::Session { gap } => format!("gap {}", length(gap)),
         }];
         parts.extend((self.measure == Measure::Arrival).then(|| "arrival".into()));
-        parts.extend(self.zone.traits());
+        parts.extend(self.zone.shape_parts());
         parts.extend(self.aggregates.iter().map(Aggregate::to_string));
         parts.join(", ")
     }
@@ -144,12 +154,12 @@ fn alignment(
     }
 }
 
-fn shape(
+fn assigner(
     options: &mut Options<'_>,
     size: Option<Length>,
     slide: Option<Length>,
     gap: Option<i64>,
-) -> Option<Shape> {
+) -> Option<WindowAssigner> {
     if options.has("gap") {
         for name in ["size", "slide"] {
             if options.has(name) {
@@ -160,7 +170,7 @@ fn shape(
                 );
             }
         }
-        return gap.map(|gap| Shape::Session { gap });
+        return gap.map(|gap| WindowAssigner::Session { gap });
     }
     if !options.has("size") {
         let help = "add `size: 10m` or `size: 100` under `with`, or `gap: 30m` for sessions";
@@ -181,7 +191,7 @@ fn shape(
             } else if size / slide > MAX_OVERLAP {
                 (format!("each tuple would be in more than {MAX_OVERLAP} windows"), "raise `slide`")
             } else {
-                return Some(Shape::Grid { size, slide });
+                return Some(WindowAssigner::Sliding { size, slide });
             }
         }
         (Length::Tuples(_), _) | (_, Length::Tuples(_)) => (

@@ -5,8 +5,8 @@ use std::ops::Range;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
+use super::assigner::{TIME_LIMIT, WindowAssigner};
 use super::months::Months;
-use super::shape::{REACH, Shape};
 use crate::time::duration::seconds;
 
 const HOUR: i64 = 3_600_000_000;
@@ -34,10 +34,12 @@ pub struct Zone {
 }
 
 impl Zone {
-    pub fn new(zone: Option<TimeZone>, shape: Shape, months: Option<Months>) -> Self {
+    pub fn new(zone: Option<TimeZone>, assigner: WindowAssigner, months: Option<Months>) -> Self {
         let (span, floor) = (i64::MIN..i64::MAX, i64::MIN);
         let utc = Self { rules: None, span, offset: 0, floor, shift: 0, months };
-        let (Some(zone), Shape::Grid { size, slide }) = (zone, shape) else { return utc };
+        let (Some(zone), WindowAssigner::Sliding { size, slide }) = (zone, assigner) else {
+            return utc;
+        };
         // Daylight saving moves a clock by whole slides then, so windows can keep their length.
         if zone.to_fixed_offset().is_ok() || (HOUR % slide == 0 && size < 24 * HOUR) {
             let offset = micros(zone.to_offset(timestamp(SOME_TIME)));
@@ -50,7 +52,7 @@ impl Zone {
     }
 
     /// How it differs from UTC, for a state's shape.
-    pub fn traits(&self) -> impl Iterator<Item = String> {
+    pub fn shape_parts(&self) -> impl Iterator<Item = String> {
         let zone = match &self.rules {
             Some(zone) => zone.iana_name().map(Into::into),
             None => (self.offset != 0).then(|| format!("offset {}s", self.offset / 1_000_000)),
@@ -62,25 +64,25 @@ impl Zone {
 
     /// What the clock shows at this instant.
     #[inline]
-    pub fn reading(&mut self, instant: i64) -> i64 {
-        let instant = instant.clamp(-2 * REACH, 2 * REACH);
+    pub fn local_time(&mut self, instant: i64) -> i64 {
+        let instant = instant.clamp(-2 * TIME_LIMIT, 2 * TIME_LIMIT);
         if !self.span.contains(&instant) {
             self.look_up(instant);
         }
         let local = (instant + self.offset).max(self.floor) - self.shift;
-        self.months.as_mut().map_or(local, |months| months.reading(local))
+        self.months.as_mut().map_or(local, |months| months.scale_time(local))
     }
 
     /// The first instant at which it shows this or more.
-    pub fn instant(&self, reading: i64) -> i64 {
-        let reading = self.months.as_ref().map_or(reading, |it| it.local(reading)) + self.shift;
-        let Some(zone) = &self.rules else { return reading - self.offset };
-        match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(reading))).offset() {
+    pub fn instant_of(&self, local: i64) -> i64 {
+        let local = self.months.as_ref().map_or(local, |it| it.local(local)) + self.shift;
+        let Some(zone) = &self.rules else { return local - self.offset };
+        match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(local))).offset() {
             AmbiguousOffset::Unambiguous { offset }
-            | AmbiguousOffset::Fold { before: offset, .. } => reading - micros(offset),
+            | AmbiguousOffset::Fold { before: offset, .. } => local - micros(offset),
             AmbiguousOffset::Gap { after, .. } => {
-                let change = zone.following(timestamp(reading - micros(after))).next();
-                change.map_or(reading - micros(after), |it| it.timestamp().as_microsecond())
+                let change = zone.following(timestamp(local - micros(after))).next();
+                change.map_or(local - micros(after), |it| it.timestamp().as_microsecond())
             }
         }
     }
@@ -124,14 +126,18 @@ mod tests {
                 .map(|it| it.timestamp().as_microsecond())
                 .collect();
             let months = name.starts_with("America").then(|| Months::starting_at(3));
-            let zone = Zone::new(Some(rules), Shape::Grid { size: 24 * HOUR, slide: HOUR }, months);
+            let zone = Zone::new(
+                Some(rules),
+                WindowAssigner::Sliding { size: 24 * HOUR, slide: HOUR },
+                months,
+            );
             let mut zone = Zone { shift: rng.i64(-30..30) * HOUR, ..zone };
-            for near in changes.into_iter().chain([REACH, -REACH]) {
+            for near in changes.into_iter().chain([TIME_LIMIT, -TIME_LIMIT]) {
                 for _ in 0..40 {
                     let instant = near + rng.i64(-8..8) * HOUR / 4 + rng.i64(-1..2);
-                    let reading = zone.reading(instant);
+                    let local = zone.local_time(instant);
                     assert!(
-                        (zone.instant(reading)..zone.instant(reading + 1)).contains(&instant),
+                        (zone.instant_of(local)..zone.instant_of(local + 1)).contains(&instant),
                         "{name} {instant}"
                     );
                 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use gale_operator::{Output, Stamp};
 
-use crate::random::{Tuple, feed_roughly, int, stream};
+use crate::random::{Tuple, feed_with_faults, int, stream};
 use crate::rig::{Rig, micros};
 
 #[tokio::test]
@@ -13,7 +13,7 @@ async fn it_passes_what_a_list_of_all_that_passed_would() {
         let rng = &mut Rng::with_seed(seed);
         let (within, mut tuples) = (rng.i64(1..20), stream(150, 2, rng));
         let mut rig = Rig::of("dedupe", 2, &[("within", micros(within))]).await;
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
 
         let mut passed: Vec<&Tuple> = Vec::new();
         for tuple in tuples.iter().filter(|it| !it.is_late()) {

@@ -2,7 +2,7 @@ use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::Value;
 
-use crate::random::{Tuple, feed_roughly, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 #[tokio::test]
@@ -16,7 +16,7 @@ async fn joins_equal_nested_loops_through_any_order_crashes_and_rescaling() {
             vec![("before", micros(before)), ("after", micros(after)), ("type", sort.into())];
         options.extend(is_picky.then(|| ("where", "left.value % 10 <= right_value % 10".into())));
         let (mut rig, mut tuples) = (Rig::of("join", 2, &options).await, stream(150, 2, rng));
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 
         let side = |input| tuples.iter().filter(move |it| it.input == input && !it.is_late());

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gale_tuple::Value;
 
-use crate::random::{Tuple, feed_roughly, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 #[derive(Clone, Copy, Debug)]
@@ -234,7 +234,7 @@ async fn matches_equal_brute_force_through_any_order_crashes_and_rescaling() {
             ("max_partial", 1_000_000.into()),
         ];
         let (mut rig, mut tuples) = (Rig::of("pattern", 2, &options).await, stream(60, 2, rng));
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 
         tuples.sort_by_key(|it| (it.time(), it.input, it.stamp.sequence));

@@ -45,7 +45,7 @@ pub fn stream(count: i64, inputs: usize, rng: &mut Rng) -> Vec<Tuple> {
 
 /// Shuffles them a batch at a time, and leaves them in the order in which they were fed. Between
 /// batches come watermarks, checkpoints, rescaling, and crashes that go back to a checkpoint.
-pub async fn feed_roughly(rig: &mut Rig, tuples: &mut [Tuple], rng: &mut Rng) {
+pub async fn feed_with_faults(rig: &mut Rig, tuples: &mut [Tuple], rng: &mut Rng) {
     let mark = |rig: &Rig, at| (at, rig.rows.len(), rig.late.len());
     let (mut at, mut saved) = (0, mark(rig, 0));
     while at < tuples.len() {

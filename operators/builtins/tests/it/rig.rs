@@ -158,7 +158,9 @@ impl Rig {
     /// Whether a checkpoint has nothing but how far time is closed.
     pub fn keeps_nothing(&mut self) -> bool {
         self.checkpoint();
-        self.tasks.iter().all(|(_, state)| state.lock().own_records().all(|(name, _)| name == [0]))
+        self.tasks
+            .iter()
+            .all(|(_, state)| state.lock().builtin_records().all(|(name, _)| name == [0]))
     }
 
     /// The rows since this was last called, each as its values from `first` on.

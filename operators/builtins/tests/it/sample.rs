@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::{Field, Value};
 
-use crate::random::{feed_roughly, int, sorted, stream};
+use crate::random::{feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 use crate::stateless::run;
 
@@ -41,7 +41,7 @@ async fn a_reservoir_has_its_size_for_each_key_and_period_through_crashes_and_re
         let (size, every, mut tuples) = (rng.i64(1..5), rng.i64(1..50), stream(200, 1, rng));
         let mut rig =
             Rig::of("sample", 1, &[("size", size.into()), ("every", micros(every))]).await;
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 
         let mut chosen = sorted(rig.rows.iter().map(|row| int(&row[1]).unwrap()));

@@ -6,12 +6,12 @@ use gale_tuple::{Decode, DecodeError, Encode, Reader, write};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
-pub struct Exact {
+pub struct ExactSum {
     /// Their bits do not overlap, and the smallest comes first. One that is not finite is alone.
     parts: SmallVec<[f64; 3]>,
 }
 
-impl Exact {
+impl ExactSum {
     #[inline]
     pub fn add(&mut self, mut number: f64) {
         let (parts, mut kept) = (self.parts.as_mut_slice(), 0);
@@ -75,14 +75,14 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - from_b)) + (b - from_b))
 }
 
-impl Encode for Exact {
+impl Encode for ExactSum {
     fn encode(&self, out: &mut Vec<u8>) {
         write::list(out, self.parts.len());
         self.parts().for_each(|part| write::float(out, part));
     }
 }
 
-impl Decode<'_> for Exact {
+impl Decode<'_> for ExactSum {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         Ok(Self { parts: SmallVec::from_slice(&reader.read::<Vec<f64>>()?) })
     }
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     fn sum(numbers: &[f64]) -> f64 {
-        let mut sum = Exact::default();
+        let mut sum = ExactSum::default();
         numbers.iter().for_each(|number| sum.add(*number));
         sum.round()
     }

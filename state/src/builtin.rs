@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::{State, cells};
+use super::{State, layout};
 use crate::key;
 
 impl State {
     /// This task's key groups.
-    pub fn own_groups(&self) -> Range<u32> {
+    pub fn key_group_range(&self) -> Range<u32> {
         self.first_group..self.first_group + self.shared_index() as u32
     }
 
@@ -18,20 +18,20 @@ impl State {
     }
 
     /// `None` removes the record.
-    pub fn put_own(&mut self, group: u32, name: &[u8], value: Option<&[u8]>) {
+    pub fn put_builtin_record(&mut self, group: u32, name: &[u8], value: Option<&[u8]>) {
         if let Some(index) = self.index_of(group) {
-            self.set(index, &cells::own(name), value);
+            self.set(index, &layout::builtin_record(name), value);
         }
     }
 
     /// The name and the value of each.
-    pub fn own_records(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub fn builtin_records(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let all = self.groups.iter().flat_map(|group| group.table.entries());
-        all.filter_map(|(record, value)| Some((cells::as_own(record)?, value)))
+        all.filter_map(|(record, value)| Some((layout::as_builtin_record(record)?, value)))
     }
 
     /// What the built-in's own types take, which counts against the budget too.
-    pub fn set_typed_bytes(&mut self, bytes: usize) {
-        self.typed_bytes = bytes;
+    pub fn set_builtin_bytes(&mut self, bytes: usize) {
+        self.builtin_bytes = bytes;
     }
 }

@@ -3,21 +3,21 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::settings::{Report, Settings};
-use super::shape::{DAWN, Shape};
-use super::slider::Slider;
-use crate::aggregate::{Aggregate, Partial};
+use super::assigner::{MIN_TIME, WindowAssigner};
+use super::settings::{OutputMode, Settings};
+use super::two_stacks::TwoStacks;
+use crate::aggregate::{Accumulator, Aggregate};
 
 /// As [`gale_operator::key::write`] gives it. A short one lies inline, so comparing it waits for no memory.
-pub type Key = SmallVec<[u8; 24]>;
+pub type InlineKey = SmallVec<[u8; 24]>;
 
 /// What a slice takes beyond its partials.
 const SLICE_BYTES: usize = 96;
 
 /// The open windows of one key.
 #[derive(Debug)]
-pub struct Track {
-    pub key: Key,
+pub struct KeyWindows {
+    pub key: InlineKey,
     /// By their starts. None is empty, so a gap costs nothing.
     pub slices: BTreeMap<i64, Slice>,
     /// The end of the last window that has closed.
@@ -25,7 +25,7 @@ pub struct Track {
     /// For count windows, how many tuples it has had.
     pub count: i64,
     /// The starts of the slices that have changed since the last tick, unless `output` is `append`.
-    pub fresh: BTreeSet<i64>,
+    pub unreported: BTreeSet<i64>,
     /// Its entry among those that wait to close, which is no later than its next window's end.
     pub due: Option<i64>,
     /// The memory that its slices take.
@@ -33,16 +33,16 @@ pub struct Track {
     /// Present if it has changed since it was saved. No slice that starts before this has.
     pub unsaved_from: Option<i64>,
     /// The starts of saved slices that it no longer has.
-    pub gone: Vec<i64>,
+    pub removed: Vec<i64>,
     pub is_stored: bool,
-    slider: Slider,
+    stacks: TwoStacks,
 }
 
 #[derive(Debug)]
 pub struct Slice {
     pub end: i64,
     /// One for each aggregate.
-    pub partials: Box<[Partial]>,
+    pub accumulators: Box<[Accumulator]>,
     /// Whether state has a record of it, and whether that is out of date.
     pub is_stored: bool,
     pub is_changed: bool,
@@ -51,32 +51,33 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn new(end: i64, partials: Box<[Partial]>) -> Self {
-        let bytes = fixed_bytes(&partials) + partials.iter().map(Partial::bytes).sum::<usize>();
-        Self { end, partials, is_stored: false, is_changed: true, bytes }
+    pub fn new(end: i64, accumulators: Box<[Accumulator]>) -> Self {
+        let bytes =
+            fixed_bytes(&accumulators) + accumulators.iter().map(Accumulator::bytes).sum::<usize>();
+        Self { end, accumulators, is_stored: false, is_changed: true, bytes }
     }
 }
 
-fn fixed_bytes(partials: &[Partial]) -> usize {
-    SLICE_BYTES + 2 * size_of_val(partials)
+fn fixed_bytes(accumulators: &[Accumulator]) -> usize {
+    SLICE_BYTES + 2 * size_of_val(accumulators)
 }
 
-impl Track {
-    pub fn new(key: Key) -> Self {
-        let (slices, fresh, gone, slider) = Default::default();
+impl KeyWindows {
+    pub fn new(key: InlineKey) -> Self {
+        let (slices, unreported, removed, stacks) = Default::default();
         let (due, unsaved_from) = (None, None);
         Self {
             key,
             slices,
-            closed: DAWN,
+            closed: MIN_TIME,
             count: 0,
-            fresh,
+            unreported,
             due,
             bytes: 0,
             unsaved_from,
-            gone,
+            removed,
             is_stored: false,
-            slider,
+            stacks,
         }
     }
 
@@ -87,30 +88,30 @@ impl Track {
         &mut self,
         time: i64,
         settings: &Settings,
-        add: impl FnOnce(&mut [Partial]) -> usize,
+        add: impl FnOnce(&mut [Accumulator]) -> usize,
     ) -> bool {
-        let span = settings.shape.slice_of(time);
-        let start = match settings.shape {
-            Shape::Grid { .. } => span.start,
-            Shape::Session { .. } => self.join_sessions(&span, &settings.aggregates),
+        let span = settings.assigner.slice_of(time);
+        let start = match settings.assigner {
+            WindowAssigner::Sliding { .. } => span.start,
+            WindowAssigner::Session { .. } => self.merge_sessions(&span, &settings.aggregates),
         };
         let mut is_new = false;
         let slice = match self.slices.last_entry().filter(|last| *last.key() == start) {
             Some(last) => last.into_mut(),
             None => self.slices.entry(start).or_insert_with(|| {
-                let partials =
-                    settings.aggregates.iter().map(|it| Partial::new(it.function)).collect();
-                let slice = Slice::new(span.end, partials);
+                let accumulators =
+                    settings.aggregates.iter().map(|it| Accumulator::new(it.function)).collect();
+                let slice = Slice::new(span.end, accumulators);
                 (self.bytes, is_new) = (self.bytes + slice.bytes, true);
                 slice
             }),
         };
         (slice.end, slice.is_changed) = (slice.end.max(span.end), true);
-        let growth = add(&mut slice.partials);
+        let growth = add(&mut slice.accumulators);
         (self.bytes, slice.bytes) = (self.bytes + growth, slice.bytes + growth);
         self.note_change(start);
-        if settings.report != Report::Append {
-            self.fresh.insert(start);
+        if settings.output_mode != OutputMode::Append {
+            self.unreported.insert(start);
         }
         is_new
     }
@@ -119,23 +120,23 @@ impl Track {
     pub fn window_after(
         &self,
         after: i64,
-        shape: Shape,
-        must_be_fresh: bool,
+        assigner: WindowAssigner,
+        only_unreported: bool,
     ) -> Option<Range<i64>> {
-        let slice_from = |from: i64| match must_be_fresh {
-            true => self.fresh.range(from..).next().copied(),
+        let slice_from = |from: i64| match only_unreported {
+            true => self.unreported.range(from..).next().copied(),
             false => self.slices.range(from..).next().map(|(start, _)| *start),
         };
-        let Shape::Grid { size, .. } = shape else {
+        let WindowAssigner::Sliding { size, .. } = assigner else {
             return slice_from(after).and_then(|start| Some(start..self.slices.get(&start)?.end));
         };
-        let earliest = shape.first_end(after);
-        let end = earliest.max(shape.first_end(slice_from(earliest - size)?));
+        let earliest = assigner.first_end(after);
+        let end = earliest.max(assigner.first_end(slice_from(earliest - size)?));
         Some(end - size..end)
     }
 
-    pub fn next_window(&self, shape: Shape) -> Option<Range<i64>> {
-        self.window_after(self.closed, shape, false)
+    pub fn next_window(&self, assigner: WindowAssigner) -> Option<Range<i64>> {
+        self.window_after(self.closed, assigner, false)
     }
 
     /// Writes the aggregates of a window, with null for any that fails, and gives the first failure.
@@ -143,24 +144,24 @@ impl Track {
     pub fn results(
         &mut self,
         window: &Range<i64>,
-        slider: Option<&mut Slider>,
+        stacks: Option<&mut TwoStacks>,
         aggregates: &[Aggregate],
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         let (slices, covered) =
             (self.slices.range(window.clone()).map(|(_, slice)| slice), &mut None);
         let summary = match slices.clone().next().filter(|_| slices.clone().nth(1).is_none()) {
-            Some(only) => &*only.partials,
-            None => covered.insert(slider.unwrap_or(&mut self.slider).cover(
+            Some(only) => &*only.accumulators,
+            None => covered.insert(stacks.unwrap_or(&mut self.stacks).cover(
                 window,
                 &self.slices,
                 aggregates,
             )),
         };
         let mut outcome = Ok(());
-        for (index, (partial, aggregate)) in summary.iter().zip(aggregates).enumerate() {
-            let parts = slices.clone().map(|slice| &slice.partials[index]);
-            if let Err(error) = partial.finish(aggregate, parts, out) {
+        for (index, (accumulator, aggregate)) in summary.iter().zip(aggregates).enumerate() {
+            let parts = slices.clone().map(|slice| &slice.accumulators[index]);
+            if let Err(error) = accumulator.finish(aggregate, parts, out) {
                 gale_tuple::write::null(out);
                 outcome = outcome.and(Err(format!("in `{aggregate}`: {error}")));
             }
@@ -169,9 +170,12 @@ impl Track {
     }
 
     /// Closes its next window, and drops the slices that no later one has.
-    pub fn close(&mut self, window: &Range<i64>, shape: Shape) {
-        let next_start =
-            if let Shape::Grid { slide, .. } = shape { window.start + slide } else { window.end };
+    pub fn close(&mut self, window: &Range<i64>, assigner: WindowAssigner) {
+        let next_start = if let WindowAssigner::Sliding { slide, .. } = assigner {
+            window.start + slide
+        } else {
+            window.end
+        };
         while let Some(&start) = self.slices.keys().next().filter(|start| **start < next_start) {
             self.remove(start);
         }
@@ -181,7 +185,7 @@ impl Track {
 
     /// A tick has reported all that was fresh.
     pub fn reported(&mut self) {
-        for start in std::mem::take(&mut self.fresh) {
+        for start in std::mem::take(&mut self.unreported) {
             self.slices.entry(start).and_modify(|slice| slice.is_changed = true);
             self.note_change(start);
         }
@@ -195,22 +199,22 @@ impl Track {
     fn remove(&mut self, start: i64) -> Option<Slice> {
         let slice = self.slices.remove(&start)?;
         self.bytes -= slice.bytes;
-        self.fresh.remove(&start);
-        self.gone.extend(slice.is_stored.then_some(start));
+        self.unreported.remove(&start);
+        self.removed.extend(slice.is_stored.then_some(start));
         Some(slice)
     }
 
     /// Makes one session of those that overlap `span`, which are at most two. Gives its start.
-    fn join_sessions(&mut self, span: &Range<i64>, aggregates: &[Aggregate]) -> i64 {
+    fn merge_sessions(&mut self, span: &Range<i64>, aggregates: &[Aggregate]) -> i64 {
         let before =
             self.slices.range(..=span.start).next_back().filter(|(_, it)| it.end > span.start);
         let start = before.map_or(span.start, |(start, _)| *start);
         let after = self.slices.range(span.start + 1..span.end).next().map(|(start, _)| *start);
         let Some(mut joined) = after.and_then(|after| self.remove(after)) else { return start };
         if let Some(earlier) = self.remove(start) {
-            joined.bytes += earlier.bytes - fixed_bytes(&earlier.partials);
-            let all = joined.partials.iter_mut().zip(earlier.partials).zip(aggregates);
-            all.for_each(|((own, other), aggregate)| own.absorb(aggregate.function, other));
+            joined.bytes += earlier.bytes - fixed_bytes(&earlier.accumulators);
+            let all = joined.accumulators.iter_mut().zip(earlier.accumulators).zip(aggregates);
+            all.for_each(|((this, other), aggregate)| this.merge(aggregate.function, other));
         }
         self.bytes += joined.bytes;
         self.slices.insert(start, Slice { is_stored: false, ..joined });

@@ -12,17 +12,17 @@ use gale_tuple::abi::{Input, Stream};
 
 use crate::inputs::{check_keys, common_fields, have_same_names};
 
-pub trait Plan: Sized + 'static {
+pub trait BuiltinBolt: Sized + 'static {
     const NAME: &'static str;
     /// See [`Description::tells_inputs_apart`].
     const TELLS_INPUTS_APART: bool = false;
 
     /// `None` if a mistake leaves it unsure what the bolt emits.
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self>;
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self>;
 
     fn emits(&self) -> &[Field];
 
-    fn keeps(&self) -> Option<Keeps> {
+    fn state_descriptor(&self) -> Option<StateDescriptor> {
         None
     }
 
@@ -30,17 +30,17 @@ pub trait Plan: Sized + 'static {
 }
 
 /// Of a bolt that keeps state.
-pub struct Keeps {
+pub struct StateDescriptor {
     /// Checkpoints have this, so it must not change.
     pub shape: String,
     pub needs_event_time: bool,
     /// What to do if an input has none.
-    pub or_else: &'static str,
+    pub alternative: &'static str,
     pub streams: Vec<Stream>,
 }
 
 /// What a bolt has beside its options.
-pub struct Given<'a> {
+pub struct BoltContext<'a> {
     /// There is at least one.
     pub inputs: &'a [Input],
     /// For each, the fields of its key.
@@ -49,7 +49,7 @@ pub struct Given<'a> {
     pub emits: Option<&'a [Field]>,
 }
 
-impl Given<'_> {
+impl BoltContext<'_> {
     /// The fields of every input.
     pub fn fields(&self, options: &mut Options<'_>) -> Vec<Field> {
         if !have_same_names(self.inputs) {
@@ -61,9 +61,9 @@ impl Given<'_> {
 
     /// The fields of the key, as the first input names them.
     pub fn key_fields(&self) -> Vec<Field> {
-        let field = |place: usize| {
+        let field = |position: usize| {
             let all = self.inputs.iter().zip(&self.keys);
-            let mut all = all.filter_map(|(input, key)| input.fields.get(*key.get(place)?));
+            let mut all = all.filter_map(|(input, key)| input.fields.get(*key.get(position)?));
             let first = all.next()?;
             let is_same = all.all(|other| other.holds == first.holds);
             Some(if is_same { first.clone() } else { Field::any(&first.name) })
@@ -72,47 +72,49 @@ impl Given<'_> {
     }
 }
 
-pub struct Planned<P>(PhantomData<fn() -> P>);
+pub struct BuiltinKind<B>(PhantomData<fn() -> B>);
 
-impl<P> Default for Planned<P> {
+impl<B> Default for BuiltinKind<B> {
     fn default() -> Self {
         Self(PhantomData)
     }
 }
 
 #[async_trait]
-impl<P: Plan> Kind for Planned<P> {
+impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
-        let mut found = Description {
+        let mut description = Description {
             depends_on_inputs: true,
-            tells_inputs_apart: P::TELLS_INPUTS_APART,
+            tells_inputs_apart: B::TELLS_INPUTS_APART,
             ..Description::default()
         };
         if declared.inputs.is_empty() {
-            return found;
+            return description;
         }
         let keys = declared.readings.iter().map(|reading| reading.by.clone()).collect();
-        let given = Given { inputs: declared.inputs, keys, emits: declared.emits };
-        let mut options = Options::new(P::NAME, declared.options);
-        let plan = P::read(&mut options, &given);
-        found.problems = options.finish();
-        let Some(plan) = plan else { return found };
-        found.problems.extend(declared.disagreement(plan.emits()));
-        found.emits = Some(plan.emits().to_vec());
-        if let Some(Keeps { shape, needs_event_time, or_else, streams }) = plan.keeps() {
-            found.problems.extend(check_keys(P::NAME, declared));
+        let context = BoltContext { inputs: declared.inputs, keys, emits: declared.emits };
+        let mut options = Options::new(B::NAME, declared.options);
+        let bolt = B::read(&mut options, &context);
+        description.problems = options.finish();
+        let Some(bolt) = bolt else { return description };
+        description.problems.extend(declared.disagreement(bolt.emits()));
+        description.emits = Some(bolt.emits().to_vec());
+        if let Some(StateDescriptor { shape, needs_event_time, alternative, streams }) =
+            bolt.state_descriptor()
+        {
+            description.problems.extend(check_keys(B::NAME, declared));
             let mut inputs = declared.inputs.iter().zip(declared.readings);
             if let Some((input, _)) = inputs.find(|(_, it)| needs_event_time && !it.has_event_time)
             {
                 let message =
-                    format!("`{}` goes by event time, but `{}` has none", P::NAME, input.source);
+                    format!("`{}` goes by event time, but `{}` has none", B::NAME, input.source);
                 let help =
-                    format!("add `event_time: {{ field: at, lag: 5s }}` to the spout{or_else}");
-                found.problems.push(Problem::at(&["inputs"], message, help));
+                    format!("add `event_time: {{ field: at, lag: 5s }}` to the spout{alternative}");
+                description.problems.push(Problem::at(&["inputs"], message, help));
             }
-            (found.state_shape, found.streams) = (Some(shape), streams);
+            (description.state_shape, description.streams) = (Some(shape), streams);
         }
-        found
+        description
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
@@ -123,11 +125,11 @@ impl<P: Plan> Kind for Planned<P> {
         let inputs =
             Some(&setup.inputs[..count]).filter(|it| !it.is_empty()).ok_or_else(lacking)?;
         let emits = setup.streams.first().map(|stream| &stream.fields[..]);
-        let given = Given { inputs, keys: keys_of(opening, count), emits };
-        let mut options = Options::new(P::NAME, &setup.options);
-        let plan = P::read(&mut options, &given);
+        let context = BoltContext { inputs, keys: keys_of(opening, count), emits };
+        let mut options = Options::new(B::NAME, &setup.options);
+        let bolt = B::read(&mut options, &context);
         options.finish_opening()?;
-        plan.ok_or_else(lacking)?.open(opening).map(Operator::Bolt)
+        bolt.ok_or_else(lacking)?.open(opening).map(Operator::Bolt)
     }
 }
 

@@ -4,7 +4,7 @@ use gale_operator::Place;
 use gale_tuple::decimal::Fixed;
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, convert_number, write};
 
-use super::exact::Exact;
+use super::exact_sum::ExactSum;
 use super::sketch::Sketch;
 use super::sum::Sum;
 use super::{Aggregate, Function, order, quantile};
@@ -13,12 +13,12 @@ use super::{Aggregate, Function, order, quantile};
 ///
 /// But for a sketch, the result depends neither on the order of the tuples nor on how they were divided.
 #[derive(Clone, Debug)]
-pub enum Partial {
+pub enum Accumulator {
     Count(i64),
     Sum(Sum),
-    Spread(Box<Spread>),
+    Moments(Box<Moments>),
     /// The value that wins so far, which is empty if there has been none.
-    Pick(Place, Vec<u8>),
+    Selected(Place, Vec<u8>),
     /// These three keep every value, so they are read where they lie and not merged for each window.
     Numbers(Vec<f64>),
     Decimals(Vec<Fixed>),
@@ -27,29 +27,29 @@ pub enum Partial {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Spread {
+pub struct Moments {
     count: i64,
-    sum: Exact,
-    squares: Exact,
+    sum: ExactSum,
+    squares: ExactSum,
 }
 
 /// What an item takes beyond its bytes.
 const ITEM_BYTES: usize = 64;
 
-impl Partial {
+impl Accumulator {
     pub fn new(function: Function) -> Self {
         match function {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
-            Function::Stddev => Self::Spread(Box::default()),
+            Function::Stddev => Self::Moments(Box::default()),
             Function::Min | Function::Max | Function::First | Function::Last => {
-                Self::Pick(Place::default(), Vec::new())
+                Self::Selected(Place::default(), Vec::new())
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::DecimalQuantile(_) => Self::Decimals(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
             Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
-                let null = || Self::Pick(Place::default(), Vec::new());
+                let null = || Self::Selected(Place::default(), Vec::new());
                 Sketch::new(function).map_or_else(null, |sketch| Self::Sketch(sketch.into()))
             }
         }
@@ -62,12 +62,12 @@ impl Partial {
         match self {
             Self::Count(count) => *count += 1,
             Self::Sum(sum) => sum.add(value),
-            Self::Spread(spread) => {
-                spread.count += 1;
-                spread.sum.add(float());
-                spread.squares.add_product(float(), float());
+            Self::Moments(moments) => {
+                moments.count += 1;
+                moments.sum.add(float());
+                moments.squares.add_product(float(), float());
             }
-            Self::Pick(held, best) => {
+            Self::Selected(held, best) => {
                 if best.is_empty() || wins(function, (place, value), (*held, best)) {
                     let before = best.capacity();
                     *held = place;
@@ -93,17 +93,17 @@ impl Partial {
     }
 
     /// Takes in `other`, but for the values of `Numbers`, `Decimals` and `Items`.
-    pub fn summarise(&mut self, function: Function, other: &Self) {
+    pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) => sum.merge(more),
-            (Self::Spread(spread), Self::Spread(more)) => {
-                spread.count += more.count;
-                spread.sum.merge(&more.sum);
-                spread.squares.merge(&more.squares);
+            (Self::Moments(moments), Self::Moments(more)) => {
+                moments.count += more.count;
+                moments.sum.merge(&more.sum);
+                moments.squares.merge(&more.squares);
             }
             (Self::Sketch(sketch), Self::Sketch(more)) => sketch.merge(more),
-            (Self::Pick(..), Self::Pick(place, value)) if !value.is_empty() => {
+            (Self::Selected(..), Self::Selected(place, value)) if !value.is_empty() => {
                 self.add(function, value, *place);
             }
             _ => {}
@@ -111,18 +111,18 @@ impl Partial {
     }
 
     /// Takes in all of `other`.
-    pub fn absorb(&mut self, function: Function, other: Self) {
-        fn join<T>(own: &mut Vec<T>, mut more: Vec<T>) {
-            if more.len() > own.len() {
-                std::mem::swap(own, &mut more);
+    pub fn merge(&mut self, function: Function, other: Self) {
+        fn join<T>(this: &mut Vec<T>, mut more: Vec<T>) {
+            if more.len() > this.len() {
+                std::mem::swap(this, &mut more);
             }
-            own.append(&mut more);
+            this.append(&mut more);
         }
         match (self, other) {
             (Self::Numbers(numbers), Self::Numbers(more)) => join(numbers, more),
             (Self::Decimals(numbers), Self::Decimals(more)) => join(numbers, more),
             (Self::Items(items), Self::Items(more)) => join(items, more),
-            (own, other) => own.summarise(function, &other),
+            (this, other) => this.merge_summary(function, &other),
         }
     }
 
@@ -141,13 +141,13 @@ impl Partial {
             Self::Count(count) => write::int(out, *count),
             Self::Sketch(sketch) => sketch.finish(aggregate, out),
             Self::Sum(sum) if aggregate.function == Function::Avg => {
-                sum.mean(aggregate.reads())?.encode(out)
+                sum.mean(aggregate.input_type())?.encode(out)
             }
-            Self::Sum(sum) => sum.total(aggregate.reads())?.encode(out),
-            Self::Spread(spread) => spread.deviation().encode(out),
-            Self::Pick(_, value) if value.is_empty() => write::null(out),
+            Self::Sum(sum) => sum.total(aggregate.input_type())?.encode(out),
+            Self::Moments(moments) => moments.deviation().encode(out),
+            Self::Selected(_, value) if value.is_empty() => write::null(out),
             // An update may have changed its field from `float` to `decimal`, or back.
-            Self::Pick(_, value) => match convert_number(value, aggregate.reads()) {
+            Self::Selected(_, value) => match convert_number(value, aggregate.input_type()) {
                 Some(converted) => converted.encode(out),
                 None => out.extend_from_slice(value),
             },
@@ -177,7 +177,7 @@ impl Partial {
     /// Lets `change` move each of the places that it keeps.
     pub fn move_places(&mut self, change: impl Fn(&mut Place)) {
         match self {
-            Self::Pick(place, _) => change(place),
+            Self::Selected(place, _) => change(place),
             Self::Items(items) => items.iter_mut().for_each(|(place, _)| change(place)),
             _ => {}
         }
@@ -186,7 +186,7 @@ impl Partial {
     /// The memory that `add` has told of.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Pick(_, value) => value.capacity(),
+            Self::Selected(_, value) => value.capacity(),
             Self::Sketch(sketch) => sketch.bytes,
             Self::Numbers(numbers) => size_of_val(&numbers[..]),
             Self::Decimals(numbers) => size_of_val(&numbers[..]),
@@ -201,8 +201,10 @@ impl Partial {
             Self::Count(count) => count.encode(out),
             Self::Sketch(sketch) => sketch.save(out),
             Self::Sum(sum) => sum.save(out),
-            Self::Spread(spread) => (spread.count, &spread.sum, &spread.squares).encode_fields(out),
-            Self::Pick(place, value) => save_placed(*place, value, out),
+            Self::Moments(moments) => {
+                (moments.count, &moments.sum, &moments.squares).encode_fields(out)
+            }
+            Self::Selected(place, value) => save_placed(*place, value, out),
             Self::Numbers(numbers) => numbers.encode(out),
             Self::Decimals(numbers) => {
                 write::list(out, numbers.len());
@@ -219,12 +221,12 @@ impl Partial {
         Ok(match Self::new(function) {
             Self::Count(_) => Self::Count(reader.read()?),
             Self::Sum(_) => Self::Sum(Sum::load(reader)?),
-            Self::Spread(_) => Self::Spread(
-                Spread { count: reader.read()?, sum: reader.read()?, squares: reader.read()? }
+            Self::Moments(_) => Self::Moments(
+                Moments { count: reader.read()?, sum: reader.read()?, squares: reader.read()? }
                     .into(),
             ),
-            Self::Pick(..) => {
-                load_placed(reader).map(|(place, value)| Self::Pick(place, value.into()))?
+            Self::Selected(..) => {
+                load_placed(reader).map(|(place, value)| Self::Selected(place, value.into()))?
             }
             Self::Numbers(_) => Self::Numbers(reader.read()?),
             Self::Decimals(_) => Self::Decimals(
@@ -241,16 +243,16 @@ impl Partial {
     }
 }
 
-impl Spread {
+impl Moments {
     /// Of a sample. The difference of squares is exact, so nothing cancels.
     fn deviation(&self) -> Option<f64> {
-        let (count, mut spread) =
-            (Some(self.count).filter(|count| *count > 1)? as f64, Exact::default());
-        self.squares.parts().for_each(|part| spread.add_product(part, count));
+        let (count, mut moments) =
+            (Some(self.count).filter(|count| *count > 1)? as f64, ExactSum::default());
+        self.squares.parts().for_each(|part| moments.add_product(part, count));
         for part in self.sum.parts() {
-            self.sum.parts().for_each(|other| spread.add_product(-part, other));
+            self.sum.parts().for_each(|other| moments.add_product(-part, other));
         }
-        Some((spread.round() / (count * (count - 1.0))).abs().sqrt())
+        Some((moments.round() / (count * (count - 1.0))).abs().sqrt())
     }
 }
 

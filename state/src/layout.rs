@@ -21,25 +21,25 @@ use super::table::is_same;
 const ENTRY: u8 = 3;
 const TIMER: u8 = 4;
 const EVENT_TIMER: u8 = 5;
-const OWN: u8 = 6;
+const BUILTIN: u8 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum StateKind {
     Value = 0,
     List = 1,
     Map = 2,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Cell<'a> {
+pub struct NamedState<'a> {
     /// Encoded.
     pub name: &'a [u8],
-    pub sort: Sort,
+    pub kind: StateKind,
     pub expires: Option<i64>,
     pub body: &'a [u8],
 }
 
-impl<'a> Cell<'a> {
+impl<'a> NamedState<'a> {
     #[inline]
     pub fn is_live(&self, now: Time) -> bool {
         self.expires.is_none_or(|expires| expires > now.0)
@@ -54,7 +54,7 @@ impl<'a> Cell<'a> {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         write::raw(out, self.name);
-        out.push(self.sort as u8);
+        out.push(self.kind as u8);
         self.expires.encode(out);
         write::raw(out, self.body);
     }
@@ -62,40 +62,40 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let name = reader.skip()?;
-        let sort = match reader.read()? {
-            0 => Sort::Value,
-            1 => Sort::List,
-            _ => Sort::Map,
+        let kind = match reader.read()? {
+            0 => StateKind::Value,
+            1 => StateKind::List,
+            _ => StateKind::Map,
         };
-        Ok(Self { name, sort, expires: reader.read()?, body: reader.skip()? })
+        Ok(Self { name, kind, expires: reader.read()?, body: reader.skip()? })
     }
 }
 
 #[inline]
-pub fn cells_of(head: &[u8]) -> Cells<'_> {
-    Cells(Reader::new(head))
+pub fn named_states(head: &[u8]) -> NamedStates<'_> {
+    NamedStates(Reader::new(head))
 }
 
 #[derive(Clone)]
-pub struct Cells<'a>(Reader<'a>);
+pub struct NamedStates<'a>(Reader<'a>);
 
-impl<'a> Iterator for Cells<'a> {
-    type Item = Cell<'a>;
+impl<'a> Iterator for NamedStates<'a> {
+    type Item = NamedState<'a>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Cell<'a>> {
-        if self.0.rest().is_empty() { None } else { Cell::read(&mut self.0).ok() }
+    fn next(&mut self) -> Option<NamedState<'a>> {
+        if self.0.rest().is_empty() { None } else { NamedState::read(&mut self.0).ok() }
     }
 }
 
 /// Puts `new` over the cell that it replaces, if nothing but some bytes of its value would differ.
 #[inline(always)]
-pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
-    let mut cells = cells_of(head);
-    let old = cells.find(|old| old.sort == new.sort && is_same(old.name, new.name));
+pub fn overwrite(head: &mut [u8], new: &NamedState<'_>) -> bool {
+    let mut states = named_states(head);
+    let old = states.find(|old| old.kind == new.kind && is_same(old.name, new.name));
     let fits =
         old.is_some_and(|old| old.body.len() == new.body.len() && old.expires == new.expires);
-    let end = head.len() - cells.0.rest().len();
+    let end = head.len() - states.0.rest().len();
     if fits {
         head[end - new.body.len()..end].iter_mut().zip(new.body).for_each(|(to, from)| *to = *from);
     }
@@ -103,11 +103,11 @@ pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
 }
 
 pub fn is_head(record: &[u8]) -> bool {
-    record.first().is_some_and(|&first| first > OWN)
+    record.first().is_some_and(|&first| first > BUILTIN)
 }
 
-pub fn item(key: &[u8], name: &[u8], sort: Sort, index: i64) -> Vec<u8> {
-    let mut record = [&[sort as u8], key, name].concat();
+pub fn item(key: &[u8], name: &[u8], kind: StateKind, index: i64) -> Vec<u8> {
+    let mut record = [&[kind as u8], key, name].concat();
     write::int(&mut record, index);
     record
 }
@@ -132,10 +132,10 @@ pub fn as_timer(record: &[u8]) -> Option<(Clock, &[u8], Time)> {
     Some((clock, reader.skip().ok()?, reader.read().ok()?))
 }
 
-pub fn own(name: &[u8]) -> Vec<u8> {
-    [&[OWN], name].concat()
+pub fn builtin_record(name: &[u8]) -> Vec<u8> {
+    [&[BUILTIN], name].concat()
 }
 
-pub fn as_own(record: &[u8]) -> Option<&[u8]> {
-    record.strip_prefix(&[OWN])
+pub fn as_builtin_record(record: &[u8]) -> Option<&[u8]> {
+    record.strip_prefix(&[BUILTIN])
 }

@@ -1,9 +1,9 @@
 //! A bolt that keeps things by key until their time has passed. It deals with clocks, late tuples
-//! and checkpoints, and leaves the rest to its [`Logic`].
+//! and checkpoints, and leaves the rest to its [`KeyedProcessFunction`].
 //!
 //! Beside the [ledgers](ledger), each key group has a record named `0`: the time that is closed.
 
-mod ledger;
+mod expiring_map;
 
 use gale_operator::{
     Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, TimedState, async_trait, key,
@@ -12,16 +12,16 @@ use gale_state::{SharedState, State};
 use gale_tuple::abi::{Action, InputId, Stream};
 use gale_tuple::{DecodeError, Reader, Time};
 
-pub use self::ledger::{Kept, Key, Ledger, Name};
-use crate::inputs::Union;
-use crate::plan::{Given, Keeps};
+pub use self::expiring_map::{EntryKey, ExpiringMap, Key, StateValue};
+use crate::builtin::{BoltContext, StateDescriptor};
+use crate::inputs::UnionSchema;
 use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, TimeDomain};
 
 /// Times stay within this, so that a length can be added to any.
-const REACH: i64 = i64::MAX / 4;
+const TIME_LIMIT: i64 = i64::MAX / 4;
 
 /// A tuple that is not late.
-pub struct Arrival<'a> {
+pub struct KeyedTuple<'a> {
     pub id: InputId,
     pub input: usize,
     pub row: &'a [u8],
@@ -30,8 +30,8 @@ pub struct Arrival<'a> {
     pub stamp: Stamp,
 }
 
-pub trait Logic: Send + 'static {
-    fn take(&mut self, tuple: Arrival<'_>, out: &mut Output);
+pub trait KeyedProcessFunction: Send + 'static {
+    fn process_tuple(&mut self, tuple: KeyedTuple<'_>, out: &mut Output);
 
     /// Whether a tuple that is late by its stamp would have come to nothing in any case. The answer
     /// must rest only on what is sure to be kept at the stamp's watermark.
@@ -40,15 +40,15 @@ pub trait Logic: Send + 'static {
     }
 
     /// The longest after a tuple's time that something can fall due for it.
-    fn horizon(&self) -> i64;
+    fn max_delay(&self) -> i64;
 
     /// The time from which it has something to close. No tuple before that can come then.
     fn next_due(&self) -> Option<i64>;
 
-    fn close_next(&mut self, out: &mut Output);
+    fn fire_next(&mut self, out: &mut Output);
 
     /// If not, it keeps what it has at the end of input, in case the topology goes on.
-    fn closes_at_the_end(&self) -> bool;
+    fn fires_at_end_of_input(&self) -> bool;
 
     fn bytes(&self) -> usize;
 
@@ -58,32 +58,45 @@ pub trait Logic: Send + 'static {
 }
 
 #[derive(Clone)]
-pub struct Timing {
-    pub clock: TimeDomain,
+pub struct KeyedProcessConfig {
+    pub domain: TimeDomain,
     late: LatePolicy,
-    pub union: Union,
+    pub union: UnionSchema,
     keys: Vec<Vec<usize>>,
 }
 
-impl Timing {
+impl KeyedProcessConfig {
     /// Reads the option `late`.
-    pub fn read(options: &mut Options<'_>, clock: TimeDomain, given: &Given<'_>) -> Self {
+    pub fn read(options: &mut Options<'_>, domain: TimeDomain, context: &BoltContext<'_>) -> Self {
         let late = LatePolicy::read(options);
-        Self { clock, late, union: Union::of(given.inputs), keys: given.keys.clone() }
+        Self { domain, late, union: UnionSchema::of(context.inputs), keys: context.keys.clone() }
     }
 
-    pub fn keeps(&self, mut shape: String, or_else: &'static str) -> Keeps {
-        shape += if self.clock == TimeDomain::Arrival { ", arrival" } else { "" };
+    pub fn state_descriptor(
+        &self,
+        mut shape: String,
+        alternative: &'static str,
+    ) -> StateDescriptor {
+        shape += if self.domain == TimeDomain::Arrival { ", arrival" } else { "" };
         let streams = vec![Stream::new(LATE, self.union.fields.clone())];
-        Keeps { shape, needs_event_time: self.clock == TimeDomain::Event, or_else, streams }
+        StateDescriptor {
+            shape,
+            needs_event_time: self.domain == TimeDomain::Event,
+            alternative,
+            streams,
+        }
     }
 
-    pub fn open(self, logic: impl Logic, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    pub fn open(
+        self,
+        function: impl KeyedProcessFunction,
+        opening: &Opening,
+    ) -> Result<Box<dyn Bolt>, Fault> {
         let state = opening.state.as_ref().map(|stateful| stateful.state.clone());
-        Ok(Box::new(TimedBolt {
-            logic,
+        Ok(Box::new(KeyedProcessBolt {
+            function,
             late: LateHandler::new(self.late, &opening.setup),
-            timing: self,
+            config: self,
             state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
             closed: ClosedTime::new(Stamp::NEVER),
         }))
@@ -91,12 +104,12 @@ impl Timing {
 }
 
 /// A tuple that is kept for later.
-pub struct Event {
+pub struct BufferedEvent {
     pub stamp: Stamp,
     pub row: Box<[u8]>,
 }
 
-impl Kept for Event {
+impl StateValue for BufferedEvent {
     fn save(&self, out: &mut Vec<u8>) {
         self.stamp.place().save(out);
         out.extend_from_slice(&self.row);
@@ -111,41 +124,41 @@ impl Kept for Event {
     }
 }
 
-struct TimedBolt<L> {
-    logic: L,
-    timing: Timing,
+struct KeyedProcessBolt<F> {
+    function: F,
+    config: KeyedProcessConfig,
     late: LateHandler,
     state: SharedState,
     closed: ClosedTime,
 }
 
-impl<L: Logic> TimedBolt<L> {
-    fn close_until(&mut self, now: i64, out: &mut Output) {
+impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
+    fn fire_until(&mut self, now: i64, out: &mut Output) {
         while !out.is_full()
-            && let Some(due) = self.logic.next_due().filter(|due| *due <= now)
+            && let Some(due) = self.function.next_due().filter(|due| *due <= now)
         {
-            self.logic.close_next(out);
-            self.closed.close_period(due.saturating_sub(self.logic.horizon()), due);
+            self.function.fire_next(out);
+            self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
         }
-        self.settle(out);
+        self.finish_call(out);
     }
 
-    fn settle(&self, out: &mut Output) {
+    fn finish_call(&self, out: &mut Output) {
         if !out.stamps.is_empty() {
             out.stamps.resize(out.ends.len(), Stamp::NONE);
         }
-        self.state.lock().set_typed_bytes(self.logic.bytes());
+        self.state.lock().set_builtin_bytes(self.function.bytes());
     }
 }
 
 #[async_trait]
-impl<L: Logic> Bolt for TimedBolt<L> {
+impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     async fn start(&mut self) -> Result<(), Fault> {
         let mut state = self.state.lock();
         let damaged = |error| Fault::Fatal(format!("its saved state is damaged: {error}"));
         self.closed.load(&state).map_err(damaged)?;
-        self.logic.load(&state).map_err(damaged)?;
-        state.set_typed_bytes(self.logic.bytes());
+        self.function.load(&state).map_err(damaged)?;
+        state.set_builtin_bytes(self.function.bytes());
         Ok(())
     }
 
@@ -156,49 +169,49 @@ impl<L: Logic> Bolt for TimedBolt<L> {
                 out.taken = Some(index);
                 break;
             }
-            let stamp = match self.timing.clock {
+            let stamp = match self.config.domain {
                 TimeDomain::Event => inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE),
                 TimeDomain::Arrival => Stamp { time: now, ..Stamp::NONE },
                 TimeDomain::None => Stamp { time: 0, ..Stamp::NONE },
             };
-            if !(-REACH..REACH).contains(&stamp.time) {
+            if !(-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time) {
                 out.actions.push(Action::Reject(id, time::unusable_time_message(stamp).into()));
                 continue;
             }
             key.clear();
-            key::write(row.0, self.timing.keys.get(input).map_or(&[], |by| by), &mut key);
+            key::write(row.0, self.config.keys.get(input).map_or(&[], |by| by), &mut key);
             let key = Key::from(&key[..]);
-            if self.timing.clock != TimeDomain::Event
+            if self.config.domain != TimeDomain::Event
                 || stamp.time >= stamp.watermark.max(self.closed.get())
             {
                 // A restored stamp has no watermark, and what it leads to must not depend on that.
                 let stamp = stamp.place().stamp();
-                self.logic.take(Arrival { id, input, row: row.0, key, stamp }, out);
-            } else if !self.logic.is_redundant(&key, stamp) {
-                let write_row = |rows: &mut Vec<u8>| self.timing.union.widen(input, row.0, rows);
+                self.function.process_tuple(KeyedTuple { id, input, row: row.0, key, stamp }, out);
+            } else if !self.function.is_redundant(&key, stamp) {
+                let write_row = |rows: &mut Vec<u8>| self.config.union.widen(input, row.0, rows);
                 self.late.handle(id, stamp, write_row, || LateCause::of(stamp), out);
             }
         }
-        self.settle(out);
+        self.finish_call(out);
         Ok(())
     }
 
     async fn ready(&mut self) {
-        let due = self.logic.next_due().filter(|_| self.timing.clock == TimeDomain::Arrival);
+        let due = self.function.next_due().filter(|_| self.config.domain == TimeDomain::Arrival);
         time::sleep_until(due.map(Time)).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        if self.timing.clock == TimeDomain::Arrival {
-            self.close_until(Time::now().0, out);
+        if self.config.domain == TimeDomain::Arrival {
+            self.fire_until(Time::now().0, out);
         }
         Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
-        if self.logic.closes_at_the_end() {
-            self.close_until(i64::MAX, out);
-            out.has_more = self.logic.next_due().is_some();
+        if self.function.fires_at_end_of_input() {
+            self.fire_until(i64::MAX, out);
+            out.has_more = self.function.next_due().is_some();
         }
         self.closed.clear_final_watermark();
         Ok(())
@@ -210,24 +223,24 @@ impl<L: Logic> Bolt for TimedBolt<L> {
 }
 
 #[async_trait]
-impl<L: Logic> TimedState for TimedBolt<L> {
+impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
     fn next_closing(&self) -> Option<Time> {
-        self.logic.next_due().filter(|_| self.timing.clock == TimeDomain::Event).map(Time)
+        self.function.next_due().filter(|_| self.config.domain == TimeDomain::Event).map(Time)
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.close_until(watermark.0, out);
+        self.fire_until(watermark.0, out);
         Ok(())
     }
 
     fn end_of_input(&mut self, watermark: Time) {
-        if self.timing.clock == TimeDomain::Event {
+        if self.config.domain == TimeDomain::Event {
             self.closed.set_final_watermark(watermark.0);
         }
     }
 
     fn reset_watermark(&mut self) {
-        if self.timing.clock == TimeDomain::Event {
+        if self.config.domain == TimeDomain::Event {
             self.closed.reset();
         }
     }
@@ -235,6 +248,6 @@ impl<L: Logic> TimedState for TimedBolt<L> {
     fn save(&mut self) {
         let mut state = self.state.lock();
         self.closed.save(&mut state);
-        self.logic.save(&mut state);
+        self.function.save(&mut state);
     }
 }

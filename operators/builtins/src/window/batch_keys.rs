@@ -5,14 +5,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 pub type HashedKey<'a> = (&'a [u8], u64);
 
-pub struct CallKeys {
+pub struct BatchKeys {
     bytes: Vec<u8>,
     /// Where each begins, and where the last ends.
     bounds: Vec<usize>,
     pub hashes: Vec<u64>,
 }
 
-impl CallKeys {
+impl BatchKeys {
     /// `by` has the key's fields for each input.
     pub fn of(inputs: &Inputs<'_>, by: &[Vec<usize>]) -> Self {
         let count = inputs.count();

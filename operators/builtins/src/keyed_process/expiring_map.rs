@@ -1,7 +1,7 @@
 //! Values by key and time, each of which falls due. Only those that change are saved again.
 //!
 //! A record's name is the ledger's number, the key, the time and the serial. Its value is when it is
-//! due, and then what [`Kept`] writes. That is a stored format, made of MessagePack values.
+//! due, and then what [`StateValue`] writes. That is a stored format, made of MessagePack values.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -15,14 +15,14 @@ const ENTRY_BYTES: usize = 224;
 
 pub type Key = Arc<[u8]>;
 
-pub trait Kept: Sized {
+pub trait StateValue: Sized {
     fn save(&self, out: &mut Vec<u8>);
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
     /// What it has on the heap.
     fn bytes(&self) -> usize;
 }
 
-impl Kept for () {
+impl StateValue for () {
     fn save(&self, _: &mut Vec<u8>) {}
 
     fn load(_: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -35,14 +35,14 @@ impl Kept for () {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Name {
+pub struct EntryKey {
     pub key: Key,
     pub time: i64,
     /// Tells apart those of one key and time.
     pub serial: i64,
 }
 
-impl Name {
+impl EntryKey {
     /// For a key and a time that have one entry at most.
     pub fn only(key: &Key, time: i64) -> Self {
         Self { key: key.clone(), time, serial: 0 }
@@ -56,22 +56,22 @@ struct Entry<V> {
     is_stored: bool,
 }
 
-pub struct Ledger<V> {
+pub struct ExpiringMap<V> {
     /// From 1, and different for each ledger of a bolt.
-    number: u8,
-    entries: BTreeMap<Name, Entry<V>>,
-    due: BTreeSet<(i64, Name)>,
+    id: u8,
+    entries: BTreeMap<EntryKey, Entry<V>>,
+    due: BTreeSet<(i64, EntryKey)>,
     /// Those whose records are missing or out of date.
-    changed: BTreeSet<Name>,
+    changed: BTreeSet<EntryKey>,
     /// The removed ones that have records.
-    gone: BTreeSet<Name>,
+    removed: BTreeSet<EntryKey>,
     bytes: usize,
 }
 
-impl<V: Kept> Ledger<V> {
-    pub fn new(number: u8) -> Self {
-        let (entries, due, changed, gone) = Default::default();
-        Self { number, entries, due, changed, gone, bytes: 0 }
+impl<V: StateValue> ExpiringMap<V> {
+    pub fn new(id: u8) -> Self {
+        let (entries, due, changed, removed) = Default::default();
+        Self { id, entries, due, changed, removed, bytes: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -86,8 +86,8 @@ impl<V: Kept> Ledger<V> {
         &self,
         key: &Key,
         times: RangeInclusive<i64>,
-    ) -> impl DoubleEndedIterator<Item = (&Name, &V)> + use<'_, V> {
-        let name = |time: &i64, serial| Name { key: key.clone(), time: *time, serial };
+    ) -> impl DoubleEndedIterator<Item = (&EntryKey, &V)> + use<'_, V> {
+        let name = |time: &i64, serial| EntryKey { key: key.clone(), time: *time, serial };
         let all = self.entries.range(name(times.start(), i64::MIN)..=name(times.end(), i64::MAX));
         all.map(|(name, entry)| (name, &entry.value))
     }
@@ -96,33 +96,33 @@ impl<V: Kept> Ledger<V> {
     pub fn push(&mut self, key: &Key, time: i64, due: i64, value: V) {
         let last = self.between(key, time..=time).next_back();
         let serial = last.map_or(0, |(name, _)| name.serial + 1);
-        self.put(Name { key: key.clone(), time, serial }, due, value);
+        self.put(EntryKey { key: key.clone(), time, serial }, due, value);
     }
 
     /// There must be none of that name. To change one, `take` it first.
-    pub fn put(&mut self, name: Name, due: i64, value: V) {
-        let is_stored = self.gone.remove(&name);
+    pub fn put(&mut self, name: EntryKey, due: i64, value: V) {
+        let is_stored = self.removed.remove(&name);
         self.changed.insert(name.clone());
         self.insert(name, due, value, is_stored);
     }
 
     /// Gives when it was due too.
-    pub fn take(&mut self, name: &Name) -> Option<(i64, V)> {
+    pub fn take(&mut self, name: &EntryKey) -> Option<(i64, V)> {
         let (name, Entry { value, due, bytes, is_stored }) = self.entries.remove_entry(name)?;
         self.bytes -= bytes;
         self.changed.remove(&name);
-        self.gone.extend(is_stored.then(|| name.clone()));
+        self.removed.extend(is_stored.then(|| name.clone()));
         self.due.remove(&(due, name));
         Some((due, value))
     }
 
     /// The one that is due first; of several, the first by name.
-    pub fn take_next(&mut self) -> Option<(Name, i64, V)> {
+    pub fn take_next(&mut self) -> Option<(EntryKey, i64, V)> {
         let (_, name) = self.due.pop_first()?;
         self.take(&name).map(|(due, value)| (name, due, value))
     }
 
-    fn insert(&mut self, name: Name, due: i64, value: V, is_stored: bool) {
+    fn insert(&mut self, name: EntryKey, due: i64, value: V, is_stored: bool) {
         let bytes = ENTRY_BYTES + size_of::<V>() + name.key.len() + value.bytes();
         self.bytes += bytes;
         self.due.insert((due, name.clone()));
@@ -132,10 +132,10 @@ impl<V: Kept> Ledger<V> {
     pub fn save(&mut self, state: &mut State) {
         let (mut record, mut value) = (Vec::new(), Vec::new());
         for name in
-            std::mem::take(&mut self.gone).into_iter().chain(std::mem::take(&mut self.changed))
+            std::mem::take(&mut self.removed).into_iter().chain(std::mem::take(&mut self.changed))
         {
             record.clear();
-            record.push(self.number);
+            record.push(self.id);
             record.extend_from_slice(&name.key);
             (name.time, name.serial).encode_fields(&mut record);
             let value = self.entries.get_mut(&name).map(|entry| {
@@ -145,15 +145,16 @@ impl<V: Kept> Ledger<V> {
                 entry.is_stored = true;
                 &value[..]
             });
-            state.put_own(state.group_of(&name.key), &record, value);
+            state.put_builtin_record(state.group_of(&name.key), &record, value);
         }
     }
 
     pub fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        for (name, value) in state.own_records() {
-            let Some(name) = name.strip_prefix(&[self.number]) else { continue };
+        for (name, value) in state.builtin_records() {
+            let Some(name) = name.strip_prefix(&[self.id]) else { continue };
             let (mut name, mut value) = (Reader::new(name), Reader::new(value));
-            let name = Name { key: name.skip()?.into(), time: name.read()?, serial: name.read()? };
+            let name =
+                EntryKey { key: name.skip()?.into(), time: name.read()?, serial: name.read()? };
             self.insert(name, value.read()?, V::load(&mut value)?, true);
         }
         Ok(())

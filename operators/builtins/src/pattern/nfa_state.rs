@@ -7,21 +7,21 @@ use gale_expr::Rows;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::automaton::Edges;
-use crate::timed::{Event, Kept};
+use crate::keyed_process::{BufferedEvent, StateValue};
 
 #[derive(Default)]
-pub struct Track {
+pub struct NfaState {
     /// In order, from the first that a run has. They are numbered from `first`.
-    events: VecDeque<Event>,
+    events: VecDeque<BufferedEvent>,
     first: u64,
     event_bytes: usize,
     /// In the order in which they began.
-    pub runs: Vec<Run>,
+    pub partials: Vec<PartialMatch>,
 }
 
 /// A partial match.
 #[derive(Clone, Default)]
-pub struct Run {
+pub struct PartialMatch {
     /// The number of each tuple, and the step that took it.
     pub taken: Vec<(u64, u8)>,
     /// How many of them the last stage has.
@@ -30,7 +30,7 @@ pub struct Run {
     pub open: Edges,
 }
 
-impl Run {
+impl PartialMatch {
     pub fn first(&self) -> u64 {
         self.taken.first().map_or(0, |(number, _)| *number)
     }
@@ -45,13 +45,13 @@ impl Run {
     }
 }
 
-impl Track {
+impl NfaState {
     /// The number of the next tuple.
     pub fn next(&self) -> u64 {
         self.first + self.events.len() as u64
     }
 
-    pub fn event(&self, number: u64) -> &Event {
+    pub fn event(&self, number: u64) -> &BufferedEvent {
         &self.events[(number - self.first) as usize]
     }
 
@@ -63,12 +63,15 @@ impl Track {
     /// One track with the runs of both, and all their tuples in order of time.
     pub fn merge(self, other: Self) -> Self {
         let (mut events, mut merged) = (Vec::new(), Self::default());
-        for track in [self, other] {
-            for mut run in track.runs {
-                run.taken.iter_mut().for_each(|it| it.0 = it.0 - track.first + events.len() as u64);
-                merged.runs.push(run);
+        for nfa in [self, other] {
+            for mut partial in nfa.partials {
+                partial
+                    .taken
+                    .iter_mut()
+                    .for_each(|it| it.0 = it.0 - nfa.first + events.len() as u64);
+                merged.partials.push(partial);
             }
-            events.extend((events.len()..).zip(track.events));
+            events.extend((events.len()..).zip(nfa.events));
         }
         events.sort_by_key(|(_, event)| event.stamp.time);
         let mut numbers = vec![0; events.len()];
@@ -76,45 +79,45 @@ impl Track {
             numbers[index] = merged.next();
             merged.push(event);
         }
-        let taken = merged.runs.iter_mut().flat_map(|run| &mut run.taken);
+        let taken = merged.partials.iter_mut().flat_map(|partial| &mut partial.taken);
         taken.for_each(|(number, _)| *number = numbers[*number as usize]);
-        merged.runs.sort_by_key(Run::first);
+        merged.partials.sort_by_key(PartialMatch::first);
         merged
     }
 
-    pub fn push(&mut self, event: Event) {
-        self.event_bytes += size_of::<Event>() + event.bytes();
+    pub fn push(&mut self, event: BufferedEvent) {
+        self.event_bytes += size_of::<BufferedEvent>() + event.bytes();
         self.events.push_back(event);
     }
 
     /// The tuples that a [record](super::steps::Steps::records) stands for.
-    pub fn rows(&self, run: &Run, record: usize) -> Rows<'_> {
+    pub fn rows(&self, partial: &PartialMatch, variable: usize) -> Rows<'_> {
         let row = |(number, _): &(u64, u8)| &*self.event(*number).row;
-        match record.checked_sub(1) {
-            None => run.taken.last().map(row).into_iter().collect(),
+        match variable.checked_sub(1) {
+            None => partial.taken.last().map(row).into_iter().collect(),
             Some(step) => {
-                run.taken.iter().filter(|it| usize::from(it.1) == step).map(row).collect()
+                partial.taken.iter().filter(|it| usize::from(it.1) == step).map(row).collect()
             }
         }
     }
 
     /// Forgets the tuples from before the oldest run.
     pub fn trim(&mut self) {
-        let needed = self.runs.first().map_or(self.next(), Run::first);
+        let needed = self.partials.first().map_or(self.next(), PartialMatch::first);
         while self.first < needed
             && let Some(event) = self.events.pop_front()
         {
             self.first += 1;
-            self.event_bytes -= size_of::<Event>() + event.bytes();
+            self.event_bytes -= size_of::<BufferedEvent>() + event.bytes();
         }
     }
 }
 
-impl Kept for Track {
+impl StateValue for NfaState {
     fn save(&self, out: &mut Vec<u8>) {
-        (self.events.len() as i64, self.runs.len() as i64).encode_fields(out);
+        (self.events.len() as i64, self.partials.len() as i64).encode_fields(out);
         self.events.iter().for_each(|event| event.save(out));
-        for Run { taken, count, open } in &self.runs {
+        for PartialMatch { taken, count, open } in &self.partials {
             (*count as i64, *open as i64, taken.len() as i64).encode_fields(out);
             for (number, step) in taken {
                 write::int(out, (number - self.first) as i64);
@@ -124,25 +127,28 @@ impl Kept for Track {
     }
 
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let (mut track, events, runs) =
+        let (mut nfa, events, partials) =
             (Self::default(), reader.read::<usize>()?, reader.read::<usize>()?);
-        (0..events).try_for_each(|_| Event::load(reader).map(|event| track.push(event)))?;
-        for _ in 0..runs {
+        (0..events).try_for_each(|_| BufferedEvent::load(reader).map(|event| nfa.push(event)))?;
+        for _ in 0..partials {
             let (count, open, length) =
                 (reader.read()?, reader.read::<i64>()?, reader.read::<usize>()?);
             let taken = (0..length)
                 .map(|_| Ok((reader.read::<i64>()? as u64, reader.read::<i64>()? as u8)));
-            track.runs.push(Run {
+            nfa.partials.push(PartialMatch {
                 taken: taken.collect::<Result<_, _>>()?,
                 count,
                 open: open as Edges,
             });
         }
-        Ok(track)
+        Ok(nfa)
     }
 
     fn bytes(&self) -> usize {
-        let runs = self.runs.iter().map(|run| size_of::<Run>() + size_of_val(&run.taken[..]));
-        self.event_bytes + runs.sum::<usize>()
+        let partials = self
+            .partials
+            .iter()
+            .map(|partial| size_of::<PartialMatch>() + size_of_val(&partial.taken[..]));
+        self.event_bytes + partials.sum::<usize>()
     }
 }

@@ -4,15 +4,15 @@
 use std::ops::Range;
 
 /// Times lie within this of 0, some 70,000 years, so that no sum overflows.
-pub const REACH: i64 = 1 << 61;
+pub const TIME_LIMIT: i64 = 1 << 61;
 
 /// Before every window.
-pub const DAWN: i64 = -2 * REACH;
+pub const MIN_TIME: i64 = -2 * TIME_LIMIT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum WindowAssigner {
     /// A window starts at each multiple of `slide`.
-    Grid {
+    Sliding {
         size: i64,
         slide: i64,
     },
@@ -21,12 +21,12 @@ pub enum Shape {
     },
 }
 
-impl Shape {
+impl WindowAssigner {
     /// The slice that holds `time`, or the session that it makes alone.
     #[inline]
     pub fn slice_of(self, time: i64) -> Range<i64> {
         match self {
-            Self::Grid { size, slide } => {
+            Self::Sliding { size, slide } => {
                 let start = time - time.rem_euclid(slide);
                 let cut = start + size % slide;
                 if time < cut { start..cut } else { cut..start + slide }
@@ -39,7 +39,7 @@ impl Shape {
     #[inline]
     pub fn first_end(self, time: i64) -> i64 {
         match self {
-            Self::Grid { size, slide } => time - (time - size).rem_euclid(slide) + slide,
+            Self::Sliding { size, slide } => time - (time - size).rem_euclid(slide) + slide,
             Self::Session { .. } => time + 1,
         }
     }

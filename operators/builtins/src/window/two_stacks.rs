@@ -1,17 +1,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::track::Slice;
-use crate::aggregate::{Aggregate, Partial};
+use super::key_windows::Slice;
+use crate::aggregate::{Accumulator, Aggregate};
 
-type Summary = Vec<Partial>;
+type Summary = Vec<Accumulator>;
 
 /// Sums up windows that move forward, with a few merges for each however many slices it has.
 /// A slice must not change once a window has covered it.
 ///
 /// It is the two stacks of Tangwongsan, Hirzel and Schneider (DEBS 2017).
 #[derive(Debug, Default)]
-pub struct Slider {
+pub struct TwoStacks {
     /// For each older slice, its start and the summary of it and all later ones here. The oldest is last.
     older: Vec<(i64, Summary)>,
     /// The summary of the slices that start in `newer_span`.
@@ -19,17 +19,20 @@ pub struct Slider {
     newer_span: Option<Range<i64>>,
 }
 
-impl Slider {
+impl TwoStacks {
     pub fn cover(
         &mut self,
         window: &Range<i64>,
         slices: &BTreeMap<i64, Slice>,
         aggregates: &[Aggregate],
     ) -> Summary {
-        let empty = || aggregates.iter().map(|it| Partial::new(it.function)).collect::<Summary>();
-        let add = |summary: &mut Summary, later: &[Partial]| {
+        let empty =
+            || aggregates.iter().map(|it| Accumulator::new(it.function)).collect::<Summary>();
+        let add = |summary: &mut Summary, later: &[Accumulator]| {
             let all = summary.iter_mut().zip(later).zip(aggregates);
-            all.for_each(|((own, later), aggregate)| own.summarise(aggregate.function, later));
+            all.for_each(|((this, later), aggregate)| {
+                this.merge_summary(aggregate.function, later)
+            });
         };
         while self.older.pop_if(|(start, _)| *start < window.start).is_some() {}
         match self
@@ -40,14 +43,14 @@ impl Slider {
             Some(span) => {
                 slices
                     .range(span.end..window.end)
-                    .for_each(|(_, slice)| add(&mut self.newer, &slice.partials));
+                    .for_each(|(_, slice)| add(&mut self.newer, &slice.accumulators));
                 span.end = window.end;
             }
             None => {
                 self.older.clear();
                 for (start, slice) in slices.range(window.clone()).rev() {
                     let mut summary = empty();
-                    add(&mut summary, &slice.partials);
+                    add(&mut summary, &slice.accumulators);
                     self.older.last().into_iter().for_each(|(_, later)| add(&mut summary, later));
                     self.older.push((*start, summary));
                 }

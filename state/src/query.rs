@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gale_tuple::{Reader, Time, Value};
 
-use super::cells::{self, Cell, Sort, cells_of};
+use super::layout::{self, NamedState, StateKind, named_states};
 use super::{Clock, State};
 use crate::key;
 
@@ -28,13 +28,13 @@ impl State {
             let mut found = BTreeMap::<&[u8], KeyState>::new();
             for (record, head) in self.groups[group].table.entries() {
                 if let Some((clock, key, due)) =
-                    cells::as_timer(record).filter(|(_, key, _)| is_wanted(key))
+                    layout::as_timer(record).filter(|(_, key, _)| is_wanted(key))
                 {
                     let KeyState { timers, event_timers, .. } = found.entry(key).or_default();
                     if clock == Clock::Event { event_timers } else { timers }.push(due);
-                } else if cells::is_head(record) && is_wanted(record) {
-                    for cell in cells_of(head).filter(|cell| cell.is_live(now)) {
-                        let named = (label(&cell, head), self.value_of(group, record, &cell));
+                } else if layout::is_head(record) && is_wanted(record) {
+                    for named in named_states(head).filter(|named| named.is_live(now)) {
+                        let named = (label(&named, head), self.value_of(group, record, &named));
                         found.entry(record).or_default().cells.push(named);
                     }
                 }
@@ -49,25 +49,28 @@ impl State {
         })
     }
 
-    fn value_of(&self, group: usize, key: &[u8], cell: &Cell<'_>) -> Value {
-        let items = || cell.indexes().filter_map(|index| self.item(group, key, cell, index));
-        match cell.sort {
-            Sort::Value => decode(cell.body),
-            Sort::List => Value::List(items().map(|[item, _]| decode(item)).collect()),
-            Sort::Map => Value::Map(items().map(|[name, it]| (decode(name), decode(it))).collect()),
+    fn value_of(&self, group: usize, key: &[u8], named: &NamedState<'_>) -> Value {
+        let items = || named.indexes().filter_map(|index| self.item(group, key, named, index));
+        match named.kind {
+            StateKind::Value => decode(named.body),
+            StateKind::List => Value::List(items().map(|[item, _]| decode(item)).collect()),
+            StateKind::Map => {
+                Value::Map(items().map(|[name, it]| (decode(name), decode(it))).collect())
+            }
         }
     }
 }
 
 /// A list or a map that shares its name with another cell says which it is.
-fn label(cell: &Cell<'_>, head: &[u8]) -> String {
-    let is_shared = cells_of(head).any(|other| other.name == cell.name && other.sort != cell.sort);
-    let suffix = match cell.sort {
-        Sort::List if is_shared => " (list)",
-        Sort::Map if is_shared => " (map)",
+fn label(named: &NamedState<'_>, head: &[u8]) -> String {
+    let is_shared =
+        named_states(head).any(|other| other.name == named.name && other.kind != named.kind);
+    let suffix = match named.kind {
+        StateKind::List if is_shared => " (list)",
+        StateKind::Map if is_shared => " (map)",
         _ => "",
     };
-    decode::<String>(cell.name) + suffix
+    decode::<String>(named.name) + suffix
 }
 
 /// All of it was checked on its way in.
