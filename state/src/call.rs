@@ -1,7 +1,8 @@
-//! State during one call of a bolt, in the messages of docs/abi.md.
+//! The transaction on state for one call of a bolt, in the messages of docs/abi.md.
 //!
-//! Values go in with the inputs and come back with the reply, once for each key. Lists, maps, timers
-//! and shared state are requests, which are carried out at once and noted so that they can be undone.
+//! Values go in with the inputs and come back with the reply, once for each key. Lists, maps,
+//! timers and shared state are requests, which are carried out at once and logged so that they can
+//! be undone.
 
 use std::error::Error;
 
@@ -14,10 +15,10 @@ use super::slots::Slots;
 use super::{Clock, NO_KEY, State};
 use crate::{Stamp, key};
 
-/// A read of a list or a map stops once it has this much.
+/// A read of a list or a map stops once its answer has this many bytes.
 const PAGE_BYTES: usize = 256 << 10;
 
-/// A call's requests may change this much before they are held against the budget.
+/// A call's requests may change this many bytes before the budget is checked.
 const UNCOUNTED_BYTES: usize = 1 << 20;
 
 const MAX_VALUE_BYTES: usize = 8 << 20;
@@ -30,9 +31,10 @@ const NULL: &[u8] = &[0xc0];
 /// What state the tuples of one input of a bolt may use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// That of the key in these fields.
+    /// The state of the key in the fields with these indexes.
     Keyed(Vec<usize>),
-    /// They alone may change shared state.
+    /// The tuples have no key, and are the only ones that may change shared state, as in Flink's
+    /// broadcast state.
     Shared,
     Unkeyed,
 }
@@ -64,27 +66,29 @@ impl<'a> CallInputs<'a> {
     }
 }
 
-/// `begin` it, pass on each `request`, and end it with `commit` or `abort`.
+/// One call's transaction. Call `begin` or `begin_with`, pass on each `request`, and end with
+/// `commit` or `abort`.
 #[derive(Debug, Default)]
 pub struct Call {
     scopes: Vec<Scope>,
-    /// Whether a watermark will ever come for its timers.
+    /// Whether a watermark will ever come for the bolt's event-time timers.
     pub has_event_time: bool,
-    /// The fields of its key, whose types say how the key's numbers are given back.
+    /// The fields of the bolt's key, whose types say how the key's numbers are given back.
     pub key_fields: Vec<Field>,
     now: Time,
     first: InputId,
-    /// For each tuple, the index of its slot, or one of the two numbers below.
+    /// For each tuple, the index of its slot, or `UNKEYED` or `SHARED`.
     tuples: Vec<i32>,
     stamps: Vec<Stamp>,
     slots: Slots,
     undo_log: Vec<UndoRecord>,
-    /// Each input that has made a request, and how long the journal was then.
+    /// Each input that has made a request, and the length of the undo log before its first request.
     marks: Vec<(InputId, usize)>,
     uncounted: usize,
 }
 
-/// The first so many inputs.
+/// The leading tuples of a batch that fit in one call: how many there are, and the length of their
+/// rows.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BatchPrefix {
     pub count: usize,
@@ -95,12 +99,12 @@ const UNKEYED: i32 = -1;
 const SHARED: i32 = -2;
 
 impl Call {
-    /// One scope for each input of the bolt.
+    /// Takes one scope for each input of the bolt.
     pub fn new(scopes: Vec<Scope>) -> Self {
         Self { scopes, ..Self::default() }
     }
 
-    /// For a call with no inputs.
+    /// Begins a call that has no inputs.
     pub fn begin(&mut self, now: Time) {
         self.now = now;
         self.tuples.clear();
@@ -109,8 +113,8 @@ impl Call {
         self.marks.clear();
     }
 
-    /// Gives the inputs for this call, which are fewer if their keys have much state, and the lists
-    /// of `Event::ProcessKeyed`.
+    /// Begins a call with inputs. Returns the tuples that fit, which are fewer than all if their
+    /// keys have much state, and the encoded lists of `Event::ProcessKeyed`.
     pub fn begin_with(
         &mut self,
         state: &State,
@@ -154,7 +158,7 @@ impl Call {
         Ok((head, lists))
     }
 
-    /// Carries out a request, and gives its answer.
+    /// Carries out a request, and returns the encoded answer.
     pub fn request(&mut self, state: &mut State, request: &[u8]) -> Vec<u8> {
         let (mut answer, noted) = (vec![0x92, 0], self.undo_log.len());
         let mut result = self.carry_out(state, request, &mut answer);
@@ -173,8 +177,8 @@ impl Call {
         answer
     }
 
-    /// Keeps what the inputs before `until` did, and writes the `values` of the reply. If those are
-    /// malformed, nothing is changed.
+    /// Keeps the changes of the inputs before `until`, and writes the `values` of the reply. If
+    /// those values are malformed, nothing is changed.
     pub fn commit(
         &mut self,
         state: &mut State,
@@ -271,7 +275,8 @@ impl Call {
                 layout::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
             let mut value = Vec::new();
             if is_event_time {
-                // What it emits is as late as the input that set it, unless one on time has too.
+                // What the timer emits is as late as the input that set it, unless an on-time input
+                // has set it too.
                 let stamp =
                     input.and_then(|it| self.stamps.get(it.0.wrapping_sub(self.first.0) as usize));
                 let passed = stamp
@@ -320,7 +325,7 @@ impl Call {
         Ok(())
     }
 
-    /// The group's index and the slot that a request is about, if it is allowed.
+    /// The index of the key group and the slot that a request is about, if the request is allowed.
     fn locate(
         &self,
         state: &State,
@@ -356,7 +361,8 @@ fn kind_of(op: StateOp) -> StateKind {
     }
 }
 
-/// Some items from the one at `from`, or for a map some names and values in turn.
+/// Answers with one page of items, starting at index `from`. A map's page has names and values in
+/// turn.
 fn read_page(handle: &StateHandle<'_>, from: usize, answer: &mut Vec<u8>) {
     let (at, mut count) = (answer.len(), 0);
     answer.push(0);
@@ -382,7 +388,7 @@ fn expiry(reader: &mut Reader<'_>, now: Time) -> Result<Option<i64>, Box<dyn Err
     Ok(reader.read::<Option<i64>>()?.map(|micros| now.0.saturating_add(micros)))
 }
 
-/// Names are compared as bytes, so each must have its one shortest form.
+/// Reads a name. Names are compared as bytes, so each must be in its shortest encoding.
 #[inline(always)]
 fn name<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Box<dyn Error>> {
     let start = reader.rest();

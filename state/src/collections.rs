@@ -1,5 +1,5 @@
-//! Values, lists and maps, on top of a table. Each change costs what it touches, however large the
-//! list or the map is.
+//! Value, list and map state, on top of a table. A change costs only as much as it touches, however
+//! large the list or the map is.
 
 use std::ops::Range;
 
@@ -11,10 +11,10 @@ use super::{State, earlier};
 /// A record as it was before a change: its group's index, its key and its value.
 pub type UndoRecord = (usize, Vec<u8>, Option<Vec<u8>>);
 
-/// Where changes are noted, if they may have to be undone.
+/// Where changes are logged, if they may have to be undone.
 pub type UndoLog<'a> = Option<&'a mut Vec<UndoRecord>>;
 
-/// One cell of one key. Names and values are encoded.
+/// Reads and changes one named value, list or map of one key. Names and values are encoded.
 pub struct StateHandle<'a> {
     pub state: &'a mut State,
     pub undo_log: UndoLog<'a>,
@@ -43,7 +43,7 @@ impl State {
         self.set(group, record, value);
     }
 
-    /// Replaces the cells of `key` that `is_replaced` picks with `new`.
+    /// Replaces the named states of `key` that `is_replaced` picks with `new`.
     #[inline]
     pub(super) fn rewrite<'a>(
         &mut self,
@@ -153,7 +153,7 @@ impl StateHandle<'_> {
         self.resize(0..end.max(index + 1), expires);
     }
 
-    /// The last entry takes its index, so that they stay dense.
+    /// Removes a map's entry. The last entry takes over its index, so that the indexes stay dense.
     pub fn remove(&mut self, entry: &[u8]) {
         let Some((index, _)) = self.find(entry) else { return };
         let (last, expires) = (self.indexes().end - 1, self.expires());
@@ -178,7 +178,7 @@ impl StateHandle<'_> {
         }
     }
 
-    /// Its indexes, once what has expired is out of the way.
+    /// Clears the list or the map if it has expired, and returns its indexes.
     fn drop_if_expired(&mut self) -> Range<i64> {
         if self.live().is_none() {
             self.clear();
@@ -186,7 +186,7 @@ impl StateHandle<'_> {
         self.indexes()
     }
 
-    /// An empty one takes no room.
+    /// Sets the range of indexes. An empty list or map is removed, so that it takes no room.
     fn resize(&mut self, indexes: Range<i64>, expires: Option<i64>) {
         let mut body = Vec::new();
         (indexes.start, indexes.end).encode_row(&mut body);

@@ -17,7 +17,7 @@ pub fn hash(row: &[u8], by: &[usize]) -> u64 {
     hash
 }
 
-/// The same for a key that [`write`] has made a row of.
+/// Like [`hash`], for a key that [`write`] has made a row of.
 #[inline]
 pub fn hash_all(key: &[u8]) -> u64 {
     let mut reader = Reader::new(key);
@@ -40,8 +40,9 @@ pub fn write(row: &[u8], by: &[usize], out: &mut Vec<u8>) {
     }
 }
 
-/// A key as [`write`] gave it, with its numbers in the types that these fields hold. A key holds a
-/// decimal as a float wherever that loses nothing, so this must come before it goes into a tuple.
+/// Converts the numbers in a key from [`write`] back to the types of these fields. A key holds a
+/// decimal as a float wherever that loses nothing, so a key must be restored before it goes into a
+/// tuple.
 pub fn restore<'a>(key: &'a [u8], fields: &[Field]) -> Cow<'a, [u8]> {
     const FLOAT_TAG: u8 = 0xcb;
     if !key.contains(&FLOAT_TAG) {
@@ -55,8 +56,8 @@ pub fn restore<'a>(key: &'a [u8], fields: &[Field]) -> Cow<'a, [u8]> {
     restored.into()
 }
 
-/// The same for one value of a key. In a field with no type, a whole number keeps its digits as an
-/// int does, since it may be an id past 64 bits.
+/// Like [`restore`], for one value of a key. In a field with no type, a whole number keeps its
+/// digits as an int does, since it may be an id past 64 bits.
 pub fn restore_one(value: Value, holds: Type) -> Value {
     let untyped = |item| restore_one(item, Type::Any);
     match value {
@@ -73,7 +74,8 @@ pub fn restore_one(value: Value, holds: Type) -> Value {
     }
 }
 
-/// Equal numbers are one key, whatever their types.
+/// Whether keys of these two types can ever be equal. Equal numbers are one key, whatever their
+/// types.
 pub fn can_be_equal(a: Type, b: Type) -> bool {
     let is_number = |holds| matches!(holds, Type::Int | Type::Float | Type::Decimal);
     a.admits(b) || b.admits(a) || (is_number(a) && is_number(b))
@@ -135,7 +137,7 @@ pub fn owner_of(group: u32, groups: u32, tasks: u32) -> u32 {
     (u64::from(group) * u64::from(tasks) / u64::from(groups)) as u32
 }
 
-/// The whole way from a row to its task.
+/// The task that owns the key of a row.
 pub fn owner_of_row(row: &[u8], by: &[usize], groups: u32, tasks: u32) -> u32 {
     owner_of(scale(hash(row, by), groups) as u32, groups, tasks)
 }

@@ -1,15 +1,15 @@
-//! How one key's state is laid out in its group's table. It is a stored format.
+//! How one key's state is laid out as records in its group's table. This is a stored format.
 //!
 //! | Record | Key | Value |
 //! |---|---|---|
-//! | head | the key, as a row | its cells |
-//! | a list's item, or a map's name for one | `1` or `2`, the key, the cell's name, the index | the item or the name |
-//! | a map's entry | `3`, the key, the cell's name, the entry's name | its index, its value |
+//! | head | the key, as a row | its named states |
+//! | a list's item, or a map's name for one | `1` or `2`, the key, the state's name, the index | the item or the name |
+//! | a map's entry | `3`, the key, the state's name, the entry's name | its index, its value |
 //! | timer | `4`, or `5` in event time, the key, the time | nothing, or the watermark that had passed it when it was set |
-//! | a built-in's own | `6`, and what the built-in chooses | the same |
+//! | a built-in's record | `6`, and a name that the built-in chooses | what the built-in chooses |
 //!
-//! A cell is its name, its sort, null or when it expires, and then its value, or the range of indexes
-//! that it uses. All of these are MessagePack.
+//! A named state is stored as its name, its kind, its expiry time or null, and then its body: a
+//! value, or the range of indexes that a list or a map uses. All of these are MessagePack.
 
 use std::ops::Range;
 
@@ -30,9 +30,10 @@ pub enum StateKind {
     Map = 2,
 }
 
+/// One value, list or map of a key, like Flink's `ValueState`, `ListState` and `MapState`.
 #[derive(Clone, Copy, Debug)]
 pub struct NamedState<'a> {
-    /// Encoded.
+    /// The name, encoded.
     pub name: &'a [u8],
     pub kind: StateKind,
     pub expires: Option<i64>,
@@ -45,7 +46,7 @@ impl<'a> NamedState<'a> {
         self.expires.is_none_or(|expires| expires > now.0)
     }
 
-    /// Those of a list or a map.
+    /// The range of indexes that a list or a map uses.
     pub fn indexes(&self) -> Range<i64> {
         let ends: Vec<i64> = Reader::new(self.body).read().unwrap_or_default();
         if let [start, end] = ends[..] { start..end } else { 0..0 }
@@ -88,7 +89,8 @@ impl<'a> Iterator for NamedStates<'a> {
     }
 }
 
-/// Puts `new` over the cell that it replaces, if nothing but some bytes of its value would differ.
+/// Overwrites a value in place, if nothing but some of its bytes would differ. Returns whether that
+/// was possible.
 #[inline(always)]
 pub fn overwrite(head: &mut [u8], new: &NamedState<'_>) -> bool {
     let mut states = named_states(head);

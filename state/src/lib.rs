@@ -1,7 +1,8 @@
-//! The state that Gale keeps for one task of a `stateful` bolt.
+//! The keyed state and the timers of one task of a stateful bolt.
 //!
-//! It is filed by key group, so that it can be saved, moved and queried whatever the bolt's language.
-//! A bolt's host opens a [`Call`] on it for each call into the bolt.
+//! State is filed by key group, so that it can be saved, moved and queried whatever the bolt's
+//! language. The host of a user's bolt opens a [`Call`] for each call into the bolt. A built-in
+//! keeps its state in types of its own, and writes records before each snapshot.
 
 mod builtin;
 mod call;
@@ -29,7 +30,7 @@ use self::table::Table;
 pub use self::timers::{Clock, Fired};
 use self::timers::{Timer, Timers};
 
-/// What snapshots call the state that all tasks share.
+/// The key group under which snapshots file the state that all tasks share.
 pub const SHARED_GROUP: u32 = u32::MAX;
 
 /// The key of shared state, and of a bolt that is grouped by `global`.
@@ -50,7 +51,8 @@ impl Budget {
     }
 }
 
-/// A task's state, as the engine and the bolt's host both hold it. They take turns.
+/// A handle to a task's state, which the engine and the bolt both hold. They never use it at the
+/// same time.
 #[derive(Clone, Debug)]
 pub struct SharedState(Arc<Mutex<State>>);
 
@@ -67,31 +69,31 @@ impl SharedState {
 #[derive(Debug, Default)]
 struct Group {
     table: Table,
-    /// No cell expires before this.
+    /// No named state in the group expires before this time.
     next_expiry: Option<i64>,
 }
 
 #[derive(Debug)]
 pub struct State {
-    /// This task's key groups from `first_group` on, and last the shared one.
+    /// This task's key groups from `first_group` on, and last the group of shared state.
     groups: Vec<Group>,
     first_group: u32,
     key_groups: u32,
     timers: Timers,
     builtin_bytes: usize,
-    /// The next group to look at for expired cells.
+    /// The next group to search for expired state.
     sweep_from: usize,
     budget: Budget,
     /// This task's part of what the budget counts.
     counted: u64,
-    /// Set for good once the budget has been passed.
+    /// Set for good once the budget has been exceeded.
     is_over_budget: bool,
-    /// The head that is being made.
+    /// A reusable buffer for the head record that is being rewritten.
     head: Vec<u8>,
 }
 
 impl State {
-    /// It has the key groups that `fields` grouping sends to `task`.
+    /// Creates empty state for the key groups that `fields` grouping sends to `task`.
     pub fn new(task: u32, tasks: u32, key_groups: u32, budget: Budget) -> Self {
         let owner = |group: &u32| crate::key::owner_of(*group, key_groups, tasks);
         let first_group = (0..key_groups).take_while(|group| owner(group) < task).count() as u32;
@@ -114,17 +116,17 @@ impl State {
         self.index_of(group).is_some()
     }
 
-    /// As of the last `check_budget`.
+    /// The memory that the state took at the last `check_budget`.
     pub fn bytes(&self) -> u64 {
         self.counted
     }
 
-    /// Stops counting against the budget, since its task is being ended.
+    /// Stops counting this state against the budget, since its task is being ended.
     pub fn leave_budget(&mut self) {
         std::mem::take(&mut self.budget.used).fetch_sub(std::mem::take(&mut self.counted), Relaxed);
     }
 
-    /// Brings the worker's count up to date, and says so if it has ever been too much.
+    /// Brings the worker's total up to date, and fails if the total has ever exceeded the budget.
     pub fn check_budget(&mut self) -> Result<(), String> {
         let tables = self.groups.iter().map(|group| group.table.memory());
         let bytes = (tables.sum::<usize>() + self.timers.bytes + self.builtin_bytes) as u64;
@@ -146,8 +148,8 @@ impl State {
         ))
     }
 
-    /// Removes expired cells from some groups, a different few each time. Until then they are
-    /// only hidden.
+    /// Removes expired state from some key groups, a different few each time. Until it is removed,
+    /// expired state is only hidden.
     pub fn expire(&mut self, now: Time) {
         const RECORDS: usize = 100_000;
         let mut scanned = 0;
@@ -179,7 +181,8 @@ impl State {
         Some(group.checked_sub(self.first_group)? as usize).filter(|it| *it < self.shared_index())
     }
 
-    /// The one way in which records change. `None` removes it.
+    /// Writes a record, or removes it if `value` is `None`. Except when a snapshot is loaded, records
+    /// are added and removed only here, which keeps the index of timers right.
     #[inline]
     fn set(&mut self, group: usize, record: &[u8], value: Option<&[u8]>) {
         match value {
@@ -191,7 +194,7 @@ impl State {
         }
     }
 
-    /// Whether it has expired or not.
+    /// Finds a named state, whether or not it has expired.
     #[inline]
     fn find_named(
         &self,
@@ -206,7 +209,7 @@ impl State {
 }
 
 impl Group {
-    /// The key, the name and the sort of each expired cell.
+    /// The key, the name and the kind of each named state that has expired.
     fn take_expired(&mut self, now: Time) -> Vec<(Vec<u8>, Vec<u8>, StateKind)> {
         let (mut expired, mut next) = (Vec::new(), None);
         for (key, head) in self.table.entries().filter(|(record, _)| layout::is_head(record)) {

@@ -8,6 +8,7 @@ use super::layout::{self, NamedState, StateKind, named_states};
 use super::{Clock, State};
 use crate::key;
 
+/// All the state of one key.
 #[derive(Debug, Default, PartialEq)]
 pub struct KeyState {
     /// `None` for the state that all tasks share.
@@ -18,7 +19,8 @@ pub struct KeyState {
 }
 
 impl State {
-    /// Each key that has something that has not expired, and that `is_wanted`, given as a row.
+    /// Every key that has unexpired state or a timer, and that `is_wanted` accepts. `is_wanted` is
+    /// given the key as a row.
     pub fn keys<'a>(
         &'a self,
         now: Time,
@@ -61,7 +63,8 @@ impl State {
     }
 }
 
-/// A list or a map that shares its name with another cell says which it is.
+/// The name to show. A list or a map whose name is also used by another kind of state gets its kind
+/// as a suffix.
 fn label(named: &NamedState<'_>, head: &[u8]) -> String {
     let is_shared =
         named_states(head).any(|other| other.name == named.name && other.kind != named.kind);
@@ -73,7 +76,7 @@ fn label(named: &NamedState<'_>, head: &[u8]) -> String {
     decode::<String>(named.name) + suffix
 }
 
-/// All of it was checked on its way in.
+/// Cannot fail, because every value was checked on its way into state.
 fn decode<T: for<'a> gale_tuple::Decode<'a> + Default>(bytes: &[u8]) -> T {
     Reader::new(bytes).read().unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! The distinct keys among one call's tuples, and their values.
+//! The distinct keys among one call's tuples, and their values. docs/abi.md calls each such key a
+//! slot.
 
 use std::ops::Range;
 
@@ -11,22 +12,23 @@ use super::layout::{StateKind, named_states};
 use super::table::{RecordPosition, is_same};
 use crate::key;
 
-/// A call takes no further key once their values have this much.
+/// A call takes no further key once the values of its keys have this many bytes.
 const VALUES_BYTES: usize = 1 << 20;
 
-/// They are numbered in the order in which they first come.
+/// Slots are numbered in the order in which their keys first come.
 #[derive(Debug, Default)]
 pub struct Slots {
     all: Vec<Slot>,
     keys: Vec<u8>,
     by_key: HashTable<u32>,
-    /// Keys that are one short string, as numbers, which take no branch to hash and compare.
+    /// A fast path for keys that are one short string. They are held as two words, which take no
+    /// branch to hash and compare.
     by_word: HashTable<([u64; 2], u32)>,
 }
 
 #[derive(Debug)]
 pub struct Slot {
-    /// The index of its key group.
+    /// The index of the key's group.
     pub group: usize,
     pub position: RecordPosition,
     key: Range<usize>,
@@ -73,7 +75,8 @@ impl Slots {
         key::write(rows, by, &mut self.keys);
         let (keys, all) = (&self.keys, &self.all);
         let (key, hash) = (&keys[start..], xxh3_64(&keys[start..]));
-        // A word may have come before in a longer encoding, or at the end of the rows.
+        // The key may already have a slot: it may have come in a longer encoding, or too near the
+        // end of the rows to be read as a word.
         let known = self
             .by_key
             .find(hash, |&slot| is_same(&keys[all[slot as usize].key.clone()], key))
@@ -97,7 +100,8 @@ impl Slots {
         Some(next)
     }
 
-    /// For each, the list of its names and values. The slots for which there is no room are dropped.
+    /// Encodes a list of names and values for each slot. The slots for which there is no room are
+    /// dropped.
     pub fn values(&mut self, state: &State, now: Time) -> Vec<u8> {
         let table = |slot: &Slot| &state.groups[slot.group].table;
         self.all.iter_mut().for_each(|slot| slot.position = table(slot).guess(slot.hash));
@@ -129,7 +133,8 @@ impl Slots {
     }
 }
 
-/// The bytes of a key that is one string of up to 15, if 16 can be read from there.
+/// The key as two words, if it is one string of up to 15 bytes and 16 bytes can be read from its
+/// start.
 #[inline(always)]
 fn word(rows: &[u8], by: &[usize]) -> Option<[u64; 2]> {
     let [field] = by else { return None };

@@ -1,4 +1,4 @@
-//! State on its way to storage, and back.
+//! Snapshots of state for checkpoints, whole or incremental, and restoring from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,13 +16,13 @@ pub struct GroupSize {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub group: u32,
-    /// Whether it stands alone, or has only the changes since the last.
+    /// Whether the segment stands alone, or has only the changes since the last snapshot.
     pub is_whole: bool,
     pub records: Vec<u8>,
 }
 
 impl State {
-    /// By key group. Only the task that `keeps_shared` writes shared state.
+    /// The size of each key group. Only the task that `keeps_shared` writes shared state.
     pub fn snapshot_sizes(&self, keeps_shared: bool) -> BTreeMap<u32, GroupSize> {
         let ids = self.key_group_range().chain(keeps_shared.then_some(SHARED_GROUP));
         let size = |Group { table, .. }: &Group| GroupSize {
@@ -32,8 +32,8 @@ impl State {
         ids.zip(self.groups.iter().map(size)).collect()
     }
 
-    /// What has changed since the last snapshot. A group is written whole if it is `wanted`, or if
-    /// that takes no more room than its changes.
+    /// Takes what has changed since the last snapshot. A group is written whole if it is `wanted`,
+    /// or if that takes no more room than its changes.
     pub fn snapshot(&mut self, wanted: &BTreeSet<u32>, keeps_shared: bool) -> Vec<Segment> {
         let (ids, mut segments) = (self.key_group_range().chain([SHARED_GROUP]), Vec::new());
         for (group, Group { table, .. }) in ids.zip(&mut self.groups) {
@@ -49,12 +49,14 @@ impl State {
         segments
     }
 
-    /// Takes the segments of a group in the order in which they were made. Call `loaded` after all.
+    /// Loads one segment. A group's segments must come in the order in which they were made. Call
+    /// `loaded` after the last.
     pub fn load(&mut self, group: u32, records: &[u8]) -> Result<(), String> {
         let Some(index) = self.index_of(group) else { return Ok(()) };
         self.groups[index].table.load(records).ok_or("its records are malformed".into())
     }
 
+    /// Rebuilds the index of timers and each group's next expiry, once every segment is loaded.
     pub fn loaded(&mut self) {
         let mut timers = Vec::new();
         for (index, group) in self.groups.iter_mut().enumerate() {

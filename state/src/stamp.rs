@@ -1,6 +1,9 @@
+//! The event time that travels with each tuple, and the order that it gives to tuples of one time.
+
 use gale_tuple::{DecodeError, Encode, EncodeRow, Reader, Token};
 
-/// A tuple's place in event time. Its spout stamps it, and what descends from it inherits that.
+/// A tuple's place in event time. The spout's task stamps each root, and the root's descendants
+/// inherit the stamp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     /// In microseconds since the Unix epoch, as is `watermark`.
@@ -9,7 +12,8 @@ pub struct Stamp {
     pub sequence: i64,
     /// Orders the descendants of one root.
     pub lineage: Lineage,
-    /// That of its split just before it. Lateness is judged by this, so it is the same on every run.
+    /// The watermark of the tuple's split just before the tuple. Lateness is judged by this, so it
+    /// is the same on every run.
     pub watermark: i64,
 }
 
@@ -17,7 +21,7 @@ impl Stamp {
     /// The watermark before there is any.
     pub const NEVER: i64 = i64::MIN;
 
-    /// For a tuple that has no event time.
+    /// The stamp of a tuple that has no event time.
     pub const NONE: Self =
         Self { time: Self::NEVER, sequence: 0, lineage: Lineage::ROOT, watermark: Self::NEVER };
 
@@ -32,7 +36,7 @@ impl Stamp {
     }
 }
 
-/// The part of a [`Stamp`] that orders tuples, which is what state keeps of it.
+/// The part of a [`Stamp`] that orders tuples. State keeps only this part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub time: i64,
@@ -68,11 +72,12 @@ impl Place {
     }
 }
 
-/// The way from a root to one of its descendants: at each bolt, which child of its input it is.
-/// Lineages sort as the leaves of the tree do, from left to right.
+/// The path from a root to one of its descendants: at each bolt, the index of the child among the
+/// children of its input. Lineages sort as the leaves of the tree do, from left to right.
 ///
-/// From the top it has 57 bits of steps, 6 that count how many of those are used, and one that is
-/// set if the root is future-dated. Steps that do not fit are cut off, so tuples tie but never swap.
+/// From the top bit down there are 57 bits of steps, 6 bits that count how many of those are used,
+/// and one bit that is set if the root is future-dated. Steps that do not fit are cut off, so
+/// tuples may tie but never swap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lineage(pub u64);
 

@@ -8,12 +8,13 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// In a snapshot, the only flag.
+/// Marks the removal of a key. This is the only flag that a snapshot can have.
 const REMOVED: u8 = 1;
 const CHANGED: u8 = 2;
 const DEAD: u8 = 4;
 
-/// Offsets have 32 bits, and one call may add some hundreds of megabytes before this is checked.
+/// Offsets have 32 bits, and one call may add some hundreds of megabytes before this limit is
+/// checked.
 const MAX_BYTES: usize = 3 << 30;
 
 #[derive(Debug, Default)]
@@ -21,7 +22,7 @@ pub struct Table {
     records: Vec<u8>,
     /// Where each live record starts.
     index: HashTable<u32>,
-    /// The same for those that have changed since the last snapshot, in order.
+    /// Where each record that has changed since the last snapshot starts, in order.
     changed: Vec<u32>,
     live_bytes: usize,
     dead_bytes: usize,
@@ -29,7 +30,7 @@ pub struct Table {
     compactions: u32,
 }
 
-/// Where a record was.
+/// Where a record was when it was looked up. A compaction makes the position invalid.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RecordPosition {
     at: u32,
@@ -49,21 +50,24 @@ impl Table {
         Some(&self.records[record_at(&self.records, *found as usize)?.value])
     }
 
-    /// Where the record with this hash probably is. A lookup misses the cache three times in a row,
-    /// but many of these and then many `touch`es wait for their memory side by side.
+    /// Where the record with this hash probably is. A lookup misses the CPU's cache three times in
+    /// a row, but the misses overlap if many calls of `guess` are followed by many calls of
+    /// `touch`.
     #[inline(always)]
     pub fn guess(&self, hash: u64) -> RecordPosition {
         let at = self.index.find(hash, |_| true).copied().unwrap_or(u32::MAX);
         RecordPosition { at, compactions: self.compactions }
     }
 
+    /// Prefetches a record into the CPU's cache.
     #[inline(always)]
     pub fn touch(&self, position: RecordPosition) -> u8 {
         let byte = |ahead| self.records.get(position.at as usize + ahead).copied().unwrap_or(0);
         byte(0) ^ byte(32)
     }
 
-    /// `get`, for a guess that has just been made. It puts that right.
+    /// Like `get`, for a key whose position has just been guessed. Corrects `position` if the guess
+    /// was wrong.
     #[inline(always)]
     pub fn get_at(&self, position: &mut RecordPosition, hash: u64, key: &[u8]) -> Option<&[u8]> {
         let mut record = record_at(&self.records, position.at as usize)?;
@@ -75,7 +79,8 @@ impl Table {
         Some(&self.records[record.value])
     }
 
-    /// The value that `get_at` found, to change where it lies, unless it has moved since.
+    /// The value that `get_at` found, for a change in place. Returns `None` if the record has moved
+    /// since.
     #[inline(always)]
     pub fn get_mut(
         &mut self,
@@ -156,7 +161,7 @@ impl Table {
         self.records.len() > MAX_BYTES
     }
 
-    /// What has changed since the last snapshot of either sort.
+    /// The changes since the last snapshot, whether that was whole or incremental.
     pub fn take_changes(&mut self) -> Vec<u8> {
         let mut changes = Vec::with_capacity(self.changed_bytes);
         self.drain_changes(|record| changes.extend_from_slice(record));
@@ -175,7 +180,7 @@ impl Table {
         whole
     }
 
-    /// Applies a snapshot of either sort. `None` if it is malformed.
+    /// Applies a whole or incremental snapshot. Returns `None` if the snapshot is malformed.
     pub fn load(&mut self, snapshot: &[u8]) -> Option<()> {
         let mut end = 0;
         for (_, Record { flags, key, value }) in each_record(snapshot) {
@@ -190,7 +195,8 @@ impl Table {
         (end == snapshot.len()).then_some(())
     }
 
-    /// Shows `each` every changed record as a snapshot has it, and forgets that they have changed.
+    /// Calls `each` with every changed record as a snapshot has it, and marks the records as
+    /// unchanged.
     fn drain_changes(&mut self, mut each: impl FnMut(&[u8])) {
         for at in std::mem::take(&mut self.changed).into_iter().map(|at| at as usize) {
             let Some(record) = record_at(&self.records, at).filter(|it| it.flags & DEAD == 0)
@@ -208,7 +214,7 @@ impl Table {
         self.compact_if_wasteful();
     }
 
-    /// Gives the record's size.
+    /// Returns the record's size.
     fn append(&mut self, flags: u8, key: &[u8], value: &[u8]) -> usize {
         let at = self.records.len();
         self.records.push(flags);
@@ -241,7 +247,8 @@ impl Table {
         }
     }
 
-    /// Changes keep their order where it matters: a removal lies before any later record of its key.
+    /// Drops dead records. Changes keep their order where it matters: a removal lies before any
+    /// later record of its key.
     #[cold]
     fn compact(&mut self) {
         let mut records = Vec::with_capacity(self.records.len() - self.dead_bytes);
@@ -261,7 +268,7 @@ impl Table {
     }
 }
 
-/// `==`, without a call for what is short.
+/// Compares like `==`, but with no call of `memcmp` for 4 to 16 bytes.
 #[inline(always)]
 pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
@@ -318,7 +325,7 @@ mod tests {
     }
 
     #[test]
-    fn it_and_any_chain_of_its_snapshots_equal_a_plain_map() {
+    fn a_table_and_any_chain_of_its_snapshots_equal_a_plain_map() {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (mut table, mut copy, mut model) =

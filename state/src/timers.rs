@@ -7,12 +7,12 @@ use gale_tuple::{Reader, Time, write};
 use super::{State, layout};
 use crate::Stamp;
 
-/// What a timer takes in the index, beyond its key.
+/// The memory that a timer takes in the index, beyond its key.
 const TIMER_BYTES: usize = 96;
 
 const TIMERS_AT_ONCE: usize = 2048;
 
-/// What a timer waits for.
+/// A timer's time domain: whether it waits for the watermark or for the wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clock {
     Event,
@@ -23,7 +23,7 @@ pub enum Clock {
 pub(super) struct Timer {
     pub clock: Clock,
     pub due: Time,
-    /// Its group's index.
+    /// The index of the key's group.
     pub group: usize,
     pub key: Box<[u8]>,
 }
@@ -31,16 +31,16 @@ pub(super) struct Timer {
 /// A timer that has been taken out of state.
 #[derive(Debug)]
 pub struct Fired {
-    /// Its key's fields, `due` and `is_event_time`.
+    /// The key's fields, and then `due` and `is_event_time`.
     pub row: Vec<u8>,
     pub stamp: Stamp,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Timers {
-    /// For each `Clock`.
+    /// One set for each `Clock`.
     waiting: [BTreeSet<Timer>; 2],
-    /// Those that fire whatever their time, because the input has ended.
+    /// The timers that fire whatever their time, because the input has ended.
     last: BTreeSet<Timer>,
     is_ending: bool,
     pub bytes: usize,
@@ -73,8 +73,9 @@ impl State {
         self.fire(first_batch(due))
     }
 
-    /// The same at the end of input, for those that were set when it was first called. Any that
-    /// they set in turn wait for their time, so that one that repeats cannot keep it from ending.
+    /// Like `take_timers` at the end of input, for every timer that was set at the first such call.
+    /// Timers that those set in turn wait for their time, so that a repeating timer cannot keep the
+    /// task from ending.
     pub fn take_last_timers(&mut self) -> Vec<Fired> {
         let Timers { waiting, last, is_ending, .. } = &mut self.timers;
         if !*is_ending {
@@ -85,7 +86,8 @@ impl State {
         self.fire(first)
     }
 
-    /// If the timer is set, the watermark that had passed it by then, or `NEVER`.
+    /// Returns `None` if the timer is not set. Otherwise returns the watermark that had already
+    /// passed the timer when it was set, or `NEVER`.
     pub(super) fn timer_watermark(&self, group: usize, record: &[u8]) -> Option<i64> {
         Some(Reader::new(self.groups[group].table.get(record)?).read().unwrap_or(Stamp::NEVER))
     }
@@ -112,7 +114,8 @@ impl State {
     }
 }
 
-/// No two are of one key, since the first may cancel the second or set one that comes before it.
+/// The leading timers that can fire in one call. No two have the same key, since the first may
+/// cancel the second or set a timer that comes before the second.
 fn first_batch<'a>(timers: impl Iterator<Item = &'a Timer>) -> Vec<Timer> {
     let mut keys = HashSet::new();
     timers.take(TIMERS_AT_ONCE).take_while(|timer| keys.insert(&timer.key)).cloned().collect()

@@ -11,7 +11,7 @@ pub const SOURCE: &str = "dead-letters";
 
 const FIELDS: usize = 8;
 
-/// Where a letter has these fields.
+/// The indexes of these fields in a dead letter.
 pub const COMPONENT: usize = 0;
 pub const RECORD: usize = 6;
 pub const RAW: usize = 7;
@@ -84,8 +84,8 @@ pub struct Letter<'a> {
     pub delivery: Option<Delivery<'a>>,
 }
 
-/// How a bolt came by the tuple of a letter. A parked letter has it as one more value, so it is a
-/// stored format.
+/// How the tuple of a letter reached its bolt. A letter in the dead-letter queue has this as one
+/// more value, so it is a stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delivery<'a> {
     pub source: &'a str,
@@ -96,7 +96,7 @@ pub struct Delivery<'a> {
 }
 
 impl<'a> Delivery<'a> {
-    /// That of a parked letter.
+    /// Reads the delivery of a letter from the dead-letter queue.
     pub fn of(letter: Row<'a>) -> Option<Self> {
         let mut reader = letter.seek(FIELDS).ok()?;
         reader.list().ok()?;
@@ -146,7 +146,7 @@ fn encode_record(row: Row<'_>, fields: &[Field], out: &mut Vec<u8>) {
     }
 }
 
-/// For the message with which a run stops when nothing takes the letter.
+/// The message with which a run stops when no bolt reads dead letters.
 impl fmt::Display for Letter<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let component = self.component;

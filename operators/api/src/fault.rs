@@ -1,7 +1,11 @@
-/// Why a call did not simply succeed. Its [`Output`](crate::Output) still counts, except after `Crashed`.
+//! The errors that a spout or a bolt returns to the engine.
+
+/// Why a call did not succeed. The call's [`Output`](crate::Output) still counts, except after
+/// `Crashed`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    /// Something outside is down: make the call again after a while, and count no try.
+    /// Something outside is down. The engine repeats the call after a while, and charges no tuple
+    /// an attempt.
     #[error("{0}")]
     Retry(String),
     /// The call failed, but the task can go on. `process` fails single inputs in its output instead.
@@ -13,7 +17,7 @@ pub enum Fault {
     /// The topology cannot go on.
     #[error("{0}")]
     Fatal(String),
-    /// Nobody reads the topology's output any more, so it should stop, and that is no error.
+    /// Nobody reads the topology's output any more, so the topology stops. This is not an error.
     #[error("the reader of standard output has left")]
     ReaderLeft,
 }

@@ -1,4 +1,5 @@
-//! What a task may reach on its machine. Guests, built-ins and `${env:}` all ask here.
+//! The checks behind a supervisor's `--allow-*` flags: which files, variables, hosts and commands a
+//! task may reach. Guests, built-ins and `${env:}` all go through them.
 
 use std::fs::File;
 use std::io;
@@ -10,16 +11,17 @@ use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
 use crate::Hosts;
 
-/// A folder with a file of this name is Gale's own, wherever it is.
+/// A folder with a file of this name belongs to Gale, and no task may reach it, wherever it is.
 pub const OWN_MARK: &str = ".gale-own";
 
-/// How many folders are searched for that mark, under one that a guest is to be given whole.
+/// How many subfolders are searched for [`OWN_MARK`] before a guest is given a whole folder.
 const SEARCHED_FOLDERS: usize = 2000;
 
-/// The default trusts every topology, as `gale run` does.
+/// Decides what a task may reach on its machine. The default gate allows everything, as `gale run`
+/// does.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gate {
-    /// What paths are relative to.
+    /// The folder that paths are relative to.
     folder: PathBuf,
     rules: Option<Arc<Rules>>,
 }
@@ -33,7 +35,7 @@ pub struct Allowed {
     pub shell: bool,
 }
 
-/// All of its paths are free of links.
+/// Every path in the rules has had its links resolved.
 #[derive(Debug, PartialEq, Eq)]
 struct Rules {
     allowed: Allowed,
@@ -50,7 +52,7 @@ impl Gate {
             all.iter().map(each).collect::<Result<Vec<_>, _>>()
         };
         let allowed = Allowed { dirs: real(&allowed.dirs)?, ..allowed };
-        // It has this very process's memory and environment.
+        // `/proc` would give away this process's own memory and environment.
         let rules = Rules { allowed, own: [real(own)?, vec!["/proc".into()]].concat() };
         Ok(Self { folder: PathBuf::new(), rules: Some(Arc::new(rules)) })
     }
@@ -124,7 +126,8 @@ impl Gate {
         rules.check(&std::fs::read_link(path_of(file))?)
     }
 
-    /// `None` if it is not set.
+    /// Reads an environment variable, if that is allowed. Returns `None` if the variable is not
+    /// set.
     pub fn env(&self, name: &str) -> Result<Option<String>, String> {
         if self.rules.as_ref().is_some_and(|rules| rules.allowed.env.iter().all(|it| it != name)) {
             return Err(format!("the supervisor was not started with `--allow-env {name}`"));
@@ -156,7 +159,7 @@ impl Gate {
     }
 }
 
-/// A path that leads to this very file for as long as it is open.
+/// A path that leads to this open file, and no other, for as long as the file is open.
 pub fn path_of(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
@@ -174,7 +177,7 @@ impl Rules {
     }
 }
 
-/// The nearest folders first, and following no link.
+/// Looks for a folder with [`OWN_MARK`], breadth first and following no link.
 fn find_mark(top: PathBuf) -> Option<PathBuf> {
     let mut folders = vec![top];
     for index in 0..SEARCHED_FOLDERS {

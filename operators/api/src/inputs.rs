@@ -1,26 +1,29 @@
+//! The batch of tuples that one call of a bolt is given.
+
 use gale_tuple::abi::{InputId, Run};
 use gale_tuple::{Reader, Row};
 
 use crate::Stamp;
 
-/// Consecutive tuples for one call of a bolt. Each has been checked against its stream's fields.
+/// Consecutive tuples for one call of a bolt. Each tuple has been checked against its stream's
+/// fields.
 #[derive(Clone, Copy, Debug)]
 pub struct Inputs<'a> {
-    /// The id of the first; the others count up from it.
+    /// The id of the first tuple. The others count up from it.
     pub first: InputId,
-    /// The task that sent them, counted from 0 through the topology.
+    /// The task that sent the tuples, counted from 0 through the topology.
     pub sender: u32,
-    /// Which input of the bolt each came from.
+    /// Which input of the bolt each tuple came from.
     pub runs: &'a [Run],
     pub rows: &'a [u8],
-    /// One for each, or none if their sender has no event time.
+    /// One stamp for each tuple, or none if the sender has no event time.
     pub stamps: &'a [Stamp],
-    /// The task's own.
+    /// The watermark of the task that receives the tuples.
     pub watermark: i64,
 }
 
 impl<'a> Inputs<'a> {
-    /// From the first task, with ids from 0 and no event time.
+    /// Tuples from the first task, with ids from 0 and no event time.
     pub fn plain(runs: &'a [Run], rows: &'a [u8]) -> Self {
         Self { first: InputId(0), sender: 0, runs, rows, stamps: &[], watermark: Stamp::NEVER }
     }

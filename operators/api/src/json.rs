@@ -22,8 +22,8 @@ pub fn glimpse<'a>(row: Row<'_>, fields: impl IntoIterator<Item = &'a Field>) ->
     String::from_utf8_lossy(&out).into_owned() + "}"
 }
 
-/// The same for one encoded value, in about `room` bytes. A decimal is a string, since what shows a
-/// glimpse would round a number.
+/// Like [`glimpse`] for one encoded value, in about `room` bytes. A decimal becomes a string,
+/// because a JSON viewer would round a number.
 pub fn glimpse_value(encoded: &[u8], room: usize) -> String {
     let mut json = Vec::new();
     let start = match write::<true>(&mut Reader::new(encoded), &mut json) {

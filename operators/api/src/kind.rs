@@ -1,3 +1,6 @@
+//! How a type of component is described before it runs, how its tasks are opened, and the catalogue
+//! of such types.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -27,11 +30,11 @@ impl fmt::Display for Role {
     }
 }
 
-/// One sort of spout or bolt: a built-in, or user code.
+/// A factory for one type of spout or bolt: a built-in, or user code.
 #[async_trait]
 pub trait Kind: Send + Sync {
-    /// Works out what the component emits and what is wrong with it. It touches nothing outside,
-    /// because it may not be on the machine where the tasks will run.
+    /// Works out what the component emits and what is wrong with it. This must touch nothing
+    /// outside, because it may not run on the machine where the tasks will.
     fn describe(&self, declared: &Declaration<'_>) -> Description;
 
     /// The options of a spout that apply only to a split with no saved position.
@@ -39,29 +42,30 @@ pub trait Kind: Send + Sync {
         &[]
     }
 
-    /// Does the slow work that all tasks with this code share, for which no deadline is set. If
-    /// that fails, `open` says why.
+    /// Does the slow work that all tasks with this code share. No deadline applies. If the work
+    /// fails, `open` reports why.
     async fn compile(&self, _code: &Code) {}
 
-    /// Readies one task. It must change nothing outside, since another task may fail to open.
+    /// Creates one task. This must change nothing outside, since another task may fail to open.
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault>;
 }
 
 /// A component as its topology file declares it.
 #[derive(Debug)]
 pub struct Declaration<'a> {
-    /// Its `with`. Strings are still [templates](crate::template).
+    /// The component's `with`. Strings are still [templates](crate::template).
     pub options: &'a Value,
     pub tasks: u32,
     pub emits: Option<&'a [Field]>,
     pub inputs: &'a [Input],
-    /// One for each input.
+    /// The grouping of each input.
     pub readings: &'a [Reading],
     pub has_tick: bool,
 }
 
 impl Declaration<'_> {
-    /// For a bolt that works out its own fields: what is wrong with its `emits`, if it has one.
+    /// Checks the declared `emits`, if there is one, against the fields that a bolt has worked out
+    /// for itself.
     pub fn disagreement(&self, fields: &[Field]) -> Option<Problem> {
         let declared = self.emits?;
         let agrees =
@@ -76,7 +80,8 @@ impl Declaration<'_> {
     }
 }
 
-/// The fields that any of these has, by name, with no type where two differ.
+/// Every field that any of the inputs has, matched by name. A field is untyped if two inputs
+/// disagree on its type.
 pub fn all_fields(inputs: &[Input]) -> Vec<Field> {
     let mut fields: Vec<Field> = Vec::new();
     for field in inputs.iter().flat_map(|input| &input.fields) {
@@ -89,37 +94,43 @@ pub fn all_fields(inputs: &[Input]) -> Vec<Field> {
     fields
 }
 
-/// How a bolt reads one of its inputs.
+/// The stream grouping with which a bolt reads one of its inputs.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// As a topology file names it.
+    /// The grouping's name in a topology file.
     pub grouping: &'static str,
     /// Indexes into the input's fields.
     pub by: Vec<usize>,
     pub has_event_time: bool,
 }
 
+/// What a [`Kind`] works out about a component without running it.
 #[derive(Debug, Default)]
 pub struct Description {
-    /// The fields of its default stream; `None` if it emits nothing.
+    /// The fields of the default stream, or `None` if the component emits nothing.
     pub emits: Option<Vec<Field>>,
-    /// Whether none of this holds unless every input is known.
+    /// Whether the description is valid only if every input is known.
     pub depends_on_inputs: bool,
-    /// Its named streams.
+    /// The component's named streams.
     pub streams: Vec<Stream>,
-    /// Present if it keeps state. A task can go on from saved state only while this stays the same.
+    /// Present if the component keeps state. A task can resume from saved state only while this
+    /// text stays the same.
     pub state_shape: Option<String>,
-    /// So that no two components spoil each other's, and each task runs where its files are.
+    /// The files that its tasks use, so that no two components spoil each other's files, and each
+    /// task runs where its files are.
     pub files: Vec<FileUse>,
-    /// Globs for the further files that it reads, if there are any such.
+    /// Globs for any further files that the component reads.
     pub patterns: Vec<String>,
-    /// Whether it reads standard input, which a worker on a cluster does not have.
+    /// Whether the component reads standard input, which a worker on a cluster does not have.
     pub reads_stdin: bool,
-    /// Whether each input has a part of its own to play, so that two may read the same stream.
+    /// Whether each input has a role of its own, as in a join, so that two inputs may read the same
+    /// stream.
     pub tells_inputs_apart: bool,
-    /// Whether it can stage its output, and if so whether committing twice is harmless.
+    /// Present if the sink can stage its output for a two-phase commit. True if committing twice is
+    /// harmless.
     pub commits_once: Option<bool>,
-    /// For a bolt that upserts, the fields of its key. It is spared replays that are out of date.
+    /// The key fields of a bolt that upserts. The engine drops a replay that is older than the last
+    /// write of its key.
     pub upsert_key: Vec<String>,
     pub ceiling: Option<Ceiling>,
     pub problems: Vec<Problem>,
@@ -151,24 +162,26 @@ pub struct Opening {
     pub gate: Gate,
     /// Whether the topology has written this task's file since its last fresh start.
     pub is_resumed: bool,
-    /// Present for a `stateful` bolt. It is empty until the task starts.
+    /// Present for a `stateful` bolt. The state is empty until the task starts.
     pub state: Option<Stateful>,
-    /// Whether output that leaves Gale must be [staged](crate::Bolt::take_staged).
+    /// Whether output that leaves Gale must be [staged](crate::Committer::take_staged).
     pub stages: bool,
     /// For a spout with event time, the name of the field that holds it.
     pub event_time_field: Option<String>,
-    /// It is new with each submit of the topology, and stays through updates, rebalances and faults.
+    /// An id that is new with each submit of the topology, and stays the same through updates,
+    /// rebalances and faults.
     pub run: u64,
     /// Present for a spout.
     pub position_store: Option<Arc<dyn PositionStore>>,
 }
 
+/// The state of a `stateful` bolt's task, and how each input may use it.
 #[derive(Clone, Debug)]
 pub struct Stateful {
     pub state: SharedState,
-    /// One for each input, its timers included.
+    /// One scope for each input, including the last input, which carries timers.
     pub scopes: Vec<Scope>,
-    /// For each input but its timers, whether that has event time.
+    /// Whether each input has event time. The input for timers is left out.
     pub timed_inputs: Vec<bool>,
     /// The [`Description::state_shape`] that the topology was checked with.
     pub shape: String,

@@ -1,3 +1,5 @@
+//! Reads and checks the options that a topology gives a built-in under `with`.
+
 use std::time::Duration;
 
 use gale_tuple::Value;
@@ -70,7 +72,7 @@ impl<'a> Options<'a> {
         self.typed(name, expected, |value| units::parse_timezone(value.as_str()?))
     }
 
-    /// Whether it is written, rightly or not.
+    /// Whether the option is written, even with a wrong value.
     pub fn has(&self, name: &str) -> bool {
         self.with.get(name).is_some_and(|value| *value != Value::Null)
     }
@@ -104,7 +106,8 @@ impl<'a> Options<'a> {
         self.problems
     }
 
-    /// The same when a task opens, where only a value from the environment can still be wrong.
+    /// Like `finish`, for a task that opens. By then only a value from the environment can still be
+    /// wrong.
     pub fn finish_opening(self) -> Result<(), Fault> {
         match self.finish().into_iter().next() {
             Some(problem) => Err(Fault::Fatal(format!("{}: {}", problem.message, problem.help))),
@@ -112,7 +115,7 @@ impl<'a> Options<'a> {
         }
     }
 
-    /// An option that `read` can make something of, and that is refused otherwise.
+    /// Reads an option with `read`. If that returns `None`, reports that `expected` was expected.
     pub fn typed<T>(
         &mut self,
         name: &'static str,

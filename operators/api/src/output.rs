@@ -1,3 +1,5 @@
+//! What one call of a spout or a bolt emits, acks and fails.
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,31 +13,34 @@ const CALL_BYTES: usize = 128 << 10;
 
 /// Everything that one call did, in order. The engine applies it after the call has returned.
 ///
-/// Its maker vouches that each row fits its stream, and that the `Emit` actions cover the rows.
+/// The spout or bolt guarantees that each row fits its stream, and that the `Emit` actions cover
+/// the rows.
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub rows: Vec<u8>,
     /// Where each row ends in `rows`.
     pub ends: Vec<u32>,
     pub actions: Vec<Action>,
-    /// How many inputs `process` dealt with. Unset, it is all after success and none after `Retry`.
+    /// How many inputs `process` dealt with. If unset, that is all of them after success and none
+    /// after `Retry`.
     pub taken: Option<usize>,
-    /// Set by a bolt that stopped short to keep this small. Once it has left, and before any other
-    /// call, `last_flush` or `finish` is made again, and any other call is followed by `wake`.
+    /// Set by a bolt that stopped early to keep this output small. Once the output has been sent,
+    /// the engine lets the bolt go on before any other call: it repeats `last_flush` or `finish`,
+    /// and follows any other call with `wake`.
     pub has_more: bool,
     /// When these tuples were due, for a spout that keeps a schedule. Latency counts from here.
     pub due: Option<Instant>,
-    /// The file or the partition that they came from, if their tags are its lines or offsets.
+    /// The file or the partition that the tuples came from, if their tags are its lines or offsets.
     pub origin: Option<Arc<str>>,
-    /// The split that they came from, for a spout that [names its splits](crate::Splitting).
+    /// The split that the tuples came from, for a spout that [names its splits](crate::Splitting).
     pub split: Option<Arc<str>>,
-    /// Empty, or one for each row. They count for the rows that have no anchor.
+    /// Empty, or one stamp for each row. A stamp applies only if its row has no anchor.
     pub stamps: Vec<Stamp>,
     /// The inputs that came too late, in order.
     pub late: Vec<InputId>,
-    /// Late inputs that were dropped on request.
+    /// How many late inputs were dropped under `late: drop`.
     pub dropped: u64,
-    /// Partial matches that were dropped at their cap.
+    /// How many partial matches of a `pattern` were dropped at `max_partial`.
     pub capped: u64,
     /// The indexes of the `Unreadable` actions that are the dead letters of such matches, in order.
     pub capped_letters: Vec<usize>,
@@ -47,7 +52,7 @@ impl Output {
         self.origin.as_ref().zip(tag).map(|(file, line)| format!("{file}:{line}"))
     }
 
-    /// About what it takes in memory.
+    /// About how much memory the output takes.
     pub fn bytes(&self) -> usize {
         let raw = |action: &Action| match action {
             Action::Unreadable(record) => record.raw.len() + record.error.len(),
@@ -58,14 +63,15 @@ impl Output {
         size_of::<Self>() + self.rows.len() + parts + size_of_val(&*self.stamps) + raw
     }
 
-    /// Whether a bolt that can stop short should.
+    /// Whether a bolt that can stop early should stop now.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.rows.len() >= CALL_BYTES
     }
 
-    /// Answers inputs until it is full. `answer` adds an input's children to `rows` and `ends` and
-    /// counts them, or gives [`Offspring::ITSELF`]. Its error makes a dead letter of the input.
+    /// Calls `answer` for each input until the output is full. `answer` appends the input's
+    /// children to `rows` and `ends` and returns their count, or returns [`Offspring::ITSELF`] to
+    /// forward the input unchanged. An error makes a dead letter of the input.
     #[inline]
     pub fn for_each<'a>(
         &mut self,
@@ -105,8 +111,8 @@ impl Output {
         }
     }
 
-    /// Emits the first few `rows` on the default stream, with one copy, and says how many bytes that
-    /// was. `sizes` has each one's tag and length.
+    /// Emits a prefix of `rows` on the default stream with one copy, and returns its length in
+    /// bytes. `sizes` has the tag and the length of each row to emit.
     #[inline]
     pub fn emit_tagged(&mut self, rows: &[u8], sizes: impl Iterator<Item = (i64, usize)>) -> usize {
         let (start, mut length, mut next_tag) = (self.rows.len(), 0, None);

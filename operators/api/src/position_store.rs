@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gale_tuple::{Reader, Value};
 
-/// A position that is a map lists the blobs that belong to it under this key. It is a stored format.
+/// The key under which a position that is a map lists its blobs. This is a stored format.
 pub const POSITION_BLOBS: &str = "gale.blobs";
 
 /// The blobs of one spout task. Both methods wait out an outage of storage.
@@ -15,7 +15,7 @@ pub const POSITION_BLOBS: &str = "gale.blobs";
 /// savepoint. A position that drops a blob must not be followed by one that lists it again.
 #[async_trait]
 pub trait PositionStore: Debug + Send + Sync {
-    /// Stores a new blob, and gives its name.
+    /// Stores a new blob, and returns its name.
     async fn put(&self, bytes: Bytes) -> String;
 
     /// Fails if the blob is missing or damaged.

@@ -1,9 +1,12 @@
+//! Mistakes in a component's declaration, and the suggestions that go with them.
+
 use std::ops::Range;
 
-/// A mistake in a component, placed by its keys. `gale-spec` turns those into line and column.
+/// A mistake in a component's declaration, located by its keys. `gale-spec` turns the keys into a
+/// line and a column.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// From the component down, such as `["with", "path"]`.
+    /// The keys from the component down, such as `["with", "path"]`.
     pub path: Vec<String>,
     /// Whether the last key is at fault, and not its value.
     pub in_key: bool,
@@ -28,7 +31,7 @@ impl Problem {
         }
     }
 
-    /// For a secret that is written out, and so would be stored with the topology.
+    /// Reports a secret that is written out in the file, and so would be stored with the topology.
     pub fn secret(path: &[&str], message: impl Into<String>) -> Self {
         let help = "write `${env:NAME}`, which is read where the task runs and is never stored";
         Self { is_secret: true, ..Self::at(path, message, help) }

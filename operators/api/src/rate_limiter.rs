@@ -1,8 +1,11 @@
+//! Paces a spout at a steady number of tuples a second.
+
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-/// Spaces tuples evenly from the first on. After a delay it catches up, so the average holds.
+/// Spaces tuples evenly from the first one on. After a delay the limiter catches up, so the average
+/// rate holds.
 #[derive(Debug)]
 pub struct RateLimiter {
     /// `None` is unlimited.
@@ -27,7 +30,7 @@ impl RateLimiter {
         self.backlog().map_or(max, |due| due.min(max as u64) as usize)
     }
 
-    /// How many are due in all, if it has a rate.
+    /// How many tuples are due in all, or `None` if the rate is unlimited.
     pub fn backlog(&self) -> Option<u64> {
         let (per_second, Some(start)) = (self.per_second?, self.start) else { return Some(0) };
         let due = ((start.elapsed().as_secs_f64() * per_second) as u64).saturating_add(1);

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+/// The command of a multilang component, and what the multilang handshake tells it.
 #[derive(Clone, Debug)]
 pub struct Shell {
     pub command: Vec<String>,
     pub home: Home,
-    /// Its `limits.tuple`.
+    /// The component's `limits.tuple`.
     pub time: Duration,
-    /// Its `allow.env`.
+    /// The component's `allow.env`.
     pub env: Vec<String>,
     pub tick: Option<Duration>,
     pub layout: Arc<Layout>,
@@ -30,7 +31,7 @@ impl PartialEq for Shell {
 /// Where the command runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Home {
-    /// In a copy of its `resources`, which this archive holds.
+    /// In a copy of the component's `resources`, which this archive holds.
     Resources {
         hash: String,
         archive: Bytes,
@@ -38,10 +39,10 @@ pub enum Home {
     Folder(String),
 }
 
-/// A whole topology, as multilang tells its components of it.
+/// The whole topology, as the multilang handshake describes it to a component.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
-    /// Each with the ids of its tasks, which count up from 0 through the topology.
+    /// Each component's id, and the ids of its tasks, which count up from 0 through the topology.
     pub components: Vec<(String, Range<u32>)>,
     pub edges: Vec<Edge>,
     pub is_tracked: bool,
@@ -50,15 +51,15 @@ pub struct Layout {
     pub key_groups: u32,
 }
 
-/// One bolt's reading of one stream.
+/// One bolt's subscription to one stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edge {
     pub source: String,
     pub stream: String,
     pub reader: String,
-    /// The reader's.
+    /// The ids of the reader's tasks.
     pub tasks: Range<u32>,
-    /// As a topology file names it.
+    /// The grouping's name in a topology file.
     pub grouping: &'static str,
     /// Indexes into the stream's fields.
     pub by: Vec<usize>,

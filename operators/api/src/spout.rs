@@ -7,6 +7,7 @@ use gale_tuple::Value;
 
 use crate::{CaughtUp, Fault, Output, SplitChange, Splitting};
 
+/// Whether a spout has more to emit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     More,
@@ -19,35 +20,38 @@ pub enum Next {
 /// time, and its name must not depend on which task that is.
 pub type Positions = BTreeMap<String, Value>;
 
-/// Why a spout's positions will not be needed again.
+/// Why a spout will never be asked to replay from before some positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Safety {
-    /// Every tree before them is complete. They are saved about a second later.
+    /// Every tuple tree before the positions is complete. The positions are saved about a second
+    /// later.
     Settled,
-    /// They are in a complete checkpoint.
+    /// The positions are in a complete checkpoint.
     Checkpointed,
-    /// Either of those, and the task has ended or drained. Its process may exit after this call.
+    /// One of the above holds, and the task has ended or drained. Its process may exit after this
+    /// call.
     Last,
 }
 
 #[async_trait]
 pub trait Spout: Send {
-    /// Says whether `start` could go on from these, while there is still time to change nothing.
+    /// Checks that `start` could resume from these positions, while the topology can still be left
+    /// unchanged.
     fn check(&self, _saved: &Positions) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Runs before the first `next`, with the saved positions of all its component's splits.
+    /// Runs before the first `next`, with the saved positions of all of the component's splits.
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Where its own splits stand, after all that it has emitted.
+    /// The positions of this task's splits, after all that the spout has emitted.
     fn positions(&self) -> Positions {
         Positions::new()
     }
 
-    /// How many records wait at its source, if it can tell without asking.
+    /// How many records wait at the source, if the spout can tell without asking the source.
     fn lag(&self) -> Option<u64> {
         None
     }
@@ -57,8 +61,9 @@ pub trait Spout: Send {
         false
     }
 
-    /// Tells it of earlier `positions` that have become safe, so that it can tell its source. The
-    /// task waits for this, so it should return at once, or for `Last` within seconds.
+    /// Reports earlier `positions` that will not be replayed, so that the spout can commit them to
+    /// its source. The task waits for this call, so it should return at once, or within seconds for
+    /// `Last`.
     async fn confirm(&mut self, _positions: &Positions, _safety: Safety) {}
 
     /// Unless this is `Whole`, [`Output::split`] names the split of each call's tuples.
@@ -66,42 +71,46 @@ pub trait Spout: Send {
         Splitting::Whole
     }
 
-    /// What has become of its splits since it was last asked, which is after each call. The changes
-    /// follow that call's tuples. Until the first `Some`, the task holds event time back.
+    /// How the splits have changed since the last time of asking, which is after each call. The
+    /// changes take effect after that call's tuples. Until the first `Some`, the task holds event
+    /// time back.
     fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
         None
     }
 
-    /// `split` is empty if the question is about all that the task reads.
+    /// Whether the spout has emitted all that a split has. An empty `split` asks about all that the
+    /// task reads.
     fn caught_up(&self, _split: &str) -> CaughtUp {
         CaughtUp::WhenIdle
     }
 
-    /// It will not be asked for more for now, or ever.
+    /// The spout will not be asked for more tuples for now, or ever. This is Storm's `deactivate`.
     async fn pause(&mut self, _out: &mut Output) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Its task is about to end or move. A spout that returns true takes no new input, and is asked
-    /// for `next` until that says `Ended`, so that it can emit all that it has already received.
+    /// The task is about to end or move. A spout that returns true takes no new input, and gets
+    /// calls of `next` until it returns `Ended`, so that it can emit all that it has already
+    /// received.
     fn leave(&mut self) -> bool {
         false
     }
 
-    /// It was held back on purpose, and should not make up for the time.
+    /// The spout was held back on purpose, and should not make up for the lost time.
     fn unpause(&mut self) {}
 
-    /// Emits about `max` tuples, or as many as are at hand. It must not wait for input.
+    /// Emits about `max` tuples, or as many as are at hand. This must not wait for input.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault>;
 
     /// Waits until `next` is worth calling. The future may be dropped at any point.
     async fn ready(&mut self);
 
-    /// Whether to call `settled` for the tuples that it tagged.
+    /// Whether to call `settled` for the tuples that the spout has tagged.
     fn wants_settled(&self) -> bool {
         false
     }
 
+    /// Storm's `ack` and `fail`, for a batch of tags.
     async fn settled(
         &mut self,
         _acked: Vec<i64>,

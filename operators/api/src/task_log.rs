@@ -9,7 +9,8 @@ use tracing::Level;
 const BURST_LINES: f64 = 1000.0;
 const LINES_PER_SECOND: f64 = 100.0;
 
-/// One task's log. Keep it through the task's crashes, so that they do not reset its budget.
+/// One task's rate-limited log. Keep the log through the task's crashes, so that they do not reset
+/// its budget.
 #[derive(Clone, Debug)]
 pub struct TaskLog(Arc<Mutex<LogBudget>>);
 
@@ -50,7 +51,8 @@ impl LogBudget {
     fn admits_line(&mut self) -> bool {
         let waited = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
         self.budget = BURST_LINES.min(self.budget + waited.as_secs_f64() * LINES_PER_SECOND);
-        // Once over budget it must save up, or a flood would alternate with notices about it.
+        // A log that has gone over budget must save up first, or a flood would alternate with
+        // notices about the flood.
         if self.budget < if self.dropped > 0 { LINES_PER_SECOND } else { 1.0 } {
             if self.dropped == 0 {
                 tracing::warn!(task = self.task, "it logs too fast, so lines are being dropped");

@@ -19,21 +19,22 @@ use crate::{
 pub struct Component {
     pub options: Value,
     pub emits: Option<Vec<Field>>,
-    /// The fields of its one input.
+    /// The fields of the first input.
     pub input: Vec<Field>,
-    /// How many further inputs have the same.
+    /// How many further inputs have the same fields.
     pub more_inputs: usize,
     pub task: u32,
     pub tasks: u32,
-    /// What an earlier run left.
+    /// The positions that an earlier run saved.
     pub saved: Positions,
     pub is_resumed: bool,
-    /// For a bolt that keeps state. Its input then has event time, and its first field is the key.
+    /// Set for a bolt that keeps state. Its inputs then have event time, and their first field is
+    /// the key.
     pub state: Option<SharedState>,
     /// The shape of that state in a stored topology, if it is not what the kind describes now.
     pub stored_shape: Option<String>,
     pub event_time_field: Option<String>,
-    /// Clones of the component share it, as the runs of a topology do.
+    /// Clones of the component share this store, as the runs of a topology do.
     pub position_store: Arc<MemoryStore>,
 }
 
@@ -130,7 +131,7 @@ impl Component {
     }
 }
 
-/// All that a spout gave before it ended.
+/// All that a spout emitted before it ended.
 #[derive(Debug, Default)]
 pub struct Drained {
     pub rows: Vec<Vec<Value>>,
@@ -138,7 +139,7 @@ pub struct Drained {
 }
 
 impl Drained {
-    /// Adds what one call gives. If that leaves the spout idle, it waits until it is ready.
+    /// Adds the output of one call. If the spout is then idle, waits until it is ready.
     pub async fn pull(&mut self, spout: &mut dyn Spout, max: usize) -> Result<Next, Fault> {
         let mut out = Output::default();
         let next = spout.next(max, &mut out).await?;
@@ -168,7 +169,7 @@ pub async fn feed(bolt: &mut dyn Bolt, tuples: &[impl EncodeRow]) -> Result<Outp
     feed_stamped(bolt, 0, tuples, &[]).await
 }
 
-/// The same, from this input and with a stamp for each.
+/// Like [`feed`], from the input with this index and with a stamp for each tuple.
 pub async fn feed_stamped(
     bolt: &mut dyn Bolt,
     input: u32,

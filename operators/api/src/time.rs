@@ -32,7 +32,7 @@ pub fn format(micros: i64) -> impl fmt::Display {
     })
 }
 
-/// Reads ISO 8601 that names its offset or its zone, which all that [`format`] writes does.
+/// Reads ISO 8601 that names its offset or its zone, as everything that [`format`] writes does.
 pub fn parse(text: &str) -> Option<i64> {
     parse_in(text, None)
 }
@@ -65,8 +65,8 @@ pub fn to_civil(micros: i64, zone: &TimeZone) -> (i32, DateTime) {
     (year, in_its_year.unwrap_or(clock))
 }
 
-/// When a wall clock in `zone` shows this. One that comes twice as the clocks go back is the first,
-/// and one that they skip moves forward.
+/// The instant at which a wall clock in `zone` shows `clock`. A local time that comes twice as the
+/// clocks go back means the first, and a local time that the clocks skip moves forward.
 pub fn from_civil(clock: DateTime, zone: &TimeZone) -> i64 {
     let (AmbiguousOffset::Unambiguous { offset }
     | AmbiguousOffset::Gap { before: offset, .. }
@@ -74,7 +74,8 @@ pub fn from_civil(clock: DateTime, zone: &TimeZone) -> i64 {
     from_civil_at(clock, offset)
 }
 
-/// When a wall clock at this offset shows this. Digits below a microsecond are cut off.
+/// The instant at which a wall clock at this offset shows `clock`. Digits below a microsecond are
+/// cut off.
 pub fn from_civil_at(clock: DateTime, offset: Offset) -> i64 {
     let nanos = clock.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_nanos();
     nanos.div_euclid(1000) as i64 - i64::from(offset.seconds()) * 1_000_000
@@ -86,14 +87,16 @@ pub fn from_local(micros: i64, zone: &TimeZone) -> Option<i64> {
     add_cycles(from_civil(clock, zone), ((year - i32::from(clock.year())) / CYCLE_YEARS).into())
 }
 
-/// A time that jiff knows, and how many cycles after it the far time `micros` is.
+/// Moves a far time to one that jiff knows. Returns how many cycles it was moved by, and the
+/// result.
 fn near(micros: i64) -> (i64, Timestamp) {
     let kept = micros.signum() * FAR_CYCLES;
     let near = Timestamp::from_microsecond(micros % CYCLE_MICROS + kept * CYCLE_MICROS);
     (micros / CYCLE_MICROS - kept, near.unwrap_or_default())
 }
 
-/// For text whose year is beyond 9999: how many cycles it was moved by, and the text after that.
+/// Moves a year beyond 9999 to one that jiff knows. Returns how many cycles it was moved by, and
+/// the new text.
 fn with_near_year(text: &str) -> Option<(i64, String)> {
     let (year, rest) = text.split_at_checked(7).filter(|_| text.starts_with(['+', '-']))?;
     let year = year.parse::<i32>().ok().filter(|year| year.abs() > 9999)?;

@@ -6,12 +6,14 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo};
 
-/// Reads `250ms`, `1.5s`, `1m 30s`, `2 Hours` or `PT5M`. A bare number is refused: its unit is a guess.
+/// Reads `250ms`, `1.5s`, `1m 30s`, `2 Hours` or `PT5M`. A bare number is refused, since its unit
+/// would be a guess.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     parse_span(text)?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
-/// The same in the units that were written, which may be months or years. It may be negative.
+/// Reads a length of time in the units that were written, which may be months or years. The span
+/// may be negative.
 pub fn parse_span(text: &str) -> Option<Span> {
     let text = text.trim().replace('\u{a0}', " ");
     // In lower case, `1M` could be a month as well as a minute.
@@ -41,7 +43,8 @@ const SIZES: [(&str, u64); 9] = [
     ("B", 1),
 ];
 
-/// Reads `256MiB`, `1.5 gb`, `512Mi` or `10 bytes`. `512M` is refused: it has both meanings.
+/// Reads `256MiB`, `1.5 gb`, `512Mi` or `10 bytes`. `512M` is refused, since it could mean MB or
+/// MiB.
 pub fn parse_size(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
     let unit = match unit.trim_end().to_lowercase() {

@@ -1,5 +1,5 @@
-//! What the built-ins that work out their own fields have in common: one reading of their options
-//! serves both to describe them and to open them.
+//! Support for the built-in bolts that work out their own output fields. Such a bolt implements
+//! [`BuiltinBolt`], and one reading of its options serves both to describe it and to open it.
 
 use std::marker::PhantomData;
 
@@ -12,12 +12,13 @@ use gale_tuple::abi::{Input, Stream};
 
 use crate::inputs::{check_keys, common_fields, have_same_names};
 
+/// A built-in bolt whose options have been read.
 pub trait BuiltinBolt: Sized + 'static {
     const NAME: &'static str;
     /// See [`Description::tells_inputs_apart`].
     const TELLS_INPUTS_APART: bool = false;
 
-    /// `None` if a mistake leaves it unsure what the bolt emits.
+    /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self>;
 
     fn emits(&self) -> &[Field];
@@ -29,28 +30,29 @@ pub trait BuiltinBolt: Sized + 'static {
     fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault>;
 }
 
-/// Of a bolt that keeps state.
+/// Describes the state of a bolt that has any.
 pub struct StateDescriptor {
-    /// Checkpoints have this, so it must not change.
+    /// Checkpoints hold this text, so it must not change.
     pub shape: String,
     pub needs_event_time: bool,
-    /// What to do if an input has none.
+    /// Is appended to the advice for an input that has no event time, such as ", or write `time:
+    /// arrival`".
     pub alternative: &'static str,
     pub streams: Vec<Stream>,
 }
 
-/// What a bolt has beside its options.
+/// What a bolt knows of its place in the topology.
 pub struct BoltContext<'a> {
-    /// There is at least one.
+    /// There is at least one input.
     pub inputs: &'a [Input],
-    /// For each, the fields of its key.
+    /// For each input, the indexes of its key fields.
     pub keys: Vec<Vec<usize>>,
     /// The fields that the topology declares under `emits`, if it does.
     pub emits: Option<&'a [Field]>,
 }
 
 impl BoltContext<'_> {
-    /// The fields of every input.
+    /// The fields that every input has. Inputs with different fields are reported as a problem.
     pub fn fields(&self, options: &mut Options<'_>) -> Vec<Field> {
         if !have_same_names(self.inputs) {
             let help = "give them the same `emits`, in the same order";
@@ -72,6 +74,7 @@ impl BoltContext<'_> {
     }
 }
 
+/// Adapts a [`BuiltinBolt`] to the catalogue's [`Kind`].
 pub struct BuiltinKind<B>(PhantomData<fn() -> B>);
 
 impl<B> Default for BuiltinKind<B> {
@@ -120,7 +123,7 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
         let Opening { setup, state, .. } = opening;
         let lacking = || Fault::Fatal("it was opened with no input or no options".into());
-        // The last input of a bolt with state is its timers, which these do not use.
+        // The last input of a stateful bolt carries its timers, which these built-ins do not use.
         let count = setup.inputs.len().saturating_sub(state.is_some().into());
         let inputs =
             Some(&setup.inputs[..count]).filter(|it| !it.is_empty()).ok_or_else(lacking)?;

@@ -1,4 +1,4 @@
-//! The `dedupe` bolt. Its one ledger has the time of each tuple that it has let through.
+//! The `dedupe` bolt. Its state is the time of each tuple that it has let through, by key.
 
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
 use gale_state::State;
@@ -53,7 +53,8 @@ impl BuiltinBolt for Dedupe {
 }
 
 impl Dedupe {
-    /// The time of the latest tuple that has passed, and that one at `time` would repeat.
+    /// The time of the latest tuple that was let through, and of which a tuple at `time` would be a
+    /// duplicate.
     fn original_time(&self, key: &Key, time: i64) -> Option<i64> {
         let near = time - self.within + 1..=time + self.within - 1;
         self.passed.between(key, near).next_back().map(|(name, ())| name.time)
@@ -70,7 +71,7 @@ impl KeyedProcessFunction for Dedupe {
             return;
         }
         out.emit(0, Anchors::One(id), Row(row));
-        // Tuples that lack their key are not thereby the same.
+        // Tuples whose key fields are all null are not duplicates of each other.
         let ends_in_null = key.last() == Some(&0xc0);
         if !ends_in_null
             || Row(&key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))

@@ -8,17 +8,17 @@ use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write}
 use crate::builtin::{BoltContext, BuiltinBolt};
 use crate::inputs::names;
 
-/// The most that one tuple may become, since all of it is made in one call.
+/// The most output that one tuple may become, since all of that output is made in one call.
 const MAX_BYTES: usize = 256 << 20;
 
 pub struct Flatten {
     name: String,
-    /// The list's place among the fields, where each item stands in its turn.
+    /// The index of the list's field. In the output, each item takes the list's place.
     index: usize,
     has_position: bool,
     keeps_empty: bool,
     fields: Vec<Field>,
-    /// Those of the other fields that `emits` has given a type.
+    /// The indexes of the other fields to which `emits` has given a type.
     narrowed: Vec<usize>,
 }
 

@@ -4,7 +4,7 @@ use gale_operator::{Declaration, Problem, all_fields, key};
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Row, write};
 
-/// Those of the first input, with no type where another's differs.
+/// The fields of the first input. A field is untyped if its type differs in another input.
 pub fn common_fields(inputs: &[Input]) -> Vec<Field> {
     let first = inputs.iter().take(1).flat_map(|input| input.fields.iter().enumerate());
     let common = first.map(|(index, field)| {
@@ -22,13 +22,13 @@ pub fn names(fields: &[Field]) -> impl Iterator<Item = &str> {
     fields.iter().map(|field| &*field.name)
 }
 
-/// For a state's shape: the rows that it holds are read by these.
+/// Lists the fields for a state shape, since the rows in state are read by these fields.
 pub fn describe_fields(fields: &[Field]) -> String {
     let all: Vec<String> = fields.iter().map(|it| format!("{}: {}", it.name, it.holds)).collect();
     format!("[{}]", all.join(", "))
 }
 
-/// What would keep the tuples of one key from meeting in one task.
+/// Finds a mistake that would keep the tuples of one key from meeting in one task.
 pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
     let (refuse, readings) =
         (|message: String, help| Some(Problem::at(&["inputs"], message, help)), declared.readings);
@@ -60,11 +60,12 @@ pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
     refuse(message, "give them one type, under `emits` or with a `select`")
 }
 
-/// The fields that any input has, by name.
+/// Every field that any of a bolt's inputs has, matched by name.
 #[derive(Clone, Debug)]
 pub struct UnionSchema {
     pub fields: Vec<Field>,
-    /// For each input that differs from it, where that has each field.
+    /// For each input whose fields differ from `fields`, the index at which that input has each of
+    /// them.
     indexes: Vec<Option<Vec<Option<usize>>>>,
 }
 
@@ -78,7 +79,7 @@ impl UnionSchema {
         Self { indexes: indexes.collect(), fields }
     }
 
-    /// Appends the row with all these fields; those that it lacks are null.
+    /// Appends the row with all the fields of the union. A field that the row lacks is null.
     pub fn widen(&self, input: usize, row: &[u8], out: &mut Vec<u8>) {
         let Some(Some(indexes)) = self.indexes.get(input) else {
             return out.extend_from_slice(row);

@@ -1,4 +1,5 @@
-//! The `join` bolt. Ledgers 1 and 2 have the left and the right tuples that a partner may yet come for.
+//! The `join` bolt, which is an interval join. Maps 1 and 2 hold the left and the right tuples for
+//! which a partner may still come.
 
 use gale_expr::{Activation, Condition, Environment, Projection, RowVariable, Rows};
 use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
@@ -39,7 +40,7 @@ pub struct Join {
 /// Makes a row of a left and a right tuple.
 struct PairEmitter {
     fields: Vec<Field>,
-    /// Where each side has each of those.
+    /// For each of `fields`, its index on the left side and on the right side.
     indexes: Vec<[Option<usize>; 2]>,
     condition: Option<Condition>,
     projection: Projection,
@@ -139,7 +140,8 @@ impl PairEmitter {
         Some(Self { fields, indexes, condition, projection })
     }
 
-    /// Emits the pair unless `where` rules it out, and says so. A pair that fails is a dead letter.
+    /// Emits the pair unless `where` rules it out, and returns whether the pair matched. A pair
+    /// whose expressions fail becomes a dead letter.
     fn emit(
         &self,
         pair: [Option<&[u8]>; 2],

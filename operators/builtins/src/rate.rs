@@ -13,13 +13,13 @@ use gale_tuple::{Field, Time, Type, Value, write};
 
 const FIELDS: [(&str, Type); 2] = [("n", Type::Int), ("time", Type::Time)];
 
-/// The numbers are dealt into this many splits, by their remainder. It is part of saved positions,
-/// so it is fixed for good; most small numbers of tasks divide it.
+/// The numbers are dealt into this many splits, by their remainder. Saved positions depend on the
+/// count, so it must not change. Most small numbers of tasks divide it.
 const SPLITS: i64 = 120;
 
 pub struct RateKind;
 
-/// `per_second` and `count`.
+/// Reads the options `per_second` and `count`.
 fn settings(with: &Value) -> (Option<f64>, Option<u64>, Options<'_>) {
     let mut options = Options::new("rate", with);
     (options.positive("per_second"), options.count("count"), options)
@@ -64,7 +64,7 @@ impl Kind for RateKind {
 }
 
 struct Rate {
-    /// The next number of each of its lanes. It emits the least.
+    /// The next number of each of the task's splits. The spout always emits the smallest.
     next: BinaryHeap<Reverse<i64>>,
     end: i64,
     fields: Vec<Type>,

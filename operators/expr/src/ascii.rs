@@ -10,7 +10,7 @@ use regex_syntax::ast::{
     AssertionKind, Ast, ClassPerl, ClassPerlKind, ClassSetItem, Error, Span, Visitor, visit,
 };
 
-/// The same pattern with those classes written out.
+/// Returns the pattern with those classes written out as ASCII.
 pub fn rewrite(pattern: &str) -> Result<String, Box<Error>> {
     let changes = visit(&Parser::new().parse(pattern)?, Changes { pattern, found: Vec::new() })?;
     let (mut rewritten, mut copied) = (String::new(), 0);
@@ -28,7 +28,8 @@ struct Changes<'a> {
 }
 
 impl Changes<'_> {
-    /// A class in brackets may stand within another, so one text serves in both places.
+    /// A class in brackets may be nested in another class, so the same text works inside brackets
+    /// and outside.
     fn replace_class(&mut self, class: &ClassPerl) {
         let members = match class.kind {
             ClassPerlKind::Digit => "0-9",

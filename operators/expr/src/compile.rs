@@ -19,11 +19,12 @@ use super::{Environment, ascii, numbers};
 
 const MAX_BYTES: usize = 64 << 10;
 
-/// The parser and the checks recurse.
+/// The deepest nesting. The parser and the type checks recurse, so depth must be bounded.
 const MAX_DEPTH: u16 = 32;
 
-/// The parser builds the whole tree of a chain such as `a + b + ..` before it refuses it, and
-/// recurses to free that. Only the part of this that is used takes memory.
+/// The stack of the parser's thread. The parser builds the whole tree of a chain such as `a + b +
+/// ..` before refusing it, and recurses to free the tree. Only the part of the stack that is used
+/// takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
 const WHOLE_TUPLE: &str = "tuple";
@@ -54,7 +55,7 @@ const REGEX_FUNCTIONS: [(&str, RegexFunction, Type); 3] = [
 
 #[derive(Debug)]
 pub struct CompileError {
-    /// Bytes of the expression.
+    /// The bytes of the expression that are at fault.
     pub at: Range<usize>,
     pub message: String,
     pub help: String,
@@ -125,7 +126,8 @@ struct Compiler<'s> {
     env: &'s Environment<'s>,
     source_info: SourceInfo,
     locals: Vec<String>,
-    /// The ids of the literals, such as `0.19`, that are decimals because they meet one.
+    /// The ids of the literals, such as `0.19`, that are decimals because another operand is a
+    /// decimal.
     exact: HashSet<u64>,
 }
 
@@ -179,8 +181,9 @@ impl Compiler<'_> {
         self.fold(tree, node).map(|node| (node, expr_type))
     }
 
-    /// Checks the operands of one operator or function. If one is a decimal then so are the literals
-    /// in the others, or `price * (1 - 0.07)` would multiply by the float 0.9299999999999999.
+    /// Checks the operands of one operator or function. If one operand is a decimal then so are the
+    /// literals in the others, or `price * (1 - 0.07)` would multiply by the float
+    /// 0.9299999999999999.
     fn operands(&mut self, trees: &[&IdedExpr]) -> Result<Vec<(Node, ExprType)>, CompileError> {
         let mut checked = trees.iter().map(|it| self.check(it)).collect::<Result<Vec<_>, _>>()?;
         if checked.iter().any(|(_, expr_type)| *expr_type == ExprType::DECIMAL) {
@@ -224,7 +227,7 @@ impl Compiler<'_> {
         })
     }
 
-    /// Works out now what depends on no tuple, so that `duration('1x')` is a mistake too.
+    /// Folds constants, so that a call such as `duration('1x')` fails when the topology is checked.
     fn fold(&self, tree: &IdedExpr, node: Node) -> Result<Node, CompileError> {
         let (Node::Call(_, parts, _) | Node::List(parts)) = &node else { return Ok(node) };
         if !parts.iter().all(|part| matches!(part, Node::Constant(_))) {
@@ -445,7 +448,8 @@ impl Compiler<'_> {
         Ok((Node::Call(function, nodes, Precision::Exact), result_type))
     }
 
-    /// The parser has made a fold of the macro. As such, `map` would copy its list for each item.
+    /// Compiles a macro such as `map` or `exists`. The parser has expanded the macro into a fold,
+    /// and running that fold as it is would copy the list of `map` for each item.
     fn comprehension(&mut self, tree: &IdedExpr, comprehension: &ComprehensionExpr) -> Checked {
         let (range, expr_type) = self.check(&comprehension.iter_range)?;
         if !expr_type.may_be(Type::List) && !expr_type.may_be(Type::Map) {
@@ -475,7 +479,7 @@ impl Compiler<'_> {
         ))
     }
 
-    /// For `result + [item]`, or the `result + 1` that counts.
+    /// Tells the fold step `result + [item]`, which builds a list, from `result + 1`, which counts.
     fn appended(&mut self, step: &IdedExpr) -> Result<Macro, CompileError> {
         if let (_, [_, IdedExpr { expr: Expr::List(list), .. }]) = as_call(step)
             && let [item] = &list.elements[..]

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::functions::{CallError, Function};
 use super::value::Val;
 
-/// About how many bytes one expression may make for one tuple. Each turn of a loop counts as a few.
+/// About how many bytes one expression may allocate for one tuple. Each iteration of a loop counts
+/// as `ITERATION_COST` bytes.
 const FUEL: usize = 256 << 20;
 const ITERATION_COST: usize = 32;
 
@@ -20,7 +21,8 @@ pub enum Node {
     Field(usize, Type),
     /// The tuple as a map.
     Tuple(Arc<[Field]>),
-    /// A field of a [record](super::RowVariable) that has one row.
+    /// A field of a [variable](super::RowVariable) that has one row: the variable's index, and the
+    /// field's.
     Member(usize, usize, Type),
     RowVariable {
         index: usize,
@@ -56,10 +58,10 @@ pub enum Comparison {
 /// What a call does when decimals cannot give its result, as past 38 digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
-    /// It fails. An argument or the result is known to be a decimal.
+    /// The call fails. An argument or the result is known to be a decimal.
     Exact,
-    /// It computes with floats. In untyped JSON a number is a decimal only because it has many
-    /// digits, as `0.10000000000000001` has, and three of those must still multiply.
+    /// The call computes with floats. In untyped JSON a number is a decimal only because it has
+    /// many digits, as `0.10000000000000001` has, and three such numbers must still multiply.
     OrFloat,
 }
 
@@ -86,9 +88,10 @@ pub enum Macro {
     List(Node),
 }
 
+/// The rows that one [variable](super::RowVariable) stands for.
 pub type Rows<'a> = SmallVec<[&'a [u8]; 2]>;
 
-/// What the names in an expression stand for, this time.
+/// What the names in an expression stand for during one evaluation.
 pub struct Activation<'a, 'f> {
     pub row: &'a [u8],
     variables: &'f dyn Fn(usize) -> Rows<'a>,
@@ -102,7 +105,7 @@ impl<'a, 'f> Activation<'a, 'f> {
         Self::with(row, &|_| Rows::new())
     }
 
-    /// `records` gives the rows of each record of the scope, by its index.
+    /// `variables` returns the rows of each variable of the environment, by the variable's index.
     #[inline]
     pub fn with(row: &'a [u8], variables: &'f dyn Fn(usize) -> Rows<'a>) -> Self {
         Self { row, variables, locals: Vec::new(), fuel: FUEL }
@@ -140,7 +143,7 @@ impl Node {
     /// Runs a condition. `None` is null.
     #[inline]
     pub fn test<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<Option<bool>, String> {
-        // The commonest condition needs no value made.
+        // The commonest condition, a field against a constant, is decided without building a value.
         if let Self::Compare(comparison, sides) = self
             && let [Self::Field(index, holds), Self::Constant(constant)] = &**sides
             && let Some(order) = order_in_place(activation.row, *index, *holds, constant)
@@ -270,7 +273,8 @@ impl Comprehension {
     }
 }
 
-/// `decisive` if any is, whatever the others are; or else the first error, or null if one is.
+/// CEL's `&&` and `||`. Returns `decisive` if any result equals it, whatever the others are.
+/// Otherwise returns the first error, or null if any result is null.
 #[inline]
 fn short_circuit(
     decisive: bool,
@@ -287,7 +291,8 @@ fn short_circuit(
     combined
 }
 
-/// `None` if it takes more than a look at the row.
+/// Compares a field with a constant without decoding the field. Returns `None` if these types need
+/// the general path.
 #[inline]
 fn order_in_place(
     row: &[u8],

@@ -1,4 +1,5 @@
-//! The operators and functions that give null for a null, and their types.
+//! The table of operators and functions, with their types. Each of them returns null for a null
+//! argument.
 
 use std::cmp::Ordering;
 
@@ -18,11 +19,13 @@ use super::value::{ExprType, Val};
 #[derive(Debug)]
 pub struct Function {
     pub name: &'static str,
-    /// Such as `string,int>string`, with spaces between them. The target of a method comes first.
+    /// The overloads, such as `string,int>string`, with spaces between them. The target of a method
+    /// comes first.
     signatures: &'static str,
     pub call: for<'a> fn(&[Val<'a>]) -> Result<Val<'a>, CallError>,
 }
 
+/// Why a function has no result.
 pub enum CallError {
     Types,
     Value(String),
@@ -30,7 +33,7 @@ pub enum CallError {
 }
 
 impl Function {
-    /// `None` if it takes no such arguments.
+    /// The type of the result, or `None` if no overload takes these arguments.
     pub fn result_type(&self, arguments: &[ExprType]) -> Option<ExprType> {
         let mut results = self.forms().filter_map(|(takes, result_type)| {
             let takes: Vec<&str> = takes.split(',').collect();
@@ -44,14 +47,14 @@ impl Function {
             is_it.then(|| Type::from_name(result_type).map_or(ExprType::Duration, ExprType::Of))
         });
         let first = results.next()?;
-        // With all types known, the first that fits is the one that runs.
+        // With all types known, the first overload that fits is the one that runs.
         let is_sure = !arguments.iter().any(|it| it.is_unknown())
             || (first == ExprType::DECIMAL && arguments.contains(&first))
             || results.all(|it| it == first);
         Some(if is_sure { first } else { ExprType::ANY })
     }
 
-    /// What it takes, in words.
+    /// Lists the argument types of every overload, for an error message.
     pub fn takes(&self) -> String {
         let all = self.forms().map(|(takes, _)| format!("({})", takes.replace(',', ", ")));
         all.collect::<Vec<_>>().join(" or ")
@@ -357,7 +360,6 @@ fn join(items: &[Val<'_>], between: &str) -> Result<Val<'static>, CallError> {
     Ok(Val::text(parts.join(between)))
 }
 
-/// Those that are not null.
 fn non_null<'v, 'a>(items: &'v [Val<'a>]) -> impl Iterator<Item = &'v Val<'a>> {
     items.iter().filter(|item| !matches!(item, Null))
 }

@@ -1,5 +1,10 @@
-//! CEL expressions. The `cel` crate parses them. Its interpreter has no static types and needs each
-//! tuple copied into values of its own, so checking and running are done here, on encoded rows.
+//! CEL expressions, for options such as `where` and `fields`.
+//!
+//! The `cel` crate only parses. Its interpreter has no static types and needs each tuple copied
+//! into values of its own, so this crate checks and runs expressions itself, on encoded rows.
+//!
+//! A bolt compiles a [`Condition`] or a [`Projection`] once, in an [`Environment`]. It then runs
+//! the result on each tuple, with an [`Activation`].
 
 mod ascii;
 mod compile;
@@ -29,7 +34,8 @@ pub struct Environment<'a> {
     pub variables: &'a [RowVariable],
 }
 
-/// A name for another tuple, which may be missing, or for a list of them.
+/// A name for another tuple, such as `left` in a join, or for a list of tuples. The tuple may be
+/// missing.
 #[derive(Clone, Debug)]
 pub struct RowVariable {
     pub name: String,
@@ -37,6 +43,7 @@ pub struct RowVariable {
     pub is_list: bool,
 }
 
+/// An expression that is true, false or null.
 #[derive(Debug)]
 pub struct Condition {
     node: Node,
@@ -44,7 +51,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    /// The option `where`.
+    /// Reads the option `where`.
     pub fn read(options: &mut Options<'_>, env: Environment<'_>) -> Option<Self> {
         let written = options.typed("where", "an expression", Some)?;
         Self::of(written, &["with", "where"], env).map_err(|problem| options.add(problem)).ok()
@@ -60,7 +67,7 @@ impl Condition {
         Ok(Self { node, text })
     }
 
-    /// Null is not true.
+    /// Whether the condition is true. Null counts as false.
     #[inline]
     pub fn holds<'a>(&'a self, activation: &mut Activation<'a, '_>) -> Result<bool, String> {
         match self.node.test(activation) {

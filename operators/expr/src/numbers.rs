@@ -49,14 +49,15 @@ pub fn combine(
     Ok(Val::Float(on_floats(a, b)))
 }
 
-/// A remainder of whole numbers is an int if it fits one, so that `id % 10` is one for an untyped id.
+/// A remainder of whole numbers is an int if it fits in one, so that `id % 10` is an int for an
+/// untyped id.
 pub fn remainder(a: &Val<'_>, b: &Val<'_>) -> CallResult {
     let rest = fixed(a)?.checked_rem(fixed(b)?)?;
     let int = i64::try_from(rest.units()).ok().filter(|_| rest.scale() == 0);
     Ok(int.map_or_else(|| Val::decimal(rest), Val::Int))
 }
 
-/// It keeps every digit, however many there are.
+/// Keeps every digit, however many there are.
 pub fn negate(text: &str) -> CallResult {
     let number: Decimal = text.parse().or(Err(DecimalError::NotANumber))?;
     Ok(Val::decimal(-&number))
@@ -96,7 +97,7 @@ pub fn parse(text: &str) -> CallResult {
     }
 }
 
-/// The error lists the names that there are.
+/// Looks up a rounding mode. The error lists the valid names.
 pub fn rounding(name: &str) -> Result<Rounding, String> {
     let known = ROUNDINGS.iter().find(|(known, _)| *known == name);
     known.map(|(_, rounding)| *rounding).ok_or_else(|| {
@@ -125,7 +126,8 @@ pub fn round(number: &Val<'_>, places: i64, rounding: Rounding) -> CallResult {
 fn round_float(float: f64, places: i32, rounding: Rounding) -> Result<f64, CallError> {
     let number = match fixed(&Val::Float(float)) {
         Ok(number) => number,
-        // Its digits go on past the 38th place, and the last place stands in for all of those.
+        // The float's digits go on past the 38th place, and the last place stands in for all of
+        // those.
         Err(_) if float.abs() < 1.0 => match Fixed::parse(&format!("{float:.38}"))? {
             zero if zero.units() == 0 => fixed(&Val::Float(1e-38_f64.copysign(float)))?,
             number => number,

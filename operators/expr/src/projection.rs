@@ -11,14 +11,14 @@ use super::{Environment, expression, failed};
 #[derive(Debug, Default)]
 pub struct Projection {
     pub fields: Vec<Field>,
-    /// For each field, its expression and the text of that.
+    /// For each field, its expression and the expression's text.
     parts: Vec<(Node, String)>,
-    /// Whether it gives the frame's own row.
+    /// Whether the output row is the input row, unchanged.
     pub is_identity: bool,
 }
 
 impl Projection {
-    /// The scope's fields, and then these of its records.
+    /// Copies the environment's fields, and then the variables with these names.
     pub fn pass_through(env: Environment<'_>, variables: &[&str]) -> Self {
         let mut projection = Self::default();
         let names = env.fields.iter().map(|field| &*field.name).chain(variables.iter().copied());
@@ -26,7 +26,8 @@ impl Projection {
         projection
     }
 
-    /// Without `fields` it is the [usual](Self::usual) one.
+    /// Reads the options `fields` and `add`. Without `fields`, the projection starts as
+    /// [`Self::pass_through`].
     pub fn read(
         options: &mut Options<'_>,
         env: Environment<'_>,
@@ -69,7 +70,7 @@ impl Projection {
         Some(projection)
     }
 
-    /// Or else a message and its help.
+    /// Adds a field or a variable as it is. The error is a message and its help.
     fn copy_through(&mut self, name: &str, env: Environment<'_>) -> Result<(), (String, String)> {
         let (node, holds) = if let Some(index) = env.fields.iter().position(|it| it.name == name) {
             (Node::Field(index, env.fields[index].holds), env.fields[index].holds)
@@ -112,7 +113,7 @@ impl Projection {
         }
     }
 
-    /// One of the same name is replaced where it stands.
+    /// Adds a field, or replaces the field of the same name where it stands.
     fn set(&mut self, field: Field, part: (Node, String)) {
         match self.fields.iter().position(|known| known.name == field.name) {
             Some(index) => (self.fields[index], self.parts[index]) = (field, part),

@@ -19,14 +19,14 @@ pub enum Val<'a> {
     Decimal(Cow<'a, str>),
     Str(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
-    /// Both are in microseconds.
+    /// Times and durations are in microseconds.
     Time(i64),
     Duration(i64),
     List(Arc<[Val<'a>]>),
     Map(Arc<[(Cow<'a, str>, Val<'a>)]>),
 }
 
-/// What is known of an expression before it runs. Any may also turn out null.
+/// The static type of an expression. A value of any type may also turn out null.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExprType {
     Null,
@@ -59,7 +59,7 @@ impl ExprType {
         matches!(self, Self::Of(Type::Int | Type::Float | Type::Decimal))
     }
 
-    /// The one that values of both have, if they can have one.
+    /// The type that can hold values of both types, if there is one.
     pub fn common_type(self, other: Self) -> Option<Self> {
         match (self, other) {
             (Self::Null, expr_type) | (expr_type, Self::Null) => Some(expr_type),
@@ -73,7 +73,8 @@ impl ExprType {
 }
 
 impl<'a> Val<'a> {
-    /// An int in a field of the type `float` or `decimal` takes that type, so that it divides as one.
+    /// Decodes a value. An int in a `float` or `decimal` field takes the field's type, so that it
+    /// divides as that type does.
     #[inline]
     pub fn read(reader: &mut Reader<'a>, holds: Type) -> Result<Self, DecodeError> {
         Ok(match reader.token()? {
@@ -114,7 +115,7 @@ impl<'a> Val<'a> {
         Self::Decimal(Cow::Owned(number.into().into()))
     }
 
-    /// The same value with floats for its decimals, or for those among its items.
+    /// The same value with floats in place of its decimals, including those in a list.
     pub fn with_floats(&self) -> Self {
         match self {
             Self::Decimal(text) => Self::Float(decimal::to_float(text)),
@@ -166,7 +167,7 @@ impl<'a> Val<'a> {
         })
     }
 
-    /// About how many bytes it took to make, but for what it shares.
+    /// About how many bytes were allocated for the value, not counting what it shares with others.
     pub fn weight(&self) -> usize {
         match self {
             Self::Str(text) | Self::Decimal(text) => text.len(),
@@ -223,7 +224,7 @@ impl<'a> Val<'a> {
         }))
     }
 
-    /// Appends it as a field of the row that began at `start`.
+    /// Appends the value as a field of the row that began at `start`.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, start: usize) -> Result<(), String> {
         self.write_at(out, start, 1)

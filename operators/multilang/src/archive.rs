@@ -8,11 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use tar::{Archive, Builder, EntryType, Header};
 use walkdir::{DirEntry, WalkDir};
 
-/// They change when nothing that runs has.
+/// These folders change even when the code that runs has not.
 const LEFT_OUT: [&str; 2] = [".git", "__pycache__"];
 
-/// The same files give the same bytes, whenever and by whom they were written. Links are followed.
-/// It also gives the paths that it has read.
+/// Returns the archive, and the paths that were read. The same files give the same bytes, whenever
+/// and by whomever they were written. Links are followed.
 pub fn pack_resources(folder: &Path, max_bytes: usize) -> Result<(Vec<u8>, Vec<PathBuf>), String> {
     let (mut archive, mut paths) = (Builder::new(Vec::new()), vec![folder.to_owned()]);
     let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
@@ -29,7 +29,8 @@ pub fn pack_resources(folder: &Path, max_bytes: usize) -> Result<(Vec<u8>, Vec<P
     (bytes.len() <= max_bytes).then_some((bytes, paths)).ok_or_else(too_large)
 }
 
-/// It reads no more of a file than fills `room`, which leaves the archive too large.
+/// Reads at most `room` bytes of a file. A file that is cut there still makes the archive too
+/// large, so the caller fails.
 fn append(
     archive: &mut Builder<Vec<u8>>,
     folder: &Path,
@@ -78,7 +79,7 @@ pub fn unpack(archive: &[u8], folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps only whether it can be run.
+/// Keeps only whether a file is executable.
 fn plain_mode(mode: u32) -> u32 {
     if mode & 0o111 == 0 { 0o644 } else { 0o755 }
 }

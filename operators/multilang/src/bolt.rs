@@ -1,8 +1,9 @@
-//! A child as a bolt.
+//! A child process as a bolt, like Storm's `ShellBolt`.
 //!
-//! A call writes all its inputs and then a heartbeat, and reads until that is answered. So a batch
-//! costs one round trip, and a crash falls in the call that caused it. What the child has not
-//! settled by then is held, and what it says later wakes the task.
+//! A call writes all its inputs and then a heartbeat, and reads until the child answers the
+//! heartbeat with `sync`. So a batch costs one round trip, and a crash falls in the call that
+//! caused it. Inputs that the child has not acked or failed by then are held, and any later message
+//! wakes the task.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -22,7 +23,7 @@ use super::emit::{self, CALL_TIME, OutputStreams, is_full};
 use super::message::{self, Emit, Message};
 use super::{Launch, handshake, storm_id};
 
-/// Ids of inputs are never negative.
+/// The heartbeat's id cannot clash with an input's, since those are never negative.
 const HEARTBEAT: &[u8] = br#"{"id":"-1","comp":null,"stream":"__heartbeat","task":-1,"tuple":[]}"#;
 
 /// How long a child is left alone before it is asked whether it is alive.
@@ -31,10 +32,11 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A child that dies with no input to blame is started again no more often than this.
 const MIN_LIFE: Duration = Duration::from_secs(1);
 
-/// How long a child has to write its last and exit, once its input has closed.
+/// How long a child has to write its last messages and exit, once its standard input has closed.
 const EXIT_GRACE_TIME: Duration = Duration::from_secs(5);
 
-/// A child may never settle its inputs, so the oldest beyond this many are no longer waited for.
+/// A child may never ack or fail its inputs, so the oldest beyond this many are no longer waited
+/// for.
 const MAX_PENDING: usize = 1 << 17;
 
 pub struct ShellBolt {
@@ -43,16 +45,17 @@ pub struct ShellBolt {
     streams: OutputStreams,
     /// For each input, its `comp` and `stream` as JSON.
     sources: Vec<String>,
-    /// The inputs that the child has been sent, and has not settled.
+    /// The inputs that the child has been sent, and has not acked or failed.
     pending_inputs: BTreeSet<InputId>,
-    /// Inputs from this one on are of the present call, which acks them by saying nothing.
+    /// The first input of the current call. The call acks its own inputs implicitly, with no `Ack`
+    /// action.
     first_of_call: InputId,
     /// How many heartbeats await their `sync`.
     unanswered: usize,
     expects_extra_sync: bool,
     /// The `error` that explains the next `fail`.
     reason: Option<String>,
-    /// What it emitted as it started.
+    /// What the child emitted while it started.
     startup_output: Option<Output>,
     started_at: Instant,
     last_heartbeat: Instant,
@@ -63,7 +66,7 @@ pub struct ShellBolt {
 enum Stage {
     Running,
     LastTick,
-    /// Its input is closed, and it has this much time left.
+    /// The child's standard input is closed, and it has this much time left to exit.
     Exiting(Duration),
     Exited,
 }
@@ -88,7 +91,8 @@ impl ShellBolt {
             last_heartbeat: Instant::now(),
             stage: Stage::Running,
         };
-        // Libraries answer the handshake before they initialize, so only this shows that it works.
+        // Libraries answer the handshake before they initialize, so only a heartbeat shows that the
+        // child works.
         let mut startup_output = Output::default();
         bolt.send_heartbeat();
         if let Err(failure) = bolt.read_until_synced(&mut startup_output).await {
@@ -130,7 +134,7 @@ impl ShellBolt {
         self.send_heartbeat();
     }
 
-    /// Every call starts with this.
+    /// Hands over what the child emitted while it started. Every call begins with this.
     fn begin(&mut self, out: &mut Output) {
         if let Some(startup_output) = self.startup_output.take() {
             *out = Output { has_more: false, ..startup_output };
@@ -159,8 +163,9 @@ impl ShellBolt {
         Ok(())
     }
 
-    /// With no tracking nothing upstream waits for the inputs that the child still has, so this
-    /// does, and goes on ticking, for as long as the child goes on settling them.
+    /// Waits for the inputs that the child still holds, since without tracking nothing upstream
+    /// waits for them. Ticks go on, and the wait lasts for as long as the child keeps acking or
+    /// failing inputs.
     async fn await_pending_inputs(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         let shell = &self.launch.shell;
         let (patience, interval) = (shell.layout.message_timeout, shell.tick);
@@ -189,7 +194,7 @@ impl ShellBolt {
         Ok(())
     }
 
-    /// Takes what the child emits as it leaves. How it exits means nothing: pystorm's status is 2.
+    /// Takes what the child emits as it exits. The exit status means nothing: pystorm's is 2.
     async fn read_until_exit(&mut self, time_left: Duration, out: &mut Output) {
         let end = Instant::now() + time_left;
         let failure = loop {
@@ -325,7 +330,8 @@ impl Bolt for ShellBolt {
         self.outcome(result).await
     }
 
-    /// Multilang has no word for the end, so a last tick and the end of its input stand for it.
+    /// Multilang has no command for the end of input, so the child gets a last tick, and then its
+    /// standard input closes.
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.stage == Stage::Running {
             self.send_tick();

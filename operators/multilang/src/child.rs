@@ -1,4 +1,4 @@
-//! The conversation with one child process.
+//! Sends messages to one child process, and receives its messages.
 
 use std::future::ready;
 use std::os::unix::process::ExitStatusExt;
@@ -17,7 +17,7 @@ use super::process::Process;
 use super::stderr::{FLOOD_MIB, Stderr};
 use super::{Launch, handshake};
 
-/// The least that a child may take to start, which may include loading a model.
+/// A child may take at least this long to start, which may include loading a model.
 const START_TIME: Duration = Duration::from_secs(60);
 
 /// How far apart a child's exit and the end of its output may be.
@@ -26,49 +26,51 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How much of each end of a long `error` is kept. A traceback has its cause last.
 const ERROR_END_BYTES: usize = 1500;
 
-/// Writing and reading go on together, so that neither side can block the other on a full pipe.
+/// A running child. Writing and reading go on together, so that neither side can block the other on
+/// a full pipe.
 pub struct Child {
     process: Process,
     stdin: Option<ChildStdin>,
     stdout: ChildStdout,
     stderr: Stderr,
-    /// It has been written up to `written`.
+    /// The bytes for the child's standard input. Those before `written` have been sent.
     outgoing: Vec<u8>,
     written: usize,
     frames: Frames,
-    /// The next message, or what the child did in its place.
+    /// The next message, or a description of how the child broke the protocol.
     next: Option<Result<Message, String>>,
-    /// The last line that it has printed since its last message.
+    /// The last line of stray text since the child's last message.
     printed: String,
     exited: Option<Instant>,
     has_closed: bool,
-    /// Its `limits.tuple`, which holds from its first `sync`.
+    /// The component's `limits.tuple`, which applies from the child's first `sync`.
     limit: Duration,
     has_synced: bool,
-    /// Its latest `error`, until it has gone on working, and whether a `sync` has followed it.
+    /// The child's latest `error`, and whether a `sync` has followed it. It is cleared once the
+    /// child goes on working.
     error: Option<(String, bool)>,
     is_stdin_closed: bool,
     log: TaskLog,
 }
 
-/// Why a child can say no more.
+/// Why no more messages can come from a child.
 #[derive(Debug)]
 pub enum ChildFailure {
     Closed,
     TimedOut(Duration),
-    /// What it did that the protocol does not allow.
+    /// What the child did that the protocol does not allow.
     ProtocolError(String),
 }
 
-/// What became of a child that has been lost.
+/// How a child ended.
 pub struct ExitReport {
-    /// Whether it exited with status 0, and not straight after an `error`.
+    /// Whether the child exited with status 0, and not straight after an `error`.
     pub is_clean: bool,
     pub fault: Fault,
 }
 
 impl Child {
-    /// Returns once it has answered the handshake.
+    /// Returns once the child has answered the handshake.
     pub async fn start(launch: &Launch) -> Result<Self, Fault> {
         let (process, (stdin, stdout, stderr)) =
             Process::start(launch).await.map_err(Fault::Fatal)?;
@@ -111,7 +113,7 @@ impl Child {
         }
     }
 
-    /// The message leaves while the child is being listened to.
+    /// Queues a message. The bytes are written while the task waits for the child's output.
     pub fn send(&mut self, json: &[u8]) {
         if self.stdin.is_some() {
             self.outgoing.drain(..std::mem::take(&mut self.written));
@@ -120,12 +122,12 @@ impl Child {
         }
     }
 
-    /// Closes its input, which is how multilang says that the host has gone.
+    /// Closing standard input is how multilang tells a child that its host has gone.
     pub fn close_stdin(&mut self) {
         (self.stdin, self.is_stdin_closed) = (None, true);
     }
 
-    /// Waits until `receive` would not. The future may be dropped at any point.
+    /// Waits until `receive` would return at once. The future may be dropped at any point.
     pub async fn wait_for_output(&mut self) {
         while !self.has_next() && !self.has_closed {
             let unwritten = &self.outgoing[self.written..];
@@ -140,7 +142,7 @@ impl Child {
                 biased;
                 Some(written) = write => match written {
                     Ok(count @ 1..) => self.written += count,
-                    // Its exit or its silence will tell why.
+                    // The child's exit or its timeout will tell why the write failed.
                     _ => self.stdin = None,
                 },
                 read = self.stdout.read_buf(self.frames.space()) => {
@@ -150,11 +152,11 @@ impl Child {
                 Some(()) = last_chance => self.has_closed = true,
             }
             if self.has_closed {
-                // Its last line needs no line end.
+                // The child's last line needs no line end.
                 self.frames.space().push(b'\n');
             }
             if has_exited {
-                // What it started may be keeping its output open.
+                // Processes that the child started may be keeping its output open.
                 self.process.kill();
                 self.exited = Some(Instant::now());
             }
@@ -220,7 +222,7 @@ impl Child {
         Ok(message)
     }
 
-    /// Ends all that is left of it, and works out the cause.
+    /// Kills what is left of the child's process group, and works out why the child ended.
     pub async fn reap(&mut self, failure: ChildFailure) -> ExitReport {
         let status = match failure {
             ChildFailure::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
@@ -272,7 +274,7 @@ impl Child {
     }
 }
 
-/// Logs a line of standard output that is no message, and keeps its start in `last`.
+/// Logs a line of standard output that is not a message, and keeps its start in `last`.
 fn print(log: &TaskLog, line: &str, last: &mut String) {
     if !line.trim().is_empty() {
         log.line(Level::INFO, line.trim_end().as_bytes());

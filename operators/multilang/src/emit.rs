@@ -1,4 +1,4 @@
-//! Checks what a child emits, and tells it where that goes.
+//! Checks what a child emits, and tells the child which tasks receive it.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use super::child::Child;
 use super::message::{self, Emit};
 use super::{Launch, storm_id};
 
-/// A call ends once it has this much, however much more the child has to say.
+/// A call ends once its output has this many bytes, however much more the child has sent.
 const CALL_BYTES: usize = 1 << 20;
 
-/// How long a call that has something may wait for more.
+/// How long a call that has some output may wait for more.
 pub const CALL_TIME: Duration = Duration::from_millis(4);
 
 pub fn is_full(out: &Output) -> bool {
@@ -94,7 +94,8 @@ impl OutputStreams {
         Ok(Route { stream: index as u32, task })
     }
 
-    /// Where the choice is made later, by load, a reader's first task stands for it.
+    /// The Storm ids of the tasks that receive a row. Where the task is chosen later, by load, a
+    /// reader's first task stands in.
     fn receivers(&self, route: Route, row: &[u8]) -> Vec<u32> {
         let groups = self.shell.layout.key_groups;
         let of_reader = |Edge { tasks, by, grouping, .. }: &Edge| {
@@ -118,7 +119,7 @@ fn direct_task(emit: &Emit, stream: &Stream, readers: &[Edge]) -> Result<Option<
     task.map(Some).ok_or_else(|| format!("task {:.40} does not read it", named.get()))
 }
 
-/// Makes a dead letter of an emit that was refused, and that no input can answer for.
+/// Makes a dead letter of an emit that was refused, when there is no input to fail instead.
 pub fn discard(emit: &Emit, error: String, out: &mut Output) {
     let record = abi::Unreadable { error, origin: None, raw: emit.tuple.get().into() };
     out.actions.push(Action::Unreadable(Box::new(record)));

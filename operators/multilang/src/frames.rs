@@ -6,7 +6,7 @@ use gale_tuple::MAX_ROW_BYTES;
 
 pub const END: &[u8] = b"\nend\n";
 
-/// JSON takes more room than a tuple's own encoding. This much stray text is a flood too.
+/// JSON takes more room than a tuple's own encoding. This much stray text counts as a flood too.
 const MAX_FRAME_BYTES: usize = 4 * MAX_ROW_BYTES;
 const READ_BYTES: usize = 64 << 10;
 
@@ -45,8 +45,9 @@ impl Frames {
         Some(&head[..length])
     }
 
-    /// The text before the next line `end`, which may have stray text around its message. Call it
-    /// once `take_stray` has no more. An error says what the child did, and nothing can follow it.
+    /// The text before the next line `end`, which may have stray text around its message. Call this
+    /// once `take_stray` has no more. An error says what the child did wrong, and no frame can
+    /// follow an error.
     pub fn take(&mut self) -> Option<Result<&[u8], String>> {
         Some(self.find()?.map(|length| {
             let frame = &self.buffer[self.start..][..length];

@@ -16,7 +16,7 @@ pub fn write(launch: &Launch, pid_folder: &Path) -> Result<Vec<u8>, String> {
     Ok(json!({ "conf": conf, "pidDir": pid_folder, "context": context(launch) }).to_string().into())
 }
 
-/// Storm has only whole seconds, so a typed library may take no other.
+/// Rounds up. Storm has only whole seconds, so a typed library may accept nothing else.
 pub fn seconds(time: Duration) -> u64 {
     time.as_secs_f64().ceil() as u64
 }

@@ -105,7 +105,7 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-/// A word that is no number and none of JSON's own is a string.
+/// Converts a bare word. A word that is neither a number nor a JSON keyword is a string.
 fn scalar(word: &str) -> String {
     let (sign, unsigned) = word.split_at(word.starts_with('-').into());
     let number = format!("{sign}{}", unsigned.trim_start_matches('0'));

@@ -31,7 +31,7 @@ pub fn register(catalogue: &mut Catalogue) {
 
 #[derive(Default)]
 struct ShellKind {
-    /// By task.
+    /// The log of each task, by the task's name.
     logs: Mutex<HashMap<String, TaskLog>>,
 }
 

@@ -1,4 +1,4 @@
-//! What a child says.
+//! The messages that a child sends, and how they are parsed.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -22,7 +22,8 @@ pub enum Message {
     Fail(Json),
     Error(String),
     Log(Level, String),
-    /// A command that multilang lacks, as a complaint. Storm ignores it from a bolt only.
+    /// A command that multilang lacks, worded as a complaint. Storm ignores such a command only
+    /// from a bolt.
     Unknown(String),
 }
 
@@ -34,7 +35,7 @@ pub struct Emit {
     pub id: Option<Json>,
     pub anchors: Vec<Json>,
     pub wants_task_ids: bool,
-    /// If not, `tuple` has U+FFFD in place of what the child wrote.
+    /// If false, `tuple` has U+FFFD in place of the bytes that the child wrote.
     pub is_utf8: bool,
 }
 

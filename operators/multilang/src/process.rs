@@ -11,9 +11,9 @@ use tokio::sync::RwLock;
 
 use super::{Launch, archive};
 
-/// The script of the process that leads the child's group. Its input closes when the task is
-/// dropped or the worker dies, however it dies. The child's input closes then too, so it gets a
-/// second to leave by itself.
+/// The script of the watchdog, which leads the child's process group and cleans the group up. The
+/// watchdog's standard input closes when the task is dropped or the worker dies, however it dies.
+/// The child's input closes then too, so the child gets a second to exit by itself.
 const WATCHDOG_SCRIPT: &str = r#"trap '' HUP INT TERM; PATH=$PATH:/usr/bin:/bin
 read -r _; sleep 1; kill -s TERM 0; sleep 1; rm -rf -- "$1"; kill -s KILL 0"#;
 
@@ -23,16 +23,17 @@ const BASIC_ENV: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 /// The conf entry with which Storm sets a worker's variables.
 const ENV_KEY: &str = "topology.environment";
 
-/// A process that is started while a file is open for writing has it open too for a moment, and
-/// until then nobody can run that file. Unpacking shares this lock, and starting takes it alone.
+/// Prevents `ETXTBSY`. A process that is forked while a file is open for writing has the file open
+/// too for a moment, and until then nobody can run the file. Unpacking shares this lock, and
+/// starting a process takes it exclusively.
 static UNPACKING: RwLock<()> = RwLock::const_new(());
 
 /// A child in a process group of its own, which a terminal's Ctrl-C does not reach.
 pub struct Process {
     child: Child,
-    /// It is never waited for, which keeps the group's id from being used again.
+    /// The watchdog is never waited for, which keeps the group's id from being used again.
     watchdog: Child,
-    /// Holds the copy of its `resources`, and its `pidDir`.
+    /// Holds the copy of the component's `resources`, and the child's `pidDir`.
     folder: TempDir,
 }
 
@@ -72,19 +73,19 @@ impl Process {
         self.child.wait().await.ok()
     }
 
-    /// Ends the child and all that it has started, at once.
+    /// Kills the child and every process that it has started, at once.
     pub fn kill(&mut self) {
         if let Some(group) = self.watchdog.id() {
-            // SAFETY: it takes no pointers, and the group is the keeper's.
+            // SAFETY: `killpg` takes no pointers, and the group is the watchdog's.
             unsafe { libc::killpg(group as i32, libc::SIGKILL) };
         }
-        // It may have left the group.
+        // The child may have left the group.
         self.child.start_kill().ok();
         self.folder.disable_cleanup(false);
     }
 }
 
-/// Fills the child's own folder, and gives the one that it runs in.
+/// Fills the child's temporary folder, and returns the folder that the child runs in.
 async fn prepare_folder(folder: &Path, home: &Home) -> Result<PathBuf, String> {
     let in_words = |error: io::Error| format!("cannot use {}: {error}", folder.display());
     std::fs::create_dir(folder.join("pids")).map_err(in_words)?;

@@ -1,4 +1,5 @@
-//! A child as a spout. It takes turns: each command is answered by any emits, and then a `sync`.
+//! A child process as a spout, like Storm's `ShellSpout`. The child gets one command at a time, and
+//! answers each with any emits and then a `sync`.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -12,23 +13,25 @@ use super::child::{Child, ChildFailure, ExitReport};
 use super::emit::{self, CALL_TIME, OutputStreams, Route, is_full};
 use super::message::{Emit, Json, Message};
 
-/// A spout that has nothing is asked again after a wait that doubles between these.
+/// A spout that has nothing to emit is asked again after a wait that doubles from the first of
+/// these to the second.
 const IDLE_MIN: Duration = Duration::from_millis(1);
 const IDLE_MAX: Duration = Duration::from_millis(100);
 
-/// Acks queue up while a turn lasts, so one that never ends must be cut short.
+/// Acks queue up while a command is unanswered, so a child that never answers must be stopped.
 const MAX_QUEUED: usize = 1 << 18;
 
 pub struct ShellSpout {
-    /// The child, or what became of it.
+    /// The running child, or how it ended.
     child: Result<Child, ExitReport>,
     streams: OutputStreams,
-    /// What the child is still to be told.
+    /// The commands that the child has yet to be sent.
     queue: VecDeque<Command>,
-    /// The command for which it owes a `sync`.
+    /// The command for which the child owes a `sync`.
     awaited_command: Option<&'static str>,
     is_active: bool,
-    /// The tuples that it gave an id, by tag, until it has been told how they ended.
+    /// The tuples that the child emitted with an id, by tag, until the child has been sent their
+    /// `ack` or `fail`.
     pending: HashMap<i64, Sent>,
     next_tag: i64,
     idle_wait: Duration,
@@ -46,7 +49,7 @@ enum Command {
 
 struct Sent {
     id: Json,
-    /// Kept in case it fails after the child has ended. An emit that was refused has none.
+    /// Kept in case the tuple fails after the child has ended. An emit that was refused has no row.
     row: Option<(Route, Box<[u8]>)>,
 }
 
@@ -65,8 +68,8 @@ impl ShellSpout {
         })
     }
 
-    /// Goes through the queue. It stops short only with something in `out`, once that is full or
-    /// has been kept waiting past `end`.
+    /// Sends the queued commands. Stops early only if `out` has something, and is full or has
+    /// waited past `end`.
     async fn work(&mut self, end: Instant, out: &mut Output) -> Result<(), Fault> {
         if let Err(failure) = self.run_commands(end, out).await
             && let Ok(child) = &mut self.child
@@ -82,7 +85,7 @@ impl ShellSpout {
         match &self.child {
             Ok(_) => {}
             Err(exit) if exit.is_clean => self.reemit_failed(out),
-            // A crash voids its call's output, so it waits for the next call.
+            // A crash voids the output of its call, so the crash is reported by the next call.
             Err(_) if !out.actions.is_empty() => {}
             Err(exit) => return Err(exit.fault.clone()),
         }
@@ -119,7 +122,8 @@ impl ShellSpout {
         Ok(())
     }
 
-    /// Sends the next command if the last has been answered, and says whether a turn is going on.
+    /// Sends the next command if the last has been answered, and returns whether a command awaits
+    /// its `sync`.
     fn send_next_command(&mut self) -> bool {
         let Ok(child) = &mut self.child else { return false };
         while self.awaited_command.is_none()
@@ -152,12 +156,13 @@ impl ShellSpout {
         self.pending.insert(tag, Sent { id, row: route.map(|it| (it, out.rows[start..].into())) });
         self.next_tag += 1;
         if route.is_none() {
-            // Its dead letter has taken its place, and to send it again would only make another.
+            // A dead letter has taken the tuple's place, and a replay would only make another.
             self.queue.push_back(Command::Ack(tag));
         }
     }
 
-    /// A child that has ended cannot replay. With no tag, these become the engine's to replay.
+    /// A child that has ended cannot replay its failed tuples. They are emitted again with no tag,
+    /// so the engine replays them from then on.
     fn reemit_failed(&mut self, out: &mut Output) {
         for command in self.queue.drain(..) {
             let (Command::Ack(tag) | Command::Fail(tag)) = command else { continue };

@@ -1,8 +1,10 @@
+//! What keeps a multilang task from opening.
+
 use std::time::Duration;
 
 use gale_operator::{Allowed, Catalogue, Fault, Gate, Home, Opening, Shell};
 
-/// Gives the fault with which a command that only makes a file fails to open.
+/// Returns the fault with which a command that only makes a file fails to open.
 async fn open(home: Home, shell: bool) -> Fault {
     let gate = Gate::allowing(Allowed { shell, ..Allowed::default() }, &[]).unwrap();
     let shell = Shell {

@@ -11,7 +11,8 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-/// A module of this size takes hundreds of megabytes to compile, which the allocator would keep.
+/// A module of this size takes hundreds of megabytes to compile, which the allocator would keep, so
+/// a child process compiles it.
 const LARGE_BYTES: usize = 1 << 20;
 
 const CHECKSUM_BYTES: u64 = 16;
@@ -22,7 +23,8 @@ pub struct Cache {
     pub folder: PathBuf,
     /// A program that calls [`compile_into`] with its last argument and its standard input.
     pub compiler: fn() -> Command,
-    /// Hears that a large module is being compiled, for as long as what it returns is kept.
+    /// Is called when a large module starts to compile. The guard that it returns is dropped when
+    /// that ends.
     pub on_compiling: fn() -> Box<dyn Send>,
 }
 
@@ -40,7 +42,8 @@ impl Cache {
         }
         if is_large {
             let _notice = (self.on_compiling)();
-            // Other processes may want the same module, and each compiler takes every core.
+            // Other processes may want the same module, and each compiler takes every core, so they
+            // take turns.
             let lock_folder =
                 fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
             lock_folder.iter().for_each(|folder| drop(folder.lock()));
@@ -50,7 +53,8 @@ impl Cache {
                 return Ok(component);
             }
         }
-        // Also when the other process failed: this tells why, or does without the cache.
+        // This also runs if the child process failed. Compiling here reports the cause, or does
+        // without the cache.
         let component = Component::from_binary(engine, module)?;
         if let Err(error) = save(&path, &component.serialize()?) {
             tracing::warn!("cannot cache compiled code in {}: {error}", self.folder.display());

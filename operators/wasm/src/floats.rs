@@ -15,14 +15,15 @@ pub fn in_setup(mut setup: Setup) -> Setup {
     setup
 }
 
-/// These values with the nearest float for each decimal, at any depth. `None` if they have none.
+/// Replaces each decimal in these values, at any depth, with the nearest float. Returns `None` if
+/// there is no decimal.
 pub fn for_decimals(packed: &[u8]) -> Option<Vec<u8>> {
     replace(packed, |_| true)
 }
 
-/// The same for the rows from which keys are taken, so that the guest finds its state under the
-/// float that it sees. A whole number stays as it is: its nearest float may be in another key
-/// group, and two ids past 64 bits must not share their state.
+/// Like [`for_decimals`], for the rows from which keys are taken, so that the guest finds its state
+/// under the float that it sees. A whole number stays as it is: its nearest float may be in another
+/// key group, and two ids past 64 bits must not share their state.
 pub fn for_fractions(packed: &[u8]) -> Option<Vec<u8>> {
     replace(packed, |text| !decimal::is_whole(text))
 }

@@ -31,7 +31,8 @@ struct LogBuffers {
     log: TaskLog,
     /// The line that is being printed.
     stdout: Vec<u8>,
-    /// Kept until the call ends, because only here does a guest say why it is about to trap.
+    /// Standard error is buffered until the call ends, because only there does a guest say why it
+    /// is about to trap.
     stderr: Vec<u8>,
 }
 
@@ -55,7 +56,7 @@ impl GuestLog {
         Printer(self.clone(), pipe)
     }
 
-    /// Logs what the call has left unsaid.
+    /// Logs whatever the call has left in the buffers.
     pub fn end_call(&self) {
         let mut state = self.lock();
         state.flush(Pipe::Stdout, usize::MAX);
@@ -67,7 +68,7 @@ impl GuestLog {
         let stderr = &mut self.lock().stderr;
         let text = String::from_utf8_lossy(stderr).into_owned();
         let Some(report) = text.rfind("panicked at ") else {
-            // Go's, whose stacks are left for the log.
+            // Looks for the report of a Go guest. Its stack traces are left for the log.
             let is_report =
                 |line: &&str| ["panic: ", "fatal error: "].iter().any(|it| line.starts_with(it));
             return text.lines().find(is_report).map(str::to_owned);

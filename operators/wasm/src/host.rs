@@ -1,3 +1,5 @@
+//! Loads and links modules, and opens a task for each component with `code`.
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -49,7 +51,7 @@ const LOADED_MODULES: usize = 32;
 
 type Loaded = Arc<OnceCell<Result<GuestPre<StoreData>, ModuleError>>>;
 
-/// The kind that runs every component with `code`. Each module is compiled or loaded once.
+/// The [`Kind`] that runs every component with `code`. Each module is compiled or loaded once.
 pub struct Host {
     linker: Arc<Linker<StoreData>>,
     ticker: Arc<Ticker>,

@@ -13,7 +13,7 @@ use reqwest::{Client, Method, Response, Url};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 
-/// As the WIT promises, for guests that must set room aside.
+/// The WIT promises this limit on a response's head, for guests that must allocate room ahead.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
 /// Why there is no response.
@@ -27,7 +27,7 @@ pub enum Failure {
 
 pub struct Http {
     allowed: Arc<[Hosts]>,
-    /// Made when first needed, since that reads the machine's certificates.
+    /// Created on first use, since creating a client reads the machine's certificates.
     client: Option<Client>,
     response: Option<Response>,
     unread: Bytes,
@@ -42,7 +42,8 @@ impl Http {
         Ok(Self { allowed: allowed.into(), client: None, response: None, unread: Bytes::new() })
     }
 
-    /// Takes a request in MessagePack, and gives the head of its response through `encode`.
+    /// Takes a request in MessagePack, and returns the head of the response as `encode` converts
+    /// it.
     pub async fn send(
         &mut self,
         request: Result<Vec<u8>, String>,
@@ -109,7 +110,7 @@ impl Http {
             deprecated,
             reason = "it lacks post-quantum key exchange, but aws-lc builds for minutes"
         )]
-        // It fails only if there is one already.
+        // Installing fails only if a provider is installed already.
         rustls::crypto::ring::default_provider().install_default().ok();
         let allowed = self.allowed.clone();
         let follow = move |attempt: Attempt<'_>| match admit(&allowed, attempt.url()) {
@@ -137,7 +138,7 @@ struct Request<'a> {
 impl<'a> Request<'a> {
     fn read(message: Row<'a>) -> Result<Self, Box<dyn Error>> {
         let header = |pair: Vec<&'a str>| match pair[..] {
-            // It would reach another site behind the same address.
+            // A `Host` header could reach another site behind the same address.
             [name, _] if name.eq_ignore_ascii_case("host") => Err("`Host` comes from the URL"),
             [name, value] => Ok((name, value)),
             _ => Err("a header is not a name and a value"),
@@ -159,7 +160,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// The URL's host, if it is allowed. Messages name only that, since a URL may hold a secret.
+/// The URL's host, if that is allowed. Messages name only the host, since a URL may hold a secret.
 fn admit(allowed: &[Hosts], url: &Url) -> Result<Hosts, Failure> {
     let ("http" | "https", Some(name), Some(port)) =
         (url.scheme(), url.host_str(), url.port_or_known_default())

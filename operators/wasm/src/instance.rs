@@ -1,3 +1,5 @@
+//! Makes calls into one sandboxed instance of a guest, and explains its traps.
+
 use std::sync::Arc;
 
 use gale_operator::units::format_size;
@@ -14,12 +16,13 @@ use crate::store::{OverLimit, StoreData};
 use crate::ticker::Ticker;
 use crate::timer::CallTimer;
 
-/// One instance of a guest. After any error it must be dropped.
+/// One instance of a guest. The instance must be dropped after any error.
 pub struct Instance {
     store: Store<StoreData>,
     guest: Guest,
     timer: CallTimer,
-    /// The most that one call may return. The host must hold it, outside the guest's own limit.
+    /// The most bytes that one call may return. The host holds the reply, outside the guest's own
+    /// memory limit.
     pub reply_limit: usize,
 }
 
@@ -58,7 +61,8 @@ impl Instance {
         self.store.data().knows_decimals
     }
 
-    /// It must come before any `call`, since it settles the encoding.
+    /// Asks for the guest's manifest. This must come before any `call`, since the manifest sets the
+    /// encoding.
     pub async fn describe(&mut self) -> Result<Manifest, String> {
         self.store.set_epoch_deadline(1);
         let manifest =
@@ -70,7 +74,7 @@ impl Instance {
         Ok(manifest)
     }
 
-    /// All of it is MessagePack, whatever the guest speaks.
+    /// The event, the rows and the reply are MessagePack here, whatever encoding the guest uses.
     pub async fn call(&mut self, event: Vec<u8>, rows: &[u8]) -> Result<Reply, String> {
         let guest = self.store.data();
         let (encoding, event, rows) = (guest.encoding, guest.message(event)?, guest.series(rows)?);
@@ -89,7 +93,8 @@ pub fn malformed(cause: String) -> String {
     format!("it returned a malformed reply: {cause}")
 }
 
-/// Ends a call's log, and puts its failure into words. `None` is a call that ran out of time.
+/// Flushes a call's log, and puts its failure into words. A `result` of `None` is a call that ran
+/// out of time.
 fn end_call<T>(
     result: Option<wasmtime::Result<T>>,
     store: &Store<StoreData>,

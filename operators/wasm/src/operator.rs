@@ -12,7 +12,8 @@ use crate::instance::{self, Instance};
 use crate::state::KeyedState;
 use crate::{floats, reply};
 
-/// A spout that has nothing is asked again after a wait that doubles between these.
+/// A spout that has nothing to emit is asked again after a wait that doubles from the first of
+/// these to the second.
 const IDLE_MIN: Duration = Duration::from_millis(1);
 const IDLE_MAX: Duration = Duration::from_millis(100);
 
@@ -21,7 +22,7 @@ pub struct GuestTask {
     setup: Setup,
     idle_wait: Duration,
     idle_until: Instant,
-    /// The latest that a spout gave.
+    /// The latest positions that a spout has reported.
     positions: Positions,
     /// When a bolt has asked to be woken.
     wake_at: Option<Instant>,
@@ -52,7 +53,7 @@ impl GuestTask {
         Ok(task)
     }
 
-    /// Makes a call, and gives its outcome unless that is a fault.
+    /// Makes a call, and returns its outcome unless that is a fault.
     async fn call(
         &mut self,
         event: &Event,
@@ -164,7 +165,7 @@ impl Bolt for GuestTask {
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        // A tick or a flush may have come first, and moved it.
+        // A tick or a flush may have come first, and moved `wake_at`.
         if self.wake_at.is_some_and(|due| due > Instant::now()) {
             return Ok(());
         }

@@ -6,7 +6,8 @@ use gale_tuple::{Field, Reader, RowError, check_row, convert_numbers};
 
 use crate::instance::Reply;
 
-/// What the host needs to keep one action or one row, which may be far more than its encoding.
+/// The memory that the host needs for one action or one row, which may be far more than its
+/// encoding.
 const ACTION_BYTES: usize = size_of::<Action>();
 const ROW_BYTES: usize = size_of::<u32>();
 
@@ -55,7 +56,8 @@ pub fn read(
     Ok(outcome)
 }
 
-/// Checks that each input that is sent on as it is came with this call, and fits its stream.
+/// Checks that each input that the guest forwards unchanged came with this call, and fits its
+/// stream.
 pub fn check_forwarded(
     out: &Output,
     inputs: Option<&Inputs<'_>>,
@@ -86,15 +88,15 @@ pub fn check_forwarded(
     Ok(())
 }
 
-/// The rows from the first that did not fit its stream as it was. Converting a number changes a
-/// row's length, so these are taken out of the output and put back one at a time.
+/// The reply's rows from the first one that did not fit its stream. Converting a number changes a
+/// row's length, so these rows are taken out of the output and put back one at a time.
 struct RowsToConvert {
     rows: Vec<u8>,
     read: usize,
 }
 
 impl RowsToConvert {
-    /// Appends the next row with its numbers converted, checks it, and gives its length.
+    /// Appends the next row with its numbers converted, checks the row, and returns its length.
     #[cold]
     fn convert_next(&mut self, fields: &[Field], out: &mut Vec<u8>) -> Result<usize, RowError> {
         let (start, mut rows) = (out.len(), Reader::new(&self.rows[self.read..]));

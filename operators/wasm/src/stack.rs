@@ -4,11 +4,12 @@ use wasmtime::WasmBacktrace;
 
 const FRAMES: usize = 12;
 
-/// What a panic passes through on its way to the trap.
+/// The functions that a panic passes through on its way to the trap.
 const PANICKING: [&str; 5] =
     ["panic", "__rustc::", "std::process::", "std::sys::", "core::result::unwrap_failed"];
 
-/// One line for each function, innermost first, each after a line feed. Inlined ones are missing.
+/// One line for each function, innermost first, each after a line feed. Inlined functions are
+/// missing.
 pub fn of(error: &wasmtime::Error) -> String {
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let names =

@@ -19,7 +19,7 @@ pub struct KeyedState {
     /// State is loaded only once the task has opened.
     pub is_open: bool,
     knows_decimals: bool,
-    /// The index of the input on which its timers come.
+    /// The index of the input on which the bolt's timers come.
     timers: usize,
 }
 
@@ -37,12 +37,13 @@ impl KeyedState {
         Self { state, call, given: 0, is_open: false, knows_decimals, timers }
     }
 
-    /// For a call with no inputs, which can only read.
+    /// Begins a call with no inputs, which can only read state.
     pub fn begin(&mut self) {
         self.call.begin(Time::now());
     }
 
-    /// The event and the rows for the first of these inputs, with their keys' values.
+    /// Begins a call. Returns the event and the rows for as many of these inputs as fit, with their
+    /// keys' values.
     pub fn begin_with<'a>(&mut self, given: &Inputs<'a>) -> Result<(Event, Cow<'a, [u8]>), String> {
         let converted = match self.knows_decimals {
             true => self.with_timers_restored(given),
@@ -65,7 +66,7 @@ impl KeyedState {
         Ok((event, rows.into()))
     }
 
-    /// The rows with each timer's key in the types of its fields, if any of them is a timer.
+    /// The rows with each timer's key in the types of its fields, or `None` if no row is a timer.
     fn with_timers_restored(&self, inputs: &Inputs<'_>) -> Option<Vec<u8>> {
         inputs.runs.iter().find(|run| run.input as usize == self.timers)?;
         let mut rows = Vec::with_capacity(inputs.rows.len());
@@ -78,7 +79,8 @@ impl KeyedState {
         Some(rows)
     }
 
-    /// Keeps what the inputs that succeeded did. Only the last that was taken may have failed.
+    /// Keeps the changes of the inputs that succeeded. Only the last input that was taken may have
+    /// failed.
     pub fn commit(
         &mut self,
         inputs: &Inputs<'_>,

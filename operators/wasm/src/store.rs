@@ -1,4 +1,5 @@
-//! What one instance of a guest may use.
+//! The data of a guest's wasmtime store: the sandbox's limits, and the host functions that the
+//! guest imports.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::http::Http;
 use crate::state::KeyedState;
 use crate::timer::Pauses;
 
-/// Open files and streams. They are the host's, so the memory limit does not count them.
+/// The most open files and streams. They live in the host, so the memory limit does not count them.
 const MAX_RESOURCES: usize = 512;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
@@ -28,7 +29,7 @@ pub struct OverLimit(String);
 
 pub struct StoreData {
     pub log: GuestLog,
-    /// As its manifest says, once that has been asked for.
+    /// The encoding that the guest's manifest names, once the manifest has been read.
     pub encoding: Encoding,
     pub knows_decimals: bool,
     pub pauses: Arc<Pauses>,
@@ -37,13 +38,14 @@ pub struct StoreData {
     http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
-    /// Over all its memories and tables.
+    /// The total over all of the guest's memories and tables.
     memory_used: usize,
     memory_limit: u64,
 }
 
 impl StoreData {
-    /// It gets a clock, random numbers and a log; anything else only from `sandbox`.
+    /// Every guest gets a clock, random numbers and a log. It gets anything else only if `sandbox`
+    /// allows that.
     pub fn new(sandbox: &Sandbox, gate: &Gate, log: GuestLog) -> Result<Self, String> {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.pipe(Pipe::Stdout)).stderr(log.pipe(Pipe::Stderr));
@@ -59,14 +61,15 @@ impl StoreData {
                 format!("cannot open {dir}, from `allow.dirs`: {cause}")
             };
             let folder = gate.whole_folder(dir).map_err(|error| refuse(&error))?;
-            // Under both names, so that a path works whichever way the guest was given it.
+            // The folder is opened under both names, so that a path works whichever way the guest
+            // was given it.
             for name in [dir, &normalized(&gate.absolute(dir))] {
                 wasi.preopened_dir(path_of(&folder), name, FsPerms::ReadWrite)
                     .map_err(|error| refuse(&error))?;
             }
         }
         if !sandbox.dirs.is_empty() {
-            // Without it, Go takes a relative path to begin in the first of those folders.
+            // Without `PWD`, Go takes a relative path to begin in the first preopened folder.
             wasi.env("PWD", normalized(&gate.absolute(".")));
         }
         let mut resources = ResourceTable::new();
@@ -85,13 +88,13 @@ impl StoreData {
         })
     }
 
-    /// One message in the guest's encoding, and in the types that it knows.
+    /// Converts one message to the guest's encoding, and to the types that the guest knows.
     pub fn message(&self, packed: Vec<u8>) -> Result<Payload, String> {
         let converted = if self.knows_decimals { None } else { floats::for_decimals(&packed) };
         self.encoding.message(converted.unwrap_or(packed))
     }
 
-    /// The same for rows.
+    /// Like `message`, for a sequence of rows.
     pub fn series(&self, packed: &[u8]) -> Result<Payload, String> {
         let converted = if self.knows_decimals { None } else { floats::for_decimals(packed) };
         self.encoding.series(converted.as_deref().unwrap_or(packed))
@@ -146,7 +149,7 @@ impl ResourceLimiter for StoreData {
         self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
     }
 
-    /// Each reserves gigabytes of address space, however small it is.
+    /// Each memory reserves gigabytes of address space, however small it is.
     fn memories(&self) -> usize {
         16
     }

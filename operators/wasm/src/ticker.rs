@@ -1,3 +1,5 @@
+//! The thread that advances wasmtime's epoch, which makes a running guest yield.
+
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -51,7 +53,7 @@ impl Drop for Ticking<'_> {
     }
 }
 
-/// Wakes the thread, which then finds that it has nothing left to watch.
+/// Wakes the thread, which then finds that the ticker is gone, and ends.
 impl Drop for Ticker {
     fn drop(&mut self) {
         self.thread.unpark();

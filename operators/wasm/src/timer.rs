@@ -10,7 +10,7 @@ use crate::ticker::Ticker;
 /// The time in a call that is not held against the guest.
 #[derive(Debug, Default)]
 pub struct Pauses {
-    /// Nanoseconds in which it was ready to run and other tasks had the thread.
+    /// Nanoseconds in which the guest was ready to run, but other tasks had the thread.
     yielded_nanos: AtomicU64,
     is_on_network: AtomicBool,
 }
@@ -38,7 +38,7 @@ pub struct CallTimer {
 }
 
 impl CallTimer {
-    /// `None` if the call runs out of time.
+    /// Returns `None` if the call runs out of time.
     pub async fn run<T>(&self, call: impl Future<Output = T>) -> Option<T> {
         let _ticking = self.ticker.enter();
         let step = (self.limit / 4).min(Duration::from_millis(100));

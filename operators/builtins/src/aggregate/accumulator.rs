@@ -1,3 +1,5 @@
+//! The accumulator of each aggregate function: how it adds, merges, finishes and is stored.
+
 use std::cmp::Ordering;
 
 use gale_operator::Place;
@@ -9,23 +11,27 @@ use super::sketch::Sketch;
 use super::sum::Sum;
 use super::{Aggregate, Function, order, quantile};
 
-/// What one aggregate has made of some tuples. Values stay encoded.
+/// The running state of one aggregate over some tuples. Values stay encoded.
 ///
-/// But for a sketch, the result depends neither on the order of the tuples nor on how they were divided.
+/// Except for a sketch, the result depends neither on the order of the tuples nor on how they were
+/// divided into slices.
 #[derive(Clone, Debug)]
 pub enum Accumulator {
     Count(i64),
     Sum(Sum),
     Moments(Box<Moments>),
-    /// The value that wins so far, which is empty if there has been none.
+    /// The value that `min`, `max`, `first` or `last` has chosen so far. It is empty before the
+    /// first value.
     Selected(Place, Vec<u8>),
-    /// These three keep every value, so they are read where they lie and not merged for each window.
+    /// `Numbers`, `Decimals` and `Items` keep every value, so they are read from their slices and
+    /// are not merged for each window.
     Numbers(Vec<f64>),
     Decimals(Vec<Fixed>),
     Items(Vec<(Place, Box<[u8]>)>),
     Sketch(Box<Sketch>),
 }
 
+/// The sums from which `stddev` is computed.
 #[derive(Clone, Debug, Default)]
 pub struct Moments {
     count: i64,
@@ -33,7 +39,7 @@ pub struct Moments {
     squares: ExactSum,
 }
 
-/// What an item takes beyond its bytes.
+/// The memory that an item of `collect` takes beyond its bytes.
 const ITEM_BYTES: usize = 64;
 
 impl Accumulator {
@@ -55,7 +61,8 @@ impl Accumulator {
         }
     }
 
-    /// Takes a value that is not null and that `function` takes. Gives how much it has grown.
+    /// Adds a value that is not null and that `function` accepts. Returns how many bytes the
+    /// accumulator has grown by.
     #[inline]
     pub fn add(&mut self, function: Function, value: &[u8], place: Place) -> usize {
         let float = || Reader::new(value).read().unwrap_or(f64::NAN);
@@ -92,7 +99,8 @@ impl Accumulator {
         0
     }
 
-    /// Takes in `other`, but for the values of `Numbers`, `Decimals` and `Items`.
+    /// Merges `other` into this accumulator, leaving out the values of `Numbers`, `Decimals` and
+    /// `Items`.
     pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
@@ -110,7 +118,7 @@ impl Accumulator {
         }
     }
 
-    /// Takes in all of `other`.
+    /// Merges all of `other` into this accumulator.
     pub fn merge(&mut self, function: Function, other: Self) {
         fn join<T>(this: &mut Vec<T>, mut more: Vec<T>) {
             if more.len() > this.len() {
@@ -126,7 +134,7 @@ impl Accumulator {
         }
     }
 
-    /// Writes the result for `parts`, of which this is the summary, or nothing on an error.
+    /// Writes the result for `parts`, of which `self` is the summary. Writes nothing on an error.
     pub fn finish<'a>(
         &self,
         aggregate: &Aggregate,
@@ -146,7 +154,7 @@ impl Accumulator {
             Self::Sum(sum) => sum.total(aggregate.input_type())?.encode(out),
             Self::Moments(moments) => moments.deviation().encode(out),
             Self::Selected(_, value) if value.is_empty() => write::null(out),
-            // An update may have changed its field from `float` to `decimal`, or back.
+            // An update may have changed the field from `float` to `decimal`, or back.
             Self::Selected(_, value) => match convert_number(value, aggregate.input_type()) {
                 Some(converted) => converted.encode(out),
                 None => out.extend_from_slice(value),
@@ -174,7 +182,7 @@ impl Accumulator {
         Ok(())
     }
 
-    /// Lets `change` move each of the places that it keeps.
+    /// Calls `change` on the place of each value that the accumulator keeps.
     pub fn move_places(&mut self, change: impl Fn(&mut Place)) {
         match self {
             Self::Selected(place, _) => change(place),
@@ -183,7 +191,7 @@ impl Accumulator {
         }
     }
 
-    /// The memory that `add` has told of.
+    /// The total growth that `add` has reported.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Selected(_, value) => value.capacity(),
@@ -195,7 +203,7 @@ impl Accumulator {
         }
     }
 
-    /// It is a stored format.
+    /// Writes a stored format.
     pub fn save(&self, out: &mut Vec<u8>) {
         match self {
             Self::Count(count) => count.encode(out),
@@ -244,7 +252,8 @@ impl Accumulator {
 }
 
 impl Moments {
-    /// Of a sample. The difference of squares is exact, so nothing cancels.
+    /// The sample standard deviation. The difference of squares is exact, so no precision is lost
+    /// to cancellation.
     fn deviation(&self) -> Option<f64> {
         let (count, mut moments) =
             (Some(self.count).filter(|count| *count > 1)? as f64, ExactSum::default());
@@ -256,7 +265,8 @@ impl Moments {
     }
 }
 
-/// Of two in one place the encoded values decide, so that the order of arrival does not.
+/// Whether `new` replaces `held`. Between two tuples with the same place the encoded values decide,
+/// so that the order of arrival does not.
 #[inline]
 fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     match function {
@@ -267,7 +277,7 @@ fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     }
 }
 
-/// It takes a float too, which a window has if it was open when its field became a `decimal`.
+/// Reads a float too, which a window holds if it was open when its field became a `decimal`.
 fn read_fixed(reader: &mut Reader<'_>) -> Result<Fixed, DecodeError> {
     reader.read::<Decimal>()?.to_fixed().or(Err(DecodeError::NotADecimal))
 }

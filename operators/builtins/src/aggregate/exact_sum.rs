@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
 pub struct ExactSum {
-    /// Their bits do not overlap, and the smallest comes first. One that is not finite is alone.
+    /// Floats whose bits do not overlap, smallest first. A part that is not finite is the only
+    /// part.
     parts: SmallVec<[f64; 3]>,
 }
 
@@ -58,7 +59,7 @@ impl ExactSum {
             if error == 0.0 {
                 continue;
             }
-            // What looked like a tie is none if the rest pulls the same way.
+            // What looked like a tie is not one if the remaining parts pull the same way.
             let is_pulled = parts.next().is_some_and(|rest| (*rest < 0.0) == (error < 0.0));
             let other = sum + 2.0 * error;
             return if is_pulled && other - sum == 2.0 * error { other } else { sum };

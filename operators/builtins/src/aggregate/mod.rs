@@ -1,4 +1,4 @@
-//! Aggregates: what is written under `aggregates`, and what it comes to for some tuples.
+//! The aggregate functions of `window`: how they are written under `aggregates`, and their types.
 
 mod accumulator;
 mod exact_sum;
@@ -23,7 +23,7 @@ pub enum Function {
     Max,
     Avg,
     Quantile(f64),
-    /// The same of a `decimal` field.
+    /// A quantile of a `decimal` field.
     DecimalQuantile(f64),
     Stddev,
     First,
@@ -56,7 +56,7 @@ const FUNCTIONS: [(&str, Function); 14] = [
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub function: Function,
-    /// The field that it reads and its index; or the whole tuple.
+    /// The index and the field that the function reads, or `None` if it takes the whole tuple.
     pub field: Option<(usize, Field)>,
 }
 
@@ -115,12 +115,12 @@ impl Aggregate {
         Ok(Self { function, field: Some((index, fields[index].clone())) })
     }
 
-    /// The type of the field that it reads.
+    /// The type of the field that the function reads.
     pub fn input_type(&self) -> Type {
         self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds)
     }
 
-    /// What this value of its field is, if it cannot take it.
+    /// Describes the value, as in "a string", if the function cannot take it.
     #[inline]
     pub fn unsupported_value(&self, value: Token<'_>) -> Option<String> {
         use Function::{Avg, DecimalQuantile, Sum};
@@ -136,7 +136,6 @@ impl Aggregate {
         value.type_of().filter(|found| !self.function.accepts(*found)).map(|it| format!("a {it}"))
     }
 
-    /// The type of its result.
     pub fn result_type(&self) -> Type {
         let holds = self.input_type();
         match self.function {
@@ -153,7 +152,7 @@ impl Aggregate {
 }
 
 impl Function {
-    /// With this as its second argument.
+    /// The function with `number` as its second argument, if that is in range.
     fn with(self, number: &str) -> Option<Self> {
         let share = || number.parse().ok().filter(|share| (0.0..=1.0).contains(share));
         match self {
@@ -181,7 +180,8 @@ impl Function {
     }
 }
 
-/// As far as its state depends on it. Checkpoints have this, so it must not change.
+/// Shows as much of the aggregate as its state depends on. Checkpoints hold this text, so it must
+/// not change.
 impl fmt::Display for Aggregate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let known = FUNCTIONS

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use gale_tuple::{Reader, Token, decimal};
 
-/// Of two encoded values. Numbers go by value, with NaN last, and text by code point. Values of
-/// other types are never equal, so that a field of mixed types has one answer too.
+/// Compares two encoded values. Numbers go by value, with NaN last, and text by code point. Values
+/// of different types are never equal, so that a field of mixed types has one answer too.
 #[inline]
 pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
     let [a, b] = [a, b].map(|value| Reader::new(value).token().unwrap_or(Token::Null));

@@ -11,7 +11,7 @@ use gale_tuple::{Encode, Reader, write};
 
 use super::{Aggregate, Function, order};
 
-/// The manual's error bounds follow from these three, and saved sketches have them.
+/// The manual's error bounds follow from these three sizes, and saved sketches record them.
 const REGISTER_BITS: u8 = 12;
 const RANK_ACCURACY: u16 = 200;
 const fn counters(k: u16) -> usize {
@@ -21,16 +21,16 @@ const fn counters(k: u16) -> usize {
 #[derive(Clone, Debug)]
 pub struct Sketch {
     inner: Inner,
-    /// The longest value that it has had to keep.
+    /// The length of the longest value that the sketch has had to keep.
     longest: usize,
-    /// The most memory that it has taken.
+    /// The most memory that the sketch has taken.
     pub bytes: usize,
 }
 
 #[derive(Clone, Debug)]
 enum Inner {
     Distinct(HllUnion),
-    /// Of floats, as [`ordered`] makes them.
+    /// Holds floats, as [`ordered`] turns them into ints.
     Ranks(KllSketch<i64>),
     Frequent(FrequentItemsSketch<Item>),
 }
@@ -59,7 +59,7 @@ impl FrequentItemValue for Item {
 }
 
 impl Sketch {
-    /// `None` only for sizes that the library refuses, which these are not.
+    /// Returns `None` only if the library refuses a size, and it accepts all of the sizes above.
     pub fn new(function: Function) -> Option<Self> {
         let inner = match function {
             Function::ApproxQuantile(_) => KllSketch::new(RANK_ACCURACY).map(Inner::Ranks),
@@ -69,7 +69,7 @@ impl Sketch {
         Some(Self { inner: inner.ok()?, longest: 0, bytes: 0 })
     }
 
-    /// Gives how much it has grown.
+    /// Returns how many bytes the sketch has grown by.
     pub fn add(&mut self, value: &[u8]) -> usize {
         match &mut self.inner {
             Inner::Distinct(sketch) => sketch.update_value(key::hash_one(value)),
@@ -160,7 +160,7 @@ impl Sketch {
         );
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the saved sketch is damaged.
     pub fn load(mut self, longest: usize, saved: &[u8]) -> Option<Self> {
         match &mut self.inner {
             Inner::Distinct(sketch) => sketch.update(&HllSketch::deserialize(saved).ok()?),

@@ -14,8 +14,8 @@ pub struct Sum {
     decimals: Option<Box<Total>>,
 }
 
-/// The number `units` / 10^`scale`. It may pass 38 digits on the way, so that only the final sum
-/// must fit, whatever the order of its values.
+/// The number `units` / 10^`scale`. A running total may pass 38 digits, so that only the final sum
+/// must fit, whatever the order of the values.
 #[derive(Clone, Debug, Default)]
 struct Total {
     units: BigInt,
@@ -101,7 +101,7 @@ impl Sum {
         })
     }
 
-    /// It is a stored format. The sum of the decimals comes first, and only if there were any.
+    /// Writes a stored format. The sum of the decimals comes first, and only if there were any.
     pub fn save(&self, out: &mut Vec<u8>) {
         if let Some(decimals) = &self.decimals {
             decimals.to_decimal().encode(out);
@@ -144,7 +144,7 @@ impl Total {
         format!("{sign}{whole}{point}{fraction}").parse().unwrap_or_default()
     }
 
-    /// Reads what [`to_decimal`](Self::to_decimal) gave.
+    /// Reads the text of [`to_decimal`](Self::to_decimal).
     fn parse(text: &str) -> Option<Self> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let scale = fraction.len().try_into().ok().filter(|scale| *scale <= MAX_DIGITS)?;

@@ -1,7 +1,10 @@
-//! Values by key and time, each of which falls due. Only those that change are saved again.
+//! State that is ordered by key and time, in which each entry is due at a time of its own. It does
+//! the work of Flink's `MapState` and timers together. A checkpoint writes only the entries that
+//! have changed.
 //!
-//! A record's name is the ledger's number, the key, the time and the serial. Its value is when it is
-//! due, and then what [`StateValue`] writes. That is a stored format, made of MessagePack values.
+//! Each entry is one record. The record's name is the map's id, the key, the time and the serial.
+//! Its value is the due time, followed by what [`StateValue::save`] writes. This is a stored
+//! format, made of MessagePack values.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -10,15 +13,17 @@ use std::sync::Arc;
 use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
-/// What an entry takes beyond its key and its value.
+/// The memory that an entry takes beyond its key and its value.
 const ENTRY_BYTES: usize = 224;
 
+/// A tuple's key, as [`gale_operator::key::write`] encodes it.
 pub type Key = Arc<[u8]>;
 
+/// A value that an [`ExpiringMap`] can hold and write to a checkpoint.
 pub trait StateValue: Sized {
     fn save(&self, out: &mut Vec<u8>);
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
-    /// What it has on the heap.
+    /// The heap memory that the value owns.
     fn bytes(&self) -> usize;
 }
 
@@ -38,12 +43,12 @@ impl StateValue for () {
 pub struct EntryKey {
     pub key: Key,
     pub time: i64,
-    /// Tells apart those of one key and time.
+    /// Tells apart the entries that have the same key and time.
     pub serial: i64,
 }
 
 impl EntryKey {
-    /// For a key and a time that have one entry at most.
+    /// The name of an entry, in a map that has at most one entry for each key and time.
     pub fn only(key: &Key, time: i64) -> Self {
         Self { key: key.clone(), time, serial: 0 }
     }
@@ -57,13 +62,13 @@ struct Entry<V> {
 }
 
 pub struct ExpiringMap<V> {
-    /// From 1, and different for each ledger of a bolt.
+    /// The first byte of each record's name. Ids start at 1, and differ among the maps of one bolt.
     id: u8,
     entries: BTreeMap<EntryKey, Entry<V>>,
     due: BTreeSet<(i64, EntryKey)>,
-    /// Those whose records are missing or out of date.
+    /// The entries whose records are missing or out of date.
     changed: BTreeSet<EntryKey>,
-    /// The removed ones that have records.
+    /// The entries that have been removed, but still have records.
     removed: BTreeSet<EntryKey>,
     bytes: usize,
 }
@@ -92,21 +97,21 @@ impl<V: StateValue> ExpiringMap<V> {
         all.map(|(name, entry)| (name, &entry.value))
     }
 
-    /// Adds one after any others of that key and time.
+    /// Adds an entry after any others that have this key and time.
     pub fn push(&mut self, key: &Key, time: i64, due: i64, value: V) {
         let last = self.between(key, time..=time).next_back();
         let serial = last.map_or(0, |(name, _)| name.serial + 1);
         self.put(EntryKey { key: key.clone(), time, serial }, due, value);
     }
 
-    /// There must be none of that name. To change one, `take` it first.
+    /// Adds an entry, which must not exist yet. To change an entry, `take` it first.
     pub fn put(&mut self, name: EntryKey, due: i64, value: V) {
         let is_stored = self.removed.remove(&name);
         self.changed.insert(name.clone());
         self.insert(name, due, value, is_stored);
     }
 
-    /// Gives when it was due too.
+    /// Removes an entry, and returns its due time and its value.
     pub fn take(&mut self, name: &EntryKey) -> Option<(i64, V)> {
         let (name, Entry { value, due, bytes, is_stored }) = self.entries.remove_entry(name)?;
         self.bytes -= bytes;
@@ -116,7 +121,7 @@ impl<V: StateValue> ExpiringMap<V> {
         Some((due, value))
     }
 
-    /// The one that is due first; of several, the first by name.
+    /// Removes the entry that is due first. Ties go by key, time and serial.
     pub fn take_next(&mut self) -> Option<(EntryKey, i64, V)> {
         let (_, name) = self.due.pop_first()?;
         self.take(&name).map(|(due, value)| (name, due, value))

@@ -1,7 +1,8 @@
-//! A bolt that keeps things by key until their time has passed. It deals with clocks, late tuples
-//! and checkpoints, and leaves the rest to its [`KeyedProcessFunction`].
+//! The bolt that runs `join`, `dedupe`, `pattern` and reservoir sampling.
 //!
-//! Beside the [ledgers](ledger), each key group has a record named `0`: the time that is closed.
+//! Each of those is a [`KeyedProcessFunction`], as in Flink: it handles one tuple at a time, and
+//! keeps state by key in [`ExpiringMap`]s. The bolt around the function reads the clock, sets late
+//! tuples aside, fires what is due and takes part in checkpoints.
 
 mod expiring_map;
 
@@ -17,7 +18,7 @@ use crate::builtin::{BoltContext, StateDescriptor};
 use crate::inputs::UnionSchema;
 use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, TimeDomain};
 
-/// Times stay within this, so that a length can be added to any.
+/// Event times must lie within this distance of 0, so that adding a length cannot overflow.
 const TIME_LIMIT: i64 = i64::MAX / 4;
 
 /// A tuple that is not late.
@@ -26,30 +27,35 @@ pub struct KeyedTuple<'a> {
     pub input: usize,
     pub row: &'a [u8],
     pub key: Key,
-    /// On the bolt's clock.
+    /// The tuple's time, in the bolt's [`TimeDomain`].
     pub stamp: Stamp,
 }
 
+/// What one keyed built-in does with its tuples, and with its entries when they are due.
 pub trait KeyedProcessFunction: Send + 'static {
     fn process_tuple(&mut self, tuple: KeyedTuple<'_>, out: &mut Output);
 
-    /// Whether a tuple that is late by its stamp would have come to nothing in any case. The answer
-    /// must rest only on what is sure to be kept at the stamp's watermark.
+    /// Whether a late tuple would have had no effect even if it had been on time, in which case it
+    /// is not counted as late. The answer must depend only on state that is sure to exist at the
+    /// stamp's watermark.
     fn is_redundant(&self, _key: &Key, _stamp: Stamp) -> bool {
         false
     }
 
-    /// The longest after a tuple's time that something can fall due for it.
+    /// The longest time from a tuple's own time until something that it causes is due.
     fn max_delay(&self) -> i64;
 
-    /// The time from which it has something to close. No tuple before that can come then.
+    /// When the first entry is due. Once that time is reached, any earlier tuple is late.
     fn next_due(&self) -> Option<i64>;
 
+    /// Removes the entry that is due first, and emits whatever results from that.
     fn fire_next(&mut self, out: &mut Output);
 
-    /// If not, it keeps what it has at the end of input, in case the topology goes on.
+    /// Whether every entry fires at the end of input. If not, the entries stay, in case the
+    /// topology goes on.
     fn fires_at_end_of_input(&self) -> bool;
 
+    /// The memory that the function's state takes.
     fn bytes(&self) -> usize;
 
     fn save(&mut self, state: &mut State);
@@ -57,6 +63,7 @@ pub trait KeyedProcessFunction: Send + 'static {
     fn load(&mut self, state: &State) -> Result<(), DecodeError>;
 }
 
+/// The settings that every [`KeyedProcessFunction`] has.
 #[derive(Clone)]
 pub struct KeyedProcessConfig {
     pub domain: TimeDomain,
@@ -103,7 +110,7 @@ impl KeyedProcessConfig {
     }
 }
 
-/// A tuple that is kept for later.
+/// A tuple that waits in state.
 pub struct BufferedEvent {
     pub stamp: Stamp,
     pub row: Box<[u8]>,
@@ -184,7 +191,8 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             if self.config.domain != TimeDomain::Event
                 || stamp.time >= stamp.watermark.max(self.closed.get())
             {
-                // A restored stamp has no watermark, and what it leads to must not depend on that.
+                // A stamp that is restored from a checkpoint has no watermark. Dropping the
+                // watermark here too makes results the same with a restore and without.
                 let stamp = stamp.place().stamp();
                 self.function.process_tuple(KeyedTuple { id, input, row: row.0, key, stamp }, out);
             } else if !self.function.is_redundant(&key, stamp) {

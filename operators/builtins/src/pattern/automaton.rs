@@ -1,7 +1,7 @@
-//! The steps as a nondeterministic automaton with a counter.
+//! A pattern's steps as a nondeterministic finite automaton (NFA) with a counter.
 //!
-//! A state is the stage that took the last tuple. Its edges lead to the stages that may take the
-//! next, and to the end. Sets of edges are bits, by the stage that they lead to.
+//! A node stands for the stage that took the last tuple. Its edges lead to the stages that may take
+//! the next tuple, and to the end of the match. A set of edges is a bit for each target stage.
 
 use super::steps::{MAX_STEPS, Skip, Stage};
 
@@ -11,7 +11,7 @@ pub const END: Edges = 1 << MAX_STEPS;
 
 pub struct Automaton {
     nodes: Vec<NfaNode>,
-    /// The edges that pass over no tuple, and those that pass over any.
+    /// The edges that may skip no tuple (`skip: none`), and those that may skip any (`skip: any`).
     pub strict: Edges,
     pub loose: Edges,
 }
@@ -19,9 +19,9 @@ pub struct Automaton {
 struct NfaNode {
     min: usize,
     max: usize,
-    /// The edges that leave it once it has its least.
+    /// The edges that leave the stage once it has taken `min` tuples.
     outgoing: Edges,
-    /// Each absent stage that some of those cross, and which.
+    /// Each `absent` stage that outgoing edges cross, with the edges that cross it.
     guards: Vec<(usize, Edges)>,
 }
 
@@ -46,7 +46,7 @@ impl Automaton {
         Self { nodes, strict: skipping(Skip::None), loose: skipping(Skip::Any) }
     }
 
-    /// Those that leave a stage which has taken this many tuples.
+    /// The edges that leave a stage which has taken `count` tuples.
     pub fn edges(&self, stage: usize, count: usize) -> Edges {
         let NfaNode { min, max, outgoing, .. } = self.nodes[stage];
         Edges::from(count < max) << stage | if count >= min { outgoing } else { 0 }
@@ -56,13 +56,13 @@ impl Automaton {
         &self.nodes[stage].guards
     }
 
-    /// Whether a match that ends at this stage is one only when its time is up.
+    /// Whether a match that ends at this stage is complete only when its time is up.
     pub fn waits_to_end(&self, stage: usize) -> bool {
         self.guards(stage).iter().any(|(_, edges)| edges & END != 0)
     }
 }
 
-/// The stages that these lead to.
+/// The stages that these edges lead to.
 pub fn stages(edges: Edges) -> impl Iterator<Item = usize> {
     let rests = std::iter::successors(Some(edges & !END), |rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|rest| *rest != 0).map(|rest| rest.trailing_zeros() as usize)

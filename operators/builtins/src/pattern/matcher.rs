@@ -16,7 +16,8 @@ pub struct Matcher {
     pub max_partial: usize,
 }
 
-/// What a tuple or the passing of time has led to. Its runs can be read until the track is trimmed.
+/// What a tuple or the passing of time has led to. The matches can be read until their [`NfaState`]
+/// is trimmed.
 #[derive(Default)]
 pub struct MatchResult {
     pub matches: Vec<PartialMatch>,
@@ -30,7 +31,7 @@ impl Matcher {
         Self { automaton: Automaton::new(&steps.stages), steps, within, overlaps, max_partial }
     }
 
-    /// When the oldest run is out of time.
+    /// When the oldest partial match times out.
     pub fn due(&self, nfa: &NfaState) -> Option<i64> {
         nfa.partials.first().map(|partial| self.due_of(nfa, partial))
     }
@@ -39,7 +40,7 @@ impl Matcher {
         nfa.event(partial.first()).stamp.time + self.within + 1
     }
 
-    /// Ends the runs that are due first.
+    /// Ends the partial matches that time out first.
     pub fn expire(&self, nfa: &mut NfaState) -> MatchResult {
         let due = self.due(nfa);
         let count = nfa.partials.partition_point(|partial| Some(self.due_of(nfa, partial)) == due);
@@ -57,7 +58,8 @@ impl Matcher {
                 |stage| self.matching_step(stage, (input, event), nfa, &partial, &mut result.error);
             let mut matching_steps: SmallVec<[usize; 2]> =
                 stages(partial.open).filter_map(&mut matching_step).collect();
-            // It may also pass the tuple by, on those of its edges that allow that.
+            // The partial match may also skip the tuple, along those of its edges that allow
+            // skipping.
             let mut open = match self.stage_of(&partial) {
                 None => 0,
                 Some(_) if matching_steps.is_empty() => partial.open & !self.automaton.strict,
@@ -136,7 +138,8 @@ impl Matcher {
         partials.extend((partial.open != 0).then_some(partial));
     }
 
-    /// Puts matches in order. Unless they may overlap, each ends all that began before its last tuple.
+    /// Sorts complete matches. Unless matches may overlap, each one discards all others, complete
+    /// or partial, that began by its last tuple.
     fn choose(&self, nfa: &mut NfaState, mut matches: Vec<PartialMatch>) -> Vec<PartialMatch> {
         matches.sort_by(|a, b| a.rank().cmp(&b.rank()));
         if !self.overlaps {

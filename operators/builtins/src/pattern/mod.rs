@@ -1,7 +1,7 @@
-//! The `pattern` bolt.
+//! The `pattern` bolt, which does complex event processing (CEP).
 //!
-//! Ledger 1 has the tuples that wait for the watermark, so that each key's are matched in order.
-//! Ledger 2 has a [`NfaState`] for each key with partial matches.
+//! Map 1 holds the tuples that wait for the watermark, so that each key's tuples are matched in
+//! order. Map 2 holds an [`NfaState`] for each key that has partial matches.
 
 mod automaton;
 mod matcher;
@@ -37,7 +37,7 @@ pub struct Pattern {
     /// The key and the bounds of a match.
     header: Vec<Field>,
     projection: Projection,
-    /// Those and every step.
+    /// The key, the bounds and every step, for the stream `dropped` and for dead letters.
     all_steps: Projection,
     config: KeyedProcessConfig,
     waiting: ExpiringMap<Waiting>,
@@ -81,7 +81,8 @@ impl BuiltinBolt for Pattern {
         let drops_capped =
             options.choice("capped", &[("dead-letter", false), ("drop", true)]) == Some(true);
         let mut header = context.key_fields();
-        // A pattern that reads another may have that one's bounds in its key.
+        // A pattern that reads another pattern may have the bounds of that upstream match in its
+        // key.
         header
             .iter_mut()
             .filter(|it| BOUNDS.contains(&&*it.name))
@@ -156,8 +157,9 @@ impl Pattern {
         self.put_nfa_state(&key, nfa);
     }
 
-    /// The key's partial matches that a tuple at `time` can go on with. After the watermark has gone
-    /// back there may be later ones, which stay in tracks of their own until it reaches them again.
+    /// Removes and returns the key's partial matches that a tuple at `time` can extend. After the
+    /// watermark has gone back the key may have later ones, which stay in entries of their own
+    /// until the watermark reaches them again.
     fn take_nfa_state(&mut self, key: &Key, time: i64) -> NfaState {
         let reached = self.nfa_states.between(key, 0..=0).filter(|(_, nfa)| nfa.latest() <= time);
         let names: SmallVec<[EntryKey; 1]> = reached.map(|(name, _)| name.clone()).collect();
@@ -275,7 +277,8 @@ impl KeyedProcessFunction for Pattern {
         self.waiting.next_due().into_iter().chain(self.nfa_states.next_due()).min()
     }
 
-    /// A tuple at the last moment of a run is due with it, and goes first.
+    /// A tuple at the last moment of a partial match is due at the same time as the timeout, and
+    /// goes first.
     fn fire_next(&mut self, out: &mut Output) {
         if self.waiting.next_due() == self.next_due() {
             self.release(out)

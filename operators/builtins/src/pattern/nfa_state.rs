@@ -11,22 +11,23 @@ use crate::keyed_process::{BufferedEvent, StateValue};
 
 #[derive(Default)]
 pub struct NfaState {
-    /// In order, from the first that a run has. They are numbered from `first`.
+    /// The tuples in order, from the first that any partial match has. They are numbered from
+    /// `first`.
     events: VecDeque<BufferedEvent>,
     first: u64,
     event_bytes: usize,
-    /// In the order in which they began.
+    /// The partial matches, in the order in which they began.
     pub partials: Vec<PartialMatch>,
 }
 
-/// A partial match.
+/// A match that has taken some tuples, and may take more.
 #[derive(Clone, Default)]
 pub struct PartialMatch {
     /// The number of each tuple, and the step that took it.
     pub taken: Vec<(u64, u8)>,
-    /// How many of them the last stage has.
+    /// How many of those tuples the last stage has taken.
     pub count: usize,
-    /// The ways in which it can still go on.
+    /// The edges along which the match can still go on.
     pub open: Edges,
 }
 
@@ -39,7 +40,7 @@ impl PartialMatch {
         self.taken.last().map_or(0, |(number, _)| *number)
     }
 
-    /// Of matches that are complete at one moment, the least goes first.
+    /// Among matches that are complete at the same moment, the lowest rank goes first.
     pub fn rank(&self) -> (u64, Reverse<usize>, &[(u64, u8)]) {
         (self.first(), Reverse(self.taken.len()), &self.taken)
     }
@@ -55,12 +56,12 @@ impl NfaState {
         &self.events[(number - self.first) as usize]
     }
 
-    /// The time of its last tuple.
+    /// The time of the last tuple.
     pub fn latest(&self) -> i64 {
         self.events.back().map_or(i64::MIN, |event| event.stamp.time)
     }
 
-    /// One track with the runs of both, and all their tuples in order of time.
+    /// Combines the partial matches of two states, and puts all their tuples in order of time.
     pub fn merge(self, other: Self) -> Self {
         let (mut events, mut merged) = (Vec::new(), Self::default());
         for nfa in [self, other] {
@@ -90,7 +91,7 @@ impl NfaState {
         self.events.push_back(event);
     }
 
-    /// The tuples that a [record](super::steps::Steps::records) stands for.
+    /// The tuples that a [variable](super::steps::Steps::variables) stands for.
     pub fn rows(&self, partial: &PartialMatch, variable: usize) -> Rows<'_> {
         let row = |(number, _): &(u64, u8)| &*self.event(*number).row;
         match variable.checked_sub(1) {
@@ -101,7 +102,7 @@ impl NfaState {
         }
     }
 
-    /// Forgets the tuples from before the oldest run.
+    /// Forgets the tuples from before the oldest partial match.
     pub fn trim(&mut self) {
         let needed = self.partials.first().map_or(self.next(), PartialMatch::first);
         while self.first < needed

@@ -7,10 +7,11 @@ use gale_tuple::{Field, Value};
 
 use crate::inputs::names;
 
-/// A set of stages is a bit for each, and one more for the end.
+/// A set of edges has 64 bits: one for each stage, and one for the end.
 pub const MAX_STEPS: usize = 63;
 
-/// The record before those of the steps: the tuple that a match took last.
+/// The variable for the tuple that a partial match took last. It comes before the variables of the
+/// steps.
 const PREVIOUS: &str = "prev";
 
 const KEYS: [&str; 7] = ["name", "where", "from", "times", "skip", "absent", "either"];
@@ -45,7 +46,7 @@ pub struct Step {
 pub struct Steps {
     pub stages: Vec<Stage>,
     pub steps: Vec<Step>,
-    /// `prev`, and then one for each step.
+    /// The variables of the conditions: `prev`, and then one for each step.
     pub variables: Vec<RowVariable>,
 }
 
@@ -93,7 +94,8 @@ impl Steps {
         is_valid.then_some(parsed)
     }
 
-    /// What a saved partial match depends on. Conditions may change.
+    /// Describes what a saved partial match depends on. Conditions are left out, so an update may
+    /// change them.
     pub fn shape(&self) -> String {
         let stage = |Stage { choices, min, max, skip, is_absent }: &Stage| {
             let names: Vec<&str> =

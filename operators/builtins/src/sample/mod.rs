@@ -23,12 +23,13 @@ enum Method {
     Reservoir(Box<Reservoirs>),
 }
 
+/// Passes each tuple, or each key, with the probability `share`.
 struct Bernoulli {
     share: f64,
-    /// With none, each tuple has a lot of its own.
+    /// The fields that decide a tuple's draw. With no fields, each tuple has a draw of its own.
     by: Vec<usize>,
     seed: u64,
-    /// Different in each task, and for each tuple.
+    /// What is hashed if `by` is empty. It differs in each task, and for each tuple.
     draw_input: u64,
 }
 
@@ -97,7 +98,7 @@ fn by(options: &mut Options<'_>, fields: &[Field]) -> Vec<usize> {
     indexes.collect()
 }
 
-/// Hashing again keeps the lots apart from the key groups, or a sample would go to few tasks.
+/// Hashing again makes the draw independent of the key group, or a sample would go to few tasks.
 fn draw(draw_input: u64, seed: u64) -> u64 {
     xxh3_64_with_seed(&draw_input.to_le_bytes(), seed)
 }

@@ -1,7 +1,7 @@
 //! A sample of a fixed size for each key and period, by Vitter's Algorithm R.
 //!
-//! Ledger 1 counts each period's tuples. Ledger 2 has those that are chosen, with their slots as
-//! serials, so that a checkpoint writes only the slots that have changed.
+//! Map 1 counts each period's tuples. Map 2 holds the chosen tuples, with their indexes in the
+//! reservoir as serials, so that a checkpoint writes only those that have been replaced.
 
 use gale_operator::{Options, Output, key};
 use gale_state::State;

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
-/// A length of time above 0.
+/// Reads a length of time above 0.
 pub fn micros(value: &Value) -> Option<i64> {
     micros_from_zero(value).filter(|micros| *micros > 0)
 }
@@ -21,7 +21,7 @@ pub fn micros_from_zero(value: &Value) -> Option<i64> {
     Some(time.as_micros() as i64)
 }
 
-/// For a state's shape.
+/// Formats a length for a state shape. Checkpoints hold shapes, so this text must not change.
 pub fn seconds(micros: i64) -> String {
     format!("{}s", SignedDuration::from_micros(micros).as_secs_f64())
 }

@@ -1,17 +1,17 @@
-//! Where windows and slices begin and end. Times are microseconds on a [`Zone`](super::zone::Zone)'s
-//! clock, or places in a count.
+//! Assigns times to windows and slices. A time is in microseconds of a
+//! [`Zone`](super::zone::Zone)'s local time, or is a position in a count.
 
 use std::ops::Range;
 
-/// Times lie within this of 0, some 70,000 years, so that no sum overflows.
+/// Times lie within this distance of 0, some 70,000 years, so that no sum overflows.
 pub const TIME_LIMIT: i64 = 1 << 61;
 
-/// Before every window.
+/// A time before every window. Checkpoints hold this value, so it must not change.
 pub const MIN_TIME: i64 = -2 * TIME_LIMIT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowAssigner {
-    /// A window starts at each multiple of `slide`.
+    /// A window starts at each multiple of `slide`. Windows are tumbling if `slide` equals `size`.
     Sliding {
         size: i64,
         slide: i64,
@@ -22,7 +22,7 @@ pub enum WindowAssigner {
 }
 
 impl WindowAssigner {
-    /// The slice that holds `time`, or the session that it makes alone.
+    /// The slice that holds `time`, or the session that a lone tuple at `time` would make.
     #[inline]
     pub fn slice_of(self, time: i64) -> Range<i64> {
         match self {
@@ -35,7 +35,7 @@ impl WindowAssigner {
         }
     }
 
-    /// The earliest that a window can end if it holds `time`, or reaches past it.
+    /// The earliest end of any window that holds `time` or reaches past it.
     #[inline]
     pub fn first_end(self, time: i64) -> i64 {
         match self {

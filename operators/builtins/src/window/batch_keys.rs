@@ -1,4 +1,5 @@
-//! The keys of one call's tuples, known ahead so that their windows can be fetched together.
+//! The keys of one batch of tuples, computed ahead so that their windows can be prefetched
+//! together.
 
 use gale_operator::{Inputs, key};
 use xxhash_rust::xxh3::xxh3_64;
@@ -7,7 +8,7 @@ pub type HashedKey<'a> = (&'a [u8], u64);
 
 pub struct BatchKeys {
     bytes: Vec<u8>,
-    /// Where each begins, and where the last ends.
+    /// Where each key begins in `bytes`, and where the last key ends.
     bounds: Vec<usize>,
     pub hashes: Vec<u64>,
 }

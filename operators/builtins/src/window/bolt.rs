@@ -1,4 +1,5 @@
-//! Takes tuples and clocks from the engine to the windows.
+//! The `window` bolt's side of the engine's calls: it checks tuples, sets late ones aside, and
+//! passes tuples, ticks and watermarks to the [`WindowStore`].
 
 use std::borrow::Cow;
 
@@ -19,7 +20,7 @@ use crate::aggregate::{Accumulator, Aggregate, Function};
 use crate::inputs::as_map;
 use crate::time::{self, LateCause, LateHandler};
 
-/// How many tuples have their windows fetched at once.
+/// How many tuples have their windows prefetched at once.
 const PREFETCH_BATCH: usize = 64;
 
 const NULL: &[u8] = &[0xc0];
@@ -29,12 +30,12 @@ pub struct WindowBolt {
     store: WindowStore,
     waiting: ReorderBuffer,
     late: LateHandler,
-    /// Of every input.
+    /// The fields that every input has.
     fields: Vec<Field>,
-    /// For each input, the fields of its key.
+    /// For each input, the indexes of its key fields.
     by: Vec<Vec<usize>>,
     state: SharedState,
-    /// Orders the tuples of one arrival time.
+    /// Counts tuples, to order those that have the same arrival time.
     arrivals: i64,
 }
 
@@ -57,7 +58,7 @@ impl WindowBolt {
         }
     }
 
-    /// Puts the row's values in `values`, if each aggregate takes its own.
+    /// Splits the row into `values`, and checks that each aggregate accepts the value of its field.
     #[inline]
     fn read<'a>(&self, row: Row<'a>, values: &mut Vec<&'a [u8]>) -> Result<(), String> {
         let mut reader = Reader::new(row.0);
@@ -80,7 +81,8 @@ impl WindowBolt {
         Ok(())
     }
 
-    /// Its time on the windows' clock, unless it is too late for one of its windows.
+    /// The tuple's time on the windows' scale, or `None` if the tuple is late for any of its
+    /// windows.
     #[inline]
     fn event_time(&mut self, stamp: Stamp) -> Result<Option<i64>, String> {
         if !(-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time) {
@@ -113,7 +115,7 @@ impl WindowBolt {
         self.late.handle(id, stamp, |rows| rows.extend_from_slice(row.0), cause, out);
     }
 
-    /// Counts the tuples that have waited for this watermark, until `out` is full.
+    /// Moves the tuples that this watermark releases into their count windows, until `out` is full.
     fn release(&mut self, watermark: i64, out: &mut Output) {
         while !out.is_full()
             && let Some(due) = self.waiting.next_due().filter(|due| *due <= watermark)
@@ -138,7 +140,7 @@ impl WindowBolt {
     }
 }
 
-/// What a tuple gives to an aggregate, encoded.
+/// The encoded value that a tuple contributes to an aggregate.
 #[inline]
 fn argument<'a>(
     Aggregate { function, field }: &Aggregate,
@@ -152,7 +154,7 @@ fn argument<'a>(
     }
 }
 
-/// Gives how much the partials have grown.
+/// Adds one tuple to each accumulator, and returns how many bytes they have grown by.
 #[inline]
 fn add<'a>(
     accumulators: &mut [Accumulator],
@@ -184,7 +186,7 @@ impl Bolt for WindowBolt {
             (&self.store.settings, self.store.settings.reorders());
         let (measure, uses_event_time) = (*measure, *uses_event_time);
         if !reorders {
-            // These were left by an update that has made it count by arrival.
+            // Tuples still wait here if an update has changed a count window to `time: arrival`.
             self.release(i64::MAX, out);
         }
         let zone = &mut self.store.settings.zone;

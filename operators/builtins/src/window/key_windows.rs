@@ -1,3 +1,5 @@
+//! The open windows of one key, held as slices of accumulators.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -8,31 +10,34 @@ use super::settings::{OutputMode, Settings};
 use super::two_stacks::TwoStacks;
 use crate::aggregate::{Accumulator, Aggregate};
 
-/// As [`gale_operator::key::write`] gives it. A short one lies inline, so comparing it waits for no memory.
+/// A key as [`gale_operator::key::write`] encodes it. A short key is stored inline, so comparing it
+/// costs no cache miss.
 pub type InlineKey = SmallVec<[u8; 24]>;
 
-/// What a slice takes beyond its partials.
+/// The memory that a slice takes beyond its accumulators.
 const SLICE_BYTES: usize = 96;
 
 /// The open windows of one key.
 #[derive(Debug)]
 pub struct KeyWindows {
     pub key: InlineKey,
-    /// By their starts. None is empty, so a gap costs nothing.
+    /// The slices, by their starts. No slice is empty, so a gap in time costs nothing.
     pub slices: BTreeMap<i64, Slice>,
     /// The end of the last window that has closed.
     pub closed: i64,
-    /// For count windows, how many tuples it has had.
+    /// How many tuples the key has had. Only count windows use this.
     pub count: i64,
     /// The starts of the slices that have changed since the last tick, unless `output` is `append`.
     pub unreported: BTreeSet<i64>,
-    /// Its entry among those that wait to close, which is no later than its next window's end.
+    /// The key's time in the store's queue of windows to close. It is no later than the end of the
+    /// key's next window.
     pub due: Option<i64>,
-    /// The memory that its slices take.
+    /// The memory that the slices take.
     pub bytes: usize,
-    /// Present if it has changed since it was saved. No slice that starts before this has.
+    /// Set if the key has changed since it was saved. No slice that starts before this time has
+    /// changed.
     pub unsaved_from: Option<i64>,
-    /// The starts of saved slices that it no longer has.
+    /// The starts of the slices that have been removed, but still have records.
     pub removed: Vec<i64>,
     pub is_stored: bool,
     stacks: TwoStacks,
@@ -43,10 +48,10 @@ pub struct Slice {
     pub end: i64,
     /// One for each aggregate.
     pub accumulators: Box<[Accumulator]>,
-    /// Whether state has a record of it, and whether that is out of date.
+    /// Whether state has a record of the slice, and whether that record is out of date.
     pub is_stored: bool,
     pub is_changed: bool,
-    /// The memory that it takes, with its summary in a slider.
+    /// The memory that the slice takes, counting its summary in a [`TwoStacks`].
     pub bytes: usize,
 }
 
@@ -81,8 +86,8 @@ impl KeyWindows {
         }
     }
 
-    /// Lets `add` change the partials of the slice for `time`. It gives how much they have grown.
-    /// This says whether the slice is new.
+    /// Calls `add` on the accumulators of the slice for `time`. `add` returns how many bytes they
+    /// have grown by. Returns whether the slice is new.
     #[inline]
     pub fn add(
         &mut self,
@@ -116,7 +121,8 @@ impl KeyWindows {
         is_new
     }
 
-    /// The first window that ends after `after` and has a tuple; or one that is fresh.
+    /// The first window that ends after `after` and has a tuple. With `only_unreported`, the window
+    /// must have a tuple that no tick has reported.
     pub fn window_after(
         &self,
         after: i64,
@@ -139,8 +145,9 @@ impl KeyWindows {
         self.window_after(self.closed, assigner, false)
     }
 
-    /// Writes the aggregates of a window, with null for any that fails, and gives the first failure.
-    /// `slider` is for windows that are still open.
+    /// Writes the aggregates of a window, with null for any that fails, and returns the first
+    /// failure. A window that stays open needs separate `stacks`, because its slices may still
+    /// change.
     pub fn results(
         &mut self,
         window: &Range<i64>,
@@ -169,7 +176,7 @@ impl KeyWindows {
         outcome
     }
 
-    /// Closes its next window, and drops the slices that no later one has.
+    /// Closes the key's next window, and drops the slices that no later window has.
     pub fn close(&mut self, window: &Range<i64>, assigner: WindowAssigner) {
         let next_start = if let WindowAssigner::Sliding { slide, .. } = assigner {
             window.start + slide
@@ -183,7 +190,7 @@ impl KeyWindows {
         self.note_change(i64::MAX);
     }
 
-    /// A tick has reported all that was fresh.
+    /// Notes that a tick has reported every slice.
     pub fn reported(&mut self) {
         for start in std::mem::take(&mut self.unreported) {
             self.slices.entry(start).and_modify(|slice| slice.is_changed = true);
@@ -204,7 +211,8 @@ impl KeyWindows {
         Some(slice)
     }
 
-    /// Makes one session of those that overlap `span`, which are at most two. Gives its start.
+    /// Merges the sessions that overlap `span`, of which there are at most two. Returns the start
+    /// of the merged session.
     fn merge_sessions(&mut self, span: &Range<i64>, aggregates: &[Aggregate]) -> i64 {
         let before =
             self.slices.range(..=span.start).next_back().filter(|(_, it)| it.end > span.start);

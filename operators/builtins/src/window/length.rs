@@ -15,7 +15,7 @@ const MAX_MONTHS: i64 = 1200;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     Micros(i64),
-    /// Written in weeks alone, which start on Monday. It holds microseconds too.
+    /// A length in microseconds that was written in weeks alone. Such windows start on Monday.
     Weeks(i64),
     Months(i64),
     Tuples(i64),
@@ -35,7 +35,7 @@ impl Length {
         }
     }
 
-    /// It may be 0 or negative.
+    /// Reads an `offset`, which may be 0 or negative.
     pub fn read_offset(value: &Value) -> Option<Self> {
         if let Some(months) = value.as_str().and_then(parse_span).and_then(months_of) {
             return Some(Self::Months(months));
@@ -46,7 +46,7 @@ impl Length {
         }
     }
 
-    /// Its length on the windows' own scale.
+    /// The length in the unit that windows are laid out in: microseconds, or tuples.
     pub fn on_scale(self) -> i64 {
         match self {
             Self::Micros(length) | Self::Weeks(length) | Self::Tuples(length) => length,
@@ -60,7 +60,7 @@ impl Length {
     }
 }
 
-/// For a span of nothing but months and years.
+/// The number of months in a span that has nothing but months and years.
 fn months_of(span: Span) -> Option<i64> {
     let months = i64::from(span.get_years()) * 12 + i64::from(span.get_months());
     ((1..=MAX_MONTHS).contains(&months.abs()) && span.years(0).months(0).is_zero())

@@ -1,7 +1,8 @@
 //! The `window` bolt.
 //!
-//! Each key has a [`key_windows::KeyWindows`] of slices, the pieces of time that no window divides. A tuple is
-//! added to one slice, however many windows share that.
+//! Each key's [open windows](key_windows::KeyWindows) are held as slices: the pieces of time that
+//! no window boundary cuts, also known as panes. A tuple is added to one slice, however many
+//! windows share that slice.
 
 mod assigner;
 mod batch_keys;
@@ -57,7 +58,7 @@ impl Kind for WindowKind {
 
     async fn open(&self, Opening { setup, state, .. }: &Opening) -> Result<Operator, Fault> {
         let lacking = || Fault::Fatal("it was opened with no state or no options".into());
-        // The last input is the timers of a stateful bolt, which it does not use.
+        // The last input of a stateful bolt carries its timers, which `window` does not use.
         let (stateful, (_, inputs)) =
             state.as_ref().zip(setup.inputs.split_last()).ok_or_else(lacking)?;
         let (mut options, fields) = (Options::new("window", &setup.options), common_fields(inputs));
@@ -66,7 +67,8 @@ impl Kind for WindowKind {
         options.finish_opening()?;
         let mut settings = settings.ok_or_else(lacking)?;
         settings.emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
-        // A topology that was stored when weeks began on Thursday has windows that must be finished so.
+        // Weeks began on Thursday in an earlier release. A topology stored by that release has a
+        // different shape, and must finish its windows with the old alignment.
         if settings.state_shape() != stateful.shape {
             settings.zone.shift = 0;
         }
@@ -136,7 +138,7 @@ fn output_fields(
 ) -> Vec<Field> {
     let mut fields: Vec<Field> =
         declared.readings[0].by.iter().map(|&it| input[it].clone()).collect();
-    // A window that reads another may have that one's bounds in its key.
+    // A window that reads another window may have the bounds of that upstream window in its key.
     for field in fields.iter_mut().filter(|it| ["window_start", "window_end"].contains(&&*it.name))
     {
         field.name.insert_str(0, "input_");

@@ -7,10 +7,11 @@ use jiff::civil::{Date, date};
 
 const DAY: i64 = 86_400_000_000;
 
-/// The length of every month on the scale. A shorter one leaves its last days unused.
+/// The length of every month on the scale. A shorter month leaves its last days unused.
 pub const MONTH: i64 = 31 * DAY;
 
-/// The calendar repeats itself after 400 years, which takes it beyond the years that `jiff` knows.
+/// The calendar repeats every 400 years, which lets this module go beyond the years that `jiff`
+/// knows.
 const CYCLE_DAYS: i64 = 146_097;
 const CYCLE_MONTHS: i64 = 4800;
 
@@ -33,7 +34,7 @@ impl Months {
         self.first
     }
 
-    /// Where a local time is on the scale.
+    /// Converts a local time to the scale.
     #[inline]
     pub fn scale_time(&mut self, local: i64) -> i64 {
         if !self.last.1.contains(&local) {
@@ -43,7 +44,7 @@ impl Months {
         (self.last.0 - self.first) * MONTH + (local - self.last.1.start)
     }
 
-    /// The first local time that is at this place on the scale, or later.
+    /// The first local time that is at or after this point on the scale.
     pub fn local(&self, scaled: i64) -> i64 {
         let month = scaled.div_euclid(MONTH) + self.first;
         (start_of(month) + scaled.rem_euclid(MONTH)).min(start_of(month + 1))

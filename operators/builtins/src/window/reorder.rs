@@ -1,7 +1,8 @@
 //! The tuples of a count window that wait for the watermark, to be counted in order of event time.
 //!
-//! They are ledger 3, with their roots' sequence numbers as serials. Each is kept as what it gives
-//! to the aggregates, so that an update may change the other fields of the input.
+//! They are in the [`ExpiringMap`] with id 3, with their roots' sequence numbers as serials. Only a
+//! tuple's arguments to the aggregates are kept, so that an update may change the other fields of
+//! the input.
 
 use gale_operator::{Lineage, Place};
 use gale_state::State;
@@ -64,12 +65,13 @@ impl ReorderBuffer {
         self.0.put(name, place.time + 1, siblings);
     }
 
-    /// The watermark at which no tuple can come before the first of these.
+    /// The watermark from which no tuple can come before the first one that waits.
     pub fn next_due(&self) -> Option<i64> {
         self.0.next_due()
     }
 
-    /// The key of the first few, and the place and the arguments of each, in order.
+    /// Removes the first group of siblings. Returns their key, and each one's place and arguments,
+    /// in order.
     pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Arguments)> + use<>)> {
         let (EntryKey { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
             self.0.take_next()?;

@@ -11,7 +11,7 @@ use crate::aggregate::Aggregate;
 use crate::time::duration::{micros, seconds};
 use crate::time::{LatePolicy, TimeDomain};
 
-/// A lone tuple makes a row in each of its windows.
+/// The most windows that a tuple may be in, since even a lone tuple makes a row in each of them.
 const MAX_OVERLAP: i64 = 100_000;
 
 /// The Unix epoch was a Thursday, and the first Monday came four days later.
@@ -44,12 +44,13 @@ pub struct Settings {
     pub output_mode: OutputMode,
     pub names: Vec<String>,
     pub aggregates: Vec<Aggregate>,
-    /// The fields of its rows, which start with those of the key. They are known once a task opens.
+    /// The fields of the output rows, which start with the key's. They are set when a task opens.
     pub emits: Vec<Field>,
 }
 
 impl Settings {
-    /// `None` if a mistake leaves it unsure what the bolt emits. `is_timed` if every input has event time.
+    /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
+    /// `is_timed` says whether every input has event time.
     pub fn read(options: &mut Options<'_>, fields: &[Field], is_timed: bool) -> Option<Self> {
         let expected =
             "a time such as `10m`, `1 week` or `1 month`, or a number of tuples up to 4294967295";
@@ -104,14 +105,14 @@ impl Settings {
         })
     }
 
-    /// Whether tuples wait for the watermark, to be counted in order. No order can change which
-    /// tuples the window of all has, so that one does not wait.
+    /// Whether tuples wait for the watermark, to be counted in order. `size: all` does not wait,
+    /// because order cannot change which tuples its one window has.
     pub fn reorders(&self) -> bool {
         let is_all = matches!(self.assigner, WindowAssigner::Sliding { size: ALL, .. });
         self.measure == Measure::Count && self.uses_event_time && !is_all
     }
 
-    /// Checkpoints have this, so it must not change.
+    /// Checkpoints hold this text, so it must not change.
     pub fn state_shape(&self) -> String {
         let length = |length: i64| match self.measure {
             Measure::Count => length.to_string(),

@@ -1,4 +1,5 @@
-//! The windows of all a task's keys, and the order in which they close. It has no clock of its own.
+//! The open windows of all of a task's keys, and the order in which they close. The caller supplies
+//! the time.
 
 use std::collections::BTreeSet;
 use std::hint::black_box;
@@ -19,7 +20,7 @@ use crate::aggregate::Accumulator;
 use crate::emit::dead_letter;
 use crate::time::ClosedTime;
 
-/// What a key takes beyond its own bytes and its slices.
+/// The memory that a key takes beyond its own bytes and its slices.
 const KEY_BYTES: usize = 1024;
 
 /// The windows of fewer keys than this stay in a core's cache.
@@ -29,17 +30,19 @@ const CACHED_KEYS: usize = 512;
 pub struct WindowStore {
     pub settings: Settings,
     pub by_key: HashTable<KeyWindows>,
-    /// Each track's `due`, and its key.
+    /// Every key, ordered by its [`KeyWindows::due`].
     due: BTreeSet<(i64, InlineKey)>,
-    /// A window that ends by this takes no more tuples.
+    /// A window that ends by this time takes no more tuples.
     pub closed: ClosedTime,
     /// The end of the last window that any key has closed. It is later than `closed` only once the
     /// watermark has gone back.
     latest_closed_end: i64,
     pub bytes: usize,
-    /// Those that have ended since the last save, and have records to remove.
+    /// The keys whose last window has closed since the last save, and whose records must be
+    /// removed.
     pub removed: Vec<KeyWindows>,
-    /// The keys that a tick has yet to report, last first, and how far that one has come.
+    /// The keys that the current tick has yet to report, in reverse order. `cursor` says how far
+    /// the report of the last key in this list has come.
     reporting: Vec<InlineKey>,
     cursor: Option<(i64, TwoStacks)>,
 }
@@ -60,8 +63,9 @@ impl WindowStore {
         }
     }
 
-    /// Brings what these keys' next tuples will probably change into the cache. One tuple would wait
-    /// for memory five times in a row, but here many wait side by side.
+    /// Loads the memory that tuples of these keys will probably change into the CPU's cache. A
+    /// single tuple would miss the cache five times in a row, but here the misses of many tuples
+    /// overlap.
     pub fn prefetch(&self, hashes: &[u64]) {
         if self.by_key.len() < CACHED_KEYS {
             return;
@@ -76,9 +80,10 @@ impl WindowStore {
         );
     }
 
-    /// After the watermark has gone back, a key can get a tuple for a time that it has passed. If its
-    /// windows overlap, those that are open share slices with closed ones that would count them again,
-    /// so it emits them first. Says whether the tuple can be added now.
+    /// Prepares a key for a tuple at a time that the key has already passed, which can happen after
+    /// the watermark has gone back. Overlapping windows that are open share slices with closed
+    /// ones, which would count those slices again, so the open windows are emitted first. Returns
+    /// false if `out` filled up before the tuple could be added.
     #[inline]
     pub fn close_overlapping(
         &mut self,
@@ -142,7 +147,7 @@ impl WindowStore {
         self.bytes = self.bytes + windows.bytes - before;
     }
 
-    /// Takes a track that was saved.
+    /// Adds a key that was loaded from a checkpoint.
     pub fn restore(&mut self, mut windows: KeyWindows) {
         self.bytes += KEY_BYTES + windows.key.len() + windows.bytes;
         if self.settings.measure != Measure::Count {
@@ -169,12 +174,13 @@ impl WindowStore {
         }
     }
 
-    /// Emits the window of an entry that has been taken out of `due`, and gives its bounds.
+    /// Emits the window of an entry that has been taken out of `due`, and returns the window's
+    /// bounds.
     fn close_due(&mut self, (due, key): (i64, InlineKey), out: &mut Output) -> Option<Range<i64>> {
         let mut found = self.by_key.find_entry(xxh3_64(&key), |it| it.key == key).ok()?;
         let (settings, windows) = (&self.settings, found.get_mut());
         let before = windows.bytes;
-        // A session may have grown since.
+        // A session may have grown since its entry was made, and is then not due yet.
         let window = windows.next_window(settings.assigner).filter(|it| it.end == due);
         if let Some(window) = &window {
             close(windows, window, settings, Anchors::None, out);
@@ -190,7 +196,8 @@ impl WindowStore {
         window
     }
 
-    /// At the end of input, emits what is open until `out` is full. Says whether there is more.
+    /// Emits the open windows at the end of input, until `out` is full. Returns whether any are
+    /// left.
     pub fn close_all(&mut self, out: &mut Output) -> bool {
         if self.settings.measure != Measure::Count {
             self.close_until(Time(i64::MAX), out);
@@ -205,7 +212,8 @@ impl WindowStore {
         {
             let (settings, (mut windows, _)) = (&self.settings, found.remove());
             self.bytes -= std::mem::take(&mut windows.bytes);
-            // Only the next window, and only for the sake of tuples that no row has had yet.
+            // A count emits only its next window, and only if that has tuples that no emitted
+            // window had.
             let has_unemitted = windows.closed < windows.count + count_offset(settings);
             if let Some(window) = windows
                 .next_window(settings.assigner)
@@ -218,7 +226,8 @@ impl WindowStore {
         !self.reporting.is_empty()
     }
 
-    /// Begins to report open windows, as `output` says. `continue_report` emits them.
+    /// Starts a tick's report of open windows, as the option `output` asks. `continue_report` emits
+    /// the rows.
     pub fn begin_report(&mut self) {
         match self.settings.output_mode {
             OutputMode::Append => {}
@@ -227,7 +236,7 @@ impl WindowStore {
         }
     }
 
-    /// Says whether there is more.
+    /// Emits the rows of a tick's report until `out` is full. Returns whether any are left.
     pub fn continue_report(&mut self, out: &mut Output) -> bool {
         let (settings, only_unreported) =
             (&self.settings, self.settings.output_mode == OutputMode::Update);
@@ -277,7 +286,7 @@ fn entry<'a>(
     entry.into_mut()
 }
 
-/// Brings the track's entry forward, if its next window ends earlier than that.
+/// Moves the key's entry in `due` forward, if the key's next window ends before that entry.
 fn schedule(
     due: &mut BTreeSet<(i64, InlineKey)>,
     windows: &mut KeyWindows,
@@ -290,12 +299,13 @@ fn schedule(
     }
 }
 
-/// A key's first tuple is counted from here, so that windows end at multiples of their slide.
+/// The position of a key's first tuple in a count window, chosen so that windows end at multiples
+/// of their slide.
 fn count_offset(settings: &Settings) -> i64 {
     if let WindowAssigner::Sliding { size, .. } = settings.assigner { size } else { 0 }
 }
 
-/// One that closes as a tick last reported it is not repeated.
+/// Whether a closing window is emitted. It is not if a tick has already reported its final result.
 fn is_wanted(windows: &KeyWindows, window: &Range<i64>, settings: &Settings) -> bool {
     settings.output_mode == OutputMode::Append
         || windows.unreported.range(window.clone()).next().is_some()
@@ -341,7 +351,8 @@ fn emit(
     }
     out.cover_last_row(0, anchors);
     if settings.measure == Measure::Event {
-        // Its last instant, so that it falls in the larger window that holds it.
+        // The row is stamped with the window's last instant, so that it falls in any larger window
+        // downstream that contains this one.
         let (time, sequence) = (bounds[1] - 1, key::hash_all(&windows.key) as i64);
         out.stamps.resize(out.ends.len() - 1, Stamp::NONE);
         out.stamps.push(Stamp { time, sequence, watermark: time, ..Stamp::NONE });

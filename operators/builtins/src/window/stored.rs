@@ -1,10 +1,10 @@
-//! A window's records in state. They are a stored format, made of MessagePack values.
+//! The records in which checkpoints keep windows. They are a stored format, made of MessagePack values.
 //!
 //! | Name | Value |
 //! |---|---|
-//! | `0` | in each key group, the end by which windows have closed |
-//! | `1`, a key | the end of its last closed window, its count |
-//! | `2`, a key, a slice's start | its end, whether it is fresh, a partial for each aggregate |
+//! | `0` | in each key group, the [`ClosedTime`] |
+//! | `1`, a key | the end of the key's last closed window, and its count of tuples |
+//! | `2`, a key, a slice's start | the slice's end, whether it is unreported, and each accumulator |
 //! | `3`, and more | tuples that wait to be counted: see [`reorder`] |
 
 use std::collections::HashMap;
@@ -25,7 +25,7 @@ use crate::time::ClosedTime;
 const KEY_WINDOWS: u8 = 1;
 const SLICE: u8 = 2;
 
-/// Writes what has changed.
+/// Writes the records that have changed since the last save.
 pub fn save(store: &mut WindowStore, state: &mut State) {
     let mut value = Vec::new();
     store.closed.save(state);
@@ -49,7 +49,8 @@ pub fn save(store: &mut WindowStore, state: &mut State) {
         for (start, slice) in windows.slices.range_mut(from..).filter(|(_, slice)| slice.is_changed)
         {
             value.clear();
-            // No tick has reported it, which matters if `output` is changed.
+            // Under `append` no tick has reported the slice, which matters if an update changes
+            // `output`.
             let is_unreported = store.settings.output_mode == OutputMode::Append
                 || windows.unreported.contains(start);
             (slice.end, is_unreported).encode_fields(&mut value);
@@ -101,8 +102,8 @@ pub fn load(store: &mut WindowStore, state: &State) -> Result<(), DecodeError> {
     Ok(())
 }
 
-/// The window of all tuples numbers them from `ALL` while it goes by arrival. Once it goes by event
-/// time, those must come before every tuple that follows.
+/// Under `time: arrival`, a window of `size: all` numbers its tuples from `ALL`. After an update to
+/// event time, those tuples must sort before every tuple that follows.
 fn before_event_times(place: &mut Place) {
     if place.time >= ALL {
         place.time += MIN_TIME - ALL;

@@ -1,3 +1,5 @@
+//! Incremental aggregation of sliding windows.
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -6,13 +8,14 @@ use crate::aggregate::{Accumulator, Aggregate};
 
 type Summary = Vec<Accumulator>;
 
-/// Sums up windows that move forward, with a few merges for each however many slices it has.
-/// A slice must not change once a window has covered it.
+/// Aggregates a window that moves forward, with a few merges for each step however many slices the
+/// window has. A slice must not change once a window has covered it.
 ///
-/// It is the two stacks of Tangwongsan, Hirzel and Schneider (DEBS 2017).
+/// This is the Two-Stacks algorithm of Tangwongsan, Hirzel and Schneider (DEBS 2017).
 #[derive(Debug, Default)]
 pub struct TwoStacks {
-    /// For each older slice, its start and the summary of it and all later ones here. The oldest is last.
+    /// For each older slice, its start, and a summary of that slice and all later ones on this
+    /// stack. The oldest slice is last.
     older: Vec<(i64, Summary)>,
     /// The summary of the slices that start in `newer_span`.
     newer: Summary,

@@ -1,4 +1,4 @@
-//! The clock by which windows are laid out.
+//! Converts between instants and the local time in which windows are aligned.
 
 use std::ops::Range;
 
@@ -11,19 +11,21 @@ use crate::time::duration::seconds;
 
 const HOUR: i64 = 3_600_000_000;
 
-/// The start of 2024, when a zone's offset is read for windows that need only that.
+/// The start of 2024. Windows that need only a fixed offset read their zone's offset at this time.
 const SOME_TIME: i64 = 1_704_067_200_000_000;
 
-/// Short of the years -9999 and 9999. Beyond them a zone stays as it was there.
+/// The instants that `jiff` can look up, short of the years -9999 and 9999. Beyond them a zone
+/// keeps its last offset.
 const KNOWN: Range<i64> = -370_000_000_000_000_000..253_000_000_000_000_000;
 
 /// A wall clock that never goes back: through an hour that comes twice, it stands still the second
 /// time. So a day is from midnight to midnight, with 23 or 25 hours if need be.
 #[derive(Debug)]
 pub struct Zone {
-    /// `None` if the offset is for good.
+    /// The zone's rules, or `None` if its offset is fixed.
     rules: Option<TimeZone>,
-    /// The instants last asked about, their offset, and how far the clock had come before them.
+    /// A cache of the last lookup: a range of instants, their offset, and the local time that the
+    /// clock had reached before that range.
     span: Range<i64>,
     offset: i64,
     floor: i64,
@@ -40,7 +42,8 @@ impl Zone {
         let (Some(zone), WindowAssigner::Sliding { size, slide }) = (zone, assigner) else {
             return utc;
         };
-        // Daylight saving moves a clock by whole slides then, so windows can keep their length.
+        // In this case daylight saving moves the clock by whole slides, so windows can keep their
+        // length.
         if zone.to_fixed_offset().is_ok() || (HOUR % slide == 0 && size < 24 * HOUR) {
             let offset = micros(zone.to_offset(timestamp(SOME_TIME)));
             return Self {
@@ -51,7 +54,7 @@ impl Zone {
         Self { rules: Some(zone), span: 0..0, ..utc }
     }
 
-    /// How it differs from UTC, for a state's shape.
+    /// Describes how the alignment differs from UTC, for the state shape.
     pub fn shape_parts(&self) -> impl Iterator<Item = String> {
         let zone = match &self.rules {
             Some(zone) => zone.iana_name().map(Into::into),
@@ -62,7 +65,7 @@ impl Zone {
         [zone, shift, first.map(|it| format!("starting {it} months later"))].into_iter().flatten()
     }
 
-    /// What the clock shows at this instant.
+    /// The local time at this instant.
     #[inline]
     pub fn local_time(&mut self, instant: i64) -> i64 {
         let instant = instant.clamp(-2 * TIME_LIMIT, 2 * TIME_LIMIT);
@@ -73,7 +76,7 @@ impl Zone {
         self.months.as_mut().map_or(local, |months| months.scale_time(local))
     }
 
-    /// The first instant at which it shows this or more.
+    /// The first instant at which the local time is at least `local`.
     pub fn instant_of(&self, local: i64) -> i64 {
         let local = self.months.as_ref().map_or(local, |it| it.local(local)) + self.shift;
         let Some(zone) = &self.rules else { return local - self.offset };
@@ -100,7 +103,7 @@ impl Zone {
     }
 }
 
-/// The whole second that it lies in, since zones change only on those.
+/// Rounds down to a whole second, since zones change only on whole seconds.
 fn timestamp(micros: i64) -> Timestamp {
     Timestamp::from_second(micros.clamp(KNOWN.start, KNOWN.end).div_euclid(1_000_000))
         .unwrap_or_default()

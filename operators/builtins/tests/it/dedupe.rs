@@ -1,3 +1,5 @@
+//! Tests of the `dedupe` bolt.
+
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -7,7 +9,7 @@ use crate::random::{Tuple, feed_with_faults, int, stream};
 use crate::rig::{Rig, micros};
 
 #[tokio::test]
-async fn it_passes_what_a_list_of_all_that_passed_would() {
+async fn dedupe_equals_a_model_that_lists_every_tuple_that_passed() {
     let mut held_back = 0;
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
@@ -50,7 +52,7 @@ async fn a_redelivery_behind_the_watermark_is_a_duplicate_for_as_long_as_its_key
 }
 
 #[tokio::test]
-async fn by_arrival_it_needs_no_event_time_and_forgets_by_the_clock() {
+async fn dedupe_by_arrival_needs_no_event_time_and_forgets_by_the_clock() {
     let mut rig =
         Rig::of("dedupe", 1, &[("within", "1h".into()), ("time", "arrival".into())]).await;
     for (key, value) in [("a", 1), ("b", 2), ("a", 3)] {

@@ -28,7 +28,7 @@ async fn select(options: &[(&str, Value)]) -> Result<Outcome, String> {
     run("select", options, &fields, &[row]).await
 }
 
-/// Its value as JSON, or its error.
+/// The expression's value as JSON, or its error.
 async fn value_of(expression: &str) -> String {
     match select(&[("fields", Value::map([("result", expression.into())]))]).await {
         Err(mistake) => format!("mistake: {mistake}"),

@@ -1,3 +1,5 @@
+//! Tests of the `flatten` bolt.
+
 use gale_tuple::{Field, Value};
 
 use crate::stateless::run;

@@ -1,3 +1,5 @@
+//! Tests of the `join` bolt.
+
 use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::Value;
@@ -63,7 +65,7 @@ async fn a_tuple_without_a_partner_leaves_when_the_watermark_has_passed_its_inte
     assert_eq!(rig.shown(0), ["a 1 Null"]);
     assert!(rig.keeps_nothing());
 
-    // Its split does not find it late, but the tuple that it would have met has gone.
+    // This tuple is on time by its split, but the partner that it would have met has expired.
     rig.feed_input(1, vec!["a".into(), 2.into()], Stamp { time: 105, ..Stamp::NONE }).await;
     assert!(rig.rows.is_empty() && rig.late.len() == 1);
 }

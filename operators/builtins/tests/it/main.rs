@@ -1,3 +1,5 @@
+//! Tests of the built-ins, each run through the operator API with no engine.
+
 mod decimals;
 mod dedupe;
 mod expressions;

@@ -1,4 +1,4 @@
-//! Random streams, beside a model that lists every window's tuples.
+//! Compares `window` on random streams with a model that lists every window's tuples.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ const AGGREGATES: [&str; 12] = [
 #[derive(Clone, Copy, Debug)]
 enum Shape {
     Time(i64, i64),
-    /// By arrival, or by event time.
+    /// A count window, which goes by arrival or by event time.
     Count(i64, i64, bool),
     Session(i64),
 }
@@ -38,7 +38,7 @@ struct Tuple {
     stamp: Stamp,
 }
 
-/// By key, start and end.
+/// A value for each window, by its key, start and end.
 type Windows<T> = BTreeMap<(i64, i64, i64), T>;
 
 fn stream(rng: &mut Rng) -> Vec<Tuple> {
@@ -52,7 +52,7 @@ fn stream(rng: &mut Rng) -> Vec<Tuple> {
     (0..300).map(tuple).collect()
 }
 
-/// Also gives how many are late.
+/// Every window's tuples, and how many tuples are late.
 fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
     let (mut windows, mut late) = (Windows::<Vec<Tuple>>::new(), 0);
     for key in 0..4 {
@@ -139,7 +139,7 @@ async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) 
         rest.split_off_mut(..rng.usize(1..30).min(rest.len())).filter(|it| !it.is_empty())
     {
         let watermark = batch.last().unwrap().stamp.watermark;
-        // As by several paths.
+        // The tuples come out of order, as if by several paths.
         if !matches!(shape, Shape::Count(.., false)) {
             rng.shuffle(batch);
         }

@@ -1,4 +1,4 @@
-//! Patterns, beside a matcher that tries every subsequence and knows nothing of automata.
+//! Compares `pattern` with a matcher that tries every subsequence and knows nothing of automata.
 
 use fastrand::Rng;
 use gale_tuple::Value;
@@ -102,7 +102,7 @@ struct Search<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Match {
     end: i64,
-    /// Where it is known to be one: at its last tuple, or after all those of its time.
+    /// Where the match is known to be complete: at its last tuple, or after all tuples of its time.
     known_at: usize,
     first: usize,
     longest_first: isize,
@@ -188,7 +188,7 @@ impl Search<'_> {
         }
     }
 
-    /// Each as its bounds, and then the ids that each step took.
+    /// Every match, as its bounds and then the ids that each step took.
     fn rows(&self, overlaps: bool) -> Vec<Vec<Vec<i64>>> {
         let (mut found, mut used) = (Vec::new(), None);
         for at in (0..self.tuples.len()).filter(|&at| self.choice(0, at, &[]).is_some()) {

@@ -1,4 +1,4 @@
-//! Random streams, and a rough way to feed them to a bolt.
+//! Random streams, and a way to feed them to a bolt through crashes and rescaling.
 
 use fastrand::Rng;
 use gale_operator::Stamp;
@@ -6,12 +6,12 @@ use gale_tuple::Value;
 
 use crate::rig::Rig;
 
-/// Its value is [`Self::id`], so that a result shows which tuples made it.
+/// A random tuple. Its value is [`Self::id`], so that a result shows which tuples made it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuple {
     pub input: usize,
     pub key: Option<i64>,
-    /// From 0 to 3, and the last digit of its id.
+    /// A number from 0 to 3, which is also the last digit of the tuple's id.
     pub kind: i64,
     pub stamp: Stamp,
 }
@@ -30,7 +30,7 @@ impl Tuple {
     }
 }
 
-/// Out of order, with ties, gaps, null keys and late tuples.
+/// Tuples that are out of order, with ties, gaps, null keys and late tuples.
 pub fn stream(count: i64, inputs: usize, rng: &mut Rng) -> Vec<Tuple> {
     let (lag, mut clock, mut watermark) = (rng.i64(4..14), -60, Stamp::NEVER);
     let tuple = |sequence| {
@@ -43,7 +43,7 @@ pub fn stream(count: i64, inputs: usize, rng: &mut Rng) -> Vec<Tuple> {
     (0..count).map(tuple).collect()
 }
 
-/// Shuffles them a batch at a time, and leaves them in the order in which they were fed. Between
+/// Feeds the tuples in shuffled batches, and leaves them in the order in which they were fed. Between
 /// batches come watermarks, checkpoints, rescaling, and crashes that go back to a checkpoint.
 pub async fn feed_with_faults(rig: &mut Rig, tuples: &mut [Tuple], rng: &mut Rng) {
     let mark = |rig: &Rig, at| (at, rig.rows.len(), rig.late.len());

@@ -1,3 +1,5 @@
+//! Tests of the `rate` spout.
+
 use gale_operator::testing::{Component, drain};
 use gale_operator::{Catalogue, Role};
 use tokio::time::Instant;

@@ -1,4 +1,4 @@
-//! The tasks of one bolt that keeps state, with what the engine does for them.
+//! A test harness that runs the tasks of one stateful bolt, and does the engine's work for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ const GROUPS: u32 = 8;
 
 pub const SECOND: i64 = 1_000_000;
 
-/// Each of its inputs has `[key, value]`.
+/// Each input of the bolt has the fields `[key, value]`.
 pub struct Rig {
     kind: &'static str,
     pub component: Component,
@@ -36,7 +36,7 @@ pub fn micros(length: i64) -> Value {
 }
 
 impl Rig {
-    /// A window.
+    /// Opens a `window` bolt.
     pub async fn new(options: &[(&str, Value)], aggregates: &[&str]) -> Self {
         let aggregates = Value::map(aggregates.iter().map(|call| (*call, (*call).into())));
         Self::of("window", 1, &[options, &[("aggregates", aggregates)]].concat()).await
@@ -97,7 +97,7 @@ impl Rig {
         self.take(out.unwrap());
     }
 
-    /// A tuple that is not late by its split.
+    /// Feeds a tuple that is not late by its split's watermark.
     pub async fn feed_at(&mut self, key: &str, value: impl Into<Value>, time: i64) {
         self.feed(key, value, Stamp { time, ..Stamp::NONE }).await;
     }
@@ -136,7 +136,7 @@ impl Rig {
         }
     }
 
-    /// Says whether there is more.
+    /// Collects the output of one call, and returns whether the bolt has more.
     pub fn take(&mut self, out: Output) -> bool {
         assert!(out.rows.len() < 256 << 10);
         self.capped += out.capped;
@@ -155,7 +155,7 @@ impl Rig {
         out.has_more
     }
 
-    /// Whether a checkpoint has nothing but how far time is closed.
+    /// Whether a checkpoint has no record but the closed time.
     pub fn keeps_nothing(&mut self) -> bool {
         self.checkpoint();
         self.tasks

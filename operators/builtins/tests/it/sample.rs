@@ -1,3 +1,5 @@
+//! Tests of the `sample` bolt.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
@@ -8,7 +10,7 @@ use crate::random::{feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 use crate::stateless::run;
 
-/// Of the numbers below 20,000, each of which has its thousands removed as its key.
+/// Samples the numbers below 20,000. The key of each is its remainder by 1,000.
 async fn sampled(options: &[(&str, Value)]) -> BTreeSet<i64> {
     let tuples: Vec<_> = (0..20_000).map(|n| vec![Value::Int(n % 1000), Value::Int(n)]).collect();
     let found = run("sample", options, &["key", "n"].map(Field::any), &tuples).await.unwrap();

@@ -7,7 +7,7 @@ use gale_tuple::Value;
 
 use crate::rig::{Rig, micros};
 
-/// What the one window that has all these values gives. They are spread over its four slices.
+/// The result of one window that has all these values, spread over its four slices.
 async fn aggregate(call: &str, values: &[Value]) -> Value {
     let mut rig = Rig::new(&[("size", micros(4)), ("slide", micros(1))], &[call]).await;
     for (at, value) in values.iter().enumerate() {
@@ -35,8 +35,8 @@ async fn approx_distinct_is_within_5_percent_and_nearly_exact_for_few() {
 
 #[tokio::test]
 async fn approx_quantile_is_near_in_rank_and_exact_for_few() {
-    // The library draws its own random bits. The manual's bound fails once in 100, and twice it
-    // less than once in 10 million.
+    // The library draws its own random bits. The manual's bound fails once in 100, and twice that
+    // bound fails less than once in 10 million.
     for (count, error) in [(200, 0), (30_000, 800)] {
         let mut values = Vec::from_iter((1..=count).map(|n| Value::Float((n - 100) as f64)));
         Rng::with_seed(1).shuffle(&mut values);

@@ -13,7 +13,7 @@ pub struct Outcome {
     pub rejected: Vec<String>,
 }
 
-/// An error is a mistake in its options.
+/// An error is a mistake in the bolt's options.
 pub async fn run(
     kind: &str,
     options: &[(&str, Value)],

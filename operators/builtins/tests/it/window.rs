@@ -1,3 +1,5 @@
+//! Tests of the `window` bolt on chosen cases. `model.rs` has the random ones.
+
 use gale_operator::{Output, Stamp};
 use gale_tuple::{Time, Value};
 

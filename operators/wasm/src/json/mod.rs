@@ -6,7 +6,7 @@ mod write;
 use crate::bindings::exports::gale::guest::operator::{Encoding, Payload};
 
 impl Encoding {
-    /// One message for the guest.
+    /// Encodes one message for the guest.
     pub fn message(self, packed: Vec<u8>) -> Result<Payload, String> {
         Ok(match self {
             Self::MessagePack => Payload::Bytes(packed),
@@ -14,7 +14,7 @@ impl Encoding {
         })
     }
 
-    /// Values one after another, for the guest.
+    /// Encodes a sequence of values for the guest.
     pub fn series(self, packed: &[u8]) -> Result<Payload, String> {
         Ok(match self {
             Self::MessagePack => Payload::Bytes(packed.to_vec()),

@@ -1,3 +1,5 @@
+//! Converts a guest's JSON to MessagePack.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -7,14 +9,15 @@ use gale_tuple::{DecodeError, MAX_DEPTH, Time, decimal, write};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-/// It bounds the stack, with room for what encloses a value. Rows are checked exactly later.
+/// Bounds the stack, with room for what encloses a value. The depth of rows is checked exactly
+/// later.
 const DEPTH: usize = MAX_DEPTH + 4;
 
 pub fn one(json: &[u8]) -> Result<Vec<u8>, String> {
     pack(json, Part::Value)
 }
 
-/// An array's values, one after another.
+/// Converts the values of a JSON array to a sequence of MessagePack values.
 pub fn all(json: &[u8]) -> Result<Vec<u8>, String> {
     if json.is_empty() { Ok(Vec::new()) } else { pack(json, Part::Series) }
 }
@@ -32,12 +35,12 @@ fn pack(json: &[u8], part: Part) -> Result<Vec<u8>, String> {
 enum Part {
     Value,
     Series,
-    /// What `$map` holds, and one of those.
+    /// The list of entries under `$map`. `Entry` is one pair in that list.
     Entries,
     Entry,
 }
 
-/// Appends what it visits as MessagePack.
+/// A serde visitor that appends each value as MessagePack.
 struct Packer<'o> {
     out: &'o mut Vec<u8>,
     depth: usize,
@@ -58,7 +61,7 @@ impl Packer<'_> {
         })
     }
 
-    /// Keeps one byte for a length that is not known yet, which is enough for most.
+    /// Reserves one byte for a length that is not known yet, which is enough for most lengths.
     fn open(&mut self) -> usize {
         self.out.push(0);
         self.out.len() - 1

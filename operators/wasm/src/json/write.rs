@@ -1,3 +1,5 @@
+//! Converts MessagePack to JSON for a guest.
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use gale_tuple::{Reader, Token};
@@ -12,7 +14,7 @@ pub fn one(packed: &[u8]) -> Result<String, String> {
     text(packed, |out| value(&mut Reader::new(packed), out))
 }
 
-/// Values one after another, as an array.
+/// Converts a sequence of MessagePack values to a JSON array.
 pub fn all(packed: &[u8]) -> Result<String, String> {
     text(packed, |out| {
         let mut reader = Reader::new(packed);
@@ -32,7 +34,7 @@ fn text(packed: &[u8], write: impl FnOnce(&mut Vec<u8>) -> Written) -> Result<St
     String::from_utf8(out).map_err(|error| error.to_string())
 }
 
-/// Its depth is bounded, because every row has been checked.
+/// The recursion is bounded, because the depth of every row has been checked.
 fn value(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Written {
     match reader.token()? {
         Token::Null => scalar((), out),
