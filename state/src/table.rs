@@ -8,12 +8,13 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// In a snapshot, the only flag.
+/// Marks the removal of a key. This is the only flag that a snapshot can have.
 const REMOVED: u8 = 1;
 const CHANGED: u8 = 2;
 const DEAD: u8 = 4;
 
-/// Offsets have 32 bits, and one call may add some hundreds of megabytes before this is checked.
+/// Offsets have 32 bits, and one call may add some hundreds of megabytes before this limit is
+/// checked.
 const MAX_BYTES: usize = 3 << 30;
 
 #[derive(Debug, Default)]
@@ -21,7 +22,7 @@ pub struct Table {
     records: Vec<u8>,
     /// Where each live record starts.
     index: HashTable<u32>,
-    /// The same for those that have changed since the last snapshot, in order.
+    /// Where each record that has changed since the last snapshot starts, in order.
     changed: Vec<u32>,
     live_bytes: usize,
     dead_bytes: usize,
@@ -29,9 +30,9 @@ pub struct Table {
     compactions: u32,
 }
 
-/// Where a record was.
+/// Where a record was when it was looked up. A compaction makes the position invalid.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spot {
+pub struct RecordPosition {
     at: u32,
     compactions: u32,
 }
@@ -49,35 +50,42 @@ impl Table {
         Some(&self.records[record_at(&self.records, *found as usize)?.value])
     }
 
-    /// Where the record with this hash probably is. A lookup misses the cache three times in a row,
-    /// but many of these and then many `touch`es wait for their memory side by side.
+    /// Where the record with this hash probably is. A lookup misses the CPU's cache three times in
+    /// a row, but the misses overlap if many calls of `guess` are followed by many calls of
+    /// `touch`.
     #[inline(always)]
-    pub fn guess(&self, hash: u64) -> Spot {
+    pub fn guess(&self, hash: u64) -> RecordPosition {
         let at = self.index.find(hash, |_| true).copied().unwrap_or(u32::MAX);
-        Spot { at, compactions: self.compactions }
+        RecordPosition { at, compactions: self.compactions }
     }
 
+    /// Prefetches a record into the CPU's cache.
     #[inline(always)]
-    pub fn touch(&self, spot: Spot) -> u8 {
-        let byte = |ahead| self.records.get(spot.at as usize + ahead).copied().unwrap_or(0);
+    pub fn touch(&self, position: RecordPosition) -> u8 {
+        let byte = |ahead| self.records.get(position.at as usize + ahead).copied().unwrap_or(0);
         byte(0) ^ byte(32)
     }
 
-    /// `get`, for a guess that has just been made. It puts that right.
+    /// Like `get`, for a key whose position has just been guessed. Corrects `position` if the guess
+    /// was wrong.
     #[inline(always)]
-    pub fn get_at(&self, spot: &mut Spot, hash: u64, key: &[u8]) -> Option<&[u8]> {
-        let mut record = record_at(&self.records, spot.at as usize)?;
+    pub fn get_at(&self, position: &mut RecordPosition, hash: u64, key: &[u8]) -> Option<&[u8]> {
+        let mut record = record_at(&self.records, position.at as usize)?;
         if !is_same(&self.records[record.key.clone()], key) {
             let found = self.index.find(hash, |&at| key_at(&self.records, at) == key);
-            spot.at = found.copied().unwrap_or(u32::MAX);
-            record = record_at(&self.records, spot.at as usize)?;
+            position.at = found.copied().unwrap_or(u32::MAX);
+            record = record_at(&self.records, position.at as usize)?;
         }
         Some(&self.records[record.value])
     }
 
-    /// The value that `get_at` found, to change where it lies, unless it has moved since.
+    /// The value that `get_at` found, for a change in place. Returns `None` if the record has moved
+    /// since.
     #[inline(always)]
-    pub fn get_mut(&mut self, Spot { at, compactions }: Spot) -> Option<&mut [u8]> {
+    pub fn get_mut(
+        &mut self,
+        RecordPosition { at, compactions }: RecordPosition,
+    ) -> Option<&mut [u8]> {
         let record =
             (compactions == self.compactions).then(|| record_at(&self.records, at as usize))?;
         let Record { flags, value, .. } = record.filter(|it| it.flags & DEAD == 0)?;
@@ -105,7 +113,7 @@ impl Table {
             }
             Some((old, at)) => {
                 let at = std::mem::replace(at, end);
-                self.bury(at as usize, &old);
+                self.mark_dead(at as usize, &old);
                 self.live_bytes += self.append(CHANGED, key, value);
             }
             None => {
@@ -120,7 +128,7 @@ impl Table {
         let found = self.index.find_entry(xxh3_64(key), |&at| key_at(&self.records, at) == key);
         let Ok(at) = found.map(|entry| entry.remove().0 as usize) else { return };
         if let Some(old) = record_at(&self.records, at) {
-            self.bury(at, &old);
+            self.mark_dead(at, &old);
         }
         self.append(CHANGED | REMOVED, key, &[]);
         self.compact_if_wasteful();
@@ -153,15 +161,15 @@ impl Table {
         self.records.len() > MAX_BYTES
     }
 
-    /// What has changed since the last snapshot of either sort.
+    /// The changes since the last snapshot, whether that was whole or incremental.
     pub fn take_changes(&mut self) -> Vec<u8> {
         let mut changes = Vec::with_capacity(self.changed_bytes);
-        self.settle(|record| changes.extend_from_slice(record));
+        self.drain_changes(|record| changes.extend_from_slice(record));
         changes
     }
 
     pub fn take_whole(&mut self) -> Vec<u8> {
-        self.settle(|_| {});
+        self.drain_changes(|_| {});
         if self.dead_bytes == 0 {
             return self.records.clone();
         }
@@ -172,7 +180,7 @@ impl Table {
         whole
     }
 
-    /// Applies a snapshot of either sort. `None` if it is malformed.
+    /// Applies a whole or incremental snapshot. Returns `None` if the snapshot is malformed.
     pub fn load(&mut self, snapshot: &[u8]) -> Option<()> {
         let mut end = 0;
         for (_, Record { flags, key, value }) in each_record(snapshot) {
@@ -183,12 +191,13 @@ impl Table {
                 _ => return None,
             }
         }
-        self.settle(|_| {});
+        self.drain_changes(|_| {});
         (end == snapshot.len()).then_some(())
     }
 
-    /// Shows `each` every changed record as a snapshot has it, and forgets that they have changed.
-    fn settle(&mut self, mut each: impl FnMut(&[u8])) {
+    /// Calls `each` with every changed record as a snapshot has it, and marks the records as
+    /// unchanged.
+    fn drain_changes(&mut self, mut each: impl FnMut(&[u8])) {
         for at in std::mem::take(&mut self.changed).into_iter().map(|at| at as usize) {
             let Some(record) = record_at(&self.records, at).filter(|it| it.flags & DEAD == 0)
             else {
@@ -205,7 +214,7 @@ impl Table {
         self.compact_if_wasteful();
     }
 
-    /// Gives the record's size.
+    /// Returns the record's size.
     fn append(&mut self, flags: u8, key: &[u8], value: &[u8]) -> usize {
         let at = self.records.len();
         self.records.push(flags);
@@ -223,7 +232,7 @@ impl Table {
         self.records.len() - at
     }
 
-    fn bury(&mut self, at: usize, record: &Record) {
+    fn mark_dead(&mut self, at: usize, record: &Record) {
         let size = record.value.end - at;
         self.records[at] |= DEAD;
         self.live_bytes -= size;
@@ -238,7 +247,8 @@ impl Table {
         }
     }
 
-    /// Changes keep their order where it matters: a removal lies before any later record of its key.
+    /// Drops dead records. Changes keep their order where it matters: a removal lies before any
+    /// later record of its key.
     #[cold]
     fn compact(&mut self) {
         let mut records = Vec::with_capacity(self.records.len() - self.dead_bytes);
@@ -258,7 +268,7 @@ impl Table {
     }
 }
 
-/// `==`, without a call for what is short.
+/// Compares like `==`, but with no call of `memcmp` for 4 to 16 bytes.
 #[inline(always)]
 pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]
@@ -315,7 +325,7 @@ mod tests {
     }
 
     #[test]
-    fn it_and_any_chain_of_its_snapshots_equal_a_plain_map() {
+    fn a_table_and_any_chain_of_its_snapshots_equal_a_plain_map() {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (mut table, mut copy, mut model) =

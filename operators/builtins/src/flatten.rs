@@ -1,31 +1,32 @@
 //! The `flatten` bolt.
 
+use gale_expr::{coerce, type_error, with_declared_types};
 use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, suggest};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
+use crate::builtin::{BoltContext, BuiltinBolt};
 use crate::inputs::names;
-use crate::plan::{Given, Plan, fit, misfit};
 
-/// The most that one tuple may become, since all of it is made in one call.
-const MOST_BYTES: usize = 256 << 20;
+/// The most output that one tuple may become, since all of that output is made in one call.
+const MAX_BYTES: usize = 256 << 20;
 
 pub struct Flatten {
     name: String,
-    /// The list's place among the fields, where each item stands in its turn.
+    /// The index of the list's field. In the output, each item takes the list's place.
     index: usize,
     has_position: bool,
     keeps_empty: bool,
     fields: Vec<Field>,
-    /// Those of the other fields that `emits` has given a type.
+    /// The indexes of the other fields to which `emits` has given a type.
     narrowed: Vec<usize>,
 }
 
-impl Plan for Flatten {
+impl BuiltinBolt for Flatten {
     const NAME: &'static str = "flatten";
 
-    fn read(options: &mut Options<'_>, given: &Given<'_>) -> Option<Self> {
-        let mut fields = given.fields(options);
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self> {
+        let mut fields = context.fields(options);
         let (name, item, position) =
             (options.required_text("field"), options.text("as"), options.text("position"));
         let keeps_empty = options.choice("empty", &[("drop", false), ("keep", true)]) == Some(true);
@@ -46,7 +47,7 @@ impl Plan for Flatten {
                 options.refuse(option, "there is a field of that name already", "choose another");
             }
         }
-        let typed = given.narrowed(fields.clone());
+        let typed = with_declared_types(fields.clone(), context.emits);
         let narrowed =
             (0..fields.len()).filter(|&at| at != index && typed[at] != fields[at]).collect();
         Some(Self {
@@ -70,7 +71,7 @@ impl Plan for Flatten {
 
 impl Flatten {
     /// Emits all of the items, or none.
-    fn spread(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
+    fn emit_items(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
         let damaged = |error: DecodeError| error.to_string();
         let values = values_of(row).map_err(damaged)?;
         let (list, field) =
@@ -85,10 +86,10 @@ impl Flatten {
         let checked = items.iter().map(|item| (*item, field)).chain(others);
         let mut kept =
             checked.filter(|(value, field)| convert_number(value, field.holds).is_none());
-        if let Some(error) = kept.find_map(|(value, field)| misfit(value, field)) {
+        if let Some(error) = kept.find_map(|(value, field)| type_error(value, field)) {
             return Err(error);
         }
-        if items.len().saturating_mul(row.len() - list.len()) > MOST_BYTES {
+        if items.len().saturating_mul(row.len() - list.len()) > MAX_BYTES {
             return Err(
                 "its items would make over 256MiB of tuples; `select` fewer fields first".into()
             );
@@ -101,7 +102,7 @@ impl Flatten {
                 let start = out.rows.len();
                 write::raw(&mut out.rows, if at == self.index { item } else { value });
                 if at == self.index || self.narrowed.contains(&at) {
-                    fit(&mut out.rows, start, &self.fields[at])?;
+                    coerce(&mut out.rows, start, &self.fields[at])?;
                 }
             }
             match (self.has_position, is_empty) {
@@ -128,7 +129,7 @@ impl Bolt for Flatten {
                 out.taken = Some(index);
                 break;
             }
-            if let Err(error) = self.spread(id, row.0, out) {
+            if let Err(error) = self.emit_items(id, row.0, out) {
                 out.actions.push(Action::Reject(id, error.into()));
             }
         }

@@ -4,7 +4,7 @@ use gale_operator::{Declaration, Problem, all_fields, key};
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Row, write};
 
-/// Those of the first input, with no type where another's differs.
+/// The fields of the first input. A field is untyped if its type differs in another input.
 pub fn common_fields(inputs: &[Input]) -> Vec<Field> {
     let first = inputs.iter().take(1).flat_map(|input| input.fields.iter().enumerate());
     let common = first.map(|(index, field)| {
@@ -22,13 +22,13 @@ pub fn names(fields: &[Field]) -> impl Iterator<Item = &str> {
     fields.iter().map(|field| &*field.name)
 }
 
-/// For a state's shape: the rows that it holds are read by these.
-pub fn spelt(fields: &[Field]) -> String {
+/// Lists the fields for a state shape, since the rows in state are read by these fields.
+pub fn describe_fields(fields: &[Field]) -> String {
     let all: Vec<String> = fields.iter().map(|it| format!("{}: {}", it.name, it.holds)).collect();
     format!("[{}]", all.join(", "))
 }
 
-/// What would keep the tuples of one key from meeting in one task.
+/// Finds a mistake that would keep the tuples of one key from meeting in one task.
 pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
     let (refuse, readings) =
         (|message: String, help| Some(Problem::at(&["inputs"], message, help)), declared.readings);
@@ -60,29 +60,32 @@ pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
     refuse(message, "give them one type, under `emits` or with a `select`")
 }
 
-/// The fields that any input has, by name.
+/// Every field that any of a bolt's inputs has, matched by name.
 #[derive(Clone, Debug)]
-pub struct Union {
+pub struct UnionSchema {
     pub fields: Vec<Field>,
-    /// For each input that differs from it, where that has each field.
-    places: Vec<Option<Vec<Option<usize>>>>,
+    /// For each input whose fields differ from `fields`, the index at which that input has each of
+    /// them.
+    indexes: Vec<Option<Vec<Option<usize>>>>,
 }
 
-impl Union {
+impl UnionSchema {
     pub fn of(inputs: &[Input]) -> Self {
         let fields = all_fields(inputs);
-        let places = inputs.iter().map(|input| {
-            let place = |name| names(&input.fields).position(|own| own == name);
-            names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(place).collect())
+        let indexes = inputs.iter().map(|input| {
+            let index_of = |name| names(&input.fields).position(|other| other == name);
+            names(&fields).ne(names(&input.fields)).then(|| names(&fields).map(index_of).collect())
         });
-        Self { places: places.collect(), fields }
+        Self { indexes: indexes.collect(), fields }
     }
 
-    /// Appends the row with all these fields; those that it lacks are null.
+    /// Appends the row with all the fields of the union. A field that the row lacks is null.
     pub fn widen(&self, input: usize, row: &[u8], out: &mut Vec<u8>) {
-        let Some(Some(places)) = self.places.get(input) else { return out.extend_from_slice(row) };
-        write::list(out, places.len());
-        places.iter().for_each(|place| copy_field(row, *place, out));
+        let Some(Some(indexes)) = self.indexes.get(input) else {
+            return out.extend_from_slice(row);
+        };
+        write::list(out, indexes.len());
+        indexes.iter().for_each(|index| copy_field(row, *index, out));
     }
 }
 

@@ -1,8 +1,9 @@
-//! A child as a bolt.
+//! A child process as a bolt, like Storm's `ShellBolt`.
 //!
-//! A call writes all its inputs and then a heartbeat, and reads until that is answered. So a batch
-//! costs one round trip, and a crash falls in the call that caused it. What the child has not
-//! settled by then is held, and what it says later wakes the task.
+//! A call writes all its inputs and then a heartbeat, and reads until the child answers the
+//! heartbeat with `sync`. So a batch costs one round trip, and a crash falls in the call that
+//! caused it. Inputs that the child has not acked or failed by then are held, and any later message
+//! wakes the task.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -17,12 +18,12 @@ use gale_tuple::abi::{Action, Anchors, InputId};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::child::{Child, Loss};
-use super::emit::{self, CALL_TIME, Outlets, is_full};
+use super::child::{Child, ChildFailure};
+use super::emit::{self, CALL_TIME, OutputStreams, is_full};
 use super::message::{self, Emit, Message};
 use super::{Launch, handshake, storm_id};
 
-/// Ids of inputs are never negative.
+/// The heartbeat's id cannot clash with an input's, since those are never negative.
 const HEARTBEAT: &[u8] = br#"{"id":"-1","comp":null,"stream":"__heartbeat","task":-1,"tuple":[]}"#;
 
 /// How long a child is left alone before it is asked whether it is alive.
@@ -31,30 +32,32 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A child that dies with no input to blame is started again no more often than this.
 const MIN_LIFE: Duration = Duration::from_secs(1);
 
-/// How long a child has to write its last and exit, once its input has closed.
-const PARTING_TIME: Duration = Duration::from_secs(5);
+/// How long a child has to write its last messages and exit, once its standard input has closed.
+const EXIT_GRACE_TIME: Duration = Duration::from_secs(5);
 
-/// A child may never settle its inputs, so the oldest beyond this many are no longer waited for.
-const MAX_OPEN: usize = 1 << 17;
+/// A child may never ack or fail its inputs, so the oldest beyond this many are no longer waited
+/// for.
+const MAX_PENDING: usize = 1 << 17;
 
 pub struct ShellBolt {
     launch: Launch,
     child: Child,
-    outlets: Outlets,
+    streams: OutputStreams,
     /// For each input, its `comp` and `stream` as JSON.
     sources: Vec<String>,
-    /// The inputs that the child has been sent, and has not settled.
-    open: BTreeSet<InputId>,
-    /// Inputs from this one on are of the present call, which acks them by saying nothing.
+    /// The inputs that the child has been sent, and has not acked or failed.
+    pending_inputs: BTreeSet<InputId>,
+    /// The first input of the current call. The call acks its own inputs implicitly, with no `Ack`
+    /// action.
     first_of_call: InputId,
     /// How many heartbeats await their `sync`.
     unanswered: usize,
     expects_extra_sync: bool,
     /// The `error` that explains the next `fail`.
     reason: Option<String>,
-    /// What it emitted as it started.
-    early: Option<Output>,
-    born: Instant,
+    /// What the child emitted while it started.
+    startup_output: Option<Output>,
+    started_at: Instant,
     last_heartbeat: Instant,
     stage: Stage,
 }
@@ -63,9 +66,9 @@ pub struct ShellBolt {
 enum Stage {
     Running,
     LastTick,
-    /// Its input is closed, and it has this much time left.
-    Parting(Duration),
-    Gone,
+    /// The child's standard input is closed, and it has this much time left to exit.
+    Exiting(Duration),
+    Exited,
 }
 
 impl ShellBolt {
@@ -76,25 +79,27 @@ impl ShellBolt {
         let mut bolt = Self {
             sources: sources.collect(),
             child: Child::start(&launch).await?,
-            outlets: Outlets::new(&launch),
+            streams: OutputStreams::new(&launch),
             launch,
-            open: BTreeSet::new(),
+            pending_inputs: BTreeSet::new(),
             first_of_call: InputId(u64::MAX),
             unanswered: 0,
             expects_extra_sync: false,
             reason: None,
-            early: None,
-            born: Instant::now(),
+            startup_output: None,
+            started_at: Instant::now(),
             last_heartbeat: Instant::now(),
             stage: Stage::Running,
         };
-        // Libraries answer the handshake before they initialize, so only this shows that it works.
-        let mut early = Output::default();
+        // Libraries answer the handshake before they initialize, so only a heartbeat shows that the
+        // child works.
+        let mut startup_output = Output::default();
         bolt.send_heartbeat();
-        if let Err(loss) = bolt.catch_up(&mut early).await {
-            return Err(bolt.child.bury(loss).await.fault);
+        if let Err(failure) = bolt.read_until_synced(&mut startup_output).await {
+            return Err(bolt.child.reap(failure).await.fault);
         }
-        bolt.early = Some(early).filter(|early| !early.actions.is_empty());
+        bolt.startup_output =
+            Some(startup_output).filter(|startup_output| !startup_output.actions.is_empty());
         Ok(bolt)
     }
 
@@ -108,7 +113,7 @@ impl ShellBolt {
                 Ok(()) => {
                     json.push(b'}');
                     self.child.send(&json);
-                    self.open.insert(id);
+                    self.pending_inputs.insert(id);
                 }
                 Err(error) => out.actions.push(Action::Reject(id, error.into())),
             }
@@ -129,28 +134,28 @@ impl ShellBolt {
         self.send_heartbeat();
     }
 
-    /// Every call starts with this.
+    /// Hands over what the child emitted while it started. Every call begins with this.
     fn begin(&mut self, out: &mut Output) {
-        if let Some(early) = self.early.take() {
-            *out = Output { has_more: false, ..early };
+        if let Some(startup_output) = self.startup_output.take() {
+            *out = Output { has_more: false, ..startup_output };
         }
     }
 
     /// Listens until the child has read all that it was sent, or `out` is full.
-    async fn catch_up(&mut self, out: &mut Output) -> Result<(), Loss> {
+    async fn read_until_synced(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         while self.unanswered > 0 && !is_full(out) {
             let message = self.child.receive().await?;
-            self.obey(message, out);
+            self.handle_message(message, out);
         }
         out.has_more = self.unanswered > 0;
         Ok(())
     }
 
-    async fn take_what_is_said(&mut self, out: &mut Output) -> Result<(), Loss> {
+    async fn read_available(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         let end = Instant::now() + CALL_TIME;
         while !is_full(out) && self.child.has_message().await {
             let message = self.child.receive().await?;
-            self.obey(message, out);
+            self.handle_message(message, out);
             if Instant::now() >= end {
                 break;
             }
@@ -158,29 +163,30 @@ impl ShellBolt {
         Ok(())
     }
 
-    /// With no tracking nothing upstream waits for the inputs that the child still has, so this
-    /// does, and goes on ticking, for as long as the child goes on settling them.
-    async fn await_open_inputs(&mut self, out: &mut Output) -> Result<(), Loss> {
+    /// Waits for the inputs that the child still holds, since without tracking nothing upstream
+    /// waits for them. Ticks go on, and the wait lasts for as long as the child keeps acking or
+    /// failing inputs.
+    async fn await_pending_inputs(&mut self, out: &mut Output) -> Result<(), ChildFailure> {
         let shell = &self.launch.shell;
         let (patience, interval) = (shell.layout.message_timeout, shell.tick);
         let mut give_up = Instant::now() + patience;
-        if !self.open.is_empty() {
-            let (count, log) = (self.open.len(), &self.launch.log);
+        if !self.pending_inputs.is_empty() {
+            let (count, log) = (self.pending_inputs.len(), &self.launch.log);
             let notice = format!("waits up to {patience:?} for its process to ack {count} inputs");
             log.line(tracing::Level::INFO, notice.as_bytes());
         }
         let mut next_tick = Instant::now() + interval.unwrap_or(HEARTBEAT_INTERVAL);
-        while !self.open.is_empty() && !is_full(out) && Instant::now() < give_up {
-            let before = self.open.len();
-            if timeout_at(next_tick.min(give_up), self.child.has_spoken()).await.is_ok() {
-                self.take_what_is_said(out).await?;
+        while !self.pending_inputs.is_empty() && !is_full(out) && Instant::now() < give_up {
+            let before = self.pending_inputs.len();
+            if timeout_at(next_tick.min(give_up), self.child.wait_for_output()).await.is_ok() {
+                self.read_available(out).await?;
             }
             if Instant::now() >= next_tick {
                 self.send_tick();
-                self.catch_up(out).await?;
+                self.read_until_synced(out).await?;
                 next_tick = Instant::now() + interval.unwrap_or(HEARTBEAT_INTERVAL);
             }
-            if self.open.len() < before {
+            if self.pending_inputs.len() < before {
                 give_up = Instant::now() + patience;
             }
         }
@@ -188,25 +194,25 @@ impl ShellBolt {
         Ok(())
     }
 
-    /// Takes what the child emits as it leaves. How it exits means nothing: pystorm's status is 2.
-    async fn see_off(&mut self, time_left: Duration, out: &mut Output) {
+    /// Takes what the child emits as it exits. The exit status means nothing: pystorm's is 2.
+    async fn read_until_exit(&mut self, time_left: Duration, out: &mut Output) {
         let end = Instant::now() + time_left;
-        let loss = loop {
+        let failure = loop {
             if is_full(out) {
                 out.has_more = true;
-                return self.stage = Stage::Parting(end - Instant::now());
+                return self.stage = Stage::Exiting(end - Instant::now());
             }
             match timeout_at(end, self.child.receive()).await {
-                Ok(Ok(message)) if Instant::now() < end => self.obey(message, out),
-                Ok(Err(loss)) => break loss,
-                _ => break Loss::Silent(PARTING_TIME),
+                Ok(Ok(message)) if Instant::now() < end => self.handle_message(message, out),
+                Ok(Err(failure)) => break failure,
+                _ => break ChildFailure::TimedOut(EXIT_GRACE_TIME),
             }
         };
-        self.child.bury(loss).await;
-        self.stage = Stage::Gone;
+        self.child.reap(failure).await;
+        self.stage = Stage::Exited;
     }
 
-    fn obey(&mut self, message: Message, out: &mut Output) {
+    fn handle_message(&mut self, message: Message, out: &mut Output) {
         let input = |id: &message::Json| message::number(id).map(InputId);
         match message {
             Message::Sync if mem::take(&mut self.expects_extra_sync) => {}
@@ -216,7 +222,7 @@ impl ShellBolt {
             Message::Emit(emit) => self.emit(&emit, out),
             Message::Ack(id) => {
                 if let Some(id) = input(&id) {
-                    self.open.remove(&id);
+                    self.pending_inputs.remove(&id);
                     out.actions.extend((id < self.first_of_call).then_some(Action::Ack(id)));
                 }
                 self.reason = None;
@@ -224,7 +230,7 @@ impl ShellBolt {
             Message::Fail(id) => {
                 let reason = self.reason.as_deref().unwrap_or("its process failed the tuple");
                 if let Some(id) = input(&id)
-                    && (self.open.remove(&id) || id < self.first_of_call)
+                    && (self.pending_inputs.remove(&id) || id < self.first_of_call)
                 {
                     out.actions.push(Action::Fail(id, reason.into()));
                 }
@@ -249,8 +255,8 @@ impl ShellBolt {
             (Some(id), 1) => Anchors::One(id),
             _ => Anchors::Many(ids().collect()),
         };
-        let Err(error) = self.outlets.pass(emit, anchors, &mut self.child, out) else { return };
-        let at_fault: Vec<InputId> = ids().filter(|id| self.open.remove(id)).collect();
+        let Err(error) = self.streams.pass(emit, anchors, &mut self.child, out) else { return };
+        let at_fault: Vec<InputId> = ids().filter(|id| self.pending_inputs.remove(id)).collect();
         let has_failed =
             |action: &Action| matches!(action, Action::Fail(id, _) if ids().any(|it| it == *id));
         if at_fault.is_empty() && !out.actions.iter().rev().any(has_failed) {
@@ -260,11 +266,11 @@ impl ShellBolt {
     }
 
     /// The result of a call that had no inputs.
-    async fn outcome(&mut self, result: Result<(), Loss>) -> Result<(), Fault> {
-        let Err(loss) = result else { return Ok(()) };
-        let death = self.child.bury(loss).await;
-        sleep_until(self.born + MIN_LIFE).await;
-        Err(death.fault)
+    async fn outcome(&mut self, result: Result<(), ChildFailure>) -> Result<(), Fault> {
+        let Err(failure) = result else { return Ok(()) };
+        let exit = self.child.reap(failure).await;
+        sleep_until(self.started_at + MIN_LIFE).await;
+        Err(exit.fault)
     }
 
     fn is_listening(&self) -> bool {
@@ -288,13 +294,13 @@ impl Bolt for ShellBolt {
         (self.first_of_call, self.stage) = (inputs.first, Stage::Running);
         self.send_inputs(inputs, out);
         self.send_heartbeat();
-        if let Err(loss) = self.catch_up(out).await {
-            return Err(self.child.bury(loss).await.fault);
+        if let Err(failure) = self.read_until_synced(out).await {
+            return Err(self.child.reap(failure).await.fault);
         }
-        out.actions.extend(self.open.range(inputs.first..).map(|&id| Action::Hold(id)));
+        out.actions.extend(self.pending_inputs.range(inputs.first..).map(|&id| Action::Hold(id)));
         self.first_of_call = InputId(u64::MAX);
-        while self.open.len() > MAX_OPEN {
-            self.open.pop_first();
+        while self.pending_inputs.len() > MAX_PENDING {
+            self.pending_inputs.pop_first();
         }
         Ok(())
     }
@@ -305,7 +311,7 @@ impl Bolt for ShellBolt {
         }
         self.begin(out);
         self.send_tick();
-        let result = self.catch_up(out).await;
+        let result = self.read_until_synced(out).await;
         self.outcome(result).await
     }
 
@@ -317,29 +323,30 @@ impl Bolt for ShellBolt {
         if self.unanswered == 0 {
             self.send_heartbeat();
         }
-        let mut result = self.catch_up(out).await;
+        let mut result = self.read_until_synced(out).await;
         if result.is_ok() && !out.has_more && !self.launch.shell.layout.is_tracked {
-            result = self.await_open_inputs(out).await;
+            result = self.await_pending_inputs(out).await;
         }
         self.outcome(result).await
     }
 
-    /// Multilang has no word for the end, so a last tick and the end of its input stand for it.
+    /// Multilang has no command for the end of input, so the child gets a last tick, and then its
+    /// standard input closes.
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.stage == Stage::Running {
             self.send_tick();
             self.stage = Stage::LastTick;
         }
         if self.stage == Stage::LastTick {
-            let result = self.catch_up(out).await;
+            let result = self.read_until_synced(out).await;
             if result.is_err() || out.has_more {
                 return self.outcome(result).await;
             }
-            self.child.dismiss();
-            self.stage = Stage::Parting(PARTING_TIME);
+            self.child.close_stdin();
+            self.stage = Stage::Exiting(EXIT_GRACE_TIME);
         }
-        if let Stage::Parting(time_left) = self.stage {
-            self.see_off(time_left, out).await;
+        if let Stage::Exiting(time_left) = self.stage {
+            self.read_until_exit(time_left, out).await;
         }
         Ok(())
     }
@@ -348,8 +355,8 @@ impl Bolt for ShellBolt {
         if !self.is_listening() {
             return pending().await;
         }
-        if self.early.is_none() && self.unanswered == 0 {
-            timeout_at(self.last_heartbeat + HEARTBEAT_INTERVAL, self.child.has_spoken())
+        if self.startup_output.is_none() && self.unanswered == 0 {
+            timeout_at(self.last_heartbeat + HEARTBEAT_INTERVAL, self.child.wait_for_output())
                 .await
                 .ok();
         }
@@ -364,8 +371,8 @@ impl Bolt for ShellBolt {
             self.send_heartbeat();
         }
         let result = match self.unanswered {
-            0 => self.take_what_is_said(out).await,
-            _ => self.catch_up(out).await,
+            0 => self.read_available(out).await,
+            _ => self.read_until_synced(out).await,
         };
         self.outcome(result).await
     }

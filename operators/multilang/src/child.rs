@@ -1,4 +1,4 @@
-//! The conversation with one child process.
+//! Sends messages to one child process, and receives its messages.
 
 use std::future::ready;
 use std::os::unix::process::ExitStatusExt;
@@ -17,7 +17,7 @@ use super::process::Process;
 use super::stderr::{FLOOD_MIB, Stderr};
 use super::{Launch, handshake};
 
-/// The least that a child may take to start, which may include loading a model.
+/// A child may take at least this long to start, which may include loading a model.
 const START_TIME: Duration = Duration::from_secs(60);
 
 /// How far apart a child's exit and the end of its output may be.
@@ -26,49 +26,51 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How much of each end of a long `error` is kept. A traceback has its cause last.
 const ERROR_END_BYTES: usize = 1500;
 
-/// Writing and reading go on together, so that neither side can block the other on a full pipe.
+/// A running child. Writing and reading go on together, so that neither side can block the other on
+/// a full pipe.
 pub struct Child {
     process: Process,
     stdin: Option<ChildStdin>,
     stdout: ChildStdout,
     stderr: Stderr,
-    /// It has been written up to `written`.
+    /// The bytes for the child's standard input. Those before `written` have been sent.
     outgoing: Vec<u8>,
     written: usize,
     frames: Frames,
-    /// The next message, or what the child did in its place.
+    /// The next message, or a description of how the child broke the protocol.
     next: Option<Result<Message, String>>,
-    /// The last line that it has printed since its last message.
+    /// The last line of stray text since the child's last message.
     printed: String,
     exited: Option<Instant>,
     has_closed: bool,
-    /// Its `limits.tuple`, which holds from its first `sync`.
+    /// The component's `limits.tuple`, which applies from the child's first `sync`.
     limit: Duration,
     has_synced: bool,
-    /// Its latest `error`, until it has gone on working, and whether a `sync` has followed it.
+    /// The child's latest `error`, and whether a `sync` has followed it. It is cleared once the
+    /// child goes on working.
     error: Option<(String, bool)>,
-    is_dismissed: bool,
+    is_stdin_closed: bool,
     log: TaskLog,
 }
 
-/// Why a child can say no more.
+/// Why no more messages can come from a child.
 #[derive(Debug)]
-pub enum Loss {
+pub enum ChildFailure {
     Closed,
-    Silent(Duration),
-    /// What it did that the protocol does not allow.
-    Misspoke(String),
+    TimedOut(Duration),
+    /// What the child did that the protocol does not allow.
+    ProtocolError(String),
 }
 
-/// What became of a child that has been lost.
-pub struct Death {
-    /// Whether it exited with status 0, and not straight after an `error`.
+/// How a child ended.
+pub struct ExitReport {
+    /// Whether the child exited with status 0, and not straight after an `error`.
     pub is_clean: bool,
     pub fault: Fault,
 }
 
 impl Child {
-    /// Returns once it has answered the handshake.
+    /// Returns once the child has answered the handshake.
     pub async fn start(launch: &Launch) -> Result<Self, Fault> {
         let (process, (stdin, stdout, stderr)) =
             Process::start(launch).await.map_err(Fault::Fatal)?;
@@ -88,30 +90,30 @@ impl Child {
             limit: launch.shell.time,
             has_synced: false,
             error: None,
-            is_dismissed: false,
+            is_stdin_closed: false,
             log: launch.log.clone(),
         };
         child.send(&handshake);
-        let answer = timeout(child.patience(), async {
+        let answer = timeout(child.time_limit(), async {
             loop {
                 match child.receive().await? {
                     Message::Pid => return Ok(()),
                     Message::Log(..) | Message::Error(_) => {}
                     _ => {
-                        return Err(Loss::Misspoke(
+                        return Err(ChildFailure::ProtocolError(
                             "did not answer the handshake with `pid`".into(),
                         ));
                     }
                 }
             }
         });
-        match answer.await.unwrap_or_else(|_| Err(Loss::Silent(child.patience()))) {
+        match answer.await.unwrap_or_else(|_| Err(ChildFailure::TimedOut(child.time_limit()))) {
             Ok(()) => Ok(child),
-            Err(loss) => Err(child.bury(loss).await.fault),
+            Err(failure) => Err(child.reap(failure).await.fault),
         }
     }
 
-    /// The message leaves while the child is being listened to.
+    /// Queues a message. The bytes are written while the task waits for the child's output.
     pub fn send(&mut self, json: &[u8]) {
         if self.stdin.is_some() {
             self.outgoing.drain(..std::mem::take(&mut self.written));
@@ -120,13 +122,13 @@ impl Child {
         }
     }
 
-    /// Closes its input, which is how multilang says that the host has gone.
-    pub fn dismiss(&mut self) {
-        (self.stdin, self.is_dismissed) = (None, true);
+    /// Closing standard input is how multilang tells a child that its host has gone.
+    pub fn close_stdin(&mut self) {
+        (self.stdin, self.is_stdin_closed) = (None, true);
     }
 
-    /// Waits until `receive` would not. The future may be dropped at any point.
-    pub async fn has_spoken(&mut self) {
+    /// Waits until `receive` would return at once. The future may be dropped at any point.
+    pub async fn wait_for_output(&mut self) {
         while !self.has_next() && !self.has_closed {
             let unwritten = &self.outgoing[self.written..];
             let stdin = self.stdin.as_mut().filter(|_| !unwritten.is_empty());
@@ -140,7 +142,7 @@ impl Child {
                 biased;
                 Some(written) = write => match written {
                     Ok(count @ 1..) => self.written += count,
-                    // Its exit or its silence will tell why.
+                    // The child's exit or its timeout will tell why the write failed.
                     _ => self.stdin = None,
                 },
                 read = self.stdout.read_buf(self.frames.space()) => {
@@ -150,11 +152,11 @@ impl Child {
                 Some(()) = last_chance => self.has_closed = true,
             }
             if self.has_closed {
-                // Its last line needs no line end.
+                // The child's last line needs no line end.
                 self.frames.space().push(b'\n');
             }
             if has_exited {
-                // What it started may be keeping its output open.
+                // Processes that the child started may be keeping its output open.
                 self.process.kill();
                 self.exited = Some(Instant::now());
             }
@@ -179,7 +181,7 @@ impl Child {
     pub async fn has_message(&mut self) -> bool {
         tokio::select! {
             biased;
-            () = self.has_spoken() => true,
+            () = self.wait_for_output() => true,
             () = ready(()) => false,
         }
     }
@@ -187,20 +189,21 @@ impl Child {
     /// The next message, which has been logged if it is for the log. Any message shows that the
     /// child is alive, so one with a long queue is never taken for hung. The future may be dropped
     /// at any point.
-    pub async fn receive(&mut self) -> Result<Message, Loss> {
-        let patience = self.patience();
+    pub async fn receive(&mut self) -> Result<Message, ChildFailure> {
+        let time_limit = self.time_limit();
         if !self.has_next() {
             let flood = self.stderr.flood();
             tokio::select! {
                 biased;
-                spoken = timeout(patience, self.has_spoken()) => spoken.or(Err(Loss::Silent(patience)))?,
+                waited = timeout(time_limit, self.wait_for_output()) => waited.or(Err(ChildFailure::TimedOut(time_limit)))?,
                 () = flood => {
                     let what = format!("flooded its standard error: {FLOOD_MIB} MiB, and no message");
-                    return Err(Loss::Misspoke(what));
+                    return Err(ChildFailure::ProtocolError(what));
                 }
             }
         }
-        let mut message = self.next.take().ok_or(Loss::Closed)?.map_err(Loss::Misspoke)?;
+        let mut message =
+            self.next.take().ok_or(ChildFailure::Closed)?.map_err(ChildFailure::ProtocolError)?;
         self.printed.clear();
         match &mut message {
             Message::Log(level, text) => self.note(*level, text),
@@ -219,10 +222,10 @@ impl Child {
         Ok(message)
     }
 
-    /// Ends all that is left of it, and works out the cause.
-    pub async fn bury(&mut self, loss: Loss) -> Death {
-        let status = match loss {
-            Loss::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
+    /// Kills what is left of the child's process group, and works out why the child ended.
+    pub async fn reap(&mut self, failure: ChildFailure) -> ExitReport {
+        let status = match failure {
+            ChildFailure::Closed => timeout(EXIT_TIME, self.process.exit()).await.ok().flatten(),
             _ => None,
         };
         self.process.kill();
@@ -230,15 +233,19 @@ impl Child {
         String::from_utf8_lossy(&rest)
             .lines()
             .for_each(|line| print(&self.log, line, &mut self.printed));
-        let what = match loss {
-            Loss::Closed => status.map_or("closed its standard output".into(), describe_exit),
-            Loss::Silent(time) if self.has_synced => {
+        let what = match failure {
+            ChildFailure::Closed => {
+                status.map_or("closed its standard output".into(), describe_exit)
+            }
+            ChildFailure::TimedOut(time) if self.has_synced => {
                 format!("hung: it sent nothing for {time:?} (`limits.tuple`)")
             }
-            Loss::Silent(time) => format!("hung as it started: no `pid` or no `sync` in {time:?}"),
-            Loss::Misspoke(what) => what,
+            ChildFailure::TimedOut(time) => {
+                format!("hung as it started: no `pid` or no `sync` in {time:?}")
+            }
+            ChildFailure::ProtocolError(what) => what,
         };
-        let cause = match (&self.error, self.stderr.last_words().await) {
+        let cause = match (&self.error, self.stderr.tail_after_exit().await) {
             (Some((error, _)), _) => format!("; its last error: {error}"),
             (None, words) if !words.is_empty() => format!("; its standard error ends: {words}"),
             (None, _) if !self.printed.is_empty() => {
@@ -247,19 +254,19 @@ impl Child {
             (None, _) => String::new(),
         };
         let has_just_failed = matches!(self.error, Some((_, false)));
-        Death {
+        ExitReport {
             is_clean: status.is_some_and(|status| status.success()) && !has_just_failed,
             fault: Fault::Crashed(format!("its process {what}{cause}")),
         }
     }
 
-    fn patience(&self) -> Duration {
+    fn time_limit(&self) -> Duration {
         if self.has_synced { self.limit } else { self.limit.max(START_TIME) }
     }
 
     fn note(&self, level: Level, text: &str) {
         // Libraries report the end of their input as trouble.
-        let level = if self.is_dismissed { Level::DEBUG } else { level };
+        let level = if self.is_stdin_closed { Level::DEBUG } else { level };
         // Lines that nobody sees must not use up the log's budget.
         if level != Level::DEBUG || tracing::enabled!(Level::DEBUG) {
             self.log.line(level, text.as_bytes());
@@ -267,7 +274,7 @@ impl Child {
     }
 }
 
-/// Logs a line of standard output that is no message, and keeps its start in `last`.
+/// Logs a line of standard output that is not a message, and keeps its start in `last`.
 fn print(log: &TaskLog, line: &str, last: &mut String) {
     if !line.trim().is_empty() {
         log.line(Level::INFO, line.trim_end().as_bytes());

@@ -1,4 +1,5 @@
-//! A child as a spout. It takes turns: each command is answered by any emits, and then a `sync`.
+//! A child process as a spout, like Storm's `ShellSpout`. The child gets one command at a time, and
+//! answers each with any emits and then a `sync`.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -8,27 +9,29 @@ use gale_tuple::abi::Anchors;
 use tokio::time::{Instant, timeout_at};
 
 use super::Launch;
-use super::child::{Child, Death, Loss};
-use super::emit::{self, CALL_TIME, Outlets, Route, is_full};
+use super::child::{Child, ChildFailure, ExitReport};
+use super::emit::{self, CALL_TIME, OutputStreams, Route, is_full};
 use super::message::{Emit, Json, Message};
 
-/// A spout that has nothing is asked again after a wait that doubles between these.
+/// A spout that has nothing to emit is asked again after a wait that doubles from the first of
+/// these to the second.
 const IDLE_MIN: Duration = Duration::from_millis(1);
 const IDLE_MAX: Duration = Duration::from_millis(100);
 
-/// Acks queue up while a turn lasts, so one that never ends must be cut short.
+/// Acks queue up while a command is unanswered, so a child that never answers must be stopped.
 const MAX_QUEUED: usize = 1 << 18;
 
 pub struct ShellSpout {
-    /// The child, or what became of it.
-    child: Result<Child, Death>,
-    outlets: Outlets,
-    /// What the child is still to be told.
+    /// The running child, or how it ended.
+    child: Result<Child, ExitReport>,
+    streams: OutputStreams,
+    /// The commands that the child has yet to be sent.
     queue: VecDeque<Command>,
-    /// The command for which it owes a `sync`.
-    turn: Option<&'static str>,
+    /// The command for which the child owes a `sync`.
+    awaited_command: Option<&'static str>,
     is_active: bool,
-    /// The tuples that it gave an id, by tag, until it has been told how they ended.
+    /// The tuples that the child emitted with an id, by tag, until the child has been sent their
+    /// `ack` or `fail`.
     pending: HashMap<i64, Sent>,
     next_tag: i64,
     idle_wait: Duration,
@@ -46,7 +49,7 @@ enum Command {
 
 struct Sent {
     id: Json,
-    /// Kept in case it fails after the child has ended. An emit that was refused has none.
+    /// Kept in case the tuple fails after the child has ended. An emit that was refused has no row.
     row: Option<(Route, Box<[u8]>)>,
 }
 
@@ -54,9 +57,9 @@ impl ShellSpout {
     pub async fn open(launch: &Launch) -> Result<Self, Fault> {
         Ok(Self {
             child: Ok(Child::start(launch).await?),
-            outlets: Outlets::new(launch),
+            streams: OutputStreams::new(launch),
             queue: VecDeque::new(),
-            turn: None,
+            awaited_command: None,
             is_active: false,
             pending: HashMap::new(),
             next_tag: 0,
@@ -65,35 +68,37 @@ impl ShellSpout {
         })
     }
 
-    /// Goes through the queue. It stops short only with something in `out`, once that is full or
-    /// has been kept waiting past `end`.
+    /// Sends the queued commands. Stops early only if `out` has something, and is full or has
+    /// waited past `end`.
     async fn work(&mut self, end: Instant, out: &mut Output) -> Result<(), Fault> {
-        if let Err(loss) = self.take_turns(end, out).await
+        if let Err(failure) = self.run_commands(end, out).await
             && let Ok(child) = &mut self.child
         {
-            let loss = match (loss, self.turn) {
-                (Loss::Silent(time), Some(name)) => Loss::Misspoke(format!(
+            let failure = match (failure, self.awaited_command) {
+                (ChildFailure::TimedOut(time), Some(name)) => ChildFailure::ProtocolError(format!(
                     "hung: it sent nothing for {time:?} (`limits.tuple`), and no `sync` for `{name}`"
                 )),
-                (loss, _) => loss,
+                (failure, _) => failure,
             };
-            self.child = Err(child.bury(loss).await);
+            self.child = Err(child.reap(failure).await);
         }
         match &self.child {
             Ok(_) => {}
-            Err(death) if death.is_clean => self.hand_over_failures(out),
-            // A crash voids its call's output, so it waits for the next call.
+            Err(exit) if exit.is_clean => self.reemit_failed(out),
+            // A crash voids the output of its call, so the crash is reported by the next call.
             Err(_) if !out.actions.is_empty() => {}
-            Err(death) => return Err(death.fault.clone()),
+            Err(exit) => return Err(exit.fault.clone()),
         }
         Ok(())
     }
 
-    async fn take_turns(&mut self, end: Instant, out: &mut Output) -> Result<(), Loss> {
+    async fn run_commands(&mut self, end: Instant, out: &mut Output) -> Result<(), ChildFailure> {
         if self.queue.len() > MAX_QUEUED {
-            return Err(Loss::Misspoke("emits without ever ending its turn with `sync`".into()));
+            return Err(ChildFailure::ProtocolError(
+                "emits without ever ending its turn with `sync`".into(),
+            ));
         }
-        while !is_full(out) && self.begin_turn() {
+        while !is_full(out) && self.send_next_command() {
             let Ok(child) = &mut self.child else { break };
             let message = match out.actions.is_empty() {
                 true => child.receive().await?,
@@ -103,24 +108,25 @@ impl ShellSpout {
                 },
             };
             match message {
-                Message::Sync => self.turn = None,
+                Message::Sync => self.awaited_command = None,
                 Message::Emit(emit) => self.emit(emit, out),
                 Message::Ack(_) | Message::Fail(_) => {
-                    return Err(Loss::Misspoke(
+                    return Err(ChildFailure::ProtocolError(
                         "acked or failed a tuple, as only a bolt can".into(),
                     ));
                 }
-                Message::Unknown(what) => return Err(Loss::Misspoke(what)),
+                Message::Unknown(what) => return Err(ChildFailure::ProtocolError(what)),
                 Message::Pid | Message::Error(_) | Message::Log(..) => {}
             }
         }
         Ok(())
     }
 
-    /// Sends the next command if the last has been answered, and says whether a turn is going on.
-    fn begin_turn(&mut self) -> bool {
+    /// Sends the next command if the last has been answered, and returns whether a command awaits
+    /// its `sync`.
+    fn send_next_command(&mut self) -> bool {
         let Ok(child) = &mut self.child else { return false };
-        while self.turn.is_none()
+        while self.awaited_command.is_none()
             && let Some(command) = self.queue.pop_front()
         {
             let mut id_of =
@@ -134,29 +140,30 @@ impl ShellSpout {
             };
             if let Some(id) = id {
                 child.send(format!(r#"{{"command":"{name}"{id}}}"#).as_bytes());
-                self.turn = Some(name);
+                self.awaited_command = Some(name);
             }
         }
-        self.turn.is_some()
+        self.awaited_command.is_some()
     }
 
     fn emit(&mut self, emit: Emit, out: &mut Output) {
         let Ok(child) = &mut self.child else { return };
         let (tag, start) = (self.next_tag, out.rows.len());
         let anchors = if emit.id.is_some() { Anchors::Tagged(tag) } else { Anchors::None };
-        let route = self.outlets.pass(&emit, anchors, child, out);
+        let route = self.streams.pass(&emit, anchors, child, out);
         let route = route.map_err(|error| emit::discard(&emit, error, out)).ok();
         let Some(id) = emit.id else { return };
         self.pending.insert(tag, Sent { id, row: route.map(|it| (it, out.rows[start..].into())) });
         self.next_tag += 1;
         if route.is_none() {
-            // Its dead letter has taken its place, and to send it again would only make another.
+            // A dead letter has taken the tuple's place, and a replay would only make another.
             self.queue.push_back(Command::Ack(tag));
         }
     }
 
-    /// A child that has ended cannot replay. With no tag, these become the engine's to replay.
-    fn hand_over_failures(&mut self, out: &mut Output) {
+    /// A child that has ended cannot replay its failed tuples. They are emitted again with no tag,
+    /// so the engine replays them from then on.
+    fn reemit_failed(&mut self, out: &mut Output) {
         for command in self.queue.drain(..) {
             let (Command::Ack(tag) | Command::Fail(tag)) = command else { continue };
             let row = self.pending.remove(&tag).and_then(|sent| sent.row);
@@ -168,7 +175,7 @@ impl ShellSpout {
     }
 
     fn is_busy(&self) -> bool {
-        self.turn.is_some() || !self.queue.is_empty()
+        self.awaited_command.is_some() || !self.queue.is_empty()
     }
 }
 
@@ -188,7 +195,7 @@ impl Spout for ShellSpout {
                 self.idle_wait = IDLE_MIN;
             }
             match &self.child {
-                Err(death) => return Ok(if death.is_clean { Next::Ended } else { Next::More }),
+                Err(exit) => return Ok(if exit.is_clean { Next::Ended } else { Next::More }),
                 Ok(_) if self.is_busy() || out.ends.len() >= max => return Ok(Next::More),
                 Ok(_) if is_asked && !has_emitted => break,
                 Ok(_) if Instant::now() >= end => return Ok(Next::More),
@@ -205,7 +212,7 @@ impl Spout for ShellSpout {
         if !self.is_busy()
             && let Ok(child) = &mut self.child
         {
-            timeout_at(self.idle_until, child.has_spoken()).await.ok();
+            timeout_at(self.idle_until, child.wait_for_output()).await.ok();
         }
     }
 

@@ -11,7 +11,8 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-/// A module of this size takes hundreds of megabytes to compile, which the allocator would keep.
+/// A module of this size takes hundreds of megabytes to compile, which the allocator would keep, so
+/// a child process compiles it.
 const LARGE_BYTES: usize = 1 << 20;
 
 const CHECKSUM_BYTES: u64 = 16;
@@ -22,7 +23,8 @@ pub struct Cache {
     pub folder: PathBuf,
     /// A program that calls [`compile_into`] with its last argument and its standard input.
     pub compiler: fn() -> Command,
-    /// Hears that a large module is being compiled, for as long as what it returns is kept.
+    /// Is called when a large module starts to compile. The guard that it returns is dropped when
+    /// that ends.
     pub on_compiling: fn() -> Box<dyn Send>,
 }
 
@@ -40,16 +42,19 @@ impl Cache {
         }
         if is_large {
             let _notice = (self.on_compiling)();
-            // Other processes may want the same module, and each compiler takes every core.
-            let turn = fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
-            turn.iter().for_each(|folder| drop(folder.lock()));
+            // Other processes may want the same module, and each compiler takes every core, so they
+            // take turns.
+            let lock_folder =
+                fs::create_dir_all(&self.folder).and_then(|()| File::open(&self.folder));
+            lock_folder.iter().for_each(|folder| drop(folder.lock()));
             if let Some(component) =
-                load().or_else(|| self.compile_apart(&path, module).ok().and_then(|()| load()))
+                load().or_else(|| self.compile_in_child(&path, module).ok().and_then(|()| load()))
             {
                 return Ok(component);
             }
         }
-        // Also when the other process failed: this tells why, or does without the cache.
+        // This also runs if the child process failed. Compiling here reports the cause, or does
+        // without the cache.
         let component = Component::from_binary(engine, module)?;
         if let Err(error) = save(&path, &component.serialize()?) {
             tracing::warn!("cannot cache compiled code in {}: {error}", self.folder.display());
@@ -57,7 +62,7 @@ impl Cache {
         Ok(component)
     }
 
-    fn compile_apart(&self, path: &Path, module: &[u8]) -> io::Result<()> {
+    fn compile_in_child(&self, path: &Path, module: &[u8]) -> io::Result<()> {
         let mut command = (self.compiler)();
         command.arg(path).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.spawn()?;
@@ -99,7 +104,7 @@ pub fn trim_cache(folder: &Path, limit: u64) {
 /// Large code is mapped, so that processes share it and only what runs is in memory.
 fn load(engine: &Engine, path: &Path, is_large: bool) -> Option<Component> {
     let file = File::open(path).ok()?;
-    if !is_whole(&file).ok()? {
+    if !has_valid_checksum(&file).ok()? {
         return None;
     }
     file.set_times(FileTimes::new().set_accessed(SystemTime::now())).ok();
@@ -111,7 +116,7 @@ fn load(engine: &Engine, path: &Path, is_large: bool) -> Option<Component> {
     }
 }
 
-fn is_whole(file: &File) -> io::Result<bool> {
+fn has_valid_checksum(file: &File) -> io::Result<bool> {
     let code_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
     let (mut code, mut hash) =
         (BufReader::with_capacity(1 << 18, file).take(code_bytes), Xxh3::new());

@@ -11,7 +11,7 @@ use gale_tuple::{EncodeRow, Reader, Time};
 
 use crate::floats;
 
-pub struct Kept {
+pub struct KeyedState {
     state: SharedState,
     call: Call,
     /// How many inputs the running call was given.
@@ -19,11 +19,11 @@ pub struct Kept {
     /// State is loaded only once the task has opened.
     pub is_open: bool,
     knows_decimals: bool,
-    /// The index of the input on which its timers come.
+    /// The index of the input on which the bolt's timers come.
     timers: usize,
 }
 
-impl Kept {
+impl KeyedState {
     pub fn new(stateful: &Stateful, setup: &Setup, knows_decimals: bool) -> Self {
         let mut call = Call::new(stateful.scopes.clone());
         call.has_event_time = stateful.timed_inputs.contains(&true);
@@ -37,12 +37,13 @@ impl Kept {
         Self { state, call, given: 0, is_open: false, knows_decimals, timers }
     }
 
-    /// For a call with no inputs, which can only read.
+    /// Begins a call with no inputs, which can only read state.
     pub fn begin(&mut self) {
         self.call.begin(Time::now());
     }
 
-    /// The event and the rows for the first of these inputs, with their keys' values.
+    /// Begins a call. Returns the event and the rows for as many of these inputs as fit, with their
+    /// keys' values.
     pub fn begin_with<'a>(&mut self, given: &Inputs<'a>) -> Result<(Event, Cow<'a, [u8]>), String> {
         let converted = match self.knows_decimals {
             true => self.with_timers_restored(given),
@@ -65,7 +66,7 @@ impl Kept {
         Ok((event, rows.into()))
     }
 
-    /// The rows with each timer's key in the types of its fields, if any of them is a timer.
+    /// The rows with each timer's key in the types of its fields, or `None` if no row is a timer.
     fn with_timers_restored(&self, inputs: &Inputs<'_>) -> Option<Vec<u8>> {
         inputs.runs.iter().find(|run| run.input as usize == self.timers)?;
         let mut rows = Vec::with_capacity(inputs.rows.len());
@@ -78,7 +79,8 @@ impl Kept {
         Some(rows)
     }
 
-    /// Keeps what the inputs that succeeded did. Only the last that was taken may have failed.
+    /// Keeps the changes of the inputs that succeeded. Only the last input that was taken may have
+    /// failed.
     pub fn commit(
         &mut self,
         inputs: &Inputs<'_>,
@@ -118,9 +120,9 @@ impl Kept {
     }
 }
 
-pub fn answer(kept: Option<&mut Kept>, request: &[u8]) -> Vec<u8> {
-    let cause = match kept {
-        Some(Kept { state, call, is_open: true, .. }) => {
+pub fn answer(keyed_state: Option<&mut KeyedState>, request: &[u8]) -> Vec<u8> {
+    let cause = match keyed_state {
+        Some(KeyedState { state, call, is_open: true, .. }) => {
             return call.request(&mut state.lock(), request);
         }
         Some(_) => NOT_OPEN,

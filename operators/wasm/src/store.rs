@@ -1,4 +1,5 @@
-//! What one instance of a guest may use.
+//! The data of a guest's wasmtime store: the sandbox's limits, and the host functions that the
+//! guest imports.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -14,10 +15,10 @@ use crate::bindings::gale::guest::{http, log, state};
 use crate::floats;
 use crate::guest_log::{GuestLog, Pipe};
 use crate::http::Http;
-use crate::state::Kept;
+use crate::state::KeyedState;
 use crate::timer::Pauses;
 
-/// Open files and streams. They are the host's, so the memory limit does not count them.
+/// The most open files and streams. They live in the host, so the memory limit does not count them.
 const MAX_RESOURCES: usize = 512;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
@@ -26,24 +27,25 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 #[error("{0}")]
 pub struct OverLimit(String);
 
-pub struct GuestState {
+pub struct StoreData {
     pub log: GuestLog,
-    /// As its manifest says, once that has been asked for.
+    /// The encoding that the guest's manifest names, once the manifest has been read.
     pub encoding: Encoding,
     pub knows_decimals: bool,
     pub pauses: Arc<Pauses>,
     /// Present for a `stateful` bolt.
-    pub kept: Option<Kept>,
+    pub keyed_state: Option<KeyedState>,
     http: Http,
     wasi: WasiCtx,
     resources: ResourceTable,
-    /// Over all its memories and tables.
+    /// The total over all of the guest's memories and tables.
     memory_used: usize,
     memory_limit: u64,
 }
 
-impl GuestState {
-    /// It gets a clock, random numbers and a log; anything else only from `sandbox`.
+impl StoreData {
+    /// Every guest gets a clock, random numbers and a log. It gets anything else only if `sandbox`
+    /// allows that.
     pub fn new(sandbox: &Sandbox, gate: &Gate, log: GuestLog) -> Result<Self, String> {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.pipe(Pipe::Stdout)).stderr(log.pipe(Pipe::Stderr));
@@ -59,15 +61,16 @@ impl GuestState {
                 format!("cannot open {dir}, from `allow.dirs`: {cause}")
             };
             let folder = gate.whole_folder(dir).map_err(|error| refuse(&error))?;
-            // Under both names, so that a path works whichever way the guest was given it.
-            for name in [dir, &tidy(&gate.absolute(dir))] {
+            // The folder is opened under both names, so that a path works whichever way the guest
+            // was given it.
+            for name in [dir, &normalized(&gate.absolute(dir))] {
                 wasi.preopened_dir(path_of(&folder), name, FsPerms::ReadWrite)
                     .map_err(|error| refuse(&error))?;
             }
         }
         if !sandbox.dirs.is_empty() {
-            // Without it, Go takes a relative path to begin in the first of those folders.
-            wasi.env("PWD", tidy(&gate.absolute(".")));
+            // Without `PWD`, Go takes a relative path to begin in the first preopened folder.
+            wasi.env("PWD", normalized(&gate.absolute(".")));
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
@@ -76,7 +79,7 @@ impl GuestState {
             encoding: Encoding::MessagePack,
             knows_decimals: false,
             pauses: Arc::default(),
-            kept: None,
+            keyed_state: None,
             http: Http::new(&sandbox.http, gate)?,
             wasi: wasi.build(),
             resources,
@@ -85,13 +88,13 @@ impl GuestState {
         })
     }
 
-    /// One message in the guest's encoding, and in the types that it knows.
+    /// Converts one message to the guest's encoding, and to the types that the guest knows.
     pub fn message(&self, packed: Vec<u8>) -> Result<Payload, String> {
         let converted = if self.knows_decimals { None } else { floats::for_decimals(&packed) };
         self.encoding.message(converted.unwrap_or(packed))
     }
 
-    /// The same for rows.
+    /// Like `message`, for a sequence of rows.
     pub fn series(&self, packed: &[u8]) -> Result<Payload, String> {
         let converted = if self.knows_decimals { None } else { floats::for_decimals(packed) };
         self.encoding.series(converted.as_deref().unwrap_or(packed))
@@ -116,18 +119,18 @@ impl GuestState {
 }
 
 /// An absolute path with no `.` or `..`, which is how Go spells one before it looks for its folder.
-fn tidy(path: &Path) -> String {
-    let mut tidy = PathBuf::new();
+fn normalized(path: &Path) -> String {
+    let mut normalized = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => _ = tidy.pop(),
-            part => tidy.push(part),
+            Component::ParentDir => _ = normalized.pop(),
+            part => normalized.push(part),
         }
     }
-    tidy.to_string_lossy().into_owned()
+    normalized.to_string_lossy().into_owned()
 }
 
-impl ResourceLimiter for GuestState {
+impl ResourceLimiter for StoreData {
     fn memory_growing(
         &mut self,
         current: usize,
@@ -146,25 +149,25 @@ impl ResourceLimiter for GuestState {
         self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
     }
 
-    /// Each reserves gigabytes of address space, however small it is.
+    /// Each memory reserves gigabytes of address space, however small it is.
     fn memories(&self) -> usize {
         16
     }
 }
 
-impl WasiView for GuestState {
+impl WasiView for StoreData {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
     }
 }
 
-impl log::Host for GuestState {
+impl log::Host for StoreData {
     fn write(&mut self, level: log::Level, message: String) {
         self.log.write(level, &message);
     }
 }
 
-impl http::Host for GuestState {
+impl http::Host for StoreData {
     async fn send(&mut self, request: http::Payload) -> wasmtime::Result<Vec<u8>> {
         let encoding = self.encoding;
         let request = encoding.unpack_message(match request {
@@ -180,13 +183,14 @@ impl http::Host for GuestState {
     }
 }
 
-impl state::Host for GuestState {
+impl state::Host for StoreData {
     fn request(&mut self, request: state::Payload) -> wasmtime::Result<state::Payload> {
         let request = self.encoding.unpack_message(match request {
             state::Payload::Bytes(bytes) => bytes,
             state::Payload::Text(text) => text.into_bytes(),
         });
-        let answer = request.map(|request| crate::state::answer(self.kept.as_mut(), &request));
+        let answer =
+            request.map(|request| crate::state::answer(self.keyed_state.as_mut(), &request));
         let answer = answer.and_then(|answer| self.message(answer));
         Ok(match answer.map_err(wasmtime::Error::msg)? {
             Payload::Bytes(bytes) => state::Payload::Bytes(bytes),

@@ -4,18 +4,18 @@ use gale_tuple::decimal::{Fixed, MAX_DIGITS};
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, Token, Type, Value, write};
 use num_bigint::BigInt;
 
-use super::exact::Exact;
+use super::exact_sum::ExactSum;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sum {
     count: i64,
     ints: i128,
-    floats: Option<Exact>,
+    floats: Option<ExactSum>,
     decimals: Option<Box<Total>>,
 }
 
-/// The number `units` / 10^`scale`. It may pass 38 digits on the way, so that only the final sum
-/// must fit, whatever the order of its values.
+/// The number `units` / 10^`scale`. A running total may pass 38 digits, so that only the final sum
+/// must fit, whatever the order of the values.
 #[derive(Clone, Debug, Default)]
 struct Total {
     units: BigInt,
@@ -88,7 +88,7 @@ impl Sum {
     fn as_fixed(&self) -> Result<Fixed, String> {
         let mut total = self.exact_part();
         // A window that was open when its field became a `decimal` has floats too.
-        if let Some(float) = self.floats.as_ref().map(Exact::round) {
+        if let Some(float) = self.floats.as_ref().map(ExactSum::round) {
             let fixed = Decimal::from_f64(float).and_then(|it| it.to_fixed().ok());
             let fixed = fixed.ok_or_else(|| {
                 format!("its floats add up to {float:e}, which no decimal can hold")
@@ -101,7 +101,7 @@ impl Sum {
         })
     }
 
-    /// It is a stored format. The sum of the decimals comes first, and only if there were any.
+    /// Writes a stored format. The sum of the decimals comes first, and only if there were any.
     pub fn save(&self, out: &mut Vec<u8>) {
         if let Some(decimals) = &self.decimals {
             decimals.to_decimal().encode(out);
@@ -144,7 +144,7 @@ impl Total {
         format!("{sign}{whole}{point}{fraction}").parse().unwrap_or_default()
     }
 
-    /// Reads what [`to_decimal`](Self::to_decimal) gave.
+    /// Reads the text of [`to_decimal`](Self::to_decimal).
     fn parse(text: &str) -> Option<Self> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let scale = fraction.len().try_into().ok().filter(|scale| *scale <= MAX_DIGITS)?;

@@ -1,19 +1,20 @@
 //! The `window` bolt.
 //!
-//! Each key has a [`track::Track`] of slices, the pieces of time that no window divides. A tuple is
-//! added to one slice, however many windows share that.
+//! Each key's [open windows](key_windows::KeyWindows) are held as slices: the pieces of time that
+//! no window boundary cuts, also known as panes. A tuple is added to one slice, however many
+//! windows share that slice.
 
+mod assigner;
+mod batch_keys;
 mod bolt;
-mod call_keys;
-mod keys;
+mod key_windows;
 mod length;
 mod months;
 mod reorder;
 mod settings;
-mod shape;
-mod slider;
+mod store;
 mod stored;
-mod track;
+mod two_stacks;
 mod zone;
 
 use gale_operator::{
@@ -24,9 +25,9 @@ use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Type};
 
 use self::bolt::WindowBolt;
-use self::settings::{Measure, Report, Settings};
+use self::settings::{Measure, OutputMode, Settings};
 use crate::inputs::{common_fields, have_same_names};
-use crate::timed::{LATE, is_read};
+use crate::time::LATE;
 
 pub struct WindowKind;
 
@@ -57,7 +58,7 @@ impl Kind for WindowKind {
 
     async fn open(&self, Opening { setup, state, .. }: &Opening) -> Result<Operator, Fault> {
         let lacking = || Fault::Fatal("it was opened with no state or no options".into());
-        // The last input is the timers of a stateful bolt, which it does not use.
+        // The last input of a stateful bolt carries its timers, which `window` does not use.
         let (stateful, (_, inputs)) =
             state.as_ref().zip(setup.inputs.split_last()).ok_or_else(lacking)?;
         let (mut options, fields) = (Options::new("window", &setup.options), common_fields(inputs));
@@ -66,15 +67,16 @@ impl Kind for WindowKind {
         options.finish_opening()?;
         let mut settings = settings.ok_or_else(lacking)?;
         settings.emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
-        // A topology that was stored when weeks began on Thursday has windows that must be finished so.
+        // Weeks began on Thursday in an earlier release. A topology stored by that release has a
+        // different shape, and must finish its windows with the old alignment.
         if settings.state_shape() != stateful.shape {
             settings.zone.shift = 0;
         }
         let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
-        let is_late_read = is_read(setup, LATE);
         Ok(Operator::Bolt(Box::new(WindowBolt::new(
             settings,
-            (setup.component.clone(), fields, is_late_read),
+            setup,
+            fields,
             stateful.scopes.iter().map(by).collect(),
             stateful.state.clone(),
         ))))
@@ -115,7 +117,7 @@ fn check_needs(declared: &Declaration<'_>, settings: &Settings, problems: &mut V
             "add `event_time: { field: at, lag: 5s }` to the spout, or write `time: arrival`";
         problems.push(Problem::at(&["inputs"], message, help));
     }
-    if settings.report != Report::Append && !declared.has_tick {
+    if settings.output_mode != OutputMode::Append && !declared.has_tick {
         problems.push(Problem::at(
             &["with", "output"],
             "this `output` is given on each tick",
@@ -136,7 +138,7 @@ fn output_fields(
 ) -> Vec<Field> {
     let mut fields: Vec<Field> =
         declared.readings[0].by.iter().map(|&it| input[it].clone()).collect();
-    // A window that reads another may have that one's bounds in its key.
+    // A window that reads another window may have the bounds of that upstream window in its key.
     for field in fields.iter_mut().filter(|it| ["window_start", "window_end"].contains(&&*it.name))
     {
         field.name.insert_str(0, "input_");
@@ -150,7 +152,7 @@ fn output_fields(
                 Problem::at(&["with", "aggregates", name], message, "rename this one").in_key(),
             );
         }
-        fields.push(Field::new(name, aggregate.gives()));
+        fields.push(Field::new(name, aggregate.result_type()));
     }
     fields
 }

@@ -3,14 +3,15 @@
 use gale_operator::{Options, Problem};
 use gale_tuple::{Field, Value};
 
+use super::assigner::WindowAssigner;
 use super::length::{ALL, Length};
 use super::months::{MONTH, Months};
-use super::shape::Shape;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
-use crate::timed::clock::{micros, seconds};
+use crate::time::duration::{micros, seconds};
+use crate::time::{LatePolicy, TimeDomain};
 
-/// A lone tuple makes a row in each of its windows.
+/// The most windows that a tuple may be in, since even a lone tuple makes a row in each of them.
 const MAX_OVERLAP: i64 = 100_000;
 
 /// The Unix epoch was a Thursday, and the first Monday came four days later.
@@ -26,7 +27,7 @@ pub enum Measure {
 
 /// The option `output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Report {
+pub enum OutputMode {
     Append,
     Update,
     Complete,
@@ -34,21 +35,22 @@ pub enum Report {
 
 #[derive(Debug)]
 pub struct Settings {
-    pub shape: Shape,
+    pub assigner: WindowAssigner,
     pub measure: Measure,
     /// Whether tuples are ordered by event time, and not as they arrive.
     pub uses_event_time: bool,
     pub zone: Zone,
-    pub drops_late: bool,
-    pub report: Report,
+    pub late: LatePolicy,
+    pub output_mode: OutputMode,
     pub names: Vec<String>,
     pub aggregates: Vec<Aggregate>,
-    /// The fields of its rows, which start with those of the key. They are known once a task opens.
+    /// The fields of the output rows, which start with the key's. They are set when a task opens.
     pub emits: Vec<Field>,
 }
 
 impl Settings {
-    /// `None` if a mistake leaves it unsure what the bolt emits. `is_timed` if every input has event time.
+    /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
+    /// `is_timed` says whether every input has event time.
     pub fn read(options: &mut Options<'_>, fields: &[Field], is_timed: bool) -> Option<Self> {
         let expected =
             "a time such as `10m`, `1 week` or `1 month`, or a number of tuples up to 4294967295";
@@ -60,71 +62,71 @@ impl Settings {
         let slide = options.typed("slide", expected, Length::read);
         let offset = options.typed("offset", "a time such as `6h` or `-1d`", Length::read_offset);
         let gap = options.typed("gap", "a time such as `30m`", micros);
-        let time =
-            options.choice("time", &[("event", Measure::Event), ("arrival", Measure::Arrival)]);
+        let time = TimeDomain::read(options);
         let timezone = options.timezone("timezone");
-        let drops_late =
-            options.choice("late", &[("dead-letter", false), ("drop", true)]).unwrap_or(false);
-        let reports = [
-            ("append", Report::Append),
-            ("update", Report::Update),
-            ("complete", Report::Complete),
+        let late = LatePolicy::read(options);
+        let output_modes = [
+            ("append", OutputMode::Append),
+            ("update", OutputMode::Update),
+            ("complete", OutputMode::Complete),
         ];
-        let report = options.choice("output", &reports).unwrap_or(Report::Append);
-        let (named, shape) = (aggregates(options, fields), shape(options, size, slide, gap));
+        let output_mode = options.choice("output", &output_modes).unwrap_or(OutputMode::Append);
+        let (named, assigner) = (aggregates(options, fields), assigner(options, size, slide, gap));
 
         let measure = match size {
             Some(Length::Tuples(_)) => Measure::Count,
-            _ => time.or((!options.has("time")).then_some(Measure::Event))?,
+            _ if time == Some(TimeDomain::Arrival) => Measure::Arrival,
+            _ if time.is_none() && options.has("time") => return None,
+            _ => Measure::Event,
         };
         let uses_event_time =
-            time.map_or(is_timed || measure != Measure::Count, |it| it == Measure::Event);
+            time.map_or(is_timed || measure != Measure::Count, |it| it == TimeDomain::Event);
         for name in ["timezone", "offset"] {
             if options.has(name) && (measure == Measure::Count || gap.is_some()) {
                 let message = "only windows of a fixed time are aligned";
                 options.refuse(name, message, format!("remove `{name}`"));
             }
         }
-        let (shape, (names, aggregates)) = (shape?, named?.into_iter().unzip());
+        let (assigner, (names, aggregates)) = (assigner?, named?.into_iter().unzip());
         let (shift, months) = alignment(options, slide.or(size), offset);
-        let mut zone = Zone::new(timezone, shape, months);
+        let mut zone = Zone::new(timezone, assigner, months);
         zone.shift = shift;
         let emits = Vec::new();
         Some(Self {
-            shape,
+            assigner,
             measure,
             uses_event_time,
             zone,
-            drops_late,
-            report,
+            late,
+            output_mode,
             names,
             aggregates,
             emits,
         })
     }
 
-    /// Whether tuples wait for the watermark, to be counted in order. No order can change which
-    /// tuples the window of all has, so that one does not wait.
+    /// Whether tuples wait for the watermark, to be counted in order. `size: all` does not wait,
+    /// because order cannot change which tuples its one window has.
     pub fn reorders(&self) -> bool {
-        let is_all = matches!(self.shape, Shape::Grid { size: ALL, .. });
+        let is_all = matches!(self.assigner, WindowAssigner::Sliding { size: ALL, .. });
         self.measure == Measure::Count && self.uses_event_time && !is_all
     }
 
-    /// Checkpoints have this, so it must not change.
+    /// Checkpoints hold this text, so it must not change.
     pub fn state_shape(&self) -> String {
         let length = |length: i64| match self.measure {
             Measure::Count => length.to_string(),
             _ if self.zone.months.is_some() => format!("{} months", length / MONTH),
             _ => seconds(length),
         };
-        let mut parts = vec![match self.shape {
-            Shape::Grid { size, slide } => {
+        let mut parts = vec![match self.assigner {
+            WindowAssigner::Sliding { size, slide } => {
                 format!("size {}, slide {}", length(size), length(slide))
             }
-            Shape::Session { gap } => format!("gap {}", length(gap)),
+            WindowAssigner::Session { gap } => format!("gap {}", length(gap)),
         }];
         parts.extend((self.measure == Measure::Arrival).then(|| "arrival".into()));
-        parts.extend(self.zone.traits());
+        parts.extend(self.zone.shape_parts());
         parts.extend(self.aggregates.iter().map(Aggregate::to_string));
         parts.join(", ")
     }
@@ -153,12 +155,12 @@ fn alignment(
     }
 }
 
-fn shape(
+fn assigner(
     options: &mut Options<'_>,
     size: Option<Length>,
     slide: Option<Length>,
     gap: Option<i64>,
-) -> Option<Shape> {
+) -> Option<WindowAssigner> {
     if options.has("gap") {
         for name in ["size", "slide"] {
             if options.has(name) {
@@ -169,7 +171,7 @@ fn shape(
                 );
             }
         }
-        return gap.map(|gap| Shape::Session { gap });
+        return gap.map(|gap| WindowAssigner::Session { gap });
     }
     if !options.has("size") {
         let help = "add `size: 10m` or `size: 100` under `with`, or `gap: 30m` for sessions";
@@ -190,7 +192,7 @@ fn shape(
             } else if size / slide > MAX_OVERLAP {
                 (format!("each tuple would be in more than {MAX_OVERLAP} windows"), "raise `slide`")
             } else {
-                return Some(Shape::Grid { size, slide });
+                return Some(WindowAssigner::Sliding { size, slide });
             }
         }
         (Length::Tuples(_), _) | (_, Length::Tuples(_)) => (

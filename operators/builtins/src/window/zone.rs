@@ -1,29 +1,31 @@
-//! The clock by which windows are laid out.
+//! Converts between instants and the local time in which windows are aligned.
 
 use std::ops::Range;
 
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
+use super::assigner::{TIME_LIMIT, WindowAssigner};
 use super::months::Months;
-use super::shape::{REACH, Shape};
-use crate::timed::clock::seconds;
+use crate::time::duration::seconds;
 
 const HOUR: i64 = 3_600_000_000;
 
-/// The start of 2024, when a zone's offset is read for windows that need only that.
+/// The start of 2024. Windows that need only a fixed offset read their zone's offset at this time.
 const SOME_TIME: i64 = 1_704_067_200_000_000;
 
-/// Short of the years -9999 and 9999. Beyond them a zone stays as it was there.
+/// The instants that `jiff` can look up, short of the years -9999 and 9999. Beyond them a zone
+/// keeps its last offset.
 const KNOWN: Range<i64> = -370_000_000_000_000_000..253_000_000_000_000_000;
 
 /// A wall clock that never goes back: through an hour that comes twice, it stands still the second
 /// time. So a day is from midnight to midnight, with 23 or 25 hours if need be.
 #[derive(Debug)]
 pub struct Zone {
-    /// `None` if the offset is for good.
+    /// The zone's rules, or `None` if its offset is fixed.
     rules: Option<TimeZone>,
-    /// The instants last asked about, their offset, and how far the clock had come before them.
+    /// A cache of the last lookup: a range of instants, their offset, and the local time that the
+    /// clock had reached before that range.
     span: Range<i64>,
     offset: i64,
     floor: i64,
@@ -34,11 +36,14 @@ pub struct Zone {
 }
 
 impl Zone {
-    pub fn new(zone: Option<TimeZone>, shape: Shape, months: Option<Months>) -> Self {
+    pub fn new(zone: Option<TimeZone>, assigner: WindowAssigner, months: Option<Months>) -> Self {
         let (span, floor) = (i64::MIN..i64::MAX, i64::MIN);
         let utc = Self { rules: None, span, offset: 0, floor, shift: 0, months };
-        let (Some(zone), Shape::Grid { size, slide }) = (zone, shape) else { return utc };
-        // Daylight saving moves a clock by whole slides then, so windows can keep their length.
+        let (Some(zone), WindowAssigner::Sliding { size, slide }) = (zone, assigner) else {
+            return utc;
+        };
+        // In this case daylight saving moves the clock by whole slides, so windows can keep their
+        // length.
         if zone.to_fixed_offset().is_ok() || (HOUR % slide == 0 && size < 24 * HOUR) {
             let offset = micros(zone.to_offset(timestamp(SOME_TIME)));
             return Self {
@@ -49,8 +54,8 @@ impl Zone {
         Self { rules: Some(zone), span: 0..0, ..utc }
     }
 
-    /// How it differs from UTC, for a state's shape.
-    pub fn traits(&self) -> impl Iterator<Item = String> {
+    /// Describes how the alignment differs from UTC, for the state shape.
+    pub fn shape_parts(&self) -> impl Iterator<Item = String> {
         let zone = match &self.rules {
             Some(zone) => zone.iana_name().map(Into::into),
             None => (self.offset != 0).then(|| format!("offset {}s", self.offset / 1_000_000)),
@@ -60,27 +65,27 @@ impl Zone {
         [zone, shift, first.map(|it| format!("starting {it} months later"))].into_iter().flatten()
     }
 
-    /// What the clock shows at this instant.
+    /// The local time at this instant.
     #[inline]
-    pub fn reading(&mut self, instant: i64) -> i64 {
-        let instant = instant.clamp(-2 * REACH, 2 * REACH);
+    pub fn local_time(&mut self, instant: i64) -> i64 {
+        let instant = instant.clamp(-2 * TIME_LIMIT, 2 * TIME_LIMIT);
         if !self.span.contains(&instant) {
             self.look_up(instant);
         }
         let local = (instant + self.offset).max(self.floor) - self.shift;
-        self.months.as_mut().map_or(local, |months| months.reading(local))
+        self.months.as_mut().map_or(local, |months| months.scale_time(local))
     }
 
-    /// The first instant at which it shows this or more.
-    pub fn instant(&self, reading: i64) -> i64 {
-        let reading = self.months.as_ref().map_or(reading, |it| it.local(reading)) + self.shift;
-        let Some(zone) = &self.rules else { return reading - self.offset };
-        match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(reading))).offset() {
+    /// The first instant at which the local time is at least `local`.
+    pub fn instant_of(&self, local: i64) -> i64 {
+        let local = self.months.as_ref().map_or(local, |it| it.local(local)) + self.shift;
+        let Some(zone) = &self.rules else { return local - self.offset };
+        match zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(timestamp(local))).offset() {
             AmbiguousOffset::Unambiguous { offset }
-            | AmbiguousOffset::Fold { before: offset, .. } => reading - micros(offset),
+            | AmbiguousOffset::Fold { before: offset, .. } => local - micros(offset),
             AmbiguousOffset::Gap { after, .. } => {
-                let change = zone.following(timestamp(reading - micros(after))).next();
-                change.map_or(reading - micros(after), |it| it.timestamp().as_microsecond())
+                let change = zone.following(timestamp(local - micros(after))).next();
+                change.map_or(local - micros(after), |it| it.timestamp().as_microsecond())
             }
         }
     }
@@ -98,7 +103,7 @@ impl Zone {
     }
 }
 
-/// The whole second that it lies in, since zones change only on those.
+/// Rounds down to a whole second, since zones change only on whole seconds.
 fn timestamp(micros: i64) -> Timestamp {
     Timestamp::from_second(micros.clamp(KNOWN.start, KNOWN.end).div_euclid(1_000_000))
         .unwrap_or_default()
@@ -124,14 +129,18 @@ mod tests {
                 .map(|it| it.timestamp().as_microsecond())
                 .collect();
             let months = name.starts_with("America").then(|| Months::starting_at(3));
-            let zone = Zone::new(Some(rules), Shape::Grid { size: 24 * HOUR, slide: HOUR }, months);
+            let zone = Zone::new(
+                Some(rules),
+                WindowAssigner::Sliding { size: 24 * HOUR, slide: HOUR },
+                months,
+            );
             let mut zone = Zone { shift: rng.i64(-30..30) * HOUR, ..zone };
-            for near in changes.into_iter().chain([REACH, -REACH]) {
+            for near in changes.into_iter().chain([TIME_LIMIT, -TIME_LIMIT]) {
                 for _ in 0..40 {
                     let instant = near + rng.i64(-8..8) * HOUR / 4 + rng.i64(-1..2);
-                    let reading = zone.reading(instant);
+                    let local = zone.local_time(instant);
                     assert!(
-                        (zone.instant(reading)..zone.instant(reading + 1)).contains(&instant),
+                        (zone.instant_of(local)..zone.instant_of(local + 1)).contains(&instant),
                         "{name} {instant}"
                     );
                 }

@@ -1,8 +1,10 @@
+//! Tests of the `join` bolt.
+
 use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::Value;
 
-use crate::random::{Tuple, feed_roughly, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 #[tokio::test]
@@ -16,7 +18,7 @@ async fn joins_equal_nested_loops_through_any_order_crashes_and_rescaling() {
             vec![("before", micros(before)), ("after", micros(after)), ("type", sort.into())];
         options.extend(is_picky.then(|| ("where", "left.value % 10 <= right_value % 10".into())));
         let (mut rig, mut tuples) = (Rig::of("join", 2, &options).await, stream(150, 2, rng));
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 
         let side = |input| tuples.iter().filter(move |it| it.input == input && !it.is_late());
@@ -63,7 +65,7 @@ async fn a_tuple_without_a_partner_leaves_when_the_watermark_has_passed_its_inte
     assert_eq!(rig.shown(0), ["a 1 Null"]);
     assert!(rig.keeps_nothing());
 
-    // Its split does not find it late, but the tuple that it would have met has gone.
+    // This tuple is on time by its split, but the partner that it would have met has expired.
     rig.feed_input(1, vec!["a".into(), 2.into()], Stamp { time: 105, ..Stamp::NONE }).await;
     assert!(rig.rows.is_empty() && rig.late.len() == 1);
 }

@@ -1,9 +1,9 @@
-//! Patterns, beside a matcher that tries every subsequence and knows nothing of automata.
+//! Compares `pattern` with a matcher that tries every subsequence and knows nothing of automata.
 
 use fastrand::Rng;
 use gale_tuple::Value;
 
-use crate::random::{Tuple, feed_roughly, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 #[derive(Clone, Copy, Debug)]
@@ -102,7 +102,7 @@ struct Search<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Match {
     end: i64,
-    /// Where it is known to be one: at its last tuple, or after all those of its time.
+    /// Where the match is known to be complete: at its last tuple, or after all tuples of its time.
     known_at: usize,
     first: usize,
     longest_first: isize,
@@ -188,7 +188,7 @@ impl Search<'_> {
         }
     }
 
-    /// Each as its bounds, and then the ids that each step took.
+    /// Every match, as its bounds and then the ids that each step took.
     fn rows(&self, overlaps: bool) -> Vec<Vec<Vec<i64>>> {
         let (mut found, mut used) = (Vec::new(), None);
         for at in (0..self.tuples.len()).filter(|&at| self.choice(0, at, &[]).is_some()) {
@@ -234,7 +234,7 @@ async fn matches_equal_brute_force_through_any_order_crashes_and_rescaling() {
             ("max_partial", 1_000_000.into()),
         ];
         let (mut rig, mut tuples) = (Rig::of("pattern", 2, &options).await, stream(60, 2, rng));
-        feed_roughly(&mut rig, &mut tuples, rng).await;
+        feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 
         tuples.sort_by_key(|it| (it.time(), it.input, it.stamp.sequence));

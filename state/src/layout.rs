@@ -1,15 +1,15 @@
-//! How one key's state is laid out in its group's table. It is a stored format.
+//! How one key's state is laid out as records in its group's table. This is a stored format.
 //!
 //! | Record | Key | Value |
 //! |---|---|---|
-//! | head | the key, as a row | its cells |
-//! | a list's item, or a map's name for one | `1` or `2`, the key, the cell's name, the index | the item or the name |
-//! | a map's entry | `3`, the key, the cell's name, the entry's name | its index, its value |
+//! | head | the key, as a row | its named states |
+//! | a list's item, or a map's name for one | `1` or `2`, the key, the state's name, the index | the item or the name |
+//! | a map's entry | `3`, the key, the state's name, the entry's name | its index, its value |
 //! | timer | `4`, or `5` in event time, the key, the time | nothing, or the watermark that had passed it when it was set |
-//! | a built-in's own | `6`, and what the built-in chooses | the same |
+//! | a built-in's record | `6`, and a name that the built-in chooses | what the built-in chooses |
 //!
-//! A cell is its name, its sort, null or when it expires, and then its value, or the range of indexes
-//! that it uses. All of these are MessagePack.
+//! A named state is stored as its name, its kind, its expiry time or null, and then its body: a
+//! value, or the range of indexes that a list or a map uses. All of these are MessagePack.
 
 use std::ops::Range;
 
@@ -21,31 +21,32 @@ use super::table::is_same;
 const ENTRY: u8 = 3;
 const TIMER: u8 = 4;
 const EVENT_TIMER: u8 = 5;
-const OWN: u8 = 6;
+const BUILTIN: u8 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum StateKind {
     Value = 0,
     List = 1,
     Map = 2,
 }
 
+/// One value, list or map of a key, like Flink's `ValueState`, `ListState` and `MapState`.
 #[derive(Clone, Copy, Debug)]
-pub struct Cell<'a> {
-    /// Encoded.
+pub struct NamedState<'a> {
+    /// The name, encoded.
     pub name: &'a [u8],
-    pub sort: Sort,
+    pub kind: StateKind,
     pub expires: Option<i64>,
     pub body: &'a [u8],
 }
 
-impl<'a> Cell<'a> {
+impl<'a> NamedState<'a> {
     #[inline]
     pub fn is_live(&self, now: Time) -> bool {
         self.expires.is_none_or(|expires| expires > now.0)
     }
 
-    /// Those of a list or a map.
+    /// The range of indexes that a list or a map uses.
     pub fn indexes(&self) -> Range<i64> {
         let ends: Vec<i64> = Reader::new(self.body).read().unwrap_or_default();
         if let [start, end] = ends[..] { start..end } else { 0..0 }
@@ -54,7 +55,7 @@ impl<'a> Cell<'a> {
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         write::raw(out, self.name);
-        out.push(self.sort as u8);
+        out.push(self.kind as u8);
         self.expires.encode(out);
         write::raw(out, self.body);
     }
@@ -62,40 +63,41 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let name = reader.skip()?;
-        let sort = match reader.read()? {
-            0 => Sort::Value,
-            1 => Sort::List,
-            _ => Sort::Map,
+        let kind = match reader.read()? {
+            0 => StateKind::Value,
+            1 => StateKind::List,
+            _ => StateKind::Map,
         };
-        Ok(Self { name, sort, expires: reader.read()?, body: reader.skip()? })
+        Ok(Self { name, kind, expires: reader.read()?, body: reader.skip()? })
     }
 }
 
 #[inline]
-pub fn cells_of(head: &[u8]) -> Cells<'_> {
-    Cells(Reader::new(head))
+pub fn named_states(head: &[u8]) -> NamedStates<'_> {
+    NamedStates(Reader::new(head))
 }
 
 #[derive(Clone)]
-pub struct Cells<'a>(Reader<'a>);
+pub struct NamedStates<'a>(Reader<'a>);
 
-impl<'a> Iterator for Cells<'a> {
-    type Item = Cell<'a>;
+impl<'a> Iterator for NamedStates<'a> {
+    type Item = NamedState<'a>;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Cell<'a>> {
-        if self.0.rest().is_empty() { None } else { Cell::read(&mut self.0).ok() }
+    fn next(&mut self) -> Option<NamedState<'a>> {
+        if self.0.rest().is_empty() { None } else { NamedState::read(&mut self.0).ok() }
     }
 }
 
-/// Puts `new` over the cell that it replaces, if nothing but some bytes of its value would differ.
+/// Overwrites a value in place, if nothing but some of its bytes would differ. Returns whether that
+/// was possible.
 #[inline(always)]
-pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
-    let mut cells = cells_of(head);
-    let old = cells.find(|old| old.sort == new.sort && is_same(old.name, new.name));
+pub fn overwrite(head: &mut [u8], new: &NamedState<'_>) -> bool {
+    let mut states = named_states(head);
+    let old = states.find(|old| old.kind == new.kind && is_same(old.name, new.name));
     let fits =
         old.is_some_and(|old| old.body.len() == new.body.len() && old.expires == new.expires);
-    let end = head.len() - cells.0.rest().len();
+    let end = head.len() - states.0.rest().len();
     if fits {
         head[end - new.body.len()..end].iter_mut().zip(new.body).for_each(|(to, from)| *to = *from);
     }
@@ -103,11 +105,11 @@ pub fn overwrite(head: &mut [u8], new: &Cell<'_>) -> bool {
 }
 
 pub fn is_head(record: &[u8]) -> bool {
-    record.first().is_some_and(|&first| first > OWN)
+    record.first().is_some_and(|&first| first > BUILTIN)
 }
 
-pub fn item(key: &[u8], name: &[u8], sort: Sort, index: i64) -> Vec<u8> {
-    let mut record = [&[sort as u8], key, name].concat();
+pub fn item(key: &[u8], name: &[u8], kind: StateKind, index: i64) -> Vec<u8> {
+    let mut record = [&[kind as u8], key, name].concat();
     write::int(&mut record, index);
     record
 }
@@ -132,10 +134,10 @@ pub fn as_timer(record: &[u8]) -> Option<(Clock, &[u8], Time)> {
     Some((clock, reader.skip().ok()?, reader.read().ok()?))
 }
 
-pub fn own(name: &[u8]) -> Vec<u8> {
-    [&[OWN], name].concat()
+pub fn builtin_record(name: &[u8]) -> Vec<u8> {
+    [&[BUILTIN], name].concat()
 }
 
-pub fn as_own(record: &[u8]) -> Option<&[u8]> {
-    record.strip_prefix(&[OWN])
+pub fn as_builtin_record(record: &[u8]) -> Option<&[u8]> {
+    record.strip_prefix(&[BUILTIN])
 }

@@ -6,12 +6,13 @@ use gale_tuple::{Decode, DecodeError, Encode, Reader, write};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
-pub struct Exact {
-    /// Their bits do not overlap, and the smallest comes first. One that is not finite is alone.
+pub struct ExactSum {
+    /// Floats whose bits do not overlap, smallest first. A part that is not finite is the only
+    /// part.
     parts: SmallVec<[f64; 3]>,
 }
 
-impl Exact {
+impl ExactSum {
     #[inline]
     pub fn add(&mut self, mut number: f64) {
         let (parts, mut kept) = (self.parts.as_mut_slice(), 0);
@@ -58,7 +59,7 @@ impl Exact {
             if error == 0.0 {
                 continue;
             }
-            // What looked like a tie is none if the rest pulls the same way.
+            // What looked like a tie is not one if the remaining parts pull the same way.
             let is_pulled = parts.next().is_some_and(|rest| (*rest < 0.0) == (error < 0.0));
             let other = sum + 2.0 * error;
             return if is_pulled && other - sum == 2.0 * error { other } else { sum };
@@ -75,14 +76,14 @@ fn two_sum(a: f64, b: f64) -> (f64, f64) {
     (sum, (a - (sum - from_b)) + (b - from_b))
 }
 
-impl Encode for Exact {
+impl Encode for ExactSum {
     fn encode(&self, out: &mut Vec<u8>) {
         write::list(out, self.parts.len());
         self.parts().for_each(|part| write::float(out, part));
     }
 }
 
-impl Decode<'_> for Exact {
+impl Decode<'_> for ExactSum {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         Ok(Self { parts: SmallVec::from_slice(&reader.read::<Vec<f64>>()?) })
     }
@@ -93,7 +94,7 @@ mod tests {
     use super::*;
 
     fn sum(numbers: &[f64]) -> f64 {
-        let mut sum = Exact::default();
+        let mut sum = ExactSum::default();
         numbers.iter().for_each(|number| sum.add(*number));
         sum.round()
     }

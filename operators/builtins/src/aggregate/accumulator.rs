@@ -1,73 +1,80 @@
+//! The accumulator of each aggregate function: how it adds, merges, finishes and is stored.
+
 use std::cmp::Ordering;
 
 use gale_operator::Place;
 use gale_tuple::decimal::Fixed;
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, convert_number, write};
 
-use super::exact::Exact;
+use super::exact_sum::ExactSum;
 use super::sketch::Sketch;
 use super::sum::Sum;
 use super::{Aggregate, Function, order, quantile};
 
-/// What one aggregate has made of some tuples. Values stay encoded.
+/// The running state of one aggregate over some tuples. Values stay encoded.
 ///
-/// But for a sketch, the result depends neither on the order of the tuples nor on how they were divided.
+/// Except for a sketch, the result depends neither on the order of the tuples nor on how they were
+/// divided into slices.
 #[derive(Clone, Debug)]
-pub enum Partial {
+pub enum Accumulator {
     Count(i64),
     Sum(Sum),
-    Spread(Box<Spread>),
-    /// The value that wins so far, which is empty if there has been none.
-    Pick(Place, Vec<u8>),
-    /// These three keep every value, so they are read where they lie and not merged for each window.
+    Moments(Box<Moments>),
+    /// The value that `min`, `max`, `first` or `last` has chosen so far. It is empty before the
+    /// first value.
+    Selected(Place, Vec<u8>),
+    /// `Numbers`, `Decimals` and `Items` keep every value, so they are read from their slices and
+    /// are not merged for each window.
     Numbers(Vec<f64>),
     Decimals(Vec<Fixed>),
     Items(Vec<(Place, Box<[u8]>)>),
     Sketch(Box<Sketch>),
 }
 
+/// The sums from which `stddev` is computed.
 #[derive(Clone, Debug, Default)]
-pub struct Spread {
+pub struct Moments {
     count: i64,
-    sum: Exact,
-    squares: Exact,
+    sum: ExactSum,
+    squares: ExactSum,
 }
 
-/// What an item takes beyond its bytes.
+/// The memory that an item of `collect` takes beyond its bytes.
 const ITEM_BYTES: usize = 64;
 
-impl Partial {
+impl Accumulator {
     pub fn new(function: Function) -> Self {
         match function {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
-            Function::Stddev => Self::Spread(Box::default()),
+            Function::Stddev => Self::Moments(Box::default()),
             Function::Min | Function::Max | Function::First | Function::Last => {
-                Self::Pick(Place::default(), Vec::new())
+                Self::Selected(Place::default(), Vec::new())
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::DecimalQuantile(_) => Self::Decimals(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
             Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
-                let null = || Self::Pick(Place::default(), Vec::new());
+                let null = || Self::Selected(Place::default(), Vec::new());
                 Sketch::new(function).map_or_else(null, |sketch| Self::Sketch(sketch.into()))
             }
         }
     }
 
-    /// Takes a value that is not null and that `function` takes. Gives how much it has grown.
+    /// Adds a value that is not null and that `function` accepts. Returns how many bytes the
+    /// accumulator has grown by.
     #[inline]
     pub fn add(&mut self, function: Function, value: &[u8], place: Place) -> usize {
         let float = || Reader::new(value).read().unwrap_or(f64::NAN);
         match self {
             Self::Count(count) => *count += 1,
             Self::Sum(sum) => sum.add(value),
-            Self::Spread(spread) => {
-                spread.count += 1;
-                spread.sum.add(float());
-                spread.squares.add_product(float(), float());
+            Self::Moments(moments) => {
+                moments.count += 1;
+                moments.sum.add(float());
+                moments.squares.add_product(float(), float());
             }
-            Self::Pick(held, best) => {
+            Self::Selected(held, best) => {
                 if best.is_empty() || wins(function, (place, value), (*held, best)) {
                     let before = best.capacity();
                     *held = place;
@@ -92,41 +99,42 @@ impl Partial {
         0
     }
 
-    /// Takes in `other`, but for the values of `Numbers`, `Decimals` and `Items`.
-    pub fn summarise(&mut self, function: Function, other: &Self) {
+    /// Merges `other` into this accumulator, leaving out the values of `Numbers`, `Decimals` and
+    /// `Items`.
+    pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) => sum.merge(more),
-            (Self::Spread(spread), Self::Spread(more)) => {
-                spread.count += more.count;
-                spread.sum.merge(&more.sum);
-                spread.squares.merge(&more.squares);
+            (Self::Moments(moments), Self::Moments(more)) => {
+                moments.count += more.count;
+                moments.sum.merge(&more.sum);
+                moments.squares.merge(&more.squares);
             }
             (Self::Sketch(sketch), Self::Sketch(more)) => sketch.merge(more),
-            (Self::Pick(..), Self::Pick(place, value)) if !value.is_empty() => {
+            (Self::Selected(..), Self::Selected(place, value)) if !value.is_empty() => {
                 self.add(function, value, *place);
             }
             _ => {}
         }
     }
 
-    /// Takes in all of `other`.
-    pub fn absorb(&mut self, function: Function, other: Self) {
-        fn join<T>(own: &mut Vec<T>, mut more: Vec<T>) {
-            if more.len() > own.len() {
-                std::mem::swap(own, &mut more);
+    /// Merges all of `other` into this accumulator.
+    pub fn merge(&mut self, function: Function, other: Self) {
+        fn join<T>(this: &mut Vec<T>, mut more: Vec<T>) {
+            if more.len() > this.len() {
+                std::mem::swap(this, &mut more);
             }
-            own.append(&mut more);
+            this.append(&mut more);
         }
         match (self, other) {
             (Self::Numbers(numbers), Self::Numbers(more)) => join(numbers, more),
             (Self::Decimals(numbers), Self::Decimals(more)) => join(numbers, more),
             (Self::Items(items), Self::Items(more)) => join(items, more),
-            (own, other) => own.summarise(function, &other),
+            (this, other) => this.merge_summary(function, &other),
         }
     }
 
-    /// Writes the result for `parts`, of which this is the summary, or nothing on an error.
+    /// Writes the result for `parts`, of which `self` is the summary. Writes nothing on an error.
     pub fn finish<'a>(
         &self,
         aggregate: &Aggregate,
@@ -141,13 +149,13 @@ impl Partial {
             Self::Count(count) => write::int(out, *count),
             Self::Sketch(sketch) => sketch.finish(aggregate, out),
             Self::Sum(sum) if aggregate.function == Function::Avg => {
-                sum.mean(aggregate.reads())?.encode(out)
+                sum.mean(aggregate.input_type())?.encode(out)
             }
-            Self::Sum(sum) => sum.total(aggregate.reads())?.encode(out),
-            Self::Spread(spread) => spread.deviation().encode(out),
-            Self::Pick(_, value) if value.is_empty() => write::null(out),
-            // An update may have changed its field from `float` to `decimal`, or back.
-            Self::Pick(_, value) => match convert_number(value, aggregate.reads()) {
+            Self::Sum(sum) => sum.total(aggregate.input_type())?.encode(out),
+            Self::Moments(moments) => moments.deviation().encode(out),
+            Self::Selected(_, value) if value.is_empty() => write::null(out),
+            // An update may have changed the field from `float` to `decimal`, or back.
+            Self::Selected(_, value) => match convert_number(value, aggregate.input_type()) {
                 Some(converted) => converted.encode(out),
                 None => out.extend_from_slice(value),
             },
@@ -174,19 +182,19 @@ impl Partial {
         Ok(())
     }
 
-    /// Lets `change` move each of the places that it keeps.
+    /// Calls `change` on the place of each value that the accumulator keeps.
     pub fn move_places(&mut self, change: impl Fn(&mut Place)) {
         match self {
-            Self::Pick(place, _) => change(place),
+            Self::Selected(place, _) => change(place),
             Self::Items(items) => items.iter_mut().for_each(|(place, _)| change(place)),
             _ => {}
         }
     }
 
-    /// The memory that `add` has told of.
+    /// The total growth that `add` has reported.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Pick(_, value) => value.capacity(),
+            Self::Selected(_, value) => value.capacity(),
             Self::Sketch(sketch) => sketch.bytes,
             Self::Numbers(numbers) => size_of_val(&numbers[..]),
             Self::Decimals(numbers) => size_of_val(&numbers[..]),
@@ -195,14 +203,16 @@ impl Partial {
         }
     }
 
-    /// It is a stored format.
+    /// Writes a stored format.
     pub fn save(&self, out: &mut Vec<u8>) {
         match self {
             Self::Count(count) => count.encode(out),
             Self::Sketch(sketch) => sketch.save(out),
             Self::Sum(sum) => sum.save(out),
-            Self::Spread(spread) => (spread.count, &spread.sum, &spread.squares).encode_fields(out),
-            Self::Pick(place, value) => save_placed(*place, value, out),
+            Self::Moments(moments) => {
+                (moments.count, &moments.sum, &moments.squares).encode_fields(out)
+            }
+            Self::Selected(place, value) => save_placed(*place, value, out),
             Self::Numbers(numbers) => numbers.encode(out),
             Self::Decimals(numbers) => {
                 write::list(out, numbers.len());
@@ -219,12 +229,12 @@ impl Partial {
         Ok(match Self::new(function) {
             Self::Count(_) => Self::Count(reader.read()?),
             Self::Sum(_) => Self::Sum(Sum::load(reader)?),
-            Self::Spread(_) => Self::Spread(
-                Spread { count: reader.read()?, sum: reader.read()?, squares: reader.read()? }
+            Self::Moments(_) => Self::Moments(
+                Moments { count: reader.read()?, sum: reader.read()?, squares: reader.read()? }
                     .into(),
             ),
-            Self::Pick(..) => {
-                load_placed(reader).map(|(place, value)| Self::Pick(place, value.into()))?
+            Self::Selected(..) => {
+                load_placed(reader).map(|(place, value)| Self::Selected(place, value.into()))?
             }
             Self::Numbers(_) => Self::Numbers(reader.read()?),
             Self::Decimals(_) => Self::Decimals(
@@ -241,20 +251,22 @@ impl Partial {
     }
 }
 
-impl Spread {
-    /// Of a sample. The difference of squares is exact, so nothing cancels.
+impl Moments {
+    /// The sample standard deviation. The difference of squares is exact, so no precision is lost
+    /// to cancellation.
     fn deviation(&self) -> Option<f64> {
-        let (count, mut spread) =
-            (Some(self.count).filter(|count| *count > 1)? as f64, Exact::default());
-        self.squares.parts().for_each(|part| spread.add_product(part, count));
+        let (count, mut moments) =
+            (Some(self.count).filter(|count| *count > 1)? as f64, ExactSum::default());
+        self.squares.parts().for_each(|part| moments.add_product(part, count));
         for part in self.sum.parts() {
-            self.sum.parts().for_each(|other| spread.add_product(-part, other));
+            self.sum.parts().for_each(|other| moments.add_product(-part, other));
         }
-        Some((spread.round() / (count * (count - 1.0))).abs().sqrt())
+        Some((moments.round() / (count * (count - 1.0))).abs().sqrt())
     }
 }
 
-/// Of two in one place the encoded values decide, so that the order of arrival does not.
+/// Whether `new` replaces `held`. Between two tuples with the same place the encoded values decide,
+/// so that the order of arrival does not.
 #[inline]
 fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     match function {
@@ -265,7 +277,7 @@ fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
     }
 }
 
-/// It takes a float too, which a window has if it was open when its field became a `decimal`.
+/// Reads a float too, which a window holds if it was open when its field became a `decimal`.
 fn read_fixed(reader: &mut Reader<'_>) -> Result<Fixed, DecodeError> {
     reader.read::<Decimal>()?.to_fixed().or(Err(DecodeError::NotADecimal))
 }

@@ -1,18 +1,19 @@
-//! The keys of one call's tuples, known ahead so that their windows can be fetched together.
+//! The keys of one batch of tuples, computed ahead so that their windows can be prefetched
+//! together.
 
 use gale_operator::{Inputs, key};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub type HashedKey<'a> = (&'a [u8], u64);
 
-pub struct CallKeys {
+pub struct BatchKeys {
     bytes: Vec<u8>,
-    /// Where each begins, and where the last ends.
+    /// Where each key begins in `bytes`, and where the last key ends.
     bounds: Vec<usize>,
     pub hashes: Vec<u64>,
 }
 
-impl CallKeys {
+impl BatchKeys {
     /// `by` has the key's fields for each input.
     pub fn of(inputs: &Inputs<'_>, by: &[Vec<usize>]) -> Self {
         let count = inputs.count();

@@ -1,0 +1,146 @@
+//! Support for the built-in bolts that work out their own output fields. Such a bolt implements
+//! [`BuiltinBolt`], and one reading of its options serves both to describe it and to open it.
+
+use std::marker::PhantomData;
+
+use gale_operator::{
+    Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+};
+use gale_state::Scope;
+use gale_tuple::Field;
+use gale_tuple::abi::{Input, Stream};
+
+use crate::inputs::{check_keys, common_fields, have_same_names};
+
+/// A built-in bolt whose options have been read.
+pub trait BuiltinBolt: Sized + 'static {
+    const NAME: &'static str;
+    /// See [`Description::tells_inputs_apart`].
+    const TELLS_INPUTS_APART: bool = false;
+
+    /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
+    fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self>;
+
+    fn emits(&self) -> &[Field];
+
+    fn state_descriptor(&self) -> Option<StateDescriptor> {
+        None
+    }
+
+    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault>;
+}
+
+/// Describes the state of a bolt that has any.
+pub struct StateDescriptor {
+    /// Checkpoints hold this text, so it must not change.
+    pub shape: String,
+    pub needs_event_time: bool,
+    /// Is appended to the advice for an input that has no event time, such as ", or write `time:
+    /// arrival`".
+    pub alternative: &'static str,
+    pub streams: Vec<Stream>,
+}
+
+/// What a bolt knows of its place in the topology.
+pub struct BoltContext<'a> {
+    /// There is at least one input.
+    pub inputs: &'a [Input],
+    /// For each input, the indexes of its key fields.
+    pub keys: Vec<Vec<usize>>,
+    /// The fields that the topology declares under `emits`, if it does.
+    pub emits: Option<&'a [Field]>,
+}
+
+impl BoltContext<'_> {
+    /// The fields that every input has. Inputs with different fields are reported as a problem.
+    pub fn fields(&self, options: &mut Options<'_>) -> Vec<Field> {
+        if !have_same_names(self.inputs) {
+            let help = "give them the same `emits`, in the same order";
+            options.add(Problem::at(&["inputs"], "its inputs must have the same fields", help));
+        }
+        common_fields(self.inputs)
+    }
+
+    /// The fields of the key, as the first input names them.
+    pub fn key_fields(&self) -> Vec<Field> {
+        let field = |position: usize| {
+            let all = self.inputs.iter().zip(&self.keys);
+            let mut all = all.filter_map(|(input, key)| input.fields.get(*key.get(position)?));
+            let first = all.next()?;
+            let is_same = all.all(|other| other.holds == first.holds);
+            Some(if is_same { first.clone() } else { Field::any(&first.name) })
+        };
+        (0..self.keys[0].len()).filter_map(field).collect()
+    }
+}
+
+/// Adapts a [`BuiltinBolt`] to the catalogue's [`Kind`].
+pub struct BuiltinKind<B>(PhantomData<fn() -> B>);
+
+impl<B> Default for BuiltinKind<B> {
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+#[async_trait]
+impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let mut description = Description {
+            depends_on_inputs: true,
+            tells_inputs_apart: B::TELLS_INPUTS_APART,
+            ..Description::default()
+        };
+        if declared.inputs.is_empty() {
+            return description;
+        }
+        let keys = declared.readings.iter().map(|reading| reading.by.clone()).collect();
+        let context = BoltContext { inputs: declared.inputs, keys, emits: declared.emits };
+        let mut options = Options::new(B::NAME, declared.options);
+        let bolt = B::read(&mut options, &context);
+        description.problems = options.finish();
+        let Some(bolt) = bolt else { return description };
+        description.problems.extend(declared.disagreement(bolt.emits()));
+        description.emits = Some(bolt.emits().to_vec());
+        if let Some(StateDescriptor { shape, needs_event_time, alternative, streams }) =
+            bolt.state_descriptor()
+        {
+            description.problems.extend(check_keys(B::NAME, declared));
+            let mut inputs = declared.inputs.iter().zip(declared.readings);
+            if let Some((input, _)) = inputs.find(|(_, it)| needs_event_time && !it.has_event_time)
+            {
+                let message =
+                    format!("`{}` goes by event time, but `{}` has none", B::NAME, input.source);
+                let help =
+                    format!("add `event_time: {{ field: at, lag: 5s }}` to the spout{alternative}");
+                description.problems.push(Problem::at(&["inputs"], message, help));
+            }
+            (description.state_shape, description.streams) = (Some(shape), streams);
+        }
+        description
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let Opening { setup, state, .. } = opening;
+        let lacking = || Fault::Fatal("it was opened with no input or no options".into());
+        // The last input of a stateful bolt carries its timers, which these built-ins do not use.
+        let count = setup.inputs.len().saturating_sub(state.is_some().into());
+        let inputs =
+            Some(&setup.inputs[..count]).filter(|it| !it.is_empty()).ok_or_else(lacking)?;
+        let emits = setup.streams.first().map(|stream| &stream.fields[..]);
+        let context = BoltContext { inputs, keys: keys_of(opening, count), emits };
+        let mut options = Options::new(B::NAME, &setup.options);
+        let bolt = B::read(&mut options, &context);
+        options.finish_opening()?;
+        bolt.ok_or_else(lacking)?.open(opening).map(Operator::Bolt)
+    }
+}
+
+/// The fields of the key of each of the first `count` inputs.
+fn keys_of(opening: &Opening, count: usize) -> Vec<Vec<usize>> {
+    let key = |input| match opening.state.as_ref().and_then(|it| it.scopes.get(input)) {
+        Some(Scope::Keyed(by)) => by.clone(),
+        _ => Vec::new(),
+    };
+    (0..count).map(key).collect()
+}

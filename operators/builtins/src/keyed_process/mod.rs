@@ -1,0 +1,261 @@
+//! The bolt that runs `join`, `dedupe`, `pattern` and reservoir sampling.
+//!
+//! Each of those is a [`KeyedProcessFunction`], as in Flink: it handles one tuple at a time, and
+//! keeps state by key in [`ExpiringMap`]s. The bolt around the function reads the clock, sets late
+//! tuples aside, fires what is due and takes part in checkpoints.
+
+mod expiring_map;
+
+use gale_operator::{
+    Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, TimedState, async_trait, key,
+};
+use gale_state::{SharedState, State};
+use gale_tuple::abi::{Action, InputId, Stream};
+use gale_tuple::{DecodeError, Reader, Time};
+
+pub use self::expiring_map::{EntryKey, ExpiringMap, Key, StateValue};
+use crate::builtin::{BoltContext, StateDescriptor};
+use crate::inputs::UnionSchema;
+use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, TimeDomain};
+
+/// Event times must lie within this distance of 0, so that adding a length cannot overflow.
+const TIME_LIMIT: i64 = i64::MAX / 4;
+
+/// A tuple that is not late.
+pub struct KeyedTuple<'a> {
+    pub id: InputId,
+    pub input: usize,
+    pub row: &'a [u8],
+    pub key: Key,
+    /// The tuple's time, in the bolt's [`TimeDomain`].
+    pub stamp: Stamp,
+}
+
+/// What one keyed built-in does with its tuples, and with its entries when they are due.
+pub trait KeyedProcessFunction: Send + 'static {
+    fn process_tuple(&mut self, tuple: KeyedTuple<'_>, out: &mut Output);
+
+    /// Whether a late tuple would have had no effect even if it had been on time, in which case it
+    /// is not counted as late. The answer must depend only on state that is sure to exist at the
+    /// stamp's watermark.
+    fn is_redundant(&self, _key: &Key, _stamp: Stamp) -> bool {
+        false
+    }
+
+    /// The longest time from a tuple's own time until something that it causes is due.
+    fn max_delay(&self) -> i64;
+
+    /// When the first entry is due. Once that time is reached, any earlier tuple is late.
+    fn next_due(&self) -> Option<i64>;
+
+    /// Removes the entry that is due first, and emits whatever results from that.
+    fn fire_next(&mut self, out: &mut Output);
+
+    /// Whether every entry fires at the end of input. If not, the entries stay, in case the
+    /// topology goes on.
+    fn fires_at_end_of_input(&self) -> bool;
+
+    /// The memory that the function's state takes.
+    fn bytes(&self) -> usize;
+
+    fn save(&mut self, state: &mut State);
+
+    fn load(&mut self, state: &State) -> Result<(), DecodeError>;
+}
+
+/// The settings that every [`KeyedProcessFunction`] has.
+#[derive(Clone)]
+pub struct KeyedProcessConfig {
+    pub domain: TimeDomain,
+    late: LatePolicy,
+    pub union: UnionSchema,
+    keys: Vec<Vec<usize>>,
+}
+
+impl KeyedProcessConfig {
+    /// Reads the option `late`.
+    pub fn read(options: &mut Options<'_>, domain: TimeDomain, context: &BoltContext<'_>) -> Self {
+        let late = LatePolicy::read(options);
+        Self { domain, late, union: UnionSchema::of(context.inputs), keys: context.keys.clone() }
+    }
+
+    pub fn state_descriptor(
+        &self,
+        mut shape: String,
+        alternative: &'static str,
+    ) -> StateDescriptor {
+        shape += if self.domain == TimeDomain::Arrival { ", arrival" } else { "" };
+        let streams = vec![Stream::new(LATE, self.union.fields.clone())];
+        StateDescriptor {
+            shape,
+            needs_event_time: self.domain == TimeDomain::Event,
+            alternative,
+            streams,
+        }
+    }
+
+    pub fn open(
+        self,
+        function: impl KeyedProcessFunction,
+        opening: &Opening,
+    ) -> Result<Box<dyn Bolt>, Fault> {
+        let state = opening.state.as_ref().map(|stateful| stateful.state.clone());
+        Ok(Box::new(KeyedProcessBolt {
+            function,
+            late: LateHandler::new(self.late, &opening.setup),
+            config: self,
+            state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
+            closed: ClosedTime::new(Stamp::NEVER),
+        }))
+    }
+}
+
+/// A tuple that waits in state.
+pub struct BufferedEvent {
+    pub stamp: Stamp,
+    pub row: Box<[u8]>,
+}
+
+impl StateValue for BufferedEvent {
+    fn save(&self, out: &mut Vec<u8>) {
+        self.stamp.place().save(out);
+        out.extend_from_slice(&self.row);
+    }
+
+    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(Self { stamp: Place::load(reader)?.stamp(), row: reader.skip()?.into() })
+    }
+
+    fn bytes(&self) -> usize {
+        self.row.len()
+    }
+}
+
+struct KeyedProcessBolt<F> {
+    function: F,
+    config: KeyedProcessConfig,
+    late: LateHandler,
+    state: SharedState,
+    closed: ClosedTime,
+}
+
+impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
+    fn fire_until(&mut self, now: i64, out: &mut Output) {
+        while !out.is_full()
+            && let Some(due) = self.function.next_due().filter(|due| *due <= now)
+        {
+            self.function.fire_next(out);
+            self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
+        }
+        self.finish_call(out);
+    }
+
+    fn finish_call(&self, out: &mut Output) {
+        if !out.stamps.is_empty() {
+            out.stamps.resize(out.ends.len(), Stamp::NONE);
+        }
+        self.state.lock().set_builtin_bytes(self.function.bytes());
+    }
+}
+
+#[async_trait]
+impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
+    async fn start(&mut self) -> Result<(), Fault> {
+        let mut state = self.state.lock();
+        let damaged = |error| Fault::Fatal(format!("its saved state is damaged: {error}"));
+        self.closed.load(&state).map_err(damaged)?;
+        self.function.load(&state).map_err(damaged)?;
+        state.set_builtin_bytes(self.function.bytes());
+        Ok(())
+    }
+
+    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        let (now, mut key) = (Time::now().0.max(self.closed.get()), Vec::new());
+        for (index, (id, input, row)) in inputs.iter().enumerate() {
+            if out.is_full() {
+                out.taken = Some(index);
+                break;
+            }
+            let stamp = match self.config.domain {
+                TimeDomain::Event => inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE),
+                TimeDomain::Arrival => Stamp { time: now, ..Stamp::NONE },
+                TimeDomain::None => Stamp { time: 0, ..Stamp::NONE },
+            };
+            if !(-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time) {
+                out.actions.push(Action::Reject(id, time::unusable_time_message(stamp).into()));
+                continue;
+            }
+            key.clear();
+            key::write(row.0, self.config.keys.get(input).map_or(&[], |by| by), &mut key);
+            let key = Key::from(&key[..]);
+            if self.config.domain != TimeDomain::Event
+                || stamp.time >= stamp.watermark.max(self.closed.get())
+            {
+                // A stamp that is restored from a checkpoint has no watermark. Dropping the
+                // watermark here too makes results the same with a restore and without.
+                let stamp = stamp.place().stamp();
+                self.function.process_tuple(KeyedTuple { id, input, row: row.0, key, stamp }, out);
+            } else if !self.function.is_redundant(&key, stamp) {
+                let write_row = |rows: &mut Vec<u8>| self.config.union.widen(input, row.0, rows);
+                self.late.handle(id, stamp, write_row, || LateCause::of(stamp), out);
+            }
+        }
+        self.finish_call(out);
+        Ok(())
+    }
+
+    async fn ready(&mut self) {
+        let due = self.function.next_due().filter(|_| self.config.domain == TimeDomain::Arrival);
+        time::sleep_until(due.map(Time)).await
+    }
+
+    async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
+        if self.config.domain == TimeDomain::Arrival {
+            self.fire_until(Time::now().0, out);
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
+        if self.function.fires_at_end_of_input() {
+            self.fire_until(i64::MAX, out);
+            out.has_more = self.function.next_due().is_some();
+        }
+        self.closed.clear_final_watermark();
+        Ok(())
+    }
+
+    fn timed_state(&mut self) -> Option<&mut dyn TimedState> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
+    fn next_closing(&self) -> Option<Time> {
+        self.function.next_due().filter(|_| self.config.domain == TimeDomain::Event).map(Time)
+    }
+
+    async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
+        self.fire_until(watermark.0, out);
+        Ok(())
+    }
+
+    fn end_of_input(&mut self, watermark: Time) {
+        if self.config.domain == TimeDomain::Event {
+            self.closed.set_final_watermark(watermark.0);
+        }
+    }
+
+    fn reset_watermark(&mut self) {
+        if self.config.domain == TimeDomain::Event {
+            self.closed.reset();
+        }
+    }
+
+    fn save(&mut self) {
+        let mut state = self.state.lock();
+        self.closed.save(&mut state);
+        self.function.save(&mut state);
+    }
+}

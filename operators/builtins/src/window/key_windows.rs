@@ -1,0 +1,231 @@
+//! The open windows of one key, held as slices of accumulators.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::assigner::{MIN_TIME, WindowAssigner};
+use super::settings::{OutputMode, Settings};
+use super::two_stacks::TwoStacks;
+use crate::aggregate::{Accumulator, Aggregate};
+
+/// A key as [`gale_operator::key::write`] encodes it. A short key is stored inline, so comparing it
+/// costs no cache miss.
+pub type InlineKey = SmallVec<[u8; 24]>;
+
+/// The memory that a slice takes beyond its accumulators.
+const SLICE_BYTES: usize = 96;
+
+/// The open windows of one key.
+#[derive(Debug)]
+pub struct KeyWindows {
+    pub key: InlineKey,
+    /// The slices, by their starts. No slice is empty, so a gap in time costs nothing.
+    pub slices: BTreeMap<i64, Slice>,
+    /// The end of the last window that has closed.
+    pub closed: i64,
+    /// How many tuples the key has had. Only count windows use this.
+    pub count: i64,
+    /// The starts of the slices that have changed since the last tick, unless `output` is `append`.
+    pub unreported: BTreeSet<i64>,
+    /// The key's time in the store's queue of windows to close. It is no later than the end of the
+    /// key's next window.
+    pub due: Option<i64>,
+    /// The memory that the slices take.
+    pub bytes: usize,
+    /// Set if the key has changed since it was saved. No slice that starts before this time has
+    /// changed.
+    pub unsaved_from: Option<i64>,
+    /// The starts of the slices that have been removed, but still have records.
+    pub removed: Vec<i64>,
+    pub is_stored: bool,
+    stacks: TwoStacks,
+}
+
+#[derive(Debug)]
+pub struct Slice {
+    pub end: i64,
+    /// One for each aggregate.
+    pub accumulators: Box<[Accumulator]>,
+    /// Whether state has a record of the slice, and whether that record is out of date.
+    pub is_stored: bool,
+    pub is_changed: bool,
+    /// The memory that the slice takes, counting its summary in a [`TwoStacks`].
+    pub bytes: usize,
+}
+
+impl Slice {
+    pub fn new(end: i64, accumulators: Box<[Accumulator]>) -> Self {
+        let bytes =
+            fixed_bytes(&accumulators) + accumulators.iter().map(Accumulator::bytes).sum::<usize>();
+        Self { end, accumulators, is_stored: false, is_changed: true, bytes }
+    }
+}
+
+fn fixed_bytes(accumulators: &[Accumulator]) -> usize {
+    SLICE_BYTES + 2 * size_of_val(accumulators)
+}
+
+impl KeyWindows {
+    pub fn new(key: InlineKey) -> Self {
+        let (slices, unreported, removed, stacks) = Default::default();
+        let (due, unsaved_from) = (None, None);
+        Self {
+            key,
+            slices,
+            closed: MIN_TIME,
+            count: 0,
+            unreported,
+            due,
+            bytes: 0,
+            unsaved_from,
+            removed,
+            is_stored: false,
+            stacks,
+        }
+    }
+
+    /// Calls `add` on the accumulators of the slice for `time`. `add` returns how many bytes they
+    /// have grown by. Returns whether the slice is new.
+    #[inline]
+    pub fn add(
+        &mut self,
+        time: i64,
+        settings: &Settings,
+        add: impl FnOnce(&mut [Accumulator]) -> usize,
+    ) -> bool {
+        let span = settings.assigner.slice_of(time);
+        let start = match settings.assigner {
+            WindowAssigner::Sliding { .. } => span.start,
+            WindowAssigner::Session { .. } => self.merge_sessions(&span, &settings.aggregates),
+        };
+        let mut is_new = false;
+        let slice = match self.slices.last_entry().filter(|last| *last.key() == start) {
+            Some(last) => last.into_mut(),
+            None => self.slices.entry(start).or_insert_with(|| {
+                let accumulators =
+                    settings.aggregates.iter().map(|it| Accumulator::new(it.function)).collect();
+                let slice = Slice::new(span.end, accumulators);
+                (self.bytes, is_new) = (self.bytes + slice.bytes, true);
+                slice
+            }),
+        };
+        (slice.end, slice.is_changed) = (slice.end.max(span.end), true);
+        let growth = add(&mut slice.accumulators);
+        (self.bytes, slice.bytes) = (self.bytes + growth, slice.bytes + growth);
+        self.note_change(start);
+        if settings.output_mode != OutputMode::Append {
+            self.unreported.insert(start);
+        }
+        is_new
+    }
+
+    /// The first window that ends after `after` and has a tuple. With `only_unreported`, the window
+    /// must have a tuple that no tick has reported.
+    pub fn window_after(
+        &self,
+        after: i64,
+        assigner: WindowAssigner,
+        only_unreported: bool,
+    ) -> Option<Range<i64>> {
+        let slice_from = |from: i64| match only_unreported {
+            true => self.unreported.range(from..).next().copied(),
+            false => self.slices.range(from..).next().map(|(start, _)| *start),
+        };
+        let WindowAssigner::Sliding { size, .. } = assigner else {
+            return slice_from(after).and_then(|start| Some(start..self.slices.get(&start)?.end));
+        };
+        let earliest = assigner.first_end(after);
+        let end = earliest.max(assigner.first_end(slice_from(earliest - size)?));
+        Some(end - size..end)
+    }
+
+    pub fn next_window(&self, assigner: WindowAssigner) -> Option<Range<i64>> {
+        self.window_after(self.closed, assigner, false)
+    }
+
+    /// Writes the aggregates of a window, with null for any that fails, and returns the first
+    /// failure. A window that stays open needs separate `stacks`, because its slices may still
+    /// change.
+    pub fn results(
+        &mut self,
+        window: &Range<i64>,
+        stacks: Option<&mut TwoStacks>,
+        aggregates: &[Aggregate],
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let (slices, covered) =
+            (self.slices.range(window.clone()).map(|(_, slice)| slice), &mut None);
+        let summary = match slices.clone().next().filter(|_| slices.clone().nth(1).is_none()) {
+            Some(only) => &*only.accumulators,
+            None => covered.insert(stacks.unwrap_or(&mut self.stacks).cover(
+                window,
+                &self.slices,
+                aggregates,
+            )),
+        };
+        let mut outcome = Ok(());
+        for (index, (accumulator, aggregate)) in summary.iter().zip(aggregates).enumerate() {
+            let parts = slices.clone().map(|slice| &slice.accumulators[index]);
+            if let Err(error) = accumulator.finish(aggregate, parts, out) {
+                gale_tuple::write::null(out);
+                outcome = outcome.and(Err(format!("in `{aggregate}`: {error}")));
+            }
+        }
+        outcome
+    }
+
+    /// Closes the key's next window, and drops the slices that no later window has.
+    pub fn close(&mut self, window: &Range<i64>, assigner: WindowAssigner) {
+        let next_start = if let WindowAssigner::Sliding { slide, .. } = assigner {
+            window.start + slide
+        } else {
+            window.end
+        };
+        while let Some(&start) = self.slices.keys().next().filter(|start| **start < next_start) {
+            self.remove(start);
+        }
+        self.closed = window.end;
+        self.note_change(i64::MAX);
+    }
+
+    /// Notes that a tick has reported every slice.
+    pub fn reported(&mut self) {
+        for start in std::mem::take(&mut self.unreported) {
+            self.slices.entry(start).and_modify(|slice| slice.is_changed = true);
+            self.note_change(start);
+        }
+    }
+
+    #[inline]
+    fn note_change(&mut self, start: i64) {
+        self.unsaved_from = Some(self.unsaved_from.map_or(start, |from| from.min(start)));
+    }
+
+    fn remove(&mut self, start: i64) -> Option<Slice> {
+        let slice = self.slices.remove(&start)?;
+        self.bytes -= slice.bytes;
+        self.unreported.remove(&start);
+        self.removed.extend(slice.is_stored.then_some(start));
+        Some(slice)
+    }
+
+    /// Merges the sessions that overlap `span`, of which there are at most two. Returns the start
+    /// of the merged session.
+    fn merge_sessions(&mut self, span: &Range<i64>, aggregates: &[Aggregate]) -> i64 {
+        let before =
+            self.slices.range(..=span.start).next_back().filter(|(_, it)| it.end > span.start);
+        let start = before.map_or(span.start, |(start, _)| *start);
+        let after = self.slices.range(span.start + 1..span.end).next().map(|(start, _)| *start);
+        let Some(mut joined) = after.and_then(|after| self.remove(after)) else { return start };
+        if let Some(earlier) = self.remove(start) {
+            joined.bytes += earlier.bytes - fixed_bytes(&earlier.accumulators);
+            let all = joined.accumulators.iter_mut().zip(earlier.accumulators).zip(aggregates);
+            all.for_each(|((this, other), aggregate)| this.merge(aggregate.function, other));
+        }
+        self.bytes += joined.bytes;
+        self.slices.insert(start, Slice { is_stored: false, ..joined });
+        start
+    }
+}
