@@ -4,6 +4,7 @@
 //! messages to send. `task` drives one of them and its operator on tokio, `net` carries messages
 //! between workers, and `session` follows Nimbus's orders.
 
+mod anchor;
 mod batch;
 mod blocking;
 mod board;
@@ -24,5 +25,6 @@ mod tests;
 mod time;
 mod track;
 mod vitals;
+mod wire;
 
 pub use session::Worker;

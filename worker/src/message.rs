@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use gale_proto::{Cause, TaskId};
 
+use crate::anchor::{EdgeSum, Parent, RootId};
 use crate::batch::Batch;
 use crate::time::Watermark;
-use crate::track::{EdgeSum, Parent, RootId};
 
 /// Messages to send, and to whom.
 pub type Mail = Vec<(TaskId, Message)>;

@@ -13,10 +13,11 @@ use super::Outbound;
 use super::again::OwnInput;
 use super::commit::Commit;
 use super::emit::{Inputs, SAMPLE_BYTES};
+use crate::anchor::Parent;
 use crate::error::TaskError;
 use crate::message::{Failure, Message};
 use crate::tally::shorten;
-use crate::track::{HeldInput, NewRoot, Parent, reason};
+use crate::track::{HeldInput, NewRoot, reason};
 
 impl Outbound {
     /// Goes on with a commit, and says whether it is finished.
@@ -100,7 +101,7 @@ impl Outbound {
             self.tally.note(error.clone());
         }
         if let Some(tracer) = &mut self.tracer {
-            tracer.fail(&input, cause.into(), &error);
+            tracer.fail(input.input, &input.row, &input.parents, cause.into(), &error);
         }
         input.parents.retain(|parent| parent.root.is_tracked());
         let is_final = cause.is_final();

@@ -5,9 +5,10 @@ use gale_operator::{Output, Stamp};
 use gale_proto::Cause;
 use gale_tuple::abi::InputId;
 
-use super::intake::Slice;
+use crate::anchor::Parent;
+use crate::batch::Slice;
 use crate::route::Run;
-use crate::track::{AckBuffer, HeldInput, Parent};
+use crate::track::{AckBuffer, HeldInput};
 
 /// What one call did, and how much of it has been applied. Applying stops whenever a link or the
 /// window is full, and goes on from there.

@@ -11,9 +11,10 @@ use gale_tuple::abi::{Anchors, Emit, InputId, Offspring};
 
 use super::Outbound;
 use super::commit::{CallInputs, Cursor};
+use crate::anchor::Parent;
 use crate::batch::Leading;
 use crate::error::TaskError;
-use crate::track::{HeldInput, Parent};
+use crate::track::HeldInput;
 
 /// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
 pub const SAMPLE_BYTES: usize = 1 << 10;

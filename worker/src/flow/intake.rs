@@ -1,15 +1,14 @@
 use std::collections::{HashSet, VecDeque};
-use std::ops::Range;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_operator::Inputs;
 use gale_proto::TaskId;
-use gale_tuple::abi::{InputId, Run};
+use gale_tuple::abi::InputId;
 
 use super::pace::Pace;
 use super::stale::StaleReplays;
-use crate::batch::Batch;
+use crate::batch::{Batch, Slice};
 use crate::message::{Mail, Marker, Message};
 use crate::track::{AckBuffer, Floors};
 
@@ -69,55 +68,6 @@ impl Item {
 pub enum Taken {
     Slice(Slice),
     Marker(TaskId, Marker),
-}
-
-/// The inputs of one call.
-#[derive(Clone, Debug)]
-pub struct Slice {
-    pub from: TaskId,
-    pub batch: Arc<Batch>,
-    pub tuples: Range<usize>,
-    pub first: InputId,
-    /// Set if the task has given them to itself: how many tries each has been charged.
-    pub tries: Option<u32>,
-    /// Set if its one input was failed as overdue during the call, and must not be settled again.
-    pub has_timed_out: bool,
-    runs: Vec<Run>,
-}
-
-impl Slice {
-    /// `watermark` is the task's.
-    pub fn inputs(&self, watermark: i64) -> Inputs<'_> {
-        Inputs {
-            first: self.first,
-            sender: self.from.0,
-            runs: &self.runs,
-            rows: self.batch.rows(self.tuples.clone()),
-            stamps: self.batch.stamps(self.tuples.clone()),
-            watermark,
-        }
-    }
-
-    pub fn row(&self, id: InputId) -> Option<&[u8]> {
-        let tuple = self.tuples.clone().nth(id.0.checked_sub(self.first.0)?.try_into().ok()?)?;
-        Some(self.batch.rows(tuple..tuple + 1))
-    }
-
-    /// Adds each of its tuples to the count of its input.
-    pub fn count_into(&self, by_input: &mut [u64]) {
-        let mut left = self.tuples.len() as u32;
-        for Run { input, count } in &self.runs {
-            by_input
-                .get_mut(*input as usize)
-                .into_iter()
-                .for_each(|it| *it += u64::from(left.min(*count)));
-            left = left.saturating_sub(*count);
-        }
-    }
-
-    pub fn cost(&self) -> usize {
-        self.batch.cost(self.tuples.clone())
-    }
 }
 
 impl Intake {
@@ -204,15 +154,9 @@ impl Intake {
     pub fn own_slice(&mut self, task: TaskId, batch: Batch, tries: u32) -> Slice {
         let (first, tuples) = (InputId(self.next_id), 0..batch.len());
         self.next_id += batch.len() as u64;
-        Slice {
-            from: task,
-            runs: batch.runs(tuples.clone()),
-            batch: Arc::new(batch),
-            tuples,
-            first,
-            tries: Some(tries),
-            has_timed_out: false,
-        }
+        let mut slice = Slice::new(task, Arc::new(batch), tuples, first);
+        slice.tries = Some(tries);
+        slice
     }
 
     /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
@@ -268,17 +212,9 @@ impl Intake {
                 self.credit(from, batch.cost(stale), mail);
                 continue;
             }
-            let (first, runs) = (InputId(self.next_id), batch.runs(start..end));
+            let first = InputId(self.next_id);
             self.next_id += (end - start) as u64;
-            return Some(Taken::Slice(Slice {
-                from,
-                batch,
-                tuples: start..end,
-                first,
-                runs,
-                tries: None,
-                has_timed_out: false,
-            }));
+            return Some(Taken::Slice(Slice::new(from, batch, start..end, first)));
         }
     }
 

@@ -31,7 +31,7 @@ use gale_proto::{Phase, TaskId};
 
 pub use bolt::{BoltCall, BoltFlow, Committed, Dues, Timers, Uncommitted};
 pub use checkpoints::Commits;
-pub use intake::Slice;
+
 pub use outbound::Outbound;
 pub use spout::{SpoutCall, SpoutFlow};
 

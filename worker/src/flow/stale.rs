@@ -6,9 +6,10 @@ use gale_operator::key;
 use gale_proto::TaskId;
 use gale_tuple::{Row, Token};
 
+use crate::anchor::RootId;
 use crate::batch::Batch;
 use crate::graph::Graph;
-use crate::track::{ORDER_SPAN, RootId};
+use crate::track::ORDER_SPAN;
 
 /// Entries are looked over for old ones when there are this many more than twice those last kept.
 const SWEEP_SLACK: usize = 4096;

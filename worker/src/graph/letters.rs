@@ -9,7 +9,6 @@ use gale_tuple::{Row, Time};
 
 use super::{Graph, Node, Subscription};
 use crate::error::TaskError;
-use crate::track::NewRoot;
 
 /// The name by which a letter knows the stream of each input. A bolt that reads one stream twice
 /// has `#2` after the second, so that a replay feeds the side of a join that failed the tuple.
@@ -70,7 +69,9 @@ impl Graph {
     pub fn undelivered(
         &self,
         sender: usize,
-        NewRoot { stream, row, task, .. }: NewRoot<'_>,
+        stream: u32,
+        row: &[u8],
+        task: Option<u32>,
     ) -> Result<Vec<(usize, Vec<u8>)>, TaskError> {
         let (node, mut letters) = (&self.nodes[sender], Vec::new());
         let error = format!(

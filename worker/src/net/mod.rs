@@ -3,7 +3,6 @@
 mod hearing;
 mod mesh;
 mod port;
-pub mod wire;
 
 pub use mesh::Mesh;
 pub use port::{Guard, Port};

@@ -19,8 +19,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Result, Status, Streaming};
 
 use super::hearing::Hearing;
-use super::wire;
 use crate::post::Post;
+use crate::wire;
 
 /// What the frames of one epoch are handed to.
 pub struct Inlet {

@@ -4,7 +4,7 @@ use gale_tuple::Row;
 use gale_tuple::abi::{Action, Offspring};
 
 use super::allowance::Allowance;
-use crate::flow::Slice;
+use crate::batch::Slice;
 use crate::graph::Graph;
 
 /// Takes a random few of the tuples that a task emits.

@@ -7,9 +7,10 @@ use gale_proto::{Span, TaskId, wall_micros};
 use gale_tuple::{Field, Row};
 
 use super::allowance::Allowance;
-use crate::flow::Slice;
+use crate::batch::Slice;
 use crate::graph::Graph;
-use crate::track::{Anchor, EdgeId, HeldInput, Parent, RootId};
+
+use crate::anchor::{Anchor, EdgeId, Parent, RootId};
 
 /// In microseconds. A spout waits this long to begin, so that the other workers have heard as well.
 const HEAD_START: u64 = 300_000;
@@ -120,12 +121,17 @@ impl Tracer {
 
     /// A failure is reported even if its input had been passed over.
     #[cold]
-    pub fn fail(&mut self, input: &HeldInput, outcome: Outcome, error: &str) {
-        for parent in input.parents.iter().filter(|parent| parent.root.is_trace()) {
+    pub fn fail(
+        &mut self,
+        input: u32,
+        row: &[u8],
+        parents: &[Parent],
+        outcome: Outcome,
+        error: &str,
+    ) {
+        for parent in parents.iter().filter(|parent| parent.root.is_trace()) {
             let span = self.open.get(&(parent.root, parent.edge)).cloned();
-            let span = span.unwrap_or_else(|| {
-                self.span(parent, &input.row, self.fields(input.input), outcome)
-            });
+            let span = span.unwrap_or_else(|| self.span(parent, row, self.fields(input), outcome));
             let error = Some(error.to_owned()).filter(|error| !error.is_empty());
             self.report(Span { error, ..span }, parent, outcome);
         }

@@ -4,9 +4,9 @@ use std::ops::Range;
 use gale_operator::Stamp;
 use gale_proto::TaskId;
 
+use crate::anchor::Parent;
 use crate::batch::{Batch, Leading};
 use crate::message::{Mail, Message};
-use crate::track::Parent;
 
 /// A few small tuples: enough for the receiver to learn its pace, and say what it wants.
 const FIRST_WINDOW: usize = 512;

@@ -4,10 +4,10 @@ use gale_operator::{Stamp, key};
 use gale_proto::{Grouping, TaskId};
 
 use super::link::{Link, Run};
+use crate::anchor::Parent;
 use crate::batch::Leading;
 use crate::graph::{Graph, Subscription};
 use crate::message::{Mail, Marker, Message};
-use crate::track::Parent;
 
 /// Sends one task's tuples to their readers.
 ///

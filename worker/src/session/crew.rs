@@ -16,14 +16,14 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::positions::{self, Encoded};
 use super::prepare::Prepared;
 use crate::board::Board;
 use crate::error::TaskError;
 use crate::keep::Keeping;
 use crate::net::{Mesh, Port};
-use crate::post::{Address, Delivery, Post};
-use crate::task::{self, Recipe, Station};
+use crate::post::{Address, Delivery, Post, Station};
+use crate::task::positions::{self, Encoded};
+use crate::task::{self, Recipe};
 
 /// With each of up to 4,000 characters, this many errors still fit in a message to Nimbus.
 const MOST_ERRORS: usize = 100;

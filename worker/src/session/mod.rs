@@ -5,7 +5,7 @@ mod layout;
 mod modules;
 mod park;
 mod position_store;
-pub mod positions;
+
 pub mod prepare;
 mod recipes;
 mod replay;

@@ -13,10 +13,10 @@ use tokio::task::JoinSet;
 use super::Worker;
 use super::crew::TaskName;
 use super::modules::Modules;
-use super::positions;
+
 use super::recipes::Recipes;
 use crate::graph::Graph;
-use crate::task::Recipe;
+use crate::task::{Recipe, positions};
 
 pub struct Prepared {
     pub epoch: u64,

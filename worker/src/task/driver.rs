@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 use gale_proto::Snapshot;
 use tokio::time::{Sleep, sleep_until};
 
-use super::Station;
 use crate::board::Board;
 use crate::error::TaskError;
 use crate::flow::Flow;
-use crate::post::Delivery;
+use crate::post::{Delivery, Station};
 use crate::vitals::Doing;
 
 /// A task logs its first few errors, and from then on one in each interval.

@@ -2,20 +2,17 @@
 
 mod bolt;
 mod driver;
+pub mod positions;
 mod run;
 mod spout;
 
 use std::sync::Arc;
 
 use gale_operator::{Fault, Kind, Opening, Operator, Positions};
-use gale_proto::{EventTime, Guarantee, TaskId};
+use gale_proto::{EventTime, Guarantee};
 pub use run::run;
-use tokio::sync::mpsc::UnboundedSender;
 
 use crate::error::TaskError;
-use crate::graph::Graph;
-use crate::keep::Keeping;
-use crate::post::{Mailbox, Post};
 
 /// How to open a task's operator, the first time and after each crash.
 #[derive(Clone)]
@@ -62,22 +59,6 @@ impl Recipe {
         }
         self.opening.setup == other.opening.setup && origin(self) == origin(other)
     }
-}
-
-/// A task's place in one epoch.
-pub struct Station {
-    pub id: TaskId,
-    pub graph: Arc<Graph>,
-    pub post: Arc<Post>,
-    pub mailbox: Mailbox,
-    /// Used once, when the task has sent its `End`, or has nothing to lose after a drain has run out of time.
-    pub ended: Option<UnboundedSender<()>>,
-    /// Present under `exactly-once`.
-    pub keeping: Option<Keeping>,
-    /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
-    pub rewind: Option<Positions>,
-    /// How far each split had come in event time, at those positions.
-    pub times: Positions,
 }
 
 fn fatal(fault: Fault) -> TaskError {

@@ -1,13 +1,14 @@
 use gale_operator::turns::give_way;
 use gale_operator::{Operator, Positions};
 
+use super::Recipe;
 use super::bolt::run_bolt;
 use super::driver::{Driver, now};
 use super::spout::run_spout;
-use super::{Recipe, Station};
 use crate::board::Board;
 use crate::error::TaskError;
 use crate::flow::{BoltFlow, Flow, SpoutFlow};
+use crate::post::Station;
 use crate::vitals::Doing;
 
 /// Opens a task if need be, and runs it until it fails. One that has ended waits for another epoch.

@@ -8,10 +8,10 @@ use tokio::time::sleep_until;
 
 use super::driver::{Driver, now};
 use super::run::{changed_role, share_the_thread};
-use super::{Recipe, fatal};
+use super::{Recipe, fatal, positions};
 use crate::error::TaskError;
 use crate::flow::{Flow, SpoutCall, SpoutFlow, Then};
-use crate::session::positions;
+
 use crate::vitals::Doing;
 
 /// How often a spout is asked how far behind its source it is.

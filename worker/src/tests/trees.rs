@@ -10,8 +10,8 @@ use gale_tuple::abi::{Action, Anchors, InputId};
 use super::scripts::{Script, Shared, Turn, number};
 use super::sketch::{bolt, from, millis, spout, topology};
 use super::world::{Weather, World};
+use crate::anchor::RootId;
 use crate::flow::{BoltCall, SpoutCall};
-use crate::track::RootId;
 
 const ROOTS_PER_TASK: usize = 30;
 

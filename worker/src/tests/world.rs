@@ -12,7 +12,7 @@ use crate::error::TaskError;
 use crate::flow::{BoltFlow, Flow, SpoutCall, SpoutFlow};
 use crate::graph::Graph;
 use crate::message::Message;
-use crate::net::wire;
+use crate::wire;
 
 /// No call is free, or an endless spout would never let time pass.
 const CALL_COST: Duration = Duration::from_micros(10);

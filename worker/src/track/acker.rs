@@ -1,6 +1,6 @@
 use gale_proto::TaskId;
 
-use super::{EdgeSum, RootId};
+use crate::anchor::{EdgeSum, RootId};
 
 /// The open tuple trees of one task. A tree is complete when its edge ids XOR to zero.
 ///

@@ -1,6 +1,6 @@
 use gale_proto::TaskId;
 
-use super::{EdgeSum, RootId};
+use crate::anchor::{EdgeSum, RootId};
 use crate::message::{Acks, Mail, Message};
 
 /// A bolt's acks since it last sent them: one message for each task that made their roots.

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use gale_operator::Stamp;
 use gale_tuple::abi::InputId;
 
-use super::{Floors, Parent, RootId};
+use super::Floors;
+use crate::anchor::{Parent, RootId};
 
 /// With no tracking nothing slows a spout down for held tuples, so past this the oldest are
 /// forgotten, or under `exactly-once` the bolt is flushed.

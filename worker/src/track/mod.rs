@@ -3,8 +3,8 @@
 mod acker;
 mod acks;
 mod clock;
+mod floors;
 mod held;
-mod ids;
 mod order;
 mod prefix;
 mod root;
@@ -13,8 +13,8 @@ mod rows;
 mod window;
 
 pub use acks::AckBuffer;
+pub use floors::Floors;
 pub use held::{Held, HeldInput};
-pub use ids::{Anchor, EdgeId, EdgeSum, Floors, Parent, RootId};
 pub use order::ORDER_SPAN;
 pub use root::NewRoot;
 pub use roots::{Roots, Settled, reason};

@@ -1,8 +1,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::EdgeId;
 use super::rows::KeptRow;
+use crate::anchor::EdgeId;
 
 /// How many tuples of one tree have their tries counted apart. The rest share one count.
 const MAX_SUSPECTS: usize = 4096;

@@ -95,7 +95,9 @@ impl BoltFlow {
 
     fn add_letters(&mut self, root: NewRoot<'_>, letters: &mut Output) -> Result<(), TaskError> {
         let stream = self.out.node().letter_stream();
-        for (reader, letter) in self.out.graph.undelivered(self.out.component, root)? {
+        for (reader, letter) in
+            self.out.graph.undelivered(self.out.component, root.stream, root.row, root.task)?
+        {
             letters.rows.extend_from_slice(&letter);
             letters.cover_last_row(stream, Anchors::None);
             self.out.tally.letters.push(reader);

@@ -9,8 +9,8 @@ use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
 use super::{BoltCall, BoltFlow, Stage, Uncommitted};
+use crate::batch::Slice;
 use crate::flow::again::OwnInput;
-use crate::flow::intake::Slice;
 use crate::flow::outbound::Job;
 use crate::message::Marker;
 

@@ -7,7 +7,7 @@ use gale_proto::TaskId;
 use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Timers};
-use crate::flow::Slice;
+use crate::batch::Slice;
 use crate::message::Marker;
 use crate::time::{Senders, Skew, Watermark};
 

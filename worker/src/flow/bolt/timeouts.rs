@@ -6,10 +6,11 @@ use bytes::Bytes;
 use gale_proto::{Cause, TaskId};
 
 use super::{BoltCall, BoltFlow};
+use crate::anchor::RootId;
+use crate::batch::Slice;
 use crate::error::TaskError;
-use crate::flow::Slice;
 use crate::message::{Message, Sweep};
-use crate::track::{HeldInput, RootId};
+use crate::track::HeldInput;
 
 impl BoltFlow {
     pub(super) fn answer_sweep(

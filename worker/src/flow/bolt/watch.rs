@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::BoltFlow;
-use crate::flow::Slice;
+use crate::batch::Slice;
 
 impl BoltFlow {
     pub(super) fn watch(&mut self, slice: &Slice, now: Instant) {

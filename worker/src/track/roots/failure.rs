@@ -8,12 +8,12 @@ use gale_proto::{Cause, TaskId};
 use gale_tuple::Row;
 
 use super::{Age, Roots};
+use crate::anchor::{Parent, RootId};
 use crate::error::TaskError;
 use crate::graph::Node;
 use crate::message::Failure;
 use crate::tally::Tally;
 use crate::track::root::Root;
-use crate::track::{Parent, RootId};
 
 /// A letter's place among the children of the tuple that it replaces: beyond any real child's.
 const LETTER_PLACE: u64 = 1 << 62;

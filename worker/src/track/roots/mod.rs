@@ -10,6 +10,7 @@ use std::{mem, slice};
 use gale_proto::TaskId;
 
 pub use self::failure::reason;
+use super::NewRoot;
 use super::acker::Acker;
 use super::clock::{TreeClock, micros};
 use super::order::Order;
@@ -17,7 +18,7 @@ use super::prefix::Prefix;
 use super::root::{Origins, Root};
 use super::rows::Rows;
 use super::window::Window;
-use super::{Anchor, EdgeId, EdgeSum, NewRoot, Parent, RootId};
+use crate::anchor::{Anchor, EdgeId, EdgeSum, Parent, RootId};
 use crate::graph::{Graph, Node};
 use crate::message::Acks;
 use crate::probe::Tracer;

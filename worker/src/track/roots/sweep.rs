@@ -9,10 +9,10 @@ use gale_tuple::Row;
 
 use super::failure::is_spouts_to_replay;
 use super::{Age, Roots};
+use crate::anchor::RootId;
 use crate::error::TaskError;
 use crate::message::Sweep;
 use crate::tally::Tally;
-use crate::track::RootId;
 use crate::track::clock::micros;
 use crate::track::root::Root;
 

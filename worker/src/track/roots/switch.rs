@@ -6,8 +6,8 @@ use std::time::Instant;
 use gale_proto::TaskId;
 
 use super::Roots;
+use crate::anchor::RootId;
 use crate::graph::Graph;
-use crate::track::RootId;
 use crate::track::clock::micros;
 use crate::track::order::Order;
 use crate::track::window::Window;

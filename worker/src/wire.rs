@@ -11,10 +11,10 @@ use gale_proto::{
     FlushFrame, Frame, StalledFrame, SweepFrame, TaskId, WatermarkFrame,
 };
 
+use crate::anchor::{Anchor, EdgeId, EdgeSum, Parent, RootId};
 use crate::batch::{Batch, End, Stretch};
 use crate::message::{Acks, Failure, Marker, Message, Sweep};
 use crate::time::Watermark;
-use crate::track::{Anchor, EdgeId, EdgeSum, Parent, RootId};
 
 pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame {
     let numbers = |roots: &[RootId]| roots.iter().map(|root| root.0).collect();

@@ -6,7 +6,7 @@ use gale_operator::Positions;
 use gale_proto::times_of;
 use gale_tuple::{Encode, Reader};
 
-use crate::task::Recipe;
+use super::Recipe;
 
 pub type Encoded = BTreeMap<String, gale_proto::Positions>;
 

@@ -1,10 +1,13 @@
+mod slice;
+
 use std::ops::Range;
 
 use gale_operator::Stamp;
 use gale_tuple::abi::Run;
 use gale_tuple::write;
 
-use crate::track::{Anchor, Parent};
+pub use self::slice::Slice;
+use crate::anchor::{Anchor, Parent};
 
 /// Where one tuple's bytes and anchors end in a batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,14 +1,16 @@
 //! Takes each message to its task's mailbox, or to the worker that has the task.
 
+mod context;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use gale_proto::{Epoch, Frame, Phase, Probes, TaskId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
+pub use self::context::Station;
 use crate::message::Message;
-use crate::net::wire;
-use crate::task::Station;
+use crate::wire;
 
 pub enum Delivery {
     From(TaskId, Message),

@@ -1,0 +1,62 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use gale_operator::Inputs;
+use gale_proto::TaskId;
+use gale_tuple::abi::{InputId, Run};
+
+use super::Batch;
+
+/// The inputs of one call.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    pub from: TaskId,
+    pub batch: Arc<Batch>,
+    pub tuples: Range<usize>,
+    pub first: InputId,
+    /// Set if the task has given them to itself: how many tries each has been charged.
+    pub tries: Option<u32>,
+    /// Set if its one input was failed as overdue during the call, and must not be settled again.
+    pub has_timed_out: bool,
+    runs: Vec<Run>,
+}
+
+impl Slice {
+    pub fn new(from: TaskId, batch: Arc<Batch>, tuples: Range<usize>, first: InputId) -> Self {
+        let runs = batch.runs(tuples.clone());
+        Self { from, batch, tuples, first, tries: None, has_timed_out: false, runs }
+    }
+
+    /// `watermark` is the task's.
+    pub fn inputs(&self, watermark: i64) -> Inputs<'_> {
+        Inputs {
+            first: self.first,
+            sender: self.from.0,
+            runs: &self.runs,
+            rows: self.batch.rows(self.tuples.clone()),
+            stamps: self.batch.stamps(self.tuples.clone()),
+            watermark,
+        }
+    }
+
+    pub fn row(&self, id: InputId) -> Option<&[u8]> {
+        let tuple = self.tuples.clone().nth(id.0.checked_sub(self.first.0)?.try_into().ok()?)?;
+        Some(self.batch.rows(tuple..tuple + 1))
+    }
+
+    /// Adds each of its tuples to the count of its input.
+    pub fn count_into(&self, by_input: &mut [u64]) {
+        let mut left = self.tuples.len() as u32;
+        for Run { input, count } in &self.runs {
+            by_input
+                .get_mut(*input as usize)
+                .into_iter()
+                .for_each(|it| *it += u64::from(left.min(*count)));
+            left = left.saturating_sub(*count);
+        }
+    }
+
+    pub fn cost(&self) -> usize {
+        self.batch.cost(self.tuples.clone())
+    }
+}
