@@ -6,7 +6,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(100);
 const MAX_WAIT: Duration = Duration::from_secs(4);
 
 /// A worker that has run this long was not in a loop of crashes.
-const STEADY: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 /// How long to wait before a worker is started again.
 #[derive(Debug, Default)]
@@ -16,7 +16,7 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn after(&mut self, ran_for: Duration) -> Duration {
-        let wait = if ran_for >= STEADY { Duration::ZERO } else { self.next };
+        let wait = if ran_for >= STABLE_AFTER { Duration::ZERO } else { self.next };
         self.next = (wait * 2).clamp(FIRST_WAIT, MAX_WAIT);
         wait
     }

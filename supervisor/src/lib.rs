@@ -2,8 +2,8 @@
 
 mod backoff;
 mod lock;
+mod log_shipper;
 mod processes;
-mod tail;
 mod uplink;
 
 use std::collections::BTreeMap;
@@ -75,15 +75,15 @@ impl Supervisor {
                 .ok();
         };
         tokio::select! {
-            refused = uplink::keep(&self.nimbus, sent, received, &self.is_connected) => Err(refused),
+            refused = uplink::run(&self.nimbus, sent, received, &self.is_connected) => Err(refused),
             () = leave => Ok(()),
-            never = keep_workers(workers, assignments.clone(), &reports) => match never {},
-            never = self.keep_judging(assignments, &reports) => match never {},
+            never = reconcile_workers(workers, assignments.clone(), &reports) => match never {},
+            never = self.check_needs(assignments, &reports) => match never {},
         }
     }
 
     /// Its reports are also the heartbeat, so a machine whose disks hang is given no more work.
-    async fn keep_judging(
+    async fn check_needs(
         &self,
         mut assignments: watch::Receiver<Option<Assignments>>,
         reports: &watch::Sender<SupervisorReport>,
@@ -103,7 +103,7 @@ impl Supervisor {
     }
 }
 
-async fn keep_workers(
+async fn reconcile_workers(
     workers: &mut impl Workers,
     mut assignments: watch::Receiver<Option<Assignments>>,
     reports: &watch::Sender<SupervisorReport>,

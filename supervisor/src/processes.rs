@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::backoff::Backoff;
-use crate::{Lock, Workers, tail};
+use crate::{Lock, Workers, log_shipper};
 
 /// A worker holds the first, writes the second, and renames it to the third when it is full.
 pub const LOCK_FILE: &str = "lock";
@@ -38,7 +38,7 @@ pub struct Processes {
     /// Killed, and not yet waited for.
     dying: Vec<Child>,
     children: Signal,
-    tails: JoinSet<()>,
+    log_shippers: JoinSet<()>,
 }
 
 struct Process {
@@ -67,9 +67,10 @@ impl Processes {
         fs::create_dir_all(&folder)?;
         let found: Vec<WorkerSlot> =
             fs::read_dir(&folder)?.flatten().filter_map(|it| slot_of(&it.path())).collect();
-        let (workers, dying, tails) = Default::default();
+        let (workers, dying, log_shippers) = Default::default();
         let children = signal(SignalKind::child())?;
-        let mut processes = Self { folder, launch, name, nimbus, workers, dying, children, tails };
+        let mut processes =
+            Self { folder, launch, name, nimbus, workers, dying, children, log_shippers };
         found.iter().for_each(|worker_slot| processes.add(worker_slot));
         Ok(processes)
     }
@@ -80,7 +81,13 @@ impl Processes {
             .join(format!("{}.{}.{:016x}", worker_slot.topology, worker_slot.slot, worker_slot.id));
         let (is_wanted, watched) = watch::channel(());
         let (name, nimbus) = (self.name.clone(), self.nimbus.clone());
-        self.tails.spawn(tail::ship(folder.clone(), worker_slot.clone(), name, nimbus, watched));
+        self.log_shippers.spawn(log_shipper::ship(
+            folder.clone(),
+            worker_slot.clone(),
+            name,
+            nimbus,
+            watched,
+        ));
         let process = Process {
             worker_slot: worker_slot.clone(),
             folder,
@@ -95,7 +102,7 @@ impl Processes {
 
 impl Workers for Processes {
     fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>) {
-        while self.tails.try_join_next().is_some() {}
+        while self.log_shippers.try_join_next().is_some() {}
         self.dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
         let Some(wanted) = wanted else { return };
         for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.worker_slot)) {
@@ -151,7 +158,7 @@ impl Process {
             }
             (State::Running { since }, _) => {
                 let how = exit.map(|status| format!(" ({status})")).unwrap_or_default();
-                self.fall(format!("has stopped{how}"), since.elapsed());
+                self.mark_down(format!("has stopped{how}"), since.elapsed());
             }
             (State::Down { .. }, _) => {}
         }
@@ -167,12 +174,12 @@ impl Process {
                     (self.child, self.state) =
                         (Some(child), State::Running { since: Instant::now() });
                 }
-                Err(error) => self.fall(format!("cannot start ({error})"), Duration::ZERO),
+                Err(error) => self.mark_down(format!("cannot start ({error})"), Duration::ZERO),
             }
         }
     }
 
-    fn fall(&mut self, exit: String, ran_for: Duration) {
+    fn mark_down(&mut self, exit: String, ran_for: Duration) {
         tracing::warn!(
             task = &*self.worker_slot.topology,
             "the worker in slot {} {exit}",

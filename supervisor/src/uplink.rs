@@ -15,7 +15,7 @@ use crate::Refused;
 /// How long to wait after Nimbus has failed a call.
 const RECONNECT_WAIT: Duration = Duration::from_millis(100);
 
-pub async fn keep(
+pub async fn run(
     nimbus: &Locator,
     reports: watch::Receiver<SupervisorReport>,
     assignments: watch::Sender<Option<Assignments>>,

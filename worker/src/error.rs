@@ -9,3 +9,10 @@ pub enum TaskError {
     #[error("the reader of standard output has left")]
     ReaderLeft,
 }
+
+/// An error's text is cut to this many characters, wherever it is kept or sent.
+const ERROR_CHARS: usize = 4000;
+
+pub fn truncate_error(error: &str) -> String {
+    format!("{error:.ERROR_CHARS$}")
+}

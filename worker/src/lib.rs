@@ -7,24 +7,24 @@
 mod anchor;
 mod batch;
 mod blocking;
-mod board;
+mod checkpoint;
 mod error;
 mod flow;
 mod graph;
-mod keep;
+mod mailbox;
 mod message;
 mod net;
-mod post;
 mod probe;
 mod route;
 mod session;
-mod tally;
+mod status;
+
+mod acking;
+mod metrics;
 mod task;
 #[cfg(test)]
 mod tests;
 mod time;
-mod track;
-mod vitals;
 mod wire;
 
 pub use session::Worker;

@@ -11,12 +11,12 @@ use crate::batch::Batch;
 use crate::time::Watermark;
 
 /// Messages to send, and to whom.
-pub type Mail = Vec<(TaskId, Message)>;
+pub type Outbox = Vec<(TaskId, Message)>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
     Batch(Batch),
-    Marker(Marker),
+    Marker(StreamMarker),
     /// From a receiver, which has dealt with `returned` and wants at most `window` on its way.
     Credit {
         returned: usize,
@@ -43,7 +43,7 @@ impl Message {
 
 /// Travels on every link in order with the tuples, and needs no credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Marker {
+pub enum StreamMarker {
     /// `origin` is waiting for tuples that some bolt holds.
     Flush {
         origin: TaskId,

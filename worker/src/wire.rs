@@ -12,8 +12,8 @@ use gale_proto::{
 };
 
 use crate::anchor::{Anchor, EdgeId, EdgeSum, Parent, RootId};
-use crate::batch::{Batch, End, Stretch};
-use crate::message::{Acks, Failure, Marker, Message, Sweep};
+use crate::batch::{Batch, InputRun, TupleEnd};
+use crate::message::{Acks, Failure, Message, StreamMarker, Sweep};
 use crate::time::Watermark;
 
 pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame {
@@ -32,15 +32,15 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
             },
             rows: batch.rows.into(),
         }),
-        Message::Marker(Marker::Flush { origin, round }) => {
+        Message::Marker(StreamMarker::Flush { origin, round }) => {
             Body::Flush(FlushFrame { origin: origin.0, round })
         }
-        Message::Marker(Marker::Barrier(id)) => Body::Barrier(id),
-        Message::Marker(Marker::Watermark(Watermark { time, is_idle, provisional })) => {
+        Message::Marker(StreamMarker::Barrier(id)) => Body::Barrier(id),
+        Message::Marker(StreamMarker::Watermark(Watermark { time, is_idle, provisional })) => {
             Body::Watermark(WatermarkFrame { time, is_idle, provisional })
         }
-        Message::Marker(Marker::Drained) => Body::Drained(Empty {}),
-        Message::Marker(Marker::End { input_ended }) => Body::End(EndFrame { input_ended }),
+        Message::Marker(StreamMarker::Drained) => Body::Drained(Empty {}),
+        Message::Marker(StreamMarker::End { input_ended }) => Body::End(EndFrame { input_ended }),
         Message::Credit { returned, window } => {
             Body::Credit(CreditFrame { returned: returned as u64, window: window as u64 })
         }
@@ -71,8 +71,11 @@ pub fn decode(body: Body) -> Option<Message> {
         Body::Batch(frame) => {
             let anchor = |[root, edge]: [u64; 2]| Anchor { root: RootId(root), edge: EdgeId(edge) };
             let mut batch = Batch {
-                ends: unpack(&frame.ends, u32::from_le_bytes, |[row, anchor]| End { row, anchor })?,
-                stretches: group(&frame.stretches, |[input, end]| Stretch { input, end })?,
+                ends: unpack(&frame.ends, u32::from_le_bytes, |[row, anchor]| TupleEnd {
+                    row,
+                    anchor,
+                })?,
+                stretches: group(&frame.stretches, |[input, end]| InputRun { input, end })?,
                 anchors: unpack(&frame.anchors, u64::from_le_bytes, anchor)?,
                 stamps: unpack(
                     &frame.stamps,
@@ -90,15 +93,16 @@ pub fn decode(body: Body) -> Option<Message> {
             batch.stamps.iter_mut().zip(lineages).for_each(|(stamp, it)| stamp.lineage = it);
             Message::Batch(Some(batch).filter(Batch::is_well_formed)?)
         }
-        Body::Flush(frame) => {
-            Message::Marker(Marker::Flush { origin: TaskId(frame.origin), round: frame.round })
-        }
-        Body::Barrier(id) => Message::Marker(Marker::Barrier(id)),
+        Body::Flush(frame) => Message::Marker(StreamMarker::Flush {
+            origin: TaskId(frame.origin),
+            round: frame.round,
+        }),
+        Body::Barrier(id) => Message::Marker(StreamMarker::Barrier(id)),
         Body::Watermark(WatermarkFrame { time, is_idle, provisional }) => {
-            Message::Marker(Marker::Watermark(Watermark { time, is_idle, provisional }))
+            Message::Marker(StreamMarker::Watermark(Watermark { time, is_idle, provisional }))
         }
-        Body::Drained(_) => Message::Marker(Marker::Drained),
-        Body::End(frame) => Message::Marker(Marker::End { input_ended: frame.input_ended }),
+        Body::Drained(_) => Message::Marker(StreamMarker::Drained),
+        Body::End(frame) => Message::Marker(StreamMarker::End { input_ended: frame.input_ended }),
         Body::Credit(frame) => {
             Message::Credit { returned: frame.returned as usize, window: frame.window as usize }
         }

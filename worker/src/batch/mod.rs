@@ -11,33 +11,33 @@ use crate::anchor::{Anchor, Parent};
 
 /// Where one tuple's bytes and anchors end in a batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct End {
+pub struct TupleEnd {
     pub row: u32,
     pub anchor: u32,
 }
 
 /// The tuples before `end` that no earlier stretch covers are for this input of the receiver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct InputRun {
     pub input: u32,
     pub end: u32,
 }
 
 /// A row at the start of some bytes, which may go on past it.
 #[derive(Clone, Copy, Debug)]
-pub struct Leading<'a> {
+pub struct PaddedRow<'a> {
     pub bytes: &'a [u8],
     pub len: usize,
 }
 
-impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Leading<'a> {
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for PaddedRow<'a> {
     #[inline(always)]
     fn from(row: &'a T) -> Self {
         Self { bytes: row.as_ref(), len: row.as_ref().len() }
     }
 }
 
-impl Leading<'_> {
+impl PaddedRow<'_> {
     /// A short row is moved with what follows it, since a branch on the length of a word would be
     /// mispredicted half the time.
     #[inline(always)]
@@ -57,8 +57,8 @@ impl Leading<'_> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch {
     pub rows: Vec<u8>,
-    pub ends: Vec<End>,
-    pub stretches: Vec<Stretch>,
+    pub ends: Vec<TupleEnd>,
+    pub stretches: Vec<InputRun>,
     pub anchors: Vec<Anchor>,
     /// One for each tuple if the sender has event time, and else none.
     pub stamps: Vec<Stamp>,
@@ -78,7 +78,7 @@ impl Batch {
     pub fn push(
         &mut self,
         input: u32,
-        row: Leading<'_>,
+        row: PaddedRow<'_>,
         stamp: Option<&Stamp>,
         parents: &mut [Parent],
     ) -> usize {
@@ -86,7 +86,7 @@ impl Batch {
         for parent in parents.iter_mut() {
             self.anchors.push(parent.child());
         }
-        self.ends.push(End { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 });
+        self.ends.push(TupleEnd { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 });
         self.stretch_to(input, self.ends.len() as u32);
         if let Some(stamp) = stamp {
             self.stamps.push(*stamp);
@@ -105,7 +105,7 @@ impl Batch {
         let (from, to) = (other.start(tuples.start), self.start(self.len()));
         self.rows.extend_from_slice(other.rows(tuples.clone()));
         self.anchors.extend(parents.iter_mut().map(Parent::child));
-        self.ends.extend(other.ends[tuples].iter().map(|end| End {
+        self.ends.extend(other.ends[tuples].iter().map(|end| TupleEnd {
             row: end.row - from.row + to.row,
             anchor: end.anchor - from.anchor + to.anchor,
         }));
@@ -133,7 +133,10 @@ impl Batch {
         self.stamps.extend_from_slice(&other.stamps);
         let ends = other.ends.iter();
         self.ends.extend(
-            ends.map(|end| End { row: start.row + end.row, anchor: start.anchor + end.anchor }),
+            ends.map(|end| TupleEnd {
+                row: start.row + end.row,
+                anchor: start.anchor + end.anchor,
+            }),
         );
         for stretch in &other.stretches {
             self.stretch_to(stretch.input, tuples + stretch.end);
@@ -202,7 +205,7 @@ impl Batch {
 
     /// Whether every offset is in order and in range, as in any batch made by `push`.
     pub fn is_well_formed(&self) -> bool {
-        let whole = End { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 };
+        let whole = TupleEnd { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 };
         self.ends.last() == Some(&whole)
             && self.ends.is_sorted_by(|a, b| a.row < b.row && a.anchor <= b.anchor)
             && self.stretches.last().is_some_and(|last| last.end as usize == self.len())
@@ -211,15 +214,15 @@ impl Batch {
     }
 
     #[inline]
-    fn start(&self, tuple: usize) -> End {
-        tuple.checked_sub(1).map_or(End::default(), |before| self.ends[before])
+    fn start(&self, tuple: usize) -> TupleEnd {
+        tuple.checked_sub(1).map_or(TupleEnd::default(), |before| self.ends[before])
     }
 
     #[inline(always)]
     fn stretch_to(&mut self, input: u32, end: u32) {
         match self.stretches.last_mut() {
             Some(last) if last.input == input => last.end = end,
-            _ => self.stretches.push(Stretch { input, end }),
+            _ => self.stretches.push(InputRun { input, end }),
         }
     }
 
@@ -230,5 +233,8 @@ impl Batch {
 
 #[inline]
 fn cost(bytes: usize, tuples: usize, anchors: usize, stamps: usize) -> usize {
-    bytes + tuples * size_of::<End>() + anchors * size_of::<Anchor>() + stamps * size_of::<Stamp>()
+    bytes
+        + tuples * size_of::<TupleEnd>()
+        + anchors * size_of::<Anchor>()
+        + stamps * size_of::<Stamp>()
 }

@@ -10,20 +10,20 @@ use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{EncodeRow, Field, MAX_ROW_BYTES, Row};
 
 use super::Outbound;
-use super::again::OwnInput;
-use super::commit::Commit;
+use super::call_output::CallOutput;
 use super::emit::{Inputs, SAMPLE_BYTES};
+use super::retry_queue::QueuedInput;
+use crate::acking::{HeldInput, NewRoot, reason};
 use crate::anchor::Parent;
 use crate::error::TaskError;
+use crate::error::truncate_error;
 use crate::message::{Failure, Message};
-use crate::tally::shorten;
-use crate::track::{HeldInput, NewRoot, reason};
 
 impl Outbound {
     /// Goes on with a commit, and says whether it is finished.
-    pub(super) fn apply(&mut self, commit: &mut Commit, now: Instant) -> Result<bool, TaskError> {
-        let Commit { output, inputs, cursor, failure } = commit;
-        let letters = self.node().letter_stream();
+    pub(super) fn apply(&mut self, call: &mut CallOutput, now: Instant) -> Result<bool, TaskError> {
+        let CallOutput { output, inputs, cursor, failure } = call;
+        let letters = self.node().dead_letter_stream();
         while let Some(action) = output.actions.get(cursor.action) {
             match action {
                 Action::Emit(emit) => {
@@ -39,7 +39,7 @@ impl Outbound {
                 Action::Hold(id) => self.hold(*id, inputs, now),
                 Action::Ack(id) => {
                     if let Some(input) = self.take_input(*id, inputs, now) {
-                        self.tally.counters.acked += 1;
+                        self.metrics.counters.acked += 1;
                         self.ack(&input.parents);
                     }
                 }
@@ -75,9 +75,9 @@ impl Outbound {
             (cursor.action, cursor.input, cursor.sent) = (cursor.action + 1, 0, 0);
         }
         if let Some(inputs) = inputs {
-            self.tally.counters.acked += inputs.ack_rest(&mut self.acks);
+            self.metrics.counters.acked += inputs.ack_rest(&mut self.acks);
             if let Some(tracer) = &mut self.tracer {
-                tracer.settle(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
+                tracer.record(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
             }
         }
         Ok(true)
@@ -91,21 +91,21 @@ impl Outbound {
         cause: Cause,
         error: &str,
     ) -> Result<(), TaskError> {
-        let error = shorten(error);
+        let error = truncate_error(error);
         match cause {
-            Cause::Held => self.tally.counters.timed_out += 1,
-            Cause::Failed | Cause::Crashed | Cause::Rejected => self.tally.counters.failed += 1,
+            Cause::Held => self.metrics.counters.timed_out += 1,
+            Cause::Failed | Cause::Crashed | Cause::Rejected => self.metrics.counters.failed += 1,
             Cause::TooLarge | Cause::Released | Cause::Late => {}
         }
         if !matches!(cause, Cause::Released | Cause::Crashed) {
-            self.tally.note(error.clone());
+            self.metrics.record_error(error.clone());
         }
         if let Some(tracer) = &mut self.tracer {
             tracer.fail(input.input, &input.row, &input.parents, cause.into(), &error);
         }
         input.parents.retain(|parent| parent.root.is_tracked());
         let is_final = cause.is_final();
-        if self.graph.rules.is_exact && !is_final {
+        if self.graph.config.is_exactly_once && !is_final {
             return self.try_again(input, cause, &error);
         }
         input.parents.sort_by_key(|parent| parent.root);
@@ -117,21 +117,21 @@ impl Outbound {
         for trees in by_owner() {
             let (error, row) = (error.clone(), input.row.clone());
             let failure = Failure { cause, error, input: input.input, row, trees: trees.into() };
-            self.mail.push((trees[0].root.owner(), Message::Failure(Box::new(failure))));
+            self.outbox.push((trees[0].root.owner(), Message::Failure(Box::new(failure))));
         }
         Ok(())
     }
 
     /// With no tree to replay, the task keeps the input and gives it to its bolt again.
     fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
-        let (rules, is_charged) = (self.graph.rules, cause != Cause::Released);
-        if is_charged && input.tries >= rules.max_retries {
+        let (config, is_charged) = (self.graph.config, cause != Cause::Released);
+        if is_charged && input.tries >= config.max_retries {
             return self.send_letter(input, cause, error);
         }
         let (HeldInput { input, row, stamp, since, .. }, tries) =
             (&input, input.tries + u32::from(is_charged));
-        let due = if is_charged { *since + rules.backoff(tries) } else { *since };
-        self.again.push(OwnInput {
+        let due = if is_charged { *since + config.backoff(tries) } else { *since };
+        self.retry_queue.push(QueuedInput {
             input: *input,
             row: row.clone(),
             stamp: *stamp,
@@ -139,7 +139,7 @@ impl Outbound {
             due,
             is_suspect: cause == Cause::Crashed,
         });
-        self.tally.counters.replayed += 1;
+        self.metrics.counters.replayed += 1;
         Ok(())
     }
 
@@ -152,7 +152,7 @@ impl Outbound {
         if let Some(input) = inputs.as_mut().and_then(|inputs| inputs.remove(id, now)) {
             input.parents.iter().for_each(|parent| self.acks.hold(parent.root));
             if let Some(tracer) = &mut self.tracer {
-                tracer.settle(input.parents.iter().copied(), None, Outcome::Held);
+                tracer.record(input.parents.iter().copied(), None, Outcome::Held);
             }
             self.held.insert(id, input);
             self.holds_more = true;
@@ -161,7 +161,7 @@ impl Outbound {
 
     fn ack(&mut self, parents: &[Parent]) {
         if let Some(tracer) = &mut self.tracer {
-            tracer.settle(parents.iter().copied(), None, Outcome::Acked);
+            tracer.record(parents.iter().copied(), None, Outcome::Acked);
         }
         self.acks.add(parents.iter().map(|parent| (parent.root, parent.owed)));
     }
@@ -196,9 +196,10 @@ impl Outbound {
             raw: None,
             delivery: self.graph.delivery(self.task, input.input, input.stamp, cause),
         };
-        let (stream, letter) = (node.letter_stream(), self.graph.address(self.component, &letter)?);
+        let (stream, letter) =
+            (node.dead_letter_stream(), self.graph.encode_dead_letter(self.component, &letter)?);
         self.router.route(stream, &letter, None, &mut input.parents);
-        self.tally.letters.push(self.component);
+        self.metrics.letters.push(self.component);
         self.ack(&input.parents);
         Ok(())
     }
@@ -213,7 +214,7 @@ impl Outbound {
         now: Instant,
     ) -> Result<(), TaskError> {
         let (component, error, origin) =
-            (&self.node().id.clone(), &shorten(error), origin.map(shorten));
+            (&self.node().id.clone(), &truncate_error(error), origin.map(truncate_error));
         let (origin, raw) = (origin.as_deref(), Some(raw));
         let letter = Letter {
             component,
@@ -240,14 +241,14 @@ impl Outbound {
         let letter = Letter {
             component: &self.node().id.clone(),
             reason: Reason::Rejected,
-            error: &shorten(&format!("refused at commit: {error}")),
+            error: &truncate_error(&format!("refused at commit: {error}")),
             attempts: 1,
             origin: Some(destination),
             record: (!fields.is_empty()).then_some((Row(&row), &fields)),
             raw: Some(raw),
             delivery: None,
         };
-        self.tally.counters.failed += 1;
+        self.metrics.counters.failed += 1;
         self.open_letter(&letter, None, now)
     }
 
@@ -258,16 +259,18 @@ impl Outbound {
         tag: Option<i64>,
         now: Instant,
     ) -> Result<(), TaskError> {
-        self.open_letter_row(&self.graph.address(self.component, letter)?, tag, now);
-        self.tally.letters.push(self.component);
+        self.open_letter_row(&self.graph.encode_dead_letter(self.component, letter)?, tag, now);
+        self.metrics.letters.push(self.component);
         let Letter { origin, error, .. } = *letter;
-        self.tally.note(origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")));
+        self.metrics.record_error(
+            origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")),
+        );
         Ok(())
     }
 
     pub(super) fn open_letter_row(&mut self, row: &[u8], tag: Option<i64>, now: Instant) {
-        let round = self.roots.begin(now, None, None);
-        let root = NewRoot { stream: self.node().letter_stream(), row, task: None, tag };
-        self.roots.open(root, round, None, &mut self.router, &mut self.tally);
+        let root_batch = self.roots.begin(now, None, None);
+        let root = NewRoot { stream: self.node().dead_letter_stream(), row, task: None, tag };
+        self.roots.open(root, root_batch, None, &mut self.router, &mut self.metrics);
     }
 }

@@ -10,11 +10,11 @@ use gale_tuple::MAX_ROW_BYTES;
 use gale_tuple::abi::{Anchors, Emit, InputId, Offspring};
 
 use super::Outbound;
-use super::commit::{CallInputs, Cursor};
+use super::call_output::{CallInputs, Cursor};
+use crate::acking::HeldInput;
 use crate::anchor::Parent;
-use crate::batch::Leading;
+use crate::batch::PaddedRow;
 use crate::error::TaskError;
-use crate::track::HeldInput;
 
 /// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
 pub const SAMPLE_BYTES: usize = 1 << 10;
@@ -54,10 +54,10 @@ impl Outbound {
                     return Ok(true);
                 }
                 Stop::Blocked => return Ok(false),
-                _ if !self.can_open(self.node().letter_stream()) => return Ok(false),
+                _ if !self.can_open(self.node().dead_letter_stream()) => return Ok(false),
                 Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
                 // A parked letter that is sent on may wrap a tuple of the largest size.
-                Stop::TooLarge if emit.stream == self.node().letter_stream() => {
+                Stop::TooLarge if emit.stream == self.node().dead_letter_stream() => {
                     self.open_letter_row(output.row(cursor.row), None, now);
                 }
                 Stop::TooLarge => self.replace_large_row(emit, output, cursor, inputs, now)?,
@@ -135,12 +135,17 @@ impl Outbound {
                 if len > MAX_ROW_BYTES || !router.has_room(stream) {
                     break 'inputs;
                 }
-                router.route(stream, Leading { bytes: &output.rows[start..], len }, None, parents);
+                router.route(
+                    stream,
+                    PaddedRow { bytes: &output.rows[start..], len },
+                    None,
+                    parents,
+                );
                 (sent, row, start) = (sent + 1, row + 1, start + len);
             }
             (input, sent) = (input + 1, 0);
         }
-        self.tally.counters.emitted += (row - cursor.row) as u64 + passed;
+        self.metrics.counters.emitted += (row - cursor.row) as u64 + passed;
         (cursor.input, cursor.sent, cursor.row) = (input, sent, row);
     }
 
@@ -155,7 +160,7 @@ impl Outbound {
         self.end_family(inputs.as_mut(), 1);
         if let Some((row, parents)) = inputs.as_mut().and_then(|it| it.row_and_parents(id)) {
             self.router.route(offspring.stream, row, None, parents);
-            self.tally.counters.emitted += 1;
+            self.metrics.counters.emitted += 1;
         }
         true
     }
@@ -223,7 +228,7 @@ impl Outbound {
             }
             sent += 1;
         }
-        self.tally.counters.emitted += u64::from(sent - cursor.sent);
+        self.metrics.counters.emitted += u64::from(sent - cursor.sent);
         (cursor.row, cursor.sent) = (cursor.row + (sent - cursor.sent) as usize, sent);
         stop
     }

@@ -6,10 +6,10 @@ use gale_operator::Output;
 use gale_tuple::abi::Emit;
 
 use super::Outbound;
-use super::commit::Cursor;
+use super::call_output::Cursor;
 use super::emit::Stop;
+use crate::acking::NewRoot;
 use crate::probe::Tracer;
-use crate::track::NewRoot;
 
 impl Outbound {
     #[inline(never)]
@@ -23,30 +23,30 @@ impl Outbound {
         if !self.can_open(emit.stream) {
             return Stop::Blocked;
         }
-        let round = self.roots.begin(now, output.due, output.origin.as_ref());
+        let root_batch = self.roots.begin(now, output.due, output.origin.as_ref());
         let shed =
             self.shedder.as_mut().map_or(0.0, |it| it.share(output.due, self.roots.last_took, now));
         // The usual loop is compiled apart, so that it pays for neither shedding nor tracing.
         if shed == 0.0 && !self.tracer.as_mut().is_some_and(Tracer::wants_root) {
             return self.each_root(emit, output, cursor, |this, root| {
-                this.roots.open(root, round, None, &mut this.router, &mut this.tally);
+                this.roots.open(root, root_batch, None, &mut this.router, &mut this.metrics);
             });
         }
-        let shed_before = self.tally.counters.shed;
+        let shed_before = self.metrics.counters.shed;
         let stop = self.each_root(emit, output, cursor, |this, root| {
-            let Self { roots, router, tally, tracer, .. } = this;
+            let Self { roots, router, metrics, tracer, .. } = this;
             match tracer {
                 _ if fastrand::f64() < shed => {
-                    tally.counters.shed += 1;
-                    roots.let_go(root.tag);
+                    metrics.counters.shed += 1;
+                    roots.ack_tag(root.tag);
                 }
-                Some(tracer) => tracer.follow((root.stream, root.row), false, |trace| {
-                    roots.open(root, round, trace, router, tally);
+                Some(tracer) => tracer.trace_root((root.stream, root.row), false, |trace| {
+                    roots.open(root, root_batch, trace, router, metrics);
                 }),
-                None => roots.open(root, round, None, router, tally),
+                None => roots.open(root, root_batch, None, router, metrics),
             }
         });
-        self.tally.counters.emitted -= self.tally.counters.shed - shed_before;
+        self.metrics.counters.emitted -= self.metrics.counters.shed - shed_before;
         stop
     }
 

@@ -4,32 +4,25 @@
 //! the operator, `poll` gives the next one to make, and `returned` takes its result. After any of
 //! these, send the mail in its [`Outbound`].
 
-mod again;
 mod apply;
+mod batch_sizer;
 mod bolt;
+mod call_output;
 mod checkpoints;
-mod commit;
-mod confirmations;
 mod emit;
 mod emit_roots;
-mod intake;
-mod marks;
 mod outbound;
-mod pace;
-mod receipts;
+mod retry_queue;
 mod shedder;
 mod spout;
-mod spout_time;
-mod stale;
 mod stamps;
-mod uncovered;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use gale_proto::{Phase, TaskId};
 
-pub use bolt::{BoltCall, BoltFlow, Committed, Dues, Timers, Uncommitted};
+pub use bolt::{BoltCall, BoltFlow, Committed, StateDeadlines, Timers, Uncommitted};
 pub use checkpoints::Commits;
 
 pub use outbound::Outbound;
@@ -38,7 +31,7 @@ pub use spout::{SpoutCall, SpoutFlow};
 use crate::error::TaskError;
 use crate::graph::Graph;
 use crate::message::Message;
-use crate::vitals::Doing;
+use crate::metrics::WorkState;
 
 /// What a task must go on doing even while its operator is in a call.
 pub trait Flow {
@@ -50,7 +43,7 @@ pub trait Flow {
     fn deadline(&self) -> Option<Instant>;
 
     /// What its time goes to, while it has no call to make.
-    fn waits_as(&self) -> Doing;
+    fn wait_state(&self) -> WorkState;
 
     /// Whether its last call has come to nothing, so that the next is one more try.
     fn is_retrying(&self) -> bool;
@@ -88,7 +81,7 @@ pub trait Flow {
 /// What must happen to the operator before its next call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Then {
+pub enum AfterCall {
     Continue,
     Reopen,
 }

@@ -6,39 +6,39 @@ use gale_operator::{Output, Refused, Stamp};
 use gale_proto::span::Outcome;
 use gale_proto::{Cause, Probes, TaskId};
 
-use super::again::Again;
+use super::call_output::CallOutput;
 use super::checkpoints::Checkpoints;
-use super::commit::Commit;
-use super::confirmations::Confirmations;
+use super::retry_queue::RetryQueue;
 use super::shedder::Shedder;
+use super::spout::confirmations::Confirmations;
 use super::stamps::Family;
+use crate::acking::{AckBuffer, HeldInputs, RootTracker};
 use crate::batch::Slice;
 use crate::error::TaskError;
 use crate::graph::{Graph, Node};
-use crate::message::{Mail, Marker, Message};
+use crate::message::{Message, Outbox, StreamMarker};
+use crate::metrics::TaskMetrics;
 use crate::probe::{Tap, Tracer};
 use crate::route::Router;
-use crate::tally::Tally;
 use crate::time::Watermark;
-use crate::track::{AckBuffer, Held, Roots};
 
 /// The half of a task that spouts and bolts share: it applies what calls did, in order and as fast
 /// as links and the window allow, and looks after the roots and the held inputs that result.
 #[derive(Debug)]
 pub struct Outbound {
-    pub mail: Mail,
-    pub tally: Tally,
+    pub outbox: Outbox,
+    pub metrics: TaskMetrics,
     pub checkpoints: Checkpoints,
     pub tap: Option<Tap>,
     pub tracer: Option<Tracer>,
     pub(super) shedder: Option<Shedder>,
-    pub(super) again: Again,
+    pub(super) retry_queue: RetryQueue,
     pub(super) graph: Arc<Graph>,
     pub(super) task: TaskId,
     pub(super) component: usize,
     pub(super) router: Router,
-    pub(super) roots: Roots,
-    pub(super) held: Held,
+    pub(super) roots: RootTracker,
+    pub(super) held: HeldInputs,
     /// Whether an input has been held since the bolt last flushed.
     pub(super) holds_more: bool,
     pub(super) acks: AckBuffer,
@@ -58,8 +58,8 @@ pub struct Outbound {
 
 #[derive(Debug)]
 pub(super) enum Job {
-    Apply(Box<Commit>),
-    Mark(Marker),
+    Apply(Box<CallOutput>),
+    SendMarker(StreamMarker),
     FailHeld(Cause, String),
     /// Makes dead letters of the records that a destination refused at a commit.
     Refuse(std::vec::IntoIter<Refused>),
@@ -69,18 +69,18 @@ impl Outbound {
     pub(super) fn new(graph: Arc<Graph>, task: TaskId, seed: u64, now: Instant) -> Self {
         let node = graph.node_of(task);
         Self {
-            mail: Mail::new(),
-            tally: Tally { by_input: vec![0; node.inputs.len()], ..Tally::default() },
+            outbox: Outbox::new(),
+            metrics: TaskMetrics { by_input: vec![0; node.inputs.len()], ..TaskMetrics::default() },
             checkpoints: Checkpoints::default(),
             tap: None,
             tracer: None,
             shedder: node.shed.map(|latency| Shedder::new(latency, now)),
-            again: Again::default(),
+            retry_queue: RetryQueue::default(),
             task,
             component: graph.component_of(task),
             router: Router::new(&graph, task),
-            roots: Roots::new(Arc::clone(&graph), task, seed, now),
-            held: Held::default(),
+            roots: RootTracker::new(Arc::clone(&graph), task, seed, now),
+            held: HeldInputs::default(),
             holds_more: false,
             acks: AckBuffer::default(),
             announced: Watermark::NONE,
@@ -97,10 +97,10 @@ impl Outbound {
 
     /// What calls without inputs have emitted is kept, since nothing would bring it back.
     pub(super) fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
-        self.jobs.retain(|job| matches!(job, Job::Apply(commit) if commit.inputs.is_none()));
+        self.jobs.retain(|job| matches!(job, Job::Apply(call) if call.inputs.is_none()));
         self.roots.switch(Arc::clone(&graph), task, now);
         self.router = Router::new(&graph, task);
-        (self.mail, self.held, self.acks) = Default::default();
+        (self.outbox, self.held, self.acks) = Default::default();
         (self.holds_more, self.has_ended, self.tracer) = (false, false, None);
         self.shedder = graph.node_of(task).shed.map(|latency| Shedder::new(latency, now));
         self.announced = Watermark::NONE;
@@ -138,28 +138,28 @@ impl Outbound {
     pub(super) fn announce(&mut self, watermark: Watermark) -> bool {
         let is_news = std::mem::replace(&mut self.announced, watermark) != watermark;
         if is_news {
-            self.push(Job::Mark(Marker::Watermark(watermark)));
+            self.push(Job::SendMarker(StreamMarker::Watermark(watermark)));
         }
         is_news
     }
 
     /// Takes what a call did. One that only acks need not wait behind earlier output.
-    pub(super) fn commit(&mut self, output: Output, inputs: Option<Slice>) {
-        self.tally.counters.late += output.late.len() as u64;
-        self.tally.counters.dropped += output.dropped;
-        self.tally.counters.capped += output.capped;
+    pub(super) fn enqueue(&mut self, output: Output, inputs: Option<Slice>) {
+        self.metrics.counters.late += output.late.len() as u64;
+        self.metrics.counters.dropped += output.dropped;
+        self.metrics.counters.capped += output.capped;
         if let Some(tap) = &mut self.tap {
             tap.sample(&output, inputs.as_ref(), &self.graph, self.task);
         }
         if !output.actions.is_empty() {
-            return self.push(Job::Apply(Box::new(Commit::new(output, inputs))));
+            return self.push(Job::Apply(Box::new(CallOutput::new(output, inputs))));
         }
         if let Some(Slice { batch, tuples, has_timed_out: false, .. }) = inputs {
-            self.tally.counters.acked += tuples.len() as u64;
+            self.metrics.counters.acked += tuples.len() as u64;
             let anchors = batch.anchors(tuples).iter();
             self.acks.add(anchors.clone().map(|at| (at.root, at.edge.into())));
             if let Some(tracer) = &mut self.tracer {
-                tracer.settle(anchors.map(|&at| at.into()), None, Outcome::Acked);
+                tracer.record(anchors.map(|&at| at.into()), None, Outcome::Acked);
             }
         }
     }
@@ -170,7 +170,7 @@ impl Outbound {
 
     /// Whether the output of a call that had inputs is still waiting.
     pub(super) fn holds_up_input(&self) -> bool {
-        self.jobs.iter().any(|job| matches!(job, Job::Apply(commit) if commit.inputs.is_some()))
+        self.jobs.iter().any(|job| matches!(job, Job::Apply(call) if call.inputs.is_some()))
     }
 
     /// Whether calls without inputs have left so much waiting that no more should be made.
@@ -178,7 +178,7 @@ impl Outbound {
         const JOBS: usize = 64;
         const BYTES: usize = 64 << 10;
         let bytes = |job: &Job| match job {
-            Job::Apply(commit) if commit.inputs.is_none() => commit.output.rows.len(),
+            Job::Apply(call) if call.inputs.is_none() => call.output.rows.len(),
             _ => 0,
         };
         self.jobs.len() >= JOBS || self.jobs.iter().map(bytes).sum::<usize>() >= BYTES
@@ -188,9 +188,9 @@ impl Outbound {
     pub(super) fn end_if_settled(&mut self, input_ended: bool) {
         if !self.has_ended && self.is_idle() && self.roots.pending() == 0 {
             self.has_ended = true;
-            self.tally.counters.pending = 0;
-            self.router.mark(Marker::End { input_ended });
-            self.router.seal(&mut self.mail);
+            self.metrics.counters.pending = 0;
+            self.router.broadcast(StreamMarker::End { input_ended });
+            self.router.seal(&mut self.outbox);
         }
     }
 
@@ -207,8 +207,8 @@ impl Outbound {
     ) -> Result<(), TaskError> {
         match message {
             Message::Credit { returned, window } => self.router.credit(from, returned, window),
-            Message::Acks(acks) => self.roots.ack(&acks, now, &mut self.tally),
-            Message::Failure(failure) => self.roots.fail(from, &failure, now, &mut self.tally)?,
+            Message::Acks(acks) => self.roots.ack(&acks, now, &mut self.metrics),
+            Message::Failure(failure) => self.roots.fail(from, &failure, now, &mut self.metrics)?,
             Message::Stalled(time) => self.roots.pause(now, time),
             Message::Excused(roots) => self.roots.excuse(&roots),
             Message::Batch(_) | Message::Marker(_) | Message::Sweep(_) => {}
@@ -220,37 +220,40 @@ impl Outbound {
         if self.has_ended {
             return Ok(());
         }
-        if let Some(sweep) = self.roots.sweep(now, &mut self.tally)? {
+        if let Some(sweep) = self.roots.sweep(now, &mut self.metrics)? {
             let tasks = self.graph.downstream(self.component);
             self.tell(&tasks, &Message::Sweep(Arc::new(sweep)));
         }
-        self.roots.resend(now, self.tracer.as_mut(), &mut self.router, &mut self.tally);
+        self.roots.resend(now, self.tracer.as_mut(), &mut self.router, &mut self.metrics);
         self.run_jobs(now)?;
         if self.roots.take_flush(now) {
             // Ahead of the jobs, which are waiting for the very room that it is to make.
             self.flush_round += 1;
-            self.router.mark(Marker::Flush { origin: self.task, round: self.flush_round });
+            self.router
+                .broadcast(StreamMarker::Flush { origin: self.task, round: self.flush_round });
         }
         if self.forgets_held() {
-            self.tally.counters.timed_out += self.held.forget_old(now, self.graph.rules.timeout);
+            self.metrics.counters.timed_out += self.held.forget_old(now, self.graph.config.timeout);
         }
-        self.tally.counters.pending =
-            (self.roots.pending() + self.held.len() + self.again.len()) as u64;
-        if let Some(positions) = self.roots.prefix.take_settled() {
-            if let Some(due) = self.confirmations.as_mut().filter(|_| !self.graph.rules.is_exact) {
+        self.metrics.counters.pending =
+            (self.roots.pending() + self.held.len() + self.retry_queue.len()) as u64;
+        if let Some(positions) = self.roots.position_tracker.take_safe() {
+            if let Some(due) =
+                self.confirmations.as_mut().filter(|_| !self.graph.config.is_exactly_once)
+            {
                 due.settle(positions.clone());
             }
-            self.tally.positions = Some(positions);
+            self.metrics.positions = Some(positions);
         }
-        self.router.seal(&mut self.mail);
-        self.acks.send(&mut self.mail);
+        self.router.seal(&mut self.outbox);
+        self.acks.send(&mut self.outbox);
         Ok(())
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        let rules = &self.graph.rules;
+        let config = &self.graph.config;
         let forget =
-            self.held.oldest().filter(|_| self.forgets_held()).map(|at| at + rules.timeout);
+            self.held.oldest().filter(|_| self.forgets_held()).map(|at| at + config.timeout);
         [self.roots.deadline(&self.router), forget]
             .into_iter()
             .flatten()
@@ -259,24 +262,24 @@ impl Outbound {
     }
 
     pub(super) fn tell(&mut self, tasks: &[TaskId], message: &Message) {
-        self.mail.extend(tasks.iter().map(|&task| (task, message.clone())));
+        self.outbox.extend(tasks.iter().map(|&task| (task, message.clone())));
     }
 
     fn forgets_held(&self) -> bool {
-        !self.graph.rules.tracked && !self.graph.rules.is_exact
+        !self.graph.config.is_tracked && !self.graph.config.is_exactly_once
     }
 
     fn run_jobs(&mut self, now: Instant) -> Result<(), TaskError> {
         while let Some(job) = self.jobs.pop_front() {
             match job {
-                Job::Apply(mut commit) => {
-                    if !self.apply(&mut commit, now)? {
-                        self.jobs.push_front(Job::Apply(commit));
+                Job::Apply(mut call) => {
+                    if !self.apply(&mut call, now)? {
+                        self.jobs.push_front(Job::Apply(call));
                         break;
                     }
                 }
                 Job::Refuse(mut records) => {
-                    while self.can_open(self.node().letter_stream())
+                    while self.can_open(self.node().dead_letter_stream())
                         && let Some(record) = records.next()
                     {
                         self.open_refusal_letter(&record, now)?;
@@ -286,7 +289,7 @@ impl Outbound {
                         break;
                     }
                 }
-                Job::Mark(marker) => self.router.mark(marker),
+                Job::SendMarker(marker) => self.router.broadcast(marker),
                 Job::FailHeld(cause, error) => {
                     for input in self.held.take_all() {
                         self.fail(input, cause, &error)?;

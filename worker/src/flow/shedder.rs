@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use crate::vitals::Doing;
+use crate::metrics::WorkState;
 
 /// Says what share of a spout's tuples to drop, so that the rest keep to a latency.
 ///
@@ -15,7 +15,7 @@ pub struct Shedder {
     /// It stands for the wait if the source cannot tell: the time for which the spout has been held
     /// back, less that for which it has not, since it last had nothing to emit.
     behind: Duration,
-    present: (Doing, Instant),
+    present: (WorkState, Instant),
 }
 
 impl Shedder {
@@ -24,24 +24,26 @@ impl Shedder {
             latency,
             tree_time: Duration::ZERO,
             behind: Duration::ZERO,
-            present: (Doing::Idle, now),
+            present: (WorkState::Idle, now),
         }
     }
 
-    pub fn turn_to(&mut self, doing: Doing, now: Instant) {
-        let (was, since) = std::mem::replace(&mut self.present, (doing, now));
+    pub fn enter_state(&mut self, work_state: WorkState, now: Instant) {
+        let (was, since) = std::mem::replace(&mut self.present, (work_state, now));
         let passed = now - since;
         self.behind = match was {
-            Doing::Blocked => (self.behind + passed).min(self.latency),
-            Doing::Busy | Doing::Starved | Doing::Retrying => self.behind.saturating_sub(passed),
-            Doing::Idle => Duration::ZERO,
+            WorkState::Blocked => (self.behind + passed).min(self.latency),
+            WorkState::Busy | WorkState::Starved | WorkState::Retrying => {
+                self.behind.saturating_sub(passed)
+            }
+            WorkState::Idle => Duration::ZERO,
         };
         self.tree_time = self.tree_time.saturating_sub(passed / 8);
     }
 
     /// For tuples that were `due` then, if the source says. The latest tree took `tree_micros`.
     pub fn share(&mut self, due: Option<Instant>, tree_micros: u64, now: Instant) -> f64 {
-        self.turn_to(Doing::Busy, now);
+        self.enter_state(WorkState::Busy, now);
         self.tree_time = self.tree_time.max(Duration::from_micros(tree_micros)).min(self.latency);
         // A quarter at least is left for the bolts, since without trees their time is not known.
         let budget = (self.latency - self.tree_time).clamp(self.latency / 4, self.latency * 3 / 4);

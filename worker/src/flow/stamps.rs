@@ -8,7 +8,7 @@ use gale_tuple::abi::{Emit, InputId};
 use gale_tuple::{Row, Value};
 
 use super::Outbound;
-use super::commit::{CallInputs, Cursor};
+use super::call_output::{CallInputs, Cursor};
 use crate::error::TaskError;
 
 /// The tuple whose children are being sent.

@@ -1,6 +1,6 @@
 //! A topology and its plan, in the shape that tasks ask about them.
 
-mod letters;
+mod dead_letters;
 mod upserts;
 
 use std::collections::BTreeSet;
@@ -14,12 +14,12 @@ use gale_proto::{
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Type};
 
-pub use self::letters::replay_stream;
+pub use self::dead_letters::replay_stream;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
-    pub tracked: bool,
-    pub is_exact: bool,
+pub struct TopologyConfig {
+    pub is_tracked: bool,
+    pub is_exactly_once: bool,
     pub timeout: Duration,
     pub max_pending: Option<usize>,
     pub max_retries: u32,
@@ -28,7 +28,7 @@ pub struct Rules {
     pub key_groups: u32,
 }
 
-impl Rules {
+impl TopologyConfig {
     /// How long to wait after this many failures in a row.
     pub fn backoff(&self, failures: u32) -> Duration {
         let factor = 1 << failures.saturating_sub(1).min(30);
@@ -87,7 +87,7 @@ pub struct Node {
 
 impl Node {
     /// Dead letters are routed as one more stream.
-    pub fn letter_stream(&self) -> u32 {
+    pub fn dead_letter_stream(&self) -> u32 {
         self.streams.len() as u32
     }
 
@@ -108,15 +108,15 @@ impl Node {
 #[derive(Debug)]
 pub struct Graph {
     pub topology: String,
-    pub rules: Rules,
+    pub config: TopologyConfig,
     pub nodes: Vec<Node>,
     /// For each task, an index into the plan's workers.
     worker_of: Vec<usize>,
 }
 
 impl Graph {
-    /// If it `parks`, a last node takes the dead letters that no bolt of the topology does.
-    pub fn new(topology: &Topology, plan: &Plan, parks: bool) -> Self {
+    /// If it `stores_dead_letters`, a last node takes the dead letters that no bolt of the topology does.
+    pub fn new(topology: &Topology, plan: &Plan, stores_dead_letters: bool) -> Self {
         let ranges = topology.task_ranges();
         let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
         for (index, worker) in plan.workers.iter().enumerate() {
@@ -134,7 +134,7 @@ impl Graph {
             id: component.id.clone(),
             tasks,
             inputs: describe_inputs(topology, component),
-            stream_labels: letters::stream_labels(&describe_inputs(topology, component)),
+            stream_labels: dead_letters::stream_labels(&describe_inputs(topology, component)),
             streams: component.streams.iter().map(unread_stream).collect(),
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
@@ -162,7 +162,7 @@ impl Graph {
                 }),
         });
         let (name, nodes) = (topology.name.clone(), nodes.collect());
-        let mut graph = Self { topology: name, rules: rules(topology), nodes, worker_of };
+        let mut graph = Self { topology: name, config: config(topology), nodes, worker_of };
         for (reader, component) in topology.components.iter().enumerate() {
             for (index, input) in component.inputs.iter().enumerate() {
                 graph.subscribe(reader, index as u32, input);
@@ -172,8 +172,8 @@ impl Graph {
         if plan.replay.is_some() {
             graph.add_replay(topology);
         }
-        if parks {
-            graph.add_park();
+        if stores_dead_letters {
+            graph.add_dead_letter_sink();
         }
         graph
     }
@@ -273,10 +273,10 @@ impl Graph {
     }
 }
 
-fn rules(topology: &Topology) -> Rules {
-    Rules {
-        tracked: topology.guarantee() == Guarantee::AtLeastOnce,
-        is_exact: topology.guarantee() == Guarantee::ExactlyOnce,
+fn config(topology: &Topology) -> TopologyConfig {
+    TopologyConfig {
+        is_tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        is_exactly_once: topology.guarantee() == Guarantee::ExactlyOnce,
         timeout: topology.message_timeout(),
         max_pending: topology.max_pending.map(|limit| limit as usize),
         max_retries: topology.max_retries,

@@ -1,8 +1,8 @@
 //! Messages between workers, on tonic streams.
 
-mod hearing;
-mod mesh;
+mod liveness;
+mod peer_links;
 mod port;
 
-pub use mesh::Mesh;
-pub use port::{Guard, Port};
+pub use peer_links::PeerLinks;
+pub use port::{Port, PortSecurity};

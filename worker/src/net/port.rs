@@ -18,25 +18,25 @@ use tonic::codegen::http::HeaderMap;
 use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Result, Status, Streaming};
 
-use super::hearing::Hearing;
-use crate::post::Post;
+use super::liveness::PeerLiveness;
+use crate::mailbox::Dispatcher;
 use crate::wire;
 
 /// What the frames of one epoch are handed to.
-pub struct Inlet {
-    pub post: Arc<Post>,
-    pub hearing: Mutex<Hearing>,
+pub struct EpochInbox {
+    pub dispatcher: Arc<Dispatcher>,
+    pub liveness: Mutex<PeerLiveness>,
 }
 
-impl Inlet {
-    pub fn hearing(&self) -> MutexGuard<'_, Hearing> {
-        self.hearing.lock().unwrap_or_else(PoisonError::into_inner)
+impl EpochInbox {
+    pub fn liveness(&self) -> MutexGuard<'_, PeerLiveness> {
+        self.liveness.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// What keeps others off the links between a topology's workers.
 #[derive(Clone)]
-pub struct Guard {
+pub struct PortSecurity {
     /// Its token is the topology's secret.
     pub access: Access,
     pub tls: Option<TlsAcceptor>,
@@ -47,16 +47,20 @@ pub struct Port {
     pub bound: SocketAddr,
     /// How to call its peers.
     pub access: Access,
-    inlet: watch::Sender<Option<Arc<Inlet>>>,
+    inbox: watch::Sender<Option<Arc<EpochInbox>>>,
     _server: JoinSet<()>,
 }
 
 impl Port {
-    pub fn open(address: IpAddr, slot_id: u64, Guard { access, tls }: Guard) -> io::Result<Self> {
+    pub fn open(
+        address: IpAddr,
+        slot_id: u64,
+        PortSecurity { access, tls }: PortSecurity,
+    ) -> io::Result<Self> {
         let incoming = Listener::bind(SocketAddr::new(address, 0), tls)?;
         let (bound, secret) = (incoming.address, access.token.clone());
-        let (inlet, inlets) = watch::channel(None);
-        let service = ExchangeServer::new(Receiver { slot_id, inlets })
+        let (inbox, inboxes) = watch::channel(None);
+        let service = ExchangeServer::new(ExchangeService { slot_id, inboxes })
             .max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
         let service =
             InterceptedService::new(service, move |request| admit(request, secret.as_ref()));
@@ -65,11 +69,11 @@ impl Port {
                 tracing::error!("cannot take frames from other workers: {error}");
             }
         };
-        Ok(Self { bound, access, inlet, _server: JoinSet::from_iter([serve]) })
+        Ok(Self { bound, access, inbox, _server: JoinSet::from_iter([serve]) })
     }
 
-    pub(super) fn admit(&self, inlet: Arc<Inlet>) {
-        self.inlet.send_replace(Some(inlet));
+    pub(super) fn admit(&self, inbox: Arc<EpochInbox>) {
+        self.inbox.send_replace(Some(inbox));
     }
 }
 
@@ -85,24 +89,24 @@ fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
 }
 
 /// It never waits for a task, so one slow task cannot hold up another's frames.
-struct Receiver {
+struct ExchangeService {
     slot_id: u64,
-    inlets: watch::Receiver<Option<Arc<Inlet>>>,
+    inboxes: watch::Receiver<Option<Arc<EpochInbox>>>,
 }
 
-impl Receiver {
+impl ExchangeService {
     /// A newer epoch waits, and an older one is refused.
-    async fn inlet(&self, slot_id: u64, epoch: Epoch) -> Result<Arc<Inlet>> {
+    async fn inbox(&self, slot_id: u64, epoch: Epoch) -> Result<Arc<EpochInbox>> {
         if slot_id != self.slot_id {
             return Err(Status::not_found("another worker has this address"));
         }
-        let mut inlets = self.inlets.clone();
+        let mut inboxes = self.inboxes.clone();
         loop {
-            let inlet = inlets.borrow_and_update().clone();
-            match inlet.map(|inlet| (inlet.post.epoch.cmp(&epoch), inlet)) {
-                Some((Ordering::Equal, inlet)) => return Ok(inlet),
+            let inbox = inboxes.borrow_and_update().clone();
+            match inbox.map(|inbox| (inbox.dispatcher.epoch.cmp(&epoch), inbox)) {
+                Some((Ordering::Equal, inbox)) => return Ok(inbox),
                 Some((Ordering::Greater, _)) => return Err(outdated(epoch)),
-                _ => inlets.changed().await.map_err(|_| outdated(epoch))?,
+                _ => inboxes.changed().await.map_err(|_| outdated(epoch))?,
             }
         }
     }
@@ -112,26 +116,30 @@ fn outdated(epoch: Epoch) -> Status {
     Status::failed_precondition(format!("epoch {} is over", epoch.0))
 }
 
-fn deliver(inlet: &Inlet, frame: Frame) -> Result<()> {
-    let (from, to, post) = (TaskId(frame.from), TaskId(frame.to), &inlet.post);
-    if Epoch(frame.epoch) != post.epoch {
+fn deliver(inbox: &EpochInbox, frame: Frame) -> Result<()> {
+    let (from, to, dispatcher) = (TaskId(frame.from), TaskId(frame.to), &inbox.dispatcher);
+    if Epoch(frame.epoch) != dispatcher.epoch {
         return Err(outdated(Epoch(frame.epoch)));
     }
     if let Some(Body::Ping(ping)) = &frame.body {
-        inlet.hearing().hear(ping, Instant::now());
+        inbox.liveness().hear(ping, Instant::now());
         return Ok(());
     }
-    let is_addressed = post.is_local(to) && from.index() < post.addresses.len();
+    let is_addressed = dispatcher.is_local(to) && from.index() < dispatcher.addresses.len();
     let message = frame.body.filter(|_| is_addressed).and_then(wire::decode);
-    post.send(from, to, message.ok_or_else(|| Status::invalid_argument("a malformed frame"))?);
+    dispatcher.send(
+        from,
+        to,
+        message.ok_or_else(|| Status::invalid_argument("a malformed frame"))?,
+    );
     Ok(())
 }
 
 #[tonic::async_trait]
-impl Exchange for Receiver {
+impl Exchange for ExchangeService {
     async fn greet(&self, request: Request<Greeting>) -> Result<Response<Empty>> {
         let Greeting { epoch, slot_id } = request.into_inner();
-        self.inlet(slot_id, Epoch(epoch)).await.map(|_| Response::new(Empty {}))
+        self.inbox(slot_id, Epoch(epoch)).await.map(|_| Response::new(Empty {}))
     }
 
     async fn send(&self, request: Request<Streaming<Frame>>) -> Result<Response<Empty>> {
@@ -140,19 +148,20 @@ impl Exchange for Receiver {
         else {
             return Err(Status::invalid_argument("a stream must begin with a ping"));
         };
-        let mut inlets = self.inlets.clone();
-        let inlet = self.inlet(ping.slot_id, Epoch(epoch)).await?;
+        let mut inboxes = self.inboxes.clone();
+        let inbox = self.inbox(ping.slot_id, Epoch(epoch)).await?;
         let take = async {
             while let Some(frame) = frames.message().await? {
-                deliver(&inlet, frame)?;
+                deliver(&inbox, frame)?;
             }
             Ok(Response::new(Empty {}))
         };
-        let is_later =
-            |now: &Option<Arc<Inlet>>| now.as_ref().is_some_and(|it| it.post.epoch.0 > epoch);
+        let is_later = |now: &Option<Arc<EpochInbox>>| {
+            now.as_ref().is_some_and(|it| it.dispatcher.epoch.0 > epoch)
+        };
         tokio::select! {
             taken = take => taken,
-            _ = async { inlets.wait_for(is_later).await.map(drop) } => Err(outdated(Epoch(epoch))),
+            _ = async { inboxes.wait_for(is_later).await.map(drop) } => Err(outdated(Epoch(epoch))),
         }
     }
 }

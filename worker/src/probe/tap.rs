@@ -3,25 +3,25 @@ use gale_proto::{Sample, TaskId, wall_micros};
 use gale_tuple::Row;
 use gale_tuple::abi::{Action, Offspring};
 
-use super::allowance::Allowance;
+use super::rate_limiter::RateLimiter;
 use crate::batch::Slice;
 use crate::graph::Graph;
 
 /// Takes a random few of the tuples that a task emits.
 #[derive(Debug)]
 pub struct Tap {
-    allowance: Allowance,
+    rate_limiter: RateLimiter,
     pub samples: Vec<Sample>,
 }
 
 impl Tap {
     pub fn new(per_second: f64) -> Self {
-        Self { allowance: Allowance::new(per_second, 0), samples: Vec::new() }
+        Self { rate_limiter: RateLimiter::new(per_second, 0), samples: Vec::new() }
     }
 
     #[cold]
     pub fn sample(&mut self, output: &Output, inputs: Option<&Slice>, graph: &Graph, task: TaskId) {
-        let mut wanted = self.allowance.left();
+        let mut wanted = self.rate_limiter.left();
         if wanted == 0 {
             return;
         }
@@ -32,7 +32,7 @@ impl Tap {
                 continue;
             };
             wanted -= 1;
-            self.allowance.spend(1);
+            self.rate_limiter.spend(1);
             self.samples.push(Sample {
                 time: wall_micros(),
                 component: node.id.clone(),

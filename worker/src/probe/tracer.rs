@@ -6,7 +6,7 @@ use gale_proto::span::Outcome;
 use gale_proto::{Span, TaskId, wall_micros};
 use gale_tuple::{Field, Row};
 
-use super::allowance::Allowance;
+use super::rate_limiter::RateLimiter;
 use crate::batch::Slice;
 use crate::graph::Graph;
 
@@ -29,8 +29,8 @@ pub struct Tracer {
     graph: Arc<Graph>,
     task: TaskId,
     /// A spout's: for new roots, and for replays, which are likely to fail again.
-    roots: Option<[Allowance; 2]>,
-    inputs: Allowance,
+    roots: Option<[RateLimiter; 2]>,
+    inputs: RateLimiter,
     /// The inputs that are in a call, or are held.
     open: HashMap<(RootId, EdgeId), Span>,
     pub spans: Vec<Span>,
@@ -39,12 +39,20 @@ pub struct Tracer {
 impl Tracer {
     pub fn new(graph: Arc<Graph>, task: TaskId) -> Self {
         let (open, spans) = Default::default();
-        Self { graph, task, roots: None, inputs: Allowance::new(SPANS_PER_SECOND, 0), open, spans }
+        Self {
+            graph,
+            task,
+            roots: None,
+            inputs: RateLimiter::new(SPANS_PER_SECOND, 0),
+            open,
+            spans,
+        }
     }
 
     pub fn set_rate(&mut self, per_second: Option<f64>) {
         if per_second != self.roots.as_ref().map(|[new, _]| new.per_second) {
-            self.roots = per_second.map(|rate| [(); 2].map(|()| Allowance::new(rate, HEAD_START)));
+            self.roots =
+                per_second.map(|rate| [(); 2].map(|()| RateLimiter::new(rate, HEAD_START)));
         }
     }
 
@@ -53,7 +61,7 @@ impl Tracer {
     }
 
     /// Has `send` route a root, with one more parent if it is to be traced.
-    pub fn follow(
+    pub fn trace_root(
         &mut self,
         (stream, row): (u32, &[u8]),
         is_replay: bool,
@@ -61,8 +69,9 @@ impl Tracer {
     ) {
         let fields =
             self.graph.node_of(self.task).streams.get(stream as usize).map(|it| &it.fields);
-        let allowance = self.roots.as_mut().map(|both| &mut both[usize::from(is_replay)]);
-        let Some(fields) = fields.filter(|_| allowance.is_some_and(Allowance::take_one)) else {
+        let rate_limiter = self.roots.as_mut().map(|both| &mut both[usize::from(is_replay)]);
+        let Some(fields) = fields.filter(|_| rate_limiter.is_some_and(RateLimiter::take_one))
+        else {
             return send(None);
         };
         let root = RootId::new(TaskId::TRACER, fastrand::u64(..=RootId::MAX_SEQUENCE));
@@ -101,7 +110,7 @@ impl Tracer {
 
     /// Notes that these inputs are now held or acked, if they were in the state `from`.
     #[cold]
-    pub fn settle(
+    pub fn record(
         &mut self,
         parents: impl Iterator<Item = Parent>,
         from: Option<Outcome>,

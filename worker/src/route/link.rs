@@ -5,8 +5,8 @@ use gale_operator::Stamp;
 use gale_proto::TaskId;
 
 use crate::anchor::Parent;
-use crate::batch::{Batch, Leading};
-use crate::message::{Mail, Message};
+use crate::batch::{Batch, PaddedRow};
+use crate::message::{Message, Outbox};
 
 /// A few small tuples: enough for the receiver to learn its pace, and say what it wants.
 const FIRST_WINDOW: usize = 512;
@@ -15,7 +15,7 @@ const FIRST_WINDOW: usize = 512;
 const BATCH_BYTES: usize = 128 << 10;
 
 /// Inputs that are sent on as they are. There is one at least, and they have no stamps.
-pub struct Run<'a> {
+pub struct ForwardedRun<'a> {
     pub batch: &'a Batch,
     pub tuples: Range<usize>,
     /// One for each of their anchors, and perhaps more after those.
@@ -28,7 +28,7 @@ pub struct Run<'a> {
 /// takes one. Once full it waits until half is free: filling each gap as it opens would make
 /// batches ever smaller.
 #[derive(Debug)]
-pub struct Link {
+pub struct TaskLink {
     pub to: TaskId,
     open: Batch,
     open_cost: usize,
@@ -38,7 +38,7 @@ pub struct Link {
     is_full: bool,
 }
 
-impl Link {
+impl TaskLink {
     pub fn new(to: TaskId) -> Self {
         Self {
             to,
@@ -60,31 +60,31 @@ impl Link {
     pub fn push(
         &mut self,
         input: u32,
-        row: Leading<'_>,
+        row: PaddedRow<'_>,
         stamp: Option<&Stamp>,
         parents: &mut [Parent],
-        mail: &mut Mail,
+        outbox: &mut Outbox,
     ) -> bool {
         let cost = self.open.push(input, row, stamp, parents);
-        self.charge(cost, mail)
+        self.charge(cost, outbox)
     }
 
     /// Adds the first of these tuples, up to about the room that it has, and says how many.
-    pub fn push_run(&mut self, input: u32, run: Run<'_>, mail: &mut Mail) -> usize {
+    pub fn push_run(&mut self, input: u32, run: ForwardedRun<'_>, outbox: &mut Outbox) -> usize {
         let room = self.window.saturating_sub(self.in_flight).min(BATCH_BYTES);
         let tuples = run.tuples.start..run.batch.end_within(run.tuples, room);
         let parents = &mut run.parents[..run.batch.anchor_range(tuples.clone()).len()];
         self.open.push_run(input, run.batch, tuples.clone(), parents);
-        self.charge(run.batch.cost(tuples.clone()), mail);
+        self.charge(run.batch.cost(tuples.clone()), outbox);
         tuples.len()
     }
 
     #[inline(always)]
-    fn charge(&mut self, cost: usize, mail: &mut Mail) -> bool {
+    fn charge(&mut self, cost: usize, outbox: &mut Outbox) -> bool {
         self.open_cost += cost;
         self.in_flight += cost;
         if self.open_cost >= BATCH_BYTES {
-            self.seal(mail);
+            self.seal(outbox);
         }
         self.is_full |= self.in_flight >= self.window;
         self.has_room()
@@ -98,10 +98,10 @@ impl Link {
     }
 
     #[inline(never)]
-    pub fn seal(&mut self, mail: &mut Mail) {
+    pub fn seal(&mut self, outbox: &mut Outbox) {
         if !self.open.is_empty() {
             let next = self.open.successor(BATCH_BYTES);
-            mail.push((self.to, Message::Batch(mem::replace(&mut self.open, next))));
+            outbox.push((self.to, Message::Batch(mem::replace(&mut self.open, next))));
             self.open_cost = 0;
         }
     }

@@ -3,5 +3,5 @@
 mod link;
 mod router;
 
-pub use link::Run;
+pub use link::ForwardedRun;
 pub use router::Router;

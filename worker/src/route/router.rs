@@ -3,11 +3,11 @@ use std::ops::Range;
 use gale_operator::{Stamp, key};
 use gale_proto::{Grouping, TaskId};
 
-use super::link::{Link, Run};
+use super::link::{ForwardedRun, TaskLink};
 use crate::anchor::Parent;
-use crate::batch::Leading;
+use crate::batch::PaddedRow;
 use crate::graph::{Graph, Subscription};
-use crate::message::{Mail, Marker, Message};
+use crate::message::{Message, Outbox, StreamMarker};
 
 /// Sends one task's tuples to their readers.
 ///
@@ -16,16 +16,16 @@ use crate::message::{Mail, Marker, Message};
 #[derive(Debug)]
 pub struct Router {
     /// One to each task of each reader, in order of task.
-    links: Vec<Link>,
-    streams: Vec<Outlet>,
+    links: Vec<TaskLink>,
+    streams: Vec<StreamRoutes>,
     /// Batches and markers, in the order in which they must be sent.
-    mail: Mail,
+    outbox: Outbox,
     /// What the next tuples carry. It is present for good if the task has event time.
     pub stamp: Option<Stamp>,
 }
 
 #[derive(Debug)]
-struct Outlet {
+struct StreamRoutes {
     routes: Vec<Route>,
     has_room: bool,
 }
@@ -36,12 +36,12 @@ struct Route {
     input: u32,
     /// The links to its tasks.
     links: Range<usize>,
-    choice: Choice,
+    partitioner: Partitioner,
 }
 
 /// Tasks are counted within the reader.
 #[derive(Debug)]
-enum Choice {
+enum Partitioner {
     Shuffle { tasks: Vec<usize>, turn: usize },
     Fields { by: Vec<usize>, owners: Vec<u32> },
     PartialKey { by: Vec<usize>, sent: Vec<u64> },
@@ -55,23 +55,23 @@ impl Router {
     pub fn new(graph: &Graph, task: TaskId) -> Self {
         let node = graph.node_of(task);
         let readers = node.readers().into_iter();
-        let links: Vec<Link> =
-            readers.flat_map(|reader| graph.nodes[reader].task_ids()).map(Link::new).collect();
+        let links: Vec<TaskLink> =
+            readers.flat_map(|reader| graph.nodes[reader].task_ids()).map(TaskLink::new).collect();
         let route = |subscription: &Subscription| {
             let tasks = &graph.nodes[subscription.reader].tasks;
             let first = links.partition_point(|link| link.to.0 < tasks.start);
-            let choice = Choice::new(graph, task, subscription);
-            Route { input: subscription.input, links: first..first + tasks.len(), choice }
+            let partitioner = Partitioner::new(graph, task, subscription);
+            Route { input: subscription.input, links: first..first + tasks.len(), partitioner }
         };
-        let outlet = |subscriptions: &Vec<Subscription>| Outlet {
+        let stream_routes = |subscriptions: &Vec<Subscription>| StreamRoutes {
             routes: subscriptions.iter().map(route).collect(),
             has_room: true,
         };
-        let streams = node.subscriptions.iter().map(outlet).collect();
+        let streams = node.subscriptions.iter().map(stream_routes).collect();
         Self {
             links,
             streams,
-            mail: Mail::new(),
+            outbox: Outbox::new(),
             stamp: node.has_event_time().then_some(Stamp::NONE),
         }
     }
@@ -86,38 +86,41 @@ impl Router {
     pub fn route<'a>(
         &mut self,
         stream: u32,
-        row: impl Into<Leading<'a>>,
+        row: impl Into<PaddedRow<'a>>,
         task: Option<u32>,
         parents: &mut [Parent],
     ) {
         let (row, mut has_room) = (row.into(), true);
         for route in &mut self.streams[stream as usize].routes {
             let links = &mut self.links[route.links.clone()];
-            for index in route.choice.pick(row.bytes, task, links) {
+            for index in route.partitioner.pick(row.bytes, task, links) {
                 has_room &= links[index].push(
                     route.input,
                     row,
                     self.stamp.as_ref(),
                     parents,
-                    &mut self.mail,
+                    &mut self.outbox,
                 );
             }
         }
         if !has_room {
-            self.review_room();
+            self.refresh_room();
         }
     }
 
     /// Whether all of a stream goes to one task, so that it can take a run with one copy.
     pub fn is_one_to_one(&self, stream: u32) -> bool {
-        matches!(self.streams[stream as usize].routes[..], [Route { choice: Choice::Global, .. }])
+        matches!(
+            self.streams[stream as usize].routes[..],
+            [Route { partitioner: Partitioner::Global, .. }]
+        )
     }
 
     /// For such a stream. It says how many tuples it took, which is one at least.
-    pub fn route_run(&mut self, stream: u32, run: Run<'_>) -> usize {
+    pub fn route_run(&mut self, stream: u32, run: ForwardedRun<'_>) -> usize {
         let route = &self.streams[stream as usize].routes[0];
-        let taken = self.links[route.links.start].push_run(route.input, run, &mut self.mail);
-        self.review_room();
+        let taken = self.links[route.links.start].push_run(route.input, run, &mut self.outbox);
+        self.refresh_room();
         taken
     }
 
@@ -127,35 +130,36 @@ impl Router {
             let had_room = link.has_room();
             link.credit(returned, window);
             if link.has_room() != had_room {
-                self.review_room();
+                self.refresh_room();
             }
         }
     }
 
     /// Sends a marker on every link, behind the tuples routed so far.
-    pub fn mark(&mut self, marker: Marker) {
+    pub fn broadcast(&mut self, marker: StreamMarker) {
         for link in &mut self.links {
-            link.seal(&mut self.mail);
-            self.mail.push((link.to, Message::Marker(marker)));
+            link.seal(&mut self.outbox);
+            self.outbox.push((link.to, Message::Marker(marker)));
         }
     }
 
     /// Hands over all that has been routed.
-    pub fn seal(&mut self, mail: &mut Mail) {
-        self.links.iter_mut().for_each(|link| link.seal(&mut self.mail));
-        mail.append(&mut self.mail);
+    pub fn seal(&mut self, outbox: &mut Outbox) {
+        self.links.iter_mut().for_each(|link| link.seal(&mut self.outbox));
+        outbox.append(&mut self.outbox);
     }
 
     #[inline(never)]
-    fn review_room(&mut self) {
-        for outlet in &mut self.streams {
-            let has_room = |route: &Route| route.choice.has_room(&self.links[route.links.clone()]);
-            outlet.has_room = outlet.routes.iter().all(has_room);
+    fn refresh_room(&mut self) {
+        for stream_routes in &mut self.streams {
+            let has_room =
+                |route: &Route| route.partitioner.has_room(&self.links[route.links.clone()]);
+            stream_routes.has_room = stream_routes.routes.iter().all(has_room);
         }
     }
 }
 
-impl Choice {
+impl Partitioner {
     fn new(graph: &Graph, sender: TaskId, subscription: &Subscription) -> Self {
         let reader = &graph.nodes[subscription.reader];
         let (count, by) = (reader.tasks.len(), subscription.by.clone());
@@ -178,7 +182,7 @@ impl Choice {
                 shuffle(if local.is_empty() { (0..count).collect() } else { local })
             }
             Grouping::Fields => {
-                let groups = graph.rules.key_groups;
+                let groups = graph.config.key_groups;
                 let owners = (0..groups).map(|group| key::owner_of(group, groups, count as u32));
                 Self::Fields { by, owners: owners.collect() }
             }
@@ -190,16 +194,16 @@ impl Choice {
     }
 
     /// Whether the next tuple is sure to find a link with room, whatever it holds.
-    fn has_room(&self, links: &[Link]) -> bool {
+    fn has_room(&self, links: &[TaskLink]) -> bool {
         match self {
             Self::Shuffle { tasks, .. } => tasks.iter().any(|&task| links[task].has_room()),
             Self::Global => links[0].has_room(),
-            _ => links.iter().all(Link::has_room),
+            _ => links.iter().all(TaskLink::has_room),
         }
     }
 
     #[inline(always)]
-    fn pick(&mut self, row: &[u8], task: Option<u32>, links: &[Link]) -> Range<usize> {
+    fn pick(&mut self, row: &[u8], task: Option<u32>, links: &[TaskLink]) -> Range<usize> {
         let one = match self {
             Self::Shuffle { tasks, turn } => next_with_room(tasks, turn, links),
             Self::Fields { by, owners } => {
@@ -220,7 +224,7 @@ impl Choice {
 
 /// Each task in turn, passing over those that lag.
 #[inline]
-fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[Link]) -> usize {
+fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[TaskLink]) -> usize {
     let mut task = tasks[*turn];
     for _ in 0..tasks.len() {
         task = tasks[*turn];

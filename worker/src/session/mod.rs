@@ -1,14 +1,14 @@
 //! One worker's life: it follows Nimbus's orders, and reports.
 
-pub mod crew;
+mod dead_letter_sink;
 mod layout;
 mod modules;
-mod park;
 mod position_store;
+pub mod task_set;
 
 pub mod prepare;
-mod recipes;
-mod replay;
+mod replay_spout;
+mod specs;
 mod uplink;
 
 use std::net::IpAddr;
@@ -28,11 +28,11 @@ use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 use tonic::transport::ClientTlsConfig;
 
-use self::crew::{Crew, News};
 use self::prepare::{Prepared, prepare};
-use crate::keep::{Keeping, Vault};
-use crate::net::{Guard, Port};
-use crate::vitals::Pulse;
+use self::task_set::{TaskEvent, TaskSet};
+use crate::checkpoint::{BlobStore, CheckpointContext};
+use crate::metrics::WorkerMetrics;
+use crate::net::{Port, PortSecurity};
 
 /// How often counts and positions go to Nimbus, if they have changed.
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
@@ -66,17 +66,17 @@ impl Worker {
         let (reports, sent) = watch::channel(report.clone());
         let (received, orders) = watch::channel(Orders::default());
         let ((findings, found), mut link) = (mpsc::channel(FINDINGS), JoinSet::new());
-        link.spawn_on(uplink::keep(self.nimbus.clone(), sent, received), &self.control);
+        link.spawn_on(uplink::run(self.nimbus.clone(), sent, received), &self.control);
         link.spawn(uplink::send_findings(self.nimbus.clone(), found));
 
-        let (crew, port, preparing, compiling, prepared, wanted) = Default::default();
+        let (task_set, port, preparing, compiling, prepared, wanted) = Default::default();
         let mut session = Session {
             worker: self,
             report,
             reports,
             findings,
-            pulse: Pulse::new(),
-            crew,
+            metrics: WorkerMetrics::new(),
+            task_set,
             port,
             wanted,
             preparing,
@@ -93,8 +93,8 @@ struct Session {
     /// Each report is whole, so only the latest need be sent.
     reports: watch::Sender<WorkerReport>,
     findings: mpsc::Sender<Findings>,
-    pulse: Pulse,
-    crew: Crew,
+    metrics: WorkerMetrics,
+    task_set: TaskSet,
     port: Option<Port>,
     /// The epoch that `preparing` and `prepared` are for.
     wanted: Option<u64>,
@@ -113,7 +113,7 @@ impl Session {
                 Ok(()) = orders.changed() => {
                     let latest = orders.borrow_and_update().clone();
                     match latest.phase() {
-                        Phase::Dismiss => return self.crew.stop().await,
+                        Phase::Dismiss => return self.task_set.stop().await,
                         Phase::Stop => self.stop().await,
                         _ => self.follow(latest),
                     }
@@ -121,7 +121,7 @@ impl Session {
                 Some(result) = self.preparing.join_next() => {
                     self.take_prepared(result.unwrap_or_else(|error| Err(error.to_string())));
                 }
-                news = self.crew.news() => self.take_news(news),
+                event = self.task_set.next_event() => self.handle_event(event),
                 _ = ticks.tick() => self.send_findings(),
             }
             self.send_report();
@@ -134,22 +134,25 @@ impl Session {
             && let Some(prepared) = self.prepared.take_if(|prepared| prepared.epoch == plan.epoch)
         {
             tracing::debug!("runs epoch {}", plan.epoch);
-            let keeping = prepared.graph.rules.is_exact.then(|| {
+            let checkpointing = prepared.graph.config.is_exactly_once.then(|| {
                 let (topology, nimbus) =
                     (self.worker.worker_slot.topology.clone(), self.worker.nimbus.clone());
-                let vault = Vault::new(topology, nimbus, orders.storage.as_deref()).into();
-                Keeping { vault, checkpoint: orders.checkpoint.clone().unwrap_or_default().into() }
+                let blob_store = BlobStore::new(topology, nimbus, orders.storage.as_deref()).into();
+                CheckpointContext {
+                    blob_store,
+                    checkpoint: orders.checkpoint.clone().unwrap_or_default().into(),
+                }
             });
-            self.crew.switch(prepared, plan, &orders, keeping, self.port.as_ref());
+            self.task_set.switch(prepared, plan, &orders, checkpointing, self.port.as_ref());
             (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
             self.report.set_stage(Stage::Running);
         }
-        self.crew.set_phase(orders.phase(), self.prepared.as_ref());
-        self.crew.set_probes(&orders.probes.clone().unwrap_or_default());
+        self.task_set.set_phase(orders.phase(), self.prepared.as_ref());
+        self.task_set.set_probes(&orders.probes.clone().unwrap_or_default());
         if current.is_some_and(|plan| plan.epoch == self.report.epoch) {
-            self.crew.set_checkpoints(orders.wanted, orders.complete);
+            self.task_set.set_checkpoints(orders.wanted, orders.complete);
             if orders.abandons {
-                self.crew.abandon(self.prepared.as_ref());
+                self.task_set.abandon(self.prepared.as_ref());
             }
         }
 
@@ -165,8 +168,8 @@ impl Session {
                 self.preparing.spawn(prepare(
                     self.worker.clone(),
                     orders,
-                    self.crew.recipes(),
-                    self.crew.state_bytes.clone(),
+                    self.task_set.specs(),
+                    self.task_set.state_bytes.clone(),
                     self.compiling.clone(),
                 ));
             }
@@ -179,8 +182,8 @@ impl Session {
         let Worker { listen, advertise, worker_slot, tls, .. } = &self.worker;
         if plan.workers.len() > 1 && self.port.is_none() {
             let (token, (own, theirs)) = (Some(secret.parse()?), tls.clone().unzip());
-            let guard = Guard { access: Access { token, tls: theirs }, tls: own };
-            let port = Port::open(*listen, worker_slot.id, guard)
+            let security = PortSecurity { access: Access { token, tls: theirs }, tls: own };
+            let port = Port::open(*listen, worker_slot.id, security)
                 .map_err(|error| format!("cannot listen for other workers on {listen}: {error}"))?;
             self.report.address = match advertise {
                 Some(host) => format!("{host}:{}", port.bound.port()),
@@ -197,24 +200,24 @@ impl Session {
         self.prepared = result.ok();
     }
 
-    fn take_news(&mut self, news: News) {
-        match news {
-            News::Checkpoint => {}
-            News::AllEnded => self.report.set_stage(Stage::Ended),
-            News::BrokenLink(cause) => {
+    fn handle_event(&mut self, event: TaskEvent) {
+        match event {
+            TaskEvent::StatusChanged => {}
+            TaskEvent::AllEnded => self.report.set_stage(Stage::Ended),
+            TaskEvent::BrokenLink(cause) => {
                 // As a rule the peer has only moved on to the next epoch, or stopped, a moment sooner.
                 tracing::debug!("{cause}");
                 self.report.has_broken_link = true;
             }
-            News::Error(error) => self.report.error = self.report.error.take().or(Some(error)),
-            News::ReaderLeft => self.report.reader_left = true,
+            TaskEvent::Error(error) => self.report.error = self.report.error.take().or(Some(error)),
+            TaskEvent::ReaderLeft => self.report.reader_left = true,
         }
     }
 
     async fn stop(&mut self) {
         self.send_findings();
         (self.preparing, self.prepared) = (JoinSet::new(), None);
-        self.crew.stop().await;
+        self.task_set.stop().await;
         self.report.set_stage(Stage::Stopped);
     }
 
@@ -223,29 +226,29 @@ impl Session {
         let mut all =
             Findings { topology: self.worker.worker_slot.topology.clone(), ..Findings::default() };
         let mut bytes = 0;
-        for mut found in self.crew.take_findings() {
+        for mut found in self.task_set.take_findings() {
             bytes += found.encoded_len();
             if bytes <= FINDINGS_BYTES {
                 all.samples.append(&mut found.samples);
                 all.spans.append(&mut found.spans);
             }
         }
-        all.errors = self.crew.take_errors();
+        all.errors = self.task_set.take_errors();
         if bytes > 0 || !all.errors.is_empty() {
             self.findings.try_send(all).ok();
         }
     }
 
     fn send_report(&mut self) {
-        if self.pulse.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
-            self.report.vitals = Some(self.pulse.beat(self.report.epoch, self.crew.vitals()));
+        if self.metrics.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
+            self.report.vitals = Some(self.metrics.beat(self.report.epoch, self.task_set.vitals()));
         }
-        self.report.activity = self.crew.activity();
-        self.report.positions = self.crew.positions();
-        self.crew.report_checkpoints(&mut self.report);
-        self.report.state_bytes = self.crew.state_bytes.load(Relaxed);
-        self.report.unheard = self.crew.unheard();
-        self.report.is_starting = self.crew.is_starting();
+        self.report.activity = self.task_set.activity();
+        self.report.positions = self.task_set.positions();
+        self.task_set.report_checkpoints(&mut self.report);
+        self.report.state_bytes = self.task_set.state_bytes.load(Relaxed);
+        self.report.unheard = self.task_set.unheard();
+        self.report.is_starting = self.task_set.is_starting();
         self.report.is_compiling = self.compiling.load(Relaxed) > 0;
         // Its vitals change with each heartbeat.
         if *self.reports.borrow() != self.report {

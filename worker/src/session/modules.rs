@@ -10,13 +10,13 @@ use gale_storage::{MAX_MODULE_BYTES, Storage};
 
 const HELP: &str = "submit it again, and see that every Nimbus has the same `--storage`";
 
-pub struct Modules<'a> {
+pub struct ModuleFetcher<'a> {
     pub nimbus: &'a Locator,
     pub s3_url: Option<&'a str>,
     pub fetched: HashMap<String, Bytes>,
 }
 
-impl Modules<'_> {
+impl ModuleFetcher<'_> {
     pub async fn get(&mut self, hash: &str) -> Result<Bytes, String> {
         if let Some(module) = self.fetched.get(hash) {
             return Ok(module.clone());

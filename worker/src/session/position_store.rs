@@ -9,8 +9,8 @@ use gale_operator::PositionStore;
 use gale_operator::async_trait;
 use gale_proto::{Blob, BlobName, Locator};
 
-use crate::board::Board;
-use crate::keep::Vault;
+use crate::checkpoint::BlobStore;
+use crate::status::SharedStatus;
 
 /// The blobs of one task, which form one [series](BlobName::of_position).
 pub struct PositionBlobs {
@@ -18,7 +18,7 @@ pub struct PositionBlobs {
     nimbus: Locator,
     s3_url: Option<String>,
     /// Most spouts never store a blob, and so need no client for S3.
-    vault: OnceLock<Vault>,
+    blob_store: OnceLock<BlobStore>,
     series: u64,
     count: AtomicU64,
 }
@@ -29,15 +29,15 @@ impl PositionBlobs {
             topology: topology.into(),
             nimbus: nimbus.clone(),
             s3_url: s3_url.map(String::from),
-            vault: OnceLock::new(),
+            blob_store: OnceLock::new(),
             series: fastrand::u64(..),
             count: AtomicU64::new(1),
         }
     }
 
-    fn vault(&self) -> &Vault {
-        self.vault.get_or_init(|| {
-            Vault::new(self.topology.clone(), self.nimbus.clone(), self.s3_url.as_deref())
+    fn blob_store(&self) -> &BlobStore {
+        self.blob_store.get_or_init(|| {
+            BlobStore::new(self.topology.clone(), self.nimbus.clone(), self.s3_url.as_deref())
         })
     }
 }
@@ -53,11 +53,11 @@ impl PositionStore for PositionBlobs {
     async fn put(&self, bytes: Bytes) -> String {
         let name = BlobName::of_position(self.series, self.count.fetch_add(1, Relaxed)).to_string();
         let blob = Blob { name: name.clone(), staged: bytes, ..Blob::default() };
-        self.vault().put(blob, &Board::default()).await;
+        self.blob_store().put(blob, &SharedStatus::default()).await;
         name
     }
 
     async fn get(&self, name: &str) -> Result<Bytes, String> {
-        Ok(self.vault().get(name, &Board::default()).await?.staged)
+        Ok(self.blob_store().get(name, &SharedStatus::default()).await?.staged)
     }
 }

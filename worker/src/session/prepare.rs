@@ -11,12 +11,12 @@ use gale_state::Budget;
 use tokio::task::JoinSet;
 
 use super::Worker;
-use super::crew::TaskName;
-use super::modules::Modules;
+use super::modules::ModuleFetcher;
+use super::task_set::TaskName;
 
-use super::recipes::Recipes;
+use super::specs::SpecBuilder;
 use crate::graph::Graph;
-use crate::task::{Recipe, positions};
+use crate::task::{TaskSpec, positions};
 
 pub struct Prepared {
     pub epoch: u64,
@@ -24,7 +24,7 @@ pub struct Prepared {
     pub me: usize,
     pub graph: Arc<Graph>,
     /// One with no operator is running already, and need not change.
-    pub tasks: Vec<(TaskId, Recipe, Option<Operator>)>,
+    pub tasks: Vec<(TaskId, TaskSpec, Option<Operator>)>,
 }
 
 /// `running` is what the worker has now. If several tasks cannot open, it is the first one's error.
@@ -32,7 +32,7 @@ pub struct Prepared {
 pub async fn prepare(
     worker: Worker,
     orders: Orders,
-    running: BTreeMap<TaskName, Recipe>,
+    running: BTreeMap<TaskName, TaskSpec>,
     state_bytes: Arc<AtomicU64>,
     compiling: Arc<AtomicUsize>,
 ) -> Result<Prepared, String> {
@@ -44,10 +44,11 @@ pub async fn prepare(
     let graph = Arc::new(Graph::new(topology, plan, orders.parks));
 
     let fetched = running.values().filter_map(fetched_for).collect();
-    let modules = Modules { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
+    let modules =
+        ModuleFetcher { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
     let limit_in_words = gale_operator::units::format_size(topology.state_bytes).into();
     let budget = Budget { used: state_bytes, limit: topology.state_bytes, limit_in_words };
-    let recipes = Recipes {
+    let specs = SpecBuilder {
         worker: &worker,
         topology,
         graph: &graph,
@@ -59,19 +60,19 @@ pub async fn prepare(
     };
 
     let mut opening = JoinSet::new();
-    for (id, recipe) in recipes.gather(me).await? {
-        let stays = running.get(&TaskName::of(&recipe)).is_some_and(|old| old.is_same_as(&recipe));
-        let saved = positions::of(&recipe, &orders.positions);
+    for (id, spec) in specs.gather(me).await? {
+        let stays = running.get(&TaskName::of(&spec)).is_some_and(|old| old.is_same_as(&spec));
+        let saved = positions::of(&spec, &orders.positions);
         let compiling = compiling.clone();
         opening.spawn(async move {
-            if let Some(code) = recipe.opening.code.as_ref().filter(|_| !stays) {
+            if let Some(code) = spec.opening.code.as_ref().filter(|_| !stays) {
                 compiling.fetch_add(1, Relaxed);
-                recipe.kind.compile(code).await;
+                spec.kind.compile(code).await;
                 compiling.fetch_sub(1, Relaxed);
             }
             let operator =
-                if stays { Ok(None) } else { recipe.open_to_resume(&saved).await.map(Some) };
-            (id, recipe, operator)
+                if stays { Ok(None) } else { spec.open_to_resume(&saved).await.map(Some) };
+            (id, spec, operator)
         });
     }
     let mut opened = Vec::new();
@@ -79,17 +80,17 @@ pub async fn prepare(
         opened.push(result.map_err(|error| format!("a fault in Gale itself: {error}"))?);
     }
     opened.sort_by_key(|(id, ..)| *id);
-    let tasks = opened.into_iter().map(|(id, recipe, operator)| {
-        Ok((id, recipe, operator.map_err(|error| format!("{}: {error}", graph.name(id)))?))
+    let tasks = opened.into_iter().map(|(id, spec, operator)| {
+        Ok((id, spec, operator.map_err(|error| format!("{}: {error}", graph.name(id)))?))
     });
     let tasks = tasks.collect::<Result<_, String>>()?;
     Ok(Prepared { epoch: plan.epoch, me, graph, tasks })
 }
 
 /// What a task has from storage, under its hash.
-fn fetched_for(recipe: &Recipe) -> Option<(String, Bytes)> {
-    match recipe.opening.shell.as_ref().map(|shell| &shell.home) {
+fn fetched_for(spec: &TaskSpec) -> Option<(String, Bytes)> {
+    match spec.opening.shell.as_ref().map(|shell| &shell.home) {
         Some(Home::Resources { hash, archive }) => Some((hash.clone(), archive.clone())),
-        _ => recipe.opening.code.as_ref().map(|code| (code.hash.clone(), code.module.clone())),
+        _ => spec.opening.code.as_ref().map(|code| (code.hash.clone(), code.module.clone())),
     }
 }

@@ -14,7 +14,7 @@ const OVERDUE: Duration = HEARTBEAT.saturating_add(Duration::from_millis(300));
 
 /// Keeps `orders` at the latest, and sends the latest of `reports`. While Nimbus is away the last
 /// orders stand.
-pub async fn keep(
+pub async fn run(
     nimbus: Locator,
     reports: watch::Receiver<WorkerReport>,
     orders: watch::Sender<Orders>,

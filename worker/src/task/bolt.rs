@@ -9,28 +9,29 @@ use gale_state::{Clock, Fired};
 use gale_tuple::Time;
 
 use super::driver::{Driver, now};
-use super::run::{changed_role, share_the_thread};
-use super::{Recipe, fatal};
+use super::run::{changed_role, yield_after_call};
+use super::{TaskSpec, fatal};
 use crate::blocking;
+use crate::checkpoint::Checkpointer;
 use crate::error::TaskError;
-use crate::flow::{BoltCall, BoltFlow, Committed, Dues, Flow, Then, Timers};
-use crate::keep::Keeper;
+use crate::flow::{AfterCall, BoltCall, BoltFlow, Committed, Flow, StateDeadlines, Timers};
 
 /// The wall clock may be set meanwhile, so a distant timer is looked at again after this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 pub async fn run_bolt(
     mut bolt: Box<dyn Bolt>,
-    recipe: &Recipe,
+    spec: &TaskSpec,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Infallible, TaskError> {
-    let mut keeper = restore(recipe, driver).await?;
-    let state_bytes = keeper.as_ref().and_then(Keeper::state).map_or(0, |it| it.lock().bytes());
+    let mut checkpointer = restore(spec, driver).await?;
+    let state_bytes =
+        checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, |it| it.lock().bytes());
     blocking::drive(state_bytes, bolt.start()).await.map_err(fatal)?;
-    driver.board.note_started();
+    driver.status.note_started();
     loop {
-        if let Some(keeper) = &mut keeper {
-            review(keeper, &mut *bolt, driver).await?;
+        if let Some(checkpointer) = &mut checkpointer {
+            review(checkpointer, &mut *bolt, driver).await?;
         }
         driver.collect()?;
         let call = driver.flow.poll(now())?;
@@ -59,7 +60,7 @@ pub async fn run_bolt(
             }
             Some(BoltCall::Commit(id)) => {
                 let (mut done, next) = (Committed::default(), next_blob(driver));
-                let result = match &mut keeper {
+                let result = match &mut checkpointer {
                     Some(it) => driver.during(it.commit(&mut *bolt, *id, next, &mut done)).await?,
                     None => Ok(()),
                 };
@@ -67,14 +68,14 @@ pub async fn run_bolt(
                 result
             }
             Some(BoltCall::Snapshot(id)) => {
-                if let Some(keeper) = &mut keeper {
-                    keeper.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.save());
+                if let Some(checkpointer) = &mut checkpointer {
+                    checkpointer.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.save());
                 }
                 driver.flow.took_snapshot(*id);
                 continue;
             }
             Some(BoltCall::Timers(which)) => {
-                driver.flow.fire(take_timers(keeper.as_ref(), *which), now());
+                driver.flow.fire(take_timers(checkpointer.as_ref(), *which), now());
                 continue;
             }
             Some(BoltCall::ResetWatermark) => {
@@ -92,14 +93,14 @@ pub async fn run_bolt(
                 continue;
             }
         };
-        if driver.flow.returned(output, result, now())? == Then::Reopen {
-            driver.board.note_crash();
+        if driver.flow.returned(output, result, now())? == AfterCall::Reopen {
+            driver.status.note_crash();
             drop(bolt);
-            let Operator::Bolt(fresh) = recipe.open().await? else { return Err(changed_role()) };
+            let Operator::Bolt(fresh) = spec.open().await? else { return Err(changed_role()) };
             bolt = fresh;
             bolt.start().await.map_err(fatal)?;
         }
-        share_the_thread(driver).await?;
+        yield_after_call(driver).await?;
         // A busy task never waits, so it asks here; but not after a wake, or input would starve.
         if !matches!(call, Some(BoltCall::Wake))
             && bolt.ready().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
@@ -111,46 +112,50 @@ pub async fn run_bolt(
 
 /// Under `exactly-once`, starts the task from its epoch's checkpoint.
 async fn restore(
-    recipe: &Recipe,
+    spec: &TaskSpec,
     driver: &mut Driver<BoltFlow>,
-) -> Result<Option<Keeper>, TaskError> {
-    let Some(keeping) = driver.station.keeping.clone() else { return Ok(None) };
-    let saved = keeping.checkpoint.bolts.get(&recipe.opening.setup.component);
+) -> Result<Option<Checkpointer>, TaskError> {
+    let Some(checkpointing) = driver.context.checkpointing.clone() else { return Ok(None) };
+    let saved = checkpointing.checkpoint.bolts.get(&spec.opening.setup.component);
     driver.flow.restore(saved.unwrap_or(&BoltCheckpoint::default()), now());
     driver.begin_epoch();
-    Keeper::restore(keeping, &recipe.opening, driver.board.clone()).await.map(Some)
+    Checkpointer::restore(checkpointing, &spec.opening, driver.status.clone()).await.map(Some)
 }
 
 /// Keeps state and staged output within their bounds, and tells the flow of timers.
 async fn review(
-    keeper: &mut Keeper,
+    checkpointer: &mut Checkpointer,
     bolt: &mut dyn Bolt,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<(), TaskError> {
-    keeper.spill(bolt, next_blob(driver)).await;
+    checkpointer.spill(bolt, next_blob(driver)).await;
     let closing = bolt.timed_state().and_then(|state| state.next_closing());
-    let mut dues = Dues { closing, present: closing.map(|_| Time::now()), ..Dues::default() };
-    if let Some(state) = keeper.state() {
+    let mut deadlines = StateDeadlines {
+        closing,
+        present: closing.map(|_| Time::now()),
+        ..StateDeadlines::default()
+    };
+    if let Some(state) = checkpointer.state() {
         let mut state = state.lock();
         state.check_budget().map_err(TaskError::Fatal)?;
-        dues.event_timer = state.next_timer(Clock::Event);
-        dues.timer = state.next_timer(Clock::Wall).map(|due| {
+        deadlines.event_timer = state.next_timer(Clock::Event);
+        deadlines.timer = state.next_timer(Clock::Wall).map(|due| {
             let wait = due.0.saturating_sub(Time::now().0).try_into();
             now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
         });
     }
-    driver.flow.review(dues, keeper.uncommitted(bolt));
+    driver.flow.review(deadlines, checkpointer.uncommitted(bolt));
     Ok(())
 }
 
 /// The name of a blob that the task's next snapshot will list.
 fn next_blob(driver: &mut Driver<BoltFlow>) -> BlobName {
     let checkpoint = driver.flow.outbound().checkpoints.taken + 1;
-    BlobName { epoch: driver.station.post.epoch.0, checkpoint, random: 0 }
+    BlobName { epoch: driver.context.dispatcher.epoch.0, checkpoint, random: 0 }
 }
 
-fn take_timers(keeper: Option<&Keeper>, which: Timers) -> Vec<Fired> {
-    let Some(mut state) = keeper.and_then(Keeper::state).map(|it| it.lock()) else {
+fn take_timers(checkpointer: Option<&Checkpointer>, which: Timers) -> Vec<Fired> {
+    let Some(mut state) = checkpointer.and_then(Checkpointer::state).map(|it| it.lock()) else {
         return Vec::new();
     };
     match which {

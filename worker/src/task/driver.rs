@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 use gale_proto::Snapshot;
 use tokio::time::{Sleep, sleep_until};
 
-use crate::board::Board;
 use crate::error::TaskError;
 use crate::flow::Flow;
-use crate::post::{Delivery, Station};
-use crate::vitals::Doing;
+use crate::mailbox::{Envelope, TaskContext};
+use crate::metrics::WorkState;
+use crate::status::SharedStatus;
 
 /// A task logs its first few errors, and from then on one in each interval.
 const FIRST_ERRORS: u32 = 3;
@@ -22,8 +22,8 @@ pub fn now() -> Instant {
 /// Connects a flow to its mailbox, the post and a timer.
 pub struct Driver<F> {
     pub flow: F,
-    pub station: Station,
-    pub board: Board,
+    pub context: TaskContext,
+    pub status: SharedStatus,
     timer: Pin<Box<Sleep>>,
     /// Whether this epoch's drain has run out of time.
     is_abandoned: bool,
@@ -33,12 +33,12 @@ pub struct Driver<F> {
 }
 
 impl<F: Flow> Driver<F> {
-    pub fn new(flow: F, station: Station, board: Board) -> Self {
+    pub fn new(flow: F, context: TaskContext, status: SharedStatus) -> Self {
         let timer = Box::pin(sleep_until(now().into()));
         Self {
             flow,
-            station,
-            board,
+            context,
+            status,
             timer,
             is_abandoned: false,
             errors_logged: 0,
@@ -50,10 +50,10 @@ impl<F: Flow> Driver<F> {
     /// Runs a call of the operator, and meanwhile goes on with acks, credits and timeouts.
     pub async fn during<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
         let mut call = pin!(call);
-        self.board.begin_call(now());
+        self.status.begin_call(now());
         loop {
             if let Some(result) = self.listen(&mut call, false).await? {
-                self.board.end_call(now());
+                self.status.end_call(now());
                 return Ok(result);
             }
             self.flow.advance(now())?;
@@ -66,16 +66,20 @@ impl<F: Flow> Driver<F> {
         &mut self,
         other: impl Future<Output = T>,
     ) -> Result<Option<T>, TaskError> {
-        self.turn_to(self.flow.waits_as());
+        self.enter_state(self.flow.wait_state());
         self.listen(other, true).await
     }
 
-    pub fn turn_to_work(&self) {
-        self.turn_to(if self.flow.is_retrying() { Doing::Retrying } else { Doing::Busy });
+    pub fn enter_working_state(&self) {
+        self.enter_state(if self.flow.is_retrying() {
+            WorkState::Retrying
+        } else {
+            WorkState::Busy
+        });
     }
 
-    pub fn turn_to(&self, doing: Doing) {
-        self.board.turn_to(doing, now());
+    pub fn enter_state(&self, work_state: WorkState) {
+        self.status.enter_state(work_state, now());
     }
 
     async fn listen<T>(
@@ -87,17 +91,17 @@ impl<F: Flow> Driver<F> {
         if let Some(deadline) = deadline.filter(|deadline| *deadline != self.timer.deadline()) {
             self.timer.as_mut().reset(deadline);
         }
-        let (result, delivery) = tokio::select! {
+        let (result, envelope) = tokio::select! {
             biased;
             result = other => (Some(result), None),
-            Some(delivery) = self.station.mailbox.recv() => (None, Some(delivery)),
+            Some(envelope) = self.context.mailbox.recv() => (None, Some(envelope)),
             () = &mut self.timer, if deadline.is_some() => (None, None),
         };
         if rests {
-            self.turn_to_work();
+            self.enter_working_state();
         }
-        match delivery {
-            Some(delivery) => self.take(delivery, now())?,
+        match envelope {
+            Some(envelope) => self.take(envelope, now())?,
             None if result.is_some() => return Ok(result),
             None => {}
         }
@@ -108,9 +112,9 @@ impl<F: Flow> Driver<F> {
     /// Hands the flow the messages that are waiting.
     pub fn collect(&mut self) -> Result<(), TaskError> {
         let now = now();
-        for _ in 0..self.station.mailbox.len() {
-            let Ok(delivery) = self.station.mailbox.try_recv() else { break };
-            self.take(delivery, now)?;
+        for _ in 0..self.context.mailbox.len() {
+            let Ok(envelope) = self.context.mailbox.try_recv() else { break };
+            self.take(envelope, now)?;
         }
         Ok(())
     }
@@ -119,43 +123,43 @@ impl<F: Flow> Driver<F> {
     pub fn send(&mut self) {
         self.log_error();
         let outbound = self.flow.outbound();
-        for notice in outbound.tally.notices.drain(..) {
-            tracing::warn!(task = self.station.graph.name(self.station.id), "{notice}");
+        for warning in outbound.metrics.warnings.drain(..) {
+            tracing::warn!(task = self.context.graph.name(self.context.id), "{warning}");
         }
-        self.board.publish(&mut outbound.tally, &self.station.graph);
-        outbound.tap.iter_mut().for_each(|tap| self.board.add_samples(&mut tap.samples));
-        outbound.tracer.iter_mut().for_each(|tracer| self.board.add_spans(&mut tracer.spans));
-        self.board.confirm(outbound.checkpoints.commits);
-        for (to, message) in outbound.mail.drain(..) {
-            self.station.post.send(self.station.id, to, message);
+        self.status.publish(&mut outbound.metrics, &self.context.graph);
+        outbound.tap.iter_mut().for_each(|tap| self.status.add_samples(&mut tap.samples));
+        outbound.tracer.iter_mut().for_each(|tracer| self.status.add_spans(&mut tracer.spans));
+        self.status.confirm(outbound.checkpoints.commits);
+        for (to, message) in outbound.outbox.drain(..) {
+            self.context.dispatcher.send(self.context.id, to, message);
         }
         let may_end = self.flow.is_done() || (self.is_abandoned && !self.flow.would_lose_output());
-        if let Some(ended) = self.station.ended.take_if(|_| may_end) {
+        if let Some(ended) = self.context.ended.take_if(|_| may_end) {
             ended.send(()).ok();
         }
     }
 
-    fn take(&mut self, delivery: Delivery, now: Instant) -> Result<(), TaskError> {
-        match delivery {
-            Delivery::From(from, message) => return self.flow.receive(from, message, now),
-            Delivery::Phase(phase) => self.flow.set_phase(phase),
-            Delivery::Leave => self.flow.leave(),
-            Delivery::Checkpoints { wanted, complete } => {
+    fn take(&mut self, envelope: Envelope, now: Instant) -> Result<(), TaskError> {
+        match envelope {
+            Envelope::From(from, message) => return self.flow.receive(from, message, now),
+            Envelope::Phase(phase) => self.flow.set_phase(phase),
+            Envelope::Leave => self.flow.leave(),
+            Envelope::Checkpoints { wanted, complete } => {
                 self.flow.outbound().checkpoints.hear(wanted, complete)
             }
-            Delivery::Probes(probes) => self.flow.outbound().set_probes(&probes),
-            Delivery::Abandon { stays } => {
+            Envelope::Probes(probes) => self.flow.outbound().set_probes(&probes),
+            Envelope::Abandon { stays } => {
                 self.is_abandoned = true;
                 if !stays {
                     self.flow.abandon()?;
                 }
             }
-            Delivery::Switch(station) => {
+            Envelope::Switch(context) => {
                 self.send();
-                (self.station, self.is_abandoned) = (*station, false);
-                self.flow.switch(self.station.graph.clone(), self.station.id, now);
+                (self.context, self.is_abandoned) = (*context, false);
+                self.flow.switch(self.context.graph.clone(), self.context.id, now);
                 self.begin_epoch();
-                if self.station.rewind.is_some() {
+                if self.context.rewind.is_some() {
                     self.flow.go_back();
                 }
             }
@@ -164,15 +168,15 @@ impl<F: Flow> Driver<F> {
     }
 
     pub fn begin_epoch(&mut self) {
-        if let Some(keeping) = &self.station.keeping {
-            self.flow.outbound().checkpoints.restart(keeping.checkpoint.id);
+        if let Some(checkpointing) = &self.context.checkpointing {
+            self.flow.outbound().checkpoints.restart(checkpointing.checkpoint.id);
         }
     }
 
     /// With nothing in it yet.
     pub fn snapshot(&self, id: u64) -> Snapshot {
         Snapshot {
-            epoch: self.station.post.epoch.0,
+            epoch: self.context.dispatcher.epoch.0,
             id,
             is_final: self.flow.is_done(),
             ..Snapshot::default()
@@ -180,12 +184,12 @@ impl<F: Flow> Driver<F> {
     }
 
     fn log_error(&mut self) {
-        let Some((error, count)) = &self.flow.outbound().tally.error else { return };
+        let Some((error, count)) = &self.flow.outbound().metrics.error else { return };
         self.errors_skipped += count;
         if self.errors_logged >= FIRST_ERRORS && now() < self.last_logged + ERROR_INTERVAL {
             return;
         }
-        let task = self.station.graph.name(self.station.id);
+        let task = self.context.graph.name(self.context.id);
         match std::mem::take(&mut self.errors_skipped) - 1 {
             0 => tracing::warn!(task, "{error}"),
             others => tracing::warn!(task, "{error} (and {others} more errors)"),

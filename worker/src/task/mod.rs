@@ -16,7 +16,7 @@ use crate::error::TaskError;
 
 /// How to open a task's operator, the first time and after each crash.
 #[derive(Clone)]
-pub struct Recipe {
+pub struct TaskSpec {
     pub kind: Arc<dyn Kind>,
     pub opening: Opening,
     /// Its `use`, `code` or `shell`.
@@ -27,7 +27,7 @@ pub struct Recipe {
     pub event_time: Option<EventTime>,
 }
 
-impl Recipe {
+impl TaskSpec {
     pub async fn open(&self) -> Result<Operator, TaskError> {
         self.kind.open(&self.opening).await.map_err(fatal)
     }
@@ -43,18 +43,18 @@ impl Recipe {
 
     /// Whether a task that was opened from this could not tell that it was not from `other`.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        fn origin(recipe: &Recipe) -> impl PartialEq {
-            let code = recipe.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
-            let Opening { shell, gate, stages, state, .. } = &recipe.opening;
+        fn origin(spec: &TaskSpec) -> impl PartialEq {
+            let code = spec.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
+            let Opening { shell, gate, stages, state, .. } = &spec.opening;
             (
-                code.ok_or(&recipe.source),
+                code.ok_or(&spec.source),
                 shell,
                 gate,
-                recipe.guarantee,
+                spec.guarantee,
                 stages,
                 state.as_ref().map(|it| (&it.scopes, &it.timed_inputs, &it.shape)),
-                &recipe.event_time,
-                recipe.state_budget,
+                &spec.event_time,
+                spec.state_budget,
             )
         }
         self.opening.setup == other.opening.setup && origin(self) == origin(other)
@@ -62,5 +62,5 @@ impl Recipe {
 }
 
 fn fatal(fault: Fault) -> TaskError {
-    TaskError::Fatal(crate::tally::shorten(&fault.to_string()))
+    TaskError::Fatal(crate::error::truncate_error(&fault.to_string()))
 }

@@ -6,18 +6,18 @@ use gale_operator::Positions;
 use gale_proto::times_of;
 use gale_tuple::{Encode, Reader};
 
-use super::Recipe;
+use super::TaskSpec;
 
 pub type Encoded = BTreeMap<String, gale_proto::Positions>;
 
 /// Those of a task's component. One that cannot be read becomes null, which its spout can refuse.
-pub fn of(recipe: &Recipe, all: &Encoded) -> Positions {
-    decode(&recipe.opening.setup.component, all)
+pub fn of(spec: &TaskSpec, all: &Encoded) -> Positions {
+    decode(&spec.opening.setup.component, all)
 }
 
 /// The same for the event times of its splits.
-pub fn times(recipe: &Recipe, all: &Encoded) -> Positions {
-    decode(&times_of(&recipe.opening.setup.component), all)
+pub fn times(spec: &TaskSpec, all: &Encoded) -> Positions {
+    decode(&times_of(&spec.opening.setup.component), all)
 }
 
 fn decode(name: &str, all: &Encoded) -> Positions {

@@ -7,12 +7,12 @@ use gale_tuple::Time;
 use tokio::time::sleep_until;
 
 use super::driver::{Driver, now};
-use super::run::{changed_role, share_the_thread};
-use super::{Recipe, fatal, positions};
+use super::run::{changed_role, yield_after_call};
+use super::{TaskSpec, fatal, positions};
 use crate::error::TaskError;
-use crate::flow::{Flow, SpoutCall, SpoutFlow, Then};
+use crate::flow::{AfterCall, Flow, SpoutCall, SpoutFlow};
 
-use crate::vitals::Doing;
+use crate::metrics::WorkState;
 
 /// How often a spout is asked how far behind its source it is.
 const LAG_INTERVAL: Duration = Duration::from_millis(100);
@@ -20,24 +20,24 @@ const LAG_INTERVAL: Duration = Duration::from_millis(100);
 pub async fn run_spout(
     mut spout: Box<dyn Spout>,
     mut saved: Positions,
-    recipe: &Recipe,
+    spec: &TaskSpec,
     driver: &mut Driver<SpoutFlow>,
 ) -> Result<Infallible, TaskError> {
-    let is_exact = driver.station.keeping.is_some();
+    let is_exactly_once = driver.context.checkpointing.is_some();
     driver.begin_epoch();
     if spout.wants_confirmed() {
         driver.flow.confirm_positions();
     }
     spout.start(&saved).await.map_err(fatal)?;
-    driver.board.note_started();
+    driver.status.note_started();
     restore_time(&*spout, driver);
     let mut next_lag = now();
     loop {
         driver.collect()?;
         let moment = now();
         let (call, is_idle) = (driver.flow.poll(moment)?, driver.flow.is_idle());
-        let is_caught_up = is_idle && driver.flow.waits_as() == Doing::Idle;
-        let lag = &mut driver.flow.outbound().tally.lag;
+        let is_caught_up = is_idle && driver.flow.wait_state() == WorkState::Idle;
+        let lag = &mut driver.flow.outbound().metrics.lag;
         if moment >= next_lag {
             (*lag, next_lag) = (spout.lag(), moment + LAG_INTERVAL);
         }
@@ -56,7 +56,7 @@ pub async fn run_spout(
             }
             Some(SpoutCall::Pause) => driver.during(spout.pause(&mut output)).await?.map(|()| None),
             Some(SpoutCall::Positions) => {
-                driver.flow.mark(spout.positions(), now());
+                driver.flow.record_positions(spout.positions(), now());
                 continue;
             }
             Some(SpoutCall::Confirm(positions, safety)) => {
@@ -66,19 +66,19 @@ pub async fn run_spout(
             }
             Some(SpoutCall::Snapshot(id)) => {
                 let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
-                let component = &recipe.opening.setup.component;
+                let component = &spec.opening.setup.component;
                 if let Some(splits) = driver.flow.splits() {
                     let name = gale_proto::times_of(component);
                     positions::add(&mut snapshot.positions, &name, splits.save(&own));
                 }
                 positions::add(&mut snapshot.positions, component, own.clone());
-                driver.board.offer(snapshot);
+                driver.status.offer(snapshot);
                 driver.flow.took_snapshot(id, own);
                 continue;
             }
             Some(SpoutCall::Rewind) => {
-                saved = driver.station.rewind.clone().unwrap_or_default();
-                spout = reopen(spout, recipe, &saved).await?;
+                saved = driver.context.rewind.clone().unwrap_or_default();
+                spout = reopen(spout, spec, &saved).await?;
                 restore_time(&*spout, driver);
                 continue;
             }
@@ -97,20 +97,20 @@ pub async fn run_spout(
             }
             None => {
                 let ready = if is_idle { spout.ready() } else { Box::pin(pending()) };
-                let news = async {
+                let is_ready = async {
                     tokio::select! {
                         biased;
                         () = ready => true,
                         () = sleep_until(next_lag.into()), if may_lag => false,
                     }
                 };
-                if driver.wait(news).await? == Some(true) {
+                if driver.wait(is_ready).await? == Some(true) {
                     driver.flow.ready();
                 }
                 continue;
             }
         };
-        if is_exact && !driver.flow.can_rewind {
+        if is_exactly_once && !driver.flow.can_rewind {
             driver.flow.can_rewind = !spout.positions().is_empty();
         }
         if let Some(splits) = driver.flow.splits() {
@@ -123,28 +123,32 @@ pub async fn run_spout(
         if let Some((changes, splits)) = spout.split_changes().zip(driver.flow.splits()) {
             splits.apply(changes, now());
         }
-        if then == Then::Reopen {
-            driver.board.note_crash();
+        if then == AfterCall::Reopen {
+            driver.status.note_crash();
             // What it emitted is still tracked, but for any failed tuples that were its own to resend.
-            let may_owe_tuples = driver.flow.replays_itself() && !is_exact;
-            saved.extend(if may_owe_tuples { driver.board.positions() } else { spout.positions() });
-            spout = reopen(spout, recipe, &saved).await?;
+            let may_owe_tuples = driver.flow.replays_itself() && !is_exactly_once;
+            saved.extend(if may_owe_tuples {
+                driver.status.positions()
+            } else {
+                spout.positions()
+            });
+            spout = reopen(spout, spec, &saved).await?;
         }
-        share_the_thread(driver).await?;
+        yield_after_call(driver).await?;
     }
 }
 
 fn restore_time(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {
-    let positions = (&spout.positions(), driver.station.times.clone());
+    let positions = (&spout.positions(), driver.context.times.clone());
     driver.flow.restore_time(spout.splitting(), positions, now());
 }
 
 async fn reopen(
     old: Box<dyn Spout>,
-    recipe: &Recipe,
+    spec: &TaskSpec,
     saved: &Positions,
 ) -> Result<Box<dyn Spout>, TaskError> {
     drop(old);
-    let Operator::Spout(mut fresh) = recipe.open().await? else { return Err(changed_role()) };
+    let Operator::Spout(mut fresh) = spec.open().await? else { return Err(changed_role()) };
     fresh.start(saved).await.map_err(fatal).map(|()| fresh)
 }

@@ -7,8 +7,8 @@ use gale_proto::{Phase, Topology};
 use gale_tuple::abi::{Action, Anchors};
 
 use super::scripts::*;
+use super::simulation::{NetworkFaults, Simulation};
 use super::sketch::*;
-use super::world::{Weather, World};
 use crate::flow::BoltCall;
 
 /// numbers → work → sink. A try that was counted would stop the run.
@@ -17,12 +17,12 @@ fn chain(
     work: impl Fn() -> Script,
     arrived: &Shared<Vec<i64>>,
     seed: u64,
-) -> World {
+) -> Simulation {
     let components =
         vec![spout("numbers", 1), bolt("work", 2, [shuffled(0)]), bolt("sink", 2, [shuffled(1)])];
     let (topology, mut source) =
         (Topology { max_retries: 0, workers: 2, ..topology(components) }, Some(source));
-    World::new(&topology, seed, |id, _| match id {
+    Simulation::new(&topology, seed, |id, _| match id {
         "numbers" => source.take().unwrap(),
         "work" => work(),
         _ => collect(arrived),
@@ -33,38 +33,42 @@ fn chain(
 fn a_switch_at_any_moment_loses_nothing_and_no_position_passes_a_tuple_that_has_not_arrived() {
     for seed in 0..100 {
         let (mut rng, arrived) = (fastrand::Rng::with_seed(seed), Shared::default());
-        let mut world = chain(numbers(2000), || pass(millis(1)), &arrived, seed);
-        world.weather = Weather { jitter: millis(3), ..Weather::default() };
+        let mut simulation = chain(numbers(2000), || pass(millis(1)), &arrived, seed);
+        simulation.network_faults = NetworkFaults { jitter: millis(3), ..NetworkFaults::default() };
         for _ in 0..30 {
-            world.run_for(millis(rng.u64(..100)));
+            simulation.run_for(millis(rng.u64(..100)));
             let seen = BTreeSet::from_iter(arrived.borrow().clone());
-            assert!((0..world.position()).all(|n| seen.contains(&n)), "seed {seed}");
+            assert!((0..simulation.position()).all(|n| seen.contains(&n)), "seed {seed}");
             match rng.u8(..4) {
-                0 => world.set_phase(Phase::Drain),
-                1 => world.set_phase(Phase::Pause),
-                _ => world.switch(),
+                0 => simulation.set_phase(Phase::Drain),
+                1 => simulation.set_phase(Phase::Pause),
+                _ => simulation.switch(),
             }
         }
-        world.switch();
-        world.finish().unwrap();
+        simulation.switch();
+        simulation.finish().unwrap();
         assert_eq!(BTreeSet::from_iter(arrived.take()).len(), 2000, "seed {seed}");
-        assert_eq!((world.position(), world.total("numbers").acked), (2000, 2000), "seed {seed}");
-        assert!(world.total("numbers").replayed > 0, "seed {seed}");
+        assert_eq!(
+            (simulation.position(), simulation.total("numbers").acked),
+            (2000, 2000),
+            "seed {seed}"
+        );
+        assert!(simulation.total("numbers").replayed > 0, "seed {seed}");
     }
 }
 
 #[test]
 fn after_a_drain_the_position_is_exact_and_a_switch_repeats_nothing() {
     let arrived = Shared::default();
-    let mut world = chain(numbers(5000), || pass(millis(1)), &arrived, 1);
+    let mut simulation = chain(numbers(5000), || pass(millis(1)), &arrived, 1);
     for _ in 0..10 {
-        world.run_for(millis(137));
-        world.set_phase(Phase::Drain);
-        world.finish().unwrap();
-        assert_eq!(world.position(), arrived.borrow().len() as i64);
-        world.switch();
+        simulation.run_for(millis(137));
+        simulation.set_phase(Phase::Drain);
+        simulation.finish().unwrap();
+        assert_eq!(simulation.position(), arrived.borrow().len() as i64);
+        simulation.switch();
     }
-    world.finish().unwrap();
+    simulation.finish().unwrap();
     assert_eq!(sorted(&arrived), Vec::from_iter(0..5000));
 }
 
@@ -82,12 +86,12 @@ fn a_pause_stops_the_spout_and_flushes_what_is_held() {
             Ok(())
         }))
     };
-    let mut world = chain(numbers_then(50, Next::Idle), holding, &Shared::default(), 1);
-    world.run_for(seconds(1));
-    assert_eq!(world.position(), 0);
-    world.set_phase(Phase::Pause);
-    world.run_for(millis(200));
-    assert_eq!(world.position(), 50);
+    let mut simulation = chain(numbers_then(50, Next::Idle), holding, &Shared::default(), 1);
+    simulation.run_for(seconds(1));
+    assert_eq!(simulation.position(), 0);
+    simulation.set_phase(Phase::Pause);
+    simulation.run_for(millis(200));
+    assert_eq!(simulation.position(), 50);
 }
 
 #[test]
@@ -101,9 +105,9 @@ fn finish_runs_again_in_a_later_epoch_only_after_more_input() {
         }))
     };
     let arrived = Shared::default();
-    let mut world = chain(numbers(10), finishing, &arrived, 1);
-    world.finish().unwrap();
-    world.switch();
-    world.finish().unwrap();
+    let mut simulation = chain(numbers(10), finishing, &arrived, 1);
+    simulation.finish().unwrap();
+    simulation.switch();
+    simulation.finish().unwrap();
     assert_eq!(*arrived.borrow(), [-1, -1]);
 }

@@ -7,8 +7,8 @@ use gale_proto::{Guarantee, Phase, Topology};
 use gale_tuple::abi::{Action, Anchors};
 
 use super::scripts::*;
+use super::simulation::Simulation;
 use super::sketch::*;
-use super::world::World;
 use crate::error::TaskError;
 use crate::flow::BoltCall;
 
@@ -23,7 +23,7 @@ fn chain() -> Topology {
 }
 
 struct Chain {
-    world: World,
+    simulation: Simulation,
     arrived: Shared<Vec<i64>>,
     letters: Shared<Vec<Letter>>,
 }
@@ -31,18 +31,18 @@ struct Chain {
 fn start(topology: &Topology, source: Script, work: Script) -> Chain {
     let (arrived, letters) = (Shared::default(), Shared::default());
     let (mut source, mut work) = (Some(source), Some(work));
-    let world = World::new(topology, 1, |id, _| match id {
+    let simulation = Simulation::new(topology, 1, |id, _| match id {
         "numbers" => source.take().unwrap(),
         "work" => work.take().unwrap(),
         "sink" => collect(&arrived),
         _ => collect_letters(&letters),
     });
-    Chain { world, arrived, letters }
+    Chain { simulation, arrived, letters }
 }
 
 fn run(topology: &Topology, count: i64, work: Script) -> Chain {
     let mut chain = start(topology, numbers(count), work);
-    chain.world.finish().unwrap();
+    chain.simulation.finish().unwrap();
     chain
 }
 
@@ -86,7 +86,7 @@ fn a_failing_tuple_is_replayed_with_back_off_and_is_then_a_dead_letter() {
     assert_eq!(waits, [10, 20, 40, 80, 160]);
     assert_eq!(*chain.letters.borrow(), [letter(13, "work", "failed", 6)]);
     assert_eq!(sorted(&chain.arrived), all_but(100, 13));
-    let spout = chain.world.total("numbers");
+    let spout = chain.simulation.total("numbers");
     assert_eq!((spout.acked, spout.replayed), (100, 5));
 }
 
@@ -95,22 +95,22 @@ fn with_no_handler_a_dead_letter_stops_the_run_with_its_cause() {
     let mut topology = chain();
     topology.components.pop();
     let mut chain = start(&topology, numbers(100), failing_on(13, &Shared::default()));
-    let Err(TaskError::Unhandled(cause)) = chain.world.finish() else { panic!("it went on") };
+    let Err(TaskError::Unhandled(cause)) = chain.simulation.finish() else { panic!("it went on") };
     assert!(cause.starts_with("`work` gave up on a tuple after 6 tries: no good"), "{cause}");
     assert!(cause.contains("n=13"), "{cause}");
 }
 
 #[test]
-fn a_root_is_settled_only_when_its_dead_letter_is() {
-    let mut world = World::new(&chain(), 1, |id, _| match id {
+fn a_root_is_acked_only_when_its_dead_letter_is() {
+    let mut simulation = Simulation::new(&chain(), 1, |id, _| match id {
         "numbers" => numbers(1),
         "work" => each(|id, _, turn| turn.out.actions.push(Action::Reject(id, "no".into()))),
         _ => each(|_, _, turn| turn.took += seconds(5)),
     });
-    world.run_for(seconds(4));
-    assert_eq!((world.total("numbers").acked, world.total("numbers").pending), (0, 1));
-    world.finish().unwrap();
-    assert_eq!((world.total("numbers").acked, world.total("work").received), (1, 1));
+    simulation.run_for(seconds(4));
+    assert_eq!((simulation.total("numbers").acked, simulation.total("numbers").pending), (0, 1));
+    simulation.finish().unwrap();
+    assert_eq!((simulation.total("numbers").acked, simulation.total("work").received), (1, 1));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn only_the_tuple_that_crashes_a_bolt_is_charged() {
     let mut chain = run(&topology, 1000, crashing);
     assert_eq!(*chain.letters.borrow(), [letter(700, "work", "crashed", 2)]);
     assert_eq!(sorted(&chain.arrived), all_but(1000, 700));
-    assert_eq!(chain.world.total("numbers").replayed, 1);
+    assert_eq!(chain.simulation.total("numbers").replayed, 1);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn tuples_of_one_tree_that_each_fail_once_do_not_use_up_each_others_tries() {
     let mut topology = Topology { max_retries: 1, ..chain() };
     topology.components.pop();
     let mut next_to_fail = 0;
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers(1),
         "work" => each(|id, _, turn| (0..9).for_each(|n| turn.out.emit(0, Anchors::One(id), (n,)))),
         _ => each(move |id, row, turn| {
@@ -141,8 +141,8 @@ fn tuples_of_one_tree_that_each_fail_once_do_not_use_up_each_others_tries() {
             next_to_fail += 1;
         }),
     });
-    world.finish().unwrap();
-    assert_eq!(world.total("numbers").replayed, 9);
+    simulation.finish().unwrap();
+    assert_eq!(simulation.total("numbers").replayed, 9);
 }
 
 #[test]
@@ -156,8 +156,8 @@ fn retry_is_back_pressure_however_long_it_lasts() {
     });
     let mut chain = run(&Topology { max_retries: 0, ..chain() }, 5000, waiting);
     assert_eq!(*chain.arrived.borrow(), (0..5000).collect::<Vec<_>>());
-    assert_eq!(chain.world.total("numbers").timed_out, 0);
-    assert!(chain.world.now < seconds(3611) && chain.world.total("work").retries < 400);
+    assert_eq!(chain.simulation.total("numbers").timed_out, 0);
+    assert!(chain.simulation.now < seconds(3611) && chain.simulation.total("work").retries < 400);
 }
 
 #[test]
@@ -165,14 +165,14 @@ fn at_most_once_only_counts_a_failure() {
     let topology = Topology { guarantee: Guarantee::AtMostOnce.into(), ..chain() };
     let mut chain = run(&topology, 100, failing_on(13, &Shared::default()));
     assert_eq!(*chain.arrived.borrow(), all_but(100, 13));
-    assert_eq!((chain.world.total("work").failed, chain.letters.borrow().len()), (1, 0));
+    assert_eq!((chain.simulation.total("work").failed, chain.letters.borrow().len()), (1, 0));
 }
 
 #[test]
 fn a_bolt_that_batches_100_finishes_when_the_input_has_40() {
     let chain = run(&chain(), 40, batching(100));
     assert_eq!(*chain.arrived.borrow(), [40]);
-    assert!(chain.world.now < millis(100));
+    assert!(chain.simulation.now < millis(100));
 }
 
 #[test]
@@ -185,15 +185,15 @@ fn batches_stay_whole_while_input_flows() {
 fn a_batch_larger_than_max_pending_is_flushed_without_a_timeout() {
     let mut chain = run(&Topology { max_pending: Some(10), ..chain() }, 40, batching(100));
     assert_eq!(*chain.arrived.borrow(), [10; 4]);
-    assert!(chain.world.now < seconds(1) && chain.world.total("numbers").replayed == 0);
+    assert!(chain.simulation.now < seconds(1) && chain.simulation.total("numbers").replayed == 0);
 }
 
 #[test]
 fn tuples_held_while_the_spout_is_idle_are_flushed_before_they_time_out() {
     let mut chain = start(&chain(), numbers_then(3, Next::Idle), batching(100));
-    chain.world.run_for(seconds(60));
+    chain.simulation.run_for(seconds(60));
     assert_eq!(*chain.arrived.borrow(), [3]);
-    assert_eq!(chain.world.total("numbers").timed_out, 0);
+    assert_eq!(chain.simulation.total("numbers").timed_out, 0);
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn what_a_tick_or_finish_emits_is_replayed_too() {
     let mut topology = chain();
     topology.components[1].tick_micros = Some(1_000_000);
     let arrived = Shared::<Vec<i64>>::default();
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers(3),
         "work" => Script::Bolt(Box::new(|call, turn| {
             match call {
@@ -222,7 +222,7 @@ fn what_a_tick_or_finish_emits_is_replayed_too() {
             })
         }
     });
-    world.finish().unwrap();
+    simulation.finish().unwrap();
     assert_eq!(sorted(&arrived), [-2, -2, -1, -1]);
 }
 
@@ -232,7 +232,7 @@ fn finish_follows_in_graph_order_and_only_at_the_end_of_input() {
         let (finished, mut source) = (Shared::<Vec<String>>::default(), Some(source));
         let mut topology = chain();
         topology.components.pop();
-        let mut world = World::new(&topology, 1, |id, _| {
+        let mut simulation = Simulation::new(&topology, 1, |id, _| {
             let (finished, id) = (finished.clone(), id.to_owned());
             source.take().unwrap_or(Script::Bolt(Box::new(move |call, turn| {
                 turn.took += millis(if id == "work" { 9 } else { 0 });
@@ -240,11 +240,11 @@ fn finish_follows_in_graph_order_and_only_at_the_end_of_input() {
                 Ok(())
             })))
         });
-        world.run_for(seconds(1));
-        world.set_phase(Phase::Drain);
-        world.finish().unwrap();
+        simulation.run_for(seconds(1));
+        simulation.set_phase(Phase::Drain);
+        simulation.finish().unwrap();
         assert_eq!(*finished.borrow(), expected);
-        assert_eq!(world.total("numbers").acked, world.total("numbers").emitted);
+        assert_eq!(simulation.total("numbers").acked, simulation.total("numbers").emitted);
     }
 }
 
@@ -254,7 +254,7 @@ fn replays_do_not_snowball_when_a_bolt_turns_slow() {
         turn.took += if turn.now < millis(50) { Duration::from_micros(10) } else { millis(100) };
     });
     let mut chain = run(&chain(), 10_000, turning);
-    let work = chain.world.total("work");
+    let work = chain.simulation.total("work");
     assert!(work.expired > 0, "nothing timed out in the queue");
     assert!(work.received < 13_000, "{work:?}");
     assert_eq!(chain.letters.borrow().len(), 0);
@@ -269,12 +269,12 @@ fn an_overdue_tuple_that_then_crashes_its_bolt_is_failed_once() {
     });
     let mut chain = run(&topology, 1, work);
     assert_eq!(chain.letters.take(), [letter(0, "work", "timed-out", 1)]);
-    let counters = chain.world.total("work");
+    let counters = chain.simulation.total("work");
     assert_eq!((counters.timed_out, counters.failed, counters.restarts), (1, 0, 1));
 }
 
 #[test]
-fn an_overdue_tuple_whose_call_then_returns_is_settled_once_however_the_call_ends() {
+fn an_overdue_tuple_whose_call_then_returns_is_acked_or_failed_once_however_the_call_ends() {
     for (ending, max_retries) in (0..5).flat_map(|ending| [(ending, 0), (ending, 1)]) {
         let components = vec![
             spout("numbers", 1),
@@ -301,15 +301,18 @@ fn an_overdue_tuple_whose_call_then_returns_is_settled_once_however_the_call_end
             })
         };
         let (arrived, letters) = (Shared::default(), Shared::default());
-        let mut world =
-            World::new(&Topology { max_retries, ..topology(components) }, 1, |id, _| match id {
+        let mut simulation = Simulation::new(
+            &Topology { max_retries, ..topology(components) },
+            1,
+            |id, _| match id {
                 "numbers" => numbers(1),
                 "split" => split(),
                 "work" => work(),
                 "sink" => collect(&arrived),
                 _ => collect_letters(&letters),
-            });
-        world.finish().unwrap();
+            },
+        );
+        simulation.finish().unwrap();
         let expected = [letter(0, "work", "timed-out", i64::from(max_retries) + 1)];
         assert_eq!(letters.take(), expected, "ending {ending}");
         assert_eq!(
@@ -347,16 +350,16 @@ fn after_a_drain_has_run_out_of_time_each_tick_and_flush_has_arrived_or_is_a_dea
                 false => Err(Fault::Retry("it is down".into())),
             })
         };
-        let mut world = World::new(&topology, seed, |id, _| match id {
+        let mut simulation = Simulation::new(&topology, seed, |id, _| match id {
             "numbers" => numbers_then(10, Next::Idle),
             "work" => work(emitted.clone()),
             "sink" => sink(arrived.clone()),
             _ => collect_letters(&letters),
         });
-        world.run_for(millis(rng.u64(300..500)));
-        world.set_phase(Phase::Drain);
-        world.run_for(millis(rng.u64(..50)));
-        assert!(!world.abandon_for(seconds(5)), "seed {seed}");
+        simulation.run_for(millis(rng.u64(300..500)));
+        simulation.set_phase(Phase::Drain);
+        simulation.run_for(millis(rng.u64(..50)));
+        assert!(!simulation.abandon_for(seconds(5)), "seed {seed}");
         let letters = letters.take();
         assert!(
             !letters.is_empty() && letters.iter().all(|it| it.component == "sink"),
@@ -388,7 +391,7 @@ fn a_call_that_stops_short_goes_on_before_any_other_and_only_as_its_output_leave
     })));
     let mut topology = Topology { max_pending: Some(4), ..chain() };
     topology.components[1].tick_micros = Some(1000);
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers(3),
         "work" => work.take().unwrap(),
         _ => {
@@ -399,6 +402,6 @@ fn a_call_that_stops_short_goes_on_before_any_other_and_only_as_its_output_leave
             })
         }
     });
-    world.finish().unwrap();
+    simulation.finish().unwrap();
     assert_eq!(arrived.borrow().len(), 4 * PARTS);
 }

@@ -8,8 +8,8 @@ use gale_tuple::abi::{Action, Anchors, Emit};
 use gale_tuple::{EncodeRow, Field};
 
 use super::scripts::{Shared, each, endless, number, numbers, pass};
+use super::simulation::Simulation;
 use super::sketch::{bolt, from, millis, shuffled, spout, topology};
-use super::world::World;
 
 const TUPLES: i64 = 1200;
 
@@ -42,7 +42,7 @@ fn run(grouping: Grouping, seed: u64) -> Run {
         vec![spout("numbers", 1), send, bolt("receive", receivers, [from(1, grouping)])];
     let (topology, seen) =
         (Topology { workers, ..topology(components) }, Shared::<Vec<_>>::default());
-    let mut world = World::new(&topology, seed, |id, task| match id {
+    let mut simulation = Simulation::new(&topology, seed, |id, task| match id {
         "numbers" => numbers(TUPLES),
         "send" => {
             let mut order = 0;
@@ -64,8 +64,8 @@ fn run(grouping: Grouping, seed: u64) -> Run {
             })
         }
     });
-    world.weather.jitter = millis(1);
-    world.finish().unwrap();
+    simulation.network_faults.jitter = millis(1);
+    simulation.finish().unwrap();
     let run = Run { seen: seen.take(), senders, receivers, workers };
     run.check_order_and_count(if grouping == Grouping::All { receivers } else { 1 });
     run
@@ -155,15 +155,18 @@ fn direct_reaches_the_task_that_the_sender_names() {
 fn the_tasks_of_a_slow_bolt_with_keys_work_at_the_same_time() {
     for (cost, senders) in [(millis(5), 1), (millis(100), 1), (millis(20), 4)] {
         let slow = bolt("slow", 8, [from(0, Grouping::Fields)]);
-        let mut world =
-            World::new(&topology(vec![spout("numbers", senders), slow]), 1, |id, _| match id {
+        let mut simulation = Simulation::new(
+            &topology(vec![spout("numbers", senders), slow]),
+            1,
+            |id, _| match id {
                 "numbers" => endless(),
                 _ => pass(cost),
-            });
-        world.run_for(cost * 1000);
-        let slow = world.total("slow");
+            },
+        );
+        simulation.run_for(cost * 1000);
+        let slow = simulation.total("slow");
         assert!(
-            slow.received > 6000 && world.total("numbers").timed_out == 0,
+            slow.received > 6000 && simulation.total("numbers").timed_out == 0,
             "{cost:?}: {slow:?}"
         );
     }
@@ -173,13 +176,13 @@ fn the_tasks_of_a_slow_bolt_with_keys_work_at_the_same_time() {
 fn a_bolt_that_takes_a_quarter_of_the_timeout_keeps_its_tasks_busy_and_times_nothing_out() {
     for tasks in [1, 3, 16] {
         let topology = topology(vec![spout("numbers", 1), bolt("slow", tasks, [shuffled(0)])]);
-        let mut world = World::new(&topology, 1, |id, _| match id {
+        let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
             "numbers" => endless(),
             _ => pass(millis(7000)),
         });
-        world.run_for(millis(700_000));
+        simulation.run_for(millis(700_000));
         let (received, timed_out) =
-            (world.total("slow").received, world.total("numbers").timed_out);
+            (simulation.total("slow").received, simulation.total("numbers").timed_out);
         assert!(
             received > 70 * u64::from(tasks) && timed_out == 0,
             "{tasks}: {received}, {timed_out}"

@@ -7,8 +7,8 @@ use gale_tuple::EncodeRow;
 use gale_tuple::abi::{Action, Offspring};
 
 use super::scripts::{Shared, each, number, numbers, sorted};
+use super::simulation::Simulation;
 use super::sketch::{bolt, from, millis, shuffled, spout, topology};
-use super::world::World;
 
 const ROOTS: i64 = 600;
 
@@ -34,7 +34,7 @@ fn children_pass_full_links_once_each_and_a_failure_replays_their_own_root() {
             bolt("slow", 1 + seed as u32 % 2 * 2, [from(1, Grouping::Fields)]),
         ];
         let (seen, failed) = (Shared::<Vec<i64>>::default(), Shared::<BTreeSet<i64>>::default());
-        let mut world = World::new(&topology(components), seed, |id, _| match id {
+        let mut simulation = Simulation::new(&topology(components), seed, |id, _| match id {
             "numbers" => numbers(ROOTS),
             "breed" => each(|id, row, turn| {
                 let (n, out) = (number(row), &mut turn.out);
@@ -62,12 +62,12 @@ fn children_pass_full_links_once_each_and_a_failure_replays_their_own_root() {
                 })
             }
         });
-        world.finish().unwrap();
+        simulation.finish().unwrap();
         let mut expected: Vec<i64> = (0..ROOTS).flat_map(family).collect();
         expected.sort_unstable();
         let replays = failed.borrow().len();
         assert!(sorted(&seen) == expected && replays > 40, "seed {seed}");
-        assert_eq!(world.total("numbers").replayed, replays as u64);
-        assert_eq!(world.total("breed").emitted, (expected.len() + replays) as u64);
+        assert_eq!(simulation.total("numbers").replayed, replays as u64);
+        assert_eq!(simulation.total("breed").emitted, (expected.len() + replays) as u64);
     }
 }

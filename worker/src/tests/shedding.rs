@@ -7,8 +7,8 @@ use gale_proto::{Component, Guarantee, Topology};
 use gale_tuple::abi::Anchors;
 
 use super::scripts::{Script, Shared, each, number};
+use super::simulation::Simulation;
 use super::sketch::{bolt, millis, seconds, shuffled, spout, topology};
-use super::world::World;
 use crate::flow::SpoutCall;
 
 const LATENCY: Duration = Duration::from_millis(200);
@@ -36,7 +36,7 @@ fn arrivals(gap: Duration, guarantee: Guarantee, tells_due: bool) -> (Vec<(i64, 
         ..topology(vec![numbers, bolt("slow", 1, [shuffled(0)])])
     };
     let (seen, start) = (Shared::<Vec<_>>::default(), Shared::default());
-    let mut world = World::new(&topology, 1, |id, _| {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| {
         let seen = seen.clone();
         match id {
             "numbers" => source(gap, start.clone()),
@@ -47,12 +47,12 @@ fn arrivals(gap: Duration, guarantee: Guarantee, tells_due: bool) -> (Vec<(i64, 
             }),
         }
     });
-    *start.borrow_mut() = tells_due.then_some(world.start);
-    while world.now < seconds(20) {
-        world.run_for(millis(1));
-        world.wake_spout();
+    *start.borrow_mut() = tells_due.then_some(simulation.start);
+    while simulation.now < seconds(20) {
+        simulation.run_for(millis(1));
+        simulation.wake_spout();
     }
-    (seen.take(), world.total("numbers").shed)
+    (seen.take(), simulation.total("numbers").shed)
 }
 
 #[test]

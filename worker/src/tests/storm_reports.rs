@@ -9,8 +9,8 @@ use gale_proto::{Grouping, Guarantee, Topology};
 use gale_tuple::abi::{Action, Anchors};
 
 use super::scripts::*;
+use super::simulation::Simulation;
 use super::sketch::*;
-use super::world::World;
 use crate::flow::BoltCall;
 
 fn two_bolts() -> Topology {
@@ -18,8 +18,8 @@ fn two_bolts() -> Topology {
     topology([spout("numbers", 1)].into_iter().chain(bolts).collect())
 }
 
-fn behind_a_fast_spout(topology: &Topology, mut second: impl FnMut(u32) -> Script) -> World {
-    World::new(topology, 1, |id, task| match id {
+fn behind_a_fast_spout(topology: &Topology, mut second: impl FnMut(u32) -> Script) -> Simulation {
+    Simulation::new(topology, 1, |id, task| match id {
         "numbers" => endless(),
         "first" => pass(Duration::ZERO),
         _ => second(task),
@@ -30,13 +30,13 @@ fn behind_a_fast_spout(topology: &Topology, mut second: impl FnMut(u32) -> Scrip
 #[test]
 fn a_fast_spout_and_a_slow_bolt_cause_no_timeout_and_no_growing_queue() {
     for cost in [millis(10), millis(300), seconds(3), seconds(9)] {
-        let mut world = behind_a_fast_spout(&two_bolts(), |_| pass(cost));
-        world.run_for(cost * 10_000);
-        let (early, spout) = (world.peak_queued, world.total("numbers"));
-        world.run_for(cost * 10_000);
+        let mut simulation = behind_a_fast_spout(&two_bolts(), |_| pass(cost));
+        simulation.run_for(cost * 10_000);
+        let (early, spout) = (simulation.peak_queued, simulation.total("numbers"));
+        simulation.run_for(cost * 10_000);
         assert!(spout.acked > 9_900, "{cost:?}: {spout:?}");
-        assert_eq!(world.total("numbers").timed_out, 0, "{cost:?}");
-        assert!(world.peak_queued <= early * 5 / 4 && early < 2 << 20, "{cost:?}: {early}");
+        assert_eq!(simulation.total("numbers").timed_out, 0, "{cost:?}");
+        assert!(simulation.peak_queued <= early * 5 / 4 && early < 2 << 20, "{cost:?}: {early}");
     }
 }
 
@@ -46,7 +46,7 @@ fn the_rate_recovers_each_of_1000_times_that_a_sink_stalls() {
     const COST: Duration = Duration::from_micros(200);
     let topology = Topology { backoff_max_micros: 10_000, ..two_bolts() };
     // Each second begins with a stall of 0.9 s: one long call, or else a run of `Retry`.
-    let mut world = behind_a_fast_spout(&topology, |_| {
+    let mut simulation = behind_a_fast_spout(&topology, |_| {
         try_each(|_, _, turn| {
             let now = turn.now + turn.took;
             match millis(900).checked_sub(Duration::from_nanos(now.subsec_nanos().into())) {
@@ -57,15 +57,15 @@ fn the_rate_recovers_each_of_1000_times_that_a_sink_stalls() {
         })
     });
     for round in 0..1000 {
-        world.run_for(millis(940));
-        let before = world.total("second").received;
-        world.run_for(millis(60));
+        simulation.run_for(millis(940));
+        let before = simulation.total("second").received;
+        simulation.run_for(millis(60));
         // The count moves a call at a time, and a call has 20 tuples.
-        let received = world.total("second").received;
+        let received = simulation.total("second").received;
         assert!(received - before >= 280, "round {round}: {} of 300", received - before);
-        assert!(world.total("numbers").acked > before, "round {round}: the spout is stuck");
+        assert!(simulation.total("numbers").acked > before, "round {round}: the spout is stuck");
     }
-    assert_eq!(world.total("numbers").timed_out, 0);
+    assert_eq!(simulation.total("numbers").timed_out, 0);
 }
 
 /// 4363
@@ -74,7 +74,7 @@ fn a_timeout_is_counted_apart_from_a_failure_and_names_the_bolt_that_held_the_tu
     let mut topology = Topology { max_retries: 2, ..two_bolts() };
     topology.components.push(bolt("letters", 1, [dead_letters()]));
     let letters = Shared::default();
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers(50),
         "first" => each(|id, row, turn| match number(row) {
             7 => turn.out.actions.push(Action::Fail(id, "no".into())),
@@ -85,8 +85,9 @@ fn a_timeout_is_counted_apart_from_a_failure_and_names_the_bolt_that_held_the_tu
         }),
         _ => collect_letters(&letters),
     });
-    world.finish().unwrap();
-    let counts = ["first", "second"].map(|id| (world.total(id).failed, world.total(id).timed_out));
+    simulation.finish().unwrap();
+    let counts =
+        ["first", "second"].map(|id| (simulation.total(id).failed, simulation.total(id).timed_out));
     assert_eq!(counts, [(3, 0), (0, 3)]);
     let expected = [letter(7, "first", "failed", 3), letter(9, "second", "timed-out", 3)];
     assert_eq!(sorted(&letters), expected);
@@ -98,7 +99,7 @@ fn ticks_keep_time_with_full_queues_on_both_sides() {
     let mut topology = two_bolts();
     topology.components[1].tick_micros = Some(100_000);
     let ticks = Shared::<Vec<Duration>>::default();
-    let mut world = World::new(&topology, 1, |id, _| match (id, pass(millis(1) / 10)) {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match (id, pass(millis(1) / 10)) {
         ("numbers", _) => endless(),
         ("first", Script::Bolt(mut process)) => {
             let ticks = ticks.clone();
@@ -112,26 +113,26 @@ fn ticks_keep_time_with_full_queues_on_both_sides() {
         }
         _ => pass(millis(1)),
     });
-    world.run_for(millis(30_050));
+    simulation.run_for(millis(30_050));
     assert_eq!(ticks.borrow().len(), 300);
     for (count, time) in (1..).zip(ticks.borrow().iter()) {
         assert!(*time - millis(100) * count <= millis(5), "tick {count} ran at {time:?}");
     }
-    assert!(world.total("second").received > 29_000);
+    assert!(simulation.total("second").received > 29_000);
 }
 
 /// 4345
 #[test]
 fn idle_tasks_never_wake() {
     let topology = topology(vec![spout("numbers", 1), bolt("wait", 199, [shuffled(0)])]);
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers_then(1000, Next::Idle),
         _ => pass(millis(1)),
     });
-    world.run_for(seconds(60));
-    let wake_ups = world.wake_ups;
-    world.run_for(seconds(3600));
-    assert_eq!((world.total("numbers").acked, world.wake_ups), (1000, wake_ups));
+    simulation.run_for(seconds(60));
+    let wake_ups = simulation.wake_ups;
+    simulation.run_for(seconds(3600));
+    assert_eq!((simulation.total("numbers").acked, simulation.wake_ups), (1000, wake_ups));
 }
 
 /// 7384
@@ -139,10 +140,11 @@ fn idle_tasks_never_wake() {
 fn load_leaves_a_task_that_is_ten_times_slower() {
     let mut topology = two_bolts();
     topology.components[2].parallelism = 3;
-    let mut world =
+    let mut simulation =
         behind_a_fast_spout(&topology, |task| pass(millis(if task == 0 { 10 } else { 1 })));
-    world.run_for(seconds(20));
-    let received: Vec<u64> = world.counters("second").iter().map(|task| task.received).collect();
+    simulation.run_for(seconds(20));
+    let received: Vec<u64> =
+        simulation.counters("second").iter().map(|task| task.received).collect();
     assert!(
         received[0] <= 2000 && received[1..].iter().all(|count| *count > 19_000),
         "{received:?}"
@@ -155,12 +157,12 @@ fn equal_byte_arrays_meet_in_one_task() {
     let mut topology = two_bolts();
     topology.components[1].parallelism = 3;
     topology.components[2] = bolt("second", 8, [from(1, Grouping::Fields)]);
-    let mut world = World::new(&topology, 1, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, 1, |id, _| match id {
         "numbers" => numbers(300),
         _ => each(|id, _, turn| turn.out.emit(0, Anchors::One(id), (vec![7u8; 40],))),
     });
-    world.finish().unwrap();
-    assert_eq!(world.counters("second").iter().map(|task| task.received).max(), Some(300));
+    simulation.finish().unwrap();
+    assert_eq!(simulation.counters("second").iter().map(|task| task.received).max(), Some(300));
 }
 
 /// 5062
@@ -169,17 +171,17 @@ fn a_bolt_that_never_acks_leaves_nothing_piling_up() {
     for guarantee in [Guarantee::AtLeastOnce, Guarantee::AtMostOnce] {
         let topology =
             Topology { guarantee: guarantee.into(), max_retries: u32::MAX, ..two_bolts() };
-        let mut world = behind_a_fast_spout(&topology, |_| {
+        let mut simulation = behind_a_fast_spout(&topology, |_| {
             each(|id, _, turn| {
                 turn.took += millis(5);
                 turn.out.actions.push(Action::Hold(id));
             })
         });
         for _ in 0..100 {
-            world.run_for(seconds(7));
-            let kept = world.total("numbers").pending + world.total("second").pending;
-            assert!(kept < 6100, "{guarantee:?}: {kept} tuples at {:?}", world.now);
+            simulation.run_for(seconds(7));
+            let kept = simulation.total("numbers").pending + simulation.total("second").pending;
+            assert!(kept < 6100, "{guarantee:?}: {kept} tuples at {:?}", simulation.now);
         }
-        assert!(world.total("second").timed_out > 10_000, "{:?}", world.total("second"));
+        assert!(simulation.total("second").timed_out > 10_000, "{:?}", simulation.total("second"));
     }
 }

@@ -8,8 +8,8 @@ use gale_proto::{Counters, Grouping, Topology};
 use gale_tuple::abi::{Action, Anchors, InputId};
 
 use super::scripts::{Script, Shared, Turn, number};
+use super::simulation::{NetworkFaults, Simulation};
 use super::sketch::{bolt, from, millis, spout, topology};
-use super::world::{Weather, World};
 use crate::anchor::RootId;
 use crate::flow::{BoltCall, SpoutCall};
 
@@ -207,12 +207,12 @@ impl ModelledBolt {
 }
 
 /// Gives the spouts' counts, and how many tuples were in several trees.
-fn simulate(seed: u64, faults: f64, weather: Weather) -> (Counters, usize) {
+fn simulate(seed: u64, faults: f64, network_faults: NetworkFaults) -> (Counters, usize) {
     let mut rng = Rng::with_seed(seed);
     let (topology, model) = (random_topology(&mut rng), Shared::<Model>::default());
     let groups: Vec<usize> =
         topology.components.iter().map(|_| rng.choice([1, 1, 2, 7]).unwrap()).collect();
-    let mut world = World::new(&topology, seed, |id, _| {
+    let mut simulation = Simulation::new(&topology, seed, |id, _| {
         let index: usize = id.parse().unwrap();
         let (model, deliveries) = (model.clone(), deliveries(&topology, index as u32));
         if topology.components[index].is_spout {
@@ -223,14 +223,15 @@ fn simulate(seed: u64, faults: f64, weather: Weather) -> (Counters, usize) {
         Script::Bolt(Box::new(move |call, turn| bolt.call(call, turn)))
     });
     println!("seed {seed}");
-    world.weather = weather;
-    world.run_for(millis(20_000));
-    world.weather = Weather { jitter: weather.jitter, ..Weather::default() };
-    world.finish().unwrap();
+    simulation.network_faults = network_faults;
+    simulation.run_for(millis(20_000));
+    simulation.network_faults =
+        NetworkFaults { jitter: network_faults.jitter, ..NetworkFaults::default() };
+    simulation.finish().unwrap();
 
     let (model, mut total) = (model.borrow(), Counters::default());
     let spouts = topology.components.iter().filter(|component| component.is_spout);
-    spouts.clone().for_each(|spout| total += world.total(&spout.id));
+    spouts.clone().for_each(|spout| total += simulation.total(&spout.id));
     let roots = spouts.map(|spout| spout.parallelism as usize).sum::<usize>() * ROOTS_PER_TASK;
     assert_eq!((model.acked.len(), total.acked, total.pending), (roots, roots as u64, 0));
     assert_eq!(model.acked.len() + model.failed.len(), model.roots.len());
@@ -243,7 +244,7 @@ fn with_acks_only_reordered_every_tree_completes_at_its_first_attempt() {
     let mut joins = 0;
     for seed in 0..200 {
         let (total, joined) =
-            simulate(seed, 0.0, Weather { jitter: millis(5), ..Weather::default() });
+            simulate(seed, 0.0, NetworkFaults { jitter: millis(5), ..NetworkFaults::default() });
         assert_eq!((total.replayed, total.failed, total.timed_out), (0, 0, 0), "seed {seed}");
         joins += joined;
     }
@@ -254,7 +255,7 @@ fn with_acks_only_reordered_every_tree_completes_at_its_first_attempt() {
 fn with_faults_and_lost_acks_no_tree_completes_early_and_each_root_ends_once() {
     let mut all = Counters::default();
     for seed in 0..400 {
-        all += simulate(seed, 0.01, Weather { jitter: millis(5), lost: 0.02, late: 0.02 }).0;
+        all += simulate(seed, 0.01, NetworkFaults { jitter: millis(5), lost: 0.02, late: 0.02 }).0;
     }
     assert!(all.failed > 500 && all.timed_out > 500 && all.replayed > 500, "{all:?}");
 }

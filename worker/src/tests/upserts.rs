@@ -7,8 +7,8 @@ use gale_proto::{Code, Component, Field, Grouping, Topology};
 use gale_tuple::abi::{Action, Anchors};
 
 use super::scripts::*;
+use super::simulation::{NetworkFaults, Simulation};
 use super::sketch::*;
-use super::world::{Weather, World};
 
 const COUNT: i64 = 2000;
 const KEYS: i64 = 7;
@@ -17,7 +17,13 @@ const KEYS: i64 = 7;
 type Table = Shared<BTreeMap<i64, Vec<i64>>>;
 
 /// numbers → work → save, where `work` emits a key and a value. Beside them, `side` fails tuples.
-fn world(grouping: Grouping, work: Script, side: Script, table: &Table, seed: u64) -> World {
+fn simulation(
+    grouping: Grouping,
+    work: Script,
+    side: Script,
+    table: &Table,
+    seed: u64,
+) -> Simulation {
     let mut worker = bolt("work", 1, [from(0, grouping)]);
     worker.streams[0].fields.push(Field { name: "value".into(), holds: "any".into() });
     let components = vec![
@@ -28,7 +34,7 @@ fn world(grouping: Grouping, work: Script, side: Script, table: &Table, seed: u6
     ];
     let topology = Topology { max_retries: 50, workers: 2, ..topology(components) };
     let (mut work, mut side) = (Some(work), Some(side));
-    let mut world = World::new(&topology, seed, |id, _| match id {
+    let mut simulation = Simulation::new(&topology, seed, |id, _| match id {
         "numbers" => numbers(COUNT),
         "work" => work.take().unwrap(),
         "side" => side.take().unwrap(),
@@ -39,8 +45,8 @@ fn world(grouping: Grouping, work: Script, side: Script, table: &Table, seed: u6
             })
         }
     });
-    world.weather = Weather { jitter: millis(3), ..Weather::default() };
-    world
+    simulation.network_faults = NetworkFaults { jitter: millis(3), ..NetworkFaults::default() };
+    simulation
 }
 
 /// Fails one tuple in `odds`, and emits what `answer` makes of each other.
@@ -72,7 +78,7 @@ fn no_failure_before_or_beside_an_upsert_puts_an_older_row_over_a_newer_one() {
     for (grouping, odds) in [(Grouping::Shuffle, 10), (Grouping::Fields, u32::MAX)] {
         for seed in 0..10 {
             let table = Table::default();
-            world(grouping, flaky(odds, latest), flaky(10, |_| None), &table, seed)
+            simulation(grouping, flaky(odds, latest), flaky(10, |_| None), &table, seed)
                 .finish()
                 .unwrap();
             assert!(table.borrow().values().all(|values| values.is_sorted()), "seed {seed}");
@@ -85,13 +91,13 @@ fn no_failure_before_or_beside_an_upsert_puts_an_older_row_over_a_newer_one() {
 fn after_a_switch_the_rows_that_had_overtaken_a_replay_follow_it_again() {
     for seed in 0..20 {
         let (table, mut rng) = (Table::default(), fastrand::Rng::with_seed(seed));
-        let mut world =
-            world(Grouping::Shuffle, flaky(10, latest), flaky(10, |_| None), &table, seed);
-        while world.position() < COUNT && world.now < seconds(60) {
-            world.run_for(millis(rng.u64(..1500)));
-            world.switch();
+        let mut simulation =
+            simulation(Grouping::Shuffle, flaky(10, latest), flaky(10, |_| None), &table, seed);
+        while simulation.position() < COUNT && simulation.now < seconds(60) {
+            simulation.run_for(millis(rng.u64(..1500)));
+            simulation.switch();
         }
-        world.finish().unwrap();
+        simulation.finish().unwrap();
         assert_each_key_ends_on_its_last_number(&table, seed);
     }
 }
@@ -104,7 +110,9 @@ fn a_running_total_that_a_replay_has_raised_is_written() {
             totals[(n % KEYS) as usize] += 1;
             Some((n % KEYS, totals[(n % KEYS) as usize]))
         });
-        world(Grouping::Fields, count, flaky(u32::MAX, |_| None), &table, seed).finish().unwrap();
+        simulation(Grouping::Fields, count, flaky(u32::MAX, |_| None), &table, seed)
+            .finish()
+            .unwrap();
         let total: i64 = table.borrow().values().map(|values| values.last().unwrap()).sum();
         assert_eq!(total, COUNT, "seed {seed}");
     }

@@ -22,13 +22,13 @@ use super::splits::WHOLE;
 pub(super) const SET_ASIDE: &str = "\0";
 
 /// With more splits than this, the files that have been read are set aside.
-const MOST_SPLITS: usize = 64;
+const MAX_SPLITS: usize = 64;
 
 /// A checkpoint has the times of this many files, those that are furthest behind, in about 30 KB.
-const MOST_SAVED: usize = 1000;
+const MAX_SAVED: usize = 1000;
 
 /// The files that are set aside are reviewed no more often than once in this long for each of them.
-const REVIEW_REST: Duration = Duration::from_micros(200);
+const REVIEW_INTERVAL_PER_FILE: Duration = Duration::from_micros(200);
 
 type ByName = BTreeMap<Arc<str>, Split>;
 
@@ -122,13 +122,13 @@ impl Files {
             splits.insert(name, split);
         }
         self.drop_done(splits, lag, false);
-        if splits.len() > MOST_SPLITS {
+        if splits.len() > MAX_SPLITS {
             self.set_aside(splits);
         }
         if !self.aside.is_empty() && self.changes >= self.aside.len() {
             self.review_aside(splits, lag, now);
         }
-        settle_whole(splits);
+        update_whole(splits);
     }
 
     /// No file has been silent until `now`, because its source could not be heard.
@@ -147,10 +147,10 @@ impl Files {
         let Some(stand_in) = splits.get(SET_ASIDE) else { return };
         self.idle_until = idle_until;
         let may_differ = self.changes > 0 || (idle_until.is_some() && !stand_in.is_idle);
-        let rest = REVIEW_REST.saturating_mul(self.aside.len() as u32);
+        let rest = REVIEW_INTERVAL_PER_FILE.saturating_mul(self.aside.len() as u32);
         if may_differ && self.reviewed.is_none_or(|last| now >= last + rest) {
             self.review_aside(splits, lag, now);
-            settle_whole(splits);
+            update_whole(splits);
         }
     }
 
@@ -158,7 +158,7 @@ impl Files {
     pub fn reset(&mut self, splits: &mut ByName) {
         *self = Self::default();
         if splits.remove(SET_ASIDE).is_some() {
-            settle_whole(splits);
+            update_whole(splits);
         }
     }
 
@@ -235,11 +235,11 @@ fn times_of(splits: &ByName) -> impl Iterator<Item = SavedFile> {
     begun.map(|(name, it)| (hash(name), it.first, it.latest))
 }
 
-/// Keeps [`MOST_SAVED`] files, and gives the least of the latest times of the others.
+/// Keeps [`MAX_SAVED`] files, and gives the least of the latest times of the others.
 fn keep_furthest_behind(files: &mut Vec<SavedFile>) -> Option<i64> {
-    let has_more = files.len() > MOST_SAVED;
-    let floor = has_more.then(|| files.select_nth_unstable_by_key(MOST_SAVED, |it| it.2).1.2);
-    files.truncate(MOST_SAVED);
+    let has_more = files.len() > MAX_SAVED;
+    let floor = has_more.then(|| files.select_nth_unstable_by_key(MAX_SAVED, |it| it.2).1.2);
+    files.truncate(MAX_SAVED);
     floor
 }
 
@@ -265,7 +265,7 @@ fn note_times<'a>(splits: &mut ByName, files: impl Iterator<Item = &'a Split>) {
 }
 
 /// With no file to wait for, the task waits for the next to come.
-fn settle_whole(splits: &mut ByName) {
+fn update_whole(splits: &mut ByName) {
     let is_alone = splits.len() == 1;
     if let Some(whole) = splits.get_mut(WHOLE) {
         whole.state = if is_alone { SplitState::Open } else { SplitState::Ended };

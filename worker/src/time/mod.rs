@@ -1,24 +1,24 @@
 //! Event time: how far the splits of a spout task have come, and the senders of a bolt task.
 
+mod alignment;
 mod files;
-mod notices;
-mod senders;
+mod input_watermarks;
 mod series;
-mod skew;
 mod split;
 mod splits;
 mod status;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use gale_operator::Stamp;
 use gale_proto::WatermarkStatus;
 use gale_proto::watermark_status::Motion;
 
-pub use self::notices::Notices;
-pub use self::senders::Senders;
-pub use self::skew::Skew;
+pub use self::alignment::SourceAlignment;
+pub use self::input_watermarks::InputWatermarks;
 pub use self::splits::Splits;
+pub use self::warnings::TimeWarnings;
 
 /// No tuple with an earlier time is expected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

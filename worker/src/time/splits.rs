@@ -23,7 +23,7 @@ const SEQUENCE_SHIFT: u32 = 16;
 
 /// A task that has had nothing but future-dated tuples for this long goes by them, even if it has
 /// not caught up with its source.
-const DOUBT: Duration = Duration::from_secs(10);
+const MAX_DOUBT: Duration = Duration::from_secs(10);
 
 /// Stamps a spout task's tuples, and works out its watermark.
 ///
@@ -45,14 +45,14 @@ pub struct Splits {
     files: Files,
     /// A reading of the wall clock, and when that was taken.
     clock: (i64, Instant),
-    trust: Trust,
+    future_times: FutureTimes,
     /// How far `on_idle: advance` has followed the clock.
     followed: i64,
 }
 
 /// Whether future-dated tuples move the provisional watermark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Trust {
+enum FutureTimes {
     NoTupleYet,
     /// All tuples since this moment were future-dated, but an on-time one may be waiting behind them.
     Doubted(Instant),
@@ -96,7 +96,7 @@ impl Splits {
             saved: Some(saved),
             files,
             clock: (Stamp::NEVER, now),
-            trust: Trust::NoTupleYet,
+            future_times: FutureTimes::NoTupleYet,
             followed: Stamp::NEVER,
         };
         if splits.wants_positions() {
@@ -110,7 +110,7 @@ impl Splits {
     }
 
     pub fn has_had_on_time_tuple(&self) -> bool {
-        self.trust == Trust::OnTime
+        self.future_times == FutureTimes::OnTime
     }
 
     pub fn set_clock(&mut self, wall: Time, now: Instant) {
@@ -171,7 +171,7 @@ impl Splits {
         }
         self.saved.iter_mut().for_each(Positions::clear);
         self.files.reset(&mut self.all);
-        (self.trust, self.followed) = (Trust::NoTupleYet, Stamp::NEVER);
+        (self.future_times, self.followed) = (FutureTimes::NoTupleYet, Stamp::NEVER);
     }
 
     /// For each of these splits, its latest time and how many tuples it has had. It is a stored format.
@@ -223,7 +223,7 @@ impl Splits {
                 }
                 let lineage = if time <= limit {
                     split.note_on_time(time, now);
-                    self.trust = Trust::OnTime;
+                    self.future_times = FutureTimes::OnTime;
                     Lineage::ROOT
                 } else {
                     split.note_future(time, limit, now);
@@ -239,8 +239,8 @@ impl Splits {
             whole.count = count;
         }
         self.gone.drain(..).for_each(|split| _ = self.all.remove(&split));
-        if future.is_some() && self.trust == Trust::NoTupleYet {
-            self.trust = Trust::Doubted(now);
+        if future.is_some() && self.future_times == FutureTimes::NoTupleYet {
+            self.future_times = FutureTimes::Doubted(now);
         }
         Ok(future.map(|(count, time, tag)| {
             let origin =
@@ -259,7 +259,8 @@ impl Splits {
     }
 
     pub fn review_interval(&self) -> Duration {
-        let is_waiting = self.rule.idle_micros.is_some() || matches!(self.trust, Trust::Doubted(_));
+        let is_waiting =
+            self.rule.idle_micros.is_some() || matches!(self.future_times, FutureTimes::Doubted(_));
         Duration::from_millis(if is_waiting { 100 } else { 1000 })
     }
 
@@ -300,10 +301,10 @@ impl Splits {
             read_up_to = Some(read_up_to.unwrap_or(known).min(known));
         }
         let read_up_to = read_up_to.flatten();
-        if let Trust::Doubted(since) = self.trust
-            && (read_up_to >= Some(since) || now >= since + DOUBT)
+        if let FutureTimes::Doubted(since) = self.future_times
+            && (read_up_to >= Some(since) || now >= since + MAX_DOUBT)
         {
-            self.trust = Trust::Believed;
+            self.future_times = FutureTimes::Believed;
         }
         if let Some(moment) = read_up_to.filter(|_| self.rule.advances_on_idle)
             && self.slowest().is_none()
@@ -325,9 +326,9 @@ impl Splits {
             let furthest = || self.all.values().map(reached).fold(self.followed, i64::max);
             behind(holding().map(reached).min().unwrap_or_else(furthest), lag)
         };
-        let provisional = match self.trust {
-            Trust::OnTime => None,
-            Trust::NoTupleYet | Trust::Doubted(_) if !has_ended => Some(Stamp::NEVER),
+        let provisional = match self.future_times {
+            FutureTimes::OnTime => None,
+            FutureTimes::NoTupleYet | FutureTimes::Doubted(_) if !has_ended => Some(Stamp::NEVER),
             _ => Some(time(Split::reached_provisionally)),
         };
         let is_idle = holding().next().is_none() && !has_ended;
@@ -335,7 +336,7 @@ impl Splits {
     }
 
     pub(super) fn is_provisional(&self) -> bool {
-        self.trust == Trust::Believed
+        self.future_times == FutureTimes::Believed
     }
 
     pub(super) fn slowest(&self) -> Option<(&Arc<str>, &Split)> {

@@ -7,7 +7,7 @@ use gale_proto::EventTime;
 use gale_tuple::abi::{Anchors, Stream};
 use gale_tuple::{Field, Time, Value};
 
-use super::{Notices, Splits, Watermark};
+use super::{Splits, TimeWarnings, Watermark};
 
 const SECOND: Duration = Duration::from_secs(1);
 const WALL: i64 = 1_000_000;
@@ -291,11 +291,11 @@ fn only_a_file_of_the_same_series_continues_another() {
 #[test]
 fn a_silent_split_is_named_within_seconds_and_then_ever_more_seldom() {
     let mut task = Task::partitions(&EventTime { idle_micros: None, ..rule() });
-    let mut notices = Notices::new("t".into(), "in".into(), "in[0]".into(), vec!["w".into()]);
+    let mut warnings = TimeWarnings::new("t".into(), "in".into(), "in[0]".into(), vec!["w".into()]);
     let mut said = Vec::new();
     for second in 0..86_400 {
         task.emit("a", &[100]);
-        said.extend(notices.review(&task.splits, task.now).map(|text| (second, text)));
+        said.extend(warnings.review(&task.splits, task.now).map(|text| (second, text)));
         task.wait(SECOND);
     }
     assert_eq!((said[0].0, said.len()), (5, 32));

@@ -7,20 +7,20 @@ use gale_operator::Output;
 use gale_tuple::abi::{Action, Anchors};
 
 use super::{BoltCall, BoltFlow, Stage};
+use crate::acking::NewRoot;
 use crate::error::TaskError;
-use crate::flow::commit::{Commit, Cursor};
+use crate::flow::call_output::{CallOutput, Cursor};
 use crate::flow::outbound::Job;
-use crate::track::NewRoot;
 
 impl BoltFlow {
     pub(super) fn begin_abandoning(&mut self) -> Result<(), TaskError> {
         let (graph, node) = (self.out.graph.clone(), self.out.node());
         let emits = node.streams.iter().any(|stream| stream.is_read);
         // A bolt that handles dead letters must stay at work for those of the others.
-        if !graph.rules.tracked || !emits || node.handles_dead_letters || self.out.has_ended() {
+        if !graph.config.is_tracked || !emits || node.handles_dead_letters || self.out.has_ended() {
             return Ok(());
         }
-        self.intake.restart(graph.sender_count(self.out.component));
+        self.input_queue.restart(graph.sender_count(self.out.component));
         self.needs_flush |= self.stage == Stage::LastFlush;
         (self.stage, self.is_call_stale) = (Stage::Abandoning, self.calling.is_some());
         (self.unreleased, self.retry, self.sequel) = (None, None, None);
@@ -28,17 +28,17 @@ impl BoltFlow {
         self.out.roots.is_paused = true;
 
         let mut letters = Output::default();
-        for (stream, task, row) in self.out.roots.take_unsettled() {
+        for (stream, task, row) in self.out.roots.take_pending() {
             self.add_letters(NewRoot { stream, row: &row, task, tag: None }, &mut letters)?;
         }
         for job in std::mem::take(&mut self.out.jobs) {
-            if let Job::Apply(commit) = job
-                && let Commit { output, inputs: None, cursor, .. } = *commit
+            if let Job::Apply(call) = job
+                && let CallOutput { output, inputs: None, cursor, .. } = *call
             {
                 self.add_unsent(&output, &cursor, &mut letters)?;
             }
         }
-        self.out.commit(letters, None);
+        self.out.enqueue(letters, None);
         Ok(())
     }
 
@@ -54,7 +54,7 @@ impl BoltFlow {
             self.needs_flush |= output.has_more;
             self.add_unsent(&std::mem::take(&mut output), &Cursor::default(), &mut output)?;
         }
-        self.out.commit(output, None);
+        self.out.enqueue(output, None);
         Ok(())
     }
 
@@ -94,13 +94,13 @@ impl BoltFlow {
     }
 
     fn add_letters(&mut self, root: NewRoot<'_>, letters: &mut Output) -> Result<(), TaskError> {
-        let stream = self.out.node().letter_stream();
+        let stream = self.out.node().dead_letter_stream();
         for (reader, letter) in
             self.out.graph.undelivered(self.out.component, root.stream, root.row, root.task)?
         {
             letters.rows.extend_from_slice(&letter);
             letters.cover_last_row(stream, Anchors::None);
-            self.out.tally.letters.push(reader);
+            self.out.metrics.letters.push(reader);
         }
         Ok(())
     }

@@ -53,7 +53,7 @@ impl BoltFlow {
     pub(super) fn must_commit_before_end(&self) -> bool {
         let node = self.out.node();
         self.uncommitted.may_be_refused
-            && !node.subscriptions[node.letter_stream() as usize].is_empty()
+            && !node.subscriptions[node.dead_letter_stream() as usize].is_empty()
             && !self.out.has_ended()
     }
 

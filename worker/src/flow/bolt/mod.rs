@@ -1,7 +1,9 @@
 mod abandon;
 mod commits;
-mod exact;
-mod markers;
+mod exactly_once;
+mod input_queue;
+mod marker_aligner;
+mod stale_replays;
 mod time;
 mod timeouts;
 mod watch;
@@ -15,23 +17,23 @@ use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
 pub use self::commits::{Committed, Uncommitted};
-pub use self::exact::{Dues, Timers};
-use self::markers::Markers;
-use super::commit::Commit;
-use super::intake::{Intake, Taken};
+pub use self::exactly_once::{StateDeadlines, Timers};
+use self::input_queue::{InputQueue, NextInput};
+use self::marker_aligner::MarkerAligner;
+use self::stale_replays::StaleReplays;
+use super::batch_sizer::BatchSizer;
+use super::call_output::CallOutput;
 use super::outbound::Job;
-use super::pace::Pace;
-use super::stale::StaleReplays;
-use super::{Flow, Outbound, Then};
+use super::{AfterCall, Flow, Outbound};
+use crate::acking::RootFloors;
 use crate::batch::Slice;
 use crate::error::TaskError;
+use crate::error::truncate_error;
 use crate::graph::Graph;
-use crate::message::{Marker, Message};
+use crate::message::{Message, StreamMarker};
+use crate::metrics::{HotKeySampler, WorkState};
 use crate::probe::Tracer;
-use crate::tally::shorten;
-use crate::time::{Senders, Skew};
-use crate::track::Floors;
-use crate::vitals::{Doing, Keys};
+use crate::time::{InputWatermarks, SourceAlignment};
 
 /// A destination has a cost for each call that no smaller batch would lessen.
 const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
@@ -46,7 +48,7 @@ pub enum BoltCall {
     Wake,
     /// `then` follows its output downstream.
     Flush {
-        then: Option<Marker>,
+        then: Option<StreamMarker>,
     },
     Finish,
     /// The output that checkpoints up to this one cover. It is answered with [`BoltFlow::committed`].
@@ -67,7 +69,7 @@ pub enum BoltCall {
 enum Stage {
     Running,
     /// Under `exactly-once`: it takes no input until it has dealt with all that it has had.
-    Settling(exact::Then),
+    Settling(exactly_once::AfterSettling),
     /// Every sender has ended; these three follow in order.
     LastFlush,
     Finish,
@@ -80,9 +82,9 @@ enum Stage {
 #[derive(Debug)]
 pub struct BoltFlow {
     out: Outbound,
-    intake: Intake,
-    markers: Markers,
-    floors: Floors,
+    input_queue: InputQueue,
+    markers: MarkerAligner,
+    floors: RootFloors,
     stage: Stage,
     waits_on_outside: bool,
     /// The call in progress, and when it began.
@@ -100,10 +102,10 @@ pub struct BoltFlow {
     unreleased: Option<(Option<TaskId>, (usize, usize), Instant)>,
     /// Whether it has been called since it was last flushed on its way to rest.
     needs_flush: bool,
-    dues: Dues,
+    deadlines: StateDeadlines,
     /// Present if it has event time.
-    senders: Option<Senders>,
-    skew: Skew,
+    senders: Option<InputWatermarks>,
+    alignment: SourceAlignment,
     /// Set while it leaves input in the queue, for a source that is behind.
     skew_deadline: Option<Instant>,
     /// Whether its watermark may not have been passed on in full.
@@ -120,7 +122,7 @@ pub struct BoltFlow {
     /// After `Retry`: when to go on, and the call to repeat if it was not `Process`.
     retry: Option<(Instant, Option<BoltCall>)>,
     retries_in_a_row: u32,
-    keys: Keys,
+    keys: HotKeySampler,
 }
 
 impl BoltFlow {
@@ -128,17 +130,17 @@ impl BoltFlow {
         let out = Outbound::new(graph, task, fastrand::u64(..), now);
         let senders = out.graph.sender_count(out.component);
         let call_time = match waits_on_outside {
-            true => OUTSIDE_CALL_TIME.min(out.graph.rules.timeout / 64),
-            false => Pace::TARGET,
+            true => OUTSIDE_CALL_TIME.min(out.graph.config.timeout / 64),
+            false => BatchSizer::TARGET,
         };
         let keyed_time = match out.node().is_addressed {
-            true => KEYED_QUEUE_TIME.min(out.graph.rules.timeout / 8),
+            true => KEYED_QUEUE_TIME.min(out.graph.config.timeout / 8),
             false => Duration::ZERO,
         };
         let mut flow = Self {
-            intake: Intake::new(senders, call_time, keyed_time),
-            markers: Markers::new(senders),
-            floors: Floors::default(),
+            input_queue: InputQueue::new(senders, call_time, keyed_time),
+            markers: MarkerAligner::new(senders),
+            floors: RootFloors::default(),
             stage: Stage::Running,
             waits_on_outside,
             calling: None,
@@ -148,9 +150,9 @@ impl BoltFlow {
             last_pulse: now,
             unreleased: None,
             needs_flush: false,
-            dues: Dues::default(),
+            deadlines: StateDeadlines::default(),
             senders: None,
-            skew: Skew::default(),
+            alignment: SourceAlignment::default(),
             skew_deadline: None,
             is_behind: false,
             must_reset_watermark: false,
@@ -161,10 +163,10 @@ impl BoltFlow {
             sequel: None,
             retry: None,
             retries_in_a_row: 0,
-            keys: Keys::default(),
+            keys: HotKeySampler::default(),
             out,
         };
-        flow.intake.stale_replays = StaleReplays::of(&flow.out.graph, flow.out.component);
+        flow.input_queue.stale_replays = StaleReplays::of(&flow.out.graph, flow.out.component);
         flow.restart_time(true, now);
         flow
     }
@@ -174,8 +176,8 @@ impl BoltFlow {
         self.advance(now)?;
         let call = self.due_call(now);
         // Stale replays are acked while the next call is sought, and there may be no such call.
-        self.out.acks.send(&mut self.out.mail);
-        if call.is_some() && !self.intake.is_isolating() {
+        self.out.acks.send(&mut self.out.outbox);
+        if call.is_some() && !self.input_queue.is_isolating() {
             self.busy_since = now;
         }
         self.needs_flush |=
@@ -214,12 +216,12 @@ impl BoltFlow {
         mut output: Output,
         result: Result<(), Fault>,
         now: Instant,
-    ) -> Result<Then, TaskError> {
-        let Some((call, began)) = self.calling.take() else { return Ok(Then::Continue) };
+    ) -> Result<AfterCall, TaskError> {
+        let Some((call, began)) = self.calling.take() else { return Ok(AfterCall::Continue) };
         self.out.tracer.iter_mut().for_each(Tracer::end_call);
         if let (BoltCall::Commit(_), Ok(())) = (&call, &result) {
             (self.is_call_stale, self.retries_in_a_row) = (false, 0);
-            return Ok(Then::Continue);
+            return Ok(AfterCall::Continue);
         }
         if std::mem::take(&mut self.is_call_stale) {
             return self.returned_late(&call, output, result);
@@ -238,7 +240,7 @@ impl BoltFlow {
                 self.accept(output, &call, began);
                 self.sequel = Some(if is_last { call.clone() } else { BoltCall::Wake });
                 if is_last {
-                    return Ok(Then::Continue);
+                    return Ok(AfterCall::Continue);
                 }
             }
             (Ok(()), _) => self.accept(output, &call, began),
@@ -246,30 +248,33 @@ impl BoltFlow {
                 let taken = *output.taken.get_or_insert(0);
                 self.accept(output, &call, began);
                 self.wait_to_retry(call, taken, &error, began, now);
-                return Ok(Then::Continue);
+                return Ok(AfterCall::Continue);
             }
             (Err(Fault::Fatal(error)), _) => return Err(TaskError::Fatal(error)),
             (Err(Fault::ReaderLeft), _) => return Err(TaskError::ReaderLeft),
             // Nothing could bring back what these calls should have emitted.
             (Err(Fault::Failed(error) | Fault::Crashed(error)), _) if is_last => {
                 let method = if self.stage == Stage::Finish { "finish" } else { "the last flush" };
-                return Err(TaskError::Fatal(format!("{method} failed: {}", shorten(&error))));
+                return Err(TaskError::Fatal(format!(
+                    "{method} failed: {}",
+                    truncate_error(&error)
+                )));
             }
             (Err(Fault::Crashed(error)), _) | (Err(Fault::Failed(error)), BoltCall::Process(_)) => {
-                self.recover(&call, shorten(&error), began);
+                self.recover(&call, truncate_error(&error), began);
                 self.move_on(&call);
-                return Ok(Then::Reopen);
+                return Ok(AfterCall::Reopen);
             }
             (Err(Fault::Failed(error)), _) => {
                 self.accept(output, &call, began);
                 if matches!(call, BoltCall::Flush { .. }) {
-                    self.out.push(Job::FailHeld(Cause::Failed, shorten(&error)));
+                    self.out.push(Job::FailHeld(Cause::Failed, truncate_error(&error)));
                 }
-                self.out.tally.note(shorten(&error));
+                self.out.metrics.record_error(truncate_error(&error));
             }
         }
         self.move_on(&call);
-        Ok(Then::Continue)
+        Ok(AfterCall::Continue)
     }
 
     /// Its inputs will come again, so only what a call without any has emitted still counts.
@@ -278,13 +283,13 @@ impl BoltFlow {
         call: &BoltCall,
         output: Output,
         result: Result<(), Fault>,
-    ) -> Result<Then, TaskError> {
+    ) -> Result<AfterCall, TaskError> {
         match (result, call) {
             (Err(Fault::Fatal(error)), _) => return Err(TaskError::Fatal(error)),
             (Err(Fault::ReaderLeft), _) => return Err(TaskError::ReaderLeft),
             (Err(Fault::Crashed(error)), _) | (Err(Fault::Failed(error)), BoltCall::Process(_)) => {
-                self.note_crash(&shorten(&error));
-                return Ok(Then::Reopen);
+                self.note_crash(&truncate_error(&error));
+                return Ok(AfterCall::Reopen);
             }
             (_, BoltCall::Process(_)) => {}
             (result, _) => {
@@ -293,12 +298,12 @@ impl BoltFlow {
                 self.commit_late(output)?;
             }
         }
-        Ok(Then::Continue)
+        Ok(AfterCall::Continue)
     }
 
     fn note_crash(&mut self, error: &str) {
-        self.out.tally.counters.restarts += 1;
-        self.out.tally.note(format!("crashed and starts afresh: {error}"));
+        self.out.metrics.counters.restarts += 1;
+        self.out.metrics.record_error(format!("crashed and starts afresh: {error}"));
     }
 
     fn due_call(&mut self, now: Instant) -> Option<BoltCall> {
@@ -317,13 +322,18 @@ impl BoltFlow {
         if self.retry.is_some() || self.unreleased.is_some() {
             return None;
         }
-        if let Some(id) = self.out.checkpoints.to_commit().filter(|_| self.out.graph.rules.is_exact)
+        if let Some(id) =
+            self.out.checkpoints.to_commit().filter(|_| self.out.graph.config.is_exactly_once)
         {
             return self.commit_call(id);
         }
-        if self.out.again.len() > 0 {
-            let (batch, tries) = self.out.again.peek(now)?;
-            return Some(BoltCall::Process(self.intake.own_slice(self.out.task, batch, tries)));
+        if self.out.retry_queue.len() > 0 {
+            let (batch, tries) = self.out.retry_queue.peek(now)?;
+            return Some(BoltCall::Process(self.input_queue.retry_slice(
+                self.out.task,
+                batch,
+                tries,
+            )));
         }
         match self.stage {
             Stage::Settling(then) => self.settle(then),
@@ -352,39 +362,39 @@ impl BoltFlow {
         // A flush adds output that no credit limits, so like a tick it waits for the backlog.
         let may_flush = !self.out.is_backed_up();
         while self.keep_in_step(now)
-            && let Some(taken) = self.intake.take(
+            && let Some(taken) = self.input_queue.take(
                 &self.floors,
                 may_flush,
-                &mut self.out.tally.counters.expired,
+                &mut self.out.metrics.counters.expired,
                 &mut self.out.acks,
-                &mut self.out.mail,
+                &mut self.out.outbox,
             )
         {
             let (from, marker) = match taken {
-                Taken::Slice(slice) => return Some(BoltCall::Process(slice)),
-                Taken::Marker(from, marker) => (from, marker),
+                NextInput::Slice(slice) => return Some(BoltCall::Process(slice)),
+                NextInput::Marker(from, marker) => (from, marker),
             };
             let moves_time = self.hear_time(from, marker);
             match marker {
                 _ if !self.markers.completes(marker) => {
                     if let Some(id) = self.markers.take_aligned() {
-                        self.stage = Stage::Settling(exact::Then::Snapshot(id));
+                        self.stage = Stage::Settling(exactly_once::AfterSettling::Snapshot(id));
                         return Some(BoltCall::Nothing);
                     }
                     if moves_time {
                         return Some(BoltCall::Nothing);
                     }
                 }
-                Marker::End { .. } if self.out.graph.rules.is_exact => {
+                StreamMarker::End { .. } if self.out.graph.config.is_exactly_once => {
                     let fires = self.markers.input_ended() && !self.has_finished;
                     self.stage = Stage::Settling(if fires {
-                        exact::Then::LastTimers
+                        exactly_once::AfterSettling::LastTimers
                     } else {
-                        exact::Then::End
+                        exactly_once::AfterSettling::End
                     });
                     return Some(BoltCall::Nothing);
                 }
-                Marker::End { .. } => {
+                StreamMarker::End { .. } => {
                     self.stage = Stage::LastFlush;
                     self.catch_up();
                     return Some(BoltCall::Flush { then: None });
@@ -402,7 +412,7 @@ impl BoltFlow {
             BoltCall::Process(slice) => self.consume(slice, output.taken, began),
             _ => None,
         };
-        self.out.commit(output, inputs);
+        self.out.enqueue(output, inputs);
     }
 
     /// Takes the first `taken` tuples of the slice, or all of them, off the queue.
@@ -413,22 +423,22 @@ impl BoltFlow {
         let mut slice = Some(slice).filter(|_| count > 0)?.clone();
         slice.tuples.end = slice.tuples.start + count;
         if slice.tries.is_some() {
-            self.out.again.pass(count)
+            self.out.retry_queue.pass(count)
         } else {
-            self.intake.pass(count)
+            self.input_queue.pass(count)
         }
         let (latest, cost) = (self.latest_of(&slice), slice.cost());
         self.out.latest = self.out.latest.max(latest);
-        self.skew.note(slice.from, latest, cost, began);
-        self.out.tally.counters.received += count as u64;
-        slice.count_into(&mut self.out.tally.by_input);
+        self.alignment.note(slice.from, latest, cost, began);
+        self.out.metrics.counters.received += count as u64;
+        slice.count_into(&mut self.out.metrics.by_input);
         self.unreleased = Some((slice.tries.is_none().then_some(slice.from), (count, cost), began));
         Some(slice)
     }
 
     fn move_on(&mut self, call: &BoltCall) {
         match (call, self.stage) {
-            (BoltCall::Flush { then: Some(marker) }, _) => self.out.push(Job::Mark(*marker)),
+            (BoltCall::Flush { then: Some(marker) }, _) => self.out.push(Job::SendMarker(*marker)),
             (_, Stage::LastFlush) if self.markers.input_ended() && !self.has_finished => {
                 self.stage = Stage::Finish
             }
@@ -453,16 +463,18 @@ impl BoltFlow {
             return self.isolate(slice);
         }
         let actions = vec![Action::Fail(slice.first, error.into())];
-        let commit =
-            Commit::new(Output { actions, ..Output::default() }, self.consume(slice, None, began));
-        self.out.push(Job::Apply(Box::new(Commit { failure: Cause::Crashed, ..commit })));
+        let output = CallOutput::new(
+            Output { actions, ..Output::default() },
+            self.consume(slice, None, began),
+        );
+        self.out.push(Job::Apply(Box::new(CallOutput { failure: Cause::Crashed, ..output })));
     }
 
     /// Has the bolt given these tuples again, one in each call.
     fn isolate(&mut self, slice: &Slice) {
         match slice.tries {
-            Some(_) => self.out.again.isolate(slice.tuples.len()),
-            None => self.intake.isolate(slice.tuples.len()),
+            Some(_) => self.out.retry_queue.isolate(slice.tuples.len()),
+            None => self.input_queue.isolate(slice.tuples.len()),
         }
     }
 
@@ -474,15 +486,15 @@ impl BoltFlow {
         began: Instant,
         now: Instant,
     ) {
-        self.out.tally.counters.retries += 1;
-        self.out.tally.note(format!("waits to retry: {}", shorten(error)));
+        self.out.metrics.counters.retries += 1;
+        self.out.metrics.record_error(format!("waits to retry: {}", truncate_error(error)));
         if matches!(call, BoltCall::Tick) && self.retry.is_some() {
             return;
         }
         self.retries_in_a_row = if taken > 0 { 1 } else { self.retries_in_a_row.saturating_add(1) };
-        let wait = self.out.graph.rules.backoff(self.retries_in_a_row);
-        let again = Some(call).filter(|call| !matches!(call, BoltCall::Process(_)));
-        self.retry = Some((now + wait, again));
+        let wait = self.out.graph.config.backoff(self.retries_in_a_row);
+        let retry_queue = Some(call).filter(|call| !matches!(call, BoltCall::Process(_)));
+        self.retry = Some((now + wait, retry_queue));
         // Long enough to cover the next try too, after which this is said again.
         self.report_stall(wait + wait / 4 + 2 * (now - began));
     }
@@ -505,8 +517,8 @@ impl Flow for BoltFlow {
     fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
         match message {
             Message::Batch(_) | Message::Marker(_) if self.stage == Stage::Abandoning => {}
-            Message::Batch(batch) => self.intake.push_batch(from, batch),
-            Message::Marker(marker) => self.intake.push_marker(from, marker),
+            Message::Batch(batch) => self.input_queue.push_batch(from, batch),
+            Message::Marker(marker) => self.input_queue.push_marker(from, marker),
             Message::Sweep(sweep) => self.answer_sweep(from, &sweep, now)?,
             other => self.out.receive(from, other, now)?,
         }
@@ -523,7 +535,7 @@ impl Flow for BoltFlow {
         if let Some((Some(from), size, began)) =
             self.unreleased.take_if(|_| !self.out.holds_up_input())
         {
-            self.intake.release(from, size, now - began, &mut self.out.mail);
+            self.input_queue.release(from, size, now - began, &mut self.out.outbox);
         }
         self.skew_deadline.take_if(|due| *due <= now);
         self.pulse(now);
@@ -547,22 +559,22 @@ impl Flow for BoltFlow {
         self.retries_in_a_row > 0
     }
 
-    fn waits_as(&self) -> Doing {
+    fn wait_state(&self) -> WorkState {
         if !self.out.is_idle() || self.uncommitted.is_capped {
-            Doing::Blocked
-        } else if self.retry.is_some() || self.out.again.len() > 0 {
-            Doing::Retrying
+            WorkState::Blocked
+        } else if self.retry.is_some() || self.out.retry_queue.len() > 0 {
+            WorkState::Retrying
         } else {
-            Doing::Idle
+            WorkState::Idle
         }
     }
 
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
         self.out.switch(graph, task, now);
         let senders = self.out.graph.sender_count(self.out.component);
-        self.intake.restart(senders);
-        self.intake.stale_replays = StaleReplays::of(&self.out.graph, self.out.component);
-        (self.markers, self.floors) = (Markers::new(senders), Floors::default());
+        self.input_queue.restart(senders);
+        self.input_queue.stale_replays = StaleReplays::of(&self.out.graph, self.out.component);
+        (self.markers, self.floors) = (MarkerAligner::new(senders), RootFloors::default());
         self.restart_time(self.is_provisional() || self.out.node().resets_watermark, now);
         self.is_ready |= matches!(self.retry, Some((_, Some(BoltCall::Wake))));
         self.sequel = self.sequel.take().map(|_| BoltCall::Wake);

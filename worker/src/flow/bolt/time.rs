@@ -8,8 +8,8 @@ use gale_tuple::Time;
 
 use super::{BoltCall, BoltFlow, Timers};
 use crate::batch::Slice;
-use crate::message::Marker;
-use crate::time::{Senders, Skew, Watermark};
+use crate::message::StreamMarker;
+use crate::time::{InputWatermarks, SourceAlignment, Watermark};
 
 /// A source whose tuples are newer than this is live.
 const LIVE_MICROS: i64 = 60_000_000;
@@ -27,11 +27,12 @@ impl BoltFlow {
 
     /// At the start of an epoch, in which every sender says its watermark again.
     pub(super) fn restart_time(&mut self, is_provisional: bool, now: Instant) {
-        self.skew = Skew::new(self.out.graph.timed_sources(self.out.component), now);
+        self.alignment =
+            SourceAlignment::new(self.out.graph.timed_sources(self.out.component), now);
         let tasks = &self.out.node().timed_senders;
-        self.senders = (!tasks.is_empty()).then(|| Senders::new(tasks, is_provisional));
+        self.senders = (!tasks.is_empty()).then(|| InputWatermarks::new(tasks, is_provisional));
         self.is_behind = self.senders.is_some();
-        self.intake.keeps_watermarks_in_place = self.is_provisional();
+        self.input_queue.keeps_watermarks_in_place = self.is_provisional();
     }
 
     /// The latest time in the slice. Future-dated tuples count only while there have been no others.
@@ -50,18 +51,18 @@ impl BoltFlow {
     }
 
     /// Says whether the marker was about event time.
-    pub(super) fn hear_time(&mut self, from: TaskId, marker: Marker) -> bool {
-        if matches!(marker, Marker::End { .. }) {
-            self.skew.end(from);
+    pub(super) fn hear_time(&mut self, from: TaskId, marker: StreamMarker) -> bool {
+        if matches!(marker, StreamMarker::End { .. }) {
+            self.alignment.end(from);
         }
         let was_provisional = self.is_provisional();
         match (&mut self.senders, marker) {
-            (Some(senders), Marker::Watermark(watermark)) => senders.hear(from, watermark),
-            (Some(senders), Marker::End { input_ended: true }) => senders.end(from),
+            (Some(senders), StreamMarker::Watermark(watermark)) => senders.hear(from, watermark),
+            (Some(senders), StreamMarker::End { input_ended: true }) => senders.end(from),
             _ => return false,
         }
         if was_provisional && !self.is_provisional() {
-            (self.must_reset_watermark, self.intake.keeps_watermarks_in_place) = (true, false);
+            (self.must_reset_watermark, self.input_queue.keeps_watermarks_in_place) = (true, false);
             self.out.latest = Stamp::NEVER;
         }
         self.is_behind = true;
@@ -71,17 +72,19 @@ impl BoltFlow {
     /// Lets a source that is behind in event time go first. Says whether to take from the queue now.
     pub(super) fn keep_in_step(&mut self, now: Instant) -> bool {
         // A barrier may be behind the input.
-        let present = self.dues.present.filter(|_| self.out.checkpoints.to_take().is_none());
-        let ahead = present.and_then(|present| self.skew.ahead(present.0 - LIVE_MICROS, now));
-        self.skew_deadline = ahead
-            .and_then(|(must_wait, until)| (!self.intake.pass_over(must_wait)).then_some(until));
+        let present = self.deadlines.present.filter(|_| self.out.checkpoints.to_take().is_none());
+        let ahead = present.and_then(|present| self.alignment.ahead(present.0 - LIVE_MICROS, now));
+        self.skew_deadline = ahead.and_then(|(must_wait, until)| {
+            (!self.input_queue.pass_over(must_wait)).then_some(until)
+        });
         self.skew_deadline.is_none()
     }
 
     /// Whether the watermark has passed something. No input is taken until that has been emitted.
     pub(super) fn is_overtaken(&self) -> bool {
         let is_due = |due: Option<Time>| due.is_some_and(|due| due.0 <= self.watermark());
-        self.senders.is_some() && (is_due(self.dues.event_timer) || is_due(self.dues.closing))
+        self.senders.is_some()
+            && (is_due(self.deadlines.event_timer) || is_due(self.deadlines.closing))
     }
 
     /// The next step after a watermark: timers, what the bolt closes, and last passing it on.
@@ -91,7 +94,7 @@ impl BoltFlow {
         }
         let now = Time(self.watermark());
         if self.is_overtaken() {
-            let has_timers = self.dues.event_timer.is_some_and(|due| due <= now);
+            let has_timers = self.deadlines.event_timer.is_some_and(|due| due <= now);
             return Some(if has_timers {
                 BoltCall::Timers(Timers::Event(now))
             } else {
@@ -112,7 +115,7 @@ impl BoltFlow {
             Some(sender) => graph.name(sender),
             None => format!("a tuple that {} holds", graph.name(self.out.task)),
         };
-        self.out.tally.watermark =
+        self.out.metrics.watermark =
             Some(watermark.status(has_ended && self.markers.input_ended(), held_by));
         self.is_behind = held.is_some();
         self.out.announce(watermark).then_some(BoltCall::Nothing)

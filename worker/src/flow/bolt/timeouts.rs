@@ -6,11 +6,11 @@ use bytes::Bytes;
 use gale_proto::{Cause, TaskId};
 
 use super::{BoltCall, BoltFlow};
+use crate::acking::HeldInput;
 use crate::anchor::RootId;
 use crate::batch::Slice;
 use crate::error::TaskError;
 use crate::message::{Message, Sweep};
-use crate::track::HeldInput;
 
 impl BoltFlow {
     pub(super) fn answer_sweep(
@@ -24,14 +24,14 @@ impl BoltFlow {
         if sweep.overdue.is_empty() {
             return Ok(());
         }
-        let timeout = self.out.graph.rules.timeout;
+        let timeout = self.out.graph.config.timeout;
         for input in self.out.held.take_overdue(&sweep.overdue) {
             let error = format!("it held a tuple past `message_timeout` ({timeout:?})");
             self.out.fail(input, Cause::Held, &error)?;
         }
         let Some((call, began)) = &mut self.calling else { return Ok(()) };
         if now - self.busy_since > timeout / 2 {
-            self.out.mail.push((owner, Message::Excused(sweep.overdue.clone())));
+            self.out.outbox.push((owner, Message::Excused(sweep.overdue.clone())));
         }
         if now - *began > timeout / 2
             && !self.is_call_stale
@@ -48,7 +48,7 @@ impl BoltFlow {
 
     /// Stops the clock of every tree that may be waiting on this task.
     pub(super) fn report_stall(&mut self, time: Duration) {
-        if self.out.graph.rules.tracked {
+        if self.out.graph.config.is_tracked {
             let tasks = self.out.graph.upstream(self.out.component);
             self.out.tell(&tasks, &Message::Stalled(time));
         }
@@ -68,7 +68,7 @@ impl BoltFlow {
     }
 
     fn pulse_interval(&self) -> Duration {
-        (self.out.graph.rules.timeout / 8).min(Duration::from_secs(1))
+        (self.out.graph.config.timeout / 8).min(Duration::from_secs(1))
     }
 }
 

@@ -16,7 +16,8 @@ impl BoltFlow {
         let tuple = fastrand::usize(slice.tuples.clone());
         let by = self.out.node().keys.get(slice.batch.input_of(tuple) as usize);
         if let Some(by) = by.filter(|by| !by.is_empty()) {
-            self.out.tally.hot_key = self.keys.sample(slice.batch.rows(tuple..tuple + 1), by, now);
+            self.out.metrics.hot_key =
+                self.keys.sample(slice.batch.rows(tuple..tuple + 1), by, now);
         }
     }
 }

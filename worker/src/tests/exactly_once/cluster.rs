@@ -13,19 +13,19 @@ use gale_proto::{
 use gale_spec::{AnyModule, Source};
 use tokio::time::{Instant, timeout_at};
 
+use super::external::{ExternalSystems, Part};
 use super::operators::catalogue;
-use super::outside::{Outside, Part};
 use crate::Worker;
-use crate::keep::{Keeping, Vault};
-use crate::session::crew::{Crew, News};
+use crate::checkpoint::{BlobStore, CheckpointContext};
 use crate::session::prepare::prepare;
+use crate::session::task_set::{TaskEvent, TaskSet};
 
 pub struct Cluster {
-    pub outside: Outside,
+    pub external: ExternalSystems,
     worker: Worker,
     source: Source,
     topology: Topology,
-    crew: Crew,
+    task_set: TaskSet,
     epoch: u64,
     progress: ProgressRecord,
     /// The checkpoint that has been asked for, and when the next may be.
@@ -37,11 +37,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn start(text: &str, outside: Outside) -> Self {
+    pub async fn start(text: &str, external: ExternalSystems) -> Self {
         let worker = Worker {
             worker_slot: WorkerSlot::default(),
             nimbus: Locator::new(Vec::new(), Access::default()),
-            catalogue: catalogue(&outside),
+            catalogue: catalogue(&external),
             gate: Gate::default(),
             listen: Ipv4Addr::LOCALHOST.into(),
             advertise: None,
@@ -49,13 +49,14 @@ impl Cluster {
             control: tokio::runtime::Handle::current(),
         };
         let source = Source { text: text.into(), ..Source::default() };
-        let (topology, crew, epoch, progress, wanted, is_draining, is_at_rest) = Default::default();
+        let (topology, task_set, epoch, progress, wanted, is_draining, is_at_rest) =
+            Default::default();
         let mut cluster = Self {
-            outside,
+            external,
             worker,
             source,
             topology,
-            crew,
+            task_set,
             epoch,
             progress,
             wanted,
@@ -72,16 +73,16 @@ impl Cluster {
     }
 
     /// One of the faults that a topology meets, and then some time in which checkpoints go on.
-    pub async fn strike(&mut self) {
-        let mut rng = self.outside.facts().rng.fork();
+    pub async fn inject_fault(&mut self) {
+        let mut rng = self.external.lock().rng.fork();
         match rng.u8(..7) {
             0 => {
-                self.crew = Crew::default();
+                self.task_set = TaskSet::default();
                 self.switch().await;
             }
             1 => self.switch().await,
             choice @ (2 | 3) => {
-                self.crew.set_phase(Phase::Drain, None);
+                self.task_set.set_phase(Phase::Drain, None);
                 self.is_draining = true;
                 // The shorter wait is a drain that runs out of time.
                 self.run_for(Duration::from_millis(if choice == 2 {
@@ -97,7 +98,7 @@ impl Cluster {
             }
             choice => {
                 let part = [Part::Log, Part::Storage, Part::Sink][usize::from(choice) - 4];
-                self.outside.take_down(part, Duration::from_millis(rng.u64(..3000)));
+                self.external.take_down(part, Duration::from_millis(rng.u64(..3000)));
             }
         }
         self.run_for(Duration::from_millis(rng.u64(..2000))).await;
@@ -108,8 +109,11 @@ impl Cluster {
         let end = Instant::now() + time;
         while !self.is_at_rest && Instant::now() < end {
             let wake = Some(self.due).filter(|due| *due > Instant::now()).unwrap_or(end).min(end);
-            if let Ok(news) = timeout_at(wake, self.crew.news()).await {
-                assert!(matches!(news, News::Checkpoint | News::AllEnded), "{news:?}");
+            if let Ok(event) = timeout_at(wake, self.task_set.next_event()).await {
+                assert!(
+                    matches!(event, TaskEvent::StatusChanged | TaskEvent::AllEnded),
+                    "{event:?}"
+                );
             }
             self.take_checkpoints();
         }
@@ -122,7 +126,7 @@ impl Cluster {
 
     fn take_checkpoints(&mut self) {
         let (mut report, last) = (WorkerReport::default(), self.checkpoint());
-        self.crew.report_checkpoints(&mut report);
+        self.task_set.report_checkpoints(&mut report);
         if let Some(Snapshot { epoch, id, is_final, bolts, positions }) = report.snapshot {
             self.progress.advance(&positions).unwrap();
             self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
@@ -138,13 +142,13 @@ impl Cluster {
                 (self.wanted, self.due) = (last.id + 1, Instant::now() + interval);
             }
         }
-        self.crew.set_checkpoints(self.wanted, self.checkpoint().id);
+        self.task_set.set_checkpoints(self.wanted, self.checkpoint().id);
     }
 
     fn delete_garbage(&self) {
         let last = self.checkpoint();
         let used = last.blobs();
-        self.outside.facts().blobs.retain(|name, _| {
+        self.external.lock().blobs.retain(|name, _| {
             let BlobName { epoch, checkpoint, .. } = name.parse().unwrap();
             used.contains(name.as_str()) || (epoch == self.epoch && checkpoint > last.id)
         });
@@ -164,12 +168,12 @@ impl Cluster {
             Some(Blueprint { topology: Some(self.topology.clone()), plan: Some(plan.clone()) });
         let positions: BTreeMap<_, _> = self.progress.positions.clone();
         let orders = Orders { next, positions, ..Orders::default() };
-        let (running, bytes) = (self.crew.recipes(), self.crew.state_bytes.clone());
+        let (running, bytes) = (self.task_set.specs(), self.task_set.state_bytes.clone());
         let prepared =
             prepare(self.worker.clone(), orders.clone(), running, bytes, Arc::default()).await;
-        let vault = Vault(Arc::new(self.outside.clone())).into();
-        let keeping = Keeping { vault, checkpoint: self.checkpoint().into() };
-        self.crew.switch(prepared.unwrap(), &plan, &orders, Some(keeping), None);
-        self.crew.set_checkpoints(0, self.checkpoint().id);
+        let blob_store = BlobStore(Arc::new(self.external.clone())).into();
+        let checkpointing = CheckpointContext { blob_store, checkpoint: self.checkpoint().into() };
+        self.task_set.switch(prepared.unwrap(), &plan, &orders, Some(checkpointing), None);
+        self.task_set.set_checkpoints(0, self.checkpoint().id);
     }
 }

@@ -2,8 +2,8 @@
 //! rebalances, and outages of their source, their storage and their sink.
 
 mod cluster;
+mod external;
 mod operators;
-mod outside;
 mod refusals;
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use gale_state::{Budget, State};
 use gale_tuple::{Reader, Time, Value};
 
 use self::cluster::Cluster;
-use self::outside::{Outside, PARTITIONS, Record};
+use self::external::{ExternalSystems, PARTITIONS, Record};
 
 const SECOND: i64 = 1_000_000;
 const LAG: i64 = SECOND / 2;
@@ -125,8 +125,8 @@ fn expected_rows(log: &[Vec<Record>]) -> Vec<String> {
     as_text(rows.into_iter().map(Value::List))
 }
 
-fn committed_rows(outside: &Outside) -> Vec<String> {
-    let bytes = Vec::from_iter(outside.facts().committed.values().flatten().copied());
+fn committed_rows(external: &ExternalSystems) -> Vec<String> {
+    let bytes = Vec::from_iter(external.lock().committed.values().flatten().copied());
     let mut reader = Reader::new(&bytes);
     as_text(std::iter::from_fn(|| reader.read().ok()))
 }
@@ -146,18 +146,18 @@ fn simulate(seed: u64, run: impl AsyncFnOnce(Rng)) {
 }
 
 #[test]
-fn each_row_is_committed_once_and_windows_close_as_the_watermark_passes_whatever_strikes() {
+fn each_row_is_committed_once_and_windows_close_as_the_watermark_passes_under_any_fault() {
     for seed in 0..12 {
         simulate(seed, async |mut rng| {
             let log = disorderly_log(&mut rng);
-            let (expected, outside) = (expected_rows(&log), Outside::new(log, rng));
+            let (expected, external) = (expected_rows(&log), ExternalSystems::new(log, rng));
             let (mut cluster, start) =
-                (Cluster::start(WINDOWS, outside.clone()).await, outside.facts().start);
+                (Cluster::start(WINDOWS, external.clone()).await, external.lock().start);
             while start.elapsed() < Duration::from_secs(9) {
-                cluster.strike().await;
+                cluster.inject_fault().await;
             }
             cluster.run_for(Duration::from_secs(19).saturating_sub(start.elapsed())).await;
-            let early = committed_rows(&outside).len();
+            let early = committed_rows(&external).len();
             assert!(
                 early > expected.len() / 3,
                 "{early} of {} rows before the end",
@@ -165,9 +165,9 @@ fn each_row_is_committed_once_and_windows_close_as_the_watermark_passes_whatever
             );
             while !cluster.has_finished() {
                 assert!(start.elapsed() < Duration::from_secs(600), "it never ends");
-                cluster.strike().await;
+                cluster.inject_fault().await;
             }
-            let found = committed_rows(&outside);
+            let found = committed_rows(&external);
             let wrong = found.iter().zip(&expected).find(|(found, expected)| found != expected);
             assert_eq!((wrong, found.len()), (None, expected.len()));
         });
@@ -192,26 +192,26 @@ fn storage_stays_within_three_times_the_state_over_ten_thousand_checkpoints() {
             records.push(Record { written, time: 0, key, groups: vec![vec![1 << 40 | n; 20]] });
         }
         records.push(Record { written: Duration::MAX, ..records[0].clone() });
-        let outside =
-            Outside::new([records, Vec::new(), Vec::new(), Vec::new()], Rng::with_seed(1));
-        let mut cluster = Cluster::start(LATEST, outside.clone()).await;
+        let external =
+            ExternalSystems::new([records, Vec::new(), Vec::new(), Vec::new()], Rng::with_seed(1));
+        let mut cluster = Cluster::start(LATEST, external.clone()).await;
         while cluster.checkpoint().id < 10_000 {
-            cluster.strike().await;
+            cluster.inject_fault().await;
             let parts = cluster.checkpoint().bolts.get("latest").map_or(0, |it| it.parts.len());
             assert!(parts <= 4 * 60, "{parts} parts");
         }
-        let (facts, mut state) = (outside.facts(), State::new(0, 1, 8, Budget::unlimited()));
+        let (systems, mut state) = (external.lock(), State::new(0, 1, 8, Budget::unlimited()));
         for part in &cluster.checkpoint().bolts["latest"].parts {
-            let segments = facts.blobs[&part.blob].segments.iter();
+            let segments = systems.blobs[&part.blob].segments.iter();
             segments
                 .filter(|it| part.groups.contains(&it.group))
                 .for_each(|it| state.load(it.group, &it.records).unwrap());
         }
         let live: usize = state.snapshot_sizes(true).values().map(|it| it.whole).sum();
         assert!(
-            live > KEYS as usize * 180 && facts.peak_state_bytes <= 3 * live,
+            live > KEYS as usize * 180 && systems.peak_state_bytes <= 3 * live,
             "{} of {live}",
-            facts.peak_state_bytes
+            systems.peak_state_bytes
         );
     });
 }

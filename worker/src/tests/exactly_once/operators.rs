@@ -14,23 +14,23 @@ use gale_tuple::abi::{Anchors, Offspring};
 use gale_tuple::{Reader, Row, Time, Value};
 use tokio::time::{Instant, sleep};
 
-use super::outside::{Outside, PARTITIONS, Part, Record};
+use super::external::{ExternalSystems, PARTITIONS, Part, Record};
 use super::refusals::is_refused;
 
 pub const LIVE_COUNT: i64 = 300;
 
-pub fn catalogue(outside: &Outside) -> Catalogue {
+pub fn catalogue(external: &ExternalSystems) -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
     let spouts = ["log", "live"].map(|name| (Role::Spout, name));
     let bolts = ["stall", "sink", "picky", "hasty"].map(|name| (Role::Bolt, name));
     for (role, name) in spouts.into_iter().chain(bolts) {
-        catalogue.add(role, name, Simulated(name, outside.clone()));
+        catalogue.add(role, name, Simulated(name, external.clone()));
     }
     catalogue
 }
 
-struct Simulated(&'static str, Outside);
+struct Simulated(&'static str, ExternalSystems);
 
 #[async_trait]
 impl Kind for Simulated {
@@ -45,19 +45,19 @@ impl Kind for Simulated {
     }
 
     async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
-        let outside = self.1.clone();
+        let external = self.1.clone();
         Ok(match self.0 {
             "log" => {
                 let own = (setup.task as usize..PARTITIONS).step_by(setup.tasks as usize);
                 let offsets = own.map(|partition| (partition, 0)).collect();
-                Operator::Spout(Box::new(Log { outside, offsets, changes: None }))
+                Operator::Spout(Box::new(Log { external, offsets, changes: None }))
             }
-            "stall" => Operator::Bolt(Box::new(Stall(outside))),
+            "stall" => Operator::Bolt(Box::new(Stall(external))),
             "live" => Operator::Spout(Box::new(Live(0))),
             name => {
                 let refusals = (name != "sink").then(Refusals::default);
                 let is_atomic = name != "hasty";
-                Operator::Bolt(Box::new(Sink { outside, staged: Vec::new(), refusals, is_atomic }))
+                Operator::Bolt(Box::new(Sink { external, staged: Vec::new(), refusals, is_atomic }))
             }
         })
     }
@@ -65,7 +65,7 @@ impl Kind for Simulated {
 
 /// Like Kafka's consumer, it falls silent in an outage, and then works off one partition at a time.
 struct Log {
-    outside: Outside,
+    external: ExternalSystems,
     offsets: BTreeMap<usize, usize>,
     changes: Option<Vec<SplitChange>>,
 }
@@ -73,13 +73,13 @@ struct Log {
 impl Log {
     /// What a partition has by now that has not been emitted, up to `max` records.
     fn unread(&self, partition: usize, max: usize) -> Vec<Record> {
-        let facts = self.outside.facts();
-        let rest = facts.log[partition][self.offsets[&partition]..].iter().take(max);
-        rest.take_while(|record| record.written <= facts.start.elapsed()).cloned().collect()
+        let systems = self.external.lock();
+        let rest = systems.log[partition][self.offsets[&partition]..].iter().take(max);
+        rest.take_while(|record| record.written <= systems.start.elapsed()).cloned().collect()
     }
 
     fn state_of(&self, partition: usize) -> SplitChange {
-        let has_ended = self.offsets[&partition] == self.outside.facts().log[partition].len();
+        let has_ended = self.offsets[&partition] == self.external.lock().log[partition].len();
         (partition.to_string().into(), if has_ended { SplitState::Ended } else { SplitState::Open })
     }
 }
@@ -112,7 +112,7 @@ impl Spout for Log {
 
     fn caught_up(&self, split: &str) -> CaughtUp {
         match split.parse() {
-            Ok(it) if !self.outside.is_down(Part::Log) && self.unread(it, 1).is_empty() => {
+            Ok(it) if !self.external.is_down(Part::Log) && self.unread(it, 1).is_empty() => {
                 CaughtUp::At(Instant::now().into_std())
             }
             _ => CaughtUp::No,
@@ -128,7 +128,7 @@ impl Spout for Log {
         }
         let mut unread = self.offsets.keys().map(|it| (*it, self.unread(*it, max)));
         let found =
-            unread.find(|(_, records)| !records.is_empty() && !self.outside.is_down(Part::Log));
+            unread.find(|(_, records)| !records.is_empty() && !self.external.is_down(Part::Log));
         let Some((partition, records)) = found else { return Ok(Next::Idle) };
         self.offsets.entry(partition).and_modify(|offset| *offset += records.len());
         for Record { time, key, groups, .. } in records {
@@ -164,7 +164,7 @@ impl Spout for Live {
 }
 
 /// Holds its inputs up now and then, so that they overtake each other, and checks each watermark.
-struct Stall(Outside);
+struct Stall(ExternalSystems);
 
 #[async_trait]
 impl Bolt for Stall {
@@ -186,7 +186,7 @@ impl Bolt for Stall {
 
 /// Commits each piece once, by a marker, as the real sinks do.
 struct Sink {
-    outside: Outside,
+    external: ExternalSystems,
     staged: Vec<u8>,
     /// Present if its destination refuses some rows.
     refusals: Option<Refusals>,
@@ -213,19 +213,19 @@ impl Committer for Sink {
     }
 
     fn take_staged(&mut self) -> Vec<u8> {
-        let id = self.outside.facts().rng.u64(..);
+        let id = self.external.lock().rng.u64(..);
         [&id.to_le_bytes()[..], &std::mem::take(&mut self.staged)].concat()
     }
 
     /// A commit that fails may have been made all the same.
     async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.outside.stall(Duration::from_millis(100)).await;
+        self.external.stall(Duration::from_millis(100)).await;
         let ((id, rows), is_down) =
-            (staged.split_first_chunk().unwrap(), self.outside.is_down(Part::Sink));
-        let facts = &mut *self.outside.facts();
+            (staged.split_first_chunk().unwrap(), self.external.is_down(Part::Sink));
+        let systems = &mut *self.external.lock();
         if let Some(refusals) = &mut self.refusals
             && !is_down
-            && !facts.committed.contains_key(&u64::from_le_bytes(*id))
+            && !systems.committed.contains_key(&u64::from_le_bytes(*id))
         {
             let (mut reader, mut rest) = (Reader::new(rows), id.to_vec());
             while let Ok(row) = reader.skip() {
@@ -243,8 +243,8 @@ impl Committer for Sink {
                 return Ok(());
             }
         }
-        if self.is_atomic && (!is_down || (self.refusals.is_none() && facts.rng.bool())) {
-            facts.committed.insert(u64::from_le_bytes(*id), rows.into());
+        if self.is_atomic && (!is_down || (self.refusals.is_none() && systems.rng.bool())) {
+            systems.committed.insert(u64::from_le_bytes(*id), rows.into());
         }
         if is_down { Err(Fault::Retry("the sink is down".into())) } else { Ok(()) }
     }

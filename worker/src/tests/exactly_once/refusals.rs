@@ -5,7 +5,7 @@ use std::time::Duration;
 use gale_tuple::{Reader, Time, Value};
 
 use super::cluster::Cluster;
-use super::outside::{Outside, Record};
+use super::external::{ExternalSystems, Record};
 use super::simulate;
 
 const COUNT: i64 = 400;
@@ -39,8 +39,8 @@ pub fn is_refused(n: i64) -> bool {
 }
 
 /// Who has committed each row or caused each dead letter, and its number, in order.
-fn committed(outside: &Outside) -> Vec<(String, i64)> {
-    let bytes = Vec::from_iter(outside.facts().committed.values().flatten().copied());
+fn committed(external: &ExternalSystems) -> Vec<(String, i64)> {
+    let bytes = Vec::from_iter(external.lock().committed.values().flatten().copied());
     let mut reader = Reader::new(&bytes);
     let rows = std::iter::from_fn(|| reader.read::<Vec<Value>>().ok());
     let mut all = Vec::from_iter(rows.map(|row| match &row[..] {
@@ -55,7 +55,7 @@ fn committed(outside: &Outside) -> Vec<(String, i64)> {
 }
 
 #[test]
-fn each_refused_record_is_one_dead_letter_and_each_other_is_committed_once_whatever_strikes() {
+fn each_refused_record_is_one_dead_letter_and_each_other_is_committed_once_under_any_fault() {
     for seed in 0..30 {
         simulate(seed, async |rng| {
             let record = |n: i64| Record {
@@ -65,12 +65,12 @@ fn each_refused_record_is_one_dead_letter_and_each_other_is_committed_once_whate
                 groups: Vec::new(),
             };
             let log = std::array::from_fn(|at| (at as i64..COUNT).step_by(4).map(record).collect());
-            let outside = Outside::new(log, rng);
+            let external = ExternalSystems::new(log, rng);
             let (mut cluster, start) =
-                (Cluster::start(REFUSALS, outside.clone()).await, outside.facts().start);
+                (Cluster::start(REFUSALS, external.clone()).await, external.lock().start);
             while !cluster.has_finished() {
                 assert!(start.elapsed() < Duration::from_secs(600), "it never ends");
-                cluster.strike().await;
+                cluster.inject_fault().await;
             }
             let of = |who: &'static str| {
                 (0..COUNT)
@@ -78,7 +78,7 @@ fn each_refused_record_is_one_dead_letter_and_each_other_is_committed_once_whate
                     .map(move |n| (who.into(), n))
             };
             assert_eq!(
-                committed(&outside),
+                committed(&external),
                 Vec::from_iter(["hasty", "picky", "row"].into_iter().flat_map(of))
             );
         });
@@ -89,14 +89,14 @@ fn each_refused_record_is_one_dead_letter_and_each_other_is_committed_once_whate
 fn what_a_spout_without_positions_has_emitted_is_committed_once_through_rollbacks() {
     for seed in 0..10 {
         simulate(seed, async |mut rng| {
-            let outside = Outside::new(Default::default(), rng.fork());
-            let mut cluster = Cluster::start(LIVE, outside.clone()).await;
+            let external = ExternalSystems::new(Default::default(), rng.fork());
+            let mut cluster = Cluster::start(LIVE, external.clone()).await;
             while !cluster.has_finished() {
                 cluster.switch().await;
                 cluster.run_for(Duration::from_millis(rng.u64(..400))).await;
             }
             let expected = (0..super::operators::LIVE_COUNT).map(|n| ("row".into(), n));
-            assert_eq!(committed(&outside), Vec::from_iter(expected));
+            assert_eq!(committed(&external), Vec::from_iter(expected));
         });
     }
 }

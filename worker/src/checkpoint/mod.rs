@@ -1,0 +1,257 @@
+//! A bolt task's part in `exactly-once` that needs storage: restoring, snapshots and commits.
+
+pub mod blob_store;
+mod chain;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gale_operator::{Bolt, Fault, Opening, Refusals};
+use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
+use gale_state::{SHARED_GROUP, SharedState};
+use gale_tuple::Time;
+use tokio::task::{JoinSet, yield_now};
+
+pub use self::blob_store::BlobStore;
+use self::chain::BlobChain;
+use crate::error::TaskError;
+use crate::flow::{Committed, Uncommitted};
+use crate::status::SharedStatus;
+
+/// Output beyond this much waits for its commit in storage, and not in memory.
+const STAGED_BYTES: usize = 8 << 20;
+
+/// With this much output uncommitted, a task takes no more input until a checkpoint is under way.
+const UNCOMMITTED_BYTES: usize = 1 << 30;
+
+/// What a task is given at the start of an epoch under `exactly-once`.
+#[derive(Clone)]
+pub struct CheckpointContext {
+    pub blob_store: Arc<BlobStore>,
+    /// What the epoch starts from.
+    pub checkpoint: Arc<Checkpoint>,
+}
+
+pub struct Checkpointer {
+    blob_store: Arc<BlobStore>,
+    status: SharedStatus,
+    component: String,
+    task: u32,
+    state: Option<SharedState>,
+    chain: BlobChain,
+    uncommitted: VecDeque<StagedOutput>,
+    uploads: JoinSet<()>,
+}
+
+/// A piece of staged output.
+struct StagedOutput {
+    checkpoint: u64,
+    blob: String,
+    bytes: usize,
+    /// If it is still in memory.
+    staged: Option<Bytes>,
+}
+
+impl Checkpointer {
+    /// Loads the task's share of the checkpoint.
+    pub async fn restore(
+        CheckpointContext { blob_store, checkpoint }: CheckpointContext,
+        opening: &Opening,
+        status: SharedStatus,
+    ) -> Result<Self, TaskError> {
+        let (component, task, tasks) =
+            (opening.setup.component.clone(), opening.setup.task, opening.setup.tasks);
+        let saved = checkpoint.bolts.get(&component).cloned().unwrap_or_default();
+        // A task that is gone leaves its output to one that is not.
+        let staged = saved.staged.into_iter().filter(|it| it.task % tasks.max(1) == task);
+        let uncommitted = staged.map(|it| StagedOutput {
+            checkpoint: checkpoint.id,
+            blob: it.blob,
+            bytes: 0,
+            staged: None,
+        });
+        let (state, uncommitted) =
+            (opening.state.as_ref().map(|it| it.state.clone()), uncommitted.collect());
+        let (chain, uploads) = Default::default();
+        let mut checkpointer = Self {
+            blob_store,
+            status,
+            component,
+            task,
+            state: state.clone(),
+            chain,
+            uncommitted,
+            uploads,
+        };
+        let Some(state) = state else { return Ok(checkpointer) };
+
+        for mut part in saved.parts {
+            part.groups.retain(|&group| state.lock().has_group(group));
+            if part.groups.is_empty() {
+                continue;
+            }
+            let segments = checkpointer
+                .blob_store
+                .get(&part.blob, &checkpointer.status)
+                .await
+                .map_err(TaskError::Fatal)?
+                .segments;
+            for &group in &part.groups {
+                let segment = segments.iter().find(|it| it.group == group);
+                let loaded = segment.ok_or_else(|| format!("it lacks key group {group}"));
+                let loaded = loaded.and_then(|it| state.lock().load(group, &it.records));
+                loaded
+                    .map_err(|cause| TaskError::Fatal(blob_store::damaged(&part.blob, &cause)))?;
+                yield_now().await;
+            }
+            state.lock().check_budget().map_err(TaskError::Fatal)?;
+            part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
+            checkpointer.chain.inherit(part, chain::record_bytes(&segments));
+        }
+        let mut state = state.lock();
+        crate::blocking::run(state.bytes(), || state.loaded());
+        Ok(checkpointer)
+    }
+
+    pub fn state(&self) -> Option<&SharedState> {
+        self.state.as_ref()
+    }
+
+    pub fn uncommitted(&self, bolt: &mut dyn Bolt) -> Uncommitted {
+        let has_any = staged_bytes(bolt) > 0 || !self.uncommitted.is_empty();
+        Uncommitted {
+            is_capped: self.uncommitted.iter().map(|it| it.bytes).sum::<usize>()
+                >= UNCOMMITTED_BYTES,
+            may_be_refused: has_any && bolt.committer().is_some_and(|it| it.refusals().is_some()),
+        }
+    }
+
+    /// Moves the bolt's staged output to storage if there is much of it. `next` names the
+    /// checkpoint that will cover it.
+    pub async fn spill(&mut self, bolt: &mut dyn Bolt, next: BlobName) {
+        if staged_bytes(bolt) >= STAGED_BYTES
+            && let Some(blob) = self.stage(bolt, next)
+        {
+            self.blob_store.put(blob, &self.status).await;
+            self.uncommitted.back_mut().into_iter().for_each(|it| it.staged = None);
+        }
+    }
+
+    /// Takes what has changed at once, and writes it while the task goes on. The board gets the
+    /// snapshot when all of it is in storage.
+    pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, saved: BoltCheckpoint) {
+        let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
+        let mut blobs = Vec::from_iter(self.stage(bolt, name));
+        if let Some(state) = &self.state {
+            if let Some(timed) = bolt.timed_state() {
+                timed.save();
+            }
+            let mut state = state.lock();
+            state.expire(Time::now());
+            let wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.task == 0));
+            blobs.extend(
+                self.chain.extend(state.snapshot(&wanted, self.task == 0), || unique(name)),
+            );
+        }
+        let staged =
+            self.uncommitted.iter().map(|it| Staged { blob: it.blob.clone(), task: self.task });
+        let (parts, staged) = (self.chain.parts(), staged.collect());
+        snapshot.bolts.insert(self.component.clone(), BoltCheckpoint { parts, staged, ..saved });
+
+        let (blob_store, status) = (self.blob_store.clone(), self.status.clone());
+        while self.uploads.try_join_next().is_some() {}
+        self.uploads.spawn(async move {
+            for blob in blobs {
+                blob_store.put(blob, &status).await;
+            }
+            status.offer(snapshot);
+        });
+    }
+
+    /// Commits the output that checkpoints up to `complete` cover. After `Retry` it goes on from there.
+    /// It stops after a piece with refusals, so that only one piece's dead letters are in memory.
+    pub async fn commit(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        complete: u64,
+        next: BlobName,
+        done: &mut Committed,
+    ) -> Result<(), Fault> {
+        let result = self.try_commit(bolt, complete, next, done).await;
+        let trouble = match &result {
+            Err(Fault::Retry(cause)) => Some(format!("cannot commit output yet: {cause:.500}")),
+            _ => None,
+        };
+        self.status.set_trouble(trouble);
+        result
+    }
+
+    async fn try_commit(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        complete: u64,
+        next: BlobName,
+        done: &mut Committed,
+    ) -> Result<(), Fault> {
+        let Some(sink) = bolt.committer() else {
+            self.uncommitted.retain(|it| it.checkpoint > complete);
+            return Ok(());
+        };
+        sink.prepare_to_commit().await?;
+        while let Some(pending) = self.uncommitted.front().filter(|it| it.checkpoint <= complete) {
+            let staged = match &pending.staged {
+                Some(staged) => staged.clone(),
+                None => {
+                    self.blob_store
+                        .get(&pending.blob, &self.status)
+                        .await
+                        .map_err(Fault::Fatal)?
+                        .staged
+                }
+            };
+            let result = sink.commit(staged).await;
+            let Refusals { records, rest } =
+                sink.refusals().map(std::mem::take).unwrap_or_default();
+            done.refused = records;
+            result?;
+            self.uncommitted.pop_front();
+            if let Some(rest) = rest {
+                let (staged, name) = (Bytes::from(rest), unique(next));
+                self.uncommitted.push_front(StagedOutput {
+                    checkpoint: next.checkpoint,
+                    blob: name.clone(),
+                    bytes: staged.len(),
+                    staged: Some(staged.clone()),
+                });
+                self.blob_store.put(Blob { name, staged, ..Blob::default() }, &self.status).await;
+                done.awaits_checkpoint = true;
+            } else if !done.refused.is_empty() {
+                done.has_more = true;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, bolt: &mut dyn Bolt, name: BlobName) -> Option<Blob> {
+        let sink = bolt.committer().filter(|sink| sink.staged_bytes() > 0)?;
+        let (staged, blob) = (Bytes::from(sink.take_staged()), unique(name));
+        let (checkpoint, bytes) = (name.checkpoint, staged.len());
+        self.uncommitted.push_back(StagedOutput {
+            checkpoint,
+            blob: blob.clone(),
+            bytes,
+            staged: Some(staged.clone()),
+        });
+        Some(Blob { name: blob, staged, ..Blob::default() })
+    }
+}
+
+fn staged_bytes(bolt: &mut dyn Bolt) -> usize {
+    bolt.committer().map_or(0, |sink| sink.staged_bytes())
+}
+
+fn unique(name: BlobName) -> String {
+    BlobName { random: fastrand::u64(..), ..name }.to_string()
+}

@@ -1,0 +1,261 @@
+use std::collections::{HashSet, VecDeque};
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gale_proto::TaskId;
+use gale_tuple::abi::InputId;
+
+use super::stale_replays::StaleReplays;
+use crate::acking::{AckBuffer, RootFloors};
+use crate::batch::{Batch, Slice};
+use crate::flow::batch_sizer::BatchSizer;
+use crate::message::{Message, Outbox, StreamMarker};
+
+/// What all senders together may have on its way to one task: this many calls' worth, and this
+/// many bytes. A queue is bounded in time as well as in memory, which lets shuffle see who lags.
+const QUEUED_CALLS: usize = 4;
+const QUEUED_BYTES: usize = 1 << 20;
+
+/// A sender waits while any task that its next key might go to has no room. So however slow such a
+/// bolt is, its queues must hold this many tuples, or its tasks could only take turns.
+const KEYED_TUPLES: usize = 16;
+
+/// How far back to look for a batch to join, and how large it may become.
+const JOIN_REACH: usize = 32;
+const JOIN_BYTES: usize = 32 << 10;
+
+/// The same with no trees, whose acks would wait for the end of a long call. A stateful bolt pays
+/// for each distinct key of a call, so it gains from large ones.
+const UNTRACKED_JOIN_BYTES: usize = 160 << 10;
+
+/// The receiving end of every link into one bolt task.
+#[derive(Debug)]
+pub struct InputQueue {
+    queue: VecDeque<(TaskId, Item)>,
+    /// The senders whose barrier has come, and what they have sent after it.
+    blocked: HashSet<TaskId>,
+    behind_barrier: VecDeque<(TaskId, Item)>,
+    /// How many tuples of the first batch are behind us.
+    offset: usize,
+    next_id: u64,
+    /// How many more tuples to hand out singly, to find the one that crashed the bolt.
+    isolating: usize,
+    batch_sizer: BatchSizer,
+    senders: usize,
+    /// For a bolt whose tasks are chosen by key: the longest that those tuples may take in all.
+    keyed_time: Duration,
+    /// What they come to in bytes.
+    keyed_window: usize,
+    /// Set while a watermark may take back a provisional one, so that no tuple overtakes it.
+    pub keeps_watermarks_in_place: bool,
+    /// Present if the bolt upserts.
+    pub stale_replays: Option<StaleReplays>,
+}
+
+#[derive(Debug)]
+enum Item {
+    Batch(Arc<Batch>),
+    Marker(StreamMarker),
+}
+
+impl Item {
+    fn is_watermark(&self) -> bool {
+        matches!(self, Self::Marker(StreamMarker::Watermark(_)))
+    }
+}
+
+pub enum NextInput {
+    Slice(Slice),
+    Marker(TaskId, StreamMarker),
+}
+
+impl InputQueue {
+    pub fn new(senders: usize, call_time: Duration, keyed_time: Duration) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            blocked: HashSet::new(),
+            behind_barrier: VecDeque::new(),
+            offset: 0,
+            next_id: 0,
+            isolating: 0,
+            batch_sizer: BatchSizer::new(1, QUEUED_BYTES / QUEUED_CALLS, call_time),
+            senders: senders.max(1),
+            keyed_time,
+            keyed_window: 0,
+            keeps_watermarks_in_place: false,
+            stale_replays: None,
+        }
+    }
+
+    /// Forgets all that is queued. Ids go on, because the bolt may still have some of the old ones.
+    pub fn restart(&mut self, senders: usize) {
+        self.unblock();
+        self.queue.clear();
+        (self.offset, self.isolating, self.senders) = (0, 0, senders.max(1));
+    }
+
+    /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
+    /// so they would otherwise shrink at every step of a graph. As a rule it does no harm to overtake a watermark.
+    pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
+        let limit = if batch.anchors.is_empty() { UNTRACKED_JOIN_BYTES } else { JOIN_BYTES };
+        let (is_strict, queue) = (self.keeps_watermarks_in_place, self.queue_of(from));
+        let recent = queue.iter_mut().rev().take(JOIN_REACH);
+        let mut recent = recent.filter(|(_, it)| is_strict || !it.is_watermark());
+        if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
+            && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= limit
+            && let Some(last) = Arc::get_mut(last)
+        {
+            return last.append(&batch);
+        }
+        queue.push_back((from, Item::Batch(Arc::new(batch))));
+    }
+
+    /// Watermarks need no credit, so one takes the place of another that nothing has followed.
+    pub fn push_marker(&mut self, from: TaskId, marker: StreamMarker) {
+        let (queue, item) = (self.queue_of(from), Item::Marker(marker));
+        if item.is_watermark()
+            && let Some((_, last)) = queue.iter_mut().rfind(|(sender, _)| *sender == from)
+            && last.is_watermark()
+        {
+            return *last = item;
+        }
+        queue.push_back((from, item));
+    }
+
+    fn queue_of(&mut self, sender: TaskId) -> &mut VecDeque<(TaskId, Item)> {
+        if self.blocked.contains(&sender) { &mut self.behind_barrier } else { &mut self.queue }
+    }
+
+    /// Sets aside what follows a sender's barrier. It gets no credit for that, so it is soon held up.
+    fn block(&mut self, sender: TaskId) {
+        self.blocked.insert(sender);
+        for (from, item) in std::mem::take(&mut self.queue) {
+            self.queue_of(from).push_back((from, item));
+        }
+    }
+
+    pub fn unblock(&mut self) {
+        self.blocked.clear();
+        self.queue.append(&mut self.behind_barrier);
+    }
+
+    /// Brings forward the first item whose sender need not wait, and says whether there is one to take.
+    /// A batch that is begun goes on, and so does all while a barrier is awaited.
+    pub fn pass_over(&mut self, must_wait: impl Fn(TaskId) -> bool) -> bool {
+        if self.offset > 0 || self.isolating > 0 || !self.blocked.is_empty() {
+            return true;
+        }
+        let first = self.queue.iter().position(|(sender, _)| !must_wait(*sender));
+        first.and_then(|at| self.queue.remove(at)).map(|item| self.queue.push_front(item)).is_some()
+    }
+
+    /// Gives ids to tuples that are in no queue.
+    pub fn retry_slice(&mut self, task: TaskId, batch: Batch, tries: u32) -> Slice {
+        let (first, tuples) = (InputId(self.next_id), 0..batch.len());
+        self.next_id += batch.len() as u64;
+        let mut slice = Slice::new(task, Arc::new(batch), tuples, first);
+        slice.tries = Some(tries);
+        slice
+    }
+
+    /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
+    /// is called. Tuples whose trees have all ended are dropped on the way, and added to `expired`.
+    /// Stale replays are acked on the way.
+    pub fn take(
+        &mut self,
+        floors: &RootFloors,
+        markers: bool,
+        expired: &mut u64,
+        acks: &mut AckBuffer,
+        outbox: &mut Outbox,
+    ) -> Option<NextInput> {
+        loop {
+            let (from, batch) = match self.queue.front()? {
+                (from, Item::Batch(batch)) => (*from, Arc::clone(batch)),
+                (_, Item::Marker(_)) if !markers => return None,
+                &(from, Item::Marker(marker)) => {
+                    self.queue.pop_front();
+                    if matches!(marker, StreamMarker::Barrier(_)) {
+                        self.block(from);
+                    }
+                    return Some(NextInput::Marker(from, marker));
+                }
+            };
+            let has_ended = |tuple: &usize| {
+                let anchors = batch.anchors(*tuple..tuple + 1);
+                !anchors.is_empty() && anchors.iter().all(|anchor| floors.has_ended(anchor.root))
+            };
+            let start = self.offset;
+            let ended = (start..batch.len()).take_while(has_ended).count();
+            if ended > 0 {
+                *expired += ended as u64;
+                self.pass(ended);
+                self.credit(from, batch.cost(start..start + ended), outbox);
+                continue;
+            }
+            let mut end = if self.isolating > 0 {
+                start + 1
+            } else {
+                batch.end_within(start..batch.len(), self.batch_sizer.size())
+            };
+            if !floors.is_empty() {
+                end = (start..end).find(has_ended).unwrap_or(end);
+            }
+            if let Some(replays) = &mut self.stale_replays {
+                end = (start..end).find(|&tuple| replays.is_stale(&batch, tuple)).unwrap_or(end);
+            }
+            if end == start {
+                let stale = start..start + 1;
+                acks.add(batch.anchors(stale.clone()).iter().map(|at| (at.root, at.edge.into())));
+                self.pass(1);
+                self.credit(from, batch.cost(stale), outbox);
+                continue;
+            }
+            let first = InputId(self.next_id);
+            self.next_id += (end - start) as u64;
+            return Some(NextInput::Slice(Slice::new(from, batch, start..end, first)));
+        }
+    }
+
+    /// Moves past this many tuples of the last slice.
+    pub fn pass(&mut self, count: usize) {
+        self.offset += count;
+        self.isolating = self.isolating.saturating_sub(count);
+        if matches!(self.queue.front(), Some((_, Item::Batch(batch))) if batch.len() == self.offset)
+        {
+            self.queue.pop_front();
+            self.offset = 0;
+        }
+    }
+
+    pub fn isolate(&mut self, count: usize) {
+        self.isolating = count;
+    }
+
+    pub fn is_isolating(&self) -> bool {
+        self.isolating > 0
+    }
+
+    /// Returns the credit for tuples whose output has left, `took` after their call began.
+    pub fn release(
+        &mut self,
+        from: TaskId,
+        (count, cost): (usize, usize),
+        took: Duration,
+        outbox: &mut Outbox,
+    ) {
+        self.batch_sizer.observe(cost, took);
+        if count < KEYED_TUPLES {
+            let in_time = self.keyed_time.div_duration_f64(took) * cost as f64;
+            self.keyed_window =
+                (KEYED_TUPLES * cost / count.max(1)).min(in_time as usize).min(QUEUED_BYTES);
+        }
+        self.credit(from, cost, outbox);
+    }
+
+    fn credit(&self, to: TaskId, returned: usize, outbox: &mut Outbox) {
+        let window = (self.batch_sizer.size() * QUEUED_CALLS).max(self.keyed_window) / self.senders;
+        outbox.push((to, Message::Credit { returned, window }));
+    }
+}

@@ -1,0 +1,25 @@
+use std::sync::Arc;
+
+use gale_operator::Positions;
+use gale_proto::TaskId;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Dispatcher, Mailbox};
+use crate::checkpoint::CheckpointContext;
+use crate::graph::Graph;
+
+/// A task's place in one epoch.
+pub struct TaskContext {
+    pub id: TaskId,
+    pub graph: Arc<Graph>,
+    pub dispatcher: Arc<Dispatcher>,
+    pub mailbox: Mailbox,
+    /// Used once, when the task has sent its `End`, or has nothing to lose after a drain has run out of time.
+    pub ended: Option<UnboundedSender<()>>,
+    /// Present under `exactly-once`.
+    pub checkpointing: Option<CheckpointContext>,
+    /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
+    pub rewind: Option<Positions>,
+    /// How far each split had come in event time, at those positions.
+    pub times: Positions,
+}

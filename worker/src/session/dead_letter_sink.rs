@@ -1,0 +1,85 @@
+//! The bolt that a cluster adds to each topology, for the dead letters that no other bolt takes.
+
+use bytes::Bytes;
+use gale_operator::{
+    Bolt, Committer, Declaration, Description, Fault, Inputs, Kind, Opening, Operator, Output,
+    async_trait,
+};
+use gale_proto::coordination_client::CoordinationClient;
+use gale_proto::{Letters, Locator, transport};
+use tokio::time::timeout;
+
+#[derive(Clone)]
+pub struct DeadLetterSink {
+    pub topology: String,
+    pub nimbus: Locator,
+    /// Present if letters are kept back for a commit.
+    pub staged: Option<Vec<u8>>,
+}
+
+impl DeadLetterSink {
+    async fn store(&self, rows: &[u8], time: Option<u64>) -> Result<(), Fault> {
+        let retry = |cause: String| Fault::Retry(format!("cannot park dead letters: {cause}"));
+        let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
+        let leader = leader.map_err(|_| retry(self.nimbus.failures().to_string()))?;
+        let letters = Letters {
+            topology: self.topology.clone(),
+            rows: Bytes::copy_from_slice(rows),
+            time,
+            ..Letters::default()
+        };
+        let parked = CoordinationClient::new(leader).park(letters).await;
+        parked.map(drop).map_err(|status| retry(transport::cause(&status)))
+    }
+}
+
+#[async_trait]
+impl Kind for DeadLetterSink {
+    fn describe(&self, _: &Declaration<'_>) -> Description {
+        Description::default()
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        Ok(Operator::Bolt(Box::new(Self { staged: opening.stages.then(Vec::new), ..self.clone() })))
+    }
+}
+
+#[async_trait]
+impl Bolt for DeadLetterSink {
+    async fn process(&mut self, inputs: &Inputs<'_>, _: &mut Output) -> Result<(), Fault> {
+        match &mut self.staged {
+            Some(staged) => staged.extend_from_slice(inputs.rows),
+            None => self.store(inputs.rows, None).await?,
+        }
+        Ok(())
+    }
+
+    fn waits_on_outside(&self) -> bool {
+        true
+    }
+
+    fn committer(&mut self) -> Option<&mut dyn Committer> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Committer for DeadLetterSink {
+    fn staged_bytes(&self) -> usize {
+        self.staged.as_ref().map_or(0, Vec::len)
+    }
+
+    /// The rows, and then the time that they will be filed under. It is a stored format.
+    fn take_staged(&mut self) -> Vec<u8> {
+        let mut staged = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
+        staged.extend(gale_proto::wall_micros().to_be_bytes());
+        staged
+    }
+
+    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+        let (rows, time) = staged
+            .split_last_chunk()
+            .ok_or(Fault::Fatal("its staged letters are damaged".into()))?;
+        self.store(rows, Some(u64::from_be_bytes(*time))).await
+    }
+}

@@ -1,0 +1,231 @@
+//! What a task has done, where its worker can read it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use gale_operator::Positions;
+use gale_proto::{
+    Activity, Counters, ErrorGroup, ErrorGroups, Findings, HotKey, Latencies, Sample, Snapshot,
+    Span, SplitStatus, TaskId, TaskVitals, WatermarkStatus, wall_micros,
+};
+use prost::Message;
+use tokio::sync::Notify;
+
+use crate::flow::Commits;
+use crate::graph::Graph;
+use crate::metrics::TaskMetrics;
+use crate::metrics::{CallTimes, Stopwatch, WorkState};
+
+/// How much of its samples and spans may wait for the worker. Any more are dropped.
+const FINDINGS_BYTES: usize = 512 << 10;
+
+#[derive(Debug, Default)]
+struct Totals {
+    counters: Counters,
+    letters: BTreeMap<String, u64>,
+    positions: Positions,
+    latencies: Latencies,
+    /// With its time.
+    last_error: Option<(String, u64)>,
+    /// Those that the worker has yet to take.
+    errors: ErrorGroups,
+    by_input: Vec<u64>,
+    lag: Option<u64>,
+    hot_key: Option<HotKey>,
+    stopwatch: Stopwatch,
+    calls: CallTimes,
+    findings: Findings,
+    findings_bytes: usize,
+    watermark: Option<WatermarkStatus>,
+    awaits_watermark: bool,
+    splits: Vec<SplitStatus>,
+    last_future: Option<String>,
+    checkpoint: CheckpointStatus,
+    has_started: bool,
+}
+
+/// What a task has to say of checkpoints.
+#[derive(Clone, Debug, Default)]
+pub struct CheckpointStatus {
+    /// Its latest, once that is in storage.
+    pub snapshot: Option<Arc<Snapshot>>,
+    pub commits: Commits,
+    pub trouble: Option<String>,
+}
+
+/// One task's totals, where its worker can read them.
+#[derive(Clone, Debug, Default)]
+pub struct SharedStatus {
+    totals: Arc<Mutex<Totals>>,
+    /// Rung for what Nimbus is waiting to hear.
+    changed: Arc<Notify>,
+}
+
+impl SharedStatus {
+    pub fn new(changed: Arc<Notify>) -> Self {
+        Self { totals: Arc::default(), changed }
+    }
+
+    /// The task has restored its state or its positions, and its operator has started.
+    pub fn note_started(&self) {
+        self.lock().has_started = true;
+        self.changed.notify_one();
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.lock().has_started
+    }
+
+    pub fn offer(&self, snapshot: Snapshot) {
+        self.lock().checkpoint.snapshot = Some(Arc::new(snapshot));
+        self.changed.notify_one();
+    }
+
+    pub fn confirm(&self, commits: Commits) {
+        if std::mem::replace(&mut self.lock().checkpoint.commits, commits) != commits {
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn set_trouble(&self, trouble: Option<String>) {
+        self.lock().checkpoint.trouble = trouble;
+    }
+
+    pub fn checkpoint_status(&self) -> CheckpointStatus {
+        self.lock().checkpoint.clone()
+    }
+
+    pub fn publish(&self, metrics: &mut TaskMetrics, graph: &Graph) {
+        let mut totals = self.lock();
+        (totals.counters, totals.lag) = (metrics.counters, metrics.lag);
+        totals.awaits_watermark = metrics.awaits_watermark;
+        totals.by_input.clone_from(&metrics.by_input);
+        if let Some(hot_key) = metrics.hot_key.take() {
+            totals.hot_key = Some(hot_key);
+        }
+        for component in metrics.letters.drain(..) {
+            *totals.letters.entry(graph.nodes[component].id.clone()).or_default() += 1;
+        }
+        if let Some(positions) = metrics.positions.take() {
+            totals.positions = positions;
+        }
+        if let Some(watermark) = metrics.watermark.take() {
+            totals.watermark = Some(watermark);
+        }
+        if let Some(splits) = metrics.splits.take() {
+            totals.splits = splits;
+        }
+        if let Some(last) = metrics.last_future.take() {
+            totals.last_future = Some(last);
+        }
+        for (micros, count) in metrics.latencies.drain(..) {
+            totals.latencies.record(micros, count);
+        }
+        if let Some((error, _)) = metrics.error.take() {
+            let time = wall_micros();
+            totals.last_error = Some((error, time));
+            for group in metrics.errors.take() {
+                totals.errors.add(ErrorGroup { first: time, last: time, ..group });
+            }
+        }
+    }
+
+    pub fn begin_call(&self, now: Instant) {
+        self.lock().calls.begin(now);
+    }
+
+    pub fn end_call(&self, now: Instant) {
+        self.lock().calls.end(now);
+    }
+
+    /// The call that has just ended was a crash.
+    pub fn note_crash(&self) {
+        self.lock().calls.note_crash();
+    }
+
+    pub fn enter_state(&self, work_state: WorkState, now: Instant) {
+        self.lock().stopwatch.enter_state(work_state, now);
+    }
+
+    pub fn vitals(&self, task: TaskId, now: Instant) -> TaskVitals {
+        let totals = self.lock();
+        let Counters { received, emitted, acked, failed, pending, restarts, shed, late, .. } =
+            totals.counters;
+        TaskVitals {
+            task: task.0,
+            times: Some(totals.stopwatch.read(now)),
+            received,
+            emitted,
+            acked,
+            failed,
+            pending,
+            restarts,
+            shed,
+            by_input: totals.by_input.clone(),
+            lag: totals.lag,
+            hot_key: totals.hot_key.clone(),
+            late,
+            calls: Some(totals.calls.read(now)),
+            awaits_watermark: totals.awaits_watermark,
+        }
+    }
+
+    pub fn add_samples(&self, samples: &mut Vec<Sample>) {
+        let totals = &mut *self.lock();
+        keep_what_fits(samples, &mut totals.findings.samples, &mut totals.findings_bytes);
+    }
+
+    pub fn add_spans(&self, spans: &mut Vec<Span>) {
+        spans.sort_by_key(|span| !span.outcome().is_failure());
+        let totals = &mut *self.lock();
+        keep_what_fits(spans, &mut totals.findings.spans, &mut totals.findings_bytes);
+    }
+
+    pub fn take_findings(&self) -> Findings {
+        let mut totals = self.lock();
+        totals.findings_bytes = 0;
+        std::mem::take(&mut totals.findings)
+    }
+
+    /// The errors since this was last called, of the task with this `index` in `component`.
+    pub fn take_errors(&self, component: &str, index: u32) -> Vec<ErrorGroup> {
+        let own = |group| ErrorGroup { component: component.into(), task: index, ..group };
+        self.lock().errors.take().map(own).collect()
+    }
+
+    /// Adds the totals of the task with this `index` in `component` to those of all components.
+    pub fn add_to(&self, component: &str, index: u32, all: &mut BTreeMap<String, Activity>) {
+        let totals = self.lock();
+        let (last_error, error_time) = totals.last_error.clone().unzip();
+        all.entry(component.into()).or_default().add(&Activity {
+            counters: Some(totals.counters),
+            last_error,
+            error_time: error_time.unwrap_or(0),
+            error_task: index,
+            latency: totals.latencies.buckets(),
+            watermark: totals.watermark.clone(),
+            last_future: totals.last_future.clone(),
+            splits: totals.splits.clone(),
+        });
+        for (at_fault, letters) in &totals.letters {
+            let counters = &mut all.entry(at_fault.clone()).or_default().counters;
+            counters.get_or_insert_default().dead_letters += letters;
+        }
+    }
+
+    pub fn positions(&self) -> Positions {
+        self.lock().positions.clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn keep_what_fits<T: Message>(from: &mut Vec<T>, to: &mut Vec<T>, bytes: &mut usize) {
+    to.extend(from.drain(..).take_while(|found| {
+        *bytes += found.encoded_len();
+        *bytes <= FINDINGS_BYTES
+    }));
+}
