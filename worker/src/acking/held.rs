@@ -38,6 +38,7 @@ impl HeldInput {
 pub struct HeldInputs {
     inputs: BTreeMap<InputId, HeldInput>,
     bytes: usize,
+    has_grown_since_flush: bool,
 }
 
 impl HeldInputs {
@@ -47,7 +48,17 @@ impl HeldInputs {
 
     pub fn insert(&mut self, id: InputId, input: HeldInput) {
         self.bytes += input.bytes();
+        self.has_grown_since_flush = true;
         self.inputs.insert(id, input);
+    }
+
+    /// Whether the bolt has begun to hold an input since its last `flush` began.
+    pub fn has_grown_since_flush(&self) -> bool {
+        self.has_grown_since_flush
+    }
+
+    pub fn note_flush(&mut self) {
+        self.has_grown_since_flush = false;
     }
 
     pub fn get_mut(&mut self, id: InputId) -> Option<&mut HeldInput> {

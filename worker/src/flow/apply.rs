@@ -76,7 +76,7 @@ impl Outbound {
         }
         if let Some(inputs) = inputs {
             self.metrics.counters.acked += inputs.ack_rest(&mut self.acks);
-            if let Some(tracer) = &mut self.tracer {
+            if let Some(tracer) = self.probes.tracer() {
                 tracer.record(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
             }
         }
@@ -100,12 +100,12 @@ impl Outbound {
         if !matches!(cause, Cause::Released | Cause::Crashed) {
             self.metrics.record_error(error.clone());
         }
-        if let Some(tracer) = &mut self.tracer {
+        if let Some(tracer) = self.probes.tracer() {
             tracer.fail(input.input, &input.row, &input.parents, cause.into(), &error);
         }
         input.parents.retain(|parent| parent.root.is_tracked());
         let is_final = cause.is_final();
-        if self.graph.config.is_exactly_once && !is_final {
+        if self.config().is_exactly_once && !is_final {
             return self.try_again(input, cause, &error);
         }
         input.parents.sort_by_key(|parent| parent.root);
@@ -124,7 +124,7 @@ impl Outbound {
 
     /// With no tree to replay, the task keeps the input and gives it to its bolt again.
     fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
-        let (config, is_charged) = (self.graph.config, cause != Cause::Released);
+        let (config, is_charged) = (*self.config(), cause != Cause::Released);
         if is_charged && input.tries >= config.max_retries {
             return self.send_letter(input, cause, error);
         }
@@ -151,16 +151,15 @@ impl Outbound {
     fn hold(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) {
         if let Some(input) = inputs.as_mut().and_then(|inputs| inputs.remove(id, now)) {
             input.parents.iter().for_each(|parent| self.acks.hold(parent.root));
-            if let Some(tracer) = &mut self.tracer {
+            if let Some(tracer) = self.probes.tracer() {
                 tracer.record(input.parents.iter().copied(), None, Outcome::Held);
             }
             self.held.insert(id, input);
-            self.holds_more = true;
         }
     }
 
     fn ack(&mut self, parents: &[Parent]) {
-        if let Some(tracer) = &mut self.tracer {
+        if let Some(tracer) = self.probes.tracer() {
             tracer.record(parents.iter().copied(), None, Outcome::Acked);
         }
         self.acks.add(parents.iter().map(|parent| (parent.root, parent.owed)));
@@ -194,12 +193,14 @@ impl Outbound {
             origin: None,
             record,
             raw: None,
-            delivery: self.graph.delivery(self.task, input.input, input.stamp, cause),
+            delivery: self.me.graph().delivery(self.me.task(), input.input, input.stamp, cause),
         };
-        let (stream, letter) =
-            (node.dead_letter_stream(), self.graph.encode_dead_letter(self.component, &letter)?);
+        let (stream, letter) = (
+            node.dead_letter_stream(),
+            self.me.graph().encode_dead_letter(self.me.component(), &letter)?,
+        );
         self.router.route(stream, &letter, None, &mut input.parents);
-        self.metrics.letters.push(self.component);
+        self.metrics.letters.push(self.me.component());
         self.ack(&input.parents);
         Ok(())
     }
@@ -259,8 +260,12 @@ impl Outbound {
         tag: Option<i64>,
         now: Instant,
     ) -> Result<(), TaskError> {
-        self.open_letter_row(&self.graph.encode_dead_letter(self.component, letter)?, tag, now);
-        self.metrics.letters.push(self.component);
+        self.open_letter_row(
+            &self.me.graph().encode_dead_letter(self.me.component(), letter)?,
+            tag,
+            now,
+        );
+        self.metrics.letters.push(self.me.component());
         let Letter { origin, error, .. } = *letter;
         self.metrics.record_error(
             origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")),

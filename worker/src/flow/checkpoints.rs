@@ -1,42 +1,82 @@
-/// Where one task stands among its topology's checkpoints, by their ids.
+//! How far one task has come through its topology's checkpoints.
+
+/// The ids of the checkpoints that a task has been asked for, has snapshotted and has committed.
+///
+/// Invariant: within an epoch `requested` and `complete` never go back, whatever a new leader says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checkpoints {
-    /// The latest that Nimbus has asked for, and the latest that it has stored.
-    pub wanted: u64,
-    pub complete: u64,
-    /// The latest that this task has a snapshot for.
-    pub taken: u64,
-    pub commits: Commits,
+    /// The latest checkpoint that Nimbus has asked for.
+    requested: u64,
+    /// The latest checkpoint that Nimbus has stored.
+    complete: u64,
+    /// The latest checkpoint that this task has a snapshot for.
+    taken: u64,
+    commits: Commits,
 }
 
-/// What Nimbus must know of one task's commits, by the ids of checkpoints.
+/// What Nimbus must know of one task's commits, as checkpoint ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Commits {
-    /// The latest checkpoint that the task has acted on as complete. It is unset until the task has
-    /// done so for the checkpoint that it started from.
+    /// The latest checkpoint that the task has acted on as complete. This is `None` until the task
+    /// has acted on the checkpoint that it started from.
     pub committed: Option<u64>,
     /// The checkpoint without which the task can neither commit any more nor end.
     pub awaited: u64,
-    /// The first checkpoint that holds the dead letters of all that was refused at its commits.
+    /// The first checkpoint that holds the dead letters of every record refused at a commit.
     pub letters: u64,
 }
 
 impl Checkpoints {
-    /// At the start of an epoch that begins at this one.
+    /// Starts an epoch that begins at checkpoint `id`.
     pub fn restart(&mut self, id: u64) {
-        (self.wanted, self.complete, self.taken) = (id, id, id);
+        (self.requested, self.complete, self.taken) = (id, id, id);
     }
 
-    /// A new leader may know less than the last did.
-    pub fn hear(&mut self, wanted: u64, complete: u64) {
-        (self.wanted, self.complete) = (self.wanted.max(wanted), self.complete.max(complete));
+    /// Takes the ids from Nimbus's orders. A new leader may know less than the last one did.
+    pub fn update(&mut self, requested: u64, complete: u64) {
+        self.requested = self.requested.max(requested);
+        self.complete = self.complete.max(complete);
     }
 
+    pub fn complete(self) -> u64 {
+        self.complete
+    }
+
+    /// The checkpoint that will cover what the task does now.
+    pub fn upcoming(self) -> u64 {
+        self.taken + 1
+    }
+
+    pub fn commits(self) -> Commits {
+        self.commits
+    }
+
+    /// The checkpoint that is waiting for this task's snapshot, if there is one.
     pub fn to_take(self) -> Option<u64> {
-        Some(self.wanted).filter(|wanted| *wanted > self.taken)
+        Some(self.requested).filter(|requested| *requested > self.taken)
     }
 
+    /// The complete checkpoint that this task has yet to commit, if there is one.
     pub fn to_commit(self) -> Option<u64> {
         Some(self.complete).filter(|complete| self.commits.committed < Some(*complete))
+    }
+
+    pub fn note_taken(&mut self, id: u64) {
+        self.taken = id;
+    }
+
+    pub fn note_committed(&mut self, id: u64) {
+        self.commits.committed = Some(id);
+    }
+
+    /// Notes that records were refused at the commit of `id`. Their dead letters belong to the next
+    /// checkpoint.
+    pub fn note_refusals(&mut self, id: u64) {
+        self.commits.letters = id + 1;
+    }
+
+    /// Asks Nimbus for the checkpoint that follows `id`, without waiting for the interval.
+    pub fn request_after(&mut self, id: u64) {
+        self.commits.awaited = id + 1;
     }
 }

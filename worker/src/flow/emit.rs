@@ -50,7 +50,7 @@ impl Outbound {
         loop {
             match self.emit(emit, output, inputs, cursor, now) {
                 Stop::Done => {
-                    self.end_family(inputs.as_mut(), emit.count);
+                    self.end_siblings(inputs.as_mut(), emit.count);
                     return Ok(true);
                 }
                 Stop::Blocked => return Ok(false),
@@ -155,9 +155,9 @@ impl Outbound {
             return false;
         }
         let id = offspring.input(cursor.input);
-        self.begin_family(&[id], inputs.as_mut(), cursor.row);
+        self.begin_siblings(&[id], inputs.as_mut(), cursor.row);
         self.stamp_child(0);
-        self.end_family(inputs.as_mut(), 1);
+        self.end_siblings(inputs.as_mut(), 1);
         if let Some((row, parents)) = inputs.as_mut().and_then(|it| it.row_and_parents(id)) {
             self.router.route(offspring.stream, row, None, parents);
             self.metrics.counters.emitted += 1;
@@ -176,7 +176,7 @@ impl Outbound {
     ) -> Stop {
         if self.router.stamp.is_some() {
             let first_row = cursor.row - cursor.sent as usize;
-            self.begin_family(emit.anchors.inputs(), inputs.as_mut(), first_row);
+            self.begin_siblings(emit.anchors.inputs(), inputs.as_mut(), first_row);
         }
         if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
             && let Some(parents) = inputs.parents(*id)

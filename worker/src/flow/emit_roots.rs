@@ -27,15 +27,15 @@ impl Outbound {
         let shed =
             self.shedder.as_mut().map_or(0.0, |it| it.share(output.due, self.roots.last_took, now));
         // The usual loop is compiled apart, so that it pays for neither shedding nor tracing.
-        if shed == 0.0 && !self.tracer.as_mut().is_some_and(Tracer::wants_root) {
+        if shed == 0.0 && !self.probes.tracer().is_some_and(Tracer::wants_root) {
             return self.each_root(emit, output, cursor, |this, root| {
                 this.roots.open(root, root_batch, None, &mut this.router, &mut this.metrics);
             });
         }
         let shed_before = self.metrics.counters.shed;
         let stop = self.each_root(emit, output, cursor, |this, root| {
-            let Self { roots, router, metrics, tracer, .. } = this;
-            match tracer {
+            let Self { roots, router, metrics, probes, .. } = this;
+            match probes.tracer() {
                 _ if fastrand::f64() < shed => {
                     metrics.counters.shed += 1;
                     roots.ack_tag(root.tag);
@@ -61,7 +61,8 @@ impl Outbound {
         let stamps = output.stamps.get(cursor.row - cursor.sent as usize..).unwrap_or_default();
         let stop = self.each_row(emit, output, cursor, |outbound, row, place| {
             let stamp = stamps.get(place as usize);
-            let has_room = outbound.can_open(emit.stream) && !outbound.lacks_time(emit, stamp);
+            let has_room =
+                outbound.can_open(emit.stream) && !outbound.stamper.lacks_time(emit.stream, stamp);
             if has_room {
                 match stamp {
                     Some(stamp) => outbound.use_stamp(Some(*stamp)),
@@ -75,7 +76,11 @@ impl Outbound {
             has_room
         });
         match stop {
-            Stop::Blocked if self.lacks_time(emit, output.stamps.get(cursor.row)) => Stop::Untimed,
+            Stop::Blocked
+                if self.stamper.lacks_time(emit.stream, output.stamps.get(cursor.row)) =>
+            {
+                Stop::Untimed
+            }
             stop => stop,
         }
     }

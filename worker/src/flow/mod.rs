@@ -11,11 +11,14 @@ mod call_output;
 mod checkpoints;
 mod emit;
 mod emit_roots;
+mod emit_stamps;
+mod identity;
 mod outbound;
+mod output_queue;
 mod retry_queue;
 mod shedder;
 mod spout;
-mod stamps;
+mod stamper;
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -1,68 +1,53 @@
-use std::collections::VecDeque;
+//! The output half of a task, which spouts and bolts share.
+
 use std::sync::Arc;
 use std::time::Instant;
 
-use gale_operator::{Output, Refused, Stamp};
+use gale_operator::Output;
 use gale_proto::span::Outcome;
-use gale_proto::{Cause, Probes, TaskId};
+use gale_proto::{Probes, TaskId};
 
 use super::call_output::CallOutput;
 use super::checkpoints::Checkpoints;
 use super::retry_queue::RetryQueue;
 use super::shedder::Shedder;
-use super::spout::confirmations::Confirmations;
-use super::stamps::Family;
+
+use super::identity::TaskIdentity;
+use super::output_queue::{Job, OutputQueue};
+use super::stamper::Stamper;
 use crate::acking::{AckBuffer, HeldInputs, RootTracker};
 use crate::batch::Slice;
 use crate::error::TaskError;
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, TopologyConfig};
 use crate::message::{Message, Outbox, StreamMarker};
 use crate::metrics::TaskMetrics;
-use crate::probe::{Tap, Tracer};
+use crate::probe::TaskProbes;
 use crate::route::Router;
 use crate::time::Watermark;
 
-/// The half of a task that spouts and bolts share: it applies what calls did, in order and as fast
-/// as links and the window allow, and looks after the roots and the held inputs that result.
+/// Applies the output of an operator's calls, in order and as fast as credits and the pending limit
+/// allow, and tracks the roots and held inputs that result.
+///
+/// Each field keeps its own invariant, and the methods here, in `apply`, `emit`, `emit_roots` and
+/// `emit_stamps` only move work between fields. The public fields are for the task's driver.
 #[derive(Debug)]
 pub struct Outbound {
     pub outbox: Outbox,
     pub metrics: TaskMetrics,
     pub checkpoints: Checkpoints,
-    pub tap: Option<Tap>,
-    pub tracer: Option<Tracer>,
-    pub(super) shedder: Option<Shedder>,
-    pub(super) retry_queue: RetryQueue,
-    pub(super) graph: Arc<Graph>,
-    pub(super) task: TaskId,
-    pub(super) component: usize,
+    pub probes: TaskProbes,
+    pub(super) me: TaskIdentity,
+    pub(super) queue: OutputQueue,
+    pub(super) stamper: Stamper,
     pub(super) router: Router,
+    /// The tuple trees that this task has started.
     pub(super) roots: RootTracker,
+    /// Present for a spout that drops tuples under overload.
+    pub(super) shedder: Option<Shedder>,
+    /// The next three are where a bolt's inputs go after their call: held, acked or retried.
     pub(super) held: HeldInputs,
-    /// Whether an input has been held since the bolt last flushed.
-    pub(super) holds_more: bool,
     pub(super) acks: AckBuffer,
-    /// The last that it has sent in this epoch.
-    pub(super) announced: Watermark,
-    /// The latest event time that it has seen.
-    pub latest: i64,
-    pub(super) family: Family,
-    /// Which of a spout's streams have event time.
-    pub(super) timed_streams: Vec<bool>,
-    /// Present for a spout that wants to hear which positions are safe.
-    pub(super) confirmations: Option<Confirmations>,
-    pub(super) jobs: VecDeque<Job>,
-    flush_round: u64,
-    has_ended: bool,
-}
-
-#[derive(Debug)]
-pub(super) enum Job {
-    Apply(Box<CallOutput>),
-    SendMarker(StreamMarker),
-    FailHeld(Cause, String),
-    /// Makes dead letters of the records that a destination refused at a commit.
-    Refuse(std::vec::IntoIter<Refused>),
+    pub(super) retry_queue: RetryQueue,
 }
 
 impl Outbound {
@@ -72,73 +57,51 @@ impl Outbound {
             outbox: Outbox::new(),
             metrics: TaskMetrics { by_input: vec![0; node.inputs.len()], ..TaskMetrics::default() },
             checkpoints: Checkpoints::default(),
-            tap: None,
-            tracer: None,
+            probes: TaskProbes::default(),
             shedder: node.shed.map(|latency| Shedder::new(latency, now)),
             retry_queue: RetryQueue::default(),
-            task,
-            component: graph.component_of(task),
+
             router: Router::new(&graph, task),
             roots: RootTracker::new(Arc::clone(&graph), task, seed, now),
             held: HeldInputs::default(),
-            holds_more: false,
             acks: AckBuffer::default(),
-            announced: Watermark::NONE,
-            latest: Stamp::NEVER,
-            family: Family::default(),
-            timed_streams: Vec::new(),
-            confirmations: None,
-            jobs: VecDeque::new(),
-            flush_round: 0,
-            has_ended: false,
-            graph,
+            stamper: Stamper::new(),
+            queue: OutputQueue::default(),
+            me: TaskIdentity::new(graph, task),
         }
     }
 
-    /// What calls without inputs have emitted is kept, since nothing would bring it back.
+    /// Starts a new epoch, with new links and without the inputs of the old epoch.
     pub(super) fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
-        self.jobs.retain(|job| matches!(job, Job::Apply(call) if call.inputs.is_none()));
+        self.queue.restart();
         self.roots.switch(Arc::clone(&graph), task, now);
         self.router = Router::new(&graph, task);
         (self.outbox, self.held, self.acks) = Default::default();
-        (self.holds_more, self.has_ended, self.tracer) = (false, false, None);
+        self.probes.restart();
         self.shedder = graph.node_of(task).shed.map(|latency| Shedder::new(latency, now));
-        self.announced = Watermark::NONE;
-        if graph.node_of(task).resets_watermark {
-            self.latest = Stamp::NEVER;
-        }
-        self.confirmations.iter_mut().for_each(Confirmations::forget_snapshot);
-        (self.task, self.component, self.graph) = (task, graph.component_of(task), graph);
+        self.stamper.restart(graph.node_of(task).resets_watermark);
+        self.me = TaskIdentity::new(graph, task);
     }
 
-    pub fn set_probes(&mut self, Probes { taps, traces }: &Probes) {
-        let id = &self.graph.nodes[self.component].id;
-        self.tap = taps.get(id).map(|&per_second| Tap::new(per_second));
-        if traces.is_empty() {
-            return self.tracer = None;
-        }
-        let tracer = self.tracer.get_or_insert_with(|| Tracer::new(self.graph.clone(), self.task));
-        tracer.set_rate(traces.get(id).copied());
+    pub fn set_probes(&mut self, probes: &Probes) {
+        self.probes.set(probes, self.me.graph(), self.me.task());
     }
 
-    /// For a spout that will emit it all again.
-    pub(super) fn drop_jobs(&mut self) {
-        self.jobs.clear();
-    }
-
+    #[inline]
     pub(super) fn node(&self) -> &Node {
-        &self.graph.nodes[self.component]
+        self.me.node()
     }
 
-    pub(super) fn push(&mut self, job: Job) {
-        self.jobs.push_back(job);
+    #[inline]
+    pub(super) fn config(&self) -> &TopologyConfig {
+        &self.me.graph().config
     }
 
     /// Sends it behind all that has been emitted, and says whether it was news.
     pub(super) fn announce(&mut self, watermark: Watermark) -> bool {
-        let is_news = std::mem::replace(&mut self.announced, watermark) != watermark;
+        let is_news = self.stamper.announce(watermark);
         if is_news {
-            self.push(Job::SendMarker(StreamMarker::Watermark(watermark)));
+            self.queue.push(Job::SendMarker(StreamMarker::Watermark(watermark)));
         }
         is_news
     }
@@ -148,54 +111,29 @@ impl Outbound {
         self.metrics.counters.late += output.late.len() as u64;
         self.metrics.counters.dropped += output.dropped;
         self.metrics.counters.capped += output.capped;
-        if let Some(tap) = &mut self.tap {
-            tap.sample(&output, inputs.as_ref(), &self.graph, self.task);
+        if let Some(tap) = self.probes.tap() {
+            tap.sample(&output, inputs.as_ref(), self.me.graph(), self.me.task());
         }
         if !output.actions.is_empty() {
-            return self.push(Job::Apply(Box::new(CallOutput::new(output, inputs))));
+            return self.queue.push(Job::Apply(Box::new(CallOutput::new(output, inputs))));
         }
         if let Some(Slice { batch, tuples, has_timed_out: false, .. }) = inputs {
             self.metrics.counters.acked += tuples.len() as u64;
             let anchors = batch.anchors(tuples).iter();
             self.acks.add(anchors.clone().map(|at| (at.root, at.edge.into())));
-            if let Some(tracer) = &mut self.tracer {
+            if let Some(tracer) = self.probes.tracer() {
                 tracer.record(anchors.map(|&at| at.into()), None, Outcome::Acked);
             }
         }
     }
 
-    pub(super) fn is_idle(&self) -> bool {
-        self.jobs.is_empty()
-    }
-
-    /// Whether the output of a call that had inputs is still waiting.
-    pub(super) fn holds_up_input(&self) -> bool {
-        self.jobs.iter().any(|job| matches!(job, Job::Apply(call) if call.inputs.is_some()))
-    }
-
-    /// Whether calls without inputs have left so much waiting that no more should be made.
-    pub(super) fn is_backed_up(&self) -> bool {
-        const JOBS: usize = 64;
-        const BYTES: usize = 64 << 10;
-        let bytes = |job: &Job| match job {
-            Job::Apply(call) if call.inputs.is_none() => call.output.rows.len(),
-            _ => 0,
-        };
-        self.jobs.len() >= JOBS || self.jobs.iter().map(bytes).sum::<usize>() >= BYTES
-    }
-
     /// Sends `End` if all that it has emitted is settled.
-    pub(super) fn end_if_settled(&mut self, input_ended: bool) {
-        if !self.has_ended && self.is_idle() && self.roots.pending() == 0 {
-            self.has_ended = true;
+    pub(super) fn end_if_acked(&mut self, input_ended: bool) {
+        if self.roots.pending() == 0 && self.queue.try_end() {
             self.metrics.counters.pending = 0;
             self.router.broadcast(StreamMarker::End { input_ended });
             self.router.seal(&mut self.outbox);
         }
-    }
-
-    pub(super) fn has_ended(&self) -> bool {
-        self.has_ended
     }
 
     /// Takes a message that comes from downstream.
@@ -217,48 +155,40 @@ impl Outbound {
     }
 
     pub(super) fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
-        if self.has_ended {
+        if self.queue.has_ended() {
             return Ok(());
         }
         if let Some(sweep) = self.roots.sweep(now, &mut self.metrics)? {
-            let tasks = self.graph.downstream(self.component);
+            let tasks = self.me.graph().downstream(self.me.component());
             self.tell(&tasks, &Message::Sweep(Arc::new(sweep)));
         }
-        self.roots.resend(now, self.tracer.as_mut(), &mut self.router, &mut self.metrics);
+        self.roots.resend(now, self.probes.tracer(), &mut self.router, &mut self.metrics);
         self.run_jobs(now)?;
-        if self.roots.take_flush(now) {
+        if let Some(round) = self.roots.take_flush(now) {
             // Ahead of the jobs, which are waiting for the very room that it is to make.
-            self.flush_round += 1;
-            self.router
-                .broadcast(StreamMarker::Flush { origin: self.task, round: self.flush_round });
+
+            self.router.broadcast(StreamMarker::Flush { origin: self.me.task(), round });
         }
         if self.forgets_held() {
-            self.metrics.counters.timed_out += self.held.forget_old(now, self.graph.config.timeout);
+            self.metrics.counters.timed_out += self.held.forget_old(now, self.config().timeout);
         }
         self.metrics.counters.pending =
             (self.roots.pending() + self.held.len() + self.retry_queue.len()) as u64;
-        if let Some(positions) = self.roots.position_tracker.take_safe() {
-            if let Some(due) =
-                self.confirmations.as_mut().filter(|_| !self.graph.config.is_exactly_once)
-            {
-                due.settle(positions.clone());
-            }
-            self.metrics.positions = Some(positions);
-        }
+
         self.router.seal(&mut self.outbox);
         self.acks.send(&mut self.outbox);
         Ok(())
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        let config = &self.graph.config;
+        let config = self.config();
         let forget =
             self.held.oldest().filter(|_| self.forgets_held()).map(|at| at + config.timeout);
         [self.roots.deadline(&self.router), forget]
             .into_iter()
             .flatten()
             .min()
-            .filter(|_| !self.has_ended)
+            .filter(|_| !self.queue.has_ended())
     }
 
     pub(super) fn tell(&mut self, tasks: &[TaskId], message: &Message) {
@@ -266,15 +196,15 @@ impl Outbound {
     }
 
     fn forgets_held(&self) -> bool {
-        !self.graph.config.is_tracked && !self.graph.config.is_exactly_once
+        !self.config().is_tracked && !self.config().is_exactly_once
     }
 
     fn run_jobs(&mut self, now: Instant) -> Result<(), TaskError> {
-        while let Some(job) = self.jobs.pop_front() {
+        while let Some(job) = self.queue.pop() {
             match job {
                 Job::Apply(mut call) => {
                     if !self.apply(&mut call, now)? {
-                        self.jobs.push_front(Job::Apply(call));
+                        self.queue.put_back(Job::Apply(call));
                         break;
                     }
                 }
@@ -285,7 +215,7 @@ impl Outbound {
                         self.open_refusal_letter(&record, now)?;
                     }
                     if records.len() > 0 {
-                        self.jobs.push_front(Job::Refuse(records));
+                        self.queue.put_back(Job::Refuse(records));
                         break;
                     }
                 }

@@ -132,7 +132,7 @@ async fn review(
     let closing = bolt.timed_state().and_then(|state| state.next_closing());
     let mut deadlines = StateDeadlines {
         closing,
-        present: closing.map(|_| Time::now()),
+        wall_clock: closing.map(|_| Time::now()),
         ..StateDeadlines::default()
     };
     if let Some(state) = checkpointer.state() {
@@ -150,7 +150,7 @@ async fn review(
 
 /// The name of a blob that the task's next snapshot will list.
 fn next_blob(driver: &mut Driver<BoltFlow>) -> BlobName {
-    let checkpoint = driver.flow.outbound().checkpoints.taken + 1;
+    let checkpoint = driver.flow.outbound().checkpoints.upcoming();
     BlobName { epoch: driver.context.dispatcher.epoch.0, checkpoint, random: 0 }
 }
 

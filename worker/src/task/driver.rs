@@ -127,9 +127,13 @@ impl<F: Flow> Driver<F> {
             tracing::warn!(task = self.context.graph.name(self.context.id), "{warning}");
         }
         self.status.publish(&mut outbound.metrics, &self.context.graph);
-        outbound.tap.iter_mut().for_each(|tap| self.status.add_samples(&mut tap.samples));
-        outbound.tracer.iter_mut().for_each(|tracer| self.status.add_spans(&mut tracer.spans));
-        self.status.confirm(outbound.checkpoints.commits);
+        outbound.probes.tap().into_iter().for_each(|tap| self.status.add_samples(&mut tap.samples));
+        outbound
+            .probes
+            .tracer()
+            .into_iter()
+            .for_each(|tracer| self.status.add_spans(&mut tracer.spans));
+        self.status.confirm(outbound.checkpoints.commits());
         for (to, message) in outbound.outbox.drain(..) {
             self.context.dispatcher.send(self.context.id, to, message);
         }
@@ -145,7 +149,7 @@ impl<F: Flow> Driver<F> {
             Envelope::Phase(phase) => self.flow.set_phase(phase),
             Envelope::Leave => self.flow.leave(),
             Envelope::Checkpoints { wanted, complete } => {
-                self.flow.outbound().checkpoints.hear(wanted, complete)
+                self.flow.outbound().checkpoints.update(wanted, complete)
             }
             Envelope::Probes(probes) => self.flow.outbound().set_probes(&probes),
             Envelope::Abandon { stays } => {

@@ -28,7 +28,7 @@ impl InputWatermarks {
         }
     }
 
-    pub fn hear(&mut self, from: TaskId, watermark: Watermark) {
+    pub fn update(&mut self, from: TaskId, watermark: Watermark) {
         if let Some(sender) = self.all.get_mut(&from) {
             *sender = (if watermark.is_idle { Motion::Idle } else { Motion::Live }, watermark);
             self.provisional.take_if(|_| watermark.provisional.is_none());
@@ -81,19 +81,19 @@ mod tests {
         let at = |time, is_idle| Watermark { time, is_idle, provisional: None };
         let [a, b, c] = [1, 2, 3].map(TaskId);
         let mut senders = InputWatermarks::new(&[a, b], true);
-        senders.hear(a, at(50, false));
-        senders.hear(c, at(99, false));
+        senders.update(a, at(50, false));
+        senders.update(c, at(99, false));
         assert_eq!((senders.watermark().time, senders.slowest()), (Stamp::NEVER, Some(b)));
-        senders.hear(b, at(10, false));
+        senders.update(b, at(10, false));
         assert_eq!((senders.watermark().time, senders.slowest()), (10, Some(b)));
-        senders.hear(b, at(10, true));
+        senders.update(b, at(10, true));
         assert_eq!((senders.watermark().time, senders.slowest()), (50, Some(a)));
-        senders.hear(b, at(20, false));
+        senders.update(b, at(20, false));
         assert_eq!((senders.watermark().time, senders.slowest()), (50, Some(b)));
-        senders.hear(a, at(70, false));
+        senders.update(a, at(70, false));
         senders.end(a);
         assert_eq!(senders.watermark().time, 50);
-        senders.hear(b, at(30, true));
+        senders.update(b, at(30, true));
         assert_eq!((senders.watermark().time, senders.slowest()), (70, None));
     }
 
@@ -102,11 +102,11 @@ mod tests {
         let ahead = |time| Watermark { provisional: Some(time), ..Watermark::NONE };
         let [a, b] = [1, 2].map(TaskId);
         let mut senders = InputWatermarks::new(&[a, b], true);
-        senders.hear(a, ahead(900));
-        senders.hear(b, ahead(800));
+        senders.update(a, ahead(900));
+        senders.update(b, ahead(800));
         assert_eq!(senders.watermark().in_effect(), 800);
-        senders.hear(b, Watermark { time: 5, is_idle: true, provisional: None });
-        senders.hear(a, ahead(990));
+        senders.update(b, Watermark { time: 5, is_idle: true, provisional: None });
+        senders.update(a, ahead(990));
         assert_eq!(senders.watermark().in_effect(), Stamp::NEVER);
     }
 }

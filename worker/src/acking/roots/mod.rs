@@ -59,6 +59,8 @@ pub struct RootTracker {
     highest_abandoned: u64,
     /// Whether a bolt has begun to hold tuples since the last flush.
     holding: bool,
+    /// How many flushes the task has asked for, so that a bolt can tell a new request from a copy.
+    flush_round: u64,
     has_aged: bool,
     last_progress: Instant,
     /// How many microseconds the latest tree took, on the tree clock.
@@ -135,6 +137,7 @@ impl RootTracker {
             announced: 1,
             highest_abandoned: 0,
             holding: false,
+            flush_round: 0,
             has_aged: false,
             last_progress: now,
             last_took: 0,
@@ -281,12 +284,13 @@ impl RootTracker {
         self.clock.pause(now, time);
     }
 
-    /// Whether to send a flush now, because trees are stuck on tuples that some bolt holds.
-    pub fn take_flush(&mut self, now: Instant) -> bool {
+    /// The round of the `Flush` marker to send now, if trees are stuck on tuples that a bolt holds.
+    pub fn take_flush(&mut self, now: Instant) -> Option<u64> {
         let stalled = self.stall_deadline().is_some_and(|deadline| deadline <= now);
         let wanted = (mem::take(&mut self.has_aged) || stalled) && self.holding;
         self.holding &= !wanted;
-        wanted
+        self.flush_round += u64::from(wanted);
+        wanted.then_some(self.flush_round)
     }
 
     pub fn deadline(&self, router: &Router) -> Option<Instant> {

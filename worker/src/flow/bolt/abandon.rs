@@ -6,24 +6,28 @@
 use gale_operator::Output;
 use gale_tuple::abi::{Action, Anchors};
 
-use super::{BoltCall, BoltFlow, Stage};
+use super::{BoltCall, BoltFlow};
 use crate::acking::NewRoot;
 use crate::error::TaskError;
 use crate::flow::call_output::{CallOutput, Cursor};
-use crate::flow::outbound::Job;
+use crate::flow::output_queue::Job;
 
 impl BoltFlow {
     pub(super) fn begin_abandoning(&mut self) -> Result<(), TaskError> {
-        let (graph, node) = (self.out.graph.clone(), self.out.node());
+        let (graph, node) = (self.out.me.graph().clone(), self.out.node());
         let emits = node.streams.iter().any(|stream| stream.is_read);
         // A bolt that handles dead letters must stay at work for those of the others.
-        if !graph.config.is_tracked || !emits || node.handles_dead_letters || self.out.has_ended() {
+        if !graph.config.is_tracked
+            || !emits
+            || node.handles_dead_letters
+            || self.out.queue.has_ended()
+        {
             return Ok(());
         }
-        self.input_queue.restart(graph.sender_count(self.out.component));
-        self.needs_flush |= self.stage == Stage::LastFlush;
-        (self.stage, self.is_call_stale) = (Stage::Abandoning, self.calling.is_some());
-        (self.unreleased, self.retry, self.sequel) = (None, None, None);
+        self.input_queue.clear();
+        self.lifecycle.abandon();
+        self.call.mark_stale();
+        self.follow_ups.cancel();
         // So that a bolt which holds the letters is flushed.
         self.out.roots.is_paused = true;
 
@@ -31,7 +35,7 @@ impl BoltFlow {
         for (stream, task, row) in self.out.roots.take_pending() {
             self.add_letters(NewRoot { stream, row: &row, task, tag: None }, &mut letters)?;
         }
-        for job in std::mem::take(&mut self.out.jobs) {
+        for job in self.out.queue.take_all() {
             if let Job::Apply(call) = job
                 && let CallOutput { output, inputs: None, cursor, .. } = *call
             {
@@ -44,14 +48,15 @@ impl BoltFlow {
 
     /// One more flush, for what the bolt has acked and not yet emitted.
     pub(super) fn last_call(&mut self) -> Option<BoltCall> {
-        self.is_call_stale = std::mem::take(&mut self.needs_flush);
-        self.is_call_stale.then_some(BoltCall::Flush { then: None })
+        self.lifecycle.take_flush().then_some(BoltCall::Flush { then: None })
     }
 
     /// Takes the output of a call without inputs that has returned after a switch or a timeout.
-    pub(super) fn commit_late(&mut self, mut output: Output) -> Result<(), TaskError> {
-        if self.stage == Stage::Abandoning {
-            self.needs_flush |= output.has_more;
+    pub(super) fn enqueue_stale(&mut self, mut output: Output) -> Result<(), TaskError> {
+        if self.lifecycle.is_abandoning() {
+            if output.has_more {
+                self.lifecycle.request_flush();
+            }
             self.add_unsent(&std::mem::take(&mut output), &Cursor::default(), &mut output)?;
         }
         self.out.enqueue(output, None);
@@ -59,8 +64,8 @@ impl BoltFlow {
     }
 
     pub(super) fn has_handed_over(&self) -> bool {
-        let is_settled = self.out.is_idle() && self.out.roots.pending() == 0;
-        is_settled && !self.needs_flush && self.calling.is_none()
+        let is_acked = self.out.queue.is_empty() && self.out.roots.pending() == 0;
+        is_acked && !self.lifecycle.needs_flush() && !self.call.is_active()
     }
 
     /// Adds letters for the rows from `cursor` on, but for those of held inputs, which come again.
@@ -95,9 +100,12 @@ impl BoltFlow {
 
     fn add_letters(&mut self, root: NewRoot<'_>, letters: &mut Output) -> Result<(), TaskError> {
         let stream = self.out.node().dead_letter_stream();
-        for (reader, letter) in
-            self.out.graph.undelivered(self.out.component, root.stream, root.row, root.task)?
-        {
+        for (reader, letter) in self.out.me.graph().undelivered(
+            self.out.me.component(),
+            root.stream,
+            root.row,
+            root.task,
+        )? {
             letters.rows.extend_from_slice(&letter);
             letters.cover_last_row(stream, Anchors::None);
             self.out.metrics.letters.push(reader);

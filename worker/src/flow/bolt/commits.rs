@@ -6,7 +6,7 @@
 use gale_operator::Refused;
 
 use super::{BoltCall, BoltFlow};
-use crate::flow::outbound::Job;
+use crate::flow::output_queue::Job;
 
 /// The state of a task's staged output.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,23 +30,22 @@ pub struct Committed {
 impl BoltFlow {
     /// Takes the outcome of committing checkpoint `id`, before the call is `returned`.
     pub fn committed(&mut self, id: u64, done: Committed, has_succeeded: bool) {
-        let commits = &mut self.out.checkpoints.commits;
+        let checkpoints = &mut self.out.checkpoints;
         if has_succeeded && !done.has_more {
-            commits.committed = Some(id);
+            checkpoints.note_committed(id);
         }
         if done.awaits_checkpoint {
-            commits.awaited = id + 1;
+            checkpoints.request_after(id);
         }
         if !done.refused.is_empty() {
-            commits.letters = id + 1;
-            self.out.push(Job::Refuse(done.refused.into_iter()));
+            checkpoints.note_refusals(id);
+            self.out.queue.push(Job::Refuse(done.refused.into_iter()));
         }
     }
 
     /// A commit waits for the dead letters of the last one to leave, which bounds their memory.
     pub(super) fn commit_call(&self, id: u64) -> Option<BoltCall> {
-        let has_letters = self.out.jobs.iter().any(|job| matches!(job, Job::Refuse(_)));
-        (!has_letters).then_some(BoltCall::Commit(id))
+        (!self.out.queue.has_refusals()).then_some(BoltCall::Commit(id))
     }
 
     /// With no reader of dead letters a refusal fails the topology, which it can do at any time.
@@ -54,13 +53,13 @@ impl BoltFlow {
         let node = self.out.node();
         self.uncommitted.may_be_refused
             && !node.subscriptions[node.dead_letter_stream() as usize].is_empty()
-            && !self.out.has_ended()
+            && !self.out.queue.has_ended()
     }
 
     /// Every sender has ended, so no barrier will come, and the task starts one itself.
     pub(super) fn await_commit(&mut self) -> Option<BoltCall> {
         let checkpoints = &mut self.out.checkpoints;
-        checkpoints.commits.awaited = checkpoints.complete + 1;
-        checkpoints.to_take().filter(|_| self.out.is_idle()).map(BoltCall::Snapshot)
+        checkpoints.request_after(checkpoints.complete());
+        checkpoints.to_take().filter(|_| self.out.queue.is_empty()).map(BoltCall::Snapshot)
     }
 }

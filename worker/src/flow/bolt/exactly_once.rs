@@ -2,28 +2,18 @@
 
 use std::time::Instant;
 
-use gale_operator::{Output, Stamp};
+use gale_operator::Output;
 use gale_proto::{BoltCheckpoint, Cause};
 use gale_state::Fired;
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
-use super::{BoltCall, BoltFlow, Stage, Uncommitted};
+use super::lifecycle::{AfterQuiescing, Stage};
+use super::{BoltCall, BoltFlow, Uncommitted};
 use crate::batch::Slice;
-use crate::flow::outbound::Job;
+use crate::flow::output_queue::Job;
 use crate::flow::retry_queue::QueuedInput;
 use crate::message::StreamMarker;
-
-/// What follows once every input so far has been dealt with, and all its output has left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AfterSettling {
-    Snapshot(u64),
-    /// The input has ended, so the timers that are left fire.
-    LastTimers,
-    End,
-    /// It was only holding too much.
-    Continue,
-}
 
 /// Which to fire.
 #[derive(Clone, Copy, Debug)]
@@ -42,38 +32,39 @@ pub struct StateDeadlines {
     pub event_timer: Option<Time>,
     pub closing: Option<Time>,
     /// The wall clock, if it has something to close.
-    pub present: Option<Time>,
+    pub wall_clock: Option<Time>,
 }
 
 impl BoltFlow {
     /// For a task that starts from a checkpoint.
     pub fn restore(&mut self, saved: &BoltCheckpoint, now: Instant) {
-        self.has_finished = saved.has_finished;
-        self.out.latest = saved.event_time.unwrap_or(Stamp::NEVER);
-        self.restart_time(saved.is_provisional || saved.event_time.is_none(), now);
+        self.lifecycle.restore(saved.has_finished);
+        self.out.stamper.restore_latest(saved.event_time);
+        self.time.restart(&self.out.me, saved.is_provisional || saved.event_time.is_none(), now);
     }
 
     /// What a checkpoint keeps of the task, apart from state and output.
     pub fn save(&self) -> BoltCheckpoint {
         BoltCheckpoint {
-            has_finished: self.has_finished,
-            event_time: Some(self.out.latest).filter(|it| *it != Stamp::NEVER),
-            is_provisional: self.is_provisional(),
+            has_finished: self.lifecycle.has_finished(),
+            event_time: self.out.stamper.save_latest(),
+            is_provisional: self.time.is_provisional(),
             ..BoltCheckpoint::default()
         }
     }
 
     pub fn review(&mut self, deadlines: StateDeadlines, uncommitted: Uncommitted) {
-        self.out.metrics.awaits_watermark =
-            self.senders.is_some() && deadlines.event_timer.or(deadlines.closing).is_some();
-        (self.deadlines, self.uncommitted) = (deadlines, uncommitted);
+        self.time.set_deadlines(&deadlines);
+        self.wall_timers.set_due(deadlines.timer);
+        self.out.metrics.awaits_watermark = self.time.awaits_watermark();
+        self.uncommitted = uncommitted;
     }
 
     /// The answer to `Timers`.
     pub fn fire(&mut self, timers: Vec<Fired>, now: Instant) {
-        self.calling = None;
-        if timers.is_empty() && self.stage == Stage::Settling(AfterSettling::LastTimers) {
-            self.stage = Stage::Settling(AfterSettling::End);
+        self.call.end();
+        if timers.is_empty() {
+            self.lifecycle.note_no_timers();
         }
         let input = self.out.node().inputs.len() as u32 - 1;
         for Fired { row, stamp } in timers {
@@ -90,13 +81,14 @@ impl BoltFlow {
 
     /// The answer to `Snapshot`.
     pub fn took_snapshot(&mut self, id: u64) {
-        (self.calling, self.out.checkpoints.taken) = (None, id);
-        if self.stage == Stage::Settling(AfterSettling::Snapshot(id)) {
-            self.stage = Stage::Running;
-            self.out.push(Job::SendMarker(StreamMarker::Barrier(id)));
+        self.call.end();
+        self.out.checkpoints.note_taken(id);
+        if self.lifecycle.stage() == Stage::Quiescing(AfterQuiescing::Snapshot(id)) {
+            self.lifecycle.resume();
+            self.out.queue.push(Job::SendMarker(StreamMarker::Barrier(id)));
             self.input_queue.unblock();
-        } else if !self.out.has_ended() {
-            self.out.push(Job::SendMarker(StreamMarker::Barrier(id)));
+        } else if !self.out.queue.has_ended() {
+            self.out.queue.push(Job::SendMarker(StreamMarker::Barrier(id)));
         }
     }
 
@@ -105,7 +97,7 @@ impl BoltFlow {
     pub(super) fn would_reorder(&self, slice: &Slice, output: &Output) -> bool {
         let node = self.out.node();
         let is_retried = |it: &Action| matches!(it, Action::Fail(..) | Action::Release(_));
-        self.out.graph.config.is_exactly_once
+        self.out.config().is_exactly_once
             && node.feeds_upsert
             && !(node.is_stateful || node.may_keep_totals)
             && slice.tuples.len() > 1
@@ -116,69 +108,72 @@ impl BoltFlow {
 
     /// Timers and input take turns, so that neither can starve the other.
     pub(super) fn next_work(&mut self, now: Instant) -> Option<BoltCall> {
-        if self.out.held.is_overfull() && self.out.graph.config.is_exactly_once {
-            self.stage = Stage::Settling(AfterSettling::Continue);
-            return self.settle(AfterSettling::Continue);
+        if self.out.held.is_overfull() && self.out.config().is_exactly_once {
+            self.lifecycle.quiesce(AfterQuiescing::Continue);
+            return self.quiesce(AfterQuiescing::Continue);
         }
-        if self.is_overtaken() && self.out.is_backed_up() {
+        if self.time.has_due_work() && self.out.queue.is_backed_up() {
             return None;
         }
-        if let Some(call) = self.catch_up() {
+        if let Some(call) = self.time.catch_up(&self.markers, &mut self.out) {
             return Some(call);
         }
         let timers = Some(BoltCall::Timers(Timers::Wall));
         let timers = timers.filter(|_| self.timer_deadline().is_some_and(|due| due <= now));
-        if timers.is_some() && !std::mem::replace(&mut self.timers_had_turn, true) {
+        if self.wall_timers.take_turn(timers.is_some()) {
             return timers;
         }
-        self.timers_had_turn = false;
+
         // A barrier may be behind the input, so that is taken while a checkpoint waits for it.
         let is_held_back = self.uncommitted.is_capped && self.out.checkpoints.to_take().is_none();
         let input = if is_held_back { None } else { self.next_input(now) };
-        input.or(timers.filter(|_| self.stage == Stage::Running))
+        input.or(timers.filter(|_| self.lifecycle.is_running()))
     }
 
     pub(super) fn timer_deadline(&self) -> Option<Instant> {
-        let is_free =
-            self.stage == Stage::Running && self.out.is_idle() && self.out.retry_queue.len() == 0;
-        self.deadlines
-            .timer
+        let is_free = self.lifecycle.is_running()
+            && self.out.queue.is_empty()
+            && self.out.retry_queue.len() == 0;
+        self.wall_timers
+            .due()
             .filter(|_| is_free && !self.uncommitted.is_capped && self.is_between_calls())
     }
 
-    pub(super) fn again_deadline(&self) -> Option<Instant> {
+    pub(super) fn retry_deadline(&self) -> Option<Instant> {
         self.out.retry_queue.due().filter(|_| self.is_between_calls())
     }
 
     fn is_between_calls(&self) -> bool {
-        self.retry.is_none() && self.unreleased.is_none() && self.sequel.is_none()
+        !self.follow_ups.is_backing_off()
+            && !self.input_queue.is_withholding_credit()
+            && !self.follow_ups.has_continuation()
     }
 
     /// The next step towards rest. Retries have gone first, and may start it over.
-    pub(super) fn settle(&mut self, then: AfterSettling) -> Option<BoltCall> {
-        if !self.out.is_idle() {
+    pub(super) fn quiesce(&mut self, then: AfterQuiescing) -> Option<BoltCall> {
+        if !self.out.queue.is_empty() {
             return None;
         }
-        if std::mem::take(&mut self.needs_flush) {
+        if self.lifecycle.take_flush() {
             return Some(BoltCall::Flush { then: None });
         }
         if self.out.held.len() > 0 {
             let error = "it still held a tuple after `flush`, which `exactly-once` does not allow";
-            self.out.push(Job::FailHeld(Cause::Held, error.into()));
+            self.out.queue.push(Job::FailHeld(Cause::Held, error.into()));
             return Some(BoltCall::Nothing);
         }
-        if let Some(call) = self.catch_up() {
+        if let Some(call) = self.time.catch_up(&self.markers, &mut self.out) {
             return Some(call);
         }
         Some(match then {
-            AfterSettling::Snapshot(id) => BoltCall::Snapshot(id),
-            AfterSettling::LastTimers => BoltCall::Timers(Timers::Last),
-            AfterSettling::End => {
-                self.stage = Stage::LastFlush;
+            AfterQuiescing::Snapshot(id) => BoltCall::Snapshot(id),
+            AfterQuiescing::LastTimers => BoltCall::Timers(Timers::Last),
+            AfterQuiescing::End => {
+                self.lifecycle.begin_last_flush();
                 BoltCall::Flush { then: None }
             }
-            AfterSettling::Continue => {
-                self.stage = Stage::Running;
+            AfterQuiescing::Continue => {
+                self.lifecycle.resume();
                 BoltCall::Nothing
             }
         })

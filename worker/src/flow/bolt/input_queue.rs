@@ -1,7 +1,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_proto::TaskId;
 use gale_tuple::abi::InputId;
@@ -47,10 +47,21 @@ pub struct InputQueue {
     keyed_time: Duration,
     /// What they come to in bytes.
     keyed_window: usize,
-    /// Set while a watermark may take back a provisional one, so that no tuple overtakes it.
-    pub keeps_watermarks_in_place: bool,
+    /// The last slice that the bolt took, until the output of its call has left.
+    uncredited: Option<Uncredited>,
     /// Present if the bolt upserts.
-    pub stale_replays: Option<StaleReplays>,
+    stale_replays: Option<StaleReplays>,
+}
+
+/// A slice whose credit is still to be returned.
+#[derive(Debug)]
+struct Uncredited {
+    /// `None` for retries and timers, which come from no sender.
+    sender: Option<TaskId>,
+    count: usize,
+    cost: usize,
+    /// When the slice's call began.
+    began: Instant,
 }
 
 #[derive(Debug)]
@@ -71,7 +82,12 @@ pub enum NextInput {
 }
 
 impl InputQueue {
-    pub fn new(senders: usize, call_time: Duration, keyed_time: Duration) -> Self {
+    pub fn new(
+        senders: usize,
+        call_time: Duration,
+        keyed_time: Duration,
+        stale_replays: Option<StaleReplays>,
+    ) -> Self {
         Self {
             queue: VecDeque::new(),
             blocked: HashSet::new(),
@@ -83,25 +99,31 @@ impl InputQueue {
             senders: senders.max(1),
             keyed_time,
             keyed_window: 0,
-            keeps_watermarks_in_place: false,
-            stale_replays: None,
+            uncredited: None,
+            stale_replays,
         }
     }
 
     /// Forgets all that is queued. Ids go on, because the bolt may still have some of the old ones.
-    pub fn restart(&mut self, senders: usize) {
+    pub fn clear(&mut self) {
         self.unblock();
         self.queue.clear();
-        (self.offset, self.isolating, self.senders) = (0, 0, senders.max(1));
+        (self.offset, self.isolating, self.uncredited) = (0, 0, None);
+    }
+
+    /// Starts a new epoch.
+    pub fn restart(&mut self, senders: usize, stale_replays: Option<StaleReplays>) {
+        self.clear();
+        (self.senders, self.stale_replays) = (senders.max(1), stale_replays);
     }
 
     /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
     /// so they would otherwise shrink at every step of a graph. As a rule it does no harm to overtake a watermark.
-    pub fn push_batch(&mut self, from: TaskId, batch: Batch) {
+    pub fn push_batch(&mut self, from: TaskId, batch: Batch, is_provisional: bool) {
         let limit = if batch.anchors.is_empty() { UNTRACKED_JOIN_BYTES } else { JOIN_BYTES };
-        let (is_strict, queue) = (self.keeps_watermarks_in_place, self.queue_of(from));
+        let queue = self.queue_of(from);
         let recent = queue.iter_mut().rev().take(JOIN_REACH);
-        let mut recent = recent.filter(|(_, it)| is_strict || !it.is_watermark());
+        let mut recent = recent.filter(|(_, it)| is_provisional || !it.is_watermark());
         if let Some((_, Item::Batch(last))) = recent.find(|(sender, _)| *sender == from)
             && last.cost(0..last.len()) + batch.cost(0..batch.len()) <= limit
             && let Some(last) = Arc::get_mut(last)
@@ -237,14 +259,25 @@ impl InputQueue {
         self.isolating > 0
     }
 
-    /// Returns the credit for tuples whose output has left, `took` after their call began.
-    pub fn release(
-        &mut self,
-        from: TaskId,
-        (count, cost): (usize, usize),
-        took: Duration,
-        outbox: &mut Outbox,
-    ) {
+    /// Holds back the credit for a slice that the bolt has taken, until `release`.
+    pub fn withhold_credit(&mut self, slice: &Slice, began: Instant) {
+        let sender = slice.tries.is_none().then_some(slice.from);
+        self.uncredited =
+            Some(Uncredited { sender, count: slice.tuples.len(), cost: slice.cost(), began });
+    }
+
+    /// Whether the output of the last slice has yet to leave. The task takes no input meanwhile.
+    pub fn is_withholding_credit(&self) -> bool {
+        self.uncredited.is_some()
+    }
+
+    /// Returns the credit for the last slice, whose output has now left.
+    pub fn release(&mut self, now: Instant, outbox: &mut Outbox) {
+        let Some(Uncredited { sender: Some(from), count, cost, began }) = self.uncredited.take()
+        else {
+            return;
+        };
+        let took = now - began;
         self.batch_sizer.observe(cost, took);
         if count < KEYED_TUPLES {
             let in_time = self.keyed_time.div_duration_f64(took) * cost as f64;

@@ -24,18 +24,16 @@ impl BoltFlow {
         if sweep.overdue.is_empty() {
             return Ok(());
         }
-        let timeout = self.out.graph.config.timeout;
+        let timeout = self.out.config().timeout;
         for input in self.out.held.take_overdue(&sweep.overdue) {
             let error = format!("it held a tuple past `message_timeout` ({timeout:?})");
             self.out.fail(input, Cause::Held, &error)?;
         }
-        let Some((call, began)) = &mut self.calling else { return Ok(()) };
-        if now - self.busy_since > timeout / 2 {
+        if self.call.is_busy_for(timeout / 2, now) {
             self.out.outbox.push((owner, Message::Excused(sweep.overdue.clone())));
         }
-        if now - *began > timeout / 2
-            && !self.is_call_stale
-            && let BoltCall::Process(slice @ Slice { has_timed_out: false, .. }) = call
+        if let Some(BoltCall::Process(slice @ Slice { has_timed_out: false, .. })) =
+            self.call.running_for(timeout / 2, now)
             && let Some(input) = lone_input(slice, &sweep.overdue, now)
         {
             let error =
@@ -48,27 +46,26 @@ impl BoltFlow {
 
     /// Stops the clock of every tree that may be waiting on this task.
     pub(super) fn report_stall(&mut self, time: Duration) {
-        if self.out.graph.config.is_tracked {
-            let tasks = self.out.graph.upstream(self.out.component);
+        if self.out.config().is_tracked {
+            let tasks = self.out.me.graph().upstream(self.out.me.component());
             self.out.tell(&tasks, &Message::Stalled(time));
         }
     }
 
     /// While a call waits on the outside, says so again before the last report runs out.
-    pub(super) fn pulse(&mut self, now: Instant) {
-        if self.pulse_deadline().is_some_and(|due| due <= now) {
-            self.last_pulse = now;
-            self.report_stall(2 * self.pulse_interval());
+    pub(super) fn repeat_stall_report(&mut self, now: Instant) {
+        if self.stall_report_deadline().is_some_and(|due| due <= now) {
+            self.call.note_stall_report(now);
+            self.report_stall(2 * self.stall_report_interval());
         }
     }
 
-    pub(super) fn pulse_deadline(&self) -> Option<Instant> {
-        let is_waiting = self.waits_on_outside && self.calling.is_some();
-        is_waiting.then(|| self.last_pulse + self.pulse_interval())
+    pub(super) fn stall_report_deadline(&self) -> Option<Instant> {
+        self.call.next_stall_report(self.stall_report_interval())
     }
 
-    fn pulse_interval(&self) -> Duration {
-        (self.out.graph.config.timeout / 8).min(Duration::from_secs(1))
+    fn stall_report_interval(&self) -> Duration {
+        (self.out.config().timeout / 8).min(Duration::from_secs(1))
     }
 }
 

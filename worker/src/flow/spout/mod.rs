@@ -1,4 +1,4 @@
-pub(super) mod confirmations;
+mod confirmations;
 mod pending_acks;
 mod position_poll;
 mod replay_buffer;
@@ -17,7 +17,7 @@ use self::position_poll::PositionPoll;
 use self::replay_buffer::ReplayBuffer;
 use self::time::SpoutTime;
 use super::batch_sizer::BatchSizer;
-use super::outbound::Job;
+use super::output_queue::Job;
 use super::{AfterCall, Flow, Outbound};
 use crate::acking::AckedAndFailed;
 use crate::error::TaskError;
@@ -101,6 +101,8 @@ pub struct SpoutFlow {
     /// Under `exactly-once`, for a spout that can neither go back nor replay for itself.
     replay_buffer: ReplayBuffer,
     leaving: Leaving,
+    /// Present for a spout that wants to hear which of its positions are safe.
+    confirmations: Option<Confirmations>,
     /// Present if it has event time.
     time: Option<SpoutTime>,
 }
@@ -131,13 +133,14 @@ impl SpoutFlow {
             has_gone_back: false,
             replay_buffer: ReplayBuffer::default(),
             leaving: Leaving::No,
+            confirmations: None,
             time: None,
         }
     }
 
     /// From now on it is told which of its positions are safe.
     pub fn confirm_positions(&mut self) {
-        self.out.confirmations = Some(Confirmations::default());
+        self.confirmations = Some(Confirmations::default());
     }
 
     /// The answer to `Leave`.
@@ -181,7 +184,7 @@ impl SpoutFlow {
     }
 
     fn review_deadline(&self) -> Option<Instant> {
-        let is_free = !self.is_calling && self.out.is_idle() && !self.out.has_ended();
+        let is_free = !self.is_calling && self.out.queue.is_empty() && !self.out.queue.has_ended();
         self.time
             .as_ref()
             .filter(|_| is_free && self.state != Next::Ended)
@@ -198,10 +201,10 @@ impl SpoutFlow {
     }
 
     fn due_call(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
-        if !self.out.is_idle() {
+        if !self.out.queue.is_empty() {
             return Ok(None);
         }
-        if self.out.graph.config.is_exactly_once {
+        if self.out.config().is_exactly_once {
             if let Some(call) = self.checkpoint_call() {
                 self.is_calling = matches!(call, SpoutCall::Settled(_) | SpoutCall::Confirm(..));
                 return Ok(Some(call));
@@ -218,7 +221,7 @@ impl SpoutFlow {
         if self.review_deadline().is_some_and(|due| due <= now) {
             return Ok(Some(SpoutCall::ReviewSplits));
         }
-        if let Some(time) = self.time.as_mut().filter(|_| !self.out.has_ended())
+        if let Some(time) = self.time.as_mut().filter(|_| !self.out.queue.has_ended())
             && time.announce(self.state == Next::Ended, &mut self.out)
         {
             self.advance(now)?;
@@ -236,17 +239,17 @@ impl SpoutFlow {
         if self.mark_deadline().is_some_and(|due| due <= now || is_last) {
             return Ok(Some(SpoutCall::Positions));
         }
-        let due = self.out.confirmations.as_mut().and_then(|due| due.take_settled(is_last));
+        let due = self.confirmations.as_mut().and_then(|due| due.take_settled(is_last));
         if let Some((positions, safety)) = due {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Confirm(positions, safety)));
         }
         if is_stopping {
             if !mem::replace(&mut self.has_sent_drained, true) {
-                self.out.push(Job::SendMarker(StreamMarker::Drained));
+                self.out.queue.push(Job::SendMarker(StreamMarker::Drained));
                 self.advance(now)?;
             }
-            self.out.end_if_settled(self.state == Next::Ended);
+            self.out.end_if_acked(self.state == Next::Ended);
             return Ok(None);
         }
         if self.phase() == Phase::Pause {
@@ -257,7 +260,7 @@ impl SpoutFlow {
             self.splits().into_iter().for_each(|splits| splits.restart_silence(now));
             return Ok(Some(SpoutCall::Unpause));
         }
-        let pending_acks = self.out.graph.config.max_pending.unwrap_or(MAX_PENDING_ACKS);
+        let pending_acks = self.out.config().max_pending.unwrap_or(MAX_PENDING_ACKS);
         let max = self
             .out
             .roots
@@ -276,17 +279,17 @@ impl SpoutFlow {
     fn checkpoint_call(&mut self) -> Option<SpoutCall> {
         let checkpoints = self.out.checkpoints;
         if let Some(sent) = &mut self.out.roots.settled {
-            self.pending_acks.add(checkpoints.taken + 1, &mut sent.acked);
+            self.pending_acks.add(checkpoints.upcoming(), &mut sent.acked);
         }
         let has_gone_back = mem::take(&mut self.has_gone_back);
-        let mut settled = self.pending_acks.settle(checkpoints.complete, has_gone_back);
+        let mut settled = self.pending_acks.settle(checkpoints.complete(), has_gone_back);
         if has_gone_back && self.can_rewind {
             self.state = first_state(&self.out);
             return Some(SpoutCall::Rewind);
         }
-        self.replay_buffer.forget_up_to(checkpoints.complete);
+        self.replay_buffer.forget_up_to(checkpoints.complete());
         if self.replay_buffer.wants_checkpoint() {
-            self.out.checkpoints.commits.awaited = checkpoints.complete + 1;
+            self.out.checkpoints.request_after(checkpoints.complete());
         }
         settled.failed.retain(|_| self.replays_itself());
         if !settled.acked.is_empty() || !settled.failed.is_empty() {
@@ -294,23 +297,24 @@ impl SpoutFlow {
             self.state = if settled.failed.is_empty() { self.state } else { Next::More };
             return Some(SpoutCall::Settled(settled));
         }
-        let due = self.out.confirmations.as_mut();
-        if let Some((positions, safety)) = due.and_then(|it| it.take_complete(checkpoints.complete))
+        let due = self.confirmations.as_mut();
+        if let Some((positions, safety)) =
+            due.and_then(|it| it.take_complete(checkpoints.complete()))
         {
             return Some(SpoutCall::Confirm(positions, safety));
         }
-        self.out.checkpoints.commits.committed = Some(checkpoints.complete);
+        self.out.checkpoints.note_committed(checkpoints.complete());
         checkpoints.to_take().map(SpoutCall::Snapshot)
     }
 
     pub fn took_snapshot(&mut self, id: u64, positions: Positions) {
-        let has_ended = self.out.has_ended();
-        if let Some(due) = &mut self.out.confirmations {
+        let has_ended = self.out.queue.has_ended();
+        if let Some(due) = &mut self.confirmations {
             due.snapshot(id, positions, has_ended);
         }
-        self.out.checkpoints.taken = id;
+        self.out.checkpoints.note_taken(id);
         if !has_ended {
-            self.out.push(Job::SendMarker(StreamMarker::Barrier(id)));
+            self.out.queue.push(Job::SendMarker(StreamMarker::Barrier(id)));
         }
     }
 
@@ -330,7 +334,7 @@ impl SpoutFlow {
 
     /// Positions are true only between calls, once all that was emitted has become roots.
     fn mark_deadline(&self) -> Option<Instant> {
-        let is_between_calls = !self.is_calling && self.out.is_idle();
+        let is_between_calls = !self.is_calling && self.out.queue.is_empty();
         self.position_poll
             .due()
             .filter(|_| is_between_calls && self.out.roots.position_tracker.can_mark())
@@ -364,7 +368,7 @@ impl SpoutFlow {
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
             if self.uses_replay_buffer() {
-                self.replay_buffer.keep(self.out.checkpoints.taken + 1, &output);
+                self.replay_buffer.keep(self.out.checkpoints.upcoming(), &output);
             }
             self.out.enqueue(output, None);
         }
@@ -375,7 +379,7 @@ impl SpoutFlow {
             }
             time.last_idle = (result == Ok(Some(Next::Idle))).then_some(now).or(time.last_idle);
         }
-        let config = self.out.graph.config;
+        let config = *self.out.config();
         let (error, failures, then) = match result {
             Ok(None) => return Ok(AfterCall::Continue),
             Ok(Some(next)) => {
@@ -405,8 +409,22 @@ impl SpoutFlow {
         Ok(then)
     }
 
+    /// Passes on the positions before which every root has been acked, to Nimbus and to the spout.
+    fn publish_safe_positions(&mut self) {
+        if !self.out.queue.has_ended()
+            && let Some(positions) = self.out.roots.position_tracker.take_safe()
+        {
+            if let Some(due) =
+                self.confirmations.as_mut().filter(|_| !self.out.config().is_exactly_once)
+            {
+                due.settle(positions.clone());
+            }
+            self.out.metrics.positions = Some(positions);
+        }
+    }
+
     fn uses_replay_buffer(&self) -> bool {
-        self.out.graph.config.is_exactly_once && !self.can_rewind && !self.replays_itself()
+        self.out.config().is_exactly_once && !self.can_rewind && !self.replays_itself()
     }
 
     fn count_crash(&mut self, now: Instant) -> u32 {
@@ -430,8 +448,9 @@ impl Flow for SpoutFlow {
 
     fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
         self.out.advance(now)?;
+        self.publish_safe_positions();
         self.resume_at.take_if(|due| *due <= now);
-        if let Some((count, began)) = self.unsent.take_if(|_| self.out.is_idle()) {
+        if let Some((count, began)) = self.unsent.take_if(|_| self.out.queue.is_empty()) {
             self.batch_sizer.observe(count, now - began);
         }
         Ok(())
@@ -450,7 +469,7 @@ impl Flow for SpoutFlow {
 
     fn wait_state(&self) -> WorkState {
         match self.state {
-            _ if !self.out.is_idle() => WorkState::Blocked,
+            _ if !self.out.queue.is_empty() => WorkState::Blocked,
             _ if self.phase() != Phase::Run => WorkState::Idle,
             _ if self.resume_at.is_some() => WorkState::Retrying,
             Next::More => WorkState::Blocked,
@@ -475,6 +494,7 @@ impl Flow for SpoutFlow {
 
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
         self.out.switch(graph, task, now);
+        self.confirmations.iter_mut().for_each(Confirmations::forget_snapshot);
         self.leaving = Leaving::No;
         if self.out.node().resets_watermark {
             self.splits().into_iter().for_each(|splits| splits.reset(now));
@@ -484,13 +504,13 @@ impl Flow for SpoutFlow {
     }
 
     fn go_back(&mut self) {
-        let complete = self.out.checkpoints.complete;
+        let complete = self.out.checkpoints.complete();
         self.replay_buffer.forget_up_to(complete);
         if self.uses_replay_buffer() && !self.replay_buffer.is_empty() {
             // The ids of these tuples are noted again as the tuples leave.
             self.pending_acks.forget_after(complete);
             self.out.roots.settled.iter_mut().for_each(|sent| sent.acked.clear());
-            self.out.drop_jobs();
+            self.out.queue.clear();
             return self
                 .replay_buffer
                 .resend(complete + 1)
@@ -498,12 +518,12 @@ impl Flow for SpoutFlow {
         }
         self.has_gone_back = true;
         if self.can_rewind {
-            self.out.drop_jobs();
+            self.out.queue.clear();
         }
     }
 
     fn is_done(&self) -> bool {
-        self.out.has_ended()
+        self.out.queue.has_ended()
     }
 
     fn outbound(&mut self) -> &mut Outbound {

@@ -31,21 +31,22 @@ impl SpoutTime {
         positions: (&Positions, Positions),
         now: Instant,
     ) -> Option<Self> {
-        let (graph, node) = (&out.graph, out.node());
+        let (graph, node) = (out.me.graph(), out.node());
         let splits =
             Splits::new((node.event_time.as_ref()?, &node.streams), splitting, positions, now);
-        let readers = graph.downstream(out.component).into_iter().map(|task| graph.node_of(task));
+        let readers =
+            graph.downstream(out.me.component()).into_iter().map(|task| graph.node_of(task));
         let mut waiting =
             Vec::from_iter(readers.filter(|it| it.is_stateful).map(|it| it.id.clone()));
         waiting.dedup();
         let warnings = TimeWarnings::new(
             graph.topology.clone(),
             node.id.clone(),
-            graph.name(out.task),
+            graph.name(out.me.task()),
             waiting,
         );
-        out.timed_streams =
-            (0..node.dead_letter_stream()).map(|it| splits.has_event_time(it)).collect();
+        let streams = 0..node.dead_letter_stream();
+        out.stamper.set_timed_streams(streams.map(|it| splits.has_event_time(it)).collect());
         Some(Self {
             splits,
             warnings,
@@ -69,8 +70,12 @@ impl SpoutTime {
             out.metrics.last_future = Some(future.last);
         }
         // Bolts must take back a provisional watermark before they get the first on-time tuple.
-        if self.splits.has_had_on_time_tuple() && out.announced.provisional.is_some() {
-            out.announce(Watermark { provisional: None, is_idle: false, ..out.announced });
+        if self.splits.has_had_on_time_tuple() && out.stamper.announced().provisional.is_some() {
+            out.announce(Watermark {
+                provisional: None,
+                is_idle: false,
+                ..out.stamper.announced()
+            });
         }
         self.is_status_stale = true;
         Ok(())
@@ -95,7 +100,7 @@ impl SpoutTime {
         }
         if now >= self.next_listing {
             self.next_listing = now + LISTING_INTERVAL;
-            out.metrics.splits = Some(self.splits.listed(&out.graph.name(out.task), now));
+            out.metrics.splits = Some(self.splits.listed(&out.me.graph().name(out.me.task()), now));
         }
     }
 
@@ -106,7 +111,8 @@ impl SpoutTime {
             out.metrics.splits = Some(Vec::new());
         }
         if std::mem::take(&mut self.is_status_stale) || is_news {
-            out.metrics.watermark = Some(self.splits.status(&out.graph.name(out.task), has_ended));
+            out.metrics.watermark =
+                Some(self.splits.status(&out.me.graph().name(out.me.task()), has_ended));
         }
         is_news
     }

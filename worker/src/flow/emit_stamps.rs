@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use gale_operator::dead_letter::{Letter, Reason};
-use gale_operator::{Lineage, Output, Stamp};
+use gale_operator::{Output, Stamp};
 use gale_tuple::abi::{Emit, InputId};
 use gale_tuple::{Row, Value};
 
@@ -11,21 +11,11 @@ use super::Outbound;
 use super::call_output::{CallInputs, Cursor};
 use crate::error::TaskError;
 
-/// The tuple whose children are being sent.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Family {
-    /// `None` for rows that have no anchor.
-    parent: Option<InputId>,
-    lineage: Lineage,
-    /// How many children it had before the present action.
-    earlier: u32,
-}
-
 impl Outbound {
     /// The rows that follow are children of the latest of these anchors. A future-dated anchor
     /// counts only if all are, or it would take the results of the others with it. `row` is the
     /// first one's place in its call, which orders rows that have no anchor.
-    pub(super) fn begin_family(
+    pub(super) fn begin_siblings(
         &mut self,
         anchors: &[InputId],
         mut inputs: Option<&mut CallInputs>,
@@ -37,26 +27,26 @@ impl Outbound {
         });
         let latest = all.max_by_key(|(stamp, ..)| (!stamp.lineage.is_future(), *stamp));
         self.use_stamp(latest.map(|(stamp, ..)| stamp));
-        self.family = match latest {
-            Some((Stamp { lineage, .. }, earlier, id)) => {
-                Family { parent: Some(id), lineage, earlier }
+        match latest {
+            Some((stamp, earlier, id)) => {
+                self.stamper.begin_siblings(Some((id, stamp.lineage)), earlier)
             }
-            None => Family { earlier: row as u32, ..Family::default() },
-        };
+            None => self.stamper.begin_siblings(None, row as u32),
+        }
     }
 
     /// The next tuple has this place in its action.
     #[inline(always)]
     pub(super) fn stamp_child(&mut self, place: u32) {
         if let Some(stamp) = &mut self.router.stamp {
-            stamp.lineage = self.family.lineage.child(self.family.earlier.saturating_add(place));
+            stamp.lineage = self.stamper.lineage_at(place);
         }
     }
 
     /// The action is done, and had this many rows.
-    pub(super) fn end_family(&mut self, inputs: Option<&mut CallInputs>, count: u32) {
+    pub(super) fn end_siblings(&mut self, inputs: Option<&mut CallInputs>, count: u32) {
         if let Some((_, children)) =
-            self.family.parent.take().and_then(|id| self.descent(id, inputs))
+            self.stamper.end_siblings().and_then(|id| self.descent(id, inputs))
         {
             *children = children.saturating_add(count);
         }
@@ -76,18 +66,9 @@ impl Outbound {
     /// A tuple with no time of its own takes the latest that the task has seen.
     #[inline]
     pub(super) fn use_stamp(&mut self, stamp: Option<Stamp>) {
-        let (time, watermark) = (self.latest.max(self.announced.in_effect()), self.announced.time);
-        let present = Stamp { time, sequence: i64::MAX / 2, watermark, ..Stamp::NONE };
         if let Some(used) = &mut self.router.stamp {
-            *used = stamp.filter(Stamp::has_time).unwrap_or(present);
+            *used = self.stamper.or_latest(stamp);
         }
-    }
-
-    /// Whether a spout's row should have a time, and has none.
-    #[inline]
-    pub(super) fn lacks_time(&self, emit: &Emit, stamp: Option<&Stamp>) -> bool {
-        stamp.is_some_and(|stamp| !stamp.has_time())
-            && self.timed_streams.get(emit.stream as usize) == Some(&true)
     }
 
     /// Sends a dead letter in place of the row at the cursor.
@@ -99,8 +80,8 @@ impl Outbound {
         cursor: &Cursor,
         now: Instant,
     ) -> Result<(), TaskError> {
-        let graph = self.graph.clone();
-        let node = &graph.nodes[self.component];
+        let graph = self.me.graph().clone();
+        let node = &graph.nodes[self.me.component()];
         let (row, tag) = (Row(output.row(cursor.row)), emit.tag(cursor.sent));
         let fields = &*node.streams[emit.stream as usize].fields;
         let name = node.event_time.as_ref().map_or("", |rule| &rule.field);

@@ -6,18 +6,18 @@ use super::BoltFlow;
 use crate::batch::Slice;
 
 impl BoltFlow {
-    pub(super) fn watch(&mut self, slice: &Slice, now: Instant) {
-        if let Some(tracer) = &mut self.out.tracer {
+    pub(super) fn sample_input(&mut self, slice: &Slice, now: Instant) {
+        if let Some(tracer) = self.out.probes.tracer() {
             tracer.begin_call(slice);
         }
-        if !self.keys.is_due(now) || slice.tuples.is_empty() {
+        if !self.hot_keys.is_due(now) || slice.tuples.is_empty() {
             return;
         }
         let tuple = fastrand::usize(slice.tuples.clone());
         let by = self.out.node().keys.get(slice.batch.input_of(tuple) as usize);
         if let Some(by) = by.filter(|by| !by.is_empty()) {
             self.out.metrics.hot_key =
-                self.keys.sample(slice.batch.rows(tuple..tuple + 1), by, now);
+                self.hot_keys.sample(slice.batch.rows(tuple..tuple + 1), by, now);
         }
     }
 }
