@@ -14,6 +14,7 @@ mod record;
 pub mod tls;
 mod topology;
 pub mod transport;
+pub mod uplink;
 pub mod version;
 
 #[allow(clippy::all)]

@@ -1,13 +1,16 @@
 //! A worker's stream with whichever Nimbus leads.
 
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Findings, HEARTBEAT, Locator, Orders, WorkerReport, transport};
+use gale_proto::uplink::{Uplink, follow_leader};
+use gale_proto::{Findings, HEARTBEAT, Link, Locator, Orders, WorkerReport, transport};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::WatchStream;
+use tonic::{Response, Result, Status, Streaming};
 
 /// The session renews its report with each heartbeat, so one that is this old is overdue.
 const OVERDUE: Duration = HEARTBEAT.saturating_add(Duration::from_millis(300));
@@ -20,9 +23,11 @@ pub async fn run(
     orders: watch::Sender<Orders>,
 ) {
     let (heartbeats, outgoing) = watch::channel(reports.borrow().clone());
+    // The stream has a connection of its own, so that no heartbeat waits behind a snapshot.
+    let uplink = WorkerUplink { own: nimbus.separate(), shared: nimbus, reports: outgoing, orders };
     tokio::select! {
         () = beat(reports, heartbeats) => {}
-        never = exchange(&nimbus, outgoing, orders) => match never {},
+        never = follow_leader(&uplink.own, &uplink) => match never {},
     }
 }
 
@@ -41,35 +46,37 @@ async fn beat(mut reports: watch::Receiver<WorkerReport>, heartbeats: watch::Sen
     }
 }
 
-/// The stream has a connection of its own, so that no heartbeat waits behind a snapshot. It tells
-/// `shared`, which the tasks use, when the leader may have changed.
-async fn exchange(
-    shared: &Locator,
+struct WorkerUplink {
+    own: Locator,
+    /// The locator that the tasks use, which is told whenever the leader may have changed.
+    shared: Locator,
     reports: watch::Receiver<WorkerReport>,
     orders: watch::Sender<Orders>,
-) -> Infallible {
-    let nimbus = shared.separate();
-    loop {
-        let client = CoordinationClient::new(nimbus.leader_or_complain().await);
-        let mut client = client.max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
-        shared.learn_from(&nimbus);
-        let mut was_connected = false;
-        let follow = async {
-            let mut stream = client.work(WatchStream::new(reports.clone())).await?.into_inner();
-            while let Some(latest) = stream.message().await? {
-                was_connected = true;
-                orders.send_replace(latest);
-            }
-            Ok::<_, tonic::Status>(())
-        };
-        let cause =
-            follow.await.err().map_or("it stopped leading".into(), |it| transport::cause(&it));
+}
+
+impl Uplink for WorkerUplink {
+    type Message = Orders;
+    type Stop = Infallible;
+
+    async fn open(
+        &self,
+        client: &mut CoordinationClient<Link>,
+    ) -> Result<Response<Streaming<Orders>>> {
+        self.shared.learn_from(&self.own);
+        client.work(WatchStream::new(self.reports.clone())).await
+    }
+
+    fn receive(&self, latest: Orders) {
+        self.orders.send_replace(latest);
+    }
+
+    fn closed(&self, error: Option<Status>, was_connected: bool) -> ControlFlow<Infallible> {
         if was_connected {
+            let cause = error.map_or("it stopped leading".into(), |it| transport::cause(&it));
             tracing::warn!("lost Nimbus ({cause}); tasks go on meanwhile");
         }
-        nimbus.forget();
-        shared.forget();
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        self.shared.forget();
+        ControlFlow::Continue(())
     }
 }
 
