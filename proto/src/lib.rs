@@ -11,6 +11,7 @@ mod keys;
 mod listener;
 mod locator;
 mod record;
+mod reopen;
 pub mod tls;
 mod topology;
 pub mod transport;
@@ -31,6 +32,7 @@ pub use ids::{Epoch, TaskId, child_edge};
 pub use listener::{Caller, Listener};
 pub use locator::{Locator, NoLeader};
 pub use record::times_of;
+pub use reopen::OpenSettings;
 
 /// How often supervisors and workers report, even with nothing new to say.
 pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);

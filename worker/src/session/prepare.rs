@@ -61,7 +61,7 @@ pub async fn prepare(
 
     let mut opening = JoinSet::new();
     for (id, spec) in specs.gather(me).await? {
-        let stays = running.get(&TaskName::of(&spec)).is_some_and(|old| old.is_same_as(&spec));
+        let stays = running.get(&TaskName::of(&spec)).is_some_and(|old| old.origin == spec.origin);
         let saved = positions::of(&spec, &orders.positions);
         let compiling = compiling.clone();
         opening.spawn(async move {

@@ -18,7 +18,7 @@ use super::position_store::PositionBlobs;
 use super::replay_spout::ReplayKind;
 use super::{Worker, layout};
 use crate::graph::{Graph, Node};
-use crate::task::TaskSpec;
+use crate::task::{Origin, TaskSpec};
 
 pub struct SpecBuilder<'a> {
     pub worker: &'a Worker,
@@ -101,13 +101,11 @@ impl SpecBuilder<'_> {
         };
         let stages = self.graph.config.is_exactly_once
             && matches!(component.commit(), Commit::Staged | Commit::StagedOnce);
+        let settings = self.topology.open_settings(component, setup.options.clone());
         Ok(TaskSpec {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
             opening: Opening { setup, code, shell, gate, stages, ..Opening::default() },
-            source: source.into(),
-            guarantee: self.topology.guarantee(),
-            state_budget: component.is_stateful.then_some(self.budget.limit),
-            event_time: component.event_time.clone(),
+            origin: Origin::Component(Box::new(settings)),
         })
     }
 
@@ -161,21 +159,17 @@ impl SpecBuilder<'_> {
         let (topology, nimbus) = (self.topology.name.clone(), self.worker.nimbus.clone());
         let (component, streams) = (node.id.clone(), node.streams.clone());
         let setup = Setup { topology: topology.clone(), component, streams, ..Setup::default() };
-        let (kind, source): (Arc<dyn Kind>, _) = match self.replay.filter(|_| node.id != PARK_ID) {
-            Some(id) => (Arc::new(ReplayKind { id, nimbus }), format!("replay {id}")),
-            None => (Arc::new(DeadLetterSink { topology, nimbus, staged: None }), PARK_ID.into()),
+        let replay = self.replay.filter(|_| node.id != PARK_ID);
+        let kind: Arc<dyn Kind> = match replay {
+            Some(id) => Arc::new(ReplayKind { id, nimbus }),
+            None => Arc::new(DeadLetterSink { topology, nimbus, staged: None }),
         };
+        let stages = self.graph.config.is_exactly_once;
+        let (streams, guarantee) = (node.streams.clone(), self.topology.guarantee());
         TaskSpec {
             kind,
-            opening: Opening {
-                setup,
-                stages: self.graph.config.is_exactly_once,
-                ..Opening::default()
-            },
-            source,
-            guarantee: self.topology.guarantee(),
-            state_budget: None,
-            event_time: None,
+            opening: Opening { setup, stages, ..Opening::default() },
+            origin: Origin::System { replay, streams, guarantee },
         }
     }
 }

@@ -9,7 +9,9 @@ mod spout;
 use std::sync::Arc;
 
 use gale_operator::{Fault, Kind, Opening, Operator, Positions};
-use gale_proto::{EventTime, Guarantee};
+use gale_proto::{Guarantee, OpenSettings};
+use gale_tuple::Value;
+use gale_tuple::abi::Stream;
 pub use run::run;
 
 use crate::error::TaskError;
@@ -19,12 +21,19 @@ use crate::error::TaskError;
 pub struct TaskSpec {
     pub kind: Arc<dyn Kind>,
     pub opening: Opening,
-    /// Its `use`, `code` or `shell`.
-    pub source: String,
-    pub guarantee: Guarantee,
-    /// `state_memory`, for a bolt that has state.
-    pub state_budget: Option<u64>,
-    pub event_time: Option<EventTime>,
+    pub origin: Origin,
+}
+
+/// What a task's operator is opened from. A task is opened again when its origin changes.
+#[derive(Clone, PartialEq)]
+pub enum Origin {
+    Component(Box<OpenSettings<Value>>),
+    /// A node that Gale adds: the dead-letter sink, or the spout of the replay with this id.
+    System {
+        replay: Option<u64>,
+        streams: Vec<Stream>,
+        guarantee: Guarantee,
+    },
 }
 
 impl TaskSpec {
@@ -39,25 +48,6 @@ impl TaskSpec {
             spout.check(saved).map_err(fatal)?;
         }
         Ok(operator)
-    }
-
-    /// Whether a task that was opened from this could not tell that it was not from `other`.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        fn origin(spec: &TaskSpec) -> impl PartialEq {
-            let code = spec.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
-            let Opening { shell, gate, stages, state, .. } = &spec.opening;
-            (
-                code.ok_or(&spec.source),
-                shell,
-                gate,
-                spec.guarantee,
-                stages,
-                state.as_ref().map(|it| (&it.scopes, &it.timed_inputs, &it.shape)),
-                &spec.event_time,
-                spec.state_budget,
-            )
-        }
-        self.opening.setup == other.opening.setup && origin(self) == origin(other)
     }
 }
 
