@@ -18,14 +18,14 @@ impl Topology {
     /// A component with its sources named, so that it can be compared with one of another topology.
     pub fn outline_of(&self, id: &str) -> Option<(Component, Vec<Option<&str>>)> {
         let mut component = self.components.iter().find(|component| component.id == id)?.clone();
-        // No task knows of it.
+        // No task is told of `scale`, so a change to it does not count.
         component.scale = None;
         let sources = component.inputs.iter_mut().map(|input| input.component.take());
         let sources = sources.map(|from| Some(&*self.components.get(from? as usize)?.id)).collect();
         Some((component, sources))
     }
 
-    /// Whether a `shell` component would be told the same of both.
+    /// Whether a `shell` component would be told the same layout for both topologies.
     pub fn has_layout_of(&self, other: &Self) -> bool {
         fn layout(it: &Topology) -> impl PartialEq {
             let parts = it.components.iter().map(|it| {
@@ -50,7 +50,7 @@ impl Topology {
             .is_some_and(|it| it.has_event_time)
     }
 
-    /// These components, and all that their tuples can reach.
+    /// The ids of these components, and of every component that their tuples can reach.
     pub fn downstream_of(&self, ids: &[String]) -> BTreeSet<&str> {
         let mut found = BTreeSet::new();
         for component in &self.components {
@@ -109,12 +109,13 @@ impl Component {
         }
     }
 
-    /// Whether it runs its user's own code, by `code` or by `shell`.
+    /// Whether the component runs the user's own code, by `code` or by `shell`.
     pub fn is_users_own(&self) -> bool {
         self.code().is_some() || self.shell().is_some()
     }
 
-    /// The hash of what it has in storage: its module, or the archive of its `resources`.
+    /// The hash of what the component has in storage: its module, or the archive of its
+    /// `resources`.
     pub fn stored_hash(&self) -> Option<&str> {
         match self.shell().and_then(|shell| shell.home.as_ref()) {
             Some(shell::Home::Resources(hash)) => Some(hash),
@@ -122,7 +123,7 @@ impl Component {
         }
     }
 
-    /// Its `use`, `code` or `shell`.
+    /// The value of the component's `use`, `code` or `shell`.
     pub fn source_name(&self) -> &str {
         match &self.source {
             Some(component::Source::Code(code)) => &code.path,
@@ -132,13 +133,13 @@ impl Component {
         }
     }
 
-    /// How many fields the keys of its state have, if it keeps any.
+    /// How many fields the keys of the component's state have, if the component keeps state.
     pub fn key_fields(&self) -> Option<u32> {
         let keyed = self.inputs.iter().filter(|input| input.grouping() == Grouping::Fields);
         self.is_stateful.then(|| keyed.map(|input| input.by.len() as u32).max().unwrap_or(0))
     }
 
-    /// Its `limits.tuple`. A built-in has none.
+    /// The component's `limits.tuple`. A built-in has no such limit.
     pub fn call_limit_micros(&self) -> Option<u64> {
         self.code().map(|it| it.time_micros).or(self.shell().map(|it| it.time_micros))
     }
@@ -163,13 +164,13 @@ impl Plan {
 }
 
 impl PlannedWorker {
-    /// As logs and messages name it.
+    /// The worker's name in logs and messages.
     pub fn name(&self) -> String {
         format!("{}:{}", self.supervisor, self.slot)
     }
 }
 
-/// Orders them, so that they can be the keys of a map that is gone through.
+/// Orders needs, so that they can be the keys of a `BTreeMap`.
 impl Ord for Need {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
         (self.kind, &self.name, &self.folder).cmp(&(other.kind, &other.name, &other.folder))

@@ -1,8 +1,11 @@
+//! Slows the restarts of a worker that keeps crashing.
+
 use std::time::Duration;
 
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
-/// Less than a worker's lease, after which Nimbus would place its tasks anew.
+/// The longest wait is less than a worker's lease, after which Nimbus would move the worker's
+/// tasks.
 const MAX_WAIT: Duration = Duration::from_secs(4);
 
 /// A worker that has run this long was not in a loop of crashes.

@@ -21,20 +21,21 @@ use tokio::time::{Instant, sleep_until};
 
 /// Runs workers. A supervisor knows nothing else about them.
 pub trait Workers: Send {
-    /// Stops those that are not `wanted`, and then starts those that are not running. Until Nimbus
-    /// has been heard from it is `None`, and those that are running are left as they are.
+    /// Stops the workers that are not `wanted`, and then starts the wanted workers that are not
+    /// running. Until Nimbus has been heard from, `wanted` is `None`, and running workers are left
+    /// alone.
     fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>);
 
     /// Waits until there may be more for `reconcile` to do.
     fn changed(&mut self) -> impl Future<Output = ()> + Send;
 
-    /// By slot: why the worker stopped, for each that is waiting to be started again.
+    /// Why each worker that is waiting for a restart has stopped, by the id of its worker slot.
     fn exits(&self) -> BTreeMap<u64, String> {
         BTreeMap::new()
     }
 }
 
-/// Says whether this machine meets a need. It may block.
+/// Checks whether this machine has and allows something that a topology needs. The check may block.
 pub type Judge = Arc<dyn Fn(&Need) -> Verdict + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
@@ -45,13 +46,14 @@ pub struct Supervisor {
     pub offer: Offer,
     pub nimbus: Locator,
     pub judge: Judge,
-    /// Set while it has a leader's ear.
+    /// Set while the supervisor is connected to the leading Nimbus.
     pub is_connected: Arc<AtomicBool>,
 }
 
 impl Supervisor {
-    /// Offers its slots and follows its assignments. While Nimbus is away, the last ones stand.
-    /// After `leave` it asks for its workers to be moved, and returns when it has none.
+    /// Offers this machine's worker slots and follows Nimbus's assignments. While Nimbus is away,
+    /// the last assignments stand. Once `leave` completes, the supervisor asks for its workers to
+    /// be moved, and returns when none is left.
     pub async fn run(
         &self,
         workers: &mut impl Workers,
@@ -82,7 +84,8 @@ impl Supervisor {
         }
     }
 
-    /// Its reports are also the heartbeat, so a machine whose disks hang is given no more work.
+    /// Checks the topologies' needs once in each heartbeat. The resulting reports are the
+    /// heartbeat, so a machine whose disks hang is given no more work.
     async fn check_needs(
         &self,
         mut assignments: watch::Receiver<Option<Assignments>>,

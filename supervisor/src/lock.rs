@@ -6,12 +6,12 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-/// Held until it is dropped, or its process ends or opens the file again.
+/// A lock that is held until this value is dropped, or the process ends or opens the file again.
 #[derive(Debug)]
 pub struct Lock(#[expect(dead_code, reason = "closing it lets go")] File);
 
 impl Lock {
-    /// `None` if another process has it.
+    /// Returns `None` if another process holds the lock.
     pub fn take(path: &Path) -> io::Result<Option<Self>> {
         let file = OpenOptions::new().append(true).create(true).open(path)?;
         match control(&file, libc::F_SETLK) {
@@ -23,7 +23,7 @@ impl Lock {
         }
     }
 
-    /// The id of the other process that has it.
+    /// The pid of the other process that holds the lock.
     pub fn holder(path: &Path) -> Option<i32> {
         let found = control(&File::open(path).ok()?, libc::F_GETLK).ok()?;
         // A holder in another pid namespace shows as 0, which to `kill` means this whole group.

@@ -15,14 +15,15 @@ use crate::LOG_FILE;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
-/// The most that is sent in one interval. A worker that writes more has the oldest passed over.
+/// The most that is sent in one interval. If a worker writes more, the oldest lines are skipped.
 const CHUNK_BYTES: u64 = 256 << 10;
 const LINE_CHARS: usize = 8000;
 
 /// How long the last lines of a worker that has gone may wait for Nimbus.
 const LAST_TRY: Duration = Duration::from_secs(5);
 
-/// Once `is_wanted` has closed, it sends the rest and removes the worker's folder.
+/// Ships a worker's log until `is_wanted` closes. Then sends the rest, and removes the worker's
+/// folder.
 pub async fn ship(
     folder: PathBuf,
     worker_slot: WorkerSlot,
@@ -49,7 +50,8 @@ struct LogReader {
     path: PathBuf,
     source: String,
     file: Option<File>,
-    /// How much of it has been sent, and over which connection.
+    /// How many bytes of the file have been sent. `leader` numbers the connection that they were
+    /// sent over.
     offset: u64,
     leader: u64,
 }
@@ -57,7 +59,8 @@ struct LogReader {
 impl LogReader {
     async fn send(&mut self, worker_slot: &WorkerSlot, nimbus: &Locator) {
         let mut client = CoordinationClient::new(nimbus.leader().await);
-        // A new leader has no logs. One that has them knows the lines that it is sent again.
+        // A new leader has no logs, so the file is sent from its start. A leader that has the lines
+        // already recognises the repeats.
         if std::mem::replace(&mut self.leader, nimbus.connections()) != self.leader {
             self.offset = 0;
         }
@@ -122,7 +125,8 @@ fn is_at(path: &Path, inode: u64) -> bool {
     fs::metadata(path).is_ok_and(|file| file.ino() == inode)
 }
 
-/// Gale's own lines begin with their time. What a bolt writes to the console does not.
+/// Splits a line into its time and its text. Gale's own lines begin with a time, and what a bolt
+/// writes to the console does not.
 fn stamped(line: &str) -> Option<(i64, &str)> {
     let (stamp, rest) = line.split_once(' ')?;
     Some((stamp.parse::<jiff::Timestamp>().ok()?.as_microsecond(), rest))

@@ -1,6 +1,7 @@
-//! Workers as processes. Each has a folder, named for its slot, with its lock and its log.
+//! Runs workers as processes. Each worker has a folder, named for its worker slot, with a lock and
+//! a log.
 //!
-//! They do not end with the supervisor. One that starts again finds them by their locks.
+//! Workers do not end with the supervisor. A supervisor that restarts finds them by their locks.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -18,7 +19,8 @@ use tokio::task::JoinSet;
 use crate::backoff::Backoff;
 use crate::{Lock, Workers, log_shipper};
 
-/// A worker holds the first, writes the second, and renames it to the third when it is full.
+/// A worker locks `LOCK_FILE` and writes `LOG_FILE`, which it renames to `OLD_LOG_FILE` when the
+/// log is full.
 pub const LOCK_FILE: &str = "lock";
 pub const LOG_FILE: &str = "log";
 pub const OLD_LOG_FILE: &str = "log.1";
@@ -35,7 +37,7 @@ pub struct Processes {
     name: String,
     nimbus: Locator,
     workers: BTreeMap<u64, Process>,
-    /// Killed, and not yet waited for.
+    /// The children that have been killed and not yet waited for.
     dying: Vec<Child>,
     children: Signal,
     log_shippers: JoinSet<()>,
@@ -47,7 +49,7 @@ struct Process {
     child: Option<Child>,
     state: State,
     backoff: Backoff,
-    /// Dropping it tells the log's reader to finish and remove the folder.
+    /// Dropping this sender tells the log shipper to finish and remove the folder.
     _is_wanted: watch::Sender<()>,
 }
 
@@ -108,7 +110,8 @@ impl Workers for Processes {
         for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.worker_slot)) {
             self.dying.extend(process.stop());
         }
-        // A name is checked when it is submitted. This is in case Nimbus is not what it seems.
+        // The topology's name becomes part of a path. Names are checked at submission, and again
+        // here in case Nimbus is an impostor.
         for worker_slot in
             wanted.iter().filter(|worker_slot| !worker_slot.topology.contains(['/', '.']))
         {
@@ -151,7 +154,8 @@ impl Process {
             return;
         }
         match (&self.state, exit) {
-            // Nimbus has dismissed it, and is about to say so here too.
+            // A clean exit means that Nimbus has dismissed the worker, and is about to withdraw the
+            // assignment too.
             (State::Running { .. }, Some(status)) if status.success() => {
                 self.state =
                     State::Down { until: Instant::now() + Duration::from_secs(1), exit: None };
@@ -191,7 +195,8 @@ impl Process {
             State::Down { until: Instant::now() + self.backoff.after(ran_for), exit: Some(exit) };
     }
 
-    /// In a group of its own, so that a Ctrl-C meant for the supervisor does not reach it.
+    /// Starts the worker in a process group of its own, so that a Ctrl-C meant for the supervisor
+    /// does not reach the worker.
     fn start(&self, launch: &Launch) -> io::Result<Child> {
         let (log, mut command) = (self.log()?, launch(&self.worker_slot, &self.folder));
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn()
@@ -202,7 +207,8 @@ impl Process {
         OpenOptions::new().append(true).create(true).open(self.folder.join(LOG_FILE))
     }
 
-    /// It belongs to no plan, so it has nothing to finish. Gives the child to wait for.
+    /// Kills a worker that belongs to no plan, and so has nothing to finish. Returns the child to
+    /// wait for.
     fn stop(mut self) -> Option<Child> {
         tracing::info!(
             task = &*self.worker_slot.topology,
@@ -211,7 +217,7 @@ impl Process {
         );
         self.child.iter_mut().for_each(|child| drop(child.kill()));
         if let Some(pid) = Lock::holder(&self.folder.join(LOCK_FILE)) {
-            // SAFETY: it takes no pointers. Only this slot's worker takes that lock.
+            // SAFETY: `kill` takes no pointers. Only this slot's worker takes that lock.
             unsafe { libc::kill(pid, libc::SIGKILL) };
         }
         self.child

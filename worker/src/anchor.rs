@@ -1,8 +1,11 @@
+//! The ids that tie a tuple to its trees: roots, edges and anchors.
+
 use std::ops::BitXorAssign;
 
 use gale_proto::TaskId;
 
-/// One attempt at one root: its task in the top 16 bits, then a number that only goes up.
+/// The id of one attempt at one root. The top 16 bits are the root's task, and the rest are a
+/// sequence number that only goes up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RootId(pub u64);
 
@@ -20,18 +23,19 @@ impl RootId {
         TaskId((self.0 >> Self::SEQUENCE_BITS) as u32)
     }
 
-    /// Whether it only marks the tuples of a trace, and no task tracks it.
+    /// Whether this id only marks the tuples of a trace. No task tracks such an id.
     #[inline]
     pub fn is_trace(self) -> bool {
         self.owner() == TaskId::TRACER
     }
 
-    /// Whether its sequence number is that of the first attempt at a root that is being replayed.
+    /// Whether this id only marks a replay. The sequence number is then that of the root's first
+    /// attempt.
     pub fn is_replay_mark(self) -> bool {
         self.owner() == TaskId::REPLAY_MARK
     }
 
-    /// Whether it is a task's root, and no mark.
+    /// Whether a task tracks this root, which is so unless the id marks a trace or a replay.
     #[inline]
     pub fn is_tracked(self) -> bool {
         self.owner() < TaskId::REPLAY_MARK
@@ -88,8 +92,9 @@ pub struct Anchor {
 pub struct Parent {
     pub root: RootId,
     pub edge: EdgeId,
-    /// What its ack must carry: its own edge and its children's. They travel as one number, so
-    /// the tree cannot see the input settled without seeing its children begun.
+    /// What the input's ack must carry: the XOR of its own edge and its children's edges. They
+    /// travel as one number, so the acker cannot see the input acked without also seeing the
+    /// children begun.
     pub owed: EdgeSum,
     pub children: u64,
 }

@@ -1,7 +1,9 @@
+//! The errors that end a task, and the bound on the text of any error.
+
 /// Why a task stopped before its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TaskError {
-    /// A dead letter that nothing can take. The text says what it was and what to do.
+    /// A dead letter has no reader. The text describes the letter and says what to do.
     #[error("{0}")]
     Unhandled(String),
     #[error("{0}")]

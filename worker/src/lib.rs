@@ -1,8 +1,10 @@
 //! Runs tasks: routing, acking, flow control and the network.
 //!
-//! `track`, `route` and `flow` are plain state machines that are handed the time and return
-//! messages to send. `task` drives one of them and its operator on tokio, `net` carries messages
-//! between workers, and `session` follows Nimbus's orders.
+//! `acking`, `route`, `time` and `flow` are plain state machines that are handed the time and
+//! return messages to send. `task` drives one flow and its operator on tokio, `mailbox` and `net`
+//! carry messages between tasks, `checkpoint` stores state, and `session` follows Nimbus's orders.
+//!
+//! Imports go one way: `session` is at the top, and no module imports a module that imports it.
 
 mod anchor;
 mod batch;

@@ -1,4 +1,4 @@
-//! What one task says to another.
+//! The messages that tasks send each other.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,41 +17,44 @@ pub type Outbox = Vec<(TaskId, Message)>;
 pub enum Message {
     Batch(Batch),
     Marker(StreamMarker),
-    /// From a receiver, which has dealt with `returned` and wants at most `window` on its way.
+    /// A receiver has processed `returned` bytes, and wants at most `window` bytes on the way.
     Credit {
         returned: usize,
         window: usize,
     },
-    /// To the task that made the roots.
+    /// Acks from a bolt, to the task that made the roots.
     Acks(Acks),
-    /// To the task that made the roots.
+    /// A failure from a bolt, to the task that made the roots.
     Failure(Box<Failure>),
-    /// From the task that made the roots, to every task that its tuples can reach.
+    /// A timeout check from the task that made the roots, to every task that its tuples can reach.
     Sweep(Arc<Sweep>),
-    /// To every task upstream: this much time is back-pressure, and counts towards no timeout.
+    /// Tells every task upstream that this much time is back-pressure, and counts towards no
+    /// timeout.
     Stalled(Duration),
     /// An answer to `Sweep`: these trees may only be stuck behind another tuple.
     Excused(Vec<RootId>),
 }
 
 impl Message {
-    /// Whether it keeps its place among the tuples. The rest must never wait behind them.
+    /// Whether the message keeps its place among the tuples. Other messages must never wait behind
+    /// tuples.
     pub fn is_in_band(&self) -> bool {
         matches!(self, Self::Batch(_) | Self::Marker(_))
     }
 }
 
-/// Travels on every link in order with the tuples, and needs no credit.
+/// A control event that travels on every link in order with the tuples, and needs no credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamMarker {
-    /// `origin` is waiting for tuples that some bolt holds.
+    /// Asks bolts to flush, because the task `origin` is waiting for tuples that some bolt holds.
     Flush {
         origin: TaskId,
         round: u64,
     },
     /// The sender's spouts have nothing new. Replays, and what ticks emit, may still follow.
     Drained,
-    /// All before it is in the checkpoint with this id, and nothing after it.
+    /// The checkpoint with this id covers every tuple before the barrier, and no tuple after the
+    /// barrier.
     Barrier(u64),
     Watermark(Watermark),
     /// Nothing follows. `input_ended` is false if a spout was stopped before its end.
@@ -72,7 +75,8 @@ pub struct Acks {
 pub struct Failure {
     pub cause: Cause,
     pub error: String,
-    /// Which of the bolt's inputs it came from, and its row, in case it becomes a dead letter.
+    /// The index of the bolt's input that the tuple came from. This and `row` are kept in case the
+    /// tuple becomes a dead letter.
     pub input: u32,
     pub row: Bytes,
     pub trees: Vec<Parent>,
@@ -82,6 +86,7 @@ pub struct Failure {
 pub struct Sweep {
     /// No tree of the sender's with a lower sequence number is open.
     pub floor: u64,
-    /// Trees past their deadline, in ascending order. A bolt that holds one should own up.
+    /// The trees that are past their deadline, in ascending order. A bolt task that holds an input
+    /// of such a tree fails that input.
     pub overdue: Vec<RootId>,
 }

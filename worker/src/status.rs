@@ -1,4 +1,4 @@
-//! What a task has done, where its worker can read it.
+//! The metrics, positions and snapshots that a task publishes for its worker to report.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,7 +17,7 @@ use crate::graph::Graph;
 use crate::metrics::TaskMetrics;
 use crate::metrics::{CallTimes, Stopwatch, WorkState};
 
-/// How much of its samples and spans may wait for the worker. Any more are dropped.
+/// How many bytes of a task's samples and spans may wait for the worker. Any more are dropped.
 const FINDINGS_BYTES: usize = 512 << 10;
 
 #[derive(Debug, Default)]
@@ -26,9 +26,9 @@ struct Totals {
     letters: BTreeMap<String, u64>,
     positions: Positions,
     latencies: Latencies,
-    /// With its time.
+    /// The latest error and its time.
     last_error: Option<(String, u64)>,
-    /// Those that the worker has yet to take.
+    /// The errors that the worker has yet to take.
     errors: ErrorGroups,
     by_input: Vec<u64>,
     lag: Option<u64>,
@@ -45,20 +45,20 @@ struct Totals {
     has_started: bool,
 }
 
-/// What a task has to say of checkpoints.
+/// What a task reports of its checkpoints.
 #[derive(Clone, Debug, Default)]
 pub struct CheckpointStatus {
-    /// Its latest, once that is in storage.
+    /// The task's latest snapshot that is wholly in storage.
     pub snapshot: Option<Arc<Snapshot>>,
     pub commits: Commits,
     pub trouble: Option<String>,
 }
 
-/// One task's totals, where its worker can read them.
+/// One task's status, which the task writes and its worker reads.
 #[derive(Clone, Debug, Default)]
 pub struct SharedStatus {
     totals: Arc<Mutex<Totals>>,
-    /// Rung for what Nimbus is waiting to hear.
+    /// Notified of a change that Nimbus is waiting for, so that the worker reports at once.
     changed: Arc<Notify>,
 }
 
@@ -67,7 +67,8 @@ impl SharedStatus {
         Self { totals: Arc::default(), changed }
     }
 
-    /// The task has restored its state or its positions, and its operator has started.
+    /// Notes that the task has restored its state or its positions, and that its operator has
+    /// started.
     pub fn note_started(&self) {
         self.lock().has_started = true;
         self.changed.notify_one();
@@ -139,7 +140,7 @@ impl SharedStatus {
         self.lock().calls.end(now);
     }
 
-    /// The call that has just ended was a crash.
+    /// Notes that the call which has just ended was a crash.
     pub fn note_crash(&self) {
         self.lock().calls.note_crash();
     }
@@ -188,13 +189,15 @@ impl SharedStatus {
         std::mem::take(&mut totals.findings)
     }
 
-    /// The errors since this was last called, of the task with this `index` in `component`.
+    /// Takes the errors since the last call, and labels them with `component` and the task's
+    /// `index`.
     pub fn take_errors(&self, component: &str, index: u32) -> Vec<ErrorGroup> {
         let own = |group| ErrorGroup { component: component.into(), task: index, ..group };
         self.lock().errors.take().map(own).collect()
     }
 
-    /// Adds the totals of the task with this `index` in `component` to those of all components.
+    /// Adds this task's totals to those of `component` in `all`. `index` is the task's index in the
+    /// component.
     pub fn add_to(&self, component: &str, index: u32, all: &mut BTreeMap<String, Activity>) {
         let totals = self.lock();
         let (last_error, error_time) = totals.last_error.clone().unzip();

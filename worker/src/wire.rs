@@ -1,4 +1,4 @@
-//! A message as a frame, and back.
+//! Encodes messages as the frames that cross between workers, and decodes them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -145,7 +145,7 @@ fn group<T, N: Copy, const LEN: usize>(
     rest.is_empty().then(|| groups.iter().copied().map(item).collect())
 }
 
-/// For what each tuple has, since protobuf's own lists are written a number at a time.
+/// Packs per-tuple numbers as raw bytes, since protobuf's own lists are written a number at a time.
 fn pack<T, const SIZE: usize, const LEN: usize>(
     items: &[T],
     numbers: impl Fn(&T) -> [[u8; SIZE]; LEN],

@@ -1,4 +1,4 @@
-//! What a change would do, without doing it.
+//! Answers a dry run: what a change would do, without doing it.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -15,7 +15,8 @@ use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
 const TRIAL: Duration = Duration::from_secs(3);
 
 impl Cluster {
-    /// What `drawn` would do to the topology that is `running`, if there is one.
+    /// Describes what running `new` on the `drawn` workers would do to the `running` topology, if
+    /// there is one.
     pub(super) fn preview(
         &mut self,
         running: Option<&str>,

@@ -1,3 +1,5 @@
+//! The table of open tuple trees, which Storm calls the acker.
+
 use gale_proto::TaskId;
 
 use crate::anchor::{EdgeSum, RootId};
@@ -10,7 +12,8 @@ use crate::anchor::{EdgeSum, RootId};
 #[derive(Debug)]
 pub struct Acker<T> {
     owner: TaskId,
-    /// A power of two of them, at most half in use. Most acks touch only this.
+    /// The length is a power of two, and at most half the slots are in use. Most acks touch only
+    /// this table.
     sums: Vec<Sum>,
     trees: Vec<Option<T>>,
     open: usize,
@@ -40,7 +43,7 @@ impl<T> Acker<T> {
         self.next
     }
 
-    /// An id that has never been used, for the next call of `open`.
+    /// Returns an id that has never been used, for the next call of `open`.
     #[inline]
     pub fn next_id(&mut self) -> RootId {
         if self.open * 2 >= self.sums.len() {
@@ -64,7 +67,8 @@ impl<T> Acker<T> {
         self.open += 1;
     }
 
-    /// Gives the tree back if this completes it. An ack for a tree that has ended does nothing.
+    /// Returns the tree if this ack completes the tree. An ack for a tree that has ended does
+    /// nothing.
     #[inline]
     pub fn ack(&mut self, root: RootId, edges: EdgeSum) -> Option<T> {
         let slot = self.find(root)?;
@@ -121,7 +125,8 @@ impl<T> Acker<T> {
         self.trees[slot].take()
     }
 
-    /// Ids that differ in their low bits still do in one bit more, so nothing collides.
+    /// Doubles the table. Ids that differ in their low bits still differ in one bit more, so no two
+    /// trees collide.
     #[cold]
     fn grow(&mut self) {
         let old = self.sums.len();

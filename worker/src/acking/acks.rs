@@ -1,9 +1,11 @@
+//! Collects a bolt's acks, so that they are sent once for each batch.
+
 use gale_proto::TaskId;
 
 use crate::anchor::{EdgeSum, RootId};
 use crate::message::{Acks, Message, Outbox};
 
-/// A bolt's acks since it last sent them: one message for each task that made their roots.
+/// The acks that a bolt has yet to send, grouped by the task that made their roots.
 #[derive(Debug, Default)]
 pub struct AckBuffer {
     owners: Vec<(TaskId, Acks)>,

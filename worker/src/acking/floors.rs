@@ -1,8 +1,10 @@
+//! Tells a bolt task which trees have ended, so that it can drop their tuples.
+
 use gale_proto::TaskId;
 
 use crate::anchor::RootId;
 
-/// For each task, the sequence number below which it has said that no tree is open.
+/// For each task that makes roots, the sequence number below which none of its trees is open.
 #[derive(Debug, Default)]
 pub struct RootFloors(Vec<u64>);
 
@@ -18,7 +20,8 @@ impl RootFloors {
         self.0[owner.index()] = self.0[owner.index()].max(floor);
     }
 
-    /// A mark keeps no tuple alive, where there are trees to do so.
+    /// Whether the tree of `root` is known to have ended. Once any floor is known, a trace or a
+    /// replay mark counts as ended, so that such a mark alone keeps no tuple alive.
     #[inline]
     pub fn has_ended(&self, root: RootId) -> bool {
         match self.0.get(root.owner().index()) {

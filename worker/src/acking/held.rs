@@ -1,3 +1,5 @@
+//! The inputs that a bolt holds past the end of their call.
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -8,22 +10,22 @@ use gale_tuple::abi::InputId;
 use super::RootFloors;
 use crate::anchor::{Parent, RootId};
 
-/// With no tracking nothing slows a spout down for held tuples, so past this the oldest are
-/// forgotten, or under `exactly-once` the bolt is flushed.
+/// Without tracking, held tuples do not slow a spout down. Past this many bytes the oldest inputs
+/// are therefore forgotten, or under `exactly-once` the bolt is flushed.
 const UNTRACKED_BYTES: usize = 32 << 20;
 
 /// An input that a bolt has neither acked nor failed.
 #[derive(Debug)]
 pub struct HeldInput {
     pub input: u32,
-    /// A copy, so that it does not keep its whole batch in memory.
+    /// A copy of the row, so that a held input does not keep its whole batch in memory.
     pub row: Bytes,
     pub parents: Vec<Parent>,
     pub stamp: Stamp,
-    /// How many tuples have taken their stamps from it.
+    /// How many tuples have inherited their stamps from this input.
     pub children: u32,
     pub since: Instant,
-    /// Under `exactly-once`, how many tries it has been charged.
+    /// Under `exactly-once`, how many failed tries have been counted against this input.
     pub tries: u32,
 }
 
@@ -34,6 +36,8 @@ impl HeldInput {
 }
 
 /// The inputs that one task holds, oldest first.
+///
+/// Invariant: `bytes` is the size of all `inputs`, and every insert sets `has_grown_since_flush`.
 #[derive(Debug, Default)]
 pub struct HeldInputs {
     inputs: BTreeMap<InputId, HeldInput>,
@@ -77,17 +81,19 @@ impl HeldInputs {
         self.take_if(|_| true)
     }
 
-    /// Those in any of these trees, which are in ascending order.
+    /// Removes the inputs that belong to any of the `overdue` trees, which must be in ascending
+    /// order.
     pub fn take_overdue(&mut self, overdue: &[RootId]) -> Vec<HeldInput> {
         self.take_if(|input| input.parents.iter().any(|p| overdue.binary_search(&p.root).is_ok()))
     }
 
-    /// Forgets those whose trees have all ended some other way.
+    /// Forgets the inputs whose trees have all ended without them.
     pub fn forget_ended(&mut self, floors: &RootFloors) {
         self.take_if(|input| input.parents.iter().all(|parent| floors.has_ended(parent.root)));
     }
 
-    /// With no tracking: forgets those held for `timeout`, or past the bound, and counts them.
+    /// Forgets the inputs that have been held for `timeout` or are over the memory bound, and
+    /// returns how many. This is for topologies without tracking.
     pub fn forget_old(&mut self, now: Instant, timeout: Duration) -> u64 {
         let mut forgotten = 0;
         while let Some((&id, oldest)) = self.inputs.first_key_value()
@@ -103,7 +109,8 @@ impl HeldInputs {
         self.bytes > UNTRACKED_BYTES
     }
 
-    /// The watermark that the task must not pass on while it holds these.
+    /// The lowest watermark among the held inputs' stamps. The task's output watermark must not
+    /// pass it.
     pub fn least_watermark(&self) -> Option<i64> {
         self.inputs.values().filter(|it| it.stamp.has_time()).map(|it| it.stamp.watermark).min()
     }

@@ -1,4 +1,5 @@
-//! Tracking tuple trees by XOR. The task that makes a root tracks its tree.
+//! Tracks tuple trees by XOR, as Storm's ackers do. The task that makes a root tracks the root's
+//! tree.
 
 mod acker;
 mod acks;

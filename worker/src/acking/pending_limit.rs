@@ -1,10 +1,13 @@
-/// Small enough for a bolt that takes its whole time limit over each tuple.
+//! The limit on a task's open trees: Storm's `max.spout.pending`, which here can adapt.
+
+/// The first limit is small enough for a bolt that takes its whole time limit over each tuple.
 const START: usize = 2;
 
-/// Ample for fast bolts, whose queues fill first. It bounds the acker's table.
+/// The highest limit bounds the acker's table. It is ample for fast bolts, whose queues fill first.
 const MAX: usize = 1 << 15;
 
-/// How far held tuples alone may raise the limit. Past it, their bolt is asked to flush.
+/// How far held tuples alone may raise the limit. Beyond this, the bolt that holds them is asked to
+/// flush.
 const HELD_ALLOWANCE: usize = 1 << 10;
 
 /// How many trees a task may have open: `max_pending`, or a limit that adapts so that trees
@@ -14,11 +17,12 @@ pub struct PendingLimit {
     limit: usize,
     adapts: bool,
     held_allowance: usize,
-    /// In microseconds. The limit doubles in each round trip that is `quick`, and so may overshoot
-    /// to twice that; it halves in each that is `slow`.
+    /// Tree times in microseconds. The limit doubles in each round trip that is faster than
+    /// `quick`, so trees may come to take twice `quick`. The limit halves in each round trip that
+    /// is slower than `slow`.
     quick: u64,
     slow: u64,
-    /// The least that a tree has taken, or 0 once one has been quick.
+    /// The shortest time that a tree has taken, or 0 once any tree has been quick.
     fastest: u64,
     slow_trees: usize,
     is_full: bool,
@@ -43,21 +47,22 @@ impl PendingLimit {
         self.limit
     }
 
-    /// How many more may be opened. Once full it waits until an eighth is free, so that roots
-    /// are not let in one by one.
+    /// How many more roots may be opened. A limit that has been reached gives no room until an
+    /// eighth is free, so that roots are not let in one by one.
     #[inline]
     pub fn room(&self, pending: usize) -> usize {
         let room = self.limit.saturating_sub(pending);
         if self.is_full && room < self.limit / 8 { 0 } else { room }
     }
 
-    /// Notes that a root has been opened, which makes `pending`.
+    /// Notes that a root has been opened. `pending` includes the new root.
     #[inline]
     pub fn opened(&mut self, pending: usize) {
         self.is_full = pending >= self.limit;
     }
 
-    /// `pending` is how many were open before this round of acks: an unused limit proves nothing.
+    /// Adapts the limit to a tree that `took` this long. `pending` is how many trees were open
+    /// before this batch of acks: the limit grows only while it is in use.
     #[inline]
     pub fn completed(&mut self, took: u64, pending: usize) {
         if !self.adapts {
@@ -67,7 +72,8 @@ impl PendingLimit {
             self.limit = MAX.min(self.limit + usize::from(pending * 2 >= self.limit));
             self.fastest = 0;
         } else if took <= self.slow {
-            // If none is ever quick, one that is about as fast as any has stood in no queue.
+            // If no tree is ever quick, a tree that is about as fast as the fastest has waited in
+            // no queue.
             self.fastest = self.fastest.min(took);
             let has_room = took < self.fastest + self.fastest / 8 && pending * 2 >= self.limit;
             self.limit = MAX.min(self.limit + usize::from(has_room));
@@ -77,8 +83,8 @@ impl PendingLimit {
         }
     }
 
-    /// HeldInputs tuples are in no queue, so they make room for as many more. That room is given at once:
-    /// no ack will come to widen it.
+    /// Raises the limit by `count` newly held tuples, which take no room in any queue. The limit
+    /// rises at once, because no ack will come to raise it.
     pub fn held(&mut self, count: usize) {
         if self.adapts && self.limit < self.held_allowance {
             self.limit = self.held_allowance.min(self.limit + count);
@@ -86,7 +92,8 @@ impl PendingLimit {
         }
     }
 
-    /// Trees timed out that no bolt was holding, and `left` are still open.
+    /// Lowers the limit after trees have timed out that no bolt was holding. `left` trees are still
+    /// open.
     pub fn timed_out(&mut self, left: usize) {
         if self.adapts {
             self.limit = 1.max(self.limit.min(left * 2) / 2);

@@ -1,18 +1,23 @@
+//! Finds the latest spout position that is safe to save.
+
 use std::collections::VecDeque;
 
 use gale_operator::Positions;
 
-/// How many marks may wait on one slow tree. Later roots share the last span until it is settled.
+/// How many intervals may wait on one slow tree. Later roots share the last interval until that
+/// tree is acked.
 const MAX_INTERVALS: usize = 64;
 
-/// Which of a spout's positions have nothing unsettled before them.
+/// Tracks which of a spout's positions have no pending root before them.
 ///
-/// Roots are counted in spans. A `record_positions` closes a span with the positions at its end, and those are
-/// safe to save once it and every span before it have no root left.
+/// Roots are counted in intervals. `record_positions` ends an interval with the spout's positions
+/// at that moment. Those positions are safe to save once that interval and all earlier intervals
+/// have no root left.
 #[derive(Debug, Default)]
 pub struct PositionTracker {
     closed: VecDeque<Interval>,
-    /// The number of the span that new roots join, and how many it has left.
+    /// The number of the interval that new roots join. `pending` counts the open roots of that
+    /// interval.
     current: u32,
     pending: usize,
     safe: Option<Positions>,
@@ -25,7 +30,7 @@ struct Interval {
 }
 
 impl PositionTracker {
-    /// Counts a new root, and gives its span.
+    /// Counts a new root, and returns the number of the root's interval.
     #[inline]
     pub fn open(&mut self) -> u32 {
         self.pending += 1;
@@ -43,7 +48,8 @@ impl PositionTracker {
         }
     }
 
-    /// A root goes back to its spout, so the positions that were given after it were too hopeful.
+    /// Notes that a root goes back to its spout for replay. The positions recorded since the root
+    /// was opened would skip the root, so they are dropped.
     pub fn hand_back(&mut self, interval: u32) {
         let back = self.current.wrapping_sub(interval) as usize;
         self.closed.iter_mut().rev().take(back).for_each(|interval| interval.positions = None);

@@ -1,3 +1,5 @@
+//! A root tuple, and what is kept in order to replay it.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -12,13 +14,13 @@ const MAX_COUNTED_TUPLES: usize = 4096;
 pub struct NewRoot<'a> {
     pub stream: u32,
     pub row: &'a [u8],
-    /// The receiver, on a direct stream.
+    /// The receiving task, on a direct stream.
     pub task: Option<u32>,
-    /// Its spout's name for it.
+    /// The id that the spout gave the tuple, which Storm calls the message id.
     pub tag: Option<i64>,
 }
 
-/// A root that is not yet settled, with all that is needed to send it again.
+/// A pending root, with all that is needed to send the root again.
 #[derive(Debug)]
 pub struct Root {
     pub stream: u32,
@@ -27,13 +29,15 @@ pub struct Root {
     pub tag: Option<i64>,
     /// The file in which `tag` is a line, as numbered by [`Origins`].
     pub origin: Option<u32>,
-    /// On the wall clock of its `TimeoutClock`.
+    /// When the root was emitted, as [`wall`](super::timeout_clock::TimeoutClock::wall) gives the
+    /// time.
     pub emitted_at: u64,
-    /// The same in every attempt.
+    /// The root's edge id, which is the same in every attempt.
     pub edge: EdgeId,
-    /// The sequence number of its first attempt, if its task keeps an [`UpsertOrder`](super::upsert_order::Order).
+    /// The sequence number of the root's first attempt, if the task keeps an
+    /// [`UpsertOrder`](super::upsert_order::UpsertOrder).
     pub first: u64,
-    /// Its span in its task's `PositionTracker`.
+    /// The root's interval in the task's `PositionTracker`.
     pub interval: u32,
     pub history: Option<Box<History>>,
 }
@@ -46,7 +50,7 @@ pub struct History {
 }
 
 impl Root {
-    /// Counts a failed try against one tuple of the tree, and gives that tuple's total.
+    /// Counts a failed try against one tuple of the tree, and returns that tuple's total.
     pub fn charge(&mut self, edge: EdgeId) -> u32 {
         let tries = &mut self.history.get_or_insert_default().tries;
         let has_room = tries.len() < MAX_COUNTED_TUPLES || tries.contains_key(&edge);
@@ -56,8 +60,8 @@ impl Root {
     }
 }
 
-/// The files that pending roots came from. A root keeps a number, because counting references for
-/// each one would cost more than the rest of its tracking.
+/// The files that pending roots came from. A root keeps a file's number, because a reference count
+/// for each root would cost more than the rest of its tracking.
 #[derive(Debug, Default)]
 pub struct Origins(Vec<Arc<str>>);
 

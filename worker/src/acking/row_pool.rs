@@ -1,4 +1,7 @@
-/// Small, because one tree that stays open keeps its whole page. A larger row has a page to itself.
+//! Storage for the rows of pending roots.
+
+/// Pages are small, because one tree that stays open keeps its whole page. A larger row has a page
+/// to itself.
 const PAGE_BYTES: usize = 4 << 10;
 
 /// The rows of pending roots, kept for replay. They are packed into pages that are used again, so

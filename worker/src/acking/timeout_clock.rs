@@ -1,7 +1,9 @@
+//! The clock by which tuple trees time out.
+
 use std::time::{Duration, Instant};
 
-/// The time by which trees age, in microseconds. It stands still while a bolt downstream waits on
-/// the outside, so that back-pressure causes no timeout however long it lasts.
+/// The time by which trees age, in microseconds. The clock stands still while a bolt downstream
+/// waits on an external system, so that back-pressure causes no timeout however long it lasts.
 #[derive(Debug)]
 pub struct TimeoutClock {
     start: Instant,
@@ -23,7 +25,7 @@ impl TimeoutClock {
         micros(now.saturating_duration_since(self.start))
     }
 
-    /// When it will show `reading`, if it is not paused again.
+    /// When the clock will show `reading`, if it is not paused again.
     pub fn when(&self, reading: u64) -> Instant {
         self.start + self.paused_in_all + Duration::from_micros(reading)
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::root::Root;
 
-/// How many sequence numbers a task may run ahead of its oldest unsettled root. This bounds what
-/// the task keeps here, and what an upserting bolt must remember to know a stale replay.
+/// How many sequence numbers a task may run ahead of its oldest pending root. This bounds what the
+/// task keeps here, and what an upserting bolt must remember to recognise a stale replay.
 pub const ORDER_SPAN: u64 = 1 << 16;
 
 /// Keeps each complete root until all older ones are complete too. After a change of epoch the
@@ -34,18 +34,18 @@ impl UpsertOrder {
         self.completed_early.insert(root.first, root);
     }
 
-    /// For a root that this task will not send again.
+    /// Forgets a root that this task will not send again.
     pub fn forget(&mut self, first: u64) {
         self.pending.remove(&first);
     }
 
-    /// A complete root that no unsettled root is older than.
+    /// Takes a complete root that is older than every pending root.
     pub fn take_retired(&mut self) -> Option<Root> {
         let oldest = self.pending.first().copied().unwrap_or(u64::MAX);
         self.completed_early.first_entry().filter(|it| *it.key() < oldest).map(|it| it.remove())
     }
 
-    /// Takes the complete roots, which count as unsettled again.
+    /// Takes the complete roots, which count as pending again.
     pub fn reopen(&mut self) -> Vec<Root> {
         self.pending.extend(self.completed_early.keys());
         std::mem::take(&mut self.completed_early).into_values().collect()

@@ -1,3 +1,5 @@
+//! A batch of encoded tuples, which is the unit that moves between tasks.
+
 mod slice;
 
 use std::ops::Range;
@@ -16,14 +18,15 @@ pub struct TupleEnd {
     pub anchor: u32,
 }
 
-/// The tuples before `end` that no earlier stretch covers are for this input of the receiver.
+/// Consecutive tuples of a batch that are for one input of the receiver. The run begins where the
+/// previous run ends, and stops before the tuple at `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InputRun {
     pub input: u32,
     pub end: u32,
 }
 
-/// A row at the start of some bytes, which may go on past it.
+/// A row that is the first `len` of `bytes`. Any further bytes may be read, and mean nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct PaddedRow<'a> {
     pub bytes: &'a [u8],
@@ -38,8 +41,8 @@ impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for PaddedRow<'a> {
 }
 
 impl PaddedRow<'_> {
-    /// A short row is moved with what follows it, since a branch on the length of a word would be
-    /// mispredicted half the time.
+    /// A short row is copied as a fixed 32 bytes and then cut to length, since a branch on the
+    /// length of a word would be mispredicted half the time.
     #[inline(always)]
     fn append_to(self, rows: &mut Vec<u8>) {
         match self.bytes.first_chunk::<32>() {
@@ -60,7 +63,7 @@ pub struct Batch {
     pub ends: Vec<TupleEnd>,
     pub stretches: Vec<InputRun>,
     pub anchors: Vec<Anchor>,
-    /// One for each tuple if the sender has event time, and else none.
+    /// One stamp for each tuple if the sender has event time, and otherwise empty.
     pub stamps: Vec<Stamp>,
 }
 
@@ -73,7 +76,7 @@ impl Batch {
         self.ends.is_empty()
     }
 
-    /// Adds one delivery, as a new child of each parent, and gives its [cost](Self::cost).
+    /// Adds one tuple as a new child of each parent, and returns the tuple's [cost](Self::cost).
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -112,7 +115,8 @@ impl Batch {
         self.stretch_to(input, self.ends.len() as u32);
     }
 
-    /// Where the first of these tuples end that cost at most `limit`, but one at least.
+    /// The end of the longest prefix of `tuples` that costs at most `limit`. The prefix has at
+    /// least one tuple.
     pub fn end_within(&self, tuples: Range<usize>, limit: usize) -> usize {
         let (mut fits, mut too_far) = (tuples.start + 1, tuples.end + 1);
         while fits + 1 < too_far {

@@ -1,3 +1,5 @@
+//! The part of a batch that a bolt gets in one call.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,9 +16,10 @@ pub struct Slice {
     pub batch: Arc<Batch>,
     pub tuples: Range<usize>,
     pub first: InputId,
-    /// Set if the task has given them to itself: how many tries each has been charged.
+    /// How many failed tries each tuple has had. Set only for tuples from the task's retry queue.
     pub tries: Option<u32>,
-    /// Set if its one input was failed as overdue during the call, and must not be settled again.
+    /// Set if the slice's only tuple was failed as overdue during the call. That tuple must not be
+    /// acked or failed again.
     pub has_timed_out: bool,
     runs: Vec<Run>,
 }
@@ -27,7 +30,7 @@ impl Slice {
         Self { from, batch, tuples, first, tries: None, has_timed_out: false, runs }
     }
 
-    /// `watermark` is the task's.
+    /// The slice as a bolt sees it. `watermark` is the task's current watermark.
     pub fn inputs(&self, watermark: i64) -> Inputs<'_> {
         Inputs {
             first: self.first,
@@ -44,7 +47,7 @@ impl Slice {
         Some(self.batch.rows(tuple..tuple + 1))
     }
 
-    /// Adds each of its tuples to the count of its input.
+    /// Adds the slice's tuples to the counts of the inputs that they came from.
     pub fn count_into(&self, by_input: &mut [u64]) {
         let mut left = self.tuples.len() as u32;
         for Run { input, count } in &self.runs {

@@ -15,20 +15,20 @@ use crate::status::SharedStatus;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
-/// One try at writing or reading a blob.
+/// Where blobs are stored. Each method makes one try.
 #[async_trait]
 pub trait BlobBackend: Send + Sync {
     async fn put(&self, blob: &Blob) -> Result<(), BlobError>;
     async fn get(&self, name: &str) -> Result<Blob, BlobError>;
 }
 
-/// Why a try came to nothing.
+/// Why a try at reading or writing a blob failed.
 pub enum BlobError {
     Outage(String),
     Lost(String),
 }
 
-/// Waits out the outages of a [`BlobBackend`].
+/// Reads and writes blobs, and waits out the outages of its [`BlobBackend`].
 pub struct BlobStore(pub Arc<dyn BlobBackend>);
 
 impl BlobStore {
@@ -38,7 +38,7 @@ impl BlobStore {
         Self(Arc::new(RemoteBackend { topology, nimbus, s3 }))
     }
 
-    /// It goes on trying for as long as it takes.
+    /// Writes a blob, and retries for as long as that takes.
     pub async fn put(&self, blob: Blob, status: &SharedStatus) {
         let put = || async {
             let put = self.0.put(&blob).await;
@@ -49,7 +49,7 @@ impl BlobStore {
         retry_outages("write", status, put).await.ok();
     }
 
-    /// An outage is waited out. Only a blob that is missing or damaged is an error.
+    /// Reads a blob, and waits out any outage. Only a blob that is missing or damaged is an error.
     pub async fn get(&self, name: &str, status: &SharedStatus) -> Result<Blob, String> {
         retry_outages("read", status, || self.0.get(name))
             .await
@@ -101,7 +101,7 @@ impl RemoteBackend {
     }
 }
 
-/// Meanwhile the board says what is wrong.
+/// Repeats `attempt` until the outage is over. Meanwhile the task's status says what is wrong.
 async fn retry_outages<T, F: Future<Output = Result<T, BlobError>>>(
     verb: &str,
     status: &SharedStatus,

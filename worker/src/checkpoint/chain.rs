@@ -1,14 +1,17 @@
+//! Incremental checkpoints: which blobs hold a task's state, and when to compact them.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use gale_proto::{Blob, BlobSegment, Part};
 use gale_state::{GroupSize, Segment};
 
-/// A restore reads each part, and Nimbus stores their names at each checkpoint. Large state has
-/// one more for each `BYTES_PER_PART`, since only so much is rewritten at a time.
+/// The length beyond which a chain is shortened, because a restore reads each part and Nimbus
+/// stores the parts' names at each checkpoint. Large state may have one more part for each
+/// `BYTES_PER_PART`, since only so much is rewritten at a time.
 const PARTS: usize = 48;
 const BYTES_PER_PART: usize = 4 << 20;
 
-/// How much a snapshot rewrites only to make a long chain shorter, since the task waits meanwhile.
+/// The most that a snapshot rewrites only to shorten a long chain. The task waits meanwhile.
 const SHORTENING_BYTES: usize = 8 << 20;
 
 /// Once the blobs take this many times the live state, each byte of change pays for rewriting
@@ -16,11 +19,12 @@ const SHORTENING_BYTES: usize = 8 << 20;
 const COMPACT_FROM: f64 = 1.2;
 const REWRITE_RATIO: usize = 3;
 
-/// Less state than this fills so few blobs that none is freed until nearly all is rewritten.
+/// Smaller state is not compacted gradually. It fills so few blobs that none is freed until nearly
+/// all of the state is rewritten.
 const COMPACT_GRADUALLY_BYTES: usize = 4 * BLOB_BYTES;
 
-/// If the blobs would pass this many times the live state all the same, all of it is rewritten.
-/// With that copy on its way, storage holds less than three times the state.
+/// If the blobs would still pass this many times the live state, the whole state is rewritten. Even
+/// while that copy is being written, storage holds less than three times the state.
 const REWRITE_ALL_FROM: f64 = 1.75;
 
 const BLOB_BYTES: usize = 32 << 20;
@@ -30,9 +34,10 @@ type Sizes = BTreeMap<u32, GroupSize>;
 /// The blobs that together hold one task's state: for each key group a whole copy, then changes.
 #[derive(Debug, Default)]
 pub struct BlobChain {
-    /// Each with the size of its blob, all of which is stored and read while any group needs it.
+    /// Each part with the size of its blob. A whole blob is stored and read while any group needs
+    /// it.
     parts: Vec<(Part, usize)>,
-    /// How much the changes so far have paid for rewriting.
+    /// How many bytes of rewriting the changes so far have paid for.
     credit: usize,
 }
 
@@ -60,7 +65,8 @@ impl BlobChain {
         }
     }
 
-    /// What its blobs would take after a snapshot that was to rewrite these groups.
+    /// How many bytes the chain's blobs would take after a snapshot that rewrote the `wanted`
+    /// groups.
     fn bytes_after(&self, wanted: &BTreeSet<u32>, sizes: &Sizes) -> usize {
         let is_whole = |group: &u32| {
             wanted.contains(group) || sizes.get(group).is_some_and(|it| it.changes >= it.whole)
@@ -70,7 +76,8 @@ impl BlobChain {
         kept.map(|(_, bytes)| *bytes).chain(added).sum()
     }
 
-    /// Spends the credit on the groups that keep the oldest blobs alive, so that none starves.
+    /// Spends the credit on the groups that keep the oldest blobs alive, so that every group gets
+    /// its turn.
     fn oldest_groups(&mut self, sizes: &Sizes, live: usize) -> BTreeSet<u32> {
         let excess = self.parts.len().saturating_sub(PARTS + live / BYTES_PER_PART);
         let (mut wanted, mut rewritten) = (BTreeSet::new(), 0);
@@ -91,7 +98,7 @@ impl BlobChain {
         wanted
     }
 
-    /// Gives the blobs that must be written for it to be whole.
+    /// Adds a snapshot's segments to the chain, and returns the new blobs that must be written.
     pub fn extend(
         &mut self,
         segments: Vec<Segment>,
@@ -186,7 +193,7 @@ mod tests {
         assert!(mean < written[0] / 30, "{mean} bytes a snapshot, of {}", written[0]);
     }
 
-    /// Gigabytes of state, as sizes alone.
+    /// Simulates gigabytes of state by their sizes alone.
     #[test]
     fn at_any_rate_of_change_its_blobs_stay_under_twice_the_state_and_few() {
         for seed in 0..40 {

@@ -1,4 +1,5 @@
-//! A bolt task's part in `exactly-once` that needs storage: restoring, snapshots and commits.
+//! The part of `exactly-once` that needs storage: restoring a bolt task, writing its snapshots and
+//! committing its output.
 
 pub mod blob_store;
 mod chain;
@@ -19,7 +20,7 @@ use crate::error::TaskError;
 use crate::flow::{Committed, Uncommitted};
 use crate::status::SharedStatus;
 
-/// Output beyond this much waits for its commit in storage, and not in memory.
+/// Staged output beyond this size is moved from memory to storage, where it waits for its commit.
 const STAGED_BYTES: usize = 8 << 20;
 
 /// With this much output uncommitted, a task takes no more input until a checkpoint is under way.
@@ -29,7 +30,7 @@ const UNCOMMITTED_BYTES: usize = 1 << 30;
 #[derive(Clone)]
 pub struct CheckpointContext {
     pub blob_store: Arc<BlobStore>,
-    /// What the epoch starts from.
+    /// The checkpoint that the epoch starts from.
     pub checkpoint: Arc<Checkpoint>,
 }
 
@@ -49,7 +50,7 @@ struct StagedOutput {
     checkpoint: u64,
     blob: String,
     bytes: usize,
-    /// If it is still in memory.
+    /// The output itself, if it is still in memory.
     staged: Option<Bytes>,
 }
 
@@ -63,7 +64,7 @@ impl Checkpointer {
         let (component, task, tasks) =
             (opening.setup.component.clone(), opening.setup.task, opening.setup.tasks);
         let saved = checkpoint.bolts.get(&component).cloned().unwrap_or_default();
-        // A task that is gone leaves its output to one that is not.
+        // The staged output of a task that no longer exists goes to one of the remaining tasks.
         let staged = saved.staged.into_iter().filter(|it| it.task % tasks.max(1) == task);
         let uncommitted = staged.map(|it| StagedOutput {
             checkpoint: checkpoint.id,
@@ -127,8 +128,8 @@ impl Checkpointer {
         }
     }
 
-    /// Moves the bolt's staged output to storage if there is much of it. `next` names the
-    /// checkpoint that will cover it.
+    /// Moves the bolt's staged output to storage if the output is large. `next` names the
+    /// checkpoint that will cover the output.
     pub async fn spill(&mut self, bolt: &mut dyn Bolt, next: BlobName) {
         if staged_bytes(bolt) >= STAGED_BYTES
             && let Some(blob) = self.stage(bolt, next)
@@ -138,8 +139,8 @@ impl Checkpointer {
         }
     }
 
-    /// Takes what has changed at once, and writes it while the task goes on. The board gets the
-    /// snapshot when all of it is in storage.
+    /// Copies the changed state at once, and writes the copy while the task goes on. The task's
+    /// status gets the snapshot when every blob is in storage.
     pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, saved: BoltCheckpoint) {
         let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
         let mut blobs = Vec::from_iter(self.stage(bolt, name));
@@ -169,8 +170,9 @@ impl Checkpointer {
         });
     }
 
-    /// Commits the output that checkpoints up to `complete` cover. After `Retry` it goes on from there.
-    /// It stops after a piece with refusals, so that only one piece's dead letters are in memory.
+    /// Commits the output that checkpoints up to `complete` cover. After `Retry`, the next call
+    /// goes on from the piece that failed. A call stops after a piece with refusals, so that only
+    /// one piece's dead letters are in memory.
     pub async fn commit(
         &mut self,
         bolt: &mut dyn Bolt,

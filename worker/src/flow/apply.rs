@@ -20,7 +20,7 @@ use crate::error::truncate_error;
 use crate::message::{Failure, Message};
 
 impl Outbound {
-    /// Goes on with a commit, and says whether it is finished.
+    /// Applies as much of a call's output as there is room for, and returns whether all is applied.
     pub(super) fn apply(&mut self, call: &mut CallOutput, now: Instant) -> Result<bool, TaskError> {
         let CallOutput { output, inputs, cursor, failure } = call;
         let letters = self.node().dead_letter_stream();
@@ -83,8 +83,8 @@ impl Outbound {
         Ok(true)
     }
 
-    /// Reports an input as not acked. The task that made its root decides what comes of it, since
-    /// only that task knows its tries and where it came from.
+    /// Reports that an input failed. The task that made the input's root decides what follows,
+    /// since only that task knows the input's tries and origin.
     pub(super) fn fail(
         &mut self,
         mut input: HeldInput,
@@ -110,7 +110,8 @@ impl Outbound {
         }
         input.parents.sort_by_key(|parent| parent.root);
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
-        // With no such task there would be no letter, and with several there would be several.
+        // The root's task makes the dead letter. With no such task there would be no letter, and
+        // with several there would be several, so in those cases this task makes the letter.
         if is_final && by_owner().count() != 1 {
             return self.send_letter(input, cause, &error);
         }
@@ -122,7 +123,7 @@ impl Outbound {
         Ok(())
     }
 
-    /// With no tree to replay, the task keeps the input and gives it to its bolt again.
+    /// Queues a failed input for another try. Under `exactly-once` there is no tree to replay.
     fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
         let (config, is_charged) = (*self.config(), cause != Cause::Released);
         if is_charged && input.tries >= config.max_retries {
@@ -143,7 +144,8 @@ impl Outbound {
         Ok(())
     }
 
-    /// An unknown id is no error: the input may have timed out since the bolt took it.
+    /// Removes an input from the call or from the held inputs. An unknown id is not an error: the
+    /// input may have timed out since the bolt took it.
     fn take_input(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) -> Option<HeldInput> {
         inputs.as_mut().and_then(|inputs| inputs.remove(id, now)).or_else(|| self.held.remove(id))
     }
@@ -205,7 +207,7 @@ impl Outbound {
         Ok(())
     }
 
-    /// For bytes that are no tuple.
+    /// Sends a dead letter for bytes that could not become a tuple.
     pub(super) fn open_raw_letter(
         &mut self,
         reason: Reason,

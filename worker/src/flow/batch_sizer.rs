@@ -1,8 +1,10 @@
+//! Sizes each call by how long the last calls took.
+
 use std::time::Duration;
 
-/// How much work to take at once, so that it takes about as long as `target`.
+/// How much work to take at once, so that a call takes about as long as `target`.
 ///
-/// It shrinks at once and grows by steps, since one cheap tuple says little about the next.
+/// The size shrinks at once and grows by steps, since one cheap tuple says little about the next.
 #[derive(Debug)]
 pub struct BatchSizer {
     size: usize,
@@ -11,7 +13,8 @@ pub struct BatchSizer {
 }
 
 impl BatchSizer {
-    /// Short enough that ticks and acks keep time, and long enough to hide the cost of a call.
+    /// A call this long is short enough that ticks and acks keep time, and long enough to hide the
+    /// fixed cost of a call.
     pub const TARGET: Duration = Duration::from_millis(4);
 
     pub fn new(first: usize, max: usize, target: Duration) -> Self {

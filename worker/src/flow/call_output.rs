@@ -1,3 +1,5 @@
+//! The output of one call of an operator, while the output is being applied.
+
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -10,23 +12,24 @@ use crate::anchor::Parent;
 use crate::batch::Slice;
 use crate::route::ForwardedRun;
 
-/// What one call did, and how much of it has been applied. Applying stops whenever a link or the
-/// window is full, and goes on from there.
+/// What one call did, and how much of that has been applied. Applying stops whenever a link is full
+/// or the pending limit is reached, and later goes on from the cursor.
 #[derive(Debug)]
 pub struct CallOutput {
     pub output: Output,
     pub inputs: Option<CallInputs>,
     pub cursor: Cursor,
-    /// What a `Fail` action means.
+    /// The cause to report for a `Fail` action.
     pub failure: Cause,
 }
 
 #[derive(Debug, Default)]
 pub struct Cursor {
     pub action: usize,
-    /// In an `Offspring`, the place of the input whose rows are being sent.
+    /// In an `Offspring` action, the index of the input whose rows are being sent.
     pub input: usize,
-    /// How many rows of that action or input are behind us, and how many of the whole output.
+    /// `sent` counts the rows already sent of the current action or input, and `row` those of the
+    /// whole output.
     pub sent: u32,
     pub row: usize,
 }
@@ -63,7 +66,7 @@ impl CallInputs {
         }
     }
 
-    /// The places in their trees of an input of this call, if it is still open.
+    /// The parents that an input of this call gives its children, if the input is still open.
     #[inline]
     pub fn parents(&mut self, id: InputId) -> Option<&mut [Parent]> {
         self.row_and_parents(id).map(|(_, parents)| parents)
@@ -77,7 +80,7 @@ impl CallInputs {
         Some((batch.rows(tuple..tuple + 1), &mut self.parents[parents]))
     }
 
-    /// The open inputs from `first` on, as far as `is_wanted` says of each in turn.
+    /// The consecutive open inputs from `first` on, for as long as `is_wanted` yields true.
     pub fn run(
         &mut self,
         first: InputId,
@@ -93,7 +96,7 @@ impl CallInputs {
         (!tuples.is_empty()).then_some(ForwardedRun { batch, tuples, parents })
     }
 
-    /// Which of the bolt's inputs it came from, and a copy of its row.
+    /// The index of the bolt's input that a tuple came from, and a copy of the tuple's row.
     pub fn record(&self, id: InputId) -> Option<(u32, Bytes)> {
         let (tuple, batch) = (self.tuple(id)?, &self.slice.batch);
         Some((batch.input_of(tuple), Bytes::copy_from_slice(batch.rows(tuple..tuple + 1))))
@@ -109,7 +112,7 @@ impl CallInputs {
         ))
     }
 
-    /// Whether rows with these anchors are only of an input that has already been failed.
+    /// Whether these anchors name only an input that has already been failed as overdue.
     #[inline]
     pub fn have_timed_out(&self, anchors: &[InputId]) -> bool {
         self.slice.has_timed_out && anchors == [self.slice.first]

@@ -16,10 +16,11 @@ use crate::anchor::Parent;
 use crate::batch::PaddedRow;
 use crate::error::TaskError;
 
-/// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
+/// How many bytes of an oversized tuple its dead letter keeps, when there is no input to show
+/// instead.
 pub const SAMPLE_BYTES: usize = 1 << 10;
 
-/// Fewer inputs than this are sent on faster one by one.
+/// A run of fewer inputs than this is faster to forward one input at a time.
 const SHORTEST_RUN: usize = 8;
 
 pub type Inputs = Option<CallInputs>;
@@ -28,13 +29,13 @@ pub type Inputs = Option<CallInputs>;
 pub(super) enum Stop {
     Done,
     Blocked,
-    /// The row at the cursor.
+    /// The row at the cursor is too large to send.
     TooLarge,
     Untimed,
 }
 
 impl Outbound {
-    /// Goes on with an emit, and says whether it is finished.
+    /// Sends as much of an emit as there is room for, and returns whether all is sent.
     pub(super) fn emit_all(
         &mut self,
         emit: &Emit,
@@ -56,7 +57,7 @@ impl Outbound {
                 Stop::Blocked => return Ok(false),
                 _ if !self.can_open(self.node().dead_letter_stream()) => return Ok(false),
                 Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
-                // A parked letter that is sent on may wrap a tuple of the largest size.
+                // A stored dead letter that is sent on may wrap a tuple of the largest size.
                 Stop::TooLarge if emit.stream == self.node().dead_letter_stream() => {
                     self.open_letter_row(output.row(cursor.row), None, now);
                 }
@@ -66,7 +67,8 @@ impl Outbound {
         }
     }
 
-    /// The same for a run of inputs.
+    /// Sends as much of an `Offspring` action as there is room for, and returns whether all is
+    /// sent.
     pub(super) fn emit_offspring(
         &mut self,
         offspring: &Offspring,
@@ -97,8 +99,8 @@ impl Outbound {
         }
     }
 
-    /// The short way. It stops where the long one must take over: at a full link, a row that is too
-    /// large, or an input that is not open in this call.
+    /// The fast path for tuples without event time. It stops where the general path must take over:
+    /// at a full link, a row that is too large, or an input that is not open in this call.
     #[inline(never)]
     fn emit_untimed_offspring(
         &mut self,
@@ -149,7 +151,8 @@ impl Outbound {
         (cursor.input, cursor.sent, cursor.row) = (input, sent, row);
     }
 
-    /// Sends the input at the cursor as its own child, unless there is no room.
+    /// Forwards the input at the cursor unchanged, as its own child. Returns false if there is no
+    /// room.
     fn pass_on(&mut self, offspring: &Offspring, inputs: &mut Inputs, cursor: &mut Cursor) -> bool {
         if !self.router.has_room(offspring.stream) {
             return false;
@@ -207,7 +210,7 @@ impl Outbound {
         })
     }
 
-    /// Offers `send` each row of `emit` that is left, with its place, until it refuses one.
+    /// Offers `send` each remaining row of `emit` with the row's index, until `send` refuses a row.
     #[inline(always)]
     pub(super) fn each_row(
         &mut self,
@@ -233,7 +236,8 @@ impl Outbound {
         stop
     }
 
-    /// Lends `with` one parent for each tree of the anchors. `None` if no anchor is open or held.
+    /// Calls `with` on one parent for each tree of the anchors. Returns `None` if no anchor is open
+    /// or held.
     fn with_parents<T>(
         &mut self,
         anchors: &Anchors,

@@ -1,4 +1,5 @@
-//! The event time of what a task emits.
+//! Gives each emitted tuple its event time, from its anchors or from the task's
+//! [`Stamper`](super::stamper::Stamper).
 
 use std::time::Instant;
 
@@ -12,9 +13,10 @@ use super::call_output::{CallInputs, Cursor};
 use crate::error::TaskError;
 
 impl Outbound {
-    /// The rows that follow are children of the latest of these anchors. A future-dated anchor
-    /// counts only if all are, or it would take the results of the others with it. `row` is the
-    /// first one's place in its call, which orders rows that have no anchor.
+    /// Begins an emit, whose rows inherit the stamp of the latest of these anchors. A future-dated
+    /// anchor counts only if all anchors are future-dated, or it would move the results of the
+    /// others into the future. `row` is the index of the emit's first row in its call, which orders
+    /// rows that have no anchor.
     pub(super) fn begin_siblings(
         &mut self,
         anchors: &[InputId],
@@ -35,7 +37,7 @@ impl Outbound {
         }
     }
 
-    /// The next tuple has this place in its action.
+    /// Stamps the next tuple as the one at index `place` in the current emit.
     #[inline(always)]
     pub(super) fn stamp_child(&mut self, place: u32) {
         if let Some(stamp) = &mut self.router.stamp {
@@ -43,7 +45,7 @@ impl Outbound {
         }
     }
 
-    /// The action is done, and had this many rows.
+    /// Ends an emit that had `count` rows.
     pub(super) fn end_siblings(&mut self, inputs: Option<&mut CallInputs>, count: u32) {
         if let Some((_, children)) =
             self.stamper.end_siblings().and_then(|id| self.descent(id, inputs))
@@ -63,7 +65,8 @@ impl Outbound {
         of_call.or_else(|| self.held.get_mut(id).map(|held| (held.stamp, &mut held.children)))
     }
 
-    /// A tuple with no time of its own takes the latest that the task has seen.
+    /// Sets the stamp of the next tuples. A tuple with no time of its own takes the latest time
+    /// that the task has seen.
     #[inline]
     pub(super) fn use_stamp(&mut self, stamp: Option<Stamp>) {
         if let Some(used) = &mut self.router.stamp {

@@ -1,8 +1,8 @@
-//! One task without its operator, its clock or its mailbox.
+//! The state machine of one task, which has no operator, clock or mailbox of its own.
 //!
 //! Give a flow each message with `receive`, and call `advance` by its `deadline`. Between calls of
-//! the operator, `poll` gives the next one to make, and `returned` takes its result. After any of
-//! these, send the mail in its [`Outbound`].
+//! the operator, `poll` gives the next call to make, and `returned` takes that call's result. After
+//! any of these, send the messages in the outbox of the flow's [`Outbound`].
 
 mod apply;
 mod batch_sizer;
@@ -42,16 +42,17 @@ pub trait Flow {
 
     fn advance(&mut self, now: Instant) -> Result<(), TaskError>;
 
-    /// When it next has something to do, if no message comes first.
+    /// When the flow next has something to do, if no message comes first.
     fn deadline(&self) -> Option<Instant>;
 
-    /// What its time goes to, while it has no call to make.
+    /// The state that the task's time is counted under while the flow has no call to make.
     fn wait_state(&self) -> WorkState;
 
-    /// Whether its last call has come to nothing, so that the next is one more try.
+    /// Whether the operator's last call failed, so that the next call is a retry.
     fn is_retrying(&self) -> bool;
 
-    /// Whether to make new tuples. Once it drains, it does so until the next `switch`.
+    /// Tells a spout whether to make new tuples. A flow that drains goes on draining until the next
+    /// `switch`.
     fn set_phase(&mut self, _phase: Phase) {}
 
     /// The drain that follows is this task's last, so a spout must hand over all that it has received.
@@ -61,8 +62,8 @@ pub trait Flow {
     /// forgotten, since their roots will be sent again.
     fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant);
 
-    /// Follows a `switch` under `exactly-once`, if the epoch starts from behind this task. A bolt is
-    /// opened again instead.
+    /// Rolls a spout back after a `switch` under `exactly-once`, if the epoch starts from a
+    /// checkpoint that is behind this task. A bolt is opened again instead.
     fn go_back(&mut self) {}
 
     /// The drain has run out of time, and this task will not be in the next epoch.
@@ -70,12 +71,12 @@ pub trait Flow {
         Ok(())
     }
 
-    /// After `abandon`: whether some of what it has emitted is not yet safe as a dead letter.
+    /// After `abandon`, whether some of the task's output is not yet safe as a dead letter.
     fn would_lose_output(&self) -> bool {
         false
     }
 
-    /// Whether it has sent its `End`.
+    /// Whether the task has sent its `End` marker.
     fn is_done(&self) -> bool;
 
     fn outbound(&mut self) -> &mut Outbound;

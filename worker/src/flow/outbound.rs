@@ -97,7 +97,8 @@ impl Outbound {
         &self.me.graph().config
     }
 
-    /// Sends it behind all that has been emitted, and says whether it was news.
+    /// Queues a watermark behind all that has been emitted, if the watermark has changed. Returns
+    /// whether it had changed.
     pub(super) fn announce(&mut self, watermark: Watermark) -> bool {
         let is_news = self.stamper.announce(watermark);
         if is_news {
@@ -106,7 +107,7 @@ impl Outbound {
         is_news
     }
 
-    /// Takes what a call did. One that only acks need not wait behind earlier output.
+    /// Queues the output of a call. A call that only acks need not wait behind earlier output.
     pub(super) fn enqueue(&mut self, output: Output, inputs: Option<Slice>) {
         self.metrics.counters.late += output.late.len() as u64;
         self.metrics.counters.dropped += output.dropped;
@@ -127,7 +128,7 @@ impl Outbound {
         }
     }
 
-    /// Sends `End` if all that it has emitted is settled.
+    /// Sends `End` if all that the task has emitted has left and is acked.
     pub(super) fn end_if_acked(&mut self, input_ended: bool) {
         if self.roots.pending() == 0 && self.queue.try_end() {
             self.metrics.counters.pending = 0;
@@ -165,7 +166,8 @@ impl Outbound {
         self.roots.resend(now, self.probes.tracer(), &mut self.router, &mut self.metrics);
         self.run_jobs(now)?;
         if let Some(round) = self.roots.take_flush(now) {
-            // Ahead of the jobs, which are waiting for the very room that it is to make.
+            // The marker goes ahead of the queued jobs, which are waiting for the room that the
+            // flush will make.
 
             self.router.broadcast(StreamMarker::Flush { origin: self.me.task(), round });
         }

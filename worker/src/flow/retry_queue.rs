@@ -1,3 +1,5 @@
+//! The inputs that a bolt task gives itself under `exactly-once`.
+
 use std::collections::VecDeque;
 use std::time::Instant;
 
@@ -8,9 +10,10 @@ use crate::batch::Batch;
 
 const BATCH_BYTES: usize = 64 << 10;
 
-/// Under `exactly-once`, the inputs that a bolt task gives itself: those to try again, and timers.
+/// The failed inputs to try again, and the timers that have fired.
 ///
-/// It takes no other input while any is waiting, which keeps them few and keeps their order.
+/// The task takes no other input while any of these is waiting, which keeps the queue short and
+/// keeps the order of inputs.
 #[derive(Debug, Default)]
 pub struct RetryQueue(VecDeque<QueuedInput>);
 
@@ -19,10 +22,10 @@ pub struct QueuedInput {
     pub input: u32,
     pub row: Bytes,
     pub stamp: Stamp,
-    /// How many tries it has been charged.
+    /// How many failed tries have been counted against this input.
     pub tries: u32,
     pub due: Instant,
-    /// Whether it is suspected of a crash, and so must come in a call of its own.
+    /// Whether this input is suspected of a crash, and so must come in a call of its own.
     pub is_suspect: bool,
 }
 
@@ -39,8 +42,8 @@ impl RetryQueue {
         self.0.push_back(input);
     }
 
-    /// The next few that are due and have had equally many tries, and that number. They stay until
-    /// they are passed.
+    /// A batch of the next inputs that are due and have had the same number of tries, and that
+    /// number. The inputs stay queued until `pass` is called.
     pub fn peek(&self, now: Instant) -> Option<(Batch, u32)> {
         let (first, mut batch) =
             (self.0.front().filter(|first| first.due <= now)?, Batch::default());

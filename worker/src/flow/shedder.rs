@@ -1,19 +1,23 @@
+//! Load shedding for a spout that has a latency target.
+
 use std::time::{Duration, Instant};
 
 use crate::metrics::WorkState;
 
-/// Says what share of a spout's tuples to drop, so that the rest keep to a latency.
+/// Decides what share of a spout's tuples to drop, so that the rest keep to a latency.
 ///
-/// Queues are short, so under overload tuples wait at the source. Nothing is dropped until that wait
-/// has taken half of the time that the topology leaves over, and all is once it has taken the whole.
-/// The share so settles by itself at what the bolts cannot take.
+/// Queues are short, so under overload tuples wait at the source. The budget for that wait is the
+/// latency less the time that the bolts take. Nothing is dropped until the wait is half the budget,
+/// and everything is dropped once the wait is the whole budget. The share so converges on what the
+/// bolts cannot take.
 #[derive(Debug)]
 pub struct Shedder {
     latency: Duration,
-    /// About the longest that trees have taken of late.
+    /// About the longest time that recent trees have taken.
     tree_time: Duration,
-    /// It stands for the wait if the source cannot tell: the time for which the spout has been held
-    /// back, less that for which it has not, since it last had nothing to emit.
+    /// An estimate of the wait, for a source that cannot tell: the time for which the spout has
+    /// been blocked, less the time for which it has worked, since the spout last had nothing to
+    /// emit.
     behind: Duration,
     present: (WorkState, Instant),
 }
@@ -41,11 +45,13 @@ impl Shedder {
         self.tree_time = self.tree_time.saturating_sub(passed / 8);
     }
 
-    /// For tuples that were `due` then, if the source says. The latest tree took `tree_micros`.
+    /// The share to drop of tuples that were `due` at that time, if the source says when. The
+    /// latest tree took `tree_micros`.
     pub fn share(&mut self, due: Option<Instant>, tree_micros: u64, now: Instant) -> f64 {
         self.enter_state(WorkState::Busy, now);
         self.tree_time = self.tree_time.max(Duration::from_micros(tree_micros)).min(self.latency);
-        // A quarter at least is left for the bolts, since without trees their time is not known.
+        // At least a quarter of the latency is left for the bolts, since without trees their time
+        // is not known.
         let budget = (self.latency - self.tree_time).clamp(self.latency / 4, self.latency * 3 / 4);
         let wait = due.map_or(self.behind, |due| now.saturating_duration_since(due));
         (2.0 * wait.div_duration_f64(budget) - 1.0).clamp(0.0, 1.0)

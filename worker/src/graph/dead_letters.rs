@@ -1,5 +1,5 @@
-//! Where dead letters go, and the nodes of Gale's own that park them and bring them back. Each of
-//! those has one task, on the first worker.
+//! Where dead letters go, and the two nodes that Gale adds for the dead-letter queue: a sink that
+//! stores letters and a spout that replays them. Each of the two has one task, on the first worker.
 
 use gale_operator::Stamp;
 use gale_operator::dead_letter::{self, Delivery, Letter, Reason};
@@ -10,8 +10,9 @@ use gale_tuple::{Row, Time};
 use super::{Graph, Node, Subscription};
 use crate::error::TaskError;
 
-/// The name by which a letter knows the stream of each input. A bolt that reads one stream twice
-/// has `#2` after the second, so that a replay feeds the side of a join that failed the tuple.
+/// The name that a dead letter records for the stream of each input. If a bolt reads one stream
+/// twice, the second input has `#2` appended, so that a replay feeds the side of a join that failed
+/// the tuple.
 pub(super) fn stream_labels(inputs: &[Input]) -> Vec<String> {
     let label = |(index, input): (usize, &Input)| match inputs[..index]
         .iter()
@@ -30,7 +31,8 @@ pub fn replay_stream(bolt: &str, source: &str, stream: &str) -> String {
 }
 
 impl Graph {
-    /// The row of a dead letter for `component`, or the error to stop with if nothing can take it.
+    /// Encodes a dead letter of `component`, or returns the error to stop with if the letter has no
+    /// reader.
     pub fn encode_dead_letter(
         &self,
         component: usize,
@@ -49,8 +51,9 @@ impl Graph {
         Err(TaskError::Unhandled(format!("{letter}\n  help: {help}")))
     }
 
-    /// For the letter of an input that `task` did not ack. One whose child was too large has been
-    /// processed, and must not be again.
+    /// Where a replay should deliver an input that `task` did not ack. Returns `None` if only the
+    /// input's child was too large, since that input has been processed and must not be processed
+    /// again.
     pub fn delivery(
         &self,
         task: TaskId,
@@ -127,21 +130,22 @@ impl Graph {
         });
     }
 
-    /// A spout with a stream into each input of each bolt, its timers included. The bolt cannot tell
-    /// that stream from the real one.
+    /// Adds the replay spout, which has a stream into each input of each bolt, timers included. A
+    /// bolt cannot tell such a stream from the real stream.
     pub(super) fn add_replay(&mut self, topology: &Topology) {
         let mut replay = Node { id: REPLAY_ID.into(), ..Node::default() };
         for (reader, (bolt, node)) in topology.components.iter().zip(&self.nodes).enumerate() {
             let written = bolt.inputs.iter().zip(&node.keys).map(|(input, by)| {
                 let grouping = match input.grouping() {
-                    // Only the task that failed it lacks it.
+                    // Under `all` grouping, only the task that failed the tuple needs the tuple
+                    // again.
                     Grouping::All => Grouping::Direct,
                     Grouping::LocalOrShuffle => Grouping::Shuffle,
                     other => other,
                 };
                 (grouping, by.clone())
             });
-            // A timer starts with its key, and must reach the task that has that key now.
+            // A timer's row starts with its key, and must reach the task that owns that key now.
             let timers = bolt.key_fields().map(|count| match count {
                 0 => (Grouping::Global, Vec::new()),
                 _ => (Grouping::Fields, (0..count as usize).collect()),

@@ -1,4 +1,4 @@
-//! A topology and its plan, in the shape that tasks ask about them.
+//! A topology and its plan, indexed for the questions that tasks ask.
 
 mod dead_letters;
 mod upserts;
@@ -36,11 +36,11 @@ impl TopologyConfig {
     }
 }
 
-/// One bolt's reading of one stream.
+/// One bolt's subscription to one stream.
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub reader: usize,
-    /// Its index among the reader's inputs.
+    /// The index of this subscription among the reader's inputs.
     pub input: u32,
     pub grouping: Grouping,
     pub by: Vec<usize>,
@@ -50,38 +50,41 @@ pub struct Subscription {
 pub struct Node {
     pub id: String,
     pub tasks: Range<u32>,
-    /// A stateful bolt's last is its timers.
+    /// A bolt's inputs. The last input of a stateful bolt is its timers.
     pub inputs: Vec<Input>,
     /// For each input, the name of its stream in a dead letter.
     stream_labels: Vec<String>,
     pub streams: Vec<Stream>,
-    /// For each stream, and then once more for this component's dead letters.
+    /// The subscriptions to each stream, followed by the subscriptions to this component's dead
+    /// letters.
     pub subscriptions: Vec<Vec<Subscription>>,
     pub tick: Option<Duration>,
     pub replays_itself: bool,
-    /// Whether its direct emits name one task of the topology, and not a place in each reader.
+    /// Whether a direct emit names a task id of the topology, and not an index within each reader.
     pub names_task_ids: bool,
-    /// A spout's.
+    /// A spout's `event_time` settings.
     pub event_time: Option<EventTime>,
     /// The tasks from which a bolt reads tuples with event time.
     pub timed_senders: Vec<TaskId>,
     /// For each input, the fields of its key.
     pub keys: Vec<Vec<usize>>,
-    /// Whether a tuple's key or its sender says which of several tasks must get it.
+    /// Whether the bolt has several tasks, and a tuple's key or its sender decides which task gets
+    /// the tuple.
     pub is_addressed: bool,
     /// The latency that a spout holds by dropping tuples.
     pub shed: Option<Duration>,
-    /// Whether a spout is not to be asked for any.
+    /// Whether a spout counts as ended from the start, in a plan that only replays dead letters.
     pub has_ended: bool,
     pub handles_dead_letters: bool,
     pub is_stateful: bool,
-    /// Whether it forgets its event time as the plan begins, or reads from a spout that does.
+    /// Whether this component forgets its event time as the plan begins, or is downstream of a
+    /// spout that does.
     pub resets_watermark: bool,
     /// For each input of a bolt that upserts, the fields of the key that it upserts by.
     pub upsert_keys: Vec<Vec<usize>>,
-    /// Whether its tuples can reach such a bolt.
+    /// Whether this component's tuples can reach a bolt that upserts.
     pub feeds_upsert: bool,
-    /// Whether it is the user's own bolt and gets all tuples of a key, as one that counts does.
+    /// Whether this is a user's own bolt that gets all tuples of a key, as a bolt that counts does.
     pub may_keep_totals: bool,
 }
 
@@ -115,7 +118,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// If it `stores_dead_letters`, a last node takes the dead letters that no bolt of the topology does.
+    /// With `stores_dead_letters`, a last node takes the dead letters that no bolt of the topology
+    /// reads.
     pub fn new(topology: &Topology, plan: &Plan, stores_dead_letters: bool) -> Self {
         let ranges = topology.task_ranges();
         let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
@@ -210,8 +214,9 @@ impl Graph {
         self.reachable(component, |at| self.sources(at))
     }
 
-    /// The tasks that send it tuples with event time, in groups with nothing upstream in common.
-    /// There are none if they are all of one component, which saves most tasks a walk of the graph.
+    /// The tasks that send this component tuples with event time, in groups that have nothing
+    /// upstream in common. The result is empty if all senders are of one component, which saves
+    /// most tasks a walk of the graph.
     pub fn timed_sources(&self, component: usize) -> Vec<Vec<Range<u32>>> {
         let senders = self.nodes[component].timed_senders.iter().map(|&it| self.component_of(it));
         let senders = BTreeSet::from_iter(senders);
@@ -310,7 +315,8 @@ fn unread_stream(stream: &proto::Stream) -> Stream {
 
 fn describe_inputs(topology: &Topology, bolt: &proto::Component) -> Vec<Input> {
     let timers = bolt.is_stateful.then(|| {
-        // A key is filed by value, so a whole float comes back as an int.
+        // A key is stored by value, so a whole float comes back as an int. The key's fields are
+        // therefore untyped.
         let key = topology.key_of(bolt).into_iter().map(|field| Field::any(field.name));
         let own = [Field::new("due", Type::Time), Field::new("is_event_time", Type::Bool)];
         let fields = key.chain(own).collect();

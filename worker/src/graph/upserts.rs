@@ -1,4 +1,5 @@
-//! Which tasks must mind the order of their tuples, because those reach a bolt that upserts.
+//! Finds the tasks that must keep the order of their tuples, because the tuples reach a bolt that
+//! upserts.
 
 use std::collections::BTreeSet;
 

@@ -1,3 +1,5 @@
+//! What connects a task to the rest of its worker.
+
 use std::sync::Arc;
 
 use gale_operator::Positions;
@@ -8,18 +10,19 @@ use super::{Dispatcher, Mailbox};
 use crate::checkpoint::CheckpointContext;
 use crate::graph::Graph;
 
-/// A task's place in one epoch.
+/// A task's id, graph and channels in one epoch.
 pub struct TaskContext {
     pub id: TaskId,
     pub graph: Arc<Graph>,
     pub dispatcher: Arc<Dispatcher>,
     pub mailbox: Mailbox,
-    /// Used once, when the task has sent its `End`, or has nothing to lose after a drain has run out of time.
+    /// Signalled once: when the task has sent its `End`, or has nothing to lose after a drain has
+    /// run out of time.
     pub ended: Option<UnboundedSender<()>>,
     /// Present under `exactly-once`.
     pub checkpointing: Option<CheckpointContext>,
     /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
     pub rewind: Option<Positions>,
-    /// How far each split had come in event time, at those positions.
+    /// How far each split had come in event time, at the positions that the epoch starts from.
     pub times: Positions,
 }

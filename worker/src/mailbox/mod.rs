@@ -15,7 +15,7 @@ use crate::wire;
 pub enum Envelope {
     From(TaskId, Message),
     Phase(Phase),
-    /// It comes before the drain, to each task that will not be here in the next epoch.
+    /// Comes before the drain, to each task that will not be on this worker in the next epoch.
     Leave,
     Checkpoints {
         wanted: u64,
@@ -26,12 +26,12 @@ pub enum Envelope {
     Abandon {
         stays: bool,
     },
-    /// The last in its mailbox that matters: the task goes on in a new epoch.
+    /// The task goes on in a new epoch. Anything later in the old mailbox is dropped.
     Switch(Box<TaskContext>),
 }
 
-/// These channels have no limit of their own, so that no task ever waits to send. Credits bound
-/// the batches in them, and every other message answers a batch or a timer.
+/// A task's incoming channel. The channel is unbounded, so that no task ever waits to send. Credits
+/// bound the batches in a mailbox, and every other message answers a batch or a timer.
 pub type Mailbox = UnboundedReceiver<Envelope>;
 
 #[derive(Clone)]
@@ -40,7 +40,8 @@ pub enum Address {
     Remote { in_band: UnboundedSender<Frame>, out_of_band: UnboundedSender<Frame> },
 }
 
-/// Each epoch has its own, with new mailboxes, so nothing sent in one can arrive in another.
+/// Sends messages to the tasks of one epoch. Each epoch has its own dispatcher and mailboxes, so
+/// nothing sent in one epoch can arrive in another.
 pub struct Dispatcher {
     pub epoch: Epoch,
     /// One for each task of the topology.
@@ -48,7 +49,8 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    /// A task that has ended needs no more messages, and a broken link reports itself.
+    /// Sends a message, and ignores a closed channel: a task that has ended needs no more messages,
+    /// and a broken link reports itself.
     pub fn send(&self, from: TaskId, to: TaskId, message: Message) {
         match self.addresses.get(to.index()) {
             Some(Address::Local(mailbox)) => drop(mailbox.send(Envelope::From(from, message))),

@@ -1,8 +1,10 @@
+//! Measures the length of an operator's calls.
+
 use std::time::{Duration, Instant};
 
 use gale_proto::Calls;
 
-/// How long a task's calls take, which tells one that hangs from one that is always slow.
+/// How long a task's calls take, which tells a task that hangs from a task that is always slow.
 #[derive(Debug, Default)]
 pub struct CallTimes {
     began: Option<Instant>,

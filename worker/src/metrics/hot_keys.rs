@@ -1,3 +1,5 @@
+//! Finds the hot key of a bolt task.
+
 use std::time::{Duration, Instant};
 
 use gale_operator::{json, key};
@@ -27,7 +29,7 @@ impl HotKeySampler {
         self.last.is_none_or(|last| now - last >= INTERVAL)
     }
 
-    /// Takes a sample, whose key is the fields `by`, and gives the commonest.
+    /// Samples a row whose key is the fields `by`, and returns the commonest key so far.
     pub fn sample(&mut self, row: &[u8], by: &[usize], now: Instant) -> Option<HotKey> {
         let hash = key::hash(row, by);
         match self.recent.get_mut(self.taken % SAMPLES) {
@@ -45,7 +47,7 @@ impl HotKeySampler {
     }
 }
 
-/// The value, or a list of them if there are several.
+/// A key as text: its value, or a list if the key has several fields.
 fn show(row: &[u8], by: &[usize]) -> String {
     let value = |&field: &usize| {
         let encoded = Row(row).seek(field).and_then(|mut reader| reader.skip());

@@ -1,4 +1,5 @@
-//! What is measured of every task, always. All of it is done for each call, and none for each tuple.
+//! The metrics that every task and worker always keeps. Measuring is done for each call, and never
+//! for each tuple.
 
 mod call_times;
 mod hot_keys;

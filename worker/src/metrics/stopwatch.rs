@@ -1,8 +1,10 @@
+//! Splits a task's time into busy, blocked, idle, starved and retrying.
+
 use std::time::{Duration, Instant};
 
 use gale_proto::Times;
 
-/// See [`Times`].
+/// What a task is spending its time on. [`Times`] defines each state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkState {
     Busy,
@@ -26,7 +28,8 @@ impl Stopwatch {
         }
     }
 
-    /// A call that is still going on counts, so that one which hangs shows.
+    /// The totals up to `now`. A call that is still going on counts, so that a call which hangs
+    /// shows.
     pub fn read(&self, now: Instant) -> Times {
         let mut spent = self.spent;
         if let Some((work_state, since)) = self.present {

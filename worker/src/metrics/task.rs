@@ -1,10 +1,10 @@
-//! What a task has done, as it counts it.
+//! The counters and readings that a task's state machine keeps.
 
 use gale_operator::Positions;
 use gale_proto::{Counters, ErrorGroup, ErrorGroups, HotKey, SplitStatus, WatermarkStatus};
 
-/// Kept by a task's state machine. What follows `lag` is taken each time that it is
-/// [published](crate::board::Board::publish).
+/// One task's metrics, which need no lock. The fields after `lag` are emptied each time that the
+/// driver publishes the metrics to the task's `SharedStatus`.
 #[derive(Debug, Default)]
 pub struct TaskMetrics {
     pub counters: Counters,
@@ -17,19 +17,19 @@ pub struct TaskMetrics {
     pub hot_key: Option<HotKey>,
     /// For each dead letter made here, the component at fault.
     pub letters: Vec<usize>,
-    /// Microseconds that trees took, each with how many took them.
+    /// Pairs of a tree's latency in microseconds, and how many trees had that latency.
     pub latencies: Vec<(u64, u64)>,
-    /// The latest error, and how many there have been since it was last taken.
+    /// The latest error, and how many errors there have been since the last publish.
     pub error: Option<(String, u64)>,
-    /// All of those, so that a flood of one kind hides no other.
+    /// All errors since the last publish, grouped so that a flood of one kind hides no other kind.
     pub errors: ErrorGroups,
-    /// A spout's positions, once all that it emitted before them is settled.
+    /// A spout's latest positions before which every tuple is acked.
     pub positions: Option<Positions>,
     pub watermark: Option<WatermarkStatus>,
     pub splits: Option<Vec<SplitStatus>>,
     /// The time and the origin of a spout's last future-dated tuple.
     pub last_future: Option<String>,
-    /// Warnings for the log that are no errors of the task.
+    /// Warnings for the log, which do not count as errors of the task.
     pub warnings: Vec<String>,
 }
 

@@ -1,9 +1,11 @@
+//! The metrics of the worker process as a whole.
+
 use std::time::{Duration, Instant};
 
 use gale_proto::{TaskVitals, Vitals};
 use rustix::time::{ClockId, clock_gettime};
 
-/// Makes a worker's vitals.
+/// Measures the worker's CPU use, and adds that to its tasks' metrics for each heartbeat.
 pub struct WorkerMetrics {
     pub last: Instant,
     cpu_time: Duration,

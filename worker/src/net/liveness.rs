@@ -1,3 +1,5 @@
+//! Detects silent peers from their pings.
+
 use std::time::{Duration, Instant};
 
 use gale_proto::PingFrame;

@@ -1,4 +1,4 @@
-//! Messages between workers, on tonic streams.
+//! Carries messages between workers, on gRPC streams.
 
 mod liveness;
 mod peer_links;

@@ -16,17 +16,19 @@ use super::liveness::PeerLiveness;
 use super::port::{EpochInbox, Port};
 use crate::mailbox::{Address, Dispatcher};
 
-/// A peer is silent once it has missed this many pings, and is reported after this long.
+/// A peer counts as silent once it has missed this many pings, and is reported to the user after
+/// `REPORTED_SILENCE`.
 const MISSED_PINGS: u32 = 3;
 const REPORTED_SILENCE: Duration = Duration::from_secs(2);
 
 const MAX_RECONNECT_WAIT: Duration = Duration::from_millis(500);
 
-/// Dropping it closes the links.
+/// Two links to each peer: one for tuples and markers, and one for all other messages. Dropping
+/// this value closes the links.
 pub struct PeerLinks {
     me: usize,
     epoch: u64,
-    /// For each worker of the plan but this one.
+    /// The address of each worker of the plan, with `None` for this worker.
     addresses: Vec<Option<Address>>,
     outgoing: Vec<OutgoingLink>,
     inbox: Option<Arc<EpochInbox>>,
@@ -36,12 +38,12 @@ pub struct PeerLinks {
 struct OutgoingLink {
     ping: PingFrame,
     frames: UnboundedSender<Frame>,
-    /// Set while a ping waits in `frames`, so that they cannot pile up behind a dead link.
+    /// Set while a ping waits in `frames`, so that pings cannot pile up behind a dead link.
     is_pinging: Arc<AtomicBool>,
 }
 
 impl PeerLinks {
-    /// Frames can be sent at once, and wait until their peer answers.
+    /// Starts to connect. Frames can be sent at once, and wait until their peer answers.
     pub fn connect(plan: &Plan, me: usize, access: &Access) -> Self {
         let (addresses, outgoing, inbox, links) = Default::default();
         let mut peer_links = Self { me, epoch: plan.epoch, addresses, outgoing, inbox, links };
@@ -55,7 +57,7 @@ impl PeerLinks {
         peer_links
     }
 
-    /// `None` for this worker.
+    /// Returns `None` for this worker itself.
     pub fn address_of(&self, worker: usize) -> Option<Address> {
         self.addresses.get(worker)?.clone()
     }
@@ -85,7 +87,8 @@ impl PeerLinks {
         self.inbox.as_ref().map(silent).unwrap_or_default()
     }
 
-    /// Waits for a link to break, and says why. It may have lost frames, so only a new epoch helps.
+    /// Waits for a link to break, and returns why. A broken link may have lost frames, so only a
+    /// new epoch fixes it.
     pub async fn broken(&mut self) -> String {
         match self.links.join_next().await {
             Some(ended) => ended.unwrap_or_else(|error| error.to_string()),

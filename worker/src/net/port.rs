@@ -22,7 +22,7 @@ use super::liveness::PeerLiveness;
 use crate::mailbox::Dispatcher;
 use crate::wire;
 
-/// What the frames of one epoch are handed to.
+/// Receives the frames of one epoch.
 pub struct EpochInbox {
     pub dispatcher: Arc<Dispatcher>,
     pub liveness: Mutex<PeerLiveness>,
@@ -34,18 +34,18 @@ impl EpochInbox {
     }
 }
 
-/// What keeps others off the links between a topology's workers.
+/// The credentials that keep strangers off the links between a topology's workers.
 #[derive(Clone)]
 pub struct PortSecurity {
-    /// Its token is the topology's secret.
+    /// The token in `access` is the topology's secret.
     pub access: Access,
     pub tls: Option<TlsAcceptor>,
 }
 
-/// It lasts through epochs, and closes when dropped.
+/// A worker's listening socket, which lasts through epochs and closes when dropped.
 pub struct Port {
     pub bound: SocketAddr,
-    /// How to call its peers.
+    /// The credentials with which this worker calls its peers.
     pub access: Access,
     inbox: watch::Sender<Option<Arc<EpochInbox>>>,
     _server: JoinSet<()>,
@@ -77,7 +77,7 @@ impl Port {
     }
 }
 
-/// It comes before any byte of a frame is read.
+/// Checks a request's secret and protocol version, before any byte of a frame is read.
 fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
     let headers: &HeaderMap = request.metadata().as_ref();
     if !secret.is_some_and(|secret| secret.is_in(headers)) {
@@ -88,14 +88,16 @@ fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
     Ok(request)
 }
 
-/// It never waits for a task, so one slow task cannot hold up another's frames.
+/// The gRPC service that takes frames. The service never waits for a task, so one slow task cannot
+/// hold up another task's frames.
 struct ExchangeService {
     slot_id: u64,
     inboxes: watch::Receiver<Option<Arc<EpochInbox>>>,
 }
 
 impl ExchangeService {
-    /// A newer epoch waits, and an older one is refused.
+    /// Returns the inbox of `epoch`. A request for a newer epoch waits, and a request for an older
+    /// epoch is refused.
     async fn inbox(&self, slot_id: u64, epoch: Epoch) -> Result<Arc<EpochInbox>> {
         if slot_id != self.slot_id {
             return Err(Status::not_found("another worker has this address"));

@@ -1,5 +1,7 @@
-//! What `tap` and `trace` sample. While nobody looks, a task has neither, and they cost one test
-//! for each call. They only watch, so unlike the rest of a flow they read the clock themselves.
+//! Samples tuples for `gale tap` and `gale trace`.
+//!
+//! While nobody is watching, a task has neither a tap nor a tracer, and the cost is one test for
+//! each call. Probes only observe, so unlike the rest of a flow they read the clock themselves.
 
 mod rate_limiter;
 mod tap;

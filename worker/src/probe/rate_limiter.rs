@@ -1,6 +1,8 @@
+//! Limits how many samples a probe takes.
+
 use gale_proto::wall_micros;
 
-/// How many samples may be taken. It grows at a steady rate, to one second's worth.
+/// A token bucket, which fills at a steady rate up to one second's worth.
 #[derive(Debug)]
 pub struct RateLimiter {
     pub per_second: f64,
@@ -9,7 +11,7 @@ pub struct RateLimiter {
 }
 
 impl RateLimiter {
-    /// The first may be taken after `delay` microseconds.
+    /// The first sample may be taken after `delay` microseconds.
     pub fn new(per_second: f64, delay: u64) -> Self {
         Self { per_second, saved: 1.0, since: wall_micros() + delay }
     }

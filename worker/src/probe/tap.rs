@@ -1,3 +1,5 @@
+//! Samples a task's output for `gale tap`.
+
 use gale_operator::{Output, json};
 use gale_proto::{Sample, TaskId, wall_micros};
 use gale_tuple::Row;

@@ -1,3 +1,5 @@
+//! Records the spans of traced tuples for `gale trace`.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -12,23 +14,25 @@ use crate::graph::Graph;
 
 use crate::anchor::{Anchor, EdgeId, Parent, RootId};
 
-/// In microseconds. A spout waits this long to begin, so that the other workers have heard as well.
+/// A spout waits this many microseconds before it starts a trace, so that the other workers have
+/// heard of the trace too.
 const HEAD_START: u64 = 300_000;
 
-/// One tuple can have any number of descendants.
+/// The cap on a task's spans, since one tuple can have any number of descendants.
 const SPANS_PER_SECOND: f64 = 5000.0;
 const MAX_OPEN: usize = 4096;
 
 /// One task's part in traces.
 ///
-/// A traced tuple is in one more tree, whose root [is no task's](TaskId::TRACER). Its descendants
-/// inherit that as they do any anchor, under every guarantee and across workers, so nothing else
-/// on their way knows of traces.
+/// A traced tuple is in one more tree, whose root [belongs to no task](TaskId::TRACER). Descendants
+/// inherit that root like any other anchor, under every guarantee and across workers, so nothing
+/// else on their way knows of traces.
 #[derive(Debug)]
 pub struct Tracer {
     graph: Arc<Graph>,
     task: TaskId,
-    /// A spout's: for new roots, and for replays, which are likely to fail again.
+    /// A spout's limits on new traces: one for new roots, and one for replays, which are likely to
+    /// fail again.
     roots: Option<[RateLimiter; 2]>,
     inputs: RateLimiter,
     /// The inputs that are in a call, or are held.
@@ -60,7 +64,7 @@ impl Tracer {
         self.roots.as_mut().is_some_and(|[new, _]| new.left() > 0)
     }
 
-    /// Has `send` route a root, with one more parent if it is to be traced.
+    /// Calls `send` to route a root, with one more parent if the root is to be traced.
     pub fn trace_root(
         &mut self,
         (stream, row): (u32, &[u8]),
@@ -108,7 +112,8 @@ impl Tracer {
         in_call.filter(|span| span.ended == span.began).for_each(|span| span.ended = now);
     }
 
-    /// Notes that these inputs are now held or acked, if they were in the state `from`.
+    /// Moves the spans of these inputs to the outcome `to`. If `from` is given, only spans with
+    /// that outcome move.
     #[cold]
     pub fn record(
         &mut self,
@@ -128,7 +133,7 @@ impl Tracer {
         }
     }
 
-    /// A failure is reported even if its input had been passed over.
+    /// Records a failure, even for an input that the rate limit had left without a span.
     #[cold]
     pub fn fail(
         &mut self,

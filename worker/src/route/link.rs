@@ -1,3 +1,5 @@
+//! Credit-based flow control between two tasks.
+
 use std::mem;
 use std::ops::Range;
 
@@ -8,31 +10,33 @@ use crate::anchor::Parent;
 use crate::batch::{Batch, PaddedRow};
 use crate::message::{Message, Outbox};
 
-/// A few small tuples: enough for the receiver to learn its pace, and say what it wants.
+/// The first window holds a few small tuples: enough for the receiver to measure its speed and ask
+/// for a better window.
 const FIRST_WINDOW: usize = 512;
 
 /// Past this size a batch gains nothing, and no longer stays in a core's cache.
 const BATCH_BYTES: usize = 128 << 10;
 
-/// Inputs that are sent on as they are. There is one at least, and they have no stamps.
+/// Consecutive inputs that a bolt forwards unchanged. There is at least one, and they have no
+/// stamps.
 pub struct ForwardedRun<'a> {
     pub batch: &'a Batch,
     pub tuples: Range<usize>,
-    /// One for each of their anchors, and perhaps more after those.
+    /// One parent for each anchor of `tuples`. Any further parents are ignored.
     pub parents: &'a mut [Parent],
 }
 
 /// The sending end of the queue from one task to another.
 ///
-/// It takes a tuple of any size while less than the window is on its way, so an empty link always
-/// takes one. Once full it waits until half is free: filling each gap as it opens would make
-/// batches ever smaller.
+/// A link takes a tuple of any size while less than the window is on its way, so an empty link
+/// always takes a tuple. A full link waits until half the window is free: filling each gap as it
+/// opens would make batches ever smaller.
 #[derive(Debug)]
 pub struct TaskLink {
     pub to: TaskId,
     open: Batch,
     open_cost: usize,
-    /// What has not been returned as credit, the open batch included.
+    /// The bytes that have not been returned as credit, including the open batch.
     in_flight: usize,
     window: usize,
     is_full: bool,
@@ -55,7 +59,7 @@ impl TaskLink {
         !self.is_full
     }
 
-    /// Adds a tuple, and says whether the link has room for another.
+    /// Adds a tuple, and returns whether the link has room for another.
     #[inline(always)]
     pub fn push(
         &mut self,
@@ -69,7 +73,7 @@ impl TaskLink {
         self.charge(cost, outbox)
     }
 
-    /// Adds the first of these tuples, up to about the room that it has, and says how many.
+    /// Adds about as many tuples of the run as the link has room for, and returns how many.
     pub fn push_run(&mut self, input: u32, run: ForwardedRun<'_>, outbox: &mut Outbox) -> usize {
         let room = self.window.saturating_sub(self.in_flight).min(BATCH_BYTES);
         let tuples = run.tuples.start..run.batch.end_within(run.tuples, room);

@@ -1,3 +1,5 @@
+//! Stream groupings: picks the receivers of each tuple.
+
 use std::ops::Range;
 
 use gale_operator::{Stamp, key};
@@ -15,12 +17,12 @@ use crate::message::{Message, Outbox, StreamMarker};
 /// is nothing more to do for now.
 #[derive(Debug)]
 pub struct Router {
-    /// One to each task of each reader, in order of task.
+    /// A link to each task of each reader, in order of task id.
     links: Vec<TaskLink>,
     streams: Vec<StreamRoutes>,
     /// Batches and markers, in the order in which they must be sent.
     outbox: Outbox,
-    /// What the next tuples carry. It is present for good if the task has event time.
+    /// The stamp that the next tuples carry. This is always `Some` if the task has event time.
     pub stamp: Option<Stamp>,
 }
 
@@ -34,12 +36,12 @@ struct StreamRoutes {
 #[derive(Debug)]
 struct Route {
     input: u32,
-    /// The links to its tasks.
+    /// The links to the reader's tasks.
     links: Range<usize>,
     partitioner: Partitioner,
 }
 
-/// Tasks are counted within the reader.
+/// A grouping and its state. Task indexes count from 0 within the reader.
 #[derive(Debug)]
 enum Partitioner {
     Shuffle { tasks: Vec<usize>, turn: usize },
@@ -108,7 +110,7 @@ impl Router {
         }
     }
 
-    /// Whether all of a stream goes to one task, so that it can take a run with one copy.
+    /// Whether all of a stream goes to one task, so that a run can be forwarded with one copy.
     pub fn is_one_to_one(&self, stream: u32) -> bool {
         matches!(
             self.streams[stream as usize].routes[..],
@@ -116,7 +118,8 @@ impl Router {
         )
     }
 
-    /// For such a stream. It says how many tuples it took, which is one at least.
+    /// Forwards the start of a run on a stream that `is_one_to_one`. Returns how many tuples were
+    /// taken, which is at least one.
     pub fn route_run(&mut self, stream: u32, run: ForwardedRun<'_>) -> usize {
         let route = &self.streams[stream as usize].routes[0];
         let taken = self.links[route.links.start].push_run(route.input, run, &mut self.outbox);
@@ -143,7 +146,7 @@ impl Router {
         }
     }
 
-    /// Hands over all that has been routed.
+    /// Closes the open batches, and moves all that has been routed to `outbox`.
     pub fn seal(&mut self, outbox: &mut Outbox) {
         self.links.iter_mut().for_each(|link| link.seal(&mut self.outbox));
         outbox.append(&mut self.outbox);
@@ -222,7 +225,7 @@ impl Partitioner {
     }
 }
 
-/// Each task in turn, passing over those that lag.
+/// Picks tasks round-robin, and skips tasks whose links are full.
 #[inline]
 fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[TaskLink]) -> usize {
     let mut task = tasks[*turn];
@@ -236,7 +239,8 @@ fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[TaskLink]) -> usiz
     task
 }
 
-/// Of the key's two tasks, the one that this sender has sent less to. There are at least two.
+/// Picks whichever of the key's two tasks this sender has sent less to. The reader must have at
+/// least two tasks.
 #[inline]
 fn less_loaded(hash: u64, sent: &mut [u64]) -> usize {
     let count = sent.len() as u32;

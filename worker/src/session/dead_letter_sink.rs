@@ -1,4 +1,5 @@
-//! The bolt that a cluster adds to each topology, for the dead letters that no other bolt takes.
+//! The bolt that stores dead letters in the dead-letter queue. A cluster adds this bolt to each
+//! topology, for the letters that no other bolt takes.
 
 use bytes::Bytes;
 use gale_operator::{
@@ -13,7 +14,7 @@ use tokio::time::timeout;
 pub struct DeadLetterSink {
     pub topology: String,
     pub nimbus: Locator,
-    /// Present if letters are kept back for a commit.
+    /// The letters that wait for a commit. Present under `exactly-once`.
     pub staged: Option<Vec<u8>>,
 }
 
@@ -69,7 +70,8 @@ impl Committer for DeadLetterSink {
         self.staged.as_ref().map_or(0, Vec::len)
     }
 
-    /// The rows, and then the time that they will be filed under. It is a stored format.
+    /// Returns the rows, followed by the time that they will be filed under. This is a stored
+    /// format.
     fn take_staged(&mut self) -> Vec<u8> {
         let mut staged = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
         staged.extend(gale_proto::wall_micros().to_be_bytes());

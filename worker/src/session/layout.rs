@@ -1,4 +1,4 @@
-//! A topology as its `shell` components are told of it.
+//! Describes a topology to its `shell` components.
 
 use gale_operator::{Edge, Layout};
 use gale_proto::{Guarantee, Topology};

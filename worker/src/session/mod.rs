@@ -1,4 +1,4 @@
-//! One worker's life: it follows Nimbus's orders, and reports.
+//! The main loop of a worker, which follows Nimbus's orders and sends reports.
 
 mod dead_letter_sink;
 mod layout;
@@ -47,18 +47,18 @@ pub struct Worker {
     pub nimbus: Locator,
     pub catalogue: Catalogue,
     pub gate: Gate,
-    /// Where to listen for other workers. One that has never had a peer opens no port.
+    /// Where to listen for other workers. A worker that has never had a peer opens no port.
     pub listen: IpAddr,
-    /// The host at which they reach it, if that is not `listen`.
+    /// The host at which other workers reach this worker, if that differs from `listen`.
     pub advertise: Option<String>,
-    /// For its own port, and for theirs.
+    /// The TLS settings for this worker's own port, and for calling its peers' ports.
     pub tls: Option<(TlsAcceptor, ClientTlsConfig)>,
     /// A runtime on which no task runs, so that nothing slow can hold up the heartbeats.
     pub control: Handle,
 }
 
 impl Worker {
-    /// Runs its share of each plan, until Nimbus says that it belongs to none.
+    /// Runs this worker's share of each plan, until Nimbus dismisses the worker.
     pub async fn run(self) {
         let (worker_slot, process, pid) =
             (Some(self.worker_slot.clone()), fastrand::u64(1..), std::process::id());
@@ -221,7 +221,8 @@ impl Session {
         self.report.set_stage(Stage::Stopped);
     }
 
-    /// They are only samples, so what Nimbus is too slow for is dropped.
+    /// Sends samples, spans and errors. They are only diagnostics, so they are dropped if Nimbus is
+    /// too slow.
     fn send_findings(&self) {
         let mut all =
             Findings { topology: self.worker.worker_slot.topology.clone(), ..Findings::default() };
@@ -250,7 +251,7 @@ impl Session {
         self.report.unheard = self.task_set.unheard();
         self.report.is_starting = self.task_set.is_starting();
         self.report.is_compiling = self.compiling.load(Relaxed) > 0;
-        // Its vitals change with each heartbeat.
+        // The report's metrics change with each heartbeat, so a report is sent at least that often.
         if *self.reports.borrow() != self.report {
             self.reports.send_replace(self.report.clone());
         }

@@ -23,12 +23,15 @@ pub struct Prepared {
     /// This worker's index in the plan.
     pub me: usize,
     pub graph: Arc<Graph>,
-    /// One with no operator is running already, and need not change.
+    /// A task with no operator is running already, and need not be opened again.
     pub tasks: Vec<(TaskId, TaskSpec, Option<Operator>)>,
 }
 
-/// `running` is what the worker has now. If several tasks cannot open, it is the first one's error.
-/// `compiling` counts the tasks that are waiting for their modules to be compiled.
+/// Opens this worker's tasks for the next plan. If several tasks cannot open, returns the first
+/// task's error.
+///
+/// `running` holds the tasks that the worker has now. `compiling` counts the tasks that are waiting
+/// for their modules to be compiled.
 pub async fn prepare(
     worker: Worker,
     orders: Orders,
@@ -87,7 +90,7 @@ pub async fn prepare(
     Ok(Prepared { epoch: plan.epoch, me, graph, tasks })
 }
 
-/// What a task has from storage, under its hash.
+/// The module or archive that a running task has already fetched, with its hash.
 fn fetched_for(spec: &TaskSpec) -> Option<(String, Bytes)> {
     match spec.opening.shell.as_ref().map(|shell| &shell.home) {
         Some(Home::Resources { hash, archive }) => Some((hash.clone(), archive.clone())),

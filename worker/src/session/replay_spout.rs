@@ -1,4 +1,4 @@
-//! The spout that feeds parked dead letters back to their bolts.
+//! The spout that feeds letters from the dead-letter queue back to their bolts.
 
 use bytes::Bytes;
 use gale_operator::dead_letter::{self, Delivery};
@@ -58,7 +58,8 @@ async fn fetch(nimbus: &Locator, query: ReplayQuery, to: &Sender<Batch>) -> Resu
     Ok(())
 }
 
-/// Each value is used once, since the key of a timer may have a field called `due` too.
+/// Encodes named values as a row of `fields`. Each value is used once, since the key of a timer may
+/// have a field called `due` too.
 fn as_row(mut values: Vec<(&str, &[u8])>, fields: &[Field]) -> Option<Vec<u8>> {
     let mut row = Vec::new();
     write::list(&mut row, fields.len());
@@ -74,19 +75,20 @@ struct ReplaySpout {
     topology: String,
     streams: Vec<Stream>,
     replay: Replay,
-    /// How many batches are behind it, and how many letters of the next.
+    /// How many batches have been replayed, and how many letters of the next batch.
     place: (u64, u64),
     batches: Option<(Receiver<Batch>, JoinSet<()>)>,
     /// What `ready` has heard from Nimbus.
     arrived: Option<Result<Option<Letters>, String>>,
     /// What is left of the present batch.
     rows: Bytes,
-    /// The index of the only letter of that batch that is to be replayed.
+    /// Set if only the letter at this index of the current batch is to be replayed.
     only: Option<u32>,
 }
 
 impl ReplaySpout {
-    /// They are fetched in a task of their own, since `ready` may be dropped at any point.
+    /// The batches from Nimbus. A tokio task of its own fetches them, since `ready` may be
+    /// cancelled at any point.
     fn batches(&mut self) -> &mut Receiver<Batch> {
         let (batches, _) = self.batches.get_or_insert_with(|| {
             let query = ReplayQuery {
@@ -111,7 +113,8 @@ impl ReplaySpout {
         Ok(self.rows.split_to(length))
     }
 
-    /// Appends the letter's tuple to `rows`, if its bolt still has that input, with such fields.
+    /// Appends the letter's tuple to `rows`, if the letter's bolt still has that input with
+    /// matching fields.
     fn unwrap<'a>(&self, letter: Row<'a>, rows: &mut Vec<u8>) -> Option<(u32, Delivery<'a>)> {
         let (delivery, bolt) = (Delivery::of(letter)?, letter.get(dead_letter::COMPONENT).ok()?);
         let name = replay_stream(bolt, delivery.source, delivery.stream);
@@ -127,7 +130,8 @@ impl ReplaySpout {
         Some((stream as u32, delivery))
     }
 
-    /// One that no bolt can take, or that was not asked for, goes back to be parked as it is.
+    /// Emits a letter's tuple to its bolt. A letter that no bolt can take, or that was not asked
+    /// for, goes back to the dead-letter queue unchanged.
     fn emit(&mut self, letter: &[u8], out: &mut Output) {
         let is_wanted = self.only.is_none_or(|index| u64::from(index) == self.place.1);
         let unwrapped = is_wanted.then(|| self.unwrap(Row(letter), &mut out.rows));

@@ -32,7 +32,7 @@ pub struct SpecBuilder<'a> {
 }
 
 impl SpecBuilder<'_> {
-    /// For the tasks of the worker with this index in the plan.
+    /// Builds the specs of the tasks on the worker that has index `me` in the plan.
     pub async fn gather(mut self, me: usize) -> Result<Vec<(TaskId, TaskSpec)>, String> {
         let (graph, mut specs) = (self.graph, Vec::new());
         let written: HashSet<PathBuf> =
@@ -147,14 +147,15 @@ impl SpecBuilder<'_> {
         })
     }
 
-    /// One name for a file however it is spelt, so that a task knows its own output.
+    /// The canonical path of a file, so that a task recognises its own output however the path is
+    /// spelt.
     fn real_path(&self, file: &Need) -> Option<PathBuf> {
         let gate = self.worker.gate.within(&file.folder);
         let path = gate.absolute(template::expand(&file.name, &|name| gate.env(name)).ok()?);
         Some(path.canonicalize().unwrap_or(path))
     }
 
-    /// For a node that Gale has added.
+    /// The spec of a node that Gale has added: the dead-letter sink or the replay spout.
     fn own(&self, node: &Node) -> TaskSpec {
         let (topology, nimbus) = (self.topology.name.clone(), self.worker.nimbus.clone());
         let (component, streams) = (node.id.clone(), node.streams.clone());

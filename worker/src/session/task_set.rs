@@ -25,10 +25,10 @@ use crate::status::SharedStatus;
 use crate::task::positions::{self, Encoded};
 use crate::task::{self, TaskSpec};
 
-/// With each of up to 4,000 characters, this many errors still fit in a message to Nimbus.
+/// This many errors, of up to 4,000 characters each, still fit in one message to Nimbus.
 const MAX_ERRORS: usize = 100;
 
-/// What stays the same of a task whose id changes with the plan.
+/// A task's component and index, which stay the same when a new plan changes the task's id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TaskName {
     component: String,
@@ -58,16 +58,16 @@ pub enum TaskEvent {
     ReaderLeft,
 }
 
-/// Dropping it ends the tasks.
+/// The tasks that run on this worker. Dropping the set ends the tasks.
 #[derive(Default)]
 pub struct TaskSet {
     members: BTreeMap<TaskName, RunningTask>,
     tasks: JoinSet<TaskEvent>,
-    /// What the tasks that have left had done.
+    /// The totals of the tasks that have left this worker.
     retired: BTreeMap<String, Activity>,
     epoch_state: Option<EpochState>,
     changed: Arc<Notify>,
-    /// The memory that the state of all its tasks takes.
+    /// The bytes of memory that the state of all these tasks takes.
     pub state_bytes: Arc<AtomicU64>,
 }
 
@@ -83,7 +83,7 @@ struct EpochState {
     dispatcher: Arc<Dispatcher>,
     peer_links: PeerLinks,
     phase: Phase,
-    /// The checkpoint that is wanted, and the last that is complete.
+    /// The ids of the checkpoint that Nimbus has asked for, and of the last complete checkpoint.
     checkpoints: (u64, u64),
     probes: Option<Arc<Probes>>,
     ended: UnboundedReceiver<()>,
@@ -102,7 +102,8 @@ impl TaskSet {
         self.members.iter().map(|(name, member)| (name.clone(), member.spec.clone())).collect()
     }
 
-    /// Ends the tasks that the plan has not kept here, moves the rest to it, and starts the new.
+    /// Switches to a new plan: ends the tasks that leave, moves the tasks that stay, and starts the
+    /// new tasks.
     pub fn switch(
         &mut self,
         Prepared { me, graph, tasks, .. }: Prepared,
@@ -112,7 +113,8 @@ impl TaskSet {
         port: Option<&Port>,
     ) {
         let (phase, saved) = (orders.phase(), &orders.positions);
-        // Tasks stand at the checkpoint only if that was taken after they had all ended.
+        // Running tasks match the checkpoint only if the checkpoint was taken after they had all
+        // ended.
         let goes_back = checkpointing.as_ref().zip(self.epoch_state.as_ref()).is_some_and(
             |(CheckpointContext { checkpoint, .. }, epoch_state)| {
                 !checkpoint.is_final || checkpoint.epoch != epoch_state.dispatcher.epoch.0
@@ -172,7 +174,8 @@ impl TaskSet {
         }
     }
 
-    /// `next` is the plan that follows here, if there is one.
+    /// Tells the tasks of a new phase. `next` is this worker's part of the next plan, if there is
+    /// one.
     pub fn set_phase(&mut self, phase: Phase, next: Option<&Prepared>) {
         if let Some(epoch_state) =
             self.epoch_state.as_mut().filter(|epoch_state| epoch_state.phase != phase)
@@ -189,7 +192,8 @@ impl TaskSet {
         }
     }
 
-    /// Tells the tasks once that the drain has run out of time. `next` is the plan that follows here.
+    /// Tells the tasks, once, that the drain has run out of time. `next` is this worker's part of
+    /// the next plan.
     pub fn abandon(&mut self, next: Option<&Prepared>) {
         let Some(epoch_state) =
             self.epoch_state.as_mut().filter(|epoch_state| !epoch_state.is_abandoned)
@@ -235,7 +239,8 @@ impl TaskSet {
         all.take(if is_probed { usize::MAX } else { 0 }).filter(|it| *it != Findings::default())
     }
 
-    /// The errors since this was last called. Past a bound they wait at their tasks for the next call.
+    /// Takes the errors since the last call. Past `MAX_ERRORS`, errors wait at their tasks for the
+    /// next call.
     pub fn take_errors(&self) -> Vec<ErrorGroup> {
         let mut errors = Vec::new();
         for (name, member) in &self.members {
@@ -251,7 +256,9 @@ impl TaskSet {
         self.members.values().map(|it| it.status.vitals(it.id, now)).collect()
     }
 
-    /// A new leader takes up the checkpoint after the last complete one, so that is the one to offer.
+    /// Adds the tasks' snapshots and commits to the report. The snapshot offered is for the
+    /// checkpoint after the last complete one, which is also the checkpoint that a new leader takes
+    /// up.
     pub fn report_checkpoints(&self, report: &mut WorkerReport) {
         let Some(EpochState { dispatcher, checkpoints: (_, complete), .. }) = &self.epoch_state
         else {
@@ -271,7 +278,7 @@ impl TaskSet {
         report.trouble = all.into_iter().find_map(|it| it.trouble);
     }
 
-    /// It may be dropped and called again.
+    /// Waits for the next event. This is cancel safe.
     pub async fn next_event(&mut self) -> TaskEvent {
         let Some(epoch_state) = &mut self.epoch_state else { return pending().await };
         loop {
@@ -319,7 +326,7 @@ impl TaskSet {
         all
     }
 
-    /// Those that are safe to save, by spout.
+    /// The positions that are safe to save, by spout.
     pub fn positions(&self) -> Encoded {
         let mut all = Encoded::new();
         for (name, member) in &self.members {

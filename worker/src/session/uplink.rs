@@ -1,4 +1,4 @@
-//! A worker's stream with whichever Nimbus leads.
+//! A worker's stream to Nimbus: reports go up, and orders come down.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Response, Result, Status, Streaming};
 
-/// The session renews its report with each heartbeat, so one that is this old is overdue.
+/// The session renews its report with each heartbeat, so a report of this age is overdue.
 const OVERDUE: Duration = HEARTBEAT.saturating_add(Duration::from_millis(300));
 
 /// Keeps `orders` at the latest, and sends the latest of `reports`. While Nimbus is away the last

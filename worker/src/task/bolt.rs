@@ -1,3 +1,5 @@
+//! The loop that makes the calls which a bolt's flow asks for.
+
 use std::convert::Infallible;
 use std::future::pending;
 use std::task::{Context, Waker};
@@ -101,7 +103,8 @@ pub async fn run_bolt(
             bolt.start().await.map_err(fatal)?;
         }
         yield_after_call(driver).await?;
-        // A busy task never waits, so it asks here; but not after a wake, or input would starve.
+        // A busy task never waits, so the task polls `ready` here. It does not poll right after a
+        // wake, or input would starve.
         if !matches!(call, Some(BoltCall::Wake))
             && bolt.ready().as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
         {

@@ -1,3 +1,5 @@
+//! The async shell around a flow, which spouts and bolts share.
+
 use std::pin::{Pin, pin};
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,7 @@ pub fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-/// Connects a flow to its mailbox, the post and a timer.
+/// Connects a flow to its mailbox, the dispatcher and a timer.
 pub struct Driver<F> {
     pub flow: F,
     pub context: TaskContext,
@@ -61,7 +63,8 @@ impl<F: Flow> Driver<F> {
         }
     }
 
-    /// Waits for a message, the flow's deadline or `other`, and gives the result of `other`.
+    /// Waits for a message, the flow's deadline or `other`. Returns the result of `other` if that
+    /// came first.
     pub async fn wait<T>(
         &mut self,
         other: impl Future<Output = T>,
@@ -119,7 +122,7 @@ impl<F: Flow> Driver<F> {
         Ok(())
     }
 
-    /// Sends the flow's mail and publishes its counts.
+    /// Sends the messages in the flow's outbox, and publishes the flow's metrics.
     pub fn send(&mut self) {
         self.log_error();
         let outbound = self.flow.outbound();
@@ -177,7 +180,7 @@ impl<F: Flow> Driver<F> {
         }
     }
 
-    /// With nothing in it yet.
+    /// An empty snapshot for checkpoint `id` of the current epoch.
     pub fn snapshot(&self, id: u64) -> Snapshot {
         Snapshot {
             epoch: self.context.dispatcher.epoch.0,

@@ -41,7 +41,7 @@ impl TaskSpec {
         self.kind.open(&self.opening).await.map_err(fatal)
     }
 
-    /// Opens it, and has a spout say whether it could go on from `saved`.
+    /// Opens the operator, and checks that a spout could resume from `saved`.
     pub async fn open_to_resume(&self, saved: &Positions) -> Result<Operator, TaskError> {
         let operator = self.open().await?;
         if let Operator::Spout(spout) = &operator {

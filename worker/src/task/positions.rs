@@ -1,4 +1,5 @@
-//! Positions as spouts have them, and as Nimbus does: encoded, and by component.
+//! Converts positions between a spout's form and Nimbus's form, which is encoded and grouped by
+//! component.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +11,13 @@ use super::TaskSpec;
 
 pub type Encoded = BTreeMap<String, gale_proto::Positions>;
 
-/// Those of a task's component. One that cannot be read becomes null, which its spout can refuse.
+/// The positions of a task's component. A position that cannot be decoded becomes null, which the
+/// spout can refuse.
 pub fn of(spec: &TaskSpec, all: &Encoded) -> Positions {
     decode(&spec.opening.setup.component, all)
 }
 
-/// The same for the event times of its splits.
+/// The saved event times of the splits of a task's component.
 pub fn times(spec: &TaskSpec, all: &Encoded) -> Positions {
     decode(&times_of(&spec.opening.setup.component), all)
 }

@@ -1,3 +1,5 @@
+//! The entry point of a task.
+
 use gale_operator::turns::give_way;
 use gale_operator::{Operator, Positions};
 
@@ -11,7 +13,8 @@ use crate::mailbox::TaskContext;
 use crate::metrics::WorkState;
 use crate::status::SharedStatus;
 
-/// Opens a task if need be, and runs it until it fails. One that has ended waits for another epoch.
+/// Opens a task's operator if need be, and runs the task until it fails. A task that has ended
+/// waits for another epoch.
 pub async fn run(
     operator: Option<Operator>,
     spec: TaskSpec,
@@ -42,7 +45,7 @@ pub async fn run(
     error
 }
 
-/// Sends what the call did, and lets its receivers run before the next one.
+/// Sends a call's output, and lets the receivers run before the next call.
 pub async fn yield_after_call(driver: &mut Driver<impl Flow>) -> Result<(), TaskError> {
     driver.flow.advance(now())?;
     driver.send();

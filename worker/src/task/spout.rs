@@ -1,3 +1,5 @@
+//! The loop that makes the calls which a spout's flow asks for.
+
 use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
@@ -41,7 +43,7 @@ pub async fn run_spout(
         if moment >= next_lag {
             (*lag, next_lag) = (spout.lag(), moment + LAG_INTERVAL);
         }
-        // Nothing wakes it while it is idle, so what it last said must still hold then.
+        // Nothing wakes an idle task to refresh the lag, so a spout that has caught up reports 0.
         *lag = lag.map(|lag| if is_caught_up { 0 } else { lag });
         let may_lag = lag.is_some() && !is_caught_up;
         driver.send();
@@ -125,7 +127,8 @@ pub async fn run_spout(
         }
         if then == AfterCall::Reopen {
             driver.status.note_crash();
-            // What it emitted is still tracked, but for any failed tuples that were its own to resend.
+            // What the crashed spout emitted is still tracked. A spout that replays for itself has
+            // forgotten its failed tuples, so that spout restarts from the last safe positions.
             let may_owe_tuples = driver.flow.replays_itself() && !is_exactly_once;
             saved.extend(if may_owe_tuples {
                 driver.status.positions()

@@ -11,7 +11,7 @@ use super::simulation::{NetworkFaults, Simulation};
 use super::sketch::*;
 use crate::flow::BoltCall;
 
-/// numbers → work → sink. A try that was counted would stop the run.
+/// numbers → work → sink. Retries are off, so a failure that is counted stops the run.
 fn chain(
     source: Script,
     work: impl Fn() -> Script,

@@ -1,4 +1,4 @@
-//! Whole topologies of flows, stepped through virtual time.
+//! Simulations of whole topologies of flows, stepped through virtual time.
 
 mod epochs;
 mod exactly_once;

@@ -17,7 +17,7 @@ fn count_of(n: i64) -> u8 {
     if n % 100 < 60 { Offspring::ITSELF } else { mixed[n as usize % 7] }
 }
 
-/// Its children that are not itself are numbered above every root.
+/// The children of `n`. Every child other than `n` itself is numbered above every root.
 fn family(n: i64) -> Vec<i64> {
     match count_of(n) {
         Offspring::ITSELF => vec![n],
@@ -54,7 +54,8 @@ fn children_pass_full_links_once_each_and_a_failure_replays_their_own_root() {
                 each(move |id, row, turn| {
                     let n = number(row);
                     turn.took += millis(1) / 10;
-                    // Only children of their own, so that no sibling is repeated.
+                    // Only inputs that are not forwarded as their own child fail, so that no
+                    // sibling is repeated.
                     if n % 5 == 0 && family(n % ROOTS).len() == 1 && failed.borrow_mut().insert(n) {
                         return turn.out.actions.push(Action::Fail(id, "once".into()));
                     }

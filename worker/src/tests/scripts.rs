@@ -10,10 +10,10 @@ use gale_tuple::abi::{Anchors, InputId};
 
 use crate::flow::{BoltCall, SpoutCall};
 
-/// One call, from the script's side.
+/// One call, as a script sees it.
 #[derive(Default)]
 pub struct Turn {
-    /// Since the simulation began.
+    /// The time since the simulation began.
     pub now: Duration,
     pub out: Output,
     pub took: Duration,

@@ -13,7 +13,8 @@ use crate::flow::SpoutCall;
 
 const LATENCY: Duration = Duration::from_millis(200);
 
-/// One number in each `gap`. It may say when they were due, as `rate` does and Kafka does not.
+/// A spout with one number in each `gap`. The spout may say when the numbers were due, as `rate`
+/// does and Kafka does not.
 fn source(gap: Duration, start: Shared<Option<Instant>>) -> Script {
     let mut next = 0;
     Script::Spout(Box::new(move |call, turn| {

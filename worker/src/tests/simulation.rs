@@ -31,7 +31,7 @@ enum Role {
     Bolt(Box<BoltFlow>),
 }
 
-/// Who wakes, and with what message from whom.
+/// The task to wake, and the sender and message that wake it, if any.
 type Event = (TaskId, Option<(TaskId, Message)>);
 
 struct Task {
@@ -53,7 +53,7 @@ pub struct Simulation {
     tasks: Vec<Task>,
     pub start: Instant,
     rng: fastrand::Rng,
-    /// By time and then in the order made.
+    /// Events in order of time, and then in the order in which they were made.
     events: BTreeMap<(Duration, u64), Event>,
     made: u64,
     last_in_band: HashMap<(TaskId, TaskId), Duration>,
@@ -125,7 +125,8 @@ impl Simulation {
         }
     }
 
-    /// The drain runs out of time, and no task stays. Says whether some output is still at risk.
+    /// Runs out the drain's time with no task staying. Returns whether some output is still at
+    /// risk.
     pub fn abandon_for(&mut self, time: Duration) -> bool {
         self.tasks.iter_mut().for_each(|task| task.flow().abandon().unwrap());
         self.set_phase(Phase::Drain);
@@ -133,7 +134,7 @@ impl Simulation {
         self.tasks.iter_mut().any(|task| task.flow().would_lose_output())
     }
 
-    /// The first task, if it is idle, is `ready`.
+    /// Makes the first task's spout `ready`, if the spout is idle.
     pub fn wake_spout(&mut self) {
         if let Role::Spout(flow) = &mut self.tasks[0].role
             && flow.is_idle()
@@ -158,7 +159,7 @@ impl Simulation {
         positions.map_or(0, |positions| positions["emitted"].as_int().unwrap())
     }
 
-    /// For each task of a component.
+    /// The counters of each task of a component.
     pub fn counters(&mut self, id: &str) -> Vec<Counters> {
         let node = self.graph.nodes.iter().find(|node| node.id == id).unwrap();
         let tasks = &mut self.tasks[node.tasks.start as usize..node.tasks.end as usize];

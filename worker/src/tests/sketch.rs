@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gale_proto::{Component, Field, Grouping, Input, Stream, Topology};
 
-/// The defaults of a topology file.
+/// A topology with the defaults of a topology file.
 pub fn topology(components: Vec<Component>) -> Topology {
     Topology {
         workers: 1,
@@ -18,7 +18,7 @@ pub fn topology(components: Vec<Component>) -> Topology {
     }
 }
 
-/// It emits one field.
+/// A spout that emits one field.
 pub fn spout(id: &str, parallelism: u32) -> Component {
     Component { is_spout: true, ..bolt(id, parallelism, []) }
 }

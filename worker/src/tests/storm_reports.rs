@@ -26,7 +26,7 @@ fn behind_a_fast_spout(topology: &Topology, mut second: impl FnMut(u32) -> Scrip
     })
 }
 
-/// 6141
+/// Reported as apache/storm#6141.
 #[test]
 fn a_fast_spout_and_a_slow_bolt_cause_no_timeout_and_no_growing_queue() {
     for cost in [millis(10), millis(300), seconds(3), seconds(9)] {
@@ -40,7 +40,7 @@ fn a_fast_spout_and_a_slow_bolt_cause_no_timeout_and_no_growing_queue() {
     }
 }
 
-/// 5731
+/// Reported as apache/storm#5731.
 #[test]
 fn the_rate_recovers_each_of_1000_times_that_a_sink_stalls() {
     const COST: Duration = Duration::from_micros(200);
@@ -68,7 +68,7 @@ fn the_rate_recovers_each_of_1000_times_that_a_sink_stalls() {
     assert_eq!(simulation.total("numbers").timed_out, 0);
 }
 
-/// 4363
+/// Reported as apache/storm#4363.
 #[test]
 fn a_timeout_is_counted_apart_from_a_failure_and_names_the_bolt_that_held_the_tuple() {
     let mut topology = Topology { max_retries: 2, ..two_bolts() };
@@ -93,7 +93,7 @@ fn a_timeout_is_counted_apart_from_a_failure_and_names_the_bolt_that_held_the_tu
     assert_eq!(sorted(&letters), expected);
 }
 
-/// 4141
+/// Reported as apache/storm#4141.
 #[test]
 fn ticks_keep_time_with_full_queues_on_both_sides() {
     let mut topology = two_bolts();
@@ -121,7 +121,7 @@ fn ticks_keep_time_with_full_queues_on_both_sides() {
     assert!(simulation.total("second").received > 29_000);
 }
 
-/// 4345
+/// Reported as apache/storm#4345.
 #[test]
 fn idle_tasks_never_wake() {
     let topology = topology(vec![spout("numbers", 1), bolt("wait", 199, [shuffled(0)])]);
@@ -135,7 +135,7 @@ fn idle_tasks_never_wake() {
     assert_eq!((simulation.total("numbers").acked, simulation.wake_ups), (1000, wake_ups));
 }
 
-/// 7384
+/// Reported as apache/storm#7384.
 #[test]
 fn load_leaves_a_task_that_is_ten_times_slower() {
     let mut topology = two_bolts();
@@ -151,7 +151,7 @@ fn load_leaves_a_task_that_is_ten_times_slower() {
     );
 }
 
-/// 3981
+/// Reported as apache/storm#3981.
 #[test]
 fn equal_byte_arrays_meet_in_one_task() {
     let mut topology = two_bolts();
@@ -165,7 +165,7 @@ fn equal_byte_arrays_meet_in_one_task() {
     assert_eq!(simulation.counters("second").iter().map(|task| task.received).max(), Some(300));
 }
 
-/// 5062
+/// Reported as apache/storm#5062.
 #[test]
 fn a_bolt_that_never_acks_leaves_nothing_piling_up() {
     for guarantee in [Guarantee::AtLeastOnce, Guarantee::AtMostOnce] {

@@ -1,4 +1,5 @@
-//! Random graphs in bad weather, against a model that counts deliveries where the engine XORs.
+//! Runs random graphs with network faults, against a model that counts deliveries where the engine
+//! XORs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +48,8 @@ impl Model {
         self.last_id
     }
 
-    /// Attempts at one root look alike, so the engine's name for each is all that is borrowed.
+    /// Attempts at one root look alike, so the model borrows the engine's id for each attempt, and
+    /// nothing else.
     fn receive(&mut self, id: i64, named: Trees) -> Trees {
         if let Some((deliveries, attempts)) = self.roots.get_mut(&id) {
             let [attempt] = Vec::from_iter(named.clone()).try_into().unwrap();

@@ -49,7 +49,7 @@ fn simulation(
     simulation
 }
 
-/// Fails one tuple in `odds`, and emits what `answer` makes of each other.
+/// A bolt that fails one tuple in `odds`, and emits what `answer` makes of every other tuple.
 fn flaky(odds: u32, mut answer: impl FnMut(i64) -> Option<(i64, i64)> + 'static) -> Script {
     each(move |id, row, turn| {
         turn.took += millis(1);

@@ -1,3 +1,5 @@
+//! Watermark alignment: slows a source that is far ahead of the others in event time.
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -5,33 +7,35 @@ use std::time::{Duration, Instant};
 use gale_operator::Stamp;
 use gale_proto::TaskId;
 
-/// How much a task takes from one source beyond the time of the one that is furthest behind.
+/// How many bytes a task takes from one source beyond the event time of the source that is furthest
+/// behind.
 const LEAD_BYTES: usize = 2 << 20;
 
 /// A lead is counted in steps of this size.
 const STEP_BYTES: usize = LEAD_BYTES / 32;
 
-/// A longer lead is counted more coarsely.
+/// A lead of more steps than this is counted more coarsely.
 const MAX_STEPS: usize = 256;
 
 /// A source that has been silent for this long is not waited for.
 const MAX_SILENCE: Duration = Duration::from_secs(1);
 
-/// Keeps a task's sources near each other in event time. A bolt that waits for the watermark
-/// would otherwise keep all that the faster of two files is ahead.
+/// Keeps a task's sources near each other in event time. Otherwise a bolt that waits for the
+/// watermark would have to store everything by which the faster of two files is ahead.
 #[derive(Debug, Default)]
 pub struct SourceAlignment(Vec<Source>);
 
-/// Senders that have no task upstream in common with any others. To hold up one of two that have
-/// would starve the other.
+/// A group of senders that has no task upstream in common with any other group. Holding up one of
+/// two senders that share a task would starve the other.
 #[derive(Debug)]
 struct Source {
     senders: Vec<Range<u32>>,
-    /// How many of them have not ended.
+    /// How many of the senders have not ended.
     open: usize,
     latest: i64,
     heard: Instant,
-    /// What it has given beyond the latest time of some other: by `latest` at that step, the bytes.
+    /// The bytes taken from this source beyond the slowest source's time, in steps. Each step has
+    /// the source's latest time, and a byte count.
     lead: VecDeque<(i64, usize)>,
 }
 
@@ -54,7 +58,8 @@ impl SourceAlignment {
         Self(if sources.len() > 1 { sources.into_iter().map(source).collect() } else { Vec::new() })
     }
 
-    /// The task has taken tuples of this size, of which this is the latest time.
+    /// Notes that the task has taken `bytes` of tuples from `sender`, the latest of them dated
+    /// `time`.
     pub fn note(&mut self, sender: TaskId, time: i64, bytes: usize, now: Instant) {
         let Some(source) = self.0.iter_mut().find(|it| it.has(sender)) else { return };
         (source.latest, source.heard) = (source.latest.max(time), now);
@@ -72,8 +77,8 @@ impl SourceAlignment {
         source.into_iter().for_each(|it| it.open = it.open.saturating_sub(1));
     }
 
-    /// If some senders should wait: whether one should, and until when at the most. A source that
-    /// has reached `present` is live, and cannot be expected to wait.
+    /// If some senders should wait, returns a test for such a sender and the longest to wait. A
+    /// source that has reached `present` is live, and is never made to wait.
     pub fn ahead(&self, present: i64, now: Instant) -> Option<(impl Fn(TaskId) -> bool, Instant)> {
         let flowing = self.0.iter().filter(|it| it.open > 0 && now < it.heard + MAX_SILENCE);
         let behind = flowing.min_by_key(|it| it.latest)?;

@@ -24,32 +24,34 @@ pub(super) const SET_ASIDE: &str = "\0";
 /// With more splits than this, the files that have been read are set aside.
 const MAX_SPLITS: usize = 64;
 
-/// A checkpoint has the times of this many files, those that are furthest behind, in about 30 KB.
+/// A checkpoint saves the times of at most this many files, in about 30 KB. The files that are
+/// furthest behind are chosen.
 const MAX_SAVED: usize = 1000;
 
-/// The files that are set aside are reviewed no more often than once in this long for each of them.
+/// The least time between two reviews of the files that are set aside, for each such file.
 const REVIEW_INTERVAL_PER_FILE: Duration = Duration::from_micros(200);
 
 type ByName = BTreeMap<Arc<str>, Split>;
 
-/// The hash of a file's name, its first time and its latest.
+/// The hash of a file's name, the file's first event time, and its latest event time.
 type SavedFile = (i64, i64, i64);
 
 #[derive(Debug, Default)]
 pub struct Files {
-    /// What the checkpoint has, by the hash of each file's name, until the files have been listed.
+    /// The first and latest times from the checkpoint, by the hash of each file's name. They are
+    /// kept until the files have been listed.
     saved: BTreeMap<i64, (i64, i64)>,
     /// Every file that the checkpoint had no room for had come at least this far.
     saved_floor: Option<i64>,
     aside: ByName,
-    /// Those of `aside` that are furthest behind, as of the last review. Their times only grow, and
-    /// no other file in `aside` is behind the last of them or `aside_floor`.
+    /// The files of `aside` that are furthest behind, as of the last review. Times only grow, and
+    /// no other file in `aside` is behind the last of these files or `aside_floor`.
     aside_behind: Vec<SavedFile>,
     aside_floor: Option<i64>,
     /// How many changes there have been since `aside` was reviewed, and when that was.
     changes: usize,
     reviewed: Option<Instant>,
-    /// When the source could last not be heard.
+    /// The last moment at which the source could not be reached.
     unheard: Option<Instant>,
     /// A file that has been silent since this moment or longer is idle.
     idle_until: Option<Instant>,
@@ -70,8 +72,8 @@ impl Files {
         files
     }
 
-    /// Adds the files to the first of these saved times, as its third item, and as its fourth how far
-    /// those that are left out have come at least. It is a stored format.
+    /// Appends two items to the first entry of `times`: the list of files as its third item, and as
+    /// its fourth the least time that the files left out have reached. This is a stored format.
     pub fn save(&self, splits: &ByName, times: &mut Positions) {
         let mut files = Vec::from_iter(times_of(splits));
         let own = Vec::from_iter(files.iter().map(|it| it.0));
@@ -85,8 +87,8 @@ impl Files {
         }
     }
 
-    /// The first changes of a task name every file that it has read before. `limit` is the latest time
-    /// that is not future-dated.
+    /// Applies the spout's changes to its files. A task's first changes name every file that the
+    /// task has read before. `limit` is the latest time that is not future-dated.
     pub fn apply(
         &mut self,
         changes: Vec<SplitChange>,
@@ -131,7 +133,7 @@ impl Files {
         update_whole(splits);
     }
 
-    /// No file has been silent until `now`, because its source could not be heard.
+    /// Restarts every file's idle timeout, because the source could not be reached until `now`.
     pub fn restart_silence(&mut self, now: Instant) {
         self.unheard = Some(now);
     }
@@ -182,7 +184,8 @@ impl Files {
         self.aside.extend(read);
     }
 
-    /// Until this is done, the split that stands for those files holds back more than it need.
+    /// Rebuilds the split that stands for the files that are set aside. Between reviews, that split
+    /// holds the watermark back more than is needed.
     fn review_aside(&mut self, splits: &mut ByName, lag: u64, now: Instant) {
         self.drop_done(splits, lag, true);
         for file in self.aside.values_mut() {
@@ -243,7 +246,7 @@ fn keep_furthest_behind(files: &mut Vec<SavedFile>) -> Option<i64> {
     floor
 }
 
-/// One split that holds back as much as all of these do, and for as long.
+/// One split that holds the watermark back as far, and for as long, as all of these files do.
 fn stand_in<'a>(files: impl Iterator<Item = &'a Split>) -> Option<Split> {
     let slower = |one: Split, other: Split| {
         let rank = |it: &Split| (it.is_idle, it.reached());
@@ -254,7 +257,8 @@ fn stand_in<'a>(files: impl Iterator<Item = &'a Split>) -> Option<Split> {
     files.copied().reduce(slower)
 }
 
-/// The split of the whole task remembers how far the files that are no longer splits had come.
+/// Records in the task's `WHOLE` split how far these files had come, since the files are no longer
+/// splits.
 fn note_times<'a>(splits: &mut ByName, files: impl Iterator<Item = &'a Split>) {
     let Some(whole) = splits.get_mut(WHOLE) else { return };
     for file in files {
@@ -264,7 +268,8 @@ fn note_times<'a>(splits: &mut ByName, files: impl Iterator<Item = &'a Split>) {
     }
 }
 
-/// With no file to wait for, the task waits for the next to come.
+/// Makes the `WHOLE` split hold the watermark back exactly when there is no file, so that the task
+/// waits for the next file.
 fn update_whole(splits: &mut ByName) {
     let is_alone = splits.len() == 1;
     if let Some(whole) = splits.get_mut(WHOLE) {

@@ -1,3 +1,5 @@
+//! Combines the watermarks of a bolt task's senders.
+
 use std::collections::BTreeMap;
 
 use gale_operator::Stamp;
@@ -6,8 +8,9 @@ use gale_proto::watermark_status::Motion;
 
 use super::Watermark;
 
-/// A bolt task's watermark: the least among those of its senders that are neither idle nor ended.
-/// When there is no such sender, it is the greatest. Only a provisional one ever goes back.
+/// A bolt task's watermark, which is the lowest among the senders that are neither idle nor ended.
+/// If every sender is idle or has ended, the watermark moves to the highest among them. Only a
+/// provisional watermark ever goes back.
 #[derive(Debug)]
 pub struct InputWatermarks {
     all: BTreeMap<TaskId, (Motion, Watermark)>,
@@ -18,7 +21,7 @@ pub struct InputWatermarks {
 }
 
 impl InputWatermarks {
-    /// The tasks that send it tuples with event time.
+    /// `tasks` are the senders whose tuples have event time.
     pub fn new(tasks: &[TaskId], is_provisional: bool) -> Self {
         Self {
             all: tasks.iter().map(|&task| (task, (Motion::Live, Watermark::NONE))).collect(),
@@ -36,7 +39,8 @@ impl InputWatermarks {
         }
     }
 
-    /// Its input has ended, which is not the same as being stopped.
+    /// Notes that a sender has reached the end of its input. A sender that was only stopped does
+    /// not count.
     pub fn end(&mut self, from: TaskId) {
         if let Some((motion, _)) = self.all.get_mut(&from) {
             *motion = Motion::Ended;
@@ -52,7 +56,7 @@ impl InputWatermarks {
         }
     }
 
-    /// `None` if it waits for none.
+    /// The sender that holds the watermark back, or `None` if every sender is idle or has ended.
     pub fn slowest(&self) -> Option<TaskId> {
         self.slowest
     }
@@ -63,7 +67,8 @@ impl InputWatermarks {
         self.provisional = self.provisional.map(|it| it.max(self.least(Watermark::in_effect).0));
     }
 
-    /// The least time among the live senders and whose it is, or else the greatest among all.
+    /// The lowest time among the live senders, with that sender. If no sender is live, the highest
+    /// time among all senders.
     fn least(&self, time_of: impl Fn(Watermark) -> i64) -> (i64, Option<TaskId>) {
         let live = self.all.iter().filter(|(_, (motion, _))| *motion == Motion::Live);
         let slowest = live.map(|(task, (_, it))| (time_of(*it), Some(*task))).min();

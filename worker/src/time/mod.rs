@@ -1,4 +1,4 @@
-//! Event time: how far the splits of a spout task have come, and the senders of a bolt task.
+//! Event time: the watermark of a spout task from its splits, and of a bolt task from its senders.
 
 mod alignment;
 mod files;
@@ -20,14 +20,15 @@ pub use self::input_watermarks::InputWatermarks;
 pub use self::splits::Splits;
 pub use self::warnings::TimeWarnings;
 
-/// No tuple with an earlier time is expected.
+/// A sender's claim that no tuple earlier than `time` is expected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Watermark {
     pub time: i64,
-    /// Whether its receivers should go on without waiting for more.
+    /// Whether receivers should go on without waiting for this sender.
     pub is_idle: bool,
-    /// Present until the sender has had an on-time tuple: how far its future-dated ones have come.
-    /// Receivers go by this meanwhile, and take it back when the first on-time tuple is announced.
+    /// How far the sender's future-dated tuples have come, until the sender has had an on-time
+    /// tuple. Receivers use this time meanwhile, and take it back when the first on-time tuple is
+    /// announced.
     pub provisional: Option<i64>,
 }
 

@@ -1,4 +1,4 @@
-//! Which file continues which, going by their names and their times.
+//! Works out from names and event times which file continues which, as rotated logs do.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ pub fn series(name: &str) -> String {
     series
 }
 
-/// Those of the files that have been read and that a later file of their series continues.
+/// The names of the files that have been read to their end and that a later file of their series
+/// continues.
 ///
 /// Of two names that differ only in their numbers, the lower does not continue the higher. So
 /// `host-1-11h` does not continue `host-2-10h`, which is waited for until `host-2-11h` comes.

@@ -1,3 +1,5 @@
+//! The event time of one split, such as a partition or a file.
+
 use std::time::Instant;
 
 use gale_operator::{SplitState, Stamp};
@@ -6,21 +8,22 @@ use gale_operator::{SplitState, Stamp};
 #[derive(Clone, Copy, Debug)]
 pub struct Split {
     pub state: SplitState,
-    /// The first and the greatest time among its tuples that were not future-dated.
+    /// The first and the greatest time among the split's tuples that were not future-dated.
     pub first: i64,
     pub latest: i64,
     /// For a file, the hash of what its name shares with the files that may continue it.
     pub series: i64,
-    /// How many tuples it has had.
+    /// How many tuples the split has had.
     pub count: i64,
     /// The least and the greatest time of the future-dated tuples since the last one that was not.
     pub future: Option<(i64, i64)>,
-    /// Since when it has been silent, while its source could have been heard.
+    /// Since when the split has been silent while its source was reachable.
     pub heard: Instant,
     pub is_idle: bool,
-    /// Since when it has been silent, whether or not its source could be heard.
+    /// Since when the split has been silent, whether or not its source was reachable.
     pub last_tuple: Instant,
-    /// When its last tuple behind its own watermark came, and how far that was behind `latest`.
+    /// When the split last had a tuple behind its own watermark, and how far that tuple was behind
+    /// `latest`.
     pub last_late: Option<(Instant, u64)>,
 }
 
@@ -50,9 +53,10 @@ impl Split {
         self.restart_silence(now);
     }
 
-    /// A future-dated tuple says nothing about the present, so it is no different from silence. But
-    /// if the clock has caught up with a run of them that no other tuple has broken, the source's
-    /// clock is merely fast, and the split has come as far as `limit`.
+    /// Notes a future-dated tuple, which says nothing about the present and so counts as silence.
+    ///
+    /// The exception is an unbroken run of future-dated tuples whose earliest time the clock has
+    /// reached. The source's clock is then merely fast, and the split has come as far as `limit`.
     #[cold]
     pub fn note_future(&mut self, time: i64, limit: i64, now: Instant) {
         let (least, greatest) = self.future.unwrap_or((time, time));
@@ -68,17 +72,18 @@ impl Split {
         (self.heard, self.is_idle) = (now, false);
     }
 
-    /// Whether its task's watermark waits for it.
+    /// Whether the task's watermark waits for this split.
     pub fn holds_back(&self) -> bool {
         self.state != SplitState::Ended && !self.is_idle
     }
 
-    /// A file that has yet to be read has come as far as its first record.
+    /// The event time that the split has reached. A file that has yet to be read has reached the
+    /// time of its first record.
     pub fn reached(&self) -> i64 {
         self.first.max(self.latest)
     }
 
-    /// The same, if future-dated tuples are believed.
+    /// The event time that the split has reached if future-dated tuples are believed.
     pub fn reached_provisionally(&self) -> i64 {
         self.future.map_or(self.reached(), |(_, greatest)| greatest.max(self.reached()))
     }

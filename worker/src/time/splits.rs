@@ -1,3 +1,5 @@
+//! The event time of a spout task, across all of the task's splits.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,14 +16,15 @@ use super::Watermark;
 use super::files::Files;
 use super::split::Split;
 
-/// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] it counts
-/// the tuples of all files, and remembers how far those that are done had come.
+/// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] this
+/// split counts the tuples of all files, and remembers how far the finished files had come.
 pub(super) const WHOLE: &str = "";
 
-/// Stored places have their roots' counts shifted by this much.
+/// A stamp's sequence is the tuple's count in its split, shifted by this many bits. Checkpoints
+/// store such sequences.
 const SEQUENCE_SHIFT: u32 = 16;
 
-/// A task that has had nothing but future-dated tuples for this long goes by them, even if it has
+/// A task that has had only future-dated tuples for this long believes them, even if the task has
 /// not caught up with its source.
 const MAX_DOUBT: Duration = Duration::from_secs(10);
 
@@ -33,14 +36,17 @@ const MAX_DOUBT: Duration = Duration::from_secs(10);
 pub struct Splits {
     pub(super) rule: EventTime,
     splitting: Splitting,
-    /// For each stream that has event time, the indexes of that field and of the split's.
+    /// For each stream that has event time, the index of the time field and the index of the field
+    /// that names the split.
     fields: Vec<Option<(usize, Option<usize>)>>,
     pub(super) all: BTreeMap<Arc<str>, Split>,
     /// Whether the spout has yet to say which splits it has.
     awaits_splits: bool,
-    /// The splits that the last call gave up. It may have emitted their last tuples.
+    /// The splits that the spout gave up in its last call. That call may have emitted their last
+    /// tuples.
     gone: Vec<Arc<str>>,
-    /// What `save` gave for all the component's splits, until it has been taken up.
+    /// The saved times of all the component's splits, until this task has restored its own from
+    /// them.
     saved: Option<Positions>,
     files: Files,
     /// A reading of the wall clock, and when that was taken.
@@ -65,7 +71,7 @@ enum FutureTimes {
 #[derive(Debug, PartialEq, Eq)]
 pub struct FutureTuples {
     pub count: u64,
-    /// The time and the origin of the last.
+    /// The time and the origin of the last such tuple.
     pub last: String,
 }
 
@@ -147,7 +153,7 @@ impl Splits {
         self.saved = None;
     }
 
-    /// Takes what a spout that names its splits has said of them.
+    /// Applies the changes that a spout reports of its named splits.
     pub fn apply(&mut self, changes: Vec<SplitChange>, now: Instant) {
         let is_first = std::mem::take(&mut self.awaits_splits);
         if self.splitting == Splitting::Files && (is_first || !changes.is_empty()) {
@@ -174,7 +180,7 @@ impl Splits {
         (self.future_times, self.followed) = (FutureTimes::NoTupleYet, Stamp::NEVER);
     }
 
-    /// For each of these splits, its latest time and how many tuples it has had. It is a stored format.
+    /// The latest time and the tuple count of each split in `positions`. This is a stored format.
     pub fn save(&self, positions: &Positions) -> Positions {
         let has_own = self.rule.split.is_some() || self.splitting == Splitting::Partitions;
         let saved = positions.keys().filter_map(|name| {
@@ -188,7 +194,7 @@ impl Splits {
         saved
     }
 
-    /// A row whose field holds no time gets [`Stamp::NONE`].
+    /// Stamps each row of a call. A row whose field holds no time gets [`Stamp::NONE`].
     pub fn stamp(
         &mut self,
         output: &mut Output,
@@ -249,7 +255,7 @@ impl Splits {
         }))
     }
 
-    /// The source could not be heard until now, so no split has been silent.
+    /// Restarts every split's idle timeout, because the source could not be reached until `now`.
     pub fn restart_silence(&mut self, now: Instant) {
         for split in self.all.values_mut() {
             split.restart_silence(now);
@@ -315,7 +321,7 @@ impl Splits {
         }
     }
 
-    /// At the end of input there is nothing left to allow a lag for.
+    /// The task's watermark. At the end of input no tuple can be late, so no lag is subtracted.
     pub fn watermark(&self, has_ended: bool) -> Watermark {
         if self.awaits_splits && !has_ended {
             return Watermark::NONE;
@@ -355,7 +361,7 @@ pub(super) fn behind(time: i64, lag: Option<u64>) -> i64 {
     lag.map_or(Stamp::NEVER, |lag| time.saturating_sub_unsigned(lag))
 }
 
-/// The split that the row's `field` names, or else the one `named` for its whole call.
+/// The split that the row's `field` names, or else the split `named` for the whole call.
 #[inline]
 fn split_of<'a>(
     all: &'a mut BTreeMap<Arc<str>, Split>,

@@ -1,4 +1,4 @@
-//! What a spout task tells the status of its splits.
+//! Describes a spout task's splits and watermark for the topology's status.
 
 use std::time::{Duration, Instant};
 
@@ -32,7 +32,7 @@ impl Splits {
             .zip(open)
             .filter(|(place, (_, split))| *place < SplitStatus::LISTED || late_by(split).is_some());
         let mut listed = Vec::from_iter(telling.map(|(_, (name, split))| {
-            // While every tuple is future-dated, windows go by those.
+            // While every tuple is future-dated, windows close by the future-dated times.
             let is_ahead = self.is_provisional() && split.future.is_some();
             let reached = if is_ahead { split.reached_provisionally() } else { split.reached() };
             let is_silent = !is_ahead && !matches!(split.state, SplitState::Unread { .. });

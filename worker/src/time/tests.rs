@@ -69,7 +69,7 @@ impl Task {
         self.splits.set_clock(Time(self.wall()), self.now);
     }
 
-    /// Gives the watermark that each tuple is stamped with.
+    /// Emits tuples, and returns the watermark that each tuple is stamped with.
     fn emit(&mut self, split: &str, times: &[i64]) -> Vec<i64> {
         let named = self.splits.rule.split.is_none().then(|| split.into());
         let mut output = Output { split: named, ..Output::default() };
@@ -109,7 +109,7 @@ fn each_split_has_its_own_watermark_and_takes_it_to_another_task() {
     stranger.emit(0, Anchors::None, ("c", Time(1)));
     assert!(task.splits.stamp(&mut stranger, task.now).unwrap_err().contains("the split `c`"));
 
-    // As version 1 of a checkpoint has them.
+    // These are saved times in the form of version 1 of a checkpoint.
     let saved = [("a", 100), ("b", 20)]
         .map(|(split, latest)| (split.into(), Value::List(vec![latest.into(), 2.into()])));
     let saved = Positions::from(saved);

@@ -11,7 +11,8 @@ use super::status::describe;
 /// A split that holds the watermark back is named once it has been silent for this long.
 const SILENCE: Duration = Duration::from_secs(5);
 
-/// The wait before the same is said again doubles from the first of these to the second.
+/// The wait before a warning is repeated doubles from the first of these durations up to the
+/// second.
 const REPEAT: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(3600));
 
 const MAX_NAMED: usize = 5;
@@ -83,7 +84,7 @@ impl TimeWarnings {
 
     fn silence(&mut self, splits: &Splits, now: Instant) -> Option<String> {
         let watermark = splits.watermark(false);
-        // Once all are idle, the last windows wait for whichever has a tuple next.
+        // Once all splits are idle, the last windows wait for whichever split has a tuple next.
         let waits_for_all =
             watermark.is_idle && watermark.time != Stamp::NEVER && !splits.rule.advances_on_idle;
         let awaited =

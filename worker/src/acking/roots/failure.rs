@@ -15,12 +15,13 @@ use crate::graph::Node;
 use crate::message::Failure;
 use crate::metrics::TaskMetrics;
 
-/// A letter's place among the children of the tuple that it replaces: beyond any real child's.
+/// The child index that a dead letter takes under the tuple that it replaces. No real child has an
+/// index this high.
 const LETTER_PLACE: u64 = 1 << 62;
 
 impl RootTracker {
-    /// Replays the failed tuple's trees, or, if it has had its tries, sends a dead letter in its
-    /// place and lets those trees go on.
+    /// Replays the trees of a failed tuple. If the tuple has used up its tries, sends a dead letter
+    /// in the tuple's place instead, and lets the trees go on.
     pub fn fail(
         &mut self,
         reporter: TaskId,
@@ -33,7 +34,7 @@ impl RootTracker {
         let (mut dead_lettered, mut attempts, mut origin) = (Vec::new(), 0, None);
         for parent in &failure.trees {
             let Some(tree) = self.acker.get_mut(parent.root) else {
-                // Another tuple failed the tree first, but this one has had a try all the same.
+                // Another tuple failed the tree first, but this tuple's try counts all the same.
                 if is_charged && let Some(root) = self.waiting.get_mut(&parent.root) {
                     root.charge(parent.edge);
                 }
@@ -101,7 +102,8 @@ impl RootTracker {
     }
 }
 
-/// A root with no tag cannot be handed back, so Gale replays it whatever `replay` says.
+/// Whether the spout replays this root itself. A root with no tag cannot be handed back, so Gale
+/// replays such a root whatever `replay` says.
 pub(super) fn is_spouts_to_replay(node: &Node, root: &Root) -> bool {
     node.replays_itself && root.tag.is_some() && root.stream != node.dead_letter_stream()
 }

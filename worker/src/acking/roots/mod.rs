@@ -1,3 +1,5 @@
+//! The life of a task's roots: opened, acked, failed, timed out and replayed.
+
 mod failure;
 mod sweep;
 mod switch;
@@ -25,16 +27,19 @@ use crate::metrics::TaskMetrics;
 use crate::probe::Tracer;
 use crate::route::Router;
 
-/// The copies kept for replay. One more root is admitted while they are below this.
+/// The bound on the rows kept for replay. One more root is admitted while the rows are below the
+/// bound.
 const MAX_PENDING_BYTES: usize = 64 << 20;
 
-/// How long a full window goes without news before bolts that hold tuples are asked to flush.
+/// How long a task that has no room for roots waits for progress, before it asks the bolts that
+/// hold tuples to flush.
 const STALL: Duration = Duration::from_millis(20);
 
-/// The roots that one task has made and not yet settled.
+/// The pending roots of one task.
 ///
-/// `open` each while there is `room`, pass on what bolts report, and call `sweep` and `resend` by
-/// `deadline`. Each root ends exactly once: completed, or handed back to a spout that replays.
+/// Call `open` for each root while there is `room`, pass on what bolts report, and call `sweep` and
+/// `resend` by `deadline`. Each root ends exactly once: completed, or handed back to a spout that
+/// replays.
 #[derive(Debug)]
 pub struct RootTracker {
     graph: Arc<Graph>,
@@ -50,11 +55,13 @@ pub struct RootTracker {
     /// Roots that await replay, under the id of their last attempt, and when each is due.
     waiting: HashMap<RootId, Root>,
     due: BTreeSet<(Instant, RootId)>,
-    /// Dead letters that await credit, each with the tuple that it will settle.
+    /// Dead letters that await credit, each with the failed tuple that is acked once the letter is
+    /// sent.
     letters: VecDeque<(Vec<u8>, Vec<Parent>)>,
-    /// On the tree clock.
+    /// When to check for timeouts next, on the timeout clock.
     next_sweep: Option<u64>,
-    /// The floor last announced, and the highest sequence number that has ended badly.
+    /// The floor that was last announced, and the highest sequence number of an attempt that did
+    /// not complete.
     announced: u64,
     highest_abandoned: u64,
     /// Whether a bolt has begun to hold tuples since the last flush.
@@ -63,14 +70,15 @@ pub struct RootTracker {
     flush_round: u64,
     has_aged: bool,
     last_progress: Instant,
-    /// How many microseconds the latest tree took, on the tree clock.
+    /// How many microseconds the latest tree took, on the timeout clock.
     pub last_took: u64,
-    /// Present if the spout wants to hear of its tagged roots.
+    /// The tags to report to the spout. Present if the spout wants to hear of its acks and
+    /// failures.
     pub settled: Option<AckedAndFailed>,
     pub position_tracker: PositionTracker,
-    /// Present if its tuples can reach an upsert.
+    /// Present if this task's tuples can reach a bolt that upserts.
     order: Option<UpsertOrder>,
-    /// While it is set no more roots come, so there is no point in a bolt holding on.
+    /// Set while no more roots will come, so that a bolt which waits for more tuples is flushed.
     pub is_paused: bool,
 }
 
@@ -80,11 +88,11 @@ pub struct AckedAndFailed {
     pub failed: Vec<i64>,
 }
 
-/// One attempt.
+/// One attempt at a root.
 #[derive(Debug)]
 struct Tree {
     root: Root,
-    /// On the tree clock: when it was opened, or when it became overdue.
+    /// When the tree was opened, or when the tree became overdue, on the timeout clock.
     since: u64,
     age: Age,
 }
@@ -92,15 +100,15 @@ struct Tree {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Age {
     Young,
-    /// Near its deadline, which a flush might yet save it from.
+    /// The tree is near its deadline, and a flush might still complete it in time.
     Old,
-    /// Past it. Bolts have been asked who holds it.
+    /// The tree is past its deadline, and the bolts have been asked which of them holds it.
     Overdue,
-    /// The same, and a bolt has said that it was stuck on some other tuple.
+    /// The tree is overdue, and a bolt has said that it was stuck on some other tuple.
     Excused,
 }
 
-/// One reading of the time, so that no root needs its own.
+/// One reading of the clock, which many roots share so that none needs its own.
 #[derive(Clone, Copy, Debug)]
 struct ClockReading {
     tree: u64,
@@ -168,8 +176,8 @@ impl RootTracker {
         self.pending_limit.room(self.pending()).min(in_order.unwrap_or(usize::MAX))
     }
 
-    /// Begins a round of calls to `open`, for tuples that were `due` then or else now, and whose
-    /// tags may be lines of the file `origin`.
+    /// Begins a batch of calls to `open`. `due` is when the tuples were due at their source, if the
+    /// source says. `origin` is the file whose line numbers the tags are, if there is such a file.
     pub fn begin(
         &mut self,
         now: Instant,
@@ -220,7 +228,7 @@ impl RootTracker {
         self.pending_limit.opened(self.pending());
     }
 
-    /// Its spout hears that a tuple is done with.
+    /// Queues an ack of the tuple with this tag for the spout.
     #[inline(always)]
     pub fn ack_tag(&mut self, tag: Option<i64>) {
         if let (Some(settled), Some(tag)) = (&mut self.settled, tag) {
@@ -388,7 +396,7 @@ impl RootTracker {
         self.rows.release(root.row);
     }
 
-    /// For a root that leaves this task without completing.
+    /// Removes a root from the upsert order, when the root leaves this task without completing.
     fn forget_order(&mut self, root: &Root) {
         self.order.iter_mut().for_each(|order| order.forget(root.first));
         self.retire();

@@ -1,5 +1,8 @@
-//! Timeouts. Only the task that made a root reads a clock for it, so workers need not agree on
-//! the time. At the deadline it asks who holds the tree, and after a short grace it gives up.
+//! Times out tuple trees.
+//!
+//! Only the task that made a root reads a clock for the root, so workers need not agree on the
+//! time. At the deadline that task asks the bolts which of them holds the tree. After a short grace
+//! period the task gives the attempt up.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -16,7 +19,7 @@ use crate::error::TaskError;
 use crate::message::Sweep;
 use crate::metrics::TaskMetrics;
 
-/// In microseconds on the tree clock.
+/// The ages at which a tree moves on, in microseconds on the timeout clock.
 pub(super) struct Ages {
     pub old: u64,
     overdue: u64,
@@ -24,7 +27,7 @@ pub(super) struct Ages {
 }
 
 impl RootTracker {
-    /// Ages the open trees if it is time to, and gives what tasks downstream should be told.
+    /// Ages the open trees if a check is due, and returns what to tell the tasks downstream.
     pub fn sweep(
         &mut self,
         now: Instant,
@@ -80,7 +83,8 @@ impl RootTracker {
         Ages { old: micros(timeout * 3 / 4), overdue: micros(timeout), grace: micros(grace) }
     }
 
-    /// No bolt owned up to these, so the try is the root's own, unless it was excused.
+    /// Ends the attempts that timed out with no bolt holding them. The failed try counts against
+    /// the root itself, unless a bolt excused the tree.
     fn expire(
         &mut self,
         expired: Vec<(RootId, bool)>,
@@ -109,7 +113,8 @@ impl RootTracker {
         Ok(())
     }
 
-    /// The root stays pending, and its spout unanswered, until the letter's own tree is complete.
+    /// Replaces a root's row with a dead letter. The root stays pending, and the spout hears
+    /// nothing, until the letter's own tree is complete.
     fn turn_into_letter(
         &mut self,
         root: &mut Root,

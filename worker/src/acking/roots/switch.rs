@@ -13,8 +13,8 @@ use crate::anchor::RootId;
 use crate::graph::Graph;
 
 impl RootTracker {
-    /// Nothing of the old epoch will be acked now, so every open tree is sent again, oldest first
-    /// and with no try counted.
+    /// Sends every open tree again, oldest first and with no try counted, because nothing of the
+    /// old epoch will be acked now.
     pub fn switch(&mut self, graph: Arc<Graph>, task: TaskId, now: Instant) {
         for (id, tree) in self.acker.restart(task) {
             self.replay_later(id, tree.root, false, now);
@@ -38,8 +38,8 @@ impl RootTracker {
         }
     }
 
-    /// For a task that will not be in the next epoch: gives up every root that is no dead letter, and
-    /// gives the stream, the direct receiver and the row of each, oldest first.
+    /// Gives up every root that is not a dead letter, for a task that will not be in the next
+    /// epoch. Returns the stream, the direct receiver and the row of each root, oldest first.
     pub fn take_pending(&mut self) -> Vec<(u32, Option<u32>, Vec<u8>)> {
         let letters = self.node().dead_letter_stream();
         let open = self.acker.iter_mut().filter(|(_, tree)| tree.root.stream != letters);

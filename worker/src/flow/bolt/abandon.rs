@@ -1,7 +1,8 @@
-//! A bolt task that will end after a drain that has run out of time, under `at-least-once`.
+//! Ends a bolt task after its drain has run out of time, under `at-least-once`.
 //!
-//! Its inputs come again, since they are not acked. Nothing would bring back what it has emitted
-//! with no anchor, as from `tick` or `flush`, so each such tuple becomes a dead letter of its readers.
+//! The task's inputs are replayed, since they are not acked. Nothing would replay what the bolt has
+//! emitted with no anchor, as from `tick` or `flush`, so each such tuple becomes a dead letter of
+//! its readers.
 
 use gale_operator::Output;
 use gale_tuple::abi::{Action, Anchors};
@@ -16,7 +17,8 @@ impl BoltFlow {
     pub(super) fn begin_abandoning(&mut self) -> Result<(), TaskError> {
         let (graph, node) = (self.out.me.graph().clone(), self.out.node());
         let emits = node.streams.iter().any(|stream| stream.is_read);
-        // A bolt that handles dead letters must stay at work for those of the others.
+        // A bolt that handles dead letters must keep running, to take the letters of the other
+        // bolts.
         if !graph.config.is_tracked
             || !emits
             || node.handles_dead_letters
@@ -28,7 +30,7 @@ impl BoltFlow {
         self.lifecycle.abandon();
         self.call.mark_stale();
         self.follow_ups.cancel();
-        // So that a bolt which holds the letters is flushed.
+        // The pause causes a flush of any bolt that holds these dead letters.
         self.out.roots.is_paused = true;
 
         let mut letters = Output::default();
@@ -46,7 +48,7 @@ impl BoltFlow {
         Ok(())
     }
 
-    /// One more flush, for what the bolt has acked and not yet emitted.
+    /// Gives one more flush, for what the bolt has acked and not yet emitted.
     pub(super) fn last_call(&mut self) -> Option<BoltCall> {
         self.lifecycle.take_flush().then_some(BoltCall::Flush { then: None })
     }
@@ -68,7 +70,8 @@ impl BoltFlow {
         is_acked && !self.lifecycle.needs_flush() && !self.call.is_active()
     }
 
-    /// Adds letters for the rows from `cursor` on, but for those of held inputs, which come again.
+    /// Adds a dead letter for each row from `cursor` on. Rows anchored to held inputs are skipped,
+    /// because those inputs will be replayed.
     fn add_unsent(
         &mut self,
         output: &Output,

@@ -11,13 +11,13 @@ use crate::flow::output_queue::Job;
 /// The state of a task's staged output.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uncommitted {
-    /// Whether the task has as much as it may.
+    /// Whether the task has reached its cap on uncommitted output.
     pub is_capped: bool,
-    /// Whether there is any, and its destination can refuse records.
+    /// Whether there is uncommitted output, and its destination can refuse records.
     pub may_be_refused: bool,
 }
 
-/// What came of a `Commit` call, beside its result.
+/// The outcome of a `Commit` call, apart from its `Result`.
 #[derive(Debug, Default)]
 pub struct Committed {
     pub refused: Vec<Refused>,
@@ -43,12 +43,15 @@ impl BoltFlow {
         }
     }
 
-    /// A commit waits for the dead letters of the last one to leave, which bounds their memory.
+    /// A commit waits until the dead letters of the previous commit have left, which bounds their
+    /// memory.
     pub(super) fn commit_call(&self, id: u64) -> Option<BoltCall> {
         (!self.out.queue.has_refusals()).then_some(BoltCall::Commit(id))
     }
 
-    /// With no reader of dead letters a refusal fails the topology, which it can do at any time.
+    /// Whether the task must commit before it sends `End`, because a refusal would make dead
+    /// letters. With no reader of dead letters a refusal fails the topology instead, which is
+    /// possible even after `End`.
     pub(super) fn must_commit_before_end(&self) -> bool {
         let node = self.out.node();
         self.uncommitted.may_be_refused
@@ -56,7 +59,8 @@ impl BoltFlow {
             && !self.out.queue.has_ended()
     }
 
-    /// Every sender has ended, so no barrier will come, and the task starts one itself.
+    /// Asks for the checkpoint that the last commit needs. Every sender has ended, so no barrier
+    /// will come, and the task starts the barrier itself.
     pub(super) fn await_commit(&mut self) -> Option<BoltCall> {
         let checkpoints = &mut self.out.checkpoints;
         checkpoints.request_after(checkpoints.complete());

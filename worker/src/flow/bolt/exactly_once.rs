@@ -1,4 +1,4 @@
-//! A bolt task's part in `exactly-once`: its own retries, timers, and coming to rest for a snapshot.
+//! A bolt task's part in `exactly-once`: retries, timers, and quiescing for a snapshot.
 
 use std::time::Instant;
 
@@ -15,28 +15,28 @@ use crate::flow::output_queue::Job;
 use crate::flow::retry_queue::QueuedInput;
 use crate::message::StreamMarker;
 
-/// Which to fire.
+/// Which timers to fire.
 #[derive(Clone, Copy, Debug)]
 pub enum Timers {
     Wall,
-    /// Those that this watermark has reached.
+    /// The event-time timers that this watermark has reached.
     Event(Time),
-    /// Those that are left at the end of input.
+    /// The timers that are left at the end of input.
     Last,
 }
 
-/// When a task's state next has something for it to do.
+/// When the timers and windows in a task's state are next due.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StateDeadlines {
     pub timer: Option<Instant>,
     pub event_timer: Option<Time>,
     pub closing: Option<Time>,
-    /// The wall clock, if it has something to close.
+    /// The wall clock, present while the bolt has something to close.
     pub wall_clock: Option<Time>,
 }
 
 impl BoltFlow {
-    /// For a task that starts from a checkpoint.
+    /// Restores the flow of a task that starts from a checkpoint.
     pub fn restore(&mut self, saved: &BoltCheckpoint, now: Instant) {
         self.lifecycle.restore(saved.has_finished);
         self.out.stamper.restore_latest(saved.event_time);
@@ -60,7 +60,7 @@ impl BoltFlow {
         self.uncommitted = uncommitted;
     }
 
-    /// The answer to `Timers`.
+    /// Takes the answer to [`BoltCall::Timers`].
     pub fn fire(&mut self, timers: Vec<Fired>, now: Instant) {
         self.call.end();
         if timers.is_empty() {
@@ -79,7 +79,7 @@ impl BoltFlow {
         }
     }
 
-    /// The answer to `Snapshot`.
+    /// Takes the answer to [`BoltCall::Snapshot`].
     pub fn took_snapshot(&mut self, id: u64) {
         self.call.end();
         self.out.checkpoints.note_taken(id);
@@ -92,8 +92,9 @@ impl BoltFlow {
         }
     }
 
-    /// Whether this call has failed an input whose retry would reach an upsert behind the later
-    /// inputs of the call. Its output can be dropped only if the bolt has nothing else to lose by it.
+    /// Whether this call has failed an input whose retry would reach an upsert after the call's
+    /// later inputs. The caller then drops the call's output, so this is true only if the bolt has
+    /// no state or held input to lose by that.
     pub(super) fn would_reorder(&self, slice: &Slice, output: &Output) -> bool {
         let node = self.out.node();
         let is_retried = |it: &Action| matches!(it, Action::Fail(..) | Action::Release(_));
@@ -106,7 +107,7 @@ impl BoltFlow {
             && !output.actions.iter().any(|it| matches!(it, Action::Hold(_)))
     }
 
-    /// Timers and input take turns, so that neither can starve the other.
+    /// The next call of a running task: a watermark's work first, and then timers or input.
     pub(super) fn next_work(&mut self, now: Instant) -> Option<BoltCall> {
         if self.out.held.is_overfull() && self.out.config().is_exactly_once {
             self.lifecycle.quiesce(AfterQuiescing::Continue);
@@ -124,7 +125,8 @@ impl BoltFlow {
             return timers;
         }
 
-        // A barrier may be behind the input, so that is taken while a checkpoint waits for it.
+        // A task at its cap still takes input while a checkpoint waits, since the barrier may be
+        // behind that input.
         let is_held_back = self.uncommitted.is_capped && self.out.checkpoints.to_take().is_none();
         let input = if is_held_back { None } else { self.next_input(now) };
         input.or(timers.filter(|_| self.lifecycle.is_running()))
@@ -149,7 +151,8 @@ impl BoltFlow {
             && !self.follow_ups.has_continuation()
     }
 
-    /// The next step towards rest. Retries have gone first, and may start it over.
+    /// The next step of quiescing. Retries come before this step, and a retry may make another
+    /// flush necessary.
     pub(super) fn quiesce(&mut self, then: AfterQuiescing) -> Option<BoltCall> {
         if !self.out.queue.is_empty() {
             return None;

@@ -1,3 +1,5 @@
+//! The queue of batches and markers that wait for a bolt, and the credit that goes back for them.
+
 use std::collections::{HashSet, VecDeque};
 
 use std::sync::Arc;
@@ -12,40 +14,48 @@ use crate::batch::{Batch, Slice};
 use crate::flow::batch_sizer::BatchSizer;
 use crate::message::{Message, Outbox, StreamMarker};
 
-/// What all senders together may have on its way to one task: this many calls' worth, and this
-/// many bytes. A queue is bounded in time as well as in memory, which lets shuffle see who lags.
+/// All senders together may have this many calls' worth of tuples, and this many bytes, on the way
+/// to one task. A queue is so bounded in time as well as in memory, which lets shuffle grouping see
+/// which task lags.
 const QUEUED_CALLS: usize = 4;
 const QUEUED_BYTES: usize = 1 << 20;
 
-/// A sender waits while any task that its next key might go to has no room. So however slow such a
-/// bolt is, its queues must hold this many tuples, or its tasks could only take turns.
+/// The fewest tuples that the queue of a bolt with keyed grouping admits, however slow the bolt is.
+/// A sender waits while any task that its next key might go to has no room, so with shorter queues
+/// the bolt's tasks could only take turns.
 const KEYED_TUPLES: usize = 16;
 
-/// How far back to look for a batch to join, and how large it may become.
+/// How many items to look back for a batch to join, and how large a joined batch may become.
 const JOIN_REACH: usize = 32;
 const JOIN_BYTES: usize = 32 << 10;
 
-/// The same with no trees, whose acks would wait for the end of a long call. A stateful bolt pays
-/// for each distinct key of a call, so it gains from large ones.
+/// How large a joined batch of untracked tuples may become. No ack waits for the end of the longer
+/// call, and a stateful bolt pays for each distinct key of a call, so such a bolt gains from large
+/// batches.
 const UNTRACKED_JOIN_BYTES: usize = 160 << 10;
 
 /// The receiving end of every link into one bolt task.
+///
+/// Invariant: each sender's tuples keep their order, and nothing behind a sender's barrier is given
+/// out before `unblock`. A sender gets credit for a slice only after the output of that slice's
+/// call has left.
 #[derive(Debug)]
 pub struct InputQueue {
     queue: VecDeque<(TaskId, Item)>,
     /// The senders whose barrier has come, and what they have sent after it.
     blocked: HashSet<TaskId>,
     behind_barrier: VecDeque<(TaskId, Item)>,
-    /// How many tuples of the first batch are behind us.
+    /// How many tuples of the first batch have been taken.
     offset: usize,
     next_id: u64,
     /// How many more tuples to hand out singly, to find the one that crashed the bolt.
     isolating: usize,
     batch_sizer: BatchSizer,
     senders: usize,
-    /// For a bolt whose tasks are chosen by key: the longest that those tuples may take in all.
+    /// For a bolt with keyed or direct grouping: the longest that `KEYED_TUPLES` queued tuples may
+    /// take to process.
     keyed_time: Duration,
-    /// What they come to in bytes.
+    /// The size in bytes of `KEYED_TUPLES` tuples, or of as many as fit in `keyed_time`.
     keyed_window: usize,
     /// The last slice that the bolt took, until the output of its call has left.
     uncredited: Option<Uncredited>,
@@ -104,7 +114,8 @@ impl InputQueue {
         }
     }
 
-    /// Forgets all that is queued. Ids go on, because the bolt may still have some of the old ones.
+    /// Forgets all that is queued. Input ids keep counting up, because the bolt may still hold old
+    /// ids.
     pub fn clear(&mut self) {
         self.unblock();
         self.queue.clear();
@@ -117,8 +128,11 @@ impl InputQueue {
         (self.senders, self.stale_replays) = (senders.max(1), stale_replays);
     }
 
-    /// Small batches that have to wait are joined. Each grouping divides a batch among its tasks,
-    /// so they would otherwise shrink at every step of a graph. As a rule it does no harm to overtake a watermark.
+    /// Queues a batch, or joins it to a small batch that is waiting. Each grouping divides a batch
+    /// among its tasks, so batches would otherwise shrink at every step of a graph.
+    ///
+    /// Joined tuples may overtake a watermark, except while the task's watermark `is_provisional`:
+    /// the queued watermark may then be the one that takes the provisional watermark back.
     pub fn push_batch(&mut self, from: TaskId, batch: Batch, is_provisional: bool) {
         let limit = if batch.anchors.is_empty() { UNTRACKED_JOIN_BYTES } else { JOIN_BYTES };
         let queue = self.queue_of(from);
@@ -133,7 +147,8 @@ impl InputQueue {
         queue.push_back((from, Item::Batch(Arc::new(batch))));
     }
 
-    /// Watermarks need no credit, so one takes the place of another that nothing has followed.
+    /// Queues a marker. Watermarks need no credit, so to bound the queue a watermark replaces the
+    /// sender's last item if that item is a watermark too.
     pub fn push_marker(&mut self, from: TaskId, marker: StreamMarker) {
         let (queue, item) = (self.queue_of(from), Item::Marker(marker));
         if item.is_watermark()
@@ -149,7 +164,8 @@ impl InputQueue {
         if self.blocked.contains(&sender) { &mut self.behind_barrier } else { &mut self.queue }
     }
 
-    /// Sets aside what follows a sender's barrier. It gets no credit for that, so it is soon held up.
+    /// Sets aside what follows a sender's barrier. The sender gets no credit for those tuples, so
+    /// the sender soon stops.
     fn block(&mut self, sender: TaskId) {
         self.blocked.insert(sender);
         for (from, item) in std::mem::take(&mut self.queue) {
@@ -162,8 +178,9 @@ impl InputQueue {
         self.queue.append(&mut self.behind_barrier);
     }
 
-    /// Brings forward the first item whose sender need not wait, and says whether there is one to take.
-    /// A batch that is begun goes on, and so does all while a barrier is awaited.
+    /// Moves to the front the first item whose sender need not wait, and returns whether there is
+    /// an item to take. No sender waits in the middle of a batch, or while barriers are being
+    /// aligned.
     pub fn pass_over(&mut self, must_wait: impl Fn(TaskId) -> bool) -> bool {
         if self.offset > 0 || self.isolating > 0 || !self.blocked.is_empty() {
             return true;
@@ -172,7 +189,7 @@ impl InputQueue {
         first.and_then(|at| self.queue.remove(at)).map(|item| self.queue.push_front(item)).is_some()
     }
 
-    /// Gives ids to tuples that are in no queue.
+    /// Makes a slice, with fresh input ids, of tuples from the retry queue.
     pub fn retry_slice(&mut self, task: TaskId, batch: Batch, tries: u32) -> Slice {
         let (first, tuples) = (InputId(self.next_id), 0..batch.len());
         self.next_id += batch.len() as u64;
@@ -181,9 +198,9 @@ impl InputQueue {
         slice
     }
 
-    /// The next marker, if `markers` are wanted, or the next tuples, which stay queued until `pass`
-    /// is called. Tuples whose trees have all ended are dropped on the way, and added to `expired`.
-    /// Stale replays are acked on the way.
+    /// Returns the next marker, if `markers` is true, or the next tuples, which stay queued until
+    /// `pass` is called. On the way it drops the tuples whose trees have all ended, counting them
+    /// in `expired`, and acks stale replays.
     pub fn take(
         &mut self,
         floors: &RootFloors,

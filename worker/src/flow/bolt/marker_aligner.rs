@@ -1,17 +1,19 @@
+//! Aligns the markers that reach a bolt task from its senders.
+
 use std::collections::HashMap;
 
 use gale_proto::TaskId;
 
 use crate::message::StreamMarker;
 
-/// Which markers have reached a bolt task, over all its links.
+/// Counts the markers that have reached a bolt task over all its links in one epoch.
 #[derive(Debug)]
 pub struct MarkerAligner {
     senders: usize,
     drained: usize,
     ended: usize,
     input_ended: bool,
-    /// The checkpoint whose barriers are coming in, and how many have.
+    /// The checkpoint whose barriers are arriving, and how many barriers have arrived.
     barriers: Option<(u64, usize)>,
     flush_rounds: HashMap<TaskId, u64>,
 }
@@ -31,8 +33,8 @@ impl MarkerAligner {
     /// Whether this copy of the marker is the one to act on and pass on.
     ///
     /// `Drained` and `End` wait for every sender, so that one spout's end does not flush a join
-    /// that another still feeds. `Flush` acts on its first copy: a tuple that is held after it is
-    /// reported to its root's task, which flushes again.
+    /// that another spout still feeds. `Flush` acts on its first copy: a tuple that is held later
+    /// is reported to its root's task, which flushes again.
     pub fn completes(&mut self, marker: StreamMarker) -> bool {
         match marker {
             StreamMarker::Flush { origin, round } => {
@@ -56,7 +58,7 @@ impl MarkerAligner {
         }
     }
 
-    /// The checkpoint for which every sender has sent its barrier or has ended, once.
+    /// Returns a checkpoint's id, once, when every sender has sent its barrier or has ended.
     pub fn take_aligned(&mut self) -> Option<u64> {
         self.barriers.take_if(|(_, count)| *count + self.ended == self.senders).map(|(id, _)| id)
     }
@@ -69,7 +71,7 @@ impl MarkerAligner {
         self.drained == self.senders
     }
 
-    /// Whether every sender that has ended did so because its input had.
+    /// Whether every sender that has ended had reached the end of its input, and was not stopped.
     pub fn input_ended(&self) -> bool {
         self.input_ended
     }

@@ -45,10 +45,12 @@ use crate::message::{Message, StreamMarker};
 use crate::metrics::{HotKeySampler, WorkState};
 use crate::probe::Tracer;
 
-/// A destination has a cost for each call that no smaller batch would lessen.
+/// The target length of a call of a bolt that waits on an external system. Such a system has a cost
+/// for each call that a smaller batch would not lessen.
 const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
 
-/// The most that a slow bolt with keys queues, since a barrier waits for that too.
+/// The most work that a slow bolt with keyed grouping queues, since a barrier waits behind that
+/// work too.
 const KEYED_QUEUE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
@@ -56,22 +58,24 @@ pub enum BoltCall {
     Process(Slice),
     Tick,
     Wake,
-    /// `then` follows its output downstream.
+    /// Flushes the bolt. The marker in `then` follows the flush's output downstream.
     Flush {
         then: Option<StreamMarker>,
     },
     Finish,
-    /// The output that checkpoints up to this one cover. It is answered with [`BoltFlow::committed`].
+    /// Commits the output that checkpoints up to this id cover. Answer with
+    /// [`BoltFlow::committed`].
     Commit(u64),
-    /// It cannot fail, and is answered with [`BoltFlow::took_snapshot`].
+    /// Takes the snapshot for this checkpoint, which cannot fail. Answer with
+    /// [`BoltFlow::took_snapshot`].
     Snapshot(u64),
-    /// The same, with [`BoltFlow::fire`].
+    /// Takes the due timers from the state, which cannot fail. Answer with [`BoltFlow::fire`].
     Timers(Timers),
-    /// The watermark has reached this.
+    /// Tells the bolt that the watermark has reached this time.
     Advance(Time),
-    /// A provisional watermark has been taken back. It has no answer.
+    /// Tells the bolt that a provisional watermark has been taken back. This call has no answer.
     ResetWatermark,
-    /// Only to be polled again.
+    /// There is no call to make yet, but the flow has moved on and must be polled again.
     Nothing,
 }
 
@@ -127,7 +131,7 @@ impl BoltFlow {
         flow
     }
 
-    /// The call to make now, if any. Its result must be `returned` before the next `poll`.
+    /// The call to make now, if any. Pass the call's result to `returned` before the next `poll`.
     pub fn poll(&mut self, now: Instant) -> Result<Option<BoltCall>, TaskError> {
         self.advance(now)?;
         let call = self.due_call(now);
@@ -159,7 +163,7 @@ impl BoltFlow {
         !self.follow_ups.is_ready() && self.lifecycle.is_running()
     }
 
-    /// Whether every sender has ended.
+    /// Whether the task will take no more input in this epoch.
     pub fn is_ending(&self) -> bool {
         self.lifecycle.is_ending()
     }
@@ -211,7 +215,7 @@ impl BoltFlow {
             }
             (Err(Fault::Fatal(error)), _) => return Err(TaskError::Fatal(error)),
             (Err(Fault::ReaderLeft), _) => return Err(TaskError::ReaderLeft),
-            // Nothing could bring back what these calls should have emitted.
+            // No replay could bring back what the last flush or `finish` should have emitted.
             (Err(Fault::Failed(error) | Fault::Crashed(error)), _) if is_last => {
                 let method = if self.lifecycle.stage() == Stage::Finish {
                     "finish"
@@ -240,7 +244,8 @@ impl BoltFlow {
         Ok(AfterCall::Continue)
     }
 
-    /// Its inputs will come again, so only what a call without any has emitted still counts.
+    /// Takes the result of a call from an epoch that is over or abandoned. The call's inputs will
+    /// be replayed, so only the output of a call without inputs still counts.
     fn returned_stale(
         &mut self,
         call: &BoltCall,
@@ -314,7 +319,7 @@ impl BoltFlow {
             Stage::AwaitingAcks if self.must_commit_before_end() => self.await_commit(),
             Stage::AwaitingAcks => {
                 self.out.end_if_acked(self.markers.input_ended());
-                // What it has now is its part in any checkpoint from here on.
+                // The state of a task that has ended is its snapshot for every later checkpoint.
                 self.out
                     .checkpoints
                     .to_take()
@@ -325,7 +330,7 @@ impl BoltFlow {
     }
 
     fn next_input(&mut self, now: Instant) -> Option<BoltCall> {
-        // A flush adds output that no credit limits, so like a tick it waits for the backlog.
+        // A flush adds output that no credit limits, so like a tick a flush waits for the backlog.
         let may_flush = !self.out.queue.is_backed_up();
         let awaits_barrier = self.out.checkpoints.to_take().is_some();
         while self.time.align_sources(&mut self.input_queue, awaits_barrier, now)
@@ -364,7 +369,8 @@ impl BoltFlow {
                 marker => return Some(BoltCall::Flush { then: Some(marker) }),
             }
         }
-        // Once the spouts are drained no marker will come for tuples that were replayed since.
+        // Once the spouts are drained, no marker will come to flush tuples that were replayed
+        // later.
         let is_stuck =
             may_flush && self.markers.is_drained() && self.out.held.has_grown_since_flush();
         is_stuck.then_some(BoltCall::Flush { then: None })
@@ -380,7 +386,8 @@ impl BoltFlow {
 
     /// Takes the first `taken` tuples of the slice, or all of them, off the queue.
     fn consume(&mut self, slice: &Slice, taken: Option<usize>, began: Instant) -> Option<Slice> {
-        // An input that has timed out comes again by its root, and so not from the queue as well.
+        // An input that has timed out is replayed from its root, and must not also stay in the
+        // queue.
         let taken = taken.filter(|_| !slice.has_timed_out);
         let count = taken.unwrap_or(usize::MAX).min(slice.tuples.len());
         let mut slice = Some(slice).filter(|_| count > 0)?.clone();
@@ -405,8 +412,9 @@ impl BoltFlow {
         }
     }
 
-    /// The bolt's memory is gone. A lone input is charged with the crash; several are tried again
-    /// one at a time; and if there were none, what it held is the only suspect.
+    /// Assigns the blame for a crash, which has wiped the bolt's memory. A lone input is charged
+    /// with the crash. Several inputs are tried again one at a time. If the call had no input, the
+    /// inputs that the bolt held are charged.
     fn recover(&mut self, call: &BoltCall, error: String, began: Instant) {
         self.note_crash(&error);
         let BoltCall::Process(slice) = call else {
@@ -424,7 +432,7 @@ impl BoltFlow {
         self.out.queue.push(Job::Apply(Box::new(CallOutput { failure: Cause::Crashed, ..output })));
     }
 
-    /// Has the bolt given these tuples again, one in each call.
+    /// Arranges for the bolt to get these tuples again, one in each call.
     fn isolate(&mut self, slice: &Slice) {
         match slice.tries {
             Some(_) => self.out.retry_queue.isolate(slice.tuples.len()),
@@ -446,7 +454,7 @@ impl BoltFlow {
             return;
         };
         let wait = until - now;
-        // Long enough to cover the next try too, after which this is said again.
+        // The stall is long enough to cover the next try too, after which a new stall is reported.
         self.report_stall(wait + wait / 4 + 2 * (now - began));
     }
 
@@ -475,7 +483,8 @@ impl Flow for BoltFlow {
     fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
         let was_backed_up = self.out.queue.is_backed_up();
         self.out.advance(now)?;
-        // Or a tick whose output outlasts its interval would leave no time for markers or input.
+        // A tick that fell due during a backlog is skipped. Otherwise a tick whose output outlasts
+        // the interval would leave no time for markers or input.
         if was_backed_up && !self.call.is_active() && self.ticks.due().is_some_and(|due| due <= now)
         {
             self.ticks.schedule_next(now);

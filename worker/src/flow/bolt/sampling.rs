@@ -1,4 +1,4 @@
-//! What is noted of a call's inputs, for those who watch the task.
+//! Samples a call's inputs for traces and for the hot-key metric.
 
 use std::time::Instant;
 

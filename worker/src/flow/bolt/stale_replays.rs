@@ -11,19 +11,21 @@ use crate::anchor::RootId;
 use crate::batch::Batch;
 use crate::graph::Graph;
 
-/// Entries are looked over for old ones when there are this many more than twice those last kept.
+/// Old entries are swept out when the tables have this many more entries than twice what the last
+/// sweep kept.
 const SWEEP_SLACK: usize = 4096;
 
 /// What one task of an upserting bolt remembers of the tuples that it has been given.
 ///
-/// Tuples are ordered by the first attempt at their root. Only a replay is ever stale, and only
-/// beside a tuple whose root is of the same task.
+/// Tuples are ordered by the first attempt at their root. Only a replay is ever stale, and only in
+/// comparison with a tuple whose root comes from the same task.
 #[derive(Debug)]
 pub struct StaleReplays {
     /// For each input, the fields of its key.
     keys: Vec<Vec<usize>>,
     /// The tasks whose roots come through a bolt that may keep running totals. What such a bolt
-    /// emits for a replay is its latest word, unless it only says again what it said the first time.
+    /// emits for a replay is its newest total and so is not stale, unless the row only repeats that
+    /// of an earlier attempt.
     before_totals: BTreeSet<TaskId>,
     /// The newest root that has written each key, by input and by the key's hash.
     writers: HashMap<(u32, u64), RootId>,
@@ -84,8 +86,8 @@ impl StaleReplays {
         false
     }
 
-    /// Forgets the roots that no unsettled root can be older than. The span is doubled because a
-    /// task skips the sequence numbers whose slots are in use.
+    /// Forgets the roots that no pending root can be older than. The span is doubled because a task
+    /// skips the sequence numbers whose slots are in use.
     fn sweep(&mut self) {
         if self.writers.len() + self.rows.len() < self.sweep_at {
             return;

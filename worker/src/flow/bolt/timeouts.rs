@@ -1,4 +1,5 @@
-//! A bolt task's part in timeouts: owning up to overdue tuples, and excusing those it delays.
+//! A bolt task's part in timeouts: failing the overdue tuples that it holds, and excusing the trees
+//! that it only delays.
 
 use std::time::{Duration, Instant};
 
@@ -44,7 +45,7 @@ impl BoltFlow {
         Ok(())
     }
 
-    /// Stops the clock of every tree that may be waiting on this task.
+    /// Stops the timeout clock of every tree that may be waiting on this task.
     pub(super) fn report_stall(&mut self, time: Duration) {
         if self.out.config().is_tracked {
             let tasks = self.out.me.graph().upstream(self.out.me.component());
@@ -52,7 +53,8 @@ impl BoltFlow {
         }
     }
 
-    /// While a call waits on the outside, says so again before the last report runs out.
+    /// While a call waits on an external system, reports the stall again before the last report
+    /// runs out.
     pub(super) fn repeat_stall_report(&mut self, now: Instant) {
         if self.stall_report_deadline().is_some_and(|due| due <= now) {
             self.call.note_stall_report(now);
@@ -69,7 +71,7 @@ impl BoltFlow {
     }
 }
 
-/// The call's input, if it has only one and that is overdue.
+/// The call's input, if the call has only one input and that input is overdue.
 fn lone_input(slice: &Slice, overdue: &[RootId], now: Instant) -> Option<HeldInput> {
     let anchors = slice.batch.anchors(slice.tuples.clone());
     let is_overdue = anchors.iter().any(|anchor| overdue.binary_search(&anchor.root).is_ok());

@@ -1,11 +1,15 @@
+//! Tells a spout which of its positions are safe, so that it can commit them at its source.
+
 use gale_operator::{Positions, Safety};
 
 /// The positions that a spout has yet to be told are safe.
 #[derive(Debug, Default)]
 pub struct Confirmations {
-    /// Those with no open tree before them, and whether it has heard of them as `Settled`.
+    /// The latest positions with no open tree before them, and whether the spout has been told of
+    /// them.
     settled: Option<(Positions, bool)>,
-    /// Those of the checkpoint with this id, and what they are once that is complete.
+    /// A checkpoint's id, the positions in that checkpoint, and how safe they are once the
+    /// checkpoint is complete.
     snapshot: Option<(u64, Positions, Safety)>,
 }
 
@@ -14,7 +18,7 @@ impl Confirmations {
         self.settled = Some((positions, false));
     }
 
-    /// `is_last` if the task is about to end.
+    /// Returns acked positions once, and once more if `is_last` says that the task is about to end.
     pub fn take_settled(&mut self, is_last: bool) -> Option<(Positions, Safety)> {
         if is_last {
             return self.settled.take().map(|(positions, _)| (positions, Safety::Last));
@@ -33,7 +37,8 @@ impl Confirmations {
         Some((positions, safety))
     }
 
-    /// A new epoch uses the id of an unfinished checkpoint again.
+    /// Forgets the snapshot's positions, because a new epoch uses the id of an unfinished
+    /// checkpoint again.
     pub fn forget_snapshot(&mut self) {
         self.snapshot = None;
     }

@@ -1,3 +1,5 @@
+//! The state machine of a spout task.
+
 mod confirmations;
 mod pending_acks;
 mod position_poll;
@@ -33,8 +35,8 @@ const MAX_TUPLES: usize = 2048;
 /// How many of a spout's ids may wait for a checkpoint, unless `max_pending` says.
 const MAX_PENDING_ACKS: usize = 1 << 22;
 
-/// A spout that starts afresh may get as far as the same crash again, so progress alone does not
-/// clear its count: it must have gone this long without one.
+/// How long a spout must run without a crash for its count of crashes to start over. Progress alone
+/// is not enough, since a reopened spout may run into the same crash again.
 const CRASH_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
@@ -43,20 +45,22 @@ pub enum SpoutCall {
         max: usize,
     },
     Settled(AckedAndFailed),
-    /// It cannot fail, and its answer goes to [`SpoutFlow::record_positions`].
+    /// Asks for the spout's positions, which cannot fail. Answer with
+    /// [`SpoutFlow::record_positions`].
     Positions,
-    /// It cannot fail, and is answered with [`SpoutFlow::confirmed`].
+    /// Tells the spout that these positions are safe, which cannot fail. Answer with
+    /// [`SpoutFlow::confirmed`].
     Confirm(Positions, Safety),
     Pause,
-    /// It is answered with [`SpoutFlow::left`].
+    /// Tells the spout that its task will end or move. Answer with [`SpoutFlow::left`].
     Leave,
-    /// It has no answer.
+    /// Tells the spout that a pause is over. This call has no answer.
     Unpause,
-    /// Its positions are its part in this checkpoint. It is answered with [`SpoutFlow::took_snapshot`].
+    /// Saves the spout's positions in this checkpoint. Answer with [`SpoutFlow::took_snapshot`].
     Snapshot(u64),
-    /// It must be opened again, at the positions of the checkpoint that this epoch starts from.
+    /// Opens the spout again, at the positions of the checkpoint that this epoch starts from.
     Rewind,
-    /// It is asked which splits are caught up, through [`SpoutFlow::review_splits`].
+    /// Asks the spout which splits are caught up, through [`SpoutFlow::review_splits`].
     ReviewSplits,
 }
 
@@ -65,28 +69,28 @@ pub enum SpoutCall {
 enum Leaving {
     No,
     Announced,
-    /// It runs on until it has nothing more, and the drain waits for that.
+    /// The spout runs on until it has nothing more, and the drain waits meanwhile.
     HandingOver,
 }
 
-/// A spout task: decides when to ask for more, and when there will be no more.
+/// Decides when to ask a spout for more tuples, and when there will be no more.
 #[derive(Debug)]
 pub struct SpoutFlow {
     out: Outbound,
-    /// What the spout last said.
+    /// What the spout's last `next` returned.
     state: Next,
     phase: Phase,
-    /// Whether it has been held back since it was last asked for more.
+    /// Whether the task has been paused or drained since the spout was last told to unpause.
     was_paused: bool,
-    /// Whether it has been asked for more since it was last told to pause.
+    /// Whether the spout has been asked for tuples since it was last told to pause.
     is_active: bool,
     position_poll: PositionPoll,
     is_calling: bool,
     has_sent_drained: bool,
     batch_sizer: BatchSizer,
-    /// When the last `Next` began, until it returns.
+    /// When the `Next` call that is in progress began.
     asked: Option<Instant>,
-    /// How many tuples it gave and when it began, until they have left.
+    /// How many tuples the last `Next` gave and when that call began, until the tuples have left.
     unsent: Option<(usize, Instant)>,
     resume_at: Option<Instant>,
     faults_in_a_row: u32,
@@ -94,16 +98,16 @@ pub struct SpoutFlow {
     crashes: u32,
     last_crash: Instant,
     pending_acks: PendingAcks,
-    /// Whether it has given positions, and so can go back to a checkpoint.
+    /// Whether the spout has given positions, and so can go back to a checkpoint.
     pub can_rewind: bool,
-    /// Whether the topology has gone back to one, and this task has yet to.
+    /// Whether the topology has gone back to a checkpoint, and this task has yet to follow.
     has_gone_back: bool,
-    /// Under `exactly-once`, for a spout that can neither go back nor replay for itself.
+    /// Used under `exactly-once`, for a spout that can neither rewind nor replay for itself.
     replay_buffer: ReplayBuffer,
     leaving: Leaving,
     /// Present for a spout that wants to hear which of its positions are safe.
     confirmations: Option<Confirmations>,
-    /// Present if it has event time.
+    /// Present if the spout has event time.
     time: Option<SpoutTime>,
 }
 
@@ -138,12 +142,12 @@ impl SpoutFlow {
         }
     }
 
-    /// From now on it is told which of its positions are safe.
+    /// From now on, tells the spout which of its positions are safe.
     pub fn confirm_positions(&mut self) {
         self.confirmations = Some(Confirmations::default());
     }
 
-    /// The answer to `Leave`.
+    /// Takes the answer to [`SpoutCall::Leave`].
     pub fn left(&mut self, hands_over: bool) {
         self.leaving = if hands_over { Leaving::HandingOver } else { Leaving::No };
         if hands_over && self.state == Next::Idle {
@@ -151,7 +155,7 @@ impl SpoutFlow {
         }
     }
 
-    /// The phase that the spout acts on, which for one that is handing over is still `Run`.
+    /// The phase that the spout acts on, which is still `Run` while the spout is handing over.
     fn phase(&self) -> Phase {
         if self.leaving == Leaving::HandingOver { Phase::Run } else { self.phase }
     }
@@ -191,7 +195,7 @@ impl SpoutFlow {
             .map(SpoutTime::next_review)
     }
 
-    /// The call to make now, if any. Its result must be `returned` before the next `poll`.
+    /// The call to make now, if any. Pass the call's result to `returned` before the next `poll`.
     pub fn poll(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
         self.advance(now)?;
         let call = self.due_call(now)?;
@@ -275,7 +279,8 @@ impl SpoutFlow {
         Ok(Some(SpoutCall::Next { max }))
     }
 
-    /// All that it has emitted has left by now.
+    /// The next call that checkpoints need. The caller has made sure that all emitted tuples have
+    /// left.
     fn checkpoint_call(&mut self) -> Option<SpoutCall> {
         let checkpoints = self.out.checkpoints;
         if let Some(sent) = &mut self.out.roots.settled {
@@ -318,7 +323,7 @@ impl SpoutFlow {
         }
     }
 
-    /// Whether it is waiting for the spout to be `ready`.
+    /// Whether the task is waiting for the spout to be `ready`.
     pub fn is_idle(&self) -> bool {
         self.state == Next::Idle && self.phase() == Phase::Run
     }
@@ -332,7 +337,8 @@ impl SpoutFlow {
         self.position_poll.taken(now);
     }
 
-    /// Positions are true only between calls, once all that was emitted has become roots.
+    /// When to ask for positions next. Positions are accurate only between calls, once every
+    /// emitted tuple has become a root.
     fn mark_deadline(&self) -> Option<Instant> {
         let is_between_calls = !self.is_calling && self.out.queue.is_empty();
         self.position_poll
@@ -344,7 +350,7 @@ impl SpoutFlow {
         self.state = Next::More;
     }
 
-    /// `Settled` and `Pause` return no `Next`.
+    /// Takes the result of a call. The result holds a `Next` only for [`SpoutCall::Next`].
     pub fn returned(
         &mut self,
         mut output: Output,
@@ -353,7 +359,7 @@ impl SpoutFlow {
     ) -> Result<AfterCall, TaskError> {
         let asked = self.asked.take();
         (self.is_calling, self.position_poll.is_stale) = (false, true);
-        // The end of a handover is no end of the input, which would close every window.
+        // The end of a handover must not count as the end of input, which would close every window.
         let result = match result {
             Ok(Some(Next::Ended)) if self.leaving == Leaving::HandingOver => {
                 self.leaving = Leaving::No;
@@ -373,7 +379,8 @@ impl SpoutFlow {
             self.out.enqueue(output, None);
         }
         if let Some(time) = &mut self.time {
-            // The time that a source is down, up to the call that succeeds again, is no silence.
+            // The time for which a source is down, up to the call that succeeds again, does not
+            // count towards a split being idle.
             if result.is_err() || self.faults_in_a_row > 0 {
                 time.splits.restart_silence(now);
             }
@@ -478,7 +485,8 @@ impl Flow for SpoutFlow {
     }
 
     fn set_phase(&mut self, phase: Phase) {
-        // A replay is the way out of a pause that too many dead letters have brought about.
+        // The replay spout ignores a pause, since a replay is the way out of a pause that too many
+        // dead letters have caused.
         let is_replay = self.out.node().id == REPLAY_ID;
         let phase = if is_replay && phase == Phase::Pause { Phase::Run } else { phase };
         if self.phase != Phase::Drain {
@@ -499,7 +507,7 @@ impl Flow for SpoutFlow {
         if self.out.node().resets_watermark {
             self.splits().into_iter().for_each(|splits| splits.reset(now));
         }
-        // Until it hears the new epoch's phase.
+        // The spout is paused until the task hears the new epoch's phase.
         (self.phase, self.has_sent_drained) = (Phase::Pause, false);
     }
 

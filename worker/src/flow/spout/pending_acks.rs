@@ -1,3 +1,5 @@
+//! Delays a spout's acks until a checkpoint covers them.
+
 use std::collections::VecDeque;
 
 use crate::acking::AckedAndFailed;
@@ -5,7 +7,7 @@ use crate::acking::AckedAndFailed;
 /// Under `exactly-once`, the ids of a spout's tuples, until a complete checkpoint covers them.
 #[derive(Debug, Default)]
 pub struct PendingAcks {
-    /// By the checkpoint that will.
+    /// The ids, grouped by the checkpoint that will cover them.
     waiting: VecDeque<(u64, Vec<i64>)>,
 }
 
@@ -26,7 +28,8 @@ impl PendingAcks {
         self.waiting.retain(|(id, _)| *id <= complete);
     }
 
-    /// Acks those up to `complete`. If the topology has gone back there, the rest have failed.
+    /// Acks the ids that checkpoints up to `complete` cover. If the topology has gone back to that
+    /// checkpoint, fails the rest.
     pub fn settle(&mut self, complete: u64, has_gone_back: bool) -> AckedAndFailed {
         let mut settled = AckedAndFailed::default();
         while let Some((id, ids)) =

@@ -1,3 +1,5 @@
+//! Limits how often a spout is asked for its positions.
+
 use std::time::{Duration, Instant};
 
 /// A saved position is at most this much older than it need be.
@@ -6,7 +8,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// When to ask a spout for its positions.
 #[derive(Debug)]
 pub struct PositionPoll {
-    /// Whether it has been called since it was last asked.
+    /// Whether the spout has been called since it was last asked for its positions.
     pub is_stale: bool,
     not_before: Instant,
 }

@@ -1,10 +1,12 @@
-//! What a spout that cannot go back has emitted since the last checkpoint, to send again at a rollback.
+//! Keeps what a spout that cannot rewind has emitted since the last checkpoint, to send again after
+//! a rollback.
 
 use std::collections::VecDeque;
 
 use gale_operator::Output;
 
-/// With this much kept, the spout is asked for no more until a checkpoint covers some of it.
+/// With this many bytes kept, the spout is asked for no more until a checkpoint covers some of
+/// them.
 const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Default)]
@@ -28,7 +30,7 @@ impl ReplayBuffer {
         }
     }
 
-    /// Copies of all that is kept, which `checkpoint` will now cover.
+    /// Returns copies of all kept output, which `checkpoint` will now cover.
     pub fn resend(&mut self, checkpoint: u64) -> impl Iterator<Item = Output> {
         self.outputs.iter_mut().map(move |(id, output)| {
             *id = checkpoint;

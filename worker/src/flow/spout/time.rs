@@ -19,12 +19,13 @@ pub struct SpoutTime {
     pub last_idle: Option<Instant>,
     last_review: Instant,
     next_listing: Instant,
-    /// Whether the status lacks news of the splits.
+    /// Whether the splits have changed since the status was last updated.
     is_status_stale: bool,
 }
 
 impl SpoutTime {
-    /// `None` for a spout with no event time. `positions` are its own and those saved for its times.
+    /// Returns `None` for a spout with no event time. `positions` holds the spout's own positions,
+    /// and the saved event times of its splits.
     pub fn new(
         out: &mut Outbound,
         splitting: Splitting,
@@ -57,7 +58,7 @@ impl SpoutTime {
         })
     }
 
-    /// Comes before the output is committed.
+    /// Stamps the tuples of a call. This must come before the output is queued.
     pub fn stamp(
         &mut self,
         output: &mut Output,
@@ -85,7 +86,8 @@ impl SpoutTime {
         self.last_review + self.splits.review_interval()
     }
 
-    /// `is_running` is false while the spout is paused or failing, which is no silence of its source.
+    /// Looks for idle splits. `is_running` is false while the spout is paused or failing, since
+    /// such silence says nothing about the source.
     pub fn review(
         &mut self,
         caught_up: impl Fn(&str) -> CaughtUp,
@@ -104,7 +106,7 @@ impl SpoutTime {
         }
     }
 
-    /// Sends the watermark if it has changed, and says whether it had.
+    /// Sends the watermark if it has changed, and returns whether it had.
     pub fn announce(&mut self, has_ended: bool, out: &mut Outbound) -> bool {
         let is_news = out.announce(self.splits.watermark(has_ended));
         if has_ended {

@@ -28,7 +28,7 @@ pub struct Cluster {
     task_set: TaskSet,
     epoch: u64,
     progress: ProgressRecord,
-    /// The checkpoint that has been asked for, and when the next may be.
+    /// The checkpoint that has been asked for. `due` is when the next checkpoint may be asked for.
     wanted: u64,
     due: Instant,
     is_draining: bool,
@@ -72,7 +72,7 @@ impl Cluster {
         self.progress.checkpoint.clone().unwrap_or_default()
     }
 
-    /// One of the faults that a topology meets, and then some time in which checkpoints go on.
+    /// Injects one random fault, and then runs for a while with checkpoints going on.
     pub async fn inject_fault(&mut self) {
         let mut rng = self.external.lock().rng.fork();
         match rng.u8(..7) {
@@ -104,7 +104,7 @@ impl Cluster {
         self.run_for(Duration::from_millis(rng.u64(..2000))).await;
     }
 
-    /// It stops early if the topology comes to rest.
+    /// Runs for `time`, or until the topology comes to rest.
     pub async fn run_for(&mut self, time: Duration) {
         let end = Instant::now() + time;
         while !self.is_at_rest && Instant::now() < end {

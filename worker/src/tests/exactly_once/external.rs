@@ -1,4 +1,4 @@
-//! What lies outside a simulated worker: a log, storage and a sink, any of which can be down.
+//! The systems outside a simulated worker: a log, storage and a sink, any of which can be down.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,7 +15,7 @@ pub const PARTITIONS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// When it is written, counted from the start.
+    /// When the record is written, counted from the start.
     pub written: Duration,
     pub time: i64,
     pub key: i64,
@@ -71,7 +71,7 @@ impl ExternalSystems {
         Instant::now() < self.lock().down_until[part as usize]
     }
 
-    /// As a rule it takes no time, and now and then up to `longest`.
+    /// Usually returns at once, and now and then waits up to `longest`.
     pub async fn stall(&self, longest: Duration) {
         let share = {
             let rng = &mut self.lock().rng;

@@ -63,7 +63,8 @@ impl Kind for Simulated {
     }
 }
 
-/// Like Kafka's consumer, it falls silent in an outage, and then works off one partition at a time.
+/// A spout that, like Kafka's consumer, falls silent in an outage and then works off one partition
+/// at a time.
 struct Log {
     external: ExternalSystems,
     offsets: BTreeMap<usize, usize>,
@@ -144,7 +145,7 @@ impl Spout for Log {
     }
 }
 
-/// Like a socket, it has each number only once, and no position.
+/// A spout that, like a socket, has each number only once and has no position.
 struct Live(i64);
 
 #[async_trait]
@@ -190,7 +191,7 @@ struct Sink {
     staged: Vec<u8>,
     /// Present if its destination refuses some rows.
     refusals: Option<Refusals>,
-    /// If not, it keeps no marker, and the rows that are taken go nowhere.
+    /// A sink that is not atomic keeps no commit marker, and discards the rows that it accepts.
     is_atomic: bool,
 }
 

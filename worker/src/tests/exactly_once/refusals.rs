@@ -38,7 +38,7 @@ pub fn is_refused(n: i64) -> bool {
     n % 7 == 0 || n >= COUNT - 5
 }
 
-/// Who has committed each row or caused each dead letter, and its number, in order.
+/// For each committed row or dead letter, in order: the sink responsible, and the row's number.
 fn committed(external: &ExternalSystems) -> Vec<(String, i64)> {
     let bytes = Vec::from_iter(external.lock().committed.values().flatten().copied());
     let mut reader = Reader::new(&bytes);
