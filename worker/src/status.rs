@@ -14,8 +14,7 @@ use tokio::sync::Notify;
 
 use crate::flow::Commits;
 use crate::graph::Graph;
-use crate::metrics::TaskMetrics;
-use crate::metrics::{CallTimes, Stopwatch, WorkState};
+use crate::metrics::{CallTimes, Stopwatch, TaskMetrics, WorkState};
 
 /// How many bytes of a task's samples and spans may wait for the worker. Any more are dropped.
 const FINDINGS_BYTES: usize = 512 << 10;
@@ -78,12 +77,12 @@ impl SharedStatus {
         self.lock().has_started
     }
 
-    pub fn offer(&self, snapshot: Snapshot) {
+    pub fn publish_snapshot(&self, snapshot: Snapshot) {
         self.lock().checkpoint.snapshot = Some(Arc::new(snapshot));
         self.changed.notify_one();
     }
 
-    pub fn confirm(&self, commits: Commits) {
+    pub fn publish_commits(&self, commits: Commits) {
         if std::mem::replace(&mut self.lock().checkpoint.commits, commits) != commits {
             self.changed.notify_one();
         }
@@ -149,7 +148,7 @@ impl SharedStatus {
         self.lock().stopwatch.enter_state(work_state, now);
     }
 
-    pub fn vitals(&self, task: TaskId, now: Instant) -> TaskVitals {
+    pub fn metrics(&self, task: TaskId, now: Instant) -> TaskVitals {
         let totals = self.lock();
         let Counters { received, emitted, acked, failed, pending, restarts, shed, late, .. } =
             totals.counters;

@@ -34,6 +34,7 @@ pub struct CheckpointContext {
     pub checkpoint: Arc<Checkpoint>,
 }
 
+/// Restores one bolt task from a checkpoint, writes its snapshots, and commits its staged output.
 pub struct Checkpointer {
     blob_store: Arc<BlobStore>,
     status: SharedStatus,
@@ -166,7 +167,7 @@ impl Checkpointer {
             for blob in blobs {
                 blob_store.put(blob, &status).await;
             }
-            status.offer(snapshot);
+            status.publish_snapshot(snapshot);
         });
     }
 

@@ -15,8 +15,7 @@ use super::emit::{Inputs, SAMPLE_BYTES};
 use super::retry_queue::QueuedInput;
 use crate::acking::{HeldInput, NewRoot, reason};
 use crate::anchor::Parent;
-use crate::error::TaskError;
-use crate::error::truncate_error;
+use crate::error::{TaskError, truncate_error};
 use crate::message::{Failure, Message};
 
 impl Outbound {

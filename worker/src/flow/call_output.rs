@@ -104,7 +104,7 @@ impl CallInputs {
 
     /// The stamp of an open input that has one, and how many children it has had.
     #[inline]
-    pub fn descent(&mut self, id: InputId) -> Option<(Stamp, &mut u32)> {
+    pub fn stamp_and_children(&mut self, id: InputId) -> Option<(Stamp, &mut u32)> {
         let tuple = self.tuple(id)?;
         Some((
             self.slice.batch.stamp(tuple),
@@ -122,7 +122,7 @@ impl CallInputs {
     pub fn remove(&mut self, id: InputId, now: Instant) -> Option<HeldInput> {
         let ((input, row), parents) = (self.record(id)?, self.parents(id)?.to_vec());
         let (stamp, children) =
-            self.descent(id).map_or((Stamp::NONE, 0), |(it, count)| (it, *count));
+            self.stamp_and_children(id).map_or((Stamp::NONE, 0), |(it, count)| (it, *count));
         self.is_open[(id.0 - self.slice.first.0) as usize] = false;
         Some(HeldInput {
             input,

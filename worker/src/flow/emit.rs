@@ -83,7 +83,7 @@ impl Outbound {
             }
             let is_done = match offspring.counts.get(cursor.input) {
                 None => return Ok(true),
-                Some(&Offspring::ITSELF) => self.pass_on(offspring, inputs, cursor),
+                Some(&Offspring::ITSELF) => self.forward_input(offspring, inputs, cursor),
                 Some(&count) => self.emit_all(
                     &offspring.emit(cursor.input, count),
                     output,
@@ -153,7 +153,12 @@ impl Outbound {
 
     /// Forwards the input at the cursor unchanged, as its own child. Returns false if there is no
     /// room.
-    fn pass_on(&mut self, offspring: &Offspring, inputs: &mut Inputs, cursor: &mut Cursor) -> bool {
+    fn forward_input(
+        &mut self,
+        offspring: &Offspring,
+        inputs: &mut Inputs,
+        cursor: &mut Cursor,
+    ) -> bool {
         if !self.router.has_room(offspring.stream) {
             return false;
         }

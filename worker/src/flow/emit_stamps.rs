@@ -24,7 +24,7 @@ impl Outbound {
         row: usize,
     ) {
         let all = anchors.iter().filter_map(|&id| {
-            let (stamp, children) = self.descent(id, inputs.as_deref_mut())?;
+            let (stamp, children) = self.stamp_and_children(id, inputs.as_deref_mut())?;
             stamp.has_time().then_some((stamp, *children, id))
         });
         let latest = all.max_by_key(|(stamp, ..)| (!stamp.lineage.is_future(), *stamp));
@@ -48,7 +48,7 @@ impl Outbound {
     /// Ends an emit that had `count` rows.
     pub(super) fn end_siblings(&mut self, inputs: Option<&mut CallInputs>, count: u32) {
         if let Some((_, children)) =
-            self.stamper.end_siblings().and_then(|id| self.descent(id, inputs))
+            self.stamper.end_siblings().and_then(|id| self.stamp_and_children(id, inputs))
         {
             *children = children.saturating_add(count);
         }
@@ -56,12 +56,12 @@ impl Outbound {
 
     /// The stamp of an input that is open or held, and how many children it has had.
     #[inline]
-    fn descent<'a>(
+    fn stamp_and_children<'a>(
         &'a mut self,
         id: InputId,
         inputs: Option<&'a mut CallInputs>,
     ) -> Option<(Stamp, &'a mut u32)> {
-        let of_call = inputs.and_then(|inputs| inputs.descent(id));
+        let of_call = inputs.and_then(|inputs| inputs.stamp_and_children(id));
         of_call.or_else(|| self.held.get_mut(id).map(|held| (held.stamp, &mut held.children)))
     }
 

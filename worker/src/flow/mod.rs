@@ -55,7 +55,8 @@ pub trait Flow {
     /// `switch`.
     fn set_phase(&mut self, _phase: Phase) {}
 
-    /// The drain that follows is this task's last, so a spout must hand over all that it has received.
+    /// The drain that follows is this task's last, so a spout must hand over all that it has
+    /// received.
     fn leave(&mut self) {}
 
     /// Goes on as `task` of a new epoch, even in the middle of a call. Inputs of the old epoch are

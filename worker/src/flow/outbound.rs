@@ -100,11 +100,11 @@ impl Outbound {
     /// Queues a watermark behind all that has been emitted, if the watermark has changed. Returns
     /// whether it had changed.
     pub(super) fn announce(&mut self, watermark: Watermark) -> bool {
-        let is_news = self.stamper.announce(watermark);
-        if is_news {
+        let has_changed = self.stamper.announce(watermark);
+        if has_changed {
             self.queue.push(Job::SendMarker(StreamMarker::Watermark(watermark)));
         }
-        is_news
+        has_changed
     }
 
     /// Queues the output of a call. A call that only acks need not wait behind earlier output.

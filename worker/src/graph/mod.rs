@@ -16,6 +16,7 @@ use gale_tuple::{Field, Type};
 
 pub use self::dead_letters::replay_stream;
 
+/// The topology-wide settings that tasks act on.
 #[derive(Clone, Copy, Debug)]
 pub struct TopologyConfig {
     pub is_tracked: bool,
@@ -46,6 +47,7 @@ pub struct Subscription {
     pub by: Vec<usize>,
 }
 
+/// One component, or a node that Gale adds for dead letters.
 #[derive(Debug, Default)]
 pub struct Node {
     pub id: String,
@@ -108,6 +110,7 @@ impl Node {
     }
 }
 
+/// The components of one epoch, and the worker that each task runs on.
 #[derive(Debug)]
 pub struct Graph {
     pub topology: String,

@@ -12,6 +12,7 @@ pub use self::context::TaskContext;
 use crate::message::Message;
 use crate::wire;
 
+/// What a mailbox carries: a message from a task, or an order from the worker.
 pub enum Envelope {
     From(TaskId, Message),
     Phase(Phase),
@@ -22,7 +23,8 @@ pub enum Envelope {
         complete: u64,
     },
     Probes(Arc<Probes>),
-    /// The drain has run out of time. A task that `stays` sends its open trees again in the next epoch.
+    /// The drain has run out of time. A task that `stays` sends its open trees again in the next
+    /// epoch.
     Abandon {
         stays: bool,
     },

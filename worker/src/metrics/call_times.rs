@@ -8,7 +8,8 @@ use gale_proto::Calls;
 #[derive(Debug, Default)]
 pub struct CallTimes {
     began: Option<Instant>,
-    /// The call that ended last. It counts towards `longest` only if it turns out not to have crashed.
+    /// The call that ended last. It counts towards `longest` only if it turns out not to have
+    /// crashed.
     last: Duration,
     longest: Duration,
     last_crashed: Duration,

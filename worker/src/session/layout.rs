@@ -5,8 +5,8 @@ use gale_proto::{Guarantee, Topology};
 
 use crate::graph::Graph;
 
-/// The layout may depend only on what [`gale_proto::OpenSettings`] holds for a `shell` component, or
-/// a task that stays would keep an outdated layout.
+/// The layout may depend only on what [`gale_proto::OpenSettings`] holds for a `shell` component,
+/// or a task that stays would keep an outdated layout.
 pub fn of(topology: &Topology, graph: &Graph) -> Layout {
     let mut layout = Layout {
         is_tracked: topology.guarantee() != Guarantee::AtMostOnce,

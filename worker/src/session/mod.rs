@@ -41,6 +41,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 const FINDINGS: usize = 4;
 const FINDINGS_BYTES: usize = 4 << 20;
 
+/// The settings of one worker, which fills one worker slot.
 #[derive(Clone)]
 pub struct Worker {
     pub worker_slot: WorkerSlot,
@@ -205,7 +206,8 @@ impl Session {
             TaskEvent::StatusChanged => {}
             TaskEvent::AllEnded => self.report.set_stage(Stage::Ended),
             TaskEvent::BrokenLink(cause) => {
-                // As a rule the peer has only moved on to the next epoch, or stopped, a moment sooner.
+                // As a rule the peer has only moved on to the next epoch, or stopped, a moment
+                // sooner.
                 tracing::debug!("{cause}");
                 self.report.has_broken_link = true;
             }
@@ -242,7 +244,8 @@ impl Session {
 
     fn send_report(&mut self) {
         if self.metrics.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
-            self.report.vitals = Some(self.metrics.beat(self.report.epoch, self.task_set.vitals()));
+            self.report.vitals =
+                Some(self.metrics.beat(self.report.epoch, self.task_set.metrics()));
         }
         self.report.activity = self.task_set.activity();
         self.report.positions = self.task_set.positions();

@@ -5,8 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use gale_operator::PositionStore;
-use gale_operator::async_trait;
+use gale_operator::{PositionStore, async_trait};
 use gale_proto::{Blob, BlobName, Locator};
 
 use crate::checkpoint::BlobStore;

@@ -63,7 +63,7 @@ pub async fn prepare(
     };
 
     let mut opening = JoinSet::new();
-    for (id, spec) in specs.gather(me).await? {
+    for (id, spec) in specs.build(me).await? {
         let stays = running.get(&TaskName::of(&spec)).is_some_and(|old| old.origin == spec.origin);
         let saved = positions::of(&spec, &orders.positions);
         let compiling = compiling.clone();

@@ -33,7 +33,7 @@ pub struct SpecBuilder<'a> {
 
 impl SpecBuilder<'_> {
     /// Builds the specs of the tasks on the worker that has index `me` in the plan.
-    pub async fn gather(mut self, me: usize) -> Result<Vec<(TaskId, TaskSpec)>, String> {
+    pub async fn build(mut self, me: usize) -> Result<Vec<(TaskId, TaskSpec)>, String> {
         let (graph, mut specs) = (self.graph, Vec::new());
         let written: HashSet<PathBuf> =
             self.written.iter().filter_map(|it| self.real_path(it)).collect();
@@ -44,8 +44,8 @@ impl SpecBuilder<'_> {
                 continue;
             }
             let shared = match self.topology.components.get(index) {
-                Some(component) => self.of(component, node).await,
-                None => Ok(self.own(node)),
+                Some(component) => self.component_spec(component, node).await,
+                None => Ok(self.system_spec(node)),
             };
             let shared = shared.map_err(|error| format!("{}: {error}", node.id))?;
             let needs = self.topology.components.get(index).map_or(&[][..], |it| &it.needs);
@@ -71,7 +71,11 @@ impl SpecBuilder<'_> {
         Ok(specs)
     }
 
-    async fn of(&mut self, component: &Component, node: &Node) -> Result<TaskSpec, String> {
+    async fn component_spec(
+        &mut self,
+        component: &Component,
+        node: &Node,
+    ) -> Result<TaskSpec, String> {
         let gate = self.worker.gate.within(&self.topology.folder);
         let mut setup = Setup {
             topology: self.topology.name.clone(),
@@ -156,7 +160,7 @@ impl SpecBuilder<'_> {
     }
 
     /// The spec of a node that Gale has added: the dead-letter sink or the replay spout.
-    fn own(&self, node: &Node) -> TaskSpec {
+    fn system_spec(&self, node: &Node) -> TaskSpec {
         let (topology, nimbus) = (self.topology.name.clone(), self.worker.nimbus.clone());
         let (component, streams) = (node.id.clone(), node.streams.clone());
         let setup = Setup { topology: topology.clone(), component, streams, ..Setup::default() };

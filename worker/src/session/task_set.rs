@@ -47,6 +47,7 @@ impl fmt::Display for TaskName {
     }
 }
 
+/// What the tasks of a worker make its session act on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaskEvent {
     AllEnded,
@@ -251,9 +252,9 @@ impl TaskSet {
         errors
     }
 
-    pub fn vitals(&self) -> Vec<TaskVitals> {
+    pub fn metrics(&self) -> Vec<TaskVitals> {
         let now = Instant::now();
-        self.members.values().map(|it| it.status.vitals(it.id, now)).collect()
+        self.members.values().map(|it| it.status.metrics(it.id, now)).collect()
     }
 
     /// Adds the tasks' snapshots and commits to the report. The snapshot offered is for the
@@ -286,7 +287,9 @@ impl TaskSet {
                 Some(task) = self.tasks.join_next() => match task {
                     Ok(trouble) => return trouble,
                     Err(error) if error.is_cancelled() => {}
-                    Err(error) => return TaskEvent::Error(format!("a fault in Gale itself: {error}")),
+                    Err(error) => {
+                        return TaskEvent::Error(format!("a fault in Gale itself: {error}"));
+                    }
                 },
                 () = self.changed.notified() => return TaskEvent::StatusChanged,
                 cause = epoch_state.peer_links.broken() => return TaskEvent::BrokenLink(cause),

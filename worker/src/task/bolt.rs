@@ -42,28 +42,30 @@ pub async fn run_bolt(
         let result = match &call {
             Some(BoltCall::Process(slice)) => {
                 let inputs = slice.inputs(driver.flow.watermark());
-                driver.during(bolt.process(&inputs, &mut output)).await?
+                driver.during_call(bolt.process(&inputs, &mut output)).await?
             }
             Some(BoltCall::Advance(to)) => match bolt.timed_state() {
-                Some(state) => driver.during(state.advance(*to, &mut output)).await?,
+                Some(state) => driver.during_call(state.advance(*to, &mut output)).await?,
                 None => Ok(()),
             },
-            Some(BoltCall::Tick) => driver.during(bolt.tick(&mut output)).await?,
-            Some(BoltCall::Wake) => driver.during(bolt.wake(&mut output)).await?,
+            Some(BoltCall::Tick) => driver.during_call(bolt.tick(&mut output)).await?,
+            Some(BoltCall::Wake) => driver.during_call(bolt.wake(&mut output)).await?,
             Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
-                driver.during(bolt.last_flush(&mut output)).await?
+                driver.during_call(bolt.last_flush(&mut output)).await?
             }
-            Some(BoltCall::Flush { .. }) => driver.during(bolt.flush(&mut output)).await?,
+            Some(BoltCall::Flush { .. }) => driver.during_call(bolt.flush(&mut output)).await?,
             Some(BoltCall::Finish) => {
                 if let Some(state) = bolt.timed_state() {
                     state.end_of_input(Time(driver.flow.watermark()));
                 }
-                driver.during(bolt.finish(&mut output)).await?
+                driver.during_call(bolt.finish(&mut output)).await?
             }
             Some(BoltCall::Commit(id)) => {
                 let (mut done, next) = (Committed::default(), next_blob(driver));
                 let result = match &mut checkpointer {
-                    Some(it) => driver.during(it.commit(&mut *bolt, *id, next, &mut done)).await?,
+                    Some(it) => {
+                        driver.during_call(it.commit(&mut *bolt, *id, next, &mut done)).await?
+                    }
                     None => Ok(()),
                 };
                 driver.flow.committed(*id, done, result.is_ok());

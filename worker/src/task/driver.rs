@@ -50,7 +50,7 @@ impl<F: Flow> Driver<F> {
     }
 
     /// Runs a call of the operator, and meanwhile goes on with acks, credits and timeouts.
-    pub async fn during<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
+    pub async fn during_call<T>(&mut self, call: impl Future<Output = T>) -> Result<T, TaskError> {
         let mut call = pin!(call);
         self.status.begin_call(now());
         loop {
@@ -88,7 +88,7 @@ impl<F: Flow> Driver<F> {
     async fn listen<T>(
         &mut self,
         other: impl Future<Output = T>,
-        rests: bool,
+        is_waiting: bool,
     ) -> Result<Option<T>, TaskError> {
         let deadline = self.flow.deadline().map(tokio::time::Instant::from_std);
         if let Some(deadline) = deadline.filter(|deadline| *deadline != self.timer.deadline()) {
@@ -100,7 +100,7 @@ impl<F: Flow> Driver<F> {
             Some(envelope) = self.context.mailbox.recv() => (None, Some(envelope)),
             () = &mut self.timer, if deadline.is_some() => (None, None),
         };
-        if rests {
+        if is_waiting {
             self.enter_working_state();
         }
         match envelope {
@@ -136,7 +136,7 @@ impl<F: Flow> Driver<F> {
             .tracer()
             .into_iter()
             .for_each(|tracer| self.status.add_spans(&mut tracer.spans));
-        self.status.confirm(outbound.checkpoints.commits());
+        self.status.publish_commits(outbound.checkpoints.commits());
         for (to, message) in outbound.outbox.drain(..) {
             self.context.dispatcher.send(self.context.id, to, message);
         }

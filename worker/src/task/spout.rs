@@ -50,19 +50,21 @@ pub async fn run_spout(
         let mut output = Output::default();
         let result = match call {
             Some(SpoutCall::Next { max }) => {
-                driver.during(spout.next(max, &mut output)).await?.map(Some)
+                driver.during_call(spout.next(max, &mut output)).await?.map(Some)
             }
             Some(SpoutCall::Settled(settled)) => {
                 let call = spout.settled(settled.acked, settled.failed, &mut output);
-                driver.during(call).await?.map(|()| None)
+                driver.during_call(call).await?.map(|()| None)
             }
-            Some(SpoutCall::Pause) => driver.during(spout.pause(&mut output)).await?.map(|()| None),
+            Some(SpoutCall::Pause) => {
+                driver.during_call(spout.pause(&mut output)).await?.map(|()| None)
+            }
             Some(SpoutCall::Positions) => {
                 driver.flow.record_positions(spout.positions(), now());
                 continue;
             }
             Some(SpoutCall::Confirm(positions, safety)) => {
-                driver.during(spout.confirm(&positions, safety)).await?;
+                driver.during_call(spout.confirm(&positions, safety)).await?;
                 driver.flow.confirmed();
                 continue;
             }
@@ -74,7 +76,7 @@ pub async fn run_spout(
                     positions::add(&mut snapshot.positions, &name, splits.save(&own));
                 }
                 positions::add(&mut snapshot.positions, component, own.clone());
-                driver.status.offer(snapshot);
+                driver.status.publish_snapshot(snapshot);
                 driver.flow.took_snapshot(id, own);
                 continue;
             }

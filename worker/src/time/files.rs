@@ -1,10 +1,12 @@
 //! Which files of a folder hold the watermark back.
 //!
-//! Each file is a split. Nothing says that a followed file is finished, so one that has been read to
-//! its end is waited for until another file continues it, as each hour's file does the last one's.
+//! Each file is a split. Nothing says that a followed file is finished, so one that has been read
+//! to its end is waited for until another file continues it, as each hour's file does the last
+//! one's.
 //!
-//! A task goes through all its splits after each call. So when many files are waited for, those that
-//! have been read are *set aside*, and one split stands for them all until they are next reviewed.
+//! A task goes through all its splits after each call. So when many files are waited for, those
+//! that have been read are *set aside*, and one split stands for them all until they are next
+//! reviewed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -52,7 +54,7 @@ pub struct Files {
     changes: usize,
     reviewed: Option<Instant>,
     /// The last moment at which the source could not be reached.
-    unheard: Option<Instant>,
+    last_unreachable: Option<Instant>,
     /// A file that has been silent since this moment or longer is idle.
     idle_until: Option<Instant>,
 }
@@ -135,7 +137,7 @@ impl Files {
 
     /// Restarts every file's idle timeout, because the source could not be reached until `now`.
     pub fn restart_silence(&mut self, now: Instant) {
-        self.unheard = Some(now);
+        self.last_unreachable = Some(now);
     }
 
     /// Files that have been silent since `idle_until`, or longer, are known to be idle.
@@ -189,8 +191,10 @@ impl Files {
     fn review_aside(&mut self, splits: &mut ByName, lag: u64, now: Instant) {
         self.drop_done(splits, lag, true);
         for file in self.aside.values_mut() {
-            if let Some(unheard) = self.unheard.filter(|unheard| *unheard > file.heard) {
-                file.restart_silence(unheard);
+            if let Some(last_unreachable) =
+                self.last_unreachable.filter(|last_unreachable| *last_unreachable > file.heard)
+            {
+                file.restart_silence(last_unreachable);
             }
             file.is_idle |= Some(file.heard) <= self.idle_until;
         }

@@ -60,7 +60,8 @@ pub struct Splits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum FutureTimes {
     NoTupleYet,
-    /// All tuples since this moment were future-dated, but an on-time one may be waiting behind them.
+    /// All tuples since this moment were future-dated, but an on-time one may be waiting behind
+    /// them.
     Doubted(Instant),
     Believed,
     /// A tuple has been on time, so the watermark is never provisional again.
@@ -202,7 +203,8 @@ impl Splits {
     ) -> Result<Option<FutureTuples>, String> {
         let (mut stamps, limit) = (Vec::with_capacity(output.ends.len()), self.limit());
         let (named, lag) = (output.split.as_deref().unwrap_or(WHOLE), self.rule.lag_micros);
-        // Files are numbered on from each other, so that tuples of one time keep the folder's order.
+        // Files are numbered on from each other, so that tuples of one time keep the folder's
+        // order.
         let whole = self.all.get(WHOLE).filter(|_| self.splitting == Splitting::Files);
         let mut shared_count = whole.map(|whole| whole.count);
         let mut future: Option<(u64, i64, Option<i64>)> = None;

@@ -85,7 +85,7 @@ impl RootTracker {
 
     pub(super) fn replay_later(&mut self, id: RootId, mut root: Root, charged: bool, now: Instant) {
         if is_spouts_to_replay(self.node(), &root) {
-            self.settled.iter_mut().for_each(|settled| settled.failed.extend(root.tag));
+            self.outcomes.iter_mut().for_each(|outcomes| outcomes.failed.extend(root.tag));
             self.position_tracker.hand_back(root.interval);
             self.forget_order(&root);
             return self.rows.release(root.row);

@@ -74,7 +74,7 @@ pub struct RootTracker {
     pub last_took: u64,
     /// The tags to report to the spout. Present if the spout wants to hear of its acks and
     /// failures.
-    pub settled: Option<AckedAndFailed>,
+    pub outcomes: Option<AckedAndFailed>,
     pub position_tracker: PositionTracker,
     /// Present if this task's tuples can reach a bolt that upserts.
     order: Option<UpsertOrder>,
@@ -149,7 +149,7 @@ impl RootTracker {
             has_aged: false,
             last_progress: now,
             last_took: 0,
-            settled: None,
+            outcomes: None,
             position_tracker: PositionTracker::default(),
             order: graph.nodes[component].feeds_upsert.then(UpsertOrder::default),
             is_paused: false,
@@ -231,8 +231,8 @@ impl RootTracker {
     /// Queues an ack of the tuple with this tag for the spout.
     #[inline(always)]
     pub fn ack_tag(&mut self, tag: Option<i64>) {
-        if let (Some(settled), Some(tag)) = (&mut self.settled, tag) {
-            settled.acked.push(tag);
+        if let (Some(outcomes), Some(tag)) = (&mut self.outcomes, tag) {
+            outcomes.acked.push(tag);
         }
     }
 
@@ -310,7 +310,7 @@ impl RootTracker {
     pub fn forget_tags(&mut self) {
         let open = self.acker.iter_mut().map(|(_, tree)| &mut tree.root);
         open.chain(self.waiting.values_mut()).for_each(|root| root.tag = None);
-        self.settled.iter_mut().for_each(|settled| *settled = AckedAndFailed::default());
+        self.outcomes.iter_mut().for_each(|outcomes| *outcomes = AckedAndFailed::default());
     }
 
     fn node(&self) -> &Node {

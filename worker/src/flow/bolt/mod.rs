@@ -38,8 +38,7 @@ use super::output_queue::Job;
 use super::{AfterCall, Flow, Outbound};
 use crate::acking::RootFloors;
 use crate::batch::Slice;
-use crate::error::TaskError;
-use crate::error::truncate_error;
+use crate::error::{TaskError, truncate_error};
 use crate::graph::Graph;
 use crate::message::{Message, StreamMarker};
 use crate::metrics::{HotKeySampler, WorkState};
@@ -53,6 +52,7 @@ const OUTSIDE_CALL_TIME: Duration = Duration::from_millis(100);
 /// work too.
 const KEYED_QUEUE_TIME: Duration = Duration::from_secs(2);
 
+/// A call that the driver must make on a bolt or its state.
 #[derive(Clone, Debug)]
 pub enum BoltCall {
     Process(Slice),

@@ -7,24 +7,24 @@ use gale_operator::{Positions, Safety};
 pub struct Confirmations {
     /// The latest positions with no open tree before them, and whether the spout has been told of
     /// them.
-    settled: Option<(Positions, bool)>,
+    acked: Option<(Positions, bool)>,
     /// A checkpoint's id, the positions in that checkpoint, and how safe they are once the
     /// checkpoint is complete.
     snapshot: Option<(u64, Positions, Safety)>,
 }
 
 impl Confirmations {
-    pub fn settle(&mut self, positions: Positions) {
-        self.settled = Some((positions, false));
+    pub fn note_acked(&mut self, positions: Positions) {
+        self.acked = Some((positions, false));
     }
 
     /// Returns acked positions once, and once more if `is_last` says that the task is about to end.
-    pub fn take_settled(&mut self, is_last: bool) -> Option<(Positions, Safety)> {
+    pub fn take_acked(&mut self, is_last: bool) -> Option<(Positions, Safety)> {
         if is_last {
-            return self.settled.take().map(|(positions, _)| (positions, Safety::Last));
+            return self.acked.take().map(|(positions, _)| (positions, Safety::Last));
         }
-        let (positions, is_heard) = self.settled.as_mut()?;
-        (!std::mem::replace(is_heard, true)).then(|| (positions.clone(), Safety::Settled))
+        let (positions, was_told) = self.acked.as_mut()?;
+        (!std::mem::replace(was_told, true)).then(|| (positions.clone(), Safety::Settled))
     }
 
     pub fn snapshot(&mut self, id: u64, positions: Positions, has_ended: bool) {
@@ -53,13 +53,13 @@ mod tests {
     }
 
     #[test]
-    fn settled_positions_are_told_once_and_again_at_the_end() {
+    fn acked_positions_are_told_once_and_again_at_the_end() {
         let mut due = Confirmations::default();
-        due.settle(at(1));
-        assert_eq!(due.take_settled(false), Some((at(1), Safety::Settled)));
-        assert_eq!(due.take_settled(false), None);
-        assert_eq!(due.take_settled(true), Some((at(1), Safety::Last)));
-        assert_eq!(due.take_settled(true), None);
+        due.note_acked(at(1));
+        assert_eq!(due.take_acked(false), Some((at(1), Safety::Settled)));
+        assert_eq!(due.take_acked(false), None);
+        assert_eq!(due.take_acked(true), Some((at(1), Safety::Last)));
+        assert_eq!(due.take_acked(true), None);
     }
 
     #[test]

@@ -22,8 +22,7 @@ use super::batch_sizer::BatchSizer;
 use super::output_queue::Job;
 use super::{AfterCall, Flow, Outbound};
 use crate::acking::AckedAndFailed;
-use crate::error::TaskError;
-use crate::error::truncate_error;
+use crate::error::{TaskError, truncate_error};
 use crate::graph::Graph;
 use crate::message::{Message, StreamMarker};
 use crate::metrics::WorkState;
@@ -39,6 +38,7 @@ const MAX_PENDING_ACKS: usize = 1 << 22;
 /// is not enough, since a reopened spout may run into the same crash again.
 const CRASH_MEMORY: Duration = Duration::from_secs(60);
 
+/// A call that the driver must make on a spout.
 #[derive(Debug)]
 pub enum SpoutCall {
     Next {
@@ -114,7 +114,7 @@ pub struct SpoutFlow {
 impl SpoutFlow {
     pub fn new(graph: Arc<Graph>, task: TaskId, wants_settled: bool, now: Instant) -> Self {
         let mut out = Outbound::new(graph, task, fastrand::u64(..), now);
-        out.roots.settled = wants_settled.then(AckedAndFailed::default);
+        out.roots.outcomes = wants_settled.then(AckedAndFailed::default);
         Self {
             state: first_state(&out),
             out,
@@ -213,14 +213,14 @@ impl SpoutFlow {
                 self.is_calling = matches!(call, SpoutCall::Settled(_) | SpoutCall::Confirm(..));
                 return Ok(Some(call));
             }
-        } else if let Some(settled) = &mut self.out.roots.settled
-            && (!settled.acked.is_empty() || !settled.failed.is_empty())
+        } else if let Some(outcomes) = &mut self.out.roots.outcomes
+            && (!outcomes.acked.is_empty() || !outcomes.failed.is_empty())
         {
-            if !settled.failed.is_empty() {
+            if !outcomes.failed.is_empty() {
                 self.state = Next::More;
             }
             self.is_calling = true;
-            return Ok(Some(SpoutCall::Settled(mem::take(settled))));
+            return Ok(Some(SpoutCall::Settled(mem::take(outcomes))));
         }
         if self.review_deadline().is_some_and(|due| due <= now) {
             return Ok(Some(SpoutCall::ReviewSplits));
@@ -240,10 +240,10 @@ impl SpoutFlow {
         let is_stopping = self.phase() == Phase::Drain || self.state == Next::Ended;
         // The last positions must be out before `End`, so that the next epoch repeats nothing.
         let is_last = is_stopping && self.out.roots.pending() == 0;
-        if self.mark_deadline().is_some_and(|due| due <= now || is_last) {
+        if self.positions_deadline().is_some_and(|due| due <= now || is_last) {
             return Ok(Some(SpoutCall::Positions));
         }
-        let due = self.confirmations.as_mut().and_then(|due| due.take_settled(is_last));
+        let due = self.confirmations.as_mut().and_then(|due| due.take_acked(is_last));
         if let Some((positions, safety)) = due {
             self.is_calling = true;
             return Ok(Some(SpoutCall::Confirm(positions, safety)));
@@ -264,13 +264,13 @@ impl SpoutFlow {
             self.splits().into_iter().for_each(|splits| splits.restart_silence(now));
             return Ok(Some(SpoutCall::Unpause));
         }
-        let pending_acks = self.out.config().max_pending.unwrap_or(MAX_PENDING_ACKS);
+        let max_acks = self.out.config().max_pending.unwrap_or(MAX_PENDING_ACKS);
         let max = self
             .out
             .roots
             .room()
             .min(self.batch_sizer.size())
-            .min(pending_acks.saturating_sub(self.pending_acks.len()));
+            .min(max_acks.saturating_sub(self.pending_acks.len()));
         let has_room = max > 0 && !self.replay_buffer.is_full();
         if self.state == Next::Idle || self.resume_at.is_some() || !has_room {
             return Ok(None);
@@ -283,11 +283,11 @@ impl SpoutFlow {
     /// left.
     fn checkpoint_call(&mut self) -> Option<SpoutCall> {
         let checkpoints = self.out.checkpoints;
-        if let Some(sent) = &mut self.out.roots.settled {
+        if let Some(sent) = &mut self.out.roots.outcomes {
             self.pending_acks.add(checkpoints.upcoming(), &mut sent.acked);
         }
         let has_gone_back = mem::take(&mut self.has_gone_back);
-        let mut settled = self.pending_acks.settle(checkpoints.complete(), has_gone_back);
+        let mut outcomes = self.pending_acks.take_covered(checkpoints.complete(), has_gone_back);
         if has_gone_back && self.can_rewind {
             self.state = first_state(&self.out);
             return Some(SpoutCall::Rewind);
@@ -296,11 +296,11 @@ impl SpoutFlow {
         if self.replay_buffer.wants_checkpoint() {
             self.out.checkpoints.request_after(checkpoints.complete());
         }
-        settled.failed.retain(|_| self.replays_itself());
-        if !settled.acked.is_empty() || !settled.failed.is_empty() {
-            self.out.metrics.counters.acked += settled.acked.len() as u64;
-            self.state = if settled.failed.is_empty() { self.state } else { Next::More };
-            return Some(SpoutCall::Settled(settled));
+        outcomes.failed.retain(|_| self.replays_itself());
+        if !outcomes.acked.is_empty() || !outcomes.failed.is_empty() {
+            self.out.metrics.counters.acked += outcomes.acked.len() as u64;
+            self.state = if outcomes.failed.is_empty() { self.state } else { Next::More };
+            return Some(SpoutCall::Settled(outcomes));
         }
         let due = self.confirmations.as_mut();
         if let Some((positions, safety)) =
@@ -339,7 +339,7 @@ impl SpoutFlow {
 
     /// When to ask for positions next. Positions are accurate only between calls, once every
     /// emitted tuple has become a root.
-    fn mark_deadline(&self) -> Option<Instant> {
+    fn positions_deadline(&self) -> Option<Instant> {
         let is_between_calls = !self.is_calling && self.out.queue.is_empty();
         self.position_poll
             .due()
@@ -374,7 +374,7 @@ impl SpoutFlow {
             let count = output.ends.len();
             self.unsent = asked.filter(|_| count > 0).map(|began| (count, began));
             if self.uses_replay_buffer() {
-                self.replay_buffer.keep(self.out.checkpoints.upcoming(), &output);
+                self.replay_buffer.push(self.out.checkpoints.upcoming(), &output);
             }
             self.out.enqueue(output, None);
         }
@@ -424,7 +424,7 @@ impl SpoutFlow {
             if let Some(due) =
                 self.confirmations.as_mut().filter(|_| !self.out.config().is_exactly_once)
             {
-                due.settle(positions.clone());
+                due.note_acked(positions.clone());
             }
             self.out.metrics.positions = Some(positions);
         }
@@ -464,7 +464,7 @@ impl Flow for SpoutFlow {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        [self.resume_at, self.mark_deadline(), self.review_deadline(), self.out.deadline()]
+        [self.resume_at, self.positions_deadline(), self.review_deadline(), self.out.deadline()]
             .into_iter()
             .flatten()
             .min()
@@ -517,7 +517,7 @@ impl Flow for SpoutFlow {
         if self.uses_replay_buffer() && !self.replay_buffer.is_empty() {
             // The ids of these tuples are noted again as the tuples leave.
             self.pending_acks.forget_after(complete);
-            self.out.roots.settled.iter_mut().for_each(|sent| sent.acked.clear());
+            self.out.roots.outcomes.iter_mut().for_each(|sent| sent.acked.clear());
             self.out.queue.clear();
             return self
                 .replay_buffer

@@ -30,13 +30,13 @@ impl PendingAcks {
 
     /// Acks the ids that checkpoints up to `complete` cover. If the topology has gone back to that
     /// checkpoint, fails the rest.
-    pub fn settle(&mut self, complete: u64, has_gone_back: bool) -> AckedAndFailed {
-        let mut settled = AckedAndFailed::default();
+    pub fn take_covered(&mut self, complete: u64, has_gone_back: bool) -> AckedAndFailed {
+        let mut outcomes = AckedAndFailed::default();
         while let Some((id, ids)) =
             self.waiting.pop_front_if(|(id, _)| *id <= complete || has_gone_back)
         {
-            if id <= complete { &mut settled.acked } else { &mut settled.failed }.extend(ids);
+            if id <= complete { &mut outcomes.acked } else { &mut outcomes.failed }.extend(ids);
         }
-        settled
+        outcomes
     }
 }

@@ -17,7 +17,7 @@ pub struct ReplayBuffer {
 }
 
 impl ReplayBuffer {
-    pub fn keep(&mut self, checkpoint: u64, output: &Output) {
+    pub fn push(&mut self, checkpoint: u64, output: &Output) {
         if !output.actions.is_empty() {
             self.bytes += output.bytes();
             self.outputs.push_back((checkpoint, output.clone()));

@@ -108,14 +108,14 @@ impl SpoutTime {
 
     /// Sends the watermark if it has changed, and returns whether it had.
     pub fn announce(&mut self, has_ended: bool, out: &mut Outbound) -> bool {
-        let is_news = out.announce(self.splits.watermark(has_ended));
+        let has_changed = out.announce(self.splits.watermark(has_ended));
         if has_ended {
             out.metrics.splits = Some(Vec::new());
         }
-        if std::mem::take(&mut self.is_status_stale) || is_news {
+        if std::mem::take(&mut self.is_status_stale) || has_changed {
             out.metrics.watermark =
                 Some(self.splits.status(&out.me.graph().name(out.me.task()), has_ended));
         }
-        is_news
+        has_changed
     }
 }

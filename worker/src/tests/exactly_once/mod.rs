@@ -1,5 +1,5 @@
-//! Real tasks and built-ins under `exactly-once`, in tokio's virtual time, amid seeded stalls, kills,
-//! rebalances, and outages of their source, their storage and their sink.
+//! Real tasks and built-ins under `exactly-once`, in tokio's virtual time, amid seeded stalls,
+//! kills, rebalances, and outages of their source, their storage and their sink.
 
 mod cluster;
 mod external;
