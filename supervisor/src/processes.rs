@@ -1,6 +1,7 @@
-//! Workers as processes. Each has a folder, named for its slot, with its lock and its log.
+//! Runs workers as processes. Each worker has a folder, named for its worker slot, with a lock and
+//! a log.
 //!
-//! They do not end with the supervisor. One that starts again finds them by their locks.
+//! Workers do not end with the supervisor. A supervisor that restarts finds them by their locks.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -16,9 +17,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::backoff::Backoff;
-use crate::{Lock, Workers, tail};
+use crate::{Lock, Workers, log_shipper};
 
-/// A worker holds the first, writes the second, and renames it to the third when it is full.
+/// A worker locks `LOCK_FILE` and writes `LOG_FILE`, which it renames to `OLD_LOG_FILE` when the
+/// log is full.
 pub const LOCK_FILE: &str = "lock";
 pub const LOG_FILE: &str = "log";
 pub const OLD_LOG_FILE: &str = "log.1";
@@ -35,10 +37,10 @@ pub struct Processes {
     name: String,
     nimbus: Locator,
     workers: BTreeMap<u64, Process>,
-    /// Killed, and not yet waited for.
+    /// The children that have been killed and not yet waited for.
     dying: Vec<Child>,
     children: Signal,
-    tails: JoinSet<()>,
+    log_shippers: JoinSet<()>,
 }
 
 struct Process {
@@ -47,7 +49,7 @@ struct Process {
     child: Option<Child>,
     state: State,
     backoff: Backoff,
-    /// Dropping it tells the log's reader to finish and remove the folder.
+    /// Dropping this sender tells the log shipper to finish and remove the folder.
     _is_wanted: watch::Sender<()>,
 }
 
@@ -67,9 +69,10 @@ impl Processes {
         fs::create_dir_all(&folder)?;
         let found: Vec<WorkerSlot> =
             fs::read_dir(&folder)?.flatten().filter_map(|it| slot_of(&it.path())).collect();
-        let (workers, dying, tails) = Default::default();
+        let (workers, dying, log_shippers) = Default::default();
         let children = signal(SignalKind::child())?;
-        let mut processes = Self { folder, launch, name, nimbus, workers, dying, children, tails };
+        let mut processes =
+            Self { folder, launch, name, nimbus, workers, dying, children, log_shippers };
         found.iter().for_each(|worker_slot| processes.add(worker_slot));
         Ok(processes)
     }
@@ -80,7 +83,13 @@ impl Processes {
             .join(format!("{}.{}.{:016x}", worker_slot.topology, worker_slot.slot, worker_slot.id));
         let (is_wanted, watched) = watch::channel(());
         let (name, nimbus) = (self.name.clone(), self.nimbus.clone());
-        self.tails.spawn(tail::ship(folder.clone(), worker_slot.clone(), name, nimbus, watched));
+        self.log_shippers.spawn(log_shipper::ship(
+            folder.clone(),
+            worker_slot.clone(),
+            name,
+            nimbus,
+            watched,
+        ));
         let process = Process {
             worker_slot: worker_slot.clone(),
             folder,
@@ -95,13 +104,14 @@ impl Processes {
 
 impl Workers for Processes {
     fn reconcile(&mut self, wanted: Option<&[WorkerSlot]>) {
-        while self.tails.try_join_next().is_some() {}
+        while self.log_shippers.try_join_next().is_some() {}
         self.dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
         let Some(wanted) = wanted else { return };
         for (_, process) in self.workers.extract_if(.., |_, it| !wanted.contains(&it.worker_slot)) {
             self.dying.extend(process.stop());
         }
-        // A name is checked when it is submitted. This is in case Nimbus is not what it seems.
+        // The topology's name becomes part of a path. Names are checked at submission, and again
+        // here in case Nimbus is an impostor.
         for worker_slot in
             wanted.iter().filter(|worker_slot| !worker_slot.topology.contains(['/', '.']))
         {
@@ -144,14 +154,15 @@ impl Process {
             return;
         }
         match (&self.state, exit) {
-            // Nimbus has dismissed it, and is about to say so here too.
+            // A clean exit means that Nimbus has dismissed the worker, and is about to withdraw the
+            // assignment too.
             (State::Running { .. }, Some(status)) if status.success() => {
                 self.state =
                     State::Down { until: Instant::now() + Duration::from_secs(1), exit: None };
             }
             (State::Running { since }, _) => {
                 let how = exit.map(|status| format!(" ({status})")).unwrap_or_default();
-                self.fall(format!("has stopped{how}"), since.elapsed());
+                self.mark_down(format!("has stopped{how}"), since.elapsed());
             }
             (State::Down { .. }, _) => {}
         }
@@ -167,12 +178,12 @@ impl Process {
                     (self.child, self.state) =
                         (Some(child), State::Running { since: Instant::now() });
                 }
-                Err(error) => self.fall(format!("cannot start ({error})"), Duration::ZERO),
+                Err(error) => self.mark_down(format!("cannot start ({error})"), Duration::ZERO),
             }
         }
     }
 
-    fn fall(&mut self, exit: String, ran_for: Duration) {
+    fn mark_down(&mut self, exit: String, ran_for: Duration) {
         tracing::warn!(
             task = &*self.worker_slot.topology,
             "the worker in slot {} {exit}",
@@ -184,7 +195,8 @@ impl Process {
             State::Down { until: Instant::now() + self.backoff.after(ran_for), exit: Some(exit) };
     }
 
-    /// In a group of its own, so that a Ctrl-C meant for the supervisor does not reach it.
+    /// Starts the worker in a process group of its own, so that a Ctrl-C meant for the supervisor
+    /// does not reach the worker.
     fn start(&self, launch: &Launch) -> io::Result<Child> {
         let (log, mut command) = (self.log()?, launch(&self.worker_slot, &self.folder));
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0).spawn()
@@ -195,7 +207,8 @@ impl Process {
         OpenOptions::new().append(true).create(true).open(self.folder.join(LOG_FILE))
     }
 
-    /// It belongs to no plan, so it has nothing to finish. Gives the child to wait for.
+    /// Kills a worker that belongs to no plan, and so has nothing to finish. Returns the child to
+    /// wait for.
     fn stop(mut self) -> Option<Child> {
         tracing::info!(
             task = &*self.worker_slot.topology,
@@ -204,7 +217,7 @@ impl Process {
         );
         self.child.iter_mut().for_each(|child| drop(child.kill()));
         if let Some(pid) = Lock::holder(&self.folder.join(LOCK_FILE)) {
-            // SAFETY: it takes no pointers. Only this slot's worker takes that lock.
+            // SAFETY: `kill` takes no pointers. Only this slot's worker takes that lock.
             unsafe { libc::kill(pid, libc::SIGKILL) };
         }
         self.child

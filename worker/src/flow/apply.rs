@@ -10,19 +10,19 @@ use gale_tuple::abi::{Action, InputId};
 use gale_tuple::{EncodeRow, Field, MAX_ROW_BYTES, Row};
 
 use super::Outbound;
-use super::again::OwnInput;
-use super::commit::Commit;
+use super::call_output::CallOutput;
 use super::emit::{Inputs, SAMPLE_BYTES};
-use crate::error::TaskError;
+use super::retry_queue::QueuedInput;
+use crate::acking::{HeldInput, NewRoot, reason};
+use crate::anchor::Parent;
+use crate::error::{TaskError, truncate_error};
 use crate::message::{Failure, Message};
-use crate::tally::shorten;
-use crate::track::{HeldInput, NewRoot, Parent, reason};
 
 impl Outbound {
-    /// Goes on with a commit, and says whether it is finished.
-    pub(super) fn apply(&mut self, commit: &mut Commit, now: Instant) -> Result<bool, TaskError> {
-        let Commit { output, inputs, cursor, failure } = commit;
-        let letters = self.node().letter_stream();
+    /// Applies as much of a call's output as there is room for, and returns whether all is applied.
+    pub(super) fn apply(&mut self, call: &mut CallOutput, now: Instant) -> Result<bool, TaskError> {
+        let CallOutput { output, inputs, cursor, failure } = call;
+        let letters = self.node().dead_letter_stream();
         while let Some(action) = output.actions.get(cursor.action) {
             match action {
                 Action::Emit(emit) => {
@@ -38,7 +38,7 @@ impl Outbound {
                 Action::Hold(id) => self.hold(*id, inputs, now),
                 Action::Ack(id) => {
                     if let Some(input) = self.take_input(*id, inputs, now) {
-                        self.tally.counters.acked += 1;
+                        self.metrics.counters.acked += 1;
                         self.ack(&input.parents);
                     }
                 }
@@ -74,63 +74,64 @@ impl Outbound {
             (cursor.action, cursor.input, cursor.sent) = (cursor.action + 1, 0, 0);
         }
         if let Some(inputs) = inputs {
-            self.tally.counters.acked += inputs.ack_rest(&mut self.acks);
-            if let Some(tracer) = &mut self.tracer {
-                tracer.settle(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
+            self.metrics.counters.acked += inputs.ack_rest(&mut self.acks);
+            if let Some(tracer) = self.probes.tracer() {
+                tracer.record(inputs.all_parents(), Some(Outcome::Processing), Outcome::Acked);
             }
         }
         Ok(true)
     }
 
-    /// Reports an input as not acked. The task that made its root decides what comes of it, since
-    /// only that task knows its tries and where it came from.
+    /// Reports that an input failed. The task that made the input's root decides what follows,
+    /// since only that task knows the input's tries and origin.
     pub(super) fn fail(
         &mut self,
         mut input: HeldInput,
         cause: Cause,
         error: &str,
     ) -> Result<(), TaskError> {
-        let error = shorten(error);
+        let error = truncate_error(error);
         match cause {
-            Cause::Held => self.tally.counters.timed_out += 1,
-            Cause::Failed | Cause::Crashed | Cause::Rejected => self.tally.counters.failed += 1,
+            Cause::Held => self.metrics.counters.timed_out += 1,
+            Cause::Failed | Cause::Crashed | Cause::Rejected => self.metrics.counters.failed += 1,
             Cause::TooLarge | Cause::Released | Cause::Late => {}
         }
         if !matches!(cause, Cause::Released | Cause::Crashed) {
-            self.tally.note(error.clone());
+            self.metrics.record_error(error.clone());
         }
-        if let Some(tracer) = &mut self.tracer {
-            tracer.fail(&input, cause.into(), &error);
+        if let Some(tracer) = self.probes.tracer() {
+            tracer.fail(input.input, &input.row, &input.parents, cause.into(), &error);
         }
         input.parents.retain(|parent| parent.root.is_tracked());
         let is_final = cause.is_final();
-        if self.graph.rules.is_exact && !is_final {
+        if self.config().is_exactly_once && !is_final {
             return self.try_again(input, cause, &error);
         }
         input.parents.sort_by_key(|parent| parent.root);
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
-        // With no such task there would be no letter, and with several there would be several.
+        // The root's task makes the dead letter. With no such task there would be no letter, and
+        // with several there would be several, so in those cases this task makes the letter.
         if is_final && by_owner().count() != 1 {
             return self.send_letter(input, cause, &error);
         }
         for trees in by_owner() {
             let (error, row) = (error.clone(), input.row.clone());
             let failure = Failure { cause, error, input: input.input, row, trees: trees.into() };
-            self.mail.push((trees[0].root.owner(), Message::Failure(Box::new(failure))));
+            self.outbox.push((trees[0].root.owner(), Message::Failure(Box::new(failure))));
         }
         Ok(())
     }
 
-    /// With no tree to replay, the task keeps the input and gives it to its bolt again.
+    /// Queues a failed input for another try. Under `exactly-once` there is no tree to replay.
     fn try_again(&mut self, input: HeldInput, cause: Cause, error: &str) -> Result<(), TaskError> {
-        let (rules, is_charged) = (self.graph.rules, cause != Cause::Released);
-        if is_charged && input.tries >= rules.max_retries {
+        let (config, is_charged) = (*self.config(), cause != Cause::Released);
+        if is_charged && input.tries >= config.max_retries {
             return self.send_letter(input, cause, error);
         }
         let (HeldInput { input, row, stamp, since, .. }, tries) =
             (&input, input.tries + u32::from(is_charged));
-        let due = if is_charged { *since + rules.backoff(tries) } else { *since };
-        self.again.push(OwnInput {
+        let due = if is_charged { *since + config.backoff(tries) } else { *since };
+        self.retry_queue.push(QueuedInput {
             input: *input,
             row: row.clone(),
             stamp: *stamp,
@@ -138,11 +139,12 @@ impl Outbound {
             due,
             is_suspect: cause == Cause::Crashed,
         });
-        self.tally.counters.replayed += 1;
+        self.metrics.counters.replayed += 1;
         Ok(())
     }
 
-    /// An unknown id is no error: the input may have timed out since the bolt took it.
+    /// Removes an input from the call or from the held inputs. An unknown id is not an error: the
+    /// input may have timed out since the bolt took it.
     fn take_input(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) -> Option<HeldInput> {
         inputs.as_mut().and_then(|inputs| inputs.remove(id, now)).or_else(|| self.held.remove(id))
     }
@@ -150,17 +152,16 @@ impl Outbound {
     fn hold(&mut self, id: InputId, inputs: &mut Inputs, now: Instant) {
         if let Some(input) = inputs.as_mut().and_then(|inputs| inputs.remove(id, now)) {
             input.parents.iter().for_each(|parent| self.acks.hold(parent.root));
-            if let Some(tracer) = &mut self.tracer {
-                tracer.settle(input.parents.iter().copied(), None, Outcome::Held);
+            if let Some(tracer) = self.probes.tracer() {
+                tracer.record(input.parents.iter().copied(), None, Outcome::Held);
             }
             self.held.insert(id, input);
-            self.holds_more = true;
         }
     }
 
     fn ack(&mut self, parents: &[Parent]) {
-        if let Some(tracer) = &mut self.tracer {
-            tracer.settle(parents.iter().copied(), None, Outcome::Acked);
+        if let Some(tracer) = self.probes.tracer() {
+            tracer.record(parents.iter().copied(), None, Outcome::Acked);
         }
         self.acks.add(parents.iter().map(|parent| (parent.root, parent.owed)));
     }
@@ -193,16 +194,19 @@ impl Outbound {
             origin: None,
             record,
             raw: None,
-            delivery: self.graph.delivery(self.task, input.input, input.stamp, cause),
+            delivery: self.me.graph().delivery(self.me.task(), input.input, input.stamp, cause),
         };
-        let (stream, letter) = (node.letter_stream(), self.graph.address(self.component, &letter)?);
+        let (stream, letter) = (
+            node.dead_letter_stream(),
+            self.me.graph().encode_dead_letter(self.me.component(), &letter)?,
+        );
         self.router.route(stream, &letter, None, &mut input.parents);
-        self.tally.letters.push(self.component);
+        self.metrics.letters.push(self.me.component());
         self.ack(&input.parents);
         Ok(())
     }
 
-    /// For bytes that are no tuple.
+    /// Sends a dead letter for bytes that could not become a tuple.
     pub(super) fn open_raw_letter(
         &mut self,
         reason: Reason,
@@ -212,7 +216,7 @@ impl Outbound {
         now: Instant,
     ) -> Result<(), TaskError> {
         let (component, error, origin) =
-            (&self.node().id.clone(), &shorten(error), origin.map(shorten));
+            (&self.node().id.clone(), &truncate_error(error), origin.map(truncate_error));
         let (origin, raw) = (origin.as_deref(), Some(raw));
         let letter = Letter {
             component,
@@ -239,14 +243,14 @@ impl Outbound {
         let letter = Letter {
             component: &self.node().id.clone(),
             reason: Reason::Rejected,
-            error: &shorten(&format!("refused at commit: {error}")),
+            error: &truncate_error(&format!("refused at commit: {error}")),
             attempts: 1,
             origin: Some(destination),
             record: (!fields.is_empty()).then_some((Row(&row), &fields)),
             raw: Some(raw),
             delivery: None,
         };
-        self.tally.counters.failed += 1;
+        self.metrics.counters.failed += 1;
         self.open_letter(&letter, None, now)
     }
 
@@ -257,16 +261,22 @@ impl Outbound {
         tag: Option<i64>,
         now: Instant,
     ) -> Result<(), TaskError> {
-        self.open_letter_row(&self.graph.address(self.component, letter)?, tag, now);
-        self.tally.letters.push(self.component);
+        self.open_letter_row(
+            &self.me.graph().encode_dead_letter(self.me.component(), letter)?,
+            tag,
+            now,
+        );
+        self.metrics.letters.push(self.me.component());
         let Letter { origin, error, .. } = *letter;
-        self.tally.note(origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")));
+        self.metrics.record_error(
+            origin.map_or_else(|| error.into(), |origin| format!("{origin}: {error}")),
+        );
         Ok(())
     }
 
     pub(super) fn open_letter_row(&mut self, row: &[u8], tag: Option<i64>, now: Instant) {
-        let round = self.roots.begin(now, None, None);
-        let root = NewRoot { stream: self.node().letter_stream(), row, task: None, tag };
-        self.roots.open(root, round, None, &mut self.router, &mut self.tally);
+        let root_batch = self.roots.begin(now, None, None);
+        let root = NewRoot { stream: self.node().dead_letter_stream(), row, task: None, tag };
+        self.roots.open(root, root_batch, None, &mut self.router, &mut self.metrics);
     }
 }

@@ -10,15 +10,17 @@ use gale_tuple::MAX_ROW_BYTES;
 use gale_tuple::abi::{Anchors, Emit, InputId, Offspring};
 
 use super::Outbound;
-use super::commit::{CallInputs, Cursor};
-use crate::batch::Leading;
+use super::call_output::{CallInputs, Cursor};
+use crate::acking::HeldInput;
+use crate::anchor::Parent;
+use crate::batch::PaddedRow;
 use crate::error::TaskError;
-use crate::track::{HeldInput, Parent};
 
-/// How much of a tuple that is too large its dead letter keeps, when it has no input to show.
+/// How many bytes of an oversized tuple its dead letter keeps, when there is no input to show
+/// instead.
 pub const SAMPLE_BYTES: usize = 1 << 10;
 
-/// Fewer inputs than this are sent on faster one by one.
+/// A run of fewer inputs than this is faster to forward one input at a time.
 const SHORTEST_RUN: usize = 8;
 
 pub type Inputs = Option<CallInputs>;
@@ -27,13 +29,13 @@ pub type Inputs = Option<CallInputs>;
 pub(super) enum Stop {
     Done,
     Blocked,
-    /// The row at the cursor.
+    /// The row at the cursor is too large to send.
     TooLarge,
     Untimed,
 }
 
 impl Outbound {
-    /// Goes on with an emit, and says whether it is finished.
+    /// Sends as much of an emit as there is room for, and returns whether all is sent.
     pub(super) fn emit_all(
         &mut self,
         emit: &Emit,
@@ -49,14 +51,14 @@ impl Outbound {
         loop {
             match self.emit(emit, output, inputs, cursor, now) {
                 Stop::Done => {
-                    self.end_family(inputs.as_mut(), emit.count);
+                    self.end_siblings(inputs.as_mut(), emit.count);
                     return Ok(true);
                 }
                 Stop::Blocked => return Ok(false),
-                _ if !self.can_open(self.node().letter_stream()) => return Ok(false),
+                _ if !self.can_open(self.node().dead_letter_stream()) => return Ok(false),
                 Stop::Untimed => self.replace_untimed_row(emit, output, cursor, now)?,
-                // A parked letter that is sent on may wrap a tuple of the largest size.
-                Stop::TooLarge if emit.stream == self.node().letter_stream() => {
+                // A stored dead letter that is sent on may wrap a tuple of the largest size.
+                Stop::TooLarge if emit.stream == self.node().dead_letter_stream() => {
                     self.open_letter_row(output.row(cursor.row), None, now);
                 }
                 Stop::TooLarge => self.replace_large_row(emit, output, cursor, inputs, now)?,
@@ -65,7 +67,8 @@ impl Outbound {
         }
     }
 
-    /// The same for a run of inputs.
+    /// Sends as much of an `Offspring` action as there is room for, and returns whether all is
+    /// sent.
     pub(super) fn emit_offspring(
         &mut self,
         offspring: &Offspring,
@@ -80,7 +83,7 @@ impl Outbound {
             }
             let is_done = match offspring.counts.get(cursor.input) {
                 None => return Ok(true),
-                Some(&Offspring::ITSELF) => self.pass_on(offspring, inputs, cursor),
+                Some(&Offspring::ITSELF) => self.forward_input(offspring, inputs, cursor),
                 Some(&count) => self.emit_all(
                     &offspring.emit(cursor.input, count),
                     output,
@@ -96,8 +99,8 @@ impl Outbound {
         }
     }
 
-    /// The short way. It stops where the long one must take over: at a full link, a row that is too
-    /// large, or an input that is not open in this call.
+    /// The fast path for tuples without event time. It stops where the general path must take over:
+    /// at a full link, a row that is too large, or an input that is not open in this call.
     #[inline(never)]
     fn emit_untimed_offspring(
         &mut self,
@@ -134,27 +137,38 @@ impl Outbound {
                 if len > MAX_ROW_BYTES || !router.has_room(stream) {
                     break 'inputs;
                 }
-                router.route(stream, Leading { bytes: &output.rows[start..], len }, None, parents);
+                router.route(
+                    stream,
+                    PaddedRow { bytes: &output.rows[start..], len },
+                    None,
+                    parents,
+                );
                 (sent, row, start) = (sent + 1, row + 1, start + len);
             }
             (input, sent) = (input + 1, 0);
         }
-        self.tally.counters.emitted += (row - cursor.row) as u64 + passed;
+        self.metrics.counters.emitted += (row - cursor.row) as u64 + passed;
         (cursor.input, cursor.sent, cursor.row) = (input, sent, row);
     }
 
-    /// Sends the input at the cursor as its own child, unless there is no room.
-    fn pass_on(&mut self, offspring: &Offspring, inputs: &mut Inputs, cursor: &mut Cursor) -> bool {
+    /// Forwards the input at the cursor unchanged, as its own child. Returns false if there is no
+    /// room.
+    fn forward_input(
+        &mut self,
+        offspring: &Offspring,
+        inputs: &mut Inputs,
+        cursor: &mut Cursor,
+    ) -> bool {
         if !self.router.has_room(offspring.stream) {
             return false;
         }
         let id = offspring.input(cursor.input);
-        self.begin_family(&[id], inputs.as_mut(), cursor.row);
+        self.begin_siblings(&[id], inputs.as_mut(), cursor.row);
         self.stamp_child(0);
-        self.end_family(inputs.as_mut(), 1);
+        self.end_siblings(inputs.as_mut(), 1);
         if let Some((row, parents)) = inputs.as_mut().and_then(|it| it.row_and_parents(id)) {
             self.router.route(offspring.stream, row, None, parents);
-            self.tally.counters.emitted += 1;
+            self.metrics.counters.emitted += 1;
         }
         true
     }
@@ -170,7 +184,7 @@ impl Outbound {
     ) -> Stop {
         if self.router.stamp.is_some() {
             let first_row = cursor.row - cursor.sent as usize;
-            self.begin_family(emit.anchors.inputs(), inputs.as_mut(), first_row);
+            self.begin_siblings(emit.anchors.inputs(), inputs.as_mut(), first_row);
         }
         if let (Anchors::One(id), Some(inputs)) = (&emit.anchors, &mut *inputs)
             && let Some(parents) = inputs.parents(*id)
@@ -201,7 +215,7 @@ impl Outbound {
         })
     }
 
-    /// Offers `send` each row of `emit` that is left, with its place, until it refuses one.
+    /// Offers `send` each remaining row of `emit` with the row's index, until `send` refuses a row.
     #[inline(always)]
     pub(super) fn each_row(
         &mut self,
@@ -222,12 +236,13 @@ impl Outbound {
             }
             sent += 1;
         }
-        self.tally.counters.emitted += u64::from(sent - cursor.sent);
+        self.metrics.counters.emitted += u64::from(sent - cursor.sent);
         (cursor.row, cursor.sent) = (cursor.row + (sent - cursor.sent) as usize, sent);
         stop
     }
 
-    /// Lends `with` one parent for each tree of the anchors. `None` if no anchor is open or held.
+    /// Calls `with` on one parent for each tree of the anchors. Returns `None` if no anchor is open
+    /// or held.
     fn with_parents<T>(
         &mut self,
         anchors: &Anchors,

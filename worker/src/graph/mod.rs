@@ -1,6 +1,6 @@
-//! A topology and its plan, in the shape that tasks ask about them.
+//! A topology and its plan, indexed for the questions that tasks ask.
 
-mod letters;
+mod dead_letters;
 mod upserts;
 
 use std::collections::BTreeSet;
@@ -14,12 +14,13 @@ use gale_proto::{
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Type};
 
-pub use self::letters::replay_stream;
+pub use self::dead_letters::replay_stream;
 
+/// The topology-wide settings that tasks act on.
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
-    pub tracked: bool,
-    pub is_exact: bool,
+pub struct TopologyConfig {
+    pub is_tracked: bool,
+    pub is_exactly_once: bool,
     pub timeout: Duration,
     pub max_pending: Option<usize>,
     pub max_retries: u32,
@@ -28,7 +29,7 @@ pub struct Rules {
     pub key_groups: u32,
 }
 
-impl Rules {
+impl TopologyConfig {
     /// How long to wait after this many failures in a row.
     pub fn backoff(&self, failures: u32) -> Duration {
         let factor = 1 << failures.saturating_sub(1).min(30);
@@ -36,58 +37,62 @@ impl Rules {
     }
 }
 
-/// One bolt's reading of one stream.
+/// One bolt's subscription to one stream.
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pub reader: usize,
-    /// Its index among the reader's inputs.
+    /// The index of this subscription among the reader's inputs.
     pub input: u32,
     pub grouping: Grouping,
     pub by: Vec<usize>,
 }
 
+/// One component, or a node that Gale adds for dead letters.
 #[derive(Debug, Default)]
 pub struct Node {
     pub id: String,
     pub tasks: Range<u32>,
-    /// A stateful bolt's last is its timers.
+    /// A bolt's inputs. The last input of a stateful bolt is its timers.
     pub inputs: Vec<Input>,
     /// For each input, the name of its stream in a dead letter.
     stream_labels: Vec<String>,
     pub streams: Vec<Stream>,
-    /// For each stream, and then once more for this component's dead letters.
+    /// The subscriptions to each stream, followed by the subscriptions to this component's dead
+    /// letters.
     pub subscriptions: Vec<Vec<Subscription>>,
     pub tick: Option<Duration>,
     pub replays_itself: bool,
-    /// Whether its direct emits name one task of the topology, and not a place in each reader.
+    /// Whether a direct emit names a task id of the topology, and not an index within each reader.
     pub names_task_ids: bool,
-    /// A spout's.
+    /// A spout's `event_time` settings.
     pub event_time: Option<EventTime>,
     /// The tasks from which a bolt reads tuples with event time.
     pub timed_senders: Vec<TaskId>,
     /// For each input, the fields of its key.
     pub keys: Vec<Vec<usize>>,
-    /// Whether a tuple's key or its sender says which of several tasks must get it.
+    /// Whether the bolt has several tasks, and a tuple's key or its sender decides which task gets
+    /// the tuple.
     pub is_addressed: bool,
     /// The latency that a spout holds by dropping tuples.
     pub shed: Option<Duration>,
-    /// Whether a spout is not to be asked for any.
+    /// Whether a spout counts as ended from the start, in a plan that only replays dead letters.
     pub has_ended: bool,
     pub handles_dead_letters: bool,
     pub is_stateful: bool,
-    /// Whether it forgets its event time as the plan begins, or reads from a spout that does.
+    /// Whether this component forgets its event time as the plan begins, or is downstream of a
+    /// spout that does.
     pub resets_watermark: bool,
     /// For each input of a bolt that upserts, the fields of the key that it upserts by.
     pub upsert_keys: Vec<Vec<usize>>,
-    /// Whether its tuples can reach such a bolt.
+    /// Whether this component's tuples can reach a bolt that upserts.
     pub feeds_upsert: bool,
-    /// Whether it is the user's own bolt and gets all tuples of a key, as one that counts does.
+    /// Whether this is a user's own bolt that gets all tuples of a key, as a bolt that counts does.
     pub may_keep_totals: bool,
 }
 
 impl Node {
     /// Dead letters are routed as one more stream.
-    pub fn letter_stream(&self) -> u32 {
+    pub fn dead_letter_stream(&self) -> u32 {
         self.streams.len() as u32
     }
 
@@ -105,18 +110,20 @@ impl Node {
     }
 }
 
+/// The components of one epoch, and the worker that each task runs on.
 #[derive(Debug)]
 pub struct Graph {
     pub topology: String,
-    pub rules: Rules,
+    pub config: TopologyConfig,
     pub nodes: Vec<Node>,
     /// For each task, an index into the plan's workers.
     worker_of: Vec<usize>,
 }
 
 impl Graph {
-    /// If it `parks`, a last node takes the dead letters that no bolt of the topology does.
-    pub fn new(topology: &Topology, plan: &Plan, parks: bool) -> Self {
+    /// With `stores_dead_letters`, a last node takes the dead letters that no bolt of the topology
+    /// reads.
+    pub fn new(topology: &Topology, plan: &Plan, stores_dead_letters: bool) -> Self {
         let ranges = topology.task_ranges();
         let mut worker_of = vec![0; ranges.last().map_or(0, |tasks| tasks.end as usize)];
         for (index, worker) in plan.workers.iter().enumerate() {
@@ -134,7 +141,7 @@ impl Graph {
             id: component.id.clone(),
             tasks,
             inputs: describe_inputs(topology, component),
-            stream_labels: letters::stream_labels(&describe_inputs(topology, component)),
+            stream_labels: dead_letters::stream_labels(&describe_inputs(topology, component)),
             streams: component.streams.iter().map(unread_stream).collect(),
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
@@ -162,7 +169,7 @@ impl Graph {
                 }),
         });
         let (name, nodes) = (topology.name.clone(), nodes.collect());
-        let mut graph = Self { topology: name, rules: rules(topology), nodes, worker_of };
+        let mut graph = Self { topology: name, config: config(topology), nodes, worker_of };
         for (reader, component) in topology.components.iter().enumerate() {
             for (index, input) in component.inputs.iter().enumerate() {
                 graph.subscribe(reader, index as u32, input);
@@ -172,8 +179,8 @@ impl Graph {
         if plan.replay.is_some() {
             graph.add_replay(topology);
         }
-        if parks {
-            graph.add_park();
+        if stores_dead_letters {
+            graph.add_dead_letter_sink();
         }
         graph
     }
@@ -210,8 +217,9 @@ impl Graph {
         self.reachable(component, |at| self.sources(at))
     }
 
-    /// The tasks that send it tuples with event time, in groups with nothing upstream in common.
-    /// There are none if they are all of one component, which saves most tasks a walk of the graph.
+    /// The tasks that send this component tuples with event time, in groups that have nothing
+    /// upstream in common. The result is empty if all senders are of one component, which saves
+    /// most tasks a walk of the graph.
     pub fn timed_sources(&self, component: usize) -> Vec<Vec<Range<u32>>> {
         let senders = self.nodes[component].timed_senders.iter().map(|&it| self.component_of(it));
         let senders = BTreeSet::from_iter(senders);
@@ -273,10 +281,10 @@ impl Graph {
     }
 }
 
-fn rules(topology: &Topology) -> Rules {
-    Rules {
-        tracked: topology.guarantee() == Guarantee::AtLeastOnce,
-        is_exact: topology.guarantee() == Guarantee::ExactlyOnce,
+fn config(topology: &Topology) -> TopologyConfig {
+    TopologyConfig {
+        is_tracked: topology.guarantee() == Guarantee::AtLeastOnce,
+        is_exactly_once: topology.guarantee() == Guarantee::ExactlyOnce,
         timeout: topology.message_timeout(),
         max_pending: topology.max_pending.map(|limit| limit as usize),
         max_retries: topology.max_retries,
@@ -310,7 +318,8 @@ fn unread_stream(stream: &proto::Stream) -> Stream {
 
 fn describe_inputs(topology: &Topology, bolt: &proto::Component) -> Vec<Input> {
     let timers = bolt.is_stateful.then(|| {
-        // A key is filed by value, so a whole float comes back as an int.
+        // A key is stored by value, so a whole float comes back as an int. The key's fields are
+        // therefore untyped.
         let key = topology.key_of(bolt).into_iter().map(|field| Field::any(field.name));
         let own = [Field::new("due", Type::Time), Field::new("is_event_time", Type::Bool)];
         let fields = key.chain(own).collect();

@@ -1,9 +1,8 @@
-//! Messages between workers, on tonic streams.
+//! Carries messages between workers, on gRPC streams.
 
-mod hearing;
-mod mesh;
+mod liveness;
+mod peer_links;
 mod port;
-pub mod wire;
 
-pub use mesh::Mesh;
-pub use port::{Guard, Port};
+pub use peer_links::PeerLinks;
+pub use port::{Port, PortSecurity};

@@ -1,3 +1,5 @@
+//! Records the spans of traced tuples for `gale trace`.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -6,30 +8,33 @@ use gale_proto::span::Outcome;
 use gale_proto::{Span, TaskId, wall_micros};
 use gale_tuple::{Field, Row};
 
-use super::allowance::Allowance;
-use crate::flow::Slice;
+use super::rate_limiter::RateLimiter;
+use crate::batch::Slice;
 use crate::graph::Graph;
-use crate::track::{Anchor, EdgeId, HeldInput, Parent, RootId};
 
-/// In microseconds. A spout waits this long to begin, so that the other workers have heard as well.
+use crate::anchor::{Anchor, EdgeId, Parent, RootId};
+
+/// A spout waits this many microseconds before it starts a trace, so that the other workers have
+/// heard of the trace too.
 const HEAD_START: u64 = 300_000;
 
-/// One tuple can have any number of descendants.
+/// The cap on a task's spans, since one tuple can have any number of descendants.
 const SPANS_PER_SECOND: f64 = 5000.0;
 const MAX_OPEN: usize = 4096;
 
 /// One task's part in traces.
 ///
-/// A traced tuple is in one more tree, whose root [is no task's](TaskId::TRACER). Its descendants
-/// inherit that as they do any anchor, under every guarantee and across workers, so nothing else
-/// on their way knows of traces.
+/// A traced tuple is in one more tree, whose root [belongs to no task](TaskId::TRACER). Descendants
+/// inherit that root like any other anchor, under every guarantee and across workers, so nothing
+/// else on their way knows of traces.
 #[derive(Debug)]
 pub struct Tracer {
     graph: Arc<Graph>,
     task: TaskId,
-    /// A spout's: for new roots, and for replays, which are likely to fail again.
-    roots: Option<[Allowance; 2]>,
-    inputs: Allowance,
+    /// A spout's limits on new traces: one for new roots, and one for replays, which are likely to
+    /// fail again.
+    roots: Option<[RateLimiter; 2]>,
+    inputs: RateLimiter,
     /// The inputs that are in a call, or are held.
     open: HashMap<(RootId, EdgeId), Span>,
     pub spans: Vec<Span>,
@@ -38,12 +43,20 @@ pub struct Tracer {
 impl Tracer {
     pub fn new(graph: Arc<Graph>, task: TaskId) -> Self {
         let (open, spans) = Default::default();
-        Self { graph, task, roots: None, inputs: Allowance::new(SPANS_PER_SECOND, 0), open, spans }
+        Self {
+            graph,
+            task,
+            roots: None,
+            inputs: RateLimiter::new(SPANS_PER_SECOND, 0),
+            open,
+            spans,
+        }
     }
 
     pub fn set_rate(&mut self, per_second: Option<f64>) {
         if per_second != self.roots.as_ref().map(|[new, _]| new.per_second) {
-            self.roots = per_second.map(|rate| [(); 2].map(|()| Allowance::new(rate, HEAD_START)));
+            self.roots =
+                per_second.map(|rate| [(); 2].map(|()| RateLimiter::new(rate, HEAD_START)));
         }
     }
 
@@ -51,8 +64,8 @@ impl Tracer {
         self.roots.as_mut().is_some_and(|[new, _]| new.left() > 0)
     }
 
-    /// Has `send` route a root, with one more parent if it is to be traced.
-    pub fn follow(
+    /// Calls `send` to route a root, with one more parent if the root is to be traced.
+    pub fn trace_root(
         &mut self,
         (stream, row): (u32, &[u8]),
         is_replay: bool,
@@ -60,8 +73,9 @@ impl Tracer {
     ) {
         let fields =
             self.graph.node_of(self.task).streams.get(stream as usize).map(|it| &it.fields);
-        let allowance = self.roots.as_mut().map(|both| &mut both[usize::from(is_replay)]);
-        let Some(fields) = fields.filter(|_| allowance.is_some_and(Allowance::take_one)) else {
+        let rate_limiter = self.roots.as_mut().map(|both| &mut both[usize::from(is_replay)]);
+        let Some(fields) = fields.filter(|_| rate_limiter.is_some_and(RateLimiter::take_one))
+        else {
             return send(None);
         };
         let root = RootId::new(TaskId::TRACER, fastrand::u64(..=RootId::MAX_SEQUENCE));
@@ -98,9 +112,10 @@ impl Tracer {
         in_call.filter(|span| span.ended == span.began).for_each(|span| span.ended = now);
     }
 
-    /// Notes that these inputs are now held or acked, if they were in the state `from`.
+    /// Moves the spans of these inputs to the outcome `to`. If `from` is given, only spans with
+    /// that outcome move.
     #[cold]
-    pub fn settle(
+    pub fn record(
         &mut self,
         parents: impl Iterator<Item = Parent>,
         from: Option<Outcome>,
@@ -118,14 +133,19 @@ impl Tracer {
         }
     }
 
-    /// A failure is reported even if its input had been passed over.
+    /// Records a failure, even for an input that the rate limit had left without a span.
     #[cold]
-    pub fn fail(&mut self, input: &HeldInput, outcome: Outcome, error: &str) {
-        for parent in input.parents.iter().filter(|parent| parent.root.is_trace()) {
+    pub fn fail(
+        &mut self,
+        input: u32,
+        row: &[u8],
+        parents: &[Parent],
+        outcome: Outcome,
+        error: &str,
+    ) {
+        for parent in parents.iter().filter(|parent| parent.root.is_trace()) {
             let span = self.open.get(&(parent.root, parent.edge)).cloned();
-            let span = span.unwrap_or_else(|| {
-                self.span(parent, &input.row, self.fields(input.input), outcome)
-            });
+            let span = span.unwrap_or_else(|| self.span(parent, row, self.fields(input), outcome));
             let error = Some(error.to_owned()).filter(|error| !error.is_empty());
             self.report(Span { error, ..span }, parent, outcome);
         }

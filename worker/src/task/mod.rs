@@ -2,40 +2,46 @@
 
 mod bolt;
 mod driver;
+pub mod positions;
 mod run;
 mod spout;
 
 use std::sync::Arc;
 
 use gale_operator::{Fault, Kind, Opening, Operator, Positions};
-use gale_proto::{EventTime, Guarantee, TaskId};
+use gale_proto::{Guarantee, OpenSettings};
+use gale_tuple::Value;
+use gale_tuple::abi::Stream;
 pub use run::run;
-use tokio::sync::mpsc::UnboundedSender;
 
 use crate::error::TaskError;
-use crate::graph::Graph;
-use crate::keep::Keeping;
-use crate::post::{Mailbox, Post};
 
 /// How to open a task's operator, the first time and after each crash.
 #[derive(Clone)]
-pub struct Recipe {
+pub struct TaskSpec {
     pub kind: Arc<dyn Kind>,
     pub opening: Opening,
-    /// Its `use`, `code` or `shell`.
-    pub source: String,
-    pub guarantee: Guarantee,
-    /// `state_memory`, for a bolt that has state.
-    pub state_budget: Option<u64>,
-    pub event_time: Option<EventTime>,
+    pub origin: Origin,
 }
 
-impl Recipe {
+/// What a task's operator is opened from. A task is opened again when its origin changes.
+#[derive(Clone, PartialEq)]
+pub enum Origin {
+    Component(Box<OpenSettings<Value>>),
+    /// A node that Gale adds: the dead-letter sink, or the spout of the replay with this id.
+    System {
+        replay: Option<u64>,
+        streams: Vec<Stream>,
+        guarantee: Guarantee,
+    },
+}
+
+impl TaskSpec {
     pub async fn open(&self) -> Result<Operator, TaskError> {
         self.kind.open(&self.opening).await.map_err(fatal)
     }
 
-    /// Opens it, and has a spout say whether it could go on from `saved`.
+    /// Opens the operator, and checks that a spout could resume from `saved`.
     pub async fn open_to_resume(&self, saved: &Positions) -> Result<Operator, TaskError> {
         let operator = self.open().await?;
         if let Operator::Spout(spout) = &operator {
@@ -43,43 +49,8 @@ impl Recipe {
         }
         Ok(operator)
     }
-
-    /// Whether a task that was opened from this could not tell that it was not from `other`.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        fn origin(recipe: &Recipe) -> impl PartialEq {
-            let code = recipe.opening.code.as_ref().map(|code| (&code.hash, &code.sandbox));
-            let Opening { shell, gate, stages, state, .. } = &recipe.opening;
-            (
-                code.ok_or(&recipe.source),
-                shell,
-                gate,
-                recipe.guarantee,
-                stages,
-                state.as_ref().map(|it| (&it.scopes, &it.timed_inputs, &it.shape)),
-                &recipe.event_time,
-                recipe.state_budget,
-            )
-        }
-        self.opening.setup == other.opening.setup && origin(self) == origin(other)
-    }
-}
-
-/// A task's place in one epoch.
-pub struct Station {
-    pub id: TaskId,
-    pub graph: Arc<Graph>,
-    pub post: Arc<Post>,
-    pub mailbox: Mailbox,
-    /// Used once, when the task has sent its `End`, or has nothing to lose after a drain has run out of time.
-    pub ended: Option<UnboundedSender<()>>,
-    /// Present under `exactly-once`.
-    pub keeping: Option<Keeping>,
-    /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
-    pub rewind: Option<Positions>,
-    /// How far each split had come in event time, at those positions.
-    pub times: Positions,
 }
 
 fn fatal(fault: Fault) -> TaskError {
-    TaskError::Fatal(crate::tally::shorten(&fault.to_string()))
+    TaskError::Fatal(crate::error::truncate_error(&fault.to_string()))
 }

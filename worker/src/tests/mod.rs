@@ -1,4 +1,4 @@
-//! Whole topologies of flows, stepped through virtual time.
+//! Simulations of whole topologies of flows, stepped through virtual time.
 
 mod epochs;
 mod exactly_once;
@@ -7,8 +7,8 @@ mod groupings;
 mod offspring;
 mod scripts;
 mod shedding;
+mod simulation;
 mod sketch;
 mod storm_reports;
 mod trees;
 mod upserts;
-mod world;

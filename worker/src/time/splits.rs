@@ -1,3 +1,5 @@
+//! The event time of a spout task, across all of the task's splits.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,16 +16,17 @@ use super::Watermark;
 use super::files::Files;
 use super::split::Split;
 
-/// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] it counts
-/// the tuples of all files, and remembers how far those that are done had come.
+/// The name of the split that stands for all that a task reads. Under [`Splitting::Files`] this
+/// split counts the tuples of all files, and remembers how far the finished files had come.
 pub(super) const WHOLE: &str = "";
 
-/// Stored places have their roots' counts shifted by this much.
+/// A stamp's sequence is the tuple's count in its split, shifted by this many bits. Checkpoints
+/// store such sequences.
 const SEQUENCE_SHIFT: u32 = 16;
 
-/// A task that has had nothing but future-dated tuples for this long goes by them, even if it has
+/// A task that has had only future-dated tuples for this long believes them, even if the task has
 /// not caught up with its source.
-const DOUBT: Duration = Duration::from_secs(10);
+const MAX_DOUBT: Duration = Duration::from_secs(10);
 
 /// Stamps a spout task's tuples, and works out its watermark.
 ///
@@ -33,28 +36,32 @@ const DOUBT: Duration = Duration::from_secs(10);
 pub struct Splits {
     pub(super) rule: EventTime,
     splitting: Splitting,
-    /// For each stream that has event time, the indexes of that field and of the split's.
+    /// For each stream that has event time, the index of the time field and the index of the field
+    /// that names the split.
     fields: Vec<Option<(usize, Option<usize>)>>,
     pub(super) all: BTreeMap<Arc<str>, Split>,
     /// Whether the spout has yet to say which splits it has.
     awaits_splits: bool,
-    /// The splits that the last call gave up. It may have emitted their last tuples.
+    /// The splits that the spout gave up in its last call. That call may have emitted their last
+    /// tuples.
     gone: Vec<Arc<str>>,
-    /// What `save` gave for all the component's splits, until it has been taken up.
+    /// The saved times of all the component's splits, until this task has restored its own from
+    /// them.
     saved: Option<Positions>,
     files: Files,
     /// A reading of the wall clock, and when that was taken.
     clock: (i64, Instant),
-    trust: Trust,
+    future_times: FutureTimes,
     /// How far `on_idle: advance` has followed the clock.
     followed: i64,
 }
 
 /// Whether future-dated tuples move the provisional watermark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Trust {
+enum FutureTimes {
     NoTupleYet,
-    /// All tuples since this moment were future-dated, but an on-time one may be waiting behind them.
+    /// All tuples since this moment were future-dated, but an on-time one may be waiting behind
+    /// them.
     Doubted(Instant),
     Believed,
     /// A tuple has been on time, so the watermark is never provisional again.
@@ -65,7 +72,7 @@ enum Trust {
 #[derive(Debug, PartialEq, Eq)]
 pub struct FutureTuples {
     pub count: u64,
-    /// The time and the origin of the last.
+    /// The time and the origin of the last such tuple.
     pub last: String,
 }
 
@@ -96,7 +103,7 @@ impl Splits {
             saved: Some(saved),
             files,
             clock: (Stamp::NEVER, now),
-            trust: Trust::NoTupleYet,
+            future_times: FutureTimes::NoTupleYet,
             followed: Stamp::NEVER,
         };
         if splits.wants_positions() {
@@ -110,7 +117,7 @@ impl Splits {
     }
 
     pub fn has_had_on_time_tuple(&self) -> bool {
-        self.trust == Trust::OnTime
+        self.future_times == FutureTimes::OnTime
     }
 
     pub fn set_clock(&mut self, wall: Time, now: Instant) {
@@ -147,7 +154,7 @@ impl Splits {
         self.saved = None;
     }
 
-    /// Takes what a spout that names its splits has said of them.
+    /// Applies the changes that a spout reports of its named splits.
     pub fn apply(&mut self, changes: Vec<SplitChange>, now: Instant) {
         let is_first = std::mem::take(&mut self.awaits_splits);
         if self.splitting == Splitting::Files && (is_first || !changes.is_empty()) {
@@ -171,10 +178,10 @@ impl Splits {
         }
         self.saved.iter_mut().for_each(Positions::clear);
         self.files.reset(&mut self.all);
-        (self.trust, self.followed) = (Trust::NoTupleYet, Stamp::NEVER);
+        (self.future_times, self.followed) = (FutureTimes::NoTupleYet, Stamp::NEVER);
     }
 
-    /// For each of these splits, its latest time and how many tuples it has had. It is a stored format.
+    /// The latest time and the tuple count of each split in `positions`. This is a stored format.
     pub fn save(&self, positions: &Positions) -> Positions {
         let has_own = self.rule.split.is_some() || self.splitting == Splitting::Partitions;
         let saved = positions.keys().filter_map(|name| {
@@ -188,7 +195,7 @@ impl Splits {
         saved
     }
 
-    /// A row whose field holds no time gets [`Stamp::NONE`].
+    /// Stamps each row of a call. A row whose field holds no time gets [`Stamp::NONE`].
     pub fn stamp(
         &mut self,
         output: &mut Output,
@@ -196,7 +203,8 @@ impl Splits {
     ) -> Result<Option<FutureTuples>, String> {
         let (mut stamps, limit) = (Vec::with_capacity(output.ends.len()), self.limit());
         let (named, lag) = (output.split.as_deref().unwrap_or(WHOLE), self.rule.lag_micros);
-        // Files are numbered on from each other, so that tuples of one time keep the folder's order.
+        // Files are numbered on from each other, so that tuples of one time keep the folder's
+        // order.
         let whole = self.all.get(WHOLE).filter(|_| self.splitting == Splitting::Files);
         let mut shared_count = whole.map(|whole| whole.count);
         let mut future: Option<(u64, i64, Option<i64>)> = None;
@@ -223,7 +231,7 @@ impl Splits {
                 }
                 let lineage = if time <= limit {
                     split.note_on_time(time, now);
-                    self.trust = Trust::OnTime;
+                    self.future_times = FutureTimes::OnTime;
                     Lineage::ROOT
                 } else {
                     split.note_future(time, limit, now);
@@ -239,8 +247,8 @@ impl Splits {
             whole.count = count;
         }
         self.gone.drain(..).for_each(|split| _ = self.all.remove(&split));
-        if future.is_some() && self.trust == Trust::NoTupleYet {
-            self.trust = Trust::Doubted(now);
+        if future.is_some() && self.future_times == FutureTimes::NoTupleYet {
+            self.future_times = FutureTimes::Doubted(now);
         }
         Ok(future.map(|(count, time, tag)| {
             let origin =
@@ -249,7 +257,7 @@ impl Splits {
         }))
     }
 
-    /// The source could not be heard until now, so no split has been silent.
+    /// Restarts every split's idle timeout, because the source could not be reached until `now`.
     pub fn restart_silence(&mut self, now: Instant) {
         for split in self.all.values_mut() {
             split.restart_silence(now);
@@ -259,7 +267,8 @@ impl Splits {
     }
 
     pub fn review_interval(&self) -> Duration {
-        let is_waiting = self.rule.idle_micros.is_some() || matches!(self.trust, Trust::Doubted(_));
+        let is_waiting =
+            self.rule.idle_micros.is_some() || matches!(self.future_times, FutureTimes::Doubted(_));
         Duration::from_millis(if is_waiting { 100 } else { 1000 })
     }
 
@@ -300,10 +309,10 @@ impl Splits {
             read_up_to = Some(read_up_to.unwrap_or(known).min(known));
         }
         let read_up_to = read_up_to.flatten();
-        if let Trust::Doubted(since) = self.trust
-            && (read_up_to >= Some(since) || now >= since + DOUBT)
+        if let FutureTimes::Doubted(since) = self.future_times
+            && (read_up_to >= Some(since) || now >= since + MAX_DOUBT)
         {
-            self.trust = Trust::Believed;
+            self.future_times = FutureTimes::Believed;
         }
         if let Some(moment) = read_up_to.filter(|_| self.rule.advances_on_idle)
             && self.slowest().is_none()
@@ -314,7 +323,7 @@ impl Splits {
         }
     }
 
-    /// At the end of input there is nothing left to allow a lag for.
+    /// The task's watermark. At the end of input no tuple can be late, so no lag is subtracted.
     pub fn watermark(&self, has_ended: bool) -> Watermark {
         if self.awaits_splits && !has_ended {
             return Watermark::NONE;
@@ -325,9 +334,9 @@ impl Splits {
             let furthest = || self.all.values().map(reached).fold(self.followed, i64::max);
             behind(holding().map(reached).min().unwrap_or_else(furthest), lag)
         };
-        let provisional = match self.trust {
-            Trust::OnTime => None,
-            Trust::NoTupleYet | Trust::Doubted(_) if !has_ended => Some(Stamp::NEVER),
+        let provisional = match self.future_times {
+            FutureTimes::OnTime => None,
+            FutureTimes::NoTupleYet | FutureTimes::Doubted(_) if !has_ended => Some(Stamp::NEVER),
             _ => Some(time(Split::reached_provisionally)),
         };
         let is_idle = holding().next().is_none() && !has_ended;
@@ -335,7 +344,7 @@ impl Splits {
     }
 
     pub(super) fn is_provisional(&self) -> bool {
-        self.trust == Trust::Believed
+        self.future_times == FutureTimes::Believed
     }
 
     pub(super) fn slowest(&self) -> Option<(&Arc<str>, &Split)> {
@@ -354,7 +363,7 @@ pub(super) fn behind(time: i64, lag: Option<u64>) -> i64 {
     lag.map_or(Stamp::NEVER, |lag| time.saturating_sub_unsigned(lag))
 }
 
-/// The split that the row's `field` names, or else the one `named` for its whole call.
+/// The split that the row's `field` names, or else the split `named` for the whole call.
 #[inline]
 fn split_of<'a>(
     all: &'a mut BTreeMap<Arc<str>, Split>,

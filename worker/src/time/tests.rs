@@ -7,7 +7,7 @@ use gale_proto::EventTime;
 use gale_tuple::abi::{Anchors, Stream};
 use gale_tuple::{Field, Time, Value};
 
-use super::{Notices, Splits, Watermark};
+use super::{Splits, TimeWarnings, Watermark};
 
 const SECOND: Duration = Duration::from_secs(1);
 const WALL: i64 = 1_000_000;
@@ -69,7 +69,7 @@ impl Task {
         self.splits.set_clock(Time(self.wall()), self.now);
     }
 
-    /// Gives the watermark that each tuple is stamped with.
+    /// Emits tuples, and returns the watermark that each tuple is stamped with.
     fn emit(&mut self, split: &str, times: &[i64]) -> Vec<i64> {
         let named = self.splits.rule.split.is_none().then(|| split.into());
         let mut output = Output { split: named, ..Output::default() };
@@ -109,7 +109,7 @@ fn each_split_has_its_own_watermark_and_takes_it_to_another_task() {
     stranger.emit(0, Anchors::None, ("c", Time(1)));
     assert!(task.splits.stamp(&mut stranger, task.now).unwrap_err().contains("the split `c`"));
 
-    // As version 1 of a checkpoint has them.
+    // These are saved times in the form of version 1 of a checkpoint.
     let saved = [("a", 100), ("b", 20)]
         .map(|(split, latest)| (split.into(), Value::List(vec![latest.into(), 2.into()])));
     let saved = Positions::from(saved);
@@ -291,11 +291,11 @@ fn only_a_file_of_the_same_series_continues_another() {
 #[test]
 fn a_silent_split_is_named_within_seconds_and_then_ever_more_seldom() {
     let mut task = Task::partitions(&EventTime { idle_micros: None, ..rule() });
-    let mut notices = Notices::new("t".into(), "in".into(), "in[0]".into(), vec!["w".into()]);
+    let mut warnings = TimeWarnings::new("t".into(), "in".into(), "in[0]".into(), vec!["w".into()]);
     let mut said = Vec::new();
     for second in 0..86_400 {
         task.emit("a", &[100]);
-        said.extend(notices.review(&task.splits, task.now).map(|text| (second, text)));
+        said.extend(warnings.review(&task.splits, task.now).map(|text| (second, text)));
         task.wait(SECOND);
     }
     assert_eq!((said[0].0, said.len()), (5, 32));

@@ -6,18 +6,18 @@
 use gale_operator::Refused;
 
 use super::{BoltCall, BoltFlow};
-use crate::flow::outbound::Job;
+use crate::flow::output_queue::Job;
 
 /// The state of a task's staged output.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Uncommitted {
-    /// Whether the task has as much as it may.
+    /// Whether the task has reached its cap on uncommitted output.
     pub is_capped: bool,
-    /// Whether there is any, and its destination can refuse records.
+    /// Whether there is uncommitted output, and its destination can refuse records.
     pub may_be_refused: bool,
 }
 
-/// What came of a `Commit` call, beside its result.
+/// The outcome of a `Commit` call, apart from its `Result`.
 #[derive(Debug, Default)]
 pub struct Committed {
     pub refused: Vec<Refused>,
@@ -30,37 +30,40 @@ pub struct Committed {
 impl BoltFlow {
     /// Takes the outcome of committing checkpoint `id`, before the call is `returned`.
     pub fn committed(&mut self, id: u64, done: Committed, has_succeeded: bool) {
-        let commits = &mut self.out.checkpoints.commits;
+        let checkpoints = &mut self.out.checkpoints;
         if has_succeeded && !done.has_more {
-            commits.committed = Some(id);
+            checkpoints.note_committed(id);
         }
         if done.awaits_checkpoint {
-            commits.awaited = id + 1;
+            checkpoints.request_after(id);
         }
         if !done.refused.is_empty() {
-            commits.letters = id + 1;
-            self.out.push(Job::Refuse(done.refused.into_iter()));
+            checkpoints.note_refusals(id);
+            self.out.queue.push(Job::Refuse(done.refused.into_iter()));
         }
     }
 
-    /// A commit waits for the dead letters of the last one to leave, which bounds their memory.
+    /// A commit waits until the dead letters of the previous commit have left, which bounds their
+    /// memory.
     pub(super) fn commit_call(&self, id: u64) -> Option<BoltCall> {
-        let has_letters = self.out.jobs.iter().any(|job| matches!(job, Job::Refuse(_)));
-        (!has_letters).then_some(BoltCall::Commit(id))
+        (!self.out.queue.has_refusals()).then_some(BoltCall::Commit(id))
     }
 
-    /// With no reader of dead letters a refusal fails the topology, which it can do at any time.
+    /// Whether the task must commit before it sends `End`, because a refusal would make dead
+    /// letters. With no reader of dead letters a refusal fails the topology instead, which is
+    /// possible even after `End`.
     pub(super) fn must_commit_before_end(&self) -> bool {
         let node = self.out.node();
         self.uncommitted.may_be_refused
-            && !node.subscriptions[node.letter_stream() as usize].is_empty()
-            && !self.out.has_ended()
+            && !node.subscriptions[node.dead_letter_stream() as usize].is_empty()
+            && !self.out.queue.has_ended()
     }
 
-    /// Every sender has ended, so no barrier will come, and the task starts one itself.
+    /// Asks for the checkpoint that the last commit needs. Every sender has ended, so no barrier
+    /// will come, and the task starts the barrier itself.
     pub(super) fn await_commit(&mut self) -> Option<BoltCall> {
         let checkpoints = &mut self.out.checkpoints;
-        checkpoints.commits.awaited = checkpoints.complete + 1;
-        checkpoints.to_take().filter(|_| self.out.is_idle()).map(BoltCall::Snapshot)
+        checkpoints.request_after(checkpoints.complete());
+        checkpoints.to_take().filter(|_| self.out.queue.is_empty()).map(BoltCall::Snapshot)
     }
 }
