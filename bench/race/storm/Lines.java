@@ -1,3 +1,5 @@
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Map;
@@ -10,8 +12,9 @@ import org.apache.storm.tuple.Fields;
 import org.apache.storm.tuple.Values;
 
 /**
- * Emits the input over and over, tracked, until the pass in which `seconds` are up. With
- * `per_second` it keeps to a schedule, and times each tree from when its line was due.
+ * Emits the input over and over, tracked. It runs at full speed until the race makes the file
+ * `warm`, and then until the pass in which `seconds` are up. With `per_second` it keeps to a
+ * schedule in that second part, and times each tree from when its line was due.
  */
 final class Lines extends BaseRichSpout {
     private static final long serialVersionUID = 1;
@@ -32,13 +35,13 @@ final class Lines extends BaseRichSpout {
     private String[] lines;
     private long next;
     private long replays;
-    private long start;
+    private volatile boolean isWarm;
     private long nanos;
     private boolean hasEnded;
     private long fillerDue;
 
     private double nanosApart;
-    /** The schedule begins again once the JVM is warm, so that no backlog is held against it. */
+    /** The first line after the warm-up, and when it was due. */
     private long firstTimed = Long.MAX_VALUE;
     private long timedFrom;
     private int[] buckets;
@@ -53,7 +56,10 @@ final class Lines extends BaseRichSpout {
             nanosApart = 1e9 / rate.doubleValue();
             buckets = new int[(int) (nanos / BUCKET_NANOS)];
         }
-        Progress.follow(folder, acked::get);
+        Progress.follow(folder, () -> {
+            isWarm = isWarm || Files.exists(Path.of(folder, "warm"));
+            return acked.get();
+        });
     }
 
     @Override
@@ -63,7 +69,7 @@ final class Lines extends BaseRichSpout {
             emit(failed.remove());
         } else if (hasEnded || (next % lines.length == 0 && isTimeUp())) {
             end();
-        } else if (buckets == null || isDue()) {
+        } else if (!isWarm || isDue()) {
             emit(next++);
         }
     }
@@ -77,26 +83,23 @@ final class Lines extends BaseRichSpout {
     }
 
     private boolean isTimeUp() {
-        start = next == 0 ? System.nanoTime() : start;
-        return System.nanoTime() - start > nanos;
+        return next >= firstTimed && System.nanoTime() - timedFrom > nanos;
     }
 
     private boolean isDue() {
-        long now = System.nanoTime();
-        if (next < firstTimed && now - start > nanos / 2) {
-            if (acked.get() < next) {
+        if (next < firstTimed) {
+            // The schedule waits for the warm-up's backlog, which must not be held against Storm.
+            if (buckets != null && acked.get() < next) {
                 return false;
             }
             firstTimed = next;
-            timedFrom = now;
+            timedFrom = System.nanoTime();
         }
-        return now >= due(next);
+        return buckets == null || System.nanoTime() >= due(next);
     }
 
     private long due(long id) {
-        return id < firstTimed
-                ? start + (long) (id * nanosApart)
-                : timedFrom + (long) ((id - firstTimed) * nanosApart);
+        return timedFrom + (long) ((id - firstTimed) * nanosApart);
     }
 
     private void end() {
@@ -122,8 +125,7 @@ final class Lines extends BaseRichSpout {
         while (bucket > 0 && (left -= buckets[bucket]) >= 0) {
             bucket--;
         }
-        // If it never caught up, it was behind for all of the half that is timed.
-        return (firstTimed == Long.MAX_VALUE ? nanos / 2 : bucket * BUCKET_NANOS) / 1e6;
+        return bucket * BUCKET_NANOS / 1e6;
     }
 
     @Override

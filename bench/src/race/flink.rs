@@ -25,7 +25,8 @@ impl<'a> Flink<'a> {
 
     pub fn run(&mut self, job: Job, settings: &Settings) -> anyhow::Result<Sample> {
         let (home, inputs) = (self.peers.join("flink"), self.inputs);
-        self.lengths.fill(job, self.seconds, |passes| {
+        // Its input has a fixed length, so that must leave room for a warm-up.
+        self.lengths.fill(job, self.seconds * 3.5, |passes| {
             let (folder, mut java, at) = (TempDir::new()?, Command::new("java"), home.display());
             java.args(settings.get("jvm").iter().flat_map(|flags| flags.split(' ')));
             java.args(["-cp", &format!("{at}/lib/*:{at}/job.jar"), "Run"]).args([
@@ -41,7 +42,7 @@ impl<'a> Flink<'a> {
             ensure!(ended.code == Some(0), "Flink failed:\n{}", ended.stderr);
             answers::check(inputs, job, passes, &folder.path().join("output"))
                 .context("Flink's answer is wrong")?;
-            Ok(usage.when_warm(folder.path(), inputs.units_per_record(job)))
+            Ok(usage.when_warm(folder.path(), inputs.units_per_record(job), self.seconds))
         })
     }
 }

@@ -9,6 +9,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::warm_up;
+
 pub const SENSORS: usize = 35_000;
 pub const READINGS_PER_MINUTE: usize = SENSORS * 12;
 
@@ -127,12 +129,13 @@ fn tally<'a>(words: impl Iterator<Item = &'a str>) -> HashMap<String, u64> {
 pub struct Lengths(BTreeMap<Job, f64>);
 
 impl Lengths {
-    /// `run` gives its seconds too. A job's first run fills caches and does not count, nor does
+    /// `run` gives its seconds too, and no sample if the engine was not warm for long enough, which
+    /// lengthens the next run. A job's first run fills caches and does not count, nor does
     /// one that was much too short.
     pub fn fill(
         &mut self,
         job: Job,
-        seconds: f64,
+        mut seconds: f64,
         mut run: impl FnMut(u64) -> anyhow::Result<(Option<Sample>, f64)>,
     ) -> anyhow::Result<Sample> {
         const FIRST_PASSES: f64 = 16.0;
@@ -140,9 +143,12 @@ impl Lengths {
             let passes = self.0.get(&job).map_or(FIRST_PASSES, |pace| pace * seconds).ceil();
             let (sample, took) = run(passes as u64)?;
             let is_first = self.0.insert(job, passes / took).is_none();
-            if let Some(sample) = sample.filter(|_| !is_first && took > seconds * 0.6) {
-                return Ok(sample);
+            match sample {
+                _ if is_first || took <= seconds * 0.6 => {}
+                Some(sample) => return Ok(sample),
+                None => seconds = seconds.max(took) * 1.5,
             }
+            ensure!(seconds < warm_up::LONGEST * 1.5, "its rate does not become steady");
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The CPU and memory of all of an engine's processes, while a job runs.
 
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use super::job::Sample;
+use super::warm_up;
 use crate::process;
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -54,25 +54,33 @@ impl Usage {
         self.cpu.last().zip(self.cpu.first()).map_or(0.0, |(last, first)| last.1 - first.1)
     }
 
-    /// A peer's figures for the second half of the time in which its input flowed, unless that was
-    /// too short to tell; and all of that time.
-    pub fn when_warm(&self, folder: &Path, units_per_record: f64) -> (Option<Sample>, f64) {
-        let text = fs::read_to_string(folder.join("progress")).unwrap_or_default();
-        let point = |line: &str| {
-            let (millis, records) = line.split_once(' ')?;
-            Some((millis.parse::<f64>().ok()? / 1e3, records.parse::<f64>().ok()?))
-        };
-        let all: Vec<(f64, f64)> = text.lines().filter_map(point).collect();
-        let total = all.last().map_or(0.0, |last| last.1);
-        let flowing: Vec<_> = all.iter().filter(|it| 0.0 < it.1 && it.1 < total).collect();
+    /// A peer's figures for the last `measured` seconds in which its input flowed, as far as it was
+    /// warm in them; and for how long its input flowed. There are no figures if it was warm too briefly.
+    pub fn when_warm(
+        &self,
+        folder: &Path,
+        units_per_record: f64,
+        measured: f64,
+    ) -> (Option<Sample>, f64) {
+        let mut flowing = warm_up::progress(folder);
+        let total = flowing.last().map_or(0.0, |last| last.records);
+        flowing.retain(|it| it.records < total);
         let [first, .., last] = flowing[..] else { return (None, INTERVAL.as_secs_f64()) };
-        let middle = flowing[flowing.partition_point(|it| it.0 < first.0.midpoint(last.0))];
-        let rate = (last.1 - middle.1) * units_per_record / (last.0 - middle.0);
-        let warm: Vec<_> =
-            self.cpu.iter().filter(|it| (middle.0..last.0).contains(&it.0)).collect();
-        let [from, .., to] = warm[..] else { return (None, last.0 - first.0) };
-        let cpu_nanos = (to.1 - from.1) / (to.0 - from.0) * 1e9 / rate;
-        (Some(Sample { rate, cpu_nanos, memory_mb: self.peak_mb, p99_ms: None }), last.0 - first.0)
+        let sample = || {
+            let steady = warm_up::steady_from(&flowing, measured)?;
+            let from = *flowing.iter().find(|it| it.time >= steady.max(last.time - measured))?;
+            let rate = warm_up::rate(from, last) * units_per_record;
+            let cpu = self.cpu.iter().filter(|it| (from.time..last.time).contains(&it.0));
+            let [before, .., after] = Vec::from_iter(cpu)[..] else { return None };
+            let cpu_nanos = (after.1 - before.1) / (after.0 - before.0) * 1e9 / rate;
+            (last.time - from.time >= measured / 2.0).then_some(Sample {
+                rate,
+                cpu_nanos,
+                memory_mb: self.peak_mb,
+                p99_ms: None,
+            })
+        };
+        (sample(), last.time - first.time)
     }
 }
 

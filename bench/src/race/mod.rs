@@ -5,6 +5,7 @@ mod chart;
 mod flink;
 mod gale;
 mod gaps;
+mod host;
 mod job;
 mod meter;
 pub mod quick;
@@ -12,6 +13,7 @@ mod report;
 mod results;
 mod storm;
 mod tuning;
+mod warm_up;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -27,6 +29,12 @@ use self::storm::Storm;
 use self::tuning::Settings;
 use crate::process;
 
+/// A round of a job is discarded if the host stole a larger share of its time than this.
+const MOST_STOLEN: f64 = 0.05;
+
+/// The race ends with an error when a round has been discarded this many times in a row.
+const MOST_TRIES: usize = 5;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A UTF-8 text file
@@ -38,8 +46,8 @@ pub struct Args {
     peers: PathBuf,
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// How long a peer runs. The first half is its warm-up
-    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(4..))]
+    /// How long each run is measured. A peer is first warmed up until its rate is steady
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(4..))]
     seconds: u32,
     /// Run these again, and keep the other results
     #[arg(long, value_enum, value_delimiter = ',')]
@@ -64,8 +72,8 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     let mut race = Race {
         args,
         inputs,
-        // It needs no warm-up, so all of a shorter run counts.
-        gale: GaleCluster::start(&args.gale, inputs, seconds / 3.0)?,
+        // Gale gets no warm-up, so all of its run counts.
+        gale: GaleCluster::start(&args.gale, inputs, seconds)?,
         storm: Storm::start(&args.peers, inputs, args.seconds)?,
         flink: Flink::new(&args.peers, inputs, seconds),
         results: Results::open(args.peers.join("results.json"))?,
@@ -79,7 +87,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             if round == 0 {
                 race.results.forget(job);
             }
-            race.heat(job, round).with_context(|| format!("in {}", job.name()))?;
+            race.undisturbed_heat(job, round).with_context(|| format!("in {}", job.name()))?;
             race.results.save()?;
         }
     }
@@ -97,6 +105,20 @@ impl Race<'_> {
         })?;
         self.results.best.insert(job, best);
         self.results.save()
+    }
+
+    fn undisturbed_heat(&mut self, job: Job, round: usize) -> anyhow::Result<()> {
+        for _ in 0..MOST_TRIES {
+            let before = self.results.clone();
+            let stolen = host::stolen_during(|| self.heat(job, round))?;
+            if stolen <= MOST_STOLEN {
+                self.results.add(job, "stolen", Entrant::Gale, stolen);
+                return Ok(());
+            }
+            eprintln!("{}: discarded, as the host stole {:.0}%", job.name(), stolen * 100.0);
+            self.results = before;
+        }
+        anyhow::bail!("the host keeps stealing more than {:.0}% of the time", MOST_STOLEN * 100.0)
     }
 
     /// One run of each entrant, and each round begins with another.
@@ -132,12 +154,14 @@ impl Race<'_> {
         Ok(sample)
     }
 
-    /// For latency, the lines a second that are half of the most that Storm counted in its tuning.
+    /// For latency, the lines a second that are half of what Storm at its best counted in its first
+    /// round, or in its tuning if there has been no round yet.
     fn offered(&self, job: Job) -> anyhow::Result<Option<f64>> {
         if job != Job::Latency {
             return Ok(None);
         }
-        let top = self.results.best.get(&Job::WordCount).context("run word-count first")?.score;
+        let tuned = self.results.best.get(&Job::WordCount).context("run word-count first")?.score;
+        let top = *self.results.get(Job::WordCount, "rate", Entrant::Best).first().unwrap_or(&tuned);
         Ok(Some(top / 2.0 / self.inputs.units_per_record(job)))
     }
 

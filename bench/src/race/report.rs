@@ -1,5 +1,6 @@
 //! Writes the results into docs/race.md and the README, between their marks.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::Context;
@@ -7,10 +8,14 @@ use anyhow::Context;
 use super::chart::{self, Bar};
 use super::job::Job;
 use super::results::{Entrant, Results};
-use super::tuning;
+use super::{host, tuning};
 use crate::spread;
 
 const ENTRANTS: [Entrant; 3] = [Entrant::Gale, Entrant::Default, Entrant::Best];
+
+/// Gale's leads on each machine that has been raced, by the row's work.
+const LEADS_FILE: &str = "bench/race/leads.json";
+type Leads = BTreeMap<String, BTreeMap<String, f64>>;
 
 struct Row {
     work: &'static str,
@@ -89,6 +94,11 @@ pub fn write(results: &Results) -> anyhow::Result<()> {
          |---|---|---|---|---|---|---|\n",
     );
     table.extend(ROWS.iter().filter_map(|row| row.line(results)));
+    let stolen = ROWS.iter().flat_map(|row| results.get(row.job, "stolen", Entrant::Gale));
+    let (machine, stolen) = (host::name()?, stolen.fold(0.0, |most, it| it.max(most)) * 100.0);
+    table += &format!(
+        "\nThe machine had {machine}. Its host stole at most {stolen:.1}% of the time in a round that counts.\n"
+    );
     println!("{table}");
     replace("docs/race.md", "results", &table)?;
     replace("docs/race.md", "costs", &costs(results))?;
@@ -102,9 +112,10 @@ pub fn write(results: &Results) -> anyhow::Result<()> {
         })
     };
     let bars: Vec<Bar> = ROWS.iter().filter(|row| row.figure != "loop").filter_map(bar).collect();
-    let page = fs::read_to_string("docs/race.md")?;
+    let leads = record_leads(machine, &bars)?;
     let headline = |bar: &Bar| {
-        let lead = lead_on_faster_machine(&page, bar.work).unwrap_or(f64::MAX).min(bar.leads[1]);
+        let on_each_machine = leads.values().filter_map(|machine| machine.get(bar.work));
+        let lead = on_each_machine.fold(f64::MAX, |lowest, it| it.min(lowest));
         format!("| {} | {} | {} times |\n", bar.work, bar.peer, short(lead))
     };
     let headlines: String = bars.iter().map(headline).collect();
@@ -116,11 +127,13 @@ pub fn write(results: &Results) -> anyhow::Result<()> {
     Ok(fs::write("docs/race.svg", chart::draw(&bars))?)
 }
 
-/// The README gives the lower of the two leads that `page` has for a row.
-fn lead_on_faster_machine(page: &str, work: &str) -> Option<f64> {
-    let (_, section) = page.split_once("\n## On a faster machine\n")?;
-    let (_, row) = section.split_once(&format!("\n| {work} | "))?;
-    row.split_once(' ')?.0.parse().ok()
+/// Replaces this machine's leads in the file, and gives those of all machines.
+fn record_leads(machine: String, bars: &[Bar]) -> anyhow::Result<Leads> {
+    let mut leads: Leads = serde_json::from_slice(&fs::read(LEADS_FILE)?).context(LEADS_FILE)?;
+    let rounded = |bar: &Bar| (bar.work.into(), (bar.leads[1] * 100.0).floor() / 100.0);
+    leads.insert(machine, bars.iter().map(rounded).collect());
+    fs::write(LEADS_FILE, serde_json::to_string_pretty(&leads)? + "\n")?;
+    Ok(leads)
 }
 
 fn costs(results: &Results) -> String {

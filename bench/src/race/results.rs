@@ -21,7 +21,7 @@ pub enum Entrant {
 /// A figure's value in each round.
 type Rounds = BTreeMap<Entrant, Vec<f64>>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Results {
     pub best: BTreeMap<Job, Best>,
     figures: BTreeMap<Job, BTreeMap<String, Rounds>>,

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::gaps::{self, Subject};
 use super::job::{Inputs, Job, Sample};
 use super::tuning::Settings;
-use super::{answers, meter};
+use super::{answers, meter, warm_up};
 use crate::process;
 
 const NAME: &str = "race";
@@ -81,16 +81,17 @@ impl<'a> Storm<'a> {
         self.submit_with(&args)?;
         let pids: Vec<u32> = self.daemons.iter().map(|it| it.child.id()).collect();
         let (end, usage) = meter::watch(&pids, || {
+            self.warm_up()?;
             let read = || fs::read(self.folder().join("end")).ok();
             let (began, limit) =
                 (Instant::now(), Duration::from_secs(60 + u64::from(self.seconds)));
-            wait_for("Storm's job to end", || {
+            anyhow::Ok(wait_for("Storm's job to end", || {
                 let end = read().and_then(|end| serde_json::from_slice::<End>(&end).ok());
                 (end.is_some() || began.elapsed() > limit).then_some(end)
-            })
+            }))
         });
         let logs = self.peers.join("storm/logs");
-        let end = end.with_context(|| format!("Storm's job is stuck; see {}", logs.display()))?;
+        let end = end?.with_context(|| format!("Storm's job is stuck; see {}", logs.display()))?;
         ensure!(end.replays == 0, "Storm replayed {} lines", end.replays);
         let (ended, output) = (Instant::now(), self.folder().join("output"));
         while let Err(error) = answers::check(self.inputs, job, end.passes, &output) {
@@ -98,8 +99,20 @@ impl<'a> Storm<'a> {
             sleep(Duration::from_millis(300));
         }
         self.kill()?;
-        let (sample, _) = usage.when_warm(&self.folder(), self.inputs.units_per_record(job));
+        let units = self.inputs.units_per_record(job);
+        let (sample, _) = usage.when_warm(&self.folder(), units, self.seconds.into());
         Ok(Sample { p99_ms: end.p99_ms, ..sample.context("the run was too short")? })
+    }
+
+    /// Waits until the job's rate is steady, and then tells its spout to begin the part that counts.
+    fn warm_up(&self) -> anyhow::Result<()> {
+        let (began, folder) = (Instant::now(), self.folder());
+        while warm_up::steady_from(&warm_up::progress(&folder), self.seconds.into()).is_none() {
+            let is_in_time = began.elapsed().as_secs_f64() < warm_up::LONGEST;
+            ensure!(is_in_time, "Storm's rate does not become steady");
+            sleep(Duration::from_millis(250));
+        }
+        Ok(fs::write(folder.join("warm"), "")?)
     }
 
     fn submit_with(&self, args: &[String]) -> anyhow::Result<()> {
