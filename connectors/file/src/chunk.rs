@@ -40,8 +40,8 @@ pub struct Chunk {
     pub mark: Mark,
     pub rows: Vec<u8>,
     pub records: VecDeque<Record>,
-    /// The bytes and the cause of each record that has no row.
-    pub unread: VecDeque<(Vec<u8>, String)>,
+    /// For each record that has no row: its bytes, the cause, and whether it is over the size limit.
+    pub unread: VecDeque<(Vec<u8>, String, bool)>,
     unread_bytes: usize,
 }
 
@@ -99,7 +99,15 @@ impl Outbox {
     pub fn add_unread(&mut self, line: i64, after: Place, raw: Vec<u8>, error: String) {
         self.chunk.unread_bytes += raw.len() + error.len();
         self.chunk.records.push_back(Record { row_bytes: 0, line, after });
-        self.chunk.unread.push_back((raw, error));
+        self.chunk.unread.push_back((raw, error, false));
+    }
+
+    /// Adds a record that is over the size limit. `sample` is its first bytes.
+    pub fn add_too_large(&mut self, line: i64, after: Place, sample: Vec<u8>, error: String) {
+        self.add_unread(line, after, sample, error);
+        if let Some((.., is_too_large)) = self.chunk.unread.back_mut() {
+            *is_too_large = true;
+        }
     }
 
     #[inline]

@@ -175,6 +175,9 @@ impl Pass<'_> {
                 {
                     Ok(true) => self.outbox.add_row(line, after),
                     Ok(false) => {}
+                    Err(error) if record.len() > MAX_ROW_BYTES => {
+                        self.outbox.add_too_large(line, after, self.original(record), error)
+                    }
                     Err(error) => self.outbox.add_unread(line, after, self.original(record), error),
                 }
             }
@@ -243,7 +246,7 @@ impl Pass<'_> {
         self.mark.place =
             Place { pass, offset: offset + length + u64::from(has_newline), line: line + 1 };
         if self.stripes.wants(offset / STRIPE_BYTES, self.mark.place) {
-            self.outbox.add_unread(line + 1, self.mark.place, sample, too_large(length));
+            self.outbox.add_too_large(line + 1, self.mark.place, sample, too_large(length));
         }
         Ok(None)
     }

@@ -350,10 +350,11 @@ impl FileSpout {
                 } else {
                     name.to_string()
                 };
-                unread
-                    .pop_front()
-                    .into_iter()
-                    .for_each(|(raw, error)| out.unreadable(&raw, origin.clone(), error));
+                match unread.pop_front() {
+                    Some((sample, error, true)) => out.too_large(&sample, origin, error),
+                    Some((raw, error, false)) => out.unreadable(&raw, origin, error),
+                    None => {}
+                }
                 1
             };
             (last, left) = (Some(records[run - 1].after), left - run);

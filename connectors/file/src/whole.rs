@@ -77,7 +77,7 @@ impl WholeFile {
                 let row;
                 (row, rows) = rows.split_at(record.row_bytes as usize);
                 let taken = match chunk.unread.pop_front_if(|_| row.is_empty()) {
-                    Some((_, error)) => Err(error),
+                    Some((_, error, _)) => Err(error),
                     None => take(row, record.line),
                 };
                 taken.map_err(|error| format!("{}:{}: {error}", self.path, record.line))?;

@@ -37,12 +37,6 @@ pub fn too_large(bytes: u64) -> String {
     format!("it has {bytes} bytes, and the limit for a tuple is {limit}")
 }
 
-/// Whether a record was unreadable for its size alone. Its reader has kept only the start of it.
-pub fn is_too_large(error: &str) -> bool {
-    let bytes = error.split(' ').nth(2).and_then(|bytes| bytes.parse().ok());
-    bytes.is_some_and(|bytes| error == too_large(bytes))
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Failed,

@@ -39,6 +39,8 @@ pub struct Output {
     pub capped: u64,
     /// The indexes of the `Unreadable` actions that are the dead letters of such matches, in order.
     pub capped_letters: Vec<usize>,
+    /// The indexes of the `Unreadable` actions that hold only the start of an oversized record, in order.
+    pub too_large_letters: Vec<usize>,
 }
 
 impl Output {
@@ -132,6 +134,12 @@ impl Output {
     pub fn unreadable(&mut self, raw: &[u8], origin: String, error: String) {
         let record = Unreadable { error, origin: Some(origin), raw: raw.to_vec() };
         self.actions.push(Action::Unreadable(Box::new(record)));
+    }
+
+    /// Makes a dead letter of a record that is over the size limit, from its first bytes.
+    pub fn too_large(&mut self, sample: &[u8], origin: String, error: String) {
+        self.too_large_letters.push(self.actions.len());
+        self.unreadable(sample, origin, error);
     }
 
     pub fn row(&self, index: usize) -> &[u8] {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use gale_operator::Refused;
-use gale_operator::dead_letter::{Letter, Reason, is_too_large};
+use gale_operator::dead_letter::{Letter, Reason};
 use gale_proto::Cause;
 use gale_proto::span::Outcome;
 use gale_tuple::abi::{Action, InputId};
@@ -54,11 +54,10 @@ impl Outbound {
                 Action::Unreadable(_) if !self.can_open(letters) => return Ok(false),
                 Action::Unreadable(record) => {
                     let is_capped = output.capped_letters.binary_search(&cursor.action).is_ok();
+                    let is_cut = output.too_large_letters.binary_search(&cursor.action).is_ok();
                     let (reason, raw) = match record.raw.len() {
                         0..=MAX_ROW_BYTES if is_capped => (Reason::Capped, &record.raw[..]),
-                        0..=MAX_ROW_BYTES if is_too_large(&record.error) => {
-                            (Reason::TooLarge, &record.raw[..])
-                        }
+                        0..=MAX_ROW_BYTES if is_cut => (Reason::TooLarge, &record.raw[..]),
                         0..=MAX_ROW_BYTES => (Reason::Unreadable, &record.raw[..]),
                         _ => (Reason::TooLarge, &record.raw[..SAMPLE_BYTES]),
                     };
