@@ -7,7 +7,7 @@ use gale_proto::BlobName;
 use gale_storage::{Storage, StorageError};
 
 use crate::Cluster;
-use crate::leader::Reign;
+use crate::leader::LeaderTerm;
 use crate::lifecycle::Lifecycle;
 
 /// How long after the last of a savepoint's blobs its `submit` may come.
@@ -17,11 +17,11 @@ const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 pub type Uploads = BTreeMap<String, (BTreeSet<BlobName>, Instant)>;
 
 /// Keeps a blob that is about to be stored from being taken for garbage. A worker's needs no help.
-pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
-    let is_garbage = reign
-        .look(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
+pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
+    let is_garbage = term
+        .inspect(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
     if is_garbage.await.unwrap_or(false) {
-        let mut uploads = reign.uploads.lock().await;
+        let mut uploads = term.uploads.lock().await;
         let (blobs, last) =
             uploads.entry(name.into()).or_insert_with(|| (BTreeSet::new(), Instant::now()));
         blobs.insert(blob);
@@ -30,15 +30,15 @@ pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
 }
 
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
-/// delete those that are `doomed`.
+/// delete those that are `deletable`.
 ///
 /// A blob goes as soon as a checkpoint has replaced it, or storage would grow with the rate of change.
 #[derive(Debug, Default)]
-pub struct Collector(BTreeMap<String, Findings>);
+pub struct BlobCollector(BTreeMap<String, LastRound>);
 
 /// What the last round found of one topology.
 #[derive(Debug, Default)]
-struct Findings {
+struct LastRound {
     had_garbage: bool,
     /// That of its record, which is 0 until this leader changes it.
     version: u64,
@@ -49,7 +49,7 @@ struct Findings {
     listed: BTreeSet<BlobName>,
 }
 
-impl Collector {
+impl BlobCollector {
     /// The topologies whose last checkpoint has let go of a blob. In a `sweep` it is all that may have
     /// garbage, such as a lost worker leaves.
     pub fn due(&mut self, cluster: &Cluster, is_sweep: bool) -> Vec<String> {
@@ -57,24 +57,29 @@ impl Collector {
         let due = cluster.lifecycles().filter(|(name, lifecycle)| {
             let last = self.0.entry((*name).clone()).or_default();
             let newer = lifecycle.checkpoint().filter(|it| it.id != last.checkpoint.0);
-            let has_let_go = newer.is_some_and(|newer| {
+            let has_released = newer.is_some_and(|newer| {
                 let blobs = newer.blobs();
                 let names = blobs.iter().map(|it| it.to_string()).collect();
                 let (_, earlier) = std::mem::replace(&mut last.checkpoint, (newer.id, names));
                 earlier.iter().any(|blob| !blobs.contains(blob.as_str()))
             });
-            let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exact();
+            let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exactly_once();
             let may_have = takes_checkpoints
                 || (is_sweep && has_position_blobs(lifecycle))
                 || last.had_garbage
                 || last.version != lifecycle.version();
-            has_let_go || (is_sweep && may_have)
+            has_released || (is_sweep && may_have)
         });
         due.map(|(name, _)| name.clone()).collect()
     }
 
     /// `blobs` are all that the topology had in storage a moment ago.
-    pub fn doomed(&mut self, cluster: &Cluster, name: &str, blobs: &[BlobName]) -> Vec<BlobName> {
+    pub fn deletable(
+        &mut self,
+        cluster: &Cluster,
+        name: &str,
+        blobs: &[BlobName],
+    ) -> Vec<BlobName> {
         let Ok(lifecycle) = cluster.topology(name) else { return Vec::new() };
         let (mut garbage, last) =
             (lifecycle.garbage(blobs), self.0.entry(name.into()).or_default());
@@ -86,31 +91,33 @@ impl Collector {
         garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
-    pub(crate) async fn round(&mut self, reign: &Reign, storage: &Storage, is_sweep: bool) {
-        let Ok(due) = reign.look(|cluster| self.due(cluster, is_sweep)).await else { return };
-        reign.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
+    pub(crate) async fn round(&mut self, term: &LeaderTerm, storage: &Storage, is_sweep: bool) {
+        let Ok(due) = term.inspect(|cluster| self.due(cluster, is_sweep)).await else { return };
+        term.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         for name in due {
-            let failure = self.collect(reign, storage, &name).await.err().map(|it| it.to_string());
+            let failure = self.collect(term, storage, &name).await.err().map(|it| it.to_string());
             let note = |cluster: &mut Cluster| {
                 cluster.topology_mut(&name).map(|it| it.note_collection(failure)).ok()
             };
-            reign.look(note).await.ok();
+            term.inspect(note).await.ok();
         }
     }
 
     async fn collect(
         &mut self,
-        reign: &Reign,
+        term: &LeaderTerm,
         storage: &Storage,
         name: &str,
     ) -> Result<(), StorageError> {
         // Held to the end, so that no blob is stored again between its verdict and its deletion.
-        let uploads = reign.uploads.lock().await;
+        let uploads = term.uploads.lock().await;
         let blobs = storage.blobs(name).await?;
-        let doomed = reign.look(|cluster| self.doomed(cluster, name, &blobs)).await;
-        let mut doomed = doomed.unwrap_or_default();
-        doomed.retain(|blob| uploads.get(name).is_none_or(|(spared, _)| !spared.contains(blob)));
-        storage.delete_blobs(name, doomed).await
+        let deletable = term.inspect(|cluster| self.deletable(cluster, name, &blobs)).await;
+        let mut deletable = deletable.unwrap_or_default();
+        deletable.retain(|blob| {
+            uploads.get(name).is_none_or(|(protected, _)| !protected.contains(blob))
+        });
+        storage.delete_blobs(name, deletable).await
     }
 }
 
@@ -120,12 +127,12 @@ fn has_position_blobs(lifecycle: &Lifecycle) -> bool {
 
 /// Deletes all of a topology's garbage, whoever may be reading it.
 pub async fn collect_at_once(
-    reign: &Reign,
+    term: &LeaderTerm,
     storage: &Storage,
     name: &str,
 ) -> Result<(), StorageError> {
     let blobs = storage.blobs(name).await?;
     let garbage =
-        reign.look(|cluster| cluster.topology(name).map(|it| it.garbage(&blobs)).ok()).await;
+        term.inspect(|cluster| cluster.topology(name).map(|it| it.garbage(&blobs)).ok()).await;
     storage.delete_blobs(name, garbage.ok().flatten().unwrap_or_default()).await
 }

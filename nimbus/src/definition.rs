@@ -8,12 +8,12 @@ use gale_spec::{MAX_PARALLELISM, MAX_WORKERS, Source};
 use gale_tuple::{Reader, Value};
 use prost::Message;
 
-use crate::Refusal;
+use crate::RequestError;
 
 /// A record holds two of them, and two plans, and etcd takes 1.5 MiB.
 const MAX_BYTES: usize = 300 << 10;
 
-pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, Refusal> {
+pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, RequestError> {
     check_size(submission.encoded_len())?;
     let mut topology = read(&submission, &submission.parallelism, catalogue)?;
     topology.workers = submission.workers.map_or(topology.workers, |it| it.clamp(1, MAX_WORKERS));
@@ -22,10 +22,10 @@ pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition
     check_size(definition.encoded_len()).map(|()| definition)
 }
 
-fn check_size(bytes: usize) -> Result<(), Refusal> {
+fn check_size(bytes: usize) -> Result<(), RequestError> {
     match bytes {
         ..=MAX_BYTES => Ok(()),
-        bytes => Err(Refusal::Invalid(format!(
+        bytes => Err(RequestError::Invalid(format!(
             "the topology takes {} KiB to store, and the limit is {} KiB; keep large options in a file",
             bytes >> 10,
             MAX_BYTES >> 10
@@ -37,18 +37,20 @@ pub fn rebalance(
     old: &Definition,
     wanted: &Rebalance,
     catalogue: &Catalogue,
-) -> Result<Definition, Refusal> {
+) -> Result<Definition, RequestError> {
     let ids: Vec<&str> = old.topology().components.iter().map(|it| &*it.id).collect();
     for (id, tasks) in &wanted.parallelism {
         let Some(component) = old.topology().components.iter().find(|it| it.id == *id) else {
             let help = suggest(id, &ids);
-            return Err(Refusal::Invalid(format!("there is no component `{id}`; {help}")));
+            return Err(RequestError::Invalid(format!("there is no component `{id}`; {help}")));
         };
         let Scale { min, max } = component.scale.unwrap_or(Scale { min: 1, max: MAX_PARALLELISM });
         if !(min..=max).contains(tasks) {
             let help =
                 component.scale.map_or("", |_| "; change its `parallelism` for another range");
-            return Err(Refusal::Invalid(format!("`{id}` can have {min} to {max} tasks{help}")));
+            return Err(RequestError::Invalid(format!(
+                "`{id}` can have {min} to {max} tasks{help}"
+            )));
         }
     }
     let mut submission = old.submission.clone().unwrap_or_default();
@@ -62,7 +64,7 @@ pub fn update(
     old: &Definition,
     mut submission: Submission,
     catalogue: &Catalogue,
-) -> Result<Definition, Refusal> {
+) -> Result<Definition, RequestError> {
     let (earlier, as_written) = (old.submission.clone().unwrap_or_default(), BTreeMap::new());
     let after = read(&submission, &as_written, catalogue)?;
     let before = read(&earlier, &as_written, catalogue).unwrap_or_default();
@@ -113,7 +115,7 @@ fn read(
     submission: &Submission,
     parallelism: &BTreeMap<String, u32>,
     catalogue: &Catalogue,
-) -> Result<Topology, Refusal> {
+) -> Result<Topology, RequestError> {
     let source = Source {
         name: submission.file_name.clone(),
         text: submission.source.clone(),
@@ -124,7 +126,7 @@ fn read(
     };
     let checked = gale_spec::check(&source, catalogue, &mut Submitted(submission));
     checked.map_err(|mistakes| {
-        Refusal::Invalid(mistakes.to_string().trim_start_matches("error: ").into())
+        RequestError::Invalid(mistakes.to_string().trim_start_matches("error: ").into())
     })
 }
 

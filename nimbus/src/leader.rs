@@ -11,9 +11,9 @@ use tokio::time::{sleep, timeout_at};
 use tonic::Status;
 
 use crate::cluster::Cluster;
-use crate::collector::{self, Collector, Uploads};
-use crate::parking;
-use crate::store::{Store, StoreError, Term};
+use crate::collector::{self, BlobCollector, Uploads};
+use crate::dead_letters;
+use crate::store::{Leadership, Store, StoreError};
 
 const TICK: Duration = Duration::from_millis(250);
 const CAMPAIGN_RETRY: Duration = Duration::from_millis(300);
@@ -45,37 +45,37 @@ pub struct Nimbus(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub settings: Settings,
     /// Set while this Nimbus leads.
-    pub reign: watch::Sender<Option<Arc<Reign>>>,
+    pub term: watch::Sender<Option<Arc<LeaderTerm>>>,
     /// Where the leader is, while it is another.
-    pub other: watch::Sender<Option<String>>,
+    pub leader_address: watch::Sender<Option<String>>,
     /// The store's last error, until this Nimbus next leads.
-    pub trouble: watch::Sender<Option<String>>,
+    pub store_error: watch::Sender<Option<String>>,
     /// A module is in memory whole while it comes in.
     pub module_uploads: Semaphore,
 }
 
 /// What a Nimbus has for as long as it leads.
-pub(crate) struct Reign {
+pub(crate) struct LeaderTerm {
     /// Random, so that a cursor into what one leader has in memory is not taken for another's.
     pub id: u32,
-    term: Arc<dyn Term>,
+    leadership: Arc<dyn Leadership>,
     cluster: Mutex<Cluster>,
     pub uploads: Mutex<Uploads>,
-    pub parked: Mutex<parking::Usage>,
+    pub parked: Mutex<dead_letters::Usage>,
     /// Changes whenever orders or assignments may have.
-    pub news: watch::Sender<()>,
+    pub changes: watch::Sender<()>,
     /// Why it is over, once it is.
     pub end: watch::Sender<Option<StoreError>>,
 }
 
 impl Nimbus {
     pub fn new(settings: Settings) -> Self {
-        let (reign, other) = (watch::Sender::new(None), watch::Sender::new(None));
+        let (term, leader_address) = (watch::Sender::new(None), watch::Sender::new(None));
         Self(Arc::new(Shared {
             settings,
-            reign,
-            other,
-            trouble: watch::Sender::new(None),
+            term,
+            leader_address,
+            store_error: watch::Sender::new(None),
             module_uploads: Semaphore::new(MODULE_UPLOADS),
         }))
     }
@@ -85,17 +85,17 @@ impl Nimbus {
         let mut last_said = None;
         loop {
             let error = match self.campaign(store).await {
-                Ok(term) => {
-                    let error = self.lead(term.clone()).await;
-                    self.0.reign.send_replace(None);
-                    term.resign().await;
+                Ok(leadership) => {
+                    let error = self.lead(leadership.clone()).await;
+                    self.0.term.send_replace(None);
+                    leadership.resign().await;
                     last_said = None;
                     error
                 }
                 Err(error) => error,
             };
-            self.0.other.send_replace(None);
-            self.0.trouble.send_replace(Some(error.to_string()));
+            self.0.leader_address.send_replace(None);
+            self.0.store_error.send_replace(Some(error.to_string()));
             if matches!(error, StoreError::Broken(_)) {
                 return error;
             }
@@ -108,20 +108,20 @@ impl Nimbus {
     }
 
     pub async fn until_leading(&self) {
-        self.0.reign.subscribe().wait_for(Option::is_some).await.ok();
+        self.0.term.subscribe().wait_for(Option::is_some).await.ok();
     }
 
     pub async fn save_progress(&self) {
-        if let Ok(reign) = self.reign() {
-            reign.decide(Cluster::save_progress).await.ok();
+        if let Ok(term) = self.term() {
+            term.decide(Cluster::save_progress).await.ok();
         }
     }
 
     /// Deletes at once the blobs that a topology no longer uses, for when nobody can be reading them.
     pub async fn collect_blobs(&self, name: &str) {
         let storage = &self.0.settings.blobs;
-        if let Ok(reign) = self.reign()
-            && let Err(error) = collector::collect_at_once(&reign, storage, name).await
+        if let Ok(term) = self.term()
+            && let Err(error) = collector::collect_at_once(&term, storage, name).await
         {
             tracing::warn!("cannot delete old snapshots: {error}");
         }
@@ -130,91 +130,94 @@ impl Nimbus {
     /// Saves what is unsaved, and lets another lead at once.
     pub async fn resign(&self) {
         self.save_progress().await;
-        if let Some(reign) = self.0.reign.send_replace(None) {
-            reign.close(StoreError::Deposed);
-            reign.term.resign().await;
+        if let Some(term) = self.0.term.send_replace(None) {
+            term.close(StoreError::Deposed);
+            term.leadership.resign().await;
         }
     }
 
-    pub(crate) fn reign(&self) -> tonic::Result<Arc<Reign>> {
-        let reign = self.0.reign.borrow().clone().ok_or_else(not_leading)?;
-        reign.check().map(|()| reign)
+    pub(crate) fn term(&self) -> tonic::Result<Arc<LeaderTerm>> {
+        let term = self.0.term.borrow().clone().ok_or_else(not_leading)?;
+        term.check().map(|()| term)
     }
 
-    async fn campaign(&self, store: &dyn Store) -> Result<Arc<dyn Term>, StoreError> {
-        let mut other = self.0.other.subscribe();
+    async fn campaign(&self, store: &dyn Store) -> Result<Arc<dyn Leadership>, StoreError> {
+        let mut leader_address = self.0.leader_address.subscribe();
         let tell = async {
-            while other.changed().await.is_ok() {
-                other.borrow().iter().for_each(|address| tracing::info!("following {address}"));
+            while leader_address.changed().await.is_ok() {
+                leader_address
+                    .borrow()
+                    .iter()
+                    .for_each(|address| tracing::info!("following {address}"));
             }
             std::future::pending().await
         };
         tokio::select! {
-            term = store.lead(&self.0.settings.address, &self.0.other) => term.map(Arc::from),
+            leadership = store.lead(&self.0.settings.address, &self.0.leader_address) => leadership.map(Arc::from),
             never = tell => never,
         }
     }
 
-    async fn lead(&self, term: Arc<dyn Term>) -> StoreError {
+    async fn lead(&self, leadership: Arc<dyn Leadership>) -> StoreError {
         let rule = async {
-            let mut cluster = Cluster::load(term.load().await?, wall_micros())?;
+            let mut cluster = Cluster::load(leadership.load().await?, wall_micros())?;
             if self.0.settings.is_local {
                 cluster.end_all();
             }
-            let (news, end) = (watch::Sender::new(()), watch::Sender::new(None));
-            let reign = Arc::new(Reign {
+            let (changes, end) = (watch::Sender::new(()), watch::Sender::new(None));
+            let term = Arc::new(LeaderTerm {
                 id: fastrand::u32(..),
-                term: term.clone(),
+                leadership: leadership.clone(),
                 cluster: Mutex::new(cluster),
                 uploads: Mutex::default(),
                 parked: Mutex::default(),
-                news,
+                changes,
                 end,
             });
-            self.0.reign.send_replace(Some(reign.clone()));
-            self.0.trouble.send_replace(None);
+            self.0.term.send_replace(Some(term.clone()));
+            self.0.store_error.send_replace(None);
             tracing::info!("leading");
             tokio::select! {
-                () = reign.keep_time(self) => {}
-                () = self.tend_letters(&reign) => {}
-                () = reign.collect_modules(&self.0.settings.storage) => {}
-                () = reign.collect_blobs(&self.0.settings.blobs) => {}
+                () = term.run_ticks(self) => {}
+                () = self.tend_letters(&term) => {}
+                () = term.collect_modules(&self.0.settings.storage) => {}
+                () = term.collect_blobs(&self.0.settings.blobs) => {}
             }
             Err::<std::convert::Infallible, _>(
-                reign.end.borrow().clone().unwrap_or(StoreError::Deposed),
+                term.end.borrow().clone().unwrap_or(StoreError::Deposed),
             )
         };
         let error = tokio::select! {
-            error = term.keep() => error,
+            error = leadership.keep_alive() => error,
             Err(error) = rule => error,
         };
-        self.0.reign.borrow().iter().for_each(|reign| reign.close(error.clone()));
+        self.0.term.borrow().iter().for_each(|term| term.close(error.clone()));
         error
     }
 }
 
-impl Reign {
+impl LeaderTerm {
     /// Changes the cluster and stores the change. If that fails the reign is over, and the next
     /// one starts from whatever the store has.
     pub async fn decide<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&mut Cluster) -> T + Send + 'static,
     ) -> tonic::Result<T> {
-        let reign = Arc::clone(self);
+        let term = Arc::clone(self);
         // In a task of its own, so that a caller who hangs up cannot leave a change half stored.
         let decided = tokio::spawn(async move {
-            let mut cluster = reign.cluster.lock().await;
-            reign.check()?;
+            let mut cluster = term.cluster.lock().await;
+            term.check()?;
             cluster.set_wall_clock(wall_micros());
             let result = change(&mut cluster);
-            let (transactions, has_news) = cluster.take_writes();
+            let (transactions, must_notify) = cluster.take_writes();
             for writes in transactions {
-                if let Err(error) = reign.term.write(writes).await {
-                    reign.close(error.clone());
+                if let Err(error) = term.leadership.write(writes).await {
+                    term.close(error.clone());
                     return Err(Status::unavailable(error.to_string()));
                 }
             }
-            reign.news.send_if_modified(|()| has_news);
+            term.changes.send_if_modified(|()| must_notify);
             Ok(result)
         });
         decided.await.unwrap_or_else(|error| {
@@ -223,7 +226,7 @@ impl Reign {
         })
     }
 
-    pub async fn look<T>(&self, view: impl FnOnce(&mut Cluster) -> T) -> tonic::Result<T> {
+    pub async fn inspect<T>(&self, view: impl FnOnce(&mut Cluster) -> T) -> tonic::Result<T> {
         let mut cluster = self.cluster.lock().await;
         cluster.set_wall_clock(wall_micros());
         self.check().map(|()| view(&mut cluster))
@@ -234,7 +237,7 @@ impl Reign {
     }
 
     fn check(&self) -> tonic::Result<()> {
-        (self.end.borrow().is_none() && self.term.is_current())
+        (self.end.borrow().is_none() && self.leadership.is_current())
             .then_some(())
             .ok_or_else(not_leading)
     }
@@ -243,8 +246,8 @@ impl Reign {
         self.end.send_modify(|end| *end = end.take().or(Some(why)));
     }
 
-    /// Each tick counts as one `TICK`, however late it is: see [`crate::Now::awake`].
-    async fn keep_time(self: &Arc<Self>, nimbus: &Nimbus) {
+    /// Each tick counts as one `TICK`, however late it is: see [`crate::Now::uptime`].
+    async fn run_ticks(self: &Arc<Self>, nimbus: &Nimbus) {
         let tick = |nimbus: Nimbus| {
             move |cluster: &mut Cluster| {
                 cluster.tick(TICK);
@@ -257,7 +260,7 @@ impl Reign {
     }
 
     async fn collect_blobs(&self, storage: &Storage) {
-        let (mut collector, mut news) = (Collector::default(), self.news.subscribe());
+        let (mut collector, mut changes) = (BlobCollector::default(), self.changes.subscribe());
         let mut next_sweep = Instant::now();
         loop {
             let is_sweep = Instant::now() >= next_sweep;
@@ -265,14 +268,14 @@ impl Reign {
             if is_sweep {
                 next_sweep = Instant::now() + BLOB_COLLECTION;
             }
-            timeout_at(next_sweep.into(), news.changed()).await.ok();
+            timeout_at(next_sweep.into(), changes.changed()).await.ok();
         }
     }
 
     async fn collect_modules(&self, storage: &Storage) {
         loop {
             sleep(COLLECTION).await;
-            if let Ok(Some(used)) = self.look(|cluster| cluster.modules_in_use()).await
+            if let Ok(Some(used)) = self.inspect(|cluster| cluster.modules_in_use()).await
                 && let Err(error) = storage.collect_modules(&used, COLLECTION).await
             {
                 tracing::warn!("cannot delete unused modules: {error}");

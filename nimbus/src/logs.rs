@@ -20,7 +20,7 @@ pub struct Log {
 
 /// The end of what a search has found.
 #[derive(Debug, Default)]
-pub struct Found {
+pub struct SearchResult {
     pub lines: Vec<LogLine>,
     /// How many more lines it has found before those.
     pub earlier: usize,
@@ -59,7 +59,7 @@ impl Log {
     }
 
     /// The last `limit` lines that came after `seen` others and have `text` in them, in any case.
-    pub fn search(&self, seen: u64, text: &str, limit: usize) -> Found {
+    pub fn search(&self, seen: u64, text: &str, limit: usize) -> SearchResult {
         let (skip, text) = (seen.saturating_sub(self.dropped) as usize, text.to_lowercase());
         let fits = |line: &&LogLine| {
             text.is_empty()
@@ -68,7 +68,7 @@ impl Log {
         let mut lines = Vec::from_iter(self.lines.iter().skip(skip).filter(fits));
         lines.sort_by_key(|line| line.time);
         let earlier = lines.len().saturating_sub(limit);
-        Found {
+        SearchResult {
             lines: lines.drain(earlier..).cloned().collect(),
             earlier,
             seen: self.dropped + self.lines.len() as u64,

@@ -67,8 +67,8 @@ pub struct Access {
 pub type Link = InterceptedService<Channel, Access>;
 
 impl Access {
-    pub async fn connect(&self, address: &str, patience: Duration) -> Result<Link, Error> {
-        Ok(self.over(self.channel(address, patience).await?))
+    pub async fn connect(&self, address: &str, ping_timeout: Duration) -> Result<Link, Error> {
+        Ok(self.over(self.channel(address, ping_timeout).await?))
     }
 
     pub fn over(&self, channel: Channel) -> Link {
@@ -76,15 +76,15 @@ impl Access {
     }
 
     /// One that adds nothing to its requests.
-    pub async fn channel(&self, address: &str, patience: Duration) -> Result<Channel, Error> {
+    pub async fn channel(&self, address: &str, ping_timeout: Duration) -> Result<Channel, Error> {
         let endpoint = match &self.tls {
             Some(tls) => Endpoint::from_shared(format!("https://{address}"))?
                 .tls_config(tls.clone().timeout(NIMBUS_PATIENCE))?,
             None => Endpoint::from_shared(format!("http://{address}"))?,
         };
         let endpoint =
-            endpoint.connect_timeout(NIMBUS_PATIENCE).http2_keep_alive_interval(patience / 3);
-        endpoint.keep_alive_timeout(patience).connect().await
+            endpoint.connect_timeout(NIMBUS_PATIENCE).http2_keep_alive_interval(ping_timeout / 3);
+        endpoint.keep_alive_timeout(ping_timeout).connect().await
     }
 }
 

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::ErrorGroup;
 
 /// How many groups one component has.
-const MOST: usize = 20;
+const MAX_GROUPS: usize = 20;
 
 /// How many wordings a group keeps, and how many characters of each.
 const WORDINGS: usize = 5;
@@ -17,16 +17,16 @@ const FRAMES: usize = 8;
 
 /// The errors of one component, oldest group first.
 #[derive(Clone, Debug, Default)]
-pub struct ErrorGroups(Vec<(Shape, ErrorGroup)>);
+pub struct ErrorGroups(Vec<(Fingerprint, ErrorGroup)>);
 
 impl ErrorGroups {
     pub fn add(&mut self, mut new: ErrorGroup) {
-        let shape = Shape::of(&new.text);
+        let fingerprint = Fingerprint::of(&new.text);
         if new.wordings.is_empty() {
             let line = new.text.lines().next().unwrap_or_default();
             new.wordings.push(format!("{line:.WORDING_CHARS$}"));
         }
-        match self.0.iter_mut().find(|(known, _)| known.is_like(&shape)) {
+        match self.0.iter_mut().find(|(known, _)| known.is_like(&fingerprint)) {
             Some((_, known)) if new.last < known.last => {
                 known.count += new.count;
                 known.wordings = merged(new.wordings, std::mem::take(&mut known.wordings));
@@ -37,9 +37,9 @@ impl ErrorGroups {
                 *known = ErrorGroup { id, first, count: count + new.count, ..new };
             }
             None => {
-                self.make_room();
-                let id = hash(&shape);
-                self.0.push((shape, ErrorGroup { id, ..new }));
+                self.evict_if_full();
+                let id = hash(&fingerprint);
+                self.0.push((fingerprint, ErrorGroup { id, ..new }));
             }
         }
     }
@@ -53,13 +53,14 @@ impl ErrorGroups {
     }
 
     /// Errors that cannot be grouped still begin alike, so they push out only each other.
-    fn make_room(&mut self) {
-        if self.0.len() < MOST {
+    fn evict_if_full(&mut self) {
+        if self.0.len() < MAX_GROUPS {
             return;
         }
-        let kin =
-            |of: &Shape| self.0.iter().filter(|it| it.0.words.first() == of.words.first()).count();
-        let rank = |&at: &usize| (std::cmp::Reverse(kin(&self.0[at].0)), self.0[at].1.last);
+        let similar = |of: &Fingerprint| {
+            self.0.iter().filter(|it| it.0.words.first() == of.words.first()).count()
+        };
+        let rank = |&at: &usize| (std::cmp::Reverse(similar(&self.0[at].0)), self.0[at].1.last);
         if let Some(at) = (0..self.0.len()).min_by_key(rank) {
             self.0.remove(at);
         }
@@ -80,14 +81,14 @@ fn plain_words(line: &str) -> impl Iterator<Item = Option<&str>> {
 
 /// What is compared of an error.
 #[derive(Clone, Debug, Hash)]
-struct Shape {
+struct Fingerprint {
     /// The hash of its stack, or `None` if it has none.
     place: Option<u64>,
     /// The hashes of the words of its first line. With a stack, only those that name its type.
     words: Vec<u64>,
 }
 
-impl Shape {
+impl Fingerprint {
     fn of(text: &str) -> Self {
         let (head, rest) = text.split_once('\n').unwrap_or((text, ""));
         let frames = rest.lines().map(str::trim_start).filter(|line| line.starts_with("at "));
@@ -161,6 +162,6 @@ mod tests {
     fn a_flood_that_cannot_be_grouped_pushes_out_no_rare_error() {
         let flood = (1..60).map(|words| format!("bad line:{}", " word".repeat(words)));
         let kept = counts(["the disk is full".to_owned()].into_iter().chain(flood));
-        assert_eq!((kept.len(), &*kept[0].0), (MOST, "the disk is full"));
+        assert_eq!((kept.len(), &*kept[0].0), (MAX_GROUPS, "the disk is full"));
     }
 }

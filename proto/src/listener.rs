@@ -20,8 +20,8 @@ use crate::tls::TlsAcceptor;
 
 /// How many connections may be open that have yet to be [vouched for](Caller::vouch), and how long
 /// each may stay so. Further ones wait to be accepted.
-const STRANGERS: usize = 512;
-const PROBATION: Duration = Duration::from_secs(10);
+const MAX_UNAUTHENTICATED: usize = 512;
+const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The first byte of a TLS handshake.
 const HANDSHAKE: u8 = 22;
@@ -54,8 +54,8 @@ impl Stream for Listener {
 }
 
 async fn accept(mut incoming: TcpIncoming, tls: Option<TlsAcceptor>, to: mpsc::Sender<Connection>) {
-    let strangers = Arc::new(Semaphore::new(STRANGERS));
-    while let Ok(place) = strangers.clone().acquire_owned().await {
+    let unauthenticated = Arc::new(Semaphore::new(MAX_UNAUTHENTICATED));
+    while let Ok(permit) = unauthenticated.clone().acquire_owned().await {
         let Some(Ok(stream)) = incoming.next().await else {
             // As a rule it has run out of file handles.
             sleep(Duration::from_millis(100)).await;
@@ -63,14 +63,15 @@ async fn accept(mut incoming: TcpIncoming, tls: Option<TlsAcceptor>, to: mpsc::S
         };
         let (tls, to) = (tls.clone(), to.clone());
         tokio::spawn(async move {
-            let stream = timeout(PROBATION, greet(stream, tls)).await.ok()?.ok()?;
-            let probation = Some((Box::pin(sleep(PROBATION)), place));
-            to.send(Connection { stream, caller: Caller::default(), probation }).await.ok()
+            let stream =
+                timeout(AUTHENTICATION_TIMEOUT, handshake(stream, tls)).await.ok()?.ok()?;
+            let deadline = Some((Box::pin(sleep(AUTHENTICATION_TIMEOUT)), permit));
+            to.send(Connection { stream, caller: Caller::default(), deadline }).await.ok()
         });
     }
 }
 
-async fn greet(mut stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Duplex>> {
+async fn handshake(mut stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Duplex>> {
     let Some(tls) = tls else { return Ok(Box::new(stream)) };
     let mut first = [0];
     stream.peek(&mut first).await?;
@@ -104,13 +105,13 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub struct Connection {
     stream: Box<dyn Duplex>,
     caller: Caller,
-    probation: Option<(Pin<Box<Sleep>>, OwnedSemaphorePermit)>,
+    deadline: Option<(Pin<Box<Sleep>>, OwnedSemaphorePermit)>,
 }
 
 impl Connection {
     fn stream(&mut self, context: &mut Context<'_>) -> io::Result<Pin<&mut dyn Duplex>> {
-        self.probation.take_if(|_| self.caller.0.load(Relaxed));
-        match self.probation.as_mut().map(|(end, _)| end.as_mut().poll(context)) {
+        self.deadline.take_if(|_| self.caller.0.load(Relaxed));
+        match self.deadline.as_mut().map(|(end, _)| end.as_mut().poll(context)) {
             Some(Poll::Ready(())) => Err(io::ErrorKind::TimedOut.into()),
             _ => Ok(Pin::new(&mut *self.stream)),
         }

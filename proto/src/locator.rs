@@ -13,14 +13,14 @@ use crate::control_client::ControlClient;
 use crate::{Access, Empty, Leader, Link, transport};
 
 const RETRY: Duration = Duration::from_millis(200);
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Its clones share one connection.
 #[derive(Clone, Debug)]
-pub struct Locator(Arc<Mutex<Known>>);
+pub struct Locator(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
-struct Known {
+struct State {
     /// None for a Nimbus in this process, whose channel never changes.
     addresses: Vec<String>,
     /// The last leader that was found at none of them.
@@ -67,22 +67,22 @@ enum Answer {
 
 impl Locator {
     pub fn new(addresses: Vec<String>, access: Access) -> Self {
-        Self(Arc::new(Mutex::new(Known { addresses, access, ..Known::default() })))
+        Self(Arc::new(Mutex::new(State { addresses, access, ..State::default() })))
     }
 
     pub fn fixed(channel: Channel) -> Self {
-        Self(Arc::new(Mutex::new(Known {
+        Self(Arc::new(Mutex::new(State {
             channel: Some(Access::default().over(channel)),
-            ..Known::default()
+            ..State::default()
         })))
     }
 
     /// A locator for the same cluster with a connection of its own, unless Nimbus is in this process.
     pub fn separate(&self) -> Self {
-        let known = self.lock();
-        match known.addresses.is_empty() {
+        let state = self.lock();
+        match state.addresses.is_empty() {
             true => self.clone(),
-            false => Self::new(known.addresses.clone(), known.access.clone()),
+            false => Self::new(state.addresses.clone(), state.access.clone()),
         }
     }
 
@@ -98,20 +98,20 @@ impl Locator {
     pub async fn leader(&self) -> Link {
         let mut searches = JoinSet::new();
         {
-            let mut known = self.lock();
-            if let Some(channel) = &known.channel {
+            let mut state = self.lock();
+            if let Some(channel) = &state.channel {
                 return channel.clone();
             }
-            known.failures = NoLeader::default();
-            for address in known.addresses.iter().chain(&known.learnt) {
+            state.failures = NoLeader::default();
+            for address in state.addresses.iter().chain(&state.learnt) {
                 searches.spawn(self.clone().search(address.clone()));
             }
         }
         match searches.join_next().await {
             Some(Ok(channel)) => {
-                let mut known = self.lock();
-                known.connections += u64::from(known.channel.is_none());
-                known.channel.get_or_insert(channel).clone()
+                let mut state = self.lock();
+                state.connections += u64::from(state.channel.is_none());
+                state.channel.get_or_insert(channel).clone()
             }
             _ => std::future::pending().await,
         }
@@ -126,7 +126,7 @@ impl Locator {
                 Ok(leader) => return leader,
                 Err(_) => tracing::warn!("{}", self.failures()),
             }
-            wait = COMPLAINT_INTERVAL;
+            wait = WARNING_INTERVAL;
         }
     }
 
@@ -151,9 +151,9 @@ impl Locator {
 
     /// Call it when the leader has failed a call, so that the next one looks again.
     pub fn forget(&self) {
-        let mut known = self.lock();
-        if !known.addresses.is_empty() {
-            known.channel = None;
+        let mut state = self.lock();
+        if !state.addresses.is_empty() {
+            state.channel = None;
         }
     }
 
@@ -168,8 +168,8 @@ impl Locator {
 
     /// The given addresses, and the leader's if it is another.
     pub fn addresses(&self) -> Vec<String> {
-        let known = self.lock();
-        known.addresses.iter().chain(&known.learnt).cloned().collect()
+        let state = self.lock();
+        state.addresses.iter().chain(&state.learnt).cloned().collect()
     }
 
     async fn search(self, address: String) -> Link {
@@ -220,7 +220,7 @@ impl Locator {
         timeout(Duration::from_secs(2), ask).await.map_err(|_| "it does not answer".to_owned())?
     }
 
-    fn lock(&self) -> MutexGuard<'_, Known> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -66,12 +66,12 @@ impl Storage {
     }
 
     pub(crate) async fn put(&self, path: &Path, bytes: Bytes) -> Result<(), StorageError> {
-        self.in_time(bytes.len(), self.store.put(path, bytes.into())).await??;
+        self.with_deadline(bytes.len(), self.store.put(path, bytes.into())).await??;
         Ok(())
     }
 
     pub(crate) async fn get(&self, path: &Path) -> Result<Bytes, StorageError> {
-        let found = match self.in_time(0, self.store.get(path)).await? {
+        let found = match self.with_deadline(0, self.store.get(path)).await? {
             Err(object_store::Error::NotFound { .. }) => {
                 return Err(StorageError::Missing(path.to_string()));
             }
@@ -81,7 +81,7 @@ impl Storage {
             return Ok(found.bytes().await?);
         }
         let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
-        while let Some(chunk) = self.in_time(0, chunks.next()).await? {
+        while let Some(chunk) = self.with_deadline(0, chunks.next()).await? {
             bytes.extend_from_slice(&chunk?);
         }
         Ok(bytes.into())
@@ -89,20 +89,20 @@ impl Storage {
 
     pub(crate) async fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>, StorageError> {
         let (mut listing, mut found) = (self.store.list(Some(folder)), Vec::new());
-        while let Some(object) = self.in_time(0, listing.next()).await? {
+        while let Some(object) = self.with_deadline(0, listing.next()).await? {
             found.push(object?);
         }
         Ok(found)
     }
 
     /// Waits for one step of a request, which sends `bytes`. Only a network needs a deadline.
-    pub(crate) async fn in_time<T>(
+    pub(crate) async fn with_deadline<T>(
         &self,
         bytes: usize,
         step: impl Future<Output = T>,
     ) -> Result<T, StorageError> {
         match &self.s3 {
-            Some(s3) => s3.in_time(bytes, step).await,
+            Some(s3) => s3.with_deadline(bytes, step).await,
             None => Ok(step.await),
         }
     }

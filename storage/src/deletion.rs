@@ -32,7 +32,7 @@ impl Storage {
         let paths = tokio_stream::iter(left.clone().into_iter().map(Ok));
         let (mut outcomes, mut failures) = (store.delete_stream(Box::pin(paths)), Vec::new());
         while failures.len() < MAX_FAILURES
-            && let Some(outcome) = self.in_time(0, outcomes.next()).await?
+            && let Some(outcome) = self.with_deadline(0, outcomes.next()).await?
         {
             match outcome {
                 Ok(path) => drop(left.remove(&path)),

@@ -2,8 +2,8 @@
 
 mod backend;
 mod blobs;
+mod dead_letters;
 mod deletion;
-mod letters;
 mod modules;
 pub mod record;
 mod s3;

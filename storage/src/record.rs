@@ -21,7 +21,7 @@ pub fn encode(version: u16, message: &impl Message) -> Vec<u8> {
     record
 }
 
-pub fn is_whole(bytes: &[u8]) -> bool {
+pub fn has_valid_checksum(bytes: &[u8]) -> bool {
     bytes
         .split_last_chunk::<4>()
         .is_some_and(|(record, sum)| Sha256::digest(record).starts_with(sum))
@@ -29,8 +29,10 @@ pub fn is_whole(bytes: &[u8]) -> bool {
 
 /// Reads a record of version 1 to `known`.
 pub fn decode<M: Message + Default>(known: u16, bytes: &[u8]) -> Result<M, RecordError> {
-    let (record, _) =
-        bytes.split_last_chunk::<4>().filter(|_| is_whole(bytes)).ok_or(RecordError::Damaged)?;
+    let (record, _) = bytes
+        .split_last_chunk::<4>()
+        .filter(|_| has_valid_checksum(bytes))
+        .ok_or(RecordError::Damaged)?;
     let (version, message) = record.split_first_chunk().ok_or(RecordError::Damaged)?;
     match u16::from_be_bytes(*version) {
         found if found > known => Err(RecordError::TooNew { found, known }),

@@ -12,7 +12,7 @@ use crate::backend::unusable;
 use crate::{Storage, StorageError};
 
 /// How long a server may be silent. A download of any length goes on while its bytes keep coming.
-const PATIENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The client does not tell how far an upload has come, so each gets the time for this speed.
 const UPLOAD_BYTES_PER_SECOND: f64 = (128 << 10) as f64;
@@ -24,7 +24,7 @@ const DOUBLED_FOR: Duration = Duration::from_secs(3600);
 pub struct S3 {
     pub url: String,
     settings: AmazonS3Builder,
-    patience: Duration,
+    idle_timeout: Duration,
     /// How many times the deadlines have been doubled, and until when.
     doubled: Mutex<(u32, Instant)>,
     without_bulk_delete: OnceLock<Arc<dyn ObjectStore>>,
@@ -38,10 +38,10 @@ impl S3 {
             let key = AmazonS3ConfigKey::Client(ClientConfigKey::Timeout);
             settings = settings.with_config(key, "365days");
         }
-        Self::new(url, settings, PATIENCE)
+        Self::new(url, settings, IDLE_TIMEOUT)
     }
 
-    fn new(url: &str, settings: AmazonS3Builder, patience: Duration) -> Self {
+    fn new(url: &str, settings: AmazonS3Builder, idle_timeout: Duration) -> Self {
         // Callers retry for themselves, and meanwhile can say what is wrong.
         let retry = RetryConfig {
             max_retries: 2,
@@ -51,7 +51,7 @@ impl S3 {
         Self {
             url: url.into(),
             settings: settings.with_retry(retry),
-            patience,
+            idle_timeout,
             doubled: Mutex::new((0, Instant::now())),
             without_bulk_delete: OnceLock::new(),
         }
@@ -70,7 +70,7 @@ impl S3 {
         Ok(self.without_bulk_delete.get_or_init(|| client))
     }
 
-    pub async fn in_time<T>(
+    pub async fn with_deadline<T>(
         &self,
         bytes: usize,
         step: impl Future<Output = T>,
@@ -78,7 +78,7 @@ impl S3 {
         let (doublings, until) = *self.doubled();
         let doublings = if Instant::now() < until { doublings } else { 0 };
         let sending = Duration::from_secs_f64(bytes as f64 / UPLOAD_BYTES_PER_SECOND);
-        let allowed = (self.patience + sending) * (1 << doublings);
+        let allowed = (self.idle_timeout + sending) * (1 << doublings);
         timeout(allowed, step).await.map_err(|_| {
             *self.doubled() = (MAX_DOUBLINGS.min(doublings + 1), Instant::now() + DOUBLED_FOR);
             StorageError::TimedOut(allowed)

@@ -8,13 +8,13 @@ use gale_proto::Savepoint;
 
 use crate::{MAX_BLOB_BYTES, record};
 
-const MARK: &[u8; 8] = b"GALESAVE";
+const MAGIC: &[u8; 8] = b"GALESAVE";
 
 /// The version of the file's layout, and of its [`Savepoint`]. Each blob has its own.
 const VERSION: u16 = 1;
 
 pub fn write_head(file: &mut impl Write, savepoint: &Savepoint) -> io::Result<()> {
-    file.write_all(MARK)?;
+    file.write_all(MAGIC)?;
     write_piece(file, &record::encode(VERSION, savepoint))
 }
 
@@ -24,9 +24,9 @@ pub fn write_piece(file: &mut impl Write, piece: &[u8]) -> io::Result<()> {
 }
 
 pub fn read_head(file: &mut impl Read) -> io::Result<Savepoint> {
-    let mut mark = Vec::new();
-    file.take(MARK.len() as u64).read_to_end(&mut mark)?;
-    if mark != MARK {
+    let mut magic = Vec::new();
+    file.take(MAGIC.len() as u64).read_to_end(&mut magic)?;
+    if magic != MAGIC {
         return Err(io::Error::other("it is not a file that `gale savepoint` wrote"));
     }
     record::decode(VERSION, &read_piece(file)?).map_err(io::Error::other)

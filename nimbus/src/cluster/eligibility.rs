@@ -5,23 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use gale_proto::need::Kind;
 use gale_proto::{Need, Offer, Verdict};
 
-use super::machines::Machine;
+use super::supervisors::Supervisor;
 
 /// What a task asks of a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Demand<'a> {
+pub struct Requirements<'a> {
     pub labels: &'a BTreeMap<String, String>,
     pub needs: Vec<&'a Need>,
     /// The supervisor on which it has been running with these same labels and needs, if it has any.
     /// It may always stay there: it may have its files open even if they have been deleted.
-    pub home: Option<&'a str>,
+    pub current_supervisor: Option<&'a str>,
 }
 
-pub struct Site<'a> {
+pub struct Candidate<'a> {
     pub name: &'a str,
     /// `None` if its supervisor is away, so that nothing is known of it.
-    pub machine: Option<&'a Machine>,
-    pub is_closed: bool,
+    pub supervisor: Option<&'a Supervisor>,
+    pub is_drained: bool,
 }
 
 /// In order of how much each has to do with the task itself.
@@ -30,27 +30,31 @@ pub enum Obstacle<'a> {
     Away,
     Drained,
     Label(&'a str, &'a str),
-    Unasked,
+    Unverified,
     Forbidden(&'a Need, &'a str),
     Missing(&'a Need),
 }
 
-impl<'a> Demand<'a> {
-    pub fn is_plain(&self) -> bool {
+impl<'a> Requirements<'a> {
+    pub fn is_empty(&self) -> bool {
         self.labels.is_empty() && self.needs.is_empty()
     }
 
     /// A file in `written` has output in it that a move would leave behind, so it must be there.
-    pub fn obstacle(&self, site: &Site<'a>, written: &BTreeSet<&Need>) -> Option<Obstacle<'a>> {
-        let is_home = self.home == Some(site.name);
-        let machine = match site.machine {
-            _ if site.is_closed => return Some(Obstacle::Drained),
-            None if is_home || self.is_plain() => return None,
+    pub fn obstacle(
+        &self,
+        candidate: &Candidate<'a>,
+        written: &BTreeSet<&Need>,
+    ) -> Option<Obstacle<'a>> {
+        let runs_there = self.current_supervisor == Some(candidate.name);
+        let supervisor = match candidate.supervisor {
+            _ if candidate.is_drained => return Some(Obstacle::Drained),
+            None if runs_there || self.is_empty() => return None,
             None => return Some(Obstacle::Away),
-            Some(machine) => machine,
+            Some(supervisor) => supervisor,
         };
         let lacked =
-            self.labels.iter().find(|(key, value)| lacks_label(&machine.offer, key, value));
+            self.labels.iter().find(|(key, value)| lacks_label(&supervisor.offer, key, value));
         if let Some((key, value)) = lacked {
             return Some(Obstacle::Label(key, value));
         }
@@ -59,11 +63,11 @@ impl<'a> Demand<'a> {
                 Kind::Write => written.contains(need),
                 kind => kind != Kind::OptionalEnv,
             };
-            match machine.verdicts.get(need) {
+            match supervisor.verdicts.get(need) {
                 Some(Verdict { refusal: Some(why), .. }) => Some(Obstacle::Forbidden(need, why)),
-                _ if is_home => None,
+                _ if runs_there => None,
                 Some(verdict) => (must_exist && !verdict.exists).then_some(Obstacle::Missing(need)),
-                None => Some(Obstacle::Unasked),
+                None => Some(Obstacle::Unverified),
             }
         })
     }
@@ -71,7 +75,7 @@ impl<'a> Demand<'a> {
 
 impl Obstacle<'_> {
     /// Whether it is the topology's own mistake, which no free slot would mend.
-    pub fn is_final(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         matches!(self, Self::Forbidden(..) | Self::Missing(_))
     }
 
@@ -81,7 +85,7 @@ impl Obstacle<'_> {
             Self::Away => "is not connected".into(),
             Self::Drained => "is drained".into(),
             Self::Label(key, value) => format!("lacks the label {key}={value}"),
-            Self::Unasked => "has yet to say whether it has the files".into(),
+            Self::Unverified => "has yet to say whether it has the files".into(),
             Self::Forbidden(need, why) => format!("does not allow {}: {why}", need.name),
             Self::Missing(need) => {
                 let path = std::path::Path::new(&need.folder).join(&need.name);

@@ -1,13 +1,13 @@
 //! Every topology and supervisor that the leader knows.
 
 mod eligibility;
-mod machines;
+mod monitoring;
+mod persistence;
 mod planning;
 mod preview;
+mod registry;
 mod requests;
-mod roster;
-mod stored;
-mod watching;
+mod supervisors;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,21 +17,21 @@ use gale_proto::{
     SupervisorStatus, WorkerReport, WorkerSlot,
 };
 
-use self::machines::Machines;
-use self::roster::Roster;
+use self::registry::Registry;
+use self::supervisors::Supervisors;
 use crate::lifecycle::{Lifecycle, Now};
 use crate::logs::Log;
 use crate::monitor::{Monitor, Resizing};
 
 /// A new leader plans nothing for this long, while workers and supervisors find it.
-const GATHERING: Duration = Duration::from_secs(2);
+const STARTUP_GRACE: Duration = Duration::from_secs(2);
 
 /// How many of the topologies that have ended keep their logs and charts in memory.
 const ENDED_WITH_LOGS: usize = 20;
 
 /// Why a request was not carried out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestError {
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -48,25 +48,25 @@ pub enum Refusal {
 #[derive(Debug, Default)]
 pub struct Cluster {
     now: Now,
-    topologies: BTreeMap<String, Entry>,
-    machines: Machines,
-    roster: Roster,
+    topologies: BTreeMap<String, TopologyEntry>,
+    supervisors: Supervisors,
+    registry: Registry,
     /// Those of dry runs, and until when supervisors are asked about each.
-    trial_needs: BTreeMap<Need, Duration>,
-    gathering_until: Duration,
+    dry_run_needs: BTreeMap<Need, Duration>,
+    startup_grace_until: Duration,
     /// When progress is next saved, and plans are next reviewed.
     next_review: Duration,
     is_review_due: bool,
     /// Changes to the store that belong to no topology that is here.
     writes: Vec<crate::store::Write>,
     /// Set when what supervisors are told has changed, though nothing stored has.
-    has_news: bool,
+    must_notify: bool,
     /// By topology, what `autoscale` has yet to carry out.
     resizings: BTreeMap<String, Resizing>,
 }
 
 #[derive(Debug, Default)]
-struct Entry {
+struct TopologyEntry {
     lifecycle: Lifecycle,
     log: Log,
     monitor: Monitor,
@@ -76,22 +76,22 @@ struct Entry {
 }
 
 impl Cluster {
-    /// Lets `awake` more time pass.
-    pub fn tick(&mut self, awake: Duration) {
-        self.now.awake += awake;
+    /// Lets `uptime` more time pass.
+    pub fn tick(&mut self, uptime: Duration) {
+        self.now.uptime += uptime;
         let now = self.now;
-        self.trial_needs.retain(|_, until| *until > now.awake);
-        if now.awake >= self.next_review {
-            (self.next_review, self.is_review_due) = (now.awake + Duration::from_secs(1), true);
+        self.dry_run_needs.retain(|_, until| *until > now.uptime);
+        if now.uptime >= self.next_review {
+            (self.next_review, self.is_review_due) = (now.uptime + Duration::from_secs(1), true);
             let workers = self.topologies.values().flat_map(|entry| entry.lifecycle.workers());
-            self.machines.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
-            for (name, record) in self.roster.review(&self.machines, now) {
+            self.supervisors.forget_absent(&workers.map(|it| &*it.supervisor).collect(), now);
+            for (name, record) in self.registry.review(&self.supervisors, now) {
                 self.store_supervisor(&name, record.as_ref());
             }
             self.review_monitors();
             self.forget_old_logs();
         }
-        self.settle_all();
+        self.advance_all();
     }
 
     /// Makes the next `take_writes` include all progress.
@@ -108,37 +108,37 @@ impl Cluster {
         &mut self,
         stream: u64,
         report: SupervisorReport,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         for (slot_id, exit) in &report.exits {
             self.topologies.values_mut().for_each(|it| it.lifecycle.note_exit(*slot_id, exit));
         }
-        if self.machines.hear(stream, report, self.now)? {
-            self.settle_all();
+        if self.supervisors.handle_report(stream, report, self.now)? {
+            self.advance_all();
         }
         Ok(())
     }
 
     /// Refuses a stream that a newer one has taken the place of.
-    pub fn check_supervisor(&self, name: &str, stream: u64) -> Result<(), Refusal> {
+    pub fn check_supervisor(&self, name: &str, stream: u64) -> Result<(), RequestError> {
         let is_latest =
-            self.machines.get(name).is_some_and(|machine| machine.stream == Some(stream));
+            self.supervisors.get(name).is_some_and(|machine| machine.stream == Some(stream));
         is_latest
             .then_some(())
-            .ok_or_else(|| Refusal::Busy(format!("`{name}` has connected again")))
+            .ok_or_else(|| RequestError::Busy(format!("`{name}` has connected again")))
     }
 
-    pub fn lose_supervisor(&mut self, name: &str, stream: u64) {
-        self.machines.hang_up(name, stream);
+    pub fn handle_supervisor_disconnect(&mut self, name: &str, stream: u64) {
+        self.supervisors.disconnect(name, stream);
     }
 
-    pub fn hear_worker(&mut self, stream: u64, report: WorkerReport) {
+    pub fn handle_worker_report(&mut self, stream: u64, report: WorkerReport) {
         let name = report
             .worker_slot
             .as_ref()
             .map(|worker_slot| worker_slot.topology.clone())
             .unwrap_or_default();
-        if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&name) {
-            monitor.hear(&report, lifecycle, self.now);
+        if let Some(TopologyEntry { lifecycle, monitor, .. }) = self.topologies.get_mut(&name) {
+            monitor.handle_report(&report, lifecycle, self.now);
             lifecycle.report(stream, report, self.now);
             lifecycle.advance(self.now);
             self.plan(&name, false);
@@ -154,7 +154,7 @@ impl Cluster {
 
     pub fn orders(&self, worker_slot: &WorkerSlot, process: u64) -> Orders {
         match self.topologies.get(&worker_slot.topology) {
-            Some(Entry { lifecycle, monitor, .. })
+            Some(TopologyEntry { lifecycle, monitor, .. })
                 if !lifecycle.is_replaced(worker_slot.id, process) =>
             {
                 let probes = Some(monitor.probing.orders(lifecycle.topology()));
@@ -166,8 +166,8 @@ impl Cluster {
 
     pub fn assignments(&self, supervisor: &str) -> Assignments {
         let (mut worker_slots, mut needs) =
-            (Vec::new(), BTreeSet::from_iter(self.trial_needs.keys()));
-        for (name, Entry { lifecycle, .. }) in &self.topologies {
+            (Vec::new(), BTreeSet::from_iter(self.dry_run_needs.keys()));
+        for (name, TopologyEntry { lifecycle, .. }) in &self.topologies {
             let own = lifecycle.workers().filter(|worker| worker.supervisor == supervisor);
             worker_slots.extend(own.map(|it| WorkerSlot {
                 topology: name.clone(),
@@ -175,13 +175,13 @@ impl Cluster {
                 slot: it.slot,
             }));
             if !lifecycle.has_ended() {
-                needs.extend(lifecycle.topology().needs().chain(lifecycle.wanted().needs()));
+                needs.extend(lifecycle.topology().needs().chain(lifecycle.next_topology().needs()));
             }
         }
         Assignments { worker_slots, needs: needs.into_iter().cloned().collect() }
     }
 
-    pub fn topology(&self, name: &str) -> Result<&Lifecycle, Refusal> {
+    pub fn topology(&self, name: &str) -> Result<&Lifecycle, RequestError> {
         self.topologies.get(name).map(|entry| &entry.lifecycle).ok_or_else(|| self.not_found(name))
     }
 
@@ -193,9 +193,10 @@ impl Cluster {
         self.topologies.get_mut(name).map(|entry| &mut entry.log)
     }
 
-    pub fn status(&self, name: &str) -> Result<Status, Refusal> {
+    pub fn status(&self, name: &str) -> Result<Status, RequestError> {
         let entry = self.topologies.get(name).ok_or_else(|| self.not_found(name))?;
-        let mut status = entry.lifecycle.status(self.now, |worker| self.machines.exit_of(worker));
+        let mut status =
+            entry.lifecycle.status(self.now, |worker| self.supervisors.exit_of(worker));
         entry.monitor.describe(&mut status);
         Ok(status)
     }
@@ -217,15 +218,15 @@ impl Cluster {
     }
 
     pub fn supervisors(&self) -> Vec<SupervisorStatus> {
-        self.machines.statuses(&self.used_slots(None), &self.roster, self.now)
+        self.supervisors.statuses(&self.used_slots(None), &self.registry, self.now)
     }
 
     /// The modules and archives that some topology has, if that is known of every topology.
     pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
         let mut used = BTreeSet::new();
-        for Entry { lifecycle, .. } in self.topologies.values() {
+        for TopologyEntry { lifecycle, .. } in self.topologies.values() {
             let components =
-                lifecycle.topology().components.iter().chain(&lifecycle.wanted().components);
+                lifecycle.topology().components.iter().chain(&lifecycle.next_topology().components);
             used.extend(components.filter_map(|it| it.stored_hash().map(String::from)));
             (!lifecycle.is_damaged()).then_some(())?;
         }
@@ -234,11 +235,11 @@ impl Cluster {
 
     /// For a Nimbus whose workers were in its own process, and so ended with it.
     pub fn end_all(&mut self) {
-        self.gathering_until = Duration::ZERO;
-        for name in std::mem::take(&mut self.roster).0.into_keys() {
+        self.startup_grace_until = Duration::ZERO;
+        for name in std::mem::take(&mut self.registry).0.into_keys() {
             self.store_supervisor(&name, None);
         }
-        for Entry { lifecycle, .. } in self.topologies.values_mut() {
+        for TopologyEntry { lifecycle, .. } in self.topologies.values_mut() {
             lifecycle.end(State::Killed, None, self.now);
             lifecycle.close(self.now);
         }
@@ -248,13 +249,13 @@ impl Cluster {
         let ended = self.topologies.values_mut().filter(|it| it.lifecycle.record().is_over);
         let mut ended = Vec::from_iter(ended);
         ended.sort_by_key(|it| std::cmp::Reverse(it.lifecycle.record().ended));
-        for Entry { log, monitor, .. } in ended.into_iter().skip(ENDED_WITH_LOGS) {
+        for TopologyEntry { log, monitor, .. } in ended.into_iter().skip(ENDED_WITH_LOGS) {
             log.clear();
             (monitor.history, monitor.errors) = Default::default();
         }
     }
 
-    fn settle_all(&mut self) {
+    fn advance_all(&mut self) {
         self.topologies.values_mut().for_each(|entry| entry.lifecycle.advance(self.now));
         // Those that cannot run come first, so that others do not grow into the slots they need.
         for may_improve in [false].into_iter().chain(self.is_review_due.then_some(true)) {
@@ -264,11 +265,11 @@ impl Cluster {
         }
     }
 
-    /// The slots in use on each supervisor. The lost workers of `but_for` have given theirs up.
-    fn used_slots(&self, but_for: Option<&str>) -> BTreeMap<&str, BTreeSet<u32>> {
+    /// The slots in use on each supervisor. The lost workers of `except` have given theirs up.
+    fn used_slots(&self, except: Option<&str>) -> BTreeMap<&str, BTreeSet<u32>> {
         let mut used = BTreeMap::<&str, BTreeSet<u32>>::new();
-        for (name, Entry { lifecycle, .. }) in &self.topologies {
-            let is_given_up = |worker| but_for == Some(name) && lifecycle.is_lost(worker, self.now);
+        for (name, TopologyEntry { lifecycle, .. }) in &self.topologies {
+            let is_given_up = |worker| except == Some(name) && lifecycle.is_lost(worker, self.now);
             for worker in lifecycle.workers().filter(|worker| !is_given_up(worker)) {
                 used.entry(&worker.supervisor).or_default().insert(worker.slot);
             }
@@ -276,14 +277,14 @@ impl Cluster {
         used
     }
 
-    fn entry_mut(&mut self, name: &str) -> Result<&mut Entry, Refusal> {
+    fn entry_mut(&mut self, name: &str) -> Result<&mut TopologyEntry, RequestError> {
         self.topology(name)?;
         Ok(self.topologies.entry(name.into()).or_default())
     }
 
-    fn not_found(&self, name: &str) -> Refusal {
+    fn not_found(&self, name: &str) -> RequestError {
         let near = self.topologies.keys().find(|other| gale_operator::is_near(name, other));
         let help = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
-        Refusal::NotFound(format!("there is no topology `{name}`{help}"))
+        RequestError::NotFound(format!("there is no topology `{name}`{help}"))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use gale_proto::{Component, Need, PlannedWorker, Topology};
 
 use super::Cluster;
-use super::eligibility::{Demand, Obstacle, Site, lacks_label};
+use super::eligibility::{Candidate, Obstacle, Requirements, lacks_label};
 use crate::lifecycle::Lifecycle;
 use crate::scheduler::{self, Problem};
 
@@ -32,19 +32,20 @@ impl Cluster {
             .into_iter()
             .flat_map(|it| it.lifecycle.take_suspects(self.now))
         {
-            self.machines.suspect(&supervisor, self.now);
+            self.supervisors.suspect(&supervisor, self.now);
         }
         let (now, Ok(lifecycle)) = (self.now, self.topology(name)) else { return };
-        if now.awake < self.gathering_until {
+        if now.uptime < self.startup_grace_until {
             return;
         }
         if lifecycle.needs_plan(now) {
-            let planned = self.draw(lifecycle, lifecycle.wanted(), true).or_else(|first| {
-                // To stay on a machine that is being drained is better than not to run.
-                self.draw(lifecycle, lifecycle.wanted(), false).map_err(|_| first)
-            });
-            self.take_needed(name, planned);
-        } else if may_improve && lifecycle.is_settled(now) {
+            let planned =
+                self.schedule(lifecycle, lifecycle.next_topology(), true).or_else(|first| {
+                    // To stay on a machine that is being drained is better than not to run.
+                    self.schedule(lifecycle, lifecycle.next_topology(), false).map_err(|_| first)
+                });
+            self.apply_required_plan(name, planned);
+        } else if may_improve && lifecycle.is_stable(now) {
             let improvement = self.improve(lifecycle);
             let Some(entry) = self.topologies.get_mut(name) else { return };
             match improvement {
@@ -54,7 +55,7 @@ impl Cluster {
         }
     }
 
-    fn take_needed(&mut self, name: &str, planned: Result<Vec<PlannedWorker>, NoPlan>) {
+    fn apply_required_plan(&mut self, name: &str, planned: Result<Vec<PlannedWorker>, NoPlan>) {
         let (now, Some(entry)) = (self.now, self.topologies.get_mut(name)) else { return };
         let lifecycle = &mut entry.lifecycle;
         let (is_change, is_first) =
@@ -62,8 +63,10 @@ impl Cluster {
         match planned {
             Ok(workers) => lifecycle.place(workers, now),
             Err(NoPlan::Asking) => {}
-            Err(NoPlan::Impossible(why)) if is_change || is_first => lifecycle.refuse(why, now),
-            Err(NoPlan::Waiting(why)) if is_change => lifecycle.refuse(why, now),
+            Err(NoPlan::Impossible(why)) if is_change || is_first => {
+                lifecycle.reject_next_plan(why, now)
+            }
+            Err(NoPlan::Waiting(why)) if is_change => lifecycle.reject_next_plan(why, now),
             Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => lifecycle.waiting = Some(why),
         }
         lifecycle.advance(now);
@@ -78,7 +81,7 @@ impl Cluster {
         if !must_move && has >= wants {
             return Err(None);
         }
-        match self.draw(lifecycle, topology, true) {
+        match self.schedule(lifecycle, topology, true) {
             Ok(workers) if must_move || workers.len() > has => Ok(workers),
             Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => {
                 Err(Some(format!("it cannot move: {why}")))
@@ -93,69 +96,79 @@ impl Cluster {
         let ranges = topology.task_ranges();
         lifecycle.workers().any(|worker| {
             let machine =
-                self.machines.get(&worker.supervisor).filter(|it| it.is_connected(self.now));
+                self.supervisors.get(&worker.supervisor).filter(|it| it.is_connected(self.now));
             let here = topology.components.iter().zip(&ranges).filter(|(component, range)| {
                 !component.placement.is_empty()
                     && worker.tasks.iter().any(|task| range.contains(task))
             });
             let mut labels = here.flat_map(|(component, _)| &component.placement);
-            self.machines.is_drained(&worker.supervisor)
+            self.supervisors.is_drained(&worker.supervisor)
                 || machine
                     .is_some_and(|it| labels.any(|(key, value)| lacks_label(&it.offer, key, value)))
         })
     }
 
     /// A plan for `topology` that keeps what it can of the present plan of `lifecycle`.
-    pub(super) fn draw(
+    pub(super) fn schedule(
         &self,
         lifecycle: &Lifecycle,
         topology: &Topology,
-        leaves_drained: bool,
+        avoids_drained: bool,
     ) -> Result<Vec<PlannedWorker>, NoPlan> {
         let present = lifecycle.planned();
         let live: Vec<&PlannedWorker> =
             present.iter().filter(|it| !lifecycle.is_lost(it, self.now)).collect();
-        let names = self.machines.names().chain(live.iter().map(|worker| &*worker.supervisor));
-        let site = |name| Site {
+        let names = self.supervisors.names().chain(live.iter().map(|worker| &*worker.supervisor));
+        let candidate = |name| Candidate {
             name,
-            machine: self.machines.get(name).filter(|machine| machine.is_connected(self.now)),
-            is_closed: leaves_drained && self.machines.is_drained(name),
+            supervisor: self.supervisors.get(name).filter(|machine| machine.is_connected(self.now)),
+            is_drained: avoids_drained && self.supervisors.is_drained(name),
         };
-        let sites: Vec<Site<'_>> = BTreeSet::from_iter(names).into_iter().map(site).collect();
-        let mut free_slots = self.free_slots(&sites, &topology.name);
-        let machines = sites.iter().zip(&free_slots).map(|(site, free)| scheduler::Machine {
-            slots: site.machine.map_or(0, |machine| machine.offer.slots as usize),
-            free: free.len(),
-            is_suspect: site.machine.is_some_and(|machine| machine.is_suspect(self.now)),
-        });
-        let site_of =
-            |worker: &&PlannedWorker| sites.partition_point(|site| site.name < &*worker.supervisor);
+        let candidates: Vec<Candidate<'_>> =
+            BTreeSet::from_iter(names).into_iter().map(candidate).collect();
+        let mut free_slots = self.free_slots(&candidates, &topology.name);
+        let machines =
+            candidates.iter().zip(&free_slots).map(|(candidate, free)| scheduler::Machine {
+                slots: candidate.supervisor.map_or(0, |machine| machine.offer.slots as usize),
+                free: free.len(),
+                is_suspect: candidate
+                    .supervisor
+                    .is_some_and(|machine| machine.is_suspect(self.now)),
+            });
+        let candidate_of = |worker: &&PlannedWorker| {
+            candidates.partition_point(|candidate| candidate.name < &*worker.supervisor)
+        };
         let mut problem = Problem {
             workers: topology.workers as usize,
             machines: machines.collect(),
-            slots: live.iter().map(site_of).collect(),
+            current_workers: live.iter().map(candidate_of).collect(),
             ..Problem::default()
         };
-        let demands = describe_tasks(lifecycle, topology, &live, &mut problem);
+        let class_requirements = describe_tasks(lifecycle, topology, &live, &mut problem);
         let written = &BTreeSet::from_iter(lifecycle.record().files_in_use());
-        let obstacles =
-            |demand| sites.iter().map(move |site| Demand::obstacle(demand, site, written));
-        for (demand, _) in &demands {
-            if obstacles(demand).any(|it| it == Some(Obstacle::Unasked)) {
+        let obstacles = |requirements| {
+            candidates
+                .iter()
+                .map(move |candidate| Requirements::obstacle(requirements, candidate, written))
+        };
+        for (requirements, _) in &class_requirements {
+            if obstacles(requirements).any(|it| it == Some(Obstacle::Unverified)) {
                 return Err(NoPlan::Asking);
             }
-            problem.classes.push(obstacles(demand).map(|obstacle| obstacle.is_none()).collect());
+            problem
+                .classes
+                .push(obstacles(requirements).map(|obstacle| obstacle.is_none()).collect());
         }
         let workers = scheduler::plan(&problem).map_err(|class| {
-            let (demand, task) = &demands[class];
-            explain(task, demand, sites.iter().zip(obstacles(demand)).collect())
+            let (requirements, task) = &class_requirements[class];
+            explain(task, requirements, candidates.iter().zip(obstacles(requirements)).collect())
         })?;
         let planned = workers.into_iter().map(|worker| {
-            let (slot, slot_id) = match worker.slot {
+            let (slot, slot_id) = match worker.current_worker {
                 Some(index) => (live[index].slot, live[index].slot_id),
                 None => (free_slots[worker.machine].pop().unwrap_or_default(), fastrand::u64(1..)),
             };
-            let supervisor = sites[worker.machine].name.into();
+            let supervisor = candidates[worker.machine].name.into();
             PlannedWorker {
                 supervisor,
                 slot,
@@ -168,16 +181,17 @@ impl Cluster {
     }
 
     /// For each site, the slots that `topology` could take, the lowest last.
-    fn free_slots(&self, sites: &[Site<'_>], topology: &str) -> Vec<Vec<u32>> {
+    fn free_slots(&self, candidates: &[Candidate<'_>], topology: &str) -> Vec<Vec<u32>> {
         let used = self.used_slots(Some(topology));
-        let free = |site: &Site<'_>| {
-            let open = site.machine.filter(|_| !self.machines.is_drained(site.name));
+        let free = |candidate: &Candidate<'_>| {
+            let open =
+                candidate.supervisor.filter(|_| !self.supervisors.is_drained(candidate.name));
             let slots = (0..open.map_or(0, |machine| machine.offer.slots)).rev();
             slots
-                .filter(|slot| used.get(site.name).is_none_or(|used| !used.contains(slot)))
+                .filter(|slot| used.get(candidate.name).is_none_or(|used| !used.contains(slot)))
                 .collect()
         };
-        sites.iter().map(free).collect()
+        candidates.iter().map(free).collect()
     }
 }
 
@@ -196,9 +210,9 @@ fn describe_tasks<'a>(
     topology: &'a Topology,
     live: &[&PlannedWorker],
     problem: &mut Problem,
-) -> Vec<(Demand<'a>, String)> {
+) -> Vec<(Requirements<'a>, String)> {
     let old = lifecycle.topology();
-    let slots: HashMap<u64, usize> =
+    let index_of_slot: HashMap<u64, usize> =
         live.iter().enumerate().map(|(index, it)| (it.slot_id, index)).collect();
     let workers = lifecycle.planned().iter();
     let worker_of: HashMap<u32, &PlannedWorker> =
@@ -206,7 +220,7 @@ fn describe_tasks<'a>(
     let earlier: HashMap<&str, _> =
         old.components.iter().zip(old.task_ranges()).map(|found| (&*found.0.id, found)).collect();
 
-    let (mut classes, mut demands) = (BTreeMap::new(), Vec::new());
+    let (mut classes, mut class_requirements) = (BTreeMap::new(), Vec::new());
     for (index, component) in topology.components.iter().enumerate() {
         let before = earlier.get(&*component.id);
         let old_needs = before.map(|(old, _)| needs_by_task(old)).unwrap_or_default();
@@ -214,18 +228,21 @@ fn describe_tasks<'a>(
             let worker = before.and_then(|(_, ids)| worker_of.get(&ids.clone().nth(task)?));
             let is_same = old_needs.get(task) == Some(&needs)
                 && before.is_some_and(|(old, _)| old.placement == component.placement);
-            let mut demand = Demand { labels: &component.placement, needs, home: None };
-            demand.home =
-                worker.filter(|_| is_same && !demand.is_plain()).map(|it| &*it.supervisor);
-            let class = *classes.entry(demand).or_insert_with_key(|demand| {
-                demands.push((demand.clone(), format!("{}[{task}]", component.id)));
-                demands.len() - 1
+            let mut requirements =
+                Requirements { labels: &component.placement, needs, current_supervisor: None };
+            requirements.current_supervisor =
+                worker.filter(|_| is_same && !requirements.is_empty()).map(|it| &*it.supervisor);
+            let class = *classes.entry(requirements).or_insert_with_key(|requirements| {
+                class_requirements
+                    .push((requirements.clone(), format!("{}[{task}]", component.id)));
+                class_requirements.len() - 1
             });
-            let slot = worker.and_then(|worker| slots.get(&worker.slot_id).copied());
-            problem.tasks.push(scheduler::Task { component: index, class, slot });
+            let current_worker =
+                worker.and_then(|worker| index_of_slot.get(&worker.slot_id).copied());
+            problem.tasks.push(scheduler::Task { component: index, class, current_worker });
         }
     }
-    demands
+    class_requirements
 }
 
 fn needs_by_task(component: &Component) -> Vec<Vec<&Need>> {
@@ -239,30 +256,39 @@ fn needs_by_task(component: &Component) -> Vec<Vec<&Need>> {
 
 fn explain(
     task: &str,
-    demand: &Demand<'_>,
-    mut sites: Vec<(&Site<'_>, Option<Obstacle<'_>>)>,
+    requirements: &Requirements<'_>,
+    mut candidates: Vec<(&Candidate<'_>, Option<Obstacle<'_>>)>,
 ) -> NoPlan {
-    for (site, obstacle) in &mut sites {
-        *obstacle = obstacle.take().or(site.machine.is_none().then_some(Obstacle::Away));
+    for (candidate, obstacle) in &mut candidates {
+        *obstacle = obstacle.take().or(candidate.supervisor.is_none().then_some(Obstacle::Away));
     }
-    sites.sort_by(|(_, a), (_, b)| (b.is_none(), b).cmp(&(a.is_none(), a)));
-    let reason = |(site, obstacle): &(&Site<'_>, Option<Obstacle<'_>>)| {
+    candidates.sort_by(|(_, a), (_, b)| (b.is_none(), b).cmp(&(a.is_none(), a)));
+    let reason = |(candidate, obstacle): &(&Candidate<'_>, Option<Obstacle<'_>>)| {
         format!(
             "{} {}",
-            site.name,
+            candidate.name,
             obstacle.as_ref().map_or("has no free slot".into(), Obstacle::explain)
         )
     };
-    let mut reasons: Vec<String> = sites.iter().take(MAX_NAMED).map(reason).collect();
+    let mut reasons: Vec<String> = candidates.iter().take(MAX_NAMED).map(reason).collect();
     reasons.extend(
-        (sites.len() > MAX_NAMED).then(|| format!("and {} others", sites.len() - MAX_NAMED)),
+        (candidates.len() > MAX_NAMED)
+            .then(|| format!("and {} others", candidates.len() - MAX_NAMED)),
     );
-    let is_final =
-        sites.first().is_some_and(|(_, first)| first.as_ref().is_some_and(Obstacle::is_final));
-    match (sites.iter().all(|(site, _)| site.machine.is_none()), reasons.join("; ")) {
+    let is_permanent = candidates
+        .first()
+        .is_some_and(|(_, first)| first.as_ref().is_some_and(Obstacle::is_permanent));
+    match (
+        candidates.iter().all(|(candidate, _)| candidate.supervisor.is_none()),
+        reasons.join("; "),
+    ) {
         (true, _) => NoPlan::Waiting("no supervisor is connected".into()),
-        (_, why) if demand.is_plain() => NoPlan::Waiting(format!("there is no slot for it: {why}")),
-        (_, why) if is_final => NoPlan::Impossible(format!("no supervisor can run {task}: {why}")),
+        (_, why) if requirements.is_empty() => {
+            NoPlan::Waiting(format!("there is no slot for it: {why}"))
+        }
+        (_, why) if is_permanent => {
+            NoPlan::Impossible(format!("no supervisor can run {task}: {why}"))
+        }
         (_, why) => NoPlan::Waiting(format!("no supervisor can take {task}: {why}")),
     }
 }

@@ -8,7 +8,7 @@ use gale_proto::{PlannedWorker, Preview, Topology};
 use prost::Message;
 
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
-use super::{Cluster, Refusal};
+use super::{Cluster, RequestError};
 use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
 
 /// How long supervisors are asked about the files of a dry run.
@@ -21,20 +21,22 @@ impl Cluster {
         running: Option<&str>,
         new: &Topology,
         drawn: Result<Vec<PlannedWorker>, NoPlan>,
-    ) -> Result<Preview, Refusal> {
+    ) -> Result<Preview, RequestError> {
         let workers = match drawn {
             Ok(workers) => workers,
             Err(NoPlan::Asking) => {
-                self.trial_needs
-                    .extend(new.needs().map(|need| (need.clone(), self.now.awake + TRIAL)));
-                self.has_news = true;
-                return Err(Refusal::Busy("supervisors are being asked about its files".into()));
+                self.dry_run_needs
+                    .extend(new.needs().map(|need| (need.clone(), self.now.uptime + TRIAL)));
+                self.must_notify = true;
+                return Err(RequestError::Busy(
+                    "supervisors are being asked about its files".into(),
+                ));
             }
             Err(NoPlan::Waiting(why)) if running.is_none() => {
                 return Ok(Preview { waiting: vec![why], ..Preview::default() });
             }
             Err(NoPlan::Waiting(why) | NoPlan::Impossible(why)) => {
-                return Err(Refusal::Conflict(why));
+                return Err(RequestError::Conflict(why));
             }
         };
         let running = running.and_then(|name| self.topology(name).ok());

@@ -5,7 +5,7 @@ use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::{BlobName, ChangeRequest, Definition, Goal, Preview, Savepoint, SupervisorStatus};
 
-use super::{Cluster, Refusal};
+use super::{Cluster, RequestError};
 use crate::definition::{self, ignored_starts};
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Errors;
@@ -19,14 +19,14 @@ impl Cluster {
         &mut self,
         request: ChangeRequest,
         catalogue: &Catalogue,
-    ) -> Result<Preview, Refusal> {
+    ) -> Result<Preview, RequestError> {
         let ChangeRequest { name, id, wait_micros, dry_run, action, previewed } = request;
         if self.topology(&name).is_ok_and(|lifecycle| lifecycle.has_seen(id)) {
             return Ok(Preview::default());
         }
         let (now, mut redefined, mut warnings) = (self.now, None, Vec::new());
         match action
-            .ok_or_else(|| Refusal::Invalid("this Nimbus does not know the request".into()))?
+            .ok_or_else(|| RequestError::Invalid("this Nimbus does not know the request".into()))?
         {
             Action::Submit(submit) if submit.mode() == Mode::Update => {
                 let running = self.topology(&name)?;
@@ -59,13 +59,13 @@ impl Cluster {
                     ignored_starts(&before, after, |id| lifecycle.has_positions(id), catalogue);
                 if self.topologies.len() >= MAX_TOPOLOGIES && self.topology(&name).is_err() {
                     let help = "`gale remove` some that have ended";
-                    return Err(Refusal::Conflict(format!(
+                    return Err(RequestError::Conflict(format!(
                         "a cluster keeps at most {MAX_TOPOLOGIES} topologies; {help}"
                     )));
                 }
                 if dry_run {
-                    let drawn = self.draw(&lifecycle, lifecycle.topology(), true);
-                    let preview = self.preview(None, lifecycle.topology(), drawn)?;
+                    let scheduled = self.schedule(&lifecycle, lifecycle.topology(), true);
+                    let preview = self.preview(None, lifecycle.topology(), scheduled)?;
                     return Ok(Preview { warnings, ..preview });
                 }
                 let entry = self.topologies.entry(name.clone()).or_default();
@@ -76,7 +76,9 @@ impl Cluster {
                 let old = self.topology(&name)?.changeable()?;
                 redefined = Some(definition::rebalance(old, &wanted, catalogue)?);
             }
-            _ if dry_run => return Err(Refusal::Invalid("this request has no dry run".into())),
+            _ if dry_run => {
+                return Err(RequestError::Invalid("this request has no dry run".into()));
+            }
             Action::Activate(_) => self.topology_mut(&name)?.set_goal(Goal::Run, id)?,
             Action::Deactivate(_) => self.topology_mut(&name)?.set_goal(Goal::Pause, id)?,
             Action::Kill(_) => self.topology_mut(&name)?.kill(id, wait_micros, now),
@@ -91,24 +93,24 @@ impl Cluster {
         }
         if let Some(new) = redefined {
             if dry_run || previewed.is_some() {
-                let drawn = self.draw(self.topology(&name)?, new.topology(), true);
-                let preview = self.preview(Some(&name), new.topology(), drawn)?;
+                let scheduled = self.schedule(self.topology(&name)?, new.topology(), true);
+                let preview = self.preview(Some(&name), new.topology(), scheduled)?;
                 if dry_run {
                     return Ok(Preview { warnings, ..preview });
                 }
                 if previewed != Some(preview.id) {
-                    return Err(Refusal::Conflict(format!(
+                    return Err(RequestError::Conflict(format!(
                         "`{name}` or its cluster has changed since the preview, so nothing was done"
                     )));
                 }
             }
             self.topology_mut(&name)?.redefine(new, id, wait_micros, now);
         }
-        self.settle_all();
+        self.advance_all();
         Ok(Preview { warnings, ..Preview::default() })
     }
 
-    pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, Refusal> {
+    pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, RequestError> {
         let now = self.now;
         self.topology_mut(name)?.savepoint(oldest, now)
     }
@@ -116,56 +118,56 @@ impl Cluster {
     /// A query or a savepoint may still be reading the checkpoint that has this blob.
     pub fn note_read(&mut self, name: &str, blob: BlobName) {
         let now = self.now;
-        self.topology_mut(name).into_iter().for_each(|it| it.readers.renew(blob, now));
+        self.topology_mut(name).into_iter().for_each(|it| it.read_leases.renew(blob, now));
     }
 
     pub fn is_being_read(&self, name: &str, blob: BlobName) -> bool {
-        self.topology(name).is_ok_and(|it| it.readers.may_need(blob, self.now))
+        self.topology(name).is_ok_and(|it| it.read_leases.may_need(blob, self.now))
     }
 
-    fn supervisor(&self, name: &str) -> Result<SupervisorStatus, Refusal> {
+    fn supervisor(&self, name: &str) -> Result<SupervisorStatus, RequestError> {
         let known = self.supervisors();
         known.iter().find(|it| it.name == name).cloned().ok_or_else(|| {
             let names = Vec::from_iter(known.iter().map(|status| &*status.name));
             let help =
                 if names.is_empty() { "none is connected".into() } else { suggest(name, &names) };
-            Refusal::NotFound(format!("there is no supervisor `{name}`; {help}"))
+            RequestError::NotFound(format!("there is no supervisor `{name}`; {help}"))
         })
     }
 
     /// For a machine that is gone for good.
-    pub fn forget_supervisor(&mut self, name: &str) -> Result<(), Refusal> {
+    pub fn forget_supervisor(&mut self, name: &str) -> Result<(), RequestError> {
         let why = match self.supervisor(name)? {
             SupervisorStatus { is_connected: true, .. } => "is connected; stop it first",
             SupervisorStatus { used: 1.., .. } => "still has workers that have not been replaced",
             _ => {
-                self.machines.forget(name);
-                self.roster.0.remove(name);
+                self.supervisors.forget(name);
+                self.registry.0.remove(name);
                 self.store_supervisor(name, None);
                 self.store_drained(name, false);
                 return Ok(());
             }
         };
-        Err(Refusal::Conflict(format!("`{name}` {why}")))
+        Err(RequestError::Conflict(format!("`{name}` {why}")))
     }
 
-    pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), Refusal> {
+    pub fn drain(&mut self, supervisor: &str, is_drained: bool) -> Result<(), RequestError> {
         self.supervisor(supervisor)?;
-        self.machines.set_drained(supervisor, is_drained);
+        self.supervisors.set_drained(supervisor, is_drained);
         self.store_drained(supervisor, is_drained);
         self.is_review_due = true;
-        self.settle_all();
+        self.advance_all();
         Ok(())
     }
 
-    pub fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, Refusal> {
+    pub fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, RequestError> {
         Ok(&mut self.entry_mut(name)?.lifecycle)
     }
 }
 
-fn named(definition: Definition, name: &str) -> Result<Definition, Refusal> {
+fn named(definition: Definition, name: &str) -> Result<Definition, RequestError> {
     match &definition.topology().name {
         own if own == name => Ok(definition),
-        own => Err(Refusal::Invalid(format!("the file is of `{own}`, not of `{name}`"))),
+        own => Err(RequestError::Invalid(format!("the file is of `{own}`, not of `{name}`"))),
     }
 }

@@ -12,7 +12,7 @@ use gale_proto::{
 use prost::Message;
 
 use super::{Lifecycle, Now};
-use crate::Refusal;
+use crate::RequestError;
 
 /// It is stored beside the positions, and etcd takes 1.5 MiB.
 const CHECKPOINT_BYTES: usize = 400 << 10;
@@ -39,28 +39,28 @@ impl Lifecycle {
     }
 
     /// The last checkpoint, once that is at least `oldest`.
-    pub fn savepoint(&mut self, oldest: u64, now: Now) -> Result<Savepoint, Refusal> {
+    pub fn savepoint(&mut self, oldest: u64, now: Now) -> Result<Savepoint, RequestError> {
         let (topology, checkpoint) = (self.topology(), self.checkpoint());
         let name = topology.name.clone();
-        if !self.is_exact() {
+        if !self.is_exactly_once() {
             let why =
                 format!("`{name}` has no checkpoints, because its guarantee is not `exactly-once`");
-            return Err(Refusal::Conflict(why));
+            return Err(RequestError::Conflict(why));
         }
         let is_running =
             matches!(self.state(now), State::Active | State::Inactive | State::Killing);
         if is_running && (checkpoint.is_none() || self.last_id() < oldest) {
             self.checkpointing.is_asked_for = true;
-            return Err(Refusal::Busy(format!("`{name}` is taking a checkpoint")));
+            return Err(RequestError::Busy(format!("`{name}` is taking a checkpoint")));
         }
         let checkpoint = checkpoint
-            .ok_or_else(|| Refusal::Conflict(format!("`{name}` has no checkpoint yet")))?;
+            .ok_or_else(|| RequestError::Conflict(format!("`{name}` has no checkpoint yet")))?;
         let savepoint = Savepoint {
             topology: Some(topology.clone()),
             checkpoint: Some(checkpoint.clone()),
             positions: self.progress.positions.clone(),
         };
-        savepoint.checkpoint.iter().for_each(|it| self.readers.begin(it, now));
+        savepoint.checkpoint.iter().for_each(|it| self.read_leases.begin(it, now));
         Ok(savepoint)
     }
 
@@ -98,21 +98,22 @@ impl Lifecycle {
     }
 
     /// Refuses a definition that would leave state behind. Output is committed before it takes over.
-    pub fn check_state(&self, definition: &Definition) -> Result<(), Refusal> {
+    pub fn check_state(&self, definition: &Definition) -> Result<(), RequestError> {
         let mut checkpoint = self.starting_checkpoint().cloned();
         if self.record.plan.is_some() {
             checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
         }
         let carried =
             checkpoint.map(|it| it.carried_to(definition.topology(), &definition.dropped));
-        carried.transpose().map(drop).map_err(Refusal::Conflict)
+        carried.transpose().map(drop).map_err(RequestError::Conflict)
     }
 
     /// What the next plan starts from, as its own topology has it.
     pub(super) fn carried_checkpoint(&self) -> Result<Option<Checkpoint>, String> {
         let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
         let dropped = change.or(self.record.definition.as_ref()).map_or(&[][..], |it| &it.dropped);
-        self.starting_checkpoint().map_or(Ok(None), |it| it.carried_to(self.wanted(), dropped))
+        self.starting_checkpoint()
+            .map_or(Ok(None), |it| it.carried_to(self.next_topology(), dropped))
     }
 
     fn starting_checkpoint(&self) -> Option<&Checkpoint> {
@@ -122,7 +123,7 @@ impl Lifecycle {
         }
     }
 
-    pub fn is_exact(&self) -> bool {
+    pub fn is_exactly_once(&self) -> bool {
         self.topology().guarantee() == Guarantee::ExactlyOnce
     }
 
@@ -131,13 +132,13 @@ impl Lifecycle {
     }
 
     /// Whether all that the present plan has done is in a checkpoint, and committed.
-    pub(super) fn is_at_rest(&self) -> bool {
-        !self.is_exact() || (self.has_final_checkpoint() && self.is_committed())
+    pub(super) fn is_fully_committed(&self) -> bool {
+        !self.is_exactly_once() || (self.has_final_checkpoint() && self.is_committed())
     }
 
     pub(super) fn take_checkpoints(&mut self, now: Now) {
         let Some(epoch) =
-            self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| self.is_exact())
+            self.record.plan.as_ref().map(|plan| plan.epoch).filter(|_| self.is_exactly_once())
         else {
             return;
         };
@@ -173,21 +174,21 @@ impl Lifecycle {
     }
 
     /// What the status should say of checkpoints and state.
-    pub(super) fn checkpoint_holdups(&self, now: Now) -> Vec<String> {
-        let (mut holdups, budget) =
+    pub(super) fn checkpoint_wait_reasons(&self, now: Now) -> Vec<String> {
+        let (mut wait_reasons, budget) =
             (Vec::from_iter(self.collection_failure.clone()), self.topology().state_bytes);
         for (worker, report) in self.planned().iter().zip(self.current_reports()) {
             let Some(WorkerReport { trouble, state_bytes, .. }) = report else { continue };
-            holdups.extend(
+            wait_reasons.extend(
                 trouble.iter().map(|trouble| format!("the worker {} {trouble}", worker.name())),
             );
             if let Some(percent @ 80..) = (state_bytes * 100).checked_div(budget) {
                 let (name, budget) = (worker.name(), format_size(budget));
-                holdups.push(format!("state on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
+                wait_reasons.push(format!("state on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
             }
         }
-        holdups.extend(self.stalled_checkpoint(now).map(|stall| stall.wait));
-        holdups
+        wait_reasons.extend(self.stalled_checkpoint(now).map(|stall| stall.wait));
+        wait_reasons
     }
 
     fn complete(&mut self, snapshot: Snapshot, now: Now) -> Result<(), String> {

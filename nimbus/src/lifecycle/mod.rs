@@ -5,16 +5,16 @@
 //! can; and it takes that plan's place. If a task cannot open, nothing has changed.
 
 mod checkpoints;
-mod contacts;
-mod letters;
+mod dead_letters;
+mod heartbeats;
 mod position_blobs;
-mod readers;
+mod read_leases;
 mod requests;
 mod restarts;
 mod stalls;
 mod status;
-mod steps;
 mod superseded;
+mod transitions;
 mod watermarks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,26 +26,26 @@ use gale_proto::{
 };
 
 use self::checkpoints::Checkpointing;
-use self::contacts::Contacts;
+use self::heartbeats::Heartbeats;
 use self::position_blobs::blobs_of_positions;
-use self::readers::Readers;
+use self::read_leases::ReadLeases;
 use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
 
 /// How long a worker or a supervisor may be silent before it counts as lost.
-pub const LEASE: Duration = Duration::from_secs(5);
+pub const WORKER_LEASE: Duration = Duration::from_secs(5);
 
 /// A link that breaks again and again starts no more epochs than one in this long.
 const RELINK_WAIT: Duration = Duration::from_secs(1);
 
 /// How long to leave a topology as it is, after a plan that Nimbus chose for it could not open.
-const REST: Duration = Duration::from_secs(60);
+const BACKOFF: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Now {
     /// How long this leader has been running. It stands still while the leader is frozen or waits
     /// for its store, so that no lease runs out merely because nobody was listening.
-    pub awake: Duration,
+    pub uptime: Duration,
     /// Microseconds since the Unix epoch, for what must outlast a leader.
     pub wall: u64,
 }
@@ -58,9 +58,9 @@ pub struct Lifecycle {
     progress: ProgressRecord,
     /// As they were when the latest plan was made or began, so that orders do not change as spouts go on.
     starting_positions: BTreeMap<String, Positions>,
-    contacts: Contacts,
+    heartbeats: Heartbeats,
     checkpointing: Checkpointing,
-    pub readers: Readers,
+    pub read_leases: ReadLeases,
     /// The blobs of committed output that the stored progress may still name.
     committed_blobs: Vec<String>,
     /// The blobs that the stored positions list. `progress` may be a second ahead of those.
@@ -74,7 +74,7 @@ pub struct Lifecycle {
     /// Since when it has been waiting for new tasks to open, through any number of tries.
     opening_since: Duration,
     /// Until when, and why, Nimbus should not try to improve the plan.
-    rest: Option<(Duration, String)>,
+    backoff: Option<(Duration, String)>,
     /// Set if what was stored could not be read.
     is_damaged: bool,
     /// What the scheduler last said held it back.
@@ -97,9 +97,9 @@ impl Lifecycle {
         }
         let starting_positions = progress.positions.clone();
         let mut loaded =
-            Self { record, progress, starting_positions, began: now.awake, ..Self::default() };
+            Self { record, progress, starting_positions, began: now.uptime, ..Self::default() };
         loaded.stored_position_blobs = blobs_of_positions(&loaded.progress.positions);
-        loaded.contacts.expect(loaded.workers().map(|worker| worker.slot_id).collect(), now);
+        loaded.heartbeats.track(loaded.workers().map(|worker| worker.slot_id).collect(), now);
         loaded
     }
 
@@ -131,7 +131,7 @@ impl Lifecycle {
     }
 
     /// Whether orders have news of checkpoints, and whether progress must be stored first.
-    pub fn take_checkpoint_news(&mut self) -> (bool, bool) {
+    pub fn take_checkpoint_changes(&mut self) -> (bool, bool) {
         let Checkpointing { version, announced, must_store, .. } = &mut self.checkpointing;
         (std::mem::replace(announced, *version) != *version, std::mem::take(must_store))
     }
@@ -150,7 +150,7 @@ impl Lifecycle {
     }
 
     /// What the next plan is to run.
-    pub fn wanted(&self) -> &Topology {
+    pub fn next_topology(&self) -> &Topology {
         let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
         change.map_or(self.topology(), Definition::topology)
     }
@@ -178,11 +178,11 @@ impl Lifecycle {
     }
 
     pub fn is_lost(&self, worker: &PlannedWorker, now: Now) -> bool {
-        self.contacts.is_silent(worker.slot_id, now)
+        self.heartbeats.is_silent(worker.slot_id, now)
     }
 
     pub fn silence_of(&self, worker: &PlannedWorker, now: Now) -> Duration {
-        self.contacts.silence(worker.slot_id, now)
+        self.heartbeats.silence(worker.slot_id, now)
     }
 
     /// The supervisors on which it has lost a worker, or has failed to get one.
@@ -195,20 +195,20 @@ impl Lifecycle {
 
     /// Whether a later process has taken the slot of this one.
     pub fn is_replaced(&self, slot_id: u64, process: u64) -> bool {
-        self.contacts.report(slot_id).is_some_and(|latest| latest.process != process)
+        self.heartbeats.report(slot_id).is_some_and(|latest| latest.process != process)
     }
 
     /// Whether it cannot go on, or do as it was asked, without a new plan.
     pub fn needs_plan(&self, now: Now) -> bool {
-        self.can_take_plan() && (self.record.change.is_some() || !self.is_sound(now))
+        self.can_take_plan() && (self.record.change.is_some() || !self.is_healthy(now))
     }
 
     /// Whether it runs well enough, and could be given a better plan.
-    pub fn is_settled(&self, now: Now) -> bool {
+    pub fn is_stable(&self, now: Now) -> bool {
         self.can_take_plan()
             && !self.needs_plan(now)
             && self.record.is_running
-            && self.rest.is_none()
+            && self.backoff.is_none()
     }
 
     pub fn place(&mut self, workers: Vec<PlannedWorker>, now: Now) {
@@ -218,19 +218,20 @@ impl Lifecycle {
             self.note_losses(&replaced, now);
         }
         if self.record.change.is_none() {
-            self.opening_since = now.awake;
+            self.opening_since = now.uptime;
         }
         if self.record.secret.is_empty() {
             match new_secret() {
                 Ok(secret) => self.record.secret = secret,
                 Err(error) => {
-                    return self.refuse(format!("Nimbus has no random numbers: {error}"), now);
+                    return self
+                        .reject_next_plan(format!("Nimbus has no random numbers: {error}"), now);
                 }
             }
         }
         // So that new spouts can check them while they open.
         self.starting_positions.clone_from(&self.progress.positions);
-        let (replay, record) = (self.open_replay(), self.change());
+        let (replay, record) = (self.open_replay(), self.record_mut());
         record.last_epoch += 1;
         record.next = Some(Plan {
             epoch: record.last_epoch,
@@ -244,7 +245,7 @@ impl Lifecycle {
                 .collect(),
         });
         self.waiting = None;
-        self.review_contacts(now);
+        self.sync_heartbeats(now);
     }
 
     /// `stream` counts the streams that workers have opened, so that a late report is ignored.
@@ -254,8 +255,9 @@ impl Lifecycle {
         let planned = plan.and_then(|plan| plan.worker_in(slot_id)).map(|worker| worker.process);
         let is_current =
             planned == Some(report.process) && plan.is_some_and(|it| it.epoch == report.epoch);
-        let saves_positions = is_current && !self.is_exact();
-        let Some((latest, replaced)) = self.contacts.hear(slot_id, stream, report, now) else {
+        let saves_positions = is_current && !self.is_exactly_once();
+        let Some((latest, replaced)) = self.heartbeats.handle_report(slot_id, stream, report, now)
+        else {
             return;
         };
         let positions = Some(&latest.positions).filter(|_| saves_positions);
@@ -274,17 +276,17 @@ impl Lifecycle {
     }
 
     /// Gives up on the next plan, because of `error`.
-    pub fn refuse(&mut self, error: String, now: Now) {
-        self.change().next = None;
-        self.review_contacts(now);
+    pub fn reject_next_plan(&mut self, error: String, now: Now) {
+        self.record_mut().next = None;
+        self.sync_heartbeats(now);
         if let Some(change) = self.record.change.take() {
             self.events.push(format!("nothing has changed, because {error}"));
             self.record.replay.take_if(|replay| replay.id == change.request);
-            self.conclude(|request| request == change.request, Some(&error));
-        } else if self.is_sound(now) {
+            self.complete_requests(|request| request == change.request, Some(&error));
+        } else if self.is_healthy(now) {
             let why = format!("it stays as it is for now, because {error}");
             self.events.push(why.clone());
-            self.rest = Some((now.awake + REST, why));
+            self.backoff = Some((now.uptime + BACKOFF, why));
         } else {
             self.end(State::Failed, Some(error), now);
         }
@@ -299,23 +301,23 @@ impl Lifecycle {
         self.events.push(format!("{}{cause}", state.name()));
         let unmet =
             error.as_deref().or(Some("it was killed first")).filter(|_| state != State::Finished);
-        self.conclude(|_| true, unmet);
-        let record = self.change();
+        self.complete_requests(|_| true, unmet);
+        let record = self.record_mut();
         (record.end, record.error, record.ended) = (Some(state.into()), error, Some(now.wall));
         (record.change, record.next, record.drain_until) = (None, None, None);
         self.waiting = None;
-        self.review_contacts(now);
+        self.sync_heartbeats(now);
     }
 
     /// Stops waiting for its workers, and keeps their counts.
     pub fn close(&mut self, now: Now) {
-        self.change().is_over = true;
+        self.record_mut().is_over = true;
         self.restore_superseded();
-        self.review_contacts(now);
+        self.sync_heartbeats(now);
     }
 
     /// The record, for a change that must be stored before anyone sees it.
-    fn change(&mut self) -> &mut TopologyRecord {
+    fn record_mut(&mut self) -> &mut TopologyRecord {
         self.version += 1;
         &mut self.record
     }
@@ -325,7 +327,7 @@ impl Lifecycle {
     }
 
     /// Whether the present plan could run on as it is.
-    fn is_sound(&self, now: Now) -> bool {
+    fn is_healthy(&self, now: Now) -> bool {
         self.record.plan.is_some() && self.record.drain_until.is_none() && self.fault(now).is_none()
     }
 
@@ -333,12 +335,12 @@ impl Lifecycle {
     fn fault(&self, now: Now) -> Option<String> {
         let plan = self.record.plan.as_ref()?;
         plan.workers.iter().find_map(|worker| {
-            let what = match self.contacts.report(worker.slot_id) {
+            let what = match self.heartbeats.report(worker.slot_id) {
                 _ if self.is_lost(worker, now) => "was lost",
                 Some(report) if report.process != worker.process => "has restarted",
                 Some(report) if report.epoch == plan.epoch && report.has_broken_link => {
                     Some("lost a link to another")
-                        .filter(|_| now.awake >= self.began + RELINK_WAIT)?
+                        .filter(|_| now.uptime >= self.began + RELINK_WAIT)?
                 }
                 _ => return None,
             };
@@ -349,14 +351,14 @@ impl Lifecycle {
     /// For each worker of the present plan, its report if that is from the process that was planned.
     fn reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
         self.planned().iter().map(|worker| {
-            self.contacts.report(worker.slot_id).filter(|report| report.process == worker.process)
+            self.heartbeats.report(worker.slot_id).filter(|report| report.process == worker.process)
         })
     }
 
     /// Starts the leases of slots that are new, and keeps the counts of those that are gone.
-    fn review_contacts(&mut self, now: Now) {
+    fn sync_heartbeats(&mut self, now: Now) {
         let slot_ids = self.workers().map(|worker| worker.slot_id).collect();
-        self.contacts.expect(slot_ids, now).iter().for_each(|gone| self.retire(gone));
+        self.heartbeats.track(slot_ids, now).iter().for_each(|gone| self.retire(gone));
     }
 
     fn retire(&mut self, last: &WorkerReport) {
@@ -365,8 +367,8 @@ impl Lifecycle {
     }
 
     /// Gives these requests their outcome, unless they have one.
-    fn conclude(&mut self, is_meant: impl Fn(u64) -> bool, error: Option<&str>) {
-        for outcome in &mut self.change().outcomes {
+    fn complete_requests(&mut self, is_meant: impl Fn(u64) -> bool, error: Option<&str>) {
+        for outcome in &mut self.record_mut().outcomes {
             if !outcome.is_done && is_meant(outcome.request) {
                 (outcome.is_done, outcome.error) = (true, error.map(String::from));
             }

@@ -7,10 +7,10 @@ use gale_proto::{
 };
 
 use super::{Lifecycle, Now};
-use crate::Refusal;
+use crate::RequestError;
 
 /// How many requests are remembered, so that one that is repeated is known.
-const OUTCOMES: usize = 16;
+const MAX_OUTCOMES: usize = 16;
 
 impl Lifecycle {
     /// A topology that has yet to be placed. It takes the place of `earlier`, if that has ended.
@@ -19,7 +19,7 @@ impl Lifecycle {
         (mode, from): (Mode, Option<Savepoint>),
         earlier: Option<&Self>,
         request: u64,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, RequestError> {
         let mut record = TopologyRecord { run: request, ..TopologyRecord::default() };
         let mut progress = ProgressRecord::default();
         if let Some(earlier) = earlier {
@@ -29,7 +29,7 @@ impl Lifecycle {
             // Its dead letters stay in storage until it is removed, so their count does too.
             let parked = earlier.progress.retired.get_key_value(PARK_ID);
             progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
-            progress.unparked = earlier.progress.unparked;
+            progress.removed_letters = earlier.progress.removed_letters;
             record.replay = earlier.record.replay.filter(|_| mode == Mode::Resume);
             (record.written, record.has_run) =
                 (earlier.record.written.clone(), earlier.record.has_run);
@@ -65,7 +65,7 @@ impl Lifecycle {
             Self { record, progress, version, has_progressed: true, ..Self::default() };
         submitted.check_state(&definition)?;
         submitted.record.definition = Some(definition);
-        submitted.remember(request, false);
+        submitted.record_request(request, false);
         Ok(submitted)
     }
 
@@ -80,13 +80,14 @@ impl Lifecycle {
     }
 
     /// The definition that a change would start from, if it can take one now.
-    pub fn changeable(&self) -> Result<&Definition, Refusal> {
+    pub fn changeable(&self) -> Result<&Definition, RequestError> {
         self.check_running()?;
         match (&self.record.change, &self.record.definition) {
             (None, Some(definition)) => Ok(definition),
-            _ => {
-                Err(Refusal::Busy(format!("`{}` is in the middle of another change", self.name())))
-            }
+            _ => Err(RequestError::Busy(format!(
+                "`{}` is in the middle of another change",
+                self.name()
+            ))),
         }
     }
 
@@ -95,7 +96,7 @@ impl Lifecycle {
         if self.record.plan.is_none() && self.record.has_run {
             self.keep_if_discarded(&definition);
         }
-        let (record, definition) = (self.change(), Some(definition));
+        let (record, definition) = (self.record_mut(), Some(definition));
         record.next = None;
         match record.plan {
             Some(_) => {
@@ -105,43 +106,43 @@ impl Lifecycle {
             }
             None => record.definition = definition,
         }
-        (self.rest, self.waiting, self.opening_since) = (None, None, now.awake);
-        self.remember(request, false);
-        self.review_contacts(now);
+        (self.backoff, self.waiting, self.opening_since) = (None, None, now.uptime);
+        self.record_request(request, false);
+        self.sync_heartbeats(now);
     }
 
-    pub fn set_goal(&mut self, goal: Goal, request: u64) -> Result<(), Refusal> {
+    pub fn set_goal(&mut self, goal: Goal, request: u64) -> Result<(), RequestError> {
         self.check_running()?;
         self.events.push(if goal == Goal::Pause { "deactivated" } else { "activated" }.into());
-        self.change().set_goal(goal);
-        self.remember(request, true);
+        self.record_mut().set_goal(goal);
+        self.record_request(request, true);
         Ok(())
     }
 
     /// Drains it for up to `wait`. A second kill can only make that shorter.
     pub fn kill(&mut self, request: u64, wait: Option<u64>, now: Now) {
         if !self.has_ended() {
-            self.conclude(|_| true, Some("it was killed first"));
+            self.complete_requests(|_| true, Some("it was killed first"));
             let deadline =
                 now.wall.saturating_add(wait.unwrap_or(self.topology().message_timeout_micros));
-            let record = self.change();
+            let record = self.record_mut();
             let earlier = record.drain_until.filter(|_| record.goal() == Goal::Kill);
             record.drain_until = Some(earlier.unwrap_or(u64::MAX).min(deadline));
             (record.change, record.next) = (None, None);
             record.set_goal(Goal::Kill);
             self.waiting = None;
-            self.review_contacts(now);
+            self.sync_heartbeats(now);
         } else if self.record.end() == State::Failed {
             self.record.set_end(State::Killed);
         }
-        self.remember(request, true);
+        self.record_request(request, true);
     }
 
-    pub fn check_removable(&self) -> Result<(), Refusal> {
+    pub fn check_removable(&self) -> Result<(), RequestError> {
         match (self.has_ended(), self.record.is_over) {
             (_, true) => Ok(()),
-            (true, _) => Err(Refusal::Busy(format!("`{}` is stopping", self.name()))),
-            _ => Err(Refusal::Conflict(format!(
+            (true, _) => Err(RequestError::Busy(format!("`{}` is stopping", self.name()))),
+            _ => Err(RequestError::Conflict(format!(
                 "`{0}` is running; use `gale kill {0}` first",
                 self.name()
             ))),
@@ -153,19 +154,19 @@ impl Lifecycle {
         self.is_damaged
     }
 
-    fn check_replaceable(&self, mode: Mode) -> Result<(), Refusal> {
+    fn check_replaceable(&self, mode: Mode) -> Result<(), RequestError> {
         let name = self.name();
         if !self.has_ended() {
             let help = "use `--update` to change it, or kill it first";
             let state = if self.record.has_started { "running" } else { "waiting to start" };
-            return Err(Refusal::Conflict(format!("`{name}` is already {state}; {help}")));
+            return Err(RequestError::Conflict(format!("`{name}` is already {state}; {help}")));
         }
         self.check_removable()?;
         match mode {
-            Mode::Resume if self.is_damaged => Err(Refusal::Conflict(format!(
+            Mode::Resume if self.is_damaged => Err(RequestError::Conflict(format!(
                 "`{name}` cannot resume, because what was stored for it is damaged; use `--fresh`"
             ))),
-            Mode::New if self.record.has_run => Err(Refusal::Conflict(format!(
+            Mode::New if self.record.has_run => Err(RequestError::Conflict(format!(
                 "`{name}` has run before; use `--resume` to go on from where it stopped, or \
                  `--fresh` to start again"
             ))),
@@ -173,23 +174,23 @@ impl Lifecycle {
         }
     }
 
-    fn check_running(&self) -> Result<(), Refusal> {
+    fn check_running(&self) -> Result<(), RequestError> {
         let state = match self.record.goal() {
             _ if self.has_ended() => self.record.end().name(),
             Goal::Kill => "being killed",
             Goal::Run | Goal::Pause => return Ok(()),
         };
         let help = "`gale submit --resume` starts it again";
-        Err(Refusal::Conflict(format!("`{}` is {state}; {help}", self.name())))
+        Err(RequestError::Conflict(format!("`{}` is {state}; {help}", self.name())))
     }
 
     fn name(&self) -> &str {
         &self.topology().name
     }
 
-    pub(super) fn remember(&mut self, request: u64, is_done: bool) {
-        let outcomes = &mut self.change().outcomes;
-        if outcomes.len() >= OUTCOMES {
+    pub(super) fn record_request(&mut self, request: u64, is_done: bool) {
+        let outcomes = &mut self.record_mut().outcomes;
+        if outcomes.len() >= MAX_OUTCOMES {
             outcomes.remove(outcomes.iter().position(|outcome| outcome.is_done).unwrap_or(0));
         }
         outcomes.push(Outcome { request, is_done, error: None });

@@ -27,13 +27,13 @@ pub struct Restarts {
     /// A slot, and what its supervisor last said of how its worker ended.
     exit: Option<(u64, String)>,
     /// Why to give up, once it is time to.
-    verdict: Option<String>,
+    give_up_reason: Option<String>,
 }
 
 impl Lifecycle {
     /// `exit` is a supervisor's account of how the worker in `slot` ended.
     pub fn note_exit(&mut self, slot_id: u64, exit: &str) {
-        if self.contacts.is_expected(slot_id) {
+        if self.heartbeats.is_tracked(slot_id) {
             self.restarts.exit = Some((slot_id, exit.into()));
         }
     }
@@ -48,12 +48,12 @@ impl Lifecycle {
     ) {
         let restarts = &mut self.restarts;
         if restarts.failures == 0 {
-            restarts.first = now.awake;
-        } else if now.awake < restarts.last + ONE_FAILURE {
+            restarts.first = now.uptime;
+        } else if now.uptime < restarts.last + ONE_FAILURE {
             return;
         }
-        (restarts.failures, restarts.last) = (restarts.failures + 1, now.awake);
-        if restarts.failures < MAX_FAILURES || now.awake < restarts.first + MIN_FAILING {
+        (restarts.failures, restarts.last) = (restarts.failures + 1, now.uptime);
+        if restarts.failures < MAX_FAILURES || now.uptime < restarts.first + MIN_FAILING {
             return;
         }
         let exit = restarts.exit.as_ref().filter(|(slot_id, _)| *slot_id == worker.slot_id);
@@ -64,7 +64,7 @@ impl Lifecycle {
             Some(last) if last.is_starting => "while its tasks were restoring their state",
             Some(_) => "soon after its tasks had started",
         };
-        restarts.verdict = Some(format!(
+        restarts.give_up_reason = Some(format!(
             "it failed to start {} times in a row; the last time, the worker {} {} {when}\n  \
              help: `gale logs {}` may say more; a worker that gets SIGKILL is often short of memory",
             restarts.failures,
@@ -78,8 +78,8 @@ impl Lifecycle {
     pub(super) fn note_losses(&mut self, workers: &[PlannedWorker], now: Now) {
         for worker in workers {
             // A lost worker stays in the present plan through every try at the next.
-            if self.is_lost(worker, now) && self.contacts.mourn(worker.slot_id) {
-                let last = self.contacts.report(worker.slot_id).cloned();
+            if self.is_lost(worker, now) && self.heartbeats.count_loss(worker.slot_id) {
+                let last = self.heartbeats.report(worker.slot_id).cloned();
                 self.note_death(worker, last.as_ref(), "was lost", now);
             }
         }
@@ -93,17 +93,17 @@ impl Lifecycle {
     }
 
     pub(super) fn review_restarts(&mut self, now: Now) {
-        if let Some(verdict) = self.restarts.verdict.take() {
+        if let Some(give_up_reason) = self.restarts.give_up_reason.take() {
             self.restarts = Restarts::default();
             if self.record.goal() != Goal::Kill {
-                self.refuse(verdict, now);
+                self.reject_next_plan(give_up_reason, now);
             }
         }
         let is_running =
-            self.record.next.is_none() && self.have_all_started() && self.is_sound(now);
-        let since = self.restarts.running_since.or(Some(now.awake)).filter(|_| is_running);
+            self.record.next.is_none() && self.have_all_started() && self.is_healthy(now);
+        let since = self.restarts.running_since.or(Some(now.uptime)).filter(|_| is_running);
         self.restarts.running_since = since;
-        if since.is_some_and(|since| now.awake >= since + STEADY) {
+        if since.is_some_and(|since| now.uptime >= since + STEADY) {
             self.note_progress();
         }
     }

@@ -7,7 +7,7 @@ use gale_proto::Commit;
 use super::{Lifecycle, Now};
 
 /// A checkpoint or its commit has stalled once it is this many microseconds late.
-const SLOW: u64 = 10_000_000;
+const STALL_MICROS: u64 = 10_000_000;
 
 pub struct Stall {
     /// What has been waiting, and for how long.
@@ -27,9 +27,10 @@ impl Lifecycle {
     pub fn stalled_checkpoint(&self, now: Now) -> Option<Stall> {
         let (topology, last) = (self.topology(), self.last_id());
         // A new leader does not know when the checkpoint was asked for.
-        let watched = now.awake.saturating_sub(self.began).as_micros() as u64;
-        let since =
-            |time: u64| Some(now.wall.saturating_sub(time).min(watched)).filter(|it| *it >= SLOW);
+        let watched = now.uptime.saturating_sub(self.began).as_micros() as u64;
+        let since = |time: u64| {
+            Some(now.wall.saturating_sub(time).min(watched)).filter(|it| *it >= STALL_MICROS)
+        };
         let (wait, mut why) = if self.checkpointing.wanted > last {
             let (id, seconds) = (last + 1, since(self.checkpointing.since)? / 1_000_000);
             let why = "Its barrier has not passed every task, or a task has yet to store its state";

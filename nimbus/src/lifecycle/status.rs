@@ -16,11 +16,11 @@ const MAX_REASONS: usize = 10;
 impl Lifecycle {
     pub fn orders(&self, slot_id: u64) -> Orders {
         let phase = match self.record.goal() {
-            _ if !self.contacts.is_expected(slot_id) => Phase::Dismiss,
+            _ if !self.heartbeats.is_tracked(slot_id) => Phase::Dismiss,
             _ if self.has_ended() => Phase::Stop,
             _ if self.record.drain_until.is_some() => Phase::Drain,
             Goal::Pause => Phase::Pause,
-            _ if self.record.parking_cap.is_some() => Phase::Pause,
+            _ if self.record.dead_letter_cap.is_some() => Phase::Pause,
             Goal::Run | Goal::Kill => Phase::Run,
         };
         let blueprint = |topology: &Topology, plan: &Option<Plan>| {
@@ -35,7 +35,7 @@ impl Lifecycle {
             } else {
                 self.starting_positions.clone()
             },
-            next: blueprint(self.wanted(), &self.record.next),
+            next: blueprint(self.next_topology(), &self.record.next),
             written: self.record.files_in_use().to_vec(),
             checkpoint: self.checkpoint().filter(|_| !self.record.is_running).cloned(),
             wanted: self.checkpointing.wanted,
@@ -77,9 +77,9 @@ impl Lifecycle {
             _ if self.has_ended() => record.end(),
             Goal::Kill => State::Killing,
             _ if !record.has_started => State::Starting,
-            _ if is_changing || !self.is_sound(now) => State::Rebalancing,
+            _ if is_changing || !self.is_healthy(now) => State::Rebalancing,
             Goal::Pause => State::Inactive,
-            _ if record.parking_cap.is_some() => State::Inactive,
+            _ if record.dead_letter_cap.is_some() => State::Inactive,
             Goal::Run => State::Active,
         }
     }
@@ -88,7 +88,7 @@ impl Lifecycle {
     pub fn status(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Status {
         let (record, topology) = (&self.record, self.topology());
         let total = |id: &str| {
-            let live = self.contacts.reports().filter_map(|report| report.activity.get(id));
+            let live = self.heartbeats.reports().filter_map(|report| report.activity.get(id));
             let mut total = Activity::default();
             live.chain(self.progress.retired.get(id)).for_each(|part| total.add(part));
             total
@@ -107,15 +107,15 @@ impl Lifecycle {
         let planned = self.planned();
         let mut workers = worker_statuses(topology, planned);
         for (status, planned) in workers.iter_mut().zip(planned) {
-            status.pid = self.contacts.report(planned.slot_id).map_or(planned.pid, |it| it.pid);
+            status.pid = self.heartbeats.report(planned.slot_id).map_or(planned.pid, |it| it.pid);
         }
-        let waiting = self.waiting.iter().chain(self.rest.iter().map(|(_, why)| why)).cloned();
+        let waiting = self.waiting.iter().chain(self.backoff.iter().map(|(_, why)| why)).cloned();
         let waiting = self
-            .parking_holdup()
+            .dead_letter_cap_reason()
             .into_iter()
             .chain(waiting)
-            .chain(self.holdups(now, exit_of))
-            .chain(self.checkpoint_holdups(now));
+            .chain(self.wait_reasons(now, exit_of))
+            .chain(self.checkpoint_wait_reasons(now));
         Status {
             name: topology.name.clone(),
             guarantee: topology.guarantee,
@@ -128,14 +128,14 @@ impl Lifecycle {
             workers,
             components: components.collect(),
             waiting: waiting.filter(|_| !self.has_ended()).take(MAX_REASONS).collect(),
-            parked: total(PARK_ID).counts().acked.saturating_sub(self.progress.unparked),
+            parked: total(PARK_ID).counts().acked.saturating_sub(self.progress.removed_letters),
             outcomes: record.outcomes.clone(),
             reopened: record.reopened.clone(),
             checkpoint: self.last_id(),
             checkpoint_age_micros: self
                 .checkpoint()
                 .map_or(0, |it| now.wall.saturating_sub(it.time)),
-            state_bytes: self.contacts.reports().map(|it| it.state_bytes).max().unwrap_or(0),
+            state_bytes: self.heartbeats.reports().map(|it| it.state_bytes).max().unwrap_or(0),
             state_budget: topology.state_bytes,
             sinks: topology.sinks(),
             is_undrained: record.is_undrained,
@@ -145,31 +145,35 @@ impl Lifecycle {
         }
     }
 
-    fn holdups(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Vec<String> {
-        let (record, mut holdups) = (&self.record, Vec::new());
+    fn wait_reasons(
+        &self,
+        now: Now,
+        exit_of: impl Fn(&PlannedWorker) -> Option<String>,
+    ) -> Vec<String> {
+        let (record, mut wait_reasons) = (&self.record, Vec::new());
         let planned = self.planned();
         for worker in self.workers().filter(|_| !self.has_ended()) {
-            let (name, silence) = (worker.name(), self.contacts.silence(worker.slot_id, now));
-            let report = self.contacts.report(worker.slot_id);
+            let (name, silence) = (worker.name(), self.heartbeats.silence(worker.slot_id, now));
+            let report = self.heartbeats.report(worker.slot_id);
             let next = record.next.as_ref().filter(|next| next.worker_in(worker.slot_id).is_some());
             if let Some(exit) = exit_of(worker) {
-                holdups.push(format!("the worker {name} {exit}, and is being started again"));
+                wait_reasons.push(format!("the worker {name} {exit}, and is being started again"));
             } else if silence > 2 * HEARTBEAT {
-                holdups
+                wait_reasons
                     .push(format!("the worker {name} has been silent for {} s", silence.as_secs()));
             } else if let Some(seconds @ 3..) = report.map(|it| it.stale_seconds) {
-                holdups
+                wait_reasons
                     .push(format!("the worker {name} has been busy with one step for {seconds} s"));
             } else if next.is_some() && report.is_some_and(|it| it.is_compiling) {
-                holdups.push(format!("the worker {name} is compiling a module"));
+                wait_reasons.push(format!("the worker {name} is compiling a module"));
             } else if next.is_some_and(|next| report.is_none_or(|it| it.prepared != next.epoch)) {
-                holdups.push(format!("the worker {name} is opening its tasks"));
+                wait_reasons.push(format!("the worker {name} is opening its tasks"));
             } else if report.is_some_and(|it| it.is_starting) {
                 let doing = if self.checkpoint().is_some() { "restoring" } else { "starting" };
-                holdups.push(format!("the worker {name} is {doing} its tasks"));
+                wait_reasons.push(format!("the worker {name} is {doing} its tasks"));
             } else if let Some(report) = report {
                 let peers = report.unheard.iter().filter_map(|&peer| planned.get(peer as usize));
-                holdups.extend(peers.map(|peer| {
+                wait_reasons.extend(peers.map(|peer| {
                     format!(
                         "the worker {name} does not hear from {}, at {}",
                         peer.name(),
@@ -180,9 +184,9 @@ impl Lifecycle {
         }
         if let Some(deadline) = record.drain_until.filter(|deadline| *deadline > now.wall) {
             let seconds = (deadline - now.wall).div_ceil(1_000_000);
-            holdups.push(format!("it is draining, for at most {seconds} s more"));
+            wait_reasons.push(format!("it is draining, for at most {seconds} s more"));
         }
-        holdups
+        wait_reasons
     }
 }
 

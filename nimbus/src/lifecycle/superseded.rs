@@ -19,7 +19,7 @@ impl Lifecycle {
     /// Call it just before `new` takes the place of the present definition.
     pub(super) fn keep_if_discarded(&mut self, new: &Definition) {
         if !new.dropped.is_empty() && self.record.superseded.is_none() {
-            self.change().superseded = Some(self.to_superseded());
+            self.record_mut().superseded = Some(self.to_superseded());
         }
     }
 
@@ -32,7 +32,7 @@ impl Lifecycle {
         };
         (self.progress.checkpoint, self.progress.positions) = (checkpoint, positions);
         self.has_progressed = true;
-        let record = self.change();
+        let record = self.record_mut();
         // The submission stays, because `--resume` keeps the values that were last `--set`.
         let submission = record.definition.take().and_then(|it| it.submission);
         record.definition = Some(Definition { submission, topology, dropped: Vec::new() });

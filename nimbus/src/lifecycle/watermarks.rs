@@ -3,7 +3,7 @@
 use gale_operator::suggest;
 
 use super::{Lifecycle, Now};
-use crate::Refusal;
+use crate::RequestError;
 
 impl Lifecycle {
     /// A running topology drains first, as for a rebalance. One that has ended only has its stored
@@ -13,7 +13,7 @@ impl Lifecycle {
         spout: String,
         (request, wait): (u64, Option<u64>),
         now: Now,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         let topology = self.topology().clone();
         let timed = topology.components.iter().filter(|it| it.event_time.is_some());
         let timed = Vec::from_iter(timed.map(|it| it.id.as_str()));
@@ -21,7 +21,7 @@ impl Lifecycle {
             let help =
                 if timed.is_empty() { "it has none".into() } else { suggest(&spout, &timed) };
             let name = &topology.name;
-            return Err(Refusal::Invalid(format!(
+            return Err(RequestError::Invalid(format!(
                 "`{name}` has no spout `{spout}` with `event_time`; {help}"
             )));
         }
@@ -33,10 +33,10 @@ impl Lifecycle {
         }
         if self.record.starts_from.is_some() {
             let why = "has yet to start from its savepoint; reset the watermark once it runs";
-            return Err(Refusal::Conflict(format!("`{}` {why}", topology.name)));
+            return Err(RequestError::Conflict(format!("`{}` {why}", topology.name)));
         }
         self.forget_event_times(&spouts);
-        self.remember(request, true);
+        self.record_request(request, true);
         Ok(())
     }
 

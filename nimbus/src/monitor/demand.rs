@@ -6,13 +6,13 @@
 
 use gale_proto::{Component, Grouping, Topology};
 
-use super::measures::{ComponentMeasure, Measures};
+use super::rates::{ComponentRates, TopologyRates};
 
 /// The share of time for which a task is meant to be busy.
 pub const TARGET: f64 = 0.7;
 
 /// A bolt that would be busier than this has too few tasks.
-pub const CROWDED: f64 = 0.9;
+pub const OVERLOADED: f64 = 0.9;
 
 /// A backlog counts as the load that would clear it in this many seconds.
 const CATCH_UP: f64 = 60.0;
@@ -41,32 +41,32 @@ impl Demand {
 /// the others for more than it could then pass.
 pub fn of(
     topology: &Topology,
-    measures: &Measures,
+    rates: &TopologyRates,
     most: impl Fn(&Component) -> u32,
 ) -> Vec<Demand> {
-    let all = Vec::from_iter(topology.components.iter().zip(&measures.components));
+    let all = Vec::from_iter(topology.components.iter().zip(&rates.components));
     let mut headroom =
-        Vec::from_iter(all.iter().map(|&(it, measure)| headroom(it, measure, most(it))));
+        Vec::from_iter(all.iter().map(|&(it, measured)| headroom(it, measured, most(it))));
     for (reader, (bolt, _)) in all.iter().enumerate().rev() {
         for source in bolt.inputs.iter().filter_map(|input| input.component) {
             headroom[source as usize] = headroom[source as usize].min(headroom[reader]);
         }
     }
     let (mut growths, mut demands) = (Vec::<f64>::new(), Vec::new());
-    for ((component, measure), headroom) in all.into_iter().zip(headroom) {
+    for ((component, measured), headroom) in all.into_iter().zip(headroom) {
         let (mut rate, mut divisible) = (0.0, 0.0);
         for (index, input) in component.inputs.iter().enumerate() {
             let growth = input.component.map_or(1.0, |source| growths[source as usize]);
-            let part = measure.rate_of_input(index) * growth;
+            let part = measured.rate_of_input(index) * growth;
             rate += part;
             divisible += if is_divisible(input.grouping()) { part } else { 0.0 };
         }
-        let received = (0..component.inputs.len()).map(|it| measure.rate_of_input(it)).sum();
+        let received = (0..component.inputs.len()).map(|it| measured.rate_of_input(it)).sum();
         growths.push(match component.is_spout {
-            true => offered_growth(measure).min(headroom).min(measures.spare_cpu.max(1.0)),
+            true => offered_growth(measured).min(headroom).min(rates.spare_cpu.max(1.0)),
             false => ratio(rate, received).unwrap_or(1.0),
         });
-        let work = measure.sum(|task| task.load.busy) * ratio(divisible, received).unwrap_or(0.0);
+        let work = measured.sum(|task| task.load.busy) * ratio(divisible, received).unwrap_or(0.0);
         demands.push(Demand { rate, work });
     }
     demands
@@ -78,7 +78,7 @@ pub fn is_divisible(grouping: Grouping) -> bool {
 }
 
 /// How many times its present rate a spout would emit, if nothing held it back.
-fn offered_growth(spout: &ComponentMeasure) -> f64 {
+fn offered_growth(spout: &ComponentRates) -> f64 {
     let emitted = spout.sum(|task| task.load.emitted);
     let read = emitted + spout.sum(|task| task.shed);
     let offered = match spout.lag() {
@@ -91,14 +91,14 @@ fn offered_growth(spout: &ComponentMeasure) -> f64 {
 }
 
 /// How many times its present load a component could take with `most` tasks.
-fn headroom(component: &Component, measure: &ComponentMeasure, most: u32) -> f64 {
+fn headroom(component: &Component, measured: &ComponentRates, most: u32) -> f64 {
     let groupings = || component.inputs.iter().map(|input| input.grouping());
-    let indivisible = measure.tasks.iter().map(|task| match &task.totals.hot_key {
+    let indivisible = measured.tasks.iter().map(|task| match &task.totals.hot_key {
         _ if !groupings().any(is_divisible) => task.load.busy,
         Some(key) if groupings().any(|it| it == Grouping::Fields) => task.load.busy * key.share,
         _ => 0.0,
     });
-    let spread = measure.sum(|task| task.load.busy) / f64::from(most);
+    let spread = measured.sum(|task| task.load.busy) / f64::from(most);
     let fullest = indivisible.fold(spread, f64::max);
     if component.is_spout { f64::INFINITY } else { (1.0 / fullest).max(1.0) }
 }

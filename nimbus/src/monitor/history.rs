@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, VecDeque};
 use gale_proto::watermark_status::Motion;
 use gale_proto::{Latencies, Status};
 
-use super::measures::{Measures, TaskMeasure};
+use super::rates::{TaskRates, TopologyRates};
 use crate::lifecycle::Now;
 
 const POINTS: usize = 15 * 60;
@@ -40,13 +40,13 @@ impl History {
 
     pub(super) fn add(
         &mut self,
-        measures: &Measures,
+        rates: &TopologyRates,
         status: &Status,
         checkpoint_interval: u64,
         now: Now,
     ) {
-        let all = || status.components.iter().zip(&measures.components);
-        let sum = |is_spout: bool, of: fn(&TaskMeasure) -> f64| {
+        let all = || status.components.iter().zip(&rates.components);
+        let sum = |is_spout: bool, of: fn(&TaskRates) -> f64| {
             all()
                 .filter(|(it, _)| it.is_spout == is_spout)
                 .fold(0.0, |sum, (_, it)| sum + it.sum(of))

@@ -4,8 +4,8 @@ mod demand;
 mod diagnosis;
 mod errors;
 mod history;
-mod measures;
 mod probing;
+mod rates;
 mod scaler;
 mod traces;
 
@@ -17,8 +17,8 @@ use gale_proto::{Decision, Diagnosis, State, Status, TaskStatus, WorkerReport};
 
 pub use self::errors::Errors;
 pub use self::history::{History, Point};
-use self::measures::{Measures, Recent};
 pub use self::probing::Probing;
+use self::rates::{RecentMetrics, TopologyRates};
 pub use self::scaler::Resizing;
 use self::scaler::Scaler;
 use crate::lifecycle::{Lifecycle, Now};
@@ -35,14 +35,14 @@ const STALE: Duration = Duration::from_secs(10);
 
 const DECISIONS: usize = 10;
 
-/// Pass on each report with `hear`, and call `review` once a second.
+/// Pass on each report with `handle_report`, and call `review` once a second.
 #[derive(Debug, Default)]
 pub struct Monitor {
     epoch: u64,
     /// The last that each slot has sent, and when.
-    beats: BTreeMap<u64, (u64, Duration)>,
-    recent: Recent,
-    measures: Measures,
+    heartbeats: BTreeMap<u64, (u64, Duration)>,
+    recent: RecentMetrics,
+    rates: TopologyRates,
     diagnosis: Option<Diagnosis>,
     scaler: Scaler,
     decisions: VecDeque<Decision>,
@@ -52,24 +52,24 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn hear(&mut self, report: &WorkerReport, lifecycle: &Lifecycle, now: Now) {
+    pub fn handle_report(&mut self, report: &WorkerReport, lifecycle: &Lifecycle, now: Now) {
         self.follow_epoch(lifecycle);
-        let Some(vitals) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
+        let Some(metrics) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
             return;
         };
         let slot_id = report.worker_slot.as_ref().map_or(0, |worker_slot| worker_slot.id);
         let Some(worker) = lifecycle.planned().iter().find(|it| it.slot_id == slot_id) else {
             return;
         };
-        let is_known = self.beats.get(&slot_id).is_some_and(|(beat, _)| *beat == vitals.beat);
+        let is_known = self.heartbeats.get(&slot_id).is_some_and(|(beat, _)| *beat == metrics.beat);
         if worker.process != report.process || is_known {
             return;
         }
-        self.beats.insert(slot_id, (vitals.beat, now.awake));
+        self.heartbeats.insert(slot_id, (metrics.beat, now.uptime));
         let process = self.recent.processes.entry((worker.supervisor.clone(), report.pid));
-        let (busy, _) = process.or_insert((vitals.busy_cores, vitals.cores));
-        *busy = busy.midpoint(vitals.busy_cores);
-        for task in &vitals.tasks {
+        let (busy, _) = process.or_insert((metrics.busy_cores, metrics.cores));
+        *busy = busy.midpoint(metrics.busy_cores);
+        for task in &metrics.tasks {
             let recent = self.recent.tasks.entry(task.task).or_default();
             recent.drain(..recent.len().saturating_sub(WINDOW));
             recent.push_back(task.clone());
@@ -80,18 +80,18 @@ impl Monitor {
     pub fn review(&mut self, lifecycle: &Lifecycle, status: &Status, now: Now) -> Option<Resizing> {
         self.follow_epoch(lifecycle);
         self.note_silences(lifecycle, now);
-        let [measures, last_second] =
-            [WINDOW, 1].map(|beats| Measures::of_last(beats, lifecycle, &self.recent));
-        if last_second.is_whole {
+        let [rates, last_second] = [WINDOW, 1]
+            .map(|heartbeats| TopologyRates::of_last(heartbeats, lifecycle, &self.recent));
+        if last_second.is_complete {
             self.history.add(&last_second, status, lifecycle.topology().checkpoint_micros, now);
         }
         let is_measured = self.recent.tasks.values().all(|it| it.len() > SHORTEST_WINDOW);
         let is_steady =
-            status.state() == State::Active && measures.is_whole && self.recent.stopped.is_empty();
+            status.state() == State::Active && rates.is_complete && self.recent.stopped.is_empty();
         self.diagnosis = diagnosis::of_lost_worker(lifecycle, now).or_else(|| {
-            (is_steady && is_measured).then(|| diagnosis::of(lifecycle, status, &measures, now))
+            (is_steady && is_measured).then(|| diagnosis::of(lifecycle, status, &rates, now))
         });
-        self.measures = measures;
+        self.rates = rates;
         // A task that hangs looks as if it needed fellows.
         let hangs = self.diagnosis.as_ref().is_some_and(|it| it.cause() == Cause::Hanging);
         self.scaler.review(lifecycle, (is_steady && !hangs).then_some(&self.recent), now)
@@ -103,15 +103,20 @@ impl Monitor {
         for worker in lifecycle.planned() {
             if lifecycle.silence_of(worker, now) >= STOPPED {
                 self.recent.stopped.insert(worker.slot_id);
-            } else if self.beats.get(&worker.slot_id).is_some_and(|it| now.awake >= it.1 + STALE) {
+            } else if self
+                .heartbeats
+                .get(&worker.slot_id)
+                .is_some_and(|it| now.uptime >= it.1 + STALE)
+            {
                 worker.tasks.iter().for_each(|task| _ = self.recent.tasks.remove(task));
             }
         }
     }
 
     /// Forgets its tasks.
-    pub fn rest(&mut self) {
-        (self.beats, self.recent, self.measures, self.diagnosis, self.scaler) = Default::default();
+    pub fn reset(&mut self) {
+        (self.heartbeats, self.recent, self.rates, self.diagnosis, self.scaler) =
+            Default::default();
     }
 
     pub fn note_decision(&mut self, text: String, now: Now) {
@@ -128,20 +133,20 @@ impl Monitor {
         let holds =
             |it: &Diagnosis| status.state() == State::Active || it.cause() == Cause::LostWorker;
         status.diagnosis = self.diagnosis.clone().filter(holds);
-        for (component, measure) in status.components.iter_mut().zip(&self.measures.components) {
-            (component.load, component.lag) = (measure.load(), measure.lag());
-            component.call_micros = measure.call_micros();
+        for (component, measured) in status.components.iter_mut().zip(&self.rates.components) {
+            (component.load, component.lag) = (measured.load(), measured.lag());
+            component.call_micros = measured.call_micros();
             for (index, input) in component.inputs.iter_mut().enumerate() {
-                input.per_second = component.load.map(|_| measure.rate_of_input(index));
+                input.per_second = component.load.map(|_| measured.rate_of_input(index));
             }
         }
     }
 
     pub fn tasks(&self, lifecycle: &Lifecycle) -> Vec<TaskStatus> {
         let is_current = lifecycle.epoch() == self.epoch && !lifecycle.has_ended();
-        let all = lifecycle.topology().components.iter().zip(&self.measures.components);
-        let statuses = all.filter(|_| is_current).flat_map(|(component, measure)| {
-            measure.tasks.iter().map(|task| TaskStatus {
+        let all = lifecycle.topology().components.iter().zip(&self.rates.components);
+        let statuses = all.filter(|_| is_current).flat_map(|(component, measured)| {
+            measured.tasks.iter().map(|task| TaskStatus {
                 component: component.id.clone(),
                 index: task.index,
                 worker: lifecycle.planned()[task.worker].name(),
@@ -155,7 +160,7 @@ impl Monitor {
     /// Tasks have other ids in each epoch.
     fn follow_epoch(&mut self, lifecycle: &Lifecycle) {
         if std::mem::replace(&mut self.epoch, lifecycle.epoch()) != self.epoch {
-            self.rest();
+            self.reset();
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gale_proto::{Findings, Probes, Sample, Topology, Trace};
 use prost::Message;
 
-use super::traces::Assembly;
+use super::traces::TraceAssembler;
 use crate::lifecycle::{Lifecycle, Now};
 
 /// Sampling ends this long after the last question, so nobody has to turn it off.
@@ -14,7 +14,7 @@ const LEASE: Duration = Duration::from_secs(5);
 
 const MAX_TAP_RATE: u32 = 1000;
 const MAX_TRACE_RATE: u32 = 100;
-const FEED_BYTES: usize = 4 << 20;
+const RECENT_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub struct Probing {
@@ -22,9 +22,9 @@ pub struct Probing {
     leases: BTreeMap<(Option<String>, u32), Duration>,
     /// Goes up whenever orders must say something new of probes.
     pub version: u64,
-    samples: Feed<Sample>,
-    assembly: Assembly,
-    traces: Feed<Trace>,
+    samples: RecentItems<Sample>,
+    assembler: TraceAssembler,
+    traces: RecentItems<Trace>,
 }
 
 impl Probing {
@@ -48,17 +48,17 @@ impl Probing {
     pub fn add(&mut self, findings: Findings, lifecycle: &Lifecycle, now: Now) {
         if !self.leases.is_empty() {
             findings.samples.into_iter().for_each(|sample| self.samples.push(sample, now));
-            self.assembly.add(findings.spans, lifecycle, now);
+            self.assembler.add(findings.spans, lifecycle, now);
         }
     }
 
     pub fn advance(&mut self, lifecycle: &Lifecycle, now: Now) {
-        let ended = self.leases.extract_if(.., |_, until| *until <= now.awake).count();
+        let ended = self.leases.extract_if(.., |_, until| *until <= now.uptime).count();
         self.version += ended as u64;
         if self.leases.is_empty() {
-            (self.samples, self.assembly, self.traces) = Default::default();
+            (self.samples, self.assembler, self.traces) = Default::default();
         }
-        self.assembly
+        self.assembler
             .take_finished(lifecycle, now)
             .into_iter()
             .for_each(|it| self.traces.push(it, now));
@@ -81,22 +81,22 @@ impl Probing {
 
     fn renew(&mut self, component: Option<String>, rate: u32, now: Now) {
         self.version +=
-            u64::from(self.leases.insert((component, rate), now.awake + LEASE).is_none());
+            u64::from(self.leases.insert((component, rate), now.uptime + LEASE).is_none());
     }
 }
 
 /// The latest of something, each under a number that is higher than any of an earlier leader's.
 #[derive(Debug, Default)]
-struct Feed<T> {
+struct RecentItems<T> {
     items: VecDeque<(u64, T)>,
     bytes: usize,
 }
 
-impl<T: Message + Clone> Feed<T> {
+impl<T: Message + Clone> RecentItems<T> {
     fn push(&mut self, item: T, now: Now) {
         self.bytes += item.encoded_len();
         self.items.push_back((now.wall.max(self.last() + 1), item));
-        while let Some((_, oldest)) = self.items.pop_front_if(|_| self.bytes > FEED_BYTES) {
+        while let Some((_, oldest)) = self.items.pop_front_if(|_| self.bytes > RECENT_BYTES) {
             self.bytes -= oldest.encoded_len();
         }
     }

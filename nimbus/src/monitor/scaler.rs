@@ -7,14 +7,14 @@ use std::time::Duration;
 use gale_operator::units::{format_count, format_rate};
 use gale_proto::{Component, Scale, TaskVitals};
 
-use super::demand::{self, CROWDED, Demand, TARGET};
-use super::measures::{ComponentMeasure, Measures, Recent};
+use super::demand::{self, Demand, OVERLOADED, TARGET};
+use super::rates::{ComponentRates, RecentMetrics, TopologyRates};
 use crate::lifecycle::{Lifecycle, Now};
 
-/// A bolt shrinks only after this many intervals in a row in which it was less busy than `SLACK`.
+/// A bolt shrinks only after this many intervals in a row in which it was less busy than `UNDERUSED`.
 /// That is far from the sizes that it grows at and to, so that no move sets off the opposite one.
-const CALM_INTERVALS: usize = 3;
-const SLACK: f64 = 0.5;
+const UNDERUSED_INTERVALS: usize = 3;
+const UNDERUSED: f64 = 0.5;
 
 /// Tasks that wait for a core for this share of their working time gain nothing from company.
 pub const STARVING: f64 = 0.25;
@@ -23,7 +23,7 @@ pub const STARVING: f64 = 0.25;
 const CHANGE: f64 = 1.25;
 
 /// How long to wait before trying again, if a move has not come about.
-const REST: Duration = Duration::from_secs(60);
+const RETRY_BACKOFF: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Resizing {
@@ -38,7 +38,7 @@ pub struct Scaler {
     /// When the present interval began, and each task's reading then.
     start: Option<(Duration, BTreeMap<u32, TaskVitals>)>,
     /// For each bolt that could have done with fewer tasks in the latest intervals, its demand in each.
-    calm: BTreeMap<String, Vec<Demand>>,
+    underused: BTreeMap<String, Vec<Demand>>,
     not_before: Duration,
     /// Whether it has passed over the last interval, which it does not do twice in a row.
     has_waited: bool,
@@ -49,42 +49,42 @@ impl Scaler {
     pub fn review(
         &mut self,
         lifecycle: &Lifecycle,
-        recent: Option<&Recent>,
+        recent: Option<&RecentMetrics>,
         now: Now,
     ) -> Option<Resizing> {
         let topology = lifecycle.topology();
-        let may_scale =
-            now.awake >= self.not_before && topology.components.iter().any(|it| it.scale.is_some());
+        let may_scale = now.uptime >= self.not_before
+            && topology.components.iter().any(|it| it.scale.is_some());
         let Some(recent) = recent.filter(|_| may_scale) else {
-            (self.start, self.calm) = Default::default();
+            (self.start, self.underused) = Default::default();
             return None;
         };
         let interval = Duration::from_micros(topology.scale_micros);
-        if self.start.as_ref().is_some_and(|(began, _)| now.awake < *began + interval) {
+        if self.start.as_ref().is_some_and(|(began, _)| now.uptime < *began + interval) {
             return None;
         }
         let latest = recent.tasks.iter().filter_map(|(id, all)| Some((*id, all.back()?.clone())));
-        let (_, first) = self.start.replace((now.awake, latest.collect()))?;
-        let measures = Measures::new(lifecycle, recent, |id| {
+        let (_, first) = self.start.replace((now.uptime, latest.collect()))?;
+        let rates = TopologyRates::new(lifecycle, recent, |id| {
             first.get(&id).zip(recent.tasks.get(&id)?.back())
         });
-        let of_late = Measures::of_last(2, lifecycle, recent);
+        let latest_rates = TopologyRates::of_last(2, lifecycle, recent);
         // An interval in which the load changed gives a size for neither the old load nor the new.
-        self.has_waited = !self.has_waited && differ(lifecycle, &measures, &of_late);
+        self.has_waited = !self.has_waited && differ(lifecycle, &rates, &latest_rates);
         let resizing =
-            self.decide(lifecycle, Some(&measures).filter(|it| it.is_whole && !self.has_waited)?)?;
-        self.not_before = now.awake + REST;
+            self.decide(lifecycle, Some(&rates).filter(|it| it.is_complete && !self.has_waited)?)?;
+        self.not_before = now.uptime + RETRY_BACKOFF;
         Some(resizing)
     }
 
     /// One bolt that is far from its size sets off a move, and the rest then take theirs as well.
-    fn decide(&mut self, lifecycle: &Lifecycle, measures: &Measures) -> Option<Resizing> {
+    fn decide(&mut self, lifecycle: &Lifecycle, rates: &TopologyRates) -> Option<Resizing> {
         let (mut resized, mut is_called_for) = (Vec::new(), false);
-        let bolts = lifecycle.topology().components.iter().zip(&measures.components);
-        for ((bolt, measure), demand) in bolts.zip(demands(lifecycle, measures)) {
-            let Some(demand) = self.lasting(bolt, measure, demand) else { continue };
+        let bolts = lifecycle.topology().components.iter().zip(&rates.components);
+        for ((bolt, measured), demand) in bolts.zip(demands(lifecycle, rates)) {
+            let Some(demand) = self.sustained_demand(bolt, measured, demand) else { continue };
             is_called_for |=
-                !(SLACK..=CROWDED).contains(&(demand.work / f64::from(bolt.parallelism)));
+                !(UNDERUSED..=OVERLOADED).contains(&(demand.work / f64::from(bolt.parallelism)));
             resized.push((bolt, demand));
         }
         let tasks = resized.iter().map(|(bolt, demand)| (bolt.id.clone(), size(bolt, *demand)));
@@ -96,31 +96,31 @@ impl Scaler {
     }
 
     /// The demand to size it for, if that comes to other tasks than it has.
-    fn lasting(
+    fn sustained_demand(
         &mut self,
         bolt: &Component,
-        measure: &ComponentMeasure,
+        measured: &ComponentRates,
         demand: Demand,
     ) -> Option<Demand> {
-        let mut calm = self.calm.remove(&bolt.id).unwrap_or_default();
+        let mut underused = self.underused.remove(&bolt.id).unwrap_or_default();
         // While it waits to try again, its time says nothing of its load.
-        if measure.busiest()?.is_retrying() {
+        if measured.busiest()?.is_retrying() {
             return None;
         }
         match size(bolt, demand).cmp(&bolt.parallelism) {
             Ordering::Greater => {
                 let is_starving =
-                    measure.sum(|it| it.load.starved) > STARVING * measure.sum(|it| it.working());
+                    measured.sum(|it| it.load.starved) > STARVING * measured.sum(|it| it.working());
                 let is_beyond_noise =
-                    demand.work > (TARGET + CROWDED) / 2.0 * f64::from(bolt.parallelism);
+                    demand.work > (TARGET + OVERLOADED) / 2.0 * f64::from(bolt.parallelism);
                 Some(demand).filter(|_| is_beyond_noise && !is_starving)
             }
-            Ordering::Less if measure.busiest()?.working() < CROWDED => {
-                calm.drain(..calm.len().saturating_sub(CALM_INTERVALS - 1));
-                calm.push(demand);
-                let most = calm.iter().copied().max_by(|a, b| a.work.total_cmp(&b.work));
-                let most = most.filter(|_| calm.len() == CALM_INTERVALS);
-                self.calm.insert(bolt.id.clone(), calm);
+            Ordering::Less if measured.busiest()?.working() < OVERLOADED => {
+                underused.drain(..underused.len().saturating_sub(UNDERUSED_INTERVALS - 1));
+                underused.push(demand);
+                let most = underused.iter().copied().max_by(|a, b| a.work.total_cmp(&b.work));
+                let most = most.filter(|_| underused.len() == UNDERUSED_INTERVALS);
+                self.underused.insert(bolt.id.clone(), underused);
                 most
             }
             _ => None,
@@ -132,16 +132,16 @@ fn size(bolt: &Component, demand: Demand) -> u32 {
     bolt.scale.map_or(bolt.parallelism, |Scale { min, max }| demand.tasks().clamp(min, max))
 }
 
-fn demands(lifecycle: &Lifecycle, measures: &Measures) -> Vec<Demand> {
-    demand::of(lifecycle.topology(), measures, |it| it.scale.map_or(it.parallelism, |it| it.max))
+fn demands(lifecycle: &Lifecycle, rates: &TopologyRates) -> Vec<Demand> {
+    demand::of(lifecycle.topology(), rates, |it| it.scale.map_or(it.parallelism, |it| it.max))
 }
 
-fn differ(lifecycle: &Lifecycle, whole: &Measures, end: &Measures) -> bool {
+fn differ(lifecycle: &Lifecycle, whole: &TopologyRates, end: &TopologyRates) -> bool {
     let both = demands(lifecycle, whole).into_iter().zip(demands(lifecycle, end));
     let mut scaled =
         both.zip(&lifecycle.topology().components).filter(|(_, it)| it.scale.is_some());
     scaled.any(|((whole, end), _)| {
-        whole.work.max(end.work) > CHANGE * whole.work.min(end.work).max(SLACK)
+        whole.work.max(end.work) > CHANGE * whole.work.min(end.work).max(UNDERUSED)
     })
 }
 

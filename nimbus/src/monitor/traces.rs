@@ -15,16 +15,16 @@ const OPEN_BYTES: usize = 32 << 20;
 const TRACE_BYTES: usize = 256 << 10;
 
 /// How long to wait for the rest of a trace that cannot be expected to come whole.
-const QUIET: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 
 /// How many of one tuple's children are looked for.
 const MAX_CHILDREN: u64 = 100_000;
 
 #[derive(Debug, Default)]
-pub struct Assembly(BTreeMap<u64, Open>);
+pub struct TraceAssembler(BTreeMap<u64, OpenTrace>);
 
 #[derive(Debug, Default)]
-struct Open {
+struct OpenTrace {
     /// By edge.
     spans: HashMap<u64, Span>,
     bytes: usize,
@@ -32,7 +32,7 @@ struct Open {
     last: Duration,
 }
 
-impl Assembly {
+impl TraceAssembler {
     pub fn add(&mut self, spans: Vec<Span>, lifecycle: &Lifecycle, now: Now) {
         let workers = workers_by_task(lifecycle.topology(), lifecycle.planned());
         let has_room = self.0.values().map(|open| open.bytes).sum::<usize>() < OPEN_BYTES;
@@ -40,7 +40,7 @@ impl Assembly {
             if has_room || self.0.contains_key(&span.trace) {
                 let worker = workers.get(&(span.component.clone(), span.task));
                 span.worker = worker.map(|it| it.name()).unwrap_or_default();
-                let fresh = || Open { first: now.awake, ..Open::default() };
+                let fresh = || OpenTrace { first: now.uptime, ..OpenTrace::default() };
                 self.0.entry(span.trace).or_insert_with(fresh).add(span, now);
             }
         }
@@ -48,12 +48,12 @@ impl Assembly {
 
     /// In the order in which they began.
     pub fn take_finished(&mut self, lifecycle: &Lifecycle, now: Now) -> Vec<Trace> {
-        let patience = lifecycle.topology().message_timeout() + 2 * QUIET;
+        let timeout = lifecycle.topology().message_timeout() + 2 * GRACE;
         let finished = self.0.extract_if(.., |_, open| {
             let is_doubtful =
                 open.root().is_none() || open.has_failure() || open.bytes > TRACE_BYTES;
-            let has_run_out = now.awake > open.first + patience || lifecycle.record().is_over;
-            open.is_whole() || has_run_out || (is_doubtful && now.awake > open.last + QUIET)
+            let has_run_out = now.uptime > open.first + timeout || lifecycle.record().is_over;
+            open.is_complete() || has_run_out || (is_doubtful && now.uptime > open.last + GRACE)
         });
         let mut traces = Vec::from_iter(finished.filter_map(|(id, open)| open.finish(id, now)));
         traces.sort_by_key(Trace::began);
@@ -61,9 +61,9 @@ impl Assembly {
     }
 }
 
-impl Open {
+impl OpenTrace {
     fn add(&mut self, span: Span, now: Now) {
-        self.last = now.awake;
+        self.last = now.uptime;
         let limit = if span.outcome().is_failure() { 2 * TRACE_BYTES } else { TRACE_BYTES };
         match self.spans.get_mut(&span.edge) {
             Some(known) if known.outcome().is_open() => *known = span,
@@ -83,7 +83,7 @@ impl Open {
         self.spans.values().any(|span| span.outcome().is_failure())
     }
 
-    fn is_whole(&self) -> bool {
+    fn is_complete(&self) -> bool {
         let children = self.spans.values().map(|span| span.children).fold(0, u64::saturating_add);
         // The counts alone also agree when a leaf has come before its parent.
         let has_its_children = |span: &Span| {
@@ -95,7 +95,7 @@ impl Open {
     }
 
     fn finish(mut self, id: u64, now: Now) -> Option<Trace> {
-        let state = match (self.has_failure(), self.is_whole()) {
+        let state = match (self.has_failure(), self.is_complete()) {
             (true, _) => State::Failed,
             (_, true) => State::Complete,
             _ => State::Incomplete,
@@ -132,11 +132,11 @@ mod tests {
             outcome: outcome.into(),
             ..Span::default()
         };
-        let (mut open, middle) = (Open::default(), child_edge(7, 1));
+        let (mut open, middle) = (OpenTrace::default(), child_edge(7, 1));
         open.add(span(7, 1, Outcome::Emitted), Now::default());
         open.add(span(child_edge(middle, 1), 0, Outcome::Acked), Now::default());
-        assert!(!open.is_whole());
+        assert!(!open.is_complete());
         open.add(span(middle, 1, Outcome::Acked), Now::default());
-        assert!(open.is_whole());
+        assert!(open.is_complete());
     }
 }

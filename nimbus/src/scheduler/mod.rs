@@ -1,9 +1,9 @@
 //! Places tasks on workers, and workers on machines. Everything here is named by its index.
 
-mod slots;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
@@ -11,7 +11,7 @@ pub struct Problem {
     pub workers: usize,
     pub machines: Vec<Machine>,
     /// The machine of each worker that the topology has now, and may keep.
-    pub slots: Vec<usize>,
+    pub current_workers: Vec<usize>,
     /// For each class of task, and each machine, whether it may run there.
     pub classes: Vec<Vec<bool>>,
     /// Those of one component are next to each other.
@@ -32,14 +32,14 @@ pub struct Task {
     pub component: usize,
     pub class: usize,
     /// Where it runs now.
-    pub slot: Option<usize>,
+    pub current_worker: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Worker {
     pub machine: usize,
     /// `None` for a new one.
-    pub slot: Option<usize>,
+    pub current_worker: Option<usize>,
     pub tasks: Vec<u32>,
 }
 
@@ -48,7 +48,7 @@ pub struct Worker {
 /// Each component, and the whole, is spread as evenly as the classes allow, and a task moves only
 /// for the sake of that.
 pub fn plan(problem: &Problem) -> Result<Vec<Worker>, usize> {
-    let mut workers = slots::choose(problem)?;
+    let mut workers = workers::choose(problem)?;
     for (task, worker) in spread::assign(problem, &workers).into_iter().enumerate() {
         workers[worker].tasks.push(task as u32);
     }

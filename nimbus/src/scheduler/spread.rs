@@ -7,11 +7,14 @@ use super::{Problem, Worker};
 /// Gives each task's worker. Every task starts where it is, or else on the worker that has least.
 /// Then tasks go from the fullest workers to the emptiest: within each component, and over all.
 pub fn assign(problem: &Problem, workers: &[Worker]) -> Vec<usize> {
-    let mut worker_in = vec![None; problem.slots.len()];
+    let mut worker_in = vec![None; problem.current_workers.len()];
     for (index, worker) in workers.iter().enumerate() {
-        worker.slot.into_iter().for_each(|slot| worker_in[slot] = Some(index));
+        worker
+            .current_worker
+            .into_iter()
+            .for_each(|current_worker| worker_in[current_worker] = Some(index));
     }
-    let homes = problem.tasks.iter().map(|task| worker_in[task.slot?]).collect();
+    let homes = problem.tasks.iter().map(|task| worker_in[task.current_worker?]).collect();
     let mut spread = Spread { problem, workers, homes, held: vec![Vec::new(); workers.len()] };
     for task in 0..problem.tasks.len() {
         spread.homes[task] = spread.homes[task].filter(|&home| spread.may_run(task, home));
@@ -19,7 +22,7 @@ pub fn assign(problem: &Problem, workers: &[Worker]) -> Vec<usize> {
     }
     let mut start = 0;
     for component in problem.tasks.chunk_by(|a, b| a.component == b.component) {
-        spread.settle(start..start + component.len());
+        spread.place_component(start..start + component.len());
         start += component.len();
     }
     spread.level(0..start, &mut spread.held.iter().map(Vec::len).collect::<Vec<_>>());
@@ -46,7 +49,7 @@ impl Spread<'_> {
     }
 
     /// Places and levels the tasks of one component.
-    fn settle(&mut self, tasks: Range<usize>) {
+    fn place_component(&mut self, tasks: Range<usize>) {
         let mut counts = vec![0; self.workers.len()];
         self.homes[tasks.clone()].iter().flatten().for_each(|&home| counts[home] += 1);
         for task in tasks.clone().filter(|&task| self.homes[task].is_none()) {

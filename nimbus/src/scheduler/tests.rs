@@ -17,7 +17,7 @@ fn problem(workers: usize, slots: &[usize], parallelism: &[usize]) -> Problem {
     Problem {
         workers,
         machines: slots.iter().copied().map(machine).collect(),
-        slots: Vec::new(),
+        current_workers: Vec::new(),
         classes: vec![vec![true; slots.len()]],
         tasks: tasks.collect(),
     }
@@ -31,18 +31,25 @@ fn random_problem(rng: &mut Rng) -> Problem {
 
 /// Makes `workers` the ones that the topology has now.
 fn run(problem: &mut Problem, workers: &[Worker]) {
-    problem.slots = workers.iter().map(|worker| worker.machine).collect();
-    problem.tasks.iter_mut().for_each(|task| task.slot = None);
-    for (slot, worker) in workers.iter().enumerate() {
-        problem.machines[worker.machine].free -= usize::from(worker.slot.is_none());
-        worker.tasks.iter().for_each(|&task| problem.tasks[task as usize].slot = Some(slot));
+    problem.current_workers = workers.iter().map(|worker| worker.machine).collect();
+    problem.tasks.iter_mut().for_each(|task| task.current_worker = None);
+    for (current_worker, worker) in workers.iter().enumerate() {
+        problem.machines[worker.machine].free -= usize::from(worker.current_worker.is_none());
+        worker
+            .tasks
+            .iter()
+            .for_each(|&task| problem.tasks[task as usize].current_worker = Some(current_worker));
     }
 }
 
 fn moves(problem: &Problem, workers: &[Worker]) -> usize {
     let moved = |worker: &Worker| {
-        let slots = worker.tasks.iter().map(|&task| problem.tasks[task as usize].slot);
-        slots.filter(|slot| slot.is_some() && *slot != worker.slot).count()
+        let slots = worker.tasks.iter().map(|&task| problem.tasks[task as usize].current_worker);
+        slots
+            .filter(|current_worker| {
+                current_worker.is_some() && *current_worker != worker.current_worker
+            })
+            .count()
     };
     workers.iter().map(moved).sum()
 }
@@ -56,7 +63,9 @@ fn assert_sound(problem: &Problem, workers: &[Worker]) {
         assert!(classes.all(|class| problem.classes[class][worker.machine]));
     }
     for (index, machine) in problem.machines.iter().enumerate() {
-        let new = workers.iter().filter(|worker| worker.machine == index && worker.slot.is_none());
+        let new = workers
+            .iter()
+            .filter(|worker| worker.machine == index && worker.current_worker.is_none());
         assert!(new.count() <= machine.free);
     }
 }
@@ -119,8 +128,9 @@ fn growing_and_shrinking_stay_even_and_move_close_to_the_fewest_tasks() {
         let (share, extra) = (problem.tasks.len() / after.len(), problem.tasks.len() % after.len());
         let mut loads: Vec<usize> = before.iter().map(|worker| worker.tasks.len()).collect();
         loads.sort_unstable_by(|a, b| b.cmp(a));
-        let room = (0..after.len()).map(|worker| share + usize::from(worker < extra));
-        let kept: usize = loads.iter().zip(room).map(|(load, room)| room.min(*load)).sum();
+        let capacity = (0..after.len()).map(|worker| share + usize::from(worker < extra));
+        let kept: usize =
+            loads.iter().zip(capacity).map(|(load, capacity)| capacity.min(*load)).sum();
         (moved, fewest) = (moved + moves(&problem, &after), fewest + problem.tasks.len() - kept);
     }
     assert!(fewest > 2000 && moved * 100 <= fewest * 103, "{moved} moves, against {fewest}");
@@ -152,7 +162,10 @@ fn one_machine_that_suits_every_class_is_preferred_to_two() {
     let mut problem = problem(1, &[4, 4, 1], &[1, 1]);
     problem.classes = vec![vec![true, false, true], vec![false, true, true]];
     problem.tasks[1].class = 1;
-    assert_eq!(plan(&problem), Ok(vec![Worker { machine: 2, slot: None, tasks: vec![0, 1] }]));
+    assert_eq!(
+        plan(&problem),
+        Ok(vec![Worker { machine: 2, current_worker: None, tasks: vec![0, 1] }])
+    );
 }
 
 #[test]

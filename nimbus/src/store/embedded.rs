@@ -6,7 +6,7 @@ use redb::backends::InMemoryBackend;
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use super::{Store, StoreError, Term, Write};
+use super::{Leadership, Store, StoreError, Write};
 
 const ENTRIES: TableDefinition<&str, &[u8]> = TableDefinition::new("entries");
 
@@ -56,7 +56,7 @@ impl EmbeddedStore {
         Self { database: Arc::new(database), name, leadership: Arc::new(Semaphore::new(1)) }
     }
 
-    async fn off_thread<T: Send + 'static>(
+    async fn run_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,
     ) -> Result<T, StoreError> {
@@ -93,19 +93,19 @@ impl Store for EmbeddedStore {
         &self,
         _: &str,
         _: &watch::Sender<Option<String>>,
-    ) -> Result<Box<dyn Term>, StoreError> {
+    ) -> Result<Box<dyn Leadership>, StoreError> {
         let permit = self.leadership.clone().acquire_owned().await.ok();
-        Ok(Box::new(EmbeddedTerm { store: self.clone(), permit: Mutex::new(permit) }))
+        Ok(Box::new(EmbeddedLeadership { store: self.clone(), permit: Mutex::new(permit) }))
     }
 }
 
-struct EmbeddedTerm {
+struct EmbeddedLeadership {
     store: EmbeddedStore,
     permit: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 #[async_trait]
-impl Term for EmbeddedTerm {
+impl Leadership for EmbeddedLeadership {
     async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let load = |database: &Database| {
             let table = database.begin_read()?.open_table(ENTRIES)?;
@@ -115,7 +115,7 @@ impl Term for EmbeddedTerm {
             });
             entries.collect()
         };
-        self.store.off_thread(load).await
+        self.store.run_blocking(load).await
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
@@ -134,14 +134,14 @@ impl Term for EmbeddedTerm {
             drop(table);
             Ok(transaction.commit()?)
         };
-        self.store.off_thread(write).await
+        self.store.run_blocking(write).await
     }
 
     fn is_current(&self) -> bool {
         self.permit.lock().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 
-    async fn keep(&self) -> StoreError {
+    async fn keep_alive(&self) -> StoreError {
         std::future::pending().await
     }
 

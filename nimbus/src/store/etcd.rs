@@ -20,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use tonic::transport::ClientTlsConfig;
 
 pub use self::compaction::Compaction;
-use super::{Store, StoreError, Term, Write};
+use super::{Leadership, Store, StoreError, Write};
 
 /// How long a leader that has died or frozen keeps others out.
 const LEASE: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ struct Etcd {
     /// One for each endpoint. A client that had them all would go on sending to one that is down.
     /// It is made anew after a failure, since etcd forgets a sign-in that is old or from before a restart.
     clients: Vec<Mutex<Option<Client>>>,
-    turn: AtomicUsize,
+    endpoint_index: AtomicUsize,
     /// The last that this process was granted, to give back if it comes to campaign again.
     lease: Mutex<Option<i64>>,
 }
@@ -81,15 +81,20 @@ impl EtcdStore {
         if clients.is_empty() {
             return Err(StoreError::Broken("no address was given for etcd".into()));
         }
-        Ok(Self(Arc::new(Etcd { settings, clients, turn: 0.into(), lease: Mutex::default() })))
+        Ok(Self(Arc::new(Etcd {
+            settings,
+            clients,
+            endpoint_index: 0.into(),
+            lease: Mutex::default(),
+        })))
     }
 
     /// Returns when the leader may have changed since `revision`, which may have been compacted
     /// away. A watch that says nothing proves nothing, so it returns after a while in any case.
-    pub async fn await_news(&self, revision: i64) {
+    pub async fn wait_for_leader_change(&self, revision: i64) {
         let watch = async {
             let options = WatchOptions::new().with_start_revision(revision + 1);
-            let mut client = self.0.client(self.0.turn.load(Ordering::Relaxed)).await?;
+            let mut client = self.0.client(self.0.endpoint_index.load(Ordering::Relaxed)).await?;
             let mut events = client.watch(self.0.key("leader"), Some(options)).await?;
             while events.message().await?.is_some_and(|it| it.events().is_empty() && !it.canceled())
             {
@@ -102,10 +107,10 @@ impl EtcdStore {
     }
 
     /// `None` if another was quicker.
-    async fn claim(&self, address: &str) -> Result<Option<EtcdTerm>, StoreError> {
+    async fn claim(&self, address: &str) -> Result<Option<EtcdLeadership>, StoreError> {
         let (etcd, asked) = (&self.0, Instant::now());
         let seconds = LEASE.as_secs() as i64;
-        let lease = etcd.ask(async |mut it| it.lease_grant(seconds, None).await).await?.id();
+        let lease = etcd.request(async |mut it| it.lease_grant(seconds, None).await).await?.id();
         *lock(&etcd.lease) = Some(lease);
         let claim = Txn::new()
             .when([Compare::create_revision(etcd.key("leader"), CompareOp::Equal, 0)])
@@ -113,9 +118,9 @@ impl EtcdStore {
                 TxnOp::put(etcd.key("leader"), address, Some(PutOptions::new().with_lease(lease))),
                 TxnOp::put(etcd.key("writes"), write_name(lease, 0), None),
             ]);
-        let claimed = etcd.ask(async |mut it| it.txn(claim).await).await?;
+        let claimed = etcd.request(async |mut it| it.txn(claim).await).await?;
         let revision = claimed.header().filter(|_| claimed.succeeded()).map(|it| it.revision());
-        Ok(revision.map(|revision| EtcdTerm {
+        Ok(revision.map(|revision| EtcdLeadership {
             etcd: etcd.clone(),
             lease,
             revision,
@@ -130,42 +135,48 @@ impl Etcd {
         format!("{}{name}", self.settings.prefix)
     }
 
-    async fn client(&self, turn: usize) -> Result<Client, Error> {
-        if let Some(client) = &*lock(&self.clients[turn]) {
+    async fn client(&self, endpoint_index: usize) -> Result<Client, Error> {
+        if let Some(client) = &*lock(&self.clients[endpoint_index]) {
             return Ok(client.clone());
         }
         let sign_in = |options: ConnectOptions, (name, password)| options.with_user(name, password);
         let options = self.settings.user.iter().cloned().fold(self.settings.options(), sign_in);
-        let client = Client::connect([&self.settings.endpoints[turn]], Some(options)).await?;
-        Ok(lock(&self.clients[turn]).insert(client).clone())
+        let client =
+            Client::connect([&self.settings.endpoints[endpoint_index]], Some(options)).await?;
+        Ok(lock(&self.clients[endpoint_index]).insert(client).clone())
     }
 
     /// Makes one request. If it fails, the next goes to another member.
-    async fn ask<T, F: Future<Output = Result<T, Error>>>(
+    async fn request<T, F: Future<Output = Result<T, Error>>>(
         &self,
         request: impl FnOnce(Client) -> F,
     ) -> Result<T, StoreError> {
-        let turn = self.turn.load(Ordering::Relaxed);
-        let cause =
-            match timeout(REQUEST_TIMEOUT, async { request(self.client(turn).await?).await }).await
-            {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(Error::GRpcStatus(status))) => transport::cause(&status),
-                Ok(Err(error)) => transport::cause(&error),
-                Err(_) => "it does not answer".into(),
-            };
-        lock(&self.clients[turn]).take();
-        self.turn.store((turn + 1) % self.clients.len(), Ordering::Relaxed);
-        Err(StoreError::Unavailable(format!("etcd at {}: {cause}", self.settings.endpoints[turn])))
+        let endpoint_index = self.endpoint_index.load(Ordering::Relaxed);
+        let cause = match timeout(REQUEST_TIMEOUT, async {
+            request(self.client(endpoint_index).await?).await
+        })
+        .await
+        {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(Error::GRpcStatus(status))) => transport::cause(&status),
+            Ok(Err(error)) => transport::cause(&error),
+            Err(_) => "it does not answer".into(),
+        };
+        lock(&self.clients[endpoint_index]).take();
+        self.endpoint_index.store((endpoint_index + 1) % self.clients.len(), Ordering::Relaxed);
+        Err(StoreError::Unavailable(format!(
+            "etcd at {}: {cause}",
+            self.settings.endpoints[endpoint_index]
+        )))
     }
 
-    async fn give_back_lease(&self) {
+    async fn revoke_lease(&self) {
         let Some(lease) = *lock(&self.lease) else { return };
         let revoke = async |mut client: Client| match client.lease_revoke(lease).await {
             Err(Error::GRpcStatus(status)) if status.code() == tonic::Code::NotFound => Ok(()),
             revoked => revoked.map(drop),
         };
-        if self.ask(revoke).await.is_ok() {
+        if self.request(revoke).await.is_ok() {
             lock(&self.lease).take_if(|latest| *latest == lease);
         }
     }
@@ -177,23 +188,24 @@ impl Store for EtcdStore {
         &self,
         address: &str,
         leader: &watch::Sender<Option<String>>,
-    ) -> Result<Box<dyn Term>, StoreError> {
+    ) -> Result<Box<dyn Leadership>, StoreError> {
         loop {
-            self.0.give_back_lease().await;
+            self.0.revoke_lease().await;
             let key = self.0.key("leader");
-            let found = self.0.ask(async |mut it| it.get(key, None).await).await?;
+            let found = self.0.request(async |mut it| it.get(key, None).await).await?;
             let present = found.kvs().first().map(|it| String::from_utf8_lossy(it.value()).into());
             leader.send_if_modified(|known| std::mem::replace(known, present.clone()) != present);
             if present.is_some() {
-                self.await_news(found.header().map_or(0, |header| header.revision())).await;
-            } else if let Some(term) = self.claim(address).await? {
-                return Ok(Box::new(term));
+                self.wait_for_leader_change(found.header().map_or(0, |header| header.revision()))
+                    .await;
+            } else if let Some(leadership) = self.claim(address).await? {
+                return Ok(Box::new(leadership));
             }
         }
     }
 }
 
-struct EtcdTerm {
+struct EtcdLeadership {
     etcd: Arc<Etcd>,
     lease: i64,
     /// Of the write that made it leader.
@@ -203,7 +215,7 @@ struct EtcdTerm {
     writes: tokio::sync::Mutex<u64>,
 }
 
-impl EtcdTerm {
+impl EtcdLeadership {
     /// Says whether the lease was still there.
     async fn renew(&self) -> Result<bool, StoreError> {
         let (asked, lease) = (Instant::now(), self.lease);
@@ -211,7 +223,7 @@ impl EtcdTerm {
             Err(Error::LeaseKeepAliveError(_)) => Ok(false),
             renewed => renewed.map(|_| true),
         };
-        let is_held = self.etcd.ask(renew).await? && self.is_current();
+        let is_held = self.etcd.request(renew).await? && self.is_current();
         *lock(&self.safe_until) = if is_held { asked + LEASE } else { asked };
         Ok(is_held)
     }
@@ -232,13 +244,13 @@ impl EtcdTerm {
     }
 
     /// Makes a request that is safe to repeat, for as long as the term lasts.
-    async fn insist<T, F: Future<Output = Result<T, Error>>>(
+    async fn request_with_retries<T, F: Future<Output = Result<T, Error>>>(
         &self,
         request: impl Fn(Client) -> F,
     ) -> Result<T, StoreError> {
         let deadline = Instant::now() + LEASE;
         loop {
-            match self.etcd.ask(&request).await {
+            match self.etcd.request(&request).await {
                 Err(_) if self.is_current() && Instant::now() < deadline => {
                     sleep(RENEWAL / 10).await
                 }
@@ -249,12 +261,12 @@ impl EtcdTerm {
 }
 
 #[async_trait]
-impl Term for EtcdTerm {
+impl Leadership for EtcdLeadership {
     async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         let (start, mut entries) = (self.etcd.key("data/"), Vec::new());
         let mut from = start.clone().into_bytes();
         loop {
-            let page = self.insist(|client| {
+            let page = self.request_with_retries(|client| {
                 // `0` is the character after `/`.
                 let range =
                     GetOptions::new().with_range(self.etcd.key("data0")).with_limit(PAGE_ENTRIES);
@@ -292,7 +304,7 @@ impl Term for EtcdTerm {
             ])
             .and_then(Vec::from_iter(changes.chain([TxnOp::put(etcd.key("writes"), &*this, None)])))
             .or_else([TxnOp::get(etcd.key("writes"), None)]);
-        let answer = self.insist(|mut client| {
+        let answer = self.request_with_retries(|mut client| {
             let write = write.clone();
             async move { client.txn(write).await }
         });
@@ -306,7 +318,7 @@ impl Term for EtcdTerm {
         Instant::now() < *lock(&self.safe_until)
     }
 
-    async fn keep(&self) -> StoreError {
+    async fn keep_alive(&self) -> StoreError {
         tokio::select! {
             error = self.keep_renewing() => error,
             error = self.etcd.keep_compacting(self.revision) => error,
@@ -315,7 +327,7 @@ impl Term for EtcdTerm {
 
     async fn resign(&self) {
         *lock(&self.safe_until) = Instant::now();
-        self.etcd.give_back_lease().await;
+        self.etcd.revoke_lease().await;
     }
 }
 

@@ -33,13 +33,13 @@ pub trait Store: Send + Sync {
         &self,
         address: &str,
         leader: &watch::Sender<Option<String>>,
-    ) -> Result<Box<dyn Term>, StoreError>;
+    ) -> Result<Box<dyn Leadership>, StoreError>;
 }
 
 /// One spell of leading. Nothing else writes to the store while it lasts, and none of its writes
 /// can land after it.
 #[async_trait]
-pub trait Term: Send + Sync {
+pub trait Leadership: Send + Sync {
     /// Every entry, in order of key.
     async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
 
@@ -50,7 +50,7 @@ pub trait Term: Send + Sync {
     fn is_current(&self) -> bool;
 
     /// Keeps the term going for as long as it is polled, and says why it ended.
-    async fn keep(&self) -> StoreError;
+    async fn keep_alive(&self) -> StoreError;
 
     /// Lets another lead at once.
     async fn resign(&self);

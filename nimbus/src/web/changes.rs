@@ -16,13 +16,13 @@ use tokio::time::{Instant, sleep};
 use tokio_stream::StreamExt;
 use tonic::{Code, Request};
 
-use super::answer::{Answer, Body, Failure};
-use super::door::Role;
-use super::{letters, views};
+use super::auth::Permission;
+use super::reply::{ApiError, Body, Reply};
+use super::{dead_letters, views};
 use crate::{Nimbus, json};
 
 /// How long a request waits for a moment in which it can be taken, and how often it asks.
-const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUSY_POLL: Duration = Duration::from_millis(50);
 
 /// Even so it must be JSON, which no form can send.
@@ -58,45 +58,45 @@ pub async fn activate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply {
     body.map(drop)?;
-    carry_out(nimbus, request(name, Action::Activate(Empty {}), None)?).await
+    change_and_wait(nimbus, request(name, Action::Activate(Empty {}), None)?).await
 }
 
 pub async fn deactivate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply {
     body.map(drop)?;
-    carry_out(nimbus, request(name, Action::Deactivate(Empty {}), None)?).await
+    change_and_wait(nimbus, request(name, Action::Deactivate(Empty {}), None)?).await
 }
 
 pub async fn replay(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Letters>,
-) -> Answer {
+) -> Reply {
     let only = match &body?.letter {
-        Some(id) => Some(letters::find(&nimbus, &name, id).await?.0),
+        Some(id) => Some(dead_letters::find(&nimbus, &name, id).await?.0),
         None => None,
     };
-    carry_out(nimbus, request(name, Action::Replay(ReplayRequest { only }), None)?).await
+    change_and_wait(nimbus, request(name, Action::Replay(ReplayRequest { only }), None)?).await
 }
 
 pub async fn kill(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Kill>,
-) -> Answer {
-    carry_out(nimbus, request(name, Action::Kill(Empty {}), body?.wait_seconds)?).await
+) -> Reply {
+    change_and_wait(nimbus, request(name, Action::Kill(Empty {}), body?.wait_seconds)?).await
 }
 
 pub async fn rebalance(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<NewSizes>,
-) -> Answer {
+) -> Reply {
     let NewSizes { workers, tasks, wait_seconds, dry_run, preview } = body?.0;
     let workers = workers.map(|given| size("`workers`", &given, MAX_WORKERS)).transpose()?;
     let checked = |(id, given): (String, Value)| {
@@ -105,27 +105,27 @@ pub async fn rebalance(
     let parallelism = tasks.into_iter().map(checked).collect::<Result<_, _>>()?;
     let previewed = preview.map(|id| u64::from_str_radix(&id, 16)).transpose();
     let previewed =
-        previewed.map_err(|_| Failure::wrong("`preview` must be the `id` of a dry run"))?;
+        previewed.map_err(|_| ApiError::bad_request("`preview` must be the `id` of a dry run"))?;
     let request =
         request(name, Action::Rebalance(Rebalance { workers, parallelism }), wait_seconds)?;
     let request = ChangeRequest { dry_run, previewed, ..request };
     match dry_run {
         true => Ok(Json(json::preview(&change(&nimbus, request).await?))),
-        false => carry_out(nimbus, request).await,
+        false => change_and_wait(nimbus, request).await,
     }
 }
 
-fn size(name: &str, given: &Value, most: u32) -> Result<u32, Failure> {
+fn size(name: &str, given: &Value, most: u32) -> Result<u32, ApiError> {
     let size =
         given.as_u64().and_then(|it| it.try_into().ok()).filter(|it| (1..=most).contains(it));
     size.ok_or_else(|| {
-        Failure::wrong(format!("{name} must be from 1 to {most}, and a whole number"))
+        ApiError::bad_request(format!("{name} must be from 1 to {most}, and a whole number"))
     })
 }
 
-pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
     if nimbus.0.settings.is_local {
-        return Err(Failure(
+        return Err(ApiError(
             StatusCode::CONFLICT,
             "`gale run` cannot do without its topology".into(),
         ));
@@ -138,7 +138,7 @@ pub async fn drain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply {
     body.map(drop)?;
     set_drained(nimbus, name, true).await
 }
@@ -147,28 +147,28 @@ pub async fn undrain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply {
     body.map(drop)?;
     set_drained(nimbus, name, false).await
 }
 
-pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
     nimbus.forget_supervisor(Request::new(Name { name })).await?;
-    views::cluster(State(nimbus), Extension(Role::Operator)).await
+    views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
 
-async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Answer {
+async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Reply {
     nimbus.drain(Request::new(DrainRequest { supervisor, is_drained })).await?;
-    views::cluster(State(nimbus), Extension(Role::Operator)).await
+    views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
 
 fn request(
     name: String,
     action: Action,
     wait_seconds: Option<f64>,
-) -> Result<ChangeRequest, Failure> {
+) -> Result<ChangeRequest, ApiError> {
     let wait = wait_seconds.map(Duration::try_from_secs_f64).transpose();
-    let wait = wait.map_err(|_| Failure::wrong("`wait_seconds` must be 0 or more"))?;
+    let wait = wait.map_err(|_| ApiError::bad_request("`wait_seconds` must be 0 or more"))?;
     let wait_micros = wait.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
     Ok(ChangeRequest {
         name,
@@ -181,7 +181,7 @@ fn request(
 
 /// Nimbus is busy for a moment when it must ask supervisors about a topology's files.
 async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Preview> {
-    let deadline = Instant::now() + BUSY_PATIENCE;
+    let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match nimbus.change(Request::new(request.clone())).await {
             Err(status) if status.code() == Code::Aborted && Instant::now() < deadline => {
@@ -193,7 +193,7 @@ async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Previe
 }
 
 /// Answers once the request has its outcome.
-async fn carry_out(nimbus: Nimbus, request: ChangeRequest) -> Answer {
+async fn change_and_wait(nimbus: Nimbus, request: ChangeRequest) -> Reply {
     let (name, id) = (request.name.clone(), request.id);
     change(&nimbus, request).await?;
     let mut statuses = nimbus.watch(Request::new(Name { name: name.clone() })).await?.into_inner();
@@ -201,7 +201,7 @@ async fn carry_out(nimbus: Nimbus, request: ChangeRequest) -> Answer {
         match status?.outcomes.into_iter().find(|outcome| outcome.request == id) {
             Some(outcome) if !outcome.is_done => {}
             outcome => match outcome.and_then(|outcome| outcome.error) {
-                Some(error) => return Err(Failure(StatusCode::CONFLICT, error)),
+                Some(error) => return Err(ApiError(StatusCode::CONFLICT, error)),
                 None => break,
             },
         }

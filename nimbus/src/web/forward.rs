@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use gale_proto::{Access, transport};
 use tower::ServiceExt;
 
-use super::answer::Failure;
+use super::reply::ApiError;
 use crate::Nimbus;
 
 /// So that two who each take the other for the leader do not pass a request to and fro.
@@ -21,8 +21,8 @@ pub async fn to_leader(
     request: Request,
     next: Next,
 ) -> Response {
-    let may_forward = nimbus.reign().is_err() && !request.headers().contains_key(FORWARDED);
-    let Some(leader) = nimbus.0.other.borrow().clone().filter(|_| may_forward) else {
+    let may_forward = nimbus.term().is_err() && !request.headers().contains_key(FORWARDED);
+    let Some(leader) = nimbus.0.leader_address.borrow().clone().filter(|_| may_forward) else {
         return next.run(request).await;
     };
     let forward = async {
@@ -38,6 +38,6 @@ pub async fn to_leader(
     };
     forward.await.unwrap_or_else(|error| {
         let message = format!("cannot reach the leader, {leader}: {}", transport::cause(&*error));
-        Failure(StatusCode::SERVICE_UNAVAILABLE, message).into_response()
+        ApiError(StatusCode::SERVICE_UNAVAILABLE, message).into_response()
     })
 }

@@ -12,8 +12,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use gale_proto::{Caller, version};
 
-use super::answer::Failure;
-use super::door::{Door, is_grpc};
+use super::auth::{Door, is_grpc};
+use super::reply::ApiError;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
@@ -29,13 +29,13 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+pub async fn admit(State(auth): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
     let is_grpc = is_grpc(&request);
-    let mut response = match (check(&door, &mut request), is_grpc) {
+    let mut response = match (check(&auth, &mut request), is_grpc) {
         (Ok(()), true) => return next.run(request).await,
         (Ok(()), false) => next.run(request).await,
         (Err(status), true) if check_grpc(&request).is_ok() => return status.into_http(),
-        (Err(status), _) => Failure::from(status).into_response(),
+        (Err(status), _) => ApiError::from(status).into_response(),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -46,22 +46,22 @@ pub async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Ne
     response
 }
 
-fn check(door: &Door, request: &mut Request) -> tonic::Result<()> {
+fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
     let path = request.uri().path();
     if ["/healthz", "/readyz"].contains(&path) {
         return Ok(());
     }
     let from_browser =
-        if is_grpc(request) { check_grpc(request) } else { check_http(request, door) };
+        if is_grpc(request) { check_grpc(request) } else { check_http(request, auth) };
     from_browser.map_err(tonic::Status::permission_denied)?;
     // These are the same for everyone, and the sign-in is among them.
     if path == "/" || path.starts_with("/page/") {
         return Ok(());
     }
-    let role = door.role_of(request)?;
+    let permission = auth.permission_of(request)?;
     version::check(request.headers(), "Nimbus")?;
     request.extensions().get().into_iter().for_each(Caller::vouch);
-    request.extensions_mut().insert(role);
+    request.extensions_mut().insert(permission);
     Ok(())
 }
 
@@ -73,13 +73,13 @@ fn check_grpc(request: &Request) -> Result<(), String> {
     is_grpc.then_some(()).ok_or_else(|| "this path is for gRPC; use /api/v1".into())
 }
 
-fn check_http(request: &Request, door: &Door) -> Result<(), String> {
+fn check_http(request: &Request, auth: &Door) -> Result<(), String> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (path, authority) =
         (request.uri().path(), request.uri().authority().map(Authority::as_str));
     let host = text(header::HOST).or(authority).unwrap_or("localhost");
-    if door.tokens.is_empty() {
-        check_host(host, &door.hosts)?;
+    if auth.tokens.is_empty() {
+        check_host(host, &auth.hosts)?;
     }
     // Any site may link to the page, which has no data of its own.
     let is_own = match (text(FETCH_SITE), text(header::ORIGIN)) {

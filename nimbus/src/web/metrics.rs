@@ -14,7 +14,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::answer::Failure;
+use super::reply::ApiError;
 use crate::Nimbus;
 
 /// A name, its help, and how to read it.
@@ -104,21 +104,20 @@ struct Reading {
     supervisors: Vec<SupervisorStatus>,
 }
 
-pub async fn all(State(nimbus): State<Nimbus>) -> Result<impl IntoResponse, Failure> {
+pub async fn all(State(nimbus): State<Nimbus>) -> Result<impl IntoResponse, ApiError> {
     let reading = async {
-        let reign = nimbus.reign()?;
-        reign
-            .look(|it| Reading {
-                is_leader: true,
-                topologies: it.statuses(),
-                supervisors: it.supervisors(),
-            })
-            .await
+        let term = nimbus.term()?;
+        term.inspect(|it| Reading {
+            is_leader: true,
+            topologies: it.statuses(),
+            supervisors: it.supervisors(),
+        })
+        .await
     };
     let (mut registry, mut text) = (Registry::with_prefix("gale"), String::new());
     registry.register_collector(Box::new(reading.await.unwrap_or_default()));
     text::encode(&mut text, &registry)
-        .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        .map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 

@@ -1,13 +1,13 @@
 //! What Nimbus serves over HTTP, on the port of its gRPC services.
 
-mod answer;
+mod auth;
 mod changes;
-mod door;
+mod dead_letters;
 mod forward;
 mod guard;
-mod letters;
 mod metrics;
 mod page;
+mod reply;
 mod views;
 
 use std::sync::Arc;
@@ -18,11 +18,11 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{delete, get, post};
 
-use self::answer::{Failure, MAX_BODY_BYTES};
-pub use self::door::Door;
+pub use self::auth::Door;
+use self::reply::{ApiError, MAX_BODY_BYTES};
 use crate::Nimbus;
 
-pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
+pub fn router(nimbus: Nimbus, services: Router, auth: Door) -> Router {
     let topology = Router::new()
         .route("/", get(views::topology).delete(changes::remove))
         .route("/tasks", get(views::tasks))
@@ -31,9 +31,9 @@ pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
         .route("/logs", get(views::logs))
         .route("/tap/{component}", get(views::tap))
         .route("/traces", get(views::traces))
-        .route("/dead-letters", get(letters::latest))
-        .route("/dead-letters/search", get(letters::search))
-        .route("/dead-letters/{id}", get(letters::whole))
+        .route("/dead-letters", get(dead_letters::latest))
+        .route("/dead-letters/search", get(dead_letters::search))
+        .route("/dead-letters/{id}", get(dead_letters::get))
         .route("/dead-letters/replay", post(changes::replay))
         .route("/activate", post(changes::activate))
         .route("/deactivate", post(changes::deactivate))
@@ -46,7 +46,7 @@ pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
         .route("/supervisors/{name}/undrain", post(changes::undrain))
         .route("/topologies", get(views::topologies))
         .nest("/topologies/{name}", topology)
-        .route_layer(from_fn_with_state((nimbus.clone(), door.onward.clone()), forward::to_leader))
+        .route_layer(from_fn_with_state((nimbus.clone(), auth.onward.clone()), forward::to_leader))
         .route("/openapi.json", get(page::openapi))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let own = Router::new()
@@ -59,24 +59,24 @@ pub fn router(nimbus: Nimbus, services: Router, door: Door) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .with_state(nimbus);
     let all = services.reset_fallback().merge(own).fallback(not_found);
-    all.layer(from_fn_with_state(Arc::new(door), guard::admit))
+    all.layer(from_fn_with_state(Arc::new(auth), guard::admit))
 }
 
 /// One that stands by is ready too, since it passes requests on.
 async fn readiness(State(nimbus): State<Nimbus>) -> (StatusCode, &'static str) {
-    match (nimbus.reign(), &*nimbus.0.other.borrow()) {
+    match (nimbus.term(), &*nimbus.0.leader_address.borrow()) {
         (Ok(_), _) => (StatusCode::OK, "leading\n"),
         (_, Some(_)) => (StatusCode::OK, "following\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "it knows of no leader\n"),
     }
 }
 
-async fn not_found(uri: Uri) -> Failure {
-    Failure(StatusCode::NOT_FOUND, format!("there is no {}; see /api/v1/openapi.json", uri.path()))
+async fn not_found(uri: Uri) -> ApiError {
+    ApiError(StatusCode::NOT_FOUND, format!("there is no {}; see /api/v1/openapi.json", uri.path()))
 }
 
-async fn wrong_method(method: Method) -> Failure {
-    Failure(
+async fn wrong_method(method: Method) -> ApiError {
+    ApiError(
         StatusCode::METHOD_NOT_ALLOWED,
         format!("it takes no {method}; see /api/v1/openapi.json"),
     )

@@ -6,7 +6,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use include_dir::{Dir, include_dir};
 
-use super::answer::Failure;
+use super::reply::ApiError;
 
 static PAGE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/page");
 
@@ -21,9 +21,9 @@ pub async fn index() -> impl IntoResponse {
     file(Path("index.html".into())).await
 }
 
-pub async fn file(Path(name): Path<String>) -> Result<impl IntoResponse, Failure> {
+pub async fn file(Path(name): Path<String>) -> Result<impl IntoResponse, ApiError> {
     let found = PAGE.get_file(&name).zip(TYPES.iter().find(|(end, _)| name.ends_with(end)));
-    let missing = || Failure(StatusCode::NOT_FOUND, format!("the page has no file {name}"));
+    let missing = || ApiError(StatusCode::NOT_FOUND, format!("the page has no file {name}"));
     found.map(|(file, (_, kind))| ([(CONTENT_TYPE, *kind)], file.contents())).ok_or_else(missing)
 }
 

@@ -8,15 +8,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::Request;
 
-use super::answer::{Answer, Failure, Options, bounded};
-use super::door::Role;
-use crate::logs::Found;
+use super::auth::Permission;
+use super::reply::{ApiError, Params, Reply, bounded};
+use crate::logs::SearchResult;
 use crate::monitor::Point;
-use crate::{Nimbus, Refusal, json};
+use crate::{Nimbus, RequestError, json};
 
 /// What any of them may take.
 #[derive(Deserialize)]
-pub struct Wishes {
+pub struct QueryParams {
     pub after: Option<String>,
     component: Option<String>,
     #[serde(default)]
@@ -25,31 +25,34 @@ pub struct Wishes {
     rate: Option<u32>,
 }
 
-impl Wishes {
-    fn cursor(&self) -> Result<Option<u64>, Failure> {
+impl QueryParams {
+    fn cursor(&self) -> Result<Option<u64>, ApiError> {
         let given = self.after.as_deref().filter(|text| !text.is_empty());
         given
             .map(str::parse)
             .transpose()
-            .map_err(|_| Failure::wrong("`after` must be the `cursor` of an earlier answer"))
+            .map_err(|_| ApiError::bad_request("`after` must be the `cursor` of an earlier answer"))
     }
 }
 
-pub async fn cluster(State(nimbus): State<Nimbus>, Extension(role): Extension<Role>) -> Answer {
+pub async fn cluster(
+    State(nimbus): State<Nimbus>,
+    Extension(permission): Extension<Permission>,
+) -> Reply {
     let mut cluster = json::cluster(nimbus.get_cluster(Request::new(Empty {})).await?.get_ref());
     cluster["version"] = version::RELEASE.into();
-    cluster["read_only"] = (role == Role::Reader).into();
+    cluster["read_only"] = (permission == Permission::ReadOnly).into();
     cluster["local"] = nimbus.0.settings.is_local.into();
     Ok(Json(cluster))
 }
 
-pub async fn topologies(State(nimbus): State<Nimbus>) -> Answer {
-    let cluster = nimbus.reign()?.look(|cluster| cluster.overview()).await?;
+pub async fn topologies(State(nimbus): State<Nimbus>) -> Reply {
+    let cluster = nimbus.term()?.inspect(|cluster| cluster.overview()).await?;
     Ok(Json(cluster.topologies.iter().map(json::listing).collect()))
 }
 
-pub async fn topology(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
-    let mut status = nimbus.reign()?.look(|cluster| cluster.status(&name)).await??;
+pub async fn topology(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
+    let mut status = nimbus.term()?.inspect(|cluster| cluster.status(&name)).await??;
     if status.state().has_ended() {
         status.workers.clear();
     }
@@ -59,9 +62,10 @@ pub async fn topology(State(nimbus): State<Nimbus>, Path(name): Path<String>) ->
 pub async fn tasks(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    let (wanted, tasks) = (wishes?.0.component, nimbus.reign()?.look(|it| it.tasks(&name)).await??);
+    params: Params<QueryParams>,
+) -> Reply {
+    let (wanted, tasks) =
+        (params?.0.component, nimbus.term()?.inspect(|it| it.tasks(&name)).await??);
     let tasks = tasks.iter().filter(|task| wanted.as_ref().is_none_or(|id| *id == task.component));
     Ok(Json(tasks.map(json::task).collect()))
 }
@@ -69,23 +73,23 @@ pub async fn tasks(
 pub async fn history(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    let after = wishes?.cursor()?.unwrap_or(0);
+    params: Params<QueryParams>,
+) -> Reply {
+    let after = params?.cursor()?.unwrap_or(0);
     let points =
-        nimbus.reign()?.look(|it| it.monitor(&name).map(|it| it.history.after(after))).await??;
+        nimbus.term()?.inspect(|it| it.monitor(&name).map(|it| it.history.after(after))).await??;
     let cursor = points.last().map_or(after, |point| point.time).to_string();
     Ok(Json(json!({ "cursor": cursor, "points": points.iter().map(point).collect::<Value>() })))
 }
 
-pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
-    let reign = nimbus.reign()?;
-    let errors = reign.look(|cluster| {
+pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
+    let term = nimbus.term()?;
+    let errors = term.inspect(|cluster| {
         let (status, errors) = (cluster.status(&name)?, &mut cluster.monitor(&name)?.errors);
         for component in &status.components {
             component.activity.iter().for_each(|activity| errors.recall(&component.id, activity));
         }
-        Ok::<_, Refusal>(errors.newest_first())
+        Ok::<_, RequestError>(errors.newest_first())
     });
     let error = |ErrorGroup { id, component, task, text, count, first, last, wordings }| {
         json!({
@@ -105,21 +109,21 @@ pub async fn errors(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> A
 pub async fn logs(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    let (reign, wishes) = (nimbus.reign()?, wishes?);
+    params: Params<QueryParams>,
+) -> Reply {
+    let (term, params) = (nimbus.term()?, params?);
     let (limit, prefix) =
-        (bounded("limit", wishes.limit, 500, 0..=10_000)?, format!("{}-", reign.id));
-    let own = wishes.after.as_ref().and_then(|cursor| cursor.strip_prefix(&prefix));
+        (bounded("limit", params.limit, 500, 0..=10_000)?, format!("{}-", term.id));
+    let own = params.after.as_ref().and_then(|cursor| cursor.strip_prefix(&prefix));
     let after: Option<u64> = own.and_then(|count| count.parse().ok());
-    let found = reign.look(|cluster| {
+    let found = term.inspect(|cluster| {
         cluster.topology(&name)?;
         let search = |log: &mut crate::logs::Log| {
-            log.search(after.unwrap_or(0), &wishes.filter, limit as usize)
+            log.search(after.unwrap_or(0), &params.filter, limit as usize)
         };
-        Ok::<_, Refusal>(cluster.log(&name).map(search).unwrap_or_default())
+        Ok::<_, RequestError>(cluster.log(&name).map(search).unwrap_or_default())
     });
-    let Found { lines, earlier, seen, dropped } = found.await??;
+    let SearchResult { lines, earlier, seen, dropped } = found.await??;
     Ok(Json(json!({
         "cursor": format!("{prefix}{seen}"),
         "lines": lines.iter().map(json::log_line).collect::<Value>(),
@@ -132,10 +136,10 @@ pub async fn logs(
 pub async fn tap(
     State(nimbus): State<Nimbus>,
     Path((name, component)): Path<(String, String)>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    let wishes = wishes?;
-    let (after, per_second) = (wishes.cursor()?, bounded("rate", wishes.rate, 10, 1..=1000)?);
+    params: Params<QueryParams>,
+) -> Reply {
+    let params = params?;
+    let (after, per_second) = (params.cursor()?, bounded("rate", params.rate, 10, 1..=1000)?);
     let answer = nimbus
         .tap(Request::new(ProbeQuery { name, component, per_second, after }))
         .await?
@@ -147,10 +151,10 @@ pub async fn tap(
 pub async fn traces(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    let wishes = wishes?;
-    let (after, per_second) = (wishes.cursor()?, bounded("rate", wishes.rate, 1, 1..=100)?);
+    params: Params<QueryParams>,
+) -> Reply {
+    let params = params?;
+    let (after, per_second) = (params.cursor()?, bounded("rate", params.rate, 1, 1..=100)?);
     let query = ProbeQuery { name, per_second, after, ..ProbeQuery::default() };
     let answer = nimbus.get_traces(Request::new(query)).await?.into_inner();
     let traces: Value = answer.traces.iter().map(json::trace).collect();

@@ -4,7 +4,7 @@ use gale_proto::submit::Mode;
 use gale_proto::{ProgressRecord, State};
 use gale_storage::record;
 
-use crate::world::*;
+use crate::simulation::*;
 
 /// `seen` with these inputs. `first` and `second` both emit `fields`.
 fn keyed(fields: &str, inputs: &[&str]) -> String {
@@ -42,19 +42,22 @@ fn state_is_not_read_by_other_fields_unless_they_were_only_renamed() {
     ];
     for (fields, inputs, refusal) in cases {
         for mode in [Mode::Update, Mode::Resume] {
-            let mut world =
-                World::running(&["a", "b"], &keyed(FIELDS, &["first, by: [land, town]"]));
+            let mut simulation =
+                Simulation::running(&["a", "b"], &keyed(FIELDS, &["first, by: [land, town]"]));
             // The second time, the state is saved under the new names.
             for _ in 0..2 {
-                (mode == Mode::Resume).then(|| world.kill());
-                let answer = world.ask(submit(&keyed(fields, inputs), mode));
-                world.run(3);
+                (mode == Mode::Resume).then(|| simulation.kill());
+                let answer = simulation.ask(submit(&keyed(fields, inputs), mode));
+                simulation.run(3);
                 match refusal {
                     Some(cause) => {
                         assert!(answer.unwrap_err().to_string().contains(cause), "{inputs:?}")
                     }
                     None => {
-                        assert_eq!((answer.err(), world.status().state()), (None, State::Active))
+                        assert_eq!(
+                            (answer.err(), simulation.status().state()),
+                            (None, State::Active)
+                        )
                     }
                 }
             }
@@ -64,12 +67,13 @@ fn state_is_not_read_by_other_fields_unless_they_were_only_renamed() {
 
 #[test]
 fn a_checkpoint_that_names_no_keys_has_those_of_the_topology_stored_with_it() {
-    let mut world = World::running(&["a", "b"], &keyed(FIELDS, &["first, by: [land]"]));
-    world.kill();
-    let mut progress: ProgressRecord = record::decode(1, &world.store["progress/job"]).unwrap();
+    let mut simulation = Simulation::running(&["a", "b"], &keyed(FIELDS, &["first, by: [land]"]));
+    simulation.kill();
+    let mut progress: ProgressRecord =
+        record::decode(1, &simulation.store["progress/job"]).unwrap();
     progress.checkpoint.as_mut().unwrap().bolts.values_mut().for_each(|bolt| bolt.keys.clear());
-    world.store.insert("progress/job".into(), record::encode(1, &progress));
-    world.change_leader();
-    let refusal = world.ask(submit(&keyed(FIELDS, &["first, by: [item]"]), Mode::Resume));
+    simulation.store.insert("progress/job".into(), record::encode(1, &progress));
+    simulation.change_leader();
+    let refusal = simulation.ask(submit(&keyed(FIELDS, &["first, by: [item]"]), Mode::Resume));
     assert!(refusal.unwrap_err().to_string().contains("its key was [land]"));
 }

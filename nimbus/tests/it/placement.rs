@@ -3,7 +3,7 @@
 use gale_proto::State;
 use gale_proto::submit::Mode;
 
-use crate::world::*;
+use crate::simulation::*;
 
 const WITH_FILES: &str = "
 name: job
@@ -13,16 +13,18 @@ bolts: { save: { use: file, with: { path: out.jsonl }, inputs: [lines] } }
 
 #[test]
 fn a_task_waits_for_a_supervisor_with_its_label() {
-    let mut world =
-        World::running(&["a"], &PLAIN.replace("console,", "console, placement: { disk: ssd },"));
-    assert_eq!(world.status().state(), State::Starting);
+    let mut simulation = Simulation::running(
+        &["a"],
+        &PLAIN.replace("console,", "console, placement: { disk: ssd },"),
+    );
+    assert_eq!(simulation.status().state(), State::Starting);
     assert_eq!(
-        world.status().waiting,
+        simulation.status().waiting,
         ["no supervisor can take show[0]: a lacks the label disk=ssd"]
     );
-    world.add("b", 1).offer.labels.insert("disk".into(), "ssd".into());
-    world.run(2);
-    let workers = world.status().workers;
+    simulation.add("b", 1).offer.labels.insert("disk".into(), "ssd".into());
+    simulation.run(2);
+    let workers = simulation.status().workers;
     assert!(
         workers.len() == 2
             && workers.iter().all(|it| it.tasks.contains_key("show") == (it.supervisor == "b"))
@@ -31,53 +33,56 @@ fn a_task_waits_for_a_supervisor_with_its_label() {
 
 #[test]
 fn a_file_that_no_supervisor_has_fails_the_submit() {
-    let world = World::running(&["a"], WITH_FILES);
+    let simulation = Simulation::running(&["a"], WITH_FILES);
     assert_eq!(
-        world.last_outcome(),
+        simulation.last_outcome(),
         Some(Err("no supervisor can run lines[0]: a lacks /data/in.txt".into()))
     );
 }
 
 #[test]
 fn a_task_follows_its_files_and_otherwise_waits_and_says_why() {
-    let mut world = World::default();
-    world.add("a", 1);
-    world.add("b", 1).files.insert("in.txt".into());
-    world.run(1);
-    world.ask(submit(WITH_FILES, Mode::New)).unwrap();
-    world.run(2);
-    assert_eq!(world.places(), "b");
+    let mut simulation = Simulation::default();
+    simulation.add("a", 1);
+    simulation.add("b", 1).files.insert("in.txt".into());
+    simulation.run(1);
+    simulation.ask(submit(WITH_FILES, Mode::New)).unwrap();
+    simulation.run(2);
+    assert_eq!(simulation.places(), "b");
 
-    world.host("b").is_cut_off = true;
-    world.run(10);
-    assert_eq!(world.status().state(), State::Rebalancing);
+    simulation.host("b").is_cut_off = true;
+    simulation.run(10);
+    assert_eq!(simulation.status().state(), State::Rebalancing);
     assert!(
-        world.status().waiting[0].contains("a lacks /data/in.txt"),
+        simulation.status().waiting[0].contains("a lacks /data/in.txt"),
         "{:?}",
-        world.status().waiting
+        simulation.status().waiting
     );
-    world.host("a").files.insert("in.txt".into());
-    world.run(2);
+    simulation.host("a").files.insert("in.txt".into());
+    simulation.run(2);
     assert!(
-        world.status().waiting[0]
+        simulation.status().waiting[0]
             .contains("a lacks /data/out.jsonl, which the task has been writing")
     );
-    world.host("a").files.insert("out.jsonl".into());
-    world.run(2);
-    assert_eq!((world.status().state(), world.places()), (State::Active, "a".into()));
+    simulation.host("a").files.insert("out.jsonl".into());
+    simulation.run(2);
+    assert_eq!((simulation.status().state(), simulation.places()), (State::Active, "a".into()));
 }
 
 #[test]
 fn a_drained_machine_is_emptied_when_there_is_room_and_stays_drained() {
-    let mut world = World::running(&["a"], PLAIN);
-    world.cluster.drain("a", true).unwrap();
-    world.run(3);
-    assert_eq!(world.status().waiting, ["it cannot move: there is no slot for it: a is drained"]);
-    world.change_leader();
-    world.add("b", 1);
-    world.run(5);
-    assert_eq!(world.places(), "b");
-    world.cluster.drain("a", false).unwrap();
-    world.run(3);
-    assert_eq!(world.places(), "ab");
+    let mut simulation = Simulation::running(&["a"], PLAIN);
+    simulation.cluster.drain("a", true).unwrap();
+    simulation.run(3);
+    assert_eq!(
+        simulation.status().waiting,
+        ["it cannot move: there is no slot for it: a is drained"]
+    );
+    simulation.change_leader();
+    simulation.add("b", 1);
+    simulation.run(5);
+    assert_eq!(simulation.places(), "b");
+    simulation.cluster.drain("a", false).unwrap();
+    simulation.run(3);
+    assert_eq!(simulation.places(), "ab");
 }

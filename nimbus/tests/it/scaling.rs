@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gale_proto::{Status, TaskVitals, Times, Vitals};
 
-use crate::world::World;
+use crate::simulation::Simulation;
 
 const CHAIN: &str = "
 name: job
@@ -15,7 +15,7 @@ bolts:
 ";
 
 struct Chain {
-    world: World,
+    simulation: Simulation,
     rng: Rng,
     /// For each bolt, the seconds that a tuple takes, and how many it gets for each of the spout's.
     bolts: [(f64, f64); 3],
@@ -33,7 +33,7 @@ impl Chain {
         let mut rng = Rng::with_seed(seed);
         let bolts = [1.0, 10.0, 0.5].map(|share| ((1.0 + rng.f64() * 3.0) / 1000.0 / share, share));
         Self {
-            world: World::running(&["a"], source),
+            simulation: Simulation::running(&["a"], source),
             rng,
             bolts,
             knows_lag,
@@ -44,11 +44,11 @@ impl Chain {
 
     /// Offers this many tuples a second, and gives the sizes that the bolts pass through.
     fn offer(&mut self, rate: f64, seconds: u32) -> Vec<Vec<u32>> {
-        let mut seen = vec![sizes(&self.world.status())];
+        let mut seen = vec![sizes(&self.simulation.status())];
         for _ in 0..seconds {
             self.flow(rate);
-            self.world.run(1);
-            seen.push(sizes(&self.world.status()));
+            self.simulation.run(1);
+            seen.push(sizes(&self.simulation.status()));
         }
         seen.dedup();
         seen
@@ -56,7 +56,7 @@ impl Chain {
 
     /// One second, in which rates and costs each stray by up to a tenth.
     fn flow(&mut self, rate: f64) {
-        let status = self.world.status();
+        let status = self.simulation.status();
         if std::mem::replace(&mut self.vitals.epoch, status.epoch) != status.epoch {
             let ids = 0..status.components.iter().map(|it| it.tasks).sum();
             let fresh = |task| TaskVitals { task, by_input: vec![0], ..TaskVitals::default() };
@@ -94,7 +94,7 @@ impl Chain {
             }
         }
         self.vitals.beat += 1;
-        self.world
+        self.simulation
             .host("a")
             .workers
             .values_mut()
@@ -126,7 +126,7 @@ fn all_bolts_are_sized_at_once_within_three_moves_of_a_step_and_then_stay() {
             up[0].iter().zip(&up[1]).filter(|(old, new)| new > old).count() > 1,
             "seed {seed}: {up:?}"
         );
-        chain.world.change_leader();
+        chain.simulation.change_leader();
         let down = chain.check_settles(1000.0, seed);
         assert!(
             (0..3).all(|bolt| down.iter().rev().map(|it| it[bolt]).is_sorted()),
@@ -144,7 +144,7 @@ fn bolts_do_not_grow_for_load_that_a_fixed_one_could_never_pass() {
     );
     chain.bolts = [(0.001, 1.0), (0.0002, 10.0), (0.004, 0.5)];
     assert_eq!(chain.offer(50_000.0, 200).last().unwrap(), &[2, 2, 3]);
-    let status = chain.world.status();
+    let status = chain.simulation.status();
     assert_eq!(status.diagnosis.unwrap().component.unwrap(), "second");
     assert!(status.scaling[0].text.starts_with("scaling `first` from 1 to 2 tasks: it has "));
 }
@@ -152,7 +152,7 @@ fn bolts_do_not_grow_for_load_that_a_fixed_one_could_never_pass() {
 #[test]
 fn a_move_that_cannot_open_is_tried_again_only_after_a_rest() {
     let mut chain = Chain::new(1, CHAIN, true);
-    chain.world.refusal = Some("no memory".into());
+    chain.simulation.refusal = Some("no memory".into());
     assert_eq!(chain.offer(4000.0, 120).len(), 1);
-    assert_eq!(chain.world.status().scaling.len(), 2);
+    assert_eq!(chain.simulation.status().scaling.len(), 2);
 }

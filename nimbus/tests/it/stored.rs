@@ -6,25 +6,25 @@ use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::{Empty, State};
 
-use crate::world::*;
+use crate::simulation::*;
 
 #[test]
 fn a_damaged_record_fails_its_own_topology_which_can_start_afresh() {
     for key in ["topologies/job", "progress/job"] {
-        let mut world = World::running(&["a", "b"], PLAIN);
-        world.store.get_mut(key).unwrap()[1] ^= 4;
-        let damaged = world.store.clone();
-        world.change_leader();
-        assert_eq!(world.status().state(), State::Failed);
-        assert!(world.status().error.unwrap().contains(key));
-        world.ask(Action::Kill(Empty {})).unwrap();
-        assert!(world.ask(submit(PLAIN, Mode::Resume)).is_err());
-        assert_eq!(world.store, damaged);
+        let mut simulation = Simulation::running(&["a", "b"], PLAIN);
+        simulation.store.get_mut(key).unwrap()[1] ^= 4;
+        let damaged = simulation.store.clone();
+        simulation.change_leader();
+        assert_eq!(simulation.status().state(), State::Failed);
+        assert!(simulation.status().error.unwrap().contains(key));
+        simulation.ask(Action::Kill(Empty {})).unwrap();
+        assert!(simulation.ask(submit(PLAIN, Mode::Resume)).is_err());
+        assert_eq!(simulation.store, damaged);
 
-        world.ask(submit(PLAIN, Mode::Fresh)).unwrap();
-        world.run(2);
-        world.change_leader();
-        assert_eq!(world.status().state(), State::Active);
+        simulation.ask(submit(PLAIN, Mode::Fresh)).unwrap();
+        simulation.run(2);
+        simulation.change_leader();
+        assert_eq!(simulation.status().state(), State::Active);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_nimbus::store::{EmbeddedStore, Store, StoreError, Term, Write};
+use gale_nimbus::store::{EmbeddedStore, Leadership, Store, StoreError, Write};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -10,10 +10,10 @@ fn put(key: &str, value: &[u8]) -> Write {
     (key.into(), Some(value.into()))
 }
 
-async fn lead(store: &dyn Store) -> Box<dyn Term> {
+async fn lead(store: &dyn Store) -> Box<dyn Leadership> {
     loop {
         match store.lead("here:1", &watch::Sender::new(None)).await {
-            Ok(term) => return term,
+            Ok(leadership) => return leadership,
             Err(StoreError::Unavailable(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
             Err(error) => panic!("{error}"),
         }
@@ -45,7 +45,7 @@ async fn suite(one: &dyn Store, other: &dyn Store) {
         assert!(timeout(Duration::from_millis(300), lead(other)).await.is_err(), "two lead");
     };
     tokio::select! {
-        error = first.keep() => panic!("{error}"),
+        error = first.keep_alive() => panic!("{error}"),
         () = check => assert!(first.is_current()),
     }
 
@@ -120,9 +120,9 @@ mod etcd {
                 compaction,
                 ..EtcdSettings::default()
             };
-            let term = lead(&EtcdStore::connect(settings).await.unwrap()).await;
-            term.write(vec![put("topologies/job", b"1")]).await.unwrap();
-            terms.push(tokio::spawn(async move { term.keep().await }));
+            let leadership = lead(&EtcdStore::connect(settings).await.unwrap()).await;
+            leadership.write(vec![put("topologies/job", b"1")]).await.unwrap();
+            terms.push(tokio::spawn(async move { leadership.keep_alive().await }));
         }
         // Each round of each leader ends by asking for etcd's status.
         wait_for("many rounds", || (etcd.calls_of("Status") >= 20).then_some(()));
@@ -156,16 +156,16 @@ mod etcd {
     #[tokio::test]
     async fn a_write_that_timed_out_and_was_sent_again_lands_once() {
         let (etcd, proxy) = (Etcd::start(1), Proxy::default());
-        let term = lead(&through(&proxy, &etcd).await).await;
+        let leadership = lead(&through(&proxy, &etcd).await).await;
         let before = etcd.revision();
         proxy.set_blocked(true);
         let unblock = async {
             tokio::time::sleep(Duration::from_secs(2)).await;
             proxy.set_blocked(false);
         };
-        assert_eq!(tokio::join!(term.write(vec![put("key", b"1")]), unblock).0, Ok(()));
-        term.write(vec![put("key", b"2")]).await.unwrap();
-        assert_eq!((etcd.revision(), term.load().await.unwrap()[0].1[0]), (before + 2, b'2'));
+        assert_eq!(tokio::join!(leadership.write(vec![put("key", b"1")]), unblock).0, Ok(()));
+        leadership.write(vec![put("key", b"2")]).await.unwrap();
+        assert_eq!((etcd.revision(), leadership.load().await.unwrap()[0].1[0]), (before + 2, b'2'));
     }
 
     #[tokio::test]
@@ -179,7 +179,7 @@ mod etcd {
         }
         etcd.compact();
         // Nothing happens to the leader, so only the cancellation can end it before its own timeout.
-        timeout(Duration::from_secs(2), follower.await_news(revision)).await.unwrap();
+        timeout(Duration::from_secs(2), follower.wait_for_leader_change(revision)).await.unwrap();
 
         let resign = async {
             other.subscribe().wait_for(|leader| leader.as_deref() == Some("here:1")).await.unwrap();
@@ -193,18 +193,18 @@ mod etcd {
     async fn the_leader_compacts_and_outlasts_the_loss_of_a_member() {
         let mut etcd = Etcd::start(3);
         let store = connect(etcd.urls(), Always(Duration::from_millis(100))).await;
-        let (term, revision) =
-            (std::sync::Arc::<dyn Term>::from(lead(&store).await), etcd.revision());
-        let keeper = term.clone();
-        tokio::spawn(async move { keeper.keep().await });
-        term.write(vec![put("key", b"1")]).await.unwrap();
+        let (leadership, revision) =
+            (std::sync::Arc::<dyn Leadership>::from(lead(&store).await), etcd.revision());
+        let keeper = leadership.clone();
+        tokio::spawn(async move { keeper.keep_alive().await });
+        leadership.write(vec![put("key", b"1")]).await.unwrap();
         wait_for("a compaction", || is_compacted(&etcd, revision).then_some(()));
 
         etcd.kill(0);
         // If that member led etcd itself, the election may outlast this term.
-        if term.write(vec![put("key", b"2")]).await.is_err() {
+        if leadership.write(vec![put("key", b"2")]).await.is_err() {
             lead(&store).await.write(vec![put("key", b"2")]).await.unwrap();
         }
-        assert_eq!(term.load().await.unwrap(), [("key".into(), b"2".into())]);
+        assert_eq!(leadership.load().await.unwrap(), [("key".into(), b"2".into())]);
     }
 }

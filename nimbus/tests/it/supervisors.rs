@@ -3,7 +3,7 @@
 use gale_nimbus::Cluster;
 use gale_proto::diagnosis::Cause;
 
-use crate::world::*;
+use crate::simulation::*;
 
 fn listed(cluster: &Cluster) -> Vec<(String, &'static str, u32, Option<u64>)> {
     let all = cluster.supervisors().into_iter();
@@ -12,40 +12,40 @@ fn listed(cluster: &Cluster) -> Vec<(String, &'static str, u32, Option<u64>)> {
 
 #[test]
 fn a_lost_supervisor_stays_listed_through_new_leaders_until_it_is_forgotten() {
-    let mut world = World::running(&["a", "b", "c"], PLAIN);
-    world.run(2);
-    let slots = listed(&world.cluster)[0].2;
-    world.host("a").is_cut_off = true;
-    world.run(10);
-    let lost = listed(&world.cluster).remove(0);
+    let mut simulation = Simulation::running(&["a", "b", "c"], PLAIN);
+    simulation.run(2);
+    let slots = listed(&simulation.cluster)[0].2;
+    simulation.host("a").is_cut_off = true;
+    simulation.run(10);
+    let lost = listed(&simulation.cluster).remove(0);
     assert!(matches!(lost, (_, "away", own, Some(_)) if own == slots), "{lost:?}");
     for _ in 0..3 {
-        world.change_leader();
-        world.run(100);
-        assert_eq!(listed(&world.cluster)[0], lost);
+        simulation.change_leader();
+        simulation.run(100);
+        assert_eq!(listed(&simulation.cluster)[0], lost);
     }
-    assert!(world.cluster.forget_supervisor("b").is_err());
-    world.cluster.forget_supervisor("a").unwrap();
-    world.run(1);
-    world.change_leader();
-    world.run(5);
-    assert_eq!(listed(&world.cluster)[0].0, "b");
+    assert!(simulation.cluster.forget_supervisor("b").is_err());
+    simulation.cluster.forget_supervisor("a").unwrap();
+    simulation.run(1);
+    simulation.change_leader();
+    simulation.run(5);
+    assert_eq!(listed(&simulation.cluster)[0].0, "b");
 
-    world.host("a").is_cut_off = false;
-    world.run(5);
-    assert_eq!(listed(&world.cluster)[0], ("a".into(), "ready", slots, None));
+    simulation.host("a").is_cut_off = false;
+    simulation.run(5);
+    assert_eq!(listed(&simulation.cluster)[0], ("a".into(), "ready", slots, None));
 }
 
 #[test]
 fn with_every_machine_gone_the_rate_is_zero_also_for_a_new_leader() {
-    let mut world = World::running(&["a", "b"], PLAIN);
-    world.hosts.values_mut().for_each(|host| host.is_cut_off = true);
+    let mut simulation = Simulation::running(&["a", "b"], PLAIN);
+    simulation.hosts.values_mut().for_each(|host| host.is_cut_off = true);
     for _ in 0..2 {
-        world.run(80);
-        let status = world.status();
+        simulation.run(80);
+        let status = simulation.status();
         assert_eq!(status.per_second(), Some(0.0));
         assert_eq!(status.diagnosis.unwrap().cause(), Cause::LostWorker);
-        world.change_leader();
+        simulation.change_leader();
     }
 }
 

@@ -54,7 +54,7 @@ async fn relay(mut client: TcpStream, server: SocketAddr, shared: Shared) -> std
     }
 }
 
-async fn open(server: &gale_testbed::S3, shared: &Shared, patience: Duration) -> Storage {
+async fn open(server: &gale_testbed::S3, shared: &Shared, idle_timeout: Duration) -> Storage {
     let listener = TcpListener::bind((gale_testbed::loopback(), 0)).await.unwrap();
     let (endpoint, to, shared) = (listener.local_addr().unwrap(), server.address(), shared.clone());
     tokio::spawn(async move {
@@ -67,7 +67,7 @@ async fn open(server: &gale_testbed::S3, shared: &Shared, patience: Duration) ->
         settings.with_config(name.to_lowercase().parse().unwrap(), value)
     });
     let settings = settings.with_endpoint(format!("http://{endpoint}"));
-    S3::new(gale_testbed::S3::URL, settings, patience).open().unwrap()
+    S3::new(gale_testbed::S3::URL, settings, idle_timeout).open().unwrap()
 }
 
 fn name(random: u64) -> BlobName {
@@ -77,7 +77,7 @@ fn name(random: u64) -> BlobName {
 #[tokio::test]
 async fn blobs_are_deleted_in_bulk_or_else_singly_and_a_refusal_is_an_error() {
     let (server, relay) = (gale_testbed::S3::start(), Shared::default());
-    let storage = open(&server, &relay, PATIENCE).await;
+    let storage = open(&server, &relay, IDLE_TIMEOUT).await;
     let delete = async |refused| {
         relay.lock().unwrap().refused = (&[], 0);
         for random in 0..30 {
@@ -104,7 +104,7 @@ async fn blobs_are_deleted_in_bulk_or_else_singly_and_a_refusal_is_an_error() {
 async fn a_slow_transfer_ends_and_a_silent_server_is_given_up() {
     let (server, relay) = (gale_testbed::S3::start(), Shared::default());
     // The server makes its volumes at the first write, which takes a while.
-    let storage = open(&server, &relay, PATIENCE).await;
+    let storage = open(&server, &relay, IDLE_TIMEOUT).await;
     storage.put_blob("job", name(0), vec![0; 1 << 20].into()).await.unwrap();
 
     // At 64 KiB a second, which is half the speed that the first try of an upload allows for.

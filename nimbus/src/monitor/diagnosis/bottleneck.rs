@@ -12,8 +12,8 @@ use gale_spec::MAX_PARALLELISM;
 
 use super::percent;
 use crate::lifecycle::Lifecycle;
-use crate::monitor::demand::{self, CROWDED, is_divisible};
-use crate::monitor::measures::{ComponentMeasure, Measures, TaskMeasure};
+use crate::monitor::demand::{self, OVERLOADED, is_divisible};
+use crate::monitor::rates::{ComponentRates, TaskRates, TopologyRates};
 use crate::monitor::scaler::STARVING;
 
 /// A task that has work for this share of the time is at its limit, if spouts are held back and if
@@ -39,25 +39,25 @@ const SLOW: f64 = 2.0;
 const HOT: f64 = 0.3;
 const HOT_ALONE: f64 = 0.5;
 
-pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
+pub fn find(lifecycle: &Lifecycle, rates: &TopologyRates) -> Diagnosis {
     let (topology, workers) = (lifecycle.topology(), lifecycle.planned());
     let all =
-        topology.components.iter().zip(&measures.components).filter_map(|(component, measure)| {
-            Some(Suspect {
+        topology.components.iter().zip(&rates.components).filter_map(|(component, measured)| {
+            Some(Bottleneck {
                 topology,
                 workers,
-                measures,
+                rates,
                 component,
-                measure,
-                task: measure.busiest()?,
+                measured,
+                task: measured.busiest()?,
             })
         });
     let by_working =
-        |a: &Suspect<'_>, b: &Suspect<'_>| a.task.working().total_cmp(&b.task.working());
+        |a: &Bottleneck<'_>, b: &Bottleneck<'_>| a.task.working().total_cmp(&b.task.working());
     let Some(busiest) = all.clone().max_by(by_working) else { return Diagnosis::default() };
     let is_held_back = all.clone().any(|it| {
         it.component.is_spout
-            && it.measure.tasks.iter().any(|task| task.load.blocked > HELD_BACK || task.shed > 0.0)
+            && it.measured.tasks.iter().any(|task| task.load.blocked > HELD_BACK || task.shed > 0.0)
     });
     if busiest.task.working() >= if is_held_back { SATURATED } else { FULL } {
         return busiest.explain();
@@ -71,8 +71,8 @@ pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
             format!("It keeps up. The busiest task is of `{id}`, and is busy {busy} of the time.");
         return Diagnosis { text, ..Diagnosis::default() };
     }
-    let work = |it: &Suspect<'_>| it.measure.sum(|task| task.load.busy);
-    let starved: f64 = all.clone().map(|it| it.measure.sum(|task| task.load.starved)).sum();
+    let work = |it: &Bottleneck<'_>| it.measured.sum(|task| task.load.busy);
+    let starved: f64 = all.clone().map(|it| it.measured.sum(|task| task.load.starved)).sum();
     match all.max_by(|a, b| work(a).total_cmp(&work(b))) {
         Some(heaviest) if starved > STARVING * workers.len() as f64 => heaviest.cores(),
         _ => Diagnosis {
@@ -88,18 +88,18 @@ pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Diagnosis {
 }
 
 /// A component and its busiest task.
-struct Suspect<'a> {
+struct Bottleneck<'a> {
     topology: &'a Topology,
     workers: &'a [PlannedWorker],
-    measures: &'a Measures,
+    rates: &'a TopologyRates,
     component: &'a Component,
-    measure: &'a ComponentMeasure,
-    task: &'a TaskMeasure,
+    measured: &'a ComponentRates,
+    task: &'a TaskRates,
 }
 
-impl Suspect<'_> {
+impl Bottleneck<'_> {
     fn explain(&self) -> Diagnosis {
-        let (task, fellows) = (self.task, self.measure.tasks.len() - 1);
+        let (task, peers) = (self.task, self.measured.tasks.len() - 1);
         if task.is_retrying() {
             let text = "it keeps waiting to try again. More tasks would not help; its last error says what is wrong.";
             return self.named(Cause::Retrying, text);
@@ -108,20 +108,20 @@ impl Suspect<'_> {
         if let Some(diagnosis) = self.failing().filter(|_| task.crashes > 0.0) {
             return diagnosis;
         }
-        let others = self.measure.sum(|it| it.load.received) - task.load.received;
-        let is_overloaded = fellows > 0 && task.load.received > UNEVEN * others / fellows as f64;
+        let others = self.measured.sum(|it| it.load.received) - task.load.received;
+        let is_overloaded = peers > 0 && task.load.received > UNEVEN * others / peers as f64;
         if !is_overloaded && let Some(diagnosis) = self.slow_worker() {
             return diagnosis;
         }
-        let others_busy = self.measure.sum(TaskMeasure::working) - task.working();
-        let is_uneven = fellows > 0 && task.working() > UNEVEN * others_busy / fellows as f64;
+        let others_busy = self.measured.sum(TaskRates::working) - task.working();
+        let is_uneven = peers > 0 && task.working() > UNEVEN * others_busy / peers as f64;
         let is_hot =
-            |share| if fellows == 0 { share >= HOT_ALONE } else { is_uneven && share >= HOT };
+            |share| if peers == 0 { share >= HOT_ALONE } else { is_uneven && share >= HOT };
         match &task.totals.hot_key {
             Some(hot) if is_hot(hot.share) => self.hot_key(&hot.key, hot.share),
             _ if is_uneven || !self.can_divide() => self.uneven(),
             _ if task.load.starved > STARVING * task.working()
-                || self.measures.spare_cpu < SPARE_CPU =>
+                || self.rates.spare_cpu < SPARE_CPU =>
             {
                 self.cores()
             }
@@ -131,7 +131,7 @@ impl Suspect<'_> {
 
     fn failing(&self) -> Option<Diagnosis> {
         let (id, load) =
-            (&self.component.id, self.measure.load().filter(|_| !self.component.is_spout)?);
+            (&self.component.id, self.measured.load().filter(|_| !self.component.is_spout)?);
         let share = Some(load.failed / load.received).filter(|share| *share >= FAILING)?;
         let text = format!(
             "`{id}` fails {} of its inputs. More tasks would not help; its last error says why.",
@@ -142,7 +142,7 @@ impl Suspect<'_> {
     }
 
     fn load(&self) -> Diagnosis {
-        let load = self.measure.load().unwrap_or_default();
+        let load = self.measured.load().unwrap_or_default();
         let tasks = format_count(self.component.parallelism.into(), "task");
         let pace =
             load.micros_per_tuple.map_or("and has finished no tuple of late".into(), |micros| {
@@ -166,14 +166,14 @@ impl Suspect<'_> {
             percent(self.task.load.busy)
         );
         let diagnosis = Diagnosis { key: Some(key.into()), ..self.placed(Cause::HotKey, &text) };
-        if share < CROWDED { self.with_more_tasks(diagnosis) } else { diagnosis }
+        if share < OVERLOADED { self.with_more_tasks(diagnosis) } else { diagnosis }
     }
 
     /// If all its tasks on that worker take longer over a tuple than those elsewhere do.
     fn slow_worker(&self) -> Option<Diagnosis> {
         let worker = &self.workers[self.task.worker];
         let costs = |is_meant: &dyn Fn(&PlannedWorker) -> bool| {
-            let tasks = self.measure.tasks.iter().filter(|it| is_meant(&self.workers[it.worker]));
+            let tasks = self.measured.tasks.iter().filter(|it| is_meant(&self.workers[it.worker]));
             let mut costs = Vec::from_iter(tasks.filter_map(|it| it.load.micros_per_tuple));
             costs.sort_by(f64::total_cmp);
             costs
@@ -206,7 +206,7 @@ impl Suspect<'_> {
             );
             return self.placed(Cause::Uneven, &text);
         }
-        let mean = percent(self.measure.mean(|it| it.load.busy));
+        let mean = percent(self.measured.mean(|it| it.load.busy));
         let text = format!(
             "its load is uneven, though no one key is hot. Task {index} is busy {busy} of the time, and its tasks on average {mean}."
         );
@@ -247,9 +247,9 @@ impl Suspect<'_> {
             return diagnosis;
         }
         let demands =
-            self.topology.components.iter().zip(demand::of(self.topology, self.measures, most));
+            self.topology.components.iter().zip(demand::of(self.topology, self.rates, most));
         let crowded =
-            demands.filter(|(it, demand)| demand.work > CROWDED * f64::from(it.parallelism));
+            demands.filter(|(it, demand)| demand.work > OVERLOADED * f64::from(it.parallelism));
         let sizes = crowded.map(|(it, demand)| (it, demand.tasks().min(most(it))));
         let mut tasks = BTreeMap::from_iter(
             sizes

@@ -7,7 +7,7 @@ use gale_proto::{Diagnosis, EventTime, SplitStatus, Status, Topology, component}
 
 use super::bottleneck::HELD_BACK;
 use super::percent;
-use crate::monitor::measures::{ComponentMeasure, Measures};
+use crate::monitor::rates::{ComponentRates, TopologyRates};
 
 /// A split must be silent for this many microseconds, beyond any `idle`, to be the news.
 const SILENCE: u64 = 10_000_000;
@@ -25,34 +25,34 @@ struct Source<'a> {
     /// A built-in spout tells its splits apart by itself.
     is_built_in: bool,
     rule: &'a EventTime,
-    measure: &'a ComponentMeasure,
+    measured: &'a ComponentRates,
     split: &'a SplitStatus,
 }
 
-pub fn find(topology: &Topology, status: &Status, measures: &Measures) -> Option<Diagnosis> {
-    let all = || topology.components.iter().zip(&status.components).zip(&measures.components);
+pub fn find(topology: &Topology, status: &Status, rates: &TopologyRates) -> Option<Diagnosis> {
+    let all = || topology.components.iter().zip(&status.components).zip(&rates.components);
     let mut spouts = Vec::new();
-    for ((spout, status), measure) in all() {
+    for ((spout, status), measured) in all() {
         let Some(rule) = spout.event_time.as_ref().filter(|it| it.lag_micros.is_some()) else {
             continue;
         };
         let is_built_in = matches!(spout.source, Some(component::Source::BuiltIn(_)));
-        let source = |split| Source { spout: &spout.id, is_built_in, rule, measure, split };
+        let source = |split| Source { spout: &spout.id, is_built_in, rule, measured, split };
         let readers = topology.downstream_of(std::slice::from_ref(&spout.id));
         spouts.push((readers, Vec::from_iter(status.splits().iter().map(source))));
     }
-    all().filter(|((it, _), _)| it.is_stateful).find_map(|((bolt, own), measure)| {
+    all().filter(|((it, _), _)| it.is_stateful).find_map(|((bolt, own), measured)| {
         let upstream = spouts.iter().filter(|(readers, _)| readers.contains(&*bolt.id));
         let sources = Vec::from_iter(upstream.flat_map(|(_, sources)| sources.iter().copied()));
         let has_watermark = own.activity.as_ref()?.watermark.as_ref()?.time.is_some();
-        let waits = !has_watermark || measure.tasks.iter().any(|it| it.totals.awaits_watermark);
-        late(&status.name, &bolt.id, measure, &sources, measures.wall)
+        let waits = !has_watermark || measured.tasks.iter().any(|it| it.totals.awaits_watermark);
+        late(&status.name, &bolt.id, measured, &sources, rates.wall)
             .or_else(|| silent(&bolt.id, &sources).filter(|_| waits))
     })
 }
 
 fn silent(bolt: &str, sources: &[Source<'_>]) -> Option<Diagnosis> {
-    let Source { spout, rule, measure, split, .. } =
+    let Source { spout, rule, measured, split, .. } =
         *sources.iter().min_by_key(|it| (it.split.is_idle, it.split.watermark))?;
     // If the one furthest behind is idle, all are, and any of them may move the watermark.
     let silence = match split.is_idle {
@@ -60,7 +60,7 @@ fn silent(bolt: &str, sources: &[Source<'_>]) -> Option<Diagnosis> {
         true => sources.iter().map(|it| it.split.silent_micros).min()?,
         false => split.silent_micros,
     };
-    let is_held_back = measure.tasks.iter().any(|task| task.load.blocked > HELD_BACK);
+    let is_held_back = measured.tasks.iter().any(|task| task.load.blocked > HELD_BACK);
     if is_held_back || silence < SILENCE.saturating_add(rule.idle_micros.unwrap_or(0)) {
         return None;
     }
@@ -88,11 +88,11 @@ fn silent(bolt: &str, sources: &[Source<'_>]) -> Option<Diagnosis> {
 fn late(
     topology: &str,
     bolt: &str,
-    measure: &ComponentMeasure,
+    measured: &ComponentRates,
     sources: &[Source<'_>],
     wall: u64,
 ) -> Option<Diagnosis> {
-    let load = measure.load()?;
+    let load = measured.load()?;
     let share = Some(load.late / load.received).filter(|share| *share >= LATE)?.min(1.0);
     let worst =
         sources.iter().max_by_key(|it| (it.split.late_by_micros, -it.split.watermark.unwrap_or(0)));

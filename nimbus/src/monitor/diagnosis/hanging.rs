@@ -5,13 +5,13 @@ use gale_proto::diagnosis::Cause;
 use gale_proto::{Component, Diagnosis};
 
 use crate::lifecycle::Lifecycle;
-use crate::monitor::measures::{Measures, TaskMeasure};
+use crate::monitor::rates::{TaskRates, TopologyRates};
 
-pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Option<Diagnosis> {
+pub fn find(lifecycle: &Lifecycle, rates: &TopologyRates) -> Option<Diagnosis> {
     let topology = lifecycle.topology();
-    let all = topology.components.iter().zip(&measures.components);
+    let all = topology.components.iter().zip(&rates.components);
     let (component, task) = all
-        .flat_map(|(component, measure)| measure.tasks.iter().map(move |task| (component, task)))
+        .flat_map(|(component, measured)| measured.tasks.iter().map(move |task| (component, task)))
         .find(|(_, task)| task.is_hanging)?;
     let (id, name) = (&component.id, &topology.name);
     let trace = (!component.is_spout).then(|| format!("gale trace {name} --failed"));
@@ -30,7 +30,7 @@ pub fn find(lifecycle: &Lifecycle, measures: &Measures) -> Option<Diagnosis> {
     })
 }
 
-fn what(component: &Component, task: &TaskMeasure) -> String {
+fn what(component: &Component, task: &TaskRates) -> String {
     let (index, calls) = (task.index, task.totals.calls.unwrap_or_default());
     match component.call_limit_micros().filter(|limit| calls.last_crashed >= *limit) {
         Some(limit) => format!(

@@ -7,16 +7,16 @@ mod hanging;
 use gale_proto::diagnosis::Cause;
 use gale_proto::{Diagnosis, Status};
 
-use super::measures::Measures;
+use super::rates::TopologyRates;
 use crate::lifecycle::{Lifecycle, Now};
 
 /// For an active topology whose tasks have all been measured. What keeps results from coming at all
 /// goes before what makes them slow.
-pub fn of(lifecycle: &Lifecycle, status: &Status, measures: &Measures, now: Now) -> Diagnosis {
-    let stop = hanging::find(lifecycle, measures)
-        .or_else(|| event_time::find(lifecycle.topology(), status, measures));
+pub fn of(lifecycle: &Lifecycle, status: &Status, rates: &TopologyRates, now: Now) -> Diagnosis {
+    let stop = hanging::find(lifecycle, rates)
+        .or_else(|| event_time::find(lifecycle.topology(), status, rates));
     stop.unwrap_or_else(|| {
-        let bottleneck = bottleneck::find(lifecycle, measures);
+        let bottleneck = bottleneck::find(lifecycle, rates);
         match lifecycle.stalled_checkpoint(now) {
             // A barrier waits behind a bottleneck, and a commit for a sink that is retrying.
             Some(stall) if bottleneck.component.is_none() || stall.is_of_storage => {

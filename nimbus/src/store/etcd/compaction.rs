@@ -48,7 +48,7 @@ impl Etcd {
         let (mut was_allowed, mut has_warned, mut growth) = (false, false, Growth::default());
         loop {
             let is_allowed = match compaction {
-                Compaction::IfUnshared(_) => match self.objection().await {
+                Compaction::IfUnshared(_) => match self.reason_not_to_compact().await {
                     Ok(Some(why)) => {
                         if !std::mem::replace(&mut has_warned, true) {
                             tracing::warn!(
@@ -89,11 +89,11 @@ impl Etcd {
             }
             Ok(latest.header().map_or(0, |header| header.revision()))
         };
-        self.ask(compact).await
+        self.request(compact).await
     }
 
     /// Why etcd may have other users, if it may. Other Gale clusters need no history.
-    async fn objection(&self) -> Result<Option<String>, StoreError> {
+    async fn reason_not_to_compact(&self) -> Result<Option<String>, StoreError> {
         let (mut from, mut prefix) = (vec![0], self.settings.prefix.clone());
         loop {
             let options = GetOptions::new().with_from_key().with_keys_only().with_limit(PAGE_KEYS);
@@ -102,7 +102,7 @@ impl Etcd {
                     Err(error) if is_denied(&error) => Ok(None),
                     page => page.map(Some),
                 };
-            let Some(page) = self.ask(list).await? else {
+            let Some(page) = self.request(list).await? else {
                 return Ok(Some("its user may not see whether others have keys there".into()));
             };
             for entry in page.kvs() {
@@ -122,7 +122,8 @@ impl Etcd {
     }
 
     async fn has_cluster_at(&self, prefix: &str) -> Result<bool, StoreError> {
-        let found = self.ask(async |mut it| it.get(format!("{prefix}writes"), None).await).await?;
+        let found =
+            self.request(async |mut it| it.get(format!("{prefix}writes"), None).await).await?;
         let name = found.kvs().first().and_then(|it| it.value_str().ok()?.split_once(':'));
         Ok(name.is_some_and(|(lease, count)| {
             u64::from_str_radix(lease, 16).is_ok() && count.parse::<u64>().is_ok()
@@ -132,7 +133,7 @@ impl Etcd {
     /// The bytes that etcd uses, and its quota if it tells that.
     async fn usage(&self) -> Option<(u64, Option<u64>)> {
         // A user that may not ask must not lose its connection over that.
-        let status = self.ask(async |mut it| Ok(it.status().await.ok())).await.ok()??;
+        let status = self.request(async |mut it| Ok(it.status().await.ok())).await.ok()??;
         let quota = Some(status.db_size_quota() as u64).filter(|quota| *quota > 0);
         Some((status.raft_used_db_size() as u64, quota))
     }

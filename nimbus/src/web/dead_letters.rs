@@ -14,9 +14,9 @@ use prost::bytes::Bytes;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use super::answer::{Answer, Failure, Options, bounded};
-use super::views::Wishes;
-use crate::api::storage_status;
+use super::reply::{ApiError, Params, Reply, bounded};
+use super::views::QueryParams;
+use crate::grpc::storage_status;
 use crate::{Nimbus, json};
 
 /// How many of a record's fields a list shows, and how many bytes of each value.
@@ -32,34 +32,35 @@ const SEARCH_TIME: Duration = Duration::from_secs(2);
 pub async fn latest(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
-    Ok(Json(page(&nimbus, &name, &wishes?.0, None).await?.0.into()))
+    params: Params<QueryParams>,
+) -> Reply {
+    Ok(Json(page(&nimbus, &name, &params?.0, None).await?.0.into()))
 }
 
 pub async fn search(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    wishes: Options<Wishes>,
-) -> Answer {
+    params: Params<QueryParams>,
+) -> Reply {
     let deadline = Some(Instant::now() + SEARCH_TIME);
-    let (letters, next) = page(&nimbus, &name, &wishes?.0, deadline).await?;
-    Ok(Json(json!({ "letters": letters, "next": next.as_ref().map(name_of) })))
+    let (letters, next) = page(&nimbus, &name, &params?.0, deadline).await?;
+    Ok(Json(json!({ "letters": letters, "next": next.as_ref().map(format_id) })))
 }
 
-pub async fn whole(
-    State(nimbus): State<Nimbus>,
-    Path((name, id)): Path<(String, String)>,
-) -> Answer {
+pub async fn get(State(nimbus): State<Nimbus>, Path((name, id)): Path<(String, String)>) -> Reply {
     let (id, row) = find(&nimbus, &name, &id).await?;
     Ok(Json(letter(&id, Row(&row), WHOLE)))
 }
 
-pub async fn find(nimbus: &Nimbus, topology: &str, id: &str) -> Result<(LetterId, Bytes), Failure> {
-    nimbus.reign()?.look(|cluster| cluster.topology(topology).map(drop)).await??;
+pub async fn find(
+    nimbus: &Nimbus,
+    topology: &str,
+    id: &str,
+) -> Result<(LetterId, Bytes), ApiError> {
+    nimbus.term()?.inspect(|cluster| cluster.topology(topology).map(drop)).await??;
     let id = parse(id)?;
     let row = rows(nimbus, topology, &id.batch).await?.into_iter().nth(id.index as usize);
-    let gone = || Failure(StatusCode::NOT_FOUND, "that dead letter is no longer parked".into());
+    let gone = || ApiError(StatusCode::NOT_FOUND, "that dead letter is no longer parked".into());
     Ok((id, row.ok_or_else(gone)?))
 }
 
@@ -67,15 +68,16 @@ pub async fn find(nimbus: &Nimbus, topology: &str, id: &str) -> Result<(LetterId
 async fn page(
     nimbus: &Nimbus,
     topology: &str,
-    wishes: &Wishes,
+    params: &QueryParams,
     deadline: Option<Instant>,
-) -> Result<(Vec<Value>, Option<LetterId>), Failure> {
-    let limit = bounded("limit", wishes.limit, 100, 0..=1000)? as usize;
-    let mut last = wishes.after.as_deref().filter(|it| !it.is_empty()).map(parse).transpose()?;
-    nimbus.reign()?.look(|cluster| cluster.topology(topology).map(drop)).await??;
-    let mut batches = nimbus.0.settings.storage.parked(topology).await.map_err(storage_status)?;
+) -> Result<(Vec<Value>, Option<LetterId>), ApiError> {
+    let limit = bounded("limit", params.limit, 100, 0..=1000)? as usize;
+    let mut last = params.after.as_deref().filter(|it| !it.is_empty()).map(parse).transpose()?;
+    nimbus.term()?.inspect(|cluster| cluster.topology(topology).map(drop)).await??;
+    let mut batches =
+        nimbus.0.settings.storage.dead_letter_batches(topology).await.map_err(storage_status)?;
     batches.retain(|batch| last.as_ref().is_none_or(|last| *batch <= last.batch));
-    let (wanted, mut shown, mut has_read) = (wishes.filter.to_lowercase(), Vec::new(), false);
+    let (wanted, mut shown, mut has_read) = (params.filter.to_lowercase(), Vec::new(), false);
     while let Some(batch) = batches.pop() {
         let mut rows = rows(nimbus, topology, &batch).await?;
         rows.truncate(
@@ -97,8 +99,8 @@ async fn page(
 }
 
 /// A batch that has been deleted meanwhile has none.
-async fn rows(nimbus: &Nimbus, topology: &str, batch: &str) -> Result<Vec<Bytes>, Failure> {
-    let letters = match nimbus.0.settings.storage.letters(topology, batch).await {
+async fn rows(nimbus: &Nimbus, topology: &str, batch: &str) -> Result<Vec<Bytes>, ApiError> {
+    let letters = match nimbus.0.settings.storage.get_dead_letters(topology, batch).await {
         Err(StorageError::Missing(_)) => return Ok(Vec::new()),
         letters => letters.map_err(storage_status)?,
     };
@@ -106,18 +108,18 @@ async fn rows(nimbus: &Nimbus, topology: &str, batch: &str) -> Result<Vec<Bytes>
     Ok(std::iter::from_fn(|| reader.skip().ok()).map(|row| letters.rows.slice_ref(row)).collect())
 }
 
-fn name_of(LetterId { batch, index }: &LetterId) -> String {
+fn format_id(LetterId { batch, index }: &LetterId) -> String {
     format!("{batch}.{index}")
 }
 
-fn parse(id: &str) -> Result<LetterId, Failure> {
+fn parse(id: &str) -> Result<LetterId, ApiError> {
     let parts = id.split_once('.').and_then(|(batch, index)| Some((batch, index.parse().ok()?)));
     let is_name = |batch: &str| {
         !batch.is_empty() && batch.bytes().all(|it| it.is_ascii_hexdigit() || it == b'-')
     };
     let parts = parts.filter(|(batch, _)| is_name(batch));
     let (batch, index) =
-        parts.ok_or_else(|| Failure::wrong("that is not the `id` of a dead letter"))?;
+        parts.ok_or_else(|| ApiError::bad_request("that is not the `id` of a dead letter"))?;
     Ok(LetterId { batch: batch.into(), index })
 }
 
@@ -150,36 +152,37 @@ fn has_text(value: &Value, text: &str) -> bool {
     }
 }
 
-fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, room): Extent) -> Value {
+fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, max_bytes): Extent) -> Value {
     let fields = dead_letter::input().fields.into_iter().enumerate().map(|(index, field)| {
         let encoded = row.seek(index).ok().and_then(|mut it| it.skip().ok()).unwrap_or_default();
         let value = match index {
             dead_letter::RECORD => record(encoded, extent).into(),
-            _ => json::parsed(&glimpse_value(encoded, room)),
+            _ => json::parsed(&glimpse_value(encoded, max_bytes)),
         };
         (field.name, value)
     });
     let mut letter = Value::Object(fields.collect());
-    letter["id"] = name_of(id).into();
-    letter["raw_text"] = raw_text(row, room).into();
+    letter["id"] = format_id(id).into();
+    letter["raw_text"] = raw_text(row, max_bytes).into();
     letter["replayable"] = dead_letter::Delivery::of(row).is_some().into();
     letter
 }
 
 /// It stays an object however long it is.
-fn record(encoded: &[u8], Extent(most, room): Extent) -> Option<Map<String, Value>> {
+fn record(encoded: &[u8], Extent(most, max_bytes): Extent) -> Option<Map<String, Value>> {
     let mut reader = Reader::new(encoded);
     let Ok(Token::Map(count)) = reader.token() else { return None };
-    let field =
-        |_| Some((reader.read().ok()?, json::parsed(&glimpse_value(reader.skip().ok()?, room))));
+    let field = |_| {
+        Some((reader.read().ok()?, json::parsed(&glimpse_value(reader.skip().ok()?, max_bytes))))
+    };
     (0..count.min(most)).map(field).collect()
 }
 
 /// The letter's `raw`, if that is UTF-8. A record that was too large may end within a character.
-fn raw_text(letter: Row<'_>, room: usize) -> Option<String> {
+fn raw_text(letter: Row<'_>, max_bytes: usize) -> Option<String> {
     let raw: &[u8] = letter.get(dead_letter::RAW).ok()?;
     let is_text = std::str::from_utf8(raw).err().is_none_or(|error| error.error_len().is_none());
     let text = is_text.then(|| String::from_utf8_lossy(raw))?;
-    let start = &text[..text.floor_char_boundary(room)];
+    let start = &text[..text.floor_char_boundary(max_bytes)];
     Some(if start.len() < text.len() { format!("{start}…") } else { start.into() })
 }

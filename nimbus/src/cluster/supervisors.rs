@@ -7,36 +7,36 @@ use gale_proto::{
     Need, Offer, PlannedWorker, SupervisorRecord, SupervisorReport, SupervisorStatus, Verdict,
 };
 
-use super::Refusal;
-use super::roster::Roster;
+use super::RequestError;
+use super::registry::Registry;
 use crate::lifecycle::Now;
 
 /// One that has been silent this long is given no new worker. It is less than a worker's lease, so
 /// that a lost machine's tasks are not placed on that very machine.
-pub const QUIET: Duration = Duration::from_secs(3);
+pub const DISCONNECTED_AFTER: Duration = Duration::from_secs(3);
 
 /// How long the offer of one that is gone is kept, and one that lost a worker is the last choice.
-const MEMORY: Duration = Duration::from_secs(60);
+const RETENTION: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
-pub struct Machines {
-    known: BTreeMap<String, Machine>,
+pub struct Supervisors {
+    known: BTreeMap<String, Supervisor>,
     drained: BTreeSet<String>,
 }
 
 #[derive(Debug, Default)]
-pub struct Machine {
+pub struct Supervisor {
     pub offer: Offer,
     pub verdicts: BTreeMap<Need, Verdict>,
     exits: BTreeMap<u64, String>,
     pub stream: Option<u64>,
-    pub heard: Duration,
+    pub last_heartbeat: Duration,
     suspect_until: Duration,
 }
 
-impl Machine {
+impl Supervisor {
     pub fn is_connected(&self, now: Now) -> bool {
-        self.stream.is_some() && now.awake < self.heard + QUIET
+        self.stream.is_some() && now.uptime < self.last_heartbeat + DISCONNECTED_AFTER
     }
 
     pub fn record(&self) -> SupervisorRecord {
@@ -45,57 +45,60 @@ impl Machine {
     }
 
     pub fn is_suspect(&self, now: Now) -> bool {
-        now.awake < self.suspect_until
+        now.uptime < self.suspect_until
     }
 }
 
-impl Machines {
+impl Supervisors {
     /// Says whether the report could change a plan.
-    pub fn hear(
+    pub fn handle_report(
         &mut self,
         stream: u64,
         report: SupervisorReport,
         now: Now,
-    ) -> Result<bool, Refusal> {
+    ) -> Result<bool, RequestError> {
         let offer = report.offer.unwrap_or_default();
-        let machine = self.known.entry(offer.supervisor.clone()).or_default();
-        let was_connected = machine.is_connected(now);
-        if was_connected && machine.offer.home != offer.home {
-            let (name, home) = (&offer.supervisor, &machine.offer.home);
+        let supervisor = self.known.entry(offer.supervisor.clone()).or_default();
+        let was_connected = supervisor.is_connected(now);
+        if was_connected && supervisor.offer.home != offer.home {
+            let (name, home) = (&offer.supervisor, &supervisor.offer.home);
             let help = "give this one a `--name` of its own";
-            return Err(Refusal::Conflict(format!(
+            return Err(RequestError::Conflict(format!(
                 "the supervisor at {home} is called `{name}`; {help}"
             )));
         }
-        if machine.stream > Some(stream) {
+        if supervisor.stream > Some(stream) {
             return Ok(false);
         }
         let verdicts =
             report.verdicts.into_iter().filter_map(|it| Some((it.need.clone()?, it))).collect();
-        let is_news = !was_connected || machine.offer != offer || machine.verdicts != verdicts;
+        let has_changed =
+            !was_connected || supervisor.offer != offer || supervisor.verdicts != verdicts;
         if !was_connected {
             tracing::info!("the supervisor {} offers {} slots", offer.supervisor, offer.slots);
         }
-        let (exits, suspect_until) = (report.exits, machine.suspect_until);
-        *machine = Machine {
+        let (exits, suspect_until) = (report.exits, supervisor.suspect_until);
+        *supervisor = Supervisor {
             offer,
             verdicts,
             exits,
             stream: Some(stream),
-            heard: now.awake,
+            last_heartbeat: now.uptime,
             suspect_until,
         };
-        Ok(is_news)
+        Ok(has_changed)
     }
 
-    pub fn hang_up(&mut self, name: &str, stream: u64) {
+    pub fn disconnect(&mut self, name: &str, stream: u64) {
         if self.known.get_mut(name).and_then(|it| it.stream.take_if(|it| *it == stream)).is_some() {
             tracing::info!("the supervisor {name} has gone");
         }
     }
 
     pub fn forget_absent(&mut self, in_use: &BTreeSet<&str>, now: Now) {
-        self.known.retain(|name, it| in_use.contains(&**name) || now.awake < it.heard + MEMORY);
+        self.known.retain(|name, it| {
+            in_use.contains(&**name) || now.uptime < it.last_heartbeat + RETENTION
+        });
     }
 
     pub fn forget(&mut self, name: &str) {
@@ -104,10 +107,13 @@ impl Machines {
     }
 
     pub fn suspect(&mut self, name: &str, now: Now) {
-        self.known.get_mut(name).into_iter().for_each(|it| it.suspect_until = now.awake + MEMORY);
+        self.known
+            .get_mut(name)
+            .into_iter()
+            .for_each(|it| it.suspect_until = now.uptime + RETENTION);
     }
 
-    pub fn get(&self, name: &str) -> Option<&Machine> {
+    pub fn get(&self, name: &str) -> Option<&Supervisor> {
         self.known.get(name)
     }
 
@@ -135,22 +141,23 @@ impl Machines {
     pub fn statuses(
         &self,
         used: &BTreeMap<&str, BTreeSet<u32>>,
-        roster: &Roster,
+        registry: &Registry,
         now: Now,
     ) -> Vec<SupervisorStatus> {
-        let stored = self.drained.iter().chain(roster.0.keys()).map(|it| &**it);
+        let stored = self.drained.iter().chain(registry.0.keys()).map(|it| &**it);
         let names = self.names().chain(used.keys().copied()).chain(stored);
         let status = |name: &str| {
-            let (machine, stored) = (self.get(name), roster.0.get(name));
+            let (supervisor, stored) = (self.get(name), registry.0.get(name));
             let SupervisorRecord { slots, labels, version, .. } =
-                machine.map(Machine::record).or(stored.cloned()).unwrap_or_default();
+                supervisor.map(Supervisor::record).or(stored.cloned()).unwrap_or_default();
             let (is_connected, pid) =
-                machine.map_or((false, 0), |it| (it.is_connected(now), it.offer.pid));
+                supervisor.map_or((false, 0), |it| (it.is_connected(now), it.offer.pid));
             SupervisorStatus {
                 name: name.into(),
                 is_connected,
                 away_since: stored.and_then(|it| it.away_since).filter(|_| !is_connected),
-                is_drained: self.is_drained(name) || machine.is_some_and(|it| it.offer.is_leaving),
+                is_drained: self.is_drained(name)
+                    || supervisor.is_some_and(|it| it.offer.is_leaving),
                 used: used.get(name).map_or(0, |slots| slots.len() as u32),
                 slots,
                 labels,

@@ -5,33 +5,35 @@ use std::time::Duration;
 
 use gale_proto::SupervisorRecord;
 
-use super::machines::{Machines, QUIET};
+use super::supervisors::{DISCONNECTED_AFTER, Supervisors};
 use crate::lifecycle::Now;
 
 /// How long one that is away is still listed, and how many such are.
-const MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
-const MOST_AWAY: usize = 1000;
+const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_AWAY: usize = 1000;
 
 #[derive(Debug, Default)]
-pub struct Roster(pub BTreeMap<String, SupervisorRecord>);
+pub struct Registry(pub BTreeMap<String, SupervisorRecord>);
 
 /// A supervisor's new record, or `None` if it is forgotten.
 pub type Change = (String, Option<SupervisorRecord>);
 
-impl Roster {
+impl Registry {
     /// Takes note of who is connected, and gives what must be stored.
-    pub fn review(&mut self, machines: &Machines, now: Now) -> Vec<Change> {
+    pub fn review(&mut self, supervisors: &Supervisors, now: Now) -> Vec<Change> {
         let mut changes = Vec::new();
-        for name in machines
+        for name in supervisors
             .names()
-            .chain(self.0.keys().map(|it| &**it).filter(|it| machines.get(it).is_none()))
+            .chain(self.0.keys().map(|it| &**it).filter(|it| supervisors.get(it).is_none()))
         {
-            let (known, machine) = (self.0.get(name), machines.get(name));
-            let record = match (machine, known) {
+            let (known, supervisor) = (self.0.get(name), supervisors.get(name));
+            let record = match (supervisor, known) {
                 // One that hands its work over before it stops is not missed.
-                (Some(machine), _) if machine.offer.is_leaving => None,
-                (Some(machine), _) if machine.is_connected(now) => Some(machine.record()),
-                (_, Some(known)) => absent(name, known, machine.map(|it| it.heard), now),
+                (Some(supervisor), _) if supervisor.offer.is_leaving => None,
+                (Some(supervisor), _) if supervisor.is_connected(now) => Some(supervisor.record()),
+                (_, Some(known)) => {
+                    absent(name, known, supervisor.map(|it| it.last_heartbeat), now)
+                }
                 (_, None) => None,
             };
             if record.as_ref() != known {
@@ -41,7 +43,7 @@ impl Roster {
         let mut away =
             Vec::from_iter(self.0.iter().filter_map(|(name, it)| Some((it.away_since?, name))));
         away.sort_unstable();
-        let surplus = away.iter().rev().skip(MOST_AWAY).map(|(_, name)| ((*name).clone(), None));
+        let surplus = away.iter().rev().skip(MAX_AWAY).map(|(_, name)| ((*name).clone(), None));
         let changes = Vec::from_iter(BTreeMap::from_iter(surplus.chain(changes)));
         for (name, record) in changes.iter().cloned() {
             match record {
@@ -53,20 +55,20 @@ impl Roster {
     }
 }
 
-/// The record of one that is not connected. `heard` is when this leader last heard from it.
+/// The record of one that is not connected. `last_heartbeat` is when this leader last heard from it.
 fn absent(
     name: &str,
     known: &SupervisorRecord,
-    heard: Option<Duration>,
+    last_heartbeat: Option<Duration>,
     now: Now,
 ) -> Option<SupervisorRecord> {
-    let silence = now.awake.saturating_sub(heard.unwrap_or_default());
+    let silence = now.uptime.saturating_sub(last_heartbeat.unwrap_or_default());
     let away_since = known.away_since.or_else(|| {
-        (silence >= QUIET).then(|| {
+        (silence >= DISCONNECTED_AFTER).then(|| {
             tracing::warn!("the supervisor {name} is lost");
             now.wall.saturating_sub(silence.as_micros() as u64)
         })
     });
     let age = Duration::from_micros(away_since.map_or(0, |since| now.wall.saturating_sub(since)));
-    (age < MEMORY).then(|| SupervisorRecord { away_since, ..known.clone() })
+    (age < RETENTION).then(|| SupervisorRecord { away_since, ..known.clone() })
 }

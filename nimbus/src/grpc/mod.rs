@@ -16,8 +16,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tonic::service::Routes;
 
-use crate::leader::Reign;
-use crate::{Cluster, Door, Nimbus, Refusal, web};
+use crate::leader::LeaderTerm;
+use crate::{Cluster, Door, Nimbus, RequestError, web};
 
 type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
@@ -27,7 +27,7 @@ type Chunks = tokio_stream::Iter<std::vec::IntoIter<tonic::Result<gale_proto::Ch
 const POLL: Duration = Duration::from_millis(200);
 
 /// What a stream should say of the cluster as it is now.
-enum View<T> {
+enum StreamItem<T> {
     Nothing,
     Next(T),
     Last(T),
@@ -36,7 +36,7 @@ enum View<T> {
 /// Marks a request that has reached `gale run` from outside. Its workers have no gate, so it must
 /// take no code from another user of the machine.
 #[derive(Clone, Copy)]
-struct Onlooker;
+struct ExternalCaller;
 
 impl Nimbus {
     /// For those in its own process.
@@ -47,39 +47,39 @@ impl Nimbus {
     }
 
     /// For its port: gRPC, the API and the page.
-    pub fn routes(self, door: Door) -> Routes {
+    pub fn routes(self, auth: Door) -> Routes {
         let services = match self.0.settings.is_local {
             true => Routes::new(ControlServer::new(self.clone()))
                 .into_axum_router()
-                .layer(Extension(Onlooker)),
+                .layer(Extension(ExternalCaller)),
             false => self.clone().inner_routes().into_axum_router(),
         };
-        web::router(self, services, door).into()
+        web::router(self, services, auth).into()
     }
 }
 
 /// Streams a view of the cluster after each decision, and at each `poll` if there is one. A slow
 /// reader skips to the latest. The stream fails when the reign ends.
-fn follow<T: Send + 'static>(
-    reign: Arc<Reign>,
+fn stream_updates<T: Send + 'static>(
+    term: Arc<LeaderTerm>,
     poll: Option<Duration>,
-    mut view: impl FnMut(&mut Cluster) -> Result<View<T>, Refusal> + Send + 'static,
+    mut view: impl FnMut(&mut Cluster) -> Result<StreamItem<T>, RequestError> + Send + 'static,
 ) -> Updates<T> {
     let (sender, updates) = mpsc::channel(1);
     tokio::spawn(async move {
-        let mut news = reign.news.subscribe();
+        let mut changes = term.changes.subscribe();
         while let Ok(permit) = sender.reserve().await {
-            news.mark_unchanged();
-            match reign.look(&mut view).await.and_then(|view| Ok(view?)) {
-                Ok(View::Nothing) => {}
-                Ok(View::Next(message)) => permit.send(Ok(message)),
-                Ok(View::Last(message)) => return permit.send(Ok(message)),
+            changes.mark_unchanged();
+            match term.inspect(&mut view).await.and_then(|view| Ok(view?)) {
+                Ok(StreamItem::Nothing) => {}
+                Ok(StreamItem::Next(message)) => permit.send(Ok(message)),
+                Ok(StreamItem::Last(message)) => return permit.send(Ok(message)),
                 Err(status) => return permit.send(Err(status)),
             }
             tokio::select! {
-                _ = news.changed() => {}
+                _ = changes.changed() => {}
                 () = tokio::time::sleep(poll.unwrap_or_default()), if poll.is_some() => {}
-                () = reign.ended() => {}
+                () = term.ended() => {}
                 () = sender.closed() => {}
             }
         }
@@ -87,13 +87,13 @@ fn follow<T: Send + 'static>(
     ReceiverStream::new(updates)
 }
 
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for Status {
+    fn from(refusal: RequestError) -> Self {
         match refusal {
-            Refusal::NotFound(message) => Self::not_found(message),
-            Refusal::Invalid(message) => Self::invalid_argument(message),
-            Refusal::Conflict(message) => Self::failed_precondition(message),
-            Refusal::Busy(message) => Self::aborted(message),
+            RequestError::NotFound(message) => Self::not_found(message),
+            RequestError::Invalid(message) => Self::invalid_argument(message),
+            RequestError::Conflict(message) => Self::failed_precondition(message),
+            RequestError::Busy(message) => Self::aborted(message),
         }
     }
 }

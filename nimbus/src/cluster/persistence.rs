@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use gale_proto::{DrainRecord, ProgressRecord, SupervisorRecord, TopologyRecord};
 use gale_storage::record::{self, RecordError};
 
-use super::{Cluster, Entry, GATHERING};
+use super::{Cluster, STARTUP_GRACE, TopologyEntry};
 use crate::lifecycle::Lifecycle;
 use crate::store::{StoreError, Write};
 
 /// Of every sort of record.
 const VERSION: u16 = 1;
 
-const MOST_WRITES: usize = 100;
+const MAX_WRITES: usize = 100;
 
 const TOPOLOGIES: &str = "topologies/";
 const PROGRESS: &str = "progress/";
@@ -27,11 +27,11 @@ impl Cluster {
         cluster.now.wall = wall;
         for (key, value) in &entries {
             if let Some(name) = key.strip_prefix(DRAINED) {
-                cluster.machines.set_drained(name, true);
+                cluster.supervisors.set_drained(name, true);
             }
             if let Some(name) = key.strip_prefix(SUPERVISORS) {
                 // One that cannot be read is written anew when its supervisor connects.
-                cluster.roster.0.insert(name.into(), decode(key, value).unwrap_or_default());
+                cluster.registry.0.insert(name.into(), decode(key, value).unwrap_or_default());
             }
             let Some(name) = key.strip_prefix(TOPOLOGIES) else { continue };
             let progress_key = format!("{PROGRESS}{name}");
@@ -47,9 +47,11 @@ impl Cluster {
                 }
             };
             if !lifecycle.has_ended() {
-                cluster.gathering_until = GATHERING;
+                cluster.startup_grace_until = STARTUP_GRACE;
             }
-            cluster.topologies.insert(name.into(), Entry { lifecycle, ..Entry::default() });
+            cluster
+                .topologies
+                .insert(name.into(), TopologyEntry { lifecycle, ..TopologyEntry::default() });
         }
         Ok(cluster)
     }
@@ -58,15 +60,15 @@ impl Cluster {
     /// Progress alone is saved once a second, and at each checkpoint.
     pub fn take_writes(&mut self) -> (Vec<Vec<Write>>, bool) {
         let is_review_due = std::mem::take(&mut self.is_review_due);
-        let mut has_news = std::mem::take(&mut self.has_news) || !self.writes.is_empty();
+        let mut must_notify = std::mem::take(&mut self.must_notify) || !self.writes.is_empty();
         // etcd refuses a transaction that has one key twice, or more than 128 of them.
         let writes = Vec::from_iter(BTreeMap::from_iter(self.writes.drain(..)));
         let (removals, others): (Vec<_>, Vec<_>) = writes
             .into_iter()
             .partition(|(key, _)| key.starts_with(TOPOLOGIES) || key.starts_with(PROGRESS));
-        let mut transactions = Vec::from_iter(others.chunks(MOST_WRITES).map(<[_]>::to_vec));
+        let mut transactions = Vec::from_iter(others.chunks(MAX_WRITES).map(<[_]>::to_vec));
         transactions.push(removals);
-        for (name, Entry { lifecycle, log, monitor, stored_version, announced_version }) in
+        for (name, TopologyEntry { lifecycle, log, monitor, stored_version, announced_version }) in
             &mut self.topologies
         {
             for event in lifecycle.events.drain(..) {
@@ -79,10 +81,10 @@ impl Cluster {
             }
             let has_changed =
                 std::mem::replace(stored_version, lifecycle.version()) != lifecycle.version();
-            let (has_checkpoint_news, must_store) = lifecycle.take_checkpoint_news();
-            let has_probe_news =
+            let (has_checkpoint_changes, must_store) = lifecycle.take_checkpoint_changes();
+            let has_probe_changes =
                 std::mem::replace(announced_version, monitor.probing.version) != *announced_version;
-            has_news |= has_changed || has_checkpoint_news || has_probe_news;
+            must_notify |= has_changed || has_checkpoint_changes || has_probe_changes;
             if lifecycle.is_damaged() || !(has_changed || is_review_due || must_store) {
                 continue;
             }
@@ -94,7 +96,7 @@ impl Cluster {
                 .push(writes.map(|(kind, value)| (format!("{kind}{name}"), value)).collect());
         }
         transactions.retain(|writes| !writes.is_empty());
-        (transactions, has_news)
+        (transactions, must_notify)
     }
 
     pub(super) fn delete_topology(&mut self, name: &str) {

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Status, Streaming};
 
-use super::{Chunks, Updates, View, chunks, follow, storage_status};
+use super::{Chunks, StreamItem, Updates, chunks, storage_status, stream_updates};
 use crate::Nimbus;
 
 /// Numbers the streams, so that a report that lingered in an old one cannot undo a newer.
@@ -29,25 +29,27 @@ impl Coordination for Nimbus {
         &self,
         request: Request<Streaming<SupervisorReport>>,
     ) -> Result<Response<Self::SuperviseStream>> {
-        let (reign, stream) = (self.reign()?, STREAMS.fetch_add(1, Ordering::Relaxed));
+        let (term, stream) = (self.term()?, STREAMS.fetch_add(1, Ordering::Relaxed));
         let mut reports = request.into_inner();
         let first = reports.message().await?.unwrap_or_default();
         let name = first.offer.as_ref().ok_or_else(anonymous)?.supervisor.clone();
-        reign.decide(move |cluster| cluster.hear_supervisor(stream, first)).await??;
+        term.decide(move |cluster| cluster.hear_supervisor(stream, first)).await??;
 
-        let (listener, speaker, mut last) = (reign.clone(), name.clone(), None);
+        let (listener, speaker, mut last) = (term.clone(), name.clone(), None);
         tokio::spawn(async move {
             while let Ok(Some(report)) = reports.message().await {
                 // If it is refused, another has taken its name while it was silent.
                 listener.decide(move |cluster| cluster.hear_supervisor(stream, report)).await?.ok();
             }
-            listener.decide(move |cluster| cluster.lose_supervisor(&speaker, stream)).await
+            listener
+                .decide(move |cluster| cluster.handle_supervisor_disconnect(&speaker, stream))
+                .await
         });
-        Ok(Response::new(follow(reign, None, move |cluster| {
+        Ok(Response::new(stream_updates(term, None, move |cluster| {
             cluster.check_supervisor(&name, stream)?;
             let assignments = cluster.assignments(&name);
             let is_new = last.replace(assignments.clone()).as_ref() != Some(&assignments);
-            Ok(if is_new { View::Next(assignments) } else { View::Nothing })
+            Ok(if is_new { StreamItem::Next(assignments) } else { StreamItem::Nothing })
         })))
     }
 
@@ -55,29 +57,31 @@ impl Coordination for Nimbus {
         &self,
         request: Request<Streaming<WorkerReport>>,
     ) -> Result<Response<Self::WorkStream>> {
-        let (reign, stream) = (self.reign()?, STREAMS.fetch_add(1, Ordering::Relaxed));
+        let (term, stream) = (self.term()?, STREAMS.fetch_add(1, Ordering::Relaxed));
         let mut reports = request.into_inner();
         let first = reports.message().await?.unwrap_or_default();
         let (worker_slot, process) =
             (first.worker_slot.clone().ok_or_else(anonymous)?, first.process);
-        reign.decide(move |cluster| cluster.hear_worker(stream, first)).await?;
+        term.decide(move |cluster| cluster.handle_worker_report(stream, first)).await?;
 
-        let listener = reign.clone();
+        let listener = term.clone();
         tokio::spawn(async move {
             while let Some(report) = reports.message().await? {
-                listener.decide(move |cluster| cluster.hear_worker(stream, report)).await?;
+                listener
+                    .decide(move |cluster| cluster.handle_worker_report(stream, report))
+                    .await?;
             }
             Ok::<_, Status>(())
         });
         let settings = &self.0.settings;
         let (parks, storage) = (!settings.is_local, settings.storage.s3_url().map(String::from));
         let mut sent = None;
-        Ok(Response::new(follow(reign, None, move |cluster| {
+        Ok(Response::new(stream_updates(term, None, move |cluster| {
             let version = cluster.version_of(&worker_slot.topology);
             if sent.replace(version) == Some(version) {
-                return Ok(View::Nothing);
+                return Ok(StreamItem::Nothing);
             }
-            Ok(View::Next(Orders {
+            Ok(StreamItem::Next(Orders {
                 parks,
                 storage: storage.clone(),
                 ..cluster.orders(&worker_slot, process)
@@ -89,13 +93,13 @@ impl Coordination for Nimbus {
         &self,
         request: Request<ModuleHash>,
     ) -> Result<Response<Self::GetModuleStream>> {
-        self.reign()?;
+        self.term()?;
         let module = self.0.settings.storage.get_module(&request.get_ref().hash).await;
         Ok(chunks(&module.map_err(storage_status)?))
     }
 
     async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {
-        self.park_letters(&self.reign()?, request.into_inner()).await?;
+        self.park_letters(&self.term()?, request.into_inner()).await?;
         Ok(Response::new(Empty {}))
     }
 
@@ -103,14 +107,14 @@ impl Coordination for Nimbus {
         &self,
         request: Request<ReplayQuery>,
     ) -> Result<Response<Self::GetReplayStream>> {
-        self.reign()?;
+        self.term()?;
         let (ReplayQuery { topology, id, skip }, storage) =
             (request.into_inner(), self.0.settings.storage.clone());
         let list = storage.replay_list(&topology, id).await.map_err(storage_status)?;
         let (sender, letters) = mpsc::channel(1);
         tokio::spawn(async move {
             for batch in list.batches.into_iter().skip(skip as usize) {
-                let letters = match storage.letters(&topology, &batch).await {
+                let letters = match storage.get_dead_letters(&topology, &batch).await {
                     // An earlier leader had begun to delete them, so all were settled.
                     Err(StorageError::Missing(_)) => Ok(Letters::default()),
                     Ok(letters) => Ok(Letters { only: list.only, ..letters }),
@@ -124,14 +128,14 @@ impl Coordination for Nimbus {
     }
 
     async fn put_findings(&self, request: Request<Findings>) -> Result<Response<Empty>> {
-        self.reign()?.look(|cluster| cluster.hear_findings(request.into_inner())).await?;
+        self.term()?.inspect(|cluster| cluster.handle_findings(request.into_inner())).await?;
         Ok(Response::new(Empty {}))
     }
 
     async fn put_logs(&self, request: Request<LogChunk>) -> Result<Response<Empty>> {
         let chunk = request.into_inner();
         let name = chunk.worker_slot.as_ref().ok_or_else(anonymous)?.topology.clone();
-        self.reign()?.look(|cluster| cluster.log(&name).map(|log| log.add(chunk))).await?;
+        self.term()?.inspect(|cluster| cluster.log(&name).map(|log| log.add(chunk))).await?;
         Ok(Response::new(Empty {}))
     }
 }

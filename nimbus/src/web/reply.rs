@@ -8,29 +8,29 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::Refusal;
+use crate::RequestError;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
-pub type Answer = Result<Json<Value>, Failure>;
+pub type Reply = Result<Json<Value>, ApiError>;
 pub type Body<T> = Result<Json<T>, JsonRejection>;
-pub type Options<T> = Result<Query<T>, QueryRejection>;
+pub type Params<T> = Result<Query<T>, QueryRejection>;
 
-pub struct Failure(pub StatusCode, pub String);
+pub struct ApiError(pub StatusCode, pub String);
 
-impl Failure {
-    pub fn wrong(message: impl Into<String>) -> Self {
+impl ApiError {
+    pub fn bad_request(message: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, message.into())
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
 }
 
-impl From<tonic::Status> for Failure {
+impl From<tonic::Status> for ApiError {
     fn from(status: tonic::Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
@@ -45,16 +45,16 @@ impl From<tonic::Status> for Failure {
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for ApiError {
+    fn from(refusal: RequestError) -> Self {
         tonic::Status::from(refusal).into()
     }
 }
 
-impl From<JsonRejection> for Failure {
+impl From<JsonRejection> for ApiError {
     fn from(rejection: JsonRejection) -> Self {
         match rejection {
-            JsonRejection::JsonDataError(error) => Self::wrong(error.body_text()),
+            JsonRejection::JsonDataError(error) => Self::bad_request(error.body_text()),
             other if other.status() == StatusCode::PAYLOAD_TOO_LARGE => Self(
                 other.status(),
                 format!("a body may have at most {} MiB", MAX_BODY_BYTES >> 20),
@@ -64,9 +64,9 @@ impl From<JsonRejection> for Failure {
     }
 }
 
-impl From<QueryRejection> for Failure {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
-        Self::wrong(rejection.body_text())
+        Self::bad_request(rejection.body_text())
     }
 }
 
@@ -76,9 +76,9 @@ pub fn bounded(
     given: Option<u32>,
     default: u32,
     range: std::ops::RangeInclusive<u32>,
-) -> Result<u32, Failure> {
+) -> Result<u32, ApiError> {
     let message = || format!("`{name}` must be from {} to {}", range.start(), range.end());
     Some(given.unwrap_or(default))
         .filter(|it| range.contains(it))
-        .ok_or_else(|| Failure::wrong(message()))
+        .ok_or_else(|| ApiError::bad_request(message()))
 }

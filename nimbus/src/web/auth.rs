@@ -6,7 +6,7 @@ use gale_proto::{Access, Token};
 
 /// The calls that only show something. Those that give out code, state or `--set` values are not
 /// among them.
-const SHOWING: [&str; 8] = [
+const READ_ONLY_CALLS: [&str; 8] = [
     "FindLeader",
     "Watch",
     "GetCluster",
@@ -30,19 +30,19 @@ pub struct Door {
 
 /// Among the extensions of each request that has been let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Operator,
-    Reader,
+pub enum Permission {
+    Full,
+    ReadOnly,
 }
 
 impl Door {
-    pub(super) fn role_of(&self, request: &Request) -> tonic::Result<Role> {
+    pub(super) fn permission_of(&self, request: &Request) -> tonic::Result<Permission> {
         let has = |tokens: &[Token]| tokens.iter().any(|token| token.is_in(request.headers()));
         if self.tokens.is_empty() || has(&self.tokens) {
-            return Ok(Role::Operator);
+            return Ok(Permission::Full);
         }
         match (has(&self.read_tokens), request.headers().contains_key("authorization")) {
-            (true, _) if only_shows(request) => Ok(Role::Reader),
+            (true, _) if is_read_only(request) => Ok(Permission::ReadOnly),
             (true, _) => Err(tonic::Status::permission_denied("the token is read-only")),
             (_, true) => Err(tonic::Status::unauthenticated("the token is wrong")),
             _ if is_grpc(request) => Err(tonic::Status::unauthenticated(
@@ -59,9 +59,9 @@ pub fn is_grpc(request: &Request) -> bool {
     request.uri().path().starts_with("/gale.v1.")
 }
 
-fn only_shows(request: &Request) -> bool {
+fn is_read_only(request: &Request) -> bool {
     match request.uri().path().strip_prefix("/gale.v1.Control/") {
-        Some(call) => SHOWING.contains(&call),
+        Some(call) => READ_ONLY_CALLS.contains(&call),
         None => !is_grpc(request) && [Method::GET, Method::HEAD].contains(request.method()),
     }
 }

@@ -15,19 +15,19 @@ const BLOCK_BYTES: u64 = 4 << 10;
 impl Storage {
     /// A letter has its time in it, so batches that differ have different hashes. It gives the
     /// room that the batch takes.
-    pub async fn park(&self, letters: &Letters) -> Result<u64, StorageError> {
+    pub async fn put_dead_letters(&self, letters: &Letters) -> Result<u64, StorageError> {
         let name = format!(
             "{:020}-{:.16}",
             letters.time.unwrap_or_else(wall_micros),
             crate::hash(&letters.rows)
         );
         let record = record::encode(VERSION, letters);
-        let room = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
+        let bytes = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         self.put(&path(&letters.topology, &name), record.into()).await?;
-        Ok(room)
+        Ok(bytes)
     }
 
-    pub async fn parked_bytes(&self, topology: &str) -> Result<u64, StorageError> {
+    pub async fn dead_letter_bytes(&self, topology: &str) -> Result<u64, StorageError> {
         let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
         Ok(found.iter().map(|batch| batch.size.next_multiple_of(BLOCK_BYTES)).sum())
     }
@@ -37,7 +37,7 @@ impl Storage {
     }
 
     /// The names of a topology's batches, oldest first.
-    pub async fn parked(&self, topology: &str) -> Result<Vec<String>, StorageError> {
+    pub async fn dead_letter_batches(&self, topology: &str) -> Result<Vec<String>, StorageError> {
         let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
         let mut names: Vec<String> =
             found.iter().filter_map(|it| it.location.filename().map(String::from)).collect();
@@ -45,11 +45,15 @@ impl Storage {
         Ok(names)
     }
 
-    pub async fn letters(&self, topology: &str, batch: &str) -> Result<Letters, StorageError> {
+    pub async fn get_dead_letters(
+        &self,
+        topology: &str,
+        batch: &str,
+    ) -> Result<Letters, StorageError> {
         self.read(path(topology, batch)).await
     }
 
-    pub async fn delete_letters(&self, topology: &str) -> Result<(), StorageError> {
+    pub async fn delete_dead_letters(&self, topology: &str) -> Result<(), StorageError> {
         for folder in [FOLDER, REPLAYS] {
             let found = self.list(&Path::from_iter([folder, topology])).await?;
             self.delete(Vec::from_iter(found.into_iter().map(|it| it.location))).await?;
@@ -64,7 +68,7 @@ impl Storage {
         id: u64,
         only: Option<&LetterId>,
     ) -> Result<(), StorageError> {
-        let mut batches = self.parked(topology).await?;
+        let mut batches = self.dead_letter_batches(topology).await?;
         batches.retain(|batch| only.is_none_or(|it| it.batch == *batch));
         let list = ReplayList { batches, only: only.map(|it| it.index) };
         self.put(&replay_path(topology, id), record::encode(VERSION, &list).into()).await

@@ -10,8 +10,8 @@ use gale_tuple::Reader;
 use tokio::time::sleep;
 use tonic::{Result, Status};
 
-use crate::api::storage_status;
-use crate::leader::Reign;
+use crate::grpc::storage_status;
+use crate::leader::LeaderTerm;
 use crate::{Cluster, Nimbus};
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -21,25 +21,30 @@ const RETRY: Duration = Duration::from_secs(5);
 pub type Usage = BTreeMap<String, u64>;
 
 impl Nimbus {
-    pub(crate) async fn park_letters(&self, reign: &Arc<Reign>, letters: Letters) -> Result<()> {
+    pub(crate) async fn park_letters(
+        &self,
+        term: &Arc<LeaderTerm>,
+        letters: Letters,
+    ) -> Result<()> {
         let (name, cap) = (&letters.topology, self.0.settings.max_parked);
         let is_replaying =
-            reign.look(|it| it.topology(name).map(|it| it.open_replay().is_some())).await??;
+            term.inspect(|it| it.topology(name).map(|it| it.open_replay().is_some())).await??;
         // What is on its way when spouts pause is let in. This stops bolts that make letters of
         // their own accord, and leaves room for a replay in which all fail again.
-        if self.add_usage(reign, name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
+        if self.add_usage(term, name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
             return Err(Status::unavailable("they are far past their cap"));
         }
-        let bytes = self.0.settings.storage.park(&letters).await.map_err(storage_status)?;
-        self.add_usage(reign, name, bytes).await.map(drop)
+        let bytes =
+            self.0.settings.storage.put_dead_letters(&letters).await.map_err(storage_status)?;
+        self.add_usage(term, name, bytes).await.map(drop)
     }
 
     pub(crate) async fn delete_letters(
         &self,
         Batches { topology, batches }: Batches,
     ) -> Result<()> {
-        let (reign, storage) = (self.reign()?, &self.0.settings.storage);
-        if reign.look(|it| it.topology(&topology).map(|it| it.open_replay().is_some())).await?? {
+        let (term, storage) = (self.term()?, &self.0.settings.storage);
+        if term.inspect(|it| it.topology(&topology).map(|it| it.open_replay().is_some())).await?? {
             return Err(Status::failed_precondition(format!(
                 "`{topology}` is replaying its dead letters"
             )));
@@ -47,7 +52,7 @@ impl Nimbus {
         let mut count = 0;
         let deleted = async {
             for batch in batches {
-                let letters = match storage.letters(&topology, &batch).await {
+                let letters = match storage.get_dead_letters(&topology, &batch).await {
                     Err(StorageError::Missing(_)) => continue,
                     letters => letters?,
                 };
@@ -58,28 +63,32 @@ impl Nimbus {
             Ok(())
         };
         let deleted = deleted.await.map_err(storage_status);
-        reign.parked.lock().await.remove(&topology);
+        term.parked.lock().await.remove(&topology);
         let note = move |cluster: &mut Cluster| {
             cluster.save_progress();
-            cluster.topology_mut(&topology).map(|it| it.note_unparked(count))
+            cluster.topology_mut(&topology).map(|it| it.note_letters_removed(count))
         };
-        reign.decide(note).await??;
+        term.decide(note).await??;
         deleted
     }
 
     /// Deletes the letters that replays have settled, and lifts the pauses that have no more cause.
-    pub(crate) async fn tend_letters(&self, reign: &Arc<Reign>) {
+    pub(crate) async fn tend_letters(&self, term: &Arc<LeaderTerm>) {
         loop {
             sleep(INTERVAL).await;
-            let due = reign.look(|cluster| {
+            let due = term.inspect(|cluster| {
                 let all = cluster.lifecycles().map(|(name, it)| {
-                    (name, it.ended_replay(), it.record().parking_cap.is_some() && !it.has_ended())
+                    (
+                        name,
+                        it.ended_replay(),
+                        it.record().dead_letter_cap.is_some() && !it.has_ended(),
+                    )
                 });
                 let due = all.filter(|(_, replay, is_full)| replay.is_some() || *is_full);
                 Vec::from_iter(due.map(|(name, replay, _)| (name.clone(), replay.map(|it| it.id))))
             });
             for (name, replay) in due.await.unwrap_or_default() {
-                if let Err(status) = self.tend(reign, name.clone(), replay).await {
+                if let Err(status) = self.tend(term, name.clone(), replay).await {
                     tracing::warn!(
                         task = &*name,
                         "cannot see to its dead letters: {}",
@@ -93,31 +102,32 @@ impl Nimbus {
 
     async fn tend(
         &self,
-        reign: &Arc<Reign>,
+        term: &Arc<LeaderTerm>,
         name: String,
         ended_replay: Option<u64>,
     ) -> Result<()> {
         if let Some(id) = ended_replay {
             self.0.settings.storage.end_replay(&name, id).await.map_err(storage_status)?;
-            reign.parked.lock().await.remove(&name);
+            term.parked.lock().await.remove(&name);
         }
-        self.add_usage(reign, &name, 0).await?;
+        self.add_usage(term, &name, 0).await?;
         let close =
             move |cluster: &mut Cluster| cluster.topology_mut(&name).map(|it| it.close_replay());
-        if ended_replay.is_some() { Ok(reign.decide(close).await??) } else { Ok(()) }
+        if ended_replay.is_some() { Ok(term.decide(close).await??) } else { Ok(()) }
     }
 
     /// Gives the total, and pauses the topology or lets it go on by that.
-    async fn add_usage(&self, reign: &Arc<Reign>, name: &str, bytes: u64) -> Result<u64> {
-        let (mut usage, cap) = (reign.parked.lock().await, self.0.settings.max_parked);
+    async fn add_usage(&self, term: &Arc<LeaderTerm>, name: &str, bytes: u64) -> Result<u64> {
+        let (mut usage, cap) = (term.parked.lock().await, self.0.settings.max_parked);
         let total = match usage.get(name) {
             Some(known) => known + bytes,
-            None => self.0.settings.storage.parked_bytes(name).await.map_err(storage_status)?,
+            None => {
+                self.0.settings.storage.dead_letter_bytes(name).await.map_err(storage_status)?
+            }
         };
         let (name, reached) = (name.to_owned(), (total >= cap).then_some(cap));
         usage.insert(name.clone(), total);
-        reign
-            .decide(move |it| it.topology_mut(&name).map(|it| it.set_parking_cap(reached)))
+        term.decide(move |it| it.topology_mut(&name).map(|it| it.set_dead_letter_cap(reached)))
             .await??;
         Ok(total)
     }

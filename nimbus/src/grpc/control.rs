@@ -12,7 +12,9 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
 
-use super::{Chunks, Onlooker, POLL, Updates, View, chunks, follow, storage_status};
+use super::{
+    Chunks, ExternalCaller, POLL, StreamItem, Updates, chunks, storage_status, stream_updates,
+};
 use crate::{Cluster, Nimbus, collector};
 
 #[tonic::async_trait]
@@ -23,14 +25,14 @@ impl Control for Nimbus {
     type GetBlobStream = Chunks;
 
     async fn find_leader(&self, _: Request<Empty>) -> Result<Response<Leader>> {
-        let is_me = self.reign().is_ok();
-        let address = self.0.other.borrow().clone().filter(|_| !is_me);
-        Ok(Response::new(Leader { is_me, address, trouble: self.0.trouble.borrow().clone() }))
+        let is_me = self.term().is_ok();
+        let address = self.0.leader_address.borrow().clone().filter(|_| !is_me);
+        Ok(Response::new(Leader { is_me, address, trouble: self.0.store_error.borrow().clone() }))
     }
 
     async fn put_module(&self, request: Request<Streaming<Chunk>>) -> Result<Response<ModuleHash>> {
-        self.reign()?;
-        refuse_onlooker(&request)?;
+        self.term()?;
+        refuse_external_caller(&request)?;
         let _turn = self.0.module_uploads.acquire().await;
         let module = transport::gather(request.into_inner(), MAX_MODULE_BYTES).await?;
         let hash = self.0.settings.storage.put_module(module).await.map_err(storage_status)?;
@@ -39,14 +41,19 @@ impl Control for Nimbus {
 
     async fn change(&self, request: Request<ChangeRequest>) -> Result<Response<Preview>> {
         if matches!(request.get_ref().action, Some(Action::Submit(_) | Action::Remove(_))) {
-            refuse_onlooker(&request)?;
+            refuse_external_caller(&request)?;
         }
-        let (reign, request, nimbus) = (self.reign()?, request.into_inner(), self.clone());
+        let (term, request, nimbus) = (self.term()?, request.into_inner(), self.clone());
         if matches!(request.action, Some(Action::Remove(_))) && !request.dry_run {
             // First, so that if it fails the topology is still there to be removed again.
-            reign.look(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
-            self.0.settings.storage.delete_letters(&request.name).await.map_err(storage_status)?;
-            reign.parked.lock().await.remove(&request.name);
+            term.inspect(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
+            self.0
+                .settings
+                .storage
+                .delete_dead_letters(&request.name)
+                .await
+                .map_err(storage_status)?;
+            term.parked.lock().await.remove(&request.name);
             let blobs = &self.0.settings.blobs;
             let all = blobs.blobs(&request.name).await.map_err(storage_status)?;
             blobs.delete_blobs(&request.name, all).await.map_err(storage_status)?;
@@ -57,11 +64,11 @@ impl Control for Nimbus {
             return Err(tonic::Status::failed_precondition("`gale run` parks no dead letters"));
         }
         if let Some(Action::Replay(replay)) = &request.action
-            && !reign.look(|cluster| cluster.topology(&name).map(|it| it.has_seen(id))).await??
+            && !term.inspect(|cluster| cluster.topology(&name).map(|it| it.has_seen(id))).await??
         {
             storage.begin_replay(&name, id, replay.only.as_ref()).await.map_err(storage_status)?;
         }
-        let changed = reign
+        let changed = term
             .decide(move |cluster| cluster.change(request, &nimbus.0.settings.catalogue))
             .await?;
         if is_replay && changed.is_err() {
@@ -75,28 +82,29 @@ impl Control for Nimbus {
     }
 
     async fn get_tasks(&self, request: Request<Name>) -> Result<Response<TaskStatuses>> {
-        let tasks = self.reign()?.look(|cluster| cluster.tasks(&request.get_ref().name)).await??;
+        let tasks =
+            self.term()?.inspect(|cluster| cluster.tasks(&request.get_ref().name)).await??;
         Ok(Response::new(TaskStatuses { tasks }))
     }
 
     async fn tap(&self, request: Request<ProbeQuery>) -> Result<Response<ProbeAnswer>> {
         let query = request.into_inner();
-        Ok(Response::new(self.reign()?.decide(move |cluster| cluster.tap(&query)).await??))
+        Ok(Response::new(self.term()?.decide(move |cluster| cluster.tap(&query)).await??))
     }
 
     async fn get_traces(&self, request: Request<ProbeQuery>) -> Result<Response<ProbeAnswer>> {
         let query = request.into_inner();
-        Ok(Response::new(self.reign()?.decide(move |cluster| cluster.trace(&query)).await??))
+        Ok(Response::new(self.term()?.decide(move |cluster| cluster.trace(&query)).await??))
     }
 
     async fn get_savepoint(&self, request: Request<SavepointQuery>) -> Result<Response<Savepoint>> {
         let SavepointQuery { name, oldest } = request.into_inner();
-        Ok(Response::new(self.reign()?.look(|cluster| cluster.savepoint(&name, oldest)).await??))
+        Ok(Response::new(self.term()?.inspect(|cluster| cluster.savepoint(&name, oldest)).await??))
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Empty>> {
-        let reign = self.reign()?;
-        refuse_onlooker(&request)?;
+        let term = self.term()?;
+        refuse_external_caller(&request)?;
         let mut chunks = request.into_inner();
         let BlobQuery { topology, name } =
             chunks.message().await?.and_then(|it| it.blob).unwrap_or_default();
@@ -104,14 +112,14 @@ impl Control for Nimbus {
         let blob = transport::gather(chunks, MAX_BLOB_BYTES).await?;
         // A stream that is cut short can look as if it had ended, and must not replace a whole blob.
         let whole = tokio::task::spawn_blocking(move || {
-            gale_storage::record::is_whole(&blob).then_some(blob)
+            gale_storage::record::has_valid_checksum(&blob).then_some(blob)
         });
         let blob = whole
             .await
             .ok()
             .flatten()
             .ok_or_else(|| tonic::Status::unavailable("the blob was damaged on its way"))?;
-        collector::spare(&reign, &topology, name).await;
+        collector::protect_upload(&term, &topology, name).await;
         self.0.settings.blobs.put_blob(&topology, name, blob).await.map_err(storage_status)?;
         Ok(Response::new(Empty {}))
     }
@@ -119,7 +127,7 @@ impl Control for Nimbus {
     async fn get_blob(&self, request: Request<BlobQuery>) -> Result<Response<Chunks>> {
         let BlobQuery { topology, name } = request.into_inner();
         let name = name.parse().map_err(tonic::Status::invalid_argument)?;
-        self.reign()?.look(|cluster| cluster.note_read(&topology, name)).await?;
+        self.term()?.inspect(|cluster| cluster.note_read(&topology, name)).await?;
         Ok(chunks(&self.0.settings.blobs.get_blob(&topology, name).await.map_err(storage_status)?))
     }
 
@@ -127,46 +135,46 @@ impl Control for Nimbus {
         let view = |cluster: &mut Cluster| {
             let definition =
                 cluster.topology(&request.get_ref().name)?.record().definition.as_ref();
-            Ok::<_, crate::Refusal>(
+            Ok::<_, crate::RequestError>(
                 definition.and_then(|it| it.submission.clone()).unwrap_or_default(),
             )
         };
-        Ok(Response::new(self.reign()?.look(view).await??))
+        Ok(Response::new(self.term()?.inspect(view).await??))
     }
 
     async fn watch(&self, request: Request<Name>) -> Result<Response<Self::WatchStream>> {
         let (Name { name }, is_local) = (request.into_inner(), self.0.settings.is_local);
-        Ok(Response::new(follow(self.reign()?, Some(POLL), move |cluster| {
+        Ok(Response::new(stream_updates(self.term()?, Some(POLL), move |cluster| {
             let mut status = cluster.status(&name)?;
             if !cluster.topology(&name)?.record().is_over {
-                return Ok(View::Next(status));
+                return Ok(StreamItem::Next(status));
             }
             // Their pids may be other processes' by now.
             status.workers.retain(|_| is_local);
-            Ok(View::Last(status))
+            Ok(StreamItem::Last(status))
         })))
     }
 
     async fn get_cluster(&self, _: Request<Empty>) -> Result<Response<ClusterStatus>> {
-        let overview = self.reign()?.look(|cluster| cluster.overview()).await?;
+        let overview = self.term()?.inspect(|cluster| cluster.overview()).await?;
         Ok(Response::new(ClusterStatus { leader: self.0.settings.address.clone(), ..overview }))
     }
 
     async fn drain(&self, request: Request<DrainRequest>) -> Result<Response<Empty>> {
         let DrainRequest { supervisor, is_drained } = request.into_inner();
-        self.reign()?.decide(move |cluster| cluster.drain(&supervisor, is_drained)).await??;
+        self.term()?.decide(move |cluster| cluster.drain(&supervisor, is_drained)).await??;
         Ok(Response::new(Empty {}))
     }
 
     async fn forget_supervisor(&self, request: Request<Name>) -> Result<Response<Empty>> {
         let Name { name } = request.into_inner();
-        self.reign()?.decide(move |cluster| cluster.forget_supervisor(&name)).await??;
+        self.term()?.decide(move |cluster| cluster.forget_supervisor(&name)).await??;
         Ok(Response::new(Empty {}))
     }
 
     async fn get_logs(&self, request: Request<LogQuery>) -> Result<Response<Self::GetLogsStream>> {
         let (mut query, mut seen) = (request.into_inner(), 0);
-        Ok(Response::new(follow(self.reign()?, Some(POLL), move |cluster| {
+        Ok(Response::new(stream_updates(self.term()?, Some(POLL), move |cluster| {
             cluster.topology(&query.name)?;
             let mut lines =
                 cluster.log(&query.name).map(|log| log.read(&mut seen)).unwrap_or_default();
@@ -175,9 +183,9 @@ impl Control for Nimbus {
                 ..query.tail.take().map_or(0, |tail| lines.len().saturating_sub(tail as usize)),
             );
             Ok(match query.follow {
-                false => View::Last(LogLines { lines }),
-                true if lines.is_empty() => View::Nothing,
-                true => View::Next(LogLines { lines }),
+                false => StreamItem::Last(LogLines { lines }),
+                true if lines.is_empty() => StreamItem::Nothing,
+                true => StreamItem::Next(LogLines { lines }),
             })
         })))
     }
@@ -187,14 +195,14 @@ impl Control for Nimbus {
         request: Request<Name>,
     ) -> Result<Response<Self::GetDeadLettersStream>> {
         let (Name { name }, storage) = (request.into_inner(), self.0.settings.storage.clone());
-        self.reign()?.look(|cluster| cluster.topology(&name).map(drop)).await??;
+        self.term()?.inspect(|cluster| cluster.topology(&name).map(drop)).await??;
         let (batches, (sender, letters)) =
-            (storage.parked(&name).await.map_err(storage_status)?, mpsc::channel(1));
+            (storage.dead_letter_batches(&name).await.map_err(storage_status)?, mpsc::channel(1));
         tokio::spawn(async move {
             // One that cannot be read is reported last, so that it hides none of the others.
             let mut first_error = None;
             for batch in batches {
-                match storage.letters(&name, &batch).await {
+                match storage.get_dead_letters(&name, &batch).await {
                     Ok(letters) => sender.send(Ok(Letters { batch, ..letters })).await.ok()?,
                     Err(StorageError::Missing(_)) => {}
                     Err(error) => first_error = first_error.or(Some(error)),
@@ -206,8 +214,8 @@ impl Control for Nimbus {
     }
 }
 
-fn refuse_onlooker<T>(request: &Request<T>) -> Result<()> {
-    match request.extensions().get::<Onlooker>() {
+fn refuse_external_caller<T>(request: &Request<T>) -> Result<()> {
+    match request.extensions().get::<ExternalCaller>() {
         Some(_) => Err(tonic::Status::failed_precondition(
             "this is `gale run`, which runs only its own topology",
         )),

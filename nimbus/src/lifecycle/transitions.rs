@@ -7,20 +7,20 @@ use gale_proto::{Checkpoint, Goal, Guarantee, PlannedWorker, Stage, State};
 use super::{Lifecycle, Now};
 
 /// How long the tasks of a change may take to open, once their modules are compiled.
-const OPENING: Duration = Duration::from_secs(120);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How long workers may take to stop their tasks. Their supervisors then kill them.
-const STOPPING_MICROS: u64 = 10_000_000;
+const STOP_TIMEOUT_MICROS: u64 = 10_000_000;
 
 /// How many microseconds bolts have, after a drain has run out of time, to make dead letters of what
 /// they have emitted.
-const ABANDONING: u64 = 10_000_000;
+const ABANDON_MICROS: u64 = 10_000_000;
 
 impl Lifecycle {
     pub fn advance(&mut self, now: Now) {
-        self.rest.take_if(|(until, _)| *until <= now.awake);
+        self.backoff.take_if(|(until, _)| *until <= now.uptime);
         if !self.has_ended() {
-            self.end_on_trouble(now);
+            self.end_on_error(now);
         }
         if !self.has_ended() {
             self.review_next(now);
@@ -30,7 +30,7 @@ impl Lifecycle {
             self.take_checkpoints(now);
         }
         if !self.has_ended() {
-            self.move_on(now);
+            self.advance_plan(now);
         }
         if self.has_ended() && !self.record.is_over && self.have_all_stopped(now) {
             self.close(now);
@@ -49,15 +49,16 @@ impl Lifecycle {
     }
 
     fn have_all_stopped(&self, now: Now) -> bool {
-        let is_late = self.record.ended.is_some_and(|at| now.wall.abs_diff(at) > STOPPING_MICROS);
+        let is_late =
+            self.record.ended.is_some_and(|at| now.wall.abs_diff(at) > STOP_TIMEOUT_MICROS);
         is_late
             || self.workers().all(|worker| {
-                let report = self.contacts.report(worker.slot_id);
+                let report = self.heartbeats.report(worker.slot_id);
                 self.is_lost(worker, now) || report.is_some_and(|it| it.stage() == Stage::Stopped)
             })
     }
 
-    fn end_on_trouble(&mut self, now: Now) {
+    fn end_on_error(&mut self, now: Now) {
         let error = self.reports().flatten().find_map(|report| report.error.clone());
         if error.is_some() {
             self.end(State::Failed, error, now);
@@ -68,29 +69,30 @@ impl Lifecycle {
 
     fn review_next(&mut self, now: Now) {
         let Some(next) = &self.record.next else { return };
-        let reports = next.workers.iter().filter_map(|worker| self.contacts.report(worker.slot_id));
+        let reports =
+            next.workers.iter().filter_map(|worker| self.heartbeats.report(worker.slot_id));
         let is_compiling = reports.clone().any(|it| it.is_compiling);
         let refusal =
             reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
         let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
         // A plan that it cannot run without is waited for however long it takes.
-        let is_optional = self.record.change.is_some() || self.is_sound(now);
+        let is_optional = self.record.change.is_some() || self.is_healthy(now);
         if is_compiling || self.is_ready() {
-            self.opening_since = now.awake;
+            self.opening_since = now.uptime;
         }
         if let Some(error) = refusal {
-            self.refuse(error, now);
-        } else if is_optional && now.awake > self.opening_since + OPENING {
-            self.refuse(
-                format!("its new tasks did not open within {OPENING:?}; its log may say why"),
+            self.reject_next_plan(error, now);
+        } else if is_optional && now.uptime > self.opening_since + OPEN_TIMEOUT {
+            self.reject_next_plan(
+                format!("its new tasks did not open within {OPEN_TIMEOUT:?}; its log may say why"),
                 now,
             );
         } else if !lost.is_empty() {
             self.suspects.extend(lost);
-            let given_up = self.change().next.take().unwrap_or_default();
+            let given_up = self.record_mut().next.take().unwrap_or_default();
             self.note_losses(&given_up.workers, now);
-            self.review_contacts(now);
+            self.sync_heartbeats(now);
         }
     }
 
@@ -98,25 +100,25 @@ impl Lifecycle {
     fn is_ready(&self) -> bool {
         self.record.next.as_ref().is_some_and(|next| {
             let mut reports =
-                next.workers.iter().map(|worker| self.contacts.report(worker.slot_id));
+                next.workers.iter().map(|worker| self.heartbeats.report(worker.slot_id));
             reports.all(|report| report.is_some_and(|report| report.prepared == next.epoch))
         })
     }
 
-    fn move_on(&mut self, now: Now) {
+    fn advance_plan(&mut self, now: Now) {
         if !self.record.is_running && self.have_all_started() {
             let pending = self.record.change.as_ref().map(|change| change.request);
             (self.record.is_running, self.record.has_started) = (true, true);
             self.record.superseded = None;
-            self.conclude(|request| Some(request) != pending, None);
+            self.complete_requests(|request| Some(request) != pending, None);
         }
         let is_ready = self.is_ready();
-        if is_ready && self.is_sound(now) {
+        if is_ready && self.is_healthy(now) {
             let change = self.record.change.as_ref();
             let wait = change.map_or(self.topology().message_timeout_micros, |it| it.wait_micros);
-            self.change().drain_until = Some(now.wall.saturating_add(wait));
+            self.record_mut().drain_until = Some(now.wall.saturating_add(wait));
         }
-        let has_drained = self.have_all_reached(Stage::Ended) && self.is_at_rest();
+        let has_drained = self.have_all_reached(Stage::Ended) && self.is_fully_committed();
         let is_late = self.record.drain_until.is_some_and(|deadline| deadline <= now.wall);
         let is_done =
             has_drained || is_late || self.record.plan.is_none() || self.fault(now).is_some();
@@ -125,7 +127,7 @@ impl Lifecycle {
             if is_tracked && !self.record.is_abandoning && self.fault(now).is_none() {
                 return self.abandon_drain(now);
             }
-            let cost = if self.is_exact() {
+            let cost = if self.is_exactly_once() {
                 "it goes back to its last checkpoint"
             } else {
                 "bolts that end lose what they have yet to send"
@@ -144,8 +146,8 @@ impl Lifecycle {
     }
 
     fn abandon_drain(&mut self, now: Now) {
-        let record = self.change();
-        (record.is_abandoning, record.drain_until) = (true, Some(now.wall + ABANDONING));
+        let record = self.record_mut();
+        (record.is_abandoning, record.drain_until) = (true, Some(now.wall + ABANDON_MICROS));
         self.events.push(
             "it did not drain in the time allowed, so bolts that end make dead letters of what \
              they have emitted with no anchor"
@@ -156,11 +158,11 @@ impl Lifecycle {
     fn promote(&mut self, now: Now) {
         let checkpoint = match self.carried_checkpoint() {
             Ok(checkpoint) => checkpoint,
-            Err(error) => return self.refuse(error, now),
+            Err(error) => return self.reject_next_plan(error, now),
         };
-        let Some(mut plan) = self.change().next.take() else { return };
+        let Some(mut plan) = self.record_mut().next.take() else { return };
         for worker in &mut plan.workers {
-            if let Some(report) = self.contacts.report(worker.slot_id) {
+            if let Some(report) = self.heartbeats.report(worker.slot_id) {
                 (worker.process, worker.pid) = (report.process, report.pid);
                 worker.address.clone_from(&report.address);
             }
@@ -169,13 +171,13 @@ impl Lifecycle {
         let others = if plan.workers.len() > names.len() { " and others" } else { "" };
         self.events.push(format!("epoch {} runs on {}{others}", plan.epoch, names.join(", ")));
 
-        let reopened = self.reopened_by(self.wanted(), &plan.workers);
+        let reopened = self.reopened_by(self.next_topology(), &plan.workers);
         if !reopened.is_empty() {
             self.events.push(format!("tasks of {} start with empty memory", reopened.join(", ")));
         }
         let changed = self.record.change.as_ref().and_then(|it| it.definition.clone());
         changed.iter().for_each(|new| self.keep_if_discarded(new));
-        let (old, new) = (self.topology().clone(), self.wanted().clone());
+        let (old, new) = (self.topology().clone(), self.next_topology().clone());
         self.progress.follow_renames(&old, &new);
         self.has_progressed = true;
 
@@ -201,7 +203,7 @@ impl Lifecycle {
         record.note_written();
         self.forget_event_times(&resets);
         self.starting_positions.clone_from(&self.progress.positions);
-        self.began = now.awake;
-        self.review_contacts(now);
+        self.began = now.uptime;
+        self.sync_heartbeats(now);
     }
 }

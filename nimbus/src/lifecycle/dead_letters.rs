@@ -10,14 +10,19 @@ use gale_tuple::Reader;
 use prost::Message;
 
 use super::{Lifecycle, Now};
-use crate::Refusal;
+use crate::RequestError;
 
 impl Lifecycle {
     /// One that has finished starts again, and its own spouts then emit nothing.
-    pub fn replay(&mut self, request: u64, wait: Option<u64>, now: Now) -> Result<(), Refusal> {
+    pub fn replay(
+        &mut self,
+        request: u64,
+        wait: Option<u64>,
+        now: Now,
+    ) -> Result<(), RequestError> {
         let name = self.topology().name.clone();
         if self.ended_replay().is_some() {
-            return Err(Refusal::Busy(format!("`{name}` is ending a replay")));
+            return Err(RequestError::Busy(format!("`{name}` is ending a replay")));
         }
         if self.has_ended() && self.record.end() == State::Finished {
             let definition = self.record.definition.clone().unwrap_or_default();
@@ -26,13 +31,13 @@ impl Lifecycle {
         } else {
             let definition = self.changeable()?.clone();
             if self.open_replay().is_some() {
-                return Err(Refusal::Conflict(format!(
+                return Err(RequestError::Conflict(format!(
                     "`{name}` is replaying dead letters already"
                 )));
             }
             self.redefine(definition, request, wait, now);
         }
-        self.change().replay = Some(Replay { id: request, ..Replay::default() });
+        self.record_mut().replay = Some(Replay { id: request, ..Replay::default() });
         self.events.push("replaying its dead letters".into());
         Ok(())
     }
@@ -44,29 +49,30 @@ impl Lifecycle {
 
     pub fn close_replay(&mut self) {
         let Some(replay) = self.ended_replay() else { return };
-        self.note_unparked(replay.fed + replay.kept + replay.passed);
-        self.change().replay = Some(replay);
+        self.note_letters_removed(replay.fed + replay.kept + replay.passed);
+        self.record_mut().replay = Some(replay);
         let fed = format_count(replay.fed, "dead letter");
         self.events.push(format!("replayed {fed}, and no bolt could take {} more", replay.kept));
     }
 
     /// `cap` is set if its letters have reached it. None is ever evicted, so its spouts must wait.
-    pub fn set_parking_cap(&mut self, cap: Option<u64>) {
-        if self.record.parking_cap != cap && !self.has_ended() {
-            self.change().parking_cap = cap;
+    pub fn set_dead_letter_cap(&mut self, cap: Option<u64>) {
+        if self.record.dead_letter_cap != cap && !self.has_ended() {
+            self.record_mut().dead_letter_cap = cap;
             let event = self
-                .parking_holdup()
+                .dead_letter_cap_reason()
                 .unwrap_or("its dead letters are under their cap again".into());
             self.events.push(event);
         }
     }
 
-    pub fn note_unparked(&mut self, letters: u64) {
-        (self.progress.unparked, self.has_progressed) = (self.progress.unparked + letters, true);
+    pub fn note_letters_removed(&mut self, letters: u64) {
+        (self.progress.removed_letters, self.has_progressed) =
+            (self.progress.removed_letters + letters, true);
     }
 
-    pub(super) fn parking_holdup(&self) -> Option<String> {
-        let (name, cap) = (&self.topology().name, format_size(self.record.parking_cap?));
+    pub(super) fn dead_letter_cap_reason(&self) -> Option<String> {
+        let (name, cap) = (&self.topology().name, format_size(self.record.dead_letter_cap?));
         Some(format!(
             "it is paused, because its parked dead letters have reached {cap} (Nimbus's `--max-parked`); \
              mend it and use `gale dead-letters {name} --replay`, or take them out with `--clear`"

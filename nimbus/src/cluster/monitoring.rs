@@ -4,7 +4,7 @@ use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
 use gale_proto::{ChangeRequest, Findings, ProbeAnswer, ProbeQuery, Rebalance, TaskStatus};
 
-use super::{Cluster, Entry, Refusal};
+use super::{Cluster, RequestError, TopologyEntry};
 use crate::monitor::{Monitor, Resizing};
 
 impl Cluster {
@@ -23,29 +23,32 @@ impl Cluster {
             }
             // Under a target of its own, since `gale run` hides the rest of what Nimbus says.
             tracing::info!(target: "gale::scaling", task = &*name, "{text}");
-            if let Some(Entry { log, monitor, .. }) = self.topologies.get_mut(&name) {
+            if let Some(TopologyEntry { log, monitor, .. }) = self.topologies.get_mut(&name) {
                 log.note(text.clone());
                 monitor.note_decision(text, self.now);
             }
         }
     }
 
-    pub fn monitor(&mut self, name: &str) -> Result<&mut Monitor, Refusal> {
+    pub fn monitor(&mut self, name: &str) -> Result<&mut Monitor, RequestError> {
         Ok(&mut self.entry_mut(name)?.monitor)
     }
 
-    pub fn tasks(&mut self, name: &str) -> Result<Vec<TaskStatus>, Refusal> {
-        let Entry { lifecycle, monitor, .. } = self.entry_mut(name)?;
+    pub fn tasks(&mut self, name: &str) -> Result<Vec<TaskStatus>, RequestError> {
+        let TopologyEntry { lifecycle, monitor, .. } = self.entry_mut(name)?;
         Ok(monitor.tasks(lifecycle))
     }
 
-    pub fn tap(&mut self, query: &ProbeQuery) -> Result<ProbeAnswer, Refusal> {
-        let (now, Entry { lifecycle, monitor, .. }) = (self.now, self.entry_mut(&query.name)?);
+    pub fn tap(&mut self, query: &ProbeQuery) -> Result<ProbeAnswer, RequestError> {
+        let (now, TopologyEntry { lifecycle, monitor, .. }) =
+            (self.now, self.entry_mut(&query.name)?);
         let ids = Vec::from_iter(lifecycle.topology().components.iter().map(|it| &*it.id));
         let ProbeQuery { component, per_second, after, .. } = query;
         if !ids.contains(&&**component) {
             let help = suggest(component, &ids);
-            return Err(Refusal::NotFound(format!("there is no component `{component}`; {help}")));
+            return Err(RequestError::NotFound(format!(
+                "there is no component `{component}`; {help}"
+            )));
         }
         let (cursor, samples) = monitor.probing.tap(component, *per_second, *after, now);
         Ok(ProbeAnswer {
@@ -56,8 +59,9 @@ impl Cluster {
         })
     }
 
-    pub fn trace(&mut self, query: &ProbeQuery) -> Result<ProbeAnswer, Refusal> {
-        let (now, Entry { lifecycle, monitor, .. }) = (self.now, self.entry_mut(&query.name)?);
+    pub fn trace(&mut self, query: &ProbeQuery) -> Result<ProbeAnswer, RequestError> {
+        let (now, TopologyEntry { lifecycle, monitor, .. }) =
+            (self.now, self.entry_mut(&query.name)?);
         monitor.probing.advance(lifecycle, now);
         let (cursor, traces) = monitor.probing.trace(query.per_second, query.after, now);
         Ok(ProbeAnswer {
@@ -68,8 +72,9 @@ impl Cluster {
         })
     }
 
-    pub fn hear_findings(&mut self, mut findings: Findings) {
-        if let Some(Entry { lifecycle, monitor, .. }) = self.topologies.get_mut(&findings.topology)
+    pub fn handle_findings(&mut self, mut findings: Findings) {
+        if let Some(TopologyEntry { lifecycle, monitor, .. }) =
+            self.topologies.get_mut(&findings.topology)
         {
             findings.errors.drain(..).for_each(|group| monitor.errors.add(group));
             monitor.probing.add(findings, lifecycle, self.now);
@@ -77,10 +82,10 @@ impl Cluster {
     }
 
     pub(super) fn review_monitors(&mut self) {
-        for (name, Entry { lifecycle, monitor, .. }) in &mut self.topologies {
+        for (name, TopologyEntry { lifecycle, monitor, .. }) in &mut self.topologies {
             monitor.probing.advance(lifecycle, self.now);
             if lifecycle.has_ended() {
-                monitor.rest();
+                monitor.reset();
             } else if let Some(resizing) =
                 monitor.review(lifecycle, &lifecycle.status(self.now, |_| None), self.now)
             {

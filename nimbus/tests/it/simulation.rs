@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use gale_nimbus::{Cluster, Collector, Refusal};
+use gale_nimbus::{BlobCollector, Cluster, RequestError};
 use gale_operator::Catalogue;
 use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
@@ -69,7 +69,7 @@ pub struct Host {
 }
 
 #[derive(Default)]
-pub struct World {
+pub struct Simulation {
     pub cluster: Cluster,
     pub store: BTreeMap<String, Vec<u8>>,
     pub hosts: BTreeMap<String, Host>,
@@ -79,7 +79,7 @@ pub struct World {
     /// Set, no task ever drains.
     pub is_stuck: bool,
     /// Set, no task can make dead letters once a drain has run out of time.
-    pub cannot_park: bool,
+    pub cannot_make_dead_letters: bool,
     pub never_stops: bool,
     pub is_compiling: bool,
     /// Set, the positions of a topology without checkpoints move on.
@@ -87,7 +87,7 @@ pub struct World {
     pub bad_start: Option<BadStart>,
     pub restore_steps: u32,
     pub storage: Storage,
-    collector: Collector,
+    collector: BlobCollector,
     deleting: Vec<BlobName>,
     wall: u64,
     requests: u64,
@@ -110,17 +110,17 @@ pub fn rebalance(workers: u32, tasks: &[(&str, u32)]) -> Action {
     Action::Rebalance(Rebalance { workers: Some(workers), parallelism })
 }
 
-impl World {
+impl Simulation {
     /// With these supervisors, each with one slot, and `source` running if it can.
     pub fn running(hosts: &[&str], source: &str) -> Self {
-        let mut world = Self::default();
+        let mut simulation = Self::default();
         for name in hosts {
-            world.add(name, 1);
+            simulation.add(name, 1);
         }
-        world.run(1);
-        world.ask(submit(source, Mode::New)).unwrap();
-        world.run(2);
-        world
+        simulation.run(1);
+        simulation.ask(submit(source, Mode::New)).unwrap();
+        simulation.run(2);
+        simulation
     }
 
     pub fn add(&mut self, name: &str, slots: u32) -> &mut Host {
@@ -142,12 +142,12 @@ impl World {
         }
     }
 
-    pub fn ask(&mut self, action: Action) -> Result<Preview, Refusal> {
+    pub fn ask(&mut self, action: Action) -> Result<Preview, RequestError> {
         let request = self.request(action);
         self.send(&request)
     }
 
-    pub fn send(&mut self, request: &ChangeRequest) -> Result<Preview, Refusal> {
+    pub fn send(&mut self, request: &ChangeRequest) -> Result<Preview, RequestError> {
         let answer = self.cluster.change(request.clone(), &CATALOGUE);
         self.save();
         answer
@@ -192,13 +192,13 @@ impl World {
                 ..WorkerReport::default()
             };
             let worker = host.workers.entry(worker_slot.id).or_insert_with(fresh);
-            self.cluster.hear_worker(1, worker.clone());
+            self.cluster.handle_worker_report(1, worker.clone());
             if host.is_stalled {
                 continue;
             }
             let orders = self.cluster.orders(&worker_slot, worker.process);
             if self.obey(worker, host.tasks.entry(worker_slot.id).or_default(), orders) {
-                self.cluster.hear_worker(1, worker.clone());
+                self.cluster.handle_worker_report(1, worker.clone());
             } else {
                 host.workers.remove(&worker_slot.id);
                 host.exits.insert(worker_slot.id, "has stopped (signal: 9 (SIGKILL))".into());
@@ -210,11 +210,11 @@ impl World {
     fn obey(&mut self, worker: &mut WorkerReport, tasks: &mut Tasks, orders: Orders) -> bool {
         let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
         let topology = orders.current.as_ref().and_then(|it| it.topology.as_ref());
-        let is_exact = topology.is_some_and(|it| it.guarantee() == Guarantee::ExactlyOnce);
+        let is_exactly_once = topology.is_some_and(|it| it.guarantee() == Guarantee::ExactlyOnce);
         if epoch(&orders.current) == Some(worker.prepared) && worker.epoch != worker.prepared {
             (worker.epoch, worker.stage, worker.has_broken_link) =
                 (worker.prepared, Stage::Running.into(), false);
-            if is_exact {
+            if is_exactly_once {
                 *tasks = Tasks::new(worker, &orders, &self.storage, self.restore_steps);
             }
         }
@@ -229,13 +229,15 @@ impl World {
         }
         match orders.phase() {
             Phase::Drain if !self.is_stuck && !worker.is_starting => worker.set_stage(Stage::Ended),
-            Phase::Drain if orders.abandons && !self.cannot_park => worker.set_stage(Stage::Ended),
+            Phase::Drain if orders.abandons && !self.cannot_make_dead_letters => {
+                worker.set_stage(Stage::Ended)
+            }
             Phase::Stop if !self.never_stops => worker.set_stage(Stage::Stopped),
             _ => {}
         }
-        if is_current && !worker.is_starting && is_exact {
+        if is_current && !worker.is_starting && is_exactly_once {
             tasks.work(worker, &orders, &mut self.storage);
-        } else if is_current && self.has_input && !is_exact {
+        } else if is_current && self.has_input && !is_exactly_once {
             worker.positions = source_at(self.wall);
         }
         let next = epoch(&orders.next);
@@ -258,7 +260,7 @@ impl World {
         }
         for name in self.collector.due(&self.cluster, self.wall.is_multiple_of(COLLECTION_MICROS)) {
             let blobs = Vec::from_iter(self.storage.blobs.iter().copied());
-            self.deleting = self.collector.doomed(&self.cluster, &name, &blobs);
+            self.deleting = self.collector.deletable(&self.cluster, &name, &blobs);
         }
         if has_deleted {
             self.storage.assert_has(self.stored_checkpoint().iter().flat_map(Checkpoint::blobs));
@@ -274,7 +276,7 @@ impl World {
     /// Another leader takes over, with only what was stored.
     pub fn change_leader(&mut self) {
         self.cluster = Cluster::load(self.store.clone().into_iter().collect(), self.wall).unwrap();
-        self.collector = Collector::default();
+        self.collector = BlobCollector::default();
     }
 
     #[track_caller]

@@ -14,7 +14,7 @@ const LONGER: u64 = 4;
 const TIMED_OUT: f64 = 0.2;
 
 #[derive(Debug, Default)]
-pub struct Recent {
+pub struct RecentMetrics {
     /// The latest readings by task id, oldest first.
     pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
     /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
@@ -25,7 +25,7 @@ pub struct Recent {
     pub wall: u64,
 }
 
-impl Recent {
+impl RecentMetrics {
     /// How many times its present work the topology could do before its machines ran out of cores.
     fn spare_cpu(&self) -> f64 {
         let machines = BTreeMap::from_iter(
@@ -37,11 +37,11 @@ impl Recent {
 }
 
 #[derive(Debug, Default)]
-pub struct Measures {
+pub struct TopologyRates {
     /// In the topology's order.
-    pub components: Vec<ComponentMeasure>,
+    pub components: Vec<ComponentRates>,
     /// Whether no task is missing.
-    pub is_whole: bool,
+    pub is_complete: bool,
     /// See [`Recent::spare_cpu`].
     pub spare_cpu: f64,
     /// When they were taken, in microseconds since the Unix epoch.
@@ -49,13 +49,13 @@ pub struct Measures {
 }
 
 #[derive(Debug, Default)]
-pub struct ComponentMeasure {
-    pub tasks: Vec<TaskMeasure>,
+pub struct ComponentRates {
+    pub tasks: Vec<TaskRates>,
 }
 
 /// Rates are for one second.
 #[derive(Debug, Default)]
-pub struct TaskMeasure {
+pub struct TaskRates {
     pub index: u32,
     /// An index into the plan's workers.
     pub worker: usize,
@@ -71,35 +71,35 @@ pub struct TaskMeasure {
     pub is_hanging: bool,
 }
 
-impl Measures {
-    pub fn of_last(beats: usize, lifecycle: &Lifecycle, recent: &Recent) -> Self {
+impl TopologyRates {
+    pub fn of_last(heartbeats: usize, lifecycle: &Lifecycle, recent: &RecentMetrics) -> Self {
         Self::new(lifecycle, recent, |task| {
             let all = recent.tasks.get(&task)?;
-            Some((all.get(all.len().saturating_sub(beats + 1))?, all.back()?))
+            Some((all.get(all.len().saturating_sub(heartbeats + 1))?, all.back()?))
         })
     }
 
     /// `readings` gives an earlier and a later one of the task with an id.
     pub fn new<'a>(
         lifecycle: &Lifecycle,
-        recent: &Recent,
+        recent: &RecentMetrics,
         readings: impl Fn(u32) -> Option<(&'a TaskVitals, &'a TaskVitals)>,
     ) -> Self {
         let ranges = lifecycle.topology().task_ranges();
-        let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentMeasure::default()));
+        let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentRates::default()));
         for (worker, planned) in lifecycle.planned().iter().enumerate() {
             for &id in &planned.tasks {
                 let at = ranges.partition_point(|range| range.end <= id);
-                let measure = || match recent.stopped.contains(&planned.slot_id) {
-                    true => Some(TaskMeasure::at_rest(readings(id).map(|(_, last)| last))),
+                let measured = || match recent.stopped.contains(&planned.slot_id) {
+                    true => Some(TaskRates::stopped(readings(id).map(|(_, last)| last))),
                     false => {
-                        TaskMeasure::between(readings(id)?, &lifecycle.topology().components[at])
+                        TaskRates::between(readings(id)?, &lifecycle.topology().components[at])
                     }
                 };
                 if let Some(component) = components.get_mut(at)
-                    && let Some(task) = measure()
+                    && let Some(task) = measured()
                 {
-                    component.tasks.push(TaskMeasure {
+                    component.tasks.push(TaskRates {
                         index: id - ranges[at].start,
                         worker,
                         ..task
@@ -108,18 +108,18 @@ impl Measures {
             }
         }
         components.iter_mut().for_each(|it| it.tasks.sort_by_key(|task| task.index));
-        let is_whole =
+        let is_complete =
             components.iter().zip(ranges).all(|(it, range)| it.tasks.len() == range.len());
-        Self { components, is_whole, spare_cpu: recent.spare_cpu(), wall: recent.wall }
+        Self { components, is_complete, spare_cpu: recent.spare_cpu(), wall: recent.wall }
     }
 }
 
-impl ComponentMeasure {
-    pub fn sum(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+impl ComponentRates {
+    pub fn sum(&self, of: impl Fn(&TaskRates) -> f64) -> f64 {
         self.tasks.iter().map(of).fold(0.0, |sum, part| sum + part)
     }
 
-    pub fn mean(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+    pub fn mean(&self, of: impl Fn(&TaskRates) -> f64) -> f64 {
         self.sum(of) / self.tasks.len().max(1) as f64
     }
 
@@ -137,7 +137,7 @@ impl ComponentMeasure {
     }
 
     /// The task that is least often without work, or held back.
-    pub fn busiest(&self) -> Option<&TaskMeasure> {
+    pub fn busiest(&self) -> Option<&TaskRates> {
         self.tasks.iter().max_by(|a, b| a.working().total_cmp(&b.working()))
     }
 
@@ -159,7 +159,7 @@ impl ComponentMeasure {
     }
 }
 
-impl TaskMeasure {
+impl TaskRates {
     /// The share of time in which it has work that it could get on with.
     pub fn working(&self) -> f64 {
         self.load.busy + self.load.starved
@@ -170,7 +170,7 @@ impl TaskMeasure {
         self.retrying > self.working() / 2.0
     }
 
-    fn at_rest(last: Option<&TaskVitals>) -> Self {
+    fn stopped(last: Option<&TaskVitals>) -> Self {
         let totals = TaskVitals { lag: None, calls: None, ..last.cloned().unwrap_or_default() };
         Self { totals, ..Self::default() }
     }
