@@ -5,16 +5,46 @@ use std::time::{Duration, Instant};
 
 use gale_proto::BlobName;
 use gale_storage::{Storage, StorageError};
+use tokio::time::{sleep, timeout_at};
 
-use crate::Cluster;
+use crate::cluster::Cluster;
 use crate::leader::LeaderTerm;
 use crate::lifecycle::Lifecycle;
 
 /// How long after the last of a savepoint's blobs its `submit` may come.
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 
-/// By topology, the blobs that came before any record named them, and when the last did.
-pub type Uploads = BTreeMap<String, (BTreeSet<BlobName>, Instant)>;
+/// How often unused modules are deleted, and how old a module must be for that.
+const MODULE_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// How often the blobs of all topologies are examined, and not only those with a new checkpoint.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Runs a round of the [`BlobCollector`] after each decision and at each sweep. It never returns.
+pub async fn keep_collecting_blobs(term: &LeaderTerm, storage: &Storage) {
+    let (mut collector, mut changes) = (BlobCollector::default(), term.changes.subscribe());
+    let mut next_sweep = Instant::now();
+    loop {
+        let is_sweep = Instant::now() >= next_sweep;
+        collector.round(term, storage, is_sweep).await;
+        if is_sweep {
+            next_sweep = Instant::now() + SWEEP_INTERVAL;
+        }
+        timeout_at(next_sweep.into(), changes.changed()).await.ok();
+    }
+}
+
+/// Deletes the modules and archives that no topology uses. It never returns.
+pub async fn keep_collecting_modules(term: &LeaderTerm, storage: &Storage) {
+    loop {
+        sleep(MODULE_INTERVAL).await;
+        if let Ok(Some(used)) = term.inspect(|cluster| cluster.modules_in_use()).await
+            && let Err(error) = storage.collect_modules(&used, MODULE_INTERVAL).await
+        {
+            tracing::warn!("cannot delete unused modules: {error}");
+        }
+    }
+}
 
 /// Keeps a blob that is about to be stored from being taken for garbage. A worker's needs no help.
 pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
@@ -91,7 +121,7 @@ impl BlobCollector {
         garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
-    pub(crate) async fn round(&mut self, term: &LeaderTerm, storage: &Storage, is_sweep: bool) {
+    async fn round(&mut self, term: &LeaderTerm, storage: &Storage, is_sweep: bool) {
         let Ok(due) = term.inspect(|cluster| self.due(cluster, is_sweep)).await else { return };
         term.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         for name in due {

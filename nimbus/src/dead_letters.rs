@@ -1,50 +1,56 @@
 //! Keeps the dead letters in storage in step with what topologies say of them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use gale_proto::{Batches, Letters};
-use gale_storage::StorageError;
+use gale_storage::{Storage, StorageError};
 use gale_tuple::Reader;
 use tokio::time::sleep;
 use tonic::{Result, Status};
 
-use crate::grpc::storage_status;
+use crate::cluster::Cluster;
+use crate::error::storage_status;
 use crate::leader::LeaderTerm;
-use crate::{Cluster, Nimbus};
+use crate::settings::Settings;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(5);
 
-/// How much storage each topology's letters take, once that has been looked up.
-pub type Usage = BTreeMap<String, u64>;
+/// The dead letters of all topologies, as the leader manages them.
+pub struct DeadLetterQueue<'a> {
+    term: &'a Arc<LeaderTerm>,
+    storage: &'a Storage,
+    /// The bytes of dead letters at which a topology pauses.
+    cap: u64,
+}
 
-impl Nimbus {
-    pub(crate) async fn park_letters(
-        &self,
-        term: &Arc<LeaderTerm>,
-        letters: Letters,
-    ) -> Result<()> {
-        let (name, cap) = (&letters.topology, self.0.settings.max_parked);
-        let is_replaying =
-            term.inspect(|it| it.topology(name).map(|it| it.open_replay().is_some())).await??;
-        // What is on its way when spouts pause is let in. This stops bolts that make letters of
-        // their own accord, and leaves room for a replay in which all fail again.
-        if self.add_usage(term, name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
-            return Err(Status::unavailable("they are far past their cap"));
-        }
-        let bytes =
-            self.0.settings.storage.put_dead_letters(&letters).await.map_err(storage_status)?;
-        self.add_usage(term, name, bytes).await.map(drop)
+impl<'a> DeadLetterQueue<'a> {
+    pub fn new(term: &'a Arc<LeaderTerm>, settings: &'a Settings) -> Self {
+        Self { term, storage: &settings.storage, cap: settings.max_parked }
     }
 
-    pub(crate) async fn delete_letters(
-        &self,
-        Batches { topology, batches }: Batches,
-    ) -> Result<()> {
-        let (term, storage) = (self.term()?, &self.0.settings.storage);
-        if term.inspect(|it| it.topology(&topology).map(|it| it.open_replay().is_some())).await?? {
+    pub async fn add(&self, letters: Letters) -> Result<()> {
+        let (name, cap) = (&letters.topology, self.cap);
+        let is_replaying = self
+            .term
+            .inspect(|it| it.topology(name).map(|it| it.open_replay().is_some()))
+            .await??;
+        // What is on its way when spouts pause is let in. This stops bolts that make letters of
+        // their own accord, and leaves room for a replay in which all fail again.
+        if self.add_usage(name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
+            return Err(Status::unavailable("they are far past their cap"));
+        }
+        let bytes = self.storage.put_dead_letters(&letters).await.map_err(storage_status)?;
+        self.add_usage(name, bytes).await.map(drop)
+    }
+
+    pub async fn delete(&self, Batches { topology, batches }: Batches) -> Result<()> {
+        if self
+            .term
+            .inspect(|it| it.topology(&topology).map(|it| it.open_replay().is_some()))
+            .await??
+        {
             return Err(Status::failed_precondition(format!(
                 "`{topology}` is replaying its dead letters"
             )));
@@ -52,31 +58,31 @@ impl Nimbus {
         let mut count = 0;
         let deleted = async {
             for batch in batches {
-                let letters = match storage.get_dead_letters(&topology, &batch).await {
+                let letters = match self.storage.get_dead_letters(&topology, &batch).await {
                     Err(StorageError::Missing(_)) => continue,
                     letters => letters?,
                 };
-                storage.delete_batch(&topology, &batch).await?;
+                self.storage.delete_batch(&topology, &batch).await?;
                 let mut rows = Reader::new(&letters.rows);
                 count += std::iter::from_fn(|| rows.skip().ok()).count() as u64;
             }
             Ok(())
         };
         let deleted = deleted.await.map_err(storage_status);
-        term.parked.lock().await.remove(&topology);
+        self.term.dead_letter_bytes.lock().await.remove(&topology);
         let note = move |cluster: &mut Cluster| {
             cluster.save_progress();
             cluster.topology_mut(&topology).map(|it| it.note_letters_removed(count))
         };
-        term.decide(note).await??;
+        self.term.decide(note).await??;
         deleted
     }
 
     /// Deletes the letters that replays have settled, and lifts the pauses that have no more cause.
-    pub(crate) async fn tend_letters(&self, term: &Arc<LeaderTerm>) {
+    pub async fn maintain(&self) {
         loop {
             sleep(INTERVAL).await;
-            let due = term.inspect(|cluster| {
+            let due = self.term.inspect(|cluster| {
                 let all = cluster.lifecycles().map(|(name, it)| {
                     (
                         name,
@@ -88,7 +94,7 @@ impl Nimbus {
                 Vec::from_iter(due.map(|(name, replay, _)| (name.clone(), replay.map(|it| it.id))))
             });
             for (name, replay) in due.await.unwrap_or_default() {
-                if let Err(status) = self.tend(term, name.clone(), replay).await {
+                if let Err(status) = self.maintain_topology(name.clone(), replay).await {
                     tracing::warn!(
                         task = &*name,
                         "cannot see to its dead letters: {}",
@@ -100,34 +106,28 @@ impl Nimbus {
         }
     }
 
-    async fn tend(
-        &self,
-        term: &Arc<LeaderTerm>,
-        name: String,
-        ended_replay: Option<u64>,
-    ) -> Result<()> {
+    async fn maintain_topology(&self, name: String, ended_replay: Option<u64>) -> Result<()> {
         if let Some(id) = ended_replay {
-            self.0.settings.storage.end_replay(&name, id).await.map_err(storage_status)?;
-            term.parked.lock().await.remove(&name);
+            self.storage.end_replay(&name, id).await.map_err(storage_status)?;
+            self.term.dead_letter_bytes.lock().await.remove(&name);
         }
-        self.add_usage(term, &name, 0).await?;
+        self.add_usage(&name, 0).await?;
         let close =
             move |cluster: &mut Cluster| cluster.topology_mut(&name).map(|it| it.close_replay());
-        if ended_replay.is_some() { Ok(term.decide(close).await??) } else { Ok(()) }
+        if ended_replay.is_some() { Ok(self.term.decide(close).await??) } else { Ok(()) }
     }
 
     /// Gives the total, and pauses the topology or lets it go on by that.
-    async fn add_usage(&self, term: &Arc<LeaderTerm>, name: &str, bytes: u64) -> Result<u64> {
-        let (mut usage, cap) = (term.parked.lock().await, self.0.settings.max_parked);
+    async fn add_usage(&self, name: &str, bytes: u64) -> Result<u64> {
+        let (mut usage, cap) = (self.term.dead_letter_bytes.lock().await, self.cap);
         let total = match usage.get(name) {
             Some(known) => known + bytes,
-            None => {
-                self.0.settings.storage.dead_letter_bytes(name).await.map_err(storage_status)?
-            }
+            None => self.storage.dead_letter_bytes(name).await.map_err(storage_status)?,
         };
         let (name, reached) = (name.to_owned(), (total >= cap).then_some(cap));
         usage.insert(name.clone(), total);
-        term.decide(move |it| it.topology_mut(&name).map(|it| it.set_dead_letter_cap(reached)))
+        self.term
+            .decide(move |it| it.topology_mut(&name).map(|it| it.set_dead_letter_cap(reached)))
             .await??;
         Ok(total)
     }

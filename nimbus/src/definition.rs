@@ -8,7 +8,7 @@ use gale_spec::{MAX_PARALLELISM, MAX_WORKERS, Source};
 use gale_tuple::{Reader, Value};
 use prost::Message;
 
-use crate::RequestError;
+use crate::error::RequestError;
 
 /// A record holds two of them, and two plans, and etcd takes 1.5 MiB.
 const MAX_BYTES: usize = 300 << 10;

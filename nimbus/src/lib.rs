@@ -1,13 +1,16 @@
 //! Decides where and when topologies run.
 //!
-//! `scheduler`, `lifecycle`, `monitor` and `cluster` are plain state machines. `leader` wins the right
-//! to run them and keeps the `store` in step with them. `api` serves the result over gRPC, and `web`
-//! as JSON, as metrics and as a page.
+//! `scheduler`, `lifecycle`, `monitor` and `cluster` are plain state machines that are handed the
+//! time. `server` wins the election, and `leader` keeps the `store` in step with those state
+//! machines for one term. `grpc` serves the result to Gale's own processes, and `web` serves it as
+//! JSON, as metrics and as a page.
 
+mod clock;
 mod cluster;
 mod collector;
 mod dead_letters;
 mod definition;
+mod error;
 mod grpc;
 pub mod json;
 mod leader;
@@ -15,11 +18,15 @@ mod lifecycle;
 mod logs;
 mod monitor;
 pub mod scheduler;
+mod server;
+mod settings;
 pub mod store;
 mod web;
 
-pub use cluster::{Cluster, RequestError};
+pub use clock::Now;
+pub use cluster::Cluster;
 pub use collector::BlobCollector;
-pub use leader::{Nimbus, Settings};
-pub use lifecycle::Now;
+pub use error::RequestError;
+pub use server::Nimbus;
+pub use settings::Settings;
 pub use web::Door;

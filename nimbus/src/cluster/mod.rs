@@ -19,7 +19,9 @@ use gale_proto::{
 
 use self::registry::Registry;
 use self::supervisors::Supervisors;
-use crate::lifecycle::{Lifecycle, Now};
+use crate::clock::Now;
+use crate::error::RequestError;
+use crate::lifecycle::Lifecycle;
 use crate::logs::Log;
 use crate::monitor::{Monitor, Resizing};
 
@@ -28,21 +30,6 @@ const STARTUP_GRACE: Duration = Duration::from_secs(2);
 
 /// How many of the topologies that have ended keep their logs and charts in memory.
 const ENDED_WITH_LOGS: usize = 20;
-
-/// Why a request was not carried out.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum RequestError {
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Invalid(String),
-    /// It does not fit the state that things are in.
-    #[error("{0}")]
-    Conflict(String),
-    /// The same, but it will if it is made again a little later.
-    #[error("{0}")]
-    Busy(String),
-}
 
 /// After any call that takes `&mut self`, store what `take_writes` gives before anyone looks.
 #[derive(Debug, Default)]

@@ -4,7 +4,8 @@ use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
 use gale_proto::{ChangeRequest, Findings, ProbeAnswer, ProbeQuery, Rebalance, TaskStatus};
 
-use super::{Cluster, RequestError, TopologyEntry};
+use super::{Cluster, TopologyEntry};
+use crate::error::RequestError;
 use crate::monitor::{Monitor, Resizing};
 
 impl Cluster {

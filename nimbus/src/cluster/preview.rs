@@ -7,8 +7,9 @@ use std::time::Duration;
 use gale_proto::{PlannedWorker, Preview, Topology};
 use prost::Message;
 
+use super::Cluster;
 use super::planning::{NoPlan, short_of_slots, wanted_workers};
-use super::{Cluster, RequestError};
+use crate::error::RequestError;
 use crate::lifecycle::{Lifecycle, worker_statuses, workers_by_task};
 
 /// How long supervisors are asked about the files of a dry run.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gale_proto::SupervisorRecord;
 
 use super::supervisors::{DISCONNECTED_AFTER, Supervisors};
-use crate::lifecycle::Now;
+use crate::clock::Now;
 
 /// How long one that is away is still listed, and how many such are.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);

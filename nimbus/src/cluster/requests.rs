@@ -5,8 +5,9 @@ use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::{BlobName, ChangeRequest, Definition, Goal, Preview, Savepoint, SupervisorStatus};
 
-use super::{Cluster, RequestError};
+use super::Cluster;
 use crate::definition::{self, ignored_starts};
+use crate::error::RequestError;
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Errors;
 

@@ -7,9 +7,9 @@ use gale_proto::{
     Need, Offer, PlannedWorker, SupervisorRecord, SupervisorReport, SupervisorStatus, Verdict,
 };
 
-use super::RequestError;
 use super::registry::Registry;
-use crate::lifecycle::Now;
+use crate::clock::Now;
+use crate::error::RequestError;
 
 /// One that has been silent this long is given no new worker. It is less than a worker's lease, so
 /// that a lost machine's tasks are not placed on that very machine.

@@ -12,10 +12,12 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Streaming};
 
-use super::{
-    Chunks, ExternalCaller, POLL, StreamItem, Updates, chunks, storage_status, stream_updates,
-};
-use crate::{Cluster, Nimbus, collector};
+use super::{Chunks, ExternalCaller, POLL, StreamItem, Updates, chunks, stream_updates};
+use crate::cluster::Cluster;
+use crate::collector;
+use crate::dead_letters::DeadLetterQueue;
+use crate::error::{RequestError, storage_status};
+use crate::server::Nimbus;
 
 #[tonic::async_trait]
 impl Control for Nimbus {
@@ -53,7 +55,7 @@ impl Control for Nimbus {
                 .delete_dead_letters(&request.name)
                 .await
                 .map_err(storage_status)?;
-            term.parked.lock().await.remove(&request.name);
+            term.dead_letter_bytes.lock().await.remove(&request.name);
             let blobs = &self.0.settings.blobs;
             let all = blobs.blobs(&request.name).await.map_err(storage_status)?;
             blobs.delete_blobs(&request.name, all).await.map_err(storage_status)?;
@@ -78,7 +80,8 @@ impl Control for Nimbus {
     }
 
     async fn delete_dead_letters(&self, request: Request<Batches>) -> Result<Response<Empty>> {
-        self.delete_letters(request.into_inner()).await.map(|()| Response::new(Empty {}))
+        DeadLetterQueue::new(&self.term()?, &self.0.settings).delete(request.into_inner()).await?;
+        Ok(Response::new(Empty {}))
     }
 
     async fn get_tasks(&self, request: Request<Name>) -> Result<Response<TaskStatuses>> {
@@ -135,7 +138,7 @@ impl Control for Nimbus {
         let view = |cluster: &mut Cluster| {
             let definition =
                 cluster.topology(&request.get_ref().name)?.record().definition.as_ref();
-            Ok::<_, crate::RequestError>(
+            Ok::<_, RequestError>(
                 definition.and_then(|it| it.submission.clone()).unwrap_or_default(),
             )
         };

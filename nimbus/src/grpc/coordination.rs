@@ -12,8 +12,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Result, Status, Streaming};
 
-use super::{Chunks, StreamItem, Updates, chunks, storage_status, stream_updates};
-use crate::Nimbus;
+use super::{Chunks, StreamItem, Updates, chunks, stream_updates};
+use crate::dead_letters::DeadLetterQueue;
+use crate::error::storage_status;
+use crate::server::Nimbus;
 
 /// Numbers the streams, so that a report that lingered in an old one cannot undo a newer.
 static STREAMS: AtomicU64 = AtomicU64::new(1);
@@ -99,7 +101,7 @@ impl Coordination for Nimbus {
     }
 
     async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {
-        self.park_letters(&self.term()?, request.into_inner()).await?;
+        DeadLetterQueue::new(&self.term()?, &self.0.settings).add(request.into_inner()).await?;
         Ok(Response::new(Empty {}))
     }
 

@@ -6,18 +6,18 @@ mod coordination;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
+use axum::{Extension, Router};
 use gale_proto::control_server::ControlServer;
 use gale_proto::coordination_server::CoordinationServer;
 use gale_proto::transport::MAX_MESSAGE_BYTES;
-use gale_storage::StorageError;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
 use tonic::service::Routes;
 
+use crate::cluster::Cluster;
+use crate::error::RequestError;
 use crate::leader::LeaderTerm;
-use crate::{Cluster, Door, Nimbus, RequestError, web};
+use crate::server::Nimbus;
 
 type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
@@ -45,16 +45,15 @@ impl Nimbus {
             CoordinationServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         Routes::new(ControlServer::new(self)).add_service(coordination)
     }
+}
 
-    /// For its port: gRPC, the API and the page.
-    pub fn routes(self, auth: Door) -> Routes {
-        let services = match self.0.settings.is_local {
-            true => Routes::new(ControlServer::new(self.clone()))
-                .into_axum_router()
-                .layer(Extension(ExternalCaller)),
-            false => self.clone().inner_routes().into_axum_router(),
-        };
-        web::router(self, services, auth).into()
+/// The services for callers that come through Nimbus's port.
+pub fn external_services(nimbus: Nimbus) -> Router {
+    match nimbus.0.settings.is_local {
+        true => Routes::new(ControlServer::new(nimbus))
+            .into_axum_router()
+            .layer(Extension(ExternalCaller)),
+        false => nimbus.inner_routes().into_axum_router(),
     }
 }
 
@@ -87,28 +86,7 @@ fn stream_updates<T: Send + 'static>(
     ReceiverStream::new(updates)
 }
 
-impl From<RequestError> for Status {
-    fn from(refusal: RequestError) -> Self {
-        match refusal {
-            RequestError::NotFound(message) => Self::not_found(message),
-            RequestError::Invalid(message) => Self::invalid_argument(message),
-            RequestError::Conflict(message) => Self::failed_precondition(message),
-            RequestError::Busy(message) => Self::aborted(message),
-        }
-    }
-}
-
 fn chunks(blob: &prost::bytes::Bytes) -> tonic::Response<Chunks> {
     let chunks: Vec<_> = gale_proto::transport::chunks(blob).into_iter().map(Ok).collect();
     tonic::Response::new(tokio_stream::iter(chunks))
-}
-
-pub(crate) fn storage_status(error: StorageError) -> Status {
-    match error {
-        StorageError::Missing(_) => Status::not_found(error.to_string()),
-        StorageError::Damaged(..) => Status::data_loss(error.to_string()),
-        StorageError::Unusable { .. } | StorageError::Store(_) | StorageError::TimedOut(_) => {
-            Status::unavailable(error.to_string())
-        }
-    }
 }

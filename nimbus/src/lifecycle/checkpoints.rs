@@ -11,8 +11,9 @@ use gale_proto::{
 };
 use prost::Message;
 
-use super::{Lifecycle, Now};
-use crate::RequestError;
+use super::Lifecycle;
+use crate::clock::Now;
+use crate::error::RequestError;
 
 /// It is stored beside the positions, and etcd takes 1.5 MiB.
 const CHECKPOINT_BYTES: usize = 400 << 10;

@@ -9,8 +9,9 @@ use gale_proto::{REPLAY_ID, Replay, ReplayPosition, State};
 use gale_tuple::Reader;
 use prost::Message;
 
-use super::{Lifecycle, Now};
-use crate::RequestError;
+use super::Lifecycle;
+use crate::clock::Now;
+use crate::error::RequestError;
 
 impl Lifecycle {
     /// One that has finished starts again, and its own spouts then emit nothing.

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use gale_proto::WorkerReport;
 
-use super::{Now, WORKER_LEASE};
+use super::WORKER_LEASE;
+use crate::clock::Now;
 
 /// What has been heard from each slot of a topology, and when.
 #[derive(Debug, Default)]

@@ -31,6 +31,7 @@ use self::position_blobs::blobs_of_positions;
 use self::read_leases::ReadLeases;
 use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
+use crate::clock::Now;
 
 /// How long a worker or a supervisor may be silent before it counts as lost.
 pub const WORKER_LEASE: Duration = Duration::from_secs(5);
@@ -40,15 +41,6 @@ const RELINK_WAIT: Duration = Duration::from_secs(1);
 
 /// How long to leave a topology as it is, after a plan that Nimbus chose for it could not open.
 const BACKOFF: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Now {
-    /// How long this leader has been running. It stands still while the leader is frozen or waits
-    /// for its store, so that no lease runs out merely because nobody was listening.
-    pub uptime: Duration,
-    /// Microseconds since the Unix epoch, for what must outlast a leader.
-    pub wall: u64,
-}
 
 /// Pass on each worker's `report`, call `advance` after anything and as time passes, and `place` it
 /// when it `needs_plan`. `orders` then says what each worker should do.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gale_proto::{BlobName, Checkpoint};
 
-use super::Now;
+use crate::clock::Now;
 
 /// A reader that has asked for no blob in this long has finished, or has gone.
 const LEASE: Duration = Duration::from_secs(10);

@@ -6,8 +6,9 @@ use gale_proto::{
     TopologyRecord,
 };
 
-use super::{Lifecycle, Now};
-use crate::RequestError;
+use super::Lifecycle;
+use crate::clock::Now;
+use crate::error::RequestError;
 
 /// How many requests are remembered, so that one that is repeated is known.
 const MAX_OUTCOMES: usize = 16;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use gale_proto::{Goal, PlannedWorker, WorkerReport};
 
-use super::{Lifecycle, Now};
+use super::Lifecycle;
+use crate::clock::Now;
 
 /// Both must be reached, so that neither a short burst of crashes nor a few slow ones end a job.
 const MAX_FAILURES: u32 = 5;

@@ -4,7 +4,8 @@ use std::fmt;
 
 use gale_proto::Commit;
 
-use super::{Lifecycle, Now};
+use super::Lifecycle;
+use crate::clock::Now;
 
 /// A checkpoint or its commit has stalled once it is this many microseconds late.
 const STALL_MICROS: u64 = 10_000_000;

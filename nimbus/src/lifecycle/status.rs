@@ -8,7 +8,8 @@ use gale_proto::{
     Phase, Plan, PlannedWorker, State, Status, TaskIndexes, Topology, WorkerStatus,
 };
 
-use super::{Lifecycle, Now};
+use super::Lifecycle;
+use crate::clock::Now;
 
 /// A status names no more than this many things that hold a topology back.
 const MAX_REASONS: usize = 10;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use gale_proto::{Checkpoint, Goal, Guarantee, PlannedWorker, Stage, State};
 
-use super::{Lifecycle, Now};
+use super::Lifecycle;
+use crate::clock::Now;
 
 /// How long the tasks of a change may take to open, once their modules are compiled.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(120);

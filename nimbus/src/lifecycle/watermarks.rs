@@ -2,8 +2,9 @@
 
 use gale_operator::suggest;
 
-use super::{Lifecycle, Now};
-use crate::RequestError;
+use super::Lifecycle;
+use crate::clock::Now;
+use crate::error::RequestError;
 
 impl Lifecycle {
     /// A running topology drains first, as for a rebalance. One that has ended only has its stored

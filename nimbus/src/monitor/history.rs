@@ -4,7 +4,7 @@ use gale_proto::watermark_status::Motion;
 use gale_proto::{Latencies, Status};
 
 use super::rates::{TaskRates, TopologyRates};
-use crate::lifecycle::Now;
+use crate::clock::Now;
 
 const POINTS: usize = 15 * 60;
 

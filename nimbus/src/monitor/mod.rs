@@ -21,7 +21,8 @@ pub use self::probing::Probing;
 use self::rates::{RecentMetrics, TopologyRates};
 pub use self::scaler::Resizing;
 use self::scaler::Scaler;
-use crate::lifecycle::{Lifecycle, Now};
+use crate::clock::Now;
+use crate::lifecycle::Lifecycle;
 
 /// Loads and the diagnosis are of this many heartbeats, and wait for the first few.
 const WINDOW: usize = 5;

@@ -7,7 +7,8 @@ use gale_proto::{Findings, Probes, Sample, Topology, Trace};
 use prost::Message;
 
 use super::traces::TraceAssembler;
-use crate::lifecycle::{Lifecycle, Now};
+use crate::clock::Now;
+use crate::lifecycle::Lifecycle;
 
 /// Sampling ends this long after the last question, so nobody has to turn it off.
 const LEASE: Duration = Duration::from_secs(5);

@@ -9,7 +9,8 @@ use gale_proto::{Component, Scale, TaskVitals};
 
 use super::demand::{self, Demand, OVERLOADED, TARGET};
 use super::rates::{ComponentRates, RecentMetrics, TopologyRates};
-use crate::lifecycle::{Lifecycle, Now};
+use crate::clock::Now;
+use crate::lifecycle::Lifecycle;
 
 /// A bolt shrinks only after this many intervals in a row in which it was less busy than `UNDERUSED`.
 /// That is far from the sizes that it grows at and to, so that no move sets off the opposite one.

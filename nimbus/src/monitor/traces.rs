@@ -8,7 +8,8 @@ use gale_proto::trace::State;
 use gale_proto::{Span, Trace, child_edge};
 use prost::Message;
 
-use crate::lifecycle::{Lifecycle, Now, workers_by_task};
+use crate::clock::Now;
+use crate::lifecycle::{Lifecycle, workers_by_task};
 
 /// How much all open traces may take, and one. Twice the latter is allowed for failures.
 const OPEN_BYTES: usize = 32 << 20;

@@ -19,7 +19,8 @@ use tonic::{Code, Request};
 use super::auth::Permission;
 use super::reply::{ApiError, Body, Reply};
 use super::{dead_letters, views};
-use crate::{Nimbus, json};
+use crate::json;
+use crate::server::Nimbus;
 
 /// How long a request waits for a moment in which it can be taken, and how often it asks.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);

@@ -16,8 +16,9 @@ use tokio::time::Instant;
 
 use super::reply::{ApiError, Params, Reply, bounded};
 use super::views::QueryParams;
-use crate::grpc::storage_status;
-use crate::{Nimbus, json};
+use crate::error::storage_status;
+use crate::json;
+use crate::server::Nimbus;
 
 /// How many of a record's fields a list shows, and how many bytes of each value.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use gale_proto::{Access, transport};
 use tower::ServiceExt;
 
 use super::reply::ApiError;
-use crate::Nimbus;
+use crate::server::Nimbus;
 
 /// So that two who each take the other for the leader do not pass a request to and fro.
 const FORWARDED: HeaderName = HeaderName::from_static("gale-forwarded");

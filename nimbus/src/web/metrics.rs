@@ -15,7 +15,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
 use super::reply::ApiError;
-use crate::Nimbus;
+use crate::server::Nimbus;
 
 /// A name, its help, and how to read it.
 type Metric<T, V> = (&'static str, &'static str, fn(&T) -> V);

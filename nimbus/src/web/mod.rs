@@ -17,12 +17,22 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
 use axum::routing::{delete, get, post};
+use tonic::service::Routes;
 
 pub use self::auth::Door;
 use self::reply::{ApiError, MAX_BODY_BYTES};
-use crate::Nimbus;
+use crate::grpc;
+use crate::server::Nimbus;
 
-pub fn router(nimbus: Nimbus, services: Router, auth: Door) -> Router {
+impl Nimbus {
+    /// Everything that Nimbus serves on its port: gRPC, the HTTP API, the metrics and the page.
+    pub fn routes(self, auth: Door) -> Routes {
+        router(self, auth).into()
+    }
+}
+
+fn router(nimbus: Nimbus, auth: Door) -> Router {
+    let services = grpc::external_services(nimbus.clone());
     let topology = Router::new()
         .route("/", get(views::topology).delete(changes::remove))
         .route("/tasks", get(views::tasks))

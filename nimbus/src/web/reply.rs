@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::RequestError;
+use crate::error::RequestError;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 

@@ -10,9 +10,11 @@ use tonic::Request;
 
 use super::auth::Permission;
 use super::reply::{ApiError, Params, Reply, bounded};
+use crate::error::RequestError;
+use crate::json;
 use crate::logs::SearchResult;
 use crate::monitor::Point;
-use crate::{Nimbus, RequestError, json};
+use crate::server::Nimbus;
 
 /// What any of them may take.
 #[derive(Deserialize)]

@@ -8,7 +8,8 @@ use gale_proto::diagnosis::Cause;
 use gale_proto::{Diagnosis, Status};
 
 use super::rates::TopologyRates;
-use crate::lifecycle::{Lifecycle, Now};
+use crate::clock::Now;
+use crate::lifecycle::Lifecycle;
 
 /// For an active topology whose tasks have all been measured. What keeps results from coming at all
 /// goes before what makes them slow.
