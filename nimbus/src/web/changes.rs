@@ -1,6 +1,5 @@
 //! The routes that change something.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
@@ -10,56 +9,28 @@ use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Preview, Rebalance, ReplayRequest};
 use gale_spec::{MAX_PARALLELISM, MAX_WORKERS};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_stream::StreamExt;
 use tonic::{Code, Request};
 
 use super::auth::Permission;
-use super::reply::{ApiError, Body, Reply};
+use super::documents::{Cluster, Rebalanced, Removed};
+use super::reply::{ApiError, Reply};
+use super::request::{Body, Kill, Letters, NewSizes, Nothing};
 use super::{dead_letters, views};
-use crate::json;
+use crate::json::Topology;
 use crate::server::Nimbus;
 
 /// How long a request waits for a moment in which it can be taken, and how often it asks.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUSY_POLL: Duration = Duration::from_millis(50);
 
-/// Even so it must be JSON, which no form can send.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Nothing {}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Kill {
-    wait_seconds: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Letters {
-    /// The id of the only one to replay.
-    letter: Option<String>,
-}
-
-/// Sizes are read as any JSON, so that a wrong one is answered with its range.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct NewSizes {
-    workers: Option<Value>,
-    tasks: BTreeMap<String, Value>,
-    wait_seconds: Option<f64>,
-    dry_run: bool,
-    preview: Option<String>,
-}
-
 pub async fn activate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Reply {
+) -> Reply<Topology> {
     body.map(drop)?;
     change_and_wait(nimbus, request(name, Action::Activate(Empty {}), None)?).await
 }
@@ -68,7 +39,7 @@ pub async fn deactivate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Reply {
+) -> Reply<Topology> {
     body.map(drop)?;
     change_and_wait(nimbus, request(name, Action::Deactivate(Empty {}), None)?).await
 }
@@ -77,7 +48,7 @@ pub async fn replay(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Letters>,
-) -> Reply {
+) -> Reply<Topology> {
     let only = match &body?.letter {
         Some(id) => Some(dead_letters::find(&nimbus, &name, id).await?.0),
         None => None,
@@ -89,7 +60,7 @@ pub async fn kill(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Kill>,
-) -> Reply {
+) -> Reply<Topology> {
     change_and_wait(nimbus, request(name, Action::Kill(Empty {}), body?.wait_seconds)?).await
 }
 
@@ -97,7 +68,7 @@ pub async fn rebalance(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<NewSizes>,
-) -> Reply {
+) -> Reply<Rebalanced> {
     let NewSizes { workers, tasks, wait_seconds, dry_run, preview } = body?.0;
     let workers = workers.map(|given| size("`workers`", &given, MAX_WORKERS)).transpose()?;
     let checked = |(id, given): (String, Value)| {
@@ -110,10 +81,10 @@ pub async fn rebalance(
     let request =
         request(name, Action::Rebalance(Rebalance { workers, parallelism }), wait_seconds)?;
     let request = ChangeRequest { dry_run, previewed, ..request };
-    match dry_run {
-        true => Ok(Json(json::preview(&change(&nimbus, request).await?))),
-        false => change_and_wait(nimbus, request).await,
-    }
+    Ok(Json(match dry_run {
+        true => Rebalanced::DryRun(Box::new((&change(&nimbus, request).await?).into())),
+        false => Rebalanced::Done(Box::new(change_and_wait(nimbus, request).await?.0)),
+    }))
 }
 
 fn size(name: &str, given: &Value, most: u32) -> Result<u32, ApiError> {
@@ -124,7 +95,7 @@ fn size(name: &str, given: &Value, most: u32) -> Result<u32, ApiError> {
     })
 }
 
-pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
+pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply<Removed> {
     if nimbus.0.settings.is_local {
         return Err(ApiError(
             StatusCode::CONFLICT,
@@ -132,14 +103,14 @@ pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> R
         ));
     }
     change(&nimbus, request(name.clone(), Action::Remove(Empty {}), None)?).await?;
-    Ok(Json(json!({ "name": name, "removed": true })))
+    Ok(Json(Removed { name, removed: true }))
 }
 
 pub async fn drain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Reply {
+) -> Reply<Cluster> {
     body.map(drop)?;
     set_drained(nimbus, name, true).await
 }
@@ -148,17 +119,17 @@ pub async fn undrain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Reply {
+) -> Reply<Cluster> {
     body.map(drop)?;
     set_drained(nimbus, name, false).await
 }
 
-pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply {
+pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply<Cluster> {
     nimbus.forget_supervisor(Request::new(Name { name })).await?;
     views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
 
-async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Reply {
+async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Reply<Cluster> {
     nimbus.drain(Request::new(DrainRequest { supervisor, is_drained })).await?;
     views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
@@ -194,7 +165,7 @@ async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Previe
 }
 
 /// Answers once the request has its outcome.
-async fn change_and_wait(nimbus: Nimbus, request: ChangeRequest) -> Reply {
+async fn change_and_wait(nimbus: Nimbus, request: ChangeRequest) -> Reply<Topology> {
     let (name, id) = (request.name.clone(), request.id);
     change(&nimbus, request).await?;
     let mut statuses = nimbus.watch(Request::new(Name { name: name.clone() })).await?.into_inner();

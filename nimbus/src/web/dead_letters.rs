@@ -11,11 +11,12 @@ use gale_proto::LetterId;
 use gale_storage::StorageError;
 use gale_tuple::{Reader, Row, Token};
 use prost::bytes::Bytes;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::reply::{ApiError, Params, Reply, bounded};
-use super::views::QueryParams;
+use super::documents::{DeadLetter, DeadLetterPage};
+use super::reply::{ApiError, Reply};
+use super::request::{DEAD_LETTER_LIMIT, Params, QueryParams};
 use crate::error::storage_status;
 use crate::json;
 use crate::server::Nimbus;
@@ -33,22 +34,25 @@ const SEARCH_TIME: Duration = Duration::from_secs(2);
 pub async fn latest(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    params: Params<QueryParams>,
-) -> Reply {
-    Ok(Json(page(&nimbus, &name, &params?.0, None).await?.0.into()))
+    params: Params,
+) -> Reply<Vec<DeadLetter>> {
+    Ok(Json(page(&nimbus, &name, &params?.0, None).await?.0))
 }
 
 pub async fn search(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
-    params: Params<QueryParams>,
-) -> Reply {
+    params: Params,
+) -> Reply<DeadLetterPage> {
     let deadline = Some(Instant::now() + SEARCH_TIME);
     let (letters, next) = page(&nimbus, &name, &params?.0, deadline).await?;
-    Ok(Json(json!({ "letters": letters, "next": next.as_ref().map(format_id) })))
+    Ok(Json(DeadLetterPage { letters, next: next.as_ref().map(format_id) }))
 }
 
-pub async fn get(State(nimbus): State<Nimbus>, Path((name, id)): Path<(String, String)>) -> Reply {
+pub async fn get(
+    State(nimbus): State<Nimbus>,
+    Path((name, id)): Path<(String, String)>,
+) -> Reply<DeadLetter> {
     let (id, row) = find(&nimbus, &name, &id).await?;
     Ok(Json(letter(&id, Row(&row), WHOLE)))
 }
@@ -71,8 +75,8 @@ async fn page(
     topology: &str,
     params: &QueryParams,
     deadline: Option<Instant>,
-) -> Result<(Vec<Value>, Option<LetterId>), ApiError> {
-    let limit = bounded("limit", params.limit, 100, 0..=1000)? as usize;
+) -> Result<(Vec<DeadLetter>, Option<LetterId>), ApiError> {
+    let limit = DEAD_LETTER_LIMIT.check(params.limit)? as usize;
     let mut last = params.after.as_deref().filter(|it| !it.is_empty()).map(parse).transpose()?;
     nimbus.term()?.inspect(|cluster| cluster.topology(topology).map(drop)).await??;
     let mut batches =
@@ -125,9 +129,9 @@ fn parse(id: &str) -> Result<LetterId, ApiError> {
 }
 
 /// Whether a part of the letter that a person can read has this text, which is in lower case.
-fn mentions(letter: &Value, text: &str) -> bool {
-    let readable = ["component", "reason", "error", "origin", "record", "raw_text"];
-    readable.iter().any(|name| has_text(&letter[name], text))
+fn mentions(letter: &DeadLetter, text: &str) -> bool {
+    let DeadLetter { component, reason, error, origin, record, raw_text, .. } = letter;
+    [component, reason, error, origin, record, raw_text].iter().any(|part| has_text(part, text))
 }
 
 fn has_text(value: &Value, text: &str) -> bool {
@@ -153,20 +157,26 @@ fn has_text(value: &Value, text: &str) -> bool {
     }
 }
 
-fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, max_bytes): Extent) -> Value {
-    let fields = dead_letter::input().fields.into_iter().enumerate().map(|(index, field)| {
-        let encoded = row.seek(index).ok().and_then(|mut it| it.skip().ok()).unwrap_or_default();
-        let value = match index {
-            dead_letter::RECORD => record(encoded, extent).into(),
-            _ => json::parsed(&glimpse_value(encoded, max_bytes)),
-        };
-        (field.name, value)
-    });
-    let mut letter = Value::Object(fields.collect());
-    letter["id"] = format_id(id).into();
-    letter["raw_text"] = raw_text(row, max_bytes).into();
-    letter["replayable"] = dead_letter::Delivery::of(row).is_some().into();
-    letter
+fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, max_bytes): Extent) -> DeadLetter {
+    let fields = dead_letter::input().fields;
+    let encoded = |name: &str| {
+        let index = fields.iter().position(|field| field.name == name);
+        index.and_then(|index| row.seek(index).ok()?.skip().ok()).unwrap_or_default()
+    };
+    let value = |name| json::parsed(&glimpse_value(encoded(name), max_bytes));
+    DeadLetter {
+        component: value("component"),
+        reason: value("reason"),
+        error: value("error"),
+        attempts: value("attempts"),
+        time: value("time"),
+        origin: value("origin"),
+        record: record(encoded("record"), extent).into(),
+        raw: value("raw"),
+        id: format_id(id),
+        raw_text: raw_text(row, max_bytes).into(),
+        replayable: dead_letter::Delivery::of(row).is_some(),
+    }
 }
 
 /// It stays an object however long it is.

@@ -3,11 +3,16 @@
 mod auth;
 mod changes;
 mod dead_letters;
+mod documents;
 mod forward;
 mod guard;
 mod metrics;
+#[cfg(test)]
+mod openapi;
 mod page;
 mod reply;
+mod request;
+mod routes;
 mod views;
 
 use std::sync::Arc;
@@ -16,7 +21,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{delete, get, post};
+use axum::routing::get;
 use tonic::service::Routes;
 
 pub use self::auth::Door;
@@ -33,31 +38,11 @@ impl Nimbus {
 
 fn router(nimbus: Nimbus, auth: Door) -> Router {
     let services = grpc::external_services(nimbus.clone());
-    let topology = Router::new()
-        .route("/", get(views::topology).delete(changes::remove))
-        .route("/tasks", get(views::tasks))
-        .route("/history", get(views::history))
-        .route("/errors", get(views::errors))
-        .route("/logs", get(views::logs))
-        .route("/tap/{component}", get(views::tap))
-        .route("/traces", get(views::traces))
-        .route("/dead-letters", get(dead_letters::latest))
-        .route("/dead-letters/search", get(dead_letters::search))
-        .route("/dead-letters/{id}", get(dead_letters::get))
-        .route("/dead-letters/replay", post(changes::replay))
-        .route("/activate", post(changes::activate))
-        .route("/deactivate", post(changes::deactivate))
-        .route("/kill", post(changes::kill))
-        .route("/rebalance", post(changes::rebalance));
-    let api = Router::new()
-        .route("/cluster", get(views::cluster))
-        .route("/supervisors/{name}", delete(changes::forget))
-        .route("/supervisors/{name}/drain", post(changes::drain))
-        .route("/supervisors/{name}/undrain", post(changes::undrain))
-        .route("/topologies", get(views::topologies))
-        .nest("/topologies/{name}", topology)
+    let api = routes::all()
+        .into_iter()
+        .fold(Router::new(), |api, route| api.route(route.path, route.handler))
         .route_layer(from_fn_with_state((nimbus.clone(), auth.onward.clone()), forward::to_leader))
-        .route("/openapi.json", get(page::openapi))
+        .route(routes::OPENAPI_PATH, get(page::openapi))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let own = Router::new()
         .route("/", get(page::index))

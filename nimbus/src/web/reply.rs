@@ -1,20 +1,17 @@
-//! What a request of the API brings and gets. Every failure is JSON.
+//! Turns each failure of an API request into an HTTP status and a JSON body.
 
 use axum::Json;
-use axum::extract::Query;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
 use tonic::Code;
 
+use super::documents;
 use crate::error::RequestError;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
-pub type Reply = Result<Json<Value>, ApiError>;
-pub type Body<T> = Result<Json<T>, JsonRejection>;
-pub type Params<T> = Result<Query<T>, QueryRejection>;
+pub type Reply<T> = Result<Json<T>, ApiError>;
 
 pub struct ApiError(pub StatusCode, pub String);
 
@@ -26,7 +23,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+        (self.0, Json(documents::Error { error: self.1 })).into_response()
     }
 }
 
@@ -46,8 +43,8 @@ impl From<tonic::Status> for ApiError {
 }
 
 impl From<RequestError> for ApiError {
-    fn from(refusal: RequestError) -> Self {
-        tonic::Status::from(refusal).into()
+    fn from(error: RequestError) -> Self {
+        tonic::Status::from(error).into()
     }
 }
 
@@ -68,17 +65,4 @@ impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::bad_request(rejection.body_text())
     }
-}
-
-/// A number of a query, or its default.
-pub fn bounded(
-    name: &str,
-    given: Option<u32>,
-    default: u32,
-    range: std::ops::RangeInclusive<u32>,
-) -> Result<u32, ApiError> {
-    let message = || format!("`{name}` must be from {} to {}", range.start(), range.end());
-    Some(given.unwrap_or(default))
-        .filter(|it| range.contains(it))
-        .ok_or_else(|| ApiError::bad_request(message()))
 }

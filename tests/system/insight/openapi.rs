@@ -51,7 +51,8 @@ impl Api {
         if let Some(path) = schema["$ref"].as_str() {
             return self.check(value, self.file.pointer(&path[1..]).unwrap());
         }
-        if let Some(choices) = schema["oneOf"].as_array() {
+        // The choices of the file exclude each other, so exactly one must fit.
+        if let Some(choices) = schema["anyOf"].as_array() {
             let errors =
                 Vec::from_iter(choices.iter().filter_map(|it| self.check(value, it).err()));
             return (errors.len() + 1 == choices.len()).then_some(()).ok_or(errors.join(", and "));
