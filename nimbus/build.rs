@@ -1,4 +1,4 @@
-//! `include_dir` cannot tell Cargo of a file that is new.
+//! Rebuilds the crate when a file is added to `page`, which `include_dir` cannot tell Cargo.
 
 fn main() {
     println!("cargo::rerun-if-changed=page");

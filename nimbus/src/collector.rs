@@ -1,4 +1,5 @@
-//! Deletes the blobs that checkpoints and positions have left behind.
+//! Garbage collection of storage: the blobs that checkpoints and positions have left behind, and
+//! unused modules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -11,7 +12,8 @@ use crate::cluster::Cluster;
 use crate::leader::LeaderTerm;
 use crate::lifecycle::Lifecycle;
 
-/// How long after the last of a savepoint's blobs its `submit` may come.
+/// How long the blobs of a savepoint are kept after the last is uploaded, while its `submit` has
+/// yet to come.
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 
 /// How often unused modules are deleted, and how old a module must be for that.
@@ -46,7 +48,8 @@ pub async fn keep_collecting_modules(term: &LeaderTerm, storage: &Storage) {
     }
 }
 
-/// Keeps a blob that is about to be stored from being taken for garbage. A worker's needs no help.
+/// Keeps a blob that is about to be uploaded from being collected as garbage. A worker's blobs need
+/// no such protection.
 pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
     let is_garbage = term
         .inspect(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
@@ -62,7 +65,8 @@ pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
 /// delete those that are `deletable`.
 ///
-/// A blob goes as soon as a checkpoint has replaced it, or storage would grow with the rate of change.
+/// A blob is deleted as soon as a checkpoint has replaced it. Otherwise storage would grow with the
+/// rate at which state changes.
 #[derive(Debug, Default)]
 pub struct BlobCollector(BTreeMap<String, LastRound>);
 
@@ -70,18 +74,19 @@ pub struct BlobCollector(BTreeMap<String, LastRound>);
 #[derive(Debug, Default)]
 struct LastRound {
     had_garbage: bool,
-    /// That of its record, which is 0 until this leader changes it.
+    /// The version of the topology's record, which is 0 until this leader changes the record.
     version: u64,
-    /// The id of its checkpoint, and the blobs of that.
+    /// The id of the topology's checkpoint, and the names of that checkpoint's blobs.
     checkpoint: (u64, Vec<String>),
-    /// The blobs in storage that its positions list, or have listed. A task that took some over from
-    /// an earlier task lets go of them only in this way.
+    /// The blobs in storage that the topology's positions list, or have listed. When a task takes
+    /// blobs over from an earlier task, dropping them from its list is the only sign that they are
+    /// garbage.
     listed: BTreeSet<BlobName>,
 }
 
 impl BlobCollector {
-    /// The topologies whose last checkpoint has let go of a blob. In a `sweep` it is all that may have
-    /// garbage, such as a lost worker leaves.
+    /// The topologies whose latest checkpoint has dropped a blob. In a sweep, the result also has
+    /// every topology that may have other garbage, such as a lost worker leaves.
     pub fn due(&mut self, cluster: &Cluster, is_sweep: bool) -> Vec<String> {
         self.0.retain(|name, _| cluster.topology(name).is_ok());
         let due = cluster.lifecycles().filter(|(name, lifecycle)| {
@@ -103,7 +108,8 @@ impl BlobCollector {
         due.map(|(name, _)| name.clone()).collect()
     }
 
-    /// `blobs` are all that the topology had in storage a moment ago.
+    /// Picks the blobs to delete out of `blobs`, which are all that the topology had in storage a
+    /// moment ago.
     pub fn deletable(
         &mut self,
         cluster: &Cluster,
@@ -139,7 +145,8 @@ impl BlobCollector {
         storage: &Storage,
         name: &str,
     ) -> Result<(), StorageError> {
-        // Held to the end, so that no blob is stored again between its verdict and its deletion.
+        // The lock is held to the end, so that no blob is uploaded again between being judged
+        // garbage and being deleted.
         let uploads = term.uploads.lock().await;
         let blobs = storage.blobs(name).await?;
         let deletable = term.inspect(|cluster| self.deletable(cluster, name, &blobs)).await;

@@ -1,4 +1,5 @@
-//! Keeps the dead letters in storage in step with what topologies say of them.
+//! The dead-letter queue: stores and deletes letters, and keeps each topology's counts and cap in
+//! step with storage.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,8 +37,9 @@ impl<'a> DeadLetterQueue<'a> {
             .term
             .inspect(|it| it.topology(name).map(|it| it.open_replay().is_some()))
             .await??;
-        // What is on its way when spouts pause is let in. This stops bolts that make letters of
-        // their own accord, and leaves room for a replay in which all fail again.
+        // Letters that are on their way when the spouts pause are still accepted past the cap. This
+        // hard limit stops bolts that make letters without input, and leaves room for a replay in
+        // which every letter fails again.
         if self.add_usage(name, 0).await? / if is_replaying { 5 } else { 2 } >= cap {
             return Err(Status::unavailable("they are far past their cap"));
         }
@@ -78,7 +80,8 @@ impl<'a> DeadLetterQueue<'a> {
         deleted
     }
 
-    /// Deletes the letters that replays have settled, and lifts the pauses that have no more cause.
+    /// Deletes the letters of replays that have ended, and resumes topologies whose letters are
+    /// under the cap again. It never returns.
     pub async fn maintain(&self) {
         loop {
             sleep(INTERVAL).await;
@@ -117,7 +120,8 @@ impl<'a> DeadLetterQueue<'a> {
         if ended_replay.is_some() { Ok(self.term.decide(close).await??) } else { Ok(()) }
     }
 
-    /// Gives the total, and pauses the topology or lets it go on by that.
+    /// Adds `bytes` to what the topology's letters take, and pauses or resumes the topology by the
+    /// total. Returns the total.
     async fn add_usage(&self, name: &str, bytes: u64) -> Result<u64> {
         let (mut usage, cap) = (self.term.dead_letter_bytes.lock().await, self.cap);
         let total = match usage.get(name) {

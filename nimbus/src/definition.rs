@@ -1,4 +1,4 @@
-//! From what a user asks for to a checked topology.
+//! Turns a submission, an update or a rebalance into a checked topology.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ use prost::Message;
 
 use crate::error::RequestError;
 
-/// A record holds two of them, and two plans, and etcd takes 1.5 MiB.
+/// The most that a stored definition may take. A record holds two definitions and two plans, and
+/// etcd takes 1.5 MiB in one request.
 const MAX_BYTES: usize = 300 << 10;
 
 pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition, RequestError> {
@@ -59,7 +60,8 @@ pub fn rebalance(
     check(submission, catalogue)
 }
 
-/// Each number that was rebalanced stays so, unless the new file has changed it.
+/// Checks a new version of a topology. Each number that was rebalanced keeps its value, unless the
+/// new file has changed that number.
 pub fn update(
     old: &Definition,
     mut submission: Submission,
@@ -81,8 +83,8 @@ pub fn update(
     check(submission, catalogue)
 }
 
-/// A warning for each changed option that only says where a spout begins. `has_positions` says,
-/// by its id in `old`, whether a spout goes on from saved positions instead.
+/// Returns a warning for each changed option that only says where a spout begins. `has_positions`
+/// says, by a spout's id in `old`, whether the spout continues from saved positions instead.
 pub fn ignored_starts(
     old: &Topology,
     new: &Topology,
@@ -130,7 +132,7 @@ fn read(
     })
 }
 
-/// What a submitter has built and put in storage.
+/// The modules and archives that the submitter has built and put in storage.
 struct Submitted<'a>(&'a Submission);
 
 impl gale_spec::Modules for Submitted<'_> {

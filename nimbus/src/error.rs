@@ -10,10 +10,10 @@ pub enum RequestError {
     NotFound(String),
     #[error("{0}")]
     Invalid(String),
-    /// It does not fit the state that things are in.
+    /// The request does not fit the current state of the topology or the cluster.
     #[error("{0}")]
     Conflict(String),
-    /// The same, but it will if it is made again a little later.
+    /// The request does not fit the current state, but will if it is made again a little later.
     #[error("{0}")]
     Busy(String),
 }

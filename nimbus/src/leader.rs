@@ -24,9 +24,9 @@ pub struct LeaderTerm {
     pub uploads: Mutex<Uploads>,
     /// How much storage each topology's dead letters take, once that has been looked up.
     pub dead_letter_bytes: Mutex<BTreeMap<String, u64>>,
-    /// Changes whenever orders or assignments may have.
+    /// Signalled whenever orders or assignments may have changed.
     pub changes: watch::Sender<()>,
-    /// Why it is over, once it is.
+    /// Why the term is over, once it is.
     pub end: watch::Sender<Option<StoreError>>,
 }
 
@@ -49,14 +49,15 @@ impl LeaderTerm {
         self.leadership.resign().await;
     }
 
-    /// Changes the cluster and stores the change. If that fails the reign is over, and the next
-    /// one starts from whatever the store has.
+    /// Changes the cluster and stores the change. If storing fails the term is over, and the next
+    /// term starts from whatever the store has.
     pub async fn decide<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&mut Cluster) -> T + Send + 'static,
     ) -> tonic::Result<T> {
         let term = Arc::clone(self);
-        // In a task of its own, so that a caller who hangs up cannot leave a change half stored.
+        // This runs in a task of its own, so that a caller who hangs up cannot leave a change half
+        // stored.
         let decided = tokio::spawn(async move {
             let mut cluster = term.cluster.lock().await;
             term.check()?;

@@ -1,4 +1,4 @@
-//! The latest lines of each topology's log, in memory. A new leader is sent them again.
+//! The latest lines of each topology's log, in memory. They are sent again to a new leader.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,22 +11,22 @@ const MAX_CURSORS: usize = 4096;
 #[derive(Debug, Default)]
 pub struct Log {
     lines: VecDeque<LogLine>,
-    /// How many have been dropped from the front.
+    /// How many old lines have been dropped from the front.
     dropped: u64,
     bytes: usize,
-    /// For each slot, the file and the offset that have been kept up to.
+    /// By worker slot id, the log file and the offset in it up to which lines have been received.
     cursors: BTreeMap<u64, (u64, u64)>,
 }
 
-/// The end of what a search has found.
+/// The last lines that a search has found.
 #[derive(Debug, Default)]
 pub struct SearchResult {
     pub lines: Vec<LogLine>,
-    /// How many more lines it has found before those.
+    /// How many more lines matched before `lines`.
     pub earlier: usize,
     /// How many lines the log has had, which is where the next search can begin.
     pub seen: u64,
-    /// How many of those are no longer kept.
+    /// How many of the log's lines are no longer kept.
     pub dropped: u64,
 }
 
@@ -49,7 +49,7 @@ impl Log {
         }
     }
 
-    /// The lines that came after `seen` others, in order of time. It moves `seen` past them.
+    /// Returns the lines after the first `seen`, in order of time, and moves `seen` past them.
     pub fn read(&self, seen: &mut u64) -> Vec<LogLine> {
         let skip = seen.saturating_sub(self.dropped) as usize;
         let mut lines: Vec<LogLine> = self.lines.iter().skip(skip).cloned().collect();
@@ -58,7 +58,8 @@ impl Log {
         lines
     }
 
-    /// The last `limit` lines that came after `seen` others and have `text` in them, in any case.
+    /// Returns the last `limit` lines after the first `seen` that contain `text`, in upper or lower
+    /// case.
     pub fn search(&self, seen: u64, text: &str, limit: usize) -> SearchResult {
         let (skip, text) = (seen.saturating_sub(self.dropped) as usize, text.to_lowercase());
         let fits = |line: &&LogLine| {

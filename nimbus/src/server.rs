@@ -25,11 +25,11 @@ pub(crate) struct Shared {
     pub settings: Settings,
     /// Set while this Nimbus leads.
     pub term: watch::Sender<Option<Arc<LeaderTerm>>>,
-    /// Where the leader is, while it is another.
+    /// The leader's address, while another Nimbus leads.
     pub leader_address: watch::Sender<Option<String>>,
     /// The store's last error, until this Nimbus next leads.
     pub store_error: watch::Sender<Option<String>>,
-    /// A module is in memory whole while it comes in.
+    /// Limits how many modules are uploaded at once, because each is held whole in memory.
     pub module_uploads: Semaphore,
 }
 
@@ -45,7 +45,8 @@ impl Nimbus {
         }))
     }
 
-    /// Leads whenever it can. It returns only if the store is of no more use.
+    /// Campaigns, and leads whenever this Nimbus is elected. Returns only if the store is broken
+    /// for good.
     pub async fn run(&self, store: &dyn Store) -> StoreError {
         let mut last_warned = None;
         loop {
@@ -93,7 +94,7 @@ impl Nimbus {
         }
     }
 
-    /// Saves what is unsaved, and lets another lead at once.
+    /// Saves any unsaved progress, and lets another Nimbus lead at once.
     pub async fn resign(&self) {
         self.save_progress().await;
         if let Some(term) = self.0.term.send_replace(None) {

@@ -10,7 +10,7 @@ pub struct Settings {
     /// Where the blobs of checkpoints are. On a cluster it is `storage`.
     pub blobs: Storage,
     pub catalogue: Catalogue,
-    /// Whether its workers are in its own process, as under `gale run`.
+    /// Whether the workers are in Nimbus's own process, as under `gale run`.
     pub is_local: bool,
     /// The bytes of dead letters at which a topology pauses.
     pub max_parked: u64,

@@ -1,4 +1,5 @@
-//! What a caller shows, and whom it trusts.
+//! The client's side of authentication: the token that it sends, and the certificates that it
+//! trusts.
 
 use std::fmt;
 use std::str::FromStr;
@@ -45,7 +46,8 @@ impl Token {
         &self.0
     }
 
-    /// It takes the same time however much of it a guess has right.
+    /// Whether the headers carry this token. The comparison takes the same time however much of a
+    /// guess is right.
     pub fn is_in(&self, headers: &HeaderMap) -> bool {
         let given =
             headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -59,7 +61,7 @@ impl Token {
 #[derive(Clone, Debug, Default)]
 pub struct Access {
     pub token: Option<Token>,
-    /// Without it, a connection has no TLS.
+    /// Without this, a connection has no TLS.
     pub tls: Option<ClientTlsConfig>,
 }
 
@@ -75,7 +77,7 @@ impl Access {
         InterceptedService::new(channel, Self { token: self.token.clone(), tls: None })
     }
 
-    /// One that adds nothing to its requests.
+    /// Opens a plain channel, which adds neither the token nor the version to its requests.
     pub async fn channel(&self, address: &str, ping_timeout: Duration) -> Result<Channel, Error> {
         let endpoint = match &self.tls {
             Some(tls) => Endpoint::from_shared(format!("https://{address}"))?

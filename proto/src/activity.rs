@@ -1,4 +1,4 @@
-//! Adding up what tasks have done.
+//! Adds up the counters and latencies of tasks.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -39,10 +39,11 @@ impl ComponentStatus {
 }
 
 impl SplitStatus {
-    /// How many of a component's splits a status has.
+    /// How many of a component's splits a status lists.
     pub const LISTED: usize = 32;
 
-    /// Keeps those that are furthest behind, and the one whose tuples are latest.
+    /// Cuts the list to [`Self::LISTED`]: the splits that are furthest behind, and the split whose
+    /// tuples are most late.
     pub fn keep_listed(splits: &mut Vec<Self>) {
         splits.sort_by_key(|it| (it.is_idle, it.watermark));
         let last = Self::LISTED - 1;
@@ -55,7 +56,7 @@ impl SplitStatus {
 }
 
 impl Status {
-    /// What its spouts emit, once that has been measured.
+    /// How many tuples the spouts emit in a second, once that has been measured.
     pub fn per_second(&self) -> Option<f64> {
         let spouts = self.components.iter().filter(|it| it.is_spout);
         spouts.filter_map(|it| Some(it.load?.emitted)).reduce(|sum, rate| sum + rate)
@@ -67,7 +68,7 @@ impl Activity {
         self.counters.unwrap_or_default()
     }
 
-    /// Adds to `totals` what some tasks that are gone had done. They leave nothing pending.
+    /// Adds to `totals` the activity of tasks that are gone. Such tasks leave nothing pending.
     pub fn retire(parts: &BTreeMap<String, Self>, totals: &mut BTreeMap<String, Self>) {
         for (id, part) in parts {
             let total = totals.entry(id.clone()).or_default();
@@ -107,7 +108,7 @@ impl Latencies {
             self.0 = Histogram::new(2).ok();
         }
         if let Some(histogram) = &mut self.0 {
-            // It grows to fit, so only a time of many centuries could be refused.
+            // The histogram grows to fit, so only a time of many centuries could be refused.
             histogram.record_n(micros, count).ok();
         }
     }

@@ -1,4 +1,5 @@
-//! Putting a checkpoint together, and handing it on to another version of its topology.
+//! Puts a checkpoint together from snapshots, and carries it over to another version of its
+//! topology.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,7 +8,8 @@ use std::str::FromStr;
 use crate::record::merge_positions;
 use crate::{BoltCheckpoint, Checkpoint, Component, Guarantee, PARK_ID, Snapshot, Topology};
 
-/// It says for which checkpoint a blob was written, and so when it can no longer be on its way into one.
+/// The name of a blob in storage. The name says for which checkpoint the blob was written, from
+/// which Nimbus can tell when no future checkpoint can refer to the blob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlobName {
     pub epoch: u64,
@@ -54,7 +56,8 @@ impl FromStr for BlobName {
 }
 
 impl Snapshot {
-    /// Those of several tasks or workers as one, if each has one for this checkpoint.
+    /// Merges the snapshots of several tasks or workers. Returns `None` unless each has a snapshot
+    /// for this checkpoint.
     pub fn join<'a>(
         epoch: u64,
         id: u64,
@@ -90,12 +93,14 @@ impl Checkpoint {
         self.bolts.values().any(|bolt| !bolt.staged.is_empty())
     }
 
-    /// Gives the names of their blobs.
+    /// Drops the staged output from the checkpoint, and returns the names of its blobs.
     pub fn forget_staged(&mut self) -> Vec<String> {
         self.bolts.values_mut().flat_map(|bolt| bolt.staged.drain(..)).map(|it| it.blob).collect()
     }
 
-    /// What `new` starts from. State is never left behind unless its bolt is among the `dropped`.
+    /// The checkpoint that the topology `new` starts from, or `None` if `new` is not
+    /// `exactly-once`. It is an error to leave state behind, unless its bolt is among the
+    /// `dropped`.
     pub fn carried_to(&self, new: &Topology, dropped: &[String]) -> Result<Option<Self>, String> {
         let mut left = self.bolts.clone();
         for id in dropped {
@@ -129,7 +134,8 @@ impl Checkpoint {
         Ok(is_exact.then_some(carried))
     }
 
-    /// A bolt with a new id is the one that it names, or the only one that went and had its code.
+    /// The id that `bolt` has in this checkpoint. A bolt with a new id takes over from the bolt
+    /// that its `renamed_from` names, or else from the only removed bolt that had the same code.
     fn former_id<'a>(&'a self, bolt: &'a Component, new: &Topology) -> Option<&'a str> {
         if self.bolts.contains_key(&bolt.id) {
             return Some(&bolt.id);

@@ -1,4 +1,5 @@
-//! Groups errors by their type and their place, so that an id in their text does not make each a new one.
+//! Groups errors by their type and their place, so that an id in an error's text does not start a
+//! new group.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -52,7 +53,8 @@ impl ErrorGroups {
         self.0.drain(..).map(|(_, group)| group)
     }
 
-    /// Errors that cannot be grouped still begin alike, so they push out only each other.
+    /// Evicts the oldest among the groups with the most common first word. The errors of a flood
+    /// that cannot be grouped still begin alike, so they push out only each other.
     fn evict_if_full(&mut self) {
         if self.0.len() < MAX_GROUPS {
             return;
@@ -73,18 +75,20 @@ fn merged(mut older: Vec<String>, newer: Vec<String>) -> Vec<String> {
     older.split_off(older.len().saturating_sub(WORDINGS))
 }
 
-/// What is in quotes is a value, and is left out. A word with a digit is a number or an id, and is `None`.
+/// The words of a line. Quoted text is a value, and is left out. A word with a digit is a number or
+/// an id, and becomes `None`.
 fn plain_words(line: &str) -> impl Iterator<Item = Option<&str>> {
     let unquoted = line.split('"').step_by(2).flat_map(str::split_whitespace).take(WORDS);
     unquoted.map(|word| Some(word).filter(|it| !it.contains(|c: char| c.is_ascii_digit())))
 }
 
-/// What is compared of an error.
+/// The parts of an error that decide its group.
 #[derive(Clone, Debug, Hash)]
 struct Fingerprint {
-    /// The hash of its stack, or `None` if it has none.
+    /// The hash of the error's stack, or `None` if the error has no stack.
     place: Option<u64>,
-    /// The hashes of the words of its first line. With a stack, only those that name its type.
+    /// The hashes of the words of the error's first line. With a stack, only the words that name
+    /// the error's type are used.
     words: Vec<u64>,
 }
 
@@ -98,7 +102,8 @@ impl Fingerprint {
         Self { place, words: plain_words(head).map(|word| hash(&word)).collect() }
     }
 
-    /// One word in four may differ, since it may be a name. The first may not.
+    /// Whether two errors belong to one group. One word in four may differ, since it may be a name,
+    /// but the first word may not.
     fn is_like(&self, other: &Self) -> bool {
         let differences = self.words.iter().zip(&other.words).filter(|(a, b)| a != b).count();
         let allowed = self.words.len() / 4;

@@ -6,13 +6,13 @@ use crate::{Commit, Component, Guarantee, SinkStatus, Topology};
 const UNTRACKED: &str = "nothing is tracked, so a tuple that fails is lost";
 
 impl Topology {
-    /// What each spout gives.
+    /// The guarantee that each spout gives.
     pub fn sources(&self) -> Vec<SinkStatus> {
         let spouts = self.components.iter().filter(|it| it.is_spout);
         spouts.map(|spout| status(spout, self.guarantee_of(spout))).collect()
     }
 
-    /// What each bolt that nothing reads gets.
+    /// The guarantee that each sink gets. A sink is a bolt that no other bolt reads.
     pub fn sinks(&self) -> Vec<SinkStatus> {
         let mut is_read = vec![false; self.components.len()];
         // For each component, the spouts upstream of it.

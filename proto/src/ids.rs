@@ -1,15 +1,19 @@
-/// One task of a topology. Ids count up from 0 through its components.
+//! The ids of tasks, epochs and the edges of tuple trees.
+
+/// One task of a topology. Ids count up from 0 through the topology's components.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(pub u32);
 
 impl TaskId {
-    /// A root's id carries its task's in 16 bits, and Gale has a few ids of its own.
+    /// The id of a root tuple carries its task's id in 16 bits, and Gale reserves a few ids for
+    /// itself.
     pub const MAX_TASKS: u32 = 65_000;
 
-    /// It owns the roots that mark traced tuples, and is no task.
+    /// A reserved id, which is no task's. It owns the roots that mark traced tuples.
     pub const TRACER: Self = Self(0xffff);
 
-    /// It owns the roots that mark replayed tuples with their first attempt, and is no task.
+    /// A reserved id, which is no task's. It owns the roots that mark replayed tuples with their
+    /// first attempt.
     pub const REPLAY_MARK: Self = Self(0xfffe);
 
     pub fn index(self) -> usize {
@@ -21,8 +25,8 @@ impl TaskId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Epoch(pub u64);
 
-/// The id of the delivery at `place`, from 1, among those that the delivery `parent` has caused. It
-/// is one step of SplitMix64.
+/// The edge id of a tuple's child. `parent` is the tuple's own edge id, and `place` counts its
+/// deliveries from 1. The function is one step of SplitMix64.
 #[inline(always)]
 pub fn child_edge(parent: u64, place: u64) -> u64 {
     let mut bits = parent.wrapping_add(place.wrapping_mul(0x9e37_79b9_7f4a_7c15));

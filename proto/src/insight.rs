@@ -1,4 +1,4 @@
-//! The names and the arithmetic of what is measured.
+//! The names that users see for diagnoses and traces, and the times within a trace.
 
 use crate::span::Outcome;
 use crate::{Cause, Span, Times, Trace, diagnosis, trace};
@@ -85,7 +85,8 @@ impl trace::State {
     }
 }
 
-/// All in microseconds. Machines' clocks may differ, so none is let go below 0.
+/// All times are in microseconds. Machines' clocks may differ, so a difference is never allowed
+/// below 0.
 impl Trace {
     pub fn began(&self) -> u64 {
         self.spans.first().map_or(0, |root| root.began)

@@ -24,7 +24,7 @@ impl Topology {
 }
 
 impl Checkpoint {
-    /// Fills in the keys that it lacks, from the topology that took it.
+    /// Fills in the keys that the checkpoint lacks, from the topology that took the checkpoint.
     pub fn note_keys(&mut self, topology: &Topology) {
         for bolt in topology.components.iter().filter(|it| it.is_stateful) {
             let saved = self.bolts.get_mut(&bolt.id).filter(|it| it.keys.is_empty());
@@ -37,8 +37,8 @@ impl Checkpoint {
 
 /// Why `bolt` would not find the state that was saved under `saved`, if it would not.
 ///
-/// An input is compared with the one that had the same source. One with a new source is compared
-/// with all the old ones, unless it has only been added to them.
+/// An input is compared with the old input that had the same source. An input with a new source is
+/// compared with all the old inputs, unless none of the old inputs has gone.
 pub(crate) fn mismatch(saved: &[InputKey], bolt: &Component, new: &Topology) -> Option<String> {
     let (mut gone, mut pairs) = (Vec::from_iter(saved), Vec::new());
     for (input, key) in new.keys_of(bolt) {

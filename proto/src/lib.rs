@@ -34,10 +34,11 @@ pub use record::times_of;
 /// How often supervisors and workers report, even with nothing new to say.
 pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
 
-/// The id under which the bolt that parks dead letters is counted. No component may have it.
+/// The id of the hidden bolt that stores dead letters in the dead-letter queue. No component may
+/// have this id.
 pub const PARK_ID: &str = "dead-letters";
 
-/// The same for the spout that replays them, and its one split.
+/// The id of the hidden spout that replays dead letters, and the name of its one split.
 pub const REPLAY_ID: &str = "dead-letters.replay";
 
 /// Microseconds since the Unix epoch.

@@ -1,4 +1,4 @@
-//! A port, with or without TLS, that callers with no right to it cannot fill up.
+//! A listening port, with or without TLS, that unauthenticated callers cannot fill up.
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,15 +18,15 @@ use tonic::transport::server::{Connected, TcpIncoming};
 
 use crate::tls::TlsAcceptor;
 
-/// How many connections may be open that have yet to be [vouched for](Caller::vouch), and how long
-/// each may stay so. Further ones wait to be accepted.
+/// How many connections may be open that have yet to be [authenticated](Caller::vouch), and how
+/// long each may stay so. Further connections wait to be accepted.
 const MAX_UNAUTHENTICATED: usize = 512;
 const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The first byte of a TLS handshake.
 const HANDSHAKE: u8 = 22;
 
-/// Dropping it closes the port.
+/// A stream of accepted connections. Dropping the listener closes the port.
 pub struct Listener {
     pub address: SocketAddr,
     connections: mpsc::Receiver<Connection>,
@@ -57,7 +57,7 @@ async fn accept(mut incoming: TcpIncoming, tls: Option<TlsAcceptor>, to: mpsc::S
     let unauthenticated = Arc::new(Semaphore::new(MAX_UNAUTHENTICATED));
     while let Ok(permit) = unauthenticated.clone().acquire_owned().await {
         let Some(Ok(stream)) = incoming.next().await else {
-            // As a rule it has run out of file handles.
+            // Accepting usually fails because the process has run out of file handles.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -82,17 +82,19 @@ async fn handshake(mut stream: TcpStream, tls: Option<TlsAcceptor>) -> io::Resul
         .write_all(b"HTTP/1.0 400 Bad Request\r\n\r\nthis port takes only TLS; use https://\n")
         .await?;
     stream.shutdown().await?;
-    // To close with its request unread would reset the connection, and it would miss the answer.
+    // Closing with the request unread would reset the connection, and the client would miss the
+    // answer.
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
     Err(io::ErrorKind::InvalidData.into())
 }
 
-/// Among the extensions of each request that has come through a [`Listener`].
+/// The connection that a request came on. Each request from a [`Listener`] has this among its
+/// extensions.
 #[derive(Clone, Debug, Default)]
 pub struct Caller(Arc<AtomicBool>);
 
 impl Caller {
-    /// It has shown its right to be here, so its connection may stay open.
+    /// Marks the caller as authenticated, so that its connection may stay open.
     pub fn vouch(&self) {
         self.0.store(true, Relaxed);
     }

@@ -15,15 +15,16 @@ use crate::{Access, Empty, Leader, Link, transport};
 const RETRY: Duration = Duration::from_millis(200);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Its clones share one connection.
+/// Finds the leader and keeps a connection to it. The clones of a locator share that connection.
 #[derive(Clone, Debug)]
 pub struct Locator(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
 struct State {
-    /// None for a Nimbus in this process, whose channel never changes.
+    /// The Nimbus addresses that were given. This is empty for a Nimbus in this process, whose
+    /// channel never changes.
     addresses: Vec<String>,
-    /// The last leader that was found at none of them.
+    /// The last leader that was found at an address outside `addresses`.
     learnt: Option<String>,
     access: Access,
     channel: Option<Link>,
@@ -35,9 +36,9 @@ struct State {
 #[derive(Clone, Debug, Default)]
 pub struct NoLeader {
     causes: BTreeMap<String, String>,
-    /// Whether some Nimbus is there, so that a leader may soon be.
+    /// Whether some Nimbus has answered, so that there may soon be a leader.
     pub was_answered: bool,
-    /// Why one has turned this caller away, which waiting will not mend.
+    /// Why a Nimbus has turned this caller away, which waiting will not fix.
     pub refusal: Option<String>,
 }
 
@@ -86,15 +87,16 @@ impl Locator {
         }
     }
 
-    /// Makes the next call look for the leader again, also where `other` has found one.
+    /// Makes the next call look for the leader again, also at the address where `other` has found a
+    /// leader.
     pub fn learn_from(&self, other: &Self) {
         let learnt = other.lock().learnt.clone();
         self.lock().learnt = learnt;
         self.forget();
     }
 
-    /// Waits for as long as it takes. All addresses are tried at once, so a frozen Nimbus costs
-    /// no time.
+    /// Returns a connection to the leader, however long that takes. All addresses are tried at
+    /// once, so a frozen Nimbus costs no time.
     pub async fn leader(&self) -> Link {
         let mut searches = JoinSet::new();
         {
@@ -117,7 +119,7 @@ impl Locator {
         }
     }
 
-    /// The same, and it logs why if that takes long.
+    /// Like [`Self::leader`], but logs the reason if the search takes long.
     pub async fn leader_or_complain(&self) -> Link {
         let mut search = std::pin::pin!(self.leader());
         let mut wait = transport::NIMBUS_PATIENCE;
@@ -130,7 +132,8 @@ impl Locator {
         }
     }
 
-    /// Returns once a Nimbus has turned a search away, and others have had time to let it in.
+    /// Returns the reason once a Nimbus has turned this caller away, and the other Nimbuses have
+    /// had time to let the caller in.
     pub async fn refused(&self) -> String {
         let mut earlier = None;
         loop {
@@ -149,7 +152,8 @@ impl Locator {
         self.lock().access.clone()
     }
 
-    /// Call it when the leader has failed a call, so that the next one looks again.
+    /// Drops the connection, so that the next call looks for the leader again. Call this when the
+    /// leader has failed a call.
     pub fn forget(&self) {
         let mut state = self.lock();
         if !state.addresses.is_empty() {
@@ -157,7 +161,7 @@ impl Locator {
         }
     }
 
-    /// How many times it has found the leader.
+    /// How many times the locator has found the leader.
     pub fn connections(&self) -> u64 {
         self.lock().connections
     }
@@ -166,7 +170,7 @@ impl Locator {
         self.lock().failures.clone()
     }
 
-    /// The given addresses, and the leader's if it is another.
+    /// The given addresses, and the leader's address if it is not among them.
     pub fn addresses(&self) -> Vec<String> {
         let state = self.lock();
         state.addresses.iter().chain(&state.learnt).cloned().collect()
@@ -225,7 +229,8 @@ impl Locator {
     }
 }
 
-/// One end with TLS and one without only ever see garbage.
+/// Puts a failure to connect into words. When only one end uses TLS, each end sees nothing but
+/// garbage.
 fn explain(error: &(dyn std::error::Error + 'static), access: &Access) -> String {
     let cause = transport::cause(error);
     match access.tls {
@@ -233,7 +238,7 @@ fn explain(error: &(dyn std::error::Error + 'static), access: &Access) -> String
         None if cause.contains("frame with invalid size") => {
             "it does not speak plain gRPC; if it has TLS, give `--tls-ca`".into()
         }
-        // The same, if the close overtakes the garbage.
+        // A TLS server's close may arrive before the bytes that would look like garbage.
         None if ["connection closed", "reset by peer", "roken pipe"]
             .iter()
             .any(|it| cause.contains(it)) =>

@@ -1,4 +1,4 @@
-//! Questions about what Nimbus stores.
+//! Methods of the records that Nimbus stores: written files, positions and event times.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,12 +6,13 @@ use prost::Message;
 
 use crate::{Component, Definition, Need, Positions, ProgressRecord, Topology, TopologyRecord};
 
-/// Files that no component writes any more are remembered up to this much.
+/// Files that no component writes any more are remembered until the list has this many bytes.
 const WRITTEN_BYTES: usize = 200 << 10;
 
 const POSITION_BYTES: usize = 256 << 10;
 
-/// The name under which the event times of a spout's splits are saved, which no component can have.
+/// The key in the positions under which the event times of a spout's splits are saved. No component
+/// can have such an id.
 pub fn times_of(spout: &str) -> String {
     format!("{spout}.event_time")
 }
@@ -23,12 +24,12 @@ impl Definition {
 }
 
 impl TopologyRecord {
-    /// The files that tasks have written and are to go on with.
+    /// The files that tasks have written and must keep appending to.
     pub fn files_in_use(&self) -> &[Need] {
         if self.starts_afresh { &[] } else { &self.written }
     }
 
-    /// Adds the files of the present definition to `written`.
+    /// Adds the files of the current definition to `written`.
     pub fn note_written(&mut self) {
         let components = self.definition.iter().flat_map(|it| &it.topology().components);
         let mut files: BTreeSet<_> = components.flat_map(Component::writes).cloned().collect();
@@ -69,13 +70,15 @@ impl ProgressRecord {
         spouts.iter().for_each(|spout| _ = self.positions.remove(&times_of(spout)));
         let Some(checkpoint) = &mut self.checkpoint else { return };
         for id in topology.downstream_of(spouts) {
-            // No running task stands at this checkpoint any more, so each must load it.
+            // No running task's state equals this checkpoint any more, so each task must load the
+            // checkpoint.
             checkpoint.is_final = false;
             checkpoint.bolts.entry(id.into()).and_modify(|bolt| bolt.event_time = None);
         }
     }
 
-    /// Takes newer positions, and says whether any differed. It takes none if they would not fit.
+    /// Merges in newer positions, and returns whether any differed. If the result would be too
+    /// large to store, nothing changes.
     pub fn advance(&mut self, newer: &BTreeMap<String, Positions>) -> Result<bool, String> {
         let mut merged = self.positions.clone();
         merge_positions(&mut merged, newer);

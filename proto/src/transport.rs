@@ -13,18 +13,21 @@ use tonic::transport::{Channel, Endpoint, Error, Server};
 
 use crate::Chunk;
 
-/// A full batch, then a dead letter that wraps the largest tuple, with room for their anchors.
+/// The largest gRPC message: a full batch, then a dead letter that wraps the largest tuple, with
+/// room for their anchors.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
-/// How long a peer may take to answer a ping. Without pings, a frozen one would hang a stream for
-/// ever. Nimbus gets less than a leader's lease; a link between workers is costly to break.
+/// How long the other end may take to answer a ping. Without pings, a frozen process would hang a
+/// stream for ever. Nimbus gets less than a leader's lease. Another worker gets longer, because
+/// breaking a link between workers is costly.
 pub const NIMBUS_PATIENCE: Duration = Duration::from_secs(3);
 pub const PEER_PATIENCE: Duration = Duration::from_secs(20);
 
-/// Large enough that credits, and not HTTP/2, limit what is in flight.
+/// The HTTP/2 window. It is large enough that Gale's credits, and not HTTP/2, limit what is in
+/// flight.
 const WINDOW_BYTES: u32 = 8 << 20;
 
-/// Well under the 4 MiB that a receiver accepts by default.
+/// The size of a blob's chunks, which is well under the 4 MiB that a receiver accepts by default.
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// A server with the settings that every daemon uses.
@@ -44,7 +47,8 @@ pub fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     }
     let cause = error.downcast_ref::<tonic::Status>();
     let cause = cause.map_or_else(|| error.to_string(), |it| it.message().into());
-    // rustls says so at length, with a link, whenever a peer ends without saying goodbye.
+    // rustls gives a long message with a link whenever a peer closes without ending the TLS
+    // session.
     if cause.contains("close_notify") { "the connection was closed".into() } else { cause }
 }
 
@@ -88,20 +92,20 @@ impl MemoryConnector {
     }
 }
 
-/// A blob as the messages of a stream.
+/// Splits a blob into the messages of a stream.
 pub fn chunks(blob: &Bytes) -> Vec<Chunk> {
     blob.chunks(CHUNK_BYTES)
         .map(|chunk| Chunk { bytes: blob.slice_ref(chunk), blob: None })
         .collect()
 }
 
-/// The same for one of a checkpoint, with a first message that names it.
+/// Like [`chunks`], for the blob of a checkpoint, with a first message that names the blob.
 pub fn blob_chunks(topology: &str, name: crate::BlobName, blob: &Bytes) -> Vec<Chunk> {
     let query = crate::BlobQuery { topology: topology.into(), name: name.to_string() };
     [vec![Chunk { bytes: Bytes::new(), blob: Some(query) }], chunks(blob)].concat()
 }
 
-/// The blob that a stream carries, if it has at most `limit` bytes.
+/// Reads the blob that a stream carries. Fails if the blob has more than `limit` bytes.
 pub async fn gather(mut chunks: tonic::Streaming<Chunk>, limit: usize) -> tonic::Result<Bytes> {
     let mut blob = Vec::new();
     while let Some(chunk) = chunks.message().await? {

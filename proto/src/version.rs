@@ -10,14 +10,15 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 /// misread, and the start only once a release has spoken both, so that upgrades can roll.
 pub const PROTOCOLS: RangeInclusive<u32> = 1..=1;
 
-/// Every call has it: the caller's release, and its first and last protocol.
+/// The header that every call carries: the caller's release, and its first and last protocol.
 pub const HEADER: &str = "gale-version";
 
 pub fn own() -> String {
     format!("{RELEASE} {} {}", PROTOCOLS.start(), PROTOCOLS.end())
 }
 
-/// `me` is what the error calls this daemon. A caller that is no Gale says nothing, and is let be.
+/// Refuses a caller that shares no protocol with this release. `me` is what the error calls this
+/// daemon. A caller that is not Gale sends no header, and is let in.
 pub fn check(headers: &HeaderMap, me: &str) -> tonic::Result<()> {
     let Some(said) = headers.get(HEADER) else { return Ok(()) };
     let mut words = said.to_str().unwrap_or_default().split(' ');

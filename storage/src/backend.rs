@@ -42,7 +42,8 @@ impl Storage {
         Self { store: Arc::new(InMemory::new()), s3: None }
     }
 
-    /// `s3://bucket/prefix`, with settings from the `AWS_*` variables, or a folder, which is made.
+    /// Opens `s3://bucket/prefix`, with settings from the `AWS_*` variables, or a folder, which is
+    /// created if it is missing.
     pub fn open(url: &str) -> Result<Self, StorageError> {
         match url.split_once("://") {
             Some(("s3", _)) => S3::from_env(url).open(),
@@ -52,7 +53,7 @@ impl Storage {
         }
     }
 
-    /// The folder is made.
+    /// Opens a folder, and creates it if it is missing.
     pub fn in_folder(path: &std::path::Path) -> Result<Self, StorageError> {
         std::fs::create_dir_all(path).map_err(|cause| unusable(path.display(), cause))?;
         let store = LocalFileSystem::new_with_prefix(path);
@@ -60,7 +61,7 @@ impl Storage {
         Ok(Self { store: Arc::new(store.with_fsync(true)), s3: None })
     }
 
-    /// What another machine can open it with, if any can.
+    /// The URL by which another machine can open this storage. Only S3 has one.
     pub fn s3_url(&self) -> Option<&str> {
         self.s3.as_ref().map(|s3| &*s3.url)
     }
@@ -95,7 +96,8 @@ impl Storage {
         Ok(found)
     }
 
-    /// Waits for one step of a request, which sends `bytes`. Only a network needs a deadline.
+    /// Waits for one step of a request that sends `bytes`. Only S3 gets a deadline, because only a
+    /// network needs one.
     pub(crate) async fn with_deadline<T>(
         &self,
         bytes: usize,

@@ -10,7 +10,8 @@ use crate::{Storage, StorageError, record};
 /// Version 2 only adds kinds of record, so version 1 is read as it is.
 const VERSION: u16 = 2;
 
-/// One key group may have this much, and is never split.
+/// The largest blob. One key group may have this much state, because a key group is never split
+/// between blobs.
 pub const MAX_BLOB_BYTES: usize = 4 << 30;
 
 const FOLDER: &str = "checkpoints";

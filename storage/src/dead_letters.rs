@@ -1,4 +1,5 @@
-//! Parked dead letters: for each topology, one record per batch, named so that they sort by time.
+//! The dead-letter queue in storage: for each topology, one record for each batch, named so that
+//! the batches sort by time.
 
 use gale_proto::{LetterId, Letters, ReplayList, wall_micros};
 use object_store::path::Path;
@@ -9,12 +10,14 @@ use crate::{Storage, StorageError, record};
 /// The version of a stored [`Letters`] and [`ReplayList`].
 const VERSION: u16 = 1;
 
-/// A batch counts in whole blocks, as on a disk, so that a cap bounds their number too.
+/// A batch's size counts in whole blocks, as on a disk, so that a cap on bytes bounds the number of
+/// batches too.
 const BLOCK_BYTES: u64 = 4 << 10;
 
 impl Storage {
-    /// A letter has its time in it, so batches that differ have different hashes. It gives the
-    /// room that the batch takes.
+    /// Stores a batch of letters, and returns the bytes that the batch counts for. The batch's name
+    /// includes a hash of its letters. Each letter has its time in it, so different batches have
+    /// different hashes.
     pub async fn put_dead_letters(&self, letters: &Letters) -> Result<u64, StorageError> {
         let name = format!(
             "{:020}-{:.16}",
@@ -61,7 +64,8 @@ impl Storage {
         Ok(())
     }
 
-    /// Notes which batches are parked now, or the one that has the letter `only`, as those of one replay.
+    /// Stores the list of batches that a replay takes: all that are in the queue now, or just the
+    /// batch with the letter `only`.
     pub async fn begin_replay(
         &self,
         topology: &str,
@@ -74,7 +78,7 @@ impl Storage {
         self.put(&replay_path(topology, id), record::encode(VERSION, &list).into()).await
     }
 
-    /// It has no batches once the replay has ended.
+    /// The batches of a replay. The list is empty once the replay has ended.
     pub async fn replay_list(&self, topology: &str, id: u64) -> Result<ReplayList, StorageError> {
         match self.read(replay_path(topology, id)).await {
             Err(StorageError::Missing(_)) => Ok(ReplayList::default()),
@@ -82,14 +86,14 @@ impl Storage {
         }
     }
 
-    /// Deletes its batches.
+    /// Deletes a replay's batches, and then its list.
     pub async fn end_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
         let batches = self.replay_list(topology, id).await?.batches;
         self.delete(Vec::from_iter(batches.iter().map(|batch| path(topology, batch)))).await?;
         self.forget_replay(topology, id).await
     }
 
-    /// Its batches stay.
+    /// Deletes a replay's list, and leaves its batches in the queue.
     pub async fn forget_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
         self.delete([replay_path(topology, id)]).await
     }

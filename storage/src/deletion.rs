@@ -8,11 +8,12 @@ use tokio_stream::StreamExt;
 
 use crate::{Storage, StorageError};
 
-/// After this many failures the store is taken to be down, and the rest is not tried.
+/// After this many failures the store is taken to be down, and the other objects are not tried.
 const MAX_FAILURES: usize = 100;
 
 impl Storage {
-    /// An object that is not there counts as deleted. One that fails does not keep the others.
+    /// Deletes objects. A missing object counts as deleted, and one failure does not stop the other
+    /// deletions.
     pub(crate) async fn delete(&self, paths: impl Into<Vec<Path>>) -> Result<(), StorageError> {
         let mut left = BTreeSet::from_iter(paths.into());
         let outcome = self.delete_from(&*self.store, &mut left).await;
@@ -23,7 +24,7 @@ impl Storage {
         }
     }
 
-    /// Takes the paths that it has surely deleted out of `left`.
+    /// Tries to delete the paths in `left`, and takes out those that were surely deleted.
     async fn delete_from(
         &self,
         store: &dyn ObjectStore,

@@ -1,4 +1,5 @@
-//! What Gale keeps: blobs too large for Nimbus's store, and records that carry their version.
+//! Gale's storage in a folder or S3, for data too large for Nimbus's store, and the versioned
+//! record format that both use.
 
 mod backend;
 mod blobs;

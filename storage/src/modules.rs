@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 
 use crate::{Storage, StorageError};
 
-/// Ten times a module that bundles an interpreter.
+/// The largest module or archive. This is ten times the size of a module that bundles an
+/// interpreter.
 pub const MAX_MODULE_BYTES: usize = 256 << 20;
 
 const FOLDER: &str = "modules";
@@ -32,8 +33,8 @@ impl Storage {
         Some(module).filter(|module| hash(module) == wanted).ok_or_else(damaged)
     }
 
-    /// Deletes those that are not `used`, but for any put within `grace`, whose topology may still
-    /// be on its way.
+    /// Deletes the modules that are not `used`. A module that was stored within `grace` is kept,
+    /// because the submit of its topology may still be on its way.
     pub async fn collect_modules(
         &self,
         used: &BTreeSet<String>,

@@ -15,7 +15,7 @@ pub enum RecordError {
 pub fn encode(version: u16, message: &impl Message) -> Vec<u8> {
     let mut record = Vec::with_capacity(message.encoded_len() + 6);
     record.extend_from_slice(&version.to_be_bytes());
-    // A vector never lacks room.
+    // Encoding fails only for lack of room, and a vector grows.
     message.encode(&mut record).ok();
     record.extend_from_slice(&Sha256::digest(&record)[..4]);
     record

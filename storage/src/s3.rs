@@ -14,10 +14,11 @@ use crate::{Storage, StorageError};
 /// How long a server may be silent. A download of any length goes on while its bytes keep coming.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The client does not tell how far an upload has come, so each gets the time for this speed.
+/// The client does not report how far an upload has come, so each upload is allowed the time that
+/// it would take at this speed.
 const UPLOAD_BYTES_PER_SECOND: f64 = (128 << 10) as f64;
 
-/// Each timeout doubles the deadlines for an hour, so that a link that is slower still gets through.
+/// Each timeout doubles the deadlines for an hour, so that an even slower link still gets through.
 const MAX_DOUBLINGS: u32 = 6;
 const DOUBLED_FOR: Duration = Duration::from_secs(3600);
 
@@ -42,7 +43,8 @@ impl S3 {
     }
 
     fn new(url: &str, settings: AmazonS3Builder, idle_timeout: Duration) -> Self {
-        // Callers retry for themselves, and meanwhile can say what is wrong.
+        // The client retries little, because callers retry for themselves and meanwhile can say
+        // what is wrong.
         let retry = RetryConfig {
             max_retries: 2,
             retry_timeout: Duration::from_secs(10),
@@ -86,7 +88,7 @@ impl S3 {
     }
 
     fn client(&self, settings: AmazonS3Builder) -> Result<Arc<dyn ObjectStore>, StorageError> {
-        // It fails only if there is one already.
+        // This fails only if a provider is installed already.
         gale_proto::tls::provider().install_default().ok();
         let place = self.url.trim_start_matches("s3://");
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));

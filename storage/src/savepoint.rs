@@ -1,5 +1,6 @@
-//! A savepoint file: a mark, then the record of a [`Savepoint`], then each blob of its checkpoint in
-//! the order of their names. Each of those follows its length, in eight big-endian bytes.
+//! A savepoint file: eight magic bytes, then the record of a [`Savepoint`], then each blob of its
+//! checkpoint in the order of the blobs' names. The record and each blob are preceded by their
+//! length, in eight big-endian bytes.
 
 use std::io::{self, Read, Write};
 

@@ -12,19 +12,21 @@ use super::supervisors::Supervisor;
 pub struct Requirements<'a> {
     pub labels: &'a BTreeMap<String, String>,
     pub needs: Vec<&'a Need>,
-    /// The supervisor on which it has been running with these same labels and needs, if it has any.
-    /// It may always stay there: it may have its files open even if they have been deleted.
+    /// The supervisor on which the task has been running with these same labels and needs, if the
+    /// task has any. The task may always stay there, because it may have its files open even if
+    /// they have been deleted.
     pub current_supervisor: Option<&'a str>,
 }
 
 pub struct Candidate<'a> {
     pub name: &'a str,
-    /// `None` if its supervisor is away, so that nothing is known of it.
+    /// `None` if the supervisor is not connected, so that nothing is known of the machine.
     pub supervisor: Option<&'a Supervisor>,
     pub is_drained: bool,
 }
 
-/// In order of how much each has to do with the task itself.
+/// Why a task cannot run on a machine. The later a variant, the more it has to do with the task
+/// itself.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle<'a> {
     Away,
@@ -40,7 +42,8 @@ impl<'a> Requirements<'a> {
         self.labels.is_empty() && self.needs.is_empty()
     }
 
-    /// A file in `written` has output in it that a move would leave behind, so it must be there.
+    /// Why the task cannot run on `candidate`, if it cannot. A file in `written` holds output that
+    /// a move would leave behind, so the machine must have that file.
     pub fn obstacle(
         &self,
         candidate: &Candidate<'a>,
@@ -74,12 +77,12 @@ impl<'a> Requirements<'a> {
 }
 
 impl Obstacle<'_> {
-    /// Whether it is the topology's own mistake, which no free slot would mend.
+    /// Whether the obstacle is a mistake in the topology, which no free worker slot would fix.
     pub fn is_permanent(&self) -> bool {
         matches!(self, Self::Forbidden(..) | Self::Missing(_))
     }
 
-    /// Follows the machine's name.
+    /// The obstacle in words, as the rest of a sentence that begins with the machine's name.
     pub fn explain(&self) -> String {
         match self {
             Self::Away => "is not connected".into(),

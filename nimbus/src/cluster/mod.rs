@@ -31,24 +31,26 @@ const STARTUP_GRACE: Duration = Duration::from_secs(2);
 /// How many of the topologies that have ended keep their logs and charts in memory.
 const ENDED_WITH_LOGS: usize = 20;
 
-/// After any call that takes `&mut self`, store what `take_writes` gives before anyone looks.
+/// The state of the whole cluster. After any call that takes `&mut self`, store what `take_writes`
+/// returns before anyone sees the new state.
 #[derive(Debug, Default)]
 pub struct Cluster {
     now: Now,
     topologies: BTreeMap<String, TopologyEntry>,
     supervisors: Supervisors,
     registry: Registry,
-    /// Those of dry runs, and until when supervisors are asked about each.
+    /// The needs of dry runs, and until when supervisors are asked about each need.
     dry_run_needs: BTreeMap<Need, Duration>,
     startup_grace_until: Duration,
     /// When progress is next saved, and plans are next reviewed.
     next_review: Duration,
     is_review_due: bool,
-    /// Changes to the store that belong to no topology that is here.
+    /// Pending changes to the store, other than those to the records of the topologies in
+    /// `topologies`.
     writes: Vec<crate::store::Write>,
-    /// Set when what supervisors are told has changed, though nothing stored has.
+    /// Set when the assignments of supervisors have changed, though nothing stored has.
     must_notify: bool,
-    /// By topology, what `autoscale` has yet to carry out.
+    /// By topology, the changes of parallelism that `autoscale` has yet to carry out.
     resizings: BTreeMap<String, Resizing>,
 }
 
@@ -58,12 +60,12 @@ struct TopologyEntry {
     log: Log,
     monitor: Monitor,
     stored_version: u64,
-    /// Of its probes, as workers were last told.
+    /// The version of the topology's taps and traces that workers were last told.
     announced_version: u64,
 }
 
 impl Cluster {
-    /// Lets `uptime` more time pass.
+    /// Moves the leader's clock on by `uptime`, and does whatever has become due.
     pub fn tick(&mut self, uptime: Duration) {
         self.now.uptime += uptime;
         let now = self.now;
@@ -90,7 +92,8 @@ impl Cluster {
         self.now.wall = wall;
     }
 
-    /// `stream` counts the streams that have been opened to this leader.
+    /// Takes a supervisor's heartbeat. `stream` numbers the gRPC stream that brought it, among all
+    /// that have been opened to this leader.
     pub fn hear_supervisor(
         &mut self,
         stream: u64,
@@ -105,7 +108,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Refuses a stream that a newer one has taken the place of.
+    /// Fails if the supervisor has opened a newer stream than `stream`.
     pub fn check_supervisor(&self, name: &str, stream: u64) -> Result<(), RequestError> {
         let is_latest =
             self.supervisors.get(name).is_some_and(|machine| machine.stream == Some(stream));
@@ -132,7 +135,7 @@ impl Cluster {
         }
     }
 
-    /// Changes whenever the topology's orders or outcomes do.
+    /// A value that changes whenever the topology's orders or outcomes do.
     pub fn version_of(&self, name: &str) -> Option<impl Copy + PartialEq + Send + use<>> {
         self.topologies
             .get(name)
@@ -208,7 +211,8 @@ impl Cluster {
         self.supervisors.statuses(&self.used_slots(None), &self.registry, self.now)
     }
 
-    /// The modules and archives that some topology has, if that is known of every topology.
+    /// The hashes of the modules and archives that topologies use, or `None` if a damaged record
+    /// hides what some topology uses.
     pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
         let mut used = BTreeSet::new();
         for TopologyEntry { lifecycle, .. } in self.topologies.values() {
@@ -220,7 +224,8 @@ impl Cluster {
         Some(used)
     }
 
-    /// For a Nimbus whose workers were in its own process, and so ended with it.
+    /// Marks every topology as killed. This is for a Nimbus whose workers were in its own process,
+    /// and so ended with that process.
     pub fn end_all(&mut self) {
         self.startup_grace_until = Duration::ZERO;
         for name in std::mem::take(&mut self.registry).0.into_keys() {
@@ -244,7 +249,8 @@ impl Cluster {
 
     fn advance_all(&mut self) {
         self.topologies.values_mut().for_each(|entry| entry.lifecycle.advance(self.now));
-        // Those that cannot run come first, so that others do not grow into the slots they need.
+        // Topologies that cannot run are planned first, so that others do not grow into the worker
+        // slots that they need.
         for may_improve in [false].into_iter().chain(self.is_review_due.then_some(true)) {
             for name in Vec::from_iter(self.topologies.keys().cloned()) {
                 self.plan(&name, may_improve);
@@ -252,7 +258,8 @@ impl Cluster {
         }
     }
 
-    /// The slots in use on each supervisor. The lost workers of `except` have given theirs up.
+    /// The worker slots in use on each supervisor. The slots of the lost workers of the topology
+    /// `except` count as free.
     fn used_slots(&self, except: Option<&str>) -> BTreeMap<&str, BTreeSet<u32>> {
         let mut used = BTreeMap::<&str, BTreeSet<u32>>::new();
         for (name, TopologyEntry { lifecycle, .. }) in &self.topologies {

@@ -9,7 +9,7 @@ use crate::error::RequestError;
 use crate::monitor::{Monitor, Resizing};
 
 impl Cluster {
-    /// Carries out what the last `tick` found that bolts need, as any other rebalance.
+    /// Resizes the bolts that the last `tick` found to need it, by an ordinary rebalance.
     pub fn autoscale(&mut self, catalogue: &Catalogue) {
         for (name, Resizing { tasks, mut text }) in std::mem::take(&mut self.resizings) {
             let action = Some(Action::Rebalance(Rebalance { workers: None, parallelism: tasks }));
@@ -22,7 +22,7 @@ impl Cluster {
             if let Err(refusal) = self.change(request, catalogue) {
                 text = format!("{text}; but it cannot, because {refusal}");
             }
-            // Under a target of its own, since `gale run` hides the rest of what Nimbus says.
+            // This line has a target of its own, since `gale run` hides the rest of Nimbus's log.
             tracing::info!(target: "gale::scaling", task = &*name, "{text}");
             if let Some(TopologyEntry { log, monitor, .. }) = self.topologies.get_mut(&name) {
                 log.note(text.clone());

@@ -1,4 +1,4 @@
-//! A cluster as entries of the store, and back.
+//! Turns a cluster into entries of the store, and loads it from them.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::{Cluster, STARTUP_GRACE, TopologyEntry};
 use crate::lifecycle::Lifecycle;
 use crate::store::{StoreError, Write};
 
-/// Of every sort of record.
+/// The version of every kind of record in the store.
 const VERSION: u16 = 1;
 
 const MAX_WRITES: usize = 100;
@@ -20,8 +20,9 @@ const DRAINED: &str = "drained/";
 const SUPERVISORS: &str = "supervisors/";
 
 impl Cluster {
-    /// A damaged record fails its own topology and no other. One from a later release is an error,
-    /// since to act without it would stop workers that are doing nothing wrong.
+    /// Rebuilds the cluster from the store's entries. A damaged record fails its own topology and
+    /// no other. A record from a later release is an error, since to act without it would stop
+    /// workers that are doing nothing wrong.
     pub fn load(entries: Vec<(String, Vec<u8>)>, wall: u64) -> Result<Self, StoreError> {
         let (mut cluster, entries) = (Self::default(), BTreeMap::from_iter(entries));
         cluster.now.wall = wall;
@@ -30,7 +31,7 @@ impl Cluster {
                 cluster.supervisors.set_drained(name, true);
             }
             if let Some(name) = key.strip_prefix(SUPERVISORS) {
-                // One that cannot be read is written anew when its supervisor connects.
+                // A record that cannot be read is written again when its supervisor connects.
                 cluster.registry.0.insert(name.into(), decode(key, value).unwrap_or_default());
             }
             let Some(name) = key.strip_prefix(TOPOLOGIES) else { continue };
@@ -56,8 +57,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// What has changed, as transactions, and whether supervisors and workers have news in it.
-    /// Progress alone is saved once a second, and at each checkpoint.
+    /// Returns the transactions that store what has changed, and whether supervisors and workers
+    /// must be notified. Progress alone is saved once a second, and at each checkpoint.
     pub fn take_writes(&mut self) -> (Vec<Vec<Write>>, bool) {
         let is_review_due = std::mem::take(&mut self.is_review_due);
         let mut must_notify = std::mem::take(&mut self.must_notify) || !self.writes.is_empty();

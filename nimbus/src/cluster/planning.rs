@@ -1,4 +1,4 @@
-//! Puts a topology to the scheduler, and decides what to do with the answer.
+//! Describes a topology to the scheduler, and decides what to do with the answer.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,22 +9,23 @@ use super::eligibility::{Candidate, Obstacle, Requirements, lacks_label};
 use crate::lifecycle::Lifecycle;
 use crate::scheduler::{self, Problem};
 
-/// How many machines a message says something of.
+/// An error gives the reasons of at most this many machines.
 const MAX_NAMED: usize = 3;
 
 /// Why there is no plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoPlan {
-    /// Supervisors are being asked about its files.
+    /// Supervisors have yet to say whether they have the topology's files.
     Asking,
-    /// It takes another supervisor, or a free slot.
+    /// The topology needs another supervisor, or a free worker slot.
     Waiting(String),
-    /// Each supervisor that it could run on lacks or forbids something.
+    /// Each supervisor that some task could run on lacks or forbids something that the task needs.
     Impossible(String),
 }
 
 impl Cluster {
-    /// Gives the topology a plan if it needs one; or, if it `may_improve`, a better one.
+    /// Gives the topology a plan if it needs one. With `may_improve`, it also replaces a plan that
+    /// works by a better one.
     pub(super) fn plan(&mut self, name: &str, may_improve: bool) {
         for supervisor in self
             .topologies
@@ -72,8 +73,8 @@ impl Cluster {
         lifecycle.advance(now);
     }
 
-    /// A plan with more of the workers that it wants, or none where they should not be. Otherwise,
-    /// what it is waiting for, if anything.
+    /// Returns a plan that has more of the workers that the topology wants, or that moves misplaced
+    /// workers. The error says what the topology is waiting for, if anything.
     fn improve(&self, lifecycle: &Lifecycle) -> Result<Vec<PlannedWorker>, Option<String>> {
         let topology = lifecycle.topology();
         let (has, wants) = (lifecycle.workers().count(), wanted_workers(topology));
@@ -108,7 +109,7 @@ impl Cluster {
         })
     }
 
-    /// A plan for `topology` that keeps what it can of the present plan of `lifecycle`.
+    /// Makes a plan for `topology` that keeps as much as it can of the current plan of `lifecycle`.
     pub(super) fn schedule(
         &self,
         lifecycle: &Lifecycle,
@@ -180,7 +181,7 @@ impl Cluster {
         Ok(planned.collect())
     }
 
-    /// For each site, the slots that `topology` could take, the lowest last.
+    /// For each candidate, the worker slots that `topology` could take, the lowest last.
     fn free_slots(&self, candidates: &[Candidate<'_>], topology: &str) -> Vec<Vec<u32>> {
         let used = self.used_slots(Some(topology));
         let free = |candidate: &Candidate<'_>| {
@@ -204,7 +205,8 @@ pub fn short_of_slots(has: usize, wants: usize) -> Option<String> {
         .then(|| format!("it has {has} of {wants} workers, and will grow when slots are free"))
 }
 
-/// Fills in the problem's tasks. Gives each class's demand, and the name of a task that has it.
+/// Fills in the tasks of `problem`. Returns, for each class of task, its requirements and the name
+/// of one task in the class.
 fn describe_tasks<'a>(
     lifecycle: &'a Lifecycle,
     topology: &'a Topology,

@@ -1,4 +1,5 @@
-//! The supervisors that have been connected. It is stored, so that one which is lost stays missed.
+//! The supervisors that have ever connected. The list is stored, so that a new leader also knows
+//! which supervisors are missing.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use gale_proto::SupervisorRecord;
 use super::supervisors::{DISCONNECTED_AFTER, Supervisors};
 use crate::clock::Now;
 
-/// How long one that is away is still listed, and how many such are.
+/// How long a supervisor that is away stays listed, and how many such supervisors are listed.
 const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_AWAY: usize = 1000;
 
@@ -19,7 +20,7 @@ pub struct Registry(pub BTreeMap<String, SupervisorRecord>);
 pub type Change = (String, Option<SupervisorRecord>);
 
 impl Registry {
-    /// Takes note of who is connected, and gives what must be stored.
+    /// Notes which supervisors are connected, and returns the changes that must be stored.
     pub fn review(&mut self, supervisors: &Supervisors, now: Now) -> Vec<Change> {
         let mut changes = Vec::new();
         for name in supervisors
@@ -28,7 +29,7 @@ impl Registry {
         {
             let (known, supervisor) = (self.0.get(name), supervisors.get(name));
             let record = match (supervisor, known) {
-                // One that hands its work over before it stops is not missed.
+                // A supervisor that hands its work over before it stops is not listed as away.
                 (Some(supervisor), _) if supervisor.offer.is_leaving => None,
                 (Some(supervisor), _) if supervisor.is_connected(now) => Some(supervisor.record()),
                 (_, Some(known)) => {
@@ -55,7 +56,8 @@ impl Registry {
     }
 }
 
-/// The record of one that is not connected. `last_heartbeat` is when this leader last heard from it.
+/// The record of a supervisor that is not connected, or `None` once it is to be forgotten.
+/// `last_heartbeat` is when this leader last heard from the supervisor.
 fn absent(
     name: &str,
     known: &SupervisorRecord,

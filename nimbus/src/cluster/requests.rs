@@ -1,4 +1,4 @@
-//! What users ask of the cluster.
+//! Carries out users' requests to change a topology or a supervisor.
 
 use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
@@ -11,11 +11,12 @@ use crate::error::RequestError;
 use crate::lifecycle::Lifecycle;
 use crate::monitor::Errors;
 
-/// Those that have ended count, since their records stay in the store.
+/// Topologies that have ended count too, since their records stay in the store.
 const MAX_TOPOLOGIES: usize = 1000;
 
 impl Cluster {
-    /// A request that has been carried out before does nothing.
+    /// Carries out a request, or previews it if it is a dry run. A request that has been carried
+    /// out before does nothing.
     pub fn change(
         &mut self,
         request: ChangeRequest,
@@ -42,7 +43,8 @@ impl Cluster {
             }
             Action::Submit(submit) => {
                 let (mode, submission) = (submit.mode(), submit.submission.unwrap_or_default());
-                // `gale run`, which gives no folder, has only its own command line.
+                // `gale run`, which gives no folder, takes no sizes over from an earlier run: only
+                // its own command line counts.
                 let is_resumed = mode == Mode::Resume && !submission.folder.is_empty();
                 let earlier =
                     self.topology(&name).ok().and_then(|it| it.record().definition.as_ref());
@@ -116,7 +118,8 @@ impl Cluster {
         self.topology_mut(name)?.savepoint(oldest, now)
     }
 
-    /// A query or a savepoint may still be reading the checkpoint that has this blob.
+    /// Renews the lease of any query or savepoint that may still be reading the checkpoint with
+    /// this blob.
     pub fn note_read(&mut self, name: &str, blob: BlobName) {
         let now = self.now;
         self.topology_mut(name).into_iter().for_each(|it| it.read_leases.renew(blob, now));
@@ -136,7 +139,7 @@ impl Cluster {
         })
     }
 
-    /// For a machine that is gone for good.
+    /// Stops listing a machine that is gone for good.
     pub fn forget_supervisor(&mut self, name: &str) -> Result<(), RequestError> {
         let why = match self.supervisor(name)? {
             SupervisorStatus { is_connected: true, .. } => "is connected; stop it first",

@@ -11,11 +11,12 @@ use super::registry::Registry;
 use crate::clock::Now;
 use crate::error::RequestError;
 
-/// One that has been silent this long is given no new worker. It is less than a worker's lease, so
-/// that a lost machine's tasks are not placed on that very machine.
+/// A supervisor that has been silent this long is given no new worker. This is shorter than a
+/// worker's lease, so that a lost machine's tasks are not placed on that very machine.
 pub const DISCONNECTED_AFTER: Duration = Duration::from_secs(3);
 
-/// How long the offer of one that is gone is kept, and one that lost a worker is the last choice.
+/// How long the offer of a supervisor that has gone is kept, and how long a supervisor that lost a
+/// worker is the scheduler's last choice.
 const RETENTION: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
@@ -50,7 +51,7 @@ impl Supervisor {
 }
 
 impl Supervisors {
-    /// Says whether the report could change a plan.
+    /// Takes a supervisor's heartbeat, and returns whether the report could change a plan.
     pub fn handle_report(
         &mut self,
         stream: u64,

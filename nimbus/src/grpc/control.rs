@@ -1,4 +1,4 @@
-//! What users' commands ask of Nimbus.
+//! The `Control` service, which users' commands call.
 
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
@@ -47,7 +47,8 @@ impl Control for Nimbus {
         }
         let (term, request, nimbus) = (self.term()?, request.into_inner(), self.clone());
         if matches!(request.action, Some(Action::Remove(_))) && !request.dry_run {
-            // First, so that if it fails the topology is still there to be removed again.
+            // Storage is cleared first, so that after a failure the topology is still there to be
+            // removed again.
             term.inspect(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
             self.0
                 .settings
@@ -152,7 +153,7 @@ impl Control for Nimbus {
             if !cluster.topology(&name)?.record().is_over {
                 return Ok(StreamItem::Next(status));
             }
-            // Their pids may be other processes' by now.
+            // The pids of workers that have ended may belong to other processes by now.
             status.workers.retain(|_| is_local);
             Ok(StreamItem::Last(status))
         })))
@@ -202,7 +203,7 @@ impl Control for Nimbus {
         let (batches, (sender, letters)) =
             (storage.dead_letter_batches(&name).await.map_err(storage_status)?, mpsc::channel(1));
         tokio::spawn(async move {
-            // One that cannot be read is reported last, so that it hides none of the others.
+            // A batch that cannot be read is reported last, so that it hides no other batch.
             let mut first_error = None;
             for batch in batches {
                 match storage.get_dead_letters(&name, &batch).await {

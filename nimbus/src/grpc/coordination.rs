@@ -1,4 +1,4 @@
-//! What supervisors and workers ask of Nimbus.
+//! The `Coordination` service, which supervisors and workers call.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,7 +17,8 @@ use crate::dead_letters::DeadLetterQueue;
 use crate::error::storage_status;
 use crate::server::Nimbus;
 
-/// Numbers the streams, so that a report that lingered in an old one cannot undo a newer.
+/// Numbers the report streams, so that a report that was delayed in an old stream cannot undo a
+/// newer report.
 static STREAMS: AtomicU64 = AtomicU64::new(1);
 
 #[tonic::async_trait]
@@ -40,7 +41,8 @@ impl Coordination for Nimbus {
         let (listener, speaker, mut last) = (term.clone(), name.clone(), None);
         tokio::spawn(async move {
             while let Ok(Some(report)) = reports.message().await {
-                // If it is refused, another has taken its name while it was silent.
+                // A report is refused if another supervisor took the name while this one was
+                // silent.
                 listener.decide(move |cluster| cluster.hear_supervisor(stream, report)).await?.ok();
             }
             listener
@@ -117,7 +119,8 @@ impl Coordination for Nimbus {
         tokio::spawn(async move {
             for batch in list.batches.into_iter().skip(skip as usize) {
                 let letters = match storage.get_dead_letters(&topology, &batch).await {
-                    // An earlier leader had begun to delete them, so all were settled.
+                    // An earlier leader had begun to delete the batches, so all their letters were
+                    // acked.
                     Err(StorageError::Missing(_)) => Ok(Letters::default()),
                     Ok(letters) => Ok(Letters { only: list.only, ..letters }),
                     Err(error) => Err(storage_status(error)),

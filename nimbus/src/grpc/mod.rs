@@ -23,23 +23,24 @@ type Updates<T> = ReceiverStream<tonic::Result<T>>;
 
 type Chunks = tokio_stream::Iter<std::vec::IntoIter<tonic::Result<gale_proto::Chunk>>>;
 
-/// How often a user's stream looks for what is no decision: counts, and lines of the log.
+/// How often a user's stream looks for changes that involve no decision: counts, and lines of the
+/// log.
 const POLL: Duration = Duration::from_millis(200);
 
-/// What a stream should say of the cluster as it is now.
+/// What a stream should send next, given the cluster as it is now.
 enum StreamItem<T> {
     Nothing,
     Next(T),
     Last(T),
 }
 
-/// Marks a request that has reached `gale run` from outside. Its workers have no gate, so it must
-/// take no code from another user of the machine.
+/// Marks a request that has reached `gale run` from outside its process. The workers of `gale run`
+/// have no `--allow-*` checks, so it must take no code from another user of the machine.
 #[derive(Clone, Copy)]
 struct ExternalCaller;
 
 impl Nimbus {
-    /// For those in its own process.
+    /// Both gRPC services with no authentication, for callers in Nimbus's own process.
     pub fn inner_routes(self) -> Routes {
         let coordination =
             CoordinationServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -58,7 +59,7 @@ pub fn external_services(nimbus: Nimbus) -> Router {
 }
 
 /// Streams a view of the cluster after each decision, and at each `poll` if there is one. A slow
-/// reader skips to the latest. The stream fails when the reign ends.
+/// reader skips to the latest view. The stream fails when the leader's term ends.
 fn stream_updates<T: Send + 'static>(
     term: Arc<LeaderTerm>,
     poll: Option<Duration>,

@@ -1,7 +1,8 @@
-//! Checkpoints under `exactly-once`.
+//! The checkpoint coordinator, for `exactly-once`.
 //!
-//! One is asked for only when the last is stored and every worker has committed its output. Its id
-//! follows the last one's, so a new leader asks for the very one that may be under way.
+//! A checkpoint is triggered only when the previous one is stored and every worker has committed
+//! its output. Ids are consecutive, so a new leader triggers the same checkpoint that may already
+//! be under way.
 
 use std::collections::BTreeSet;
 
@@ -15,20 +16,21 @@ use super::Lifecycle;
 use crate::clock::Now;
 use crate::error::RequestError;
 
-/// It is stored beside the positions, and etcd takes 1.5 MiB.
+/// The most that a checkpoint's metadata may take. It is stored beside the positions, and etcd
+/// takes 1.5 MiB in one request.
 const CHECKPOINT_BYTES: usize = 400 << 10;
 
 /// What a leader knows beyond the stored checkpoint.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Checkpointing {
-    /// The one that has been asked for in this epoch.
+    /// The id of the latest checkpoint that has been triggered in this epoch.
     pub wanted: u64,
-    /// When that was, or when the epoch began.
+    /// When `wanted` was triggered, or else when the epoch began.
     pub since: u64,
-    /// How long the last took to complete.
+    /// How many microseconds the last checkpoint took to complete.
     pub took: Option<u64>,
     is_asked_for: bool,
-    /// Goes up whenever orders must say something new of checkpoints.
+    /// Goes up whenever the checkpoint fields of the workers' orders change.
     pub version: u64,
     pub announced: u64,
     pub must_store: bool,
@@ -39,7 +41,8 @@ impl Lifecycle {
         self.progress.checkpoint.as_ref()
     }
 
-    /// The last checkpoint, once that is at least `oldest`.
+    /// Returns the last checkpoint as a savepoint. While a running topology's last checkpoint has
+    /// an id below `oldest`, this asks for a new checkpoint and fails as busy.
     pub fn savepoint(&mut self, oldest: u64, now: Now) -> Result<Savepoint, RequestError> {
         let (topology, checkpoint) = (self.topology(), self.checkpoint());
         let name = topology.name.clone();
@@ -65,7 +68,7 @@ impl Lifecycle {
         Ok(savepoint)
     }
 
-    /// Those of `blobs` that no checkpoint or position has, or ever will.
+    /// The blobs among `blobs` that no checkpoint or position refers to, or ever will.
     pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
         let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
@@ -87,7 +90,8 @@ impl Lifecycle {
         blobs.iter().filter(is_garbage).copied().collect()
     }
 
-    /// Takes the outcome of a try at deleting its garbage, and logs when that starts or stops failing.
+    /// Records the outcome of an attempt to delete the topology's garbage, and logs when such
+    /// attempts start or stop failing.
     pub fn note_collection(&mut self, failure: Option<String>) {
         let failure = failure.map(|cause| format!("old snapshots cannot be deleted: {cause:.500}"));
         match (&self.collection_failure, &failure) {
@@ -98,7 +102,8 @@ impl Lifecycle {
         self.collection_failure = failure;
     }
 
-    /// Refuses a definition that would leave state behind. Output is committed before it takes over.
+    /// Refuses a definition that would leave state behind. Staged output is no obstacle while a
+    /// plan runs, because it is committed before the new definition takes over.
     pub fn check_state(&self, definition: &Definition) -> Result<(), RequestError> {
         let mut checkpoint = self.starting_checkpoint().cloned();
         if self.record.plan.is_some() {
@@ -109,7 +114,7 @@ impl Lifecycle {
         carried.transpose().map(drop).map_err(RequestError::Conflict)
     }
 
-    /// What the next plan starts from, as its own topology has it.
+    /// The checkpoint that the next plan starts from, mapped to the bolts of that plan's topology.
     pub(super) fn carried_checkpoint(&self) -> Result<Option<Checkpoint>, String> {
         let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
         let dropped = change.or(self.record.definition.as_ref()).map_or(&[][..], |it| &it.dropped);
@@ -132,7 +137,7 @@ impl Lifecycle {
         self.checkpoint().map_or(0, |checkpoint| checkpoint.id)
     }
 
-    /// Whether all that the present plan has done is in a checkpoint, and committed.
+    /// Whether all that the current plan has done is in a checkpoint, and committed.
     pub(super) fn is_fully_committed(&self) -> bool {
         !self.is_exactly_once() || (self.has_final_checkpoint() && self.is_committed())
     }
@@ -174,7 +179,7 @@ impl Lifecycle {
         }
     }
 
-    /// What the status should say of checkpoints and state.
+    /// The lines about checkpoints and state for the status's `waiting`.
     pub(super) fn checkpoint_wait_reasons(&self, now: Now) -> Vec<String> {
         let (mut wait_reasons, budget) =
             (Vec::from_iter(self.collection_failure.clone()), self.topology().state_bytes);
@@ -235,7 +240,7 @@ impl Lifecycle {
             .all(|report| report.is_some_and(|it| it.committed >= Some(self.last_id())))
     }
 
-    /// For each worker of the present plan, its report if that is of this epoch.
+    /// For each worker of the current plan, the worker's report if the report is from this epoch.
     pub(super) fn current_reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
         let epoch = self.record.plan.as_ref().map(|plan| plan.epoch);
         self.reports().map(move |report| report.filter(|it| Some(it.epoch) == epoch))

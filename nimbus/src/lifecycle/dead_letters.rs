@@ -1,7 +1,7 @@
-//! Parked dead letters: their cap, and replays.
+//! A topology's side of the dead-letter queue: its cap, and replays.
 //!
-//! A replay is a plan with one more spout, so its letters have the topology's own guarantee. They
-//! leave storage only once that spout's saved position is past the last of them.
+//! A replay is a plan with one more spout, so replayed letters have the topology's own guarantee.
+//! The letters leave storage only once that spout's saved position is past the last of them.
 
 use gale_operator::units::{format_count, format_size};
 use gale_proto::submit::Mode;
@@ -14,7 +14,8 @@ use crate::clock::Now;
 use crate::error::RequestError;
 
 impl Lifecycle {
-    /// One that has finished starts again, and its own spouts then emit nothing.
+    /// Begins a replay of the dead letters. A topology that has finished starts again, and its own
+    /// spouts then emit nothing.
     pub fn replay(
         &mut self,
         request: u64,
@@ -43,7 +44,7 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// One whose letters are all settled, and are still to be deleted.
+    /// The replay whose letters have all been acked or failed, and are still to be deleted.
     pub fn ended_replay(&self) -> Option<Replay> {
         self.replay_position().filter(|replay| replay.is_done)
     }
@@ -56,7 +57,8 @@ impl Lifecycle {
         self.events.push(format!("replayed {fed}, and no bolt could take {} more", replay.kept));
     }
 
-    /// `cap` is set if its letters have reached it. None is ever evicted, so its spouts must wait.
+    /// `cap` is set if the topology's dead letters have reached the cap. No letter is ever evicted,
+    /// so the spouts must pause.
     pub fn set_dead_letter_cap(&mut self, cap: Option<u64>) {
         if self.record.dead_letter_cap != cap && !self.has_ended() {
             self.record_mut().dead_letter_cap = cap;

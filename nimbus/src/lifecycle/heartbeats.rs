@@ -1,3 +1,5 @@
+//! Tracks the heartbeats of a topology's workers, and tells when a worker's lease has run out.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -6,7 +8,7 @@ use gale_proto::WorkerReport;
 use super::WORKER_LEASE;
 use crate::clock::Now;
 
-/// What has been heard from each slot of a topology, and when.
+/// By worker slot id, the last heartbeat of each worker of a topology.
 #[derive(Debug, Default)]
 pub struct Heartbeats(BTreeMap<u64, Heartbeat>);
 
@@ -15,12 +17,13 @@ struct Heartbeat {
     last_heard: Duration,
     stream: u64,
     report: Option<WorkerReport>,
-    /// Whether its present silence has been counted as a failure.
+    /// Whether the worker's current silence has been counted as a failure.
     is_loss_counted: bool,
 }
 
 impl Heartbeats {
-    /// Listens for these slots from now on, and gives the last reports of any others.
+    /// Tracks exactly these worker slots from now on, and returns the last reports of those that it
+    /// drops.
     pub fn track(&mut self, slot_ids: BTreeSet<u64>, now: Now) -> Vec<WorkerReport> {
         let gone = self.0.extract_if(.., |slot_id, _| !slot_ids.contains(slot_id));
         let gone = gone.filter_map(|(_, heartbeat)| heartbeat.report).collect();
@@ -32,7 +35,8 @@ impl Heartbeats {
         gone
     }
 
-    /// Gives the report back if it counts, with the last one of the process that it has replaced.
+    /// Records a heartbeat, unless its slot is unknown or a newer stream has reported. Returns the
+    /// report, and the last report of the previous process if the worker has restarted.
     pub fn handle_report(
         &mut self,
         slot_id: u64,
@@ -47,7 +51,8 @@ impl Heartbeats {
         Some((heartbeat.report.insert(report), replaced))
     }
 
-    /// True only the first time since the slot was last heard from.
+    /// Marks the worker's loss as counted. Returns true only the first time since the worker was
+    /// last heard from.
     pub fn count_loss(&mut self, slot_id: u64) -> bool {
         self.0.get_mut(&slot_id).is_some_and(|it| !std::mem::replace(&mut it.is_loss_counted, true))
     }

@@ -1,8 +1,8 @@
 //! One topology, from submission to its end.
 //!
-//! Every plan starts the same way, whether it is the first, follows a request or mends a fault. It
-//! is placed as `next`; its workers open their tasks; the tasks of the present plan drain, if they
-//! can; and it takes that plan's place. If a task cannot open, nothing has changed.
+//! Every plan starts the same way, whether it is the first, follows a request or fixes a fault. The
+//! plan is placed as `next`; its workers open their tasks; the tasks of the current plan drain, if
+//! they can; and the next plan becomes the current one. If a task cannot open, nothing has changed.
 
 mod checkpoints;
 mod dead_letters;
@@ -36,46 +36,50 @@ use crate::clock::Now;
 /// How long a worker or a supervisor may be silent before it counts as lost.
 pub const WORKER_LEASE: Duration = Duration::from_secs(5);
 
-/// A link that breaks again and again starts no more epochs than one in this long.
+/// A link between workers that keeps breaking starts at most one new epoch in this long.
 const RELINK_WAIT: Duration = Duration::from_secs(1);
 
-/// How long to leave a topology as it is, after a plan that Nimbus chose for it could not open.
+/// How long to leave a topology as it is, after a plan that Nimbus chose by itself could not open.
 const BACKOFF: Duration = Duration::from_secs(60);
 
-/// Pass on each worker's `report`, call `advance` after anything and as time passes, and `place` it
-/// when it `needs_plan`. `orders` then says what each worker should do.
+/// The state machine of one topology.
+///
+/// Pass each worker's heartbeat to `report`, call `advance` after every event and as time passes,
+/// and call `place` when `needs_plan` is true. `orders` then says what each worker should do.
 #[derive(Debug, Default)]
 pub struct Lifecycle {
     record: TopologyRecord,
     progress: ProgressRecord,
-    /// As they were when the latest plan was made or began, so that orders do not change as spouts go on.
+    /// The spouts' positions when the latest plan was made or began. Orders carry this copy, so
+    /// that they do not change as the spouts move on.
     starting_positions: BTreeMap<String, Positions>,
     heartbeats: Heartbeats,
     checkpointing: Checkpointing,
     pub read_leases: ReadLeases,
     /// The blobs of committed output that the stored progress may still name.
     committed_blobs: Vec<String>,
-    /// The blobs that the stored positions list. `progress` may be a second ahead of those.
+    /// The blobs that the stored positions list. `progress` may be a second ahead of the stored
+    /// positions.
     stored_position_blobs: BTreeSet<BlobName>,
     restarts: Restarts,
     /// Goes up whenever `record` changes.
     version: u64,
     has_progressed: bool,
-    /// When the present plan began, or this leader did.
+    /// When the current plan began, or else when this leader did.
     began: Duration,
-    /// Since when it has been waiting for new tasks to open, through any number of tries.
+    /// Since when the topology has been waiting for new tasks to open, over any number of attempts.
     opening_since: Duration,
     /// Until when, and why, Nimbus should not try to improve the plan.
     backoff: Option<(Duration, String)>,
-    /// Set if what was stored could not be read.
+    /// Set if the topology's stored records could not be read.
     is_damaged: bool,
-    /// What the scheduler last said held it back.
+    /// What held the topology back, the last time that it was scheduled.
     pub waiting: Option<String>,
-    /// The supervisors that have just failed to give it a worker.
+    /// The supervisors that have just failed to start a worker for the topology.
     suspects: Vec<String>,
-    /// Why its old snapshots could not be deleted, the last time that was tried.
+    /// Why the topology's old snapshots could not be deleted, at the last attempt.
     collection_failure: Option<String>,
-    /// For its log.
+    /// Lines that have yet to be added to the topology's log.
     pub events: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -95,7 +99,8 @@ impl Lifecycle {
         loaded
     }
 
-    /// Stands for a topology whose record cannot be read, so that it can be seen and removed.
+    /// A placeholder for a topology whose record cannot be read, so that users can see and remove
+    /// it.
     pub fn damaged(name: &str, error: String) -> Self {
         let topology = Some(Topology { name: name.into(), ..Topology::default() });
         let record = TopologyRecord {
@@ -117,12 +122,13 @@ impl Lifecycle {
         self.version
     }
 
-    /// Changes whenever its orders do.
+    /// A value that changes whenever the workers' orders do.
     pub fn orders_version(&self) -> (u64, u64) {
         (self.version, self.checkpointing.version)
     }
 
-    /// Whether orders have news of checkpoints, and whether progress must be stored first.
+    /// Returns whether the checkpoint fields of the orders have changed since the last call, and
+    /// whether progress must be stored before workers are told.
     pub fn take_checkpoint_changes(&mut self) -> (bool, bool) {
         let Checkpointing { version, announced, must_store, .. } = &mut self.checkpointing;
         (std::mem::replace(announced, *version) != *version, std::mem::take(must_store))
@@ -141,13 +147,13 @@ impl Lifecycle {
         self.record.definition.as_ref().map_or(Topology::empty(), Definition::topology)
     }
 
-    /// What the next plan is to run.
+    /// The topology that the next plan is to run.
     pub fn next_topology(&self) -> &Topology {
         let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
         change.map_or(self.topology(), Definition::topology)
     }
 
-    /// That of the present plan, or 0.
+    /// The epoch of the current plan, or 0 before the first plan.
     pub fn epoch(&self) -> u64 {
         self.record.plan.as_ref().map_or(0, |plan| plan.epoch)
     }
@@ -156,12 +162,13 @@ impl Lifecycle {
         self.record.end.is_some()
     }
 
-    /// The present plan's workers, or none before the first plan.
+    /// The current plan's workers, or none before the first plan.
     pub fn planned(&self) -> &[PlannedWorker] {
         self.record.plan.as_ref().map_or(&[], |plan| &plan.workers)
     }
 
-    /// The workers that should be running: the present plan's, and then any others of the next.
+    /// The workers that should be running: those of the current plan, and then any others of the
+    /// next plan.
     pub fn workers(&self) -> impl Iterator<Item = &PlannedWorker> {
         let plans =
             self.record.plan.iter().chain(&self.record.next).filter(|_| !self.record.is_over);
@@ -177,7 +184,7 @@ impl Lifecycle {
         self.heartbeats.silence(worker.slot_id, now)
     }
 
-    /// The supervisors on which it has lost a worker, or has failed to get one.
+    /// The supervisors on which the topology has lost a worker, or has failed to get one.
     pub fn take_suspects(&mut self, now: Now) -> Vec<String> {
         let mut suspects = std::mem::take(&mut self.suspects);
         let lost = self.workers().filter(|worker| self.is_lost(worker, now));
@@ -185,17 +192,17 @@ impl Lifecycle {
         suspects
     }
 
-    /// Whether a later process has taken the slot of this one.
+    /// Whether a later process has taken over the worker slot of `process`.
     pub fn is_replaced(&self, slot_id: u64, process: u64) -> bool {
         self.heartbeats.report(slot_id).is_some_and(|latest| latest.process != process)
     }
 
-    /// Whether it cannot go on, or do as it was asked, without a new plan.
+    /// Whether the topology needs a new plan, either to go on or to carry out a request.
     pub fn needs_plan(&self, now: Now) -> bool {
         self.can_take_plan() && (self.record.change.is_some() || !self.is_healthy(now))
     }
 
-    /// Whether it runs well enough, and could be given a better plan.
+    /// Whether the topology is running with no change under way, so that its plan may be improved.
     pub fn is_stable(&self, now: Now) -> bool {
         self.can_take_plan()
             && !self.needs_plan(now)
@@ -221,7 +228,7 @@ impl Lifecycle {
                 }
             }
         }
-        // So that new spouts can check them while they open.
+        // The positions are refreshed now, so that new spouts can check them while they open.
         self.starting_positions.clone_from(&self.progress.positions);
         let (replay, record) = (self.open_replay(), self.record_mut());
         record.last_epoch += 1;
@@ -240,7 +247,8 @@ impl Lifecycle {
         self.sync_heartbeats(now);
     }
 
-    /// `stream` counts the streams that workers have opened, so that a late report is ignored.
+    /// Takes a worker's heartbeat. `stream` numbers the gRPC stream that brought it, so that a late
+    /// report from an older stream is ignored.
     pub fn report(&mut self, stream: u64, report: WorkerReport, now: Now) {
         let slot_id = report.worker_slot.as_ref().map_or(0, |worker_slot| worker_slot.id);
         let plan = self.record.plan.as_ref();
@@ -284,7 +292,7 @@ impl Lifecycle {
         }
     }
 
-    /// The first end is the one that counts.
+    /// Ends the topology in `state`. Only the first call counts.
     pub fn end(&mut self, state: State, error: Option<String>, now: Now) {
         if self.has_ended() {
             return;
@@ -301,7 +309,7 @@ impl Lifecycle {
         self.sync_heartbeats(now);
     }
 
-    /// Stops waiting for its workers, and keeps their counts.
+    /// Stops waiting for the topology's workers to stop, and keeps their counts.
     pub fn close(&mut self, now: Now) {
         self.record_mut().is_over = true;
         self.restore_superseded();
@@ -318,12 +326,12 @@ impl Lifecycle {
         !self.has_ended() && self.record.goal() != Goal::Kill && self.record.next.is_none()
     }
 
-    /// Whether the present plan could run on as it is.
+    /// Whether the current plan could keep running as it is.
     fn is_healthy(&self, now: Now) -> bool {
         self.record.plan.is_some() && self.record.drain_until.is_none() && self.fault(now).is_none()
     }
 
-    /// What has broken the present plan.
+    /// What has broken the current plan, if anything has.
     fn fault(&self, now: Now) -> Option<String> {
         let plan = self.record.plan.as_ref()?;
         plan.workers.iter().find_map(|worker| {
@@ -340,14 +348,15 @@ impl Lifecycle {
         })
     }
 
-    /// For each worker of the present plan, its report if that is from the process that was planned.
+    /// For each worker of the current plan, the worker's report if it is from the process that the
+    /// plan names.
     fn reports(&self) -> impl Iterator<Item = Option<&WorkerReport>> {
         self.planned().iter().map(|worker| {
             self.heartbeats.report(worker.slot_id).filter(|report| report.process == worker.process)
         })
     }
 
-    /// Starts the leases of slots that are new, and keeps the counts of those that are gone.
+    /// Starts the leases of new worker slots, and keeps the counts of the workers that are gone.
     fn sync_heartbeats(&mut self, now: Now) {
         let slot_ids = self.workers().map(|worker| worker.slot_id).collect();
         self.heartbeats.track(slot_ids, now).iter().for_each(|gone| self.retire(gone));
@@ -358,7 +367,7 @@ impl Lifecycle {
         self.has_progressed |= !last.activity.is_empty();
     }
 
-    /// Gives these requests their outcome, unless they have one.
+    /// Gives the requests that `is_meant` picks their outcome, unless they already have one.
     fn complete_requests(&mut self, is_meant: impl Fn(u64) -> bool, error: Option<&str>) {
         for outcome in &mut self.record_mut().outcomes {
             if !outcome.is_done && is_meant(outcome.request) {

@@ -27,8 +27,8 @@ impl Lifecycle {
         listed.chain(self.stored_position_blobs.iter().copied()).collect()
     }
 
-    /// Whether a blob that no position lists may be in one that has yet to be reported. It cannot
-    /// be once a later blob of the same task is in the stored positions.
+    /// Whether a blob that no position lists may appear in a position that has yet to be reported.
+    /// That is impossible once the stored positions list a later blob of the same task.
     pub(super) fn may_list_later(&self, blob: &BlobName) -> bool {
         let is_overtaken = self.stored_position_blobs.iter().any(|it| it.follows(blob));
         !self.record.is_over && !is_overtaken

@@ -1,4 +1,5 @@
-//! Keeps the blobs of a checkpoint that a query or a savepoint is reading, after the next has come.
+//! Keeps the blobs of a checkpoint that a query or a savepoint is reading, even after a newer
+//! checkpoint has replaced it.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -10,7 +11,8 @@ use crate::clock::Now;
 /// A reader that has asked for no blob in this long has finished, or has gone.
 const LEASE: Duration = Duration::from_secs(10);
 
-/// A reader of an older checkpoint than these turns to a newer one when it misses a blob.
+/// How many checkpoints are kept for readers. The reader of an older checkpoint turns to a newer
+/// one when it misses a blob.
 const MAX_CHECKPOINTS: usize = 3;
 
 /// The blobs of each checkpoint that is being read, oldest first, and until when they are kept.
@@ -25,7 +27,8 @@ impl ReadLeases {
         self.0.drain(..self.0.len().saturating_sub(MAX_CHECKPOINTS));
     }
 
-    /// Workers read blobs too, so a lease that has run out is not renewed.
+    /// Extends the leases that cover `blob`. Workers read blobs too, so a lease that has run out is
+    /// not renewed.
     pub fn renew(&mut self, blob: BlobName, now: Now) {
         let open =
             self.0.iter_mut().filter(|(blobs, until)| *until > now.uptime && blobs.contains(&blob));

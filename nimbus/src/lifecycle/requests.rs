@@ -1,4 +1,4 @@
-//! What users ask of one topology.
+//! Carries out users' requests on one topology: submit, change, pause, kill and remove.
 
 use gale_proto::submit::Mode;
 use gale_proto::{
@@ -10,11 +10,12 @@ use super::Lifecycle;
 use crate::clock::Now;
 use crate::error::RequestError;
 
-/// How many requests are remembered, so that one that is repeated is known.
+/// How many requests are remembered, so that a repeated request is recognised.
 const MAX_OUTCOMES: usize = 16;
 
 impl Lifecycle {
-    /// A topology that has yet to be placed. It takes the place of `earlier`, if that has ended.
+    /// Makes the lifecycle of a topology that has yet to be placed. `earlier` is the topology that
+    /// had the same name, which must have ended.
     pub fn submitted(
         definition: Definition,
         (mode, from): (Mode, Option<Savepoint>),
@@ -27,7 +28,8 @@ impl Lifecycle {
             earlier.check_replaceable(mode)?;
             (record.last_epoch, record.outcomes) =
                 (earlier.record.last_epoch, earlier.record.outcomes.clone());
-            // Its dead letters stay in storage until it is removed, so their count does too.
+            // Dead letters stay in storage until the topology is removed, so their count is kept
+            // too.
             let parked = earlier.progress.retired.get_key_value(PARK_ID);
             progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
             progress.removed_letters = earlier.progress.removed_letters;
@@ -80,7 +82,8 @@ impl Lifecycle {
         self.record.outcomes.iter().any(|outcome| outcome.request == request)
     }
 
-    /// The definition that a change would start from, if it can take one now.
+    /// The definition that a change would start from. Fails if the topology cannot take a change
+    /// now.
     pub fn changeable(&self) -> Result<&Definition, RequestError> {
         self.check_running()?;
         match (&self.record.change, &self.record.definition) {
@@ -120,7 +123,8 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// Drains it for up to `wait`. A second kill can only make that shorter.
+    /// Drains the topology for up to `wait` microseconds, and then ends it. A second kill can only
+    /// shorten the wait.
     pub fn kill(&mut self, request: u64, wait: Option<u64>, now: Now) {
         if !self.has_ended() {
             self.complete_requests(|_| true, Some("it was killed first"));
@@ -150,7 +154,8 @@ impl Lifecycle {
         }
     }
 
-    /// Whether it stands for a record that could not be read, and so must not be written over it.
+    /// Whether this lifecycle is a placeholder for a record that could not be read, and so must not
+    /// be stored over that record.
     pub fn is_damaged(&self) -> bool {
         self.is_damaged
     }

@@ -7,7 +7,8 @@ use gale_proto::{Goal, PlannedWorker, WorkerReport};
 use super::Lifecycle;
 use crate::clock::Now;
 
-/// Both must be reached, so that neither a short burst of crashes nor a few slow ones end a job.
+/// A topology fails only when both limits are reached, so that neither a short burst of crashes nor
+/// a few slow ones end a job.
 const MAX_FAILURES: u32 = 5;
 const MIN_FAILING: Duration = Duration::from_secs(30);
 
@@ -25,21 +26,22 @@ pub struct Restarts {
     last: Duration,
     /// Since when every task has been running.
     running_since: Option<Duration>,
-    /// A slot, and what its supervisor last said of how its worker ended.
+    /// A worker slot's id, and what its supervisor last said of how the worker ended.
     exit: Option<(u64, String)>,
-    /// Why to give up, once it is time to.
+    /// Set once both limits are reached: the error to give up with.
     give_up_reason: Option<String>,
 }
 
 impl Lifecycle {
-    /// `exit` is a supervisor's account of how the worker in `slot` ended.
+    /// Records a supervisor's account of how the worker in the slot `slot_id` ended.
     pub fn note_exit(&mut self, slot_id: u64, exit: &str) {
         if self.heartbeats.is_tracked(slot_id) {
             self.restarts.exit = Some((slot_id, exit.into()));
         }
     }
 
-    /// `last` is the dead worker's last report, and `what` is said if its supervisor has not said more.
+    /// Counts a worker's death as a failure. `last` is the dead worker's last report. The error
+    /// describes the death as `what`, unless the supervisor has said more.
     pub(super) fn note_death(
         &mut self,
         worker: &PlannedWorker,
@@ -78,7 +80,8 @@ impl Lifecycle {
     /// Notes the lost workers of a plan that is about to be replaced.
     pub(super) fn note_losses(&mut self, workers: &[PlannedWorker], now: Now) {
         for worker in workers {
-            // A lost worker stays in the present plan through every try at the next.
+            // A lost worker stays in the current plan through every attempt at the next plan, and
+            // must be counted only once.
             if self.is_lost(worker, now) && self.heartbeats.count_loss(worker.slot_id) {
                 let last = self.heartbeats.report(worker.slot_id).cloned();
                 self.note_death(worker, last.as_ref(), "was lost", now);
@@ -86,7 +89,7 @@ impl Lifecycle {
         }
     }
 
-    /// A checkpoint has completed, or a spout's position has moved.
+    /// Forgets the failures, because a checkpoint has completed or a spout's position has moved.
     pub(super) fn note_progress(&mut self) {
         if self.restarts.running_since.is_some() {
             self.restarts = Restarts::default();

@@ -27,7 +27,8 @@ impl fmt::Display for Stall {
 impl Lifecycle {
     pub fn stalled_checkpoint(&self, now: Now) -> Option<Stall> {
         let (topology, last) = (self.topology(), self.last_id());
-        // A new leader does not know when the checkpoint was asked for.
+        // A new leader does not know when the checkpoint was triggered, so it counts only the time
+        // for which it has watched.
         let watched = now.uptime.saturating_sub(self.began).as_micros() as u64;
         let since = |time: u64| {
             Some(now.wall.saturating_sub(time).min(watched)).filter(|it| *it >= STALL_MICROS)

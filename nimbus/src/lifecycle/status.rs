@@ -1,4 +1,4 @@
-//! What a topology's workers and its users are told.
+//! Builds the orders that a topology's workers get, and the status that its users see.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +52,7 @@ impl Lifecycle {
     pub fn reopened_by(&self, new: &Topology, workers: &[PlannedWorker]) -> Vec<String> {
         let (old, Some(plan)) = (self.topology(), &self.record.plan) else { return Vec::new() };
         let (before, after) = (workers_by_task(old, &plan.workers), workers_by_task(new, workers));
-        // A plan that is only drawn has no processes yet.
+        // A plan that has only been scheduled has no processes yet.
         let stays = |old: &PlannedWorker, new: &PlannedWorker| {
             old.slot_id == new.slot_id && [0, old.process].contains(&new.process)
         };
@@ -85,7 +85,8 @@ impl Lifecycle {
         }
     }
 
-    /// `exit_of` says why a slot's worker is down, if its supervisor has.
+    /// The status without what the monitor adds. `exit_of` says why a worker is down, if its
+    /// supervisor has reported that.
     pub fn status(&self, now: Now, exit_of: impl Fn(&PlannedWorker) -> Option<String>) -> Status {
         let (record, topology) = (&self.record, self.topology());
         let total = |id: &str| {
@@ -224,7 +225,7 @@ pub fn worker_statuses(topology: &Topology, workers: &[PlannedWorker]) -> Vec<Wo
     workers.iter().map(status).collect()
 }
 
-/// By component id and index.
+/// The worker of each task, by component id and task index.
 pub fn workers_by_task<'a>(
     topology: &Topology,
     workers: &'a [PlannedWorker],

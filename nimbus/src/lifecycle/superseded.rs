@@ -5,7 +5,7 @@ use gale_proto::{Definition, Superseded};
 use super::Lifecycle;
 
 impl Lifecycle {
-    /// All that a later `--resume` would go on from.
+    /// Everything that a later `--resume` would continue from.
     pub(super) fn to_superseded(&self) -> Superseded {
         Superseded {
             topology: Some(self.topology().clone()),
@@ -16,14 +16,16 @@ impl Lifecycle {
         }
     }
 
-    /// Call it just before `new` takes the place of the present definition.
+    /// Keeps the current state if `new` drops some. Call this just before `new` replaces the
+    /// current definition.
     pub(super) fn keep_if_discarded(&mut self, new: &Definition) {
         if !new.dropped.is_empty() && self.record.superseded.is_none() {
             self.record_mut().superseded = Some(self.to_superseded());
         }
     }
 
-    /// For a topology that has ended before all its tasks had started.
+    /// Puts the discarded state back, for a topology that has ended before all its tasks had
+    /// started.
     pub(super) fn restore_superseded(&mut self) {
         let Some(Superseded { topology, checkpoint, positions, written, replay }) =
             self.record.superseded.take()
@@ -37,7 +39,7 @@ impl Lifecycle {
         let submission = record.definition.take().and_then(|it| it.submission);
         record.definition = Some(Definition { submission, topology, dropped: Vec::new() });
         (record.written, record.replay) = (written, replay);
-        // The plan was of the other topology.
+        // The plan belonged to the topology that never ran.
         (record.plan, record.starts_afresh, record.starts_from) = (None, false, None);
         self.events.push("it never ran, so its earlier state and positions are kept".into());
     }

@@ -1,4 +1,4 @@
-//! The steps that a topology takes by itself, as reports come and time passes.
+//! The transitions that a topology makes by itself, as reports come and time passes.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl Lifecycle {
             && self.current_reports().all(|it| it.is_some_and(|it| it.stage() >= stage))
     }
 
-    /// Whether every task of the present plan has restored its state and started.
+    /// Whether every task of the current plan has restored its state and started.
     pub(super) fn have_all_started(&self) -> bool {
         self.record.plan.is_some()
             && self.current_reports().all(|it| it.is_some_and(|it| !it.is_starting))
@@ -77,7 +77,7 @@ impl Lifecycle {
             reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
         let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
-        // A plan that it cannot run without is waited for however long it takes.
+        // A plan that the topology cannot run without has no deadline for opening.
         let is_optional = self.record.change.is_some() || self.is_healthy(now);
         if is_compiling || self.is_ready() {
             self.opening_since = now.uptime;
@@ -193,7 +193,8 @@ impl Lifecycle {
             self.progress.positions = record.starts_from.take().unwrap_or_default().positions;
         }
         record.definition.iter_mut().for_each(|definition| definition.dropped.clear());
-        // Epochs start again in another cluster, so this one must not pass for the next one's.
+        // A checkpoint from another cluster may have any epoch, and must not be taken for the final
+        // checkpoint of the new plan.
         self.progress.checkpoint = checkpoint
             .map(|it| Checkpoint { is_final: it.is_final && it.epoch < plan.epoch, ..it });
         (self.checkpointing.wanted, self.checkpointing.since) = (0, now.wall);

@@ -1,4 +1,4 @@
-//! `reset-watermark`.
+//! Carries out `gale reset-watermark`.
 
 use gale_operator::suggest;
 
@@ -7,8 +7,8 @@ use crate::clock::Now;
 use crate::error::RequestError;
 
 impl Lifecycle {
-    /// A running topology drains first, as for a rebalance. One that has ended only has its stored
-    /// event times forgotten.
+    /// Forgets a spout's watermark. A running topology drains first, as for a rebalance. For a
+    /// topology that has ended, only the stored event times are forgotten.
     pub fn reset_watermark(
         &mut self,
         spout: String,

@@ -17,7 +17,8 @@ pub const OVERLOADED: f64 = 0.9;
 /// A backlog counts as the load that would clear it in this many seconds.
 const CATCH_UP: f64 = 60.0;
 
-/// How much more than it emits a spout is taken to offer at most, if it knows its lag and if not.
+/// A spout is assumed to offer at most this many times what it emits: the first limit if the spout
+/// knows its lag, and the second if not.
 const MAX_GROWTH: f64 = 16.0;
 const MAX_GUESSED_GROWTH: f64 = 4.0;
 
@@ -25,9 +26,10 @@ const SELDOM: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
-    /// Inputs a second, once nothing that can grow holds the spouts back.
+    /// The inputs that the bolt would get in a second, once no bolt that can grow holds the spouts
+    /// back.
     pub rate: f64,
-    /// How many tasks those would keep busy all the time.
+    /// How many tasks `rate` would keep busy all the time.
     pub work: f64,
 }
 
@@ -37,8 +39,8 @@ impl Demand {
     }
 }
 
-/// For each component. `most` gives the tasks that a bolt could have: there is no point in sizing
-/// the others for more than it could then pass.
+/// Returns the demand of each component. `most` gives the most tasks that a bolt could have: there
+/// is no point in sizing other bolts for more than that bolt could then pass.
 pub fn of(
     topology: &Topology,
     rates: &TopologyRates,
@@ -72,25 +74,25 @@ pub fn of(
     demands
 }
 
-/// Whether more tasks would each get less.
+/// Whether each task gets fewer tuples when there are more tasks.
 pub fn is_divisible(grouping: Grouping) -> bool {
     !matches!(grouping, Grouping::All | Grouping::Global)
 }
 
-/// How many times its present rate a spout would emit, if nothing held it back.
+/// How many times its current rate a spout would emit, if nothing held it back.
 fn offered_growth(spout: &ComponentRates) -> f64 {
     let emitted = spout.sum(|task| task.load.emitted);
     let read = emitted + spout.sum(|task| task.shed);
     let offered = match spout.lag() {
         Some(lag) => read + spout.sum(|task| task.lag_growth) + lag as f64 / CATCH_UP,
-        // One that has run dry at times has kept up, however long its bursts were held back.
+        // A spout that is sometimes idle has kept up, however long its bursts were held back.
         None if spout.mean(|task| task.load.idle) > SELDOM => read,
         None => read / (1.0 - spout.mean(|task| task.load.blocked)).max(1.0 / MAX_GUESSED_GROWTH),
     };
     ratio(offered, emitted).map_or(1.0, |growth| growth.clamp(0.0, MAX_GROWTH))
 }
 
-/// How many times its present load a component could take with `most` tasks.
+/// How many times its current load a component could take with `most` tasks.
 fn headroom(component: &Component, measured: &ComponentRates, most: u32) -> f64 {
     let groupings = || component.inputs.iter().map(|input| input.grouping());
     let indivisible = measured.tasks.iter().map(|task| match &task.totals.hot_key {

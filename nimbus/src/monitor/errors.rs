@@ -1,10 +1,13 @@
+//! The latest errors of a topology's components, in groups.
+
 use std::collections::BTreeMap;
 
 use gale_proto::{Activity, ErrorGroup, ErrorGroups};
 
 const MAX_COMPONENTS: usize = 1000;
 
-/// The errors of each component, so that one's flood hides no other's.
+/// The errors of each component, kept apart so that a flood from one component hides no other's
+/// errors.
 #[derive(Debug, Default)]
 pub struct Errors(BTreeMap<String, ErrorGroups>);
 
@@ -15,8 +18,8 @@ impl Errors {
         }
     }
 
-    /// A component's last error outlasts workers and leaders. It is added without being counted, since
-    /// its worker may yet report it.
+    /// Adds a component's last error, which outlasts workers and leaders. The error is not counted,
+    /// since its worker may yet report it.
     pub fn recall(&mut self, component: &str, activity: &Activity) {
         let Activity { last_error: Some(text), error_time: time, error_task, .. } = activity else {
             return;

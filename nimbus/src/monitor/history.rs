@@ -1,3 +1,5 @@
+//! The last 15 minutes of a topology's metrics, a point for each second.
+
 use std::collections::{BTreeMap, VecDeque};
 
 use gale_proto::watermark_status::Motion;
@@ -29,7 +31,8 @@ pub struct Point {
 #[derive(Debug, Default)]
 pub struct History {
     points: VecDeque<Point>,
-    /// How many trees had taken each time, at the last point.
+    /// The spouts' latency histogram at the last point: how many trees had taken each number of
+    /// microseconds.
     latencies: Option<BTreeMap<u64, u64>>,
 }
 
@@ -82,7 +85,7 @@ impl History {
         });
     }
 
-    /// Those of the trees since the last point.
+    /// The latencies of the trees that have completed since the last point.
     fn new_latencies(&mut self, status: &Status) -> Latencies {
         let (mut totals, mut new) = (BTreeMap::<u64, u64>::new(), Latencies::default());
         for bucket in

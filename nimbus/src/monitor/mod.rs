@@ -1,4 +1,5 @@
-//! What the leader learns of a running topology, and makes of it. None of it is stored.
+//! The metrics of a running topology, and what the leader derives from them: rates, history, the
+//! diagnosis and scaling. None of this is stored.
 
 mod demand;
 mod diagnosis;
@@ -24,14 +25,15 @@ use self::scaler::Scaler;
 use crate::clock::Now;
 use crate::lifecycle::Lifecycle;
 
-/// Loads and the diagnosis are of this many heartbeats, and wait for the first few.
+/// Loads and the diagnosis cover the last `WINDOW` heartbeats. The diagnosis waits until it has
+/// `SHORTEST_WINDOW` of them.
 const WINDOW: usize = 5;
 const SHORTEST_WINDOW: usize = 2;
 
 /// The tasks of a worker that has been silent for this long count as stopped.
 const STOPPED: Duration = Duration::from_secs(3);
 
-/// Readings are dropped once a worker that is not silent has sent no new ones for this long.
+/// A worker's metrics are dropped once it has sent heartbeats but no new metrics for this long.
 const STALE: Duration = Duration::from_secs(10);
 
 const DECISIONS: usize = 10;
@@ -40,7 +42,7 @@ const DECISIONS: usize = 10;
 #[derive(Debug, Default)]
 pub struct Monitor {
     epoch: u64,
-    /// The last that each slot has sent, and when.
+    /// By worker slot id, the sequence number of the last metrics, and when they came.
     heartbeats: BTreeMap<u64, (u64, Duration)>,
     recent: RecentMetrics,
     rates: TopologyRates,
@@ -77,7 +79,8 @@ impl Monitor {
         }
     }
 
-    /// Gives the sizes that bolts should change to, if any should.
+    /// Brings the rates and the diagnosis up to date. Returns the sizes that bolts should change
+    /// to, if any should.
     pub fn review(&mut self, lifecycle: &Lifecycle, status: &Status, now: Now) -> Option<Resizing> {
         self.follow_epoch(lifecycle);
         self.note_silences(lifecycle, now);
@@ -93,12 +96,12 @@ impl Monitor {
             (is_steady && is_measured).then(|| diagnosis::of(lifecycle, status, &rates, now))
         });
         self.rates = rates;
-        // A task that hangs looks as if it needed fellows.
+        // A task that hangs looks overloaded, but more tasks would not help.
         let hangs = self.diagnosis.as_ref().is_some_and(|it| it.cause() == Cause::Hanging);
         self.scaler.review(lifecycle, (is_steady && !hangs).then_some(&self.recent), now)
     }
 
-    /// What a worker last said must not pass for what its tasks do now.
+    /// Sets aside the metrics of silent workers, so that old rates are not shown as current.
     fn note_silences(&mut self, lifecycle: &Lifecycle, now: Now) {
         (self.recent.stopped, self.recent.wall) = (Default::default(), now.wall);
         for worker in lifecycle.planned() {
@@ -114,7 +117,7 @@ impl Monitor {
         }
     }
 
-    /// Forgets its tasks.
+    /// Forgets all that was measured of the current tasks.
     pub fn reset(&mut self) {
         (self.heartbeats, self.recent, self.rates, self.diagnosis, self.scaler) =
             Default::default();
@@ -125,7 +128,7 @@ impl Monitor {
         self.decisions.push_back(Decision { time: now.wall, text });
     }
 
-    /// Adds what it knows to the status that a lifecycle gave.
+    /// Adds the rates, the diagnosis and the scaling decisions to a status from the lifecycle.
     pub fn describe(&self, status: &mut Status) {
         status.scaling = self.decisions.clone().into();
         if status.epoch != self.epoch || status.state().has_ended() {
@@ -158,7 +161,7 @@ impl Monitor {
         statuses.collect()
     }
 
-    /// Tasks have other ids in each epoch.
+    /// Starts afresh when the epoch changes, because tasks have other ids in each epoch.
     fn follow_epoch(&mut self, lifecycle: &Lifecycle) {
         if std::mem::replace(&mut self.epoch, lifecycle.epoch()) != self.epoch {
             self.reset();

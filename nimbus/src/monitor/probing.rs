@@ -10,7 +10,7 @@ use super::traces::TraceAssembler;
 use crate::clock::Now;
 use crate::lifecycle::Lifecycle;
 
-/// Sampling ends this long after the last question, so nobody has to turn it off.
+/// Sampling ends this long after the last request, so nobody has to turn it off.
 const LEASE: Duration = Duration::from_secs(5);
 
 const MAX_TAP_RATE: u32 = 1000;
@@ -19,9 +19,9 @@ const RECENT_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub struct Probing {
-    /// Until when each rate is wanted of each component, or with no component of traces.
+    /// When each lease ends. The key is the tapped component, or `None` for tracing, and the rate.
     leases: BTreeMap<(Option<String>, u32), Duration>,
-    /// Goes up whenever orders must say something new of probes.
+    /// Goes up whenever the probes in the workers' orders change.
     pub version: u64,
     samples: RecentItems<Sample>,
     assembler: TraceAssembler,
@@ -29,7 +29,7 @@ pub struct Probing {
 }
 
 impl Probing {
-    /// Gives the next cursor, and the samples since the one that is `after`.
+    /// Renews a tap. Returns the next cursor, and the samples since the cursor `after`.
     pub fn tap(
         &mut self,
         component: &str,
@@ -65,7 +65,8 @@ impl Probing {
             .for_each(|it| self.traces.push(it, now));
     }
 
-    /// Those who watch one thing share the highest of their rates.
+    /// The probes that workers should run. Users who watch the same thing share the highest of
+    /// their rates.
     pub fn orders(&self, topology: &Topology) -> Probes {
         let mut probes = Probes::default();
         for (id, rate) in self.leases.keys() {
@@ -86,7 +87,8 @@ impl Probing {
     }
 }
 
-/// The latest of something, each under a number that is higher than any of an earlier leader's.
+/// A bounded buffer of the latest items. Each item has a cursor, which is higher than any cursor of
+/// an earlier leader.
 #[derive(Debug, Default)]
 struct RecentItems<T> {
     items: VecDeque<(u64, T)>,

@@ -6,7 +6,8 @@ use gale_proto::{Component, Load, TaskVitals};
 
 use crate::lifecycle::Lifecycle;
 
-/// A call hangs once it has taken this many microseconds, and this many times the longest that has returned.
+/// A call hangs once it has taken `LONG_CALL` microseconds, and `LONGER` times as long as the
+/// longest call that has returned.
 const LONG_CALL: u64 = 3_000_000;
 const LONGER: u64 = 4;
 
@@ -17,7 +18,8 @@ const TIMED_OUT: f64 = 0.2;
 pub struct RecentMetrics {
     /// The latest readings by task id, oldest first.
     pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
-    /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
+    /// By supervisor and process id: how many cores the process has recently kept busy, and how
+    /// many it has.
     pub processes: BTreeMap<(String, u32), (f64, u32)>,
     /// The slots whose workers have fallen silent. Their tasks count as doing nothing.
     pub stopped: BTreeSet<u64>,
@@ -26,7 +28,7 @@ pub struct RecentMetrics {
 }
 
 impl RecentMetrics {
-    /// How many times its present work the topology could do before its machines ran out of cores.
+    /// How many times its current work the topology could do before its machines ran out of cores.
     fn spare_cpu(&self) -> f64 {
         let machines = BTreeMap::from_iter(
             self.processes.iter().map(|((name, _), (_, cores))| (name, *cores)),
@@ -42,9 +44,9 @@ pub struct TopologyRates {
     pub components: Vec<ComponentRates>,
     /// Whether no task is missing.
     pub is_complete: bool,
-    /// See [`Recent::spare_cpu`].
+    /// See [`RecentMetrics::spare_cpu`].
     pub spare_cpu: f64,
-    /// When they were taken, in microseconds since the Unix epoch.
+    /// When the rates were computed, in microseconds since the Unix epoch.
     pub wall: u64,
 }
 
@@ -53,7 +55,7 @@ pub struct ComponentRates {
     pub tasks: Vec<TaskRates>,
 }
 
-/// Rates are for one second.
+/// What one task does in a second.
 #[derive(Debug, Default)]
 pub struct TaskRates {
     pub index: u32,
@@ -64,7 +66,7 @@ pub struct TaskRates {
     pub by_input: Vec<f64>,
     pub acked: f64,
     pub shed: f64,
-    /// The part of `load.busy` in which it is waiting to try again.
+    /// The part of `load.busy` in which the task is waiting to try again.
     pub retrying: f64,
     pub lag_growth: f64,
     pub crashes: f64,
@@ -79,7 +81,7 @@ impl TopologyRates {
         })
     }
 
-    /// `readings` gives an earlier and a later one of the task with an id.
+    /// `readings` takes a task's id, and returns an earlier and a later reading of that task.
     pub fn new<'a>(
         lifecycle: &Lifecycle,
         recent: &RecentMetrics,
@@ -131,12 +133,12 @@ impl ComponentRates {
         self.tasks.iter().filter_map(|task| task.totals.lag).reduce(u64::saturating_add)
     }
 
-    /// The longest that a task has been in its present call, in microseconds.
+    /// The longest that any task has been in its current call, in microseconds.
     pub fn call_micros(&self) -> u64 {
         self.tasks.iter().filter_map(|task| Some(task.totals.calls?.present)).max().unwrap_or(0)
     }
 
-    /// The task that is least often without work, or held back.
+    /// The task that spends the least time idle or blocked.
     pub fn busiest(&self) -> Option<&TaskRates> {
         self.tasks.iter().max_by(|a, b| a.working().total_cmp(&b.working()))
     }
@@ -160,12 +162,12 @@ impl ComponentRates {
 }
 
 impl TaskRates {
-    /// The share of time in which it has work that it could get on with.
+    /// The share of time in which the task has work that it could get on with.
     pub fn working(&self) -> f64 {
         self.load.busy + self.load.starved
     }
 
-    /// Whether that is what most of its work is.
+    /// Whether most of the task's working time goes to retries.
     pub fn is_retrying(&self) -> bool {
         self.retrying > self.working() / 2.0
     }
@@ -225,7 +227,7 @@ impl TaskRates {
     }
 }
 
-/// For each input, or if it has none for each tuple that it emits.
+/// The busy microseconds for each input or, with no inputs, for each tuple that is emitted.
 fn cost(busy: f64, received: f64, emitted: f64) -> Option<f64> {
     [received, emitted].into_iter().find(|rate| *rate > 0.0).map(|rate| busy * 1e6 / rate)
 }

@@ -12,12 +12,14 @@ use super::rates::{ComponentRates, RecentMetrics, TopologyRates};
 use crate::clock::Now;
 use crate::lifecycle::Lifecycle;
 
-/// A bolt shrinks only after this many intervals in a row in which it was less busy than `UNDERUSED`.
-/// That is far from the sizes that it grows at and to, so that no move sets off the opposite one.
+/// A bolt shrinks only after this many intervals in a row in which it was less busy than
+/// `UNDERUSED`. That share is far below the loads at which a bolt grows and to which it is sized,
+/// so that no move sets off the opposite move.
 const UNDERUSED_INTERVALS: usize = 3;
 const UNDERUSED: f64 = 0.5;
 
-/// Tasks that wait for a core for this share of their working time gain nothing from company.
+/// A bolt whose tasks wait for a core for this share of their working time gains nothing from more
+/// tasks.
 pub const STARVING: f64 = 0.25;
 
 /// Loads count as different if one is this many times the other.
@@ -29,19 +31,20 @@ const RETRY_BACKOFF: Duration = Duration::from_secs(60);
 #[derive(Debug, Default, PartialEq)]
 pub struct Resizing {
     pub tasks: BTreeMap<String, u32>,
-    /// In words, with the reason.
+    /// The change in words, with its reason.
     pub text: String,
 }
 
-/// It lasts for one epoch.
+/// The autoscaler of one topology, for one epoch.
 #[derive(Debug, Default)]
 pub struct Scaler {
-    /// When the present interval began, and each task's reading then.
+    /// When the current interval began, and each task's reading at that time.
     start: Option<(Duration, BTreeMap<u32, TaskVitals>)>,
-    /// For each bolt that could have done with fewer tasks in the latest intervals, its demand in each.
+    /// For each bolt that could have done with fewer tasks in the latest intervals, the bolt's
+    /// demand in each interval.
     underused: BTreeMap<String, Vec<Demand>>,
     not_before: Duration,
-    /// Whether it has passed over the last interval, which it does not do twice in a row.
+    /// Whether the last interval was skipped. Two intervals in a row are never skipped.
     has_waited: bool,
 }
 
@@ -78,7 +81,8 @@ impl Scaler {
         Some(resizing)
     }
 
-    /// One bolt that is far from its size sets off a move, and the rest then take theirs as well.
+    /// One bolt that is far from its ideal size sets off a move, and the other bolts are resized in
+    /// the same move.
     fn decide(&mut self, lifecycle: &Lifecycle, rates: &TopologyRates) -> Option<Resizing> {
         let (mut resized, mut is_called_for) = (Vec::new(), false);
         let bolts = lifecycle.topology().components.iter().zip(&rates.components);
@@ -96,7 +100,7 @@ impl Scaler {
         })
     }
 
-    /// The demand to size it for, if that comes to other tasks than it has.
+    /// The demand to size `bolt` for, if that demand calls for another number of tasks.
     fn sustained_demand(
         &mut self,
         bolt: &Component,
@@ -104,7 +108,7 @@ impl Scaler {
         demand: Demand,
     ) -> Option<Demand> {
         let mut underused = self.underused.remove(&bolt.id).unwrap_or_default();
-        // While it waits to try again, its time says nothing of its load.
+        // The busy time of a task that is retrying says nothing of its load.
         if measured.busiest()?.is_retrying() {
             return None;
         }

@@ -11,7 +11,8 @@ use prost::Message;
 use crate::clock::Now;
 use crate::lifecycle::{Lifecycle, workers_by_task};
 
-/// How much all open traces may take, and one. Twice the latter is allowed for failures.
+/// How many bytes all open traces may take, and how many one trace may. The spans of failures are
+/// kept up to twice `TRACE_BYTES`.
 const OPEN_BYTES: usize = 32 << 20;
 const TRACE_BYTES: usize = 256 << 10;
 
@@ -26,7 +27,7 @@ pub struct TraceAssembler(BTreeMap<u64, OpenTrace>);
 
 #[derive(Debug, Default)]
 struct OpenTrace {
-    /// By edge.
+    /// The spans by edge id.
     spans: HashMap<u64, Span>,
     bytes: usize,
     first: Duration,
@@ -47,7 +48,7 @@ impl TraceAssembler {
         }
     }
 
-    /// In the order in which they began.
+    /// Removes the traces that are finished, and returns them in the order in which they began.
     pub fn take_finished(&mut self, lifecycle: &Lifecycle, now: Now) -> Vec<Trace> {
         let timeout = lifecycle.topology().message_timeout() + 2 * GRACE;
         let finished = self.0.extract_if(.., |_, open| {
@@ -114,7 +115,7 @@ impl OpenTrace {
             span.ended = if span.outcome().is_open() { now.wall } else { span.ended };
             spans.push(span);
         }
-        // A failure whose forebears were not kept is still worth showing.
+        // A failure whose ancestors were not kept is still worth showing.
         let strays = self.spans.into_values().filter(|span| span.outcome().is_failure());
         spans.extend(strays.map(|span| Span { parent: Some(0), ..span }));
         Some(Trace { id, state: state.into(), spans })

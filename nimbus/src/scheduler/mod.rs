@@ -1,4 +1,5 @@
-//! Places tasks on workers, and workers on machines. Everything here is named by its index.
+//! Places tasks on workers, and workers on machines. Machines, workers, classes and tasks are all
+//! named by their index in the [`Problem`].
 
 mod spread;
 #[cfg(test)]
@@ -7,23 +8,24 @@ mod workers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
-    /// How many to use if there are slots. More are used only if the tasks cannot share fewer.
+    /// How many workers to use, if there are worker slots for them. More are used only if the tasks
+    /// cannot share fewer.
     pub workers: usize,
     pub machines: Vec<Machine>,
     /// The machine of each worker that the topology has now, and may keep.
     pub current_workers: Vec<usize>,
-    /// For each class of task, and each machine, whether it may run there.
+    /// For each class of task, and each machine, whether tasks of the class may run on the machine.
     pub classes: Vec<Vec<bool>>,
-    /// Those of one component are next to each other.
+    /// The tasks of one component are next to each other.
     pub tasks: Vec<Task>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Machine {
     pub slots: usize,
-    /// How many of them can take a new worker.
+    /// How many of the worker slots can take a new worker.
     pub free: usize,
-    /// Whether a worker was lately lost there. It is then the last choice.
+    /// Whether a worker was recently lost on the machine, which makes the machine the last choice.
     pub is_suspect: bool,
 }
 
@@ -31,22 +33,22 @@ pub struct Machine {
 pub struct Task {
     pub component: usize,
     pub class: usize,
-    /// Where it runs now.
+    /// Where the task runs now, as an index into [`Problem::current_workers`].
     pub current_worker: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Worker {
     pub machine: usize,
-    /// `None` for a new one.
+    /// An index into [`Problem::current_workers`], or `None` for a new worker.
     pub current_worker: Option<usize>,
     pub tasks: Vec<u32>,
 }
 
-/// Gives workers that each have a task, or else a class that has nowhere to run.
+/// Returns workers that each have at least one task. The error is a class that has nowhere to run.
 ///
-/// Each component, and the whole, is spread as evenly as the classes allow, and a task moves only
-/// for the sake of that.
+/// The tasks of each component, and all tasks together, are spread as evenly as the classes allow.
+/// A task moves only to make the spread more even.
 pub fn plan(problem: &Problem) -> Result<Vec<Worker>, usize> {
     let mut workers = workers::choose(problem)?;
     for (task, worker) in spread::assign(problem, &workers).into_iter().enumerate() {

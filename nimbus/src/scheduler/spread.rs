@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Problem, Worker};
 
-/// Gives each task's worker. Every task starts where it is, or else on the worker that has least.
-/// Then tasks go from the fullest workers to the emptiest: within each component, and over all.
+/// Returns each task's worker. Every task starts where it runs now, or else on the worker with the
+/// fewest tasks. Then tasks move from the fullest workers to the emptiest: first within each
+/// component, and then over all.
 pub fn assign(problem: &Problem, workers: &[Worker]) -> Vec<usize> {
     let mut worker_in = vec![None; problem.current_workers.len()];
     for (index, worker) in workers.iter().enumerate() {
@@ -55,7 +56,7 @@ impl Spread<'_> {
         for task in tasks.clone().filter(|&task| self.homes[task].is_none()) {
             let allowed = (0..counts.len()).filter(|&worker| self.may_run(task, worker));
             let least = allowed.min_by_key(|&worker| (counts[worker], self.held[worker].len()));
-            // The workers were chosen so that there is one.
+            // The workers were chosen so that every task may run on at least one.
             let worker = least.unwrap_or_default();
             counts[worker] += 1;
             self.held[worker].push(task);
@@ -63,7 +64,8 @@ impl Spread<'_> {
         self.level(tasks, &mut counts);
     }
 
-    /// Moves some of `tasks` until the `counts` of them differ by one at most, or none can move.
+    /// Moves some of `tasks` until the workers' `counts` of those tasks differ by one at most, or
+    /// no task can move.
     fn level(&mut self, tasks: Range<usize>, counts: &mut [usize]) {
         let mut is_stuck = vec![false; counts.len()];
         loop {
@@ -88,14 +90,16 @@ impl Spread<'_> {
         }
     }
 
-    /// The place in `from` of a task whose component would be no less even with it in `to`. One
-    /// that would be going home is best, and then one that is moving anyway.
+    /// Picks a task to move from the worker `from` to the worker `to`, and returns its index in
+    /// `held[from]`. The move must leave the task's component no less even. The best task is one
+    /// that runs on `to` now, and the next best is one that is moving anyway.
     fn movable(&self, tasks: &Range<usize>, from: usize, to: usize) -> Option<usize> {
         let component = |task: usize| self.problem.tasks[task].component;
         let count = |worker: usize, like: usize| {
             self.held[worker].iter().filter(|&&task| component(task) == component(like)).count()
         };
-        // Counted once for each run of one component's tasks, since a worker may have thousands.
+        // The surplus is counted once for each run of one component's tasks, since a worker may
+        // have thousands of tasks.
         let mut known = None;
         let mut has_surplus = |task: usize| {
             known.take_if(|(last, _)| *last != component(task));

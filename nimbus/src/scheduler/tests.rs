@@ -1,3 +1,5 @@
+//! Checks that plans are valid and even, and move few tasks, on seeded random problems.
+
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
@@ -8,7 +10,7 @@ fn machine(slots: usize) -> Machine {
     Machine { slots, free: slots, is_suspect: false }
 }
 
-/// Any task may run anywhere.
+/// A problem in which any task may run anywhere.
 fn problem(workers: usize, slots: &[usize], parallelism: &[usize]) -> Problem {
     let tasks = parallelism
         .iter()

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Problem, Worker};
 
-/// First enough workers that every class has one, and then as many more as are wanted.
+/// Chooses enough workers that every class can run somewhere, and then as many more as are wanted.
+/// The error is a class that has nowhere to run.
 pub fn choose(problem: &Problem) -> Result<Vec<Worker>, usize> {
     let mut eligible_tasks = vec![0; problem.classes.len()];
     problem.tasks.iter().for_each(|task| eligible_tasks[task.class] += 1);
@@ -36,11 +37,12 @@ struct Selection<'a> {
 /// What is left to choose from on one machine.
 #[derive(Clone, Default)]
 struct Capacity {
-    /// The workers there that have not been chosen, with how many tasks each has. The best is last.
+    /// The current workers on the machine that have not been chosen, each as its number of tasks
+    /// and its index. The best is last.
     current_workers: Vec<(usize, usize)>,
     free: usize,
     chosen: usize,
-    /// How many tasks may run there: more workers than that would be idle.
+    /// How many tasks may run on the machine. Any workers beyond that number would be idle.
     eligible_tasks: usize,
 }
 
@@ -74,9 +76,10 @@ impl<'a> Selection<'a> {
         Self { problem, workers: Vec::new(), capacities }
     }
 
-    /// Of the machines whose `worth` is greatest, and not 0, takes a worker that is there already.
-    /// Failing that it takes a slot where the topology has least, so that a lost machine costs
-    /// least, and then where the most is free.
+    /// Chooses one more worker, among the machines whose `worth` is greatest and not 0, and returns
+    /// its machine. A worker that is already running is best. Failing that, a free worker slot is
+    /// taken on the machine where the topology has the fewest workers, so that losing a machine
+    /// costs least, and then on the machine with the most free slots.
     fn take_best(&mut self, worth: impl Fn(usize) -> usize) -> Option<usize> {
         let ranked = self.capacities.iter().zip(&self.problem.machines).enumerate();
         let open = ranked.filter(|(_, (capacity, _))| {

@@ -1,3 +1,5 @@
+//! The store for a single Nimbus: a redb database in a file or in memory.
+
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -16,7 +18,7 @@ const FILE: &str = "nimbus.redb";
 #[derive(Clone)]
 pub struct EmbeddedStore {
     database: Arc<Database>,
-    /// What its errors call it.
+    /// What error messages call the store.
     name: String,
     leadership: Arc<Semaphore>,
 }
@@ -67,7 +69,7 @@ impl EmbeddedStore {
     }
 }
 
-/// Makes it whole or not at all, so that a file that is empty can only be one that was damaged.
+/// Creates the database file atomically, so that an empty file can only be a damaged one.
 fn create(folder: &Path, path: &Path) -> Result<(), redb::Error> {
     std::fs::create_dir_all(folder)?;
     let draft = tempfile::NamedTempFile::new_in(folder)?;

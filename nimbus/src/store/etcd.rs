@@ -22,11 +22,12 @@ use tonic::transport::ClientTlsConfig;
 pub use self::compaction::Compaction;
 use super::{Leadership, Store, StoreError, Write};
 
-/// How long a leader that has died or frozen keeps others out.
+/// How long a leader that has died or frozen keeps other Nimbuses from leading.
 const LEASE: Duration = Duration::from_secs(5);
 const RENEWAL: Duration = Duration::from_secs(1);
 
-/// For one request to one member. Short enough to try another within the lease.
+/// The timeout of one request to one etcd member. It is short enough to try another member within
+/// the lease.
 const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
 
 const PAGE_ENTRIES: i64 = 16;
@@ -47,11 +48,12 @@ pub struct EtcdStore(Arc<Etcd>);
 
 struct Etcd {
     settings: EtcdSettings,
-    /// One for each endpoint. A client that had them all would go on sending to one that is down.
-    /// It is made anew after a failure, since etcd forgets a sign-in that is old or from before a restart.
+    /// A client for each endpoint, because one client with all endpoints would keep sending to a
+    /// member that is down. A client is made again after a failure, since etcd forgets a sign-in
+    /// that is old or from before a restart.
     clients: Vec<Mutex<Option<Client>>>,
     endpoint_index: AtomicUsize,
-    /// The last that this process was granted, to give back if it comes to campaign again.
+    /// The last lease that this process was granted, to revoke if the process campaigns again.
     lease: Mutex<Option<i64>>,
 }
 
@@ -106,7 +108,7 @@ impl EtcdStore {
         }
     }
 
-    /// `None` if another was quicker.
+    /// Tries to take the leader's key. Returns `None` if another Nimbus was quicker.
     async fn claim(&self, address: &str) -> Result<Option<EtcdLeadership>, StoreError> {
         let (etcd, asked) = (&self.0, Instant::now());
         let seconds = LEASE.as_secs() as i64;
@@ -146,7 +148,7 @@ impl Etcd {
         Ok(lock(&self.clients[endpoint_index]).insert(client).clone())
     }
 
-    /// Makes one request. If it fails, the next goes to another member.
+    /// Makes one request. If the request fails, the next one goes to another member.
     async fn request<T, F: Future<Output = Result<T, Error>>>(
         &self,
         request: impl FnOnce(Client) -> F,
@@ -208,15 +210,15 @@ impl Store for EtcdStore {
 struct EtcdLeadership {
     etcd: Arc<Etcd>,
     lease: i64,
-    /// Of the write that made it leader.
+    /// The revision of the write that made this Nimbus the leader.
     revision: i64,
     safe_until: Mutex<Instant>,
-    /// How many it has made. The lock keeps them in order.
+    /// How many writes this leader has made. The lock keeps the writes in order.
     writes: tokio::sync::Mutex<u64>,
 }
 
 impl EtcdLeadership {
-    /// Says whether the lease was still there.
+    /// Renews the lease, and returns whether it was still held.
     async fn renew(&self) -> Result<bool, StoreError> {
         let (asked, lease) = (Instant::now(), self.lease);
         let renew = async |mut client: Client| match client.lease_keep_alive(lease).await {
@@ -243,7 +245,7 @@ impl EtcdLeadership {
         error
     }
 
-    /// Makes a request that is safe to repeat, for as long as the term lasts.
+    /// Retries a request that is safe to repeat, while this Nimbus leads and for at most one lease.
     async fn request_with_retries<T, F: Future<Output = Result<T, Error>>>(
         &self,
         request: impl Fn(Client) -> F,
@@ -287,8 +289,9 @@ impl Leadership for EtcdLeadership {
         }
     }
 
-    /// A request that timed out may have been applied, or may yet be. So each write also swaps
-    /// `writes` from the name of the last one to its own: it can land once, and never out of turn.
+    /// A request that timed out may have been applied, or may yet be. So each write also swaps the
+    /// key `writes` from the name of the previous write to its own name. A write can therefore land
+    /// only once, and never out of order.
     async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError> {
         let (etcd, mut count) = (&self.etcd, self.writes.lock().await);
         let (last, this) = (write_name(self.lease, *count), write_name(self.lease, *count + 1));

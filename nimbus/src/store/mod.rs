@@ -1,4 +1,4 @@
-//! Where Nimbus keeps all that matters.
+//! Nimbus's durable key-value store, which also elects the leader.
 
 mod embedded;
 #[cfg(feature = "etcd")]
@@ -17,18 +17,18 @@ pub type Write = (String, Option<Vec<u8>>);
 pub enum StoreError {
     #[error("this Nimbus no longer leads")]
     Deposed,
-    /// It may work later.
+    /// The store may work again later.
     #[error("{0}")]
     Unavailable(String),
-    /// It will not work until someone sees to it.
+    /// The store will not work until an operator fixes it.
     #[error("{0}")]
     Broken(String),
 }
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Waits until this Nimbus, at `address`, leads. Meanwhile `leader` says where the one is that
-    /// does.
+    /// Waits until this Nimbus, at `address`, leads. Meanwhile `leader` holds the address of the
+    /// Nimbus that does.
     async fn lead(
         &self,
         address: &str,
@@ -36,22 +36,25 @@ pub trait Store: Send + Sync {
     ) -> Result<Box<dyn Leadership>, StoreError>;
 }
 
-/// One spell of leading. Nothing else writes to the store while it lasts, and none of its writes
-/// can land after it.
+/// The right to use the store for one term. Nothing else writes to the store during the term, and
+/// no write of the term can land after it.
 #[async_trait]
 pub trait Leadership: Send + Sync {
     /// Every entry, in order of key.
     async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
 
-    /// All or none. After an error it is not known which, so the term must be given up.
+    /// Applies all the writes or none. After an error it is not known which happened, so the leader
+    /// must resign.
     async fn write(&self, writes: Vec<Write>) -> Result<(), StoreError>;
 
-    /// False from the moment that another might lead, even if this process was frozen meanwhile.
+    /// False from the moment that another Nimbus might lead, even if this process was frozen
+    /// meanwhile.
     fn is_current(&self) -> bool;
 
-    /// Keeps the term going for as long as it is polled, and says why it ended.
+    /// Keeps the leadership for as long as the future is polled, and returns why the leadership
+    /// ended.
     async fn keep_alive(&self) -> StoreError;
 
-    /// Lets another lead at once.
+    /// Lets another Nimbus lead at once.
     async fn resign(&self);
 }

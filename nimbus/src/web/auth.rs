@@ -4,8 +4,8 @@ use axum::extract::Request;
 use axum::http::Method;
 use gale_proto::{Access, Token};
 
-/// The calls that only show something. Those that give out code, state or `--set` values are not
-/// among them.
+/// The gRPC calls that a read-only token may make. Calls that give out code, state or `--set`
+/// values are left out on purpose.
 const READ_ONLY_CALLS: [&str; 8] = [
     "FindLeader",
     "Watch",
@@ -19,16 +19,16 @@ const READ_ONLY_CALLS: [&str; 8] = [
 
 #[derive(Clone, Debug, Default)]
 pub struct Door {
-    /// With none, every caller may do everything.
+    /// The tokens that allow everything. If there are none, every caller may do everything.
     pub tokens: Vec<Token>,
     pub read_tokens: Vec<Token>,
-    /// The names that it is known by, beside its addresses.
+    /// The host names that this Nimbus is known by, beside its IP addresses.
     pub hosts: Vec<String>,
-    /// How it reaches another Nimbus on a caller's behalf.
+    /// How this Nimbus reaches the leader when it forwards a request.
     pub onward: Access,
 }
 
-/// Among the extensions of each request that has been let in.
+/// What a caller may do. The guard adds this to the extensions of each request that it lets in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
     Full,

@@ -1,4 +1,4 @@
-//! The routes that change something.
+//! The handlers of the routes that change something.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use super::{dead_letters, views};
 use crate::json::Topology;
 use crate::server::Nimbus;
 
-/// How long a request waits for a moment in which it can be taken, and how often it asks.
+/// How long a request is retried while Nimbus is busy, and how often.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUSY_POLL: Duration = Duration::from_millis(50);
 
@@ -151,7 +151,8 @@ fn request(
     })
 }
 
-/// Nimbus is busy for a moment when it must ask supervisors about a topology's files.
+/// Makes a change, and retries while Nimbus is busy. Nimbus is busy for a moment when it must ask
+/// supervisors about a topology's files.
 async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Preview> {
     let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
@@ -164,7 +165,7 @@ async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Previe
     }
 }
 
-/// Answers once the request has its outcome.
+/// Makes a change, waits for its outcome, and replies with the topology's status.
 async fn change_and_wait(nimbus: Nimbus, request: ChangeRequest) -> Reply<Topology> {
     let (name, id) = (request.name.clone(), request.id);
     change(&nimbus, request).await?;

@@ -1,4 +1,4 @@
-//! Parked dead letters, as the page shows them.
+//! The handlers that list and search the dead-letter queue.
 
 use std::time::Duration;
 
@@ -69,7 +69,8 @@ pub async fn find(
     Ok((id, row.ok_or_else(gone)?))
 }
 
-/// The letters that are older than `after`, newest first, and where to go on if there may be more.
+/// Returns the letters that are older than `after`, newest first, and the id to continue from if
+/// there may be more.
 async fn page(
     nimbus: &Nimbus,
     topology: &str,
@@ -103,7 +104,7 @@ async fn page(
     Ok((shown, None))
 }
 
-/// A batch that has been deleted meanwhile has none.
+/// The letters of one batch. A batch that has been deleted meanwhile has no letters.
 async fn rows(nimbus: &Nimbus, topology: &str, batch: &str) -> Result<Vec<Bytes>, ApiError> {
     let letters = match nimbus.0.settings.storage.get_dead_letters(topology, batch).await {
         Err(StorageError::Missing(_)) => return Ok(Vec::new()),
@@ -128,7 +129,7 @@ fn parse(id: &str) -> Result<LetterId, ApiError> {
     Ok(LetterId { batch: batch.into(), index })
 }
 
-/// Whether a part of the letter that a person can read has this text, which is in lower case.
+/// Whether a human-readable part of the letter contains `text`, which is in lower case.
 fn mentions(letter: &DeadLetter, text: &str) -> bool {
     let DeadLetter { component, reason, error, origin, record, raw_text, .. } = letter;
     [component, reason, error, origin, record, raw_text].iter().any(|part| has_text(part, text))
@@ -140,7 +141,7 @@ fn has_text(value: &Value, text: &str) -> bool {
         Value::String(own) => own.to_lowercase().contains(text),
         Value::Array(items) => items.iter().any(|item| has_text(item, text)),
         Value::Object(fields) => fields.iter().any(|(name, field)| {
-            // A field may be copied as the list shows it, or from the JSON of an opened letter.
+            // A user may paste a field as the list shows it, or from the JSON of an opened letter.
             let forms = || {
                 let json = field.to_string();
                 [
@@ -179,7 +180,8 @@ fn letter(id: &LetterId, row: Row<'_>, extent @ Extent(_, max_bytes): Extent) ->
     }
 }
 
-/// It stays an object however long it is.
+/// The letter's `record`. Its fields are cut one by one, so that it stays an object however long it
+/// is.
 fn record(encoded: &[u8], Extent(most, max_bytes): Extent) -> Option<Map<String, Value>> {
     let mut reader = Reader::new(encoded);
     let Ok(Token::Map(count)) = reader.token() else { return None };

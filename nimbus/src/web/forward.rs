@@ -1,4 +1,5 @@
-//! Lets a Nimbus that stands by answer the API, so that any one address will do.
+//! Forwards API requests from a standby Nimbus to the leader, so that the address of any Nimbus
+//! will do.
 
 use axum::body::Body;
 use axum::extract::{OriginalUri, Request, State};
@@ -12,7 +13,8 @@ use tower::ServiceExt;
 use super::reply::ApiError;
 use crate::server::Nimbus;
 
-/// So that two who each take the other for the leader do not pass a request to and fro.
+/// Marks a forwarded request, so that two Nimbuses that each take the other for the leader do not
+/// pass it back and forth.
 const FORWARDED: HeaderName = HeaderName::from_static("gale-forwarded");
 
 pub async fn to_leader(

@@ -1,5 +1,5 @@
-//! Every request passes here. It keeps out those with no token, and other sites that would use a
-//! browser to read from Gale or to act on it.
+//! The middleware that every request passes. It keeps out callers with no token, and other sites
+//! that would use a browser to read from Gale or to act on it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -54,7 +54,7 @@ fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
     let from_browser =
         if is_grpc(request) { check_grpc(request) } else { check_http(request, auth) };
     from_browser.map_err(tonic::Status::permission_denied)?;
-    // These are the same for everyone, and the sign-in is among them.
+    // The page's files need no token: they are the same for everyone, and include the sign-in form.
     if path == "/" || path.starts_with("/page/") {
         return Ok(());
     }
@@ -65,7 +65,7 @@ fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
     Ok(())
 }
 
-/// A form can post bytes that pass for a message.
+/// Refuses gRPC calls from browsers, because an HTML form can post bytes that pass for a message.
 fn check_grpc(request: &Request) -> Result<(), String> {
     let is_of_browser =
         [header::ORIGIN, FETCH_SITE].iter().any(|it| request.headers().contains_key(it));
@@ -91,8 +91,9 @@ fn check_http(request: &Request, auth: &Door) -> Result<(), String> {
     is_own.then_some(()).ok_or_else(|| "a page of another site may not use this".into())
 }
 
-/// A site can point a name of its own at this machine, and would then count as the same site.
-/// It would still have no token.
+/// Guards against DNS rebinding: a site can point a name of its own at this machine, and would then
+/// count as the same site. The site would still have no token, so this matters only when Nimbus
+/// needs none.
 fn check_host(host: &str, hosts: &[String]) -> Result<(), String> {
     let authority: Authority = host.parse().map_err(|_| "the request's `Host` is malformed")?;
     let name = authority.host();

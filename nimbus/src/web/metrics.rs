@@ -1,4 +1,5 @@
-//! `/metrics`, for Prometheus. Only the leader has any but its own, so none is counted twice.
+//! `/metrics`, for Prometheus. A standby Nimbus reports only that it does not lead, so nothing is
+//! counted twice.
 
 use std::fmt;
 
@@ -17,7 +18,7 @@ use prometheus_client::registry::Registry;
 use super::reply::ApiError;
 use crate::server::Nimbus;
 
-/// A name, its help, and how to read it.
+/// A metric's name, its help text, and how to read its value.
 type Metric<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
 const COUNTERS: [Metric<Counters, u64>; 15] = [
@@ -90,7 +91,7 @@ const OF_SUPERVISORS: [Metric<SupervisorStatus, u32>; 3] = [
     ("supervisor_used_slots", "How many it runs", |it| it.used),
 ];
 
-/// In seconds.
+/// The upper bounds of the latency histogram's buckets, in seconds.
 const LATENCIES: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
 

@@ -57,7 +57,7 @@ fn router(nimbus: Nimbus, auth: Door) -> Router {
     all.layer(from_fn_with_state(Arc::new(auth), guard::admit))
 }
 
-/// One that stands by is ready too, since it passes requests on.
+/// A standby Nimbus is ready too, since it forwards requests to the leader.
 async fn readiness(State(nimbus): State<Nimbus>) -> (StatusCode, &'static str) {
     match (nimbus.term(), &*nimbus.0.leader_address.borrow()) {
         (Ok(_), _) => (StatusCode::OK, "leading\n"),

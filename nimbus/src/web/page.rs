@@ -1,4 +1,4 @@
-//! The files that are built into the binary.
+//! Serves the files that are built into the binary: the web page and `openapi.json`.
 
 use axum::extract::Path;
 use axum::http::StatusCode;

@@ -1,4 +1,4 @@
-//! The routes that only show something.
+//! The handlers of the routes that only show something.
 
 use axum::extract::{Path, State};
 use axum::{Extension, Json};

@@ -1,4 +1,4 @@
-//! What users ask for.
+//! Users' requests: rebalances, updates, kills and dry runs.
 
 use gale_nimbus::RequestError;
 use gale_proto::change_request::Action;
@@ -90,7 +90,7 @@ fn a_dry_run_says_what_would_move_and_stores_nothing() {
     assert_eq!(simulation.store, stored);
 }
 
-/// apache/storm 7298
+/// Guards against the problem that Storm reports in apache/storm#7298.
 #[test]
 fn a_change_is_refused_unless_it_would_still_do_what_was_previewed() {
     let mut simulation = Simulation::running(&["a", "b", "c"], PLAIN);

@@ -16,7 +16,7 @@ const HOSTS: [&str; 3] = ["a", "b", "c"];
 /// Three workers write two blobs for each checkpoint, and deletions land within three checkpoints.
 const MOST_BLOBS: usize = 3 * (3 * 2 + CHAIN);
 
-/// Says which seed has failed.
+/// Says which seed has failed, when it is dropped in a panic.
 struct Seed(u64);
 
 impl Drop for Seed {
@@ -35,7 +35,7 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64) -> Self {
-        // Nimbus draws its slots from this one.
+        // Nimbus draws the ids of its worker slots from the thread's generator.
         fastrand::seed(seed);
         Self {
             simulation: Simulation::running(&HOSTS, EXACT),
@@ -44,7 +44,7 @@ impl Trial {
         }
     }
 
-    /// Several faults that overlap.
+    /// Injects several faults that overlap.
     fn strike(&mut self) {
         let Self { simulation, rng, .. } = self;
         for _ in 0..rng.u8(1..8) {
@@ -89,7 +89,7 @@ impl Trial {
         savepoint
     }
 
-    /// A start that would discard the state, and that never comes to run.
+    /// Submits a start that would discard the state, and makes sure that it never runs.
     fn fail_to_replace(&mut self) {
         self.simulation.kill();
         let (before, committed) = (self.savepoint(), self.simulation.storage.committed);
@@ -129,7 +129,7 @@ impl Trial {
         assert_eq!(self.simulation.status().state(), State::Failed);
     }
 
-    /// Once it has ended, storage has its last checkpoint and nothing else.
+    /// Ends the topology, and checks that storage has its last checkpoint and nothing else.
     fn end(&mut self) {
         self.simulation.kill();
         self.simulation.run(20);

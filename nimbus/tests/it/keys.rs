@@ -6,7 +6,7 @@ use gale_storage::record;
 
 use crate::simulation::*;
 
-/// `seen` with these inputs. `first` and `second` both emit `fields`.
+/// A topology whose bolt `seen` has these inputs. `first` and `second` both emit `fields`.
 fn keyed(fields: &str, inputs: &[&str]) -> String {
     let inputs = inputs.iter().map(|input| format!("{{ grouping: fields, from: {input} }}"));
     let sources = ["first", "second"]

@@ -1,3 +1,5 @@
+//! Tests of Nimbus's decisions in a simulated cluster, and of its stores.
+
 mod changes;
 mod checkpoints;
 mod faults;

@@ -42,7 +42,7 @@ impl Chain {
         }
     }
 
-    /// Offers this many tuples a second, and gives the sizes that the bolts pass through.
+    /// Offers this many tuples a second, and returns the sizes that the bolts pass through.
     fn offer(&mut self, rate: f64, seconds: u32) -> Vec<Vec<u32>> {
         let mut seen = vec![sizes(&self.simulation.status())];
         for _ in 0..seconds {
@@ -54,7 +54,7 @@ impl Chain {
         seen
     }
 
-    /// One second, in which rates and costs each stray by up to a tenth.
+    /// Simulates one second, in which rates and costs each stray by up to a tenth.
     fn flow(&mut self, rate: f64) {
         let status = self.simulation.status();
         if std::mem::replace(&mut self.vitals.epoch, status.epoch) != status.epoch {

@@ -31,7 +31,7 @@ spouts: { source: { use: rate, parallelism: 2 } }
 bolts: { show: { use: console, parallelism: 2, inputs: [source] } }
 ";
 
-/// Its workers take checkpoints as fast as they can.
+/// An `exactly-once` topology whose workers take checkpoints as fast as they can.
 pub const EXACT: &str = "
 name: job
 workers: 2
@@ -58,10 +58,10 @@ pub enum BadStart {
 pub struct Host {
     pub offer: Offer,
     pub files: BTreeSet<String>,
-    /// Nothing on it is heard from.
+    /// Whether Nimbus hears nothing from the host's supervisor and workers.
     pub is_cut_off: bool,
     pub cannot_start_workers: bool,
-    /// Its workers send heartbeats, and do nothing else.
+    /// Whether the host's workers send heartbeats, and do nothing else.
     pub is_stalled: bool,
     pub workers: BTreeMap<u64, WorkerReport>,
     tasks: BTreeMap<u64, Tasks>,
@@ -73,16 +73,16 @@ pub struct Simulation {
     pub cluster: Cluster,
     pub store: BTreeMap<String, Vec<u8>>,
     pub hosts: BTreeMap<String, Host>,
-    /// Set, no worker can open its tasks.
+    /// While this is set, no worker can open its tasks.
     pub refusal: Option<String>,
     pub never_opens: bool,
-    /// Set, no task ever drains.
+    /// While this is set, no task ever drains.
     pub is_stuck: bool,
-    /// Set, no task can make dead letters once a drain has run out of time.
+    /// While this is set, no task can make dead letters after a drain has run out of time.
     pub cannot_make_dead_letters: bool,
     pub never_stops: bool,
     pub is_compiling: bool,
-    /// Set, the positions of a topology without checkpoints move on.
+    /// While this is set, the positions of a topology without checkpoints move on.
     pub has_input: bool,
     pub bad_start: Option<BadStart>,
     pub restore_steps: u32,
@@ -111,7 +111,7 @@ pub fn rebalance(workers: u32, tasks: &[(&str, u32)]) -> Action {
 }
 
 impl Simulation {
-    /// With these supervisors, each with one slot, and `source` running if it can.
+    /// A cluster of these supervisors, each with one worker slot, on which `source` runs if it can.
     pub fn running(hosts: &[&str], source: &str) -> Self {
         let mut simulation = Self::default();
         for name in hosts {
@@ -206,7 +206,7 @@ impl Simulation {
         }
     }
 
-    /// Says whether the worker lives on.
+    /// Makes a worker follow its orders, and returns whether the worker is still alive.
     fn obey(&mut self, worker: &mut WorkerReport, tasks: &mut Tasks, orders: Orders) -> bool {
         let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
         let topology = orders.current.as_ref().and_then(|it| it.topology.as_ref());
@@ -248,8 +248,8 @@ impl Simulation {
         next.is_none() || self.bad_start != Some(BadStart::DiesOpening)
     }
 
-    /// A round of the real collector. Its deletions land a round late, as a slow request's may, and
-    /// so perhaps under another leader.
+    /// Runs a round of the real collector. Deletions land a round late, as those of a slow request
+    /// may, and so perhaps under another leader.
     fn collect(&mut self) {
         if self.storage.is_down {
             return;
@@ -267,7 +267,7 @@ impl Simulation {
         }
     }
 
-    /// The one that a new leader would find.
+    /// The checkpoint that a new leader would find in the store.
     pub fn stored_checkpoint(&self) -> Option<Checkpoint> {
         let progress = self.store.get("progress/job")?;
         gale_storage::record::decode::<ProgressRecord>(1, progress).ok()?.checkpoint

@@ -1,4 +1,4 @@
-//! One suite for both stores, and what only etcd can suffer.
+//! One test suite for both stores, and the faults that only etcd can have.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ async fn suite(one: &dyn Store, other: &dyn Store) {
             [("a/é".into(), vec![]), ("b".into(), b"2".into())]
         );
 
-        // More entries than a page, and more bytes than a gRPC message.
+        // These are more entries than a page holds, and more bytes than a gRPC message holds.
         for index in 0..40 {
             first
                 .write(vec![put(&format!("large/{index:02}"), &vec![index; 400 << 10])])
@@ -178,7 +178,8 @@ mod etcd {
             first.write(vec![put("key", b"")]).await.unwrap();
         }
         etcd.compact();
-        // Nothing happens to the leader, so only the cancellation can end it before its own timeout.
+        // Nothing happens to the leader's key, so only etcd's cancellation can end the watch before
+        // its own timeout.
         timeout(Duration::from_secs(2), follower.wait_for_leader_change(revision)).await.unwrap();
 
         let resign = async {

@@ -15,11 +15,12 @@ pub struct Storage {
     pub blobs: BTreeSet<BlobName>,
     pub is_down: bool,
     pub refuses_deletes: bool,
-    /// Whether the user has asked for state to be dropped, so that a start may lack it.
+    /// Whether the user has asked for state to be dropped, so that a start may lack state.
     pub is_dropping: bool,
-    /// By the position that was saved with them, the blobs of state of all workers.
+    /// The state blobs of all workers, by the position that was saved with them.
     saved: BTreeMap<u64, BTreeSet<String>>,
-    /// The latest position whose output a worker has committed. No start may be before it.
+    /// The latest position whose output a worker has committed. No start may be before this
+    /// position.
     pub committed: u64,
     /// The staged output whose commit was refused, so that it became dead letters.
     refused: BTreeSet<BlobName>,
@@ -47,7 +48,7 @@ impl Storage {
 pub struct Tasks {
     steps_to_restore: u32,
     chain: Vec<String>,
-    /// Each with the checkpoint that covers it.
+    /// The blobs of staged output, each with the checkpoint that covers it.
     staged: Vec<(u64, String)>,
 }
 
@@ -84,7 +85,7 @@ impl Tasks {
         }
     }
 
-    /// Says whether the restore has just ended.
+    /// Takes one step of the restore, and returns whether the restore has just ended.
     pub fn restore(&mut self, storage: &Storage) -> bool {
         if storage.is_down {
             return false;

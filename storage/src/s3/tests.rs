@@ -15,7 +15,7 @@ const SHORT: Duration = Duration::from_secs(1);
 struct Relay {
     /// The methods that are refused, and the status to answer them with.
     refused: (&'static [&'static str], u16),
-    /// After each 16 KiB, in either direction.
+    /// How long to pause after each 16 KiB, in either direction.
     delay: Duration,
     /// The method of each request. Only a bulk delete is a `POST`.
     methods: Vec<&'static str>,

@@ -1,7 +1,8 @@
 //! Finds the component that limits a topology's throughput.
 //!
-//! Back-pressure leaves every task upstream of a bottleneck blocked, and those downstream idle. So
-//! the bottleneck is the one that is neither, and how its tasks differ tells the cause.
+//! Back-pressure leaves every task upstream of a bottleneck blocked, and every task downstream
+//! idle. So the bottleneck is the component that is neither, and the differences between its tasks
+//! tell the cause.
 
 use std::collections::BTreeMap;
 
@@ -16,12 +17,12 @@ use crate::monitor::demand::{self, OVERLOADED, is_divisible};
 use crate::monitor::rates::{ComponentRates, TaskRates, TopologyRates};
 use crate::monitor::scaler::STARVING;
 
-/// A task that has work for this share of the time is at its limit, if spouts are held back and if
-/// they are not.
+/// A task that has work for this share of the time is at its limit: `SATURATED` if the spouts are
+/// held back, and `FULL` if they are not.
 const SATURATED: f64 = 0.8;
 const FULL: f64 = 0.97;
 
-/// The share of its inputs that a bolt must fail for that to be the news.
+/// A bolt that fails this share of its inputs is diagnosed as failing.
 const FAILING: f64 = 0.2;
 
 /// Machines with CPU for less than this many times their work have no core to spare.
@@ -30,12 +31,13 @@ const SPARE_CPU: f64 = 1.2;
 /// A spout that is blocked for this share of the time is being held back.
 pub const HELD_BACK: f64 = 0.5;
 
-/// How many times its fellows' tuples a task must get to be overloaded, and their time for a tuple
-/// to be slow.
+/// A task is overloaded if it gets `UNEVEN` times the tuples of the component's other tasks, and
+/// slow if it takes `SLOW` times as long over a tuple.
 const UNEVEN: f64 = 1.5;
 const SLOW: f64 = 2.0;
 
-/// The share of a task's inputs that makes a key hot, if the task has fellows and if it has none.
+/// The share of a task's inputs that makes a key hot: `HOT_ALONE` if the task is the component's
+/// only one, and `HOT` otherwise.
 const HOT: f64 = 0.3;
 const HOT_ALONE: f64 = 0.5;
 
@@ -87,7 +89,7 @@ pub fn find(lifecycle: &Lifecycle, rates: &TopologyRates) -> Diagnosis {
     }
 }
 
-/// A component and its busiest task.
+/// A component that may be the bottleneck, and its busiest task.
 struct Bottleneck<'a> {
     topology: &'a Topology,
     workers: &'a [PlannedWorker],
@@ -169,7 +171,8 @@ impl Bottleneck<'_> {
         if share < OVERLOADED { self.with_more_tasks(diagnosis) } else { diagnosis }
     }
 
-    /// If all its tasks on that worker take longer over a tuple than those elsewhere do.
+    /// Blames the busiest task's worker, if all the component's tasks there take longer over a
+    /// tuple than its tasks elsewhere.
     fn slow_worker(&self) -> Option<Diagnosis> {
         let worker = &self.workers[self.task.worker];
         let costs = |is_meant: &dyn Fn(&PlannedWorker) -> bool| {
@@ -238,7 +241,7 @@ impl Bottleneck<'_> {
         Diagnosis { task, worker, ..self.named(cause, text) }
     }
 
-    /// For this component, and for each bolt that would be the next bottleneck.
+    /// Suggests more tasks for this component, and for each bolt that would be the next bottleneck.
     fn with_more_tasks(&self, mut diagnosis: Diagnosis) -> Diagnosis {
         let (own, most) = (self.component, |it: &Component| self.most_tasks(it));
         let limit = if own.scale.is_some() { "`max`" } else { "`key_groups`" };

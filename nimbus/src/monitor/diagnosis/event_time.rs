@@ -9,10 +9,10 @@ use super::bottleneck::HELD_BACK;
 use super::percent;
 use crate::monitor::rates::{ComponentRates, TopologyRates};
 
-/// A split must be silent for this many microseconds, beyond any `idle`, to be the news.
+/// A split must be silent for this many microseconds, beyond any `idle`, to be diagnosed.
 const SILENCE: u64 = 10_000_000;
 
-/// The share of its inputs that must be late.
+/// A bolt is diagnosed once this share of its inputs is late.
 const LATE: f64 = 0.2;
 
 /// A watermark this many microseconds ahead of the clock has been pushed there by bad data.
@@ -54,7 +54,8 @@ pub fn find(topology: &Topology, status: &Status, rates: &TopologyRates) -> Opti
 fn silent(bolt: &str, sources: &[Source<'_>]) -> Option<Diagnosis> {
     let Source { spout, rule, measured, split, .. } =
         *sources.iter().min_by_key(|it| (it.split.is_idle, it.split.watermark))?;
-    // If the one furthest behind is idle, all are, and any of them may move the watermark.
+    // If the split that is furthest behind is idle then all splits are, and any of them may move
+    // the watermark.
     let silence = match split.is_idle {
         true if sources.iter().any(|it| it.rule.advances_on_idle) => return None,
         true => sources.iter().map(|it| it.split.silent_micros).min()?,

@@ -1,4 +1,4 @@
-//! Finds a task whose calls do not return. It looks as busy as one that has too much load.
+//! Finds a task whose calls do not return. Such a task looks as busy as an overloaded task.
 
 use gale_operator::units::format_micros;
 use gale_proto::diagnosis::Cause;

@@ -11,15 +11,16 @@ use super::rates::TopologyRates;
 use crate::clock::Now;
 use crate::lifecycle::Lifecycle;
 
-/// For an active topology whose tasks have all been measured. What keeps results from coming at all
-/// goes before what makes them slow.
+/// Diagnoses an active topology whose tasks have all been measured. A cause that stops results
+/// altogether takes precedence over a cause that slows them.
 pub fn of(lifecycle: &Lifecycle, status: &Status, rates: &TopologyRates, now: Now) -> Diagnosis {
     let stop = hanging::find(lifecycle, rates)
         .or_else(|| event_time::find(lifecycle.topology(), status, rates));
     stop.unwrap_or_else(|| {
         let bottleneck = bottleneck::find(lifecycle, rates);
         match lifecycle.stalled_checkpoint(now) {
-            // A barrier waits behind a bottleneck, and a commit for a sink that is retrying.
+            // A bottleneck explains a stalled checkpoint: a barrier waits behind it, and a commit
+            // waits for a sink that is retrying.
             Some(stall) if bottleneck.component.is_none() || stall.is_of_storage => {
                 let is_retrying = bottleneck.cause() == Cause::Retrying;
                 let component = bottleneck.component.filter(|_| is_retrying);
@@ -40,7 +41,7 @@ pub fn of(lifecycle: &Lifecycle, status: &Status, rates: &TopologyRates, now: No
     })
 }
 
-/// For a topology in any state, if a worker of its plan is lost.
+/// Diagnoses a topology in any state, if a worker of its plan is lost.
 pub fn of_lost_worker(lifecycle: &Lifecycle, now: Now) -> Option<Diagnosis> {
     let mut lost = lifecycle.planned().iter().filter(|it| lifecycle.is_lost(it, now));
     let (worker, others) = (lost.next()?, lost.count());

@@ -16,7 +16,8 @@ use crate::store::StoreError;
 /// How often to look at etcd's size when there is no compaction to set the pace.
 const SIZE_CHECK: Duration = Duration::from_secs(60);
 
-/// etcd's own default, for those before 3.6, which do not tell their quota.
+/// etcd's default quota, which is assumed for releases before 3.6 because they do not report
+/// theirs.
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
 /// Growth from less than this says nothing of a trend.
@@ -32,13 +33,14 @@ const HELP: &str = "have etcd compact itself with `--auto-compaction-retention`,
 pub enum Compaction {
     #[default]
     Never,
-    /// While every key in etcd is that of some Gale cluster.
+    /// Only while every key in etcd belongs to some Gale cluster.
     IfUnshared(Duration),
     Always(Duration),
 }
 
 impl Etcd {
-    /// Each time, forgets what came before the time before. `horizon` is a revision of just now.
+    /// At each interval, compacts the history up to the revision of the previous interval.
+    /// `horizon` is a current revision.
     pub(super) async fn keep_compacting(&self, mut horizon: i64) -> StoreError {
         let compaction = self.settings.compaction;
         let interval = match compaction {
@@ -63,7 +65,7 @@ impl Etcd {
                 other => other != Compaction::Never,
             };
             has_warned &= !is_allowed;
-            // Two looks in a row, in case another user's keys come and go.
+            // Compaction must be allowed twice in a row, in case another user's keys come and go.
             let compacts = std::mem::replace(&mut was_allowed, is_allowed) && is_allowed;
             horizon = self.compact(compacts.then_some(horizon)).await.unwrap_or(horizon);
             if let Some((used, quota)) = self.usage().await
@@ -75,11 +77,11 @@ impl Etcd {
         }
     }
 
-    /// Gives the revision that etcd had just before.
+    /// Compacts up to `horizon`, if that is set. Returns the revision that etcd had just before.
     async fn compact(&self, horizon: Option<i64>) -> Result<i64, StoreError> {
         let compact = async |mut client: Client| {
             let latest = client.get(self.key("writes"), None).await?;
-            // It is refused if someone else has compacted further, which does as well.
+            // etcd also refuses if someone else has compacted further, which serves just as well.
             if let Some(horizon) = horizon
                 && client.compact(horizon, None).await.is_err_and(|error| is_denied(&error))
             {
@@ -92,7 +94,8 @@ impl Etcd {
         self.request(compact).await
     }
 
-    /// Why etcd may have other users, if it may. Other Gale clusters need no history.
+    /// Why etcd may have other users, if it may. Other Gale clusters do not count, because they
+    /// need no history.
     async fn reason_not_to_compact(&self) -> Result<Option<String>, StoreError> {
         let (mut from, mut prefix) = (vec![0], self.settings.prefix.clone());
         loop {
@@ -130,9 +133,9 @@ impl Etcd {
         }))
     }
 
-    /// The bytes that etcd uses, and its quota if it tells that.
+    /// The bytes that etcd uses, and its quota if it reports one.
     async fn usage(&self) -> Option<(u64, Option<u64>)> {
-        // A user that may not ask must not lose its connection over that.
+        // A user without permission to ask for the status must not lose its connection for asking.
         let status = self.request(async |mut it| Ok(it.status().await.ok())).await.ok()??;
         let quota = Some(status.db_size_quota() as u64).filter(|quota| *quota > 0);
         Some((status.raft_used_db_size() as u64, quota))
@@ -142,12 +145,13 @@ impl Etcd {
 /// Follows etcd's size, to warn before it is full.
 #[derive(Default)]
 struct Growth {
-    /// At the first look, or at the last warning.
+    /// etcd's size at the first check, or at the last warning.
     noted: Option<u64>,
 }
 
 impl Growth {
-    /// A quota that etcd does not tell may be small, so each doubling of its size is news too.
+    /// Returns a warning once etcd is half full. A quota that etcd does not report may be small, so
+    /// each doubling of the size is then warned of too.
     fn review(&mut self, used: u64, quota: Option<u64>, is_compacting: bool) -> Option<String> {
         let noted = *self.noted.get_or_insert(used.max(SMALL));
         let has_doubled = quota.is_none() && !is_compacting && used >= 2 * noted;
@@ -166,7 +170,7 @@ impl Growth {
     }
 }
 
-/// The prefix of the cluster that would have such a key.
+/// The prefix of the Gale cluster that would own `key`, if the key looks like one of Gale's.
 fn prefix_of(key: &str) -> Option<&str> {
     let entries = ["data/topologies/", "data/progress/", "data/drained/"];
     let entry = entries.iter().find_map(|kind| Some(key.rsplit_once(kind)?.0));
