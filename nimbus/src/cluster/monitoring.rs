@@ -19,8 +19,8 @@ impl Cluster {
                 action,
                 ..ChangeRequest::default()
             };
-            if let Err(refusal) = self.change(request, catalogue) {
-                text = format!("{text}; but it cannot, because {refusal}");
+            if let Err(error) = self.change(request, catalogue) {
+                text = format!("{text}; but it cannot, because {error}");
             }
             // This line has a target of its own, since `gale run` hides the rest of Nimbus's log.
             tracing::info!(target: "gale::scaling", task = &*name, "{text}");

@@ -116,9 +116,9 @@ impl Cluster {
         topology: &Topology,
         avoids_drained: bool,
     ) -> Result<Vec<PlannedWorker>, NoPlan> {
-        let present = lifecycle.planned();
+        let current = lifecycle.planned();
         let live: Vec<&PlannedWorker> =
-            present.iter().filter(|it| !lifecycle.is_lost(it, self.now)).collect();
+            current.iter().filter(|it| !lifecycle.is_lost(it, self.now)).collect();
         let names = self.supervisors.names().chain(live.iter().map(|worker| &*worker.supervisor));
         let candidate = |name| Candidate {
             name,

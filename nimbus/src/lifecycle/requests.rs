@@ -30,8 +30,8 @@ impl Lifecycle {
                 (earlier.record.last_epoch, earlier.record.outcomes.clone());
             // Dead letters stay in storage until the topology is removed, so their count is kept
             // too.
-            let parked = earlier.progress.retired.get_key_value(PARK_ID);
-            progress.retired.extend(parked.map(|(id, count)| (id.clone(), count.clone())));
+            let dead_letters = earlier.progress.retired.get_key_value(PARK_ID);
+            progress.retired.extend(dead_letters.map(|(id, count)| (id.clone(), count.clone())));
             progress.removed_letters = earlier.progress.removed_letters;
             record.replay = earlier.record.replay.filter(|_| mode == Mode::Resume);
             (record.written, record.has_run) =

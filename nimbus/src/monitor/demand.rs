@@ -22,7 +22,7 @@ const CATCH_UP: f64 = 60.0;
 const MAX_GROWTH: f64 = 16.0;
 const MAX_GUESSED_GROWTH: f64 = 4.0;
 
-const SELDOM: f64 = 0.05;
+const SOMETIMES_IDLE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
@@ -86,7 +86,7 @@ fn offered_growth(spout: &ComponentRates) -> f64 {
     let offered = match spout.lag() {
         Some(lag) => read + spout.sum(|task| task.lag_growth) + lag as f64 / CATCH_UP,
         // A spout that is sometimes idle has kept up, however long its bursts were held back.
-        None if spout.mean(|task| task.load.idle) > SELDOM => read,
+        None if spout.mean(|task| task.load.idle) > SOMETIMES_IDLE => read,
         None => read / (1.0 - spout.mean(|task| task.load.blocked)).max(1.0 / MAX_GUESSED_GROWTH),
     };
     ratio(offered, emitted).map_or(1.0, |growth| growth.clamp(0.0, MAX_GROWTH))

@@ -130,9 +130,8 @@ fn growing_and_shrinking_stay_even_and_move_close_to_the_fewest_tasks() {
         let (share, extra) = (problem.tasks.len() / after.len(), problem.tasks.len() % after.len());
         let mut loads: Vec<usize> = before.iter().map(|worker| worker.tasks.len()).collect();
         loads.sort_unstable_by(|a, b| b.cmp(a));
-        let capacity = (0..after.len()).map(|worker| share + usize::from(worker < extra));
-        let kept: usize =
-            loads.iter().zip(capacity).map(|(load, capacity)| capacity.min(*load)).sum();
+        let limit = (0..after.len()).map(|worker| share + usize::from(worker < extra));
+        let kept: usize = loads.iter().zip(limit).map(|(load, limit)| limit.min(*load)).sum();
         (moved, fewest) = (moved + moves(&problem, &after), fewest + problem.tasks.len() - kept);
     }
     assert!(fewest > 2000 && moved * 100 <= fewest * 103, "{moved} moves, against {fewest}");

@@ -29,7 +29,11 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub async fn admit(State(auth): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+pub async fn check_request(
+    State(auth): State<Arc<Door>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let is_grpc = is_grpc(&request);
     let mut response = match (check(&auth, &mut request), is_grpc) {
         (Ok(()), true) => return next.run(request).await,

@@ -54,7 +54,7 @@ fn router(nimbus: Nimbus, auth: Door) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .with_state(nimbus);
     let all = services.reset_fallback().merge(own).fallback(not_found);
-    all.layer(from_fn_with_state(Arc::new(auth), guard::admit))
+    all.layer(from_fn_with_state(Arc::new(auth), guard::check_request))
 }
 
 /// A standby Nimbus is ready too, since it forwards requests to the leader.

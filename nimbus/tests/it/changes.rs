@@ -28,7 +28,7 @@ fn the_wait_is_an_upper_bound_on_draining() {
             .count();
         assert!(expected.contains(&(steps / 4)), "{steps}");
         assert_eq!(
-            (simulation.status().state(), simulation.places(), tasks(&simulation)),
+            (simulation.status().state(), simulation.worker_supervisors(), tasks(&simulation)),
             (State::Active, "abc".into(), vec![5, 2])
         );
     }
@@ -46,7 +46,7 @@ fn a_second_change_waits_its_turn_and_a_repeated_one_is_carried_out_once() {
     simulation.run(2);
     simulation.send(&first).unwrap();
     simulation.run(2);
-    assert_eq!((simulation.places(), simulation.status().epoch), ("ab".into(), 3));
+    assert_eq!((simulation.worker_supervisors(), simulation.status().epoch), ("ab".into(), 3));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn an_update_keeps_a_rebalance_unless_the_file_changed_that_number() {
         ))
         .unwrap();
     simulation.run(2);
-    assert_eq!((tasks(&simulation), simulation.places()), (vec![5, 1], "abc".into()));
+    assert_eq!((tasks(&simulation), simulation.worker_supervisors()), (vec![5, 1], "abc".into()));
 }
 
 #[test]

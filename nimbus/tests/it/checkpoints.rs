@@ -14,7 +14,7 @@ use crate::tasks::CHAIN;
 const HOSTS: [&str; 3] = ["a", "b", "c"];
 
 /// Three workers write two blobs for each checkpoint, and deletions land within three checkpoints.
-const MOST_BLOBS: usize = 3 * (3 * 2 + CHAIN);
+const MAX_BLOBS: usize = 3 * (3 * 2 + CHAIN);
 
 /// Says which seed has failed, when it is dropped in a panic.
 struct Seed(u64);
@@ -38,14 +38,14 @@ impl Trial {
         // Nimbus draws the ids of its worker slots from the thread's generator.
         fastrand::seed(seed);
         Self {
-            simulation: Simulation::running(&HOSTS, EXACT),
+            simulation: Simulation::running(&HOSTS, EXACTLY_ONCE),
             rng: Rng::with_seed(seed),
             _seed: Seed(seed),
         }
     }
 
     /// Injects several faults that overlap.
-    fn strike(&mut self) {
+    fn inject_faults(&mut self) {
         let Self { simulation, rng, .. } = self;
         for _ in 0..rng.u8(1..8) {
             let host = simulation.host(rng.choice(HOSTS).unwrap());
@@ -74,7 +74,7 @@ impl Trial {
         (simulation.storage.is_down, simulation.storage.refuses_deletes) = (false, false);
         (simulation.refusal, simulation.bad_start, simulation.restore_steps) = (None, None, 0);
         if simulation.is_over() {
-            simulation.ask(submit(EXACT, Mode::Resume)).unwrap();
+            simulation.ask(submit(EXACTLY_ONCE, Mode::Resume)).unwrap();
         }
         let before = simulation.status().checkpoint;
         simulation.run_until("a checkpoint", |simulation| {
@@ -101,7 +101,7 @@ impl Trial {
             3 => simulation.bad_start = Some(BadStart::CannotRestore),
             _ => simulation.restore_steps = u32::MAX,
         }
-        let other = EXACT.replace("100ms", "200ms");
+        let other = EXACTLY_ONCE.replace("100ms", "200ms");
         let Action::Submit(fresh) = submit(&other, Mode::Fresh) else { panic!() };
         let from = rng.bool().then(Savepoint::default);
         simulation.storage.committed = 0;
@@ -119,7 +119,7 @@ impl Trial {
     fn start_afresh(&mut self) {
         self.simulation.kill();
         self.simulation.storage.committed = 0;
-        self.simulation.ask(submit(EXACT, Mode::Fresh)).unwrap();
+        self.simulation.ask(submit(EXACTLY_ONCE, Mode::Fresh)).unwrap();
     }
 
     fn fail_to_restore(&mut self) {
@@ -140,7 +140,7 @@ impl Trial {
 }
 
 #[test]
-fn whatever_strikes_no_needed_blob_is_deleted_and_every_other_is() {
+fn under_any_faults_no_needed_blob_is_deleted_and_every_other_is() {
     for seed in 0..20 {
         let mut trial = Trial::new(seed);
         for _ in 0..6 {
@@ -148,7 +148,7 @@ fn whatever_strikes_no_needed_blob_is_deleted_and_every_other_is() {
                 0 | 1 => trial.fail_to_replace(),
                 2 => trial.start_afresh(),
                 3 => trial.fail_to_restore(),
-                _ => trial.strike(),
+                _ => trial.inject_faults(),
             }
             trial.heal();
         }
@@ -160,13 +160,13 @@ fn whatever_strikes_no_needed_blob_is_deleted_and_every_other_is() {
 fn storage_stays_bounded_over_ten_thousand_checkpoints() {
     let mut trial = Trial::new(1);
     while trial.simulation.status().checkpoint < 10_000 {
-        trial.strike();
+        trial.inject_faults();
         trial.heal();
         trial.simulation.run(15);
         for _ in 0..100 {
             trial.simulation.run(1);
             let blobs = trial.simulation.storage.blobs.len();
-            assert!(blobs <= MOST_BLOBS, "{blobs} blobs");
+            assert!(blobs <= MAX_BLOBS, "{blobs} blobs");
         }
         assert!(trial.simulation.store.values().all(|record| record.len() < 4096));
     }
@@ -190,7 +190,7 @@ fn a_checkpoint_is_kept_for_as_long_as_a_savepoint_reads_it() {
 
 #[test]
 fn state_is_deleted_once_a_replacement_without_any_runs() {
-    let mut simulation = Simulation::running(&HOSTS, EXACT);
+    let mut simulation = Simulation::running(&HOSTS, EXACTLY_ONCE);
     simulation.kill();
     simulation.run(20);
     simulation.ask(submit(PLAIN, Mode::Fresh)).unwrap();
@@ -200,8 +200,8 @@ fn state_is_deleted_once_a_replacement_without_any_runs() {
 
 #[test]
 fn an_update_that_drops_state_and_then_cannot_start_keeps_it() {
-    let mut simulation = Simulation::running(&HOSTS, EXACT);
-    let Action::Submit(update) = submit(EXACT, Mode::Update) else { panic!() };
+    let mut simulation = Simulation::running(&HOSTS, EXACTLY_ONCE);
+    let Action::Submit(update) = submit(EXACTLY_ONCE, Mode::Update) else { panic!() };
     simulation.ask(Action::Submit(Submit { dropped: vec!["seen".into()], ..update })).unwrap();
     (simulation.bad_start, simulation.storage.is_dropping) = (Some(BadStart::CannotRestore), true);
     simulation.run_until("an end", Simulation::is_over);

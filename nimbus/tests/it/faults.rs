@@ -15,17 +15,18 @@ fn a_new_leader_disturbs_nothing() {
 }
 
 #[test]
-fn it_shrinks_when_a_machine_is_lost_and_grows_back_when_it_returns() {
+fn a_topology_shrinks_when_a_machine_is_lost_and_grows_back_when_it_returns() {
     let mut simulation = Simulation::running(&["a", "b"], PLAIN);
     simulation.host("b").is_cut_off = true;
     simulation.run(4);
     assert!(
-        simulation.places() == "ab"
+        simulation.worker_supervisors() == "ab"
             && simulation.status().waiting[0].contains("b:0 has been silent")
     );
     simulation.run(4);
     assert!(
-        simulation.places() == "a" && simulation.status().waiting[0].contains("1 of 2 workers")
+        simulation.worker_supervisors() == "a"
+            && simulation.status().waiting[0].contains("1 of 2 workers")
     );
     let stale = simulation.host("b").workers.values().next().unwrap().clone();
     assert_eq!(
@@ -35,7 +36,10 @@ fn it_shrinks_when_a_machine_is_lost_and_grows_back_when_it_returns() {
 
     simulation.host("b").is_cut_off = false;
     simulation.run(4);
-    assert_eq!((simulation.places(), simulation.status().waiting), ("ab".into(), vec![]));
+    assert_eq!(
+        (simulation.worker_supervisors(), simulation.status().waiting),
+        ("ab".into(), vec![])
+    );
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn a_restarted_worker_gets_a_new_epoch_from_the_saved_positions_and_its_counts_a
 }
 
 #[test]
-fn whatever_strikes_it_ends_up_active_on_the_workers_that_it_wants() {
+fn after_any_faults_a_topology_is_active_on_the_workers_that_it_wants() {
     for seed in 0..200 {
         let (mut rng, mut simulation) =
             (fastrand::Rng::with_seed(seed), Simulation::running(&["a", "b", "c"], PLAIN));
@@ -115,7 +119,10 @@ fn a_supervisor_that_cannot_start_workers_is_passed_over() {
     simulation.run(1);
     simulation.ask(submit(PLAIN, Mode::New)).unwrap();
     simulation.run(8);
-    assert_eq!((simulation.status().state(), simulation.places()), (State::Active, "bb".into()));
+    assert_eq!(
+        (simulation.status().state(), simulation.worker_supervisors()),
+        (State::Active, "bb".into())
+    );
 }
 
 #[test]

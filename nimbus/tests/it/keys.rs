@@ -11,7 +11,7 @@ fn keyed(fields: &str, inputs: &[&str]) -> String {
     let inputs = inputs.iter().map(|input| format!("{{ grouping: fields, from: {input} }}"));
     let sources = ["first", "second"]
         .map(|id| format!("  {id}: {{ code: a.rs, inputs: [source], emits: {fields} }}\n"));
-    let source = EXACT
+    let source = EXACTLY_ONCE
         .replace("{ from: source, grouping: fields, by: [n] }", &Vec::from_iter(inputs).join(", "));
     source + &sources.concat()
 }

@@ -48,7 +48,7 @@ fn a_task_follows_its_files_and_otherwise_waits_and_says_why() {
     simulation.run(1);
     simulation.ask(submit(WITH_FILES, Mode::New)).unwrap();
     simulation.run(2);
-    assert_eq!(simulation.places(), "b");
+    assert_eq!(simulation.worker_supervisors(), "b");
 
     simulation.host("b").is_cut_off = true;
     simulation.run(10);
@@ -66,7 +66,10 @@ fn a_task_follows_its_files_and_otherwise_waits_and_says_why() {
     );
     simulation.host("a").files.insert("out.jsonl".into());
     simulation.run(2);
-    assert_eq!((simulation.status().state(), simulation.places()), (State::Active, "a".into()));
+    assert_eq!(
+        (simulation.status().state(), simulation.worker_supervisors()),
+        (State::Active, "a".into())
+    );
 }
 
 #[test]
@@ -81,8 +84,8 @@ fn a_drained_machine_is_emptied_when_there_is_room_and_stays_drained() {
     simulation.change_leader();
     simulation.add("b", 1);
     simulation.run(5);
-    assert_eq!(simulation.places(), "b");
+    assert_eq!(simulation.worker_supervisors(), "b");
     simulation.cluster.drain("a", false).unwrap();
     simulation.run(3);
-    assert_eq!(simulation.places(), "ab");
+    assert_eq!(simulation.worker_supervisors(), "ab");
 }

@@ -102,7 +102,7 @@ impl Chain {
     }
 
     #[track_caller]
-    fn check_settles(&mut self, rate: f64, seed: u64) -> Vec<Vec<u32>> {
+    fn check_converges(&mut self, rate: f64, seed: u64) -> Vec<Vec<u32>> {
         let seconds = 300 + self.rng.u32(..10);
         let moves = self.offer(rate, seconds);
         assert!((2..=4).contains(&moves.len()), "seed {seed}: {moves:?}");
@@ -121,13 +121,13 @@ fn all_bolts_are_sized_at_once_within_three_moves_of_a_step_and_then_stay() {
     for seed in 0..12 {
         let mut chain = Chain::new(seed, CHAIN, seed % 2 == 0);
         chain.offer(1000.0, 400);
-        let up = chain.check_settles(4000.0, seed);
+        let up = chain.check_converges(4000.0, seed);
         assert!(
             up[0].iter().zip(&up[1]).filter(|(old, new)| new > old).count() > 1,
             "seed {seed}: {up:?}"
         );
         chain.simulation.change_leader();
-        let down = chain.check_settles(1000.0, seed);
+        let down = chain.check_converges(1000.0, seed);
         assert!(
             (0..3).all(|bolt| down.iter().rev().map(|it| it[bolt]).is_sorted()),
             "seed {seed}: {down:?}"
@@ -150,7 +150,7 @@ fn bolts_do_not_grow_for_load_that_a_fixed_one_could_never_pass() {
 }
 
 #[test]
-fn a_move_that_cannot_open_is_tried_again_only_after_a_rest() {
+fn a_move_that_cannot_open_is_tried_again_only_after_a_backoff() {
     let mut chain = Chain::new(1, CHAIN, true);
     chain.simulation.refusal = Some("no memory".into());
     assert_eq!(chain.offer(4000.0, 120).len(), 1);

@@ -32,7 +32,7 @@ bolts: { show: { use: console, parallelism: 2, inputs: [source] } }
 ";
 
 /// An `exactly-once` topology whose workers take checkpoints as fast as they can.
-pub const EXACT: &str = "
+pub const EXACTLY_ONCE: &str = "
 name: job
 workers: 2
 checkpoint_interval: 100ms
@@ -197,7 +197,7 @@ impl Simulation {
                 continue;
             }
             let orders = self.cluster.orders(&worker_slot, worker.process);
-            if self.obey(worker, host.tasks.entry(worker_slot.id).or_default(), orders) {
+            if self.follow_orders(worker, host.tasks.entry(worker_slot.id).or_default(), orders) {
                 self.cluster.handle_worker_report(1, worker.clone());
             } else {
                 host.workers.remove(&worker_slot.id);
@@ -207,7 +207,12 @@ impl Simulation {
     }
 
     /// Makes a worker follow its orders, and returns whether the worker is still alive.
-    fn obey(&mut self, worker: &mut WorkerReport, tasks: &mut Tasks, orders: Orders) -> bool {
+    fn follow_orders(
+        &mut self,
+        worker: &mut WorkerReport,
+        tasks: &mut Tasks,
+        orders: Orders,
+    ) -> bool {
         let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
         let topology = orders.current.as_ref().and_then(|it| it.topology.as_ref());
         let is_exactly_once = topology.is_some_and(|it| it.guarantee() == Guarantee::ExactlyOnce);
@@ -301,7 +306,7 @@ impl Simulation {
     }
 
     /// The supervisor of each worker, one after another.
-    pub fn places(&self) -> String {
+    pub fn worker_supervisors(&self) -> String {
         let mut names: Vec<String> =
             self.status().workers.into_iter().map(|it| it.supervisor).collect();
         names.sort();

@@ -11,7 +11,7 @@ fn kill_workers(simulation: &mut Simulation) {
 
 #[test]
 fn a_long_restore_is_waited_for_and_shows_in_the_status() {
-    let mut simulation = Simulation::running(&["a"], EXACT);
+    let mut simulation = Simulation::running(&["a"], EXACTLY_ONCE);
     simulation.restore_steps = 4 * 300;
     kill_workers(&mut simulation);
     simulation.run(290);
@@ -28,7 +28,7 @@ fn a_start_that_fails_again_and_again_ends_in_failed_with_the_cause() {
         (BadStart::DiesOpening, "(SIGKILL)) while it was opening its tasks"),
         (BadStart::DiesRestoring, "(SIGKILL)) while its tasks were restoring their state"),
     ] {
-        let mut simulation = Simulation::running(&["a", "b"], EXACT);
+        let mut simulation = Simulation::running(&["a", "b"], EXACTLY_ONCE);
         (simulation.bad_start, simulation.restore_steps) = (Some(bad_start), 4);
         kill_workers(&mut simulation);
         simulation.run(25);
@@ -38,14 +38,14 @@ fn a_start_that_fails_again_and_again_ends_in_failed_with_the_cause() {
         assert!(status.state() == State::Failed && status.error().contains(cause), "{status:?}");
 
         simulation.bad_start = None;
-        simulation.ask(submit(EXACT, Mode::Resume)).unwrap();
+        simulation.ask(submit(EXACTLY_ONCE, Mode::Resume)).unwrap();
         simulation.run(5);
         assert!(simulation.status().checkpoint > status.checkpoint);
     }
 }
 
 #[test]
-fn so_does_one_whose_workers_never_come_up() {
+fn a_start_whose_workers_never_come_up_ends_in_failed() {
     let mut simulation = Simulation::default();
     simulation.add("a", 2).cannot_start_workers = true;
     simulation.run(1);
@@ -57,8 +57,10 @@ fn so_does_one_whose_workers_never_come_up() {
 }
 
 #[test]
-fn workers_may_die_any_number_of_times_if_the_topology_gets_on_in_between() {
-    for (source, has_input, seconds) in [(EXACT, true, 2), (PLAIN, true, 2), (PLAIN, false, 12)] {
+fn workers_may_die_any_number_of_times_if_the_topology_progresses_in_between() {
+    for (source, has_input, seconds) in
+        [(EXACTLY_ONCE, true, 2), (PLAIN, true, 2), (PLAIN, false, 12)]
+    {
         let mut simulation = Simulation::running(&["a", "b"], source);
         simulation.has_input = has_input;
         for _ in 0..30 {
