@@ -1,27 +1,60 @@
-//! Deletes the blobs that checkpoints and positions have left behind.
+//! Garbage collection of storage: the blobs that checkpoints and positions have left behind, and
+//! unused modules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use gale_proto::BlobName;
 use gale_storage::{Storage, StorageError};
+use tokio::time::{sleep, timeout_at};
 
-use crate::Cluster;
-use crate::leader::Reign;
+use crate::cluster::Cluster;
+use crate::leader::LeaderTerm;
 use crate::lifecycle::Lifecycle;
 
-/// How long after the last of a savepoint's blobs its `submit` may come.
+/// How long the blobs of a savepoint are kept after the last is uploaded, while its `submit` has
+/// yet to come.
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 
-/// By topology, the blobs that came before any record named them, and when the last did.
-pub type Uploads = BTreeMap<String, (BTreeSet<BlobName>, Instant)>;
+/// How often unused modules are deleted, and how old a module must be for that.
+const MODULE_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// Keeps a blob that is about to be stored from being taken for garbage. A worker's needs no help.
-pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
-    let is_garbage = reign
-        .look(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
+/// How often the blobs of all topologies are examined, and not only those with a new checkpoint.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Runs a round of the [`BlobCollector`] after each decision and at each sweep. It never returns.
+pub async fn keep_collecting_blobs(term: &LeaderTerm, storage: &Storage) {
+    let (mut collector, mut changes) = (BlobCollector::default(), term.changes.subscribe());
+    let mut next_sweep = Instant::now();
+    loop {
+        let is_sweep = Instant::now() >= next_sweep;
+        collector.round(term, storage, is_sweep).await;
+        if is_sweep {
+            next_sweep = Instant::now() + SWEEP_INTERVAL;
+        }
+        timeout_at(next_sweep.into(), changes.changed()).await.ok();
+    }
+}
+
+/// Deletes the modules and archives that no topology uses. It never returns.
+pub async fn keep_collecting_modules(term: &LeaderTerm, storage: &Storage) {
+    loop {
+        sleep(MODULE_INTERVAL).await;
+        if let Ok(Some(used)) = term.inspect(|cluster| cluster.modules_in_use()).await
+            && let Err(error) = storage.collect_modules(&used, MODULE_INTERVAL).await
+        {
+            tracing::warn!("cannot delete unused modules: {error}");
+        }
+    }
+}
+
+/// Keeps a blob that is about to be uploaded from being collected as garbage. A worker's blobs need
+/// no such protection.
+pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
+    let is_garbage = term
+        .inspect(|cluster| cluster.topology(name).is_ok_and(|it| !it.garbage(&[blob]).is_empty()));
     if is_garbage.await.unwrap_or(false) {
-        let mut uploads = reign.uploads.lock().await;
+        let mut uploads = term.uploads.lock().await;
         let (blobs, last) =
             uploads.entry(name.into()).or_insert_with(|| (BTreeSet::new(), Instant::now()));
         blobs.insert(blob);
@@ -30,51 +63,59 @@ pub async fn spare(reign: &Reign, name: &str, blob: BlobName) {
 }
 
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
-/// delete those that are `doomed`.
+/// delete those that are `deletable`.
 ///
-/// A blob goes as soon as a checkpoint has replaced it, or storage would grow with the rate of change.
+/// A blob is deleted as soon as a checkpoint has replaced it. Otherwise storage would grow with the
+/// rate at which state changes.
 #[derive(Debug, Default)]
-pub struct Collector(BTreeMap<String, Findings>);
+pub struct BlobCollector(BTreeMap<String, LastRound>);
 
 /// What the last round found of one topology.
 #[derive(Debug, Default)]
-struct Findings {
+struct LastRound {
     had_garbage: bool,
-    /// That of its record, which is 0 until this leader changes it.
+    /// The version of the topology's record, which is 0 until this leader changes the record.
     version: u64,
-    /// The id of its checkpoint, and the blobs of that.
+    /// The id of the topology's checkpoint, and the names of that checkpoint's blobs.
     checkpoint: (u64, Vec<String>),
-    /// The blobs in storage that its positions list, or have listed. A task that took some over from
-    /// an earlier task lets go of them only in this way.
+    /// The blobs in storage that the topology's positions list, or have listed. When a task takes
+    /// blobs over from an earlier task, dropping them from its list is the only sign that they are
+    /// garbage.
     listed: BTreeSet<BlobName>,
 }
 
-impl Collector {
-    /// The topologies whose last checkpoint has let go of a blob. In a `sweep` it is all that may have
-    /// garbage, such as a lost worker leaves.
+impl BlobCollector {
+    /// The topologies whose latest checkpoint has dropped a blob. In a sweep, the result also has
+    /// every topology that may have other garbage, such as a lost worker leaves.
     pub fn due(&mut self, cluster: &Cluster, is_sweep: bool) -> Vec<String> {
         self.0.retain(|name, _| cluster.topology(name).is_ok());
         let due = cluster.lifecycles().filter(|(name, lifecycle)| {
             let last = self.0.entry((*name).clone()).or_default();
             let newer = lifecycle.checkpoint().filter(|it| it.id != last.checkpoint.0);
-            let has_let_go = newer.is_some_and(|newer| {
+            let has_released = newer.is_some_and(|newer| {
                 let blobs = newer.blobs();
                 let names = blobs.iter().map(|it| it.to_string()).collect();
                 let (_, earlier) = std::mem::replace(&mut last.checkpoint, (newer.id, names));
                 earlier.iter().any(|blob| !blobs.contains(blob.as_str()))
             });
-            let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exact();
+            let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exactly_once();
             let may_have = takes_checkpoints
                 || (is_sweep && has_position_blobs(lifecycle))
                 || last.had_garbage
                 || last.version != lifecycle.version();
-            has_let_go || (is_sweep && may_have)
+            has_released || (is_sweep && may_have)
         });
         due.map(|(name, _)| name.clone()).collect()
     }
 
-    /// `blobs` are all that the topology had in storage a moment ago.
-    pub fn doomed(&mut self, cluster: &Cluster, name: &str, blobs: &[BlobName]) -> Vec<BlobName> {
+    /// Picks the blobs to delete out of `blobs`, which are all that the topology had in storage a
+    /// moment ago.
+    pub fn deletable(
+        &mut self,
+        cluster: &Cluster,
+        name: &str,
+        blobs: &[BlobName],
+    ) -> Vec<BlobName> {
         let Ok(lifecycle) = cluster.topology(name) else { return Vec::new() };
         let (mut garbage, last) =
             (lifecycle.garbage(blobs), self.0.entry(name.into()).or_default());
@@ -86,31 +127,34 @@ impl Collector {
         garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
-    pub(crate) async fn round(&mut self, reign: &Reign, storage: &Storage, is_sweep: bool) {
-        let Ok(due) = reign.look(|cluster| self.due(cluster, is_sweep)).await else { return };
-        reign.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
+    async fn round(&mut self, term: &LeaderTerm, storage: &Storage, is_sweep: bool) {
+        let Ok(due) = term.inspect(|cluster| self.due(cluster, is_sweep)).await else { return };
+        term.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         for name in due {
-            let failure = self.collect(reign, storage, &name).await.err().map(|it| it.to_string());
+            let failure = self.collect(term, storage, &name).await.err().map(|it| it.to_string());
             let note = |cluster: &mut Cluster| {
                 cluster.topology_mut(&name).map(|it| it.note_collection(failure)).ok()
             };
-            reign.look(note).await.ok();
+            term.inspect(note).await.ok();
         }
     }
 
     async fn collect(
         &mut self,
-        reign: &Reign,
+        term: &LeaderTerm,
         storage: &Storage,
         name: &str,
     ) -> Result<(), StorageError> {
-        // Held to the end, so that no blob is stored again between its verdict and its deletion.
-        let uploads = reign.uploads.lock().await;
+        // The lock is held to the end, so that no blob is uploaded again between being judged
+        // garbage and being deleted.
+        let uploads = term.uploads.lock().await;
         let blobs = storage.blobs(name).await?;
-        let doomed = reign.look(|cluster| self.doomed(cluster, name, &blobs)).await;
-        let mut doomed = doomed.unwrap_or_default();
-        doomed.retain(|blob| uploads.get(name).is_none_or(|(spared, _)| !spared.contains(blob)));
-        storage.delete_blobs(name, doomed).await
+        let deletable = term.inspect(|cluster| self.deletable(cluster, name, &blobs)).await;
+        let mut deletable = deletable.unwrap_or_default();
+        deletable.retain(|blob| {
+            uploads.get(name).is_none_or(|(protected, _)| !protected.contains(blob))
+        });
+        storage.delete_blobs(name, deletable).await
     }
 }
 
@@ -120,12 +164,12 @@ fn has_position_blobs(lifecycle: &Lifecycle) -> bool {
 
 /// Deletes all of a topology's garbage, whoever may be reading it.
 pub async fn collect_at_once(
-    reign: &Reign,
+    term: &LeaderTerm,
     storage: &Storage,
     name: &str,
 ) -> Result<(), StorageError> {
     let blobs = storage.blobs(name).await?;
     let garbage =
-        reign.look(|cluster| cluster.topology(name).map(|it| it.garbage(&blobs)).ok()).await;
+        term.inspect(|cluster| cluster.topology(name).map(|it| it.garbage(&blobs)).ok()).await;
     storage.delete_blobs(name, garbage.ok().flatten().unwrap_or_default()).await
 }

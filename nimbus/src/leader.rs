@@ -1,220 +1,76 @@
-//! Wins the right to decide, and stores each decision before anyone sees it.
+//! The leader's term: the cluster in memory, and the one way to change it, which stores each
+//! decision before anyone sees it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use gale_operator::Catalogue;
-use gale_proto::wall_micros;
-use gale_storage::Storage;
-use tokio::sync::{Mutex, Semaphore, watch};
-use tokio::time::{sleep, timeout_at};
+use gale_proto::{BlobName, wall_micros};
+use tokio::sync::{Mutex, watch};
 use tonic::Status;
 
 use crate::cluster::Cluster;
-use crate::collector::{self, Collector, Uploads};
-use crate::parking;
-use crate::store::{Store, StoreError, Term};
+use crate::store::{Leadership, StoreError};
 
-const TICK: Duration = Duration::from_millis(250);
-const CAMPAIGN_RETRY: Duration = Duration::from_millis(300);
-
-/// How often unused modules are deleted, and how old one must be.
-const COLLECTION: Duration = Duration::from_secs(3600);
-
-/// How often all topologies' blobs are looked at, and not only those of a new checkpoint.
-const BLOB_COLLECTION: Duration = Duration::from_secs(5);
-
-const MODULE_UPLOADS: usize = 4;
-
-pub struct Settings {
-    /// Where others reach this Nimbus.
-    pub address: String,
-    pub storage: Storage,
-    /// Where the blobs of checkpoints are. On a cluster it is `storage`.
-    pub blobs: Storage,
-    pub catalogue: Catalogue,
-    /// Whether its workers are in its own process, as under `gale run`.
-    pub is_local: bool,
-    /// The bytes of dead letters at which a topology pauses.
-    pub max_parked: u64,
-}
-
-#[derive(Clone)]
-pub struct Nimbus(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub settings: Settings,
-    /// Set while this Nimbus leads.
-    pub reign: watch::Sender<Option<Arc<Reign>>>,
-    /// Where the leader is, while it is another.
-    pub other: watch::Sender<Option<String>>,
-    /// The store's last error, until this Nimbus next leads.
-    pub trouble: watch::Sender<Option<String>>,
-    /// A module is in memory whole while it comes in.
-    pub module_uploads: Semaphore,
-}
+/// By topology, the blobs that were uploaded before any record named them, and when the last came.
+type Uploads = BTreeMap<String, (BTreeSet<BlobName>, Instant)>;
 
 /// What a Nimbus has for as long as it leads.
-pub(crate) struct Reign {
+pub struct LeaderTerm {
     /// Random, so that a cursor into what one leader has in memory is not taken for another's.
     pub id: u32,
-    term: Arc<dyn Term>,
+    leadership: Arc<dyn Leadership>,
     cluster: Mutex<Cluster>,
     pub uploads: Mutex<Uploads>,
-    pub parked: Mutex<parking::Usage>,
-    /// Changes whenever orders or assignments may have.
-    pub news: watch::Sender<()>,
-    /// Why it is over, once it is.
+    /// How much storage each topology's dead letters take, once that has been looked up.
+    pub dead_letter_bytes: Mutex<BTreeMap<String, u64>>,
+    /// Signalled whenever orders or assignments may have changed.
+    pub changes: watch::Sender<()>,
+    /// Why the term is over, once it is.
     pub end: watch::Sender<Option<StoreError>>,
 }
 
-impl Nimbus {
-    pub fn new(settings: Settings) -> Self {
-        let (reign, other) = (watch::Sender::new(None), watch::Sender::new(None));
-        Self(Arc::new(Shared {
-            settings,
-            reign,
-            other,
-            trouble: watch::Sender::new(None),
-            module_uploads: Semaphore::new(MODULE_UPLOADS),
-        }))
-    }
-
-    /// Leads whenever it can. It returns only if the store is of no more use.
-    pub async fn run(&self, store: &dyn Store) -> StoreError {
-        let mut last_said = None;
-        loop {
-            let error = match self.campaign(store).await {
-                Ok(term) => {
-                    let error = self.lead(term.clone()).await;
-                    self.0.reign.send_replace(None);
-                    term.resign().await;
-                    last_said = None;
-                    error
-                }
-                Err(error) => error,
-            };
-            self.0.other.send_replace(None);
-            self.0.trouble.send_replace(Some(error.to_string()));
-            if matches!(error, StoreError::Broken(_)) {
-                return error;
-            }
-            if last_said.is_none_or(|said: Instant| said.elapsed() > Duration::from_secs(10)) {
-                tracing::warn!("{error}; workers go on meanwhile");
-                last_said = Some(Instant::now());
-            }
-            sleep(CAMPAIGN_RETRY).await;
+impl LeaderTerm {
+    pub fn new(leadership: Arc<dyn Leadership>, cluster: Cluster) -> Self {
+        Self {
+            id: fastrand::u32(..),
+            leadership,
+            cluster: Mutex::new(cluster),
+            uploads: Mutex::default(),
+            dead_letter_bytes: Mutex::default(),
+            changes: watch::Sender::new(()),
+            end: watch::Sender::new(None),
         }
     }
 
-    pub async fn until_leading(&self) {
-        self.0.reign.subscribe().wait_for(Option::is_some).await.ok();
-    }
-
-    pub async fn save_progress(&self) {
-        if let Ok(reign) = self.reign() {
-            reign.decide(Cluster::save_progress).await.ok();
-        }
-    }
-
-    /// Deletes at once the blobs that a topology no longer uses, for when nobody can be reading them.
-    pub async fn collect_blobs(&self, name: &str) {
-        let storage = &self.0.settings.blobs;
-        if let Ok(reign) = self.reign()
-            && let Err(error) = collector::collect_at_once(&reign, storage, name).await
-        {
-            tracing::warn!("cannot delete old snapshots: {error}");
-        }
-    }
-
-    /// Saves what is unsaved, and lets another lead at once.
+    /// Ends the term, and lets another Nimbus lead at once.
     pub async fn resign(&self) {
-        self.save_progress().await;
-        if let Some(reign) = self.0.reign.send_replace(None) {
-            reign.close(StoreError::Deposed);
-            reign.term.resign().await;
-        }
+        self.close(StoreError::Deposed);
+        self.leadership.resign().await;
     }
 
-    pub(crate) fn reign(&self) -> tonic::Result<Arc<Reign>> {
-        let reign = self.0.reign.borrow().clone().ok_or_else(not_leading)?;
-        reign.check().map(|()| reign)
-    }
-
-    async fn campaign(&self, store: &dyn Store) -> Result<Arc<dyn Term>, StoreError> {
-        let mut other = self.0.other.subscribe();
-        let tell = async {
-            while other.changed().await.is_ok() {
-                other.borrow().iter().for_each(|address| tracing::info!("following {address}"));
-            }
-            std::future::pending().await
-        };
-        tokio::select! {
-            term = store.lead(&self.0.settings.address, &self.0.other) => term.map(Arc::from),
-            never = tell => never,
-        }
-    }
-
-    async fn lead(&self, term: Arc<dyn Term>) -> StoreError {
-        let rule = async {
-            let mut cluster = Cluster::load(term.load().await?, wall_micros())?;
-            if self.0.settings.is_local {
-                cluster.end_all();
-            }
-            let (news, end) = (watch::Sender::new(()), watch::Sender::new(None));
-            let reign = Arc::new(Reign {
-                id: fastrand::u32(..),
-                term: term.clone(),
-                cluster: Mutex::new(cluster),
-                uploads: Mutex::default(),
-                parked: Mutex::default(),
-                news,
-                end,
-            });
-            self.0.reign.send_replace(Some(reign.clone()));
-            self.0.trouble.send_replace(None);
-            tracing::info!("leading");
-            tokio::select! {
-                () = reign.keep_time(self) => {}
-                () = self.tend_letters(&reign) => {}
-                () = reign.collect_modules(&self.0.settings.storage) => {}
-                () = reign.collect_blobs(&self.0.settings.blobs) => {}
-            }
-            Err::<std::convert::Infallible, _>(
-                reign.end.borrow().clone().unwrap_or(StoreError::Deposed),
-            )
-        };
-        let error = tokio::select! {
-            error = term.keep() => error,
-            Err(error) = rule => error,
-        };
-        self.0.reign.borrow().iter().for_each(|reign| reign.close(error.clone()));
-        error
-    }
-}
-
-impl Reign {
-    /// Changes the cluster and stores the change. If that fails the reign is over, and the next
-    /// one starts from whatever the store has.
+    /// Changes the cluster and stores the change. If storing fails the term is over, and the next
+    /// term starts from whatever the store has.
     pub async fn decide<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&mut Cluster) -> T + Send + 'static,
     ) -> tonic::Result<T> {
-        let reign = Arc::clone(self);
-        // In a task of its own, so that a caller who hangs up cannot leave a change half stored.
+        let term = Arc::clone(self);
+        // This runs in a task of its own, so that a caller who hangs up cannot leave a change half
+        // stored.
         let decided = tokio::spawn(async move {
-            let mut cluster = reign.cluster.lock().await;
-            reign.check()?;
+            let mut cluster = term.cluster.lock().await;
+            term.check()?;
             cluster.set_wall_clock(wall_micros());
             let result = change(&mut cluster);
-            let (transactions, has_news) = cluster.take_writes();
+            let (transactions, must_notify) = cluster.take_writes();
             for writes in transactions {
-                if let Err(error) = reign.term.write(writes).await {
-                    reign.close(error.clone());
+                if let Err(error) = term.leadership.write(writes).await {
+                    term.close(error.clone());
                     return Err(Status::unavailable(error.to_string()));
                 }
             }
-            reign.news.send_if_modified(|()| has_news);
+            term.changes.send_if_modified(|()| must_notify);
             Ok(result)
         });
         decided.await.unwrap_or_else(|error| {
@@ -223,7 +79,7 @@ impl Reign {
         })
     }
 
-    pub async fn look<T>(&self, view: impl FnOnce(&mut Cluster) -> T) -> tonic::Result<T> {
+    pub async fn inspect<T>(&self, view: impl FnOnce(&mut Cluster) -> T) -> tonic::Result<T> {
         let mut cluster = self.cluster.lock().await;
         cluster.set_wall_clock(wall_micros());
         self.check().map(|()| view(&mut cluster))
@@ -233,54 +89,17 @@ impl Reign {
         self.end.subscribe().wait_for(Option::is_some).await.ok();
     }
 
-    fn check(&self) -> tonic::Result<()> {
-        (self.end.borrow().is_none() && self.term.is_current())
+    pub fn check(&self) -> tonic::Result<()> {
+        (self.end.borrow().is_none() && self.leadership.is_current())
             .then_some(())
             .ok_or_else(not_leading)
     }
 
-    fn close(&self, why: StoreError) {
+    pub fn close(&self, why: StoreError) {
         self.end.send_modify(|end| *end = end.take().or(Some(why)));
-    }
-
-    /// Each tick counts as one `TICK`, however late it is: see [`crate::Now::awake`].
-    async fn keep_time(self: &Arc<Self>, nimbus: &Nimbus) {
-        let tick = |nimbus: Nimbus| {
-            move |cluster: &mut Cluster| {
-                cluster.tick(TICK);
-                cluster.autoscale(&nimbus.0.settings.catalogue);
-            }
-        };
-        while self.decide(tick(nimbus.clone())).await.is_ok() {
-            sleep(TICK).await;
-        }
-    }
-
-    async fn collect_blobs(&self, storage: &Storage) {
-        let (mut collector, mut news) = (Collector::default(), self.news.subscribe());
-        let mut next_sweep = Instant::now();
-        loop {
-            let is_sweep = Instant::now() >= next_sweep;
-            collector.round(self, storage, is_sweep).await;
-            if is_sweep {
-                next_sweep = Instant::now() + BLOB_COLLECTION;
-            }
-            timeout_at(next_sweep.into(), news.changed()).await.ok();
-        }
-    }
-
-    async fn collect_modules(&self, storage: &Storage) {
-        loop {
-            sleep(COLLECTION).await;
-            if let Ok(Some(used)) = self.look(|cluster| cluster.modules_in_use()).await
-                && let Err(error) = storage.collect_modules(&used, COLLECTION).await
-            {
-                tracing::warn!("cannot delete unused modules: {error}");
-            }
-        }
     }
 }
 
-fn not_leading() -> Status {
+pub fn not_leading() -> Status {
     Status::unavailable("this Nimbus does not lead")
 }

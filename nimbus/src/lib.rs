@@ -1,25 +1,32 @@
 //! Decides where and when topologies run.
 //!
-//! `scheduler`, `lifecycle`, `monitor` and `cluster` are plain state machines. `leader` wins the right
-//! to run them and keeps the `store` in step with them. `api` serves the result over gRPC, and `web`
-//! as JSON, as metrics and as a page.
+//! `scheduler`, `lifecycle`, `monitor` and `cluster` are plain state machines that are handed the
+//! time. `server` wins the election, and `leader` keeps the `store` in step with those state
+//! machines for one term. `grpc` serves the result to Gale's own processes, and `web` serves it as
+//! JSON, as metrics and as a page.
 
-mod api;
+mod clock;
 mod cluster;
 mod collector;
+mod dead_letters;
 mod definition;
+mod error;
+mod grpc;
 pub mod json;
 mod leader;
 mod lifecycle;
 mod logs;
 mod monitor;
-mod parking;
 pub mod scheduler;
+mod server;
+mod settings;
 pub mod store;
 mod web;
 
-pub use cluster::{Cluster, Refusal};
-pub use collector::Collector;
-pub use leader::{Nimbus, Settings};
-pub use lifecycle::Now;
+pub use clock::Now;
+pub use cluster::Cluster;
+pub use collector::BlobCollector;
+pub use error::RequestError;
+pub use server::Nimbus;
+pub use settings::Settings;
 pub use web::Door;

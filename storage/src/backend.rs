@@ -42,7 +42,8 @@ impl Storage {
         Self { store: Arc::new(InMemory::new()), s3: None }
     }
 
-    /// `s3://bucket/prefix`, with settings from the `AWS_*` variables, or a folder, which is made.
+    /// Opens `s3://bucket/prefix`, with settings from the `AWS_*` variables, or a folder, which is
+    /// created if it is missing.
     pub fn open(url: &str) -> Result<Self, StorageError> {
         match url.split_once("://") {
             Some(("s3", _)) => S3::from_env(url).open(),
@@ -52,7 +53,7 @@ impl Storage {
         }
     }
 
-    /// The folder is made.
+    /// Opens a folder, and creates it if it is missing.
     pub fn in_folder(path: &std::path::Path) -> Result<Self, StorageError> {
         std::fs::create_dir_all(path).map_err(|cause| unusable(path.display(), cause))?;
         let store = LocalFileSystem::new_with_prefix(path);
@@ -60,18 +61,18 @@ impl Storage {
         Ok(Self { store: Arc::new(store.with_fsync(true)), s3: None })
     }
 
-    /// What another machine can open it with, if any can.
+    /// The URL by which another machine can open this storage. Only S3 has one.
     pub fn s3_url(&self) -> Option<&str> {
         self.s3.as_ref().map(|s3| &*s3.url)
     }
 
     pub(crate) async fn put(&self, path: &Path, bytes: Bytes) -> Result<(), StorageError> {
-        self.in_time(bytes.len(), self.store.put(path, bytes.into())).await??;
+        self.with_deadline(bytes.len(), self.store.put(path, bytes.into())).await??;
         Ok(())
     }
 
     pub(crate) async fn get(&self, path: &Path) -> Result<Bytes, StorageError> {
-        let found = match self.in_time(0, self.store.get(path)).await? {
+        let found = match self.with_deadline(0, self.store.get(path)).await? {
             Err(object_store::Error::NotFound { .. }) => {
                 return Err(StorageError::Missing(path.to_string()));
             }
@@ -81,7 +82,7 @@ impl Storage {
             return Ok(found.bytes().await?);
         }
         let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
-        while let Some(chunk) = self.in_time(0, chunks.next()).await? {
+        while let Some(chunk) = self.with_deadline(0, chunks.next()).await? {
             bytes.extend_from_slice(&chunk?);
         }
         Ok(bytes.into())
@@ -89,20 +90,21 @@ impl Storage {
 
     pub(crate) async fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>, StorageError> {
         let (mut listing, mut found) = (self.store.list(Some(folder)), Vec::new());
-        while let Some(object) = self.in_time(0, listing.next()).await? {
+        while let Some(object) = self.with_deadline(0, listing.next()).await? {
             found.push(object?);
         }
         Ok(found)
     }
 
-    /// Waits for one step of a request, which sends `bytes`. Only a network needs a deadline.
-    pub(crate) async fn in_time<T>(
+    /// Waits for one step of a request that sends `bytes`. Only S3 gets a deadline, because only a
+    /// network needs one.
+    pub(crate) async fn with_deadline<T>(
         &self,
         bytes: usize,
         step: impl Future<Output = T>,
     ) -> Result<T, StorageError> {
         match &self.s3 {
-            Some(s3) => s3.in_time(bytes, step).await,
+            Some(s3) => s3.with_deadline(bytes, step).await,
             None => Ok(step.await),
         }
     }

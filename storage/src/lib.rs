@@ -1,9 +1,10 @@
-//! What Gale keeps: blobs too large for Nimbus's store, and records that carry their version.
+//! Gale's storage in a folder or S3, for data too large for Nimbus's store, and the versioned
+//! record format that both use.
 
 mod backend;
 mod blobs;
+mod dead_letters;
 mod deletion;
-mod letters;
 mod modules;
 pub mod record;
 mod s3;

@@ -12,19 +12,20 @@ use crate::backend::unusable;
 use crate::{Storage, StorageError};
 
 /// How long a server may be silent. A download of any length goes on while its bytes keep coming.
-const PATIENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The client does not tell how far an upload has come, so each gets the time for this speed.
+/// The client does not report how far an upload has come, so each upload is allowed the time that
+/// it would take at this speed.
 const UPLOAD_BYTES_PER_SECOND: f64 = (128 << 10) as f64;
 
-/// Each timeout doubles the deadlines for an hour, so that a link that is slower still gets through.
+/// Each timeout doubles the deadlines for an hour, so that an even slower link still gets through.
 const MAX_DOUBLINGS: u32 = 6;
 const DOUBLED_FOR: Duration = Duration::from_secs(3600);
 
 pub struct S3 {
     pub url: String,
     settings: AmazonS3Builder,
-    patience: Duration,
+    idle_timeout: Duration,
     /// How many times the deadlines have been doubled, and until when.
     doubled: Mutex<(u32, Instant)>,
     without_bulk_delete: OnceLock<Arc<dyn ObjectStore>>,
@@ -38,11 +39,12 @@ impl S3 {
             let key = AmazonS3ConfigKey::Client(ClientConfigKey::Timeout);
             settings = settings.with_config(key, "365days");
         }
-        Self::new(url, settings, PATIENCE)
+        Self::new(url, settings, IDLE_TIMEOUT)
     }
 
-    fn new(url: &str, settings: AmazonS3Builder, patience: Duration) -> Self {
-        // Callers retry for themselves, and meanwhile can say what is wrong.
+    fn new(url: &str, settings: AmazonS3Builder, idle_timeout: Duration) -> Self {
+        // The client retries little, because callers retry for themselves and meanwhile can say
+        // what is wrong.
         let retry = RetryConfig {
             max_retries: 2,
             retry_timeout: Duration::from_secs(10),
@@ -51,7 +53,7 @@ impl S3 {
         Self {
             url: url.into(),
             settings: settings.with_retry(retry),
-            patience,
+            idle_timeout,
             doubled: Mutex::new((0, Instant::now())),
             without_bulk_delete: OnceLock::new(),
         }
@@ -70,7 +72,7 @@ impl S3 {
         Ok(self.without_bulk_delete.get_or_init(|| client))
     }
 
-    pub async fn in_time<T>(
+    pub async fn with_deadline<T>(
         &self,
         bytes: usize,
         step: impl Future<Output = T>,
@@ -78,7 +80,7 @@ impl S3 {
         let (doublings, until) = *self.doubled();
         let doublings = if Instant::now() < until { doublings } else { 0 };
         let sending = Duration::from_secs_f64(bytes as f64 / UPLOAD_BYTES_PER_SECOND);
-        let allowed = (self.patience + sending) * (1 << doublings);
+        let allowed = (self.idle_timeout + sending) * (1 << doublings);
         timeout(allowed, step).await.map_err(|_| {
             *self.doubled() = (MAX_DOUBLINGS.min(doublings + 1), Instant::now() + DOUBLED_FOR);
             StorageError::TimedOut(allowed)
@@ -86,7 +88,7 @@ impl S3 {
     }
 
     fn client(&self, settings: AmazonS3Builder) -> Result<Arc<dyn ObjectStore>, StorageError> {
-        // It fails only if there is one already.
+        // This fails only if a provider is installed already.
         gale_proto::tls::provider().install_default().ok();
         let place = self.url.trim_start_matches("s3://");
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use gale_proto::{Goal, PlannedWorker, WorkerReport};
 
-use super::{Lifecycle, Now};
+use super::Lifecycle;
+use crate::clock::Now;
 
-/// Both must be reached, so that neither a short burst of crashes nor a few slow ones end a job.
+/// A topology fails only when both limits are reached, so that neither a short burst of crashes nor
+/// a few slow ones end a job.
 const MAX_FAILURES: u32 = 5;
 const MIN_FAILING: Duration = Duration::from_secs(30);
 
@@ -24,21 +26,22 @@ pub struct Restarts {
     last: Duration,
     /// Since when every task has been running.
     running_since: Option<Duration>,
-    /// A slot, and what its supervisor last said of how its worker ended.
+    /// A worker slot's id, and what its supervisor last said of how the worker ended.
     exit: Option<(u64, String)>,
-    /// Why to give up, once it is time to.
-    verdict: Option<String>,
+    /// Set once both limits are reached: the error to give up with.
+    give_up_reason: Option<String>,
 }
 
 impl Lifecycle {
-    /// `exit` is a supervisor's account of how the worker in `slot` ended.
+    /// Records a supervisor's account of how the worker in the slot `slot_id` ended.
     pub fn note_exit(&mut self, slot_id: u64, exit: &str) {
-        if self.contacts.is_expected(slot_id) {
+        if self.heartbeats.is_tracked(slot_id) {
             self.restarts.exit = Some((slot_id, exit.into()));
         }
     }
 
-    /// `last` is the dead worker's last report, and `what` is said if its supervisor has not said more.
+    /// Counts a worker's death as a failure. `last` is the dead worker's last report. The error
+    /// describes the death as `what`, unless the supervisor has said more.
     pub(super) fn note_death(
         &mut self,
         worker: &PlannedWorker,
@@ -48,12 +51,12 @@ impl Lifecycle {
     ) {
         let restarts = &mut self.restarts;
         if restarts.failures == 0 {
-            restarts.first = now.awake;
-        } else if now.awake < restarts.last + ONE_FAILURE {
+            restarts.first = now.uptime;
+        } else if now.uptime < restarts.last + ONE_FAILURE {
             return;
         }
-        (restarts.failures, restarts.last) = (restarts.failures + 1, now.awake);
-        if restarts.failures < MAX_FAILURES || now.awake < restarts.first + MIN_FAILING {
+        (restarts.failures, restarts.last) = (restarts.failures + 1, now.uptime);
+        if restarts.failures < MAX_FAILURES || now.uptime < restarts.first + MIN_FAILING {
             return;
         }
         let exit = restarts.exit.as_ref().filter(|(slot_id, _)| *slot_id == worker.slot_id);
@@ -64,7 +67,7 @@ impl Lifecycle {
             Some(last) if last.is_starting => "while its tasks were restoring their state",
             Some(_) => "soon after its tasks had started",
         };
-        restarts.verdict = Some(format!(
+        restarts.give_up_reason = Some(format!(
             "it failed to start {} times in a row; the last time, the worker {} {} {when}\n  \
              help: `gale logs {}` may say more; a worker that gets SIGKILL is often short of memory",
             restarts.failures,
@@ -77,15 +80,16 @@ impl Lifecycle {
     /// Notes the lost workers of a plan that is about to be replaced.
     pub(super) fn note_losses(&mut self, workers: &[PlannedWorker], now: Now) {
         for worker in workers {
-            // A lost worker stays in the present plan through every try at the next.
-            if self.is_lost(worker, now) && self.contacts.mourn(worker.slot_id) {
-                let last = self.contacts.report(worker.slot_id).cloned();
+            // A lost worker stays in the current plan through every attempt at the next plan, and
+            // must be counted only once.
+            if self.is_lost(worker, now) && self.heartbeats.count_loss(worker.slot_id) {
+                let last = self.heartbeats.report(worker.slot_id).cloned();
                 self.note_death(worker, last.as_ref(), "was lost", now);
             }
         }
     }
 
-    /// A checkpoint has completed, or a spout's position has moved.
+    /// Forgets the failures, because a checkpoint has completed or a spout's position has moved.
     pub(super) fn note_progress(&mut self) {
         if self.restarts.running_since.is_some() {
             self.restarts = Restarts::default();
@@ -93,17 +97,17 @@ impl Lifecycle {
     }
 
     pub(super) fn review_restarts(&mut self, now: Now) {
-        if let Some(verdict) = self.restarts.verdict.take() {
+        if let Some(give_up_reason) = self.restarts.give_up_reason.take() {
             self.restarts = Restarts::default();
             if self.record.goal() != Goal::Kill {
-                self.refuse(verdict, now);
+                self.reject_next_plan(give_up_reason, now);
             }
         }
         let is_running =
-            self.record.next.is_none() && self.have_all_started() && self.is_sound(now);
-        let since = self.restarts.running_since.or(Some(now.awake)).filter(|_| is_running);
+            self.record.next.is_none() && self.have_all_started() && self.is_healthy(now);
+        let since = self.restarts.running_since.or(Some(now.uptime)).filter(|_| is_running);
         self.restarts.running_since = since;
-        if since.is_some_and(|since| now.awake >= since + STEADY) {
+        if since.is_some_and(|since| now.uptime >= since + STEADY) {
             self.note_progress();
         }
     }

@@ -1,10 +1,12 @@
+//! The last 15 minutes of a topology's metrics, a point for each second.
+
 use std::collections::{BTreeMap, VecDeque};
 
 use gale_proto::watermark_status::Motion;
 use gale_proto::{Latencies, Status};
 
-use super::measures::{Measures, TaskMeasure};
-use crate::lifecycle::Now;
+use super::rates::{TaskRates, TopologyRates};
+use crate::clock::Now;
 
 const POINTS: usize = 15 * 60;
 
@@ -29,7 +31,8 @@ pub struct Point {
 #[derive(Debug, Default)]
 pub struct History {
     points: VecDeque<Point>,
-    /// How many trees had taken each time, at the last point.
+    /// The spouts' latency histogram at the last point: how many trees had taken each number of
+    /// microseconds.
     latencies: Option<BTreeMap<u64, u64>>,
 }
 
@@ -40,13 +43,13 @@ impl History {
 
     pub(super) fn add(
         &mut self,
-        measures: &Measures,
+        rates: &TopologyRates,
         status: &Status,
         checkpoint_interval: u64,
         now: Now,
     ) {
-        let all = || status.components.iter().zip(&measures.components);
-        let sum = |is_spout: bool, of: fn(&TaskMeasure) -> f64| {
+        let all = || status.components.iter().zip(&rates.components);
+        let sum = |is_spout: bool, of: fn(&TaskRates) -> f64| {
             all()
                 .filter(|(it, _)| it.is_spout == is_spout)
                 .fold(0.0, |sum, (_, it)| sum + it.sum(of))
@@ -82,7 +85,7 @@ impl History {
         });
     }
 
-    /// Those of the trees since the last point.
+    /// The latencies of the trees that have completed since the last point.
     fn new_latencies(&mut self, status: &Status) -> Latencies {
         let (mut totals, mut new) = (BTreeMap::<u64, u64>::new(), Latencies::default());
         for bucket in

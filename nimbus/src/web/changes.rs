@@ -1,6 +1,5 @@
-//! The routes that change something.
+//! The handlers of the routes that change something.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
@@ -10,93 +9,66 @@ use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Preview, Rebalance, ReplayRequest};
 use gale_spec::{MAX_PARALLELISM, MAX_WORKERS};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tokio_stream::StreamExt;
 use tonic::{Code, Request};
 
-use super::answer::{Answer, Body, Failure};
-use super::door::Role;
-use super::{letters, views};
-use crate::{Nimbus, json};
+use super::auth::Permission;
+use super::documents::{Cluster, Rebalanced, Removed};
+use super::reply::{ApiError, Reply};
+use super::request::{Body, Kill, Letters, NewSizes, Nothing};
+use super::{dead_letters, views};
+use crate::json::Topology;
+use crate::server::Nimbus;
 
-/// How long a request waits for a moment in which it can be taken, and how often it asks.
-const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a request is retried while Nimbus is busy, and how often.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const BUSY_POLL: Duration = Duration::from_millis(50);
-
-/// Even so it must be JSON, which no form can send.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Nothing {}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Kill {
-    wait_seconds: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Letters {
-    /// The id of the only one to replay.
-    letter: Option<String>,
-}
-
-/// Sizes are read as any JSON, so that a wrong one is answered with its range.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct NewSizes {
-    workers: Option<Value>,
-    tasks: BTreeMap<String, Value>,
-    wait_seconds: Option<f64>,
-    dry_run: bool,
-    preview: Option<String>,
-}
 
 pub async fn activate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply<Topology> {
     body.map(drop)?;
-    carry_out(nimbus, request(name, Action::Activate(Empty {}), None)?).await
+    change_and_wait(nimbus, request(name, Action::Activate(Empty {}), None)?).await
 }
 
 pub async fn deactivate(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply<Topology> {
     body.map(drop)?;
-    carry_out(nimbus, request(name, Action::Deactivate(Empty {}), None)?).await
+    change_and_wait(nimbus, request(name, Action::Deactivate(Empty {}), None)?).await
 }
 
 pub async fn replay(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Letters>,
-) -> Answer {
+) -> Reply<Topology> {
     let only = match &body?.letter {
-        Some(id) => Some(letters::find(&nimbus, &name, id).await?.0),
+        Some(id) => Some(dead_letters::find(&nimbus, &name, id).await?.0),
         None => None,
     };
-    carry_out(nimbus, request(name, Action::Replay(ReplayRequest { only }), None)?).await
+    change_and_wait(nimbus, request(name, Action::Replay(ReplayRequest { only }), None)?).await
 }
 
 pub async fn kill(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Kill>,
-) -> Answer {
-    carry_out(nimbus, request(name, Action::Kill(Empty {}), body?.wait_seconds)?).await
+) -> Reply<Topology> {
+    change_and_wait(nimbus, request(name, Action::Kill(Empty {}), body?.wait_seconds)?).await
 }
 
 pub async fn rebalance(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<NewSizes>,
-) -> Answer {
+) -> Reply<Rebalanced> {
     let NewSizes { workers, tasks, wait_seconds, dry_run, preview } = body?.0;
     let workers = workers.map(|given| size("`workers`", &given, MAX_WORKERS)).transpose()?;
     let checked = |(id, given): (String, Value)| {
@@ -105,40 +77,40 @@ pub async fn rebalance(
     let parallelism = tasks.into_iter().map(checked).collect::<Result<_, _>>()?;
     let previewed = preview.map(|id| u64::from_str_radix(&id, 16)).transpose();
     let previewed =
-        previewed.map_err(|_| Failure::wrong("`preview` must be the `id` of a dry run"))?;
+        previewed.map_err(|_| ApiError::bad_request("`preview` must be the `id` of a dry run"))?;
     let request =
         request(name, Action::Rebalance(Rebalance { workers, parallelism }), wait_seconds)?;
     let request = ChangeRequest { dry_run, previewed, ..request };
-    match dry_run {
-        true => Ok(Json(json::preview(&change(&nimbus, request).await?))),
-        false => carry_out(nimbus, request).await,
-    }
+    Ok(Json(match dry_run {
+        true => Rebalanced::DryRun(Box::new((&change(&nimbus, request).await?).into())),
+        false => Rebalanced::Done(Box::new(change_and_wait(nimbus, request).await?.0)),
+    }))
 }
 
-fn size(name: &str, given: &Value, most: u32) -> Result<u32, Failure> {
+fn size(name: &str, given: &Value, most: u32) -> Result<u32, ApiError> {
     let size =
         given.as_u64().and_then(|it| it.try_into().ok()).filter(|it| (1..=most).contains(it));
     size.ok_or_else(|| {
-        Failure::wrong(format!("{name} must be from 1 to {most}, and a whole number"))
+        ApiError::bad_request(format!("{name} must be from 1 to {most}, and a whole number"))
     })
 }
 
-pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply<Removed> {
     if nimbus.0.settings.is_local {
-        return Err(Failure(
+        return Err(ApiError(
             StatusCode::CONFLICT,
             "`gale run` cannot do without its topology".into(),
         ));
     }
     change(&nimbus, request(name.clone(), Action::Remove(Empty {}), None)?).await?;
-    Ok(Json(json!({ "name": name, "removed": true })))
+    Ok(Json(Removed { name, removed: true }))
 }
 
 pub async fn drain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply<Cluster> {
     body.map(drop)?;
     set_drained(nimbus, name, true).await
 }
@@ -147,28 +119,28 @@ pub async fn undrain(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<Nothing>,
-) -> Answer {
+) -> Reply<Cluster> {
     body.map(drop)?;
     set_drained(nimbus, name, false).await
 }
 
-pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Answer {
+pub async fn forget(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply<Cluster> {
     nimbus.forget_supervisor(Request::new(Name { name })).await?;
-    views::cluster(State(nimbus), Extension(Role::Operator)).await
+    views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
 
-async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Answer {
+async fn set_drained(nimbus: Nimbus, supervisor: String, is_drained: bool) -> Reply<Cluster> {
     nimbus.drain(Request::new(DrainRequest { supervisor, is_drained })).await?;
-    views::cluster(State(nimbus), Extension(Role::Operator)).await
+    views::cluster(State(nimbus), Extension(Permission::Full)).await
 }
 
 fn request(
     name: String,
     action: Action,
     wait_seconds: Option<f64>,
-) -> Result<ChangeRequest, Failure> {
+) -> Result<ChangeRequest, ApiError> {
     let wait = wait_seconds.map(Duration::try_from_secs_f64).transpose();
-    let wait = wait.map_err(|_| Failure::wrong("`wait_seconds` must be 0 or more"))?;
+    let wait = wait.map_err(|_| ApiError::bad_request("`wait_seconds` must be 0 or more"))?;
     let wait_micros = wait.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
     Ok(ChangeRequest {
         name,
@@ -179,9 +151,10 @@ fn request(
     })
 }
 
-/// Nimbus is busy for a moment when it must ask supervisors about a topology's files.
+/// Makes a change, and retries while Nimbus is busy. Nimbus is busy for a moment when it must ask
+/// supervisors about a topology's files.
 async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Preview> {
-    let deadline = Instant::now() + BUSY_PATIENCE;
+    let deadline = Instant::now() + BUSY_TIMEOUT;
     loop {
         match nimbus.change(Request::new(request.clone())).await {
             Err(status) if status.code() == Code::Aborted && Instant::now() < deadline => {
@@ -192,8 +165,8 @@ async fn change(nimbus: &Nimbus, request: ChangeRequest) -> tonic::Result<Previe
     }
 }
 
-/// Answers once the request has its outcome.
-async fn carry_out(nimbus: Nimbus, request: ChangeRequest) -> Answer {
+/// Makes a change, waits for its outcome, and replies with the topology's status.
+async fn change_and_wait(nimbus: Nimbus, request: ChangeRequest) -> Reply<Topology> {
     let (name, id) = (request.name.clone(), request.id);
     change(&nimbus, request).await?;
     let mut statuses = nimbus.watch(Request::new(Name { name: name.clone() })).await?.into_inner();
@@ -201,7 +174,7 @@ async fn carry_out(nimbus: Nimbus, request: ChangeRequest) -> Answer {
         match status?.outcomes.into_iter().find(|outcome| outcome.request == id) {
             Some(outcome) if !outcome.is_done => {}
             outcome => match outcome.and_then(|outcome| outcome.error) {
-                Some(error) => return Err(Failure(StatusCode::CONFLICT, error)),
+                Some(error) => return Err(ApiError(StatusCode::CONFLICT, error)),
                 None => break,
             },
         }

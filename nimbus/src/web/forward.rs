@@ -1,4 +1,5 @@
-//! Lets a Nimbus that stands by answer the API, so that any one address will do.
+//! Forwards API requests from a standby Nimbus to the leader, so that the address of any Nimbus
+//! will do.
 
 use axum::body::Body;
 use axum::extract::{OriginalUri, Request, State};
@@ -9,10 +10,11 @@ use axum::response::{IntoResponse, Response};
 use gale_proto::{Access, transport};
 use tower::ServiceExt;
 
-use super::answer::Failure;
-use crate::Nimbus;
+use super::reply::ApiError;
+use crate::server::Nimbus;
 
-/// So that two who each take the other for the leader do not pass a request to and fro.
+/// Marks a forwarded request, so that two Nimbuses that each take the other for the leader do not
+/// pass it back and forth.
 const FORWARDED: HeaderName = HeaderName::from_static("gale-forwarded");
 
 pub async fn to_leader(
@@ -21,8 +23,8 @@ pub async fn to_leader(
     request: Request,
     next: Next,
 ) -> Response {
-    let may_forward = nimbus.reign().is_err() && !request.headers().contains_key(FORWARDED);
-    let Some(leader) = nimbus.0.other.borrow().clone().filter(|_| may_forward) else {
+    let may_forward = nimbus.term().is_err() && !request.headers().contains_key(FORWARDED);
+    let Some(leader) = nimbus.0.leader_address.borrow().clone().filter(|_| may_forward) else {
         return next.run(request).await;
     };
     let forward = async {
@@ -38,6 +40,6 @@ pub async fn to_leader(
     };
     forward.await.unwrap_or_else(|error| {
         let message = format!("cannot reach the leader, {leader}: {}", transport::cause(&*error));
-        Failure(StatusCode::SERVICE_UNAVAILABLE, message).into_response()
+        ApiError(StatusCode::SERVICE_UNAVAILABLE, message).into_response()
     })
 }

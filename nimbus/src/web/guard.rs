@@ -1,5 +1,5 @@
-//! Every request passes here. It keeps out those with no token, and other sites that would use a
-//! browser to read from Gale or to act on it.
+//! The middleware that every request passes. It keeps out callers with no token, and other sites
+//! that would use a browser to read from Gale or to act on it.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use gale_proto::{Caller, version};
 
-use super::answer::Failure;
-use super::door::{Door, is_grpc};
+use super::auth::{Door, is_grpc};
+use super::reply::ApiError;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
@@ -29,13 +29,17 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
-pub async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Next) -> Response {
+pub async fn check_request(
+    State(auth): State<Arc<Door>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let is_grpc = is_grpc(&request);
-    let mut response = match (check(&door, &mut request), is_grpc) {
+    let mut response = match (check(&auth, &mut request), is_grpc) {
         (Ok(()), true) => return next.run(request).await,
         (Ok(()), false) => next.run(request).await,
         (Err(status), true) if check_grpc(&request).is_ok() => return status.into_http(),
-        (Err(status), _) => Failure::from(status).into_response(),
+        (Err(status), _) => ApiError::from(status).into_response(),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -46,26 +50,26 @@ pub async fn admit(State(door): State<Arc<Door>>, mut request: Request, next: Ne
     response
 }
 
-fn check(door: &Door, request: &mut Request) -> tonic::Result<()> {
+fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
     let path = request.uri().path();
     if ["/healthz", "/readyz"].contains(&path) {
         return Ok(());
     }
     let from_browser =
-        if is_grpc(request) { check_grpc(request) } else { check_http(request, door) };
+        if is_grpc(request) { check_grpc(request) } else { check_http(request, auth) };
     from_browser.map_err(tonic::Status::permission_denied)?;
-    // These are the same for everyone, and the sign-in is among them.
+    // The page's files need no token: they are the same for everyone, and include the sign-in form.
     if path == "/" || path.starts_with("/page/") {
         return Ok(());
     }
-    let role = door.role_of(request)?;
+    let permission = auth.permission_of(request)?;
     version::check(request.headers(), "Nimbus")?;
     request.extensions().get().into_iter().for_each(Caller::vouch);
-    request.extensions_mut().insert(role);
+    request.extensions_mut().insert(permission);
     Ok(())
 }
 
-/// A form can post bytes that pass for a message.
+/// Refuses gRPC calls from browsers, because an HTML form can post bytes that pass for a message.
 fn check_grpc(request: &Request) -> Result<(), String> {
     let is_of_browser =
         [header::ORIGIN, FETCH_SITE].iter().any(|it| request.headers().contains_key(it));
@@ -73,13 +77,13 @@ fn check_grpc(request: &Request) -> Result<(), String> {
     is_grpc.then_some(()).ok_or_else(|| "this path is for gRPC; use /api/v1".into())
 }
 
-fn check_http(request: &Request, door: &Door) -> Result<(), String> {
+fn check_http(request: &Request, auth: &Door) -> Result<(), String> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (path, authority) =
         (request.uri().path(), request.uri().authority().map(Authority::as_str));
     let host = text(header::HOST).or(authority).unwrap_or("localhost");
-    if door.tokens.is_empty() {
-        check_host(host, &door.hosts)?;
+    if auth.tokens.is_empty() {
+        check_host(host, &auth.hosts)?;
     }
     // Any site may link to the page, which has no data of its own.
     let is_own = match (text(FETCH_SITE), text(header::ORIGIN)) {
@@ -91,8 +95,9 @@ fn check_http(request: &Request, door: &Door) -> Result<(), String> {
     is_own.then_some(()).ok_or_else(|| "a page of another site may not use this".into())
 }
 
-/// A site can point a name of its own at this machine, and would then count as the same site.
-/// It would still have no token.
+/// Guards against DNS rebinding: a site can point a name of its own at this machine, and would then
+/// count as the same site. The site would still have no token, so this matters only when Nimbus
+/// needs none.
 fn check_host(host: &str, hosts: &[String]) -> Result<(), String> {
     let authority: Authority = host.parse().map_err(|_| "the request's `Host` is malformed")?;
     let name = authority.host();

@@ -1,4 +1,5 @@
-//! `/metrics`, for Prometheus. Only the leader has any but its own, so none is counted twice.
+//! `/metrics`, for Prometheus. A standby Nimbus reports only that it does not lead, so nothing is
+//! counted twice.
 
 use std::fmt;
 
@@ -14,10 +15,10 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::answer::Failure;
-use crate::Nimbus;
+use super::reply::ApiError;
+use crate::server::Nimbus;
 
-/// A name, its help, and how to read it.
+/// A metric's name, its help text, and how to read its value.
 type Metric<T, V> = (&'static str, &'static str, fn(&T) -> V);
 
 const COUNTERS: [Metric<Counters, u64>; 15] = [
@@ -90,7 +91,7 @@ const OF_SUPERVISORS: [Metric<SupervisorStatus, u32>; 3] = [
     ("supervisor_used_slots", "How many it runs", |it| it.used),
 ];
 
-/// In seconds.
+/// The upper bounds of the latency histogram's buckets, in seconds.
 const LATENCIES: [f64; 14] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
 
@@ -104,21 +105,20 @@ struct Reading {
     supervisors: Vec<SupervisorStatus>,
 }
 
-pub async fn all(State(nimbus): State<Nimbus>) -> Result<impl IntoResponse, Failure> {
+pub async fn all(State(nimbus): State<Nimbus>) -> Result<impl IntoResponse, ApiError> {
     let reading = async {
-        let reign = nimbus.reign()?;
-        reign
-            .look(|it| Reading {
-                is_leader: true,
-                topologies: it.statuses(),
-                supervisors: it.supervisors(),
-            })
-            .await
+        let term = nimbus.term()?;
+        term.inspect(|it| Reading {
+            is_leader: true,
+            topologies: it.statuses(),
+            supervisors: it.supervisors(),
+        })
+        .await
     };
     let (mut registry, mut text) = (Registry::with_prefix("gale"), String::new());
     registry.register_collector(Box::new(reading.await.unwrap_or_default()));
     text::encode(&mut text, &registry)
-        .map_err(|error| Failure(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        .map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gale_proto::{Status, TaskVitals, Times, Vitals};
 
-use crate::world::World;
+use crate::simulation::Simulation;
 
 const CHAIN: &str = "
 name: job
@@ -15,7 +15,7 @@ bolts:
 ";
 
 struct Chain {
-    world: World,
+    simulation: Simulation,
     rng: Rng,
     /// For each bolt, the seconds that a tuple takes, and how many it gets for each of the spout's.
     bolts: [(f64, f64); 3],
@@ -33,7 +33,7 @@ impl Chain {
         let mut rng = Rng::with_seed(seed);
         let bolts = [1.0, 10.0, 0.5].map(|share| ((1.0 + rng.f64() * 3.0) / 1000.0 / share, share));
         Self {
-            world: World::running(&["a"], source),
+            simulation: Simulation::running(&["a"], source),
             rng,
             bolts,
             knows_lag,
@@ -42,21 +42,21 @@ impl Chain {
         }
     }
 
-    /// Offers this many tuples a second, and gives the sizes that the bolts pass through.
+    /// Offers this many tuples a second, and returns the sizes that the bolts pass through.
     fn offer(&mut self, rate: f64, seconds: u32) -> Vec<Vec<u32>> {
-        let mut seen = vec![sizes(&self.world.status())];
+        let mut seen = vec![sizes(&self.simulation.status())];
         for _ in 0..seconds {
             self.flow(rate);
-            self.world.run(1);
-            seen.push(sizes(&self.world.status()));
+            self.simulation.run(1);
+            seen.push(sizes(&self.simulation.status()));
         }
         seen.dedup();
         seen
     }
 
-    /// One second, in which rates and costs each stray by up to a tenth.
+    /// Simulates one second, in which rates and costs each stray by up to a tenth.
     fn flow(&mut self, rate: f64) {
-        let status = self.world.status();
+        let status = self.simulation.status();
         if std::mem::replace(&mut self.vitals.epoch, status.epoch) != status.epoch {
             let ids = 0..status.components.iter().map(|it| it.tasks).sum();
             let fresh = |task| TaskVitals { task, by_input: vec![0], ..TaskVitals::default() };
@@ -94,7 +94,7 @@ impl Chain {
             }
         }
         self.vitals.beat += 1;
-        self.world
+        self.simulation
             .host("a")
             .workers
             .values_mut()
@@ -102,7 +102,7 @@ impl Chain {
     }
 
     #[track_caller]
-    fn check_settles(&mut self, rate: f64, seed: u64) -> Vec<Vec<u32>> {
+    fn check_converges(&mut self, rate: f64, seed: u64) -> Vec<Vec<u32>> {
         let seconds = 300 + self.rng.u32(..10);
         let moves = self.offer(rate, seconds);
         assert!((2..=4).contains(&moves.len()), "seed {seed}: {moves:?}");
@@ -121,13 +121,13 @@ fn all_bolts_are_sized_at_once_within_three_moves_of_a_step_and_then_stay() {
     for seed in 0..12 {
         let mut chain = Chain::new(seed, CHAIN, seed % 2 == 0);
         chain.offer(1000.0, 400);
-        let up = chain.check_settles(4000.0, seed);
+        let up = chain.check_converges(4000.0, seed);
         assert!(
             up[0].iter().zip(&up[1]).filter(|(old, new)| new > old).count() > 1,
             "seed {seed}: {up:?}"
         );
-        chain.world.change_leader();
-        let down = chain.check_settles(1000.0, seed);
+        chain.simulation.change_leader();
+        let down = chain.check_converges(1000.0, seed);
         assert!(
             (0..3).all(|bolt| down.iter().rev().map(|it| it[bolt]).is_sorted()),
             "seed {seed}: {down:?}"
@@ -144,15 +144,15 @@ fn bolts_do_not_grow_for_load_that_a_fixed_one_could_never_pass() {
     );
     chain.bolts = [(0.001, 1.0), (0.0002, 10.0), (0.004, 0.5)];
     assert_eq!(chain.offer(50_000.0, 200).last().unwrap(), &[2, 2, 3]);
-    let status = chain.world.status();
+    let status = chain.simulation.status();
     assert_eq!(status.diagnosis.unwrap().component.unwrap(), "second");
     assert!(status.scaling[0].text.starts_with("scaling `first` from 1 to 2 tasks: it has "));
 }
 
 #[test]
-fn a_move_that_cannot_open_is_tried_again_only_after_a_rest() {
+fn a_move_that_cannot_open_is_tried_again_only_after_a_backoff() {
     let mut chain = Chain::new(1, CHAIN, true);
-    chain.world.refusal = Some("no memory".into());
+    chain.simulation.refusal = Some("no memory".into());
     assert_eq!(chain.offer(4000.0, 120).len(), 1);
-    assert_eq!(chain.world.status().scaling.len(), 2);
+    assert_eq!(chain.simulation.status().scaling.len(), 2);
 }

@@ -1,36 +1,33 @@
-//! What a request of the API brings and gets. Every failure is JSON.
+//! Turns each failure of an API request into an HTTP status and a JSON body.
 
 use axum::Json;
-use axum::extract::Query;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::Refusal;
+use super::documents;
+use crate::error::RequestError;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 
-pub type Answer = Result<Json<Value>, Failure>;
-pub type Body<T> = Result<Json<T>, JsonRejection>;
-pub type Options<T> = Result<Query<T>, QueryRejection>;
+pub type Reply<T> = Result<Json<T>, ApiError>;
 
-pub struct Failure(pub StatusCode, pub String);
+pub struct ApiError(pub StatusCode, pub String);
 
-impl Failure {
-    pub fn wrong(message: impl Into<String>) -> Self {
+impl ApiError {
+    pub fn bad_request(message: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, message.into())
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+        (self.0, Json(documents::Error { error: self.1 })).into_response()
     }
 }
 
-impl From<tonic::Status> for Failure {
+impl From<tonic::Status> for ApiError {
     fn from(status: tonic::Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument => StatusCode::BAD_REQUEST,
@@ -45,16 +42,16 @@ impl From<tonic::Status> for Failure {
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        tonic::Status::from(refusal).into()
+impl From<RequestError> for ApiError {
+    fn from(error: RequestError) -> Self {
+        tonic::Status::from(error).into()
     }
 }
 
-impl From<JsonRejection> for Failure {
+impl From<JsonRejection> for ApiError {
     fn from(rejection: JsonRejection) -> Self {
         match rejection {
-            JsonRejection::JsonDataError(error) => Self::wrong(error.body_text()),
+            JsonRejection::JsonDataError(error) => Self::bad_request(error.body_text()),
             other if other.status() == StatusCode::PAYLOAD_TOO_LARGE => Self(
                 other.status(),
                 format!("a body may have at most {} MiB", MAX_BODY_BYTES >> 20),
@@ -64,21 +61,8 @@ impl From<JsonRejection> for Failure {
     }
 }
 
-impl From<QueryRejection> for Failure {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
-        Self::wrong(rejection.body_text())
+        Self::bad_request(rejection.body_text())
     }
-}
-
-/// A number of a query, or its default.
-pub fn bounded(
-    name: &str,
-    given: Option<u32>,
-    default: u32,
-    range: std::ops::RangeInclusive<u32>,
-) -> Result<u32, Failure> {
-    let message = || format!("`{name}` must be from {} to {}", range.start(), range.end());
-    Some(given.unwrap_or(default))
-        .filter(|it| range.contains(it))
-        .ok_or_else(|| Failure::wrong(message()))
 }

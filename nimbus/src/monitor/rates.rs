@@ -6,7 +6,8 @@ use gale_proto::{Component, Load, TaskVitals};
 
 use crate::lifecycle::Lifecycle;
 
-/// A call hangs once it has taken this many microseconds, and this many times the longest that has returned.
+/// A call hangs once it has taken `LONG_CALL` microseconds, and `LONGER` times as long as the
+/// longest call that has returned.
 const LONG_CALL: u64 = 3_000_000;
 const LONGER: u64 = 4;
 
@@ -14,10 +15,11 @@ const LONGER: u64 = 4;
 const TIMED_OUT: f64 = 0.2;
 
 #[derive(Debug, Default)]
-pub struct Recent {
+pub struct RecentMetrics {
     /// The latest readings by task id, oldest first.
     pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
-    /// By supervisor and process id: the cores that it has kept busy of late, and those that it has.
+    /// By supervisor and process id: how many cores the process has recently kept busy, and how
+    /// many it has.
     pub processes: BTreeMap<(String, u32), (f64, u32)>,
     /// The slots whose workers have fallen silent. Their tasks count as doing nothing.
     pub stopped: BTreeSet<u64>,
@@ -25,8 +27,8 @@ pub struct Recent {
     pub wall: u64,
 }
 
-impl Recent {
-    /// How many times its present work the topology could do before its machines ran out of cores.
+impl RecentMetrics {
+    /// How many times its current work the topology could do before its machines ran out of cores.
     fn spare_cpu(&self) -> f64 {
         let machines = BTreeMap::from_iter(
             self.processes.iter().map(|((name, _), (_, cores))| (name, *cores)),
@@ -37,25 +39,25 @@ impl Recent {
 }
 
 #[derive(Debug, Default)]
-pub struct Measures {
+pub struct TopologyRates {
     /// In the topology's order.
-    pub components: Vec<ComponentMeasure>,
+    pub components: Vec<ComponentRates>,
     /// Whether no task is missing.
-    pub is_whole: bool,
-    /// See [`Recent::spare_cpu`].
+    pub is_complete: bool,
+    /// See [`RecentMetrics::spare_cpu`].
     pub spare_cpu: f64,
-    /// When they were taken, in microseconds since the Unix epoch.
+    /// When the rates were computed, in microseconds since the Unix epoch.
     pub wall: u64,
 }
 
 #[derive(Debug, Default)]
-pub struct ComponentMeasure {
-    pub tasks: Vec<TaskMeasure>,
+pub struct ComponentRates {
+    pub tasks: Vec<TaskRates>,
 }
 
-/// Rates are for one second.
+/// What one task does in a second.
 #[derive(Debug, Default)]
-pub struct TaskMeasure {
+pub struct TaskRates {
     pub index: u32,
     /// An index into the plan's workers.
     pub worker: usize,
@@ -64,42 +66,42 @@ pub struct TaskMeasure {
     pub by_input: Vec<f64>,
     pub acked: f64,
     pub shed: f64,
-    /// The part of `load.busy` in which it is waiting to try again.
+    /// The part of `load.busy` in which the task is waiting to try again.
     pub retrying: f64,
     pub lag_growth: f64,
     pub crashes: f64,
     pub is_hanging: bool,
 }
 
-impl Measures {
-    pub fn of_last(beats: usize, lifecycle: &Lifecycle, recent: &Recent) -> Self {
+impl TopologyRates {
+    pub fn of_last(heartbeats: usize, lifecycle: &Lifecycle, recent: &RecentMetrics) -> Self {
         Self::new(lifecycle, recent, |task| {
             let all = recent.tasks.get(&task)?;
-            Some((all.get(all.len().saturating_sub(beats + 1))?, all.back()?))
+            Some((all.get(all.len().saturating_sub(heartbeats + 1))?, all.back()?))
         })
     }
 
-    /// `readings` gives an earlier and a later one of the task with an id.
+    /// `readings` takes a task's id, and returns an earlier and a later reading of that task.
     pub fn new<'a>(
         lifecycle: &Lifecycle,
-        recent: &Recent,
+        recent: &RecentMetrics,
         readings: impl Fn(u32) -> Option<(&'a TaskVitals, &'a TaskVitals)>,
     ) -> Self {
         let ranges = lifecycle.topology().task_ranges();
-        let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentMeasure::default()));
+        let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentRates::default()));
         for (worker, planned) in lifecycle.planned().iter().enumerate() {
             for &id in &planned.tasks {
                 let at = ranges.partition_point(|range| range.end <= id);
-                let measure = || match recent.stopped.contains(&planned.slot_id) {
-                    true => Some(TaskMeasure::at_rest(readings(id).map(|(_, last)| last))),
+                let measured = || match recent.stopped.contains(&planned.slot_id) {
+                    true => Some(TaskRates::stopped(readings(id).map(|(_, last)| last))),
                     false => {
-                        TaskMeasure::between(readings(id)?, &lifecycle.topology().components[at])
+                        TaskRates::between(readings(id)?, &lifecycle.topology().components[at])
                     }
                 };
                 if let Some(component) = components.get_mut(at)
-                    && let Some(task) = measure()
+                    && let Some(task) = measured()
                 {
-                    component.tasks.push(TaskMeasure {
+                    component.tasks.push(TaskRates {
                         index: id - ranges[at].start,
                         worker,
                         ..task
@@ -108,18 +110,18 @@ impl Measures {
             }
         }
         components.iter_mut().for_each(|it| it.tasks.sort_by_key(|task| task.index));
-        let is_whole =
+        let is_complete =
             components.iter().zip(ranges).all(|(it, range)| it.tasks.len() == range.len());
-        Self { components, is_whole, spare_cpu: recent.spare_cpu(), wall: recent.wall }
+        Self { components, is_complete, spare_cpu: recent.spare_cpu(), wall: recent.wall }
     }
 }
 
-impl ComponentMeasure {
-    pub fn sum(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+impl ComponentRates {
+    pub fn sum(&self, of: impl Fn(&TaskRates) -> f64) -> f64 {
         self.tasks.iter().map(of).fold(0.0, |sum, part| sum + part)
     }
 
-    pub fn mean(&self, of: impl Fn(&TaskMeasure) -> f64) -> f64 {
+    pub fn mean(&self, of: impl Fn(&TaskRates) -> f64) -> f64 {
         self.sum(of) / self.tasks.len().max(1) as f64
     }
 
@@ -131,13 +133,13 @@ impl ComponentMeasure {
         self.tasks.iter().filter_map(|task| task.totals.lag).reduce(u64::saturating_add)
     }
 
-    /// The longest that a task has been in its present call, in microseconds.
+    /// The longest that any task has been in its current call, in microseconds.
     pub fn call_micros(&self) -> u64 {
         self.tasks.iter().filter_map(|task| Some(task.totals.calls?.present)).max().unwrap_or(0)
     }
 
-    /// The task that is least often without work, or held back.
-    pub fn busiest(&self) -> Option<&TaskMeasure> {
+    /// The task that spends the least time idle or blocked.
+    pub fn busiest(&self) -> Option<&TaskRates> {
         self.tasks.iter().max_by(|a, b| a.working().total_cmp(&b.working()))
     }
 
@@ -159,18 +161,18 @@ impl ComponentMeasure {
     }
 }
 
-impl TaskMeasure {
-    /// The share of time in which it has work that it could get on with.
+impl TaskRates {
+    /// The share of time in which the task has work that it could get on with.
     pub fn working(&self) -> f64 {
         self.load.busy + self.load.starved
     }
 
-    /// Whether that is what most of its work is.
+    /// Whether most of the task's working time goes to retries.
     pub fn is_retrying(&self) -> bool {
         self.retrying > self.working() / 2.0
     }
 
-    fn at_rest(last: Option<&TaskVitals>) -> Self {
+    fn stopped(last: Option<&TaskVitals>) -> Self {
         let totals = TaskVitals { lag: None, calls: None, ..last.cloned().unwrap_or_default() };
         Self { totals, ..Self::default() }
     }
@@ -225,7 +227,7 @@ impl TaskMeasure {
     }
 }
 
-/// For each input, or if it has none for each tuple that it emits.
+/// The busy microseconds for each input or, with no inputs, for each tuple that is emitted.
 fn cost(busy: f64, received: f64, emitted: f64) -> Option<f64> {
     [received, emitted].into_iter().find(|rate| *rate > 0.0).map(|rate| busy * 1e6 / rate)
 }

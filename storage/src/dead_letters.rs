@@ -1,4 +1,5 @@
-//! Parked dead letters: for each topology, one record per batch, named so that they sort by time.
+//! The dead-letter queue in storage: for each topology, one record for each batch, named so that
+//! the batches sort by time.
 
 use gale_proto::{LetterId, Letters, ReplayList, wall_micros};
 use object_store::path::Path;
@@ -9,25 +10,27 @@ use crate::{Storage, StorageError, record};
 /// The version of a stored [`Letters`] and [`ReplayList`].
 const VERSION: u16 = 1;
 
-/// A batch counts in whole blocks, as on a disk, so that a cap bounds their number too.
+/// A batch's size counts in whole blocks, as on a disk, so that a cap on bytes bounds the number of
+/// batches too.
 const BLOCK_BYTES: u64 = 4 << 10;
 
 impl Storage {
-    /// A letter has its time in it, so batches that differ have different hashes. It gives the
-    /// room that the batch takes.
-    pub async fn park(&self, letters: &Letters) -> Result<u64, StorageError> {
+    /// Stores a batch of letters, and returns the bytes that the batch counts for. The batch's name
+    /// includes a hash of its letters. Each letter has its time in it, so different batches have
+    /// different hashes.
+    pub async fn put_dead_letters(&self, letters: &Letters) -> Result<u64, StorageError> {
         let name = format!(
             "{:020}-{:.16}",
             letters.time.unwrap_or_else(wall_micros),
             crate::hash(&letters.rows)
         );
         let record = record::encode(VERSION, letters);
-        let room = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
+        let bytes = (record.len() as u64).next_multiple_of(BLOCK_BYTES);
         self.put(&path(&letters.topology, &name), record.into()).await?;
-        Ok(room)
+        Ok(bytes)
     }
 
-    pub async fn parked_bytes(&self, topology: &str) -> Result<u64, StorageError> {
+    pub async fn dead_letter_bytes(&self, topology: &str) -> Result<u64, StorageError> {
         let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
         Ok(found.iter().map(|batch| batch.size.next_multiple_of(BLOCK_BYTES)).sum())
     }
@@ -37,7 +40,7 @@ impl Storage {
     }
 
     /// The names of a topology's batches, oldest first.
-    pub async fn parked(&self, topology: &str) -> Result<Vec<String>, StorageError> {
+    pub async fn dead_letter_batches(&self, topology: &str) -> Result<Vec<String>, StorageError> {
         let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
         let mut names: Vec<String> =
             found.iter().filter_map(|it| it.location.filename().map(String::from)).collect();
@@ -45,11 +48,15 @@ impl Storage {
         Ok(names)
     }
 
-    pub async fn letters(&self, topology: &str, batch: &str) -> Result<Letters, StorageError> {
+    pub async fn get_dead_letters(
+        &self,
+        topology: &str,
+        batch: &str,
+    ) -> Result<Letters, StorageError> {
         self.read(path(topology, batch)).await
     }
 
-    pub async fn delete_letters(&self, topology: &str) -> Result<(), StorageError> {
+    pub async fn delete_dead_letters(&self, topology: &str) -> Result<(), StorageError> {
         for folder in [FOLDER, REPLAYS] {
             let found = self.list(&Path::from_iter([folder, topology])).await?;
             self.delete(Vec::from_iter(found.into_iter().map(|it| it.location))).await?;
@@ -57,20 +64,21 @@ impl Storage {
         Ok(())
     }
 
-    /// Notes which batches are parked now, or the one that has the letter `only`, as those of one replay.
+    /// Stores the list of batches that a replay takes: all that are in the queue now, or just the
+    /// batch with the letter `only`.
     pub async fn begin_replay(
         &self,
         topology: &str,
         id: u64,
         only: Option<&LetterId>,
     ) -> Result<(), StorageError> {
-        let mut batches = self.parked(topology).await?;
+        let mut batches = self.dead_letter_batches(topology).await?;
         batches.retain(|batch| only.is_none_or(|it| it.batch == *batch));
         let list = ReplayList { batches, only: only.map(|it| it.index) };
         self.put(&replay_path(topology, id), record::encode(VERSION, &list).into()).await
     }
 
-    /// It has no batches once the replay has ended.
+    /// The batches of a replay. The list is empty once the replay has ended.
     pub async fn replay_list(&self, topology: &str, id: u64) -> Result<ReplayList, StorageError> {
         match self.read(replay_path(topology, id)).await {
             Err(StorageError::Missing(_)) => Ok(ReplayList::default()),
@@ -78,14 +86,14 @@ impl Storage {
         }
     }
 
-    /// Deletes its batches.
+    /// Deletes a replay's batches, and then its list.
     pub async fn end_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
         let batches = self.replay_list(topology, id).await?.batches;
         self.delete(Vec::from_iter(batches.iter().map(|batch| path(topology, batch)))).await?;
         self.forget_replay(topology, id).await
     }
 
-    /// Its batches stay.
+    /// Deletes a replay's list, and leaves its batches in the queue.
     pub async fn forget_replay(&self, topology: &str, id: u64) -> Result<(), StorageError> {
         self.delete([replay_path(topology, id)]).await
     }
