@@ -1,7 +1,7 @@
 //! Which tasks an update of a topology opens again.
 //!
 //! A task that stays on its worker keeps running, with its memory, unless its [`OpenSettings`]
-//! change. The worker acts on this rule, and Nimbus can use the rule to warn of lost memory.
+//! change. The worker acts on this rule, and Nimbus uses it to warn of lost memory.
 
 use std::path::PathBuf;
 

@@ -25,19 +25,6 @@ impl Topology {
         Some((component, sources))
     }
 
-    /// Whether a `shell` component would be told the same layout for both topologies.
-    pub fn has_layout_of(&self, other: &Self) -> bool {
-        fn layout(it: &Topology) -> impl PartialEq {
-            let parts = it.components.iter().map(|it| {
-                let streams: Vec<&str> = it.streams.iter().map(|stream| &*stream.name).collect();
-                (&it.id, it.parallelism, &it.inputs, streams)
-            });
-            let settings = (it.guarantee, it.message_timeout_micros, it.max_pending, it.key_groups);
-            (parts.collect::<Vec<_>>(), settings)
-        }
-        layout(self) == layout(other)
-    }
-
     /// The fields of a bolt's keys, as its first input with `fields` grouping has them.
     pub fn key_of(&self, bolt: &Component) -> Vec<Field> {
         self.keys_of(bolt).next().map(|(_, key)| key.fields).unwrap_or_default()

@@ -61,12 +61,9 @@ impl Lifecycle {
         let moved: BTreeSet<&String> = moved.map(|((id, _), _)| id).collect();
         let bolts =
             old.components.iter().filter(|it| !it.is_spout && it.is_users_own() && !it.is_stateful);
-        let is_new_layout = !new.has_layout_of(old);
         let reopened = bolts.filter(|bolt| {
-            let (id, is_told) = (&bolt.id, is_new_layout && bolt.shell().is_some());
-            new.outline_of(id).is_some_and(|outline| {
-                is_told || moved.contains(id) || Some(outline) != old.outline_of(id)
-            })
+            let remains = new.components.iter().any(|it| it.id == bolt.id);
+            remains && (moved.contains(&bolt.id) || old.update_reopens(new, &bolt.id))
         });
         reopened.map(|bolt| bolt.id.clone()).collect()
     }
