@@ -4,6 +4,8 @@ mod address;
 mod greeter;
 mod http;
 mod listen;
+mod records;
+mod sink;
 mod socket;
 
 use gale_operator::Catalogue;

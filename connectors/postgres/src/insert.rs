@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::ops::Range;
 
+use gale_connector::sink::RefusedAt;
 use gale_operator::Fault;
 
 use super::blame;
@@ -16,15 +17,12 @@ const ROWS: usize = 1000;
 const PARAMETERS: usize = 32_000;
 const BYTES: usize = 4 << 20;
 
-/// Each row that was refused, by its index and in order, and why.
-pub type Refused = Vec<(usize, String)>;
-
 /// A statement that fails is undone and tried again in halves, so the rest is written in order.
 pub async fn write(
     session: &Session,
     target: &Target,
     records: &[Record],
-) -> Result<Refused, Fault> {
+) -> Result<Vec<RefusedAt>, Fault> {
     let (mut refused, mut left) = (Vec::new(), batches(records));
     left.reverse();
     session.run("SAVEPOINT gale").await?;

@@ -14,6 +14,7 @@ mod tls;
 
 use std::time::Duration;
 
+use gale_connector::sink::SinkBolt;
 use gale_connector::{secret, settings};
 use gale_operator::{
     Catalogue, Declaration, Description, Fault, Kind, Opening, Operator, Options, Role,
@@ -23,7 +24,7 @@ use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
 use self::address::Address;
-use self::bolt::Postgres;
+use self::bolt::PostgresSink;
 use self::table::Wanted;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -100,10 +101,12 @@ impl Kind for PostgresKind {
         let (gate, password) = (gate.clone(), password.map(String::from));
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
         let wanted = Wanted { table: table.into(), key, inputs: setup.inputs.clone() };
-        let mut bolt = Postgres::new(server, wanted, setup, *stages);
+        let mut sink = PostgresSink::new(server, wanted, setup, *stages);
         // This only reads. A mistake stops the plan before it starts, and an outage does not.
-        match bolt.connect().await {
-            Ok(_) | Err(Fault::Retry(_)) => Ok(Operator::Bolt(Box::new(bolt))),
+        match sink.connect().await {
+            Ok(_) | Err(Fault::Retry(_)) => {
+                Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))
+            }
             Err(fault) => Err(fault),
         }
     }

@@ -14,6 +14,7 @@ mod producer;
 mod sender;
 mod task;
 
+use gale_connector::sink::{SinkBolt, unique_name};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
     Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
@@ -26,7 +27,7 @@ use self::blame::Blame;
 use self::marker::OnLostMarker;
 use self::message::{Composer, PARTS};
 use self::sender::Sender;
-use self::task::KafkaBolt;
+use self::task::KafkaSink;
 use super::connection::{Connection, Stage};
 
 /// librdkafka's default for `message.max.bytes`.
@@ -94,9 +95,9 @@ impl Kind for KafkaBoltKind {
             Composer::new(&encoding, parts, &setup.inputs, max_bytes.unwrap_or(MAX_BYTES));
         let usual = format!("gale.{}.{}", setup.topology, setup.component);
         let prefix = connection.property("transactional.id").unwrap_or(&usual);
-        let writer = stages.then(|| format!("{prefix}.{}", gale_connector::unique_name()));
+        let writer = stages.then(|| format!("{prefix}.{}", unique_name()));
         let sender = Sender::new(connection, blame, on_lost_marker, writer.clone());
-        let bolt = KafkaBolt::new(sender, composer, topic, writer)?;
-        Ok(Operator::Bolt(Box::new(bolt)))
+        let sink = KafkaSink::new(sender, composer, topic, writer)?;
+        Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))
     }
 }

@@ -4,9 +4,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, async_trait};
-use gale_tuple::Time;
-use gale_tuple::abi::Action;
+use gale_connector::sink::{Commit, Progress, Rollback, Sink};
+use gale_operator::{Fault, Inputs, Refused, async_trait};
+use gale_tuple::{Row, Time};
 use tokio::sync::oneshot;
 
 use super::letter;
@@ -21,21 +21,18 @@ const MARKER_RENEWAL: Duration = Duration::from_secs(50);
 
 type Job = Box<dyn FnOnce(&mut Sender) + Send>;
 
-pub struct KafkaBolt {
+pub struct KafkaSink {
     /// Each is waited for before the next is sent.
     jobs: mpsc::Sender<Job>,
     composer: Composer,
     topic: String,
     /// Present if messages are kept back for a commit.
     writer: Option<String>,
-    sequence: i64,
     /// When the sender last [prepared](Sender::prepare).
     prepared_at: Option<Instant>,
-    messages: Vec<u8>,
-    refusals: Refusals,
 }
 
-impl KafkaBolt {
+impl KafkaSink {
     pub fn new(
         mut sender: Sender,
         composer: Composer,
@@ -44,16 +41,7 @@ impl KafkaBolt {
     ) -> Result<Self, Fault> {
         let (jobs, received) = mpsc::channel::<Job>();
         spawn("kafka-sender", move || received.into_iter().for_each(|job| job(&mut sender)))?;
-        Ok(Self {
-            jobs,
-            composer,
-            topic: topic.into(),
-            writer,
-            sequence: 0,
-            prepared_at: None,
-            messages: Vec::new(),
-            refusals: Refusals::default(),
-        })
+        Ok(Self { jobs, composer, topic: topic.into(), writer, prepared_at: None })
     }
 
     async fn prepare(&mut self) -> Result<(), Fault> {
@@ -77,73 +65,60 @@ fn read(messages: &[u8]) -> Result<Vec<Message<'_>>, Fault> {
     Message::read_all(messages).map_err(|error| Fault::Fatal(damaged(error)))
 }
 
-fn commit(sender: &mut Sender, staged: &[u8]) -> Result<Refusals, Fault> {
+fn commit(sender: &mut Sender, staged: &[u8]) -> Result<Commit, Fault> {
     let piece = Piece::decode(staged).map_err(Fault::Fatal)?;
     let messages = read(piece.messages)?;
-    let mut refused = sender.commit(&piece, &messages)?;
+    let refused = sender.commit(&piece, &messages)?;
     if refused.is_empty() {
-        return Ok(Refusals::default());
+        return Ok(Commit::Done);
     }
-    let (mut records, mut rest) = (Vec::new(), Vec::new());
-    for (index, message) in messages.iter().enumerate() {
-        match refused.remove(&index) {
-            Some(error) => records.push(letter::of(message, piece.topic, error)),
-            None => message.write(&mut rest),
-        }
-    }
-    Ok(Refusals { records, rest: Some(Piece { messages: &rest, ..piece }.encode()) })
+    let to_dead_letter = |message, error| letter::of(message, piece.topic, error);
+    Ok(Commit::RolledBack(Rollback::new(&messages, refused, to_dead_letter, |rest| {
+        let mut encoded = Vec::new();
+        rest.iter().for_each(|message| message.write(&mut encoded));
+        Piece { messages: &encoded, ..piece }.encode()
+    })))
 }
 
 #[async_trait]
-impl Bolt for KafkaBolt {
-    async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+impl Sink for KafkaSink {
+    /// [`Message`]s, encoded one after another.
+    type Batch = Vec<u8>;
+
+    const IS_TRANSACTIONAL: bool = true;
+
+    async fn prepare_to_encode(&mut self, _inputs: &Inputs<'_>) -> Result<(), Fault> {
         if self.writer.is_some() && self.prepared_at.is_none_or(|at| at.elapsed() > MARKER_RENEWAL)
         {
             self.prepare().await?;
         }
-        let (mut ids, mut rejected) = (Vec::new(), Vec::new());
-        for (id, input, row) in inputs.iter() {
-            match self.composer.add(input, row, &mut self.messages) {
-                Ok(()) => ids.push(id),
-                Err(cause) => rejected.push((id, cause)),
-            }
-        }
-        if self.writer.is_none() {
-            let (topic, messages) = (self.topic.clone(), std::mem::take(&mut self.messages));
-            let refused =
-                self.on_thread(move |sender| sender.send(&topic, &read(&messages)?)).await?;
-            rejected.extend(refused.into_iter().map(|(index, cause)| (ids[index], cause)));
-        }
-        out.actions.extend(rejected.into_iter().map(|(id, why)| Action::Reject(id, why.into())));
         Ok(())
     }
 
-    fn waits_on_outside(&self) -> bool {
-        true
+    #[inline]
+    fn encode(&mut self, input: usize, row: Row<'_>, batch: &mut Vec<u8>) -> Result<(), String> {
+        self.composer.add(input, row, batch)
     }
 
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        Some(self)
-    }
-}
-
-#[async_trait]
-impl Committer for KafkaBolt {
-    fn staged_bytes(&self) -> usize {
-        self.messages.len()
+    async fn send(&mut self, batch: Vec<u8>, progress: &mut Progress) -> Result<(), Fault> {
+        let topic = self.topic.clone();
+        let refused = self.on_thread(move |sender| sender.send(&topic, &read(&batch)?)).await?;
+        progress.refused.extend(refused);
+        Ok(())
     }
 
-    fn take_staged(&mut self) -> Vec<u8> {
-        self.sequence += 1;
-        let (writer, messages) =
-            (self.writer.as_deref().unwrap_or_default(), &std::mem::take(&mut self.messages));
+    fn staged_bytes(staged: &Vec<u8>) -> usize {
+        staged.len()
+    }
+
+    fn to_committable(&mut self, staged: Vec<u8>, sequence: i64) -> Vec<u8> {
         Piece {
-            writer,
-            sequence: self.sequence,
+            writer: self.writer.as_deref().unwrap_or_default(),
+            sequence,
             topic: &self.topic,
             staged_at: Time::now(),
             had_marker: true,
-            messages,
+            messages: &staged,
         }
         .encode()
     }
@@ -152,12 +127,7 @@ impl Committer for KafkaBolt {
         if self.prepared_at.is_some() { Ok(()) } else { self.prepare().await }
     }
 
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.refusals = self.on_thread(move |sender| commit(sender, &staged)).await?;
-        Ok(())
-    }
-
-    fn refusals(&mut self) -> Option<&mut Refusals> {
-        Some(&mut self.refusals)
+    async fn commit(&mut self, staged: Bytes, _: &mut Progress<Refused>) -> Result<Commit, Fault> {
+        self.on_thread(move |sender| commit(sender, &staged)).await
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use gale_connector::outlet::Outlet;
 use gale_connector::{secret, settings, tls};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
@@ -14,6 +13,7 @@ use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Certificate, Client, Method, StatusCode, Url};
 
 use super::poster::{Framing, Poster, Request};
+use crate::sink;
 
 const BATCH_SIZE: usize = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -136,7 +136,7 @@ impl Kind for HttpBoltKind {
         let request = Request { method, url, headers, framing, batch_size, timeout };
         let poster = Poster::new(client.await?, host, request);
         let writer = encoding.writer(&setup.inputs);
-        Ok(Operator::Bolt(Box::new(Outlet::new(writer, poster, *stages))))
+        Ok(sink::bolt(writer, poster, *stages))
     }
 }
 

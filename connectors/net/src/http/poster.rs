@@ -5,13 +5,15 @@ use std::io;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use gale_connector::outlet::{Courier, Progress, Records};
+use gale_connector::sink::Progress;
 use gale_operator::{Fault, Hosts, async_trait};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Method, Response, Url};
 use tokio::time::{Instant, sleep_until};
 
 use super::redact::redact;
+use crate::records::Records;
+use crate::sink::Transport;
 
 /// A request is no larger, unless it is one record.
 const BATCH_BYTES: usize = 1 << 20;
@@ -57,7 +59,7 @@ enum Answer {
 }
 
 #[async_trait]
-impl Courier for Poster {
+impl Transport for Poster {
     fn destination(&self) -> String {
         self.host.to_string()
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use gale_connector::outlet::{Courier, Outlet, Progress, Records};
+use gale_connector::sink::Progress;
 use gale_formats::{Encoding, Format};
 use gale_operator::{
     Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
@@ -14,6 +14,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::address::{Address, socket_for};
+use crate::records::Records;
+use crate::sink::{self, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -48,7 +50,7 @@ impl Kind for SocketBoltKind {
         let address = Address::required(address)?;
         address.admit(gate, "reach")?;
         let line = Line { address, stream: None, has_answered: false };
-        Ok(Operator::Bolt(Box::new(Outlet::new(encoding.writer(&setup.inputs), line, *stages))))
+        Ok(sink::bolt(encoding.writer(&setup.inputs), line, *stages))
     }
 }
 
@@ -109,7 +111,7 @@ fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
 }
 
 #[async_trait]
-impl Courier for Line {
+impl Transport for Line {
     fn destination(&self) -> String {
         self.address.to_string()
     }
@@ -120,7 +122,7 @@ impl Courier for Line {
 
     /// An answer that came after the process had exited would reset the connection, and the
     /// operating system would drop the lines that it had yet to send.
-    async fn settle(&mut self) {
+    async fn close(&mut self) {
         let answers = |it: &mut TcpStream| is_open(it, &mut self.has_answered) && self.has_answered;
         let Some(mut stream) = self.stream.take_if(answers) else { return };
         let close = async {
