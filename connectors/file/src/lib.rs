@@ -1,31 +1,9 @@
 //! The `file` spout and bolt, the `console` bolt, and the `lookup` bolt, which reads a file as a table.
 
-mod backlog;
 mod bolt;
-mod chunk;
-mod console;
-mod entry;
-mod folder;
-mod follow;
-mod group_commit;
-mod input;
-mod job;
-mod journal;
-mod listing;
 mod lookup;
-mod output;
-#[cfg(feature = "parquet")]
-mod parquet;
-mod parts;
-mod pass;
 mod path;
-mod position;
-mod reader;
-mod rotation;
-mod spill;
 mod spout;
-mod text_sink;
-mod whole;
 
 use std::path::Path;
 
@@ -33,8 +11,8 @@ use gale_formats::Format;
 use gale_operator::{Catalogue, Options, Role};
 use gale_tuple::{Reader, Value};
 
-pub use parts::has_output;
-use whole::WholeFile;
+pub use bolt::has_output;
+use spout::WholeFile;
 
 /// The `path` that stands for standard input or output.
 const STANDARD_STREAM: &str = "-";
@@ -47,7 +25,7 @@ const NO_PARQUET: &str = "this Gale was built without Parquet";
 pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Spout, "file", spout::FileSpoutKind);
     catalogue.add(Role::Bolt, "file", bolt::FileBoltKind);
-    catalogue.add(Role::Bolt, "console", console::ConsoleKind);
+    catalogue.add(Role::Bolt, "console", bolt::ConsoleKind);
     catalogue.add(Role::Bolt, "lookup", lookup::LookupKind);
 }
 

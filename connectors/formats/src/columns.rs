@@ -1,9 +1,11 @@
+//! Writes rows as aligned columns, for the `console` bolt on a terminal.
+
 use gale_operator::Inputs;
 use gale_tuple::abi::Input;
 use gale_tuple::{Row, Token};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Writer, json_write};
+use crate::{Writer, json_write};
 
 /// Most values fit, so the first few rows seldom need their columns widened.
 const FIRST_WIDTH: usize = 12;

@@ -4,9 +4,9 @@ use gale_operator::{Options, Problem, suggest};
 use gale_tuple::abi::Input;
 use gale_tuple::{Row, Token};
 
-use super::cells::Dialect;
-use super::csv_write::CsvWriter;
-use super::{Format, Framer, JsonLines, Writer, json_write, refuse_options};
+use crate::csv::cells::Dialect;
+use crate::csv::write::CsvWriter;
+use crate::{Format, Framer, JsonLines, Writer, json_write, refuse_options};
 
 /// The options of a writer.
 #[derive(Clone, Debug)]

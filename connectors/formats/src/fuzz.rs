@@ -5,9 +5,10 @@ use fastrand::Rng;
 use gale_operator::Options;
 use gale_tuple::{Field, Reader, Type, Value, check_row};
 
-use super::cells::{Cells, Dialect};
-use super::json_pick::JsonPicker;
-use super::{Decoding, Format, Framer, json_read, json_records, json_write, numbers, pick, times};
+use crate::csv::cells::{Cells, Dialect};
+use crate::csv::numbers;
+use crate::json::pick::JsonPicker;
+use crate::{Decoding, Format, Framer, json_read, json_records, json_write, pick, times};
 
 const PIECES: [&str; 42] = [
     "\"",

@@ -1,28 +1,19 @@
 //! Bytes to rows and rows to bytes, for every connector.
 
-mod cells;
 mod columns;
-mod csv_head;
-mod csv_read;
-mod csv_write;
+mod confluent;
+mod csv;
 mod decode;
 mod encode;
-mod frame;
-mod framing;
+mod framer;
 #[cfg(test)]
 mod fuzz;
-mod json_flat;
-mod json_lax;
-mod json_pick;
-pub mod json_read;
-pub mod json_write;
-mod numbers;
+mod json;
 mod numeral;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod pick;
 mod scan;
-mod spellings;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -34,8 +25,9 @@ use gale_tuple::Row;
 pub use columns::{Columns, printable};
 pub use decode::{Decoder, Decoding, Extras, Start};
 pub use encode::Encoding;
-pub use frame::{Framer, json_records};
-pub use json_write::JsonLines;
+pub use framer::{Framer, json_records};
+pub use json::write::JsonLines;
+pub use json::{read as json_read, write as json_write};
 pub use text::{Utf16, without_returns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Type, Value};
 
-use super::times::Times;
+use crate::times::Times;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {

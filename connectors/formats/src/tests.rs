@@ -4,7 +4,7 @@ use gale_operator::Options;
 use gale_tuple::abi::Input;
 use gale_tuple::{EncodeRow, Field, Row, Type, Value};
 
-use super::{Decoding, Encoding, Format};
+use crate::{Decoding, Encoding, Format};
 
 fn fields() -> Vec<Field> {
     vec![Field::new("a", Type::String), Field::new("n", Type::Int)]

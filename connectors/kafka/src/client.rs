@@ -16,7 +16,7 @@ use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::connection::Connection;
+use crate::connection::Connection;
 
 /// How long a request may take before it is said to have failed.
 pub const PATIENCE: Duration = Duration::from_secs(5);

@@ -4,7 +4,7 @@ use gale_operator::{Fault, Gate, Hosts, Options, Problem};
 use gale_tuple::Value;
 use rdkafka::ClientConfig;
 
-use super::properties::{self, Properties, canonical};
+use crate::properties::{self, Properties, canonical};
 
 const DEFAULT_PORT: u16 = 9092;
 
@@ -61,7 +61,7 @@ impl Connection {
         self.properties.get(canonical(wanted)).map(String::as_str)
     }
 
-    /// The user's properties over these defaults. It names no broker: see [`super::client::create`].
+    /// The user's properties over these defaults. It names no broker: see [`crate::client::create`].
     pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("client.id", "gale").set("socket.keepalive.enable", "true");

@@ -14,8 +14,8 @@ use rdkafka::bindings::{
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::client::{self, Context, PATIENCE, text};
-use super::identity::Identity;
+use crate::client::{self, Context, PATIENCE, text};
+use crate::identity::Identity;
 
 /// Which topic has this name now.
 pub fn identity<T: Send + Sync>(

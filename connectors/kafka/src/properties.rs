@@ -8,7 +8,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
-use super::connection::Stage;
+use crate::connection::Stage;
 
 /// Each is under its [`canonical`] name.
 pub type Properties = BTreeMap<String, String>;

@@ -1,12 +1,12 @@
 //! The `http` and `socket` spouts and bolts.
 
 mod address;
-mod greeter;
 mod http;
 mod listen;
 mod records;
 mod sink;
 mod socket;
+mod tls;
 
 use gale_operator::Catalogue;
 

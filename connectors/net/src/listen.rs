@@ -13,8 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::address::{Address, socket_for};
-use super::greeter::{Greeter, Identity};
+use crate::address::{Address, socket_for};
+use crate::tls::{Greeter, Identity};
 
 /// Half of the usual limit on a process's open files.
 const CONNECTIONS: usize = 512;

@@ -7,10 +7,10 @@ use std::ops::Range;
 use gale_connector::sink::RefusedAt;
 use gale_operator::Fault;
 
-use super::blame;
-use super::piece::{Record, Target};
-use super::session::{Session, Text, Trouble};
-use super::table::quote;
+use crate::committable::{Record, Target};
+use crate::errors;
+use crate::session::{Session, Text, Trouble};
+use crate::table::quote;
 
 /// The most for one statement. The protocol counts parameters in 16 bits.
 const ROWS: usize = 1000;
@@ -38,10 +38,10 @@ pub async fn write(
             Err(Trouble::Session(fault)) => return Err(fault),
             Err(Trouble::Row(said)) => {
                 session.run("ROLLBACK TO gale").await?;
-                let (middle, cause) = (start.midpoint(end), blame::explain(&said));
+                let (middle, cause) = (start.midpoint(end), errors::explain(&said));
                 if middle > start {
                     left.extend([middle..end, start..middle]);
-                } else if blame::is_of_other_columns(session, target, columns, &said).await? {
+                } else if errors::is_of_other_columns(session, target, columns, &said).await? {
                     let table = &target.table;
                     return Err(Fault::Retry(format!("`{table}` would refuse any row: {cause}")));
                 } else {

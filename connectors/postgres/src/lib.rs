@@ -1,16 +1,16 @@
 //! The `postgres` bolt.
 
-mod address;
-mod blame;
-mod bolt;
 mod cells;
+mod commit_table;
+mod committable;
+mod errors;
 mod insert;
-mod ledger;
-mod piece;
 mod server;
 mod session;
+mod sink;
 mod table;
 mod tls;
+mod url;
 
 use std::time::Duration;
 
@@ -23,9 +23,9 @@ use gale_operator::{
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
-use self::address::Address;
-use self::bolt::PostgresSink;
+use self::sink::PostgresSink;
 use self::table::Wanted;
+use self::url::Address;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -81,7 +81,7 @@ impl Kind for PostgresKind {
         secret::refuse_in_url(&mut options, "url", url);
         secret::refuse_written(&mut options, "password", password);
         if let Some(Err(cause)) = url.and_then(secret::without_env).map(|it| Address::parse(&it)) {
-            options.refuse("url", cause, address::FORM);
+            options.refuse("url", cause, url::FORM);
         }
         let problems = options.finish();
         Description {
@@ -97,7 +97,7 @@ impl Kind for PostgresKind {
             read(&setup.options, &setup.inputs);
         options.finish_opening()?;
         let address = Address::parse(url.unwrap_or_default())
-            .map_err(|cause| Fault::Fatal(format!("{cause}: {}", address::FORM)))?;
+            .map_err(|cause| Fault::Fatal(format!("{cause}: {}", url::FORM)))?;
         let (gate, password) = (gate.clone(), password.map(String::from));
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
         let wanted = Wanted { table: table.into(), key, inputs: setup.inputs.clone() };

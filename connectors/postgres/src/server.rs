@@ -6,7 +6,7 @@ use gale_operator::Fault;
 use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::session::Session;
+use crate::session::Session;
 
 pub struct Host {
     /// Its host and port, or its socket.

@@ -13,8 +13,8 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::blame;
-use super::server::Host;
+use crate::errors;
+use crate::server::Host;
 
 /// The server has this long to say that its own timeout has passed.
 const GRACE: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ pub enum Trouble {
 impl From<Trouble> for Fault {
     fn from(trouble: Trouble) -> Self {
         match trouble {
-            Trouble::Row(said) => Self::Fatal(blame::explain(&said)),
+            Trouble::Row(said) => Self::Fatal(errors::explain(&said)),
             Trouble::Session(fault) => fault,
         }
     }
@@ -167,9 +167,9 @@ fn judge(name: &str, error: &Error) -> Trouble {
     let message = format!("PostgreSQL at {name} says: {} ({code})", said.message());
     // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
     let passing = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
-    if passing.iter().any(|start| code.starts_with(start)) || blame::is_of_whole_table(said) {
+    if passing.iter().any(|start| code.starts_with(start)) || errors::is_of_whole_table(said) {
         Trouble::Session(Fault::Retry(message))
-    } else if blame::may_be_of_a_row(said) {
+    } else if errors::may_be_of_a_row(said) {
         Trouble::Row(Box::new(said.clone()))
     } else {
         Trouble::Session(Fault::Fatal(message))

@@ -4,10 +4,10 @@ use gale_operator::{Fault, suggest};
 use gale_tuple::Row;
 use gale_tuple::abi::Input;
 
-use super::cells::{Holds, Sort};
-use super::insert;
-use super::piece::{Record, Target};
-use super::session::{Session, Text, Trouble};
+use crate::cells::{Holds, Sort};
+use crate::committable::{Record, Target};
+use crate::insert;
+use crate::session::{Session, Text, Trouble};
 
 /// Each column's name, and the type under any domains: of its elements, if it is an array.
 const COLUMNS: &str = "

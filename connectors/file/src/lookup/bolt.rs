@@ -7,8 +7,8 @@ use gale_operator::{Bolt, Fault, Inputs, Output, async_trait, key};
 use gale_tuple::abi::Action;
 use tokio::sync::watch::Receiver;
 
-use super::answer::{Answer, Rest};
-use super::mesh::Mesh;
+use super::disk_join::Mesh;
+use super::matches::{Answer, Rest};
 use super::settings::{Duplicates, Settings};
 use super::table::Table;
 

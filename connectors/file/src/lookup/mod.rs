@@ -1,9 +1,9 @@
 //! The `lookup` bolt.
 
-mod answer;
 mod bolt;
+mod disk_join;
 mod load;
-mod mesh;
+mod matches;
 mod settings;
 mod table;
 mod watch;

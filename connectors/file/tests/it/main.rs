@@ -6,7 +6,7 @@ mod folders;
 mod json;
 mod lookup;
 mod rolling;
-mod saved;
+mod spreadsheets;
 
 use std::sync::Arc;
 

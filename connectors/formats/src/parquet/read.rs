@@ -11,7 +11,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::column::Column;
 use super::shape::Shape;
-use crate::csv_head::column_of;
+use crate::csv::header::column_of;
 use crate::decode::{Decoder, Extras, row};
 use crate::pick::{Source, Step, Wanted};
 use crate::text::Text;

@@ -16,7 +16,7 @@ use parquet::schema::types::Type as Schema;
 
 use super::Outcome;
 use super::column_type::{ColumnType, Digits, each_decimal, write_column};
-use crate::json_pick::JsonPicker;
+use crate::json::pick::JsonPicker;
 use crate::{Decoding, Format, numeral};
 
 type Earlier = SerializedFileReader<File>;

@@ -4,15 +4,15 @@
 //! messages wait in the checkpoint, and each piece is then written in one short transaction together
 //! with a [`marker`], by which a second commit knows that it has nothing to do.
 
-mod blame;
-mod letter;
-mod load;
-mod marker;
+mod commit_marker;
+mod committable;
+mod dead_letter;
+mod delivery;
 mod message;
-mod piece;
 mod producer;
+mod refusal;
 mod sender;
-mod task;
+mod sink;
 
 use gale_connector::sink::{SinkBolt, unique_name};
 use gale_formats::{Encoding, Format};
@@ -23,12 +23,12 @@ use gale_operator::{
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
-use self::blame::Blame;
-use self::marker::OnLostMarker;
+use self::commit_marker::OnLostMarker;
 use self::message::{Composer, PARTS};
+use self::refusal::Blame;
 use self::sender::Sender;
-use self::task::KafkaSink;
-use super::connection::{Connection, Stage};
+use self::sink::KafkaSink;
+use crate::connection::{Connection, Stage};
 
 /// librdkafka's default for `message.max.bytes`.
 const MAX_BYTES: usize = 1_000_000;
@@ -52,7 +52,7 @@ fn settings(with: &Value, stage: Stage) -> (Settings<'_>, Options<'_>) {
     let mut options = Options::new("kafka", with);
     let connection = Connection::read(&mut options, stage);
     let topic = options.required_text("topic");
-    topic.inspect(|topic| super::check_topic(&mut options, topic));
+    topic.inspect(|topic| crate::check_topic(&mut options, topic));
     let format = Format::of_messages(&mut options, Format::Json);
     let encoding = Encoding::read(&mut options, format).for_messages();
     let parts = PARTS.map(|part| options.text(part));

@@ -6,12 +6,12 @@ use std::time::Duration;
 use gale_operator::Fault;
 use rdkafka::producer::Producer as _;
 
-use super::blame::Blame;
-use super::load::{Load, RUN_BYTES, Refused};
-use super::marker::{self, Group, Marker, OnLostMarker};
+use super::commit_marker::{self, Group, Marker, OnLostMarker};
+use super::committable::Piece;
+use super::delivery::{Load, RUN_BYTES, Refused};
 use super::message::Message;
-use super::piece::Piece;
 use super::producer::Producer;
+use super::refusal::Blame;
 use crate::client;
 use crate::connection::Connection;
 
@@ -159,7 +159,7 @@ impl Sender {
         begun.map_err(|error| {
             producer.retry(&format!("use the transactional id `{writer}`"), &error)
         })?;
-        let (group, mut marker) = marker::fetch(&self.connection, writer, topic)?;
+        let (group, mut marker) = commit_marker::fetch(&self.connection, writer, topic)?;
         if self.writer.as_deref() == Some(writer) {
             marker = marker.or(self.own_marker);
             self.own_marker = marker;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use gale_operator::CaughtUp;
 
 use super::Consumer;
-use super::place::Partition;
-use super::survey::Survey;
+use super::offset_lookup::Survey;
+use super::position::Partition;
 
 /// The scout asks once a second, so a broker whose last answer is older than this is out of reach.
 const STALE: Duration = Duration::from_secs(3);

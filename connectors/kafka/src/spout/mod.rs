@@ -4,15 +4,15 @@
 //! the `reader` turns messages into rows, and the `committer` tells the group what is safe.
 
 mod batch;
-mod committer;
+mod discovery;
 mod extras;
 mod lag;
-mod note;
-mod place;
-mod placing;
+mod offset_committer;
+mod offset_lookup;
+mod offset_metadata;
+mod position;
 mod reader;
-mod scout;
-mod survey;
+mod start_offsets;
 mod task;
 
 use std::sync::Arc;
@@ -25,9 +25,9 @@ use gale_tuple::Value;
 use gale_tuple::abi::Setup;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
-use self::scout::Scout;
-use super::client::{self, Context};
-use super::connection::{self, Connection, Stage};
+use self::discovery::Scout;
+use crate::client::{self, Context};
+use crate::connection::{self, Connection, Stage};
 
 type Consumer = BaseConsumer<Context>;
 
@@ -100,7 +100,7 @@ fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
     let mut options = Options::new("kafka", with);
     let connection = Connection::read(&mut options, stage);
     let mut topics = connection::names(&mut options, "topic", "a topic's name, or a list of them");
-    topics.iter().for_each(|topic| super::check_topic(&mut options, topic));
+    topics.iter().for_each(|topic| crate::check_topic(&mut options, topic));
     topics.sort_unstable();
     topics.dedup();
     let expected = "`earliest`, `latest`, `committed`, `committed-or-latest`, or a time such as \

@@ -16,8 +16,8 @@ use tokio::sync::mpsc::error::TrySendError;
 
 use super::Consumer;
 use super::batch::{Batch, Message};
-use super::place::Partition;
-use super::placing;
+use super::position::Partition;
+use super::start_offsets;
 use crate::client::{PATIENCE, brief};
 use crate::identity::Change;
 use crate::{describe, thread_has_stopped};
@@ -202,14 +202,14 @@ impl Reading {
                 ),
                 low,
             ),
-            offset if offset > high => (placing::cut_short(&split, offset, high), low),
+            offset if offset > high => (start_offsets::cut_short(&split, offset, high), low),
             offset => (
                 format!("{split} has changed under offset {offset}: {}", message.error_text()),
                 offset,
             ),
         };
         if !self.reader.skips_gaps {
-            return Err(placing::unskipped(&gap));
+            return Err(start_offsets::unskipped(&gap));
         }
         tracing::warn!("{gap}; going on from offset {next}");
         if place.offset > high && place.end.is_some() {
@@ -268,7 +268,7 @@ pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
     if skips_gaps {
         Fault::Crashed(change.explain(topic))
     } else {
-        placing::replaced(topic, change)
+        start_offsets::replaced(topic, change)
     }
 }
 

@@ -10,9 +10,9 @@ use gale_tuple::abi::Action;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
-use super::committer::Commits;
 use super::lag::LatestEnds;
-use super::place::Partition;
+use super::offset_committer::Commits;
+use super::position::Partition;
 use super::reader::{Assignment, Chunk, Event};
 use crate::thread_has_stopped;
 

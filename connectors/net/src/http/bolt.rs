@@ -12,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Certificate, Client, Method, StatusCode, Url};
 
-use super::poster::{Framing, Poster, Request};
+use super::client::{Framing, Poster, Request};
 use crate::sink;
 
 const BATCH_SIZE: usize = 500;
@@ -155,7 +155,7 @@ fn client(
     roots: Option<Vec<rustls::pki_types::CertificateDer<'static>>>,
     timeout: Duration,
 ) -> Result<Client, String> {
-    let broken = |error| format!("cannot set up HTTP: {}", super::poster::cause_of(&error));
+    let broken = |error| format!("cannot set up HTTP: {}", super::client::cause_of(&error));
     // It fails only if there is one already.
     tls::provider().install_default().ok();
     // The others would drop the body; and another origin has not passed the gate.

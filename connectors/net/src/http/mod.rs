@@ -1,9 +1,9 @@
 //! The `http` spout and bolt.
 
 mod bolt;
-mod desk;
-mod intake;
-mod poster;
+mod client;
+mod handler;
+mod queue;
 mod redact;
 mod server;
 mod spout;

@@ -17,9 +17,9 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::intake::{Intake, Refusal, full, next_chunk};
-use crate::greeter::{Connection, Greeter};
+use super::handler::{Intake, Refusal, full, next_chunk};
 use crate::listen::accept;
+use crate::tls::{Connection, Greeter};
 
 /// Beyond the limit this many connections are told so, and the rest wait to be accepted.
 const TURNED_AWAY: usize = 64;

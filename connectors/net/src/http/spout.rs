@@ -13,8 +13,8 @@ use gale_operator::{
 use gale_tuple::Value;
 use tokio::sync::Mutex;
 
-use super::desk::{Desk, Outcome, Receipt};
-use super::intake::{EXTRAS, Intake, Limits};
+use super::handler::{EXTRAS, Intake, Limits};
+use super::queue::{Desk, Outcome, Receipt};
 use super::server;
 use crate::listen::{Listen, Port};
 

@@ -12,8 +12,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::lines::{Cut, Cutter};
-use crate::greeter::{Connection, Greeter};
 use crate::listen::{BACKLOG, accept};
+use crate::tls::{Connection, Greeter};
 
 const READ_BYTES: usize = 32 << 10;
 

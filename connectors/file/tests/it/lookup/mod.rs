@@ -1,5 +1,5 @@
+mod disk_join;
 mod keys;
-mod mesh;
 mod options;
 mod reload;
 

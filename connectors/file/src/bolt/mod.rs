@@ -1,0 +1,181 @@
+//! The `file` bolt: its options, and which writer they call for. The `console` bolt is here too.
+
+mod console;
+mod durable;
+mod group_commit;
+mod output;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod parts;
+mod text_sink;
+
+use std::time::Duration;
+
+#[cfg(feature = "parquet")]
+use gale_formats::parquet::Sheet;
+use gale_formats::{Encoding, Format, refuse_options};
+use gale_operator::{
+    Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, Opening, Operator, Options,
+    async_trait,
+};
+use gale_tuple::Value;
+use gale_tuple::abi::Input;
+
+pub use self::console::ConsoleKind;
+use self::group_commit::GroupCommit;
+use self::output::{Framing, IfExists, OutputFile};
+pub use self::parts::has_output;
+use self::parts::{NUMBER, Opener, Parts, Rolling};
+use self::text_sink::{Sink, Stdout};
+use crate::{NO_FILE, STANDARD_STREAM, is_standard_stream};
+
+const TASK: &str = "{task}";
+
+/// The default `roll_every` of Parquet that rolls by size, which cannot be seen until it rolls.
+const PARQUET_ROLL: Duration = Duration::from_secs(60);
+
+pub struct FileBoltKind;
+
+struct Settings {
+    /// It has [`NUMBER`] if it rolls.
+    path: String,
+    format: Format,
+    encoding: Encoding,
+    has_header: bool,
+    if_exists: IfExists,
+    rolling: Rolling,
+}
+
+fn settings(with: &Value, tasks: u32) -> (Settings, Options<'_>) {
+    let mut options = Options::new("file", with);
+    let path = options.required_text("path").unwrap_or(STANDARD_STREAM);
+    crate::path::check(&mut options, "path", path, &[TASK, NUMBER]);
+    let format = crate::format(&mut options, path, Format::JsonLines);
+    let encoding = Encoding::read(&mut options, format);
+    if !format.is_csv() {
+        refuse_options(&mut options, &["header"], "`csv` and `tsv`");
+    }
+    let has_header = format.is_csv() && options.flag("header").unwrap_or(true);
+    let choices =
+        [("error", IfExists::Error), ("append", IfExists::Append), ("replace", IfExists::Replace)];
+    let if_exists = options.choice("if_exists", &choices).unwrap_or(IfExists::Error);
+    let (size, every) = (options.size("roll_size"), options.duration("roll_every"));
+    let rolls = options.has("roll_size") || options.has("roll_every");
+    let every = every.or((rolls && format == Format::Parquet).then_some(PARQUET_ROLL));
+    let rolling = Rolling { size, every };
+    let mut refuse = |message: &str, help| options.refuse("path", message, help);
+    if crate::uncompressed(path) != path {
+        refuse("`file` does not compress text", "name it without that ending, or write `.parquet`");
+    } else if format == Format::Json && with.get("format").is_none() {
+        refuse(
+            "`file` writes an object on each line, and no JSON array",
+            "name it `.jsonl`, or set `format: jsonl`",
+        );
+    } else if is_stream(path) && (rolls || format == Format::Parquet) {
+        refuse("only a file can roll, or be Parquet", "give a file");
+    } else if tasks > 1 && is_standard_stream(path) && has_header {
+        refuse(
+            &format!("{tasks} tasks would each write the header"),
+            "set `parallelism: 1`, or `header: false`",
+        );
+    } else if tasks > 1 && !path.contains(TASK) && !is_stream(path) {
+        refuse(
+            &format!("{tasks} tasks cannot write one file"),
+            "put `{task}` in the path, or set `parallelism: 1`",
+        );
+    } else if path
+        .split_once(NUMBER)
+        .is_some_and(|(_, rest)| !rolls || rest.contains(['/']) || rest.contains(NUMBER))
+    {
+        refuse(
+            "`{n}` numbers the files that it rolls over to",
+            "write it once, in the file's own name, and set `roll_size` or `roll_every`",
+        );
+    }
+    let path = if rolls { numbered(path) } else { path.into() };
+    (Settings { path, format, encoding, has_header, if_exists, rolling }, options)
+}
+
+/// `out.jsonl` becomes `out-{n}.jsonl`.
+fn numbered(path: &str) -> String {
+    let dot = path.rfind('.').filter(|dot| !path[*dot..].contains('/')).unwrap_or(path.len());
+    if path.contains(NUMBER) {
+        path.into()
+    } else {
+        format!("{}-{NUMBER}{}", &path[..dot], &path[dot..])
+    }
+}
+
+/// Whether any number of writers can share it.
+fn is_stream(path: &str) -> bool {
+    is_standard_stream(path) || path == NO_FILE
+}
+
+fn path_of(path: &str, task: u32) -> String {
+    path.replace(TASK, &task.to_string())
+}
+
+#[async_trait]
+impl Kind for FileBoltKind {
+    fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let (Settings { path, encoding, .. }, options) = settings(declared.options, declared.tasks);
+        let file = |task| FileUse { path: path_of(&path, task), task, writes: true };
+        let files = (0..declared.tasks).filter(|_| !is_stream(&path)).map(file).collect();
+        let (commits_once, mut problems) = (Some(!is_standard_stream(&path)), options.finish());
+        problems.extend(encoding.check(declared.inputs));
+        Description { files, commits_once, problems, ..Description::default() }
+    }
+
+    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+        let Opening { setup, gate, is_resumed, stages, .. } = opening;
+        let (Settings { path, format, encoding, has_header, if_exists, rolling }, options) =
+            settings(&setup.options, setup.tasks);
+        options.finish_opening()?;
+        let header = if has_header {
+            encoding.header(&setup.inputs).map_err(Fault::Fatal)?
+        } else {
+            Vec::new()
+        };
+        let (writer, records) =
+            (encoding.writer(&setup.inputs), (encoding.framer(), header.len() as u64));
+        if is_standard_stream(&path) {
+            return Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout { header }, *stages))));
+        }
+        let is_json = !format.is_csv() && format != Format::Lines;
+        let framing = if is_json { Framing::Json } else { Framing::Text { header } };
+        let (path, gate) = (path_of(&path, setup.task), gate.clone());
+        let if_exists = if *is_resumed { IfExists::Continue } else { if_exists };
+        #[cfg(feature = "parquet")]
+        let writer = match format == Format::Parquet && !path.contains(NUMBER) {
+            true => parquet::Fitting::around(writer, Sheet::new(&setup.inputs), &path, &gate),
+            false => writer,
+        };
+        // Staged output is synced when it is committed.
+        let holds_inputs = !stages && path != NO_FILE;
+        let bolt: Box<dyn Bolt> = if format == Format::Parquet || path.contains(NUMBER) {
+            let opener = opener(format, framing, &setup.inputs, gate.clone());
+            Box::new(Sink::new(
+                writer,
+                Parts::new((path, rolling, if_exists), records, opener, gate)?,
+                *stages,
+            ))
+        } else {
+            Box::new(Sink::new(writer, OutputFile::new(path, if_exists, framing, gate)?, *stages))
+        };
+        Ok(Operator::Bolt(if holds_inputs { Box::new(GroupCommit::new(bolt)) } else { bolt }))
+    }
+}
+
+#[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
+fn opener(format: Format, framing: Framing, inputs: &[Input], gate: Gate) -> Opener {
+    #[cfg(feature = "parquet")]
+    if format == Format::Parquet {
+        let sheet = Sheet::new(inputs);
+        return Box::new(move |name, if_exists| {
+            Ok(Box::new(parquet::ParquetFile::new(name, if_exists, sheet.clone(), gate.clone())?))
+        });
+    }
+    Box::new(move |name, if_exists| {
+        Ok(Box::new(OutputFile::new(name, if_exists, framing.clone(), gate.clone())?))
+    })
+}

@@ -1,0 +1,249 @@
+//! A Parquet file that rows are added to.
+//!
+//! Parquet can be read only once it is closed, so rows wait as JSON Lines in a hidden file beside
+//! it. That is a stored format: the file notes how many bytes of lines it has ever taken in, and the
+//! lines that follow those are in `.NAME.BYTES.jsonl`. A crash at any point leaves both in step.
+//!
+//! A column with no declared type gets its type from all the rows that the file is first made of. So
+//! until such a file is first closed, what is published is a *preview*: its lines all stay in
+//! `.NAME.0.jsonl`, and it is made anew from them each time.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use gale_formats::Writer;
+use gale_formats::parquet::{Sheet, noted_in};
+use gale_operator::{Fault, Gate, Inputs};
+use gale_tuple::{Row, Type};
+
+use super::durable::{hidden, replace};
+use super::output::{Framing, IfExists, OutputFile};
+use super::parts::Part;
+use super::text_sink::Destination;
+use crate::spout::listing::is_missing;
+use crate::spout::position::entry::stamp_of;
+
+const TAKEN: &str = "gale.lines.v1";
+
+/// A preview notes its bytes of lines under this key instead. Without its lines it is a file as any other.
+const PREVIEWED: &str = "gale.preview.v1";
+
+pub struct ParquetFile {
+    name: String,
+    gate: Gate,
+    sheet: Sheet,
+    if_exists: IfExists,
+    /// How many bytes of lines the file has taken in, and those that wait.
+    waiting: Option<(u64, OutputFile)>,
+}
+
+impl ParquetFile {
+    /// Checks what it can, and changes nothing.
+    pub fn new(name: String, if_exists: IfExists, sheet: Sheet, gate: Gate) -> Result<Self, Fault> {
+        OutputFile::new(name.clone(), if_exists, Framing::Unknown, gate.clone())?;
+        let file = Self { name, gate, sheet, if_exists, waiting: None };
+        if if_exists != IfExists::Replace {
+            let earlier = file.earlier().map_err(|error| file.fault(error))?;
+            earlier
+                .map_or(Ok(()), |it| file.sheet.check(it).map(drop))
+                .map_err(|error| file.fault(error))?;
+        }
+        file.lines(file.taken().unwrap_or(0), if_exists).map(|_| file)
+    }
+
+    fn earlier(&self) -> io::Result<Option<File>> {
+        earlier(&self.gate, &self.name)
+    }
+
+    fn taken(&self) -> Result<u64, Fault> {
+        let Some(earlier) = self.earlier().map_err(|error| self.fault(error))? else {
+            return Ok(0);
+        };
+        let note = |key| {
+            let file = earlier.try_clone().map_err(|error| self.fault(error))?;
+            noted_in(file, key).map_err(|error| self.fault(error))
+        };
+        let noted = note(TAKEN)?.map_or_else(|| note(PREVIEWED), |it| Ok(Some(it)))?;
+        Ok(noted.and_then(|it| it.parse().ok()).unwrap_or(0))
+    }
+
+    fn lines_name(&self, taken: u64) -> String {
+        hidden(&self.name, &format!("{taken}.jsonl"))
+    }
+
+    fn lines(&self, taken: u64, if_exists: IfExists) -> Result<OutputFile, Fault> {
+        OutputFile::new(self.lines_name(taken), if_exists, Framing::Json, self.gate.clone())
+    }
+
+    /// The lines that wait, locked.
+    fn open(&mut self) -> Result<&mut (u64, OutputFile), Fault> {
+        let waiting = match self.waiting.take() {
+            Some(waiting) => waiting,
+            None => {
+                if self.if_exists == IfExists::Replace {
+                    self.remove(None)?;
+                }
+                let taken = self.taken()?;
+                let mut lines = self.lines(taken, self.if_exists)?;
+                lines.write(&[])?;
+                if self.taken()? != taken {
+                    return Err(Fault::Retry(format!("another task is writing {}", self.name)));
+                }
+                self.if_exists = IfExists::Continue;
+                self.remove(Some(taken)).map(|()| (taken, lines))?
+            }
+        };
+        Ok(self.waiting.insert(waiting))
+    }
+
+    /// Removes the lines that it has taken in before these; or else the file and all its lines.
+    fn remove(&self, before: Option<u64>) -> Result<(), Fault> {
+        let remove = || {
+            let (path, start) = (
+                std::path::absolute(self.gate.file(&self.name)?)?,
+                PathBuf::from(hidden(&self.name, "")),
+            );
+            let start = start.file_name().unwrap_or_default().to_string_lossy();
+            for entry in fs::read_dir(path.parent().unwrap_or(Path::new("/")))?.flatten() {
+                let name = entry.file_name();
+                let taken = name.to_str().and_then(|it| {
+                    it.strip_prefix(&*start)?.strip_suffix(".jsonl")?.parse::<u64>().ok()
+                });
+                if taken.is_some_and(|taken| before.is_none_or(|before| taken < before)) {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            before.map_or_else(|| fs::remove_file(path), |_| Ok(()))
+        };
+        remove().or_else(|error| if is_missing(&error) { Ok(()) } else { Err(self.fault(error)) })
+    }
+
+    fn fault(&self, cause: impl std::fmt::Display) -> Fault {
+        Fault::Fatal(format!("cannot write {}: {cause}", self.name))
+    }
+}
+
+/// The file that new rows are added to, if there is one that is no preview.
+fn earlier(gate: &Gate, name: &str) -> io::Result<Option<File>> {
+    let file = match File::open(gate.file(name)?) {
+        Err(error) if is_missing(&error) => return Ok(None),
+        file => file?,
+    };
+    gate.confirm(&file)?;
+    let is_preview = gate.file(hidden(name, "0.jsonl"))?.exists()
+        && matches!(noted_in(file.try_clone()?, PREVIEWED), Ok(Some(_)));
+    Ok((file.metadata()?.len() > 0 && !is_preview).then_some(file))
+}
+
+impl Part for ParquetFile {
+    fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
+        let (taken, lines) = self.open()?;
+        Ok(*taken + lines.append(text)?)
+    }
+
+    fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
+        let (taken, lines) = self.open()?;
+        // The file may have taken in all of the text, or the part that was written before a crash.
+        match text.get(taken.saturating_sub(offset) as usize..) {
+            Some(rest) if !rest.is_empty() => lines.put(offset.saturating_sub(*taken), rest),
+            _ => Ok(()),
+        }
+    }
+
+    fn save(&mut self) -> Result<(), Fault> {
+        self.waiting.as_mut().map_or(Ok(()), |(_, lines)| lines.sync())
+    }
+
+    fn close(&mut self) -> Result<(), Fault> {
+        let (length, taken) = (self.append(&[])?, self.open()?.0);
+        let lines_name = self.lines_name(taken);
+        let mut close = || {
+            let (earlier, lines) = (self.earlier()?, self.gate.file(&lines_name)?);
+            if length > taken || earlier.is_none() {
+                let (lines, note) = (File::open(&lines)?, (TAKEN, length.to_string()));
+                replace(&self.gate, &self.name, |out| {
+                    self.sheet.write(earlier, &lines, note, out).map_err(io::Error::other)
+                })?;
+            }
+            fs::remove_file(lines)
+        };
+        close()
+            .map_err(|error| self.fault(format!("{error}; its new rows are in {lines_name}")))?;
+        self.waiting = None;
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<(), Fault> {
+        let has_earlier = self.earlier().map_err(|error| self.fault(error))?.is_some();
+        if has_earlier || !self.sheet.has_untyped_fields() {
+            // The lines that come next have the lock.
+            return self.close().and_then(|()| self.open().map(drop));
+        }
+        let (length, taken) = (self.append(&[])?, self.open()?.0);
+        let (lines, note) = (self.lines_name(taken), (PREVIEWED, length.to_string()));
+        self.save()?;
+        let published = self.gate.file(lines).and_then(File::open).and_then(|lines| {
+            replace(&self.gate, &self.name, |out| {
+                self.sheet.write(None, &lines, note, out).map_err(io::Error::other)
+            })
+        });
+        published.map_err(|error| self.fault(error))
+    }
+}
+
+/// Refuses the tuples that a file's columns cannot hold. A field with no type gets one when the file
+/// is first made, and one line that did not fit would keep all later ones out.
+pub struct Fitting {
+    lines: Box<dyn Writer>,
+    sheet: Sheet,
+    name: String,
+    gate: Gate,
+    /// Known once the file is there.
+    types: Option<Vec<Type>>,
+    /// That of the file when its types were last looked for.
+    stamp: Option<u64>,
+}
+
+impl Fitting {
+    pub fn around(
+        lines: Box<dyn Writer>,
+        sheet: Sheet,
+        name: &str,
+        gate: &Gate,
+    ) -> Box<dyn Writer> {
+        match sheet.has_untyped_fields() {
+            true => Box::new(Self {
+                lines,
+                sheet,
+                name: name.into(),
+                gate: gate.clone(),
+                types: None,
+                stamp: None,
+            }),
+            false => lines,
+        }
+    }
+}
+
+impl Writer for Fitting {
+    fn prepare(&mut self, _: &Inputs<'_>) {
+        if self.types.is_none() {
+            // A preview stays one until the topology stops, and its footer is costly to read for each batch.
+            let stamp =
+                self.gate.file(&self.name).and_then(fs::metadata).ok().map(|it| stamp_of(&it));
+            if std::mem::replace(&mut self.stamp, stamp) == stamp {
+                return;
+            }
+            let file = earlier(&self.gate, &self.name).ok().flatten();
+            self.types = file.and_then(|file| self.sheet.check(file).ok());
+        }
+    }
+
+    fn write(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let start = out.len();
+        self.lines.write(input, row, out)?;
+        let Some(types) = &self.types else { return Ok(()) };
+        self.sheet.admit(&String::from_utf8_lossy(&out[start..]), types)
+    }
+}

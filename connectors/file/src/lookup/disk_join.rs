@@ -1,0 +1,147 @@
+//! MESHJOIN (Polyzotis et al., ICDE 2007): a table is scanned round and round, and each block
+//! serves all the tuples that wait. A tuple leaves when it has met every block, so in order.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasherDefault, Hasher};
+
+use gale_tuple::abi::InputId;
+
+use super::matches::{Answer, Rest};
+use super::table::{Entry, entries};
+
+/// What a waiting tuple takes beyond two copies of its row: here, and in the engine that holds it.
+const TUPLE_BYTES: usize = 768;
+
+struct Waiting {
+    id: InputId,
+    row: Box<[u8]>,
+    hash: u64,
+    /// How many blocks had been scanned when it began to be served.
+    since: u64,
+}
+
+/// What the served tuples with one hash share.
+struct Wanted {
+    tuples: usize,
+    since: u64,
+    /// Copies of its entries: those before the block at which its round began, and the others.
+    found: [Vec<u8>; 2],
+}
+
+/// `admit` tuples, `scan` the `next_block` over and over, and let them `leave` after each.
+#[derive(Default)]
+pub struct Mesh {
+    waiting: VecDeque<Waiting>,
+    /// How many of the oldest are in `wanted`. The others begin their round once those have left.
+    served: usize,
+    wanted: HashMap<u64, Wanted, BuildHasherDefault<AsItIs>>,
+    scanned: u64,
+    /// What the waiting tuples take. It is 0 only if there are none.
+    pub bytes: usize,
+    found_bytes: usize,
+    most_found_bytes: usize,
+    /// Whether the oldest has more entries than that by itself, and so gets a round of its own.
+    is_crowded: bool,
+    /// Whether a key's further rows matter.
+    keeps_all: bool,
+}
+
+impl Mesh {
+    pub fn new(most_found_bytes: usize, keeps_all: bool) -> Self {
+        Self { most_found_bytes, keeps_all, ..Self::default() }
+    }
+
+    pub fn admit(&mut self, id: InputId, row: &[u8], hash: u64) {
+        let is_next = self.served == self.waiting.len();
+        self.bytes += TUPLE_BYTES + 2 * row.len();
+        self.waiting.push_back(Waiting { id, row: row.into(), hash, since: 0 });
+        if is_next {
+            self.serve_the_rest();
+        }
+    }
+
+    /// The index of the block that `scan` wants, among this many.
+    pub fn next_block(&self, blocks: usize) -> usize {
+        (self.scanned % blocks as u64) as usize
+    }
+
+    pub fn scan(&mut self, block: &[u8], blocks: usize) {
+        if self.served == 0 {
+            self.serve_the_rest();
+        }
+        let (now, round) = (self.scanned, blocks as u64);
+        for (hash, entry) in entries(block) {
+            let wanted = self.wanted.get_mut(&hash).filter(|it| now - it.since < round);
+            let Some(Wanted { since, found, .. }) = wanted else { continue };
+            let found = &mut found[usize::from(now % round >= *since % round)];
+            let is_same = |(_, other)| Entry::of(other).key == Entry::of(entry).key;
+            if self.keeps_all || !entries(found).any(is_same) {
+                self.found_bytes -= found.capacity();
+                found.extend_from_slice(entry);
+                self.found_bytes += found.capacity();
+            }
+        }
+        self.scanned += 1;
+        // The youngest give way, and begin again later.
+        while self.found_bytes > self.most_found_bytes && self.served > 0 {
+            self.stop_serving(self.waiting[self.served - 1].hash);
+            self.is_crowded = self.served == 0;
+        }
+    }
+
+    /// The oldest tuple, if it has been round.
+    pub fn leave(&mut self, blocks: usize) -> Option<Answer<'static>> {
+        let oldest = self.waiting.front()?;
+        let rest = if std::mem::take(&mut self.is_crowded) {
+            Rest::Copied { bytes: Vec::new(), at: 0, blocks: 0..blocks }
+        } else if self.served > 0 && self.scanned - oldest.since >= blocks as u64 {
+            let bytes = self.wanted.get(&oldest.hash)?.found.concat();
+            self.stop_serving(oldest.hash);
+            Rest::Copied { bytes, at: 0, blocks: 0..0 }
+        } else {
+            return None;
+        };
+        let Waiting { id, row, .. } = self.waiting.pop_front()?;
+        self.bytes -= TUPLE_BYTES + 2 * row.len();
+        Some(Answer::of_held(id, row, rest))
+    }
+
+    fn serve_the_rest(&mut self) {
+        let since = self.scanned;
+        for tuple in self.waiting.range_mut(self.served..) {
+            tuple.since = since;
+            let fresh = Wanted { tuples: 0, since, found: Default::default() };
+            self.wanted.entry(tuple.hash).or_insert(fresh).tuples += 1;
+        }
+        self.served = self.waiting.len();
+    }
+
+    fn stop_serving(&mut self, hash: u64) {
+        self.served -= 1;
+        let Some(wanted) = self.wanted.get_mut(&hash) else { return };
+        wanted.tuples -= 1;
+        if wanted.tuples == 0 {
+            self.found_bytes -= wanted.found.iter().map(Vec::capacity).sum::<usize>();
+            self.wanted.remove(&hash);
+        }
+    }
+}
+
+/// For keys that are hashes already.
+#[derive(Default)]
+struct AsItIs(u64);
+
+impl Hasher for AsItIs {
+    fn finish(&self) -> u64 {
+        // The tuples of one task may share their high bits, by which the map tells keys apart.
+        self.0.rotate_right(16)
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, byte| hash << 8 | u64::from(*byte));
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+}

@@ -1,0 +1,131 @@
+//! What the thread that reads hands to its spout.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_operator::SplitChange;
+use tokio::sync::mpsc::Sender;
+
+use super::position::entry::{Change, Entry, Key};
+use super::position::{Mark, Place};
+
+/// A chunk leaves once it has this much.
+const CHUNK_BYTES: usize = 128 << 10;
+
+#[expect(clippy::large_enum_variant, reason = "nearly all news is a chunk")]
+pub enum News {
+    Chunk(Chunk),
+    /// Changes to the journal that no position may have only some of.
+    Changes(Vec<Change>),
+    /// All of the journal so far is in these blobs.
+    Spilled(Vec<String>),
+    /// What has become of the files of a folder, under event time.
+    Splits(Vec<SplitChange>),
+    /// All that followed files had at this moment has been sent.
+    CaughtUp(Instant),
+    End(Result<(), String>),
+}
+
+/// Records of one file, in order.
+#[derive(Default)]
+pub struct Chunk {
+    pub name: Arc<str>,
+    /// In a folder under event time, the file's name before any rotation.
+    pub split: Option<Arc<str>>,
+    /// The file's entry in the journal, if there is a journal. Its mark moves with the records.
+    pub entry: Option<(Key, Entry)>,
+    /// Where the file stands after all of them.
+    pub mark: Mark,
+    pub rows: Vec<u8>,
+    pub records: VecDeque<Record>,
+    /// The bytes and the cause of each record that has no row.
+    pub unread: VecDeque<(Vec<u8>, String)>,
+    unread_bytes: usize,
+}
+
+pub struct Record {
+    pub row_bytes: u32,
+    /// The line that it begins in; 0 for what is wrong with a whole file.
+    pub line: i64,
+    pub after: Place,
+}
+
+pub struct Outbox {
+    pub chunk: Chunk,
+    /// How much of `chunk.rows` belongs to its records.
+    covered: usize,
+    /// `None` if it only keeps a first record, and then stops its pass.
+    sender: Option<Sender<News>>,
+    full_bytes: usize,
+}
+
+impl Outbox {
+    pub fn new(sender: Sender<News>) -> Self {
+        Self { chunk: Chunk::default(), covered: 0, sender: Some(sender), full_bytes: CHUNK_BYTES }
+    }
+
+    pub fn for_first_record() -> Self {
+        Self { chunk: Chunk::default(), covered: 0, sender: None, full_bytes: 1 }
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.sender.is_some()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.as_ref().is_some_and(Sender::is_closed)
+    }
+
+    /// Resolves once the spout has gone.
+    pub fn closed(&self) -> impl Future<Output = ()> + use<> {
+        let sender = self.sender.clone();
+        async move {
+            if let Some(sender) = sender {
+                sender.closed().await;
+            }
+        }
+    }
+
+    /// Adds the row that has been appended to `chunk.rows`.
+    #[inline]
+    pub fn add_row(&mut self, line: i64, after: Place) {
+        let end = self.chunk.rows.len();
+        let row_bytes = (end - std::mem::replace(&mut self.covered, end)) as u32;
+        self.chunk.records.push_back(Record { row_bytes, line, after });
+    }
+
+    pub fn add_unread(&mut self, line: i64, after: Place, raw: Vec<u8>, error: String) {
+        self.chunk.unread_bytes += raw.len() + error.len();
+        self.chunk.records.push_back(Record { row_bytes: 0, line, after });
+        self.chunk.unread.push_back((raw, error));
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.covered + self.chunk.unread_bytes >= self.full_bytes
+    }
+
+    /// Sends what it has, and `mark`. It waits while the spout is behind.
+    pub fn send(&mut self, mark: Mark) -> io::Result<()> {
+        if !self.is_delivered() {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        let Chunk { name, split, entry, records, .. } = &self.chunk;
+        let (rows, records) = (
+            Vec::with_capacity(self.covered + self.covered / 8),
+            VecDeque::with_capacity(records.len() + records.len() / 8),
+        );
+        let (name, split) = (name.clone(), split.clone());
+        let next = Chunk { name, split, entry: entry.clone(), rows, records, ..Chunk::default() };
+        let chunk = Chunk { mark, ..std::mem::replace(&mut self.chunk, next) };
+        self.covered = 0;
+        self.tell(News::Chunk(chunk))
+    }
+
+    pub fn tell(&self, news: News) -> io::Result<()> {
+        let sent = self.sender.as_ref().and_then(|sender| sender.blocking_send(news).ok());
+        sent.ok_or_else(|| io::ErrorKind::BrokenPipe.into())
+    }
+}

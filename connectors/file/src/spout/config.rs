@@ -1,0 +1,101 @@
+//! What a task of the `file` spout is to read, and how to open it.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use gale_formats::{Decoding, Format};
+use gale_operator::Gate;
+use gale_tuple::{Field, Row, Time};
+
+use super::chunk::Outbox;
+use super::input::{Input, Source};
+use super::listing::Listing;
+use super::position::{Mark, Share, Striped};
+use super::scan::{Growth, Pass, Rest, Stripes};
+
+pub struct Job {
+    pub name: String,
+    pub listing: Listing,
+    /// The one file or stream, unless it is followed.
+    pub source: Option<Source>,
+    pub decoding: Decoding,
+    pub fields: Vec<Field>,
+    /// The index of the field that holds event time.
+    pub time_field: Option<usize>,
+    pub follows: bool,
+    pub repeat: u64,
+    pub limit: Option<u64>,
+    pub share: Share,
+    pub gate: Gate,
+}
+
+impl Job {
+    pub fn open(&self, path: &Path) -> io::Result<Source> {
+        self.open_file(path).map(|(file, facts)| Source::of(file, &facts))
+    }
+
+    pub fn open_file(&self, path: &Path) -> io::Result<(Arc<File>, Metadata)> {
+        let file = File::open(self.gate.file(path)?)?;
+        self.gate.confirm(&file)?;
+        file.metadata().map(|facts| (file.into(), facts))
+    }
+
+    /// Whether this is the file that the mark was made in, or one that goes on from it.
+    pub fn continues(&self, source: &Source, mark: &Mark) -> io::Result<bool> {
+        let input = self.input(source, true)?;
+        if !input.has(mark, self.decoding.format) {
+            return Ok(false);
+        }
+        let is_sure = input.is_plain
+            || self.decoding.format == Format::Parquet
+            || (mark.ended_at.is_some() && mark.ended_at == source.size());
+        if is_sure { Ok(true) } else { input.reaches(mark) }
+    }
+
+    pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
+        Input::open(source.clone(), &self.decoding, self.limit, may_grow)
+    }
+
+    /// Whether each file has a watermark of its own.
+    pub fn has_file_splits(&self) -> bool {
+        self.time_field.is_some() && matches!(self.listing, Listing::Folder(..))
+    }
+
+    /// The event time of a file's first record, or `i64::MAX` if it has no record. What is wrong with
+    /// the file shows when it is read.
+    pub fn first_time(&self, path: &Path) -> Option<i64> {
+        let mut outbox = Outbox::for_first_record();
+        let mut pass = Pass {
+            input: self.input(&self.open(path).ok()?, self.follows).ok()?,
+            decoder: self.decoding.decoder(&self.fields),
+            stripes: &Stripes::all(),
+            is_followed: false,
+            growth: if self.follows { Growth::Active } else { Growth::Finished },
+            mark: &mut Mark::default(),
+            outbox: &mut outbox,
+        };
+        let rest = pass.read(self.decoding.format, self.limit);
+        if matches!(rest, Ok(Rest::Nothing)) && outbox.chunk.records.is_empty() {
+            return Some(i64::MAX);
+        }
+        Row(&outbox.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
+    }
+
+    /// Refuses a file that is not the one that was being read, since to go on would skip lines.
+    pub fn check(&self, progress: &Striped) -> io::Result<()> {
+        let Some(source @ Source::Regular(..)) = &self.source else { return Ok(()) };
+        let input = self.input(source, false)?;
+        let stranger = progress.lanes.iter().find(|mark| !input.has(mark, self.decoding.format));
+        stranger.map_or(Ok(()), |mark| Err(replaced(mark)))
+    }
+}
+
+pub fn replaced(mark: &Mark) -> io::Error {
+    io::Error::other(format!(
+        "it has been replaced or cut short since it was read up to line {}\n  help: \
+         to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
+        mark.place.line
+    ))
+}

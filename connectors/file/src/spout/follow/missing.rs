@@ -1,0 +1,143 @@
+//! What becomes of a known file that a listing does not show, or shows with other contents.
+
+use std::collections::HashSet;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use gale_operator::path_of;
+
+use super::search::search;
+use super::{Follower, Work, has_news};
+use crate::spout::input::Source;
+use crate::spout::listing::{Found, Listing, Role};
+use crate::spout::position::Mark;
+use crate::spout::position::entry::{Entry, FileId, Key, Standing};
+
+/// A deleted file is kept open for its writer until it has not changed for this long.
+const LINGER: Duration = Duration::from_secs(10);
+
+impl Follower<'_> {
+    /// Goes after the files that the listing lacks, and notes those that are nowhere as lost. Gives those
+    /// that have changed. `linked` and `listed` are the listing's linked folders and its count of files.
+    pub(super) fn find_missing(&mut self, linked: Vec<PathBuf>, listed: usize) -> Work {
+        let (round, gate) = (self.round, &self.reader.job.gate);
+        let (mut moved, mut sought, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+        let mut folders = HashSet::from_iter(linked);
+        for (key, tracked) in self.table.files.iter().filter(|(_, it)| it.seen != round) {
+            let Entry { id, standing, home, .. } = &tracked.entry;
+            let at_home = || {
+                let home = home.as_deref()?;
+                Some((home.clone(), fs::metadata(home).ok().filter(|it| FileId::of(it) == *id)?))
+            };
+            let held = self.held.get(key).and_then(|held| {
+                let path = fs::read_link(path_of(&held.file));
+                let facts = held.file.metadata().ok()?;
+                let path = path.ok().filter(|_| facts.nlink() > 0);
+                Some((path.unwrap_or_else(|| held.found.path.to_path_buf()), facts))
+            });
+            if !id.is_real() || *standing == Standing::Skipped {
+                lost.push(*key);
+            } else if let Some((path, facts)) = held.or_else(at_home) {
+                moved.push((*key, path, facts));
+            } else if self.lost.contains_key(key) {
+                lost.push(*key);
+            } else {
+                folders.extend(home.as_ref().and_then(|it| Some(it.parent()?.to_owned())));
+                sought.push((*key, *id, tracked.entry.mark.is_begun()));
+            }
+        }
+        if !sought.is_empty() {
+            folders.extend(self.reader.job.listing.root(gate).and_then(|it| it.canonicalize()));
+            let mut found = search(gate, folders, listed, sought.iter().map(|it| it.1).collect());
+            for (key, id, is_begun) in sought {
+                // With no time of birth and no contents to compare, it may be a stranger with that inode.
+                match found.remove(&id).filter(|(_, facts)| is_begun || facts.created().is_ok()) {
+                    Some((path, facts)) => moved.push((key, path, facts)),
+                    None => lost.push(key),
+                }
+            }
+        }
+        let changed = moved.into_iter().filter_map(|(key, path, facts)| {
+            let (found, is_changed) = self.moved(key, path, &facts)?;
+            lost.extend((facts.nlink() == 0 && !is_changed).then_some(key));
+            is_changed.then_some((key, found))
+        });
+        let changed = Vec::from_iter(changed);
+        let since = |key| self.lost.get(&key).copied().unwrap_or_else(|| (round, Instant::now()));
+        self.lost = lost.into_iter().map(|key| (key, since(key))).collect();
+        changed
+    }
+
+    /// A file that was found outside the listing, and whether it has changed or moved again.
+    fn moved(&self, key: Key, path: PathBuf, facts: &Metadata) -> Option<(Found, bool)> {
+        let (tracked, mut found) =
+            (self.table.files.get(&key)?, Found::new(path, None, Role::Moved, facts));
+        found.family = key.family;
+        let is_changed = match facts.nlink() {
+            // Deleting a file changes its stamp, but only lines that are unread may delay its heir.
+            0 => {
+                let Mark { ended_at, place, .. } = tracked.entry.mark;
+                let unended = self.unended.get(&key).map_or(0, |it| it.record.len() as u64);
+                let read = ended_at.unwrap_or(place.offset + unended);
+                read != facts.len() && tracked.examined != found.stamp
+            }
+            _ => {
+                has_news(tracked, found.stamp, found.modified)
+                    || tracked.entry.standing != Standing::Moved
+                    || tracked.entry.home.as_deref().map(PathBuf::as_path) != Some(&found.path)
+            }
+        };
+        Some((found, is_changed))
+    }
+
+    /// Whether the file still has what has been read of it. What is wrong with it shows when it is read.
+    pub(super) fn has_contents(&self, key: Key, found: &Found) -> bool {
+        let Some(Entry { mark, standing, .. }) = self.table.entry(key) else { return false };
+        if !mark.is_begun() && *standing != Standing::Skipped {
+            return true;
+        }
+        let Ok((file, facts)) = self.open(key, found) else { return true };
+        self.reader.job.continues(&Source::of(file, &facts), mark).unwrap_or(true)
+    }
+
+    /// The entry's file has been truncated or overwritten, and is another file from now on.
+    pub(super) fn lose_contents(&mut self, key: Key) -> io::Result<()> {
+        let Some(entry) = self.table.entry(key).cloned() else { return Ok(()) };
+        self.held.remove(&key);
+        self.lost.insert(key, (self.round, Instant::now()));
+        self.table.update(key, Entry { id: FileId::LOST, stamp: 0, ..entry }, &self.reader.outbox)
+    }
+
+    /// Forgets the entries that have been lost for two listings. One listing is not enough, because a
+    /// copy that is made while the folder is being listed may be missing from it.
+    pub(super) fn forget_lost(&mut self) -> io::Result<()> {
+        let is_due = |key: &Key, (round, since): &mut (u32, Instant)| {
+            let is_unknown = self.table.entry(*key).is_some_and(|it| it.id == FileId::UNKNOWN);
+            (is_unknown || *round != self.round)
+                && (!self.held.contains_key(key) || since.elapsed() >= LINGER)
+        };
+        for (key, (round, _)) in Vec::from_iter(self.lost.extract_if(.., is_due)) {
+            // A folder's files are often deleted once they are read, so only a single log is named.
+            if let (Listing::File(path), 1) = (&self.reader.job.listing, round)
+                && let Some(entry) =
+                    self.table.entry(key).filter(|it| it.standing == Standing::Named)
+                && entry.mark.is_begun()
+            {
+                tracing::warn!(
+                    "{} was truncated or deleted while it was not followed, and no copy lies beside it; \
+                     whatever it had after line {} is not read",
+                    path.display(),
+                    entry.mark.place.line
+                );
+            }
+            self.held.remove(&key);
+            self.give_up_unended(key)?;
+            self.table.remove(key, &self.reader.outbox)?;
+        }
+        self.needs_listing |= !self.lost.is_empty();
+        Ok(())
+    }
+}

@@ -1,0 +1,359 @@
+//! The files that a `path` names: one, a folder's, or those that fit a pattern.
+
+use std::borrow::Cow;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, Metadata};
+use std::io;
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use gale_operator::Gate;
+use glob::Pattern;
+
+use super::follow::Watcher;
+use super::position::entry::{FileId, family_of, stamp_of};
+use super::rotation::{PACKED, earlier_names, unrotated};
+
+/// A file that is being copied or downloaded has such a name until it is whole.
+const UNFINISHED: [&str; 4] = [".tmp", ".partial", ".crdownload", "._COPYING_"];
+
+/// How many links in a row are followed to find where a file really is.
+const MOST_LINKS: usize = 40;
+
+pub enum Listing {
+    File(PathBuf),
+    Folder(PathBuf, Steps),
+}
+
+/// The parts of a pattern between its slashes.
+pub struct Steps {
+    patterns: Vec<Pattern>,
+    /// Whether the pattern asks for names that are otherwise passed over.
+    shows_hidden: bool,
+}
+
+/// The steps that a name in some folder may match, with a bit for each.
+pub type Reach = u64;
+
+/// How a file comes to be listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Named,
+    /// A link to it has a name that fits.
+    Linked,
+    /// Its name is that of a rotated copy of a file that fits.
+    Rotated,
+    /// The same, beside the file that a link leads to.
+    RotatedTarget,
+    /// It is not listed any more, and has been found by its id.
+    Moved,
+}
+
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// As the topology would write it, unless it was reached in another way.
+    pub path: Box<Path>,
+    /// The name of its family, if that is not its own.
+    family_name: Option<Box<Path>>,
+    pub family: i64,
+    pub role: Role,
+    pub id: FileId,
+    pub stamp: u64,
+    /// In microseconds.
+    pub modified: i64,
+}
+
+impl Found {
+    pub fn new(path: PathBuf, family_name: Option<PathBuf>, role: Role, facts: &Metadata) -> Self {
+        Self {
+            family: family_of(family_name.as_ref().unwrap_or(&path)),
+            path: path.into(),
+            family_name: family_name.map(Into::into),
+            role,
+            id: FileId::of(facts),
+            stamp: stamp_of(facts),
+            modified: modified(facts),
+        }
+    }
+
+    /// The name of its family.
+    pub fn name(&self) -> &Path {
+        self.family_name.as_deref().unwrap_or(&self.path)
+    }
+
+    pub fn is_named(&self) -> bool {
+        matches!(self.role, Role::Named | Role::Linked)
+    }
+
+    /// The other families that it has come from, if it is a rotated log that has kept its extension.
+    pub fn earlier_families(&self) -> impl Iterator<Item = i64> {
+        let names = self.path.file_name().and_then(OsStr::to_str).map(earlier_names);
+        let families =
+            names.into_iter().flatten().map(|it| family_of(&self.path.with_file_name(it)));
+        families.filter(|family| *family != self.family)
+    }
+
+    /// Whether it is listed as a rotated copy, though its name may be that of a file in its own right.
+    pub fn is_doubtful(&self) -> bool {
+        let name = self.path.file_name().and_then(OsStr::to_str);
+        self.role == Role::Rotated && name.and_then(unrotated).is_none()
+    }
+
+    pub fn is_packed(&self) -> bool {
+        PACKED.iter().any(|end| self.path.as_os_str().as_bytes().ends_with(end.as_bytes()))
+    }
+}
+
+pub fn modified(facts: &Metadata) -> i64 {
+    facts.mtime().saturating_mul(1_000_000).saturating_add(facts.mtime_nsec() / 1000)
+}
+
+/// The order of reading: files that have been moved away, and then families in the order of their
+/// names, in which `part-2` comes before `part-10`. In a family the oldest is first.
+pub fn in_order(one: &Found, other: &Found) -> Ordering {
+    // Compressing an old copy may have changed its time. Of two that were written in the same instant,
+    // `.2` is older than `.1`.
+    fn age(it: &Found) -> impl Ord {
+        (it.is_named(), !it.is_packed(), it.modified, Reverse(&it.path))
+    }
+    let by_family = match (one.role == Role::Moved, other.role == Role::Moved) {
+        (false, false) => by_name(one.name(), other.name()),
+        (one, other) => other.cmp(&one),
+    };
+    by_family.then_with(|| age(one).cmp(&age(other)))
+}
+
+fn by_name(one: &Path, other: &Path) -> Ordering {
+    fn parts(path: &Path) -> impl Iterator<Item = &OsStr> {
+        path.as_os_str().as_bytes().split(|it| *it == b'/').map(OsStr::from_bytes)
+    }
+    let differing = parts(one).zip(parts(other)).filter(|(one, other)| one != other);
+    let mut orders = differing.map(|(one, other)| alphanumeric_sort::compare_os_str(one, other));
+    orders.find(|order| order.is_ne()).unwrap_or_else(|| one.cmp(other))
+}
+
+/// The folder before the first wildcard, and the pattern after it.
+pub fn split_pattern(path: &str) -> Option<(&str, &str)> {
+    let wildcard = path.find(['*', '?', '['])?;
+    Some(path.split_at(path[..wildcard].rfind('/').map_or(0, |slash| slash + 1)))
+}
+
+fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_']) || UNFINISHED.iter().any(|it| name.ends_with(it))
+}
+
+impl Steps {
+    fn new(pattern: &str) -> io::Result<Self> {
+        let parts = pattern.split('/').filter(|it| !["", "."].contains(it));
+        let patterns: Vec<_> =
+            parts.map(Pattern::new).collect::<Result<_, _>>().map_err(io::Error::other)?;
+        if patterns.len() >= Reach::BITS as usize {
+            return Err(io::Error::other("its pattern has too many folders"));
+        }
+        Ok(Self { patterns, shows_hidden: is_hidden(pattern) || pattern.contains("/.") })
+    }
+
+    /// Adds the steps that follow a `**`, which may stand for no folder at all.
+    fn widen(&self, mut reach: Reach) -> Reach {
+        for (index, pattern) in self.patterns.iter().enumerate() {
+            if reach & 1 << index != 0 && pattern.as_str() == "**" {
+                reach |= 1 << (index + 1);
+            }
+        }
+        reach & ((1 << self.patterns.len()) - 1)
+    }
+
+    fn fits(&self, reach: Reach, name: &str) -> bool {
+        let last = self.patterns.len() - 1;
+        reach & 1 << last != 0 && self.patterns[last].matches(name)
+    }
+
+    /// The reach within the folder of this name, which is 0 if nothing there can fit.
+    fn enter(&self, reach: Reach, name: &str) -> Reach {
+        let reached = self.patterns.iter().enumerate().filter(|(index, _)| reach & 1 << index != 0);
+        let next = reached.map(|(index, pattern)| match pattern.as_str() {
+            "**" => 1 << index,
+            _ => Reach::from(pattern.matches(name)) << (index + 1),
+        });
+        self.widen(next.fold(0, |all, step| all | step))
+    }
+}
+
+/// By the folder that they are really in and their name there, the links to files that a walk has met.
+type Targets = HashMap<PathBuf, HashMap<OsString, PathBuf>>;
+
+impl Listing {
+    pub fn of(path: &str, gate: &Gate) -> io::Result<Self> {
+        let literal = gate.absolute(path);
+        Ok(match split_pattern(path).filter(|_| !literal.exists()) {
+            Some((folder, pattern)) => Self::Folder(folder.into(), Steps::new(pattern)?),
+            None if literal.is_dir() || path.ends_with('/') => {
+                Self::Folder(path.into(), Steps::new("**")?)
+            }
+            None => Self::File(path.into()),
+        })
+    }
+
+    /// The folder that a walk begins in, as the topology writes it.
+    fn folder(&self) -> &Path {
+        match self {
+            Self::File(path) => path.parent().unwrap_or(Path::new("")),
+            Self::Folder(folder, _) => folder,
+        }
+    }
+
+    pub fn root(&self, gate: &Gate) -> io::Result<PathBuf> {
+        gate.file(Path::new(".").join(self.folder()))
+    }
+
+    /// The name that makes a file of this name wanted: its own, or the one it had before a rotation.
+    pub fn wanted<'a>(
+        &self,
+        reach: Reach,
+        name: &'a OsStr,
+        follows: bool,
+    ) -> Option<Cow<'a, OsStr>> {
+        let fits = |name: &OsStr| match self {
+            Self::File(path) => path.file_name() == Some(name),
+            Self::Folder(_, steps) => steps.fits(reach, &name.to_string_lossy()),
+        };
+        if matches!(self, Self::Folder(_, it) if !it.shows_hidden && is_hidden(&name.to_string_lossy()))
+        {
+            return None;
+        }
+        let text = name.to_str().filter(|_| follows);
+        let own = text.and_then(unrotated).map(OsStr::new).into_iter().chain([name]).map(Cow::from);
+        let earlier = text.into_iter().flat_map(earlier_names).map(|it| Cow::Owned(it.into()));
+        own.chain(earlier).find(|it| fits(it))
+    }
+
+    /// The reach within the folder of this name, which is 0 if nothing there is wanted.
+    pub fn enter(&self, reach: Reach, name: &OsStr) -> Reach {
+        let name = name.to_string_lossy();
+        match self {
+            Self::Folder(_, steps) if steps.shows_hidden || !is_hidden(&name) => {
+                steps.enter(reach, &name)
+            }
+            _ => 0,
+        }
+    }
+
+    /// Visits each file, with its rotated copies if it `follows`. Returns where the linked folders that
+    /// it went through really are.
+    ///
+    /// A folder is visited once, however many links lead to it, and under its own name if it has one
+    /// that fits. So a loop of links does no harm.
+    pub fn walk(
+        &self,
+        gate: &Gate,
+        follows: bool,
+        mut watcher: Option<&mut Watcher>,
+        mut visit: impl FnMut(Found) -> ControlFlow<()>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let reach = if let Self::Folder(_, steps) = self { steps.widen(1) } else { 1 };
+        let mut folders = VecDeque::from([(self.folder().to_owned(), self.root(gate)?, reach)]);
+        let (mut visited, mut targets, mut linked) = (HashMap::new(), Targets::new(), Vec::new());
+        while let Some((folder, real, reach)) = folders.pop_front() {
+            let opened = fs::metadata(&real).and_then(|facts| Ok((facts, fs::read_dir(&real)?)));
+            let (facts, entries) = match opened {
+                Err(error) if visited.is_empty() => return Err(error),
+                Err(error) if is_missing(&error) => continue,
+                opened => opened.map_err(|error| within(&folder, &error))?,
+            };
+            let reached: &mut Reach = visited.entry((facts.dev(), facts.ino())).or_default();
+            let earlier = std::mem::replace(reached, *reached | reach);
+            let reach = reach & !earlier;
+            if reach == 0 {
+                continue;
+            }
+            watcher.iter_mut().for_each(|it| it.watch(&folder, &real, reach));
+            let mut links = Vec::new();
+            for entry in entries {
+                let entry = entry.map_err(|error| within(&folder, &error))?;
+                let (name, Ok(sort)) = (entry.file_name(), entry.file_type()) else { continue };
+                let facts = match sort.is_symlink() {
+                    true => fs::metadata(entry.path()).ok(),
+                    false => None,
+                };
+                if sort.is_dir() || facts.as_ref().is_some_and(Metadata::is_dir) {
+                    match self.enter(reach, &name) {
+                        0 => {}
+                        reach if sort.is_dir() => {
+                            folders.push_front((folder.join(name), entry.path(), reach))
+                        }
+                        reach => links.push((folder.join(name), reach)),
+                    }
+                    continue;
+                }
+                let Some(wanted) = self.wanted(reach, &name, follows) else { continue };
+                let family_name = (*wanted != *name).then(|| folder.join(wanted));
+                let role = match (&family_name, sort.is_symlink()) {
+                    (Some(_), _) => Role::Rotated,
+                    (None, true) => Role::Linked,
+                    (None, false) => Role::Named,
+                };
+                if follows && role == Role::Linked {
+                    note_target(&mut targets, &entry.path(), folder.join(&name));
+                    watcher.iter_mut().for_each(|it| it.note_unwatched());
+                }
+                let facts = match (sort.is_symlink(), facts) {
+                    (true, facts) => facts,
+                    (false, _) => match entry.metadata() {
+                        Err(error) if is_missing(&error) => None,
+                        facts => Some(facts.map_err(|error| within(&folder.join(&name), &error))?),
+                    },
+                };
+                if let Some(facts) = facts.filter(Metadata::is_file)
+                    && visit(Found::new(folder.join(name), family_name, role, &facts)).is_break()
+                {
+                    return Ok(linked);
+                }
+            }
+            // Of two links to one folder, the same one must name its files each time.
+            links.sort();
+            for (link, reach) in links {
+                let real = gate.file(&link).map_err(|error| within(&link, &error))?;
+                linked.extend(real.canonicalize());
+                folders.push_back((link, real, reach));
+            }
+        }
+        let _ = rotated_targets(gate, &targets).try_for_each(visit);
+        Ok(linked)
+    }
+}
+
+fn within(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// The link may lead nowhere for the moment, while its file is being rotated.
+fn note_target(targets: &mut Targets, link: &Path, name: PathBuf) {
+    let step = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    let target = std::iter::successors(Some(link.to_owned()), step).take(MOST_LINKS).last();
+    let Some(target) = target else { return };
+    if let Some((folder, file)) = target.parent().zip(target.file_name()) {
+        let known = targets.entry(folder.into()).or_default().entry(file.into());
+        let known = known.or_insert_with(|| name.clone());
+        *known = name.min(std::mem::take(known));
+    }
+}
+
+/// The rotated copies that lie beside the files that links lead to.
+fn rotated_targets(gate: &Gate, targets: &Targets) -> impl Iterator<Item = Found> {
+    targets.iter().flat_map(|(folder, links)| {
+        let real = folder.canonicalize().and_then(|it| gate.file(it));
+        real.and_then(fs::read_dir).into_iter().flatten().flatten().filter_map(move |entry| {
+            let link = links.get(OsStr::new(unrotated(entry.file_name().to_str()?)?))?;
+            let facts = entry.metadata().ok().filter(Metadata::is_file)?;
+            Some(Found::new(entry.path(), Some(link.clone()), Role::RotatedTarget, &facts))
+        })
+    })
+}
+
+pub fn is_missing(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
+}

@@ -1,0 +1,178 @@
+//! What the spout remembers of each file of a folder, and of each file that it follows.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::io;
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use gale_tuple::{Encode, Reader, Row, Value, write};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{LANES, Mark, damaged};
+
+/// A *family* is the files that have had one name: a log and its rotated copies. It is known by the
+/// hash of that name, which is part of the stored format.
+pub fn family_of(name: &Path) -> i64 {
+    xxh3_64(name.as_os_str().as_bytes()) as i64
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub family: i64,
+    /// Tells the files of a family apart. A later file has a higher one.
+    pub serial: u32,
+}
+
+impl Key {
+    pub fn lane(self) -> usize {
+        (self.family as u64 % LANES as u64) as usize
+    }
+
+    pub fn range(family: i64) -> RangeInclusive<Self> {
+        Self { family, serial: 0 }..=Self { family, serial: u32::MAX }
+    }
+
+    /// A key of the family that `entries` does not have.
+    pub fn next<T>(family: i64, entries: &BTreeMap<Self, T>) -> Self {
+        let last = entries.range(Self::range(family)).next_back();
+        Self { family, serial: last.map_or(0, |(key, _)| key.serial.wrapping_add(1)) }
+    }
+}
+
+/// What stays the same of a file when it is renamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    pub inode: u64,
+    /// The hash of the file's time of birth, because a new file often gets the inode of a deleted one.
+    /// If the file system keeps no such time, it is the hash of the device's number, which may change
+    /// with each mount.
+    origin: u32,
+}
+
+impl FileId {
+    /// Of a file from a position of version 1, which knew only its name and its contents.
+    pub const UNKNOWN: Self = Self { inode: 0, origin: 0 };
+
+    /// Of contents that their file no longer has, and that may yet turn up in a copy.
+    pub const LOST: Self = Self { inode: 0, origin: 1 };
+
+    pub fn of(facts: &Metadata) -> Self {
+        let birth = facts.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let origin = birth.map_or(facts.dev(), |birth| birth.as_nanos() as u64);
+        Self { inode: facts.ino(), origin: xxh3_64(&origin.to_le_bytes()) as u32 }
+    }
+
+    pub fn is_real(self) -> bool {
+        self != Self::UNKNOWN && self != Self::LOST
+    }
+}
+
+/// The hash of a file's size and times, which any change to the file alters. It is never 0.
+pub fn stamp_of(facts: &Metadata) -> u64 {
+    let times = [facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()];
+    let numbers = [facts.len() as i64, times[0], times[1], times[2], times[3]];
+    xxh3_64(numbers.map(i64::to_le_bytes).as_flattened()).max(1)
+}
+
+/// The numbers are part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It has a name that `path` fits.
+    Named = 0,
+    /// It has been rotated or moved away, and is followed there.
+    Moved = 1,
+    /// A rotated copy that is not to be read: it was there before the first start, or all that it has
+    /// was read in another file.
+    Skipped = 2,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub id: FileId,
+    pub standing: Standing,
+    /// The [stamp](stamp_of) that the file had when it was read to its end, or 0.
+    pub stamp: u64,
+    /// Where the file really is, if it is behind a link or has been moved away.
+    pub home: Option<Arc<PathBuf>>,
+    pub mark: Mark,
+}
+
+/// `None` forgets the file.
+pub type Change = (Key, Option<Entry>);
+
+impl Entry {
+    pub fn new(id: FileId) -> Self {
+        Self { id, standing: Standing::Named, stamp: 0, home: None, mark: Mark::default() }
+    }
+}
+
+/// Appends a list of the key's two numbers and then, unless the file is forgotten, its inode, origin,
+/// standing, stamp and home, and the numbers of its mark. It is a stored format.
+pub fn encode(key: Key, entry: Option<&Entry>, out: &mut Vec<u8>) {
+    write::list(out, entry.map_or(2, |it| 7 + it.mark.numbers().count()));
+    write::int(out, key.family);
+    write::int(out, key.serial.into());
+    let Some(Entry { id, standing, stamp, home, mark }) = entry else { return };
+    for number in [id.inode as i64, id.origin.into(), *standing as i64, *stamp as i64] {
+        write::int(out, number);
+    }
+    match home {
+        Some(home) => write::bytes(out, home.as_os_str().as_bytes()),
+        None => write::null(out),
+    }
+    mark.numbers().for_each(|number| number.encode(out));
+}
+
+/// One encoded change.
+#[derive(Clone, Copy)]
+pub struct Encoded<'a> {
+    pub key: Key,
+    pub forgets: bool,
+    pub bytes: &'a [u8],
+}
+
+/// The changes that were [encoded](encode) one after another. Stop at the first error.
+pub fn split(bytes: &[u8]) -> impl Iterator<Item = io::Result<Encoded<'_>>> {
+    let mut reader = Reader::new(bytes);
+    std::iter::from_fn(move || {
+        if reader.rest().is_empty() {
+            return None;
+        }
+        let mut next = || {
+            let bytes = reader.skip().ok()?;
+            let mut items = Reader::new(bytes);
+            let forgets = items.list().ok()? == 2;
+            let (family, serial) = (items.read::<i64>().ok()?, items.read::<i64>().ok()?);
+            Some(Encoded { key: Key { family, serial: serial.try_into().ok()? }, forgets, bytes })
+        };
+        Some(next().ok_or_else(damaged))
+    })
+}
+
+impl Encoded<'_> {
+    pub fn decode(self) -> io::Result<Change> {
+        if self.forgets {
+            return Ok((self.key, None));
+        }
+        let items = Row(self.bytes).values().map_err(|_| damaged())?;
+        let number = |index: usize| items.get(index)?.as_int();
+        let mark = Mark::of_numbers(|index| number(7 + index))?;
+        let entry = || {
+            let id = FileId { inode: number(2)? as u64, origin: number(3)? as u32 };
+            let standings = [Standing::Named, Standing::Moved, Standing::Skipped];
+            let standing = *standings.get(usize::try_from(number(4)?).ok()?)?;
+            let home = match items.get(6)? {
+                Value::Bytes(home) => Some(Arc::new(OsStr::from_bytes(home).into())),
+                _ => None,
+            };
+            Some(Entry { id, standing, stamp: number(5)? as u64, home, mark })
+        };
+        entry().map(|entry| (self.key, Some(entry))).ok_or_else(damaged)
+    }
+}

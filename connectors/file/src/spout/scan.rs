@@ -1,0 +1,326 @@
+//! One pass over one file, from a place in it to its end.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use gale_formats::{Decoder, Extras, Format, Framer, Start, Utf16};
+use gale_operator::dead_letter::too_large;
+use gale_tuple::{MAX_ROW_BYTES, Type, write};
+
+use super::chunk::Outbox;
+use super::input::Input;
+use super::position::{LANES, Mark, Place, Share};
+
+pub const EXTRAS: &[(&str, Type)] = &[("file", Type::String), ("line", Type::Int)];
+
+/// A shared file goes round the lanes in stripes of this size. It is part of the stored format.
+const STRIPE_BYTES: u64 = 256 << 10;
+
+/// How much of a stream is waited for, if less does not show how it is written.
+const ENOUGH_BYTES: usize = 128 << 10;
+
+/// While a file keeps growing, it takes this many rows after an open quote to show that it is a stray one.
+const ROWS_AFTER_QUOTE: usize = 20;
+
+/// How much of a record that is too large goes into its dead letter.
+const SAMPLE_BYTES: usize = 1024;
+
+struct Origin<'a>(&'a str, i64);
+
+impl Extras for Origin<'_> {
+    fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
+        match (index, wanted) {
+            (0, Type::Bytes) => write::bytes(out, self.0.as_bytes()),
+            (0, _) => write::str(out, self.0),
+            _ => write::int(out, self.1),
+        }
+        Ok(())
+    }
+}
+
+/// Which records of a file are this task's to emit.
+pub struct Stripes {
+    pub share: Share,
+    /// How far each lane has been read before.
+    pub read: [Place; LANES],
+}
+
+impl Stripes {
+    pub fn all() -> Self {
+        Self { share: Share { task: 0, tasks: 1 }, read: Default::default() }
+    }
+
+    /// Whether it is to emit the record after which the file stands at `after`.
+    #[inline]
+    fn wants(&self, stripe: u64, after: Place) -> bool {
+        let lane = (stripe % LANES as u64) as usize;
+        (self.share.tasks == 1 || self.share.has(lane)) && after > self.read[lane]
+    }
+}
+
+/// What is known of whether a file's writer has finished it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Growth {
+    /// It is followed, and has changed within the last few seconds.
+    Active,
+    /// It is followed and has not changed of late, but its writer may only be slow.
+    Quiet,
+    /// Its last record is whole even with no line end.
+    Finished,
+}
+
+/// What a pass has left unread.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Rest {
+    Nothing,
+    /// The start of a record whose end has not been written.
+    Unended(Vec<u8>),
+    /// The file is no longer the one that its mark was made in.
+    Rewritten,
+}
+
+pub struct Pass<'a> {
+    pub input: Input,
+    pub decoder: Decoder,
+    pub stripes: &'a Stripes,
+    /// Whether the file may be cut meanwhile.
+    pub is_followed: bool,
+    pub growth: Growth,
+    /// It moves with what has been handed to `outbox`, also if there is an error.
+    pub mark: &'a mut Mark,
+    pub outbox: &'a mut Outbox,
+}
+
+impl Pass<'_> {
+    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<Rest> {
+        match format {
+            // The library panics at some kinds of damage.
+            Format::Parquet => catch_unwind(AssertUnwindSafe(|| self.read_parquet(limit)))
+                .unwrap_or_else(|_| Err(io::Error::other("it is damaged"))),
+            _ => self.read_text(format),
+        }
+    }
+
+    fn may_grow(&self) -> bool {
+        self.growth != Growth::Finished
+    }
+
+    /// What is left at the end of the file. Blank space is no record.
+    fn rest(&self) -> Rest {
+        match self.input.bytes() {
+            bytes
+                if !self.may_grow()
+                    || bytes.iter().all(|it| *it == 0 || it.is_ascii_whitespace()) =>
+            {
+                Rest::Nothing
+            }
+            bytes => Rest::Unended(self.original(bytes)),
+        }
+    }
+
+    fn read_text(&mut self, format: Format) -> io::Result<Rest> {
+        let Some(start) = self.learn()? else { return Ok(self.rest()) };
+        let first = self.input.hole + start.offset as u64;
+        if self.mark.place == Place::default() {
+            self.say(&start.notes);
+        }
+        if self.mark.place.offset < first {
+            self.mark.place = Place { offset: first, line: start.line, ..self.mark.place };
+        }
+        if !self.input.jump(self.mark.place.offset)? {
+            return Err(io::Error::other("it is shorter than when it was last read"));
+        }
+        let (name, framer) = (self.outbox.chunk.name.clone(), start.framer);
+        loop {
+            let (bytes, Place { pass, offset, line }) = (self.input.bytes(), self.mark.place);
+            let is_last = self.input.has_ended && !self.may_grow();
+            let mut frame =
+                framer.next(bytes, offset == first, is_last).map_err(io::Error::other)?;
+            if frame.is_none() && self.input.has_ended && is_whole_object(format, bytes) {
+                // Its line is counted when the line end comes, which is then an empty record.
+                frame = framer.next(bytes, false, true).map_err(io::Error::other)?;
+                frame.iter_mut().for_each(|frame| frame.lines.1 = 0);
+            }
+            if frame.is_none() && self.input.has_ended {
+                let fewest = if self.growth == Growth::Quiet { 1 } else { ROWS_AFTER_QUOTE };
+                frame = framer.stray_quote(bytes, self.decoder.width(), fewest);
+            }
+            let Some(frame) = frame else {
+                self.mark.tail = self.input.tail(offset).or(self.mark.tail);
+                if self.input.has_ended {
+                    if self.is_followed && offset == first {
+                        // A header is the same in each file, so it cannot tell which this was.
+                        (self.mark.place, self.mark.tail) = (Place::default(), None);
+                    }
+                    return Ok(self.rest());
+                }
+                let stop = match bytes.len() > MAX_ROW_BYTES {
+                    true => self.pass_long_record(framer)?,
+                    false => (!self.refill()?).then_some(Rest::Rewritten),
+                };
+                match stop {
+                    Some(rest) => return Ok(rest),
+                    None => continue,
+                }
+            };
+            let after =
+                Place { pass, offset: offset + frame.next as u64, line: line + frame.lines.1 };
+            if self.stripes.wants(offset / STRIPE_BYTES, after) {
+                let (mut record, line) = (&bytes[frame.record], line + frame.lines.0 + 1);
+                // A second writer that keeps its offset leaves NULs after the first one's lines.
+                if self.is_followed && record.starts_with(&[0, 0]) {
+                    record = &record[record.iter().take_while(|it| **it == 0).count()..];
+                }
+                match self.decoder.record(record, &Origin(&name, line), &mut self.outbox.chunk.rows)
+                {
+                    Ok(true) => self.outbox.add_row(line, after),
+                    Ok(false) => {}
+                    Err(error) => self.outbox.add_unread(line, after, self.original(record), error),
+                }
+            }
+            self.input.consume(frame.next);
+            self.mark.place = after;
+            if self.outbox.is_full() {
+                self.mark.tail = self.input.tail(after.offset).or(self.mark.tail);
+                self.outbox.send(*self.mark)?;
+            }
+        }
+    }
+
+    fn learn(&mut self) -> io::Result<Option<Start>> {
+        loop {
+            let Input { has_ended, utf16, .. } = self.input;
+            let (bytes, is_last) = (self.input.bytes(), has_ended && !self.may_grow());
+            let is_all = has_ended && self.growth != Growth::Active;
+            let sizes = [is_all || bytes.len() >= ENOUGH_BYTES, is_last];
+            if !bytes.is_empty() || has_ended {
+                let start =
+                    self.decoder.learn(bytes, utf16.is_some(), sizes).map_err(io::Error::other)?;
+                if start.is_some() || has_ended {
+                    return Ok(start);
+                }
+            }
+            if bytes.len() > MAX_ROW_BYTES {
+                return Err(io::Error::other("it begins with no record, only empty lines"));
+            }
+            self.input.fill()?;
+        }
+    }
+
+    /// Says whether it is still the same file.
+    fn refill(&mut self) -> io::Result<bool> {
+        if self.input.source.size().is_none() && !self.outbox.chunk.records.is_empty() {
+            self.outbox.send(*self.mark)?;
+        }
+        if self.outbox.is_closed() {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        self.input.fill().map(|()| !(self.is_followed && self.input.is_rewritten()))
+    }
+
+    /// Makes a dead letter of a line without keeping it. Gives the rest if its end is not there.
+    fn pass_long_record(&mut self, framer: Framer) -> io::Result<Option<Rest>> {
+        let Place { pass, offset, line } = self.mark.place;
+        let too_long =
+            || io::Error::other(format!("after line {line}, a record has no end within 16MiB"));
+        let newline = framer.newline().ok_or_else(too_long)?;
+        let (sample, mut length) = (self.original(&self.input.bytes()[..SAMPLE_BYTES]), 0);
+        let has_newline = loop {
+            let found = memchr::memchr(newline, self.input.bytes());
+            let count = found.unwrap_or(self.input.bytes().len());
+            self.input.consume(count + usize::from(found.is_some()));
+            length += count as u64;
+            if found.is_some() || self.input.has_ended {
+                break found.is_some();
+            }
+            if !self.refill()? {
+                return Ok(Some(Rest::Rewritten));
+            }
+        };
+        if !has_newline && self.may_grow() {
+            return Ok(Some(Rest::Unended(sample)));
+        }
+        self.mark.place =
+            Place { pass, offset: offset + length + u64::from(has_newline), line: line + 1 };
+        if self.stripes.wants(offset / STRIPE_BYTES, self.mark.place) {
+            self.outbox.add_unread(line + 1, self.mark.place, sample, too_large(length));
+        }
+        Ok(None)
+    }
+
+    fn original(&self, record: &[u8]) -> Vec<u8> {
+        let kept = if record.len() > MAX_ROW_BYTES {
+            &record[..SAMPLE_BYTES]
+        } else {
+            gale_formats::without_returns(record)
+        };
+        self.input.utf16.map_or_else(|| kept.to_vec(), |order| Utf16::original(kept, order))
+    }
+
+    fn say(&self, notes: &[String]) {
+        if self.stripes.share.task == 0 && self.outbox.is_delivered() {
+            notes.iter().for_each(|note| tracing::warn!("{}: {note}", self.outbox.chunk.name));
+        }
+    }
+
+    /// A row group is a stripe, and a row a line.
+    #[cfg(feature = "parquet")]
+    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Rest> {
+        let super::input::Source::Regular(file, _) = &self.input.source else {
+            return Err(io::Error::other("Parquet is read from its end, so it must be a file"));
+        };
+        let table =
+            gale_formats::parquet::Table::open(file.try_clone()?, self.decoder.clone(), limit);
+        let table = table.map_err(|cause| {
+            match cause.contains("footer") || cause.contains("too small") {
+                true => io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "it is not Parquet, or is cut short",
+                ),
+                false => io::Error::other(cause),
+            }
+        })?;
+        if self.mark.place == Place::default() {
+            self.say(&table.notes);
+        }
+        let (name, pass, mut first) = (self.outbox.chunk.name.clone(), self.mark.place.pass, 0);
+        let after = |row: u64| Place { pass, offset: row, line: row as i64 };
+        for (group, count) in table.groups().into_iter().enumerate() {
+            let (rows, from) = (first + 1..=first + count, self.mark.place);
+            first += count;
+            if after(first) > from && self.stripes.wants(group as u64, after(first)) {
+                let mut reader = table.rows(group).map_err(io::Error::other)?;
+                for after in rows.map(after) {
+                    reader.advance().map_err(io::Error::other)?;
+                    if after <= from || !self.stripes.wants(group as u64, after) {
+                        continue;
+                    }
+                    match reader.write(&Origin(&name, after.line), &mut self.outbox.chunk.rows) {
+                        Ok(()) => self.outbox.add_row(after.line, after),
+                        Err(error) => {
+                            self.outbox.add_unread(after.line, after, reader.json(), error)
+                        }
+                    }
+                    self.mark.place = after;
+                    if self.outbox.is_full() {
+                        self.outbox.send(*self.mark)?;
+                    }
+                }
+            }
+            self.mark.place = from.max(after(first));
+        }
+        Ok(Rest::Nothing)
+    }
+
+    #[cfg(not(feature = "parquet"))]
+    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<Rest> {
+        Err(io::Error::other(crate::NO_PARQUET))
+    }
+}
+
+/// A line of JSON Lines shows by its brackets that it is whole, even with no line end.
+fn is_whole_object(format: Format, line: &[u8]) -> bool {
+    format == Format::JsonLines
+        && line.starts_with(b"{")
+        && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
+}

@@ -1,0 +1,316 @@
+//! One task of the `file` spout. It emits what the reader thread has decoded, and keeps the position.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use gale_formats::Format;
+use gale_operator::{
+    CaughtUp, Fault, Next, Opening, Output, PositionStore, Positions, RateLimiter, SplitChange,
+    Splitting, Spout, async_trait,
+};
+use tokio::sync::mpsc::error::TryRecvError;
+use tokio::sync::mpsc::{Receiver, channel};
+
+use super::chunk::{Chunk, News, Outbox};
+use super::config::Job;
+use super::input::Source;
+use super::listing::Listing;
+use super::position::entry::Entry;
+use super::position::journal::Journal;
+use super::position::{Mark, Share, Striped};
+use super::prepare::prepare;
+use super::reader::{Progress, Reader};
+use super::{Settings, settings};
+use crate::STANDARD_STREAM;
+
+/// One call stops at about this much, however many tuples were asked for.
+const CALL_BYTES: usize = 256 << 10;
+
+/// One call takes no more than this many messages from the thread that reads.
+const CALL_NEWS: usize = 256;
+
+const CHUNKS_AHEAD: usize = 8;
+
+fn unreadable(name: &str, error: &io::Error) -> Fault {
+    Fault::Fatal(format!("cannot read {name}: {error}"))
+}
+
+enum Feed {
+    /// Nothing is read until the topology runs, since standard input cannot be put back.
+    Unstarted(Box<Job>),
+    Reading(Receiver<News>),
+    Ended,
+}
+
+pub struct FileSpout {
+    feed: Feed,
+    schedule: RateLimiter,
+    /// What `ready` received.
+    arrived: Option<News>,
+    chunk: Chunk,
+    /// How much of the chunk's rows has been emitted.
+    offset: usize,
+    split: String,
+    share: Share,
+    progress: Progress,
+    store: Option<Arc<dyn PositionStore>>,
+    splitting: Splitting,
+    /// What the engine has yet to hear of the files of a folder.
+    changes: Option<Vec<SplitChange>>,
+    /// When followed files last had nothing that is not emitted by now.
+    caught_up: Option<Instant>,
+}
+
+impl FileSpout {
+    pub fn open(opening: &Opening) -> Result<Self, Fault> {
+        let Opening { setup, gate, event_time_field, position_store, .. } = opening;
+        let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
+            settings(&setup.options);
+        options.finish_opening()?;
+        // Event time and a rate are of the input as a whole.
+        let is_whole = event_time_field.is_some() || per_second.is_some();
+        let tasks = if is_whole { 1 } else { setup.tasks as usize };
+        let (share, fields) =
+            (Share { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
+        let time_field = fields.iter().position(|it| Some(&it.name) == event_time_field.as_ref());
+        let has_format = decoding.format != Format::Lines || setup.options.get("format").is_some();
+        let job = Listing::of(path, gate).and_then(|listing| {
+            let (name, gate) = (path.into(), gate.clone());
+            prepare(
+                Job {
+                    name,
+                    listing,
+                    source: None,
+                    decoding,
+                    fields,
+                    time_field,
+                    follows,
+                    repeat,
+                    limit,
+                    share,
+                    gate,
+                },
+                has_format,
+            )
+        });
+        let mut job = job.map_err(|error| unreadable(path, &error))?;
+        job.iter_mut()
+            .filter(|_| path == STANDARD_STREAM)
+            .for_each(|job| job.name = "stdin".into());
+        let has_file_splits = job.as_ref().is_some_and(Job::has_file_splits);
+        Ok(Self {
+            splitting: if has_file_splits { Splitting::Files } else { Splitting::Whole },
+            changes: None,
+            caught_up: None,
+            share: job.as_ref().map_or(share, |job| job.share),
+            feed: job.map_or(Feed::Ended, |job| Feed::Unstarted(job.into())),
+            schedule: RateLimiter::new(per_second),
+            arrived: None,
+            chunk: Chunk::default(),
+            offset: 0,
+            split: gate.absolute(path).to_string_lossy().into(),
+            progress: Progress::None,
+            store: position_store.clone(),
+        })
+    }
+
+    fn restore(&self, saved: &Positions) -> Result<Progress, Fault> {
+        let Feed::Unstarted(job) = &self.feed else { return Ok(Progress::None) };
+        let (split, share) = (&self.split, self.share);
+        let progress = match (&job.listing, &job.source) {
+            (_, Some(Source::Stdin | Source::Pipe(_))) => Ok(Progress::None),
+            (Listing::File(_), Some(_)) => Striped::restore(split, share, saved)
+                .and_then(|striped| job.check(&striped).map(|()| Progress::File(striped))),
+            (Listing::File(path), None) => {
+                Journal::of_file(split, path, saved).map(|it| Progress::Files(it.into()))
+            }
+            (Listing::Folder(..), _) => {
+                Journal::of_folder(split, share, saved).map(|it| Progress::Files(it.into()))
+            }
+        };
+        progress.map_err(|error| unreadable(&job.name, &error))
+    }
+
+    /// Notes how far the chunk's file has been emitted.
+    fn advance(&mut self, mark: Mark) {
+        match (&mut self.progress, &self.chunk.entry) {
+            (Progress::File(striped), _) => striped.mark = mark,
+            (Progress::Files(journal), Some((key, entry))) => {
+                journal.apply((*key, Some(Entry { mark, ..entry.clone() })));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the next chunk, if one has come.
+    fn refill(&mut self) -> Result<Next, Fault> {
+        self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
+            Feed::Unstarted(job) => {
+                let ((sender, news), name) = (channel(CHUNKS_AHEAD), job.name.clone());
+                Reader::spawn(*job, self.progress.clone(), self.store.clone(), Outbox::new(sender))
+                    .map_err(|error| unreadable(&name, &error))?;
+                Feed::Reading(news)
+            }
+            started => started,
+        };
+        let Feed::Reading(news) = &mut self.feed else { return Ok(Next::Ended) };
+        match self.arrived.take().map_or_else(|| news.try_recv(), Ok) {
+            Ok(News::Chunk(chunk)) => {
+                (self.chunk, self.offset) = (chunk, 0);
+                if self.chunk.records.is_empty() {
+                    self.advance(self.chunk.mark);
+                }
+            }
+            Ok(News::Changes(changes)) => {
+                if let Progress::Files(journal) = &mut self.progress {
+                    changes.into_iter().for_each(|change| journal.apply(change));
+                }
+            }
+            Ok(News::Spilled(blobs)) => {
+                if let Progress::Files(journal) = &mut self.progress {
+                    journal.replace_with(&blobs);
+                }
+            }
+            Ok(News::Splits(changes)) => self.changes.get_or_insert_default().extend(changes),
+            Ok(News::CaughtUp(moment)) => self.caught_up = Some(moment),
+            Ok(News::End(result)) => {
+                self.feed = result.map(|()| Feed::Ended).map_err(Fault::Fatal)?
+            }
+            Err(TryRecvError::Empty) => return Ok(Next::Idle),
+            Err(TryRecvError::Disconnected) => {
+                return Err(Fault::Fatal("the thread that reads its files has died".into()));
+            }
+        }
+        Ok(Next::More)
+    }
+
+    /// Emits up to `max` records of the chunk, and counts them.
+    fn emit(&mut self, max: usize, out: &mut Output) -> usize {
+        let (Chunk { name, mark, rows, records, unread, .. }, mut last) = (&mut self.chunk, None);
+        let count = max.min(records.len());
+        let mut left = count;
+        while let Some(first) = records.front().filter(|_| left > 0) {
+            let run = if first.row_bytes > 0 {
+                let before = out.ends.len();
+                let sizes = records.iter().take(left).map(|it| (it.line, it.row_bytes as usize));
+                self.offset +=
+                    out.emit_tagged(&rows[self.offset..], sizes.take_while(|it| it.1 > 0));
+                out.ends.len() - before
+            } else {
+                let origin = if first.line > 0 {
+                    format!("{name}:{}", first.line)
+                } else {
+                    name.to_string()
+                };
+                unread
+                    .pop_front()
+                    .into_iter()
+                    .for_each(|(raw, error)| out.unreadable(&raw, origin.clone(), error));
+                1
+            };
+            (last, left) = (Some(records[run - 1].after), left - run);
+            records.drain(..run);
+        }
+        let within = last.map(|place| Mark { place, ended_at: None, ..*mark });
+        let mark = if records.is_empty() { Some(*mark) } else { within };
+        mark.into_iter().for_each(|mark| self.advance(mark));
+        count
+    }
+}
+
+#[async_trait]
+impl Spout for FileSpout {
+    fn check(&self, saved: &Positions) -> Result<(), Fault> {
+        self.restore(saved).map(drop)
+    }
+
+    async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
+        self.progress = self.restore(saved)?;
+        let is_own = |name: &String| {
+            name.strip_prefix(&self.split).is_some_and(|it| it.is_empty() || it.starts_with('#'))
+        };
+        let has_position = !matches!(self.progress, Progress::None);
+        if let Some(other) =
+            saved.keys().next().filter(|_| has_position && !saved.keys().any(is_own))
+        {
+            tracing::warn!(
+                "{} is read from its start: the saved position is in {other}",
+                self.split
+            );
+        }
+        Ok(())
+    }
+
+    fn positions(&self) -> Positions {
+        match &self.progress {
+            Progress::None => Positions::new(),
+            Progress::File(striped) => striped.save(&self.split, self.share),
+            Progress::Files(journal) => journal.save(&self.split),
+        }
+    }
+
+    fn splitting(&self) -> Splitting {
+        self.splitting
+    }
+
+    fn split_changes(&mut self) -> Option<Vec<SplitChange>> {
+        self.changes.take()
+    }
+
+    fn caught_up(&self, _: &str) -> CaughtUp {
+        // A pipe cannot be asked how much it has, and only blocks its reader when it has nothing.
+        let is_pipe = matches!(self.progress, Progress::None);
+        match self.caught_up {
+            Some(moment) => CaughtUp::At(moment),
+            None if is_pipe && self.chunk.records.is_empty() => CaughtUp::WhenIdle,
+            None => CaughtUp::No,
+        }
+    }
+
+    fn unpause(&mut self) {
+        self.schedule.restart();
+    }
+
+    async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
+        let due = self.schedule.due_count(max);
+        out.due = self.schedule.next_due();
+        let (mut count, mut refills, mut next) = (0, 0, Next::More);
+        while next == Next::More && count < due && out.rows.len() < CALL_BYTES {
+            if self.chunk.records.is_empty() {
+                // A long run of empty or deleted files must not keep the task from its other work.
+                refills += 1;
+                if refills > CALL_NEWS {
+                    break;
+                }
+                next = self.refill()?;
+                // The engine takes the changes after the tuples of this call.
+                if self.changes.is_some() {
+                    break;
+                }
+                continue;
+            }
+            // An output has one origin, and its dead letters are bounded as its rows are.
+            let has_letters = out.ends.len() < count;
+            if has_letters
+                || *out.origin.get_or_insert_with(|| self.chunk.name.clone()) != self.chunk.name
+            {
+                break;
+            }
+            out.split.clone_from(&self.chunk.split);
+            count += self.emit(due - count, out);
+        }
+        self.schedule.count_sent(count);
+        Ok(if next == Next::More && count == due && due < max { Next::Idle } else { next })
+    }
+
+    async fn ready(&mut self) {
+        if let Feed::Reading(news) = &mut self.feed
+            && self.chunk.records.is_empty()
+            && self.arrived.is_none()
+        {
+            self.arrived = news.recv().await;
+        }
+        self.schedule.wait().await;
+    }
+}

@@ -1,0 +1,210 @@
+//! The options that say how records are decoded, and the fields and types that follow from them.
+
+use gale_operator::{Options, Problem, suggest};
+use gale_tuple::{Field, Type};
+
+use super::{Decoder, Parser};
+use crate::confluent::Framing;
+use crate::csv::read::CsvReader;
+use crate::json::pick::JsonPicker;
+use crate::pick::{self, Source, Wanted};
+use crate::text::Text;
+use crate::times::TimeOptions;
+use crate::{Format, refuse_options};
+
+/// The options of a reader.
+#[derive(Clone, Debug)]
+pub struct Decoding {
+    pub format: Format,
+    picks: Vec<(String, Source)>,
+    extras: &'static [(&'static str, Type)],
+    csv: Option<CsvReader>,
+    text: Text,
+    times: TimeOptions,
+    framing: Framing,
+}
+
+impl Decoding {
+    /// `extras` are picked as `$name`. Each has the type of a field that declares none.
+    pub fn read(
+        options: &mut Options<'_>,
+        format: Format,
+        extras: &'static [(&'static str, Type)],
+    ) -> Self {
+        let csv = format.is_csv().then(|| CsvReader::read(options, format));
+        if csv.is_none() {
+            refuse_options(
+                options,
+                &["columns", "delimiter", "quote", "decimal", "totals"],
+                "`csv` and `tsv`",
+            );
+        }
+        let times = if format == Format::Lines {
+            refuse_options(options, &["time_format", "timezone"], "formats that have fields");
+            TimeOptions::default()
+        } else {
+            TimeOptions::read(options)
+        };
+        let picks = pick::read(options, csv.is_none(), extras);
+        Self {
+            format,
+            picks,
+            extras,
+            csv,
+            text: Text::read(options),
+            times,
+            framing: Framing::Unknown,
+        }
+    }
+
+    /// Reads the option `framing`, which only a message from Kafka can have.
+    pub fn with_framing(self, options: &mut Options<'_>) -> Self {
+        Self { framing: Framing::read(options), ..self }
+    }
+
+    /// Reads the option `header`, which only a file can have.
+    pub fn with_header(mut self, options: &mut Options<'_>) -> Self {
+        match &mut self.csv {
+            Some(csv) => csv.has_header = options.flag("header").unwrap_or(csv.given.is_none()),
+            None => refuse_options(options, &["header"], "`csv` and `tsv`"),
+        }
+        self
+    }
+
+    pub fn has_header(&self) -> bool {
+        self.csv.as_ref().is_some_and(|csv| csv.has_header)
+    }
+
+    /// The byte order of a file that starts so, if it is UTF-16.
+    pub fn utf16_of(&self, start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+        self.text.utf16_of(start)
+    }
+
+    /// The fields that it emits, given the component's `emits`.
+    pub fn fields(&self, declared: Option<&[Field]>) -> Result<Vec<Field>, Problem> {
+        let mut fields = match declared.filter(|fields| !fields.is_empty()) {
+            Some(declared) => declared.to_vec(),
+            None => self.usual_fields()?,
+        };
+        let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
+        if let Some((name, _)) = self.picks.iter().find(|(name, _)| !names.contains(&&**name)) {
+            let message = format!("`{name}` is picked, but is not under `emits`");
+            return Err(
+                Problem::at(&["with", "pick", name], message, suggest(name, &names)).in_key()
+            );
+        }
+        if let Some(name) = self.times.named().find(|name| !names.contains(name)) {
+            let message = format!("`{name}` has a `time_format`, but is not under `emits`");
+            let help = suggest(name, &names);
+            return Err(Problem::at(&["with", "time_format", name], message, help).in_key());
+        }
+        let is_line = |field: &&Field| !matches!(self.source_of(&field.name), Source::Extra(_));
+        if self.format == Format::Lines && fields.iter().filter(is_line).count() > 1 {
+            let help = "set `format`, as to `jsonl` or `csv`, or write `emits: [line]`";
+            return Err(Problem::at(&["emits"], "the format `lines` gives one field", help));
+        }
+        for field in &mut fields {
+            field.holds = self
+                .type_of(field)
+                .map_err(|(message, help)| Problem::at(&["emits"], message, help))?;
+        }
+        Ok(fields)
+    }
+
+    fn usual_fields(&self) -> Result<Vec<Field>, Problem> {
+        let picks_record = self.picks.iter().any(|(_, it)| matches!(it, Source::Record(_)));
+        let mut names = match self.csv.as_ref().and_then(|csv| csv.given.clone()) {
+            _ if picks_record => Vec::new(),
+            Some(given) => given,
+            None if self.format == Format::Lines => vec!["line".into()],
+            None if !self.picks.is_empty() => Vec::new(),
+            None => {
+                let help = "list the fields to pick, as in `emits: { at: time, name: string }`, or \
+                            take each record whole with the option `pick: { doc: $ }`";
+                let message = format!("the format `{}` needs `emits`", self.format.name());
+                return Err(Problem::at(&["emits"], message, help));
+            }
+        };
+        names.retain(|name| self.picks.iter().all(|(picked, _)| picked != name));
+        names.extend(self.picks.iter().map(|(name, _)| name.clone()));
+        Ok(names.iter().map(Field::any).collect())
+    }
+
+    /// Or else a message and its help.
+    fn type_of(&self, Field { name, holds }: &Field) -> Result<Type, (String, String)> {
+        let (source, given) =
+            (self.source_of(name), self.csv.as_ref().and_then(|it| it.given.as_ref()));
+        if let Some((column, given)) = source.column().zip(given)
+            && !given.iter().any(|it| it == column)
+        {
+            return Err((format!("`{column}` is not among the `columns`"), suggest(column, given)));
+        }
+        let has_time_format = self.times.named().any(|it| it == name);
+        let (what, own) = match source {
+            Source::Record(_) if has_time_format && matches!(holds, Type::Any | Type::Time) => {
+                return Ok(Type::Time);
+            }
+            Source::Record(_) if has_time_format => {
+                let message = format!("`{name}` has a `time_format`, but is of the type `{holds}`");
+                return Err((message, format!("write `{name}: time`")));
+            }
+            Source::Extra(index) => (format!("`${}`", self.extras[index].0), self.extras[index].1),
+            Source::Record(steps) if self.format == Format::Lines => match steps.is_empty() {
+                true => ("a line".into(), Type::String),
+                false => {
+                    return Err((
+                        format!("a line has no parts to pick for `{name}`"),
+                        "set `format`".into(),
+                    ));
+                }
+            },
+            // Text, since `007` need not be a number.
+            Source::Record(steps) if self.csv.is_some() && *holds == Type::Any => {
+                return Ok(if steps.is_empty() { Type::Map } else { Type::String });
+            }
+            Source::Record(_) => return Ok(*holds),
+        };
+        match (own, *holds) {
+            (_, Type::Any) => Ok(own),
+            (Type::Any, _) | (Type::String, Type::Bytes) => Ok(*holds),
+            _ if own == *holds => Ok(own),
+            (Type::String, _) => Err((
+                format!("{what} is a `string` or `bytes`"),
+                "parse it in a bolt, or set `format`".into(),
+            )),
+            _ => Err((format!("{what} is of the type `{own}`"), format!("write `{name}: {own}`"))),
+        }
+    }
+
+    fn source_of(&self, field: &str) -> Source {
+        match self.picks.iter().find(|(name, _)| name == field) {
+            Some((_, source)) => source.clone(),
+            None if self.format == Format::Lines => Source::WHOLE,
+            None => Source::named(field),
+        }
+    }
+
+    pub fn decoder(&self, fields: &[Field]) -> Decoder {
+        let wanted = |Field { name, holds }: &Field| Wanted {
+            name: name.clone(),
+            holds: *holds,
+            source: self.source_of(name),
+            times: self.times.of_field(name),
+        };
+        let wanted: Vec<Wanted> = fields.iter().map(wanted).collect();
+        let parser = match self.csv.clone() {
+            Some(mut csv) => {
+                csv.lay_out(&wanted);
+                Parser::Csv(csv.into())
+            }
+            None if self.format == Format::Lines => Parser::None,
+            None => Parser::Json(JsonPicker::new(&wanted)),
+        };
+        let needs_text = wanted.iter().any(|it| {
+            matches!(it.source, Source::Record(_))
+                && (it.source != Source::WHOLE || it.holds != Type::Bytes)
+        });
+        let (format, text, framing) = (self.format, self.text.clone(), self.framing);
+        Decoder { format, wanted, needs_text, parser, text, framing, is_message: false }
+    }
+}

@@ -1,0 +1,122 @@
+//! Which of a writer's pieces have been committed, kept as the offset of a group of its name.
+//!
+//! An offset can be part of a transaction, and needs no topic of Gale's own. It is a stored format.
+
+use std::sync::Arc;
+
+use gale_operator::Fault;
+use gale_operator::units::format_time;
+use gale_tuple::Time;
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerGroupMetadata};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::committable::Piece;
+use crate::client::{self, Context, PATIENCE, brief};
+use crate::connection::Connection;
+use crate::thread_has_stopped;
+
+/// Beyond the end of any partition, so that no tool raises an alarm about the group's lag.
+const BASE: i64 = 1 << 52;
+
+/// Brokers keep a group's offsets for 7 days by default, and some for one.
+const LIFE_MICROS: i64 = 24 * 3600 * 1_000_000;
+
+pub type Group = Arc<ConsumerGroupMetadata>;
+
+/// The last sequence that a writer has committed, or 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Marker(pub i64);
+
+impl Marker {
+    /// What to add to a transaction.
+    pub fn offsets(self, topic: &str) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, 0, Offset::Offset(BASE + self.0)).map(|()| list)
+    }
+}
+
+/// The writer's other producers must have been fenced.
+pub fn fetch(
+    connection: &Connection,
+    writer: &str,
+    topic: &str,
+) -> Result<(Group, Option<Marker>), Fault> {
+    let mut config = connection.config(&[]);
+    config.set("group.id", writer).set("enable.auto.commit", "false");
+    // So that the broker does not answer while a transaction on the offset is still being ended.
+    config.set("isolation.level", "read_committed").remove("transactional.id");
+    let consumer: BaseConsumer<Context> =
+        client::create(connection, &config, (), BaseConsumer::client)?;
+    let ask = || -> KafkaResult<_> {
+        let list = consumer.committed_offsets(Marker::default().offsets(topic)?, PATIENCE * 2)?;
+        let Some(entry) = list.find_partition(topic, 0) else { return Ok(None) };
+        entry.error().map(|()| match entry.offset() {
+            Offset::Offset(offset) => Some(Marker(offset - BASE)),
+            _ => None,
+        })
+    };
+    let marker = ask().map_err(|error| {
+        consumer.context().retry(&format!("read the group `{writer}`"), brief(&error))
+    })?;
+    Ok((Arc::new(consumer.group_metadata().ok_or_else(thread_has_stopped)?), marker))
+}
+
+/// What to do with a piece when no marker says whether it has been committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnLostMarker {
+    Fail,
+    Repeat,
+    Skip,
+}
+
+impl OnLostMarker {
+    pub const CHOICES: [(&str, Self); 3] =
+        [("fail", Self::Fail), ("repeat", Self::Repeat), ("skip", Self::Skip)];
+
+    /// Whether to write this piece, which has `count` messages and no marker.
+    pub fn writes(self, piece: &Piece<'_>, count: usize) -> Result<bool, Fault> {
+        let Piece { writer, topic, staged_at, .. } = *piece;
+        // A writer of the first release had no marker until its first piece was committed.
+        let is_recent = Time::now().0.saturating_sub(staged_at.0) < LIFE_MICROS;
+        if !piece.had_marker && piece.sequence == 1 && is_recent {
+            return Ok(true);
+        }
+        let doubt = format!(
+            "cannot tell whether {count} messages from {} were committed to `{topic}`, because Kafka no \
+             longer has the offset of the group `{writer}`",
+            format_time(staged_at.0)
+        );
+        match self {
+            Self::Fail => {
+                return Err(Fault::Fatal(format!(
+                    "{doubt}\n  help: it has expired, or went with its topic or cluster; look in the topic, \
+                     and resume with `on_lost_marker: repeat` to write them or `skip` to leave them out"
+                )));
+            }
+            Self::Repeat => tracing::warn!("{doubt}; writing them, as `on_lost_marker` says"),
+            Self::Skip => tracing::warn!("{doubt}; leaving them out, as `on_lost_marker` says"),
+        }
+        Ok(self == Self::Repeat)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_first_piece_of_the_first_release_needs_no_marker() {
+        let (staged_at, messages) = (Time::now(), &[][..]);
+        let first =
+            Piece { writer: "w", sequence: 1, topic: "t", staged_at, had_marker: false, messages };
+        assert_eq!(OnLostMarker::Fail.writes(&first, 1), Ok(true));
+        for piece in [
+            Piece { sequence: 2, ..first },
+            Piece { staged_at: Time(staged_at.0 - LIFE_MICROS), ..first },
+            Piece { had_marker: true, ..first },
+        ] {
+            assert!(matches!(OnLostMarker::Fail.writes(&piece, 1), Err(Fault::Fatal(_))));
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The thread that commits safe offsets to the group.
+//!
+//! They are for lag tools: a spout goes on from Gale's own positions. The exception is the start of
+//! `start: latest`, which would be lost in a crash before Gale has saved it. Until then each offset
+//! has a [`Note::Start`], by which the next attempt knows that it is the place to start.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant};
+
+use gale_operator::{Positions, Safety};
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::oneshot;
+
+use super::Consumer;
+use super::offset_metadata::Note;
+use super::position::{Place, parse_split};
+use crate::client::brief;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// Offsets that have not moved are committed again this often, or the brokers would let them expire.
+const RENEWAL: Duration = Duration::from_secs(3600);
+
+/// How long the end of a run waits for its commit.
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
+/// Without checkpoints a task does not hear that Nimbus has saved its positions. By now it has.
+const SAVED_BY: Duration = Duration::from_secs(10);
+
+/// By split.
+pub type Places = BTreeMap<String, Place>;
+
+/// Commits these offsets, noted as the start of the spout with this name if there is one.
+pub fn commit(consumer: &Consumer, places: &Places, noted_by: Option<&str>) -> KafkaResult<()> {
+    let mut list = TopicPartitionList::new();
+    for (split, place) in places {
+        let Some((topic, number)) = parse_split(split) else { continue };
+        let mut entry = list.add_partition(topic, number);
+        entry.set_offset(Offset::Offset(place.offset))?;
+        entry.set_metadata(Note::write(place, noted_by));
+    }
+    if list.count() == 0 { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
+}
+
+pub struct Request {
+    places: Places,
+    safety: Safety,
+    /// Dropped once the commit has been tried.
+    waiter: Option<oneshot::Sender<()>>,
+}
+
+/// The task's end.
+pub struct Commits {
+    requests: Sender<Request>,
+    last: Option<(Positions, Safety)>,
+}
+
+impl Commits {
+    pub fn new() -> (Self, Receiver<Request>) {
+        let (requests, received) = channel();
+        (Self { requests, last: None }, received)
+    }
+
+    pub async fn confirm(&mut self, positions: &Positions, safety: Safety) {
+        if self.last.as_ref().is_some_and(|last| (&last.0, last.1) == (positions, safety))
+            || positions.is_empty()
+        {
+            return;
+        }
+        self.last = Some((positions.clone(), safety));
+        let places =
+            positions.iter().filter_map(|(at, it)| Some((at.clone(), Place::restore(it)?)));
+        let (waiter, tried) = oneshot::channel();
+        let waiter = (safety == Safety::Last).then_some(waiter);
+        self.requests.send(Request { places: places.collect(), safety, waiter }).ok();
+        if safety == Safety::Last && tokio::time::timeout(LAST_WAIT, tried).await.is_err() {
+            tracing::warn!(
+                "the last offsets were not committed to Kafka in time, so lag tools are behind"
+            );
+        }
+    }
+}
+
+pub struct Committer {
+    pub consumer: Arc<Consumer>,
+    pub group: String,
+    /// The spout's name, if its start needs notes.
+    pub noted_by: Option<String>,
+    pub requests: Receiver<Request>,
+}
+
+impl Committer {
+    /// Requests pile up only while one commit is tried, and the latest stands for them all.
+    pub fn run(mut self) {
+        let (mut latest, mut first_heard, mut is_failing) = (None::<Request>, None, false);
+        let (mut is_committed, mut due) = (true, Instant::now());
+        loop {
+            let has_work = latest.is_some() && (!is_committed || self.noted_by.is_some());
+            let wait =
+                if has_work { due.saturating_duration_since(Instant::now()) } else { RENEWAL };
+            match self.requests.recv_timeout(wait) {
+                Ok(request) => {
+                    latest = self.requests.try_iter().last().or(Some(request));
+                    is_committed = false;
+                }
+                Err(RecvTimeoutError::Timeout) => is_committed &= has_work,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            let Some(request) = &mut latest else { continue };
+            let since = first_heard.get_or_insert_with(Instant::now);
+            if request.safety != Safety::Settled || since.elapsed() > SAVED_BY {
+                is_committed &= self.noted_by.take().is_none();
+            }
+            if request.waiter.is_none() && Instant::now() < due {
+                continue;
+            }
+            if !is_committed {
+                let result = commit(&self.consumer, &request.places, self.noted_by.as_deref());
+                if let (Err(error), false) = (&result, is_failing) {
+                    let (group, cause) = (&self.group, brief(error));
+                    tracing::warn!(
+                        "cannot commit offsets to the group `{group}`, so lag tools are behind: {cause}"
+                    );
+                }
+                (is_committed, is_failing) = (result.is_ok(), result.is_err());
+            }
+            (request.waiter, due) = (None, Instant::now() + INTERVAL);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Gale's own table under `exactly-once`, in the schema of the one that it writes. It is a
+//! stored format: statements name their columns, so that more can be added.
+
+use gale_operator::Fault;
+
+use crate::committable::{Piece, Target};
+use crate::session::{Session, Text};
+use crate::table::quote;
+
+const COMMITS: &str = "gale_commits";
+const COLUMNS: &str = "writer text PRIMARY KEY, sequence bigint NOT NULL, topology text NOT NULL, \
+    component text NOT NULL, committed_at timestamptz NOT NULL DEFAULT now()";
+
+/// How long a marker outlives its need, for the sake of a frozen task.
+const KEPT: &str = "30 days";
+
+/// "gale" in ASCII.
+const ADVISORY_LOCK: i64 = 0x6761_6c65;
+
+pub struct Ledger {
+    pub topology: String,
+    pub component: String,
+}
+
+impl Ledger {
+    /// Makes the table if it is missing. It takes no privilege to make tables otherwise.
+    pub async fn prepare(session: &Session, target: &Target) -> Result<(), Fault> {
+        let (table, find) = (table_of(target), "SELECT 1 WHERE to_regclass($1) IS NOT NULL");
+        if !session.query(find, &[Text::from(&*table)]).await?.is_empty() {
+            return Ok(());
+        }
+        session.begin().await?;
+        // `IF NOT EXISTS` alone fails when two tasks do this at once.
+        let make = format!(
+            "SELECT pg_advisory_xact_lock({ADVISORY_LOCK}); \
+             CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}); COMMIT"
+        );
+        session.run(&make).await.map_err(|trouble| match trouble.into() {
+            Fault::Fatal(cause) => {
+                Fault::Fatal(format!("`exactly-once` needs the table {table}: {cause}"))
+            }
+            other => other,
+        })
+    }
+
+    /// Marks the piece as committed, unless it is already. The marker's row stays locked, so
+    /// whoever else has this piece waits to see what comes of the transaction.
+    pub async fn claim(&self, session: &Session, piece: &Piece) -> Result<bool, Fault> {
+        let sql = format!(
+            "INSERT INTO {} AS marker (writer, sequence, topology, component) \
+             VALUES ($1, $2, $3, $4) ON CONFLICT (writer) \
+             DO UPDATE SET sequence = excluded.sequence, committed_at = now() \
+             WHERE marker.sequence < excluded.sequence",
+            table_of(&piece.target)
+        );
+        let sequence = piece.sequence.to_string();
+        let values = [&*piece.writer, &sequence, &self.topology, &self.component].map(Text::from);
+        Ok(session.execute(&sql, &values).await? > 0)
+    }
+
+    /// Only for a task that is committing a piece of its own. That piece's checkpoint was asked for
+    /// after all earlier output was committed, so no checkpoint needs an old marker of this bolt.
+    pub async fn prune(&self, session: &Session, target: &Target) -> Result<(), Fault> {
+        let sql = format!(
+            "DELETE FROM {0} WHERE writer IN (SELECT writer FROM {0} WHERE topology = $1 \
+             AND component = $2 AND committed_at < now() - interval '{KEPT}' FOR UPDATE SKIP LOCKED)",
+            table_of(target)
+        );
+        session.execute(&sql, &[&*self.topology, &self.component].map(Text::from)).await?;
+        Ok(())
+    }
+}
+
+fn table_of(target: &Target) -> String {
+    format!("{}.{COMMITS}", quote(&target.schema))
+}

@@ -1,0 +1,87 @@
+//! Tells an error that a row has caused from one that any row would meet.
+
+use gale_operator::Fault;
+use tokio_postgres::error::DbError;
+
+use crate::committable::Target;
+use crate::session::{Session, Text};
+use crate::table::quote;
+
+/// Gives a row for each column that a constraint reads, with the column's name. The name is null
+/// if the value may follow from the inserted row in another way: through an expression, a
+/// generated column or a trigger, or because the refusing table is not the target.
+const INVOLVED: &str = "
+    WITH refuser(id) AS (SELECT to_regclass($2)),
+    involved(number) AS (
+        SELECT attnum FROM pg_attribute, refuser WHERE attrelid = id AND attname::text = $4
+      UNION
+        SELECT unnest(conkey) FROM pg_constraint, refuser WHERE conrelid = id AND conname::text = $3
+      UNION
+        SELECT unnest(indkey::int2[] || CASE WHEN indpred IS NULL THEN indkey[0] ELSE 0::int2 END)
+        FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid, refuser
+        WHERE indrelid = id AND relname::text = $3
+      UNION
+        SELECT 0::int2 FROM pg_trigger, refuser WHERE tgrelid = id AND tgtype & 3 = 3
+      UNION
+        SELECT 0::int2 FROM refuser WHERE to_regclass($1) IS DISTINCT FROM id
+            AND to_regclass($1) NOT IN (SELECT pg_partition_ancestors(id))
+    )
+    SELECT attname::text FROM involved CROSS JOIN refuser
+    LEFT JOIN pg_attribute ON attrelid = id AND attnum = number AND attgenerated = ''";
+
+/// Whether the error's code alone says that the table cannot take rows for now.
+pub fn is_of_whole_table(said: &DbError) -> bool {
+    let routine = said.routine().unwrap_or_default();
+    match said.code().code() {
+        // A sequence is used up.
+        "2200H" => true,
+        // The server has stopped before wraparound, or the table's file is as large as can be.
+        "54000" => matches!(
+            routine,
+            "GetNewTransactionId" | "GetNewMultiXactId" | "mdextend" | "ExtendBufferedRelShared"
+        ),
+        // The partition has yet to be made.
+        "23514" => routine == "ExecFindPartition",
+        // A sequence has outgrown its column. A row's own number is read from text, and never cast.
+        "22003" => matches!(routine, "int84" | "int82") && said.where_().is_none(),
+        _ => false,
+    }
+}
+
+pub fn may_be_of_a_row(said: &DbError) -> bool {
+    // A key twice, bad data, a constraint, a view's check, a limit, PL/pgSQL.
+    let classes = ["21", "22", "23", "44", "54", "P0"];
+    // A trigger may raise any code, row security has that of privileges, and the readers of some
+    // types have those of SQL's own syntax.
+    classes.iter().any(|class| said.code().code().starts_with(class))
+        || matches!(said.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
+        || said.where_().is_some_and(|context| context.contains("portal parameter $"))
+}
+
+/// Whether the error is of a constraint that reads none of the `columns` that the row has, as when
+/// a new column has no default, or a key's sequence is behind the table.
+pub async fn is_of_other_columns(
+    session: &Session,
+    target: &Target,
+    columns: &[String],
+    said: &DbError,
+) -> Result<bool, Fault> {
+    let (Some(schema), Some(table)) = (said.schema(), said.table()) else { return Ok(false) };
+    if said.constraint().or(said.column()).is_none() || said.where_().is_some() {
+        return Ok(false);
+    }
+    let [wanted, refuser] = [(&*target.schema, &*target.table), (schema, table)]
+        .map(|(schema, table)| format!("{}.{}", quote(schema), quote(table)));
+    let values = [Some(&*wanted), Some(&refuser), said.constraint(), said.column()].map(Text);
+    let involved = session.query(INVOLVED, &values).await?;
+    Ok(involved.iter().all(|row| {
+        let name: Option<String> = row.try_get(0).unwrap_or_default();
+        name.is_some_and(|name| !columns.contains(&name))
+    }))
+}
+
+/// The server's words, for a dead letter.
+pub fn explain(said: &DbError) -> String {
+    let detail = said.detail().map_or(String::new(), |detail| format!(". {detail}"));
+    format!("{} ({}){detail}", said.message(), said.code().code())
+}
