@@ -1,7 +1,7 @@
 //! The bytes that Confluent's serializers put before a message: the option `framing`.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Framing {
+pub enum ConfluentFraming {
     /// The connector has no such option.
     Unknown,
     None,
@@ -9,7 +9,7 @@ pub enum Framing {
     Confluent,
 }
 
-impl Framing {
+impl ConfluentFraming {
     pub fn read(options: &mut gale_operator::Options<'_>) -> Self {
         let choices = [("none", Self::None), ("confluent", Self::Confluent)];
         options.choice("framing", &choices).unwrap_or(Self::None)

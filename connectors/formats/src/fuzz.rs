@@ -10,7 +10,7 @@ use crate::csv::numbers;
 use crate::json::pick::JsonPicker;
 use crate::{Decoding, Format, Framer, json_read, json_records, json_write, pick, times};
 
-const PIECES: [&str; 42] = [
+const FRAGMENTS: [&str; 42] = [
     "\"",
     "\"\"",
     ",",
@@ -76,7 +76,7 @@ fn each_round(usual: u64, mut round: impl FnMut(&mut Rng)) {
 }
 
 fn noise(rng: &mut Rng, most: usize) -> String {
-    (0..rng.usize(..=most)).map(|_| rng.choice(PIECES).unwrap()).collect()
+    (0..rng.usize(..=most)).map(|_| rng.choice(FRAGMENTS).unwrap()).collect()
 }
 
 fn damaged(rng: &mut Rng, sample: &str) -> Vec<u8> {
@@ -214,7 +214,7 @@ fn a_time_is_the_same_in_each_spelling_and_noise_is_only_refused() {
         times.parse(&String::from_utf8_lossy(&damaged(rng, &text))).ok();
         let text = noise(rng, 6);
         times.parse(&text).ok();
-        numbers::Numbers::default().plain(&text).ok();
+        numbers::NumberStyle::default().plain(&text).ok();
         let with = Value::map([("pick", Value::map([("a", text.into())]))]);
         assert_eq!(pick::read(&mut Options::new("file", &with), true, &[]).len(), 1);
     });

@@ -3,7 +3,7 @@
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Type, Value};
 
-use crate::times::Times;
+use crate::times::TimeParser;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -35,11 +35,11 @@ impl Source {
 
 /// One field to emit.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct OutputField {
     pub name: String,
     pub holds: Type,
     pub source: Source,
-    pub times: Times,
+    pub times: TimeParser,
 }
 
 /// Unless records nest, a path is a column's name as it stands, dots and all.

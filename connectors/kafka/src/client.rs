@@ -19,48 +19,48 @@ use rdkafka::{ClientConfig, ClientContext};
 use crate::connection::Connection;
 
 /// How long a request may take before it is said to have failed.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A complaint is taken for the cause of a failure for this long. librdkafka repeats one every 30 s.
-const COMPLAINT_LIFE: Duration = Duration::from_secs(40);
+const ERROR_LIFETIME: Duration = Duration::from_secs(40);
 
 /// What a client's callbacks share with its owner. `T` is the owner's own part.
 pub struct Context<T = ()> {
     connection: Connection,
-    heard: Mutex<Heard>,
+    errors: Mutex<RecentErrors>,
     has_new_id: AtomicBool,
     pub own: T,
 }
 
 #[derive(Default)]
-struct Heard {
-    complaint: Option<(String, Instant)>,
+struct RecentErrors {
+    last_error: Option<(String, Instant)>,
     /// Whether that was about credentials or certificates.
-    is_denial: bool,
+    is_auth_failure: bool,
     /// Why the gate refused a broker that the cluster named.
-    barred: Option<String>,
+    blocked_broker: Option<String>,
 }
 
 impl<T> Context<T> {
     /// A fault that says what could not be done, and the likely cause.
     pub fn retry(&self, doing: &str, error: impl std::fmt::Display) -> Fault {
-        let heard = self.heard();
-        let complaint = heard.complaint.as_ref().filter(|(_, at)| at.elapsed() < COMPLAINT_LIFE);
-        let cause = heard.barred.as_ref().or(complaint.map(|(text, _)| text));
+        let errors = self.errors();
+        let last_error = errors.last_error.as_ref().filter(|(_, at)| at.elapsed() < ERROR_LIFETIME);
+        let cause = errors.blocked_broker.as_ref().or(last_error.map(|(text, _)| text));
         let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
         Fault::Retry(self.connection.without_secrets(&format!("cannot {doing}: {error}{cause}")))
     }
 
     /// For a task that has never reached a broker. Waiting would not change its credentials.
-    pub fn unless_denied(&self, fault: Fault) -> Fault {
+    pub fn fatal_if_auth_failed(&self, fault: Fault) -> Fault {
         match fault {
-            Fault::Retry(cause) if self.heard().is_denial => Fault::Fatal(cause),
+            Fault::Retry(cause) if self.errors().is_auth_failure => Fault::Fatal(cause),
             fault => fault,
         }
     }
 
-    pub fn take_barred(&self) -> Option<String> {
-        self.heard().barred.take()
+    pub fn take_blocked_broker(&self) -> Option<String> {
+        self.errors().blocked_broker.take()
     }
 
     /// Whether a topic or the cluster has shown a new id since this was last called. It is set before
@@ -69,20 +69,20 @@ impl<T> Context<T> {
         self.has_new_id.swap(false, Ordering::SeqCst)
     }
 
-    fn complain(&self, code: Option<Code>, reason: &str) {
+    fn record_error(&self, code: Option<Code>, reason: &str) {
         let reason = self.connection.without_secrets(reason);
         tracing::debug!("Kafka: {reason}");
         // That only sums up complaints that say more.
         if code != Some(Code::AllBrokersDown) {
-            let mut heard = self.heard();
-            heard.is_denial =
+            let mut errors = self.errors();
+            errors.is_auth_failure =
                 code == Some(Code::Authentication) || reason.contains("certificate verify failed");
-            heard.complaint = Some((reason, Instant::now()));
+            errors.last_error = Some((reason, Instant::now()));
         }
     }
 
-    fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
+    fn errors(&self) -> MutexGuard<'_, RecentErrors> {
+        self.errors.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -90,7 +90,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
     fn log(&self, _: RDKafkaLogLevel, _: &str, _: &str) {}
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complain(error.rdkafka_error_code(), reason);
+        self.record_error(error.rdkafka_error_code(), reason);
     }
 }
 
@@ -112,8 +112,8 @@ where
         Fault::Fatal(format!("cannot make a Kafka client: {}", connection.without_secrets(&why)))
     };
     let brokers = CString::new(connection.brokers()).map_err(|error| refuse(error.to_string()))?;
-    let (heard, has_new_id) = Default::default();
-    let context = Context { connection: connection.clone(), heard, has_new_id, own };
+    let (errors, has_new_id) = Default::default();
+    let context = Context { connection: connection.clone(), errors, has_new_id, own };
     let client: C = config.create_with_context(context).map_err(|error| match error {
         KafkaError::ClientCreation(why) | KafkaError::ClientConfig(_, why, ..) => refuse(why),
         error => refuse(error.to_string()),
@@ -125,8 +125,8 @@ where
     unsafe {
         let conf = bindings::rd_kafka_conf(native).cast_mut();
         rd_kafka_conf_set_resolve_cb(conf, resolve::<T>);
-        bindings::rd_kafka_conf_set_error_cb(conf, Some(hear_error::<T>));
-        bindings::rd_kafka_conf_set_log_cb(conf, Some(hear_log::<T>));
+        bindings::rd_kafka_conf_set_error_cb(conf, Some(on_error::<T>));
+        bindings::rd_kafka_conf_set_log_cb(conf, Some(on_log::<T>));
         // Lines would otherwise pile up in a queue while a paused task does not poll.
         bindings::rd_kafka_conf_set(conf, c"log.queue".as_ptr(), c"false".as_ptr(), null_mut(), 0);
         bindings::rd_kafka_brokers_add(native, brokers.as_ptr());
@@ -145,9 +145,10 @@ pub fn look_up<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
 ) -> Result<Result<Metadata, Code>, Fault> {
-    let metadata = client.fetch_metadata(Some(topic), PATIENCE).map_err(|error| {
+    let metadata = client.fetch_metadata(Some(topic), REQUEST_TIMEOUT).map_err(|error| {
         let context = client.context();
-        context.retry(&format!("reach Kafka at {}", context.connection.brokers()), brief(&error))
+        context
+            .retry(&format!("reach Kafka at {}", context.connection.brokers()), error_cause(&error))
     })?;
     Ok(match metadata.topics().first().map(|it| (it.error(), it.partitions().len())) {
         Some((None, 1..)) => Ok(metadata),
@@ -166,7 +167,7 @@ pub fn unusable(topic: &str, code: Code) -> String {
 }
 
 /// Without the name of the call that failed.
-pub fn brief(error: &KafkaError) -> String {
+pub fn error_cause(error: &KafkaError) -> String {
     match (error, error.rdkafka_error_code()) {
         (KafkaError::Transaction(error), _) => error.to_string(),
         (_, Some(code)) => code.to_string(),
@@ -215,14 +216,14 @@ unsafe extern "C" fn resolve<T>(
         match context.connection.admit(&format!("{}:{}", name.trim_end_matches('.'), text(port))) {
             Ok(()) => libc::getaddrinfo(host, port, hints, result),
             Err(why) => {
-                context.heard().barred = Some(why);
+                context.errors().blocked_broker = Some(why);
                 libc::EAI_FAIL
             }
         }
     }
 }
 
-unsafe extern "C" fn hear_error<T>(
+unsafe extern "C" fn on_error<T>(
     _: *mut rd_kafka_t,
     code: c_int,
     reason: *const c_char,
@@ -230,10 +231,10 @@ unsafe extern "C" fn hear_error<T>(
 ) {
     // SAFETY: the reason is a C string, and the context outlives the client.
     let (context, reason) = unsafe { (&*opaque.cast::<Context<T>>(), text(reason)) };
-    context.complain(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
+    context.record_error(RDKafkaRespErr::try_from(code).ok().map(Into::into), &reason);
 }
 
-unsafe extern "C" fn hear_log<T>(
+unsafe extern "C" fn on_log<T>(
     client: *const rd_kafka_t,
     _: c_int,
     facility: *const c_char,

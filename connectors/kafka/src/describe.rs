@@ -14,14 +14,14 @@ use rdkafka::bindings::{
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::client::{self, Context, PATIENCE, text};
-use crate::identity::Identity;
+use crate::client::{self, Context, REQUEST_TIMEOUT, text};
+use crate::identity::TopicIdentity;
 
 /// Which topic has this name now.
 pub fn identity<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
-) -> Result<Identity, Fault> {
+) -> Result<TopicIdentity, Fault> {
     let (native, (leader, name)) = (client.native_ptr(), leader_and_name(client, topic)?);
     // SAFETY: the client is alive. The request copies its arguments, and all that is read from the
     // reply is copied before the reply is dropped.
@@ -46,7 +46,7 @@ pub fn identity<T: Send + Sync>(
             let owned = bindings::rd_kafka_clusterid(native, 0);
             let cluster = text(owned);
             bindings::rd_kafka_mem_free(native, owned.cast());
-            Ok(Identity::new(&cluster, u128::from(high) << 64 | u128::from(low)))
+            Ok(TopicIdentity::new(&cluster, u128::from(high) << 64 | u128::from(low)))
         })
     };
     found.map_err(|code| client.context().retry(&format!("find the id of `{topic}`"), code))
@@ -122,7 +122,7 @@ unsafe fn ask(
     broker: i32,
     send: impl FnOnce(*const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
 ) -> Result<Reply, Code> {
-    let (millis, mut why) = (PATIENCE.as_millis() as c_int, [0 as c_char; 128]);
+    let (millis, mut why) = (REQUEST_TIMEOUT.as_millis() as c_int, [0 as c_char; 128]);
     // SAFETY: the options and the queue are ours. A request keeps its own reference to the queue.
     unsafe {
         let options =

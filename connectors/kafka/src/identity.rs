@@ -8,19 +8,19 @@ use xxhash_rust::xxh3::xxh3_64;
 /// why it is shorter than the ids. A part is 0 if the brokers gave none, as topics have no ids
 /// before Kafka 2.8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Identity {
+pub struct TopicIdentity {
     cluster: u32,
     topic: u64,
 }
 
 /// Why offsets that were noted earlier say nothing about a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    MadeAnew,
+pub enum TopicChange {
+    Recreated,
     OtherCluster,
 }
 
-impl Identity {
+impl TopicIdentity {
     /// The hashes are a stored format.
     pub fn new(cluster_id: &str, topic_id: u128) -> Self {
         Self {
@@ -30,15 +30,15 @@ impl Identity {
     }
 
     /// `None` if this is the same topic as `earlier`, or if nothing shows that it is not.
-    pub fn change_since(self, earlier: Self) -> Option<Change> {
+    pub fn change_since(self, earlier: Self) -> Option<TopicChange> {
         let differ = |a: u64, b: u64| (a != 0 && b != 0).then_some(a != b);
         match (
             differ(self.topic, earlier.topic),
             differ(self.cluster.into(), earlier.cluster.into()),
         ) {
             (Some(false), _) => None,
-            (_, Some(true)) => Some(Change::OtherCluster),
-            (Some(true), _) => Some(Change::MadeAnew),
+            (_, Some(true)) => Some(TopicChange::OtherCluster),
+            (Some(true), _) => Some(TopicChange::Recreated),
             (None, _) => None,
         }
     }
@@ -61,16 +61,16 @@ impl Identity {
     }
 }
 
-impl fmt::Display for Identity {
+impl fmt::Display for TopicIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:x}-{:x}", self.cluster, self.topic)
     }
 }
 
-impl Change {
+impl TopicChange {
     pub fn explain(self, topic: &str) -> String {
         match self {
-            Self::MadeAnew => format!(
+            Self::Recreated => format!(
                 "the topic `{topic}` has been deleted and made anew since it was read, so its offsets do not apply"
             ),
             Self::OtherCluster => format!(
@@ -86,17 +86,18 @@ mod tests {
 
     #[test]
     fn topics_are_told_apart_by_whichever_ids_the_brokers_give() {
-        let change = |(a, b), (c, d)| Identity::new(c, d).change_since(Identity::new(a, b));
+        let change =
+            |(a, b), (c, d)| TopicIdentity::new(c, d).change_since(TopicIdentity::new(a, b));
         assert_eq!(change(("x", 1), ("x", 1)), None);
-        assert_eq!(change(("x", 1), ("x", 2)), Some(Change::MadeAnew));
-        assert_eq!(change(("x", 1), ("y", 2)), Some(Change::OtherCluster));
-        assert_eq!(change(("x", 0), ("y", 0)), Some(Change::OtherCluster));
+        assert_eq!(change(("x", 1), ("x", 2)), Some(TopicChange::Recreated));
+        assert_eq!(change(("x", 1), ("y", 2)), Some(TopicChange::OtherCluster));
+        assert_eq!(change(("x", 0), ("y", 0)), Some(TopicChange::OtherCluster));
         // Brokers that are upgraded give their topics ids, and the first release saved none.
         assert_eq!((change(("x", 0), ("x", 1)), change(("", 0), ("x", 1))), (None, None));
     }
 
     #[test]
     fn the_hashes_never_change() {
-        assert_eq!(Identity::new("cluster", 7).to_string(), "2954722a-fde1f33f23557a90");
+        assert_eq!(TopicIdentity::new("cluster", 7).to_string(), "2954722a-fde1f33f23557a90");
     }
 }

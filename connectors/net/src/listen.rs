@@ -14,21 +14,21 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::address::{Address, socket_for};
-use crate::tls::{Greeter, Identity};
+use crate::tls::{Acceptor, TlsFiles};
 
 /// Half of the usual limit on a process's open files.
 const CONNECTIONS: usize = 512;
 pub const BACKLOG: u32 = 1024;
 
 /// How long the task before it, perhaps in another process, has to let the port go.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(10);
+const BIND_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The options `listen` and `max_connections`, and those of TLS.
 pub struct Listen {
     address: Option<Address>,
     connections: usize,
-    identity: Option<Identity>,
+    tls_files: Option<TlsFiles>,
 }
 
 impl Listen {
@@ -39,7 +39,7 @@ impl Listen {
             options.refuse("listen", message, "choose a lower port");
         }
         let connections = settings::number(options, "max_connections").unwrap_or(CONNECTIONS);
-        Self { address, connections, identity: Identity::read(options) }
+        Self { address, connections, tls_files: TlsFiles::read(options) }
     }
 
     /// Each task has the port after the last one's.
@@ -52,16 +52,16 @@ impl Listen {
             first.copied().ok_or(io::ErrorKind::AddrNotAvailable.into())
         });
         let mut server = JoinSet::new();
-        let greeter = match self.identity {
-            Some(identity) => Greeter::new(identity, gate, &mut server).await?,
-            None => Greeter::default(),
+        let acceptor = match self.tls_files {
+            Some(tls_files) => Acceptor::new(tls_files, gate, &mut server).await?,
+            None => Acceptor::default(),
         };
         Ok(Port {
             address: found
                 .map_err(|why| Fault::Fatal(format!("cannot listen on {address}: {why}")))?,
             connections: self.connections,
             task: format!("{}[{}]", setup.component, setup.task),
-            greeter,
+            acceptor,
             server,
         })
     }
@@ -72,7 +72,7 @@ pub struct Port {
     address: SocketAddr,
     connections: usize,
     task: String,
-    greeter: Greeter,
+    acceptor: Acceptor,
     server: JoinSet<()>,
 }
 
@@ -80,23 +80,23 @@ impl Port {
     /// `server` is given the listener, its greeter, and the most connections to serve at once.
     pub async fn serve<F>(
         &mut self,
-        server: impl FnOnce(TcpListener, Greeter, usize) -> F,
+        server: impl FnOnce(TcpListener, Acceptor, usize) -> F,
     ) -> Result<(), Fault>
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let (address, deadline) = (self.address, Instant::now() + PATIENCE);
+        let (address, deadline) = (self.address, Instant::now() + BIND_TIMEOUT);
         let listener = loop {
             match bind(address) {
                 Ok(listener) => break listener,
                 Err(why) if why.kind() == io::ErrorKind::AddrInUse && Instant::now() < deadline => {
-                    sleep(PAUSE).await;
+                    sleep(RETRY_INTERVAL).await;
                 }
                 Err(why) => return Err(Fault::Fatal(format!("cannot listen on {address}: {why}"))),
             }
         };
         tracing::info!(task = self.task, "listening on {address}");
-        self.server.spawn(server(listener, self.greeter.clone(), self.connections));
+        self.server.spawn(server(listener, self.acceptor.clone(), self.connections));
         Ok(())
     }
 }
@@ -113,7 +113,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
             Ok(accepted) => return accepted,
-            Err(_) => sleep(PAUSE * 10).await,
+            Err(_) => sleep(RETRY_INTERVAL * 10).await,
         }
     }
 }

@@ -15,16 +15,16 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 /// A client that says nothing has a place among `max_connections` for this long.
-const HANDSHAKE: Duration = Duration::from_secs(10);
-const RENEWAL: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The options `tls_cert` and `tls_key`.
-pub struct Identity {
+pub struct TlsFiles {
     certificate: String,
     key: String,
 }
 
-impl Identity {
+impl TlsFiles {
     pub fn read(options: &mut Options<'_>) -> Option<Self> {
         let (given, missing) = match (options.text("tls_cert"), options.text("tls_key")) {
             (Some(certificate), Some(key)) => {
@@ -45,12 +45,12 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
 /// Does the TLS handshake of each new connection. The default is for a port without TLS.
 #[derive(Clone, Default)]
-pub struct Greeter(Option<TlsAcceptor>);
+pub struct Acceptor(Option<TlsAcceptor>);
 
-impl Greeter {
+impl Acceptor {
     /// Loads the certificate, and adds a task to `tasks` that reloads the files at intervals.
     pub async fn new(
-        Identity { certificate, key }: Identity,
+        TlsFiles { certificate, key }: TlsFiles,
         gate: &Gate,
         tasks: &mut JoinSet<()>,
     ) -> Result<Self, Fault> {
@@ -67,9 +67,13 @@ impl Greeter {
     }
 
     /// Gives nothing if the handshake fails. Anyone can bring that about, so it is no warning.
-    pub async fn greet(&self, stream: TcpStream, peer: SocketAddr) -> Option<Box<dyn Connection>> {
+    pub async fn handshake(
+        &self,
+        stream: TcpStream,
+        peer: SocketAddr,
+    ) -> Option<Box<dyn Connection>> {
         let Some(acceptor) = &self.0 else { return Some(Box::new(stream)) };
-        let secured = timeout(HANDSHAKE, acceptor.accept(stream)).await;
+        let secured = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await;
         let secured = secured.unwrap_or_else(|late| Err(late.into()));
         let secured = secured.inspect_err(|why| tracing::debug!("no TLS with {peer}: {why}"));
         Some(Box::new(secured.ok()?))
@@ -78,7 +82,7 @@ impl Greeter {
 
 async fn reload_at_intervals(certificate: Arc<ServerCertificate<AllowedFiles>>) {
     loop {
-        sleep(RENEWAL).await;
+        sleep(RELOAD_INTERVAL).await;
         let certificate = certificate.clone();
         if spawn_blocking(move || certificate.reload()).await.is_err() {
             return;

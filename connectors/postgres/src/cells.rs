@@ -5,23 +5,23 @@ use gale_tuple::{Reader, Token};
 
 /// The types for which a value is not simply written out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum TypeClass {
     Bytes,
     Json,
     Uuid,
     /// A date, or a date and a time.
-    Moment,
+    Timestamp,
     Integer,
     Other,
 }
 
-impl Sort {
+impl TypeClass {
     pub fn of(type_name: &str) -> Self {
         match type_name {
             "bytea" => Self::Bytes,
             "json" | "jsonb" => Self::Json,
             "uuid" => Self::Uuid,
-            "date" | "timestamp" | "timestamptz" => Self::Moment,
+            "date" | "timestamp" | "timestamptz" => Self::Timestamp,
             "int2" | "int4" | "int8" => Self::Integer,
             _ => Self::Other,
         }
@@ -29,41 +29,45 @@ impl Sort {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Holds {
-    pub sort: Sort,
+pub struct ColumnType {
+    pub class: TypeClass,
     pub is_array: bool,
 }
 
-impl Holds {
+impl ColumnType {
     /// Takes the next value. An error goes on from "the column `name`".
     pub fn cell(self, reader: &mut Reader<'_>) -> Result<Option<String>, String> {
         let value = reader.skip().map_err(unwritable)?;
         let mut inside = Reader::new(value);
-        Ok(Some(match (inside.token().map_err(unwritable)?, self.sort) {
+        Ok(Some(match (inside.token().map_err(unwritable)?, self.class) {
             (Token::Null, _) => return Ok(None),
             (Token::List(len), _) if self.is_array => self.array(len, &mut inside)?,
             // PostgreSQL's own spelling of an array.
             (Token::Str(bytes), _) if self.is_array => text(bytes)?,
-            (Token::Str(bytes) | Token::Bytes(bytes), Sort::Bytes) => format!("\\x{}", hex(bytes)),
-            (_, Sort::Bytes) => return Err("takes only bytes or a string".into()),
+            (Token::Str(bytes) | Token::Bytes(bytes), TypeClass::Bytes) => {
+                format!("\\x{}", hex(bytes))
+            }
+            (_, TypeClass::Bytes) => return Err("takes only bytes or a string".into()),
             (Token::Str(bytes), _) => text(bytes)?,
             // The server would read the digits of some numbers as a year, a month and a day.
-            (Token::Int(_) | Token::Float(_) | Token::Decimal(_), Sort::Moment) => {
+            (Token::Int(_) | Token::Float(_) | Token::Decimal(_), TypeClass::Timestamp) => {
                 return Err("takes a time or a string, not a number".into());
             }
-            (Token::List(_) | Token::Map(_), _) | (_, Sort::Json) => {
+            (Token::List(_) | Token::Map(_), _) | (_, TypeClass::Json) => {
                 let mut json = Vec::new();
                 json_write::value(&mut Reader::new(value), &mut json).map_err(unwritable)?;
                 String::from_utf8(json).map_err(unwritable)?
             }
-            (Token::Bytes(bytes), Sort::Uuid) if bytes.len() == 16 => hex(bytes),
+            (Token::Bytes(bytes), TypeClass::Uuid) if bytes.len() == 16 => hex(bytes),
             (Token::Bytes(bytes), _) => text(bytes)?,
             (Token::Bool(value), _) => value.to_string(),
             (Token::Int(value), _) => value.to_string(),
             (Token::Float(value), _) => value.to_string().replace("inf", "Infinity"),
-            (Token::Decimal(text), Sort::Integer) => whole(text).unwrap_or_else(|| text.into()),
+            (Token::Decimal(text), TypeClass::Integer) => {
+                whole(text).unwrap_or_else(|| text.into())
+            }
             (Token::Decimal(text), _) => text.into(),
-            (Token::Time(time), Sort::Moment) => moment(time.0),
+            (Token::Time(time), TypeClass::Timestamp) => timestamp(time.0),
             (Token::Time(time), _) => gale_operator::time::format(time.0).to_string(),
         }))
     }
@@ -73,10 +77,10 @@ impl Holds {
         for _ in 0..len {
             let item = reader.skip().map_err(unwritable)?;
             let is_list = matches!(Reader::new(item).token(), Ok(Token::List(_)));
-            let holds = Self { is_array: is_list && self.sort != Sort::Json, ..self };
-            items.push(match holds.cell(&mut Reader::new(item))? {
+            let column_type = Self { is_array: is_list && self.class != TypeClass::Json, ..self };
+            items.push(match column_type.cell(&mut Reader::new(item))? {
                 None => "NULL".into(),
-                Some(dimension) if holds.is_array => dimension,
+                Some(dimension) if column_type.is_array => dimension,
                 Some(text) => format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")),
             });
         }
@@ -85,7 +89,7 @@ impl Holds {
 }
 
 /// PostgreSQL takes no sign before a year, and has no year 0: it counts back from 1 BC.
-fn moment(micros: i64) -> String {
+fn timestamp(micros: i64) -> String {
     let (year, clock) = gale_operator::time::to_civil(micros, &jiff::tz::TimeZone::UTC);
     let (year, era) = if year > 0 { (year, "") } else { (1 - year, " BC") };
     format!("{year:04}-{:02}-{:02} {}+00{era}", clock.month(), clock.day(), clock.time())

@@ -3,8 +3,8 @@
 
 use gale_operator::Fault;
 
-use crate::committable::{Piece, Target};
-use crate::session::{Session, Text};
+use crate::committable::{Committable, Target};
+use crate::session::{Session, TextParam};
 use crate::table::quote;
 
 const COMMITS: &str = "gale_commits";
@@ -12,21 +12,21 @@ const COLUMNS: &str = "writer text PRIMARY KEY, sequence bigint NOT NULL, topolo
     component text NOT NULL, committed_at timestamptz NOT NULL DEFAULT now()";
 
 /// How long a marker outlives its need, for the sake of a frozen task.
-const KEPT: &str = "30 days";
+const RETENTION: &str = "30 days";
 
 /// "gale" in ASCII.
 const ADVISORY_LOCK: i64 = 0x6761_6c65;
 
-pub struct Ledger {
+pub struct CommitTable {
     pub topology: String,
     pub component: String,
 }
 
-impl Ledger {
+impl CommitTable {
     /// Makes the table if it is missing. It takes no privilege to make tables otherwise.
     pub async fn prepare(session: &Session, target: &Target) -> Result<(), Fault> {
         let (table, find) = (table_of(target), "SELECT 1 WHERE to_regclass($1) IS NOT NULL");
-        if !session.query(find, &[Text::from(&*table)]).await?.is_empty() {
+        if !session.query(find, &[TextParam::from(&*table)]).await?.is_empty() {
             return Ok(());
         }
         session.begin().await?;
@@ -35,7 +35,7 @@ impl Ledger {
             "SELECT pg_advisory_xact_lock({ADVISORY_LOCK}); \
              CREATE TABLE IF NOT EXISTS {table} ({COLUMNS}); COMMIT"
         );
-        session.run(&make).await.map_err(|trouble| match trouble.into() {
+        session.run(&make).await.map_err(|query_error| match query_error.into() {
             Fault::Fatal(cause) => {
                 Fault::Fatal(format!("`exactly-once` needs the table {table}: {cause}"))
             }
@@ -45,16 +45,17 @@ impl Ledger {
 
     /// Marks the piece as committed, unless it is already. The marker's row stays locked, so
     /// whoever else has this piece waits to see what comes of the transaction.
-    pub async fn claim(&self, session: &Session, piece: &Piece) -> Result<bool, Fault> {
+    pub async fn claim(&self, session: &Session, committable: &Committable) -> Result<bool, Fault> {
         let sql = format!(
             "INSERT INTO {} AS marker (writer, sequence, topology, component) \
              VALUES ($1, $2, $3, $4) ON CONFLICT (writer) \
              DO UPDATE SET sequence = excluded.sequence, committed_at = now() \
              WHERE marker.sequence < excluded.sequence",
-            table_of(&piece.target)
+            table_of(&committable.target)
         );
-        let sequence = piece.sequence.to_string();
-        let values = [&*piece.writer, &sequence, &self.topology, &self.component].map(Text::from);
+        let sequence = committable.sequence.to_string();
+        let values =
+            [&*committable.writer, &sequence, &self.topology, &self.component].map(TextParam::from);
         Ok(session.execute(&sql, &values).await? > 0)
     }
 
@@ -63,10 +64,10 @@ impl Ledger {
     pub async fn prune(&self, session: &Session, target: &Target) -> Result<(), Fault> {
         let sql = format!(
             "DELETE FROM {0} WHERE writer IN (SELECT writer FROM {0} WHERE topology = $1 \
-             AND component = $2 AND committed_at < now() - interval '{KEPT}' FOR UPDATE SKIP LOCKED)",
+             AND component = $2 AND committed_at < now() - interval '{RETENTION}' FOR UPDATE SKIP LOCKED)",
             table_of(target)
         );
-        session.execute(&sql, &[&*self.topology, &self.component].map(Text::from)).await?;
+        session.execute(&sql, &[&*self.topology, &self.component].map(TextParam::from)).await?;
         Ok(())
     }
 }

@@ -12,19 +12,19 @@ pub struct Target {
     /// Empty unless rows are upserted.
     pub key: Vec<String>,
     /// For each input, its columns.
-    pub shapes: Vec<Vec<String>>,
+    pub input_columns: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    pub shape: usize,
+    pub input_index: usize,
     pub cells: Vec<Option<String>>,
 }
 
 impl Target {
     /// Its cells in the key, unless one is null, since such a key equals no other.
     pub fn key_of<'a>(&self, record: &'a Record) -> Option<Vec<&'a str>> {
-        let columns = &self.shapes[record.shape];
+        let columns = &self.input_columns[record.input_index];
         let cell = |name| record.cells[columns.iter().position(|it| it == name)?].as_deref();
         self.key.iter().map(cell).collect::<Option<Vec<_>>>().filter(|key| !key.is_empty())
     }
@@ -40,7 +40,7 @@ impl Record {
 
 /// What one task staged at one time. It says all that another task needs to commit it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct Committable {
     /// Random, and new each time that a task opens, so no run can take another's marker for its own.
     pub writer: String,
     /// From 1, among its writer's.
@@ -49,15 +49,15 @@ pub struct Piece {
     pub records: Vec<Record>,
 }
 
-impl Piece {
+impl Committable {
     /// MessagePack values, one after another. It is a stored format.
     pub fn encode(&self) -> Vec<u8> {
-        let (mut out, Target { schema, table, key, shapes }) = (Vec::new(), &self.target);
+        let (mut out, Target { schema, table, key, input_columns }) = (Vec::new(), &self.target);
         let head: [&dyn Encode; 7] =
-            [&VERSION, &self.writer, &self.sequence, schema, table, key, shapes];
+            [&VERSION, &self.writer, &self.sequence, schema, table, key, input_columns];
         head.iter().for_each(|value| value.encode(&mut out));
         for record in &self.records {
-            write::int(&mut out, record.shape as i64);
+            write::int(&mut out, record.input_index as i64);
             record.cells.encode(&mut out);
         }
         out
@@ -68,20 +68,25 @@ impl Piece {
         if reader.read() != Ok(VERSION) {
             return Err("its staged rows are from a later release of Gale".into());
         }
-        let piece = Self::read(&mut reader).ok().filter(|piece| {
-            let width = |record: &Record| piece.target.shapes.get(record.shape).map(Vec::len);
-            piece.records.iter().all(|record| width(record) == Some(record.cells.len()))
+        let committable = Self::read(&mut reader).ok().filter(|committable| {
+            let width = |record: &Record| {
+                committable.target.input_columns.get(record.input_index).map(Vec::len)
+            };
+            committable.records.iter().all(|record| width(record) == Some(record.cells.len()))
         });
-        piece.ok_or_else(|| "its staged rows are damaged".into())
+        committable.ok_or_else(|| "its staged rows are damaged".into())
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let (writer, sequence) = (reader.read()?, reader.read()?);
         let (schema, table) = (reader.read()?, reader.read()?);
-        let target = Target { schema, table, key: reader.read()?, shapes: reader.read()? };
+        let target = Target { schema, table, key: reader.read()?, input_columns: reader.read()? };
         let mut records = Vec::new();
         while !reader.rest().is_empty() {
-            records.push(Record { shape: reader.read::<u32>()? as usize, cells: reader.read()? });
+            records.push(Record {
+                input_index: reader.read::<u32>()? as usize,
+                cells: reader.read()?,
+            });
         }
         Ok(Self { writer, sequence, target, records })
     }
@@ -94,13 +99,13 @@ mod tests {
     #[test]
     fn the_first_version_is_read_as_it_was_written() {
         let stored = b"\x01\xa1w\x02\xa1s\xa1t\x91\xa1k\x91\x92\xa1k\xa1v\x00\x92\xa17\xc0";
-        let (key, shapes) = (vec!["k".into()], vec![vec!["k".into(), "v".into()]]);
-        let target = Target { schema: "s".into(), table: "t".into(), key, shapes };
-        let records = vec![Record { shape: 0, cells: vec![Some("7".into()), None] }];
-        let piece = Piece { writer: "w".into(), sequence: 2, target, records };
-        assert_eq!(piece.encode(), stored);
-        assert_eq!(Piece::decode(stored), Ok(piece));
-        assert!(Piece::decode(&stored[..stored.len() - 1]).unwrap_err().contains("damaged"));
-        assert!(Piece::decode(b"\x02").unwrap_err().contains("later release"));
+        let (key, input_columns) = (vec!["k".into()], vec![vec!["k".into(), "v".into()]]);
+        let target = Target { schema: "s".into(), table: "t".into(), key, input_columns };
+        let records = vec![Record { input_index: 0, cells: vec![Some("7".into()), None] }];
+        let committable = Committable { writer: "w".into(), sequence: 2, target, records };
+        assert_eq!(committable.encode(), stored);
+        assert_eq!(Committable::decode(stored), Ok(committable));
+        assert!(Committable::decode(&stored[..stored.len() - 1]).unwrap_err().contains("damaged"));
+        assert!(Committable::decode(b"\x02").unwrap_err().contains("later release"));
     }
 }

@@ -4,7 +4,7 @@ use gale_operator::Fault;
 use tokio_postgres::error::DbError;
 
 use crate::committable::Target;
-use crate::session::{Session, Text};
+use crate::session::{Session, TextParam};
 use crate::table::quote;
 
 /// Gives a row for each column that a constraint reads, with the column's name. The name is null
@@ -30,9 +30,9 @@ const INVOLVED: &str = "
     LEFT JOIN pg_attribute ON attrelid = id AND attnum = number AND attgenerated = ''";
 
 /// Whether the error's code alone says that the table cannot take rows for now.
-pub fn is_of_whole_table(said: &DbError) -> bool {
-    let routine = said.routine().unwrap_or_default();
-    match said.code().code() {
+pub fn affects_whole_table(db_error: &DbError) -> bool {
+    let routine = db_error.routine().unwrap_or_default();
+    match db_error.code().code() {
         // A sequence is used up.
         "2200H" => true,
         // The server has stopped before wraparound, or the table's file is as large as can be.
@@ -43,36 +43,40 @@ pub fn is_of_whole_table(said: &DbError) -> bool {
         // The partition has yet to be made.
         "23514" => routine == "ExecFindPartition",
         // A sequence has outgrown its column. A row's own number is read from text, and never cast.
-        "22003" => matches!(routine, "int84" | "int82") && said.where_().is_none(),
+        "22003" => matches!(routine, "int84" | "int82") && db_error.where_().is_none(),
         _ => false,
     }
 }
 
-pub fn may_be_of_a_row(said: &DbError) -> bool {
+pub fn may_be_caused_by_row(db_error: &DbError) -> bool {
     // A key twice, bad data, a constraint, a view's check, a limit, PL/pgSQL.
     let classes = ["21", "22", "23", "44", "54", "P0"];
     // A trigger may raise any code, row security has that of privileges, and the readers of some
     // types have those of SQL's own syntax.
-    classes.iter().any(|class| said.code().code().starts_with(class))
-        || matches!(said.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
-        || said.where_().is_some_and(|context| context.contains("portal parameter $"))
+    classes.iter().any(|class| db_error.code().code().starts_with(class))
+        || matches!(db_error.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
+        || db_error.where_().is_some_and(|context| context.contains("portal parameter $"))
 }
 
 /// Whether the error is of a constraint that reads none of the `columns` that the row has, as when
 /// a new column has no default, or a key's sequence is behind the table.
-pub async fn is_of_other_columns(
+pub async fn is_caused_by_other_columns(
     session: &Session,
     target: &Target,
     columns: &[String],
-    said: &DbError,
+    db_error: &DbError,
 ) -> Result<bool, Fault> {
-    let (Some(schema), Some(table)) = (said.schema(), said.table()) else { return Ok(false) };
-    if said.constraint().or(said.column()).is_none() || said.where_().is_some() {
+    let (Some(schema), Some(table)) = (db_error.schema(), db_error.table()) else {
+        return Ok(false);
+    };
+    if db_error.constraint().or(db_error.column()).is_none() || db_error.where_().is_some() {
         return Ok(false);
     }
-    let [wanted, refuser] = [(&*target.schema, &*target.table), (schema, table)]
+    let [target_table, refusing_table] = [(&*target.schema, &*target.table), (schema, table)]
         .map(|(schema, table)| format!("{}.{}", quote(schema), quote(table)));
-    let values = [Some(&*wanted), Some(&refuser), said.constraint(), said.column()].map(Text);
+    let values =
+        [Some(&*target_table), Some(&refusing_table), db_error.constraint(), db_error.column()]
+            .map(TextParam);
     let involved = session.query(INVOLVED, &values).await?;
     Ok(involved.iter().all(|row| {
         let name: Option<String> = row.try_get(0).unwrap_or_default();
@@ -81,7 +85,7 @@ pub async fn is_of_other_columns(
 }
 
 /// The server's words, for a dead letter.
-pub fn explain(said: &DbError) -> String {
-    let detail = said.detail().map_or(String::new(), |detail| format!(". {detail}"));
-    format!("{} ({}){detail}", said.message(), said.code().code())
+pub fn explain(db_error: &DbError) -> String {
+    let detail = db_error.detail().map_or(String::new(), |detail| format!(". {detail}"));
+    format!("{} ({}){detail}", db_error.message(), db_error.code().code())
 }

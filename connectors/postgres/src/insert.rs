@@ -9,7 +9,7 @@ use gale_operator::Fault;
 
 use crate::committable::{Record, Target};
 use crate::errors;
-use crate::session::{Session, Text, Trouble};
+use crate::session::{QueryError, Session, TextParam};
 use crate::table::quote;
 
 /// The most for one statement. The protocol counts parameters in 16 bits.
@@ -28,20 +28,22 @@ pub async fn write(
     session.run("SAVEPOINT gale").await?;
     while let Some(Range { start, end }) = left.pop() {
         let rows = last_of_each_key(target, &records[start..end]);
-        let columns = &target.shapes[records[start].shape];
+        let columns = &target.input_columns[records[start].input_index];
         let sql = statement(target, columns, rows.len());
         let cells = rows.iter().flat_map(|record| &record.cells);
-        let values: Vec<Text<'_>> = cells.map(|cell| Text(cell.as_deref())).collect();
+        let values: Vec<TextParam<'_>> = cells.map(|cell| TextParam(cell.as_deref())).collect();
         match session.execute(&sql, &values).await {
             Ok(_) if left.is_empty() => {}
             Ok(_) => session.run("RELEASE gale; SAVEPOINT gale").await?,
-            Err(Trouble::Session(fault)) => return Err(fault),
-            Err(Trouble::Row(said)) => {
+            Err(QueryError::Session(fault)) => return Err(fault),
+            Err(QueryError::Row(db_error)) => {
                 session.run("ROLLBACK TO gale").await?;
-                let (middle, cause) = (start.midpoint(end), errors::explain(&said));
+                let (middle, cause) = (start.midpoint(end), errors::explain(&db_error));
                 if middle > start {
                     left.extend([middle..end, start..middle]);
-                } else if errors::is_of_other_columns(session, target, columns, &said).await? {
+                } else if errors::is_caused_by_other_columns(session, target, columns, &db_error)
+                    .await?
+                {
                     let table = &target.table;
                     return Err(Fault::Retry(format!("`{table}` would refuse any row: {cause}")));
                 } else {
@@ -89,7 +91,7 @@ fn batches(records: &[Record]) -> Vec<Range<usize>> {
             Some(last)
                 if last.len() < most
                     && bytes <= BYTES
-                    && records[last.start].shape == record.shape =>
+                    && records[last.start].input_index == record.input_index =>
             {
                 last.end += 1;
             }

@@ -24,8 +24,8 @@ use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
 use self::sink::PostgresSink;
-use self::table::Wanted;
-use self::url::Address;
+use self::table::TableSpec;
+use self::url::ConnectionUrl;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -80,7 +80,9 @@ impl Kind for PostgresKind {
             read(declared.options, declared.inputs);
         secret::refuse_in_url(&mut options, "url", url);
         secret::refuse_written(&mut options, "password", password);
-        if let Some(Err(cause)) = url.and_then(secret::without_env).map(|it| Address::parse(&it)) {
+        if let Some(Err(cause)) =
+            url.and_then(secret::without_env).map(|it| ConnectionUrl::parse(&it))
+        {
             options.refuse("url", cause, url::FORM);
         }
         let problems = options.finish();
@@ -96,12 +98,12 @@ impl Kind for PostgresKind {
         let (Settings { url, password, table, key, timeout }, options) =
             read(&setup.options, &setup.inputs);
         options.finish_opening()?;
-        let address = Address::parse(url.unwrap_or_default())
+        let address = ConnectionUrl::parse(url.unwrap_or_default())
             .map_err(|cause| Fault::Fatal(format!("{cause}: {}", url::FORM)))?;
         let (gate, password) = (gate.clone(), password.map(String::from));
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
-        let wanted = Wanted { table: table.into(), key, inputs: setup.inputs.clone() };
-        let mut sink = PostgresSink::new(server, wanted, setup, *stages);
+        let spec = TableSpec { table: table.into(), key, inputs: setup.inputs.clone() };
+        let mut sink = PostgresSink::new(server, spec, setup, *stages);
         // This only reads. A mistake stops the plan before it starts, and an outage does not.
         match sink.connect().await {
             Ok(_) | Err(Fault::Retry(_)) => {

@@ -28,7 +28,7 @@ impl Server {
     /// The driver would try the hosts itself, but it waits for ever on one that accepts a
     /// connection and is frozen, and it settles for a standby.
     pub async fn connect(&mut self) -> Result<Session, Fault> {
-        let (mut causes, mut may_pass) = (Vec::new(), false);
+        let (mut causes, mut is_transient) = (Vec::new(), false);
         for index in 0..self.hosts.len() {
             let (host, tls) = (&self.hosts[index], self.tls.clone());
             match Session::open(host, tls, self.connect_timeout, self.timeout).await {
@@ -37,11 +37,11 @@ impl Server {
                     return Ok(session);
                 }
                 Err(fault) => {
-                    may_pass |= matches!(fault, Fault::Retry(_));
+                    is_transient |= matches!(fault, Fault::Retry(_));
                     causes.push(fault.to_string());
                 }
             }
         }
-        Err(if may_pass { Fault::Retry } else { Fault::Fatal }(causes.join("; ")))
+        Err(if is_transient { Fault::Retry } else { Fault::Fatal }(causes.join("; ")))
     }
 }

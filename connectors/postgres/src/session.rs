@@ -20,18 +20,18 @@ use crate::server::Host;
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub enum Trouble {
+pub enum QueryError {
     /// Some row of the statement may be at fault.
     Row(Box<DbError>),
     /// The session is of no more use.
     Session(Fault),
 }
 
-impl From<Trouble> for Fault {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Row(said) => Self::Fatal(errors::explain(&said)),
-            Trouble::Session(fault) => fault,
+impl From<QueryError> for Fault {
+    fn from(query_error: QueryError) -> Self {
+        match query_error {
+            QueryError::Row(db_error) => Self::Fatal(errors::explain(&db_error)),
+            QueryError::Session(fault) => fault,
         }
     }
 }
@@ -75,7 +75,7 @@ impl Session {
     ///
     /// A task that freezes loses its locks after the timeout. Constraints are checked at each
     /// statement, where the row at fault can be found. A commit is on disk before it is confirmed.
-    pub async fn begin(&self) -> Result<(), Trouble> {
+    pub async fn begin(&self) -> Result<(), QueryError> {
         let millis = self.timeout.as_millis().clamp(1, i32::MAX as u128);
         self.run(&format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {millis}; \
@@ -88,17 +88,17 @@ impl Session {
     }
 
     /// Statements with no parameters.
-    pub async fn run(&self, sql: &str) -> Result<(), Trouble> {
+    pub async fn run(&self, sql: &str) -> Result<(), QueryError> {
         within(&self.name, self.timeout + GRACE, self.client.batch_execute(sql)).await
     }
 
     /// Gives the number of rows that it changed.
-    pub async fn execute(&self, sql: &str, values: &[Text<'_>]) -> Result<u64, Trouble> {
+    pub async fn execute(&self, sql: &str, values: &[TextParam<'_>]) -> Result<u64, QueryError> {
         let values = untyped(values);
         within(&self.name, self.timeout + GRACE, self.client.execute_typed(sql, &values)).await
     }
 
-    pub async fn query(&self, sql: &str, values: &[Text<'_>]) -> Result<Vec<Row>, Trouble> {
+    pub async fn query(&self, sql: &str, values: &[TextParam<'_>]) -> Result<Vec<Row>, QueryError> {
         let values = untyped(values);
         within(&self.name, self.timeout + GRACE, self.client.query_typed(sql, &values)).await
     }
@@ -112,15 +112,15 @@ impl Drop for Session {
 
 /// A parameter that the server reads as it would a literal in that place, whatever the type.
 #[derive(Clone, Copy, Debug)]
-pub struct Text<'a>(pub Option<&'a str>);
+pub struct TextParam<'a>(pub Option<&'a str>);
 
-impl<'a> From<&'a str> for Text<'a> {
+impl<'a> From<&'a str> for TextParam<'a> {
     fn from(text: &'a str) -> Self {
         Self(Some(text))
     }
 }
 
-impl ToSql for Text<'_> {
+impl ToSql for TextParam<'_> {
     fn to_sql(
         &self,
         _: &Type,
@@ -142,7 +142,7 @@ impl ToSql for Text<'_> {
     to_sql_checked!();
 }
 
-fn untyped<'a>(values: &'a [Text<'a>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+fn untyped<'a>(values: &'a [TextParam<'a>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
     values.iter().map(|value| (value as _, Type::UNKNOWN)).collect()
 }
 
@@ -150,29 +150,33 @@ async fn within<T>(
     name: &str,
     limit: Duration,
     request: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Trouble> {
+) -> Result<T, QueryError> {
     let silent = || format!("PostgreSQL at {name} did not answer within {limit:?}");
     let answer = timeout(limit, request).await;
-    answer.map_err(|_| Trouble::Session(Fault::Retry(silent())))?.map_err(|it| judge(name, &it))
+    answer
+        .map_err(|_| QueryError::Session(Fault::Retry(silent())))?
+        .map_err(|it| classify(name, &it))
 }
 
-fn judge(name: &str, error: &Error) -> Trouble {
-    let Some(said) = error.as_db_error() else {
+fn classify(name: &str, error: &Error) -> QueryError {
+    let Some(db_error) = error.as_db_error() else {
         let cause = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
         let message = format!("cannot use PostgreSQL at {name}: {cause}");
         let fault = if is_outage(error) { Fault::Retry(message) } else { Fault::Fatal(message) };
-        return Trouble::Session(fault);
+        return QueryError::Session(fault);
     };
-    let code = said.code().code();
-    let message = format!("PostgreSQL at {name} says: {} ({code})", said.message());
+    let code = db_error.code().code();
+    let message = format!("PostgreSQL at {name} says: {} ({code})", db_error.message());
     // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
-    let passing = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
-    if passing.iter().any(|start| code.starts_with(start)) || errors::is_of_whole_table(said) {
-        Trouble::Session(Fault::Retry(message))
-    } else if errors::may_be_of_a_row(said) {
-        Trouble::Row(Box::new(said.clone()))
+    let transient = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
+    if transient.iter().any(|start| code.starts_with(start))
+        || errors::affects_whole_table(db_error)
+    {
+        QueryError::Session(Fault::Retry(message))
+    } else if errors::may_be_caused_by_row(db_error) {
+        QueryError::Row(Box::new(db_error.clone()))
     } else {
-        Trouble::Session(Fault::Fatal(message))
+        QueryError::Session(Fault::Fatal(message))
     }
 }
 

@@ -13,20 +13,20 @@ use gale_operator::{Fault, Inputs, Refused, async_trait};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Row, Value};
 
-use crate::commit_table::Ledger;
-use crate::committable::{Piece, Record, Target};
+use crate::commit_table::CommitTable;
+use crate::committable::{Committable, Record, Target};
 use crate::insert;
 use crate::server::Server;
 use crate::session::Session;
-use crate::table::{Table, Wanted};
+use crate::table::{Table, TableSpec};
 
 /// How much of its uncommitted output a task remembers, to try new rows after.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
 pub struct PostgresSink {
     server: Server,
-    wanted: Wanted,
-    ledger: Ledger,
+    spec: TableSpec,
+    commit_table: CommitTable,
     /// Taken out for each use, and put back only after one that went well.
     session: Option<Session>,
     table: Option<Table>,
@@ -40,9 +40,9 @@ pub struct PostgresSink {
 struct Staging {
     writer: String,
     /// Its latest pieces, and their sizes.
-    uncommitted: VecDeque<(Piece, usize)>,
+    uncommitted: VecDeque<(Committable, usize)>,
     /// Whether the table of markers has been seen on the present connection.
-    has_ledger: bool,
+    has_commit_table: bool,
 }
 
 /// Rows for the table.
@@ -65,12 +65,15 @@ impl Rows {
 }
 
 impl PostgresSink {
-    pub fn new(server: Server, wanted: Wanted, setup: &Setup, stages: bool) -> Self {
+    pub fn new(server: Server, spec: TableSpec, setup: &Setup, stages: bool) -> Self {
         let writer = unique_name();
         Self {
             server,
-            wanted,
-            ledger: Ledger { topology: setup.topology.clone(), component: setup.component.clone() },
+            spec,
+            commit_table: CommitTable {
+                topology: setup.topology.clone(),
+                component: setup.component.clone(),
+            },
             session: None,
             table: None,
             has_peers: setup.tasks > 1,
@@ -88,16 +91,16 @@ impl PostgresSink {
             return Ok(session);
         }
         let session = self.server.connect().await?;
-        self.table = Some(self.wanted.find(&session).await?);
-        self.staging.iter_mut().for_each(|staging| staging.has_ledger = false);
+        self.table = Some(self.spec.find(&session).await?);
+        self.staging.iter_mut().for_each(|staging| staging.has_commit_table = false);
         Ok(session)
     }
 
     async fn take_session_to_commit(&mut self) -> Result<Session, Fault> {
         let session = self.take_session().await?;
-        if self.staging.as_ref().is_some_and(|staging| !staging.has_ledger) {
-            Ledger::prepare(&session, &self.table()?.target).await?;
-            self.staging.iter_mut().for_each(|staging| staging.has_ledger = true);
+        if self.staging.as_ref().is_some_and(|staging| !staging.has_commit_table) {
+            CommitTable::prepare(&session, &self.table()?.target).await?;
+            self.staging.iter_mut().for_each(|staging| staging.has_commit_table = true);
         }
         Ok(session)
     }
@@ -125,8 +128,10 @@ impl PostgresSink {
         }
         session.begin().await?;
         if let Some((Staging { uncommitted, .. }, staged)) = self.staging.as_ref().zip(staged) {
-            let earlier =
-                uncommitted.iter().map(|(piece, _)| &piece.records).chain([&staged.records]);
+            let earlier = uncommitted
+                .iter()
+                .map(|(committable, _)| &committable.records)
+                .chain([&staged.records]);
             for records in earlier.filter(|records| !records.is_empty()) {
                 insert::write(&session, target, records).await?;
             }
@@ -139,7 +144,7 @@ impl PostgresSink {
 }
 
 fn dead_letter(target: &Target, record: Record, error: String) -> Refused {
-    let cells = target.shapes[record.shape].iter().cloned().zip(record.cells);
+    let cells = target.input_columns[record.input_index].iter().cloned().zip(record.cells);
     Refused {
         destination: format!("{}.{}", target.schema, target.table),
         error,
@@ -148,10 +153,12 @@ fn dead_letter(target: &Target, record: Record, error: String) -> Refused {
     }
 }
 
-fn split_off_refused(mut piece: Piece, refused: Vec<RefusedAt>) -> Rollback {
-    let (records, target) = (mem::take(&mut piece.records), piece.target.clone());
+fn split_off_refused(mut committable: Committable, refused: Vec<RefusedAt>) -> Rollback {
+    let (records, target) = (mem::take(&mut committable.records), committable.target.clone());
     let to_dead_letter = |record, error| dead_letter(&target, record, error);
-    Rollback::new(records, refused, to_dead_letter, |records| Piece { records, ..piece }.encode())
+    Rollback::new(records, refused, to_dead_letter, |records| {
+        Committable { records, ..committable }.encode()
+    })
 }
 
 #[async_trait]
@@ -203,14 +210,14 @@ impl Sink for PostgresSink {
         let Some((staging, table)) = self.staging.as_mut().zip(self.table.as_ref()) else {
             return Vec::new();
         };
-        let piece = Piece {
+        let committable = Committable {
             writer: staging.writer.clone(),
             sequence,
             target: table.target.clone(),
             records: staged.records,
         };
-        let encoded = piece.encode();
-        staging.uncommitted.push_back((piece, staged.bytes));
+        let encoded = committable.encode();
+        staging.uncommitted.push_back((committable, staged.bytes));
         while staging.uncommitted.iter().map(|(_, bytes)| bytes).sum::<usize>() > REMEMBERED_BYTES {
             staging.uncommitted.pop_front();
         }
@@ -218,32 +225,34 @@ impl Sink for PostgresSink {
     }
 
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        if self.staging.as_ref().is_some_and(|staging| !staging.has_ledger) {
+        if self.staging.as_ref().is_some_and(|staging| !staging.has_commit_table) {
             self.session = Some(self.take_session_to_commit().await?);
         }
         Ok(())
     }
 
     async fn commit(&mut self, staged: Bytes, _: &mut Progress<Refused>) -> Result<Commit, Fault> {
-        let piece = Piece::decode(&staged).map_err(Fault::Fatal)?;
-        let is_own = self.staging.as_ref().is_some_and(|staging| staging.writer == piece.writer);
+        let committable = Committable::decode(&staged).map_err(Fault::Fatal)?;
+        let is_own =
+            self.staging.as_ref().is_some_and(|staging| staging.writer == committable.writer);
         let session = self.take_session_to_commit().await?;
         session.begin().await?;
-        if self.ledger.claim(&session, &piece).await? {
-            let refused = insert::write(&session, &piece.target, &piece.records).await?;
+        if self.commit_table.claim(&session, &committable).await? {
+            let refused =
+                insert::write(&session, &committable.target, &committable.records).await?;
             if !refused.is_empty() {
                 session.run("ROLLBACK").await?;
                 self.session = Some(session);
-                return Ok(Commit::RolledBack(split_off_refused(piece, refused)));
+                return Ok(Commit::RolledBack(split_off_refused(committable, refused)));
             }
-            if is_own && piece.sequence == 1 {
-                self.ledger.prune(&session, &piece.target).await?;
+            if is_own && committable.sequence == 1 {
+                self.commit_table.prune(&session, &committable.target).await?;
             }
         }
         session.run("COMMIT").await?;
         self.session = Some(session);
         if let Some(staging) = self.staging.as_mut().filter(|_| is_own) {
-            staging.uncommitted.retain(|(later, _)| later.sequence > piece.sequence);
+            staging.uncommitted.retain(|(later, _)| later.sequence > committable.sequence);
         }
         Ok(Commit::Done)
     }

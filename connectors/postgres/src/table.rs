@@ -4,10 +4,10 @@ use gale_operator::{Fault, suggest};
 use gale_tuple::Row;
 use gale_tuple::abi::Input;
 
-use crate::cells::{Holds, Sort};
+use crate::cells::{ColumnType, TypeClass};
 use crate::committable::{Record, Target};
 use crate::insert;
-use crate::session::{Session, Text, Trouble};
+use crate::session::{QueryError, Session, TextParam};
 
 /// Each column's name, and the type under any domains: of its elements, if it is an array.
 const COLUMNS: &str = "
@@ -26,7 +26,7 @@ const NAME: &str = "SELECT nspname::text, relname::text FROM pg_class \
     JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
 
 /// What the topology asks for.
-pub struct Wanted {
+pub struct TableSpec {
     pub table: String,
     pub key: Vec<String>,
     pub inputs: Vec<Input>,
@@ -36,26 +36,27 @@ pub struct Wanted {
 pub struct Table {
     pub target: Target,
     /// For each input, what each field's column holds.
-    holds: Vec<Vec<Holds>>,
+    column_type: Vec<Vec<ColumnType>>,
 }
 
-impl Wanted {
+impl TableSpec {
     /// It changes nothing.
     pub async fn find(&self, session: &Session) -> Result<Table, Fault> {
         let (shown, quoted) = (&self.table, quote_name(&self.table).unwrap_or_default());
-        let odd = |error| Fault::Fatal(format!("cannot read the layout of `{shown}`: {error}"));
-        let names = session.query(NAME, &[Text::from(&*quoted)]).await?;
+        let unreadable =
+            |error| Fault::Fatal(format!("cannot read the layout of `{shown}`: {error}"));
+        let names = session.query(NAME, &[TextParam::from(&*quoted)]).await?;
         let Some(name) = names.first() else {
             let help = "make it, or check its schema and the case of its name";
             return Err(Fault::Fatal(format!("the database has no table `{shown}`: {help}")));
         };
         let (mut columns, mut types) = (Vec::<String>::new(), Vec::new());
-        for column in session.query(COLUMNS, &[Text::from(&*quoted)]).await? {
-            columns.push(column.try_get(0).map_err(odd)?);
-            let sort = Sort::of(column.try_get(1).map_err(odd)?);
-            types.push(Holds { sort, is_array: column.try_get(2).map_err(odd)? });
+        for column in session.query(COLUMNS, &[TextParam::from(&*quoted)]).await? {
+            columns.push(column.try_get(0).map_err(unreadable)?);
+            let class = TypeClass::of(column.try_get(1).map_err(unreadable)?);
+            types.push(ColumnType { class, is_array: column.try_get(2).map_err(unreadable)? });
         }
-        let place = |field: &String| {
+        let column_index = |field: &String| {
             let exact = columns.iter().position(|column| column == field);
             // As SQL reads a name that has no quotes.
             let folded = || columns.iter().position(|it| *it == field.to_ascii_lowercase());
@@ -64,34 +65,37 @@ impl Wanted {
                 Fault::Fatal(format!("the table `{shown}` has no column `{field}`: {help}"))
             })
         };
-        let mut table = Table { target: Target::default(), holds: Vec::new() };
-        table.target.schema = name.try_get(0).map_err(odd)?;
-        table.target.table = name.try_get(1).map_err(odd)?;
+        let mut table = Table { target: Target::default(), column_type: Vec::new() };
+        table.target.schema = name.try_get(0).map_err(unreadable)?;
+        table.target.table = name.try_get(1).map_err(unreadable)?;
         for field in &self.key {
-            table.target.key.push(columns[place(field)?].clone());
+            table.target.key.push(columns[column_index(field)?].clone());
         }
         for input in &self.inputs {
-            let places = input.fields.iter().map(|field| place(&field.name));
-            let places: Vec<usize> = places.collect::<Result<_, _>>()?;
-            table.target.shapes.push(places.iter().map(|&at| columns[at].clone()).collect());
-            table.holds.push(places.iter().map(|&at| types[at]).collect());
+            let indexes = input.fields.iter().map(|field| column_index(&field.name));
+            let indexes: Vec<usize> = indexes.collect::<Result<_, _>>()?;
+            table
+                .target
+                .input_columns
+                .push(indexes.iter().map(|&at| columns[at].clone()).collect());
+            table.column_type.push(indexes.iter().map(|&at| types[at]).collect());
         }
-        self.rehearse(session, &table.target).await.map(|()| table)
+        self.check_statements(session, &table.target).await.map(|()| table)
     }
 
     /// Has the server plan each statement, which shows a lack of privileges or of an index.
-    async fn rehearse(&self, session: &Session, target: &Target) -> Result<(), Fault> {
-        for columns in &target.shapes {
+    async fn check_statements(&self, session: &Session, target: &Target) -> Result<(), Fault> {
+        for columns in &target.input_columns {
             let sql = format!("EXPLAIN {}", insert::statement(target, columns, 1));
-            match session.execute(&sql, &vec![Text(None); columns.len()]).await {
-                Ok(_) | Err(Trouble::Row(_)) => {}
-                Err(Trouble::Session(Fault::Fatal(cause))) => {
+            match session.execute(&sql, &vec![TextParam(None); columns.len()]).await {
+                Ok(_) | Err(QueryError::Row(_)) => {}
+                Err(QueryError::Session(Fault::Fatal(cause))) => {
                     let key = "; `key` needs a primary key or unique index on just its columns";
                     let help = if cause.ends_with("(42P10)") { key } else { "" };
                     let table = &self.table;
                     return Err(Fault::Fatal(format!("cannot write to `{table}`: {cause}{help}")));
                 }
-                Err(Trouble::Session(fault)) => return Err(fault),
+                Err(QueryError::Session(fault)) => return Err(fault),
             }
         }
         Ok(())
@@ -101,11 +105,11 @@ impl Wanted {
 impl Table {
     pub fn record(&self, input: usize, row: Row<'_>) -> Result<Record, String> {
         let mut reader = row.seek(0).map_err(|error| error.to_string())?;
-        let columns = self.holds[input].iter().zip(&self.target.shapes[input]);
-        let cells = columns.map(|(holds, column)| {
-            holds.cell(&mut reader).map_err(|cause| format!("the column `{column}` {cause}"))
+        let columns = self.column_type[input].iter().zip(&self.target.input_columns[input]);
+        let cells = columns.map(|(column_type, column)| {
+            column_type.cell(&mut reader).map_err(|cause| format!("the column `{column}` {cause}"))
         });
-        Ok(Record { shape: input, cells: cells.collect::<Result<_, _>>()? })
+        Ok(Record { input_index: input, cells: cells.collect::<Result<_, _>>()? })
     }
 }
 

@@ -17,12 +17,12 @@ pub const FORM: &str = "write `postgres://user:${env:PASSWORD}@host:5432/databas
 const DEFAULT_PORT: u16 = 5432;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Address {
+pub struct ConnectionUrl {
     config: Config,
     tls: Tls,
 }
 
-impl Address {
+impl ConnectionUrl {
     pub fn parse(url: &str) -> Result<Self, String> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err("`url` must begin with `postgres://`".into());

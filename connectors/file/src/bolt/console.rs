@@ -7,7 +7,7 @@ use gale_operator::{
     Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
 };
 
-use super::text_sink::{Sink, Stdout};
+use super::text_sink::{Stdout, TextSink};
 
 pub struct ConsoleKind;
 
@@ -23,6 +23,6 @@ impl Kind for ConsoleKind {
             true => Box::new(Columns::new(&setup.inputs)),
             false => Box::new(JsonLines::new(&setup.inputs)),
         };
-        Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout::default(), *stages))))
+        Ok(Operator::Bolt(Box::new(TextSink::new(writer, Stdout::default(), *stages))))
     }
 }

@@ -12,7 +12,7 @@ mod text_sink;
 use std::time::Duration;
 
 #[cfg(feature = "parquet")]
-use gale_formats::parquet::Sheet;
+use gale_formats::parquet::ParquetWriter;
 use gale_formats::{Encoding, Format, refuse_options};
 use gale_operator::{
     Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, Opening, Operator, Options,
@@ -23,10 +23,10 @@ use gale_tuple::abi::Input;
 
 pub use self::console::ConsoleKind;
 use self::group_commit::GroupCommit;
-use self::output::{Framing, IfExists, OutputFile};
+use self::output::{FileFormat, IfExists, OutputFile};
 pub use self::parts::has_output;
 use self::parts::{NUMBER, Opener, Parts, Rolling};
-use self::text_sink::{Sink, Stdout};
+use self::text_sink::{Stdout, TextSink};
 use crate::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 
 const TASK: &str = "{task}";
@@ -139,43 +139,57 @@ impl Kind for FileBoltKind {
         let (writer, records) =
             (encoding.writer(&setup.inputs), (encoding.framer(), header.len() as u64));
         if is_standard_stream(&path) {
-            return Ok(Operator::Bolt(Box::new(Sink::new(writer, Stdout { header }, *stages))));
+            return Ok(Operator::Bolt(Box::new(TextSink::new(writer, Stdout { header }, *stages))));
         }
         let is_json = !format.is_csv() && format != Format::Lines;
-        let framing = if is_json { Framing::Json } else { Framing::Text { header } };
+        let file_format = if is_json { FileFormat::Json } else { FileFormat::Text { header } };
         let (path, gate) = (path_of(&path, setup.task), gate.clone());
         let if_exists = if *is_resumed { IfExists::Continue } else { if_exists };
         #[cfg(feature = "parquet")]
         let writer = match format == Format::Parquet && !path.contains(NUMBER) {
-            true => parquet::Fitting::around(writer, Sheet::new(&setup.inputs), &path, &gate),
+            true => parquet::TypeCheckedWriter::around(
+                writer,
+                ParquetWriter::new(&setup.inputs),
+                &path,
+                &gate,
+            ),
             false => writer,
         };
         // Staged output is synced when it is committed.
         let holds_inputs = !stages && path != NO_FILE;
         let bolt: Box<dyn Bolt> = if format == Format::Parquet || path.contains(NUMBER) {
-            let opener = opener(format, framing, &setup.inputs, gate.clone());
-            Box::new(Sink::new(
+            let opener = opener(format, file_format, &setup.inputs, gate.clone());
+            Box::new(TextSink::new(
                 writer,
                 Parts::new((path, rolling, if_exists), records, opener, gate)?,
                 *stages,
             ))
         } else {
-            Box::new(Sink::new(writer, OutputFile::new(path, if_exists, framing, gate)?, *stages))
+            Box::new(TextSink::new(
+                writer,
+                OutputFile::new(path, if_exists, file_format, gate)?,
+                *stages,
+            ))
         };
         Ok(Operator::Bolt(if holds_inputs { Box::new(GroupCommit::new(bolt)) } else { bolt }))
     }
 }
 
 #[cfg_attr(not(feature = "parquet"), expect(unused_variables))]
-fn opener(format: Format, framing: Framing, inputs: &[Input], gate: Gate) -> Opener {
+fn opener(format: Format, file_format: FileFormat, inputs: &[Input], gate: Gate) -> Opener {
     #[cfg(feature = "parquet")]
     if format == Format::Parquet {
-        let sheet = Sheet::new(inputs);
+        let parquet_writer = ParquetWriter::new(inputs);
         return Box::new(move |name, if_exists| {
-            Ok(Box::new(parquet::ParquetFile::new(name, if_exists, sheet.clone(), gate.clone())?))
+            Ok(Box::new(parquet::ParquetFile::new(
+                name,
+                if_exists,
+                parquet_writer.clone(),
+                gate.clone(),
+            )?))
         });
     }
     Box::new(move |name, if_exists| {
-        Ok(Box::new(OutputFile::new(name, if_exists, framing.clone(), gate.clone())?))
+        Ok(Box::new(OutputFile::new(name, if_exists, file_format.clone(), gate.clone())?))
     })
 }

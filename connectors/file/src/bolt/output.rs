@@ -23,7 +23,7 @@ pub enum IfExists {
 
 /// What must be known of a file's format to take it over.
 #[derive(Clone, Debug)]
-pub enum Framing {
+pub enum FileFormat {
     Json,
     /// It is only committed to, which goes on with a torn line.
     Unknown,
@@ -33,7 +33,7 @@ pub enum Framing {
     },
 }
 
-impl Framing {
+impl FileFormat {
     pub fn header(&self) -> &[u8] {
         if let Self::Text { header } = self { header } else { &[] }
     }
@@ -52,7 +52,7 @@ pub struct OutputFile {
     name: String,
     gate: Gate,
     if_exists: IfExists,
-    framing: Framing,
+    file_format: FileFormat,
     file: Option<File>,
     /// The end of the last whole line. `None` for a device or a pipe.
     length: Option<u64>,
@@ -65,11 +65,11 @@ impl OutputFile {
     pub fn new(
         name: String,
         if_exists: IfExists,
-        framing: Framing,
+        file_format: FileFormat,
         gate: Gate,
     ) -> Result<Self, Fault> {
         let output =
-            Self { name, gate, if_exists, framing, file: None, length: None, staged_end: 0 };
+            Self { name, gate, if_exists, file_format, file: None, length: None, staged_end: 0 };
         let check = || {
             let path = output.gate.file(&output.name)?;
             check_writable(&path)?;
@@ -96,7 +96,7 @@ impl OutputFile {
 
     /// Rows under another header would be misread.
     fn check_header(&self, path: &Path) -> io::Result<()> {
-        let (Some(header), mut start) = (self.framing.header().strip_suffix(b"\n"), Vec::new())
+        let (Some(header), mut start) = (self.file_format.header().strip_suffix(b"\n"), Vec::new())
         else {
             return Ok(());
         };
@@ -116,25 +116,25 @@ impl OutputFile {
         let path = self.gate.file(&self.name)?;
         let mut file = self.gate.append_to(&self.name)?;
         if !file.metadata()?.is_file() {
-            return file.write_all(self.framing.header()).map(|()| file);
+            return file.write_all(self.file_format.header()).map(|()| file);
         }
         lock(&file)?;
         self.check_unused(&path)?;
         let length = file.metadata()?.len();
         if self.if_exists == IfExists::Replace {
             file.set_len(0)?;
-        } else if length > 0 && !matches!(self.framing, Framing::Unknown) {
+        } else if length > 0 && !matches!(self.file_format, FileFormat::Unknown) {
             match unended_line(&File::open(&path)?, length)? {
                 line if line.is_empty() => {}
                 // Its tuple was never acked, and will come again.
-                line if self.if_exists == IfExists::Continue && self.framing.is_torn(&line) => {
+                line if self.if_exists == IfExists::Continue && self.file_format.is_torn(&line) => {
                     file.set_len(length - line.len() as u64)?;
                 }
                 _ => file.write_all(b"\n")?,
             }
         }
         if file.metadata()?.len() == 0 {
-            file.write_all(self.framing.header())?;
+            file.write_all(self.file_format.header())?;
         }
         sync_folders(&path, &file)?;
         self.length = Some(file.metadata()?.len());
@@ -171,8 +171,8 @@ impl OutputFile {
 
     fn fault(&self, error: &io::Error) -> Fault {
         let message = format!("cannot write {}: {error}", self.name);
-        let may_pass = error.kind() == io::ErrorKind::WouldBlock;
-        match may_pass && self.if_exists == IfExists::Continue {
+        let is_transient = error.kind() == io::ErrorKind::WouldBlock;
+        match is_transient && self.if_exists == IfExists::Continue {
             true => Fault::Retry(message),
             false => Fault::Fatal(message),
         }
@@ -233,7 +233,7 @@ impl Destination for OutputFile {
             return Self::new(
                 name.into(),
                 IfExists::Continue,
-                Framing::Unknown,
+                FileFormat::Unknown,
                 self.gate.clone(),
             )?
             .write_at(offset, text);
@@ -311,7 +311,7 @@ mod tests {
         let commit_onto = |before: &str| {
             fs::write(&path, before).unwrap();
             let mut other =
-                OutputFile::new("other".into(), IfExists::Continue, Framing::Json, gate.clone())
+                OutputFile::new("other".into(), IfExists::Continue, FileFormat::Json, gate.clone())
                     .unwrap();
             (other.commit(STAGED).is_ok(), fs::read_to_string(&path).unwrap())
         };

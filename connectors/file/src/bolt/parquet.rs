@@ -13,26 +13,26 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use gale_formats::Writer;
-use gale_formats::parquet::{Sheet, noted_in};
+use gale_formats::parquet::{ParquetWriter, metadata_value};
 use gale_operator::{Fault, Gate, Inputs};
 use gale_tuple::{Row, Type};
 
 use super::durable::{hidden, replace};
-use super::output::{Framing, IfExists, OutputFile};
+use super::output::{FileFormat, IfExists, OutputFile};
 use super::parts::Part;
 use super::text_sink::Destination;
 use crate::spout::listing::is_missing;
-use crate::spout::position::entry::stamp_of;
+use crate::spout::position::entry::fingerprint_of;
 
-const TAKEN: &str = "gale.lines.v1";
+const ABSORBED_KEY: &str = "gale.lines.v1";
 
 /// A preview notes its bytes of lines under this key instead. Without its lines it is a file as any other.
-const PREVIEWED: &str = "gale.preview.v1";
+const PREVIEW_KEY: &str = "gale.preview.v1";
 
 pub struct ParquetFile {
     name: String,
     gate: Gate,
-    sheet: Sheet,
+    parquet_writer: ParquetWriter,
     if_exists: IfExists,
     /// How many bytes of lines the file has taken in, and those that wait.
     waiting: Option<(u64, OutputFile)>,
@@ -40,40 +40,45 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     /// Checks what it can, and changes nothing.
-    pub fn new(name: String, if_exists: IfExists, sheet: Sheet, gate: Gate) -> Result<Self, Fault> {
-        OutputFile::new(name.clone(), if_exists, Framing::Unknown, gate.clone())?;
-        let file = Self { name, gate, sheet, if_exists, waiting: None };
+    pub fn new(
+        name: String,
+        if_exists: IfExists,
+        parquet_writer: ParquetWriter,
+        gate: Gate,
+    ) -> Result<Self, Fault> {
+        OutputFile::new(name.clone(), if_exists, FileFormat::Unknown, gate.clone())?;
+        let file = Self { name, gate, parquet_writer, if_exists, waiting: None };
         if if_exists != IfExists::Replace {
             let earlier = file.earlier().map_err(|error| file.fault(error))?;
             earlier
-                .map_or(Ok(()), |it| file.sheet.check(it).map(drop))
+                .map_or(Ok(()), |it| file.parquet_writer.check(it).map(drop))
                 .map_err(|error| file.fault(error))?;
         }
-        file.lines(file.taken().unwrap_or(0), if_exists).map(|_| file)
+        file.lines(file.absorbed().unwrap_or(0), if_exists).map(|_| file)
     }
 
     fn earlier(&self) -> io::Result<Option<File>> {
         earlier(&self.gate, &self.name)
     }
 
-    fn taken(&self) -> Result<u64, Fault> {
+    fn absorbed(&self) -> Result<u64, Fault> {
         let Some(earlier) = self.earlier().map_err(|error| self.fault(error))? else {
             return Ok(0);
         };
         let note = |key| {
             let file = earlier.try_clone().map_err(|error| self.fault(error))?;
-            noted_in(file, key).map_err(|error| self.fault(error))
+            metadata_value(file, key).map_err(|error| self.fault(error))
         };
-        let noted = note(TAKEN)?.map_or_else(|| note(PREVIEWED), |it| Ok(Some(it)))?;
+        let noted = note(ABSORBED_KEY)?.map_or_else(|| note(PREVIEW_KEY), |it| Ok(Some(it)))?;
         Ok(noted.and_then(|it| it.parse().ok()).unwrap_or(0))
     }
 
-    fn lines_name(&self, taken: u64) -> String {
-        hidden(&self.name, &format!("{taken}.jsonl"))
+    fn lines_name(&self, absorbed: u64) -> String {
+        hidden(&self.name, &format!("{absorbed}.jsonl"))
     }
 
-    fn lines(&self, taken: u64, if_exists: IfExists) -> Result<OutputFile, Fault> {
-        OutputFile::new(self.lines_name(taken), if_exists, Framing::Json, self.gate.clone())
+    fn lines(&self, absorbed: u64, if_exists: IfExists) -> Result<OutputFile, Fault> {
+        OutputFile::new(self.lines_name(absorbed), if_exists, FileFormat::Json, self.gate.clone())
     }
 
     /// The lines that wait, locked.
@@ -84,14 +89,14 @@ impl ParquetFile {
                 if self.if_exists == IfExists::Replace {
                     self.remove(None)?;
                 }
-                let taken = self.taken()?;
-                let mut lines = self.lines(taken, self.if_exists)?;
+                let absorbed = self.absorbed()?;
+                let mut lines = self.lines(absorbed, self.if_exists)?;
                 lines.write(&[])?;
-                if self.taken()? != taken {
+                if self.absorbed()? != absorbed {
                     return Err(Fault::Retry(format!("another task is writing {}", self.name)));
                 }
                 self.if_exists = IfExists::Continue;
-                self.remove(Some(taken)).map(|()| (taken, lines))?
+                self.remove(Some(absorbed)).map(|()| (absorbed, lines))?
             }
         };
         Ok(self.waiting.insert(waiting))
@@ -107,10 +112,10 @@ impl ParquetFile {
             let start = start.file_name().unwrap_or_default().to_string_lossy();
             for entry in fs::read_dir(path.parent().unwrap_or(Path::new("/")))?.flatten() {
                 let name = entry.file_name();
-                let taken = name.to_str().and_then(|it| {
+                let absorbed = name.to_str().and_then(|it| {
                     it.strip_prefix(&*start)?.strip_suffix(".jsonl")?.parse::<u64>().ok()
                 });
-                if taken.is_some_and(|taken| before.is_none_or(|before| taken < before)) {
+                if absorbed.is_some_and(|absorbed| before.is_none_or(|before| absorbed < before)) {
                     fs::remove_file(entry.path())?;
                 }
             }
@@ -132,21 +137,21 @@ fn earlier(gate: &Gate, name: &str) -> io::Result<Option<File>> {
     };
     gate.confirm(&file)?;
     let is_preview = gate.file(hidden(name, "0.jsonl"))?.exists()
-        && matches!(noted_in(file.try_clone()?, PREVIEWED), Ok(Some(_)));
+        && matches!(metadata_value(file.try_clone()?, PREVIEW_KEY), Ok(Some(_)));
     Ok((file.metadata()?.len() > 0 && !is_preview).then_some(file))
 }
 
 impl Part for ParquetFile {
     fn append(&mut self, text: &[u8]) -> Result<u64, Fault> {
-        let (taken, lines) = self.open()?;
-        Ok(*taken + lines.append(text)?)
+        let (absorbed, lines) = self.open()?;
+        Ok(*absorbed + lines.append(text)?)
     }
 
     fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
-        let (taken, lines) = self.open()?;
+        let (absorbed, lines) = self.open()?;
         // The file may have taken in all of the text, or the part that was written before a crash.
-        match text.get(taken.saturating_sub(offset) as usize..) {
-            Some(rest) if !rest.is_empty() => lines.put(offset.saturating_sub(*taken), rest),
+        match text.get(absorbed.saturating_sub(offset) as usize..) {
+            Some(rest) if !rest.is_empty() => lines.put(offset.saturating_sub(*absorbed), rest),
             _ => Ok(()),
         }
     }
@@ -156,14 +161,14 @@ impl Part for ParquetFile {
     }
 
     fn close(&mut self) -> Result<(), Fault> {
-        let (length, taken) = (self.append(&[])?, self.open()?.0);
-        let lines_name = self.lines_name(taken);
+        let (length, absorbed) = (self.append(&[])?, self.open()?.0);
+        let lines_name = self.lines_name(absorbed);
         let mut close = || {
             let (earlier, lines) = (self.earlier()?, self.gate.file(&lines_name)?);
-            if length > taken || earlier.is_none() {
-                let (lines, note) = (File::open(&lines)?, (TAKEN, length.to_string()));
+            if length > absorbed || earlier.is_none() {
+                let (lines, note) = (File::open(&lines)?, (ABSORBED_KEY, length.to_string()));
                 replace(&self.gate, &self.name, |out| {
-                    self.sheet.write(earlier, &lines, note, out).map_err(io::Error::other)
+                    self.parquet_writer.write(earlier, &lines, note, out).map_err(io::Error::other)
                 })?;
             }
             fs::remove_file(lines)
@@ -176,16 +181,16 @@ impl Part for ParquetFile {
 
     fn publish(&mut self) -> Result<(), Fault> {
         let has_earlier = self.earlier().map_err(|error| self.fault(error))?.is_some();
-        if has_earlier || !self.sheet.has_untyped_fields() {
+        if has_earlier || !self.parquet_writer.has_untyped_fields() {
             // The lines that come next have the lock.
             return self.close().and_then(|()| self.open().map(drop));
         }
-        let (length, taken) = (self.append(&[])?, self.open()?.0);
-        let (lines, note) = (self.lines_name(taken), (PREVIEWED, length.to_string()));
+        let (length, absorbed) = (self.append(&[])?, self.open()?.0);
+        let (lines, note) = (self.lines_name(absorbed), (PREVIEW_KEY, length.to_string()));
         self.save()?;
         let published = self.gate.file(lines).and_then(File::open).and_then(|lines| {
             replace(&self.gate, &self.name, |out| {
-                self.sheet.write(None, &lines, note, out).map_err(io::Error::other)
+                self.parquet_writer.write(None, &lines, note, out).map_err(io::Error::other)
             })
         });
         published.map_err(|error| self.fault(error))
@@ -194,49 +199,53 @@ impl Part for ParquetFile {
 
 /// Refuses the tuples that a file's columns cannot hold. A field with no type gets one when the file
 /// is first made, and one line that did not fit would keep all later ones out.
-pub struct Fitting {
+pub struct TypeCheckedWriter {
     lines: Box<dyn Writer>,
-    sheet: Sheet,
+    parquet_writer: ParquetWriter,
     name: String,
     gate: Gate,
     /// Known once the file is there.
     types: Option<Vec<Type>>,
     /// That of the file when its types were last looked for.
-    stamp: Option<u64>,
+    fingerprint: Option<u64>,
 }
 
-impl Fitting {
+impl TypeCheckedWriter {
     pub fn around(
         lines: Box<dyn Writer>,
-        sheet: Sheet,
+        parquet_writer: ParquetWriter,
         name: &str,
         gate: &Gate,
     ) -> Box<dyn Writer> {
-        match sheet.has_untyped_fields() {
+        match parquet_writer.has_untyped_fields() {
             true => Box::new(Self {
                 lines,
-                sheet,
+                parquet_writer,
                 name: name.into(),
                 gate: gate.clone(),
                 types: None,
-                stamp: None,
+                fingerprint: None,
             }),
             false => lines,
         }
     }
 }
 
-impl Writer for Fitting {
+impl Writer for TypeCheckedWriter {
     fn prepare(&mut self, _: &Inputs<'_>) {
         if self.types.is_none() {
             // A preview stays one until the topology stops, and its footer is costly to read for each batch.
-            let stamp =
-                self.gate.file(&self.name).and_then(fs::metadata).ok().map(|it| stamp_of(&it));
-            if std::mem::replace(&mut self.stamp, stamp) == stamp {
+            let fingerprint = self
+                .gate
+                .file(&self.name)
+                .and_then(fs::metadata)
+                .ok()
+                .map(|it| fingerprint_of(&it));
+            if std::mem::replace(&mut self.fingerprint, fingerprint) == fingerprint {
                 return;
             }
             let file = earlier(&self.gate, &self.name).ok().flatten();
-            self.types = file.and_then(|file| self.sheet.check(file).ok());
+            self.types = file.and_then(|file| self.parquet_writer.check(file).ok());
         }
     }
 
@@ -244,6 +253,6 @@ impl Writer for Fitting {
         let start = out.len();
         self.lines.write(input, row, out)?;
         let Some(types) = &self.types else { return Ok(()) };
-        self.sheet.admit(&String::from_utf8_lossy(&out[start..]), types)
+        self.parquet_writer.admit(&String::from_utf8_lossy(&out[start..]), types)
     }
 }

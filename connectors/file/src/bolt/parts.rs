@@ -20,7 +20,7 @@ pub const NUMBER: &str = "{n}";
 const PUBLISH_AFTER: Duration = Duration::from_secs(10);
 
 /// Publishing copies the file, so the wait is also at least this many times as long as that last took.
-const PUBLISH_REST: u32 = 20;
+const PUBLISH_COST_RATIO: u32 = 20;
 
 /// Each publication adds a row group, and a file has at most 32,767. So each adds this much to the wait.
 const PUBLISH_SLOWING: Duration = Duration::from_millis(100);
@@ -180,7 +180,7 @@ impl Parts {
         })
     }
 
-    fn note_closed(&self, template: &str, count: u64) -> Result<(), Fault> {
+    fn save_closed_count(&self, template: &str, count: u64) -> Result<(), Fault> {
         let noted = replace(&self.gate, &hidden(template, "closed"), |mut file| {
             writeln!(file, "v1 {count}")
         });
@@ -210,7 +210,7 @@ impl Parts {
             }
         };
         if self.rolls() && self.if_exists != IfExists::Continue {
-            self.note_closed(&self.template, number)?;
+            self.save_closed_count(&self.template, number)?;
         }
         Ok(*self.number.insert(number))
     }
@@ -244,8 +244,8 @@ impl Parts {
     }
 
     /// Gives each record of `text` its part and offset.
-    fn place<'a>(&mut self, mut text: &'a [u8]) -> Vec<(u64, u64, &'a [u8])> {
-        let ((mut number, mut offset), mut pieces) = (self.next.unwrap_or_default(), Vec::new());
+    fn assign_to_parts<'a>(&mut self, mut text: &'a [u8]) -> Vec<(u64, u64, &'a [u8])> {
+        let ((mut number, mut offset), mut slices) = (self.next.unwrap_or_default(), Vec::new());
         let (size, mut is_due) =
             (self.rolling.size.unwrap_or(u64::MAX), self.rolls() && self.is_due());
         while !text.is_empty() {
@@ -263,7 +263,7 @@ impl Parts {
             };
             match length {
                 Some(length) => {
-                    pieces.push((number, offset, &text[..length]));
+                    slices.push((number, offset, &text[..length]));
                     (text, offset) = (&text[length..], offset + length as u64);
                     self.since.get_or_insert_with(Instant::now);
                 }
@@ -274,11 +274,11 @@ impl Parts {
             }
         }
         self.next = Some((number, offset));
-        pieces
+        slices
     }
 
     /// The part with this number, after those before it have been closed.
-    fn turn_to(&mut self, number: u64) -> Result<&mut Box<dyn Part>, Fault> {
+    fn roll_to(&mut self, number: u64) -> Result<&mut Box<dyn Part>, Fault> {
         while self.number()? < number {
             self.close_part()?;
         }
@@ -290,7 +290,7 @@ impl Parts {
         self.part = None;
         if self.rolls() {
             let count = self.number()? + 1;
-            self.note_closed(&self.template, count)?;
+            self.save_closed_count(&self.template, count)?;
             self.number = Some(count);
         }
         Ok(())
@@ -337,10 +337,10 @@ impl Destination for Parts {
 
     fn write(&mut self, text: &[u8]) -> Result<(), Fault> {
         self.locate()?;
-        let pieces = self.place(text);
-        let written = pieces
+        let slices = self.assign_to_parts(text);
+        let written = slices
             .into_iter()
-            .try_for_each(|(number, _, text)| self.turn_to(number)?.append(text).map(drop));
+            .try_for_each(|(number, _, text)| self.roll_to(number)?.append(text).map(drop));
         written.inspect_err(|_| self.next = None)?;
         // An empty write comes before commits, which may be of text that is already there.
         if text.is_empty() { Ok(()) } else { self.publish_if_due() }
@@ -354,16 +354,16 @@ impl Destination for Parts {
     /// format.
     fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
         let (name, mut staged) = (self.full_name(), Vec::with_capacity(text.len() + 256));
-        for (number, offset, text) in self.place(&text) {
+        for (number, offset, text) in self.assign_to_parts(&text) {
             (&name, number as i64, offset as i64, text).encode_row(&mut staged);
         }
         staged
     }
 
     fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
-        let mut pieces = Reader::new(staged);
-        while !pieces.rest().is_empty() {
-            let piece = pieces.skip().map(Row).and_then(|row| {
+        let mut slices = Reader::new(staged);
+        while !slices.rest().is_empty() {
+            let slice = slices.skip().map(Row).and_then(|row| {
                 Ok((
                     row.get::<&str>(0)?,
                     row.get::<u64>(1)?,
@@ -371,12 +371,12 @@ impl Destination for Parts {
                     row.get::<&[u8]>(3)?,
                 ))
             });
-            let (name, number, offset, text) = piece
+            let (name, number, offset, text) = slice
                 .map_err(|error| Fault::Fatal(format!("its staged output is damaged: {error}")))?;
             if name != self.full_name() {
                 self.commit_for_another(name, number, offset, text)?;
             } else if number >= self.number()? {
-                self.turn_to(number)?.put(offset, text)?;
+                self.roll_to(number)?.put(offset, text)?;
                 // What an earlier task staged is beyond what this one found on disk.
                 self.next = self.next.max(Some((number, offset + text.len() as u64)));
                 self.since.get_or_insert_with(Instant::now);
@@ -387,7 +387,7 @@ impl Destination for Parts {
 
     fn due(&self) -> Option<Instant> {
         let (count, took) = self.published;
-        let publishing = (PUBLISH_AFTER + PUBLISH_SLOWING * count).max(took * PUBLISH_REST);
+        let publishing = (PUBLISH_AFTER + PUBLISH_SLOWING * count).max(took * PUBLISH_COST_RATIO);
         self.since?.checked_add(if self.rolls() { self.rolling.every? } else { publishing })
     }
 

@@ -49,7 +49,7 @@ pub trait Destination: Send + 'static {
 }
 
 /// Writes each batch before it returns, so that nothing unwritten is ever acked; or else stages it.
-pub struct Sink<D> {
+pub struct TextSink<D> {
     writer: Box<dyn Writer>,
     destination: Arc<Mutex<D>>,
     /// Present if text is kept back for a commit.
@@ -60,7 +60,7 @@ pub struct Sink<D> {
     is_closing: bool,
 }
 
-impl<D: Destination> Sink<D> {
+impl<D: Destination> TextSink<D> {
     pub fn new(writer: Box<dyn Writer>, destination: D, stages: bool) -> Self {
         Self {
             writer,
@@ -94,7 +94,7 @@ impl<D: Destination> Sink<D> {
 }
 
 #[async_trait]
-impl<D: Destination> Bolt for Sink<D> {
+impl<D: Destination> Bolt for TextSink<D> {
     async fn start(&mut self) -> Result<(), Fault> {
         self.off_thread(D::start).await
     }
@@ -154,7 +154,7 @@ impl<D: Destination> Bolt for Sink<D> {
 }
 
 #[async_trait]
-impl<D: Destination> Committer for Sink<D> {
+impl<D: Destination> Committer for TextSink<D> {
     fn staged_bytes(&self) -> usize {
         self.staged.as_ref().map_or(0, Vec::len)
     }

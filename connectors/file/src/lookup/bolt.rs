@@ -7,21 +7,21 @@ use gale_operator::{Bolt, Fault, Inputs, Output, async_trait, key};
 use gale_tuple::abi::Action;
 use tokio::sync::watch::Receiver;
 
-use super::disk_join::Mesh;
-use super::matches::{Answer, Rest};
+use super::disk_join::DiskJoin;
+use super::matches::{Candidates, Matches};
 use super::settings::{Duplicates, Settings};
 use super::table::Table;
 
 /// By the mesh's count. It is just under what the engine lets a bolt hold without tracking.
-const MOST_WAITING_BYTES: usize = 60 << 20;
+const MAX_WAITING_BYTES: usize = 60 << 20;
 
 pub struct LookupBolt {
     settings: Arc<Settings>,
     table: Arc<Table>,
     tables: Receiver<Arc<Table>>,
-    mesh: Mesh,
+    disk_join: DiskJoin,
     /// It is older than all in the mesh.
-    unfinished: Option<Answer<'static>>,
+    unfinished: Option<Matches<'static>>,
     /// Whether a flush has stopped short.
     is_flushing: bool,
     key: Vec<u8>,
@@ -43,13 +43,13 @@ async fn read(table: &Arc<Table>, block: usize, bytes: &mut Vec<u8>) -> Result<(
 impl LookupBolt {
     pub fn new(settings: Arc<Settings>, tables: Receiver<Arc<Table>>) -> Self {
         let table = tables.borrow().clone();
-        let mesh = Mesh::new(settings.memory / 8, settings.duplicates == Duplicates::All);
+        let disk_join = DiskJoin::new(settings.memory / 8, settings.duplicates == Duplicates::All);
         let (unfinished, is_flushing, key, block) = Default::default();
-        Self { settings, table, tables, mesh, unfinished, is_flushing, key, block }
+        Self { settings, table, tables, disk_join, unfinished, is_flushing, key, block }
     }
 
     fn is_over(&self, most: usize) -> bool {
-        self.unfinished.is_some() || self.mesh.bytes > most
+        self.unfinished.is_some() || self.disk_join.bytes > most
     }
 
     fn is_outdated(&self) -> bool {
@@ -57,23 +57,24 @@ impl LookupBolt {
     }
 
     /// Answers the tuples that have been round, or if there are none scans a block.
-    async fn turn(&mut self, out: &mut Output) -> Result<(), Fault> {
-        let (blocks, mut has_answered) = (self.table.blocks.len(), false);
+    async fn step(&mut self, out: &mut Output) -> Result<(), Fault> {
+        let (blocks, mut has_emitted) = (self.table.blocks.len(), false);
         while !out.is_full()
-            && let Some(mut answer) = self.unfinished.take().or_else(|| self.mesh.leave(blocks))
+            && let Some(mut matches) =
+                self.unfinished.take().or_else(|| self.disk_join.pop_finished(blocks))
         {
-            has_answered = true;
-            if let Some((block, bytes)) = answer.next_block() {
+            has_emitted = true;
+            if let Some((block, bytes)) = matches.next_block() {
                 read(&self.table, block, bytes).await?;
             }
-            if !answer.go_on((&self.settings, &self.table), &mut self.key, out).map_err(lost)? {
-                self.unfinished = Some(answer);
+            if !matches.proceed((&self.settings, &self.table), &mut self.key, out).map_err(lost)? {
+                self.unfinished = Some(matches);
                 break;
             }
         }
-        if !has_answered && !out.is_full() && self.mesh.bytes > 0 {
-            read(&self.table, self.mesh.next_block(blocks), &mut self.block).await?;
-            self.mesh.scan(&self.block, blocks);
+        if !has_emitted && !out.is_full() && self.disk_join.bytes > 0 {
+            read(&self.table, self.disk_join.next_block(blocks), &mut self.block).await?;
+            self.disk_join.scan(&self.block, blocks);
         }
         Ok(())
     }
@@ -81,7 +82,7 @@ impl LookupBolt {
     /// Goes on until the waiting tuples take at most this much. Says whether they do.
     async fn make_room(&mut self, most: usize, out: &mut Output) -> Result<bool, Fault> {
         while self.is_over(most) && !out.is_full() {
-            self.turn(out).await?;
+            self.step(out).await?;
         }
         Ok(!self.is_over(most))
     }
@@ -98,7 +99,7 @@ impl Bolt for LookupBolt {
             }
             self.table = self.tables.borrow().clone();
         }
-        let room = MOST_WAITING_BYTES.min(self.settings.memory / 4);
+        let room = MAX_WAITING_BYTES.min(self.settings.memory / 4);
         for (index, (id, _, row)) in inputs.iter().enumerate() {
             if (self.is_over(room) && !self.make_room(room, out).await?) || out.is_full() {
                 out.taken = Some(index);
@@ -106,12 +107,16 @@ impl Bolt for LookupBolt {
             }
             let hash = key::hash(row.0, &self.settings.by);
             if self.table.is_in_memory() {
-                let mut answer = Answer::at_once(id, row.0, Rest::Indexed(self.table.find(hash)));
-                if !answer.go_on((&self.settings, &self.table), &mut self.key, out).map_err(lost)? {
-                    self.unfinished = Some(answer.hold(out));
+                let mut matches =
+                    Matches::at_once(id, row.0, Candidates::Indexed(self.table.find(hash)));
+                if !matches
+                    .proceed((&self.settings, &self.table), &mut self.key, out)
+                    .map_err(lost)?
+                {
+                    self.unfinished = Some(matches.hold(out));
                 }
             } else {
-                self.mesh.admit(id, row.0, hash);
+                self.disk_join.admit(id, row.0, hash);
                 out.actions.push(Action::Hold(id));
             }
         }
@@ -128,7 +133,7 @@ impl Bolt for LookupBolt {
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        if self.is_flushing { self.flush(out).await } else { self.turn(out).await }?;
+        if self.is_flushing { self.flush(out).await } else { self.step(out).await }?;
         if !self.is_over(0) {
             self.table = self.tables.borrow().clone();
         }

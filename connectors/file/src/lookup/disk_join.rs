@@ -6,7 +6,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use gale_tuple::abi::InputId;
 
-use super::matches::{Answer, Rest};
+use super::matches::{Candidates, Matches};
 use super::table::{Entry, entries};
 
 /// What a waiting tuple takes beyond two copies of its row: here, and in the engine that holds it.
@@ -21,7 +21,7 @@ struct Waiting {
 }
 
 /// What the served tuples with one hash share.
-struct Wanted {
+struct KeyMatches {
     tuples: usize,
     since: u64,
     /// Copies of its entries: those before the block at which its round began, and the others.
@@ -30,11 +30,11 @@ struct Wanted {
 
 /// `admit` tuples, `scan` the `next_block` over and over, and let them `leave` after each.
 #[derive(Default)]
-pub struct Mesh {
+pub struct DiskJoin {
     waiting: VecDeque<Waiting>,
     /// How many of the oldest are in `wanted`. The others begin their round once those have left.
     served: usize,
-    wanted: HashMap<u64, Wanted, BuildHasherDefault<AsItIs>>,
+    by_hash: HashMap<u64, KeyMatches, BuildHasherDefault<IdentityHasher>>,
     scanned: u64,
     /// What the waiting tuples take. It is 0 only if there are none.
     pub bytes: usize,
@@ -46,7 +46,7 @@ pub struct Mesh {
     keeps_all: bool,
 }
 
-impl Mesh {
+impl DiskJoin {
     pub fn new(most_found_bytes: usize, keeps_all: bool) -> Self {
         Self { most_found_bytes, keeps_all, ..Self::default() }
     }
@@ -71,8 +71,8 @@ impl Mesh {
         }
         let (now, round) = (self.scanned, blocks as u64);
         for (hash, entry) in entries(block) {
-            let wanted = self.wanted.get_mut(&hash).filter(|it| now - it.since < round);
-            let Some(Wanted { since, found, .. }) = wanted else { continue };
+            let by_hash = self.by_hash.get_mut(&hash).filter(|it| now - it.since < round);
+            let Some(KeyMatches { since, found, .. }) = by_hash else { continue };
             let found = &mut found[usize::from(now % round >= *since % round)];
             let is_same = |(_, other)| Entry::of(other).key == Entry::of(entry).key;
             if self.keeps_all || !entries(found).any(is_same) {
@@ -90,48 +90,48 @@ impl Mesh {
     }
 
     /// The oldest tuple, if it has been round.
-    pub fn leave(&mut self, blocks: usize) -> Option<Answer<'static>> {
+    pub fn pop_finished(&mut self, blocks: usize) -> Option<Matches<'static>> {
         let oldest = self.waiting.front()?;
         let rest = if std::mem::take(&mut self.is_crowded) {
-            Rest::Copied { bytes: Vec::new(), at: 0, blocks: 0..blocks }
+            Candidates::Copied { bytes: Vec::new(), at: 0, blocks: 0..blocks }
         } else if self.served > 0 && self.scanned - oldest.since >= blocks as u64 {
-            let bytes = self.wanted.get(&oldest.hash)?.found.concat();
+            let bytes = self.by_hash.get(&oldest.hash)?.found.concat();
             self.stop_serving(oldest.hash);
-            Rest::Copied { bytes, at: 0, blocks: 0..0 }
+            Candidates::Copied { bytes, at: 0, blocks: 0..0 }
         } else {
             return None;
         };
         let Waiting { id, row, .. } = self.waiting.pop_front()?;
         self.bytes -= TUPLE_BYTES + 2 * row.len();
-        Some(Answer::of_held(id, row, rest))
+        Some(Matches::of_held(id, row, rest))
     }
 
     fn serve_the_rest(&mut self) {
         let since = self.scanned;
         for tuple in self.waiting.range_mut(self.served..) {
             tuple.since = since;
-            let fresh = Wanted { tuples: 0, since, found: Default::default() };
-            self.wanted.entry(tuple.hash).or_insert(fresh).tuples += 1;
+            let fresh = KeyMatches { tuples: 0, since, found: Default::default() };
+            self.by_hash.entry(tuple.hash).or_insert(fresh).tuples += 1;
         }
         self.served = self.waiting.len();
     }
 
     fn stop_serving(&mut self, hash: u64) {
         self.served -= 1;
-        let Some(wanted) = self.wanted.get_mut(&hash) else { return };
-        wanted.tuples -= 1;
-        if wanted.tuples == 0 {
-            self.found_bytes -= wanted.found.iter().map(Vec::capacity).sum::<usize>();
-            self.wanted.remove(&hash);
+        let Some(by_hash) = self.by_hash.get_mut(&hash) else { return };
+        by_hash.tuples -= 1;
+        if by_hash.tuples == 0 {
+            self.found_bytes -= by_hash.found.iter().map(Vec::capacity).sum::<usize>();
+            self.by_hash.remove(&hash);
         }
     }
 }
 
 /// For keys that are hashes already.
 #[derive(Default)]
-struct AsItIs(u64);
+struct IdentityHasher(u64);
 
-impl Hasher for AsItIs {
+impl Hasher for IdentityHasher {
     fn finish(&self) -> u64 {
         // The tuples of one task may share their high bits, by which the map tells keys apart.
         self.0.rotate_right(16)

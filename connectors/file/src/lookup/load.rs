@@ -19,8 +19,8 @@ struct Builder<'a> {
     settings: &'a Settings,
     /// The entries that are not in `spill`.
     bytes: Vec<u8>,
-    spill: Option<File>,
-    spilled: u64,
+    temp_file: Option<File>,
+    bytes_on_disk: u64,
     blocks: Vec<Range<u64>>,
     rows: usize,
     key_types: Vec<Option<Type>>,
@@ -36,20 +36,29 @@ pub fn load(
     gate: &Gate,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<Table, String> {
-    let (bytes, spill, spilled, blocks, rows, is_filled, padded) = Default::default();
+    let (bytes, temp_file, bytes_on_disk, blocks, rows, is_filled, padded) = Default::default();
     let key_types = vec![None; settings.by.len()];
-    let mut builder =
-        Builder { settings, bytes, spill, spilled, blocks, rows, key_types, is_filled, padded };
-    let go_on = || is_wanted().then_some(()).ok_or_else(|| "its task has ended".to_owned());
+    let mut builder = Builder {
+        settings,
+        bytes,
+        temp_file,
+        bytes_on_disk,
+        blocks,
+        rows,
+        key_types,
+        is_filled,
+        padded,
+    };
+    let proceed = || is_wanted().then_some(()).ok_or_else(|| "its task has ended".to_owned());
     let read = settings
         .file
-        .read(&settings.columns, gate, |row, line| go_on().and_then(|()| builder.add(row, line)));
+        .read(&settings.columns, gate, |row, line| proceed().and_then(|()| builder.add(row, line)));
     read.map_err(|error| error.replace("under `emits`", "under `match` and `fields`"))?;
     let rows = builder.rows;
-    let checked = builder.review().and_then(|()| {
+    let checked = builder.check_columns().and_then(|()| {
         let table = builder.finish().map_err(no_room)?;
         if settings.duplicates == Duplicates::Error {
-            check_unique(settings, &table, rows, &go_on)?;
+            check_unique(settings, &table, rows, &proceed)?;
         }
         Ok(table)
     });
@@ -121,7 +130,7 @@ impl Builder<'_> {
         self.bytes[start + size_of::<u64>()..start + HEAD_BYTES]
             .copy_from_slice(&length.to_le_bytes());
         let (entry, block) = (
-            self.spilled + start as u64..self.spilled + self.bytes.len() as u64,
+            self.bytes_on_disk + start as u64..self.bytes_on_disk + self.bytes.len() as u64,
             LARGEST_BLOCK.min(memory / 16),
         );
         match self.blocks.last_mut().filter(|last| last.end - last.start < block as u64) {
@@ -130,7 +139,7 @@ impl Builder<'_> {
         }
         self.rows += 1;
         // The other half is for the next version.
-        let room = if self.spill.is_some() {
+        let room = if self.temp_file.is_some() {
             block
         } else {
             (memory / 2).saturating_sub(self.rows * INDEX_BYTES)
@@ -166,7 +175,7 @@ impl Builder<'_> {
     }
 
     /// Tells of what would make tuples miss their rows, or get nulls, for no cause that shows.
-    fn review(&self) -> Result<(), String> {
+    fn check_columns(&self) -> Result<(), String> {
         let Settings { file, columns, key_columns, .. } = self.settings;
         if self.is_filled.is_empty() {
             tracing::warn!("{} has no rows", file.path);
@@ -189,23 +198,23 @@ impl Builder<'_> {
     }
 
     fn write_out(&mut self) -> io::Result<()> {
-        let file = self.spill.take().map_or_else(tempfile::tempfile, Ok)?;
-        self.spill.insert(file).write_all(&self.bytes)?;
-        self.spilled += self.bytes.len() as u64;
+        let file = self.temp_file.take().map_or_else(tempfile::tempfile, Ok)?;
+        self.temp_file.insert(file).write_all(&self.bytes)?;
+        self.bytes_on_disk += self.bytes.len() as u64;
         self.bytes.clear();
         self.bytes.shrink_to(2 * LARGEST_BLOCK);
         Ok(())
     }
 
     fn finish(mut self) -> io::Result<Table> {
-        if self.spill.is_some() {
+        if self.temp_file.is_some() {
             self.write_out()?;
         }
-        let mut index = Vec::with_capacity(if self.spill.is_some() { 0 } else { self.rows });
+        let mut index = Vec::with_capacity(if self.temp_file.is_some() { 0 } else { self.rows });
         index.extend(hashes(&self.bytes, 0));
         index.sort_unstable();
         self.bytes.shrink_to_fit();
-        let entries = self.spill.map_or(Entries::Memory(self.bytes), Entries::Disk);
+        let entries = self.temp_file.map_or(Entries::Memory(self.bytes), Entries::Disk);
         Ok(Table { entries, blocks: self.blocks, index, key_types: self.key_types })
     }
 }
@@ -215,7 +224,7 @@ fn check_unique(
     settings: &Settings,
     table: &Table,
     rows: usize,
-    go_on: &dyn Fn() -> Result<(), String>,
+    proceed: &dyn Fn() -> Result<(), String>,
 ) -> Result<(), String> {
     if table.is_in_memory() {
         return check_sorted(table, &table.index);
@@ -226,7 +235,7 @@ fn check_unique(
     for pass in 0..passes as usize {
         index.clear();
         for block in &table.blocks {
-            go_on()?;
+            proceed()?;
             table.read(block.clone(), &mut bytes).map_err(no_room)?;
             for entry in
                 hashes(&bytes, block.start).filter(|(hash, _)| key::scale(*hash, passes) == pass)

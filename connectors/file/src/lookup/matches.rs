@@ -11,23 +11,23 @@ use super::load::{key_type, shown};
 use super::settings::{Duplicates, Missing, Settings};
 use super::table::{Entry, Table, entries};
 
-pub struct Answer<'a> {
+pub struct Matches<'a> {
     id: InputId,
     row: Cow<'a, [u8]>,
-    rest: Rest,
+    rest: Candidates,
     is_held: bool,
     has_match: bool,
 }
 
 /// The entries that it has yet to look at, in the order of the file.
-pub enum Rest {
+pub enum Candidates {
     /// Places in the table's index.
     Indexed(Range<usize>),
     /// Those in `bytes` from `at`, and then those of these blocks.
     Copied { bytes: Vec<u8>, at: usize, blocks: Range<usize> },
 }
 
-impl Rest {
+impl Candidates {
     /// The next entry that is at hand.
     #[inline]
     fn next<'a>(&'a mut self, table: &'a Table) -> Option<&'a [u8]> {
@@ -49,32 +49,35 @@ impl Rest {
     }
 }
 
-impl<'a> Answer<'a> {
+impl<'a> Matches<'a> {
     /// For an input of the present call.
-    pub fn at_once(id: InputId, row: &'a [u8], rest: Rest) -> Self {
+    pub fn at_once(id: InputId, row: &'a [u8], rest: Candidates) -> Self {
         Self { id, row: row.into(), rest, is_held: false, has_match: false }
     }
 
-    pub fn of_held(id: InputId, row: Box<[u8]>, rest: Rest) -> Self {
+    pub fn of_held(id: InputId, row: Box<[u8]>, rest: Candidates) -> Self {
         Self { id, row: row.into_vec().into(), rest, is_held: true, has_match: false }
     }
 
     /// Keeps an answer `at_once` for a later call.
-    pub fn hold(self, out: &mut Output) -> Answer<'static> {
+    pub fn hold(self, out: &mut Output) -> Matches<'static> {
         out.actions.push(Action::Hold(self.id));
-        Answer { has_match: self.has_match, ..Answer::of_held(self.id, self.row.into(), self.rest) }
+        Matches {
+            has_match: self.has_match,
+            ..Matches::of_held(self.id, self.row.into(), self.rest)
+        }
     }
 
     /// The block that must be read before it can go on, and where to put it.
     pub fn next_block(&mut self) -> Option<(usize, &mut Vec<u8>)> {
-        let Rest::Copied { bytes, at, blocks } = &mut self.rest else { return None };
+        let Candidates::Copied { bytes, at, blocks } = &mut self.rest else { return None };
         let block = (*at == bytes.len()).then(|| blocks.next())??;
         *at = 0;
         Some((block, bytes))
     }
 
     /// Emits what is at hand until `out` is full, and says whether the tuple is settled.
-    pub fn go_on(
+    pub fn proceed(
         &mut self,
         (settings, table): (&Settings, &Table),
         key: &mut Vec<u8>,
@@ -99,14 +102,14 @@ impl<'a> Answer<'a> {
             out.cover_last_row(0, Anchors::One(id));
             self.has_match = true;
             if settings.duplicates != Duplicates::All {
-                self.rest = Rest::Indexed(0..0);
+                self.rest = Candidates::Indexed(0..0);
             }
         }
         if !self.rest.is_empty() {
             return Ok(false);
         }
         if !self.has_match {
-            if let Some(error) = self.complaint(settings, table, key) {
+            if let Some(error) = self.rejection(settings, table, key) {
                 out.actions.push(Action::Reject(id, error.into()));
                 return Ok(true);
             }
@@ -121,7 +124,7 @@ impl<'a> Answer<'a> {
     }
 
     /// Why a tuple with no row is a dead letter, if it is one.
-    fn complaint(&self, settings: &Settings, table: &Table, key: &[u8]) -> Option<String> {
+    fn rejection(&self, settings: &Settings, table: &Table, key: &[u8]) -> Option<String> {
         let path = &settings.file.path;
         for (&index, known) in settings.by.iter().zip(&table.key_types) {
             if let Some((found, known)) = key_type(&self.row, index).zip(*known)

@@ -15,7 +15,7 @@ use super::settings::Settings;
 use super::table::Table;
 
 /// A file that is the same at two looks is taken to be whole.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Its inode, its size, and when its text and its inode last changed. `cp -p` keeps the first time.
 type Version = (u64, u64, [i64; 4]);
@@ -28,7 +28,7 @@ struct Watch {
 /// Gives the table, and each later version for as long as the receiver lives.
 pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Table>>, String> {
     let watch = Arc::new(Watch { settings, gate });
-    let version = watch.look().await?;
+    let version = watch.poll_version().await?;
     let (sender, tables) = channel(Arc::new(watch.load().await?));
     tokio::spawn(watch.follow(version, sender).in_current_span());
     Ok(tables)
@@ -37,17 +37,17 @@ pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Ta
 impl Watch {
     fn version(&self) -> Result<Version, String> {
         let file = &self.settings.file;
-        let facts = file
-            .facts(&self.gate)
+        let metadata = file
+            .metadata(&self.gate)
             .map_err(|error| format!("cannot read {}: {error}", file.path))?;
         Ok((
-            facts.ino(),
-            facts.size(),
-            [facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()],
+            metadata.ino(),
+            metadata.size(),
+            [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()],
         ))
     }
 
-    async fn look(self: &Arc<Self>) -> Result<Version, String> {
+    async fn poll_version(self: &Arc<Self>) -> Result<Version, String> {
         let watch = self.clone();
         spawn_blocking(move || watch.version()).await.map_err(|error| error.to_string())?
     }
@@ -65,8 +65,8 @@ impl Watch {
 
     async fn follow(self: Arc<Self>, loaded: Version, sender: Sender<Arc<Table>>) {
         let (mut tried, mut seen) = (Ok(loaded), Ok(loaded));
-        while tokio::time::timeout(BETWEEN_LOOKS, sender.closed()).await.is_err() {
-            let now = self.look().await;
+        while tokio::time::timeout(POLL_INTERVAL, sender.closed()).await.is_err() {
+            let now = self.poll_version().await;
             if std::mem::replace(&mut seen, now.clone()) != now || now == tried {
                 continue;
             }
@@ -77,7 +77,7 @@ impl Watch {
                 },
                 Err(error) => Err(error.clone()),
             };
-            if self.look().await != now {
+            if self.poll_version().await != now {
                 continue;
             }
             tried = now;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use gale_operator::{SplitChange, SplitState};
 use gale_tuple::Time;
 
-use super::config::Job;
+use super::config::ReadConfig;
 
 /// How many files are announced at once.
 const GROUP: usize = 16;
@@ -26,8 +26,8 @@ pub struct Backlog {
 
 impl Backlog {
     /// A file that has been begun has no path here: its split already knows how far it has come.
-    pub fn new<'a>(job: &Job, files: impl Iterator<Item = Option<&'a Path>>) -> Self {
-        let firsts = Vec::from_iter(files.map(|path| job.first_time(path?)));
+    pub fn new<'a>(config: &ReadConfig, files: impl Iterator<Item = Option<&'a Path>>) -> Self {
+        let firsts = Vec::from_iter(files.map(|path| config.first_time(path?)));
         // A time in the future says nothing of the records after it.
         let now = Time::now().0;
         let believed = |first: &Option<i64>| first.filter(|it| *it <= now || *it == i64::MAX);

@@ -9,18 +9,18 @@ use gale_operator::SplitChange;
 use tokio::sync::mpsc::Sender;
 
 use super::position::entry::{Change, Entry, Key};
-use super::position::{Mark, Place};
+use super::position::{Cursor, FilePosition};
 
 /// A chunk leaves once it has this much.
 const CHUNK_BYTES: usize = 128 << 10;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all news is a chunk")]
-pub enum News {
+pub enum ReaderEvent {
     Chunk(Chunk),
     /// Changes to the journal that no position may have only some of.
     Changes(Vec<Change>),
     /// All of the journal so far is in these blobs.
-    Spilled(Vec<String>),
+    JournalStored(Vec<String>),
     /// What has become of the files of a folder, under event time.
     Splits(Vec<SplitChange>),
     /// All that followed files had at this moment has been sent.
@@ -37,7 +37,7 @@ pub struct Chunk {
     /// The file's entry in the journal, if there is a journal. Its mark moves with the records.
     pub entry: Option<(Key, Entry)>,
     /// Where the file stands after all of them.
-    pub mark: Mark,
+    pub position: FilePosition,
     pub rows: Vec<u8>,
     pub records: VecDeque<Record>,
     /// The bytes and the cause of each record that has no row.
@@ -49,20 +49,20 @@ pub struct Record {
     pub row_bytes: u32,
     /// The line that it begins in; 0 for what is wrong with a whole file.
     pub line: i64,
-    pub after: Place,
+    pub after: Cursor,
 }
 
-pub struct Outbox {
+pub struct EventSender {
     pub chunk: Chunk,
     /// How much of `chunk.rows` belongs to its records.
     covered: usize,
     /// `None` if it only keeps a first record, and then stops its pass.
-    sender: Option<Sender<News>>,
+    sender: Option<Sender<ReaderEvent>>,
     full_bytes: usize,
 }
 
-impl Outbox {
-    pub fn new(sender: Sender<News>) -> Self {
+impl EventSender {
+    pub fn new(sender: Sender<ReaderEvent>) -> Self {
         Self { chunk: Chunk::default(), covered: 0, sender: Some(sender), full_bytes: CHUNK_BYTES }
     }
 
@@ -90,13 +90,13 @@ impl Outbox {
 
     /// Adds the row that has been appended to `chunk.rows`.
     #[inline]
-    pub fn add_row(&mut self, line: i64, after: Place) {
+    pub fn add_row(&mut self, line: i64, after: Cursor) {
         let end = self.chunk.rows.len();
         let row_bytes = (end - std::mem::replace(&mut self.covered, end)) as u32;
         self.chunk.records.push_back(Record { row_bytes, line, after });
     }
 
-    pub fn add_unread(&mut self, line: i64, after: Place, raw: Vec<u8>, error: String) {
+    pub fn add_unread(&mut self, line: i64, after: Cursor, raw: Vec<u8>, error: String) {
         self.chunk.unread_bytes += raw.len() + error.len();
         self.chunk.records.push_back(Record { row_bytes: 0, line, after });
         self.chunk.unread.push_back((raw, error));
@@ -108,7 +108,7 @@ impl Outbox {
     }
 
     /// Sends what it has, and `mark`. It waits while the spout is behind.
-    pub fn send(&mut self, mark: Mark) -> io::Result<()> {
+    pub fn send(&mut self, position: FilePosition) -> io::Result<()> {
         if !self.is_delivered() {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
@@ -119,13 +119,13 @@ impl Outbox {
         );
         let (name, split) = (name.clone(), split.clone());
         let next = Chunk { name, split, entry: entry.clone(), rows, records, ..Chunk::default() };
-        let chunk = Chunk { mark, ..std::mem::replace(&mut self.chunk, next) };
+        let chunk = Chunk { position, ..std::mem::replace(&mut self.chunk, next) };
         self.covered = 0;
-        self.tell(News::Chunk(chunk))
+        self.send_event(ReaderEvent::Chunk(chunk))
     }
 
-    pub fn tell(&self, news: News) -> io::Result<()> {
-        let sent = self.sender.as_ref().and_then(|sender| sender.blocking_send(news).ok());
+    pub fn send_event(&self, event: ReaderEvent) -> io::Result<()> {
+        let sent = self.sender.as_ref().and_then(|sender| sender.blocking_send(event).ok());
         sent.ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
 }

@@ -9,13 +9,13 @@ use gale_formats::{Decoding, Format};
 use gale_operator::Gate;
 use gale_tuple::{Field, Row, Time};
 
-use super::chunk::Outbox;
+use super::chunk::EventSender;
 use super::input::{Input, Source};
 use super::listing::Listing;
-use super::position::{Mark, Share, Striped};
-use super::scan::{Growth, Pass, Rest, Stripes};
+use super::position::{FilePosition, ShardAssignment, StripedPosition};
+use super::scan::{FileScan, Growth, Remainder, Stripes};
 
-pub struct Job {
+pub struct ReadConfig {
     pub name: String,
     pub listing: Listing,
     /// The one file or stream, unless it is followed.
@@ -27,31 +27,31 @@ pub struct Job {
     pub follows: bool,
     pub repeat: u64,
     pub limit: Option<u64>,
-    pub share: Share,
+    pub assignment: ShardAssignment,
     pub gate: Gate,
 }
 
-impl Job {
+impl ReadConfig {
     pub fn open(&self, path: &Path) -> io::Result<Source> {
-        self.open_file(path).map(|(file, facts)| Source::of(file, &facts))
+        self.open_file(path).map(|(file, metadata)| Source::of(file, &metadata))
     }
 
     pub fn open_file(&self, path: &Path) -> io::Result<(Arc<File>, Metadata)> {
         let file = File::open(self.gate.file(path)?)?;
         self.gate.confirm(&file)?;
-        file.metadata().map(|facts| (file.into(), facts))
+        file.metadata().map(|metadata| (file.into(), metadata))
     }
 
     /// Whether this is the file that the mark was made in, or one that goes on from it.
-    pub fn continues(&self, source: &Source, mark: &Mark) -> io::Result<bool> {
+    pub fn continues(&self, source: &Source, position: &FilePosition) -> io::Result<bool> {
         let input = self.input(source, true)?;
-        if !input.has(mark, self.decoding.format) {
+        if !input.has(position, self.decoding.format) {
             return Ok(false);
         }
         let is_sure = input.is_plain
             || self.decoding.format == Format::Parquet
-            || (mark.ended_at.is_some() && mark.ended_at == source.size());
-        if is_sure { Ok(true) } else { input.reaches(mark) }
+            || (position.ended_at.is_some() && position.ended_at == source.size());
+        if is_sure { Ok(true) } else { input.reaches(position) }
     }
 
     pub fn input(&self, source: &Source, may_grow: bool) -> io::Result<Input> {
@@ -66,36 +66,37 @@ impl Job {
     /// The event time of a file's first record, or `i64::MAX` if it has no record. What is wrong with
     /// the file shows when it is read.
     pub fn first_time(&self, path: &Path) -> Option<i64> {
-        let mut outbox = Outbox::for_first_record();
-        let mut pass = Pass {
+        let mut event_sender = EventSender::for_first_record();
+        let mut scan = FileScan {
             input: self.input(&self.open(path).ok()?, self.follows).ok()?,
             decoder: self.decoding.decoder(&self.fields),
             stripes: &Stripes::all(),
             is_followed: false,
             growth: if self.follows { Growth::Active } else { Growth::Finished },
-            mark: &mut Mark::default(),
-            outbox: &mut outbox,
+            position: &mut FilePosition::default(),
+            event_sender: &mut event_sender,
         };
-        let rest = pass.read(self.decoding.format, self.limit);
-        if matches!(rest, Ok(Rest::Nothing)) && outbox.chunk.records.is_empty() {
+        let rest = scan.read(self.decoding.format, self.limit);
+        if matches!(rest, Ok(Remainder::Nothing)) && event_sender.chunk.records.is_empty() {
             return Some(i64::MAX);
         }
-        Row(&outbox.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
+        Row(&event_sender.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
     }
 
     /// Refuses a file that is not the one that was being read, since to go on would skip lines.
-    pub fn check(&self, progress: &Striped) -> io::Result<()> {
+    pub fn check(&self, progress: &StripedPosition) -> io::Result<()> {
         let Some(source @ Source::Regular(..)) = &self.source else { return Ok(()) };
         let input = self.input(source, false)?;
-        let stranger = progress.lanes.iter().find(|mark| !input.has(mark, self.decoding.format));
-        stranger.map_or(Ok(()), |mark| Err(replaced(mark)))
+        let mismatch =
+            progress.shards.iter().find(|position| !input.has(position, self.decoding.format));
+        mismatch.map_or(Ok(()), |position| Err(replaced(position)))
     }
 }
 
-pub fn replaced(mark: &Mark) -> io::Error {
+pub fn replaced(position: &FilePosition) -> io::Error {
     io::Error::other(format!(
         "it has been replaced or cut short since it was read up to line {}\n  help: \
          to read it from its start, use `gale submit --fresh`, or a new `--data-dir`",
-        mark.place.line
+        position.cursor.line
     ))
 }

@@ -8,53 +8,54 @@ use std::sync::Arc;
 use gale_operator::SplitState;
 
 use super::backlog::Backlog;
-use super::chunk::News;
-use super::config::Job;
+use super::chunk::ReaderEvent;
+use super::config::ReadConfig;
 use super::input::Source;
-use super::listing::{Found, in_order};
-use super::position::Mark;
-use super::position::entry::{Entry, FileId, Key, Standing, stamp_of};
-use super::position::journal_writer::Spiller;
+use super::listing::{ListedFile, in_order};
+use super::position::FilePosition;
+use super::position::entry::{Entry, FileId, FileStatus, Key, fingerprint_of};
+use super::position::journal_writer::JournalWriter;
 use super::reader::Reader;
 use super::scan::Growth;
 
-pub fn read(reader: &mut Reader, mut spiller: Spiller) -> io::Result<()> {
-    let entries = spiller.load(&reader.outbox)?;
-    let (job, mut files) = (&reader.job, Vec::new());
-    job.listing.walk(&job.gate, false, None, |found| {
+pub fn read(reader: &mut Reader, mut journal_writer: JournalWriter) -> io::Result<()> {
+    let entries = journal_writer.load(&reader.event_sender)?;
+    let (config, mut files) = (&reader.config, Vec::new());
+    config.listing.walk(&config.gate, false, None, |found| {
         files.push((None, found));
         ControlFlow::Continue(())
     })?;
-    for key in match_up(&mut files, &entries).filter(|key| job.share.has(key.lane())) {
-        spiller.record(vec![(key, None)], &reader.outbox)?;
+    for key in match_up(&mut files, &entries).filter(|key| config.assignment.has(key.shard())) {
+        journal_writer.record(vec![(key, None)], &reader.event_sender)?;
     }
     files.retain(|(key, found)| {
         let key = key.unwrap_or_else(|| Key::next(found.family, &entries));
-        job.share.has(key.lane()) && !entries.get(&key).is_some_and(|it| is_read(job, it, found))
+        config.assignment.has(key.shard())
+            && !entries.get(&key).is_some_and(|it| is_read(config, it, found))
     });
     files.shrink_to_fit();
     files.sort_unstable_by(|(_, one), (_, other)| in_order(one, other));
 
     let split = |index: usize| Arc::<str>::from(files[index].1.path.to_string_lossy());
-    let mut backlog = job.has_file_splits().then(|| {
-        let is_begun = |key: &Option<Key>| key.is_some_and(|key| entries[&key].mark.is_begun());
-        Backlog::new(job, files.iter().map(|(key, it)| (!is_begun(key)).then_some(&*it.path)))
+    let mut backlog = config.has_file_splits().then(|| {
+        let is_begun = |key: &Option<Key>| key.is_some_and(|key| entries[&key].position.is_begun());
+        Backlog::new(config, files.iter().map(|(key, it)| (!is_begun(key)).then_some(&*it.path)))
     });
     if backlog.is_some() && files.is_empty() {
-        reader.outbox.tell(News::Splits(Vec::new()))?;
+        reader.event_sender.send_event(ReaderEvent::Splits(Vec::new()))?;
     }
     for (index, (key, found)) in files.iter().enumerate() {
         let (name, key) = (split(index), key.unwrap_or_else(|| Key::next(found.family, &entries)));
         let changes = backlog.as_mut().map(|it| it.before(index, split));
         if let Some(changes) = changes.filter(|it| !it.is_empty()) {
-            reader.outbox.tell(News::Splits(changes))?;
+            reader.event_sender.send_event(ReaderEvent::Splits(changes))?;
         }
-        reader.outbox.chunk.split = backlog.is_some().then(|| name.clone());
-        reader.outbox.chunk.name = name.clone();
+        reader.event_sender.chunk.split = backlog.is_some().then(|| name.clone());
+        reader.event_sender.chunk.name = name.clone();
         let entry = read_file(reader, key, found, entries.get(&key))?;
-        spiller.record(vec![(key, Some(entry))], &reader.outbox)?;
+        journal_writer.record(vec![(key, Some(entry))], &reader.event_sender)?;
         if backlog.is_some() {
-            reader.outbox.tell(News::Splits(vec![(name, SplitState::Gone)]))?;
+            reader.event_sender.send_event(ReaderEvent::Splits(vec![(name, SplitState::Gone)]))?;
         }
     }
     Ok(())
@@ -64,7 +65,7 @@ pub fn read(reader: &mut Reader, mut spiller: Spiller) -> io::Result<()> {
 ///
 /// An entry stays in its lane when its file is renamed, so all tasks agree on whose the file is.
 fn match_up(
-    files: &mut [(Option<Key>, Found)],
+    files: &mut [(Option<Key>, ListedFile)],
     entries: &BTreeMap<Key, Entry>,
 ) -> impl Iterator<Item = Key> + use<> {
     let mut left = HashSet::<Key>::from_iter(entries.keys().copied());
@@ -84,39 +85,46 @@ fn match_up(
     for (key, found) in files.iter_mut().filter(|(key, _)| key.is_none()) {
         let mut family = entries.range(Key::range(found.family)).rev();
         *key = family
-            .find(|(key, it)| it.standing == Standing::Named && left.remove(key))
+            .find(|(key, it)| it.status == FileStatus::Named && left.remove(key))
             .map(|it| *it.0);
     }
     left.into_iter()
 }
 
-fn is_read(job: &Job, entry: &Entry, found: &Found) -> bool {
-    let is_unchanged = (entry.id, entry.stamp) == (found.id, found.stamp);
-    is_unchanged && (entry.mark.place.pass + 1 >= job.repeat || entry.standing == Standing::Skipped)
+fn is_read(config: &ReadConfig, entry: &Entry, found: &ListedFile) -> bool {
+    let is_unchanged = (entry.id, entry.fingerprint) == (found.id, found.fingerprint);
+    is_unchanged
+        && (entry.position.cursor.repetition + 1 >= config.repeat
+            || entry.status == FileStatus::Skipped)
 }
 
 fn read_file(
     reader: &mut Reader,
     key: Key,
-    found: &Found,
+    found: &ListedFile,
     saved: Option<&Entry>,
 ) -> io::Result<Entry> {
-    let (file, facts) = reader.job.open_file(&found.path)?;
-    let (source, mut mark) =
-        (Source::of(file, &facts), saved.map_or_else(Mark::default, |it| it.mark));
-    let mut entry = Entry::new(FileId::of(&facts));
-    let is_skipped = saved.is_some_and(|it| it.standing == Standing::Skipped);
-    if !mark.is_begun() && !is_skipped {
-        mark = Mark::default();
-    } else if !reader.job.continues(&source, &mark)? {
+    let (file, metadata) = reader.config.open_file(&found.path)?;
+    let (source, mut position) =
+        (Source::of(file, &metadata), saved.map_or_else(FilePosition::default, |it| it.position));
+    let mut entry = Entry::new(FileId::of(&metadata));
+    let is_skipped = saved.is_some_and(|it| it.status == FileStatus::Skipped);
+    if !position.is_begun() && !is_skipped {
+        position = FilePosition::default();
+    } else if !reader.config.continues(&source, &position)? {
         let name = found.path.display();
         tracing::warn!("{name} has been replaced or cut short, and is read from its start");
-        mark = Mark::default();
+        position = FilePosition::default();
     } else if is_skipped {
-        return Ok(Entry { standing: Standing::Skipped, stamp: stamp_of(&facts), mark, ..entry });
+        return Ok(Entry {
+            status: FileStatus::Skipped,
+            fingerprint: fingerprint_of(&metadata),
+            position,
+            ..entry
+        });
     }
-    reader.outbox.chunk.entry = Some((key, entry.clone()));
-    reader.read(&source, &mut mark, Growth::Finished)?;
-    (entry.mark, entry.stamp) = (mark, stamp_of(&facts));
+    reader.event_sender.chunk.entry = Some((key, entry.clone()));
+    reader.read(&source, &mut position, Growth::Finished)?;
+    (entry.position, entry.fingerprint) = (position, fingerprint_of(&metadata));
     Ok(entry)
 }

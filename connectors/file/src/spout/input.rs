@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use gale_formats::{Decoding, Format, Utf16};
 
 use super::decompress::{Bytes, decompressed};
-use super::position::{HEAD_BYTES, Head, Mark, Place, TAIL_BYTES, Tail};
+use super::position::{Cursor, FilePosition, HEAD_BYTES, HeadHash, TAIL_BYTES, TailHash};
 
 const BLOCK_BYTES: usize = 128 << 10;
 
@@ -22,8 +22,8 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn of(file: Arc<File>, facts: &Metadata) -> Self {
-        if facts.is_file() { Self::Regular(file, facts.len()) } else { Self::Pipe(file) }
+    pub fn of(file: Arc<File>, metadata: &Metadata) -> Self {
+        if metadata.is_file() { Self::Regular(file, metadata.len()) } else { Self::Pipe(file) }
     }
 
     pub fn size(&self) -> Option<u64> {
@@ -135,23 +135,23 @@ impl Input {
         Ok(input)
     }
 
-    pub fn head(&self) -> Head {
-        Head::of(&self.first_bytes)
+    pub fn head(&self) -> HeadHash {
+        HeadHash::of(&self.first_bytes)
     }
 
     /// Whether it is the file that this mark was made in, as far as can be told without reading it.
-    pub fn has(&self, mark: &Mark, format: Format) -> bool {
+    pub fn has(&self, position: &FilePosition, format: Format) -> bool {
         let is_short = self.is_plain
             && format != Format::Parquet
-            && self.source.size() < Some(mark.place.offset);
-        let is_in_hole = mark.place.offset > 0 && mark.place.offset <= self.hole;
-        self.has_head(mark.head)
+            && self.source.size() < Some(position.cursor.offset);
+        let is_in_hole = position.cursor.offset > 0 && position.cursor.offset <= self.hole;
+        self.has_head(position.head)
             && !is_short
             && !is_in_hole
-            && mark.tail.is_none_or(|it| self.has_tail(it))
+            && position.tail.is_none_or(|it| self.has_tail(it))
     }
 
-    pub fn has_head(&self, head: Head) -> bool {
+    pub fn has_head(&self, head: HeadHash) -> bool {
         // Positions of version 1 took the NULs for a part of the head.
         let with_hole = || {
             [&vec![0; self.hole.min(HEAD_BYTES as u64) as usize][..], &self.first_bytes].concat()
@@ -166,15 +166,15 @@ impl Input {
 
     /// What [`Self::has`] cannot tell of text that is decoded: whether it reaches as far as the mark, and
     /// is the same there. Nothing may have been consumed yet.
-    pub fn reaches(mut self, mark: &Mark) -> io::Result<bool> {
-        let Some(tail) = mark.tail else { return self.jump(mark.place.offset) };
+    pub fn reaches(mut self, position: &FilePosition) -> io::Result<bool> {
+        let Some(tail) = position.tail else { return self.jump(position.cursor.offset) };
         if !self.jump(tail.0.saturating_sub(TAIL_BYTES as u64))? {
             return Ok(false);
         }
         while self.bytes().len() < TAIL_BYTES && !self.has_ended {
             self.fill()?;
         }
-        Ok(self.bytes().first_chunk().is_some_and(|bytes| Tail::of(tail.0, bytes) == tail))
+        Ok(self.bytes().first_chunk().is_some_and(|bytes| TailHash::of(tail.0, bytes) == tail))
     }
 
     /// The offset at which its text ends. A compressed file is read through, and so must be whole.
@@ -187,11 +187,11 @@ impl Input {
     }
 
     /// A mark by which to know the file again, without reading its records.
-    pub fn mark_of_end(&self) -> Mark {
+    pub fn position_at_end(&self) -> FilePosition {
         let offset = self.source.size().filter(|_| self.is_plain).unwrap_or(0);
-        let tail = self.bytes_before(offset).map(|bytes| Tail::of(offset, &bytes));
-        let place = Place { offset, ..Place::default() };
-        Mark { place, head: self.head(), ended_at: self.source.size(), tail, behind: None }
+        let tail = self.bytes_before(offset).map(|bytes| TailHash::of(offset, &bytes));
+        let cursor = Cursor { offset, ..Cursor::default() };
+        FilePosition { cursor, head: self.head(), ended_at: self.source.size(), tail, behind: None }
     }
 
     fn bytes_before(&self, offset: u64) -> Option<[u8; TAIL_BYTES]> {
@@ -200,14 +200,15 @@ impl Input {
         file.read_exact_at(&mut bytes, offset.checked_sub(TAIL_BYTES as u64)?).ok().map(|()| bytes)
     }
 
-    fn has_tail(&self, tail: Tail) -> bool {
-        !self.is_plain || self.bytes_before(tail.0).is_some_and(|it| Tail::of(tail.0, &it) == tail)
+    fn has_tail(&self, tail: TailHash) -> bool {
+        !self.is_plain
+            || self.bytes_before(tail.0).is_some_and(|it| TailHash::of(tail.0, &it) == tail)
     }
 
     /// What it has just consumed, if enough of that is at hand. `offset` is where it stands.
-    pub fn tail(&self, offset: u64) -> Option<Tail> {
+    pub fn tail(&self, offset: u64) -> Option<TailHash> {
         let bytes = self.buffer[..self.start].last_chunk().filter(|_| offset > HEAD_BYTES as u64);
-        bytes.map(|bytes| Tail::of(offset, bytes))
+        bytes.map(|bytes| TailHash::of(offset, bytes))
     }
 
     /// Whether the file has been cut and written anew since it was opened.

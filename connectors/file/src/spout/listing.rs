@@ -15,14 +15,14 @@ use gale_operator::Gate;
 use glob::Pattern;
 
 use super::follow::Watcher;
-use super::position::entry::{FileId, family_of, stamp_of};
-use super::rotation::{PACKED, earlier_names, unrotated};
+use super::position::entry::{FileId, family_of, fingerprint_of};
+use super::rotation::{COMPRESSED_SUFFIXES, earlier_names, unrotated};
 
 /// A file that is being copied or downloaded has such a name until it is whole.
 const UNFINISHED: [&str; 4] = [".tmp", ".partial", ".crdownload", "._COPYING_"];
 
 /// How many links in a row are followed to find where a file really is.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub enum Listing {
     File(PathBuf),
@@ -37,11 +37,11 @@ pub struct Steps {
 }
 
 /// The steps that a name in some folder may match, with a bit for each.
-pub type Reach = u64;
+pub type StepMask = u64;
 
 /// How a file comes to be listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ListedAs {
     Named,
     /// A link to it has a name that fits.
     Linked,
@@ -54,29 +54,34 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct ListedFile {
     /// As the topology would write it, unless it was reached in another way.
     pub path: Box<Path>,
     /// The name of its family, if that is not its own.
     family_name: Option<Box<Path>>,
     pub family: i64,
-    pub role: Role,
+    pub listed_as: ListedAs,
     pub id: FileId,
-    pub stamp: u64,
+    pub fingerprint: u64,
     /// In microseconds.
     pub modified: i64,
 }
 
-impl Found {
-    pub fn new(path: PathBuf, family_name: Option<PathBuf>, role: Role, facts: &Metadata) -> Self {
+impl ListedFile {
+    pub fn new(
+        path: PathBuf,
+        family_name: Option<PathBuf>,
+        listed_as: ListedAs,
+        metadata: &Metadata,
+    ) -> Self {
         Self {
             family: family_of(family_name.as_ref().unwrap_or(&path)),
             path: path.into(),
             family_name: family_name.map(Into::into),
-            role,
-            id: FileId::of(facts),
-            stamp: stamp_of(facts),
-            modified: modified(facts),
+            listed_as,
+            id: FileId::of(metadata),
+            fingerprint: fingerprint_of(metadata),
+            modified: modified(metadata),
         }
     }
 
@@ -86,7 +91,7 @@ impl Found {
     }
 
     pub fn is_named(&self) -> bool {
-        matches!(self.role, Role::Named | Role::Linked)
+        matches!(self.listed_as, ListedAs::Named | ListedAs::Linked)
     }
 
     /// The other families that it has come from, if it is a rotated log that has kept its extension.
@@ -100,27 +105,29 @@ impl Found {
     /// Whether it is listed as a rotated copy, though its name may be that of a file in its own right.
     pub fn is_doubtful(&self) -> bool {
         let name = self.path.file_name().and_then(OsStr::to_str);
-        self.role == Role::Rotated && name.and_then(unrotated).is_none()
+        self.listed_as == ListedAs::Rotated && name.and_then(unrotated).is_none()
     }
 
-    pub fn is_packed(&self) -> bool {
-        PACKED.iter().any(|end| self.path.as_os_str().as_bytes().ends_with(end.as_bytes()))
+    pub fn has_compressed_name(&self) -> bool {
+        COMPRESSED_SUFFIXES
+            .iter()
+            .any(|end| self.path.as_os_str().as_bytes().ends_with(end.as_bytes()))
     }
 }
 
-pub fn modified(facts: &Metadata) -> i64 {
-    facts.mtime().saturating_mul(1_000_000).saturating_add(facts.mtime_nsec() / 1000)
+pub fn modified(metadata: &Metadata) -> i64 {
+    metadata.mtime().saturating_mul(1_000_000).saturating_add(metadata.mtime_nsec() / 1000)
 }
 
 /// The order of reading: files that have been moved away, and then families in the order of their
 /// names, in which `part-2` comes before `part-10`. In a family the oldest is first.
-pub fn in_order(one: &Found, other: &Found) -> Ordering {
+pub fn in_order(one: &ListedFile, other: &ListedFile) -> Ordering {
     // Compressing an old copy may have changed its time. Of two that were written in the same instant,
     // `.2` is older than `.1`.
-    fn age(it: &Found) -> impl Ord {
-        (it.is_named(), !it.is_packed(), it.modified, Reverse(&it.path))
+    fn age(it: &ListedFile) -> impl Ord {
+        (it.is_named(), !it.has_compressed_name(), it.modified, Reverse(&it.path))
     }
-    let by_family = match (one.role == Role::Moved, other.role == Role::Moved) {
+    let by_family = match (one.listed_as == ListedAs::Moved, other.listed_as == ListedAs::Moved) {
         (false, false) => by_name(one.name(), other.name()),
         (one, other) => other.cmp(&one),
     };
@@ -151,33 +158,33 @@ impl Steps {
         let parts = pattern.split('/').filter(|it| !["", "."].contains(it));
         let patterns: Vec<_> =
             parts.map(Pattern::new).collect::<Result<_, _>>().map_err(io::Error::other)?;
-        if patterns.len() >= Reach::BITS as usize {
+        if patterns.len() >= StepMask::BITS as usize {
             return Err(io::Error::other("its pattern has too many folders"));
         }
         Ok(Self { patterns, shows_hidden: is_hidden(pattern) || pattern.contains("/.") })
     }
 
     /// Adds the steps that follow a `**`, which may stand for no folder at all.
-    fn widen(&self, mut reach: Reach) -> Reach {
+    fn widen(&self, mut mask: StepMask) -> StepMask {
         for (index, pattern) in self.patterns.iter().enumerate() {
-            if reach & 1 << index != 0 && pattern.as_str() == "**" {
-                reach |= 1 << (index + 1);
+            if mask & 1 << index != 0 && pattern.as_str() == "**" {
+                mask |= 1 << (index + 1);
             }
         }
-        reach & ((1 << self.patterns.len()) - 1)
+        mask & ((1 << self.patterns.len()) - 1)
     }
 
-    fn fits(&self, reach: Reach, name: &str) -> bool {
+    fn fits(&self, mask: StepMask, name: &str) -> bool {
         let last = self.patterns.len() - 1;
-        reach & 1 << last != 0 && self.patterns[last].matches(name)
+        mask & 1 << last != 0 && self.patterns[last].matches(name)
     }
 
     /// The reach within the folder of this name, which is 0 if nothing there can fit.
-    fn enter(&self, reach: Reach, name: &str) -> Reach {
-        let reached = self.patterns.iter().enumerate().filter(|(index, _)| reach & 1 << index != 0);
+    fn enter(&self, mask: StepMask, name: &str) -> StepMask {
+        let reached = self.patterns.iter().enumerate().filter(|(index, _)| mask & 1 << index != 0);
         let next = reached.map(|(index, pattern)| match pattern.as_str() {
             "**" => 1 << index,
-            _ => Reach::from(pattern.matches(name)) << (index + 1),
+            _ => StepMask::from(pattern.matches(name)) << (index + 1),
         });
         self.widen(next.fold(0, |all, step| all | step))
     }
@@ -213,13 +220,13 @@ impl Listing {
     /// The name that makes a file of this name wanted: its own, or the one it had before a rotation.
     pub fn wanted<'a>(
         &self,
-        reach: Reach,
+        mask: StepMask,
         name: &'a OsStr,
         follows: bool,
     ) -> Option<Cow<'a, OsStr>> {
         let fits = |name: &OsStr| match self {
             Self::File(path) => path.file_name() == Some(name),
-            Self::Folder(_, steps) => steps.fits(reach, &name.to_string_lossy()),
+            Self::Folder(_, steps) => steps.fits(mask, &name.to_string_lossy()),
         };
         if matches!(self, Self::Folder(_, it) if !it.shows_hidden && is_hidden(&name.to_string_lossy()))
         {
@@ -232,11 +239,11 @@ impl Listing {
     }
 
     /// The reach within the folder of this name, which is 0 if nothing there is wanted.
-    pub fn enter(&self, reach: Reach, name: &OsStr) -> Reach {
+    pub fn enter(&self, mask: StepMask, name: &OsStr) -> StepMask {
         let name = name.to_string_lossy();
         match self {
             Self::Folder(_, steps) if steps.shows_hidden || !is_hidden(&name) => {
-                steps.enter(reach, &name)
+                steps.enter(mask, &name)
             }
             _ => 0,
         }
@@ -252,73 +259,80 @@ impl Listing {
         gate: &Gate,
         follows: bool,
         mut watcher: Option<&mut Watcher>,
-        mut visit: impl FnMut(Found) -> ControlFlow<()>,
+        mut visit: impl FnMut(ListedFile) -> ControlFlow<()>,
     ) -> io::Result<Vec<PathBuf>> {
-        let reach = if let Self::Folder(_, steps) = self { steps.widen(1) } else { 1 };
-        let mut folders = VecDeque::from([(self.folder().to_owned(), self.root(gate)?, reach)]);
+        let mask = if let Self::Folder(_, steps) = self { steps.widen(1) } else { 1 };
+        let mut folders = VecDeque::from([(self.folder().to_owned(), self.root(gate)?, mask)]);
         let (mut visited, mut targets, mut linked) = (HashMap::new(), Targets::new(), Vec::new());
-        while let Some((folder, real, reach)) = folders.pop_front() {
-            let opened = fs::metadata(&real).and_then(|facts| Ok((facts, fs::read_dir(&real)?)));
-            let (facts, entries) = match opened {
+        while let Some((folder, real, mask)) = folders.pop_front() {
+            let opened =
+                fs::metadata(&real).and_then(|metadata| Ok((metadata, fs::read_dir(&real)?)));
+            let (metadata, entries) = match opened {
                 Err(error) if visited.is_empty() => return Err(error),
                 Err(error) if is_missing(&error) => continue,
                 opened => opened.map_err(|error| within(&folder, &error))?,
             };
-            let reached: &mut Reach = visited.entry((facts.dev(), facts.ino())).or_default();
-            let earlier = std::mem::replace(reached, *reached | reach);
-            let reach = reach & !earlier;
-            if reach == 0 {
+            let reached: &mut StepMask =
+                visited.entry((metadata.dev(), metadata.ino())).or_default();
+            let earlier = std::mem::replace(reached, *reached | mask);
+            let mask = mask & !earlier;
+            if mask == 0 {
                 continue;
             }
-            watcher.iter_mut().for_each(|it| it.watch(&folder, &real, reach));
+            watcher.iter_mut().for_each(|it| it.watch(&folder, &real, mask));
             let mut links = Vec::new();
             for entry in entries {
                 let entry = entry.map_err(|error| within(&folder, &error))?;
-                let (name, Ok(sort)) = (entry.file_name(), entry.file_type()) else { continue };
-                let facts = match sort.is_symlink() {
+                let (name, Ok(file_type)) = (entry.file_name(), entry.file_type()) else {
+                    continue;
+                };
+                let metadata = match file_type.is_symlink() {
                     true => fs::metadata(entry.path()).ok(),
                     false => None,
                 };
-                if sort.is_dir() || facts.as_ref().is_some_and(Metadata::is_dir) {
-                    match self.enter(reach, &name) {
+                if file_type.is_dir() || metadata.as_ref().is_some_and(Metadata::is_dir) {
+                    match self.enter(mask, &name) {
                         0 => {}
-                        reach if sort.is_dir() => {
-                            folders.push_front((folder.join(name), entry.path(), reach))
+                        mask if file_type.is_dir() => {
+                            folders.push_front((folder.join(name), entry.path(), mask))
                         }
-                        reach => links.push((folder.join(name), reach)),
+                        mask => links.push((folder.join(name), mask)),
                     }
                     continue;
                 }
-                let Some(wanted) = self.wanted(reach, &name, follows) else { continue };
+                let Some(wanted) = self.wanted(mask, &name, follows) else { continue };
                 let family_name = (*wanted != *name).then(|| folder.join(wanted));
-                let role = match (&family_name, sort.is_symlink()) {
-                    (Some(_), _) => Role::Rotated,
-                    (None, true) => Role::Linked,
-                    (None, false) => Role::Named,
+                let listed_as = match (&family_name, file_type.is_symlink()) {
+                    (Some(_), _) => ListedAs::Rotated,
+                    (None, true) => ListedAs::Linked,
+                    (None, false) => ListedAs::Named,
                 };
-                if follows && role == Role::Linked {
+                if follows && listed_as == ListedAs::Linked {
                     note_target(&mut targets, &entry.path(), folder.join(&name));
                     watcher.iter_mut().for_each(|it| it.note_unwatched());
                 }
-                let facts = match (sort.is_symlink(), facts) {
-                    (true, facts) => facts,
+                let metadata = match (file_type.is_symlink(), metadata) {
+                    (true, metadata) => metadata,
                     (false, _) => match entry.metadata() {
                         Err(error) if is_missing(&error) => None,
-                        facts => Some(facts.map_err(|error| within(&folder.join(&name), &error))?),
+                        metadata => {
+                            Some(metadata.map_err(|error| within(&folder.join(&name), &error))?)
+                        }
                     },
                 };
-                if let Some(facts) = facts.filter(Metadata::is_file)
-                    && visit(Found::new(folder.join(name), family_name, role, &facts)).is_break()
+                if let Some(metadata) = metadata.filter(Metadata::is_file)
+                    && visit(ListedFile::new(folder.join(name), family_name, listed_as, &metadata))
+                        .is_break()
                 {
                     return Ok(linked);
                 }
             }
             // Of two links to one folder, the same one must name its files each time.
             links.sort();
-            for (link, reach) in links {
+            for (link, mask) in links {
                 let real = gate.file(&link).map_err(|error| within(&link, &error))?;
                 linked.extend(real.canonicalize());
-                folders.push_back((link, real, reach));
+                folders.push_back((link, real, mask));
             }
         }
         let _ = rotated_targets(gate, &targets).try_for_each(visit);
@@ -333,7 +347,7 @@ fn within(path: &Path, error: &io::Error) -> io::Error {
 /// The link may lead nowhere for the moment, while its file is being rotated.
 fn note_target(targets: &mut Targets, link: &Path, name: PathBuf) {
     let step = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
-    let target = std::iter::successors(Some(link.to_owned()), step).take(MOST_LINKS).last();
+    let target = std::iter::successors(Some(link.to_owned()), step).take(MAX_LINKS).last();
     let Some(target) = target else { return };
     if let Some((folder, file)) = target.parent().zip(target.file_name()) {
         let known = targets.entry(folder.into()).or_default().entry(file.into());
@@ -343,13 +357,18 @@ fn note_target(targets: &mut Targets, link: &Path, name: PathBuf) {
 }
 
 /// The rotated copies that lie beside the files that links lead to.
-fn rotated_targets(gate: &Gate, targets: &Targets) -> impl Iterator<Item = Found> {
+fn rotated_targets(gate: &Gate, targets: &Targets) -> impl Iterator<Item = ListedFile> {
     targets.iter().flat_map(|(folder, links)| {
         let real = folder.canonicalize().and_then(|it| gate.file(it));
         real.and_then(fs::read_dir).into_iter().flatten().flatten().filter_map(move |entry| {
             let link = links.get(OsStr::new(unrotated(entry.file_name().to_str()?)?))?;
-            let facts = entry.metadata().ok().filter(Metadata::is_file)?;
-            Some(Found::new(entry.path(), Some(link.clone()), Role::RotatedTarget, &facts))
+            let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
+            Some(ListedFile::new(
+                entry.path(),
+                Some(link.clone()),
+                ListedAs::RotatedTarget,
+                &metadata,
+            ))
         })
     })
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use gale_operator::PositionStore;
 
-use super::chunk::{News, Outbox};
-use super::config::{Job, replaced};
+use super::chunk::{EventSender, ReaderEvent};
+use super::config::{ReadConfig, replaced};
 use super::input::Source;
 use super::position::journal::Journal;
-use super::position::journal_writer::Spiller;
-use super::position::{Mark, Place, Striped};
-use super::scan::{Growth, Pass, Rest, Stripes};
+use super::position::journal_writer::JournalWriter;
+use super::position::{Cursor, FilePosition, StripedPosition};
+use super::scan::{FileScan, Growth, Remainder, Stripes};
 use super::{folder, follow};
 
 /// What one task has read.
@@ -20,94 +20,110 @@ pub enum Progress {
     /// What it reads cannot be read again, and so has no position.
     None,
     /// One file that is not followed.
-    File(Striped),
+    File(StripedPosition),
     Files(Box<Journal>),
 }
 
 pub struct Reader {
-    pub job: Job,
+    pub config: ReadConfig,
     stripes: Stripes,
-    pub outbox: Outbox,
+    pub event_sender: EventSender,
 }
 
 impl Reader {
     pub fn spawn(
-        job: Job,
+        config: ReadConfig,
         progress: Progress,
         store: Option<Arc<dyn PositionStore>>,
-        outbox: Outbox,
+        event_sender: EventSender,
     ) -> io::Result<()> {
-        let (mut stripes, mut mark, mut spiller) = (Stripes::all(), Mark::default(), None);
+        let (mut stripes, mut position, mut journal_writer) =
+            (Stripes::all(), FilePosition::default(), None);
         match progress {
             Progress::None => {}
             Progress::File(striped) => {
-                stripes = Stripes { share: job.share, read: striped.lanes.map(|it| it.place) };
-                mark = striped.mark;
+                stripes = Stripes {
+                    assignment: config.assignment,
+                    read: striped.shards.map(|it| it.cursor),
+                };
+                position = striped.position;
             }
-            Progress::Files(journal) => spiller = Some(Spiller::new(*journal, store)),
+            Progress::Files(journal) => journal_writer = Some(JournalWriter::new(*journal, store)),
         }
-        let mut reader = Self { job, stripes, outbox };
+        let mut reader = Self { config, stripes, event_sender };
         let run = move || {
-            reader.outbox.chunk.name = reader.job.name.as_str().into();
-            let result = match spiller {
-                None => reader.read_single(mark),
-                Some(spiller) if reader.job.follows => follow::run(&mut reader, spiller),
-                Some(spiller) => folder::read(&mut reader, spiller),
+            reader.event_sender.chunk.name = reader.config.name.as_str().into();
+            let result = match journal_writer {
+                None => reader.read_single(position),
+                Some(journal_writer) if reader.config.follows => {
+                    follow::run(&mut reader, journal_writer)
+                }
+                Some(journal_writer) => folder::read(&mut reader, journal_writer),
             };
-            let result = result
-                .map_err(|error| format!("cannot read {}: {error}", reader.outbox.chunk.name));
-            reader.outbox.tell(News::End(result)).ok();
+            let result = result.map_err(|error| {
+                format!("cannot read {}: {error}", reader.event_sender.chunk.name)
+            });
+            reader.event_sender.send_event(ReaderEvent::End(result)).ok();
         };
         std::thread::Builder::new().name("gale-file".into()).spawn(run).map(drop)
     }
 
-    fn read_single(&mut self, mut mark: Mark) -> io::Result<()> {
-        let Some(source) = self.job.source.clone() else { return Ok(()) };
+    fn read_single(&mut self, mut position: FilePosition) -> io::Result<()> {
+        let Some(source) = self.config.source.clone() else { return Ok(()) };
         // The task could not take the time to decompress the file when it opened.
-        if mark.is_begun() && !self.job.continues(&source, &mark)? {
-            return Err(replaced(&mark));
+        if position.is_begun() && !self.config.continues(&source, &position)? {
+            return Err(replaced(&position));
         }
-        self.read(&source, &mut mark, Growth::Finished).map(drop)
+        self.read(&source, &mut position, Growth::Finished).map(drop)
     }
 
     /// Reads on from the mark, in as many passes as are left. The mark moves also if there is an error.
-    pub fn read(&mut self, source: &Source, mark: &mut Mark, growth: Growth) -> io::Result<Rest> {
-        let job = &self.job;
-        let is_at_end =
-            mark.is_begun() && mark.ended_at.is_some() && mark.ended_at == source.size();
-        if mark.place.pass >= job.repeat || (is_at_end && mark.place.pass + 1 == job.repeat) {
-            return Ok(Rest::Nothing);
+    pub fn read(
+        &mut self,
+        source: &Source,
+        position: &mut FilePosition,
+        growth: Growth,
+    ) -> io::Result<Remainder> {
+        let config = &self.config;
+        let is_at_end = position.is_begun()
+            && position.ended_at.is_some()
+            && position.ended_at == source.size();
+        if position.cursor.repetition >= config.repeat
+            || (is_at_end && position.cursor.repetition + 1 == config.repeat)
+        {
+            return Ok(Remainder::Nothing);
         }
         loop {
-            let input = job.input(source, growth != Growth::Finished)?;
-            let is_same = || !mark.is_begun() || input.has(mark, job.decoding.format);
-            if job.follows && (!is_same() || input.is_rewritten()) {
-                return Ok(Rest::Rewritten);
+            let input = config.input(source, growth != Growth::Finished)?;
+            let is_same = || !position.is_begun() || input.has(position, config.decoding.format);
+            if config.follows && (!is_same() || input.is_rewritten()) {
+                return Ok(Remainder::Rewritten);
             }
-            *mark = Mark { head: input.head(), ended_at: None, ..*mark };
-            let mut pass = Pass {
+            *position = FilePosition { head: input.head(), ended_at: None, ..*position };
+            let mut repetition = FileScan {
                 // Compressed data says itself where it ends.
                 growth: match growth {
                     Growth::Quiet if input.is_compressed => Growth::Finished,
                     _ => growth,
                 },
                 input,
-                decoder: job.decoding.decoder(&job.fields),
+                decoder: config.decoding.decoder(&config.fields),
                 stripes: &self.stripes,
-                is_followed: job.follows,
-                mark,
-                outbox: &mut self.outbox,
+                is_followed: config.follows,
+                position,
+                event_sender: &mut self.event_sender,
             };
-            let result = pass.read(job.decoding.format, job.limit);
-            mark.ended_at = source.size().filter(|_| matches!(result, Ok(Rest::Nothing)));
-            self.outbox.send(*mark)?;
-            let is_over = mark.place.pass + 1 >= job.repeat
-                || mark.place.offset == 0
+            let result = repetition.read(config.decoding.format, config.limit);
+            position.ended_at = source.size().filter(|_| matches!(result, Ok(Remainder::Nothing)));
+            self.event_sender.send(*position)?;
+            let is_over = position.cursor.repetition + 1 >= config.repeat
+                || position.cursor.offset == 0
                 || source.size().is_none();
             if is_over || result.is_err() {
                 return result;
             }
-            mark.place = Place { pass: mark.place.pass + 1, ..Place::default() };
+            position.cursor =
+                Cursor { repetition: position.cursor.repetition + 1, ..Cursor::default() };
         }
     }
 }

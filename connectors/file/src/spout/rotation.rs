@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-pub const PACKED: [&str; 4] = [".gz", ".zst", ".xz", ".bz2"];
+pub const COMPRESSED_SUFFIXES: [&str; 4] = [".gz", ".zst", ".xz", ".bz2"];
 
 /// A date has at least this many digits, and a count of rotations at most two.
 const DATE_DIGITS: usize = 6;
 
-fn unpacked(name: &str) -> &str {
-    PACKED.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
+fn without_compressed_suffix(name: &str) -> &str {
+    COMPRESSED_SUFFIXES.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
 }
 
 /// `app.log` for `app.log.1`, `app.log-20240501`, `app.log.old` or `app.log.2.gz`, and `syslog` for
 /// `syslog.1`; but nothing for `part-1` or `day.20240501`, which are files in their own right.
 pub fn unrotated(name: &str) -> Option<&str> {
-    let name = unpacked(name);
+    let name = without_compressed_suffix(name);
     if let Some(stem) = name.strip_suffix(".old") {
         return Some(stem);
     }
@@ -28,9 +28,9 @@ pub fn unrotated(name: &str) -> Option<&str> {
 /// The names that a file may have had, if it is a log whose rotation keeps the extension: `app.log` for
 /// `app-20240501.log` and `app.1.log`, and also `app.2.log` and `app.1.log` for `app.2.log.gz`. Such a
 /// file may as well be one in its own right, so only its contents can tell.
-pub fn earlier_names(packed: &str) -> Vec<String> {
-    let name = unpacked(packed);
-    let mut names = Vec::from_iter((name != packed).then(|| name.to_owned()));
+pub fn earlier_names(full_name: &str) -> Vec<String> {
+    let name = without_compressed_suffix(full_name);
+    let mut names = Vec::from_iter((name != full_name).then(|| name.to_owned()));
     let Some((dated, extension)) = name.rsplit_once('.') else { return names };
     let is_of_date = |c: char| c.is_ascii_digit() || ".-_T".contains(c);
     let run = &dated[dated.trim_end_matches(is_of_date).len()..];
@@ -43,7 +43,7 @@ pub fn earlier_names(packed: &str) -> Vec<String> {
         && let Ok(count @ 0..100) = count.parse::<u8>()
     {
         names.push(format!("{stem}.{extension}"));
-        let lower = (0..count).rev().filter(|_| name != packed);
+        let lower = (0..count).rev().filter(|_| name != full_name);
         names.extend(lower.map(|count| format!("{stem}.{count}.{extension}")));
     }
     names

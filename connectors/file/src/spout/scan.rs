@@ -7,9 +7,9 @@ use gale_formats::{Decoder, Extras, Format, Framer, Start, Utf16};
 use gale_operator::dead_letter::too_large;
 use gale_tuple::{MAX_ROW_BYTES, Type, write};
 
-use super::chunk::Outbox;
+use super::chunk::EventSender;
 use super::input::Input;
-use super::position::{LANES, Mark, Place, Share};
+use super::position::{Cursor, FilePosition, SHARDS, ShardAssignment};
 
 pub const EXTRAS: &[(&str, Type)] = &[("file", Type::String), ("line", Type::Int)];
 
@@ -40,21 +40,21 @@ impl Extras for Origin<'_> {
 
 /// Which records of a file are this task's to emit.
 pub struct Stripes {
-    pub share: Share,
+    pub assignment: ShardAssignment,
     /// How far each lane has been read before.
-    pub read: [Place; LANES],
+    pub read: [Cursor; SHARDS],
 }
 
 impl Stripes {
     pub fn all() -> Self {
-        Self { share: Share { task: 0, tasks: 1 }, read: Default::default() }
+        Self { assignment: ShardAssignment { task: 0, tasks: 1 }, read: Default::default() }
     }
 
     /// Whether it is to emit the record after which the file stands at `after`.
     #[inline]
-    fn wants(&self, stripe: u64, after: Place) -> bool {
-        let lane = (stripe % LANES as u64) as usize;
-        (self.share.tasks == 1 || self.share.has(lane)) && after > self.read[lane]
+    fn wants(&self, stripe: u64, after: Cursor) -> bool {
+        let shard = (stripe % SHARDS as u64) as usize;
+        (self.assignment.tasks == 1 || self.assignment.has(shard)) && after > self.read[shard]
     }
 }
 
@@ -71,7 +71,7 @@ pub enum Growth {
 
 /// What a pass has left unread.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Rest {
+pub enum Remainder {
     Nothing,
     /// The start of a record whose end has not been written.
     Unended(Vec<u8>),
@@ -79,7 +79,7 @@ pub enum Rest {
     Rewritten,
 }
 
-pub struct Pass<'a> {
+pub struct FileScan<'a> {
     pub input: Input,
     pub decoder: Decoder,
     pub stripes: &'a Stripes,
@@ -87,12 +87,12 @@ pub struct Pass<'a> {
     pub is_followed: bool,
     pub growth: Growth,
     /// It moves with what has been handed to `outbox`, also if there is an error.
-    pub mark: &'a mut Mark,
-    pub outbox: &'a mut Outbox,
+    pub position: &'a mut FilePosition,
+    pub event_sender: &'a mut EventSender,
 }
 
-impl Pass<'_> {
-    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<Rest> {
+impl FileScan<'_> {
+    pub fn read(&mut self, format: Format, limit: Option<u64>) -> io::Result<Remainder> {
         match format {
             // The library panics at some kinds of damage.
             Format::Parquet => catch_unwind(AssertUnwindSafe(|| self.read_parquet(limit)))
@@ -106,33 +106,35 @@ impl Pass<'_> {
     }
 
     /// What is left at the end of the file. Blank space is no record.
-    fn rest(&self) -> Rest {
+    fn rest(&self) -> Remainder {
         match self.input.bytes() {
             bytes
                 if !self.may_grow()
                     || bytes.iter().all(|it| *it == 0 || it.is_ascii_whitespace()) =>
             {
-                Rest::Nothing
+                Remainder::Nothing
             }
-            bytes => Rest::Unended(self.original(bytes)),
+            bytes => Remainder::Unended(self.original(bytes)),
         }
     }
 
-    fn read_text(&mut self, format: Format) -> io::Result<Rest> {
+    fn read_text(&mut self, format: Format) -> io::Result<Remainder> {
         let Some(start) = self.learn()? else { return Ok(self.rest()) };
         let first = self.input.hole + start.offset as u64;
-        if self.mark.place == Place::default() {
-            self.say(&start.notes);
+        if self.position.cursor == Cursor::default() {
+            self.log_warnings(&start.notes);
         }
-        if self.mark.place.offset < first {
-            self.mark.place = Place { offset: first, line: start.line, ..self.mark.place };
+        if self.position.cursor.offset < first {
+            self.position.cursor =
+                Cursor { offset: first, line: start.line, ..self.position.cursor };
         }
-        if !self.input.jump(self.mark.place.offset)? {
+        if !self.input.jump(self.position.cursor.offset)? {
             return Err(io::Error::other("it is shorter than when it was last read"));
         }
-        let (name, framer) = (self.outbox.chunk.name.clone(), start.framer);
+        let (name, framer) = (self.event_sender.chunk.name.clone(), start.framer);
         loop {
-            let (bytes, Place { pass, offset, line }) = (self.input.bytes(), self.mark.place);
+            let (bytes, Cursor { repetition, offset, line }) =
+                (self.input.bytes(), self.position.cursor);
             let is_last = self.input.has_ended && !self.may_grow();
             let mut frame =
                 framer.next(bytes, offset == first, is_last).map_err(io::Error::other)?;
@@ -146,43 +148,51 @@ impl Pass<'_> {
                 frame = framer.stray_quote(bytes, self.decoder.width(), fewest);
             }
             let Some(frame) = frame else {
-                self.mark.tail = self.input.tail(offset).or(self.mark.tail);
+                self.position.tail = self.input.tail(offset).or(self.position.tail);
                 if self.input.has_ended {
                     if self.is_followed && offset == first {
                         // A header is the same in each file, so it cannot tell which this was.
-                        (self.mark.place, self.mark.tail) = (Place::default(), None);
+                        (self.position.cursor, self.position.tail) = (Cursor::default(), None);
                     }
                     return Ok(self.rest());
                 }
                 let stop = match bytes.len() > MAX_ROW_BYTES {
-                    true => self.pass_long_record(framer)?,
-                    false => (!self.refill()?).then_some(Rest::Rewritten),
+                    true => self.skip_long_record(framer)?,
+                    false => (!self.refill()?).then_some(Remainder::Rewritten),
                 };
                 match stop {
                     Some(rest) => return Ok(rest),
                     None => continue,
                 }
             };
-            let after =
-                Place { pass, offset: offset + frame.next as u64, line: line + frame.lines.1 };
+            let after = Cursor {
+                repetition,
+                offset: offset + frame.next as u64,
+                line: line + frame.lines.1,
+            };
             if self.stripes.wants(offset / STRIPE_BYTES, after) {
                 let (mut record, line) = (&bytes[frame.record], line + frame.lines.0 + 1);
                 // A second writer that keeps its offset leaves NULs after the first one's lines.
                 if self.is_followed && record.starts_with(&[0, 0]) {
                     record = &record[record.iter().take_while(|it| **it == 0).count()..];
                 }
-                match self.decoder.record(record, &Origin(&name, line), &mut self.outbox.chunk.rows)
-                {
-                    Ok(true) => self.outbox.add_row(line, after),
+                match self.decoder.record(
+                    record,
+                    &Origin(&name, line),
+                    &mut self.event_sender.chunk.rows,
+                ) {
+                    Ok(true) => self.event_sender.add_row(line, after),
                     Ok(false) => {}
-                    Err(error) => self.outbox.add_unread(line, after, self.original(record), error),
+                    Err(error) => {
+                        self.event_sender.add_unread(line, after, self.original(record), error)
+                    }
                 }
             }
             self.input.consume(frame.next);
-            self.mark.place = after;
-            if self.outbox.is_full() {
-                self.mark.tail = self.input.tail(after.offset).or(self.mark.tail);
-                self.outbox.send(*self.mark)?;
+            self.position.cursor = after;
+            if self.event_sender.is_full() {
+                self.position.tail = self.input.tail(after.offset).or(self.position.tail);
+                self.event_sender.send(*self.position)?;
             }
         }
     }
@@ -209,18 +219,18 @@ impl Pass<'_> {
 
     /// Says whether it is still the same file.
     fn refill(&mut self) -> io::Result<bool> {
-        if self.input.source.size().is_none() && !self.outbox.chunk.records.is_empty() {
-            self.outbox.send(*self.mark)?;
+        if self.input.source.size().is_none() && !self.event_sender.chunk.records.is_empty() {
+            self.event_sender.send(*self.position)?;
         }
-        if self.outbox.is_closed() {
+        if self.event_sender.is_closed() {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         self.input.fill().map(|()| !(self.is_followed && self.input.is_rewritten()))
     }
 
     /// Makes a dead letter of a line without keeping it. Gives the rest if its end is not there.
-    fn pass_long_record(&mut self, framer: Framer) -> io::Result<Option<Rest>> {
-        let Place { pass, offset, line } = self.mark.place;
+    fn skip_long_record(&mut self, framer: Framer) -> io::Result<Option<Remainder>> {
+        let Cursor { repetition, offset, line } = self.position.cursor;
         let too_long =
             || io::Error::other(format!("after line {line}, a record has no end within 16MiB"));
         let newline = framer.newline().ok_or_else(too_long)?;
@@ -234,16 +244,16 @@ impl Pass<'_> {
                 break found.is_some();
             }
             if !self.refill()? {
-                return Ok(Some(Rest::Rewritten));
+                return Ok(Some(Remainder::Rewritten));
             }
         };
         if !has_newline && self.may_grow() {
-            return Ok(Some(Rest::Unended(sample)));
+            return Ok(Some(Remainder::Unended(sample)));
         }
-        self.mark.place =
-            Place { pass, offset: offset + length + u64::from(has_newline), line: line + 1 };
-        if self.stripes.wants(offset / STRIPE_BYTES, self.mark.place) {
-            self.outbox.add_unread(line + 1, self.mark.place, sample, too_large(length));
+        self.position.cursor =
+            Cursor { repetition, offset: offset + length + u64::from(has_newline), line: line + 1 };
+        if self.stripes.wants(offset / STRIPE_BYTES, self.position.cursor) {
+            self.event_sender.add_unread(line + 1, self.position.cursor, sample, too_large(length));
         }
         Ok(None)
     }
@@ -257,20 +267,25 @@ impl Pass<'_> {
         self.input.utf16.map_or_else(|| kept.to_vec(), |order| Utf16::original(kept, order))
     }
 
-    fn say(&self, notes: &[String]) {
-        if self.stripes.share.task == 0 && self.outbox.is_delivered() {
-            notes.iter().for_each(|note| tracing::warn!("{}: {note}", self.outbox.chunk.name));
+    fn log_warnings(&self, notes: &[String]) {
+        if self.stripes.assignment.task == 0 && self.event_sender.is_delivered() {
+            notes
+                .iter()
+                .for_each(|note| tracing::warn!("{}: {note}", self.event_sender.chunk.name));
         }
     }
 
     /// A row group is a stripe, and a row a line.
     #[cfg(feature = "parquet")]
-    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Rest> {
+    pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Remainder> {
         let super::input::Source::Regular(file, _) = &self.input.source else {
             return Err(io::Error::other("Parquet is read from its end, so it must be a file"));
         };
-        let table =
-            gale_formats::parquet::Table::open(file.try_clone()?, self.decoder.clone(), limit);
+        let table = gale_formats::parquet::ParquetReader::open(
+            file.try_clone()?,
+            self.decoder.clone(),
+            limit,
+        );
         let table = table.map_err(|cause| {
             match cause.contains("footer") || cause.contains("too small") {
                 true => io::Error::new(
@@ -280,13 +295,14 @@ impl Pass<'_> {
                 false => io::Error::other(cause),
             }
         })?;
-        if self.mark.place == Place::default() {
-            self.say(&table.notes);
+        if self.position.cursor == Cursor::default() {
+            self.log_warnings(&table.notes);
         }
-        let (name, pass, mut first) = (self.outbox.chunk.name.clone(), self.mark.place.pass, 0);
-        let after = |row: u64| Place { pass, offset: row, line: row as i64 };
+        let (name, repetition, mut first) =
+            (self.event_sender.chunk.name.clone(), self.position.cursor.repetition, 0);
+        let after = |row: u64| Cursor { repetition, offset: row, line: row as i64 };
         for (group, count) in table.groups().into_iter().enumerate() {
-            let (rows, from) = (first + 1..=first + count, self.mark.place);
+            let (rows, from) = (first + 1..=first + count, self.position.cursor);
             first += count;
             if after(first) > from && self.stripes.wants(group as u64, after(first)) {
                 let mut reader = table.rows(group).map_err(io::Error::other)?;
@@ -295,25 +311,27 @@ impl Pass<'_> {
                     if after <= from || !self.stripes.wants(group as u64, after) {
                         continue;
                     }
-                    match reader.write(&Origin(&name, after.line), &mut self.outbox.chunk.rows) {
-                        Ok(()) => self.outbox.add_row(after.line, after),
+                    match reader
+                        .write(&Origin(&name, after.line), &mut self.event_sender.chunk.rows)
+                    {
+                        Ok(()) => self.event_sender.add_row(after.line, after),
                         Err(error) => {
-                            self.outbox.add_unread(after.line, after, reader.json(), error)
+                            self.event_sender.add_unread(after.line, after, reader.json(), error)
                         }
                     }
-                    self.mark.place = after;
-                    if self.outbox.is_full() {
-                        self.outbox.send(*self.mark)?;
+                    self.position.cursor = after;
+                    if self.event_sender.is_full() {
+                        self.event_sender.send(*self.position)?;
                     }
                 }
             }
-            self.mark.place = from.max(after(first));
+            self.position.cursor = from.max(after(first));
         }
-        Ok(Rest::Nothing)
+        Ok(Remainder::Nothing)
     }
 
     #[cfg(not(feature = "parquet"))]
-    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<Rest> {
+    pub fn read_parquet(&mut self, _: Option<u64>) -> io::Result<Remainder> {
         Err(io::Error::other(crate::NO_PARQUET))
     }
 }

@@ -12,13 +12,13 @@ use gale_operator::{
 use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::chunk::{Chunk, News, Outbox};
-use super::config::Job;
+use super::chunk::{Chunk, EventSender, ReaderEvent};
+use super::config::ReadConfig;
 use super::input::Source;
 use super::listing::Listing;
 use super::position::entry::Entry;
 use super::position::journal::Journal;
-use super::position::{Mark, Share, Striped};
+use super::position::{FilePosition, ShardAssignment, StripedPosition};
 use super::prepare::prepare;
 use super::reader::{Progress, Reader};
 use super::{Settings, settings};
@@ -28,7 +28,7 @@ use crate::STANDARD_STREAM;
 const CALL_BYTES: usize = 256 << 10;
 
 /// One call takes no more than this many messages from the thread that reads.
-const CALL_NEWS: usize = 256;
+const CALL_EVENTS: usize = 256;
 
 const CHUNKS_AHEAD: usize = 8;
 
@@ -36,23 +36,23 @@ fn unreadable(name: &str, error: &io::Error) -> Fault {
     Fault::Fatal(format!("cannot read {name}: {error}"))
 }
 
-enum Feed {
+enum ReaderState {
     /// Nothing is read until the topology runs, since standard input cannot be put back.
-    Unstarted(Box<Job>),
-    Reading(Receiver<News>),
+    Unstarted(Box<ReadConfig>),
+    Reading(Receiver<ReaderEvent>),
     Ended,
 }
 
 pub struct FileSpout {
-    feed: Feed,
+    reader_state: ReaderState,
     schedule: RateLimiter,
     /// What `ready` received.
-    arrived: Option<News>,
+    arrived: Option<ReaderEvent>,
     chunk: Chunk,
     /// How much of the chunk's rows has been emitted.
     offset: usize,
     split: String,
-    share: Share,
+    assignment: ShardAssignment,
     progress: Progress,
     store: Option<Arc<dyn PositionStore>>,
     splitting: Splitting,
@@ -71,14 +71,14 @@ impl FileSpout {
         // Event time and a rate are of the input as a whole.
         let is_whole = event_time_field.is_some() || per_second.is_some();
         let tasks = if is_whole { 1 } else { setup.tasks as usize };
-        let (share, fields) =
-            (Share { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
+        let (assignment, fields) =
+            (ShardAssignment { task: setup.task as usize, tasks }, setup.streams[0].fields.clone());
         let time_field = fields.iter().position(|it| Some(&it.name) == event_time_field.as_ref());
         let has_format = decoding.format != Format::Lines || setup.options.get("format").is_some();
-        let job = Listing::of(path, gate).and_then(|listing| {
+        let config = Listing::of(path, gate).and_then(|listing| {
             let (name, gate) = (path.into(), gate.clone());
             prepare(
-                Job {
+                ReadConfig {
                     name,
                     listing,
                     source: None,
@@ -88,23 +88,25 @@ impl FileSpout {
                     follows,
                     repeat,
                     limit,
-                    share,
+                    assignment,
                     gate,
                 },
                 has_format,
             )
         });
-        let mut job = job.map_err(|error| unreadable(path, &error))?;
-        job.iter_mut()
+        let mut config = config.map_err(|error| unreadable(path, &error))?;
+        config
+            .iter_mut()
             .filter(|_| path == STANDARD_STREAM)
-            .for_each(|job| job.name = "stdin".into());
-        let has_file_splits = job.as_ref().is_some_and(Job::has_file_splits);
+            .for_each(|config| config.name = "stdin".into());
+        let has_file_splits = config.as_ref().is_some_and(ReadConfig::has_file_splits);
         Ok(Self {
             splitting: if has_file_splits { Splitting::Files } else { Splitting::Whole },
             changes: None,
             caught_up: None,
-            share: job.as_ref().map_or(share, |job| job.share),
-            feed: job.map_or(Feed::Ended, |job| Feed::Unstarted(job.into())),
+            assignment: config.as_ref().map_or(assignment, |config| config.assignment),
+            reader_state: config
+                .map_or(ReaderState::Ended, |config| ReaderState::Unstarted(config.into())),
             schedule: RateLimiter::new(per_second),
             arrived: None,
             chunk: Chunk::default(),
@@ -116,28 +118,28 @@ impl FileSpout {
     }
 
     fn restore(&self, saved: &Positions) -> Result<Progress, Fault> {
-        let Feed::Unstarted(job) = &self.feed else { return Ok(Progress::None) };
-        let (split, share) = (&self.split, self.share);
-        let progress = match (&job.listing, &job.source) {
+        let ReaderState::Unstarted(config) = &self.reader_state else { return Ok(Progress::None) };
+        let (split, assignment) = (&self.split, self.assignment);
+        let progress = match (&config.listing, &config.source) {
             (_, Some(Source::Stdin | Source::Pipe(_))) => Ok(Progress::None),
-            (Listing::File(_), Some(_)) => Striped::restore(split, share, saved)
-                .and_then(|striped| job.check(&striped).map(|()| Progress::File(striped))),
+            (Listing::File(_), Some(_)) => StripedPosition::restore(split, assignment, saved)
+                .and_then(|striped| config.check(&striped).map(|()| Progress::File(striped))),
             (Listing::File(path), None) => {
                 Journal::of_file(split, path, saved).map(|it| Progress::Files(it.into()))
             }
             (Listing::Folder(..), _) => {
-                Journal::of_folder(split, share, saved).map(|it| Progress::Files(it.into()))
+                Journal::of_folder(split, assignment, saved).map(|it| Progress::Files(it.into()))
             }
         };
-        progress.map_err(|error| unreadable(&job.name, &error))
+        progress.map_err(|error| unreadable(&config.name, &error))
     }
 
     /// Notes how far the chunk's file has been emitted.
-    fn advance(&mut self, mark: Mark) {
+    fn advance(&mut self, position: FilePosition) {
         match (&mut self.progress, &self.chunk.entry) {
-            (Progress::File(striped), _) => striped.mark = mark,
+            (Progress::File(striped), _) => striped.position = position,
             (Progress::Files(journal), Some((key, entry))) => {
-                journal.apply((*key, Some(Entry { mark, ..entry.clone() })));
+                journal.apply((*key, Some(Entry { position, ..entry.clone() })));
             }
             _ => {}
         }
@@ -145,37 +147,44 @@ impl FileSpout {
 
     /// Takes the next chunk, if one has come.
     fn refill(&mut self) -> Result<Next, Fault> {
-        self.feed = match std::mem::replace(&mut self.feed, Feed::Ended) {
-            Feed::Unstarted(job) => {
-                let ((sender, news), name) = (channel(CHUNKS_AHEAD), job.name.clone());
-                Reader::spawn(*job, self.progress.clone(), self.store.clone(), Outbox::new(sender))
-                    .map_err(|error| unreadable(&name, &error))?;
-                Feed::Reading(news)
+        self.reader_state = match std::mem::replace(&mut self.reader_state, ReaderState::Ended) {
+            ReaderState::Unstarted(config) => {
+                let ((sender, event), name) = (channel(CHUNKS_AHEAD), config.name.clone());
+                Reader::spawn(
+                    *config,
+                    self.progress.clone(),
+                    self.store.clone(),
+                    EventSender::new(sender),
+                )
+                .map_err(|error| unreadable(&name, &error))?;
+                ReaderState::Reading(event)
             }
             started => started,
         };
-        let Feed::Reading(news) = &mut self.feed else { return Ok(Next::Ended) };
-        match self.arrived.take().map_or_else(|| news.try_recv(), Ok) {
-            Ok(News::Chunk(chunk)) => {
+        let ReaderState::Reading(event) = &mut self.reader_state else { return Ok(Next::Ended) };
+        match self.arrived.take().map_or_else(|| event.try_recv(), Ok) {
+            Ok(ReaderEvent::Chunk(chunk)) => {
                 (self.chunk, self.offset) = (chunk, 0);
                 if self.chunk.records.is_empty() {
-                    self.advance(self.chunk.mark);
+                    self.advance(self.chunk.position);
                 }
             }
-            Ok(News::Changes(changes)) => {
+            Ok(ReaderEvent::Changes(changes)) => {
                 if let Progress::Files(journal) = &mut self.progress {
                     changes.into_iter().for_each(|change| journal.apply(change));
                 }
             }
-            Ok(News::Spilled(blobs)) => {
+            Ok(ReaderEvent::JournalStored(blobs)) => {
                 if let Progress::Files(journal) = &mut self.progress {
                     journal.replace_with(&blobs);
                 }
             }
-            Ok(News::Splits(changes)) => self.changes.get_or_insert_default().extend(changes),
-            Ok(News::CaughtUp(moment)) => self.caught_up = Some(moment),
-            Ok(News::End(result)) => {
-                self.feed = result.map(|()| Feed::Ended).map_err(Fault::Fatal)?
+            Ok(ReaderEvent::Splits(changes)) => {
+                self.changes.get_or_insert_default().extend(changes)
+            }
+            Ok(ReaderEvent::CaughtUp(moment)) => self.caught_up = Some(moment),
+            Ok(ReaderEvent::End(result)) => {
+                self.reader_state = result.map(|()| ReaderState::Ended).map_err(Fault::Fatal)?
             }
             Err(TryRecvError::Empty) => return Ok(Next::Idle),
             Err(TryRecvError::Disconnected) => {
@@ -187,7 +196,8 @@ impl FileSpout {
 
     /// Emits up to `max` records of the chunk, and counts them.
     fn emit(&mut self, max: usize, out: &mut Output) -> usize {
-        let (Chunk { name, mark, rows, records, unread, .. }, mut last) = (&mut self.chunk, None);
+        let (Chunk { name, position, rows, records, unread, .. }, mut last) =
+            (&mut self.chunk, None);
         let count = max.min(records.len());
         let mut left = count;
         while let Some(first) = records.front().filter(|_| left > 0) {
@@ -212,9 +222,9 @@ impl FileSpout {
             (last, left) = (Some(records[run - 1].after), left - run);
             records.drain(..run);
         }
-        let within = last.map(|place| Mark { place, ended_at: None, ..*mark });
-        let mark = if records.is_empty() { Some(*mark) } else { within };
-        mark.into_iter().for_each(|mark| self.advance(mark));
+        let within = last.map(|cursor| FilePosition { cursor, ended_at: None, ..*position });
+        let position = if records.is_empty() { Some(*position) } else { within };
+        position.into_iter().for_each(|position| self.advance(position));
         count
     }
 }
@@ -245,7 +255,7 @@ impl Spout for FileSpout {
     fn positions(&self) -> Positions {
         match &self.progress {
             Progress::None => Positions::new(),
-            Progress::File(striped) => striped.save(&self.split, self.share),
+            Progress::File(striped) => striped.save(&self.split, self.assignment),
             Progress::Files(journal) => journal.save(&self.split),
         }
     }
@@ -280,7 +290,7 @@ impl Spout for FileSpout {
             if self.chunk.records.is_empty() {
                 // A long run of empty or deleted files must not keep the task from its other work.
                 refills += 1;
-                if refills > CALL_NEWS {
+                if refills > CALL_EVENTS {
                     break;
                 }
                 next = self.refill()?;
@@ -305,11 +315,11 @@ impl Spout for FileSpout {
     }
 
     async fn ready(&mut self) {
-        if let Feed::Reading(news) = &mut self.feed
+        if let ReaderState::Reading(event) = &mut self.reader_state
             && self.chunk.records.is_empty()
             && self.arrived.is_none()
         {
-            self.arrived = news.recv().await;
+            self.arrived = event.recv().await;
         }
         self.schedule.wait().await;
     }

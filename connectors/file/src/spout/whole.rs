@@ -8,10 +8,10 @@ use gale_operator::{Gate, Options};
 use gale_tuple::Field;
 use tokio::sync::mpsc::channel;
 
-use super::chunk::{News, Outbox};
-use super::config::Job;
+use super::chunk::{EventSender, ReaderEvent};
+use super::config::ReadConfig;
 use super::listing::Listing;
-use super::position::Share;
+use super::position::ShardAssignment;
 use super::reader::{Progress, Reader};
 use super::scan::EXTRAS;
 
@@ -31,9 +31,13 @@ impl WholeFile {
         Self { path: path.into(), decoding, limit: options.size("max_decompressed") }
     }
 
-    pub fn facts(&self, gate: &Gate) -> io::Result<Metadata> {
-        let facts = gate.file(&self.path)?.metadata()?;
-        if facts.is_file() { Ok(facts) } else { Err(io::Error::other("it is not a plain file")) }
+    pub fn metadata(&self, gate: &Gate) -> io::Result<Metadata> {
+        let metadata = gate.file(&self.path)?.metadata()?;
+        if metadata.is_file() {
+            Ok(metadata)
+        } else {
+            Err(io::Error::other("it is not a plain file"))
+        }
     }
 
     /// Gives `take` each row and its line, and stops at the first that is wrong. It blocks.
@@ -44,7 +48,7 @@ impl WholeFile {
         mut take: impl FnMut(&[u8], i64) -> Result<(), String>,
     ) -> Result<(), String> {
         let unreadable = |error: io::Error| format!("cannot read {}: {error}", self.path);
-        let mut job = Job {
+        let mut config = ReadConfig {
             name: self.path.clone(),
             listing: Listing::File(self.path.clone().into()),
             source: None,
@@ -54,21 +58,22 @@ impl WholeFile {
             follows: false,
             repeat: 1,
             limit: self.limit,
-            share: Share { task: 0, tasks: 1 },
+            assignment: ShardAssignment { task: 0, tasks: 1 },
             gate: gate.clone(),
         };
-        let source = job.open(self.path.as_ref()).map_err(unreadable)?;
+        let source = config.open(self.path.as_ref()).map_err(unreadable)?;
         // As a failed export leaves it.
         if source.size() == Some(0) && self.decoding.has_header() {
             return Err(format!("{} is empty, without even a header", self.path));
         }
-        job.source = Some(source);
-        let (sender, mut news) = channel(1);
-        Reader::spawn(job, Progress::None, None, Outbox::new(sender)).map_err(unreadable)?;
+        config.source = Some(source);
+        let (sender, mut event) = channel(1);
+        Reader::spawn(config, Progress::None, None, EventSender::new(sender))
+            .map_err(unreadable)?;
         loop {
-            let mut chunk = match news.blocking_recv() {
-                Some(News::Chunk(chunk)) => chunk,
-                Some(News::End(result)) => return result,
+            let mut chunk = match event.blocking_recv() {
+                Some(ReaderEvent::Chunk(chunk)) => chunk,
+                Some(ReaderEvent::End(result)) => return result,
                 Some(_) => continue,
                 None => return Err(unreadable(io::Error::other("its reader has died"))),
             };

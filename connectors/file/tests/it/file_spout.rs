@@ -35,7 +35,7 @@ pub fn unreadable(drained: &Drained) -> Vec<(&str, &str)> {
 }
 
 #[tokio::test]
-async fn a_leading_bom_and_line_ending_crs_are_dropped_on_every_pass_and_nothing_else() {
+async fn a_leading_bom_and_line_ending_crs_are_dropped_on_every_repeat_and_nothing_else() {
     let text = "\u{feff}one\r\n\r\n t\rwo \n\u{feff}three";
     let drained = read_with("a.txt", text.as_bytes(), LINE, 2).await.unwrap();
     assert_eq!(lines(&drained), ["one", "", " t\rwo ", "\u{feff}three"].repeat(2));
@@ -85,7 +85,7 @@ async fn utf16_is_read_and_a_broken_character_spoils_only_its_line() {
 }
 
 #[tokio::test]
-async fn a_line_too_long_for_a_tuple_is_set_aside_and_reading_goes_on() {
+async fn a_line_too_long_for_a_tuple_is_a_dead_letter_and_reading_goes_on() {
     let text = format!("before\n{}\nafter\n", "x".repeat(2 * MAX_ROW_BYTES));
     let drained = read("a.txt", text.as_bytes(), LINE).await.unwrap();
     assert_eq!(lines(&drained), ["before", "after"]);
@@ -119,7 +119,7 @@ async fn json_fields_are_picked_and_typed_by_name() {
 }
 
 #[tokio::test]
-async fn a_json_record_that_does_not_fit_is_set_aside_with_its_line_and_cause() {
+async fn a_json_record_that_does_not_fit_is_a_dead_letter_with_its_line_and_cause() {
     let cases = [
         (r#"{"n":"x"}"#, "field `n`: expected int, found \"x\""),
         (r#"{"n":1.5}"#, "field `n`: expected int, found 1.5"),

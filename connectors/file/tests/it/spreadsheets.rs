@@ -64,7 +64,7 @@ async fn each_gives_the_tuples_of_the_clean_file() {
 }
 
 #[tokio::test]
-async fn what_can_be_read_in_two_ways_names_the_option_that_settles_it() {
+async fn what_can_be_read_in_two_ways_names_the_option_that_decides() {
     let cases: [(&[u8], &str, Options<'_>, Value); 4] = [
         (
             b"day\n03/04/2020",

@@ -9,22 +9,22 @@ use super::cells::{Cells, Dialect};
 use super::read::{CsvReader, Layout};
 use crate::decode::Start;
 use crate::framer::{Frame, Framer};
-use crate::pick::Wanted;
-use crate::text::Text;
+use crate::pick::OutputField;
+use crate::text::TextDecoder;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// The header is among the first this many records that are not empty.
 const SEARCHED: usize = 20;
 
-pub struct Head<'a> {
+pub struct FileStart<'a> {
     pub bytes: &'a [u8],
     /// Whether the file ends with them.
     pub is_last: bool,
     /// Whether there is no use in waiting for more.
     pub is_enough: bool,
     pub newline: u8,
-    pub text: &'a Text,
+    pub text: &'a TextDecoder,
 }
 
 struct Record {
@@ -43,7 +43,7 @@ struct Candidate {
     is_sure: bool,
 }
 
-impl Head<'_> {
+impl FileStart<'_> {
     /// Those that are not empty, and can be read in this dialect.
     fn records(&self, dialect: Dialect) -> impl Iterator<Item = Record> {
         let frames = Framer::Csv { newline: self.newline, dialect }.all(self.bytes, self.is_last);
@@ -60,8 +60,8 @@ impl CsvReader {
     /// `None` if it takes more of the file to tell.
     pub fn learn(
         &mut self,
-        head: &Head<'_>,
-        wanted: &mut [Wanted],
+        head: &FileStart<'_>,
+        wanted: &mut [OutputField],
     ) -> Result<Option<Start>, String> {
         let columns: Vec<&str> = wanted.iter().filter_map(|it| it.source.column()).collect();
         let Some(Candidate { dialect, record, is_first, score, .. }) = self.best(head, &columns)
@@ -125,7 +125,7 @@ impl CsvReader {
     }
 
     /// The earliest of those that fit best, with the most usual delimiter.
-    fn best(&self, head: &Head<'_>, columns: &[&str]) -> Option<Candidate> {
+    fn best(&self, head: &FileStart<'_>, columns: &[&str]) -> Option<Candidate> {
         let others = DELIMITERS
             .into_iter()
             .filter(|it| !self.is_delimiter_stated && Some(*it) != self.dialect.quote);
@@ -178,7 +178,7 @@ impl CsvReader {
     fn name_columns(
         &mut self,
         header: &str,
-        wanted: &[Wanted],
+        wanted: &[OutputField],
         notes: &mut Vec<String>,
     ) -> Result<(), String> {
         self.cells.split(header, self.dialect)?;
@@ -187,7 +187,7 @@ impl CsvReader {
             names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
         let padding = names.split_off(named).len();
         let mut columns = Vec::new();
-        for Wanted { name, source, .. } in wanted {
+        for OutputField { name, source, .. } in wanted {
             let column = source.column().map(|column| (column, column_of(column, &names)));
             if let Some((column, Ok(None))) = column {
                 let help = suggest(column, &names);
@@ -203,7 +203,7 @@ impl CsvReader {
         Ok(())
     }
 
-    fn learn_from(&mut self, cells: &[String], wanted: &mut [Wanted]) {
+    fn learn_from(&mut self, cells: &[String], wanted: &mut [OutputField]) {
         for (field, column) in self.layout.columns.iter().enumerate() {
             let Some(cell) = column.and_then(|column| cells.get(column)) else { continue };
             match wanted[field].holds {

@@ -8,7 +8,7 @@ const MARKS: [char; 2] = ['.', ','];
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Numbers {
+pub struct NumberStyle {
     stated: Option<char>,
     /// Which of [`MARKS`] the file has shown to be its decimal mark.
     shown: [bool; 2],
@@ -18,7 +18,7 @@ pub struct Numbers {
     pub has_semicolons: bool,
 }
 
-impl Numbers {
+impl NumberStyle {
     pub fn read(options: &mut Options<'_>) -> Self {
         let choices = [("point", '.'), ("comma", ','), (".", '.'), (",", ',')];
         Self { stated: options.choice("decimal", &choices), ..Self::default() }

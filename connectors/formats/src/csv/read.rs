@@ -6,10 +6,10 @@ use gale_operator::Options;
 use gale_tuple::{Type, Value, write};
 
 use super::cells::{Cells, Dialect};
-use super::numbers::Numbers;
+use super::numbers::NumberStyle;
 use crate::numeral::Numeral;
-use crate::pick::{Source, Wanted};
-use crate::text::Text;
+use crate::pick::{OutputField, Source};
+use crate::text::TextDecoder;
 use crate::{Format, numeral};
 
 /// What programs write in a cell that has no number, time or bool.
@@ -25,7 +25,7 @@ pub struct CsvReader {
     pub has_header: bool,
     /// The option `columns`.
     pub given: Option<Vec<String>>,
-    pub numbers: Numbers,
+    pub numbers: NumberStyle,
     /// The option `totals`.
     keeps_totals: Option<bool>,
     pub layout: Layout,
@@ -54,7 +54,7 @@ impl CsvReader {
             is_delimiter_stated: options.has("delimiter"),
             has_header: false,
             given,
-            numbers: Numbers::read(options),
+            numbers: NumberStyle::read(options),
             keeps_totals: options.choice("totals", &[("keep", true), ("skip", false)]),
             layout: Layout::default(),
             cells: Cells::default(),
@@ -62,7 +62,7 @@ impl CsvReader {
     }
 
     /// With no header the columns are those given, or else the fields in order.
-    pub fn lay_out(&mut self, wanted: &[Wanted]) {
+    pub fn lay_out(&mut self, wanted: &[OutputField]) {
         let columns = || wanted.iter().map(|it| it.source.column());
         let names =
             self.given.clone().unwrap_or_else(|| columns().flatten().map(Into::into).collect());
@@ -115,8 +115,8 @@ impl CsvReader {
     pub fn field(
         &self,
         record: &str,
-        (index, wanted): (usize, &Wanted),
-        text: &Text,
+        (index, wanted): (usize, &OutputField),
+        text: &TextDecoder,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         match self.layout.columns[index] {
@@ -124,7 +124,7 @@ impl CsvReader {
                 if self
                     .cells
                     .bare(record, column)
-                    .is_some_and(|it| self.plainly(it, wanted, out)) =>
+                    .is_some_and(|it| self.write_plain(it, wanted, out)) =>
             {
                 Ok(())
             }
@@ -139,7 +139,7 @@ impl CsvReader {
 
     /// Writes a cell that is as a program would write it, and says whether it was. Most are.
     #[inline(always)]
-    fn plainly(&self, cell: &str, wanted: &Wanted, out: &mut Vec<u8>) -> bool {
+    fn write_plain(&self, cell: &str, wanted: &OutputField, out: &mut Vec<u8>) -> bool {
         match wanted.holds {
             Type::String if !cell.is_empty() => write::str(out, cell),
             Type::Int if let Ok(int) = cell.parse() => write::int(out, int),
@@ -177,8 +177,8 @@ impl CsvReader {
         &self,
         record: &str,
         column: usize,
-        wanted: &Wanted,
-        text: &Text,
+        wanted: &OutputField,
+        text: &TextDecoder,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         if wanted.holds == Type::String {
@@ -204,8 +204,8 @@ impl CsvReader {
     fn typed(
         &self,
         cell: &str,
-        Wanted { holds, times, .. }: &Wanted,
-        text: &Text,
+        OutputField { holds, times, .. }: &OutputField,
+        text: &TextDecoder,
         out: &mut Vec<u8>,
     ) -> Result<bool, String> {
         match holds {

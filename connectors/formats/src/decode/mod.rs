@@ -6,12 +6,12 @@ use gale_operator::dead_letter::too_large;
 use gale_tuple::{MAX_ROW_BYTES, Type, write};
 
 pub use self::options::Decoding;
-use crate::confluent::Framing;
-use crate::csv::header::Head;
+use crate::confluent::ConfluentFraming;
+use crate::csv::header::FileStart;
 use crate::csv::read::CsvReader;
 use crate::json::pick::JsonPicker;
-use crate::pick::{Source, Wanted};
-use crate::text::{Text, UTF8_MARK, with_advice};
+use crate::pick::{OutputField, Source};
+use crate::text::{TextDecoder, UTF8_MARK, with_advice};
 use crate::{Format, Framer, json_read, without_returns};
 
 /// What a connector knows of a record beside its bytes.
@@ -54,11 +54,11 @@ impl Start {
 #[derive(Clone, Debug)]
 pub struct Decoder {
     format: Format,
-    pub(super) wanted: Vec<Wanted>,
+    pub(super) wanted: Vec<OutputField>,
     needs_text: bool,
     parser: Parser,
-    pub(super) text: Text,
-    framing: Framing,
+    pub(super) text: TextDecoder,
+    framing: ConfluentFraming,
     /// Whether the present record is a message, and not a part of a file.
     is_message: bool,
 }
@@ -79,7 +79,7 @@ impl Decoder {
         let newline = if has_returns { b'\r' } else { b'\n' };
         let start = match &mut self.parser {
             Parser::Csv(csv) => {
-                let head = Head { bytes, is_last, is_enough, newline, text: &self.text };
+                let head = FileStart { bytes, is_last, is_enough, newline, text: &self.text };
                 csv.learn(&head, &mut self.wanted)?
             }
             _ if self.format != Format::Json => Some(Start::at_once(Framer::Lines { newline })),
@@ -111,7 +111,7 @@ impl Decoder {
                 .map(|()| true),
             Some(bytes) => {
                 let has_fields = self.format != Format::Lines && self.needs_text;
-                let bytes = self.framing.payload(bytes, has_fields && !self.text.is_wide())?;
+                let bytes = self.framing.payload(bytes, has_fields && !self.text.is_utf16())?;
                 self.is_message = true;
                 self.parse(if has_fields { self.text.trim(bytes) } else { bytes }, extras, out)
             }
@@ -147,7 +147,7 @@ impl Decoder {
         }
         let text = if self.needs_text { self.text.decode(bytes)? } else { "".into() };
         let json = match self.parser {
-            Parser::Json(_) => self.text.mend_json(&text),
+            Parser::Json(_) => self.text.fix_json(&text),
             _ => "".into(),
         };
         let has_row = match &mut self.parser {
@@ -192,10 +192,10 @@ impl Decoder {
 /// `from_record` writes each field that is no extra.
 #[inline]
 pub(super) fn row(
-    wanted: &[Wanted],
+    wanted: &[OutputField],
     extras: &impl Extras,
     out: &mut Vec<u8>,
-    mut from_record: impl FnMut(usize, &Wanted, &mut Vec<u8>) -> Result<(), String>,
+    mut from_record: impl FnMut(usize, &OutputField, &mut Vec<u8>) -> Result<(), String>,
 ) -> Result<(), String> {
     write::list(out, wanted.len());
     wanted.iter().enumerate().try_for_each(|(index, field)| {

@@ -4,11 +4,11 @@ use gale_operator::{Options, Problem, suggest};
 use gale_tuple::{Field, Type};
 
 use super::{Decoder, Parser};
-use crate::confluent::Framing;
+use crate::confluent::ConfluentFraming;
 use crate::csv::read::CsvReader;
 use crate::json::pick::JsonPicker;
-use crate::pick::{self, Source, Wanted};
-use crate::text::Text;
+use crate::pick::{self, OutputField, Source};
+use crate::text::TextDecoder;
 use crate::times::TimeOptions;
 use crate::{Format, refuse_options};
 
@@ -19,9 +19,9 @@ pub struct Decoding {
     picks: Vec<(String, Source)>,
     extras: &'static [(&'static str, Type)],
     csv: Option<CsvReader>,
-    text: Text,
+    text: TextDecoder,
     times: TimeOptions,
-    framing: Framing,
+    framing: ConfluentFraming,
 }
 
 impl Decoding {
@@ -51,15 +51,15 @@ impl Decoding {
             picks,
             extras,
             csv,
-            text: Text::read(options),
+            text: TextDecoder::read(options),
             times,
-            framing: Framing::Unknown,
+            framing: ConfluentFraming::Unknown,
         }
     }
 
     /// Reads the option `framing`, which only a message from Kafka can have.
     pub fn with_framing(self, options: &mut Options<'_>) -> Self {
-        Self { framing: Framing::read(options), ..self }
+        Self { framing: ConfluentFraming::read(options), ..self }
     }
 
     /// Reads the option `header`, which only a file can have.
@@ -185,13 +185,13 @@ impl Decoding {
     }
 
     pub fn decoder(&self, fields: &[Field]) -> Decoder {
-        let wanted = |Field { name, holds }: &Field| Wanted {
+        let wanted = |Field { name, holds }: &Field| OutputField {
             name: name.clone(),
             holds: *holds,
             source: self.source_of(name),
             times: self.times.of_field(name),
         };
-        let wanted: Vec<Wanted> = fields.iter().map(wanted).collect();
+        let wanted: Vec<OutputField> = fields.iter().map(wanted).collect();
         let parser = match self.csv.clone() {
             Some(mut csv) => {
                 csv.lay_out(&wanted);

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::flat;
 use super::lax::mask_bare_floats;
 use super::read::bad_json;
-use crate::pick::{Source, Step, Wanted};
+use crate::pick::{OutputField, Source, Step};
 
 #[derive(Clone, Debug)]
 pub struct JsonPicker {
@@ -30,7 +30,7 @@ struct Node {
 }
 
 impl JsonPicker {
-    pub fn new(wanted: &[Wanted]) -> Self {
+    pub fn new(wanted: &[OutputField]) -> Self {
         let mut root = Node::default();
         for (field, wanted) in wanted.iter().enumerate() {
             let Source::Record(steps) = &wanted.source else { continue };

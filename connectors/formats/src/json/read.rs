@@ -12,7 +12,7 @@ pub use super::lax::mend_bare_floats;
 use super::lax::restore_bare_floats;
 use crate::numeral;
 use crate::scan::position;
-use crate::times::Times;
+use crate::times::TimeParser;
 
 pub const LONE_SURROGATE: &str = "a string has half of a surrogate pair";
 
@@ -39,7 +39,12 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
 /// A field of a record, where one well-formed value may stand for another type than its own: APIs
 /// put numbers in quotes to keep their digits, and leave the quotes off ids.
 #[inline]
-pub fn field(json: &str, wanted: Type, times: &Times, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn field(
+    json: &str,
+    wanted: Type,
+    times: &TimeParser,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
     match (json.as_bytes().first(), wanted) {
         (Some(b'"'), Type::String) => string(json).map(|text| write::str(out, &text)),
         (Some(number!()), Type::Int | Type::Float | Type::Decimal) => {
@@ -67,7 +72,7 @@ pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Resul
             let bytes = STANDARD.decode(&*string(json)?);
             write::bytes(out, &bytes.map_err(|_| format!("{json:.80} is not base64"))?);
         }
-        (Some(b'"'), Type::Time) => write::time(out, Times::default().parse(&string(json)?)?),
+        (Some(b'"'), Type::Time) => write::time(out, TimeParser::default().parse(&string(json)?)?),
         (Some(b'"'), Type::Float) if let Some(float) = non_finite(json) => write::float(out, float),
         (Some(b'"'), Type::Decimal) => quoted_number(json, wanted, out)?,
         (Some(number!()), Type::Any | Type::Int | Type::Float | Type::Decimal) => {

@@ -12,7 +12,7 @@ use parquet::record::Field;
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::numeral;
-use crate::text::{Text, ascii};
+use crate::text::{TextDecoder, ascii};
 
 const MICROS_IN_DAY: i64 = 86_400_000_000;
 
@@ -24,7 +24,7 @@ const MAX_SCALE: i32 = 308;
 
 /// What a column's plain values stand for.
 #[derive(Clone, Copy, PartialEq)]
-enum Meaning {
+enum LogicalKind {
     Plain,
     Unsigned { bits: u32 },
     Text,
@@ -33,7 +33,7 @@ enum Meaning {
     Half,
     Decimal { scale: usize },
     Date,
-    Clock { nanos: i64 },
+    TimeOfDay { nanos: i64 },
     Instant { nanos: i64, is_local: bool },
 }
 
@@ -46,14 +46,14 @@ enum Values {
 
 pub struct Column {
     reader: ColumnReader,
-    meaning: Meaning,
+    kind: LogicalKind,
     /// The type that its field declares, if it is a field by itself.
     pub wanted: Type,
     /// Whether its decimals stay so even where a float would keep their digits, as a field that is
     /// picked from around the column needs their scale.
     pub keeps_decimals: bool,
     zone: TimeZone,
-    text: Text,
+    text: TextDecoder,
     values: Values,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
@@ -66,18 +66,20 @@ impl Column {
         reader: ColumnReader,
         column: &ColumnDescriptor,
         zone: TimeZone,
-        text: Text,
+        text: TextDecoder,
     ) -> Self {
-        let meaning = match reader {
-            ColumnReader::Int96ColumnReader(_) => Meaning::Instant { nanos: 1000, is_local: false },
-            ColumnReader::Int32ColumnReader(_) => meaning_of(column, 32),
-            _ => meaning_of(column, 64),
+        let kind = match reader {
+            ColumnReader::Int96ColumnReader(_) => {
+                LogicalKind::Instant { nanos: 1000, is_local: false }
+            }
+            ColumnReader::Int32ColumnReader(_) => kind_of(column, 32),
+            _ => kind_of(column, 64),
         };
         let (values, (definitions, repetitions, next)) =
             (Values::Ints(Vec::new()), Default::default());
         Self {
             reader,
-            meaning,
+            kind,
             wanted: Type::Any,
             keeps_decimals: false,
             zone,
@@ -92,13 +94,13 @@ impl Column {
     /// The type of all its values, if they have one and need no check.
     pub fn holds(&self) -> Option<Type> {
         use ColumnReader::*;
-        Some(match (self.meaning, &self.reader) {
-            (Meaning::Text, ByteArrayColumnReader(_)) => Type::String,
+        Some(match (self.kind, &self.reader) {
+            (LogicalKind::Text, ByteArrayColumnReader(_)) => Type::String,
             (
-                Meaning::Date | Meaning::Instant { .. },
+                LogicalKind::Date | LogicalKind::Instant { .. },
                 Int32ColumnReader(_) | Int64ColumnReader(_) | Int96ColumnReader(_),
             ) => Type::Time,
-            (Meaning::Plain, Int32ColumnReader(_) | Int64ColumnReader(_)) => Type::Int,
+            (LogicalKind::Plain, Int32ColumnReader(_) | Int64ColumnReader(_)) => Type::Int,
             (_, FloatColumnReader(_) | DoubleColumnReader(_)) => Type::Float,
             (_, BoolColumnReader(_)) => Type::Bool,
             _ => return None,
@@ -152,7 +154,7 @@ impl Column {
         self.repetitions.get(self.next.0).copied().unwrap_or(0)
     }
 
-    pub fn pass_absent(&mut self) {
+    pub fn skip_null(&mut self) {
         self.next.0 += 1;
     }
 
@@ -184,9 +186,9 @@ impl Column {
 
     #[inline(always)]
     fn int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
-        match self.meaning {
-            Meaning::Plain => write::int(out, int),
-            Meaning::Instant { nanos: 1000, is_local: false } => write::time(out, Time(int)),
+        match self.kind {
+            LogicalKind::Plain => write::int(out, int),
+            LogicalKind::Instant { nanos: 1000, is_local: false } => write::time(out, Time(int)),
             _ => return self.other_int(int, out),
         }
         Ok(())
@@ -194,17 +196,17 @@ impl Column {
 
     fn other_int(&self, int: i64, out: &mut Vec<u8>) -> Result<(), String> {
         let beyond = || format!("{int} is beyond the times that can be read");
-        match self.meaning {
-            Meaning::Unsigned { bits: 64 } if int < 0 => {
+        match self.kind {
+            LogicalKind::Unsigned { bits: 64 } if int < 0 => {
                 return self.decimal(&(int as u64).to_string(), 0, out);
             }
-            Meaning::Unsigned { bits: 32 } => write::int(out, (int as u32).into()),
-            Meaning::Decimal { scale } => return self.decimal(&int.to_string(), scale, out),
-            Meaning::Date => {
+            LogicalKind::Unsigned { bits: 32 } => write::int(out, (int as u32).into()),
+            LogicalKind::Decimal { scale } => return self.decimal(&int.to_string(), scale, out),
+            LogicalKind::Date => {
                 let midnight = int.checked_mul(MICROS_IN_DAY).and_then(|it| self.local(it));
                 write::time(out, midnight.ok_or_else(beyond)?)
             }
-            Meaning::Clock { nanos } => {
+            LogicalKind::TimeOfDay { nanos } => {
                 let since = SignedDuration::from_nanos(int.saturating_mul(nanos));
                 match civil::Time::midnight().checked_add(since) {
                     Ok(clock) => write::str(out, &clock.to_string()),
@@ -215,7 +217,7 @@ impl Column {
                     Err(_) => return Err(format!("{int} is not a time of day")),
                 }
             }
-            Meaning::Instant { nanos, is_local } => {
+            LogicalKind::Instant { nanos, is_local } => {
                 let micros = if nanos == 1 {
                     Some(int.div_euclid(1000))
                 } else {
@@ -240,7 +242,7 @@ impl Column {
 
     #[inline(always)]
     fn bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        match ascii(bytes).filter(|_| self.meaning == Meaning::Text) {
+        match ascii(bytes).filter(|_| self.kind == LogicalKind::Text) {
             Some(text) => write::str(out, text),
             None => return self.other_bytes(bytes, out),
         }
@@ -249,26 +251,26 @@ impl Column {
 
     fn other_bytes(&self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         let text = || self.text.utf8(bytes);
-        match (self.meaning, bytes) {
-            (Meaning::Json, _) if self.wanted != Type::String => {
+        match (self.kind, bytes) {
+            (LogicalKind::Json, _) if self.wanted != Type::String => {
                 // Read with no type, 7.50 would become a float and lose its scale.
                 let wanted = if self.wanted == Type::Decimal { self.wanted } else { Type::Any };
                 if !self.text.json_cell(&text()?, wanted, out)? {
                     return Err("it is not JSON; declare it `string`".into());
                 }
             }
-            (Meaning::Text | Meaning::Json, _) => write::str(out, &text()?),
-            (Meaning::Uuid, _) if let Ok(bytes) = bytes.try_into() => {
+            (LogicalKind::Text | LogicalKind::Json, _) => write::str(out, &text()?),
+            (LogicalKind::Uuid, _) if let Ok(bytes) = bytes.try_into() => {
                 let hex = format!("{:032x}", u128::from_be_bytes(bytes));
                 write::str(
                     out,
                     &[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"),
                 );
             }
-            (Meaning::Decimal { .. }, _) if bytes.len() > MAX_DECIMAL_BYTES => {
+            (LogicalKind::Decimal { .. }, _) if bytes.len() > MAX_DECIMAL_BYTES => {
                 return Err(format!("it is a decimal of more than {MAX_DECIMAL_BYTES} bytes"));
             }
-            (Meaning::Decimal { scale }, [first, rest @ ..])
+            (LogicalKind::Decimal { scale }, [first, rest @ ..])
                 if bytes.len() <= size_of::<i128>() =>
             {
                 let units = rest
@@ -276,11 +278,11 @@ impl Column {
                     .fold(i128::from(*first as i8), |sum, byte| sum << 8 | i128::from(*byte));
                 self.decimal(&units.to_string(), scale, out)?;
             }
-            (Meaning::Decimal { scale }, [_, ..]) => {
+            (LogicalKind::Decimal { scale }, [_, ..]) => {
                 let units = Field::Decimal(Decimal::from_bytes(bytes.into(), 0, 0)).to_string();
                 self.decimal(units.trim_end_matches('.'), scale, out)?;
             }
-            (Meaning::Half, _) if self.wanted != Type::Bytes => {
+            (LogicalKind::Half, _) if self.wanted != Type::Bytes => {
                 return Err("floats of 16 bits can be read only as `bytes`".into());
             }
             _ => write::bytes(out, bytes),
@@ -305,7 +307,7 @@ impl Column {
     }
 }
 
-fn meaning_of(column: &ColumnDescriptor, bits: u32) -> Meaning {
+fn kind_of(column: &ColumnDescriptor, bits: u32) -> LogicalKind {
     let nanos = |unit: &TimeUnit| match unit {
         TimeUnit::MILLIS => 1_000_000,
         TimeUnit::MICROS => 1000,
@@ -313,22 +315,24 @@ fn meaning_of(column: &ColumnDescriptor, bits: u32) -> Meaning {
     };
     match (column.logical_type_ref(), column.converted_type()) {
         (Some(Logical::Timestamp(it)), _) => {
-            Meaning::Instant { nanos: nanos(&it.unit), is_local: !it.is_adjusted_to_u_t_c }
+            LogicalKind::Instant { nanos: nanos(&it.unit), is_local: !it.is_adjusted_to_u_t_c }
         }
-        (Some(Logical::Time(it)), _) => Meaning::Clock { nanos: nanos(&it.unit) },
-        (Some(Logical::Uuid), _) => Meaning::Uuid,
-        (Some(Logical::Float16), _) => Meaning::Half,
-        (_, Converted::TIMESTAMP_MILLIS) => Meaning::Instant { nanos: 1_000_000, is_local: false },
-        (_, Converted::TIMESTAMP_MICROS) => Meaning::Instant { nanos: 1000, is_local: false },
-        (_, Converted::TIME_MILLIS) => Meaning::Clock { nanos: 1_000_000 },
-        (_, Converted::TIME_MICROS) => Meaning::Clock { nanos: 1000 },
-        (_, Converted::DATE) => Meaning::Date,
+        (Some(Logical::Time(it)), _) => LogicalKind::TimeOfDay { nanos: nanos(&it.unit) },
+        (Some(Logical::Uuid), _) => LogicalKind::Uuid,
+        (Some(Logical::Float16), _) => LogicalKind::Half,
+        (_, Converted::TIMESTAMP_MILLIS) => {
+            LogicalKind::Instant { nanos: 1_000_000, is_local: false }
+        }
+        (_, Converted::TIMESTAMP_MICROS) => LogicalKind::Instant { nanos: 1000, is_local: false },
+        (_, Converted::TIME_MILLIS) => LogicalKind::TimeOfDay { nanos: 1_000_000 },
+        (_, Converted::TIME_MICROS) => LogicalKind::TimeOfDay { nanos: 1000 },
+        (_, Converted::DATE) => LogicalKind::Date,
         (_, Converted::DECIMAL) => {
-            Meaning::Decimal { scale: column.type_scale().clamp(0, MAX_SCALE) as usize }
+            LogicalKind::Decimal { scale: column.type_scale().clamp(0, MAX_SCALE) as usize }
         }
-        (_, Converted::UINT_32 | Converted::UINT_64) => Meaning::Unsigned { bits },
-        (_, Converted::UTF8 | Converted::ENUM) => Meaning::Text,
-        (_, Converted::JSON) => Meaning::Json,
-        _ => Meaning::Plain,
+        (_, Converted::UINT_32 | Converted::UINT_64) => LogicalKind::Unsigned { bits },
+        (_, Converted::UTF8 | Converted::ENUM) => LogicalKind::Text,
+        (_, Converted::JSON) => LogicalKind::Json,
+        _ => LogicalKind::Plain,
     }
 }

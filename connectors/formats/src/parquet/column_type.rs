@@ -13,7 +13,7 @@ use parquet::file::reader::RowGroupReader;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::{Type as Schema, TypePtr};
 
-use super::Outcome;
+use super::Fallible;
 use crate::json_read;
 
 /// The types that have a column of their own, whatever their values are.
@@ -97,7 +97,7 @@ impl ColumnType {
         Some(Digits { whole: precision - scale, scale })
     }
 
-    pub fn schema(self, name: &str) -> Outcome<TypePtr> {
+    pub fn schema(self, name: &str) -> Fallible<TypePtr> {
         let of = |physical| Schema::primitive_type_builder(name, physical);
         let column = match self {
             Self::Plain(Type::Bool) => of(Physical::BOOLEAN),
@@ -138,7 +138,10 @@ impl ColumnType {
 }
 
 /// Writes the next column of a group. `values` are encoded one after another.
-pub fn write_column(values: &[u8], group: &mut SerializedRowGroupWriter<'_, &File>) -> Outcome<()> {
+pub fn write_column(
+    values: &[u8],
+    group: &mut SerializedRowGroupWriter<'_, &File>,
+) -> Fallible<()> {
     let (mut reader, mut levels) = (Reader::new(values), Vec::new());
     let (mut bools, mut ints, mut floats, mut bytes) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -172,8 +175,8 @@ pub fn write_column(values: &[u8], group: &mut SerializedRowGroupWriter<'_, &Fil
 pub fn each_decimal(
     group: &dyn RowGroupReader,
     column: usize,
-    mut take: impl FnMut(&str) -> Outcome<()>,
-) -> Outcome<()> {
+    mut take: impl FnMut(&str) -> Fallible<()>,
+) -> Fallible<()> {
     const DAMAGED: &str = "a column of decimals is damaged";
     let scale = group.metadata().column(column).column_descr().type_scale().try_into()?;
     let ColumnReader::FixedLenByteArrayColumnReader(mut reader) =

@@ -2,11 +2,11 @@
 
 mod column;
 mod column_type;
+mod field_tree;
 mod read;
-mod shape;
 mod write;
 
-pub use read::Table;
-pub use write::{Sheet, noted_in};
+pub use read::ParquetReader;
+pub use write::{ParquetWriter, metadata_value};
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -10,11 +10,11 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::column::Column;
-use super::shape::Shape;
+use super::field_tree::FieldTree;
 use crate::csv::header::column_of;
 use crate::decode::{Decoder, Extras, row};
-use crate::pick::{Source, Step, Wanted};
-use crate::text::Text;
+use crate::pick::{OutputField, Source, Step};
+use crate::text::TextDecoder;
 use crate::{json_write, numeral};
 
 /// How many rows of each column are decoded at once.
@@ -24,10 +24,10 @@ const BATCH_ROWS: usize = 1024;
 const COLUMN_BYTES: u64 = 2 << 30;
 
 /// A file, and which of its columns to read.
-pub struct Table {
+pub struct ParquetReader {
     file: SerializedFileReader<File>,
     decoder: Decoder,
-    shapes: Vec<Shape>,
+    trees: Vec<FieldTree>,
     /// The file's index of each leaf that is read.
     leaves: Vec<usize>,
     /// The shape that each field reads.
@@ -39,7 +39,7 @@ fn cause(error: ParquetError) -> String {
     error.to_string().replace("Parquet error: ", "")
 }
 
-impl Table {
+impl ParquetReader {
     pub fn open(file: File, decoder: Decoder, limit: Option<u64>) -> Result<Self, String> {
         let file = SerializedFileReader::new(file).map_err(cause)?;
         let schema = file.metadata().file_metadata().schema_descr_ptr();
@@ -67,8 +67,10 @@ impl Table {
             ));
         }
         let (mut count, leaves) = (0, 0..schema.num_columns());
-        let shapes =
-            read.iter().map(|&it| Shape::of(&fields[it], &mut count)).collect::<Result<_, _>>()?;
+        let trees = read
+            .iter()
+            .map(|&it| FieldTree::of(&fields[it], &mut count))
+            .collect::<Result<_, _>>()?;
         let leaves: Vec<usize> =
             leaves.filter(|&it| read.contains(&schema.get_column_root_idx(it))).collect();
         let limit = limit.unwrap_or(COLUMN_BYTES);
@@ -85,7 +87,7 @@ impl Table {
         }
         let sources =
             found.iter().map(|column| read.iter().position(|it| Some(*it) == *column)).collect();
-        Ok(Self { file, decoder, shapes, leaves, sources, notes })
+        Ok(Self { file, decoder, trees, leaves, sources, notes })
     }
 
     /// How many rows each row group has.
@@ -103,27 +105,27 @@ impl Table {
         };
         let mut columns =
             self.leaves.iter().map(column).collect::<Result<Vec<_>, _>>().map_err(cause)?;
-        for (wanted, shape) in self.decoder.wanted.iter().zip(&self.sources) {
-            if let Some(shape) = shape.filter(|_| wanted.holds == Type::Decimal) {
-                let leaves = &mut columns[self.shapes[shape].columns.clone()];
+        for (wanted, tree) in self.decoder.wanted.iter().zip(&self.sources) {
+            if let Some(tree) = tree.filter(|_| wanted.holds == Type::Decimal) {
+                let leaves = &mut columns[self.trees[tree].columns.clone()];
                 leaves.iter_mut().for_each(|column| column.keeps_decimals = true);
             }
-            let is_alone = self.sources.iter().filter(|it| *it == shape).count() == 1;
+            let is_alone = self.sources.iter().filter(|it| *it == tree).count() == 1;
             let is_column = matches!(&wanted.source, Source::Record(steps) if steps.len() == 1);
-            if let Some(shape) =
-                shape.map(|it| &self.shapes[it]).filter(|it| it.is_leaf() && is_alone && is_column)
+            if let Some(tree) =
+                tree.map(|it| &self.trees[it]).filter(|it| it.is_leaf() && is_alone && is_column)
             {
-                columns[shape.columns.start].wanted = wanted.holds;
+                columns[tree.columns.start].wanted = wanted.holds;
             }
         }
-        let fits = |(index, (wanted, shape)): (usize, (&Wanted, &Shape))| {
-            let holds = columns[shape.columns.start].holds().filter(|_| shape.is_leaf());
+        let fits = |(index, (wanted, tree)): (usize, (&OutputField, &FieldTree))| {
+            let holds = columns[tree.columns.start].holds().filter(|_| tree.is_leaf());
             self.sources[index] == Some(index)
                 && matches!(&wanted.source, Source::Record(steps) if steps.len() == 1)
                 && holds.is_some_and(|holds| [holds, Type::Any].contains(&wanted.holds))
         };
-        let is_as_wanted = self.shapes.len() == self.sources.len()
-            && self.decoder.wanted.iter().zip(&self.shapes).enumerate().all(fits);
+        let is_as_wanted = self.trees.len() == self.sources.len()
+            && self.decoder.wanted.iter().zip(&self.trees).enumerate().all(fits);
         Ok(Rows {
             is_as_wanted,
             table: self,
@@ -138,7 +140,7 @@ impl Table {
 
 /// Goes through one row group.
 pub struct Rows<'a> {
-    table: &'a Table,
+    table: &'a ParquetReader,
     columns: Vec<Column>,
     loaded: usize,
     /// Whether the shapes are the fields, in their order and of their types.
@@ -165,8 +167,8 @@ impl Rows<'_> {
         }
         (self.loaded, self.error, _, _) =
             (self.loaded - 1, None, self.values.clear(), self.ends.clear());
-        for shape in &self.table.shapes {
-            shape.write(&mut self.columns, &mut self.values, &mut self.error);
+        for tree in &self.table.trees {
+            tree.write(&mut self.columns, &mut self.values, &mut self.error);
             self.ends.push(self.values.len());
         }
         Ok(())
@@ -181,12 +183,12 @@ impl Rows<'_> {
             out.extend_from_slice(&self.values);
             return Ok(());
         }
-        let (Table { decoder, sources, .. }, start) = (self.table, out.len());
+        let (ParquetReader { decoder, sources, .. }, start) = (self.table, out.len());
         let written = row(&decoder.wanted, extras, out, |index, wanted, out| {
             let whole;
             let value = match (&wanted.source, sources[index]) {
-                (Source::Record(steps), Some(shape)) => {
-                    follow(self.value(shape), &steps[1..]).ok().flatten()
+                (Source::Record(steps), Some(tree)) => {
+                    follow(self.value(tree), &steps[1..]).ok().flatten()
                 }
                 (source, _) if *source == Source::WHOLE => {
                     whole = self.whole();
@@ -210,15 +212,15 @@ impl Rows<'_> {
     }
 
     #[inline]
-    fn value(&self, shape: usize) -> &[u8] {
-        &self.values[shape.checked_sub(1).map_or(0, |it| self.ends[it])..self.ends[shape]]
+    fn value(&self, tree: usize) -> &[u8] {
+        &self.values[tree.checked_sub(1).map_or(0, |it| self.ends[it])..self.ends[tree]]
     }
 
     fn whole(&self) -> Vec<u8> {
         let mut whole = Vec::with_capacity(self.values.len() * 2);
         write::map(&mut whole, self.ends.len());
-        for (index, shape) in self.table.shapes.iter().enumerate() {
-            write::str(&mut whole, &shape.name);
+        for (index, tree) in self.table.trees.iter().enumerate() {
+            write::str(&mut whole, &tree.name);
             whole.extend_from_slice(self.value(index));
         }
         whole
@@ -247,7 +249,12 @@ fn follow<'a>(value: &'a [u8], steps: &[Step]) -> Result<Option<&'a [u8]>, Decod
 }
 
 #[inline]
-fn convert(value: &[u8], field: &Wanted, text: &Text, out: &mut Vec<u8>) -> Result<(), String> {
+fn convert(
+    value: &[u8],
+    field: &OutputField,
+    text: &TextDecoder,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
     let token = Reader::new(value).token().map_err(|error| error.to_string())?;
     let wanted = field.holds;
     match (token, wanted) {
@@ -282,7 +289,7 @@ fn convert(value: &[u8], field: &Wanted, text: &Text, out: &mut Vec<u8>) -> Resu
     Ok(())
 }
 
-fn convert_number(digits: &str, field: &Wanted, out: &mut Vec<u8>) -> Result<(), String> {
+fn convert_number(digits: &str, field: &OutputField, out: &mut Vec<u8>) -> Result<(), String> {
     match field.holds {
         Type::String => write::str(out, digits),
         Type::Time => write::time(out, field.times.parse(digits)?),

@@ -14,7 +14,7 @@ use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type as Schema;
 
-use super::Outcome;
+use super::Fallible;
 use super::column_type::{ColumnType, Digits, each_decimal, write_column};
 use crate::json::pick::JsonPicker;
 use crate::{Decoding, Format, numeral};
@@ -26,19 +26,19 @@ const GROUP_BYTES: usize = 16 << 20;
 
 /// The columns of a file: the fields of all of a bolt's inputs.
 #[derive(Clone)]
-pub struct Sheet {
+pub struct ParquetWriter {
     fields: Vec<Field>,
     picker: JsonPicker,
 }
 
 /// The value that `write` noted in a file under this key.
-pub fn noted_in(file: File, key: &str) -> Outcome<Option<String>> {
+pub fn metadata_value(file: File, key: &str) -> Fallible<Option<String>> {
     let file = SerializedFileReader::new(file)?;
     let mut notes = file.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     Ok(notes.find(|note| note.key == key).and_then(|note| note.value.clone()))
 }
 
-impl Sheet {
+impl ParquetWriter {
     pub fn new(inputs: &[Input]) -> Self {
         let fields = all_fields(inputs);
         let decoding =
@@ -47,7 +47,7 @@ impl Sheet {
     }
 
     /// The types of a file's columns. It refuses one that these rows could not be added to.
-    pub fn check(&self, earlier: File) -> Outcome<Vec<Type>> {
+    pub fn check(&self, earlier: File) -> Fallible<Vec<Type>> {
         let plain = |it| if let ColumnType::Plain(holds) = it { holds } else { Type::Any };
         Ok(self.types_of(&Earlier::new(earlier)?)?.into_iter().map(plain).collect())
     }
@@ -82,9 +82,9 @@ impl Sheet {
         lines: &File,
         note: (&str, String),
         out: &File,
-    ) -> Outcome<()> {
+    ) -> Fallible<()> {
         let reader =
-            earlier.as_ref().map(|it| Outcome::Ok(Earlier::new(it.try_clone()?)?)).transpose()?;
+            earlier.as_ref().map(|it| Fallible::Ok(Earlier::new(it.try_clone()?)?)).transpose()?;
         let before = match &reader {
             Some(reader) => self.types_of(reader)?,
             None => self.types_in(lines)?,
@@ -92,7 +92,7 @@ impl Sheet {
         let types = self.widened(&before, reader.as_ref(), lines)?;
         let columns = self.fields.iter().zip(&types).map(|(field, it)| it.schema(&field.name));
         let schema = Schema::group_type_builder("schema")
-            .with_fields(columns.collect::<Outcome<_>>()?)
+            .with_fields(columns.collect::<Fallible<_>>()?)
             .build()?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
@@ -111,7 +111,7 @@ impl Sheet {
                 write_column(&std::mem::take(values), &mut group)?;
             }
             group.close()?;
-            Outcome::Ok(())
+            Fallible::Ok(())
         };
         let fields = self.fields.clone();
         self.each_line(lines, |picker, line| {
@@ -136,8 +136,8 @@ impl Sheet {
     fn each_line(
         &mut self,
         mut lines: &File,
-        mut take: impl FnMut(&JsonPicker, &str) -> Outcome<()>,
-    ) -> Outcome<()> {
+        mut take: impl FnMut(&JsonPicker, &str) -> Fallible<()>,
+    ) -> Fallible<()> {
         lines.rewind()?;
         let (mut lines, mut line) = (BufReader::with_capacity(1 << 16, lines), String::new());
         while lines.read_line(&mut line)? > 0 {
@@ -149,7 +149,7 @@ impl Sheet {
     }
 
     /// A field with no type has that of its values, if they agree.
-    fn types_in(&mut self, lines: &File) -> Outcome<Vec<ColumnType>> {
+    fn types_in(&mut self, lines: &File) -> Fallible<Vec<ColumnType>> {
         let open: Vec<usize> =
             (0..self.fields.len()).filter(|&it| self.fields[it].holds == Type::Any).collect();
         let mut types: Vec<_> =
@@ -191,7 +191,7 @@ impl Sheet {
         types: &[ColumnType],
         earlier: Option<&Earlier>,
         lines: &File,
-    ) -> Outcome<Vec<ColumnType>> {
+    ) -> Fallible<Vec<ColumnType>> {
         let mut decimals: Vec<_> = (types.iter().enumerate())
             .filter_map(|(column, it)| Some((column, it.room()?, Digits::default())))
             .collect();
@@ -219,7 +219,7 @@ impl Sheet {
         Ok(types)
     }
 
-    fn types_of(&self, earlier: &Earlier) -> Outcome<Vec<ColumnType>> {
+    fn types_of(&self, earlier: &Earlier) -> Fallible<Vec<ColumnType>> {
         let found = earlier.metadata().file_metadata().schema().get_fields();
         let types: Option<Vec<_>> =
             self.fields.iter().zip(found).map(|(field, it)| ColumnType::found(field, it)).collect();
@@ -237,7 +237,7 @@ fn copy_group(
     (file, group): (&File, &dyn RowGroupReader),
     [before, after]: [&[ColumnType]; 2],
     mut copy: SerializedRowGroupWriter<'_, &File>,
-) -> Outcome<()> {
+) -> Fallible<()> {
     for (column, metadata) in group.metadata().columns().iter().cloned().enumerate() {
         if before[column] != after[column] {
             let mut values = Vec::new();

@@ -21,7 +21,7 @@ const REPLACE: &str = "`invalid_text: replace` puts U+FFFD in its place";
 pub const UTF8_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Debug)]
-pub struct Text {
+pub struct TextDecoder {
     stated: Option<&'static Encoding>,
     /// Whether a record that is not UTF-8 may be Windows-1252, as spreadsheets save.
     may_be_western: bool,
@@ -29,12 +29,12 @@ pub struct Text {
     /// Whether the file has shown that it is UTF-8, so that another `encoding` would garble it.
     has_utf8: bool,
     /// Whether `stated` is UTF-16, whose bytes may all be ASCII's without the text being so.
-    is_wide: bool,
+    is_utf16: bool,
     /// Whether what is not text becomes U+FFFD.
     replaces: bool,
 }
 
-impl Text {
+impl TextDecoder {
     pub fn read(options: &mut Options<'_>) -> Self {
         let expected = "an encoding such as `utf-8`, `utf-16le`, `windows-1252` or `shift_jis`";
         let stated = options.typed("encoding", expected, |value| {
@@ -47,19 +47,19 @@ impl Text {
             may_be_western: false,
             has_warned: Arc::default(),
             has_utf8: false,
-            is_wide: stated.is_some_and(is_utf16),
+            is_utf16: stated.is_some_and(is_utf16),
             replaces: replaces.unwrap_or(false),
         }
     }
 
-    pub fn is_wide(&self) -> bool {
-        self.is_wide
+    pub fn is_utf16(&self) -> bool {
+        self.is_utf16
     }
 
     /// A message without the byte order mark and the line end that it may have.
     pub fn trim<'a>(&self, bytes: &'a [u8]) -> &'a [u8] {
         let (mark, newline): (&[u8], &[u8]) = match self.stated {
-            _ if !self.is_wide => (UTF8_MARK, b"\n"),
+            _ if !self.is_utf16 => (UTF8_MARK, b"\n"),
             Some(order) if order == UTF_16BE => (b"\xfe\xff", b"\0\n"),
             _ => (b"\xff\xfe", b"\n\0"),
         };
@@ -81,7 +81,7 @@ impl Text {
     /// Learns from the start of a file. One that was UTF-16 has been made UTF-8 by now.
     pub fn learn(&mut self, head: &[u8], was_utf16: bool, has_fields: bool) {
         if was_utf16 || head.starts_with(UTF8_MARK) {
-            (self.stated, self.is_wide) = (Some(UTF_8), false);
+            (self.stated, self.is_utf16) = (Some(UTF_8), false);
         }
         self.has_utf8 = has_utf8(head);
         self.may_be_western = has_fields && self.stated.is_none() && !self.has_utf8;
@@ -89,7 +89,7 @@ impl Text {
 
     #[inline]
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
-        if let Some(text) = ascii(bytes).filter(|_| !self.is_wide) {
+        if let Some(text) = ascii(bytes).filter(|_| !self.is_utf16) {
             return Ok(text.into());
         }
         match self.stated.filter(|stated| *stated != UTF_8) {
@@ -136,7 +136,7 @@ impl Text {
 
     /// Applies `invalid_text` to the escapes in JSON.
     #[inline]
-    pub fn mend_json<'a>(&self, json: &'a str) -> Cow<'a, str> {
+    pub fn fix_json<'a>(&self, json: &'a str) -> Cow<'a, str> {
         if self.replaces { replace_lone_surrogates(json) } else { json.into() }
     }
 
@@ -146,7 +146,7 @@ impl Text {
         if !is_json(cell) && !mask_bare_floats(cell).is_some_and(|masked| is_json(&masked)) {
             return Ok(false);
         }
-        let json = self.mend_json(cell.trim_ascii());
+        let json = self.fix_json(cell.trim_ascii());
         json_read::value(&json, wanted, MAX_DEPTH, out).map(|()| true).map_err(with_advice)
     }
 }

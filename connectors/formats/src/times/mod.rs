@@ -33,7 +33,7 @@ const IS_NUMBER: &str =
 #[derive(Clone, Debug, Default)]
 pub struct TimeOptions {
     /// For the fields that have no format of their own.
-    usual: Times,
+    usual: TimeParser,
     by_field: Vec<(String, Format)>,
 }
 
@@ -56,7 +56,8 @@ impl TimeOptions {
             }
         }
         let zone = options.timezone("timezone").or(Some(TimeZone::UTC));
-        let usual = Times { format, zone, is_utc: !options.has("timezone"), shown: [false; 2] };
+        let usual =
+            TimeParser { format, zone, is_utc: !options.has("timezone"), shown: [false; 2] };
         Self { usual, by_field }
     }
 
@@ -65,15 +66,18 @@ impl TimeOptions {
         self.by_field.iter().map(|(name, _)| &**name)
     }
 
-    pub fn of_field(&self, field: &str) -> Times {
+    pub fn of_field(&self, field: &str) -> TimeParser {
         let own = self.by_field.iter().find(|(name, _)| name == field);
-        Times { format: own.map_or(&self.usual.format, |it| &it.1).clone(), ..self.usual.clone() }
+        TimeParser {
+            format: own.map_or(&self.usual.format, |it| &it.1).clone(),
+            ..self.usual.clone()
+        }
     }
 }
 
 /// How the times of one field are written.
 #[derive(Clone, Debug, Default)]
-pub struct Times {
+pub struct TimeParser {
     format: Format,
     /// For times that have no offset.
     zone: Option<TimeZone>,
@@ -105,7 +109,7 @@ impl Format {
     }
 }
 
-impl Times {
+impl TimeParser {
     /// The index in `shown` of the order of day and month that this text proves, if it proves one.
     pub fn order_in(&self, text: &str) -> Option<usize> {
         let is_open = !matches!(self.format, Format::Pattern(_)) && self.iso(text).is_none();
@@ -133,7 +137,9 @@ impl Times {
     #[inline]
     pub fn parse(&self, text: &str) -> Result<Time, String> {
         match self.format {
-            Format::Iso if let Some(time) = commonest(text.as_bytes(), self.is_utc) => Ok(time),
+            Format::Iso if let Some(time) = parse_common_iso(text.as_bytes(), self.is_utc) => {
+                Ok(time)
+            }
             _ => self.parse_any(text),
         }
     }
@@ -165,7 +171,7 @@ impl Times {
     #[cold]
     fn spelled(&self, text: &str) -> Result<i64, String> {
         // Without a zone, as for multilang, only what is exact will do.
-        let (Some(Spelling { dates, clock, offset }), Some(zone)) =
+        let (Some(Spelling { dates, time_of_day, offset }), Some(zone)) =
             (spellings::read(text), &self.zone)
         else {
             return Err(match Numeral::of(text) {
@@ -184,7 +190,7 @@ impl Times {
         };
         let civil = date
             .ok_or("has its day and month in another order than the dates before it")?
-            .to_datetime(clock);
+            .to_datetime(time_of_day);
         Ok(offset
             .map_or_else(|| time::from_civil(civil, zone), |it| time::from_civil_at(civil, it)))
     }
@@ -216,7 +222,7 @@ impl Times {
 /// `2024-05-01T12:00:00Z`, perhaps with a space, milliseconds or microseconds. The general parser
 /// takes as long over a time as all else does over a record.
 #[inline]
-fn commonest(text: &[u8], is_utc: bool) -> Option<Time> {
+fn parse_common_iso(text: &[u8], is_utc: bool) -> Option<Time> {
     let text = text.strip_suffix(b"Z").or(is_utc.then_some(text))?;
     let (whole, fraction) = text.split_first_chunk::<19>()?;
     let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = whole
@@ -237,8 +243,9 @@ fn commonest(text: &[u8], is_utc: bool) -> Option<Time> {
     };
     let year = number(&whole[..4])?;
     let date = Date::new(year as i16, pair(5, 13)? as i8, pair(8, 32)? as i8).ok()?;
-    let clock = (pair(11, 24)? * 60 + pair(14, 60)?) * 60 + pair(17, 60)?;
+    let time_of_day = (pair(11, 24)? * 60 + pair(14, 60)?) * 60 + pair(17, 60)?;
     Some(Time(
-        (date.duration_since(Date::constant(1970, 1, 1)).as_secs() + clock) * 1_000_000 + micros,
+        (date.duration_since(Date::constant(1970, 1, 1)).as_secs() + time_of_day) * 1_000_000
+            + micros,
     ))
 }

@@ -26,7 +26,7 @@ const LONGEST: usize = 80;
 pub struct Spelling {
     /// The date if its day comes before its month, and if it comes after. Most are both or one.
     pub dates: [Option<Date>; 2],
-    pub clock: Time,
+    pub time_of_day: Time,
     pub offset: Option<Offset>,
 }
 
@@ -53,12 +53,15 @@ pub fn read(text: &str) -> Option<Spelling> {
     {
         text.replace_range(at..=at, " ");
     }
-    let (mut parts, mut clock, mut half, mut offset) = (Vec::new(), None, None, None);
+    let (mut parts, mut time_of_day, mut half, mut offset) = (Vec::new(), None, None, None);
     for mut word in text.split(|c: char| c.is_whitespace() || c == ',').filter(|it| !it.is_empty())
     {
-        if word.contains(':') && word.starts_with(|c: char| c.is_ascii_digit()) && clock.is_none() {
+        if word.contains(':')
+            && word.starts_with(|c: char| c.is_ascii_digit())
+            && time_of_day.is_none()
+        {
             let end = word.find(|c| !matches!(c, '0'..='9' | ':' | '.')).unwrap_or(word.len());
-            (clock, word) = (Some(&word[..end]), &word[end..]);
+            (time_of_day, word) = (Some(&word[..end]), &word[end..]);
         }
         match word {
             "" | "at" => {}
@@ -76,12 +79,12 @@ pub fn read(text: &str) -> Option<Spelling> {
     let is_dotted = parts
         .first()
         .is_some_and(|first| text.contains(&format!("{first}.")) && !text.contains(['/', '-']));
-    let clock = match clock {
-        Some(clock) => clock_of(clock, half)?,
+    let time_of_day = match time_of_day {
+        Some(time_of_day) => parse_time_of_day(time_of_day, half)?,
         None => half.is_none().then(Time::midnight)?,
     };
     let dates = dates(parts.try_into().ok()?, is_dotted)?;
-    dates.iter().any(Option::is_some).then_some(Spelling { dates, clock, offset })
+    dates.iter().any(Option::is_some).then_some(Spelling { dates, time_of_day, offset })
 }
 
 /// Counted from 1. Three letters or more will do.
@@ -111,7 +114,7 @@ fn dates(parts: [&str; 3], is_dotted: bool) -> Option<[Option<Date>; 2]> {
     Some([only; 2])
 }
 
-fn clock_of(text: &str, half: Option<i8>) -> Option<Time> {
+fn parse_time_of_day(text: &str, half: Option<i8>) -> Option<Time> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let (hour, minute, second) = match whole.split(':').collect::<Vec<_>>()[..] {
         [hour, minute] if whole == text => (hour, minute, "00"),

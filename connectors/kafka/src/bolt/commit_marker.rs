@@ -11,8 +11,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::committable::Piece;
-use crate::client::{self, Context, PATIENCE, brief};
+use super::committable::Committable;
+use crate::client::{self, Context, REQUEST_TIMEOUT, error_cause};
 use crate::connection::Connection;
 use crate::thread_has_stopped;
 
@@ -26,9 +26,9 @@ pub type Group = Arc<ConsumerGroupMetadata>;
 
 /// The last sequence that a writer has committed, or 0.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Marker(pub i64);
+pub struct CommitMarker(pub i64);
 
-impl Marker {
+impl CommitMarker {
     /// What to add to a transaction.
     pub fn offsets(self, topic: &str) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
@@ -41,7 +41,7 @@ pub fn fetch(
     connection: &Connection,
     writer: &str,
     topic: &str,
-) -> Result<(Group, Option<Marker>), Fault> {
+) -> Result<(Group, Option<CommitMarker>), Fault> {
     let mut config = connection.config(&[]);
     config.set("group.id", writer).set("enable.auto.commit", "false");
     // So that the broker does not answer while a transaction on the offset is still being ended.
@@ -49,15 +49,16 @@ pub fn fetch(
     let consumer: BaseConsumer<Context> =
         client::create(connection, &config, (), BaseConsumer::client)?;
     let ask = || -> KafkaResult<_> {
-        let list = consumer.committed_offsets(Marker::default().offsets(topic)?, PATIENCE * 2)?;
+        let list = consumer
+            .committed_offsets(CommitMarker::default().offsets(topic)?, REQUEST_TIMEOUT * 2)?;
         let Some(entry) = list.find_partition(topic, 0) else { return Ok(None) };
         entry.error().map(|()| match entry.offset() {
-            Offset::Offset(offset) => Some(Marker(offset - BASE)),
+            Offset::Offset(offset) => Some(CommitMarker(offset - BASE)),
             _ => None,
         })
     };
     let marker = ask().map_err(|error| {
-        consumer.context().retry(&format!("read the group `{writer}`"), brief(&error))
+        consumer.context().retry(&format!("read the group `{writer}`"), error_cause(&error))
     })?;
     Ok((Arc::new(consumer.group_metadata().ok_or_else(thread_has_stopped)?), marker))
 }
@@ -75,11 +76,11 @@ impl OnLostMarker {
         [("fail", Self::Fail), ("repeat", Self::Repeat), ("skip", Self::Skip)];
 
     /// Whether to write this piece, which has `count` messages and no marker.
-    pub fn writes(self, piece: &Piece<'_>, count: usize) -> Result<bool, Fault> {
-        let Piece { writer, topic, staged_at, .. } = *piece;
+    pub fn writes(self, committable: &Committable<'_>, count: usize) -> Result<bool, Fault> {
+        let Committable { writer, topic, staged_at, .. } = *committable;
         // A writer of the first release had no marker until its first piece was committed.
         let is_recent = Time::now().0.saturating_sub(staged_at.0) < LIFE_MICROS;
-        if !piece.had_marker && piece.sequence == 1 && is_recent {
+        if !committable.had_marker && committable.sequence == 1 && is_recent {
             return Ok(true);
         }
         let doubt = format!(
@@ -106,17 +107,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_recent_first_piece_of_the_first_release_needs_no_marker() {
+    fn only_a_recent_first_committable_of_the_first_release_needs_no_marker() {
         let (staged_at, messages) = (Time::now(), &[][..]);
-        let first =
-            Piece { writer: "w", sequence: 1, topic: "t", staged_at, had_marker: false, messages };
+        let first = Committable {
+            writer: "w",
+            sequence: 1,
+            topic: "t",
+            staged_at,
+            had_marker: false,
+            messages,
+        };
         assert_eq!(OnLostMarker::Fail.writes(&first, 1), Ok(true));
-        for piece in [
-            Piece { sequence: 2, ..first },
-            Piece { staged_at: Time(staged_at.0 - LIFE_MICROS), ..first },
-            Piece { had_marker: true, ..first },
+        for committable in [
+            Committable { sequence: 2, ..first },
+            Committable { staged_at: Time(staged_at.0 - LIFE_MICROS), ..first },
+            Committable { had_marker: true, ..first },
         ] {
-            assert!(matches!(OnLostMarker::Fail.writes(&piece, 1), Err(Fault::Fatal(_))));
+            assert!(matches!(OnLostMarker::Fail.writes(&committable, 1), Err(Fault::Fatal(_))));
         }
     }
 }

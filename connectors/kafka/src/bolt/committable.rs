@@ -3,7 +3,7 @@
 use gale_tuple::{DecodeError, Encode, Reader, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Piece<'a> {
+pub struct Committable<'a> {
     /// Its transactional id, and the group of its marker. It is new each time that a task opens.
     pub writer: &'a str,
     /// From 1, among its writer's.
@@ -15,7 +15,7 @@ pub struct Piece<'a> {
     pub messages: &'a [u8],
 }
 
-impl<'a> Piece<'a> {
+impl<'a> Committable<'a> {
     /// MessagePack values, one after another. It is a stored format.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.messages.len() + 512);
@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn each_version_is_read_as_it_was_written() {
         let messages = b"\xc4\x01v\xc4\x01k\x07\x92\xa1h\xc0\xc0\xc0\xc0\x90";
-        let piece = Piece {
+        let committable = Committable {
             writer: "w",
             sequence: 2,
             topic: "t",
@@ -63,11 +63,14 @@ mod tests {
             messages,
         };
         let stored = [b"\x01\xa1w\x02\xa1t\xd7\x01\0\0\0\0\0\0\0\x03", &messages[..]].concat();
-        assert_eq!(piece.encode(), stored);
-        assert_eq!(Piece::decode(&stored), Ok(piece));
+        assert_eq!(committable.encode(), stored);
+        assert_eq!(Committable::decode(&stored), Ok(committable));
         let second = [b"\x02", &stored[1..]].concat();
-        assert_eq!(Piece { had_marker: true, ..piece }.encode(), second);
-        assert_eq!(Piece::decode(&second), Ok(Piece { had_marker: true, ..piece }));
+        assert_eq!(Committable { had_marker: true, ..committable }.encode(), second);
+        assert_eq!(
+            Committable::decode(&second),
+            Ok(Committable { had_marker: true, ..committable })
+        );
         let expected = [
             Message {
                 payload: Some(b"v"),
@@ -81,7 +84,10 @@ mod tests {
         let mut written = Vec::new();
         expected.iter().for_each(|message| message.write(&mut written));
         assert_eq!(written, messages);
-        assert!(Message::read_all(&messages[..5]).is_err() && Piece::decode(&stored[..5]).is_err());
-        assert!(Piece::decode(b"\x03").unwrap_err().contains("later release"));
+        assert!(
+            Message::read_all(&messages[..5]).is_err()
+                && Committable::decode(&stored[..5]).is_err()
+        );
+        assert!(Committable::decode(b"\x03").unwrap_err().contains("later release"));
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Message<'a> {
     }
 }
 
-pub struct Composer {
+pub struct MessageEncoder {
     writer: Box<dyn Writer>,
     /// For each input, the index of the field for each of [`PARTS`], and of the one that is `whole`.
     fields: Vec<[Option<usize>; 4]>,
@@ -76,7 +76,7 @@ pub struct Composer {
     payload: Vec<u8>,
 }
 
-impl Composer {
+impl MessageEncoder {
     pub fn new(
         encoding: &Encoding,
         [key, time, headers]: [Option<&str>; 3],
@@ -98,7 +98,7 @@ impl Composer {
     /// Appends one message, or nothing on an error.
     pub fn add(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        let added = self.compose(input, row, out).and_then(|()| {
+        let added = self.encode(input, row, out).and_then(|()| {
             match Message::read(&mut Reader::new(&out[start..])).map_err(text)?.size() {
                 size if size <= self.max_bytes => Ok(()),
                 size => Err(format!(
@@ -110,7 +110,7 @@ impl Composer {
         added.inspect_err(|_| out.truncate(start))
     }
 
-    fn compose(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    fn encode(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let [key, time, headers, whole] =
             self.fields[input].map(|field| field.map(|it| row.seek(it).map_err(text)).transpose());
         let is_null = |reader: &Option<Reader<'_>>| {

@@ -24,8 +24,8 @@ use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
 use self::commit_marker::OnLostMarker;
-use self::message::{Composer, PARTS};
-use self::refusal::Blame;
+use self::message::{MessageEncoder, PARTS};
+use self::refusal::RefusalPolicy;
 use self::sender::Sender;
 use self::sink::KafkaSink;
 use crate::connection::{Connection, Stage};
@@ -44,7 +44,7 @@ struct Settings<'a> {
     encoding: Encoding,
     /// The field that gives each of [`PARTS`].
     parts: [Option<&'a str>; 3],
-    blame: Blame,
+    policy: RefusalPolicy,
     on_lost_marker: OnLostMarker,
 }
 
@@ -57,12 +57,12 @@ fn settings(with: &Value, stage: Stage) -> (Settings<'_>, Options<'_>) {
     let encoding = Encoding::read(&mut options, format).for_messages();
     let parts = PARTS.map(|part| options.text(part));
     let [has_key, has_time, _] = parts.map(|field| field.is_some());
-    let most_in_a_row = options.count("max_refusals").unwrap_or(MAX_REFUSALS) as usize;
-    let blame = Blame { has_key, has_time, most_in_a_row, in_a_row: 0 };
+    let max_in_a_row = options.count("max_refusals").unwrap_or(MAX_REFUSALS) as usize;
+    let policy = RefusalPolicy { has_key, has_time, max_in_a_row, in_a_row: 0 };
     let on_lost_marker =
         options.choice("on_lost_marker", &OnLostMarker::CHOICES).unwrap_or(OnLostMarker::Fail);
     let topic = topic.unwrap_or_default();
-    (Settings { connection, topic, encoding, parts, blame, on_lost_marker }, options)
+    (Settings { connection, topic, encoding, parts, policy, on_lost_marker }, options)
 }
 
 fn missing_field(part: &str, field: &str, inputs: &[Input]) -> Option<Problem> {
@@ -86,18 +86,18 @@ impl Kind for KafkaBoltKind {
     }
 
     async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
-        let (Settings { connection, topic, encoding, parts, blame, on_lost_marker }, options) =
+        let (Settings { connection, topic, encoding, parts, policy, on_lost_marker }, options) =
             settings(&setup.options, Stage::Opening);
         options.finish_opening()?;
         let connection = connection.through(gate)?;
         let max_bytes = connection.property("message.max.bytes").and_then(|it| it.parse().ok());
-        let composer =
-            Composer::new(&encoding, parts, &setup.inputs, max_bytes.unwrap_or(MAX_BYTES));
+        let encoder =
+            MessageEncoder::new(&encoding, parts, &setup.inputs, max_bytes.unwrap_or(MAX_BYTES));
         let usual = format!("gale.{}.{}", setup.topology, setup.component);
         let prefix = connection.property("transactional.id").unwrap_or(&usual);
         let writer = stages.then(|| format!("{prefix}.{}", unique_name()));
-        let sender = Sender::new(connection, blame, on_lost_marker, writer.clone());
-        let sink = KafkaSink::new(sender, composer, topic, writer)?;
+        let sender = Sender::new(connection, policy, on_lost_marker, writer.clone());
+        let sink = KafkaSink::new(sender, encoder, topic, writer)?;
         Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))
     }
 }

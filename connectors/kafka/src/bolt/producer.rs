@@ -11,7 +11,7 @@ use rdkafka::producer::{
 };
 
 use super::message::Message;
-use crate::client::{self, Context, brief};
+use crate::client::{self, Context, error_cause};
 use crate::connection::Connection;
 use crate::{spawn, thread_has_stopped};
 
@@ -71,12 +71,12 @@ impl Producer {
         topic: &str,
         messages: impl Iterator<Item = (usize, &'a Message<'a>)>,
     ) -> Result<Vec<(usize, Code)>, Fault> {
-        let (mut failures, mut under_way) = (Vec::new(), 0usize);
+        let (mut failures, mut in_flight) = (Vec::new(), 0usize);
         for (index, message) in messages {
             let mut record = record(topic, index, message);
             loop {
                 match self.inner.send(record).map_err(|(error, record)| (code_of(&error), record)) {
-                    Ok(()) => break under_way += 1,
+                    Ok(()) => break in_flight += 1,
                     Err((Code::QueueFull, unsent)) if self.inner.in_flight_count() > 0 => {
                         record = unsent
                     }
@@ -85,7 +85,7 @@ impl Producer {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        for _ in 0..under_way {
+        for _ in 0..in_flight {
             let (index, code) = self.reports.recv().map_err(|_| thread_has_stopped())?;
             failures.extend(code.map(|code| (index, code)));
         }
@@ -115,7 +115,7 @@ impl Producer {
     }
 
     pub fn retry(&self, doing: &str, error: &KafkaError) -> Fault {
-        self.inner.context().retry(doing, brief(error))
+        self.inner.context().retry(doing, error_cause(error))
     }
 }
 

@@ -61,28 +61,30 @@ pub struct Refusal<'a> {
     pub message: &'a Message<'a>,
     pub rules: TopicRules,
     /// Whether the topic has taken any of the others.
-    pub has_taken: bool,
+    pub has_accepted: bool,
     /// How many have been refused, this one included.
     pub count: usize,
     /// Whether another, which has not been refused, keeps all the rules that are known.
     pub has_admissible: bool,
 }
 
-pub struct Blame {
+pub struct RefusalPolicy {
     /// Whether the bolt has the options `key` and `time`, without which all messages are alike in those.
     pub has_key: bool,
     pub has_time: bool,
     /// The option `max_refusals`.
-    pub most_in_a_row: usize,
+    pub max_in_a_row: usize,
     /// How many messages have become dead letters since the topic last took one.
     pub in_a_row: usize,
 }
 
-impl Blame {
+impl RefusalPolicy {
     /// Why the topic is at fault, or `None` if the message is.
-    pub fn on_topic(&self, refusal: Refusal<'_>) -> Option<String> {
-        let Refusal { code, message, rules, has_taken, count, has_admissible } = refusal;
-        if code == Code::InvalidRecord && !self.has_key && rules.is_compacted.unwrap_or(!has_taken)
+    pub fn topic_fault(&self, refusal: Refusal<'_>) -> Option<String> {
+        let Refusal { code, message, rules, has_accepted, count, has_admissible } = refusal;
+        if code == Code::InvalidRecord
+            && !self.has_key
+            && rules.is_compacted.unwrap_or(!has_accepted)
         {
             return Some(
                 "a compacted topic takes no message without a key; give the bolt a `key`".into(),
@@ -91,7 +93,7 @@ impl Blame {
         if code == Code::InvalidTimestamp && !self.has_time {
             return Some("this machine's clock and the broker's are too far apart".into());
         }
-        if has_taken || (!rules.admit(message) && has_admissible) {
+        if has_accepted || (!rules.admit(message) && has_admissible) {
             return None;
         }
         let limit = rules.max_bytes.unwrap_or(message.least_size());
@@ -102,10 +104,10 @@ impl Blame {
         }
         // A message that breaks a rule by its own size, key or time is at fault, however many do so.
         let is_unexplained = rules.admit(message);
-        (is_unexplained && self.in_a_row + count > self.most_in_a_row).then(|| {
+        (is_unexplained && self.in_a_row + count > self.max_in_a_row).then(|| {
             format!(
                 "it has refused more than {} messages in a row; if they are at fault, raise `max_refusals`",
-                self.most_in_a_row
+                self.max_in_a_row
             )
         })
     }
@@ -115,49 +117,67 @@ impl Blame {
 mod tests {
     use super::*;
 
-    const BLAME: Blame = Blame { has_key: true, has_time: true, most_in_a_row: 10, in_a_row: 0 };
+    const POLICY: RefusalPolicy =
+        RefusalPolicy { has_key: true, has_time: true, max_in_a_row: 10, in_a_row: 0 };
 
     fn message(bytes: usize) -> Message<'static> {
         Message { payload: Some(&[0; 5000][..bytes]), key: None, time: None, headers: Vec::new() }
     }
 
     /// Whether the topic is blamed for refusing the first of these messages, having taken none.
-    fn is_topics(blame: &Blame, config: &[(&str, &str)], code: Code, all: &[Message<'_>]) -> bool {
+    fn is_topic_fault(
+        policy: &RefusalPolicy,
+        config: &[(&str, &str)],
+        code: Code,
+        all: &[Message<'_>],
+    ) -> bool {
         let config = config.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let rules = TopicRules::read(&config);
         let has_admissible = all[1..].iter().any(|it| rules.admit(it));
-        let refusal =
-            Refusal { code, message: &all[0], rules, has_taken: false, count: 1, has_admissible };
-        blame.on_topic(refusal).is_some()
+        let refusal = Refusal {
+            code,
+            message: &all[0],
+            rules,
+            has_accepted: false,
+            count: 1,
+            has_admissible,
+        };
+        policy.topic_fault(refusal).is_some()
     }
 
     #[test]
     fn a_tiny_limit_is_the_topics_fault_unless_another_message_fits() {
         let (code, tiny) = (Code::MessageSizeTooLarge, [("max.message.bytes", "100")]);
-        assert!(is_topics(&BLAME, &tiny, code, &[message(5000), message(50)]));
-        assert!(!is_topics(&BLAME, &tiny, code, &[message(5000), message(20)]));
-        assert!(!is_topics(&BLAME, &[("max.message.bytes", "1000")], code, &[message(5000)]));
-        assert!(is_topics(&BLAME, &[], code, &[message(50)]));
-        assert!(!is_topics(&BLAME, &[], code, &[message(5000)]));
+        assert!(is_topic_fault(&POLICY, &tiny, code, &[message(5000), message(50)]));
+        assert!(!is_topic_fault(&POLICY, &tiny, code, &[message(5000), message(20)]));
+        assert!(!is_topic_fault(&POLICY, &[("max.message.bytes", "1000")], code, &[message(5000)]));
+        assert!(is_topic_fault(&POLICY, &[], code, &[message(50)]));
+        assert!(!is_topic_fault(&POLICY, &[], code, &[message(5000)]));
     }
 
     #[test]
     fn what_the_bolt_gives_no_message_is_no_messages_fault() {
-        let (bare, one) = (Blame { has_key: false, has_time: false, ..BLAME }, [message(1)]);
+        let (bare, one) =
+            (RefusalPolicy { has_key: false, has_time: false, ..POLICY }, [message(1)]);
         for config in [&[("cleanup.policy", "compact,delete")][..], &[]] {
-            assert!(is_topics(&bare, config, Code::InvalidRecord, &one));
-            assert!(!is_topics(&BLAME, config, Code::InvalidRecord, &one));
+            assert!(is_topic_fault(&bare, config, Code::InvalidRecord, &one));
+            assert!(!is_topic_fault(&POLICY, config, Code::InvalidRecord, &one));
         }
-        assert!(is_topics(&bare, &[], Code::InvalidTimestamp, &one));
-        assert!(!is_topics(&BLAME, &[], Code::InvalidTimestamp, &one));
+        assert!(is_topic_fault(&bare, &[], Code::InvalidTimestamp, &one));
+        assert!(!is_topic_fault(&POLICY, &[], Code::InvalidTimestamp, &one));
     }
 
     #[test]
     fn refusals_in_a_row_are_the_topics_fault_unless_its_rules_explain_them() {
-        let (worn, code) = (Blame { in_a_row: 10, ..BLAME }, Code::InvalidTimestamp);
+        let (at_limit, code) = (RefusalPolicy { in_a_row: 10, ..POLICY }, Code::InvalidTimestamp);
         let old = [Message { time: Some(1), ..message(1) }];
-        assert!(is_topics(&worn, &[], code, &old));
-        assert!(!is_topics(&Blame { in_a_row: 9, ..BLAME }, &[], code, &old));
-        assert!(!is_topics(&worn, &[("message.timestamp.before.max.ms", "1000")], code, &old));
+        assert!(is_topic_fault(&at_limit, &[], code, &old));
+        assert!(!is_topic_fault(&RefusalPolicy { in_a_row: 9, ..POLICY }, &[], code, &old));
+        assert!(!is_topic_fault(
+            &at_limit,
+            &[("message.timestamp.before.max.ms", "1000")],
+            code,
+            &old
+        ));
     }
 }

@@ -6,61 +6,61 @@ use std::time::Duration;
 use gale_operator::Fault;
 use rdkafka::producer::Producer as _;
 
-use super::commit_marker::{self, Group, Marker, OnLostMarker};
-use super::committable::Piece;
-use super::delivery::{Load, RUN_BYTES, Refused};
+use super::commit_marker::{self, CommitMarker, Group, OnLostMarker};
+use super::committable::Committable;
+use super::delivery::{Delivery, ROUND_BYTES, RefusedMessages};
 use super::message::Message;
 use super::producer::Producer;
-use super::refusal::Blame;
+use super::refusal::RefusalPolicy;
 use crate::client;
 use crate::connection::Connection;
 
 /// For each step of a transaction.
-const STEP: Duration = Duration::from_secs(15);
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A producer that has fenced all others of its writer, and so knows that writer's marker.
-struct Transactor {
+struct TransactionalProducer {
     writer: String,
     producer: Producer,
     group: Group,
     /// `None` if the brokers have none.
-    marker: Option<Marker>,
+    marker: Option<CommitMarker>,
 }
 
 pub struct Sender {
     connection: Connection,
-    blame: Blame,
+    policy: RefusalPolicy,
     on_lost_marker: OnLostMarker,
     /// The name under which this task stages, if it does.
     writer: Option<String>,
     /// What that writer's marker must be, whether or not the brokers still have it. It is `None`
     /// from the moment that a piece's commit is asked for until the outcome is known.
-    own_marker: Option<Marker>,
+    own_marker: Option<CommitMarker>,
     /// Each is put back only after a use that went well, so none has anything in doubt.
     plain: Option<Producer>,
-    transactor: Option<Transactor>,
+    transactional: Option<TransactionalProducer>,
     /// What the last load that went well had learnt.
-    run_bytes: usize,
-    has_reached: bool,
+    round_bytes: usize,
+    has_connected: bool,
 }
 
 impl Sender {
     pub fn new(
         connection: Connection,
-        blame: Blame,
+        policy: RefusalPolicy,
         on_lost_marker: OnLostMarker,
         writer: Option<String>,
     ) -> Self {
         Self {
             connection,
-            blame,
+            policy,
             on_lost_marker,
             writer,
-            own_marker: Some(Marker::default()),
+            own_marker: Some(CommitMarker::default()),
             plain: None,
-            transactor: None,
-            run_bytes: RUN_BYTES,
-            has_reached: false,
+            transactional: None,
+            round_bytes: ROUND_BYTES,
+            has_connected: false,
         }
     }
 
@@ -68,94 +68,102 @@ impl Sender {
     /// its marker, newly committed, so a marker that is missing later must have been lost.
     pub fn prepare(&mut self, topic: &str) -> Result<(), Fault> {
         let Some(writer) = self.writer.clone() else {
-            return if self.has_reached { Ok(()) } else { self.connect(topic, None).map(drop) };
+            return if self.has_connected { Ok(()) } else { self.connect(topic, None).map(drop) };
         };
-        let mut transactor = self.take_over(&writer, topic)?;
-        if let Some(marker) = transactor.marker {
-            transactor.begin(topic)?;
-            transactor.add_marker(topic, marker)?;
-            transactor.commit(topic, marker)?;
+        let mut transactional = self.fence_and_resume(&writer, topic)?;
+        if let Some(marker) = transactional.marker {
+            transactional.begin(topic)?;
+            transactional.add_marker(topic, marker)?;
+            transactional.commit(topic, marker)?;
         }
-        self.transactor = Some(transactor);
+        self.transactional = Some(transactional);
         Ok(())
     }
 
     /// After a `Retry`, any of them may have arrived.
-    pub fn send(&mut self, topic: &str, messages: &[Message<'_>]) -> Result<Refused, Fault> {
+    pub fn send(
+        &mut self,
+        topic: &str,
+        messages: &[Message<'_>],
+    ) -> Result<RefusedMessages, Fault> {
         let producer = self.plain.take().map_or_else(|| self.connect(topic, None), Ok)?;
-        let mut load = Load::new(topic, messages, self.run_bytes);
-        while !load.send_until_failure(&producer, &self.blame)? {}
+        let mut delivery = Delivery::new(topic, messages, self.round_bytes);
+        while !delivery.send_until_failure(&producer, &self.policy)? {}
         self.plain = Some(producer);
-        Ok(self.finish(load))
+        Ok(self.finish(delivery))
     }
 
     /// Writes all the messages, unless that has been done before. If any is refused it writes none,
     /// and gives all that are.
     pub fn commit(
         &mut self,
-        piece: &Piece<'_>,
+        committable: &Committable<'_>,
         messages: &[Message<'_>],
-    ) -> Result<Refused, Fault> {
-        let Piece { writer, topic, sequence, .. } = *piece;
-        let mut load = Load::new(topic, messages, self.run_bytes);
-        let mut transactor = self.take_over(writer, topic)?;
-        let is_wanted = match transactor.marker {
+    ) -> Result<RefusedMessages, Fault> {
+        let Committable { writer, topic, sequence, .. } = *committable;
+        let mut delivery = Delivery::new(topic, messages, self.round_bytes);
+        let mut transactional = self.fence_and_resume(writer, topic)?;
+        let is_wanted = match transactional.marker {
             Some(_) => true,
-            None => self.on_lost_marker.writes(piece, messages.len())?,
+            None => self.on_lost_marker.writes(committable, messages.len())?,
         };
-        while is_wanted && transactor.marker.is_none_or(|marker| marker.0 < sequence) {
-            if load.refused.is_empty() {
-                load.start_over();
-            } else if load.is_sent() {
+        while is_wanted && transactional.marker.is_none_or(|marker| marker.0 < sequence) {
+            if delivery.refused.is_empty() {
+                delivery.start_over();
+            } else if delivery.is_sent() {
                 break;
             }
-            transactor.begin(topic)?;
-            if load.send_until_failure(&transactor.producer, &self.blame)?
-                && load.refused.is_empty()
+            transactional.begin(topic)?;
+            if delivery.send_until_failure(&transactional.producer, &self.policy)?
+                && delivery.refused.is_empty()
             {
-                self.conclude(&mut transactor, topic, Marker(sequence))?;
+                self.commit_with_marker(&mut transactional, topic, CommitMarker(sequence))?;
             } else {
                 // This aborts the transaction. After a refusal librdkafka may fail later ones too.
-                drop(transactor);
-                transactor = self.take_over(writer, topic)?;
+                drop(transactional);
+                transactional = self.fence_and_resume(writer, topic)?;
             }
         }
-        let is_committed = transactor.marker.is_some_and(|marker| marker.0 >= sequence);
-        self.transactor = Some(transactor);
-        let refused = self.finish(load);
-        Ok(if is_committed { Refused::new() } else { refused })
+        let is_committed = transactional.marker.is_some_and(|marker| marker.0 >= sequence);
+        self.transactional = Some(transactional);
+        let refused = self.finish(delivery);
+        Ok(if is_committed { RefusedMessages::new() } else { refused })
     }
 
     /// Commits a transaction that has all of a piece's messages.
-    fn conclude(
+    fn commit_with_marker(
         &mut self,
-        transactor: &mut Transactor,
+        transactional: &mut TransactionalProducer,
         topic: &str,
-        marker: Marker,
+        marker: CommitMarker,
     ) -> Result<(), Fault> {
-        transactor.add_marker(topic, marker)?;
-        if self.writer.as_ref() != Some(&transactor.writer) {
-            return transactor.commit(topic, marker);
+        transactional.add_marker(topic, marker)?;
+        if self.writer.as_ref() != Some(&transactional.writer) {
+            return transactional.commit(topic, marker);
         }
         self.own_marker = None;
-        transactor.commit(topic, marker).map(|()| self.own_marker = Some(marker))
+        transactional.commit(topic, marker).map(|()| self.own_marker = Some(marker))
     }
 
-    fn finish(&mut self, load: Load<'_>) -> Refused {
-        let in_a_row = self.blame.in_a_row + load.refused.len();
-        self.blame.in_a_row = if load.has_taken { 0 } else { in_a_row };
-        self.run_bytes = load.run_bytes;
-        load.refused
+    fn finish(&mut self, delivery: Delivery<'_>) -> RefusedMessages {
+        let in_a_row = self.policy.in_a_row + delivery.refused.len();
+        self.policy.in_a_row = if delivery.has_accepted { 0 } else { in_a_row };
+        self.round_bytes = delivery.round_bytes;
+        delivery.refused
     }
 
     /// A new producer fences all that its writer had, and ends their transactions. Only then can
     /// the marker be trusted.
-    fn take_over(&mut self, writer: &str, topic: &str) -> Result<Transactor, Fault> {
-        if let Some(transactor) = self.transactor.take().filter(|it| it.writer == writer) {
-            return Ok(transactor);
+    fn fence_and_resume(
+        &mut self,
+        writer: &str,
+        topic: &str,
+    ) -> Result<TransactionalProducer, Fault> {
+        if let Some(transactional) = self.transactional.take().filter(|it| it.writer == writer) {
+            return Ok(transactional);
         }
         let producer = self.connect(topic, Some(writer))?;
-        let begun = producer.inner.init_transactions(STEP);
+        let begun = producer.inner.init_transactions(TRANSACTION_TIMEOUT);
         begun.map_err(|error| {
             producer.retry(&format!("use the transactional id `{writer}`"), &error)
         })?;
@@ -164,39 +172,40 @@ impl Sender {
             marker = marker.or(self.own_marker);
             self.own_marker = marker;
         }
-        Ok(Transactor { writer: writer.into(), producer, group, marker })
+        Ok(TransactionalProducer { writer: writer.into(), producer, group, marker })
     }
 
     fn connect(&mut self, topic: &str, writer: Option<&str>) -> Result<Producer, Fault> {
         let producer = Producer::new(&self.connection, writer)?;
         let client = producer.inner.client();
         let found = client::look_up(client, topic);
-        let found = found
-            .map_err(|it| if self.has_reached { it } else { client.context().unless_denied(it) })?;
+        let found = found.map_err(|it| {
+            if self.has_connected { it } else { client.context().fatal_if_auth_failed(it) }
+        })?;
         found.map_err(|code| Fault::Retry(client::unusable(topic, code)))?;
-        self.has_reached = true;
+        self.has_connected = true;
         Ok(producer)
     }
 }
 
-impl Transactor {
+impl TransactionalProducer {
     fn begin(&self, topic: &str) -> Result<(), Fault> {
         let begun = self.producer.inner.begin_transaction();
         begun.map_err(|error| self.producer.retry(&doing(topic), &error))
     }
 
-    fn add_marker(&self, topic: &str, marker: Marker) -> Result<(), Fault> {
+    fn add_marker(&self, topic: &str, marker: CommitMarker) -> Result<(), Fault> {
         let offsets =
             marker.offsets(topic).map_err(|error| self.producer.retry(&doing(topic), &error))?;
         let group = Arc::clone(&self.group);
         // The search for a group's coordinator has no deadline, and can outlast a broker's restart.
-        self.producer.within(STEP, &doing(topic), move |inner| {
-            inner.send_offsets_to_transaction(&offsets, &group, STEP)
+        self.producer.within(TRANSACTION_TIMEOUT, &doing(topic), move |inner| {
+            inner.send_offsets_to_transaction(&offsets, &group, TRANSACTION_TIMEOUT)
         })
     }
 
-    fn commit(&mut self, topic: &str, marker: Marker) -> Result<(), Fault> {
-        let committed = self.producer.inner.commit_transaction(STEP);
+    fn commit(&mut self, topic: &str, marker: CommitMarker) -> Result<(), Fault> {
+        let committed = self.producer.inner.commit_transaction(TRANSACTION_TIMEOUT);
         committed.map_err(|error| self.producer.retry(&doing(topic), &error))?;
         self.marker = Some(marker);
         Ok(())

@@ -9,9 +9,9 @@ use gale_operator::{Fault, Inputs, Refused, async_trait};
 use gale_tuple::{Row, Time};
 use tokio::sync::oneshot;
 
-use super::committable::{Piece, damaged};
+use super::committable::{Committable, damaged};
 use super::dead_letter;
-use super::message::{Composer, Message};
+use super::message::{Message, MessageEncoder};
 use super::sender::Sender;
 use crate::{spawn, thread_has_stopped};
 
@@ -19,12 +19,12 @@ use crate::{spawn, thread_has_stopped};
 /// expire while the task has no input. Brokers keep offsets for a minute at least.
 const MARKER_RENEWAL: Duration = Duration::from_secs(50);
 
-type Job = Box<dyn FnOnce(&mut Sender) + Send>;
+type Request = Box<dyn FnOnce(&mut Sender) + Send>;
 
 pub struct KafkaSink {
     /// Each is waited for before the next is sent.
-    jobs: mpsc::Sender<Job>,
-    composer: Composer,
+    requests: mpsc::Sender<Request>,
+    encoder: MessageEncoder,
     topic: String,
     /// Present if messages are kept back for a commit.
     writer: Option<String>,
@@ -35,13 +35,15 @@ pub struct KafkaSink {
 impl KafkaSink {
     pub fn new(
         mut sender: Sender,
-        composer: Composer,
+        encoder: MessageEncoder,
         topic: &str,
         writer: Option<String>,
     ) -> Result<Self, Fault> {
-        let (jobs, received) = mpsc::channel::<Job>();
-        spawn("kafka-sender", move || received.into_iter().for_each(|job| job(&mut sender)))?;
-        Ok(Self { jobs, composer, topic: topic.into(), writer, prepared_at: None })
+        let (requests, received) = mpsc::channel::<Request>();
+        spawn("kafka-sender", move || {
+            received.into_iter().for_each(|request| request(&mut sender))
+        })?;
+        Ok(Self { requests, encoder, topic: topic.into(), writer, prepared_at: None })
     }
 
     async fn prepare(&mut self) -> Result<(), Fault> {
@@ -56,7 +58,7 @@ impl KafkaSink {
         work: impl FnOnce(&mut Sender) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
         let (answer, answered) = oneshot::channel();
-        self.jobs.send(Box::new(move |sender| drop(answer.send(work(sender))))).ok();
+        self.requests.send(Box::new(move |sender| drop(answer.send(work(sender))))).ok();
         answered.await.map_err(|_| thread_has_stopped())?
     }
 }
@@ -66,17 +68,17 @@ fn read(messages: &[u8]) -> Result<Vec<Message<'_>>, Fault> {
 }
 
 fn commit(sender: &mut Sender, staged: &[u8]) -> Result<Commit, Fault> {
-    let piece = Piece::decode(staged).map_err(Fault::Fatal)?;
-    let messages = read(piece.messages)?;
-    let refused = sender.commit(&piece, &messages)?;
+    let committable = Committable::decode(staged).map_err(Fault::Fatal)?;
+    let messages = read(committable.messages)?;
+    let refused = sender.commit(&committable, &messages)?;
     if refused.is_empty() {
         return Ok(Commit::Done);
     }
-    let to_dead_letter = |message, error| dead_letter::of(message, piece.topic, error);
+    let to_dead_letter = |message, error| dead_letter::of(message, committable.topic, error);
     Ok(Commit::RolledBack(Rollback::new(&messages, refused, to_dead_letter, |rest| {
         let mut encoded = Vec::new();
         rest.iter().for_each(|message| message.write(&mut encoded));
-        Piece { messages: &encoded, ..piece }.encode()
+        Committable { messages: &encoded, ..committable }.encode()
     })))
 }
 
@@ -97,7 +99,7 @@ impl Sink for KafkaSink {
 
     #[inline]
     fn encode(&mut self, input: usize, row: Row<'_>, batch: &mut Vec<u8>) -> Result<(), String> {
-        self.composer.add(input, row, batch)
+        self.encoder.add(input, row, batch)
     }
 
     async fn send(&mut self, batch: Vec<u8>, progress: &mut Progress) -> Result<(), Fault> {
@@ -112,7 +114,7 @@ impl Sink for KafkaSink {
     }
 
     fn to_committable(&mut self, staged: Vec<u8>, sequence: i64) -> Vec<u8> {
-        Piece {
+        Committable {
             writer: self.writer.as_deref().unwrap_or_default(),
             sequence,
             topic: &self.topic,

@@ -31,11 +31,11 @@ impl<'a> Batch<'a> {
     }
 
     /// Takes the messages that are at hand, and waits only if there are none.
-    pub fn poll(&mut self, patience: Duration) -> impl Iterator<Item = Message<'_>> {
+    pub fn poll(&mut self, timeout: Duration) -> impl Iterator<Item = Message<'_>> {
         self.clear();
         self.take(CAPACITY, 0);
         if self.messages.is_empty() {
-            self.take(1, patience.as_millis() as c_int);
+            self.take(1, timeout.as_millis() as c_int);
             self.take(CAPACITY - self.messages.len(), 0);
         }
         // SAFETY: each is alive until `clear`, which cannot run while they are borrowed.

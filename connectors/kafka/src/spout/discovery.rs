@@ -12,15 +12,15 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::sync::{mpsc, oneshot};
 
 use super::lag::LatestEnds;
-use super::offset_committer::{self, Commits, Committer};
-use super::offset_lookup::{Ends, Survey};
+use super::offset_committer::{self, CommitHandle, OffsetCommitter};
+use super::offset_lookup::{EndOffsets, OffsetLookup};
 use super::position::{self, Partition};
 use super::reader::{self, Assignment, Event, Reader};
-use super::start_offsets::Placing;
+use super::start_offsets::OffsetInitializer;
 use super::task::KafkaSpout;
 use super::{Consumer, Names, Settings, Start, consumer};
-use crate::client::{self, brief};
-use crate::identity::Identity;
+use crate::client::{self, error_cause};
+use crate::identity::TopicIdentity;
 use crate::{describe, spawn, thread_has_stopped};
 
 /// How often it looks at the topics, when all is well and when not.
@@ -30,7 +30,7 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// How many chunks may wait for the task.
 const CHUNKS: usize = 8;
 
-pub struct Scout {
+pub struct PartitionDiscovery {
     settings: Settings,
     consumer: Arc<Consumer>,
     names: Names,
@@ -39,14 +39,14 @@ pub struct Scout {
     /// When the task opened, in Unix milliseconds.
     opened_at: i64,
     /// For each topic, what it held when the task opened, if the brokers could say.
-    early: Vec<Option<Ends>>,
+    ends_at_open: Vec<Option<EndOffsets>>,
     /// For each topic, how many partitions have been dealt with, and whose. It is empty at first.
-    seen: Vec<(i32, Identity)>,
-    has_reached: bool,
+    seen: Vec<(i32, TopicIdentity)>,
+    has_connected: bool,
     ends: LatestEnds,
 }
 
-impl Scout {
+impl PartitionDiscovery {
     /// Starts the thread, which changes nothing outside until the spout is started.
     pub async fn open(
         settings: Settings,
@@ -55,8 +55,8 @@ impl Scout {
     ) -> Result<KafkaSpout, Fault> {
         let decoder = settings.decoding.decoder(&setup.streams[0].fields);
         let (task, tasks, opened_at) = (setup.task, setup.tasks, Time::now().0 / 1000);
-        let ((starter, started), (events, heard)) = (channel(), mpsc::channel(CHUNKS));
-        let ((commits, requests), (opened, opening)) = (Commits::new(), oneshot::channel());
+        let ((starter, started), (events, received)) = (channel(), mpsc::channel(CHUNKS));
+        let ((commits, requests), (opened, opening)) = (CommitHandle::new(), oneshot::channel());
         let (has_end, ends) = (settings.has_end, LatestEnds::default());
         let shared = ends.clone();
         spawn("kafka-scout", move || {
@@ -67,11 +67,11 @@ impl Scout {
                 let reader =
                     Reader { consumer: consumer.clone(), decoder, skips_gaps, assigned, events };
                 spawn("kafka-reader", || reader.run())?;
-                let noted_by = (settings.start == Start::Latest).then(|| names.spout.clone());
-                let committer = Committer {
+                let start_owner = (settings.start == Start::Latest).then(|| names.spout.clone());
+                let committer = OffsetCommitter {
                     consumer: consumer.clone(),
                     group: names.group.clone(),
-                    noted_by,
+                    start_owner,
                     requests,
                 };
                 spawn("kafka-committer", || committer.run()).map(|()| consumer)
@@ -80,7 +80,7 @@ impl Scout {
                 Ok(consumer) => consumer,
                 Err(fault) => return drop(opened.send(Err(fault))),
             };
-            let (early, seen, has_reached) = Default::default();
+            let (ends_at_open, seen, has_connected) = Default::default();
             let mut scout = Self {
                 settings,
                 consumer,
@@ -88,32 +88,34 @@ impl Scout {
                 task,
                 tasks,
                 opened_at,
-                early,
+                ends_at_open,
                 seen,
-                has_reached,
+                has_connected,
                 ends,
             };
-            scout.look_early();
+            scout.record_ends_at_open();
             opened.send(Ok(scout.starts())).ok();
             scout.run(&started, &assign, &events);
         })?;
         let starts = opening.await.map_err(|_| thread_has_stopped())??;
-        Ok(KafkaSpout::new(starter, heard, commits, shared, has_end, starts))
+        Ok(KafkaSpout::new(starter, received, commits, shared, has_end, starts))
     }
 
     /// Positions that say what `latest` stands for, in case the task stops before it has any others.
     fn starts(&self) -> Positions {
         let Settings { topics, start, has_end, .. } = &self.settings;
-        let start_of = |(topic, early): (&Arc<str>, &Option<Ends>)| match early {
+        let start_of = |(topic, ends_at_open): (&Arc<str>, &Option<EndOffsets>)| match ends_at_open
+        {
             Some(ends) if ends.offsets.is_empty() => (position::absence_of(topic), true.into()),
             _ => (position::start_time_of(topic), self.opened_at.into()),
         };
-        let topics = topics.iter().zip(&self.early).filter(|_| start.may_be_latest() && !has_end);
+        let topics =
+            topics.iter().zip(&self.ends_at_open).filter(|_| start.may_be_latest() && !has_end);
         topics.map(start_of).collect()
     }
 
     /// "Now" is taken before `gale submit` returns, so that what is sent after that is after it.
-    fn look_early(&mut self) {
+    fn record_ends_at_open(&mut self) {
         let Settings { start, has_end, topics, .. } = &self.settings;
         if *has_end || start.may_be_latest() {
             let ends = topics.iter().map_while(|topic| {
@@ -123,19 +125,19 @@ impl Scout {
                         self.ends_now(topic, count).ok()
                     }
                     // All that it will ever have is new.
-                    Err(Code::UnknownTopicOrPartition) => Some(Ends::default()),
+                    Err(Code::UnknownTopicOrPartition) => Some(EndOffsets::default()),
                     Err(_) => None,
                 })
             });
-            self.early = ends.collect();
+            self.ends_at_open = ends.collect();
         }
-        self.early.resize(self.settings.topics.len(), None);
+        self.ends_at_open.resize(self.settings.topics.len(), None);
     }
 
-    fn ends_now(&self, topic: &Arc<str>, count: i32) -> Result<Ends, Fault> {
+    fn ends_now(&self, topic: &Arc<str>, count: i32) -> Result<EndOffsets, Fault> {
         let identity = describe::identity(self.consumer.client(), topic)?;
-        let survey = Survey { consumer: &self.consumer, topic, count };
-        Ok(Ends { identity, offsets: survey.ends(&Vec::from_iter(0..count))? })
+        let lookup = OffsetLookup { consumer: &self.consumer, topic, count };
+        Ok(EndOffsets { identity, offsets: lookup.ends(&Vec::from_iter(0..count))? })
     }
 
     fn run(
@@ -146,14 +148,14 @@ impl Scout {
     ) {
         let Ok(saved) = started.recv() else { return };
         loop {
-            let wait = match self.look(&saved, assign) {
+            let wait = match self.discover(&saved, assign) {
                 Ok(()) => {
                     self.ends.refresh(&self.consumer);
                     INTERVAL
                 }
                 // If there is no room, the task has work, and hears of this the next time.
-                Err(trouble @ Fault::Retry(_)) => {
-                    events.try_send(Event::Fault(trouble)).ok();
+                Err(problem @ Fault::Retry(_)) => {
+                    events.try_send(Event::Fault(problem)).ok();
                     RETRY_INTERVAL
                 }
                 Err(fault) => return drop(events.blocking_send(Event::Fault(fault))),
@@ -164,13 +166,17 @@ impl Scout {
         }
     }
 
-    fn look(&mut self, saved: &Positions, assign: &Sender<Assignment>) -> Result<(), Fault> {
-        let (mut counts, mut trouble) = (Vec::new(), None);
+    fn discover(&mut self, saved: &Positions, assign: &Sender<Assignment>) -> Result<(), Fault> {
+        let (mut counts, mut problem) = (Vec::new(), None);
         for topic in &self.settings.topics {
             let found = client::look_up(self.consumer.client(), topic).map_err(|fault| {
-                if self.has_reached { fault } else { self.consumer.context().unless_denied(fault) }
+                if self.has_connected {
+                    fault
+                } else {
+                    self.consumer.context().fatal_if_auth_failed(fault)
+                }
             })?;
-            self.has_reached = true;
+            self.has_connected = true;
             let metadata = found.map_err(|code| {
                 let is_mistake = self.settings.has_end && saved.is_empty() && self.seen.is_empty();
                 match (client::unusable(topic, code), code) {
@@ -180,14 +186,14 @@ impl Scout {
             })?;
             let partitions = metadata.topics()[0].partitions();
             let orphan = partitions.iter().find(|it| it.leader() < 0);
-            trouble = trouble.or(orphan.map(|it| format!("{topic}/{} has no leader", it.id())));
+            problem = problem.or(orphan.map(|it| format!("{topic}/{} has no leader", it.id())));
             counts.push(partitions.len() as i32);
         }
         let has_grown = counts.iter().zip(&self.seen).any(|(count, (seen, _))| count > seen);
         if self.seen.is_empty() || (has_grown && !self.settings.has_end) {
             let (mut assignment, mut seen) = (Assignment::default(), Vec::new());
             for (index, count) in counts.into_iter().enumerate() {
-                seen.push(self.take_up(index, count, saved, &mut assignment)?);
+                seen.push(self.assign_new_partitions(index, count, saved, &mut assignment)?);
             }
             self.seen = seen;
             self.ends.add(&assignment.partitions);
@@ -195,18 +201,22 @@ impl Scout {
             assign.send(assignment).map_err(|_| thread_has_stopped())?;
             reader::fetch(&self.consumer, &partitions)?;
         }
-        self.consumer.context().take_barred().or(trouble).map_or(Ok(()), |it| Err(Fault::Retry(it)))
+        self.consumer
+            .context()
+            .take_blocked_broker()
+            .or(problem)
+            .map_or(Ok(()), |it| Err(Fault::Retry(it)))
     }
 
     /// Adds the task's share of the partitions that it has not seen before, of the topic at this
     /// index, and says what it has seen now.
-    fn take_up(
+    fn assign_new_partitions(
         &self,
         index: usize,
         count: i32,
         positions: &Positions,
         assignment: &mut Assignment,
-    ) -> Result<(i32, Identity), Fault> {
+    ) -> Result<(i32, TopicIdentity), Fault> {
         let (settings, topic) = (&self.settings, &self.settings.topics[index]);
         let identity = describe::identity(self.consumer.client(), topic)?;
         let (seen, earlier) = self.seen.get(index).copied().unwrap_or_default();
@@ -217,45 +227,49 @@ impl Scout {
         let (own, saved) =
             (Vec::from_iter((seen..count).filter(is_own)), position::of_topic(positions, topic)?);
 
-        let absent = Ends::default();
-        let early = self.early[index].as_ref().map(|early| {
-            if identity.change_since(early.identity).is_some() { &absent } else { early }
+        let absent = EndOffsets::default();
+        let ends_at_open = self.ends_at_open[index].as_ref().map(|ends_at_open| {
+            if identity.change_since(ends_at_open.identity).is_some() {
+                &absent
+            } else {
+                ends_at_open
+            }
         });
         let start_time = positions.get(&position::start_time_of(topic)).and_then(|it| it.as_int());
-        let placing = Placing {
+        let initializer = OffsetInitializer {
             settings,
             names: &self.names,
-            survey: Survey { consumer: &self.consumer, topic, count },
+            lookup: OffsetLookup { consumer: &self.consumer, topic, count },
             identity,
-            early,
+            ends_at_open,
             was_absent: positions.contains_key(&position::absence_of(topic)),
-            start_time: (start_time.or(early.is_none().then_some(self.opened_at)))
+            start_time: (start_time.or(ends_at_open.is_none().then_some(self.opened_at)))
                 .filter(|_| settings.start.may_be_latest()),
             seen,
         };
-        let mut unsaved = offset_committer::Places::new();
-        for (number, place) in placing.places(&own, &saved)? {
-            if saved.iter().all(|(it, _)| *it != number) && number < place.partitions {
-                unsaved.insert(position::split_of(topic, number), place);
+        let mut unsaved = offset_committer::PositionsBySplit::new();
+        for (number, position) in initializer.positions(&own, &saved)? {
+            if saved.iter().all(|(it, _)| *it != number) && number < position.partitions {
+                unsaved.insert(position::split_of(topic, number), position);
             }
-            assignment.partitions.push(Partition::new(topic, number, place));
+            assignment.partitions.push(Partition::new(topic, number, position));
         }
-        let gone = saved.iter().filter(|(number, place)| {
-            *number >= count && is_own(number) && identity.change_since(place.identity).is_some()
+        let gone = saved.iter().filter(|(number, position)| {
+            *number >= count && is_own(number) && identity.change_since(position.identity).is_some()
         });
         assignment.gone.extend(gone.map(|(number, _)| position::split_of(topic, *number).into()));
-        self.keep_start(&unsaved).map(|()| (count.max(seen), identity))
+        self.commit_start(&unsaved).map(|()| (count.max(seen), identity))
     }
 
     /// Leaves a start that depends on the moment with the group, before anything is read.
-    fn keep_start(&self, places: &offset_committer::Places) -> Result<(), Fault> {
-        let noted_by = match self.settings.start {
+    fn commit_start(&self, positions: &offset_committer::PositionsBySplit) -> Result<(), Fault> {
+        let start_owner = match self.settings.start {
             Start::Latest => Some(&*self.names.spout),
             Start::Committed { or_latest: true } => None,
             _ => return Ok(()),
         };
-        offset_committer::commit(&self.consumer, places, noted_by).map_err(|error| {
-            self.consumer.context().retry("commit its start to its `group`", brief(&error))
+        offset_committer::commit(&self.consumer, positions, start_owner).map_err(|error| {
+            self.consumer.context().retry("commit its start to its `group`", error_cause(&error))
         })
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use gale_operator::CaughtUp;
 
 use super::Consumer;
-use super::offset_lookup::Survey;
+use super::offset_lookup::OffsetLookup;
 use super::position::Partition;
 
 /// The scout asks once a second, so a broker whose last answer is older than this is out of reach.
@@ -17,10 +17,10 @@ const STALE: Duration = Duration::from_secs(3);
 #[derive(Clone, Default)]
 pub struct LatestEnds(Arc<Mutex<ByTopic>>);
 
-type ByTopic = BTreeMap<Arc<str>, BTreeMap<i32, End>>;
+type ByTopic = BTreeMap<Arc<str>, BTreeMap<i32, LatestEnd>>;
 
 #[derive(Clone, Copy)]
-struct End {
+struct LatestEnd {
     offset: i64,
     /// When the question was put that had this answer.
     asked: Option<Instant>,
@@ -28,8 +28,8 @@ struct End {
 
 impl LatestEnds {
     pub fn add(&self, partitions: &[Partition]) {
-        for Partition { topic, number, place, .. } in partitions {
-            let end = End { offset: place.offset, asked: None };
+        for Partition { topic, number, position, .. } in partitions {
+            let end = LatestEnd { offset: position.offset, asked: None };
             self.lock().entry(topic.clone()).or_default().insert(*number, end);
         }
     }
@@ -39,8 +39,8 @@ impl LatestEnds {
         let known = self.lock().clone();
         for (topic, ends) in known {
             let (numbers, asked) = (Vec::from_iter(ends.into_keys()), Some(Instant::now()));
-            if let Ok(ends) = (Survey { consumer, topic: &topic, count: 0 }).ends(&numbers) {
-                let ends = ends.into_iter().map(|offset| End { offset, asked });
+            if let Ok(ends) = (OffsetLookup { consumer, topic: &topic, count: 0 }).ends(&numbers) {
+                let ends = ends.into_iter().map(|offset| LatestEnd { offset, asked });
                 self.lock().insert(topic, numbers.into_iter().zip(ends).collect());
             }
         }
@@ -48,17 +48,17 @@ impl LatestEnds {
 
     pub fn lag(&self, partitions: &[Partition]) -> u64 {
         let ends = self.lock();
-        let behind = |Partition { topic, number, place, .. }: &Partition| {
-            let end = place.end.map(|end| end.offset);
+        let behind = |Partition { topic, number, position, .. }: &Partition| {
+            let end = position.end.map(|end| end.offset);
             let end = end.or_else(|| Some(ends.get(topic)?.get(number)?.offset))?;
-            u64::try_from(end - place.offset).ok()
+            u64::try_from(end - position.offset).ok()
         };
         partitions.iter().filter_map(behind).sum()
     }
 
-    pub fn caught_up(&self, Partition { topic, number, place, .. }: &Partition) -> CaughtUp {
+    pub fn caught_up(&self, Partition { topic, number, position, .. }: &Partition) -> CaughtUp {
         let end = self.lock().get(topic).and_then(|ends| ends.get(number).copied());
-        let asked = end.filter(|end| end.offset <= place.offset).and_then(|end| end.asked);
+        let asked = end.filter(|end| end.offset <= position.offset).and_then(|end| end.asked);
         asked.filter(|asked| asked.elapsed() < STALE).map_or(CaughtUp::No, CaughtUp::At)
     }
 

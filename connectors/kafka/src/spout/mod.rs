@@ -25,7 +25,7 @@ use gale_tuple::Value;
 use gale_tuple::abi::Setup;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
-use self::discovery::Scout;
+use self::discovery::PartitionDiscovery;
 use crate::client::{self, Context};
 use crate::connection::{self, Connection, Stage};
 
@@ -162,6 +162,6 @@ impl Kind for KafkaSpoutKind {
         options.finish_opening()?;
         settings.connection = settings.connection.through(gate)?;
         let names = Names::new(settings.group.as_deref(), setup, *run);
-        Ok(Operator::Spout(Box::new(Scout::open(settings, names, setup).await?)))
+        Ok(Operator::Spout(Box::new(PartitionDiscovery::open(settings, names, setup).await?)))
     }
 }

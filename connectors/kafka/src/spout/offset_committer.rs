@@ -2,7 +2,7 @@
 //!
 //! They are for lag tools: a spout goes on from Gale's own positions. The exception is the start of
 //! `start: latest`, which would be lost in a crash before Gale has saved it. Until then each offset
-//! has a [`Note::Start`], by which the next attempt knows that it is the place to start.
+//! has a [`OffsetMetadata::Start`], by which the next attempt knows that it is the place to start.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,9 +16,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 
 use super::Consumer;
-use super::offset_metadata::Note;
-use super::position::{Place, parse_split};
-use crate::client::brief;
+use super::offset_metadata::OffsetMetadata;
+use super::position::{Position, parse_split};
+use crate::client::error_cause;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -32,34 +32,38 @@ const LAST_WAIT: Duration = Duration::from_secs(10);
 const SAVED_BY: Duration = Duration::from_secs(10);
 
 /// By split.
-pub type Places = BTreeMap<String, Place>;
+pub type PositionsBySplit = BTreeMap<String, Position>;
 
 /// Commits these offsets, noted as the start of the spout with this name if there is one.
-pub fn commit(consumer: &Consumer, places: &Places, noted_by: Option<&str>) -> KafkaResult<()> {
+pub fn commit(
+    consumer: &Consumer,
+    offsets: &PositionsBySplit,
+    start_owner: Option<&str>,
+) -> KafkaResult<()> {
     let mut list = TopicPartitionList::new();
-    for (split, place) in places {
+    for (split, position) in offsets {
         let Some((topic, number)) = parse_split(split) else { continue };
         let mut entry = list.add_partition(topic, number);
-        entry.set_offset(Offset::Offset(place.offset))?;
-        entry.set_metadata(Note::write(place, noted_by));
+        entry.set_offset(Offset::Offset(position.offset))?;
+        entry.set_metadata(OffsetMetadata::write(position, start_owner));
     }
     if list.count() == 0 { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
 }
 
 pub struct Request {
-    places: Places,
+    offsets: PositionsBySplit,
     safety: Safety,
     /// Dropped once the commit has been tried.
     waiter: Option<oneshot::Sender<()>>,
 }
 
 /// The task's end.
-pub struct Commits {
+pub struct CommitHandle {
     requests: Sender<Request>,
     last: Option<(Positions, Safety)>,
 }
 
-impl Commits {
+impl CommitHandle {
     pub fn new() -> (Self, Receiver<Request>) {
         let (requests, received) = channel();
         (Self { requests, last: None }, received)
@@ -72,11 +76,11 @@ impl Commits {
             return;
         }
         self.last = Some((positions.clone(), safety));
-        let places =
-            positions.iter().filter_map(|(at, it)| Some((at.clone(), Place::restore(it)?)));
+        let offsets =
+            positions.iter().filter_map(|(at, it)| Some((at.clone(), Position::restore(it)?)));
         let (waiter, tried) = oneshot::channel();
         let waiter = (safety == Safety::Last).then_some(waiter);
-        self.requests.send(Request { places: places.collect(), safety, waiter }).ok();
+        self.requests.send(Request { offsets: offsets.collect(), safety, waiter }).ok();
         if safety == Safety::Last && tokio::time::timeout(LAST_WAIT, tried).await.is_err() {
             tracing::warn!(
                 "the last offsets were not committed to Kafka in time, so lag tools are behind"
@@ -85,21 +89,21 @@ impl Commits {
     }
 }
 
-pub struct Committer {
+pub struct OffsetCommitter {
     pub consumer: Arc<Consumer>,
     pub group: String,
     /// The spout's name, if its start needs notes.
-    pub noted_by: Option<String>,
+    pub start_owner: Option<String>,
     pub requests: Receiver<Request>,
 }
 
-impl Committer {
+impl OffsetCommitter {
     /// Requests pile up only while one commit is tried, and the latest stands for them all.
     pub fn run(mut self) {
-        let (mut latest, mut first_heard, mut is_failing) = (None::<Request>, None, false);
+        let (mut latest, mut first_request_at, mut is_failing) = (None::<Request>, None, false);
         let (mut is_committed, mut due) = (true, Instant::now());
         loop {
-            let has_work = latest.is_some() && (!is_committed || self.noted_by.is_some());
+            let has_work = latest.is_some() && (!is_committed || self.start_owner.is_some());
             let wait =
                 if has_work { due.saturating_duration_since(Instant::now()) } else { RENEWAL };
             match self.requests.recv_timeout(wait) {
@@ -111,17 +115,17 @@ impl Committer {
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             let Some(request) = &mut latest else { continue };
-            let since = first_heard.get_or_insert_with(Instant::now);
+            let since = first_request_at.get_or_insert_with(Instant::now);
             if request.safety != Safety::Settled || since.elapsed() > SAVED_BY {
-                is_committed &= self.noted_by.take().is_none();
+                is_committed &= self.start_owner.take().is_none();
             }
             if request.waiter.is_none() && Instant::now() < due {
                 continue;
             }
             if !is_committed {
-                let result = commit(&self.consumer, &request.places, self.noted_by.as_deref());
+                let result = commit(&self.consumer, &request.offsets, self.start_owner.as_deref());
                 if let (Err(error), false) = (&result, is_failing) {
-                    let (group, cause) = (&self.group, brief(error));
+                    let (group, cause) = (&self.group, error_cause(error));
                     tracing::warn!(
                         "cannot commit offsets to the group `{group}`, so lag tools are behind: {cause}"
                     );

@@ -8,30 +8,30 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::Consumer;
-use super::offset_metadata::Note;
-use crate::client::{PATIENCE, brief};
-use crate::identity::Identity;
+use super::offset_metadata::OffsetMetadata;
+use crate::client::{REQUEST_TIMEOUT, error_cause};
+use crate::identity::TopicIdentity;
 
 /// Where a topic's partitions ended at one moment. A reader of committed messages sees no further.
 #[derive(Clone, Debug, Default)]
-pub struct Ends {
-    pub identity: Identity,
+pub struct EndOffsets {
+    pub identity: TopicIdentity,
     /// It is empty if there was no such topic.
     pub offsets: Vec<i64>,
 }
 
 /// Asks the brokers about the first `count` partitions of a topic.
 #[derive(Clone, Copy)]
-pub struct Survey<'a> {
+pub struct OffsetLookup<'a> {
     pub consumer: &'a Consumer,
     pub topic: &'a Arc<str>,
     pub count: i32,
 }
 
 /// A partition's offset in the group, and its note if Gale wrote one.
-pub type Committed = Option<(i64, Option<Note>)>;
+pub type Committed = Option<(i64, Option<OffsetMetadata>)>;
 
-impl Survey<'_> {
+impl OffsetLookup<'_> {
     pub fn ends(&self, numbers: &[i32]) -> Result<Vec<i64>, Fault> {
         self.known_offsets(numbers, Offset::End)
     }
@@ -48,14 +48,14 @@ impl Survey<'_> {
     /// For each partition of the topic.
     pub fn committed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
         self.ask_group(spout)
-            .map_err(|error| self.retry("read the group's offsets", &brief(&error)))
+            .map_err(|error| self.retry("read the group's offsets", &error_cause(&error)))
     }
 
     /// The same for a group that this user need not have access to.
     pub fn committed_if_allowed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
         self.ask_group(spout).or_else(|error| match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => Ok(vec![None; self.count as usize]),
-            _ => Err(self.retry("read the former group's offsets", &brief(&error))),
+            _ => Err(self.retry("read the former group's offsets", &error_cause(&error))),
         })
     }
 
@@ -69,17 +69,19 @@ impl Survey<'_> {
         let ask = || -> KafkaResult<_> {
             let mut list = TopicPartitionList::new();
             numbers.iter().try_for_each(|&it| list.add_partition_offset(self.topic, it, which))?;
-            let list = self.consumer.offsets_for_times(list, PATIENCE)?;
+            let list = self.consumer.offsets_for_times(list, REQUEST_TIMEOUT)?;
             self.answers(&list, numbers.iter().copied(), |offset, _| offset)
         };
-        ask().map_err(|error| self.retry("find the offsets", &brief(&error)))
+        ask().map_err(|error| self.retry("find the offsets", &error_cause(&error)))
     }
 
     fn ask_group(&self, spout: &str) -> KafkaResult<Vec<Committed>> {
         let mut list = TopicPartitionList::new();
         list.add_partition_range(self.topic, 0, self.count - 1);
-        let list = self.consumer.committed_offsets(list, PATIENCE)?;
-        self.answers(&list, 0..self.count, |offset, note| (offset, Note::read(note, spout)))
+        let list = self.consumer.committed_offsets(list, REQUEST_TIMEOUT)?;
+        self.answers(&list, 0..self.count, |offset, metadata| {
+            (offset, OffsetMetadata::read(metadata, spout))
+        })
     }
 
     fn answers<T>(

@@ -1,22 +1,22 @@
 //! What the spout writes in the metadata of each offset that it commits. Both forms are stored formats.
 
-use super::position::Place;
-use crate::identity::Identity;
+use super::position::Position;
+use crate::identity::TopicIdentity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum OffsetMetadata {
     /// The offset is where `start: latest` began, which Gale may not have saved yet.
     Start { partitions: i32 },
     /// The offset is how far the topic with this identity has been read.
-    Progress { partitions: i32, identity: Identity },
+    Progress { partitions: i32, identity: TopicIdentity },
 }
 
-impl Note {
+impl OffsetMetadata {
     /// `starter` is the spout's name, if this is to be its note of a start.
-    pub fn write(place: &Place, starter: Option<&str>) -> String {
+    pub fn write(position: &Position, starter: Option<&str>) -> String {
         match starter {
-            Some(spout) => format!("gale-start-1 {spout} {}", place.partitions),
-            None => format!("gale-offset-1 {} {}", place.identity, place.partitions),
+            Some(spout) => format!("gale-start-1 {spout} {}", position.partitions),
+            None => format!("gale-offset-1 {} {}", position.identity, position.partitions),
         }
     }
 
@@ -27,7 +27,7 @@ impl Note {
         match head.split_once(' ')? {
             ("gale-start-1", writer) if writer == spout => Some(Self::Start { partitions }),
             ("gale-offset-1", identity) => {
-                Some(Self::Progress { partitions, identity: Identity::parse(identity)? })
+                Some(Self::Progress { partitions, identity: TopicIdentity::parse(identity)? })
             }
             _ => None,
         }
@@ -44,24 +44,32 @@ impl Note {
 mod tests {
     use super::*;
 
-    fn place() -> Place {
-        Place { offset: 7, end: None, partitions: 3, identity: Identity::parse("a-b").unwrap() }
+    fn position() -> Position {
+        Position {
+            offset: 7,
+            end: None,
+            partitions: 3,
+            identity: TopicIdentity::parse("a-b").unwrap(),
+        }
     }
 
     #[test]
     fn a_start_is_noted_as_it_was_in_the_first_release_and_read_only_by_its_spout() {
         let stored = "gale-start-1 orders/in 3";
-        assert_eq!(Note::write(&place(), Some("orders/in")), stored);
-        assert_eq!(Note::read(stored, "orders/in"), Some(Note::Start { partitions: 3 }));
+        assert_eq!(OffsetMetadata::write(&position(), Some("orders/in")), stored);
+        assert_eq!(
+            OffsetMetadata::read(stored, "orders/in"),
+            Some(OffsetMetadata::Start { partitions: 3 })
+        );
         for other in ["", "3", "gale-start-1 orders/other 3", "gale-start-2 orders/in 3"] {
-            assert_eq!(Note::read(other, "orders/in"), None);
+            assert_eq!(OffsetMetadata::read(other, "orders/in"), None);
         }
     }
 
     #[test]
     fn progress_is_read_as_it_was_noted() {
-        assert_eq!(Note::write(&place(), None), "gale-offset-1 a-b 3");
-        let note = Note::Progress { partitions: 3, identity: place().identity };
-        assert_eq!(Note::read("gale-offset-1 a-b 3", "any/spout"), Some(note));
+        assert_eq!(OffsetMetadata::write(&position(), None), "gale-offset-1 a-b 3");
+        let metadata = OffsetMetadata::Progress { partitions: 3, identity: position().identity };
+        assert_eq!(OffsetMetadata::read("gale-offset-1 a-b 3", "any/spout"), Some(metadata));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gale_operator::{Fault, Positions};
 use gale_tuple::Value;
 
-use crate::identity::Identity;
+use crate::identity::TopicIdentity;
 
 /// One split.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,12 +14,12 @@ pub struct Partition {
     pub split: Arc<str>,
     pub topic: Arc<str>,
     pub number: i32,
-    pub place: Place,
+    pub position: Position,
 }
 
 impl Partition {
-    pub fn new(topic: &Arc<str>, number: i32, place: Place) -> Self {
-        Self { split: split_of(topic, number).into(), topic: topic.clone(), number, place }
+    pub fn new(topic: &Arc<str>, number: i32, position: Position) -> Self {
+        Self { split: split_of(topic, number).into(), topic: topic.clone(), number, position }
     }
 }
 
@@ -34,7 +34,7 @@ pub fn parse_split(split: &str) -> Option<(&str, i32)> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     /// Of the next message to read.
     pub offset: i64,
     /// Present under `until: end`.
@@ -42,7 +42,7 @@ pub struct Place {
     /// How many partitions the topic had at the start. Any others are read from their beginning.
     pub partitions: i32,
     /// The topic that `offset` belongs to.
-    pub identity: Identity,
+    pub identity: TopicIdentity,
 }
 
 /// Where one run stops. It holds through that run's crashes and rebalances, and for no other run.
@@ -54,7 +54,7 @@ pub struct End {
     pub partitions: i32,
 }
 
-impl Place {
+impl Position {
     /// The first offset that is not to be read.
     pub fn limit(&self) -> i64 {
         self.end.map_or(i64::MAX, |end| end.offset)
@@ -83,8 +83,8 @@ impl Place {
         let number = |key| saved.get(key).and_then(Value::as_int).filter(|it| *it >= 0);
         let partitions = number("partitions")?.try_into().ok()?;
         let identity = match saved.get("id") {
-            None => Identity::default(),
-            Some(Value::Bytes(bytes)) => Identity::from_bytes(bytes)?,
+            None => TopicIdentity::default(),
+            Some(Value::Bytes(bytes)) => TopicIdentity::from_bytes(bytes)?,
             Some(_) => return None,
         };
         // A run that the first release began has the id 0.
@@ -113,11 +113,11 @@ pub fn start_time_of(topic: &str) -> String {
 }
 
 /// The saved places of one topic, by partition.
-pub fn of_topic(saved: &Positions, wanted: &str) -> Result<Vec<(i32, Place)>, Fault> {
+pub fn of_topic(saved: &Positions, wanted: &str) -> Result<Vec<(i32, Position)>, Fault> {
     let own = saved.iter().filter_map(|(split, value)| {
         let (_, number) = parse_split(split).filter(|(topic, _)| *topic == wanted)?;
         let damaged = || format!("the saved position of {split} is damaged; start afresh");
-        Some(Place::restore(value).map(|it| (number, it)).ok_or_else(|| Fault::Fatal(damaged())))
+        Some(Position::restore(value).map(|it| (number, it)).ok_or_else(|| Fault::Fatal(damaged())))
     });
     own.collect()
 }
@@ -129,29 +129,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_of_version_1_is_read() {
+    fn a_position_of_version_1_is_read() {
         let saved =
             |end| Value::map([("offset", 7.into()), ("end", end), ("partitions", 3.into())]);
         let end = Some(End { offset: 9, run: 0, partitions: 3 });
-        let place = Place { offset: 7, end, partitions: 3, identity: Identity::default() };
+        let position =
+            Position { offset: 7, end, partitions: 3, identity: TopicIdentity::default() };
         let all = Positions::from([("a.b/2".into(), saved(9.into())), ("c/0".into(), Value::Null)]);
-        assert_eq!(of_topic(&all, "a.b"), Ok(vec![(2, place)]));
+        assert_eq!(of_topic(&all, "a.b"), Ok(vec![(2, position)]));
         assert!(of_topic(&all, "c").unwrap_err().to_string().contains("c/0 is damaged"));
-        assert_eq!(Place::restore(&saved(Value::Null)), Some(Place { end: None, ..place }));
+        assert_eq!(
+            Position::restore(&saved(Value::Null)),
+            Some(Position { end: None, ..position })
+        );
     }
 
     #[test]
-    fn a_place_of_version_2_is_read_as_it_was_written() {
+    fn a_position_of_version_2_is_read_as_it_was_written() {
         let stored =
             b"\x85\xa6offset\x07\xaapartitions\x03\xa2id\xc4\x0c\0\0\0\x0a\0\0\0\0\0\0\0\x0b\
                        \xa3end\x09\xa3run\x92\xff\x04";
         let end = Some(End { offset: 9, run: u64::MAX, partitions: 4 });
-        let identity = Identity::parse("a-b").unwrap();
-        let (place, mut written) = (Place { offset: 7, end, partitions: 3, identity }, Vec::new());
-        place.save().encode(&mut written);
+        let identity = TopicIdentity::parse("a-b").unwrap();
+        let (position, mut written) =
+            (Position { offset: 7, end, partitions: 3, identity }, Vec::new());
+        position.save().encode(&mut written);
         assert_eq!(written, stored);
-        assert_eq!(Place::restore(&Reader::new(stored).read().unwrap()), Some(place));
-        let endless = Place { end: None, ..place };
-        assert_eq!(Place::restore(&endless.save()), Some(endless));
+        assert_eq!(Position::restore(&Reader::new(stored).read().unwrap()), Some(position));
+        let endless = Position { end: None, ..position };
+        assert_eq!(Position::restore(&endless.save()), Some(endless));
     }
 }

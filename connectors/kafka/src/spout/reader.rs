@@ -18,8 +18,8 @@ use super::Consumer;
 use super::batch::{Batch, Message};
 use super::position::Partition;
 use super::start_offsets;
-use crate::client::{PATIENCE, brief};
-use crate::identity::Change;
+use crate::client::{REQUEST_TIMEOUT, error_cause};
+use crate::identity::TopicChange;
 use crate::{describe, thread_has_stopped};
 
 /// How often an idle reader looks whether its task is still there.
@@ -70,7 +70,7 @@ impl Reader {
     pub fn run(self) {
         let (consumer, events) = (self.consumer.clone(), self.events.clone());
         let mut reading =
-            Reading { reader: self, partitions: Vec::new(), chunk: None, last_trouble: None };
+            Reading { reader: self, partitions: Vec::new(), chunk: None, last_error_at: None };
         let Err(fault) = reading.run(&consumer);
         events.blocking_send(Event::Fault(fault)).ok();
     }
@@ -80,7 +80,7 @@ struct Reading {
     reader: Reader,
     partitions: Vec<Partition>,
     chunk: Option<Chunk>,
-    last_trouble: Option<Instant>,
+    last_error_at: Option<Instant>,
 }
 
 impl Reading {
@@ -101,22 +101,22 @@ impl Reading {
             let (mut source, mut index) = (None, None);
             for message in messages {
                 if source.replace(message.source()) != Some(message.source()) {
-                    self.hand_over()?;
+                    self.send_chunk()?;
                     index = self.partitions.iter().position(|it| {
                         it.number == message.partition() && Some(&*it.topic) == message.topic()
                     });
                 }
                 match (message.code(), index) {
-                    (_, Some(index)) if self.partitions[index].place.has_ended() => {}
+                    (_, Some(index)) if self.partitions[index].position.has_ended() => {}
                     (Code::NoError, Some(index)) => self.read(index, message)?,
                     // This is what passes a transaction's markers, and what compaction has removed.
                     (Code::PartitionEOF, Some(index)) => self.reach(index, message.offset())?,
-                    (Code::AutoOffsetReset, Some(index)) => self.cross_gap(index, message)?,
+                    (Code::AutoOffsetReset, Some(index)) => self.handle_gap(index, message)?,
                     (Code::NoError | Code::PartitionEOF, None) => {}
                     (code, index) => self.report(code, index, message)?,
                 }
             }
-            self.hand_over()?;
+            self.send_chunk()?;
         }
         Err(thread_has_stopped())
     }
@@ -124,7 +124,7 @@ impl Reading {
     #[inline]
     fn read(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
         let (partition, offset) = (&self.partitions[index], message.offset());
-        if offset < partition.place.limit() {
+        if offset < partition.position.limit() {
             let chunk = self.chunk.get_or_insert_default();
             match self.reader.decoder.message(message.payload(), &message, &mut chunk.rows) {
                 Ok(()) => chunk.ends.push((offset, chunk.rows.len())),
@@ -141,24 +141,27 @@ impl Reading {
     /// The partition has no more messages before this offset.
     #[inline]
     fn reach(&mut self, index: usize, offset: i64) -> Result<(), Fault> {
-        let place = &mut self.partitions[index].place;
-        place.offset = offset.min(place.limit());
+        let position = &mut self.partitions[index].position;
+        position.offset = offset.min(position.limit());
         let chunk = self.chunk.get_or_insert_default();
-        (chunk.partition, chunk.next_offset) = (index, place.offset);
-        if place.has_ended() {
+        (chunk.partition, chunk.next_offset) = (index, position.offset);
+        if position.has_ended() {
             self.stop_fetching(index)?;
         } else if chunk.unreadable.is_none() && chunk.rows.len() < CHUNK_BYTES {
             return Ok(());
         }
-        self.hand_over()
+        self.send_chunk()
     }
 
     /// Fails unless each topic is still the one that its offsets belong to. An id never comes back,
     /// so all messages that were fetched before this call are then from the right topic.
     fn check_identities(&self) -> Result<(), Fault> {
-        let open = self.partitions.iter().filter(|it| !it.place.has_ended());
-        for (topic, earlier) in BTreeMap::from_iter(open.map(|it| (&it.topic, it.place.identity))) {
-            let identity = self.insist(|consumer| describe::identity(consumer.client(), topic))?;
+        let open = self.partitions.iter().filter(|it| !it.position.has_ended());
+        for (topic, earlier) in
+            BTreeMap::from_iter(open.map(|it| (&it.topic, it.position.identity)))
+        {
+            let identity =
+                self.retry_until_answered(|consumer| describe::identity(consumer.client(), topic))?;
             if let Some(change) = identity.change_since(earlier) {
                 return Err(replaced(topic, change, self.reader.skips_gaps));
             }
@@ -167,7 +170,10 @@ impl Reading {
     }
 
     /// Asks until the brokers answer, or the task has gone.
-    fn insist<T>(&self, ask: impl Fn(&Consumer) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn retry_until_answered<T>(
+        &self,
+        ask: impl Fn(&Consumer) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         loop {
             match ask(&self.reader.consumer) {
                 Ok(answer) => return Ok(answer),
@@ -185,16 +191,18 @@ impl Reading {
     }
 
     /// The broker does not have the next offset.
-    fn cross_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
-        self.hand_over()?;
-        let Partition { split, topic, number, place } = self.partitions[index].clone();
-        let (low, high) = self.insist(|consumer| {
-            consumer.fetch_watermarks(&topic, number, PATIENCE).map_err(|error| {
-                consumer.context().retry(&format!("find the offsets of {split}"), brief(&error))
+    fn handle_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
+        self.send_chunk()?;
+        let Partition { split, topic, number, position } = self.partitions[index].clone();
+        let (low, high) = self.retry_until_answered(|consumer| {
+            consumer.fetch_watermarks(&topic, number, REQUEST_TIMEOUT).map_err(|error| {
+                consumer
+                    .context()
+                    .retry(&format!("find the offsets of {split}"), error_cause(&error))
             })
         })?;
         self.check_identities()?;
-        let (gap, next) = match place.offset {
+        let (gap, next) = match position.offset {
             offset if offset < low => (
                 format!(
                     "offsets {offset} to {} of {split} were deleted before they were read",
@@ -202,22 +210,22 @@ impl Reading {
                 ),
                 low,
             ),
-            offset if offset > high => (start_offsets::cut_short(&split, offset, high), low),
+            offset if offset > high => (start_offsets::truncated(&split, offset, high), low),
             offset => (
                 format!("{split} has changed under offset {offset}: {}", message.error_text()),
                 offset,
             ),
         };
         if !self.reader.skips_gaps {
-            return Err(start_offsets::unskipped(&gap));
+            return Err(start_offsets::gap_fault(&gap));
         }
         tracing::warn!("{gap}; going on from offset {next}");
-        if place.offset > high && place.end.is_some() {
+        if position.offset > high && position.end.is_some() {
             let message = format!("{gap}, so its `until: end` cannot be reached; run it again");
             return Err(Fault::Fatal(message));
         }
         self.reach(index, next)?;
-        if !self.partitions[index].place.has_ended() {
+        if !self.partitions[index].position.has_ended() {
             self.stop_fetching(index)?;
             fetch(&self.reader.consumer, &self.partitions[index..=index])?;
         }
@@ -225,22 +233,27 @@ impl Reading {
     }
 
     /// librdkafka tries again by itself, but for a message that it cannot unpack, which it would skip.
-    fn report(&mut self, code: Code, index: Option<usize>, news: Message<'_>) -> Result<(), Fault> {
+    fn report(
+        &mut self,
+        code: Code,
+        index: Option<usize>,
+        event: Message<'_>,
+    ) -> Result<(), Fault> {
         let what = index.map_or("from Kafka".into(), |index| {
             let partition = &self.partitions[index];
-            format!("{} at offset {}", partition.split, partition.place.offset)
+            format!("{} at offset {}", partition.split, partition.position.offset)
         });
         let fault =
-            self.reader.consumer.context().retry(&format!("read {what}"), news.error_text());
+            self.reader.consumer.context().retry(&format!("read {what}"), event.error_text());
         if matches!(
             code,
             Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::Fatal
         ) {
-            self.hand_over()?;
+            self.send_chunk()?;
             return Err(Fault::Fatal(fault.to_string()));
         }
-        if self.last_trouble.is_none_or(|at| at.elapsed() > PATIENCE) {
-            self.last_trouble = Some(Instant::now());
+        if self.last_error_at.is_none_or(|at| at.elapsed() > REQUEST_TIMEOUT) {
+            self.last_error_at = Some(Instant::now());
             self.send(Event::Fault(fault))?;
         }
         Ok(())
@@ -253,7 +266,7 @@ impl Reading {
         stopped.map_err(|error| Fault::Fatal(format!("cannot leave {}: {error}", partition.split)))
     }
 
-    fn hand_over(&mut self) -> Result<(), Fault> {
+    fn send_chunk(&mut self) -> Result<(), Fault> {
         self.chunk.take().map_or(Ok(()), |chunk| self.send(Event::Chunk(chunk)))
     }
 
@@ -264,7 +277,7 @@ impl Reading {
 
 /// The fault for a topic that is replaced while it is read. To go on with the new one the task is
 /// opened again, since the topic may have other partitions now.
-pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
+pub fn replaced(topic: &str, change: TopicChange, skips_gaps: bool) -> Fault {
     if skips_gaps {
         Fault::Crashed(change.explain(topic))
     } else {
@@ -275,8 +288,8 @@ pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
 /// Has the consumer fetch those of these partitions that have more.
 pub fn fetch(consumer: &Consumer, partitions: &[Partition]) -> Result<(), Fault> {
     let mut list = TopicPartitionList::new();
-    let added = partitions.iter().filter(|it| !it.place.has_ended()).try_for_each(|it| {
-        list.add_partition_offset(&it.topic, it.number, Offset::Offset(it.place.offset))
+    let added = partitions.iter().filter(|it| !it.position.has_ended()).try_for_each(|it| {
+        list.add_partition_offset(&it.topic, it.number, Offset::Offset(it.position.offset))
     });
     let assigned = added.and_then(|()| match list.count() {
         0 => Ok(()),

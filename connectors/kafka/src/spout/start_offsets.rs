@@ -2,20 +2,20 @@
 
 use gale_operator::Fault;
 
-use super::offset_lookup::{Committed, Ends, Survey};
-use super::offset_metadata::Note;
-use super::position::{End, Place, split_of};
+use super::offset_lookup::{Committed, EndOffsets, OffsetLookup};
+use super::offset_metadata::OffsetMetadata;
+use super::position::{End, Position, split_of};
 use super::{Names, Settings, Start};
-use crate::identity::{Change, Identity};
+use crate::identity::{TopicChange, TopicIdentity};
 
-pub struct Placing<'a> {
+pub struct OffsetInitializer<'a> {
     pub settings: &'a Settings,
     pub names: &'a Names,
-    pub survey: Survey<'a>,
+    pub lookup: OffsetLookup<'a>,
     /// Of the topic that has the name now.
-    pub identity: Identity,
+    pub identity: TopicIdentity,
     /// What the topic held when the task opened.
-    pub early: Option<&'a Ends>,
+    pub ends_at_open: Option<&'a EndOffsets>,
     /// Whether an earlier task found no such topic at the start.
     pub was_absent: bool,
     /// The moment that `latest` stands for, in Unix milliseconds, if `early` is from a later one.
@@ -25,51 +25,56 @@ pub struct Placing<'a> {
 }
 
 /// The fault for a topic that has taken the name of the one that was read, unless `on_gap` is `skip`.
-pub fn replaced(topic: &str, change: Change) -> Fault {
+pub fn replaced(topic: &str, change: TopicChange) -> Fault {
     Fault::Fatal(format!(
         "{}\n  help: `on_gap: skip` goes on with the topic that is there now",
         change.explain(topic)
     ))
 }
 
-impl Placing<'_> {
+impl OffsetInitializer<'_> {
     /// The places of the partitions in `own`, but for any that came after the end was fixed.
-    pub fn places(&self, own: &[i32], saved: &[(i32, Place)]) -> Result<Vec<(i32, Place)>, Fault> {
+    pub fn positions(
+        &self,
+        own: &[i32],
+        saved: &[(i32, Position)],
+    ) -> Result<Vec<(i32, Position)>, Fault> {
         let (saved, is_replaced) = self.applicable(saved, own)?;
-        let saved_of = |number| saved.iter().find(|(it, _)| *it == number).map(|(_, place)| *place);
-        let (mut places, mut open) = (Vec::new(), Vec::new());
+        let saved_of =
+            |number| saved.iter().find(|(it, _)| *it == number).map(|(_, position)| *position);
+        let (mut positions, mut open) = (Vec::new(), Vec::new());
         for &number in own {
             match saved_of(number).filter(|it| it.end.is_some() == self.settings.has_end) {
-                Some(place) => places.push((number, place)),
+                Some(position) => positions.push((number, position)),
                 None => open.push(number),
             }
         }
-        let fixed = saved.iter().find_map(|(_, place)| place.end).map(|end| end.partitions);
+        let fixed = saved.iter().find_map(|(_, position)| position.end).map(|end| end.partitions);
         open.retain(|number| fixed.is_none_or(|partitions| *number < partitions));
         if open.is_empty() {
-            return Ok(places);
+            return Ok(positions);
         }
 
-        let (lows, highs) = (self.survey.beginnings(&open)?, self.survey.ends(&open)?);
+        let (lows, highs) = (self.lookup.beginnings(&open)?, self.lookup.ends(&open)?);
         let by_time = match (self.settings.start, self.start_time) {
-            (Start::Time(millis), _) | (_, Some(millis)) => self.survey.at_time(&open, millis)?,
+            (Start::Time(millis), _) | (_, Some(millis)) => self.lookup.at_time(&open, millis)?,
             _ => vec![None; open.len()],
         };
         let unsaved = Vec::from_iter(open.iter().copied().filter(|&it| saved_of(it).is_none()));
         let (committed, is_stale) = self.committed(&unsaved)?;
         let partitions = ((is_replaced || is_stale).then_some(0))
-            .or_else(|| saved.first().map(|(_, place)| place.partitions))
-            .or_else(|| noted_partitions(&committed))
+            .or_else(|| saved.first().map(|(_, position)| position.partitions))
+            .or_else(|| partitions_at_start(&committed))
             .or(self.was_absent.then_some(0))
-            .or(self.early.map(|early| early.offsets.len() as i32))
+            .or(self.ends_at_open.map(|ends_at_open| ends_at_open.offsets.len() as i32))
             .or((self.seen > 0).then_some(self.seen))
-            .unwrap_or(self.survey.count);
+            .unwrap_or(self.lookup.count);
         for (index, number) in open.into_iter().enumerate() {
             let (low, high) = (lows[index], highs[index]);
-            let early = self.early.and_then(|it| it.offsets.get(number as usize));
-            let latest = early.copied().unwrap_or(high);
+            let ends_at_open = self.ends_at_open.and_then(|it| it.offsets.get(number as usize));
+            let latest = ends_at_open.copied().unwrap_or(high);
             let offset = match (saved_of(number), committed[number as usize]) {
-                (Some(place), _) => place.offset,
+                (Some(position), _) => position.offset,
                 (_, Some((offset, _))) => offset,
                 // All its messages are new, so any that have been deleted are a gap.
                 _ if number >= partitions => 0,
@@ -78,46 +83,47 @@ impl Placing<'_> {
             let end = self.settings.has_end.then(|| End {
                 offset: latest,
                 run: self.names.run,
-                partitions: fixed.unwrap_or(self.survey.count),
+                partitions: fixed.unwrap_or(self.lookup.count),
             });
-            let mut place = Place { offset, end, partitions, identity: self.identity };
+            let mut position = Position { offset, end, partitions, identity: self.identity };
             // A partition that has ended is never fetched, so no broker would object to its offset.
-            if place.has_ended() && offset > high {
-                self.cut_short(number, offset, high)?;
-                place.offset = low;
+            if position.has_ended() && offset > high {
+                self.truncated(number, offset, high)?;
+                position.offset = low;
             }
-            places.push((number, place));
+            positions.push((number, position));
         }
-        Ok(places)
+        Ok(positions)
     }
 
     /// The saved places that belong to this topic, with only the ends of this run, and whether
     /// there were others that belong to an earlier topic of its name.
     fn applicable(
         &self,
-        saved: &[(i32, Place)],
+        saved: &[(i32, Position)],
         own: &[i32],
-    ) -> Result<(Vec<(i32, Place)>, bool), Fault> {
-        let change_of = |place: &Place| self.identity.change_since(place.identity);
-        let change = saved.iter().find_map(|(_, place)| change_of(place));
+    ) -> Result<(Vec<(i32, Position)>, bool), Fault> {
+        let change_of = |position: &Position| self.identity.change_since(position.identity);
+        let change = saved.iter().find_map(|(_, position)| change_of(position));
         // Positions are never deleted, so those of partitions that the new topic lacks stay behind.
-        let is_accepted = saved.iter().any(|(_, place)| place.identity == self.identity);
+        let is_accepted = saved.iter().any(|(_, position)| position.identity == self.identity);
         if let Some(change) = change.filter(|_| !is_accepted) {
             self.accept(change, own)?;
         }
         let is_current = |end: &End| self.settings.has_end && end.run == self.names.run;
-        let places = saved.iter().filter(|(_, it)| change_of(it).is_none()).map(|&(number, it)| {
-            (number, Place { end: it.end.filter(is_current), identity: self.identity, ..it })
-        });
-        Ok((places.collect(), change.is_some()))
+        let positions =
+            saved.iter().filter(|(_, it)| change_of(it).is_none()).map(|&(number, it)| {
+                (number, Position { end: it.end.filter(is_current), identity: self.identity, ..it })
+            });
+        Ok((positions.collect(), change.is_some()))
     }
 
-    fn accept(&self, change: Change, own: &[i32]) -> Result<(), Fault> {
+    fn accept(&self, change: TopicChange, own: &[i32]) -> Result<(), Fault> {
         if !self.settings.skips_gaps {
-            return Err(replaced(self.survey.topic, change));
+            return Err(replaced(self.lookup.topic, change));
         }
         if !own.is_empty() {
-            let why = change.explain(self.survey.topic);
+            let why = change.explain(self.lookup.topic);
             tracing::warn!("{why}; going on with the topic that is there now");
         }
         Ok(())
@@ -126,28 +132,28 @@ impl Placing<'_> {
     /// The group's offsets that `start` makes use of, by partition, and whether some were left out
     /// because they belong to an earlier topic of this name.
     fn committed(&self, unsaved: &[i32]) -> Result<(Vec<Committed>, bool), Fault> {
-        let mut all = vec![None; self.survey.count as usize];
+        let mut all = vec![None; self.lookup.count as usize];
         let start = self.settings.start;
         if unsaved.is_empty() || !matches!(start, Start::Latest | Start::Committed { .. }) {
             return Ok((all, false));
         }
         let counts = |it: &Committed| {
-            start != Start::Latest || matches!(it, Some((_, Some(Note::Start { .. }))))
+            start != Start::Latest || matches!(it, Some((_, Some(OffsetMetadata::Start { .. }))))
         };
-        all = self.survey.committed(&self.names.spout)?;
-        let known = noted_partitions(&all).unwrap_or(i32::MAX);
+        all = self.lookup.committed(&self.names.spout)?;
+        let known = partitions_at_start(&all).unwrap_or(i32::MAX);
         let lacking = unsaved.iter().filter(|&&it| it < known && all[it as usize].is_none());
         let lacking = Vec::from_iter(lacking.map(|&number| number as usize));
         if let Some(group) = self.names.former_group.as_ref().filter(|_| !lacking.is_empty()) {
             let consumer = &super::consumer(self.settings, group)?;
             let former =
-                Survey { consumer, ..self.survey }.committed_if_allowed(&self.names.spout)?;
+                OffsetLookup { consumer, ..self.lookup }.committed_if_allowed(&self.names.spout)?;
             for number in lacking.into_iter().filter(|&it| counts(&former[it])) {
                 if let Some((offset, _)) = former[number] {
                     tracing::warn!(
                         "{} begins at offset {offset} of the group `{group}`, as the spout's own group has \
                          none; if that is another application's group, choose another `start`",
-                        split_of(self.survey.topic, number as i32)
+                        split_of(self.lookup.topic, number as i32)
                     );
                 }
                 all[number] = former[number];
@@ -161,25 +167,25 @@ impl Placing<'_> {
     /// Brokers delete a topic's offsets with it, but a commit that is on its way can reach the new topic.
     fn drop_stale(&self, all: &mut [Committed], unsaved: &[i32]) -> Result<bool, Fault> {
         let change_of = |committed: &Committed| match committed {
-            Some((_, Some(Note::Progress { identity, .. }))) => {
+            Some((_, Some(OffsetMetadata::Progress { identity, .. }))) => {
                 self.identity.change_since(*identity)
             }
             _ => None,
         };
         let has = |change| unsaved.iter().any(|&it| change_of(&all[it as usize]) == Some(change));
         // MirrorMaker translates offsets for another cluster, and copies their notes as they are.
-        if has(Change::OtherCluster) {
+        if has(TopicChange::OtherCluster) {
             tracing::warn!(
                 "the offsets of the group `{}` for `{}` come from another cluster, and are taken to \
                  have been translated for this one",
                 self.names.group,
-                self.survey.topic
+                self.lookup.topic
             );
         }
-        let is_stale = has(Change::MadeAnew);
+        let is_stale = has(TopicChange::Recreated);
         if is_stale {
-            self.accept(Change::MadeAnew, unsaved)?;
-            let stale = all.iter_mut().filter(|it| change_of(it) == Some(Change::MadeAnew));
+            self.accept(TopicChange::Recreated, unsaved)?;
+            let stale = all.iter_mut().filter(|it| change_of(it) == Some(TopicChange::Recreated));
             stale.for_each(|it| *it = None);
         }
         Ok(is_stale)
@@ -198,33 +204,33 @@ impl Placing<'_> {
             _ => return offset,
         };
         if offset > low {
-            let split = split_of(self.survey.topic, number);
+            let split = split_of(self.lookup.topic, number);
             tracing::warn!("{split} begins at offset {offset} and not at {low}, because {why}");
         }
         offset
     }
 
-    fn cut_short(&self, number: i32, offset: i64, high: i64) -> Result<(), Fault> {
-        let gap = cut_short(&split_of(self.survey.topic, number), offset, high);
+    fn truncated(&self, number: i32, offset: i64, high: i64) -> Result<(), Fault> {
+        let gap = truncated(&split_of(self.lookup.topic, number), offset, high);
         if !self.settings.skips_gaps {
-            return Err(unskipped(&gap));
+            return Err(gap_fault(&gap));
         }
         tracing::warn!("{gap}; going on from its beginning");
         Ok(())
     }
 }
 
-pub fn cut_short(split: &str, offset: i64, high: i64) -> String {
+pub fn truncated(split: &str, offset: i64, high: i64) -> String {
     format!(
         "{split} was read up to offset {offset}, but now ends at {high}: it has been cut short or made anew"
     )
 }
 
 /// The fault for a gap under `on_gap: fail`.
-pub fn unskipped(gap: &str) -> Fault {
+pub fn gap_fault(gap: &str) -> Fault {
     Fault::Fatal(format!("{gap}\n  help: `on_gap: skip` goes on with what is left"))
 }
 
-fn noted_partitions(committed: &[Committed]) -> Option<i32> {
-    committed.iter().find_map(|it| it.as_ref()?.1).map(Note::partitions)
+fn partitions_at_start(committed: &[Committed]) -> Option<i32> {
+    committed.iter().find_map(|it| it.as_ref()?.1).map(OffsetMetadata::partitions)
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
 use super::lag::LatestEnds;
-use super::offset_committer::Commits;
+use super::offset_committer::CommitHandle;
 use super::position::Partition;
 use super::reader::{Assignment, Chunk, Event};
 use crate::thread_has_stopped;
@@ -20,7 +20,7 @@ pub struct KafkaSpout {
     /// Gives the scout the saved positions. Dropping it ends that thread.
     starter: std::sync::mpsc::Sender<Positions>,
     events: Receiver<Event>,
-    commits: Commits,
+    commits: CommitHandle,
     ends: LatestEnds,
     has_end: bool,
     /// Its positions until it has partitions.
@@ -38,7 +38,7 @@ impl KafkaSpout {
     pub fn new(
         starter: std::sync::mpsc::Sender<Positions>,
         events: Receiver<Event>,
-        commits: Commits,
+        commits: CommitHandle,
         ends: LatestEnds,
         has_end: bool,
         starts: Positions,
@@ -69,26 +69,26 @@ impl KafkaSpout {
             .scan(start, |at, &(offset, end)| Some((offset, end - std::mem::replace(at, end))));
         out.emit_tagged(&chunk.rows[start..], sizes);
         if let Some(&(offset, _)) = later.first() {
-            (partition.place.offset, self.emitted) = (offset, self.emitted + now.len());
+            (partition.position.offset, self.emitted) = (offset, self.emitted + now.len());
             self.pending = Some(Event::Chunk(chunk));
         } else {
             out.actions.extend(chunk.unreadable.take().map(|it| Action::Unreadable(Box::new(it))));
-            (partition.place.offset, self.emitted) = (chunk.next_offset, 0);
+            (partition.position.offset, self.emitted) = (chunk.next_offset, 0);
         }
-        if partition.place.has_ended() {
+        if partition.position.has_ended() {
             self.changes.get_or_insert_default().push(state_of(partition));
         }
         Ok(())
     }
 
     fn has_ended(&self) -> bool {
-        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.place.has_ended());
+        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.position.has_ended());
         self.has_end && self.partitions.as_ref().is_some_and(have_ended)
     }
 }
 
-fn state_of(Partition { split, place, .. }: &Partition) -> SplitChange {
-    (split.clone(), if place.has_ended() { SplitState::Ended } else { SplitState::Open })
+fn state_of(Partition { split, position, .. }: &Partition) -> SplitChange {
+    (split.clone(), if position.has_ended() { SplitState::Ended } else { SplitState::Open })
 }
 
 #[async_trait]
@@ -102,7 +102,7 @@ impl Spout for KafkaSpout {
 
     fn positions(&self) -> Positions {
         let Some(partitions) = &self.partitions else { return self.starts.clone() };
-        partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
+        partitions.iter().map(|it| (it.split.to_string(), it.position.save())).collect()
     }
 
     fn lag(&self) -> Option<u64> {

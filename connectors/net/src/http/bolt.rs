@@ -12,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Certificate, Client, Method, StatusCode, Url};
 
-use super::client::{Framing, Poster, Request};
+use super::client::{BodyLayout, HttpTransport, Request};
 use crate::sink;
 
 const BATCH_SIZE: usize = 500;
@@ -123,9 +123,11 @@ impl Kind for HttpBoltKind {
         let mut headers: HeaderMap =
             found.headers.iter().filter_map(|(name, value)| header(name, value).ok()).collect();
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type(format)));
-        let framing = match format {
-            Format::Json if batch_size > 1 => Framing::Array,
-            _ => Framing::Lines { header: encoding.header(&setup.inputs).map_err(Fault::Fatal)? },
+        let layout = match format {
+            Format::Json if batch_size > 1 => BodyLayout::Array,
+            _ => {
+                BodyLayout::Lines { header: encoding.header(&setup.inputs).map_err(Fault::Fatal)? }
+            }
         };
         let (gate, ca_file) = (gate.clone(), found.ca_file.map(String::from));
         let is_secure = url.scheme() == "https";
@@ -133,10 +135,10 @@ impl Kind for HttpBoltKind {
             let roots = ca_file.map(|path| tls::certificates(&gate, &path)).transpose()?;
             client(roots.or_else(|| (!is_secure).then(Vec::new)), timeout)
         });
-        let request = Request { method, url, headers, framing, batch_size, timeout };
-        let poster = Poster::new(client.await?, host, request);
+        let request = Request { method, url, headers, layout, batch_size, timeout };
+        let transport = HttpTransport::new(client.await?, host, request);
         let writer = encoding.writer(&setup.inputs);
-        Ok(sink::bolt(writer, poster, *stages))
+        Ok(sink::bolt(writer, transport, *stages))
     }
 }
 

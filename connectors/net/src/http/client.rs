@@ -20,13 +20,13 @@ const BATCH_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 /// Client errors that pass by themselves: a timeout, a wrong server, a lock, too early, too many.
-const PASSING: [u16; 5] = [408, 421, 423, 425, 429];
+const TRANSIENT_STATUSES: [u16; 5] = [408, 421, 423, 425, 429];
 
 /// How much of an answer is read, and how much of that a dead letter quotes.
 const ANSWER_BYTES: usize = 64 << 10;
 const QUOTED_CHARS: usize = 300;
 
-pub enum Framing {
+pub enum BodyLayout {
     Lines { header: Vec<u8> },
     Array,
 }
@@ -35,12 +35,12 @@ pub struct Request {
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
-    pub framing: Framing,
+    pub layout: BodyLayout,
     pub batch_size: usize,
     pub timeout: Duration,
 }
 
-pub struct Poster {
+pub struct HttpTransport {
     client: Client,
     /// All that messages say of the URL, since any other part may be a secret.
     host: Hosts,
@@ -48,18 +48,18 @@ pub struct Poster {
     not_before: Option<Instant>,
     /// The sizes of the next batches, the first last. They outlast an outage, or a server that often
     /// has one would be sent the same refused batch for ever.
-    halves: Vec<usize>,
+    split_sizes: Vec<usize>,
     /// Whether the URL and the credentials have been seen to work.
     has_worked: bool,
 }
 
-enum Answer {
+enum Reply {
     Taken,
     Refused(String),
 }
 
 #[async_trait]
-impl Transport for Poster {
+impl Transport for HttpTransport {
     fn destination(&self) -> String {
         self.host.to_string()
     }
@@ -72,16 +72,16 @@ impl Transport for Poster {
     async fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<(), Fault> {
         while progress.done < records.count() {
             let (start, most) = (progress.done, self.batch_end(records, progress.done));
-            let end = self.halves.last().map_or(most, |half| most.min(start + half));
-            let answer = self.post(self.body(records, start..end)).await?;
-            self.halves.pop();
-            match answer {
-                Answer::Taken => progress.done = end,
-                Answer::Refused(_) if end - start > 1 => {
+            let end = self.split_sizes.last().map_or(most, |half| most.min(start + half));
+            let reply = self.post(self.body(records, start..end)).await?;
+            self.split_sizes.pop();
+            match reply {
+                Reply::Taken => progress.done = end,
+                Reply::Refused(_) if end - start > 1 => {
                     let middle = start.midpoint(end);
-                    self.halves.extend([end - middle, middle - start]);
+                    self.split_sizes.extend([end - middle, middle - start]);
                 }
-                Answer::Refused(cause) => {
+                Reply::Refused(cause) => {
                     progress.refused.push((start, cause));
                     progress.done = end;
                 }
@@ -91,9 +91,9 @@ impl Transport for Poster {
     }
 }
 
-impl Poster {
+impl HttpTransport {
     pub fn new(client: Client, host: Hosts, request: Request) -> Self {
-        Self { client, host, request, not_before: None, halves: Vec::new(), has_worked: false }
+        Self { client, host, request, not_before: None, split_sizes: Vec::new(), has_worked: false }
     }
 
     fn batch_end(&self, records: &Records, start: usize) -> usize {
@@ -103,16 +103,16 @@ impl Poster {
     }
 
     fn body(&self, records: &Records, batch: Range<usize>) -> Vec<u8> {
-        match &self.request.framing {
-            Framing::Lines { header } => [header, records.text(batch)].concat(),
-            Framing::Array => {
+        match &self.request.layout {
+            BodyLayout::Lines { header } => [header, records.text(batch)].concat(),
+            BodyLayout::Array => {
                 let items = batch.map(|index| records.text(index..index + 1).trim_ascii_end());
                 [b"[", &items.collect::<Vec<_>>().join(&b',')[..], b"]"].concat()
             }
         }
     }
 
-    async fn post(&mut self, body: Vec<u8>) -> Result<Answer, Fault> {
+    async fn post(&mut self, body: Vec<u8>) -> Result<Reply, Fault> {
         if let Some(due) = self.not_before.take() {
             sleep_until(due).await;
         }
@@ -126,19 +126,21 @@ impl Poster {
         match status.as_u16() {
             200..=299 => {
                 self.has_worked = true;
-                Ok(Answer::Taken)
+                Ok(Reply::Taken)
             }
             300..=399 => Err(Fault::Fatal(format!(
                 "{answered}, and only a 307 or 308 within one site is followed: change `url`"
             ))),
             // Only these speak of the body: it is malformed, conflicts, is too large or is invalid.
-            400 | 409 | 413 | 422 if text.trim().is_empty() => Ok(Answer::Refused(answered)),
+            400 | 409 | 413 | 422 if text.trim().is_empty() => Ok(Reply::Refused(answered)),
             400 | 409 | 413 | 422 => {
-                Ok(Answer::Refused(format!("{answered}: {:.QUOTED_CHARS$}", self.redact(&text))))
+                Ok(Reply::Refused(format!("{answered}: {:.QUOTED_CHARS$}", self.redact(&text))))
             }
-            code @ 400..500 if !self.has_worked && !PASSING.contains(&code) => Err(Fault::Fatal(
-                format!("{answered}: check `url`, `method`, `headers`, `format` and the account"),
-            )),
+            code @ 400..500 if !self.has_worked && !TRANSIENT_STATUSES.contains(&code) => {
+                Err(Fault::Fatal(format!(
+                    "{answered}: check `url`, `method`, `headers`, `format` and the account"
+                )))
+            }
             _ => {
                 self.not_before = wait.map(|wait| Instant::now() + wait);
                 let asked =

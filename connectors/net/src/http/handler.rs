@@ -19,7 +19,7 @@ use hyper::{Method, StatusCode};
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use tokio::time::timeout;
 
-use super::queue::{Desk, Outcome, Rows};
+use super::queue::{Outcome, RequestQueue, Rows};
 
 pub const EXTRAS: [(&str, Type); 2] = [("path", Type::String), ("peer", Type::String)];
 
@@ -29,7 +29,7 @@ const REQUEST_BYTES: usize = 256;
 /// A larger body is parsed off the task's thread.
 const INLINE_BYTES: usize = 16 << 10;
 
-pub struct Refusal(pub StatusCode, pub String);
+pub struct ErrorResponse(pub StatusCode, pub String);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -38,17 +38,17 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
-pub struct Intake {
-    pub desk: Desk,
+pub struct RequestHandler {
+    pub requests: RequestQueue,
     /// One body is parsed at a time, which bounds the memory that parsing takes.
     pub decoder: Arc<Mutex<Decoder>>,
     pub token: Option<String>,
     pub limits: Limits,
 }
 
-struct Source([String; 2]);
+struct RequestInfo([String; 2]);
 
-impl Extras for Source {
+impl Extras for RequestInfo {
     fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
         match wanted {
             Type::Bytes => write::bytes(out, self.0[index].as_bytes()),
@@ -58,26 +58,26 @@ impl Extras for Source {
     }
 }
 
-impl Intake {
+impl RequestHandler {
     /// Gives the number of records once all are safe.
     pub async fn take(
         &self,
         head: &Parts,
         body: &mut Incoming,
         peer: SocketAddr,
-    ) -> Result<usize, Refusal> {
-        let (is_gzip, limits) = (self.admit(head)?, self.limits);
+    ) -> Result<usize, ErrorResponse> {
+        let (is_gzip, limits) = (self.check_head(head)?, self.limits);
         let late = |_| {
             let why = format!("the body did not come within {:?}", limits.timeout);
-            Refusal(StatusCode::REQUEST_TIMEOUT, why)
+            ErrorResponse(StatusCode::REQUEST_TIMEOUT, why)
         };
-        let (body, room) = timeout(limits.timeout, self.read(body)).await.map_err(late)??;
-        let source = Source([head.uri.path().into(), peer.to_string()]);
+        let (body, memory) = timeout(limits.timeout, self.read(body)).await.map_err(late)??;
+        let info = RequestInfo([head.uri.path().into(), peer.to_string()]);
         let is_small = body.len() <= INLINE_BYTES && !is_gzip;
         let decoder = self.decoder.clone().lock_owned().await;
         let parse = move || {
             let (mut decoder, body) = (decoder, if is_gzip { unzip(&body, limits)? } else { body });
-            decode(&mut decoder, &body, &source, limits)
+            decode(&mut decoder, &body, &info, limits)
         };
         let rows = match is_small {
             true => parse()?,
@@ -87,14 +87,14 @@ impl Intake {
         if count == 0 {
             return Ok(0);
         }
-        drop(room);
-        let room = self.reserve(charge(&rows).min(limits.buffer))?;
+        drop(memory);
+        let memory = self.reserve(memory_needed(&rows).min(limits.buffer))?;
         let in_doubt = |why: &str| {
             let why = format!("{why}, so its records may or may not be processed; send them again");
-            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, why))
+            Err(ErrorResponse(StatusCode::SERVICE_UNAVAILABLE, why))
         };
-        match self.desk.deliver(rows, room, limits.timeout).await {
-            Outcome::Safe => Ok(count),
+        match self.requests.deliver(rows, memory, limits.timeout).await {
+            Outcome::Acked => Ok(count),
             Outcome::Full => Err(full()),
             Outcome::Closed => Err(closed()),
             Outcome::Slow => in_doubt(&format!("it was not safe within {:?}", limits.timeout)),
@@ -102,14 +102,14 @@ impl Intake {
         }
     }
 
-    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
-        self.desk
+    fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, ErrorResponse> {
+        self.requests
             .reserve(bytes)
-            .ok_or_else(|| if self.desk.is_closed() { closed() } else { full() })
+            .ok_or_else(|| if self.requests.is_closed() { closed() } else { full() })
     }
 
     /// Says whether the body is compressed.
-    fn admit(&self, head: &Parts) -> Result<bool, Refusal> {
+    fn check_head(&self, head: &Parts) -> Result<bool, ErrorResponse> {
         let given = head.headers.get(AUTHORIZATION).and_then(|value| {
             let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
@@ -117,14 +117,21 @@ impl Intake {
         // Any site can have a browser post here, though none can make it send a token.
         if self.token.is_none() && head.headers.contains_key(ORIGIN) {
             let why = "a web page may post only to a spout that has a `token`";
-            return Err(Refusal(StatusCode::FORBIDDEN, why.into()));
+            return Err(ErrorResponse(StatusCode::FORBIDDEN, why.into()));
         }
-        if self.token.as_ref().is_some_and(|token| !is_same(token, given.unwrap_or_default())) {
+        if self
+            .token
+            .as_ref()
+            .is_some_and(|token| !constant_time_eq(token, given.unwrap_or_default()))
+        {
             let why = "send the token as `Authorization: Bearer TOKEN`";
-            return Err(Refusal(StatusCode::UNAUTHORIZED, why.into()));
+            return Err(ErrorResponse(StatusCode::UNAUTHORIZED, why.into()));
         }
         if head.method != Method::POST {
-            return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, "send records by POST".into()));
+            return Err(ErrorResponse(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "send records by POST".into(),
+            ));
         }
         let encoding =
             head.headers.get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
@@ -133,26 +140,29 @@ impl Intake {
             Some(b"gzip" | b"x-gzip") => Ok(true),
             Some(_) => {
                 let why = "the only `Content-Encoding` that is read is `gzip`";
-                Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.into()))
+                Err(ErrorResponse(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.into()))
             }
         }
     }
 
     /// Room is taken as bytes come, so a client cannot hold more than it has sent.
-    async fn read(&self, body: &mut Incoming) -> Result<(Vec<u8>, OwnedSemaphorePermit), Refusal> {
+    async fn read(
+        &self,
+        body: &mut Incoming,
+    ) -> Result<(Vec<u8>, OwnedSemaphorePermit), ErrorResponse> {
         if body.size_hint().lower() > self.limits.body as u64 {
             return Err(too_large(self.limits));
         }
-        let (mut all, mut room) = (Vec::new(), self.reserve(0)?);
+        let (mut all, mut memory) = (Vec::new(), self.reserve(0)?);
         while let Some(chunk) = next_chunk(body).await {
             let chunk = chunk.map_err(|cause| bad(format!("the body broke off: {cause}")))?;
             if all.len() + chunk.len() > self.limits.body {
                 return Err(too_large(self.limits));
             }
-            room.merge(self.reserve(chunk.len())?);
+            memory.merge(self.reserve(chunk.len())?);
             all.extend_from_slice(&chunk);
         }
-        Ok((all, room))
+        Ok((all, memory))
     }
 }
 
@@ -161,7 +171,7 @@ pub async fn next_chunk(body: &mut Incoming) -> Option<hyper::Result<Bytes>> {
     Some(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn unzip(body: &[u8], limits: Limits) -> Result<Vec<u8>, Refusal> {
+fn unzip(body: &[u8], limits: Limits) -> Result<Vec<u8>, ErrorResponse> {
     let (mut reader, mut plain) =
         (MultiGzDecoder::new(body).take(limits.body as u64 + 1), Vec::new());
     reader
@@ -173,48 +183,48 @@ fn unzip(body: &[u8], limits: Limits) -> Result<Vec<u8>, Refusal> {
 fn decode(
     decoder: &mut Decoder,
     body: &[u8],
-    source: &Source,
+    info: &RequestInfo,
     limits: Limits,
-) -> Result<Rows, Refusal> {
+) -> Result<Rows, ErrorResponse> {
     let mut rows = Rows::default();
     for (number, record) in (1..).zip(json_records(body).map_err(bad)?) {
-        let decoded = decoder.message(Some(record), source, &mut rows.bytes);
+        let decoded = decoder.message(Some(record), info, &mut rows.bytes);
         decoded.map_err(|cause| bad(format!("record {number}: {cause}")))?;
         rows.ends.push(rows.bytes.len() as u32);
         if rows.bytes.len() > limits.buffer {
             let most = format_size(limits.buffer as u64);
             let why = format!("its tuples take more than {most} (`buffer`); send fewer at a time");
-            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, why));
+            return Err(ErrorResponse(StatusCode::PAYLOAD_TOO_LARGE, why));
         }
     }
     Ok(rows)
 }
 
-fn charge(rows: &Rows) -> usize {
+fn memory_needed(rows: &Rows) -> usize {
     REQUEST_BYTES + rows.bytes.len() + size_of_val(&rows.ends[..])
 }
 
 /// Takes as long wherever they differ.
-fn is_same(token: &str, given: &str) -> bool {
+fn constant_time_eq(token: &str, given: &str) -> bool {
     let differences = token.bytes().zip(given.bytes()).fold(0, |all, (a, b)| all | (a ^ b));
     std::hint::black_box(differences) == 0 && token.len() == given.len()
 }
 
-pub fn full() -> Refusal {
+pub fn full() -> ErrorResponse {
     let why = "the topology is full, and took none of these records; send them again later";
-    Refusal(StatusCode::TOO_MANY_REQUESTS, why.into())
+    ErrorResponse(StatusCode::TOO_MANY_REQUESTS, why.into())
 }
 
-fn closed() -> Refusal {
+fn closed() -> ErrorResponse {
     let why = "the topology is paused or stopping, and took none of these records";
-    Refusal(StatusCode::SERVICE_UNAVAILABLE, why.into())
+    ErrorResponse(StatusCode::SERVICE_UNAVAILABLE, why.into())
 }
 
-fn bad(cause: String) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, cause)
+fn bad(cause: String) -> ErrorResponse {
+    ErrorResponse(StatusCode::BAD_REQUEST, cause)
 }
 
-fn too_large(limits: Limits) -> Refusal {
+fn too_large(limits: Limits) -> ErrorResponse {
     let why = format!("the body is larger than {} (`max_body`)", format_size(limits.body as u64));
-    Refusal(StatusCode::PAYLOAD_TOO_LARGE, why)
+    ErrorResponse(StatusCode::PAYLOAD_TOO_LARGE, why)
 }

@@ -15,21 +15,21 @@ pub struct Rows {
 }
 
 /// Dropping it without a word tells the client that its tuples are in doubt.
-pub struct Receipt {
+pub struct Responder {
     answer: oneshot::Sender<Outcome>,
     /// Given back when the tuples are settled, even if the client has left by then.
-    _room: OwnedSemaphorePermit,
+    _memory: OwnedSemaphorePermit,
 }
 
-impl Receipt {
-    pub fn give(self, outcome: Outcome) {
+impl Responder {
+    pub fn respond(self, outcome: Outcome) {
         self.answer.send(outcome).ok();
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    Safe,
+    Acked,
     /// None was taken, for lack of room downstream.
     Full,
     /// None was taken, since the spout is paused or gone.
@@ -40,53 +40,58 @@ pub enum Outcome {
     InDoubt,
 }
 
-pub struct Desk {
+pub struct RequestQueue {
     queue: Mutex<Queue>,
     arrival: Notify,
     /// In bytes, for all requests from their first byte until they are settled.
-    room: Arc<Semaphore>,
+    memory: Arc<Semaphore>,
 }
 
 #[derive(Default)]
 struct Queue {
-    waiting: VecDeque<(u64, Rows, Receipt)>,
+    waiting: VecDeque<(u64, Rows, Responder)>,
     last_id: u64,
     is_closed: bool,
 }
 
-impl Desk {
+impl RequestQueue {
     pub fn new(bytes: usize) -> Self {
-        let room = Arc::new(Semaphore::new(bytes));
-        Self { queue: Mutex::default(), arrival: Notify::new(), room }
+        let memory = Arc::new(Semaphore::new(bytes));
+        Self { queue: Mutex::default(), arrival: Notify::new(), memory }
     }
 
     pub fn reserve(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+        self.memory.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 
     /// If the future is dropped before the spout has taken the rows, it never will.
-    pub async fn deliver(&self, rows: Rows, room: OwnedSemaphorePermit, wait: Duration) -> Outcome {
+    pub async fn deliver(
+        &self,
+        rows: Rows,
+        memory: OwnedSemaphorePermit,
+        wait: Duration,
+    ) -> Outcome {
         let (answer, answered) = oneshot::channel();
-        let ticket = {
+        let queued = {
             let mut queue = self.lock();
             if queue.is_closed {
                 return Outcome::Closed;
             }
             queue.last_id += 1;
             let id = queue.last_id;
-            queue.waiting.push_back((id, rows, Receipt { answer, _room: room }));
-            Ticket { desk: self, id }
+            queue.waiting.push_back((id, rows, Responder { answer, _memory: memory }));
+            QueuedRequest { requests: self, id }
         };
         self.arrival.notify_one();
         match timeout(wait, answered).await {
             Ok(outcome) => outcome.unwrap_or(Outcome::InDoubt),
-            Err(_) if ticket.withdraw() => Outcome::Full,
+            Err(_) if queued.withdraw() => Outcome::Full,
             Err(_) => Outcome::Slow,
         }
     }
 
-    pub fn take(&self) -> Option<(Rows, Receipt)> {
-        self.lock().waiting.pop_front().map(|(_, rows, receipt)| (rows, receipt))
+    pub fn take(&self) -> Option<(Rows, Responder)> {
+        self.lock().waiting.pop_front().map(|(_, rows, responder)| (rows, responder))
     }
 
     pub async fn arrival(&self) {
@@ -105,7 +110,7 @@ impl Desk {
     pub fn close(&self) {
         let mut queue = self.lock();
         queue.is_closed = true;
-        queue.waiting.drain(..).for_each(|(.., receipt)| receipt.give(Outcome::Closed));
+        queue.waiting.drain(..).for_each(|(.., responder)| responder.respond(Outcome::Closed));
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {
@@ -113,21 +118,21 @@ impl Desk {
     }
 }
 
-struct Ticket<'a> {
-    desk: &'a Desk,
+struct QueuedRequest<'a> {
+    requests: &'a RequestQueue,
     id: u64,
 }
 
-impl Ticket<'_> {
+impl QueuedRequest<'_> {
     /// Says whether its rows were still waiting.
     fn withdraw(&self) -> bool {
-        let waiting = &mut self.desk.lock().waiting;
+        let waiting = &mut self.requests.lock().waiting;
         let place = waiting.binary_search_by_key(&self.id, |(id, ..)| *id);
         place.is_ok_and(|place| waiting.remove(place).is_some())
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for QueuedRequest<'_> {
     fn drop(&mut self) {
         self.withdraw();
     }

@@ -22,11 +22,11 @@ pub fn redact(text: &str, path: &str, secrets: &[String]) -> String {
     parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
     let text = parts.into_iter().fold(text.to_owned(), |text, part| text.replace(part, MASK));
     let known: HashSet<_> = secrets.iter().flat_map(|it| words(it)).flat_map(runs).collect();
-    let pieces = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|piece| {
+    let masked = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|piece| {
         let word = words(piece).next().unwrap_or(piece);
         [if runs(word).any(|it| known.contains(&it)) { MASK } else { word }, &piece[word.len()..]]
     });
-    pieces.collect()
+    masked.collect()
 }
 
 #[cfg(test)]
@@ -44,8 +44,8 @@ mod tests {
             ("SEKRE...", "***..."),
             ("/in/B Hidden42", "/in/B ***"),
         ] {
-            let said = redact(&format!("/orders: no orders for {quoted}"), "/orders", &secrets);
-            assert_eq!(said, format!("***: no orders for {expected}"));
+            let reply = redact(&format!("/orders: no orders for {quoted}"), "/orders", &secrets);
+            assert_eq!(reply, format!("***: no orders for {expected}"));
         }
     }
 }

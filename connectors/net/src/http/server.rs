@@ -17,12 +17,12 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::handler::{Intake, Refusal, full, next_chunk};
+use super::handler::{ErrorResponse, RequestHandler, full, next_chunk};
 use crate::listen::accept;
-use crate::tls::{Connection, Greeter};
+use crate::tls::{Acceptor, Connection};
 
 /// Beyond the limit this many connections are told so, and the rest wait to be accepted.
-const TURNED_AWAY: usize = 64;
+const OVERFLOW_CONNECTIONS: usize = 64;
 
 /// Bounds the head of a request too.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -33,48 +33,49 @@ const LINGER: Duration = Duration::from_secs(5);
 /// Ending it closes the port, and each connection after its answer.
 pub async fn serve(
     listener: TcpListener,
-    greeter: Greeter,
-    intake: Arc<Intake>,
+    acceptor: Acceptor,
+    handler: Arc<RequestHandler>,
     connections: usize,
 ) {
     let (_running, stopped) = watch::channel(());
-    let (permits, served) = (Arc::new(Semaphore::new(connections + TURNED_AWAY)), connections);
+    let (permits, served) =
+        (Arc::new(Semaphore::new(connections + OVERFLOW_CONNECTIONS)), connections);
     let served = Arc::new(Semaphore::new(served));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (stream, peer) = accept(&listener).await;
-        let (greeter, intake, stopped) = (greeter.clone(), intake.clone(), stopped.clone());
+        let (acceptor, handler, stopped) = (acceptor.clone(), handler.clone(), stopped.clone());
         let service = served.clone().try_acquire_owned();
         tokio::spawn(async move {
-            if let Some(stream) = greeter.greet(stream, peer).await {
-                converse(stream, peer, service.is_ok().then_some(&*intake), stopped).await;
+            if let Some(stream) = acceptor.handshake(stream, peer).await {
+                serve_connection(stream, peer, service.is_ok().then_some(&*handler), stopped).await;
             }
             drop((permit, service));
         });
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: Box<dyn Connection>,
     peer: SocketAddr,
-    intake: Option<&Intake>,
+    handler: Option<&RequestHandler>,
     mut stopped: watch::Receiver<()>,
 ) {
-    let patience = intake.map_or(LINGER, |intake| intake.limits.timeout.max(LINGER));
+    let read_timeout = handler.map_or(LINGER, |handler| handler.limits.timeout.max(LINGER));
     let (progress, mut progressed) = watch::channel(());
     let service = service_fn(|request| {
         progress.send_replace(());
-        answer(request, peer, intake)
+        answer(request, peer, handler)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_buf_size(BUFFER_BYTES);
     let mut connection =
-        pin!(builder.keep_alive(intake.is_some()).serve_connection(TokioIo::new(stream), service));
+        pin!(builder.keep_alive(handler.is_some()).serve_connection(TokioIo::new(stream), service));
     loop {
         tokio::select! {
             _ = &mut connection => return,
             _ = progressed.changed() => {}
             // Longer than a head, a body and the wait can take, so it does not read its answers.
-            () = sleep(patience * 5) => return,
+            () = sleep(read_timeout * 5) => return,
             _ = stopped.changed() => break,
         }
     }
@@ -85,16 +86,16 @@ async fn converse(
 async fn answer(
     request: Request<Incoming>,
     peer: SocketAddr,
-    intake: Option<&Intake>,
+    handler: Option<&RequestHandler>,
 ) -> Result<Response<String>, Infallible> {
     let (head, mut body) = request.into_parts();
-    let taken = match intake {
-        Some(intake) => intake.take(&head, &mut body, peer).await,
+    let taken = match handler {
+        Some(handler) => handler.take(&head, &mut body, peer).await,
         None => Err(full()),
     };
-    let (status, said) = match taken {
+    let (status, reply) = match taken {
         Ok(count) => (StatusCode::OK, json!({ "accepted": count })),
-        Err(Refusal(status, cause)) => (status, json!({ "error": cause })),
+        Err(ErrorResponse(status, cause)) => (status, json!({ "error": cause })),
     };
     // To close with a body unread resets the connection, and the client would miss the answer.
     if !head.headers.contains_key(EXPECT) && status != StatusCode::REQUEST_TIMEOUT {
@@ -107,7 +108,7 @@ async fn answer(
         429 | 503 => Some((RETRY_AFTER, "1")),
         _ => None,
     };
-    let mut response = Response::new(format!("{said}\n"));
+    let mut response = Response::new(format!("{reply}\n"));
     *response.status_mut() = status;
     for (name, value) in advice.into_iter().chain([(CONTENT_TYPE, "application/json")]) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -13,8 +13,8 @@ use gale_operator::{
 use gale_tuple::Value;
 use tokio::sync::Mutex;
 
-use super::handler::{EXTRAS, Intake, Limits};
-use super::queue::{Desk, Outcome, Receipt};
+use super::handler::{EXTRAS, Limits, RequestHandler};
+use super::queue::{Outcome, RequestQueue, Responder};
 use super::server;
 use crate::listen::{Listen, Port};
 
@@ -68,10 +68,10 @@ impl Kind for HttpSpoutKind {
             read(&setup.options, setup.tasks);
         options.finish_opening()?;
         let decoder = Arc::new(Mutex::new(decoding.decoder(&setup.streams[0].fields)));
-        let (desk, token) = (Desk::new(limits.buffer), token.map(String::from));
+        let (requests, token) = (RequestQueue::new(limits.buffer), token.map(String::from));
         Ok(Operator::Spout(Box::new(HttpSpout {
             port: listen.port(setup, gate).await?,
-            intake: Arc::new(Intake { desk, decoder, token, limits }),
+            handler: Arc::new(RequestHandler { requests, decoder, token, limits }),
             task: setup.task,
             // So that none can be taken for one of the spout that this one replaces.
             next_tag: fastrand::i64(0..1 << 62),
@@ -82,21 +82,21 @@ impl Kind for HttpSpoutKind {
 
 struct HttpSpout {
     port: Port,
-    intake: Arc<Intake>,
+    handler: Arc<RequestHandler>,
     task: u32,
     next_tag: i64,
     /// The requests that have been emitted, by their first tag.
-    open: BTreeMap<i64, Open>,
+    open: BTreeMap<i64, PendingRequest>,
 }
 
-struct Open {
+struct PendingRequest {
     end: i64,
-    unsettled: usize,
-    receipt: Receipt,
+    unacked: usize,
+    responder: Responder,
 }
 
 impl HttpSpout {
-    fn request_of(&mut self, tag: i64) -> Option<(i64, &mut Open)> {
+    fn request_of(&mut self, tag: i64) -> Option<(i64, &mut PendingRequest)> {
         let (first, open) = self.open.range_mut(..=tag).next_back()?;
         (tag < open.end).then_some((*first, open))
     }
@@ -105,9 +105,9 @@ impl HttpSpout {
 #[async_trait]
 impl Spout for HttpSpout {
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
-        let intake = self.intake.clone();
+        let handler = self.handler.clone();
         self.port
-            .serve(|listener, greeter, most| server::serve(listener, greeter, intake, most))
+            .serve(|listener, acceptor, most| server::serve(listener, acceptor, handler, most))
             .await
     }
 
@@ -118,18 +118,20 @@ impl Spout for HttpSpout {
     }
 
     async fn pause(&mut self, _out: &mut Output) -> Result<(), Fault> {
-        self.intake.desk.close();
+        self.handler.requests.close();
         Ok(())
     }
 
     fn unpause(&mut self) {
-        self.intake.desk.open();
+        self.handler.requests.open();
     }
 
     /// A request leaves whole, so that no checkpoint or stop parts it.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         while out.ends.len() < max {
-            let Some((rows, receipt)) = self.intake.desk.take() else { return Ok(Next::Idle) };
+            let Some((rows, responder)) = self.handler.requests.take() else {
+                return Ok(Next::Idle);
+            };
             let first = self.next_tag;
             let sizes = rows
                 .ends
@@ -137,14 +139,16 @@ impl Spout for HttpSpout {
                 .scan(0, |at, &end| Some((end - std::mem::replace(at, end)) as usize));
             out.emit_tagged(&rows.bytes, (first..).zip(sizes));
             self.next_tag += rows.ends.len() as i64;
-            self.open
-                .insert(first, Open { end: self.next_tag, unsettled: rows.ends.len(), receipt });
+            self.open.insert(
+                first,
+                PendingRequest { end: self.next_tag, unacked: rows.ends.len(), responder },
+            );
         }
         Ok(Next::More)
     }
 
     async fn ready(&mut self) {
-        self.intake.desk.arrival().await;
+        self.handler.requests.arrival().await;
     }
 
     fn wants_settled(&self) -> bool {
@@ -164,11 +168,11 @@ impl Spout for HttpSpout {
         }
         for tag in acked {
             let Some((first, open)) = self.request_of(tag) else { continue };
-            open.unsettled -= 1;
-            if open.unsettled == 0
+            open.unacked -= 1;
+            if open.unacked == 0
                 && let Some(open) = self.open.remove(&first)
             {
-                open.receipt.give(Outcome::Safe);
+                open.responder.respond(Outcome::Acked);
             }
         }
         Ok(())
@@ -177,6 +181,6 @@ impl Spout for HttpSpout {
 
 impl Drop for HttpSpout {
     fn drop(&mut self) {
-        self.intake.desk.close();
+        self.handler.requests.close();
     }
 }

@@ -49,19 +49,19 @@ impl Kind for SocketBoltKind {
         options.finish_opening()?;
         let address = Address::required(address)?;
         address.admit(gate, "reach")?;
-        let line = Line { address, stream: None, has_answered: false };
-        Ok(sink::bolt(encoding.writer(&setup.inputs), line, *stages))
+        let transport = SocketTransport { address, stream: None, has_answered: false };
+        Ok(sink::bolt(encoding.writer(&setup.inputs), transport, *stages))
     }
 }
 
-struct Line {
+struct SocketTransport {
     address: Address,
     stream: Option<TcpStream>,
     /// Whether the peer has ever sent anything.
     has_answered: bool,
 }
 
-impl Line {
+impl SocketTransport {
     async fn connect(&self) -> io::Result<TcpStream> {
         let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in self.address.resolve().await? {
@@ -111,7 +111,7 @@ fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
 }
 
 #[async_trait]
-impl Transport for Line {
+impl Transport for SocketTransport {
     fn destination(&self) -> String {
         self.address.to_string()
     }

@@ -11,9 +11,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::lines::{Cut, Cutter};
+use super::lines::{LineSplitter, Segment};
 use crate::listen::{BACKLOG, accept};
-use crate::tls::{Connection, Greeter};
+use crate::tls::{Acceptor, Connection};
 
 const READ_BYTES: usize = 32 << 10;
 
@@ -25,19 +25,19 @@ const CLOSING_WAIT: Duration = Duration::from_secs(1);
 /// More than the operating systems at both ends hold, so all that a client has written is read.
 const CLOSING_BYTES: usize = 16 << 20;
 
-pub struct Arrival {
+pub struct Received {
     pub peer: Arc<str>,
     /// The number of its first line.
     pub line: u64,
-    pub cut: Cut,
+    pub segment: Segment,
 }
 
 /// The channel of arrivals closes when the server and all its connections have ended.
 #[derive(Clone)]
 pub struct Server {
-    pub greeter: Greeter,
+    pub acceptor: Acceptor,
     pub max_line: usize,
-    pub arrivals: mpsc::Sender<Arrival>,
+    pub arrivals: mpsc::Sender<Received>,
     /// Its sender is dropped when the spout leaves.
     pub is_open: watch::Receiver<()>,
 }
@@ -71,10 +71,12 @@ impl Server {
     }
 
     async fn receive(self, stream: TcpStream, peer: SocketAddr) {
-        let Some(stream) = self.greeter.greet(stream, peer).await else { return };
+        let Some(stream) = self.acceptor.handshake(stream, peer).await else { return };
         let mut client = Client { stream, is_open: self.is_open, closing: None };
-        let (peer, mut cutter) = (Arc::<str>::from(peer.to_string()), Cutter::new(self.max_line));
-        let send = |(line, cut)| self.arrivals.send(Arrival { peer: peer.clone(), line, cut });
+        let (peer, mut splitter) =
+            (Arc::<str>::from(peer.to_string()), LineSplitter::new(self.max_line));
+        let send =
+            |(line, segment)| self.arrivals.send(Received { peer: peer.clone(), line, segment });
         let mut buffer = vec![0; READ_BYTES];
         let mut is_first = true;
         let is_clean = loop {
@@ -82,23 +84,23 @@ impl Server {
                 Some(Ok(count @ 1..)) => count,
                 Some(end) => break end.is_ok(),
                 None => {
-                    if let Some((line, _)) = cutter.end(false) {
+                    if let Some((line, _)) = splitter.end(false) {
                         tracing::warn!("{peer} had not finished its line {line} at the stop");
                     }
                     return;
                 }
             };
-            if std::mem::take(&mut is_first) && is_of_browser(&buffer[..count]) {
+            if std::mem::take(&mut is_first) && is_from_browser(&buffer[..count]) {
                 return tracing::warn!(
                     "closed the connection from {peer}: a web page may not write to a socket spout"
                 );
             }
-            for cut in cutter.push(&buffer[..count]) {
-                send(cut).await.ok();
+            for segment in splitter.push(&buffer[..count]) {
+                send(segment).await.ok();
             }
         };
-        if let Some(cut) = cutter.end(is_clean) {
-            send(cut).await.ok();
+        if let Some(segment) = splitter.end(is_clean) {
+            send(segment).await.ok();
         }
     }
 }
@@ -136,7 +138,7 @@ impl Client {
 
 /// Any site can have a browser send a request here, whose lines would pass for data. Its head comes
 /// in one piece, unless its path is so long that it has no end yet.
-fn is_of_browser(start: &[u8]) -> bool {
+fn is_from_browser(start: &[u8]) -> bool {
     let has = |text: &[u8]| memchr::memmem::find(start, text).is_some();
     let methods = ["GET /", "HEAD /", "POST /", "OPTIONS /"];
     methods.iter().any(|method| start.starts_with(method.as_bytes()))

@@ -11,8 +11,8 @@ use gale_tuple::abi::Anchors;
 use gale_tuple::{MAX_ROW_BYTES, Type, Value, write};
 use tokio::sync::{mpsc, watch};
 
-use super::lines::Cut;
-use super::server::{Arrival, Server};
+use super::lines::Segment;
+use super::server::{Received, Server};
 use crate::listen::{Listen, Port};
 
 const EXTRAS: [(&str, Type); 2] = [("peer", Type::String), ("line", Type::Int)];
@@ -20,7 +20,7 @@ const MAX_LINE: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// How many reads may wait. Past that, TCP holds senders back.
-const WAITING: usize = 8;
+const QUEUED_READS: usize = 8;
 
 pub struct SocketSpoutKind;
 
@@ -96,38 +96,38 @@ struct SocketSpout {
     keeps_open: Option<watch::Sender<()>>,
     /// Set if the task goes on after it has left, because the plan that moved it was given up.
     must_listen: bool,
-    arrivals: mpsc::Receiver<Arrival>,
+    arrivals: mpsc::Receiver<Received>,
     /// The one that `ready` waited for.
-    first: Option<Arrival>,
+    first: Option<Received>,
 }
 
 impl SocketSpout {
     async fn listen(&mut self) -> Result<(), Fault> {
         let ((arrivals, receiver), (keeps_open, is_open), max_line) =
-            (mpsc::channel(WAITING), watch::channel(()), self.max_line);
+            (mpsc::channel(QUEUED_READS), watch::channel(()), self.max_line);
         (self.arrivals, self.keeps_open, self.must_listen) = (receiver, Some(keeps_open), false);
-        let run = |listener, greeter, most| {
-            Server { greeter, max_line, arrivals, is_open }.run(listener, most)
+        let run = |listener, acceptor, most| {
+            Server { acceptor, max_line, arrivals, is_open }.run(listener, most)
         };
         self.port.serve(run).await
     }
 
-    fn take(&mut self) -> Option<Arrival> {
+    fn take(&mut self) -> Option<Received> {
         self.first.take().or_else(|| self.arrivals.try_recv().ok())
     }
 
-    fn emit(&mut self, Arrival { peer, line, cut }: Arrival, out: &mut Output) {
-        let place = |line| format!("{peer}, line {line}");
-        let lines = match cut {
-            Cut::Lines(lines) => lines,
-            Cut::TooLong(start) => {
+    fn emit(&mut self, Received { peer, line, segment }: Received, out: &mut Output) {
+        let origin = |line| format!("{peer}, line {line}");
+        let lines = match segment {
+            Segment::Lines(lines) => lines,
+            Segment::TooLong(start) => {
                 let most = format_size(self.max_line as u64);
                 let cause = format!("the line is longer than {most} (`max_line`)");
-                return out.unreadable(&start, place(line), cause);
+                return out.unreadable(&start, origin(line), cause);
             }
-            Cut::Unfinished(start) => {
+            Segment::Unfinished(start) => {
                 let cause = "the connection broke in the middle of the line";
-                return out.unreadable(&start, place(line), cause.into());
+                return out.unreadable(&start, origin(line), cause.into());
             }
         };
         for (number, raw) in (line..).zip(lines.split_inclusive(|byte| *byte == b'\n')) {
@@ -139,7 +139,7 @@ impl SocketSpout {
             }
             match self.decoder.message(Some(text), &Origin(&peer, number), &mut out.rows) {
                 Ok(()) => out.cover_last_row(0, Anchors::None),
-                Err(cause) => out.unreadable(raw, place(number), cause),
+                Err(cause) => out.unreadable(raw, origin(number), cause),
             }
         }
     }
@@ -167,7 +167,7 @@ impl Spout for SocketSpout {
             }
             self.listen().await?;
         }
-        for _ in 0..WAITING {
+        for _ in 0..QUEUED_READS {
             let Some(arrival) = self.take() else { return Ok(Next::Idle) };
             self.emit(arrival, out);
             if out.ends.len() >= max {

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use gale_operator::path_of;
 
 use super::search::search;
-use super::{Follower, Work, has_news};
+use super::{Follower, Work, has_changed};
 use crate::spout::input::Source;
-use crate::spout::listing::{Found, Listing, Role};
-use crate::spout::position::Mark;
-use crate::spout::position::entry::{Entry, FileId, Key, Standing};
+use crate::spout::listing::{ListedAs, ListedFile, Listing};
+use crate::spout::position::FilePosition;
+use crate::spout::position::entry::{Entry, FileId, FileStatus, Key};
 
 /// A deleted file is kept open for its writer until it has not changed for this long.
 const LINGER: Duration = Duration::from_secs(10);
@@ -23,46 +23,52 @@ impl Follower<'_> {
     /// Goes after the files that the listing lacks, and notes those that are nowhere as lost. Gives those
     /// that have changed. `linked` and `listed` are the listing's linked folders and its count of files.
     pub(super) fn find_missing(&mut self, linked: Vec<PathBuf>, listed: usize) -> Work {
-        let (round, gate) = (self.round, &self.reader.job.gate);
+        let (round, gate) = (self.round, &self.reader.config.gate);
         let (mut moved, mut sought, mut lost) = (Vec::new(), Vec::new(), Vec::new());
         let mut folders = HashSet::from_iter(linked);
         for (key, tracked) in self.table.files.iter().filter(|(_, it)| it.seen != round) {
-            let Entry { id, standing, home, .. } = &tracked.entry;
-            let at_home = || {
-                let home = home.as_deref()?;
-                Some((home.clone(), fs::metadata(home).ok().filter(|it| FileId::of(it) == *id)?))
+            let Entry { id, status, real_path, .. } = &tracked.entry;
+            let at_real_path = || {
+                let real_path = real_path.as_deref()?;
+                Some((
+                    real_path.clone(),
+                    fs::metadata(real_path).ok().filter(|it| FileId::of(it) == *id)?,
+                ))
             };
-            let held = self.held.get(key).and_then(|held| {
-                let path = fs::read_link(path_of(&held.file));
-                let facts = held.file.metadata().ok()?;
-                let path = path.ok().filter(|_| facts.nlink() > 0);
-                Some((path.unwrap_or_else(|| held.found.path.to_path_buf()), facts))
+            let open_files = self.open_files.get(key).and_then(|open_files| {
+                let path = fs::read_link(path_of(&open_files.file));
+                let metadata = open_files.file.metadata().ok()?;
+                let path = path.ok().filter(|_| metadata.nlink() > 0);
+                Some((path.unwrap_or_else(|| open_files.found.path.to_path_buf()), metadata))
             });
-            if !id.is_real() || *standing == Standing::Skipped {
+            if !id.is_real() || *status == FileStatus::Skipped {
                 lost.push(*key);
-            } else if let Some((path, facts)) = held.or_else(at_home) {
-                moved.push((*key, path, facts));
+            } else if let Some((path, metadata)) = open_files.or_else(at_real_path) {
+                moved.push((*key, path, metadata));
             } else if self.lost.contains_key(key) {
                 lost.push(*key);
             } else {
-                folders.extend(home.as_ref().and_then(|it| Some(it.parent()?.to_owned())));
-                sought.push((*key, *id, tracked.entry.mark.is_begun()));
+                folders.extend(real_path.as_ref().and_then(|it| Some(it.parent()?.to_owned())));
+                sought.push((*key, *id, tracked.entry.position.is_begun()));
             }
         }
         if !sought.is_empty() {
-            folders.extend(self.reader.job.listing.root(gate).and_then(|it| it.canonicalize()));
+            folders.extend(self.reader.config.listing.root(gate).and_then(|it| it.canonicalize()));
             let mut found = search(gate, folders, listed, sought.iter().map(|it| it.1).collect());
             for (key, id, is_begun) in sought {
                 // With no time of birth and no contents to compare, it may be a stranger with that inode.
-                match found.remove(&id).filter(|(_, facts)| is_begun || facts.created().is_ok()) {
-                    Some((path, facts)) => moved.push((key, path, facts)),
+                match found
+                    .remove(&id)
+                    .filter(|(_, metadata)| is_begun || metadata.created().is_ok())
+                {
+                    Some((path, metadata)) => moved.push((key, path, metadata)),
                     None => lost.push(key),
                 }
             }
         }
-        let changed = moved.into_iter().filter_map(|(key, path, facts)| {
-            let (found, is_changed) = self.moved(key, path, &facts)?;
-            lost.extend((facts.nlink() == 0 && !is_changed).then_some(key));
+        let changed = moved.into_iter().filter_map(|(key, path, metadata)| {
+            let (found, is_changed) = self.moved(key, path, &metadata)?;
+            lost.extend((metadata.nlink() == 0 && !is_changed).then_some(key));
             is_changed.then_some((key, found))
         });
         let changed = Vec::from_iter(changed);
@@ -72,43 +78,47 @@ impl Follower<'_> {
     }
 
     /// A file that was found outside the listing, and whether it has changed or moved again.
-    fn moved(&self, key: Key, path: PathBuf, facts: &Metadata) -> Option<(Found, bool)> {
+    fn moved(&self, key: Key, path: PathBuf, metadata: &Metadata) -> Option<(ListedFile, bool)> {
         let (tracked, mut found) =
-            (self.table.files.get(&key)?, Found::new(path, None, Role::Moved, facts));
+            (self.table.files.get(&key)?, ListedFile::new(path, None, ListedAs::Moved, metadata));
         found.family = key.family;
-        let is_changed = match facts.nlink() {
+        let is_changed = match metadata.nlink() {
             // Deleting a file changes its stamp, but only lines that are unread may delay its heir.
             0 => {
-                let Mark { ended_at, place, .. } = tracked.entry.mark;
+                let FilePosition { ended_at, cursor, .. } = tracked.entry.position;
                 let unended = self.unended.get(&key).map_or(0, |it| it.record.len() as u64);
-                let read = ended_at.unwrap_or(place.offset + unended);
-                read != facts.len() && tracked.examined != found.stamp
+                let read = ended_at.unwrap_or(cursor.offset + unended);
+                read != metadata.len() && tracked.examined != found.fingerprint
             }
             _ => {
-                has_news(tracked, found.stamp, found.modified)
-                    || tracked.entry.standing != Standing::Moved
-                    || tracked.entry.home.as_deref().map(PathBuf::as_path) != Some(&found.path)
+                has_changed(tracked, found.fingerprint, found.modified)
+                    || tracked.entry.status != FileStatus::Moved
+                    || tracked.entry.real_path.as_deref().map(PathBuf::as_path) != Some(&found.path)
             }
         };
         Some((found, is_changed))
     }
 
     /// Whether the file still has what has been read of it. What is wrong with it shows when it is read.
-    pub(super) fn has_contents(&self, key: Key, found: &Found) -> bool {
-        let Some(Entry { mark, standing, .. }) = self.table.entry(key) else { return false };
-        if !mark.is_begun() && *standing != Standing::Skipped {
+    pub(super) fn has_contents(&self, key: Key, found: &ListedFile) -> bool {
+        let Some(Entry { position, status, .. }) = self.table.entry(key) else { return false };
+        if !position.is_begun() && *status != FileStatus::Skipped {
             return true;
         }
-        let Ok((file, facts)) = self.open(key, found) else { return true };
-        self.reader.job.continues(&Source::of(file, &facts), mark).unwrap_or(true)
+        let Ok((file, metadata)) = self.open(key, found) else { return true };
+        self.reader.config.continues(&Source::of(file, &metadata), position).unwrap_or(true)
     }
 
     /// The entry's file has been truncated or overwritten, and is another file from now on.
     pub(super) fn lose_contents(&mut self, key: Key) -> io::Result<()> {
         let Some(entry) = self.table.entry(key).cloned() else { return Ok(()) };
-        self.held.remove(&key);
+        self.open_files.remove(&key);
         self.lost.insert(key, (self.round, Instant::now()));
-        self.table.update(key, Entry { id: FileId::LOST, stamp: 0, ..entry }, &self.reader.outbox)
+        self.table.update(
+            key,
+            Entry { id: FileId::LOST, fingerprint: 0, ..entry },
+            &self.reader.event_sender,
+        )
     }
 
     /// Forgets the entries that have been lost for two listings. One listing is not enough, because a
@@ -117,25 +127,25 @@ impl Follower<'_> {
         let is_due = |key: &Key, (round, since): &mut (u32, Instant)| {
             let is_unknown = self.table.entry(*key).is_some_and(|it| it.id == FileId::UNKNOWN);
             (is_unknown || *round != self.round)
-                && (!self.held.contains_key(key) || since.elapsed() >= LINGER)
+                && (!self.open_files.contains_key(key) || since.elapsed() >= LINGER)
         };
         for (key, (round, _)) in Vec::from_iter(self.lost.extract_if(.., is_due)) {
             // A folder's files are often deleted once they are read, so only a single log is named.
-            if let (Listing::File(path), 1) = (&self.reader.job.listing, round)
+            if let (Listing::File(path), 1) = (&self.reader.config.listing, round)
                 && let Some(entry) =
-                    self.table.entry(key).filter(|it| it.standing == Standing::Named)
-                && entry.mark.is_begun()
+                    self.table.entry(key).filter(|it| it.status == FileStatus::Named)
+                && entry.position.is_begun()
             {
                 tracing::warn!(
                     "{} was truncated or deleted while it was not followed, and no copy lies beside it; \
                      whatever it had after line {} is not read",
                     path.display(),
-                    entry.mark.place.line
+                    entry.position.cursor.line
                 );
             }
-            self.held.remove(&key);
+            self.open_files.remove(&key);
             self.give_up_unended(key)?;
-            self.table.remove(key, &self.reader.outbox)?;
+            self.table.remove(key, &self.reader.event_sender)?;
         }
         self.needs_listing |= !self.lost.is_empty();
         Ok(())

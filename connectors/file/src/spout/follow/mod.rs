@@ -27,12 +27,12 @@ use gale_tuple::Time;
 use rustix::time::{ClockId, clock_gettime};
 
 use self::splits::Splits;
-use self::table::{Table, Tracked};
+use self::table::{FileTable, Tracked};
 pub use self::watcher::Watcher;
-use super::chunk::News;
-use super::listing::{Found, Role, in_order};
-use super::position::entry::{Entry, FileId, Key, Standing, stamp_of};
-use super::position::journal_writer::Spiller;
+use super::chunk::ReaderEvent;
+use super::listing::{ListedAs, ListedFile, in_order};
+use super::position::entry::{Entry, FileId, FileStatus, Key, fingerprint_of};
+use super::position::journal_writer::JournalWriter;
 use super::reader::Reader;
 
 /// How often followed files are looked at.
@@ -42,19 +42,19 @@ const POLL: Duration = Duration::from_millis(100);
 const QUIET: Duration = Duration::from_secs(3);
 
 /// The rest after a listing is at least this many times as long as the listing took.
-const REST: u32 = 10;
+const LISTING_PAUSE: u32 = 10;
 
 /// Unless a listing is called for, the rest is also this many times the CPU time that the last one took:
 /// the first if the kernel reports changes to all the files, and otherwise the second.
-const IDLE_REST: (u32, u32) = (100, 20);
+const IDLE_LISTING_PAUSE: (u32, u32) = (100, 20);
 
 /// Known files that are to be looked into.
-type Work = Vec<(Key, Found)>;
+type Work = Vec<(Key, ListedFile)>;
 
 /// A file that is kept open, so that it can be finished wherever it is moved, and even if it is deleted.
-struct Held {
+struct OpenFile {
     file: Arc<File>,
-    found: Found,
+    found: ListedFile,
 }
 
 /// The last record of a file that ends in the middle of one.
@@ -66,13 +66,13 @@ struct Unended {
 
 struct Follower<'a> {
     reader: &'a mut Reader,
-    table: Table,
+    table: FileTable,
     watcher: Watcher,
     /// How many listings there have been.
     round: u32,
     needs_listing: bool,
     /// The files that have changed most recently.
-    held: HashMap<Key, Held>,
+    open_files: HashMap<Key, OpenFile>,
     /// For each lost entry, in which round and when it was first missed.
     lost: BTreeMap<Key, (u32, Instant)>,
     /// Unknown files that are copies of a known one, each with its stamp. They are not read while the
@@ -84,9 +84,9 @@ struct Follower<'a> {
     splits: Splits,
 }
 
-pub fn run(reader: &mut Reader, spiller: Spiller) -> io::Result<()> {
-    let table = Table::load(spiller, &reader.outbox)?;
-    let (held, lost, copies, published, unended, splits) = Default::default();
+pub fn run(reader: &mut Reader, journal_writer: JournalWriter) -> io::Result<()> {
+    let table = FileTable::load(journal_writer, &reader.event_sender)?;
+    let (open_files, lost, copies, published, unended, splits) = Default::default();
     let (watcher, round, needs_listing) = (Watcher::new(), 0, true);
     Follower {
         reader,
@@ -94,7 +94,7 @@ pub fn run(reader: &mut Reader, spiller: Spiller) -> io::Result<()> {
         watcher,
         round,
         needs_listing,
-        held,
+        open_files,
         lost,
         copies,
         published,
@@ -112,35 +112,39 @@ fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
-fn has_news(tracked: &Tracked, stamp: u64, modified: i64) -> bool {
-    tracked.examined != stamp || (tracked.awaits_quiet && is_quiet(modified))
+fn has_changed(tracked: &Tracked, fingerprint: u64, modified: i64) -> bool {
+    tracked.examined != fingerprint || (tracked.awaits_quiet && is_quiet(modified))
 }
 
-fn standing_of(found: &Found) -> Standing {
-    if found.is_named() { Standing::Named } else { Standing::Moved }
+fn status_of(found: &ListedFile) -> FileStatus {
+    if found.is_named() { FileStatus::Named } else { FileStatus::Moved }
 }
 
 impl Follower<'_> {
     fn run(&mut self) -> io::Result<()> {
         // When the next listing may be if one is called for, and when it is due in any case.
         let (mut allowed, mut due) = (Instant::now(), Instant::now());
-        while !self.reader.outbox.is_closed() {
-            self.reader.outbox.chunk.name = self.reader.job.name.as_str().into();
-            let events = self.watcher.take_events(&self.reader.job.listing);
+        while !self.reader.event_sender.is_closed() {
+            self.reader.event_sender.chunk.name = self.reader.config.name.as_str().into();
+            let events = self.watcher.take_events(&self.reader.config.listing);
             self.needs_listing |= events.needs_listing;
             self.note_published(&events.published);
             let (began, cpu) = (Instant::now(), thread_time());
             if began >= due || (self.needs_listing && began >= allowed) {
                 let (known, unknown) = self.list()?;
-                let idle_rest = if self.watcher.is_complete { IDLE_REST.0 } else { IDLE_REST.1 };
-                allowed = Instant::now() + began.elapsed() * REST;
-                due = allowed.max(Instant::now() + (thread_time() - cpu) * idle_rest);
-                self.take_up(known, unknown)?;
-                if self.reader.job.time_field.is_some() {
-                    self.reader.outbox.tell(News::CaughtUp(began))?;
+                let idle_pause = if self.watcher.is_complete {
+                    IDLE_LISTING_PAUSE.0
+                } else {
+                    IDLE_LISTING_PAUSE.1
+                };
+                allowed = Instant::now() + began.elapsed() * LISTING_PAUSE;
+                due = allowed.max(Instant::now() + (thread_time() - cpu) * idle_pause);
+                self.process_listing(known, unknown)?;
+                if self.reader.config.time_field.is_some() {
+                    self.reader.event_sender.send_event(ReaderEvent::CaughtUp(began))?;
                 }
             } else {
-                let work = self.look_at(events.changed);
+                let work = self.changed_files(events.changed);
                 self.read_all(work)?;
             }
             std::thread::sleep(POLL);
@@ -149,40 +153,43 @@ impl Follower<'_> {
     }
 
     fn note_published(&mut self, paths: &[PathBuf]) {
-        let facts =
-            paths.iter().flat_map(|it| fs::symlink_metadata(self.reader.job.gate.absolute(it)));
-        let files = facts.filter(|it| it.is_file()).map(|it| (FileId::of(&it), it.len()));
+        let metadata =
+            paths.iter().flat_map(|it| fs::symlink_metadata(self.reader.config.gate.absolute(it)));
+        let files = metadata.filter(|it| it.is_file()).map(|it| (FileId::of(&it), it.len()));
         self.published.extend(files);
     }
 
     /// Gives the known files that have changed or have been renamed, and the unknown ones.
-    fn list(&mut self) -> io::Result<(Work, Vec<Found>)> {
+    fn list(&mut self) -> io::Result<(Work, Vec<ListedFile>)> {
         (self.round, self.needs_listing) = (self.round.wrapping_add(1), false);
         let Self { reader, table, watcher, splits, round, .. } = self;
         let (mut known, mut renamed, mut unknown, mut count) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
-        let has_splits = reader.job.has_file_splits();
+        let has_splits = reader.config.has_file_splits();
         watcher.begin_listing();
-        let linked = reader.job.listing.walk(&reader.job.gate, true, Some(watcher), |found| {
-            count += 1;
-            let key = table.key_of(found.id);
-            if has_splits {
-                splits.note(&found, *round, key.is_some());
-            }
-            match key.and_then(|key| Some((key, table.files.get_mut(&key)?))) {
-                None => unknown.push(found),
-                Some((key, _)) if key.family != found.family => renamed.push((key, found)),
-                Some((key, tracked)) => {
-                    let is_moved = tracked.entry.standing != standing_of(&found)
-                        && tracked.entry.standing != Standing::Skipped;
-                    let is_first = std::mem::replace(&mut tracked.seen, *round) != *round;
-                    if is_first && (is_moved || has_news(tracked, found.stamp, found.modified)) {
-                        known.push((key, found));
+        let linked =
+            reader.config.listing.walk(&reader.config.gate, true, Some(watcher), |found| {
+                count += 1;
+                let key = table.key_of(found.id);
+                if has_splits {
+                    splits.note(&found, *round, key.is_some());
+                }
+                match key.and_then(|key| Some((key, table.files.get_mut(&key)?))) {
+                    None => unknown.push(found),
+                    Some((key, _)) if key.family != found.family => renamed.push((key, found)),
+                    Some((key, tracked)) => {
+                        let is_moved = tracked.entry.status != status_of(&found)
+                            && tracked.entry.status != FileStatus::Skipped;
+                        let is_first = std::mem::replace(&mut tracked.seen, *round) != *round;
+                        if is_first
+                            && (is_moved || has_changed(tracked, found.fingerprint, found.modified))
+                        {
+                            known.push((key, found));
+                        }
                     }
                 }
-            }
-            ControlFlow::Continue(())
-        })?;
+                ControlFlow::Continue(())
+            })?;
         watcher.end_listing();
         // A file that is still there under its old name has only got a second one.
         for (key, found) in renamed {
@@ -196,79 +203,80 @@ impl Follower<'_> {
     }
 
     /// Works out what each file of a listing is, reads them, and forgets what is gone.
-    fn take_up(&mut self, known: Work, mut unknown: Vec<Found>) -> io::Result<()> {
+    fn process_listing(&mut self, known: Work, mut unknown: Vec<ListedFile>) -> io::Result<()> {
         let mut work = Vec::new();
         for (key, found) in known {
             if self.has_contents(key, &found) {
-                work.extend(self.note_place(key, &found)?.map(|key| (key, found)));
+                work.extend(self.record_location(key, &found)?.map(|key| (key, found)));
             } else {
                 self.lose_contents(key)?;
-                unknown.extend((found.role != Role::Moved).then_some(found));
+                unknown.extend((found.listed_as != ListedAs::Moved).then_some(found));
             }
         }
         unknown.sort_unstable_by(in_order);
-        self.identify(unknown, &mut work)?;
+        self.adopt_all(unknown, &mut work)?;
         self.read_all(work)?;
         self.forget_lost()?;
         self.end_splits()
     }
 
     /// Notes the name that a known file now has. Gives its key, unless it is not to be read.
-    fn note_place(&mut self, mut key: Key, found: &Found) -> io::Result<Option<Key>> {
-        let outbox = &self.reader.outbox;
+    fn record_location(&mut self, mut key: Key, found: &ListedFile) -> io::Result<Option<Key>> {
+        let event_sender = &self.reader.event_sender;
         if key.family != found.family {
             let old = key;
-            key = self.table.rename(old, found.family, outbox)?;
-            let (held, unended) = (self.held.remove(&old), self.unended.remove(&old));
-            self.held.extend(held.map(|it| (key, it)));
+            key = self.table.rename(old, found.family, event_sender)?;
+            let (open_files, unended) = (self.open_files.remove(&old), self.unended.remove(&old));
+            self.open_files.extend(open_files.map(|it| (key, it)));
             self.unended.extend(unended.map(|it| (key, it)));
         }
-        let home = self.home_of(found);
+        let real_path = self.real_path_of(found);
         let Some(tracked) = self.table.files.get_mut(&key) else { return Ok(None) };
-        let entry = match tracked.entry.standing {
-            Standing::Skipped => {
-                tracked.examined = found.stamp;
-                Entry { stamp: found.stamp, ..tracked.entry.clone() }
+        let entry = match tracked.entry.status {
+            FileStatus::Skipped => {
+                tracked.examined = found.fingerprint;
+                Entry { fingerprint: found.fingerprint, ..tracked.entry.clone() }
             }
-            _ => Entry { standing: standing_of(found), home, ..tracked.entry.clone() },
+            _ => Entry { status: status_of(found), real_path, ..tracked.entry.clone() },
         };
-        let is_read = entry.standing != Standing::Skipped;
+        let is_read = entry.status != FileStatus::Skipped;
         if entry != tracked.entry {
-            self.table.update(key, entry, outbox)?;
+            self.table.update(key, entry, event_sender)?;
         }
         Ok(is_read.then_some(key))
     }
 
-    fn home_of(&self, found: &Found) -> Option<Arc<PathBuf>> {
-        match found.role {
-            Role::Named | Role::Rotated => None,
-            Role::Linked => {
-                self.reader.job.gate.absolute(&found.path).canonicalize().ok().map(Arc::new)
+    fn real_path_of(&self, found: &ListedFile) -> Option<Arc<PathBuf>> {
+        match found.listed_as {
+            ListedAs::Named | ListedAs::Rotated => None,
+            ListedAs::Linked => {
+                self.reader.config.gate.absolute(&found.path).canonicalize().ok().map(Arc::new)
             }
-            Role::RotatedTarget | Role::Moved => Some(Arc::new(found.path.to_path_buf())),
+            ListedAs::RotatedTarget | ListedAs::Moved => Some(Arc::new(found.path.to_path_buf())),
         }
     }
 
     /// Between two listings: the files that have only grown, and new ones that can be nobody's copy.
-    fn look_at(&mut self, changed: HashSet<PathBuf>) -> Work {
+    fn changed_files(&mut self, changed: HashSet<PathBuf>) -> Work {
         let mut work = HashMap::new();
-        for (key, Held { file, found }) in &self.held {
-            let (Ok(facts), Some(tracked)) = (file.metadata(), self.table.files.get(key)) else {
+        for (key, OpenFile { file, found }) in &self.open_files {
+            let (Ok(metadata), Some(tracked)) = (file.metadata(), self.table.files.get(key)) else {
                 continue;
             };
-            if has_news(tracked, stamp_of(&facts), super::listing::modified(&facts)) {
+            if has_changed(tracked, fingerprint_of(&metadata), super::listing::modified(&metadata))
+            {
                 work.insert(*key, found.clone());
             }
         }
         for path in changed {
-            let facts = fs::symlink_metadata(self.reader.job.gate.absolute(&path));
-            let Some(facts) = facts.ok().filter(|it| it.is_file()) else {
+            let metadata = fs::symlink_metadata(self.reader.config.gate.absolute(&path));
+            let Some(metadata) = metadata.ok().filter(|it| it.is_file()) else {
                 self.needs_listing = true;
                 continue;
             };
-            let found = Found::new(path, None, Role::Named, &facts);
+            let found = ListedFile::new(path, None, ListedAs::Named, &metadata);
             let is_named =
-                |key| self.table.entry(key).is_some_and(|it| it.standing == Standing::Named);
+                |key| self.table.entry(key).is_some_and(|it| it.status == FileStatus::Named);
             let key = match self.table.key_of(found.id) {
                 Some(key) if key.family == found.family && is_named(key) => key,
                 None if !found
@@ -283,7 +291,7 @@ impl Follower<'_> {
                     continue;
                 }
             };
-            if self.reader.job.has_file_splits() {
+            if self.reader.config.has_file_splits() {
                 self.splits.note(&found, self.round, false);
             }
             work.insert(key, found);

@@ -4,40 +4,41 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::sync::Arc;
 
-use super::{Follower, Held, Unended, Work, is_quiet};
+use super::{Follower, OpenFile, Unended, Work, is_quiet};
 use crate::spout::backlog::Backlog;
 use crate::spout::input::Source;
-use crate::spout::listing::{Found, Listing, in_order, is_missing, modified};
-use crate::spout::position::entry::{Entry, FileId, Key, stamp_of};
-use crate::spout::scan::{Growth, Rest};
+use crate::spout::listing::{ListedFile, Listing, in_order, is_missing, modified};
+use crate::spout::position::entry::{Entry, FileId, Key, fingerprint_of};
+use crate::spout::scan::{Growth, Remainder};
 
 /// How many files are kept open. A process may be allowed as few as 1,024.
-const MOST_HELD: usize = 64;
+const MAX_OPEN_FILES: usize = 64;
 
 /// How many files one round names in the log for their missing line ends.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
 impl Follower<'_> {
     pub(super) fn read_all(&mut self, mut work: Work) -> io::Result<()> {
         work.sort_unstable_by(|(_, one), (_, other)| in_order(one, other));
-        let mut backlog = self.reader.job.has_file_splits().then(|| {
-            let is_begun = |key: &Key| self.table.entry(*key).is_some_and(|it| it.mark.is_begun());
+        let mut backlog = self.reader.config.has_file_splits().then(|| {
+            let is_begun =
+                |key: &Key| self.table.entry(*key).is_some_and(|it| it.position.is_begun());
             let paths = work.iter().map(|(key, it)| (!is_begun(key)).then_some(&*it.path));
-            Backlog::new(&self.reader.job, paths)
+            Backlog::new(&self.reader.config, paths)
         });
         if backlog.is_some() && work.is_empty() {
-            self.tell_splits(Vec::new())?;
+            self.send_splits(Vec::new())?;
         }
         let mut warnings = 0;
         for (index, (key, found)) in work.iter().enumerate() {
             if let Some(backlog) = &mut backlog {
                 let changes = backlog.before(index, |it| self.splits.name_of(&work[it].1));
-                self.tell_splits(changes)?;
+                self.send_splits(changes)?;
             }
             let split = backlog.is_some().then(|| self.splits.name_of(found));
-            self.reader.outbox.chunk.split.clone_from(&split);
+            self.reader.event_sender.chunk.split.clone_from(&split);
             let is_at_end = self.read_file(*key, found)?;
-            if warnings < MOST_WARNINGS && self.warn_of_unended(*key) {
+            if warnings < MAX_WARNINGS && self.warn_of_unended(*key) {
                 warnings += 1;
             }
             let Some((backlog, split)) = backlog.as_ref().zip(split) else { continue };
@@ -51,64 +52,67 @@ impl Follower<'_> {
     }
 
     /// It counts as missing if another file has taken its name since it was found.
-    pub(super) fn open(&self, key: Key, found: &Found) -> io::Result<(Arc<File>, Metadata)> {
-        let (file, facts) = match self.held.get(&key) {
-            Some(Held { file, .. }) => (file.clone(), file.metadata()?),
-            None => self.reader.job.open_file(&found.path)?,
+    pub(super) fn open(&self, key: Key, found: &ListedFile) -> io::Result<(Arc<File>, Metadata)> {
+        let (file, metadata) = match self.open_files.get(&key) {
+            Some(OpenFile { file, .. }) => (file.clone(), file.metadata()?),
+            None => self.reader.config.open_file(&found.path)?,
         };
-        let is_same = FileId::of(&facts) == found.id;
-        if is_same { Ok((file, facts)) } else { Err(io::ErrorKind::NotFound.into()) }
+        let is_same = FileId::of(&metadata) == found.id;
+        if is_same { Ok((file, metadata)) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
     /// Says whether it has been read as far as it can be for now.
-    fn read_file(&mut self, key: Key, found: &Found) -> io::Result<bool> {
-        let Some(mut entry) = self.table.entry(key).map(|it| Entry { stamp: 0, ..it.clone() })
+    fn read_file(&mut self, key: Key, found: &ListedFile) -> io::Result<bool> {
+        let Some(mut entry) =
+            self.table.entry(key).map(|it| Entry { fingerprint: 0, ..it.clone() })
         else {
             return Ok(true);
         };
-        self.reader.outbox.chunk.name = found.path.to_string_lossy().into();
-        self.reader.outbox.chunk.entry = Some((key, entry.clone()));
-        let (mut stamp, mut is_active) = (found.stamp, false);
-        let rest = self.open(key, found).and_then(|(file, facts)| {
-            (stamp, is_active) = (stamp_of(&facts), !is_quiet(modified(&facts)));
-            let growth = match self.published.get(&found.id) == Some(&facts.len()) {
+        self.reader.event_sender.chunk.name = found.path.to_string_lossy().into();
+        self.reader.event_sender.chunk.entry = Some((key, entry.clone()));
+        let (mut fingerprint, mut is_active) = (found.fingerprint, false);
+        let rest = self.open(key, found).and_then(|(file, metadata)| {
+            (fingerprint, is_active) = (fingerprint_of(&metadata), !is_quiet(modified(&metadata)));
+            let growth = match self.published.get(&found.id) == Some(&metadata.len()) {
                 _ if is_active => Growth::Active,
                 true => Growth::Finished,
                 false => Growth::Quiet,
             };
-            self.hold(key, &file, found, modified(&facts));
-            self.reader.read(&Source::of(file, &facts), &mut entry.mark, growth)
+            self.keep_open(key, &file, found, modified(&metadata));
+            self.reader.read(&Source::of(file, &metadata), &mut entry.position, growth)
         });
         let (mut awaits_quiet, mut has_failed, mut is_at_end) = (false, false, true);
         match rest {
-            Ok(Rest::Nothing) => {
-                entry.stamp = stamp;
+            Ok(Remainder::Nothing) => {
+                entry.fingerprint = fingerprint;
                 self.unended.remove(&key);
             }
-            Ok(Rest::Unended(record)) => {
+            Ok(Remainder::Unended(record)) => {
                 let is_logged = self.unended.get(&key).is_some_and(|it| it.is_logged);
-                let file = self.reader.outbox.chunk.name.clone();
+                let file = self.reader.event_sender.chunk.name.clone();
                 self.unended.insert(key, Unended { file, record, is_logged });
                 (awaits_quiet, is_at_end) = (is_active, !is_active);
             }
-            Ok(Rest::Rewritten) => (stamp, is_at_end, self.needs_listing) = (0, false, true),
+            Ok(Remainder::Rewritten) => {
+                (fingerprint, is_at_end, self.needs_listing) = (0, false, true)
+            }
             Err(error) if is_missing(&error) => {
-                (stamp, is_at_end, self.needs_listing) = (0, false, true)
+                (fingerprint, is_at_end, self.needs_listing) = (0, false, true)
             }
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && is_active => {
                 (awaits_quiet, is_at_end) = (true, false);
             }
             // One bad file does not stop a folder that is watched.
-            Err(error) if matches!(self.reader.job.listing, Listing::Folder(..)) => {
+            Err(error) if matches!(self.reader.config.listing, Listing::Folder(..)) => {
                 has_failed = true;
                 if !self.table.files.get(&key).is_some_and(|it| it.has_failed) {
-                    self.reader.outbox.add_unread(
+                    self.reader.event_sender.add_unread(
                         0,
-                        entry.mark.place,
+                        entry.position.cursor,
                         Vec::new(),
                         error.to_string(),
                     );
-                    self.reader.outbox.send(entry.mark)?;
+                    self.reader.event_sender.send(entry.position)?;
                 }
             }
             Err(error) => return Err(error),
@@ -118,19 +122,20 @@ impl Follower<'_> {
         }
         if let Some(tracked) = self.table.files.get_mut(&key) {
             tracked.has_failed = has_failed || (tracked.has_failed && !is_at_end);
-            (tracked.examined, tracked.awaits_quiet) = (stamp, awaits_quiet);
+            (tracked.examined, tracked.awaits_quiet) = (fingerprint, awaits_quiet);
         }
-        self.table.update(key, entry, &self.reader.outbox).map(|()| is_at_end)
+        self.table.update(key, entry, &self.reader.event_sender).map(|()| is_at_end)
     }
 
     /// Keeps the file open, unless enough are open that have changed more recently.
-    fn hold(&mut self, key: Key, file: &Arc<File>, found: &Found, modified: i64) {
+    fn keep_open(&mut self, key: Key, file: &Arc<File>, found: &ListedFile, modified: i64) {
         let mut found = found.clone();
         found.modified = modified;
-        self.held.insert(key, Held { file: file.clone(), found });
-        if self.held.len() > MOST_HELD {
-            let oldest = self.held.iter().min_by_key(|(_, it)| it.found.modified).map(|it| *it.0);
-            oldest.and_then(|key| self.held.remove(&key));
+        self.open_files.insert(key, OpenFile { file: file.clone(), found });
+        if self.open_files.len() > MAX_OPEN_FILES {
+            let oldest =
+                self.open_files.iter().min_by_key(|(_, it)| it.found.modified).map(|it| *it.0);
+            oldest.and_then(|key| self.open_files.remove(&key));
         }
     }
 
@@ -161,11 +166,11 @@ impl Follower<'_> {
         else {
             return Ok(());
         };
-        let (outbox, mark) = (&mut self.reader.outbox, entry.mark);
-        (outbox.chunk.name, outbox.chunk.split) = (file, None);
-        outbox.chunk.entry = None;
+        let (event_sender, position) = (&mut self.reader.event_sender, entry.position);
+        (event_sender.chunk.name, event_sender.chunk.split) = (file, None);
+        event_sender.chunk.entry = None;
         let error = "it has no line end, so it may not be whole, and its file has been deleted or truncated";
-        outbox.add_unread(mark.place.line + 1, mark.place, record, error.into());
-        outbox.send(mark)
+        event_sender.add_unread(position.cursor.line + 1, position.cursor, record, error.into());
+        event_sender.send(position)
     }
 }

@@ -42,10 +42,10 @@ pub fn search(
                 if entry.file_type().is_ok_and(|it| it.is_dir()) {
                     queue.push_back(entry.path());
                 } else if inodes.contains(&entry.ino())
-                    && let Some(facts) = entry.metadata().ok().filter(Metadata::is_file)
-                    && wanted.remove(&FileId::of(&facts))
+                    && let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file)
+                    && wanted.remove(&FileId::of(&metadata))
                 {
-                    found.insert(FileId::of(&facts), (entry.path(), facts));
+                    found.insert(FileId::of(&metadata), (entry.path(), metadata));
                 }
             }
             if allowance == 0 {

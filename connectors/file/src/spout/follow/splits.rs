@@ -7,8 +7,8 @@ use std::sync::Arc;
 use gale_operator::{SplitChange, SplitState};
 
 use super::Follower;
-use crate::spout::chunk::News;
-use crate::spout::listing::Found;
+use crate::spout::chunk::ReaderEvent;
+use crate::spout::listing::ListedFile;
 use crate::spout::position::entry::Key;
 
 /// Under event time, each family of a folder is a split.
@@ -18,22 +18,22 @@ pub struct Splits {
     names: HashMap<i64, (Arc<str>, u32)>,
     /// The families that an earlier run has read, until the engine has been told of them.
     resumed: Vec<SplitChange>,
-    has_told: bool,
+    has_announced: bool,
     /// The families that were left unread, because a file of theirs could not be finished yet.
     unfinished: HashSet<i64>,
 }
 
 impl Splits {
-    pub fn note(&mut self, found: &Found, round: u32, is_known: bool) {
+    pub fn note(&mut self, found: &ListedFile, round: u32, is_known: bool) {
         let name = || (found.name().to_string_lossy().into(), round);
         let (name, seen) = self.names.entry(found.family).or_insert_with(name);
         *seen = round;
-        if is_known && !self.has_told {
+        if is_known && !self.has_announced {
             self.resumed.push((name.clone(), SplitState::AtEnd));
         }
     }
 
-    pub fn name_of(&self, found: &Found) -> Arc<str> {
+    pub fn name_of(&self, found: &ListedFile) -> Arc<str> {
         let listed = self.names.get(&found.family).map(|(name, _)| name.clone());
         listed.unwrap_or_else(|| found.name().to_string_lossy().into())
     }
@@ -41,13 +41,13 @@ impl Splits {
 
 impl Follower<'_> {
     /// The first message is sent even if it is empty, because the task holds event time back until then.
-    pub(super) fn tell_splits(&mut self, changes: Vec<SplitChange>) -> io::Result<()> {
-        if std::mem::replace(&mut self.splits.has_told, true) && changes.is_empty() {
+    pub(super) fn send_splits(&mut self, changes: Vec<SplitChange>) -> io::Result<()> {
+        if std::mem::replace(&mut self.splits.has_announced, true) && changes.is_empty() {
             return Ok(());
         }
         let mut all = std::mem::take(&mut self.splits.resumed);
         all.extend(changes);
-        self.reader.outbox.tell(News::Splits(all))
+        self.reader.event_sender.send_event(ReaderEvent::Splits(all))
     }
 
     /// Ends the splits of the families that the listing lacks.
@@ -61,7 +61,7 @@ impl Follower<'_> {
         });
         let finished = finished.filter_map(|family| self.splits.names.get(&family));
         changes.extend(finished.map(|(name, _)| (name.clone(), SplitState::AtEnd)));
-        self.tell_splits(changes)
+        self.send_splits(changes)
     }
 
     /// Reports a split whose files have all been read as far as they can be in this round.
@@ -72,9 +72,9 @@ impl Follower<'_> {
         is_at_end: bool,
     ) -> io::Result<()> {
         if !self.splits.names.contains_key(&family) {
-            self.tell_splits(vec![(split, SplitState::Gone)])?;
+            self.send_splits(vec![(split, SplitState::Gone)])?;
         } else if is_at_end {
-            self.tell_splits(vec![(split, SplitState::AtEnd)])?;
+            self.send_splits(vec![(split, SplitState::AtEnd)])?;
         } else {
             self.splits.unfinished.insert(family);
         }

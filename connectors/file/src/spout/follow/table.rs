@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 
-use crate::spout::chunk::Outbox;
+use crate::spout::chunk::EventSender;
 use crate::spout::position::entry::{Change, Entry, FileId, Key};
-use crate::spout::position::journal_writer::Spiller;
+use crate::spout::position::journal_writer::JournalWriter;
 
 pub struct Tracked {
     pub entry: Entry,
@@ -20,16 +20,16 @@ pub struct Tracked {
 }
 
 /// Each entry, in memory and in the journal.
-pub struct Table {
+pub struct FileTable {
     pub files: BTreeMap<Key, Box<Tracked>>,
     by_id: HashMap<FileId, Key>,
-    spiller: Spiller,
+    journal_writer: JournalWriter,
 }
 
 impl Tracked {
     fn new(entry: Entry, seen: u32) -> Box<Self> {
         Box::new(Self {
-            examined: entry.stamp,
+            examined: entry.fingerprint,
             entry,
             awaits_quiet: false,
             has_failed: false,
@@ -38,13 +38,13 @@ impl Tracked {
     }
 }
 
-impl Table {
-    pub fn load(mut spiller: Spiller, outbox: &Outbox) -> io::Result<Self> {
-        let (entries, mut by_id) = (spiller.load(outbox)?, HashMap::new());
+impl FileTable {
+    pub fn load(mut journal_writer: JournalWriter, event_sender: &EventSender) -> io::Result<Self> {
+        let (entries, mut by_id) = (journal_writer.load(event_sender)?, HashMap::new());
         let real = entries.iter().filter(|(_, entry)| entry.id.is_real());
         by_id.extend(real.map(|(key, entry)| (entry.id, *key)));
         let files = entries.into_iter().map(|(key, entry)| (key, Tracked::new(entry, 0))).collect();
-        Ok(Self { files, by_id, spiller })
+        Ok(Self { files, by_id, journal_writer })
     }
 
     pub fn key_of(&self, id: FileId) -> Option<Key> {
@@ -72,30 +72,30 @@ impl Table {
         key
     }
 
-    pub fn update(&mut self, key: Key, entry: Entry, outbox: &Outbox) -> io::Result<()> {
+    pub fn update(&mut self, key: Key, entry: Entry, event_sender: &EventSender) -> io::Result<()> {
         let Some(tracked) = self.files.get_mut(&key) else { return Ok(()) };
         let earlier = std::mem::replace(&mut tracked.entry, entry.clone()).id;
         if earlier != entry.id {
             self.unindex(earlier, key);
             self.by_id.extend(entry.id.is_real().then_some((entry.id, key)));
         }
-        self.spiller.record(vec![(key, Some(entry))], outbox)
+        self.journal_writer.record(vec![(key, Some(entry))], event_sender)
     }
 
     /// Moves a file to another family, and gives its new key.
-    pub fn rename(&mut self, old: Key, family: i64, outbox: &Outbox) -> io::Result<Key> {
+    pub fn rename(&mut self, old: Key, family: i64, event_sender: &EventSender) -> io::Result<Key> {
         let Some(tracked) = self.files.remove(&old) else { return Ok(old) };
         let (new, entry) = (Key::next(family, &self.files), tracked.entry.clone());
         self.by_id.insert(entry.id, new);
         self.files.insert(new, tracked);
         let changes: Vec<Change> = vec![(old, None), (new, Some(entry))];
-        self.spiller.record(changes, outbox).map(|()| new)
+        self.journal_writer.record(changes, event_sender).map(|()| new)
     }
 
-    pub fn remove(&mut self, key: Key, outbox: &Outbox) -> io::Result<()> {
+    pub fn remove(&mut self, key: Key, event_sender: &EventSender) -> io::Result<()> {
         let Some(tracked) = self.files.remove(&key) else { return Ok(()) };
         self.unindex(tracked.entry.id, key);
-        self.spiller.record(vec![(key, None)], outbox)
+        self.journal_writer.record(vec![(key, None)], event_sender)
     }
 
     fn unindex(&mut self, id: FileId, key: Key) {

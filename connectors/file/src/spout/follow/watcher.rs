@@ -12,15 +12,15 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use crate::spout::listing::{Listing, Reach};
+use crate::spout::listing::{Listing, StepMask};
 
 /// All of a user's programs share one allowance of watches, which may be as low as 8,192.
-const MOST_FOLDERS: usize = 4096;
+const MAX_FOLDERS: usize = 4096;
 
 /// After this many events at once, it is as quick to list the folder.
-const MOST_EVENTS: usize = 1 << 15;
+const MAX_EVENTS: usize = 1 << 15;
 
-type Watches = HashMap<i32, (PathBuf, Reach)>;
+type Watches = HashMap<i32, (PathBuf, StepMask)>;
 
 pub struct Watcher {
     inotify: Option<OwnedFd>,
@@ -52,17 +52,17 @@ impl Watcher {
         (self.earlier, self.is_complete) = (std::mem::take(&mut self.folders), true);
     }
 
-    pub fn watch(&mut self, folder: &Path, real: &Path, reach: Reach) {
+    pub fn watch(&mut self, folder: &Path, real: &Path, mask: StepMask) {
         let flags = WatchFlags::CREATE
             | WatchFlags::MODIFY
             | WatchFlags::ATTRIB
             | WatchFlags::MOVE
             | WatchFlags::DELETE
             | WatchFlags::ONLYDIR;
-        let inotify = self.inotify.as_ref().filter(|_| self.folders.len() < MOST_FOLDERS);
+        let inotify = self.inotify.as_ref().filter(|_| self.folders.len() < MAX_FOLDERS);
         match inotify.and_then(|it| inotify::add_watch(it, real, flags).ok()) {
             Some(watch) => {
-                self.folders.entry(watch).or_insert_with(|| (folder.into(), 0)).1 |= reach
+                self.folders.entry(watch).or_insert_with(|| (folder.into(), 0)).1 |= mask
             }
             None => self.is_complete = false,
         }
@@ -89,20 +89,20 @@ impl Watcher {
         // The cookies of renames that began at a wanted name.
         let mut rotations = HashSet::new();
         for count in 0.. {
-            if count >= MOST_EVENTS && reader.is_buffer_empty() {
+            if count >= MAX_EVENTS && reader.is_buffer_empty() {
                 events.needs_listing = true;
                 break;
             }
             let Ok(event) = reader.next() else { break };
             let (flags, watched) = (event.events(), self.folders.get(&event.wd()));
             events.needs_listing |= flags.contains(ReadFlags::QUEUE_OVERFLOW);
-            let Some(((folder, reach), name)) = watched.zip(event.file_name()) else { continue };
+            let Some(((folder, mask), name)) = watched.zip(event.file_name()) else { continue };
             let name = OsStr::from_bytes(name.to_bytes());
             let is_gone = flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM);
-            match listing.wanted(*reach, name, true).filter(|_| !flags.contains(ReadFlags::ISDIR)) {
+            match listing.wanted(*mask, name, true).filter(|_| !flags.contains(ReadFlags::ISDIR)) {
                 None => {
                     let is_new = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
-                    events.needs_listing |= (is_new || is_gone) && listing.enter(*reach, name) != 0;
+                    events.needs_listing |= (is_new || is_gone) && listing.enter(*mask, name) != 0;
                 }
                 Some(wanted) if is_gone || *wanted != *name => {
                     events.needs_listing = true;

@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 use gale_tuple::{Encode, Reader, Row, Value, write};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{LANES, Mark, damaged};
+use super::{FilePosition, SHARDS, damaged};
 
 /// A *family* is the files that have had one name: a log and its rotated copies. It is known by the
 /// hash of that name, which is part of the stored format.
@@ -30,8 +30,8 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn lane(self) -> usize {
-        (self.family as u64 % LANES as u64) as usize
+    pub fn shard(self) -> usize {
+        (self.family as u64 % SHARDS as u64) as usize
     }
 
     pub fn range(family: i64) -> RangeInclusive<Self> {
@@ -62,10 +62,10 @@ impl FileId {
     /// Of contents that their file no longer has, and that may yet turn up in a copy.
     pub const LOST: Self = Self { inode: 0, origin: 1 };
 
-    pub fn of(facts: &Metadata) -> Self {
-        let birth = facts.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
-        let origin = birth.map_or(facts.dev(), |birth| birth.as_nanos() as u64);
-        Self { inode: facts.ino(), origin: xxh3_64(&origin.to_le_bytes()) as u32 }
+    pub fn of(metadata: &Metadata) -> Self {
+        let birth = metadata.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let origin = birth.map_or(metadata.dev(), |birth| birth.as_nanos() as u64);
+        Self { inode: metadata.ino(), origin: xxh3_64(&origin.to_le_bytes()) as u32 }
     }
 
     pub fn is_real(self) -> bool {
@@ -74,15 +74,15 @@ impl FileId {
 }
 
 /// The hash of a file's size and times, which any change to the file alters. It is never 0.
-pub fn stamp_of(facts: &Metadata) -> u64 {
-    let times = [facts.mtime(), facts.mtime_nsec(), facts.ctime(), facts.ctime_nsec()];
-    let numbers = [facts.len() as i64, times[0], times[1], times[2], times[3]];
+pub fn fingerprint_of(metadata: &Metadata) -> u64 {
+    let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
+    let numbers = [metadata.len() as i64, times[0], times[1], times[2], times[3]];
     xxh3_64(numbers.map(i64::to_le_bytes).as_flattened()).max(1)
 }
 
 /// The numbers are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum FileStatus {
     /// It has a name that `path` fits.
     Named = 0,
     /// It has been rotated or moved away, and is followed there.
@@ -95,12 +95,12 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: FileId,
-    pub standing: Standing,
-    /// The [stamp](stamp_of) that the file had when it was read to its end, or 0.
-    pub stamp: u64,
+    pub status: FileStatus,
+    /// The [stamp](fingerprint_of) that the file had when it was read to its end, or 0.
+    pub fingerprint: u64,
     /// Where the file really is, if it is behind a link or has been moved away.
-    pub home: Option<Arc<PathBuf>>,
-    pub mark: Mark,
+    pub real_path: Option<Arc<PathBuf>>,
+    pub position: FilePosition,
 }
 
 /// `None` forgets the file.
@@ -108,25 +108,31 @@ pub type Change = (Key, Option<Entry>);
 
 impl Entry {
     pub fn new(id: FileId) -> Self {
-        Self { id, standing: Standing::Named, stamp: 0, home: None, mark: Mark::default() }
+        Self {
+            id,
+            status: FileStatus::Named,
+            fingerprint: 0,
+            real_path: None,
+            position: FilePosition::default(),
+        }
     }
 }
 
 /// Appends a list of the key's two numbers and then, unless the file is forgotten, its inode, origin,
 /// standing, stamp and home, and the numbers of its mark. It is a stored format.
 pub fn encode(key: Key, entry: Option<&Entry>, out: &mut Vec<u8>) {
-    write::list(out, entry.map_or(2, |it| 7 + it.mark.numbers().count()));
+    write::list(out, entry.map_or(2, |it| 7 + it.position.numbers().count()));
     write::int(out, key.family);
     write::int(out, key.serial.into());
-    let Some(Entry { id, standing, stamp, home, mark }) = entry else { return };
-    for number in [id.inode as i64, id.origin.into(), *standing as i64, *stamp as i64] {
+    let Some(Entry { id, status, fingerprint, real_path, position }) = entry else { return };
+    for number in [id.inode as i64, id.origin.into(), *status as i64, *fingerprint as i64] {
         write::int(out, number);
     }
-    match home {
-        Some(home) => write::bytes(out, home.as_os_str().as_bytes()),
+    match real_path {
+        Some(real_path) => write::bytes(out, real_path.as_os_str().as_bytes()),
         None => write::null(out),
     }
-    mark.numbers().for_each(|number| number.encode(out));
+    position.numbers().for_each(|number| number.encode(out));
 }
 
 /// One encoded change.
@@ -162,16 +168,16 @@ impl Encoded<'_> {
         }
         let items = Row(self.bytes).values().map_err(|_| damaged())?;
         let number = |index: usize| items.get(index)?.as_int();
-        let mark = Mark::of_numbers(|index| number(7 + index))?;
+        let position = FilePosition::of_numbers(|index| number(7 + index))?;
         let entry = || {
             let id = FileId { inode: number(2)? as u64, origin: number(3)? as u32 };
-            let standings = [Standing::Named, Standing::Moved, Standing::Skipped];
-            let standing = *standings.get(usize::try_from(number(4)?).ok()?)?;
-            let home = match items.get(6)? {
-                Value::Bytes(home) => Some(Arc::new(OsStr::from_bytes(home).into())),
+            let statuses = [FileStatus::Named, FileStatus::Moved, FileStatus::Skipped];
+            let status = *statuses.get(usize::try_from(number(4)?).ok()?)?;
+            let real_path = match items.get(6)? {
+                Value::Bytes(real_path) => Some(Arc::new(OsStr::from_bytes(real_path).into())),
                 _ => None,
             };
-            Some(Entry { id, standing, stamp: number(5)? as u64, home, mark })
+            Some(Entry { id, status, fingerprint: number(5)? as u64, real_path, position })
         };
         entry().map(|entry| (self.key, Some(entry))).ok_or_else(damaged)
     }

@@ -15,8 +15,8 @@ use tokio::sync::oneshot;
 
 use super::entry::{self, Change, Entry, Key};
 use super::journal::Journal;
-use super::{LANES, damaged};
-use crate::spout::chunk::{News, Outbox};
+use super::{SHARDS, damaged};
+use crate::spout::chunk::{EventSender, ReaderEvent};
 
 const VERSION: u8 = 1;
 
@@ -24,21 +24,21 @@ const MERGE_RATIO: usize = 3;
 
 /// The reading thread's own copy of the journal. It is ahead of the spout's, which has only what has
 /// been emitted. The spout hears of a new blob after all that is in it, so no position is ever ahead.
-pub struct Spiller {
+pub struct JournalWriter {
     journal: Journal,
     store: Option<(Arc<dyn PositionStore>, Handle)>,
     /// The name and the size of each blob of the task's lanes.
     chain: Vec<(String, usize)>,
 }
 
-impl Spiller {
+impl JournalWriter {
     /// With no store, all changes stay in the positions.
     pub fn new(journal: Journal, store: Option<Arc<dyn PositionStore>>) -> Self {
         Self { journal, store: store.zip(Handle::try_current().ok()), chain: Vec::new() }
     }
 
     /// The entries of all lanes, and not only the task's, since a file may have been renamed.
-    pub fn load(&mut self, outbox: &Outbox) -> io::Result<BTreeMap<Key, Entry>> {
+    pub fn load(&mut self, event_sender: &EventSender) -> io::Result<BTreeMap<Key, Entry>> {
         let mut entries = BTreeMap::new();
         let mut apply = |(key, entry): Change| match entry {
             Some(entry) => drop(entries.insert(key, entry)),
@@ -47,19 +47,20 @@ impl Spiller {
         let mut chains = Vec::from_iter(self.journal.blobs.iter().cloned());
         chains.sort();
         chains.dedup();
-        let own = Vec::from_iter(self.journal.own_lanes().map(|it| self.journal.blobs[it].clone()));
+        let own =
+            Vec::from_iter(self.journal.own_shards().map(|it| self.journal.blobs[it].clone()));
         for chain in &chains {
-            let has_lane: [bool; LANES] =
+            let has_shard: [bool; SHARDS] =
                 std::array::from_fn(|it| self.journal.blobs[it] == *chain);
             for name in chain {
-                let blob = match self.get(name, outbox) {
+                let blob = match self.get(name, event_sender) {
                     // The task that has those lanes may have replaced the blob by now.
                     Err(_) if !own.contains(chain) => continue,
                     blob => blob?,
                 };
                 for change in entry::split(&blob) {
                     let change = change?;
-                    if has_lane[self.journal.lane_of(change.key)] {
+                    if has_shard[self.journal.shard_of(change.key)] {
                         apply(change.decode()?);
                     }
                 }
@@ -71,21 +72,21 @@ impl Spiller {
         // After a change of parallelism, the task's lanes come from several tasks' blobs.
         if own.iter().any(|chain| *chain != own[0]) {
             let mut blob = Vec::new();
-            let own = entries.iter().filter(|(key, _)| self.journal.share.has(key.lane()));
+            let own = entries.iter().filter(|(key, _)| self.journal.assignment.has(key.shard()));
             own.for_each(|(key, entry)| entry::encode(*key, Some(entry), &mut blob));
             self.chain.clear();
-            self.put(blob, outbox)?;
+            self.put(blob, event_sender)?;
         }
-        self.spill_if_full(outbox).map(|()| entries)
+        self.store_if_full(event_sender).map(|()| entries)
     }
 
-    pub fn record(&mut self, changes: Vec<Change>, outbox: &Outbox) -> io::Result<()> {
+    pub fn record(&mut self, changes: Vec<Change>, event_sender: &EventSender) -> io::Result<()> {
         changes.iter().for_each(|change| self.journal.apply(change.clone()));
-        outbox.tell(News::Changes(changes))?;
-        self.spill_if_full(outbox)
+        event_sender.send_event(ReaderEvent::Changes(changes))?;
+        self.store_if_full(event_sender)
     }
 
-    fn spill_if_full(&mut self, outbox: &Outbox) -> io::Result<()> {
+    fn store_if_full(&mut self, event_sender: &EventSender) -> io::Result<()> {
         if !self.journal.is_full() || self.store.is_none() {
             return Ok(());
         }
@@ -102,11 +103,11 @@ impl Spiller {
         }
         let merged = self.chain.split_off(first_merged);
         if !merged.is_empty() {
-            let older = merged.iter().map(|(name, _)| self.get(name, outbox));
+            let older = merged.iter().map(|(name, _)| self.get(name, event_sender));
             let all = older.chain([Ok(blob.into())]).collect::<io::Result<Vec<_>>>()?;
             blob = self.merge(&all)?;
         }
-        self.put(blob, outbox)
+        self.put(blob, event_sender)
     }
 
     /// The last change of each of the task's own files. The first blob of a chain need not forget any.
@@ -116,25 +117,25 @@ impl Spiller {
         changes.sort_by_key(|change| change.key);
         let last = changes.chunk_by(|one, other| one.key == other.key).filter_map(<[_]>::last);
         let kept = last.filter(|it| {
-            self.journal.share.has(it.key.lane()) && !(it.forgets && self.chain.is_empty())
+            self.journal.assignment.has(it.key.shard()) && !(it.forgets && self.chain.is_empty())
         });
         Ok(Vec::from_iter(kept.map(|it| it.bytes)).concat())
     }
 
     /// Adds a blob that has all the journal's changes to the chain.
-    fn put(&mut self, changes: Vec<u8>, outbox: &Outbox) -> io::Result<()> {
+    fn put(&mut self, changes: Vec<u8>, event_sender: &EventSender) -> io::Result<()> {
         let (size, blob) = (changes.len(), Bytes::from([&[VERSION][..], &changes].concat()));
         drop(changes);
-        let name = self.wait(outbox, |store| async move { store.put(blob).await })?;
+        let name = self.wait(event_sender, |store| async move { store.put(blob).await })?;
         self.chain.push((name, size));
         let names = Vec::from_iter(self.chain.iter().map(|(name, _)| name.clone()));
         self.journal.replace_with(&names);
-        outbox.tell(News::Spilled(names))
+        event_sender.send_event(ReaderEvent::JournalStored(names))
     }
 
-    fn get(&self, name: &str, outbox: &Outbox) -> io::Result<Bytes> {
+    fn get(&self, name: &str, event_sender: &EventSender) -> io::Result<Bytes> {
         let name = name.to_owned();
-        let blob = self.wait(outbox, |store| async move { store.get(&name).await })?;
+        let blob = self.wait(event_sender, |store| async move { store.get(&name).await })?;
         let blob = blob.map_err(io::Error::other)?;
         if blob.first() == Some(&VERSION) { Ok(blob.slice(1..)) } else { Err(damaged()) }
     }
@@ -142,12 +143,12 @@ impl Spiller {
     /// Waits for storage, for as long as the spout is there.
     fn wait<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,
-        outbox: &Outbox,
+        event_sender: &EventSender,
         request: impl FnOnce(Arc<dyn PositionStore>) -> F,
     ) -> io::Result<T> {
         let missing = || io::Error::other("its position is in storage, and the task has none");
         let (store, runtime) = self.store.as_ref().ok_or_else(missing)?;
-        let ((answer, answered), closed) = (oneshot::channel(), outbox.closed());
+        let ((answer, answered), closed) = (oneshot::channel(), event_sender.closed());
         let request = request(store.clone());
         runtime.spawn(async move {
             tokio::select! {

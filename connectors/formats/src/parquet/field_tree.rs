@@ -10,26 +10,26 @@ use super::column::Column;
 use crate::json_write;
 
 #[derive(Clone)]
-pub struct Shape {
+pub struct FieldTree {
     pub name: String,
     is_repeated: bool,
     /// The levels at which it is there, and at which it comes again.
     levels: (i16, i16),
     /// Its leaves, among those that are read.
     pub columns: Range<usize>,
-    inside: Inside,
+    children: Children,
 }
 
 #[derive(Clone)]
-enum Inside {
+enum Children {
     Leaf,
-    Group(Vec<Shape>),
+    Group(Vec<FieldTree>),
     /// A level that only Parquet's spelling of a list or a map has.
-    Only(Box<Shape>),
-    Entry(Box<[Shape; 2]>),
+    Only(Box<FieldTree>),
+    Entry(Box<[FieldTree; 2]>),
 }
 
-impl Shape {
+impl FieldTree {
     /// Its leaves are counted on from `leaves`.
     pub fn of(field: &Type, leaves: &mut usize) -> Result<Self, String> {
         Self::within(field, (ConvertedType::NONE, 0, 0), leaves, gale_tuple::MAX_DEPTH)
@@ -50,9 +50,9 @@ impl Shape {
             definition + i16::from(presence != Repetition::REQUIRED),
             repetition + i16::from(is_repeated),
         );
-        let inside = if field.is_primitive() {
+        let children = if field.is_primitive() {
             *leaves += 1;
-            Inside::Leaf
+            Children::Leaf
         } else {
             let around = (info.converted_type(), levels.0, levels.1);
             let each = |child: &std::sync::Arc<Type>| Self::within(child, around, leaves, depth);
@@ -62,18 +62,20 @@ impl Shape {
             match (parent, info.converted_type(), all.len()) {
                 (.., 0) => return Err(format!("the group `{name}` has no columns")),
                 (MAP | MAP_KEY_VALUE, _, 2) if is_repeated => {
-                    Inside::Entry([all.remove(0), all.remove(0)].into())
+                    Children::Entry([all.remove(0), all.remove(0)].into())
                 }
-                (LIST | MAP, _, 1) if is_repeated && !is_item => Inside::Only(all.remove(0).into()),
-                (_, LIST | MAP | MAP_KEY_VALUE, 1) => Inside::Only(all.remove(0).into()),
-                _ => Inside::Group(all),
+                (LIST | MAP, _, 1) if is_repeated && !is_item => {
+                    Children::Only(all.remove(0).into())
+                }
+                (_, LIST | MAP | MAP_KEY_VALUE, 1) => Children::Only(all.remove(0).into()),
+                _ => Children::Group(all),
             }
         };
-        Ok(Self { name: name.into(), is_repeated, levels, columns: first..*leaves, inside })
+        Ok(Self { name: name.into(), is_repeated, levels, columns: first..*leaves, children })
     }
 
     pub fn is_leaf(&self) -> bool {
-        matches!(self.inside, Inside::Leaf) && !self.is_repeated
+        matches!(self.children, Children::Leaf) && !self.is_repeated
     }
 
     /// Writes its next value. What cannot be read sets `error`, and the columns stay in step.
@@ -88,9 +90,10 @@ impl Shape {
     #[inline(never)]
     fn write_any(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         let (first, start) = (self.columns.start, out.len());
-        let open = if matches!(self.inside, Inside::Entry(_)) { write::map } else { write::list };
+        let open =
+            if matches!(self.children, Children::Entry(_)) { write::map } else { write::list };
         if columns[first].definition() < self.levels.0 {
-            columns[self.columns.clone()].iter_mut().for_each(Column::pass_absent);
+            columns[self.columns.clone()].iter_mut().for_each(Column::skip_null);
             return if self.is_repeated { open(out, 0) } else { write::null(out) };
         }
         if !self.is_repeated {
@@ -124,17 +127,17 @@ impl Shape {
 
     fn write_one(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         let start = out.len();
-        match &self.inside {
-            Inside::Leaf => self.write_leaf(columns, out, error),
-            Inside::Only(only) => only.write(columns, out, error),
-            Inside::Group(all) => {
+        match &self.children {
+            Children::Leaf => self.write_leaf(columns, out, error),
+            Children::Only(only) => only.write(columns, out, error),
+            Children::Group(all) => {
                 write::map(out, all.len());
-                for shape in all {
-                    write::str(out, &shape.name);
-                    shape.write(columns, out, error);
+                for tree in all {
+                    write::str(out, &tree.name);
+                    tree.write(columns, out, error);
                 }
             }
-            Inside::Entry(entry) => {
+            Children::Entry(entry) => {
                 entry[0].write(columns, out, error);
                 if !matches!(Reader::new(&out[start..]).token(), Ok(Token::Str(_))) {
                     let (key, mut json) = (out.split_off(start), Vec::new());
