@@ -1,4 +1,4 @@
-//! What connectors share: the commit protocol of sinks, secrets, TLS and common options.
+//! What connectors share: the commit protocol of sinks, secrets, TLS and the options that they all read.
 
 pub mod secret;
 pub mod settings;

@@ -3,10 +3,10 @@
 use gale_operator::template::{Piece, pieces};
 use gale_operator::{Options, Problem};
 
-/// Stands for a value from the environment.
+/// Replaces each `${env:..}` in a template, so that the rest of the text can be examined.
 const FROM_ENV: char = '\0';
 
-/// The text of a template that names no variable of the environment.
+/// The template's text, or `None` if the template names an environment variable.
 pub fn without_env(template: &str) -> Option<String> {
     Some(masked(template)).filter(|text| !text.contains(FROM_ENV))
 }
@@ -21,7 +21,7 @@ pub fn is_secret_name(name: &str) -> bool {
         || (!is_plain && name.split(['-', '_', '.']).any(|word| words.contains(&word)))
 }
 
-/// For an option that is a secret as a whole.
+/// Refuses an option whose whole value is a secret, unless the value comes from the environment.
 pub fn refuse_written(options: &mut Options<'_>, name: &str, template: Option<&str>) {
     if template.and_then(without_env).is_some() {
         options.add(Problem::secret(

@@ -1,10 +1,10 @@
-//! Options that the connectors on a network have in common.
+//! Reads the durations, sizes and counts that the network connectors take as options.
 
 use std::time::Duration;
 
 use gale_operator::{Fault, Options, units};
 
-/// So that a deadline can always be worked out.
+/// Durations are capped, so that adding one to the present time cannot overflow.
 const LONGEST: Duration = Duration::from_secs(86_400);
 
 pub fn duration(options: &mut Options<'_>, name: &'static str) -> Option<Duration> {
@@ -26,7 +26,7 @@ pub fn number(options: &mut Options<'_>, name: &'static str) -> Option<usize> {
     })
 }
 
-/// For the part of opening that reads files.
+/// Runs the blocking part of opening a task, such as reading files, off the task threads.
 pub async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, Fault> {

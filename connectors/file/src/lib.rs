@@ -17,7 +17,7 @@ use spout::WholeFile;
 /// The `path` that stands for standard input or output.
 const STANDARD_STREAM: &str = "-";
 
-/// The `path` that any task may use, with no leave.
+/// The `path` that any task may use without permission.
 const NO_FILE: &str = "/dev/null";
 
 const NO_PARQUET: &str = "this Gale was built without Parquet";
@@ -40,7 +40,7 @@ fn is_standard_stream(path: &str) -> bool {
     [STANDARD_STREAM, "/dev/stdin", "/dev/stdout"].contains(&path)
 }
 
-/// The name that it has once it is decompressed.
+/// The path without its `.gz`, `.zst` or `.zstd`.
 fn uncompressed(path: &str) -> &str {
     match path.rsplit_once('.') {
         Some((stem, last)) if ["gz", "zst", "zstd"].contains(&&*last.to_lowercase()) => stem,
@@ -48,7 +48,7 @@ fn uncompressed(path: &str) -> &str {
     }
 }
 
-/// The one that the name's extension stands for.
+/// The format that the path's extension stands for.
 fn format_of(path: &str) -> Option<Format> {
     match &*Path::new(path).extension()?.to_str()?.to_lowercase() {
         "ndjson" => Some(Format::JsonLines),
@@ -56,7 +56,7 @@ fn format_of(path: &str) -> Option<Format> {
     }
 }
 
-/// The `format` option, or else the one that the extension names.
+/// The `format` option, or else the format that the extension names.
 fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
     let format = options.choice("format", &Format::ALL).or(format_of(path)).unwrap_or(default);
     if format == Format::Parquet && !cfg!(feature = "parquet") {

@@ -1,4 +1,5 @@
-//! Refuses a path that would make a local file of what was meant as something else.
+//! Refuses a path that would be taken for a local file but was meant as something else, such as a
+//! URL.
 
 use gale_operator::{Options, listed};
 
@@ -24,7 +25,8 @@ pub fn check(options: &mut Options<'_>, option: &str, path: &str, placeholders: 
     }
 }
 
-/// Also of a URL that has lost a slash, as `s3:/bucket` has, or that was joined to a folder.
+/// The scheme of a URL, even if the URL has lost a slash, as `s3:/bucket` has, or was joined to a
+/// folder.
 fn scheme_of(path: &str) -> Option<&str> {
     let before = match path.split_once("://") {
         Some((before, _)) => before,
@@ -33,7 +35,8 @@ fn scheme_of(path: &str) -> Option<&str> {
     before.rsplit('/').next()
 }
 
-/// Each `{..}`, but for those of a template and the pattern `[{]`, which stands for a brace.
+/// Each `{..}` in the path, except those of a template and the pattern `[{]`, which stands for a
+/// brace.
 fn braced(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('{').filter_map(move |(start, _)| {
         let (before, rest) = path.split_at(start);

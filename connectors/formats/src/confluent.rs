@@ -15,9 +15,9 @@ impl ConfluentFraming {
         options.choice("framing", &choices).unwrap_or(Self::None)
     }
 
-    /// The message without its frame. One that has none is left whole, since a topic keeps what was
-    /// written before its producers took up a registry. No text starts with
-    /// a zero, so in a message that `must_be_text` a frame is known even if it was not expected.
+    /// Returns the message without its framing. A message that has none is left whole, since a
+    /// topic keeps what was written before its producers adopted a registry. No text starts with a
+    /// zero byte, so if the message `must_be_text`, unexpected framing is recognized and reported.
     #[inline]
     pub fn payload(self, message: &[u8], must_be_text: bool) -> Result<&[u8], String> {
         let Some((&[0, a, b, c, d], rest)) = message.split_first_chunk() else {

@@ -1,4 +1,4 @@
-//! Rows as records, in any format of text.
+//! Encodes rows as records, in any text format.
 
 use gale_operator::{Options, Problem, suggest};
 use gale_tuple::abi::Input;
@@ -8,13 +8,14 @@ use crate::csv::cells::Dialect;
 use crate::csv::write::CsvWriter;
 use crate::{Format, Framer, JsonLines, Writer, json_write, refuse_options};
 
-/// The options of a writer.
+/// The options of a bolt that say how to encode its records.
 #[derive(Clone, Debug)]
 pub struct Encoding {
     format: Format,
     whole: Option<String>,
     csv: Option<Dialect>,
-    /// Whether CSV text is written even where a spreadsheet would run it, if that is settled.
+    /// The option `raw`: whether CSV text is written unguarded even where a spreadsheet would run
+    /// it. `None` leaves the choice to the connector.
     is_raw: Option<bool>,
     allows_line_breaks: bool,
 }
@@ -37,17 +38,19 @@ impl Encoding {
         encoding
     }
 
-    /// For records that a program reads, to which the guard for spreadsheets would be changed text.
+    /// Turns off the guard against spreadsheet formulas by default, because to a program the guard
+    /// is changed text.
     pub fn for_network(self) -> Self {
         Self { is_raw: self.is_raw.or(Some(true)), ..self }
     }
 
-    /// For records that travel one by one, so that a line break in one does not make it two.
+    /// Like `for_network`, and also allows line breaks, which cannot split a record that travels as
+    /// its own message.
     pub fn for_messages(self) -> Self {
         Self { allows_line_breaks: true, ..self.for_network() }
     }
 
-    /// The field that is written as the record, in place of them all.
+    /// The option `whole`: the one field that is written as the record, in place of all the fields.
     pub fn whole(&self) -> Option<&str> {
         self.whole.as_deref()
     }
@@ -80,7 +83,7 @@ impl Encoding {
         }
     }
 
-    /// A whole line; or nothing, for a format that has no header.
+    /// The header line with its line end, or nothing for a format that has no header.
     pub fn header(&self, inputs: &[Input]) -> Result<Vec<u8>, String> {
         self.csv.map_or(Ok(Vec::new()), |dialect| self.csv_writer(inputs, dialect).header())
     }
@@ -108,7 +111,7 @@ impl Encoding {
 }
 
 struct OneField {
-    /// Its index in each input.
+    /// The field's index in each input.
     fields: Vec<Option<usize>>,
     encoding: Encoding,
 }

@@ -1,4 +1,4 @@
-//! Where one record ends and the next begins.
+//! Finds where one record ends and the next begins, without parsing the records.
 
 use std::ops::Range;
 
@@ -8,6 +8,7 @@ use crate::csv::cells::{Dialect, closing_quote};
 use crate::scan::position;
 use crate::text::UTF8_MARK;
 
+/// Finds the records in a format's bytes. Parsing comes later, so a bad record spoils no other.
 #[derive(Clone, Copy, Debug)]
 pub enum Framer {
     Lines { newline: u8 },
@@ -15,10 +16,11 @@ pub enum Framer {
     Json { is_array: bool },
 }
 
+/// Where one record lies in the bytes that were searched.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
     pub record: Range<usize>,
-    /// Where to look for the next.
+    /// The offset at which to look for the next record.
     pub next: usize,
     /// How many lines end before the record, and how many before `next`.
     pub lines: (i64, i64),
@@ -29,7 +31,8 @@ impl Framer {
         Self::Json { is_array: start.trim_ascii_start().starts_with(b"[") }
     }
 
-    /// The byte after which reading can go on, whatever came before.
+    /// The byte that ends a record, after which reading can resume whatever came before. JSON has
+    /// none.
     pub fn newline(&self) -> Option<u8> {
         match self {
             Self::Lines { newline } | Self::Csv { newline, .. } => Some(*newline),
@@ -37,8 +40,9 @@ impl Framer {
         }
     }
 
-    /// The first record of `bytes`, if all of it is there. `is_first` says that they begin the input,
-    /// and `is_last` that they end it. After an error no record can be found.
+    /// Finds the first record of `bytes`, if all of it is there. `is_first` means that `bytes`
+    /// begin the input, and `is_last` that they end it. After an error no further record can be
+    /// found.
     #[inline]
     pub fn next(
         &self,
@@ -53,8 +57,9 @@ impl Framer {
         }
     }
 
-    /// The first line of a CSV record whose quote is still open, if at least `fewest` of the lines after
-    /// it, and most of them, are rows of `width` cells. They would otherwise wait for that quote for ever.
+    /// Gives up on a CSV record whose quote is still open, and returns its first line alone. That
+    /// happens if at least `fewest` of the later lines, and most of them, are rows of `width`
+    /// cells. Those rows would otherwise wait for the closing quote for ever.
     pub fn stray_quote(&self, bytes: &[u8], width: usize, fewest: usize) -> Option<Frame> {
         let Self::Csv { newline, dialect } = *self else { return None };
         let later = bytes.split_inclusive(|it| *it == newline).skip(1);
@@ -80,7 +85,8 @@ impl Framer {
     }
 }
 
-/// The records of one JSON value, a JSON array or JSON Lines. They may yet be malformed.
+/// Splits one JSON value, a JSON array or JSON Lines into records. The records are not checked, and
+/// may be malformed.
 pub fn json_records(body: &[u8]) -> Result<Vec<&[u8]>, String> {
     let body = body.strip_prefix(UTF8_MARK).unwrap_or(body);
     Framer::of_json(body).all(body, true).map(|frame| Ok(&body[frame?.record])).collect()
@@ -166,7 +172,8 @@ fn json(
     }
 }
 
-/// By brackets and quotes alone. It is never 0.
+/// The length of the JSON value that `bytes` start with, judged by brackets and quotes alone. The
+/// length is never 0.
 fn json_length(bytes: &[u8]) -> Option<usize> {
     if !matches!(bytes.first()?, b'{' | b'[' | b'"') {
         return bytes[1..].iter().position(|byte| b",]\n".contains(byte)).map(|length| length + 1);

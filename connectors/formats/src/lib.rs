@@ -67,14 +67,15 @@ impl Format {
 }
 
 pub trait Writer: Send {
-    /// Sees a batch before its rows are written.
+    /// Shows the writer a whole batch before its rows are written, so that it can size its columns.
     fn prepare(&mut self, _inputs: &Inputs<'_>) {}
 
-    /// Appends one row of the bolt's input with this index, or says why it cannot be written.
+    /// Appends one row of the bolt's input with this index, or returns why the row cannot be
+    /// written.
     fn write(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String>;
 }
 
-/// Refuses those of these options that are written, since only other formats have them.
+/// Refuses each of these options that is set, because only the named `formats` have them.
 pub fn refuse_options(options: &mut Options<'_>, names: &[&'static str], formats: &str) {
     for name in names {
         if options.typed(name, "", Some).is_some() {

@@ -1,4 +1,5 @@
-//! The text of a number as an int, a float or a decimal, with no digit dropped in silence.
+//! Converts the text of a number to an int, a float or a decimal, without silently dropping a
+//! digit.
 
 use gale_tuple::decimal::{self, MAX_DIGITS};
 use gale_tuple::{Decimal, Type, write};
@@ -40,7 +41,7 @@ fn write_unusual(text: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), Stri
     let wrong = || format!("expected {wanted}, found {text:.80}");
     let float = text.parse::<f64>().map_err(|_| wrong())?;
     match (Numeral::of(text), wanted) {
-        // These are the words for NaN and the infinities.
+        // Text that parses as a float but has no digits is NaN or an infinity.
         (None, Type::Any | Type::Float) => write::float(out, float),
         (Some(number), Type::Any) if !number.is_integer && number.is_spelling_of(float) => {
             write::float(out, float)
@@ -101,7 +102,7 @@ pub struct Numeral<'a> {
     /// The digits before the point, without leading zeros.
     whole: &'a str,
     fraction: &'a str,
-    /// With its `e`, or empty.
+    /// The exponent with its `e`, or empty.
     exponent: &'a str,
     /// Whether it is written with neither a point nor an exponent.
     is_integer: bool,
@@ -140,7 +141,8 @@ impl<'a> Numeral<'a> {
         [sign, whole, if fraction.is_empty() { "" } else { "." }, fraction, exponent].concat()
     }
 
-    /// Whether the JSON writer gives `float`, which is the nearest to this number, its digits.
+    /// Whether the JSON writer spells `float`, the nearest float to this number, with this number's
+    /// digits.
     fn is_spelling_of(&self, float: f64) -> bool {
         let mut buffer = [0; 32];
         let mut room = &mut buffer[..];
@@ -150,7 +152,8 @@ impl<'a> Numeral<'a> {
         written.is_some_and(|written| written.significant().eq(self.significant()))
     }
 
-    /// JavaScript writes a large float as its shortest digits and then zeros, and C with every digit.
+    /// Whether this integer is a spelling of `float`. JavaScript writes a large float as its
+    /// shortest digits and then zeros, and C writes every digit.
     fn is_integer_in(&self, float: f64) -> bool {
         self.is_spelling_of(float) || format!("{:.0}", float.abs()) == self.whole
     }

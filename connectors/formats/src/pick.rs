@@ -13,9 +13,9 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// With no steps it is the whole record.
+    /// A path into the record. An empty path is the whole record.
     Record(Vec<Step>),
-    /// An index into what the connector knows beside the record.
+    /// An index into the connector's [`Extras`](crate::Extras).
     Extra(usize),
 }
 
@@ -26,7 +26,7 @@ impl Source {
         Self::Record(vec![Step::Key(name.into())])
     }
 
-    /// The outermost name that it reads.
+    /// The top-level key or column that this source reads.
     pub fn column(&self) -> Option<&str> {
         let Self::Record(steps) = self else { return None };
         if let Step::Key(name) = steps.first()? { Some(name) } else { None }
@@ -42,7 +42,8 @@ pub struct OutputField {
     pub times: TimeParser,
 }
 
-/// Unless records nest, a path is a column's name as it stands, dots and all.
+/// Reads the option `pick`. Unless records can nest, a path is a column's name as it stands, dots
+/// included.
 pub fn read(
     options: &mut Options<'_>,
     nests: bool,

@@ -2,7 +2,8 @@
 
 const ONES: u64 = u64::MAX / 255;
 
-/// The first byte from `from` on that is one of `wanted`, or is below `below`, which is ASCII.
+/// The index of the first byte, from `from` on, that is one of `wanted` or is less than `below`.
+/// `below` must be ASCII.
 #[inline(always)]
 pub fn position<const N: usize>(
     bytes: &[u8],
@@ -10,7 +11,7 @@ pub fn position<const N: usize>(
     wanted: [u8; N],
     below: u8,
 ) -> Option<usize> {
-    // The lowest bit that this sets is right. Those above it may come of a borrow.
+    // Only the lowest bit that `less` sets is reliable. Higher bits may come from a borrow.
     let less =
         |word: u64, than: u8| word.wrapping_sub(ONES * u64::from(than)) & !word & (ONES << 7);
     while let Some(word) = bytes.get(from..)?.first_chunk().copied().map(u64::from_le_bytes) {

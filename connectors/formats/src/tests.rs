@@ -1,4 +1,4 @@
-//! What only messages have. Files are tested through the `file` spout and bolt.
+//! Tests of decoding and encoding messages. Files are tested through the `file` spout and bolt.
 
 use gale_operator::Options;
 use gale_tuple::abi::Input;

@@ -1,4 +1,5 @@
-//! Makes librdkafka's clients, keeps them to the gate, and hears why they cannot reach a broker.
+//! Creates librdkafka's clients, checks each broker that they contact with the gate, and records
+//! their errors.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
@@ -18,13 +19,14 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use crate::connection::Connection;
 
-/// How long a request may take before it is said to have failed.
+/// The timeout of each request to a broker.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A complaint is taken for the cause of a failure for this long. librdkafka repeats one every 30 s.
+/// For this long, librdkafka's last error is reported as the cause of a failure. librdkafka repeats
+/// a lasting error every 30 s.
 const ERROR_LIFETIME: Duration = Duration::from_secs(40);
 
-/// What a client's callbacks share with its owner. `T` is the owner's own part.
+/// The state that a client's callbacks share with the client's owner. `T` is the owner's own part.
 pub struct Context<T = ()> {
     connection: Connection,
     errors: Mutex<RecentErrors>,
@@ -35,7 +37,7 @@ pub struct Context<T = ()> {
 #[derive(Default)]
 struct RecentErrors {
     last_error: Option<(String, Instant)>,
-    /// Whether that was about credentials or certificates.
+    /// Whether the last error was about credentials or certificates.
     is_auth_failure: bool,
     /// Why the gate refused a broker that the cluster named.
     blocked_broker: Option<String>,
@@ -51,7 +53,8 @@ impl<T> Context<T> {
         Fault::Retry(self.connection.without_secrets(&format!("cannot {doing}: {error}{cause}")))
     }
 
-    /// For a task that has never reached a broker. Waiting would not change its credentials.
+    /// Makes an authentication failure fatal. This is for a task that has never reached a broker,
+    /// since waiting would not fix its credentials.
     pub fn fatal_if_auth_failed(&self, fault: Fault) -> Fault {
         match fault {
             Fault::Retry(cause) if self.errors().is_auth_failure => Fault::Fatal(cause),
@@ -63,8 +66,9 @@ impl<T> Context<T> {
         self.errors().blocked_broker.take()
     }
 
-    /// Whether a topic or the cluster has shown a new id since this was last called. It is set before
-    /// any message is fetched under that id, for a consumer that [`watch_ids`] has been given.
+    /// Whether a topic or the cluster has shown a new id since the last call. For a consumer
+    /// configured with [`watch_ids`], the flag is set before any message is fetched under the new
+    /// id.
     pub fn take_new_id(&self) -> bool {
         self.has_new_id.swap(false, Ordering::SeqCst)
     }
@@ -72,7 +76,7 @@ impl<T> Context<T> {
     fn record_error(&self, code: Option<Code>, reason: &str) {
         let reason = self.connection.without_secrets(reason);
         tracing::debug!("Kafka: {reason}");
-        // That only sums up complaints that say more.
+        // `AllBrokersDown` only sums up earlier errors, which say more.
         if code != Some(Code::AllBrokersDown) {
             let mut errors = self.errors();
             errors.is_auth_failure =
@@ -96,7 +100,7 @@ impl<T: Send + Sync> ClientContext for Context<T> {
 
 impl ConsumerContext for Context {}
 
-/// `inner` gives the client that the new consumer or producer wraps.
+/// Creates a consumer or a producer. `inner` returns the client that it wraps.
 pub fn create<C, T>(
     connection: &Connection,
     config: &ClientConfig,
@@ -119,28 +123,30 @@ where
         error => refuse(error.to_string()),
     })?;
     let native = inner(&client).native_ptr();
-    // SAFETY: the `rdkafka` crate has no way to set these callbacks, so they go into the client's own
-    // copy of its configuration. It knows no broker until the last line, so it resolves nothing; and
-    // it has nothing to report or to log. Their `opaque` is the context.
+    // SAFETY: the `rdkafka` crate has no way to set these callbacks, so they go into the client's
+    // own copy of its configuration. The client knows no broker until the last line, so until then
+    // it resolves, reports and logs nothing. The callbacks' `opaque` is the context.
     unsafe {
         let conf = bindings::rd_kafka_conf(native).cast_mut();
         rd_kafka_conf_set_resolve_cb(conf, resolve::<T>);
         bindings::rd_kafka_conf_set_error_cb(conf, Some(on_error::<T>));
         bindings::rd_kafka_conf_set_log_cb(conf, Some(on_log::<T>));
-        // Lines would otherwise pile up in a queue while a paused task does not poll.
+        // Log lines would otherwise pile up in a queue while a paused task does not poll.
         bindings::rd_kafka_conf_set(conf, c"log.queue".as_ptr(), c"false".as_ptr(), null_mut(), 0);
         bindings::rd_kafka_brokers_add(native, brokers.as_ptr());
     }
     Ok(client)
 }
 
-/// When a topic is made anew, librdkafka goes on fetching from it at the old offset, and says so
-/// nowhere but in its debug log. This turns that part of the log on, for [`Context::take_new_id`].
+/// Turns on the part of librdkafka's debug log that [`Context::take_new_id`] needs. When a topic is
+/// recreated, librdkafka goes on fetching at the old offset, and reports the new id only in that
+/// log.
 pub fn watch_ids(config: &mut ClientConfig) {
     config.set("debug", "metadata").set_log_level(RDKafkaLogLevel::Debug);
 }
 
-/// What the brokers know of a topic that exists. The inner error is why it cannot be used.
+/// Fetches a topic's metadata. The outer error means that no broker answered, and the inner one
+/// that the topic cannot be used.
 pub fn look_up<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -166,7 +172,7 @@ pub fn unusable(topic: &str, code: Code) -> String {
     }
 }
 
-/// Without the name of the call that failed.
+/// The error's text, without the name of the call that failed.
 pub fn error_cause(error: &KafkaError) -> String {
     match (error, error.rdkafka_error_code()) {
         (KafkaError::Transaction(error), _) => error.to_string(),
@@ -183,21 +189,22 @@ type Resolve = unsafe extern "C" fn(
     *mut c_void,
 ) -> c_int;
 
-// Both are linked with librdkafka, whose bindings leave them out.
+// Both functions are linked with librdkafka, whose bindings leave them out.
 unsafe extern "C" {
     fn rd_kafka_conf_set_resolve_cb(conf: *mut rd_kafka_conf_t, resolve: Resolve);
     fn OPENSSL_init_crypto(options: u64, settings: *const c_void) -> c_int;
 }
 
-/// OpenSSL would free its tables as the process exits, under threads that still use them.
+/// Stops OpenSSL from freeing its tables at exit, while librdkafka's threads may still use them.
 fn keep_openssl_at_exit() {
     const NO_ATEXIT: u64 = 0x0008_0000;
     static ONCE: Once = Once::new();
-    // SAFETY: it takes null for no settings.
+    // SAFETY: the function accepts null for no settings.
     ONCE.call_once(|| _ = unsafe { OPENSSL_init_crypto(NO_ATEXIT, std::ptr::null()) });
 }
 
-/// `getaddrinfo` behind the gate, since brokers name other brokers. With no host it frees a result.
+/// Calls `getaddrinfo` if the gate allows the broker. The check is here because brokers name other
+/// brokers. librdkafka calls this with a null host to free a result.
 unsafe extern "C" fn resolve<T>(
     host: *const c_char,
     port: *const c_char,
@@ -252,7 +259,8 @@ unsafe extern "C" fn on_log<T>(
 }
 
 /// # Safety
-/// It must be null or a C string.
+///
+/// `string` must be null or a C string.
 pub unsafe fn text(string: *const c_char) -> String {
     match string.is_null() {
         true => String::new(),

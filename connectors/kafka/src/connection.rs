@@ -8,17 +8,18 @@ use crate::properties::{self, Properties, canonical};
 
 const DEFAULT_PORT: u16 = 9092;
 
-/// Whether `${env:..}` has been filled in.
+/// Whether the options still have their `${env:..}` (`Declared`), or have had them filled in
+/// (`Opening`).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Declared,
     Opening,
 }
 
-/// It is not `Debug`, since it holds secrets.
+/// The settings for reaching a cluster. The type is not `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
 pub struct Connection {
-    /// Each is `host:port`.
+    /// Each broker is `host:port`.
     brokers: Vec<String>,
     properties: Properties,
     gate: Gate,
@@ -30,13 +31,14 @@ impl Connection {
         Self { brokers, properties, gate: Gate::default() }
     }
 
-    /// Checks its brokers and its files with the gate, which then guards its clients too.
+    /// Checks the brokers and the properties' files with the gate, and keeps the gate to check the
+    /// brokers found later.
     pub fn through(mut self, gate: &Gate) -> Result<Self, Fault> {
         self.gate = gate.clone();
         self.brokers.iter().try_for_each(|broker| self.admit(broker)).map_err(Fault::Fatal)?;
         for (name, value) in &mut self.properties {
             let is_file = [".location", ".file", ".keytab"].iter().any(|end| name.ends_with(end));
-            // That word stands for the system's own certificates.
+            // `probe` is not a file: it stands for the system's own certificates.
             if is_file && (name != "ssl.ca.location" || value != "probe") {
                 let path = gate.file(&*value).map_err(|error| {
                     Fault::Fatal(format!("cannot use the property `{name}`: {error}"))
@@ -61,7 +63,8 @@ impl Connection {
         self.properties.get(canonical(wanted)).map(String::as_str)
     }
 
-    /// The user's properties over these defaults. It names no broker: see [`crate::client::create`].
+    /// The user's properties over these defaults. The brokers are added later, by
+    /// [`super::client::create`].
     pub fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("client.id", "gale").set("socket.keepalive.enable", "true");
@@ -71,13 +74,13 @@ impl Connection {
         config
     }
 
-    /// For text that comes from the library or from a broker.
+    /// Masks this connection's secrets in text from librdkafka or from a broker.
     pub fn without_secrets(&self, text: &str) -> String {
         properties::without_secrets(&self.properties, text)
     }
 }
 
-/// Text with commas in it, or a list.
+/// Reads an option that is a list of names, or text with commas between the names.
 pub fn names<'a>(options: &mut Options<'a>, name: &'static str, expected: &str) -> Vec<&'a str> {
     if !options.has(name) {
         options.required_text(name);
@@ -99,7 +102,7 @@ fn brokers(options: &mut Options<'_>, stage: Stage) -> Vec<String> {
         let address = if has_port { written.into() } else { format!("{written}:{DEFAULT_PORT}") };
         let is_template = stage == Stage::Declared && written.contains("${");
         if !is_template && (address.contains('*') || address.parse::<Hosts>().is_err()) {
-            // It is not quoted, since it may be a URL with a password in it.
+            // The message does not quote the broker, which may be a URL with a password in it.
             let help = "write `host:port`; TLS and SASL are set under `properties`";
             let problem =
                 Problem::at(&["with", "brokers"], "one of the `brokers` is not an address", help);

@@ -17,7 +17,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use crate::client::{self, Context, REQUEST_TIMEOUT, text};
 use crate::identity::TopicIdentity;
 
-/// Which topic has this name now.
+/// The identity of the topic that has this name now.
 pub fn identity<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -52,7 +52,8 @@ pub fn identity<T: Send + Sync>(
     found.map_err(|code| client.context().retry(&format!("find the id of `{topic}`"), code))
 }
 
-/// It is empty if this user may not see it, or the brokers have no such request.
+/// The topic's configuration. It is empty if this user may not see it, or if the brokers do not
+/// support the request.
 pub fn config<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -92,7 +93,8 @@ pub fn config<T: Send + Sync>(
     }
 }
 
-/// A leader is asked because librdkafka's choice, the controller, may be down while the topic is not.
+/// Picks a partition's leader to ask. librdkafka would ask the controller, which may be down while
+/// the topic is up.
 fn leader_and_name<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -127,7 +129,7 @@ unsafe fn ask(
     unsafe {
         let options =
             bindings::rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
-        // These two fail only for a number below 0.
+        // These two setters fail only for a number below 0.
         let (why, room) = (why.as_mut_ptr(), why.len());
         bindings::rd_kafka_AdminOptions_set_request_timeout(options, millis, why, room);
         bindings::rd_kafka_AdminOptions_set_broker(options, broker, why, room);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-/// Each name once, in the order of first appearance, with all its values in order.
+/// Groups headers by name. Names are in the order of their first appearance, and each name's values
+/// are in order.
 pub fn by_name<N: Ord + Copy, V>(headers: impl IntoIterator<Item = (N, V)>) -> Vec<(N, Vec<V>)> {
     let (mut entries, mut indexes) = (Vec::<(N, Vec<V>)>::new(), BTreeMap::new());
     for (name, value) in headers {

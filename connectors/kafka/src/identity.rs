@@ -1,11 +1,11 @@
-//! Tells a topic from another of the same name.
+//! Tells a topic from an earlier topic of the same name, or from one on another cluster.
 
 use std::fmt;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Hashes of a topic's id and of its cluster's id. Each partition's position has a copy, which is
-/// why it is shorter than the ids. A part is 0 if the brokers gave none, as topics have no ids
+/// Hashes of a topic's id and of its cluster's id. They are shorter than the ids because each
+/// partition's position holds a copy. A hash is 0 if the brokers gave no id, as topics have none
 /// before Kafka 2.8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TopicIdentity {
@@ -13,7 +13,7 @@ pub struct TopicIdentity {
     topic: u64,
 }
 
-/// Why offsets that were noted earlier say nothing about a topic.
+/// Why offsets that were saved earlier do not apply to a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TopicChange {
     Recreated,
@@ -29,7 +29,7 @@ impl TopicIdentity {
         }
     }
 
-    /// `None` if this is the same topic as `earlier`, or if nothing shows that it is not.
+    /// Returns `None` if this is the same topic as `earlier`, or if the ids cannot tell.
     pub fn change_since(self, earlier: Self) -> Option<TopicChange> {
         let differ = |a: u64, b: u64| (a != 0 && b != 0).then_some(a != b);
         match (

@@ -28,7 +28,8 @@ fn thread_has_stopped() -> Fault {
     Fault::Fatal("a fault in Gale itself: its thread for Kafka has stopped".into())
 }
 
-/// A name with `${env:..}` in it is checked when a task opens.
+/// Refuses an illegal topic name. A name with `${env:..}` in it is checked later, when a task
+/// opens.
 fn check_topic(options: &mut Options<'_>, name: &str) {
     let is_legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         && (1..=249).contains(&name.len());

@@ -10,7 +10,7 @@ use rdkafka::types::RDKafkaConfRes;
 
 use crate::connection::Stage;
 
-/// Each is under its [`canonical`] name.
+/// The user's properties, each under its [`canonical`] name.
 pub type Properties = BTreeMap<String, String>;
 
 /// A property is a secret if its name has one of these in it.
@@ -32,7 +32,7 @@ const ALIASES: [(&str, &str); 11] = [
     ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
 ];
 
-/// The properties that are not the user's to set, and what to do instead.
+/// The properties that a user may not set, and what to do instead.
 const RESERVED: [(&[&str], &str); 5] = [
     (&["metadata.broker.list"], "use the option `brokers`"),
     (&["group.id"], "use the spout's option `group`"),
@@ -61,7 +61,8 @@ const RESERVED: [(&[&str], &str); 5] = [
 /// The one name under which Gale sets a property. The `rdkafka` crate passes properties on in no
 /// fixed order, so of two names for one property either could win.
 pub fn canonical(name: &str) -> &str {
-    // librdkafka takes a topic's properties with `topic.` before them too. Two of its own begin so.
+    // librdkafka also accepts a topic's properties with the prefix `topic.`. But `topic.metadata.*`
+    // and `topic.blacklist` are properties in their own right.
     let is_own = |rest: &&str| rest.starts_with("metadata.") || *rest == "blacklist";
     let name = name.strip_prefix("topic.").filter(|rest| !is_own(rest)).unwrap_or(name);
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meant)| meant)
@@ -97,18 +98,20 @@ pub fn read(options: &mut Options<'_>, stage: Stage) -> Properties {
     properties
 }
 
-/// For text that comes from the library or from a broker.
+/// Masks the values of secret properties in text from librdkafka or from a broker.
 pub fn without_secrets(properties: &Properties, text: &str) -> String {
     let mut secrets = Vec::new();
     for (name, value) in properties.iter().filter(|(name, _)| is_secret(name)) {
         secrets.push(value.trim());
-        // librdkafka quotes the word of this property at which it stopped reading.
+        // When librdkafka cannot parse this property, its error quotes the word at which it
+        // stopped.
         if name == "sasl.oauthbearer.config" {
             secrets.extend(value.split_whitespace());
         }
     }
     secrets.retain(|secret| !secret.is_empty());
-    // One secret may be a part of another, whose remainder would then show.
+    // The longest secrets go first, because masking a secret that is part of another would leave
+    // the other's remainder showing.
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets.into_iter().fold(text.into(), |text, secret| text.replace(secret, "[secret]"))
 }
@@ -118,7 +121,7 @@ fn is_secret(name: &str) -> bool {
     SECRETS.iter().any(|part| name.contains(part))
 }
 
-/// The property's value as text, or else what is wrong and what to do.
+/// Returns the property's value as text, or else a message and its help.
 fn check(name: &str, value: &Value, stage: Stage) -> Result<String, (String, String)> {
     let refuse =
         |what: &str, help: &str| Err((format!("the property `{name}` {what}"), help.into()));
@@ -145,7 +148,8 @@ fn check(name: &str, value: &Value, stage: Stage) -> Result<String, (String, Str
             refuse("does not exist", "see librdkafka's CONFIGURATION.md; some differ from Java's")
         }
         Err(_) if is_template && !name.contains("jaas") => Ok(text),
-        // librdkafka's words may quote the value, which at a later stage may be from the environment.
+        // librdkafka's error may quote the value. That is safe only before values from the
+        // environment are filled in.
         Err(KafkaError::ClientConfig(_, why, ..)) if stage == Stage::Declared => {
             refuse("is refused", &why)
         }

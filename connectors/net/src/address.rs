@@ -1,4 +1,4 @@
-//! `host:port`, as `listen` and `connect` write it.
+//! Parses and resolves the `host:port` of the options `listen` and `connect`.
 
 use std::fmt;
 use std::io;
@@ -18,7 +18,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// `None` if it is wrong, or has yet to be filled in from the environment.
+    /// Returns `None` if the option is invalid, or has yet to be filled in from the environment.
     pub fn read(options: &mut Options<'_>, with: &Value, name: &'static str) -> Option<Self> {
         let text = match with.get(name) {
             Some(Value::Int(port)) => options.typed(name, FORM, |_| Some(port.to_string()))?,
@@ -31,7 +31,7 @@ impl Address {
         address
     }
 
-    /// When a task opens, for what `read` gave.
+    /// Unwraps the result of `read` when a task opens, by which time the address must be known.
     pub fn required(address: Option<Self>) -> Result<Self, Fault> {
         address.ok_or_else(|| Fault::Fatal(format!("it has no address: {FORM}")))
     }
@@ -39,7 +39,7 @@ impl Address {
     fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':').unwrap_or(("127.0.0.1", text));
         let port = port.parse().ok().filter(|port| *port > 0)?;
-        // As the gate spells it.
+        // The host is normalized to the spelling that the gate compares.
         let host = host.parse::<Hosts>().ok()?.to_string();
         let is_one = !host.contains('*') && (host.ends_with(']') || !host.contains(':'));
         is_one.then_some(Self { host, port })
@@ -61,7 +61,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// With keep-alive, so that a peer that vanishes is noticed in the end.
+/// Makes a socket with keep-alive, so that a peer that vanishes is noticed in the end.
 pub fn socket_for(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_keepalive(true)?;

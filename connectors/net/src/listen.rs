@@ -1,5 +1,5 @@
-//! The port of a spout's task. It is taken only when the task starts, since until then the task
-//! that it replaces has it.
+//! The listening port of a spout task. The port is bound only when the task starts, because until
+//! then the previous task still has it.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,11 +16,11 @@ use tokio::time::{Instant, sleep};
 use crate::address::{Address, socket_for};
 use crate::tls::{Acceptor, TlsFiles};
 
-/// Half of the usual limit on a process's open files.
+/// The default of `max_connections`: half of the usual limit on a process's open files.
 const CONNECTIONS: usize = 512;
 pub const BACKLOG: u32 = 1024;
 
-/// How long the task before it, perhaps in another process, has to let the port go.
+/// How long the previous task, perhaps in another process, has to release the port.
 const BIND_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -42,7 +42,7 @@ impl Listen {
         Self { address, connections, tls_files: TlsFiles::read(options) }
     }
 
-    /// Each task has the port after the last one's.
+    /// Resolves this task's address. Task N listens on the configured port plus N.
     pub async fn port(self, setup: &Setup, gate: &Gate) -> Result<Port, Fault> {
         let mut address = Address::required(self.address)?;
         address.port += setup.task as u16;
@@ -67,7 +67,7 @@ impl Listen {
     }
 }
 
-/// Dropping it ends its server.
+/// A task's port. Dropping it stops the server.
 pub struct Port {
     address: SocketAddr,
     connections: usize,
@@ -77,7 +77,8 @@ pub struct Port {
 }
 
 impl Port {
-    /// `server` is given the listener, its greeter, and the most connections to serve at once.
+    /// Binds the port, and spawns `server` with the listener, the TLS acceptor and the limit on
+    /// connections.
     pub async fn serve<F>(
         &mut self,
         server: impl FnOnce(TcpListener, Acceptor, usize) -> F,
@@ -108,7 +109,8 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Waits out errors, which come of a client that has left or a lack of descriptors.
+/// Accepts the next connection. Errors are retried, since they mean a client that has left or a
+/// lack of file descriptors.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {

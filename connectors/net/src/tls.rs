@@ -1,4 +1,4 @@
-//! TLS on the port of a spout.
+//! The TLS acceptor on the port of an `http` or `socket` spout.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-/// A client that says nothing has a place among `max_connections` for this long.
+/// A silent client occupies one of `max_connections` for at most this long.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -66,7 +66,8 @@ impl Acceptor {
         Ok(Self(Some(Arc::new(config).into())))
     }
 
-    /// Gives nothing if the handshake fails. Anyone can bring that about, so it is no warning.
+    /// Returns `None` if the handshake fails. Any client can cause that, so it is not logged as a
+    /// warning.
     pub async fn handshake(
         &self,
         stream: TcpStream,

@@ -1,9 +1,9 @@
-//! Gale's values as the text that PostgreSQL reads for a column's type.
+//! Converts Gale's values to the text that PostgreSQL reads for a column's type.
 
 use gale_formats::json_write;
 use gale_tuple::{Reader, Token};
 
-/// The types for which a value is not simply written out.
+/// The groups of column types for which a value needs special treatment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TypeClass {
     Bytes,
@@ -35,14 +35,15 @@ pub struct ColumnType {
 }
 
 impl ColumnType {
-    /// Takes the next value. An error goes on from "the column `name`".
+    /// Converts the reader's next value. An error is the end of a sentence that starts "the column
+    /// `name`".
     pub fn cell(self, reader: &mut Reader<'_>) -> Result<Option<String>, String> {
         let value = reader.skip().map_err(unwritable)?;
         let mut inside = Reader::new(value);
         Ok(Some(match (inside.token().map_err(unwritable)?, self.class) {
             (Token::Null, _) => return Ok(None),
             (Token::List(len), _) if self.is_array => self.array(len, &mut inside)?,
-            // PostgreSQL's own spelling of an array.
+            // A string for an array column is taken to be in PostgreSQL's own array syntax.
             (Token::Str(bytes), _) if self.is_array => text(bytes)?,
             (Token::Str(bytes) | Token::Bytes(bytes), TypeClass::Bytes) => {
                 format!("\\x{}", hex(bytes))

@@ -1,5 +1,7 @@
-//! Gale's own table under `exactly-once`, in the schema of the one that it writes. It is a
-//! stored format: statements name their columns, so that more can be added.
+//! The table `gale_commits`, which holds the commit markers under `exactly-once`.
+//!
+//! The table is in the schema of the target table. It is a stored format: statements name their
+//! columns, so that more can be added.
 
 use gale_operator::Fault;
 
@@ -11,19 +13,22 @@ const COMMITS: &str = "gale_commits";
 const COLUMNS: &str = "writer text PRIMARY KEY, sequence bigint NOT NULL, topology text NOT NULL, \
     component text NOT NULL, committed_at timestamptz NOT NULL DEFAULT now()";
 
-/// How long a marker outlives its need, for the sake of a frozen task.
+/// How long a marker is kept after it is last needed, in case a frozen task wakes up and commits
+/// again.
 const RETENTION: &str = "30 days";
 
 /// "gale" in ASCII.
 const ADVISORY_LOCK: i64 = 0x6761_6c65;
 
+/// Reads and writes the commit markers of one bolt.
 pub struct CommitTable {
     pub topology: String,
     pub component: String,
 }
 
 impl CommitTable {
-    /// Makes the table if it is missing. It takes no privilege to make tables otherwise.
+    /// Creates the table if it is missing. If the table exists, the user needs no privilege to
+    /// create tables.
     pub async fn prepare(session: &Session, target: &Target) -> Result<(), Fault> {
         let (table, find) = (table_of(target), "SELECT 1 WHERE to_regclass($1) IS NOT NULL");
         if !session.query(find, &[TextParam::from(&*table)]).await?.is_empty() {
@@ -43,8 +48,9 @@ impl CommitTable {
         })
     }
 
-    /// Marks the piece as committed, unless it is already. The marker's row stays locked, so
-    /// whoever else has this piece waits to see what comes of the transaction.
+    /// Writes the committable's marker, and returns false if the marker was there already. The
+    /// marker's row stays locked, so another task with the same committable waits for this
+    /// transaction to end.
     pub async fn claim(&self, session: &Session, committable: &Committable) -> Result<bool, Fault> {
         let sql = format!(
             "INSERT INTO {} AS marker (writer, sequence, topology, component) \
@@ -59,8 +65,9 @@ impl CommitTable {
         Ok(session.execute(&sql, &values).await? > 0)
     }
 
-    /// Only for a task that is committing a piece of its own. That piece's checkpoint was asked for
-    /// after all earlier output was committed, so no checkpoint needs an old marker of this bolt.
+    /// Deletes this bolt's expired markers. Call this only while a task commits a committable of
+    /// its own. The checkpoint of that committable was asked for after all earlier output was
+    /// committed, so no checkpoint needs an old marker.
     pub async fn prune(&self, session: &Session, target: &Target) -> Result<(), Fault> {
         let sql = format!(
             "DELETE FROM {0} WHERE writer IN (SELECT writer FROM {0} WHERE topology = $1 \

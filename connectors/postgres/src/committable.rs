@@ -4,17 +4,18 @@ use gale_tuple::{DecodeError, Encode, Reader, write};
 
 const VERSION: i64 = 1;
 
-/// Where rows go. Its names are as the database has them.
+/// The table that rows go to, with names spelt as the database has them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Target {
     pub schema: String,
     pub table: String,
-    /// Empty unless rows are upserted.
+    /// The columns of the upsert key. The list is empty if rows are only inserted.
     pub key: Vec<String>,
-    /// For each input, its columns.
+    /// For each input of the bolt, the columns that its fields go to.
     pub input_columns: Vec<Vec<String>>,
 }
 
+/// One row: its cells as text, and the index of its columns in [`Target::input_columns`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
     pub input_index: usize,
@@ -22,7 +23,8 @@ pub struct Record {
 }
 
 impl Target {
-    /// Its cells in the key, unless one is null, since such a key equals no other.
+    /// The record's cells in the key, or `None` if a cell is null, since such a key equals no
+    /// other.
     pub fn key_of<'a>(&self, record: &'a Record) -> Option<Vec<&'a str>> {
         let columns = &self.input_columns[record.input_index];
         let cell = |name| record.cells[columns.iter().position(|it| it == name)?].as_deref();
@@ -31,26 +33,28 @@ impl Target {
 }
 
 impl Record {
-    /// About what it takes in memory.
+    /// Roughly the memory that the record takes.
     pub fn bytes(&self) -> usize {
         let cells = self.cells.iter().flatten().map(String::len).sum::<usize>();
         size_of::<Self>() + size_of_val(&self.cells[..]) + cells
     }
 }
 
-/// What one task staged at one time. It says all that another task needs to commit it.
+/// The rows that one task staged for one checkpoint, with all that another task needs to commit
+/// them.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Committable {
-    /// Random, and new each time that a task opens, so no run can take another's marker for its own.
+    /// The name of the commit marker. The name is random and new each time that a task opens, so no
+    /// run can mistake another run's marker for its own.
     pub writer: String,
-    /// From 1, among its writer's.
+    /// Counts the committables of one `writer`, from 1.
     pub sequence: i64,
     pub target: Target,
     pub records: Vec<Record>,
 }
 
 impl Committable {
-    /// MessagePack values, one after another. It is a stored format.
+    /// Encodes the committable as MessagePack values, one after another. This is a stored format.
     pub fn encode(&self) -> Vec<u8> {
         let (mut out, Target { schema, table, key, input_columns }) = (Vec::new(), &self.target);
         let head: [&dyn Encode; 7] =

@@ -1,4 +1,4 @@
-//! Tells an error that a row has caused from one that any row would meet.
+//! Classifies PostgreSQL's errors: those that one row causes, and those that any row would meet.
 
 use gale_operator::Fault;
 use tokio_postgres::error::DbError;
@@ -7,9 +7,9 @@ use crate::committable::Target;
 use crate::session::{Session, TextParam};
 use crate::table::quote;
 
-/// Gives a row for each column that a constraint reads, with the column's name. The name is null
-/// if the value may follow from the inserted row in another way: through an expression, a
-/// generated column or a trigger, or because the refusing table is not the target.
+/// A query for the names of the columns that a constraint reads. A name is null if the value may
+/// follow from the inserted row in another way: through an expression, a generated column or a
+/// trigger, or because the refusing table is not the target.
 const INVOLVED: &str = "
     WITH refuser(id) AS (SELECT to_regclass($2)),
     involved(number) AS (
@@ -40,7 +40,7 @@ pub fn affects_whole_table(db_error: &DbError) -> bool {
             routine,
             "GetNewTransactionId" | "GetNewMultiXactId" | "mdextend" | "ExtendBufferedRelShared"
         ),
-        // The partition has yet to be made.
+        // No partition exists yet for the row.
         "23514" => routine == "ExecFindPartition",
         // A sequence has outgrown its column. A row's own number is read from text, and never cast.
         "22003" => matches!(routine, "int84" | "int82") && db_error.where_().is_none(),
@@ -49,17 +49,18 @@ pub fn affects_whole_table(db_error: &DbError) -> bool {
 }
 
 pub fn may_be_caused_by_row(db_error: &DbError) -> bool {
-    // A key twice, bad data, a constraint, a view's check, a limit, PL/pgSQL.
+    // These classes are: a key twice, bad data, a constraint, a view's check, a limit, and
+    // PL/pgSQL.
     let classes = ["21", "22", "23", "44", "54", "P0"];
-    // A trigger may raise any code, row security has that of privileges, and the readers of some
-    // types have those of SQL's own syntax.
+    // A trigger may raise any code, row security uses the code for privileges, and the input
+    // functions of some types use the codes for SQL syntax.
     classes.iter().any(|class| db_error.code().code().starts_with(class))
         || matches!(db_error.routine(), Some("exec_stmt_raise" | "ExecWithCheckOptions"))
         || db_error.where_().is_some_and(|context| context.contains("portal parameter $"))
 }
 
-/// Whether the error is of a constraint that reads none of the `columns` that the row has, as when
-/// a new column has no default, or a key's sequence is behind the table.
+/// Whether the violated constraint reads none of the `columns` that the row has, as when a new
+/// column has no default, or a key's sequence is behind the table.
 pub async fn is_caused_by_other_columns(
     session: &Session,
     target: &Target,
@@ -84,7 +85,7 @@ pub async fn is_caused_by_other_columns(
     }))
 }
 
-/// The server's words, for a dead letter.
+/// The server's message, code and detail, for a dead letter.
 pub fn explain(db_error: &DbError) -> String {
     let detail = db_error.detail().map_or(String::new(), |detail| format!(". {detail}"));
     format!("{} ({}){detail}", db_error.message(), db_error.code().code())

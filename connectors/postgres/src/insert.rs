@@ -12,12 +12,13 @@ use crate::errors;
 use crate::session::{QueryError, Session, TextParam};
 use crate::table::quote;
 
-/// The most for one statement. The protocol counts parameters in 16 bits.
+/// The limits for one statement. The protocol counts parameters in 16 bits.
 const ROWS: usize = 1000;
 const PARAMETERS: usize = 32_000;
 const BYTES: usize = 4 << 20;
 
-/// A statement that fails is undone and tried again in halves, so the rest is written in order.
+/// Inserts the records in order, and returns the refused ones. A statement that fails is undone and
+/// tried again in halves, down to the rows at fault.
 pub async fn write(
     session: &Session,
     target: &Target,
@@ -81,7 +82,7 @@ pub fn statement(target: &Target, columns: &[String], rows: usize) -> String {
     format!("{sql} ON CONFLICT ({}) DO {action}", list(&target.key))
 }
 
-/// Runs of rows that have the same columns, and fit in a statement.
+/// Splits the records into runs that have the same columns and fit in one statement.
 fn batches(records: &[Record]) -> Vec<Range<usize>> {
     let (mut batches, mut bytes) = (Vec::<Range<usize>>::new(), 0);
     for (index, record) in records.iter().enumerate() {
@@ -104,8 +105,8 @@ fn batches(records: &[Record]) -> Vec<Range<usize>> {
     batches
 }
 
-/// One statement may not change a row twice. Keys that are equal but spelt differently fail it, and
-/// are parted by halving.
+/// Keeps only the last row of each key, because one statement may not change a row twice. Keys that
+/// are equal but spelt differently still fail the statement, and halving then separates them.
 fn last_of_each_key<'a>(target: &Target, records: &'a [Record]) -> Vec<&'a Record> {
     let mut seen = HashSet::new();
     let is_last = |record: &&'a Record| target.key_of(record).is_none_or(|key| seen.insert(key));

@@ -1,4 +1,4 @@
-//! The `postgres` bolt.
+//! The `postgres` bolt, which inserts or upserts tuples as the rows of a table.
 
 mod cells;
 mod commit_table;
@@ -104,7 +104,8 @@ impl Kind for PostgresKind {
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
         let spec = TableSpec { table: table.into(), key, inputs: setup.inputs.clone() };
         let mut sink = PostgresSink::new(server, spec, setup, *stages);
-        // This only reads. A mistake stops the plan before it starts, and an outage does not.
+        // Connecting changes nothing in the database. A mistake in the options stops the plan
+        // before it starts, and an outage does not.
         match sink.connect().await {
             Ok(_) | Err(Fault::Retry(_)) => {
                 Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))

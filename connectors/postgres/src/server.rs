@@ -1,4 +1,4 @@
-//! The hosts of one database, and finding the one that takes writes.
+//! Finds which of a database's hosts takes writes, and connects to it.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::session::Session;
 
 pub struct Host {
-    /// Its host and port, or its socket.
+    /// The host and port, or the socket's path, for messages.
     pub name: String,
-    /// It names no other host.
+    /// The settings for this host alone.
     pub config: Config,
 }
 
@@ -19,14 +19,14 @@ pub struct Server {
     /// The host that last took writes comes first.
     pub hosts: Vec<Host>,
     pub tls: MakeRustlsConnect,
-    /// For each host, up to the answer that it takes writes.
+    /// How long each host has to connect and to answer that it takes writes.
     pub connect_timeout: Duration,
     pub timeout: Duration,
 }
 
 impl Server {
-    /// The driver would try the hosts itself, but it waits for ever on one that accepts a
-    /// connection and is frozen, and it settles for a standby.
+    /// Tries the hosts in turn. The driver could do that itself, but it waits for ever on a host
+    /// that accepts the connection and is frozen, and it accepts a standby.
     pub async fn connect(&mut self) -> Result<Session, Fault> {
         let (mut causes, mut is_transient) = (Vec::new(), false);
         for index in 0..self.hosts.len() {

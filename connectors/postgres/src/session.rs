@@ -1,4 +1,5 @@
-//! One connection, on which nothing waits for ever, and what its errors mean.
+//! One connection to PostgreSQL, with a timeout on every request, and what its errors mean for the
+//! task.
 
 use std::error::Error as _;
 use std::io;
@@ -16,9 +17,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::errors;
 use crate::server::Host;
 
-/// The server has this long to say that its own timeout has passed.
+/// The client waits this much longer than `statement_timeout`, so that the server can report the
+/// timeout itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Why a statement failed, sorted by what the caller can do about it.
 #[derive(Debug)]
 pub enum QueryError {
     /// Some row of the statement may be at fault.
@@ -36,7 +39,8 @@ impl From<QueryError> for Fault {
     }
 }
 
-/// Dropping it closes the connection, which rolls back what is not committed.
+/// A connection. Dropping the session closes the connection, which rolls back whatever is not
+/// committed.
 pub struct Session {
     client: Client,
     connection: AbortHandle,
@@ -45,7 +49,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// It succeeds only if the host takes writes.
+    /// Connects, and fails unless the host takes writes.
     pub async fn open(
         Host { name, config }: &Host,
         tls: MakeRustlsConnect,
@@ -71,7 +75,8 @@ impl Session {
         self.client.is_closed()
     }
 
-    /// Its settings last only for the transaction, so a pooler may stand in between.
+    /// Begins a transaction. Its settings are local to the transaction, so a connection pooler may
+    /// stand in between.
     ///
     /// A task that freezes loses its locks after the timeout. Constraints are checked at each
     /// statement, where the row at fault can be found. A commit is on disk before it is confirmed.
@@ -87,12 +92,12 @@ impl Session {
         .await
     }
 
-    /// Statements with no parameters.
+    /// Runs statements that have no parameters.
     pub async fn run(&self, sql: &str) -> Result<(), QueryError> {
         within(&self.name, self.timeout + GRACE, self.client.batch_execute(sql)).await
     }
 
-    /// Gives the number of rows that it changed.
+    /// Runs one statement, and returns the number of rows that it changed.
     pub async fn execute(&self, sql: &str, values: &[TextParam<'_>]) -> Result<u64, QueryError> {
         let values = untyped(values);
         within(&self.name, self.timeout + GRACE, self.client.execute_typed(sql, &values)).await
@@ -110,7 +115,7 @@ impl Drop for Session {
     }
 }
 
-/// A parameter that the server reads as it would a literal in that place, whatever the type.
+/// A parameter that the server parses as it would a literal in the same place, whatever the type.
 #[derive(Clone, Copy, Debug)]
 pub struct TextParam<'a>(pub Option<&'a str>);
 
@@ -167,7 +172,8 @@ fn classify(name: &str, error: &Error) -> QueryError {
     };
     let code = db_error.code().code();
     let message = format!("PostgreSQL at {name} says: {} ({code})", db_error.message());
-    // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
+    // These errors are transient: connection, rollback, resources, locks, shutdown, system, a
+    // standby, and the idle timeouts.
     let transient = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
     if transient.iter().any(|start| code.starts_with(start))
         || errors::affects_whole_table(db_error)
@@ -180,7 +186,7 @@ fn classify(name: &str, error: &Error) -> QueryError {
     }
 }
 
-/// Whether it is the network's doing, and not that of a certificate or a setting.
+/// Whether the network caused the error, and not a certificate or a setting.
 fn is_outage(error: &Error) -> bool {
     match error.source().map(|cause| cause.downcast_ref::<io::Error>()) {
         Some(Some(cause)) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),

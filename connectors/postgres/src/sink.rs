@@ -1,8 +1,8 @@
-//! One task of the bolt.
+//! The sink behind the `postgres` bolt.
 //!
-//! Under `exactly-once` it holds its inputs until the flush before a snapshot, and tries them there
-//! in a transaction that it rolls back. So as a rule a row is judged as its commit will judge it,
-//! while its dead letter can still hold the tuple and be replayed.
+//! Under `exactly-once` the bolt holds its inputs until the flush before a snapshot, and tries them
+//! there in a transaction that it rolls back. So a row that its commit would refuse is usually
+//! found while its dead letter can still hold the tuple and be replayed.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
@@ -20,14 +20,16 @@ use crate::server::Server;
 use crate::session::Session;
 use crate::table::{Table, TableSpec};
 
-/// How much of its uncommitted output a task remembers, to try new rows after.
+/// How much of its uncommitted output a task keeps in memory, to write before the rows of a dry
+/// run.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
 pub struct PostgresSink {
     server: Server,
     spec: TableSpec,
     commit_table: CommitTable,
-    /// Taken out for each use, and put back only after one that went well.
+    /// The session is taken out for each use and put back only on success, so a failure closes the
+    /// connection.
     session: Option<Session>,
     table: Option<Table>,
     /// Whether other tasks may upsert the same keys.
@@ -36,12 +38,13 @@ pub struct PostgresSink {
     staging: Option<Staging>,
 }
 
+/// What a task keeps under `exactly-once`.
 #[derive(Default)]
 struct Staging {
     writer: String,
-    /// Its latest pieces, and their sizes.
+    /// This task's latest committables that await their commit, with their sizes.
     uncommitted: VecDeque<(Committable, usize)>,
-    /// Whether the table of markers has been seen on the present connection.
+    /// Whether the table of commit markers has been seen on the present connection.
     has_commit_table: bool,
 }
 

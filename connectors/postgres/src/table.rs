@@ -1,4 +1,4 @@
-//! Finds the table, and the column for each field.
+//! Looks up the target table in the database, and the column for each field.
 
 use gale_operator::{Fault, suggest};
 use gale_tuple::Row;
@@ -9,7 +9,8 @@ use crate::committable::{Record, Target};
 use crate::insert;
 use crate::session::{QueryError, Session, TextParam};
 
-/// Each column's name, and the type under any domains: of its elements, if it is an array.
+/// A query for each column's name and base type. Domains are resolved, and an array gives the type
+/// of its elements.
 const COLUMNS: &str = "
     WITH RECURSIVE under(number, name, type, is_array) AS (
         SELECT attnum, attname, atttypid, false FROM pg_attribute
@@ -25,22 +26,22 @@ const COLUMNS: &str = "
 const NAME: &str = "SELECT nspname::text, relname::text FROM pg_class \
     JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
 
-/// What the topology asks for.
+/// The table and the key as the topology names them.
 pub struct TableSpec {
     pub table: String,
     pub key: Vec<String>,
     pub inputs: Vec<Input>,
 }
 
-/// What the database has for that.
+/// The table as the database has it.
 pub struct Table {
     pub target: Target,
-    /// For each input, what each field's column holds.
+    /// For each input, the type of each field's column.
     column_type: Vec<Vec<ColumnType>>,
 }
 
 impl TableSpec {
-    /// It changes nothing.
+    /// Looks up the table and checks that it can be written. Nothing in the database changes.
     pub async fn find(&self, session: &Session) -> Result<Table, Fault> {
         let (shown, quoted) = (&self.table, quote_name(&self.table).unwrap_or_default());
         let unreadable =
@@ -58,7 +59,7 @@ impl TableSpec {
         }
         let column_index = |field: &String| {
             let exact = columns.iter().position(|column| column == field);
-            // As SQL reads a name that has no quotes.
+            // SQL folds a name without quotes to lower case, so that spelling is tried next.
             let folded = || columns.iter().position(|it| *it == field.to_ascii_lowercase());
             exact.or_else(folded).ok_or_else(|| {
                 let help = suggest(field, &columns);
@@ -83,7 +84,7 @@ impl TableSpec {
         self.check_statements(session, &table.target).await.map(|()| table)
     }
 
-    /// Has the server plan each statement, which shows a lack of privileges or of an index.
+    /// Has the server plan each statement, which reveals a missing privilege or index.
     async fn check_statements(&self, session: &Session, target: &Target) -> Result<(), Fault> {
         for columns in &target.input_columns {
             let sql = format!("EXPLAIN {}", insert::statement(target, columns, 1));
@@ -117,7 +118,8 @@ pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// `table` or `schema.table` as SQL. A part keeps its case, and may be in double quotes.
+/// Quotes `table` or `schema.table` for SQL. Each part keeps its case, and may be in double quotes
+/// already.
 pub fn quote_name(name: &str) -> Option<String> {
     let mut is_in_quotes = false;
     let parts = name.split(|next| {

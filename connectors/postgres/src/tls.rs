@@ -20,7 +20,7 @@ pub enum Checks {
     ChainAndName,
 }
 
-/// Its files are PEM.
+/// The TLS settings of a URL. The paths name PEM files.
 #[derive(Debug, Default)]
 pub struct Tls {
     pub checks: Checks,
@@ -30,7 +30,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// In place of a file of roots.
+    /// The value of `sslrootcert` that stands for the system's certificates.
     pub const SYSTEM: &str = "system";
 
     pub fn connector(&self, gate: &Gate) -> Result<MakeRustlsConnect, String> {

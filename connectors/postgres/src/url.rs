@@ -1,4 +1,5 @@
-//! A connection URL, as libpq writes it. No message here quotes it, since it may hold a password.
+//! Parses a connection URL in libpq's form. No message here quotes the URL, since it may hold a
+//! password.
 
 use std::error::Error;
 use std::net::IpAddr;
@@ -27,7 +28,8 @@ impl ConnectionUrl {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err("`url` must begin with `postgres://`".into());
         }
-        // Or the end of a password would be taken for the host, which messages show.
+        // With a second `@`, the end of a password would be taken for the host, and messages show
+        // the host.
         if url.matches('@').count() > 1 {
             return Err("`url` has more than one `@`; all but the last must be `%40`".into());
         }
@@ -35,7 +37,8 @@ impl ConnectionUrl {
         let query_start = url[host_start..].find('?').map_or(url.len(), |at| host_start + at);
         let (base, query) = url.split_at(query_start);
 
-        // The driver knows neither the modes that verify nor the files of TLS.
+        // The TLS parameters are taken out first, because the driver knows neither the modes that
+        // verify nor the files.
         let (mut tls, mut mode, mut others) = (Tls::default(), "prefer".to_owned(), Vec::new());
         for pair in query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
@@ -64,7 +67,8 @@ impl ConnectionUrl {
         let (mode, checks) = match &*mode {
             "disable" => (SslMode::Disable, Checks::Nothing),
             "verify-full" => (SslMode::Require, Checks::ChainAndName),
-            // Anyone can get a certificate that the system trusts, so only its name says anything.
+            // Anyone can get a certificate that the system trusts, so the host name must be checked
+            // too.
             "allow" | "prefer" | "require" | "verify-ca"
                 if tls.roots.is_some() && !has_own_roots =>
             {
@@ -89,7 +93,7 @@ impl ConnectionUrl {
         Ok(Self { config, tls: Tls { checks, ..tls } })
     }
 
-    /// Asks the gate about every place that it could lead to, and reads the files of TLS.
+    /// Checks every host and socket of the URL with the gate, and reads the TLS files.
     pub fn admit(
         self,
         gate: &Gate,
@@ -130,7 +134,8 @@ impl ConnectionUrl {
     }
 }
 
-/// The same settings for one of the hosts. The driver has no way to take hosts out of a `Config`.
+/// Copies the settings for a single host, because the driver has no way to remove hosts from a
+/// `Config`.
 fn only_host(all: &Config, index: usize, port: u16) -> Config {
     let mut one = Config::new();
     match &all.get_hosts()[index] {

@@ -13,7 +13,7 @@ pub fn hidden(name: &str, suffix: &str) -> String {
     format!("{folder}.{file}.{suffix}")
 }
 
-/// Gives a file all of its new contents or none, even through a loss of power.
+/// Replaces a file's contents atomically, even through a loss of power.
 pub fn replace(
     gate: &Gate,
     name: &str,
@@ -27,8 +27,9 @@ pub fn replace(
     path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
-/// Makes a file's name last through a loss of power, and those of the folders above it, which any task
-/// may just have made. A folder that cannot be opened for reading was not made by Gale.
+/// Syncs the folders above a file, which any task may just have made, so that the file's name
+/// survives a loss of power. A folder that cannot be opened for reading was not made by Gale, and
+/// is skipped.
 pub fn sync_folders(path: &Path, file: &File) -> io::Result<()> {
     let (path, device) = (path.canonicalize()?, file.metadata()?.dev());
     for folder in path.ancestors().skip(1).flat_map(File::open) {

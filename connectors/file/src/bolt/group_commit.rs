@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::{Action, InputId};
 
-/// A bolt whose input never runs dry syncs once it holds this many inputs, which is half of what a
-/// spout task may have open, or this many bytes of them, or has held one for this long.
+/// A bolt whose input never pauses syncs once it holds this many inputs, which is half of what a
+/// spout task may have open. It also syncs at this many bytes, or when it has held an input for
+/// this long.
 const MOST_INPUTS: usize = 1 << 14;
 const MOST_BYTES: usize = 4 << 20;
 const LONGEST_HOLD: Duration = Duration::from_millis(50);
 
-/// After a sync it gathers inputs for as long as that took, but for no longer than this.
+/// After a sync the bolt gathers inputs for as long as the sync took, but for no longer than this.
 const LONGEST_GAP: Duration = Duration::from_millis(10);
 
 /// Wraps a bolt that has written its inputs when `process` returns, and that syncs at `flush`.
@@ -84,7 +85,8 @@ impl Bolt for GroupCommit {
         if self.held.is_empty() {
             return self.writer.ready().await;
         }
-        // A task that has more input polls this only once, so it syncs when its input has run dry.
+        // A task that has more input polls this future only once, so the yield delays the sync
+        // until the input pauses.
         tokio::task::yield_now().await;
         if self.gathers_until > Instant::now() {
             tokio::time::sleep_until(self.gathers_until.into()).await;

@@ -31,13 +31,14 @@ use crate::{NO_FILE, STANDARD_STREAM, is_standard_stream};
 
 const TASK: &str = "{task}";
 
-/// The default `roll_every` of Parquet that rolls by size, which cannot be seen until it rolls.
+/// The default `roll_every` for Parquet that rolls by size, since readers cannot see such a file
+/// until it rolls.
 const PARQUET_ROLL: Duration = Duration::from_secs(60);
 
 pub struct FileBoltKind;
 
 struct Settings {
-    /// It has [`NUMBER`] if it rolls.
+    /// The path contains [`NUMBER`] if the output rolls.
     path: String,
     format: Format,
     encoding: Encoding,
@@ -106,7 +107,7 @@ fn numbered(path: &str) -> String {
     }
 }
 
-/// Whether any number of writers can share it.
+/// Whether the path is standard output or `/dev/null`, which any number of writers can share.
 fn is_stream(path: &str) -> bool {
     is_standard_stream(path) || path == NO_FILE
 }

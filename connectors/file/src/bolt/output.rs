@@ -1,4 +1,4 @@
-//! A file of lines with one locked writer.
+//! Writes a file of lines, under a lock that keeps other writers out.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -17,7 +17,8 @@ pub enum IfExists {
     Error,
     Append,
     Replace,
-    /// An earlier task of this component wrote it, and may have died, or not have let go yet.
+    /// An earlier task of this component wrote the file. That task may have died, or may still hold
+    /// the lock.
     Continue,
 }
 
@@ -25,7 +26,7 @@ pub enum IfExists {
 #[derive(Clone, Debug)]
 pub enum FileFormat {
     Json,
-    /// It is only committed to, which goes on with a torn line.
+    /// The file is only opened for a commit, which completes a torn line and so needs no format.
     Unknown,
     /// CSV or plain lines. The header is a whole line, or empty.
     Text {
@@ -38,8 +39,8 @@ impl FileFormat {
         if let Self::Text { header } = self { header } else { &[] }
     }
 
-    /// Whether a last line with no newline is one that Gale had begun. Anything else is not Gale's to
-    /// remove, but of other text there is no telling.
+    /// Whether a last line with no newline is one that Gale had begun, and so may remove. JSON
+    /// shows that by its syntax. Other text cannot show it, and is assumed to be Gale's.
     fn is_torn(&self, line: &[u8]) -> bool {
         let is_json = || serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
         // A loss of power can leave NULs where text had not reached the disk.
@@ -48,20 +49,20 @@ impl FileFormat {
 }
 
 pub struct OutputFile {
-    /// As its topology has it.
+    /// The path as the topology writes it.
     name: String,
     gate: Gate,
     if_exists: IfExists,
     file_format: FileFormat,
     file: Option<File>,
-    /// The end of the last whole line. `None` for a device or a pipe.
+    /// The end of the last whole line, or `None` for a device or a pipe.
     length: Option<u64>,
-    /// Where all that has been staged will end.
+    /// The offset at which the output staged so far will end.
     staged_end: u64,
 }
 
 impl OutputFile {
-    /// Checks what it can, and changes nothing.
+    /// Checks that the file can be written, and changes nothing on disk.
     pub fn new(
         name: String,
         if_exists: IfExists,
@@ -94,7 +95,7 @@ impl OutputFile {
         }
     }
 
-    /// Rows under another header would be misread.
+    /// Refuses a file with another header, under which the new rows would be misread.
     fn check_header(&self, path: &Path) -> io::Result<()> {
         let (Some(header), mut start) = (self.file_format.header().strip_suffix(b"\n"), Vec::new())
         else {
@@ -126,7 +127,7 @@ impl OutputFile {
         } else if length > 0 && !matches!(self.file_format, FileFormat::Unknown) {
             match unended_line(&File::open(&path)?, length)? {
                 line if line.is_empty() => {}
-                // Its tuple was never acked, and will come again.
+                // The torn line's tuple was never acked, and will be replayed.
                 line if self.if_exists == IfExists::Continue && self.file_format.is_torn(&line) => {
                     file.set_len(length - line.len() as u64)?;
                 }
@@ -141,7 +142,7 @@ impl OutputFile {
         Ok(file)
     }
 
-    /// How much of `text` is there already, from `offset` to the end of the file or of the text.
+    /// How many bytes of `text` the file already has at `offset`. Other bytes there are an error.
     fn present(&self, offset: u64, text: &[u8]) -> io::Result<usize> {
         let Some(file) = &self.file else { return Ok(0) };
         let changed = || {
@@ -207,7 +208,8 @@ impl Destination for OutputFile {
         regular.map_or(Ok(()), File::sync_data).map_err(|error| self.fault(&error))
     }
 
-    /// A row of the file's path, the offset of the text in it, and the text. It is a stored format.
+    /// The committable is a row of the file's path, the text's offset in the file, and the text.
+    /// This is a stored format.
     fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
         let offset = self.length.map(|length| length.max(self.staged_end));
         self.staged_end = offset.unwrap_or(0) + text.len() as u64;
@@ -216,7 +218,7 @@ impl Destination for OutputFile {
         staged
     }
 
-    /// The file itself shows whether it has been done: the text is at its offset, or is not.
+    /// The file needs no commit marker: either the text is at its offset already, or it is not.
     fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
         let row = Row(staged);
         let parts =
@@ -229,7 +231,7 @@ impl Destination for OutputFile {
                 .is_ok_and(|it| fs::canonicalize(self.full_name()).is_ok_and(|own| it == own))
         };
         if name != self.full_name() && !is_same_file() {
-            // It was staged by a task that is gone, or before the path was changed.
+            // The text was staged by a task that is gone, or before the path was changed.
             return Self::new(
                 name.into(),
                 IfExists::Continue,
@@ -260,7 +262,7 @@ impl Part for OutputFile {
     }
 }
 
-/// A file system with no locks is no reason to refuse.
+/// Locks the file. On a file system without locks, the file is written unlocked.
 fn lock(file: &File) -> io::Result<()> {
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
@@ -270,7 +272,7 @@ fn lock(file: &File) -> io::Result<()> {
     }
 }
 
-/// Whether the file could be written, or else made.
+/// Checks that the file could be written, or else created.
 fn check_writable(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let present = path.ancestors().find(|part| part.exists()).unwrap_or(&path);
@@ -281,7 +283,8 @@ fn check_writable(path: &Path) -> io::Result<()> {
     }
 }
 
-/// What follows the last newline; or, if that is longer than any line of Gale's, the end of it.
+/// The bytes after the file's last newline. If they are longer than any line that Gale writes, only
+/// their end is returned.
 fn unended_line(file: &File, length: u64) -> io::Result<Vec<u8>> {
     const LONGEST: u64 = 128 << 20;
     let mut reach = 4096;

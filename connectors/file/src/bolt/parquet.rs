@@ -1,12 +1,13 @@
 //! A Parquet file that rows are added to.
 //!
 //! Parquet can be read only once it is closed, so rows wait as JSON Lines in a hidden file beside
-//! it. That is a stored format: the file notes how many bytes of lines it has ever taken in, and the
-//! lines that follow those are in `.NAME.BYTES.jsonl`. A crash at any point leaves both in step.
+//! it. That is a stored format: the Parquet file's metadata says how many bytes of lines it has
+//! ever absorbed, and the lines that follow those are in `.NAME.BYTES.jsonl`. A crash at any point
+//! leaves both in step.
 //!
-//! A column with no declared type gets its type from all the rows that the file is first made of. So
-//! until such a file is first closed, what is published is a *preview*: its lines all stay in
-//! `.NAME.0.jsonl`, and it is made anew from them each time.
+//! A column with no declared type gets its type from all the rows that the file is first made of.
+//! So until such a file is first closed, what is published is a *preview*: its lines all stay in
+//! `.NAME.0.jsonl`, and the preview is rebuilt from them each time.
 
 use std::fs::{self, File};
 use std::io;
@@ -26,7 +27,8 @@ use crate::spout::position::entry::fingerprint_of;
 
 const ABSORBED_KEY: &str = "gale.lines.v1";
 
-/// A preview notes its bytes of lines under this key instead. Without its lines it is a file as any other.
+/// A preview records its bytes of lines under this key instead. A preview whose lines are gone
+/// counts as an ordinary file.
 const PREVIEW_KEY: &str = "gale.preview.v1";
 
 pub struct ParquetFile {
@@ -34,12 +36,12 @@ pub struct ParquetFile {
     gate: Gate,
     parquet_writer: ParquetWriter,
     if_exists: IfExists,
-    /// How many bytes of lines the file has taken in, and those that wait.
+    /// How many bytes of lines the Parquet file has absorbed, and the file of the lines that wait.
     waiting: Option<(u64, OutputFile)>,
 }
 
 impl ParquetFile {
-    /// Checks what it can, and changes nothing.
+    /// Checks that the file can be written, and changes nothing on disk.
     pub fn new(
         name: String,
         if_exists: IfExists,
@@ -81,7 +83,7 @@ impl ParquetFile {
         OutputFile::new(self.lines_name(absorbed), if_exists, FileFormat::Json, self.gate.clone())
     }
 
-    /// The lines that wait, locked.
+    /// Opens and locks the file of the lines that wait.
     fn open(&mut self) -> Result<&mut (u64, OutputFile), Fault> {
         let waiting = match self.waiting.take() {
             Some(waiting) => waiting,
@@ -102,7 +104,8 @@ impl ParquetFile {
         Ok(self.waiting.insert(waiting))
     }
 
-    /// Removes the lines that it has taken in before these; or else the file and all its lines.
+    /// Removes the files of lines from before the offset `before`. With `None`, removes the Parquet
+    /// file and all its lines.
     fn remove(&self, before: Option<u64>) -> Result<(), Fault> {
         let remove = || {
             let (path, start) = (
@@ -129,7 +132,7 @@ impl ParquetFile {
     }
 }
 
-/// The file that new rows are added to, if there is one that is no preview.
+/// The existing file that new rows are added to, unless there is none or it is a preview.
 fn earlier(gate: &Gate, name: &str) -> io::Result<Option<File>> {
     let file = match File::open(gate.file(name)?) {
         Err(error) if is_missing(&error) => return Ok(None),
@@ -149,7 +152,8 @@ impl Part for ParquetFile {
 
     fn put(&mut self, offset: u64, text: &[u8]) -> Result<(), Fault> {
         let (absorbed, lines) = self.open()?;
-        // The file may have taken in all of the text, or the part that was written before a crash.
+        // The Parquet file may have absorbed all of the text, or the part that was written before a
+        // crash.
         match text.get(absorbed.saturating_sub(offset) as usize..) {
             Some(rest) if !rest.is_empty() => lines.put(offset.saturating_sub(*absorbed), rest),
             _ => Ok(()),
@@ -182,7 +186,7 @@ impl Part for ParquetFile {
     fn publish(&mut self) -> Result<(), Fault> {
         let has_earlier = self.earlier().map_err(|error| self.fault(error))?.is_some();
         if has_earlier || !self.parquet_writer.has_untyped_fields() {
-            // The lines that come next have the lock.
+            // The next file of lines is opened at once, because that file holds the lock.
             return self.close().and_then(|()| self.open().map(drop));
         }
         let (length, absorbed) = (self.append(&[])?, self.open()?.0);
@@ -204,9 +208,9 @@ pub struct TypeCheckedWriter {
     parquet_writer: ParquetWriter,
     name: String,
     gate: Gate,
-    /// Known once the file is there.
+    /// The types of the columns, which are known once the file exists.
     types: Option<Vec<Type>>,
-    /// That of the file when its types were last looked for.
+    /// The file's fingerprint when its types were last looked for.
     fingerprint: Option<u64>,
 }
 
@@ -234,7 +238,8 @@ impl TypeCheckedWriter {
 impl Writer for TypeCheckedWriter {
     fn prepare(&mut self, _: &Inputs<'_>) {
         if self.types.is_none() {
-            // A preview stays one until the topology stops, and its footer is costly to read for each batch.
+            // The footer is read only if the file has changed. A preview stays a preview until the
+            // topology stops, and reading its footer for each batch would be costly.
             let fingerprint = self
                 .gate
                 .file(&self.name)

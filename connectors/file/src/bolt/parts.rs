@@ -1,4 +1,4 @@
-//! Output that goes to files which are closed: Parquet, and any format that rolls.
+//! Writes output as *parts*, which are files that get closed: Parquet, and any format that rolls.
 
 use std::fs;
 use std::io::{self, Write};
@@ -16,18 +16,20 @@ use crate::spout::listing::is_missing;
 
 pub const NUMBER: &str = "{n}";
 
-/// A file that does not roll is published this long after it has got a record.
+/// A file that does not roll is published this long after it gets a record.
 const PUBLISH_AFTER: Duration = Duration::from_secs(10);
 
-/// Publishing copies the file, so the wait is also at least this many times as long as that last took.
+/// Publishing copies the file, so the wait is also at least this many times as long as the last
+/// copy took.
 const PUBLISH_COST_RATIO: u32 = 20;
 
-/// Each publication adds a row group, and a file has at most 32,767. So each adds this much to the wait.
+/// Each publication adds this much to the wait, because each adds a row group and a file has at
+/// most 32,767.
 const PUBLISH_SLOWING: Duration = Duration::from_millis(100);
 
-/// One file. Offsets count the text that it has been given.
+/// One output file. Offsets count the bytes of text that the file has been given.
 pub trait Part: Send {
-    /// Opens it if need be, and gives its length.
+    /// Appends the text, opening the file if need be, and returns the new length.
     fn append(&mut self, text: &[u8]) -> Result<u64, Fault>;
 
     /// Writes and syncs as much of `text` as is not at `offset` yet.
@@ -35,10 +37,10 @@ pub trait Part: Send {
 
     fn save(&mut self) -> Result<(), Fault>;
 
-    /// Makes it whole, for others to read.
+    /// Finishes the file, so that other programs can read it.
     fn close(&mut self) -> Result<(), Fault>;
 
-    /// Lets others read what it has so far. More may be appended afterwards.
+    /// Lets other programs read what the file has so far. More may be appended afterwards.
     fn publish(&mut self) -> Result<(), Fault> {
         Ok(())
     }
@@ -52,8 +54,8 @@ pub struct Rolling {
     pub every: Option<Duration>,
 }
 
-/// Whether a bolt has written to this `path`. Of Parquet that is still open, and of files that roll,
-/// only a hidden file may be there.
+/// Whether a bolt has written to this `path`. For Parquet that is still open, and for files that
+/// roll, only a hidden file may exist.
 pub fn has_output(path: &Path) -> bool {
     let start = hidden(&path.file_name().unwrap_or_default().to_string_lossy(), "");
     let beside = || path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
@@ -65,7 +67,7 @@ pub fn has_output(path: &Path) -> bool {
 
 /// The files of one task.
 pub struct Parts {
-    /// It has [`NUMBER`] if it rolls.
+    /// The path, which contains [`NUMBER`] if the output rolls.
     template: String,
     rolling: Rolling,
     if_exists: IfExists,
@@ -73,19 +75,20 @@ pub struct Parts {
     framer: Framer,
     header_bytes: u64,
     gate: Gate,
-    /// The first that is not closed for good, once that is known, and the file itself while it is open.
+    /// The number of the first part that is not closed for good, once that is known, and that part
+    /// while it is open.
     number: Option<u64>,
     part: Option<Box<dyn Part>>,
     /// The number and the offset at which the next text goes. Staged text is ahead of what is written.
     next: Option<(u64, u64)>,
-    /// When that part got its first record, or its first since it was published.
+    /// When the part in `next` got its first record, or its first since it was published.
     since: Option<Instant>,
-    /// How often it has been published, and how long that last took.
+    /// How often the file has been published, and how long the last publication took.
     published: (u32, Duration),
 }
 
 impl Parts {
-    /// Checks what it can, and changes nothing.
+    /// Checks that the files can be written, and changes nothing on disk.
     pub fn new(
         (template, rolling, if_exists): (String, Rolling, IfExists),
         (framer, header_bytes): (Framer, u64),
@@ -127,7 +130,8 @@ impl Parts {
         self.due().is_some_and(|due| due <= Instant::now())
     }
 
-    /// A file that rolls is seen when it is closed. Any other would not be seen until the topology ends.
+    /// Publishes a file that does not roll, which readers would otherwise not see until the
+    /// topology ends. A file that rolls is seen when it is closed.
     fn publish_if_due(&mut self) -> Result<(), Fault> {
         if self.rolls() || !self.is_due() {
             return Ok(());
@@ -167,8 +171,8 @@ impl Parts {
         }
     }
 
-    /// How many parts are closed. Those may be taken away, so a hidden file counts them. It is a
-    /// stored format.
+    /// How many parts are closed. Users may remove closed parts, so a hidden file keeps the count.
+    /// That file is a stored format.
     fn closed(&self, template: &str) -> Result<u64, Fault> {
         let text = match self.gate.file(hidden(template, "closed")).and_then(fs::read_to_string) {
             Err(error) if is_missing(&error) => return Ok(0),
@@ -194,7 +198,8 @@ impl Parts {
             _ if !self.rolls() => 0,
             (_, IfExists::Continue) => self.closed(&self.template)?,
             (_, IfExists::Append) => {
-                // The last may hold rows that have yet to be made Parquet, so it is closed first.
+                // The last part may hold rows that have yet to be converted to Parquet, so it is
+                // closed first.
                 let (closed, last) =
                     (self.closed(&self.template)?, self.present()?.iter().map(|it| it.0).max());
                 if let Some(last) = last.filter(|last| *last >= closed) {
@@ -229,7 +234,8 @@ impl Parts {
         Ok(self.part.insert(part))
     }
 
-    /// Learns where the next text goes. A rolled part is made only once there is text for it.
+    /// Finds the part and the offset for the next text. A rolled part is created only once there is
+    /// text for it.
     fn locate(&mut self) -> Result<(), Fault> {
         if self.next.is_none() {
             let number = self.number()?;
@@ -243,7 +249,7 @@ impl Parts {
         Ok(())
     }
 
-    /// Gives each record of `text` its part and offset.
+    /// Slices `text` at record boundaries, and gives each slice its part and offset.
     fn assign_to_parts<'a>(&mut self, mut text: &'a [u8]) -> Vec<(u64, u64, &'a [u8])> {
         let ((mut number, mut offset), mut slices) = (self.next.unwrap_or_default(), Vec::new());
         let (size, mut is_due) =
@@ -254,7 +260,7 @@ impl Parts {
             let length = match text.len() as u64 <= room {
                 _ if is_due => None,
                 true => Some(text.len()),
-                // A record that no part could hold has one to itself.
+                // A record that is too large for any part gets a part to itself.
                 false if offset <= self.header_bytes => {
                     let first = ends.next();
                     ends.take_while(|end| *end as u64 <= room).last().or(first)
@@ -296,7 +302,7 @@ impl Parts {
         Ok(())
     }
 
-    /// It was staged by a task that is gone, or before the path was changed.
+    /// Commits text that was staged by a task that is gone, or before the path was changed.
     fn commit_for_another(
         &self,
         template: &str,
@@ -342,7 +348,8 @@ impl Destination for Parts {
             .into_iter()
             .try_for_each(|(number, _, text)| self.roll_to(number)?.append(text).map(drop));
         written.inspect_err(|_| self.next = None)?;
-        // An empty write comes before commits, which may be of text that is already there.
+        // An empty write precedes commits, whose text may be in the file already, so it must not
+        // publish.
         if text.is_empty() { Ok(()) } else { self.publish_if_due() }
     }
 
@@ -350,8 +357,8 @@ impl Destination for Parts {
         self.part.as_mut().map_or(Ok(()), |part| part.save())
     }
 
-    /// For each piece, a row of the path, the part's number, the offset and the text. It is a stored
-    /// format.
+    /// The committable has a row for each slice: the path, the part's number, the offset and the
+    /// text. This is a stored format.
     fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
         let (name, mut staged) = (self.full_name(), Vec::with_capacity(text.len() + 256));
         for (number, offset, text) in self.assign_to_parts(&text) {
@@ -377,7 +384,8 @@ impl Destination for Parts {
                 self.commit_for_another(name, number, offset, text)?;
             } else if number >= self.number()? {
                 self.roll_to(number)?.put(offset, text)?;
-                // What an earlier task staged is beyond what this one found on disk.
+                // Text that an earlier task staged lies beyond the end that this task found on
+                // disk.
                 self.next = self.next.max(Some((number, offset + text.len() as u64)));
                 self.since.get_or_insert_with(Instant::now);
             }

@@ -1,4 +1,4 @@
-//! What every bolt that writes text has in common.
+//! The bolt behind `file` and `console`. It encodes tuples as text, and writes or stages the text.
 
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,7 +9,7 @@ use gale_formats::Writer;
 use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
 use gale_tuple::abi::Action;
 
-/// Where the text goes. Its methods may block.
+/// Where the text goes. The methods may block.
 pub trait Destination: Send + 'static {
     fn start(&mut self) -> Result<(), Fault> {
         Ok(())
@@ -18,22 +18,23 @@ pub trait Destination: Send + 'static {
     /// Returns only once all of `text` has left this process.
     fn write(&mut self, text: &[u8]) -> Result<(), Fault>;
 
-    /// Makes what was written last through a loss of power.
+    /// Makes what has been written survive a loss of power.
     fn sync(&mut self) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Gives `text` its place, without writing it. It follows a `write` of nothing, and must not block.
+    /// Makes a committable of `text`, without writing it. The call comes after an empty `write`,
+    /// and must not block.
     fn stage(&mut self, text: Vec<u8>) -> Vec<u8> {
         text
     }
 
-    /// Writes what `stage` gave, as far as that has not been done.
+    /// Writes a committable from `stage`, except for any part that has been written already.
     fn commit(&mut self, staged: &[u8]) -> Result<(), Fault> {
         self.write(staged)
     }
 
-    /// When it next wants `on_due`, even if no text comes.
+    /// When the destination next wants `on_due` to be called, even if no text comes.
     fn due(&self) -> Option<Instant> {
         None
     }
@@ -42,19 +43,20 @@ pub trait Destination: Send + 'static {
         self.close()
     }
 
-    /// All that it has been given is written, and no more comes for now.
+    /// Runs when all the text so far has been written, and no more comes for now.
     fn close(&mut self) -> Result<(), Fault> {
         Ok(())
     }
 }
 
-/// Writes each batch before it returns, so that nothing unwritten is ever acked; or else stages it.
+/// Either writes each batch before `process` returns, so that nothing unwritten is ever acked, or
+/// stages it for a commit.
 pub struct TextSink<D> {
     writer: Box<dyn Writer>,
     destination: Arc<Mutex<D>>,
     /// Present if text is kept back for a commit.
     staged: Option<Vec<u8>>,
-    /// How many pieces have been taken and not committed.
+    /// How many committables have been taken and not yet committed.
     uncommitted: usize,
     /// Whether the destination is to be closed, once all is committed.
     is_closing: bool,
@@ -178,7 +180,7 @@ impl<D: Destination> Committer for TextSink<D> {
 
 #[derive(Default)]
 pub struct Stdout {
-    /// What comes before all else.
+    /// The header line, which is written when the bolt starts.
     pub header: Vec<u8>,
 }
 

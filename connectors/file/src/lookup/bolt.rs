@@ -1,4 +1,5 @@
-//! Gives each tuple its rows of the table: at once from memory, or after a round of the disk.
+//! One task of `lookup`. It matches each tuple at once if the table is in memory, or else after a
+//! scan of the table on disk.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use super::matches::{Candidates, Matches};
 use super::settings::{Duplicates, Settings};
 use super::table::Table;
 
-/// By the mesh's count. It is just under what the engine lets a bolt hold without tracking.
+/// The most memory for waiting tuples, as [`DiskJoin`] counts it. This is just under what the
+/// engine lets a bolt hold without tracking.
 const MAX_WAITING_BYTES: usize = 60 << 20;
 
 pub struct LookupBolt {
@@ -20,9 +22,10 @@ pub struct LookupBolt {
     table: Arc<Table>,
     tables: Receiver<Arc<Table>>,
     disk_join: DiskJoin,
-    /// It is older than all in the mesh.
+    /// A tuple whose matches did not fit in one call. The tuple is older than all those in
+    /// `disk_join`.
     unfinished: Option<Matches<'static>>,
-    /// Whether a flush has stopped short.
+    /// Whether a flush stopped early because its output was full.
     is_flushing: bool,
     key: Vec<u8>,
     block: Vec<u8>,
@@ -56,7 +59,8 @@ impl LookupBolt {
         !Arc::ptr_eq(&self.tables.borrow(), &self.table)
     }
 
-    /// Answers the tuples that have been round, or if there are none scans a block.
+    /// Emits the matches of the tuples that have met every block, or if there are none scans one
+    /// block.
     async fn step(&mut self, out: &mut Output) -> Result<(), Fault> {
         let (blocks, mut has_emitted) = (self.table.blocks.len(), false);
         while !out.is_full()
@@ -79,7 +83,8 @@ impl LookupBolt {
         Ok(())
     }
 
-    /// Goes on until the waiting tuples take at most this much. Says whether they do.
+    /// Works until the waiting tuples take at most `most` bytes or `out` is full. Returns whether
+    /// they now fit.
     async fn make_room(&mut self, most: usize, out: &mut Output) -> Result<bool, Fault> {
         while self.is_over(most) && !out.is_full() {
             self.step(out).await?;
@@ -92,7 +97,7 @@ impl LookupBolt {
 impl Bolt for LookupBolt {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         if self.is_outdated() {
-            // Those that wait finish with the version that they began with.
+            // Waiting tuples finish with the version of the table that they began with.
             if !self.make_room(0, out).await? {
                 out.taken = Some(0);
                 return Ok(());
@@ -123,7 +128,7 @@ impl Bolt for LookupBolt {
         Ok(())
     }
 
-    /// Also when there is a new version, so that an idle task lets the old one go.
+    /// Also returns when the table has a new version, so that an idle task releases the old one.
     async fn ready(&mut self) {
         while !self.is_over(0) && !self.is_outdated() {
             if self.tables.changed().await.is_err() {

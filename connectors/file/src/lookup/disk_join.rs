@@ -1,5 +1,8 @@
-//! MESHJOIN (Polyzotis et al., ICDE 2007): a table is scanned round and round, and each block
-//! serves all the tuples that wait. A tuple leaves when it has met every block, so in order.
+//! Joins tuples with a table that is too large for memory, by MESHJOIN (Polyzotis et al., ICDE
+//! 2007).
+//!
+//! The table is scanned in a loop, and each block serves all the waiting tuples. A tuple is
+//! finished when it has met every block, so tuples finish in order.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
@@ -9,40 +12,45 @@ use gale_tuple::abi::InputId;
 use super::matches::{Candidates, Matches};
 use super::table::{Entry, entries};
 
-/// What a waiting tuple takes beyond two copies of its row: here, and in the engine that holds it.
+/// The memory that a waiting tuple takes beyond two copies of its row, one here and one in the
+/// engine.
 const TUPLE_BYTES: usize = 768;
 
 struct Waiting {
     id: InputId,
     row: Box<[u8]>,
     hash: u64,
-    /// How many blocks had been scanned when it began to be served.
+    /// How many blocks had been scanned when the tuple began to be served.
     since: u64,
 }
 
-/// What the served tuples with one hash share.
+/// The matches found so far for all the served tuples with one hash.
 struct KeyMatches {
     tuples: usize,
     since: u64,
-    /// Copies of its entries: those before the block at which its round began, and the others.
+    /// Copies of the matching entries: those before the block at which the round began, and those
+    /// from that block on.
     found: [Vec<u8>; 2],
 }
 
-/// `admit` tuples, `scan` the `next_block` over and over, and let them `leave` after each.
+/// Call `admit` for each tuple. Then repeatedly `scan` the `next_block`, and call `pop_finished`
+/// after each scan.
 #[derive(Default)]
 pub struct DiskJoin {
     waiting: VecDeque<Waiting>,
-    /// How many of the oldest are in `wanted`. The others begin their round once those have left.
+    /// How many of the oldest tuples are in `by_hash`. The others begin their round once those have
+    /// finished.
     served: usize,
     by_hash: HashMap<u64, KeyMatches, BuildHasherDefault<IdentityHasher>>,
     scanned: u64,
-    /// What the waiting tuples take. It is 0 only if there are none.
+    /// The memory that the waiting tuples take, which is 0 only if there are none.
     pub bytes: usize,
     found_bytes: usize,
     most_found_bytes: usize,
-    /// Whether the oldest has more entries than that by itself, and so gets a round of its own.
+    /// Whether the oldest tuple's matches alone exceed `most_found_bytes`, so that it gets a scan
+    /// of its own.
     is_crowded: bool,
-    /// Whether a key's further rows matter.
+    /// Whether all the rows of a key are wanted, and not only the first.
     keeps_all: bool,
 }
 
@@ -60,7 +68,7 @@ impl DiskJoin {
         }
     }
 
-    /// The index of the block that `scan` wants, among this many.
+    /// The index of the block to pass to `scan` next, in a table of `blocks` blocks.
     pub fn next_block(&self, blocks: usize) -> usize {
         (self.scanned % blocks as u64) as usize
     }
@@ -82,14 +90,15 @@ impl DiskJoin {
             }
         }
         self.scanned += 1;
-        // The youngest give way, and begin again later.
+        // If the matches take too much memory, the youngest tuples drop theirs and begin again
+        // later.
         while self.found_bytes > self.most_found_bytes && self.served > 0 {
             self.stop_serving(self.waiting[self.served - 1].hash);
             self.is_crowded = self.served == 0;
         }
     }
 
-    /// The oldest tuple, if it has been round.
+    /// Takes the oldest tuple, if it has met every block.
     pub fn pop_finished(&mut self, blocks: usize) -> Option<Matches<'static>> {
         let oldest = self.waiting.front()?;
         let rest = if std::mem::take(&mut self.is_crowded) {
@@ -127,7 +136,7 @@ impl DiskJoin {
     }
 }
 
-/// For keys that are hashes already.
+/// A hasher for keys that are hashes already.
 #[derive(Default)]
 struct IdentityHasher(u64);
 

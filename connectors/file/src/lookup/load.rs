@@ -1,4 +1,4 @@
-//! Reads a table and checks its keys, within the budget whatever its size.
+//! Loads a table and checks its keys, staying within `memory` whatever the table's size.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,7 +17,7 @@ const LARGEST_BLOCK: usize = 256 << 10;
 
 struct Builder<'a> {
     settings: &'a Settings,
-    /// The entries that are not in `spill`.
+    /// The entries that are not in `temp_file`.
     bytes: Vec<u8>,
     temp_file: Option<File>,
     bytes_on_disk: u64,
@@ -30,7 +30,7 @@ struct Builder<'a> {
     padded: Option<i64>,
 }
 
-/// It blocks, and gives up soon after `is_wanted` says no.
+/// Loads the table. This blocks, and gives up soon after `is_wanted` returns false.
 pub fn load(
     settings: &Settings,
     gate: &Gate,
@@ -69,8 +69,8 @@ pub fn key_type(row: &[u8], index: usize) -> Option<Type> {
     Row(row).seek(index).ok()?.token().ok()?.type_of()
 }
 
-/// The row with a float for each decimal that is matched with a `float` field, if it has any. Such a
-/// field has `0.10000000000000001` as 0.1, and must still find it in the table.
+/// Converts to a float each decimal of the row's key that is matched with a `float` field, if there
+/// is any. Such a field has `0.10000000000000001` as 0.1, and must still find that row.
 fn with_float_keys(
     row: &[u8],
     Settings { key_columns, by, emits, .. }: &Settings,
@@ -90,7 +90,7 @@ fn is_padded(row: &[u8], index: usize) -> bool {
     matches!(token, Ok(Token::Str(text)) if text.trim_ascii().len() < text.len())
 }
 
-/// A key as JSON.
+/// Formats a key as JSON, for a message.
 pub fn shown(key: &[u8]) -> String {
     let list = json::glimpse_value(key, 200);
     list.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(&list).into()
@@ -138,7 +138,8 @@ impl Builder<'_> {
             None => self.blocks.push(entry),
         }
         self.rows += 1;
-        // The other half is for the next version.
+        // A table in memory may take half of `memory`. The other half is for loading its next
+        // version.
         let room = if self.temp_file.is_some() {
             block
         } else {
@@ -147,7 +148,8 @@ impl Builder<'_> {
         if self.bytes.len() > room { self.write_out().map_err(no_room) } else { Ok(()) }
     }
 
-    /// Says whether it is whole. One with a null in it is equal to none.
+    /// Checks the types of a row's key, and returns false if the key has a null, since such a key
+    /// matches nothing.
     fn check_key(&mut self, row: &[u8]) -> Result<bool, String> {
         let (Settings { columns, key_columns, emits, by, .. }, mut is_whole) =
             (self.settings, true);
@@ -174,7 +176,7 @@ impl Builder<'_> {
         Ok(is_whole)
     }
 
-    /// Tells of what would make tuples miss their rows, or get nulls, for no cause that shows.
+    /// Reports mistakes in the table that would silently make tuples miss their rows, or get nulls.
     fn check_columns(&self) -> Result<(), String> {
         let Settings { file, columns, key_columns, .. } = self.settings;
         if self.is_filled.is_empty() {
@@ -189,7 +191,7 @@ impl Builder<'_> {
             if key_columns.contains(&column) {
                 return Err(format!("no row has a value for the key `{name}`"));
             }
-            // The readers of the other formats know a file's columns, and have said so.
+            // The readers of the other formats know a file's columns, and have warned already.
             if matches!(file.decoding.format, Format::Json | Format::JsonLines) {
                 tracing::warn!("{}: no row has a value for `{name}`, so it is null", file.path);
             }
@@ -219,7 +221,8 @@ impl Builder<'_> {
     }
 }
 
-/// For a table on disk it takes one pass for each share of the hashes that fits in memory.
+/// Refuses a table with a repeated key. A table on disk is scanned once for each range of hashes
+/// that fits in memory.
 fn check_unique(
     settings: &Settings,
     table: &Table,
@@ -240,7 +243,7 @@ fn check_unique(
             for entry in
                 hashes(&bytes, block.start).filter(|(hash, _)| key::scale(*hash, passes) == pass)
             {
-                // Only keys that repeat can crowd a share so.
+                // Only repeated keys can put this many entries in one range of hashes.
                 if index.len() == room {
                     index.sort_unstable();
                     check_sorted(table, &index)?;

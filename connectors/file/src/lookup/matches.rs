@@ -1,4 +1,5 @@
-//! What one tuple gets from the table. It may take several calls, as a key may have any number of rows.
+//! Emits the rows of the table that match one tuple. That may take several calls, as a key may have
+//! any number of rows.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -19,16 +20,16 @@ pub struct Matches<'a> {
     has_match: bool,
 }
 
-/// The entries that it has yet to look at, in the order of the file.
+/// The entries that have yet to be compared with the tuple, in the order of the file.
 pub enum Candidates {
-    /// Places in the table's index.
+    /// A range of the table's index.
     Indexed(Range<usize>),
-    /// Those in `bytes` from `at`, and then those of these blocks.
+    /// The entries in `bytes` from `at` on, and then the entries of these blocks.
     Copied { bytes: Vec<u8>, at: usize, blocks: Range<usize> },
 }
 
 impl Candidates {
-    /// The next entry that is at hand.
+    /// The next entry that is in memory.
     #[inline]
     fn next<'a>(&'a mut self, table: &'a Table) -> Option<&'a [u8]> {
         match self {
@@ -50,7 +51,7 @@ impl Candidates {
 }
 
 impl<'a> Matches<'a> {
-    /// For an input of the present call.
+    /// Starts on an input of the present call, which is not held.
     pub fn at_once(id: InputId, row: &'a [u8], rest: Candidates) -> Self {
         Self { id, row: row.into(), rest, is_held: false, has_match: false }
     }
@@ -59,7 +60,7 @@ impl<'a> Matches<'a> {
         Self { id, row: row.into_vec().into(), rest, is_held: true, has_match: false }
     }
 
-    /// Keeps an answer `at_once` for a later call.
+    /// Holds the input of `at_once`, so that a later call can finish it.
     pub fn hold(self, out: &mut Output) -> Matches<'static> {
         out.actions.push(Action::Hold(self.id));
         Matches {
@@ -68,7 +69,7 @@ impl<'a> Matches<'a> {
         }
     }
 
-    /// The block that must be read before it can go on, and where to put it.
+    /// The block that must be read before matching can continue, and the buffer to read it into.
     pub fn next_block(&mut self) -> Option<(usize, &mut Vec<u8>)> {
         let Candidates::Copied { bytes, at, blocks } = &mut self.rest else { return None };
         let block = (*at == bytes.len()).then(|| blocks.next())??;
@@ -76,7 +77,7 @@ impl<'a> Matches<'a> {
         Some((block, bytes))
     }
 
-    /// Emits what is at hand until `out` is full, and says whether the tuple is settled.
+    /// Emits the matches in memory until `out` is full, and returns whether the tuple is finished.
     pub fn proceed(
         &mut self,
         (settings, table): (&Settings, &Table),
@@ -123,7 +124,7 @@ impl<'a> Matches<'a> {
         Ok(true)
     }
 
-    /// Why a tuple with no row is a dead letter, if it is one.
+    /// Why a tuple with no matching row is a dead letter, if it is one.
     fn rejection(&self, settings: &Settings, table: &Table, key: &[u8]) -> Option<String> {
         let path = &settings.file.path;
         for (&index, known) in settings.by.iter().zip(&table.key_types) {

@@ -1,4 +1,5 @@
-//! The `lookup` bolt.
+//! The `lookup` bolt, which adds to each tuple the columns of its row in a table that is read from
+//! a file.
 
 mod bolt;
 mod disk_join;

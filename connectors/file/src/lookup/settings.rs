@@ -25,7 +25,7 @@ pub enum Duplicates {
 
 pub struct Settings {
     pub file: WholeFile,
-    /// What is read of the table.
+    /// The columns that are read from the table.
     pub columns: Vec<Field>,
     /// Where the key is in a tuple, and among `columns`.
     pub by: Vec<usize>,
@@ -39,7 +39,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `None` if a mistake leaves it unsure what the bolt emits.
+    /// Returns `None` if a mistake in the options leaves it unclear what the bolt emits.
     pub fn read(options: &mut Options<'_>, inputs: &[Input]) -> Option<Self> {
         let path = options.required_text("table");
         let file = WholeFile::new(options, path.unwrap_or(".csv"));
@@ -78,7 +78,8 @@ impl Settings {
                 options.add(Problem::at(&["with", "match", name], message, help).in_key());
                 return None;
             };
-            // Where the format has no type of its own for it, a key is read as the tuples have it.
+            // Where the format has no type of its own for a key, the key is read as the type of the
+            // tuples' field.
             let holds = emits[index].holds;
             let is_untold =
                 file.decoding.format.is_csv() || matches!(holds, Type::Time | Type::Bytes);
@@ -123,7 +124,8 @@ impl Settings {
     }
 }
 
-/// Each column is read once, with the first type that it is given.
+/// Returns the column's index, adding the column if it is new. Each column is read once, with the
+/// first type that it is given.
 fn place(columns: &mut Vec<Field>, column: Field) -> usize {
     let Some(at) = columns.iter().position(|known| known.name == column.name) else {
         columns.push(column);

@@ -12,9 +12,9 @@ pub const HEAD_BYTES: usize = size_of::<u64>() + size_of::<u32>();
 
 pub struct Table {
     pub entries: Entries,
-    /// Pieces of the entries, each of whole ones.
+    /// The ranges into which the entries are divided. No entry spans two blocks.
     pub blocks: Vec<Range<u64>>,
-    /// Each entry's hash and offset, in that order. Empty unless they are in memory.
+    /// Each entry's hash and offset, sorted. The index is empty unless the entries are in memory.
     pub index: Vec<(u64, u64)>,
     /// For each column of the key, the type of its values, if it has any.
     pub key_types: Vec<Option<Type>>,
@@ -75,7 +75,7 @@ impl Table {
         matches!(self.entries, Entries::Memory(_))
     }
 
-    /// The places in `index` of the entries with this hash, which are in the order of the file.
+    /// The range of `index` that has the entries with this hash, in the order of the file.
     #[inline]
     pub fn find(&self, hash: u64) -> Range<usize> {
         let from = self.index.partition_point(|(other, _)| *other < hash);
@@ -99,7 +99,7 @@ impl Table {
         self.read(offset..offset + length as u64, &mut bytes).map(|()| bytes)
     }
 
-    /// Puts this part of the entries in place of what `bytes` has. It blocks.
+    /// Replaces the contents of `bytes` with this range of the entries. This blocks.
     pub fn read(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
         bytes.resize((range.end - range.start) as usize, 0);
         match &self.entries {

@@ -14,10 +14,11 @@ use super::load::load;
 use super::settings::Settings;
 use super::table::Table;
 
-/// A file that is the same at two looks is taken to be whole.
+/// How often the file is checked. A file that is the same at two checks is taken to be complete.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Its inode, its size, and when its text and its inode last changed. `cp -p` keeps the first time.
+/// A file's inode, size, modification time and change time. The change time is needed because `cp
+/// -p` keeps the modification time.
 type Version = (u64, u64, [i64; 4]);
 
 struct Watch {
@@ -25,7 +26,7 @@ struct Watch {
     gate: Gate,
 }
 
-/// Gives the table, and each later version for as long as the receiver lives.
+/// Loads the table, and then each later version for as long as the receiver lives.
 pub async fn open(settings: Arc<Settings>, gate: Gate) -> Result<Receiver<Arc<Table>>, String> {
     let watch = Arc::new(Watch { settings, gate });
     let version = watch.poll_version().await?;
@@ -52,7 +53,8 @@ impl Watch {
         spawn_blocking(move || watch.version()).await.map_err(|error| error.to_string())?
     }
 
-    /// It stops if the future is dropped, since a process cannot end while it runs.
+    /// Loading stops if the future is dropped, because a process cannot exit while a blocking task
+    /// runs.
     async fn load(self: &Arc<Self>) -> Result<Table, String> {
         let (watch, span, (sender, table)) = (self.clone(), Span::current(), oneshot::channel());
         spawn_blocking(move || {

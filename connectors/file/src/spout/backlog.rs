@@ -16,16 +16,18 @@ const GROUP: usize = 16;
 
 /// The files that are about to be read, in order.
 pub struct Backlog {
-    /// The time of each file's first record, if that is known. It is `i64::MAX` if the file has none.
+    /// The time of each file's first record, if that is known. The time is `i64::MAX` for a file
+    /// with no record.
     firsts: Vec<Option<i64>>,
-    /// For each group, the earliest of those times from there to the end.
+    /// For each group of files, the earliest first time in that group and all later ones.
     earliest: Vec<Option<i64>>,
     /// The split that stands for the files after the present group.
     later: Option<Arc<str>>,
 }
 
 impl Backlog {
-    /// A file that has been begun has no path here: its split already knows how far it has come.
+    /// A file that has been partly read is given as `None`, because its split already has a
+    /// watermark.
     pub fn new<'a>(config: &ReadConfig, files: impl Iterator<Item = Option<&'a Path>>) -> Self {
         let firsts = Vec::from_iter(files.map(|path| config.first_time(path?)));
         // A time in the future says nothing of the records after it.
@@ -40,7 +42,8 @@ impl Backlog {
         Self { firsts, earliest, later: None }
     }
 
-    /// What to say before the file with this index is read. `split` names the split of any file.
+    /// The changes to announce before the file with this index is read. `split` names the split of
+    /// any file.
     pub fn before(&mut self, index: usize, split: impl Fn(usize) -> Arc<str>) -> Vec<SplitChange> {
         if !index.is_multiple_of(GROUP) {
             return Vec::new();

@@ -1,4 +1,4 @@
-//! What the thread that reads hands to its spout.
+//! The events that the reader thread sends to its spout task, most of them chunks of rows.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,19 +11,19 @@ use tokio::sync::mpsc::Sender;
 use super::position::entry::{Change, Entry, Key};
 use super::position::{Cursor, FilePosition};
 
-/// A chunk leaves once it has this much.
+/// A chunk is sent once it has this many bytes.
 const CHUNK_BYTES: usize = 128 << 10;
 
-#[expect(clippy::large_enum_variant, reason = "nearly all news is a chunk")]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is a chunk")]
 pub enum ReaderEvent {
     Chunk(Chunk),
-    /// Changes to the journal that no position may have only some of.
+    /// Changes to the journal that belong together: no saved position may have only some of them.
     Changes(Vec<Change>),
-    /// All of the journal so far is in these blobs.
+    /// The whole journal so far is now stored in these blobs.
     JournalStored(Vec<String>),
-    /// What has become of the files of a folder, under event time.
+    /// Changes to the splits of a folder, under event time.
     Splits(Vec<SplitChange>),
-    /// All that followed files had at this moment has been sent.
+    /// Everything that the followed files held at this moment has been sent.
     CaughtUp(Instant),
     End(Result<(), String>),
 }
@@ -34,9 +34,10 @@ pub struct Chunk {
     pub name: Arc<str>,
     /// In a folder under event time, the file's name before any rotation.
     pub split: Option<Arc<str>>,
-    /// The file's entry in the journal, if there is a journal. Its mark moves with the records.
+    /// The file's entry in the journal, if there is a journal. The entry's position moves as the
+    /// records are emitted.
     pub entry: Option<(Key, Entry)>,
-    /// Where the file stands after all of them.
+    /// The file's position after the last record.
     pub position: FilePosition,
     pub rows: Vec<u8>,
     pub records: VecDeque<Record>,
@@ -47,16 +48,18 @@ pub struct Chunk {
 
 pub struct Record {
     pub row_bytes: u32,
-    /// The line that it begins in; 0 for what is wrong with a whole file.
+    /// The line on which the record begins, or 0 for an error about a whole file.
     pub line: i64,
     pub after: Cursor,
 }
 
+/// The reader thread's end of the channel to the task, with the chunk that it is filling.
 pub struct EventSender {
     pub chunk: Chunk,
-    /// How much of `chunk.rows` belongs to its records.
+    /// How many bytes of `chunk.rows` belong to the records added so far.
     covered: usize,
-    /// `None` if it only keeps a first record, and then stops its pass.
+    /// This is `None` when only the first record is wanted. The first attempt to send then stops
+    /// the scan.
     sender: Option<Sender<ReaderEvent>>,
     full_bytes: usize,
 }
@@ -107,7 +110,7 @@ impl EventSender {
         self.covered + self.chunk.unread_bytes >= self.full_bytes
     }
 
-    /// Sends what it has, and `mark`. It waits while the spout is behind.
+    /// Sends the chunk so far, which ends at `position`. This blocks while the spout is behind.
     pub fn send(&mut self, position: FilePosition) -> io::Result<()> {
         if !self.is_delivered() {
             return Err(io::ErrorKind::BrokenPipe.into());

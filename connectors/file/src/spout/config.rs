@@ -15,6 +15,7 @@ use super::listing::Listing;
 use super::position::{FilePosition, ShardAssignment, StripedPosition};
 use super::scan::{FileScan, Growth, Remainder, Stripes};
 
+/// A task's input, its format, and the task's share of it.
 pub struct ReadConfig {
     pub name: String,
     pub listing: Listing,
@@ -42,7 +43,7 @@ impl ReadConfig {
         file.metadata().map(|metadata| (file.into(), metadata))
     }
 
-    /// Whether this is the file that the mark was made in, or one that goes on from it.
+    /// Whether this is the file that `position` was saved in, or a file that continues it.
     pub fn continues(&self, source: &Source, position: &FilePosition) -> io::Result<bool> {
         let input = self.input(source, true)?;
         if !input.has(position, self.decoding.format) {
@@ -63,8 +64,8 @@ impl ReadConfig {
         self.time_field.is_some() && matches!(self.listing, Listing::Folder(..))
     }
 
-    /// The event time of a file's first record, or `i64::MAX` if it has no record. What is wrong with
-    /// the file shows when it is read.
+    /// The event time of a file's first record, or `i64::MAX` if the file has no record. An error
+    /// gives `None`, and is reported when the file is read.
     pub fn first_time(&self, path: &Path) -> Option<i64> {
         let mut event_sender = EventSender::for_first_record();
         let mut scan = FileScan {
@@ -83,7 +84,8 @@ impl ReadConfig {
         Row(&event_sender.chunk.rows).get::<Time>(self.time_field?).ok().map(|time| time.0)
     }
 
-    /// Refuses a file that is not the one that was being read, since to go on would skip lines.
+    /// Refuses a file that is not the one that was being read, since resuming in it would skip
+    /// lines.
     pub fn check(&self, progress: &StripedPosition) -> io::Result<()> {
         let Some(source @ Source::Regular(..)) = &self.source else { return Ok(()) };
         let input = self.input(source, false)?;

@@ -6,13 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gale_operator::units::format_size;
 
-/// Unless `max_decompressed` says, a file may grow to this size, and beyond it this many times.
+/// Without `max_decompressed`, a file may decompress to this size, or to this many times its own
+/// size if that is more.
 const FREE_BYTES: u64 = 256 << 20;
 const MAX_RATIO: u64 = 500;
 
 pub type Bytes = Box<dyn BufRead + Send>;
 
-/// By its first bytes, whatever its name.
+/// Decompresses `bytes` if their first bytes, whatever the file's name, show gzip or zstd. Also
+/// returns whether they did.
 pub fn decompressed(mut bytes: Bytes, limit: Option<u64>) -> io::Result<(Bytes, bool)> {
     let taken = Arc::new(AtomicU64::new(0));
     let counted = |bytes| Counted(bytes, taken.clone());
@@ -37,6 +39,7 @@ pub fn decompressed(mut bytes: Bytes, limit: Option<u64>) -> io::Result<(Bytes, 
     Ok((Box::new(BufReader::new(Bounded { reader, taken, given: 0, limit })), true))
 }
 
+/// A reader that counts the compressed bytes which it hands on.
 struct Counted(Bytes, Arc<AtomicU64>);
 
 impl Read for Counted {
@@ -45,6 +48,7 @@ impl Read for Counted {
     }
 }
 
+/// A decompressing reader that fails once its output passes the limit.
 struct Bounded {
     reader: Box<dyn Read + Send>,
     taken: Arc<AtomicU64>,

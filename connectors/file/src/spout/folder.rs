@@ -63,25 +63,28 @@ pub fn read(reader: &mut Reader, mut journal_writer: JournalWriter) -> io::Resul
 
 /// Gives each file the key of its entry, if it has one, and returns the keys that are left over.
 ///
-/// An entry stays in its lane when its file is renamed, so all tasks agree on whose the file is.
+/// An entry stays in its shard when its file is renamed, so all tasks agree on which task reads the
+/// file.
 fn match_up(
     files: &mut [(Option<Key>, ListedFile)],
     entries: &BTreeMap<Key, Entry>,
 ) -> impl Iterator<Item = Key> + use<> {
     let mut left = HashSet::<Key>::from_iter(entries.keys().copied());
-    // The same file under the same name. Two names of one file are two inputs, as they are to `cat`.
+    // First match the same file under the same name. Two names of one file are two inputs, as they
+    // are to `cat`.
     for (key, found) in files.iter_mut() {
         let mut family = entries.range(Key::range(found.family));
         *key = family.find(|(key, it)| it.id == found.id && left.remove(key)).map(|it| *it.0);
     }
-    // The same file under another name.
+    // Then match the same file under another name.
     let mut by_id = HashMap::<FileId, Vec<Key>>::new();
     left.iter().for_each(|key| by_id.entry(entries[key].id).or_default().push(*key));
     by_id.values_mut().for_each(|keys| keys.sort_unstable());
     for (key, found) in files.iter_mut().filter(|(key, _)| key.is_none()) {
         *key = by_id.get_mut(&found.id).and_then(Vec::pop).filter(|key| left.remove(key));
     }
-    // Another file under the same name, as after a restore from a backup. Its contents will tell.
+    // Last, match another file under the same name, as after a restore from a backup. Its contents
+    // are checked when it is read.
     for (key, found) in files.iter_mut().filter(|(key, _)| key.is_none()) {
         let mut family = entries.range(Key::range(found.family)).rev();
         *key = family

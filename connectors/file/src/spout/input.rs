@@ -1,4 +1,4 @@
-//! The text of one file or stream: decompressed, and a buffer at a time.
+//! Reads the text of one file or stream, decompressed and a buffer at a time.
 
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Read};
@@ -15,7 +15,8 @@ const BLOCK_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub enum Source {
-    /// With its size when it was opened. What is added later is for a later look.
+    /// A regular file, with its size when it was opened. Bytes added after that are left for a
+    /// later scan.
     Regular(Arc<File>, u64),
     Pipe(Arc<File>),
     Stdin,
@@ -40,7 +41,7 @@ impl Source {
     }
 
     fn bytes_from(&self, offset: u64) -> Bytes {
-        // Large reads pass a small buffer by.
+        // The buffer is small because large reads bypass it.
         fn buffered(reader: impl Read + Send + 'static) -> Bytes {
             Box::new(BufReader::with_capacity(BLOCK_BYTES / 4, reader))
         }
@@ -54,20 +55,21 @@ impl Source {
     }
 }
 
+/// A buffered reader of a source's text, which also remembers the text's first bytes.
 pub struct Input {
     pub source: Source,
     reader: Box<dyn Read + Send>,
-    /// Whether its text is the bytes on disk.
+    /// Whether the text is the bytes on disk, being neither compressed nor UTF-16.
     pub is_plain: bool,
     pub is_compressed: bool,
-    /// How many NULs come before its text. A writer that keeps its offset leaves them when its file
-    /// is truncated. Offsets count them, unless the text is UTF-16.
+    /// How many NULs come before the text. A writer that keeps its offset leaves them when its file
+    /// is truncated. Offsets count the NULs, unless the text is UTF-16.
     pub hole: u64,
     /// How much to read at once.
     block: usize,
     pub utf16: Option<&'static Encoding>,
     buffer: Vec<u8>,
-    /// What is unread in `buffer`.
+    /// The range of `buffer` that has not been consumed.
     start: usize,
     end: usize,
     pub has_ended: bool,
@@ -75,7 +77,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// For a regular file it has the first block at hand.
+    /// Opens the source. For a regular file, this also reads the first block.
     pub fn open(
         source: Source,
         decoding: &Decoding,
@@ -123,7 +125,8 @@ impl Input {
         };
         while input.source.size().is_some() && !input.has_ended && input.end < BLOCK_BYTES {
             match input.fill() {
-                // What comes before the damage can be read, and then the error comes again.
+                // The text before the damage can still be read, and the error is returned again
+                // after that text.
                 Err(error) if input.end > 0 => {
                     input.reader = Box::new(Failing(error));
                     break;
@@ -139,7 +142,8 @@ impl Input {
         HeadHash::of(&self.first_bytes)
     }
 
-    /// Whether it is the file that this mark was made in, as far as can be told without reading it.
+    /// Whether this is the file that `position` was saved in, as far as can be told without reading
+    /// it through.
     pub fn has(&self, position: &FilePosition, format: Format) -> bool {
         let is_short = self.is_plain
             && format != Format::Parquet
@@ -164,8 +168,8 @@ impl Input {
         other.first_bytes.starts_with(&self.first_bytes)
     }
 
-    /// What [`Self::has`] cannot tell of text that is decoded: whether it reaches as far as the mark, and
-    /// is the same there. Nothing may have been consumed yet.
+    /// Checks what [`Self::has`] cannot for compressed or UTF-16 text: that the text reaches
+    /// `position`, and is the same there. Nothing may have been consumed yet.
     pub fn reaches(mut self, position: &FilePosition) -> io::Result<bool> {
         let Some(tail) = position.tail else { return self.jump(position.cursor.offset) };
         if !self.jump(tail.0.saturating_sub(TAIL_BYTES as u64))? {
@@ -177,7 +181,8 @@ impl Input {
         Ok(self.bytes().first_chunk().is_some_and(|bytes| TailHash::of(tail.0, bytes) == tail))
     }
 
-    /// The offset at which its text ends. A compressed file is read through, and so must be whole.
+    /// The offset at which the text ends. A compressed file is read through, and so must be
+    /// complete.
     pub fn length(mut self) -> io::Result<u64> {
         if let Some(size) = self.source.size().filter(|_| self.is_plain) {
             return Ok(size);
@@ -186,7 +191,7 @@ impl Input {
         Ok(self.hole + self.end as u64 + rest)
     }
 
-    /// A mark by which to know the file again, without reading its records.
+    /// A position by which to recognize the file later, made without reading its records.
     pub fn position_at_end(&self) -> FilePosition {
         let offset = self.source.size().filter(|_| self.is_plain).unwrap_or(0);
         let tail = self.bytes_before(offset).map(|bytes| TailHash::of(offset, &bytes));
@@ -205,13 +210,14 @@ impl Input {
             || self.bytes_before(tail.0).is_some_and(|it| TailHash::of(tail.0, &it) == tail)
     }
 
-    /// What it has just consumed, if enough of that is at hand. `offset` is where it stands.
+    /// The hash of the bytes just consumed, if enough of them are in the buffer. `offset` is the
+    /// present offset.
     pub fn tail(&self, offset: u64) -> Option<TailHash> {
         let bytes = self.buffer[..self.start].last_chunk().filter(|_| offset > HEAD_BYTES as u64);
         bytes.map(|bytes| TailHash::of(offset, bytes))
     }
 
-    /// Whether the file has been cut and written anew since it was opened.
+    /// Whether the file has been truncated and written again since it was opened.
     pub fn is_rewritten(&self) -> bool {
         let (Source::Regular(file, _), true) = (&self.source, self.is_plain) else { return false };
         let mut now = vec![0; self.first_bytes.len()];
@@ -232,7 +238,8 @@ impl Input {
     pub fn fill(&mut self) -> io::Result<()> {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
-        // A long record is searched from its start each time, so its reads must grow.
+        // A long record is searched from its start after each read, so the reads must grow to keep
+        // that linear.
         let room = self.end + self.end.max(self.block);
         self.buffer.resize(room.max(self.buffer.len()), 0);
         let count = loop {
@@ -245,7 +252,8 @@ impl Input {
         Ok(())
     }
 
-    /// Goes to an offset in its text, if nothing has been consumed yet. Says whether it reaches so far.
+    /// Skips to an offset in the text, and returns whether the text reaches that far. Nothing may
+    /// have been consumed yet.
     pub fn jump(&mut self, offset: u64) -> io::Result<bool> {
         let mut left = offset.saturating_sub(self.hole);
         if self.is_plain && left > self.end as u64 {
@@ -288,6 +296,7 @@ fn skip_nuls(bytes: &mut Bytes, offset: u64, decoding: &Decoding) -> io::Result<
     }
 }
 
+/// Reads from an offset without moving the file's own cursor, so that readers can share the file.
 struct At(Arc<File>, u64);
 
 impl Read for At {

@@ -1,4 +1,5 @@
-//! The files that a `path` names: one, a folder's, or those that fit a pattern.
+//! Lists the files that a `path` names: a single file, a folder's files, or those that match a
+//! pattern.
 
 use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
@@ -32,38 +33,39 @@ pub enum Listing {
 /// The parts of a pattern between its slashes.
 pub struct Steps {
     patterns: Vec<Pattern>,
-    /// Whether the pattern asks for names that are otherwise passed over.
+    /// Whether the pattern asks for hidden or unfinished names, which are otherwise skipped.
     shows_hidden: bool,
 }
 
-/// The steps that a name in some folder may match, with a bit for each.
+/// The steps of a pattern that a name in some folder may match, with one bit for each step.
 pub type StepMask = u64;
 
-/// How a file comes to be listed.
+/// Why a file is in a listing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListedAs {
     Named,
-    /// A link to it has a name that fits.
+    /// A link to the file has a name that matches.
     Linked,
-    /// Its name is that of a rotated copy of a file that fits.
+    /// The file is named like a rotated copy of a file that matches.
     Rotated,
-    /// The same, beside the file that a link leads to.
+    /// The file is named like a rotated copy of a link's target, and lies beside that target.
     RotatedTarget,
-    /// It is not listed any more, and has been found by its id.
+    /// The file no longer matches, and has been found by its id.
     Moved,
 }
 
+/// One file of a listing, with what was known of it at that moment.
 #[derive(Clone, Debug)]
 pub struct ListedFile {
-    /// As the topology would write it, unless it was reached in another way.
+    /// The path as the topology would write it, unless the file was reached in another way.
     pub path: Box<Path>,
-    /// The name of its family, if that is not its own.
+    /// The name of the file's family, if that differs from `path`.
     family_name: Option<Box<Path>>,
     pub family: i64,
     pub listed_as: ListedAs,
     pub id: FileId,
     pub fingerprint: u64,
-    /// In microseconds.
+    /// The modification time, in microseconds.
     pub modified: i64,
 }
 
@@ -85,7 +87,7 @@ impl ListedFile {
         }
     }
 
-    /// The name of its family.
+    /// The name of the file's family.
     pub fn name(&self) -> &Path {
         self.family_name.as_deref().unwrap_or(&self.path)
     }
@@ -94,7 +96,8 @@ impl ListedFile {
         matches!(self.listed_as, ListedAs::Named | ListedAs::Linked)
     }
 
-    /// The other families that it has come from, if it is a rotated log that has kept its extension.
+    /// The other families that the file may have come from, if it is a rotated log that has kept
+    /// its extension.
     pub fn earlier_families(&self) -> impl Iterator<Item = i64> {
         let names = self.path.file_name().and_then(OsStr::to_str).map(earlier_names);
         let families =
@@ -102,7 +105,8 @@ impl ListedFile {
         families.filter(|family| *family != self.family)
     }
 
-    /// Whether it is listed as a rotated copy, though its name may be that of a file in its own right.
+    /// Whether the file is listed as a rotated copy, though its name may be that of a file in its
+    /// own right.
     pub fn is_doubtful(&self) -> bool {
         let name = self.path.file_name().and_then(OsStr::to_str);
         self.listed_as == ListedAs::Rotated && name.and_then(unrotated).is_none()
@@ -122,8 +126,8 @@ pub fn modified(metadata: &Metadata) -> i64 {
 /// The order of reading: files that have been moved away, and then families in the order of their
 /// names, in which `part-2` comes before `part-10`. In a family the oldest is first.
 pub fn in_order(one: &ListedFile, other: &ListedFile) -> Ordering {
-    // Compressing an old copy may have changed its time. Of two that were written in the same instant,
-    // `.2` is older than `.1`.
+    // Compressed copies come first, because compressing an old copy may have changed its time. Of
+    // two copies that were written in the same instant, `.2` is older than `.1`.
     fn age(it: &ListedFile) -> impl Ord {
         (it.is_named(), !it.has_compressed_name(), it.modified, Reverse(&it.path))
     }
@@ -179,7 +183,7 @@ impl Steps {
         mask & 1 << last != 0 && self.patterns[last].matches(name)
     }
 
-    /// The reach within the folder of this name, which is 0 if nothing there can fit.
+    /// The steps that apply within the subfolder `name`. The mask is 0 if nothing there can match.
     fn enter(&self, mask: StepMask, name: &str) -> StepMask {
         let reached = self.patterns.iter().enumerate().filter(|(index, _)| mask & 1 << index != 0);
         let next = reached.map(|(index, pattern)| match pattern.as_str() {
@@ -190,7 +194,7 @@ impl Steps {
     }
 }
 
-/// By the folder that they are really in and their name there, the links to files that a walk has met.
+/// The links to files that a walk has met, by each target's real folder and its name there.
 type Targets = HashMap<PathBuf, HashMap<OsString, PathBuf>>;
 
 impl Listing {
@@ -217,7 +221,7 @@ impl Listing {
         gate.file(Path::new(".").join(self.folder()))
     }
 
-    /// The name that makes a file of this name wanted: its own, or the one it had before a rotation.
+    /// The name under which a file matches `path`: its own, or the one it had before a rotation.
     pub fn wanted<'a>(
         &self,
         mask: StepMask,
@@ -238,7 +242,7 @@ impl Listing {
         own.chain(earlier).find(|it| fits(it))
     }
 
-    /// The reach within the folder of this name, which is 0 if nothing there is wanted.
+    /// The steps that apply within the subfolder `name`. The mask is 0 if nothing there is wanted.
     pub fn enter(&self, mask: StepMask, name: &OsStr) -> StepMask {
         let name = name.to_string_lossy();
         match self {
@@ -249,11 +253,11 @@ impl Listing {
         }
     }
 
-    /// Visits each file, with its rotated copies if it `follows`. Returns where the linked folders that
-    /// it went through really are.
+    /// Visits each file, and its rotated copies too if `follows` is set. Returns the real paths of
+    /// the linked folders that the walk went through.
     ///
-    /// A folder is visited once, however many links lead to it, and under its own name if it has one
-    /// that fits. So a loop of links does no harm.
+    /// A folder is visited once, however many links lead to it, and under its own name if that
+    /// matches. So a loop of links does no harm.
     pub fn walk(
         &self,
         gate: &Gate,
@@ -327,7 +331,8 @@ impl Listing {
                     return Ok(linked);
                 }
             }
-            // Of two links to one folder, the same one must name its files each time.
+            // The links are sorted so that, of two links to one folder, the same link names the
+            // files each time.
             links.sort();
             for (link, mask) in links {
                 let real = gate.file(&link).map_err(|error| within(&link, &error))?;
@@ -344,7 +349,7 @@ fn within(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
-/// The link may lead nowhere for the moment, while its file is being rotated.
+/// Records where a link leads. The target may be missing for the moment, while it is being rotated.
 fn note_target(targets: &mut Targets, link: &Path, name: PathBuf) {
     let step = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
     let target = std::iter::successors(Some(link.to_owned()), step).take(MAX_LINKS).last();

@@ -1,7 +1,7 @@
 //! The `file` spout: its options, and what it declares to the engine.
 //!
-//! A `task` starts a `reader` thread. The thread reads a single file, a `folder`, or the files that
-//! it must `follow`. It makes a `scan` of each file's `input`, and sends the rows to the task as a
+//! Each `task` starts a `reader` thread, which reads a single file, a `folder`, or the files that it
+//! must `follow`. The thread makes a `scan` of each file's `input`, and sends the rows to the task a
 //! `chunk` at a time. The task moves its `position` only as it emits those rows.
 
 mod backlog;
@@ -78,7 +78,7 @@ impl Kind for FileSpoutKind {
             Some(decoding.fields(declared.emits)).filter(|it| it.is_ok() || problems.is_empty());
         let emits = emits.and_then(|fields| fields.map_err(|problem| problems.push(problem)).ok());
         let reads_stdin = is_standard_stream(path);
-        // What must be there before it starts.
+        // This is the path that must exist before the spout starts.
         let needed = match split_pattern(path) {
             Some((folder, _)) => folder,
             None if follows && Path::new(path).extension().is_some() => {

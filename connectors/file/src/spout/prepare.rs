@@ -9,13 +9,14 @@ use super::listing::Listing;
 use super::position::{SHARDS, ShardAssignment};
 use crate::{NO_FILE, STANDARD_STREAM};
 
-/// Opens what there is to open, and settles the task's share of it. `None` if it has none.
+/// Opens the input if it is a single file, and works out the task's shards. Returns `None` if the
+/// task has nothing to read.
 pub fn prepare(mut config: ReadConfig, has_format: bool) -> io::Result<Option<ReadConfig>> {
     let ShardAssignment { task, tasks } = config.assignment;
     let path = match &config.listing {
         _ if config.name == NO_FILE => return Ok(None),
         Listing::Folder(..) => {
-            // A followed file can be renamed into any lane, so one task has them all.
+            // A followed file can be renamed into any shard, so one task owns all the shards.
             config.assignment.tasks = if config.follows { 1 } else { tasks };
             if task >= config.assignment.tasks.min(SHARDS) {
                 return Ok(None);
@@ -34,7 +35,8 @@ pub fn prepare(mut config: ReadConfig, has_format: bool) -> io::Result<Option<Re
         false if config.follows => config.listing.root(&config.gate)?.read_dir().map(|_| None)?,
         false => Some(config.open(&path)?),
     };
-    // Each task would have to decompress all of any other.
+    // Only a plain file is shared, since each task would have to decompress or convert all of any
+    // other file.
     let is_shared = match &config.source {
         Some(source @ Source::Regular(..)) => config.input(source, false)?.is_plain,
         _ => false,
@@ -43,7 +45,8 @@ pub fn prepare(mut config: ReadConfig, has_format: bool) -> io::Result<Option<Re
     Ok((task < config.assignment.tasks.min(SHARDS)).then_some(config))
 }
 
-/// Refuses a folder with no file unless it is followed, and one of tables unless the format is given.
+/// Refuses an empty folder unless it is followed, and a folder of CSV, JSON or Parquet unless
+/// `format` is given.
 fn check_folder(config: &ReadConfig, has_format: bool) -> io::Result<()> {
     let (mut has_file, mut table) = (false, None);
     config.listing.walk(&config.gate, config.follows, None, |found| {

@@ -1,4 +1,5 @@
-//! The thread that reads a task's files. It is a thread of its own, because a read can block for ever.
+//! The thread that reads a task's files. Reading has a thread of its own, because a read can block
+//! for ever.
 
 use std::io;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::{folder, follow};
 /// What one task has read.
 #[derive(Clone, Debug)]
 pub enum Progress {
-    /// What it reads cannot be read again, and so has no position.
+    /// The input is a stream, which cannot be read again and so has no position.
     None,
     /// One file that is not followed.
     File(StripedPosition),
@@ -70,14 +71,16 @@ impl Reader {
 
     fn read_single(&mut self, mut position: FilePosition) -> io::Result<()> {
         let Some(source) = self.config.source.clone() else { return Ok(()) };
-        // The task could not take the time to decompress the file when it opened.
+        // A compressed file is checked here, because decompressing it would have taken too long
+        // when the task opened.
         if position.is_begun() && !self.config.continues(&source, &position)? {
             return Err(replaced(&position));
         }
         self.read(&source, &mut position, Growth::Finished).map(drop)
     }
 
-    /// Reads on from the mark, in as many passes as are left. The mark moves also if there is an error.
+    /// Reads from `position` on, for as many repetitions as are left. The position moves even if
+    /// there is an error.
     pub fn read(
         &mut self,
         source: &Source,
@@ -101,7 +104,7 @@ impl Reader {
             }
             *position = FilePosition { head: input.head(), ended_at: None, ..*position };
             let mut repetition = FileScan {
-                // Compressed data says itself where it ends.
+                // A quiet compressed file is finished, because compressed data marks its own end.
                 growth: match growth {
                     Growth::Quiet if input.is_compressed => Growth::Finished,
                     _ => growth,

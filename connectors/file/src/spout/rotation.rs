@@ -1,4 +1,4 @@
-//! The names that logs are given when they are rotated.
+//! Recognizes the names that logs are given when they are rotated.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! One pass over one file, from a place in it to its end.
+//! Scans one file from a position to its end, and decodes its records into chunks.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,13 +13,15 @@ use super::position::{Cursor, FilePosition, SHARDS, ShardAssignment};
 
 pub const EXTRAS: &[(&str, Type)] = &[("file", Type::String), ("line", Type::Int)];
 
-/// A shared file goes round the lanes in stripes of this size. It is part of the stored format.
+/// Tasks that share a file divide it into stripes of this size, which are dealt to the shards in
+/// turn. The size is part of the stored format.
 const STRIPE_BYTES: u64 = 256 << 10;
 
-/// How much of a stream is waited for, if less does not show how it is written.
+/// How many bytes of a stream are waited for, if fewer do not show how the stream is written.
 const ENOUGH_BYTES: usize = 128 << 10;
 
-/// While a file keeps growing, it takes this many rows after an open quote to show that it is a stray one.
+/// While a file keeps growing, this many rows must follow an open quote to show that the quote is
+/// stray.
 const ROWS_AFTER_QUOTE: usize = 20;
 
 /// How much of a record that is too large goes into its dead letter.
@@ -41,7 +43,7 @@ impl Extras for Origin<'_> {
 /// Which records of a file are this task's to emit.
 pub struct Stripes {
     pub assignment: ShardAssignment,
-    /// How far each lane has been read before.
+    /// How far each shard was read by earlier runs.
     pub read: [Cursor; SHARDS],
 }
 
@@ -50,7 +52,7 @@ impl Stripes {
         Self { assignment: ShardAssignment { task: 0, tasks: 1 }, read: Default::default() }
     }
 
-    /// Whether it is to emit the record after which the file stands at `after`.
+    /// Whether this task is to emit the record that starts in `stripe` and ends at `after`.
     #[inline]
     fn wants(&self, stripe: u64, after: Cursor) -> bool {
         let shard = (stripe % SHARDS as u64) as usize;
@@ -61,32 +63,33 @@ impl Stripes {
 /// What is known of whether a file's writer has finished it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
-    /// It is followed, and has changed within the last few seconds.
+    /// The file is followed, and has changed within the last few seconds.
     Active,
-    /// It is followed and has not changed of late, but its writer may only be slow.
+    /// The file is followed and has not changed lately, but its writer may only be slow.
     Quiet,
-    /// Its last record is whole even with no line end.
+    /// The file is complete, so its last record is whole even with no line end.
     Finished,
 }
 
-/// What a pass has left unread.
+/// What a scan has left unread.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Remainder {
     Nothing,
     /// The start of a record whose end has not been written.
     Unended(Vec<u8>),
-    /// The file is no longer the one that its mark was made in.
+    /// The file is no longer the one that its position was saved in.
     Rewritten,
 }
 
+/// One scan of one file. A file is scanned again each time that it grows or is repeated.
 pub struct FileScan<'a> {
     pub input: Input,
     pub decoder: Decoder,
     pub stripes: &'a Stripes,
-    /// Whether the file may be cut meanwhile.
+    /// Whether the file is followed, and so may be truncated during the scan.
     pub is_followed: bool,
     pub growth: Growth,
-    /// It moves with what has been handed to `outbox`, also if there is an error.
+    /// The position moves with the records given to `event_sender`, even if the scan fails.
     pub position: &'a mut FilePosition,
     pub event_sender: &'a mut EventSender,
 }
@@ -139,7 +142,8 @@ impl FileScan<'_> {
             let mut frame =
                 framer.next(bytes, offset == first, is_last).map_err(io::Error::other)?;
             if frame.is_none() && self.input.has_ended && is_whole_object(format, bytes) {
-                // Its line is counted when the line end comes, which is then an empty record.
+                // The record's line is counted when its line end arrives, which is then read as an
+                // empty record.
                 frame = framer.next(bytes, false, true).map_err(io::Error::other)?;
                 frame.iter_mut().for_each(|frame| frame.lines.1 = 0);
             }
@@ -151,7 +155,8 @@ impl FileScan<'_> {
                 self.position.tail = self.input.tail(offset).or(self.position.tail);
                 if self.input.has_ended {
                     if self.is_followed && offset == first {
-                        // A header is the same in each file, so it cannot tell which this was.
+                        // The position is reset, because every file has the same header, which
+                        // cannot identify this one.
                         (self.position.cursor, self.position.tail) = (Cursor::default(), None);
                     }
                     return Ok(self.rest());
@@ -172,7 +177,7 @@ impl FileScan<'_> {
             };
             if self.stripes.wants(offset / STRIPE_BYTES, after) {
                 let (mut record, line) = (&bytes[frame.record], line + frame.lines.0 + 1);
-                // A second writer that keeps its offset leaves NULs after the first one's lines.
+                // A second writer that keeps its offset leaves NULs after the first writer's lines.
                 if self.is_followed && record.starts_with(&[0, 0]) {
                     record = &record[record.iter().take_while(|it| **it == 0).count()..];
                 }
@@ -217,7 +222,7 @@ impl FileScan<'_> {
         }
     }
 
-    /// Says whether it is still the same file.
+    /// Reads more of the file, and returns false if the file has been rewritten meanwhile.
     fn refill(&mut self) -> io::Result<bool> {
         if self.input.source.size().is_none() && !self.event_sender.chunk.records.is_empty() {
             self.event_sender.send(*self.position)?;
@@ -228,7 +233,8 @@ impl FileScan<'_> {
         self.input.fill().map(|()| !(self.is_followed && self.input.is_rewritten()))
     }
 
-    /// Makes a dead letter of a line without keeping it. Gives the rest if its end is not there.
+    /// Makes a dead letter of a line that is too long, without keeping the line in memory. Returns
+    /// the remainder if the scan must stop there.
     fn skip_long_record(&mut self, framer: Framer) -> io::Result<Option<Remainder>> {
         let Cursor { repetition, offset, line } = self.position.cursor;
         let too_long =
@@ -275,7 +281,7 @@ impl FileScan<'_> {
         }
     }
 
-    /// A row group is a stripe, and a row a line.
+    /// In Parquet, a row group counts as a stripe, and a row as a line.
     #[cfg(feature = "parquet")]
     pub fn read_parquet(&mut self, limit: Option<u64>) -> io::Result<Remainder> {
         let super::input::Source::Regular(file, _) = &self.input.source else {
@@ -336,7 +342,7 @@ impl FileScan<'_> {
     }
 }
 
-/// A line of JSON Lines shows by its brackets that it is whole, even with no line end.
+/// Whether a line of JSON Lines is a complete object, and so can be read even with no line end.
 fn is_whole_object(format: Format, line: &[u8]) -> bool {
     format == Format::JsonLines
         && line.starts_with(b"{")

@@ -24,10 +24,10 @@ use super::reader::{Progress, Reader};
 use super::{Settings, settings};
 use crate::STANDARD_STREAM;
 
-/// One call stops at about this much, however many tuples were asked for.
+/// One call of `next` stops at about this many bytes, however many tuples were asked for.
 const CALL_BYTES: usize = 256 << 10;
 
-/// One call takes no more than this many messages from the thread that reads.
+/// One call of `next` takes at most this many events from the reader thread.
 const CALL_EVENTS: usize = 256;
 
 const CHUNKS_AHEAD: usize = 8;
@@ -46,7 +46,7 @@ enum ReaderState {
 pub struct FileSpout {
     reader_state: ReaderState,
     schedule: RateLimiter,
-    /// What `ready` received.
+    /// The event that `ready` received.
     arrived: Option<ReaderEvent>,
     chunk: Chunk,
     /// How much of the chunk's rows has been emitted.
@@ -56,9 +56,9 @@ pub struct FileSpout {
     progress: Progress,
     store: Option<Arc<dyn PositionStore>>,
     splitting: Splitting,
-    /// What the engine has yet to hear of the files of a folder.
+    /// The changes to a folder's splits that the engine has not taken yet.
     changes: Option<Vec<SplitChange>>,
-    /// When followed files last had nothing that is not emitted by now.
+    /// The last moment at which the followed files held nothing beyond what has now been emitted.
     caught_up: Option<Instant>,
 }
 
@@ -68,7 +68,8 @@ impl FileSpout {
         let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
             settings(&setup.options);
         options.finish_opening()?;
-        // Event time and a rate are of the input as a whole.
+        // Event time and a rate apply to the input as a whole, so with either, one task reads
+        // everything.
         let is_whole = event_time_field.is_some() || per_second.is_some();
         let tasks = if is_whole { 1 } else { setup.tasks as usize };
         let (assignment, fields) =
@@ -134,7 +135,7 @@ impl FileSpout {
         progress.map_err(|error| unreadable(&config.name, &error))
     }
 
-    /// Notes how far the chunk's file has been emitted.
+    /// Records how far the chunk's file has been emitted.
     fn advance(&mut self, position: FilePosition) {
         match (&mut self.progress, &self.chunk.entry) {
             (Progress::File(striped), _) => striped.position = position,
@@ -145,7 +146,7 @@ impl FileSpout {
         }
     }
 
-    /// Takes the next chunk, if one has come.
+    /// Handles the reader thread's next event, if one has come, and starts the thread if need be.
     fn refill(&mut self) -> Result<Next, Fault> {
         self.reader_state = match std::mem::replace(&mut self.reader_state, ReaderState::Ended) {
             ReaderState::Unstarted(config) => {
@@ -300,7 +301,8 @@ impl Spout for FileSpout {
                 }
                 continue;
             }
-            // An output has one origin, and its dead letters are bounded as its rows are.
+            // An output has a single origin, so the call ends at a new file. It also ends after
+            // dead letters, to bound their size.
             let has_letters = out.ends.len() < count;
             if has_letters
                 || *out.origin.get_or_insert_with(|| self.chunk.name.clone()) != self.chunk.name

@@ -1,4 +1,4 @@
-//! Reads one file from its start to its end, for a task that is no spout.
+//! Reads one file from its start to its end, for the `lookup` bolt.
 
 use std::fs::Metadata;
 use std::io;
@@ -23,7 +23,8 @@ pub struct WholeFile {
 }
 
 impl WholeFile {
-    /// Checks the `path` that the option `table` gave, and reads the options that say how it is written.
+    /// Checks the `path` that the option `table` gave, and reads the options that say how the file
+    /// is written.
     pub fn new(options: &mut Options<'_>, path: &str) -> Self {
         crate::path::check(options, "table", path, &[]);
         let format = crate::format(options, crate::uncompressed(path), Format::Lines);
@@ -40,7 +41,7 @@ impl WholeFile {
         }
     }
 
-    /// Gives `take` each row and its line, and stops at the first that is wrong. It blocks.
+    /// Calls `take` with each row and its line number, and stops at the first error. This blocks.
     pub fn read(
         &self,
         fields: &[Field],
@@ -62,7 +63,7 @@ impl WholeFile {
             gate: gate.clone(),
         };
         let source = config.open(self.path.as_ref()).map_err(unreadable)?;
-        // As a failed export leaves it.
+        // A failed export often leaves an empty file, which must not pass for an empty table.
         if source.size() == Some(0) && self.decoding.has_header() {
             return Err(format!("{} is empty, without even a header", self.path));
         }

@@ -1,3 +1,5 @@
+//! Reading gzip and zstd files.
+
 use std::io::Write;
 
 use gale_operator::Role;

@@ -1,3 +1,5 @@
+//! Reading and writing CSV through the `file` spout and bolt.
+
 use std::fs;
 use std::path::Path;
 

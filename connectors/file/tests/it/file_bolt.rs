@@ -1,3 +1,5 @@
+//! Tests of the `file` bolt.
+
 use std::fs;
 use std::path::Path;
 

@@ -1,3 +1,5 @@
+//! Tests of the `file` spout on a single file.
+
 use gale_operator::testing::{Component, Drained, drain};
 use gale_operator::{Fault, Next, Role};
 use gale_tuple::{MAX_ROW_BYTES, Time, Type, Value};
@@ -153,17 +155,17 @@ async fn a_spout_that_resumes_after_every_call_gives_what_one_that_runs_through_
     std::fs::write(&file, text).unwrap();
     let mut component =
         Component::with([("path", file.path().to_str().unwrap().into()), ("repeat", 2.into())]);
-    let (mut pieces, mut next) = (Drained::default(), Next::More);
+    let (mut resumed, mut next) = (Drained::default(), Next::More);
     while next != Next::Ended {
         let mut spout = component.spout(&*kind(Role::Spout, "file")).await.unwrap();
         let max = rng.usize(1..80);
         next = Next::Idle;
         while next == Next::Idle {
-            next = pieces.pull(&mut *spout, max).await.unwrap();
+            next = resumed.pull(&mut *spout, max).await.unwrap();
         }
         component.saved = spout.positions();
     }
-    assert_eq!((lines(&pieces), unreadable(&pieces)), (lines(&whole), unreadable(&whole)));
+    assert_eq!((lines(&resumed), unreadable(&resumed)), (lines(&whole), unreadable(&whole)));
     assert_eq!(whole.unreadable.len(), 2);
 }
 

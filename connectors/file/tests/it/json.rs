@@ -1,3 +1,5 @@
+//! Reading JSON and JSON Lines through the `file` spout.
+
 use gale_tuple::{MAX_DEPTH, Time, Type, Value};
 
 use crate::csv::{Options, read, write};

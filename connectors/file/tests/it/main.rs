@@ -1,3 +1,5 @@
+//! Tests of the file connector, through the interfaces that the engine uses.
+
 mod compressed;
 mod csv;
 mod file_bolt;

@@ -1,3 +1,5 @@
+//! Output that rolls over to numbered files.
+
 use std::fs;
 use std::path::Path;
 

@@ -1,6 +1,7 @@
-//! The cells of CSV, as RFC 4180 has them.
+//! Splits a CSV record into cells, as RFC 4180 defines them.
 //!
-//! The `csv` crate accepts any quoting, so one stray quote would join two records in silence.
+//! The `csv` crate is not used because it accepts any quoting, so one stray quote would silently
+//! join two records.
 
 use std::borrow::Cow;
 
@@ -42,7 +43,7 @@ impl Dialect {
         Self { delimiter, quote, is_spaced: false }
     }
 
-    /// Whether a quote that follows this much of a record opens a cell.
+    /// Whether a quote that comes right after `before`, the record so far, opens a quoted cell.
     pub fn opens_cell(&self, before: &[u8]) -> bool {
         match before {
             [.., delimiter, b' '] if self.is_spaced => *delimiter == self.delimiter,
@@ -108,13 +109,13 @@ impl Cells {
         self.spans.len()
     }
 
-    /// Its text, unless that is quoted.
+    /// The cell's text, or `None` if the cell is quoted.
     #[inline(always)]
     pub fn bare<'a>(&self, record: &'a str, index: usize) -> Option<&'a str> {
         self.spans.get(index).filter(|it| !it.2).and_then(|it| record.get(it.0..it.1))
     }
 
-    /// Its text, and whether that was quoted.
+    /// The cell's text with its quotes undone, and whether the cell was quoted.
     #[inline]
     pub fn get<'a>(&self, record: &'a str, index: usize) -> Option<(Cow<'a, str>, bool)> {
         let (start, end, is_quoted) = *self.spans.get(index)?;
@@ -130,7 +131,7 @@ impl Cells {
         (0..self.len()).filter_map(|index| Some(self.get(record, index)?.0.into_owned())).collect()
     }
 
-    /// Among the first `count`.
+    /// Whether any of the first `count` cells is empty.
     #[inline]
     pub fn has_empty(&self, count: usize) -> bool {
         self.spans.iter().take(count).any(|(start, end, _)| start == end)

@@ -1,4 +1,5 @@
-//! What the start of a CSV file tells: its delimiter, its header, and how it writes numbers and dates.
+//! Infers from the start of a CSV file its delimiter, its header, and how it writes numbers and
+//! dates.
 
 use std::cmp::Reverse;
 
@@ -14,14 +15,14 @@ use crate::text::TextDecoder;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// The header is among the first this many records that are not empty.
+/// The header is searched for among this many non-empty records.
 const SEARCHED: usize = 20;
 
 pub struct FileStart<'a> {
     pub bytes: &'a [u8],
-    /// Whether the file ends with them.
+    /// Whether the file ends with `bytes`.
     pub is_last: bool,
-    /// Whether there is no use in waiting for more.
+    /// Whether waiting for more bytes would not help.
     pub is_enough: bool,
     pub newline: u8,
     pub text: &'a TextDecoder,
@@ -39,12 +40,12 @@ struct Candidate {
     record: Record,
     is_first: bool,
     score: usize,
-    /// Whether it has several cells, and each names a field.
+    /// Whether the record has several cells, each of which names a field.
     is_sure: bool,
 }
 
 impl FileStart<'_> {
-    /// Those that are not empty, and can be read in this dialect.
+    /// The non-empty records that can be read in this dialect.
     fn records(&self, dialect: Dialect) -> impl Iterator<Item = Record> {
         let frames = Framer::Csv { newline: self.newline, dialect }.all(self.bytes, self.is_last);
         frames.flatten().filter_map(move |frame| {
@@ -57,7 +58,7 @@ impl FileStart<'_> {
 }
 
 impl CsvReader {
-    /// `None` if it takes more of the file to tell.
+    /// Infers how the file is written. Returns `None` if that takes more of the file.
     pub fn learn(
         &mut self,
         head: &FileStart<'_>,
@@ -124,7 +125,7 @@ impl CsvReader {
         Ok(Some(start))
     }
 
-    /// The earliest of those that fit best, with the most usual delimiter.
+    /// Picks the header: the earliest of the records that fit best, with the most usual delimiter.
     fn best(&self, head: &FileStart<'_>, columns: &[&str]) -> Option<Candidate> {
         let others = DELIMITERS
             .into_iter()
@@ -135,7 +136,8 @@ impl CsvReader {
             let mut above = (0, 0);
             records.enumerate().map(move |(index, record)| {
                 let filled = record.cells.iter().filter(|cell| !cell.trim().is_empty()).count();
-                // Straight below a row that is as wide, it is data that happens to spell a name.
+                // A record directly below an equally wide row is data, even if it happens to spell
+                // a field's name.
                 let is_data = above.1 == record.frame.lines.0 && above.0 >= filled.max(2);
                 above = (filled, record.frame.lines.1);
                 let score =
@@ -217,7 +219,8 @@ impl CsvReader {
     }
 }
 
-/// The one of that very name; or else in any case; or else whatever stands between its words.
+/// Finds a field's column: by exact name, or else ignoring case, or else also ignoring what
+/// separates the words.
 pub fn column_of(field: &str, names: &[String]) -> Result<Option<usize>, String> {
     let forms: [fn(&str) -> String; 3] = [
         str::to_owned,

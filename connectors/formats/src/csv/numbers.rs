@@ -1,4 +1,5 @@
-//! Numbers as spreadsheets write them: the option `decimal`.
+//! Reads numbers as spreadsheets write them, with thousands separators and either decimal mark (the
+//! option `decimal`).
 
 use gale_operator::Options;
 
@@ -7,6 +8,7 @@ use crate::numeral::Numeral;
 const MARKS: [char; 2] = ['.', ','];
 const SPACERS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
+/// How a file writes numbers, as the option `decimal` states or as its first rows show.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NumberStyle {
     stated: Option<char>,
@@ -31,7 +33,7 @@ impl NumberStyle {
         }
     }
 
-    /// Whether `1.234` is what a program takes it for.
+    /// Whether a point is the decimal mark, so that `1.234` can be parsed as it stands.
     #[inline]
     pub fn trusts_points(&self) -> bool {
         match self.stated {
@@ -40,11 +42,12 @@ impl NumberStyle {
         }
     }
 
-    /// The number as a program spells it; `None` if it is no number.
+    /// Rewrites a number with no separators and a decimal point. Returns `None` if the text is not
+    /// a number.
     pub fn plain(&self, text: &str) -> Result<Option<String>, String> {
         let shown = match self.shown {
             [true, false] => Some('.'),
-            // One `2,50` that somebody has typed must not make a thousand times more of each `1.500`.
+            // One hand-typed `2,50` must not turn every `1.500` in the file into 1500.
             [false, true]
                 if self.has_semicolons || self.groups_by_points || !text.contains('.') =>
             {

@@ -1,4 +1,4 @@
-//! CSV records as rows.
+//! Converts CSV records to rows.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -39,7 +39,8 @@ pub struct Layout {
     pub columns: Vec<Option<usize>>,
     /// How many cells a record may have beyond the names, all empty.
     pub padding: usize,
-    /// As it is written. It comes again where files have been joined.
+    /// The header line as written. The line recurs, and is skipped, where files have been
+    /// concatenated.
     pub header: Option<String>,
 }
 
@@ -61,7 +62,8 @@ impl CsvReader {
         }
     }
 
-    /// With no header the columns are those given, or else the fields in order.
+    /// Sets the layout for data without a header: the option `columns`, or else the fields in
+    /// order.
     pub fn lay_out(&mut self, wanted: &[OutputField]) {
         let columns = || wanted.iter().map(|it| it.source.column());
         let names =
@@ -71,8 +73,8 @@ impl CsvReader {
         self.layout = Layout { names, columns, ..Layout::default() };
     }
 
-    /// Takes up a record, and says whether it holds a row. Spreadsheets pad a file with rows of
-    /// empty cells, but a message of them is a row of nulls.
+    /// Splits a record into cells, and returns whether it holds a row. A record of empty cells is
+    /// padding in a spreadsheet's file, but in a message it is a row of nulls.
     #[inline]
     pub fn split(&mut self, record: &str, is_message: bool) -> Result<bool, String> {
         self.cells.split(record, self.dialect)?;
@@ -97,7 +99,8 @@ impl CsvReader {
         Err(format!("it has {cells}, and not {}", names.len()))
     }
 
-    /// Such a row has empty cells, where one with that word as its data seldom has.
+    /// Whether the record is a row of totals. Such a row has empty cells, which a data row that
+    /// starts with the same word seldom has.
     #[inline]
     fn has_totals(&self, record: &str) -> bool {
         let cell = |index| self.cells.get(record, index).unwrap_or_default().0;
@@ -137,7 +140,8 @@ impl CsvReader {
         }
     }
 
-    /// Writes a cell that is as a program would write it, and says whether it was. Most are.
+    /// The fast path: writes a cell that is spelt as a program would spell it, as most are. Returns
+    /// false for any other cell.
     #[inline(always)]
     fn write_plain(&self, cell: &str, wanted: &OutputField, out: &mut Vec<u8>) -> bool {
         match wanted.holds {
@@ -199,7 +203,7 @@ impl CsvReader {
         written.and_then(|_| Err(format!("expected {}, found \"{whole:.80}\"", wanted.holds)))
     }
 
-    /// Says whether the cell is of that type.
+    /// Writes a cell as its field's type, and returns false if the cell is not of that type.
     #[inline]
     fn typed(
         &self,

@@ -50,7 +50,7 @@ impl CsvWriter {
 
     fn cell(&self, bytes: &[u8], is_text: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let Dialect { delimiter, quote, .. } = self.dialect;
-        // Some spreadsheets pass over spaces before they look.
+        // Some spreadsheets skip leading spaces before they look for a formula.
         let starts = bytes.first().into_iter().chain(bytes.trim_ascii_start().first());
         let is_guarded = is_text
             && !self.is_raw
@@ -60,7 +60,8 @@ impl CsvWriter {
         let is_special =
             |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte) || Some(*byte) == quote;
         let needs_quotes = bytes.iter().chain(&guard).any(is_special);
-        // Without quotes an empty cell is null, and a row of only spaces is passed over.
+        // Without quotes, an empty cell would read back as null, and a row of only spaces would be
+        // skipped.
         let Some(quote) = quote.filter(|_| needs_quotes || bytes.trim_ascii().is_empty()) else {
             if needs_quotes {
                 return Err("it holds the delimiter or a line break; set `quote`".into());
@@ -110,7 +111,7 @@ impl Writer for CsvWriter {
                 .and_then(|it| self.value(it, &mut json, out))
                 .map_err(|error| format!("cannot write `{name}`: {error}"))?;
         }
-        // Readers pass over an empty line.
+        // A row of one null needs quotes, because readers skip an empty line.
         if out.len() == start {
             self.cell(&[], false, out)?;
         }
@@ -119,7 +120,8 @@ impl Writer for CsvWriter {
     }
 }
 
-/// A column that was read with no type holds its numbers as text, and no number is a formula.
+/// Whether the text is a number, which needs no guard against formulas. A column that was read with
+/// no type holds its numbers as text.
 fn is_number(text: &[u8]) -> bool {
     str::from_utf8(text).is_ok_and(|text| {
         let text = text.trim_matches(' ');

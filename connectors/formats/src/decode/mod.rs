@@ -1,4 +1,4 @@
-//! Records as rows, in any format.
+//! Decodes records into rows, in any format.
 
 mod options;
 
@@ -14,7 +14,8 @@ use crate::pick::{OutputField, Source};
 use crate::text::{TextDecoder, UTF8_MARK, with_advice};
 use crate::{Format, Framer, json_read, without_returns};
 
-/// What a connector knows of a record beside its bytes.
+/// What a connector knows of a record besides its bytes, such as a Kafka message's key or a file's
+/// name.
 pub trait Extras {
     /// Appends the value of the extra with this index.
     fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String>;
@@ -39,9 +40,9 @@ enum Parser {
 pub struct Start {
     pub framer: Framer,
     pub offset: usize,
-    /// How many lines come before that.
+    /// How many lines come before `offset`.
     pub line: i64,
-    /// What its user should hear of.
+    /// Warnings to log about how the file was understood.
     pub notes: Vec<String>,
 }
 
@@ -51,6 +52,7 @@ impl Start {
     }
 }
 
+/// Decodes the records of one file, or a stream of messages, into rows.
 #[derive(Clone, Debug)]
 pub struct Decoder {
     format: Format,
@@ -64,8 +66,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// Learns how a file is written from its first bytes. `None` if that takes more of them, which
-    /// it does not once they are `enough`, unless they hold no record.
+    /// Infers how a file is written from its first bytes. Returns `None` if that takes more bytes.
+    /// Once `is_enough` is set, that happens only if the bytes hold no record.
     pub fn learn(
         &mut self,
         head: &[u8],
@@ -74,7 +76,7 @@ impl Decoder {
     ) -> Result<Option<Start>, String> {
         self.text.learn(head, was_utf16, self.format != Format::Lines);
         let bytes = head.strip_prefix(UTF8_MARK).unwrap_or(head);
-        // As old Macs end their lines.
+        // Classic Mac OS ends lines with a CR alone.
         let has_returns = !bytes.contains(&b'\n') && without_returns(bytes).contains(&b'\r');
         let newline = if has_returns { b'\r' } else { b'\n' };
         let start = match &mut self.parser {
@@ -89,7 +91,7 @@ impl Decoder {
         Ok(start.map(|start| Start { offset: start.offset + head.len() - bytes.len(), ..start }))
     }
 
-    /// How many cells a row has, if it is CSV.
+    /// How many cells a CSV row has, or 1 for other formats.
     pub fn width(&self) -> usize {
         match &self.parser {
             Parser::Csv(csv) => csv.layout.names.len() + csv.layout.padding,
@@ -122,7 +124,8 @@ impl Decoder {
             .ok_or_else(|| "it is empty".into())
     }
 
-    /// The same for a record of a file, without its newline. Says whether it held a row.
+    /// Like `message`, for a record of a file without its newline. Returns whether the record held
+    /// a row.
     #[inline]
     pub fn record(
         &mut self,
@@ -189,7 +192,7 @@ impl Decoder {
     }
 }
 
-/// `from_record` writes each field that is no extra.
+/// Writes a row. `from_record` writes each field that does not come from `extras`.
 #[inline]
 pub(super) fn row(
     wanted: &[OutputField],

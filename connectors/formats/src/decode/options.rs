@@ -12,7 +12,7 @@ use crate::text::TextDecoder;
 use crate::times::TimeOptions;
 use crate::{Format, refuse_options};
 
-/// The options of a reader.
+/// The options of a spout that say how to decode its records.
 #[derive(Clone, Debug)]
 pub struct Decoding {
     pub format: Format,
@@ -25,7 +25,8 @@ pub struct Decoding {
 }
 
 impl Decoding {
-    /// `extras` are picked as `$name`. Each has the type of a field that declares none.
+    /// Reads the options. `extras` are what `pick` can take as `$name`, each with the type of a
+    /// field that declares none.
     pub fn read(
         options: &mut Options<'_>,
         format: Format,
@@ -75,12 +76,12 @@ impl Decoding {
         self.csv.as_ref().is_some_and(|csv| csv.has_header)
     }
 
-    /// The byte order of a file that starts so, if it is UTF-16.
+    /// The byte order of a file that begins with `start`, if the file is UTF-16.
     pub fn utf16_of(&self, start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
         self.text.utf16_of(start)
     }
 
-    /// The fields that it emits, given the component's `emits`.
+    /// The fields that the decoder emits, given the component's `emits`.
     pub fn fields(&self, declared: Option<&[Field]>) -> Result<Vec<Field>, Problem> {
         let mut fields = match declared.filter(|fields| !fields.is_empty()) {
             Some(declared) => declared.to_vec(),
@@ -130,7 +131,7 @@ impl Decoding {
         Ok(names.iter().map(Field::any).collect())
     }
 
-    /// Or else a message and its help.
+    /// The type that the field will have, or else a message and its help.
     fn type_of(&self, Field { name, holds }: &Field) -> Result<Type, (String, String)> {
         let (source, given) =
             (self.source_of(name), self.csv.as_ref().and_then(|it| it.given.as_ref()));
@@ -158,7 +159,7 @@ impl Decoding {
                     ));
                 }
             },
-            // Text, since `007` need not be a number.
+            // An untyped cell is text, since `007` need not be a number.
             Source::Record(steps) if self.csv.is_some() && *holds == Type::Any => {
                 return Ok(if steps.is_empty() { Type::Map } else { Type::String });
             }

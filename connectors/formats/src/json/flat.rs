@@ -1,12 +1,14 @@
-//! A quick way through the commonest JSON: an object of plain strings, numbers and words.
+//! A fast path for the most common JSON: a flat object of plain strings, numbers, booleans and
+//! nulls.
 //!
-//! It gives up at anything else, right or wrong, and serde_json then has the last word.
+//! The scanner gives up at anything else, valid or not, and serde_json then parses the record.
 
 use std::ops::Range;
 
 use crate::scan::position;
 
-/// Gives `found` each key, and where its value is. `None` if it gave up, perhaps after some.
+/// Calls `found` with each key and the range of its value. Returns `None` on giving up, perhaps
+/// after some calls.
 #[inline]
 pub fn entries(json: &[u8], mut found: impl FnMut(&[u8], Range<usize>)) -> Option<()> {
     let mut at = after(json, 0, b'{')?;
@@ -54,7 +56,7 @@ fn closing_quote(json: &[u8], from: usize) -> Option<usize> {
     position(json, from, [b'"', b'\\'], b' ').filter(|end| json[*end] == b'"')
 }
 
-/// With no exponent.
+/// The end of the number at `start`. An exponent is not read, which makes the caller give up.
 #[inline(always)]
 fn number_end(json: &[u8], start: usize) -> Option<usize> {
     let digits_end = |from: usize| {

@@ -1,5 +1,5 @@
-//! What programs write in JSON that serde_json refuses: Python's words for the floats that JSON
-//! lacks, and half of a surrogate pair, as is left where JavaScript cuts a string.
+//! Accepts two things that programs write in JSON and serde_json refuses: Python's `NaN` and
+//! `Infinity`, and half of a surrogate pair, which JavaScript leaves when it cuts a string.
 
 use std::borrow::Cow;
 
@@ -11,14 +11,14 @@ const MASKS: [&str; 3] = ["[ ]", "[      ]", "[       ]"];
 /// A number for each word that no program writes, since it is far too large for a float.
 const STAND_INS: [&str; 3] = ["1e99990", "1e99991", "-1e99991"];
 
-/// Valid JSON whose values are at the same places as those of `text`, if that has a bare `NaN` or
-/// `Infinity`.
+/// If `text` has a bare `NaN` or `Infinity`, returns valid JSON whose values are at the same
+/// offsets.
 pub fn mask_bare_floats(text: &str) -> Option<String> {
     Some(replace_outside_strings(text, WORDS, MASKS)).filter(|masked| masked != text)
 }
 
-/// Makes JSON of text that has bare `NaN` or `Infinity`, such that
-/// [`row`](super::read::row) reads them as floats.
+/// Turns text with a bare `NaN` or `Infinity` into valid JSON, from which [`row`](super::read::row)
+/// reads those floats back.
 pub fn mend_bare_floats(text: &str) -> String {
     replace_outside_strings(text, WORDS, STAND_INS)
 }

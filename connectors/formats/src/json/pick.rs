@@ -16,7 +16,8 @@ use crate::pick::{OutputField, Source, Step};
 #[derive(Clone, Debug)]
 pub struct JsonPicker {
     root: Node,
-    /// For each field, where its value is in the last record. Empty if that has none.
+    /// For each field, the range of its value in the last record. The range is empty if the record
+    /// lacks the field.
     found: Vec<Range<usize>>,
     misses: u8,
     has_had_record: bool,
@@ -49,7 +50,7 @@ impl JsonPicker {
 
     #[inline]
     pub fn find(&mut self, record: &str) -> Result<(), String> {
-        // Where records are not flat, it is tried only now and then.
+        // After a record that is not flat, the fast path is tried only on every 16th record.
         if self.misses > 0 || self.find_flat(record).is_none() {
             self.misses = (self.misses + 1) % 16;
             self.find_any(record)?;
@@ -60,14 +61,14 @@ impl JsonPicker {
         Ok(())
     }
 
-    /// Whether fields are picked from records, and the last had none of them.
+    /// Whether fields are picked from records, and the last record had none of them.
     #[inline]
     pub fn found_nothing(&self) -> bool {
         self.found.iter().all(Range::is_empty) && !self.root.below.is_empty()
     }
 
-    /// Refuses an object that is only a wrapper around a list of the records, as an API's answer is.
-    /// It would become one tuple of nulls, and its records would be lost.
+    /// Refuses an object that only wraps a list of the records, as an API's response often does.
+    /// The object would become one tuple of nulls, and its records would be lost.
     #[cold]
     pub fn refuse_wrapper(&self, record: &str) -> Result<(), String> {
         let holds_records = |json: &RawValue| {
@@ -84,7 +85,7 @@ impl JsonPicker {
         }
     }
 
-    /// As when the fields are misspelt.
+    /// Warns if the record has none of the fields, as happens when the fields are misspelt.
     #[cold]
     fn warn_if_unrelated(&self, record: &str) {
         if self.found_nothing() && record.contains(':') {
@@ -170,7 +171,7 @@ impl<'de> DeserializeSeed<'de> for Walk<'_> {
     }
 }
 
-/// A value that has nothing inside it lacks whatever is picked from it.
+/// Defines visits that ignore a scalar, which has no parts to pick.
 macro_rules! passes_over {
     ($($visit:ident($($value:ty)?)),*) => {
         $(fn $visit<E>(self $(, _: $value)?) -> Result<(), E> { Ok(()) })*
@@ -217,7 +218,7 @@ impl<'de> Visitor<'de> for Walk<'_> {
     }
 }
 
-/// Reads a key as the node below that it leads to.
+/// Deserializes an object's key as the child node that the key leads to.
 struct Key<'a>(&'a Node);
 
 impl<'de, 'a> DeserializeSeed<'de> for Key<'a> {

@@ -1,4 +1,5 @@
-//! JSON values as Gale's. Numbers are read from their text, so none is rounded in silence.
+//! Converts JSON values to Gale's values. Numbers are read from their text, so none is silently
+//! rounded.
 
 use std::borrow::Cow;
 
@@ -36,8 +37,8 @@ pub fn row(text: &str, fields: &[Field], out: &mut Vec<u8>) -> Result<(), String
     })
 }
 
-/// A field of a record, where one well-formed value may stand for another type than its own: APIs
-/// put numbers in quotes to keep their digits, and leave the quotes off ids.
+/// Converts a field of a record. A number may stand for a string and a string for a number, because
+/// APIs put numbers in quotes to keep their digits, and leave the quotes off ids.
 #[inline]
 pub fn field(
     json: &str,
@@ -61,8 +62,8 @@ pub fn field(
     }
 }
 
-/// `json` is one well-formed value. It must be of the type that is wanted, or be a string that holds
-/// what JSON has no type for.
+/// Converts one well-formed value. The value must be of the wanted type, or be a string that holds
+/// a type which JSON lacks, such as bytes or a time.
 pub fn value(json: &str, wanted: Type, depth: usize, out: &mut Vec<u8>) -> Result<(), String> {
     match (json.as_bytes().first(), wanted) {
         (Some(b'n'), _) => write::null(out),
@@ -95,7 +96,8 @@ fn quoted_number(json: &str, wanted: Type, out: &mut Vec<u8>) -> Result<(), Stri
     })
 }
 
-/// Converts the well-formed array or object that `json` starts with in one pass, and gives the rest.
+/// Converts the well-formed array or object that `json` starts with, in one pass, and returns the
+/// text after it.
 fn nested<'a>(json: &'a str, depth: usize, out: &mut Vec<u8>) -> Result<&'a str, String> {
     let depth = depth.checked_sub(1).ok_or_else(|| DecodeError::TooDeep.to_string())?;
     let (start, mut count, mut rest) = (out.len(), 0, &json[1..]);
@@ -120,7 +122,7 @@ fn nested<'a>(json: &'a str, depth: usize, out: &mut Vec<u8>) -> Result<&'a str,
     Ok(&rest[1..])
 }
 
-/// With both its quotes.
+/// The length of the string that `json` starts with, including both quotes.
 fn string_length(json: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
@@ -143,7 +145,7 @@ fn string(json: &str) -> Result<Cow<'_, str>, String> {
     }
 }
 
-/// How the JSON writer spells the floats that JSON lacks.
+/// Reads the strings that Gale's JSON writer uses for NaN and the infinities.
 fn non_finite(json: &str) -> Option<f64> {
     match json {
         "\"NaN\"" => Some(f64::NAN),

@@ -1,4 +1,4 @@
-//! One leaf column of a Parquet file, as Gale's values.
+//! Reads one leaf column of a Parquet file as Gale's values.
 
 use gale_operator::time;
 use gale_tuple::{MAX_ROW_BYTES, Time, Type, write};
@@ -19,10 +19,10 @@ const MICROS_IN_DAY: i64 = 86_400_000_000;
 /// Printing a number takes the square of its length. The widest in use, Arrow's, have 32 bytes.
 const MAX_DECIMAL_BYTES: usize = 128;
 
-/// The digits that so many bytes hold.
+/// The number of digits that `MAX_DECIMAL_BYTES` hold.
 const MAX_SCALE: i32 = 308;
 
-/// What a column's plain values stand for.
+/// What a column's physical values stand for.
 #[derive(Clone, Copy, PartialEq)]
 enum LogicalKind {
     Plain,
@@ -47,17 +47,17 @@ enum Values {
 pub struct Column {
     reader: ColumnReader,
     kind: LogicalKind,
-    /// The type that its field declares, if it is a field by itself.
+    /// The type that the column's field declares, if the column is a field by itself.
     pub wanted: Type,
-    /// Whether its decimals stay so even where a float would keep their digits, as a field that is
-    /// picked from around the column needs their scale.
+    /// Whether decimals stay decimals even where a float would keep their digits. A `decimal` field
+    /// that is picked from a group around this column needs their scale.
     pub keeps_decimals: bool,
     zone: TimeZone,
     text: TextDecoder,
     values: Values,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
-    /// The next of the levels, and of the values.
+    /// The index of the next level, and of the next value.
     next: (usize, usize),
 }
 
@@ -91,7 +91,7 @@ impl Column {
         }
     }
 
-    /// The type of all its values, if they have one and need no check.
+    /// The type of all the column's values, if they share one and need no check.
     pub fn holds(&self) -> Option<Type> {
         use ColumnReader::*;
         Some(match (self.kind, &self.reader) {
@@ -107,7 +107,7 @@ impl Column {
         })
     }
 
-    /// Loads the next `rows`, and says how many there were.
+    /// Loads up to `rows` rows, and returns how many there were.
     pub fn load(&mut self, rows: usize) -> Read<usize> {
         fn load<T: DataType, V>(
             reader: &mut ColumnReaderImpl<T>,
@@ -122,7 +122,8 @@ impl Column {
         }
         (self.next, _, _) = ((0, 0), self.definitions.clear(), self.repetitions.clear());
         let into = (rows, [&mut self.definitions, &mut self.repetitions]);
-        // By its digits, so that 1.1 does not become 1.100000023841858.
+        // A 32-bit float is widened through its digits, so that 1.1 does not become
+        // 1.100000023841858.
         let widen = |float: f32| float.to_string().parse().unwrap_or(float.into());
         let rows;
         (rows, self.values) = match &mut self.reader {
@@ -142,13 +143,14 @@ impl Column {
         Ok(rows)
     }
 
-    /// How many of the groups around the next value are there, itself counted.
+    /// The next value's definition level: how many of the groups around the value are present,
+    /// counting the value itself.
     #[inline]
     pub fn definition(&self) -> i16 {
         self.definitions.get(self.next.0).copied().unwrap_or(0)
     }
 
-    /// The depth of the list that the next value continues.
+    /// The next value's repetition level: the depth of the list that the value continues.
     #[inline]
     pub fn repetition(&self) -> i16 {
         self.repetitions.get(self.next.0).copied().unwrap_or(0)
@@ -171,7 +173,7 @@ impl Column {
         written.unwrap_or_else(|| Err("its column is damaged".into()))
     }
 
-    /// Writes the value that `write_next` has just refused as the file has it, for its dead letter.
+    /// Writes the value that `write_next` has just refused, unconverted, for its dead letter.
     pub fn write_refused(&self, out: &mut Vec<u8>) {
         let (at, room) = (self.next.1.wrapping_sub(1), MAX_ROW_BYTES.saturating_sub(out.len()));
         let fits = |bytes: &&ByteArray| bytes.len() < room;
@@ -210,7 +212,7 @@ impl Column {
                 let since = SignedDuration::from_nanos(int.saturating_mul(nanos));
                 match civil::Time::midnight().checked_add(since) {
                     Ok(clock) => write::str(out, &clock.to_string()),
-                    // SQL has this for the end of a day.
+                    // SQL allows 24:00:00 for the end of a day.
                     Err(_) if since == SignedDuration::from_hours(24) => {
                         write::str(out, "24:00:00")
                     }
@@ -232,7 +234,7 @@ impl Column {
         Ok(())
     }
 
-    /// A time on a wall clock, counted as if that were UTC.
+    /// Converts a wall-clock time in `zone`, which Parquet counts as if it were UTC.
     fn local(&self, micros: i64) -> Option<Time> {
         if self.zone == TimeZone::UTC {
             return Some(Time(micros));
@@ -290,7 +292,7 @@ impl Column {
         Ok(())
     }
 
-    /// `units` is the text of an integer, which has `scale` digits too many.
+    /// Writes the decimal `units` / 10^`scale`, where `units` is the text of an integer.
     fn decimal(&self, units: &str, scale: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
         let mut text = format!("{sign}{digits:0>0$}", scale + 1);

@@ -20,8 +20,8 @@ use crate::json_read;
 const PLAIN: [Type; 6] =
     [Type::Bool, Type::Int, Type::Float, Type::String, Type::Bytes, Type::Time];
 
-/// A column of decimals has the least of these that will do. A reader that puts files of two scales
-/// together needs digits to spare, or it rounds.
+/// A decimal column gets the smallest of these precisions that fits. A reader that combines files
+/// of two scales needs digits to spare, or it rounds.
 const PRECISIONS: [u8; 2] = [18, MAX_DIGITS];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub enum ColumnType {
         precision: u8,
         scale: u8,
     },
-    /// The text of any value.
+    /// Any value, as JSON text.
     Json,
 }
 
@@ -43,7 +43,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    /// Makes room for one more value.
+    /// Widens the digits to hold this value too.
     pub fn take(&mut self, json: &str) {
         let (whole, scale) = match decimal::parts(json) {
             Some((units, scale)) => {
@@ -62,7 +62,7 @@ impl Digits {
 }
 
 impl ColumnType {
-    /// For a field of this type, before its values are known.
+    /// The column type for a field of this type, before its values are known.
     pub fn of(holds: Type) -> Self {
         match holds {
             Type::Decimal => Self::holding(Digits::default()),
@@ -71,7 +71,8 @@ impl ColumnType {
         }
     }
 
-    /// Parquet has one scale for a whole column. Where no scale suits every value, text keeps them.
+    /// The column type for decimals with these digits. Parquet has one scale for a whole column, so
+    /// if no scale suits every value, the column is JSON text.
     pub fn holding(Digits { whole, scale }: Digits) -> Self {
         let precision = PRECISIONS.into_iter().find(|it| whole + scale <= *it);
         precision.map_or(Self::Json, |precision| Self::Decimal { precision, scale })
@@ -171,7 +172,7 @@ pub fn write_column(
     Ok(column.close()?)
 }
 
-/// Gives `take` each value of a [`ColumnType::Decimal`] column, as JSON.
+/// Calls `take` with each value of a [`ColumnType::Decimal`] column, as JSON.
 pub fn each_decimal(
     group: &dyn RowGroupReader,
     column: usize,

@@ -1,4 +1,4 @@
-//! Puts lists, maps and groups together again from their leaf columns.
+//! Reassembles lists, maps and groups from their leaf columns.
 
 use std::ops::Range;
 
@@ -13,9 +13,10 @@ use crate::json_write;
 pub struct FieldTree {
     pub name: String,
     is_repeated: bool,
-    /// The levels at which it is there, and at which it comes again.
+    /// The definition level at which this node is present, and the repetition level at which it
+    /// repeats.
     levels: (i16, i16),
-    /// Its leaves, among those that are read.
+    /// The range of this node's leaves, among the leaves that are read.
     pub columns: Range<usize>,
     children: Children,
 }
@@ -24,13 +25,13 @@ pub struct FieldTree {
 enum Children {
     Leaf,
     Group(Vec<FieldTree>),
-    /// A level that only Parquet's spelling of a list or a map has.
+    /// A wrapper level that exists only in Parquet's encoding of a list or a map.
     Only(Box<FieldTree>),
     Entry(Box<[FieldTree; 2]>),
 }
 
 impl FieldTree {
-    /// Its leaves are counted on from `leaves`.
+    /// Builds the tree of a field. Its leaves are numbered from `leaves`, which is advanced.
     pub fn of(field: &Type, leaves: &mut usize) -> Result<Self, String> {
         Self::within(field, (ConvertedType::NONE, 0, 0), leaves, gale_tuple::MAX_DEPTH)
     }
@@ -78,7 +79,8 @@ impl FieldTree {
         matches!(self.children, Children::Leaf) && !self.is_repeated
     }
 
-    /// Writes its next value. What cannot be read sets `error`, and the columns stay in step.
+    /// Writes the node's next value. A value that cannot be read sets `error`, and the columns stay
+    /// in step.
     #[inline(always)]
     pub fn write(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         match self.is_leaf() && columns[self.columns.start].definition() >= self.levels.0 {
@@ -111,7 +113,8 @@ impl FieldTree {
     #[inline(always)]
     fn write_leaf(&self, columns: &mut [Column], out: &mut Vec<u8>, error: &mut Option<String>) {
         let start = out.len();
-        // One value of a dictionary may be repeated until it fills memory.
+        // The size is checked because one value of a dictionary may be repeated until it fills
+        // memory.
         let column = &mut columns[self.columns.start];
         let written =
             column.write_next(out).and_then(|()| match out.len() > gale_tuple::MAX_ROW_BYTES {

@@ -1,4 +1,5 @@
-//! Parquet, through the library's columns: its rows drop microseconds, and Arrow is a long build.
+//! Reads and writes Parquet through the library's column API. The row API drops microseconds, and
+//! Arrow takes long to build.
 
 mod column;
 mod column_type;

@@ -1,4 +1,4 @@
-//! The rows of a Parquet file.
+//! Reads the rows of a Parquet file.
 
 use std::fs::File;
 
@@ -20,17 +20,17 @@ use crate::{json_write, numeral};
 /// How many rows of each column are decoded at once.
 const BATCH_ROWS: usize = 1024;
 
-/// What one column of one row group may decompress to, unless `max_decompressed` says.
+/// The default of `max_decompressed`: the most that one column of one row group may decompress to.
 const COLUMN_BYTES: u64 = 2 << 30;
 
-/// A file, and which of its columns to read.
+/// An open Parquet file, and which of its columns to read.
 pub struct ParquetReader {
     file: SerializedFileReader<File>,
     decoder: Decoder,
     trees: Vec<FieldTree>,
     /// The file's index of each leaf that is read.
     leaves: Vec<usize>,
-    /// The shape that each field reads.
+    /// For each field, the index of the tree that it reads.
     sources: Vec<Option<usize>>,
     pub notes: Vec<String>,
 }
@@ -138,21 +138,22 @@ impl ParquetReader {
     }
 }
 
-/// Goes through one row group.
+/// A cursor over the rows of one row group.
 pub struct Rows<'a> {
     table: &'a ParquetReader,
     columns: Vec<Column>,
     loaded: usize,
-    /// Whether the shapes are the fields, in their order and of their types.
+    /// Whether the trees are exactly the fields, in order and type, so that a row can be copied as
+    /// it is.
     is_as_wanted: bool,
-    /// The value of each shape in the present row, and where each ends.
+    /// The value of each tree in the present row, and where each value ends.
     values: Vec<u8>,
     ends: Vec<usize>,
     error: Option<String>,
 }
 
 impl Rows<'_> {
-    /// Goes to the next row, which must be there. After an error no other can be read.
+    /// Moves to the next row, which must exist. After an error no further row can be read.
     #[inline]
     pub fn advance(&mut self) -> Result<(), String> {
         if self.loaded == 0 {

@@ -1,4 +1,5 @@
-//! Makes a Parquet file of JSON Lines that Gale wrote, which is how rows wait for their file.
+//! Converts JSON Lines that Gale wrote into a Parquet file. Rows wait as JSON Lines until their
+//! file is written.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
@@ -21,17 +22,17 @@ use crate::{Decoding, Format, numeral};
 
 type Earlier = SerializedFileReader<File>;
 
-/// A row group has about this much of the lines.
+/// A row group holds about this many bytes of the JSON Lines.
 const GROUP_BYTES: usize = 16 << 20;
 
-/// The columns of a file: the fields of all of a bolt's inputs.
+/// Writes Parquet files whose columns are the fields of all of a bolt's inputs.
 #[derive(Clone)]
 pub struct ParquetWriter {
     fields: Vec<Field>,
     picker: JsonPicker,
 }
 
-/// The value that `write` noted in a file under this key.
+/// The value that `write` stored under this key in a file's metadata.
 pub fn metadata_value(file: File, key: &str) -> Fallible<Option<String>> {
     let file = SerializedFileReader::new(file)?;
     let mut notes = file.metadata().file_metadata().key_value_metadata().into_iter().flatten();
@@ -46,7 +47,8 @@ impl ParquetWriter {
         Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields }
     }
 
-    /// The types of a file's columns. It refuses one that these rows could not be added to.
+    /// Returns the types of an existing file's columns, or refuses a file that these rows could not
+    /// be added to.
     pub fn check(&self, earlier: File) -> Fallible<Vec<Type>> {
         let plain = |it| if let ColumnType::Plain(holds) = it { holds } else { Type::Any };
         Ok(self.types_of(&Earlier::new(earlier)?)?.into_iter().map(plain).collect())
@@ -148,7 +150,8 @@ impl ParquetWriter {
         Ok(())
     }
 
-    /// A field with no type has that of its values, if they agree.
+    /// Infers the column types. A field with no declared type gets the type of its values, if they
+    /// agree.
     fn types_in(&mut self, lines: &File) -> Fallible<Vec<ColumnType>> {
         let open: Vec<usize> =
             (0..self.fields.len()).filter(|&it| self.fields[it].holds == Type::Any).collect();
@@ -185,7 +188,7 @@ impl ParquetWriter {
         Ok(types.into_iter().map(|holds| ColumnType::of(holds.unwrap_or(Type::Any))).collect())
     }
 
-    /// The same types, with room in each column of decimals for every digit of every row.
+    /// Widens each decimal column of `types` until it has room for every digit of every row.
     fn widened(
         &mut self,
         types: &[ColumnType],

@@ -1,4 +1,4 @@
-//! Bytes as text: the options `encoding` and `invalid_text`.
+//! Decodes bytes as text, under the options `encoding` and `invalid_text`.
 
 mod utf16;
 
@@ -28,9 +28,10 @@ pub struct TextDecoder {
     has_warned: Arc<AtomicBool>,
     /// Whether the file has shown that it is UTF-8, so that another `encoding` would garble it.
     has_utf8: bool,
-    /// Whether `stated` is UTF-16, whose bytes may all be ASCII's without the text being so.
+    /// Whether `stated` is UTF-16, whose bytes may all be in ASCII's range even though the text is
+    /// not ASCII.
     is_utf16: bool,
-    /// Whether what is not text becomes U+FFFD.
+    /// Whether invalid bytes become U+FFFD, under `invalid_text: replace`.
     replaces: bool,
 }
 
@@ -67,7 +68,8 @@ impl TextDecoder {
         bytes.strip_suffix(newline).unwrap_or(bytes)
     }
 
-    /// The byte order of a file that starts so, if it is UTF-16.
+    /// The byte order of a file that begins with `start`, if the file is UTF-16, with or without a
+    /// byte order mark.
     pub fn utf16_of(&self, start: &[u8]) -> Option<&'static Encoding> {
         let unmarked = match start {
             [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
@@ -78,7 +80,8 @@ impl TextDecoder {
         marked.or(self.stated).or(unmarked).filter(|encoding| is_utf16(encoding))
     }
 
-    /// Learns from the start of a file. One that was UTF-16 has been made UTF-8 by now.
+    /// Infers the encoding from the start of a file. A UTF-16 file has been converted to UTF-8 by
+    /// now.
     pub fn learn(&mut self, head: &[u8], was_utf16: bool, has_fields: bool) {
         if was_utf16 || head.starts_with(UTF8_MARK) {
             (self.stated, self.is_utf16) = (Some(UTF_8), false);
@@ -124,7 +127,7 @@ impl TextDecoder {
         Ok(text)
     }
 
-    /// Text that its format says is UTF-8, whatever `encoding` says.
+    /// Decodes text that its format defines as UTF-8, whatever `encoding` says.
     #[cfg(feature = "parquet")]
     pub fn utf8<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
         match simdutf8::basic::from_utf8(bytes) {
@@ -140,7 +143,7 @@ impl TextDecoder {
         if self.replaces { replace_lone_surrogates(json) } else { json.into() }
     }
 
-    /// Appends the value of a cell that holds JSON, and says whether it does.
+    /// Appends the value of a cell that holds JSON, and returns false if the cell is not JSON.
     pub fn json_cell(&self, cell: &str, wanted: Type, out: &mut Vec<u8>) -> Result<bool, String> {
         let is_json = |text: &str| serde_json::from_str::<&RawValue>(text).is_ok();
         if !is_json(cell) && !mask_bare_floats(cell).is_some_and(|masked| is_json(&masked)) {
@@ -157,7 +160,8 @@ pub fn with_advice(error: String) -> String {
     if error.ends_with(LONE_SURROGATE) { format!("{error}; {REPLACE}") } else { error }
 }
 
-/// For short text this is far quicker than a check for UTF-8.
+/// Returns the bytes as text if they are ASCII. For short text this is far quicker than a check for
+/// UTF-8.
 #[inline(always)]
 pub fn ascii(bytes: &[u8]) -> Option<&str> {
     // SAFETY: ASCII is UTF-8.
@@ -172,7 +176,12 @@ fn has_utf8(bytes: &[u8]) -> bool {
     !bytes.is_ascii() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii())
 }
 
-/// Western text has few accents in a row, where other scripts have whole words of such bytes.
+/// Whether a record that is not UTF-8 can be read as Windows-1252. Western text has few accents in
+/// a row, where other scripts have whole words of such bytes.
+///
+/// `chardetng` cannot take this test's place. That crate reads a UTF-8 file with one bad byte as a
+/// legacy encoding without an error, and takes `£5` in a short file for `Ł5` unless it is told the
+/// region.
 fn looks_western(bytes: &[u8]) -> bool {
     let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
     !has_utf8(bytes)

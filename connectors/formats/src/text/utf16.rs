@@ -4,8 +4,8 @@ use std::io::{self, BufRead, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_16LE};
 
-/// Reads UTF-16 as UTF-8. What is malformed becomes a byte that is no UTF-8, and so spoils only
-/// its own record.
+/// Reads UTF-16 as UTF-8. A malformed unit becomes a byte that is invalid in UTF-8, and so spoils
+/// only its own record.
 pub struct Utf16<R> {
     input: R,
     decoder: Option<encoding_rs::Decoder>,
@@ -22,7 +22,7 @@ impl<R: BufRead> Utf16<R> {
 }
 
 impl Utf16<()> {
-    /// The bytes that this text was read from.
+    /// Converts text back to the UTF-16 that it was read from, for a dead letter.
     pub fn original(text: &[u8], order: &'static Encoding) -> Vec<u8> {
         let bytes = if order == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
         String::from_utf8_lossy(text).encode_utf16().flat_map(bytes).collect()

@@ -1,4 +1,4 @@
-//! Text as a time.
+//! Parses text as a time, under the options `time_format` and `timezone`.
 
 mod spellings;
 
@@ -20,7 +20,8 @@ const UNIX: [(&str, i64); 4] = [("unix", 6), ("unix_ms", 3), ("unix_us", 0), ("u
 /// The patterns that mean what `unix` does.
 const UNIX_PATTERNS: [&str; 4] = ["%s", "%s.%f", "%s%.f", "%s.%N"];
 
-/// The years -9999 to 9999 in any zone. A number beyond them is in another unit than was stated.
+/// The years -9999 to 9999 in any zone. A number outside this range must be in another unit than
+/// `time_format` says.
 const UNIX_MICROS: Range<i128> = -377_705_203_200_000_000..253_402_387_200_000_000;
 
 const EXPECTED: &str =
@@ -32,7 +33,7 @@ const IS_NUMBER: &str =
 /// The options `time_format` and `timezone`.
 #[derive(Clone, Debug, Default)]
 pub struct TimeOptions {
-    /// For the fields that have no format of their own.
+    /// The parser for the fields that have no format of their own.
     usual: TimeParser,
     by_field: Vec<(String, Format)>,
 }
@@ -79,7 +80,7 @@ impl TimeOptions {
 #[derive(Clone, Debug, Default)]
 pub struct TimeParser {
     format: Format,
-    /// For times that have no offset.
+    /// The zone of times that have no offset.
     zone: Option<TimeZone>,
     is_utc: bool,
     /// Whether the file has shown that its dates put the day first, and that they put it second.
@@ -110,7 +111,8 @@ impl Format {
 }
 
 impl TimeParser {
-    /// The index in `shown` of the order of day and month that this text proves, if it proves one.
+    /// The index in `shown` of the order of day and month that this text proves, if it proves an
+    /// order.
     pub fn order_in(&self, text: &str) -> Option<usize> {
         let is_open = !matches!(self.format, Format::Pattern(_)) && self.iso(text).is_none();
         match Some(text).filter(|_| is_open).and_then(spellings::read)?.dates {
@@ -120,7 +122,7 @@ impl TimeParser {
         }
     }
 
-    /// For times that have no offset.
+    /// The zone of times that have no offset.
     pub fn zone(&self) -> &TimeZone {
         static UTC: TimeZone = TimeZone::UTC;
         self.zone.as_ref().unwrap_or(&UTC)
@@ -144,8 +146,8 @@ impl TimeParser {
         }
     }
 
-    /// A format rules only the text that it could apply to, so one for all fields leaves alone those
-    /// that can be read in only one way.
+    /// The general parser. A `time_format` rules only the text that it could apply to, so one
+    /// format for all fields leaves alone the times that can be read in only one way.
     pub(super) fn parse_any(&self, text: &str) -> Result<Time, String> {
         let parsed = match &self.format {
             Format::Unix { decimals } if let Some(number) = Numeral::of(text) => {
@@ -170,7 +172,7 @@ impl TimeParser {
 
     #[cold]
     fn spelled(&self, text: &str) -> Result<i64, String> {
-        // Without a zone, as for multilang, only what is exact will do.
+        // A parser with no zone, as multilang uses, accepts only ISO 8601 with an offset.
         let (Some(Spelling { dates, time_of_day, offset }), Some(zone)) =
             (spellings::read(text), &self.zone)
         else {
@@ -219,8 +221,8 @@ impl TimeParser {
     }
 }
 
-/// `2024-05-01T12:00:00Z`, perhaps with a space, milliseconds or microseconds. The general parser
-/// takes as long over a time as all else does over a record.
+/// A fast path for `2024-05-01T12:00:00Z`, perhaps with a space, milliseconds or microseconds. The
+/// general parser takes as long over one time as all the rest of decoding takes over a record.
 #[inline]
 fn parse_common_iso(text: &[u8], is_utc: bool) -> Option<Time> {
     let text = text.strip_suffix(b"Z").or(is_utc.then_some(text))?;

@@ -1,4 +1,4 @@
-//! The usual spellings of a time that are not ISO 8601.
+//! Parses the usual spellings of a time that are not ISO 8601.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
@@ -24,14 +24,15 @@ const WEEKDAYS: [&str; 7] =
 const LONGEST: usize = 80;
 
 pub struct Spelling {
-    /// The date if its day comes before its month, and if it comes after. Most are both or one.
+    /// The date read with the day first, and read with the month first. Most spellings give only
+    /// one date, or the same date twice.
     pub dates: [Option<Date>; 2],
     pub time_of_day: Time,
     pub offset: Option<Offset>,
 }
 
-/// `None` for anything with a part that is not understood, such as a zone's abbreviation, or a year
-/// of two digits.
+/// Returns `None` for text with any part that is not understood, such as a zone's abbreviation or a
+/// year of two digits.
 pub fn read(text: &str) -> Option<Spelling> {
     let mut text = Some(text).filter(|text| text.len() <= LONGEST)?.to_ascii_lowercase();
     // Web servers write `10/Oct/2000:13:55:36`, and some programs `2000/10/10T13:55`.
@@ -87,7 +88,7 @@ pub fn read(text: &str) -> Option<Spelling> {
     dates.iter().any(Option::is_some).then_some(Spelling { dates, time_of_day, offset })
 }
 
-/// Counted from 1. Three letters or more will do.
+/// The number, from 1, of the name that `word` abbreviates to three letters or more.
 fn named(word: &str, names: &[&str]) -> Option<i8> {
     (1..).zip(names).find(|(_, name)| word.len() >= 3 && name.starts_with(word)).map(|it| it.0)
 }

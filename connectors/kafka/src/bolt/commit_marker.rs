@@ -1,6 +1,7 @@
-//! Which of a writer's pieces have been committed, kept as the offset of a group of its name.
+//! The commit marker, which says how many of a task's committables have been committed.
 //!
-//! An offset can be part of a transaction, and needs no topic of Gale's own. It is a stored format.
+//! The marker is kept as the offset of a consumer group named after the task's transactional id. An
+//! offset can be part of a transaction, and needs no topic of Gale's own. This is a stored format.
 
 use std::sync::Arc;
 
@@ -16,27 +17,30 @@ use crate::client::{self, Context, REQUEST_TIMEOUT, error_cause};
 use crate::connection::Connection;
 use crate::thread_has_stopped;
 
-/// Beyond the end of any partition, so that no tool raises an alarm about the group's lag.
+/// Markers count from this offset. It is beyond the end of any partition, so no tool raises an
+/// alarm about the group's lag.
 const BASE: i64 = 1 << 52;
 
-/// Brokers keep a group's offsets for 7 days by default, and some for one.
+/// How long a marker can be trusted to exist. Brokers keep a group's offsets for 7 days by default,
+/// and some for one day.
 const LIFE_MICROS: i64 = 24 * 3600 * 1_000_000;
 
 pub type Group = Arc<ConsumerGroupMetadata>;
 
-/// The last sequence that a writer has committed, or 0.
+/// The sequence number of the last committable that was committed, or 0.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CommitMarker(pub i64);
 
 impl CommitMarker {
-    /// What to add to a transaction.
+    /// The offset to add to a transaction, to store this marker.
     pub fn offsets(self, topic: &str) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(topic, 0, Offset::Offset(BASE + self.0)).map(|()| list)
     }
 }
 
-/// The writer's other producers must have been fenced.
+/// Reads the marker of the transactional id `writer`. All earlier producers with that id must have
+/// been fenced.
 pub fn fetch(
     connection: &Connection,
     writer: &str,
@@ -44,7 +48,8 @@ pub fn fetch(
 ) -> Result<(Group, Option<CommitMarker>), Fault> {
     let mut config = connection.config(&[]);
     config.set("group.id", writer).set("enable.auto.commit", "false");
-    // So that the broker does not answer while a transaction on the offset is still being ended.
+    // With `read_committed`, the broker does not answer while a transaction on the offset is still
+    // being ended.
     config.set("isolation.level", "read_committed").remove("transactional.id");
     let consumer: BaseConsumer<Context> =
         client::create(connection, &config, (), BaseConsumer::client)?;
@@ -63,7 +68,8 @@ pub fn fetch(
     Ok((Arc::new(consumer.group_metadata().ok_or_else(thread_has_stopped)?), marker))
 }
 
-/// What to do with a piece when no marker says whether it has been committed.
+/// The option `on_lost_marker`: what to do with a committable when no marker says whether it was
+/// committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnLostMarker {
     Fail,
@@ -75,10 +81,10 @@ impl OnLostMarker {
     pub const CHOICES: [(&str, Self); 3] =
         [("fail", Self::Fail), ("repeat", Self::Repeat), ("skip", Self::Skip)];
 
-    /// Whether to write this piece, which has `count` messages and no marker.
+    /// Whether to write a committable that has `count` messages and whose marker is missing.
     pub fn writes(self, committable: &Committable<'_>, count: usize) -> Result<bool, Fault> {
         let Committable { writer, topic, staged_at, .. } = *committable;
-        // A writer of the first release had no marker until its first piece was committed.
+        // In the first release, a task had no marker until its first committable was committed.
         let is_recent = Time::now().0.saturating_sub(staged_at.0) < LIFE_MICROS;
         if !committable.had_marker && committable.sequence == 1 && is_recent {
             return Ok(true);

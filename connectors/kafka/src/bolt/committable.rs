@@ -1,22 +1,25 @@
-//! What one task staged at one time. It says all that another task needs to commit it.
+//! The messages that one task staged for one checkpoint, with all that another task needs to commit
+//! them.
 
 use gale_tuple::{DecodeError, Encode, Reader, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Committable<'a> {
-    /// Its transactional id, and the group of its marker. It is new each time that a task opens.
+    /// The staging task's transactional id, which also names the group of its marker. The id is new
+    /// each time that a task opens.
     pub writer: &'a str,
-    /// From 1, among its writer's.
+    /// Counts the committables of one `writer`, from 1.
     pub sequence: i64,
     pub topic: &'a str,
     pub staged_at: Time,
-    /// Whether its writer had a marker at the brokers by then, which is what version 2 adds.
+    /// Whether the brokers had a marker for `writer` when this was staged. That is what version 2
+    /// adds.
     pub had_marker: bool,
     pub messages: &'a [u8],
 }
 
 impl<'a> Committable<'a> {
-    /// MessagePack values, one after another. It is a stored format.
+    /// Encodes the committable as MessagePack values, one after another. This is a stored format.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.messages.len() + 512);
         let version: i64 = if self.had_marker { 2 } else { 1 };

@@ -1,4 +1,4 @@
-//! What the dead letter of a message that was refused at a commit keeps of it.
+//! Makes the dead letter of a message that was refused at a commit.
 
 use gale_operator::Refused;
 use gale_tuple::{Time, Value};
@@ -6,7 +6,7 @@ use gale_tuple::{Time, Value};
 use super::message::Message;
 use crate::headers;
 
-/// The parts have the forms that the spout gives and the bolt takes.
+/// The letter's parts have the same forms that the `kafka` spout emits and the bolt accepts.
 pub fn of(message: &Message<'_>, topic: &str, error: String) -> Refused {
     let headers = headers::by_name(message.headers.iter().copied()).into_iter();
     let headers = headers.map(|(name, values)| match values[..] {

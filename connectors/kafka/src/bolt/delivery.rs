@@ -1,4 +1,5 @@
-//! Gets some messages to the brokers, and finds those that they will never take. Its calls block.
+//! Delivers a batch of messages to the brokers, and finds those that the brokers will never accept.
+//! Every call blocks.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -11,25 +12,26 @@ use super::producer::Producer;
 use super::refusal::{Refusal, RefusalPolicy, TopicRules, is_about_content, is_about_size};
 use crate::describe;
 
-/// How much is sent before its answers are waited for.
+/// How many bytes are sent in one round, before the brokers' answers are awaited.
 pub const ROUND_BYTES: usize = 4 << 20;
 
 /// Why each message was refused, by its index.
 pub type RefusedMessages = BTreeMap<usize, String>;
 
-/// Some messages on their way, each known by its index.
+/// The progress of one batch of messages. Each message is known by its index in the batch.
 pub struct Delivery<'a> {
     pub topic: &'a str,
     messages: &'a [Message<'a>],
     unsent: VecDeque<usize>,
-    /// Those that were in a batch that was refused. Each is sent alone, to see if it was the cause.
+    /// The messages of a round that was refused. Each is sent again alone, to see whether it was
+    /// the cause.
     suspects: BTreeSet<usize>,
     pub refused: RefusedMessages,
-    /// The topic's, as of the last refusal.
+    /// The topic's rules, as read at the last refusal.
     rules: Option<TopicRules>,
-    /// Whether the topic has taken a message under those rules.
+    /// Whether the topic has accepted a message while `rules` held.
     pub has_accepted: bool,
-    /// Lowered until what is sent together fits the topic's limit on a batch.
+    /// The size of a round, which is lowered until a round fits the topic's limit on a batch.
     pub round_bytes: usize,
 }
 
@@ -53,13 +55,14 @@ impl<'a> Delivery<'a> {
         self.unsent.is_empty()
     }
 
-    /// For a new transaction, after one that was aborted with no message refused.
+    /// Marks every message as unsent, for a new transaction after one that was aborted with no
+    /// message refused.
     pub fn start_over(&mut self) {
         self.unsent = (0..self.messages.len()).collect();
     }
 
-    /// Says whether all that were left have arrived. If not, it has learnt something, so that trying
-    /// again comes to an end.
+    /// Returns whether all the unsent messages have arrived. Each failure narrows down the cause,
+    /// so calling this in a loop comes to an end.
     pub fn send_until_failure(
         &mut self,
         producer: &Producer,
@@ -73,7 +76,7 @@ impl<'a> Delivery<'a> {
         Ok(true)
     }
 
-    /// Sends the first few that are left, and puts back those that neither arrive nor are refused.
+    /// Sends one round, and puts back the messages that neither arrived nor were refused.
     fn send_round(&mut self, producer: &Producer, policy: &RefusalPolicy) -> Result<bool, Fault> {
         let ((round, bytes), topic, messages) = (self.take_round(), self.topic, self.messages);
         let failures =
@@ -97,7 +100,8 @@ impl<'a> Delivery<'a> {
             self.suspects.extend((is_about_content(code) || round.len() == 1).then_some(index));
         }
 
-        // A refusal is judged only by rules that held both before and after it.
+        // A refusal is judged only by rules that were the same before and after it, since the
+        // topic's configuration may change.
         let rules = TopicRules::read(&describe::config(producer.inner.client(), topic)?);
         if round.len() > 1 && failures.iter().any(|(_, code)| is_about_size(*code)) {
             self.round_bytes = rules.max_bytes.unwrap_or(usize::MAX).min(bytes / 2);
@@ -142,7 +146,7 @@ impl<'a> Delivery<'a> {
         })
     }
 
-    /// The next ones to send together, and their size.
+    /// Takes the messages of the next round, and returns them with their size.
     fn take_round(&mut self) -> (Vec<usize>, usize) {
         let (mut round, mut bytes) = (Vec::new(), 0);
         while let Some(&index) = self.unsent.front() {

@@ -1,4 +1,4 @@
-//! Tuples as messages.
+//! Encodes tuples as Kafka messages, in the form in which a checkpoint stores them.
 
 use gale_formats::{Encoding, Writer, json_write};
 use gale_operator::units::format_size;
@@ -11,10 +11,11 @@ pub const PARTS: [&str; 3] = ["key", "time", "headers"];
 /// The most that the protocol adds to a message, and to each of its headers.
 const OVERHEAD: (usize, usize) = (128, 10);
 
-/// The least that it adds to them.
+/// The least that the protocol adds to a message, and to each of its headers.
 const LEAST_OVERHEAD: (usize, usize) = (68, 2);
 
-/// Encoded, it is these as MessagePack values, one after another. That is a stored format.
+/// One Kafka message. Encoded, it is these fields as MessagePack values, one after another, which
+/// is a stored format.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Message<'a> {
     /// `None` for a tombstone.
@@ -51,12 +52,12 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// No less than it takes in a request.
+    /// An upper bound on the bytes that the message takes in a request.
     pub fn size(&self) -> usize {
         self.size_with(OVERHEAD)
     }
 
-    /// No more than it takes in a batch of its own that is not compressed.
+    /// A lower bound on the bytes that the message takes in an uncompressed batch of its own.
     pub fn least_size(&self) -> usize {
         self.size_with(LEAST_OVERHEAD)
     }
@@ -68,9 +69,10 @@ impl<'a> Message<'a> {
     }
 }
 
+/// Encodes tuples as [`Message`]s.
 pub struct MessageEncoder {
     writer: Box<dyn Writer>,
-    /// For each input, the index of the field for each of [`PARTS`], and of the one that is `whole`.
+    /// For each input, the indexes of the fields for each of [`PARTS`] and for the option `whole`.
     fields: Vec<[Option<usize>; 4]>,
     max_bytes: usize,
     payload: Vec<u8>,
@@ -129,7 +131,7 @@ impl MessageEncoder {
         }
         match time?.map(|mut it| it.token()).transpose().map_err(text)? {
             None | Some(Token::Null) => write::null(out),
-            // To librdkafka 0 means now, and to Kafka less means none.
+            // To librdkafka a time of 0 means now, and to Kafka a negative time means none.
             Some(Token::Time(time)) if time.0 >= 1000 => write::int(out, time.0 / 1000),
             Some(_) => return Err("the field for `time` must be a time after 1970 began".into()),
         }
@@ -168,7 +170,8 @@ fn write_headers(reader: Option<Reader<'_>>, out: &mut Vec<u8>) -> Result<(), St
     })
 }
 
-/// Text and bytes as they are, null as none, and any other value as JSON.
+/// Writes a key or a header's value: text and bytes as they are, null as absent, and any other
+/// value as JSON.
 fn as_bytes(reader: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<(), String> {
     let value = reader.skip().map_err(text)?;
     match Reader::new(value).token().map_err(text)? {

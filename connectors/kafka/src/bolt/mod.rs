@@ -1,8 +1,8 @@
 //! The `kafka` bolt.
 //!
-//! librdkafka cannot take up a transaction that another process began. So under `exactly-once` the
-//! messages wait in the checkpoint, and each piece is then written in one short transaction together
-//! with a [`marker`], by which a second commit knows that it has nothing to do.
+//! librdkafka cannot resume a transaction that another process began. So under `exactly-once` the
+//! messages wait in the checkpoint, and each committable is then written in one short transaction
+//! together with a [`commit_marker`]. A repeated commit sees the marker, and does nothing.
 
 mod commit_marker;
 mod committable;

@@ -1,4 +1,4 @@
-//! One producer, and what became of each message that it was given.
+//! Wraps a librdkafka producer, and collects the delivery report of each message.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
@@ -16,17 +16,18 @@ use crate::connection::Connection;
 use crate::{spawn, thread_has_stopped};
 
 const DEFAULTS: [(&str, &str); 5] = [
-    // As Java's clients do, so that a key has one partition whoever writes it.
+    // Java's clients use this partitioner, so a key has the same partition whoever writes it.
     ("partitioner", "murmur2_random"),
     ("enable.idempotence", "true"),
     ("compression.type", "lz4"),
-    // A task has batched already, and waits for the answer.
+    // A longer linger would gain nothing, since a task has batched already and waits for the
+    // answer.
     ("linger.ms", "1"),
-    // After this an outage is reported, and its messages are sent again.
+    // After this timeout an outage is reported, and the messages are sent again.
     ("message.timeout.ms", "15000"),
 ];
 
-/// A message's index, and why it did not arrive.
+/// A message's index, and the error if it did not arrive.
 type Report = (usize, Option<Code>);
 
 impl ProducerContext for Context<Sender<Report>> {
@@ -45,12 +46,12 @@ type Inner = ThreadedProducer<Context<Sender<Report>>>;
 
 pub struct Producer {
     pub inner: Inner,
-    /// It has at most one report for each message of one `send`.
+    /// This channel holds at most one report for each message of one `send`.
     reports: Receiver<Report>,
 }
 
 impl Producer {
-    /// With a `writer` it is transactional.
+    /// The producer is transactional if `writer`, a transactional id, is given.
     pub fn new(connection: &Connection, writer: Option<&str>) -> Result<Self, Fault> {
         let (mut config, (reporter, reports)) = (connection.config(&DEFAULTS), channel());
         let acks = connection.property("acks");
@@ -65,7 +66,8 @@ impl Producer {
         Ok(Self { inner, reports })
     }
 
-    /// Waits for the fate of each, and gives those that did not arrive, in order.
+    /// Sends the messages and waits for all their reports. Returns those that did not arrive, in
+    /// order.
     pub fn send<'a>(
         &self,
         topic: &str,
@@ -93,8 +95,9 @@ impl Producer {
         Ok(failures)
     }
 
-    /// For a call that librdkafka does not end at its timeout. If it is still under way after
-    /// `limit`, it is left to a thread that keeps the client until a connection next changes.
+    /// Makes a call that librdkafka does not end at its own timeout. A call that is still running
+    /// after `limit` is left to its thread, which keeps the client alive until a connection next
+    /// changes.
     pub fn within(
         &self,
         limit: Duration,
@@ -109,7 +112,8 @@ impl Producer {
         }
     }
 
-    /// Why the present transaction has failed. librdkafka tells that only to a call that it then refuses.
+    /// Why the present transaction has failed. librdkafka reveals that only in the error of a later
+    /// call.
     pub fn transaction_error(&self) -> Option<KafkaError> {
         self.inner.begin_transaction().err()
     }

@@ -1,4 +1,5 @@
-//! Tells a message that a topic will never take from a topic that takes no message.
+//! Decides whether a refused message is at fault and becomes a dead letter, or the topic is at
+//! fault and the bolt retries.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +46,7 @@ impl TopicRules {
         self.is_compacted == Some(true) && message.key.is_none()
     }
 
-    /// Whether the message keeps all the rules that are known, if it is not compressed.
+    /// Whether the message, uncompressed, satisfies all the rules that are known.
     pub fn admit(&self, message: &Message<'_>) -> bool {
         let ahead = message.time.map_or(0, |millis| millis.saturating_sub(Time::now().0 / 1000));
         !self.lacks_key(message)
@@ -55,31 +56,33 @@ impl TopicRules {
     }
 }
 
-/// What is known when a broker has refused a message, among others that are sent with it.
+/// What is known when a broker has refused one message of a delivery.
 pub struct Refusal<'a> {
     pub code: Code,
     pub message: &'a Message<'a>,
     pub rules: TopicRules,
-    /// Whether the topic has taken any of the others.
+    /// Whether the topic has accepted any other message of the delivery.
     pub has_accepted: bool,
-    /// How many have been refused, this one included.
+    /// How many messages of the delivery have been refused, this one included.
     pub count: usize,
-    /// Whether another, which has not been refused, keeps all the rules that are known.
+    /// Whether another message, which has not been refused, satisfies all the rules that are known.
     pub has_admissible: bool,
 }
 
+/// Decides between a refused message and its topic, from the bolt's options and recent refusals.
 pub struct RefusalPolicy {
-    /// Whether the bolt has the options `key` and `time`, without which all messages are alike in those.
+    /// Whether the bolt has the options `key` and `time`. Without such an option all messages are
+    /// alike in that respect, so no single one can be at fault.
     pub has_key: bool,
     pub has_time: bool,
     /// The option `max_refusals`.
     pub max_in_a_row: usize,
-    /// How many messages have become dead letters since the topic last took one.
+    /// How many messages have become dead letters since the topic last accepted one.
     pub in_a_row: usize,
 }
 
 impl RefusalPolicy {
-    /// Why the topic is at fault, or `None` if the message is.
+    /// Returns why the topic is at fault, or `None` if the message is at fault.
     pub fn topic_fault(&self, refusal: Refusal<'_>) -> Option<String> {
         let Refusal { code, message, rules, has_accepted, count, has_admissible } = refusal;
         if code == Code::InvalidRecord
@@ -124,7 +127,8 @@ mod tests {
         Message { payload: Some(&[0; 5000][..bytes]), key: None, time: None, headers: Vec::new() }
     }
 
-    /// Whether the topic is blamed for refusing the first of these messages, having taken none.
+    /// Whether the topic is at fault for refusing the first of these messages, having accepted
+    /// none.
     fn is_topic_fault(
         policy: &RefusalPolicy,
         config: &[(&str, &str)],

@@ -1,4 +1,4 @@
-//! Keeps a task's producers, and writes each piece in one transaction. Its calls block.
+//! Owns a task's producers, and writes each committable in one transaction. Every call blocks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +15,15 @@ use super::refusal::RefusalPolicy;
 use crate::client;
 use crate::connection::Connection;
 
-/// For each step of a transaction.
+/// The timeout of each step of a transaction.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A producer that has fenced all others of its writer, and so knows that writer's marker.
+/// A producer that has fenced all others with its transactional id, and so knows that id's marker.
 struct TransactionalProducer {
     writer: String,
     producer: Producer,
     group: Group,
-    /// `None` if the brokers have none.
+    /// This is `None` if the brokers have no marker.
     marker: Option<CommitMarker>,
 }
 
@@ -31,15 +31,16 @@ pub struct Sender {
     connection: Connection,
     policy: RefusalPolicy,
     on_lost_marker: OnLostMarker,
-    /// The name under which this task stages, if it does.
+    /// This task's transactional id, if the task stages its output.
     writer: Option<String>,
-    /// What that writer's marker must be, whether or not the brokers still have it. It is `None`
-    /// from the moment that a piece's commit is asked for until the outcome is known.
+    /// What this task's marker must be, whether or not the brokers still have it. The value is
+    /// `None` from the moment that a commit is asked for until its outcome is known.
     own_marker: Option<CommitMarker>,
-    /// Each is put back only after a use that went well, so none has anything in doubt.
+    /// Each producer is taken out for a use and put back only on success, so neither has a message
+    /// or a transaction in doubt.
     plain: Option<Producer>,
     transactional: Option<TransactionalProducer>,
-    /// What the last load that went well had learnt.
+    /// The size of a round, as the last successful delivery left it.
     round_bytes: usize,
     has_connected: bool,
 }
@@ -64,8 +65,8 @@ impl Sender {
         }
     }
 
-    /// Succeeds once the topic has been seen to be there. If the task stages, the brokers then have
-    /// its marker, newly committed, so a marker that is missing later must have been lost.
+    /// Succeeds once the topic is seen to exist. If the task stages, this also commits its marker
+    /// afresh, so a marker that is missing later must have been lost.
     pub fn prepare(&mut self, topic: &str) -> Result<(), Fault> {
         let Some(writer) = self.writer.clone() else {
             return if self.has_connected { Ok(()) } else { self.connect(topic, None).map(drop) };
@@ -80,7 +81,7 @@ impl Sender {
         Ok(())
     }
 
-    /// After a `Retry`, any of them may have arrived.
+    /// Sends messages outside a transaction. After a `Retry`, any of them may have arrived.
     pub fn send(
         &mut self,
         topic: &str,
@@ -93,8 +94,8 @@ impl Sender {
         Ok(self.finish(delivery))
     }
 
-    /// Writes all the messages, unless that has been done before. If any is refused it writes none,
-    /// and gives all that are.
+    /// Writes all the messages in one transaction, unless the marker shows that they were written
+    /// before. If any message is refused, this writes none, and returns all the refused ones.
     pub fn commit(
         &mut self,
         committable: &Committable<'_>,
@@ -119,7 +120,8 @@ impl Sender {
             {
                 self.commit_with_marker(&mut transactional, topic, CommitMarker(sequence))?;
             } else {
-                // This aborts the transaction. After a refusal librdkafka may fail later ones too.
+                // Fencing the old producer aborts its transaction. A new producer is needed because
+                // after a refusal librdkafka may fail later transactions too.
                 drop(transactional);
                 transactional = self.fence_and_resume(writer, topic)?;
             }
@@ -130,7 +132,7 @@ impl Sender {
         Ok(if is_committed { RefusedMessages::new() } else { refused })
     }
 
-    /// Commits a transaction that has all of a piece's messages.
+    /// Adds the marker to a transaction that has all of a committable's messages, and commits it.
     fn commit_with_marker(
         &mut self,
         transactional: &mut TransactionalProducer,
@@ -152,8 +154,8 @@ impl Sender {
         delivery.refused
     }
 
-    /// A new producer fences all that its writer had, and ends their transactions. Only then can
-    /// the marker be trusted.
+    /// Returns a producer for the transactional id `writer`. A new producer fences all earlier ones
+    /// with that id, and ends their transactions. Only then can the marker be trusted.
     fn fence_and_resume(
         &mut self,
         writer: &str,

@@ -1,4 +1,4 @@
-//! The bolt as its task sees it. It hands all that blocks to its thread.
+//! The sink behind the `kafka` bolt. Every call that blocks is handed to the sink's own thread.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -22,11 +22,11 @@ const MARKER_RENEWAL: Duration = Duration::from_secs(50);
 type Request = Box<dyn FnOnce(&mut Sender) + Send>;
 
 pub struct KafkaSink {
-    /// Each is waited for before the next is sent.
+    /// Work for the thread. Each request is awaited before the next is sent.
     requests: mpsc::Sender<Request>,
     encoder: MessageEncoder,
     topic: String,
-    /// Present if messages are kept back for a commit.
+    /// This task's transactional id, if the task stages its output.
     writer: Option<String>,
     /// When the sender last [prepared](Sender::prepare).
     prepared_at: Option<Instant>,

@@ -30,7 +30,8 @@ impl<'a> Batch<'a> {
         (!queue.is_null()).then(|| Self { queue, messages, _consumer: consumer })
     }
 
-    /// Takes the messages that are at hand, and waits only if there are none.
+    /// Takes the messages that librdkafka has ready, and waits up to `timeout` only if there are
+    /// none.
     pub fn poll(&mut self, timeout: Duration) -> impl Iterator<Item = Message<'_>> {
         self.clear();
         self.take(CAPACITY, 0);
@@ -38,13 +39,14 @@ impl<'a> Batch<'a> {
             self.take(1, timeout.as_millis() as c_int);
             self.take(CAPACITY - self.messages.len(), 0);
         }
-        // SAFETY: each is alive until `clear`, which cannot run while they are borrowed.
+        // SAFETY: each message is alive until `clear`, which cannot run while the messages are
+        // borrowed.
         self.messages.iter().map(|&message| Message(unsafe { &*message }))
     }
 
     fn take(&mut self, most: usize, milliseconds: c_int) {
         let room = &mut self.messages.spare_capacity_mut()[..most];
-        // SAFETY: it writes at most `most` pointers, and says how many.
+        // SAFETY: librdkafka writes at most `most` pointers, and returns how many it wrote.
         unsafe {
             let room = room.as_mut_ptr().cast();
             let count =
@@ -55,7 +57,7 @@ impl<'a> Batch<'a> {
 
     fn clear(&mut self) {
         for message in self.messages.drain(..) {
-            // SAFETY: it is ours, and nothing borrows it.
+            // SAFETY: this batch owns the message, and nothing borrows it.
             unsafe { bindings::rd_kafka_message_destroy(message) };
         }
     }
@@ -64,12 +66,13 @@ impl<'a> Batch<'a> {
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
         self.clear();
-        // SAFETY: it is ours, and is not used again.
+        // SAFETY: this batch owns the queue, which is not used again.
         unsafe { bindings::rd_kafka_queue_destroy(self.queue) };
     }
 }
 
-/// A message, or else news of a partition or of the consumer.
+/// A message, or else an event of a partition or of the consumer, such as an error or the end of a
+/// partition.
 #[derive(Clone, Copy)]
 pub struct Message<'a>(&'a rd_kafka_message_t);
 
@@ -80,11 +83,11 @@ impl<'a> Message<'a> {
     }
 
     pub fn error_text(self) -> String {
-        // SAFETY: it gives null or a C string that lives as long as the message.
+        // SAFETY: librdkafka returns null or a C string that lives as long as the message.
         unsafe { client::text(bindings::rd_kafka_message_errstr(self.0)) }
     }
 
-    /// Equal for two messages of one batch only if they are of the same partition.
+    /// A cheap key for the message's partition. Within a batch, equal keys mean the same partition.
     #[inline]
     pub fn source(self) -> (usize, i32) {
         (self.0.rkt.addr(), self.0.partition)
@@ -112,18 +115,18 @@ impl<'a> Message<'a> {
     }
 
     pub fn key(self) -> Option<&'a [u8]> {
-        // SAFETY: the same.
+        // SAFETY: the message owns `key_len` bytes at `key`.
         unsafe { bytes(self.0.key, self.0.key_len) }
     }
 
-    /// In milliseconds since the Unix epoch.
+    /// The message's timestamp, in milliseconds since the Unix epoch.
     pub fn time(self) -> Option<i64> {
-        // SAFETY: it takes null for the kind of time.
+        // SAFETY: the function accepts null in place of a pointer for the kind of timestamp.
         Some(unsafe { bindings::rd_kafka_message_timestamp(self.0, null_mut()) })
             .filter(|time| *time != -1)
     }
 
-    /// Each one's name and value, in order.
+    /// The name and the value of each header, in order.
     pub fn headers(self) -> Result<impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>, Code> {
         let mut all = null_mut();
         // SAFETY: the message keeps the headers that it parses.

@@ -1,4 +1,5 @@
-//! The thread that finds a task's partitions, now and as they are added, and watches the brokers.
+//! Partition discovery: the thread that finds a task's partitions, now and as they are added, and
+//! watches the brokers.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
@@ -23,7 +24,7 @@ use crate::client::{self, error_cause};
 use crate::identity::TopicIdentity;
 use crate::{describe, spawn, thread_has_stopped};
 
-/// How often it looks at the topics, when all is well and when not.
+/// How often the topics are checked, normally and after an error.
 const INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -38,9 +39,10 @@ pub struct PartitionDiscovery {
     tasks: u32,
     /// When the task opened, in Unix milliseconds.
     opened_at: i64,
-    /// For each topic, what it held when the task opened, if the brokers could say.
+    /// For each topic, its end offsets when the task opened, if the brokers gave them.
     ends_at_open: Vec<Option<EndOffsets>>,
-    /// For each topic, how many partitions have been dealt with, and whose. It is empty at first.
+    /// For each topic, how many partitions have been assigned, and the topic's identity. The list
+    /// is empty until the first discovery.
     seen: Vec<(i32, TopicIdentity)>,
     has_connected: bool,
     ends: LatestEnds,
@@ -59,7 +61,7 @@ impl PartitionDiscovery {
         let ((commits, requests), (opened, opening)) = (CommitHandle::new(), oneshot::channel());
         let (has_end, ends) = (settings.has_end, LatestEnds::default());
         let shared = ends.clone();
-        spawn("kafka-scout", move || {
+        spawn("kafka-discovery", move || {
             let (assign, assigned) = channel();
             let start_the_others = |consumer: Consumer| {
                 let (consumer, skips_gaps) = (Arc::new(consumer), settings.skips_gaps);
@@ -81,7 +83,7 @@ impl PartitionDiscovery {
                 Err(fault) => return drop(opened.send(Err(fault))),
             };
             let (ends_at_open, seen, has_connected) = Default::default();
-            let mut scout = Self {
+            let mut discovery = Self {
                 settings,
                 consumer,
                 names,
@@ -93,9 +95,9 @@ impl PartitionDiscovery {
                 has_connected,
                 ends,
             };
-            scout.record_ends_at_open();
-            opened.send(Ok(scout.starts())).ok();
-            scout.run(&started, &assign, &events);
+            discovery.record_ends_at_open();
+            opened.send(Ok(discovery.starts())).ok();
+            discovery.run(&started, &assign, &events);
         })?;
         let starts = opening.await.map_err(|_| thread_has_stopped())??;
         Ok(KafkaSpout::new(starter, received, commits, shared, has_end, starts))
@@ -114,7 +116,8 @@ impl PartitionDiscovery {
         topics.map(start_of).collect()
     }
 
-    /// "Now" is taken before `gale submit` returns, so that what is sent after that is after it.
+    /// Records the end offsets before `gale submit` returns, so that a message sent after that
+    /// command counts as new.
     fn record_ends_at_open(&mut self) {
         let Settings { start, has_end, topics, .. } = &self.settings;
         if *has_end || start.may_be_latest() {
@@ -124,7 +127,7 @@ impl PartitionDiscovery {
                         let count = metadata.topics()[0].partitions().len() as i32;
                         self.ends_now(topic, count).ok()
                     }
-                    // All that it will ever have is new.
+                    // The topic does not exist yet, so every message that it will ever have is new.
                     Err(Code::UnknownTopicOrPartition) => Some(EndOffsets::default()),
                     Err(_) => None,
                 })
@@ -153,7 +156,8 @@ impl PartitionDiscovery {
                     self.ends.refresh(&self.consumer);
                     INTERVAL
                 }
-                // If there is no room, the task has work, and hears of this the next time.
+                // If the channel is full, the task has other work, and gets the fault at the next
+                // attempt.
                 Err(problem @ Fault::Retry(_)) => {
                     events.try_send(Event::Fault(problem)).ok();
                     RETRY_INTERVAL
@@ -208,8 +212,8 @@ impl PartitionDiscovery {
             .map_or(Ok(()), |it| Err(Fault::Retry(it)))
     }
 
-    /// Adds the task's share of the partitions that it has not seen before, of the topic at this
-    /// index, and says what it has seen now.
+    /// Adds this task's share of the new partitions of the topic at `index` to `assignment`.
+    /// Returns the topic's new entry for `seen`.
     fn assign_new_partitions(
         &self,
         index: usize,
@@ -261,7 +265,8 @@ impl PartitionDiscovery {
         self.commit_start(&unsaved).map(|()| (count.max(seen), identity))
     }
 
-    /// Leaves a start that depends on the moment with the group, before anything is read.
+    /// Commits a start that depends on the moment to the group, before anything is read, so that a
+    /// crash cannot move the start.
     fn commit_start(&self, positions: &offset_committer::PositionsBySplit) -> Result<(), Fault> {
         let start_owner = match self.settings.start {
             Start::Latest => Some(&*self.names.spout),

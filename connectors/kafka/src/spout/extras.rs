@@ -44,7 +44,7 @@ fn text(bytes: Option<&[u8]>, wanted: Type, out: &mut Vec<u8>) -> Result<(), Str
     Ok(())
 }
 
-/// A name that the message has several times gets the list of its values.
+/// Writes the headers as a map. A name that occurs several times gets the list of its values.
 fn headers(message: Message<'_>, out: &mut Vec<u8>) -> Result<(), String> {
     let all = message.headers().map_err(|code| format!("its headers are damaged: {code}"))?;
     let entries = by_name(all);

@@ -1,4 +1,4 @@
-//! How far a task is behind the brokers.
+//! Works out a task's consumer lag: how far it is behind the ends of its partitions.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,10 +10,12 @@ use super::Consumer;
 use super::offset_lookup::OffsetLookup;
 use super::position::Partition;
 
-/// The scout asks once a second, so a broker whose last answer is older than this is out of reach.
+/// The discovery thread asks once a second, so a broker whose last answer is older than this is
+/// unreachable.
 const STALE: Duration = Duration::from_secs(3);
 
-/// Where each of a task's partitions ended when its scout last asked, by topic and number.
+/// The end offset of each of a task's partitions when the brokers were last asked, by topic and
+/// number.
 #[derive(Clone, Default)]
 pub struct LatestEnds(Arc<Mutex<ByTopic>>);
 
@@ -22,7 +24,7 @@ type ByTopic = BTreeMap<Arc<str>, BTreeMap<i32, LatestEnd>>;
 #[derive(Clone, Copy)]
 struct LatestEnd {
     offset: i64,
-    /// When the question was put that had this answer.
+    /// When the request was sent that returned this offset.
     asked: Option<Instant>,
 }
 
@@ -34,7 +36,7 @@ impl LatestEnds {
         }
     }
 
-    /// Asks the brokers. If they do not answer, the last figures stand.
+    /// Asks the brokers for the end offsets. If they do not answer, the last offsets are kept.
     pub fn refresh(&self, consumer: &Consumer) {
         let known = self.lock().clone();
         for (topic, ends) in known {

@@ -1,7 +1,8 @@
 //! The `kafka` spout.
 //!
-//! Three threads share a task's consumer. The `scout` finds its partitions and watches the brokers,
-//! the `reader` turns messages into rows, and the `committer` tells the group what is safe.
+//! Three threads share a task's consumer. `discovery` finds the task's partitions and watches the
+//! brokers, `reader` turns messages into rows, and `offset_committer` commits safe offsets to the
+//! group.
 
 mod batch;
 mod discovery;
@@ -33,18 +34,19 @@ type Consumer = BaseConsumer<Context>;
 
 const DEFAULTS: [(&str, &str); 5] = [
     ("isolation.level", "read_committed"),
-    // A full queue is otherwise left alone for a second, in which it has long run dry.
+    // By default librdkafka pauses for a second when its queue is full, by which time the queue has
+    // long been empty.
     ("fetch.queue.backoff.ms", "10"),
     ("queued.max.messages.kbytes", "32768"),
     // A fetch for partitions that have nothing holds up the others for this long.
     ("fetch.wait.max.ms", "100"),
-    // It joins no group, so this is only how long a commit waits for a broker.
+    // The consumer joins no group, so this only limits how long a commit waits for a broker.
     ("session.timeout.ms", "10000"),
 ];
 
 pub struct KafkaSpoutKind;
 
-/// Where a partition that has no position begins.
+/// The option `start`: where a partition that has no position begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Start {
     Earliest,
@@ -58,19 +60,19 @@ enum Start {
 }
 
 impl Start {
-    /// Whether it can depend on when the spout starts.
+    /// Whether the first offset can depend on the moment at which the spout starts.
     fn may_be_latest(self) -> bool {
         matches!(self, Self::Latest | Self::Committed { or_latest: true })
     }
 }
 
-/// What a spout goes by, in Kafka and in its positions.
+/// The names that identify a spout, in Kafka and in its positions.
 struct Names {
     /// The topology's name and the spout's.
     spout: String,
     group: String,
-    /// If no `group` is given, the one that the first release committed to. It is only ever read,
-    /// since another application may have a group of the topology's name.
+    /// If no `group` is given, the group that the first release committed to. That group is only
+    /// ever read, since another application may have a group with the topology's name.
     former_group: Option<String>,
     run: u64,
 }

@@ -1,8 +1,9 @@
-//! The thread that commits safe offsets to the group.
+//! The thread that commits offsets to the consumer group, once their tuples are safe.
 //!
-//! They are for lag tools: a spout goes on from Gale's own positions. The exception is the start of
-//! `start: latest`, which would be lost in a crash before Gale has saved it. Until then each offset
-//! has a [`OffsetMetadata::Start`], by which the next attempt knows that it is the place to start.
+//! The offsets are for lag tools: a spout resumes from Gale's own positions. The exception is the
+//! start of `start: latest`, which would be lost in a crash before Gale has saved it. Until then
+//! each offset carries an [`OffsetMetadata::Start`], by which the next attempt knows to start
+//! there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,13 +29,14 @@ const RENEWAL: Duration = Duration::from_secs(3600);
 /// How long the end of a run waits for its commit.
 const LAST_WAIT: Duration = Duration::from_secs(10);
 
-/// Without checkpoints a task does not hear that Nimbus has saved its positions. By now it has.
+/// Without checkpoints a task is not told when Nimbus has saved its positions, so it assumes so
+/// after this long.
 const SAVED_BY: Duration = Duration::from_secs(10);
 
-/// By split.
 pub type PositionsBySplit = BTreeMap<String, Position>;
 
-/// Commits these offsets, noted as the start of the spout with this name if there is one.
+/// Commits these offsets. With a `start_owner`, their metadata marks them as the start of that
+/// spout.
 pub fn commit(
     consumer: &Consumer,
     offsets: &PositionsBySplit,
@@ -53,11 +55,11 @@ pub fn commit(
 pub struct Request {
     offsets: PositionsBySplit,
     safety: Safety,
-    /// Dropped once the commit has been tried.
+    /// This sender is dropped once the commit has been tried, which wakes the task.
     waiter: Option<oneshot::Sender<()>>,
 }
 
-/// The task's end.
+/// The task's handle on the thread that commits offsets.
 pub struct CommitHandle {
     requests: Sender<Request>,
     last: Option<(Positions, Safety)>,
@@ -92,13 +94,14 @@ impl CommitHandle {
 pub struct OffsetCommitter {
     pub consumer: Arc<Consumer>,
     pub group: String,
-    /// The spout's name, if its start needs notes.
+    /// The spout's name, for as long as its offsets must be marked as its start.
     pub start_owner: Option<String>,
     pub requests: Receiver<Request>,
 }
 
 impl OffsetCommitter {
-    /// Requests pile up only while one commit is tried, and the latest stands for them all.
+    /// Requests pile up only while one commit is being tried, and the latest request replaces all
+    /// earlier ones.
     pub fn run(mut self) {
         let (mut latest, mut first_request_at, mut is_failing) = (None::<Request>, None, false);
         let (mut is_committed, mut due) = (true, Instant::now());

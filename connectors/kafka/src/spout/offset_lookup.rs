@@ -12,11 +12,11 @@ use super::offset_metadata::OffsetMetadata;
 use crate::client::{REQUEST_TIMEOUT, error_cause};
 use crate::identity::TopicIdentity;
 
-/// Where a topic's partitions ended at one moment. A reader of committed messages sees no further.
+/// A topic's end offsets at one moment, as a reader of committed messages sees them.
 #[derive(Clone, Debug, Default)]
 pub struct EndOffsets {
     pub identity: TopicIdentity,
-    /// It is empty if there was no such topic.
+    /// The list is empty if there was no such topic.
     pub offsets: Vec<i64>,
 }
 
@@ -28,7 +28,7 @@ pub struct OffsetLookup<'a> {
     pub count: i32,
 }
 
-/// A partition's offset in the group, and its note if Gale wrote one.
+/// A partition's offset in the group, and its metadata if Gale wrote any.
 pub type Committed = Option<(i64, Option<OffsetMetadata>)>;
 
 impl OffsetLookup<'_> {
@@ -45,13 +45,13 @@ impl OffsetLookup<'_> {
         self.offsets(numbers, Offset::Offset(millis))
     }
 
-    /// For each partition of the topic.
+    /// The group's committed offset for each partition of the topic.
     pub fn committed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
         self.ask_group(spout)
             .map_err(|error| self.retry("read the group's offsets", &error_cause(&error)))
     }
 
-    /// The same for a group that this user need not have access to.
+    /// Like `committed`, but a group that this user may not read counts as having no offsets.
     pub fn committed_if_allowed(&self, spout: &str) -> Result<Vec<Committed>, Fault> {
         self.ask_group(spout).or_else(|error| match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => Ok(vec![None; self.count as usize]),

@@ -1,4 +1,5 @@
-//! What the spout writes in the metadata of each offset that it commits. Both forms are stored formats.
+//! What the spout writes in the metadata of each offset that it commits. Both forms are stored
+//! formats.
 
 use super::position::Position;
 use crate::identity::TopicIdentity;
@@ -12,7 +13,7 @@ pub enum OffsetMetadata {
 }
 
 impl OffsetMetadata {
-    /// `starter` is the spout's name, if this is to be its note of a start.
+    /// With a `starter`, the metadata marks the offset as the start of the spout with that name.
     pub fn write(position: &Position, starter: Option<&str>) -> String {
         match starter {
             Some(spout) => format!("gale-start-1 {spout} {}", position.partitions),
@@ -20,7 +21,7 @@ impl OffsetMetadata {
         }
     }
 
-    /// A note of a start counts only for the spout that wrote it.
+    /// Parses the metadata. A start counts only for the spout that wrote it.
     pub fn read(text: &str, spout: &str) -> Option<Self> {
         let (head, partitions) = text.rsplit_once(' ')?;
         let partitions = partitions.parse().ok()?;

@@ -1,4 +1,4 @@
-//! How far a partition has been read, in a form that can be saved.
+//! How far a partition has been read, and the form in which that position is stored.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use gale_tuple::Value;
 
 use crate::identity::TopicIdentity;
 
-/// One split.
+/// One partition, which is one split of the spout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Partition {
-    /// `topic/number`.
+    /// The split's name, which is `topic/number`.
     pub split: Arc<str>,
     pub topic: Arc<str>,
     pub number: i32,
@@ -33,9 +33,10 @@ pub fn parse_split(split: &str) -> Option<(&str, i32)> {
     Some((topic, number.parse().ok()?))
 }
 
+/// How far one partition has been read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
-    /// Of the next message to read.
+    /// The offset of the next message to read.
     pub offset: i64,
     /// Present under `until: end`.
     pub end: Option<End>,
@@ -45,7 +46,8 @@ pub struct Position {
     pub identity: TopicIdentity,
 }
 
-/// Where one run stops. It holds through that run's crashes and rebalances, and for no other run.
+/// Where one run stops under `until: end`. The end holds through that run's crashes and rebalances,
+/// and for no other run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct End {
     pub offset: i64,
@@ -64,8 +66,8 @@ impl Position {
         self.offset >= self.limit()
     }
 
-    /// It is a stored format. Version 2 added the keys `id` and `run`, which version 1's reader
-    /// passes over, so that tasks can move between workers while a cluster is upgraded.
+    /// The position in its stored format. Version 2 added the keys `id` and `run`, which version
+    /// 1's reader ignores, so tasks can move between workers while a cluster is upgraded.
     pub fn save(self) -> Value {
         let mut entries = vec![
             ("offset".into(), self.offset.into()),
@@ -100,19 +102,20 @@ impl Position {
     }
 }
 
-/// The split that says a topic had no partitions at the start, so that all its messages are new.
-/// It is a stored format.
+/// The name of the split which records that a topic did not exist at the start, so that all its
+/// messages are new. The name is a stored format.
 pub fn absence_of(topic: &str) -> String {
     format!("{topic}/none")
 }
 
-/// The split that has the moment, in Unix milliseconds, which `start: latest` stands for. It counts
-/// for partitions that the spout had yet to reach when it stopped. It is a stored format.
+/// The name of the split which records the moment, in Unix milliseconds, that `start: latest`
+/// stands for. The moment applies to partitions that the spout had not reached when it stopped. The
+/// name is a stored format.
 pub fn start_time_of(topic: &str) -> String {
     format!("{topic}/since")
 }
 
-/// The saved places of one topic, by partition.
+/// The saved positions of one topic, by partition.
 pub fn of_topic(saved: &Positions, wanted: &str) -> Result<Vec<(i32, Position)>, Fault> {
     let own = saved.iter().filter_map(|(split, value)| {
         let (_, number) = parse_split(split).filter(|(topic, _)| *topic == wanted)?;

@@ -22,15 +22,15 @@ use crate::client::{REQUEST_TIMEOUT, error_cause};
 use crate::identity::TopicChange;
 use crate::{describe, thread_has_stopped};
 
-/// How often an idle reader looks whether its task is still there.
+/// How often an idle reader checks whether its task still exists.
 const IDLE_POLL: Duration = Duration::from_millis(250);
 
-/// A chunk is handed over once it has this much.
+/// A chunk is sent to the task once it has this many bytes.
 const CHUNK_BYTES: usize = 512 << 10;
 
-/// What a task hears from its threads.
+/// What a task's threads send to the task.
 pub enum Event {
-    /// More partitions are its own. It comes at least once, if only with none.
+    /// The task has more partitions. This event comes at least once, even if there is no partition.
     Assigned(Assignment),
     Chunk(Chunk),
     Fault(Fault),
@@ -39,21 +39,21 @@ pub enum Event {
 #[derive(Default)]
 pub struct Assignment {
     pub partitions: Vec<Partition>,
-    /// The splits that went with an earlier topic, whose successor has fewer partitions.
+    /// The splits of an earlier topic that the recreated topic, having fewer partitions, lacks.
     pub gone: Vec<Arc<str>>,
 }
 
 /// Consecutive messages of one partition.
 #[derive(Default)]
 pub struct Chunk {
-    /// In the order in which they were assigned.
+    /// The partition's index, in the order in which the partitions were assigned.
     pub partition: usize,
     pub rows: Vec<u8>,
     /// For each row, its offset and where it ends.
     pub ends: Vec<(i64, usize)>,
-    /// A message that follows all the rows.
+    /// A message that could not be decoded, and that follows all the rows.
     pub unreadable: Option<Unreadable>,
-    /// Where the partition stands after all of it.
+    /// The offset of the next message after this chunk.
     pub next_offset: i64,
 }
 
@@ -61,7 +61,7 @@ pub struct Reader {
     pub consumer: Arc<Consumer>,
     pub decoder: Decoder,
     pub skips_gaps: bool,
-    /// Partitions come here before the consumer fetches them.
+    /// New partitions arrive on this channel before the consumer starts to fetch them.
     pub assigned: Receiver<Assignment>,
     pub events: Sender<Event>,
 }
@@ -76,6 +76,7 @@ impl Reader {
     }
 }
 
+/// The reader thread's state while it runs.
 struct Reading {
     reader: Reader,
     partitions: Vec<Partition>,
@@ -84,7 +85,8 @@ struct Reading {
 }
 
 impl Reading {
-    /// It also fails when its task has gone, which no one hears.
+    /// Polls until there is a fault. The end of the task is returned as a fault too, which nobody
+    /// receives.
     fn run(&mut self, consumer: &Consumer) -> Result<std::convert::Infallible, Fault> {
         let mut batch = Batch::new(consumer).ok_or_else(thread_has_stopped)?;
         while !self.reader.events.is_closed() {
@@ -109,7 +111,8 @@ impl Reading {
                 match (message.code(), index) {
                     (_, Some(index)) if self.partitions[index].position.has_ended() => {}
                     (Code::NoError, Some(index)) => self.read(index, message)?,
-                    // This is what passes a transaction's markers, and what compaction has removed.
+                    // This event moves the position past transaction markers, and past offsets that
+                    // compaction has removed.
                     (Code::PartitionEOF, Some(index)) => self.reach(index, message.offset())?,
                     (Code::AutoOffsetReset, Some(index)) => self.handle_gap(index, message)?,
                     (Code::NoError | Code::PartitionEOF, None) => {}
@@ -138,7 +141,7 @@ impl Reading {
         self.reach(index, offset + 1)
     }
 
-    /// The partition has no more messages before this offset.
+    /// Moves the position to `offset`, before which the partition has no more messages.
     #[inline]
     fn reach(&mut self, index: usize, offset: i64) -> Result<(), Fault> {
         let position = &mut self.partitions[index].position;
@@ -177,7 +180,8 @@ impl Reading {
         loop {
             match ask(&self.reader.consumer) {
                 Ok(answer) => return Ok(answer),
-                // If there is no room, the task has work, and hears of this the next time.
+                // If the channel is full, the task has other work, and gets the fault at the next
+                // attempt.
                 Err(fault) => {
                     if let Err(TrySendError::Closed(_)) =
                         self.reader.events.try_send(Event::Fault(fault))
@@ -190,7 +194,7 @@ impl Reading {
         }
     }
 
-    /// The broker does not have the next offset.
+    /// Handles an offset that the broker does not have, as `on_gap` says.
     fn handle_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
         self.send_chunk()?;
         let Partition { split, topic, number, position } = self.partitions[index].clone();
@@ -232,7 +236,8 @@ impl Reading {
         Ok(())
     }
 
-    /// librdkafka tries again by itself, but for a message that it cannot unpack, which it would skip.
+    /// Reports a consumer's error. librdkafka retries by itself, except after a message that it
+    /// cannot unpack. It would skip such a message, so that error is fatal.
     fn report(
         &mut self,
         code: Code,
@@ -275,8 +280,8 @@ impl Reading {
     }
 }
 
-/// The fault for a topic that is replaced while it is read. To go on with the new one the task is
-/// opened again, since the topic may have other partitions now.
+/// The fault for a topic that is replaced while it is read. Under `on_gap: skip` the task is
+/// reopened, since the new topic may have other partitions.
 pub fn replaced(topic: &str, change: TopicChange, skips_gaps: bool) -> Fault {
     if skips_gaps {
         Fault::Crashed(change.explain(topic))
@@ -285,7 +290,7 @@ pub fn replaced(topic: &str, change: TopicChange, skips_gaps: bool) -> Fault {
     }
 }
 
-/// Has the consumer fetch those of these partitions that have more.
+/// Starts fetching each of these partitions that has not reached its end.
 pub fn fetch(consumer: &Consumer, partitions: &[Partition]) -> Result<(), Fault> {
     let mut list = TopicPartitionList::new();
     let added = partitions.iter().filter(|it| !it.position.has_ended()).try_for_each(|it| {

@@ -1,4 +1,4 @@
-//! Decides where each of a task's partitions of one topic begins and ends.
+//! Decides the start and end offsets of a task's partitions of one topic.
 
 use gale_operator::Fault;
 
@@ -8,23 +8,25 @@ use super::position::{End, Position, split_of};
 use super::{Names, Settings, Start};
 use crate::identity::{TopicChange, TopicIdentity};
 
+/// What is known about one topic when its partitions get their first positions.
 pub struct OffsetInitializer<'a> {
     pub settings: &'a Settings,
     pub names: &'a Names,
     pub lookup: OffsetLookup<'a>,
-    /// Of the topic that has the name now.
+    /// The identity of the topic that has this name now.
     pub identity: TopicIdentity,
-    /// What the topic held when the task opened.
+    /// The topic's end offsets when the task opened, if the brokers gave them.
     pub ends_at_open: Option<&'a EndOffsets>,
     /// Whether an earlier task found no such topic at the start.
     pub was_absent: bool,
-    /// The moment that `latest` stands for, in Unix milliseconds, if `early` is from a later one.
+    /// The moment that `latest` stands for, in Unix milliseconds, if `ends_at_open` is missing or
+    /// from a later moment.
     pub start_time: Option<i64>,
     /// How many partitions the topic had when the task last looked, or 0 the first time.
     pub seen: i32,
 }
 
-/// The fault for a topic that has taken the name of the one that was read, unless `on_gap` is `skip`.
+/// The fault for a topic that has replaced the one that was being read, unless `on_gap` is `skip`.
 pub fn replaced(topic: &str, change: TopicChange) -> Fault {
     Fault::Fatal(format!(
         "{}\n  help: `on_gap: skip` goes on with the topic that is there now",
@@ -33,7 +35,8 @@ pub fn replaced(topic: &str, change: TopicChange) -> Fault {
 }
 
 impl OffsetInitializer<'_> {
-    /// The places of the partitions in `own`, but for any that came after the end was fixed.
+    /// The first positions of the partitions in `own`. Partitions that were added after `until:
+    /// end` fixed the end are left out.
     pub fn positions(
         &self,
         own: &[i32],
@@ -76,7 +79,8 @@ impl OffsetInitializer<'_> {
             let offset = match (saved_of(number), committed[number as usize]) {
                 (Some(position), _) => position.offset,
                 (_, Some((offset, _))) => offset,
-                // All its messages are new, so any that have been deleted are a gap.
+                // The partition was added after the start, so all its messages are new, and any
+                // that were deleted are a gap.
                 _ if number >= partitions => 0,
                 _ => self.first_offset(number, (low, latest), by_time[index]),
             };
@@ -96,8 +100,8 @@ impl OffsetInitializer<'_> {
         Ok(positions)
     }
 
-    /// The saved places that belong to this topic, with only the ends of this run, and whether
-    /// there were others that belong to an earlier topic of its name.
+    /// Returns the saved positions that belong to this topic, keeping only the ends of this run.
+    /// Also returns whether there were others, from an earlier topic of the same name.
     fn applicable(
         &self,
         saved: &[(i32, Position)],
@@ -105,7 +109,8 @@ impl OffsetInitializer<'_> {
     ) -> Result<(Vec<(i32, Position)>, bool), Fault> {
         let change_of = |position: &Position| self.identity.change_since(position.identity);
         let change = saved.iter().find_map(|(_, position)| change_of(position));
-        // Positions are never deleted, so those of partitions that the new topic lacks stay behind.
+        // Positions are never deleted, so those of partitions that the new topic lacks remain. One
+        // position with the new identity shows that the change was accepted before.
         let is_accepted = saved.iter().any(|(_, position)| position.identity == self.identity);
         if let Some(change) = change.filter(|_| !is_accepted) {
             self.accept(change, own)?;
@@ -164,7 +169,8 @@ impl OffsetInitializer<'_> {
         Ok((all, is_stale))
     }
 
-    /// Brokers delete a topic's offsets with it, but a commit that is on its way can reach the new topic.
+    /// Drops the group's offsets that belong to an earlier topic of this name. Brokers delete a
+    /// topic's offsets with it, but a commit in flight can reach the new topic.
     fn drop_stale(&self, all: &mut [Committed], unsaved: &[i32]) -> Result<bool, Fault> {
         let change_of = |committed: &Committed| match committed {
             Some((_, Some(OffsetMetadata::Progress { identity, .. }))) => {
@@ -173,7 +179,7 @@ impl OffsetInitializer<'_> {
             _ => None,
         };
         let has = |change| unsaved.iter().any(|&it| change_of(&all[it as usize]) == Some(change));
-        // MirrorMaker translates offsets for another cluster, and copies their notes as they are.
+        // MirrorMaker translates offsets for another cluster, and copies their metadata unchanged.
         if has(TopicChange::OtherCluster) {
             tracing::warn!(
                 "the offsets of the group `{}` for `{}` come from another cluster, and are taken to \
@@ -191,7 +197,8 @@ impl OffsetInitializer<'_> {
         Ok(is_stale)
     }
 
-    /// For a partition that was there at the start, and has no offset anywhere.
+    /// The first offset of a partition that existed at the start, and has neither a position nor a
+    /// committed offset.
     fn first_offset(&self, number: i32, (low, latest): (i64, i64), by_time: Option<i64>) -> i64 {
         let offset = match self.settings.start {
             Start::Earliest | Start::Committed { or_latest: false } => return low,

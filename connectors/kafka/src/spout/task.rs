@@ -1,4 +1,4 @@
-//! The spout as its task sees it: it hands on what the reader has made.
+//! One task of the `kafka` spout. It emits the rows that the reader thread has decoded.
 
 use std::collections::BTreeSet;
 
@@ -17,19 +17,20 @@ use super::reader::{Assignment, Chunk, Event};
 use crate::thread_has_stopped;
 
 pub struct KafkaSpout {
-    /// Gives the scout the saved positions. Dropping it ends that thread.
+    /// Passes the saved positions to the discovery thread. Dropping this sender ends that thread.
     starter: std::sync::mpsc::Sender<Positions>,
     events: Receiver<Event>,
     commits: CommitHandle,
     ends: LatestEnds,
     has_end: bool,
-    /// Its positions until it has partitions.
+    /// The positions to report until the task has partitions.
     starts: Positions,
-    /// Unset until the brokers have said which there are.
+    /// This is `None` until the brokers have listed the partitions.
     partitions: Option<Vec<Partition>>,
-    /// What the engine has yet to hear of them.
+    /// The changes to splits that the engine has not taken yet.
     changes: Option<Vec<SplitChange>>,
-    /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
+    /// An event that has been received but not finished, and how many of its rows have been
+    /// emitted.
     pending: Option<Event>,
     emitted: usize,
 }
@@ -130,7 +131,7 @@ impl Spout for KafkaSpout {
         partition.map_or(CaughtUp::No, |partition| self.ends.caught_up(partition))
     }
 
-    /// One call has the messages of one partition, which is their origin.
+    /// One call emits the messages of only one partition, because an output has a single origin.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         if self.has_ended() {
             return Ok(Next::Ended);

@@ -1,4 +1,4 @@
-//! The `http` bolt's options.
+//! The `http` bolt: reads its options, and sets up its HTTP client.
 
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 const URL_FORM: &str = "write `https://host/path` or `http://host:port/path`";
 
-/// They follow from the URL and the body. Another `Host` would reach a site that the gate never saw.
+/// These headers follow from the URL and the body. A custom `Host` could reach a site that the gate
+/// never checked.
 const RESERVED_HEADERS: [&str; 3] = ["host", "content-length", "transfer-encoding"];
 
 pub struct HttpBoltKind;
@@ -152,15 +153,15 @@ fn media_type(format: Format) -> &'static str {
     }
 }
 
-/// With no `roots` it trusts the system's, which it reads.
+/// Builds the HTTP client. Without `roots`, the client reads and trusts the system's certificates.
 fn client(
     roots: Option<Vec<rustls::pki_types::CertificateDer<'static>>>,
     timeout: Duration,
 ) -> Result<Client, String> {
     let broken = |error| format!("cannot set up HTTP: {}", super::client::cause_of(&error));
-    // It fails only if there is one already.
+    // Installing fails only if the process has a provider already.
     tls::provider().install_default().ok();
-    // The others would drop the body; and another origin has not passed the gate.
+    // Other kinds of redirect would drop the body, and another origin has not passed the gate.
     let follow = |attempt: Attempt<'_>| {
         let keeps_body = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
         let is_safe = keeps_body.contains(&attempt.status())

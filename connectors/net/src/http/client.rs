@@ -1,4 +1,4 @@
-//! Sends records in batches, and decides what each answer means.
+//! Sends the `http` bolt's records in batches, and decides what each response means.
 
 use std::error::Error;
 use std::io;
@@ -15,17 +15,19 @@ use super::redact::redact;
 use crate::records::Records;
 use crate::sink::Transport;
 
-/// A request is no larger, unless it is one record.
+/// The largest body of a request, unless a single record is larger.
 const BATCH_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
-/// Client errors that pass by themselves: a timeout, a wrong server, a lock, too early, too many.
+/// The 4xx statuses that clear by themselves: a timeout, a wrong server, a lock, too early, too
+/// many.
 const TRANSIENT_STATUSES: [u16; 5] = [408, 421, 423, 425, 429];
 
-/// How much of an answer is read, and how much of that a dead letter quotes.
+/// How much of a response is read, and how much of that a dead letter quotes.
 const ANSWER_BYTES: usize = 64 << 10;
 const QUOTED_CHARS: usize = 300;
 
+/// How the records of a batch are joined into a request's body.
 pub enum BodyLayout {
     Lines { header: Vec<u8> },
     Array,
@@ -42,12 +44,13 @@ pub struct Request {
 
 pub struct HttpTransport {
     client: Client,
-    /// All that messages say of the URL, since any other part may be a secret.
+    /// Messages show only the URL's host, since any other part of the URL may be a secret.
     host: Hosts,
     request: Request,
     not_before: Option<Instant>,
-    /// The sizes of the next batches, the first last. They outlast an outage, or a server that often
-    /// has one would be sent the same refused batch for ever.
+    /// A stack of the sizes of the next batches, while a refused batch is being halved. The stack
+    /// survives an outage, because otherwise a server that often has outages would get the same
+    /// refused batch for ever.
     split_sizes: Vec<usize>,
     /// Whether the URL and the credentials have been seen to work.
     has_worked: bool,
@@ -131,7 +134,8 @@ impl HttpTransport {
             300..=399 => Err(Fault::Fatal(format!(
                 "{answered}, and only a 307 or 308 within one site is followed: change `url`"
             ))),
-            // Only these speak of the body: it is malformed, conflicts, is too large or is invalid.
+            // Only these statuses blame the body: it is malformed, conflicts, is too large or is
+            // invalid.
             400 | 409 | 413 | 422 if text.trim().is_empty() => Ok(Reply::Refused(answered)),
             400 | 409 | 413 | 422 => {
                 Ok(Reply::Refused(format!("{answered}: {:.QUOTED_CHARS$}", self.redact(&text))))
@@ -162,10 +166,11 @@ impl HttpTransport {
         }
     }
 
-    /// A server may quote the request, so whatever could be a secret in it is taken out.
+    /// Removes whatever could be a secret from a response, because a server may quote the request.
     fn redact(&self, text: &str) -> String {
         let Request { url, headers, method, .. } = &self.request;
-        // Built as it is sent, for the header that a password in the URL becomes.
+        // The request is built as for sending, to get the header that a password in the URL
+        // becomes.
         let sent =
             self.client.request(method.clone(), url.clone()).headers(headers.clone()).build();
         let values = sent.iter().flat_map(|sent| sent.headers()).filter(|it| it.0 != CONTENT_TYPE);
@@ -179,7 +184,8 @@ impl HttpTransport {
     }
 }
 
-/// Reading it also frees the connection for the next request.
+/// Reads the start of a response's body. Reading the body also frees the connection for the next
+/// request.
 async fn text_of(mut response: Response) -> String {
     let mut body = Vec::new();
     while body.len() < ANSWER_BYTES
@@ -199,7 +205,8 @@ fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
-/// The error's own text has the URL, so this is that of its root.
+/// The text of the error's root cause. The error's own text would show the URL, which may be a
+/// secret.
 pub fn cause_of(error: &reqwest::Error) -> String {
     causes(error).last().map_or("an unknown fault".into(), ToString::to_string)
 }
@@ -208,7 +215,8 @@ fn is_untrusted(error: &reqwest::Error) -> bool {
     causes(error).any(|it| matches!(it.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
 }
 
-/// The `source` of an I/O error passes over the error that it wraps.
+/// The error's chain of causes. An I/O error is unwrapped explicitly, because its `source` skips
+/// the error that it wraps.
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
     std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
         Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),

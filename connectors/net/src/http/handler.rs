@@ -1,4 +1,4 @@
-//! Turns one request into tuples, or says why not.
+//! Checks one HTTP request and decodes its body into tuples, or gives the error response.
 
 use std::future::poll_fn;
 use std::io::Read;
@@ -23,7 +23,8 @@ use super::queue::{Outcome, RequestQueue, Rows};
 
 pub const EXTRAS: [(&str, Type); 2] = [("path", Type::String), ("peer", Type::String)];
 
-/// What a request is charged beside its tuples, so that small ones are bounded too.
+/// Each request counts this many bytes beyond its tuples, so that the number of small requests is
+/// bounded too.
 const REQUEST_BYTES: usize = 256;
 
 /// A larger body is parsed off the task's thread.
@@ -38,6 +39,7 @@ pub struct Limits {
     pub timeout: Duration,
 }
 
+/// What every connection of one spout task needs to handle a request.
 pub struct RequestHandler {
     pub requests: RequestQueue,
     /// One body is parsed at a time, which bounds the memory that parsing takes.
@@ -59,7 +61,7 @@ impl Extras for RequestInfo {
 }
 
 impl RequestHandler {
-    /// Gives the number of records once all are safe.
+    /// Handles one request, and returns the number of its records once all have been acked.
     pub async fn take(
         &self,
         head: &Parts,
@@ -108,13 +110,14 @@ impl RequestHandler {
             .ok_or_else(|| if self.requests.is_closed() { closed() } else { full() })
     }
 
-    /// Says whether the body is compressed.
+    /// Checks the origin, the token, the method and the encoding. Returns whether the body is gzip.
     fn check_head(&self, head: &Parts) -> Result<bool, ErrorResponse> {
         let given = head.headers.get(AUTHORIZATION).and_then(|value| {
             let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
         });
-        // Any site can have a browser post here, though none can make it send a token.
+        // Any web site can make a browser post to this port, but none can make the browser send a
+        // token.
         if self.token.is_none() && head.headers.contains_key(ORIGIN) {
             let why = "a web page may post only to a spout that has a `token`";
             return Err(ErrorResponse(StatusCode::FORBIDDEN, why.into()));
@@ -145,7 +148,8 @@ impl RequestHandler {
         }
     }
 
-    /// Room is taken as bytes come, so a client cannot hold more than it has sent.
+    /// Reads the body. Memory is reserved as bytes arrive, so a client cannot hold more than it has
+    /// sent.
     async fn read(
         &self,
         body: &mut Incoming,
@@ -204,7 +208,8 @@ fn memory_needed(rows: &Rows) -> usize {
     REQUEST_BYTES + rows.bytes.len() + size_of_val(&rows.ends[..])
 }
 
-/// Takes as long wherever they differ.
+/// Compares in a time that does not depend on where the tokens differ, so that timing reveals
+/// nothing.
 fn constant_time_eq(token: &str, given: &str) -> bool {
     let differences = token.bytes().zip(given.bytes()).fold(0, |all, (a, b)| all | (a ^ b));
     std::hint::black_box(differences) == 0 && token.len() == given.len()

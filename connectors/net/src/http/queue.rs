@@ -1,4 +1,4 @@
-//! Where the server leaves the tuples of each request, and the spout takes them.
+//! The queue through which the HTTP server passes each request's tuples to the spout.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,10 +14,12 @@ pub struct Rows {
     pub ends: Vec<u32>,
 }
 
-/// Dropping it without a word tells the client that its tuples are in doubt.
+/// Answers one request. Dropping the responder unused tells the client that its tuples are in
+/// doubt.
 pub struct Responder {
     answer: oneshot::Sender<Outcome>,
-    /// Given back when the tuples are settled, even if the client has left by then.
+    /// The memory is released when the tuples are acked or failed, even if the client has left by
+    /// then.
     _memory: OwnedSemaphorePermit,
 }
 
@@ -27,23 +29,25 @@ impl Responder {
     }
 }
 
+/// What became of a request's tuples, which decides the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Acked,
-    /// None was taken, for lack of room downstream.
+    /// No tuple was emitted, because of back-pressure from downstream.
     Full,
-    /// None was taken, since the spout is paused or gone.
+    /// No tuple was emitted, because the spout is paused or gone.
     Closed,
-    /// They were emitted, and the wait ran out.
+    /// The tuples were emitted, but were not acked within the timeout.
     Slow,
-    /// They were emitted, and the spout is gone.
+    /// The tuples were emitted, and then the spout stopped.
     InDoubt,
 }
 
+/// The requests that wait for the spout, and the memory budget that all requests share.
 pub struct RequestQueue {
     queue: Mutex<Queue>,
     arrival: Notify,
-    /// In bytes, for all requests from their first byte until they are settled.
+    /// The budget in bytes for all requests, from their first byte until they are acked or failed.
     memory: Arc<Semaphore>,
 }
 
@@ -64,7 +68,8 @@ impl RequestQueue {
         self.memory.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 
-    /// If the future is dropped before the spout has taken the rows, it never will.
+    /// Queues the rows and waits for the outcome. Dropping the future withdraws rows that the spout
+    /// has not taken yet.
     pub async fn deliver(
         &self,
         rows: Rows,
@@ -106,7 +111,7 @@ impl RequestQueue {
         self.lock().is_closed = false;
     }
 
-    /// Turns away those that wait, and all that come until it opens.
+    /// Rejects the waiting requests, and every new request until `open` is called.
     pub fn close(&self) {
         let mut queue = self.lock();
         queue.is_closed = true;
@@ -124,7 +129,7 @@ struct QueuedRequest<'a> {
 }
 
 impl QueuedRequest<'_> {
-    /// Says whether its rows were still waiting.
+    /// Removes the request from the queue, and returns whether it was still there.
     fn withdraw(&self) -> bool {
         let waiting = &mut self.requests.lock().waiting;
         let place = waiting.binary_search_by_key(&self.id, |(id, ..)| *id);

@@ -1,8 +1,8 @@
-//! Takes secrets out of a server's answer, however it has escaped or shortened them.
+//! Removes secrets from a server's response, even if the server has escaped or shortened them.
 
 use std::collections::HashSet;
 
-/// A word that has this many letters and digits in a row in common with a secret is taken for a part of it.
+/// A word is masked if it shares this many consecutive letters and digits with a secret.
 const RUN: usize = 4;
 
 const MASK: &str = "***";
@@ -15,16 +15,17 @@ fn runs(word: &str) -> impl Iterator<Item = Vec<u8>> {
     word.as_bytes().windows(RUN).map(<[u8]>::to_ascii_lowercase)
 }
 
-/// The request's `path` is only taken out where it stands whole, since most paths are plain words.
+/// Masks `secrets` in `text`. The request's `path` is masked only where it appears whole, since
+/// most paths are plain words.
 pub fn redact(text: &str, path: &str, secrets: &[String]) -> String {
     let parts = secrets.iter().flat_map(|it| it.split([' ', '&', ';', '=']).chain([&**it]));
     let mut parts = Vec::from_iter(parts.chain([path]).filter(|part| part.len() >= RUN));
     parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
     let text = parts.into_iter().fold(text.to_owned(), |text, part| text.replace(part, MASK));
     let known: HashSet<_> = secrets.iter().flat_map(|it| words(it)).flat_map(runs).collect();
-    let masked = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|piece| {
-        let word = words(piece).next().unwrap_or(piece);
-        [if runs(word).any(|it| known.contains(&it)) { MASK } else { word }, &piece[word.len()..]]
+    let masked = text.split_inclusive(|c: char| !c.is_alphanumeric()).flat_map(|token| {
+        let word = words(token).next().unwrap_or(token);
+        [if runs(word).any(|it| known.contains(&it)) { MASK } else { word }, &token[word.len()..]]
     });
     masked.collect()
 }

@@ -1,4 +1,4 @@
-//! The `http` spout's connections.
+//! Accepts and serves the connections of the `http` spout.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -21,16 +21,17 @@ use super::handler::{ErrorResponse, RequestHandler, full, next_chunk};
 use crate::listen::accept;
 use crate::tls::{Acceptor, Connection};
 
-/// Beyond the limit this many connections are told so, and the rest wait to be accepted.
+/// Beyond `max_connections`, this many connections get a 429. Further ones wait to be accepted.
 const OVERFLOW_CONNECTIONS: usize = 64;
 
-/// Bounds the head of a request too.
+/// The size of a connection's buffer, which also limits the head of a request.
 const BUFFER_BYTES: usize = 64 << 10;
 
-/// For a client that is being turned away to finish sending, and to read its answer.
+/// How long a rejected client has to finish sending, and to read the response.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Ending it closes the port, and each connection after its answer.
+/// Serves the port. Dropping the future closes the port, and closes each connection after its
+/// response.
 pub async fn serve(
     listener: TcpListener,
     acceptor: Acceptor,
@@ -74,7 +75,8 @@ async fn serve_connection(
         tokio::select! {
             _ = &mut connection => return,
             _ = progressed.changed() => {}
-            // Longer than a head, a body and the wait can take, so it does not read its answers.
+            // This is longer than a head, a body and the wait for acks can take together, so the
+            // client must have stopped reading its responses.
             () = sleep(read_timeout * 5) => return,
             _ = stopped.changed() => break,
         }
@@ -97,7 +99,7 @@ async fn answer(
         Ok(count) => (StatusCode::OK, json!({ "accepted": count })),
         Err(ErrorResponse(status, cause)) => (status, json!({ "error": cause })),
     };
-    // To close with a body unread resets the connection, and the client would miss the answer.
+    // Closing with an unread body resets the connection, and the client would miss the response.
     if !head.headers.contains_key(EXPECT) && status != StatusCode::REQUEST_TIMEOUT {
         let discard = async { while let Some(Ok(_)) = next_chunk(&mut body).await {} };
         timeout(LINGER, discard).await.ok();

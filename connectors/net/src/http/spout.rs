@@ -1,4 +1,4 @@
-//! The `http` spout: each request is answered when its tuples are settled.
+//! The `http` spout, which answers each request when its tuples have been acked or failed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -73,7 +73,8 @@ impl Kind for HttpSpoutKind {
             port: listen.port(setup, gate).await?,
             handler: Arc::new(RequestHandler { requests, decoder, token, limits }),
             task: setup.task,
-            // So that none can be taken for one of the spout that this one replaces.
+            // Tags start at random, so that an ack meant for the previous spout task cannot match a
+            // new request.
             next_tag: fastrand::i64(0..1 << 62),
             open: BTreeMap::new(),
         })))
@@ -111,8 +112,8 @@ impl Spout for HttpSpout {
             .await
     }
 
-    /// There is nowhere to go back to, but only a spout with a position is replaced at a rollback,
-    /// and that is how its clients come to hear of one.
+    /// The spout cannot rewind, so this position is a dummy. Only a spout with a position is
+    /// reopened at a rollback, and reopening is how the waiting clients learn of the rollback.
     fn positions(&self) -> Positions {
         [(self.task.to_string(), Value::Int(0))].into()
     }
@@ -126,7 +127,7 @@ impl Spout for HttpSpout {
         self.handler.requests.open();
     }
 
-    /// A request leaves whole, so that no checkpoint or stop parts it.
+    /// A request's tuples are emitted in one call, so that no checkpoint or stop divides them.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         while out.ends.len() < max {
             let Some((rows, responder)) = self.handler.requests.take() else {

@@ -1,4 +1,4 @@
-//! The `socket` bolt.
+//! The `socket` bolt, which writes lines to a TCP connection.
 
 use std::io;
 use std::time::Duration;
@@ -19,7 +19,8 @@ use crate::sink::{self, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a peer that answers may be silent, and how long it may take in all, to close its side.
+/// When the bolt closes, how long a peer that sends replies may stay silent, and how long it may
+/// take in all to close its side.
 const CLOSING_SILENCE: Duration = Duration::from_secs(2);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -80,7 +81,7 @@ impl SocketTransport {
             Some(stream) => stream,
             None => self.connect().await?,
         };
-        // A peer that answers must not come to wait for that to be read.
+        // The peer's replies are read and discarded, or the peer could block on writing them.
         let (mut incoming, mut outgoing) = stream.split();
         let discard = async {
             while incoming.read(&mut [0; 4096]).await? > 0 {
@@ -97,7 +98,8 @@ impl SocketTransport {
     }
 }
 
-/// The first write to a connection that the peer has closed would succeed, and be lost.
+/// Whether the peer still has the connection open. Without this check, the first write to a closed
+/// connection would succeed and be lost.
 fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
     for _ in 0..256 {
         // `try_read` would skip the system call until the runtime has noticed the close.
@@ -120,8 +122,9 @@ impl Transport for SocketTransport {
         false
     }
 
-    /// An answer that came after the process had exited would reset the connection, and the
-    /// operating system would drop the lines that it had yet to send.
+    /// Waits for a peer that sends replies to close. A reply that came after this process had
+    /// exited would reset the connection, and the operating system would drop the lines that it had
+    /// yet to send.
     async fn close(&mut self) {
         let answers = |it: &mut TcpStream| is_open(it, &mut self.has_answered) && self.has_answered;
         let Some(mut stream) = self.stream.take_if(answers) else { return };
@@ -132,7 +135,7 @@ impl Transport for SocketTransport {
         timeout(CLOSING_TIMEOUT, close).await.ok();
     }
 
-    /// Nothing says how much a broken connection delivered, so all of it goes again.
+    /// TCP does not tell how much a broken connection delivered, so the whole batch is sent again.
     async fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<(), Fault> {
         let written = self.write(records.text(progress.done..records.count())).await;
         written.map_err(|why| Fault::Retry(format!("cannot write to {}: {why}", self.address)))?;

@@ -1,21 +1,21 @@
-//! Cuts what one connection sends into whole lines.
+//! Splits the bytes of one connection into whole lines.
 
 use memchr::memchr;
 
-/// How much of a line that is too long its dead letter keeps.
+/// A dead letter keeps this much of a line that is too long.
 const SAMPLE_BYTES: usize = 1 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Segment {
-    /// Each ends in a line feed, unless it is the last of its connection.
+    /// Whole lines. Each ends in a line feed, unless it is the last line of its connection.
     Lines(Vec<u8>),
-    /// The start of one line.
+    /// The start of a line that is longer than `max_line`.
     TooLong(Vec<u8>),
-    /// What had come of one line when the connection broke.
+    /// The part of a line that had arrived when the connection broke.
     Unfinished(Vec<u8>),
 }
 
-/// Each cut comes with the number of its first line.
+/// Turns bytes into segments, each paired with the number of its first line.
 pub struct LineSplitter {
     max_line: usize,
     partial: Vec<u8>,
@@ -59,7 +59,8 @@ impl LineSplitter {
         segments
     }
 
-    /// `is_clean` if the sender closed the connection itself.
+    /// Returns the last, unterminated line. `is_clean` means that the sender closed the connection
+    /// itself.
     pub fn end(self, is_clean: bool) -> Option<(u64, Segment)> {
         let segment = if is_clean { Segment::Lines } else { Segment::Unfinished };
         (!self.partial.is_empty()).then(|| (self.line, segment(self.partial)))

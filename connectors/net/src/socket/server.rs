@@ -1,4 +1,4 @@
-//! Takes the connections of a `socket` spout, and reads their lines.
+//! Accepts the connections of a `socket` spout, and reads their lines.
 
 use std::io;
 use std::net::SocketAddr;
@@ -17,17 +17,18 @@ use crate::tls::{Acceptor, Connection};
 
 const READ_BYTES: usize = 32 << 10;
 
-/// Once the spout is leaving, a connection is read until it has been silent for this long, until
+/// When the spout is stopping, a connection is read until it has been silent for this long, until
 /// its silences add up to [`CLOSING_WAIT`], or until [`CLOSING_BYTES`] have come.
 const CLOSING_SILENCE: Duration = Duration::from_millis(300);
 const CLOSING_WAIT: Duration = Duration::from_secs(1);
 
-/// More than the operating systems at both ends hold, so all that a client has written is read.
+/// This is more than the socket buffers at both ends hold, so all that a client has written is
+/// read.
 const CLOSING_BYTES: usize = 16 << 20;
 
 pub struct Received {
     pub peer: Arc<str>,
-    /// The number of its first line.
+    /// The number of the segment's first line.
     pub line: u64,
     pub segment: Segment,
 }
@@ -38,12 +39,13 @@ pub struct Server {
     pub acceptor: Acceptor,
     pub max_line: usize,
     pub arrivals: mpsc::Sender<Received>,
-    /// Its sender is dropped when the spout leaves.
+    /// The spout drops the sender of this channel when it stops.
     pub is_open: watch::Receiver<()>,
 }
 
 impl Server {
-    /// Connections beyond the `most` wait to be accepted. Dropping the future closes them all.
+    /// Serves up to `most` connections at once, while further ones wait to be accepted. Dropping
+    /// the future closes them all.
     pub async fn run(mut self, listener: TcpListener, most: usize) {
         let mut connections = JoinSet::new();
         loop {
@@ -55,7 +57,7 @@ impl Server {
                 _ = self.is_open.changed() => break,
             }
         }
-        // The operating system has taken lines from the clients that are waiting, too.
+        // Clients that wait to be accepted may have written lines already, so they are read too.
         for _ in 0..=BACKLOG {
             if connections.len() >= most {
                 connections.join_next().await;
@@ -108,12 +110,12 @@ impl Server {
 struct Client {
     stream: Box<dyn Connection>,
     is_open: watch::Receiver<()>,
-    /// Once the spout is leaving: how much longer to wait in all, and how many more bytes to take.
+    /// Once the spout is stopping: how much longer to wait in all, and how many more bytes to read.
     closing: Option<(Duration, usize)>,
 }
 
 impl Client {
-    /// `None` if the spout is leaving, and the client has had its chance.
+    /// Returns `None` if the spout is stopping and the client has used up its time or its bytes.
     async fn read(&mut self, buffer: &mut [u8]) -> Option<io::Result<usize>> {
         if self.closing.is_none() {
             tokio::select! {
@@ -136,8 +138,9 @@ impl Client {
     }
 }
 
-/// Any site can have a browser send a request here, whose lines would pass for data. Its head comes
-/// in one piece, unless its path is so long that it has no end yet.
+/// Whether a connection starts with an HTTP request. Any web site can make a browser send one to
+/// this port, and its lines would pass for data. A request's head arrives in one read, unless its
+/// path is so long that the first line has no end yet.
 fn is_from_browser(start: &[u8]) -> bool {
     let has = |text: &[u8]| memchr::memmem::find(start, text).is_some();
     let methods = ["GET /", "HEAD /", "POST /", "OPTIONS /"];

@@ -1,4 +1,4 @@
-//! The `socket` spout.
+//! The `socket` spout, which emits the lines that TCP clients send.
 
 use gale_connector::settings;
 use gale_formats::{Decoder, Decoding, Extras, Format};
@@ -19,7 +19,7 @@ const EXTRAS: [(&str, Type); 2] = [("peer", Type::String), ("line", Type::Int)];
 const MAX_LINE: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
-/// How many reads may wait. Past that, TCP holds senders back.
+/// How many reads may wait for the spout. Beyond that, TCP holds the senders back.
 const QUEUED_READS: usize = 8;
 
 pub struct SocketSpoutKind;
@@ -92,12 +92,13 @@ struct SocketSpout {
     decoder: Decoder,
     keeps_blank_lines: bool,
     max_line: usize,
-    /// The server takes new connections for as long as this is there.
+    /// The server accepts new connections for as long as this sender exists.
     keeps_open: Option<watch::Sender<()>>,
-    /// Set if the task goes on after it has left, because the plan that moved it was given up.
+    /// Set if the task must listen again after it stopped, because the plan that moved it was
+    /// abandoned.
     must_listen: bool,
     arrivals: mpsc::Receiver<Received>,
-    /// The one that `ready` waited for.
+    /// The segment that `ready` received, which `next` emits first.
     first: Option<Received>,
 }
 

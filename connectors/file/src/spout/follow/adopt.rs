@@ -9,7 +9,8 @@ use crate::spout::position::FilePosition;
 use crate::spout::position::entry::{Entry, FileId, FileStatus, Key};
 
 impl Follower<'_> {
-    /// Adds those of the `unknown` files that are to be read to `work`. They must be in order.
+    /// Adds to `work` the `unknown` files that are to be read. `unknown` must be sorted by
+    /// `in_order`.
     pub(super) fn adopt_all(
         &mut self,
         unknown: Vec<ListedFile>,
@@ -23,7 +24,7 @@ impl Follower<'_> {
             members.extend(std::iter::from_fn(|| unknown.next_if(|it| it.family == family)));
             self.resolve_entry_by_name(&mut members, work)?;
             for found in members {
-                // It has two names.
+                // A file with two names is adopted only under the first.
                 if self.table.key_of(found.id).is_none() {
                     let class = self.classify(&found, &copies);
                     work.extend(self.adopt(class, &found)?.map(|key| (key, found)));
@@ -33,7 +34,7 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Gives the file's key if it is to be read.
+    /// Acts on a file's classification, and returns the file's key if it is to be read.
     fn adopt(&mut self, class: Classification, found: &ListedFile) -> io::Result<Option<Key>> {
         match class {
             Classification::New => {
@@ -54,7 +55,8 @@ impl Follower<'_> {
         Ok(None)
     }
 
-    /// The file goes on from the lost entry. Gives the key if it is to be read.
+    /// Lets the file continue from the lost entry's position. Returns the key if the file is to be
+    /// read.
     fn adopt_successor(&mut self, key: Key, found: &ListedFile) -> io::Result<Option<Key>> {
         self.lost.remove(&key);
         self.open_files.remove(&key);
@@ -66,7 +68,8 @@ impl Follower<'_> {
         self.record_location(key, found)
     }
 
-    /// Remembers a rotated copy that is not to be read, so that it is known again when it is compressed.
+    /// Remembers a rotated copy that is not to be read, so that the copy is recognized when it is
+    /// compressed.
     fn skip(&mut self, found: &ListedFile) -> io::Result<()> {
         let config = &self.reader.config;
         let input = config.open(&found.path).and_then(|source| config.input(&source, true));
@@ -81,8 +84,9 @@ impl Follower<'_> {
         self.table.update(key, entry, &self.reader.event_sender)
     }
 
-    /// Resolves an entry that knows its file by name alone: that of a single file at its first start, or
-    /// one from a position of version 1. The members that are older than its file are not read.
+    /// Resolves an entry that knows its file by name alone: the entry of a single file at its first
+    /// start, or one from a position of version 1. The `members` that are older than the entry's
+    /// file are not read.
     fn resolve_entry_by_name(
         &mut self,
         members: &mut Vec<ListedFile>,
@@ -100,7 +104,8 @@ impl Follower<'_> {
             config.open(&it.path).and_then(|it| config.continues(&it, &position)).unwrap_or(false)
         };
         let own = members.iter().rposition(|it| position.is_begun() && has_position(it));
-        // A file that is named by itself is read without the copies that it has at first.
+        // When `path` names a single file, the rotated copies that exist at the first start are not
+        // read.
         let is_single = matches!(config.listing, Listing::File(_));
         let behind = position.behind.unwrap_or(if is_single { i64::MAX } else { i64::MIN });
         for (index, found) in std::mem::take(members).into_iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What an unknown file is: a new one, a copy of a known one, or the heir of one that is lost.
+//! Classifies an unknown file: a new file, a copy of a known file, or the successor of a lost one.
 
 use std::collections::HashMap;
 use std::io;
@@ -15,13 +15,13 @@ const MAX_ORIGINALS: usize = 256;
 
 pub enum Classification {
     New,
-    /// It has the contents of this lost entry, and perhaps more.
+    /// The file has the contents of this lost entry, and perhaps more.
     Successor(Key),
-    /// All that it has was read in a file that is now lost.
+    /// All the file's contents were read from a file that is now lost.
     Read,
-    /// It is a copy of this entry's file, which is still there.
+    /// The file is a copy of this entry's file, which still exists.
     Copy(Key),
-    /// It cannot be told yet.
+    /// The file cannot be classified until a later listing.
     Later,
 }
 
@@ -39,14 +39,14 @@ impl Follower<'_> {
         };
         match class {
             Ok(class) => class,
-            // It has been renamed since it was listed, or is still being compressed.
+            // The file has been renamed since it was listed, or is still being compressed.
             Err(error)
                 if is_missing(&error)
                     || (error.kind() == io::ErrorKind::UnexpectedEof
                         && !is_quiet(found.modified)) =>
             {
                 self.needs_listing = true;
-                // Its original must not be forgotten meanwhile.
+                // The lost entries that may be the file's original must not be forgotten meanwhile.
                 for family in found.earlier_families().chain([found.family]) {
                     self.lost.range_mut(Key::range(family)).for_each(|(_, it)| it.0 = self.round);
                 }
@@ -63,7 +63,7 @@ impl Follower<'_> {
                 Classification::Read
             }
             Err(_) if found.is_doubtful() => Classification::Read,
-            // What is wrong with it shows when it is read.
+            // The error is reported when the file is read.
             Err(_) => Classification::New,
         }
     }
@@ -98,7 +98,8 @@ impl Follower<'_> {
         })
     }
 
-    /// By the time of its last change of any sort, because a copy may be given its original's time.
+    /// Goes by the inode's change time, because a copy may be given its original's modification
+    /// time.
     fn has_stopped_changing(&self, found: &ListedFile) -> io::Result<bool> {
         let (_, metadata) = self.reader.config.open_file(&found.path)?;
         Ok(is_quiet(metadata.ctime().saturating_mul(1_000_000) + metadata.ctime_nsec() / 1000))
@@ -117,8 +118,9 @@ impl Follower<'_> {
         files.any(|(key, it)| it.status != FileStatus::Named || self.lost.contains_key(&key))
     }
 
-    /// A file that has taken the place of another in one step, as an editor's or `rsync`'s does, goes on
-    /// from it if it has the same start. One that comes after a deletion is new, whatever it has.
+    /// A file that has replaced another in one step, as editors and `rsync` do it, succeeds the old
+    /// file if both start the same. A file that appears after a deletion is new, whatever it
+    /// contains.
     fn classify_named(&self, found: &ListedFile) -> io::Result<Classification> {
         let just_lost =
             self.lost.range(Key::range(found.family)).filter(|(_, it)| it.0 == self.round);
@@ -136,8 +138,8 @@ impl Follower<'_> {
         Ok(Classification::New)
     }
 
-    /// Compares the file with those of `family`. `original` is the lost entry that it was seen to be a
-    /// copy of.
+    /// Compares the file with the files of `family`. `original` is the lost entry that the file was
+    /// earlier seen to be a copy of.
     fn classify_rotated(
         &self,
         found: &ListedFile,
@@ -154,7 +156,8 @@ impl Follower<'_> {
             let is_known = entry.position.is_begun() || entry.status == FileStatus::Skipped;
             is_known && !entry.position.head.is_empty() && input.has_head(entry.position.head)
         };
-        // A copy is shorter than the mark if lines were read between the copying and the truncation.
+        // A copy is shorter than the saved position if lines were read between the copying and the
+        // truncation.
         let is_short = |position: &FilePosition| {
             Ok::<_, io::Error>(config.input(&source, true)?.length()? < position.cursor.offset)
         };
@@ -208,7 +211,8 @@ impl Follower<'_> {
         })
     }
 
-    /// For a copy that is too small to hold its original's head, or whose original has not been read.
+    /// Compares a copy with the file that now has the family's name. This covers a copy that is too
+    /// small to hold its original's head, and one whose original has not been read.
     fn start_of_named(&self, found: &ListedFile, copy: &Input) -> Option<Classification> {
         let config = &self.reader.config;
         let (file, metadata) = config.open_file(found.name()).ok()?;

@@ -1,4 +1,4 @@
-//! What becomes of a known file that a listing does not show, or shows with other contents.
+//! Handles a known file that a listing does not show, or shows with other contents.
 
 use std::collections::HashSet;
 use std::fs::{self, Metadata};
@@ -20,8 +20,9 @@ use crate::spout::position::entry::{Entry, FileId, FileStatus, Key};
 const LINGER: Duration = Duration::from_secs(10);
 
 impl Follower<'_> {
-    /// Goes after the files that the listing lacks, and notes those that are nowhere as lost. Gives those
-    /// that have changed. `linked` and `listed` are the listing's linked folders and its count of files.
+    /// Searches for the known files that the listing lacks, and marks those that are nowhere as
+    /// lost. Returns the files that have changed. `linked` is the listing's linked folders, and
+    /// `listed` its count of files.
     pub(super) fn find_missing(&mut self, linked: Vec<PathBuf>, listed: usize) -> Work {
         let (round, gate) = (self.round, &self.reader.config.gate);
         let (mut moved, mut sought, mut lost) = (Vec::new(), Vec::new(), Vec::new());
@@ -56,7 +57,8 @@ impl Follower<'_> {
             folders.extend(self.reader.config.listing.root(gate).and_then(|it| it.canonicalize()));
             let mut found = search(gate, folders, listed, sought.iter().map(|it| it.1).collect());
             for (key, id, is_begun) in sought {
-                // With no time of birth and no contents to compare, it may be a stranger with that inode.
+                // With no birth time and no contents to compare, the match may be another file that
+                // has reused the inode.
                 match found
                     .remove(&id)
                     .filter(|(_, metadata)| is_begun || metadata.created().is_ok())
@@ -77,13 +79,15 @@ impl Follower<'_> {
         changed
     }
 
-    /// A file that was found outside the listing, and whether it has changed or moved again.
+    /// Describes a file that was found outside the listing, and returns whether it has changed or
+    /// moved again.
     fn moved(&self, key: Key, path: PathBuf, metadata: &Metadata) -> Option<(ListedFile, bool)> {
         let (tracked, mut found) =
             (self.table.files.get(&key)?, ListedFile::new(path, None, ListedAs::Moved, metadata));
         found.family = key.family;
         let is_changed = match metadata.nlink() {
-            // Deleting a file changes its stamp, but only lines that are unread may delay its heir.
+            // Deleting a file changes its fingerprint, but only unread lines may delay its
+            // successor.
             0 => {
                 let FilePosition { ended_at, cursor, .. } = tracked.entry.position;
                 let unended = self.unended.get(&key).map_or(0, |it| it.record.len() as u64);
@@ -99,7 +103,8 @@ impl Follower<'_> {
         Some((found, is_changed))
     }
 
-    /// Whether the file still has what has been read of it. What is wrong with it shows when it is read.
+    /// Whether the file still contains what has been read from it. An error counts as yes, and is
+    /// reported when the file is read.
     pub(super) fn has_contents(&self, key: Key, found: &ListedFile) -> bool {
         let Some(Entry { position, status, .. }) = self.table.entry(key) else { return false };
         if !position.is_begun() && *status != FileStatus::Skipped {
@@ -109,7 +114,8 @@ impl Follower<'_> {
         self.reader.config.continues(&Source::of(file, &metadata), position).unwrap_or(true)
     }
 
-    /// The entry's file has been truncated or overwritten, and is another file from now on.
+    /// Marks an entry as lost because its file was truncated or overwritten. The file counts as
+    /// unknown from now on.
     pub(super) fn lose_contents(&mut self, key: Key) -> io::Result<()> {
         let Some(entry) = self.table.entry(key).cloned() else { return Ok(()) };
         self.open_files.remove(&key);
@@ -130,7 +136,8 @@ impl Follower<'_> {
                 && (!self.open_files.contains_key(key) || since.elapsed() >= LINGER)
         };
         for (key, (round, _)) in Vec::from_iter(self.lost.extract_if(.., is_due)) {
-            // A folder's files are often deleted once they are read, so only a single log is named.
+            // A folder's files are often deleted once they are read, so the warning is only for a
+            // single log.
             if let (Listing::File(path), 1) = (&self.reader.config.listing, round)
                 && let Some(entry) =
                     self.table.entry(key).filter(|it| it.status == FileStatus::Named)

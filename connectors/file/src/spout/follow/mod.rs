@@ -1,10 +1,12 @@
-//! `follow: true`: reads files as they come and grow, and goes after them when they are renamed.
+//! Implements `follow: true`: reads files as they appear and grow, and tracks them when they are
+//! renamed.
 //!
-//! A file is known by its [id](FileId), and its contents are checked against its mark whenever it has
-//! changed. Each round either *lists* the folder, or only looks at the files that are known to have
-//! changed. A listing finds the entries that are *lost*, because their files are gone or have been
-//! truncated, and an unknown file with a lost entry's contents takes that entry over. That is how a
-//! copy, a compressed log and a folder from a backup are read on from where their originals were left.
+//! A file is known by its [id](FileId), and its contents are checked against its position whenever
+//! it has changed. Each round either *lists* the folder, or only looks at the files that are known
+//! to have changed. A listing finds the entries that are *lost*, because their files are gone or
+//! have been truncated. An unknown file with a lost entry's contents is that entry's *successor*,
+//! and takes the entry over. That is how a copy, a compressed log or a folder from a backup is read
+//! from where its original was left.
 
 mod adopt;
 mod classify;
@@ -38,17 +40,19 @@ use super::reader::Reader;
 /// How often followed files are looked at.
 const POLL: Duration = Duration::from_millis(100);
 
-/// A file that has not changed for this long is *quiet*: a copy into it would have gone on by now.
+/// A file that has not changed for this long is *quiet*: a copy into the file would have made
+/// progress by now.
 const QUIET: Duration = Duration::from_secs(3);
 
-/// The rest after a listing is at least this many times as long as the listing took.
+/// The pause after a listing is at least this many times as long as the listing took.
 const LISTING_PAUSE: u32 = 10;
 
-/// Unless a listing is called for, the rest is also this many times the CPU time that the last one took:
-/// the first if the kernel reports changes to all the files, and otherwise the second.
+/// Unless a listing is needed, the pause is also this many times the CPU time of the last listing.
+/// The first factor applies if the kernel reports changes to all the files, and the second
+/// otherwise.
 const IDLE_LISTING_PAUSE: (u32, u32) = (100, 20);
 
-/// Known files that are to be looked into.
+/// Known files that may have something new to read.
 type Work = Vec<(Key, ListedFile)>;
 
 /// A file that is kept open, so that it can be finished wherever it is moved, and even if it is deleted.
@@ -64,6 +68,7 @@ struct Unended {
     is_logged: bool,
 }
 
+/// The state of the reader thread while it follows files.
 struct Follower<'a> {
     reader: &'a mut Reader,
     table: FileTable,
@@ -75,8 +80,8 @@ struct Follower<'a> {
     open_files: HashMap<Key, OpenFile>,
     /// For each lost entry, in which round and when it was first missed.
     lost: BTreeMap<Key, (u32, Instant)>,
-    /// Unknown files that are copies of a known one, each with its stamp. They are not read while the
-    /// original can be.
+    /// Unknown files that are copies of a known file, each with its fingerprint and its original's
+    /// key. A copy is not read while its original can be.
     copies: HashMap<FileId, (u64, Key)>,
     /// The sizes of files that were renamed into place, and so are whole unless they grow.
     published: HashMap<FileId, u64>,
@@ -122,7 +127,8 @@ fn status_of(found: &ListedFile) -> FileStatus {
 
 impl Follower<'_> {
     fn run(&mut self) -> io::Result<()> {
-        // When the next listing may be if one is called for, and when it is due in any case.
+        // `allowed` is the earliest time for a listing that is needed, and `due` is the time for
+        // one in any case.
         let (mut allowed, mut due) = (Instant::now(), Instant::now());
         while !self.reader.event_sender.is_closed() {
             self.reader.event_sender.chunk.name = self.reader.config.name.as_str().into();
@@ -159,7 +165,8 @@ impl Follower<'_> {
         self.published.extend(files);
     }
 
-    /// Gives the known files that have changed or have been renamed, and the unknown ones.
+    /// Lists the folder. Returns the known files that have changed or been renamed, and the unknown
+    /// files.
     fn list(&mut self) -> io::Result<(Work, Vec<ListedFile>)> {
         (self.round, self.needs_listing) = (self.round.wrapping_add(1), false);
         let Self { reader, table, watcher, splits, round, .. } = self;
@@ -220,7 +227,8 @@ impl Follower<'_> {
         self.end_splits()
     }
 
-    /// Notes the name that a known file now has. Gives its key, unless it is not to be read.
+    /// Records the name that a known file now has. Returns the file's key, unless the file is not
+    /// to be read.
     fn record_location(&mut self, mut key: Key, found: &ListedFile) -> io::Result<Option<Key>> {
         let event_sender = &self.reader.event_sender;
         if key.family != found.family {
@@ -256,7 +264,8 @@ impl Follower<'_> {
         }
     }
 
-    /// Between two listings: the files that have only grown, and new ones that can be nobody's copy.
+    /// Finds work between two listings: files that have only grown, and new files that cannot be a
+    /// copy of a known one.
     fn changed_files(&mut self, changed: HashSet<PathBuf>) -> Work {
         let mut work = HashMap::new();
         for (key, OpenFile { file, found }) in &self.open_files {

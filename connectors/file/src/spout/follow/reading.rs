@@ -1,4 +1,4 @@
-//! Reads what followed files have gained, and tells the engine of them as splits.
+//! Reads what has been added to followed files.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -14,7 +14,7 @@ use crate::spout::scan::{Growth, Remainder};
 /// How many files are kept open. A process may be allowed as few as 1,024.
 const MAX_OPEN_FILES: usize = 64;
 
-/// How many files one round names in the log for their missing line ends.
+/// The most files that one round warns about for a missing line end.
 const MAX_WARNINGS: usize = 10;
 
 impl Follower<'_> {
@@ -51,7 +51,8 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// It counts as missing if another file has taken its name since it was found.
+    /// Opens a known file. The file counts as missing if another has taken its name since it was
+    /// listed.
     pub(super) fn open(&self, key: Key, found: &ListedFile) -> io::Result<(Arc<File>, Metadata)> {
         let (file, metadata) = match self.open_files.get(&key) {
             Some(OpenFile { file, .. }) => (file.clone(), file.metadata()?),
@@ -61,7 +62,8 @@ impl Follower<'_> {
         if is_same { Ok((file, metadata)) } else { Err(io::ErrorKind::NotFound.into()) }
     }
 
-    /// Says whether it has been read as far as it can be for now.
+    /// Reads what is new in the file, and returns whether it has been read as far as it can be for
+    /// now.
     fn read_file(&mut self, key: Key, found: &ListedFile) -> io::Result<bool> {
         let Some(mut entry) =
             self.table.entry(key).map(|it| Entry { fingerprint: 0, ..it.clone() })
@@ -127,7 +129,7 @@ impl Follower<'_> {
         self.table.update(key, entry, &self.reader.event_sender).map(|()| is_at_end)
     }
 
-    /// Keeps the file open, unless enough are open that have changed more recently.
+    /// Keeps the file open, unless `MAX_OPEN_FILES` others have changed more recently.
     fn keep_open(&mut self, key: Key, file: &Arc<File>, found: &ListedFile, modified: i64) {
         let mut found = found.clone();
         found.modified = modified;
@@ -139,7 +141,8 @@ impl Follower<'_> {
         }
     }
 
-    /// Says once that a quiet file's last record is being waited for, and whether it has said so now.
+    /// Warns, once, that a quiet file's last record has no end yet. Returns whether this call
+    /// logged the warning.
     fn warn_of_unended(&mut self, key: Key) -> bool {
         let is_quiet = self.table.files.get(&key).is_some_and(|it| !it.awaits_quiet);
         let Some(Unended { file, record, is_logged: is_logged @ false }) =

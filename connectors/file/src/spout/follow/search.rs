@@ -13,8 +13,8 @@ use crate::spout::position::entry::FileId;
 /// were in, and then below those folders' parents.
 const NAMES: usize = 20_000;
 
-/// Looks for the files in and below `folders`, and then beside those, the nearest first. `listed` is
-/// how many files the listing had.
+/// Looks for the `wanted` files in and below `folders`, and then beside those folders, the nearest
+/// first. `listed` is how many files the listing had.
 pub fn search(
     gate: &Gate,
     folders: HashSet<PathBuf>,

@@ -19,7 +19,7 @@ pub struct Splits {
     /// The families that an earlier run has read, until the engine has been told of them.
     resumed: Vec<SplitChange>,
     has_announced: bool,
-    /// The families that were left unread, because a file of theirs could not be finished yet.
+    /// The families that were left unread, because one of their files could not be finished yet.
     unfinished: HashSet<i64>,
 }
 

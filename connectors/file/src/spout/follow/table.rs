@@ -1,4 +1,4 @@
-//! The files that are being followed.
+//! The table of the files that are being followed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -9,17 +9,17 @@ use crate::spout::position::journal_writer::JournalWriter;
 
 pub struct Tracked {
     pub entry: Entry,
-    /// The stamp that the file had when it was last looked into, whatever came of that.
+    /// The fingerprint that the file had when it was last examined, whatever the result.
     pub examined: u64,
-    /// Whether it is to be looked into again once it is quiet, even if it does not change.
+    /// Whether the file must be examined again once it is quiet, even if it does not change.
     pub awaits_quiet: bool,
-    /// Whether it has been reported as unreadable, and has not been read since.
+    /// Whether the file has been reported as unreadable, and has not been read since.
     pub has_failed: bool,
-    /// The number of the last listing that it was in.
+    /// The number of the last listing that had the file.
     pub seen: u32,
 }
 
-/// Each entry, in memory and in the journal.
+/// The entries of the followed files. Changes are kept in memory and recorded in the journal.
 pub struct FileTable {
     pub files: BTreeMap<Key, Box<Tracked>>,
     by_id: HashMap<FileId, Key>,
@@ -64,7 +64,8 @@ impl FileTable {
         self.family(family).next().is_some()
     }
 
-    /// Adds a file that the listing with the number `seen` had. The journal hears of it at `update`.
+    /// Adds a file from the listing with the number `seen`. The journal records the file at its
+    /// first `update`.
     pub fn add(&mut self, family: i64, entry: Entry, seen: u32) -> Key {
         let key = Key::next(family, &self.files);
         self.by_id.insert(entry.id, key);

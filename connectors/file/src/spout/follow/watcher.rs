@@ -1,7 +1,7 @@
-//! Hears from the kernel which files have changed, so that a large folder need seldom be listed.
+//! Learns from inotify which files have changed, so that a large folder seldom needs listing.
 //!
-//! It is only a shortcut. A network file system reports nothing that other machines do, so the folder
-//! is still listed from time to time.
+//! This is only a shortcut. A network file system reports nothing that other machines do, so the
+//! folder is still listed from time to time.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -17,7 +17,7 @@ use crate::spout::listing::{Listing, StepMask};
 /// All of a user's programs share one allowance of watches, which may be as low as 8,192.
 const MAX_FOLDERS: usize = 4096;
 
-/// After this many events at once, it is as quick to list the folder.
+/// After this many events at once, listing the folder is as quick as handling them.
 const MAX_EVENTS: usize = 1 << 15;
 
 type Watches = HashMap<i32, (PathBuf, StepMask)>;
@@ -26,7 +26,7 @@ pub struct Watcher {
     inotify: Option<OwnedFd>,
     /// Each watched folder, as the topology would write it.
     folders: Watches,
-    /// Those of the last listing that the present one has not come to.
+    /// The watches of the last listing that the present listing has not reached yet.
     earlier: Watches,
     /// Whether every file of the last listing is in a watched folder.
     pub is_complete: bool,
@@ -34,9 +34,9 @@ pub struct Watcher {
 
 #[derive(Default)]
 pub struct Events {
-    /// The files with names that fit that have been made or written.
+    /// The files with matching names that have been created or written.
     pub changed: HashSet<PathBuf>,
-    /// Those of them that were renamed into place from a name that does not fit.
+    /// The changed files that were renamed into place from a name that does not match.
     pub published: Vec<PathBuf>,
     /// Whether something has happened that only a listing can make sense of.
     pub needs_listing: bool,
@@ -68,7 +68,7 @@ impl Watcher {
         }
     }
 
-    /// A listed file is in a folder that is not watched.
+    /// Records that a listed file is in a folder that is not watched.
     pub fn note_unwatched(&mut self) {
         self.is_complete = false;
     }
@@ -80,7 +80,7 @@ impl Watcher {
         }
     }
 
-    /// What has happened since this was last called.
+    /// Returns what has happened since the last call.
     pub fn take_events(&self, listing: &Listing) -> Events {
         let mut events = Events::default();
         let Some(inotify) = &self.inotify else { return events };

@@ -16,16 +16,17 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{FilePosition, SHARDS, damaged};
 
-/// A *family* is the files that have had one name: a log and its rotated copies. It is known by the
-/// hash of that name, which is part of the stored format.
+/// A *family* is the files that have had one name: a log and its rotated copies. A family is known
+/// by the hash of that name, which is part of the stored format.
 pub fn family_of(name: &Path) -> i64 {
     xxh3_64(name.as_os_str().as_bytes()) as i64
 }
 
+/// The key of a file's entry in the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub family: i64,
-    /// Tells the files of a family apart. A later file has a higher one.
+    /// Tells the files of a family apart. A later file has a higher serial number.
     pub serial: u32,
 }
 
@@ -45,7 +46,7 @@ impl Key {
     }
 }
 
-/// What stays the same of a file when it is renamed.
+/// Identifies a file even after it is renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     pub inode: u64,
@@ -56,10 +57,10 @@ pub struct FileId {
 }
 
 impl FileId {
-    /// Of a file from a position of version 1, which knew only its name and its contents.
+    /// The id of a file from a position of version 1, which knew only the file's name and contents.
     pub const UNKNOWN: Self = Self { inode: 0, origin: 0 };
 
-    /// Of contents that their file no longer has, and that may yet turn up in a copy.
+    /// The id of contents that their file no longer has, and that may yet turn up in a copy.
     pub const LOST: Self = Self { inode: 0, origin: 1 };
 
     pub fn of(metadata: &Metadata) -> Self {
@@ -73,22 +74,22 @@ impl FileId {
     }
 }
 
-/// The hash of a file's size and times, which any change to the file alters. It is never 0.
+/// The hash of a file's size and times, which any change to the file alters. The hash is never 0.
 pub fn fingerprint_of(metadata: &Metadata) -> u64 {
     let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
     let numbers = [metadata.len() as i64, times[0], times[1], times[2], times[3]];
     xxh3_64(numbers.map(i64::to_le_bytes).as_flattened()).max(1)
 }
 
-/// The numbers are part of the stored format.
+/// How a known file relates to the option `path`. The numbers are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileStatus {
-    /// It has a name that `path` fits.
+    /// The file has a name that `path` matches.
     Named = 0,
-    /// It has been rotated or moved away, and is followed there.
+    /// The file has been rotated or moved away, and is followed at its new name.
     Moved = 1,
-    /// A rotated copy that is not to be read: it was there before the first start, or all that it has
-    /// was read in another file.
+    /// A rotated copy that is not to be read: it existed before the first start, or all its
+    /// contents were read from another file.
     Skipped = 2,
 }
 
@@ -96,14 +97,14 @@ pub enum FileStatus {
 pub struct Entry {
     pub id: FileId,
     pub status: FileStatus,
-    /// The [stamp](fingerprint_of) that the file had when it was read to its end, or 0.
+    /// The [fingerprint](fingerprint_of) that the file had when it was read to its end, or 0.
     pub fingerprint: u64,
     /// Where the file really is, if it is behind a link or has been moved away.
     pub real_path: Option<Arc<PathBuf>>,
     pub position: FilePosition,
 }
 
-/// `None` forgets the file.
+/// A file's new entry, or `None` to forget the file.
 pub type Change = (Key, Option<Entry>);
 
 impl Entry {
@@ -118,8 +119,9 @@ impl Entry {
     }
 }
 
-/// Appends a list of the key's two numbers and then, unless the file is forgotten, its inode, origin,
-/// standing, stamp and home, and the numbers of its mark. It is a stored format.
+/// Appends a list of the key's two numbers and then, unless the file is forgotten, its inode,
+/// origin, status, fingerprint and real path, and the numbers of its position. This is a stored
+/// format.
 pub fn encode(key: Key, entry: Option<&Entry>, out: &mut Vec<u8>) {
     write::list(out, entry.map_or(2, |it| 7 + it.position.numbers().count()));
     write::int(out, key.family);
@@ -143,7 +145,8 @@ pub struct Encoded<'a> {
     pub bytes: &'a [u8],
 }
 
-/// The changes that were [encoded](encode) one after another. Stop at the first error.
+/// Iterates over changes that were [encoded](encode) one after another. The caller must stop at the
+/// first error.
 pub fn split(bytes: &[u8]) -> impl Iterator<Item = io::Result<Encoded<'_>>> {
     let mut reader = Reader::new(bytes);
     std::iter::from_fn(move || {

@@ -1,9 +1,9 @@
-//! The positions of a spout that reads many files: the latest changes to their entries, and the blobs
-//! that have all earlier ones. So positions stay small however many files there are.
+//! The positions of a spout that reads many files: the latest changes to their entries, and the
+//! blobs that have all earlier changes. So positions stay small however many files there are.
 //!
-//! Each lane's position is a map of `version`, `changes` and, under [`POSITION_BLOBS`], the blobs to
-//! apply before those, oldest first. One followed file has a single position, which also has the mark
-//! of the file that now has its name. It is a stored format.
+//! Each shard's position is a map of `version`, `changes` and, under [`POSITION_BLOBS`], the blobs
+//! to apply before the changes, oldest first. A single followed file has one position, which also
+//! says how far the file that now has its name has been read. This is a stored format.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,22 +16,25 @@ use gale_tuple::Value;
 use super::entry::{self, Change, Entry, FileId, FileStatus, Key, family_of};
 use super::{FilePosition, SHARDS, ShardAssignment, StripedPosition, damaged};
 
-/// Version 1 has no `version`. For each file it lists the hash of the name and the mark, under `files`.
+/// Version 1 has no `version`. For each file it lists the hash of the name and the position, under
+/// `files`.
 const VERSION: i64 = 2;
 
-/// How much of the changes of all of a spout's tasks may be in its positions.
+/// How many bytes of changes the positions of all of a spout's tasks may hold together.
 const CHANGES_BYTES: usize = 32 << 10;
 
-/// About what one change takes, with no home, and one that forgets a file.
+/// Roughly the size of one change without a real path, and of a change that forgets a file.
 const ENTRY_BYTES: usize = 64;
 const FORGOTTEN_BYTES: usize = 12;
 
+/// What one task knows of its files, as changes on top of the stored blobs.
 #[derive(Clone, Debug)]
 pub struct Journal {
     pub assignment: ShardAssignment,
-    /// Present for one followed file, whose entries are all in lane 0.
+    /// For a single followed file, the position in the file that now has its name. All entries are
+    /// then in shard 0.
     named: Option<FilePosition>,
-    /// Those of other tasks' lanes are as they were at the start.
+    /// Each shard's blobs. The lists of other tasks' shards stay as they were at the start.
     pub blobs: [Vec<String>; SHARDS],
     pub changes: BTreeMap<Key, Option<Entry>>,
     pub others_changes: Vec<Change>,
@@ -51,7 +54,7 @@ impl Journal {
             journal.restore_shard(0, stored)?;
             return Ok(Self { named: Some(FilePosition::restore(stored)?), ..journal });
         }
-        // It has not been read yet, was read without `follow`, or was read by version 1.
+        // The file has not been read yet, was read without `follow`, or was read by version 1.
         let position = StripedPosition::restore(split, assignment, saved)?.position;
         let mut journal = Self::new(assignment, Some(position));
         journal.apply(by_name_alone(family_of(path), position));
@@ -126,7 +129,7 @@ impl Journal {
         self.bytes > CHANGES_BYTES / self.assignment.tasks.min(SHARDS)
     }
 
-    /// These blobs have all that it had, for each of the task's lanes.
+    /// Drops the changes, because these blobs now hold everything for each of the task's shards.
     pub fn replace_with(&mut self, blobs: &[String]) {
         self.own_shards().for_each(|shard| self.blobs[shard] = blobs.into());
         (self.changes, self.bytes) = Default::default();

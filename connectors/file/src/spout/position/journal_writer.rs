@@ -1,8 +1,9 @@
-//! Moves a journal's changes to blobs when they outgrow the positions, and reads them back.
+//! Records changes in the journal, stores them in blobs when they outgrow the positions, and reads
+//! them back.
 //!
-//! A blob is a byte of version and then [encoded](entry::encode) changes. It is a stored format. The
-//! newest blobs are merged with an older one once they are three times its size. So a million files
-//! take about twenty blobs, and each entry is written about six times.
+//! A blob is a byte of version and then [encoded](entry::encode) changes. This is a stored format.
+//! The newest blobs are merged with an older one once they are three times its size. So a million
+//! files take about twenty blobs, and each entry is written about six times.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,12 +23,13 @@ const VERSION: u8 = 1;
 
 const MERGE_RATIO: usize = 3;
 
-/// The reading thread's own copy of the journal. It is ahead of the spout's, which has only what has
-/// been emitted. The spout hears of a new blob after all that is in it, so no position is ever ahead.
+/// The reader thread's copy of the journal. This copy is ahead of the task's, which has only what
+/// has been emitted. The task learns of a new blob after all the changes in that blob, so no saved
+/// position is ever ahead.
 pub struct JournalWriter {
     journal: Journal,
     store: Option<(Arc<dyn PositionStore>, Handle)>,
-    /// The name and the size of each blob of the task's lanes.
+    /// The name and the size of each blob of the task's shards.
     chain: Vec<(String, usize)>,
 }
 
@@ -37,7 +39,8 @@ impl JournalWriter {
         Self { journal, store: store.zip(Handle::try_current().ok()), chain: Vec::new() }
     }
 
-    /// The entries of all lanes, and not only the task's, since a file may have been renamed.
+    /// Loads the entries of all shards, and not only the task's, since a file may have been
+    /// renamed.
     pub fn load(&mut self, event_sender: &EventSender) -> io::Result<BTreeMap<Key, Entry>> {
         let mut entries = BTreeMap::new();
         let mut apply = |(key, entry): Change| match entry {
@@ -54,7 +57,7 @@ impl JournalWriter {
                 std::array::from_fn(|it| self.journal.blobs[it] == *chain);
             for name in chain {
                 let blob = match self.get(name, event_sender) {
-                    // The task that has those lanes may have replaced the blob by now.
+                    // The task that owns those shards may have replaced the blob by now.
                     Err(_) if !own.contains(chain) => continue,
                     blob => blob?,
                 };
@@ -69,7 +72,8 @@ impl JournalWriter {
         }
         self.journal.changes.clone().into_iter().for_each(&mut apply);
         std::mem::take(&mut self.journal.others_changes).into_iter().for_each(apply);
-        // After a change of parallelism, the task's lanes come from several tasks' blobs.
+        // After a change of parallelism, the task's shards come from several tasks' blobs, which
+        // are merged into one.
         if own.iter().any(|chain| *chain != own[0]) {
             let mut blob = Vec::new();
             let own = entries.iter().filter(|(key, _)| self.journal.assignment.has(key.shard()));
@@ -110,7 +114,8 @@ impl JournalWriter {
         self.put(blob, event_sender)
     }
 
-    /// The last change of each of the task's own files. The first blob of a chain need not forget any.
+    /// Keeps the last change of each of the task's own files. The first blob of a chain leaves out
+    /// the forgotten files.
     fn merge(&self, blobs: &[Bytes]) -> io::Result<Vec<u8>> {
         let changes = blobs.iter().flat_map(|blob| entry::split(blob));
         let mut changes = changes.collect::<io::Result<Vec<_>>>()?;
@@ -140,7 +145,7 @@ impl JournalWriter {
         if blob.first() == Some(&VERSION) { Ok(blob.slice(1..)) } else { Err(damaged()) }
     }
 
-    /// Waits for storage, for as long as the spout is there.
+    /// Waits for a request to storage, and gives up if the spout is gone.
     fn wait<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         &self,
         event_sender: &EventSender,

@@ -1,4 +1,4 @@
-//! How far a file has been read, in a form that can be saved.
+//! How far a file has been read, and the form in which that position is stored.
 
 pub mod entry;
 pub mod journal;
@@ -10,16 +10,18 @@ use gale_operator::Positions;
 use gale_tuple::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// How many splits a shared file or a folder has. It is part of the stored format.
+/// How many *shards* a shared file or a folder is divided into. Shards are the spout's splits, and
+/// are dealt to its tasks as Flink deals key groups. The number is part of the stored format.
 pub const SHARDS: usize = 24;
 
 /// How much of a file's start must be the same for it to count as the same file.
 pub const HEAD_BYTES: usize = 1024;
 
-/// How much is compared again just before a place, so that a file with the same start is told apart.
+/// How many bytes just before a position are compared too, to tell apart files that start the same.
 pub const TAIL_BYTES: usize = 64;
 
-/// All from `ended_at` on may be absent.
+/// The keys of a stored position. Those from `ended_at` on may be absent, and `pass` holds the
+/// repetition.
 const KEYS: [&str; 9] = [
     "pass",
     "offset",
@@ -32,14 +34,15 @@ const KEYS: [&str; 9] = [
     "behind",
 ];
 
-/// Always between two records.
+/// A point in a file, which is always between two records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     /// How many times the file has been read to its end and begun again.
     pub repetition: u64,
-    /// In its text, once that is decompressed and UTF-8. In Parquet it counts rows.
+    /// The offset in the file's text, after decompression and conversion to UTF-8. In Parquet the
+    /// offset counts rows.
     pub offset: u64,
-    /// The number of the line before it.
+    /// The number of the line before the cursor.
     pub line: i64,
 }
 
@@ -72,12 +75,12 @@ impl TailHash {
     }
 }
 
-/// A place in one file.
+/// A cursor, with hashes of the file's contents by which to check that a file is still the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FilePosition {
     pub cursor: Cursor,
     pub head: HeadHash,
-    /// The file's size on disk, if this is its end.
+    /// The file's size on disk, if the cursor is at the file's end.
     pub ended_at: Option<u64>,
     pub tail: Option<TailHash>,
     /// Only in positions of version 1, for a followed file: its rotated copies that were last changed
@@ -133,7 +136,7 @@ pub fn damaged() -> io::Error {
     io::Error::other("its saved position is damaged; start afresh")
 }
 
-/// Which lanes are one task's.
+/// Which shards belong to one task.
 #[derive(Clone, Copy, Debug)]
 pub struct ShardAssignment {
     pub task: usize,
@@ -151,11 +154,11 @@ impl ShardAssignment {
     }
 }
 
-/// How far one task has read a file whose stripes go round the lanes.
+/// How far one task has read a single file, whose stripes are dealt to the shards in turn.
 #[derive(Clone, Debug)]
 pub struct StripedPosition {
     pub position: FilePosition,
-    /// A lane may be ahead of `mark` from an earlier run.
+    /// A shard may be ahead of `position`, from an earlier run with another number of tasks.
     pub shards: Box<[FilePosition; SHARDS]>,
 }
 

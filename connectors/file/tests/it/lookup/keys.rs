@@ -1,3 +1,5 @@
+//! How `lookup` matches keys, and what becomes of missing and repeated ones.
+
 use gale_tuple::Type;
 
 use super::{TableFile, ZONES, rows};

@@ -1,3 +1,5 @@
+//! Tests of the `lookup` bolt, and a driver that calls the bolt as the engine would.
+
 mod disk_join;
 mod keys;
 mod options;
@@ -67,7 +69,7 @@ impl TableFile {
     }
 }
 
-/// Calls a `lookup` as the engine would, and checks that it settles each input once.
+/// Calls a `lookup` as the engine would, and checks that each input is acked or failed once.
 struct Task {
     bolt: Box<dyn Bolt>,
     next_id: u64,

@@ -1,3 +1,5 @@
+//! The options of `lookup`, and the formats of its table.
+
 use std::io::Write;
 
 use gale_tuple::{Time, Type, Value};
