@@ -99,6 +99,17 @@ async fn what_can_be_read_in_two_ways_names_the_option_that_decides() {
     }
 }
 
+/// A statistical detector easily takes short text like this for another encoding.
+#[tokio::test]
+async fn a_file_with_one_character_of_windows_1252_is_read_as_that() {
+    for name in ["£5", "¥100", "naïve", "Forlì", "5 µg"] {
+        let text = format!("shop_name\r\n{name}\r\n");
+        let bytes = encoding_rs::WINDOWS_1252.encode(&text).0;
+        let found = read("t.csv", &bytes, &[], &FIELDS[..1]).await.unwrap();
+        assert_eq!(found.rows, [[Value::from(name)]]);
+    }
+}
+
 #[tokio::test]
 async fn a_dead_letter_has_the_bytes_of_the_file_even_if_that_is_utf16() {
     let found =
