@@ -1,4 +1,4 @@
-//! One task of the `file` spout. It emits what the reader thread has decoded, and keeps the position.
+//! One task of the `file` spout, which emits what the reader thread decodes and keeps the position.
 
 use std::io;
 use std::sync::Arc;

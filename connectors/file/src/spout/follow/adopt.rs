@@ -48,7 +48,7 @@ impl Follower<'_> {
             Classification::Successor(key) => return self.adopt_successor(key, found),
             Classification::Read => self.skip(found)?,
             Classification::Copy(original) => {
-                drop(self.copies.insert(found.id, (found.fingerprint, original)))
+                self.copies.insert(found.id, (found.fingerprint, original));
             }
             Classification::Later => {}
         }
