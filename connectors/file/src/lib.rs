@@ -1,31 +1,9 @@
 //! The `file` spout and bolt, the `console` bolt, and the `lookup` bolt, which reads a file as a table.
 
-mod backlog;
 mod bolt;
-mod chunk;
-mod console;
-mod entry;
-mod folder;
-mod follow;
-mod group_commit;
-mod input;
-mod job;
-mod journal;
-mod listing;
 mod lookup;
-mod output;
-#[cfg(feature = "parquet")]
-mod parquet;
-mod parts;
-mod pass;
 mod path;
-mod position;
-mod reader;
-mod rotation;
-mod spill;
 mod spout;
-mod text_sink;
-mod whole;
 
 use std::path::Path;
 
@@ -33,13 +11,13 @@ use gale_formats::Format;
 use gale_operator::{Catalogue, Options, Role};
 use gale_tuple::{Reader, Value};
 
-pub use parts::has_output;
-use whole::WholeFile;
+pub use bolt::has_output;
+use spout::WholeFile;
 
 /// The `path` that stands for standard input or output.
 const STANDARD_STREAM: &str = "-";
 
-/// The `path` that any task may use, with no leave.
+/// The `path` that any task may use without permission.
 const NO_FILE: &str = "/dev/null";
 
 const NO_PARQUET: &str = "this Gale was built without Parquet";
@@ -47,7 +25,7 @@ const NO_PARQUET: &str = "this Gale was built without Parquet";
 pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Spout, "file", spout::FileSpoutKind);
     catalogue.add(Role::Bolt, "file", bolt::FileBoltKind);
-    catalogue.add(Role::Bolt, "console", console::ConsoleKind);
+    catalogue.add(Role::Bolt, "console", bolt::ConsoleKind);
     catalogue.add(Role::Bolt, "lookup", lookup::LookupKind);
 }
 
@@ -62,7 +40,7 @@ fn is_standard_stream(path: &str) -> bool {
     [STANDARD_STREAM, "/dev/stdin", "/dev/stdout"].contains(&path)
 }
 
-/// The name that it has once it is decompressed.
+/// The path without its `.gz`, `.zst` or `.zstd`.
 fn uncompressed(path: &str) -> &str {
     match path.rsplit_once('.') {
         Some((stem, last)) if ["gz", "zst", "zstd"].contains(&&*last.to_lowercase()) => stem,
@@ -70,7 +48,7 @@ fn uncompressed(path: &str) -> &str {
     }
 }
 
-/// The one that the name's extension stands for.
+/// The format that the path's extension stands for.
 fn format_of(path: &str) -> Option<Format> {
     match &*Path::new(path).extension()?.to_str()?.to_lowercase() {
         "ndjson" => Some(Format::JsonLines),
@@ -78,7 +56,7 @@ fn format_of(path: &str) -> Option<Format> {
     }
 }
 
-/// The `format` option, or else the one that the extension names.
+/// The `format` option, or else the format that the extension names.
 fn format(options: &mut Options<'_>, path: &str, default: Format) -> Format {
     let format = options.choice("format", &Format::ALL).or(format_of(path)).unwrap_or(default);
     if format == Format::Parquet && !cfg!(feature = "parquet") {

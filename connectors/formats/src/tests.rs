@@ -1,10 +1,10 @@
-//! What only messages have. Files are tested through the `file` spout and bolt.
+//! Tests of decoding and encoding messages. Files are tested through the `file` spout and bolt.
 
 use gale_operator::Options;
 use gale_tuple::abi::Input;
 use gale_tuple::{EncodeRow, Field, Row, Type, Value};
 
-use super::{Decoding, Encoding, Format};
+use crate::{Decoding, Encoding, Format};
 
 fn fields() -> Vec<Field> {
     vec![Field::new("a", Type::String), Field::new("n", Type::Int)]

@@ -14,14 +14,14 @@ use rdkafka::bindings::{
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::client::{self, Context, PATIENCE, text};
-use super::identity::Identity;
+use crate::client::{self, Context, REQUEST_TIMEOUT, text};
+use crate::identity::TopicIdentity;
 
-/// Which topic has this name now.
+/// The identity of the topic that has this name now.
 pub fn identity<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
-) -> Result<Identity, Fault> {
+) -> Result<TopicIdentity, Fault> {
     let (native, (leader, name)) = (client.native_ptr(), leader_and_name(client, topic)?);
     // SAFETY: the client is alive. The request copies its arguments, and all that is read from the
     // reply is copied before the reply is dropped.
@@ -46,13 +46,14 @@ pub fn identity<T: Send + Sync>(
             let owned = bindings::rd_kafka_clusterid(native, 0);
             let cluster = text(owned);
             bindings::rd_kafka_mem_free(native, owned.cast());
-            Ok(Identity::new(&cluster, u128::from(high) << 64 | u128::from(low)))
+            Ok(TopicIdentity::new(&cluster, u128::from(high) << 64 | u128::from(low)))
         })
     };
     found.map_err(|code| client.context().retry(&format!("find the id of `{topic}`"), code))
 }
 
-/// It is empty if this user may not see it, or the brokers have no such request.
+/// The topic's configuration. It is empty if this user may not see it, or if the brokers do not
+/// support the request.
 pub fn config<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -92,7 +93,8 @@ pub fn config<T: Send + Sync>(
     }
 }
 
-/// A leader is asked because librdkafka's choice, the controller, may be down while the topic is not.
+/// Picks a partition's leader to ask. librdkafka would ask the controller, which may be down while
+/// the topic is up.
 fn leader_and_name<T: Send + Sync>(
     client: &Client<Context<T>>,
     topic: &str,
@@ -122,12 +124,12 @@ unsafe fn ask(
     broker: i32,
     send: impl FnOnce(*const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
 ) -> Result<Reply, Code> {
-    let (millis, mut why) = (PATIENCE.as_millis() as c_int, [0 as c_char; 128]);
+    let (millis, mut why) = (REQUEST_TIMEOUT.as_millis() as c_int, [0 as c_char; 128]);
     // SAFETY: the options and the queue are ours. A request keeps its own reference to the queue.
     unsafe {
         let options =
             bindings::rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
-        // These two fail only for a number below 0.
+        // These two setters fail only for a number below 0.
         let (why, room) = (why.as_mut_ptr(), why.len());
         bindings::rd_kafka_AdminOptions_set_request_timeout(options, millis, why, room);
         bindings::rd_kafka_AdminOptions_set_broker(options, broker, why, room);

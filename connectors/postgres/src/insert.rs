@@ -4,46 +4,47 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::ops::Range;
 
+use gale_connector::sink::RefusedAt;
 use gale_operator::Fault;
 
-use super::blame;
-use super::piece::{Record, Target};
-use super::session::{Session, Text, Trouble};
-use super::table::quote;
+use crate::committable::{Record, Target};
+use crate::errors;
+use crate::session::{QueryError, Session, TextParam};
+use crate::table::quote;
 
-/// The most for one statement. The protocol counts parameters in 16 bits.
+/// The limits for one statement. The protocol counts parameters in 16 bits.
 const ROWS: usize = 1000;
 const PARAMETERS: usize = 32_000;
 const BYTES: usize = 4 << 20;
 
-/// Each row that was refused, by its index and in order, and why.
-pub type Refused = Vec<(usize, String)>;
-
-/// A statement that fails is undone and tried again in halves, so the rest is written in order.
+/// Inserts the records in order, and returns the refused ones. A statement that fails is undone and
+/// tried again in halves, down to the rows at fault.
 pub async fn write(
     session: &Session,
     target: &Target,
     records: &[Record],
-) -> Result<Refused, Fault> {
+) -> Result<Vec<RefusedAt>, Fault> {
     let (mut refused, mut left) = (Vec::new(), batches(records));
     left.reverse();
     session.run("SAVEPOINT gale").await?;
     while let Some(Range { start, end }) = left.pop() {
         let rows = last_of_each_key(target, &records[start..end]);
-        let columns = &target.shapes[records[start].shape];
+        let columns = &target.input_columns[records[start].input_index];
         let sql = statement(target, columns, rows.len());
         let cells = rows.iter().flat_map(|record| &record.cells);
-        let values: Vec<Text<'_>> = cells.map(|cell| Text(cell.as_deref())).collect();
+        let values: Vec<TextParam<'_>> = cells.map(|cell| TextParam(cell.as_deref())).collect();
         match session.execute(&sql, &values).await {
             Ok(_) if left.is_empty() => {}
             Ok(_) => session.run("RELEASE gale; SAVEPOINT gale").await?,
-            Err(Trouble::Session(fault)) => return Err(fault),
-            Err(Trouble::Row(said)) => {
+            Err(QueryError::Session(fault)) => return Err(fault),
+            Err(QueryError::Row(db_error)) => {
                 session.run("ROLLBACK TO gale").await?;
-                let (middle, cause) = (start.midpoint(end), blame::explain(&said));
+                let (middle, cause) = (start.midpoint(end), errors::explain(&db_error));
                 if middle > start {
                     left.extend([middle..end, start..middle]);
-                } else if blame::is_of_other_columns(session, target, columns, &said).await? {
+                } else if errors::is_caused_by_other_columns(session, target, columns, &db_error)
+                    .await?
+                {
                     let table = &target.table;
                     return Err(Fault::Retry(format!("`{table}` would refuse any row: {cause}")));
                 } else {
@@ -81,7 +82,7 @@ pub fn statement(target: &Target, columns: &[String], rows: usize) -> String {
     format!("{sql} ON CONFLICT ({}) DO {action}", list(&target.key))
 }
 
-/// Runs of rows that have the same columns, and fit in a statement.
+/// Splits the records into runs that have the same columns and fit in one statement.
 fn batches(records: &[Record]) -> Vec<Range<usize>> {
     let (mut batches, mut bytes) = (Vec::<Range<usize>>::new(), 0);
     for (index, record) in records.iter().enumerate() {
@@ -91,7 +92,7 @@ fn batches(records: &[Record]) -> Vec<Range<usize>> {
             Some(last)
                 if last.len() < most
                     && bytes <= BYTES
-                    && records[last.start].shape == record.shape =>
+                    && records[last.start].input_index == record.input_index =>
             {
                 last.end += 1;
             }
@@ -104,8 +105,8 @@ fn batches(records: &[Record]) -> Vec<Range<usize>> {
     batches
 }
 
-/// One statement may not change a row twice. Keys that are equal but spelt differently fail it, and
-/// are parted by halving.
+/// Keeps only the last row of each key, because one statement may not change a row twice. Keys that
+/// are equal but spelt differently still fail the statement, and halving then separates them.
 fn last_of_each_key<'a>(target: &Target, records: &'a [Record]) -> Vec<&'a Record> {
     let mut seen = HashSet::new();
     let is_last = |record: &&'a Record| target.key_of(record).is_none_or(|key| seen.insert(key));

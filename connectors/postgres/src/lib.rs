@@ -1,19 +1,20 @@
-//! The `postgres` bolt.
+//! The `postgres` bolt, which inserts or upserts tuples as the rows of a table.
 
-mod address;
-mod blame;
-mod bolt;
 mod cells;
+mod commit_table;
+mod committable;
+mod errors;
 mod insert;
-mod ledger;
-mod piece;
 mod server;
 mod session;
+mod sink;
 mod table;
 mod tls;
+mod url;
 
 use std::time::Duration;
 
+use gale_connector::sink::SinkBolt;
 use gale_connector::{secret, settings};
 use gale_operator::{
     Catalogue, Declaration, Description, Fault, Kind, Opening, Operator, Options, Role,
@@ -22,9 +23,9 @@ use gale_operator::{
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
-use self::address::Address;
-use self::bolt::Postgres;
-use self::table::Wanted;
+use self::sink::PostgresSink;
+use self::table::TableSpec;
+use self::url::ConnectionUrl;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -79,8 +80,10 @@ impl Kind for PostgresKind {
             read(declared.options, declared.inputs);
         secret::refuse_in_url(&mut options, "url", url);
         secret::refuse_written(&mut options, "password", password);
-        if let Some(Err(cause)) = url.and_then(secret::without_env).map(|it| Address::parse(&it)) {
-            options.refuse("url", cause, address::FORM);
+        if let Some(Err(cause)) =
+            url.and_then(secret::without_env).map(|it| ConnectionUrl::parse(&it))
+        {
+            options.refuse("url", cause, url::FORM);
         }
         let problems = options.finish();
         Description {
@@ -95,15 +98,18 @@ impl Kind for PostgresKind {
         let (Settings { url, password, table, key, timeout }, options) =
             read(&setup.options, &setup.inputs);
         options.finish_opening()?;
-        let address = Address::parse(url.unwrap_or_default())
-            .map_err(|cause| Fault::Fatal(format!("{cause}: {}", address::FORM)))?;
+        let address = ConnectionUrl::parse(url.unwrap_or_default())
+            .map_err(|cause| Fault::Fatal(format!("{cause}: {}", url::FORM)))?;
         let (gate, password) = (gate.clone(), password.map(String::from));
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
-        let wanted = Wanted { table: table.into(), key, inputs: setup.inputs.clone() };
-        let mut bolt = Postgres::new(server, wanted, setup, *stages);
-        // This only reads. A mistake stops the plan before it starts, and an outage does not.
-        match bolt.connect().await {
-            Ok(_) | Err(Fault::Retry(_)) => Ok(Operator::Bolt(Box::new(bolt))),
+        let spec = TableSpec { table: table.into(), key, inputs: setup.inputs.clone() };
+        let mut sink = PostgresSink::new(server, spec, setup, *stages);
+        // Connecting changes nothing in the database. A mistake in the options stops the plan
+        // before it starts, and an outage does not.
+        match sink.connect().await {
+            Ok(_) | Err(Fault::Retry(_)) => {
+                Ok(Operator::Bolt(Box::new(SinkBolt::new(sink, *stages))))
+            }
             Err(fault) => Err(fault),
         }
     }

@@ -1,4 +1,5 @@
-//! One connection, on which nothing waits for ever, and what its errors mean.
+//! One connection to PostgreSQL, with a timeout on every request, and what its errors mean for the
+//! task.
 
 use std::error::Error as _;
 use std::io;
@@ -13,30 +14,33 @@ use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::blame;
-use super::server::Host;
+use crate::errors;
+use crate::server::Host;
 
-/// The server has this long to say that its own timeout has passed.
+/// The client waits this much longer than `statement_timeout`, so that the server can report the
+/// timeout itself.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Why a statement failed, sorted by what the caller can do about it.
 #[derive(Debug)]
-pub enum Trouble {
+pub enum QueryError {
     /// Some row of the statement may be at fault.
     Row(Box<DbError>),
     /// The session is of no more use.
     Session(Fault),
 }
 
-impl From<Trouble> for Fault {
-    fn from(trouble: Trouble) -> Self {
-        match trouble {
-            Trouble::Row(said) => Self::Fatal(blame::explain(&said)),
-            Trouble::Session(fault) => fault,
+impl From<QueryError> for Fault {
+    fn from(query_error: QueryError) -> Self {
+        match query_error {
+            QueryError::Row(db_error) => Self::Fatal(errors::explain(&db_error)),
+            QueryError::Session(fault) => fault,
         }
     }
 }
 
-/// Dropping it closes the connection, which rolls back what is not committed.
+/// A connection. Dropping the session closes the connection, which rolls back whatever is not
+/// committed.
 pub struct Session {
     client: Client,
     connection: AbortHandle,
@@ -45,7 +49,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// It succeeds only if the host takes writes.
+    /// Connects, and fails unless the host takes writes.
     pub async fn open(
         Host { name, config }: &Host,
         tls: MakeRustlsConnect,
@@ -71,11 +75,12 @@ impl Session {
         self.client.is_closed()
     }
 
-    /// Its settings last only for the transaction, so a pooler may stand in between.
+    /// Begins a transaction. Its settings are local to the transaction, so a connection pooler may
+    /// stand in between.
     ///
     /// A task that freezes loses its locks after the timeout. Constraints are checked at each
     /// statement, where the row at fault can be found. A commit is on disk before it is confirmed.
-    pub async fn begin(&self) -> Result<(), Trouble> {
+    pub async fn begin(&self) -> Result<(), QueryError> {
         let millis = self.timeout.as_millis().clamp(1, i32::MAX as u128);
         self.run(&format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {millis}; \
@@ -87,18 +92,18 @@ impl Session {
         .await
     }
 
-    /// Statements with no parameters.
-    pub async fn run(&self, sql: &str) -> Result<(), Trouble> {
+    /// Runs statements that have no parameters.
+    pub async fn run(&self, sql: &str) -> Result<(), QueryError> {
         within(&self.name, self.timeout + GRACE, self.client.batch_execute(sql)).await
     }
 
-    /// Gives the number of rows that it changed.
-    pub async fn execute(&self, sql: &str, values: &[Text<'_>]) -> Result<u64, Trouble> {
+    /// Runs one statement, and returns the number of rows that it changed.
+    pub async fn execute(&self, sql: &str, values: &[TextParam<'_>]) -> Result<u64, QueryError> {
         let values = untyped(values);
         within(&self.name, self.timeout + GRACE, self.client.execute_typed(sql, &values)).await
     }
 
-    pub async fn query(&self, sql: &str, values: &[Text<'_>]) -> Result<Vec<Row>, Trouble> {
+    pub async fn query(&self, sql: &str, values: &[TextParam<'_>]) -> Result<Vec<Row>, QueryError> {
         let values = untyped(values);
         within(&self.name, self.timeout + GRACE, self.client.query_typed(sql, &values)).await
     }
@@ -110,17 +115,17 @@ impl Drop for Session {
     }
 }
 
-/// A parameter that the server reads as it would a literal in that place, whatever the type.
+/// A parameter that the server parses as it would a literal in the same place, whatever the type.
 #[derive(Clone, Copy, Debug)]
-pub struct Text<'a>(pub Option<&'a str>);
+pub struct TextParam<'a>(pub Option<&'a str>);
 
-impl<'a> From<&'a str> for Text<'a> {
+impl<'a> From<&'a str> for TextParam<'a> {
     fn from(text: &'a str) -> Self {
         Self(Some(text))
     }
 }
 
-impl ToSql for Text<'_> {
+impl ToSql for TextParam<'_> {
     fn to_sql(
         &self,
         _: &Type,
@@ -142,7 +147,7 @@ impl ToSql for Text<'_> {
     to_sql_checked!();
 }
 
-fn untyped<'a>(values: &'a [Text<'a>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+fn untyped<'a>(values: &'a [TextParam<'a>]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
     values.iter().map(|value| (value as _, Type::UNKNOWN)).collect()
 }
 
@@ -150,33 +155,38 @@ async fn within<T>(
     name: &str,
     limit: Duration,
     request: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Trouble> {
+) -> Result<T, QueryError> {
     let silent = || format!("PostgreSQL at {name} did not answer within {limit:?}");
     let answer = timeout(limit, request).await;
-    answer.map_err(|_| Trouble::Session(Fault::Retry(silent())))?.map_err(|it| judge(name, &it))
+    answer
+        .map_err(|_| QueryError::Session(Fault::Retry(silent())))?
+        .map_err(|it| classify(name, &it))
 }
 
-fn judge(name: &str, error: &Error) -> Trouble {
-    let Some(said) = error.as_db_error() else {
+fn classify(name: &str, error: &Error) -> QueryError {
+    let Some(db_error) = error.as_db_error() else {
         let cause = error.source().map_or(error.to_string(), |cause| format!("{error}: {cause}"));
         let message = format!("cannot use PostgreSQL at {name}: {cause}");
         let fault = if is_outage(error) { Fault::Retry(message) } else { Fault::Fatal(message) };
-        return Trouble::Session(fault);
+        return QueryError::Session(fault);
     };
-    let code = said.code().code();
-    let message = format!("PostgreSQL at {name} says: {} ({code})", said.message());
-    // Connection, rollback, resources, locks, shutdown, system; a standby; the idle timeouts.
-    let passing = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
-    if passing.iter().any(|start| code.starts_with(start)) || blame::is_of_whole_table(said) {
-        Trouble::Session(Fault::Retry(message))
-    } else if blame::may_be_of_a_row(said) {
-        Trouble::Row(Box::new(said.clone()))
+    let code = db_error.code().code();
+    let message = format!("PostgreSQL at {name} says: {} ({code})", db_error.message());
+    // These errors are transient: connection, rollback, resources, locks, shutdown, system, a
+    // standby, and the idle timeouts.
+    let transient = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
+    if transient.iter().any(|start| code.starts_with(start))
+        || errors::affects_whole_table(db_error)
+    {
+        QueryError::Session(Fault::Retry(message))
+    } else if errors::may_be_caused_by_row(db_error) {
+        QueryError::Row(Box::new(db_error.clone()))
     } else {
-        Trouble::Session(Fault::Fatal(message))
+        QueryError::Session(Fault::Fatal(message))
     }
 }
 
-/// Whether it is the network's doing, and not that of a certificate or a setting.
+/// Whether the network caused the error, and not a certificate or a setting.
 fn is_outage(error: &Error) -> bool {
     match error.source().map(|cause| cause.downcast_ref::<io::Error>()) {
         Some(Some(cause)) => !cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()),

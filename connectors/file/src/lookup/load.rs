@@ -1,4 +1,4 @@
-//! Reads a table and checks its keys, within the budget whatever its size.
+//! Loads a table and checks its keys, staying within `memory` whatever the table's size.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -17,10 +17,10 @@ const LARGEST_BLOCK: usize = 256 << 10;
 
 struct Builder<'a> {
     settings: &'a Settings,
-    /// The entries that are not in `spill`.
+    /// The entries that are not in `temp_file`.
     bytes: Vec<u8>,
-    spill: Option<File>,
-    spilled: u64,
+    temp_file: Option<File>,
+    bytes_on_disk: u64,
     blocks: Vec<Range<u64>>,
     rows: usize,
     key_types: Vec<Option<Type>>,
@@ -30,26 +30,35 @@ struct Builder<'a> {
     padded: Option<i64>,
 }
 
-/// It blocks, and gives up soon after `is_wanted` says no.
+/// Loads the table. This blocks, and gives up soon after `is_wanted` returns false.
 pub fn load(
     settings: &Settings,
     gate: &Gate,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<Table, String> {
-    let (bytes, spill, spilled, blocks, rows, is_filled, padded) = Default::default();
+    let (bytes, temp_file, bytes_on_disk, blocks, rows, is_filled, padded) = Default::default();
     let key_types = vec![None; settings.by.len()];
-    let mut builder =
-        Builder { settings, bytes, spill, spilled, blocks, rows, key_types, is_filled, padded };
-    let go_on = || is_wanted().then_some(()).ok_or_else(|| "its task has ended".to_owned());
+    let mut builder = Builder {
+        settings,
+        bytes,
+        temp_file,
+        bytes_on_disk,
+        blocks,
+        rows,
+        key_types,
+        is_filled,
+        padded,
+    };
+    let proceed = || is_wanted().then_some(()).ok_or_else(|| "its task has ended".to_owned());
     let read = settings
         .file
-        .read(&settings.columns, gate, |row, line| go_on().and_then(|()| builder.add(row, line)));
+        .read(&settings.columns, gate, |row, line| proceed().and_then(|()| builder.add(row, line)));
     read.map_err(|error| error.replace("under `emits`", "under `match` and `fields`"))?;
     let rows = builder.rows;
-    let checked = builder.review().and_then(|()| {
+    let checked = builder.check_columns().and_then(|()| {
         let table = builder.finish().map_err(no_room)?;
         if settings.duplicates == Duplicates::Error {
-            check_unique(settings, &table, rows, &go_on)?;
+            check_unique(settings, &table, rows, &proceed)?;
         }
         Ok(table)
     });
@@ -60,8 +69,8 @@ pub fn key_type(row: &[u8], index: usize) -> Option<Type> {
     Row(row).seek(index).ok()?.token().ok()?.type_of()
 }
 
-/// The row with a float for each decimal that is matched with a `float` field, if it has any. Such a
-/// field has `0.10000000000000001` as 0.1, and must still find it in the table.
+/// Converts to a float each decimal of the row's key that is matched with a `float` field, if there
+/// is any. Such a field has `0.10000000000000001` as 0.1, and must still find that row.
 fn with_float_keys(
     row: &[u8],
     Settings { key_columns, by, emits, .. }: &Settings,
@@ -81,7 +90,7 @@ fn is_padded(row: &[u8], index: usize) -> bool {
     matches!(token, Ok(Token::Str(text)) if text.trim_ascii().len() < text.len())
 }
 
-/// A key as JSON.
+/// Formats a key as JSON, for a message.
 pub fn shown(key: &[u8]) -> String {
     let list = json::glimpse_value(key, 200);
     list.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(&list).into()
@@ -121,7 +130,7 @@ impl Builder<'_> {
         self.bytes[start + size_of::<u64>()..start + HEAD_BYTES]
             .copy_from_slice(&length.to_le_bytes());
         let (entry, block) = (
-            self.spilled + start as u64..self.spilled + self.bytes.len() as u64,
+            self.bytes_on_disk + start as u64..self.bytes_on_disk + self.bytes.len() as u64,
             LARGEST_BLOCK.min(memory / 16),
         );
         match self.blocks.last_mut().filter(|last| last.end - last.start < block as u64) {
@@ -129,8 +138,9 @@ impl Builder<'_> {
             None => self.blocks.push(entry),
         }
         self.rows += 1;
-        // The other half is for the next version.
-        let room = if self.spill.is_some() {
+        // A table in memory may take half of `memory`. The other half is for loading its next
+        // version.
+        let room = if self.temp_file.is_some() {
             block
         } else {
             (memory / 2).saturating_sub(self.rows * INDEX_BYTES)
@@ -138,7 +148,8 @@ impl Builder<'_> {
         if self.bytes.len() > room { self.write_out().map_err(no_room) } else { Ok(()) }
     }
 
-    /// Says whether it is whole. One with a null in it is equal to none.
+    /// Checks the types of a row's key, and returns false if the key has a null, since such a key
+    /// matches nothing.
     fn check_key(&mut self, row: &[u8]) -> Result<bool, String> {
         let (Settings { columns, key_columns, emits, by, .. }, mut is_whole) =
             (self.settings, true);
@@ -165,8 +176,8 @@ impl Builder<'_> {
         Ok(is_whole)
     }
 
-    /// Tells of what would make tuples miss their rows, or get nulls, for no cause that shows.
-    fn review(&self) -> Result<(), String> {
+    /// Reports mistakes in the table that would silently make tuples miss their rows, or get nulls.
+    fn check_columns(&self) -> Result<(), String> {
         let Settings { file, columns, key_columns, .. } = self.settings;
         if self.is_filled.is_empty() {
             tracing::warn!("{} has no rows", file.path);
@@ -180,7 +191,7 @@ impl Builder<'_> {
             if key_columns.contains(&column) {
                 return Err(format!("no row has a value for the key `{name}`"));
             }
-            // The readers of the other formats know a file's columns, and have said so.
+            // The readers of the other formats know a file's columns, and have warned already.
             if matches!(file.decoding.format, Format::Json | Format::JsonLines) {
                 tracing::warn!("{}: no row has a value for `{name}`, so it is null", file.path);
             }
@@ -189,33 +200,34 @@ impl Builder<'_> {
     }
 
     fn write_out(&mut self) -> io::Result<()> {
-        let file = self.spill.take().map_or_else(tempfile::tempfile, Ok)?;
-        self.spill.insert(file).write_all(&self.bytes)?;
-        self.spilled += self.bytes.len() as u64;
+        let file = self.temp_file.take().map_or_else(tempfile::tempfile, Ok)?;
+        self.temp_file.insert(file).write_all(&self.bytes)?;
+        self.bytes_on_disk += self.bytes.len() as u64;
         self.bytes.clear();
         self.bytes.shrink_to(2 * LARGEST_BLOCK);
         Ok(())
     }
 
     fn finish(mut self) -> io::Result<Table> {
-        if self.spill.is_some() {
+        if self.temp_file.is_some() {
             self.write_out()?;
         }
-        let mut index = Vec::with_capacity(if self.spill.is_some() { 0 } else { self.rows });
+        let mut index = Vec::with_capacity(if self.temp_file.is_some() { 0 } else { self.rows });
         index.extend(hashes(&self.bytes, 0));
         index.sort_unstable();
         self.bytes.shrink_to_fit();
-        let entries = self.spill.map_or(Entries::Memory(self.bytes), Entries::Disk);
+        let entries = self.temp_file.map_or(Entries::Memory(self.bytes), Entries::Disk);
         Ok(Table { entries, blocks: self.blocks, index, key_types: self.key_types })
     }
 }
 
-/// For a table on disk it takes one pass for each share of the hashes that fits in memory.
+/// Refuses a table with a repeated key. A table on disk is scanned once for each range of hashes
+/// that fits in memory.
 fn check_unique(
     settings: &Settings,
     table: &Table,
     rows: usize,
-    go_on: &dyn Fn() -> Result<(), String>,
+    proceed: &dyn Fn() -> Result<(), String>,
 ) -> Result<(), String> {
     if table.is_in_memory() {
         return check_sorted(table, &table.index);
@@ -226,12 +238,12 @@ fn check_unique(
     for pass in 0..passes as usize {
         index.clear();
         for block in &table.blocks {
-            go_on()?;
+            proceed()?;
             table.read(block.clone(), &mut bytes).map_err(no_room)?;
             for entry in
                 hashes(&bytes, block.start).filter(|(hash, _)| key::scale(*hash, passes) == pass)
             {
-                // Only keys that repeat can crowd a share so.
+                // Only repeated keys can put this many entries in one range of hashes.
                 if index.len() == room {
                     index.sort_unstable();
                     check_sorted(table, &index)?;

@@ -1,9 +1,10 @@
-//! The `lookup` bolt.
+//! The `lookup` bolt, which adds to each tuple the columns of its row in a table that is read from
+//! a file.
 
-mod answer;
 mod bolt;
+mod disk_join;
 mod load;
-mod mesh;
+mod matches;
 mod settings;
 mod table;
 mod watch;

@@ -1,3 +1,5 @@
+//! Tests of the file connector, through the interfaces that the engine uses.
+
 mod compressed;
 mod csv;
 mod file_bolt;
@@ -6,7 +8,7 @@ mod folders;
 mod json;
 mod lookup;
 mod rolling;
-mod saved;
+mod spreadsheets;
 
 use std::sync::Arc;
 

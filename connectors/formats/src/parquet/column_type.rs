@@ -13,15 +13,15 @@ use parquet::file::reader::RowGroupReader;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::{Type as Schema, TypePtr};
 
-use super::Outcome;
+use super::Fallible;
 use crate::json_read;
 
 /// The types that have a column of their own, whatever their values are.
 const PLAIN: [Type; 6] =
     [Type::Bool, Type::Int, Type::Float, Type::String, Type::Bytes, Type::Time];
 
-/// A column of decimals has the least of these that will do. A reader that puts files of two scales
-/// together needs digits to spare, or it rounds.
+/// A decimal column gets the smallest of these precisions that fits. A reader that combines files
+/// of two scales needs digits to spare, or it rounds.
 const PRECISIONS: [u8; 2] = [18, MAX_DIGITS];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub enum ColumnType {
         precision: u8,
         scale: u8,
     },
-    /// The text of any value.
+    /// Any value, as JSON text.
     Json,
 }
 
@@ -43,7 +43,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    /// Makes room for one more value.
+    /// Widens the digits to hold this value too.
     pub fn take(&mut self, json: &str) {
         let (whole, scale) = match decimal::parts(json) {
             Some((units, scale)) => {
@@ -62,7 +62,7 @@ impl Digits {
 }
 
 impl ColumnType {
-    /// For a field of this type, before its values are known.
+    /// The column type for a field of this type, before its values are known.
     pub fn of(holds: Type) -> Self {
         match holds {
             Type::Decimal => Self::holding(Digits::default()),
@@ -71,7 +71,8 @@ impl ColumnType {
         }
     }
 
-    /// Parquet has one scale for a whole column. Where no scale suits every value, text keeps them.
+    /// The column type for decimals with these digits. Parquet has one scale for a whole column, so
+    /// if no scale suits every value, the column is JSON text.
     pub fn holding(Digits { whole, scale }: Digits) -> Self {
         let precision = PRECISIONS.into_iter().find(|it| whole + scale <= *it);
         precision.map_or(Self::Json, |precision| Self::Decimal { precision, scale })
@@ -97,7 +98,7 @@ impl ColumnType {
         Some(Digits { whole: precision - scale, scale })
     }
 
-    pub fn schema(self, name: &str) -> Outcome<TypePtr> {
+    pub fn schema(self, name: &str) -> Fallible<TypePtr> {
         let of = |physical| Schema::primitive_type_builder(name, physical);
         let column = match self {
             Self::Plain(Type::Bool) => of(Physical::BOOLEAN),
@@ -138,7 +139,10 @@ impl ColumnType {
 }
 
 /// Writes the next column of a group. `values` are encoded one after another.
-pub fn write_column(values: &[u8], group: &mut SerializedRowGroupWriter<'_, &File>) -> Outcome<()> {
+pub fn write_column(
+    values: &[u8],
+    group: &mut SerializedRowGroupWriter<'_, &File>,
+) -> Fallible<()> {
     let (mut reader, mut levels) = (Reader::new(values), Vec::new());
     let (mut bools, mut ints, mut floats, mut bytes) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -168,12 +172,12 @@ pub fn write_column(values: &[u8], group: &mut SerializedRowGroupWriter<'_, &Fil
     Ok(column.close()?)
 }
 
-/// Gives `take` each value of a [`ColumnType::Decimal`] column, as JSON.
+/// Calls `take` with each value of a [`ColumnType::Decimal`] column, as JSON.
 pub fn each_decimal(
     group: &dyn RowGroupReader,
     column: usize,
-    mut take: impl FnMut(&str) -> Outcome<()>,
-) -> Outcome<()> {
+    mut take: impl FnMut(&str) -> Fallible<()>,
+) -> Fallible<()> {
     const DAMAGED: &str = "a column of decimals is damaged";
     let scale = group.metadata().column(column).column_descr().type_scale().try_into()?;
     let ColumnReader::FixedLenByteArrayColumnReader(mut reader) =

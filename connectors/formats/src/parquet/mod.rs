@@ -1,12 +1,13 @@
-//! Parquet, through the library's columns: its rows drop microseconds, and Arrow is a long build.
+//! Reads and writes Parquet through the library's column API. The row API drops microseconds, and
+//! Arrow takes long to build.
 
 mod column;
 mod column_type;
+mod field_tree;
 mod read;
-mod shape;
 mod write;
 
-pub use read::Table;
-pub use write::{Sheet, noted_in};
+pub use read::ParquetReader;
+pub use write::{ParquetWriter, metadata_value};
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

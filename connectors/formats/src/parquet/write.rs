@@ -1,4 +1,5 @@
-//! Makes a Parquet file of JSON Lines that Gale wrote, which is how rows wait for their file.
+//! Converts JSON Lines that Gale wrote into a Parquet file. Rows wait as JSON Lines until their
+//! file is written.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
@@ -14,31 +15,31 @@ use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type as Schema;
 
-use super::Outcome;
+use super::Fallible;
 use super::column_type::{ColumnType, Digits, each_decimal, write_column};
-use crate::json_pick::JsonPicker;
+use crate::json::pick::JsonPicker;
 use crate::{Decoding, Format, numeral};
 
 type Earlier = SerializedFileReader<File>;
 
-/// A row group has about this much of the lines.
+/// A row group holds about this many bytes of the JSON Lines.
 const GROUP_BYTES: usize = 16 << 20;
 
-/// The columns of a file: the fields of all of a bolt's inputs.
+/// Writes Parquet files whose columns are the fields of all of a bolt's inputs.
 #[derive(Clone)]
-pub struct Sheet {
+pub struct ParquetWriter {
     fields: Vec<Field>,
     picker: JsonPicker,
 }
 
-/// The value that `write` noted in a file under this key.
-pub fn noted_in(file: File, key: &str) -> Outcome<Option<String>> {
+/// The value that `write` stored under this key in a file's metadata.
+pub fn metadata_value(file: File, key: &str) -> Fallible<Option<String>> {
     let file = SerializedFileReader::new(file)?;
     let mut notes = file.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     Ok(notes.find(|note| note.key == key).and_then(|note| note.value.clone()))
 }
 
-impl Sheet {
+impl ParquetWriter {
     pub fn new(inputs: &[Input]) -> Self {
         let fields = all_fields(inputs);
         let decoding =
@@ -46,8 +47,9 @@ impl Sheet {
         Self { picker: JsonPicker::new(&decoding.decoder(&fields).wanted), fields }
     }
 
-    /// The types of a file's columns. It refuses one that these rows could not be added to.
-    pub fn check(&self, earlier: File) -> Outcome<Vec<Type>> {
+    /// Returns the types of an existing file's columns, or refuses a file that these rows could not
+    /// be added to.
+    pub fn check(&self, earlier: File) -> Fallible<Vec<Type>> {
         let plain = |it| if let ColumnType::Plain(holds) = it { holds } else { Type::Any };
         Ok(self.types_of(&Earlier::new(earlier)?)?.into_iter().map(plain).collect())
     }
@@ -82,9 +84,9 @@ impl Sheet {
         lines: &File,
         note: (&str, String),
         out: &File,
-    ) -> Outcome<()> {
+    ) -> Fallible<()> {
         let reader =
-            earlier.as_ref().map(|it| Outcome::Ok(Earlier::new(it.try_clone()?)?)).transpose()?;
+            earlier.as_ref().map(|it| Fallible::Ok(Earlier::new(it.try_clone()?)?)).transpose()?;
         let before = match &reader {
             Some(reader) => self.types_of(reader)?,
             None => self.types_in(lines)?,
@@ -92,7 +94,7 @@ impl Sheet {
         let types = self.widened(&before, reader.as_ref(), lines)?;
         let columns = self.fields.iter().zip(&types).map(|(field, it)| it.schema(&field.name));
         let schema = Schema::group_type_builder("schema")
-            .with_fields(columns.collect::<Outcome<_>>()?)
+            .with_fields(columns.collect::<Fallible<_>>()?)
             .build()?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
@@ -111,7 +113,7 @@ impl Sheet {
                 write_column(&std::mem::take(values), &mut group)?;
             }
             group.close()?;
-            Outcome::Ok(())
+            Fallible::Ok(())
         };
         let fields = self.fields.clone();
         self.each_line(lines, |picker, line| {
@@ -136,8 +138,8 @@ impl Sheet {
     fn each_line(
         &mut self,
         mut lines: &File,
-        mut take: impl FnMut(&JsonPicker, &str) -> Outcome<()>,
-    ) -> Outcome<()> {
+        mut take: impl FnMut(&JsonPicker, &str) -> Fallible<()>,
+    ) -> Fallible<()> {
         lines.rewind()?;
         let (mut lines, mut line) = (BufReader::with_capacity(1 << 16, lines), String::new());
         while lines.read_line(&mut line)? > 0 {
@@ -148,8 +150,9 @@ impl Sheet {
         Ok(())
     }
 
-    /// A field with no type has that of its values, if they agree.
-    fn types_in(&mut self, lines: &File) -> Outcome<Vec<ColumnType>> {
+    /// Infers the column types. A field with no declared type gets the type of its values, if they
+    /// agree.
+    fn types_in(&mut self, lines: &File) -> Fallible<Vec<ColumnType>> {
         let open: Vec<usize> =
             (0..self.fields.len()).filter(|&it| self.fields[it].holds == Type::Any).collect();
         let mut types: Vec<_> =
@@ -185,13 +188,13 @@ impl Sheet {
         Ok(types.into_iter().map(|holds| ColumnType::of(holds.unwrap_or(Type::Any))).collect())
     }
 
-    /// The same types, with room in each column of decimals for every digit of every row.
+    /// Widens each decimal column of `types` until it has room for every digit of every row.
     fn widened(
         &mut self,
         types: &[ColumnType],
         earlier: Option<&Earlier>,
         lines: &File,
-    ) -> Outcome<Vec<ColumnType>> {
+    ) -> Fallible<Vec<ColumnType>> {
         let mut decimals: Vec<_> = (types.iter().enumerate())
             .filter_map(|(column, it)| Some((column, it.room()?, Digits::default())))
             .collect();
@@ -219,7 +222,7 @@ impl Sheet {
         Ok(types)
     }
 
-    fn types_of(&self, earlier: &Earlier) -> Outcome<Vec<ColumnType>> {
+    fn types_of(&self, earlier: &Earlier) -> Fallible<Vec<ColumnType>> {
         let found = earlier.metadata().file_metadata().schema().get_fields();
         let types: Option<Vec<_>> =
             self.fields.iter().zip(found).map(|(field, it)| ColumnType::found(field, it)).collect();
@@ -237,7 +240,7 @@ fn copy_group(
     (file, group): (&File, &dyn RowGroupReader),
     [before, after]: [&[ColumnType]; 2],
     mut copy: SerializedRowGroupWriter<'_, &File>,
-) -> Outcome<()> {
+) -> Fallible<()> {
     for (column, metadata) in group.metadata().columns().iter().cloned().enumerate() {
         if before[column] != after[column] {
             let mut values = Vec::new();

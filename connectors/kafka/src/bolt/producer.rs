@@ -1,4 +1,4 @@
-//! One producer, and what became of each message that it was given.
+//! Wraps a librdkafka producer, and collects the delivery report of each message.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
@@ -11,22 +11,23 @@ use rdkafka::producer::{
 };
 
 use super::message::Message;
-use crate::client::{self, Context, brief};
+use crate::client::{self, Context, error_cause};
 use crate::connection::Connection;
 use crate::{spawn, thread_has_stopped};
 
 const DEFAULTS: [(&str, &str); 5] = [
-    // As Java's clients do, so that a key has one partition whoever writes it.
+    // Java's clients use this partitioner, so a key has the same partition whoever writes it.
     ("partitioner", "murmur2_random"),
     ("enable.idempotence", "true"),
     ("compression.type", "lz4"),
-    // A task has batched already, and waits for the answer.
+    // A longer linger would gain nothing, since a task has batched already and waits for the
+    // answer.
     ("linger.ms", "1"),
-    // After this an outage is reported, and its messages are sent again.
+    // After this timeout an outage is reported, and the messages are sent again.
     ("message.timeout.ms", "15000"),
 ];
 
-/// A message's index, and why it did not arrive.
+/// A message's index, and the error if it did not arrive.
 type Report = (usize, Option<Code>);
 
 impl ProducerContext for Context<Sender<Report>> {
@@ -45,12 +46,12 @@ type Inner = ThreadedProducer<Context<Sender<Report>>>;
 
 pub struct Producer {
     pub inner: Inner,
-    /// It has at most one report for each message of one `send`.
+    /// This channel holds at most one report for each message of one `send`.
     reports: Receiver<Report>,
 }
 
 impl Producer {
-    /// With a `writer` it is transactional.
+    /// The producer is transactional if `writer`, a transactional id, is given.
     pub fn new(connection: &Connection, writer: Option<&str>) -> Result<Self, Fault> {
         let (mut config, (reporter, reports)) = (connection.config(&DEFAULTS), channel());
         let acks = connection.property("acks");
@@ -65,18 +66,19 @@ impl Producer {
         Ok(Self { inner, reports })
     }
 
-    /// Waits for the fate of each, and gives those that did not arrive, in order.
+    /// Sends the messages and waits for all their reports. Returns those that did not arrive, in
+    /// order.
     pub fn send<'a>(
         &self,
         topic: &str,
         messages: impl Iterator<Item = (usize, &'a Message<'a>)>,
     ) -> Result<Vec<(usize, Code)>, Fault> {
-        let (mut failures, mut under_way) = (Vec::new(), 0usize);
+        let (mut failures, mut in_flight) = (Vec::new(), 0usize);
         for (index, message) in messages {
             let mut record = record(topic, index, message);
             loop {
                 match self.inner.send(record).map_err(|(error, record)| (code_of(&error), record)) {
-                    Ok(()) => break under_way += 1,
+                    Ok(()) => break in_flight += 1,
                     Err((Code::QueueFull, unsent)) if self.inner.in_flight_count() > 0 => {
                         record = unsent
                     }
@@ -85,7 +87,7 @@ impl Producer {
                 std::thread::sleep(Duration::from_millis(1));
             }
         }
-        for _ in 0..under_way {
+        for _ in 0..in_flight {
             let (index, code) = self.reports.recv().map_err(|_| thread_has_stopped())?;
             failures.extend(code.map(|code| (index, code)));
         }
@@ -93,8 +95,9 @@ impl Producer {
         Ok(failures)
     }
 
-    /// For a call that librdkafka does not end at its timeout. If it is still under way after
-    /// `limit`, it is left to a thread that keeps the client until a connection next changes.
+    /// Makes a call that librdkafka does not end at its own timeout. A call that is still running
+    /// after `limit` is left to its thread, which keeps the client alive until a connection next
+    /// changes.
     pub fn within(
         &self,
         limit: Duration,
@@ -109,13 +112,14 @@ impl Producer {
         }
     }
 
-    /// Why the present transaction has failed. librdkafka tells that only to a call that it then refuses.
+    /// Why the present transaction has failed. librdkafka reveals that only in the error of a later
+    /// call.
     pub fn transaction_error(&self) -> Option<KafkaError> {
         self.inner.begin_transaction().err()
     }
 
     pub fn retry(&self, doing: &str, error: &KafkaError) -> Fault {
-        self.inner.context().retry(doing, brief(error))
+        self.inner.context().retry(doing, error_cause(error))
     }
 }
 

@@ -16,21 +16,21 @@ use tokio::sync::mpsc::error::TrySendError;
 
 use super::Consumer;
 use super::batch::{Batch, Message};
-use super::place::Partition;
-use super::placing;
-use crate::client::{PATIENCE, brief};
-use crate::identity::Change;
+use super::position::Partition;
+use super::start_offsets;
+use crate::client::{REQUEST_TIMEOUT, error_cause};
+use crate::identity::TopicChange;
 use crate::{describe, thread_has_stopped};
 
-/// How often an idle reader looks whether its task is still there.
+/// How often an idle reader checks whether its task still exists.
 const IDLE_POLL: Duration = Duration::from_millis(250);
 
-/// A chunk is handed over once it has this much.
+/// A chunk is sent to the task once it has this many bytes.
 const CHUNK_BYTES: usize = 512 << 10;
 
-/// What a task hears from its threads.
+/// What a task's threads send to the task.
 pub enum Event {
-    /// More partitions are its own. It comes at least once, if only with none.
+    /// The task has more partitions. This event comes at least once, even if there is no partition.
     Assigned(Assignment),
     Chunk(Chunk),
     Fault(Fault),
@@ -39,21 +39,21 @@ pub enum Event {
 #[derive(Default)]
 pub struct Assignment {
     pub partitions: Vec<Partition>,
-    /// The splits that went with an earlier topic, whose successor has fewer partitions.
+    /// The splits of an earlier topic that the recreated topic, having fewer partitions, lacks.
     pub gone: Vec<Arc<str>>,
 }
 
 /// Consecutive messages of one partition.
 #[derive(Default)]
 pub struct Chunk {
-    /// In the order in which they were assigned.
+    /// The partition's index, in the order in which the partitions were assigned.
     pub partition: usize,
     pub rows: Vec<u8>,
     /// For each row, its offset and where it ends.
     pub ends: Vec<(i64, usize)>,
-    /// A message that follows all the rows.
+    /// A message that could not be decoded, and that follows all the rows.
     pub unreadable: Option<Unreadable>,
-    /// Where the partition stands after all of it.
+    /// The offset of the next message after this chunk.
     pub next_offset: i64,
 }
 
@@ -61,7 +61,7 @@ pub struct Reader {
     pub consumer: Arc<Consumer>,
     pub decoder: Decoder,
     pub skips_gaps: bool,
-    /// Partitions come here before the consumer fetches them.
+    /// New partitions arrive on this channel before the consumer starts to fetch them.
     pub assigned: Receiver<Assignment>,
     pub events: Sender<Event>,
 }
@@ -70,21 +70,23 @@ impl Reader {
     pub fn run(self) {
         let (consumer, events) = (self.consumer.clone(), self.events.clone());
         let mut reading =
-            Reading { reader: self, partitions: Vec::new(), chunk: None, last_trouble: None };
+            Reading { reader: self, partitions: Vec::new(), chunk: None, last_error_at: None };
         let Err(fault) = reading.run(&consumer);
         events.blocking_send(Event::Fault(fault)).ok();
     }
 }
 
+/// The reader thread's state while it runs.
 struct Reading {
     reader: Reader,
     partitions: Vec<Partition>,
     chunk: Option<Chunk>,
-    last_trouble: Option<Instant>,
+    last_error_at: Option<Instant>,
 }
 
 impl Reading {
-    /// It also fails when its task has gone, which no one hears.
+    /// Polls until there is a fault. The end of the task is returned as a fault too, which nobody
+    /// receives.
     fn run(&mut self, consumer: &Consumer) -> Result<std::convert::Infallible, Fault> {
         let mut batch = Batch::new(consumer).ok_or_else(thread_has_stopped)?;
         while !self.reader.events.is_closed() {
@@ -101,22 +103,23 @@ impl Reading {
             let (mut source, mut index) = (None, None);
             for message in messages {
                 if source.replace(message.source()) != Some(message.source()) {
-                    self.hand_over()?;
+                    self.send_chunk()?;
                     index = self.partitions.iter().position(|it| {
                         it.number == message.partition() && Some(&*it.topic) == message.topic()
                     });
                 }
                 match (message.code(), index) {
-                    (_, Some(index)) if self.partitions[index].place.has_ended() => {}
+                    (_, Some(index)) if self.partitions[index].position.has_ended() => {}
                     (Code::NoError, Some(index)) => self.read(index, message)?,
-                    // This is what passes a transaction's markers, and what compaction has removed.
+                    // This event moves the position past transaction markers, and past offsets that
+                    // compaction has removed.
                     (Code::PartitionEOF, Some(index)) => self.reach(index, message.offset())?,
-                    (Code::AutoOffsetReset, Some(index)) => self.cross_gap(index, message)?,
+                    (Code::AutoOffsetReset, Some(index)) => self.handle_gap(index, message)?,
                     (Code::NoError | Code::PartitionEOF, None) => {}
                     (code, index) => self.report(code, index, message)?,
                 }
             }
-            self.hand_over()?;
+            self.send_chunk()?;
         }
         Err(thread_has_stopped())
     }
@@ -124,7 +127,7 @@ impl Reading {
     #[inline]
     fn read(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
         let (partition, offset) = (&self.partitions[index], message.offset());
-        if offset < partition.place.limit() {
+        if offset < partition.position.limit() {
             let chunk = self.chunk.get_or_insert_default();
             match self.reader.decoder.message(message.payload(), &message, &mut chunk.rows) {
                 Ok(()) => chunk.ends.push((offset, chunk.rows.len())),
@@ -138,27 +141,30 @@ impl Reading {
         self.reach(index, offset + 1)
     }
 
-    /// The partition has no more messages before this offset.
+    /// Moves the position to `offset`, before which the partition has no more messages.
     #[inline]
     fn reach(&mut self, index: usize, offset: i64) -> Result<(), Fault> {
-        let place = &mut self.partitions[index].place;
-        place.offset = offset.min(place.limit());
+        let position = &mut self.partitions[index].position;
+        position.offset = offset.min(position.limit());
         let chunk = self.chunk.get_or_insert_default();
-        (chunk.partition, chunk.next_offset) = (index, place.offset);
-        if place.has_ended() {
+        (chunk.partition, chunk.next_offset) = (index, position.offset);
+        if position.has_ended() {
             self.stop_fetching(index)?;
         } else if chunk.unreadable.is_none() && chunk.rows.len() < CHUNK_BYTES {
             return Ok(());
         }
-        self.hand_over()
+        self.send_chunk()
     }
 
     /// Fails unless each topic is still the one that its offsets belong to. An id never comes back,
     /// so all messages that were fetched before this call are then from the right topic.
     fn check_identities(&self) -> Result<(), Fault> {
-        let open = self.partitions.iter().filter(|it| !it.place.has_ended());
-        for (topic, earlier) in BTreeMap::from_iter(open.map(|it| (&it.topic, it.place.identity))) {
-            let identity = self.insist(|consumer| describe::identity(consumer.client(), topic))?;
+        let open = self.partitions.iter().filter(|it| !it.position.has_ended());
+        for (topic, earlier) in
+            BTreeMap::from_iter(open.map(|it| (&it.topic, it.position.identity)))
+        {
+            let identity =
+                self.retry_until_answered(|consumer| describe::identity(consumer.client(), topic))?;
             if let Some(change) = identity.change_since(earlier) {
                 return Err(replaced(topic, change, self.reader.skips_gaps));
             }
@@ -167,11 +173,15 @@ impl Reading {
     }
 
     /// Asks until the brokers answer, or the task has gone.
-    fn insist<T>(&self, ask: impl Fn(&Consumer) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn retry_until_answered<T>(
+        &self,
+        ask: impl Fn(&Consumer) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         loop {
             match ask(&self.reader.consumer) {
                 Ok(answer) => return Ok(answer),
-                // If there is no room, the task has work, and hears of this the next time.
+                // If the channel is full, the task has other work, and gets the fault at the next
+                // attempt.
                 Err(fault) => {
                     if let Err(TrySendError::Closed(_)) =
                         self.reader.events.try_send(Event::Fault(fault))
@@ -184,17 +194,19 @@ impl Reading {
         }
     }
 
-    /// The broker does not have the next offset.
-    fn cross_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
-        self.hand_over()?;
-        let Partition { split, topic, number, place } = self.partitions[index].clone();
-        let (low, high) = self.insist(|consumer| {
-            consumer.fetch_watermarks(&topic, number, PATIENCE).map_err(|error| {
-                consumer.context().retry(&format!("find the offsets of {split}"), brief(&error))
+    /// Handles an offset that the broker does not have, as `on_gap` says.
+    fn handle_gap(&mut self, index: usize, message: Message<'_>) -> Result<(), Fault> {
+        self.send_chunk()?;
+        let Partition { split, topic, number, position } = self.partitions[index].clone();
+        let (low, high) = self.retry_until_answered(|consumer| {
+            consumer.fetch_watermarks(&topic, number, REQUEST_TIMEOUT).map_err(|error| {
+                consumer
+                    .context()
+                    .retry(&format!("find the offsets of {split}"), error_cause(&error))
             })
         })?;
         self.check_identities()?;
-        let (gap, next) = match place.offset {
+        let (gap, next) = match position.offset {
             offset if offset < low => (
                 format!(
                     "offsets {offset} to {} of {split} were deleted before they were read",
@@ -202,45 +214,51 @@ impl Reading {
                 ),
                 low,
             ),
-            offset if offset > high => (placing::cut_short(&split, offset, high), low),
+            offset if offset > high => (start_offsets::truncated(&split, offset, high), low),
             offset => (
                 format!("{split} has changed under offset {offset}: {}", message.error_text()),
                 offset,
             ),
         };
         if !self.reader.skips_gaps {
-            return Err(placing::unskipped(&gap));
+            return Err(start_offsets::gap_fault(&gap));
         }
         tracing::warn!("{gap}; going on from offset {next}");
-        if place.offset > high && place.end.is_some() {
+        if position.offset > high && position.end.is_some() {
             let message = format!("{gap}, so its `until: end` cannot be reached; run it again");
             return Err(Fault::Fatal(message));
         }
         self.reach(index, next)?;
-        if !self.partitions[index].place.has_ended() {
+        if !self.partitions[index].position.has_ended() {
             self.stop_fetching(index)?;
             fetch(&self.reader.consumer, &self.partitions[index..=index])?;
         }
         Ok(())
     }
 
-    /// librdkafka tries again by itself, but for a message that it cannot unpack, which it would skip.
-    fn report(&mut self, code: Code, index: Option<usize>, news: Message<'_>) -> Result<(), Fault> {
+    /// Reports a consumer's error. librdkafka retries by itself, except after a message that it
+    /// cannot unpack. It would skip such a message, so that error is fatal.
+    fn report(
+        &mut self,
+        code: Code,
+        index: Option<usize>,
+        event: Message<'_>,
+    ) -> Result<(), Fault> {
         let what = index.map_or("from Kafka".into(), |index| {
             let partition = &self.partitions[index];
-            format!("{} at offset {}", partition.split, partition.place.offset)
+            format!("{} at offset {}", partition.split, partition.position.offset)
         });
         let fault =
-            self.reader.consumer.context().retry(&format!("read {what}"), news.error_text());
+            self.reader.consumer.context().retry(&format!("read {what}"), event.error_text());
         if matches!(
             code,
             Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::Fatal
         ) {
-            self.hand_over()?;
+            self.send_chunk()?;
             return Err(Fault::Fatal(fault.to_string()));
         }
-        if self.last_trouble.is_none_or(|at| at.elapsed() > PATIENCE) {
-            self.last_trouble = Some(Instant::now());
+        if self.last_error_at.is_none_or(|at| at.elapsed() > REQUEST_TIMEOUT) {
+            self.last_error_at = Some(Instant::now());
             self.send(Event::Fault(fault))?;
         }
         Ok(())
@@ -253,7 +271,7 @@ impl Reading {
         stopped.map_err(|error| Fault::Fatal(format!("cannot leave {}: {error}", partition.split)))
     }
 
-    fn hand_over(&mut self) -> Result<(), Fault> {
+    fn send_chunk(&mut self) -> Result<(), Fault> {
         self.chunk.take().map_or(Ok(()), |chunk| self.send(Event::Chunk(chunk)))
     }
 
@@ -262,21 +280,21 @@ impl Reading {
     }
 }
 
-/// The fault for a topic that is replaced while it is read. To go on with the new one the task is
-/// opened again, since the topic may have other partitions now.
-pub fn replaced(topic: &str, change: Change, skips_gaps: bool) -> Fault {
+/// The fault for a topic that is replaced while it is read. Under `on_gap: skip` the task is
+/// reopened, since the new topic may have other partitions.
+pub fn replaced(topic: &str, change: TopicChange, skips_gaps: bool) -> Fault {
     if skips_gaps {
         Fault::Crashed(change.explain(topic))
     } else {
-        placing::replaced(topic, change)
+        start_offsets::replaced(topic, change)
     }
 }
 
-/// Has the consumer fetch those of these partitions that have more.
+/// Starts fetching each of these partitions that has not reached its end.
 pub fn fetch(consumer: &Consumer, partitions: &[Partition]) -> Result<(), Fault> {
     let mut list = TopicPartitionList::new();
-    let added = partitions.iter().filter(|it| !it.place.has_ended()).try_for_each(|it| {
-        list.add_partition_offset(&it.topic, it.number, Offset::Offset(it.place.offset))
+    let added = partitions.iter().filter(|it| !it.position.has_ended()).try_for_each(|it| {
+        list.add_partition_offset(&it.topic, it.number, Offset::Offset(it.position.offset))
     });
     let assigned = added.and_then(|()| match list.count() {
         0 => Ok(()),

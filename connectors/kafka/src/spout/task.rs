@@ -1,4 +1,4 @@
-//! The spout as its task sees it: it hands on what the reader has made.
+//! One task of the `kafka` spout. It emits the rows that the reader thread has decoded.
 
 use std::collections::BTreeSet;
 
@@ -10,26 +10,27 @@ use gale_tuple::abi::Action;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::mpsc::error::TryRecvError;
 
-use super::committer::Commits;
 use super::lag::LatestEnds;
-use super::place::Partition;
+use super::offset_committer::CommitHandle;
+use super::position::Partition;
 use super::reader::{Assignment, Chunk, Event};
 use crate::thread_has_stopped;
 
 pub struct KafkaSpout {
-    /// Gives the scout the saved positions. Dropping it ends that thread.
+    /// Passes the saved positions to the discovery thread. Dropping this sender ends that thread.
     starter: std::sync::mpsc::Sender<Positions>,
     events: Receiver<Event>,
-    commits: Commits,
+    commits: CommitHandle,
     ends: LatestEnds,
     has_end: bool,
-    /// Its positions until it has partitions.
+    /// The positions to report until the task has partitions.
     starts: Positions,
-    /// Unset until the brokers have said which there are.
+    /// This is `None` until the brokers have listed the partitions.
     partitions: Option<Vec<Partition>>,
-    /// What the engine has yet to hear of them.
+    /// The changes to splits that the engine has not taken yet.
     changes: Option<Vec<SplitChange>>,
-    /// What it has heard and not yet dealt with, and how many rows of that it has emitted.
+    /// An event that has been received but not finished, and how many of its rows have been
+    /// emitted.
     pending: Option<Event>,
     emitted: usize,
 }
@@ -38,7 +39,7 @@ impl KafkaSpout {
     pub fn new(
         starter: std::sync::mpsc::Sender<Positions>,
         events: Receiver<Event>,
-        commits: Commits,
+        commits: CommitHandle,
         ends: LatestEnds,
         has_end: bool,
         starts: Positions,
@@ -69,26 +70,26 @@ impl KafkaSpout {
             .scan(start, |at, &(offset, end)| Some((offset, end - std::mem::replace(at, end))));
         out.emit_tagged(&chunk.rows[start..], sizes);
         if let Some(&(offset, _)) = later.first() {
-            (partition.place.offset, self.emitted) = (offset, self.emitted + now.len());
+            (partition.position.offset, self.emitted) = (offset, self.emitted + now.len());
             self.pending = Some(Event::Chunk(chunk));
         } else {
             out.actions.extend(chunk.unreadable.take().map(|it| Action::Unreadable(Box::new(it))));
-            (partition.place.offset, self.emitted) = (chunk.next_offset, 0);
+            (partition.position.offset, self.emitted) = (chunk.next_offset, 0);
         }
-        if partition.place.has_ended() {
+        if partition.position.has_ended() {
             self.changes.get_or_insert_default().push(state_of(partition));
         }
         Ok(())
     }
 
     fn has_ended(&self) -> bool {
-        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.place.has_ended());
+        let have_ended = |all: &Vec<Partition>| all.iter().all(|it| it.position.has_ended());
         self.has_end && self.partitions.as_ref().is_some_and(have_ended)
     }
 }
 
-fn state_of(Partition { split, place, .. }: &Partition) -> SplitChange {
-    (split.clone(), if place.has_ended() { SplitState::Ended } else { SplitState::Open })
+fn state_of(Partition { split, position, .. }: &Partition) -> SplitChange {
+    (split.clone(), if position.has_ended() { SplitState::Ended } else { SplitState::Open })
 }
 
 #[async_trait]
@@ -102,7 +103,7 @@ impl Spout for KafkaSpout {
 
     fn positions(&self) -> Positions {
         let Some(partitions) = &self.partitions else { return self.starts.clone() };
-        partitions.iter().map(|it| (it.split.to_string(), it.place.save())).collect()
+        partitions.iter().map(|it| (it.split.to_string(), it.position.save())).collect()
     }
 
     fn lag(&self) -> Option<u64> {
@@ -130,7 +131,7 @@ impl Spout for KafkaSpout {
         partition.map_or(CaughtUp::No, |partition| self.ends.caught_up(partition))
     }
 
-    /// One call has the messages of one partition, which is their origin.
+    /// One call emits the messages of only one partition, because an output has a single origin.
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         if self.has_ended() {
             return Ok(Next::Ended);

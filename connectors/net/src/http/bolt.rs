@@ -1,8 +1,7 @@
-//! The `http` bolt's options.
+//! The `http` bolt: reads its options, and sets up its HTTP client.
 
 use std::time::Duration;
 
-use gale_connector::outlet::Outlet;
 use gale_connector::{secret, settings, tls};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
@@ -13,14 +12,16 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Certificate, Client, Method, StatusCode, Url};
 
-use super::poster::{Framing, Poster, Request};
+use super::client::{BodyLayout, HttpTransport, Request};
+use crate::sink;
 
 const BATCH_SIZE: usize = 500;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;
 const URL_FORM: &str = "write `https://host/path` or `http://host:port/path`";
 
-/// They follow from the URL and the body. Another `Host` would reach a site that the gate never saw.
+/// These headers follow from the URL and the body. A custom `Host` could reach a site that the gate
+/// never checked.
 const RESERVED_HEADERS: [&str; 3] = ["host", "content-length", "transfer-encoding"];
 
 pub struct HttpBoltKind;
@@ -123,9 +124,11 @@ impl Kind for HttpBoltKind {
         let mut headers: HeaderMap =
             found.headers.iter().filter_map(|(name, value)| header(name, value).ok()).collect();
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type(format)));
-        let framing = match format {
-            Format::Json if batch_size > 1 => Framing::Array,
-            _ => Framing::Lines { header: encoding.header(&setup.inputs).map_err(Fault::Fatal)? },
+        let layout = match format {
+            Format::Json if batch_size > 1 => BodyLayout::Array,
+            _ => {
+                BodyLayout::Lines { header: encoding.header(&setup.inputs).map_err(Fault::Fatal)? }
+            }
         };
         let (gate, ca_file) = (gate.clone(), found.ca_file.map(String::from));
         let is_secure = url.scheme() == "https";
@@ -133,10 +136,10 @@ impl Kind for HttpBoltKind {
             let roots = ca_file.map(|path| tls::certificates(&gate, &path)).transpose()?;
             client(roots.or_else(|| (!is_secure).then(Vec::new)), timeout)
         });
-        let request = Request { method, url, headers, framing, batch_size, timeout };
-        let poster = Poster::new(client.await?, host, request);
+        let request = Request { method, url, headers, layout, batch_size, timeout };
+        let transport = HttpTransport::new(client.await?, host, request);
         let writer = encoding.writer(&setup.inputs);
-        Ok(Operator::Bolt(Box::new(Outlet::new(writer, poster, *stages))))
+        Ok(sink::bolt(writer, transport, *stages))
     }
 }
 
@@ -150,15 +153,15 @@ fn media_type(format: Format) -> &'static str {
     }
 }
 
-/// With no `roots` it trusts the system's, which it reads.
+/// Builds the HTTP client. Without `roots`, the client reads and trusts the system's certificates.
 fn client(
     roots: Option<Vec<rustls::pki_types::CertificateDer<'static>>>,
     timeout: Duration,
 ) -> Result<Client, String> {
-    let broken = |error| format!("cannot set up HTTP: {}", super::poster::cause_of(&error));
-    // It fails only if there is one already.
+    let broken = |error| format!("cannot set up HTTP: {}", super::client::cause_of(&error));
+    // Installing fails only if the process has a provider already.
     tls::provider().install_default().ok();
-    // The others would drop the body; and another origin has not passed the gate.
+    // Other kinds of redirect would drop the body, and another origin has not passed the gate.
     let follow = |attempt: Attempt<'_>| {
         let keeps_body = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
         let is_safe = keeps_body.contains(&attempt.status())

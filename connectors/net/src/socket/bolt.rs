@@ -1,9 +1,9 @@
-//! The `socket` bolt.
+//! The `socket` bolt, which writes lines to a TCP connection.
 
 use std::io;
 use std::time::Duration;
 
-use gale_connector::outlet::{Courier, Outlet, Progress, Records};
+use gale_connector::sink::Progress;
 use gale_formats::{Encoding, Format};
 use gale_operator::{
     Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
@@ -14,10 +14,13 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::address::{Address, socket_for};
+use crate::records::Records;
+use crate::sink::{self, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a peer that answers may be silent, and how long it may take in all, to close its side.
+/// When the bolt closes, how long a peer that sends replies may stay silent, and how long it may
+/// take in all to close its side.
 const CLOSING_SILENCE: Duration = Duration::from_secs(2);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -47,19 +50,19 @@ impl Kind for SocketBoltKind {
         options.finish_opening()?;
         let address = Address::required(address)?;
         address.admit(gate, "reach")?;
-        let line = Line { address, stream: None, has_answered: false };
-        Ok(Operator::Bolt(Box::new(Outlet::new(encoding.writer(&setup.inputs), line, *stages))))
+        let transport = SocketTransport { address, stream: None, has_answered: false };
+        Ok(sink::bolt(encoding.writer(&setup.inputs), transport, *stages))
     }
 }
 
-struct Line {
+struct SocketTransport {
     address: Address,
     stream: Option<TcpStream>,
     /// Whether the peer has ever sent anything.
     has_answered: bool,
 }
 
-impl Line {
+impl SocketTransport {
     async fn connect(&self) -> io::Result<TcpStream> {
         let mut result = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in self.address.resolve().await? {
@@ -78,7 +81,7 @@ impl Line {
             Some(stream) => stream,
             None => self.connect().await?,
         };
-        // A peer that answers must not come to wait for that to be read.
+        // The peer's replies are read and discarded, or the peer could block on writing them.
         let (mut incoming, mut outgoing) = stream.split();
         let discard = async {
             while incoming.read(&mut [0; 4096]).await? > 0 {
@@ -95,7 +98,8 @@ impl Line {
     }
 }
 
-/// The first write to a connection that the peer has closed would succeed, and be lost.
+/// Whether the peer still has the connection open. Without this check, the first write to a closed
+/// connection would succeed and be lost.
 fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
     for _ in 0..256 {
         // `try_read` would skip the system call until the runtime has noticed the close.
@@ -109,7 +113,7 @@ fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
 }
 
 #[async_trait]
-impl Courier for Line {
+impl Transport for SocketTransport {
     fn destination(&self) -> String {
         self.address.to_string()
     }
@@ -118,9 +122,10 @@ impl Courier for Line {
         false
     }
 
-    /// An answer that came after the process had exited would reset the connection, and the
-    /// operating system would drop the lines that it had yet to send.
-    async fn settle(&mut self) {
+    /// Waits for a peer that sends replies to close. A reply that came after this process had
+    /// exited would reset the connection, and the operating system would drop the lines that it had
+    /// yet to send.
+    async fn close(&mut self) {
         let answers = |it: &mut TcpStream| is_open(it, &mut self.has_answered) && self.has_answered;
         let Some(mut stream) = self.stream.take_if(answers) else { return };
         let close = async {
@@ -130,7 +135,7 @@ impl Courier for Line {
         timeout(CLOSING_TIMEOUT, close).await.ok();
     }
 
-    /// Nothing says how much a broken connection delivered, so all of it goes again.
+    /// TCP does not tell how much a broken connection delivered, so the whole batch is sent again.
     async fn send(&mut self, records: &Records, progress: &mut Progress) -> Result<(), Fault> {
         let written = self.write(records.text(progress.done..records.count())).await;
         written.map_err(|why| Fault::Retry(format!("cannot write to {}: {why}", self.address)))?;

@@ -1,0 +1,115 @@
+//! Rows on their way to a table, and the form in which a checkpoint stores them.
+
+use gale_tuple::{DecodeError, Encode, Reader, write};
+
+const VERSION: i64 = 1;
+
+/// The table that rows go to, with names spelt as the database has them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    pub schema: String,
+    pub table: String,
+    /// The columns of the upsert key. The list is empty if rows are only inserted.
+    pub key: Vec<String>,
+    /// For each input of the bolt, the columns that its fields go to.
+    pub input_columns: Vec<Vec<String>>,
+}
+
+/// One row: its cells as text, and the index of its columns in [`Target::input_columns`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub input_index: usize,
+    pub cells: Vec<Option<String>>,
+}
+
+impl Target {
+    /// The record's cells in the key, or `None` if a cell is null, since such a key equals no
+    /// other.
+    pub fn key_of<'a>(&self, record: &'a Record) -> Option<Vec<&'a str>> {
+        let columns = &self.input_columns[record.input_index];
+        let cell = |name| record.cells[columns.iter().position(|it| it == name)?].as_deref();
+        self.key.iter().map(cell).collect::<Option<Vec<_>>>().filter(|key| !key.is_empty())
+    }
+}
+
+impl Record {
+    /// Roughly the memory that the record takes.
+    pub fn bytes(&self) -> usize {
+        let cells = self.cells.iter().flatten().map(String::len).sum::<usize>();
+        size_of::<Self>() + size_of_val(&self.cells[..]) + cells
+    }
+}
+
+/// The rows that one task staged for one checkpoint, with all that another task needs to commit
+/// them.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Committable {
+    /// The name of the commit marker. The name is random and new each time that a task opens, so no
+    /// run can mistake another run's marker for its own.
+    pub writer: String,
+    /// Counts the committables of one `writer`, from 1.
+    pub sequence: i64,
+    pub target: Target,
+    pub records: Vec<Record>,
+}
+
+impl Committable {
+    /// Encodes the committable as MessagePack values, one after another. This is a stored format.
+    pub fn encode(&self) -> Vec<u8> {
+        let (mut out, Target { schema, table, key, input_columns }) = (Vec::new(), &self.target);
+        let head: [&dyn Encode; 7] =
+            [&VERSION, &self.writer, &self.sequence, schema, table, key, input_columns];
+        head.iter().for_each(|value| value.encode(&mut out));
+        for record in &self.records {
+            write::int(&mut out, record.input_index as i64);
+            record.cells.encode(&mut out);
+        }
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let mut reader = Reader::new(bytes);
+        if reader.read() != Ok(VERSION) {
+            return Err("its staged rows are from a later release of Gale".into());
+        }
+        let committable = Self::read(&mut reader).ok().filter(|committable| {
+            let width = |record: &Record| {
+                committable.target.input_columns.get(record.input_index).map(Vec::len)
+            };
+            committable.records.iter().all(|record| width(record) == Some(record.cells.len()))
+        });
+        committable.ok_or_else(|| "its staged rows are damaged".into())
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (writer, sequence) = (reader.read()?, reader.read()?);
+        let (schema, table) = (reader.read()?, reader.read()?);
+        let target = Target { schema, table, key: reader.read()?, input_columns: reader.read()? };
+        let mut records = Vec::new();
+        while !reader.rest().is_empty() {
+            records.push(Record {
+                input_index: reader.read::<u32>()? as usize,
+                cells: reader.read()?,
+            });
+        }
+        Ok(Self { writer, sequence, target, records })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_version_is_read_as_it_was_written() {
+        let stored = b"\x01\xa1w\x02\xa1s\xa1t\x91\xa1k\x91\x92\xa1k\xa1v\x00\x92\xa17\xc0";
+        let (key, input_columns) = (vec!["k".into()], vec![vec!["k".into(), "v".into()]]);
+        let target = Target { schema: "s".into(), table: "t".into(), key, input_columns };
+        let records = vec![Record { input_index: 0, cells: vec![Some("7".into()), None] }];
+        let committable = Committable { writer: "w".into(), sequence: 2, target, records };
+        assert_eq!(committable.encode(), stored);
+        assert_eq!(Committable::decode(stored), Ok(committable));
+        assert!(Committable::decode(&stored[..stored.len() - 1]).unwrap_err().contains("damaged"));
+        assert!(Committable::decode(b"\x02").unwrap_err().contains("later release"));
+    }
+}
