@@ -110,6 +110,16 @@ async fn a_file_with_one_character_of_windows_1252_is_read_as_that() {
     }
 }
 
+/// The last row alone has too few letters to tell its encoding by.
+#[tokio::test]
+async fn the_start_of_a_file_decides_the_encoding_of_its_records() {
+    let names = ["Müller", "São João", "Île-de-France", "12 € Šárka"];
+    let text = format!("shop_name\r\n{}\r\n", names.join("\r\n"));
+    let bytes = encoding_rs::WINDOWS_1252.encode(&text).0;
+    let found = read("t.csv", &bytes, &[], &FIELDS[..1]).await.unwrap();
+    assert_eq!(found.rows, names.map(|name| [Value::from(name)]));
+}
+
 #[tokio::test]
 async fn a_dead_letter_has_the_bytes_of_the_file_even_if_that_is_utf16() {
     let found =
