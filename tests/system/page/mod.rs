@@ -1,6 +1,7 @@
 //! The web page, in headless Chromium.
 
 mod actions;
+mod browser;
 mod failures;
 mod finding;
 #[cfg(feature = "kafka")]
@@ -65,7 +66,7 @@ fn await_chart(browser: &mut Browser, title: &str) {
 
 #[track_caller]
 fn assert_quiet_and_self_contained(browser: &mut Browser, url: &str) {
-    assert_eq!(browser.complaints(), [""; 0]);
+    assert_eq!(browser.console_problems(), [""; 0]);
     let (own, foreign): (Vec<_>, Vec<_>) =
         browser.requests().into_iter().partition(|it| it.url.starts_with(url));
     assert!(own.iter().any(|it| it.url.contains("/api/v1/")), "{own:#?}");

@@ -15,7 +15,7 @@ bolts: { save: { use: file, with: { path: out.jsonl }, inputs: [numbers] } }
 "#;
 
 /// Serves an empty page at a free port, and returns its URL.
-fn serve_page(host: IpAddr) -> String {
+pub(super) fn serve_page(host: IpAddr) -> String {
     let listener = TcpListener::bind((host, 0)).unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {

@@ -3,6 +3,7 @@
 //! Everything listens on loopback addresses of its own, or in network namespaces of its own, and ends
 //! when it is dropped. A check that fails panics.
 
+#[cfg(feature = "browser")]
 mod browser;
 mod certificates;
 pub mod chaos;
@@ -22,6 +23,7 @@ pub mod soak;
 mod turnover;
 mod usage;
 
+#[cfg(feature = "browser")]
 pub use browser::{Browser, Request};
 pub use certificates::certify;
 pub use cluster::{Cluster, Gale, Layout};
