@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use gale_operator::{Role, dead_letter};
 use gale_proto::component::Source;
-use gale_proto::{Commit, Component, Scale, TaskId};
+use gale_proto::{Component, Scale, TaskId};
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Value};
 
 use crate::diagnostic::{Problems, Span};
 use crate::inputs::{self, InputDraft};
-use crate::mapping::{self, Mapping};
+use crate::keys::{Section, bolt, component, spout, topology};
+use crate::mapping;
 use crate::yaml::{Key, Node};
 use crate::{event_time, sandbox, scaling, shell, streams};
 
@@ -59,13 +60,13 @@ impl Draft<'_> {
     }
 }
 
-pub fn read_all<'a>(file: &mut Mapping<'a>, parallelism: &BTreeMap<String, u32>) -> Vec<Draft<'a>> {
+pub fn read_all<'a>(file: &mut Section<'a>, parallelism: &BTreeMap<String, u32>) -> Vec<Draft<'a>> {
     let (problems, mut drafts, mut tasks) = (file.problems, Vec::<Draft<'a>>::new(), 0);
-    for (section, role) in [("spouts", Role::Spout), ("bolts", Role::Bolt)] {
-        let node = file.get(section);
+    for (key, role) in [(topology::SPOUTS, Role::Spout), (topology::BOLTS, Role::Bolt)] {
+        let (section, node) = (key.name, file.get(key));
         let entries =
             node.map_or(&[][..], |node| mapping::entries(node, &format!("`{section}`"), problems));
-        if file.lacks(section) {
+        if file.lacks(key) {
             let help = format!("add at least one under `{section}`");
             problems.add(&file.node.span, format!("the topology has no {section}"), help);
         }
@@ -123,28 +124,28 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
         tells_inputs_apart: false,
         patterns: Vec::new(),
     };
-    let Some(mut keys) = Mapping::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
+    let Some(mut keys) = Section::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
     else {
         return draft;
     };
     draft.component.source = source(&mut keys, key);
     (draft.component.parallelism, draft.component.scale) = scaling::read(&mut keys, role);
-    if let Some(node) = keys.get("placement") {
+    if let Some(node) = keys.get(component::PLACEMENT) {
         draft.component.placement = placement(node, problems);
     }
-    if let Some(with) = keys.get("with") {
-        draft.options = Mapping::new(with, "`with`", problems).and_then(|_| with.to_value());
+    if let Some(with) = keys.get(component::WITH) {
+        draft.options = Section::new(with, "`with`", problems).and_then(|_| with.to_value());
     }
-    draft.emits = keys.get("emits").map(|node| streams::fields(node, problems));
+    draft.emits = keys.get(component::EMITS).map(|node| streams::fields(node, problems));
     if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
-        for key in ["streams", "limits", "allow"] {
+        for key in [component::STREAMS, component::LIMITS, component::ALLOW] {
             keys.forbid(
                 key,
-                &format!("`{key}` is for components with `code` or `shell`"),
+                &format!("`{}` is for components with `code` or `shell`", key.name),
                 "remove it",
             );
         }
-    } else if let Some(node) = keys.get("streams") {
+    } else if let Some(node) = keys.get(component::STREAMS) {
         draft.named_streams = streams::named(node, problems);
     }
     if is_spout {
@@ -152,26 +153,33 @@ fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) ->
     } else {
         read_bolt(&mut draft, &mut keys)
     }
-    if ["with", "emits", "streams"].iter().any(|key| keys.is_misspelt(key)) {
+    if [component::WITH, component::EMITS, component::STREAMS]
+        .into_iter()
+        .any(|key| keys.is_misspelt(key))
+    {
         draft.options = None;
     }
     keys.finish();
     draft
 }
 
-fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
-    let (code, built_in) = (keys.name("code"), keys.name("use"));
-    if let Some(command) = keys.get("shell") {
+fn source(keys: &mut Section<'_>, id: &Key) -> Option<Source> {
+    let (code, built_in) = (keys.name(component::CODE), keys.name(component::USE));
+    if let Some(command) = keys.get(component::SHELL) {
         for (key, other) in [("code", code), ("use", built_in)] {
             let message = format!("`{}` has both `shell` and `{key}`", id.name);
             other.inspect(|other| keys.problems.add(&other.span, message, "keep one"));
         }
         return Some(Source::Shell(shell::read(keys, command)));
     }
-    if keys.is_misspelt("shell") {
-        keys.get("resources");
+    if keys.is_misspelt(component::SHELL) {
+        keys.get(component::RESOURCES);
     } else {
-        keys.forbid("resources", "`resources` is for components with `shell`", "remove it");
+        keys.forbid(
+            component::RESOURCES,
+            "`resources` is for components with `shell`",
+            "remove it",
+        );
     }
     let source = match (&code, &built_in) {
         (None, Some(built_in)) => return Some(Source::BuiltIn(built_in.text.to_owned())),
@@ -185,7 +193,10 @@ fn source(keys: &mut Mapping<'_>, id: &Key) -> Option<Source> {
             None
         }
         (None, None) => {
-            if ["code", "use", "shell"].iter().all(|key| keys.lacks(key)) {
+            if keys.lacks(component::CODE)
+                && keys.lacks(component::USE)
+                && keys.lacks(component::SHELL)
+            {
                 let help =
                     "add `code: path` for your own code, `use: name` for a built-in, or `shell`";
                 keys.problems.add(
@@ -208,12 +219,12 @@ fn placement(node: &Node, problems: &Problems) -> BTreeMap<String, String> {
     mapping::entries(node, "`placement`", problems).iter().filter_map(label).collect()
 }
 
-fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
-    keys.forbid("inputs", "a spout has no `inputs`", "move this component under `bolts`");
-    keys.forbid("tick", "a spout has no `tick`", "remove it; the spout's `next` can wait");
+fn read_spout(draft: &mut Draft<'_>, keys: &mut Section<'_>) {
+    keys.forbid(bolt::INPUTS, "a spout has no `inputs`", "move this component under `bolts`");
+    keys.forbid(bolt::TICK, "a spout has no `tick`", "remove it; the spout's `next` can wait");
     draft.component.event_time = event_time::read(keys);
     draft.component.shed_micros = scaling::read_shed(keys);
-    let replays_itself = keys.choice("replay", &[("gale", false), ("spout", true)]);
+    let replays_itself = keys.read(spout::REPLAY);
     draft.component.replays_itself = replays_itself.unwrap_or(draft.component.shell().is_some());
     if draft.component.replays_itself && matches!(draft.component.source, Some(Source::BuiltIn(_)))
     {
@@ -222,36 +233,34 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Mapping<'_>) {
     }
 }
 
-fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Mapping<'a>) {
-    keys.forbid("replay", "`replay` is for spouts", "remove it");
+fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Section<'a>) {
+    keys.forbid(spout::REPLAY, "`replay` is for spouts", "remove it");
     keys.forbid(
-        "event_time",
+        spout::EVENT_TIME,
         "`event_time` is for spouts",
         "move it to the spout; what a bolt emits has the time of its input",
     );
     keys.forbid(
-        "shed",
+        spout::SHED,
         "`shed` is for spouts",
         "move it to the spout, where a tuple costs least to drop",
     );
-    draft.component.tick_micros = keys.duration("tick");
+    draft.component.tick_micros = keys.read(bolt::TICK);
     if draft.component.is_users_own() && draft.component.code().is_none() {
         keys.forbid(
-            "stateful",
+            bolt::STATEFUL,
             "multilang has no way to reach Gale's state",
             "use `code`, or remove it",
         );
     } else if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
-        keys.forbid("stateful", "`stateful` is for components with `code`", "remove it");
+        keys.forbid(bolt::STATEFUL, "`stateful` is for components with `code`", "remove it");
     } else {
-        let is_stateful = keys.choice("stateful", &[("true", true), ("false", false)]);
-        draft.component.is_stateful = is_stateful.unwrap_or(false);
+        draft.component.is_stateful = keys.read_or_default(bolt::STATEFUL);
     }
-    draft.component.renamed_from = keys.name("renamed_from").map(|name| name.text.to_owned());
-    let commits = [("checkpoint", Commit::Staged), ("immediate", Commit::Immediate)];
-    draft.component.set_commit(keys.choice("commit", &commits).unwrap_or_default());
-    let items = keys.get("inputs").map_or(&[][..], Node::items);
-    if keys.lacks("inputs") {
+    draft.component.renamed_from = keys.name(bolt::RENAMED_FROM).map(|name| name.text.to_owned());
+    draft.component.set_commit(keys.read(bolt::COMMIT).unwrap_or_default());
+    let items = keys.get(bolt::INPUTS).map_or(&[][..], Node::items);
+    if keys.lacks(bolt::INPUTS) {
         let message = format!("the bolt `{}` has no input", draft.id());
         keys.problems.add(&draft.key.span, message, "add `inputs: [component]`");
     }

@@ -1,6 +1,6 @@
 //! A spout's `event_time`, and which streams have event time because of it.
 
-use gale_operator::{suggest, units};
+use gale_operator::suggest;
 use gale_proto::EventTime;
 use gale_tuple::Type;
 use gale_tuple::abi::Stream;
@@ -8,50 +8,39 @@ use gale_tuple::abi::Stream;
 use crate::component::Draft;
 use crate::diagnostic::Problems;
 use crate::inputs::{InputDraft, Source};
-use crate::mapping::Mapping;
+use crate::keys::{Section, event_time, spout};
 
 /// One that is wrong has no field, so that the bolts which need it are not blamed too.
-pub fn read(spout: &mut Mapping<'_>) -> Option<EventTime> {
-    let Some(node) = spout.get("event_time") else {
-        return spout.is_misspelt("event_time").then(EventTime::default);
+pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
+    let Some(node) = spout.get(spout::EVENT_TIME) else {
+        return spout.is_misspelt(spout::EVENT_TIME).then(EventTime::default);
     };
-    let Some(mut keys) = Mapping::new(node, "`event_time`", spout.problems) else {
+    let Some(mut keys) = Section::new(node, "`event_time`", spout.problems) else {
         return Some(EventTime::default());
     };
-    if keys.lacks("field") {
+    if keys.lacks(event_time::FIELD) {
         let help = "add `field: name`, for the field that holds each tuple's time";
         keys.problems.add(&node.span, "`event_time` has no `field`", help);
     }
-    let lag =
-        keys.scalar("lag", "a time such as `0s`, `5s` or `1h`, or `all`", |text| match text {
-            "all" => Some(None),
-            "0" => Some(Some(0)),
-            _ => units::parse_duration(text)?.as_micros().try_into().ok().map(Some),
-        });
-    let expected = "a time such as `0s`, `5m` or `1h`, or `never`";
-    let max_ahead = keys.scalar("max_ahead", expected, |text| match text {
-        "never" => Some(u64::MAX),
-        "0" => Some(0),
-        _ => units::parse_duration(text)?.as_micros().try_into().ok(),
-    });
-    let advances_on_idle =
-        keys.choice("on_idle", &[("hold", false), ("advance", true)]).unwrap_or(false);
-    if let Some(on_idle) = keys.get("on_idle").filter(|_| advances_on_idle) {
-        if keys.lacks("idle") {
+    let lag_micros = keys.read_or_default(event_time::LAG);
+    let max_ahead = keys.read_or_default(event_time::MAX_AHEAD);
+    let advances_on_idle = keys.read_or_default(event_time::ON_IDLE);
+    if let Some(on_idle) = keys.get(event_time::ON_IDLE).filter(|_| advances_on_idle) {
+        if keys.lacks(event_time::IDLE) {
             let help = "add `idle: 30s`, for how long a split must be silent first";
             keys.problems.add(&on_idle.span, "`on_idle: advance` needs `idle`", help);
-        } else if lag == Some(None) {
+        } else if lag_micros.is_none() {
             let message = "under `lag: all` there is no watermark to advance";
             keys.problems.add(&on_idle.span, message, "give `lag` a time, or remove `on_idle`");
         }
     }
     let rule = EventTime {
-        max_ahead_micros: max_ahead.unwrap_or(0),
+        max_ahead_micros: max_ahead.unwrap_or(u64::MAX),
         advances_on_idle,
-        field: keys.name("field").map(|name| name.text.into()).unwrap_or_default(),
-        lag_micros: lag.unwrap_or(Some(0)),
-        idle_micros: keys.duration("idle"),
-        split: keys.name("split").map(|name| name.text.into()),
+        field: keys.name(event_time::FIELD).map(|name| name.text.into()).unwrap_or_default(),
+        lag_micros,
+        idle_micros: keys.read(event_time::IDLE),
+        split: keys.name(event_time::SPLIT).map(|name| name.text.into()),
     };
     keys.finish();
     Some(rule)

@@ -3,18 +3,9 @@
 use gale_proto::Grouping;
 
 use crate::diagnostic::Problems;
-use crate::mapping::{self, Mapping, Name};
+use crate::keys::{Section, input};
+use crate::mapping::{self, Name};
 use crate::yaml::{Node, Shape};
-
-const GROUPINGS: [Grouping; 7] = [
-    Grouping::Shuffle,
-    Grouping::LocalOrShuffle,
-    Grouping::Fields,
-    Grouping::PartialKey,
-    Grouping::All,
-    Grouping::Global,
-    Grouping::Direct,
-];
 
 #[derive(Debug)]
 pub struct InputDraft<'a> {
@@ -51,20 +42,18 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
         let from = mapping::name(node, "an input", problems)?;
         return Some(InputDraft {
             from,
-            grouping: Some(Grouping::Shuffle),
+            grouping: Some(input::GROUPING.default_value()),
             by: Vec::new(),
             renamed_from: Vec::new(),
             source,
         });
     }
-    let mut input = Mapping::new(node, "an input", problems)?;
-    let mut choices = GROUPINGS.map(|grouping| (grouping.name(), grouping)).to_vec();
-    choices.push(("none", Grouping::Shuffle));
-    let grouping = match input.get("grouping") {
-        Some(_) => input.choice("grouping", &choices),
-        None => (!input.is_misspelt("grouping")).then_some(Grouping::Shuffle),
+    let mut input = Section::new(node, "an input", problems)?;
+    let grouping = match input.get(input::GROUPING) {
+        Some(_) => input.read(input::GROUPING),
+        None => (!input.is_misspelt(input::GROUPING)).then(|| input::GROUPING.default_value()),
     };
-    let (from, by) = (input.name("from"), input.names("by"));
+    let (from, by) = (input.name(input::FROM), input.names(input::BY));
     match (grouping, by.first()) {
         (Some(grouping), None) if grouping.is_keyed() => {
             let message = format!("`{}` grouping needs `by`", grouping.name());
@@ -76,7 +65,7 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
         }
         _ => {}
     }
-    let renamed_from = input.names("renamed_from");
+    let renamed_from = input.names(input::RENAMED_FROM);
     match (grouping, renamed_from.first()) {
         (Some(Grouping::Fields), Some(first))
             if !by.is_empty() && by.len() != renamed_from.len() =>
@@ -98,7 +87,7 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
         }
         _ => {}
     }
-    if input.lacks("from") {
+    if input.lacks(input::FROM) {
         problems.add(&node.span, "this input has no `from`", "add `from: component`");
     }
     input.finish();

@@ -10,6 +10,7 @@ mod diagnostic;
 mod event_time;
 pub mod flux;
 mod inputs;
+mod keys;
 mod mapping;
 mod needs;
 mod passwords;
@@ -34,9 +35,9 @@ pub use settings::MAX_WORKERS;
 pub use variables::inherit_variables;
 
 use crate::diagnostic::{Files, Problems};
-use crate::mapping::Mapping;
+use crate::keys::Section;
 
-/// A JSON Schema of the topology file, for editors.
+/// A JSON Schema of the topology file, for editors. It is generated from the `keys` module.
 pub const SCHEMA: &str = include_str!("../topology.schema.json");
 
 /// A topology file, and what was given with it.
@@ -94,7 +95,7 @@ pub fn name_of(source: &Source) -> Option<String> {
     let problems = Problems::default();
     let mut root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems)?;
     variables::substitute(&mut root, &source.variables, &problems);
-    Some(Mapping::new(&root, "a topology", &problems)?.name("name")?.text.to_owned())
+    Some(Section::new(&root, "a topology", &problems)?.name(keys::topology::NAME)?.text.to_owned())
 }
 
 pub fn check(
@@ -132,7 +133,7 @@ fn check_tree(
     problems: &Problems,
 ) -> Option<Topology> {
     variables::substitute(&mut root, &source.variables, problems);
-    let mut file = Mapping::new(&root, "a topology", problems)?;
+    let mut file = Section::new(&root, "a topology", problems)?;
     let mut topology = settings::read(&mut file);
     let mut drafts = component::read_all(&mut file, &source.parallelism);
     file.finish();

@@ -3,26 +3,26 @@
 use gale_operator::{Hosts, Sandbox};
 use gale_proto::Code;
 
-use crate::mapping::{Mapping, Name};
+use crate::keys::{Section, allow, component, limits};
+use crate::mapping::Name;
 
 /// A `Code` that still lacks its module.
-pub fn read(component: &mut Mapping<'_>, path: &str) -> Code {
-    let defaults = Sandbox::default();
+pub fn read(component: &mut Section<'_>, path: &str) -> Code {
     let mut code = Code {
         path: path.to_owned(),
-        memory_bytes: defaults.memory,
-        time_micros: defaults.time.as_micros() as u64,
+        memory_bytes: limits::MEMORY.default_value(),
+        time_micros: Sandbox::default().time.as_micros() as u64,
         ..Code::default()
     };
-    if let Some(mut limits) = component.mapping("limits", "`limits`") {
-        code.memory_bytes = limits.size("memory", 1 << 20..=4 << 30).unwrap_or(code.memory_bytes);
-        code.time_micros = limits.duration("tuple").unwrap_or(code.time_micros);
+    if let Some(mut limits) = component.section(component::LIMITS, "`limits`") {
+        code.memory_bytes = limits.read_or_default(limits::MEMORY);
+        code.time_micros = limits.read(limits::TUPLE).unwrap_or(code.time_micros);
         limits.finish();
     }
-    if let Some(mut allow) = component.mapping("allow", "`allow`") {
+    if let Some(mut allow) = component.section(component::ALLOW, "`allow`") {
         let texts = |names: Vec<Name<'_>>| names.iter().map(|name| name.text.to_owned()).collect();
-        (code.dirs, code.env) = (texts(allow.names("dirs")), texts(allow.names("env")));
-        for Name { text, span } in allow.names("http") {
+        (code.dirs, code.env) = (texts(allow.names(allow::DIRS)), texts(allow.names(allow::ENV)));
+        for Name { text, span } in allow.names(allow::HTTP) {
             match text.parse::<Hosts>() {
                 Ok(hosts) => code.http.push(hosts.to_string()),
                 Err(help) => allow.problems.add(&span, format!("`{text}` is not a host"), help),

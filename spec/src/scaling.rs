@@ -5,28 +5,25 @@ use std::collections::BTreeMap;
 use gale_operator::Role;
 use gale_proto::{Scale, Topology};
 
-use crate::MAX_PARALLELISM;
-use crate::mapping::Mapping;
+use crate::keys::{Section, bolt, component, scale, shed, spout};
 use crate::yaml::Shape;
 
 /// How many tasks a component starts with, and how many it may give itself.
-pub fn read(component: &mut Mapping<'_>, role: Role) -> (u32, Option<Scale>) {
+pub fn read(component: &mut Section<'_>, role: Role) -> (u32, Option<Scale>) {
     let range =
         component.node.entry("parallelism").filter(|(_, it)| matches!(it.shape, Shape::Map(_)));
-    let Some(mut keys) = range.and_then(|_| component.mapping("parallelism", "`parallelism`"))
+    let Some(mut keys) =
+        range.and_then(|_| component.section(bolt::PARALLELISM_RANGE, "`parallelism`"))
     else {
-        return (component.number("parallelism", 1..=MAX_PARALLELISM).unwrap_or(1), None);
+        return (component.read_or_default(component::PARALLELISM), None);
     };
-    let (min, max) = (
-        keys.number("min", 1..=MAX_PARALLELISM).unwrap_or(1),
-        keys.number("max", 1..=MAX_PARALLELISM),
-    );
+    let (min, max) = (keys.read_or_default(scale::MIN), keys.read(scale::MAX));
     let refuse = |message, help| keys.problems.add(&keys.node.span, message, help);
     match max {
         _ if role == Role::Spout => {
             refuse("only a bolt can scale by itself", "give a spout a number of tasks")
         }
-        None if keys.lacks("max") => {
+        None if keys.lacks(scale::MAX) => {
             refuse("`parallelism` has no `max`", "add the most tasks that it may have")
         }
         Some(max) if max < min => refuse("`min` is more than `max`", "swap them"),
@@ -37,16 +34,16 @@ pub fn read(component: &mut Mapping<'_>, role: Role) -> (u32, Option<Scale>) {
 }
 
 /// The latency to hold, in microseconds.
-pub fn read_shed(spout: &mut Mapping<'_>) -> Option<u64> {
-    let mut keys = spout.mapping("shed", "`shed`")?;
-    if keys.lacks("latency") {
+pub fn read_shed(spout: &mut Section<'_>) -> Option<u64> {
+    let mut keys = spout.section(spout::SHED, "`shed`")?;
+    if keys.lacks(shed::LATENCY) {
         keys.problems.add(
             &keys.node.span,
             "`shed` has no `latency`",
             "add the latency to hold, as in `latency: 200ms`",
         );
     }
-    let latency = keys.duration("latency");
+    let latency = keys.read(shed::LATENCY);
     keys.finish();
     latency
 }

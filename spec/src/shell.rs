@@ -8,7 +8,7 @@ use gale_tuple::Value;
 
 use crate::Source;
 use crate::diagnostic::Problems;
-use crate::mapping::Mapping;
+use crate::keys::{Section, allow, component, limits};
 use crate::yaml::{Node, Shape};
 
 /// Storm's own default, in microseconds.
@@ -34,24 +34,25 @@ pub fn split_words(command: &mut Node, problems: &Problems) {
 }
 
 /// A `Shell` whose `resources`, if it has any, are still a path.
-pub fn read(component: &mut Mapping<'_>, command: &Node) -> Shell {
+pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
     let mut shell = Shell {
         command: words(command, component.problems),
         time_micros: SILENCE,
         ..Shell::default()
     };
     shell.line = shlex::try_join(shell.command.iter().map(String::as_str)).unwrap_or_default();
-    shell.home = component.name("resources").map(|folder| Home::Resources(folder.text.into()));
+    shell.home =
+        component.name(component::RESOURCES).map(|folder| Home::Resources(folder.text.into()));
     let help = "a `shell` command is not sandboxed; remove it";
-    if let Some(mut limits) = component.mapping("limits", "`limits`") {
-        shell.time_micros = limits.duration("tuple").unwrap_or(SILENCE);
-        limits.forbid("memory", "`memory` is for components with `code`", help);
+    if let Some(mut limits) = component.section(component::LIMITS, "`limits`") {
+        shell.time_micros = limits.read(limits::TUPLE).unwrap_or(SILENCE);
+        limits.forbid(limits::MEMORY, "`memory` is for components with `code`", help);
         limits.finish();
     }
-    if let Some(mut allow) = component.mapping("allow", "`allow`") {
-        shell.env = allow.names("env").iter().map(|name| name.text.to_owned()).collect();
-        for key in ["dirs", "http"] {
-            allow.forbid(key, &format!("`{key}` is for components with `code`"), help);
+    if let Some(mut allow) = component.section(component::ALLOW, "`allow`") {
+        shell.env = allow.names(allow::ENV).iter().map(|name| name.text.to_owned()).collect();
+        for key in [allow::DIRS, allow::HTTP] {
+            allow.forbid(key, &format!("`{}` is for components with `code`", key.name), help);
         }
         allow.finish();
     }

@@ -11,11 +11,10 @@ use gale_proto::{Component, Topology};
 use gale_tuple::{Decimal, Field, Type, Value, decimal};
 
 use crate::diagnostic::{Diagnostics, Files, Problems};
-use crate::mapping::{self, Mapping, Name};
+use crate::keys::{ConfigKey, Section, Text, expect, feed, test};
+use crate::mapping::{self, Name};
 use crate::yaml::{self, Key, Node, Shape};
 use crate::{Source, variables};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Case {
     pub name: String,
@@ -74,15 +73,15 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn case(&self, key: &Key, node: &Node) -> Option<Case> {
-        let mut keys = Mapping::new(node, "a test", self.problems)?;
-        let [feeds, expected] = ["feed", "expect"].map(|part| {
+        let mut keys = Section::new(node, "a test", self.problems)?;
+        let [feeds, expected] = [test::FEED, test::EXPECT].map(|part| {
             if keys.lacks(part) {
-                let message = format!("the test `{}` has no `{part}`", key.name);
+                let message = format!("the test `{}` has no `{}`", key.name, part.name);
                 self.problems.add(&key.span, message, "a test has both `feed` and `expect`");
             }
             keys.get(part).map_or(&[][..], Node::items)
         });
-        let timeout = keys.duration("timeout").map_or(DEFAULT_TIMEOUT, Duration::from_micros);
+        let timeout = Duration::from_micros(keys.read_or_default(test::TIMEOUT));
         keys.finish();
 
         let feeds: Vec<_> = feeds.iter().map(|node| self.feed(node)).collect();
@@ -117,9 +116,9 @@ impl Reader<'_> {
 
     /// The bolt that is fed, and the tuples as its input would have emitted them.
     fn feed(&self, node: &Node) -> Option<(usize, Tuples)> {
-        let mut keys = Mapping::new(node, "`feed`", self.problems)?;
+        let mut keys = Section::new(node, "`feed`", self.problems)?;
         let (into, from, tuples) =
-            (self.required(&mut keys, "into"), keys.name("from"), keys.get("tuples"));
+            (self.required(&mut keys, feed::INTO), keys.name(feed::FROM), keys.get(feed::TUPLES));
         keys.finish();
         let into = into?;
         let bolts = self.topology.components.iter().filter(|it| !it.is_spout);
@@ -145,9 +144,9 @@ impl Reader<'_> {
     }
 
     fn expectation(&self, node: &Node) -> Option<Tuples> {
-        let mut keys = Mapping::new(node, "`expect`", self.problems)?;
-        let (from, tuples) = (self.required(&mut keys, "from"), keys.get("tuples"));
-        let is_ordered = keys.choice("ordered", &[("true", true), ("false", false)]);
+        let mut keys = Section::new(node, "`expect`", self.problems)?;
+        let (from, tuples) = (self.required(&mut keys, expect::FROM), keys.get(expect::TUPLES));
+        let is_ordered = keys.read_or_default(expect::ORDERED);
         keys.finish();
         let from = from?;
         let streams = self.topology.components.iter().flat_map(|component| {
@@ -161,17 +160,16 @@ impl Reader<'_> {
             self.problems.add(&from.span, message, suggest(from.text, &names));
             return None;
         };
-        let stream =
-            Tuples { is_ordered: is_ordered.unwrap_or(false), ..streams.swap_remove(index) };
+        let stream = Tuples { is_ordered, ..streams.swap_remove(index) };
         Some(self.fill(stream, tuples))
     }
 
-    fn required<'n>(&self, keys: &mut Mapping<'n>, key: &'static str) -> Option<Name<'n>> {
+    fn required<'n>(&self, keys: &mut Section<'n>, key: ConfigKey<Text>) -> Option<Name<'n>> {
         if keys.lacks(key) {
             self.problems.add(
                 &keys.node.span,
-                format!("this has no `{key}`"),
-                format!("add `{key}: bolt`"),
+                format!("this has no `{}`", key.name),
+                format!("add `{}: bolt`", key.name),
             );
         }
         keys.name(key)
