@@ -16,7 +16,7 @@ use crate::client::Client;
 use crate::exit::Usage;
 
 /// How often to turn to a newer checkpoint, because the topology has deleted part of an older one.
-const ROUNDS: usize = 20;
+const MAX_ATTEMPTS: usize = 20;
 
 pub struct Download {
     pub savepoint: Savepoint,
@@ -37,7 +37,7 @@ impl Download {
             .with_context(|| format!("cannot write in {}", folder.display()))?;
         let (mut download, mut missing) =
             (Self { savepoint: Savepoint::default(), spool, offsets: HashMap::new() }, None);
-        for _ in 0..ROUNDS {
+        for _ in 0..MAX_ATTEMPTS {
             download.savepoint =
                 client.call(async |mut it| it.get_savepoint(query.clone()).await).await?;
             narrow(&mut download.savepoint)?;

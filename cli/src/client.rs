@@ -13,15 +13,15 @@ use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Streaming};
 
 use crate::exit::Usage;
-use crate::load::Loaded;
+use crate::load::LoadedTopology;
 use crate::log;
-use crate::trust::TrustArgs;
+use crate::security::SecurityArgs;
 
 pub const DEFAULT_NIMBUS: &str = "127.0.0.1:6627";
 
 /// How long to look for a Nimbus before any has answered, and for a leader once one has.
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(60);
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -34,13 +34,13 @@ pub struct NimbusArgs {
     #[arg(long, value_name = "ADDR,..", env = "GALE_NIMBUS", default_value = DEFAULT_NIMBUS, value_delimiter = ',', value_parser = address, global = true)]
     nimbus: Vec<(String, bool)>,
     #[command(flatten)]
-    pub trust: TrustArgs,
+    pub security: SecurityArgs,
 }
 
 impl NimbusArgs {
     pub fn locator(&self) -> Result<Locator, Usage> {
         let (addresses, with_tls): (Vec<_>, Vec<bool>) = self.nimbus.iter().cloned().unzip();
-        Ok(Locator::new(addresses, self.trust.access(with_tls.contains(&true))?))
+        Ok(Locator::new(addresses, self.security.access(with_tls.contains(&true))?))
     }
 
     /// Runs a command that talks to the cluster.
@@ -48,7 +48,7 @@ impl NimbusArgs {
         &self,
         command: impl AsyncFnOnce(&Client) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        crate::load::runtime()?.block_on(command(&Client(self.locator()?)))
+        crate::process::runtime()?.block_on(command(&Client(self.locator()?)))
     }
 }
 
@@ -75,7 +75,7 @@ impl Client {
         &self,
         call: impl AsyncFn(ControlClient<Link>) -> tonic::Result<Response<T>>,
     ) -> anyhow::Result<T> {
-        let (mut failing_since, mut notices) = (None, Notices::default());
+        let (mut failing_since, mut notices) = (None, WaitReasons::default());
         loop {
             let control = ControlClient::new(self.leader().await?);
             let status =
@@ -86,7 +86,7 @@ impl Client {
             // Another change has to end first, and that has a deadline of its own.
             if status.code() != Code::Aborted {
                 let has_run_out =
-                    failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                    failing_since.get_or_insert_with(Instant::now).elapsed() > LEADER_TIMEOUT;
                 self.recover(&status, has_run_out)?;
             }
             notices.show(&[transport::cause(&status)]);
@@ -121,7 +121,7 @@ impl Client {
     }
 
     /// Puts the topology's modules and `resources` in storage.
-    pub async fn upload(&self, loaded: &Loaded) -> anyhow::Result<()> {
+    pub async fn upload(&self, loaded: &LoadedTopology) -> anyhow::Result<()> {
         let mut sent = HashSet::new();
         let modules = loaded.modules.iter().map(|found| (&found.module.hash, &found.wasm.bytes));
         let archives = loaded.resources.values().map(|archive| (&archive.hash, &archive.bytes));
@@ -148,13 +148,13 @@ impl Client {
         .await
     }
 
-    pub fn watch<'a>(&'a self, name: &'a str) -> Watch<'a> {
-        Watch { client: self, name, updates: None }
+    pub fn watch<'a>(&'a self, name: &'a str) -> StatusStream<'a> {
+        StatusStream { client: self, name, updates: None }
     }
 
     /// Waits until a request has been carried out, and says meanwhile what holds it back.
     pub async fn outcome(&self, request: &ChangeRequest) -> anyhow::Result<Status> {
-        let (mut watch, mut notices) = (self.watch(&request.name), Notices::default());
+        let (mut watch, mut notices) = (self.watch(&request.name), WaitReasons::default());
         while let Some(status) = watch.next().await? {
             match status.outcomes.iter().find(|outcome| outcome.request == request.id) {
                 Some(outcome) if !outcome.is_done => notices.show(&status.waiting),
@@ -171,7 +171,7 @@ impl Client {
     /// Waits until the topology has ended and its workers have stopped.
     pub async fn end(&self, name: &str) -> anyhow::Result<Status> {
         let (mut watch, mut notices, mut last) =
-            (self.watch(name), Notices::default(), Status::default());
+            (self.watch(name), WaitReasons::default(), Status::default());
         while let Some(status) = watch.next().await? {
             notices.show(&status.waiting);
             last = status;
@@ -189,7 +189,7 @@ impl Client {
 
     async fn search(&self) -> anyhow::Result<Link> {
         let mut search = std::pin::pin!(self.0.leader());
-        if let Ok(leader) = timeout(FIRST_PATIENCE, &mut search).await {
+        if let Ok(leader) = timeout(CONNECT_TIMEOUT, &mut search).await {
             return Ok(leader);
         }
         if self.0.connections() == 0 && !self.0.failures().was_answered {
@@ -202,18 +202,18 @@ impl Client {
             return Err(anyhow!("{}\n  help: {help}", self.0.failures()));
         }
         log::say(&format!("waiting: {}", self.0.failures()));
-        timeout(PATIENCE, search).await.map_err(|_| self.0.failures().into())
+        timeout(LEADER_TIMEOUT, search).await.map_err(|_| self.0.failures().into())
     }
 }
 
 /// The statuses of one topology.
-pub struct Watch<'a> {
+pub struct StatusStream<'a> {
     client: &'a Client,
     name: &'a str,
     updates: Option<Streaming<Status>>,
 }
 
-impl Watch<'_> {
+impl StatusStream<'_> {
     /// `None` once the topology has ended and its workers have stopped.
     pub async fn next(&mut self) -> anyhow::Result<Option<Status>> {
         loop {
@@ -238,13 +238,13 @@ impl Watch<'_> {
 
 /// Says each thing that a command is waiting for, once, if the wait is long enough to wonder at.
 #[derive(Default)]
-pub struct Notices {
+pub struct WaitReasons {
     since: Option<Instant>,
     /// Without their digits, so that a countdown is one notice.
     said: HashSet<String>,
 }
 
-impl Notices {
+impl WaitReasons {
     pub fn show(&mut self, reasons: &[String]) {
         self.since = self.since.or_else(|| Some(Instant::now())).filter(|_| !reasons.is_empty());
         for reason in

@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::anyhow;
 use gale_catalogue::built_ins;
 use gale_operator::Catalogue;
-use gale_operator::turns::TURNS_PER_LOOK;
 use gale_proto::{Submission, Topology};
 use gale_spec::{AnyModule, Diagnostics, Modules, Source, flux};
-use gale_toolchains::cache;
+use gale_toolchains::{ResolvedModule, Resolver, cache};
 use gale_wasm::{Cache, Host};
-use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::exit::Usage;
 use crate::log;
+use crate::process::{runtime, this_program};
 use crate::resources::{Archive, Packer};
-use gale_toolchains::{Found, Resolver};
 
 const DEFAULT_FILE: &str = "topology.yaml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -43,17 +39,17 @@ pub struct FileArgs {
 }
 
 /// A topology whose code has been built and checked.
-pub struct Loaded {
+pub struct LoadedTopology {
     pub source: Source,
     pub topology: Topology,
     /// For each component with `code`.
-    pub modules: Vec<Found>,
+    pub modules: Vec<ResolvedModule>,
     /// By component id, for each with `resources`.
     pub resources: BTreeMap<String, Archive>,
     pub catalogue: Catalogue,
 }
 
-impl Loaded {
+impl LoadedTopology {
     pub fn submission(&self, workers: Option<u32>) -> Submission {
         let Source { name, text, variables, parallelism, folder, .. } = self.source.clone();
         let modules =
@@ -75,50 +71,19 @@ impl Loaded {
     }
 }
 
-/// Never dropped, since that would wait for a write that may be blocked for good.
-pub fn runtime() -> std::io::Result<&'static Runtime> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-    match RUNTIME.get() {
-        Some(runtime) => Ok(runtime),
-        None => {
-            let mut builder = Builder::new_multi_thread();
-            builder
-                .enable_all()
-                .event_interval(TURNS_PER_LOOK)
-                .global_queue_interval(TURNS_PER_LOOK);
-            builder.build().map(|runtime| RUNTIME.get_or_init(|| runtime))
-        }
-    }
-}
-
-/// A thread for heartbeats, signals and the Nimbus of `gale run`, which tasks must not hold up.
-pub fn control_runtime() -> std::io::Result<Handle> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-    let runtime = match RUNTIME.get() {
-        Some(runtime) => runtime,
-        None => {
-            let mut builder = Builder::new_multi_thread();
-            let built =
-                builder.enable_all().worker_threads(1).thread_name("gale-control").build()?;
-            RUNTIME.get_or_init(|| built)
-        }
-    };
-    Ok(runtime.handle().clone())
-}
-
-pub fn load(source: Source) -> anyhow::Result<Loaded> {
+pub fn load(source: Source) -> anyhow::Result<LoadedTopology> {
     let cache = cache::folder()?;
     let _in_use = cache::begin_builds(&cache).map_err(|error| Usage(error.to_string()))?;
-    let (catalogue, host) = with_code(cache.join("compiled"))?;
+    let (catalogue, host) = catalogue_with_host(cache.join("compiled"))?;
     let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
     let mut packer = Packer::new(folder, &mut resolver);
     let source = translate_if_flux(source, &catalogue, &mut packer)?;
     let topology = gale_spec::check(&source, &catalogue, &mut packer)?;
     let resources = packer.into_archives();
-    let modules = resolver.into_found();
+    let modules = resolver.into_modules();
     gale_wasm::trim_cache(&cache.join("compiled"), cache::COMPILED_BYTES);
-    Ok(Loaded { source, topology, modules, resources, catalogue })
+    Ok(LoadedTopology { source, topology, modules, resources, catalogue })
 }
 
 /// Nothing further on knows of Flux.
@@ -136,12 +101,12 @@ pub fn translate_if_flux(
 }
 
 impl FileArgs {
-    pub fn load(&self) -> anyhow::Result<Loaded> {
+    pub fn load(&self) -> anyhow::Result<LoadedTopology> {
         load(self.read()?)
     }
 
     /// Checks everything but the code, which is not built.
-    pub fn load_outline(&self) -> anyhow::Result<Topology> {
+    pub fn load_without_building(&self) -> anyhow::Result<Topology> {
         let source = translate_if_flux(self.read()?, &built_ins(), &mut AnyModule)?;
         Ok(gale_spec::check(&source, &built_ins(), &mut AnyModule)?)
     }
@@ -184,7 +149,7 @@ fn read_bounded(path: &Path) -> Result<Vec<u8>, Usage> {
 }
 
 /// The built-ins, and a host for user code that keeps what it compiles in `compiled`.
-pub fn with_code(compiled: PathBuf) -> anyhow::Result<(Catalogue, Arc<Host>)> {
+pub fn catalogue_with_host(compiled: PathBuf) -> anyhow::Result<(Catalogue, Arc<Host>)> {
     let on_compiling = || -> Box<dyn Send> {
         tracing::info!("compiling a module to machine code");
         Box::new(log::Spinner::start("compiling"))
@@ -195,13 +160,6 @@ pub fn with_code(compiled: PathBuf) -> anyhow::Result<(Catalogue, Arc<Host>)> {
     let mut catalogue = built_ins();
     catalogue.set_code(host.clone());
     Ok((catalogue, host))
-}
-
-/// A command of this very program, even if its file has been replaced since.
-pub fn this_program(command: &str) -> Command {
-    let mut program = Command::new("/proc/self/exe");
-    program.arg0("gale").arg(command);
-    program
 }
 
 pub fn assignment(text: &str) -> Result<(String, String), String> {

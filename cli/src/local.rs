@@ -19,13 +19,13 @@ use tokio::task::JoinSet;
 
 use crate::client::Client;
 use crate::exit::Usage;
-use crate::{load, log};
+use crate::{log, process};
 
 pub struct LocalCluster {
     pub client: Client,
     pub nimbus: Nimbus,
     /// Each ends only if it fails in a way that Nimbus may never hear of.
-    pub parts: JoinSet<anyhow::Error>,
+    pub services: JoinSet<anyhow::Error>,
 }
 
 impl LocalCluster {
@@ -44,19 +44,19 @@ impl LocalCluster {
             is_local: true,
             max_parked: u64::MAX,
         });
-        let (mut parts, (connector, incoming), leader) =
+        let (mut services, (connector, incoming), leader) =
             (JoinSet::new(), transport::in_memory(), nimbus.clone());
         let server = transport::server()
             .add_routes(nimbus.clone().inner_routes())
             .serve_with_incoming(incoming);
         // Nimbus shares a thread with the heartbeats, so it cannot miss one while its clock runs.
-        let control = load::control_runtime()?;
+        let control = process::control_runtime()?;
         let serve = async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) };
-        parts.spawn_on(serve, &control);
-        parts.spawn_on(async move { leader.run(&store).await.into() }, &control);
+        services.spawn_on(serve, &control);
+        services.spawn_on(async move { leader.run(&store).await.into() }, &control);
         tokio::select! {
             () = nimbus.until_leading() => {}
-            Some(error) = parts.join_next() => return Err(error?),
+            Some(error) = services.join_next() => return Err(error?),
         }
 
         let channel = control.spawn(async move { connector.connect().await }).await??;
@@ -94,8 +94,8 @@ impl LocalCluster {
             let stopped = supervisor.run(&mut workers, std::future::pending()).await;
             stopped.err().map_or(anyhow!("the supervisor has stopped"), Into::into)
         };
-        parts.spawn_on(supervise, &control);
-        Ok(Self { client: Client(locator), nimbus, parts })
+        services.spawn_on(supervise, &control);
+        Ok(Self { client: Client(locator), nimbus, services })
     }
 
     /// Serves the page and the API, and the commands that only watch or steer.
@@ -109,7 +109,7 @@ impl LocalCluster {
             (incoming.address, self.nimbus.clone().routes(Door { tokens, ..Door::default() }));
         let server =
             transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
-        self.parts.spawn(async {
+        self.services.spawn(async {
             server.await.err().map_or(anyhow!("the page has stopped"), Into::into)
         });
         log::say(&format!("the page is at http://{bound}/"));

@@ -8,18 +8,19 @@ mod exit;
 mod load;
 mod local;
 mod log;
+mod process;
 mod report;
 mod resources;
+mod security;
 mod signals;
-mod trial;
-mod trust;
+mod test_runner;
 mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
     TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, list, logs, new,
-    probe, query, rebalance, run, savepoint, status, submit, test, top, validate,
+    query, rebalance, run, sampling, savepoint, status, submit, test, top, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -91,9 +92,9 @@ enum Command {
     /// Show rates, where each component's time goes, and the bottleneck, live
     Top(top::Args),
     /// Print a live sample of what a spout or bolt emits
-    Tap(probe::TapArgs),
+    Tap(sampling::TapArgs),
     /// Follow sampled tuples through their whole trees
-    Trace(probe::TraceArgs),
+    Trace(sampling::TraceArgs),
     /// Print the dead letters that no bolt took, as JSON Lines, or replay them
     DeadLetters(dead_letters::Args),
     /// Print a stateful bolt's state at the last checkpoint, as JSON Lines
@@ -136,8 +137,8 @@ fn main() {
         Command::Remove(args) => change::remove(&args),
         Command::Logs(args) => logs::execute(&args),
         Command::Top(args) => top::execute(&args),
-        Command::Tap(args) => probe::tap(&args),
-        Command::Trace(args) => probe::trace(&args),
+        Command::Tap(args) => sampling::tap(&args),
+        Command::Trace(args) => sampling::trace(&args),
         Command::DeadLetters(args) => dead_letters::execute(&args),
         Command::Query(args) => query::execute(&args),
         Command::Savepoint(args) => savepoint::execute(&args),

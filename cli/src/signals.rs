@@ -6,7 +6,7 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 /// Signals this close together are one request. `timeout` signals its child and then its whole
 /// process group, and wrappers such as `npm run` pass on a Ctrl-C that the terminal has sent too.
-const ECHO: Duration = Duration::from_millis(500);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -20,7 +20,7 @@ pub struct StopSignals(Receiver<Stop>);
 impl StopSignals {
     /// Signals are timed on the control thread, so that a busy caller cannot draw two apart.
     pub fn new() -> io::Result<Self> {
-        let control = crate::load::control_runtime()?;
+        let control = crate::process::control_runtime()?;
         let _entered = control.enter();
         let (mut interrupts, mut terminations) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -32,7 +32,7 @@ impl StopSignals {
                     _ = interrupts.recv() => Stop::Interrupt,
                     _ = terminations.recv() => Stop::Terminate,
                 };
-                if last.is_none_or(|last| last.elapsed() > ECHO) {
+                if last.is_none_or(|last| last.elapsed() > DEBOUNCE) {
                     last = Some(Instant::now());
                     sender.try_send(stop).ok();
                 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use gale_toolchains::is_source;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::load::{FileArgs, Loaded};
+use crate::load::{FileArgs, LoadedTopology};
 use crate::{exit, log};
-use gale_toolchains::is_source;
 
 /// Asking is the same on every file system, and sees an editor that saves by renaming.
 const POLL: Duration = Duration::from_millis(200);
@@ -29,13 +29,13 @@ const MANIFESTS: [&str; 4] = ["Cargo.toml", "go.mod", "package.json", "requireme
 type Snapshot = BTreeMap<PathBuf, Option<SystemTime>>;
 
 /// Gives the topology now, and again after each change. One that is wrong is reported instead.
-pub fn start(file: Arc<FileArgs>) -> anyhow::Result<Receiver<Loaded>> {
+pub fn start(file: Arc<FileArgs>) -> anyhow::Result<Receiver<LoadedTopology>> {
     let (path, (sender, receiver)) = (PathBuf::from(file.read()?.name), channel(1));
     thread::Builder::new().name("gale-watch".into()).spawn(move || watch(&file, &path, &sender))?;
     Ok(receiver)
 }
 
-fn watch(file: &FileArgs, topology: &Path, sender: &Sender<Loaded>) {
+fn watch(file: &FileArgs, topology: &Path, sender: &Sender<LoadedTopology>) {
     let (mut inputs, mut last) = (Vec::new(), None);
     loop {
         let (began, before) = (SystemTime::now() - CLOCK_STEP, look(topology, &inputs, true));

@@ -20,7 +20,7 @@ pub const MAX_PARALLELISM: u32 = 4096;
 
 /// A component on its way from YAML to the checked graph.
 #[derive(Debug)]
-pub struct Draft<'a> {
+pub struct ComponentDraft<'a> {
     pub key: &'a Key,
     pub node: &'a Node,
     pub role: Role,
@@ -41,7 +41,7 @@ pub struct Draft<'a> {
     pub patterns: Vec<glob::Pattern>,
 }
 
-impl Draft<'_> {
+impl ComponentDraft<'_> {
     pub fn id(&self) -> &str {
         &self.key.name
     }
@@ -60,8 +60,11 @@ impl Draft<'_> {
     }
 }
 
-pub fn read_all<'a>(file: &mut Section<'a>, parallelism: &BTreeMap<String, u32>) -> Vec<Draft<'a>> {
-    let (problems, mut drafts, mut tasks) = (file.problems, Vec::<Draft<'a>>::new(), 0);
+pub fn read_all<'a>(
+    file: &mut Section<'a>,
+    parallelism: &BTreeMap<String, u32>,
+) -> Vec<ComponentDraft<'a>> {
+    let (problems, mut drafts, mut tasks) = (file.problems, Vec::<ComponentDraft<'a>>::new(), 0);
     for (key, role) in [(topology::SPOUTS, Role::Spout), (topology::BOLTS, Role::Bolt)] {
         let (section, node) = (key.name, file.get(key));
         let entries =
@@ -103,9 +106,14 @@ pub fn read_all<'a>(file: &mut Section<'a>, parallelism: &BTreeMap<String, u32>)
     drafts
 }
 
-fn read<'a>(key: &'a Key, node: &'a Node, role: Role, problems: &'a Problems) -> Draft<'a> {
+fn read<'a>(
+    key: &'a Key,
+    node: &'a Node,
+    role: Role,
+    problems: &'a Problems,
+) -> ComponentDraft<'a> {
     let is_spout = role == Role::Spout;
-    let mut draft = Draft {
+    let mut draft = ComponentDraft {
         key,
         node,
         role,
@@ -219,7 +227,7 @@ fn placement(node: &Node, problems: &Problems) -> BTreeMap<String, String> {
     mapping::entries(node, "`placement`", problems).iter().filter_map(label).collect()
 }
 
-fn read_spout(draft: &mut Draft<'_>, keys: &mut Section<'_>) {
+fn read_spout(draft: &mut ComponentDraft<'_>, keys: &mut Section<'_>) {
     keys.forbid(bolt::INPUTS, "a spout has no `inputs`", "move this component under `bolts`");
     keys.forbid(bolt::TICK, "a spout has no `tick`", "remove it; the spout's `next` can wait");
     draft.component.event_time = event_time::read(keys);
@@ -233,7 +241,7 @@ fn read_spout(draft: &mut Draft<'_>, keys: &mut Section<'_>) {
     }
 }
 
-fn read_bolt<'a>(draft: &mut Draft<'a>, keys: &mut Section<'a>) {
+fn read_bolt<'a>(draft: &mut ComponentDraft<'a>, keys: &mut Section<'a>) {
     keys.forbid(spout::REPLAY, "`replay` is for spouts", "remove it");
     keys.forbid(
         spout::EVENT_TIME,

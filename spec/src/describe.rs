@@ -8,13 +8,13 @@ use gale_proto::{Commit, Guarantee};
 use gale_tuple::Field;
 use gale_tuple::abi::Stream;
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::{Problems, part_of};
-use crate::{Modules, event_time, needs, shell, wiring};
+use crate::{Modules, event_time, graph, requirements, shell};
 
 /// Goes in `order`, because what a built-in emits can depend on what it reads.
 pub fn all(
-    drafts: &mut [Draft<'_>],
+    drafts: &mut [ComponentDraft<'_>],
     order: &[usize],
     source: &crate::Source,
     catalogue: &Catalogue,
@@ -34,8 +34,8 @@ pub fn all(
         };
         let draft = &mut drafts[index];
         if let Some(found) = &found {
-            needs::note(draft, found, &source.folder, problems);
-            settle_commit(draft, found.commits_once, problems);
+            requirements::record(draft, found, &source.folder, problems);
+            resolve_commit(draft, found.commits_once, problems);
             draft.component.upsert_key.clone_from(&found.upsert_key);
             draft.component.ceiling = found.ceiling.map(ceiling);
             draft.named_streams.extend_from_slice(&found.streams);
@@ -50,7 +50,7 @@ pub fn all(
         event_time::check(draft, problems);
         drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
     }
-    needs::check_files(drafts, order, problems);
+    requirements::check_files(drafts, order, problems);
 }
 
 fn ceiling(described: Ceiling) -> gale_proto::Ceiling {
@@ -61,7 +61,7 @@ fn ceiling(described: Ceiling) -> gale_proto::Ceiling {
     gale_proto::Ceiling { guarantee: guarantee.into(), why: why.into() }
 }
 
-fn settle_commit(draft: &mut Draft<'_>, commits_once: Option<bool>, problems: &Problems) {
+fn resolve_commit(draft: &mut ComponentDraft<'_>, commits_once: Option<bool>, problems: &Problems) {
     match (draft.component.commit(), commits_once) {
         (Commit::Own, None) | (Commit::Immediate, Some(_)) => {}
         (_, Some(true)) => draft.component.set_commit(Commit::StagedOnce),
@@ -74,7 +74,7 @@ fn settle_commit(draft: &mut Draft<'_>, commits_once: Option<bool>, problems: &P
 }
 
 fn code(
-    draft: &mut Draft<'_>,
+    draft: &mut ComponentDraft<'_>,
     modules: &mut dyn Modules,
     problems: &Problems,
 ) -> Option<Vec<Field>> {
@@ -89,7 +89,7 @@ fn code(
 }
 
 fn command(
-    draft: &mut Draft<'_>,
+    draft: &mut ComponentDraft<'_>,
     source: &crate::Source,
     modules: &mut dyn Modules,
     problems: &Problems,
@@ -109,7 +109,7 @@ fn command(
 
 /// `None` if it is not known what the component emits.
 fn built_in(
-    drafts: &[Draft<'_>],
+    drafts: &[ComponentDraft<'_>],
     index: usize,
     name: &str,
     source: &crate::Source,
@@ -122,7 +122,7 @@ fn built_in(
         return None;
     };
     let known = draft.inputs.iter().filter_map(|written| {
-        let input = wiring::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
+        let input = graph::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
         let by = written.by.iter().map(|by| input.fields.iter().position(|it| it.name == by.text));
         let reading = Reading {
             grouping: written.grouping?.name(),
@@ -154,7 +154,7 @@ fn built_in(
         let span = part.unwrap_or(span);
         problems.add(&span, &problem.message, &problem.help);
         if problem.is_secret {
-            problems.conceal(&span);
+            problems.redact(&span);
         }
     }
     if found.state_shape.is_some() && lacks_inputs {
@@ -167,7 +167,12 @@ fn built_in(
     Some(found).filter(|found| found.problems.is_empty() || found.emits.is_some())
 }
 
-fn report_unknown(draft: &Draft<'_>, name: &str, catalogue: &Catalogue, problems: &Problems) {
+fn report_unknown(
+    draft: &ComponentDraft<'_>,
+    name: &str,
+    catalogue: &Catalogue,
+    problems: &Problems,
+) {
     let (span, role) = (draft.locate(&["use"], false), draft.role);
     let other = if role == Role::Spout { Role::Bolt } else { Role::Spout };
     if name == "kafka" {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use crate::passwords;
+use crate::redaction;
 
 /// Bytes of the topology file, and after those of any [`Files`] that it includes.
 pub(crate) type Span = Range<usize>;
@@ -71,7 +71,7 @@ impl Files {
     }
 
     /// Every byte keeps its place.
-    fn conceal(&mut self, span: &Span) {
+    fn redact(&mut self, span: &Span) {
         let Some(File { text, base, .. }) = self.0.iter_mut().rfind(|it| it.base <= span.start)
         else {
             return;
@@ -141,7 +141,7 @@ impl Problems {
     }
 
     /// Keeps this part of the file out of every excerpt.
-    pub fn conceal(&self, span: &Span) {
+    pub fn redact(&self, span: &Span) {
         self.secrets.borrow_mut().push(span.clone());
     }
 
@@ -159,10 +159,10 @@ impl Problems {
         let mut secrets = self.secrets.into_inner();
         for File { text, base, .. } in &files.0 {
             secrets.extend(
-                passwords::written_in(text).into_iter().map(|it| base + it.start..base + it.end),
+                redaction::find_secrets(text).into_iter().map(|it| base + it.start..base + it.end),
             );
         }
-        secrets.iter().for_each(|span| files.conceal(span));
+        secrets.iter().for_each(|span| files.redact(span));
         Diagnostics { file: file.into(), all, files }
     }
 }

@@ -5,9 +5,9 @@ use gale_proto::EventTime;
 use gale_tuple::Type;
 use gale_tuple::abi::Stream;
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
-use crate::inputs::{InputDraft, Source};
+use crate::inputs::{InputDraft, Upstream};
 use crate::keys::{Section, event_time, spout};
 
 /// One that is wrong has no field, so that the bolts which need it are not blamed too.
@@ -47,7 +47,7 @@ pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
 }
 
 /// Checks a spout's rule against its streams.
-pub fn check(draft: &Draft<'_>, problems: &Problems) {
+pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     let rule = draft.component.event_time.as_ref().filter(|rule| !rule.field.is_empty());
     let Some((rule, streams)) = rule.zip(draft.streams.as_ref()) else { return };
     let (id, name, is_own) = (draft.id(), &rule.field, draft.component.is_users_own());
@@ -77,7 +77,7 @@ pub fn check(draft: &Draft<'_>, problems: &Problems) {
 }
 
 /// For each of a component's streams, whether it has event time. Its sources must have been asked.
-pub fn of_streams(drafts: &[Draft<'_>], draft: &Draft<'_>) -> Vec<bool> {
+pub fn of_streams(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) -> Vec<bool> {
     let streams = draft.streams.iter().flatten();
     let Some(rule) = &draft.component.event_time else {
         let is_timed = draft.inputs.iter().any(|input| of_input(drafts, input));
@@ -87,8 +87,8 @@ pub fn of_streams(drafts: &[Draft<'_>], draft: &Draft<'_>) -> Vec<bool> {
     streams.map(|stream| is_wrong || has_field(stream, &rule.field)).collect()
 }
 
-pub fn of_input(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> bool {
-    let Source::Component(index) = input.source else { return false };
+pub fn of_input(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> bool {
+    let Upstream::Component(index) = input.source else { return false };
     let (source, name) = (&drafts[index], input.names().1.unwrap_or(Stream::DEFAULT));
     let mut streams = source.streams.iter().flatten().zip(&source.timed_streams);
     streams.any(|(stream, is_timed)| stream.name == name && *is_timed)

@@ -14,12 +14,12 @@ pub struct InputDraft<'a> {
     pub grouping: Option<Grouping>,
     pub by: Vec<Name<'a>>,
     pub renamed_from: Vec<Name<'a>>,
-    pub source: Source,
+    pub source: Upstream,
 }
 
 /// What `from` names, once that is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum Upstream {
     Unknown,
     DeadLetters,
     /// An index into the drafts.
@@ -37,7 +37,7 @@ impl<'a> InputDraft<'a> {
 }
 
 pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>> {
-    let source = Source::Unknown;
+    let source = Upstream::Unknown;
     if !matches!(node.shape, Shape::Map(_)) {
         let from = mapping::name(node, "an input", problems)?;
         return Some(InputDraft {

@@ -3,35 +3,35 @@
 //! Checking goes on after a mistake, so that all are reported at once. A part that is wrong is
 //! left out of later checks, so that one mistake is not reported twice.
 
-mod cases;
 mod component;
 mod describe;
 mod diagnostic;
 mod event_time;
 pub mod flux;
+mod graph;
 mod inputs;
 mod keys;
 mod mapping;
-mod needs;
-mod passwords;
+mod redaction;
+mod requirements;
 mod sandbox;
 mod scaling;
 mod settings;
 mod shell;
 mod state;
 mod streams;
+mod test_cases;
 mod variables;
-mod wiring;
 mod yaml;
 
 use std::collections::BTreeMap;
 
-pub use cases::{COLLECTOR, Case, STAND_IN, Tuples, cases, from_text};
 pub use component::MAX_PARALLELISM;
 pub use diagnostic::{Diagnostic, Diagnostics};
 use gale_operator::{Catalogue, Role};
 use gale_proto::{Module, Topology};
 pub use settings::MAX_WORKERS;
+pub use test_cases::{COLLECTOR, MOCK_SPOUT, TestCase, Tuples, from_text, test_cases};
 pub use variables::inherit_variables;
 
 use crate::diagnostic::{Files, Problems};
@@ -105,7 +105,7 @@ pub fn check(
 ) -> Result<Topology, Diagnostics> {
     let topology = check_as_given(source, catalogue, modules)?;
     // So that what a bolt cannot do with more tasks is known now, and not when its load comes.
-    if let Some(parallelism) = scaling::fullest(&topology) {
+    if let Some(parallelism) = scaling::max_parallelism(&topology) {
         check_as_given(&Source { parallelism, ..source.clone() }, catalogue, &mut AnyModule)?;
     }
     Ok(topology)
@@ -138,11 +138,11 @@ fn check_tree(
     let mut drafts = component::read_all(&mut file, &source.parallelism);
     file.finish();
 
-    let order = wiring::connect(&mut drafts, problems);
+    let order = graph::connect(&mut drafts, problems);
     let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());
     topology.folder.clone_from(&source.folder);
     describe::all(&mut drafts, &order, source, catalogue, modules, problems);
     state::check(&drafts, has_guarantee, &mut topology, problems);
-    topology.components = wiring::finish(&drafts, &order, topology.key_groups, problems);
+    topology.components = graph::finish(&drafts, &order, topology.key_groups, problems);
     Some(topology)
 }

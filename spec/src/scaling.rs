@@ -49,7 +49,7 @@ pub fn read_shed(spout: &mut Section<'_>) -> Option<u64> {
 }
 
 /// The most tasks that each component may come to have, if any scales.
-pub fn fullest(topology: &Topology) -> Option<BTreeMap<String, u32>> {
+pub fn max_parallelism(topology: &Topology) -> Option<BTreeMap<String, u32>> {
     let all = topology.components.iter();
     let most = all.clone().map(|it| (it.id.clone(), it.scale.map_or(it.parallelism, |it| it.max)));
     all.clone().any(|it| it.scale.is_some()).then(|| most.collect())

@@ -12,7 +12,7 @@ use crate::keys::{Section, allow, component, limits};
 use crate::yaml::{Node, Shape};
 
 /// Storm's own default, in microseconds.
-const SILENCE: u64 = 30_000_000;
+const SUBPROCESS_TIMEOUT: u64 = 30_000_000;
 
 const OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 
@@ -37,7 +37,7 @@ pub fn split_words(command: &mut Node, problems: &Problems) {
 pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
     let mut shell = Shell {
         command: words(command, component.problems),
-        time_micros: SILENCE,
+        time_micros: SUBPROCESS_TIMEOUT,
         ..Shell::default()
     };
     shell.line = shlex::try_join(shell.command.iter().map(String::as_str)).unwrap_or_default();
@@ -45,7 +45,7 @@ pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
         component.name(component::RESOURCES).map(|folder| Home::Resources(folder.text.into()));
     let help = "a `shell` command is not sandboxed; remove it";
     if let Some(mut limits) = component.section(component::LIMITS, "`limits`") {
-        shell.time_micros = limits.read(limits::TUPLE).unwrap_or(SILENCE);
+        shell.time_micros = limits.read(limits::TUPLE).unwrap_or(SUBPROCESS_TIMEOUT);
         limits.forbid(limits::MEMORY, "`memory` is for components with `code`", help);
         limits.finish();
     }

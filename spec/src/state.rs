@@ -2,12 +2,17 @@
 
 use gale_proto::{Grouping, Guarantee, Topology};
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
-use crate::inputs::Source;
+use crate::inputs::Upstream;
 
 /// Settles the guarantee, which is `written` if the file names one.
-pub fn check(drafts: &[Draft<'_>], written: bool, topology: &mut Topology, problems: &Problems) {
+pub fn check(
+    drafts: &[ComponentDraft<'_>],
+    written: bool,
+    topology: &mut Topology,
+    problems: &Problems,
+) {
     if !written && drafts.iter().any(|draft| draft.component.is_stateful) {
         topology.set_guarantee(Guarantee::ExactlyOnce);
     }
@@ -42,7 +47,7 @@ pub fn check(drafts: &[Draft<'_>], written: bool, topology: &mut Topology, probl
     }
 }
 
-fn check_inputs(drafts: &[Draft<'_>], bolt: &Draft<'_>, problems: &Problems) {
+fn check_inputs(drafts: &[ComponentDraft<'_>], bolt: &ComponentDraft<'_>, problems: &Problems) {
     let (mut key_fields, mut has_shared) = (None, false);
     for input in &bolt.inputs {
         let refuse = |message: String, help: &str| problems.add(&input.from.span, message, help);
@@ -60,9 +65,9 @@ fn check_inputs(drafts: &[Draft<'_>], bolt: &Draft<'_>, problems: &Problems) {
             }
             Some(Grouping::All) => {
                 let tasks = match input.source {
-                    Source::Component(index) => drafts[index].component.parallelism,
-                    Source::DeadLetters => u32::MAX,
-                    Source::Unknown => 1,
+                    Upstream::Component(index) => drafts[index].component.parallelism,
+                    Upstream::DeadLetters => u32::MAX,
+                    Upstream::Unknown => 1,
                 };
                 if tasks > 1 {
                     let message = format!(

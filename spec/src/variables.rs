@@ -22,13 +22,14 @@ pub fn substitute(root: &mut Node, given: &BTreeMap<String, String>, problems: &
         let default = variables.get(name).map(|(value, _)| value);
         variables.insert(name.clone(), (given_value(text, default), template::escape(text)));
     }
-    let mut filler = Filler { variables, used: BTreeSet::new(), problems };
+    let mut substitution = Substitution { variables, used: BTreeSet::new(), problems };
     if let Shape::Map(entries) = &mut root.shape {
         for (_, node) in entries.iter_mut().filter(|(key, _)| key.name != "variables") {
-            filler.fill(node, 1, Within::Topology);
+            substitution.fill(node, 1, Within::Topology);
         }
     }
-    for name in given.keys().filter(|name| !declared.contains(name) && !filler.used.contains(*name))
+    for name in
+        given.keys().filter(|name| !declared.contains(name) && !substitution.used.contains(*name))
     {
         let message = format!("`--set {name}` names no variable of this topology");
         problems.add(&declared_at, message, suggest(name, &declared));
@@ -85,7 +86,7 @@ fn given_value(text: &str, default: Option<&Value>) -> Value {
     }
 }
 
-struct Filler<'p> {
+struct Substitution<'p> {
     variables: BTreeMap<String, Variable>,
     used: BTreeSet<String>,
     problems: &'p Problems,
@@ -107,7 +108,7 @@ struct Filled {
     text: String,
 }
 
-impl Filler<'_> {
+impl Substitution<'_> {
     /// Strings under a component's `with` stay templates; all others become plain text.
     fn fill(&mut self, node: &mut Node, depth: usize, within: Within) {
         let options =

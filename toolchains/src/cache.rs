@@ -20,7 +20,7 @@ pub const COMPILED_BYTES: u64 = 1 << 30;
 const BUILD_BYTES: u64 = 8 << 30;
 
 /// To weigh the cache takes a while, so it is done this long after a build, and not after each.
-const WEIGHING_DELAY: Duration = Duration::from_secs(3600);
+const TRIM_DELAY: Duration = Duration::from_secs(3600);
 
 /// Made by a build. One in each language's folder says when that was last used.
 const GROWN: &str = "grown";
@@ -48,14 +48,14 @@ pub fn begin_builds(cache: &Path) -> Result<Option<File>, BadLimit> {
         return Ok(None);
     };
     let since_growth = modified(&cache.join(GROWN)).and_then(|time| time.elapsed().ok());
-    if since_growth.is_some_and(|time| time >= WEIGHING_DELAY) && lock.try_lock().is_ok() {
+    if since_growth.is_some_and(|time| time >= TRIM_DELAY) && lock.try_lock().is_ok() {
         fs::remove_file(cache.join(GROWN)).ok();
         trim(cache, limit);
     }
     Ok(lock.lock_shared().ok().map(|()| lock))
 }
 
-pub fn note_use(language: &Path, has_built: bool) {
+pub fn record_use(language: &Path, has_built: bool) {
     File::create(language.join(USED)).ok();
     if has_built {
         File::create_new(language.with_file_name(GROWN)).ok();
@@ -120,13 +120,13 @@ mod tests {
         let age = |name: &str, hours: u32| {
             File::create(at(name))
                 .unwrap()
-                .set_modified(SystemTime::now() - WEIGHING_DELAY * hours)
+                .set_modified(SystemTime::now() - TRIM_DELAY * hours)
                 .unwrap();
         };
         for (language, hours) in [("go", 3), ("rust", 5), ("js", 4)] {
             fs::create_dir(at(language)).unwrap();
             File::create(at(language).join("large")).unwrap().set_len(BUILD_BYTES * 2 / 5).unwrap();
-            note_use(&at(language), true);
+            record_use(&at(language), true);
             age(&format!("{language}/{USED}"), hours);
         }
         let building = begin_builds(cache.path()).unwrap();

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use serde::Deserialize;
 
-use super::language::{BuildError, Built};
-use super::stamp;
+use super::fingerprint;
+use super::language::{BuildError, BuildOutput};
 use crate::console;
 
 const TARGET: &str = "wasm32-wasip2";
@@ -24,7 +24,7 @@ struct Message {
 }
 
 /// Builds the library of the package in `folder`. The compiler's messages go to standard error.
-pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
+pub fn build(folder: &Path, target_folder: &Path) -> Result<BuildOutput, BuildError> {
     ensure_target(folder)?;
     let mut cargo = tool("cargo", folder);
     cargo.args(["rustc", "--lib", "--crate-type", "cdylib", "--release", "--target", TARGET]);
@@ -39,9 +39,10 @@ pub fn build(folder: &Path, target_folder: &Path) -> Result<Built, BuildError> {
     let listing = std::fs::read_to_string(module.with_extension("d")).unwrap_or_default();
     let sources = sources_in(&listing);
     // A build script may name a whole folder as its input.
-    let folders = sources.iter().filter(|path| path.is_dir()).flat_map(|it| stamp::all_of(it));
+    let folders =
+        sources.iter().filter(|path| path.is_dir()).flat_map(|it| fingerprint::all_of(it));
     let manifests = folders.chain(inputs_of_local_packages(&messages)).collect();
-    Ok(Built::new(module, sources, manifests))
+    Ok(BuildOutput::new(module, sources, manifests))
 }
 
 /// Has the next build compile this package again.
@@ -113,7 +114,7 @@ fn inputs_of_local_packages(messages: &[Message]) -> Vec<PathBuf> {
         let output = message.out_dir.as_ref().map(|it| it.with_file_name("output"));
         let printed = output.map(|it| std::fs::read_to_string(it).unwrap_or_default());
         if printed.is_some_and(|it| !it.contains("rerun-if-")) {
-            inputs.extend(manifest.parent().into_iter().flat_map(stamp::all_of));
+            inputs.extend(manifest.parent().into_iter().flat_map(fingerprint::all_of));
         }
     }
     inputs

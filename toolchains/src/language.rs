@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use gale_spec::Refusal;
 
-use super::stamp::Stamp;
+use super::fingerprint::Fingerprint;
 use crate::sdk::Sdk;
 use crate::{cache, console};
 
@@ -14,11 +14,11 @@ pub struct Language {
     /// Its folder in the cache.
     pub name: &'static str,
     pub sdk: Sdk,
-    pub build: fn(&Job<'_>) -> anyhow::Result<Built>,
+    pub build: fn(&BuildJob<'_>) -> anyhow::Result<BuildOutput>,
 }
 
 /// One source to build. No other run builds it meanwhile.
-pub struct Job<'a> {
+pub struct BuildJob<'a> {
     /// A file or a folder, free of links.
     pub source: &'a Path,
     /// The source's own folder in the cache, which lasts from build to build.
@@ -31,7 +31,7 @@ pub struct Job<'a> {
     pub has_backdated_change: bool,
 }
 
-pub struct Built {
+pub struct BuildOutput {
     pub module: PathBuf,
     /// Every file of the user's that went into it. Empty if that is not known.
     pub sources: Vec<PathBuf>,
@@ -39,12 +39,12 @@ pub struct Built {
     /// the source files in it.
     pub manifests: Vec<PathBuf>,
     /// The local dependencies that were copied for the build, as they were when that was done.
-    pub installed: Stamp,
+    pub installed: Fingerprint,
 }
 
-impl Built {
+impl BuildOutput {
     pub fn new(module: PathBuf, sources: Vec<PathBuf>, manifests: Vec<PathBuf>) -> Self {
-        Self { module, sources, manifests, installed: Stamp::default() }
+        Self { module, sources, manifests, installed: Fingerprint::default() }
     }
 }
 
@@ -63,7 +63,7 @@ impl BuildError {
 }
 
 /// A module in the cache, and the paths whose change would outdate it.
-pub struct Product {
+pub struct CachedModule {
     pub module: PathBuf,
     pub inputs: Vec<PathBuf>,
 }
@@ -75,7 +75,7 @@ impl Language {
         source: &Path,
         written: &str,
         cache: &Path,
-    ) -> Result<Product, Refusal> {
+    ) -> Result<CachedModule, Refusal> {
         let built = self.build_if_stale(source, written, &cache.join(self.name));
         built.map_err(|error| match error.downcast() {
             Ok(BuildError { cause, help }) => {
@@ -93,41 +93,44 @@ impl Language {
         source: &Path,
         written: &str,
         shared: &Path,
-    ) -> anyhow::Result<Product> {
-        let (source, version) = (source.canonicalize()?, self.sdk.fingerprint());
+    ) -> anyhow::Result<CachedModule> {
+        let (source, version) = (source.canonicalize()?, self.sdk.content_hash());
         let key = [source.as_os_str().as_encoded_bytes(), version.as_bytes()].concat();
         let folder = shared.join("modules").join(cache::key(&key));
-        let (module, stamp) = (folder.join("module.wasm"), folder.join("stamp.json"));
+        let (module, fingerprint) = (folder.join("module.wasm"), folder.join("stamp.json"));
         let fresh = || {
-            let stamp = Stamp::read(&stamp).filter(|it| module.is_file() && it.is_current())?;
-            cache::note_use(shared, false);
-            Some(Product { module: module.clone(), inputs: stamp.into_paths() })
+            let fingerprint =
+                Fingerprint::read(&fingerprint).filter(|it| module.is_file() && it.is_current())?;
+            cache::record_use(shared, false);
+            Some(CachedModule { module: module.clone(), inputs: fingerprint.into_paths() })
         };
-        if let Some(product) = fresh() {
-            return Ok(product);
+        if let Some(cached) = fresh() {
+            return Ok(cached);
         }
         fs::create_dir_all(&folder)?;
         // Another run may be building the same source.
         let lock = File::create(folder.join("lock"))?;
         lock.lock().ok();
-        if let Some(product) = fresh() {
-            return Ok(product);
+        if let Some(cached) = fresh() {
+            return Ok(cached);
         }
 
         console::say(&format!("building {written}"));
-        cache::note_use(shared, true);
+        cache::record_use(shared, true);
         let sdk = shared.join("sdk").join(version);
         self.sdk.unpack(&sdk)?;
         let began = SystemTime::now();
-        let stamped = fs::metadata(&stamp).and_then(|file| file.modified()).ok();
-        let has_backdated_change =
-            Stamp::read(&stamp).zip(stamped).is_some_and(|(it, at)| it.has_backdated_change(at));
-        let job = Job { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
+        let recorded_at = fs::metadata(&fingerprint).and_then(|file| file.modified()).ok();
+        let has_backdated_change = Fingerprint::read(&fingerprint)
+            .zip(recorded_at)
+            .is_some_and(|(it, at)| it.has_backdated_change(at));
+        let job =
+            BuildJob { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
         let built = (self.build)(&job)?;
-        fs::remove_file(&stamp).ok();
+        fs::remove_file(&fingerprint).ok();
         cache::write(&module, &fs::read(&built.module)?)?;
-        let taken = Stamp::take(built, began, shared);
-        taken.write(&stamp)?;
-        Ok(Product { module, inputs: taken.into_paths() })
+        let taken = Fingerprint::take(built, began, shared);
+        taken.write(&fingerprint)?;
+        Ok(CachedModule { module, inputs: taken.into_paths() })
     }
 }

@@ -6,6 +6,7 @@
 pub mod cache;
 mod cargo;
 pub mod console;
+mod fingerprint;
 mod go;
 mod js;
 mod language;
@@ -13,9 +14,10 @@ mod python;
 mod resolver;
 mod rust;
 pub mod sdk;
-mod stamp;
+mod source_tree;
 mod tools;
-mod tree;
 
-pub use self::resolver::{Found, Resolver, Wasm};
-pub use self::{go::GO, js::JS, language::Language, python::PYTHON, rust::RUST, stamp::is_source};
+pub use self::resolver::{ResolvedModule, Resolver, Wasm};
+pub use self::{
+    fingerprint::is_source, go::GO, js::JS, language::Language, python::PYTHON, rust::RUST,
+};

@@ -12,7 +12,7 @@ use gale_storage::MAX_MODULE_BYTES;
 use gale_wasm::{Host, ModuleError, Offered};
 use tokio::runtime::Runtime;
 
-use crate::language::Product;
+use crate::language::CachedModule;
 use crate::{GO, JS, PYTHON, RUST};
 
 const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a Go or Cargo \
@@ -20,7 +20,7 @@ const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a G
 
 /// One component's module.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct ResolvedModule {
     pub component: String,
     pub module: Module,
     pub wasm: Wasm,
@@ -44,7 +44,7 @@ pub struct Resolver<'a> {
     host: &'a Host,
     runtime: &'a Runtime,
     loaded: HashMap<String, Result<Wasm, Refusal>>,
-    found: Vec<Found>,
+    found: Vec<ResolvedModule>,
 }
 
 impl<'a> Resolver<'a> {
@@ -52,12 +52,12 @@ impl<'a> Resolver<'a> {
         Self { folder, cache, host, runtime, loaded: HashMap::new(), found: Vec::new() }
     }
 
-    pub fn into_found(self) -> Vec<Found> {
+    pub fn into_modules(self) -> Vec<ResolvedModule> {
         self.found
     }
 
     fn load(&self, written: &str) -> Result<Wasm, Refusal> {
-        let Product { module: path, inputs } = self.build(written)?;
+        let CachedModule { module: path, inputs } = self.build(written)?;
         let refuse =
             |cause: String| Refusal::new(format!("cannot read `{written}`: {cause}"), FORMS);
         if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MODULE_BYTES as u64) {
@@ -71,7 +71,7 @@ impl<'a> Resolver<'a> {
         Ok(Wasm { path, bytes, inputs, hash, offered })
     }
 
-    fn build(&self, written: &str) -> Result<Product, Refusal> {
+    fn build(&self, written: &str) -> Result<CachedModule, Refusal> {
         let path = self.folder.join(written);
         let extension = path.extension().and_then(|extension| extension.to_str());
         let language = match extension.unwrap_or_default() {
@@ -83,7 +83,7 @@ impl<'a> Resolver<'a> {
             "js" | "mjs" | "ts" | "mts" if path.is_file() => &JS,
             "go" if path.is_file() => &GO,
             "wasm" if path.is_file() => {
-                return Ok(Product { inputs: vec![path.clone()], module: path });
+                return Ok(CachedModule { inputs: vec![path.clone()], module: path });
             }
             _ => {
                 return Err(Refusal::new(
@@ -131,7 +131,11 @@ impl Modules for Resolver<'_> {
             hash: wasm.hash.clone(),
             operator: choose(&wasm.offered, role, written, name)?,
         };
-        self.found.push(Found { component: component.to_owned(), module: module.clone(), wasm });
+        self.found.push(ResolvedModule {
+            component: component.to_owned(),
+            module: module.clone(),
+            wasm,
+        });
         Ok(module)
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 use include_dir::include_dir;
 
 use super::cargo;
-use super::language::{Built, Job, Language};
+use super::language::{BuildJob, BuildOutput, Language};
 use crate::cache;
 use crate::sdk::Sdk;
 
@@ -29,7 +29,7 @@ pub static RUST: Language = Language {
 const MANIFESTS: [&str; 4] =
     ["Cargo.toml", "Cargo.lock", "rust-toolchain.toml", ".cargo/config.toml"];
 
-fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     let mut built = if job.source.is_dir() {
         if job.has_backdated_change {
             // Cargo goes by the times of files, and cannot be told which of its work is outdated.
@@ -52,7 +52,7 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
 }
 
 /// Makes a package of one file, with the SDK as its only dependency.
-fn write_package(job: &Job<'_>) -> anyhow::Result<()> {
+fn write_package(job: &BuildJob<'_>) -> anyhow::Result<()> {
     // A JSON string is also a TOML string.
     let quoted = |path: &Path| serde_json::to_string(path).context("its path is not UTF-8");
     let (source, sdk) = (quoted(job.source)?, quoted(&job.sdk.join("rust"))?);
@@ -69,6 +69,6 @@ fn write_package(job: &Job<'_>) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn package_name(job: &Job<'_>) -> String {
+fn package_name(job: &BuildJob<'_>) -> String {
     format!("guest-{}", job.folder.file_name().unwrap_or_default().display())
 }

@@ -24,7 +24,7 @@ impl Sdk {
     }
 
     /// Differs between any two versions of it.
-    pub fn fingerprint(&self) -> String {
+    pub fn content_hash(&self) -> String {
         let contents = self.contents().into_iter().map(|(_, contents)| contents);
         cache::key(&contents.chain([WIT.as_bytes()]).collect::<Vec<_>>().concat())
     }

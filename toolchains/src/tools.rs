@@ -30,7 +30,7 @@ pub fn install(
 }
 
 /// What a tool printed.
-pub struct Printed {
+pub struct ToolOutput {
     pub is_success: bool,
     pub stdout: String,
     pub stderr: String,
@@ -38,7 +38,7 @@ pub struct Printed {
 
 /// Runs a tool, and meanwhile shows what it is `doing` on a terminal. `if_missing` says how to
 /// get it. It has no standard input, which belongs to the topology.
-pub fn run(command: &mut Command, doing: &str, if_missing: &str) -> Result<Printed, BuildError> {
+pub fn run(command: &mut Command, doing: &str, if_missing: &str) -> Result<ToolOutput, BuildError> {
     let _spinner = console::spinner(doing);
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
         let tool = command.get_program().display();
@@ -46,10 +46,10 @@ pub fn run(command: &mut Command, doing: &str, if_missing: &str) -> Result<Print
     })?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
-    Ok(Printed { is_success: output.status.success(), stdout, stderr })
+    Ok(ToolOutput { is_success: output.status.success(), stdout, stderr })
 }
 
-impl Printed {
+impl ToolOutput {
     /// If the tool failed, shows its messages and gives `cause`.
     pub fn or_fail(self, cause: &str) -> Result<Self, BuildError> {
         if self.is_success {

@@ -65,7 +65,7 @@ pub fn request(name: &str, action: Action) -> ChangeRequest {
 }
 
 impl PlanArgs {
-    pub async fn carry_out(
+    pub async fn apply(
         &self,
         client: &Client,
         name: &str,
@@ -81,12 +81,12 @@ impl PlanArgs {
         match (self.dry_run, json) {
             (true, true) => report::print_json(&gale_nimbus::json::preview(&preview)),
             (true, false) => report::print(&report::preview(&preview)),
-            _ if self.detach => tell(&super::status::fetch(client, name).await?, json),
+            _ if self.detach => print_status(&super::status::fetch(client, name).await?, json),
             _ => {
                 let status = client.outcome(&request).await?;
                 report::reopened(&status.reopened, "have been")
                     .inspect(|warning| log::say(warning));
-                tell(&status, json)
+                print_status(&status, json)
             }
         }
     }
@@ -96,7 +96,7 @@ pub fn set_active(args: &TopologyArgs, is_active: bool) -> anyhow::Result<()> {
     let action = if is_active { Action::Activate(Empty {}) } else { Action::Deactivate(Empty {}) };
     args.nimbus.run(async |client| {
         client.change(&request(&args.name, action)).await?;
-        tell(&super::status::fetch(client, &args.name).await?, args.json)
+        print_status(&super::status::fetch(client, &args.name).await?, args.json)
     })
 }
 
@@ -109,7 +109,7 @@ pub fn reset_watermark(
         client.change(&request).await?;
         let status = client.outcome(&request).await?;
         log::say(&format!("the watermark of `{spout}` is reset"));
-        tell(&status, topology.json)
+        print_status(&status, topology.json)
     })
 }
 
@@ -124,7 +124,7 @@ pub fn kill(KillArgs { topology, wait, detach }: &KillArgs) -> anyhow::Result<()
             .await?;
         let status =
             if *detach { super::status::fetch(client, name).await } else { client.end(name).await };
-        tell(&status?, topology.json)
+        print_status(&status?, topology.json)
     })
 }
 
@@ -139,7 +139,7 @@ pub fn remove(args: &TopologyArgs) -> anyhow::Result<()> {
     })
 }
 
-fn tell(status: &Status, json: bool) -> anyhow::Result<()> {
+fn print_status(status: &Status, json: bool) -> anyhow::Result<()> {
     if json {
         return report::print_json(&gale_nimbus::json::status(status));
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use gale_proto::{DrainRequest, Name};
 
-use crate::client::{Client, NimbusArgs, Notices};
+use crate::client::{Client, NimbusArgs, WaitReasons};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ async fn set_drained(client: &Client, supervisor: &str, is_drained: bool) -> any
 }
 
 async fn until_empty(client: &Client, name: &str) -> anyhow::Result<()> {
-    let mut notices = Notices::default();
+    let mut notices = WaitReasons::default();
     loop {
         let cluster = client.cluster().await?;
         match cluster.supervisors.iter().find(|supervisor| supervisor.name == name) {

@@ -3,7 +3,6 @@ use gale_spec::flux;
 use serde_json::json;
 
 use crate::exit::Usage;
-
 use crate::load::{self, FileArgs};
 use crate::report;
 

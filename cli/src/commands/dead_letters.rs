@@ -10,7 +10,7 @@ use gale_proto::{Batches, Name, Replay, ReplayRequest, State, Status, transport}
 use gale_tuple::{Reader, Row};
 
 use super::{TopologyArgs, change, status};
-use crate::client::{Client, Notices};
+use crate::client::{Client, WaitReasons};
 use crate::{log, report};
 
 #[derive(clap::Args)]
@@ -27,13 +27,13 @@ pub struct Args {
 
 pub fn execute(Args { topology, replay, clear }: &Args) -> anyhow::Result<()> {
     if *replay {
-        topology.nimbus.run(async |client| feed_back(client, topology).await)
+        topology.nimbus.run(async |client| replay_all(client, topology).await)
     } else {
         print(topology, *clear)
     }
 }
 
-async fn feed_back(
+async fn replay_all(
     client: &Client,
     TopologyArgs { name, json, .. }: &TopologyArgs,
 ) -> anyhow::Result<()> {
@@ -43,7 +43,7 @@ async fn feed_back(
         client.change(&request).await?;
         status = client.outcome(&request).await?;
     }
-    let mut notices = Notices::default();
+    let mut notices = WaitReasons::default();
     while status.replay.is_some_and(|it| it.id == request.id && !it.is_done) {
         if matches!(status.state(), State::Failed | State::Killed) {
             let cause = status.error.map(|error| format!(": {error}")).unwrap_or_default();
@@ -58,7 +58,7 @@ async fn feed_back(
     let replay = status.replay.filter(|it| it.id == request.id);
     match json {
         true => report::print_json(&gale_nimbus::json::status(&status))?,
-        false => tell_outcome(&status, replay),
+        false => print_outcome(&status, replay),
     }
     if replay.is_some_and(|it| it.fed == 0 && it.kept > 0) {
         bail!(
@@ -76,7 +76,7 @@ async fn has_any(client: &Client, name: &str) -> anyhow::Result<bool> {
     Ok(batches.message().await.map_err(|it| anyhow!(transport::cause(&it)))?.is_some())
 }
 
-fn tell_outcome(status: &Status, replay: Option<Replay>) {
+fn print_outcome(status: &Status, replay: Option<Replay>) {
     if let Some(Replay { fed, kept, .. }) = replay {
         log::say(&format!("replayed {}", report::counted(fed, "dead letter")));
         if let again @ 1.. = status.parked.saturating_sub(kept) {
@@ -92,10 +92,10 @@ fn tell_outcome(status: &Status, replay: Option<Replay>) {
             ));
         }
     }
-    tell_count(&status.name, status.parked);
+    print_count(&status.name, status.parked);
 }
 
-fn tell_count(name: &str, parked: u64) {
+fn print_count(name: &str, parked: u64) {
     log::say(&format!("{name} has {} parked", report::counted(parked, "dead letter")));
 }
 
@@ -128,7 +128,7 @@ fn print(args: &TopologyArgs, clears: bool) -> anyhow::Result<()> {
             clear(client, &args.name, &printed).await?;
             log::say(&format!("deleted {}", report::counted(count, "dead letter")));
         } else if !args.json {
-            tell_count(&args.name, count);
+            print_count(&args.name, count);
         }
         Ok(())
     })

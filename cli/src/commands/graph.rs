@@ -32,7 +32,7 @@ struct Edge<'a> {
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
-    let topology = args.file.load_outline()?;
+    let topology = args.file.load_without_building()?;
     let edges: Vec<Edge<'_>> = topology
         .components
         .iter()

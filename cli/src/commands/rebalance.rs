@@ -29,5 +29,5 @@ pub fn execute(Args { topology, workers, parallelism, plan }: &Args) -> anyhow::
     let wanted =
         Rebalance { workers: *workers, parallelism: parallelism.iter().cloned().collect() };
     let (name, action) = (&topology.name, Action::Rebalance(wanted));
-    topology.nimbus.run(async |client| plan.carry_out(client, name, action, topology.json).await)
+    topology.nimbus.run(async |client| plan.apply(client, name, action, topology.json).await)
 }

@@ -15,11 +15,11 @@ use tokio::sync::mpsc::Receiver;
 use super::change::{micros, request};
 use crate::client::{Client, DEFAULT_NIMBUS};
 use crate::exit::{self, Interrupted, Usage};
-use crate::load::{self, FileArgs, Loaded};
+use crate::load::{FileArgs, LoadedTopology};
 use crate::local::LocalCluster;
 use crate::report::{self, Progress};
 use crate::signals::{Stop, StopSignals};
-use crate::{log, trust, watch};
+use crate::{log, process, security, watch};
 
 /// A short `message_timeout` must not cut off a drain that is going well.
 const LEAST_DRAIN_MICROS: u64 = 30_000_000;
@@ -81,14 +81,20 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
     // Made first, so that a wrong path does not show only after a long run.
     let stats_file = options.stats.as_deref().filter(|it| *it != "-").map(create).transpose()?;
 
-    let mut run =
-        Run { options: &options, json, loaded, saves, status: Status::default(), is_told: false };
-    let result = load::runtime()?.block_on(run.start());
+    let mut run = Run {
+        options: &options,
+        json,
+        loaded,
+        saves,
+        status: Status::default(),
+        is_summary_printed: false,
+    };
+    let result = process::runtime()?.block_on(run.start());
     if let Err(error) = &result {
         run.status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
         run.status.error = Some(format!("{error:#}"));
     }
-    run.tell_end();
+    run.print_summary();
     let stats = format!("{:#}\n", gale_nimbus::json::status(&run.status));
     let saved = match stats_file {
         Some(mut file) => file.write_all(stats.as_bytes()).context("cannot write the stats"),
@@ -118,12 +124,12 @@ fn create(path: &Path) -> Result<File, Usage> {
 struct Run<'a> {
     options: &'a Options,
     json: bool,
-    loaded: Loaded,
+    loaded: LoadedTopology,
     /// Each new version, under `--watch` and until Ctrl-C.
-    saves: Option<Receiver<Loaded>>,
+    saves: Option<Receiver<LoadedTopology>>,
     status: Status,
     /// Whether the closing counts of `status` have been shown.
-    is_told: bool,
+    is_summary_printed: bool,
 }
 
 impl Run<'_> {
@@ -142,13 +148,13 @@ impl Run<'_> {
         if self.options.ui {
             cluster.show(
                 self.options.listen,
-                trust::tokens("--token", self.options.token.as_deref(), None)?,
+                security::tokens("--token", self.options.token.as_deref(), None)?,
             )?;
         }
-        let LocalCluster { client, nimbus, mut parts } = cluster;
+        let LocalCluster { client, nimbus, mut services } = cluster;
         let result = tokio::select! {
             result = self.each_version(&client, stop) => result,
-            Some(error) = parts.join_next() => Err(error?),
+            Some(error) = services.join_next() => Err(error?),
         };
         // After a second Ctrl-C there may be positions that are not saved yet.
         nimbus.save_progress().await;
@@ -166,12 +172,12 @@ impl Run<'_> {
         let mut dropped = self.options.drop_state.clone();
         loop {
             self.submit(client, &self.loaded, mode, std::mem::take(&mut dropped)).await?;
-            (self.status, self.is_told) = (Status::default(), false);
+            (self.status, self.is_summary_printed) = (Status::default(), false);
             let missed = self.follow(client, &mut stop).await?;
             if self.saves.is_none() {
                 return Ok(());
             }
-            self.tell_end();
+            self.print_summary();
             exit::report(self.status.error.clone().map_or(Ok(()), |error| Err(anyhow!(error))));
             self.loaded = match missed {
                 Some(loaded) => loaded,
@@ -210,7 +216,7 @@ impl Run<'_> {
     async fn submit(
         &self,
         client: &Client,
-        loaded: &Loaded,
+        loaded: &LoadedTopology,
         mode: Mode,
         dropped: Vec<String>,
     ) -> anyhow::Result<ChangeRequest> {
@@ -230,7 +236,7 @@ impl Run<'_> {
         &mut self,
         client: &Client,
         stop: &mut StopSignals,
-    ) -> anyhow::Result<Option<Loaded>> {
+    ) -> anyhow::Result<Option<LoadedTopology>> {
         let name = self.loaded.topology.name.clone();
         let (mut updates, progress) = (client.watch(&name), Progress::start(&self.loaded.topology));
         let (mut is_draining, mut missed, mut swapping) = (false, None, None);
@@ -285,8 +291,8 @@ impl Run<'_> {
         }
     }
 
-    fn tell_end(&mut self) {
-        match std::mem::replace(&mut self.is_told, true) {
+    fn print_summary(&mut self) {
+        match std::mem::replace(&mut self.is_summary_printed, true) {
             false if self.json => {
                 log::say(&format!("{:#}", gale_nimbus::json::status(&self.status)))
             }
@@ -296,7 +302,7 @@ impl Run<'_> {
     }
 }
 
-async fn next_version(saves: &mut Option<Receiver<Loaded>>) -> Loaded {
+async fn next_version(saves: &mut Option<Receiver<LoadedTopology>>) -> LoadedTopology {
     if let Some(saves) = saves
         && let Some(loaded) = saves.recv().await
     {

@@ -11,7 +11,7 @@ use super::change::{PlanArgs, request};
 use crate::checkpoint::Upload;
 use crate::client::{Client, NimbusArgs};
 use crate::load::{self, FileArgs};
-use crate::log;
+use crate::{log, process};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +54,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let (mut source, client) =
         (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()?));
     if args.update || args.resume {
-        load::runtime()?.block_on(inherit(&client, &mut source, mode))?;
+        process::runtime()?.block_on(inherit(&client, &mut source, mode))?;
     }
     let from = args.from.as_deref().map(Upload::open).transpose()?;
     let loaded = load::load(source)?;
@@ -66,18 +66,18 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         dropped: args.drop_state.clone(),
         from: from.as_ref().map(|it| it.savepoint.clone()),
     };
-    load::runtime()?.block_on(async {
+    process::runtime()?.block_on(async {
         if let Some(from) = from.filter(|_| !args.plan.dry_run) {
             // So that a refusal leaves no blobs behind.
-            let trial =
+            let dry_run =
                 ChangeRequest { dry_run: true, ..request(name, Action::Submit(submit.clone())) };
-            client.call(async |mut nimbus| nimbus.change(trial.clone()).await).await?;
+            client.call(async |mut nimbus| nimbus.change(dry_run.clone()).await).await?;
             from.send(&client, name).await?;
         }
         if !args.plan.dry_run {
             client.upload(&loaded).await?;
         }
-        args.plan.carry_out(&client, name, Action::Submit(submit), args.file.json).await
+        args.plan.apply(&client, name, Action::Submit(submit), args.file.json).await
     })
 }
 

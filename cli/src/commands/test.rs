@@ -3,9 +3,9 @@ use gale_formats::printable;
 use serde_json::json;
 
 use crate::exit::Usage;
-use crate::load::{self, FileArgs};
+use crate::load::FileArgs;
 use crate::report::{self, counted};
-use crate::trial;
+use crate::{process, test_runner};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ tests:
 pub fn execute(Args { file, only }: &Args) -> anyhow::Result<()> {
     let loaded = file.load()?;
     let (name, mut cases) =
-        (&loaded.source.name, gale_spec::cases(&loaded.source, &loaded.topology)?);
+        (&loaded.source.name, gale_spec::test_cases(&loaded.source, &loaded.topology)?);
     if cases.is_empty() {
         return Err(Usage(format!("{name} has no `tests`\n{EXAMPLE}")).into());
     }
@@ -37,7 +37,7 @@ pub fn execute(Args { file, only }: &Args) -> anyhow::Result<()> {
 
     let (mut results, mut failed) = (Vec::new(), 0);
     for case in &cases {
-        let ran = load::runtime()?.block_on(trial::run(&loaded, case));
+        let ran = process::runtime()?.block_on(test_runner::run(&loaded, case));
         let problems = ran.unwrap_or_else(|error| vec![format!("{error:#}")]);
         failed += usize::from(!problems.is_empty());
         if !file.json {

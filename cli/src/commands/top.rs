@@ -11,7 +11,7 @@ use crate::report;
 const REFRESH: Duration = Duration::from_secs(1);
 
 /// How many refreshes to wait for the first rates, when it is to print only once.
-const PATIENCE: usize = 6;
+const MAX_REFRESHES: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
             let Screen { text, json, is_measured } = look(client, args).await?;
             if is_live {
                 draw(&text)?;
-            } else if is_measured || refresh >= PATIENCE {
+            } else if is_measured || refresh >= MAX_REFRESHES {
                 return if args.json { report::print_json(&json) } else { report::print(&text) };
             }
             tokio::time::sleep(REFRESH).await;

@@ -12,7 +12,7 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
     let loaded = args.file.load().and_then(|loaded| {
-        gale_spec::cases(&loaded.source, &loaded.topology)?;
+        gale_spec::test_cases(&loaded.source, &loaded.topology)?;
         Ok(loaded)
     });
     if args.file.json

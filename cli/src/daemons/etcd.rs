@@ -92,7 +92,7 @@ impl EtcdArgs {
         let missing =
             |_| Usage("`--etcd-user` needs GALE_ETCD_PASSWORD or `--etcd-password-file`".into());
         let password = match &self.etcd_password_file {
-            Some(file) => crate::trust::read_secret(file)?,
+            Some(file) => crate::security::read_secret(file)?,
             None => std::env::var("GALE_ETCD_PASSWORD").map_err(missing)?,
         };
         Ok(Some((name, password)))

@@ -16,7 +16,7 @@ use gale_proto::Token;
 
 use crate::exit::Usage;
 
-const STRONG_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
 /// Where daemons keep what they must, unless they are given `--data-dir`.
 fn state_folder() -> anyhow::Result<PathBuf> {
@@ -41,9 +41,9 @@ fn check_listening(
              help: give the cluster a `--token`, or add `--insecure` if you trust that network"
         )));
     }
-    if tokens.iter().any(|token| token.reveal().len() < STRONG_TOKEN) {
+    if tokens.iter().any(|token| token.reveal().len() < MIN_TOKEN_LENGTH) {
         tracing::warn!(
-            "a token of under {STRONG_TOKEN} characters can be guessed; `openssl rand -hex 32` makes one"
+            "a token of under {MIN_TOKEN_LENGTH} characters can be guessed; `openssl rand -hex 32` makes one"
         );
     }
     if !has_tls && !is_insecure {

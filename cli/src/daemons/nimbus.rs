@@ -13,12 +13,12 @@ use tokio::time::timeout;
 use super::etcd::EtcdArgs;
 use crate::client::DEFAULT_NIMBUS;
 use crate::exit::Usage;
+use crate::security::{self, CertificateArgs, SecurityArgs};
 use crate::signals::StopSignals;
-use crate::trust::{self, CertificateArgs, TrustArgs};
-use crate::{load, log};
+use crate::{log, process};
 
 /// How long Nimbus may take to hand over after a signal. Its lease runs out sooner in any case.
-const RESIGNING: Duration = Duration::from_secs(10);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     max_parked: u64,
     #[command(flatten)]
-    trust: TrustArgs,
+    security: SecurityArgs,
     /// A second token, which can only look
     #[arg(long, value_name = "TOKEN", env = "GALE_READ_TOKEN", hide_env_values = true)]
     read_token: Option<String>,
@@ -72,20 +72,24 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         args.insecure,
     )?;
     give_back_large_blocks();
-    load::runtime()?.block_on(serve(args, door))
+    process::runtime()?.block_on(serve(args, door))
 }
 
 fn door(args: &Args) -> Result<Door, Usage> {
-    let (tokens, has_tls) = (args.trust.tokens()?, args.certificate.tls_cert.is_some());
-    let read_tokens =
-        trust::tokens("--read-token", args.read_token.as_deref(), args.read_token_file.as_deref())?;
+    let (tokens, has_tls) = (args.security.tokens()?, args.certificate.tls_cert.is_some());
+    let read_tokens = security::tokens(
+        "--read-token",
+        args.read_token.as_deref(),
+        args.read_token_file.as_deref(),
+    )?;
     if read_tokens
         .iter()
         .any(|read| tokens.is_empty() || tokens.iter().any(|it| it.reveal() == read.reveal()))
     {
         return Err(Usage("a read-only token needs a `--token` that differs from it".into()));
     }
-    let onward = Access { token: None, tls: args.trust.access(has_tls)?.tls.filter(|_| has_tls) };
+    let onward =
+        Access { token: None, tls: args.security.access(has_tls)?.tls.filter(|_| has_tls) };
     Ok(Door { tokens, read_tokens, hosts: args.public_host.clone(), onward })
 }
 
@@ -145,7 +149,7 @@ async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
     tokio::select! {
         served = server => served.context("cannot serve"),
         error = nimbus.run(&*store) => Err(error.into()),
-        resigned = async { stop.next().await; timeout(RESIGNING, nimbus.resign()).await } => {
+        resigned = async { stop.next().await; timeout(RESIGN_TIMEOUT, nimbus.resign()).await } => {
             resigned.context("stopped without handing over, because its store does not answer")
         }
     }

@@ -18,11 +18,11 @@ use super::worker::MachineArgs;
 use crate::client::NimbusArgs;
 use crate::commands::change;
 use crate::exit::Usage;
+use crate::security::SecurityArgs;
 use crate::signals::StopSignals;
-use crate::trust::TrustArgs;
-use crate::{load, log};
+use crate::{load, log, process};
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(600);
+const TRIM_INTERVAL: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,14 +61,14 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let has_tls = args.machine.certificate.acceptor()?.is_some();
     super::check_listening(
         args.machine.listen,
-        &args.nimbus.trust.tokens()?,
+        &args.nimbus.security.tokens()?,
         has_tls,
         args.insecure,
     )?;
     if let Some(missing) = args.machine.allow_dir.iter().find(|dir| !dir.is_dir()) {
         return Err(Usage(format!("`--allow-dir {}` is not a folder", missing.display())).into());
     }
-    load::runtime()?.block_on(supervise(args))
+    process::runtime()?.block_on(supervise(args))
 }
 
 async fn supervise(args: &Args) -> anyhow::Result<()> {
@@ -88,9 +88,14 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
 
     super::mark_own(&folder)?;
 
-    let (nimbus, gate) = (args.nimbus.locator()?, args.machine.gate(&folder, &args.nimbus.trust)?);
-    let launch =
-        launcher(args.machine.clone(), args.nimbus.trust.clone(), folder.clone(), nimbus.clone());
+    let (nimbus, gate) =
+        (args.nimbus.locator()?, args.machine.gate(&folder, &args.nimbus.security)?);
+    let launch = launcher(
+        args.machine.clone(),
+        args.nimbus.security.clone(),
+        folder.clone(),
+        nimbus.clone(),
+    );
     let mut workers =
         Processes::open(folder.join("workers"), name.clone(), nimbus.clone(), Box::new(launch))
             .with_context(unusable)?;
@@ -103,7 +108,7 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
         version: version::RELEASE.into(),
         ..Offer::default()
     };
-    tokio::spawn(keep_tidy(super::worker::compiled_folder(&folder)));
+    tokio::spawn(trim_cache_periodically(super::worker::compiled_folder(&folder)));
     let (judge, is_connected) = (Arc::new(move |need: &Need| judge(&gate, need)), Arc::default());
     args.health
         .map(|address| super::health::serve(address, Arc::clone(&is_connected)))
@@ -132,20 +137,20 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
 
 fn launcher(
     machine: MachineArgs,
-    trust: TrustArgs,
+    security: SecurityArgs,
     data_dir: PathBuf,
     nimbus: Locator,
 ) -> impl Fn(&WorkerSlot, &Path) -> Command {
     move |worker_slot, folder| {
-        let mut command = load::this_program("worker");
+        let mut command = process::this_program("worker");
         let Access { token, tls } = nimbus.access();
         let scheme = if tls.is_some() { "https://" } else { "" };
         command
             .args(nimbus.addresses().iter().map(|address| format!("--nimbus={scheme}{address}")));
         // Not on its command line, which anyone can read.
         command.envs(token.iter().map(|token| ("GALE_TOKEN", token.reveal())));
-        command.envs(trust.token_file.iter().map(|file| ("GALE_TOKEN_FILE", file)));
-        command.envs(trust.tls_ca.iter().map(|file| ("GALE_TLS_CA", file)));
+        command.envs(security.token_file.iter().map(|file| ("GALE_TOKEN_FILE", file)));
+        command.envs(security.tls_ca.iter().map(|file| ("GALE_TLS_CA", file)));
         command.args([
             format!("--topology={}", worker_slot.topology),
             format!("--slot-id={}", worker_slot.id),
@@ -180,13 +185,13 @@ fn judge(gate: &Gate, need: &Need) -> Verdict {
     Verdict { need: Some(need.clone()), exists: exists == Ok(true), refusal: exists.err() }
 }
 
-async fn keep_tidy(compiled: PathBuf) {
+async fn trim_cache_periodically(compiled: PathBuf) {
     loop {
         let folder = compiled.clone();
         tokio::task::spawn_blocking(move || gale_wasm::trim_cache(&folder, cache::COMPILED_BYTES))
             .await
             .ok();
-        tokio::time::sleep(TIDY_INTERVAL).await;
+        tokio::time::sleep(TRIM_INTERVAL).await;
     }
 }
 

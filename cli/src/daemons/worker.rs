@@ -14,8 +14,8 @@ use gale_toolchains::cache;
 use gale_worker::Worker;
 
 use crate::client::NimbusArgs;
-use crate::trust::{CertificateArgs, TrustArgs};
-use crate::{load, log};
+use crate::security::{CertificateArgs, SecurityArgs};
+use crate::{load, log, process};
 
 /// A worker keeps this much of its log, and as much again of what came before.
 const LOG_BYTES: u64 = 16 << 20;
@@ -52,11 +52,13 @@ fn no_secret_of_gale(name: &str) -> Result<String, &'static str> {
 }
 
 impl MachineArgs {
-    pub fn gate(&self, data_dir: &Path, trust: &TrustArgs) -> anyhow::Result<Gate> {
+    pub fn gate(&self, data_dir: &Path, security: &SecurityArgs) -> anyhow::Result<Gate> {
         let own = [Ok(data_dir.to_owned()), super::state_folder(), cache::folder()];
         let CertificateArgs { tls_cert, tls_key } = &self.certificate;
-        let files =
-            [tls_cert, tls_key, &trust.token_file, &trust.tls_ca].into_iter().flatten().cloned();
+        let files = [tls_cert, tls_key, &security.token_file, &security.tls_ca]
+            .into_iter()
+            .flatten()
+            .cloned();
         let own: Vec<PathBuf> = own.into_iter().flatten().chain(files).collect();
         let Self { allow_dir: dirs, allow_env: env, allow_net: net, allow_shell: shell, .. } =
             self.clone();
@@ -110,18 +112,18 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let MachineArgs { listen, advertise, certificate, .. } = args.machine.clone();
     let own = certificate.acceptor()?;
     let tls =
-        args.nimbus.trust.access(own.is_some())?.tls.zip(own).map(|(theirs, own)| (own, theirs));
+        args.nimbus.security.access(own.is_some())?.tls.zip(own).map(|(theirs, own)| (own, theirs));
     let worker = Worker {
         worker_slot: WorkerSlot { topology: args.topology.clone(), id: args.slot_id, slot: 0 },
         nimbus: args.nimbus.locator()?,
-        catalogue: load::with_code(compiled_folder(&args.data_dir))?.0,
-        gate: args.machine.gate(&args.data_dir, &args.nimbus.trust)?,
+        catalogue: load::catalogue_with_host(compiled_folder(&args.data_dir))?.0,
+        gate: args.machine.gate(&args.data_dir, &args.nimbus.security)?,
         tls,
         advertise: advertise.or_else(|| listen.is_unspecified().then(super::host_name)),
         listen,
-        control: load::control_runtime()?,
+        control: process::control_runtime()?,
     };
-    let (runtime, folder) = (load::runtime()?, args.folder.clone());
+    let (runtime, folder) = (process::runtime()?, args.folder.clone());
     runtime.spawn(async move {
         loop {
             tokio::time::sleep(LOG_CHECK).await;

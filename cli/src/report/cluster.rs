@@ -7,7 +7,7 @@ use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, Worker
 use indicatif::{FormattedDuration, HumanCount};
 
 use super::table::table;
-use super::{counted, load, size, summary, watermarks};
+use super::{counted, rates, size, summary, watermarks};
 
 /// Its state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
@@ -53,7 +53,7 @@ pub fn status(status: &Status) -> String {
     };
     let sections: [String; 6] = [
         lines(&notes),
-        lines(&load::advice(status)),
+        lines(&rates::advice(status)),
         workers(&status.workers, true),
         summary::counts(status),
         watermarks::table(status),

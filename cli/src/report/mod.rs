@@ -1,8 +1,8 @@
 //! What commands show.
 
 mod cluster;
-mod load;
 mod progress;
+mod rates;
 mod summary;
 mod table;
 mod trace;
@@ -14,8 +14,8 @@ use anyhow::Context;
 
 pub use cluster::{cluster, headline, list, preview, status};
 pub use gale_operator::units::format_count as counted;
-pub use load::{overview, top};
 pub use progress::Progress;
+pub use rates::{overview, top};
 pub use summary::{reopened, summary};
 pub use trace::trace;
 

@@ -123,7 +123,8 @@ impl Component {
             .extend((!config.conf.is_empty()).then(|| Node::map(config.conf, span).under("with")));
         let tick = config.tick.filter(|_| self.role == Role::Bolt);
         self.keys.extend(tick.map(|tick| tick.under("tick")));
-        let limits = config.silence.map(|time| Node::map(vec![time.under("tuple")], span));
+        let limits =
+            config.subprocess_timeout.map(|time| Node::map(vec![time.under("tuple")], span));
         self.keys.extend(limits.map(|limits| limits.under("limits")));
     }
 }
@@ -186,7 +187,7 @@ pub fn read(
     if component.is_shell() {
         component.configure_shell(config, resources);
     }
-    pass_over_the_rest(keys, findings);
+    check_other_keys(keys, findings);
     Some(component)
 }
 
@@ -214,7 +215,7 @@ fn parallelism(keys: &mut Mapping<'_>, config: &Config) -> Option<Node> {
     (count > 1).then(|| Node::int(count, &written.span))
 }
 
-fn pass_over_the_rest(mut keys: Mapping<'_>, findings: &Findings) {
+fn check_other_keys(mut keys: Mapping<'_>, findings: &Findings) {
     for key in LOADS {
         let note =
             || format!("`{key}` means nothing to Gale, which places tasks by slots and labels");

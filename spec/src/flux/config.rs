@@ -16,7 +16,7 @@ const TIMEOUT: &str = "topology.message.timeout.secs";
 const HAS_TIMEOUTS: &str = "topology.enable.message.timeouts";
 const MAX_PENDING: &str = "topology.max.spout.pending";
 const TICK: &str = "topology.tick.tuple.freq.secs";
-const SILENCE: &str = "topology.subprocess.timeout.secs";
+const SUBPROCESS_TIMEOUT: &str = "topology.subprocess.timeout.secs";
 const TASKS: &str = "topology.tasks";
 const MAX_TASKS: &str = "topology.max.task.parallelism";
 const SERIALIZER: &str = "topology.multilang.serializer";
@@ -31,7 +31,7 @@ const FOR_THE_CHILD: [&str; 2] = ["topology.debug", "topology.environment"];
 #[derive(Clone, Default)]
 pub struct Config {
     pub tick: Option<Node>,
-    pub silence: Option<Node>,
+    pub subprocess_timeout: Option<Node>,
     pub tasks: Option<u32>,
     pub max_tasks: Option<u32>,
     /// The rest, which shell components are given.
@@ -76,12 +76,14 @@ impl Config {
             let tasks = |key| number(entry, key, 1..=MAX_PARALLELISM, problems);
             match &*entry.0.name {
                 TICK => self.tick = seconds(entry, TICK, problems),
-                SILENCE => self.silence = seconds(entry, SILENCE, problems),
+                SUBPROCESS_TIMEOUT => {
+                    self.subprocess_timeout = seconds(entry, SUBPROCESS_TIMEOUT, problems)
+                }
                 TASKS => self.tasks = tasks(TASKS),
                 MAX_TASKS => self.max_tasks = tasks(MAX_TASKS),
                 SERIALIZER => check_serializer(entry, problems),
                 name => {
-                    note_if_idle(&entry.0, findings);
+                    note_if_ignored(&entry.0, findings);
                     self.conf.retain(|(key, _)| key.name != name);
                     self.conf.push(entry.clone());
                 }
@@ -91,7 +93,7 @@ impl Config {
     }
 }
 
-fn note_if_idle(Key { name, span }: &Key, findings: &Findings) {
+fn note_if_ignored(Key { name, span }: &Key, findings: &Findings) {
     let name = name.as_str();
     if [WORKERS, ACKERS, TIMEOUT, HAS_TIMEOUTS, MAX_PENDING].contains(&name) {
         findings.note(span, format!("`{name}` has effect only in the topology's `config`"));

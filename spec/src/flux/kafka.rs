@@ -77,7 +77,7 @@ pub fn spout(
             "this builder needs its brokers and the names of its topics",
             "write `constructorArgs: [\"host:9092\", [topic, ..]]`",
         );
-        objects.pass_over(builder);
+        objects.ignore(builder);
         return None;
     };
     let topics =
@@ -159,7 +159,7 @@ impl Builder<'_, '_> {
                 );
             }
             _ => {
-                args.iter().for_each(|it| self.objects.pass_over(it));
+                args.iter().for_each(|it| self.objects.ignore(it));
                 self.findings.note(
                     &name.span,
                     format!("`{}` means nothing to Gale's Kafka spout", name.text),

@@ -50,7 +50,7 @@ impl<'a> Properties<'a> {
             .iter()
             .any(|it| name.contains(it))
         {
-            problems.conceal(&value.span);
+            problems.redact(&value.span);
         }
         match name {
             "bootstrap.servers" => self.brokers = value.clone(),

@@ -116,6 +116,6 @@ fn topology(document: &Document, file: &Path, findings: &Findings) -> Node {
         entries.push(Node::map(members.collect(), &document.span).under(section));
     }
     let mut root = Node::map(entries, &document.span);
-    secrets::settle(&mut root, false, findings);
+    secrets::make_templates(&mut root, false, findings);
     root
 }

@@ -40,7 +40,7 @@ impl<'a> Objects<'a> {
     }
 
     /// Marks what an argument refers to, and all that those do, as being of no consequence.
-    pub fn pass_over(&self, node: &Node) {
+    pub fn ignore(&self, node: &Node) {
         let mut left = vec![node.clone()];
         while let Some(mut node) = left.pop() {
             node.visit(&mut |part| {

@@ -154,11 +154,11 @@ fn reread(text: &str, span: &Span) -> Shape {
 }
 
 fn unquoted(text: String) -> Shape {
-    Shape::Scalar(older_bool(&text).map_or_else(|| text.as_str().into(), Value::Bool), text)
+    Shape::Scalar(yaml_1_1_bool(&text).map_or_else(|| text.as_str().into(), Value::Bool), text)
 }
 
 /// Flux reads YAML 1.1, which has more words for true and false.
-pub fn older_bool(text: &str) -> Option<bool> {
+pub fn yaml_1_1_bool(text: &str) -> Option<bool> {
     match text {
         "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
         "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),

@@ -2,7 +2,7 @@
 
 use gale_tuple::Value;
 
-use super::placeholders::older_bool;
+use super::placeholders::yaml_1_1_bool;
 use crate::yaml::{Key, Node, Shape, plain_value};
 
 /// Lists and maps go on one line if they fit in this.
@@ -55,7 +55,7 @@ fn inline(node: &Node) -> String {
 fn string(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
     // Editors and other tools may read YAML 1.1.
-    let is_text = plain_value(text).as_str().is_some() && older_bool(text).is_none();
+    let is_text = plain_value(text).as_str().is_some() && yaml_1_1_bool(text).is_none();
     if text.chars().all(is_plain) && !text.starts_with('-') && is_text {
         return text.into();
     }

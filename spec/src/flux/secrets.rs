@@ -38,19 +38,21 @@ pub fn is_reference(text: &str) -> bool {
 
 /// Makes Gale's templates of the text in a topology's tree. All but the secrets in it is final, and
 /// must not be taken for Gale's own `${..}`.
-pub fn settle(node: &mut Node, is_option: bool, findings: &Findings) {
+pub fn make_templates(node: &mut Node, is_option: bool, findings: &Findings) {
     match &mut node.shape {
-        Shape::List(items) => items.iter_mut().for_each(|it| settle(it, is_option, findings)),
+        Shape::List(items) => {
+            items.iter_mut().for_each(|it| make_templates(it, is_option, findings))
+        }
         Shape::Map(entries) => {
-            entries
-                .iter_mut()
-                .for_each(|(key, it)| settle(it, is_option || key.name == "with", findings));
+            entries.iter_mut().for_each(|(key, it)| {
+                make_templates(it, is_option || key.name == "with", findings)
+            });
         }
         Shape::Scalar(Value::String(text), _) if text.contains("${") || text.contains(MARK) => {
-            let (mut settled, mut rest) = (String::new(), &**text);
+            let (mut filled, mut rest) = (String::new(), &**text);
             while let Some([before, variable, after]) = split(rest) {
-                settled += &template::escape(before);
-                settled += &format!("${{env:{variable}}}");
+                filled += &template::escape(before);
+                filled += &format!("${{env:{variable}}}");
                 if !is_option {
                     let message =
                         format!("the secret `{variable}` would be stored with the topology");
@@ -62,7 +64,7 @@ pub fn settle(node: &mut Node, is_option: bool, findings: &Findings) {
                 }
                 rest = after;
             }
-            *node = Node::text(&(settled + &template::escape(rest)), &node.span);
+            *node = Node::text(&(filled + &template::escape(rest)), &node.span);
         }
         _ => {}
     }

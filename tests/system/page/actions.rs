@@ -44,7 +44,7 @@ fn a_rebalance_is_previewed_checked_and_done_as_shown() {
 }
 
 #[test]
-fn an_action_is_pending_then_settled_and_a_failed_topology_can_be_cleared() {
+fn an_action_is_pending_then_done_and_a_failed_topology_can_be_cleared() {
     let (mut cluster, url) = cluster_running(SAVING, &[]);
     let browser = &mut Browser::start();
     browser.open(&format!("{url}#/topologies/saving"));

@@ -65,7 +65,7 @@ bolts:
 
 /// Waits for the page to give this verdict, and returns its words. `status` and the metrics must agree.
 #[track_caller]
-fn await_verdict(
+fn await_diagnosis(
     browser: &mut Browser,
     cluster: &Cluster,
     name: &str,
@@ -98,7 +98,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     submit(&cluster, HANGING, &[("sleep.txt", &"sleep\n".repeat(1000))]);
     let browser = &mut Browser::start();
 
-    let words = await_verdict(browser, &cluster, "late", ["Tuples are late", "late"]);
+    let words = await_diagnosis(browser, &cluster, "late", ["Tuples are late", "late"]);
     for part in ["inputs of count are late", "the input of old[0] come 60", "Raise lag"] {
         assert!(words.contains(part), "{words}");
     }
@@ -110,20 +110,20 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     }
     await_chart(browser, "State");
 
-    let words = await_verdict(browser, &cluster, "hanging", ["A task hangs", "hanging"]);
+    let words = await_diagnosis(browser, &cluster, "hanging", ["A task hangs", "hanging"]);
     assert!(words.contains("obey hangs") && words.contains("limits.tuple"), "{words}");
     assert!(browser.texts(".remedy :is(code, button)").iter().all(|it| !it.contains("ebalance")));
     let load = cluster.status("hanging")["components"]["obey"]["load"].take();
     assert!(load["received_per_second"] == 0.0 && load["micros_per_tuple"].is_null(), "{load}");
 
     let silent = ["Waiting for a silent split", "silent-split"];
-    let words = await_verdict(browser, &cluster, "never", silent);
+    let words = await_diagnosis(browser, &cluster, "never", silent);
     for part in ["count waits", "the input of quiet[0] has had no tuple", "set idle"] {
         assert!(words.contains(part), "{words}");
     }
     browser.await_text(".node[data-id=count] .flag", "WAITING");
     browser.await_text(".chart[aria-label='Event-time lag']", "has no watermark yet");
-    let words = await_verdict(browser, &cluster, "stopped", silent);
+    let words = await_diagnosis(browser, &cluster, "stopped", silent);
     assert!(words.contains("the input of quiet[0] has been silent"), "{words}");
     await_reading(browser, "Event-time lag", |lag| lag.starts_with("1h"));
     assert!(cluster.gale(&["top"]).ok().stdout.contains("count (silent-split)"));
@@ -131,7 +131,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     cluster.gale(&["kill", "late", "--wait=0"]);
     submit(&cluster, &REFUSED.replace("ADDRESS", &closed), &[]);
     let words =
-        await_verdict(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
+        await_diagnosis(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
     assert!(words.contains("post keeps trying again"), "{words}");
     assert_eq!(browser.texts(".diagnosis .notes li"), [""; 0]);
 
@@ -144,7 +144,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     fs::rename(&folder, away).and_then(|()| fs::write(&folder, "")).unwrap();
     nimbus.signal(libc::SIGCONT);
     let words =
-        await_verdict(browser, &cluster, "stored", ["Checkpoints have stalled", "checkpoint"]);
+        await_diagnosis(browser, &cluster, "stored", ["Checkpoints have stalled", "checkpoint"]);
     assert!(words.contains("cannot write a snapshot"), "{words}");
 }
 
@@ -164,7 +164,7 @@ fn with_every_supervisor_gone_nothing_flows_and_they_stay_missed() {
     browser.open(&format!("{url}#/topologies/steady"));
     await_reading(browser, "Throughput", |rate| !["–", "0/s"].contains(&rate));
     (0..2).for_each(|machine| cluster.kill_machine(machine));
-    await_verdict(browser, &cluster, "steady", ["Not running", "lost-worker"]);
+    await_diagnosis(browser, &cluster, "steady", ["Not running", "lost-worker"]);
     await_reading(browser, "Throughput", |rate| rate == "0/s");
     browser.await_text(".node[data-id=numbers]", "not running");
     let top = cluster.gale(&["top"]).ok().stdout;

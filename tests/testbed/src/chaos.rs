@@ -6,8 +6,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::faults::{Aim, Fault, Striker};
-use crate::{Cluster, Gale, Layout, Numbers, proof};
+use crate::faults::{Fault, FaultInjector, Target};
+use crate::{Cluster, Gale, Layout, Numbers, isolation_checks};
 
 const LAYOUT: Layout =
     Layout { etcd: 1, nimbus: 2, supervisors: 3, slots: 2, has_s3: false, has_proxies: true };
@@ -43,23 +43,23 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let cluster = Cluster::start(gale, LAYOUT);
     let topology = if is_exact { Numbers::EXACT_FILE } else { Numbers::FILE };
     let numbers = Numbers::submit_file(&cluster, topology, &[]);
-    strike(cluster, &numbers, seed, time, is_exact)
+    inject(cluster, &numbers, seed, time, is_exact)
 }
 
 /// The same with each daemon on a host of its own, with tokens and TLS. See scripts/isolate.
 pub fn run_isolated(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let (mut cluster, slots) = (Cluster::start_isolated(gale), format!("--slots={}", LAYOUT.slots));
-    cluster.add_supervisor("a", &[&slots, "--allow-dir=.", Numbers::KEEPER]);
+    cluster.add_supervisor("a", &[&slots, "--allow-dir=.", Numbers::PINNED_LABEL]);
     for name in ('b'..).take(LAYOUT.supervisors - 1) {
         cluster.add_supervisor(&name.to_string(), &[&slots]);
     }
     let numbers = Numbers::submit_pinned(&cluster, if is_exact { PINNED_EXACT } else { PINNED });
-    proof::check(&mut cluster);
-    strike(cluster, &numbers, seed, time, is_exact)
+    isolation_checks::check(&mut cluster);
+    inject(cluster, &numbers, seed, time, is_exact)
 }
 
-fn strike(cluster: Cluster, numbers: &Numbers, seed: u64, time: Duration, is_exact: bool) -> usize {
-    let mut chaos = Striker::new(cluster, numbers, seed);
+fn inject(cluster: Cluster, numbers: &Numbers, seed: u64, time: Duration, is_exact: bool) -> usize {
+    let mut chaos = FaultInjector::new(cluster, numbers, seed);
     let (start, mut faults) = (Instant::now(), 0);
     while start.elapsed() < time {
         let leader = chaos.cluster.leader();
@@ -69,7 +69,7 @@ fn strike(cluster: Cluster, numbers: &Numbers, seed: u64, time: Duration, is_exa
             let (machine, workers) =
                 (chaos.rng.usize(..LAYOUT.supervisors), chaos.cluster.workers());
             let worker = workers.get(usize::from(chaos.rng.u8(..)) % workers.len().max(1)).copied();
-            chaos.strike(fault, Aim { nimbus: leader, machine, worker });
+            chaos.inject(fault, Target { nimbus: leader, machine, worker });
             sleep(Duration::from_millis(chaos.rng.u64(..300)));
             faults += 1;
         }

@@ -26,13 +26,13 @@ pub enum Fault {
 }
 
 /// Whom a fault strikes, if it is of a kind that strikes one Nimbus, one machine or one worker.
-pub struct Aim {
+pub struct Target {
     pub nimbus: usize,
     pub machine: usize,
     pub worker: Option<u32>,
 }
 
-pub struct Striker {
+pub struct FaultInjector {
     pub cluster: Cluster,
     topology: &'static str,
     pub rng: Rng,
@@ -41,13 +41,13 @@ pub struct Striker {
     commands: Vec<Process>,
 }
 
-impl Striker {
+impl FaultInjector {
     pub fn new(cluster: Cluster, numbers: &Numbers, seed: u64) -> Self {
         let (topology, rng) = (numbers.topology, Rng::with_seed(seed));
         Self { cluster, topology, rng, frozen: Vec::new(), commands: Vec::new() }
     }
 
-    pub fn strike(&mut self, fault: Fault, Aim { nimbus, machine, worker }: Aim) {
+    pub fn inject(&mut self, fault: Fault, Target { nimbus, machine, worker }: Target) {
         let (cluster, rng) = (&mut self.cluster, &mut self.rng);
         let machines = cluster.machine_names();
         match fault {
@@ -125,7 +125,7 @@ impl Striker {
         machines
             .chain(cluster.nimbus.iter().map(|it| &it.to_etcd))
             .for_each(|it| it.set_blocked(false));
-        cluster.isolation.iter_mut().for_each(Isolation::mend);
+        cluster.isolation.iter_mut().for_each(Isolation::heal);
         cluster.restart_all();
         // A command may fail, as when there is no Nimbus to ask. It must not hang, or be refused as wrong.
         for ended in self.commands.drain(..).map(Process::end_input) {

@@ -70,7 +70,7 @@ impl Isolation {
         change_rules("add", pairs.filter(|pair| self.cuts.insert(*pair)));
     }
 
-    pub fn mend(&mut self) {
+    pub fn heal(&mut self) {
         change_rules("delete", std::mem::take(&mut self.cuts));
     }
 

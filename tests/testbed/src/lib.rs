@@ -12,16 +12,16 @@ mod faults;
 mod host;
 mod http;
 mod isolation;
+mod isolation_checks;
 mod kafka;
 mod network;
 mod numbers;
 mod postgres;
 mod process;
-mod proof;
+mod resource_usage;
 mod servers;
 pub mod soak;
-mod turnover;
-mod usage;
+mod state_churn;
 
 #[cfg(feature = "browser")]
 pub use browser::{Browser, Request};

@@ -20,10 +20,10 @@ pub fn loopback() -> Ipv4Addr {
 /// Passes TCP on, unless it is blocked. Then it delivers nothing and closes nothing, as a partition
 /// does.
 #[derive(Default)]
-pub struct Proxy(Arc<Switches>);
+pub struct Proxy(Arc<ProxyState>);
 
 #[derive(Default)]
-struct Switches {
+struct ProxyState {
     is_blocked: AtomicBool,
     is_gone: AtomicBool,
     /// A connection closes when this is no longer what it was.
@@ -37,11 +37,11 @@ impl Proxy {
 
     /// Forwards every port that is listened on at `to`, now or later, from the same port at `from`.
     pub fn mirror(&self, from: Ipv4Addr, to: Ipv4Addr) {
-        let (switches, mut known) = (self.0.clone(), BTreeSet::new());
+        let (state, mut known) = (self.0.clone(), BTreeSet::new());
         spawn(move || {
-            while !switches.is_gone.load(Ordering::Relaxed) {
+            while !state.is_gone.load(Ordering::Relaxed) {
                 for port in ports_at(to).into_iter().filter(|port| known.insert(*port)) {
-                    forward(switches.clone(), (from, port).into(), (to, port).into());
+                    forward(state.clone(), (from, port).into(), (to, port).into());
                 }
                 sleep(POLL * 20);
             }
@@ -65,32 +65,32 @@ impl Drop for Proxy {
     }
 }
 
-fn forward(switches: Arc<Switches>, from: SocketAddr, to: SocketAddr) {
+fn forward(state: Arc<ProxyState>, from: SocketAddr, to: SocketAddr) {
     let listener = TcpListener::bind(from).unwrap();
     listener.set_nonblocking(true).unwrap();
     spawn(move || {
-        while !switches.is_gone.load(Ordering::Relaxed) {
+        while !state.is_gone.load(Ordering::Relaxed) {
             let Ok((client, _)) = listener.accept() else {
                 sleep(POLL * 4);
                 continue;
             };
             let Ok(server) = TcpStream::connect(to) else { continue };
             for (input, output) in [(&client, &server), (&server, &client)] {
-                let (input, output, switches) =
-                    (input.try_clone().unwrap(), output.try_clone().unwrap(), switches.clone());
-                spawn(move || copy(&switches, input, output));
+                let (input, output, state) =
+                    (input.try_clone().unwrap(), output.try_clone().unwrap(), state.clone());
+                spawn(move || copy(&state, input, output));
             }
         }
     });
 }
 
-fn copy(switches: &Switches, mut input: TcpStream, mut output: TcpStream) {
-    let (resets, mut buffer) = (switches.resets.load(Ordering::Relaxed), vec![0; 64 << 10]);
-    let is_reset = || switches.resets.load(Ordering::Relaxed) != resets;
+fn copy(state: &ProxyState, mut input: TcpStream, mut output: TcpStream) {
+    let (resets, mut buffer) = (state.resets.load(Ordering::Relaxed), vec![0; 64 << 10]);
+    let is_reset = || state.resets.load(Ordering::Relaxed) != resets;
     output.set_nodelay(true).ok();
     loop {
         let count = input.read(&mut buffer).unwrap_or(0);
-        while switches.is_blocked.load(Ordering::Relaxed) && !is_reset() {
+        while state.is_blocked.load(Ordering::Relaxed) && !is_reset() {
             sleep(POLL);
         }
         if count == 0 || is_reset() || output.write_all(&buffer[..count]).is_err() {

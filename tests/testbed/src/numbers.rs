@@ -24,7 +24,7 @@ impl Numbers {
     pub const FILE: &str = FILE;
     /// The same under `exactly-once`, with state.
     pub const EXACT_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/exact.yaml");
-    pub(crate) const KEEPER: &str = "--label=keeps=numbers";
+    pub(crate) const PINNED_LABEL: &str = "--label=keeps=numbers";
 
     /// Returns once they flow.
     pub fn submit(cluster: &Cluster, args: &[&str]) -> Self {
@@ -38,7 +38,7 @@ impl Numbers {
         numbers
     }
 
-    /// For those in topologies/pinned. The machine `a` must have the label [`Self::KEEPER`], and
+    /// For those in topologies/pinned. The machine `a` must have the label [`Self::PINNED_LABEL`], and
     /// the files are read from its disk.
     pub(crate) fn submit_pinned(cluster: &Cluster, topology: &'static str) -> Self {
         cluster.gale(&["submit", topology]).ok();

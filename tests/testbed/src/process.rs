@@ -37,7 +37,7 @@ pub struct Process {
     pub child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
-    is_heard: bool,
+    shows_output_on_failure: bool,
 }
 
 pub struct Ended {
@@ -58,12 +58,12 @@ impl Process {
         let child = command.spawn().unwrap_or_else(|error| {
             panic!("cannot start {:?}: {error}; `make test` fetches servers", command.get_program())
         });
-        Self { child, stdout, stderr, is_heard: true }
+        Self { child, stdout, stderr, shows_output_on_failure: true }
     }
 
     /// Keeps what it says out of the output of a test that fails.
     pub fn unheard(mut self) -> Self {
-        self.is_heard = false;
+        self.shows_output_on_failure = false;
         self
     }
 
@@ -109,7 +109,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
-        if self.is_heard && std::thread::panicking() {
+        if self.shows_output_on_failure && std::thread::panicking() {
             let said = self.stderr();
             let last = &said[said.ceil_char_boundary(said.len().saturating_sub(6000))..];
             eprintln!("--- process {} said:\n{last}", self.child.id());

@@ -6,22 +6,22 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::faults::{Aim, Fault, Striker};
-use crate::turnover::Turnover;
-use crate::usage::{Usage, show_storage};
-use crate::{Cluster, Gale, Numbers, proof};
+use crate::faults::{Fault, FaultInjector, Target};
+use crate::resource_usage::{ResourceUsage, show_storage};
+use crate::state_churn::StateChurn;
+use crate::{Cluster, Gale, Numbers, isolation_checks};
 
 const TOPOLOGIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies");
 const RESIDENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/pinned/resident.yaml");
 const RESIDENT_SHAPE: [&str; 4] = ["-n3", "-enumbers=3", "-epass=3", "-esave=1"];
 
 /// The topologies that come and go.
-const VISITORS: [&str; 4] = ["plain", "tally", "letters", "windows"];
+const SHORT_LIVED_JOBS: [&str; 4] = ["plain", "tally", "letters", "windows"];
 
 /// It has no factor in common with the number of visitors, so each of them meets faults.
 const SUBMITS_PER_FAULT: u32 = 3;
 
-const SUBMITS_PER_TURNOVER_FAULT: u32 = 10;
+const SUBMITS_PER_CHURN_FAULT: u32 = 10;
 
 /// Taken in turn, so that the early and the late samples follow the same faults.
 const FAULTS: [Fault; 11] = {
@@ -48,32 +48,32 @@ const OUTAGE: Duration = Duration::from_secs(7);
 pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
     let mut cluster = Cluster::start_isolated(gale);
     // With one slot, `a` never has a second worker that could take over from its first.
-    cluster.add_supervisor("a", &["--slots=1", "--allow-dir=.", Numbers::KEEPER]);
+    cluster.add_supervisor("a", &["--slots=1", "--allow-dir=.", Numbers::PINNED_LABEL]);
     ["b", "c", "d"].iter().for_each(|name| cluster.add_supervisor(name, &["--slots=2"]));
     let numbers = Numbers::submit_pinned(&cluster, RESIDENT);
-    proof::check(&mut cluster);
-    let mut turnover = Turnover::submit(&mut cluster);
-    let (survivors, mut usage) = (survivors(&cluster), Usage::default());
-    let mut striker = Striker::new(cluster, &numbers, seed);
+    isolation_checks::check(&mut cluster);
+    let mut state_churn = StateChurn::submit(&mut cluster);
+    let (survivors, mut resource_usage) = (survivors(&cluster), ResourceUsage::default());
+    let mut injector = FaultInjector::new(cluster, &numbers, seed);
 
     // A leader forgets much when it is deposed, so these come first and then one reign lasts.
     for fault in [Fault::KillEtcd, Fault::FreezeNimbus] {
-        let nimbus = striker.cluster.leader();
-        suffer(&mut striker, fault, Aim { nimbus, machine: 0, worker: None }, OUTAGE);
+        let nimbus = injector.cluster.leader();
+        inject_and_heal(&mut injector, fault, Target { nimbus, machine: 0, worker: None }, OUTAGE);
     }
-    restore_leader(&mut striker);
+    restore_leader(&mut injector);
 
-    let (start, mut faults, mut depositions) = (Instant::now(), 0, 0);
+    let (start, mut faults, mut leader_changes) = (Instant::now(), 0, 0);
     for round in 0..submits {
-        let visitor = Visitor::submit(&striker.cluster, round);
+        let job = ShortLivedJob::submit(&injector.cluster, round);
         if round % SUBMITS_PER_FAULT == 0 {
-            let (fault, aim) = (FAULTS[faults % FAULTS.len()], spare_survivors(&mut striker));
+            let (fault, target) = (FAULTS[faults % FAULTS.len()], spare_survivors(&mut injector));
             println!("{:7.1} s  submit {round}, {fault:?}", start.elapsed().as_secs_f64());
-            let outage = striker.rng.choice([Duration::from_millis(500), OUTAGE]).unwrap();
-            suffer(&mut striker, fault, aim, outage);
+            let outage = injector.rng.choice([Duration::from_millis(500), OUTAGE]).unwrap();
+            inject_and_heal(&mut injector, fault, target, outage);
             if matches!(fault, Fault::Rebalance) {
                 // A worker's threads and handles follow its tasks, so samples must see one shape.
-                striker
+                injector
                     .cluster
                     .gale(&[&["rebalance", Numbers::NAME], &RESIDENT_SHAPE[..]].concat())
                     .ok();
@@ -81,34 +81,34 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
             numbers.await_flow();
             faults += 1;
         }
-        visitor.leave(&striker.cluster);
-        if round % SUBMITS_PER_TURNOVER_FAULT == 1 {
-            turnover.strike(&striker.cluster);
+        job.stop(&injector.cluster);
+        if round % SUBMITS_PER_CHURN_FAULT == 1 {
+            state_churn.inject(&injector.cluster);
         }
-        depositions += u32::from(restore_leader(&mut striker));
+        leader_changes += u32::from(restore_leader(&mut injector));
         sleep((time * (round + 1) / submits).saturating_sub(start.elapsed()));
-        usage.sample(&striker.cluster, &survivors);
-        turnover.sample(&striker.cluster);
+        resource_usage.sample(&injector.cluster, &survivors);
+        state_churn.sample(&injector.cluster);
     }
 
     let minutes = start.elapsed().as_secs_f64() / 60.0;
     println!(
         "seed {seed}: {submits} submits and kills and {faults} faults in {minutes:.1} minutes"
     );
-    println!("changes of leader meanwhile: {depositions}");
-    let grown = usage.report();
+    println!("changes of leader meanwhile: {leader_changes}");
+    let grown = resource_usage.report();
     if grown > 0 {
-        show_storage(&striker.cluster);
+        show_storage(&injector.cluster);
     }
-    striker.cluster.await_status(Numbers::NAME, "to be active", |it| it["state"] == "active");
-    assert_eq!(numbers.finish(&striker.cluster), 0, "numbers have arrived more than once");
+    injector.cluster.await_status(Numbers::NAME, "to be active", |it| it["state"] == "active");
+    assert_eq!(numbers.finish(&injector.cluster), 0, "numbers have arrived more than once");
     println!("every number has arrived once");
-    turnover.finish(&striker.cluster);
+    state_churn.finish(&injector.cluster);
     // The daemons' logs would bury the table.
-    drop(striker);
+    drop(injector);
     assert_eq!(grown, 0, "some figures have grown past their limits");
     assert_eq!(
-        depositions, 0,
+        leader_changes, 0,
         "the leader changed, which may hide a leak; is the machine too busy?"
     );
 }
@@ -124,39 +124,41 @@ fn survivors(cluster: &Cluster) -> Vec<(String, u32)> {
 }
 
 /// The Nimbus that stands by, the machine `c` or `d`, and any worker but that on `a`.
-fn spare_survivors(Striker { cluster, rng, .. }: &mut Striker) -> Aim {
+fn spare_survivors(FaultInjector { cluster, rng, .. }: &mut FaultInjector) -> Target {
     let workers: Vec<u32> = (1..4).flat_map(|machine| cluster.workers_of(machine)).collect();
-    Aim { nimbus: 1, machine: rng.usize(2..4), worker: rng.choice(workers) }
+    Target { nimbus: 1, machine: rng.usize(2..4), worker: rng.choice(workers) }
 }
 
-fn suffer(striker: &mut Striker, fault: Fault, aim: Aim, outage: Duration) {
-    striker.strike(fault, aim);
+fn inject_and_heal(injector: &mut FaultInjector, fault: Fault, target: Target, outage: Duration) {
+    injector.inject(fault, target);
     sleep(outage);
-    striker.heal();
+    injector.heal();
 }
 
 /// Has the first Nimbus lead. Gives whether the other did.
-fn restore_leader(striker: &mut Striker) -> bool {
-    let was_deposed = striker.cluster.leader() != 0;
+fn restore_leader(injector: &mut FaultInjector) -> bool {
+    let was_deposed = injector.cluster.leader() != 0;
     if was_deposed {
-        striker.cluster.nimbus[1].process = None;
-        striker.cluster.leader();
-        striker.cluster.restart_all();
+        injector.cluster.nimbus[1].process = None;
+        injector.cluster.leader();
+        injector.cluster.restart_all();
     }
     was_deposed
 }
 
-struct Visitor {
+struct ShortLivedJob {
     name: String,
     has_letters: bool,
     /// Otherwise it is only killed, and a later visitor of its kind takes its name.
     is_removed: bool,
 }
 
-impl Visitor {
+impl ShortLivedJob {
     fn submit(cluster: &Cluster, round: u32) -> Self {
-        let (kind, turn) =
-            (VISITORS[round as usize % VISITORS.len()], round as usize / VISITORS.len());
+        let (kind, turn) = (
+            SHORT_LIVED_JOBS[round as usize % SHORT_LIVED_JOBS.len()],
+            round as usize / SHORT_LIVED_JOBS.len(),
+        );
         let (has_letters, is_removed) = (kind == "letters", turn % 2 == 1);
         let name = if is_removed { format!("{kind}-{round}") } else { kind.into() };
         let start = if turn % 4 == 2 { "--resume" } else { "--fresh" };
@@ -166,7 +168,7 @@ impl Visitor {
     }
 
     /// Once it has done some work.
-    fn leave(self, cluster: &Cluster) {
+    fn stop(self, cluster: &Cluster) {
         cluster.await_status(&self.name, "to do its work", |status| {
             status["state"] == "active"
                 && status["components"]["last"]["received"].as_u64() > Some(100)

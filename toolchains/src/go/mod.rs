@@ -13,7 +13,7 @@ use std::path::Path;
 use self::module::Module;
 use self::packages::Packages;
 use self::toolchain::Toolchain;
-use super::language::{BuildError, Built, Job, Language};
+use super::language::{BuildError, BuildJob, BuildOutput, Language};
 use crate::console;
 
 pub static GO: Language = Language { name: "go", sdk: sdk::SDK, build };
@@ -30,7 +30,7 @@ const SIGNS_OF_A_SYSTEM: [&str; 5] = [
     "missing function body",
 ];
 
-fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     let go = Toolchain::find(job.folder)?;
     let module = Module::prepare(go, job)?;
     let packages = Packages::list(&module)?;
@@ -59,7 +59,7 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
 
     let (sources, mut manifests) = packages.local_files();
     manifests.extend(module.manifests);
-    Ok(Built::new(component, sources, manifests))
+    Ok(BuildOutput::new(component, sources, manifests))
 }
 
 /// Tells code that can never run in the sandbox from a mistake.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::toolchain::{self, Toolchain};
 use super::workspace::Workspace;
-use crate::language::{BuildError, Job};
+use crate::language::{BuildError, BuildJob};
 
 /// The SDK's module, and its main package.
 pub const SDK_PATH: &str = "gale";
@@ -47,7 +47,7 @@ struct Requirement {
 }
 
 impl Module {
-    pub fn prepare(go: Toolchain, job: &Job<'_>) -> anyhow::Result<Self> {
+    pub fn prepare(go: Toolchain, job: &BuildJob<'_>) -> anyhow::Result<Self> {
         let (folder, target) = match (job.source.parent(), job.source.file_name()) {
             (Some(folder), Some(name)) if job.source.is_file() => {
                 (folder, Path::new(".").join(name))
@@ -109,7 +109,7 @@ fn add_local_modules(
     go: Toolchain,
     manifest: &Path,
     workspace: &Workspace,
-    job: &Job<'_>,
+    job: &BuildJob<'_>,
 ) -> anyhow::Result<Vec<String>> {
     let edit = |flags: &[OsString]| {
         let mut command = go.command(job.folder);

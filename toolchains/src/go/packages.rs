@@ -7,8 +7,8 @@ use walkdir::WalkDir;
 
 use super::module::{Module, SDK_PATH};
 use super::toolchain;
+use crate::fingerprint;
 use crate::language::BuildError;
-use crate::stamp;
 
 const FIELDS: &str = "-json=ImportPath,Name,Dir,Standard,DepOnly,Module,Imports,GoFiles,CgoFiles,\
                       IgnoredGoFiles,SFiles,HFiles,EmbedPatterns,EmbedFiles";
@@ -24,7 +24,7 @@ struct Package {
     dir: PathBuf,
     standard: bool,
     dep_only: bool,
-    module: Option<Origin>,
+    module: Option<ModuleInfo>,
     imports: Vec<String>,
     go_files: Vec<PathBuf>,
     cgo_files: Vec<PathBuf>,
@@ -38,11 +38,11 @@ struct Package {
 /// The module that a package is from.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Origin {
+struct ModuleInfo {
     path: String,
     /// None for the main module, and for a folder that replaces one.
     version: Option<String>,
-    replace: Option<Box<Origin>>,
+    replace: Option<Box<ModuleInfo>>,
     dir: PathBuf,
 }
 
@@ -81,7 +81,7 @@ impl Packages {
         // Go would take its latest release, and another tomorrow.
         let own = self.0.iter().filter(|it| it.is_of_main_module());
         let mut imported = own.flat_map(|it| &it.imports).filter_map(|path| self.find(path));
-        let is_required = |it: &Origin| module.required.contains(&it.path);
+        let is_required = |it: &ModuleInfo| module.required.contains(&it.path);
         let stray = imported
             .find(|it| !it.is_of_main_module() && !it.module.as_ref().is_some_and(is_required));
         let Some(Package { import_path: path, .. }) = stray else { return Ok(()) };
@@ -127,8 +127,9 @@ impl Packages {
                 manifests.push(dir.clone());
             }
             // The stamp needs its listing, and `--watch` the folder itself.
-            manifests
-                .extend(package.embedded_folders().flat_map(|it| [stamp::listing_of(&it), it]));
+            manifests.extend(
+                package.embedded_folders().flat_map(|it| [fingerprint::listing_of(&it), it]),
+            );
             manifests.extend(package.module.iter().map(|origin| origin.dir.join("go.mod")));
         }
         (sources, manifests)

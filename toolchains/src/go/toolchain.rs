@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::console;
 use crate::language::BuildError;
-use crate::tools::{self, Printed};
+use crate::tools::{self, ToolOutput};
 
 /// What is fetched if the installed Go is of an older minor release.
 const PINNED: &str = "go1.26.8";
@@ -59,7 +59,7 @@ impl Toolchain {
     }
 }
 
-pub fn run(command: &mut Command, doing: &str) -> Result<Printed, BuildError> {
+pub fn run(command: &mut Command, doing: &str) -> Result<ToolOutput, BuildError> {
     tools::run(command, doing, INSTALL)
 }
 

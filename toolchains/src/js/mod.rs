@@ -13,12 +13,12 @@ use anyhow::Context;
 use include_dir::include_dir;
 use serde::{Deserialize, Serialize};
 
-use super::language::{BuildError, Built, Job, Language};
+use super::language::{BuildError, BuildJob, BuildOutput, Language};
 use super::tools;
 use crate::sdk::{Sdk, WIT};
 use crate::{cache, console};
 
-macro_rules! carried {
+macro_rules! embedded {
     ($($path:literal),*) => {
         &[$(($path, include_str!(concat!("../../../sdk/js/", $path)))),*]
     };
@@ -27,7 +27,7 @@ macro_rules! carried {
 pub static JS: Language = Language {
     name: "js",
     sdk: Sdk {
-        files: carried![
+        files: embedded![
             "package.json",
             "builder/bundle.js",
             "builder/component.js",
@@ -45,7 +45,7 @@ pub static JS: Language = Language {
     build,
 };
 
-const TOOL_FILES: &[(&str, &str)] = carried![
+const TOOL_FILES: &[(&str, &str)] = embedded![
     "builder/tools/index.js",
     "builder/tools/package.json",
     "builder/tools/package-lock.json"
@@ -91,7 +91,7 @@ struct Bundled {
     lookups: Vec<PathBuf>,
 }
 
-fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     check_node()?;
     let mut above = job.source.ancestors().skip(1);
     let package = above.find(|folder| folder.join("package.json").is_file());
@@ -116,7 +116,7 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
     let folders: BTreeSet<&Path> = sources.iter().flat_map(|it| it.ancestors().skip(1)).collect();
     let read = folders.iter().flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
     let manifests = read.chain(manifests).chain(lookups).collect();
-    Ok(Built::new(module, sources, manifests))
+    Ok(BuildOutput::new(module, sources, manifests))
 }
 
 fn check_node() -> Result<(), BuildError> {

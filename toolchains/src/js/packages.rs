@@ -11,7 +11,7 @@ use super::local::{self, Workspace};
 use super::npm;
 use crate::language::BuildError;
 use crate::{cache, console};
-use crate::{stamp, tools};
+use crate::{fingerprint, tools};
 
 /// What npm reads beside a package.json, to settle versions and where they come from.
 const NPM_FILES: [&str; 4] = ["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc"];
@@ -29,7 +29,7 @@ pub struct Provided {
 /// The part of a package.json that says what its code needs to run.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Needs {
+struct RuntimeDependencies {
     dependencies: Map<String, Value>,
     optional_dependencies: Map<String, Value>,
     overrides: Map<String, Value>,
@@ -37,8 +37,8 @@ struct Needs {
 
 /// Sees that the dependencies of the package in this folder are installed somewhere.
 pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
-    let mut needs = Needs::of(package)?;
-    if needs.is_empty() {
+    let mut wanted = RuntimeDependencies::of(package)?;
+    if wanted.is_empty() {
         return Ok(Provided::default());
     }
     let is_satisfied = npm::is_satisfied(package)?;
@@ -49,18 +49,18 @@ pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
     manifests.extend(local.values().map(|folder| folder.join("package.json")));
     manifests.extend(archives.values().cloned());
 
-    for listed in [&mut needs.dependencies, &mut needs.optional_dependencies] {
+    for listed in [&mut wanted.dependencies, &mut wanted.optional_dependencies] {
         listed.retain(|name, _| {
             !is_satisfied && !local.contains_key(name) && !archives.contains_key(name)
         });
     }
     for (name, archive) in &archives {
-        needs.dependencies.insert(name.clone(), format!("file:{}", archive.display()).into());
+        wanted.dependencies.insert(name.clone(), format!("file:{}", archive.display()).into());
     }
-    if needs.is_empty() {
+    if wanted.is_empty() {
         return Ok(Provided { installed: None, local, manifests });
     }
-    let folder = install(package, &needs, &archives, shared)?;
+    let folder = install(package, &wanted, &archives, shared)?;
     let unpacked = |name: String| (name.clone(), folder.join("node_modules").join(name));
     local.extend(archives.into_keys().map(unpacked));
     Ok(Provided { installed: (!is_satisfied).then_some(folder), local, manifests })
@@ -70,8 +70,8 @@ pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
 fn find_local(package: &Path, workspace: &Workspace) -> BTreeMap<String, PathBuf> {
     let (mut found, mut queue) = (BTreeMap::new(), VecDeque::from([package.to_owned()]));
     while let Some(folder) = queue.pop_front() {
-        let Needs { dependencies, optional_dependencies, .. } =
-            Needs::of(&folder).unwrap_or_default();
+        let RuntimeDependencies { dependencies, optional_dependencies, .. } =
+            RuntimeDependencies::of(&folder).unwrap_or_default();
         for (name, version) in dependencies.into_iter().chain(optional_dependencies) {
             let version = version.as_str().unwrap_or_default();
             let path = local::path_of(&folder, &name, version);
@@ -88,14 +88,14 @@ fn find_local(package: &Path, workspace: &Workspace) -> BTreeMap<String, PathBuf
 /// Gives the folder in the cache that has them.
 fn install(
     package: &Path,
-    needs: &Needs,
+    wanted: &RuntimeDependencies,
     archives: &BTreeMap<String, PathBuf>,
     shared: &Path,
 ) -> anyhow::Result<PathBuf> {
     let present = |name| Some((name, fs::read(package.join(name)).ok()?));
     let mut files: Vec<_> = NPM_FILES.into_iter().filter_map(present).collect();
-    files.push(("package.json", serde_json::to_vec(needs)?));
-    let hashes: Vec<_> = archives.values().map(|archive| stamp::hash_file(archive)).collect();
+    files.push(("package.json", serde_json::to_vec(wanted)?));
+    let hashes: Vec<_> = archives.values().map(|archive| fingerprint::hash_file(archive)).collect();
     let folder = shared.join("packages").join(cache::key(&serde_json::to_vec(&(&files, hashes))?));
     tools::install(&folder, |folder| {
         console::say("installing the dependencies of package.json into Gale's cache");
@@ -123,19 +123,19 @@ fn forget_archives(folder: &Path, archives: &BTreeMap<String, PathBuf>) -> anyho
     Ok(())
 }
 
-impl Needs {
+impl RuntimeDependencies {
     fn of(package: &Path) -> Result<Self, BuildError> {
         let path = package.join("package.json");
         let refuse = |cause: &dyn std::fmt::Display| {
             BuildError::new(format!("cannot read {}: {cause}", path.display()), "mend that file")
         };
         let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
-        let mut needs: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let mut wanted: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| refuse(&error))?;
         // The binary carries the SDK.
-        needs.dependencies.remove("gale");
-        needs.optional_dependencies.remove("gale");
-        Ok(needs)
+        wanted.dependencies.remove("gale");
+        wanted.optional_dependencies.remove("gale");
+        Ok(wanted)
     }
 
     fn is_empty(&self) -> bool {

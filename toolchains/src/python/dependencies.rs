@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::REQUIREMENTS;
-use super::pip::{self, Origin};
+use super::pip::{self, LocalPackage};
 use super::requirements::Requirements;
 use crate::cache;
-use crate::language::Job;
-use crate::stamp::{self, Stamp};
-use crate::tree;
+use crate::fingerprint::{self, Fingerprint};
+use crate::language::BuildJob;
+use crate::source_tree;
 
 /// One of these marks the top of a project, above which no requirements are looked for.
 const PROJECT_MARKS: [&str; 3] = ["topology.yaml", "pyproject.toml", ".git"];
@@ -21,7 +21,7 @@ const PACKAGING_FILES: [&str; 3] = ["pyproject.toml", "setup.cfg", "MANIFEST.in"
 pub struct Dependencies {
     pub folder: PathBuf,
     /// What they were installed from, as it was then.
-    pub stamp: Stamp,
+    pub fingerprint: Fingerprint,
     /// The requirements files that count, and the places where a nearer one could appear.
     pub manifests: Vec<PathBuf>,
     /// While this is open, no other run installs into `folder`.
@@ -29,7 +29,7 @@ pub struct Dependencies {
 }
 
 /// `root` is the folder that the file's imports start from.
-pub fn provide(job: &Job<'_>, root: &Path) -> anyhow::Result<Dependencies> {
+pub fn provide(job: &BuildJob<'_>, root: &Path) -> anyhow::Result<Dependencies> {
     let mut manifests = places(job.source, root);
     let nearest = manifests.iter().find(|path| path.is_file());
     let requirements = nearest.map(|path| Requirements::read(path)).unwrap_or_default();
@@ -42,18 +42,19 @@ pub fn provide(job: &Job<'_>, root: &Path) -> anyhow::Result<Dependencies> {
     let record = folder.with_added_extension("json");
     fs::create_dir_all(&all)?;
     let lock = File::create(folder.with_added_extension("lock"))?;
-    let current = || Stamp::read(&record).filter(|it| folder.is_dir() && it.is_current());
+    let current = || Fingerprint::read(&record).filter(|it| folder.is_dir() && it.is_current());
     lock.lock_shared().ok();
-    let stamp = match current() {
-        Some(stamp) => stamp,
+    let fingerprint = match current() {
+        Some(fingerprint) => fingerprint,
         None => {
             lock.unlock().and_then(|()| lock.lock()).ok();
-            let stamp = current().map_or_else(|| install(&requirements, &folder, &record), Ok)?;
+            let fingerprint =
+                current().map_or_else(|| install(&requirements, &folder, &record), Ok)?;
             lock.lock_shared().ok();
-            stamp
+            fingerprint
         }
     };
-    Ok(Dependencies { folder, stamp, manifests, _lock: lock })
+    Ok(Dependencies { folder, fingerprint, manifests, _lock: lock })
 }
 
 /// Where a requirements file may be, the nearest first.
@@ -65,9 +66,13 @@ fn places(source: &Path, root: &Path) -> Vec<PathBuf> {
 }
 
 /// Fills `folder` afresh, and then writes its stamp to `record`.
-fn install(requirements: &Requirements, folder: &Path, record: &Path) -> anyhow::Result<Stamp> {
+fn install(
+    requirements: &Requirements,
+    folder: &Path,
+    record: &Path,
+) -> anyhow::Result<Fingerprint> {
     // A package's own build may write a file such as `_version.py`, with the same text each time.
-    let before = Stamp::of(Stamp::read(record).unwrap_or_default().into_paths());
+    let before = Fingerprint::of(Fingerprint::read(record).unwrap_or_default().into_paths());
     let began = SystemTime::now();
     fs::remove_file(record).ok();
     fs::remove_dir_all(folder).ok();
@@ -81,29 +86,29 @@ fn install(requirements: &Requirements, folder: &Path, record: &Path) -> anyhow:
         paths.extend(origins.iter().flat_map(|origin| inputs_of(origin, home)));
         paths.extend(requirements.link_folders().flat_map(|folder| archives_in(&folder)));
     }
-    let mut stamp = Stamp::of(paths);
-    stamp.unsettle_changes(began, &before);
-    stamp.write(record)?;
-    Ok(stamp)
+    let mut fingerprint = Fingerprint::of(paths);
+    fingerprint.mark_changes_dirty(began, &before);
+    fingerprint.write(record)?;
+    Ok(fingerprint)
 }
 
 /// The paths whose change would outdate a package that was installed from this machine.
-fn inputs_of(Origin { path, names }: &Origin, home: &Path) -> Vec<PathBuf> {
+fn inputs_of(LocalPackage { path, names }: &LocalPackage, home: &Path) -> Vec<PathBuf> {
     let holds_project = |folder: &Path| folder.canonicalize().is_ok_and(|it| home.starts_with(it));
     // A `git+file:` requirement takes the last commit, which this file notes.
     let mut inputs = vec![path.join(".git/logs/HEAD")];
     if !holds_project(path) {
-        inputs.extend(stamp::all_of(path));
+        inputs.extend(fingerprint::all_of(path));
         return inputs;
     }
     // As with `-e .`, the folder has the topology's input and output too, which must not count.
-    inputs.push(stamp::sources_below(path));
-    for file in tree::files(path) {
+    inputs.push(fingerprint::sources_below(path));
+    for file in source_tree::files(path) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let folder = file.parent().unwrap_or(path);
         let is_top_package = name == "__init__.py" && !folder.with_file_name(&*name).exists();
         if is_top_package && !holds_project(folder) {
-            inputs.extend(stamp::all_of(folder));
+            inputs.extend(fingerprint::all_of(folder));
         }
         if name.ends_with(".py") || names.contains(&*name) || PACKAGING_FILES.contains(&&*name) {
             inputs.push(file.clone());
@@ -117,5 +122,5 @@ fn archives_in(folder: &Path) -> Vec<PathBuf> {
         path.extension().is_some_and(|it| ["whl", "gz", "zip"].iter().any(|known| it == *known))
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.filter(is_archive).chain([stamp::listing_of(folder), folder.to_owned()]).collect()
+    entries.filter(is_archive).chain([fingerprint::listing_of(folder), folder.to_owned()]).collect()
 }

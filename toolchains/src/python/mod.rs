@@ -12,8 +12,8 @@ use anyhow::Context;
 use include_dir::include_dir;
 use serde::Deserialize;
 
-use super::language::{BuildError, Built, Job, Language};
-use super::{stamp, tools};
+use super::language::{BuildError, BuildJob, BuildOutput, Language};
+use super::{fingerprint, tools};
 use crate::console;
 use crate::sdk::{Sdk, WIT};
 
@@ -47,7 +47,7 @@ struct Report {
     missing: Option<String>,
 }
 
-fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     let tool = install_pinned(job, "componentize-py", COMPONENTIZE_VERSION)?;
     let time_zones = install_pinned(job, "tzdata", TZDATA_VERSION)?;
     let root = import_root(job.source);
@@ -78,13 +78,13 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
 
     let mut manifests = dependencies.manifests;
     manifests.push(root.join("__init__.py"));
-    manifests.extend(report.listed.iter().map(|it| stamp::listing_of(&root.join(it))));
-    manifests.extend(report.packages.iter().flat_map(|it| stamp::all_of(&root.join(it))));
+    manifests.extend(report.listed.iter().map(|it| fingerprint::listing_of(&root.join(it))));
+    manifests.extend(report.packages.iter().flat_map(|it| fingerprint::all_of(&root.join(it))));
     let sources = report.sources.iter().map(|it| root.join(it)).collect();
-    Ok(Built { module, sources, manifests, installed: dependencies.stamp })
+    Ok(BuildOutput { module, sources, manifests, installed: dependencies.fingerprint })
 }
 
-fn install_pinned(job: &Job<'_>, name: &str, version: &str) -> anyhow::Result<PathBuf> {
+fn install_pinned(job: &BuildJob<'_>, name: &str, version: &str) -> anyhow::Result<PathBuf> {
     let folder = job.shared.join(format!("{name}-{version}"));
     tools::install(&folder, |folder| {
         let package = format!("{name}=={version}");

@@ -15,7 +15,7 @@ use crate::tools;
 
 /// An installed package that came from a folder or an archive on this machine.
 #[derive(Deserialize)]
-pub struct Origin {
+pub struct LocalPackage {
     pub path: PathBuf,
     /// The names of the files that it installed, without their folders.
     pub names: BTreeSet<String>,
@@ -27,7 +27,7 @@ pub fn install(
     what: &str,
     home: &Path,
     arguments: &[&OsStr],
-) -> anyhow::Result<Vec<Origin>> {
+) -> anyhow::Result<Vec<LocalPackage>> {
     console::say(&format!("installing {what} into Gale's cache"));
     // setuptools builds inside a package's own folder. It would take from `build` the files that
     // have since been deleted, and any whose copy there looks newer, so it is given a fresh folder.
@@ -61,7 +61,7 @@ pub fn install(
     Ok(origins)
 }
 
-fn origins_of(target: &Path) -> anyhow::Result<Vec<Origin>> {
+fn origins_of(target: &Path) -> anyhow::Result<Vec<LocalPackage>> {
     let mut python = Command::new("python3");
     python.args(["-I", "-S", "-c", include_str!("origins.py")]).arg(target);
     let printed = tools::run(&mut python, "finding local packages", NO_PYTHON)?;

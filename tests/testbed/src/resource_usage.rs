@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use crate::Cluster;
-use crate::turnover::Turnover;
+use crate::state_churn::StateChurn;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -57,9 +57,9 @@ impl Resource {
 
 /// Every series has one figure for each call of `sample`.
 #[derive(Default)]
-pub struct Usage(BTreeMap<(String, Resource), Vec<u64>>);
+pub struct ResourceUsage(BTreeMap<(String, Resource), Vec<u64>>);
 
-impl Usage {
+impl ResourceUsage {
     /// `survivors` are the names and ids of the processes that must live through the run.
     pub fn sample(&mut self, cluster: &Cluster, survivors: &[(String, u32)]) {
         for (name, pid) in survivors {
@@ -83,7 +83,7 @@ impl Usage {
         }
         // Those of `turnover` swing by more than any leak of the others, and have their own check.
         let mut objects = cluster.s3.as_ref().unwrap().objects();
-        objects.retain(|(name, _)| !Turnover::owns(name));
+        objects.retain(|(name, _)| !StateChurn::owns(name));
         self.note_files("storage", &objects.iter().map(|(_, size)| *size).collect::<Vec<_>>());
         let etcd = cluster.etcd.as_ref().unwrap();
         // Most of the database is history, in which a few forgotten keys would not show.

@@ -9,10 +9,15 @@ use gale_proto::shell::Home;
 use gale_proto::{Need, TaskNeed};
 use glob::{MatchOptions, Pattern};
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
 
-pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: &Problems) {
+pub fn record(
+    draft: &mut ComponentDraft<'_>,
+    found: &Description,
+    folder: &str,
+    problems: &Problems,
+) {
     if found.reads_stdin && !folder.is_empty() {
         let (span, help) =
             (draft.locate(&["with", "path"], false), "give a file, or use `gale run`");
@@ -39,9 +44,9 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
             Some(Home::Folder(folder)) => folder.clone(),
             _ => String::new(),
         };
-        let leave = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
+        let permission = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
         // First, so that a refusal names the flag without which no other would help.
-        needs.insert(0, TaskNeed { need: Some(leave), task: None });
+        needs.insert(0, TaskNeed { need: Some(permission), task: None });
         needs.extend(shell.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
     }
     draft.component.needs = needs;
@@ -53,7 +58,7 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
 }
 
 /// Refuses a component that would write a file that another uses.
-pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
+pub fn check_files(drafts: &[ComponentDraft<'_>], order: &[usize], problems: &Problems) {
     let mut first_user = HashMap::new();
     for draft in order.iter().map(|&index| &drafts[index]) {
         let files =
@@ -75,7 +80,7 @@ pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
     }
 }
 
-fn is_read_by(reader: &Draft<'_>, file: &Need) -> bool {
+fn is_read_by(reader: &ComponentDraft<'_>, file: &Need) -> bool {
     let options = MatchOptions {
         require_literal_separator: true,
         require_literal_leading_dot: true,

@@ -11,7 +11,7 @@ use super::TopologyArgs;
 use crate::{log, report};
 
 const POLL: Duration = Duration::from_millis(200);
-const PATIENCE: Duration = Duration::from_secs(5);
+const HINT_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct TapArgs {
@@ -83,7 +83,7 @@ fn follow(
         per_second,
         after: None,
     };
-    let mut hint_at = Some(Instant::now() + PATIENCE);
+    let mut hint_at = Some(Instant::now() + HINT_AFTER);
     topology.nimbus.run(async |client| {
         while left > 0 {
             let answer = client.call(async |mut nimbus| match component {

@@ -9,7 +9,7 @@ use crate::exit::Usage;
 
 /// What every command and daemon of a cluster takes.
 #[derive(Clone, clap::Args)]
-pub struct TrustArgs {
+pub struct SecurityArgs {
     /// The cluster's token. Other users of the machine can read a command line, so prefer the variable or the file
     #[arg(long, env = "GALE_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
@@ -21,7 +21,7 @@ pub struct TrustArgs {
     pub tls_ca: Option<PathBuf>,
 }
 
-impl TrustArgs {
+impl SecurityArgs {
     pub fn tokens(&self) -> Result<Vec<Token>, Usage> {
         tokens("--token", self.token.as_deref(), self.token_file.as_deref())
     }

@@ -7,26 +7,26 @@ use gale_proto::{self as proto, Component, Grouping};
 use gale_tuple::Encode;
 use gale_tuple::abi::{Input, Stream};
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
-use crate::inputs::{InputDraft, Source};
+use crate::inputs::{InputDraft, Upstream};
 
 /// Finds each input's component, and gives the drafts' indexes with sources before their readers.
-pub fn connect(drafts: &mut [Draft<'_>], problems: &Problems) -> Vec<usize> {
+pub fn connect(drafts: &mut [ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
     let mut ids: Vec<String> = drafts.iter().map(|draft| draft.id().to_owned()).collect();
     ids.push(dead_letter::SOURCE.into());
     for input in drafts.iter_mut().flat_map(|draft| &mut draft.inputs) {
         let (id, _) = input.names();
         input.source = match ids.iter().position(|known| known == id) {
-            Some(index) if index + 1 == ids.len() => Source::DeadLetters,
-            Some(index) => Source::Component(index),
+            Some(index) if index + 1 == ids.len() => Upstream::DeadLetters,
+            Some(index) => Upstream::Component(index),
             None => {
                 problems.add(
                     &input.from.span,
                     format!("there is no component `{id}`"),
                     suggest(id, &ids),
                 );
-                Source::Unknown
+                Upstream::Unknown
             }
         };
     }
@@ -34,13 +34,13 @@ pub fn connect(drafts: &mut [Draft<'_>], problems: &Problems) -> Vec<usize> {
 }
 
 /// The stream that an input reads, if that is known.
-pub fn resolve(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> Option<Input> {
+pub fn resolve(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> Option<Input> {
     let (source, name) = input.names();
     let name = name.unwrap_or(Stream::DEFAULT);
     match input.source {
-        Source::Unknown => None,
-        Source::DeadLetters => (name == Stream::DEFAULT).then(dead_letter::input),
-        Source::Component(index) => {
+        Upstream::Unknown => None,
+        Upstream::DeadLetters => (name == Stream::DEFAULT).then(dead_letter::input),
+        Upstream::Component(index) => {
             let stream =
                 drafts[index].streams.as_ref()?.iter().find(|stream| stream.name == name)?;
             Some(Input {
@@ -54,7 +54,7 @@ pub fn resolve(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> Option<Input> {
 
 /// Checks every input against what its source emits, and gives the components in `order`.
 pub fn finish(
-    drafts: &[Draft<'_>],
+    drafts: &[ComponentDraft<'_>],
     order: &[usize],
     key_groups: u32,
     problems: &Problems,
@@ -67,7 +67,7 @@ pub fn finish(
 }
 
 /// Depth first, without recursion. An input that closes a cycle is reported and then passed over.
-fn order(drafts: &[Draft<'_>], problems: &Problems) -> Vec<usize> {
+fn order(drafts: &[ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
     let (mut order, mut is_seen) = (Vec::new(), vec![false; drafts.len()]);
     for start in 0..drafts.len() {
         let mut path = Vec::new();
@@ -80,7 +80,7 @@ fn order(drafts: &[Draft<'_>], problems: &Problems) -> Vec<usize> {
                 path.pop();
                 continue;
             };
-            let Source::Component(source) = input.source else { continue };
+            let Upstream::Component(source) = input.source else { continue };
             if let Some(first) = path.iter().position(|(on_path, _)| *on_path == source) {
                 let flow = path[first..].iter().rev().map(|(index, _)| drafts[*index].id());
                 let cycle: Vec<&str> = [drafts[source].id()].into_iter().chain(flow).collect();
@@ -95,7 +95,7 @@ fn order(drafts: &[Draft<'_>], problems: &Problems) -> Vec<usize> {
 }
 
 struct Checker<'a> {
-    drafts: &'a [Draft<'a>],
+    drafts: &'a [ComponentDraft<'a>],
     /// Each draft's index in the checked graph.
     place: Vec<u32>,
     key_groups: u32,
@@ -105,7 +105,7 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn component(&mut self, draft: &'a Draft<'a>) -> Component {
+    fn component(&mut self, draft: &'a ComponentDraft<'a>) -> Component {
         let mut inputs: Vec<proto::Input> = Vec::new();
         for written in &draft.inputs {
             let Some(input) = self.input(draft, written) else { continue };
@@ -137,12 +137,16 @@ impl<'a> Checker<'a> {
         Component { options: options.into(), streams, inputs, ..draft.component.clone() }
     }
 
-    fn input(&mut self, reader: &'a Draft<'a>, written: &InputDraft<'_>) -> Option<proto::Input> {
+    fn input(
+        &mut self,
+        reader: &'a ComponentDraft<'a>,
+        written: &InputDraft<'_>,
+    ) -> Option<proto::Input> {
         let (from, span) = (written.from.text, &written.from.span);
         let (component, streams) = match written.source {
-            Source::Unknown => return None,
-            Source::DeadLetters => (None, vec![Stream::DEFAULT]),
-            Source::Component(index) => {
+            Upstream::Unknown => return None,
+            Upstream::DeadLetters => (None, vec![Stream::DEFAULT]),
+            Upstream::Component(index) => {
                 let streams = self.drafts[index].streams.as_ref()?;
                 (Some(self.place[index]), streams.iter().map(|stream| &*stream.name).collect())
             }
@@ -190,7 +194,7 @@ impl<'a> Checker<'a> {
 
     fn check_direct(
         &mut self,
-        reader: &'a Draft<'a>,
+        reader: &'a ComponentDraft<'a>,
         written: &InputDraft<'_>,
         grouping: Grouping,
         input: Input,
@@ -222,7 +226,7 @@ impl<'a> Checker<'a> {
     }
 
     fn is_code(&self, written: &InputDraft<'_>) -> bool {
-        matches!(written.source, Source::Component(index) if self.drafts[index].component.is_users_own())
+        matches!(written.source, Upstream::Component(index) if self.drafts[index].component.is_users_own())
     }
 }
 

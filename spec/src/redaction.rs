@@ -3,7 +3,7 @@
 
 use crate::diagnostic::Span;
 
-pub fn written_in(text: &str) -> Vec<Span> {
+pub fn find_secrets(text: &str) -> Vec<Span> {
     let lower = text.to_ascii_lowercase();
     let ends_of =
         |word: &'static str| lower.match_indices(word).map(move |(at, _)| at + word.len());
@@ -95,7 +95,7 @@ mod tests {
 
     fn shown(text: &str) -> String {
         let mut shown = text.to_owned();
-        for span in written_in(text) {
+        for span in find_secrets(text) {
             shown.replace_range(span.clone(), &"*".repeat(span.len()));
         }
         shown

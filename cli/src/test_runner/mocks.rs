@@ -7,7 +7,7 @@ use gale_operator::{
     Bolt, Declaration, Description, Fault, Inputs, Kind, Next, Opening, Operator, Output, Spout,
     async_trait,
 };
-use gale_spec::{STAND_IN, Tuples};
+use gale_spec::{MOCK_SPOUT, Tuples};
 use gale_tuple::Value;
 use gale_tuple::abi::{Action, Anchors};
 
@@ -17,13 +17,13 @@ const MAX_COLLECTED: usize = 1_000_000;
 type Rows = Vec<Vec<Value>>;
 
 /// Runs all `code`: the stand-ins itself, and the rest through the real host.
-pub struct Feeder {
+pub struct MockingHost {
     host: Arc<dyn Kind>,
     /// Each with its source and stream.
     rows: Vec<(String, String, Vec<Value>)>,
 }
 
-impl Feeder {
+impl MockingHost {
     pub fn new(host: Arc<dyn Kind>, feeds: &[Tuples]) -> Self {
         let rows = feeds.iter().flat_map(|feed| {
             feed.tuples.iter().map(|tuple| {
@@ -36,36 +36,36 @@ impl Feeder {
 }
 
 #[async_trait]
-impl Kind for Feeder {
+impl Kind for MockingHost {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         self.host.describe(declared)
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
         let setup = &opening.setup;
-        if setup.operator != STAND_IN {
+        if setup.operator != MOCK_SPOUT {
             return self.host.open(opening).await;
         }
         let own = self.rows.iter().filter(|(source, ..)| *source == setup.component);
         let rows = own.filter_map(|(_, name, values)| {
             let stream = setup.streams.iter().position(|stream| stream.name == *name)?;
             let task = setup.streams[stream].direct_tasks.map(|_| 0);
-            Some(Fed { stream: stream as u32, task, values: values.clone() })
+            Some(MockTuple { stream: stream as u32, task, values: values.clone() })
         });
-        Ok(Operator::Spout(Box::new(Feed(rows.collect()))))
+        Ok(Operator::Spout(Box::new(MockSpout(rows.collect()))))
     }
 }
 
-struct Fed {
+struct MockTuple {
     stream: u32,
     task: Option<u32>,
     values: Vec<Value>,
 }
 
-struct Feed(VecDeque<Fed>);
+struct MockSpout(VecDeque<MockTuple>);
 
 #[async_trait]
-impl Spout for Feed {
+impl Spout for MockSpout {
     async fn next(&mut self, _: usize, out: &mut Output) -> Result<Next, Fault> {
         let Some(fed) = self.0.pop_front() else { return Ok(Next::Ended) };
         out.emit(fed.stream, Anchors::None, fed.values);

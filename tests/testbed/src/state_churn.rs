@@ -12,20 +12,20 @@ const MACHINE: &str = "e";
 /// How many times its state in memory its blobs may take, those that await deletion included.
 const MOST_STORED: f64 = 3.0;
 
-pub struct Turnover {
+pub struct StateChurn {
     /// For each sample, the bytes of its state in memory and of its blobs.
     samples: Vec<(u64, u64)>,
-    strikes: u32,
+    faults: u32,
 }
 
-impl Turnover {
+impl StateChurn {
     pub const NAME: &str = "turnover";
 
     /// It gets a supervisor with one slot, so that it takes no other topology's place.
     pub fn submit(cluster: &mut Cluster) -> Self {
         cluster.add_supervisor(MACHINE, &["--slots=1", "--allow-dir=.", "--label=keeps=turnover"]);
         cluster.gale(&["submit", FILE]).ok();
-        Self { samples: Vec::new(), strikes: 0 }
+        Self { samples: Vec::new(), faults: 0 }
     }
 
     pub fn owns(object: &str) -> bool {
@@ -33,14 +33,14 @@ impl Turnover {
     }
 
     /// Kills its worker or rebalances it, in turn, and waits until it takes checkpoints again.
-    pub fn strike(&mut self, cluster: &Cluster) {
+    pub fn inject(&mut self, cluster: &Cluster) {
         let before = cluster.status(Self::NAME);
-        self.strikes += 1;
-        if self.strikes % 2 == 1 {
+        self.faults += 1;
+        if self.faults % 2 == 1 {
             let machine = cluster.machines.iter().position(|it| it.name == MACHINE).unwrap();
             cluster.workers_of(machine).into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
         } else {
-            let tasks = format!("-eseen={}", 1 + self.strikes / 2 % 4);
+            let tasks = format!("-eseen={}", 1 + self.faults / 2 % 4);
             cluster.gale(&["rebalance", Self::NAME, &tasks]).ok();
         }
         let checkpoint = |status: &Value| status["checkpoint"]["id"].as_u64().unwrap_or(0);
@@ -61,7 +61,7 @@ impl Turnover {
         cluster.gale(&["kill", Self::NAME]).ok();
         let emitted = &cluster.status(Self::NAME)["components"]["numbers"]["emitted"];
         // A worker that is killed takes its last counts with it.
-        let count = emitted.as_u64().unwrap() + 10_000 * u64::from(1 + self.strikes);
+        let count = emitted.as_u64().unwrap() + 10_000 * u64::from(1 + self.faults);
         let to_the_end = [&format!("--set=count={count}"), "--set=per_second=10000000"];
         cluster.gale(&[&["submit", FILE, "--resume"], &to_the_end[..]].concat()).ok();
         let status = cluster.gale(&["wait", Self::NAME, "--json"]).ok().json();
@@ -79,7 +79,7 @@ impl Turnover {
             let part = self.samples.len() * fifth / 5..self.samples.len() * (fifth + 1) / 5;
             let (state, stored): (Vec<u64>, Vec<u64>) = self.samples[part].iter().copied().unzip();
             [state, stored]
-                .map(|series| crate::usage::median(&series, 0..series.len()) as f64 / 1e6)
+                .map(|series| crate::resource_usage::median(&series, 0..series.len()) as f64 / 1e6)
         });
         println!(
             "{}: state went from {:.1} to {:.1} MB, and its storage from {:.1} to {:.1} MB",

@@ -8,8 +8,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::language::Built;
-use super::tree;
+use super::language::BuildOutput;
+use super::source_tree;
 use crate::cache;
 
 const SOURCE_EXTENSIONS: [&str; 10] =
@@ -20,42 +20,42 @@ const EVERY_FILE_BELOW: &str = "**";
 const EVERY_SOURCE_BELOW: &str = "**.source";
 
 /// Stands for the hash of a file that was edited while it was being built from. It matches none.
-const UNSETTLED: &str = "unsettled";
+const DIRTY: &str = "unsettled";
 
 /// A larger file is known by its size and times, so that checking a stamp stays quick.
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 
 /// A hash of each path, or none for one that was absent.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Stamp(BTreeMap<PathBuf, Option<String>>);
+pub struct Fingerprint(BTreeMap<PathBuf, Option<String>>);
 
-impl Stamp {
+impl Fingerprint {
     pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         Self(paths.into_iter().map(|path| (path.clone(), hash(&path))).collect())
     }
 
     /// The stamp of a build that `began` then, in the folder `cache`. It is never current if the
     /// sources are not known, or if the module may lack an edit.
-    pub fn take(built: Built, began: SystemTime, cache: &Path) -> Self {
-        let Built { module, sources, manifests, installed } = built;
-        let mut stamp = Self::of(sources.iter().cloned().chain(manifests));
+    pub fn take(built: BuildOutput, began: SystemTime, cache: &Path) -> Self {
+        let BuildOutput { module, sources, manifests, installed } = built;
+        let mut fingerprint = Self::of(sources.iter().cloned().chain(manifests));
         let is_written_by_builds =
             |path: &Path| path.starts_with(cache) || path.ends_with("Cargo.lock");
-        stamp.unsettle_edits(began, |path, _| is_written_by_builds(path));
+        fingerprint.mark_edits_dirty(began, |path, _| is_written_by_builds(path));
         let gone = sources.iter().filter(|path| !path.exists());
         for path in gone.chain(sources.is_empty().then_some(&module)) {
-            stamp.0.insert(path.clone(), Some(UNSETTLED.into()));
+            fingerprint.0.insert(path.clone(), Some(DIRTY.into()));
         }
-        stamp.0.extend(installed.0);
-        stamp
+        fingerprint.0.extend(installed.0);
+        fingerprint
     }
 
     /// Distrusts each file that was written since `began`, unless it is as it was `before` that.
-    pub fn unsettle_changes(&mut self, began: SystemTime, before: &Self) {
-        self.unsettle_edits(began, |path, hash| before.0.get(path) == Some(hash));
+    pub fn mark_changes_dirty(&mut self, began: SystemTime, before: &Self) {
+        self.mark_edits_dirty(began, |path, hash| before.0.get(path) == Some(hash));
     }
 
-    fn unsettle_edits(
+    fn mark_edits_dirty(
         &mut self,
         began: SystemTime,
         is_harmless: impl Fn(&Path, &Option<String>) -> bool,
@@ -65,7 +65,7 @@ impl Stamp {
             let file = fs::metadata(path).ok().filter(fs::Metadata::is_file);
             let written = file.and_then(|it| it.modified().ok());
             if written.is_some_and(|it| during_build.contains(&it)) && !is_harmless(path, hash) {
-                *hash = Some(UNSETTLED.into());
+                *hash = Some(DIRTY.into());
             }
         }
     }
@@ -89,9 +89,9 @@ impl Stamp {
             fs::metadata(path)
                 .is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|it| it < taken))
         };
-        let mut settled =
-            self.0.iter().filter(|(_, then)| then.as_ref().is_some_and(|it| it != UNSETTLED));
-        settled.any(|(path, then)| is_older(path) && hash(path) != *then)
+        let mut clean =
+            self.0.iter().filter(|(_, then)| then.as_ref().is_some_and(|it| it != DIRTY));
+        clean.any(|(path, then)| is_older(path) && hash(path) != *then)
     }
 
     pub fn into_paths(self) -> Vec<PathBuf> {
@@ -115,7 +115,8 @@ pub fn sources_below(folder: &Path) -> PathBuf {
 
 /// The paths that stand for a file, or for all that is in a folder now and all that comes later.
 pub fn all_of(path: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = tree::walk(path).map(walkdir::DirEntry::into_path).collect();
+    let mut paths: Vec<PathBuf> =
+        source_tree::walk(path).map(walkdir::DirEntry::into_path).collect();
     paths.push(if path.is_dir() { path.join(EVERY_FILE_BELOW) } else { path.to_owned() });
     paths
 }
@@ -125,8 +126,8 @@ fn hash(path: &Path) -> Option<String> {
     let folder = path.parent().unwrap_or(path);
     let mut names: Vec<PathBuf> = match path.file_name().and_then(|name| name.to_str()) {
         Some(EVERY_NAME) => names_in(folder)?.collect(),
-        Some(EVERY_FILE_BELOW) => tree::files(folder).collect(),
-        Some(EVERY_SOURCE_BELOW) => tree::files(folder).filter(|it| is_source(it)).collect(),
+        Some(EVERY_FILE_BELOW) => source_tree::files(folder).collect(),
+        Some(EVERY_SOURCE_BELOW) => source_tree::files(folder).filter(|it| is_source(it)).collect(),
         _ if path.is_dir() => {
             let sources = names_in(path)?.filter(|it| is_source(it));
             sources.chain(path.canonicalize().ok()).collect()
@@ -167,9 +168,9 @@ mod tests {
             fs::write(top.path().join(name), text).unwrap();
         };
         let outdates = |change: &dyn Fn()| {
-            let stamp = Stamp::of(all_of(&top.path().join("lib")));
+            let fingerprint = Fingerprint::of(all_of(&top.path().join("lib")));
             change();
-            !stamp.is_current()
+            !fingerprint.is_current()
         };
         write("one/shop/rates.txt", "20");
         write("two/shop/rates.txt", "20");
@@ -197,8 +198,9 @@ mod tests {
         });
         File::open(&source).unwrap().set_modified(began - Duration::from_secs(1)).unwrap();
         let is_current = |manifest: &PathBuf| {
-            let built = Built::new("a.wasm".into(), vec![source.clone()], vec![manifest.clone()]);
-            Stamp::take(built, began, Path::new("/cache")).is_current()
+            let built =
+                BuildOutput::new("a.wasm".into(), vec![source.clone()], vec![manifest.clone()]);
+            Fingerprint::take(built, began, Path::new("/cache")).is_current()
         };
         assert!(is_current(&lock) && !is_current(&manifest));
     }

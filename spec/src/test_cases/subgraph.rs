@@ -10,7 +10,7 @@ use super::Tuples;
 use crate::yaml::{Key, Node, Shape};
 
 /// The `code` of each spout that stands in for what a fed bolt reads.
-pub const STAND_IN: &str = "(fed)";
+pub const MOCK_SPOUT: &str = "(fed)";
 
 /// The built-in that reads each expected stream. Its option `index` says which that is.
 pub const COLLECTOR: &str = "(expected)";
@@ -48,7 +48,7 @@ pub fn write(
         }
     }
     let replaced = read.difference(&running).map(|&index| &components[index]);
-    let spouts = replaced.clone().map(|component| stand_in(topology, component));
+    let spouts = replaced.clone().map(|component| mock_spout(topology, component));
     let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| entries(bolts));
     let bolts =
         written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
@@ -66,14 +66,14 @@ fn sources(component: &Component) -> impl Iterator<Item = usize> {
     component.inputs.iter().filter_map(|input| Some(input.component? as usize))
 }
 
-fn stand_in(topology: &Topology, component: &Component) -> String {
+fn mock_spout(topology: &Topology, component: &Component) -> String {
     let mut streams = component.streams.iter().map(|stream| {
         let fields = stream.fields.iter().map(|field| entry(&field.name, quoted(&field.holds)));
         (&stream.name, map(fields))
     });
     let emits = streams.next().map(|(_, fields)| entry("emits", fields));
     let named = entry("streams", map(streams.map(|(name, fields)| entry(name, fields))));
-    let keys = [entry("code", quoted(STAND_IN)), named].into_iter().chain(emits);
+    let keys = [entry("code", quoted(MOCK_SPOUT)), named].into_iter().chain(emits);
     entry(&component.id, map(keys.chain(event_time(topology, component))))
 }
 

@@ -1,14 +1,14 @@
 //! A topology's `tests`: tuples to feed into bolts, and those to expect from others.
 
-mod excerpt;
+mod subgraph;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use excerpt::{COLLECTOR, STAND_IN};
 use gale_operator::{dead_letter, suggest};
 use gale_proto::{Component, Topology};
 use gale_tuple::{Decimal, Field, Type, Value, decimal};
+pub use subgraph::{COLLECTOR, MOCK_SPOUT};
 
 use crate::diagnostic::{Diagnostics, Files, Problems};
 use crate::keys::{ConfigKey, Section, Text, expect, feed, test};
@@ -16,13 +16,13 @@ use crate::mapping::{self, Name};
 use crate::yaml::{self, Key, Node, Shape};
 use crate::{Source, variables};
 
-pub struct Case {
+pub struct TestCase {
     pub name: String,
-    /// The part of the topology that runs, as a file. Its spouts have the `code` [`STAND_IN`], and
+    /// The part of the topology that runs, as a file. Its spouts have the `code` [`MOCK_SPOUT`], and
     /// each stream that is expected goes to a built-in [`COLLECTOR`].
     pub topology: String,
     /// The ids of those spouts.
-    pub stand_ins: Vec<String>,
+    pub mock_spouts: Vec<String>,
     pub feeds: Vec<Tuples>,
     /// Always with the dead letters, of which none are expected unless the file says so.
     pub expected: Vec<Tuples>,
@@ -50,7 +50,7 @@ impl Tuples {
 }
 
 /// `topology` is what checking `source` gave.
-pub fn cases(source: &Source, topology: &Topology) -> Result<Vec<Case>, Diagnostics> {
+pub fn test_cases(source: &Source, topology: &Topology) -> Result<Vec<TestCase>, Diagnostics> {
     let (text, problems) = (source.text.trim_start_matches('\u{feff}'), Problems::default());
     let cases = yaml::parse(text, &problems).and_then(|mut root| {
         root.entry("tests")?;
@@ -72,7 +72,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn case(&self, key: &Key, node: &Node) -> Option<Case> {
+    fn case(&self, key: &Key, node: &Node) -> Option<TestCase> {
         let mut keys = Section::new(node, "a test", self.problems)?;
         let [feeds, expected] = [test::FEED, test::EXPECT].map(|part| {
             if keys.lacks(part) {
@@ -88,7 +88,7 @@ impl Reader<'_> {
         let read: Vec<_> = expected.iter().map(|node| self.expectation(node)).collect();
         let (fed, feeds): (BTreeSet<_>, Vec<_>) = feeds.into_iter().collect::<Option<_>>()?;
         let mut read: Vec<Tuples> = read.into_iter().collect::<Option<_>>()?;
-        let reached = excerpt::downstream(self.topology, &fed);
+        let reached = subgraph::downstream(self.topology, &fed);
         let is_reached =
             |tuples: &Tuples| self.index_of(&tuples.source).is_some_and(|it| reached.contains(&it));
         for (tuples, node) in
@@ -110,8 +110,15 @@ impl Reader<'_> {
         if read.iter().all(|tuples| tuples.source != dead_letter::SOURCE) {
             read.push(self.stream(dead_letter::SOURCE, "default"));
         }
-        let (topology, stand_ins) = excerpt::write(self.root, self.topology, &fed, &read);
-        Some(Case { name: key.name.clone(), topology, stand_ins, feeds, expected: read, timeout })
+        let (topology, mock_spouts) = subgraph::write(self.root, self.topology, &fed, &read);
+        Some(TestCase {
+            name: key.name.clone(),
+            topology,
+            mock_spouts,
+            feeds,
+            expected: read,
+            timeout,
+        })
     }
 
     /// The bolt that is fed, and the tuples as its input would have emitted them.

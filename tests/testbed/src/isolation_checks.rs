@@ -97,7 +97,7 @@ fn network_faults_are_real(cluster: &mut Cluster) {
     let isolation = cluster.isolation.as_mut().unwrap();
     isolation.cut("a", &[standby]);
     curl(&isolation.hosts["a"], &["--max-time", "1", &url]).with_code(TIMED_OUT);
-    isolation.mend();
+    isolation.heal();
     curl(&isolation.hosts["a"], &[&url]).ok();
     wait_for("`ss --kill` to reset a link", || (isolation.reset(&machines) > 0).then_some(()));
 }

@@ -1,0 +1,46 @@
+//! This process's Tokio runtimes, and how it starts another copy of itself.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use gale_operator::turns::TURNS_PER_LOOK;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// Never dropped, since that would wait for a write that may be blocked for good.
+pub fn runtime() -> std::io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    match RUNTIME.get() {
+        Some(runtime) => Ok(runtime),
+        None => {
+            let mut builder = Builder::new_multi_thread();
+            builder
+                .enable_all()
+                .event_interval(TURNS_PER_LOOK)
+                .global_queue_interval(TURNS_PER_LOOK);
+            builder.build().map(|runtime| RUNTIME.get_or_init(|| runtime))
+        }
+    }
+}
+
+/// A thread for heartbeats, signals and the Nimbus of `gale run`, which tasks must not hold up.
+pub fn control_runtime() -> std::io::Result<Handle> {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    let runtime = match RUNTIME.get() {
+        Some(runtime) => runtime,
+        None => {
+            let mut builder = Builder::new_multi_thread();
+            let built =
+                builder.enable_all().worker_threads(1).thread_name("gale-control").build()?;
+            RUNTIME.get_or_init(|| built)
+        }
+    };
+    Ok(runtime.handle().clone())
+}
+
+/// A command of this very program, even if its file has been replaced since.
+pub fn this_program(command: &str) -> Command {
+    let mut program = Command::new("/proc/self/exe");
+    program.arg0("gale").arg(command);
+    program
+}
