@@ -1,4 +1,4 @@
-//! Brings one checkpoint of a topology to this machine, and sends a savepoint's to a cluster.
+//! Downloads a topology's latest checkpoint, and uploads a savepoint's blobs to a cluster.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -15,9 +15,11 @@ use tonic::{Code, Response};
 use crate::client::Client;
 use crate::exit::Usage;
 
-/// How often to turn to a newer checkpoint, because the topology has deleted part of an older one.
+/// How many checkpoints to try. A running topology may delete a checkpoint's blobs during the
+/// download, which then starts again from a newer checkpoint.
 const MAX_ATTEMPTS: usize = 20;
 
+/// A checkpoint whose blobs have all been copied to a temporary file on this machine.
 pub struct Download {
     pub savepoint: Savepoint,
     spool: File,
@@ -26,7 +28,8 @@ pub struct Download {
 }
 
 impl Download {
-    /// The latest checkpoint, as `narrow` leaves it. Its blobs wait in a nameless file in `folder`.
+    /// Downloads the latest checkpoint into an unnamed file in `folder`. `narrow` may first remove
+    /// the parts that the caller does not need.
     pub async fn of(
         client: &Client,
         query: SavepointQuery,
@@ -53,14 +56,15 @@ impl Download {
         bail!("its state changes faster than it can be read from here; `gale deactivate` it first")
     }
 
-    /// As it is stored.
+    /// Returns a blob's bytes as they are in storage, not decoded.
     pub fn blob(&mut self, name: &str) -> anyhow::Result<Bytes> {
         self.spool
             .seek(SeekFrom::Start(*self.offsets.get(name).context("a blob was not fetched")?))?;
         Ok(savepoint::read_piece(&mut self.spool)?)
     }
 
-    /// Gets the blobs that it lacks, up to the first that is gone, which it names.
+    /// Fetches the blobs that are still missing. Stops at the first blob that storage no longer
+    /// has, and returns its name.
     async fn fetch(&mut self, client: &Client, topology: &str) -> anyhow::Result<Option<String>> {
         for name in blobs_of(&self.savepoint) {
             if self.offsets.contains_key(&name) {
@@ -85,7 +89,8 @@ impl Download {
     }
 }
 
-/// In the order in which a savepoint file has them: those of the checkpoint, then those of positions.
+/// The names of a savepoint's blobs in the order of its file: first the checkpoint's, and then
+/// those that source positions refer to.
 pub fn blobs_of(savepoint: &Savepoint) -> Vec<String> {
     let positions = savepoint.positions.values().flat_map(|spout| spout.splits.values());
     let of_positions = BTreeSet::from_iter(positions.flat_map(|it| position_blobs(it)));
@@ -93,7 +98,7 @@ pub fn blobs_of(savepoint: &Savepoint) -> Vec<String> {
     of_checkpoint.chain(of_positions).collect()
 }
 
-/// A savepoint file, of which all has been found whole.
+/// A savepoint file whose blobs have all been read and verified.
 pub struct Upload<'a> {
     pub savepoint: Savepoint,
     path: &'a Path,

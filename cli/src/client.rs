@@ -1,4 +1,5 @@
-//! Asks things of whichever Nimbus leads, and goes on asking through a change of leader.
+//! The command line's client for Nimbus. It finds the leader, and retries through a change of
+//! leader.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -19,18 +20,19 @@ use crate::security::SecurityArgs;
 
 pub const DEFAULT_NIMBUS: &str = "127.0.0.1:6627";
 
-/// How long to look for a Nimbus before any has answered, and for a leader once one has.
+/// How long to wait for any Nimbus to answer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long to wait for a leader, once some Nimbus has answered.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(60);
 
 const RETRY: Duration = Duration::from_millis(100);
 
-/// What a command is waiting for is said only if it lasts this long.
+/// A command prints what it is waiting for only if the wait lasts this long.
 const NOTICE_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct NimbusArgs {
-    /// Any Nimbus of the cluster, or better all of them
+    /// The addresses of Nimbus. One is enough, but with all of them the command survives a failover
     #[arg(long, value_name = "ADDR,..", env = "GALE_NIMBUS", default_value = DEFAULT_NIMBUS, value_delimiter = ',', value_parser = address, global = true)]
     nimbus: Vec<(String, bool)>,
     #[command(flatten)]
@@ -52,7 +54,7 @@ impl NimbusArgs {
     }
 }
 
-/// Also whether it asks for TLS.
+/// Parses one `--nimbus` address into `HOST:PORT`, and whether it began with `https://`.
 fn address(text: &str) -> Result<(String, bool), String> {
     let has_tls = text.trim().starts_with("https://");
     let text = text
@@ -70,7 +72,7 @@ fn address(text: &str) -> Result<(String, bool), String> {
 pub struct Client(pub Locator);
 
 impl Client {
-    /// Makes a call, which must be safe to repeat.
+    /// Calls the leader, and retries on transient errors, so `call` must be idempotent.
     pub async fn call<T>(
         &self,
         call: impl AsyncFn(ControlClient<Link>) -> tonic::Result<Response<T>>,
@@ -83,7 +85,8 @@ impl Client {
                     Ok(response) => return Ok(response.into_inner()),
                     Err(status) => status,
                 };
-            // Another change has to end first, and that has a deadline of its own.
+            // `Aborted` means that another change must end first. That change has a deadline of its
+            // own, so this wait needs none.
             if status.code() != Code::Aborted {
                 let has_run_out =
                     failing_since.get_or_insert_with(Instant::now).elapsed() > LEADER_TIMEOUT;
@@ -94,7 +97,8 @@ impl Client {
         }
     }
 
-    /// Gets ready to try again after `status`, if that is worth doing.
+    /// Forgets the leader so that the next call looks again, or fails if `status` is not worth a
+    /// retry.
     pub fn recover(&self, status: &tonic::Status, has_run_out: bool) -> anyhow::Result<()> {
         match status.code() {
             Code::InvalidArgument => return Err(Usage(status.message().into()).into()),
@@ -109,7 +113,7 @@ impl Client {
         Ok(())
     }
 
-    /// Also shows Nimbus's warnings about the request.
+    /// Sends a change request, and prints Nimbus's warnings about it.
     pub async fn change(&self, request: &ChangeRequest) -> anyhow::Result<Preview> {
         let preview = self.call(async |mut nimbus| nimbus.change(request.clone()).await).await?;
         preview.warnings.iter().for_each(|warning| log::say(&format!("warning: {warning}")));
@@ -132,13 +136,13 @@ impl Client {
         Ok(())
     }
 
-    /// Gives its hash.
+    /// Uploads one module or archive, and returns its hash.
     pub async fn put(&self, module: &bytes::Bytes) -> anyhow::Result<String> {
         let chunks = || tokio_stream::iter(transport::chunks(module));
         Ok(self.call(async |mut nimbus| nimbus.put_module(chunks()).await).await?.hash)
     }
 
-    /// `None` if there is no such topology.
+    /// What the topology was submitted with, or `None` if there is no such topology.
     pub async fn submission(&self, name: &str) -> anyhow::Result<Option<Submission>> {
         let name = Name { name: name.into() };
         self.call(async |mut nimbus| match nimbus.get_submission(name.clone()).await {
@@ -152,7 +156,7 @@ impl Client {
         StatusStream { client: self, name, updates: None }
     }
 
-    /// Waits until a request has been carried out, and says meanwhile what holds it back.
+    /// Waits until a request has been carried out, and meanwhile prints what holds it back.
     pub async fn outcome(&self, request: &ChangeRequest) -> anyhow::Result<Status> {
         let (mut watch, mut notices) = (self.watch(&request.name), WaitReasons::default());
         while let Some(status) = watch.next().await? {
@@ -206,7 +210,7 @@ impl Client {
     }
 }
 
-/// The statuses of one topology.
+/// The status updates of one topology. The stream reconnects after a change of leader.
 pub struct StatusStream<'a> {
     client: &'a Client,
     name: &'a str,
@@ -236,11 +240,11 @@ impl StatusStream<'_> {
     }
 }
 
-/// Says each thing that a command is waiting for, once, if the wait is long enough to wonder at.
+/// Prints each reason for which a command is waiting, once, after [`NOTICE_AFTER`].
 #[derive(Default)]
 pub struct WaitReasons {
     since: Option<Instant>,
-    /// Without their digits, so that a countdown is one notice.
+    /// The reasons printed so far, without their digits, so that a countdown is printed once.
     said: HashSet<String>,
 }
 

@@ -11,11 +11,12 @@ use crate::log;
 #[error("{0}")]
 pub struct Usage(pub String);
 
-/// A second Ctrl-C.
+/// The user pressed Ctrl-C a second time, to stop without draining.
 #[derive(Debug, thiserror::Error)]
 #[error("stopped at once; tuples that were on their way are lost")]
 pub struct Interrupted;
 
+/// Prints a command's error, if there is one, and returns the exit status.
 pub fn report(result: anyhow::Result<()>) -> i32 {
     let Err(error) = result else { return 0 };
     if let Some(mistakes) = error.downcast_ref::<Diagnostics>() {

@@ -1,4 +1,4 @@
-//! From the command line to a checked topology.
+//! Reads the topology file that a command names, checks it, and builds its code.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -27,7 +27,7 @@ pub struct FileArgs {
     /// The topology file, or the folder that holds it
     #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
-    /// Give a variable a value
+    /// Set one of the topology's variables. May be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     variables: Vec<(String, String)>,
     /// Take the values of a Flux file's `${key}` from this properties file
@@ -42,9 +42,9 @@ pub struct FileArgs {
 pub struct LoadedTopology {
     pub source: Source,
     pub topology: Topology,
-    /// For each component with `code`.
+    /// The module of each component that has `code`.
     pub modules: Vec<ResolvedModule>,
-    /// By component id, for each with `resources`.
+    /// The archive of each component that has `resources`, by component id.
     pub resources: BTreeMap<String, Archive>,
     pub catalogue: Catalogue,
 }
@@ -86,7 +86,7 @@ pub fn load(source: Source) -> anyhow::Result<LoadedTopology> {
     Ok(LoadedTopology { source, topology, modules, resources, catalogue })
 }
 
-/// Nothing further on knows of Flux.
+/// Translates a Flux file, so that no later step needs to know about Flux.
 pub fn translate_if_flux(
     source: Source,
     catalogue: &Catalogue,

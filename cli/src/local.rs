@@ -1,4 +1,5 @@
-//! Nimbus, a supervisor and its workers in this process, speaking gRPC over streams in memory.
+//! The cluster of `gale run` and `gale test`: Nimbus, a supervisor and its workers in this process,
+//! speaking gRPC over streams in memory.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,12 +25,14 @@ use crate::{log, process};
 pub struct LocalCluster {
     pub client: Client,
     pub nimbus: Nimbus,
-    /// Each ends only if it fails in a way that Nimbus may never hear of.
+    /// Nimbus, its servers and the supervisor. A service ends only if it fails in a way that Nimbus
+    /// may never hear of.
     pub services: JoinSet<anyhow::Error>,
 }
 
 impl LocalCluster {
-    /// Its store is in `data_dir` and its checkpoints are under `blobs`, or else in memory.
+    /// Nimbus keeps its store in `data_dir` and checkpoints under `blobs`. Either is in memory if
+    /// it is `None`.
     pub async fn start(
         catalogue: Catalogue,
         data_dir: Option<&Path>,
@@ -49,7 +52,8 @@ impl LocalCluster {
         let server = transport::server()
             .add_routes(nimbus.clone().inner_routes())
             .serve_with_incoming(incoming);
-        // Nimbus shares a thread with the heartbeats, so it cannot miss one while its clock runs.
+        // Nimbus shares a thread with the heartbeats, so it cannot time a worker out while that
+        // worker's heartbeat is starved.
         let control = process::control_runtime()?;
         let serve = async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) };
         services.spawn_on(serve, &control);
@@ -71,7 +75,8 @@ impl LocalCluster {
             },
             nimbus: locator.clone(),
             is_connected: Arc::default(),
-            // There is no other machine to choose, and a task says best what it cannot open.
+            // Everything is allowed: there is no other machine to choose, and a task gives the best
+            // message about what it cannot open.
             judge: Arc::new(|need| Verdict {
                 need: Some(need.clone()),
                 refusal: None,
@@ -98,7 +103,7 @@ impl LocalCluster {
         Ok(Self { client: Client(locator), nimbus, services })
     }
 
-    /// Serves the page and the API, and the commands that only watch or steer.
+    /// Serves the web page, the API, and the commands that watch or control the running topology.
     pub fn show(&mut self, address: SocketAddr, tokens: Vec<Token>) -> anyhow::Result<()> {
         let incoming = Listener::bind(address, None).map_err(|error| {
             Usage(format!(
@@ -121,7 +126,7 @@ struct InProcess {
     template: Worker,
     /// Where the workers run their tasks.
     runtime: Handle,
-    /// By slot. Dropping one stops it.
+    /// The workers, by the id of their slot. Dropping an entry stops its worker.
     running: BTreeMap<u64, JoinSet<()>>,
 }
 

@@ -1,4 +1,4 @@
-//! Standard error: log lines, above a progress line if there is one.
+//! Writes log lines to standard error, as text or JSON, above the progress line if there is one.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-/// Set by a command that draws one.
+/// The progress line, if a command draws one.
 pub static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
 
 static IS_DAEMON: AtomicBool = AtomicBool::new(false);
@@ -31,12 +31,13 @@ pub fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
 }
 
-/// From now on each line has its time, and the comings and goings of a cluster are news.
+/// Switches to a daemon's log, which has timestamps and the informational messages of Nimbus and
+/// the supervisor.
 pub fn as_daemon() {
     IS_DAEMON.store(true, Ordering::Relaxed);
 }
 
-/// `GALE_LOG` may be `error`, `warn`, `info` or `debug`.
+/// Sets up logging. `GALE_LOG` sets the level, and may be `error`, `warn`, `info` or `debug`.
 pub fn install(format: Format) {
     IS_JSON.store(format == Format::Json, Ordering::Relaxed);
     let level = std::env::var("GALE_LOG").ok().and_then(|level| level.parse().ok());
@@ -45,7 +46,8 @@ pub fn install(format: Format) {
     console::install(Console { say, spinner: |doing| Box::new(Spinner::start(doing)) });
 }
 
-/// Prints lines that may hold a user's text. A closed standard error is no reason to stop.
+/// Prints to standard error, and escapes control characters, since `text` may come from a user. A
+/// closed standard error is ignored.
 pub fn say(text: &str) {
     if is_json() {
         let marked = [("error: ", Level::ERROR), ("warning: ", Level::WARN), ("", Level::INFO)];
@@ -71,12 +73,12 @@ fn write(lines: &str) {
     }
 }
 
-/// Shows on a terminal that a slow step is going on, until it is dropped.
+/// Shows on a terminal that a slow step is under way, until the spinner is dropped.
 pub struct Spinner(Option<ProgressBar>);
 
 impl Spinner {
     pub fn start(doing: &str) -> Self {
-        // A running topology has the line already.
+        // A running topology's progress line already takes the spinner's place.
         Self((PROGRESS.get().is_none() && !is_json()).then(|| {
             let style = ProgressStyle::with_template("{spinner} {msg} ({elapsed})");
             let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
@@ -117,7 +119,7 @@ impl<S: Subscriber> Layer<S> for Lines {
             Level::INFO => "",
             _ => "debug: ",
         };
-        // Indented, so that a guest's later lines cannot pass for Gale's own.
+        // Later lines are indented, so that user code cannot forge lines of Gale's own.
         say(&format!("{time}{level}{task}{}", line.message.replace('\n', "\n    ")));
     }
 }

@@ -30,7 +30,7 @@ use crate::daemons::{nimbus, supervisor, worker};
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How to write what goes to standard error
+    /// The format of the log on standard error
     #[arg(
         long,
         global = true,
@@ -43,7 +43,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Make a project that runs at once
+    /// Make a project that is ready to run
     New(new::Args),
     /// Run a topology in this process
     Run(run::Args),
@@ -53,13 +53,13 @@ enum Command {
     Test(test::Args),
     /// Build a topology's code to WebAssembly
     Build(build::Args),
-    /// Show who reads what
+    /// Show a topology's components and the streams between them
     Graph(graph::Args),
     /// Print a Storm Flux file as a Gale topology
     Convert(convert::Args),
-    /// Run the daemon that keeps a cluster's topologies and places their tasks
+    /// Run the daemon that stores a cluster's topologies and schedules their tasks
     Nimbus(nimbus::Args),
-    /// Run the daemon that offers this machine to a cluster
+    /// Run the daemon that starts a cluster's workers on this machine
     Supervisor(supervisor::Args),
     #[command(hide = true)]
     Worker(worker::Args),
@@ -73,9 +73,9 @@ enum Command {
     Status(TopologyArgs),
     /// Wait until a topology has ended
     Wait(TopologyArgs),
-    /// Show a cluster's supervisors, or empty one
+    /// Show a cluster's supervisors, or drain one
     Cluster(cluster::Args),
-    /// Let a topology's spouts emit again
+    /// Resume a topology's paused spouts
     Activate(TopologyArgs),
     /// Pause a topology's spouts
     Deactivate(TopologyArgs),
@@ -93,9 +93,9 @@ enum Command {
     Top(top::Args),
     /// Print a live sample of what a spout or bolt emits
     Tap(sampling::TapArgs),
-    /// Follow sampled tuples through their whole trees
+    /// Trace sampled tuples through their whole tuple trees
     Trace(sampling::TraceArgs),
-    /// Print the dead letters that no bolt took, as JSON Lines, or replay them
+    /// Print a topology's dead-letter queue as JSON Lines, or replay or clear it
     DeadLetters(dead_letters::Args),
     /// Print a stateful bolt's state at the last checkpoint, as JSON Lines
     Query(query::Args),
@@ -109,7 +109,7 @@ enum Command {
 
 fn main() {
     let cli = Cli::parse();
-    // What these two write is read by the process that started them.
+    // The parent process parses what `worker` and `compile` write, so they always log text.
     let is_read_by_gale = matches!(cli.command, Command::Worker(_) | Command::Compile(_));
     log::install(if is_read_by_gale { log::Format::Text } else { cli.log_format });
     let result = match cli.command {
@@ -150,7 +150,7 @@ fn main() {
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let (all, mut script) = (Cli::command(), Vec::new());
-    // The generators would offer the hidden commands too.
+    // clap_complete would offer the hidden commands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut gale = clap::Command::new("gale").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
     clap_complete::generate(shell, &mut gale, "gale", &mut script);

@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use gale_operator::turns::TURNS_PER_LOOK;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// Never dropped, since that would wait for a write that may be blocked for good.
+/// The runtime for commands and tasks. It is never dropped, because dropping would wait for a write
+/// that may be blocked for ever.
 pub fn runtime() -> std::io::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     match RUNTIME.get() {
@@ -23,7 +24,8 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
     }
 }
 
-/// A thread for heartbeats, signals and the Nimbus of `gale run`, which tasks must not hold up.
+/// A runtime with one thread for heartbeats, signals and the Nimbus of `gale run`, which busy tasks
+/// must not delay.
 pub fn control_runtime() -> std::io::Result<Handle> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     let runtime = match RUNTIME.get() {
@@ -38,7 +40,7 @@ pub fn control_runtime() -> std::io::Result<Handle> {
     Ok(runtime.handle().clone())
 }
 
-/// A command of this very program, even if its file has been replaced since.
+/// Prepares to run a subcommand of this same binary, even if its file has been replaced since.
 pub fn this_program(command: &str) -> Command {
     let mut program = Command::new("/proc/self/exe");
     program.arg0("gale").arg(command);

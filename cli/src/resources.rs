@@ -1,4 +1,4 @@
-//! From a component's `resources` to an archive that can be shipped.
+//! Packs a component's `resources` folder into an archive that can be sent to a cluster.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -11,15 +11,16 @@ use gale_storage::MAX_MODULE_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Archive {
-    /// The paths whose change would outdate it.
+    /// The paths whose change makes the archive stale.
     pub inputs: Vec<PathBuf>,
     pub hash: String,
     pub bytes: Bytes,
 }
 
-/// Packs each folder once, however many components use it, and leaves `code` to another.
+/// Packs each folder once, however many components use it, and passes `code` on to another
+/// resolver.
 pub struct Packer<'a> {
-    /// The topology file's.
+    /// The folder of the topology file.
     folder: &'a Path,
     code: &'a mut dyn Modules,
     packed: HashMap<String, Result<Archive, Refusal>>,
@@ -31,7 +32,7 @@ impl<'a> Packer<'a> {
         Self { folder, code, packed: HashMap::new(), by_component: BTreeMap::new() }
     }
 
-    /// By component id.
+    /// The archives, by component id.
     pub fn into_archives(self) -> BTreeMap<String, Archive> {
         self.by_component
     }

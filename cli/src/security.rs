@@ -1,4 +1,4 @@
-//! Tokens and TLS, as the command line gives them.
+//! The flags for tokens and TLS.
 
 use std::path::{Path, PathBuf};
 
@@ -7,16 +7,17 @@ use gale_proto::{Access, Token};
 
 use crate::exit::Usage;
 
-/// What every command and daemon of a cluster takes.
+/// The flags with which every command and daemon authenticates to the cluster.
 #[derive(Clone, clap::Args)]
 pub struct SecurityArgs {
     /// The cluster's token. Other users of the machine can read a command line, so prefer the variable or the file
     #[arg(long, env = "GALE_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
-    /// A file with the token. It may have more, one a line, which Nimbus accepts too
+    /// A file with the token. It may have further tokens, one on each line, which Nimbus accepts
+    /// too
     #[arg(long, value_name = "FILE", env = "GALE_TOKEN_FILE", global = true)]
     pub token_file: Option<PathBuf>,
-    /// Use TLS towards the cluster, and trust these certificates
+    /// Connect to the cluster with TLS, and trust the certificates in this file
     #[arg(long, value_name = "FILE", env = "GALE_TLS_CA", global = true)]
     pub tls_ca: Option<PathBuf>,
 }
@@ -26,7 +27,8 @@ impl SecurityArgs {
         tokens("--token", self.token.as_deref(), self.token_file.as_deref())
     }
 
-    /// With no `--tls-ca`, one that `wants_tls` trusts the system's certificates.
+    /// The token and TLS settings for a client. With `wants_tls` and no `--tls-ca`, the client
+    /// trusts the system's certificates.
     pub fn access(&self, wants_tls: bool) -> Result<Access, Usage> {
         let tls = (wants_tls || self.tls_ca.is_some()).then(|| tls::client(self.tls_ca.as_deref()));
         Ok(Access {
@@ -39,10 +41,10 @@ impl SecurityArgs {
 /// A daemon's own certificate.
 #[derive(Clone, clap::Args)]
 pub struct CertificateArgs {
-    /// Serve TLS with this certificate and any that follow it, in PEM
+    /// Serve TLS with this certificate chain, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
-    /// Its private key, in PEM
+    /// The private key of `--tls-cert`, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
 }
@@ -54,7 +56,7 @@ impl CertificateArgs {
     }
 }
 
-/// That of `flag` first, and then those in the file. No error quotes one.
+/// The token `given` with `flag`, and then the tokens in `file`. No error message quotes a token.
 pub fn tokens(flag: &str, given: Option<&str>, file: Option<&Path>) -> Result<Vec<Token>, Usage> {
     let given = given.filter(|token| !token.is_empty()).map(str::parse).transpose();
     let mut all = Vec::from_iter(given.map_err(|why| Usage(format!("`{flag}` is wrong: {why}")))?);

@@ -1,3 +1,5 @@
+//! Turns Ctrl-C and SIGTERM into requests to stop.
+
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -14,11 +16,12 @@ pub enum Stop {
     Terminate,
 }
 
-/// Ctrl-C and SIGTERM, which no longer end the process once this has been made.
+/// Receives Ctrl-C and SIGTERM. Once this value is made, those signals no longer end the process.
 pub struct StopSignals(Receiver<Stop>);
 
 impl StopSignals {
-    /// Signals are timed on the control thread, so that a busy caller cannot draw two apart.
+    /// Signals are timed on the control thread, so that a busy caller cannot make a duplicate look
+    /// like a second request.
     pub fn new() -> io::Result<Self> {
         let control = crate::process::control_runtime()?;
         let _entered = control.enter();

@@ -1,4 +1,4 @@
-//! Builds a topology again whenever one of its files is saved.
+//! For `gale run --watch`: rebuilds a topology whenever one of its files is saved.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,13 +13,15 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use crate::load::{FileArgs, LoadedTopology};
 use crate::{exit, log};
 
-/// Asking is the same on every file system, and sees an editor that saves by renaming.
+/// Files are polled, because polling works on every file system and sees an editor that saves by
+/// renaming.
 const POLL: Duration = Duration::from_millis(200);
 
-/// A file's time of change may lag the clock by this much.
+/// A file's modification time may lag the clock by this much.
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
-/// After a failed build its inputs are not known, so the sources this near to the topology count.
+/// The inputs of a failed build are not known, so sources up to this many folders below the
+/// topology file are watched.
 const NEARBY_DEPTH: u32 = 3;
 const NEARBY_FILES: usize = 2000;
 const NOT_SOURCES: [&str; 5] = ["gale-sdk", "node_modules", "site-packages", "target", "vendor"];
@@ -28,7 +30,8 @@ const MANIFESTS: [&str; 4] = ["Cargo.toml", "go.mod", "package.json", "requireme
 /// When each path was last changed, if it exists.
 type Snapshot = BTreeMap<PathBuf, Option<SystemTime>>;
 
-/// Gives the topology now, and again after each change. One that is wrong is reported instead.
+/// Sends the topology now, and again after each change. A version with mistakes is reported and not
+/// sent.
 pub fn start(file: Arc<FileArgs>) -> anyhow::Result<Receiver<LoadedTopology>> {
     let (path, (sender, receiver)) = (PathBuf::from(file.read()?.name), channel(1));
     thread::Builder::new().name("gale-watch".into()).spawn(move || watch(&file, &path, &sender))?;
@@ -62,7 +65,8 @@ fn watch(file: &FileArgs, topology: &Path, sender: &Sender<LoadedTopology>) {
             None => changed.is_some_and(|time| during_build.contains(&time)),
         });
         let mut seen = built.clone();
-        // Until it has changed and then come to rest, since a save may take several writes.
+        // Wait until the files have changed and then stopped changing, since a save may take
+        // several writes.
         loop {
             thread::sleep(POLL);
             let earlier = std::mem::replace(&mut seen, look(topology, &inputs, has_failed));

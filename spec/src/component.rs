@@ -1,4 +1,4 @@
-//! The spouts and bolts, as written.
+//! Reads each spout and bolt of a topology file into a draft.
 
 use std::collections::BTreeMap;
 
@@ -15,29 +15,30 @@ use crate::mapping;
 use crate::yaml::{Key, Node};
 use crate::{event_time, sandbox, scaling, shell, streams};
 
-/// Each task has a link to every task of each bolt that reads it.
+/// The most tasks of one component. It is bounded because each task has a link to every task of
+/// each bolt that reads it.
 pub const MAX_PARALLELISM: u32 = 4096;
 
-/// A component on its way from YAML to the checked graph.
+/// A component that has been read from YAML, and that later steps check and complete.
 #[derive(Debug)]
 pub struct ComponentDraft<'a> {
     pub key: &'a Key,
     pub node: &'a Node,
     pub role: Role,
-    /// All but its streams and inputs.
+    /// The result so far. Its streams and inputs are filled in last.
     pub component: Component,
-    /// `None` if a mistake leaves it unsure what the component is given or emits.
+    /// The component's `with`. It is `None` if a mistake leaves the options or the output unknown.
     pub options: Option<Value>,
     pub emits: Option<Vec<Field>>,
     pub named_streams: Vec<Stream>,
     pub inputs: Vec<InputDraft<'a>>,
     /// The default stream and then the named ones, once known.
     pub streams: Option<Vec<Stream>>,
-    /// For each of those, whether it has event time.
+    /// For each of `streams`, whether it has event time.
     pub timed_streams: Vec<bool>,
-    /// Whether it may read one stream twice, as a join of a stream with itself does.
+    /// Whether the component may read one stream twice, as a join of a stream with itself does.
     pub tells_inputs_apart: bool,
-    /// The files that it reads beside those that it needs, as absolute globs.
+    /// Absolute globs for the files that the component reads, beyond those in its `needs`.
     pub patterns: Vec<glob::Pattern>,
 }
 
@@ -46,7 +47,8 @@ impl ComponentDraft<'_> {
         &self.key.name
     }
 
-    /// Where the value, or else the key, at `path` is; or the nearest key above it that exists.
+    /// The span of the value at `path`, or of its key if `in_key`. If the path does not exist, the
+    /// span of the nearest key above it.
     pub fn locate(&self, path: &[impl AsRef<str>], in_key: bool) -> Span {
         let (mut key, mut node) = (&self.key.span, self.node);
         for name in path {

@@ -12,7 +12,8 @@ use crate::component::ComponentDraft;
 use crate::diagnostic::{Problems, part_of};
 use crate::{Modules, event_time, graph, requirements, shell};
 
-/// Goes in `order`, because what a built-in emits can depend on what it reads.
+/// Describes the components in topological `order`, because what a built-in emits can depend on
+/// what it reads.
 pub fn all(
     drafts: &mut [ComponentDraft<'_>],
     order: &[usize],
@@ -107,7 +108,7 @@ fn command(
     draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())
 }
 
-/// `None` if it is not known what the component emits.
+/// Returns `None` if a mistake leaves the built-in's output unknown.
 fn built_in(
     drafts: &[ComponentDraft<'_>],
     index: usize,
@@ -141,7 +142,7 @@ fn built_in(
         readings: &readings,
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
-    // The mistakes of those inputs have been reported.
+    // An input that is missing here has a mistake that is reported elsewhere.
     let lacks_inputs = inputs.is_empty() || inputs.len() < draft.inputs.len();
     if found.depends_on_inputs && lacks_inputs {
         return None;

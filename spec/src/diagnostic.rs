@@ -1,3 +1,5 @@
+//! Collects the mistakes in a file, and renders each with an excerpt that shows where it is.
+
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::Range;
@@ -6,7 +8,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use crate::redaction;
 
-/// Bytes of the topology file, and after those of any [`Files`] that it includes.
+/// A range of bytes in the topology file. Offsets past its end are in the [`Files`] that it
+/// includes.
 pub(crate) type Span = Range<usize>;
 
 /// One mistake: where it is, what it is, and what to do.
@@ -15,13 +18,13 @@ pub struct Diagnostic {
     pub file: String,
     pub message: String,
     pub help: String,
-    /// Both count from 1, and the column in characters.
+    /// The line and the column both count from 1, and the column counts characters.
     pub line: usize,
     pub column: usize,
     span: Span,
 }
 
-/// Every mistake in one file and those that it includes, in the order of their places.
+/// Every mistake in a file and in the files that it includes, in the order in which they appear.
 #[derive(Clone, Debug)]
 pub struct Diagnostics {
     pub file: String,
@@ -29,7 +32,7 @@ pub struct Diagnostics {
     files: Files,
 }
 
-/// Texts that share one range of spans.
+/// A file and the files that it includes, laid end to end so that one [`Span`] can point into any.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Files(Vec<File>);
 
@@ -45,14 +48,14 @@ impl Files {
         Self(vec![File { name: name.into(), text: text.into(), base: 0 }])
     }
 
-    /// Gives where its spans start.
+    /// Adds a file, and returns the offset at which its spans start.
     pub fn add(&mut self, name: &str, text: &str) -> usize {
         let base = self.0.last().map_or(0, |last| last.base + last.text.len() + 1);
         self.0.push(File { name: name.into(), text: text.into(), base });
         base
     }
 
-    /// `FILE:LINE`.
+    /// The start of the span, as `FILE:LINE`.
     pub fn place(&self, span: &Span) -> String {
         let Diagnostic { file, line, .. } = self.diagnose(span, String::new(), String::new());
         format!("{file}:{line}")
@@ -70,7 +73,7 @@ impl Files {
         Diagnostic { file: name.clone(), message, help, line, column, span }
     }
 
-    /// Every byte keeps its place.
+    /// Replaces each byte of the span with `*`, so that all other spans stay valid.
     fn redact(&mut self, span: &Span) {
         let Some(File { text, base, .. }) = self.0.iter_mut().rfind(|it| it.base <= span.start)
         else {
@@ -111,8 +114,9 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-/// Where these bytes of a scalar's `text` are written in the file. Quotes, escapes and folding only
-/// add characters, so each is sought after the last. `None` if a variable may be in the way.
+/// Finds where some `bytes` of a scalar's `text` are written in the file. Quotes, escapes and
+/// folding only add characters, so each character is looked for after the last. Returns `None` if a
+/// variable may have changed the text.
 pub(crate) fn part_of(file: &str, scalar: &Span, text: &str, bytes: &Span) -> Option<Span> {
     let written = file.get(scalar.clone())?;
     let mut places = written.char_indices().skip(written.starts_with(['"', '\'']).into());
@@ -128,7 +132,7 @@ pub(crate) fn part_of(file: &str, scalar: &Span, text: &str, bytes: &Span) -> Op
     Some(scalar.start + part.start..scalar.start + part.end)
 }
 
-/// Where each step of checking leaves what it finds.
+/// Collects the mistakes that each step of checking finds.
 #[derive(Debug, Default)]
 pub(crate) struct Problems {
     found: RefCell<Vec<(Span, String, String)>>,
@@ -140,7 +144,7 @@ impl Problems {
         self.found.borrow_mut().push((span.clone(), message.into(), help.into()));
     }
 
-    /// Keeps this part of the file out of every excerpt.
+    /// Hides this part of the file in every excerpt.
     pub fn redact(&self, span: &Span) {
         self.secrets.borrow_mut().push(span.clone());
     }
@@ -152,7 +156,7 @@ impl Problems {
     pub fn into_diagnostics(self, file: &str, mut files: Files) -> Diagnostics {
         let mut problems = self.found.into_inner();
         problems.sort_by_key(|(span, ..)| span.start);
-        // An alias repeats its anchor's mistakes.
+        // A YAML alias repeats the mistakes of its anchor.
         problems.dedup();
         let place = |(span, message, help)| files.diagnose(&span, message, help);
         let all = problems.into_iter().map(place).collect();

@@ -1,4 +1,4 @@
-//! A spout's `event_time`, and which streams have event time because of it.
+//! Reads a spout's `event_time`, and works out which streams have event time.
 
 use gale_operator::suggest;
 use gale_proto::EventTime;
@@ -10,7 +10,8 @@ use crate::diagnostic::Problems;
 use crate::inputs::{InputDraft, Upstream};
 use crate::keys::{Section, event_time, spout};
 
-/// One that is wrong has no field, so that the bolts which need it are not blamed too.
+/// An `event_time` with a mistake is still returned, with no field, so that the bolts which need
+/// event time are not reported too.
 pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
     let Some(node) = spout.get(spout::EVENT_TIME) else {
         return spout.is_misspelt(spout::EVENT_TIME).then(EventTime::default);
@@ -46,7 +47,7 @@ pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
     Some(rule)
 }
 
-/// Checks a spout's rule against its streams.
+/// Checks a spout's `event_time` against the fields of its streams.
 pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     let rule = draft.component.event_time.as_ref().filter(|rule| !rule.field.is_empty());
     let Some((rule, streams)) = rule.zip(draft.streams.as_ref()) else { return };
@@ -54,7 +55,8 @@ pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     let at = |key| draft.locate(&["event_time", key], false);
     let fields = || streams.iter().flat_map(|stream| &stream.fields);
     let names: Vec<&str> = fields().map(|field| &*field.name).collect();
-    // Only code can give a time in a field of no type, and multilang has no times but by type.
+    // Only `code` can emit a time in an untyped field. A multilang value is a time only if its
+    // field is declared so.
     let may_be_time =
         |holds| holds == Type::Time || (holds == Type::Any && draft.component.code().is_some());
     if !names.contains(&name.as_str()) {
@@ -76,7 +78,8 @@ pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     }
 }
 
-/// For each of a component's streams, whether it has event time. Its sources must have been asked.
+/// For each of a component's streams, whether it has event time. The component's sources must have
+/// been described already.
 pub fn of_streams(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) -> Vec<bool> {
     let streams = draft.streams.iter().flatten();
     let Some(rule) = &draft.component.event_time else {

@@ -1,4 +1,4 @@
-//! Who reads what: resolves each input, orders the graph, and checks groupings.
+//! Builds the graph: resolves each input, sorts the components, and checks the groupings.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
 use crate::inputs::{InputDraft, Upstream};
 
-/// Finds each input's component, and gives the drafts' indexes with sources before their readers.
+/// Finds the component of each input, and returns the indexes of the drafts in topological order.
 pub fn connect(drafts: &mut [ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
     let mut ids: Vec<String> = drafts.iter().map(|draft| draft.id().to_owned()).collect();
     ids.push(dead_letter::SOURCE.into());
@@ -52,7 +52,7 @@ pub fn resolve(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> Option<
     }
 }
 
-/// Checks every input against what its source emits, and gives the components in `order`.
+/// Checks every input against what its source emits, and returns the components in `order`.
 pub fn finish(
     drafts: &[ComponentDraft<'_>],
     order: &[usize],
@@ -66,7 +66,8 @@ pub fn finish(
     order.iter().map(|&index| checker.component(&drafts[index])).collect()
 }
 
-/// Depth first, without recursion. An input that closes a cycle is reported and then passed over.
+/// A topological sort, depth first and without recursion. An input that closes a cycle is reported
+/// and then skipped.
 fn order(drafts: &[ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
     let (mut order, mut is_seen) = (Vec::new(), vec![false; drafts.len()]);
     for start in 0..drafts.len() {
@@ -111,7 +112,7 @@ impl<'a> Checker<'a> {
             let Some(input) = self.input(draft, written) else { continue };
             let is_same =
                 |it: &proto::Input| (it.component, it.stream) == (input.component, input.stream);
-            // A built-in whose options are wrong has not said what it takes.
+            // A built-in whose options are wrong has not said whether it can read a stream twice.
             if inputs.iter().any(is_same) && !draft.tells_inputs_apart && draft.streams.is_some() {
                 let message = format!("`{}` reads `{}` twice", draft.id(), written.from.text);
                 self.problems.add(&written.from.span, message, "remove one of the two");

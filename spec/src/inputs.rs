@@ -1,4 +1,4 @@
-//! A bolt's `inputs`, as written.
+//! Reads a bolt's `inputs`.
 
 use gale_proto::Grouping;
 
@@ -10,14 +10,15 @@ use crate::yaml::{Node, Shape};
 #[derive(Debug)]
 pub struct InputDraft<'a> {
     pub from: Name<'a>,
-    /// `None` if it is wrong.
+    /// `None` if the grouping has a mistake.
     pub grouping: Option<Grouping>,
     pub by: Vec<Name<'a>>,
     pub renamed_from: Vec<Name<'a>>,
     pub source: Upstream,
 }
 
-/// What `from` names, once that is known.
+/// What `from` names. It is `Unknown` until the graph is connected, or if there is no such
+/// component.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Upstream {
     Unknown,

@@ -1,7 +1,11 @@
 //! Turns a topology file into a checked graph, or into diagnostics.
 //!
-//! Checking goes on after a mistake, so that all are reported at once. A part that is wrong is
-//! left out of later checks, so that one mistake is not reported twice.
+//! The steps are: parse the YAML (`yaml`), substitute `variables`, read the declared `keys` into
+//! drafts (`settings`, `component`), order the `graph`, ask each component what it emits
+//! (`describe`), and check each input against that.
+//!
+//! Checking goes on after a mistake, so that all are reported at once. A part that is wrong is left
+//! out of later checks, so that one mistake is not reported twice.
 
 mod component;
 mod describe;
@@ -40,17 +44,19 @@ use crate::keys::Section;
 /// A JSON Schema of the topology file, for editors. It is generated from the `keys` module.
 pub const SCHEMA: &str = include_str!("../topology.schema.json");
 
-/// A topology file, and what was given with it.
+/// A topology file, and the values that the command line gives with it.
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub name: String,
     pub text: String,
     pub variables: BTreeMap<String, String>,
-    /// For a Flux file: the values that `variables` does not give, which it need not use.
+    /// The values from `--filter`, for a Flux file. `variables` overrides them, and the file need
+    /// not use them all.
     pub filter: BTreeMap<String, String>,
-    /// By component id, in place of the file's.
+    /// The number of tasks by component id, which overrides the file's `parallelism`.
     pub parallelism: BTreeMap<String, u32>,
-    /// What its paths to data are relative to. It is empty unless the topology is for a cluster.
+    /// The folder that the topology's paths to data are relative to. It is empty unless the
+    /// topology is for a cluster.
     pub folder: String,
 }
 
@@ -58,13 +64,13 @@ pub struct Source {
 pub trait Modules {
     fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal>;
 
-    /// Gives the hash of the folder's archive.
+    /// Packs a folder, and returns the hash of the archive.
     fn pack(&mut self, _component: &str, folder: &str) -> Result<String, Refusal> {
         Err(Refusal::new(format!("`{folder}` cannot be shipped from here"), "remove `resources`"))
     }
 }
 
-/// Builds and packs nothing.
+/// Accepts every `code` and `resources` without building or packing anything.
 pub struct AnyModule;
 
 impl Modules for AnyModule {
@@ -90,7 +96,7 @@ impl Refusal {
     }
 }
 
-/// The topology's `name`, if the file has got that far right.
+/// The topology's `name`, if it can be read, whatever other mistakes the file has.
 pub fn name_of(source: &Source) -> Option<String> {
     let problems = Problems::default();
     let mut root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems)?;
@@ -98,13 +104,15 @@ pub fn name_of(source: &Source) -> Option<String> {
     Some(Section::new(&root, "a topology", &problems)?.name(keys::topology::NAME)?.text.to_owned())
 }
 
+/// Checks a topology file, and returns its graph or every mistake in it.
 pub fn check(
     source: &Source,
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
 ) -> Result<Topology, Diagnostics> {
     let topology = check_as_given(source, catalogue, modules)?;
-    // So that what a bolt cannot do with more tasks is known now, and not when its load comes.
+    // Check again at the largest parallelism, so that a bolt that cannot run with more tasks is
+    // refused now and not when it scales.
     if let Some(parallelism) = scaling::max_parallelism(&topology) {
         check_as_given(&Source { parallelism, ..source.clone() }, catalogue, &mut AnyModule)?;
     }

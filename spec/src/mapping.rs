@@ -19,7 +19,10 @@ pub struct Name<'a> {
     pub span: Span,
 }
 
-/// A map with fixed keys. Ask for each that it may have, then call `finish`, which refuses the rest.
+/// A map with fixed keys. Ask for each key that it may have, and then call `finish`, which refuses
+/// the rest.
+///
+/// Flux files are read with this directly. Topology files go through [`crate::keys::Section`].
 pub struct Mapping<'a> {
     pub node: &'a Node,
     pub problems: &'a Problems,
@@ -68,7 +71,7 @@ impl<'a> Mapping<'a> {
         expect(node, flag, &format!("`{key}`"), "`true` or `false`", self.problems)
     }
 
-    /// In microseconds.
+    /// Reads a length of time, in microseconds.
     pub fn duration(&mut self, key: &'static str) -> Option<u64> {
         self.scalar(key, "a time from `1ms` to `365d`, such as `250ms`, `30s` or `5m`", |text| {
             let time = units::parse_duration(text).filter(|time| DURATIONS.contains(time))?;
@@ -94,7 +97,7 @@ impl<'a> Mapping<'a> {
         chosen.map(|(_, choice)| *choice)
     }
 
-    /// Reports this key if it is there, because it makes no sense in this map.
+    /// Reports the key if it is present, because it makes no sense in this map.
     pub fn forbid(&mut self, key: &'static str, message: &str, help: &str) {
         self.known.push(key);
         if let Some((key, _)) = self.node.entry(key) {
@@ -109,7 +112,8 @@ impl<'a> Mapping<'a> {
             && entries(self.node, self.what, self.problems).iter().any(near)
     }
 
-    /// Whether the key has no value, and no other message will say so.
+    /// Whether the key is absent or empty. A misspelt key does not count, since `finish` reports
+    /// it.
     pub fn lacks(&self, key: &str) -> bool {
         let is_empty = |node: &Node| match &node.shape {
             Shape::List(items) => items.is_empty(),
@@ -150,7 +154,7 @@ pub fn name<'a>(node: &'a Node, what: &str, problems: &Problems) -> Option<Name<
     expect(node, name, what, "text", problems)
 }
 
-/// The entries of a map whose keys are the user's own. Null is an empty map.
+/// The entries of a map whose keys the user chooses. Null is an empty map.
 pub fn entries<'a>(node: &'a Node, what: &str, problems: &Problems) -> &'a [(Key, Node)] {
     let entries = match &node.shape {
         Shape::Map(entries) => Some(&entries[..]),

@@ -1,5 +1,5 @@
-//! Finds what may be a secret in a file that may not even be YAML, so that no excerpt shows it:
-//! passwords, all of a URL but its host, and the values of headers.
+//! Finds what may be a secret, so that no diagnostic shows it: passwords, all of a URL but its
+//! host, and the values of headers. It searches plain text, since the file may not be valid YAML.
 
 use crate::diagnostic::Span;
 
@@ -20,7 +20,7 @@ pub fn find_secrets(text: &str) -> Vec<Span> {
     all.flat_map(|span| outside_variables(text, span)).filter(|span| !span.is_empty()).collect()
 }
 
-/// The parts of the span that are not `${..}`, which names a value and is none.
+/// The parts of the span outside any `${..}`. A variable's name is no secret.
 fn outside_variables(text: &str, mut span: Span) -> Vec<Span> {
     let mut parts = Vec::new();
     while let Some(start) = text[span.clone()].find("${").map(|at| span.start + at) {
@@ -31,7 +31,7 @@ fn outside_variables(text: &str, mut span: Span) -> Vec<Span> {
     parts
 }
 
-/// The rest of a URL whose host starts here. Brackets and a comma may end it in YAML's flow style.
+/// The rest of a URL whose host is at `start`, without the brackets or comma of YAML's flow style.
 fn rest_of_url(text: &str, start: usize) -> &str {
     let word = text[start..].split(|it: char| it.is_whitespace() || it == '"').next();
     word.unwrap_or_default().trim_end_matches([',', '\'', ']', '}'])
@@ -82,7 +82,7 @@ fn value_after(text: &str, name_end: usize) -> Option<Span> {
     Some(start..start + rest.find(|next| ends.contains(next)).unwrap_or(rest.len()))
 }
 
-/// The password, or else the user's name, which may then be a key.
+/// The password in a URL or, if it has none, the user name, which may then be an API key.
 fn login_of_url(text: &str, start: usize) -> Option<Span> {
     let login = text[start..].split(char::is_whitespace).next()?.rsplit_once('@')?.0;
     let password = login.find(':').map(|at| at + 1).filter(|at| *at < login.len());

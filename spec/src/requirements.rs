@@ -1,4 +1,5 @@
-//! The files and variables of its own machine that each task uses.
+//! Works out what each task needs from its machine: files, environment variables, hosts, and
+//! permission to run `shell`. The scheduler places a task only where those are allowed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -45,7 +46,8 @@ pub fn record(
             _ => String::new(),
         };
         let permission = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
-        // First, so that a refusal names the flag without which no other would help.
+        // The permission for `shell` comes first, so that a refusal names `--allow-shell`, without
+        // which no other flag would help.
         needs.insert(0, TaskNeed { need: Some(permission), task: None });
         needs.extend(shell.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
     }
@@ -57,7 +59,7 @@ pub fn record(
     draft.patterns = found.patterns.iter().filter_map(whole).collect();
 }
 
-/// Refuses a component that would write a file that another uses.
+/// Refuses a component that would write a file that another component reads or writes.
 pub fn check_files(drafts: &[ComponentDraft<'_>], order: &[usize], problems: &Problems) {
     let mut first_user = HashMap::new();
     for draft in order.iter().map(|&index| &drafts[index]) {
@@ -90,7 +92,7 @@ fn is_read_by(reader: &ComponentDraft<'_>, file: &Need) -> bool {
     reader.patterns.iter().any(|pattern| pattern.matches_path_with(&path, options))
 }
 
-/// One name for a file, as far as this machine can tell.
+/// The canonical path of a file, or its absolute path if it does not exist on this machine.
 fn identity(file: &Need) -> PathBuf {
     let path = Path::new(&file.folder).join(&file.name);
     path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)

@@ -1,4 +1,4 @@
-//! A component's `limits` and `allow`.
+//! Reads the `limits` and `allow` of a component with `code`.
 
 use gale_operator::{Hosts, Sandbox};
 use gale_proto::Code;
@@ -6,7 +6,7 @@ use gale_proto::Code;
 use crate::keys::{Section, allow, component, limits};
 use crate::mapping::Name;
 
-/// A `Code` that still lacks its module.
+/// The result has no module yet, since that is resolved when the component is described.
 pub fn read(component: &mut Section<'_>, path: &str) -> Code {
     let mut code = Code {
         path: path.to_owned(),

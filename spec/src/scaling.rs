@@ -1,4 +1,4 @@
-//! How a topology meets its load: `parallelism`, which may be a range, and `shed`.
+//! Reads the keys for meeting load: `parallelism`, which may be a range, and `shed`.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use gale_proto::{Scale, Topology};
 use crate::keys::{Section, bolt, component, scale, shed, spout};
 use crate::yaml::Shape;
 
-/// How many tasks a component starts with, and how many it may give itself.
+/// Returns how many tasks a component starts with, and the range within which it scales.
 pub fn read(component: &mut Section<'_>, role: Role) -> (u32, Option<Scale>) {
     let range =
         component.node.entry("parallelism").filter(|(_, it)| matches!(it.shape, Shape::Map(_)));
@@ -33,7 +33,7 @@ pub fn read(component: &mut Section<'_>, role: Role) -> (u32, Option<Scale>) {
     (min, max.filter(|max| *max >= min).map(|max| Scale { min, max }))
 }
 
-/// The latency to hold, in microseconds.
+/// Returns the latency that load shedding should hold, in microseconds.
 pub fn read_shed(spout: &mut Section<'_>) -> Option<u64> {
     let mut keys = spout.section(spout::SHED, "`shed`")?;
     if keys.lacks(shed::LATENCY) {
@@ -48,7 +48,7 @@ pub fn read_shed(spout: &mut Section<'_>) -> Option<u64> {
     latency
 }
 
-/// The most tasks that each component may come to have, if any scales.
+/// The most tasks that each component may reach, by id, or `None` if no component scales.
 pub fn max_parallelism(topology: &Topology) -> Option<BTreeMap<String, u32>> {
     let all = topology.components.iter();
     let most = all.clone().map(|it| (it.id.clone(), it.scale.map_or(it.parallelism, |it| it.max)));

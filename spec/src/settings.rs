@@ -1,4 +1,4 @@
-//! The keys that apply to a whole topology.
+//! Reads the keys that apply to a whole topology.
 
 use gale_proto::Topology;
 
@@ -10,7 +10,7 @@ const SECOND: u64 = 1_000_000;
 /// The most workers that a topology may ask for.
 pub const MAX_WORKERS: u32 = 1024;
 
-/// A topology with no components yet.
+/// Returns a topology with no components yet.
 pub fn read(file: &mut Section<'_>) -> Topology {
     let name = file.name(topology::NAME);
     match &name {
@@ -52,7 +52,7 @@ fn backoff(file: &mut Section<'_>) -> (u64, u64) {
         }
         backoff.finish();
     }
-    // A bound that is given moves the other's default out of its way.
+    // If only one bound is given, the default of the other is moved so that `min <= max`.
     let min = min.unwrap_or((SECOND / 100).min(max.unwrap_or(u64::MAX)));
     (min, max.unwrap_or((10 * SECOND).max(min)))
 }

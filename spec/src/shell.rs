@@ -1,4 +1,4 @@
-//! A component's `shell`, with its `resources`, `limits` and `allow`.
+//! Reads a multilang component's `shell`, with its `resources`, `limits` and `allow`.
 
 use std::path::Path;
 
@@ -11,13 +11,13 @@ use crate::diagnostic::Problems;
 use crate::keys::{Section, allow, component, limits};
 use crate::yaml::{Node, Shape};
 
-/// Storm's own default, in microseconds.
+/// The default of Storm's `topology.subprocess.timeout.secs`, in microseconds.
 const SUBPROCESS_TIMEOUT: u64 = 30_000_000;
 
 const OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 
-/// Makes a list of a command that is written as one string. Variables are put in afterwards, so
-/// that a value is always one word.
+/// Splits a command that is written as one string into a list of words. Variables are substituted
+/// afterwards, so that a variable's value is always one word.
 pub fn split_words(command: &mut Node, problems: &Problems) {
     let Shape::Scalar(Value::String(_), line) = &command.shape else { return };
     let (span, words) = (command.span.clone(), shlex::split(line));
@@ -33,7 +33,7 @@ pub fn split_words(command: &mut Node, problems: &Problems) {
         words.map_or(Shape::Invalid, |words| Shape::List(words.into_iter().map(word).collect()));
 }
 
-/// A `Shell` whose `resources`, if it has any, are still a path.
+/// In the result, `resources` is still a path. It becomes a hash once the folder is packed.
 pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
     let mut shell = Shell {
         command: words(command, component.problems),

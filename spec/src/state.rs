@@ -1,4 +1,4 @@
-//! What `stateful` and `commit` ask of the rest of a topology.
+//! Checks the guarantee and the groupings that stateful bolts need.
 
 use gale_proto::{Grouping, Guarantee, Topology};
 
@@ -6,7 +6,8 @@ use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
 use crate::inputs::Upstream;
 
-/// Settles the guarantee, which is `written` if the file names one.
+/// Also makes `exactly-once` the default if a bolt is stateful. `written` is whether the file sets
+/// `guarantee`.
 pub fn check(
     drafts: &[ComponentDraft<'_>],
     written: bool,

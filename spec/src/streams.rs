@@ -1,4 +1,4 @@
-//! A component's `emits` and `streams`.
+//! Reads a component's `emits` and `streams`.
 
 use gale_operator::suggest;
 use gale_tuple::abi::Stream;
@@ -8,7 +8,7 @@ use crate::diagnostic::Problems;
 use crate::mapping::{self, Name};
 use crate::yaml::{Key, Node, Shape};
 
-/// Reads `[word, count]`, `{ at: time }`, or a list of both sorts.
+/// Reads `[word, count]`, `{ at: time }`, or a list that mixes both forms.
 pub fn fields(node: &Node, problems: &Problems) -> Vec<Field> {
     let mut fields: Vec<Field> = Vec::new();
     let mut add = |name: Name<'_>, holds| {

@@ -1,4 +1,5 @@
-//! Puts variables into a parsed file, so that no value can change its shape.
+//! Substitutes `${name}` variables. This happens after parsing, so that no value can change the
+//! file's structure.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,8 +37,8 @@ pub fn substitute(root: &mut Node, given: &BTreeMap<String, String>, problems: &
     }
 }
 
-/// Gives `new` each value that was set for `old`, unless it has been set again, or the new file has
-/// dropped the variable or changed its default. Returns the names of those last.
+/// Copies each `--set` value of `old` to `new`, unless `new` sets it too. A variable that the new
+/// file has dropped, or whose default it has changed, is not copied, and its name is returned.
 pub fn inherit_variables(old: &Source, new: &mut Source) -> Vec<String> {
     let defaults_of = |source: &Source| {
         let problems = Problems::default();
@@ -76,7 +77,8 @@ fn defaults(root: &Node, problems: &Problems) -> BTreeMap<String, Variable> {
     variables
 }
 
-/// Text from the command line stays text if the default is, or if it would not read back the same.
+/// Gives a `--set` value its type. It stays text if the variable's default is text, or if a number
+/// would not print the same, as with `007`.
 fn given_value(text: &str, default: Option<&Value>) -> Value {
     match plain_value(text) {
         _ if matches!(default, Some(Value::String(_))) => text.into(),
@@ -101,7 +103,7 @@ enum Within {
     BuiltInOptions,
 }
 
-/// A string with its variables put in: a template up to the last `${env:}`, and then plain text.
+/// A string after substitution: a template up to the last `${env:}`, and then plain text.
 #[derive(Default)]
 struct Filled {
     template: String,
@@ -128,7 +130,8 @@ impl Substitution<'_> {
                 let was_null = value.is_null();
                 let is_with = depth == 2 && key.name == "with";
                 self.fill(value, depth + 1, if is_with { options } else { within });
-                // An option itself stays, as a null that counts as unset, so that its name is checked.
+                // A nested key whose variable has no value is removed. An option itself stays, as a
+                // null that counts as unset, so that its name is still checked.
                 let is_nested = within == Within::BuiltInOptions && depth > 3;
                 !(is_nested && value.is_null() && !was_null)
             }),

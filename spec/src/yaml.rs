@@ -1,4 +1,4 @@
-//! YAML as a tree that remembers where each part was written.
+//! Parses YAML into a tree in which every node has its span in the file.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use granit_parser::{Event, Parser, ScalarStyle};
 
 use crate::diagnostic::{Problems, Span};
 
-/// Aliases can make a small file into a huge tree, and nesting into a deep one.
+/// Limits against a small file whose aliases expand to a huge tree, or that nests too deeply.
 const MAX_NODES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 
@@ -19,11 +19,11 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    /// Its value, and its text as written, for places where `1` or `true` is only a name.
+    /// The value, and the text as written, for places where `1` or `true` is only a name.
     Scalar(Value, String),
     List(Vec<Node>),
     Map(Vec<(Key, Node)>),
-    /// Something already reported as wrong.
+    /// A node whose mistake has been reported already.
     Invalid,
 }
 
@@ -51,12 +51,12 @@ impl Node {
         Self { span: span.clone(), shape: Shape::Map(entries) }
     }
 
-    /// An entry for a map, whose key is placed where its value is.
+    /// Makes this node the value of a map entry. The key gets the value's span.
     pub fn under(self, name: &str) -> (Key, Self) {
         (Key { name: name.into(), span: self.span.clone() }, self)
     }
 
-    /// Visits it, and then each value that it has by then.
+    /// Visits this node, and then the children that it has after the visit.
     pub fn visit(&mut self, visitor: &mut impl FnMut(&mut Self)) {
         visitor(self);
         match &mut self.shape {
@@ -70,7 +70,7 @@ impl Node {
         matches!(self.shape, Shape::Scalar(Value::Null, _))
     }
 
-    /// The item of a list whose index is written here.
+    /// The item of a list at an index that is given as text.
     pub fn item(&self, index: &str) -> Option<&Node> {
         let Shape::List(items) = &self.shape else { return None };
         items.get(index.parse::<usize>().ok()?)
@@ -90,7 +90,7 @@ impl Node {
         }
     }
 
-    /// `None` if any part of it is invalid.
+    /// Returns `None` if any part of the node is invalid.
     pub fn to_value(&self) -> Option<Value> {
         Some(match &self.shape {
             Shape::Scalar(value, _) => value.clone(),
@@ -105,7 +105,7 @@ impl Node {
         })
     }
 
-    /// How many nodes it has, and how deep they go.
+    /// The number of nodes in this tree, and its depth.
     fn measure(&self) -> (usize, usize) {
         let add = |(size, depth): (usize, usize), child: &Node| {
             let (child_size, child_depth) = child.measure();
@@ -131,7 +131,8 @@ pub fn plain_value(text: &str) -> Value {
         ".nan" => Value::Float(f64::NAN),
         _ => {
             let int = text.parse().ok().or_else(|| radix("0x", 16)).or_else(|| radix("0o", 8));
-            // Rust would also read `inf`, `nan`, and an int too long to keep its digits.
+            // Rust's float parser would also accept `inf`, `nan`, and an integer too long to keep
+            // its digits.
             let is_float =
                 text.contains(['.', 'e', 'E']) && text.contains(|c: char| c.is_ascii_digit());
             let float = || text.parse().ok().filter(|_| is_float).map(Value::Float);
@@ -144,7 +145,7 @@ pub fn parse(text: &str, problems: &Problems) -> Option<Node> {
     parse_from(0, text, problems)
 }
 
-/// Its spans count from `base`.
+/// Parses a file whose spans start at the offset `base`.
 pub fn parse_from(base: usize, text: &str, problems: &Problems) -> Option<Node> {
     let moved = |span: Span| base + span.start..base + span.end;
     let mut builder =
@@ -182,7 +183,8 @@ pub fn parse_from(base: usize, text: &str, problems: &Problems) -> Option<Node> 
 
 struct Builder<'p> {
     problems: &'p Problems,
-    /// The lists and maps that have begun: where, with which anchor, and their parts so far.
+    /// The lists and maps that are still open: the start, the anchor and the children so far of
+    /// each.
     open: Vec<(usize, usize, Vec<Node>)>,
     anchors: HashMap<usize, Node>,
     nodes: usize,
@@ -190,7 +192,7 @@ struct Builder<'p> {
 }
 
 impl Builder<'_> {
-    /// `None` if there is no use in going on.
+    /// Handles one parser event. Returns `None` after a mistake that ends parsing.
     fn take(&mut self, event: Event<'_>, span: Span) -> Option<()> {
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {

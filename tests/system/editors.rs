@@ -1,4 +1,4 @@
-//! The JSON Schema and shell completions.
+//! Support for editors and shells: the JSON Schema, and completions.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::scratch::Scratch;
 
-/// A key, or a value, that no file can have stands in each place. `make lint` checks real files.
+/// A topology with an unknown key or value, `ODD-..`, in each place, so that `validate` lists what
+/// it accepts there. `make lint` checks real files against the schema.
 const PROBE: &str = r#"
 name: probe
 ODD-topology: 1
@@ -70,7 +71,7 @@ fn the_schema_has_the_keys_and_choices_that_validate_offers() {
                 part["properties"].as_object().unwrap().keys().map(String::as_str).collect()
             }
         };
-        // These are known only so as to say that they belong to the other role.
+        // `validate` knows these keys only in order to say that they belong to the other role.
         offered.retain(|key| {
             !matches!(
                 (place, *key),

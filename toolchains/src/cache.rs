@@ -1,4 +1,4 @@
-//! Where built and compiled code is kept. All of it can be made again.
+//! The build cache, which holds tools, modules and machine code. All of it can be made again.
 
 use std::env;
 use std::fs::{self, File};
@@ -12,18 +12,19 @@ use walkdir::WalkDir;
 
 use crate::console;
 
-/// Compiled code beyond this much is removed, the longest unused first.
+/// Machine code beyond this size is removed, the least recently used first.
 pub const COMPILED_BYTES: u64 = 1 << 30;
 
-/// The same for the rest, unless `GALE_CACHE_LIMIT` says otherwise. The tools of all four languages
-/// take about a fifth of it.
+/// The limit on the rest of the cache, unless `GALE_CACHE_LIMIT` is set. The tools of all four
+/// languages take about a fifth of this.
 const BUILD_BYTES: u64 = 8 << 30;
 
-/// To weigh the cache takes a while, so it is done this long after a build, and not after each.
+/// Measuring the cache is slow, so it is trimmed this long after a build, and not after each build.
 const TRIM_DELAY: Duration = Duration::from_secs(3600);
 
-/// Made by a build. One in each language's folder says when that was last used.
+/// A marker file that the first build since the last trim creates.
 const GROWN: &str = "grown";
+/// A marker file in each language's folder, whose time says when the folder was last used.
 const USED: &str = "used";
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +40,8 @@ pub fn folder() -> anyhow::Result<PathBuf> {
     Ok(std::path::absolute(folder)?)
 }
 
-/// Trims the cache if that is due and nobody is building. Nothing is trimmed while the result lives.
+/// Trims the cache if a trim is due and no build is running. Returns a lock that prevents trimming
+/// until it is dropped.
 pub fn begin_builds(cache: &Path) -> Result<Option<File>, BadLimit> {
     let limit =
         env::var("GALE_CACHE_LIMIT").ok().filter(|it| !it.is_empty()).map(|it| parse_size(&it));
@@ -62,7 +64,8 @@ pub fn record_use(language: &Path, has_built: bool) {
     }
 }
 
-/// A language's folder goes whole, since its tools and its builds refer to each other.
+/// Removes the least recently used languages. A language's folder is removed whole, since its tools
+/// and its builds refer to each other.
 fn trim(cache: &Path, limit: u64) {
     let folders = fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut languages =
@@ -80,7 +83,7 @@ fn trim(cache: &Path, limit: u64) {
             "emptying {}, since the cache is past GALE_CACHE_LIMIT",
             folder.display()
         ));
-        // Renamed first, so that no half of it can pass for an installed tool.
+        // The folder is renamed first, so that a half-deleted tool cannot look installed.
         let doomed = folder.with_extension("old");
         fs::remove_dir_all(&doomed).ok();
         fs::rename(&folder, &doomed).and_then(|()| fs::remove_dir_all(&doomed)).ok();
@@ -91,7 +94,8 @@ fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|file| file.modified()).ok()
 }
 
-/// Replaces a file in one step. One that is already right is left alone, so Cargo sees no change.
+/// Replaces a file atomically. A file that already has these contents is left alone, so that Cargo
+/// sees no change.
 pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|present| present == contents) {
         return Ok(());
@@ -104,7 +108,7 @@ pub fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// A short file name that stands for these bytes.
+/// A short hash of these bytes, for use as a file name.
 pub fn key(bytes: &[u8]) -> String {
     format!("{:.16}", gale_storage::hash(bytes))
 }

@@ -12,14 +12,14 @@ use crate::console;
 
 const TARGET: &str = "wasm32-wasip2";
 
-/// What Cargo says of one thing that it has built, or of one build script that it has run.
+/// One of Cargo's JSON messages, about an artifact that it built or a build script that it ran.
 #[derive(Deserialize)]
 struct Message {
     package_id: String,
     manifest_path: Option<PathBuf>,
     #[serde(default)]
     filenames: Vec<PathBuf>,
-    /// A build script's.
+    /// The output folder, if the message is about a build script.
     out_dir: Option<PathBuf>,
 }
 
@@ -45,15 +45,15 @@ pub fn build(folder: &Path, target_folder: &Path) -> Result<BuildOutput, BuildEr
     Ok(BuildOutput::new(module, sources, manifests))
 }
 
-/// Has the next build compile this package again.
+/// Makes the next build compile this package again.
 pub fn clean(folder: &Path, package: &str, target_folder: &Path) {
     let mut cargo = tool("cargo", folder);
     cargo.args(["clean", "--release", "--target", TARGET, "--package", package, "--target-dir"]);
     cargo.arg(target_folder).output().ok();
 }
 
-/// Settles the package's dependencies from those already downloaded, if it can, so that a new
-/// one builds with no network.
+/// Writes a lock file from the crates that are already downloaded, if possible, so that a new
+/// package builds with no network.
 pub fn lock_offline(folder: &Path) {
     if !folder.join("Cargo.lock").exists() {
         tool("cargo", folder).args(["generate-lockfile", "--offline"]).output().ok();
@@ -70,7 +70,7 @@ fn ensure_target(folder: &Path) -> Result<(), BuildError> {
     if is_installed()? {
         return Ok(());
     }
-    // One at a time: rustup does not guard against itself, and both runs would fail.
+    // rustup has no lock of its own, and two runs at once would both fail.
     let lock = std::fs::File::create(std::env::temp_dir().join("gale-rustup.lock"));
     lock.iter().for_each(|lock| drop(lock.lock()));
     console::say(&format!("installing Rust's {TARGET} target with rustup"));
@@ -81,8 +81,8 @@ fn ensure_target(folder: &Path) -> Result<(), BuildError> {
     })
 }
 
-/// It runs in the package's folder, where a rust-toolchain file may choose the compiler, and
-/// without standard input, which belongs to the topology.
+/// Prepares a Rust tool to run in the package's folder, where a rust-toolchain file may choose the
+/// compiler. The tool gets no standard input, which belongs to the topology.
 fn tool(name: &str, folder: &Path) -> Command {
     let mut command = Command::new(name);
     command.current_dir(folder).stdin(Stdio::null());
@@ -101,7 +101,7 @@ fn module_in(messages: &[Message]) -> Option<PathBuf> {
     files.rfind(|file| file.extension() == Some("wasm".as_ref())).cloned()
 }
 
-/// What Cargo watches in the packages on this machine, and does not list among the sources.
+/// The files of local packages that Cargo watches, but does not list among the sources.
 fn inputs_of_local_packages(messages: &[Message]) -> Vec<PathBuf> {
     let mut inputs = Vec::new();
     for message in messages.iter().filter(|it| it.package_id.contains("path+file:")) {

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
-/// How the program that builds shows things to its user.
+/// The functions through which the calling program shows a build to its user.
 pub struct Console {
     /// Prints lines that may hold a user's text.
     pub say: fn(&str),

@@ -1,4 +1,5 @@
-//! What a module was built from. Checking it takes far less time than asking a build tool.
+//! Fingerprints of the files that a module was built from. Checking one tells whether the module is
+//! stale in far less time than asking a build tool.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -19,13 +20,13 @@ const EVERY_NAME: &str = "*";
 const EVERY_FILE_BELOW: &str = "**";
 const EVERY_SOURCE_BELOW: &str = "**.source";
 
-/// Stands for the hash of a file that was edited while it was being built from. It matches none.
+/// Takes the place of the hash of a file that was edited during the build. It equals no real hash.
 const DIRTY: &str = "unsettled";
 
-/// A larger file is known by its size and times, so that checking a stamp stays quick.
+/// A larger file is identified by its size, inode and change time, so that a check stays quick.
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 
-/// A hash of each path, or none for one that was absent.
+/// The hash of each path, or `None` for a path that did not exist.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<PathBuf, Option<String>>);
 
@@ -34,8 +35,8 @@ impl Fingerprint {
         Self(paths.into_iter().map(|path| (path.clone(), hash(&path))).collect())
     }
 
-    /// The stamp of a build that `began` then, in the folder `cache`. It is never current if the
-    /// sources are not known, or if the module may lack an edit.
+    /// Takes the fingerprint of a build that started at `began`, in the folder `cache`. The result
+    /// is never current if the sources are not known, or if the module may lack an edit.
     pub fn take(built: BuildOutput, began: SystemTime, cache: &Path) -> Self {
         let BuildOutput { module, sources, manifests, installed } = built;
         let mut fingerprint = Self::of(sources.iter().cloned().chain(manifests));
@@ -50,7 +51,8 @@ impl Fingerprint {
         fingerprint
     }
 
-    /// Distrusts each file that was written since `began`, unless it is as it was `before` that.
+    /// Marks each file that was written since `began` as dirty, unless it has the same hash as in
+    /// `before`.
     pub fn mark_changes_dirty(&mut self, began: SystemTime, before: &Self) {
         self.mark_edits_dirty(began, |path, hash| before.0.get(path) == Some(hash));
     }
@@ -82,8 +84,8 @@ impl Fingerprint {
         self.0.iter().all(|(path, then)| hash(path) == *then)
     }
 
-    /// Whether a file has changed, though its time says that it is from before `taken`. Moving or
-    /// unpacking a file does that, and a tool that goes by times would miss the change.
+    /// Whether a file has changed, though its modification time is before `taken`. Moving or
+    /// unpacking a file does that, and a tool that compares times would miss the change.
     pub fn has_backdated_change(&self, taken: SystemTime) -> bool {
         let is_older = |path: &Path| {
             fs::metadata(path)
@@ -103,17 +105,18 @@ pub fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|found| SOURCE_EXTENSIONS.iter().any(|known| found == *known))
 }
 
-/// A manifest that stands for all the names in `folder`, and not only those of source files.
+/// A pseudo-path whose hash covers all the names in `folder`, and not only those of source files.
 pub fn listing_of(folder: &Path) -> PathBuf {
     folder.join(EVERY_NAME)
 }
 
-/// A manifest that stands for the names of the source files in `folder`, at any depth.
+/// A pseudo-path whose hash covers the names of the source files in `folder`, at any depth.
 pub fn sources_below(folder: &Path) -> PathBuf {
     folder.join(EVERY_SOURCE_BELOW)
 }
 
-/// The paths that stand for a file, or for all that is in a folder now and all that comes later.
+/// The paths to fingerprint for a file, or for a folder's files, including any that are added
+/// later.
 pub fn all_of(path: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> =
         source_tree::walk(path).map(walkdir::DirEntry::into_path).collect();
@@ -121,7 +124,8 @@ pub fn all_of(path: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// It covers where the path leads too, since a link can be pointed at another copy of a library.
+/// The hash includes the canonical path, since a symbolic link can be pointed at another copy of a
+/// library.
 fn hash(path: &Path) -> Option<String> {
     let folder = path.parent().unwrap_or(path);
     let mut names: Vec<PathBuf> = match path.file_name().and_then(|name| name.to_str()) {

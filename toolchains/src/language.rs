@@ -1,4 +1,5 @@
-//! What each language's builder is, and building with one when a source has changed.
+//! The interface of a language's builder, and the check that runs it only when a source has
+//! changed.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -11,15 +12,15 @@ use crate::sdk::Sdk;
 use crate::{cache, console};
 
 pub struct Language {
-    /// Its folder in the cache.
+    /// The name of the language's folder in the cache.
     pub name: &'static str,
     pub sdk: Sdk,
     pub build: fn(&BuildJob<'_>) -> anyhow::Result<BuildOutput>,
 }
 
-/// One source to build. No other run builds it meanwhile.
+/// One source to build. A lock keeps other processes from building it at the same time.
 pub struct BuildJob<'a> {
-    /// A file or a folder, free of links.
+    /// The canonical path of a file or a folder.
     pub source: &'a Path,
     /// The source's own folder in the cache, which lasts from build to build.
     pub folder: &'a Path,
@@ -27,18 +28,20 @@ pub struct BuildJob<'a> {
     pub shared: &'a Path,
     /// Where the SDK is unpacked.
     pub sdk: &'a Path,
-    /// A file has changed since the last build, though its time says that it is older than that.
+    /// Whether a file has changed since the last build, though its modification time is older than
+    /// that build.
     pub has_backdated_change: bool,
 }
 
 pub struct BuildOutput {
     pub module: PathBuf,
-    /// Every file of the user's that went into it. Empty if that is not known.
+    /// Every file of the user's that went into the module. Empty if the builder cannot tell.
     pub sources: Vec<PathBuf>,
-    /// What else calls for a new build if it changes or appears. A folder stands for the names of
-    /// the source files in it.
+    /// Other paths whose change or creation makes the module stale. A folder stands for the names
+    /// of the source files in it.
     pub manifests: Vec<PathBuf>,
-    /// The local dependencies that were copied for the build, as they were when that was done.
+    /// The fingerprint of the local dependencies that were copied for the build, taken when they
+    /// were copied.
     pub installed: Fingerprint,
 }
 
@@ -48,7 +51,7 @@ impl BuildOutput {
     }
 }
 
-/// A failure that is the user's to mend. Any other is put down to the cache.
+/// A failure that the user must fix. Any other error is reported as a problem with the cache.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct BuildError {
@@ -62,14 +65,15 @@ impl BuildError {
     }
 }
 
-/// A module in the cache, and the paths whose change would outdate it.
+/// A module in the cache, and the paths whose change makes it stale.
 pub struct CachedModule {
     pub module: PathBuf,
     pub inputs: Vec<PathBuf>,
 }
 
 impl Language {
-    /// `written` is the user's name for `source`.
+    /// Returns the module of `source`, and builds it if it is stale. `written` is the path as the
+    /// topology file has it, for messages.
     pub fn module_of(
         &self,
         source: &Path,
@@ -108,7 +112,7 @@ impl Language {
             return Ok(cached);
         }
         fs::create_dir_all(&folder)?;
-        // Another run may be building the same source.
+        // Another process may be building the same source.
         let lock = File::create(folder.join("lock"))?;
         lock.lock().ok();
         if let Some(cached) = fresh() {

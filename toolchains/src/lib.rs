@@ -1,7 +1,7 @@
 //! Builds users' code into WebAssembly modules, with one builder for each language.
 //!
 //! A [`Resolver`] turns a component's `code` into a module. The builders install pinned tools into
-//! the [`cache`], and the SDKs are carried in the binary.
+//! the [`cache`], and the SDKs are embedded in the binary.
 
 pub mod cache;
 mod cargo;

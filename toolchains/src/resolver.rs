@@ -1,4 +1,4 @@
-//! From a component's `code` to a module that Gale can run.
+//! Resolves a component's `code` to a module that Gale can run, building it if need be.
 
 use std::collections::HashMap;
 use std::fs;
@@ -30,7 +30,7 @@ pub struct ResolvedModule {
 pub struct Wasm {
     pub path: PathBuf,
     pub bytes: Bytes,
-    /// The paths whose change would outdate it.
+    /// The paths whose change makes the module stale.
     pub inputs: Vec<PathBuf>,
     hash: String,
     offered: Vec<Offered>,
@@ -38,7 +38,7 @@ pub struct Wasm {
 
 /// Builds and checks each source once, however many components use it.
 pub struct Resolver<'a> {
-    /// The topology file's.
+    /// The folder of the topology file.
     folder: &'a Path,
     cache: &'a Path,
     host: &'a Host,
@@ -145,7 +145,7 @@ fn has_go_files(folder: &Path) -> bool {
     entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "go"))
 }
 
-/// The operator with this name, or else the only one in this role.
+/// Chooses the operator with this name or, without a name, the only operator in this role.
 fn choose(
     offered: &[Offered],
     role: Role,

@@ -32,10 +32,11 @@ const MANIFESTS: [&str; 4] =
 fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     let mut built = if job.source.is_dir() {
         if job.has_backdated_change {
-            // Cargo goes by the times of files, and cannot be told which of its work is outdated.
+            // Cargo compares modification times, and cannot be told which of its outputs are stale.
             std::fs::remove_dir_all(job.folder.join("target")).ok();
         }
-        // Its own target folder, because Cargo would take two packages of one name for the same.
+        // Each package has its own target folder, because Cargo would confuse two packages of the
+        // same name.
         cargo::build(job.source, &job.folder.join("target"))?
     } else {
         write_package(job)?;

@@ -1,4 +1,4 @@
-//! The SDKs, carried in the binary so that users need no checkout.
+//! The SDKs, which are embedded in the binary so that users need no checkout.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use include_dir::Dir;
 
 use crate::cache;
 
-/// What every guest is built against.
+/// The WIT interface that all user code is built against.
 pub const WIT: &str = include_str!("../../sdk/wit/guest.wit");
 
 /// One language's SDK. Each part has the path that it is unpacked to.
@@ -23,7 +23,7 @@ impl Sdk {
         self.contents().iter().try_for_each(write)
     }
 
-    /// Differs between any two versions of it.
+    /// A hash that changes with any file of the SDK, or with the WIT.
     pub fn content_hash(&self) -> String {
         let contents = self.contents().into_iter().map(|(_, contents)| contents);
         cache::key(&contents.chain([WIT.as_bytes()]).collect::<Vec<_>>().concat())
@@ -38,7 +38,7 @@ impl Sdk {
     }
 }
 
-/// Every file at any depth, but for what Python leaves in a checkout.
+/// Every file at any depth, except Python's `__pycache__`.
 pub fn files_in(folder: &'static Dir<'static>) -> Vec<(&'static Path, &'static [u8])> {
     let below = folder.dirs().filter(|it| !it.path().ends_with("__pycache__")).flat_map(files_in);
     folder.files().map(|file| (file.path(), file.contents())).chain(below).collect()

@@ -1,13 +1,13 @@
-//! The files of a library in a folder, without what tools leave among them.
+//! Walks the files of a local library, skipping what editors and build tools leave among them.
 
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-/// A folder with one of these in it is a virtual environment, or a cache such as Cargo's `target`.
+/// A folder with one of these files is a virtual environment, or a cache such as Cargo's `target`.
 const MARKS_OF_A_TOOL: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
 
-/// Folders too. It follows links.
+/// Yields both files and folders, and follows symbolic links.
 pub fn walk(top: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     let cache = crate::cache::folder().ok();
     let is_wanted = move |entry: &DirEntry| {

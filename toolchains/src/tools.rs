@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 use super::language::BuildError;
 use crate::console;
 
-/// Has `fill` put something in the empty `folder`, unless an earlier run has finished doing so.
+/// Calls `fill` to install something in the emptied `folder`, unless an earlier run finished doing
+/// so.
 pub fn install(
     folder: &Path,
     fill: impl FnOnce(&Path) -> anyhow::Result<()>,
@@ -20,7 +21,7 @@ pub fn install(
     let lock = File::create(folder.with_added_extension("lock"))?;
     lock.lock().ok();
     if !done.exists() {
-        // What is there was cut short.
+        // Anything in the folder is left from an install that was interrupted.
         fs::remove_dir_all(folder).ok();
         fs::create_dir(folder)?;
         fill(folder)?;
@@ -29,15 +30,14 @@ pub fn install(
     Ok(())
 }
 
-/// What a tool printed.
 pub struct ToolOutput {
     pub is_success: bool,
     pub stdout: String,
     pub stderr: String,
 }
 
-/// Runs a tool, and meanwhile shows what it is `doing` on a terminal. `if_missing` says how to
-/// get it. It has no standard input, which belongs to the topology.
+/// Runs a tool, and meanwhile shows what it is `doing` on a terminal. `if_missing` says how to get
+/// the tool. The tool gets no standard input, which belongs to the topology.
 pub fn run(command: &mut Command, doing: &str, if_missing: &str) -> Result<ToolOutput, BuildError> {
     let _spinner = console::spinner(doing);
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
@@ -50,7 +50,7 @@ pub fn run(command: &mut Command, doing: &str, if_missing: &str) -> Result<ToolO
 }
 
 impl ToolOutput {
-    /// If the tool failed, shows its messages and gives `cause`.
+    /// If the tool failed, shows its messages and returns `cause` as the error.
     pub fn or_fail(self, cause: &str) -> Result<Self, BuildError> {
         if self.is_success {
             return Ok(self);

@@ -1,3 +1,5 @@
+//! `gale build`: builds a topology's code to WebAssembly modules.
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -11,7 +13,7 @@ use crate::report;
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
-    /// Copy each component's module here, as ID.wasm
+    /// Copy each component's module to this folder, as ID.wasm
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }

@@ -1,4 +1,5 @@
-//! `activate`, `deactivate`, `reset-watermark`, `kill` and `remove`, and what they share with `submit` and `rebalance`.
+//! `gale activate`, `deactivate`, `reset-watermark`, `kill` and `remove`, and the change requests
+//! that they share with `submit` and `rebalance`.
 
 use gale_proto::change_request::Action;
 use gale_proto::{ChangeRequest, Empty, Status};
@@ -9,11 +10,13 @@ use crate::{log, report};
 
 #[derive(clap::Args)]
 pub struct WaitArgs {
-    /// The longest to drain for; it goes on as soon as it has [default: its `message_timeout`]
+    /// The longest time to wait for tuples in flight to drain. The wait ends as soon as they have
+    /// [default: the topology's `message_timeout`]
     #[arg(short = 'w', long = "wait", value_name = "SECS", value_parser = micros)]
     pub micros: Option<u64>,
 }
 
+/// Parses a number of seconds, or a time with a unit, into microseconds.
 pub fn micros(text: &str) -> Result<u64, String> {
     let seconds = text.parse().ok().and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
     let time = seconds.or_else(|| gale_operator::units::parse_duration(text));
@@ -21,7 +24,7 @@ pub fn micros(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected seconds, such as `30`".into())
 }
 
-/// What `submit` and `rebalance` both take.
+/// The flags that `submit` and `rebalance` share.
 #[derive(clap::Args)]
 pub struct PlanArgs {
     #[command(flatten)]
@@ -40,7 +43,7 @@ pub struct KillArgs {
     topology: TopologyArgs,
     #[command(flatten)]
     wait: WaitArgs,
-    /// Return once Nimbus has the request, without waiting for the end
+    /// Return once Nimbus has the request, without waiting for the topology to stop
     #[arg(long)]
     detach: bool,
 }

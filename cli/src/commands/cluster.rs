@@ -1,3 +1,5 @@
+//! `gale cluster`: lists the supervisors, and drains, undrains or forgets one.
+
 use std::time::Duration;
 
 use gale_proto::{DrainRequest, Name};
@@ -18,10 +20,10 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Move every worker off a machine, and give it no more
+    /// Move every worker off a supervisor's machine, and place no more there
     Drain {
         supervisor: String,
-        /// Return without waiting until it is empty
+        /// Return without waiting until the workers have moved
         #[arg(long)]
         detach: bool,
     },

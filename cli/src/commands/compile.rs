@@ -1,11 +1,12 @@
-//! Gale runs this for itself, so that the memory that compiling takes goes with a process.
+//! The hidden `gale compile`, which turns a module into machine code. Gale runs it as a child
+//! process, so that the compiler's memory is freed when the child exits.
 
 use std::io::Read;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to put the machine code of the module on standard input
+    /// The file to write the machine code to. The module is read from standard input
     file: PathBuf,
 }
 

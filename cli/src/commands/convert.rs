@@ -1,3 +1,5 @@
+//! `gale convert`: prints a Storm Flux file as a Gale topology.
+
 use gale_spec::AnyModule;
 use gale_spec::flux;
 use serde_json::json;

@@ -1,3 +1,5 @@
+//! `gale dead-letters`: prints, replays or clears a topology's dead-letter queue.
+
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -17,10 +19,11 @@ use crate::{log, report};
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// Feed them back to the bolts that failed them. Those that fail again are parked again
+    /// Send the dead letters back to the bolts that failed them. Those that fail again return to
+    /// the dead-letter queue
     #[arg(long)]
     replay: bool,
-    /// Print them, and then delete those that were printed
+    /// Print the dead letters, and then delete those that were printed
     #[arg(long, conflicts_with = "replay")]
     clear: bool,
 }
@@ -69,7 +72,8 @@ async fn replay_all(
     Ok(())
 }
 
-/// Asks storage, since the count in a status can fall short after a worker is killed.
+/// Whether the dead-letter queue holds anything. This asks storage, because the count in a status
+/// can be too low after a worker is killed.
 async fn has_any(client: &Client, name: &str) -> anyhow::Result<bool> {
     let name = Name { name: name.into() };
     let mut batches = client.call(async |mut it| it.get_dead_letters(name.clone()).await).await?;
@@ -135,7 +139,8 @@ fn print(args: &TopologyArgs, clears: bool) -> anyhow::Result<()> {
 }
 
 async fn clear(client: &Client, name: &str, batches: &[String]) -> anyhow::Result<()> {
-    // If they went to a file, they should be on its disk first. A pipe has none, and says so.
+    // If standard output is a file, the printed letters must reach its disk before they are
+    // deleted. Syncing a pipe fails, which does no harm.
     std::io::stdout().as_fd().try_clone_to_owned().and_then(|out| File::from(out).sync_all()).ok();
     for some in batches.chunks(1000) {
         let request = Batches { topology: name.into(), batches: some.into() };

@@ -1,3 +1,5 @@
+//! `gale graph`: prints a topology's components and streams as text, DOT, Mermaid or JSON.
+
 use gale_formats::printable;
 use gale_operator::dead_letter;
 use gale_proto::{Component, Input, Topology};
@@ -11,6 +13,7 @@ use crate::report::{self, counted};
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
+    /// How to draw the graph
     #[arg(long, value_enum, default_value = "text", conflicts_with = "json")]
     format: Format,
 }
@@ -128,7 +131,7 @@ fn as_mermaid(topology: &Topology, edges: &[Edge<'_>]) -> Vec<String> {
             .map(|c| if is_plain(c) { c.into() } else { format!("#{};", c as u32) })
             .collect()
     };
-    // Numbered, because an id such as `end` would be a keyword.
+    // Nodes are named by number, because an id such as `end` is a keyword in Mermaid.
     let node = |id: &str| match topology.components.iter().position(|it| it.id == id) {
         Some(index) => format!("c{index}"),
         None => format!("letters([\"{id}\"])"),

@@ -1,3 +1,5 @@
+//! `gale list`: lists a cluster's topologies.
+
 use crate::client::NimbusArgs;
 use crate::report;
 

@@ -1,3 +1,5 @@
+//! `gale logs`: prints or follows the log of a topology's workers.
+
 use gale_formats::printable;
 use gale_proto::{LogLine, LogQuery};
 
@@ -8,7 +10,7 @@ use crate::report;
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// Go on printing lines as they come
+    /// Keep printing new lines as they arrive
     #[arg(short, long)]
     follow: bool,
     /// Begin with only the last N lines
@@ -30,7 +32,7 @@ pub fn execute(Args { topology, follow, tail }: &Args) -> anyhow::Result<()> {
                     Ok(None) => return Ok(()),
                     Err(status) => break status,
                 };
-                // The next leader will have these lines too.
+                // A new leader has these lines too, so a retry must ask only for later lines.
                 query.after = lines.iter().map(|line| line.time).fold(query.after, i64::max);
                 query.tail = None;
                 let text: String = lines.iter().map(|line| show(line, topology.json)).collect();

@@ -1,3 +1,5 @@
+//! The commands that do one thing and exit, in one module for each command or group of commands.
+
 pub mod build;
 pub mod change;
 pub mod cluster;
@@ -21,7 +23,7 @@ pub mod validate;
 
 use crate::client::NimbusArgs;
 
-/// What every command on one topology of a cluster takes.
+/// The arguments of every command that acts on one topology of a cluster.
 #[derive(clap::Args)]
 pub struct TopologyArgs {
     /// The topology's name

@@ -1,3 +1,5 @@
+//! `gale new`: makes a project from a template.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -10,17 +12,18 @@ use crate::log;
 const SDK_FOLDER: &str = "gale-sdk";
 const SCHEMA_FILE: &str = "topology.schema.json";
 
-/// Every language's topology ends with these.
+/// The `tests` section that is appended to every language's topology file.
 const TESTS: &str = include_str!("../../templates/tests.yaml");
 
-/// A folder for each language. Manifests end in `.template`, or tools would take them for Gale's own.
+/// One folder of templates for each language. The names of manifests end in `.template`, or build
+/// tools would take them for part of Gale.
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder to make it in
+    /// The folder to make the project in
     dir: PathBuf,
-    /// The language of its bolts
+    /// The language of the project's bolts
     #[arg(long, value_enum, default_value = "rust")]
     lang: Lang,
 }
@@ -38,7 +41,7 @@ enum Lang {
 }
 
 impl Lang {
-    /// Its folder of templates, and whose SDK goes with them.
+    /// The name of the language's folder of templates, and the toolchain whose SDK they use.
     fn parts(self) -> (&'static str, &'static Language) {
         match self {
             Self::Rust => ("rust", &RUST),

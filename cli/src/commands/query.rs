@@ -1,3 +1,5 @@
+//! `gale query`: prints a stateful bolt's state from the last checkpoint.
+
 use anyhow::{Context, anyhow};
 use gale_formats::{JsonLines, Writer};
 use gale_operator::{key, suggest};
@@ -16,9 +18,10 @@ use crate::{log, report};
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// A `stateful` bolt
+    /// The id of a `stateful` bolt
     bolt: String,
-    /// A value for each field of its key, as text or as JSON [default: every key, and shared state]
+    /// The key to look up: a value for each of its fields, as text or as JSON [default: every key,
+    /// and shared state]
     #[arg(allow_negative_numbers = true, num_args = ..=8)]
     key: Vec<String>,
 }
@@ -31,7 +34,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         let narrow = |savepoint: &mut Savepoint| {
             fields = key_fields(savepoint, args)?;
             keep_only(savepoint, &args.bolt, wanted.as_deref());
-            // Their blobs would be downloaded for nothing.
+            // The blobs of source positions would be downloaded for nothing.
             savepoint.positions.clear();
             Ok(())
         };
@@ -57,7 +60,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-/// Each key that the words may stand for: `7` is a string or an int. `None` is every key.
+/// Every encoded key that the arguments may mean, since `7` can be a string or an int. Returns
+/// `None`, meaning all keys, if there are no arguments.
 fn spellings(words: &[String]) -> Option<Vec<Vec<u8>>> {
     let mut rows = vec![Vec::new()];
     for word in Some(words).filter(|words| !words.is_empty())? {
@@ -124,7 +128,7 @@ fn key_fields(
     Ok(fields)
 }
 
-/// Leaves the parts of one bolt that may have these keys.
+/// Removes from the checkpoint all but the key groups of bolt `id` that may hold `keys`.
 fn keep_only(savepoint: &mut Savepoint, id: &str, keys: Option<&[Vec<u8>]>) {
     let Some(checkpoint) = &mut savepoint.checkpoint else { return };
     checkpoint.forget_staged();
@@ -138,7 +142,7 @@ fn keep_only(savepoint: &mut Savepoint, id: &str, keys: Option<&[Vec<u8>]>) {
     }
 }
 
-/// Gives how many there were, unless the reader has left.
+/// Prints the keys and returns their number, or `None` if standard output was closed.
 fn print(keys: impl Iterator<Item = KeyState>, fields: &[String]) -> anyhow::Result<Option<u64>> {
     let shapes = [3, 4].map(|count| Input {
         fields: ["key", "state", "timers", "event_timers"].map(Field::any)[..count].into(),

@@ -1,3 +1,5 @@
+//! `gale rebalance`: changes the workers and the parallelism of a running topology.
+
 use gale_proto::Rebalance;
 use gale_proto::change_request::Action;
 use gale_spec::MAX_WORKERS;
@@ -9,10 +11,10 @@ use super::change::PlanArgs;
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// How many workers
+    /// The new number of workers
     #[arg(short = 'n', long, value_name = "WORKERS", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
-    /// How many tasks for one spout or bolt
+    /// The new number of tasks for one spout or bolt. May be repeated
     #[arg(short = 'e', long = "tasks", value_name = "COMPONENT=TASKS", value_parser = tasks)]
     parallelism: Vec<(String, u32)>,
     #[command(flatten)]

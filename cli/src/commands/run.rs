@@ -1,3 +1,5 @@
+//! `gale run`: runs a topology on a cluster inside this process.
+
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
@@ -21,7 +23,8 @@ use crate::report::{self, Progress};
 use crate::signals::{Stop, StopSignals};
 use crate::{log, process, security, watch};
 
-/// A short `message_timeout` must not cut off a drain that is going well.
+/// The shortest default drain. A short `message_timeout` must not cut off a drain that is going
+/// well.
 const LEAST_DRAIN_MICROS: u64 = 30_000_000;
 
 #[derive(clap::Args)]
@@ -34,34 +37,37 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Options {
-    /// How many workers, in place of the file's `workers`
+    /// The number of workers, in place of the file's `workers`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
-    /// Write the closing counts here as JSON; `-` is standard output
+    /// Write the final counts to this file as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
-    /// Save the spouts' positions and the bolts' state here, and go on from those that an earlier run saved
+    /// Save the spouts' positions and the bolts' state in this folder, and resume from what an
+    /// earlier run saved there
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Let go of the state that an earlier run saved for this bolt
+    /// Discard the state that an earlier run saved for this bolt
     #[arg(long, value_name = "BOLT", requires = "data_dir")]
     drop_state: Vec<String>,
-    /// The longest to drain for after a signal [default: 30, or `message_timeout` if that is more; no limit after Ctrl-C at a terminal]
+    /// The longest time to drain after a signal [default: 30, or `message_timeout` if that is more;
+    /// no limit after Ctrl-C at a terminal]
     #[arg(long, value_name = "SECS", value_parser = micros)]
     drain_timeout: Option<u64>,
     /// Forget the watermark that an earlier run saved for this spout
     #[arg(long, value_name = "SPOUT", requires = "data_dir")]
     reset_watermark: Vec<String>,
-    /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
+    /// Rebuild the topology whenever its file or its code is saved, and update the running
+    /// topology, or run it again if it has ended
     #[arg(long)]
     watch: bool,
-    /// Serve the web page, the API and /metrics while it runs
+    /// Serve the web page, the API and /metrics while the topology runs
     #[arg(long)]
     ui: bool,
-    /// Where to serve them, on loopback
+    /// The loopback address on which `--ui` serves
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS, requires = "ui", value_parser = loopback)]
     listen: SocketAddr,
-    /// What they are to ask for, to keep out other users of this machine
+    /// A token that the page and the API require, to keep out other users of this machine
     #[arg(long, env = "GALE_TOKEN", hide_env_values = true)]
     token: Option<String>,
 }
@@ -78,7 +84,7 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
         Some(saves) => saves.blocking_recv().context("cannot watch its files")?,
         None => file.load()?,
     };
-    // Made first, so that a wrong path does not show only after a long run.
+    // The file is created now, so that a wrong path is reported before a long run and not after it.
     let stats_file = options.stats.as_deref().filter(|it| *it != "-").map(create).transpose()?;
 
     let mut run = Run {
@@ -125,20 +131,21 @@ struct Run<'a> {
     options: &'a Options,
     json: bool,
     loaded: LoadedTopology,
-    /// Each new version, under `--watch` and until Ctrl-C.
+    /// Under `--watch`, receives each rebuilt version of the topology, until Ctrl-C.
     saves: Option<Receiver<LoadedTopology>>,
     status: Status,
-    /// Whether the closing counts of `status` have been shown.
+    /// Whether the final counts in `status` have been printed.
     is_summary_printed: bool,
 }
 
 impl Run<'_> {
-    /// Keeps `status` up to date until the topology is over.
+    /// Runs the topology to its end, and keeps `status` up to date meanwhile.
     async fn start(&mut self) -> anyhow::Result<()> {
         let stop = StopSignals::new()?;
         let (catalogue, data_dir) =
             (self.loaded.catalogue.clone(), self.options.data_dir.as_deref());
-        // So that checkpoints do not double what state takes in memory.
+        // Checkpoints go to a temporary folder, because in memory they would double the size of
+        // state.
         let is_exact = self.loaded.topology.guarantee() == Guarantee::ExactlyOnce;
         let scratch =
             (is_exact && data_dir.is_none()).then(|| TempDir::with_prefix("gale-")).transpose();
@@ -231,7 +238,8 @@ impl Run<'_> {
         client.change(&request).await.map(|_| request)
     }
 
-    /// Until the topology has ended. Gives the latest version if that was never swapped in.
+    /// Follows the topology until it ends. Returns the last rebuilt version, if it never took
+    /// effect.
     async fn follow(
         &mut self,
         client: &Client,

@@ -1,4 +1,4 @@
-//! `tap` and `trace`.
+//! `gale tap` and `gale trace`: print live samples of tuples and of tuple trees.
 
 use std::time::{Duration, Instant};
 
@@ -19,10 +19,10 @@ pub struct TapArgs {
     topology: TopologyArgs,
     /// The spout or bolt whose tuples to show
     component: String,
-    /// About this many tuples a second, at most
+    /// Sample at most about this many tuples a second
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=1000))]
     rate: u32,
-    /// Return after this many
+    /// Stop after this many tuples
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<usize>,
 }
@@ -31,13 +31,14 @@ pub struct TapArgs {
 pub struct TraceArgs {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// About this many trees a second from each spout, at most [default: 1, or 100 with `--failed`]
+    /// Trace at most about this many tuple trees a second from each spout [default: 1, or 100 with
+    /// `--failed`]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
     rate: Option<u32>,
     /// Show only the trees in which a tuple failed or is stuck
     #[arg(long)]
     failed: bool,
-    /// Return after this many
+    /// Stop after this many tuple trees
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<usize>,
 }
@@ -68,7 +69,8 @@ pub fn trace(TraceArgs { topology, rate, failed, count }: &TraceArgs) -> anyhow:
     })
 }
 
-/// Asks again and again, which is also what keeps tasks sampling. With no `component` it traces.
+/// Polls Nimbus for samples of `component`, or for traces if it is `None`. Tasks sample only while
+/// the polling goes on.
 fn follow(
     topology: &TopologyArgs,
     component: Option<&String>,

@@ -1,3 +1,5 @@
+//! `gale savepoint`: writes a topology's state and source positions to a file.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +16,7 @@ use crate::{log, report};
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// Where to write it [default: NAME-CHECKPOINT.savepoint]
+    /// The file to write [default: NAME-CHECKPOINT.savepoint]
     file: Option<PathBuf>,
 }
 
@@ -26,7 +28,7 @@ pub fn execute(
     nimbus.run(async |client| {
         let before = status::fetch(client, name).await?;
         let (query, mut has_staged) = (SavepointQuery { name: name.clone(), oldest: before.checkpoint + 1 }, false);
-        // Output is the topology's own to commit.
+        // Staged output is left out, because only the topology that produced it may commit it.
         let mut download = Download::of(client, query, folder, |savepoint| {
             has_staged = savepoint.checkpoint.as_mut().is_some_and(|it| !it.forget_staged().is_empty());
             savepoint.checkpoint.iter_mut().for_each(|it| it.is_final = false);
@@ -49,7 +51,7 @@ pub fn execute(
     })
 }
 
-/// All of it or nothing. Gives its size.
+/// Writes the savepoint file atomically, and returns its size.
 fn write(download: &mut Download, folder: &Path, path: &Path) -> anyhow::Result<u64> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     savepoint::write_head(&mut file, &download.savepoint)?;

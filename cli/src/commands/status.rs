@@ -1,4 +1,4 @@
-//! `status` and `wait`.
+//! `gale status` and `gale wait`: show a topology's status now, or once it has ended.
 
 use anyhow::{Context, anyhow};
 use gale_proto::{State, Status};

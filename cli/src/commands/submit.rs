@@ -1,3 +1,5 @@
+//! `gale submit`: starts, updates or resumes a topology on a cluster.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -19,22 +21,22 @@ pub struct Args {
     file: FileArgs,
     #[command(flatten)]
     nimbus: NimbusArgs,
-    /// How many workers, in place of the file's `workers`
+    /// The number of workers, in place of the file's `workers`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
-    /// Swap the code, options or graph of the running topology
+    /// Replace the code, options or graph of the running topology
     #[arg(long, group = "mode")]
     update: bool,
-    /// Go on from where a topology of this name stopped
+    /// Resume from where a topology of this name stopped
     #[arg(long, group = "mode")]
     resume: bool,
-    /// Start again, forgetting where a topology of this name stopped
+    /// Start from the beginning, and forget where a topology of this name stopped
     #[arg(long, group = "mode")]
     fresh: bool,
     /// Start from the state and positions in a file that `gale savepoint` wrote
     #[arg(long, group = "mode", value_name = "SAVEPOINT")]
     from: Option<PathBuf>,
-    /// Let this bolt's state go
+    /// Discard this bolt's saved state
     #[arg(long, value_name = "BOLT", conflicts_with = "fresh")]
     drop_state: Vec<String>,
     #[command(flatten)]
@@ -68,7 +70,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     };
     process::runtime()?.block_on(async {
         if let Some(from) = from.filter(|_| !args.plan.dry_run) {
-            // So that a refusal leaves no blobs behind.
+            // A dry run comes first, so that a refused submit leaves no blobs in storage.
             let dry_run =
                 ChangeRequest { dry_run: true, ..request(name, Action::Submit(submit.clone())) };
             client.call(async |mut nimbus| nimbus.change(dry_run.clone()).await).await?;
@@ -81,7 +83,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     })
 }
 
-/// A file is known by its absolute path, which may differ on another cluster.
+/// Warns of each input file in which the savepoint has no position. Positions name a file by its
+/// absolute path, which may differ on another cluster.
 fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
     for spout in &topology.components {
         let Some(saved) = savepoint.positions.get(&spout.id).filter(|it| !it.splits.is_empty())
@@ -92,7 +95,8 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
         for file in
             files.filter_map(|it| std::path::absolute(Path::new(&it.folder).join(&it.name)).ok())
         {
-            // The splits of a folder, a pattern or a shared file have more after its path.
+            // The names of the splits of a folder, a pattern or a shared file only start with its
+            // path.
             if !saved.splits.keys().any(|split| split.starts_with(&*file.to_string_lossy())) {
                 let (id, file, known) = (
                     &spout.id,
@@ -107,7 +111,7 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
     }
 }
 
-/// Keeps the values that were `--set` for the topology that it takes over from.
+/// Carries over the `--set` values of the topology that is being updated or resumed.
 async fn inherit(client: &Client, source: &mut Source, mode: Mode) -> anyhow::Result<()> {
     let Some(name) = gale_spec::name_of(source) else { return Ok(()) };
     let Some(earlier) = client.submission(&name).await? else {

@@ -1,3 +1,5 @@
+//! `gale test`: runs the `tests` of a topology file, and reports the results.
+
 use anyhow::bail;
 use gale_formats::printable;
 use serde_json::json;
@@ -11,7 +13,7 @@ use crate::{process, test_runner};
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
-    /// Run only the tests whose names have this in them
+    /// Run only the tests whose names contain this text
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
 }

@@ -1,3 +1,5 @@
+//! `gale top`: shows live rates and the bottleneck, redrawn each second.
+
 use std::io::{IsTerminal, stdout};
 use std::time::Duration;
 
@@ -10,17 +12,17 @@ use crate::report;
 
 const REFRESH: Duration = Duration::from_secs(1);
 
-/// How many refreshes to wait for the first rates, when it is to print only once.
+/// When printing only once, how many refreshes to wait for the first rates.
 const MAX_REFRESHES: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The topology's name [default: all of them, a line each]
+    /// The topology's name [default: every topology, one on each line]
     name: Option<String>,
-    /// A line for each task, and not for each component
+    /// Show a line for each task instead of each component
     #[arg(long, requires = "name")]
     tasks: bool,
-    /// Print once and return, as it does when its output is no terminal
+    /// Print once and exit. This is the default when the output is not a terminal
     #[arg(long)]
     once: bool,
     #[command(flatten)]
@@ -73,7 +75,7 @@ async fn look(client: &Client, args: &Args) -> anyhow::Result<Screen> {
     Ok(Screen { text: report::top(&status, Some(&tasks)), json, is_measured })
 }
 
-/// Over the last screen, and with no mode of the terminal changed, so that Ctrl-C leaves it sound.
+/// Draws over the previous screen. No terminal mode is changed, so Ctrl-C needs no cleanup.
 fn draw(text: &str) -> anyhow::Result<()> {
     const HOME: &str = "\x1b[H";
     const CLEAR_LINE: &str = "\x1b[K";
@@ -82,7 +84,7 @@ fn draw(text: &str) -> anyhow::Result<()> {
     let (mut screen, mut room) = (HOME.to_owned(), usize::from(height).saturating_sub(2));
     let notes = text.lines().position(str::is_empty).unwrap_or(0);
     for (shown, line) in text.lines().enumerate() {
-        // Words wrap, and a table is cut.
+        // The notes above the table wrap, and the table's rows are cut.
         let line = &*console::truncate_str(
             line,
             if shown < notes { usize::MAX } else { usize::from(width).saturating_sub(1) },

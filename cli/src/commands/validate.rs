@@ -1,3 +1,5 @@
+//! `gale validate`: checks a topology, and reports the guarantee that each sink gets.
+
 use gale_spec::Diagnostics;
 use serde_json::json;
 

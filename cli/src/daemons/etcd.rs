@@ -1,4 +1,4 @@
-//! How Nimbus reaches etcd.
+//! The flags that say how Nimbus connects to etcd.
 
 use std::path::PathBuf;
 
@@ -9,10 +9,10 @@ use crate::exit::Usage;
 #[derive(clap::Args)]
 #[cfg_attr(not(feature = "etcd"), allow(dead_code))]
 pub struct EtcdArgs {
-    /// Keep topologies in this etcd, and elect a leader through it
+    /// Store topologies in this etcd cluster, and elect the leader through it
     #[arg(long, value_name = "URL,..", value_delimiter = ',')]
     pub etcd: Vec<String>,
-    /// What all its keys in etcd begin with
+    /// The prefix of all Gale's keys in etcd
     #[arg(long, value_name = "PREFIX", default_value = "/gale/")]
     etcd_prefix: String,
     /// Compact the whole of etcd, leaving this much history; `all` never compacts [default: 1m, while etcd has only Gale's keys]
@@ -21,15 +21,16 @@ pub struct EtcdArgs {
     /// The certificates to trust for an `https://` etcd [default: the system's]
     #[arg(long, value_name = "FILE", requires = "etcd")]
     etcd_ca: Option<PathBuf>,
-    /// A certificate to show to etcd
+    /// The client certificate to present to etcd
     #[arg(long, value_name = "FILE", requires_all = ["etcd", "etcd_key"])]
     etcd_cert: Option<PathBuf>,
-    /// Its private key
+    /// The private key of `--etcd-cert`
     #[arg(long, value_name = "FILE", requires = "etcd_cert")]
     etcd_key: Option<PathBuf>,
     /// Sign in to etcd as this user, with GALE_ETCD_PASSWORD or `--etcd-password-file`
     #[arg(long, value_name = "NAME", requires = "etcd")]
     etcd_user: Option<String>,
+    /// A file with the password of `--etcd-user`
     #[arg(long, value_name = "FILE", requires = "etcd_user")]
     etcd_password_file: Option<PathBuf>,
 }

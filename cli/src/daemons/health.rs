@@ -1,4 +1,5 @@
-//! A supervisor's answers to probes. They say nothing else, so they need no token.
+//! A supervisor's liveness and readiness endpoints. They reveal nothing else, so they need no
+//! token.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The commands that run for good: Nimbus, a supervisor, and the workers that it starts.
+//! The long-running commands: Nimbus, the supervisor, and the workers that a supervisor starts.
 
 mod etcd;
 mod health;
@@ -18,14 +18,15 @@ use crate::exit::Usage;
 
 const MIN_TOKEN_LENGTH: usize = 16;
 
-/// Where daemons keep what they must, unless they are given `--data-dir`.
+/// The folder under which daemons keep their data, unless they are given `--data-dir`.
 fn state_folder() -> anyhow::Result<PathBuf> {
     let given = env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
     let folder = given.or_else(|| env::home_dir().map(|home| home.join(".local/state")));
     Ok(folder.context("there is no home folder to keep data in; give `--data-dir`")?.join("gale"))
 }
 
-/// Refuses to be open to a network, and warns of what else would be unwise there.
+/// Refuses to listen beyond loopback without a token or `--insecure`, and warns there of a short
+/// token or a lack of TLS.
 fn check_listening(
     address: IpAddr,
     tokens: &[Token],
@@ -52,7 +53,7 @@ fn check_listening(
     Ok(())
 }
 
-/// Keeps every supervisor's topologies out of a daemon's folder.
+/// Marks a folder as a daemon's own, so that no supervisor lets a topology into it.
 fn mark_own(folder: &Path) -> anyhow::Result<()> {
     let mark =
         || std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(OWN_MARK), ""));

@@ -1,3 +1,5 @@
+//! `gale nimbus`: opens the stores, and serves Nimbus until a signal.
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,18 +19,19 @@ use crate::security::{self, CertificateArgs, SecurityArgs};
 use crate::signals::StopSignals;
 use crate::{log, process};
 
-/// How long Nimbus may take to hand over after a signal. Its lease runs out sooner in any case.
+/// How long Nimbus may take to give up leadership after a signal. Its lease expires sooner in any
+/// case.
 const RESIGN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to listen
+    /// The address to listen on, for commands, supervisors, workers and the web page
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS)]
     listen: SocketAddr,
-    /// Where others reach this Nimbus, if that is not `--listen`
+    /// The address at which others reach this Nimbus, if it differs from `--listen`
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Another name by which browsers and Prometheus reach it
+    /// Another host name by which browsers and Prometheus reach this Nimbus
     #[arg(long, value_name = "HOST")]
     public_host: Vec<String>,
     #[command(flatten)]
@@ -36,18 +39,18 @@ pub struct Args {
     /// A folder or `s3://bucket/prefix`, for modules, checkpoints and dead letters [default: in the data folder]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
-    /// [default: ~/.local/state/gale/nimbus]
+    /// The folder for Nimbus's own data [default: ~/.local/state/gale/nimbus]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// How much storage a topology's dead letters may take before it pauses
+    /// How much storage a topology's dead-letter queue may take before the topology pauses
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     max_parked: u64,
     #[command(flatten)]
     security: SecurityArgs,
-    /// A second token, which can only look
+    /// A second token, which gives read-only access
     #[arg(long, value_name = "TOKEN", env = "GALE_READ_TOKEN", hide_env_values = true)]
     read_token: Option<String>,
-    /// A file with such tokens, one a line
+    /// A file with read-only tokens, one on each line
     #[arg(long, value_name = "FILE", env = "GALE_READ_TOKEN_FILE")]
     read_token_file: Option<PathBuf>,
     #[command(flatten)]
@@ -93,11 +96,11 @@ fn door(args: &Args) -> Result<Door, Usage> {
     Ok(Door { tokens, read_tokens, hosts: args.public_host.clone(), onward })
 }
 
-/// Modules and snapshots only pass through, but once glibc has freed a large block it keeps all
-/// later ones of that size, unless its threshold is fixed.
+/// Fixes glibc's `mmap` threshold. Modules and snapshots only pass through Nimbus, but once glibc
+/// has freed a large block it would otherwise keep all later blocks of that size.
 fn give_back_large_blocks() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointers.
+    // SAFETY: `mallopt` takes no pointers.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
     };

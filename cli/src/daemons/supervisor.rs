@@ -1,3 +1,6 @@
+//! `gale supervisor`: offers this machine's worker slots to Nimbus, and starts the worker
+//! processes.
+
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -28,30 +31,30 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(600);
 pub struct Args {
     #[command(flatten)]
     nimbus: NimbusArgs,
-    /// How many workers it may run
+    /// The number of worker slots, which is the most workers that run on this machine
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(0..=1024))]
     slots: u32,
-    /// [default: the host's name]
+    /// The supervisor's name in the cluster [default: the host's name]
     #[arg(long, value_parser = plain_name)]
     name: Option<String>,
-    /// A label for `placement` to ask for
+    /// A label that a component's `placement` can ask for
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = load::assignment)]
     labels: Vec<(String, String)>,
-    /// [default: ~/.local/state/gale/supervisor-NAME]
+    /// The folder for the supervisor's own data [default: ~/.local/state/gale/supervisor-NAME]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     machine: MachineArgs,
-    /// Answer /healthz and /readyz here, over plain HTTP
+    /// Serve /healthz and /readyz at this address, over plain HTTP
     #[arg(long, value_name = "ADDR")]
     health: Option<SocketAddr>,
     /// Allow workers to listen beyond loopback with no token
     #[arg(long)]
     insecure: bool,
-    /// On Ctrl-C or SIGTERM, stop its workers too
+    /// On Ctrl-C or SIGTERM, stop the workers too
     #[arg(long)]
     stop_workers: bool,
-    /// The same, but first give Nimbus this long to move them elsewhere
+    /// Like `--stop-workers`, but first give Nimbus this long to move the workers elsewhere
     #[arg(long, value_name = "SECS", value_parser = change::micros)]
     drain_on_stop: Option<u64>,
 }
@@ -147,7 +150,7 @@ fn launcher(
         let scheme = if tls.is_some() { "https://" } else { "" };
         command
             .args(nimbus.addresses().iter().map(|address| format!("--nimbus={scheme}{address}")));
-        // Not on its command line, which anyone can read.
+        // The token goes in the worker's environment, because anyone can read a command line.
         command.envs(token.iter().map(|token| ("GALE_TOKEN", token.reveal())));
         command.envs(security.token_file.iter().map(|file| ("GALE_TOKEN_FILE", file)));
         command.envs(security.tls_ca.iter().map(|file| ("GALE_TLS_CA", file)));
@@ -161,6 +164,7 @@ fn launcher(
     }
 }
 
+/// Tells Nimbus whether this machine allows, and has, something that a topology needs.
 fn judge(gate: &Gate, need: &Need) -> Verdict {
     let gate = gate.within(&need.folder);
     let path = || template::expand(&need.name, &|name| gate.env(name));

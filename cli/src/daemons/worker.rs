@@ -1,3 +1,5 @@
+//! The hidden `gale worker`, which a supervisor starts for each worker slot that is in use.
+
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::net::IpAddr;
@@ -17,11 +19,11 @@ use crate::client::NimbusArgs;
 use crate::security::{CertificateArgs, SecurityArgs};
 use crate::{load, log, process};
 
-/// A worker keeps this much of its log, and as much again of what came before.
+/// A worker's log is rotated at this size, and one older file is kept.
 const LOG_BYTES: u64 = 16 << 20;
 const LOG_CHECK: Duration = Duration::from_millis(200);
 
-/// What a supervisor's operator has said of its workers.
+/// The flags of a supervisor that it passes on to its workers.
 #[derive(Clone, clap::Args)]
 pub struct MachineArgs {
     /// A folder under which topologies may read and write
@@ -30,16 +32,16 @@ pub struct MachineArgs {
     /// An environment variable that topologies may read
     #[arg(long, value_name = "NAME", value_parser = no_secret_of_gale)]
     allow_env: Vec<String>,
-    /// A host that topologies may reach; `*.example.com` and `*` stand for many
+    /// A host that topologies may reach; `*.example.com` and `*` are wildcards
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<Hosts>,
     /// Let topologies run `shell` commands, which can do all that this user can
     #[arg(long)]
     allow_shell: bool,
-    /// Where workers listen for each other, each on a port of its own
+    /// The address on which workers listen for each other, each on a port of its own
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     pub listen: IpAddr,
-    /// Where other machines reach this one, if that is not `--listen`
+    /// The host at which other machines reach this one, if it differs from `--listen`
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
     #[command(flatten)]
@@ -91,10 +93,10 @@ pub struct Args {
     topology: String,
     #[arg(long)]
     slot_id: u64,
-    /// The worker's own
+    /// The worker's own folder
     #[arg(long)]
     folder: PathBuf,
-    /// The supervisor's
+    /// The supervisor's data folder
     #[arg(long)]
     data_dir: PathBuf,
 }
@@ -105,7 +107,7 @@ pub fn compiled_folder(data_dir: &Path) -> PathBuf {
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
     log::as_daemon();
-    // Started as /proc/self/exe, it would otherwise be listed as `exe`.
+    // The worker is started as /proc/self/exe, so `ps` would otherwise list it as `exe`.
     fs::write("/proc/self/comm", "gale").ok();
     let _lock =
         Lock::take(&args.folder.join(LOCK_FILE))?.context("this slot has a worker already")?;
@@ -134,7 +136,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The worker does this itself, so that its log is bounded even while its supervisor is away.
+/// The worker rotates its own log, so that the log is bounded even while the supervisor is down.
 fn rotate_log(folder: &Path) -> io::Result<()> {
     let path = folder.join(LOG_FILE);
     match fs::metadata(&path) {
@@ -144,7 +146,7 @@ fn rotate_log(folder: &Path) -> io::Result<()> {
     }
     let fresh = OpenOptions::new().append(true).create(true).open(&path)?;
     for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-        // SAFETY: both are open, and the standard streams stay open, on the new file.
+        // SAFETY: both descriptors are open, and the standard streams stay open, on the new file.
         unsafe { libc::dup2(fresh.as_raw_fd(), stream) };
     }
     Ok(())

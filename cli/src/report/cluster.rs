@@ -1,4 +1,4 @@
-//! What the commands for a cluster show to people.
+//! The text that `status`, `list`, `cluster` and a dry run print.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use indicatif::{FormattedDuration, HumanCount};
 use super::table::table;
 use super::{counted, rates, size, summary, watermarks};
 
-/// Its state, and what it is waiting for.
+/// A topology's state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
     let workers = match status.workers.len() as u64 {
         0 => String::new(),

@@ -1,4 +1,4 @@
-//! What commands show.
+//! Formats the results of commands, and prints them on standard output.
 
 mod cluster;
 mod progress;
@@ -19,12 +19,12 @@ pub use rates::{overview, top};
 pub use summary::{reopened, summary};
 pub use trace::trace;
 
-/// Writes a result to standard output. It is no error if its reader has left.
+/// Writes to standard output. A closed pipe is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     print_if_read(text.as_bytes()).map(drop)
 }
 
-/// The same, and says whether there still is a reader.
+/// Like [`print`], but returns `false` if the pipe is closed.
 pub fn print_if_read(text: &[u8]) -> anyhow::Result<bool> {
     match io::stdout().write_all(text).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
@@ -36,7 +36,7 @@ pub fn print_json(json: &serde_json::Value) -> anyhow::Result<()> {
     print(&format!("{json:#}\n"))
 }
 
-/// From microseconds since the Unix epoch.
+/// Converts microseconds since the Unix epoch.
 pub fn time(micros: u64) -> jiff::Timestamp {
     jiff::Timestamp::from_microsecond(micros as i64).unwrap_or_default()
 }

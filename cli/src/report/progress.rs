@@ -1,3 +1,5 @@
+//! The progress line of `gale run`.
+
 use std::io::{IsTerminal, stdin, stdout};
 use std::time::Duration;
 
@@ -6,7 +8,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use crate::log::{self, PROGRESS};
 
-/// A line on standard error that follows a run. It draws nothing unless that is a terminal.
+/// A line on standard error with a run's counts. It is drawn only on a terminal.
 pub struct Progress(ProgressBar);
 
 impl Progress {
@@ -61,7 +63,7 @@ fn spout_totals(status: &Status) -> Counters {
     totals
 }
 
-/// Whether the topology prints to the terminal or is typed at, which the line would overwrite.
+/// Whether the topology reads or writes the terminal, where the progress line would overwrite text.
 fn uses_terminal(topology: &Topology) -> bool {
     topology.components.iter().filter(|it| it.code().is_none()).any(|it| {
         let is_terminal = if it.is_spout { stdin().is_terminal() } else { stdout().is_terminal() };

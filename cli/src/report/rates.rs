@@ -1,4 +1,4 @@
-//! Rates, where time goes, and what to do about it.
+//! The text that `gale top` prints: rates, where time goes, and advice.
 
 use gale_formats::printable;
 use gale_operator::units::{format_micros, format_rate};
@@ -23,7 +23,7 @@ pub fn advice(status: &Status) -> Vec<String> {
     lines
 }
 
-/// One topology, by component or else by these `tasks`.
+/// The screen for one topology, with a row for each of `tasks` if given, or else each component.
 pub fn top(status: &Status, tasks: Option<&[TaskStatus]>) -> String {
     let notes =
         [super::headline(status)].into_iter().chain(advice(status)).collect::<Vec<_>>().join("\n");
@@ -73,7 +73,7 @@ fn components(status: &Status) -> String {
     table(&[&["component", "tasks"][..], &HEADINGS, &["pending", "lag", ""]].concat(), rows)
 }
 
-/// The busiest first, in steps that keep rows from trading places at each refresh.
+/// Lists the busiest tasks first. Load is rounded to 5%, so that rows do not swap at each refresh.
 fn by_task(tasks: &[TaskStatus]) -> String {
     let mut tasks = Vec::from_iter(tasks);
     tasks.sort_by_key(|it| std::cmp::Reverse(it.load.map(|load| (load.busy * 20.0) as u32)));

@@ -1,3 +1,5 @@
+//! The table of counts and the warnings that end a run.
+
 use gale_proto::{ComponentStatus, Guarantee, Status};
 use indicatif::HumanCount;
 
@@ -17,7 +19,7 @@ const HEADINGS: [&str; 10] = [
     "restarts",
 ];
 
-/// The table with which a run closes, and a warning for each thing that may have cost data.
+/// The final table of a run, and a warning for each thing that may have cost data.
 pub fn summary(status: &Status) -> String {
     let (name, state, seconds) =
         (&status.name, status.state().name(), status.elapsed_micros as f64 / 1e6);

@@ -1,6 +1,8 @@
+//! Lays out text tables.
+
 use gale_formats::printable;
 
-/// Lines of aligned columns. Those that hold only numbers are set to the right.
+/// Aligns the columns. A column that holds only numbers is aligned to the right.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut all = vec![headings.iter().map(|heading| (*heading).to_owned()).collect::<Vec<_>>()];
     all.extend(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect()));

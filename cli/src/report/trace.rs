@@ -1,3 +1,5 @@
+//! The text that `gale trace` prints for one tuple tree.
+
 use gale_formats::printable;
 use gale_operator::units::format_micros;
 use gale_proto::Trace;
@@ -53,7 +55,8 @@ pub fn trace(trace: &Trace) -> String {
     format!("trace {id:012x} at {began:.3}{replay}: {state} after {time}\n{rows}{more}{errors}\n")
 }
 
-/// The first spans, and the first of those that went wrong with all that led to them.
+/// Which spans to show: the first [`ROWS`], and the first [`ROWS`] that failed or are still open,
+/// with their ancestors.
 fn choose(trace: &Trace) -> Vec<bool> {
     let mut is_shown = Vec::from_iter((0..trace.spans.len()).map(|index| index < ROWS));
     let all = trace.spans.iter().enumerate();

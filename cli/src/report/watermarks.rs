@@ -1,10 +1,10 @@
-//! How far each component has come in event time.
+//! The table of each component's watermark, and what holds it back.
 
 use gale_operator::units::format_time;
 use gale_proto::Status;
 use gale_proto::watermark_status::Motion;
 
-/// Empty for a topology with no event time.
+/// Returns an empty string for a topology with no event time.
 pub fn table(status: &Status) -> String {
     let rows = status.components.iter().filter_map(|component| {
         let watermark = component.activity.as_ref()?.watermark.as_ref()?;

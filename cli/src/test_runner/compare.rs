@@ -1,11 +1,11 @@
-//! What came out of a stream, beside what was expected.
+//! Compares the tuples that came out of a stream with those that a test expects.
 
 use gale_formats::{JsonLines, Writer};
 use gale_spec::Tuples;
 use gale_tuple::abi::Input;
 use gale_tuple::{Decimal, EncodeRow, Field, Row, Value};
 
-/// Of each sort, for one stream.
+/// The most missing tuples, and the most unexpected tuples, to list for one stream.
 const MAX_SHOWN: usize = 20;
 
 pub fn differences(expected: &Tuples, found: &[Vec<Value>]) -> Vec<String> {
@@ -33,8 +33,8 @@ pub fn differences(expected: &Tuples, found: &[Vec<Value>]) -> Vec<String> {
     lines
 }
 
-/// For each tuple found, the expected one that it stands for. An expected tuple that leaves fields
-/// out may fit several, so an earlier choice is moved when that makes room.
+/// Matches each tuple found to the index of an expected tuple, by bipartite matching. An expected
+/// tuple that leaves fields out may fit several, so an earlier match is moved when that makes room.
 fn pair_up(
     wanted: usize,
     found: usize,
@@ -63,7 +63,7 @@ fn pair_up(
     partners
 }
 
-/// By value, as keys are: `1` is `1.0`, and a map's order does not count.
+/// Compares by value, as keys are compared: `1` equals `1.0`, and a map's order does not count.
 fn is_same(wanted: &Value, got: &Value) -> bool {
     match (wanted, got) {
         (Value::Float(a), Value::Float(b)) => a == b || (a.is_nan() && b.is_nan()),

@@ -1,4 +1,4 @@
-//! The spouts that feed a test's tuples, and the bolts that gather what comes out.
+//! The mock spouts that emit a test's input, and the bolts that collect its output.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,10 +16,10 @@ const MAX_COLLECTED: usize = 1_000_000;
 
 type Rows = Vec<Vec<Value>>;
 
-/// Runs all `code`: the stand-ins itself, and the rest through the real host.
+/// Opens every component with `code`: a mock spout itself, and any other through the real host.
 pub struct MockingHost {
     host: Arc<dyn Kind>,
-    /// Each with its source and stream.
+    /// The tuples to feed, each after the names of its source and its stream.
     rows: Vec<(String, String, Vec<Value>)>,
 }
 
@@ -78,11 +78,11 @@ impl Spout for MockSpout {
     async fn ready(&mut self) {}
 }
 
-/// What has come on each expected stream.
+/// A bolt that collects the tuples of each expected stream. Its clones share what they collect.
 #[derive(Clone)]
 pub struct Collector {
     streams: Arc<Mutex<Vec<Rows>>>,
-    /// Which of them a task adds to.
+    /// The index in `streams` that this task adds to.
     index: usize,
 }
 

@@ -17,7 +17,7 @@ use crate::commands::change::request;
 use crate::load::LoadedTopology;
 use crate::local::LocalCluster;
 
-/// How the outcome differs from what was expected, a line for each difference.
+/// Runs the test, and returns a line for each difference from what it expects.
 pub async fn run(loaded: &LoadedTopology, case: &TestCase) -> anyhow::Result<Vec<String>> {
     let (mut catalogue, collector) =
         (loaded.catalogue.clone(), Collector::new(case.expected.len()));

@@ -1,11 +1,11 @@
-//! The Java classes that Gale has something in place of.
+//! The Java classes for which Gale has a replacement.
 
 use gale_operator::{Role, is_near};
 
 use crate::diagnostic::Problems;
 use crate::mapping::Name;
 
-/// Storm's package, and what it was before 1.0.
+/// Storm's package, and its name before Storm 1.0.
 const PACKAGES: [&str; 2] = ["org.apache.storm.", "backtype.storm."];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl Class {
         None
     }
 
-    /// The `use` that stands in for it.
+    /// The built-in that replaces the class.
     pub fn built_in(self) -> Option<&'static str> {
         match self {
             Self::Shell => None,

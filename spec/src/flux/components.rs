@@ -1,4 +1,4 @@
-//! Flux's `spouts` and `bolts`.
+//! Translates Flux's `spouts` and `bolts`.
 
 use gale_operator::{Role, suggest};
 use gale_tuple::Value;
@@ -23,9 +23,9 @@ type Entries = Vec<(Key, Node)>;
 pub struct Component {
     pub id: Key,
     pub role: Role,
-    /// `None` if it is wrong.
+    /// `None` if the class is missing, or Gale cannot run it.
     class: Option<Class>,
-    /// Its keys in a Gale topology, but for `inputs`, `emits` and `streams`.
+    /// The component's keys in a Gale topology, except `inputs`, `emits` and `streams`.
     keys: Entries,
     /// The fields of each stream, by name.
     streams: Entries,
@@ -33,7 +33,7 @@ pub struct Component {
 }
 
 impl Component {
-    /// Whether it is known to declare no such stream.
+    /// Whether the component certainly has no stream of this name.
     pub fn lacks_stream(&self, name: &str) -> bool {
         match self.class {
             None => false,
@@ -65,7 +65,7 @@ impl Component {
         self.streams.extend(fields.filter(|it| !it.items().is_empty()).map(|it| (name, it)));
     }
 
-    /// Gives the config entries that they add.
+    /// Applies `configMethods`, and returns the config entries that they add.
     fn call_methods(&mut self, methods: &[Node], problems: &Problems) -> Entries {
         let (mut config, key) = (Vec::new(), |node| key_of(node, problems));
         for method in methods {
@@ -154,7 +154,8 @@ pub fn read(
         streams: Vec::new(),
         inputs: Vec::new(),
     };
-    // What is said of a class that cannot run is beside the point.
+    // The other keys of a class that cannot run are not checked, since their mistakes would be
+    // noise.
     let Some((class, class_name)) = class.zip(class_name) else { return Some(component) };
 
     let mut list = |key| keys.get(key).map_or(&[][..], Node::items);
@@ -191,7 +192,8 @@ pub fn read(
     Some(component)
 }
 
-/// Gives the config that its arguments stand for.
+/// Reads the constructor arguments of one of Storm's sample classes, and returns the config entry
+/// that they amount to.
 fn construct_sample(class: Class, args: &[Node], problems: &Problems) -> Option<(Key, Node)> {
     let first = args.first()?;
     match (class, first.to_value(), args.len()) {
@@ -204,7 +206,8 @@ fn construct_sample(class: Class, args: &[Node], problems: &Problems) -> Option<
     }
 }
 
-/// Gale has no executors, so it is Storm's number of tasks that counts. `None` if that is 1.
+/// Gale has no executors, so its `parallelism` is Storm's number of tasks. Returns `None` for 1,
+/// the default.
 fn parallelism(keys: &mut Mapping<'_>, config: &Config) -> Option<Node> {
     let (tasks, executors) = (
         keys.number("numTasks", 1..=MAX_PARALLELISM),
@@ -239,7 +242,7 @@ fn key_of(node: &Node, problems: &Problems) -> Option<Key> {
         .map(|name| Key { name: name.text.into(), span: name.span })
 }
 
-/// A list whose items are all text, even those that look like numbers.
+/// Reads a list as texts, even the items that look like numbers.
 pub fn texts(node: &Node, what: &str, problems: &Problems) -> Option<Node> {
     let text = |item: &Node| match &item.shape {
         Shape::Scalar(_, text) => Some(Node::text(text, &item.span)),

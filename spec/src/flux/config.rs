@@ -1,4 +1,4 @@
-//! Storm's `config` keys, as Gale's.
+//! Translates Storm's `config` keys into Gale's.
 
 use std::ops::RangeInclusive;
 
@@ -21,24 +21,24 @@ const TASKS: &str = "topology.tasks";
 const MAX_TASKS: &str = "topology.max.task.parallelism";
 const SERIALIZER: &str = "topology.multilang.serializer";
 
-/// Keys that start so are Storm's own, and not the user's.
+/// A key with one of these prefixes is Storm's own, and not the user's.
 const STORM_PREFIXES: [&str; 5] = ["topology.", "storm.", "worker.", "supervisor.", "nimbus."];
 
-/// Those of Storm's keys that do their work in a shell component's `conf`.
+/// Storm's keys that take effect through the `conf` that a shell component is given.
 const FOR_THE_CHILD: [&str; 2] = ["topology.debug", "topology.environment"];
 
-/// What a topology's config and a component's own can both say.
+/// The settings that both a topology's `config` and a component's can have.
 #[derive(Clone, Default)]
 pub struct Config {
     pub tick: Option<Node>,
     pub subprocess_timeout: Option<Node>,
     pub tasks: Option<u32>,
     pub max_tasks: Option<u32>,
-    /// The rest, which shell components are given.
+    /// All other entries, which shell components are given as their `conf`.
     pub conf: Vec<(Key, Node)>,
 }
 
-/// The topology's own keys, and what its components inherit.
+/// Returns the top-level keys of the Gale topology, and the config that its components inherit.
 pub fn of_topology(entries: &[(Key, Node)], findings: &Findings) -> (Vec<(Key, Node)>, Config) {
     let problems = &findings.problems;
     let (mut settings, mut rest, mut has_timeouts) = (Vec::new(), Vec::new(), true);
@@ -125,7 +125,7 @@ fn number(
     read(entry, problems, |it| it.number(key, range))
 }
 
-/// Reads one entry as the key of a map would be.
+/// Wraps one entry in a [`Mapping`], to use its typed readers and their messages.
 fn read<T>(
     entry: &(Key, Node),
     problems: &Problems,

@@ -9,7 +9,7 @@ use crate::diagnostic::{Files, Problems, Span};
 use crate::mapping::{self, Mapping};
 use crate::yaml::{Key, Node, Shape};
 
-/// The sections that are nothing but Java, and what to do about each.
+/// The sections that can hold only Java, with the advice for each.
 const JAVA: [(&str, &str); 2] = [
     ("topologySource", "list the topology's `spouts`, `bolts` and `streams` here instead"),
     ("workerHooks", "remove it; a shell component can do such work as it starts"),
@@ -29,7 +29,7 @@ pub struct Document {
 }
 
 impl Document {
-    /// `None` if a file cannot be read, so that it is not known what the topology has.
+    /// Returns `None` if any file cannot be read, since the topology would then be incomplete.
     pub fn read_with_includes(
         source: &Source,
         values: &mut Values<'_>,
@@ -85,7 +85,7 @@ impl Document {
     }
 }
 
-/// An include's name and text, and whether it overrides.
+/// Reads an included file. Returns its name, its text, and whether it overrides the including file.
 fn find(include: &Node, from: &Path, problems: &Problems) -> Option<(String, String, bool)> {
     let mut keys = Mapping::new(include, "an include", problems)?;
     let [is_resource, overrides] = ["resource", "override"].map(|key| keys.flag(key) == Some(true));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 const BUILD_FILES: [&str; 5] =
     ["pom.xml", "project.clj", "build.gradle", "build.gradle.kts", "build.sbt"];
 
-/// The folders that builds put in a jar as `resources/`, the most telling first.
+/// The folders that builds put in a jar as `resources/`, in the order in which they are tried.
 const RESOURCES: [&str; 4] = [
     "multilang/resources",
     "src/main/multilang/resources",
@@ -39,7 +39,7 @@ fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
 }
 
-/// As many `..` as lead to the nearest folder with a build file.
+/// The relative path, made of `..`, to the nearest folder with a build file.
 fn way_to_project(folder: &Path) -> Option<PathBuf> {
     let real = Path::new(".").join(folder).canonicalize().ok()?;
     let is_project = |folder: &Path| BUILD_FILES.iter().any(|name| folder.join(name).is_file());

@@ -1,4 +1,4 @@
-//! Storm's `KafkaSpout`, and the objects that configure it.
+//! Translates Storm's `KafkaSpout`, and the objects that configure it.
 
 use gale_operator::units::format_time;
 use gale_tuple::Value;
@@ -33,7 +33,7 @@ const STARTS: [(&str, &str); 4] = [
 
 const NOTE: &str = "unlike Storm's, this spout stops if messages were deleted before it read them, unless it has `on_gap: skip`";
 
-/// What the builder has been told.
+/// The settings that a `KafkaSpoutConfig.Builder` has been given.
 struct Builder<'a, 'b> {
     objects: &'a Objects<'b>,
     findings: &'a Findings,
@@ -43,7 +43,7 @@ struct Builder<'a, 'b> {
     start_millis: i64,
 }
 
-/// The spout's `with` and `emits`. `at` is where its class is named.
+/// Returns the spout's `with` and `emits`. `at` is the span of its class name.
 pub fn spout(
     args: &[Node],
     at: &Span,

@@ -1,9 +1,10 @@
-//! The properties of Java's Kafka consumer, as Gale's options and librdkafka's properties.
+//! Translates the properties of Java's Kafka consumer into Gale's options and librdkafka's
+//! properties.
 
 use super::{Findings, secrets};
 use crate::yaml::{Key, Node, Shape};
 
-/// Those that mean the same to both.
+/// The properties that mean the same to Java's client and to librdkafka.
 const SAME: [&str; 9] = [
     "security.protocol",
     "sasl.mechanism",
@@ -18,7 +19,7 @@ const SAME: [&str; 9] = [
 
 const DESERIALIZERS: &str = "org.apache.kafka.common.serialization.";
 
-/// Where a password that was written out is read from instead.
+/// The environment variable that replaces a password written in the Flux file.
 const PASSWORD: &str = "KAFKA_PASSWORD";
 
 pub struct Properties<'a> {
@@ -26,7 +27,7 @@ pub struct Properties<'a> {
     pub brokers: Node,
     pub group: Option<Node>,
     pub skips_gaps: bool,
-    /// Those of `key` and `value` that are bytes.
+    /// Which of `key` and `value` are read as bytes.
     pub binary: Vec<&'static str>,
     pub others: Vec<(Key, Node)>,
 }

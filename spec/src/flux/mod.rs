@@ -1,7 +1,7 @@
-//! Storm's Flux files, as Gale topologies.
+//! Translates Storm's Flux files into Gale topologies.
 //!
-//! The translation is a tree whose parts keep their places in the Flux file. It is checked as any
-//! topology is, so that mistakes point there, and only then printed.
+//! The translation is a tree whose nodes keep their spans in the Flux file. It is checked like any
+//! topology before it is printed, so that diagnostics point into the Flux file.
 
 mod classes;
 mod components;
@@ -31,13 +31,13 @@ use crate::yaml::{self, Node, Shape};
 use crate::{Diagnostics, Modules, Source};
 
 pub struct Translation {
-    /// A topology file that belongs beside the Flux file.
+    /// A topology file, whose paths are relative to the Flux file's folder.
     pub text: String,
-    /// What the Flux file says that has no effect, each with its place.
+    /// A note, with its file and line, for each setting that has no effect in Gale.
     pub notes: Vec<String>,
 }
 
-/// Where each step leaves what it has to say.
+/// Collects the mistakes and the notes of each step.
 #[derive(Default)]
 struct Findings {
     problems: Problems,
@@ -50,7 +50,7 @@ impl Findings {
     }
 }
 
-/// Flux lists its components, where a Gale topology maps them by id.
+/// Tells the two formats apart: Flux has lists of components, where Gale has maps by id.
 pub fn is_flux(text: &str) -> bool {
     let masked = placeholders::mask(text.trim_start_matches('\u{feff}')).text;
     let Some(root) = yaml::parse(&masked, &Problems::default()) else {
@@ -65,7 +65,7 @@ pub fn is_flux(text: &str) -> bool {
         || ["streams", "includes", "topologySource"].iter().any(|key| root.entry(key).is_some())
 }
 
-/// It reads the files that `source` includes, and the environment.
+/// Translates a Flux file. This reads the files that `source` includes, and the environment.
 pub fn translate(
     source: &Source,
     catalogue: &Catalogue,

@@ -19,7 +19,7 @@ impl<'a> Objects<'a> {
         Self { all, is_used: RefCell::new(vec![false; all.len()]) }
     }
 
-    /// The one that a map with the key `ref` names.
+    /// Returns the object that a `{ ref: id }` names, and marks it as used.
     pub fn follow(&self, reference: &Node, problems: &Problems) -> Option<&'a Node> {
         let Some((_, id)) = reference.entry("ref") else {
             problems.add(
@@ -39,7 +39,8 @@ impl<'a> Objects<'a> {
         self.all.get(index?)
     }
 
-    /// Marks what an argument refers to, and all that those do, as being of no consequence.
+    /// Marks every object that an ignored argument refers to, directly or not, as used, so that
+    /// none is reported.
     pub fn ignore(&self, node: &Node) {
         let mut left = vec![node.clone()];
         while let Some(mut node) = left.pop() {

@@ -1,8 +1,8 @@
 //! Flux's `${key}`, `${key[0]}` and `${ENV-NAME}`.
 //!
-//! Flux replaces them in the text, so a file need not be YAML until then. Here each is masked by as
-//! many bytes that YAML takes as they are, and filled in after parsing. That keeps every place in
-//! the file, and keeps a value from changing more than its own part of it.
+//! Flux replaces placeholders in the text, so a file need not be valid YAML until then. Here each
+//! is masked by the same number of plain bytes, and filled in after parsing. That keeps every span
+//! valid, and keeps a value from changing the file's structure.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -14,12 +14,14 @@ use crate::Source;
 use crate::diagnostic::{Problems, Span};
 use crate::yaml::{self, Node, Shape, plain_value};
 
-/// Characters for private use. Each takes four bytes, as the shortest placeholder does.
+/// Unicode's private-use characters, one of which marks each placeholder. Each takes four bytes, as
+/// the shortest placeholder does.
 const MARKS: std::ops::RangeInclusive<char> = '\u{f0000}'..='\u{ffffd}';
 
 pub struct Masked {
     pub text: String,
-    /// By mark. Padding follows the mark, one byte shorter than the key.
+    /// The key of each placeholder, by its mark. In the text, the mark is followed by padding that
+    /// is one byte shorter than the key.
     keys: HashMap<char, String>,
 }
 
@@ -44,7 +46,7 @@ pub fn mask(text: &str) -> Masked {
     masked
 }
 
-/// What placeholders stand for.
+/// The values of placeholders, and which of them have been used.
 pub struct Values<'a> {
     source: &'a Source,
     used: BTreeSet<String>,
@@ -111,7 +113,7 @@ impl<'a> Values<'a> {
         filled
     }
 
-    /// An error is what to do.
+    /// The error is the advice on how to give the placeholder a value.
     fn lookup(&mut self, key: &str) -> Result<String, String> {
         let indexed = key.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
         let indexed = indexed.and_then(|(list, index)| Some((list, index.parse::<usize>().ok()?)));

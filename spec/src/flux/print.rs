@@ -1,11 +1,11 @@
-//! A topology's tree as YAML, laid out as one would write it.
+//! Prints a topology's tree as YAML, laid out as a person would write it.
 
 use gale_tuple::Value;
 
 use super::placeholders::yaml_1_1_bool;
 use crate::yaml::{Key, Node, Shape, plain_value};
 
-/// Lists and maps go on one line if they fit in this.
+/// A list or a map goes on one line if it fits in this many columns.
 const WIDTH: usize = 100;
 
 pub fn topology(root: &Node) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// Text that is not UTF-8 is Latin-1, as Java has it.
+/// A file that is not UTF-8 is read as Latin-1, as Java does.
 pub fn read_properties(bytes: &[u8]) -> BTreeMap<String, String> {
     let latin = |_| bytes.iter().map(|&byte| char::from(byte)).collect();
     let text: String = str::from_utf8(bytes).map_or_else(latin, String::from);

@@ -1,6 +1,6 @@
 //! Keeps a secret that `${ENV-NAME}` stands for out of the topology, which is stored.
 //!
-//! Until the translation is whole, its place holds the variable's name between two marks.
+//! Until the translation is complete, a secret's place holds the variable's name between two marks.
 
 use gale_operator::template;
 use gale_tuple::Value;
@@ -8,7 +8,7 @@ use gale_tuple::Value;
 use super::Findings;
 use crate::yaml::{Node, Shape};
 
-/// No variable, property or argument can hold it.
+/// The mark is NUL, which no environment variable or argument can contain.
 const MARK: char = '\0';
 
 const ENDINGS: [&str; 10] = [
@@ -36,8 +36,8 @@ pub fn is_reference(text: &str) -> bool {
     text.starts_with(MARK) && text.ends_with(MARK)
 }
 
-/// Makes Gale's templates of the text in a topology's tree. All but the secrets in it is final, and
-/// must not be taken for Gale's own `${..}`.
+/// Turns each marked secret into `${env:NAME}`. All other text is final, so it is escaped, and
+/// cannot be taken for Gale's own `${..}`.
 pub fn make_templates(node: &mut Node, is_option: bool, findings: &Findings) {
     match &mut node.shape {
         Shape::List(items) => {

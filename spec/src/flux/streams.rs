@@ -1,4 +1,4 @@
-//! Flux's `streams`, as the `inputs` of bolts.
+//! Translates Flux's `streams` into the `inputs` of bolts.
 
 use gale_operator::{Role, suggest};
 use gale_proto::Grouping;
@@ -10,7 +10,7 @@ use crate::diagnostic::Problems;
 use crate::mapping::{Mapping, Name};
 use crate::yaml::{Node, Shape};
 
-/// `CUSTOM` is `None`, as only its class can say what it is.
+/// Flux's grouping types. `CUSTOM` is `None`, because only its Java class says what it does.
 const TYPES: [(&str, Option<Grouping>); 8] = [
     ("SHUFFLE", Some(Grouping::Shuffle)),
     ("NONE", Some(Grouping::Shuffle)),
@@ -95,7 +95,7 @@ fn input(mut keys: Mapping<'_>, from: &Name<'_>, source: &Component) -> Option<N
             problems.add(span, "`FIELDS` grouping needs `args`", "add `args: [field]`");
             return None;
         }
-        // To Storm, that is what `GLOBAL` is.
+        // In Storm, a fields grouping with no fields is the global grouping.
         (Some(Grouping::Fields), Some(by)) if by.items().is_empty() => (Grouping::Global, None),
         (Some(Grouping::Fields), Some(by)) => (Grouping::Fields, Some(by)),
         (Some(grouping), _) => (grouping, None),

@@ -1,4 +1,4 @@
-//! A topology's `tests`: tuples to feed into bolts, and those to expect from others.
+//! Reads a topology's `tests`: tuples to feed into bolts, and tuples to expect from them.
 
 mod subgraph;
 
@@ -18,18 +18,18 @@ use crate::{Source, variables};
 
 pub struct TestCase {
     pub name: String,
-    /// The part of the topology that runs, as a file. Its spouts have the `code` [`MOCK_SPOUT`], and
-    /// each stream that is expected goes to a built-in [`COLLECTOR`].
+    /// The part of the topology that runs, as a topology file. Its spouts have the `code`
+    /// [`MOCK_SPOUT`], and each expected stream goes to the built-in [`COLLECTOR`].
     pub topology: String,
-    /// The ids of those spouts.
+    /// The ids of the mock spouts.
     pub mock_spouts: Vec<String>,
     pub feeds: Vec<Tuples>,
-    /// Always with the dead letters, of which none are expected unless the file says so.
+    /// This always includes the dead letters, of which none are expected unless the file says so.
     pub expected: Vec<Tuples>,
     pub timeout: Duration,
 }
 
-/// Tuples on one stream, as they are written.
+/// The tuples that a test lists for one stream.
 pub struct Tuples {
     pub source: String,
     pub stream: String,
@@ -40,7 +40,7 @@ pub struct Tuples {
 }
 
 impl Tuples {
-    /// As `from` names it.
+    /// The stream's name as it is written under `from`.
     pub fn name(&self) -> String {
         match &*self.stream {
             "default" => self.source.clone(),
@@ -49,7 +49,7 @@ impl Tuples {
     }
 }
 
-/// `topology` is what checking `source` gave.
+/// Reads the tests of `source`. `topology` is the result of checking the same source.
 pub fn test_cases(source: &Source, topology: &Topology) -> Result<Vec<TestCase>, Diagnostics> {
     let (text, problems) = (source.text.trim_start_matches('\u{feff}'), Problems::default());
     let cases = yaml::parse(text, &problems).and_then(|mut root| {
@@ -121,7 +121,8 @@ impl Reader<'_> {
         })
     }
 
-    /// The bolt that is fed, and the tuples as its input would have emitted them.
+    /// Returns the index of the bolt that is fed, and the tuples as its source would have emitted
+    /// them.
     fn feed(&self, node: &Node) -> Option<(usize, Tuples)> {
         let mut keys = Section::new(node, "`feed`", self.problems)?;
         let (into, from, tuples) =
@@ -186,7 +187,7 @@ impl Reader<'_> {
         self.topology.components.iter().position(|component| component.id == id)
     }
 
-    /// With no tuples yet.
+    /// A stream with its fields, and no tuples yet.
     fn stream(&self, source: &str, stream: &str) -> Tuples {
         let component = self.index_of(source).map(|index| &self.topology.components[index]);
         let fields =
@@ -206,7 +207,7 @@ impl Reader<'_> {
         stream
     }
 
-    /// A map by field, a list of all the values, or the one value alone.
+    /// Reads a tuple, which is a map by field, a list of all the values, or the one value alone.
     fn tuple(&self, node: &Node, stream: &Tuples) -> Vec<Option<Value>> {
         let names: Vec<&str> = stream.fields.iter().map(|field| &*field.name).collect();
         let values: Vec<Option<&Node>> = match &node.shape {
@@ -271,7 +272,7 @@ fn with_every_digit(node: &Node) -> Option<Value> {
     }
 }
 
-/// A time, bytes or a decimal, from the text that stands for them in JSON.
+/// Parses a time, bytes or a decimal from the text that stands for it in JSON.
 pub fn from_text(text: &str, wanted: Type) -> Option<Value> {
     use base64::Engine;
     match wanted {

@@ -1,4 +1,4 @@
-//! Writes the part of a topology that a test runs.
+//! Writes the part of a topology that a test runs, as a topology file of its own.
 
 use std::collections::BTreeSet;
 
@@ -9,17 +9,17 @@ use gale_tuple::Value;
 use super::Tuples;
 use crate::yaml::{Key, Node, Shape};
 
-/// The `code` of each spout that stands in for what a fed bolt reads.
+/// The `code` of a mock spout, which takes the place of the component that a fed bolt reads.
 pub const MOCK_SPOUT: &str = "(fed)";
 
-/// The built-in that reads each expected stream. Its option `index` says which that is.
+/// The built-in that collects an expected stream. Its option `index` says which stream.
 pub const COLLECTOR: &str = "(expected)";
 
-/// Ticks follow the clock, and so would give another result each time.
+/// `tick` is left out because ticks follow the clock, and would change the result from run to run.
 const LEFT_OUT_OF_BOLTS: [&str; 2] = ["tick", "placement"];
 const LEFT_OUT: [&str; 5] = ["variables", "workers", "spouts", "bolts", "tests"];
 
-/// The bolts with these indexes, and all that read from them.
+/// The bolts with these indexes, and every bolt downstream of them.
 pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize> {
     let mut reached = fed.clone();
     for (index, component) in topology.components.iter().enumerate() {
@@ -30,8 +30,8 @@ pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize>
     reached
 }
 
-/// Only the fed bolts and those on the way to an expected stream run, so no sink is written to.
-/// Also gives the ids of the stand-ins.
+/// Returns the topology file and the ids of its mock spouts. Only the fed bolts and those on the
+/// way to an expected stream run, so no sink is written to.
 pub fn write(
     root: &Node,
     topology: &Topology,
@@ -53,7 +53,7 @@ pub fn write(
     let bolts =
         written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
     let bolts = bolts.map(|(key, bolt)| {
-        // A built-in may insist on having one.
+        // A built-in may require a `tick`, so it gets a tick that never comes.
         let tick = bolt.entry("use").and(bolt.entry("tick")).map(|_| "tick: 365d".into());
         entry(&key.name, map(without(bolt, &LEFT_OUT_OF_BOLTS).chain(tick)))
     });
@@ -77,8 +77,8 @@ fn mock_spout(topology: &Topology, component: &Component) -> String {
     entry(&component.id, map(keys.chain(event_time(topology, component))))
 }
 
-/// The rule of the first spout upstream that has one. If the component does not emit its field,
-/// the first `time` that it does emit stands for that.
+/// The `event_time` of the first spout upstream that has one. If the component does not emit that
+/// spout's time field, its own first field of the type `time` is used.
 fn event_time(topology: &Topology, component: &Component) -> Option<String> {
     let mut spout = component;
     while spout.event_time.is_none() {
@@ -93,7 +93,8 @@ fn event_time(topology: &Topology, component: &Component) -> Option<String> {
     Some(format!("event_time: {{ field: {}, lag: {lag} }}", quoted(&field.name)))
 }
 
-/// On a direct stream it has as many tasks as the real reader, since the sender can tell.
+/// On a direct stream the collector has as many tasks as the real reader, since the sender can see
+/// their number.
 fn collector(topology: &Topology, index: usize, tuples: &Tuples) -> String {
     let reads_directly = |reader: &&Component| {
         reader.inputs.iter().filter(|input| input.grouping() == Grouping::Direct).any(|input| {
@@ -123,7 +124,8 @@ fn without<'a>(node: &'a Node, keys: &'a [&str]) -> impl Iterator<Item = String>
     kept.map(|(key, node)| entry(&key.name, flow(node, key.name == "with")))
 }
 
-/// Strings under `with` are templates still. Any other has had its variables put in.
+/// Writes a node in YAML's flow style. Strings under `with` are still templates; all others have
+/// had their variables substituted, and must be escaped.
 fn flow(node: &Node, is_template: bool) -> String {
     match &node.shape {
         Shape::Scalar(Value::String(text), _) if is_template => quoted(text),

@@ -1,3 +1,5 @@
+//! The messages for files with mistakes, against the golden files in `mistakes/`.
+
 use std::fs;
 use std::path::Path;
 
@@ -13,7 +15,7 @@ fn samples() -> Vec<(std::path::PathBuf, String)> {
     paths.into_iter().map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
-/// `UPDATE_GOLDEN=1` writes the `.txt` files anew.
+/// `UPDATE_GOLDEN=1` rewrites the `.txt` files.
 #[test]
 fn each_sample_gives_the_messages_beside_it() {
     for (path, text) in samples() {

@@ -1,3 +1,5 @@
+//! Tests of checking whole topology files, with the real built-ins.
+
 mod diagnostics;
 mod topologies;
 
@@ -5,7 +7,7 @@ use gale_operator::Role;
 use gale_proto::{Module, Topology};
 use gale_spec::{Diagnostics, Modules, Refusal, Source, flux};
 
-/// Finding modules is the binary's job, and is tested there.
+/// Accepts every `code` but `missing`. Real modules are resolved, and tested, with the binary.
 struct AllButMissing;
 
 impl Modules for AllButMissing {

@@ -1,3 +1,5 @@
+//! What valid files are turned into: defaults, order and variables.
+
 use gale_proto::{Grouping, Guarantee};
 use gale_tuple::{Reader, Value};
 

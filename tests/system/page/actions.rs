@@ -71,7 +71,8 @@ fn an_action_is_pending_then_done_and_a_failed_topology_can_be_cleared() {
     signal(&cluster, libc::SIGCONT);
     browser.await_text(".heading button:enabled", "Deactivate");
 
-    // One of two requests that got no answer turns out to be done.
+    // Nimbus answers neither of two requests. After the first, the change is made anyway; after the
+    // second it is not.
     for is_done in [true, false] {
         cluster.nimbus[0].process = None;
         browser.click(".heading button", "ctivate");

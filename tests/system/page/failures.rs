@@ -1,4 +1,4 @@
-//! Why a tuple failed, when the tuple is written to attack the page.
+//! The page shows why a tuple failed, even when the tuple holds HTML.
 
 use gale_testbed::Browser;
 
@@ -7,7 +7,7 @@ use super::{
 };
 
 const HOSTILE: &str = "</script><img src=x onerror=window.attacked=1>";
-/// A double would round it.
+/// A JavaScript number would round this integer.
 const LARGE: &str = "9007199254740993";
 
 const PICKY: &str = r#"
@@ -24,7 +24,7 @@ bolts:
   picky: { code: picky.py, inputs: [pass] }
 "#;
 
-/// It puts what it is given into its log and its error.
+/// A bolt that puts each tuple into its log and its error.
 const BOLT: &str = r#"
 from gale import Bolt
 

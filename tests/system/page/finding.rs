@@ -1,4 +1,4 @@
-//! The page finds all that Nimbus has, and keeps the reader's place.
+//! Searching and paging find everything that Nimbus has, and the page keeps the user's place.
 
 use std::collections::BTreeSet;
 

@@ -26,7 +26,7 @@ fn hundred_components() -> String {
     head.to_owned() + &fan.chain(chain).collect::<String>()
 }
 
-/// Left, top, right and bottom on the screen, of each element that matches.
+/// The left, top, right and bottom edges on the screen of each element that matches.
 fn boxes(browser: &mut Browser, selector: &str) -> Vec<[f64; 4]> {
     let boxes = browser.eval(&format!(
         "[...document.querySelectorAll('{selector}')]
@@ -38,7 +38,8 @@ fn boxes(browser: &mut Browser, selector: &str) -> Vec<[f64; 4]> {
 
 /// How many of the elements that match are wholly within the graph's frame.
 fn in_view(browser: &mut Browser, selector: &str) -> usize {
-    // One query, since the page may shift between two. The frame comes first in the document.
+    // The frame and the elements are measured in one query, since the page may shift between two.
+    // The frame comes first in the document.
     let all = boxes(browser, &format!(".graph, {selector}"));
     let [left, top, right, bottom] = all[0];
     let is_inside =

@@ -1,4 +1,4 @@
-//! The page on a Nimbus that stands by, and then leads.
+//! The page on a standby Nimbus, which then becomes the leader.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ bolts:
   show: { use: console, inputs: [numbers] }
 "#;
 
-/// The numbers that the log shows, which must each come once and have no gap.
+/// Returns the last number in the log, after checking that the numbers have no repeat and no gap.
 #[track_caller]
 fn logged(browser: &mut Browser) -> usize {
     let lines = browser.texts("#logs .line");

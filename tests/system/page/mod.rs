@@ -17,7 +17,8 @@ use gale_testbed::{Browser, Cluster, Layout, wait_for};
 
 use crate::scratch::{gale, with_guests};
 
-/// A cluster that runs one topology, and the URL of its page. `files` are names and contents.
+/// Starts a cluster with one topology, and returns it with the URL of its page. `files` are names
+/// and contents.
 fn cluster_running(topology: &str, files: &[(&str, &str)]) -> (Cluster, String) {
     let cluster = Cluster::start(&gale(), Layout::SMALL);
     submit(&cluster, topology, files);
@@ -46,7 +47,7 @@ fn await_gone(browser: &mut Browser, selector: &str) {
     wait_for(&format!("`{selector}` to go"), || browser.texts(selector).is_empty().then_some(()));
 }
 
-/// What the first legend of a chart reads.
+/// Waits until the value in a chart's first legend is as `wanted`.
 #[track_caller]
 fn await_reading(browser: &mut Browser, chart: &str, wanted: impl Fn(&str) -> bool) {
     let selector = format!(".chart[aria-label='{chart}'] .legend strong");

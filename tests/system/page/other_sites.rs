@@ -1,4 +1,4 @@
-//! What a page from elsewhere can have a browser do to a Gale on loopback.
+//! A page from another site cannot use a browser to read or control a Gale on loopback.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{IpAddr, TcpListener};
@@ -30,7 +30,7 @@ pub(super) fn serve_page(host: IpAddr) -> String {
     url
 }
 
-/// Waits for the browser to be done with the request whose URL ends so.
+/// Waits for the request whose URL has this `ending` to be done.
 #[track_caller]
 fn await_request(browser: &mut Browser, ending: &str, is_done: fn(&Request) -> bool) -> Request {
     wait_for(&format!("the request for {ending}"), || {
@@ -57,16 +57,18 @@ fn another_site_can_neither_read_nor_act() {
             let request = await_request(browser, attempt, |it| it.status.is_some());
             assert_eq!(request.status, Some(403), "{request:?}");
         }
-        // This one is never sent, since Gale does not consent when the browser asks.
+        // The JSON request is never sent, since Gale refuses the browser's CORS preflight.
         await_request(browser, "?json", |it| it.method == "POST" && it.failure.is_some());
-        // Nor can the page be framed, to have a user click its buttons unawares.
+        // Gale's page cannot be framed, which would allow clickjacking.
         let framed = await_request(browser, "?page", |it| it.failure.is_some());
         assert_eq!(framed.failure.unwrap(), "net::ERR_BLOCKED_BY_RESPONSE");
     }
 
-    // A name that its owner has pointed at loopback has the same origin as what it reaches.
+    // DNS rebinding: a name that its owner has pointed at loopback has the same origin as what it
+    // reaches.
     let browser = &mut Browser::resolving(&[("rebound.test", &nimbus.ip().to_string())]);
-    // The owner's page would have no policy, so that of Gale's refusal must not stop the script.
+    // The other site's page would have no content security policy, so the policy on Gale's refusal
+    // must not stop the script.
     browser.call("Page.setBypassCSP", json!({ "enabled": true }));
     browser.open(&format!("http://rebound.test:{}/?rebound", nimbus.port()));
     assert_eq!(await_request(browser, "?rebound", |it| it.status.is_some()).status, Some(403));

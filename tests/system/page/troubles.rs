@@ -1,4 +1,4 @@
-//! Topologies that give no results, while no task has too much load.
+//! The page diagnoses topologies that give no results, though no task is overloaded.
 
 use std::fs;
 
@@ -63,7 +63,8 @@ bolts:
   obey: { code: "GUESTS:Obey", limits: { tuple: 1s }, inputs: [lines], emits: [line] }
 "#;
 
-/// Waits for the page to give this verdict, and returns its words. `status` and the metrics must agree.
+/// Waits for the page to show this diagnosis, and returns its text. `gale status` and the metrics
+/// must agree.
 #[track_caller]
 fn await_diagnosis(
     browser: &mut Browser,

@@ -1,3 +1,5 @@
+//! Signing in to the web page, and what the read-only token can do there.
+
 use gale_testbed::Browser;
 
 use super::{Guarded, READ_TOKEN, TOKEN};
@@ -6,7 +8,7 @@ use super::{Guarded, READ_TOKEN, TOKEN};
 fn over_tls_the_page_shows_nothing_until_one_signs_in_and_a_reader_can_change_nothing() {
     let (mut cluster, mut browser) = (Guarded::start(true, &[]), Browser::start());
     cluster.run_numbers(&[]);
-    // The test's own authority signed the certificate.
+    // The test's own certificate authority signed the certificate, so Chromium does not trust it.
     browser.call("Security.setIgnoreCertificateErrors", serde_json::json!({ "ignore": true }));
     browser.open(&format!("https://{}/#/topologies/numbers", cluster.address));
     let sign_in = |browser: &mut Browser, token| {

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use crate::Process;
 
-/// Makes `ca.pem` in the folder, and `server.pem` with `server.key`, which it signs for this address.
+/// Makes a certificate authority, `ca.pem`, in the folder, and has it sign `server.pem` and
+/// `server.key` for this address.
 pub fn certify(folder: &Path, address: &str) {
     make_authority(folder);
     sign(folder, "server", &format!("IP:{address}"));

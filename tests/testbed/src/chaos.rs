@@ -1,7 +1,7 @@
-//! Faults drawn from a seed, while numbered tuples flow.
+//! The chaos test: faults drawn from a seed, while numbered tuples flow.
 //!
-//! The seed fixes which faults strike, in what order and for how long, but not what the processes
-//! are doing at that moment.
+//! The seed fixes which faults are injected, in what order and for how long, but not what the
+//! processes are doing at that moment.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -37,8 +37,8 @@ const FAULTS: [Fault; 16] = {
     ]
 };
 
-/// Strikes with one to three faults at a time until `time` has passed, and then checks that every
-/// number arrived, and if it `is_exact` only once. Gives how many faults there were.
+/// Injects one to three faults at a time until `time` has passed. Then checks that every number
+/// arrived, and under `is_exact` only once. Returns the number of faults.
 pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let cluster = Cluster::start(gale, LAYOUT);
     let topology = if is_exact { Numbers::EXACT_FILE } else { Numbers::FILE };
@@ -46,7 +46,8 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     inject(cluster, &numbers, seed, time, is_exact)
 }
 
-/// The same with each daemon on a host of its own, with tokens and TLS. See scripts/isolate.
+/// Like [`run`], with each daemon on a host of its own, and with tokens and TLS. See
+/// scripts/isolate.
 pub fn run_isolated(gale: &Gale, seed: u64, time: Duration, is_exact: bool) -> usize {
     let (mut cluster, slots) = (Cluster::start_isolated(gale), format!("--slots={}", LAYOUT.slots));
     cluster.add_supervisor("a", &[&slots, "--allow-dir=.", Numbers::PINNED_LABEL]);

@@ -22,10 +22,10 @@ pub struct Gale {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
-    /// How many members. With none, there is one Nimbus, on its embedded store.
+    /// The number of etcd members. With none, there is one Nimbus, on its embedded store.
     pub etcd: usize,
     pub nimbus: usize,
-    /// They are called `a`, `b` and so on.
+    /// The number of supervisors, which are named `a`, `b` and so on.
     pub supervisors: usize,
     pub slots: u32,
     pub has_s3: bool,
@@ -50,18 +50,18 @@ pub struct Machine {
     pub name: String,
     pub process: Option<Process>,
     pub to_nimbus: Proxy,
-    /// Carries what other workers send to its workers.
+    /// Carries what the workers of other machines send to this machine's workers.
     pub from_peers: Proxy,
     args: Vec<String>,
 }
 
-/// Commands run in the folder `data`, which every supervisor allows.
+/// A running cluster. Commands run in its folder `data`, which every supervisor allows.
 pub struct Cluster {
     pub nimbus: Vec<Nimbus>,
     pub machines: Vec<Machine>,
     pub etcd: Option<Etcd>,
     pub(crate) s3: Option<S3>,
-    /// Without it, everything is on loopback and one disk, with no token and no TLS.
+    /// If this is `None`, everything is on loopback and one disk, with no token and no TLS.
     pub(crate) isolation: Option<Isolation>,
     gale: Gale,
     layout: Layout,
@@ -94,8 +94,8 @@ impl Cluster {
         cluster
     }
 
-    /// etcd, S3 and two Nimbus processes, each on a host of its own, as every supervisor will be.
-    /// Tokens and TLS are on. It must run under scripts/isolate.
+    /// Starts etcd, S3 and two Nimbus processes, each on a host of its own, as every supervisor
+    /// will be. Tokens and TLS are on. The caller must run under scripts/isolate.
     pub(crate) fn start_isolated(gale: &Gale) -> Self {
         let layout = Layout { supervisors: 0, has_s3: true, ..Layout::ON_ETCD };
         let gale = Gale { binary: gale.binary.canonicalize().unwrap(), ..gale.clone() };
@@ -122,7 +122,7 @@ impl Cluster {
         self.leader();
     }
 
-    /// Returns once Nimbus has heard of it.
+    /// Starts a supervisor, and returns once Nimbus lists it as ready.
     pub fn add_supervisor(&mut self, name: &str, args: &[&str]) {
         let (to_nimbus, from_peers) = (Proxy::default(), Proxy::default());
         let host = self.isolation.as_mut().map_or_else(loopback, |isolation| {
@@ -192,7 +192,7 @@ impl Cluster {
         });
         command.args(etcd_urls.iter().map(|url| format!("--etcd={url}")));
         if self.layout.has_proxies {
-            // Nothing listens there, so no one finds a way round a proxy.
+            // Nothing listens at the advertised address, so no client can bypass a proxy.
             command.arg(format!("--advertise={}:1", address.ip()));
         }
         command
@@ -215,12 +215,12 @@ impl Cluster {
         let mut command = isolation.hosts[name].program(&self.path(""));
         command.args(args).args(["--tls-cert", CERTIFICATE, "--tls-key", KEY]);
         command.env("GALE_TOKEN_FILE", TOKEN).env("GALE_TLS_CA", AUTHORITY);
-        // S3 is checked against the system's roots, for which this stands in.
+        // S3's certificate is checked against the system's roots, which this variable replaces.
         command.env("SSL_CERT_FILE", AUTHORITY).envs(self.s3.iter().flat_map(S3::environment));
         command
     }
 
-    /// Where this process finds what a daemon knows by this path.
+    /// Translates a path on the disk of the daemon `name` to a path that this process can open.
     pub(crate) fn on_disk_of(&self, name: &str, path: PathBuf) -> PathBuf {
         self.isolation.as_ref().map(|it| it.hosts[name].on_disk(&path)).unwrap_or(path)
     }
@@ -286,7 +286,7 @@ impl Cluster {
         })
     }
 
-    /// The ids of etcd's members, of Nimbus and of the supervisors, as far as they run.
+    /// The process ids of the etcd members, Nimbus processes and supervisors that are running.
     pub fn daemons(&self) -> Vec<u32> {
         let nimbus = self.nimbus.iter().flat_map(|it| &it.process);
         let own = nimbus.chain(self.machines.iter().flat_map(|it| &it.process));
@@ -311,13 +311,15 @@ impl Cluster {
     /// Kills a supervisor and its workers with `kill -9`.
     pub fn kill_machine(&mut self, machine: usize) {
         self.machines[machine].process = None;
-        // One that it had only just started has no lock yet.
+        // A worker that has only just started holds no lock yet, so workers are found by their
+        // arguments.
         let folder = self.own_folder(&self.machines[machine].name).join("workers");
         processes_naming(&folder).into_iter().for_each(|pid| signal(pid, libc::SIGKILL));
         wait_for("its workers to die", || self.workers_of(machine).is_empty().then_some(()));
     }
 
-    /// The machine that a status says a task is on, and the id of its worker.
+    /// The index of the machine that runs a task, according to `status`, and its worker's process
+    /// id.
     pub fn locate(&self, status: &Value, component: &str, task: u32) -> (usize, u32) {
         let has_task = |it: &&Value| {
             it["tasks"][component].as_array().is_some_and(|it| it.contains(&task.into()))
@@ -362,7 +364,8 @@ fn route(proxy: &Proxy, to: SocketAddr, layout: Layout) -> SocketAddr {
     from.into()
 }
 
-/// The workers that were started with a folder under this one, which is a cluster's own.
+/// The process ids of the workers whose `--folder` is under `folder`, and so belong to this
+/// cluster.
 fn processes_naming(folder: &Path) -> Vec<u32> {
     let argument =
         format!("\0--folder\0{}/", folder.canonicalize().unwrap_or(folder.into()).display());

@@ -1,4 +1,4 @@
-//! What can go wrong in a cluster that runs `numbers`, and how it is put right.
+//! Injects faults into a cluster that runs `numbers`, and heals them.
 
 use fastrand::Rng;
 
@@ -25,7 +25,7 @@ pub enum Fault {
     Pause,
 }
 
-/// Whom a fault strikes, if it is of a kind that strikes one Nimbus, one machine or one worker.
+/// The target of a fault that hits one Nimbus, one machine or one worker.
 pub struct Target {
     pub nimbus: usize,
     pub machine: usize,
@@ -37,7 +37,7 @@ pub struct FaultInjector {
     topology: &'static str,
     pub rng: Rng,
     frozen: Vec<u32>,
-    /// Those that are under way.
+    /// The `gale` commands that faults have started, and that may still be running.
     commands: Vec<Process>,
 }
 
@@ -127,7 +127,8 @@ impl FaultInjector {
             .for_each(|it| it.set_blocked(false));
         cluster.isolation.iter_mut().for_each(Isolation::heal);
         cluster.restart_all();
-        // A command may fail, as when there is no Nimbus to ask. It must not hang, or be refused as wrong.
+        // A command may fail, as when there is no Nimbus to ask. It must not hang, or exit with a
+        // usage error.
         for ended in self.commands.drain(..).map(Process::end_input) {
             assert!(matches!(ended.code, Some(0 | 1)), "{}", ended.stderr);
         }

@@ -1,4 +1,4 @@
-//! A make-believe machine: a network, a file system and a name of its own.
+//! A simulated machine, with its own network, file system and host name, in Linux namespaces.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,8 +14,9 @@ use crate::Process;
 const BRIDGE: &str = "gale0";
 const ROUTER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 
-/// Makes a folder the root, with nothing of this machine's in it but the system and one program.
-/// `cat` then holds the namespaces open, so that they outlast the daemons that are killed in them.
+/// A script that makes a folder the root, with only the system's folders and one program mounted in
+/// it. `cat` then holds the namespaces open, so that they outlast the daemons that are killed in
+/// them.
 const BOOT: &str = r#"
     disk=$1 name=$2 program=$3
     hostname "$name"
@@ -36,7 +37,7 @@ const BOOT: &str = r#"
     exec cat
 "#;
 
-/// Hosts share process ids, so that a fault can be aimed by one.
+/// All hosts share one namespace of process ids, so that a test can signal any process.
 pub struct Host {
     pub address: Ipv4Addr,
     disk: PathBuf,
@@ -44,7 +45,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// `disk` becomes its root. `program` is a path, or a name on `PATH`.
+    /// `disk` becomes the host's root. `program` is a path, or a name on `PATH`.
     pub fn boot(name: &str, disk: PathBuf, program: &OsStr) -> Self {
         static NEXT: AtomicU8 = AtomicU8::new(2);
         let has_bridge = fs::read_to_string("/proc/net/dev").unwrap().contains(BRIDGE);
@@ -65,8 +66,8 @@ impl Host {
             ],
         );
         let host = Self { address, disk, holder: holder.unheard() };
-        // Even its neighbours are behind the router, where a partition can drop packets unseen.
-        // There is no route to anything else.
+        // All traffic goes through the router, where a partition can drop packets silently. There
+        // is no route beyond the hosts' subnet.
         ip(
             host.command("ip"),
             &[
@@ -82,12 +83,13 @@ impl Host {
         host
     }
 
-    /// Runs one of the system's programs there, with none of this process's environment but `PATH`.
+    /// Runs one of the system's programs on the host, with a fixed `PATH` and none of this
+    /// process's environment.
     pub fn command(&self, program: &str) -> Command {
         self.command_in(Path::new("/"), program)
     }
 
-    /// Runs the program that it was booted with, in a folder of its own disk.
+    /// Runs the program that the host was booted with, in a folder of the host's disk.
     pub fn program(&self, folder: &Path) -> Command {
         fs::create_dir_all(self.on_disk(folder)).unwrap();
         self.command_in(folder, "/program")
@@ -101,7 +103,7 @@ impl Host {
         nsenter
     }
 
-    /// Where this process finds what the host knows by an absolute path.
+    /// Translates an absolute path on the host to a path that this process can open.
     pub fn on_disk(&self, path: impl AsRef<Path>) -> PathBuf {
         self.disk.join(path.as_ref().strip_prefix("/").unwrap())
     }
@@ -111,7 +113,7 @@ impl Host {
         let network = File::open(format!("/proc/{}/ns/net", self.holder.child.id())).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                // SAFETY: it takes no pointers, and moves only this thread.
+                // SAFETY: `setns` takes no pointers, and moves only this thread.
                 assert_eq!(unsafe { libc::setns(network.as_raw_fd(), libc::CLONE_NEWNET) }, 0);
                 work();
             });

@@ -12,7 +12,7 @@ pub struct Reply {
     pub body: String,
 }
 
-/// `request` is a method and a path. Without a `Host` among the `headers`, it is the address.
+/// Sends one request. `request` is a method and a path. `Host` defaults to `address`.
 pub fn http(address: SocketAddr, request: &str, headers: &[&str], body: &str) -> Reply {
     let own = [format!("Host: {address}"), format!("Content-Length: {}", body.len())];
     let has_host = headers.iter().any(|header| header.starts_with("Host:"));

@@ -12,7 +12,8 @@ use crate::certificates::{make_authority, sign};
 use crate::host::{Host, ip};
 use crate::{Process, Proxy};
 
-/// What each host has on its disk. Its certificate is for its own address, as server and as client.
+/// The files that each host has on its disk. A host's certificate is for its own address, as server
+/// and as client.
 pub const AUTHORITY: &str = "/keys/ca.pem";
 pub const CERTIFICATE: &str = "/keys/own.pem";
 pub const KEY: &str = "/keys/own.key";
@@ -22,7 +23,7 @@ pub struct Isolation {
     pub hosts: BTreeMap<String, Arc<Host>>,
     pub token: String,
     folder: PathBuf,
-    /// From whom to whom the router drops packets.
+    /// The pairs of source and destination whose packets the router drops.
     cuts: BTreeSet<(Ipv4Addr, Ipv4Addr)>,
     relay: Proxy,
 }
@@ -52,12 +53,12 @@ impl Isolation {
         self.hosts.entry(name.into()).or_insert(Arc::new(host)).clone()
     }
 
-    /// Its certificate, for commands that run outside every host.
+    /// The certificate authority's file, for commands that run outside every host.
     pub fn authority(&self) -> PathBuf {
         self.folder.join("ca.pem")
     }
 
-    /// Carries the same port on a host's loopback to `server`, over that host's own link.
+    /// Forwards the server's port on a host's loopback to `server`, over that host's own link.
     pub fn relay(&self, host: &Host, server: SocketAddr) {
         host.on_network(|| self.relay.forward((Ipv4Addr::LOCALHOST, server.port()).into(), server));
     }
@@ -74,7 +75,7 @@ impl Isolation {
         change_rules("delete", std::mem::take(&mut self.cuts));
     }
 
-    /// Has the kernel reset every connection among these hosts. Gives how many there were.
+    /// Has the kernel reset every connection among these hosts, and returns how many there were.
     pub fn reset(&self, names: &[String]) -> usize {
         let peers: Vec<String> =
             names.iter().map(|name| format!("dst {}", self.hosts[name].address)).collect();
@@ -92,7 +93,8 @@ fn change_rules(verb: &str, pairs: impl IntoIterator<Item = (Ipv4Addr, Ipv4Addr)
     ip(Command::new("ip"), &pairs.into_iter().map(rule).collect::<Vec<_>>());
 }
 
-/// `curl` on a host, which trusts the cluster's authority and fails on an error status.
+/// Runs `curl` on a host. It trusts the cluster's certificate authority, and fails on an error
+/// status.
 pub fn curl(host: &Host, args: &[&str]) -> crate::Ended {
     let mut curl = host.command("curl");
     curl.args(["--silent", "--show-error", "--fail", "--max-time", "30", "--cacert", AUTHORITY]);

@@ -1,4 +1,4 @@
-//! Shows that an isolated cluster is what it claims to be, before a run relies on it.
+//! Checks that an isolated cluster really is isolated and secured, before a run relies on it.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,7 +10,7 @@ use crate::{Cluster, Numbers, Process, wait_for};
 /// The exit status of `curl` when nothing answers in time.
 const TIMED_OUT: i32 = 28;
 
-/// `numbers` must be flowing, on more than one machine. Leaves it so.
+/// `numbers` must be running on more than one machine, and is left running.
 pub fn check(cluster: &mut Cluster) {
     let isolation = cluster.isolation.as_ref().unwrap();
     hosts_share_no_files(isolation);
@@ -27,7 +27,7 @@ fn hosts_share_no_files(isolation: &Isolation) {
         Process::start(hosts[name].command("sh").args(["-c", script])).wait().ok().stdout
     };
     hosts.keys().for_each(|name| drop(run(name, &format!("touch /tmp/mark-of-{name}"))));
-    // The system's folders are common to all, and so must be closed to writing.
+    // All hosts share the system's folders, which must therefore be read-only.
     let find = "find / ( -name proc -o ! -writable ) -prune -o -name mark-of-* -print";
     let find: Vec<&str> = find.split(' ').collect();
     for (name, host) in hosts {
@@ -84,12 +84,13 @@ fn workers_speak_tls(cluster: &Cluster, isolation: &Isolation) {
         openssl.args(["s_client", "-brief", "-CAfile", AUTHORITY]);
         openssl.args(["-connect", worker["address"].as_str().unwrap()]);
         openssl.args(["-verify_ip", &host.address.to_string()]);
-        // The worker speaks first, and not in text.
+        // The worker sends binary data as soon as it is connected, so the output is discarded.
         Process::start_with(&mut openssl, Some(Stdio::null())).end_input().said("Verification: OK");
     }
 }
 
-/// A kernel may lack what either takes, and a fault would then pass for one that was survived.
+/// A kernel may lack support for partitions or resets, and a fault that never happened would then
+/// count as survived.
 fn network_faults_are_real(cluster: &mut Cluster) {
     let standby = (cluster.leader() + 1) % cluster.nimbus.len();
     let url = format!("https://{}/healthz", cluster.nimbus[standby].address);

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::{Ended, Process, certify, loopback, wait_for};
 
-/// It starts soonest, and leaves most of the machine to what is tested.
+/// JVM flags for a quick start and a small footprint, to leave the machine to the code under test.
 const JAVA: [&str; 4] = [
     "-Xmx512m",
     "-XX:+UseSerialGC",
@@ -17,7 +17,7 @@ const JAVA: [&str; 4] = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 ];
 
-/// Runs Kafka's own admin client from its source.
+/// A program around Kafka's own admin client, which Java runs from its source.
 const ADMIN: &str = include_str!("../Admin.java");
 
 /// One broker that is its own controller. Beside its plain port it has one with TLS and SASL.
@@ -30,7 +30,7 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// Of the user `gale`, for both `PLAIN` and `SCRAM-SHA-256`.
+    /// The password of the user `gale`, for both `PLAIN` and `SCRAM-SHA-256`.
     pub const PASSWORD: &str = "canary-password";
 
     pub fn start() -> Self {
@@ -53,7 +53,7 @@ impl Kafka {
         kafka
     }
 
-    /// Kills it, and starts an empty cluster with another id at the same address.
+    /// Kills the broker, and starts an empty cluster with another id at the same address.
     pub fn replace(&mut self) {
         self.kill();
         fs::remove_dir_all(self.path("data")).unwrap();
@@ -77,23 +77,24 @@ impl Kafka {
         format!("{}:19094", self.host)
     }
 
-    /// In its folder, where [`certify`] has been.
+    /// The path of a file in the broker's folder, which has the files of [`certify`].
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    /// With `kill -9`.
+    /// Kills the broker with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
     }
 
-    /// Shuts it down as an operator would, and waits until it has gone.
+    /// Shuts the broker down with SIGTERM, and waits until it has exited.
     pub fn stop(&mut self) {
         self.signal(libc::SIGTERM);
         self.process.take().map(Process::wait);
     }
 
-    /// Its connections stay open, and it answers nothing until [`Kafka::thaw`].
+    /// Suspends the broker. Its connections stay open, and it answers nothing until
+    /// [`Kafka::thaw`].
     pub fn freeze(&self) {
         self.signal(libc::SIGSTOP);
     }
@@ -106,7 +107,7 @@ impl Kafka {
         self.process.iter().for_each(|process| process.signal(number));
     }
 
-    /// Starts it if it is down, and waits until it answers.
+    /// Starts the broker if it is down, and waits until it answers.
     pub fn restart(&mut self) {
         if self.process.is_none() {
             self.process = Some(self.java("kafka.Kafka", &["server.properties"]).unheard());
@@ -120,7 +121,7 @@ impl Kafka {
         });
     }
 
-    /// Carries out each order, and gives what they print. `Admin.java` lists them.
+    /// Runs the admin commands that `Admin.java` lists, and returns what they print.
     #[track_caller]
     pub fn admin(&self, orders: &[&str]) -> String {
         self.java("Admin.java", &[&[&*self.address()], orders].concat()).wait().ok().stdout
@@ -132,7 +133,7 @@ impl Kafka {
         kcat
     }
 
-    /// Each line is a message. The topic is made if it is missing.
+    /// Produces each line as a message. The topic is created if it is missing.
     #[track_caller]
     pub fn produce(&self, topic: &str, args: &[&str], lines: &str) {
         let mut kcat = Process::start(self.kcat(&["-P", "-t", topic]).args(args));

@@ -1,4 +1,4 @@
-//! Addresses, and links that can be cut.
+//! Unique loopback addresses, and a TCP proxy that can simulate a partition.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
@@ -17,8 +17,7 @@ pub fn loopback() -> Ipv4Addr {
     Ipv4Addr::from_bits(127 << 24 | own << 10 | (1 + taken % 1000))
 }
 
-/// Passes TCP on, unless it is blocked. Then it delivers nothing and closes nothing, as a partition
-/// does.
+/// A TCP proxy. While it is blocked it delivers nothing and closes nothing, as in a partition.
 #[derive(Default)]
 pub struct Proxy(Arc<ProxyState>);
 
@@ -26,7 +25,7 @@ pub struct Proxy(Arc<ProxyState>);
 struct ProxyState {
     is_blocked: AtomicBool,
     is_gone: AtomicBool,
-    /// A connection closes when this is no longer what it was.
+    /// The number of resets so far. Each connection closes when this number changes.
     resets: AtomicU32,
 }
 

@@ -22,11 +22,11 @@ pub struct Numbers {
 impl Numbers {
     pub const NAME: &str = "numbers";
     pub const FILE: &str = FILE;
-    /// The same under `exactly-once`, with state.
+    /// The same topology under `exactly-once`, with state.
     pub const EXACT_FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/exact.yaml");
     pub(crate) const PINNED_LABEL: &str = "--label=keeps=numbers";
 
-    /// Returns once they flow.
+    /// Submits the topology, and returns once numbers flow.
     pub fn submit(cluster: &Cluster, args: &[&str]) -> Self {
         Self::submit_file(cluster, FILE, args)
     }
@@ -38,8 +38,8 @@ impl Numbers {
         numbers
     }
 
-    /// For those in topologies/pinned. The machine `a` must have the label [`Self::PINNED_LABEL`], and
-    /// the files are read from its disk.
+    /// Submits a file from topologies/pinned. The machine `a` must have [`Self::PINNED_LABEL`], and
+    /// the output is read from its disk.
     pub(crate) fn submit_pinned(cluster: &Cluster, topology: &'static str) -> Self {
         cluster.gale(&["submit", topology]).ok();
         let folder = cluster.on_disk_of("a", cluster.path(""));
@@ -64,14 +64,15 @@ impl Numbers {
         (0..self.files.len()).map(|task| self.bytes_of(task)).sum()
     }
 
-    /// Waits until more has been written than could have been on its way.
+    /// Waits until more has been written than could have been in flight.
     #[track_caller]
     pub fn await_flow(&self) {
         let before = self.bytes();
         wait_for("numbers to flow", || (self.bytes() > before + 5000).then_some(()));
     }
 
-    /// Waits until it is active on this many workers, with nothing to wait for, and flows.
+    /// Waits until the topology is active on this many live workers, waits for nothing, and has
+    /// numbers flowing.
     #[track_caller]
     pub fn await_health(&self, cluster: &Cluster, workers: usize) -> Value {
         let status = cluster.await_status(Self::NAME, "to be healthy", |status| {
@@ -90,8 +91,8 @@ impl Numbers {
         status
     }
 
-    /// Has it end a little past where it is, and checks that every number up to there arrived.
-    /// Gives how many arrived more than once.
+    /// Ends the topology a little past where it is, and checks that every number up to there
+    /// arrived. Returns how many arrived more than once.
     #[track_caller]
     pub fn finish(&self, cluster: &Cluster) -> usize {
         cluster.gale(&["kill", Self::NAME]).ok();
@@ -103,7 +104,7 @@ impl Numbers {
         self.check(count)
     }
 
-    /// Checks that each number below `count` arrived, and no other. Gives how many were repeated.
+    /// Checks that each number below `count` arrived, and no other. Returns how many were repeated.
     #[track_caller]
     pub fn check(&self, count: usize) -> usize {
         let arrivals = self.arrivals();
@@ -119,7 +120,7 @@ impl Numbers {
         arrivals.iter().filter(|times| **times > 1).count()
     }
 
-    /// How often each number is in the files. A line that is not whole is a failure.
+    /// How often each number is in the files. Panics on a damaged line.
     fn arrivals(&self) -> Vec<u8> {
         let mut arrivals = Vec::<u8>::new();
         for line in

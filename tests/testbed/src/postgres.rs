@@ -11,10 +11,11 @@ use tempfile::TempDir;
 
 use crate::{Process, certify, loopback, wait_for};
 
-/// It refuses to run as root, so then it runs as `nobody`.
+/// PostgreSQL refuses to run as root, so under root it runs as `nobody`.
 const NOBODY: u32 = 65534;
 
-/// Its one user is `gale`, with [`Self::PASSWORD`]. It offers TLS, and does not insist.
+/// A server whose one user is `gale`, with [`Self::PASSWORD`]. It offers TLS, and does not require
+/// it.
 pub struct Postgres {
     pub address: SocketAddr,
     process: Option<Process>,
@@ -55,18 +56,18 @@ impl Postgres {
         server
     }
 
-    /// With the password left to the variable `PASSWORD`.
+    /// The server's URL for a topology, which takes the password from the variable `PASSWORD`.
     pub fn url(&self) -> String {
         format!("postgres://gale:${{env:PASSWORD}}@{}/postgres", self.address)
     }
 
-    /// In its folder, where [`certify`] has been.
+    /// The path of a file in the server's folder, which has the files of [`certify`].
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
-    /// As a crash does: nothing is saved, and the next start recovers. After `kill -9` the
-    /// processes of its sessions would live on.
+    /// Stops the server as a crash would: nothing is saved, and the next start recovers. SIGKILL is
+    /// not used, because the processes of its sessions would survive it.
     pub fn kill(&mut self) {
         if let Some(process) = self.process.take() {
             process.signal(libc::SIGQUIT);
@@ -74,7 +75,7 @@ impl Postgres {
         }
     }
 
-    /// Starts it if it is down, and waits until it answers.
+    /// Starts the server if it is down, and waits until it answers.
     pub fn restart(&mut self) {
         if self.process.is_none() {
             let mut postgres = self.command("postgres");
@@ -91,7 +92,7 @@ impl Postgres {
         });
     }
 
-    /// Restarts it as a standby that follows no primary, until `pg_promote()`.
+    /// Restarts the server as a standby that follows no primary, until `pg_promote()`.
     pub fn become_standby(&mut self) {
         // After a crash a standby would wait for more of the log before it answered.
         let process = self.process.take().unwrap();

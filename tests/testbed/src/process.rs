@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-/// Long enough to build a guest on a busy machine. Only a test that fails ever waits this long.
+/// This is long enough to build user code on a busy machine. Only a failing test waits this long.
 const DEADLINE: Duration = Duration::from_secs(300);
 
+/// Polls `check` until it returns a value. Panics after a deadline, naming `what` was awaited.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -28,11 +29,11 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 
 /// `pid` must be of a process that this one started, or that a child of it did.
 pub fn signal(pid: u32, signal: i32) {
-    // SAFETY: it takes no pointers.
+    // SAFETY: `kill` takes no pointers.
     unsafe { libc::kill(pid as i32, signal) };
 }
 
-/// Killed when dropped.
+/// A child process whose output is captured. It is killed when dropped.
 pub struct Process {
     pub child: Child,
     stdout: NamedTempFile,
@@ -40,6 +41,7 @@ pub struct Process {
     shows_output_on_failure: bool,
 }
 
+/// The exit status and the output of a process that has ended.
 pub struct Ended {
     pub code: Option<i32>,
     pub stdout: String,
@@ -61,7 +63,7 @@ impl Process {
         Self { child, stdout, stderr, shows_output_on_failure: true }
     }
 
-    /// Keeps what it says out of the output of a test that fails.
+    /// Keeps the process's standard error out of the output of a test that fails.
     pub fn unheard(mut self) -> Self {
         self.shows_output_on_failure = false;
         self
@@ -93,7 +95,7 @@ impl Process {
         });
     }
 
-    /// Waits for it to end with its standard input still open.
+    /// Waits for the process to end, with its standard input still open.
     pub fn wait(mut self) -> Ended {
         let code = wait_for("the process to end", || self.child.try_wait().unwrap()).code();
         Ended { code, stdout: self.stdout(), stderr: self.stderr() }

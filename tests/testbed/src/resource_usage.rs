@@ -1,4 +1,4 @@
-//! What a cluster uses as time goes by, and whether that has grown.
+//! Samples the memory, handles and disk that a cluster uses, and reports what has grown.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -23,8 +23,8 @@ enum Resource {
 }
 
 impl Resource {
-    /// The most that it may be late in a run. With 200 submits, a count passes it if one handle,
-    /// thread, key or file is left behind by every tenth.
+    /// The most that may be in use late in a run. With 200 submits, a count exceeds its limit if
+    /// every tenth submit leaks one handle, thread, key or file.
     fn limit(self, early: u64) -> u64 {
         match self {
             Self::Memory => early + early / 10 + MIB,
@@ -76,12 +76,14 @@ impl ResourceUsage {
         }
         let nimbus = (0..cluster.nimbus.len()).map(Cluster::nimbus_name);
         for name in nimbus.chain(cluster.machine_names()) {
-            // The whole disk, so that temporary files count too, but not the topologies' output.
+            // The whole disk is measured, so that temporary files count too, except for the
+            // topologies' output.
             let [disk, output] =
                 ["/".into(), cluster.path("")].map(|it| cluster.on_disk_of(&name, it));
             self.note_files(&format!("disk of {name}"), &sizes_under(&disk, &output));
         }
-        // Those of `turnover` swing by more than any leak of the others, and have their own check.
+        // The blobs of `turnover` vary by more than any leak of the other topologies, and have
+        // their own check.
         let mut objects = cluster.s3.as_ref().unwrap().objects();
         objects.retain(|(name, _)| !StateChurn::owns(name));
         self.note_files("storage", &objects.iter().map(|(_, size)| *size).collect::<Vec<_>>());
@@ -102,8 +104,8 @@ impl ResourceUsage {
         self.0.entry((name.into(), resource)).or_default().push(amount);
     }
 
-    /// Prints the median of each fifth of the samples but the first, which is the warm-up. Gives
-    /// how many series are past their limit in the last.
+    /// Prints the median of each fifth of the samples but the first, which is the warm-up. Returns
+    /// how many series are over their limit in the last fifth.
     pub fn report(&self) -> usize {
         let row = |what: &str, figures: [String; 5], verdict: &str| {
             println!("{what:<36}{}{verdict}", figures.map(|it| format!("{it:>12}")).concat());
@@ -144,7 +146,8 @@ pub fn median(series: &[u64], part: Range<usize>) -> u64 {
     part[part.len() / 2]
 }
 
-/// A folder counts as an empty file, so that those left behind show. Files come and go meanwhile.
+/// The size of each file under `folder`. A folder counts as an empty file, so that leaked folders
+/// show. Errors are ignored, because files come and go during the walk.
 fn sizes_under(folder: &Path, except: &Path) -> Vec<u64> {
     let mut sizes = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

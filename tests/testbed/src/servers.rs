@@ -13,10 +13,10 @@ use crate::host::Host;
 use crate::isolation::{AUTHORITY, CERTIFICATE, KEY, curl};
 use crate::{Process, loopback, wait_for};
 
-/// A cluster of one member or more.
+/// An etcd cluster of one member or more.
 pub struct Etcd {
     members: Vec<(Ipv4Addr, Option<Process>)>,
-    /// Where its one member runs, with TLS and client certificates, if it is not on loopback.
+    /// The host of the only member, with TLS and client certificates, if it is not on loopback.
     isolated: Option<Arc<Host>>,
     folder: TempDir,
 }
@@ -53,14 +53,14 @@ impl Etcd {
         self.hosts().iter().map(|host| format!("{scheme}://{host}:{}", Self::PORT)).collect()
     }
 
-    /// With `kill -9`.
+    /// Kills a member with SIGKILL.
     pub fn kill(&mut self, member: usize) {
         self.members[member].1 = None;
     }
 
     /// Starts each member that is down, and waits until all are healthy.
     pub fn restart(&mut self) {
-        // An isolated member has no peers, so that port stays off the network.
+        // An isolated member has no peers, so its peer port stays on loopback.
         let own = self.isolated.as_ref().map(|_| Ipv4Addr::LOCALHOST);
         let peer = |host: &Ipv4Addr| format!("http://{}:{}", own.unwrap_or(*host), Self::PEER_PORT);
         let all: Vec<String> =
@@ -107,7 +107,7 @@ impl Etcd {
         (ended.code == Some(0)).then_some(ended.stdout)
     }
 
-    /// How many calls of a gRPC method its first member has begun.
+    /// How many calls of a gRPC method the first member has received.
     pub fn calls_of(&self, method: &str) -> u64 {
         let (metrics, label) =
             (self.call(0, "GET", "/metrics", ""), format!("grpc_method=\"{method}\""));
@@ -122,7 +122,7 @@ impl Etcd {
         self.ask("kv/range", &all)["count"].as_str().unwrap().parse().unwrap()
     }
 
-    /// The bytes of its database that are in use, and those on disk.
+    /// The bytes of the database that are in use, and the bytes that it takes on disk.
     pub fn size(&self) -> [u64; 2] {
         let status = self.ask("maintenance/status", &serde_json::json!({}));
         ["dbSizeInUse", "dbSize"].map(|key| status[key].as_str().unwrap().parse().unwrap())
@@ -152,10 +152,11 @@ fn etcd_with_tls(host: &Host) -> Command {
 /// SeaweedFS, with one bucket, and one pair of keys that it checks.
 pub struct S3 {
     host: Ipv4Addr,
-    /// Of S3, the filer, the master and the volume server. Each has gRPC on 10,000 more.
+    /// The ports of S3, the filer, the master and the volume server. Each one's gRPC port is 10,000
+    /// higher.
     ports: [u16; 4],
     _process: Process,
-    /// Where it runs, with TLS, if it is not on this loopback.
+    /// The server's host, where it has TLS, if it is not on this machine's loopback.
     isolated: Option<Arc<Host>>,
     _folder: TempDir,
 }
@@ -165,7 +166,7 @@ impl S3 {
 
     pub fn start() -> Self {
         let (host, folder) = (loopback(), TempDir::new().unwrap());
-        // It takes its ports on 127.0.0.1 too, so an address of its own is not enough.
+        // SeaweedFS also binds its ports on 127.0.0.1, so each server needs ports of its own too.
         let first = 11_000 + (host.to_bits() % 1249) as u16 * 4;
         let ports @ [s3, filer, ..] = [0, 1, 2, 3].map(|offset| first + offset);
         let mut weed = Command::new("weed");
@@ -174,7 +175,7 @@ impl S3 {
         let ask = |port, request, expected| {
             http(host, port, request, "").filter(|answer| answer.get(9..12) == Some(expected))
         };
-        // It is there when it cannot be made again.
+        // The bucket exists once creating it again gives a conflict.
         wait_for("a bucket", || ask(filer, "POST /buckets/gale/", "409"));
         wait_for("S3", || ask(s3, "GET /status", "200"));
         Self { host, ports, _process: process, isolated: None, _folder: folder }
@@ -201,7 +202,8 @@ impl S3 {
         (self.isolated.as_ref().map_or(self.host, |on| on.address), self.ports[0]).into()
     }
 
-    /// With keys and an endpoint, so that no client goes looking for a cloud.
+    /// The environment for an S3 client. It has keys and an endpoint, so that no client asks a
+    /// cloud's metadata address.
     pub fn environment(&self) -> [(&'static str, String); 5] {
         let (scheme, is_plain) =
             if self.isolated.is_some() { ("https", false) } else { ("http", true) };
@@ -221,7 +223,7 @@ impl S3 {
         while let Some(folder) = folders.pop() {
             let url = format!("http://{}:{filer}{folder}/?limit=100000", self.host);
             let listed = curl(host, &["--header", "Accept: application/json", &url]);
-            // It deletes empty folders in its own time.
+            // SeaweedFS deletes empty folders at any time.
             if listed.stderr.contains("404") {
                 continue;
             }
@@ -242,7 +244,7 @@ const ACCESS_KEY: &str = "gale";
 const SECRET_KEY: &str = "only-for-tests";
 const GO_FOLDER_MODE: u64 = 1 << 31;
 
-/// `folder` is where this process finds the one that `weed` runs in.
+/// `folder` is the folder in which `weed` runs, as this process sees it.
 fn configure(weed: &mut Command, folder: &Path, host: Ipv4Addr, ports: [u16; 4]) {
     let [s3, filer, master, volume] = ports;
     let keys = serde_json::json!([{ "accessKey": ACCESS_KEY, "secretKey": SECRET_KEY }]);
@@ -258,7 +260,7 @@ fn configure(weed: &mut Command, folder: &Path, host: Ipv4Addr, ports: [u16; 4])
 }
 
 impl Drop for S3 {
-    /// Removes the sockets that it makes outside its folder.
+    /// Removes the sockets that SeaweedFS makes outside its folder.
     fn drop(&mut self) {
         if self.isolated.is_some() {
             return;

@@ -1,7 +1,7 @@
-//! Topologies come and go and faults strike, for long enough that a leak shows.
+//! The soak test: topologies come and go under faults, for long enough that a leak shows.
 //!
-//! A restart would hide one, so some processes are never killed: the first Nimbus, the supervisors
-//! `a` and `b`, and the one worker on `a`. docs/chaos.md gives the method.
+//! A restart would hide a leak, so some processes are never killed: the first Nimbus, the
+//! supervisors `a` and `b`, and the one worker on `a`. docs/chaos.md gives the method.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -18,12 +18,12 @@ const RESIDENT_SHAPE: [&str; 4] = ["-n3", "-enumbers=3", "-epass=3", "-esave=1"]
 /// The topologies that come and go.
 const SHORT_LIVED_JOBS: [&str; 4] = ["plain", "tally", "letters", "windows"];
 
-/// It has no factor in common with the number of visitors, so each of them meets faults.
+/// This has no factor in common with the number of short-lived jobs, so each of them meets faults.
 const SUBMITS_PER_FAULT: u32 = 3;
 
 const SUBMITS_PER_CHURN_FAULT: u32 = 10;
 
-/// Taken in turn, so that the early and the late samples follow the same faults.
+/// The faults are taken in turn, so that the early and the late samples follow the same faults.
 const FAULTS: [Fault; 11] = {
     use Fault::*;
     [
@@ -41,7 +41,7 @@ const FAULTS: [Fault; 11] = {
     ]
 };
 
-/// Longer than a lease.
+/// The length of a long outage, which outlasts a lease.
 const OUTAGE: Duration = Duration::from_secs(7);
 
 /// Spreads `submits` over `time`, and takes longer if it falls behind. See scripts/isolate.
@@ -56,7 +56,8 @@ pub fn run(gale: &Gale, seed: u64, time: Duration, submits: u32) {
     let (survivors, mut resource_usage) = (survivors(&cluster), ResourceUsage::default());
     let mut injector = FaultInjector::new(cluster, &numbers, seed);
 
-    // A leader forgets much when it is deposed, so these come first and then one reign lasts.
+    // A Nimbus frees much when it loses leadership, so these faults come first, and then one leader
+    // term lasts the whole run.
     for fault in [Fault::KillEtcd, Fault::FreezeNimbus] {
         let nimbus = injector.cluster.leader();
         inject_and_heal(&mut injector, fault, Target { nimbus, machine: 0, worker: None }, OUTAGE);
@@ -123,7 +124,8 @@ fn survivors(cluster: &Cluster) -> Vec<(String, u32)> {
     ]
 }
 
-/// The Nimbus that stands by, the machine `c` or `d`, and any worker but that on `a`.
+/// Picks a target that is no survivor: the standby Nimbus, the machine `c` or `d`, and any worker
+/// that is not on `a`.
 fn spare_survivors(FaultInjector { cluster, rng, .. }: &mut FaultInjector) -> Target {
     let workers: Vec<u32> = (1..4).flat_map(|machine| cluster.workers_of(machine)).collect();
     Target { nimbus: 1, machine: rng.usize(2..4), worker: rng.choice(workers) }
@@ -135,7 +137,7 @@ fn inject_and_heal(injector: &mut FaultInjector, fault: Fault, target: Target, o
     injector.heal();
 }
 
-/// Has the first Nimbus lead. Gives whether the other did.
+/// Makes the first Nimbus the leader, and returns whether the other was leading.
 fn restore_leader(injector: &mut FaultInjector) -> bool {
     let was_deposed = injector.cluster.leader() != 0;
     if was_deposed {
@@ -149,7 +151,8 @@ fn restore_leader(injector: &mut FaultInjector) -> bool {
 struct ShortLivedJob {
     name: String,
     has_letters: bool,
-    /// Otherwise it is only killed, and a later visitor of its kind takes its name.
+    /// Whether the job is removed after it is killed. If not, a later job of its kind reuses its
+    /// name.
     is_removed: bool,
 }
 
@@ -167,7 +170,7 @@ impl ShortLivedJob {
         Self { name, has_letters, is_removed }
     }
 
-    /// Once it has done some work.
+    /// Kills the job once it has done some work.
     fn stop(self, cluster: &Cluster) {
         cluster.await_status(&self.name, "to do its work", |status| {
             status["state"] == "active"
@@ -179,7 +182,7 @@ impl ShortLivedJob {
         if self.is_removed {
             cluster.gale(&["remove", &self.name]).ok();
         } else if self.has_letters {
-            // Gale never drops parked letters by itself, even for `--fresh`.
+            // Gale never empties a dead-letter queue by itself, even for `--fresh`.
             cluster.gale(&["dead-letters", &self.name, "--clear"]).ok();
         }
     }

@@ -1,4 +1,4 @@
-//! The soak's job with large state that keeps changing, and with event time.
+//! The soak test's topology `turnover`, which has event time and large state that keeps changing.
 
 use std::fs;
 
@@ -9,11 +9,12 @@ use crate::{Cluster, signal};
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/pinned/turnover.yaml");
 const MACHINE: &str = "e";
 
-/// How many times its state in memory its blobs may take, those that await deletion included.
+/// The most that the topology's blobs may take, as a multiple of its state in memory. Blobs that
+/// await deletion count.
 const MOST_STORED: f64 = 3.0;
 
 pub struct StateChurn {
-    /// For each sample, the bytes of its state in memory and of its blobs.
+    /// For each sample, the bytes of state in memory and the bytes of blobs.
     samples: Vec<(u64, u64)>,
     faults: u32,
 }
@@ -21,7 +22,8 @@ pub struct StateChurn {
 impl StateChurn {
     pub const NAME: &str = "turnover";
 
-    /// It gets a supervisor with one slot, so that it takes no other topology's place.
+    /// The topology gets its own supervisor with one slot, so that it takes no other topology's
+    /// slot.
     pub fn submit(cluster: &mut Cluster) -> Self {
         cluster.add_supervisor(MACHINE, &["--slots=1", "--allow-dir=.", "--label=keeps=turnover"]);
         cluster.gale(&["submit", FILE]).ok();
@@ -32,7 +34,8 @@ impl StateChurn {
         object.contains(&format!("/checkpoints/{}/", Self::NAME))
     }
 
-    /// Kills its worker or rebalances it, in turn, and waits until it takes checkpoints again.
+    /// Kills the topology's worker or rebalances it, in turn, and waits until it takes checkpoints
+    /// again.
     pub fn inject(&mut self, cluster: &Cluster) {
         let before = cluster.status(Self::NAME);
         self.faults += 1;
@@ -56,11 +59,12 @@ impl StateChurn {
         self.samples.push((state, stored.sum()));
     }
 
-    /// Has it end a little past where it is, and checks its output, its state and its storage.
+    /// Ends the topology a little past where it is, and checks its output, its state and its
+    /// storage.
     pub fn finish(self, cluster: &Cluster) {
         cluster.gale(&["kill", Self::NAME]).ok();
         let emitted = &cluster.status(Self::NAME)["components"]["numbers"]["emitted"];
-        // A worker that is killed takes its last counts with it.
+        // A killed worker's last counts are lost, so each fault adds a margin.
         let count = emitted.as_u64().unwrap() + 10_000 * u64::from(1 + self.faults);
         let to_the_end = [&format!("--set=count={count}"), "--set=per_second=10000000"];
         cluster.gale(&[&["submit", FILE, "--resume"], &to_the_end[..]].concat()).ok();
@@ -74,7 +78,8 @@ impl StateChurn {
         assert_eq!((sum("numbers"), sum("total")), (count, count * (count - 1) / 2));
         println!("{}: {} windows have each of {count} numbers once", Self::NAME, windows.len());
 
-        // Medians, since a sample may fall in a restore. The first fifth is the warm-up.
+        // Medians are compared, since a sample may fall in a restore. The first fifth is the
+        // warm-up.
         let [early, late] = [1, 4].map(|fifth| {
             let part = self.samples.len() * fifth / 5..self.samples.len() * (fifth + 1) / 5;
             let (state, stored): (Vec<u64>, Vec<u64>) = self.samples[part].iter().copied().unzip();

@@ -1,4 +1,4 @@
-//! Makes a component of the WASI 0.1 module that Go's compiler gives.
+//! Wraps the WASI 0.1 module from Go's compiler in a WebAssembly component.
 
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,

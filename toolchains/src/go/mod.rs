@@ -21,7 +21,7 @@ pub static GO: Language = Language { name: "go", sdk: sdk::SDK, build };
 const USE_SHELL: &str = "use a pure Go package instead, or run this component natively, with \
                          `shell:` in place of `code:`";
 
-/// What Go says of code that needs an operating system.
+/// Parts of Go's error messages that mean the code needs an operating system.
 const SIGNS_OF_A_SYSTEM: [&str; 5] = [
     "undefined: syscall.",
     "undefined: unix.",
@@ -49,7 +49,8 @@ fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
         let help = "import \"gale\", and call `gale.RegisterBolt` from `init`";
         return Err(BuildError::new("it has no bolt or spout", help).into());
     }
-    // Some have a fallback in Go, and some a stub that fails when it is called.
+    // This is only a warning, because some cgo packages have a fallback in Go. Others have a stub
+    // that fails when it is called.
     for package in with_cgo {
         console::say(&format!(
             "warning: `{package}` was built without its cgo parts; if it needs them, {USE_SHELL}"
@@ -62,7 +63,8 @@ fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     Ok(BuildOutput::new(component, sources, manifests))
 }
 
-/// Tells code that can never run in the sandbox from a mistake.
+/// Explains a failed build, telling code that can never run in the sandbox from an ordinary
+/// mistake.
 fn diagnose(messages: &str, packages: &Packages, with_cgo: &[String]) -> BuildError {
     let mut failed = messages.lines().filter_map(|line| line.strip_prefix("# "));
     let is_blamed = |package: &&String| {
@@ -82,7 +84,8 @@ fn diagnose(messages: &str, packages: &Packages, with_cgo: &[String]) -> BuildEr
     BuildError::new(cause, USE_SHELL)
 }
 
-/// Go names files from `folder`, where it ran, and the user may be elsewhere.
+/// Rewrites the paths in Go's messages, which are relative to `folder`, for the user's current
+/// folder.
 fn located(messages: &str, folder: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let locate = |line: &str| match line.split_once(".go:") {

@@ -1,4 +1,4 @@
-//! The module that a source is built in: a copy of the user's go.mod, with the SDK put in.
+//! The Go module that a source is built in: a copy of the user's go.mod, with the SDK added.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,22 +13,22 @@ use super::toolchain::{self, Toolchain};
 use super::workspace::Workspace;
 use crate::language::{BuildError, BuildJob};
 
-/// The SDK's module, and its main package.
+/// The import path of the SDK's module, and of its main package.
 pub const SDK_PATH: &str = "gale";
 
-/// For code that has no go.mod.
+/// The go.mod for code that has none.
 const BARE_MANIFEST: &str = "module guest\n\ngo 1.26.0\n";
 
 pub struct Module {
-    /// The package's, or the file's.
+    /// The folder of the package, or the folder that holds the file.
     pub folder: PathBuf,
-    /// What to name to `go`, in `folder`.
+    /// The argument that names the source to `go`, relative to `folder`.
     pub target: PathBuf,
     /// The user's go.mod, if there is one.
     pub own_manifest: Option<PathBuf>,
-    /// The modules that it names, and those of its workspace.
+    /// The modules that the go.mod requires, and the modules of its workspace.
     pub required: Vec<String>,
-    /// The user's files that would change it, whether or not they exist.
+    /// The user's files that affect the module, whether or not they exist yet.
     pub manifests: Vec<PathBuf>,
     go: Toolchain,
     flags: Vec<OsString>,
@@ -61,7 +61,7 @@ impl Module {
         });
         manifests.extend(own_manifest.iter().map(|it| it.with_extension("sum")));
 
-        // Named apart from go.mod, so that Go never takes the cache for a module.
+        // The copy is not named go.mod, so that Go never takes the cache for a module.
         let copy = job.folder.join("build.mod");
         let mut flags = vec!["-mod=mod".into(), "-buildvcs=false".into(), flag("modfile", &copy)];
         let sums = own_manifest.as_ref().and_then(|it| fs::read(it.with_extension("sum")).ok());
@@ -81,7 +81,7 @@ impl Module {
         Ok(Self { folder: folder.into(), target, own_manifest, required, manifests, go, flags })
     }
 
-    /// A `go build` or `go list`, which still lacks its own flags and the target.
+    /// Starts a `go build` or `go list` command. The caller adds its own flags and the target.
     pub fn command(&self, verb: &str) -> Command {
         let mut go = self.go.command(&self.folder);
         go.arg(verb).args(&self.flags);
@@ -103,8 +103,8 @@ fn write_overlay(folder: &Path, root: &Path, manifest: &Path) -> anyhow::Result<
     Ok(overlay)
 }
 
-/// Has imports resolve to the workspace's modules and to the SDK that Gale carries, and lists what
-/// is then required.
+/// Edits the go.mod so that imports resolve to the workspace's modules and to Gale's embedded SDK.
+/// Returns the modules that it then requires.
 fn add_local_modules(
     go: Toolchain,
     manifest: &Path,

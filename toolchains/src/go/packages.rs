@@ -1,4 +1,4 @@
-//! What `go list` says of a source and of all that it imports.
+//! The packages that a Go source imports, from `go list`.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::language::BuildError;
 const FIELDS: &str = "-json=ImportPath,Name,Dir,Standard,DepOnly,Module,Imports,GoFiles,CgoFiles,\
                       IgnoredGoFiles,SFiles,HFiles,EmbedPatterns,EmbedFiles";
 
-/// All but the standard library's.
+/// A source's own package and all that it imports, without the standard library.
 pub struct Packages(Vec<Package>);
 
 #[derive(Default, Deserialize)]
@@ -40,19 +40,20 @@ struct Package {
 #[serde(default, rename_all = "PascalCase")]
 struct ModuleInfo {
     path: String,
-    /// None for the main module, and for a folder that replaces one.
+    /// `None` for the main module, and for a local folder that replaces a module.
     version: Option<String>,
     replace: Option<Box<ModuleInfo>>,
     dir: PathBuf,
 }
 
 impl Packages {
-    /// Fetches what is missing. Faults in the packages are left for the build to report.
+    /// Lists the packages, and downloads any that are missing. Errors in them are left for the
+    /// build to report.
     pub fn list(module: &Module) -> anyhow::Result<Self> {
         Self::list_with(module, "0")
     }
 
-    /// Those that have parts in C, which the build leaves out.
+    /// The packages that have parts in C, which the build leaves out.
     pub fn with_cgo(module: &Module) -> anyhow::Result<Vec<String>> {
         let packages = Self::list_with(module, "1")?.0.into_iter();
         Ok(packages.filter(|it| !it.cgo_files.is_empty()).map(|it| it.import_path).collect())
@@ -69,7 +70,7 @@ impl Packages {
         Ok(Self(packages))
     }
 
-    /// Refuses what would build into something other than the user means.
+    /// Refuses a package that is not `main`, and an import that the go.mod does not require.
     pub fn check(&self, module: &Module) -> Result<(), BuildError> {
         let root = self.0.iter().find(|it| !it.dep_only && !it.name.is_empty());
         if let Some(root) = root.filter(|root| root.name != "main") {
@@ -78,7 +79,8 @@ impl Packages {
                 "make it `package main`, with an empty `func main() {}`",
             ));
         }
-        // Go would take its latest release, and another tomorrow.
+        // For a module that is not required, Go would take the latest release, which may differ
+        // tomorrow.
         let own = self.0.iter().filter(|it| it.is_of_main_module());
         let mut imported = own.flat_map(|it| &it.imports).filter_map(|path| self.find(path));
         let is_required = |it: &ModuleInfo| module.required.contains(&it.path);
@@ -113,20 +115,21 @@ impl Packages {
         self.find(path).map_or(path, |package| &package.name)
     }
 
-    /// The user's files that went in, and the paths that would show others to have come.
+    /// Returns the user's source files, and the paths to watch in order to notice new ones.
     pub fn local_files(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let (mut sources, mut manifests) = (Vec::new(), Vec::new());
         for package in self.0.iter().filter(|it| !it.is_fetched() && !it.is_of_sdk()) {
             let Package { dir, go_files, ignored_go_files, s_files, h_files, embed_files, .. } =
                 package;
-            // An ignored file is one edit of its constraint away from counting.
+            // An ignored file is included, since an edit to its build constraint can bring it in.
             let files = [go_files, ignored_go_files, s_files, h_files, embed_files];
             let files = files.into_iter().flatten().filter(|it| !is_test(it));
             sources.extend(files.map(|file| dir.join(file)));
             if package.import_path != "command-line-arguments" {
                 manifests.push(dir.clone());
             }
-            // The stamp needs its listing, and `--watch` the folder itself.
+            // The fingerprint needs an embedded folder's listing, and `--watch` needs the folder
+            // itself.
             manifests.extend(
                 package.embedded_folders().flat_map(|it| [fingerprint::listing_of(&it), it]),
             );
@@ -154,7 +157,7 @@ impl Package {
         self.module.as_ref().is_some_and(|origin| origin.path == SDK_PATH)
     }
 
-    /// Where a new file could match one of its `//go:embed` patterns.
+    /// The folders in which a new file could match one of the package's `//go:embed` patterns.
     fn embedded_folders(&self) -> impl Iterator<Item = PathBuf> {
         let patterns = self.embed_patterns.iter().map(|it| it.trim_start_matches("all:"));
         patterns.filter(|pattern| !self.dir.join(pattern).is_file()).flat_map(|pattern| {

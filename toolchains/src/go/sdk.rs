@@ -1,4 +1,5 @@
-//! The files of Go's SDK. They are listed, because its tests lie among them.
+//! The files of Go's SDK. They are listed one by one, because the SDK's tests are in the same
+//! folders.
 
 use crate::sdk::Sdk;
 

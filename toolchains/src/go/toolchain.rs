@@ -7,10 +7,10 @@ use crate::console;
 use crate::language::BuildError;
 use crate::tools::{self, ToolOutput};
 
-/// What is fetched if the installed Go is of an older minor release.
+/// The release of Go to download if the installed Go is of an older minor release.
 const PINNED: &str = "go1.26.8";
 
-/// The first minor release that can fetch another.
+/// The first minor release of Go that can download another.
 const FIRST_TO_FETCH: u32 = 21;
 
 const INSTALL: &str = "install Go 1.26 or later, or point `code` at a built `.wasm`";
@@ -21,7 +21,7 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
-    /// `folder` is any that exists.
+    /// Runs `go` in `folder`, which may be any folder that exists.
     pub fn find(folder: &Path) -> Result<Self, BuildError> {
         let mut version = Self { is_fetched: false }.command(folder);
         version.arg("version").env("GOTOOLCHAIN", "local");
@@ -47,7 +47,7 @@ impl Toolchain {
 
     pub fn command(self, folder: &Path) -> Command {
         let mut go = Command::new("go");
-        // Go believes PWD, and would then name files by way of any link in it.
+        // Go trusts PWD, and would name files through any symbolic link in an inherited value.
         go.current_dir(folder).env("PWD", folder);
         go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
         // A workspace would rule out `-modfile`, so Gale reads go.work itself.
@@ -63,7 +63,7 @@ pub fn run(command: &mut Command, doing: &str) -> Result<ToolOutput, BuildError>
     tools::run(command, doing, INSTALL)
 }
 
-/// 26, of `go1.26.8`, `go1.26rc1` or `go1.26-abcdef`.
+/// The minor release, which is 26 for `go1.26.8`, `go1.26rc1` or `go1.26-abcdef`.
 fn minor_of(release: &str) -> Option<u32> {
     release.strip_prefix("go1.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

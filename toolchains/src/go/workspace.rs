@@ -1,4 +1,4 @@
-//! A go.work file, as the `replace` lines that have the same effect on one module.
+//! Turns a go.work file into the `replace` lines that have the same effect on one module.
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +9,12 @@ use super::toolchain::{self, Toolchain};
 
 #[derive(Default)]
 pub struct Workspace {
-    /// Each is `old=new`, as `go mod edit -replace` takes it. A later one wins.
+    /// Replacements as `old=new`, for `go mod edit -replace`. A later entry overrides an earlier
+    /// one.
     pub replacements: Vec<String>,
-    /// The paths of its other modules, which can be imported without being required.
+    /// The paths of the workspace's other modules, which can be imported without being required.
     pub modules: Vec<String>,
-    /// The user's files that would change it, whether or not they exist.
+    /// The user's files that affect the workspace, whether or not they exist yet.
     pub manifests: Vec<PathBuf>,
 }
 
@@ -47,7 +48,7 @@ struct Version {
 }
 
 impl Workspace {
-    /// The one that uses the module in this folder. It is empty if there is none.
+    /// The workspace that uses the module in this folder, or an empty workspace if there is none.
     pub fn around(go: Toolchain, module: &Path) -> anyhow::Result<Self> {
         let manifests: Vec<PathBuf> = match std::env::var_os("GOWORK").filter(|it| !it.is_empty()) {
             Some(chosen) if chosen == "off" => Vec::new(),
@@ -81,7 +82,7 @@ impl Workspace {
 }
 
 impl Manifest {
-    /// `folder` is the manifest's own, from which its relative paths start.
+    /// `folder` holds the manifest, and relative paths start there.
     fn replacements(&self, folder: &Path) -> impl Iterator<Item = String> {
         let versioned = |it: &Version| Some(format!("{}@{}", it.path, it.version.as_ref()?));
         self.replace.iter().flatten().map(move |Replace { old, new }| {

@@ -12,7 +12,7 @@ use crate::language::BuildError;
 
 const PROTOCOLS: [&str; 4] = ["file://", "file:", "link:", "portal:"];
 
-/// Where a dependency is, if the version that the package in this folder asks for is a path.
+/// The path of a dependency of `package`, if its `version` is a path.
 pub fn path_of(package: &Path, name: &str, version: &str) -> Option<PathBuf> {
     let is_bare = ["./", "../", "/", "~/"].iter().any(|start| version.starts_with(start));
     let path = PROTOCOLS.iter().find_map(|it| version.strip_prefix(it));
@@ -35,7 +35,7 @@ pub fn path_of(package: &Path, name: &str, version: &str) -> Option<PathBuf> {
 pub struct Workspace(BTreeMap<String, (PathBuf, String)>);
 
 impl Workspace {
-    /// The one that this package is a member of, or the top of.
+    /// The workspace of which this package is a member or the root.
     pub fn around(package: &Path) -> Result<Self, BuildError> {
         let mut above = package.ancestors();
         let Some(top) = above.find(|it| manifest_in(it).get("workspaces").is_some()) else {
@@ -53,7 +53,8 @@ impl Workspace {
         Ok(Self(folders.into_iter().filter_map(member).collect()))
     }
 
-    /// A member's folder, unless `wanted` names another major version, which is the registry's.
+    /// The folder of a member, unless `wanted` names another major version, which then comes from
+    /// the registry.
     pub fn folder_of(&self, name: &str, wanted: &str) -> Option<PathBuf> {
         let (folder, version) = self.0.get(name)?;
         let major = |text: &str| {
@@ -67,7 +68,7 @@ impl Workspace {
     }
 }
 
-/// Null if there is none that can be read.
+/// The package.json in this folder, or null if it cannot be read.
 fn manifest_in(folder: &Path) -> Value {
     let text = fs::read_to_string(folder.join("package.json")).unwrap_or_default();
     serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default()

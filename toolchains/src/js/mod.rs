@@ -51,7 +51,7 @@ const TOOL_FILES: &[(&str, &str)] = embedded![
     "builder/tools/package-lock.json"
 ];
 
-/// What the bundler reads in any folder above a source.
+/// The files that the bundler reads in any folder above a source.
 const MANIFESTS: [&str; 3] = ["package.json", "tsconfig.json", "jsconfig.json"];
 
 const OLDEST_NODE: u32 = 20;
@@ -60,7 +60,7 @@ const GET_NODE: &str = "JavaScript and TypeScript need Node.js 20 or later, with
 #[derive(Serialize)]
 struct BuilderJob<'a> {
     source: &'a Path,
-    /// Messages name files from here.
+    /// The folder to which paths in messages are relative.
     root: &'a Path,
     /// Where the dependencies are, if Gale installed them.
     packages: Option<PathBuf>,
@@ -100,7 +100,8 @@ fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     let links = job.folder.join("links");
     local::link(&links, &local)?;
     let report = job.folder.join("report.json");
-    // The bundler gives paths free of links, and the builder compares them with these.
+    // The bundler reports canonical paths, and the builder compares them with these, so these must
+    // be canonical too.
     let Bundled { module, sources, lookups } = run_builder(&BuilderJob {
         source: job.source,
         root: package.or(job.source.parent()).unwrap_or(job.source),
@@ -147,7 +148,7 @@ fn run_builder(job: &BuilderJob<'_>) -> anyhow::Result<Bundled> {
     node.arg(job.sdk.join("builder/main.js"));
     node.arg(serde_json::to_string(job).context("a path is not UTF-8")?).current_dir(job.folder);
     let printed = tools::run(&mut node, "bundling and making a component", GET_NODE)?;
-    // What the file's top level logged.
+    // Standard output has what the file's top-level code logged.
     console::say(printed.or_fail("the build tools failed")?.stdout.trim_end());
     match serde_json::from_slice(&fs::read(job.report)?)? {
         Report::Built(bundled) => Ok(bundled),

@@ -7,7 +7,7 @@ use super::GET_NODE;
 use crate::language::BuildError;
 use crate::tools;
 
-/// Installs into `folder`, and runs no package's scripts. `what` is for messages.
+/// Installs into `folder`, and runs no package's scripts. `what` names the packages in messages.
 pub fn install(folder: &Path, command: &[&str], what: &str) -> Result<(), BuildError> {
     let mut npm = Command::new("npm");
     npm.args(command).args(["--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
@@ -26,11 +26,11 @@ pub fn is_satisfied(package: &Path) -> Result<bool, BuildError> {
     Ok(tools::run(&mut npm, "checking node_modules", GET_NODE)?.is_success)
 }
 
-/// The folder of each member of the workspace whose top is in this folder, free of links.
+/// The canonical folder of each member of the workspace whose root is `top`.
 pub fn workspace_folders(top: &Path) -> Result<Vec<PathBuf>, BuildError> {
     let mut npm = Command::new("npm");
     npm.args(["exec", "--workspaces", "--offline", "--call", "pwd -P"]).current_dir(top);
-    // It fails if the workspace has no members.
+    // npm's exit status is ignored, because it fails if the workspace has no members.
     let printed = tools::run(&mut npm, "listing the workspace", GET_NODE)?.stdout;
     Ok(printed.lines().map(PathBuf::from).filter(|path| path.is_absolute()).collect())
 }

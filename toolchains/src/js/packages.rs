@@ -1,4 +1,4 @@
-//! The dependencies of a user's package.json.
+//! Installs the dependencies of a user's package.json.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs;
@@ -13,15 +13,16 @@ use crate::language::BuildError;
 use crate::{cache, console};
 use crate::{fingerprint, tools};
 
-/// What npm reads beside a package.json, to settle versions and where they come from.
+/// The files beside a package.json from which npm resolves versions and registries.
 const NPM_FILES: [&str; 4] = ["package-lock.json", "npm-shrinkwrap.json", "yarn.lock", ".npmrc"];
 
 #[derive(Default)]
 pub struct Provided {
-    /// The folder in the cache that has them, unless the user's own `node_modules` does.
+    /// The folder in the cache with the dependencies, or `None` if the user's own `node_modules`
+    /// has them.
     pub installed: Option<PathBuf>,
-    /// The folder of each that is on this machine, by name. These are bundled from where they are,
-    /// because a copy in `node_modules` may be an old one.
+    /// The folder of each local dependency, by name. These are bundled from where they are, because
+    /// a copy in `node_modules` may be stale.
     pub local: BTreeMap<String, PathBuf>,
     pub manifests: Vec<PathBuf>,
 }
@@ -35,7 +36,7 @@ struct RuntimeDependencies {
     overrides: Map<String, Value>,
 }
 
-/// Sees that the dependencies of the package in this folder are installed somewhere.
+/// Makes sure that the dependencies of the package in this folder are installed somewhere.
 pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
     let mut wanted = RuntimeDependencies::of(package)?;
     if wanted.is_empty() {
@@ -66,7 +67,8 @@ pub fn provide(package: &Path, shared: &Path) -> anyhow::Result<Provided> {
     Ok(Provided { installed: (!is_satisfied).then_some(folder), local, manifests })
 }
 
-/// The dependencies that are on this machine, and theirs in turn. The nearest of a name counts.
+/// Finds the local dependencies, transitively. Of two with the same name, the nearer to `package`
+/// wins.
 fn find_local(package: &Path, workspace: &Workspace) -> BTreeMap<String, PathBuf> {
     let (mut found, mut queue) = (BTreeMap::new(), VecDeque::from([package.to_owned()]));
     while let Some(folder) = queue.pop_front() {
@@ -85,7 +87,7 @@ fn find_local(package: &Path, workspace: &Workspace) -> BTreeMap<String, PathBuf
     found
 }
 
-/// Gives the folder in the cache that has them.
+/// Installs the dependencies into the cache, and returns their folder.
 fn install(
     package: &Path,
     wanted: &RuntimeDependencies,
@@ -101,16 +103,17 @@ fn install(
         console::say("installing the dependencies of package.json into Gale's cache");
         files.iter().try_for_each(|(name, contents)| fs::write(folder.join(name), contents))?;
         forget_archives(folder, archives)?;
-        // Not `ci`, which would refuse a lock file that has more than these needs.
+        // `npm ci` would refuse a lock file that has more than the runtime dependencies.
         let installed = npm::install(folder, &["install"], "the dependencies of package.json");
-        // It may hold a token.
+        // An .npmrc may hold a token, so it must not stay in the cache.
         fs::remove_file(folder.join(".npmrc")).ok();
         Ok(installed?)
     })?;
     Ok(folder)
 }
 
-/// A lock file has an archive's earlier checksum, by which npm would find the old one in its cache.
+/// Removes local archives from the lock file. It has an archive's earlier checksum, by which npm
+/// would find a stale copy in its own cache.
 fn forget_archives(folder: &Path, archives: &BTreeMap<String, PathBuf>) -> anyhow::Result<()> {
     for path in ["package-lock.json", "npm-shrinkwrap.json"].map(|name| folder.join(name)) {
         let text = fs::read(&path).unwrap_or_default();
@@ -132,7 +135,7 @@ impl RuntimeDependencies {
         let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
         let mut wanted: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| refuse(&error))?;
-        // The binary carries the SDK.
+        // The SDK is embedded in the binary, so npm need not install it.
         wanted.dependencies.remove("gale");
         wanted.optional_dependencies.remove("gale");
         Ok(wanted)

@@ -1,4 +1,4 @@
-//! Installs a file's requirements, and does so again when one that is on this machine has changed.
+//! Installs a Python file's requirements, and installs them again when a local package has changed.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,19 +12,19 @@ use crate::fingerprint::{self, Fingerprint};
 use crate::language::BuildJob;
 use crate::source_tree;
 
-/// One of these marks the top of a project, above which no requirements are looked for.
+/// Files that mark the root of a project, above which no requirements file is looked for.
 const PROJECT_MARKS: [&str; 3] = ["topology.yaml", "pyproject.toml", ".git"];
 
-/// What says how a folder is made into a package, besides `setup.py`.
+/// The files besides `setup.py` that say how a folder is made into a package.
 const PACKAGING_FILES: [&str; 3] = ["pyproject.toml", "setup.cfg", "MANIFEST.in"];
 
 pub struct Dependencies {
     pub folder: PathBuf,
-    /// What they were installed from, as it was then.
+    /// The fingerprint of the local packages, taken when they were installed.
     pub fingerprint: Fingerprint,
-    /// The requirements files that count, and the places where a nearer one could appear.
+    /// The requirements files that were read, and the places where a nearer file could appear.
     pub manifests: Vec<PathBuf>,
-    /// While this is open, no other run installs into `folder`.
+    /// While this file is open, no other process installs into `folder`.
     _lock: File,
 }
 
@@ -65,7 +65,7 @@ fn places(source: &Path, root: &Path) -> Vec<PathBuf> {
     folders[..=top.unwrap_or(0)].iter().map(|folder| folder.join(REQUIREMENTS)).collect()
 }
 
-/// Fills `folder` afresh, and then writes its stamp to `record`.
+/// Installs into an emptied `folder`, and then writes the fingerprint to `record`.
 fn install(
     requirements: &Requirements,
     folder: &Path,
@@ -79,7 +79,7 @@ fn install(
     fs::create_dir(folder)?;
     let mut paths: Vec<PathBuf> = Vec::new();
     if let Some(home) = requirements.home() {
-        // Not in the cache, because a requirements file may hold a token.
+        // The copies are kept out of the cache, because a requirements file may hold a token.
         let scratch = tempfile::tempdir()?;
         let file = requirements.for_pip(scratch.path())?;
         let origins = pip::install(folder, REQUIREMENTS, home, &["-r".as_ref(), file.as_ref()])?;
@@ -92,16 +92,17 @@ fn install(
     Ok(fingerprint)
 }
 
-/// The paths whose change would outdate a package that was installed from this machine.
+/// The paths whose change makes an installed local package stale.
 fn inputs_of(LocalPackage { path, names }: &LocalPackage, home: &Path) -> Vec<PathBuf> {
     let holds_project = |folder: &Path| folder.canonicalize().is_ok_and(|it| home.starts_with(it));
-    // A `git+file:` requirement takes the last commit, which this file notes.
+    // A `git+file:` requirement installs the last commit, and this file changes with each commit.
     let mut inputs = vec![path.join(".git/logs/HEAD")];
     if !holds_project(path) {
         inputs.extend(fingerprint::all_of(path));
         return inputs;
     }
-    // As with `-e .`, the folder has the topology's input and output too, which must not count.
+    // The package's folder holds the project, as with `-e .`. The topology's input and output are
+    // there too, and must not cause a rebuild.
     inputs.push(fingerprint::sources_below(path));
     for file in source_tree::files(path) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -27,17 +27,17 @@ pub static PYTHON: Language = Language {
 };
 
 const COMPONENTIZE_VERSION: &str = "0.25.1";
-/// The time zones of a project that does not list `tzdata` itself.
+/// The version of `tzdata` for a project that does not list it.
 const TZDATA_VERSION: &str = "2026.6";
 const NO_PYTHON: &str = "install Python 3 with pip, or point `code` at a built `.wasm`";
 const REQUIREMENTS: &str = "requirements.txt";
 
-/// What the SDK's loader says of importing the user's file.
+/// What the SDK's loader reports after importing the user's file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Report {
     sources: Vec<PathBuf>,
-    /// The folders whose names it read.
+    /// The folders that the import listed.
     listed: Vec<PathBuf>,
     /// The project's own packages, whose files are all in the module.
     packages: Vec<PathBuf>,
@@ -56,7 +56,7 @@ fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     write_entry(&entry, job.source.strip_prefix(root)?)?;
 
     let mut command = Command::new("python3");
-    // Isolated, so that the user's own environment and its packages have no say.
+    // Python runs isolated, so that the user's environment and packages do not affect the build.
     command.args([
         "-I",
         "-S",
@@ -93,12 +93,13 @@ fn install_pinned(job: &BuildJob<'_>, name: &str, version: &str) -> anyhow::Resu
     Ok(folder)
 }
 
-/// The folder that the file's imports start from: its own, or the one above its package.
+/// The folder that the file's imports start from: the file's own, or the folder above its package.
 fn import_root(source: &Path) -> &Path {
     source.ancestors().skip(1).find(|it| !it.join("__init__.py").exists()).unwrap_or(source)
 }
 
-/// componentize-py shows the sandbox each `--python-path` under its index.
+/// Writes the entry module. componentize-py mounts each `--python-path` under its index, which is
+/// what the paths `/0` to `/4` mean.
 fn write_entry(folder: &Path, file: &Path) -> anyhow::Result<()> {
     // A JSON string is also a Python string.
     let file = serde_json::to_string(file).context("its path is not UTF-8")?;
@@ -109,7 +110,8 @@ fn write_entry(folder: &Path, file: &Path) -> anyhow::Result<()> {
          Operator = exports_of(Project('/2', {file}, '/3', '/4', '/0/report.json'))\n"
     );
     fs::remove_dir_all(folder).ok();
-    // With this, componentize-py takes the folder for the virtual environment, and seeks no other.
+    // This makes componentize-py take the folder for the virtual environment, and look for no
+    // other.
     fs::create_dir_all(folder.join("lib/site-packages"))?;
     fs::write(folder.join("guest.wit"), WIT)?;
     Ok(fs::write(folder.join("_gale_entry.py"), entry)?)

@@ -17,11 +17,12 @@ use crate::tools;
 #[derive(Deserialize)]
 pub struct LocalPackage {
     pub path: PathBuf,
-    /// The names of the files that it installed, without their folders.
+    /// The names of the package's installed files, without their folders.
     pub names: BTreeSet<String>,
 }
 
-/// Installs into `target`, with paths taken from `home`. `what` is for messages.
+/// Installs into `target`, and returns the local packages. Relative paths start from `home`, and
+/// `what` names the packages in messages.
 pub fn install(
     target: &Path,
     what: &str,

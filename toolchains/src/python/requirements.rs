@@ -11,7 +11,7 @@ const CONSTRAINT: [&str; 2] = ["-c", "--constraint"];
 const EDITABLE: [&str; 2] = ["-e", "--editable"];
 const FIND_LINKS: [&str; 2] = ["-f", "--find-links"];
 
-/// Each file with its text. The first is the one that includes the others.
+/// The path and text of each file. The first file includes the others.
 #[derive(Debug, Default)]
 pub struct Requirements(Vec<(PathBuf, String)>);
 
@@ -38,7 +38,7 @@ impl Requirements {
         self.0.iter().map(|(path, _)| &**path)
     }
 
-    /// Where pip is run, and so what a relative requirement starts from.
+    /// The folder in which pip runs, from which relative requirements start.
     pub fn home(&self) -> Option<&Path> {
         self.paths().next()?.parent()
     }
@@ -101,7 +101,7 @@ fn included_by(file: &Path, line: &str) -> Option<(&'static str, PathBuf)> {
     path.is_file().then_some((flag, path))
 }
 
-/// What follows an option, in any of its spellings: `-r a`, `-ra`, `--requirement=a`.
+/// The value of an option, in any of its spellings: `-r a`, `-ra`, `--requirement=a`.
 fn value_of<'a>([short, long]: [&str; 2], line: &'a str) -> Option<&'a str> {
     let line = without_comment(line);
     let after_long = line.strip_prefix(long).and_then(|it| it.strip_prefix(['=', ' ', '\t']));
