@@ -9,6 +9,8 @@ fn console_problems_and_failed_requests_are_reported() {
     let browser = &mut Browser::start();
     let url = serve_page(loopback().into());
     browser.open(&url);
+    let requests = browser.requests();
+    assert!(requests.iter().all(|it| it.url.starts_with(&url)), "{requests:#?}");
     browser.eval(
         "console.log('harmless');
          console.warn('a warning');

@@ -51,11 +51,15 @@ impl Session {
         let (driver, port) = start_driver(&folder);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities(capabilities(names, &folder));
+        builder.capabilities(capabilities(names));
         let client = runtime
             .block_on(builder.connect(&format!("http://127.0.0.1:{port}")))
             .unwrap_or_else(|error| panic!("Chromium did not start: {error}\n{}", driver.stderr()));
-        Self { client, runtime, _driver: driver, _folder: folder }
+        let session = Self { client, runtime, _driver: driver, _folder: folder };
+        // The log must start empty, without the request for the tab's first page.
+        session.run(async |client| client.goto("about:blank").await).unwrap();
+        session.take_log("performance");
+        session
     }
 
     /// Runs one command of the client, and waits for its result.
@@ -93,6 +97,8 @@ impl Drop for Session {
 /// Starts ChromeDriver, which listens only on loopback, and returns its port too.
 fn start_driver(folder: &TempDir) -> (Process, u16) {
     let mut command = Command::new("chromedriver");
+    // ChromeDriver makes the profile under TMPDIR. Given a `--user-data-dir` instead, Chromium would
+    // start on its new-tab page, and that page's requests would be logged.
     command.arg("--port=0").env("TMPDIR", folder.path());
     // A test program that is killed drops nothing, so the kernel must end ChromeDriver then.
     // SAFETY: `prctl` is given no pointers, and is safe to call between `fork` and `exec`.
@@ -110,11 +116,10 @@ fn start_driver(folder: &TempDir) -> (Process, u16) {
     (driver, port)
 }
 
-fn capabilities(names: &[(&str, &str)], folder: &TempDir) -> Capabilities {
+fn capabilities(names: &[(&str, &str)]) -> Capabilities {
     let mut rules = Vec::from_iter(names.iter().map(|(name, to)| format!("MAP {name} {to}")));
     rules.push("MAP * ~NOTFOUND, EXCLUDE 127.*".into());
     let mut flags = Vec::from_iter(FLAGS.iter().map(|flag| flag.to_string()));
-    flags.push(format!("--user-data-dir={}", folder.path().join("profile").display()));
     flags.push(format!("--host-resolver-rules={}", rules.join(", ")));
     // Chromium refuses to run its sandbox as root.
     // SAFETY: `geteuid` takes no arguments and cannot fail.
