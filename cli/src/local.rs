@@ -1,4 +1,5 @@
-//! Nimbus, a supervisor and its workers in this process, speaking gRPC over streams in memory.
+//! The cluster of `gale run` and `gale test`: Nimbus, a supervisor and its workers in this process,
+//! speaking gRPC over streams in memory.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,17 +20,19 @@ use tokio::task::JoinSet;
 
 use crate::client::Client;
 use crate::exit::Usage;
-use crate::{load, log};
+use crate::{log, process};
 
 pub struct LocalCluster {
     pub client: Client,
     pub nimbus: Nimbus,
-    /// Each ends only if it fails in a way that Nimbus may never hear of.
-    pub parts: JoinSet<anyhow::Error>,
+    /// Nimbus, its servers and the supervisor. A service ends only if it fails in a way that Nimbus
+    /// may never hear of.
+    pub services: JoinSet<anyhow::Error>,
 }
 
 impl LocalCluster {
-    /// Its store is in `data_dir` and its checkpoints are under `blobs`, or else in memory.
+    /// Nimbus keeps its store in `data_dir` and checkpoints under `blobs`. Either is in memory if
+    /// it is `None`.
     pub async fn start(
         catalogue: Catalogue,
         data_dir: Option<&Path>,
@@ -44,19 +47,20 @@ impl LocalCluster {
             is_local: true,
             max_parked: u64::MAX,
         });
-        let (mut parts, (connector, incoming), leader) =
+        let (mut services, (connector, incoming), leader) =
             (JoinSet::new(), transport::in_memory(), nimbus.clone());
         let server = transport::server()
             .add_routes(nimbus.clone().inner_routes())
             .serve_with_incoming(incoming);
-        // Nimbus shares a thread with the heartbeats, so it cannot miss one while its clock runs.
-        let control = load::control_runtime()?;
+        // Nimbus shares a thread with the heartbeats, so it cannot time a worker out while that
+        // worker's heartbeat is starved.
+        let control = process::control_runtime()?;
         let serve = async { server.await.err().map_or(anyhow!("Nimbus has stopped"), Into::into) };
-        parts.spawn_on(serve, &control);
-        parts.spawn_on(async move { leader.run(&store).await.into() }, &control);
+        services.spawn_on(serve, &control);
+        services.spawn_on(async move { leader.run(&store).await.into() }, &control);
         tokio::select! {
             () = nimbus.until_leading() => {}
-            Some(error) = parts.join_next() => return Err(error?),
+            Some(error) = services.join_next() => return Err(error?),
         }
 
         let channel = control.spawn(async move { connector.connect().await }).await??;
@@ -71,7 +75,8 @@ impl LocalCluster {
             },
             nimbus: locator.clone(),
             is_connected: Arc::default(),
-            // There is no other machine to choose, and a task says best what it cannot open.
+            // Everything is allowed: there is no other machine to choose, and a task gives the best
+            // message about what it cannot open.
             judge: Arc::new(|need| Verdict {
                 need: Some(need.clone()),
                 refusal: None,
@@ -94,11 +99,11 @@ impl LocalCluster {
             let stopped = supervisor.run(&mut workers, std::future::pending()).await;
             stopped.err().map_or(anyhow!("the supervisor has stopped"), Into::into)
         };
-        parts.spawn_on(supervise, &control);
-        Ok(Self { client: Client(locator), nimbus, parts })
+        services.spawn_on(supervise, &control);
+        Ok(Self { client: Client(locator), nimbus, services })
     }
 
-    /// Serves the page and the API, and the commands that only watch or steer.
+    /// Serves the web page, the API, and the commands that watch or control the running topology.
     pub fn show(&mut self, address: SocketAddr, tokens: Vec<Token>) -> anyhow::Result<()> {
         let incoming = Listener::bind(address, None).map_err(|error| {
             Usage(format!(
@@ -109,7 +114,7 @@ impl LocalCluster {
             (incoming.address, self.nimbus.clone().routes(Door { tokens, ..Door::default() }));
         let server =
             transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
-        self.parts.spawn(async {
+        self.services.spawn(async {
             server.await.err().map_or(anyhow!("the page has stopped"), Into::into)
         });
         log::say(&format!("the page is at http://{bound}/"));
@@ -121,7 +126,7 @@ struct InProcess {
     template: Worker,
     /// Where the workers run their tasks.
     runtime: Handle,
-    /// By slot. Dropping one stops it.
+    /// The workers, by the id of their slot. Dropping an entry stops its worker.
     running: BTreeMap<u64, JoinSet<()>>,
 }
 

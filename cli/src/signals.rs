@@ -1,3 +1,5 @@
+//! Turns Ctrl-C and SIGTERM into requests to stop.
+
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -6,7 +8,7 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 /// Signals this close together are one request. `timeout` signals its child and then its whole
 /// process group, and wrappers such as `npm run` pass on a Ctrl-C that the terminal has sent too.
-const ECHO: Duration = Duration::from_millis(500);
+const DEBOUNCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -14,13 +16,14 @@ pub enum Stop {
     Terminate,
 }
 
-/// Ctrl-C and SIGTERM, which no longer end the process once this has been made.
+/// Receives Ctrl-C and SIGTERM. Once this value is made, those signals no longer end the process.
 pub struct StopSignals(Receiver<Stop>);
 
 impl StopSignals {
-    /// Signals are timed on the control thread, so that a busy caller cannot draw two apart.
+    /// Signals are timed on the control thread, so that a busy caller cannot make a duplicate look
+    /// like a second request.
     pub fn new() -> io::Result<Self> {
-        let control = crate::load::control_runtime()?;
+        let control = crate::process::control_runtime()?;
         let _entered = control.enter();
         let (mut interrupts, mut terminations) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -32,7 +35,7 @@ impl StopSignals {
                     _ = interrupts.recv() => Stop::Interrupt,
                     _ = terminations.recv() => Stop::Terminate,
                 };
-                if last.is_none_or(|last| last.elapsed() > ECHO) {
+                if last.is_none_or(|last| last.elapsed() > DEBOUNCE) {
                     last = Some(Instant::now());
                     sender.try_send(stop).ok();
                 }

@@ -1,71 +1,62 @@
-//! A spout's `event_time`, and which streams have event time because of it.
+//! Reads a spout's `event_time`, and works out which streams have event time.
 
-use gale_operator::{suggest, units};
+use gale_operator::suggest;
 use gale_proto::EventTime;
 use gale_tuple::Type;
 use gale_tuple::abi::Stream;
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
-use crate::inputs::{InputDraft, Source};
-use crate::mapping::Mapping;
+use crate::inputs::{InputDraft, Upstream};
+use crate::keys::{Section, event_time, spout};
 
-/// One that is wrong has no field, so that the bolts which need it are not blamed too.
-pub fn read(spout: &mut Mapping<'_>) -> Option<EventTime> {
-    let Some(node) = spout.get("event_time") else {
-        return spout.is_misspelt("event_time").then(EventTime::default);
+/// An `event_time` with a mistake is still returned, with no field, so that the bolts which need
+/// event time are not reported too.
+pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
+    let Some(node) = spout.get(spout::EVENT_TIME) else {
+        return spout.is_misspelt(spout::EVENT_TIME).then(EventTime::default);
     };
-    let Some(mut keys) = Mapping::new(node, "`event_time`", spout.problems) else {
+    let Some(mut keys) = Section::new(node, "`event_time`", spout.problems) else {
         return Some(EventTime::default());
     };
-    if keys.lacks("field") {
+    if keys.lacks(event_time::FIELD) {
         let help = "add `field: name`, for the field that holds each tuple's time";
         keys.problems.add(&node.span, "`event_time` has no `field`", help);
     }
-    let lag =
-        keys.scalar("lag", "a time such as `0s`, `5s` or `1h`, or `all`", |text| match text {
-            "all" => Some(None),
-            "0" => Some(Some(0)),
-            _ => units::parse_duration(text)?.as_micros().try_into().ok().map(Some),
-        });
-    let expected = "a time such as `0s`, `5m` or `1h`, or `never`";
-    let max_ahead = keys.scalar("max_ahead", expected, |text| match text {
-        "never" => Some(u64::MAX),
-        "0" => Some(0),
-        _ => units::parse_duration(text)?.as_micros().try_into().ok(),
-    });
-    let advances_on_idle =
-        keys.choice("on_idle", &[("hold", false), ("advance", true)]).unwrap_or(false);
-    if let Some(on_idle) = keys.get("on_idle").filter(|_| advances_on_idle) {
-        if keys.lacks("idle") {
+    let lag_micros = keys.read_or_default(event_time::LAG);
+    let max_ahead = keys.read_or_default(event_time::MAX_AHEAD);
+    let advances_on_idle = keys.read_or_default(event_time::ON_IDLE);
+    if let Some(on_idle) = keys.get(event_time::ON_IDLE).filter(|_| advances_on_idle) {
+        if keys.lacks(event_time::IDLE) {
             let help = "add `idle: 30s`, for how long a split must be silent first";
             keys.problems.add(&on_idle.span, "`on_idle: advance` needs `idle`", help);
-        } else if lag == Some(None) {
+        } else if lag_micros.is_none() {
             let message = "under `lag: all` there is no watermark to advance";
             keys.problems.add(&on_idle.span, message, "give `lag` a time, or remove `on_idle`");
         }
     }
     let rule = EventTime {
-        max_ahead_micros: max_ahead.unwrap_or(0),
+        max_ahead_micros: max_ahead.unwrap_or(u64::MAX),
         advances_on_idle,
-        field: keys.name("field").map(|name| name.text.into()).unwrap_or_default(),
-        lag_micros: lag.unwrap_or(Some(0)),
-        idle_micros: keys.duration("idle"),
-        split: keys.name("split").map(|name| name.text.into()),
+        field: keys.name(event_time::FIELD).map(|name| name.text.into()).unwrap_or_default(),
+        lag_micros,
+        idle_micros: keys.read(event_time::IDLE),
+        split: keys.name(event_time::SPLIT).map(|name| name.text.into()),
     };
     keys.finish();
     Some(rule)
 }
 
-/// Checks a spout's rule against its streams.
-pub fn check(draft: &Draft<'_>, problems: &Problems) {
+/// Checks a spout's `event_time` against the fields of its streams.
+pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     let rule = draft.component.event_time.as_ref().filter(|rule| !rule.field.is_empty());
     let Some((rule, streams)) = rule.zip(draft.streams.as_ref()) else { return };
     let (id, name, is_own) = (draft.id(), &rule.field, draft.component.is_users_own());
     let at = |key| draft.locate(&["event_time", key], false);
     let fields = || streams.iter().flat_map(|stream| &stream.fields);
     let names: Vec<&str> = fields().map(|field| &*field.name).collect();
-    // Only code can give a time in a field of no type, and multilang has no times but by type.
+    // Only `code` can emit a time in an untyped field. A multilang value is a time only if its
+    // field is declared so.
     let may_be_time =
         |holds| holds == Type::Time || (holds == Type::Any && draft.component.code().is_some());
     if !names.contains(&name.as_str()) {
@@ -87,8 +78,9 @@ pub fn check(draft: &Draft<'_>, problems: &Problems) {
     }
 }
 
-/// For each of a component's streams, whether it has event time. Its sources must have been asked.
-pub fn of_streams(drafts: &[Draft<'_>], draft: &Draft<'_>) -> Vec<bool> {
+/// For each of a component's streams, whether it has event time. The component's sources must have
+/// been described already.
+pub fn of_streams(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) -> Vec<bool> {
     let streams = draft.streams.iter().flatten();
     let Some(rule) = &draft.component.event_time else {
         let is_timed = draft.inputs.iter().any(|input| of_input(drafts, input));
@@ -98,8 +90,8 @@ pub fn of_streams(drafts: &[Draft<'_>], draft: &Draft<'_>) -> Vec<bool> {
     streams.map(|stream| is_wrong || has_field(stream, &rule.field)).collect()
 }
 
-pub fn of_input(drafts: &[Draft<'_>], input: &InputDraft<'_>) -> bool {
-    let Source::Component(index) = input.source else { return false };
+pub fn of_input(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> bool {
+    let Upstream::Component(index) = input.source else { return false };
     let (source, name) = (&drafts[index], input.names().1.unwrap_or(Stream::DEFAULT));
     let mut streams = source.streams.iter().flatten().zip(&source.timed_streams);
     streams.any(|(stream, is_timed)| stream.name == name && *is_timed)

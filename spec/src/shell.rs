@@ -1,4 +1,4 @@
-//! A component's `shell`, with its `resources`, `limits` and `allow`.
+//! Reads a multilang component's `shell`, with its `resources`, `limits` and `allow`.
 
 use std::path::Path;
 
@@ -8,16 +8,16 @@ use gale_tuple::Value;
 
 use crate::Source;
 use crate::diagnostic::Problems;
-use crate::mapping::Mapping;
+use crate::keys::{Section, allow, component, limits};
 use crate::yaml::{Node, Shape};
 
-/// Storm's own default, in microseconds.
-const SILENCE: u64 = 30_000_000;
+/// The default of Storm's `topology.subprocess.timeout.secs`, in microseconds.
+const SUBPROCESS_TIMEOUT: u64 = 30_000_000;
 
 const OPERATORS: [&str; 10] = ["|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"];
 
-/// Makes a list of a command that is written as one string. Variables are put in afterwards, so
-/// that a value is always one word.
+/// Splits a command that is written as one string into a list of words. Variables are substituted
+/// afterwards, so that a variable's value is always one word.
 pub fn split_words(command: &mut Node, problems: &Problems) {
     let Shape::Scalar(Value::String(_), line) = &command.shape else { return };
     let (span, words) = (command.span.clone(), shlex::split(line));
@@ -33,25 +33,26 @@ pub fn split_words(command: &mut Node, problems: &Problems) {
         words.map_or(Shape::Invalid, |words| Shape::List(words.into_iter().map(word).collect()));
 }
 
-/// A `Shell` whose `resources`, if it has any, are still a path.
-pub fn read(component: &mut Mapping<'_>, command: &Node) -> Shell {
+/// In the result, `resources` is still a path. It becomes a hash once the folder is packed.
+pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
     let mut shell = Shell {
         command: words(command, component.problems),
-        time_micros: SILENCE,
+        time_micros: SUBPROCESS_TIMEOUT,
         ..Shell::default()
     };
     shell.line = shlex::try_join(shell.command.iter().map(String::as_str)).unwrap_or_default();
-    shell.home = component.name("resources").map(|folder| Home::Resources(folder.text.into()));
+    shell.home =
+        component.name(component::RESOURCES).map(|folder| Home::Resources(folder.text.into()));
     let help = "a `shell` command is not sandboxed; remove it";
-    if let Some(mut limits) = component.mapping("limits", "`limits`") {
-        shell.time_micros = limits.duration("tuple").unwrap_or(SILENCE);
-        limits.forbid("memory", "`memory` is for components with `code`", help);
+    if let Some(mut limits) = component.section(component::LIMITS, "`limits`") {
+        shell.time_micros = limits.read(limits::TUPLE).unwrap_or(SUBPROCESS_TIMEOUT);
+        limits.forbid(limits::MEMORY, "`memory` is for components with `code`", help);
         limits.finish();
     }
-    if let Some(mut allow) = component.mapping("allow", "`allow`") {
-        shell.env = allow.names("env").iter().map(|name| name.text.to_owned()).collect();
-        for key in ["dirs", "http"] {
-            allow.forbid(key, &format!("`{key}` is for components with `code`"), help);
+    if let Some(mut allow) = component.section(component::ALLOW, "`allow`") {
+        shell.env = allow.names(allow::ENV).iter().map(|name| name.text.to_owned()).collect();
+        for key in [allow::DIRS, allow::HTTP] {
+            allow.forbid(key, &format!("`{}` is for components with `code`", key.name), help);
         }
         allow.finish();
     }

@@ -1,4 +1,5 @@
-//! What each language's builder is, and building with one when a source has changed.
+//! The interface of a language's builder, and the check that runs it only when a source has
+//! changed.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -6,20 +7,20 @@ use std::time::SystemTime;
 
 use gale_spec::Refusal;
 
-use super::stamp::Stamp;
+use super::fingerprint::Fingerprint;
 use crate::sdk::Sdk;
 use crate::{cache, console};
 
 pub struct Language {
-    /// Its folder in the cache.
+    /// The name of the language's folder in the cache.
     pub name: &'static str,
     pub sdk: Sdk,
-    pub build: fn(&Job<'_>) -> anyhow::Result<Built>,
+    pub build: fn(&BuildJob<'_>) -> anyhow::Result<BuildOutput>,
 }
 
-/// One source to build. No other run builds it meanwhile.
-pub struct Job<'a> {
-    /// A file or a folder, free of links.
+/// One source to build. A lock keeps other processes from building it at the same time.
+pub struct BuildJob<'a> {
+    /// The canonical path of a file or a folder.
     pub source: &'a Path,
     /// The source's own folder in the cache, which lasts from build to build.
     pub folder: &'a Path,
@@ -27,28 +28,30 @@ pub struct Job<'a> {
     pub shared: &'a Path,
     /// Where the SDK is unpacked.
     pub sdk: &'a Path,
-    /// A file has changed since the last build, though its time says that it is older than that.
+    /// Whether a file has changed since the last build, though its modification time is older than
+    /// that build.
     pub has_backdated_change: bool,
 }
 
-pub struct Built {
+pub struct BuildOutput {
     pub module: PathBuf,
-    /// Every file of the user's that went into it. Empty if that is not known.
+    /// Every file of the user's that went into the module. Empty if the builder cannot tell.
     pub sources: Vec<PathBuf>,
-    /// What else calls for a new build if it changes or appears. A folder stands for the names of
-    /// the source files in it.
+    /// Other paths whose change or creation makes the module stale. A folder stands for the names
+    /// of the source files in it.
     pub manifests: Vec<PathBuf>,
-    /// The local dependencies that were copied for the build, as they were when that was done.
-    pub installed: Stamp,
+    /// The fingerprint of the local dependencies that were copied for the build, taken when they
+    /// were copied.
+    pub installed: Fingerprint,
 }
 
-impl Built {
+impl BuildOutput {
     pub fn new(module: PathBuf, sources: Vec<PathBuf>, manifests: Vec<PathBuf>) -> Self {
-        Self { module, sources, manifests, installed: Stamp::default() }
+        Self { module, sources, manifests, installed: Fingerprint::default() }
     }
 }
 
-/// A failure that is the user's to mend. Any other is put down to the cache.
+/// A failure that the user must fix. Any other error is reported as a problem with the cache.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct BuildError {
@@ -62,20 +65,21 @@ impl BuildError {
     }
 }
 
-/// A module in the cache, and the paths whose change would outdate it.
-pub struct Product {
+/// A module in the cache, and the paths whose change makes it stale.
+pub struct CachedModule {
     pub module: PathBuf,
     pub inputs: Vec<PathBuf>,
 }
 
 impl Language {
-    /// `written` is the user's name for `source`.
+    /// Returns the module of `source`, and builds it if it is stale. `written` is the path as the
+    /// topology file has it, for messages.
     pub fn module_of(
         &self,
         source: &Path,
         written: &str,
         cache: &Path,
-    ) -> Result<Product, Refusal> {
+    ) -> Result<CachedModule, Refusal> {
         let built = self.build_if_stale(source, written, &cache.join(self.name));
         built.map_err(|error| match error.downcast() {
             Ok(BuildError { cause, help }) => {
@@ -93,41 +97,44 @@ impl Language {
         source: &Path,
         written: &str,
         shared: &Path,
-    ) -> anyhow::Result<Product> {
-        let (source, version) = (source.canonicalize()?, self.sdk.fingerprint());
+    ) -> anyhow::Result<CachedModule> {
+        let (source, version) = (source.canonicalize()?, self.sdk.content_hash());
         let key = [source.as_os_str().as_encoded_bytes(), version.as_bytes()].concat();
         let folder = shared.join("modules").join(cache::key(&key));
-        let (module, stamp) = (folder.join("module.wasm"), folder.join("stamp.json"));
+        let (module, fingerprint) = (folder.join("module.wasm"), folder.join("stamp.json"));
         let fresh = || {
-            let stamp = Stamp::read(&stamp).filter(|it| module.is_file() && it.is_current())?;
-            cache::note_use(shared, false);
-            Some(Product { module: module.clone(), inputs: stamp.into_paths() })
+            let fingerprint =
+                Fingerprint::read(&fingerprint).filter(|it| module.is_file() && it.is_current())?;
+            cache::record_use(shared, false);
+            Some(CachedModule { module: module.clone(), inputs: fingerprint.into_paths() })
         };
-        if let Some(product) = fresh() {
-            return Ok(product);
+        if let Some(cached) = fresh() {
+            return Ok(cached);
         }
         fs::create_dir_all(&folder)?;
-        // Another run may be building the same source.
+        // Another process may be building the same source.
         let lock = File::create(folder.join("lock"))?;
         lock.lock().ok();
-        if let Some(product) = fresh() {
-            return Ok(product);
+        if let Some(cached) = fresh() {
+            return Ok(cached);
         }
 
         console::say(&format!("building {written}"));
-        cache::note_use(shared, true);
+        cache::record_use(shared, true);
         let sdk = shared.join("sdk").join(version);
         self.sdk.unpack(&sdk)?;
         let began = SystemTime::now();
-        let stamped = fs::metadata(&stamp).and_then(|file| file.modified()).ok();
-        let has_backdated_change =
-            Stamp::read(&stamp).zip(stamped).is_some_and(|(it, at)| it.has_backdated_change(at));
-        let job = Job { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
+        let recorded_at = fs::metadata(&fingerprint).and_then(|file| file.modified()).ok();
+        let has_backdated_change = Fingerprint::read(&fingerprint)
+            .zip(recorded_at)
+            .is_some_and(|(it, at)| it.has_backdated_change(at));
+        let job =
+            BuildJob { source: &source, folder: &folder, shared, sdk: &sdk, has_backdated_change };
         let built = (self.build)(&job)?;
-        fs::remove_file(&stamp).ok();
+        fs::remove_file(&fingerprint).ok();
         cache::write(&module, &fs::read(&built.module)?)?;
-        let taken = Stamp::take(built, began, shared);
-        taken.write(&stamp)?;
-        Ok(Product { module, inputs: taken.into_paths() })
+        let taken = Fingerprint::take(built, began, shared);
+        taken.write(&fingerprint)?;
+        Ok(CachedModule { module, inputs: taken.into_paths() })
     }
 }

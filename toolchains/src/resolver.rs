@@ -1,4 +1,4 @@
-//! From a component's `code` to a module that Gale can run.
+//! Resolves a component's `code` to a module that Gale can run, building it if need be.
 
 use std::collections::HashMap;
 use std::fs;
@@ -12,7 +12,7 @@ use gale_storage::MAX_MODULE_BYTES;
 use gale_wasm::{Host, ModuleError, Offered};
 use tokio::runtime::Runtime;
 
-use crate::language::Product;
+use crate::language::CachedModule;
 use crate::{GO, JS, PYTHON, RUST};
 
 const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a Go or Cargo \
@@ -20,7 +20,7 @@ const FORMS: &str = "give a `.py`, `.js`, `.ts` or `.rs` file, the folder of a G
 
 /// One component's module.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct ResolvedModule {
     pub component: String,
     pub module: Module,
     pub wasm: Wasm,
@@ -30,7 +30,7 @@ pub struct Found {
 pub struct Wasm {
     pub path: PathBuf,
     pub bytes: Bytes,
-    /// The paths whose change would outdate it.
+    /// The paths whose change makes the module stale.
     pub inputs: Vec<PathBuf>,
     hash: String,
     offered: Vec<Offered>,
@@ -38,13 +38,13 @@ pub struct Wasm {
 
 /// Builds and checks each source once, however many components use it.
 pub struct Resolver<'a> {
-    /// The topology file's.
+    /// The folder of the topology file.
     folder: &'a Path,
     cache: &'a Path,
     host: &'a Host,
     runtime: &'a Runtime,
     loaded: HashMap<String, Result<Wasm, Refusal>>,
-    found: Vec<Found>,
+    found: Vec<ResolvedModule>,
 }
 
 impl<'a> Resolver<'a> {
@@ -52,12 +52,12 @@ impl<'a> Resolver<'a> {
         Self { folder, cache, host, runtime, loaded: HashMap::new(), found: Vec::new() }
     }
 
-    pub fn into_found(self) -> Vec<Found> {
+    pub fn into_modules(self) -> Vec<ResolvedModule> {
         self.found
     }
 
     fn load(&self, written: &str) -> Result<Wasm, Refusal> {
-        let Product { module: path, inputs } = self.build(written)?;
+        let CachedModule { module: path, inputs } = self.build(written)?;
         let refuse =
             |cause: String| Refusal::new(format!("cannot read `{written}`: {cause}"), FORMS);
         if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MODULE_BYTES as u64) {
@@ -71,7 +71,7 @@ impl<'a> Resolver<'a> {
         Ok(Wasm { path, bytes, inputs, hash, offered })
     }
 
-    fn build(&self, written: &str) -> Result<Product, Refusal> {
+    fn build(&self, written: &str) -> Result<CachedModule, Refusal> {
         let path = self.folder.join(written);
         let extension = path.extension().and_then(|extension| extension.to_str());
         let language = match extension.unwrap_or_default() {
@@ -83,7 +83,7 @@ impl<'a> Resolver<'a> {
             "js" | "mjs" | "ts" | "mts" if path.is_file() => &JS,
             "go" if path.is_file() => &GO,
             "wasm" if path.is_file() => {
-                return Ok(Product { inputs: vec![path.clone()], module: path });
+                return Ok(CachedModule { inputs: vec![path.clone()], module: path });
             }
             _ => {
                 return Err(Refusal::new(
@@ -131,7 +131,11 @@ impl Modules for Resolver<'_> {
             hash: wasm.hash.clone(),
             operator: choose(&wasm.offered, role, written, name)?,
         };
-        self.found.push(Found { component: component.to_owned(), module: module.clone(), wasm });
+        self.found.push(ResolvedModule {
+            component: component.to_owned(),
+            module: module.clone(),
+            wasm,
+        });
         Ok(module)
     }
 }
@@ -141,7 +145,7 @@ fn has_go_files(folder: &Path) -> bool {
     entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "go"))
 }
 
-/// The operator with this name, or else the only one in this role.
+/// Chooses the operator with this name or, without a name, the only operator in this role.
 fn choose(
     offered: &[Offered],
     role: Role,

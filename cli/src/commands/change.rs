@@ -1,4 +1,5 @@
-//! `activate`, `deactivate`, `reset-watermark`, `kill` and `remove`, and what they share with `submit` and `rebalance`.
+//! `gale activate`, `deactivate`, `reset-watermark`, `kill` and `remove`, and the change requests
+//! that they share with `submit` and `rebalance`.
 
 use gale_proto::change_request::Action;
 use gale_proto::{ChangeRequest, Empty, Status};
@@ -9,11 +10,13 @@ use crate::{log, report};
 
 #[derive(clap::Args)]
 pub struct WaitArgs {
-    /// The longest to drain for; it goes on as soon as it has [default: its `message_timeout`]
+    /// The longest time to wait for tuples in flight to drain. The wait ends as soon as they have
+    /// [default: the topology's `message_timeout`]
     #[arg(short = 'w', long = "wait", value_name = "SECS", value_parser = micros)]
     pub micros: Option<u64>,
 }
 
+/// Parses a number of seconds, or a time with a unit, into microseconds.
 pub fn micros(text: &str) -> Result<u64, String> {
     let seconds = text.parse().ok().and_then(|it| std::time::Duration::try_from_secs_f64(it).ok());
     let time = seconds.or_else(|| gale_operator::units::parse_duration(text));
@@ -21,7 +24,7 @@ pub fn micros(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected seconds, such as `30`".into())
 }
 
-/// What `submit` and `rebalance` both take.
+/// The flags that `submit` and `rebalance` share.
 #[derive(clap::Args)]
 pub struct PlanArgs {
     #[command(flatten)]
@@ -40,7 +43,7 @@ pub struct KillArgs {
     topology: TopologyArgs,
     #[command(flatten)]
     wait: WaitArgs,
-    /// Return once Nimbus has the request, without waiting for the end
+    /// Return once Nimbus has the request, without waiting for the topology to stop
     #[arg(long)]
     detach: bool,
 }
@@ -65,7 +68,7 @@ pub fn request(name: &str, action: Action) -> ChangeRequest {
 }
 
 impl PlanArgs {
-    pub async fn carry_out(
+    pub async fn apply(
         &self,
         client: &Client,
         name: &str,
@@ -81,12 +84,12 @@ impl PlanArgs {
         match (self.dry_run, json) {
             (true, true) => report::print_json(&gale_nimbus::json::preview(&preview)),
             (true, false) => report::print(&report::preview(&preview)),
-            _ if self.detach => tell(&super::status::fetch(client, name).await?, json),
+            _ if self.detach => print_status(&super::status::fetch(client, name).await?, json),
             _ => {
                 let status = client.outcome(&request).await?;
                 report::reopened(&status.reopened, "have been")
                     .inspect(|warning| log::say(warning));
-                tell(&status, json)
+                print_status(&status, json)
             }
         }
     }
@@ -96,7 +99,7 @@ pub fn set_active(args: &TopologyArgs, is_active: bool) -> anyhow::Result<()> {
     let action = if is_active { Action::Activate(Empty {}) } else { Action::Deactivate(Empty {}) };
     args.nimbus.run(async |client| {
         client.change(&request(&args.name, action)).await?;
-        tell(&super::status::fetch(client, &args.name).await?, args.json)
+        print_status(&super::status::fetch(client, &args.name).await?, args.json)
     })
 }
 
@@ -109,7 +112,7 @@ pub fn reset_watermark(
         client.change(&request).await?;
         let status = client.outcome(&request).await?;
         log::say(&format!("the watermark of `{spout}` is reset"));
-        tell(&status, topology.json)
+        print_status(&status, topology.json)
     })
 }
 
@@ -124,7 +127,7 @@ pub fn kill(KillArgs { topology, wait, detach }: &KillArgs) -> anyhow::Result<()
             .await?;
         let status =
             if *detach { super::status::fetch(client, name).await } else { client.end(name).await };
-        tell(&status?, topology.json)
+        print_status(&status?, topology.json)
     })
 }
 
@@ -139,7 +142,7 @@ pub fn remove(args: &TopologyArgs) -> anyhow::Result<()> {
     })
 }
 
-fn tell(status: &Status, json: bool) -> anyhow::Result<()> {
+fn print_status(status: &Status, json: bool) -> anyhow::Result<()> {
     if json {
         return report::print_json(&gale_nimbus::json::status(status));
     }

@@ -1,8 +1,10 @@
+//! `gale cluster`: lists the supervisors, and drains, undrains or forgets one.
+
 use std::time::Duration;
 
 use gale_proto::{DrainRequest, Name};
 
-use crate::client::{Client, NimbusArgs, Notices};
+use crate::client::{Client, NimbusArgs, WaitReasons};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -18,10 +20,10 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Move every worker off a machine, and give it no more
+    /// Move every worker off a supervisor's machine, and place no more there
     Drain {
         supervisor: String,
-        /// Return without waiting until it is empty
+        /// Return without waiting until the workers have moved
         #[arg(long)]
         detach: bool,
     },
@@ -63,7 +65,7 @@ async fn set_drained(client: &Client, supervisor: &str, is_drained: bool) -> any
 }
 
 async fn until_empty(client: &Client, name: &str) -> anyhow::Result<()> {
-    let mut notices = Notices::default();
+    let mut notices = WaitReasons::default();
     loop {
         let cluster = client.cluster().await?;
         match cluster.supervisors.iter().find(|supervisor| supervisor.name == name) {

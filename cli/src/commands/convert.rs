@@ -1,9 +1,10 @@
+//! `gale convert`: prints a Storm Flux file as a Gale topology.
+
 use gale_spec::AnyModule;
 use gale_spec::flux;
 use serde_json::json;
 
 use crate::exit::Usage;
-
 use crate::load::{self, FileArgs};
 use crate::report;
 

@@ -1,3 +1,5 @@
+//! `gale dead-letters`: prints, replays or clears a topology's dead-letter queue.
+
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -10,30 +12,31 @@ use gale_proto::{Batches, Name, Replay, ReplayRequest, State, Status, transport}
 use gale_tuple::{Reader, Row};
 
 use super::{TopologyArgs, change, status};
-use crate::client::{Client, Notices};
+use crate::client::{Client, WaitReasons};
 use crate::{log, report};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     topology: TopologyArgs,
-    /// Feed them back to the bolts that failed them. Those that fail again are parked again
+    /// Send the dead letters back to the bolts that failed them. Those that fail again return to
+    /// the dead-letter queue
     #[arg(long)]
     replay: bool,
-    /// Print them, and then delete those that were printed
+    /// Print the dead letters, and then delete those that were printed
     #[arg(long, conflicts_with = "replay")]
     clear: bool,
 }
 
 pub fn execute(Args { topology, replay, clear }: &Args) -> anyhow::Result<()> {
     if *replay {
-        topology.nimbus.run(async |client| feed_back(client, topology).await)
+        topology.nimbus.run(async |client| replay_all(client, topology).await)
     } else {
         print(topology, *clear)
     }
 }
 
-async fn feed_back(
+async fn replay_all(
     client: &Client,
     TopologyArgs { name, json, .. }: &TopologyArgs,
 ) -> anyhow::Result<()> {
@@ -43,7 +46,7 @@ async fn feed_back(
         client.change(&request).await?;
         status = client.outcome(&request).await?;
     }
-    let mut notices = Notices::default();
+    let mut notices = WaitReasons::default();
     while status.replay.is_some_and(|it| it.id == request.id && !it.is_done) {
         if matches!(status.state(), State::Failed | State::Killed) {
             let cause = status.error.map(|error| format!(": {error}")).unwrap_or_default();
@@ -58,7 +61,7 @@ async fn feed_back(
     let replay = status.replay.filter(|it| it.id == request.id);
     match json {
         true => report::print_json(&gale_nimbus::json::status(&status))?,
-        false => tell_outcome(&status, replay),
+        false => print_outcome(&status, replay),
     }
     if replay.is_some_and(|it| it.fed == 0 && it.kept > 0) {
         bail!(
@@ -69,14 +72,15 @@ async fn feed_back(
     Ok(())
 }
 
-/// Asks storage, since the count in a status can fall short after a worker is killed.
+/// Whether the dead-letter queue holds anything. This asks storage, because the count in a status
+/// can be too low after a worker is killed.
 async fn has_any(client: &Client, name: &str) -> anyhow::Result<bool> {
     let name = Name { name: name.into() };
     let mut batches = client.call(async |mut it| it.get_dead_letters(name.clone()).await).await?;
     Ok(batches.message().await.map_err(|it| anyhow!(transport::cause(&it)))?.is_some())
 }
 
-fn tell_outcome(status: &Status, replay: Option<Replay>) {
+fn print_outcome(status: &Status, replay: Option<Replay>) {
     if let Some(Replay { fed, kept, .. }) = replay {
         log::say(&format!("replayed {}", report::counted(fed, "dead letter")));
         if let again @ 1.. = status.parked.saturating_sub(kept) {
@@ -92,10 +96,10 @@ fn tell_outcome(status: &Status, replay: Option<Replay>) {
             ));
         }
     }
-    tell_count(&status.name, status.parked);
+    print_count(&status.name, status.parked);
 }
 
-fn tell_count(name: &str, parked: u64) {
+fn print_count(name: &str, parked: u64) {
     log::say(&format!("{name} has {} parked", report::counted(parked, "dead letter")));
 }
 
@@ -128,14 +132,15 @@ fn print(args: &TopologyArgs, clears: bool) -> anyhow::Result<()> {
             clear(client, &args.name, &printed).await?;
             log::say(&format!("deleted {}", report::counted(count, "dead letter")));
         } else if !args.json {
-            tell_count(&args.name, count);
+            print_count(&args.name, count);
         }
         Ok(())
     })
 }
 
 async fn clear(client: &Client, name: &str, batches: &[String]) -> anyhow::Result<()> {
-    // If they went to a file, they should be on its disk first. A pipe has none, and says so.
+    // If standard output is a file, the printed letters must reach its disk before they are
+    // deleted. Syncing a pipe fails, which does no harm.
     std::io::stdout().as_fd().try_clone_to_owned().and_then(|out| File::from(out).sync_all()).ok();
     for some in batches.chunks(1000) {
         let request = Batches { topology: name.into(), batches: some.into() };

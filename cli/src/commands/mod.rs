@@ -1,3 +1,5 @@
+//! The commands that do one thing and exit, in one module for each command or group of commands.
+
 pub mod build;
 pub mod change;
 pub mod cluster;
@@ -8,10 +10,10 @@ pub mod graph;
 pub mod list;
 pub mod logs;
 pub mod new;
-pub mod probe;
 pub mod query;
 pub mod rebalance;
 pub mod run;
+pub mod sampling;
 pub mod savepoint;
 pub mod status;
 pub mod submit;
@@ -21,7 +23,7 @@ pub mod validate;
 
 use crate::client::NimbusArgs;
 
-/// What every command on one topology of a cluster takes.
+/// The arguments of every command that acts on one topology of a cluster.
 #[derive(clap::Args)]
 pub struct TopologyArgs {
     /// The topology's name

@@ -1,3 +1,5 @@
+//! `gale run`: runs a topology on a cluster inside this process.
+
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
@@ -15,13 +17,14 @@ use tokio::sync::mpsc::Receiver;
 use super::change::{micros, request};
 use crate::client::{Client, DEFAULT_NIMBUS};
 use crate::exit::{self, Interrupted, Usage};
-use crate::load::{self, FileArgs, Loaded};
+use crate::load::{FileArgs, LoadedTopology};
 use crate::local::LocalCluster;
 use crate::report::{self, Progress};
 use crate::signals::{Stop, StopSignals};
-use crate::{log, trust, watch};
+use crate::{log, process, security, watch};
 
-/// A short `message_timeout` must not cut off a drain that is going well.
+/// The shortest default drain. A short `message_timeout` must not cut off a drain that is going
+/// well.
 const LEAST_DRAIN_MICROS: u64 = 30_000_000;
 
 #[derive(clap::Args)]
@@ -34,34 +37,37 @@ pub struct Args {
 
 #[derive(clap::Args)]
 struct Options {
-    /// How many workers, in place of the file's `workers`
+    /// The number of workers, in place of the file's `workers`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
-    /// Write the closing counts here as JSON; `-` is standard output
+    /// Write the final counts to this file as JSON; `-` is standard output
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
-    /// Save the spouts' positions and the bolts' state here, and go on from those that an earlier run saved
+    /// Save the spouts' positions and the bolts' state in this folder, and resume from what an
+    /// earlier run saved there
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// Let go of the state that an earlier run saved for this bolt
+    /// Discard the state that an earlier run saved for this bolt
     #[arg(long, value_name = "BOLT", requires = "data_dir")]
     drop_state: Vec<String>,
-    /// The longest to drain for after a signal [default: 30, or `message_timeout` if that is more; no limit after Ctrl-C at a terminal]
+    /// The longest time to drain after a signal [default: 30, or `message_timeout` if that is more;
+    /// no limit after Ctrl-C at a terminal]
     #[arg(long, value_name = "SECS", value_parser = micros)]
     drain_timeout: Option<u64>,
     /// Forget the watermark that an earlier run saved for this spout
     #[arg(long, value_name = "SPOUT", requires = "data_dir")]
     reset_watermark: Vec<String>,
-    /// When the topology or its code is saved, build it and swap it in, or run it again if it has ended
+    /// Rebuild the topology whenever its file or its code is saved, and update the running
+    /// topology, or run it again if it has ended
     #[arg(long)]
     watch: bool,
-    /// Serve the web page, the API and /metrics while it runs
+    /// Serve the web page, the API and /metrics while the topology runs
     #[arg(long)]
     ui: bool,
-    /// Where to serve them, on loopback
+    /// The loopback address on which `--ui` serves
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS, requires = "ui", value_parser = loopback)]
     listen: SocketAddr,
-    /// What they are to ask for, to keep out other users of this machine
+    /// A token that the page and the API require, to keep out other users of this machine
     #[arg(long, env = "GALE_TOKEN", hide_env_values = true)]
     token: Option<String>,
 }
@@ -78,17 +84,23 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
         Some(saves) => saves.blocking_recv().context("cannot watch its files")?,
         None => file.load()?,
     };
-    // Made first, so that a wrong path does not show only after a long run.
+    // The file is created now, so that a wrong path is reported before a long run and not after it.
     let stats_file = options.stats.as_deref().filter(|it| *it != "-").map(create).transpose()?;
 
-    let mut run =
-        Run { options: &options, json, loaded, saves, status: Status::default(), is_told: false };
-    let result = load::runtime()?.block_on(run.start());
+    let mut run = Run {
+        options: &options,
+        json,
+        loaded,
+        saves,
+        status: Status::default(),
+        is_summary_printed: false,
+    };
+    let result = process::runtime()?.block_on(run.start());
     if let Err(error) = &result {
         run.status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
         run.status.error = Some(format!("{error:#}"));
     }
-    run.tell_end();
+    run.print_summary();
     let stats = format!("{:#}\n", gale_nimbus::json::status(&run.status));
     let saved = match stats_file {
         Some(mut file) => file.write_all(stats.as_bytes()).context("cannot write the stats"),
@@ -118,21 +130,22 @@ fn create(path: &Path) -> Result<File, Usage> {
 struct Run<'a> {
     options: &'a Options,
     json: bool,
-    loaded: Loaded,
-    /// Each new version, under `--watch` and until Ctrl-C.
-    saves: Option<Receiver<Loaded>>,
+    loaded: LoadedTopology,
+    /// Under `--watch`, receives each rebuilt version of the topology, until Ctrl-C.
+    saves: Option<Receiver<LoadedTopology>>,
     status: Status,
-    /// Whether the closing counts of `status` have been shown.
-    is_told: bool,
+    /// Whether the final counts in `status` have been printed.
+    is_summary_printed: bool,
 }
 
 impl Run<'_> {
-    /// Keeps `status` up to date until the topology is over.
+    /// Runs the topology to its end, and keeps `status` up to date meanwhile.
     async fn start(&mut self) -> anyhow::Result<()> {
         let stop = StopSignals::new()?;
         let (catalogue, data_dir) =
             (self.loaded.catalogue.clone(), self.options.data_dir.as_deref());
-        // So that checkpoints do not double what state takes in memory.
+        // Checkpoints go to a temporary folder, because in memory they would double the size of
+        // state.
         let is_exact = self.loaded.topology.guarantee() == Guarantee::ExactlyOnce;
         let scratch =
             (is_exact && data_dir.is_none()).then(|| TempDir::with_prefix("gale-")).transpose();
@@ -142,13 +155,13 @@ impl Run<'_> {
         if self.options.ui {
             cluster.show(
                 self.options.listen,
-                trust::tokens("--token", self.options.token.as_deref(), None)?,
+                security::tokens("--token", self.options.token.as_deref(), None)?,
             )?;
         }
-        let LocalCluster { client, nimbus, mut parts } = cluster;
+        let LocalCluster { client, nimbus, mut services } = cluster;
         let result = tokio::select! {
             result = self.each_version(&client, stop) => result,
-            Some(error) = parts.join_next() => Err(error?),
+            Some(error) = services.join_next() => Err(error?),
         };
         // After a second Ctrl-C there may be positions that are not saved yet.
         nimbus.save_progress().await;
@@ -166,12 +179,12 @@ impl Run<'_> {
         let mut dropped = self.options.drop_state.clone();
         loop {
             self.submit(client, &self.loaded, mode, std::mem::take(&mut dropped)).await?;
-            (self.status, self.is_told) = (Status::default(), false);
+            (self.status, self.is_summary_printed) = (Status::default(), false);
             let missed = self.follow(client, &mut stop).await?;
             if self.saves.is_none() {
                 return Ok(());
             }
-            self.tell_end();
+            self.print_summary();
             exit::report(self.status.error.clone().map_or(Ok(()), |error| Err(anyhow!(error))));
             self.loaded = match missed {
                 Some(loaded) => loaded,
@@ -210,7 +223,7 @@ impl Run<'_> {
     async fn submit(
         &self,
         client: &Client,
-        loaded: &Loaded,
+        loaded: &LoadedTopology,
         mode: Mode,
         dropped: Vec<String>,
     ) -> anyhow::Result<ChangeRequest> {
@@ -225,12 +238,13 @@ impl Run<'_> {
         client.change(&request).await.map(|_| request)
     }
 
-    /// Until the topology has ended. Gives the latest version if that was never swapped in.
+    /// Follows the topology until it ends. Returns the last rebuilt version, if it never took
+    /// effect.
     async fn follow(
         &mut self,
         client: &Client,
         stop: &mut StopSignals,
-    ) -> anyhow::Result<Option<Loaded>> {
+    ) -> anyhow::Result<Option<LoadedTopology>> {
         let name = self.loaded.topology.name.clone();
         let (mut updates, progress) = (client.watch(&name), Progress::start(&self.loaded.topology));
         let (mut is_draining, mut missed, mut swapping) = (false, None, None);
@@ -285,8 +299,8 @@ impl Run<'_> {
         }
     }
 
-    fn tell_end(&mut self) {
-        match std::mem::replace(&mut self.is_told, true) {
+    fn print_summary(&mut self) {
+        match std::mem::replace(&mut self.is_summary_printed, true) {
             false if self.json => {
                 log::say(&format!("{:#}", gale_nimbus::json::status(&self.status)))
             }
@@ -296,7 +310,7 @@ impl Run<'_> {
     }
 }
 
-async fn next_version(saves: &mut Option<Receiver<Loaded>>) -> Loaded {
+async fn next_version(saves: &mut Option<Receiver<LoadedTopology>>) -> LoadedTopology {
     if let Some(saves) = saves
         && let Some(loaded) = saves.recv().await
     {

@@ -1,3 +1,5 @@
+//! `gale submit`: starts, updates or resumes a topology on a cluster.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -11,7 +13,7 @@ use super::change::{PlanArgs, request};
 use crate::checkpoint::Upload;
 use crate::client::{Client, NimbusArgs};
 use crate::load::{self, FileArgs};
-use crate::log;
+use crate::{log, process};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,22 +21,22 @@ pub struct Args {
     file: FileArgs,
     #[command(flatten)]
     nimbus: NimbusArgs,
-    /// How many workers, in place of the file's `workers`
+    /// The number of workers, in place of the file's `workers`
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_WORKERS)))]
     workers: Option<u32>,
-    /// Swap the code, options or graph of the running topology
+    /// Replace the code, options or graph of the running topology
     #[arg(long, group = "mode")]
     update: bool,
-    /// Go on from where a topology of this name stopped
+    /// Resume from where a topology of this name stopped
     #[arg(long, group = "mode")]
     resume: bool,
-    /// Start again, forgetting where a topology of this name stopped
+    /// Start from the beginning, and forget where a topology of this name stopped
     #[arg(long, group = "mode")]
     fresh: bool,
     /// Start from the state and positions in a file that `gale savepoint` wrote
     #[arg(long, group = "mode", value_name = "SAVEPOINT")]
     from: Option<PathBuf>,
-    /// Let this bolt's state go
+    /// Discard this bolt's saved state
     #[arg(long, value_name = "BOLT", conflicts_with = "fresh")]
     drop_state: Vec<String>,
     #[command(flatten)]
@@ -54,7 +56,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let (mut source, client) =
         (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()?));
     if args.update || args.resume {
-        load::runtime()?.block_on(inherit(&client, &mut source, mode))?;
+        process::runtime()?.block_on(inherit(&client, &mut source, mode))?;
     }
     let from = args.from.as_deref().map(Upload::open).transpose()?;
     let loaded = load::load(source)?;
@@ -66,22 +68,23 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         dropped: args.drop_state.clone(),
         from: from.as_ref().map(|it| it.savepoint.clone()),
     };
-    load::runtime()?.block_on(async {
+    process::runtime()?.block_on(async {
         if let Some(from) = from.filter(|_| !args.plan.dry_run) {
-            // So that a refusal leaves no blobs behind.
-            let trial =
+            // A dry run comes first, so that a refused submit leaves no blobs in storage.
+            let dry_run =
                 ChangeRequest { dry_run: true, ..request(name, Action::Submit(submit.clone())) };
-            client.call(async |mut nimbus| nimbus.change(trial.clone()).await).await?;
+            client.call(async |mut nimbus| nimbus.change(dry_run.clone()).await).await?;
             from.send(&client, name).await?;
         }
         if !args.plan.dry_run {
             client.upload(&loaded).await?;
         }
-        args.plan.carry_out(&client, name, Action::Submit(submit), args.file.json).await
+        args.plan.apply(&client, name, Action::Submit(submit), args.file.json).await
     })
 }
 
-/// A file is known by its absolute path, which may differ on another cluster.
+/// Warns of each input file in which the savepoint has no position. Positions name a file by its
+/// absolute path, which may differ on another cluster.
 fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
     for spout in &topology.components {
         let Some(saved) = savepoint.positions.get(&spout.id).filter(|it| !it.splits.is_empty())
@@ -92,7 +95,8 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
         for file in
             files.filter_map(|it| std::path::absolute(Path::new(&it.folder).join(&it.name)).ok())
         {
-            // The splits of a folder, a pattern or a shared file have more after its path.
+            // The names of the splits of a folder, a pattern or a shared file only start with its
+            // path.
             if !saved.splits.keys().any(|split| split.starts_with(&*file.to_string_lossy())) {
                 let (id, file, known) = (
                     &spout.id,
@@ -107,7 +111,7 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
     }
 }
 
-/// Keeps the values that were `--set` for the topology that it takes over from.
+/// Carries over the `--set` values of the topology that is being updated or resumed.
 async fn inherit(client: &Client, source: &mut Source, mode: Mode) -> anyhow::Result<()> {
     let Some(name) = gale_spec::name_of(source) else { return Ok(()) };
     let Some(earlier) = client.submission(&name).await? else {

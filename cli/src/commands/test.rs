@@ -1,17 +1,19 @@
+//! `gale test`: runs the `tests` of a topology file, and reports the results.
+
 use anyhow::bail;
 use gale_formats::printable;
 use serde_json::json;
 
 use crate::exit::Usage;
-use crate::load::{self, FileArgs};
+use crate::load::FileArgs;
 use crate::report::{self, counted};
-use crate::trial;
+use crate::{process, test_runner};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     file: FileArgs,
-    /// Run only the tests whose names have this in them
+    /// Run only the tests whose names contain this text
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     only: String,
 }
@@ -26,7 +28,7 @@ tests:
 pub fn execute(Args { file, only }: &Args) -> anyhow::Result<()> {
     let loaded = file.load()?;
     let (name, mut cases) =
-        (&loaded.source.name, gale_spec::cases(&loaded.source, &loaded.topology)?);
+        (&loaded.source.name, gale_spec::test_cases(&loaded.source, &loaded.topology)?);
     if cases.is_empty() {
         return Err(Usage(format!("{name} has no `tests`\n{EXAMPLE}")).into());
     }
@@ -37,7 +39,7 @@ pub fn execute(Args { file, only }: &Args) -> anyhow::Result<()> {
 
     let (mut results, mut failed) = (Vec::new(), 0);
     for case in &cases {
-        let ran = load::runtime()?.block_on(trial::run(&loaded, case));
+        let ran = process::runtime()?.block_on(test_runner::run(&loaded, case));
         let problems = ran.unwrap_or_else(|error| vec![format!("{error:#}")]);
         failed += usize::from(!problems.is_empty());
         if !file.json {

@@ -1,3 +1,5 @@
+//! `gale validate`: checks a topology, and reports the guarantee that each sink gets.
+
 use gale_spec::Diagnostics;
 use serde_json::json;
 
@@ -12,7 +14,7 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
     let loaded = args.file.load().and_then(|loaded| {
-        gale_spec::cases(&loaded.source, &loaded.topology)?;
+        gale_spec::test_cases(&loaded.source, &loaded.topology)?;
         Ok(loaded)
     });
     if args.file.json

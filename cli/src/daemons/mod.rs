@@ -1,4 +1,4 @@
-//! The commands that run for good: Nimbus, a supervisor, and the workers that it starts.
+//! The long-running commands: Nimbus, the supervisor, and the workers that a supervisor starts.
 
 mod etcd;
 mod health;
@@ -16,16 +16,17 @@ use gale_proto::Token;
 
 use crate::exit::Usage;
 
-const STRONG_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
-/// Where daemons keep what they must, unless they are given `--data-dir`.
+/// The folder under which daemons keep their data, unless they are given `--data-dir`.
 fn state_folder() -> anyhow::Result<PathBuf> {
     let given = env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
     let folder = given.or_else(|| env::home_dir().map(|home| home.join(".local/state")));
     Ok(folder.context("there is no home folder to keep data in; give `--data-dir`")?.join("gale"))
 }
 
-/// Refuses to be open to a network, and warns of what else would be unwise there.
+/// Refuses to listen beyond loopback without a token or `--insecure`, and warns there of a short
+/// token or a lack of TLS.
 fn check_listening(
     address: IpAddr,
     tokens: &[Token],
@@ -41,9 +42,9 @@ fn check_listening(
              help: give the cluster a `--token`, or add `--insecure` if you trust that network"
         )));
     }
-    if tokens.iter().any(|token| token.reveal().len() < STRONG_TOKEN) {
+    if tokens.iter().any(|token| token.reveal().len() < MIN_TOKEN_LENGTH) {
         tracing::warn!(
-            "a token of under {STRONG_TOKEN} characters can be guessed; `openssl rand -hex 32` makes one"
+            "a token of under {MIN_TOKEN_LENGTH} characters can be guessed; `openssl rand -hex 32` makes one"
         );
     }
     if !has_tls && !is_insecure {
@@ -52,7 +53,7 @@ fn check_listening(
     Ok(())
 }
 
-/// Keeps every supervisor's topologies out of a daemon's folder.
+/// Marks a folder as a daemon's own, so that no supervisor lets a topology into it.
 fn mark_own(folder: &Path) -> anyhow::Result<()> {
     let mark =
         || std::fs::create_dir_all(folder).and_then(|()| std::fs::write(folder.join(OWN_MARK), ""));

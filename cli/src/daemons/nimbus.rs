@@ -1,3 +1,5 @@
+//! `gale nimbus`: opens the stores, and serves Nimbus until a signal.
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,22 +15,23 @@ use tokio::time::timeout;
 use super::etcd::EtcdArgs;
 use crate::client::DEFAULT_NIMBUS;
 use crate::exit::Usage;
+use crate::security::{self, CertificateArgs, SecurityArgs};
 use crate::signals::StopSignals;
-use crate::trust::{self, CertificateArgs, TrustArgs};
-use crate::{load, log};
+use crate::{log, process};
 
-/// How long Nimbus may take to hand over after a signal. Its lease runs out sooner in any case.
-const RESIGNING: Duration = Duration::from_secs(10);
+/// How long Nimbus may take to give up leadership after a signal. Its lease expires sooner in any
+/// case.
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to listen
+    /// The address to listen on, for commands, supervisors, workers and the web page
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_NIMBUS)]
     listen: SocketAddr,
-    /// Where others reach this Nimbus, if that is not `--listen`
+    /// The address at which others reach this Nimbus, if it differs from `--listen`
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Another name by which browsers and Prometheus reach it
+    /// Another host name by which browsers and Prometheus reach this Nimbus
     #[arg(long, value_name = "HOST")]
     public_host: Vec<String>,
     #[command(flatten)]
@@ -36,18 +39,18 @@ pub struct Args {
     /// A folder or `s3://bucket/prefix`, for modules, checkpoints and dead letters [default: in the data folder]
     #[arg(long, value_name = "URL")]
     storage: Option<String>,
-    /// [default: ~/.local/state/gale/nimbus]
+    /// The folder for Nimbus's own data [default: ~/.local/state/gale/nimbus]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// How much storage a topology's dead letters may take before it pauses
+    /// How much storage a topology's dead-letter queue may take before the topology pauses
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     max_parked: u64,
     #[command(flatten)]
-    trust: TrustArgs,
-    /// A second token, which can only look
+    security: SecurityArgs,
+    /// A second token, which gives read-only access
     #[arg(long, value_name = "TOKEN", env = "GALE_READ_TOKEN", hide_env_values = true)]
     read_token: Option<String>,
-    /// A file with such tokens, one a line
+    /// A file with read-only tokens, one on each line
     #[arg(long, value_name = "FILE", env = "GALE_READ_TOKEN_FILE")]
     read_token_file: Option<PathBuf>,
     #[command(flatten)]
@@ -72,28 +75,32 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         args.insecure,
     )?;
     give_back_large_blocks();
-    load::runtime()?.block_on(serve(args, door))
+    process::runtime()?.block_on(serve(args, door))
 }
 
 fn door(args: &Args) -> Result<Door, Usage> {
-    let (tokens, has_tls) = (args.trust.tokens()?, args.certificate.tls_cert.is_some());
-    let read_tokens =
-        trust::tokens("--read-token", args.read_token.as_deref(), args.read_token_file.as_deref())?;
+    let (tokens, has_tls) = (args.security.tokens()?, args.certificate.tls_cert.is_some());
+    let read_tokens = security::tokens(
+        "--read-token",
+        args.read_token.as_deref(),
+        args.read_token_file.as_deref(),
+    )?;
     if read_tokens
         .iter()
         .any(|read| tokens.is_empty() || tokens.iter().any(|it| it.reveal() == read.reveal()))
     {
         return Err(Usage("a read-only token needs a `--token` that differs from it".into()));
     }
-    let onward = Access { token: None, tls: args.trust.access(has_tls)?.tls.filter(|_| has_tls) };
+    let onward =
+        Access { token: None, tls: args.security.access(has_tls)?.tls.filter(|_| has_tls) };
     Ok(Door { tokens, read_tokens, hosts: args.public_host.clone(), onward })
 }
 
-/// Modules and snapshots only pass through, but once glibc has freed a large block it keeps all
-/// later ones of that size, unless its threshold is fixed.
+/// Fixes glibc's `mmap` threshold. Modules and snapshots only pass through Nimbus, but once glibc
+/// has freed a large block it would otherwise keep all later blocks of that size.
 fn give_back_large_blocks() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointers.
+    // SAFETY: `mallopt` takes no pointers.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
     };
@@ -145,7 +152,7 @@ async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
     tokio::select! {
         served = server => served.context("cannot serve"),
         error = nimbus.run(&*store) => Err(error.into()),
-        resigned = async { stop.next().await; timeout(RESIGNING, nimbus.resign()).await } => {
+        resigned = async { stop.next().await; timeout(RESIGN_TIMEOUT, nimbus.resign()).await } => {
             resigned.context("stopped without handing over, because its store does not answer")
         }
     }

@@ -1,4 +1,4 @@
-//! What the commands for a cluster show to people.
+//! The text that `status`, `list`, `cluster` and a dry run print.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use gale_proto::{ClusterStatus, Preview, State, Status, SupervisorStatus, Worker
 use indicatif::{FormattedDuration, HumanCount};
 
 use super::table::table;
-use super::{counted, load, size, summary, watermarks};
+use super::{counted, rates, size, summary, watermarks};
 
-/// Its state, and what it is waiting for.
+/// A topology's state, and what it is waiting for.
 pub fn headline(status: &Status) -> String {
     let workers = match status.workers.len() as u64 {
         0 => String::new(),
@@ -53,7 +53,7 @@ pub fn status(status: &Status) -> String {
     };
     let sections: [String; 6] = [
         lines(&notes),
-        lines(&load::advice(status)),
+        lines(&rates::advice(status)),
         workers(&status.workers, true),
         summary::counts(status),
         watermarks::table(status),

@@ -1,4 +1,4 @@
-//! Storm's `config` keys, as Gale's.
+//! Translates Storm's `config` keys into Gale's.
 
 use std::ops::RangeInclusive;
 
@@ -16,29 +16,29 @@ const TIMEOUT: &str = "topology.message.timeout.secs";
 const HAS_TIMEOUTS: &str = "topology.enable.message.timeouts";
 const MAX_PENDING: &str = "topology.max.spout.pending";
 const TICK: &str = "topology.tick.tuple.freq.secs";
-const SILENCE: &str = "topology.subprocess.timeout.secs";
+const SUBPROCESS_TIMEOUT: &str = "topology.subprocess.timeout.secs";
 const TASKS: &str = "topology.tasks";
 const MAX_TASKS: &str = "topology.max.task.parallelism";
 const SERIALIZER: &str = "topology.multilang.serializer";
 
-/// Keys that start so are Storm's own, and not the user's.
+/// A key with one of these prefixes is Storm's own, and not the user's.
 const STORM_PREFIXES: [&str; 5] = ["topology.", "storm.", "worker.", "supervisor.", "nimbus."];
 
-/// Those of Storm's keys that do their work in a shell component's `conf`.
+/// Storm's keys that take effect through the `conf` that a shell component is given.
 const FOR_THE_CHILD: [&str; 2] = ["topology.debug", "topology.environment"];
 
-/// What a topology's config and a component's own can both say.
+/// The settings that both a topology's `config` and a component's can have.
 #[derive(Clone, Default)]
 pub struct Config {
     pub tick: Option<Node>,
-    pub silence: Option<Node>,
+    pub subprocess_timeout: Option<Node>,
     pub tasks: Option<u32>,
     pub max_tasks: Option<u32>,
-    /// The rest, which shell components are given.
+    /// All other entries, which shell components are given as their `conf`.
     pub conf: Vec<(Key, Node)>,
 }
 
-/// The topology's own keys, and what its components inherit.
+/// Returns the top-level keys of the Gale topology, and the config that its components inherit.
 pub fn of_topology(entries: &[(Key, Node)], findings: &Findings) -> (Vec<(Key, Node)>, Config) {
     let problems = &findings.problems;
     let (mut settings, mut rest, mut has_timeouts) = (Vec::new(), Vec::new(), true);
@@ -76,12 +76,14 @@ impl Config {
             let tasks = |key| number(entry, key, 1..=MAX_PARALLELISM, problems);
             match &*entry.0.name {
                 TICK => self.tick = seconds(entry, TICK, problems),
-                SILENCE => self.silence = seconds(entry, SILENCE, problems),
+                SUBPROCESS_TIMEOUT => {
+                    self.subprocess_timeout = seconds(entry, SUBPROCESS_TIMEOUT, problems)
+                }
                 TASKS => self.tasks = tasks(TASKS),
                 MAX_TASKS => self.max_tasks = tasks(MAX_TASKS),
                 SERIALIZER => check_serializer(entry, problems),
                 name => {
-                    note_if_idle(&entry.0, findings);
+                    note_if_ignored(&entry.0, findings);
                     self.conf.retain(|(key, _)| key.name != name);
                     self.conf.push(entry.clone());
                 }
@@ -91,7 +93,7 @@ impl Config {
     }
 }
 
-fn note_if_idle(Key { name, span }: &Key, findings: &Findings) {
+fn note_if_ignored(Key { name, span }: &Key, findings: &Findings) {
     let name = name.as_str();
     if [WORKERS, ACKERS, TIMEOUT, HAS_TIMEOUTS, MAX_PENDING].contains(&name) {
         findings.note(span, format!("`{name}` has effect only in the topology's `config`"));
@@ -123,7 +125,7 @@ fn number(
     read(entry, problems, |it| it.number(key, range))
 }
 
-/// Reads one entry as the key of a map would be.
+/// Wraps one entry in a [`Mapping`], to use its typed readers and their messages.
 fn read<T>(
     entry: &(Key, Node),
     problems: &Problems,

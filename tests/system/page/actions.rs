@@ -44,7 +44,7 @@ fn a_rebalance_is_previewed_checked_and_done_as_shown() {
 }
 
 #[test]
-fn an_action_is_pending_then_settled_and_a_failed_topology_can_be_cleared() {
+fn an_action_is_pending_then_done_and_a_failed_topology_can_be_cleared() {
     let (mut cluster, url) = cluster_running(SAVING, &[]);
     let browser = &mut Browser::start();
     browser.open(&format!("{url}#/topologies/saving"));
@@ -71,7 +71,8 @@ fn an_action_is_pending_then_settled_and_a_failed_topology_can_be_cleared() {
     signal(&cluster, libc::SIGCONT);
     browser.await_text(".heading button:enabled", "Deactivate");
 
-    // One of two requests that got no answer turns out to be done.
+    // Nimbus answers neither of two requests. After the first, the change is made anyway; after the
+    // second it is not.
     for is_done in [true, false] {
         cluster.nimbus[0].process = None;
         browser.click(".heading button", "ctivate");

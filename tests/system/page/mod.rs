@@ -1,6 +1,7 @@
 //! The web page, in headless Chromium.
 
 mod actions;
+mod browser;
 mod failures;
 mod finding;
 #[cfg(feature = "kafka")]
@@ -16,7 +17,8 @@ use gale_testbed::{Browser, Cluster, Layout, wait_for};
 
 use crate::scratch::{gale, with_guests};
 
-/// A cluster that runs one topology, and the URL of its page. `files` are names and contents.
+/// Starts a cluster with one topology, and returns it with the URL of its page. `files` are names
+/// and contents.
 fn cluster_running(topology: &str, files: &[(&str, &str)]) -> (Cluster, String) {
     let cluster = Cluster::start(&gale(), Layout::SMALL);
     submit(&cluster, topology, files);
@@ -45,7 +47,7 @@ fn await_gone(browser: &mut Browser, selector: &str) {
     wait_for(&format!("`{selector}` to go"), || browser.texts(selector).is_empty().then_some(()));
 }
 
-/// What the first legend of a chart reads.
+/// Waits until the value in a chart's first legend is as `wanted`.
 #[track_caller]
 fn await_reading(browser: &mut Browser, chart: &str, wanted: impl Fn(&str) -> bool) {
     let selector = format!(".chart[aria-label='{chart}'] .legend strong");
@@ -65,7 +67,7 @@ fn await_chart(browser: &mut Browser, title: &str) {
 
 #[track_caller]
 fn assert_quiet_and_self_contained(browser: &mut Browser, url: &str) {
-    assert_eq!(browser.complaints(), [""; 0]);
+    assert_eq!(browser.console_problems(), [""; 0]);
     let (own, foreign): (Vec<_>, Vec<_>) =
         browser.requests().into_iter().partition(|it| it.url.starts_with(url));
     assert!(own.iter().any(|it| it.url.contains("/api/v1/")), "{own:#?}");

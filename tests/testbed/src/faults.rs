@@ -1,4 +1,4 @@
-//! What can go wrong in a cluster that runs `numbers`, and how it is put right.
+//! Injects faults into a cluster that runs `numbers`, and heals them.
 
 use fastrand::Rng;
 
@@ -25,29 +25,29 @@ pub enum Fault {
     Pause,
 }
 
-/// Whom a fault strikes, if it is of a kind that strikes one Nimbus, one machine or one worker.
-pub struct Aim {
+/// The target of a fault that hits one Nimbus, one machine or one worker.
+pub struct Target {
     pub nimbus: usize,
     pub machine: usize,
     pub worker: Option<u32>,
 }
 
-pub struct Striker {
+pub struct FaultInjector {
     pub cluster: Cluster,
     topology: &'static str,
     pub rng: Rng,
     frozen: Vec<u32>,
-    /// Those that are under way.
+    /// The `gale` commands that faults have started, and that may still be running.
     commands: Vec<Process>,
 }
 
-impl Striker {
+impl FaultInjector {
     pub fn new(cluster: Cluster, numbers: &Numbers, seed: u64) -> Self {
         let (topology, rng) = (numbers.topology, Rng::with_seed(seed));
         Self { cluster, topology, rng, frozen: Vec::new(), commands: Vec::new() }
     }
 
-    pub fn strike(&mut self, fault: Fault, Aim { nimbus, machine, worker }: Aim) {
+    pub fn inject(&mut self, fault: Fault, Target { nimbus, machine, worker }: Target) {
         let (cluster, rng) = (&mut self.cluster, &mut self.rng);
         let machines = cluster.machine_names();
         match fault {
@@ -125,9 +125,10 @@ impl Striker {
         machines
             .chain(cluster.nimbus.iter().map(|it| &it.to_etcd))
             .for_each(|it| it.set_blocked(false));
-        cluster.isolation.iter_mut().for_each(Isolation::mend);
+        cluster.isolation.iter_mut().for_each(Isolation::heal);
         cluster.restart_all();
-        // A command may fail, as when there is no Nimbus to ask. It must not hang, or be refused as wrong.
+        // A command may fail, as when there is no Nimbus to ask. It must not hang, or exit with a
+        // usage error.
         for ended in self.commands.drain(..).map(Process::end_input) {
             assert!(matches!(ended.code, Some(0 | 1)), "{}", ended.stderr);
         }

@@ -3,6 +3,7 @@
 //! Everything listens on loopback addresses of its own, or in network namespaces of its own, and ends
 //! when it is dropped. A check that fails panics.
 
+#[cfg(feature = "browser")]
 mod browser;
 mod certificates;
 pub mod chaos;
@@ -11,17 +12,18 @@ mod faults;
 mod host;
 mod http;
 mod isolation;
+mod isolation_checks;
 mod kafka;
 mod network;
 mod numbers;
 mod postgres;
 mod process;
-mod proof;
+mod resource_usage;
 mod servers;
 pub mod soak;
-mod turnover;
-mod usage;
+mod state_churn;
 
+#[cfg(feature = "browser")]
 pub use browser::{Browser, Request};
 pub use certificates::certify;
 pub use cluster::{Cluster, Gale, Layout};

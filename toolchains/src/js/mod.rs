@@ -13,12 +13,12 @@ use anyhow::Context;
 use include_dir::include_dir;
 use serde::{Deserialize, Serialize};
 
-use super::language::{BuildError, Built, Job, Language};
+use super::language::{BuildError, BuildJob, BuildOutput, Language};
 use super::tools;
 use crate::sdk::{Sdk, WIT};
 use crate::{cache, console};
 
-macro_rules! carried {
+macro_rules! embedded {
     ($($path:literal),*) => {
         &[$(($path, include_str!(concat!("../../../sdk/js/", $path)))),*]
     };
@@ -27,7 +27,7 @@ macro_rules! carried {
 pub static JS: Language = Language {
     name: "js",
     sdk: Sdk {
-        files: carried![
+        files: embedded![
             "package.json",
             "builder/bundle.js",
             "builder/component.js",
@@ -45,13 +45,13 @@ pub static JS: Language = Language {
     build,
 };
 
-const TOOL_FILES: &[(&str, &str)] = carried![
+const TOOL_FILES: &[(&str, &str)] = embedded![
     "builder/tools/index.js",
     "builder/tools/package.json",
     "builder/tools/package-lock.json"
 ];
 
-/// What the bundler reads in any folder above a source.
+/// The files that the bundler reads in any folder above a source.
 const MANIFESTS: [&str; 3] = ["package.json", "tsconfig.json", "jsconfig.json"];
 
 const OLDEST_NODE: u32 = 20;
@@ -60,7 +60,7 @@ const GET_NODE: &str = "JavaScript and TypeScript need Node.js 20 or later, with
 #[derive(Serialize)]
 struct BuilderJob<'a> {
     source: &'a Path,
-    /// Messages name files from here.
+    /// The folder to which paths in messages are relative.
     root: &'a Path,
     /// Where the dependencies are, if Gale installed them.
     packages: Option<PathBuf>,
@@ -91,7 +91,7 @@ struct Bundled {
     lookups: Vec<PathBuf>,
 }
 
-fn build(job: &Job<'_>) -> anyhow::Result<Built> {
+fn build(job: &BuildJob<'_>) -> anyhow::Result<BuildOutput> {
     check_node()?;
     let mut above = job.source.ancestors().skip(1);
     let package = above.find(|folder| folder.join("package.json").is_file());
@@ -100,7 +100,8 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
     let links = job.folder.join("links");
     local::link(&links, &local)?;
     let report = job.folder.join("report.json");
-    // The bundler gives paths free of links, and the builder compares them with these.
+    // The bundler reports canonical paths, and the builder compares them with these, so these must
+    // be canonical too.
     let Bundled { module, sources, lookups } = run_builder(&BuilderJob {
         source: job.source,
         root: package.or(job.source.parent()).unwrap_or(job.source),
@@ -116,7 +117,7 @@ fn build(job: &Job<'_>) -> anyhow::Result<Built> {
     let folders: BTreeSet<&Path> = sources.iter().flat_map(|it| it.ancestors().skip(1)).collect();
     let read = folders.iter().flat_map(|folder| MANIFESTS.map(|name| folder.join(name)));
     let manifests = read.chain(manifests).chain(lookups).collect();
-    Ok(Built::new(module, sources, manifests))
+    Ok(BuildOutput::new(module, sources, manifests))
 }
 
 fn check_node() -> Result<(), BuildError> {
@@ -147,7 +148,7 @@ fn run_builder(job: &BuilderJob<'_>) -> anyhow::Result<Bundled> {
     node.arg(job.sdk.join("builder/main.js"));
     node.arg(serde_json::to_string(job).context("a path is not UTF-8")?).current_dir(job.folder);
     let printed = tools::run(&mut node, "bundling and making a component", GET_NODE)?;
-    // What the file's top level logged.
+    // Standard output has what the file's top-level code logged.
     console::say(printed.or_fail("the build tools failed")?.stdout.trim_end());
     match serde_json::from_slice(&fs::read(job.report)?)? {
         Report::Built(bundled) => Ok(bundled),

@@ -1,4 +1,5 @@
-//! What a module was built from. Checking it takes far less time than asking a build tool.
+//! Fingerprints of the files that a module was built from. Checking one tells whether the module is
+//! stale in far less time than asking a build tool.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,8 +9,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::language::Built;
-use super::tree;
+use super::language::BuildOutput;
+use super::source_tree;
 use crate::cache;
 
 const SOURCE_EXTENSIONS: [&str; 10] =
@@ -19,43 +20,44 @@ const EVERY_NAME: &str = "*";
 const EVERY_FILE_BELOW: &str = "**";
 const EVERY_SOURCE_BELOW: &str = "**.source";
 
-/// Stands for the hash of a file that was edited while it was being built from. It matches none.
-const UNSETTLED: &str = "unsettled";
+/// Takes the place of the hash of a file that was edited during the build. It equals no real hash.
+const DIRTY: &str = "unsettled";
 
-/// A larger file is known by its size and times, so that checking a stamp stays quick.
+/// A larger file is identified by its size, inode and change time, so that a check stays quick.
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 
-/// A hash of each path, or none for one that was absent.
+/// The hash of each path, or `None` for a path that did not exist.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Stamp(BTreeMap<PathBuf, Option<String>>);
+pub struct Fingerprint(BTreeMap<PathBuf, Option<String>>);
 
-impl Stamp {
+impl Fingerprint {
     pub fn of(paths: impl IntoIterator<Item = PathBuf>) -> Self {
         Self(paths.into_iter().map(|path| (path.clone(), hash(&path))).collect())
     }
 
-    /// The stamp of a build that `began` then, in the folder `cache`. It is never current if the
-    /// sources are not known, or if the module may lack an edit.
-    pub fn take(built: Built, began: SystemTime, cache: &Path) -> Self {
-        let Built { module, sources, manifests, installed } = built;
-        let mut stamp = Self::of(sources.iter().cloned().chain(manifests));
+    /// Takes the fingerprint of a build that started at `began`, in the folder `cache`. The result
+    /// is never current if the sources are not known, or if the module may lack an edit.
+    pub fn take(built: BuildOutput, began: SystemTime, cache: &Path) -> Self {
+        let BuildOutput { module, sources, manifests, installed } = built;
+        let mut fingerprint = Self::of(sources.iter().cloned().chain(manifests));
         let is_written_by_builds =
             |path: &Path| path.starts_with(cache) || path.ends_with("Cargo.lock");
-        stamp.unsettle_edits(began, |path, _| is_written_by_builds(path));
+        fingerprint.mark_edits_dirty(began, |path, _| is_written_by_builds(path));
         let gone = sources.iter().filter(|path| !path.exists());
         for path in gone.chain(sources.is_empty().then_some(&module)) {
-            stamp.0.insert(path.clone(), Some(UNSETTLED.into()));
+            fingerprint.0.insert(path.clone(), Some(DIRTY.into()));
         }
-        stamp.0.extend(installed.0);
-        stamp
+        fingerprint.0.extend(installed.0);
+        fingerprint
     }
 
-    /// Distrusts each file that was written since `began`, unless it is as it was `before` that.
-    pub fn unsettle_changes(&mut self, began: SystemTime, before: &Self) {
-        self.unsettle_edits(began, |path, hash| before.0.get(path) == Some(hash));
+    /// Marks each file that was written since `began` as dirty, unless it has the same hash as in
+    /// `before`.
+    pub fn mark_changes_dirty(&mut self, began: SystemTime, before: &Self) {
+        self.mark_edits_dirty(began, |path, hash| before.0.get(path) == Some(hash));
     }
 
-    fn unsettle_edits(
+    fn mark_edits_dirty(
         &mut self,
         began: SystemTime,
         is_harmless: impl Fn(&Path, &Option<String>) -> bool,
@@ -65,7 +67,7 @@ impl Stamp {
             let file = fs::metadata(path).ok().filter(fs::Metadata::is_file);
             let written = file.and_then(|it| it.modified().ok());
             if written.is_some_and(|it| during_build.contains(&it)) && !is_harmless(path, hash) {
-                *hash = Some(UNSETTLED.into());
+                *hash = Some(DIRTY.into());
             }
         }
     }
@@ -82,16 +84,16 @@ impl Stamp {
         self.0.iter().all(|(path, then)| hash(path) == *then)
     }
 
-    /// Whether a file has changed, though its time says that it is from before `taken`. Moving or
-    /// unpacking a file does that, and a tool that goes by times would miss the change.
+    /// Whether a file has changed, though its modification time is before `taken`. Moving or
+    /// unpacking a file does that, and a tool that compares times would miss the change.
     pub fn has_backdated_change(&self, taken: SystemTime) -> bool {
         let is_older = |path: &Path| {
             fs::metadata(path)
                 .is_ok_and(|it| it.is_file() && it.modified().is_ok_and(|it| it < taken))
         };
-        let mut settled =
-            self.0.iter().filter(|(_, then)| then.as_ref().is_some_and(|it| it != UNSETTLED));
-        settled.any(|(path, then)| is_older(path) && hash(path) != *then)
+        let mut clean =
+            self.0.iter().filter(|(_, then)| then.as_ref().is_some_and(|it| it != DIRTY));
+        clean.any(|(path, then)| is_older(path) && hash(path) != *then)
     }
 
     pub fn into_paths(self) -> Vec<PathBuf> {
@@ -103,30 +105,33 @@ pub fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|found| SOURCE_EXTENSIONS.iter().any(|known| found == *known))
 }
 
-/// A manifest that stands for all the names in `folder`, and not only those of source files.
+/// A pseudo-path whose hash covers all the names in `folder`, and not only those of source files.
 pub fn listing_of(folder: &Path) -> PathBuf {
     folder.join(EVERY_NAME)
 }
 
-/// A manifest that stands for the names of the source files in `folder`, at any depth.
+/// A pseudo-path whose hash covers the names of the source files in `folder`, at any depth.
 pub fn sources_below(folder: &Path) -> PathBuf {
     folder.join(EVERY_SOURCE_BELOW)
 }
 
-/// The paths that stand for a file, or for all that is in a folder now and all that comes later.
+/// The paths to fingerprint for a file, or for a folder's files, including any that are added
+/// later.
 pub fn all_of(path: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<PathBuf> = tree::walk(path).map(walkdir::DirEntry::into_path).collect();
+    let mut paths: Vec<PathBuf> =
+        source_tree::walk(path).map(walkdir::DirEntry::into_path).collect();
     paths.push(if path.is_dir() { path.join(EVERY_FILE_BELOW) } else { path.to_owned() });
     paths
 }
 
-/// It covers where the path leads too, since a link can be pointed at another copy of a library.
+/// The hash includes the canonical path, since a symbolic link can be pointed at another copy of a
+/// library.
 fn hash(path: &Path) -> Option<String> {
     let folder = path.parent().unwrap_or(path);
     let mut names: Vec<PathBuf> = match path.file_name().and_then(|name| name.to_str()) {
         Some(EVERY_NAME) => names_in(folder)?.collect(),
-        Some(EVERY_FILE_BELOW) => tree::files(folder).collect(),
-        Some(EVERY_SOURCE_BELOW) => tree::files(folder).filter(|it| is_source(it)).collect(),
+        Some(EVERY_FILE_BELOW) => source_tree::files(folder).collect(),
+        Some(EVERY_SOURCE_BELOW) => source_tree::files(folder).filter(|it| is_source(it)).collect(),
         _ if path.is_dir() => {
             let sources = names_in(path)?.filter(|it| is_source(it));
             sources.chain(path.canonicalize().ok()).collect()
@@ -167,9 +172,9 @@ mod tests {
             fs::write(top.path().join(name), text).unwrap();
         };
         let outdates = |change: &dyn Fn()| {
-            let stamp = Stamp::of(all_of(&top.path().join("lib")));
+            let fingerprint = Fingerprint::of(all_of(&top.path().join("lib")));
             change();
-            !stamp.is_current()
+            !fingerprint.is_current()
         };
         write("one/shop/rates.txt", "20");
         write("two/shop/rates.txt", "20");
@@ -197,8 +202,9 @@ mod tests {
         });
         File::open(&source).unwrap().set_modified(began - Duration::from_secs(1)).unwrap();
         let is_current = |manifest: &PathBuf| {
-            let built = Built::new("a.wasm".into(), vec![source.clone()], vec![manifest.clone()]);
-            Stamp::take(built, began, Path::new("/cache")).is_current()
+            let built =
+                BuildOutput::new("a.wasm".into(), vec![source.clone()], vec![manifest.clone()]);
+            Fingerprint::take(built, began, Path::new("/cache")).is_current()
         };
         assert!(is_current(&lock) && !is_current(&manifest));
     }

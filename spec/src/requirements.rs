@@ -1,4 +1,5 @@
-//! The files and variables of its own machine that each task uses.
+//! Works out what each task needs from its machine: files, environment variables, hosts, and
+//! permission to run `shell`. The scheduler places a task only where those are allowed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,10 +10,15 @@ use gale_proto::shell::Home;
 use gale_proto::{Need, TaskNeed};
 use glob::{MatchOptions, Pattern};
 
-use crate::component::Draft;
+use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
 
-pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: &Problems) {
+pub fn record(
+    draft: &mut ComponentDraft<'_>,
+    found: &Description,
+    folder: &str,
+    problems: &Problems,
+) {
     if found.reads_stdin && !folder.is_empty() {
         let (span, help) =
             (draft.locate(&["with", "path"], false), "give a file, or use `gale run`");
@@ -39,9 +45,10 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
             Some(Home::Folder(folder)) => folder.clone(),
             _ => String::new(),
         };
-        let leave = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
-        // First, so that a refusal names the flag without which no other would help.
-        needs.insert(0, TaskNeed { need: Some(leave), task: None });
+        let permission = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
+        // The permission for `shell` comes first, so that a refusal names `--allow-shell`, without
+        // which no other flag would help.
+        needs.insert(0, TaskNeed { need: Some(permission), task: None });
         needs.extend(shell.env.iter().map(|name| need(Kind::OptionalEnv, name, None)));
     }
     draft.component.needs = needs;
@@ -52,8 +59,8 @@ pub fn note(draft: &mut Draft<'_>, found: &Description, folder: &str, problems: 
     draft.patterns = found.patterns.iter().filter_map(whole).collect();
 }
 
-/// Refuses a component that would write a file that another uses.
-pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
+/// Refuses a component that would write a file that another component reads or writes.
+pub fn check_files(drafts: &[ComponentDraft<'_>], order: &[usize], problems: &Problems) {
     let mut first_user = HashMap::new();
     for draft in order.iter().map(|&index| &drafts[index]) {
         let files =
@@ -75,7 +82,7 @@ pub fn check_files(drafts: &[Draft<'_>], order: &[usize], problems: &Problems) {
     }
 }
 
-fn is_read_by(reader: &Draft<'_>, file: &Need) -> bool {
+fn is_read_by(reader: &ComponentDraft<'_>, file: &Need) -> bool {
     let options = MatchOptions {
         require_literal_separator: true,
         require_literal_leading_dot: true,
@@ -85,7 +92,7 @@ fn is_read_by(reader: &Draft<'_>, file: &Need) -> bool {
     reader.patterns.iter().any(|pattern| pattern.matches_path_with(&path, options))
 }
 
-/// One name for a file, as far as this machine can tell.
+/// The canonical path of a file, or its absolute path if it does not exist on this machine.
 fn identity(file: &Need) -> PathBuf {
     let path = Path::new(&file.folder).join(&file.name);
     path.canonicalize().or_else(|_| std::path::absolute(&path)).unwrap_or(path)

@@ -1,36 +1,35 @@
-//! A topology's `tests`: tuples to feed into bolts, and those to expect from others.
+//! Reads a topology's `tests`: tuples to feed into bolts, and tuples to expect from them.
 
-mod excerpt;
+mod subgraph;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use excerpt::{COLLECTOR, STAND_IN};
 use gale_operator::{dead_letter, suggest};
 use gale_proto::{Component, Topology};
 use gale_tuple::{Decimal, Field, Type, Value, decimal};
+pub use subgraph::{COLLECTOR, MOCK_SPOUT};
 
 use crate::diagnostic::{Diagnostics, Files, Problems};
-use crate::mapping::{self, Mapping, Name};
+use crate::keys::{ConfigKey, Section, Text, expect, feed, test};
+use crate::mapping::{self, Name};
 use crate::yaml::{self, Key, Node, Shape};
 use crate::{Source, variables};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-
-pub struct Case {
+pub struct TestCase {
     pub name: String,
-    /// The part of the topology that runs, as a file. Its spouts have the `code` [`STAND_IN`], and
-    /// each stream that is expected goes to a built-in [`COLLECTOR`].
+    /// The part of the topology that runs, as a topology file. Its spouts have the `code`
+    /// [`MOCK_SPOUT`], and each expected stream goes to the built-in [`COLLECTOR`].
     pub topology: String,
-    /// The ids of those spouts.
-    pub stand_ins: Vec<String>,
+    /// The ids of the mock spouts.
+    pub mock_spouts: Vec<String>,
     pub feeds: Vec<Tuples>,
-    /// Always with the dead letters, of which none are expected unless the file says so.
+    /// This always includes the dead letters, of which none are expected unless the file says so.
     pub expected: Vec<Tuples>,
     pub timeout: Duration,
 }
 
-/// Tuples on one stream, as they are written.
+/// The tuples that a test lists for one stream.
 pub struct Tuples {
     pub source: String,
     pub stream: String,
@@ -41,7 +40,7 @@ pub struct Tuples {
 }
 
 impl Tuples {
-    /// As `from` names it.
+    /// The stream's name as it is written under `from`.
     pub fn name(&self) -> String {
         match &*self.stream {
             "default" => self.source.clone(),
@@ -50,8 +49,8 @@ impl Tuples {
     }
 }
 
-/// `topology` is what checking `source` gave.
-pub fn cases(source: &Source, topology: &Topology) -> Result<Vec<Case>, Diagnostics> {
+/// Reads the tests of `source`. `topology` is the result of checking the same source.
+pub fn test_cases(source: &Source, topology: &Topology) -> Result<Vec<TestCase>, Diagnostics> {
     let (text, problems) = (source.text.trim_start_matches('\u{feff}'), Problems::default());
     let cases = yaml::parse(text, &problems).and_then(|mut root| {
         root.entry("tests")?;
@@ -73,23 +72,23 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn case(&self, key: &Key, node: &Node) -> Option<Case> {
-        let mut keys = Mapping::new(node, "a test", self.problems)?;
-        let [feeds, expected] = ["feed", "expect"].map(|part| {
+    fn case(&self, key: &Key, node: &Node) -> Option<TestCase> {
+        let mut keys = Section::new(node, "a test", self.problems)?;
+        let [feeds, expected] = [test::FEED, test::EXPECT].map(|part| {
             if keys.lacks(part) {
-                let message = format!("the test `{}` has no `{part}`", key.name);
+                let message = format!("the test `{}` has no `{}`", key.name, part.name);
                 self.problems.add(&key.span, message, "a test has both `feed` and `expect`");
             }
             keys.get(part).map_or(&[][..], Node::items)
         });
-        let timeout = keys.duration("timeout").map_or(DEFAULT_TIMEOUT, Duration::from_micros);
+        let timeout = Duration::from_micros(keys.read_or_default(test::TIMEOUT));
         keys.finish();
 
         let feeds: Vec<_> = feeds.iter().map(|node| self.feed(node)).collect();
         let read: Vec<_> = expected.iter().map(|node| self.expectation(node)).collect();
         let (fed, feeds): (BTreeSet<_>, Vec<_>) = feeds.into_iter().collect::<Option<_>>()?;
         let mut read: Vec<Tuples> = read.into_iter().collect::<Option<_>>()?;
-        let reached = excerpt::downstream(self.topology, &fed);
+        let reached = subgraph::downstream(self.topology, &fed);
         let is_reached =
             |tuples: &Tuples| self.index_of(&tuples.source).is_some_and(|it| reached.contains(&it));
         for (tuples, node) in
@@ -111,15 +110,23 @@ impl Reader<'_> {
         if read.iter().all(|tuples| tuples.source != dead_letter::SOURCE) {
             read.push(self.stream(dead_letter::SOURCE, "default"));
         }
-        let (topology, stand_ins) = excerpt::write(self.root, self.topology, &fed, &read);
-        Some(Case { name: key.name.clone(), topology, stand_ins, feeds, expected: read, timeout })
+        let (topology, mock_spouts) = subgraph::write(self.root, self.topology, &fed, &read);
+        Some(TestCase {
+            name: key.name.clone(),
+            topology,
+            mock_spouts,
+            feeds,
+            expected: read,
+            timeout,
+        })
     }
 
-    /// The bolt that is fed, and the tuples as its input would have emitted them.
+    /// Returns the index of the bolt that is fed, and the tuples as its source would have emitted
+    /// them.
     fn feed(&self, node: &Node) -> Option<(usize, Tuples)> {
-        let mut keys = Mapping::new(node, "`feed`", self.problems)?;
+        let mut keys = Section::new(node, "`feed`", self.problems)?;
         let (into, from, tuples) =
-            (self.required(&mut keys, "into"), keys.name("from"), keys.get("tuples"));
+            (self.required(&mut keys, feed::INTO), keys.name(feed::FROM), keys.get(feed::TUPLES));
         keys.finish();
         let into = into?;
         let bolts = self.topology.components.iter().filter(|it| !it.is_spout);
@@ -145,9 +152,9 @@ impl Reader<'_> {
     }
 
     fn expectation(&self, node: &Node) -> Option<Tuples> {
-        let mut keys = Mapping::new(node, "`expect`", self.problems)?;
-        let (from, tuples) = (self.required(&mut keys, "from"), keys.get("tuples"));
-        let is_ordered = keys.choice("ordered", &[("true", true), ("false", false)]);
+        let mut keys = Section::new(node, "`expect`", self.problems)?;
+        let (from, tuples) = (self.required(&mut keys, expect::FROM), keys.get(expect::TUPLES));
+        let is_ordered = keys.read_or_default(expect::ORDERED);
         keys.finish();
         let from = from?;
         let streams = self.topology.components.iter().flat_map(|component| {
@@ -161,17 +168,16 @@ impl Reader<'_> {
             self.problems.add(&from.span, message, suggest(from.text, &names));
             return None;
         };
-        let stream =
-            Tuples { is_ordered: is_ordered.unwrap_or(false), ..streams.swap_remove(index) };
+        let stream = Tuples { is_ordered, ..streams.swap_remove(index) };
         Some(self.fill(stream, tuples))
     }
 
-    fn required<'n>(&self, keys: &mut Mapping<'n>, key: &'static str) -> Option<Name<'n>> {
+    fn required<'n>(&self, keys: &mut Section<'n>, key: ConfigKey<Text>) -> Option<Name<'n>> {
         if keys.lacks(key) {
             self.problems.add(
                 &keys.node.span,
-                format!("this has no `{key}`"),
-                format!("add `{key}: bolt`"),
+                format!("this has no `{}`", key.name),
+                format!("add `{}: bolt`", key.name),
             );
         }
         keys.name(key)
@@ -181,7 +187,7 @@ impl Reader<'_> {
         self.topology.components.iter().position(|component| component.id == id)
     }
 
-    /// With no tuples yet.
+    /// A stream with its fields, and no tuples yet.
     fn stream(&self, source: &str, stream: &str) -> Tuples {
         let component = self.index_of(source).map(|index| &self.topology.components[index]);
         let fields =
@@ -201,7 +207,7 @@ impl Reader<'_> {
         stream
     }
 
-    /// A map by field, a list of all the values, or the one value alone.
+    /// Reads a tuple, which is a map by field, a list of all the values, or the one value alone.
     fn tuple(&self, node: &Node, stream: &Tuples) -> Vec<Option<Value>> {
         let names: Vec<&str> = stream.fields.iter().map(|field| &*field.name).collect();
         let values: Vec<Option<&Node>> = match &node.shape {
@@ -266,7 +272,7 @@ fn with_every_digit(node: &Node) -> Option<Value> {
     }
 }
 
-/// A time, bytes or a decimal, from the text that stands for them in JSON.
+/// Parses a time, bytes or a decimal from the text that stands for it in JSON.
 pub fn from_text(text: &str, wanted: Type) -> Option<Value> {
     use base64::Engine;
     match wanted {

@@ -1,4 +1,4 @@
-//! The spouts that feed a test's tuples, and the bolts that gather what comes out.
+//! The mock spouts that emit a test's input, and the bolts that collect its output.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,7 +7,7 @@ use gale_operator::{
     Bolt, Declaration, Description, Fault, Inputs, Kind, Next, Opening, Operator, Output, Spout,
     async_trait,
 };
-use gale_spec::{STAND_IN, Tuples};
+use gale_spec::{MOCK_SPOUT, Tuples};
 use gale_tuple::Value;
 use gale_tuple::abi::{Action, Anchors};
 
@@ -16,14 +16,14 @@ const MAX_COLLECTED: usize = 1_000_000;
 
 type Rows = Vec<Vec<Value>>;
 
-/// Runs all `code`: the stand-ins itself, and the rest through the real host.
-pub struct Feeder {
+/// Opens every component with `code`: a mock spout itself, and any other through the real host.
+pub struct MockingHost {
     host: Arc<dyn Kind>,
-    /// Each with its source and stream.
+    /// The tuples to feed, each after the names of its source and its stream.
     rows: Vec<(String, String, Vec<Value>)>,
 }
 
-impl Feeder {
+impl MockingHost {
     pub fn new(host: Arc<dyn Kind>, feeds: &[Tuples]) -> Self {
         let rows = feeds.iter().flat_map(|feed| {
             feed.tuples.iter().map(|tuple| {
@@ -36,36 +36,36 @@ impl Feeder {
 }
 
 #[async_trait]
-impl Kind for Feeder {
+impl Kind for MockingHost {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         self.host.describe(declared)
     }
 
     async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
         let setup = &opening.setup;
-        if setup.operator != STAND_IN {
+        if setup.operator != MOCK_SPOUT {
             return self.host.open(opening).await;
         }
         let own = self.rows.iter().filter(|(source, ..)| *source == setup.component);
         let rows = own.filter_map(|(_, name, values)| {
             let stream = setup.streams.iter().position(|stream| stream.name == *name)?;
             let task = setup.streams[stream].direct_tasks.map(|_| 0);
-            Some(Fed { stream: stream as u32, task, values: values.clone() })
+            Some(MockTuple { stream: stream as u32, task, values: values.clone() })
         });
-        Ok(Operator::Spout(Box::new(Feed(rows.collect()))))
+        Ok(Operator::Spout(Box::new(MockSpout(rows.collect()))))
     }
 }
 
-struct Fed {
+struct MockTuple {
     stream: u32,
     task: Option<u32>,
     values: Vec<Value>,
 }
 
-struct Feed(VecDeque<Fed>);
+struct MockSpout(VecDeque<MockTuple>);
 
 #[async_trait]
-impl Spout for Feed {
+impl Spout for MockSpout {
     async fn next(&mut self, _: usize, out: &mut Output) -> Result<Next, Fault> {
         let Some(fed) = self.0.pop_front() else { return Ok(Next::Ended) };
         out.emit(fed.stream, Anchors::None, fed.values);
@@ -78,11 +78,11 @@ impl Spout for Feed {
     async fn ready(&mut self) {}
 }
 
-/// What has come on each expected stream.
+/// A bolt that collects the tuples of each expected stream. Its clones share what they collect.
 #[derive(Clone)]
 pub struct Collector {
     streams: Arc<Mutex<Vec<Rows>>>,
-    /// Which of them a task adds to.
+    /// The index in `streams` that this task adds to.
     index: usize,
 }
 
