@@ -48,7 +48,10 @@ fn plan() -> anyhow::Result<f64> {
         let labels = [("zone".into(), format!("z{}", index % 4))].into();
         let offer =
             Some(Offer { supervisor: format!("s{index}"), slots: 4, labels, ..Offer::default() });
-        cluster.hear_supervisor(1, SupervisorReport { offer, ..SupervisorReport::default() })?;
+        cluster.handle_supervisor_report(
+            1,
+            SupervisorReport { offer, ..SupervisorReport::default() },
+        )?;
     }
     let submission = Some(Submission { source: topology(), ..Submission::default() });
     let action = Some(Action::Submit(Submit { submission, ..Submit::default() }));

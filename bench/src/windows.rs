@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use gale_operator::testing::Component;
 use gale_operator::{Catalogue, Inputs, Output, Role, Stamp};
-use gale_state::{Budget, SharedState, State};
+use gale_state::{Budget, State, TaskState};
 use gale_testbed::Gale;
 use gale_tuple::abi::Run;
 use gale_tuple::{EncodeRow, Field, Time, Value};
@@ -44,7 +44,7 @@ async fn intake(slide: &str) -> anyhow::Result<f64> {
     let state = State::new(0, 1, 128, Budget::unlimited());
     let component = Component {
         input: ["sensor", "value"].map(Field::any).into(),
-        state: Some(SharedState::new(state)),
+        state: Some(TaskState::new(state)),
         ..Component::with([
             ("size", "1h".into()),
             ("slide", slide.into()),

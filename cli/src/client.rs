@@ -105,7 +105,7 @@ impl Client {
             Code::OutOfRange => {
                 return Err(Usage(format!("the request is too large: {}", status.message())).into());
             }
-            _ if has_run_out || !transport::is_passing(status) => {
+            _ if has_run_out || !transport::is_transient(status) => {
                 anyhow::bail!(transport::cause(status))
             }
             _ => self.0.forget(),

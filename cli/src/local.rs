@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use gale_nimbus::store::EmbeddedStore;
-use gale_nimbus::{Door, Nimbus, Settings};
+use gale_nimbus::{AuthConfig, Nimbus, Settings};
 use gale_operator::{Catalogue, Gate};
 use gale_proto::{Listener, Locator, Offer, Token, Verdict, WorkerSlot, transport, version};
 use gale_spec::MAX_WORKERS;
@@ -77,7 +77,7 @@ impl LocalCluster {
             is_connected: Arc::default(),
             // Everything is allowed: there is no other machine to choose, and a task gives the best
             // message about what it cannot open.
-            judge: Arc::new(|need| Verdict {
+            check_need: Arc::new(|need| Verdict {
                 need: Some(need.clone()),
                 refusal: None,
                 exists: true,
@@ -110,8 +110,10 @@ impl LocalCluster {
                 "cannot listen on {address}: {error}\n  help: give `--listen` another address"
             ))
         })?;
-        let (bound, routes) =
-            (incoming.address, self.nimbus.clone().routes(Door { tokens, ..Door::default() }));
+        let (bound, routes) = (
+            incoming.address,
+            self.nimbus.clone().routes(AuthConfig { tokens, ..AuthConfig::default() }),
+        );
         let server =
             transport::server().accept_http1(true).add_routes(routes).serve_with_incoming(incoming);
         self.services.spawn(async {

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use gale_operator::turns::TURNS_PER_LOOK;
+use gale_operator::scheduling::EVENT_INTERVAL;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// The runtime for commands and tasks. It is never dropped, because dropping would wait for a write
@@ -17,8 +17,8 @@ pub fn runtime() -> std::io::Result<&'static Runtime> {
             let mut builder = Builder::new_multi_thread();
             builder
                 .enable_all()
-                .event_interval(TURNS_PER_LOOK)
-                .global_queue_interval(TURNS_PER_LOOK);
+                .event_interval(EVENT_INTERVAL)
+                .global_queue_interval(EVENT_INTERVAL);
             builder.build().map(|runtime| RUNTIME.get_or_init(|| runtime))
         }
     }

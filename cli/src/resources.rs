@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use gale_operator::Role;
 use gale_proto::Module;
-use gale_spec::{Modules, Refusal};
+use gale_spec::{Modules, ResolveError};
 use gale_storage::MAX_MODULE_BYTES;
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct Packer<'a> {
     /// The folder of the topology file.
     folder: &'a Path,
     code: &'a mut dyn Modules,
-    packed: HashMap<String, Result<Archive, Refusal>>,
+    packed: HashMap<String, Result<Archive, ResolveError>>,
     by_component: BTreeMap<String, Archive>,
 }
 
@@ -39,11 +39,11 @@ impl<'a> Packer<'a> {
 }
 
 impl Modules for Packer<'_> {
-    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal> {
+    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, ResolveError> {
         self.code.resolve(component, role, code)
     }
 
-    fn pack(&mut self, component: &str, written: &str) -> Result<String, Refusal> {
+    fn pack(&mut self, component: &str, written: &str) -> Result<String, ResolveError> {
         let packed = self.packed.entry(written.into());
         let archive = packed.or_insert_with(|| pack(self.folder.join(written))).clone()?;
         self.by_component.insert(component.into(), archive.clone());
@@ -51,15 +51,15 @@ impl Modules for Packer<'_> {
     }
 }
 
-fn pack(folder: PathBuf) -> Result<Archive, Refusal> {
+fn pack(folder: PathBuf) -> Result<Archive, ResolveError> {
     if !folder.is_dir() {
         let message = format!("there is no folder `{}`", folder.display());
-        return Err(Refusal::new(message, "`resources` is relative to the topology file"));
+        return Err(ResolveError::new(message, "`resources` is relative to the topology file"));
     }
     let (bytes, inputs) =
         gale_multilang::pack_resources(&folder, MAX_MODULE_BYTES).map_err(|cause| {
             let message = format!("cannot ship `{}`: {cause}", folder.display());
-            Refusal::new(message, "keep only the command's own files there")
+            ResolveError::new(message, "keep only the command's own files there")
         })?;
     Ok(Archive { hash: gale_storage::hash(&bytes), bytes: bytes.into(), inputs })
 }

@@ -43,7 +43,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.topology }} has failed"
-          description: "`gale status` has the cause. Mend it, and submit with `--resume`."
+          description: "`gale status` has the cause. Fix it, and submit with `--resume`."
 
       - alert: GaleTopologyWaiting
         expr: max by (job, topology) (gale_waiting) > 0

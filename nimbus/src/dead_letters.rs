@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_proto::{Batches, Letters};
+use gale_proto::{Batches, DeadLetterBatch};
 use gale_storage::{Storage, StorageError};
 use gale_tuple::Reader;
 use tokio::time::sleep;
@@ -31,7 +31,7 @@ impl<'a> DeadLetterQueue<'a> {
         Self { term, storage: &settings.storage, cap: settings.max_parked }
     }
 
-    pub async fn add(&self, letters: Letters) -> Result<()> {
+    pub async fn add(&self, letters: DeadLetterBatch) -> Result<()> {
         let (name, cap) = (&letters.topology, self.cap);
         let is_replaying = self
             .term

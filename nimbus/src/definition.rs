@@ -141,16 +141,19 @@ impl gale_spec::Modules for Submitted<'_> {
         component: &str,
         _: Role,
         code: &str,
-    ) -> Result<Module, gale_spec::Refusal> {
+    ) -> Result<Module, gale_spec::ResolveError> {
         let missing = || {
-            gale_spec::Refusal::new(format!("no module was sent for `{code}`"), "submit it again")
+            gale_spec::ResolveError::new(
+                format!("no module was sent for `{code}`"),
+                "submit it again",
+            )
         };
         self.0.modules.get(component).cloned().ok_or_else(missing)
     }
 
-    fn pack(&mut self, component: &str, folder: &str) -> Result<String, gale_spec::Refusal> {
+    fn pack(&mut self, component: &str, folder: &str) -> Result<String, gale_spec::ResolveError> {
         let missing =
-            || gale_spec::Refusal::new(format!("`{folder}` was not sent"), "submit it again");
+            || gale_spec::ResolveError::new(format!("`{folder}` was not sent"), "submit it again");
         self.0.resources.get(component).cloned().ok_or_else(missing)
     }
 }

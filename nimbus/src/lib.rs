@@ -29,4 +29,4 @@ pub use collector::BlobCollector;
 pub use error::RequestError;
 pub use server::Nimbus;
 pub use settings::Settings;
-pub use web::Door;
+pub use web::AuthConfig;

@@ -13,7 +13,7 @@ use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Error};
 
-use crate::transport::NIMBUS_PATIENCE;
+use crate::transport::NIMBUS_PING_TIMEOUT;
 use crate::version;
 
 const MAX_TOKEN_BYTES: usize = 1024;
@@ -81,11 +81,12 @@ impl Access {
     pub async fn channel(&self, address: &str, ping_timeout: Duration) -> Result<Channel, Error> {
         let endpoint = match &self.tls {
             Some(tls) => Endpoint::from_shared(format!("https://{address}"))?
-                .tls_config(tls.clone().timeout(NIMBUS_PATIENCE))?,
+                .tls_config(tls.clone().timeout(NIMBUS_PING_TIMEOUT))?,
             None => Endpoint::from_shared(format!("http://{address}"))?,
         };
-        let endpoint =
-            endpoint.connect_timeout(NIMBUS_PATIENCE).http2_keep_alive_interval(ping_timeout / 3);
+        let endpoint = endpoint
+            .connect_timeout(NIMBUS_PING_TIMEOUT)
+            .http2_keep_alive_interval(ping_timeout / 3);
         endpoint.keep_alive_timeout(ping_timeout).connect().await
     }
 }

@@ -6,7 +6,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::record::merge_positions;
-use crate::{BoltCheckpoint, Checkpoint, Component, Guarantee, PARK_ID, Snapshot, Topology};
+use crate::{
+    BoltCheckpoint, Checkpoint, Component, DEAD_LETTER_SINK_ID, Guarantee, Snapshot, Topology,
+};
 
 /// The name of a blob in storage. The name says for which checkpoint the blob was written, from
 /// which Nimbus can tell when no future checkpoint can refer to the blob.
@@ -112,7 +114,7 @@ impl Checkpoint {
         let mut carried = Self {
             is_final: self.is_final && dropped.is_empty(),
             key_groups: new.key_groups,
-            bolts: left.remove_entry(PARK_ID).into_iter().collect(),
+            bolts: left.remove_entry(DEAD_LETTER_SINK_ID).into_iter().collect(),
             ..self.clone()
         };
         for bolt in new.components.iter().filter(|it| !it.is_spout) {

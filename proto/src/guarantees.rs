@@ -37,9 +37,9 @@ impl Topology {
 
     fn guarantee_of(&self, spout: &Component) -> (Guarantee, String) {
         let own = spout.is_users_own();
-        let (guarantee, why) = match (self.guarantee(), &spout.ceiling) {
+        let (guarantee, why) = match (self.guarantee(), &spout.best_guarantee) {
             (AtMostOnce, _) => (AtMostOnce, UNTRACKED),
-            (_, Some(ceiling)) => (ceiling.guarantee(), &*ceiling.why),
+            (_, Some(best_guarantee)) => (best_guarantee.guarantee(), &*best_guarantee.why),
             (AtLeastOnce, _) if spout.replays_itself => {
                 (AtLeastOnce, "but only if it sends failed tuples again (`replay: spout`)")
             }
@@ -81,9 +81,9 @@ impl Topology {
     }
 
     fn guarantee_at<'a>(&self, sink: &'a Component) -> (Guarantee, &'a str) {
-        match (self.guarantee(), sink.commit(), &sink.ceiling) {
+        match (self.guarantee(), sink.commit(), &sink.best_guarantee) {
             (AtMostOnce, ..) => (AtMostOnce, UNTRACKED),
-            (_, _, Some(ceiling)) => (ceiling.guarantee(), &ceiling.why),
+            (_, _, Some(best_guarantee)) => (best_guarantee.guarantee(), &best_guarantee.why),
             (AtLeastOnce, ..) if !sink.upsert_key.is_empty() => (
                 AtLeastOnce,
                 "after a crash the last rows are written again in their order, and end on the newest",

@@ -1,6 +1,8 @@
 //! Whether a bolt's state was saved under the key that it would now be read by.
 
-use crate::{Checkpoint, Component, Field, Grouping, Input, InputKey, PARK_ID, Topology};
+use crate::{
+    Checkpoint, Component, DEAD_LETTER_SINK_ID, Field, Grouping, Input, InputKey, Topology,
+};
 
 impl Topology {
     /// The key of each input with `fields` grouping.
@@ -16,8 +18,8 @@ impl Topology {
                 Some((_, stream)) => stream.fields[index as usize].clone(),
                 None => Field { name: format!("key{index}"), holds: "any".into() },
             };
-            let from =
-                stream.map_or(PARK_ID.into(), |(id, stream)| format!("{id}.{}", stream.name));
+            let from = stream
+                .map_or(DEAD_LETTER_SINK_ID.into(), |(id, stream)| format!("{id}.{}", stream.name));
             (input, InputKey { from, fields: input.by.iter().map(field).collect() })
         })
     }

@@ -39,7 +39,7 @@ pub const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// The id of the hidden bolt that stores dead letters in the dead-letter queue. No component may
 /// have this id.
-pub const PARK_ID: &str = "dead-letters";
+pub const DEAD_LETTER_SINK_ID: &str = "dead-letters";
 
 /// The id of the hidden spout that replays dead letters, and the name of its one split.
 pub const REPLAY_ID: &str = "dead-letters.replay";

@@ -18,7 +18,7 @@ use tonic::transport::server::{Connected, TcpIncoming};
 
 use crate::tls::TlsAcceptor;
 
-/// How many connections may be open that have yet to be [authenticated](Caller::vouch), and how
+/// How many connections may be open that have yet to be [authenticated](Caller::mark_authenticated), and how
 /// long each may stay so. Further connections wait to be accepted.
 const MAX_UNAUTHENTICATED: usize = 512;
 const AUTHENTICATION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -95,7 +95,7 @@ pub struct Caller(Arc<AtomicBool>);
 
 impl Caller {
     /// Marks the caller as authenticated, so that its connection may stay open.
-    pub fn vouch(&self) {
+    pub fn mark_authenticated(&self) {
         self.0.store(true, Relaxed);
     }
 }

@@ -120,9 +120,9 @@ impl Locator {
     }
 
     /// Like [`Self::leader`], but logs the reason if the search takes long.
-    pub async fn leader_or_complain(&self) -> Link {
+    pub async fn leader_or_warn(&self) -> Link {
         let mut search = std::pin::pin!(self.leader());
-        let mut wait = transport::NIMBUS_PATIENCE;
+        let mut wait = transport::NIMBUS_PING_TIMEOUT;
         loop {
             match timeout(wait, &mut search).await {
                 Ok(leader) => return leader,
@@ -208,7 +208,7 @@ impl Locator {
     async fn ask(&self, address: &str) -> Result<Answer, String> {
         let access = self.access();
         let ask = async {
-            let link = access.connect(address, transport::NIMBUS_PATIENCE).await;
+            let link = access.connect(address, transport::NIMBUS_PING_TIMEOUT).await;
             let link = link.map_err(|error| explain(&error, &access))?;
             let leader =
                 ControlClient::new(link.clone()).find_leader(Empty {}).await.map_err(|status| {

@@ -20,8 +20,8 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// How long the other end may take to answer a ping. Without pings, a frozen process would hang a
 /// stream for ever. Nimbus gets less than a leader's lease. Another worker gets longer, because
 /// breaking a link between workers is costly.
-pub const NIMBUS_PATIENCE: Duration = Duration::from_secs(3);
-pub const PEER_PATIENCE: Duration = Duration::from_secs(20);
+pub const NIMBUS_PING_TIMEOUT: Duration = Duration::from_secs(3);
+pub const PEER_PING_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The HTTP/2 window. It is large enough that Gale's credits, and not HTTP/2, limit what is in
 /// flight.
@@ -36,8 +36,8 @@ pub fn server() -> Server {
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(2 * WINDOW_BYTES)
         .max_frame_size(1 << 20)
-        .http2_keepalive_interval(Some(PEER_PATIENCE))
-        .http2_keepalive_timeout(Some(PEER_PATIENCE))
+        .http2_keepalive_interval(Some(PEER_PING_TIMEOUT))
+        .http2_keepalive_timeout(Some(PEER_PING_TIMEOUT))
 }
 
 /// The innermost cause, since the outer ones say only "transport error".
@@ -53,7 +53,7 @@ pub fn cause(mut error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// Whether a call that ended like this might succeed if it were made again.
-pub fn is_passing(status: &tonic::Status) -> bool {
+pub fn is_transient(status: &tonic::Status) -> bool {
     use tonic::Code::{Aborted, Cancelled, DeadlineExceeded, Internal, Unavailable, Unknown};
     matches!(
         status.code(),

@@ -45,7 +45,7 @@ pub trait Uplink {
 pub async fn follow_leader<U: Uplink>(nimbus: &Locator, uplink: &U) -> U::Stop {
     loop {
         let leader = tokio::select! {
-            leader = nimbus.leader_or_complain() => leader,
+            leader = nimbus.leader_or_warn() => leader,
             stop = uplink.give_up() => return stop,
         };
         let mut client =

@@ -1,7 +1,9 @@
 //! Asks each component's kind what it emits, and finds the module behind each `code` and the
 //! archive of each `resources`.
 
-use gale_operator::{Catalogue, Ceiling, Declaration, Description, Reading, Role, suggest};
+use gale_operator::{
+    BestGuarantee, Catalogue, Declaration, Description, InputGrouping, Role, suggest,
+};
 use gale_proto::component::Source;
 use gale_proto::shell::Home;
 use gale_proto::{Commit, Guarantee};
@@ -38,7 +40,7 @@ pub fn all(
             requirements::record(draft, found, &source.folder, problems);
             resolve_commit(draft, found.commits_once, problems);
             draft.component.upsert_key.clone_from(&found.upsert_key);
-            draft.component.ceiling = found.ceiling.map(ceiling);
+            draft.component.best_guarantee = found.best_guarantee.map(best_guarantee);
             draft.named_streams.extend_from_slice(&found.streams);
             draft.tells_inputs_apart = found.tells_inputs_apart;
             draft.component.is_stateful |= found.state_shape.is_some();
@@ -54,12 +56,12 @@ pub fn all(
     requirements::check_files(drafts, order, problems);
 }
 
-fn ceiling(described: Ceiling) -> gale_proto::Ceiling {
+fn best_guarantee(described: BestGuarantee) -> gale_proto::BestGuarantee {
     let (guarantee, why) = match described {
-        Ceiling::AtLeastOnce(why) => (Guarantee::AtLeastOnce, why),
-        Ceiling::AtMostOnce(why) => (Guarantee::AtMostOnce, why),
+        BestGuarantee::AtLeastOnce(why) => (Guarantee::AtLeastOnce, why),
+        BestGuarantee::AtMostOnce(why) => (Guarantee::AtMostOnce, why),
     };
-    gale_proto::Ceiling { guarantee: guarantee.into(), why: why.into() }
+    gale_proto::BestGuarantee { guarantee: guarantee.into(), why: why.into() }
 }
 
 fn resolve_commit(draft: &mut ComponentDraft<'_>, commits_once: Option<bool>, problems: &Problems) {
@@ -125,21 +127,21 @@ fn built_in(
     let known = draft.inputs.iter().filter_map(|written| {
         let input = graph::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
         let by = written.by.iter().map(|by| input.fields.iter().position(|it| it.name == by.text));
-        let reading = Reading {
+        let reading = InputGrouping {
             grouping: written.grouping?.name(),
             by: by.collect::<Option<_>>()?,
             has_event_time: event_time::of_input(drafts, written),
         };
         Some((input, reading))
     });
-    let (inputs, readings): (Vec<_>, Vec<_>) = known.unzip();
+    let (inputs, groupings): (Vec<_>, Vec<_>) = known.unzip();
     let (tasks, emits) = (draft.component.parallelism, draft.emits.as_deref());
     let found = kind.describe(&Declaration {
         options: draft.options.as_ref()?,
         tasks,
         emits,
         inputs: &inputs,
-        readings: &readings,
+        groupings: &groupings,
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
     // An input that is missing here has a mistake that is reported elsewhere.

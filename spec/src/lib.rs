@@ -62,11 +62,14 @@ pub struct Source {
 
 /// Finds the module behind each `code`, and packs each `resources`.
 pub trait Modules {
-    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal>;
+    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, ResolveError>;
 
     /// Packs a folder, and returns the hash of the archive.
-    fn pack(&mut self, _component: &str, folder: &str) -> Result<String, Refusal> {
-        Err(Refusal::new(format!("`{folder}` cannot be shipped from here"), "remove `resources`"))
+    fn pack(&mut self, _component: &str, folder: &str) -> Result<String, ResolveError> {
+        Err(ResolveError::new(
+            format!("`{folder}` cannot be shipped from here"),
+            "remove `resources`",
+        ))
     }
 }
 
@@ -74,23 +77,23 @@ pub trait Modules {
 pub struct AnyModule;
 
 impl Modules for AnyModule {
-    fn resolve(&mut self, _: &str, _: Role, _: &str) -> Result<Module, Refusal> {
+    fn resolve(&mut self, _: &str, _: Role, _: &str) -> Result<Module, ResolveError> {
         Ok(Module::default())
     }
 
-    fn pack(&mut self, _: &str, _: &str) -> Result<String, Refusal> {
+    fn pack(&mut self, _: &str, _: &str) -> Result<String, ResolveError> {
         Ok(String::new())
     }
 }
 
 /// Why a `code` cannot be run, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct ResolveError {
     pub message: String,
     pub help: String,
 }
 
-impl Refusal {
+impl ResolveError {
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
         Self { message: message.into(), help: help.into() }
     }

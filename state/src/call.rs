@@ -12,7 +12,7 @@ use gale_tuple::{Encode, EncodeRow, Field, Reader, Time, write};
 use super::collections::{StateHandle, UndoRecord};
 use super::layout::{self, NamedState, StateKind};
 use super::slots::Slots;
-use super::{Clock, NO_KEY, State};
+use super::{NO_KEY, State, TimerDomain};
 use crate::{Stamp, key};
 
 /// A read of a list or a map stops once its answer has this many bytes.
@@ -271,8 +271,11 @@ impl Call {
             if is_event_time && !self.has_event_time {
                 return Err(NO_EVENT_TIME.into());
             }
-            let timer =
-                layout::timer(if is_event_time { Clock::Event } else { Clock::Wall }, key, due);
+            let timer = layout::timer(
+                if is_event_time { TimerDomain::Event } else { TimerDomain::Wall },
+                key,
+                due,
+            );
             let mut value = Vec::new();
             if is_event_time {
                 // What the timer emits is as late as the input that set it, unless an on-time input

@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use gale_tuple::{DecodeError, Encode, Reader, Time, write};
 
-use super::Clock;
+use super::TimerDomain;
 use super::table::is_same;
 
 const ENTRY: u8 = 3;
@@ -118,17 +118,18 @@ pub fn entry(key: &[u8], name: &[u8], entry: &[u8]) -> Vec<u8> {
     [&[ENTRY], key, name, entry].concat()
 }
 
-pub fn timer(clock: Clock, key: &[u8], due: Time) -> Vec<u8> {
-    let mut record = [&[if clock == Clock::Event { EVENT_TIMER } else { TIMER }], key].concat();
+pub fn timer(clock: TimerDomain, key: &[u8], due: Time) -> Vec<u8> {
+    let mut record =
+        [&[if clock == TimerDomain::Event { EVENT_TIMER } else { TIMER }], key].concat();
     write::time(&mut record, due);
     record
 }
 
 /// The clock, the key and the time, if the record is a timer's.
-pub fn as_timer(record: &[u8]) -> Option<(Clock, &[u8], Time)> {
+pub fn as_timer(record: &[u8]) -> Option<(TimerDomain, &[u8], Time)> {
     let (clock, mut reader) = match record {
-        [TIMER, rest @ ..] => (Clock::Wall, Reader::new(rest)),
-        [EVENT_TIMER, rest @ ..] => (Clock::Event, Reader::new(rest)),
+        [TIMER, rest @ ..] => (TimerDomain::Wall, Reader::new(rest)),
+        [EVENT_TIMER, rest @ ..] => (TimerDomain::Event, Reader::new(rest)),
         _ => return None,
     };
     Some((clock, reader.skip().ok()?, reader.read().ok()?))

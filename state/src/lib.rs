@@ -25,9 +25,9 @@ pub use self::call::{BatchPrefix, Call, CallInputs, Scope};
 use self::layout::{NamedState, StateKind, named_states};
 pub use self::query::KeyState;
 pub use self::snapshot::{GroupSize, Segment};
-pub use self::stamp::{Lineage, Place, Stamp};
+pub use self::stamp::{EventOrder, Lineage, Stamp};
 use self::table::Table;
-pub use self::timers::{Clock, Fired};
+pub use self::timers::{Fired, TimerDomain};
 use self::timers::{Timer, Timers};
 
 /// The key group under which snapshots file the state that all tasks share.
@@ -54,9 +54,9 @@ impl Budget {
 /// A handle to a task's state, which the engine and the bolt both hold. They never use it at the
 /// same time.
 #[derive(Clone, Debug)]
-pub struct SharedState(Arc<Mutex<State>>);
+pub struct TaskState(Arc<Mutex<State>>);
 
-impl SharedState {
+impl TaskState {
     pub fn new(state: State) -> Self {
         Self(Arc::new(Mutex::new(state)))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gale_tuple::{Reader, Time, Value};
 
 use super::layout::{self, NamedState, StateKind, named_states};
-use super::{Clock, State};
+use super::{State, TimerDomain};
 use crate::key;
 
 /// All the state of one key.
@@ -33,7 +33,7 @@ impl State {
                     layout::as_timer(record).filter(|(_, key, _)| is_wanted(key))
                 {
                     let KeyState { timers, event_timers, .. } = found.entry(key).or_default();
-                    if clock == Clock::Event { event_timers } else { timers }.push(due);
+                    if clock == TimerDomain::Event { event_timers } else { timers }.push(due);
                 } else if layout::is_head(record) && is_wanted(record) {
                     for named in named_states(head).filter(|named| named.is_live(now)) {
                         let named = (label(&named, head), self.value_of(group, record, &named));

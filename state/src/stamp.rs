@@ -31,20 +31,20 @@ impl Stamp {
     }
 
     #[inline]
-    pub fn place(&self) -> Place {
-        Place { time: self.time, sequence: self.sequence, lineage: self.lineage }
+    pub fn place(&self) -> EventOrder {
+        EventOrder { time: self.time, sequence: self.sequence, lineage: self.lineage }
     }
 }
 
 /// The part of a [`Stamp`] that orders tuples. State keeps only this part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct EventOrder {
     pub time: i64,
     pub sequence: i64,
     pub lineage: Lineage,
 }
 
-impl Place {
+impl EventOrder {
     /// A stamp with no watermark.
     pub fn stamp(self) -> Stamp {
         let Self { time, sequence, lineage } = self;
@@ -140,9 +140,9 @@ mod tests {
     #[test]
     fn a_place_reads_back_and_a_root_is_stored_as_two_numbers() {
         for lineage in [Lineage::ROOT, lineage(&[9, 0])] {
-            let (place, mut bytes) = (Place { time: 5, sequence: 7, lineage }, Vec::new());
+            let (place, mut bytes) = (EventOrder { time: 5, sequence: 7, lineage }, Vec::new());
             place.save(&mut bytes);
-            assert_eq!(Place::load(&mut Reader::new(&bytes)), Ok(place));
+            assert_eq!(EventOrder::load(&mut Reader::new(&bytes)), Ok(place));
             assert_eq!(bytes == [5, 7], lineage == Lineage::ROOT);
         }
     }

@@ -14,14 +14,14 @@ const TIMERS_AT_ONCE: usize = 2048;
 
 /// A timer's time domain: whether it waits for the watermark or for the wall clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Clock {
+pub enum TimerDomain {
     Event,
     Wall,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Timer {
-    pub clock: Clock,
+    pub clock: TimerDomain,
     pub due: Time,
     /// The index of the key's group.
     pub group: usize,
@@ -38,7 +38,7 @@ pub struct Fired {
 
 #[derive(Debug, Default)]
 pub(super) struct Timers {
-    /// One set for each `Clock`.
+    /// One set for each `TimerDomain`.
     waiting: [BTreeSet<Timer>; 2],
     /// The timers that fire whatever their time, because the input has ended.
     last: BTreeSet<Timer>,
@@ -63,12 +63,12 @@ impl Timers {
 }
 
 impl State {
-    pub fn next_timer(&self, clock: Clock) -> Option<Time> {
+    pub fn next_timer(&self, clock: TimerDomain) -> Option<Time> {
         self.timers.waiting[clock as usize].first().map(|timer| timer.due)
     }
 
     /// Removes some timers that are due.
-    pub fn take_timers(&mut self, clock: Clock, now: Time) -> Vec<Fired> {
+    pub fn take_timers(&mut self, clock: TimerDomain, now: Time) -> Vec<Fired> {
         let due = self.timers.waiting[clock as usize].iter().take_while(|timer| timer.due <= now);
         self.fire(first_batch(due))
     }
@@ -101,9 +101,9 @@ impl State {
             write::list(&mut row, fields.list().unwrap_or(0) + 2);
             row.extend_from_slice(fields.rest());
             write::time(&mut row, due);
-            write::bool(&mut row, clock == Clock::Event);
+            write::bool(&mut row, clock == TimerDomain::Event);
             let sequence = crate::key::hash_all(&key) as i64;
-            let stamp = if clock == Clock::Event {
+            let stamp = if clock == TimerDomain::Event {
                 Stamp { time: due.0, sequence, watermark, ..Stamp::NONE }
             } else {
                 Stamp::NONE

@@ -1,13 +1,13 @@
 //! The dead-letter queue in storage: for each topology, one record for each batch, named so that
 //! the batches sort by time.
 
-use gale_proto::{LetterId, Letters, ReplayList, wall_micros};
+use gale_proto::{DeadLetterBatch, LetterId, ReplayList, wall_micros};
 use object_store::path::Path;
 use prost::Message;
 
 use crate::{Storage, StorageError, record};
 
-/// The version of a stored [`Letters`] and [`ReplayList`].
+/// The version of a stored [`DeadLetterBatch`] and [`ReplayList`].
 const VERSION: u16 = 1;
 
 /// A batch's size counts in whole blocks, as on a disk, so that a cap on bytes bounds the number of
@@ -18,7 +18,7 @@ impl Storage {
     /// Stores a batch of letters, and returns the bytes that the batch counts for. The batch's name
     /// includes a hash of its letters. Each letter has its time in it, so different batches have
     /// different hashes.
-    pub async fn put_dead_letters(&self, letters: &Letters) -> Result<u64, StorageError> {
+    pub async fn put_dead_letters(&self, letters: &DeadLetterBatch) -> Result<u64, StorageError> {
         let name = format!(
             "{:020}-{:.16}",
             letters.time.unwrap_or_else(wall_micros),
@@ -52,7 +52,7 @@ impl Storage {
         &self,
         topology: &str,
         batch: &str,
-    ) -> Result<Letters, StorageError> {
+    ) -> Result<DeadLetterBatch, StorageError> {
         self.read(path(topology, batch)).await
     }
 

@@ -36,7 +36,7 @@ pub trait Workers: Send {
 }
 
 /// Checks whether this machine has and allows something that a topology needs. The check may block.
-pub type Judge = Arc<dyn Fn(&Need) -> Verdict + Send + Sync>;
+pub type NeedChecker = Arc<dyn Fn(&Need) -> Verdict + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("Nimbus refuses this supervisor: {0}")]
@@ -45,7 +45,7 @@ pub struct Refused(String);
 pub struct Supervisor {
     pub offer: Offer,
     pub nimbus: Locator,
-    pub judge: Judge,
+    pub check_need: NeedChecker,
     /// Set while the supervisor is connected to the leading Nimbus.
     pub is_connected: Arc<AtomicBool>,
 }
@@ -94,8 +94,9 @@ impl Supervisor {
         loop {
             let next = Instant::now() + HEARTBEAT;
             let needs = assignments.borrow_and_update().as_ref().map(|it| it.needs.clone());
-            let (needs, judge) = (needs.unwrap_or_default(), self.judge.clone());
-            let verdicts = tokio::task::spawn_blocking(move || needs.iter().map(&*judge).collect());
+            let (needs, check_need) = (needs.unwrap_or_default(), self.check_need.clone());
+            let verdicts =
+                tokio::task::spawn_blocking(move || needs.iter().map(&*check_need).collect());
             let verdicts = verdicts.await.unwrap_or_default();
             reports.send_modify(|report| report.verdicts = verdicts);
             tokio::select! {

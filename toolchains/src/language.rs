@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use gale_spec::Refusal;
+use gale_spec::ResolveError;
 
 use super::fingerprint::Fingerprint;
 use crate::sdk::Sdk;
@@ -79,13 +79,13 @@ impl Language {
         source: &Path,
         written: &str,
         cache: &Path,
-    ) -> Result<CachedModule, Refusal> {
+    ) -> Result<CachedModule, ResolveError> {
         let built = self.build_if_stale(source, written, &cache.join(self.name));
         built.map_err(|error| match error.downcast() {
             Ok(BuildError { cause, help }) => {
-                Refusal::new(format!("cannot build `{written}`: {cause}"), help)
+                ResolveError::new(format!("cannot build `{written}`: {cause}"), help)
             }
-            Err(error) => Refusal::new(
+            Err(error) => ResolveError::new(
                 format!("cannot build `{written}`: {error:#}"),
                 format!("check that {} can be written, or set GALE_CACHE_DIR", cache.display()),
             ),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use gale_operator::{Role, is_near, listed, suggest};
 use gale_proto::Module;
-use gale_spec::{Modules, Refusal};
+use gale_spec::{Modules, ResolveError};
 use gale_storage::MAX_MODULE_BYTES;
 use gale_wasm::{Host, ModuleError, Offered};
 use tokio::runtime::Runtime;
@@ -43,7 +43,7 @@ pub struct Resolver<'a> {
     cache: &'a Path,
     host: &'a Host,
     runtime: &'a Runtime,
-    loaded: HashMap<String, Result<Wasm, Refusal>>,
+    loaded: HashMap<String, Result<Wasm, ResolveError>>,
     found: Vec<ResolvedModule>,
 }
 
@@ -56,10 +56,10 @@ impl<'a> Resolver<'a> {
         self.found
     }
 
-    fn load(&self, written: &str) -> Result<Wasm, Refusal> {
+    fn load(&self, written: &str) -> Result<Wasm, ResolveError> {
         let CachedModule { module: path, inputs } = self.build(written)?;
         let refuse =
-            |cause: String| Refusal::new(format!("cannot read `{written}`: {cause}"), FORMS);
+            |cause: String| ResolveError::new(format!("cannot read `{written}`: {cause}"), FORMS);
         if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_MODULE_BYTES as u64) {
             return Err(refuse(format!("it is larger than {} MiB", MAX_MODULE_BYTES >> 20)));
         }
@@ -67,11 +67,11 @@ impl<'a> Resolver<'a> {
         let hash = gale_storage::hash(&bytes);
         let offered = self.runtime.block_on(self.host.inspect(&hash, &bytes));
         let offered = offered
-            .map_err(|error| Refusal::new(format!("`{written}` {error}"), advice(&error)))?;
+            .map_err(|error| ResolveError::new(format!("`{written}` {error}"), advice(&error)))?;
         Ok(Wasm { path, bytes, inputs, hash, offered })
     }
 
-    fn build(&self, written: &str) -> Result<CachedModule, Refusal> {
+    fn build(&self, written: &str) -> Result<CachedModule, ResolveError> {
         let path = self.folder.join(written);
         let extension = path.extension().and_then(|extension| extension.to_str());
         let language = match extension.unwrap_or_default() {
@@ -86,7 +86,7 @@ impl<'a> Resolver<'a> {
                 return Ok(CachedModule { inputs: vec![path.clone()], module: path });
             }
             _ => {
-                return Err(Refusal::new(
+                return Err(ResolveError::new(
                     format!("`{written}` is not code that Gale can run"),
                     FORMS,
                 ));
@@ -95,7 +95,7 @@ impl<'a> Resolver<'a> {
         language.module_of(&path, written, self.cache)
     }
 
-    fn missing(&self, written: &str, path: &Path) -> Refusal {
+    fn missing(&self, written: &str, path: &Path) -> ResolveError {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let neighbours =
             path.parent().and_then(|folder| fs::read_dir(Path::new(".").join(folder)).ok());
@@ -115,12 +115,12 @@ impl<'a> Resolver<'a> {
             }
             None => "paths to code are relative to the topology file".into(),
         };
-        Refusal::new(format!("there is no file or folder `{}`", path.display()), help)
+        ResolveError::new(format!("there is no file or folder `{}`", path.display()), help)
     }
 }
 
 impl Modules for Resolver<'_> {
-    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, Refusal> {
+    fn resolve(&mut self, component: &str, role: Role, code: &str) -> Result<Module, ResolveError> {
         let split = code.rsplit_once(':').filter(|_| !self.folder.join(code).exists());
         let (written, name) = split.map_or((code, None), |(path, name)| (path, Some(name)));
         if !self.loaded.contains_key(written) {
@@ -151,28 +151,29 @@ fn choose(
     role: Role,
     path: &str,
     name: Option<&str>,
-) -> Result<String, Refusal> {
+) -> Result<String, ResolveError> {
     let fitting: Vec<&str> =
         offered.iter().filter(|it| it.role == role).map(|it| &*it.name).collect();
     let misplaced = offered.iter().find(|it| name.is_none_or(|name| name == it.name));
     match (name, &fitting[..], misplaced) {
         (Some(name), _, _) if fitting.contains(&name) => Ok(name.to_owned()),
         (None, [only], _) => Ok((*only).to_owned()),
-        (None, [first, ..], _) => Err(Refusal::new(
+        (None, [first, ..], _) => Err(ResolveError::new(
             format!("`{path}` has several {role}s: {}", listed(&fitting, "and")),
             format!("name one, as in `{path}:{first}`"),
         )),
-        (_, _, Some(other)) => Err(Refusal::new(
+        (_, _, Some(other)) => Err(ResolveError::new(
             format!("`{}` in `{path}` is a {}, not a {role}", other.name, other.role),
             format!("move this component under `{}s`", other.role),
         )),
-        (None, _, None) => Err(Refusal::new(
+        (None, _, None) => Err(ResolveError::new(
             format!("`{path}` has no {role}"),
             "in Go, register one in `init`; in JavaScript, `export` its class",
         )),
-        (Some(name), _, None) => {
-            Err(Refusal::new(format!("`{path}` has no {role} `{name}`"), suggest(name, &fitting)))
-        }
+        (Some(name), _, None) => Err(ResolveError::new(
+            format!("`{path}` has no {role} `{name}`"),
+            suggest(name, &fitting),
+        )),
     }
 }
 

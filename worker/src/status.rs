@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use gale_operator::Positions;
 use gale_proto::{
-    Activity, Counters, ErrorGroup, ErrorGroups, Findings, HotKey, Latencies, Sample, Snapshot,
-    Span, SplitStatus, TaskId, TaskVitals, WatermarkStatus, wall_micros,
+    Activity, Counters, ErrorGroup, ErrorGroups, HotKey, Latencies, ProbeResults, Sample, Snapshot,
+    Span, SplitStatus, TaskId, TaskMetricsReport, WatermarkStatus, wall_micros,
 };
 use prost::Message;
 use tokio::sync::Notify;
@@ -34,7 +34,7 @@ struct Totals {
     hot_key: Option<HotKey>,
     stopwatch: Stopwatch,
     calls: CallTimes,
-    findings: Findings,
+    findings: ProbeResults,
     findings_bytes: usize,
     watermark: Option<WatermarkStatus>,
     awaits_watermark: bool,
@@ -148,11 +148,11 @@ impl SharedStatus {
         self.lock().stopwatch.enter_state(work_state, now);
     }
 
-    pub fn metrics(&self, task: TaskId, now: Instant) -> TaskVitals {
+    pub fn metrics(&self, task: TaskId, now: Instant) -> TaskMetricsReport {
         let totals = self.lock();
         let Counters { received, emitted, acked, failed, pending, restarts, shed, late, .. } =
             totals.counters;
-        TaskVitals {
+        TaskMetricsReport {
             task: task.0,
             times: Some(totals.stopwatch.read(now)),
             received,
@@ -182,7 +182,7 @@ impl SharedStatus {
         keep_what_fits(spans, &mut totals.findings.spans, &mut totals.findings_bytes);
     }
 
-    pub fn take_findings(&self) -> Findings {
+    pub fn take_findings(&self) -> ProbeResults {
         let mut totals = self.lock();
         totals.findings_bytes = 0;
         std::mem::take(&mut totals.findings)

@@ -21,7 +21,7 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
     let body = match message {
         Message::Batch(batch) => Body::Batch(BatchFrame {
             ends: pack(&batch.ends, |end| [end.row, end.anchor].map(u32::to_le_bytes)),
-            stretches: flatten(&batch.stretches, |stretch| [stretch.input, stretch.end]),
+            input_runs: flatten(&batch.input_runs, |run| [run.input, run.end]),
             anchors: pack(&batch.anchors, |it| [it.root.0, it.edge.0].map(u64::to_le_bytes)),
             stamps: pack(&batch.stamps, |it| {
                 [it.time, it.sequence, it.watermark].map(i64::to_le_bytes)
@@ -75,7 +75,7 @@ pub fn decode(body: Body) -> Option<Message> {
                     row,
                     anchor,
                 })?,
-                stretches: group(&frame.stretches, |[input, end]| InputRun { input, end })?,
+                input_runs: group(&frame.input_runs, |[input, end]| InputRun { input, end })?,
                 anchors: unpack(&frame.anchors, u64::from_le_bytes, anchor)?,
                 stamps: unpack(
                     &frame.stamps,

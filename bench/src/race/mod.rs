@@ -161,7 +161,8 @@ impl Race<'_> {
             return Ok(None);
         }
         let tuned = self.results.best.get(&Job::WordCount).context("run word-count first")?.score;
-        let top = *self.results.get(Job::WordCount, "rate", Entrant::Best).first().unwrap_or(&tuned);
+        let top =
+            *self.results.get(Job::WordCount, "rate", Entrant::Best).first().unwrap_or(&tuned);
         Ok(Some(top / 2.0 / self.inputs.units_per_record(job)))
     }
 

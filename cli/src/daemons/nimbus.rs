@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use gale_nimbus::store::{EmbeddedStore, Store};
-use gale_nimbus::{Door, Nimbus, Settings};
+use gale_nimbus::{AuthConfig, Nimbus, Settings};
 use gale_operator::units::parse_size;
 use gale_proto::{Access, Listener, transport};
 use gale_storage::Storage;
@@ -78,7 +78,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     process::runtime()?.block_on(serve(args, door))
 }
 
-fn door(args: &Args) -> Result<Door, Usage> {
+fn door(args: &Args) -> Result<AuthConfig, Usage> {
     let (tokens, has_tls) = (args.security.tokens()?, args.certificate.tls_cert.is_some());
     let read_tokens = security::tokens(
         "--read-token",
@@ -93,7 +93,7 @@ fn door(args: &Args) -> Result<Door, Usage> {
     }
     let onward =
         Access { token: None, tls: args.security.access(has_tls)?.tls.filter(|_| has_tls) };
-    Ok(Door { tokens, read_tokens, hosts: args.public_host.clone(), onward })
+    Ok(AuthConfig { tokens, read_tokens, hosts: args.public_host.clone(), onward })
 }
 
 /// Fixes glibc's `mmap` threshold. Modules and snapshots only pass through Nimbus, but once glibc
@@ -106,7 +106,7 @@ fn give_back_large_blocks() {
     };
 }
 
-async fn serve(args: &Args, mut door: Door) -> anyhow::Result<()> {
+async fn serve(args: &Args, mut door: AuthConfig) -> anyhow::Result<()> {
     let mut stop = StopSignals::new()?;
     let folder = args
         .data_dir

@@ -112,11 +112,13 @@ async fn supervise(args: &Args) -> anyhow::Result<()> {
         ..Offer::default()
     };
     tokio::spawn(trim_cache_periodically(super::worker::compiled_folder(&folder)));
-    let (judge, is_connected) = (Arc::new(move |need: &Need| judge(&gate, need)), Arc::default());
+    let (check_need, is_connected) =
+        (Arc::new(move |need: &Need| check_need(&gate, need)), Arc::default());
     args.health
         .map(|address| super::health::serve(address, Arc::clone(&is_connected)))
         .transpose()?;
-    let (supervisor, leave) = (Supervisor { offer, nimbus, judge, is_connected }, Notify::new());
+    let (supervisor, leave) =
+        (Supervisor { offer, nimbus, check_need, is_connected }, Notify::new());
     let stopped = async {
         stop.next().await;
         if let Some(micros) = args.drain_on_stop {
@@ -165,7 +167,7 @@ fn launcher(
 }
 
 /// Tells Nimbus whether this machine allows, and has, something that a topology needs.
-fn judge(gate: &Gate, need: &Need) -> Verdict {
+fn check_need(gate: &Gate, need: &Need) -> Verdict {
     let gate = gate.within(&need.folder);
     let path = || template::expand(&need.name, &|name| gate.env(name));
     let in_words = |error: std::io::Error| error.to_string();

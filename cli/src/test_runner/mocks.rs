@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, Inputs, Kind, Next, Opening, Operator, Output, Spout,
-    async_trait,
+    Bolt, Declaration, Description, Fault, Inputs, Kind, Next, OpenContext, Operator, Output,
+    Spout, async_trait,
 };
 use gale_spec::{MOCK_SPOUT, Tuples};
 use gale_tuple::Value;
@@ -41,7 +41,7 @@ impl Kind for MockingHost {
         self.host.describe(declared)
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         let setup = &opening.setup;
         if setup.operator != MOCK_SPOUT {
             return self.host.open(opening).await;
@@ -102,7 +102,7 @@ impl Kind for Collector {
         Description::default()
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         let index = opening.setup.options.get("index").and_then(Value::as_int).unwrap_or_default();
         Ok(Operator::Bolt(Box::new(Self { index: index as usize, ..self.clone() })))
     }

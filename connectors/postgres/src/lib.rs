@@ -17,7 +17,7 @@ use std::time::Duration;
 use gale_connector::sink::SinkBolt;
 use gale_connector::{secret, settings};
 use gale_operator::{
-    Catalogue, Declaration, Description, Fault, Kind, Opening, Operator, Options, Role,
+    Catalogue, Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Role,
     async_trait, suggest,
 };
 use gale_tuple::Value;
@@ -94,7 +94,10 @@ impl Kind for PostgresKind {
         }
     }
 
-    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, gate, stages, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let (Settings { url, password, table, key, timeout }, options) =
             read(&setup.options, &setup.inputs);
         options.finish_opening()?;

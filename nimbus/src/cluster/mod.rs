@@ -94,7 +94,7 @@ impl Cluster {
 
     /// Takes a supervisor's heartbeat. `stream` numbers the gRPC stream that brought it, among all
     /// that have been opened to this leader.
-    pub fn hear_supervisor(
+    pub fn handle_supervisor_report(
         &mut self,
         stream: u64,
         report: SupervisorReport,

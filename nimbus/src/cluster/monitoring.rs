@@ -2,7 +2,7 @@
 
 use gale_operator::{Catalogue, suggest};
 use gale_proto::change_request::Action;
-use gale_proto::{ChangeRequest, Findings, ProbeAnswer, ProbeQuery, Rebalance, TaskStatus};
+use gale_proto::{ChangeRequest, ProbeAnswer, ProbeQuery, ProbeResults, Rebalance, TaskStatus};
 
 use super::{Cluster, TopologyEntry};
 use crate::error::RequestError;
@@ -73,7 +73,7 @@ impl Cluster {
         })
     }
 
-    pub fn handle_findings(&mut self, mut findings: Findings) {
+    pub fn handle_findings(&mut self, mut findings: ProbeResults) {
         if let Some(TopologyEntry { lifecycle, monitor, .. }) =
             self.topologies.get_mut(&findings.topology)
         {

@@ -3,9 +3,9 @@
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
 use gale_proto::{
-    self as proto, Batches, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DrainRequest, Empty,
-    Leader, Letters, LogLines, LogQuery, ModuleHash, Name, Preview, ProbeAnswer, ProbeQuery,
-    Savepoint, SavepointQuery, Submission, TaskStatuses, transport,
+    self as proto, Batches, BlobQuery, ChangeRequest, Chunk, ClusterStatus, DeadLetterBatch,
+    DrainRequest, Empty, Leader, LogLines, LogQuery, ModuleHash, Name, Preview, ProbeAnswer,
+    ProbeQuery, Savepoint, SavepointQuery, Submission, TaskStatuses, transport,
 };
 use gale_storage::{MAX_BLOB_BYTES, MAX_MODULE_BYTES, StorageError};
 use tokio::sync::mpsc;
@@ -23,7 +23,7 @@ use crate::server::Nimbus;
 impl Control for Nimbus {
     type WatchStream = Updates<proto::Status>;
     type GetLogsStream = Updates<LogLines>;
-    type GetDeadLettersStream = Updates<Letters>;
+    type GetDeadLettersStream = Updates<DeadLetterBatch>;
     type GetBlobStream = Chunks;
 
     async fn find_leader(&self, _: Request<Empty>) -> Result<Response<Leader>> {
@@ -207,7 +207,9 @@ impl Control for Nimbus {
             let mut first_error = None;
             for batch in batches {
                 match storage.get_dead_letters(&name, &batch).await {
-                    Ok(letters) => sender.send(Ok(Letters { batch, ..letters })).await.ok()?,
+                    Ok(letters) => {
+                        sender.send(Ok(DeadLetterBatch { batch, ..letters })).await.ok()?
+                    }
                     Err(StorageError::Missing(_)) => {}
                     Err(error) => first_error = first_error.or(Some(error)),
                 }

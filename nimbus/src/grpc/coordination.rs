@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gale_proto::coordination_server::Coordination;
 use gale_proto::{
-    Assignments, Empty, Findings, Letters, LogChunk, ModuleHash, Orders, ReplayQuery,
+    Assignments, DeadLetterBatch, Empty, LogChunk, ModuleHash, Orders, ProbeResults, ReplayQuery,
     SupervisorReport, WorkerReport,
 };
 use gale_storage::StorageError;
@@ -26,7 +26,7 @@ impl Coordination for Nimbus {
     type SuperviseStream = Updates<Assignments>;
     type WorkStream = Updates<Orders>;
     type GetModuleStream = Chunks;
-    type GetReplayStream = Updates<Letters>;
+    type GetReplayStream = Updates<DeadLetterBatch>;
 
     async fn supervise(
         &self,
@@ -36,14 +36,17 @@ impl Coordination for Nimbus {
         let mut reports = request.into_inner();
         let first = reports.message().await?.unwrap_or_default();
         let name = first.offer.as_ref().ok_or_else(anonymous)?.supervisor.clone();
-        term.decide(move |cluster| cluster.hear_supervisor(stream, first)).await??;
+        term.decide(move |cluster| cluster.handle_supervisor_report(stream, first)).await??;
 
         let (listener, speaker, mut last) = (term.clone(), name.clone(), None);
         tokio::spawn(async move {
             while let Ok(Some(report)) = reports.message().await {
                 // A report is refused if another supervisor took the name while this one was
                 // silent.
-                listener.decide(move |cluster| cluster.hear_supervisor(stream, report)).await?.ok();
+                listener
+                    .decide(move |cluster| cluster.handle_supervisor_report(stream, report))
+                    .await?
+                    .ok();
             }
             listener
                 .decide(move |cluster| cluster.handle_supervisor_disconnect(&speaker, stream))
@@ -78,7 +81,8 @@ impl Coordination for Nimbus {
             Ok::<_, Status>(())
         });
         let settings = &self.0.settings;
-        let (parks, storage) = (!settings.is_local, settings.storage.s3_url().map(String::from));
+        let (stores_dead_letters, storage) =
+            (!settings.is_local, settings.storage.s3_url().map(String::from));
         let mut sent = None;
         Ok(Response::new(stream_updates(term, None, move |cluster| {
             let version = cluster.version_of(&worker_slot.topology);
@@ -86,7 +90,7 @@ impl Coordination for Nimbus {
                 return Ok(StreamItem::Nothing);
             }
             Ok(StreamItem::Next(Orders {
-                parks,
+                stores_dead_letters,
                 storage: storage.clone(),
                 ..cluster.orders(&worker_slot, process)
             }))
@@ -102,7 +106,7 @@ impl Coordination for Nimbus {
         Ok(chunks(&module.map_err(storage_status)?))
     }
 
-    async fn park(&self, request: Request<Letters>) -> Result<Response<Empty>> {
+    async fn park(&self, request: Request<DeadLetterBatch>) -> Result<Response<Empty>> {
         DeadLetterQueue::new(&self.term()?, &self.0.settings).add(request.into_inner()).await?;
         Ok(Response::new(Empty {}))
     }
@@ -121,8 +125,8 @@ impl Coordination for Nimbus {
                 let letters = match storage.get_dead_letters(&topology, &batch).await {
                     // An earlier leader had begun to delete the batches, so all their letters were
                     // acked.
-                    Err(StorageError::Missing(_)) => Ok(Letters::default()),
-                    Ok(letters) => Ok(Letters { only: list.only, ..letters }),
+                    Err(StorageError::Missing(_)) => Ok(DeadLetterBatch::default()),
+                    Ok(letters) => Ok(DeadLetterBatch { only: list.only, ..letters }),
                     Err(error) => Err(storage_status(error)),
                 };
                 sender.send(letters).await.ok()?;
@@ -132,7 +136,7 @@ impl Coordination for Nimbus {
         Ok(Response::new(ReceiverStream::new(letters)))
     }
 
-    async fn put_findings(&self, request: Request<Findings>) -> Result<Response<Empty>> {
+    async fn put_findings(&self, request: Request<ProbeResults>) -> Result<Response<Empty>> {
         self.term()?.inspect(|cluster| cluster.handle_findings(request.into_inner())).await?;
         Ok(Response::new(Empty {}))
     }

@@ -2,8 +2,8 @@
 
 use gale_proto::submit::Mode;
 use gale_proto::{
-    Definition, Goal, Outcome, PARK_ID, PendingChange, ProgressRecord, Savepoint, State,
-    TopologyRecord,
+    DEAD_LETTER_SINK_ID, Definition, Goal, Outcome, PendingChange, ProgressRecord, Savepoint,
+    State, TopologyRecord,
 };
 
 use super::Lifecycle;
@@ -30,7 +30,7 @@ impl Lifecycle {
                 (earlier.record.last_epoch, earlier.record.outcomes.clone());
             // Dead letters stay in storage until the topology is removed, so their count is kept
             // too.
-            let dead_letters = earlier.progress.retired.get_key_value(PARK_ID);
+            let dead_letters = earlier.progress.retired.get_key_value(DEAD_LETTER_SINK_ID);
             progress.retired.extend(dead_letters.map(|(id, count)| (id.clone(), count.clone())));
             progress.removed_letters = earlier.progress.removed_letters;
             record.replay = earlier.record.replay.filter(|_| mode == Mode::Resume);

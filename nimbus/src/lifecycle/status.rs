@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::dead_letter;
 use gale_proto::{
-    Activity, Blueprint, ComponentStatus, Goal, HEARTBEAT, Input, InputStatus, Orders, PARK_ID,
-    Phase, Plan, PlannedWorker, State, Status, TaskIndexes, Topology, WorkerStatus,
+    Activity, ComponentStatus, DEAD_LETTER_SINK_ID, Goal, HEARTBEAT, Input, InputStatus, Orders,
+    Phase, Plan, PlannedTopology, PlannedWorker, State, Status, TaskIndexes, Topology,
+    WorkerStatus,
 };
 
 use super::Lifecycle;
@@ -24,19 +25,19 @@ impl Lifecycle {
             _ if self.record.dead_letter_cap.is_some() => Phase::Pause,
             Goal::Run | Goal::Kill => Phase::Run,
         };
-        let blueprint = |topology: &Topology, plan: &Option<Plan>| {
+        let planned = |topology: &Topology, plan: &Option<Plan>| {
             let plan = plan.as_ref().filter(|plan| plan.worker_in(slot_id).is_some())?;
-            Some(Blueprint { topology: Some(topology.clone()), plan: Some(plan.clone()) })
+            Some(PlannedTopology { topology: Some(topology.clone()), plan: Some(plan.clone()) })
         };
         Orders {
             phase: phase.into(),
-            current: blueprint(self.topology(), &self.record.plan),
+            current: planned(self.topology(), &self.record.plan),
             positions: if self.record.starts_afresh {
                 self.record.starts_from.as_ref().map(|it| it.positions.clone()).unwrap_or_default()
             } else {
                 self.starting_positions.clone()
             },
-            next: blueprint(self.next_topology(), &self.record.next),
+            next: planned(self.next_topology(), &self.record.next),
             written: self.record.files_in_use().to_vec(),
             checkpoint: self.checkpoint().filter(|_| !self.record.is_running).cloned(),
             wanted: self.checkpointing.wanted,
@@ -127,7 +128,10 @@ impl Lifecycle {
             workers,
             components: components.collect(),
             waiting: waiting.filter(|_| !self.has_ended()).take(MAX_REASONS).collect(),
-            parked: total(PARK_ID).counts().acked.saturating_sub(self.progress.removed_letters),
+            parked: total(DEAD_LETTER_SINK_ID)
+                .counts()
+                .acked
+                .saturating_sub(self.progress.removed_letters),
             outcomes: record.outcomes.clone(),
             reopened: record.reopened.clone(),
             checkpoint: self.last_id(),

@@ -57,7 +57,7 @@ pub struct Monitor {
 impl Monitor {
     pub fn handle_report(&mut self, report: &WorkerReport, lifecycle: &Lifecycle, now: Now) {
         self.follow_epoch(lifecycle);
-        let Some(metrics) = report.vitals.as_ref().filter(|it| it.epoch == self.epoch) else {
+        let Some(metrics) = report.metrics.as_ref().filter(|it| it.epoch == self.epoch) else {
             return;
         };
         let slot_id = report.worker_slot.as_ref().map_or(0, |worker_slot| worker_slot.id);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use gale_proto::{Findings, Probes, Sample, Topology, Trace};
+use gale_proto::{ProbeResults, Probes, Sample, Topology, Trace};
 use prost::Message;
 
 use super::traces::TraceAssembler;
@@ -46,7 +46,7 @@ impl Probing {
         self.traces.read(after, |_| true)
     }
 
-    pub fn add(&mut self, findings: Findings, lifecycle: &Lifecycle, now: Now) {
+    pub fn add(&mut self, findings: ProbeResults, lifecycle: &Lifecycle, now: Now) {
         if !self.leases.is_empty() {
             findings.samples.into_iter().for_each(|sample| self.samples.push(sample, now));
             self.assembler.add(findings.spans, lifecycle, now);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use gale_proto::{Component, Load, TaskVitals};
+use gale_proto::{Component, Load, TaskMetricsReport};
 
 use crate::lifecycle::Lifecycle;
 
@@ -17,7 +17,7 @@ const TIMED_OUT: f64 = 0.2;
 #[derive(Debug, Default)]
 pub struct RecentMetrics {
     /// The latest readings by task id, oldest first.
-    pub tasks: BTreeMap<u32, VecDeque<TaskVitals>>,
+    pub tasks: BTreeMap<u32, VecDeque<TaskMetricsReport>>,
     /// By supervisor and process id: how many cores the process has recently kept busy, and how
     /// many it has.
     pub processes: BTreeMap<(String, u32), (f64, u32)>,
@@ -61,7 +61,7 @@ pub struct TaskRates {
     pub index: u32,
     /// An index into the plan's workers.
     pub worker: usize,
-    pub totals: TaskVitals,
+    pub totals: TaskMetricsReport,
     pub load: Load,
     pub by_input: Vec<f64>,
     pub acked: f64,
@@ -85,7 +85,7 @@ impl TopologyRates {
     pub fn new<'a>(
         lifecycle: &Lifecycle,
         recent: &RecentMetrics,
-        readings: impl Fn(u32) -> Option<(&'a TaskVitals, &'a TaskVitals)>,
+        readings: impl Fn(u32) -> Option<(&'a TaskMetricsReport, &'a TaskMetricsReport)>,
     ) -> Self {
         let ranges = lifecycle.topology().task_ranges();
         let mut components = Vec::from_iter(ranges.iter().map(|_| ComponentRates::default()));
@@ -172,12 +172,16 @@ impl TaskRates {
         self.retrying > self.working() / 2.0
     }
 
-    fn stopped(last: Option<&TaskVitals>) -> Self {
-        let totals = TaskVitals { lag: None, calls: None, ..last.cloned().unwrap_or_default() };
+    fn stopped(last: Option<&TaskMetricsReport>) -> Self {
+        let totals =
+            TaskMetricsReport { lag: None, calls: None, ..last.cloned().unwrap_or_default() };
         Self { totals, ..Self::default() }
     }
 
-    fn between((first, last): (&TaskVitals, &TaskVitals), component: &Component) -> Option<Self> {
+    fn between(
+        (first, last): (&TaskMetricsReport, &TaskMetricsReport),
+        component: &Component,
+    ) -> Option<Self> {
         let (then, now) = (first.times?, last.times?);
         let micros = now.total().checked_sub(then.total()).filter(|it| *it > 0)? as f64;
         let share = |then: u64, now: u64| now.saturating_sub(then) as f64 / micros;

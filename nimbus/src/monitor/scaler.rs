@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gale_operator::units::{format_count, format_rate};
-use gale_proto::{Component, Scale, TaskVitals};
+use gale_proto::{Component, Scale, TaskMetricsReport};
 
 use super::demand::{self, Demand, OVERLOADED, TARGET};
 use super::rates::{ComponentRates, RecentMetrics, TopologyRates};
@@ -39,7 +39,7 @@ pub struct Resizing {
 #[derive(Debug, Default)]
 pub struct Scaler {
     /// When the current interval began, and each task's reading at that time.
-    start: Option<(Duration, BTreeMap<u32, TaskVitals>)>,
+    start: Option<(Duration, BTreeMap<u32, TaskMetricsReport>)>,
     /// For each bolt that could have done with fewer tasks in the latest intervals, the bolt's
     /// demand in each interval.
     underused: BTreeMap<String, Vec<Demand>>,

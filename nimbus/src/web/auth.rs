@@ -18,7 +18,7 @@ const READ_ONLY_CALLS: [&str; 8] = [
 ];
 
 #[derive(Clone, Debug, Default)]
-pub struct Door {
+pub struct AuthConfig {
     /// The tokens that allow everything. If there are none, every caller may do everything.
     pub tokens: Vec<Token>,
     pub read_tokens: Vec<Token>,
@@ -35,7 +35,7 @@ pub enum Permission {
     ReadOnly,
 }
 
-impl Door {
+impl AuthConfig {
     pub(super) fn permission_of(&self, request: &Request) -> tonic::Result<Permission> {
         let has = |tokens: &[Token]| tokens.iter().any(|token| token.is_in(request.headers()));
         if self.tokens.is_empty() || has(&self.tokens) {

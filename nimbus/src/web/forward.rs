@@ -35,7 +35,7 @@ pub async fn to_leader(
             }
         }
         let copy = copy.body(tonic::body::Body::new(request.into_body()))?;
-        let channel = access.channel(&leader, transport::NIMBUS_PATIENCE).await?;
+        let channel = access.channel(&leader, transport::NIMBUS_PING_TIMEOUT).await?;
         Ok::<_, axum::BoxError>(channel.oneshot(copy).await?.map(Body::new))
     };
     forward.await.unwrap_or_else(|error| {

@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use gale_proto::{Caller, version};
 
-use super::auth::{Door, is_grpc};
+use super::auth::{AuthConfig, is_grpc};
 use super::reply::ApiError;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
@@ -30,7 +30,7 @@ const HEADERS: [(HeaderName, &str); 5] = [
 ];
 
 pub async fn check_request(
-    State(auth): State<Arc<Door>>,
+    State(auth): State<Arc<AuthConfig>>,
     mut request: Request,
     next: Next,
 ) -> Response {
@@ -50,7 +50,7 @@ pub async fn check_request(
     response
 }
 
-fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
+fn check(auth: &AuthConfig, request: &mut Request) -> tonic::Result<()> {
     let path = request.uri().path();
     if ["/healthz", "/readyz"].contains(&path) {
         return Ok(());
@@ -64,7 +64,7 @@ fn check(auth: &Door, request: &mut Request) -> tonic::Result<()> {
     }
     let permission = auth.permission_of(request)?;
     version::check(request.headers(), "Nimbus")?;
-    request.extensions().get().into_iter().for_each(Caller::vouch);
+    request.extensions().get().into_iter().for_each(Caller::mark_authenticated);
     request.extensions_mut().insert(permission);
     Ok(())
 }
@@ -77,7 +77,7 @@ fn check_grpc(request: &Request) -> Result<(), String> {
     is_grpc.then_some(()).ok_or_else(|| "this path is for gRPC; use /api/v1".into())
 }
 
-fn check_http(request: &Request, auth: &Door) -> Result<(), String> {
+fn check_http(request: &Request, auth: &AuthConfig) -> Result<(), String> {
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let (path, authority) =
         (request.uri().path(), request.uri().authority().map(Authority::as_str));

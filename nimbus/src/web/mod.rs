@@ -24,19 +24,19 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use tonic::service::Routes;
 
-pub use self::auth::Door;
+pub use self::auth::AuthConfig;
 use self::reply::{ApiError, MAX_BODY_BYTES};
 use crate::grpc;
 use crate::server::Nimbus;
 
 impl Nimbus {
     /// Everything that Nimbus serves on its port: gRPC, the HTTP API, the metrics and the page.
-    pub fn routes(self, auth: Door) -> Routes {
+    pub fn routes(self, auth: AuthConfig) -> Routes {
         router(self, auth).into()
     }
 }
 
-fn router(nimbus: Nimbus, auth: Door) -> Router {
+fn router(nimbus: Nimbus, auth: AuthConfig) -> Router {
     let services = grpc::external_services(nimbus.clone());
     let api = routes::all()
         .into_iter()

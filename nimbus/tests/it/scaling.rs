@@ -1,7 +1,7 @@
 //! Autoscaling, against a chain of bolts whose tuples flow like a fluid.
 
 use fastrand::Rng;
-use gale_proto::{Status, TaskVitals, Times, Vitals};
+use gale_proto::{Status, TaskMetricsReport, Times, WorkerMetricsReport};
 
 use crate::simulation::Simulation;
 
@@ -21,7 +21,7 @@ struct Chain {
     bolts: [(f64, f64); 3],
     knows_lag: bool,
     backlog: f64,
-    vitals: Vitals,
+    metrics: WorkerMetricsReport,
 }
 
 fn sizes(status: &Status) -> Vec<u32> {
@@ -38,7 +38,7 @@ impl Chain {
             bolts,
             knows_lag,
             backlog: 0.0,
-            vitals: Vitals::default(),
+            metrics: WorkerMetricsReport::default(),
         }
     }
 
@@ -57,10 +57,14 @@ impl Chain {
     /// Simulates one second, in which rates and costs each stray by up to a tenth.
     fn flow(&mut self, rate: f64) {
         let status = self.simulation.status();
-        if std::mem::replace(&mut self.vitals.epoch, status.epoch) != status.epoch {
+        if std::mem::replace(&mut self.metrics.epoch, status.epoch) != status.epoch {
             let ids = 0..status.components.iter().map(|it| it.tasks).sum();
-            let fresh = |task| TaskVitals { task, by_input: vec![0], ..TaskVitals::default() };
-            self.vitals.tasks = ids.map(fresh).collect();
+            let fresh = |task| TaskMetricsReport {
+                task,
+                by_input: vec![0],
+                ..TaskMetricsReport::default()
+            };
+            self.metrics.tasks = ids.map(fresh).collect();
         }
         let mut stray = || 0.9 + self.rng.f64() / 5.0;
         let (sizes, work) =
@@ -74,7 +78,7 @@ impl Chain {
         let sent = self.backlog.min(most);
         self.backlog -= sent;
 
-        let spend = |task: &mut TaskVitals, busy: f64, is_held_back: bool| {
+        let spend = |task: &mut TaskMetricsReport, busy: f64, is_held_back: bool| {
             let (times, busy): (&mut Times, _) =
                 (task.times.get_or_insert_default(), (busy * 1e6) as u64);
             times.busy += busy;
@@ -82,7 +86,7 @@ impl Chain {
                 1_000_000 - busy.min(1_000_000);
         };
         let (spout, mut bolts) =
-            self.vitals.tasks.split_first_mut().map(|(it, rest)| (it, rest.iter_mut())).unwrap();
+            self.metrics.tasks.split_first_mut().map(|(it, rest)| (it, rest.iter_mut())).unwrap();
         (spout.emitted, spout.lag) =
             (spout.emitted + sent as u64, self.knows_lag.then_some(self.backlog as u64));
         spend(spout, 0.01, self.backlog > 0.0);
@@ -93,12 +97,12 @@ impl Chain {
                 spend(task, sent * work / f64::from(size), false);
             }
         }
-        self.vitals.beat += 1;
+        self.metrics.beat += 1;
         self.simulation
             .host("a")
             .workers
             .values_mut()
-            .for_each(|it| it.vitals = Some(self.vitals.clone()));
+            .for_each(|it| it.metrics = Some(self.metrics.clone()));
     }
 
     #[track_caller]

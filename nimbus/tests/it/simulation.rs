@@ -182,7 +182,9 @@ impl Simulation {
         let (offer, verdicts) =
             (Some(host.offer.clone()), needs.into_iter().map(verdict).collect());
         let exits = std::mem::take(&mut host.exits);
-        self.cluster.hear_supervisor(1, SupervisorReport { offer, verdicts, exits }).unwrap();
+        self.cluster
+            .handle_supervisor_report(1, SupervisorReport { offer, verdicts, exits })
+            .unwrap();
         host.workers.retain(|id, _| worker_slots.iter().any(|worker_slot| worker_slot.id == *id));
         host.tasks.retain(|id, _| host.workers.contains_key(id));
         for worker_slot in worker_slots.into_iter().filter(|_| !host.cannot_start_workers) {
@@ -213,7 +215,8 @@ impl Simulation {
         tasks: &mut Tasks,
         orders: Orders,
     ) -> bool {
-        let epoch = |blueprint: &Option<Blueprint>| Some(blueprint.as_ref()?.plan.as_ref()?.epoch);
+        let epoch =
+            |planned: &Option<PlannedTopology>| Some(planned.as_ref()?.plan.as_ref()?.epoch);
         let topology = orders.current.as_ref().and_then(|it| it.topology.as_ref());
         let is_exactly_once = topology.is_some_and(|it| it.guarantee() == Guarantee::ExactlyOnce);
         if epoch(&orders.current) == Some(worker.prepared) && worker.epoch != worker.prepared {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gale_state::{Scope, SharedState};
+use gale_state::{Scope, TaskState};
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
 
@@ -47,7 +47,7 @@ pub trait Kind: Send + Sync {
     async fn compile(&self, _code: &Code) {}
 
     /// Creates one task. This must change nothing outside, since another task may fail to open.
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault>;
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault>;
 }
 
 /// A component as its topology file declares it.
@@ -59,7 +59,7 @@ pub struct Declaration<'a> {
     pub emits: Option<&'a [Field]>,
     pub inputs: &'a [Input],
     /// The grouping of each input.
-    pub readings: &'a [Reading],
+    pub groupings: &'a [InputGrouping],
     pub has_tick: bool,
 }
 
@@ -96,7 +96,7 @@ pub fn all_fields(inputs: &[Input]) -> Vec<Field> {
 
 /// The stream grouping with which a bolt reads one of its inputs.
 #[derive(Clone, Debug, Default)]
-pub struct Reading {
+pub struct InputGrouping {
     /// The grouping's name in a topology file.
     pub grouping: &'static str,
     /// Indexes into the input's fields.
@@ -132,13 +132,13 @@ pub struct Description {
     /// The key fields of a bolt that upserts. The engine drops a replay that is older than the last
     /// write of its key.
     pub upsert_key: Vec<String>,
-    pub ceiling: Option<Ceiling>,
+    pub best_guarantee: Option<BestGuarantee>,
     pub problems: Vec<Problem>,
 }
 
 /// The best guarantee that a connector's protocol allows, and why, as `gale validate` shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ceiling {
+pub enum BestGuarantee {
     AtLeastOnce(&'static str),
     AtMostOnce(&'static str),
 }
@@ -153,7 +153,7 @@ pub struct FileUse {
 
 /// What one task is opened with.
 #[derive(Clone, Debug, Default)]
-pub struct Opening {
+pub struct OpenContext {
     pub setup: Setup,
     /// Present for user code.
     pub code: Option<Code>,
@@ -178,7 +178,7 @@ pub struct Opening {
 /// The state of a `stateful` bolt's task, and how each input may use it.
 #[derive(Clone, Debug)]
 pub struct Stateful {
-    pub state: SharedState,
+    pub state: TaskState,
     /// One scope for each input, including the last input, which carries timers.
     pub scopes: Vec<Scope>,
     /// Whether each input has event time. The input for timers is left out.

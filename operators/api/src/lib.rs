@@ -17,6 +17,7 @@ mod position_store;
 mod problem;
 mod rate_limiter;
 mod refusals;
+pub mod scheduling;
 mod shell;
 mod split;
 mod spout;
@@ -24,19 +25,18 @@ mod task_log;
 pub mod template;
 pub mod testing;
 pub mod time;
-pub mod turns;
 pub mod units;
 
 pub use async_trait::async_trait;
 pub use bolt::{Bolt, Committer, TimedState};
 pub use fault::Fault;
-pub use gale_state::{Lineage, Place, Stamp, key};
+pub use gale_state::{EventOrder, Lineage, Stamp, key};
 pub use gate::{Allowed, Gate, OWN_MARK, path_of};
 pub use hosts::Hosts;
 pub use inputs::Inputs;
 pub use kind::{
-    Catalogue, Ceiling, Code, Declaration, Description, FileUse, Kind, Opening, Reading, Role,
-    Sandbox, Stateful, all_fields,
+    BestGuarantee, Catalogue, Code, Declaration, Description, FileUse, InputGrouping, Kind,
+    OpenContext, Role, Sandbox, Stateful, all_fields,
 };
 pub use options::Options;
 pub use output::Output;

@@ -25,7 +25,7 @@ pub type Positions = BTreeMap<String, Value>;
 pub enum Safety {
     /// Every tuple tree before the positions is complete. The positions are saved about a second
     /// later.
-    Settled,
+    Acked,
     /// The positions are in a complete checkpoint.
     Checkpointed,
     /// One of the above holds, and the task has ended or drained. Its process may exit after this
@@ -106,7 +106,7 @@ pub trait Spout: Send {
     async fn ready(&mut self);
 
     /// Whether to call `settled` for the tuples that the spout has tagged.
-    fn wants_settled(&self) -> bool {
+    fn wants_acks(&self) -> bool {
         false
     }
 

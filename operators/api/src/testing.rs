@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use gale_state::{Scope, SharedState};
+use gale_state::{Scope, TaskState};
 use gale_tuple::abi::{Action, Input, Run, Setup, Stream, Unreadable};
 use gale_tuple::{EncodeRow, Field, Row, Value};
 
 use crate::PositionStore;
 use crate::{
-    Bolt, Declaration, Fault, Inputs, Kind, Next, Opening, Operator, Output, Positions, Reading,
-    Spout, Stamp, Stateful,
+    Bolt, Declaration, Fault, InputGrouping, Inputs, Kind, Next, OpenContext, Operator, Output,
+    Positions, Spout, Stamp, Stateful,
 };
 
 /// A component, as far as a built-in can see it.
@@ -30,7 +30,7 @@ pub struct Component {
     pub is_resumed: bool,
     /// Set for a bolt that keeps state. Its inputs then have event time, and their first field is
     /// the key.
-    pub state: Option<SharedState>,
+    pub state: Option<TaskState>,
     /// The shape of that state in a stored topology, if it is not what the kind describes now.
     pub stored_shape: Option<String>,
     pub event_time_field: Option<String>,
@@ -100,10 +100,13 @@ impl Component {
         };
         let mut inputs: Vec<Input> = (0..=self.more_inputs).map(input).collect();
         let (options, tasks, emits) = (&self.options, self.tasks, self.emits.as_deref());
-        let readings =
-            &vec![Reading { grouping: "fields", by: vec![0], has_event_time: true }; inputs.len()];
+        let groupings =
+            &vec![
+                InputGrouping { grouping: "fields", by: vec![0], has_event_time: true };
+                inputs.len()
+            ];
         let declared =
-            Declaration { options, tasks, emits, inputs: &inputs, readings, has_tick: true };
+            Declaration { options, tasks, emits, inputs: &inputs, groupings, has_tick: true };
         let described = kind.describe(&declared);
         if let Some(problem) = described.problems.first() {
             return Err(Fault::Fatal(problem.message.clone()));
@@ -119,13 +122,13 @@ impl Component {
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
         let (is_resumed, event_time_field) = (self.is_resumed, self.event_time_field.clone());
         let position_store = Some(self.position_store.clone() as Arc<dyn PositionStore>);
-        kind.open(&Opening {
+        kind.open(&OpenContext {
             setup,
             state,
             is_resumed,
             event_time_field,
             position_store,
-            ..Opening::default()
+            ..OpenContext::default()
         })
         .await
     }

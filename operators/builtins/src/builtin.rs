@@ -4,7 +4,8 @@
 use std::marker::PhantomData;
 
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+    Bolt, Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Problem,
+    async_trait,
 };
 use gale_state::Scope;
 use gale_tuple::Field;
@@ -27,7 +28,7 @@ pub trait BuiltinBolt: Sized + 'static {
         None
     }
 
-    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault>;
+    fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault>;
 }
 
 /// Describes the state of a bolt that has any.
@@ -94,7 +95,7 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
         if declared.inputs.is_empty() {
             return description;
         }
-        let keys = declared.readings.iter().map(|reading| reading.by.clone()).collect();
+        let keys = declared.groupings.iter().map(|grouping| grouping.by.clone()).collect();
         let context = BoltContext { inputs: declared.inputs, keys, emits: declared.emits };
         let mut options = Options::new(B::NAME, declared.options);
         let bolt = B::read(&mut options, &context);
@@ -106,7 +107,7 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
             bolt.state_descriptor()
         {
             description.problems.extend(check_keys(B::NAME, declared));
-            let mut inputs = declared.inputs.iter().zip(declared.readings);
+            let mut inputs = declared.inputs.iter().zip(declared.groupings);
             if let Some((input, _)) = inputs.find(|(_, it)| needs_event_time && !it.has_event_time)
             {
                 let message =
@@ -120,8 +121,8 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
         description
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
-        let Opening { setup, state, .. } = opening;
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
+        let OpenContext { setup, state, .. } = opening;
         let lacking = || Fault::Fatal("it was opened with no input or no options".into());
         // The last input of a stateful bolt carries its timers, which these built-ins do not use.
         let count = setup.inputs.len().saturating_sub(state.is_some().into());
@@ -137,7 +138,7 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
 }
 
 /// The fields of the key of each of the first `count` inputs.
-fn keys_of(opening: &Opening, count: usize) -> Vec<Vec<usize>> {
+fn keys_of(opening: &OpenContext, count: usize) -> Vec<Vec<usize>> {
     let key = |input| match opening.state.as_ref().and_then(|it| it.scopes.get(input)) {
         Some(Scope::Keyed(by)) => by.clone(),
         _ => Vec::new(),

@@ -1,6 +1,6 @@
 //! The `dedupe` bolt. Its state is the time of each tuple that it has let through, by key.
 
-use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
+use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{DecodeError, Field, Row, Value};
@@ -47,7 +47,7 @@ impl BuiltinBolt for Dedupe {
         Some(self.config.state_descriptor(shape, ", or write `time: arrival`"))
     }
 
-    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         self.config.clone().open(self, opening)
     }
 }

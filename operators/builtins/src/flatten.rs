@@ -1,7 +1,7 @@
 //! The `flatten` bolt.
 
 use gale_expr::{coerce, type_error, with_declared_types};
-use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, async_trait, suggest};
+use gale_operator::{Bolt, Fault, Inputs, OpenContext, Options, Output, async_trait, suggest};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
@@ -64,7 +64,7 @@ impl BuiltinBolt for Flatten {
         &self.fields
     }
 
-    fn open(self, _: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, _: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         Ok(Box::new(self))
     }
 }

@@ -30,13 +30,14 @@ pub fn describe_fields(fields: &[Field]) -> String {
 
 /// Finds a mistake that would keep the tuples of one key from meeting in one task.
 pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
-    let (refuse, readings) =
-        (|message: String, help| Some(Problem::at(&["inputs"], message, help)), declared.readings);
-    if readings.iter().any(|it| it.grouping == "partial-key") {
+    let (refuse, groupings) =
+        (|message: String, help| Some(Problem::at(&["inputs"], message, help)), declared.groupings);
+    if groupings.iter().any(|it| it.grouping == "partial-key") {
         let message = "`partial-key` would divide a key between two tasks";
         return refuse(message.into(), "write `grouping: fields`");
     }
-    if declared.tasks > 1 && readings.iter().any(|it| !matches!(it.grouping, "fields" | "global")) {
+    if declared.tasks > 1 && groupings.iter().any(|it| !matches!(it.grouping, "fields" | "global"))
+    {
         let help = "remove `parallelism`, or read with `grouping: fields` and `by`";
         return Some(Problem::at(
             &["parallelism"],
@@ -44,7 +45,7 @@ pub fn check_keys(kind: &str, declared: &Declaration<'_>) -> Option<Problem> {
             help,
         ));
     }
-    let keys = declared.inputs.iter().zip(readings);
+    let keys = declared.inputs.iter().zip(groupings);
     let keys: Vec<Vec<&Field>> =
         keys.map(|(input, it)| it.by.iter().map(|&by| &input.fields[by]).collect()).collect();
     if keys.iter().any(|key| key.len() != keys[0].len()) {

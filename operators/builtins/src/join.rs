@@ -2,7 +2,7 @@
 //! which a partner may still come.
 
 use gale_expr::{Activation, Condition, Environment, Projection, RowVariable, Rows};
-use gale_operator::{Bolt, Fault, Opening, Options, Output, Problem, Stamp};
+use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
 
@@ -106,7 +106,7 @@ impl BuiltinBolt for Join {
         Some(self.config.state_descriptor(self.shape.clone(), ""))
     }
 
-    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         self.config.clone().open(self, opening)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use gale_operator::RateLimiter;
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output, Positions,
+    Declaration, Description, Fault, Kind, Next, OpenContext, Operator, Options, Output, Positions,
     Problem, Spout, async_trait, suggest,
 };
 use gale_tuple::abi::Anchors;
@@ -47,7 +47,7 @@ impl Kind for RateKind {
         Description { emits: Some(picked.collect()), problems, ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, .. }: &OpenContext) -> Result<Operator, Fault> {
         let (per_second, count, options) = settings(&setup.options);
         options.finish_opening()?;
         let splits: Vec<i64> = (setup.task.into()..SPLITS).step_by(setup.tasks as usize).collect();

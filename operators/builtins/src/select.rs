@@ -1,7 +1,7 @@
 //! The `select` bolt.
 
 use gale_expr::{Activation, Condition, Environment, Projection};
-use gale_operator::{Bolt, Fault, Inputs, Opening, Options, Output, Problem, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, OpenContext, Options, Output, Problem, async_trait};
 use gale_tuple::Field;
 use gale_tuple::abi::Offspring;
 
@@ -29,7 +29,7 @@ impl BuiltinBolt for Select {
         &self.projection.fields
     }
 
-    fn open(self, _: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, _: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         Ok(Box::new(self))
     }
 }

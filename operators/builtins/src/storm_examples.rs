@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use gale_operator::RateLimiter;
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, Inputs, Kind, Next, Opening, Operator, Options, Output,
-    Problem, Spout, async_trait,
+    Bolt, Declaration, Description, Fault, Inputs, Kind, Next, OpenContext, Operator, Options,
+    Output, Problem, Spout, async_trait,
 };
 use gale_tuple::abi::{Action, Anchors};
 use gale_tuple::{Field, Type};
@@ -31,7 +31,7 @@ impl Kind for TestWordsKind {
         describe("test-words", declared, vec![Field::new("word", Type::String)])
     }
 
-    async fn open(&self, _: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, _: &OpenContext) -> Result<Operator, Fault> {
         Ok(Operator::Spout(Box::new(TestWords(RateLimiter::new(Some(WORDS_PER_SECOND))))))
     }
 }
@@ -66,7 +66,7 @@ impl Kind for TestWordCounterKind {
         describe("test-word-counter", declared, emits)
     }
 
-    async fn open(&self, _: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, _: &OpenContext) -> Result<Operator, Fault> {
         Ok(Operator::Bolt(Box::new(TestWordCounter(HashMap::new()))))
     }
 }

@@ -18,7 +18,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use archive::pack_resources;
 use gale_operator::{
-    Catalogue, Declaration, Description, Fault, Kind, Opening, Operator, Shell, TaskLog,
+    Catalogue, Declaration, Description, Fault, Kind, OpenContext, Operator, Shell, TaskLog,
     async_trait,
 };
 
@@ -38,7 +38,7 @@ struct ShellKind {
 /// All that it takes to start one task's child.
 #[derive(Clone)]
 struct Launch {
-    opening: Opening,
+    opening: OpenContext,
     shell: Shell,
     log: TaskLog,
 }
@@ -49,7 +49,7 @@ impl Kind for ShellKind {
         Description { emits: declared.emits.map(Vec::from), ..Description::default() }
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         opening.gate.shell().map_err(Fault::Fatal)?;
         let shell = opening.shell.clone().ok_or(Fault::Fatal("it has no command".into()))?;
         let log = self.log_of(format!("{}[{}]", opening.setup.component, opening.setup.task));

@@ -221,7 +221,7 @@ impl Spout for ShellSpout {
         self.work(Instant::now() + CALL_TIME, out).await
     }
 
-    fn wants_settled(&self) -> bool {
+    fn wants_acks(&self) -> bool {
         true
     }
 

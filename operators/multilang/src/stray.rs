@@ -1,6 +1,6 @@
 //! Finds the message in a frame that also has what the child printed, such as `hello{"command": ..}`.
 
-use gale_formats::json_read::mend_bare_floats;
+use gale_formats::json_read::fix_bare_floats;
 
 use super::lenient;
 use super::message::RawMessage;
@@ -19,7 +19,7 @@ pub fn separate(frame: &str) -> Result<(Option<RawMessage>, [&str; 2]), String> 
         let (json, read) = lenient::rewrite(&frame[start..]);
         budget = budget.checked_sub(read).ok_or_else(|| unreadable(frame))?;
         from = start + if json.is_some() { read } else { 1 };
-        let raw = json.and_then(|json| RawMessage::parse(&mend_bare_floats(&json)).ok());
+        let raw = json.and_then(|json| RawMessage::parse(&fix_bare_floats(&json)).ok());
         if let Some(raw) = raw.filter(RawMessage::is_message) {
             found = Some((raw, [&frame[..start], &frame[from..]]));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_operator::{Allowed, Catalogue, Fault, Gate, Home, Opening, Shell};
+use gale_operator::{Allowed, Catalogue, Fault, Gate, Home, OpenContext, Shell};
 
 /// Returns the fault with which a command that only makes a file fails to open.
 async fn open(home: Home, shell: bool) -> Fault {
@@ -18,7 +18,7 @@ async fn open(home: Home, shell: bool) -> Fault {
     };
     let mut catalogue = Catalogue::default();
     gale_multilang::register(&mut catalogue);
-    let opening = Opening { shell: Some(shell), gate, ..Opening::default() };
+    let opening = OpenContext { shell: Some(shell), gate, ..OpenContext::default() };
     catalogue.shell().unwrap().open(&opening).await.err().unwrap()
 }
 

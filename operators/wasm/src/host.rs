@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use gale_operator::{
-    Code, Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, Sandbox,
+    Code, Declaration, Description, Fault, Gate, Kind, OpenContext, Operator, Role, Sandbox,
     async_trait,
 };
 use gale_tuple::abi::Setup;
@@ -140,7 +140,7 @@ impl Kind for Host {
 
     async fn open(
         &self,
-        Opening { setup, code, gate, state, .. }: &Opening,
+        OpenContext { setup, code, gate, state, .. }: &OpenContext,
     ) -> Result<Operator, Fault> {
         let code = code.as_ref().ok_or_else(|| Fault::Fatal("it has no module".into()))?;
         let pre = self.load(&code.hash, &code.module).await;

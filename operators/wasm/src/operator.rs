@@ -208,7 +208,7 @@ impl Spout for GuestTask {
         sleep_until(self.idle_until).await;
     }
 
-    fn wants_settled(&self) -> bool {
+    fn wants_acks(&self) -> bool {
         true
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use gale_operator::{Inputs, Output, Stateful, key};
-use gale_state::{Call, Scope, SharedState};
+use gale_state::{Call, Scope, TaskState};
 use gale_tuple::abi::{
     Action, Event, Input, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
 };
@@ -12,7 +12,7 @@ use gale_tuple::{EncodeRow, Reader, Time};
 use crate::floats;
 
 pub struct KeyedState {
-    state: SharedState,
+    state: TaskState,
     call: Call,
     /// How many inputs the running call was given.
     given: usize,

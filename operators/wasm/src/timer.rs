@@ -19,7 +19,7 @@ impl Pauses {
     /// Lets other tasks run, and notes how long they took.
     pub async fn yield_now(self: Arc<Self>) {
         let start = Instant::now();
-        gale_operator::turns::give_way().await;
+        gale_operator::scheduling::yield_now().await;
         self.yielded_nanos.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
     }
 

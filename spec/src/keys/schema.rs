@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gale_operator::{Declaration, Reading, Role, dead_letter};
+use gale_operator::{Declaration, InputGrouping, Role, dead_letter};
 use gale_tuple::Type;
 use serde_json::{Map, Value, json};
 
@@ -274,14 +274,14 @@ fn the_schema_has_the_options_that_each_built_in_reads() {
     let options = gale_tuple::Value::map([(unknown.as_str(), true.into())]);
     // Some bolts read their options only once they have inputs, and a join needs two.
     let inputs = [dead_letter::input(), dead_letter::input()];
-    let readings =
-        [(); 2].map(|()| Reading { grouping: "fields", by: vec![0], has_event_time: true });
+    let groupings =
+        [(); 2].map(|()| InputGrouping { grouping: "fields", by: vec![0], has_event_time: true });
     let declaration = Declaration {
         options: &options,
         tasks: 1,
         emits: None,
         inputs: &inputs,
-        readings: &readings,
+        groupings: &groupings,
         has_tick: false,
     };
     for role in ROLES {

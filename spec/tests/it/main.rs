@@ -5,20 +5,20 @@ mod topologies;
 
 use gale_operator::Role;
 use gale_proto::{Module, Topology};
-use gale_spec::{Diagnostics, Modules, Refusal, Source, flux};
+use gale_spec::{Diagnostics, Modules, ResolveError, Source, flux};
 
 /// Accepts every `code` but `missing`. Real modules are resolved, and tested, with the binary.
 struct AllButMissing;
 
 impl Modules for AllButMissing {
-    fn resolve(&mut self, _: &str, _: Role, code: &str) -> Result<Module, Refusal> {
+    fn resolve(&mut self, _: &str, _: Role, code: &str) -> Result<Module, ResolveError> {
         match code {
-            "missing" => Err(Refusal::new("there is no `missing`", "check the path")),
+            "missing" => Err(ResolveError::new("there is no `missing`", "check the path")),
             _ => Ok(Module::default()),
         }
     }
 
-    fn pack(&mut self, _: &str, folder: &str) -> Result<String, Refusal> {
+    fn pack(&mut self, _: &str, folder: &str) -> Result<String, ResolveError> {
         self.resolve("", Role::Bolt, folder).map(|module| module.hash)
     }
 }

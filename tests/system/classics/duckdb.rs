@@ -6,9 +6,9 @@ use std::process::Command;
 
 use gale_testbed::Process;
 
-use crate::public_data;
 use super::{trips, zones};
 use crate::pip;
+use crate::public_data;
 use crate::scratch::{Scratch, checkout};
 
 const FILES: [&str; 3] = ["taxis.csv", "taxi_zones.csv", "moby-dick.txt"];

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 
 use gale_operator::{
-    Declaration, Description, Fault, Gate, Kind, Opening, Operator, Role, async_trait,
+    Declaration, Description, Fault, Gate, Kind, OpenContext, Operator, Role, async_trait,
 };
 use gale_proto::{Access, Locator, Offer, Verdict, WorkerSlot};
 use gale_supervisor::{Supervisor, Workers};
@@ -22,7 +22,7 @@ impl Kind for Blocked {
         self.0.describe(declared)
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         self.1.wait();
         self.0.open(opening).await
     }
@@ -71,7 +71,7 @@ fn a_step_that_blocks_every_thread_for_longer_than_a_lease_does_not_lose_the_wor
     let supervisor = Supervisor {
         offer: Offer { supervisor: "own".into(), slots: 1, ..Offer::default() },
         nimbus,
-        judge: Arc::new(|_| Verdict::default()),
+        check_need: Arc::new(|_| Verdict::default()),
         is_connected: Arc::default(),
     };
     let supervising = control.spawn(async move {

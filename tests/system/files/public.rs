@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::public_data;
 use super::{duckdb, read};
+use crate::public_data;
 use crate::scratch::{Scratch, records};
 
 /// Each column is read as the type that DuckDB takes it for. `table` is DuckDB's way to read `path`.

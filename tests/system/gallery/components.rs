@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::public_data;
 use super::{root, run, table, text};
+use crate::public_data;
 
 /// Keeps each component as a set. Gives how many there are at the end.
 fn check(edges: &[BTreeMap<String, String>], merges: &[Value]) -> usize {

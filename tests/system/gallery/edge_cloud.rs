@@ -3,8 +3,8 @@ use std::path::Path;
 
 use gale_testbed::{Cluster, Layout};
 
-use crate::public_data;
 use super::{root, run, table};
+use crate::public_data;
 use crate::scratch::{Scratch, example, gale};
 
 fn made_up(sensors: u32) -> impl Iterator<Item = (String, f64)> {

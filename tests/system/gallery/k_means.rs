@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use crate::public_data;
 use super::{root, run};
+use crate::public_data;
 
 fn pair(list: &Value) -> [f64; 2] {
     [0, 1].map(|axis| list[axis].as_f64().unwrap())

@@ -5,8 +5,8 @@ use std::io::Write;
 use gale_testbed::wait_for;
 use serde_json::Value;
 
-use crate::public_data;
 use super::{root, run};
+use crate::public_data;
 use crate::scratch::{Scratch, example, records};
 
 /// Whether each message is judged rightly by a model of those before it.

@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::civil::Date;
 use serde_json::Value;
 
-use crate::public_data;
 use super::{DAY, cents, root, run, seconds, sorted, table, text};
+use crate::public_data;
 
 /// The file must have one symbol after another, each in the order of time.
 fn check(rows: &[BTreeMap<String, String>], alerts: &[Value]) {

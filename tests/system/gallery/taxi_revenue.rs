@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
-use crate::public_data;
 use super::{cents, root, run, seconds, sorted, table, text};
+use crate::public_data;
 
 /// Both the made-up trips and the real ones cross a change of the clocks.
 fn check([trips, zones]: [&str; 2], settings: &[&str]) {

@@ -104,7 +104,7 @@ fn bearing(token: Option<&str>) -> Access {
 fn call(address: &str, access: &Access, path: &str, version: Option<&str>) -> tonic::Status {
     let call = async {
         let channel =
-            access.channel(address, gale_proto::transport::NIMBUS_PATIENCE).await.unwrap();
+            access.channel(address, gale_proto::transport::NIMBUS_PING_TIMEOUT).await.unwrap();
         let (mut grpc, mut request) =
             (Grpc::new(channel), tonic::Request::new(tokio_stream::once(Empty {})));
         let token = access.token.as_ref().map(|token| format!("Bearer {}", token.reveal()));

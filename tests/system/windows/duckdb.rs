@@ -6,9 +6,9 @@ use std::process::Command;
 
 use gale_testbed::Process;
 
-use crate::public_data;
 use super::readings;
 use crate::pip;
+use crate::public_data;
 use crate::scratch::{Scratch, checkout};
 
 const TOPOLOGY: &str = r#"

@@ -61,7 +61,7 @@ impl PaddedRow<'_> {
 pub struct Batch {
     pub rows: Vec<u8>,
     pub ends: Vec<TupleEnd>,
-    pub stretches: Vec<InputRun>,
+    pub input_runs: Vec<InputRun>,
     pub anchors: Vec<Anchor>,
     /// One stamp for each tuple if the sender has event time, and otherwise empty.
     pub stamps: Vec<Stamp>,
@@ -142,8 +142,8 @@ impl Batch {
                 anchor: start.anchor + end.anchor,
             }),
         );
-        for stretch in &other.stretches {
-            self.stretch_to(stretch.input, tuples + stretch.end);
+        for run in &other.input_runs {
+            self.stretch_to(run.input, tuples + run.end);
         }
     }
 
@@ -153,7 +153,7 @@ impl Batch {
         Self {
             rows: Vec::with_capacity(room(self.rows.len()) + 32),
             ends: Vec::with_capacity(room(self.ends.len())),
-            stretches: Vec::new(),
+            input_runs: Vec::new(),
             anchors: Vec::with_capacity(room(self.anchors.len())),
             stamps: Vec::with_capacity(room(self.stamps.len())),
         }
@@ -191,18 +191,18 @@ impl Batch {
     }
 
     pub fn input_of(&self, tuple: usize) -> u32 {
-        self.stretches[self.stretch_of(tuple)].input
+        self.input_runs[self.run_of(tuple)].input
     }
 
     pub fn runs(&self, tuples: Range<usize>) -> Vec<Run> {
         let (mut at, end) = (tuples.start as u32, tuples.end as u32);
         let mut runs = Vec::new();
-        for stretch in &self.stretches[self.stretch_of(tuples.start)..] {
+        for run in &self.input_runs[self.run_of(tuples.start)..] {
             if at == end {
                 break;
             }
-            runs.push(Run { input: stretch.input, count: stretch.end.min(end) - at });
-            at = stretch.end.min(end);
+            runs.push(Run { input: run.input, count: run.end.min(end) - at });
+            at = run.end.min(end);
         }
         runs
     }
@@ -212,8 +212,8 @@ impl Batch {
         let whole = TupleEnd { row: self.rows.len() as u32, anchor: self.anchors.len() as u32 };
         self.ends.last() == Some(&whole)
             && self.ends.is_sorted_by(|a, b| a.row < b.row && a.anchor <= b.anchor)
-            && self.stretches.last().is_some_and(|last| last.end as usize == self.len())
-            && self.stretches.is_sorted_by(|a, b| a.end < b.end)
+            && self.input_runs.last().is_some_and(|last| last.end as usize == self.len())
+            && self.input_runs.is_sorted_by(|a, b| a.end < b.end)
             && [0, self.len()].contains(&self.stamps.len())
     }
 
@@ -224,14 +224,14 @@ impl Batch {
 
     #[inline(always)]
     fn stretch_to(&mut self, input: u32, end: u32) {
-        match self.stretches.last_mut() {
+        match self.input_runs.last_mut() {
             Some(last) if last.input == input => last.end = end,
-            _ => self.stretches.push(InputRun { input, end }),
+            _ => self.input_runs.push(InputRun { input, end }),
         }
     }
 
-    fn stretch_of(&self, tuple: usize) -> usize {
-        self.stretches.partition_point(|stretch| stretch.end as usize <= tuple)
+    fn run_of(&self, tuple: usize) -> usize {
+        self.input_runs.partition_point(|run| run.end as usize <= tuple)
     }
 }
 

@@ -94,7 +94,7 @@ impl BlobBackend for RemoteBackend {
 
 impl RemoteBackend {
     async fn client(&self) -> Result<ControlClient<Link>, BlobError> {
-        let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
+        let leader = timeout(transport::NIMBUS_PING_TIMEOUT, self.nimbus.leader()).await;
         leader
             .map(ControlClient::new)
             .map_err(|_| BlobError::Outage(self.nimbus.failures().to_string()))
@@ -146,7 +146,7 @@ impl From<StorageError> for BlobError {
 impl From<tonic::Status> for BlobError {
     fn from(status: tonic::Status) -> Self {
         let cause = transport::cause(&status);
-        if transport::is_passing(&status) || transport::is_refusal(&status) {
+        if transport::is_transient(&status) || transport::is_refusal(&status) {
             Self::Outage(cause)
         } else {
             Self::Lost(cause)

@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gale_operator::{Bolt, Fault, Opening, Refusals};
+use gale_operator::{Bolt, Fault, OpenContext, Refusals};
 use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
-use gale_state::{SHARED_GROUP, SharedState};
+use gale_state::{SHARED_GROUP, TaskState};
 use gale_tuple::Time;
 use tokio::task::{JoinSet, yield_now};
 
@@ -40,7 +40,7 @@ pub struct Checkpointer {
     status: SharedStatus,
     component: String,
     task: u32,
-    state: Option<SharedState>,
+    state: Option<TaskState>,
     chain: BlobChain,
     uncommitted: VecDeque<StagedOutput>,
     uploads: JoinSet<()>,
@@ -59,7 +59,7 @@ impl Checkpointer {
     /// Loads the task's share of the checkpoint.
     pub async fn restore(
         CheckpointContext { blob_store, checkpoint }: CheckpointContext,
-        opening: &Opening,
+        opening: &OpenContext,
         status: SharedStatus,
     ) -> Result<Self, TaskError> {
         let (component, task, tasks) =
@@ -116,7 +116,7 @@ impl Checkpointer {
         Ok(checkpointer)
     }
 
-    pub fn state(&self) -> Option<&SharedState> {
+    pub fn state(&self) -> Option<&TaskState> {
         self.state.as_ref()
     }
 

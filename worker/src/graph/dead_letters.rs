@@ -3,7 +3,7 @@
 
 use gale_operator::Stamp;
 use gale_operator::dead_letter::{self, Delivery, Letter, Reason};
-use gale_proto::{Cause, Grouping, PARK_ID, REPLAY_ID, TaskId, Topology};
+use gale_proto::{Cause, DEAD_LETTER_SINK_ID, Grouping, REPLAY_ID, TaskId, Topology};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Row, Time};
 
@@ -40,7 +40,8 @@ impl Graph {
     ) -> Result<Vec<u8>, TaskError> {
         let node = &self.nodes[component];
         if let Some(first) = node.subscriptions[node.streams.len()].first() {
-            let delivery = letter.delivery.filter(|_| self.nodes[first.reader].id == PARK_ID);
+            let delivery =
+                letter.delivery.filter(|_| self.nodes[first.reader].id == DEAD_LETTER_SINK_ID);
             return Ok(Letter { delivery, ..*letter }.encode(Time::now()));
         }
         let help = if node.handles_dead_letters {
@@ -124,7 +125,7 @@ impl Graph {
             }
         }
         self.add_system_node(Node {
-            id: PARK_ID.into(),
+            id: DEAD_LETTER_SINK_ID.into(),
             inputs: vec![dead_letter::input()],
             ..Node::default()
         });

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gale_proto::{TaskVitals, Vitals};
+use gale_proto::{TaskMetricsReport, WorkerMetricsReport};
 use rustix::time::{ClockId, clock_gettime};
 
 /// Measures the worker's CPU use, and adds that to its tasks' metrics for each heartbeat.
@@ -19,11 +19,11 @@ impl WorkerMetrics {
         Self { last: Instant::now(), cpu_time: cpu_time(), beats: 0, cores }
     }
 
-    pub fn beat(&mut self, epoch: u64, tasks: Vec<TaskVitals>) -> Vitals {
+    pub fn beat(&mut self, epoch: u64, tasks: Vec<TaskMetricsReport>) -> WorkerMetricsReport {
         let (cpu_time, passed) = (cpu_time(), self.last.elapsed());
         let busy_cores = cpu_time.saturating_sub(self.cpu_time).div_duration_f64(passed);
         (self.last, self.cpu_time, self.beats) = (Instant::now(), cpu_time, self.beats + 1);
-        Vitals { epoch, beat: self.beats, tasks, busy_cores, cores: self.cores }
+        WorkerMetricsReport { epoch, beat: self.beats, tasks, busy_cores, cores: self.cores }
     }
 }
 

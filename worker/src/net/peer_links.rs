@@ -183,7 +183,7 @@ async fn greet(
     access: &Access,
     epoch: u64,
 ) -> Result<ExchangeClient<Link>, String> {
-    let channel = access.connect(&peer.address, transport::PEER_PATIENCE).await;
+    let channel = access.connect(&peer.address, transport::PEER_PING_TIMEOUT).await;
     let mut client = ExchangeClient::new(channel.map_err(|error| transport::cause(&error))?);
     let greeted = client.greet(Greeting { epoch, slot_id: peer.slot_id }).await;
     greeted.map(|_| client).map_err(|status| transport::cause(&status))

@@ -84,7 +84,7 @@ fn admit(request: Request<()>, secret: Option<&Token>) -> Result<Request<()>> {
         return Err(Status::unauthenticated("this port is for the workers of one topology"));
     }
     version::check(headers, "this worker")?;
-    request.extensions().get().into_iter().for_each(Caller::vouch);
+    request.extensions().get().into_iter().for_each(Caller::mark_authenticated);
     Ok(request)
 }
 

@@ -3,11 +3,11 @@
 
 use bytes::Bytes;
 use gale_operator::{
-    Bolt, Committer, Declaration, Description, Fault, Inputs, Kind, Opening, Operator, Output,
+    Bolt, Committer, Declaration, Description, Fault, Inputs, Kind, OpenContext, Operator, Output,
     async_trait,
 };
 use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Letters, Locator, transport};
+use gale_proto::{DeadLetterBatch, Locator, transport};
 use tokio::time::timeout;
 
 #[derive(Clone)]
@@ -21,13 +21,13 @@ pub struct DeadLetterSink {
 impl DeadLetterSink {
     async fn store(&self, rows: &[u8], time: Option<u64>) -> Result<(), Fault> {
         let retry = |cause: String| Fault::Retry(format!("cannot park dead letters: {cause}"));
-        let leader = timeout(transport::NIMBUS_PATIENCE, self.nimbus.leader()).await;
+        let leader = timeout(transport::NIMBUS_PING_TIMEOUT, self.nimbus.leader()).await;
         let leader = leader.map_err(|_| retry(self.nimbus.failures().to_string()))?;
-        let letters = Letters {
+        let letters = DeadLetterBatch {
             topology: self.topology.clone(),
             rows: Bytes::copy_from_slice(rows),
             time,
-            ..Letters::default()
+            ..DeadLetterBatch::default()
         };
         let parked = CoordinationClient::new(leader).park(letters).await;
         parked.map(drop).map_err(|status| retry(transport::cause(&status)))
@@ -40,7 +40,7 @@ impl Kind for DeadLetterSink {
         Description::default()
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         Ok(Operator::Bolt(Box::new(Self { staged: opening.stages.then(Vec::new), ..self.clone() })))
     }
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 use gale_operator::{Catalogue, Gate};
 use gale_proto::tls::TlsAcceptor;
 use gale_proto::{
-    Access, Findings, HEARTBEAT, Locator, Orders, Phase, Plan, Stage, WorkerReport, WorkerSlot,
+    Access, HEARTBEAT, Locator, Orders, Phase, Plan, ProbeResults, Stage, WorkerReport, WorkerSlot,
 };
 use prost::Message;
 use tokio::runtime::Handle;
@@ -93,7 +93,7 @@ struct Session {
     report: WorkerReport,
     /// Each report is whole, so only the latest need be sent.
     reports: watch::Sender<WorkerReport>,
-    findings: mpsc::Sender<Findings>,
+    findings: mpsc::Sender<ProbeResults>,
     metrics: WorkerMetrics,
     task_set: TaskSet,
     port: Option<Port>,
@@ -130,7 +130,7 @@ impl Session {
     }
 
     fn follow(&mut self, orders: Orders) {
-        let current = orders.current.as_ref().and_then(|blueprint| blueprint.plan.as_ref());
+        let current = orders.current.as_ref().and_then(|planned| planned.plan.as_ref());
         if let Some(plan) = current
             && let Some(prepared) = self.prepared.take_if(|prepared| prepared.epoch == plan.epoch)
         {
@@ -157,7 +157,7 @@ impl Session {
             }
         }
 
-        let next = orders.next.as_ref().and_then(|blueprint| blueprint.plan.as_ref());
+        let next = orders.next.as_ref().and_then(|planned| planned.plan.as_ref());
         if self.wanted == next.map(|plan| plan.epoch) {
             return;
         }
@@ -226,8 +226,10 @@ impl Session {
     /// Sends samples, spans and errors. They are only diagnostics, so they are dropped if Nimbus is
     /// too slow.
     fn send_findings(&self) {
-        let mut all =
-            Findings { topology: self.worker.worker_slot.topology.clone(), ..Findings::default() };
+        let mut all = ProbeResults {
+            topology: self.worker.worker_slot.topology.clone(),
+            ..ProbeResults::default()
+        };
         let mut bytes = 0;
         for mut found in self.task_set.take_findings() {
             bytes += found.encoded_len();
@@ -244,7 +246,7 @@ impl Session {
 
     fn send_report(&mut self) {
         if self.metrics.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
-            self.report.vitals =
+            self.report.metrics =
                 Some(self.metrics.beat(self.report.epoch, self.task_set.metrics()));
         }
         self.report.activity = self.task_set.activity();

@@ -46,7 +46,7 @@ impl ModuleFetcher<'_> {
             let cause = match fetch.await {
                 Ok(module) if gale_storage::hash(&module) == hash => return Ok(module),
                 Ok(_) => "it was damaged on the way here".into(),
-                Err(status) if transport::is_passing(&status) => transport::cause(&status),
+                Err(status) if transport::is_transient(&status) => transport::cause(&status),
                 Err(status) => {
                     return Err(format!("cannot get its module: {}; {HELP}", status.message()));
                 }

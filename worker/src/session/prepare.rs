@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use gale_operator::{Home, Operator};
-use gale_proto::{Blueprint, Orders, TaskId};
+use gale_proto::{Orders, PlannedTopology, TaskId};
 use gale_state::Budget;
 use tokio::task::JoinSet;
 
@@ -39,12 +39,12 @@ pub async fn prepare(
     state_bytes: Arc<AtomicU64>,
     compiling: Arc<AtomicUsize>,
 ) -> Result<Prepared, String> {
-    let Some(Blueprint { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
+    let Some(PlannedTopology { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
         return Err("Nimbus gave no plan".into());
     };
     let me = plan.workers.iter().position(|planned| planned.slot_id == worker.worker_slot.id);
     let me = me.ok_or("the plan has no place for this worker")?;
-    let graph = Arc::new(Graph::new(topology, plan, orders.parks));
+    let graph = Arc::new(Graph::new(topology, plan, orders.stores_dead_letters));
 
     let fetched = running.values().filter_map(fetched_for).collect();
     let modules =

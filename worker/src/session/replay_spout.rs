@@ -3,11 +3,13 @@
 use bytes::Bytes;
 use gale_operator::dead_letter::{self, Delivery};
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Next, Opening, Operator, Output, Positions, Spout,
+    Declaration, Description, Fault, Kind, Next, OpenContext, Operator, Output, Positions, Spout,
     Stamp, async_trait,
 };
 use gale_proto::coordination_client::CoordinationClient;
-use gale_proto::{Letters, Locator, REPLAY_ID, Replay, ReplayPosition, ReplayQuery, transport};
+use gale_proto::{
+    DeadLetterBatch, Locator, REPLAY_ID, Replay, ReplayPosition, ReplayQuery, transport,
+};
 use gale_tuple::abi::{Action, Anchors, Emit, Stream};
 use gale_tuple::{Field, Reader, Row, Token, Value, check_row, write};
 use prost::Message;
@@ -29,7 +31,7 @@ impl Kind for ReplayKind {
         Description::default()
     }
 
-    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, .. }: &OpenContext) -> Result<Operator, Fault> {
         Ok(Operator::Spout(Box::new(ReplaySpout {
             nimbus: self.nimbus.clone(),
             topology: setup.topology.clone(),
@@ -44,10 +46,10 @@ impl Kind for ReplayKind {
     }
 }
 
-type Batch = Result<Letters, String>;
+type Batch = Result<DeadLetterBatch, String>;
 
 async fn fetch(nimbus: &Locator, query: ReplayQuery, to: &Sender<Batch>) -> Result<(), String> {
-    let leader = timeout(transport::NIMBUS_PATIENCE, nimbus.leader()).await;
+    let leader = timeout(transport::NIMBUS_PING_TIMEOUT, nimbus.leader()).await;
     let client = CoordinationClient::new(leader.map_err(|_| nimbus.failures().to_string())?);
     let mut client = client.max_decoding_message_size(transport::MAX_MESSAGE_BYTES);
     let in_words = |status: tonic::Status| transport::cause(&status);
@@ -79,7 +81,7 @@ struct ReplaySpout {
     place: (u64, u64),
     batches: Option<(Receiver<Batch>, JoinSet<()>)>,
     /// What `ready` has heard from Nimbus.
-    arrived: Option<Result<Option<Letters>, String>>,
+    arrived: Option<Result<Option<DeadLetterBatch>, String>>,
     /// What is left of the present batch.
     rows: Bytes,
     /// Set if only the letter at this index of the current batch is to be replayed.

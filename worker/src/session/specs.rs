@@ -6,9 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gale_operator::key::owner_of_row;
-use gale_operator::{Code, Gate, Home, Kind, Opening, Role, Sandbox, Shell, Stateful, template};
-use gale_proto::{self as proto, Commit, Component, Grouping, Need, PARK_ID, TaskId, Topology};
-use gale_state::{Budget, Scope, SharedState, State};
+use gale_operator::{
+    Code, Gate, Home, Kind, OpenContext, Role, Sandbox, Shell, Stateful, template,
+};
+use gale_proto::{
+    self as proto, Commit, Component, DEAD_LETTER_SINK_ID, Grouping, Need, TaskId, Topology,
+};
+use gale_state::{Budget, Scope, State, TaskState};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
 
@@ -108,7 +112,7 @@ impl SpecBuilder<'_> {
         let settings = self.topology.open_settings(component, setup.options.clone());
         Ok(TaskSpec {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
-            opening: Opening { setup, code, shell, gate, stages, ..Opening::default() },
+            opening: OpenContext { setup, code, shell, gate, stages, ..OpenContext::default() },
             origin: Origin::Component(Box::new(settings)),
         })
     }
@@ -144,7 +148,7 @@ impl SpecBuilder<'_> {
         let state =
             State::new(task, bolt.parallelism, self.topology.key_groups, self.budget.clone());
         Some(Stateful {
-            state: SharedState::new(state),
+            state: TaskState::new(state),
             scopes: scopes.chain([timers]).collect(),
             timed_inputs: bolt.inputs.iter().map(|it| self.topology.has_event_time(it)).collect(),
             shape: bolt.state_shape.clone(),
@@ -164,7 +168,7 @@ impl SpecBuilder<'_> {
         let (topology, nimbus) = (self.topology.name.clone(), self.worker.nimbus.clone());
         let (component, streams) = (node.id.clone(), node.streams.clone());
         let setup = Setup { topology: topology.clone(), component, streams, ..Setup::default() };
-        let replay = self.replay.filter(|_| node.id != PARK_ID);
+        let replay = self.replay.filter(|_| node.id != DEAD_LETTER_SINK_ID);
         let kind: Arc<dyn Kind> = match replay {
             Some(id) => Arc::new(ReplayKind { id, nimbus }),
             None => Arc::new(DeadLetterSink { topology, nimbus, staged: None }),
@@ -173,7 +177,7 @@ impl SpecBuilder<'_> {
         let (streams, guarantee) = (node.streams.clone(), self.topology.guarantee());
         TaskSpec {
             kind,
-            opening: Opening { setup, stages, ..Opening::default() },
+            opening: OpenContext { setup, stages, ..OpenContext::default() },
             origin: Origin::System { replay, streams, guarantee },
         }
     }

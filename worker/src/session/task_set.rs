@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use gale_operator::{Operator, Positions};
 use gale_proto::{
-    Activity, Epoch, ErrorGroup, Findings, Orders, Phase, Plan, Probes, Snapshot, TaskId,
-    TaskVitals, WorkerReport,
+    Activity, Epoch, ErrorGroup, Orders, Phase, Plan, ProbeResults, Probes, Snapshot, TaskId,
+    TaskMetricsReport, WorkerReport,
 };
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -232,12 +232,12 @@ impl TaskSet {
     }
 
     /// What each task has sampled since this was last called.
-    pub fn take_findings(&self) -> impl Iterator<Item = Findings> {
+    pub fn take_findings(&self) -> impl Iterator<Item = ProbeResults> {
         let probes =
             self.epoch_state.as_ref().and_then(|epoch_state| epoch_state.probes.as_deref());
         let is_probed = probes.is_some_and(|probes| *probes != Probes::default());
         let all = self.members.values().map(|member| member.status.take_findings());
-        all.take(if is_probed { usize::MAX } else { 0 }).filter(|it| *it != Findings::default())
+        all.take(if is_probed { usize::MAX } else { 0 }).filter(|it| *it != ProbeResults::default())
     }
 
     /// Takes the errors since the last call. Past `MAX_ERRORS`, errors wait at their tasks for the
@@ -252,7 +252,7 @@ impl TaskSet {
         errors
     }
 
-    pub fn metrics(&self) -> Vec<TaskVitals> {
+    pub fn metrics(&self) -> Vec<TaskMetricsReport> {
         let now = Instant::now();
         self.members.values().map(|it| it.status.metrics(it.id, now)).collect()
     }

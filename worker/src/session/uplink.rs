@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::uplink::{Uplink, follow_leader};
-use gale_proto::{Findings, HEARTBEAT, Link, Locator, Orders, WorkerReport, transport};
+use gale_proto::{HEARTBEAT, Link, Locator, Orders, ProbeResults, WorkerReport, transport};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::WatchStream;
@@ -80,7 +80,7 @@ impl Uplink for WorkerUplink {
     }
 }
 
-pub async fn send_findings(nimbus: Locator, mut all: mpsc::Receiver<Findings>) {
+pub async fn send_findings(nimbus: Locator, mut all: mpsc::Receiver<ProbeResults>) {
     while let Some(findings) = all.recv().await {
         CoordinationClient::new(nimbus.leader().await).put_findings(findings).await.ok();
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gale_operator::{Bolt, Operator, Output};
 use gale_proto::{BlobName, BoltCheckpoint};
-use gale_state::{Clock, Fired};
+use gale_state::{Fired, TimerDomain};
 use gale_tuple::Time;
 
 use super::driver::{Driver, now};
@@ -143,8 +143,8 @@ async fn review(
     if let Some(state) = checkpointer.state() {
         let mut state = state.lock();
         state.check_budget().map_err(TaskError::Fatal)?;
-        deadlines.event_timer = state.next_timer(Clock::Event);
-        deadlines.timer = state.next_timer(Clock::Wall).map(|due| {
+        deadlines.event_timer = state.next_timer(TimerDomain::Event);
+        deadlines.timer = state.next_timer(TimerDomain::Wall).map(|due| {
             let wait = due.0.saturating_sub(Time::now().0).try_into();
             now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
         });
@@ -164,8 +164,8 @@ fn take_timers(checkpointer: Option<&Checkpointer>, which: Timers) -> Vec<Fired>
         return Vec::new();
     };
     match which {
-        Timers::Wall => state.take_timers(Clock::Wall, Time::now()),
-        Timers::Event(watermark) => state.take_timers(Clock::Event, watermark),
+        Timers::Wall => state.take_timers(TimerDomain::Wall, Time::now()),
+        Timers::Event(watermark) => state.take_timers(TimerDomain::Event, watermark),
         Timers::Last => state.take_last_timers(),
     }
 }

@@ -8,7 +8,7 @@ mod spout;
 
 use std::sync::Arc;
 
-use gale_operator::{Fault, Kind, Opening, Operator, Positions};
+use gale_operator::{Fault, Kind, OpenContext, Operator, Positions};
 use gale_proto::{Guarantee, OpenSettings};
 use gale_tuple::Value;
 use gale_tuple::abi::Stream;
@@ -20,7 +20,7 @@ use crate::error::TaskError;
 #[derive(Clone)]
 pub struct TaskSpec {
     pub kind: Arc<dyn Kind>,
-    pub opening: Opening,
+    pub opening: OpenContext,
     pub origin: Origin,
 }
 

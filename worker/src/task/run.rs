@@ -1,6 +1,6 @@
 //! The entry point of a task.
 
-use gale_operator::turns::give_way;
+use gale_operator::scheduling::yield_now;
 use gale_operator::{Operator, Positions};
 
 use super::TaskSpec;
@@ -32,7 +32,7 @@ pub async fn run(
     };
     let Err(error) = match operator {
         Operator::Spout(spout) => {
-            let flow = SpoutFlow::new(graph, id, spout.wants_settled(), now());
+            let flow = SpoutFlow::new(graph, id, spout.wants_acks(), now());
             let mut driver = Driver::new(flow, context, status);
             run_spout(spout, saved, &spec, &mut driver).await.inspect_err(|_| driver.send())
         }
@@ -50,7 +50,7 @@ pub async fn yield_after_call(driver: &mut Driver<impl Flow>) -> Result<(), Task
     driver.flow.advance(now())?;
     driver.send();
     driver.enter_state(WorkState::Starved);
-    give_way().await;
+    yield_now().await;
     driver.enter_working_state();
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, stdout};
 
 use gale_formats::{Columns, JsonLines, Writer};
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+    Declaration, Description, Fault, Kind, OpenContext, Operator, Options, async_trait,
 };
 
 use super::text_sink::{Stdout, TextSink};
@@ -18,7 +18,10 @@ impl Kind for ConsoleKind {
         Description { problems, commits_once: Some(false), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, stages, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, stages, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let writer: Box<dyn Writer> = match stdout().is_terminal() {
             true => Box::new(Columns::new(&setup.inputs)),
             false => Box::new(JsonLines::new(&setup.inputs)),

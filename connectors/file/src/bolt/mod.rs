@@ -15,7 +15,7 @@ use std::time::Duration;
 use gale_formats::parquet::ParquetWriter;
 use gale_formats::{Encoding, Format, refuse_options};
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, Opening, Operator, Options,
+    Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, OpenContext, Operator, Options,
     async_trait,
 };
 use gale_tuple::Value;
@@ -127,8 +127,8 @@ impl Kind for FileBoltKind {
         Description { files, commits_once, problems, ..Description::default() }
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
-        let Opening { setup, gate, is_resumed, stages, .. } = opening;
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
+        let OpenContext { setup, gate, is_resumed, stages, .. } = opening;
         let (Settings { path, format, encoding, has_header, if_exists, rolling }, options) =
             settings(&setup.options, setup.tasks);
         options.finish_opening()?;

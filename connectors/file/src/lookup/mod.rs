@@ -12,7 +12,7 @@ mod watch;
 use std::sync::Arc;
 
 use gale_operator::{
-    Declaration, Description, Fault, FileUse, Kind, Opening, Operator, Options, async_trait,
+    Declaration, Description, Fault, FileUse, Kind, OpenContext, Operator, Options, async_trait,
 };
 
 use self::bolt::LookupBolt;
@@ -39,7 +39,7 @@ impl Kind for LookupKind {
         found
     }
 
-    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, gate, .. }: &OpenContext) -> Result<Operator, Fault> {
         let mut options = Options::new("lookup", &setup.options);
         let settings = Settings::read(&mut options, &setup.inputs);
         options.finish_opening()?;

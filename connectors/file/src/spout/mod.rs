@@ -24,7 +24,7 @@ use std::path::Path;
 
 use gale_formats::{Decoding, Format};
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, FileUse, Kind, Opening, Operator, Options,
+    BestGuarantee, Declaration, Description, Fault, FileUse, Kind, OpenContext, Operator, Options,
     async_trait,
 };
 use gale_tuple::Value;
@@ -103,19 +103,19 @@ impl Kind for FileSpoutKind {
                 .collect(),
         };
         let why = "standard input cannot be read again, so what is under way at a crash is lost";
-        let ceiling = reads_stdin.then_some(Ceiling::AtMostOnce(why));
+        let best_guarantee = reads_stdin.then_some(BestGuarantee::AtMostOnce(why));
         Description {
             emits,
             files,
             patterns,
             reads_stdin,
-            ceiling,
+            best_guarantee,
             problems,
             ..Description::default()
         }
     }
 
-    async fn open(&self, opening: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {
         let opening = opening.clone();
         let spout = tokio::task::spawn_blocking(move || FileSpout::open(&opening)).await;
         Ok(Operator::Spout(Box::new(spout.map_err(|error| Fault::Fatal(error.to_string()))??)))

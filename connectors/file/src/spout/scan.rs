@@ -262,7 +262,12 @@ impl FileScan<'_> {
         self.position.cursor =
             Cursor { repetition, offset: offset + length + u64::from(has_newline), line: line + 1 };
         if self.stripes.wants(offset / STRIPE_BYTES, self.position.cursor) {
-            self.event_sender.add_too_large(line + 1, self.position.cursor, sample, too_large(length));
+            self.event_sender.add_too_large(
+                line + 1,
+                self.position.cursor,
+                sample,
+                too_large(length),
+            );
         }
         Ok(None)
     }

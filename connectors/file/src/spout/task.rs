@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use gale_formats::Format;
 use gale_operator::{
-    CaughtUp, Fault, Next, Opening, Output, PositionStore, Positions, RateLimiter, SplitChange,
+    CaughtUp, Fault, Next, OpenContext, Output, PositionStore, Positions, RateLimiter, SplitChange,
     Splitting, Spout, async_trait,
 };
 use tokio::sync::mpsc::error::TryRecvError;
@@ -63,8 +63,8 @@ pub struct FileSpout {
 }
 
 impl FileSpout {
-    pub fn open(opening: &Opening) -> Result<Self, Fault> {
-        let Opening { setup, gate, event_time_field, position_store, .. } = opening;
+    pub fn open(opening: &OpenContext) -> Result<Self, Fault> {
+        let OpenContext { setup, gate, event_time_field, position_store, .. } = opening;
         let (Settings { path, decoding, follows, repeat, limit, per_second }, options) =
             settings(&setup.options);
         options.finish_opening()?;

@@ -19,11 +19,11 @@ pub fn mask_bare_floats(text: &str) -> Option<String> {
 
 /// Turns text with a bare `NaN` or `Infinity` into valid JSON, from which [`row`](super::read::row)
 /// reads those floats back.
-pub fn mend_bare_floats(text: &str) -> String {
+pub fn fix_bare_floats(text: &str) -> String {
     replace_outside_strings(text, WORDS, STAND_INS)
 }
 
-/// Undoes [`mend_bare_floats`].
+/// Undoes [`fix_bare_floats`].
 pub fn restore_bare_floats(json: &str) -> Cow<'_, str> {
     match json.contains("1e9999") {
         true => replace_outside_strings(json, STAND_INS, WORDS).into(),

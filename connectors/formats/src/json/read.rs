@@ -9,7 +9,7 @@ use gale_tuple::{DecodeError, Field, MAX_DEPTH, RowError, Type, write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub use super::lax::mend_bare_floats;
+pub use super::lax::fix_bare_floats;
 use super::lax::restore_bare_floats;
 use crate::numeral;
 use crate::scan::position;

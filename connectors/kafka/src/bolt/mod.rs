@@ -17,7 +17,7 @@ mod sink;
 use gale_connector::sink::{SinkBolt, unique_name};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+    Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Problem, async_trait,
     suggest,
 };
 use gale_tuple::Value;
@@ -85,7 +85,10 @@ impl Kind for KafkaBoltKind {
         Description { problems, commits_once: Some(true), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, gate, stages, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let (Settings { connection, topic, encoding, parts, policy, on_lost_marker }, options) =
             settings(&setup.options, Stage::Opening);
         options.finish_opening()?;

@@ -20,7 +20,8 @@ use std::sync::Arc;
 
 use gale_formats::{Decoding, Format};
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+    BestGuarantee, Declaration, Description, Fault, Kind, OpenContext, Operator, Options,
+    async_trait,
 };
 use gale_tuple::Value;
 use gale_tuple::abi::Setup;
@@ -151,15 +152,18 @@ impl Kind for KafkaSpoutKind {
         let (settings, mut options) = settings(declared.options, Stage::Declared);
         let emits = settings.decoding.fields(declared.emits).map_err(|it| options.add(it)).ok();
         let why = "`on_gap: skip` passes over messages that were deleted before they were read";
-        let ceiling = settings.skips_gaps.then_some(Ceiling::AtMostOnce(why));
-        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
+        let best_guarantee = settings.skips_gaps.then_some(BestGuarantee::AtMostOnce(why));
+        Description { emits, best_guarantee, problems: options.finish(), ..Description::default() }
     }
 
     fn start_options(&self) -> &'static [&'static str] {
         &["start"]
     }
 
-    async fn open(&self, Opening { setup, gate, run, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, gate, run, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let (mut settings, options) = settings(&setup.options, Stage::Opening);
         options.finish_opening()?;
         settings.connection = settings.connection.through(gate)?;

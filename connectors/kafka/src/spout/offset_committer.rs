@@ -119,7 +119,7 @@ impl OffsetCommitter {
             }
             let Some(request) = &mut latest else { continue };
             let since = first_request_at.get_or_insert_with(Instant::now);
-            if request.safety != Safety::Settled || since.elapsed() > SAVED_BY {
+            if request.safety != Safety::Acked || since.elapsed() > SAVED_BY {
                 is_committed &= self.start_owner.take().is_none();
             }
             if request.waiter.is_none() && Instant::now() < due {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use gale_connector::{secret, settings, tls};
 use gale_formats::{Encoding, Format};
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, Hosts, Kind, Opening, Operator, Options, async_trait,
+    BestGuarantee, Declaration, Description, Fault, Hosts, Kind, OpenContext, Operator, Options,
+    async_trait,
 };
 use gale_tuple::Value;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -109,11 +110,19 @@ impl Kind for HttpBoltKind {
         let mut problems = options.finish();
         problems.extend(encoding.check(declared.inputs));
         let why = "a request that gets no answer, or is under way at a crash, is sent again";
-        let ceiling = Some(Ceiling::AtLeastOnce(why));
-        Description { problems, commits_once: Some(false), ceiling, ..Description::default() }
+        let best_guarantee = Some(BestGuarantee::AtLeastOnce(why));
+        Description {
+            problems,
+            commits_once: Some(false),
+            best_guarantee,
+            ..Description::default()
+        }
     }
 
-    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, gate, stages, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let (found, options) = read(&setup.options);
         options.finish_opening()?;
         let Settings { method, format, encoding, batch_size, timeout, .. } = found;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use gale_connector::{secret, settings};
 use gale_formats::{Decoding, Format};
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output,
-    Positions, Spout, async_trait,
+    BestGuarantee, Declaration, Description, Fault, Kind, Next, OpenContext, Operator, Options,
+    Output, Positions, Spout, async_trait,
 };
 use gale_tuple::Value;
 use tokio::sync::Mutex;
@@ -59,11 +59,11 @@ impl Kind for HttpSpoutKind {
         secret::refuse_written(&mut options, "token", token);
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
         let why = "a client that gets no 200 must send again, and Gale cannot tell that from a new request";
-        let ceiling = Some(Ceiling::AtLeastOnce(why));
-        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
+        let best_guarantee = Some(BestGuarantee::AtLeastOnce(why));
+        Description { emits, best_guarantee, problems: options.finish(), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, gate, .. }: &OpenContext) -> Result<Operator, Fault> {
         let (Settings { listen, decoding, token, limits }, options) =
             read(&setup.options, setup.tasks);
         options.finish_opening()?;
@@ -152,7 +152,7 @@ impl Spout for HttpSpout {
         self.handler.requests.arrival().await;
     }
 
-    fn wants_settled(&self) -> bool {
+    fn wants_acks(&self) -> bool {
         true
     }
 

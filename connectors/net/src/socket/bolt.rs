@@ -6,7 +6,8 @@ use std::time::Duration;
 use gale_connector::sink::Progress;
 use gale_formats::{Encoding, Format};
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, Kind, Opening, Operator, Options, async_trait,
+    BestGuarantee, Declaration, Description, Fault, Kind, OpenContext, Operator, Options,
+    async_trait,
 };
 use gale_tuple::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -41,11 +42,19 @@ impl Kind for SocketBoltKind {
         let problems = problems.collect();
         let why =
             "the peer acknowledges nothing, so a broken connection can lose lines or repeat them";
-        let ceiling = Some(Ceiling::AtMostOnce(why));
-        Description { problems, commits_once: Some(false), ceiling, ..Description::default() }
+        let best_guarantee = Some(BestGuarantee::AtMostOnce(why));
+        Description {
+            problems,
+            commits_once: Some(false),
+            best_guarantee,
+            ..Description::default()
+        }
     }
 
-    async fn open(&self, Opening { setup, gate, stages, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, gate, stages, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let (address, encoding, options) = read(&setup.options);
         options.finish_opening()?;
         let address = Address::required(address)?;

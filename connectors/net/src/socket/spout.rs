@@ -4,8 +4,8 @@ use gale_connector::settings;
 use gale_formats::{Decoder, Decoding, Extras, Format};
 use gale_operator::units::format_size;
 use gale_operator::{
-    Ceiling, Declaration, Description, Fault, Kind, Next, Opening, Operator, Options, Output,
-    Positions, Spout, async_trait,
+    BestGuarantee, Declaration, Description, Fault, Kind, Next, OpenContext, Operator, Options,
+    Output, Positions, Spout, async_trait,
 };
 use gale_tuple::abi::Anchors;
 use gale_tuple::{MAX_ROW_BYTES, Type, Value, write};
@@ -51,11 +51,11 @@ impl Kind for SocketSpoutKind {
         let emits = decoding.fields(declared.emits).map_err(|problem| options.add(problem)).ok();
         let why = "a client gets no acknowledgement, so lines are lost if the spout's worker dies \
                    or a drain runs out of time";
-        let ceiling = Some(Ceiling::AtMostOnce(why));
-        Description { emits, ceiling, problems: options.finish(), ..Description::default() }
+        let best_guarantee = Some(BestGuarantee::AtMostOnce(why));
+        Description { emits, best_guarantee, problems: options.finish(), ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, gate, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, gate, .. }: &OpenContext) -> Result<Operator, Fault> {
         let (Settings { listen, format, decoding, max_line }, options) =
             read(&setup.options, setup.tasks);
         options.finish_opening()?;

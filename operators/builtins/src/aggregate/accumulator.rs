@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use gale_operator::Place;
+use gale_operator::EventOrder;
 use gale_tuple::decimal::Fixed;
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, convert_number, write};
 
@@ -22,12 +22,12 @@ pub enum Accumulator {
     Moments(Box<Moments>),
     /// The value that `min`, `max`, `first` or `last` has chosen so far. It is empty before the
     /// first value.
-    Selected(Place, Vec<u8>),
+    Selected(EventOrder, Vec<u8>),
     /// `Numbers`, `Decimals` and `Items` keep every value, so they are read from their slices and
     /// are not merged for each window.
     Numbers(Vec<f64>),
     Decimals(Vec<Fixed>),
-    Items(Vec<(Place, Box<[u8]>)>),
+    Items(Vec<(EventOrder, Box<[u8]>)>),
     Sketch(Box<Sketch>),
 }
 
@@ -49,13 +49,13 @@ impl Accumulator {
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
             Function::Stddev => Self::Moments(Box::default()),
             Function::Min | Function::Max | Function::First | Function::Last => {
-                Self::Selected(Place::default(), Vec::new())
+                Self::Selected(EventOrder::default(), Vec::new())
             }
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::DecimalQuantile(_) => Self::Decimals(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
             Function::ApproxDistinct | Function::ApproxQuantile(_) | Function::TopK(_) => {
-                let null = || Self::Selected(Place::default(), Vec::new());
+                let null = || Self::Selected(EventOrder::default(), Vec::new());
                 Sketch::new(function).map_or_else(null, |sketch| Self::Sketch(sketch.into()))
             }
         }
@@ -64,7 +64,7 @@ impl Accumulator {
     /// Adds a value that is not null and that `function` accepts. Returns how many bytes the
     /// accumulator has grown by.
     #[inline]
-    pub fn add(&mut self, function: Function, value: &[u8], place: Place) -> usize {
+    pub fn add(&mut self, function: Function, value: &[u8], place: EventOrder) -> usize {
         let float = || Reader::new(value).read().unwrap_or(f64::NAN);
         match self {
             Self::Count(count) => *count += 1,
@@ -183,7 +183,7 @@ impl Accumulator {
     }
 
     /// Calls `change` on the place of each value that the accumulator keeps.
-    pub fn move_places(&mut self, change: impl Fn(&mut Place)) {
+    pub fn move_places(&mut self, change: impl Fn(&mut EventOrder)) {
         match self {
             Self::Selected(place, _) => change(place),
             Self::Items(items) => items.iter_mut().for_each(|(place, _)| change(place)),
@@ -268,7 +268,7 @@ impl Moments {
 /// Whether `new` replaces `held`. Between two tuples with the same place the encoded values decide,
 /// so that the order of arrival does not.
 #[inline]
-fn wins(function: Function, new: (Place, &[u8]), held: (Place, &[u8])) -> bool {
+fn wins(function: Function, new: (EventOrder, &[u8]), held: (EventOrder, &[u8])) -> bool {
     match function {
         Function::First => new < held,
         Function::Last => new > held,
@@ -282,11 +282,11 @@ fn read_fixed(reader: &mut Reader<'_>) -> Result<Fixed, DecodeError> {
     reader.read::<Decimal>()?.to_fixed().or(Err(DecodeError::NotADecimal))
 }
 
-fn save_placed(place: Place, value: &[u8], out: &mut Vec<u8>) {
+fn save_placed(place: EventOrder, value: &[u8], out: &mut Vec<u8>) {
     place.save(out);
     write::bytes(out, value);
 }
 
-fn load_placed(reader: &mut Reader<'_>) -> Result<(Place, Box<[u8]>), DecodeError> {
-    Ok((Place::load(reader)?, reader.read::<&[u8]>()?.into()))
+fn load_placed(reader: &mut Reader<'_>) -> Result<(EventOrder, Box<[u8]>), DecodeError> {
+    Ok((EventOrder::load(reader)?, reader.read::<&[u8]>()?.into()))
 }

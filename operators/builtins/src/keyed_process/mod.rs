@@ -7,9 +7,10 @@
 mod expiring_map;
 
 use gale_operator::{
-    Bolt, Fault, Inputs, Opening, Options, Output, Place, Stamp, TimedState, async_trait, key,
+    Bolt, EventOrder, Fault, Inputs, OpenContext, Options, Output, Stamp, TimedState, async_trait,
+    key,
 };
-use gale_state::{SharedState, State};
+use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, InputId, Stream};
 use gale_tuple::{DecodeError, Reader, Time};
 
@@ -97,7 +98,7 @@ impl KeyedProcessConfig {
     pub fn open(
         self,
         function: impl KeyedProcessFunction,
-        opening: &Opening,
+        opening: &OpenContext,
     ) -> Result<Box<dyn Bolt>, Fault> {
         let state = opening.state.as_ref().map(|stateful| stateful.state.clone());
         Ok(Box::new(KeyedProcessBolt {
@@ -123,7 +124,7 @@ impl StateValue for BufferedEvent {
     }
 
     fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { stamp: Place::load(reader)?.stamp(), row: reader.skip()?.into() })
+        Ok(Self { stamp: EventOrder::load(reader)?.stamp(), row: reader.skip()?.into() })
     }
 
     fn bytes(&self) -> usize {
@@ -135,7 +136,7 @@ struct KeyedProcessBolt<F> {
     function: F,
     config: KeyedProcessConfig,
     late: LateHandler,
-    state: SharedState,
+    state: TaskState,
     closed: ClosedTime,
 }
 

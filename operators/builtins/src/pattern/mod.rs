@@ -9,7 +9,7 @@ mod nfa_state;
 mod steps;
 
 use gale_expr::{Activation, Environment, Projection};
-use gale_operator::{Bolt, Fault, Opening, Options, Output, Stamp};
+use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Stream;
 use gale_tuple::{DecodeError, Field, Reader, Time, Type, Value, write};
@@ -127,7 +127,7 @@ impl BuiltinBolt for Pattern {
         Some(state_descriptor)
     }
 
-    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         let (id, is_dropped_read) =
             (opening.setup.component.clone(), has_reader(&opening.setup, DROPPED));
         self.config.clone().open(Self { id, is_dropped_read, ..self }, opening)

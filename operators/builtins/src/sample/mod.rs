@@ -3,7 +3,7 @@
 mod reservoir;
 
 use gale_operator::{
-    Bolt, Fault, Inputs, Opening, Options, Output, Problem, async_trait, key, suggest,
+    Bolt, Fault, Inputs, OpenContext, Options, Output, Problem, async_trait, key, suggest,
 };
 use gale_tuple::abi::Offspring;
 use gale_tuple::{Field, Value};
@@ -72,7 +72,7 @@ impl BuiltinBolt for Sample {
         Some(reservoirs.state_descriptor(&self.fields))
     }
 
-    fn open(self, opening: &Opening) -> Result<Box<dyn Bolt>, Fault> {
+    fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         match self.method {
             Method::Bernoulli(share) => {
                 Ok(Box::new(Bernoulli { draw_input: u64::from(opening.setup.task) << 48, ..share }))

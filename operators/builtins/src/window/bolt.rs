@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-use gale_operator::{Bolt, Fault, Inputs, Output, Place, Stamp, TimedState, async_trait};
-use gale_state::SharedState;
+use gale_operator::{Bolt, EventOrder, Fault, Inputs, Output, Stamp, TimedState, async_trait};
+use gale_state::TaskState;
 use gale_tuple::abi::{Action, Anchors, InputId, Setup};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
@@ -34,7 +34,7 @@ pub struct WindowBolt {
     fields: Vec<Field>,
     /// For each input, the indexes of its key fields.
     by: Vec<Vec<usize>>,
-    state: SharedState,
+    state: TaskState,
     /// Counts tuples, to order those that have the same arrival time.
     arrivals: i64,
 }
@@ -45,7 +45,7 @@ impl WindowBolt {
         setup: &Setup,
         fields: Vec<Field>,
         by: Vec<Vec<usize>>,
-        state: SharedState,
+        state: TaskState,
     ) -> Self {
         Self {
             late: LateHandler::new(settings.late, setup),
@@ -159,7 +159,7 @@ fn argument<'a>(
 fn add<'a>(
     accumulators: &mut [Accumulator],
     settings: &Settings,
-    place: Place,
+    place: EventOrder,
     mut argument: impl FnMut(&Aggregate) -> Cow<'a, [u8]>,
 ) -> usize {
     let all = accumulators.iter_mut().zip(&settings.aggregates);
@@ -244,7 +244,8 @@ impl Bolt for WindowBolt {
                 };
                 self.store.count(key, add, Anchors::One(id), out);
             } else if self.store.close_overlapping(key, time, out) {
-                let arrival = Place { time: now, sequence: self.arrivals, ..Place::default() };
+                let arrival =
+                    EventOrder { time: now, sequence: self.arrivals, ..EventOrder::default() };
                 let place = if uses_event_time { stamp.place() } else { arrival };
                 self.store.add(key, time, |accumulators, settings| {
                     add(accumulators, settings, place, argument)

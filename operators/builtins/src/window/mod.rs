@@ -18,7 +18,7 @@ mod two_stacks;
 mod zone;
 
 use gale_operator::{
-    Declaration, Description, Fault, Kind, Opening, Operator, Options, Problem, async_trait,
+    Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Problem, async_trait,
 };
 use gale_state::Scope;
 use gale_tuple::abi::Stream;
@@ -41,7 +41,7 @@ impl Kind for WindowKind {
         }
         let (mut options, fields) =
             (Options::new("window", declared.options), common_fields(declared.inputs));
-        let is_timed = declared.readings.iter().all(|reading| reading.has_event_time);
+        let is_timed = declared.groupings.iter().all(|grouping| grouping.has_event_time);
         let settings = Settings::read(&mut options, &fields, is_timed);
         let mut problems = options.finish();
         check_inputs(declared, &mut problems);
@@ -56,7 +56,10 @@ impl Kind for WindowKind {
         }
     }
 
-    async fn open(&self, Opening { setup, state, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, state, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let lacking = || Fault::Fatal("it was opened with no state or no options".into());
         // The last input of a stateful bolt carries its timers, which `window` does not use.
         let (stateful, (_, inputs)) =
@@ -86,21 +89,21 @@ impl Kind for WindowKind {
 fn check_inputs(declared: &Declaration<'_>, problems: &mut Vec<Problem>) {
     let mut refuse =
         |message: &str, help: &str| problems.push(Problem::at(&["inputs"], message, help));
-    let readings = declared.readings;
+    let groupings = declared.groupings;
     if !have_same_names(declared.inputs) {
         refuse(
             "the inputs of a window must have the same fields",
             "give them the same `emits`, in the same order",
         );
-    } else if readings.windows(2).any(|pair| pair[0].by != pair[1].by) {
+    } else if groupings.windows(2).any(|pair| pair[0].by != pair[1].by) {
         refuse("the inputs of a window must have the same key", "give each the same `by`");
-    } else if readings.iter().any(|it| it.grouping == "partial-key") {
+    } else if groupings.iter().any(|it| it.grouping == "partial-key") {
         refuse(
             "`partial-key` would divide a key's window between two tasks",
             "write `grouping: fields`",
         );
     } else if declared.tasks > 1
-        && readings.iter().any(|it| !matches!(it.grouping, "fields" | "global"))
+        && groupings.iter().any(|it| !matches!(it.grouping, "fields" | "global"))
     {
         let help = "remove `parallelism`, or read with `grouping: fields` and `by`";
         problems.push(Problem::at(&["parallelism"], "a window over all tuples has one task", help));
@@ -108,9 +111,9 @@ fn check_inputs(declared: &Declaration<'_>, problems: &mut Vec<Problem>) {
 }
 
 fn check_needs(declared: &Declaration<'_>, settings: &Settings, problems: &mut Vec<Problem>) {
-    let mut inputs = declared.inputs.iter().zip(declared.readings);
+    let mut inputs = declared.inputs.iter().zip(declared.groupings);
     if settings.uses_event_time
-        && let Some((input, _)) = inputs.find(|(_, reading)| !reading.has_event_time)
+        && let Some((input, _)) = inputs.find(|(_, grouping)| !grouping.has_event_time)
     {
         let message = format!("the window goes by event time, but `{}` has none", input.source);
         let help =
@@ -137,7 +140,7 @@ fn output_fields(
     problems: &mut Vec<Problem>,
 ) -> Vec<Field> {
     let mut fields: Vec<Field> =
-        declared.readings[0].by.iter().map(|&it| input[it].clone()).collect();
+        declared.groupings[0].by.iter().map(|&it| input[it].clone()).collect();
     // A window that reads another window may have the bounds of that upstream window in its key.
     for field in fields.iter_mut().filter(|it| ["window_start", "window_end"].contains(&&*it.name))
     {

@@ -4,7 +4,7 @@
 //! tuple's arguments to the aggregates are kept, so that an update may change the other fields of
 //! the input.
 
-use gale_operator::{Lineage, Place};
+use gale_operator::{EventOrder, Lineage};
 use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
@@ -58,7 +58,7 @@ impl ReorderBuffer {
         Self(ExpiringMap::new(MAP_ID))
     }
 
-    pub fn push(&mut self, key: &[u8], place: Place, arguments: &[u8]) {
+    pub fn push(&mut self, key: &[u8], place: EventOrder, arguments: &[u8]) {
         let name = EntryKey { key: key.into(), time: place.time, serial: place.sequence };
         let mut siblings = self.0.take(&name).map(|(_, it)| it).unwrap_or_default();
         siblings.push(place.lineage, arguments);
@@ -72,13 +72,17 @@ impl ReorderBuffer {
 
     /// Removes the first group of siblings. Returns their key, and each one's place and arguments,
     /// in order.
-    pub fn take_next(&mut self) -> Option<(Key, impl Iterator<Item = (Place, Arguments)> + use<>)> {
+    pub fn take_next(
+        &mut self,
+    ) -> Option<(Key, impl Iterator<Item = (EventOrder, Arguments)> + use<>)> {
         let (EntryKey { key, time, serial: sequence }, _, Siblings { mut tuples, .. }) =
             self.0.take_next()?;
         tuples.sort_unstable();
         Some((
             key,
-            tuples.into_iter().map(move |(lineage, it)| (Place { time, sequence, lineage }, it)),
+            tuples
+                .into_iter()
+                .map(move |(lineage, it)| (EventOrder { time, sequence, lineage }, it)),
         ))
     }
 

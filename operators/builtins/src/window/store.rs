@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::hint::black_box;
 use std::ops::Range;
 
-use gale_operator::{Output, Place, Stamp, key};
+use gale_operator::{EventOrder, Output, Stamp, key};
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Reader, Time, write};
 use hashbrown::HashTable;
@@ -130,7 +130,7 @@ impl WindowStore {
     pub fn count(
         &mut self,
         key: HashedKey<'_>,
-        add: impl FnOnce(&mut [Accumulator], &Settings, Place) -> usize,
+        add: impl FnOnce(&mut [Accumulator], &Settings, EventOrder) -> usize,
         anchors: Anchors,
         out: &mut Output,
     ) {
@@ -138,7 +138,7 @@ impl WindowStore {
         let (before, time) = (windows.bytes, windows.count + count_offset(settings));
         windows.count += 1;
         windows.add(time, settings, |accumulators| {
-            add(accumulators, settings, Place { time, ..Place::default() })
+            add(accumulators, settings, EventOrder { time, ..EventOrder::default() })
         });
         if let Some(window) = windows.next_window(settings.assigner).filter(|it| it.end == time + 1)
         {

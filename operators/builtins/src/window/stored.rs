@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 
-use gale_operator::Place;
+use gale_operator::EventOrder;
 use gale_state::State;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
@@ -104,7 +104,7 @@ pub fn load(store: &mut WindowStore, state: &State) -> Result<(), DecodeError> {
 
 /// Under `time: arrival`, a window of `size: all` numbers its tuples from `ALL`. After an update to
 /// event time, those tuples must sort before every tuple that follows.
-fn before_event_times(place: &mut Place) {
+fn before_event_times(place: &mut EventOrder) {
     if place.time >= ALL {
         place.time += MIN_TIME - ALL;
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::testing::{Component, feed_stamped};
 use gale_operator::{Bolt, Catalogue, Output, Role, Stamp, key};
-use gale_state::{Budget, SharedState, State};
+use gale_state::{Budget, State, TaskState};
 use gale_tuple::abi::Action;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};
 
@@ -16,7 +16,7 @@ pub const SECOND: i64 = 1_000_000;
 pub struct Rig {
     kind: &'static str,
     pub component: Component,
-    pub tasks: Vec<(Box<dyn Bolt>, SharedState)>,
+    pub tasks: Vec<(Box<dyn Bolt>, TaskState)>,
     /// Each key group's segments, oldest first.
     pub stored: BTreeMap<u32, Vec<Vec<u8>>>,
     pub rows: Vec<Vec<Value>>,
@@ -75,7 +75,7 @@ impl Rig {
             for (group, chain) in &self.stored {
                 chain.iter().for_each(|records| state.load(*group, records).unwrap());
             }
-            let state = SharedState::new(state);
+            let state = TaskState::new(state);
             let component =
                 Component { state: Some(state.clone()), task, tasks, ..self.component.clone() };
             let bolt =

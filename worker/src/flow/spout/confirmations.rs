@@ -24,7 +24,7 @@ impl Confirmations {
             return self.acked.take().map(|(positions, _)| (positions, Safety::Last));
         }
         let (positions, was_told) = self.acked.as_mut()?;
-        (!std::mem::replace(was_told, true)).then(|| (positions.clone(), Safety::Settled))
+        (!std::mem::replace(was_told, true)).then(|| (positions.clone(), Safety::Acked))
     }
 
     pub fn snapshot(&mut self, id: u64, positions: Positions, has_ended: bool) {
@@ -56,7 +56,7 @@ mod tests {
     fn acked_positions_are_told_once_and_again_at_the_end() {
         let mut due = Confirmations::default();
         due.note_acked(at(1));
-        assert_eq!(due.take_acked(false), Some((at(1), Safety::Settled)));
+        assert_eq!(due.take_acked(false), Some((at(1), Safety::Acked)));
         assert_eq!(due.take_acked(false), None);
         assert_eq!(due.take_acked(true), Some((at(1), Safety::Last)));
         assert_eq!(due.take_acked(true), None);

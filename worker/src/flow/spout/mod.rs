@@ -112,9 +112,9 @@ pub struct SpoutFlow {
 }
 
 impl SpoutFlow {
-    pub fn new(graph: Arc<Graph>, task: TaskId, wants_settled: bool, now: Instant) -> Self {
+    pub fn new(graph: Arc<Graph>, task: TaskId, wants_acks: bool, now: Instant) -> Self {
         let mut out = Outbound::new(graph, task, fastrand::u64(..), now);
-        out.roots.outcomes = wants_settled.then(AckedAndFailed::default);
+        out.roots.outcomes = wants_acks.then(AckedAndFailed::default);
         Self {
             state: first_state(&out),
             out,

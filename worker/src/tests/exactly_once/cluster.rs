@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gale_operator::Gate;
 use gale_proto::{
-    Access, BlobName, Blueprint, Checkpoint, Locator, Orders, Phase, Plan, PlannedWorker,
+    Access, BlobName, Checkpoint, Locator, Orders, Phase, Plan, PlannedTopology, PlannedWorker,
     ProgressRecord, Snapshot, Topology, WorkerReport, WorkerSlot,
 };
 use gale_spec::{AnyModule, Source};
@@ -164,8 +164,10 @@ impl Cluster {
         let tasks = self.topology.task_ranges().into_iter().flatten().collect();
         let workers = vec![PlannedWorker { tasks, ..PlannedWorker::default() }];
         let plan = Plan { epoch: self.epoch, workers, ..Plan::default() };
-        let next =
-            Some(Blueprint { topology: Some(self.topology.clone()), plan: Some(plan.clone()) });
+        let next = Some(PlannedTopology {
+            topology: Some(self.topology.clone()),
+            plan: Some(plan.clone()),
+        });
         let positions: BTreeMap<_, _> = self.progress.positions.clone();
         let orders = Orders { next, positions, ..Orders::default() };
         let (running, bytes) = (self.task_set.specs(), self.task_set.state_bytes.clone());

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use gale_operator::{
     Bolt, Catalogue, CaughtUp, Committer, Declaration, Description, Fault, Inputs, Kind, Next,
-    Opening, Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState,
+    OpenContext, Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState,
     Splitting, Spout, async_trait,
 };
 use gale_tuple::abi::{Anchors, Offspring};
@@ -44,7 +44,7 @@ impl Kind for Simulated {
         Description { emits, commits_once, ..Description::default() }
     }
 
-    async fn open(&self, Opening { setup, .. }: &Opening) -> Result<Operator, Fault> {
+    async fn open(&self, OpenContext { setup, .. }: &OpenContext) -> Result<Operator, Fault> {
         let external = self.1.clone();
         Ok(match self.0 {
             "log" => {
