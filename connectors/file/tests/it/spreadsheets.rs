@@ -110,14 +110,15 @@ async fn a_file_with_one_character_of_windows_1252_is_read_as_that() {
     }
 }
 
-/// The last row alone has too few letters to tell its encoding by.
 #[tokio::test]
-async fn the_start_of_a_file_decides_the_encoding_of_its_records() {
+async fn a_record_in_another_script_is_not_garbled_amid_windows_1252() {
     let names = ["Müller", "São João", "Île-de-France", "12 € Šárka"];
     let text = format!("shop_name\r\n{}\r\n", names.join("\r\n"));
-    let bytes = encoding_rs::WINDOWS_1252.encode(&text).0;
+    let russian = encoding_rs::WINDOWS_1251.encode("Магазин\r\nИван\r\n").0;
+    let bytes = [encoding_rs::WINDOWS_1252.encode(&text).0, russian].concat();
     let found = read("t.csv", &bytes, &[], &FIELDS[..1]).await.unwrap();
     assert_eq!(found.rows, names.map(|name| [Value::from(name)]));
+    assert_eq!(found.unreadable.len(), 2);
 }
 
 #[tokio::test]

@@ -6,7 +6,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use gale_operator::Options;
 use gale_tuple::{MAX_DEPTH, Type};
@@ -26,8 +25,6 @@ pub struct TextDecoder {
     stated: Option<&'static Encoding>,
     /// Whether a record that is not UTF-8 may be Windows-1252, as spreadsheets save.
     may_be_western: bool,
-    /// The likeliest encoding of the file's start, if the start has text that is not UTF-8.
-    detected: Option<&'static Encoding>,
     has_warned: Arc<AtomicBool>,
     /// Whether the file has shown that it is UTF-8, so that another `encoding` would garble it.
     has_utf8: bool,
@@ -49,7 +46,6 @@ impl TextDecoder {
         Self {
             stated,
             may_be_western: false,
-            detected: None,
             has_warned: Arc::default(),
             has_utf8: false,
             is_utf16: stated.is_some_and(is_utf16),
@@ -92,7 +88,6 @@ impl TextDecoder {
         }
         self.has_utf8 = has_utf8(head);
         self.may_be_western = has_fields && self.stated.is_none() && !self.has_utf8;
-        self.detected = (self.may_be_western && !head.is_ascii()).then(|| detect(head));
     }
 
     #[inline]
@@ -116,8 +111,7 @@ impl TextDecoder {
         if self.replaces {
             return Ok(String::from_utf8_lossy(bytes));
         }
-        let is_western = || self.detected.unwrap_or_else(|| detect(bytes)) == WINDOWS_1252;
-        if !self.may_be_western || has_utf8(bytes) || !is_western() {
+        if !self.may_be_western || !looks_western(bytes) {
             let is_utf8 = self.stated.is_some() || self.has_utf8 || has_utf8(bytes);
             let other = if is_utf8 { "" } else { ", and `encoding` reads other text" };
             let (number, byte) = (at + 1, bytes[at]);
@@ -182,12 +176,17 @@ fn has_utf8(bytes: &[u8]) -> bool {
     !bytes.is_ascii() && bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii())
 }
 
-/// The likeliest encoding of text that is not UTF-8. The detector is told to expect a Western
-/// region, because without one it takes `£5` in a short file for `Ł5`.
-fn detect(bytes: &[u8]) -> &'static Encoding {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    detector.guess(Some(b"uk"), Utf8Detection::Deny)
+/// Whether a record that is not UTF-8 can be read as Windows-1252. Western text has few accents in
+/// a row, where other scripts have whole words of such bytes.
+///
+/// `chardetng` cannot take this test's place, because a record is too short for statistics. Told to
+/// expect a Western region, it takes `Иван` in Windows-1251 for Windows-1252, which would garble the
+/// name in silence. Without that hint it takes `£5` for `Ł5`.
+fn looks_western(bytes: &[u8]) -> bool {
+    let is_unassigned = |byte: &u8| [0x81, 0x8d, 0x8f, 0x90, 0x9d].contains(byte);
+    !has_utf8(bytes)
+        && !bytes.iter().any(is_unassigned)
+        && bytes.split(u8::is_ascii).all(|run| run.len() <= 3)
 }
 
 #[inline]
