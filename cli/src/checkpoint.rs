@@ -1,6 +1,6 @@
 //! Downloads a topology's latest checkpoint, and uploads a savepoint's blobs to a cluster.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use gale_operator::position_blobs;
-use gale_proto::{BlobQuery, Savepoint, SavepointQuery, transport};
+use gale_proto::{Blob, BlobQuery, PartList, Savepoint, SavepointQuery, transport};
 use gale_storage::{MAX_BLOB_BYTES, decode_blob, savepoint};
 use tonic::{Code, Response};
 
@@ -22,6 +22,8 @@ const MAX_ATTEMPTS: usize = 20;
 /// A checkpoint whose blobs have all been copied to a temporary file on this machine.
 pub struct Download {
     pub savepoint: Savepoint,
+    /// The savepoint's blobs, in the order of its file.
+    pub names: Vec<String>,
     spool: File,
     /// Where each blob is in `spool`.
     offsets: HashMap<String, u64>,
@@ -38,36 +40,44 @@ impl Download {
     ) -> anyhow::Result<Self> {
         let spool = tempfile::tempfile_in(folder)
             .with_context(|| format!("cannot write in {}", folder.display()))?;
-        let (mut download, mut missing) =
-            (Self { savepoint: Savepoint::default(), spool, offsets: HashMap::new() }, None);
+        let ((savepoint, names, offsets), mut missing) = (Default::default(), None);
+        let mut download = Self { savepoint, names, spool, offsets };
         for _ in 0..MAX_ATTEMPTS {
             download.savepoint =
                 client.call(async |mut it| it.get_savepoint(query.clone()).await).await?;
             narrow(&mut download.savepoint)?;
-            if let Some(blob) = missing.filter(|blob| blobs_of(&download.savepoint).contains(blob))
-            {
-                bail!("the blob {blob} of its last checkpoint is missing from storage");
-            }
-            missing = download.fetch(client, &query.name).await?;
-            if missing.is_none() {
+            let Some(blob) = download.fetch(client, &query.name).await? else {
                 return Ok(download);
+            };
+            if missing.replace(blob.clone()).as_ref() == Some(&blob) {
+                bail!("the blob {blob} of its last checkpoint is missing from storage");
             }
         }
         bail!("its state changes faster than it can be read from here; `gale deactivate` it first")
     }
 
     /// Returns a blob's bytes as they are in storage, not decoded.
-    pub fn blob(&mut self, name: &str) -> anyhow::Result<Bytes> {
+    pub fn bytes(&mut self, name: &str) -> anyhow::Result<Bytes> {
         self.spool
             .seek(SeekFrom::Start(*self.offsets.get(name).context("a blob was not fetched")?))?;
         Ok(savepoint::read_piece(&mut self.spool)?)
     }
 
+    pub fn blob(&mut self, name: &str) -> anyhow::Result<Blob> {
+        decode_blob(name, &self.bytes(name)?).map_err(|cause| anyhow!(cause))
+    }
+
     /// Fetches the blobs that are still missing. Stops at the first blob that storage no longer
     /// has, and returns its name.
     async fn fetch(&mut self, client: &Client, topology: &str) -> anyhow::Result<Option<String>> {
-        for name in blobs_of(&self.savepoint) {
+        let mut order = BlobOrder::of(&self.savepoint);
+        self.names.clear();
+        while let Some(name) = order.next() {
+            self.names.push(name.clone());
             if self.offsets.contains_key(&name) {
+                if order.lists.contains_key(&name) {
+                    order.note(self.blob(&name)?);
+                }
                 continue;
             }
             let query = BlobQuery { topology: topology.into(), name: name.clone() };
@@ -78,10 +88,10 @@ impl Download {
                 ))),
             });
             let Some(bytes) = found.await? else { return Ok(Some(name)) };
-            decode_blob(&name, &bytes).map_err(|cause| {
+            order.note(decode_blob(&name, &bytes).map_err(|cause| {
                 anyhow!("cannot read the blob {name} of its last checkpoint: {cause}")
-            })?;
-            self.offsets.insert(name, self.spool.stream_position()?);
+            })?);
+            self.offsets.insert(name, self.spool.seek(SeekFrom::End(0))?);
             savepoint::write_piece(&mut self.spool, &bytes)
                 .context("cannot keep the checkpoint here")?;
         }
@@ -89,19 +99,47 @@ impl Download {
     }
 }
 
-/// The names of a savepoint's blobs in the order of its file: first the checkpoint's, and then
-/// those that source positions refer to.
-pub fn blobs_of(savepoint: &Savepoint) -> Vec<String> {
-    let positions = savepoint.positions.values().flat_map(|spout| spout.splits.values());
-    let of_positions = BTreeSet::from_iter(positions.flat_map(|it| position_blobs(it)));
-    let of_checkpoint = savepoint.checkpoint.iter().flat_map(|it| it.blobs()).map(String::from);
-    of_checkpoint.chain(of_positions).collect()
+/// The names of a savepoint's blobs in the order of its file: first the checkpoint's, then those
+/// that source positions refer to, and then those of each list, which are known once it is read.
+struct BlobOrder {
+    queue: VecDeque<String>,
+    seen: HashSet<String>,
+    /// The key groups that are wanted of each list.
+    lists: HashMap<String, Vec<u32>>,
+}
+
+impl BlobOrder {
+    fn of(savepoint: &Savepoint) -> Self {
+        let positions = savepoint.positions.values().flat_map(|spout| spout.splits.values());
+        let of_positions = BTreeSet::from_iter(positions.flat_map(|it| position_blobs(it)));
+        let of_checkpoint = savepoint.checkpoint.iter().flat_map(|it| it.blobs()).map(String::from);
+        let bolts = savepoint.checkpoint.iter().flat_map(|it| it.bolts.values());
+        let lists = bolts.flat_map(|bolt| &bolt.parts).filter(|part| part.is_list);
+        Self {
+            queue: of_checkpoint.chain(of_positions).collect(),
+            seen: HashSet::new(),
+            lists: lists.map(|part| (part.blob.clone(), part.groups.clone())).collect(),
+        }
+    }
+
+    fn next(&mut self) -> Option<String> {
+        std::iter::from_fn(|| self.queue.pop_front()).find(|name| self.seen.insert(name.clone()))
+    }
+
+    fn note(&mut self, blob: Blob) {
+        if let Some((list, groups)) = blob.list.zip(self.lists.get(&blob.name)) {
+            let mut wanted = PartList::default();
+            wanted.add(list, groups);
+            self.queue.extend(wanted.blobs().map(String::from));
+        }
+    }
 }
 
 /// A savepoint file whose blobs have all been read and verified.
 pub struct Upload<'a> {
     pub savepoint: Savepoint,
     path: &'a Path,
+    names: Vec<String>,
 }
 
 impl<'a> Upload<'a> {
@@ -109,11 +147,13 @@ impl<'a> Upload<'a> {
         let checked = || {
             let mut file = BufReader::new(File::open(path)?);
             let savepoint = savepoint::read_head(&mut file)?;
-            for name in blobs_of(&savepoint) {
-                decode_blob(&name, &savepoint::read_piece(&mut file)?)
-                    .map_err(|cause| anyhow!("in the blob {name}, {cause}"))?;
+            let (mut order, mut names) = (BlobOrder::of(&savepoint), Vec::new());
+            while let Some(name) = order.next() {
+                let blob = decode_blob(&name, &savepoint::read_piece(&mut file)?);
+                order.note(blob.map_err(|cause| anyhow!("in the blob {name}, {cause}"))?);
+                names.push(name);
             }
-            anyhow::Ok(Self { savepoint, path })
+            anyhow::Ok(Self { savepoint, path, names })
         };
         checked().map_err(|error| {
             Usage(format!("cannot read the savepoint {}: {error}", path.display()))
@@ -122,7 +162,8 @@ impl<'a> Upload<'a> {
 
     pub async fn send(&self, client: &Client, topology: &str) -> anyhow::Result<()> {
         let mut file = BufReader::new(File::open(self.path)?);
-        for name in blobs_of(&savepoint::read_head(&mut file)?) {
+        savepoint::read_head(&mut file)?;
+        for name in &self.names {
             let (name, bytes) = (
                 name.parse().map_err(|it: String| anyhow!(it))?,
                 savepoint::read_piece(&mut file)?,

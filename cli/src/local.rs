@@ -12,6 +12,7 @@ use gale_nimbus::{AuthConfig, Nimbus, Settings};
 use gale_operator::{Catalogue, Gate};
 use gale_proto::{Listener, Locator, Offer, Token, Verdict, WorkerSlot, transport, version};
 use gale_spec::MAX_WORKERS;
+use gale_state::StateBackend;
 use gale_storage::Storage;
 use gale_supervisor::{Supervisor, Workers};
 use gale_worker::Worker;
@@ -31,8 +32,8 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// Nimbus keeps its store in `data_dir` and checkpoints under `blobs`. Either is in memory if
-    /// it is `None`.
+    /// Nimbus keeps its store in `data_dir`, or else in memory. Checkpoints and spilled state go
+    /// under `blobs`, which only a topology without `exactly-once` may lack.
     pub async fn start(
         catalogue: Catalogue,
         data_dir: Option<&Path>,
@@ -83,7 +84,10 @@ impl LocalCluster {
                 exists: true,
             }),
         };
+        let state_folder = blobs.map(|folder| folder.join("spilled-state")).unwrap_or_default();
+        blobs.inspect(|_| StateBackend::clear_leftovers(&state_folder));
         let worker = Worker {
+            state_folder,
             worker_slot: WorkerSlot::default(),
             nimbus: locator.clone(),
             catalogue,

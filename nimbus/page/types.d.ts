@@ -40,6 +40,9 @@ declare namespace Api {
     checkpoint: { id: number; age_seconds: number; duration_seconds: number | null } | null;
     state_bytes: number;
     state_budget: number;
+    state_disk_bytes: number;
+    state_hit_rate: number | null;
+    restore_progress: number | null;
     workers: Worker[];
   }
 
@@ -173,6 +176,7 @@ declare namespace Api {
     watermark_lag_seconds: number | null;
     checkpoint_seconds: number | null;
     state_bytes: number;
+    state_disk_bytes: number;
   }
 
   interface ErrorGroup {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use gale_proto::BlobName;
-use gale_storage::{Storage, StorageError};
+use gale_storage::{Storage, StorageError, decode_blob};
 use tokio::time::{sleep, timeout_at};
 
 use crate::cluster::Cluster;
@@ -63,7 +63,7 @@ pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
 }
 
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
-/// delete those that are `deletable`.
+/// delete those that are `deletable` and that no list in use names.
 ///
 /// A blob is deleted as soon as a checkpoint has replaced it. Otherwise storage would grow with the
 /// rate at which state changes.
@@ -73,7 +73,8 @@ pub struct BlobCollector(BTreeMap<String, LastRound>);
 /// What the last round found of one topology.
 #[derive(Debug, Default)]
 struct LastRound {
-    had_garbage: bool,
+    /// The blobs that were garbage, whether or not a reader kept them from being deleted.
+    garbage: BTreeSet<BlobName>,
     /// The version of the topology's record, which is 0 until this leader changes the record.
     version: u64,
     /// The id of the topology's checkpoint, and the names of that checkpoint's blobs.
@@ -101,7 +102,7 @@ impl BlobCollector {
             let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exactly_once();
             let may_have = takes_checkpoints
                 || (is_sweep && has_position_blobs(lifecycle))
-                || last.had_garbage
+                || !last.garbage.is_empty()
                 || last.version != lifecycle.version();
             has_released || (is_sweep && may_have)
         });
@@ -123,8 +124,8 @@ impl BlobCollector {
         last.listed.retain(|blob| blobs.contains(blob));
         garbage.extend(last.listed.difference(&listed));
         last.listed.extend(listed);
-        (last.had_garbage, last.version) = (!garbage.is_empty(), lifecycle.version());
-        garbage.into_iter().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
+        (last.garbage, last.version) = (garbage, lifecycle.version());
+        last.garbage.iter().copied().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
     async fn round(&mut self, term: &LeaderTerm, storage: &Storage, is_sweep: bool) {
@@ -149,13 +150,38 @@ impl BlobCollector {
         // garbage and being deleted.
         let uploads = term.uploads.lock().await;
         let blobs = storage.blobs(name).await?;
-        let deletable = term.inspect(|cluster| self.deletable(cluster, name, &blobs)).await;
-        let mut deletable = deletable.unwrap_or_default();
+        let judge = |cluster: &mut Cluster| {
+            (self.deletable(cluster, name, &blobs), cluster.lists_in_use(name))
+        };
+        let (mut deletable, lists) = term.inspect(judge).await.unwrap_or_default();
+        let listed = listed_blobs(storage, name, lists).await?;
+        self.0
+            .get_mut(name)
+            .into_iter()
+            .for_each(|it| it.garbage.retain(|it| !listed.contains(it)));
         deletable.retain(|blob| {
-            uploads.get(name).is_none_or(|(protected, _)| !protected.contains(blob))
+            !listed.contains(blob)
+                && uploads.get(name).is_none_or(|(protected, _)| !protected.contains(blob))
         });
         storage.delete_blobs(name, deletable).await
     }
+}
+
+/// The blobs that `lists` name. A later checkpoint names no others but those that are written for it.
+async fn listed_blobs(
+    storage: &Storage,
+    topology: &str,
+    lists: BTreeSet<BlobName>,
+) -> Result<BTreeSet<BlobName>, StorageError> {
+    let mut listed = BTreeSet::new();
+    for name in lists {
+        let bytes = storage.get_blob(topology, name).await?;
+        let list = decode_blob(&name.to_string(), &bytes).ok().and_then(|blob| blob.list);
+        let list =
+            list.ok_or_else(|| StorageError::Damaged(name.to_string(), "it is not a list".into()))?;
+        listed.extend(list.blobs().filter_map(|blob| blob.parse::<BlobName>().ok()));
+    }
+    Ok(listed)
 }
 
 fn has_position_blobs(lifecycle: &Lifecycle) -> bool {
@@ -169,7 +195,9 @@ pub async fn collect_at_once(
     name: &str,
 ) -> Result<(), StorageError> {
     let blobs = storage.blobs(name).await?;
-    let garbage =
-        term.inspect(|cluster| cluster.topology(name).map(|it| it.garbage(&blobs)).ok()).await;
-    storage.delete_blobs(name, garbage.ok().flatten().unwrap_or_default()).await
+    let judge = |cluster: &mut Cluster| {
+        cluster.topology(name).map(|it| (it.garbage(&blobs), it.lists().collect())).ok()
+    };
+    let (garbage, lists) = term.inspect(judge).await.ok().flatten().unwrap_or_default();
+    storage.delete_blobs(name, &garbage - &listed_blobs(storage, name, lists).await?).await
 }

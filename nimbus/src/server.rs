@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gale_proto::wall_micros;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::cluster::Cluster;
 use crate::collector;
@@ -139,6 +139,7 @@ impl Nimbus {
             let dead_letters = DeadLetterQueue::new(&term, settings);
             tokio::select! {
                 () = self.run_ticks(&term) => {}
+                () = trigger_checkpoints(&term) => {}
                 () = dead_letters.maintain() => {}
                 () = collector::keep_collecting_modules(&term, &settings.storage) => {}
                 () = collector::keep_collecting_blobs(&term, &settings.blobs) => {}
@@ -165,6 +166,21 @@ impl Nimbus {
         };
         while term.decide(tick(self.clone())).await.is_ok() {
             sleep(TICK).await;
+        }
+    }
+}
+
+/// Acts at the moment when a checkpoint falls due, which may be between two ticks.
+async fn trigger_checkpoints(term: &Arc<LeaderTerm>) {
+    let (mut changes, mut handled) = (term.changes.subscribe(), 0);
+    while let Ok(next) = term.inspect(|cluster| cluster.next_checkpoint_time(handled)).await {
+        let wait = next.map(|time| Duration::from_micros(time.saturating_sub(wall_micros())));
+        if timeout(wait.unwrap_or(TICK), changes.changed()).await.is_err() {
+            // The wall clock may have been set back, so this must not stay ahead of it.
+            handled = next.unwrap_or(handled).min(wall_micros());
+            if next.is_some() {
+                term.decide(|cluster| cluster.tick(Duration::ZERO)).await.ok();
+            }
         }
     }
 }

@@ -7,7 +7,8 @@ use std::str::FromStr;
 
 use crate::record::merge_positions;
 use crate::{
-    BoltCheckpoint, Checkpoint, Component, DEAD_LETTER_SINK_ID, Guarantee, Snapshot, Topology,
+    BoltCheckpoint, Checkpoint, Component, DEAD_LETTER_SINK_ID, Guarantee, PartList, Snapshot,
+    Topology,
 };
 
 /// The name of a blob in storage. The name says for which checkpoint the blob was written, from
@@ -84,7 +85,31 @@ impl Snapshot {
     }
 }
 
+impl PartList {
+    pub fn blobs(&self) -> impl Iterator<Item = &str> {
+        let files = self.files.iter().flat_map(|group| &group.tables).flat_map(|it| &it.blobs);
+        files.chain(self.parts.iter().map(|part| &part.blob)).map(String::as_str)
+    }
+
+    /// Adds what `other` has of the key groups in `groups`.
+    pub fn add(&mut self, other: Self, groups: &[u32]) {
+        let groups = BTreeSet::from_iter(groups);
+        self.files.extend(other.files.into_iter().filter(|it| groups.contains(&it.group)));
+        for mut part in other.parts {
+            part.groups.retain(|group| groups.contains(group));
+            self.parts.extend(Some(part).filter(|part| !part.groups.is_empty()));
+        }
+    }
+}
+
 impl Checkpoint {
+    /// The blobs that have a [`PartList`]. The checkpoint needs the blobs in those lists too.
+    pub fn lists(&self) -> impl Iterator<Item = &str> {
+        let parts = self.bolts.values().flat_map(|bolt| &bolt.parts);
+        parts.filter(|part| part.is_list).map(|part| &*part.blob)
+    }
+
+    /// The blobs that the checkpoint itself names, which include its [lists](Self::lists).
     pub fn blobs(&self) -> BTreeSet<&str> {
         let bolts = self.bolts.values();
         let parts = bolts.clone().flat_map(|bolt| &bolt.parts).map(|part| &*part.blob);

@@ -8,7 +8,10 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// The protocols that this release speaks. Raise the end for a change that an older daemon would
 /// misread, and the start only once a release has spoken both, so that upgrades can roll.
-pub const PROTOCOLS: RangeInclusive<u32> = 1..=1;
+pub const PROTOCOLS: RangeInclusive<u32> = 1..=2;
+
+/// The first protocol in which Nimbus keeps the blobs that a checkpoint's lists name.
+pub const PART_LISTS: u32 = 2;
 
 /// The header that every call carries: the caller's release, and its first and last protocol.
 pub const HEADER: &str = "gale-version";

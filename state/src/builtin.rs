@@ -1,5 +1,5 @@
 //! The records of built-ins. A built-in keeps its state in types of its own, and writes what has
-//! changed here before each snapshot.
+//! changed here before each snapshot. Its records never spill, since it reads them all when it starts.
 
 use std::ops::Range;
 
@@ -20,6 +20,7 @@ impl State {
 
     /// Writes a record, or removes it if `value` is `None`.
     pub fn put_builtin_record(&mut self, group: u32, name: &[u8], value: Option<&[u8]>) {
+        self.is_pinned = true;
         if let Some(index) = self.index_of(group) {
             self.set(index, &layout::builtin_record(name), value);
         }
@@ -33,6 +34,6 @@ impl State {
 
     /// Sets the memory that the built-in's own types take, which counts against the budget too.
     pub fn set_builtin_bytes(&mut self, bytes: usize) {
-        self.builtin_bytes = bytes;
+        (self.builtin_bytes, self.is_pinned) = (bytes, true);
     }
 }

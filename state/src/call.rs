@@ -9,17 +9,15 @@ use std::error::Error;
 use gale_tuple::abi::{InputId, Run, StateOp};
 use gale_tuple::{Encode, EncodeRow, Field, Reader, Time, write};
 
-use super::collections::{StateHandle, UndoRecord};
+use super::collections::StateHandle;
 use super::layout::{self, NamedState, StateKind};
 use super::slots::Slots;
+use super::undo::UndoLog;
 use super::{NO_KEY, State, TimerDomain};
 use crate::{Stamp, key};
 
 /// A read of a list or a map stops once its answer has this many bytes.
 const PAGE_BYTES: usize = 256 << 10;
-
-/// A call's requests may change this many bytes before the budget is checked.
-const UNCOUNTED_BYTES: usize = 1 << 20;
 
 const MAX_VALUE_BYTES: usize = 8 << 20;
 
@@ -81,10 +79,9 @@ pub struct Call {
     tuples: Vec<i32>,
     stamps: Vec<Stamp>,
     slots: Slots,
-    undo_log: Vec<UndoRecord>,
-    /// Each input that has made a request, and the length of the undo log before its first request.
-    marks: Vec<(InputId, usize)>,
-    uncounted: usize,
+    undo_log: UndoLog,
+    /// Each input that has made a request, and the end of the undo log before its first request.
+    marks: Vec<(InputId, u64)>,
 }
 
 /// The leading tuples of a batch that fit in one call: how many there are, and the length of their
@@ -117,7 +114,7 @@ impl Call {
     /// keys have much state, and the encoded lists of `Event::ProcessKeyed`.
     pub fn begin_with(
         &mut self,
-        state: &State,
+        state: &mut State,
         inputs: &CallInputs<'_>,
         now: Time,
     ) -> Result<(BatchPrefix, Vec<u8>), String> {
@@ -138,6 +135,7 @@ impl Call {
             rows = &rows[length..];
         }
         let (all, values) = (self.slots.len(), self.slots.values(state, now));
+        state.check().map_err(|error| error.to_string())?;
         let (mut head, slots) =
             (BatchPrefix { count: self.tuples.len(), bytes: inputs.rows.len() }, self.slots.len());
         if slots < all {
@@ -160,17 +158,10 @@ impl Call {
 
     /// Carries out a request, and returns the encoded answer.
     pub fn request(&mut self, state: &mut State, request: &[u8]) -> Vec<u8> {
-        let (mut answer, noted) = (vec![0x92, 0], self.undo_log.len());
-        let mut result = self.carry_out(state, request, &mut answer);
-        let noted = self.undo_log[noted..]
-            .iter()
-            .map(|(_, key, old)| key.len() + old.as_ref().map_or(0, Vec::len));
-        self.uncounted += request.len() + noted.sum::<usize>();
-        if self.uncounted > UNCOUNTED_BYTES {
-            self.uncounted = 0;
-            result = result.and(state.check_budget().map_err(Into::into));
-        }
-        if let Err(error) = result {
+        let mut answer = vec![0x92, 0];
+        let result = self.carry_out(state, request, &mut answer);
+        state.bound_memory(&mut Some(&mut self.undo_log), 0);
+        if let Err(error) = state.check().map_err(Box::from).and(result) {
             answer.clear();
             (1, error.to_string()).encode_row(&mut answer);
         }
@@ -189,7 +180,7 @@ impl Call {
         self.read_values(values, &mut writes).map_err(|error| format!("in its state: {error}"))?;
         let undone =
             self.marks.iter().find(|(input, _)| until.is_some_and(|until| *input >= until));
-        self.undo(state, undone.map_or(self.undo_log.len(), |(_, length)| *length));
+        self.undo(state, undone.map_or(self.undo_log.end(), |(_, end)| *end));
         for of_slot in writes.chunk_by(|a, b| a.0 == b.0) {
             let Some((slot, key)) = self.slots.get(of_slot[0].0) else { continue };
             let head = state.groups[slot.group].table.get_mut(slot.position);
@@ -212,9 +203,12 @@ impl Call {
         self.undo(state, 0);
     }
 
-    fn undo(&mut self, state: &mut State, kept: usize) {
-        for (group, record, value) in self.undo_log.drain(kept..).rev() {
-            state.set(group, &record, value.as_deref());
+    fn undo(&mut self, state: &mut State, kept: u64) {
+        while self.undo_log.end() > kept && state.failure.is_none() {
+            match self.undo_log.pop() {
+                Ok((group, record, value)) => state.put_back(group, &record, value.as_deref()),
+                Err(error) => state.fail(error),
+            }
         }
     }
 
@@ -257,7 +251,7 @@ impl Call {
         if let Some(input) =
             input.filter(|input| self.marks.last().is_none_or(|(last, _)| last != input))
         {
-            self.marks.push((input, self.undo_log.len()));
+            self.marks.push((input, self.undo_log.end()));
         }
         let key = slot.and_then(|slot| self.slots.get(slot)).map_or(NO_KEY, |(_, key)| key);
         let (undo_log, now) = (&mut Some(&mut self.undo_log), self.now);
@@ -276,21 +270,12 @@ impl Call {
                 key,
                 due,
             );
-            let mut value = Vec::new();
-            if is_event_time {
-                // What the timer emits is as late as the input that set it, unless an on-time input
-                // has set it too.
-                let stamp =
-                    input.and_then(|it| self.stamps.get(it.0.wrapping_sub(self.first.0) as usize));
-                let passed = stamp
-                    .map(|it| it.watermark)
-                    .min(state.timer_watermark(group, &timer).or(Some(i64::MAX)));
-                passed
-                    .into_iter()
-                    .filter(|passed| *passed > due.0)
-                    .for_each(|it| write::int(&mut value, it));
-            }
-            state.change(undo_log, group, &timer, (op == StateOp::SetTimer).then_some(&value));
+            let stamp =
+                input.and_then(|it| self.stamps.get(it.0.wrapping_sub(self.first.0) as usize));
+            let watermark = stamp.filter(|_| is_event_time).map(|it| it.watermark);
+            let value =
+                (op == StateOp::SetTimer).then(|| state.timer_value(group, &timer, due, watermark));
+            state.change(undo_log, group, &timer, value.as_deref());
             write::null(answer);
             return Ok(());
         }
@@ -305,7 +290,7 @@ impl Call {
             StateOp::ListLength | StateOp::MapLength => {
                 (handle.indexes().count() as i64).encode(answer)
             }
-            StateOp::ListRead | StateOp::MapRead => read_page(&handle, reader.read()?, answer),
+            StateOp::ListRead | StateOp::MapRead => read_page(&mut handle, reader.read()?, answer),
             StateOp::MapGet => answer
                 .extend_from_slice(handle.find(self::name(reader)?).map_or(NULL, |(_, it)| it)),
             change => {
@@ -366,22 +351,17 @@ fn kind_of(op: StateOp) -> StateKind {
 
 /// Answers with one page of items, starting at index `from`. A map's page has names and values in
 /// turn.
-fn read_page(handle: &StateHandle<'_>, from: usize, answer: &mut Vec<u8>) {
+fn read_page(handle: &mut StateHandle<'_>, from: usize, answer: &mut Vec<u8>) {
     let (at, mut count) = (answer.len(), 0);
+    let StateHandle { group, key, name, kind, .. } = *handle;
     answer.push(0);
-    if let Some(named) = handle.live() {
-        let items = named
-            .indexes()
-            .skip(from)
-            .filter_map(|it| handle.state.item(handle.group, handle.key, &named, it));
-        for parts in items {
-            let bytes = parts[0].len() + parts[1].len();
-            if count > 0 && answer.len() + bytes > PAGE_BYTES {
-                break;
-            }
-            answer.extend(parts.concat());
-            count += if named.kind == StateKind::Map { 2 } else { 1 };
+    for index in handle.indexes().skip(from) {
+        let Some(parts) = handle.state.item(group, key, name, kind, index) else { break };
+        if count > 0 && answer.len() + parts[0].len() + parts[1].len() > PAGE_BYTES {
+            break;
         }
+        parts.iter().for_each(|part| answer.extend_from_slice(part));
+        count += if kind == StateKind::Map { 2 } else { 1 };
     }
     write::patch_length(answer, at, count, write::list);
 }

@@ -6,18 +6,13 @@ use std::ops::Range;
 use gale_tuple::{EncodeRow, Reader, Time, write};
 
 use super::layout::{self, NamedState, StateKind, named_states};
+use super::undo::Undo;
 use super::{State, earlier};
-
-/// A record as it was before a change: its group's index, its key and its value.
-pub type UndoRecord = (usize, Vec<u8>, Option<Vec<u8>>);
-
-/// Where changes are logged, if they may have to be undone.
-pub type UndoLog<'a> = Option<&'a mut Vec<UndoRecord>>;
 
 /// Reads and changes one named value, list or map of one key. Names and values are encoded.
 pub struct StateHandle<'a> {
     pub state: &'a mut State,
-    pub undo_log: UndoLog<'a>,
+    pub undo_log: Undo<'a>,
     pub group: usize,
     pub key: &'a [u8],
     pub name: &'a [u8],
@@ -28,37 +23,45 @@ pub struct StateHandle<'a> {
 impl State {
     pub(super) fn change(
         &mut self,
-        undo_log: &mut UndoLog<'_>,
+        undo_log: &mut Undo<'_>,
         group: usize,
         record: &[u8],
         value: Option<&[u8]>,
     ) {
-        if let Some(undo_log) = undo_log {
-            undo_log.push((
-                group,
-                record.into(),
-                self.groups[group].table.get(record).map(Vec::from),
-            ));
-        }
+        let logged = undo_log.as_mut().map(|log| log.push(group, record, self.get(group, record)));
         self.set(group, record, value);
+        self.bound_memory(undo_log, logged.unwrap_or(record.len()) + value.map_or(0, <[u8]>::len));
+    }
+
+    /// Undoes a change. The record may have left the table meanwhile, with the note of its expiry.
+    pub(super) fn put_back(&mut self, group: usize, record: &[u8], value: Option<&[u8]>) {
+        let (head, expiry) =
+            (value.filter(|_| layout::is_head(record)), &mut self.groups[group].expiry);
+        let expiries = named_states(head.unwrap_or_default()).map(|named| named.expires);
+        expiry.in_table = expiries.fold(expiry.in_table, earlier);
+        self.change(&mut None, group, record, value);
     }
 
     /// Replaces the named states of `key` that `is_replaced` picks with `new`.
     #[inline]
     pub(super) fn rewrite<'a>(
         &mut self,
-        undo_log: &mut UndoLog<'_>,
+        undo_log: &mut Undo<'_>,
         group: usize,
         key: &[u8],
         is_replaced: impl Fn(&NamedState<'_>) -> bool,
         new: impl IntoIterator<Item = NamedState<'a>>,
     ) {
+        self.fetch(group, key);
         let (mut head, key_group) = (std::mem::take(&mut self.head), &mut self.groups[group]);
         head.clear();
         let old = named_states(key_group.table.get(key).unwrap_or_default());
-        old.filter(|named| !is_replaced(named)).for_each(|named| named.write(&mut head));
+        for named in old.filter(|named| !is_replaced(named)) {
+            key_group.expiry.in_table = earlier(key_group.expiry.in_table, named.expires);
+            named.write(&mut head);
+        }
         for named in new {
-            key_group.next_expiry = earlier(key_group.next_expiry, named.expires);
+            key_group.expiry.in_table = earlier(key_group.expiry.in_table, named.expires);
             named.write(&mut head);
         }
         self.change(undo_log, group, key, Some(&head[..]).filter(|head| !head.is_empty()));
@@ -67,7 +70,7 @@ impl State {
 
     pub(super) fn clear(
         &mut self,
-        undo_log: &mut UndoLog<'_>,
+        undo_log: &mut Undo<'_>,
         group: usize,
         key: &[u8],
         name: &[u8],
@@ -76,8 +79,13 @@ impl State {
         let Some(named) = self.find_named(group, key, name, kind) else { return };
         for index in if kind == StateKind::Value { 0..0 } else { named.indexes() } {
             let item = layout::item(key, name, kind, index);
-            if let (StateKind::Map, Some(entry)) = (kind, self.groups[group].table.get(&item)) {
-                self.change(undo_log, group, &layout::entry(key, name, entry), None);
+            if self.failure.is_some() {
+                return;
+            }
+            if kind == StateKind::Map
+                && let Some(entry) = self.get(group, &item).map(|it| layout::entry(key, name, it))
+            {
+                self.change(undo_log, group, &entry, None);
             }
             self.change(undo_log, group, &item, None);
         }
@@ -86,31 +94,31 @@ impl State {
 
     /// An item of a list, or a map's entry as its name and then its value.
     pub(super) fn item(
-        &self,
+        &mut self,
         group: usize,
         key: &[u8],
-        named: &NamedState<'_>,
+        name: &[u8],
+        kind: StateKind,
         index: i64,
     ) -> Option<[&[u8]; 2]> {
-        let table = &self.groups[group].table;
-        let item = table.get(&layout::item(key, named.name, named.kind, index))?;
-        match named.kind {
-            StateKind::Map => {
-                Some([item, split_entry(table.get(&layout::entry(key, named.name, item))?)?.1])
-            }
-            _ => Some([item, &[]]),
+        let item = layout::item(key, name, kind, index);
+        if kind != StateKind::Map {
+            return Some([self.get(group, &item)?, &[]]);
         }
+        let entry = layout::entry(key, name, self.get(group, &item)?);
+        self.get(group, &entry)?;
+        let table = &self.groups[group].table;
+        Some([table.get(&item)?, split_entry(table.get(&entry)?)?.1])
     }
 }
 
 impl StateHandle<'_> {
-    pub fn live(&self) -> Option<NamedState<'_>> {
-        self.state
-            .find_named(self.group, self.key, self.name, self.kind)
-            .filter(|it| it.is_live(self.now))
+    pub fn live(&mut self) -> Option<NamedState<'_>> {
+        let named = self.state.find_named(self.group, self.key, self.name, self.kind);
+        named.filter(|it| it.is_live(self.now))
     }
 
-    pub fn indexes(&self) -> Range<i64> {
+    pub fn indexes(&mut self) -> Range<i64> {
         self.live().map_or(0..0, |named| named.indexes())
     }
 
@@ -141,7 +149,7 @@ impl StateHandle<'_> {
     }
 
     /// An entry's index and its value.
-    pub fn find(&self, entry: &[u8]) -> Option<(i64, &[u8])> {
+    pub fn find(&mut self, entry: &[u8]) -> Option<(i64, &[u8])> {
         self.live()?;
         split_entry(self.get(&self.entry(entry))?)
     }
@@ -157,10 +165,8 @@ impl StateHandle<'_> {
     pub fn remove(&mut self, entry: &[u8]) {
         let Some((index, _)) = self.find(entry) else { return };
         let (last, expires) = (self.indexes().end - 1, self.expires());
-        let moved = self
-            .get(&self.item(last))
-            .and_then(|name| Some((name.to_vec(), self.find(name)?.1.to_vec())));
-        if let Some((name, value)) = moved.filter(|_| index != last) {
+        let moved = self.state.item(self.group, self.key, self.name, self.kind, last);
+        if let Some([name, value]) = moved.filter(|_| index != last).map(|it| it.map(Vec::from)) {
             self.write_entry(&name, index, &value);
         }
         self.change(&self.item(last), None);
@@ -196,7 +202,7 @@ impl StateHandle<'_> {
         }
     }
 
-    fn expires(&self) -> Option<i64> {
+    fn expires(&mut self) -> Option<i64> {
         self.live()?.expires
     }
 
@@ -208,8 +214,8 @@ impl StateHandle<'_> {
         layout::entry(self.key, self.name, entry)
     }
 
-    fn get(&self, record: &[u8]) -> Option<&[u8]> {
-        self.state.groups[self.group].table.get(record)
+    fn get(&mut self, record: &[u8]) -> Option<&[u8]> {
+        self.state.get(self.group, record)
     }
 
     fn change(&mut self, record: &[u8], value: Option<&[u8]>) {

@@ -5,11 +5,15 @@
 //! | head | the key, as a row | its named states |
 //! | a list's item, or a map's name for one | `1` or `2`, the key, the state's name, the index | the item or the name |
 //! | a map's entry | `3`, the key, the state's name, the entry's name | its index, its value |
-//! | timer | `4`, or `5` in event time, the key, the time | nothing, or the watermark that had passed it when it was set |
+//! | timer | `0`, then `0` in event time or else `1`, the time, the key | see below |
 //! | a built-in's record | `6`, and a name that the built-in chooses | what the built-in chooses |
 //!
 //! A named state is stored as its name, its kind, its expiry time or null, and then its body: a
 //! value, or the range of indexes that a list or a map uses. All of these are MessagePack.
+//!
+//! A timer's time is eight big-endian bytes with the sign flipped, so that files have timers in
+//! order. Its value may have the watermark that had passed it when it was set, or null, and then a
+//! number that marks it as set during an end of input.
 
 use std::ops::Range;
 
@@ -18,10 +22,15 @@ use gale_tuple::{DecodeError, Encode, Reader, Time, write};
 use super::TimerDomain;
 use super::table::is_same;
 
+const TIMER: u8 = 0;
 const ENTRY: u8 = 3;
-const TIMER: u8 = 4;
-const EVENT_TIMER: u8 = 5;
+/// The timers of versions 1 and 2: this byte, the key, and the time as MessagePack.
+const OLD_WALL_TIMER: u8 = 4;
+const OLD_EVENT_TIMER: u8 = 5;
 const BUILTIN: u8 = 6;
+
+/// Heads sort after all other records, from this byte on.
+pub const FIRST_HEAD: u8 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateKind {
@@ -105,7 +114,12 @@ pub fn overwrite(head: &mut [u8], new: &NamedState<'_>) -> bool {
 }
 
 pub fn is_head(record: &[u8]) -> bool {
-    record.first().is_some_and(|&first| first > BUILTIN)
+    record.first().is_some_and(|&first| first >= FIRST_HEAD)
+}
+
+/// Timers sort before all other records.
+pub fn is_timer(record: &[u8]) -> bool {
+    record.first() == Some(&TIMER)
 }
 
 pub fn item(key: &[u8], name: &[u8], kind: StateKind, index: i64) -> Vec<u8> {
@@ -119,20 +133,28 @@ pub fn entry(key: &[u8], name: &[u8], entry: &[u8]) -> Vec<u8> {
 }
 
 pub fn timer(clock: TimerDomain, key: &[u8], due: Time) -> Vec<u8> {
-    let mut record =
-        [&[if clock == TimerDomain::Event { EVENT_TIMER } else { TIMER }], key].concat();
-    write::time(&mut record, due);
-    record
+    [&[TIMER, clock as u8], &(due.0 ^ i64::MIN).to_be_bytes()[..], key].concat()
 }
 
 /// The clock, the key and the time, if the record is a timer's.
+#[inline]
 pub fn as_timer(record: &[u8]) -> Option<(TimerDomain, &[u8], Time)> {
+    let [TIMER, clock, rest @ ..] = record else { return None };
+    let clock =
+        if *clock == TimerDomain::Event as u8 { TimerDomain::Event } else { TimerDomain::Wall };
+    let (due, key) = rest.split_first_chunk()?;
+    Some((clock, key, Time(i64::from_be_bytes(*due) ^ i64::MIN)))
+}
+
+/// The present key of a record, if an earlier version of the format gave it another.
+#[inline]
+pub fn upgrade(record: &[u8]) -> Option<Vec<u8>> {
     let (clock, mut reader) = match record {
-        [TIMER, rest @ ..] => (TimerDomain::Wall, Reader::new(rest)),
-        [EVENT_TIMER, rest @ ..] => (TimerDomain::Event, Reader::new(rest)),
+        [OLD_WALL_TIMER, rest @ ..] => (TimerDomain::Wall, Reader::new(rest)),
+        [OLD_EVENT_TIMER, rest @ ..] => (TimerDomain::Event, Reader::new(rest)),
         _ => return None,
     };
-    Some((clock, reader.skip().ok()?, reader.read().ok()?))
+    Some(timer(clock, reader.skip().ok()?, reader.read().ok()?))
 }
 
 pub fn builtin_record(name: &[u8]) -> Vec<u8> {

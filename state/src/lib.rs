@@ -3,32 +3,46 @@
 //! State is filed by key group, so that it can be saved, moved and queried whatever the bolt's
 //! language. The host of a user's bolt opens a [`Call`] for each call into the bolt. A built-in
 //! keeps its state in types of its own, and writes records before each snapshot.
+//!
+//! Each key group has a hash table in memory. When a worker's state passes its [`Budget`], the
+//! largest tables spill to files on local disk, and from then on they are caches of those files.
 
+mod backend;
+mod budget;
 mod builtin;
 mod call;
 mod collections;
+mod error;
+mod expiry;
+mod files;
 pub mod key;
 mod layout;
 mod query;
 mod slots;
 mod snapshot;
+mod spill;
 mod stamp;
 mod table;
 mod timers;
+mod undo;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gale_tuple::Time;
-
+pub use self::backend::{StateBackend, StateMetrics};
+pub use self::budget::Budget;
+use self::budget::{Member, Share};
 pub use self::call::{BatchPrefix, Call, CallInputs, Scope};
+pub use self::error::StateError;
+use self::expiry::Expiry;
+use self::files::GroupFiles;
+pub use self::files::{FileSet, RestoredFiles, TableFile};
 use self::layout::{NamedState, StateKind, named_states};
 pub use self::query::KeyState;
-pub use self::snapshot::{GroupSize, Segment};
+pub use self::snapshot::{FilesSnapshot, GroupSize, Segment};
 pub use self::stamp::{EventOrder, Lineage, Stamp};
 use self::table::Table;
+use self::timers::Timers;
 pub use self::timers::{Fired, TimerDomain};
-use self::timers::{Timer, Timers};
 
 /// The key group under which snapshots file the state that all tasks share.
 pub const SHARED_GROUP: u32 = u32::MAX;
@@ -36,41 +50,33 @@ pub const SHARED_GROUP: u32 = u32::MAX;
 /// The key of shared state, and of a bolt that is grouped by `global`.
 const NO_KEY: &[u8] = &[0x90];
 
-/// The memory that all of a worker's state may take.
-#[derive(Clone, Debug)]
-pub struct Budget {
-    pub used: Arc<AtomicU64>,
-    pub limit: u64,
-    /// The limit as an error message gives it, such as `1GiB`.
-    pub limit_in_words: Arc<str>,
-}
-
-impl Budget {
-    pub fn unlimited() -> Self {
-        Self { used: Arc::default(), limit: u64::MAX, limit_in_words: "".into() }
-    }
-}
-
-/// A handle to a task's state, which the engine and the bolt both hold. They never use it at the
-/// same time.
+/// A handle to a task's state, which the engine and the bolt both hold. Another task of the worker
+/// may spill the state whenever nobody has it locked.
 #[derive(Clone, Debug)]
 pub struct TaskState(Arc<Mutex<State>>);
 
 impl TaskState {
     pub fn new(state: State) -> Self {
-        Self(Arc::new(Mutex::new(state)))
+        let (backend, spillable) = (state.backend().clone(), state.share.spillable.clone());
+        let (state, mut members) = (Arc::new(Mutex::new(state)), lock(&backend.usage.members));
+        members.retain(|member| member.state.strong_count() > 0);
+        members.push(Member { state: Arc::downgrade(&state), spillable });
+        Self(state)
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
 #[derive(Debug, Default)]
 struct Group {
     table: Table,
-    /// No named state in the group expires before this time.
-    next_expiry: Option<i64>,
+    /// Present once the group has spilled.
+    files: Option<Arc<GroupFiles>>,
+    /// Whether the group has spilled since the last snapshot, which makes its earlier segments obsolete.
+    has_spilled: bool,
+    expiry: Expiry,
 }
 
 #[derive(Debug)]
@@ -80,14 +86,17 @@ pub struct State {
     first_group: u32,
     key_groups: u32,
     timers: Timers,
+    /// Whether the state is a built-in's, which has to stay in memory.
+    is_pinned: bool,
     builtin_bytes: usize,
     /// The next group to search for expired state.
     sweep_from: usize,
+    /// How many records have spilled since the last such search.
+    spilled_records: usize,
     budget: Budget,
-    /// This task's part of what the budget counts.
-    counted: u64,
-    /// Set for good once the budget has been exceeded.
-    is_over_budget: bool,
+    share: Share,
+    /// The first error, after which the task must not go on.
+    failure: Option<StateError>,
     /// A reusable buffer for the head record that is being rewritten.
     head: Vec<u8>,
 }
@@ -103,71 +112,19 @@ impl State {
             first_group,
             key_groups,
             timers: Timers::default(),
+            is_pinned: false,
             builtin_bytes: 0,
             sweep_from: 0,
+            spilled_records: 0,
             budget,
-            counted: 0,
-            is_over_budget: false,
+            share: Share::default(),
+            failure: None,
             head: Vec::new(),
         }
     }
 
     pub fn has_group(&self, group: u32) -> bool {
         self.index_of(group).is_some()
-    }
-
-    /// The memory that the state took at the last `check_budget`.
-    pub fn bytes(&self) -> u64 {
-        self.counted
-    }
-
-    /// Stops counting this state against the budget, since its task is being ended.
-    pub fn leave_budget(&mut self) {
-        std::mem::take(&mut self.budget.used).fetch_sub(std::mem::take(&mut self.counted), Relaxed);
-    }
-
-    /// Brings the worker's total up to date, and fails if the total has ever exceeded the budget.
-    pub fn check_budget(&mut self) -> Result<(), String> {
-        let tables = self.groups.iter().map(|group| group.table.memory());
-        let bytes = (tables.sum::<usize>() + self.timers.bytes + self.builtin_bytes) as u64;
-        let growth = bytes.wrapping_sub(std::mem::replace(&mut self.counted, bytes));
-        let used = self.budget.used.fetch_add(growth, Relaxed).wrapping_add(growth);
-        self.is_over_budget |= used > self.budget.limit;
-        if self.groups.iter().any(|group| group.table.is_overfull()) {
-            return Err(
-                "one key group has more than 3GiB of state; spread it over more keys".into()
-            );
-        }
-        if !self.is_over_budget {
-            return Ok(());
-        }
-        Err(format!(
-            "its worker's state has passed the budget of {} (`state_memory`). The last checkpoint \
-             is whole: raise that or add workers, and resume",
-            self.budget.limit_in_words
-        ))
-    }
-
-    /// Removes expired state from some key groups, a different few each time. Until it is removed,
-    /// expired state is only hidden.
-    pub fn expire(&mut self, now: Time) {
-        const RECORDS: usize = 100_000;
-        let mut scanned = 0;
-        for _ in 0..self.groups.len() {
-            let index = self.sweep_from;
-            self.sweep_from = (index + 1) % self.groups.len();
-            let group = &mut self.groups[index];
-            if group.next_expiry.is_none_or(|next| next > now.0) {
-                continue;
-            }
-            scanned += group.table.len();
-            for (key, name, kind) in group.take_expired(now) {
-                self.clear(&mut None, index, &key, &name, kind);
-            }
-            if scanned >= RECORDS {
-                break;
-            }
-        }
     }
 
     fn shared_index(&self) -> usize {
@@ -189,39 +146,19 @@ impl State {
             Some(value) => self.groups[group].table.put(record, value),
             None => self.groups[group].table.remove(record),
         }
-        if let Some((clock, key, due)) = layout::as_timer(record) {
-            self.timers.index(Timer { clock, due, group, key: key.into() }, value.is_some());
-        }
+        self.timers.index(group, record, value);
     }
 
     /// Finds a named state, whether or not it has expired.
     #[inline]
     fn find_named(
-        &self,
+        &mut self,
         group: usize,
         key: &[u8],
         name: &[u8],
         kind: StateKind,
     ) -> Option<NamedState<'_>> {
-        named_states(self.groups[group].table.get(key)?)
-            .find(|it| it.kind == kind && it.name == name)
-    }
-}
-
-impl Group {
-    /// The key, the name and the kind of each named state that has expired.
-    fn take_expired(&mut self, now: Time) -> Vec<(Vec<u8>, Vec<u8>, StateKind)> {
-        let (mut expired, mut next) = (Vec::new(), None);
-        for (key, head) in self.table.entries().filter(|(record, _)| layout::is_head(record)) {
-            for named in named_states(head) {
-                match named.is_live(now) {
-                    true => next = earlier(next, named.expires),
-                    false => expired.push((key.into(), named.name.into(), named.kind)),
-                }
-            }
-        }
-        self.next_expiry = next;
-        expired
+        named_states(self.get(group, key)?).find(|it| it.kind == kind && it.name == name)
     }
 }
 
@@ -234,4 +171,8 @@ impl Drop for State {
 #[inline]
 fn earlier(one: Option<i64>, other: Option<i64>) -> Option<i64> {
     one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

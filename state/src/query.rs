@@ -1,12 +1,14 @@
 //! State as values, for `gale query`.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::iter::Peekable;
 
 use gale_tuple::{Reader, Time, Value};
 
 use super::layout::{self, NamedState, StateKind, named_states};
 use super::{State, TimerDomain};
-use crate::key;
+use crate::{files, key};
 
 /// All the state of one key.
 #[derive(Debug, Default, PartialEq)]
@@ -18,46 +20,146 @@ pub struct KeyState {
     pub event_timers: Vec<Time>,
 }
 
+/// Keys and values, in the order of [`files::compare`].
+type Records = Peekable<Box<dyn Iterator<Item = io::Result<(Vec<u8>, Vec<u8>)>>>>;
+
+/// What is left to read of one key group.
+struct GroupReader {
+    group: usize,
+    heads: Records,
+    /// Timers are filed by time, so they are gathered first: by each key as it is filed, the key
+    /// itself and its timers.
+    timers: BTreeMap<Vec<u8>, (Vec<u8>, KeyState)>,
+}
+
 impl State {
     /// Every key that has unexpired state or a timer, and that `is_wanted` accepts. `is_wanted` is
-    /// given the key as a row.
+    /// given the key as a row. The keys end early if the state fails, which [`State::check`] tells.
     pub fn keys<'a>(
-        &'a self,
+        &'a mut self,
         now: Time,
         is_wanted: &'a impl Fn(&[u8]) -> bool,
     ) -> impl Iterator<Item = KeyState> + 'a {
-        (0..self.groups.len()).flat_map(move |group| {
-            let mut found = BTreeMap::<&[u8], KeyState>::new();
-            for (record, head) in self.groups[group].table.entries() {
-                if let Some((clock, key, due)) =
-                    layout::as_timer(record).filter(|(_, key, _)| is_wanted(key))
-                {
-                    let KeyState { timers, event_timers, .. } = found.entry(key).or_default();
-                    if clock == TimerDomain::Event { event_timers } else { timers }.push(due);
-                } else if layout::is_head(record) && is_wanted(record) {
-                    for named in named_states(head).filter(|named| named.is_live(now)) {
-                        let named = (label(&named, head), self.value_of(group, record, &named));
-                        found.entry(record).or_default().cells.push(named);
+        let (mut groups, mut reader) = (0..self.groups.len(), None);
+        std::iter::from_fn(move || {
+            while self.failure.is_none() {
+                let step = match &mut reader {
+                    Some(reader) => self.next_key(reader, now, is_wanted),
+                    None => {
+                        let opened = self.read_group(groups.next()?, is_wanted);
+                        opened
+                            .map(|opened| reader = Some(opened))
+                            .unwrap_or_else(|it| self.fail(it));
+                        continue;
                     }
+                };
+                match step {
+                    Ok(Some(found)) => return self.failure.is_none().then_some(found),
+                    Ok(None) => reader = None,
+                    Err(error) => self.fail(error),
                 }
             }
-            found.into_iter().map(move |(key, mut state)| {
-                state.cells.sort_by(|a, b| a.0.cmp(&b.0));
-                state.timers.sort();
-                state.event_timers.sort();
-                let key = (group != self.shared_index()).then(|| decode(&key::restore(key, &[])));
-                KeyState { key, ..state }
-            })
+            None
         })
     }
 
-    fn value_of(&self, group: usize, key: &[u8], named: &NamedState<'_>) -> Value {
-        let items = || named.indexes().filter_map(|index| self.item(group, key, named, index));
+    fn read_group(
+        &mut self,
+        group: usize,
+        is_wanted: &impl Fn(&[u8]) -> bool,
+    ) -> io::Result<GroupReader> {
+        if self.groups[group].files.is_some() {
+            self.spill(group);
+        }
+        let mut timers = BTreeMap::<_, (_, KeyState)>::new();
+        for record in self.records(group, layout::is_timer, &[]) {
+            if let Some((clock, key, due)) =
+                layout::as_timer(&record?.0).filter(|it| is_wanted(it.1))
+            {
+                let entry = timers.entry(files::filed_key(key).into());
+                let (_, found) = entry.or_insert_with(|| (key.to_vec(), KeyState::default()));
+                let KeyState { timers, event_timers, .. } = found;
+                if clock == TimerDomain::Event { event_timers } else { timers }.push(due);
+            }
+        }
+        let heads = self.records(group, layout::is_head, &[layout::FIRST_HEAD]);
+        Ok(GroupReader { group, heads, timers })
+    }
+
+    /// The records of one kind, which begins at `first`. They must all be in files, or all in the table.
+    fn records(&self, group: usize, is_of_kind: fn(&[u8]) -> bool, first: &[u8]) -> Records {
+        let owned = |(key, value): (&[u8], &[u8])| (key.to_vec(), value.to_vec());
+        let records: Box<dyn Iterator<Item = _>> = match &self.groups[group].files {
+            Some(files) => {
+                let all = files.scan(first).map(move |it| it.map(|record| owned(record.split())));
+                Box::new(all.take_while(move |it| it.as_ref().map_or(true, |it| is_of_kind(&it.0))))
+            }
+            None => {
+                let all = self.groups[group].table.entries().filter(|(key, _)| is_of_kind(key));
+                let mut all = Vec::from_iter(all.map(owned));
+                all.sort_unstable_by(|a, b| files::compare(&a.0, &b.0));
+                Box::new(all.into_iter().map(Ok))
+            }
+        };
+        records.peekable()
+    }
+
+    fn next_key(
+        &mut self,
+        GroupReader { group, heads, timers }: &mut GroupReader,
+        now: Time,
+        is_wanted: &impl Fn(&[u8]) -> bool,
+    ) -> io::Result<Option<KeyState>> {
+        loop {
+            let is_next = |head: &io::Result<(Vec<u8>, _)>| match (head, timers.keys().next()) {
+                (Ok((key, _)), Some(with_timers)) => *files::filed_key(key) <= **with_timers,
+                _ => true,
+            };
+            let (key, mut found) = match heads.next_if(is_next).transpose()? {
+                Some((key, _)) if !is_wanted(&key) => continue,
+                Some((key, head)) => {
+                    let mut found = timers.remove(&*files::filed_key(&key)).unwrap_or_default().1;
+                    for named in named_states(&head).filter(|named| named.is_live(now)) {
+                        found
+                            .cells
+                            .push((label(&named, &head), self.value_of(*group, &key, &named)));
+                    }
+                    (key, found)
+                }
+                None => match timers.pop_first() {
+                    Some((_, with_timers)) => with_timers,
+                    None => return Ok(None),
+                },
+            };
+            if found != KeyState::default() {
+                found.cells.sort_by(|a, b| a.0.cmp(&b.0));
+                found.key =
+                    (*group != self.shared_index()).then(|| decode(&key::restore(&key, &[])));
+                return Ok(Some(found));
+            }
+        }
+    }
+
+    fn value_of(&mut self, group: usize, key: &[u8], named: &NamedState<'_>) -> Value {
+        let mut each_item = |each: &mut dyn FnMut([&[u8]; 2])| {
+            for index in named.indexes() {
+                self.item(group, key, named.name, named.kind, index)
+                    .into_iter()
+                    .for_each(&mut *each);
+                self.bound_memory(&mut None, 0);
+            }
+        };
         match named.kind {
             StateKind::Value => decode(named.body),
-            StateKind::List => Value::List(items().map(|[item, _]| decode(item)).collect()),
+            StateKind::List => {
+                let mut items = Vec::new();
+                each_item(&mut |[item, _]| items.push(decode(item)));
+                Value::List(items)
+            }
             StateKind::Map => {
-                Value::Map(items().map(|[name, it]| (decode(name), decode(it))).collect())
+                let mut entries = Vec::new();
+                each_item(&mut |[name, value]| entries.push((decode(name), decode(value))));
+                Value::Map(entries)
             }
         }
     }

@@ -102,7 +102,8 @@ impl Slots {
 
     /// Encodes a list of names and values for each slot. The slots for which there is no room are
     /// dropped.
-    pub fn values(&mut self, state: &State, now: Time) -> Vec<u8> {
+    pub fn values(&mut self, state: &mut State, now: Time) -> Vec<u8> {
+        state.share.lookups += self.all.len() as u64;
         let table = |slot: &Slot| &state.groups[slot.group].table;
         self.all.iter_mut().for_each(|slot| slot.position = table(slot).guess(slot.hash));
         std::hint::black_box(
@@ -111,8 +112,13 @@ impl Slots {
 
         let mut values = Vec::with_capacity(32 * self.all.len());
         for (index, slot) in self.all.iter_mut().enumerate() {
-            let head =
-                table(slot).get_at(&mut slot.position, slot.hash, &self.keys[slot.key.clone()]);
+            let key = &self.keys[slot.key.clone()];
+            let (was_missing, table) =
+                (state.fetch(slot.group, key), &state.groups[slot.group].table);
+            if was_missing {
+                slot.position = table.guess(slot.hash);
+            }
+            let head = table.get_at(&mut slot.position, slot.hash, key);
             let (at, mut count) = (values.len(), 0);
             values.push(0);
             for named in named_states(head.unwrap_or_default()) {
@@ -189,14 +195,14 @@ mod tests {
             (state(), Call::new(vec![Scope::Keyed(vec![0])]), Vec::new());
         [0, 1, 0, 2, 1].iter().for_each(|key| (key,).encode_row(&mut rows));
         let inputs = CallInputs::plain(&[Run { input: 0, count: 5 }], &rows);
-        assert_eq!(call.begin_with(&state, &inputs, Time(0)).unwrap().0.count, 5);
+        assert_eq!(call.begin_with(&mut state, &inputs, Time(0)).unwrap().0.count, 5);
         let mut values = Vec::new();
         (0..3).for_each(|slot| {
             (slot, "a", "x".repeat(400_000), None::<i64>).encode_fields(&mut values)
         });
         call.commit(&mut state, None, &values).unwrap();
 
-        let (head, lists) = call.begin_with(&state, &inputs, Time(0)).unwrap();
+        let (head, lists) = call.begin_with(&mut state, &inputs, Time(0)).unwrap();
         let mut lists = Reader::new(&lists);
         assert_eq!((head.count, head.bytes), (3, 6));
         assert_eq!((lists.read::<Vec<i64>>(), lists.list()), (Ok(vec![0, 1, 0]), Ok(2)));

@@ -3,6 +3,7 @@
 //! Records lie end to end: a byte of flags, the lengths of the key and the value in LEB128, the key
 //! and the value. A snapshot is such records too, so this is a stored format.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -12,6 +13,8 @@ use xxhash_rust::xxh3::xxh3_64;
 const REMOVED: u8 = 1;
 const CHANGED: u8 = 2;
 const DEAD: u8 = 4;
+/// Marks a record that only repeats what the group's files say.
+const CACHED: u8 = 8;
 
 /// Offsets have 32 bits, and one call may add some hundreds of megabytes before this limit is
 /// checked.
@@ -20,14 +23,18 @@ const MAX_BYTES: usize = 3 << 30;
 #[derive(Debug, Default)]
 pub struct Table {
     records: Vec<u8>,
-    /// Where each live record starts.
+    /// Where each live record starts. If the group has files, removals are live too, since they
+    /// hide what the files have.
     index: HashTable<u32>,
     /// Where each record that has changed since the last snapshot starts, in order.
     changed: Vec<u32>,
     live_bytes: usize,
     dead_bytes: usize,
     changed_bytes: usize,
+    /// The part of `live_bytes` that is `CACHED`.
+    cached_bytes: usize,
     compactions: u32,
+    has_files: bool,
 }
 
 /// Where a record was when it was looked up. A compaction makes the position invalid.
@@ -46,8 +53,51 @@ struct Record {
 impl Table {
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        self.find(key).filter(|it| it.flags & REMOVED == 0).map(|it| &self.records[it.value])
+    }
+
+    /// Whether the table has the key's record or its removal, so that files need not be asked.
+    #[inline]
+    pub fn knows(&self, key: &[u8]) -> bool {
+        self.find(key).is_some()
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8]) -> Option<Record> {
         let found = self.index.find(xxh3_64(key), |&at| is_same(key_at(&self.records, at), key))?;
-        Some(&self.records[record_at(&self.records, *found as usize)?.value])
+        record_at(&self.records, *found as usize)
+    }
+
+    /// Adds what the files have for a key that the table does not know. Returns the record's size.
+    pub fn cache(&mut self, key: &[u8], value: Option<&[u8]>) -> usize {
+        let (at, flags) = (self.records.len(), if value.is_some() { 0 } else { REMOVED });
+        let size = self.append(CACHED | flags, key, value.unwrap_or_default());
+        self.index.insert_unique(xxh3_64(key), at as u32, |&at| xxh3_64(key_at(&self.records, at)));
+        self.live_bytes += size;
+        self.cached_bytes += size;
+        size
+    }
+
+    /// The records and removals that the group's files lack, sorted by their keys.
+    pub fn unfiled(
+        &self,
+        compare: impl Fn(&[u8], &[u8]) -> Ordering,
+    ) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let skipped = DEAD | CACHED | if self.has_files { 0 } else { REMOVED };
+        let wanted = each_record(&self.records).filter(|(_, it)| it.flags & skipped == 0);
+        let mut starts = Vec::from_iter(wanted.map(|(at, _)| at as u32));
+        starts
+            .sort_unstable_by(|&a, &b| compare(key_at(&self.records, a), key_at(&self.records, b)));
+        starts.into_iter().map(|at| {
+            let record = record_at(&self.records, at as usize).filter(|it| it.flags & REMOVED == 0);
+            (key_at(&self.records, at), record.map(|it| &self.records[it.value]))
+        })
+    }
+
+    /// Empties the table, now that files have all its records.
+    pub fn clear_for_files(&mut self) {
+        let compactions = self.compactions.wrapping_add(1);
+        *self = Self { compactions, has_files: true, ..Self::default() };
     }
 
     /// Where the record with this hash probably is. A lookup misses the CPU's cache three times in
@@ -76,7 +126,7 @@ impl Table {
             position.at = found.copied().unwrap_or(u32::MAX);
             record = record_at(&self.records, position.at as usize)?;
         }
-        Some(&self.records[record.value])
+        (record.flags & REMOVED == 0).then(|| &self.records[record.value])
     }
 
     /// The value that `get_at` found, for a change in place. Returns `None` if the record has moved
@@ -88,43 +138,19 @@ impl Table {
     ) -> Option<&mut [u8]> {
         let record =
             (compactions == self.compactions).then(|| record_at(&self.records, at as usize))?;
-        let Record { flags, value, .. } = record.filter(|it| it.flags & DEAD == 0)?;
-        if flags & CHANGED == 0 {
-            self.records[at as usize] |= CHANGED;
-            self.changed.push(at);
-            self.changed_bytes += value.end - at as usize;
-        }
-        Some(&mut self.records[value])
+        let record = record.filter(|it| it.flags & (DEAD | REMOVED) == 0)?;
+        self.mark_changed(at, &record);
+        Some(&mut self.records[record.value])
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        let (hash, records) = (xxh3_64(key), &self.records);
-        let found = self.index.find_mut(hash, |&at| key_at(records, at) == key);
-        let end = self.records.len() as u32;
-        match found.and_then(|at| Some((record_at(records, *at as usize)?, at))) {
-            Some((old, at)) if old.value.len() == value.len() => {
-                self.records[old.value.clone()].copy_from_slice(value);
-                if old.flags & CHANGED == 0 {
-                    self.records[*at as usize] |= CHANGED;
-                    self.changed.push(*at);
-                    self.changed_bytes += old.value.end - *at as usize;
-                }
-                return;
-            }
-            Some((old, at)) => {
-                let at = std::mem::replace(at, end);
-                self.mark_dead(at as usize, &old);
-                self.live_bytes += self.append(CHANGED, key, value);
-            }
-            None => {
-                self.live_bytes += self.append(CHANGED, key, value);
-                self.index.insert_unique(hash, end, |&at| xxh3_64(key_at(&self.records, at)));
-            }
-        }
-        self.compact_if_wasteful();
+        self.write(0, key, value);
     }
 
     pub fn remove(&mut self, key: &[u8]) {
+        if self.has_files {
+            return self.write(REMOVED, key, &[]);
+        }
         let found = self.index.find_entry(xxh3_64(key), |&at| key_at(&self.records, at) == key);
         let Ok(at) = found.map(|entry| entry.remove().0 as usize) else { return };
         if let Some(old) = record_at(&self.records, at) {
@@ -132,6 +158,43 @@ impl Table {
         }
         self.append(CHANGED | REMOVED, key, &[]);
         self.compact_if_wasteful();
+    }
+
+    #[inline(always)]
+    fn write(&mut self, flags: u8, key: &[u8], value: &[u8]) {
+        let (hash, records) = (xxh3_64(key), &self.records);
+        let found = self.index.find_mut(hash, |&at| key_at(records, at) == key);
+        let end = self.records.len() as u32;
+        match found.and_then(|at| Some((record_at(records, *at as usize)?, at))) {
+            Some((old, _)) if old.flags & flags & REMOVED != 0 => return,
+            Some((old, &mut at))
+                if old.value.len() == value.len() && (old.flags | flags) & REMOVED == 0 =>
+            {
+                self.mark_changed(at, &old);
+                return self.records[old.value].copy_from_slice(value);
+            }
+            Some((old, at)) => {
+                let at = std::mem::replace(at, end);
+                self.mark_dead(at as usize, &old);
+                self.live_bytes += self.append(CHANGED | flags, key, value);
+            }
+            None => {
+                self.live_bytes += self.append(CHANGED | flags, key, value);
+                self.index.insert_unique(hash, end, |&at| xxh3_64(key_at(&self.records, at)));
+            }
+        }
+        self.compact_if_wasteful();
+    }
+
+    #[inline(always)]
+    fn mark_changed(&mut self, at: u32, record: &Record) {
+        if record.flags & CHANGED == 0 {
+            let size = record.value.end - at as usize;
+            self.records[at as usize] = CHANGED;
+            self.changed.push(at);
+            self.changed_bytes += size;
+            self.cached_bytes -= if record.flags & CACHED == 0 { 0 } else { size };
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -143,9 +206,13 @@ impl Table {
         self.index.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
     /// The size of a whole snapshot.
-    pub fn live_bytes(&self) -> usize {
-        self.live_bytes
+    pub fn whole_bytes(&self) -> usize {
+        self.live_bytes - self.cached_bytes
     }
 
     /// The size of a snapshot of the changes.
@@ -170,24 +237,33 @@ impl Table {
 
     pub fn take_whole(&mut self) -> Vec<u8> {
         self.drain_changes(|_| {});
-        if self.dead_bytes == 0 {
+        if self.dead_bytes + self.cached_bytes == 0 {
             return self.records.clone();
         }
-        let mut whole = Vec::with_capacity(self.live_bytes);
-        for (at, record) in each_record(&self.records).filter(|(_, it)| it.flags & DEAD == 0) {
+        let mut whole = Vec::with_capacity(self.whole_bytes());
+        let wanted = each_record(&self.records).filter(|(_, it)| it.flags & (DEAD | CACHED) == 0);
+        for (at, record) in wanted {
             whole.extend_from_slice(&self.records[at..record.value.end]);
         }
         whole
     }
 
     /// Applies a whole or incremental snapshot. Returns `None` if the snapshot is malformed.
-    pub fn load(&mut self, snapshot: &[u8]) -> Option<()> {
+    /// `upgrade` sees each record's key, and may give it another.
+    pub fn load(
+        &mut self,
+        snapshot: &[u8],
+        mut upgrade: impl FnMut(&[u8]) -> Option<Vec<u8>>,
+    ) -> Option<()> {
         let mut end = 0;
         for (_, Record { flags, key, value }) in each_record(snapshot) {
             end = value.end;
+            let upgraded = upgrade(&snapshot[key.clone()]);
+            let key =
+                Some(upgraded.as_deref().unwrap_or(&snapshot[key])).filter(|it| !it.is_empty())?;
             match flags {
-                0 => self.put(&snapshot[key], &snapshot[value]),
-                REMOVED => self.remove(&snapshot[key]),
+                0 => self.put(key, &snapshot[value]),
+                REMOVED => self.remove(key),
                 _ => return None,
             }
         }
@@ -205,7 +281,7 @@ impl Table {
             };
             self.records[at] &= !CHANGED;
             each(&self.records[at..record.value.end]);
-            if record.flags & REMOVED != 0 {
+            if record.flags & REMOVED != 0 && !self.has_files {
                 self.records[at] |= DEAD;
                 self.dead_bytes += record.value.end - at;
             }
@@ -227,8 +303,10 @@ impl Table {
         }
         self.records.extend_from_slice(key);
         self.records.extend_from_slice(value);
-        self.changed.push(at as u32);
-        self.changed_bytes += self.records.len() - at;
+        if flags & CHANGED != 0 {
+            self.changed.push(at as u32);
+            self.changed_bytes += self.records.len() - at;
+        }
         self.records.len() - at
     }
 
@@ -238,6 +316,7 @@ impl Table {
         self.live_bytes -= size;
         self.dead_bytes += size;
         self.changed_bytes -= if record.flags & CHANGED == 0 { 0 } else { size };
+        self.cached_bytes -= if record.flags & CACHED == 0 { 0 } else { size };
     }
 
     #[inline]
@@ -258,7 +337,7 @@ impl Table {
             let moved = records.len() as u32;
             records.extend_from_slice(&self.records[at..record.value.end]);
             self.changed.extend((record.flags & CHANGED != 0).then_some(moved));
-            if record.flags & REMOVED == 0 {
+            if record.flags & REMOVED == 0 || self.has_files {
                 let hash = xxh3_64(&self.records[record.key]);
                 index.insert_unique(hash, moved, |&at| xxh3_64(key_at(&records, at)));
             }
@@ -334,14 +413,14 @@ mod tests {
                 let key = vec![rng.u8(..40); rng.choice([1, 2, 130]).unwrap()];
                 match rng.u8(..100) {
                     0 => {
-                        let (size, whole) = (table.live_bytes(), table.take_whole());
+                        let (size, whole) = (table.whole_bytes(), table.take_whole());
                         copy = Table::default();
-                        copy.load(&whole).unwrap();
+                        copy.load(&whole, |_| None).unwrap();
                         assert_eq!((whole.len(), &contents(&copy)), (size, &model));
                     }
                     1..4 => {
                         let (size, changes) = (table.changed_bytes(), table.take_changes());
-                        copy.load(&changes).unwrap();
+                        copy.load(&changes, |_| None).unwrap();
                         assert_eq!((changes.len(), &contents(&copy)), (size, &model));
                         assert!(table.take_changes().is_empty() && copy.take_changes().is_empty());
                     }
@@ -358,7 +437,7 @@ mod tests {
                 assert_eq!(table.get(&key), model.get(&key).map(Vec::as_slice));
             }
             table.take_changes();
-            assert!(table.records.len() <= 2048 + table.live_bytes() * 3 / 2);
+            assert!(table.records.len() <= 2048 + table.whole_bytes() * 3 / 2);
         }
     }
 
@@ -367,6 +446,8 @@ mod tests {
         let mut table = Table::default();
         table.put(b"key", &[7; 200]);
         let whole = table.take_whole();
-        assert!((1..whole.len()).all(|end| Table::default().load(&whole[..end]).is_none()));
+        assert!(
+            (1..whole.len()).all(|end| Table::default().load(&whole[..end], |_| None).is_none())
+        );
     }
 }

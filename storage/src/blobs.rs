@@ -7,8 +7,8 @@ use object_store::path::Path;
 use crate::{Storage, StorageError, record};
 
 /// The version of a stored [`Blob`], and of the records in it.
-/// Version 2 only adds kinds of record, so version 1 is read as it is.
-const VERSION: u16 = 2;
+/// Each version only adds kinds of record, so the earlier ones are read as they are.
+const VERSION: u16 = 3;
 
 /// The largest blob. One key group may have this much state, because a key group is never split
 /// between blobs.

@@ -1,6 +1,6 @@
 //! A savepoint file: eight magic bytes, then the record of a [`Savepoint`], then each blob of its
-//! checkpoint in the order of the blobs' names. The record and each blob are preceded by their
-//! length, in eight big-endian bytes.
+//! checkpoint in the order of the blobs' names, then those of its positions, and then those of each
+//! list in turn. The record and each blob are preceded by their length, in eight big-endian bytes.
 
 use std::io::{self, Read, Write};
 
@@ -12,7 +12,8 @@ use crate::{MAX_BLOB_BYTES, record};
 const MAGIC: &[u8; 8] = b"GALESAVE";
 
 /// The version of the file's layout, and of its [`Savepoint`]. Each blob has its own.
-const VERSION: u16 = 1;
+/// Version 2 only adds lists.
+const VERSION: u16 = 2;
 
 pub fn write_head(file: &mut impl Write, savepoint: &Savepoint) -> io::Result<()> {
     file.write_all(MAGIC)?;

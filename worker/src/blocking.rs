@@ -1,4 +1,4 @@
-//! Runs steps that go through all of a task's state without yielding.
+//! Runs steps that go through all of a task's state without yielding, or that wait for its files.
 //!
 //! The runtime moves its other work to another thread meanwhile. Otherwise a few large restores
 //! would take every thread, and peers would give up on links that answer no pings.

@@ -1,5 +1,7 @@
 //! The errors that end a task, and the bound on the text of any error.
 
+use gale_state::StateError;
+
 /// Why a task stopped before its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TaskError {
@@ -10,6 +12,18 @@ pub enum TaskError {
     Fatal(String),
     #[error("the reader of standard output has left")]
     ReaderLeft,
+    /// The task's local files are damaged, so the topology must go back to its last checkpoint.
+    #[error("{0}")]
+    DamagedState(String),
+}
+
+impl From<StateError> for TaskError {
+    fn from(error: StateError) -> Self {
+        match error {
+            StateError::Damaged(cause) => Self::DamagedState(cause),
+            StateError::Fatal(cause) => Self::Fatal(cause),
+        }
+    }
 }
 
 /// An error's text is cut to this many characters, wherever it is kept or sent.

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use gale_operator::Positions;
 use gale_proto::{
-    Activity, Counters, ErrorGroup, ErrorGroups, HotKey, Latencies, ProbeResults, Sample, Snapshot,
-    Span, SplitStatus, TaskId, TaskMetricsReport, WatermarkStatus, wall_micros,
+    Activity, Counters, ErrorGroup, ErrorGroups, HotKey, Latencies, ProbeResults, RestoreProgress,
+    Sample, Snapshot, Span, SplitStatus, TaskId, TaskMetricsReport, WatermarkStatus, wall_micros,
 };
 use prost::Message;
 use tokio::sync::Notify;
@@ -41,6 +41,7 @@ struct Totals {
     splits: Vec<SplitStatus>,
     last_future: Option<String>,
     checkpoint: CheckpointStatus,
+    restore: Option<RestoreProgress>,
     has_started: bool,
 }
 
@@ -49,6 +50,8 @@ struct Totals {
 pub struct CheckpointStatus {
     /// The task's latest snapshot that is wholly in storage.
     pub snapshot: Option<Arc<Snapshot>>,
+    /// Whether a later snapshot is being written.
+    pub is_storing: bool,
     pub commits: Commits,
     pub trouble: Option<String>,
 }
@@ -77,8 +80,29 @@ impl SharedStatus {
         self.lock().has_started
     }
 
+    pub fn begin_restore(&self, blobs: usize) {
+        self.lock().restore = Some(RestoreProgress { done: 0, total: blobs as u64 });
+    }
+
+    pub fn note_restored(&self, blobs: usize) {
+        self.lock().restore.iter_mut().for_each(|restore| restore.done += blobs as u64);
+    }
+
+    pub fn restore_progress(&self) -> Option<RestoreProgress> {
+        self.lock().restore
+    }
+
+    pub fn work_state(&self) -> Option<WorkState> {
+        self.lock().stopwatch.work_state()
+    }
+
+    pub fn note_storing(&self) {
+        self.lock().checkpoint.is_storing = true;
+    }
+
     pub fn publish_snapshot(&self, snapshot: Snapshot) {
-        self.lock().checkpoint.snapshot = Some(Arc::new(snapshot));
+        let checkpoint = &mut self.lock().checkpoint;
+        (checkpoint.snapshot, checkpoint.is_storing) = (Some(Arc::new(snapshot)), false);
         self.changed.notify_one();
     }
 

@@ -1,18 +1,24 @@
 //! `gale query`: prints a stateful bolt's state from the last checkpoint.
 
+use std::fs::File;
+use std::io::Write;
+
 use anyhow::{Context, anyhow};
 use gale_formats::{JsonLines, Writer};
 use gale_operator::{key, suggest};
-use gale_proto::{Savepoint, SavepointQuery};
-use gale_state::{Budget, KeyState, State};
-use gale_storage::decode_blob;
+use gale_proto::{Checkpoint, GroupFiles, PartList, Savepoint, SavepointQuery};
+use gale_state::{Budget, KeyState, RestoredFiles, State, StateBackend};
 use gale_tuple::abi::Input;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};
+use tempfile::TempDir;
 
 use super::TopologyArgs;
 use crate::checkpoint::Download;
 use crate::exit::Usage;
 use crate::{log, report};
+
+/// The memory that state may take in this command. The rest spills to a temporary folder.
+const MEMORY_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,24 +46,55 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         };
         let mut download = Download::of(client, query, &std::env::temp_dir(), narrow).await?;
         let checkpoint = download.savepoint.checkpoint.take().unwrap_or_default();
-        let mut state = State::new(0, 1, checkpoint.key_groups, Budget::unlimited());
-        for part in checkpoint.bolts.values().flat_map(|bolt| &bolt.parts) {
-            let blob = decode_blob(&part.blob, &download.blob(&part.blob)?)
-                .map_err(|cause| anyhow!(cause))?;
-            for segment in blob.segments.iter().filter(|it| part.groups.contains(&it.group)) {
-                state
-                    .load(segment.group, &segment.records)
-                    .map_err(|cause| anyhow!("in the blob {}, {cause}", part.blob))?;
-            }
-        }
+        let scratch = TempDir::with_prefix("gale-").context("cannot make a temporary folder")?;
+        let budget = Budget::new(StateBackend::new(scratch.path().into()), MEMORY_BYTES);
+        let mut state = restore(&checkpoint, &mut download, budget)?;
         let is_wanted =
             |key: &[u8]| wanted.as_ref().is_none_or(|all| all.iter().any(|it| it == key));
-        if let Some(count) = print(state.keys(Time::now(), &is_wanted), &fields)?.filter(|_| !json)
-        {
+        let printed = print(state.keys(Time::now(), &is_wanted), &fields)?;
+        state.check()?;
+        if let Some(count) = printed.filter(|_| !json) {
             log::say(&format!("{} at checkpoint {}", report::counted(count, "key"), checkpoint.id));
         }
         Ok(())
     })
+}
+
+/// Loads the state of a checkpoint that has only one bolt.
+fn restore(
+    checkpoint: &Checkpoint,
+    download: &mut Download,
+    budget: Budget,
+) -> anyhow::Result<State> {
+    let (mut state, mut all) =
+        (State::new(0, 1, checkpoint.key_groups, budget), PartList::default());
+    for part in checkpoint.bolts.values().flat_map(|bolt| &bolt.parts) {
+        match part.is_list {
+            true => all.add(download.blob(&part.blob)?.list.unwrap_or_default(), &part.groups),
+            false => all.parts.push(part.clone()),
+        }
+    }
+    for GroupFiles { group, manifest, tables, next_expiry } in all.files {
+        let failed = |error| state.backend().error(error);
+        let restored = RestoredFiles::new(state.backend()).map_err(failed)?;
+        for table in tables {
+            let mut file = File::create(restored.path_of(table.number)).map_err(failed)?;
+            for name in table.blobs {
+                file.write_all(&download.blob(&name)?.file_chunk).map_err(failed)?;
+            }
+        }
+        state.load_files(group, restored, &manifest, next_expiry)?;
+    }
+    for part in all.parts {
+        let blob = download.blob(&part.blob)?;
+        for segment in blob.segments.iter().filter(|it| part.groups.contains(&it.group)) {
+            state
+                .load(segment.group, &segment.records)
+                .map_err(|cause| anyhow!("in the blob {}, {cause}", part.blob))?;
+            state.check_budget()?;
+        }
+    }
+    Ok(state)
 }
 
 /// Every encoded key that the arguments may mean, since `7` can be a string or an int. Returns

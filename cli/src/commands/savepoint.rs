@@ -9,7 +9,7 @@ use gale_storage::savepoint;
 use serde_json::json;
 
 use super::{TopologyArgs, status};
-use crate::checkpoint::{Download, blobs_of};
+use crate::checkpoint::Download;
 use crate::{log, report};
 
 #[derive(clap::Args)]
@@ -55,8 +55,8 @@ pub fn execute(
 fn write(download: &mut Download, folder: &Path, path: &Path) -> anyhow::Result<u64> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     savepoint::write_head(&mut file, &download.savepoint)?;
-    for name in blobs_of(&download.savepoint) {
-        savepoint::write_piece(&mut file, &download.blob(&name)?)?;
+    for name in std::mem::take(&mut download.names) {
+        savepoint::write_piece(&mut file, &download.bytes(&name)?)?;
     }
     file.flush()?;
     file.as_file().sync_all()?;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use gale_operator::{Allowed, Gate, Hosts};
 use gale_proto::WorkerSlot;
+use gale_state::StateBackend;
 use gale_supervisor::{LOCK_FILE, LOG_FILE, Lock, OLD_LOG_FILE};
 use gale_toolchains::cache;
 use gale_worker::Worker;
@@ -115,7 +116,11 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let own = certificate.acceptor()?;
     let tls =
         args.nimbus.security.access(own.is_some())?.tls.zip(own).map(|(theirs, own)| (own, theirs));
+    // The supervisor deletes the worker's folder once the slot is free, and not at a restart.
+    let state_folder = args.folder.join("spilled-state");
+    StateBackend::clear_leftovers(&state_folder);
     let worker = Worker {
+        state_folder,
         worker_slot: WorkerSlot { topology: args.topology.clone(), id: args.slot_id, slot: 0 },
         nimbus: args.nimbus.locator()?,
         catalogue: load::catalogue_with_host(compiled_folder(&args.data_dir))?.0,

@@ -34,6 +34,13 @@ pub fn status(status: &Status) -> String {
         let (used, budget) = (size(status.state_bytes), size(status.state_budget));
         notes.push(format!("state takes {used} of {budget} on the fullest worker"));
     }
+    if status.state_disk_bytes > 0 {
+        let hits = status.state_hit_rate.map(|rate| {
+            format!(", and {:.0}% of lookups find their state in memory", (rate * 100.0).floor())
+        });
+        let disk = size(status.state_disk_bytes);
+        notes.push(format!("state on disk takes {disk}{}", hits.unwrap_or_default()));
+    }
     notes.extend(status.sinks.iter().map(super::sink));
     notes.extend(status.error.iter().map(|error| format!("error: {error}")));
     if status.parked > 0 {

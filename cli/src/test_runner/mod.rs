@@ -11,6 +11,7 @@ use gale_proto::change_request::Action;
 use gale_proto::submit::Mode;
 use gale_proto::{Module, Submit};
 use gale_spec::{COLLECTOR, MOCK_SPOUT, TestCase};
+use tempfile::TempDir;
 
 use self::mocks::{Collector, MockingHost};
 use crate::commands::change::request;
@@ -24,8 +25,9 @@ pub async fn run(loaded: &LoadedTopology, case: &TestCase) -> anyhow::Result<Vec
     let host = catalogue.code().context("there is no host for code")?.clone();
     catalogue.set_code(Arc::new(MockingHost::new(host, &case.feeds)));
     catalogue.add(Role::Bolt, COLLECTOR, collector.clone());
+    let scratch = TempDir::with_prefix("gale-").context("cannot make a folder for state")?;
     let LocalCluster { client, mut services, .. } =
-        LocalCluster::start(catalogue, None, None).await?;
+        LocalCluster::start(catalogue, None, Some(scratch.path())).await?;
 
     client.upload(loaded).await?;
     let mock_spout =

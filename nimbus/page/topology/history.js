@@ -64,7 +64,7 @@ const series = (name, field, look = "first") => ({ name, field, look });
  * @returns {Chart[]}
  */
 function charts(topology, points) {
-  const { guarantee, checkpoint, state_budget, components } = topology;
+  const { guarantee, checkpoint, components } = topology;
   /** @type {(wanted: string) => string} */
   const onlyUnder = (wanted) =>
     guarantee === wanted ? "Nothing measured yet" : `Measured only under ${wanted}`;
@@ -96,18 +96,25 @@ function charts(topology, points) {
       absent: onlyUnder("exactly-once"),
       note: checkpoint ? `#${checkpoint.id}, ${seconds(checkpoint.age_seconds)} ago` : "",
     },
-    ...(Object.values(components).some((it) => it.stateful) ? [stateChart(state_budget)] : []),
+    ...(Object.values(components).some((it) => it.stateful) ? [stateChart(topology)] : []),
   ];
 }
 
-/** @type {(budget: number) => Chart} */
-const stateChart = (budget) => ({
-  title: "State",
-  series: [series("on the fullest worker", "state_bytes")],
-  format: bytes,
-  absent: "Nothing measured yet",
-  note: `a worker may have ${bytes(budget)}`,
-});
+/**
+ * @param {Api.Topology} topology
+ * @returns {Chart}
+ */
+function stateChart({ state_budget, state_disk_bytes, state_hit_rate }) {
+  const hasHits = state_disk_bytes > 0 && state_hit_rate !== null;
+  const hits = hasHits ? `, ${Math.floor(state_hit_rate * 100)}% hits` : "";
+  return {
+    title: "State",
+    series: [series("in memory", "state_bytes"), series("on disk", "state_disk_bytes", "second")],
+    format: bytes,
+    absent: "Nothing measured yet",
+    note: `a worker may have ${bytes(state_budget)} in memory${hits}`,
+  };
+}
 
 /**
  * Records and seconds cannot share an axis, so a topology with both lags gets two charts.

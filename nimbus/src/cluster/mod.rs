@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use gale_proto::{
-    Assignments, ClusterStatus, Need, Orders, Phase, State, Status, SupervisorReport,
-    SupervisorStatus, WorkerReport, WorkerSlot,
+    Assignments, BlobName, ClusterStatus, Need, Orders, Phase, State, Status, SupervisorReport,
+    SupervisorStatus, WorkerReport, WorkerSlot, version,
 };
 
 use self::registry::Registry;
@@ -83,6 +83,18 @@ impl Cluster {
         self.advance_all();
     }
 
+    /// The first wall time after `after` at which a topology's checkpoint falls due.
+    pub fn next_checkpoint_time(&self, after: u64) -> Option<u64> {
+        let times = self.lifecycles().filter_map(|(_, it)| it.next_checkpoint_time());
+        times.filter(|time| *time > after).min()
+    }
+
+    /// The lists of the topology's checkpoints that are kept or are being read.
+    pub fn lists_in_use(&self, name: &str) -> BTreeSet<BlobName> {
+        let Ok(lifecycle) = self.topology(name) else { return BTreeSet::new() };
+        lifecycle.lists().chain(lifecycle.read_leases.lists(self.now)).collect()
+    }
+
     /// Makes the next `take_writes` include all progress.
     pub fn save_progress(&mut self) {
         self.is_review_due = true;
@@ -148,7 +160,11 @@ impl Cluster {
                 if !lifecycle.is_replaced(worker_slot.id, process) =>
             {
                 let probes = Some(monitor.probing.orders(lifecycle.topology()));
-                Orders { probes, ..lifecycle.orders(worker_slot.id) }
+                Orders {
+                    probes,
+                    protocol: *version::PROTOCOLS.end(),
+                    ..lifecycle.orders(worker_slot.id)
+                }
             }
             _ => Orders { phase: Phase::Dismiss.into(), ..Orders::default() },
         }

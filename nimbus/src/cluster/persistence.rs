@@ -9,8 +9,9 @@ use super::{Cluster, STARTUP_GRACE, TopologyEntry};
 use crate::lifecycle::Lifecycle;
 use crate::store::{StoreError, Write};
 
-/// The version of every kind of record in the store.
-const VERSION: u16 = 1;
+/// The version of every kind of record in the store. Version 2 only adds checkpoints' lists, whose
+/// blobs an earlier release would take for garbage.
+const VERSION: u16 = 2;
 
 const MAX_WRITES: usize = 100;
 

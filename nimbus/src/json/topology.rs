@@ -41,10 +41,16 @@ pub struct Topology {
     sinks: Vec<Sink>,
     /// The last complete checkpoint.
     checkpoint: Option<Checkpoint>,
-    /// The size of the state on the worker that has the most.
+    /// The memory that state takes on the worker that has the most.
     state_bytes: u64,
-    /// How many bytes of state one worker may have.
+    /// How much memory state may take on one worker.
     state_budget: u64,
+    /// The local disk that state takes on the worker that has the most.
+    state_disk_bytes: u64,
+    /// The share of the last second's lookups that found their state in memory, on the worker where that is lowest.
+    state_hit_rate: Option<f64>,
+    /// How much of their state the tasks have restored, from 0 to 1, while any is restoring.
+    restore_progress: Option<f64>,
     workers: Vec<Worker>,
     /// The components by id, each after all those that it reads. A list of topologies leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -170,6 +176,9 @@ impl Topology {
             }),
             state_bytes: status.state_bytes,
             state_budget: status.state_budget,
+            state_disk_bytes: status.state_disk_bytes,
+            state_hit_rate: status.state_hit_rate,
+            restore_progress: status.restore_progress,
             workers: status.workers.iter().map(Worker::from).collect(),
             components: None,
         }

@@ -17,7 +17,8 @@ use crate::clock::Now;
 use crate::error::RequestError;
 
 /// The most that a checkpoint's metadata may take. It is stored beside the positions, and etcd
-/// takes 1.5 MiB in one request.
+/// takes 1.5 MiB in one request. Workers put long lists of parts in storage, so only the number of
+/// tasks counts.
 const CHECKPOINT_BYTES: usize = 400 << 10;
 
 /// What a leader knows beyond the stored checkpoint.
@@ -68,11 +69,22 @@ impl Lifecycle {
         Ok(savepoint)
     }
 
-    /// The blobs among `blobs` that no checkpoint or position refers to, or ever will.
-    pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
+    /// The checkpoints that the topology may yet start from.
+    fn kept_checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
         let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
-        let kept = [self.checkpoint(), from, superseded].into_iter().flatten();
+        [self.checkpoint(), from, superseded].into_iter().flatten()
+    }
+
+    /// The lists of the checkpoints that are kept.
+    pub fn lists(&self) -> impl Iterator<Item = BlobName> {
+        self.kept_checkpoints().flat_map(Checkpoint::lists).filter_map(|it| it.parse().ok())
+    }
+
+    /// The blobs among `blobs` that no checkpoint or position refers to, or ever will. The caller
+    /// must spare those that the [lists](Self::lists) name.
+    pub fn garbage(&self, blobs: &[BlobName]) -> BTreeSet<BlobName> {
+        let kept = self.kept_checkpoints();
         let committed = self.committed_blobs.iter().map(String::as_str);
         let used: BTreeSet<&str> = kept.flat_map(Checkpoint::blobs).chain(committed).collect();
         let epoch =
@@ -179,20 +191,36 @@ impl Lifecycle {
         }
     }
 
+    /// The wall time at which the interval next calls for a checkpoint, unless one is under way.
+    pub fn next_checkpoint_time(&self) -> Option<u64> {
+        let Checkpointing { wanted, since, .. } = self.checkpointing;
+        let is_idle = self.is_exactly_once() && !self.has_ended() && wanted <= self.last_id();
+        is_idle.then(|| since.saturating_add(self.topology().checkpoint_micros))
+    }
+
+    /// The share of their blobs that the workers have restored, among those that are restoring.
+    pub(super) fn restore_progress(&self) -> Option<f64> {
+        let all = || self.current_reports().filter_map(|report| report?.restore);
+        let total = Some(all().map(|it| it.total).sum::<u64>()).filter(|total| *total > 0)?;
+        (!self.has_ended()).then(|| all().map(|it| it.done).sum::<u64>() as f64 / total as f64)
+    }
+
     /// The lines about checkpoints and state for the status's `waiting`.
     pub(super) fn checkpoint_wait_reasons(&self, now: Now) -> Vec<String> {
         let (mut wait_reasons, budget) =
             (Vec::from_iter(self.collection_failure.clone()), self.topology().state_bytes);
         for (worker, report) in self.planned().iter().zip(self.current_reports()) {
-            let Some(WorkerReport { trouble, state_bytes, .. }) = report else { continue };
+            let Some(WorkerReport { trouble, pinned_state_bytes, .. }) = report else { continue };
             wait_reasons.extend(
                 trouble.iter().map(|trouble| format!("the worker {} {trouble}", worker.name())),
             );
-            if let Some(percent @ 80..) = (state_bytes * 100).checked_div(budget) {
+            if let Some(percent @ 80..) = (pinned_state_bytes * 100).checked_div(budget) {
                 let (name, budget) = (worker.name(), format_size(budget));
-                wait_reasons.push(format!("state on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
+                wait_reasons.push(format!("the state of built-ins on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
             }
         }
+        let restore = self.restore_progress();
+        wait_reasons.extend(restore.map(|it| format!("state is {:.0}% restored", it * 100.0)));
         wait_reasons.extend(self.stalled_checkpoint(now).map(|stall| stall.wait));
         wait_reasons
     }
@@ -217,7 +245,7 @@ impl Lifecycle {
         };
         checkpoint.note_keys(topology);
         if checkpoint.encoded_len() > CHECKPOINT_BYTES {
-            return Err("a checkpoint has too many parts to store; use fewer stateful tasks".into());
+            return Err("a checkpoint is too large to store; use fewer stateful tasks".into());
         }
         self.progress.advance(&positions)?;
         self.progress.checkpoint = Some(checkpoint);

@@ -338,6 +338,10 @@ impl Lifecycle {
             let what = match self.heartbeats.report(worker.slot_id) {
                 _ if self.is_lost(worker, now) => "was lost",
                 Some(report) if report.process != worker.process => "has restarted",
+                Some(report) if report.epoch == plan.epoch && report.has_damaged_state => {
+                    Some("found its local state damaged")
+                        .filter(|_| now.uptime >= self.began + RELINK_WAIT)?
+                }
                 Some(report) if report.epoch == plan.epoch && report.has_broken_link => {
                     Some("lost a link to another")
                         .filter(|_| now.uptime >= self.began + RELINK_WAIT)?

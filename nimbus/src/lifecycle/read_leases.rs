@@ -15,27 +15,44 @@ const LEASE: Duration = Duration::from_secs(10);
 /// one when it misses a blob.
 const MAX_CHECKPOINTS: usize = 3;
 
-/// The blobs of each checkpoint that is being read, oldest first, and until when they are kept.
+/// The checkpoints that are being read, oldest first.
 #[derive(Debug, Default)]
-pub struct ReadLeases(VecDeque<(BTreeSet<BlobName>, Duration)>);
+pub struct ReadLeases(VecDeque<Lease>);
+
+#[derive(Debug)]
+struct Lease {
+    blobs: BTreeSet<BlobName>,
+    /// The lists among `blobs`. The reader needs the blobs that they name too.
+    lists: Vec<BlobName>,
+    until: Duration,
+}
 
 impl ReadLeases {
     pub fn begin(&mut self, checkpoint: &Checkpoint, now: Now) {
         let blobs = checkpoint.blobs().into_iter().filter_map(|it| it.parse().ok()).collect();
-        self.0.retain(|(known, until)| *known != blobs && *until > now.uptime);
-        self.0.push_back((blobs, now.uptime + LEASE));
+        let lists = checkpoint.lists().filter_map(|it| it.parse().ok()).collect();
+        self.0.retain(|lease| lease.blobs != blobs && lease.until > now.uptime);
+        self.0.push_back(Lease { blobs, lists, until: now.uptime + LEASE });
         self.0.drain(..self.0.len().saturating_sub(MAX_CHECKPOINTS));
     }
 
-    /// Extends the leases that cover `blob`. Workers read blobs too, so a lease that has run out is
-    /// not renewed.
+    /// Extends the leases that cover `blob`, or whose lists may. Workers read blobs too, so a lease
+    /// that has run out is not renewed.
     pub fn renew(&mut self, blob: BlobName, now: Now) {
-        let open =
-            self.0.iter_mut().filter(|(blobs, until)| *until > now.uptime && blobs.contains(&blob));
-        open.for_each(|(_, until)| *until = now.uptime + LEASE);
+        let open = self.0.iter_mut().filter(|lease| lease.until > now.uptime);
+        let covering = open.filter(|lease| lease.blobs.contains(&blob) || !lease.lists.is_empty());
+        covering.for_each(|lease| lease.until = now.uptime + LEASE);
     }
 
     pub fn may_need(&self, blob: BlobName, now: Now) -> bool {
-        self.0.iter().any(|(blobs, until)| *until > now.uptime && blobs.contains(&blob))
+        self.open(now).any(|lease| lease.blobs.contains(&blob))
+    }
+
+    pub fn lists(&self, now: Now) -> impl Iterator<Item = BlobName> {
+        self.open(now).flat_map(|lease| lease.lists.iter().copied())
+    }
+
+    fn open(&self, now: Now) -> impl Iterator<Item = &Lease> {
+        self.0.iter().filter(move |lease| lease.until > now.uptime)
     }
 }

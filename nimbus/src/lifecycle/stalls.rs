@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gale_proto::Commit;
+use gale_proto::{CheckpointHolder, Commit, Holdup};
 
 use super::Lifecycle;
 use crate::clock::Now;
@@ -33,7 +33,7 @@ impl Lifecycle {
         let since = |time: u64| {
             Some(now.wall.saturating_sub(time).min(watched)).filter(|it| *it >= STALL_MICROS)
         };
-        let (wait, mut why) = if self.checkpointing.wanted > last {
+        let (mut wait, mut why) = if self.checkpointing.wanted > last {
             let (id, seconds) = (last + 1, since(self.checkpointing.since)? / 1_000_000);
             let why = "Its barrier has not passed every task, or a task has yet to store its state";
             (
@@ -52,6 +52,10 @@ impl Lifecycle {
             let why = format!("Look at the destination of {}", gale_operator::listed(&sinks, "or"));
             (format!("checkpoint {last} has waited {seconds} s for its commit"), why)
         };
+        let holders = self.current_reports().filter_map(|report| report?.holder.as_ref());
+        if let Some(holder) = holders.max_by_key(|holder| holder.holdup) {
+            wait = format!("{wait}: {}", describe(holder));
+        }
         let mut reports = self.planned().iter().zip(self.current_reports());
         let trouble =
             reports.find_map(|(worker, report)| Some((worker, report?.trouble.as_ref()?)));
@@ -60,4 +64,16 @@ impl Lifecycle {
         }
         Some(Stall { wait, why, is_of_storage: trouble.is_some() })
     }
+}
+
+fn describe(holder: &CheckpointHolder) -> String {
+    let what = match holder.holdup() {
+        Holdup::Waiting => "has not had the barrier from all its senders",
+        Holdup::Blocked => "cannot send its output on",
+        Holdup::Busy => "is still at work on the input before the barrier",
+        Holdup::Retrying => "is retrying input that came before the barrier",
+        Holdup::Storing => "is still writing its snapshot",
+        Holdup::Committing => "has not committed its output",
+    };
+    format!("{} {what}", holder.task)
 }

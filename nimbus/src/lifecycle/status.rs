@@ -116,6 +116,7 @@ impl Lifecycle {
             .chain(waiting)
             .chain(self.wait_reasons(now, exit_of))
             .chain(self.checkpoint_wait_reasons(now));
+        let reports = || self.heartbeats.reports().filter(|_| !self.has_ended());
         Status {
             name: topology.name.clone(),
             guarantee: topology.guarantee,
@@ -140,6 +141,9 @@ impl Lifecycle {
                 .map_or(0, |it| now.wall.saturating_sub(it.time)),
             state_bytes: self.heartbeats.reports().map(|it| it.state_bytes).max().unwrap_or(0),
             state_budget: topology.state_bytes,
+            state_disk_bytes: reports().map(|it| it.state_disk_bytes).max().unwrap_or(0),
+            state_hit_rate: reports().filter_map(|it| it.state_hit_rate).reduce(f64::min),
+            restore_progress: self.restore_progress(),
             sinks: topology.sinks(),
             is_undrained: record.is_undrained,
             replay: self.replay_status(),

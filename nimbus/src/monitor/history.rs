@@ -25,6 +25,7 @@ pub struct Point {
     pub watermark_lag: Option<i64>,
     pub checkpoint: Option<u64>,
     pub state_bytes: u64,
+    pub state_disk_bytes: u64,
 }
 
 /// What the page's charts show.
@@ -82,6 +83,7 @@ impl History {
             watermark_lag: watermark.map(|time| (now.wall as i64).saturating_sub(time)),
             checkpoint: status.checkpoint_micros.map(|last| last.max(overdue)),
             state_bytes: status.state_bytes,
+            state_disk_bytes: status.state_disk_bytes,
         });
     }
 

@@ -75,6 +75,7 @@ pub struct Point {
     /// How long the last checkpoint took, or how long the next has been overdue.
     checkpoint_seconds: Option<f64>,
     state_bytes: u64,
+    state_disk_bytes: u64,
 }
 
 /// A group of one component's errors that have the same type and place.
@@ -179,6 +180,7 @@ impl From<monitor::Point> for Point {
             watermark_lag_seconds: point.watermark_lag.map(|micros| micros as f64 / 1e6),
             checkpoint_seconds: point.checkpoint.map(seconds),
             state_bytes: point.state_bytes,
+            state_disk_bytes: point.state_disk_bytes,
         }
     }
 }

@@ -67,7 +67,7 @@ const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 11] = [
     }),
 ];
 
-const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 8] = [
+const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 11] = [
     ("workers", "The topology's workers", |it| {
         Some(if it.state().has_ended() { 0.0 } else { it.workers.len() as f64 })
     }),
@@ -81,7 +81,16 @@ const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 8] = [
     ("checkpoint_duration_seconds", "How long that took", |it| {
         Some(it.checkpoint_micros? as f64 / 1e6)
     }),
-    ("state_bytes", "State on the worker that has most", |it| Some(it.state_bytes as f64)),
+    ("state_bytes", "State in memory on the worker that has most", |it| {
+        Some(it.state_bytes as f64)
+    }),
+    ("state_disk_bytes", "State on disk on the worker that has most", |it| {
+        Some(it.state_disk_bytes as f64)
+    }),
+    ("state_hit_ratio", "The share of lookups that find their state in memory", |it| {
+        it.state_hit_rate
+    }),
+    ("restore_progress_ratio", "How much of its state is restored", |it| it.restore_progress),
     ("state_budget_bytes", "What state may take on one worker", |it| Some(it.state_budget as f64)),
 ];
 

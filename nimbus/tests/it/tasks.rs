@@ -125,7 +125,11 @@ impl Tasks {
         self.staged.push((id, storage.put(epoch, id)));
         storage.saved.entry(position).or_default().extend(self.chain.iter().cloned());
 
-        let parts = self.chain.iter().map(|blob| Part { blob: blob.clone(), groups: vec![0] });
+        let parts = self.chain.iter().map(|blob| Part {
+            blob: blob.clone(),
+            groups: vec![0],
+            is_list: false,
+        });
         let staged = self.staged.iter().map(|(_, blob)| Staged { blob: blob.clone(), task: 0 });
         let state = BoltCheckpoint { parts: parts.collect(), ..BoltCheckpoint::default() };
         let sink = BoltCheckpoint { staged: staged.collect(), ..BoltCheckpoint::default() };

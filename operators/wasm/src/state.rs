@@ -52,7 +52,7 @@ impl KeyedState {
         let inputs = &Inputs { rows: converted.as_deref().unwrap_or(given.rows), ..*given };
         let Inputs { first, runs, rows, stamps, .. } = *inputs;
         let tuples = gale_state::CallInputs { first, runs, rows, stamps };
-        let (head, state) = self.call.begin_with(&self.state.lock(), &tuples, Time::now())?;
+        let (head, state) = self.call.begin_with(&mut self.state.lock(), &tuples, Time::now())?;
         self.given = head.count;
         let mut left = head.count as u32;
         let runs = inputs.runs.iter().map_while(|run| {

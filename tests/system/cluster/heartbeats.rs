@@ -59,6 +59,7 @@ fn a_step_that_blocks_every_thread_for_longer_than_a_lease_does_not_lose_the_wor
     });
     let nimbus = Locator::new(vec![cluster.nimbus[0].address.to_string()], Access::default());
     let worker = Worker {
+        state_folder: Default::default(),
         worker_slot: WorkerSlot::default(),
         nimbus: nimbus.separate(),
         catalogue,

@@ -52,7 +52,8 @@ impl BlobChain {
 
     /// The groups that the next snapshot should write whole.
     pub fn groups_to_rewrite(&mut self, sizes: &Sizes) -> BTreeSet<u32> {
-        let live: usize = sizes.values().map(|it| it.whole).sum();
+        // The segments of a group that spills become obsolete by themselves, so they get more slack.
+        let live: usize = sizes.values().map(|it| it.whole + it.filed.min(it.whole)).sum();
         let exceeds = |bytes: usize, factor: f64| bytes as f64 > factor * live as f64;
         let changes: usize = sizes.values().map(|it| it.changes).sum();
         let compacts = live >= COMPACT_GRADUALLY_BYTES
@@ -125,7 +126,10 @@ impl BlobChain {
         }
         for Blob { name, segments, .. } in &blobs {
             let groups = segments.iter().map(|it| it.group).collect();
-            self.inherit(Part { blob: name.clone(), groups }, record_bytes(segments));
+            self.inherit(
+                Part { blob: name.clone(), groups, is_list: false },
+                record_bytes(segments),
+            );
         }
         blobs
     }
@@ -179,7 +183,7 @@ mod tests {
             assert!(chain.parts().len() <= PARTS + 2);
             if round % 25 == 0 {
                 let mut restored = state();
-                for Part { blob, groups } in &chain.parts() {
+                for Part { blob, groups, .. } in &chain.parts() {
                     for segment in
                         storage[blob].segments.iter().filter(|it| groups.contains(&it.group))
                     {
@@ -208,7 +212,8 @@ mod tests {
                     0 => whole,
                     _ => (whole as f64 * share) as usize * usize::from(group < hot),
                 };
-                let sizes = (0..128).map(|it| (it, GroupSize { whole, changes: changes(it) }));
+                let sizes =
+                    (0..128).map(|it| (it, GroupSize { whole, changes: changes(it), filed: 0 }));
                 let wanted = chain.groups_to_rewrite(&sizes.collect());
                 let is_whole = |group: &u32| wanted.contains(group) || changes(*group) == whole;
                 chain.extend(Vec::from_iter((0..128).filter(is_whole).map(emptied)), String::new);

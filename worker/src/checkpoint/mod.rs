@@ -3,6 +3,8 @@
 
 pub mod blob_store;
 mod chain;
+mod files;
+mod state;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,12 +12,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use gale_operator::{Bolt, Fault, OpenContext, Refusals};
 use gale_proto::{Blob, BlobName, BoltCheckpoint, Checkpoint, Snapshot, Staged};
-use gale_state::{SHARED_GROUP, TaskState};
-use gale_tuple::Time;
-use tokio::task::{JoinSet, yield_now};
+use gale_state::{StateError, TaskState};
+use tokio::task::JoinSet;
 
 pub use self::blob_store::BlobStore;
-use self::chain::BlobChain;
+use self::state::StateSaver;
 use crate::error::TaskError;
 use crate::flow::{Committed, Uncommitted};
 use crate::status::SharedStatus;
@@ -40,10 +41,9 @@ pub struct Checkpointer {
     status: SharedStatus,
     component: String,
     task: u32,
-    state: Option<TaskState>,
-    chain: BlobChain,
+    saver: Option<StateSaver>,
     uncommitted: VecDeque<StagedOutput>,
-    uploads: JoinSet<()>,
+    uploads: JoinSet<Result<(), StateError>>,
 }
 
 /// A piece of staged output.
@@ -73,51 +73,36 @@ impl Checkpointer {
             bytes: 0,
             staged: None,
         });
-        let (state, uncommitted) =
-            (opening.state.as_ref().map(|it| it.state.clone()), uncommitted.collect());
-        let (chain, uploads) = Default::default();
-        let mut checkpointer = Self {
-            blob_store,
-            status,
-            component,
-            task,
-            state: state.clone(),
-            chain,
-            uncommitted,
-            uploads,
+        let (uncommitted, uploads) = (uncommitted.collect(), JoinSet::new());
+        let saver = match opening.state.as_ref().map(|it| it.state.clone()) {
+            Some(it) => {
+                Some(StateSaver::restore(it, task, saved.parts, &blob_store, &status).await?)
+            }
+            None => None,
         };
-        let Some(state) = state else { return Ok(checkpointer) };
-
-        for mut part in saved.parts {
-            part.groups.retain(|&group| state.lock().has_group(group));
-            if part.groups.is_empty() {
-                continue;
-            }
-            let segments = checkpointer
-                .blob_store
-                .get(&part.blob, &checkpointer.status)
-                .await
-                .map_err(TaskError::Fatal)?
-                .segments;
-            for &group in &part.groups {
-                let segment = segments.iter().find(|it| it.group == group);
-                let loaded = segment.ok_or_else(|| format!("it lacks key group {group}"));
-                let loaded = loaded.and_then(|it| state.lock().load(group, &it.records));
-                loaded
-                    .map_err(|cause| TaskError::Fatal(blob_store::damaged(&part.blob, &cause)))?;
-                yield_now().await;
-            }
-            state.lock().check_budget().map_err(TaskError::Fatal)?;
-            part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
-            checkpointer.chain.inherit(part, chain::record_bytes(&segments));
-        }
-        let mut state = state.lock();
-        crate::blocking::run(state.bytes(), || state.loaded());
-        Ok(checkpointer)
+        Ok(Self { blob_store, status, component, task, saver, uncommitted, uploads })
     }
 
     pub fn state(&self) -> Option<&TaskState> {
-        self.state.as_ref()
+        self.saver.as_ref().map(|saver| &saver.state)
+    }
+
+    /// Spills state if there is too much in memory. Fails if the state or an upload has met an error.
+    pub fn keep_within_budget(&mut self) -> Result<(), StateError> {
+        while let Some(upload) = self.uploads.try_join_next() {
+            upload.unwrap_or(Ok(()))?;
+        }
+        self.saver.as_ref().map_or(Ok(()), StateSaver::keep_within_budget)
+    }
+
+    /// Returns only if an upload finds that a local file is damaged. This is cancel safe.
+    pub async fn upload_failure(&mut self) -> StateError {
+        while let Some(upload) = self.uploads.join_next().await {
+            if let Ok(Err(error)) = upload {
+                return error;
+            }
+        }
+        std::future::pending().await
     }
 
     pub fn uncommitted(&self, bolt: &mut dyn Bolt) -> Uncommitted {
@@ -141,34 +126,39 @@ impl Checkpointer {
     }
 
     /// Copies the changed state at once, and writes the copy while the task goes on. The task's
-    /// status gets the snapshot when every blob is in storage.
-    pub fn snapshot(&mut self, bolt: &mut dyn Bolt, mut snapshot: Snapshot, saved: BoltCheckpoint) {
+    /// status gets the snapshot when every blob is in storage. `tasks` is how many the topology has.
+    pub fn snapshot(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        mut snapshot: Snapshot,
+        saved: BoltCheckpoint,
+        tasks: usize,
+    ) -> Result<(), StateError> {
         let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
-        let mut blobs = Vec::from_iter(self.stage(bolt, name));
-        if let Some(state) = &self.state {
-            if let Some(timed) = bolt.timed_state() {
-                timed.save();
-            }
-            let mut state = state.lock();
-            state.expire(Time::now());
-            let wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.task == 0));
-            blobs.extend(
-                self.chain.extend(state.snapshot(&wanted, self.task == 0), || unique(name)),
-            );
+        let output = self.stage(bolt, name);
+        if let Some(timed) = bolt.timed_state() {
+            timed.save();
         }
+        let (parts, state) =
+            self.saver.as_mut().map(|saver| saver.snapshot(name, tasks)).transpose()?.unzip();
         let staged =
             self.uncommitted.iter().map(|it| Staged { blob: it.blob.clone(), task: self.task });
-        let (parts, staged) = (self.chain.parts(), staged.collect());
+        let (parts, staged) = (parts.unwrap_or_default(), staged.collect());
         snapshot.bolts.insert(self.component.clone(), BoltCheckpoint { parts, staged, ..saved });
 
         let (blob_store, status) = (self.blob_store.clone(), self.status.clone());
-        while self.uploads.try_join_next().is_some() {}
+        status.note_storing();
         self.uploads.spawn(async move {
-            for blob in blobs {
+            if let Some(blob) = output {
                 blob_store.put(blob, &status).await;
             }
+            if let Some(state) = state {
+                state.send(&blob_store, &status).await?;
+            }
             status.publish_snapshot(snapshot);
+            Ok(())
         });
+        Ok(())
     }
 
     /// Commits the output that checkpoints up to `complete` cover. After `Retry`, the next call

@@ -28,6 +28,10 @@ impl Stopwatch {
         }
     }
 
+    pub fn work_state(&self) -> Option<WorkState> {
+        self.present.map(|(work_state, _)| work_state)
+    }
+
     /// The totals up to `now`. A call that is still going on counts, so that a call which hangs
     /// shows.
     pub fn read(&self, now: Instant) -> Times {

@@ -1,6 +1,7 @@
 //! The main loop of a worker, which follows Nimbus's orders and sends reports.
 
 mod dead_letter_sink;
+mod holder;
 mod layout;
 mod modules;
 mod position_store;
@@ -12,6 +13,7 @@ mod specs;
 mod uplink;
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -20,7 +22,9 @@ use gale_operator::{Catalogue, Gate};
 use gale_proto::tls::TlsAcceptor;
 use gale_proto::{
     Access, HEARTBEAT, Locator, Orders, Phase, Plan, ProbeResults, Stage, WorkerReport, WorkerSlot,
+    version,
 };
+use gale_state::{StateBackend, StateMetrics};
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
@@ -48,6 +52,8 @@ pub struct Worker {
     pub nimbus: Locator,
     pub catalogue: Catalogue,
     pub gate: Gate,
+    /// Where state goes that does not fit in memory.
+    pub state_folder: PathBuf,
     /// Where to listen for other workers. A worker that has never had a peer opens no port.
     pub listen: IpAddr,
     /// The host at which other workers reach this worker, if that differs from `listen`.
@@ -70,13 +76,15 @@ impl Worker {
         link.spawn_on(uplink::run(self.nimbus.clone(), sent, received), &self.control);
         link.spawn(uplink::send_findings(self.nimbus.clone(), found));
 
-        let (task_set, port, preparing, compiling, prepared, wanted) = Default::default();
+        let task_set = TaskSet::new(StateBackend::new(self.state_folder.clone()));
+        let (port, preparing, compiling, prepared, wanted) = Default::default();
         let mut session = Session {
             worker: self,
             report,
             reports,
             findings,
             metrics: WorkerMetrics::new(),
+            state_at_heartbeat: StateMetrics::default(),
             task_set,
             port,
             wanted,
@@ -95,6 +103,7 @@ struct Session {
     reports: watch::Sender<WorkerReport>,
     findings: mpsc::Sender<ProbeResults>,
     metrics: WorkerMetrics,
+    state_at_heartbeat: StateMetrics,
     task_set: TaskSet,
     port: Option<Port>,
     /// The epoch that `preparing` and `prepared` are for.
@@ -146,6 +155,7 @@ impl Session {
             });
             self.task_set.switch(prepared, plan, &orders, checkpointing, self.port.as_ref());
             (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
+            self.report.has_damaged_state = false;
             self.report.set_stage(Stage::Running);
         }
         self.task_set.set_phase(orders.phase(), self.prepared.as_ref());
@@ -164,13 +174,15 @@ impl Session {
         (self.wanted, self.preparing, self.prepared) =
             (next.map(|it| it.epoch), JoinSet::new(), None);
         self.compiling = Arc::default();
-        match next.map(|plan| self.open_port(plan, &orders.secret)) {
+        let ready =
+            |plan| check_protocol(&orders).and_then(|()| self.open_port(plan, &orders.secret));
+        match next.map(ready) {
             Some(Ok(())) => {
                 self.preparing.spawn(prepare(
                     self.worker.clone(),
                     orders,
                     self.task_set.specs(),
-                    self.task_set.state_bytes.clone(),
+                    self.task_set.backend.clone(),
                     self.compiling.clone(),
                 ));
             }
@@ -211,6 +223,10 @@ impl Session {
                 tracing::debug!("{cause}");
                 self.report.has_broken_link = true;
             }
+            TaskEvent::DamagedState(cause) => {
+                tracing::warn!("{cause}; the state is fetched again from the last checkpoint");
+                self.report.has_damaged_state = true;
+            }
             TaskEvent::Error(error) => self.report.error = self.report.error.take().or(Some(error)),
             TaskEvent::ReaderLeft => self.report.reader_left = true,
         }
@@ -245,14 +261,20 @@ impl Session {
     }
 
     fn send_report(&mut self) {
+        let state = self.task_set.backend.metrics();
         if self.metrics.last.elapsed() + REPORT_INTERVAL / 2 >= HEARTBEAT {
             self.report.metrics =
                 Some(self.metrics.beat(self.report.epoch, self.task_set.metrics()));
+            let earlier = std::mem::replace(&mut self.state_at_heartbeat, state);
+            self.report.state_hit_rate = state.hit_rate_since(&earlier);
         }
         self.report.activity = self.task_set.activity();
         self.report.positions = self.task_set.positions();
         self.task_set.report_checkpoints(&mut self.report);
-        self.report.state_bytes = self.task_set.state_bytes.load(Relaxed);
+        self.report.state_bytes = state.memory_bytes;
+        self.report.pinned_state_bytes = state.pinned_bytes;
+        self.report.state_disk_bytes = state.disk_bytes;
+        self.report.restore = self.task_set.restore_progress();
         self.report.unheard = self.task_set.unheard();
         self.report.is_starting = self.task_set.is_starting();
         self.report.is_compiling = self.compiling.load(Relaxed) > 0;
@@ -261,4 +283,10 @@ impl Session {
             self.reports.send_replace(self.report.clone());
         }
     }
+}
+
+/// An earlier Nimbus would delete blobs that this worker's checkpoints need.
+fn check_protocol(orders: &Orders) -> Result<(), String> {
+    let message = "Nimbus is of an earlier release than this worker; upgrade Nimbus first";
+    (orders.protocol >= version::PART_LISTS).then_some(()).ok_or_else(|| message.into())
 }

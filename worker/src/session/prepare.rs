@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use gale_operator::{Home, Operator};
 use gale_proto::{Orders, PlannedTopology, TaskId};
-use gale_state::Budget;
+use gale_state::{Budget, StateBackend};
 use tokio::task::JoinSet;
 
 use super::Worker;
@@ -36,7 +36,7 @@ pub async fn prepare(
     worker: Worker,
     orders: Orders,
     running: BTreeMap<TaskName, TaskSpec>,
-    state_bytes: Arc<AtomicU64>,
+    backend: Arc<StateBackend>,
     compiling: Arc<AtomicUsize>,
 ) -> Result<Prepared, String> {
     let Some(PlannedTopology { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
@@ -50,7 +50,7 @@ pub async fn prepare(
     let modules =
         ModuleFetcher { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
     let limit_in_words = gale_operator::units::format_size(topology.state_bytes).into();
-    let budget = Budget { used: state_bytes, limit: topology.state_bytes, limit_in_words };
+    let budget = Budget { backend, limit: topology.state_bytes, limit_in_words };
     let specs = SpecBuilder {
         worker: &worker,
         topology,

@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gale_operator::{Operator, Positions};
 use gale_proto::{
-    Activity, Epoch, ErrorGroup, Orders, Phase, Plan, ProbeResults, Probes, Snapshot, TaskId,
-    TaskMetricsReport, WorkerReport,
+    Activity, Epoch, ErrorGroup, Orders, Phase, Plan, ProbeResults, Probes, RestoreProgress,
+    Snapshot, TaskId, TaskMetricsReport, WorkerReport,
 };
+use gale_state::StateBackend;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::holder;
 use super::prepare::Prepared;
+use crate::blocking;
 use crate::checkpoint::CheckpointContext;
 use crate::error::TaskError;
 use crate::mailbox::{Address, Dispatcher, Envelope, TaskContext};
@@ -27,6 +29,10 @@ use crate::task::{self, TaskSpec};
 
 /// This many errors, of up to 4,000 characters each, still fit in one message to Nimbus.
 const MAX_ERRORS: usize = 100;
+
+/// A report names the task that holds a checkpoint only after this long, since each change of a
+/// report is sent to Nimbus.
+const SLOW_CHECKPOINT: Duration = Duration::from_secs(5);
 
 /// A task's component and index, which stay the same when a new plan changes the task's id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +60,8 @@ pub enum TaskEvent {
     /// A task has started, has a snapshot, or has committed.
     StatusChanged,
     BrokenLink(String),
+    /// A task's local files are damaged, and it has stopped until the next epoch.
+    DamagedState(String),
     /// The topology cannot go on.
     Error(String),
     ReaderLeft,
@@ -68,8 +76,7 @@ pub struct TaskSet {
     retired: BTreeMap<String, Activity>,
     epoch_state: Option<EpochState>,
     changed: Arc<Notify>,
-    /// The bytes of memory that the state of all these tasks takes.
-    pub state_bytes: Arc<AtomicU64>,
+    pub backend: Arc<StateBackend>,
 }
 
 struct RunningTask {
@@ -86,6 +93,7 @@ struct EpochState {
     phase: Phase,
     /// The ids of the checkpoint that Nimbus has asked for, and of the last complete checkpoint.
     checkpoints: (u64, u64),
+    checkpoints_since: Instant,
     probes: Option<Arc<Probes>>,
     ended: UnboundedReceiver<()>,
     running: usize,
@@ -99,6 +107,10 @@ fn staying(next: Option<&Prepared>) -> BTreeSet<TaskName> {
 }
 
 impl TaskSet {
+    pub fn new(backend: Arc<StateBackend>) -> Self {
+        Self { backend, ..Self::default() }
+    }
+
     pub fn specs(&self) -> BTreeMap<TaskName, TaskSpec> {
         self.members.iter().map(|(name, member)| (name.clone(), member.spec.clone())).collect()
     }
@@ -142,6 +154,7 @@ impl TaskSet {
             peer_links,
             phase,
             checkpoints: (0, 0),
+            checkpoints_since: task::now(),
             probes: None,
             ended,
             running: tasks.len(),
@@ -216,8 +229,15 @@ impl TaskSet {
             .as_mut()
             .filter(|epoch_state| epoch_state.checkpoints != (wanted, complete))
         {
-            epoch_state.checkpoints = (wanted, complete);
+            let (_, earlier) = std::mem::replace(&mut epoch_state.checkpoints, (wanted, complete));
+            epoch_state.checkpoints_since = task::now();
             epoch_state.dispatcher.announce_checkpoints(wanted, complete);
+            // A checkpoint that completes within this epoch shows that every task has restored.
+            if (1..complete).contains(&earlier) {
+                blocking::run(self.backend.metrics().disk_bytes, || {
+                    self.backend.drop_unused_uploads()
+                });
+            }
         }
     }
 
@@ -261,15 +281,20 @@ impl TaskSet {
     /// checkpoint after the last complete one, which is also the checkpoint that a new leader takes
     /// up.
     pub fn report_checkpoints(&self, report: &mut WorkerReport) {
-        let Some(EpochState { dispatcher, checkpoints: (_, complete), .. }) = &self.epoch_state
+        let Some(EpochState { dispatcher, checkpoints, checkpoints_since, .. }) = &self.epoch_state
         else {
             return;
         };
+        let tasks = self.members.iter().map(|(name, RunningTask { status, .. })| {
+            (name.to_string(), status.checkpoint_status(), status.work_state())
+        });
+        let is_slow = *checkpoints != (0, 0) && task::now() >= *checkpoints_since + SLOW_CHECKPOINT;
+        report.holder = is_slow.then(|| holder::find(tasks, *checkpoints)).flatten();
         let all: Vec<_> =
             self.members.values().map(|member| member.status.checkpoint_status()).collect();
         report.snapshot = Snapshot::join(
             dispatcher.epoch.0,
-            complete + 1,
+            checkpoints.1 + 1,
             all.iter().map(|it| it.snapshot.as_deref()),
         );
         let commits = all.iter().map(|it| it.commits);
@@ -310,6 +335,16 @@ impl TaskSet {
 
     pub fn is_starting(&self) -> bool {
         self.members.values().any(|member| !member.status.has_started())
+    }
+
+    /// How far the tasks have come with their state, until they all have it.
+    pub fn restore_progress(&self) -> Option<RestoreProgress> {
+        let all = self.members.values().filter_map(|member| member.status.restore_progress());
+        let sum = all.reduce(|sum, it| RestoreProgress {
+            done: sum.done + it.done,
+            total: sum.total + it.total,
+        });
+        sum.filter(|sum| sum.done < sum.total)
     }
 
     pub fn unheard(&self) -> Vec<u32> {
@@ -354,6 +389,9 @@ impl TaskSet {
                 TaskError::Unhandled(letter) => TaskEvent::Error(letter),
                 TaskError::Fatal(error) => TaskEvent::Error(format!("{shown}: {error}")),
                 TaskError::ReaderLeft => TaskEvent::ReaderLeft,
+                TaskError::DamagedState(cause) => {
+                    TaskEvent::DamagedState(format!("{shown}: {cause}"))
+                }
             }
         });
         self.members.insert(name, RunningTask { id, spec, status, handle });

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use gale_operator::{Bolt, Operator, Output};
 use gale_proto::{BlobName, BoltCheckpoint};
-use gale_state::{Fired, TimerDomain};
+use gale_state::{Fired, StateError, TimerDomain};
 use gale_tuple::Time;
 
 use super::driver::{Driver, now};
@@ -32,9 +32,10 @@ pub async fn run_bolt(
     blocking::drive(state_bytes, bolt.start()).await.map_err(fatal)?;
     driver.status.note_started();
     loop {
-        if let Some(checkpointer) = &mut checkpointer {
-            review(checkpointer, &mut *bolt, driver).await?;
-        }
+        let disk_bytes = match &mut checkpointer {
+            Some(checkpointer) => review(checkpointer, &mut *bolt, driver).await?,
+            None => 0,
+        };
         driver.collect()?;
         let call = driver.flow.poll(now())?;
         driver.send();
@@ -42,7 +43,8 @@ pub async fn run_bolt(
         let result = match &call {
             Some(BoltCall::Process(slice)) => {
                 let inputs = slice.inputs(driver.flow.watermark());
-                driver.during_call(bolt.process(&inputs, &mut output)).await?
+                let process = blocking::drive(disk_bytes, bolt.process(&inputs, &mut output));
+                driver.during_call(process).await?
             }
             Some(BoltCall::Advance(to)) => match bolt.timed_state() {
                 Some(state) => driver.during_call(state.advance(*to, &mut output)).await?,
@@ -73,13 +75,17 @@ pub async fn run_bolt(
             }
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(checkpointer) = &mut checkpointer {
-                    checkpointer.snapshot(&mut *bolt, driver.snapshot(*id), driver.flow.save());
+                    let (saved, tasks) = (driver.flow.save(), driver.context.graph.task_count());
+                    checkpointer.snapshot(&mut *bolt, driver.snapshot(*id), saved, tasks)?;
                 }
                 driver.flow.took_snapshot(*id);
                 continue;
             }
             Some(BoltCall::Timers(which)) => {
-                driver.flow.fire(take_timers(checkpointer.as_ref(), *which), now());
+                let fired =
+                    blocking::run(disk_bytes, || take_timers(checkpointer.as_ref(), *which));
+                check_state(checkpointer.as_ref())?;
+                driver.flow.fire(fired, now());
                 continue;
             }
             Some(BoltCall::ResetWatermark) => {
@@ -91,12 +97,15 @@ pub async fn run_bolt(
             Some(BoltCall::Nothing) => continue,
             None => {
                 let ready = if driver.flow.may_wake() { bolt.ready() } else { Box::pin(pending()) };
-                if driver.wait(ready).await?.is_some() {
+                let woken = until_ready(ready, checkpointer.as_mut());
+                if driver.wait(woken).await?.transpose()?.is_some() {
                     driver.flow.ready();
                 }
                 continue;
             }
         };
+        // A call that could not read its state has gone on without it, so its output must not leave.
+        check_state(checkpointer.as_ref().filter(|_| !driver.flow.is_done()))?;
         if driver.flow.returned(output, result, now())? == AfterCall::Reopen {
             driver.status.note_crash();
             drop(bolt);
@@ -127,13 +136,39 @@ async fn restore(
     Checkpointer::restore(checkpointing, &spec.opening, driver.status.clone()).await.map(Some)
 }
 
-/// Keeps state and staged output within their bounds, and tells the flow of timers.
+/// Waits for `ready`, unless an upload fails first.
+async fn until_ready(
+    ready: impl Future<Output = ()>,
+    checkpointer: Option<&mut Checkpointer>,
+) -> Result<(), StateError> {
+    let Some(checkpointer) = checkpointer else {
+        ready.await;
+        return Ok(());
+    };
+    tokio::select! {
+        biased;
+        () = ready => Ok(()),
+        error = checkpointer.upload_failure() => Err(error),
+    }
+}
+
+fn check_state(checkpointer: Option<&Checkpointer>) -> Result<(), StateError> {
+    checkpointer.and_then(Checkpointer::state).map_or(Ok(()), |state| state.lock().check())
+}
+
+/// Keeps state and staged output within their bounds, and tells the flow of timers. Returns how
+/// much of the state is on disk.
 async fn review(
     checkpointer: &mut Checkpointer,
     bolt: &mut dyn Bolt,
     driver: &mut Driver<BoltFlow>,
-) -> Result<(), TaskError> {
+) -> Result<u64, TaskError> {
     checkpointer.spill(bolt, next_blob(driver)).await;
+    // A task that has ended may stay for the next epoch without a restore, and so must not stop now.
+    if !driver.flow.is_done() {
+        checkpointer.keep_within_budget()?;
+    }
+    let mut disk_bytes = 0;
     let closing = bolt.timed_state().and_then(|state| state.next_closing());
     let mut deadlines = StateDeadlines {
         closing,
@@ -141,8 +176,8 @@ async fn review(
         ..StateDeadlines::default()
     };
     if let Some(state) = checkpointer.state() {
-        let mut state = state.lock();
-        state.check_budget().map_err(TaskError::Fatal)?;
+        let state = state.lock();
+        disk_bytes = state.disk_bytes();
         deadlines.event_timer = state.next_timer(TimerDomain::Event);
         deadlines.timer = state.next_timer(TimerDomain::Wall).map(|due| {
             let wait = due.0.saturating_sub(Time::now().0).try_into();
@@ -150,7 +185,7 @@ async fn review(
         });
     }
     driver.flow.review(deadlines, checkpointer.uncommitted(bolt));
-    Ok(())
+    Ok(disk_bytes)
 }
 
 /// The name of a blob that the task's next snapshot will list.

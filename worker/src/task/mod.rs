@@ -8,6 +8,7 @@ mod spout;
 
 use std::sync::Arc;
 
+pub use driver::now;
 use gale_operator::{Fault, Kind, OpenContext, Operator, Positions};
 use gale_proto::{Guarantee, OpenSettings};
 use gale_tuple::Value;

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use gale_operator::Gate;
 use gale_proto::{
-    Access, BlobName, Checkpoint, Locator, Orders, Phase, Plan, PlannedTopology, PlannedWorker,
-    ProgressRecord, Snapshot, Topology, WorkerReport, WorkerSlot,
+    Access, BlobName, Checkpoint, Locator, Orders, PartList, Phase, Plan, PlannedTopology,
+    PlannedWorker, ProgressRecord, Snapshot, Topology, WorkerReport, WorkerSlot,
 };
 use gale_spec::{AnyModule, Source};
+use gale_state::StateBackend;
+use tempfile::TempDir;
 use tokio::time::{Instant, timeout_at};
 
 use super::external::{ExternalSystems, Part};
@@ -22,6 +24,8 @@ use crate::session::task_set::{TaskEvent, TaskSet};
 
 pub struct Cluster {
     pub external: ExternalSystems,
+    /// The worker's local disk.
+    folder: TempDir,
     worker: Worker,
     source: Source,
     topology: Topology,
@@ -38,7 +42,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(text: &str, external: ExternalSystems) -> Self {
+        // In memory, because each spill waits for the disk in real time.
+        let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let task_set = TaskSet::new(StateBackend::new(folder.path().into()));
         let worker = Worker {
+            state_folder: folder.path().into(),
             worker_slot: WorkerSlot::default(),
             nimbus: Locator::new(Vec::new(), Access::default()),
             catalogue: catalogue(&external),
@@ -49,9 +57,9 @@ impl Cluster {
             control: tokio::runtime::Handle::current(),
         };
         let source = Source { text: text.into(), ..Source::default() };
-        let (topology, task_set, epoch, progress, wanted, is_draining, is_at_rest) =
-            Default::default();
+        let (topology, epoch, progress, wanted, is_draining, is_at_rest) = Default::default();
         let mut cluster = Self {
+            folder,
             external,
             worker,
             source,
@@ -77,7 +85,12 @@ impl Cluster {
         let mut rng = self.external.lock().rng.fork();
         match rng.u8(..7) {
             0 => {
-                self.task_set = TaskSet::default();
+                self.task_set.stop().await;
+                self.task_set = TaskSet::new(StateBackend::new(self.folder.path().into()));
+                if self.epoch.is_multiple_of(2) {
+                    // The worker comes back on another machine.
+                    std::fs::remove_dir_all(self.folder.path().join("uploaded")).ok();
+                }
                 self.switch().await;
             }
             1 => self.switch().await,
@@ -147,8 +160,11 @@ impl Cluster {
 
     fn delete_garbage(&self) {
         let last = self.checkpoint();
-        let used = last.blobs();
-        self.external.lock().blobs.retain(|name, _| {
+        let blobs = &mut self.external.lock().blobs;
+        let lists = Vec::from_iter(last.lists().map(|list| blobs[list].list.clone().unwrap()));
+        let mut used = last.blobs();
+        used.extend(lists.iter().flat_map(PartList::blobs));
+        blobs.retain(|name, _| {
             let BlobName { epoch, checkpoint, .. } = name.parse().unwrap();
             used.contains(name.as_str()) || (epoch == self.epoch && checkpoint > last.id)
         });
@@ -170,9 +186,9 @@ impl Cluster {
         });
         let positions: BTreeMap<_, _> = self.progress.positions.clone();
         let orders = Orders { next, positions, ..Orders::default() };
-        let (running, bytes) = (self.task_set.specs(), self.task_set.state_bytes.clone());
+        let (running, backend) = (self.task_set.specs(), self.task_set.backend.clone());
         let prepared =
-            prepare(self.worker.clone(), orders.clone(), running, bytes, Arc::default()).await;
+            prepare(self.worker.clone(), orders.clone(), running, backend, Arc::default()).await;
         let blob_store = BlobStore(Arc::new(self.external.clone())).into();
         let checkpointing = CheckpointContext { blob_store, checkpoint: self.checkpoint().into() };
         self.task_set.switch(prepared.unwrap(), &plan, &orders, Some(checkpointing), None);

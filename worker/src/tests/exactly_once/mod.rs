@@ -5,6 +5,7 @@ mod cluster;
 mod external;
 mod operators;
 mod refusals;
+mod spilling;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

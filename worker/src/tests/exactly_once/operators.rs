@@ -11,11 +11,12 @@ use gale_operator::{
     Splitting, Spout, async_trait,
 };
 use gale_tuple::abi::{Anchors, Offspring};
-use gale_tuple::{Reader, Row, Time, Value};
+use gale_tuple::{Field, Reader, Row, Time, Value};
 use tokio::time::{Instant, sleep};
 
 use super::external::{ExternalSystems, PARTITIONS, Part, Record};
 use super::refusals::is_refused;
+use super::spilling::Tally;
 
 pub const LIVE_COUNT: i64 = 300;
 
@@ -23,7 +24,7 @@ pub fn catalogue(external: &ExternalSystems) -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
     let spouts = ["log", "live"].map(|name| (Role::Spout, name));
-    let bolts = ["stall", "sink", "picky", "hasty"].map(|name| (Role::Bolt, name));
+    let bolts = ["stall", "tally", "sink", "picky", "hasty"].map(|name| (Role::Bolt, name));
     for (role, name) in spouts.into_iter().chain(bolts) {
         catalogue.add(role, name, Simulated(name, external.clone()));
     }
@@ -38,13 +39,18 @@ impl Kind for Simulated {
         let emits = match self.0 {
             "log" | "live" => declared.emits.map(Into::into),
             "stall" => declared.inputs.first().map(|input| input.fields.clone()),
+            "tally" => Some(["key", "count"].map(Field::any).into()),
             _ => None,
         };
+        let state_shape = (self.0 == "tally").then(|| "tally".into());
         let commits_once = emits.is_none().then_some(self.0 != "hasty");
-        Description { emits, commits_once, ..Description::default() }
+        Description { emits, commits_once, state_shape, ..Description::default() }
     }
 
-    async fn open(&self, OpenContext { setup, .. }: &OpenContext) -> Result<Operator, Fault> {
+    async fn open(
+        &self,
+        OpenContext { setup, state, .. }: &OpenContext,
+    ) -> Result<Operator, Fault> {
         let external = self.1.clone();
         Ok(match self.0 {
             "log" => {
@@ -53,6 +59,7 @@ impl Kind for Simulated {
                 Operator::Spout(Box::new(Log { external, offsets, changes: None }))
             }
             "stall" => Operator::Bolt(Box::new(Stall(external))),
+            "tally" => Operator::Bolt(Box::new(Tally::new(state.as_ref().unwrap()))),
             "live" => Operator::Spout(Box::new(Live(0))),
             name => {
                 let refusals = (name != "sink").then(Refusals::default);

@@ -1,0 +1,3 @@
+mod disk;
+mod model;
+mod rig;
