@@ -52,8 +52,6 @@ pub struct StateBackend {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StateMetrics {
     pub memory_bytes: u64,
-    /// The part of `memory_bytes` that cannot spill.
-    pub pinned_bytes: u64,
     pub disk_bytes: u64,
     /// How many records have been looked up so far, and how many of those were not in memory.
     pub lookups: u64,
@@ -80,11 +78,10 @@ impl StateBackend {
     }
 
     pub fn metrics(&self) -> StateMetrics {
-        let Usage { spillable, pinned, disk, lookups, misses, .. } = &self.usage;
+        let Usage { spillable, cached, disk, lookups, misses, .. } = &self.usage;
         let blocks = lock(&self.block_cache).as_ref().map_or(0, |cache| cache.size());
         StateMetrics {
-            memory_bytes: spillable.load(Relaxed) + pinned.load(Relaxed) + blocks,
-            pinned_bytes: pinned.load(Relaxed),
+            memory_bytes: spillable.load(Relaxed) + cached.load(Relaxed) + blocks,
             disk_bytes: disk.load(Relaxed),
             lookups: lookups.load(Relaxed),
             misses: misses.load(Relaxed),

@@ -14,15 +14,15 @@ const UNCOUNTED_BYTES: u64 = 1 << 20;
 pub struct Budget {
     pub backend: Arc<StateBackend>,
     pub limit: u64,
-    /// The limit as an error message gives it, such as `1GiB`.
-    pub limit_in_words: Arc<str>,
 }
 
 /// The totals of a worker's tasks.
 #[derive(Default)]
 pub(crate) struct Usage {
     pub spillable: AtomicU64,
-    pub pinned: AtomicU64,
+    /// What built-ins hold in their own types, and how many tasks hold any.
+    pub cached: AtomicU64,
+    caches: AtomicU64,
     pub disk: AtomicU64,
     pub lookups: AtomicU64,
     pub misses: AtomicU64,
@@ -40,7 +40,8 @@ pub(crate) struct Member {
 #[derive(Debug, Default)]
 pub(crate) struct Share {
     pub spillable: Arc<AtomicU64>,
-    pinned: u64,
+    /// Set once the built-in has said what its cache takes.
+    cached: Option<u64>,
     disk: u64,
     /// What has happened since the last count.
     pub uncounted_bytes: u64,
@@ -52,11 +53,7 @@ pub(crate) struct Share {
 
 impl Budget {
     pub fn unlimited() -> Self {
-        Self::new(Arc::default(), u64::MAX)
-    }
-
-    pub fn new(backend: Arc<StateBackend>, limit: u64) -> Self {
-        Self { backend, limit, limit_in_words: format!("{limit}B").into() }
+        Self { backend: Arc::default(), limit: u64::MAX }
     }
 
     /// The cache of blocks has the files' Bloom filters, without which each miss reads every level.
@@ -64,11 +61,11 @@ impl Budget {
         self.limit / 3
     }
 
-    /// Whether the state that can spill takes more than is left for it. A quarter of the budget is
-    /// always left, or each call would write a tiny file.
+    /// Whether tables take more than the caches leave. A quarter of the budget is always left, or
+    /// each call would write a tiny file.
     fn is_exceeded(&self) -> bool {
-        let Usage { spillable, pinned, disk, .. } = &self.backend.usage;
-        let taken = pinned.load(Relaxed) + disk.load(Relaxed).min(self.block_cache_bytes());
+        let Usage { spillable, cached, disk, .. } = &self.backend.usage;
+        let taken = cached.load(Relaxed) + disk.load(Relaxed).min(self.block_cache_bytes());
         spillable.load(Relaxed) > self.limit.saturating_sub(taken).max(self.limit / 4)
     }
 
@@ -81,7 +78,24 @@ impl Budget {
 impl State {
     /// The memory that the state took at the last count.
     pub fn bytes(&self) -> u64 {
-        self.share.spillable.load(Relaxed) + self.share.pinned
+        self.share.spillable.load(Relaxed) + self.share.cached.unwrap_or(0)
+    }
+
+    /// How much a built-in may hold in its own types, as a write-back cache of its records.
+    #[inline]
+    pub fn cache_allowance(&self) -> usize {
+        let caches = self.budget.backend.usage.caches.load(Relaxed).max(1);
+        (self.budget.limit / 3 / caches).try_into().unwrap_or(usize::MAX)
+    }
+
+    /// Sets what the built-in's cache takes now.
+    pub fn set_cache_bytes(&mut self, bytes: usize) {
+        if !self.share.has_left {
+            let (usage, old) =
+                (&self.budget.backend.usage, self.share.cached.replace(bytes as u64));
+            usage.caches.fetch_add(old.is_none().into(), Relaxed);
+            usage.cached.fetch_add((bytes as u64).wrapping_sub(old.unwrap_or(0)), Relaxed);
+        }
     }
 
     /// The size of the state's local files at the last count.
@@ -97,6 +111,10 @@ impl State {
     pub fn leave_budget(&mut self) {
         self.share.has_left = true;
         self.publish(0, 0);
+        if let Some(bytes) = self.share.cached.take() {
+            self.budget.backend.usage.caches.fetch_sub(1, Relaxed);
+            self.budget.backend.usage.cached.fetch_sub(bytes, Relaxed);
+        }
     }
 
     /// Brings the worker's totals up to date, spills as much as the budget needs, and [checks](Self::check).
@@ -117,7 +135,7 @@ impl State {
         if self.share.has_left {
             return false;
         }
-        let (mut memory, mut disk) = (self.timers.bytes + self.builtin_bytes, 0);
+        let (mut memory, mut disk) = (self.timers.bytes() + self.schedules.bytes(), 0);
         self.share.has_overfull_group = false;
         for group in &self.groups {
             memory += group.table.memory();
@@ -128,9 +146,6 @@ impl State {
             }
         }
         self.publish(memory as u64, disk);
-        if self.is_pinned {
-            self.failure = self.failure.take().or_else(|| self.pinned_failure());
-        }
         self.budget.is_exceeded() || self.share.has_overfull_group
     }
 
@@ -170,27 +185,10 @@ impl State {
         }
     }
 
-    fn pinned_failure(&self) -> Option<StateError> {
-        let cause = if self.share.has_overfull_group {
-            "one key group has more than 3GiB of state; spread it over more keys".into()
-        } else if self.budget.backend.usage.pinned.load(Relaxed) > self.budget.limit {
-            format!(
-                "the state of its worker's built-ins has passed the budget of {} (`state_memory`). \
-                 The last checkpoint is whole: raise that or add workers, and resume",
-                self.budget.limit_in_words
-            )
-        } else {
-            return None;
-        };
-        Some(StateError::Fatal(cause))
-    }
-
-    fn publish(&mut self, memory: u64, disk: u64) {
+    fn publish(&mut self, spillable: u64, disk: u64) {
         let (usage, share) = (&self.budget.backend.usage, &mut self.share);
-        let (pinned, spillable) = if self.is_pinned { (memory, 0) } else { (0, memory) };
         let growths = [
             (&usage.spillable, spillable.wrapping_sub(share.spillable.swap(spillable, Relaxed))),
-            (&usage.pinned, pinned.wrapping_sub(std::mem::replace(&mut share.pinned, pinned))),
             (&usage.disk, disk.wrapping_sub(std::mem::replace(&mut share.disk, disk))),
             (&usage.lookups, std::mem::take(&mut share.lookups)),
             (&usage.misses, std::mem::take(&mut share.misses)),

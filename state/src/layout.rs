@@ -6,13 +6,15 @@
 //! | a list's item, or a map's name for one | `1` or `2`, the key, the state's name, the index | the item or the name |
 //! | a map's entry | `3`, the key, the state's name, the entry's name | its index, its value |
 //! | timer | `0`, then `0` in event time or else `1`, the time, the key | see below |
+//! | an entry of a schedule, in files only | `0`, then `2` plus the schedule's id, the time, the key | nothing |
 //! | a built-in's record | `6`, and a name that the built-in chooses | what the built-in chooses |
+//! | a record of a [schedule](crate::schedule) | `6`, then `128` plus the schedule's id, the key | its time, and what the built-in chooses |
 //!
 //! A named state is stored as its name, its kind, its expiry time or null, and then its body: a
 //! value, or the range of indexes that a list or a map uses. All of these are MessagePack.
 //!
-//! A timer's time is eight big-endian bytes with the sign flipped, so that files have timers in
-//! order. Its value may have the watermark that had passed it when it was set, or null, and then a
+//! A time in a record's key is eight big-endian bytes with the sign flipped, so that files have it
+//! in order. A timer's value may have the watermark that had passed it when it was set, or null, and then a
 //! number that marks it as set during an end of input.
 
 use std::ops::Range;
@@ -22,12 +24,13 @@ use gale_tuple::{DecodeError, Encode, Reader, Time, write};
 use super::TimerDomain;
 use super::table::is_same;
 
-const TIMER: u8 = 0;
+const QUEUED: u8 = 0;
 const ENTRY: u8 = 3;
 /// The timers of versions 1 and 2: this byte, the key, and the time as MessagePack.
 const OLD_WALL_TIMER: u8 = 4;
 const OLD_EVENT_TIMER: u8 = 5;
-const BUILTIN: u8 = 6;
+pub const BUILTIN: u8 = 6;
+pub const SCHEDULED: u8 = 128;
 
 /// Heads sort after all other records, from this byte on.
 pub const FIRST_HEAD: u8 = 7;
@@ -119,7 +122,7 @@ pub fn is_head(record: &[u8]) -> bool {
 
 /// Timers sort before all other records.
 pub fn is_timer(record: &[u8]) -> bool {
-    record.first() == Some(&TIMER)
+    as_timer(record).is_some()
 }
 
 pub fn item(key: &[u8], name: &[u8], kind: StateKind, index: i64) -> Vec<u8> {
@@ -133,17 +136,32 @@ pub fn entry(key: &[u8], name: &[u8], entry: &[u8]) -> Vec<u8> {
 }
 
 pub fn timer(clock: TimerDomain, key: &[u8], due: Time) -> Vec<u8> {
-    [&[TIMER, clock as u8], &(due.0 ^ i64::MIN).to_be_bytes()[..], key].concat()
+    queued(clock as u8, key, due.0)
 }
 
 /// The clock, the key and the time, if the record is a timer's.
 #[inline]
 pub fn as_timer(record: &[u8]) -> Option<(TimerDomain, &[u8], Time)> {
-    let [TIMER, clock, rest @ ..] = record else { return None };
+    let (queue, key, due) = as_queued(record)?;
     let clock =
-        if *clock == TimerDomain::Event as u8 { TimerDomain::Event } else { TimerDomain::Wall };
-    let (due, key) = rest.split_first_chunk()?;
-    Some((clock, key, Time(i64::from_be_bytes(*due) ^ i64::MIN)))
+        [TimerDomain::Event, TimerDomain::Wall].into_iter().find(|it| *it as u8 == queue)?;
+    Some((clock, key, Time(due)))
+}
+
+pub fn queue_of_schedule(schedule: u8) -> u8 {
+    2 + schedule
+}
+
+pub fn queued(queue: u8, key: &[u8], time: i64) -> Vec<u8> {
+    [&[QUEUED, queue], &(time ^ i64::MIN).to_be_bytes()[..], key].concat()
+}
+
+/// The queue's id, the key and the time, if the record is an entry of a queue.
+#[inline]
+pub fn as_queued(record: &[u8]) -> Option<(u8, &[u8], i64)> {
+    let [QUEUED, queue, rest @ ..] = record else { return None };
+    let (time, key) = rest.split_first_chunk()?;
+    Some((*queue, key, i64::from_be_bytes(*time) ^ i64::MIN))
 }
 
 /// The present key of a record, if an earlier version of the format gave it another.
@@ -155,10 +173,6 @@ pub fn upgrade(record: &[u8]) -> Option<Vec<u8>> {
         _ => return None,
     };
     Some(timer(clock, reader.skip().ok()?, reader.read().ok()?))
-}
-
-pub fn builtin_record(name: &[u8]) -> Vec<u8> {
-    [&[BUILTIN], name].concat()
 }
 
 pub fn as_builtin_record(record: &[u8]) -> Option<&[u8]> {

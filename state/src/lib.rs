@@ -2,7 +2,7 @@
 //!
 //! State is filed by key group, so that it can be saved, moved and queried whatever the bolt's
 //! language. The host of a user's bolt opens a [`Call`] for each call into the bolt. A built-in
-//! keeps its state in types of its own, and writes records before each snapshot.
+//! reads and writes records of its own design.
 //!
 //! Each key group has a hash table in memory. When a worker's state passes its [`Budget`], the
 //! largest tables spill to files on local disk, and from then on they are caches of those files.
@@ -18,6 +18,8 @@ mod files;
 pub mod key;
 mod layout;
 mod query;
+mod queue;
+mod schedule;
 mod slots;
 mod snapshot;
 mod spill;
@@ -38,6 +40,8 @@ use self::files::GroupFiles;
 pub use self::files::{FileSet, RestoredFiles, TableFile};
 use self::layout::{NamedState, StateKind, named_states};
 pub use self::query::KeyState;
+use self::schedule::Schedules;
+pub use self::schedule::UNSCHEDULED;
 pub use self::snapshot::{FilesSnapshot, GroupSize, Segment};
 pub use self::stamp::{EventOrder, Lineage, Stamp};
 use self::table::Table;
@@ -86,9 +90,7 @@ pub struct State {
     first_group: u32,
     key_groups: u32,
     timers: Timers,
-    /// Whether the state is a built-in's, which has to stay in memory.
-    is_pinned: bool,
-    builtin_bytes: usize,
+    schedules: Schedules,
     /// The next group to search for expired state.
     sweep_from: usize,
     /// How many records have spilled since the last such search.
@@ -99,6 +101,8 @@ pub struct State {
     failure: Option<StateError>,
     /// A reusable buffer for the head record that is being rewritten.
     head: Vec<u8>,
+    /// A reusable buffer for the key of a built-in's record.
+    record_name: Vec<u8>,
 }
 
 impl State {
@@ -112,14 +116,14 @@ impl State {
             first_group,
             key_groups,
             timers: Timers::default(),
-            is_pinned: false,
-            builtin_bytes: 0,
+            schedules: Schedules::default(),
             sweep_from: 0,
             spilled_records: 0,
             budget,
             share: Share::default(),
             failure: None,
             head: Vec::new(),
+            record_name: Vec::new(),
         }
     }
 
@@ -138,6 +142,16 @@ impl State {
         Some(group.checked_sub(self.first_group)? as usize).filter(|it| *it < self.shared_index())
     }
 
+    /// The index of a key's group. A key that another task owns fails the state.
+    #[inline]
+    fn index_of_key(&mut self, key: &[u8]) -> usize {
+        self.index_of(self.group_of(key)).unwrap_or_else(|| {
+            let cause = || StateError::Fatal("it was sent a key that another task owns".into());
+            self.failure.get_or_insert_with(cause);
+            self.shared_index()
+        })
+    }
+
     /// Writes a record, or removes it if `value` is `None`. Except when a snapshot is loaded, records
     /// are added and removed only here, which keeps the index of timers right.
     #[inline]
@@ -146,7 +160,7 @@ impl State {
             Some(value) => self.groups[group].table.put(record, value),
             None => self.groups[group].table.remove(record),
         }
-        self.timers.index(group, record, value);
+        self.timers.index(record, value);
     }
 
     /// Finds a named state, whether or not it has expired.

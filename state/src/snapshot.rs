@@ -100,29 +100,31 @@ impl State {
     /// `loaded` after the last.
     pub fn load(&mut self, group: u32, records: &[u8]) -> Result<(), String> {
         let Some(index) = self.index_of(group) else { return Ok(()) };
-        let upgrade = |record: &[u8]| {
-            self.is_pinned |= layout::as_builtin_record(record).is_some();
-            layout::upgrade(record)
-        };
-        self.groups[index].table.load(records, upgrade).ok_or("its records are malformed".into())
+        let loaded = self.groups[index].table.load(records, layout::upgrade);
+        loaded.ok_or("its records are malformed".into())
     }
 
-    /// Rebuilds the index of timers and each group's next expiry, once every segment is loaded.
+    /// Rebuilds the queues of timers and schedules, and each group's next expiry, once every segment is loaded.
     pub fn loaded(&mut self) -> Result<(), StateError> {
         for index in 0..self.groups.len() {
-            if let Err(error) = self.find_filed_timers(index) {
+            if let Some(files) = &self.groups[index].files
+                && let Err(error) =
+                    self.timers.restore(index, files).and(self.schedules.restore(index, files))
+            {
                 self.fail(error);
             }
             let Group { table, expiry, .. } = &mut self.groups[index];
             for (record, value) in table.entries() {
-                self.timers.index(index, record, Some(value));
+                self.timers.index(record, Some(value));
+                self.schedules.index(record, value);
                 if layout::is_head(record) {
                     let expiries = named_states(value).map(|named| named.expires);
                     expiry.in_table = expiries.fold(expiry.in_table, earlier);
                 }
             }
-            // The index takes several times the memory of its timers' records.
-            if self.timers.bytes > 0 && !self.groups[index].table.is_empty() && self.recount() {
+            // A queue may take more memory than the records in it.
+            let has_queued = self.timers.bytes() + self.schedules.bytes() > 0;
+            if has_queued && !self.groups[index].table.is_empty() && self.recount() {
                 self.spill(index);
             }
         }

@@ -7,7 +7,7 @@ use std::io;
 
 use crate::files::{self, GroupFiles};
 use crate::layout::{self, named_states};
-use crate::{State, earlier};
+use crate::{State, earlier, schedule};
 
 impl State {
     /// Makes sure that the table has the record, or knows that there is none. Returns whether the
@@ -47,7 +47,7 @@ impl State {
     pub(crate) fn spill_largest_group(&mut self) -> bool {
         let filled = self.groups.iter().enumerate().filter(|(_, it)| !it.table.is_empty());
         let largest = filled.max_by_key(|(_, group)| group.table.memory()).map(|(index, _)| index);
-        largest.filter(|_| !self.is_pinned).is_some_and(|index| self.spill(index))
+        largest.is_some_and(|index| self.spill(index))
     }
 
     /// Empties a group's table. Returns false if the state has failed instead.
@@ -64,12 +64,14 @@ impl State {
         let group = &mut self.groups[index];
         let files = group.files.clone().map_or_else(|| GroupFiles::create(&self.budget), Ok)?;
         let mut next_expiry = None;
+        schedule::add_queue_records(&mut group.table);
         files.write(group.table.unfiled(files::compare).inspect(|(record, value)| {
             let head = value.filter(|_| layout::is_head(record)).unwrap_or_default();
             next_expiry = named_states(head).map(|it| it.expires).fold(next_expiry, earlier);
             self.spilled_records += 1;
         }))?;
-        self.timers.evict(index, group.table.entries().map(|(record, _)| record));
+        self.timers.evict(index, &group.table);
+        self.schedules.evict(index, &group.table);
         group.expiry.note_spill(next_expiry);
         group.table.clear_for_files();
         (group.files, group.has_spilled) = (Some(files), true);

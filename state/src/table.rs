@@ -56,6 +56,13 @@ impl Table {
         self.find(key).filter(|it| it.flags & REMOVED == 0).map(|it| &self.records[it.value])
     }
 
+    /// Like `get`, and also says whether the value is only a copy of what the group's files have.
+    #[inline]
+    pub fn get_with_origin(&self, key: &[u8]) -> Option<(&[u8], bool)> {
+        let record = self.find(key).filter(|it| it.flags & REMOVED == 0)?;
+        Some((&self.records[record.value], record.flags & CACHED != 0))
+    }
+
     /// Whether the table has the key's record or its removal, so that files need not be asked.
     #[inline]
     pub fn knows(&self, key: &[u8]) -> bool {
@@ -198,8 +205,23 @@ impl Table {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let live = each_record(&self.records).filter(|(_, it)| it.flags & (DEAD | REMOVED) == 0);
-        live.map(|(_, it)| (&self.records[it.key], &self.records[it.value]))
+        self.without(DEAD | REMOVED).map(|(key, value)| (key, value.unwrap_or_default()))
+    }
+
+    /// The entries that the group's files lack.
+    pub fn entries_since_spill(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.without(DEAD | REMOVED | CACHED).map(|(key, value)| (key, value.unwrap_or_default()))
+    }
+
+    /// The entries, and the removals that hide what the group's files have.
+    pub fn known(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.without(DEAD | if self.has_files { 0 } else { REMOVED })
+    }
+
+    fn without(&self, flags: u8) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        each_record(&self.records).filter(move |(_, it)| it.flags & flags == 0).map(|(_, it)| {
+            (&self.records[it.key], (it.flags & REMOVED == 0).then(|| &self.records[it.value]))
+        })
     }
 
     pub fn len(&self) -> usize {

@@ -47,7 +47,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         let mut download = Download::of(client, query, &std::env::temp_dir(), narrow).await?;
         let checkpoint = download.savepoint.checkpoint.take().unwrap_or_default();
         let scratch = TempDir::with_prefix("gale-").context("cannot make a temporary folder")?;
-        let budget = Budget::new(StateBackend::new(scratch.path().into()), MEMORY_BYTES);
+        let budget =
+            Budget { backend: StateBackend::new(scratch.path().into()), limit: MEMORY_BYTES };
         let mut state = restore(&checkpoint, &mut download, budget)?;
         let is_wanted =
             |key: &[u8]| wanted.as_ref().is_none_or(|all| all.iter().any(|it| it == key));

@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 
-use gale_operator::units::format_size;
 use gale_proto::{
     BlobName, Checkpoint, Definition, Guarantee, Savepoint, Snapshot, Stage, State, WorkerReport,
 };
@@ -207,17 +206,10 @@ impl Lifecycle {
 
     /// The lines about checkpoints and state for the status's `waiting`.
     pub(super) fn checkpoint_wait_reasons(&self, now: Now) -> Vec<String> {
-        let (mut wait_reasons, budget) =
-            (Vec::from_iter(self.collection_failure.clone()), self.topology().state_bytes);
+        let mut wait_reasons = Vec::from_iter(self.collection_failure.clone());
         for (worker, report) in self.planned().iter().zip(self.current_reports()) {
-            let Some(WorkerReport { trouble, pinned_state_bytes, .. }) = report else { continue };
-            wait_reasons.extend(
-                trouble.iter().map(|trouble| format!("the worker {} {trouble}", worker.name())),
-            );
-            if let Some(percent @ 80..) = (pinned_state_bytes * 100).checked_div(budget) {
-                let (name, budget) = (worker.name(), format_size(budget));
-                wait_reasons.push(format!("the state of built-ins on the worker {name} has {percent}% of its budget of {budget} (`state_memory`)"));
-            }
+            let trouble = report.and_then(|report| report.trouble.as_ref());
+            wait_reasons.extend(trouble.map(|it| format!("the worker {} {it}", worker.name())));
         }
         let restore = self.restore_progress();
         wait_reasons.extend(restore.map(|it| format!("state is {:.0}% restored", it * 100.0)));

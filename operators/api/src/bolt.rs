@@ -82,7 +82,7 @@ pub trait TimedState: Send {
     /// tuples lies beyond that watermark, and must not make the tuples of a later run late.
     fn end_of_input(&mut self, watermark: Time);
 
-    /// Brings the bolt's [records](gale_state::State::put_builtin_record) up to date, since a snapshot follows.
+    /// Writes back what the bolt has cached to its [records](gale_state::State::put_builtin_record), since a snapshot follows.
     fn save(&mut self);
 }
 

@@ -3,11 +3,11 @@
 use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
-use gale_tuple::{DecodeError, Field, Row, Value};
+use gale_tuple::{Field, Row, Value};
 
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::keyed_process::{
-    EntryKey, ExpiringMap, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
 use crate::time::TimeDomain;
 use crate::time::duration::{micros, seconds};
@@ -16,7 +16,7 @@ pub struct Dedupe {
     within: i64,
     config: KeyedProcessConfig,
     fields: Vec<Field>,
-    passed: ExpiringMap<()>,
+    passed: ExpiringMap,
 }
 
 impl BuiltinBolt for Dedupe {
@@ -35,7 +35,7 @@ impl BuiltinBolt for Dedupe {
         );
         let (config, fields) =
             (KeyedProcessConfig::read(options, domain, context), context.fields(options));
-        Some(Self { within: within?, config, fields, passed: ExpiringMap::new(1) })
+        Some(Self { within: within?, config, fields, passed: ExpiringMap::new(1, within?) })
     }
 
     fn emits(&self) -> &[Field] {
@@ -55,34 +55,39 @@ impl BuiltinBolt for Dedupe {
 impl Dedupe {
     /// The time of the latest tuple that was let through, and of which a tuple at `time` would be a
     /// duplicate.
-    fn original_time(&self, key: &Key, time: i64) -> Option<i64> {
-        let near = time - self.within + 1..=time + self.within - 1;
-        self.passed.between(key, near).next_back().map(|(name, ())| name.time)
+    fn original_time(&mut self, state: &mut State, key: &[u8], time: i64) -> Option<i64> {
+        let (near, mut latest) = (time - self.within + 1..=time + self.within - 1, None);
+        self.passed.visit(state, key, near, |place, _| {
+            latest = Some(place.time);
+            false
+        });
+        latest
     }
 }
 
 impl KeyedProcessFunction for Dedupe {
     fn process_tuple(
         &mut self,
+        state: &mut State,
         KeyedTuple { id, row, key, stamp, .. }: KeyedTuple<'_>,
         out: &mut Output,
     ) {
-        if self.original_time(&key, stamp.time).is_some() {
+        if self.original_time(state, key, stamp.time).is_some() {
             return;
         }
         out.emit(0, Anchors::One(id), Row(row));
         // Tuples whose key fields are all null are not duplicates of each other.
         let ends_in_null = key.last() == Some(&0xc0);
         if !ends_in_null
-            || Row(&key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))
+            || Row(key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))
         {
-            self.passed.put(EntryKey::only(&key, stamp.time), stamp.time + self.within, ());
+            self.passed.put(state, key, Place::at(stamp.time), &[]);
         }
     }
 
     /// A redelivery is often behind the watermark, and is a duplicate all the same.
-    fn is_redundant(&self, key: &Key, stamp: Stamp) -> bool {
-        self.original_time(key, stamp.time)
+    fn is_redundant(&mut self, state: &mut State, key: &[u8], stamp: Stamp) -> bool {
+        self.original_time(state, key, stamp.time)
             .is_some_and(|original_time| original_time + self.within > stamp.watermark)
     }
 
@@ -90,27 +95,19 @@ impl KeyedProcessFunction for Dedupe {
         self.within
     }
 
-    fn next_due(&self) -> Option<i64> {
-        self.passed.next_due()
+    fn next_due(&self, state: &mut State) -> Option<i64> {
+        self.passed.next_due(state)
     }
 
-    fn fire_next(&mut self, _: &mut Output) {
-        self.passed.take_next();
+    fn fire_next(&mut self, state: &mut State, _: &mut Output) {
+        self.passed.take_next(state, &mut Vec::new());
     }
 
     fn fires_at_end_of_input(&self) -> bool {
         false
     }
 
-    fn bytes(&self) -> usize {
-        self.passed.bytes()
-    }
-
-    fn save(&mut self, state: &mut State) {
-        self.passed.save(state);
-    }
-
-    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        self.passed.load(state)
+    fn upgrade(&mut self, state: &mut State) {
+        self.passed.upgrade_places(state);
     }
 }

@@ -1,17 +1,16 @@
 //! The `join` bolt, which is an interval join. Maps 1 and 2 hold the left and the right tuples for
-//! which a partner may still come.
+//! which a partner may still come. Each value is an [`Event`], and then whether it has had a partner.
 
 use gale_expr::{Activation, Condition, Environment, Projection, RowVariable, Rows};
 use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
 use gale_state::State;
-use gale_tuple::{DecodeError, Field, Reader, Row, Value, write};
+use gale_tuple::{DecodeError, Field, Row, Value, write};
 
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at, just_before};
 use crate::inputs::{copy_field, describe_fields, names};
 use crate::keyed_process::{
-    BufferedEvent, EntryKey, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
-    StateValue,
+    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
 };
 use crate::time::TimeDomain;
 use crate::time::duration::{micros_from_zero, seconds};
@@ -34,7 +33,10 @@ pub struct Join {
     emitter: PairEmitter,
     config: KeyedProcessConfig,
     shape: String,
-    waiting: [ExpiringMap<Waiting>; 2],
+    waiting: [ExpiringMap; 2],
+    /// Reusable buffers for a value in state, and for a pair's row.
+    value: Vec<u8>,
+    pair: Vec<u8>,
 }
 
 /// Makes a row of a left and a right tuple.
@@ -46,24 +48,13 @@ struct PairEmitter {
     projection: Projection,
 }
 
-struct Waiting {
-    event: BufferedEvent,
-    has_partner: bool,
-}
+const HAS_PARTNER: u8 = 0xc3;
 
-impl StateValue for Waiting {
-    fn save(&self, out: &mut Vec<u8>) {
-        self.event.save(out);
-        write::bool(out, self.has_partner);
-    }
-
-    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { event: BufferedEvent::load(reader)?, has_partner: reader.read()? })
-    }
-
-    fn bytes(&self) -> usize {
-        self.event.bytes()
-    }
+/// Splits a value in state into its event and its last byte.
+#[inline]
+fn split(value: &mut [u8]) -> Result<(Event<'_>, &mut u8), DecodeError> {
+    let (has_partner, event) = value.split_last_mut().ok_or(DecodeError::Truncated)?;
+    Ok((Event::read(event)?, has_partner))
 }
 
 impl BuiltinBolt for Join {
@@ -93,9 +84,10 @@ impl BuiltinBolt for Join {
             seconds(interval[1]),
             seconds(interval[0])
         );
-        let (emitter, waiting) =
-            (PairEmitter::read(options, context)?, [1, 2].map(ExpiringMap::new));
-        Some(Self { interval, is_outer, emitter, config, shape, waiting })
+        let emitter = PairEmitter::read(options, context)?;
+        let waiting = [0, 1].map(|side| ExpiringMap::new(1 + side as u8, interval[side] + 1));
+        let (value, pair) = Default::default();
+        Some(Self { interval, is_outer, emitter, config, shape, waiting, value, pair })
     }
 
     fn emits(&self) -> &[Field] {
@@ -177,48 +169,57 @@ fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'
 impl KeyedProcessFunction for Join {
     fn process_tuple(
         &mut self,
+        state: &mut State,
         KeyedTuple { input, row, key, stamp, .. }: KeyedTuple<'_>,
         out: &mut Output,
     ) {
         let (side, other) = if input == 0 { (0, 1) } else { (1, 0) };
         // As in SQL, null is equal to nothing.
         let is_null =
-            key.contains(&0xc0) && Row(&key).values().is_ok_and(|it| it.contains(&Value::Null));
+            key.contains(&0xc0) && Row(key).values().is_ok_and(|it| it.contains(&Value::Null));
         let times = stamp.time - self.interval[other]..=stamp.time + self.interval[side];
-        let (mut has_partner, mut newly_matched, mut scratch) =
-            (false, Vec::<EntryKey>::new(), Vec::new());
-        for (name, found) in self.waiting[other].between(&key, times).take_while(|_| !is_null) {
-            let pair = paired(side, row, Some(&found.event.row));
-            if self.emitter.emit(pair, stamp.max(found.event.stamp), &mut scratch, out) {
-                has_partner = true;
-                newly_matched.extend((!found.has_partner).then(|| name.clone()));
-            }
+        let (mut has_partner, mut malformed) = (false, None);
+        if !is_null {
+            self.waiting[other].visit(state, key, times, |_, value| {
+                let Ok((found, flag)) = split(value).map_err(|error| malformed = Some(error))
+                else {
+                    return false;
+                };
+                let pair = paired(side, row, Some(found.row));
+                let is_match = self.emitter.emit(pair, stamp.max(found.stamp), &mut self.pair, out);
+                has_partner |= is_match;
+                is_match && std::mem::replace(flag, HAS_PARTNER) != HAS_PARTNER
+            });
         }
-        for name in newly_matched {
-            if let Some((due, found)) = self.waiting[other].take(&name) {
-                self.waiting[other].put(name, due, Waiting { has_partner: true, ..found });
-            }
-        }
-        let waiting = Waiting { event: BufferedEvent { stamp, row: row.into() }, has_partner };
-        self.waiting[side].push(&key, stamp.time, stamp.time + self.interval[side] + 1, waiting);
+        malformed.into_iter().for_each(|error| state.report_malformed(error));
+        self.value.clear();
+        Event { stamp, row }.save(&mut self.value);
+        write::bool(&mut self.value, has_partner);
+        self.waiting[side].push(state, key, (stamp.time, 0), &self.value);
     }
 
     fn max_delay(&self) -> i64 {
         self.interval[0].max(self.interval[1]) + 1
     }
 
-    fn next_due(&self) -> Option<i64> {
-        self.waiting.iter().filter_map(ExpiringMap::next_due).min()
+    fn next_due(&self, state: &mut State) -> Option<i64> {
+        self.waiting.iter().filter_map(|map| map.next_due(state)).min()
     }
 
-    fn fire_next(&mut self, out: &mut Output) {
-        let side = usize::from(self.waiting[0].next_due() != self.next_due());
-        if let Some((_, due, Waiting { event, has_partner: false })) =
-            self.waiting[side].take_next()
-            && self.is_outer[side]
-        {
-            let stamp = just_before(due, event.stamp.sequence);
-            self.emitter.emit(paired(side, &event.row, None), stamp, &mut Vec::new(), out);
+    fn fire_next(&mut self, state: &mut State, out: &mut Output) {
+        let [left, right] = [0, 1].map(|side| self.waiting[side].next_due(state));
+        let side = usize::from(left.is_none_or(|left| right.is_some_and(|right| right < left)));
+        let taken = self.waiting[side].take_next(state, &mut self.value);
+        let Some(due) = taken.and([left, right][side]).filter(|_| self.is_outer[side]) else {
+            return;
+        };
+        match split(&mut self.value) {
+            Ok((_, &mut HAS_PARTNER)) => {}
+            Ok((event, _)) => {
+                let stamp = just_before(due, event.stamp.sequence);
+                self.emitter.emit(paired(side, event.row, None), stamp, &mut self.pair, out);
+            }
+            Err(error) => state.report_malformed(error),
         }
     }
 
@@ -226,15 +227,7 @@ impl KeyedProcessFunction for Join {
         self.is_outer.contains(&true)
     }
 
-    fn bytes(&self) -> usize {
-        self.waiting.iter().map(ExpiringMap::bytes).sum()
-    }
-
-    fn save(&mut self, state: &mut State) {
-        self.waiting.iter_mut().for_each(|map| map.save(state));
-    }
-
-    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        self.waiting.iter_mut().try_for_each(|map| map.load(state))
+    fn upgrade(&mut self, state: &mut State) {
+        self.waiting.iter_mut().for_each(|map| map.upgrade_places(state));
     }
 }

@@ -46,7 +46,7 @@ impl Disk {
     pub fn task(&self, limit: u64) -> Task {
         let mut call = Call::new(vec![Scope::Keyed(vec![0])]);
         call.has_event_time = true;
-        let state = State::new(0, 1, 3, Budget::new(self.backend.clone(), limit));
+        let state = State::new(0, 1, 3, Budget { backend: self.backend.clone(), limit });
         Task { state: TaskState::new(state), call, now: Time(0) }
     }
 }

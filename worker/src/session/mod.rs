@@ -272,7 +272,6 @@ impl Session {
         self.report.positions = self.task_set.positions();
         self.task_set.report_checkpoints(&mut self.report);
         self.report.state_bytes = state.memory_bytes;
-        self.report.pinned_state_bytes = state.pinned_bytes;
         self.report.state_disk_bytes = state.disk_bytes;
         self.report.restore = self.task_set.restore_progress();
         self.report.unheard = self.task_set.unheard();

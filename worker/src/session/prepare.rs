@@ -49,8 +49,7 @@ pub async fn prepare(
     let fetched = running.values().filter_map(fetched_for).collect();
     let modules =
         ModuleFetcher { nimbus: &worker.nimbus, s3_url: orders.storage.as_deref(), fetched };
-    let limit_in_words = gale_operator::units::format_size(topology.state_bytes).into();
-    let budget = Budget { backend, limit: topology.state_bytes, limit_in_words };
+    let budget = Budget { backend, limit: topology.state_bytes };
     let specs = SpecBuilder {
         worker: &worker,
         topology,

@@ -27,8 +27,10 @@ pub async fn run_bolt(
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Infallible, TaskError> {
     let mut checkpointer = restore(spec, driver).await?;
-    let state_bytes =
-        checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, |it| it.lock().bytes());
+    let state_bytes = checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, |it| {
+        let state = it.lock();
+        state.bytes() + state.disk_bytes()
+    });
     blocking::drive(state_bytes, bolt.start()).await.map_err(fatal)?;
     driver.status.note_started();
     loop {
@@ -47,11 +49,18 @@ pub async fn run_bolt(
                 driver.during_call(process).await?
             }
             Some(BoltCall::Advance(to)) => match bolt.timed_state() {
-                Some(state) => driver.during_call(state.advance(*to, &mut output)).await?,
+                Some(state) => {
+                    let advance = blocking::drive(disk_bytes, state.advance(*to, &mut output));
+                    driver.during_call(advance).await?
+                }
                 None => Ok(()),
             },
-            Some(BoltCall::Tick) => driver.during_call(bolt.tick(&mut output)).await?,
-            Some(BoltCall::Wake) => driver.during_call(bolt.wake(&mut output)).await?,
+            Some(BoltCall::Tick) => {
+                driver.during_call(blocking::drive(disk_bytes, bolt.tick(&mut output))).await?
+            }
+            Some(BoltCall::Wake) => {
+                driver.during_call(blocking::drive(disk_bytes, bolt.wake(&mut output))).await?
+            }
             Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
                 driver.during_call(bolt.last_flush(&mut output)).await?
             }
@@ -60,7 +69,7 @@ pub async fn run_bolt(
                 if let Some(state) = bolt.timed_state() {
                     state.end_of_input(Time(driver.flow.watermark()));
                 }
-                driver.during_call(bolt.finish(&mut output)).await?
+                driver.during_call(blocking::drive(disk_bytes, bolt.finish(&mut output))).await?
             }
             Some(BoltCall::Commit(id)) => {
                 let (mut done, next) = (Committed::default(), next_blob(driver));
@@ -177,6 +186,8 @@ async fn review(
     };
     if let Some(state) = checkpointer.state() {
         let state = state.lock();
+        // If the bolt could not read what closes next, the watermark must not pass that.
+        state.check().or_else(|error| driver.flow.is_done().then_some(()).ok_or(error))?;
         disk_bytes = state.disk_bytes();
         deadlines.event_timer = state.next_timer(TimerDomain::Event);
         deadlines.timer = state.next_timer(TimerDomain::Wall).map(|due| {

@@ -135,15 +135,21 @@ impl Accumulator {
     }
 
     /// Writes the result for `parts`, of which `self` is the summary. Writes nothing on an error.
+    /// `moved_out` goes through the values that have been moved out of a quantile's parts.
     pub fn finish<'a>(
         &self,
         aggregate: &Aggregate,
-        parts: impl Iterator<Item = &'a Self>,
+        parts: impl Iterator<Item = &'a Self> + Clone,
+        moved_out: &mut impl FnMut(&mut dyn FnMut(&Self)),
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         let share = match aggregate.function {
             Function::Quantile(share) | Function::DecimalQuantile(share) => share,
             _ => 0.5,
+        };
+        let mut each_part = |each: &mut dyn FnMut(&Self)| {
+            parts.clone().for_each(&mut *each);
+            moved_out(each);
         };
         match self {
             Self::Count(count) => write::int(out, *count),
@@ -160,14 +166,16 @@ impl Accumulator {
                 None => out.extend_from_slice(value),
             },
             Self::Numbers(_) => {
-                let all = parts
-                    .flat_map(|part| if let Self::Numbers(all) = part { &all[..] } else { &[] });
-                quantile::of_floats(all.copied().collect(), share).encode(out);
+                let mut all = |each: &mut dyn FnMut(&[f64])| {
+                    each_part(&mut |it| each(if let Self::Numbers(all) = it { all } else { &[] }))
+                };
+                quantile::of_floats(&mut all, share).encode(out);
             }
             Self::Decimals(_) => {
-                let all = parts
-                    .flat_map(|part| if let Self::Decimals(all) = part { &all[..] } else { &[] });
-                let found = quantile::of_decimals(all.copied().collect(), share);
+                let mut all = |each: &mut dyn FnMut(&[Fixed])| {
+                    each_part(&mut |it| each(if let Self::Decimals(all) = it { all } else { &[] }))
+                };
+                let found = quantile::of_decimals(&mut all, share);
                 found.map_err(|error| error.to_string())?.encode(out);
             }
             Self::Items(_) => {

@@ -4,6 +4,7 @@ mod accumulator;
 mod exact_sum;
 mod order;
 mod quantile;
+mod selection;
 mod sketch;
 mod sum;
 

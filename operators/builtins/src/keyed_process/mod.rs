@@ -5,6 +5,7 @@
 //! tuples aside, fires what is due and takes part in checkpoints.
 
 mod expiring_map;
+mod page;
 
 use gale_operator::{
     Bolt, EventOrder, Fault, Inputs, OpenContext, Options, Output, Stamp, TimedState, async_trait,
@@ -14,7 +15,8 @@ use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, InputId, Stream};
 use gale_tuple::{DecodeError, Reader, Time};
 
-pub use self::expiring_map::{EntryKey, ExpiringMap, Key, StateValue};
+pub use self::expiring_map::{ExpiringMap, Key};
+pub use self::page::Place;
 use crate::builtin::{BoltContext, StateDescriptor};
 use crate::inputs::UnionSchema;
 use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, TimeDomain};
@@ -22,24 +24,27 @@ use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, Ti
 /// Event times must lie within this distance of 0, so that adding a length cannot overflow.
 const TIME_LIMIT: i64 = i64::MAX / 4;
 
+/// A call fires at most this many entries, since entries that emit nothing would not fill its output.
+const FIRED_AT_ONCE: usize = 8192;
+
 /// A tuple that is not late.
 pub struct KeyedTuple<'a> {
     pub id: InputId,
     pub input: usize,
     pub row: &'a [u8],
-    pub key: Key,
+    pub key: &'a [u8],
     /// The tuple's time, in the bolt's [`TimeDomain`].
     pub stamp: Stamp,
 }
 
 /// What one keyed built-in does with its tuples, and with its entries when they are due.
 pub trait KeyedProcessFunction: Send + 'static {
-    fn process_tuple(&mut self, tuple: KeyedTuple<'_>, out: &mut Output);
+    fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, out: &mut Output);
 
     /// Whether a late tuple would have had no effect even if it had been on time, in which case it
     /// is not counted as late. The answer must depend only on state that is sure to exist at the
     /// stamp's watermark.
-    fn is_redundant(&self, _key: &Key, _stamp: Stamp) -> bool {
+    fn is_redundant(&mut self, _state: &mut State, _key: &[u8], _stamp: Stamp) -> bool {
         false
     }
 
@@ -47,21 +52,20 @@ pub trait KeyedProcessFunction: Send + 'static {
     fn max_delay(&self) -> i64;
 
     /// When the first entry is due. Once that time is reached, any earlier tuple is late.
-    fn next_due(&self) -> Option<i64>;
+    fn next_due(&self, state: &mut State) -> Option<i64>;
 
     /// Removes the entry that is due first, and emits whatever results from that.
-    fn fire_next(&mut self, out: &mut Output);
+    fn fire_next(&mut self, state: &mut State, out: &mut Output);
 
     /// Whether every entry fires at the end of input. If not, the entries stay, in case the
     /// topology goes on.
     fn fires_at_end_of_input(&self) -> bool;
 
-    /// The memory that the function's state takes.
-    fn bytes(&self) -> usize;
+    /// Brings the state of an earlier version of the format up to date, before any tuple comes.
+    fn upgrade(&mut self, state: &mut State);
 
-    fn save(&mut self, state: &mut State);
-
-    fn load(&mut self, state: &State) -> Result<(), DecodeError>;
+    /// Writes back whatever the function has cached, since a snapshot follows.
+    fn save(&mut self, _state: &mut State) {}
 }
 
 /// The settings that every [`KeyedProcessFunction`] has.
@@ -117,17 +121,38 @@ pub struct BufferedEvent {
     pub row: Box<[u8]>,
 }
 
-impl StateValue for BufferedEvent {
-    fn save(&self, out: &mut Vec<u8>) {
+/// A [`BufferedEvent`] whose row is borrowed. As a stored format, it is its place and then its row.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub stamp: Stamp,
+    pub row: &'a [u8],
+}
+
+impl<'a> Event<'a> {
+    #[inline]
+    pub fn save(self, out: &mut Vec<u8>) {
         self.stamp.place().save(out);
-        out.extend_from_slice(&self.row);
+        out.extend_from_slice(self.row);
     }
 
-    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+    /// Reads an event that takes all of `value`.
+    #[inline]
+    pub fn read(value: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut reader = Reader::new(value);
+        Ok(Self { stamp: EventOrder::load(&mut reader)?.stamp(), row: reader.rest() })
+    }
+}
+
+impl BufferedEvent {
+    pub fn save(&self, out: &mut Vec<u8>) {
+        Event { stamp: self.stamp, row: &self.row }.save(out);
+    }
+
+    pub fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         Ok(Self { stamp: EventOrder::load(reader)?.stamp(), row: reader.skip()?.into() })
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.row.len()
     }
 }
@@ -142,35 +167,39 @@ struct KeyedProcessBolt<F> {
 
 impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
     fn fire_until(&mut self, now: i64, out: &mut Output) {
-        while !out.is_full()
-            && let Some(due) = self.function.next_due().filter(|due| *due <= now)
-        {
-            self.function.fire_next(out);
+        let state = &mut *self.state.lock();
+        for _ in 0..FIRED_AT_ONCE {
+            let due = self.function.next_due(state).filter(|due| *due <= now && !out.is_full());
+            let Some(due) = due else { break };
+            self.function.fire_next(state, out);
             self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
         }
-        self.finish_call(out);
+        fill_stamps(out);
     }
 
-    fn finish_call(&self, out: &mut Output) {
-        if !out.stamps.is_empty() {
-            out.stamps.resize(out.ends.len(), Stamp::NONE);
-        }
-        self.state.lock().set_builtin_bytes(self.function.bytes());
+    fn next_due(&self, domain: TimeDomain) -> Option<Time> {
+        let is_wanted = self.config.domain == domain;
+        is_wanted.then(|| self.function.next_due(&mut self.state.lock())).flatten().map(Time)
+    }
+}
+
+fn fill_stamps(out: &mut Output) {
+    if !out.stamps.is_empty() {
+        out.stamps.resize(out.ends.len(), Stamp::NONE);
     }
 }
 
 #[async_trait]
 impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     async fn start(&mut self) -> Result<(), Fault> {
-        let mut state = self.state.lock();
-        let damaged = |error| Fault::Fatal(format!("its saved state is damaged: {error}"));
-        self.closed.load(&state).map_err(damaged)?;
-        self.function.load(&state).map_err(damaged)?;
-        state.set_builtin_bytes(self.function.bytes());
+        let state = &mut *self.state.lock();
+        self.closed.load(state);
+        self.function.upgrade(state);
         Ok(())
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
+        let state = &mut *self.state.lock();
         let (now, mut key) = (Time::now().0.max(self.closed.get()), Vec::new());
         for (index, (id, input, row)) in inputs.iter().enumerate() {
             if out.is_full() {
@@ -188,26 +217,28 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             }
             key.clear();
             key::write(row.0, self.config.keys.get(input).map_or(&[], |by| by), &mut key);
-            let key = Key::from(&key[..]);
             if self.config.domain != TimeDomain::Event
                 || stamp.time >= stamp.watermark.max(self.closed.get())
             {
                 // A stamp that is restored from a checkpoint has no watermark. Dropping the
                 // watermark here too makes results the same with a restore and without.
                 let stamp = stamp.place().stamp();
-                self.function.process_tuple(KeyedTuple { id, input, row: row.0, key, stamp }, out);
-            } else if !self.function.is_redundant(&key, stamp) {
+                self.function.process_tuple(
+                    state,
+                    KeyedTuple { id, input, row: row.0, key: &key, stamp },
+                    out,
+                );
+            } else if !self.function.is_redundant(state, &key, stamp) {
                 let write_row = |rows: &mut Vec<u8>| self.config.union.widen(input, row.0, rows);
                 self.late.handle(id, stamp, write_row, || LateCause::of(stamp), out);
             }
         }
-        self.finish_call(out);
+        fill_stamps(out);
         Ok(())
     }
 
     async fn ready(&mut self) {
-        let due = self.function.next_due().filter(|_| self.config.domain == TimeDomain::Arrival);
-        time::sleep_until(due.map(Time)).await
+        time::sleep_until(self.next_due(TimeDomain::Arrival)).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
@@ -220,7 +251,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.function.fires_at_end_of_input() {
             self.fire_until(i64::MAX, out);
-            out.has_more = self.function.next_due().is_some();
+            out.has_more = self.function.next_due(&mut self.state.lock()).is_some();
         }
         self.closed.clear_final_watermark();
         Ok(())
@@ -234,7 +265,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
 #[async_trait]
 impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
     fn next_closing(&self) -> Option<Time> {
-        self.function.next_due().filter(|_| self.config.domain == TimeDomain::Event).map(Time)
+        self.next_due(TimeDomain::Event)
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {

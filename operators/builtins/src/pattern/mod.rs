@@ -1,29 +1,32 @@
 //! The `pattern` bolt, which does complex event processing (CEP).
 //!
 //! Map 1 holds the tuples that wait for the watermark, so that each key's tuples are matched in
-//! order. Map 2 holds an [`NfaState`] for each key that has partial matches.
+//! order. Each value there is the index of its input, and an [`Event`]. Map 2 holds an [`NfaState`]
+//! for each key that has partial matches.
 
 mod automaton;
 mod matcher;
 mod nfa_state;
+mod nfa_store;
 mod steps;
 
 use gale_expr::{Activation, Environment, Projection};
 use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Stream;
-use gale_tuple::{DecodeError, Field, Reader, Time, Type, Value, write};
+use gale_tuple::{Field, Reader, Time, Type, Value, write};
 use smallvec::SmallVec;
 
 use self::matcher::{MatchResult, Matcher};
 use self::nfa_state::{NfaState, PartialMatch};
+use self::nfa_store::NfaStore;
 use self::steps::Steps;
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at};
 use crate::inputs::describe_fields;
 use crate::keyed_process::{
-    BufferedEvent, EntryKey, ExpiringMap, Key, KeyedProcessConfig, KeyedProcessFunction,
-    KeyedTuple, StateValue,
+    BufferedEvent, Event, ExpiringMap, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    Place,
 };
 use crate::time::duration::{micros, seconds};
 use crate::time::{TimeDomain, has_reader};
@@ -40,8 +43,10 @@ pub struct Pattern {
     /// The key, the bounds and every step, for the stream `dropped` and for dead letters.
     all_steps: Projection,
     config: KeyedProcessConfig,
-    waiting: ExpiringMap<Waiting>,
-    nfa_states: ExpiringMap<NfaState>,
+    waiting: ExpiringMap,
+    nfa_states: NfaStore,
+    /// A reusable buffer for a value in state.
+    value: Vec<u8>,
     id: String,
     is_dropped_read: bool,
     /// The option `capped: drop`.
@@ -51,21 +56,6 @@ pub struct Pattern {
 struct Waiting {
     input: usize,
     event: BufferedEvent,
-}
-
-impl StateValue for Waiting {
-    fn save(&self, out: &mut Vec<u8>) {
-        write::int(out, self.input as i64);
-        self.event.save(out);
-    }
-
-    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(Self { input: reader.read()?, event: BufferedEvent::load(reader)? })
-    }
-
-    fn bytes(&self) -> usize {
-        self.event.bytes()
-    }
 }
 
 impl BuiltinBolt for Pattern {
@@ -104,8 +94,9 @@ impl BuiltinBolt for Pattern {
             projection,
             all_steps,
             config,
-            waiting: ExpiringMap::new(1),
-            nfa_states: ExpiringMap::new(2),
+            waiting: ExpiringMap::new(1, 1),
+            nfa_states: NfaStore::new(),
+            value: Vec::new(),
             id: String::new(),
             is_dropped_read: false,
             drops_capped,
@@ -136,16 +127,25 @@ impl BuiltinBolt for Pattern {
 
 impl Pattern {
     /// Matches the next of the tuples that wait, with all others of its key and time.
-    fn release(&mut self, out: &mut Output) {
-        let Some((EntryKey { key, time, .. }, _, first)) = self.waiting.take_next() else { return };
-        let others: Vec<EntryKey> =
-            self.waiting.between(&key, time..=time).map(|it| it.0.clone()).collect();
-        let mut all = vec![first];
-        all.extend(others.iter().filter_map(|name| Some(self.waiting.take(name)?.1)));
+    fn release(&mut self, state: &mut State, out: &mut Output) {
+        let taken = self.waiting.take_next(state, &mut self.value);
+        let Some((key, Place { time, .. })) = taken else { return };
+        let mut all = SmallVec::<[Waiting; 1]>::new();
+        loop {
+            let value = &mut Reader::new(&self.value);
+            match value.read().and_then(|input| Ok((input, BufferedEvent::load(value)?))) {
+                Ok((input, event)) => all.push(Waiting { input, event }),
+                Err(error) => return state.report_malformed(error),
+            }
+            if self.waiting.take_first(state, &key, |it| it.time == time, &mut self.value).is_none()
+            {
+                break;
+            }
+        }
         all.sort_by(|a, b| {
             (a.input, a.event.stamp, &a.event.row).cmp(&(b.input, b.event.stamp, &b.event.row))
         });
-        let mut nfa = self.take_nfa_state(&key, time);
+        let mut nfa = self.nfa_states.take_reached(state, &key, time);
         for Waiting { input, event } in all {
             let mut result = self.matcher.feed(&mut nfa, input, &event);
             if let Some(error) = result.error.take() {
@@ -154,32 +154,20 @@ impl Pattern {
             self.report(&key, &nfa, &result, time, out);
             nfa.trim();
         }
-        self.put_nfa_state(&key, nfa);
+        self.put_nfa_state(state, &key, nfa);
     }
 
-    /// Removes and returns the key's partial matches that a tuple at `time` can extend. After the
-    /// watermark has gone back the key may have later ones, which stay in entries of their own
-    /// until the watermark reaches them again.
-    fn take_nfa_state(&mut self, key: &Key, time: i64) -> NfaState {
-        let reached = self.nfa_states.between(key, 0..=0).filter(|(_, nfa)| nfa.latest() <= time);
-        let names: SmallVec<[EntryKey; 1]> = reached.map(|(name, _)| name.clone()).collect();
-        let nfa_states = names.iter().filter_map(|name| Some(self.nfa_states.take(name)?.1));
-        nfa_states.reduce(NfaState::merge).unwrap_or_default()
-    }
-
-    fn expire(&mut self, out: &mut Output) {
-        let Some((EntryKey { key, .. }, due, mut nfa)) = self.nfa_states.take_next() else {
-            return;
-        };
+    fn expire(&mut self, state: &mut State, out: &mut Output) {
+        let Some((key, due, mut nfa)) = self.nfa_states.take_next(state) else { return };
         let result = self.matcher.expire(&mut nfa);
         self.report(&key, &nfa, &result, due - 1, out);
         nfa.trim();
-        self.put_nfa_state(&key, nfa);
+        self.put_nfa_state(state, &key, nfa);
     }
 
-    fn put_nfa_state(&mut self, key: &Key, nfa: NfaState) {
+    fn put_nfa_state(&mut self, state: &mut State, key: &Key, nfa: NfaState) {
         if let Some(due) = self.matcher.due(&nfa) {
-            self.nfa_states.push(key, 0, due, nfa);
+            self.nfa_states.put(state, key, due, nfa);
         }
     }
 
@@ -260,30 +248,32 @@ fn match_header(
 impl KeyedProcessFunction for Pattern {
     fn process_tuple(
         &mut self,
+        state: &mut State,
         KeyedTuple { input, row, key, stamp, .. }: KeyedTuple<'_>,
         _: &mut Output,
     ) {
-        let mut wide = Vec::with_capacity(row.len());
-        self.config.union.widen(input, row, &mut wide);
-        let waiting = Waiting { input, event: BufferedEvent { stamp, row: wide.into() } };
-        self.waiting.push(&key, stamp.time, stamp.time + 1, waiting);
+        self.value.clear();
+        write::int(&mut self.value, input as i64);
+        Event { stamp, row: &[] }.save(&mut self.value);
+        self.config.union.widen(input, row, &mut self.value);
+        self.waiting.push(state, key, (stamp.time, 0), &self.value);
     }
 
     fn max_delay(&self) -> i64 {
         self.matcher.within + 1
     }
 
-    fn next_due(&self) -> Option<i64> {
-        self.waiting.next_due().into_iter().chain(self.nfa_states.next_due()).min()
+    fn next_due(&self, state: &mut State) -> Option<i64> {
+        self.waiting.next_due(state).into_iter().chain(self.nfa_states.next_due(state)).min()
     }
 
     /// A tuple at the last moment of a partial match is due at the same time as the timeout, and
     /// goes first.
-    fn fire_next(&mut self, out: &mut Output) {
-        if self.waiting.next_due() == self.next_due() {
-            self.release(out)
+    fn fire_next(&mut self, state: &mut State, out: &mut Output) {
+        if self.waiting.next_due(state) == self.next_due(state) {
+            self.release(state, out)
         } else {
-            self.expire(out)
+            self.expire(state, out)
         }
     }
 
@@ -291,16 +281,12 @@ impl KeyedProcessFunction for Pattern {
         true
     }
 
-    fn bytes(&self) -> usize {
-        self.waiting.bytes() + self.nfa_states.bytes()
+    fn upgrade(&mut self, state: &mut State) {
+        self.waiting.upgrade_places(state);
+        self.nfa_states.upgrade(state);
     }
 
     fn save(&mut self, state: &mut State) {
-        self.waiting.save(state);
         self.nfa_states.save(state);
-    }
-
-    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        self.waiting.load(state).and_then(|()| self.nfa_states.load(state))
     }
 }

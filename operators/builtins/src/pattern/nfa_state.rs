@@ -7,7 +7,7 @@ use gale_expr::Rows;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 
 use super::automaton::Edges;
-use crate::keyed_process::{BufferedEvent, StateValue};
+use crate::keyed_process::BufferedEvent;
 
 #[derive(Default)]
 pub struct NfaState {
@@ -112,10 +112,9 @@ impl NfaState {
             self.event_bytes -= size_of::<BufferedEvent>() + event.bytes();
         }
     }
-}
 
-impl StateValue for NfaState {
-    fn save(&self, out: &mut Vec<u8>) {
+    /// Writes a stored format.
+    pub fn save(&self, out: &mut Vec<u8>) {
         (self.events.len() as i64, self.partials.len() as i64).encode_fields(out);
         self.events.iter().for_each(|event| event.save(out));
         for PartialMatch { taken, count, open } in &self.partials {
@@ -127,7 +126,7 @@ impl StateValue for NfaState {
         }
     }
 
-    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+    pub fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
         let (mut nfa, events, partials) =
             (Self::default(), reader.read::<usize>()?, reader.read::<usize>()?);
         (0..events).try_for_each(|_| BufferedEvent::load(reader).map(|event| nfa.push(event)))?;
@@ -145,7 +144,7 @@ impl StateValue for NfaState {
         Ok(nfa)
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let partials = self
             .partials
             .iter()

@@ -6,15 +6,14 @@
 use gale_operator::{Options, Output, key};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
-use gale_tuple::{DecodeError, Field, Reader, Value, write};
+use gale_tuple::{Field, Reader, Value, write};
 
 use super::draw;
 use crate::builtin::{BoltContext, StateDescriptor};
 use crate::emit::{emit_at, just_before};
 use crate::inputs::describe_fields;
 use crate::keyed_process::{
-    BufferedEvent, EntryKey, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
-    StateValue,
+    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
 use crate::time::TimeDomain;
 use crate::time::duration::{micros, seconds};
@@ -24,24 +23,10 @@ pub struct Reservoirs {
     size: i64,
     every: Option<i64>,
     seed: u64,
-    counts: ExpiringMap<Count>,
-    chosen: ExpiringMap<BufferedEvent>,
-}
-
-struct Count(i64);
-
-impl StateValue for Count {
-    fn save(&self, out: &mut Vec<u8>) {
-        write::int(out, self.0);
-    }
-
-    fn load(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        reader.read().map(Self)
-    }
-
-    fn bytes(&self) -> usize {
-        0
-    }
+    counts: ExpiringMap,
+    chosen: ExpiringMap,
+    /// A reusable buffer for a value in state.
+    value: Vec<u8>,
 }
 
 impl Reservoirs {
@@ -62,8 +47,9 @@ impl Reservoirs {
             size: size?,
             every,
             seed,
-            counts: ExpiringMap::new(1),
-            chosen: ExpiringMap::new(2),
+            counts: ExpiringMap::new(1, 0),
+            chosen: ExpiringMap::new(2, 0),
+            value: Vec::new(),
         })
     }
 
@@ -78,19 +64,25 @@ impl Reservoirs {
 impl KeyedProcessFunction for Reservoirs {
     fn process_tuple(
         &mut self,
+        state: &mut State,
         KeyedTuple { row, key, stamp, .. }: KeyedTuple<'_>,
         _: &mut Output,
     ) {
         let end = self.every.map_or(i64::MAX, |every| (stamp.time.div_euclid(every) + 1) * every);
-        let name = EntryKey::only(&key, end);
-        let before = self.counts.take(&name).map_or(0, |(_, Count(count))| count);
-        self.counts.put(name.clone(), end, Count(before + 1));
-        let random = draw(before as u64, draw(end as u64, draw(key::hash_all(&key), self.seed)));
+        let mut before = 0;
+        self.counts.visit(state, key, end..=end, |_, count| {
+            before = Reader::new(count).read().unwrap_or(0);
+            false
+        });
+        self.value.clear();
+        write::int(&mut self.value, before + 1);
+        self.counts.put(state, key, Place::at(end), &self.value);
+        let random = draw(before as u64, draw(end as u64, draw(key::hash_all(key), self.seed)));
         let slot = if before < self.size { before } else { (random % (before as u64 + 1)) as i64 };
         if slot < self.size {
-            let name = EntryKey { serial: slot, ..name };
-            self.chosen.take(&name);
-            self.chosen.put(name, end, BufferedEvent { stamp, row: row.into() });
+            self.value.clear();
+            Event { stamp, row }.save(&mut self.value);
+            self.chosen.put(state, key, Place { serial: slot, ..Place::at(end) }, &self.value);
         }
     }
 
@@ -98,14 +90,18 @@ impl KeyedProcessFunction for Reservoirs {
         self.every.unwrap_or(0)
     }
 
-    fn next_due(&self) -> Option<i64> {
-        self.chosen.next_due()
+    fn next_due(&self, state: &mut State) -> Option<i64> {
+        self.chosen.next_due(state)
     }
 
-    fn fire_next(&mut self, out: &mut Output) {
-        let Some((name, end, event)) = self.chosen.take_next() else { return };
-        self.counts.take(&EntryKey::only(&name.key, end));
-        out.rows.extend_from_slice(&event.row);
+    fn fire_next(&mut self, state: &mut State, out: &mut Output) {
+        let taken = self.chosen.take_next(state, &mut self.value);
+        let Some((key, Place { time: end, .. })) = taken else { return };
+        self.counts.remove(state, &key, Place::at(end));
+        let Ok(event) = Event::read(&self.value).map_err(|it| state.report_malformed(it)) else {
+            return;
+        };
+        out.rows.extend_from_slice(event.row);
         match self.config.domain {
             TimeDomain::Event => emit_at(just_before(end, event.stamp.sequence), 0, out),
             _ => out.cover_last_row(0, Anchors::None),
@@ -116,16 +112,8 @@ impl KeyedProcessFunction for Reservoirs {
         true
     }
 
-    fn bytes(&self) -> usize {
-        self.counts.bytes() + self.chosen.bytes()
-    }
-
-    fn save(&mut self, state: &mut State) {
-        self.counts.save(state);
-        self.chosen.save(state);
-    }
-
-    fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        self.counts.load(state).and_then(|()| self.chosen.load(state))
+    fn upgrade(&mut self, state: &mut State) {
+        self.counts.upgrade_places(state);
+        self.chosen.upgrade_places(state);
     }
 }

@@ -4,12 +4,14 @@
 //! int. This is a stored format.
 
 use gale_state::State;
-use gale_tuple::{DecodeError, Reader, write};
+use gale_tuple::{Reader, write};
 
 /// The time up to which a bolt has emitted its results and dropped their state. A tuple that needs
 /// state from before this time is late, whatever the watermark of its own split says.
 #[derive(Debug)]
 pub struct ClosedTime {
+    /// The name of the record.
+    record: u8,
     time: i64,
     /// The value of `time` while nothing is closed. A reset stores it, so a bolt must not change it.
     initial: i64,
@@ -20,11 +22,13 @@ pub struct ClosedTime {
 }
 
 impl ClosedTime {
-    /// The name of the record.
-    pub const RECORD: u8 = 0;
-
     pub fn new(initial: i64) -> Self {
-        Self { time: initial, initial, saved: Some(initial), final_watermark: i64::MAX }
+        Self::in_record(0, initial)
+    }
+
+    /// Keeps another such time, in a record of another name.
+    pub fn in_record(record: u8, initial: i64) -> Self {
+        Self { record, time: initial, initial, saved: Some(initial), final_watermark: i64::MAX }
     }
 
     #[inline]
@@ -70,16 +74,19 @@ impl ClosedTime {
             let mut value = Vec::new();
             write::int(&mut value, self.time);
             for group in state.key_group_range() {
-                state.put_builtin_record(group, &[Self::RECORD], Some(&value));
+                state.put_builtin_record(group, &[&[self.record]], Some(&value));
             }
         }
     }
 
     /// Takes the latest time among the key groups, which may come from several tasks after a rescale.
-    pub fn load(&mut self, state: &State) -> Result<(), DecodeError> {
-        for (_, value) in state.builtin_records().filter(|(name, _)| *name == [Self::RECORD]) {
-            self.advance_to(Reader::new(value).read()?);
+    pub fn load(&mut self, state: &mut State) {
+        for group in state.key_group_range() {
+            match state.builtin_record(group, &[&[self.record]]).map(|it| Reader::new(it).read()) {
+                Some(Ok(time)) => self.advance_to(time),
+                Some(Err(error)) => state.report_malformed(error),
+                None => {}
+            }
         }
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use gale_operator::{Bolt, EventOrder, Fault, Inputs, Output, Stamp, TimedState, async_trait};
-use gale_state::TaskState;
+use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, Anchors, InputId, Setup};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
@@ -15,7 +15,6 @@ use super::batch_keys::BatchKeys;
 use super::reorder::ReorderBuffer;
 use super::settings::{Measure, Settings};
 use super::store::WindowStore;
-use super::stored;
 use crate::aggregate::{Accumulator, Aggregate, Function};
 use crate::inputs::as_map;
 use crate::time::{self, LateCause, LateHandler};
@@ -116,10 +115,10 @@ impl WindowBolt {
     }
 
     /// Moves the tuples that this watermark releases into their count windows, until `out` is full.
-    fn release(&mut self, watermark: i64, out: &mut Output) {
+    fn release(&mut self, state: &mut State, watermark: i64, out: &mut Output) {
         while !out.is_full()
-            && let Some(due) = self.waiting.next_due().filter(|due| *due <= watermark)
-            && let Some((key, tuples)) = self.waiting.take_next()
+            && let Some(due) = self.waiting.next_due(state).filter(|due| *due <= watermark)
+            && let Some((key, tuples)) = self.waiting.take_next(state)
         {
             for (place, arguments) in tuples {
                 let mut values = Reader::new(&arguments);
@@ -127,7 +126,7 @@ impl WindowBolt {
                 let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
                     add(accumulators, settings, counted, arguments)
                 };
-                self.store.count((&key, xxh3_64(&key)), add, Anchors::None, out);
+                self.store.count(state, (&key, xxh3_64(&key)), add, Anchors::None, out);
                 // A window has the stamp of the tuple that fills it.
                 out.stamps.resize(out.ends.len(), place.stamp());
             }
@@ -135,8 +134,95 @@ impl WindowBolt {
         }
     }
 
-    fn count_memory(&self) {
-        self.state.lock().set_builtin_bytes(self.store.bytes + self.waiting.bytes());
+    /// Runs one of the engine's calls with the state locked.
+    fn call<T>(&mut self, call: impl FnOnce(&mut Self, &mut State) -> T) -> T {
+        let state = self.state.clone();
+        let state = &mut *state.lock();
+        let result = call(self, state);
+        self.store.cache.end_call(&self.store.settings, state);
+        result
+    }
+
+    fn close_until(&mut self, state: &mut State, watermark: Time, out: &mut Output) {
+        self.release(state, watermark.0, out);
+        self.store.close_until(state, watermark, out);
+    }
+
+    fn add_all(&mut self, state: &mut State, inputs: &Inputs<'_>, out: &mut Output) {
+        let (Settings { measure, uses_event_time, .. }, reorders) =
+            (&self.store.settings, self.store.settings.reorders());
+        let (measure, uses_event_time) = (*measure, *uses_event_time);
+        if !reorders {
+            // Tuples still wait here if an update has changed a count window to `time: arrival`.
+            self.release(state, i64::MAX, out);
+        }
+        state.count_lookups(inputs.count());
+        let zone = &mut self.store.settings.zone;
+        let mut now = MIN_TIME;
+        match measure {
+            Measure::Event => {
+                self.store.closed.advance_to(zone.local_time(inputs.watermark.min(TIME_LIMIT)))
+            }
+            Measure::Arrival => now = zone.local_time(Time::now().0).max(self.store.closed.get()),
+            Measure::Count => {}
+        }
+        let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.by), Vec::new());
+        for (index, (id, _, row)) in inputs.iter().enumerate() {
+            if out.is_full() {
+                out.taken = Some(index);
+                break;
+            }
+            if index % PREFETCH_BATCH == 0 {
+                self.store.cache.prefetch(
+                    &batch_keys.hashes[index..batch_keys.hashes.len().min(index + PREFETCH_BATCH)],
+                );
+            }
+            let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
+            values.clear();
+            let time = self.read(row, &mut values).and_then(|()| match measure {
+                Measure::Event => self.event_time(stamp),
+                _ if reorders => self.event_time(stamp),
+                _ => Ok(Some(now)),
+            });
+            let time = match time {
+                Ok(Some(time)) => time,
+                Ok(None) => {
+                    self.handle_late(id, row, stamp, out);
+                    continue;
+                }
+                Err(error) => {
+                    out.actions.push(Action::Reject(id, error.into()));
+                    continue;
+                }
+            };
+            let key = batch_keys.get(index);
+            self.arrivals += 1;
+            let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
+            if reorders {
+                let arguments = Vec::from_iter(self.store.settings.aggregates.iter().map(argument));
+                self.waiting.push(state, key.0, stamp.place(), &arguments.concat());
+            } else if measure == Measure::Count {
+                let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
+                    add(
+                        accumulators,
+                        settings,
+                        if uses_event_time { stamp.place() } else { counted },
+                        argument,
+                    )
+                };
+                self.store.count(state, key, add, Anchors::One(id), out);
+            } else if self.store.close_overlapping(state, key, time, out) {
+                let arrival =
+                    EventOrder { time: now, sequence: self.arrivals, ..EventOrder::default() };
+                let place = if uses_event_time { stamp.place() } else { arrival };
+                self.store.add(state, key, time, |accumulators, settings| {
+                    add(accumulators, settings, place, argument)
+                });
+            } else {
+                out.taken = Some(index);
+                break;
+            }
+        }
     }
 }
 
@@ -173,115 +259,46 @@ fn add<'a>(
 #[async_trait]
 impl Bolt for WindowBolt {
     async fn start(&mut self) -> Result<(), Fault> {
-        let loaded = {
-            let state = self.state.lock();
-            stored::load(&mut self.store, &state).and_then(|()| self.waiting.load(&state))
-        };
-        self.count_memory();
-        loaded.map_err(|error| Fault::Fatal(format!("its saved windows are damaged: {error}")))
+        self.call(|bolt, state| {
+            bolt.store.start(state);
+            bolt.waiting.upgrade(state);
+        });
+        Ok(())
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        let (Settings { measure, uses_event_time, .. }, reorders) =
-            (&self.store.settings, self.store.settings.reorders());
-        let (measure, uses_event_time) = (*measure, *uses_event_time);
-        if !reorders {
-            // Tuples still wait here if an update has changed a count window to `time: arrival`.
-            self.release(i64::MAX, out);
-        }
-        let zone = &mut self.store.settings.zone;
-        let mut now = MIN_TIME;
-        match measure {
-            Measure::Event => {
-                self.store.closed.advance_to(zone.local_time(inputs.watermark.min(TIME_LIMIT)))
-            }
-            Measure::Arrival => now = zone.local_time(Time::now().0).max(self.store.closed.get()),
-            Measure::Count => {}
-        }
-        let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.by), Vec::new());
-        for (index, (id, _, row)) in inputs.iter().enumerate() {
-            if out.is_full() {
-                out.taken = Some(index);
-                break;
-            }
-            if index % PREFETCH_BATCH == 0 {
-                self.store.prefetch(
-                    &batch_keys.hashes[index..batch_keys.hashes.len().min(index + PREFETCH_BATCH)],
-                );
-            }
-            let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
-            values.clear();
-            let time = self.read(row, &mut values).and_then(|()| match measure {
-                Measure::Event => self.event_time(stamp),
-                _ if reorders => self.event_time(stamp),
-                _ => Ok(Some(now)),
-            });
-            let time = match time {
-                Ok(Some(time)) => time,
-                Ok(None) => {
-                    self.handle_late(id, row, stamp, out);
-                    continue;
-                }
-                Err(error) => {
-                    out.actions.push(Action::Reject(id, error.into()));
-                    continue;
-                }
-            };
-            let key = batch_keys.get(index);
-            self.arrivals += 1;
-            let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
-            if reorders {
-                let arguments = Vec::from_iter(self.store.settings.aggregates.iter().map(argument));
-                self.waiting.push(key.0, stamp.place(), &arguments.concat());
-            } else if measure == Measure::Count {
-                let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
-                    add(
-                        accumulators,
-                        settings,
-                        if uses_event_time { stamp.place() } else { counted },
-                        argument,
-                    )
-                };
-                self.store.count(key, add, Anchors::One(id), out);
-            } else if self.store.close_overlapping(key, time, out) {
-                let arrival =
-                    EventOrder { time: now, sequence: self.arrivals, ..EventOrder::default() };
-                let place = if uses_event_time { stamp.place() } else { arrival };
-                self.store.add(key, time, |accumulators, settings| {
-                    add(accumulators, settings, place, argument)
-                });
-            } else {
-                out.taken = Some(index);
-                break;
-            }
-        }
-        self.count_memory();
+        self.call(|bolt, state| bolt.add_all(state, inputs, out));
         Ok(())
     }
 
     async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.store.begin_report();
+        self.store.begin_report(&mut self.state.lock());
         self.wake(out).await
     }
 
     async fn ready(&mut self) {
         let is_arrival = self.store.settings.measure == Measure::Arrival;
-        time::sleep_until(is_arrival.then(|| self.store.next_closing()).flatten()).await
+        let due = is_arrival.then(|| self.store.next_closing(&mut self.state.lock())).flatten();
+        time::sleep_until(due).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        out.has_more = self.store.continue_report(out);
-        if self.store.settings.measure == Measure::Arrival && !out.has_more {
-            self.advance(Time::now(), out).await?;
-        }
+        self.call(|bolt, state| {
+            out.has_more = bolt.store.continue_report(state, out);
+            if bolt.store.settings.measure == Measure::Arrival && !out.has_more {
+                bolt.close_until(state, Time::now(), out);
+            }
+        });
         Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.release(i64::MAX, out);
-        out.has_more = self.waiting.next_due().is_some() || self.store.close_all(out);
+        self.call(|bolt, state| {
+            bolt.release(state, i64::MAX, out);
+            out.has_more =
+                bolt.waiting.next_due(state).is_some() || bolt.store.close_all(state, out);
+        });
         self.store.closed.clear_final_watermark();
-        self.count_memory();
         Ok(())
     }
 
@@ -294,16 +311,14 @@ impl Bolt for WindowBolt {
 impl TimedState for WindowBolt {
     fn next_closing(&self) -> Option<Time> {
         match self.store.settings.measure {
-            Measure::Event => self.store.next_closing(),
-            Measure::Count => self.waiting.next_due().map(Time),
+            Measure::Event => self.store.next_closing(&mut self.state.lock()),
+            Measure::Count => self.waiting.next_due(&mut self.state.lock()).map(Time),
             Measure::Arrival => None,
         }
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.release(watermark.0, out);
-        self.store.close_until(watermark, out);
-        self.count_memory();
+        self.call(|bolt, state| bolt.close_until(state, watermark, out));
         Ok(())
     }
 
@@ -320,8 +335,6 @@ impl TimedState for WindowBolt {
     }
 
     fn save(&mut self) {
-        let mut state = self.state.lock();
-        stored::save(&mut self.store, &mut state);
-        self.waiting.save(&mut state);
+        self.store.save(&mut self.state.lock());
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use gale_state::State;
 use smallvec::SmallVec;
 
 use super::assigner::{MIN_TIME, WindowAssigner};
+use super::runs::{self, RUN_BYTES};
 use super::settings::{OutputMode, Settings};
 use super::two_stacks::TwoStacks;
 use crate::aggregate::{Accumulator, Aggregate};
@@ -15,7 +17,7 @@ use crate::aggregate::{Accumulator, Aggregate};
 pub type InlineKey = SmallVec<[u8; 24]>;
 
 /// The memory that a slice takes beyond its accumulators.
-const SLICE_BYTES: usize = 96;
+const SLICE_BYTES: usize = 160;
 
 /// The open windows of one key.
 #[derive(Debug)]
@@ -29,7 +31,7 @@ pub struct KeyWindows {
     pub count: i64,
     /// The starts of the slices that have changed since the last tick, unless `output` is `append`.
     pub unreported: BTreeSet<i64>,
-    /// The key's time in the store's queue of windows to close. It is no later than the end of the
+    /// The key's time in the schedule of windows to close. It is no later than the end of the
     /// key's next window.
     pub due: Option<i64>,
     /// The memory that the slices take.
@@ -39,7 +41,12 @@ pub struct KeyWindows {
     pub unsaved_from: Option<i64>,
     /// The starts of the slices that have been removed, but still have records.
     pub removed: Vec<i64>,
+    /// The number of the key's next [run](runs), and the runs of the slices that have been removed.
+    pub next_run: i64,
+    pub dropped_runs: Vec<Range<i64>>,
     pub is_stored: bool,
+    /// Whether the key has been used again since it was read, or was last spared from eviction.
+    pub is_reused: bool,
     stacks: TwoStacks,
 }
 
@@ -48,7 +55,13 @@ pub struct Slice {
     pub end: i64,
     /// One for each aggregate.
     pub accumulators: Box<[Accumulator]>,
-    /// Whether state has a record of the slice, and whether that record is out of date.
+    /// The numbers of the [runs] that have the earlier values of the slice's quantiles.
+    pub runs: Vec<Range<i64>>,
+    /// How much the slice has grown since values were last moved to a run.
+    pub grown: u32,
+    /// How long before this slice the previous one started, when the slice was last saved.
+    pub gap: i64,
+    /// Whether the slice has a record of its own, and whether the slice has changed since it was saved.
     pub is_stored: bool,
     pub is_changed: bool,
     /// The memory that the slice takes, counting its summary in a [`TwoStacks`].
@@ -59,7 +72,9 @@ impl Slice {
     pub fn new(end: i64, accumulators: Box<[Accumulator]>) -> Self {
         let bytes =
             fixed_bytes(&accumulators) + accumulators.iter().map(Accumulator::bytes).sum::<usize>();
-        Self { end, accumulators, is_stored: false, is_changed: true, bytes }
+        let grown = (bytes - fixed_bytes(&accumulators)).min(RUN_BYTES) as u32;
+        let (runs, gap) = (Vec::new(), 0);
+        Self { end, accumulators, runs, grown, gap, is_stored: false, is_changed: true, bytes }
     }
 }
 
@@ -81,9 +96,28 @@ impl KeyWindows {
             bytes: 0,
             unsaved_from,
             removed,
+            next_run: 0,
+            dropped_runs: Vec::new(),
             is_stored: false,
+            is_reused: false,
             stacks,
         }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.slices.is_empty() && self.count == 0
+    }
+
+    pub fn insert(&mut self, start: i64, slice: Slice) {
+        self.bytes += slice.bytes;
+        self.slices.insert(start, slice);
+    }
+
+    /// Drops all that the key has.
+    pub fn clear(&mut self) {
+        self.drop_slices_before(i64::MAX);
+        self.count = 0;
     }
 
     /// Calls `add` on the accumulators of the slice for `time`. `add` returns how many bytes they
@@ -93,6 +127,7 @@ impl KeyWindows {
         &mut self,
         time: i64,
         settings: &Settings,
+        state: &mut State,
         add: impl FnOnce(&mut [Accumulator]) -> usize,
     ) -> bool {
         let span = settings.assigner.slice_of(time);
@@ -114,6 +149,10 @@ impl KeyWindows {
         (slice.end, slice.is_changed) = (slice.end.max(span.end), true);
         let growth = add(&mut slice.accumulators);
         (self.bytes, slice.bytes) = (self.bytes + growth, slice.bytes + growth);
+        slice.grown = slice.grown.saturating_add(growth as u32);
+        if slice.grown as usize >= RUN_BYTES {
+            runs::move_out(self, start, settings, state);
+        }
         self.note_change(start);
         if settings.output_mode != OutputMode::Append {
             self.unreported.insert(start);
@@ -153,6 +192,7 @@ impl KeyWindows {
         window: &Range<i64>,
         stacks: Option<&mut TwoStacks>,
         aggregates: &[Aggregate],
+        state: &mut State,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
         let (slices, covered) =
@@ -168,7 +208,11 @@ impl KeyWindows {
         let mut outcome = Ok(());
         for (index, (accumulator, aggregate)) in summary.iter().zip(aggregates).enumerate() {
             let parts = slices.clone().map(|slice| &slice.accumulators[index]);
-            if let Err(error) = accumulator.finish(aggregate, parts, out) {
+            let mut moved_out = |each: &mut dyn FnMut(&Accumulator)| {
+                let runs = slices.clone().flat_map(|slice| &slice.runs);
+                runs::read(state, &self.key, runs, (index, aggregate.function), each)
+            };
+            if let Err(error) = accumulator.finish(aggregate, parts, &mut moved_out, out) {
                 gale_tuple::write::null(out);
                 outcome = outcome.and(Err(format!("in `{aggregate}`: {error}")));
             }
@@ -183,10 +227,15 @@ impl KeyWindows {
         } else {
             window.end
         };
-        while let Some(&start) = self.slices.keys().next().filter(|start| **start < next_start) {
-            self.remove(start);
-        }
+        self.drop_slices_before(next_start);
         self.closed = window.end;
+    }
+
+    fn drop_slices_before(&mut self, end: i64) {
+        while let Some(&start) = self.slices.keys().next().filter(|start| **start < end) {
+            let runs = self.remove(start).map(|slice| slice.runs);
+            self.dropped_runs.extend(runs.unwrap_or_default());
+        }
         self.note_change(i64::MAX);
     }
 
@@ -199,7 +248,7 @@ impl KeyWindows {
     }
 
     #[inline]
-    fn note_change(&mut self, start: i64) {
+    pub fn note_change(&mut self, start: i64) {
         self.unsaved_from = Some(self.unsaved_from.map_or(start, |from| from.min(start)));
     }
 
@@ -221,11 +270,11 @@ impl KeyWindows {
         let Some(mut joined) = after.and_then(|after| self.remove(after)) else { return start };
         if let Some(earlier) = self.remove(start) {
             joined.bytes += earlier.bytes - fixed_bytes(&earlier.accumulators);
+            joined.runs.extend(earlier.runs);
             let all = joined.accumulators.iter_mut().zip(earlier.accumulators).zip(aggregates);
             all.for_each(|((this, other), aggregate)| this.merge(aggregate.function, other));
         }
-        self.bytes += joined.bytes;
-        self.slices.insert(start, Slice { is_stored: false, ..joined });
+        self.insert(start, Slice { is_stored: false, ..joined });
         start
     }
 }

@@ -7,14 +7,18 @@
 mod assigner;
 mod batch_keys;
 mod bolt;
+mod cache;
 mod key_windows;
 mod length;
 mod months;
 mod reorder;
+mod report;
+mod runs;
 mod settings;
 mod store;
 mod stored;
 mod two_stacks;
+mod upgrade;
 mod zone;
 
 use gale_operator::{

@@ -1,83 +1,66 @@
 //! The open windows of all of a task's keys, and the order in which they close. The caller supplies
 //! the time.
 
-use std::collections::BTreeSet;
-use std::hint::black_box;
 use std::ops::Range;
 
 use gale_operator::{EventOrder, Output, Stamp, key};
+use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Reader, Time, write};
-use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::assigner::{MIN_TIME, WindowAssigner};
 use super::batch_keys::HashedKey;
+use super::cache::WindowCache;
 use super::key_windows::{InlineKey, KeyWindows};
+use super::report::{self, KeysToReport};
 use super::settings::{Measure, OutputMode, Settings};
+use super::stored::{LATEST_CLOSED_END, WINDOWS};
 use super::two_stacks::TwoStacks;
+use super::upgrade::upgrade;
 use crate::aggregate::Accumulator;
 use crate::emit::dead_letter;
 use crate::time::ClosedTime;
 
-/// The memory that a key takes beyond its own bytes and its slices.
-const KEY_BYTES: usize = 1024;
-
-/// The windows of fewer keys than this stay in a core's cache.
-const CACHED_KEYS: usize = 512;
-
 #[derive(Debug)]
 pub struct WindowStore {
     pub settings: Settings,
-    pub by_key: HashTable<KeyWindows>,
-    /// Every key, ordered by its [`KeyWindows::due`].
-    due: BTreeSet<(i64, InlineKey)>,
+    pub cache: WindowCache,
     /// A window that ends by this time takes no more tuples.
     pub closed: ClosedTime,
     /// The end of the last window that any key has closed. It is later than `closed` only once the
     /// watermark has gone back.
-    latest_closed_end: i64,
-    pub bytes: usize,
-    /// The keys whose last window has closed since the last save, and whose records must be
-    /// removed.
-    pub removed: Vec<KeyWindows>,
-    /// The keys that the current tick has yet to report, in reverse order. `cursor` says how far
-    /// the report of the last key in this list has come.
-    reporting: Vec<InlineKey>,
+    latest_closed_end: ClosedTime,
+    /// Present while a tick or the end of input is going through the keys. `cursor` says how far a
+    /// tick's report of the first of these keys has come.
+    reporting: Option<KeysToReport>,
     cursor: Option<(i64, TwoStacks)>,
 }
 
 impl WindowStore {
     pub fn new(settings: Settings) -> Self {
-        let (by_key, due, removed, reporting) = Default::default();
         Self {
             settings,
-            by_key,
-            due,
+            cache: WindowCache::default(),
             closed: ClosedTime::new(MIN_TIME),
-            latest_closed_end: MIN_TIME,
-            bytes: 0,
-            removed,
-            reporting,
+            latest_closed_end: ClosedTime::in_record(LATEST_CLOSED_END, MIN_TIME),
+            reporting: None,
             cursor: None,
         }
     }
 
-    /// Loads the memory that tuples of these keys will probably change into the CPU's cache. A
-    /// single tuple would miss the cache five times in a row, but here the misses of many tuples
-    /// overlap.
-    pub fn prefetch(&self, hashes: &[u64]) {
-        if self.by_key.len() < CACHED_KEYS {
-            return;
-        }
-        let by_key = || hashes.iter().filter_map(|&hash| self.by_key.find(hash, |_| true));
-        let latest = || by_key().filter_map(|windows| Some(windows.slices.last_key_value()?.1));
-        black_box(by_key().fold(0, |all, it| all ^ it.key.len() ^ it.slices.len() ^ it.bytes));
-        black_box(latest().fold(0, |all, slice| all ^ slice.bytes));
-        let accumulators = latest().flat_map(|slice| &slice.accumulators);
-        black_box(
-            accumulators.filter(|accumulator| matches!(accumulator, Accumulator::Count(_))).count(),
-        );
+    pub fn start(&mut self, state: &mut State) {
+        self.closed.load(state);
+        self.latest_closed_end.load(state);
+        upgrade(&self.settings, state, &mut self.latest_closed_end);
+        report::start(&self.settings, state);
+        self.cache.end_call(&self.settings, state);
+    }
+
+    pub fn save(&mut self, state: &mut State) {
+        self.closed.save(state);
+        self.latest_closed_end.save(state);
+        self.cache.save(&self.settings, state);
     }
 
     /// Prepares a key for a tuple at a time that the key has already passed, which can happen after
@@ -87,25 +70,26 @@ impl WindowStore {
     #[inline]
     pub fn close_overlapping(
         &mut self,
-        (key, hash): HashedKey<'_>,
+        state: &mut State,
+        key: HashedKey<'_>,
         time: i64,
         out: &mut Output,
     ) -> bool {
-        while time < self.latest_closed_end
-            && let Some(windows) = self.by_key.find_mut(hash, |it| *it.key == *key)
-            && let Some(due) = windows.due.filter(|_| time < windows.closed)
-        {
-            if !matches!(self.settings.assigner, WindowAssigner::Sliding { size, slide } if slide < size)
-            {
+        let overlaps = matches!(self.settings.assigner, WindowAssigner::Sliding { size, slide } if slide < size);
+        let must_close = |windows: &mut KeyWindows, _: &mut State| {
+            let is_passed = windows.due.is_some() && time < windows.closed;
+            if is_passed && !overlaps {
                 windows.closed = MIN_TIME;
-                break;
             }
+            is_passed && overlaps
+        };
+        while time < self.latest_closed_end.get()
+            && self.cache.with(key, &self.settings, state, must_close)
+        {
             if out.is_full() {
                 return false;
             }
-            let entry = (due, windows.key.clone());
-            self.due.remove(&entry);
-            self.close_due(entry, out);
+            self.close_due(state, key, out);
         }
         true
     }
@@ -114,188 +98,158 @@ impl WindowStore {
     #[inline]
     pub fn add(
         &mut self,
+        state: &mut State,
         key: HashedKey<'_>,
         time: i64,
         add: impl FnOnce(&mut [Accumulator], &Settings) -> usize,
     ) {
-        let (settings, windows) = (&self.settings, entry(&mut self.by_key, key, &mut self.bytes));
-        let before = windows.bytes;
-        if windows.add(time, settings, |accumulators| add(accumulators, settings)) {
-            schedule(&mut self.due, windows, settings.assigner);
-        }
-        self.bytes = self.bytes + windows.bytes - before;
+        let settings = &self.settings;
+        self.cache.with(key, settings, state, |windows, state| {
+            if windows.add(time, settings, state, |accumulators| add(accumulators, settings)) {
+                let end = windows.next_window(settings.assigner).map(|window| window.end);
+                windows.due = windows.due.into_iter().chain(end).min();
+            }
+        });
     }
 
     /// Adds a tuple to its key's count, and emits the window that it fills.
     pub fn count(
         &mut self,
+        state: &mut State,
         key: HashedKey<'_>,
         add: impl FnOnce(&mut [Accumulator], &Settings, EventOrder) -> usize,
         anchors: Anchors,
         out: &mut Output,
     ) {
-        let (settings, windows) = (&self.settings, entry(&mut self.by_key, key, &mut self.bytes));
-        let (before, time) = (windows.bytes, windows.count + count_offset(settings));
-        windows.count += 1;
-        windows.add(time, settings, |accumulators| {
-            add(accumulators, settings, EventOrder { time, ..EventOrder::default() })
+        let settings = &self.settings;
+        self.cache.with(key, settings, state, |windows, state| {
+            let time = windows.count + count_offset(settings);
+            windows.count += 1;
+            windows.add(time, settings, state, |accumulators| {
+                add(accumulators, settings, EventOrder { time, ..EventOrder::default() })
+            });
+            let next = windows.next_window(settings.assigner);
+            if let Some(window) = next.filter(|it| it.end == time + 1) {
+                close(windows, &window, (settings, state), anchors, out);
+            }
         });
-        if let Some(window) = windows.next_window(settings.assigner).filter(|it| it.end == time + 1)
-        {
-            close(windows, &window, settings, anchors, out);
-        }
-        self.bytes = self.bytes + windows.bytes - before;
-    }
-
-    /// Adds a key that was loaded from a checkpoint.
-    pub fn restore(&mut self, mut windows: KeyWindows) {
-        self.bytes += KEY_BYTES + windows.key.len() + windows.bytes;
-        if self.settings.measure != Measure::Count {
-            schedule(&mut self.due, &mut windows, self.settings.assigner);
-            self.latest_closed_end = self.latest_closed_end.max(windows.closed);
-        }
-        self.by_key.insert_unique(xxh3_64(&windows.key), windows, |it| xxh3_64(&it.key));
     }
 
     /// No window closes before this instant.
-    pub fn next_closing(&self) -> Option<Time> {
-        self.due.first().map(|(end, _)| Time(self.settings.zone.instant_of(*end)))
+    pub fn next_closing(&self, state: &mut State) -> Option<Time> {
+        state.first_scheduled(WINDOWS).map(|(end, _)| Time(self.settings.zone.instant_of(end)))
     }
 
     /// Emits the windows that have ended by `now`, by end and then by key, until `out` is full.
-    pub fn close_until(&mut self, now: Time, out: &mut Output) {
+    pub fn close_until(&mut self, state: &mut State, now: Time, out: &mut Output) {
         while !out.is_full()
-            && self.next_closing().is_some_and(|due| due <= now)
-            && let Some(entry) = self.due.pop_first()
+            && let Some((end, key)) = state.first_scheduled(WINDOWS)
+            && self.settings.zone.instant_of(end) <= now.0
         {
-            if let Some(window) = self.close_due(entry, out) {
+            let key = InlineKey::from_slice(key);
+            if let Some(window) = self.close_due(state, (&key, xxh3_64(&key)), out) {
                 self.closed.close_period(window.start, window.end);
             }
         }
     }
 
-    /// Emits the window of an entry that has been taken out of `due`, and returns the window's
-    /// bounds.
-    fn close_due(&mut self, (due, key): (i64, InlineKey), out: &mut Output) -> Option<Range<i64>> {
-        let mut found = self.by_key.find_entry(xxh3_64(&key), |it| it.key == key).ok()?;
-        let (settings, windows) = (&self.settings, found.get_mut());
-        let before = windows.bytes;
-        // A session may have grown since its entry was made, and is then not due yet.
-        let window = windows.next_window(settings.assigner).filter(|it| it.end == due);
-        if let Some(window) = &window {
-            close(windows, window, settings, Anchors::None, out);
-            self.latest_closed_end = self.latest_closed_end.max(window.end);
-        }
-        windows.due = None;
-        schedule(&mut self.due, windows, settings.assigner);
-        self.bytes = self.bytes + windows.bytes - before;
-        if windows.due.is_none() {
-            let (windows, _) = found.remove();
-            self.forget(windows);
-        }
-        window
+    /// Emits the window for which a key is in the schedule, and returns the window's bounds.
+    fn close_due(
+        &mut self,
+        state: &mut State,
+        key: HashedKey<'_>,
+        out: &mut Output,
+    ) -> Option<Range<i64>> {
+        let settings = &self.settings;
+        let window = self.cache.with(key, settings, state, |windows, state| {
+            // A session may have grown since it was scheduled, and is then not due yet.
+            let next = windows.next_window(settings.assigner);
+            let window = next.filter(|it| Some(it.end) == windows.due);
+            if let Some(window) = &window {
+                close(windows, window, (settings, state), Anchors::None, out);
+            }
+            windows.due = windows.next_window(settings.assigner).map(|window| window.end);
+            if windows.due.is_none() {
+                windows.clear();
+            }
+            window
+        })?;
+        self.latest_closed_end.advance_to(window.end);
+        Some(window)
     }
 
     /// Emits the open windows at the end of input, until `out` is full. Returns whether any are
     /// left.
-    pub fn close_all(&mut self, out: &mut Output) -> bool {
+    pub fn close_all(&mut self, state: &mut State, out: &mut Output) -> bool {
         if self.settings.measure != Measure::Count {
-            self.close_until(Time(i64::MAX), out);
-            return !self.due.is_empty();
+            self.close_until(state, Time(i64::MAX), out);
+            return self.next_closing(state).is_some();
         }
-        if self.reporting.is_empty() {
-            self.list_keys(|_| true);
-        }
-        while !out.is_full()
-            && let Some(key) = self.reporting.pop()
-            && let Ok(found) = self.by_key.find_entry(xxh3_64(&key), |it| it.key == key)
-        {
-            let (settings, (mut windows, _)) = (&self.settings, found.remove());
-            self.bytes -= std::mem::take(&mut windows.bytes);
-            // A count emits only its next window, and only if that has tuples that no emitted
-            // window had.
-            let has_unemitted = windows.closed < windows.count + count_offset(settings);
-            if let Some(window) = windows
-                .next_window(settings.assigner)
-                .filter(|it| has_unemitted && is_wanted(&windows, it, settings))
-            {
-                emit(&mut windows, &window, None, settings, Anchors::None, out);
+        let settings = &self.settings;
+        let keys = self.reporting.get_or_insert_with(|| KeysToReport::all(&self.cache, state));
+        while let Some(key) = keys.first(state) {
+            if out.is_full() {
+                return true;
             }
-            self.forget(windows);
+            self.cache.with((&key, xxh3_64(&key)), settings, state, |windows, state| {
+                // A count emits only its next window, and only if that has tuples that no emitted
+                // window had.
+                let has_unemitted = windows.closed < windows.count + count_offset(settings);
+                let next = windows.next_window(settings.assigner);
+                if let Some(window) =
+                    next.filter(|it| has_unemitted && is_wanted(windows, it, settings))
+                {
+                    emit(windows, &window, None, (settings, state), Anchors::None, out);
+                }
+                windows.clear();
+            });
+            keys.remove(&key, state);
         }
-        !self.reporting.is_empty()
+        self.reporting = None;
+        false
     }
 
     /// Starts a tick's report of open windows, as the option `output` asks. `continue_report` emits
     /// the rows.
-    pub fn begin_report(&mut self) {
-        match self.settings.output_mode {
-            OutputMode::Append => {}
-            OutputMode::Update => self.list_keys(|windows| !windows.unreported.is_empty()),
-            OutputMode::Complete => self.list_keys(|_| true),
-        }
+    pub fn begin_report(&mut self, state: &mut State) {
+        self.reporting = match self.settings.output_mode {
+            OutputMode::Append => None,
+            OutputMode::Update => Some(KeysToReport::unreported(&self.cache)),
+            OutputMode::Complete => Some(KeysToReport::all(&self.cache, state)),
+        };
     }
 
     /// Emits the rows of a tick's report until `out` is full. Returns whether any are left.
-    pub fn continue_report(&mut self, out: &mut Output) -> bool {
+    pub fn continue_report(&mut self, state: &mut State, out: &mut Output) -> bool {
         let (settings, only_unreported) =
             (&self.settings, self.settings.output_mode == OutputMode::Update);
-        while let Some(key) = self.reporting.last() {
-            if let Some(windows) = self.by_key.find_mut(xxh3_64(key), |it| it.key == *key) {
-                let (after, stacks) =
-                    self.cursor.get_or_insert_with(|| (windows.closed, TwoStacks::default()));
-                while let Some(window) =
-                    windows.window_after(*after, settings.assigner, only_unreported)
-                {
-                    if out.is_full() {
-                        return true;
+        while let Some(keys) = &mut self.reporting
+            && let Some(key) = keys.first(state)
+        {
+            let is_done =
+                self.cache.with((&key, xxh3_64(&key)), settings, state, |windows, state| {
+                    let (after, stacks) =
+                        self.cursor.get_or_insert_with(|| (windows.closed, TwoStacks::default()));
+                    while let Some(window) =
+                        windows.window_after(*after, settings.assigner, only_unreported)
+                    {
+                        if out.is_full() {
+                            return false;
+                        }
+                        emit(windows, &window, Some(stacks), (settings, state), Anchors::None, out);
+                        *after = window.end;
                     }
-                    emit(windows, &window, Some(stacks), settings, Anchors::None, out);
-                    *after = window.end;
-                }
-                windows.reported();
+                    windows.reported();
+                    true
+                });
+            if !is_done {
+                return true;
             }
-            (_, self.cursor) = (self.reporting.pop(), None);
+            keys.remove(&key, state);
+            self.cursor = None;
         }
+        self.reporting = None;
         false
-    }
-
-    fn list_keys(&mut self, is_wanted: impl Fn(&KeyWindows) -> bool) {
-        self.reporting =
-            self.by_key.iter().filter(|it| is_wanted(it)).map(|it| it.key.clone()).collect();
-        self.reporting.sort_unstable_by(|a, b| b.cmp(a));
-    }
-
-    fn forget(&mut self, windows: KeyWindows) {
-        self.bytes -= KEY_BYTES + windows.key.len() + windows.bytes;
-        self.removed.extend(Some(windows).filter(|windows| windows.is_stored));
-    }
-}
-
-#[inline]
-fn entry<'a>(
-    by_key: &'a mut HashTable<KeyWindows>,
-    (key, hash): HashedKey<'_>,
-    bytes: &mut usize,
-) -> &'a mut KeyWindows {
-    let entry = by_key.entry(hash, |it| *it.key == *key, |it| xxh3_64(&it.key));
-    let entry = entry.or_insert_with(|| {
-        *bytes += KEY_BYTES + key.len();
-        KeyWindows::new(key.into())
-    });
-    entry.into_mut()
-}
-
-/// Moves the key's entry in `due` forward, if the key's next window ends before that entry.
-fn schedule(
-    due: &mut BTreeSet<(i64, InlineKey)>,
-    windows: &mut KeyWindows,
-    assigner: WindowAssigner,
-) {
-    let end = windows.next_window(assigner).map(|window| window.end);
-    if let Some(end) = end.filter(|end| windows.due.is_none_or(|due| *end < due)) {
-        windows.due.replace(end).map(|old| due.remove(&(old, windows.key.clone())));
-        due.insert((end, windows.key.clone()));
     }
 }
 
@@ -314,12 +268,12 @@ fn is_wanted(windows: &KeyWindows, window: &Range<i64>, settings: &Settings) -> 
 fn close(
     windows: &mut KeyWindows,
     window: &Range<i64>,
-    settings: &Settings,
+    (settings, state): (&Settings, &mut State),
     anchors: Anchors,
     out: &mut Output,
 ) {
     if is_wanted(windows, window, settings) {
-        emit(windows, window, None, settings, anchors, out);
+        emit(windows, window, None, (settings, state), anchors, out);
     }
     windows.close(window, settings.assigner);
 }
@@ -328,7 +282,7 @@ fn emit(
     windows: &mut KeyWindows,
     window: &Range<i64>,
     stacks: Option<&mut TwoStacks>,
-    settings: &Settings,
+    (settings, state): (&Settings, &mut State),
     anchors: Anchors,
     out: &mut Output,
 ) {
@@ -345,7 +299,8 @@ fn emit(
             _ => write::time(&mut out.rows, Time(bound)),
         }
     }
-    if let Err(error) = windows.results(window, stacks, &settings.aggregates, &mut out.rows) {
+    if let Err(error) = windows.results(window, stacks, &settings.aggregates, state, &mut out.rows)
+    {
         let row = out.rows.split_off(start);
         return dead_letter(&row, &settings.emits, "a window".to_owned(), error, out);
     }

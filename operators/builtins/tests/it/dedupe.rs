@@ -15,6 +15,7 @@ async fn dedupe_equals_a_model_that_lists_every_tuple_that_passed() {
         let rng = &mut Rng::with_seed(seed);
         let (within, mut tuples) = (rng.i64(1..20), stream(150, 2, rng));
         let mut rig = Rig::of("dedupe", 2, &[("within", micros(within))]).await;
+        rig.spill_for_some(seed).await;
         feed_with_faults(&mut rig, &mut tuples, rng).await;
 
         let mut passed: Vec<&Tuple> = Vec::new();

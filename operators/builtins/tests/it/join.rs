@@ -18,6 +18,7 @@ async fn joins_equal_nested_loops_through_any_order_crashes_and_rescaling() {
             vec![("before", micros(before)), ("after", micros(after)), ("type", sort.into())];
         options.extend(is_picky.then(|| ("where", "left.value % 10 <= right_value % 10".into())));
         let (mut rig, mut tuples) = (Rig::of("join", 2, &options).await, stream(150, 2, rng));
+        rig.spill_for_some(seed).await;
         feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 

@@ -135,6 +135,7 @@ async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) 
     };
     options.push(("output", output.into()));
     let (mut rig, mut rest) = (Rig::new(&options, &AGGREGATES).await, &mut tuples[..]);
+    rig.spill_for_some(rng.u64(..)).await;
     while let Some(batch) =
         rest.split_off_mut(..rng.usize(1..30).min(rest.len())).filter(|it| !it.is_empty())
     {

@@ -234,6 +234,7 @@ async fn matches_equal_brute_force_through_any_order_crashes_and_rescaling() {
             ("max_partial", 1_000_000.into()),
         ];
         let (mut rig, mut tuples) = (Rig::of("pattern", 2, &options).await, stream(60, 2, rng));
+        rig.spill_for_some(seed).await;
         feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 

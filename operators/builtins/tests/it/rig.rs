@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::testing::{Component, feed_stamped};
 use gale_operator::{Bolt, Catalogue, Output, Role, Stamp, key};
-use gale_state::{Budget, State, TaskState};
+use gale_state::{Budget, FilesSnapshot, RestoredFiles, State, StateBackend, TaskState};
 use gale_tuple::abi::Action;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};
+use tempfile::TempDir;
 
 const GROUPS: u32 = 8;
 
@@ -19,6 +20,10 @@ pub struct Rig {
     pub tasks: Vec<(Box<dyn Bolt>, TaskState)>,
     /// Each key group's segments, oldest first.
     pub stored: BTreeMap<u32, Vec<Vec<u8>>>,
+    files: Vec<FilesSnapshot>,
+    budget: Budget,
+    /// The local disk, if the budget is so small that nearly everything spills.
+    disk: Option<TempDir>,
     pub rows: Vec<Vec<Value>>,
     pub late: Vec<Vec<Value>>,
     pub rejected: Vec<String>,
@@ -49,12 +54,42 @@ impl Rig {
             ..Component::with(options.iter().cloned())
         };
         let (tasks, stored, rows, late, rejected, capped) = Default::default();
-        let mut rig = Self { kind, component, tasks, stored, rows, late, rejected, capped };
+        let (files, budget, disk) = (Vec::new(), Budget::unlimited(), None);
+        let mut rig = Self {
+            kind,
+            component,
+            tasks,
+            stored,
+            files,
+            budget,
+            disk,
+            rows,
+            late,
+            rejected,
+            capped,
+        };
         rig.restore(1).await;
         rig
     }
 
+    /// Starts again from the last checkpoint with this much memory.
+    pub async fn limit(&mut self, limit: u64) {
+        // In memory, because each spill waits for the disk.
+        let disk =
+            self.disk.insert(TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap());
+        self.budget = Budget { backend: StateBackend::new(disk.path().into()), limit };
+        self.restore(1).await;
+    }
+
+    /// Makes nearly everything spill, for one seed in five.
+    pub async fn spill_for_some(&mut self, seed: u64) {
+        if seed % 5 == 1 {
+            self.limit(1 << 10).await;
+        }
+    }
+
     pub fn checkpoint(&mut self) {
+        self.files.clear();
         for (bolt, state) in &mut self.tasks {
             if let Some(timed) = bolt.timed_state() {
                 timed.save();
@@ -64,6 +99,7 @@ impl Rig {
                 chain.retain(|_| !segment.is_whole);
                 chain.push(segment.records);
             }
+            self.files.extend(state.lock().snapshot_files(false));
         }
     }
 
@@ -71,10 +107,24 @@ impl Rig {
     pub async fn restore(&mut self, tasks: u32) {
         self.tasks.clear();
         for task in 0..tasks {
-            let mut state = State::new(task, tasks, GROUPS, Budget::unlimited());
-            for (group, chain) in &self.stored {
-                chain.iter().for_each(|records| state.load(*group, records).unwrap());
+            let mut state = State::new(task, tasks, GROUPS, self.budget.clone());
+            let own = state.key_group_range();
+            for FilesSnapshot { group, files, .. } in
+                self.files.iter().filter(|it| own.contains(&it.group))
+            {
+                let restored = RestoredFiles::new(state.backend()).unwrap();
+                for table in &files.tables {
+                    std::fs::hard_link(table.path(), restored.path_of(table.number())).unwrap();
+                }
+                state.load_files(*group, restored, &files.manifest, None).unwrap();
             }
+            for (group, chain) in &self.stored {
+                for records in chain {
+                    state.load(*group, records).unwrap();
+                    state.check_budget().unwrap();
+                }
+            }
+            state.loaded().unwrap();
             let state = TaskState::new(state);
             let component =
                 Component { state: Some(state.clone()), task, tasks, ..self.component.clone() };
@@ -139,6 +189,7 @@ impl Rig {
     /// Collects the output of one call, and returns whether the bolt has more.
     pub fn take(&mut self, out: Output) -> bool {
         assert!(out.rows.len() < 256 << 10);
+        self.tasks.iter().for_each(|(_, state)| state.lock().check_budget().unwrap());
         self.capped += out.capped;
         let mut rows = out.rows_from(0, out.ends.len()).map(|row| Row(row).values().unwrap());
         for action in &out.actions {
@@ -155,12 +206,16 @@ impl Rig {
         out.has_more
     }
 
-    /// Whether a checkpoint has no record but the closed time.
+    /// Whether a checkpoint has no record of any key.
     pub fn keeps_nothing(&mut self) -> bool {
         self.checkpoint();
-        self.tasks
-            .iter()
-            .all(|(_, state)| state.lock().builtin_records().all(|(name, _)| name == [0]))
+        let mut has_any = false;
+        for mut state in self.tasks.iter().map(|(_, state)| state.lock()) {
+            for group in state.key_group_range() {
+                state.scan_builtin_records(group, 0..=255, |_, name, _| has_any |= name.len() > 1);
+            }
+        }
+        !has_any
     }
 
     /// The rows since this was last called, each as its values from `first` on.

@@ -43,6 +43,7 @@ async fn a_reservoir_has_its_size_for_each_key_and_period_through_crashes_and_re
         let (size, every, mut tuples) = (rng.i64(1..5), rng.i64(1..50), stream(200, 1, rng));
         let mut rig =
             Rig::of("sample", 1, &[("size", size.into()), ("every", micros(every))]).await;
+        rig.spill_for_some(seed).await;
         feed_with_faults(&mut rig, &mut tuples, rng).await;
         rig.finish().await;
 

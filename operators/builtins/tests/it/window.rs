@@ -216,7 +216,7 @@ async fn a_gap_of_ages_makes_no_rows_and_takes_no_memory() {
     assert!(state.lock().check_budget().is_ok() && state.lock().bytes() < 4096);
     rig.advance(i64::MAX).await;
     assert_eq!((rig.rows.len(), rig.rejected.len()), (12, 1));
-    assert!(state.lock().check_budget().is_ok() && state.lock().bytes() == 0);
+    assert!(rig.keeps_nothing() && state.lock().bytes() < 4096);
 }
 
 #[tokio::test]
@@ -302,5 +302,44 @@ async fn tuples_with_one_stamp_give_one_answer_in_either_order() {
         }
         rig.finish().await;
         assert_eq!(rig.shown(3), ["1 2 [1,2]"]);
+    }
+}
+
+#[tokio::test]
+async fn the_values_of_a_median_are_neither_all_in_memory_nor_written_at_each_checkpoint() {
+    const COUNT: i64 = 40_001;
+    let mut rig = Rig::new(&[("gap", "1h".into())], &["median(value)", "count()"]).await;
+    rig.limit(64 << 10).await;
+    for n in 0..COUNT - 1 {
+        // Two sessions, which the last tuple merges.
+        rig.feed_at("a", n * 7919 % COUNT, n % 2 * 5400 * SECOND).await;
+        assert!(rig.tasks[0].1.lock().bytes() <= 64 << 10);
+    }
+    rig.checkpoint();
+    rig.restore(2).await;
+    rig.stored.clear();
+    rig.feed_at("a", (COUNT - 1) * 7919 % COUNT, 2700 * SECOND).await;
+    rig.checkpoint();
+    assert!(rig.stored.values().flatten().map(Vec::len).sum::<usize>() < 20 << 10);
+    rig.finish().await;
+    assert_eq!(rig.shown(3), ["20000.0 40001"]);
+    assert!(rig.keeps_nothing());
+}
+
+#[tokio::test]
+async fn an_update_to_output_update_reports_the_keys_that_are_on_disk() {
+    let mut rig = Rig::new(&[("size", "1h".into())], &["count()"]).await;
+    rig.limit(1 << 10).await;
+    for key in 0..100 {
+        rig.feed(key, 1, Stamp { time: 0, ..Stamp::NONE }).await;
+    }
+    rig.checkpoint();
+    let updated = [("size", "1h".into()), ("output", "update".into())];
+    rig.component = Rig::new(&updated, &["count()"]).await.component;
+    rig.restore(1).await;
+    for expected in [100, 0] {
+        rig.tick().await;
+        let keys = Vec::from_iter(rig.rows.drain(..).map(|row| row[0].as_int().unwrap()));
+        assert_eq!(keys, Vec::from_iter(0..expected));
     }
 }

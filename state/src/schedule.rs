@@ -1,0 +1,134 @@
+//! A built-in's records that have a time, and can be found in the order of their times.
+//!
+//! A *schedule* has at most one record for each key. The record's value begins with its time, in eight
+//! little-endian bytes. In memory, a [`Queue`] orders the records and takes no record of its own. Its
+//! entries are written as records only when their key group spills.
+
+use std::io;
+
+use crate::files::GroupFiles;
+use crate::queue::{Entry, Queue};
+use crate::table::Table;
+use crate::{State, layout};
+
+/// How many schedules a built-in may have. Their ids count from 0.
+const SCHEDULES: usize = 4;
+
+/// The time of a record that is in no queue.
+pub const UNSCHEDULED: i64 = i64::MIN;
+
+#[derive(Debug, Default)]
+pub(crate) struct Schedules([Queue; SCHEDULES]);
+
+impl Schedules {
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(Queue::bytes).sum()
+    }
+
+    /// Adds a restored record to its queue, if it has one.
+    pub fn index(&mut self, record: &[u8], value: &[u8]) {
+        if let Some((id, entry)) = entry_of(record, value) {
+            self.0[usize::from(id)].insert(entry);
+        }
+    }
+
+    /// Drops a table's entries from memory, since its group's files now have them.
+    pub fn evict(&mut self, group: usize, table: &Table) {
+        for (id, queue) in (0..).zip(&mut self.0) {
+            let all = table.entries().filter_map(|(record, value)| entry_of(record, value));
+            let own = all.filter(|(own, _)| *own == id).map(|(_, entry)| entry);
+            queue.evict(layout::queue_of_schedule(id), group, own);
+        }
+    }
+
+    pub fn restore(&mut self, group: usize, files: &GroupFiles) -> io::Result<()> {
+        let mut queues = (0..).zip(&mut self.0);
+        queues
+            .try_for_each(|(id, queue)| queue.restore(layout::queue_of_schedule(id), group, files))
+    }
+}
+
+/// Adds the queues' records for what a table is about to spill.
+pub(crate) fn add_queue_records(table: &mut Table) {
+    let changed = table.entries_since_spill().filter_map(|(record, value)| entry_of(record, value));
+    for (id, Entry { time, key }) in Vec::from_iter(changed) {
+        table.put(&layout::queued(layout::queue_of_schedule(id), &key, time), &[]);
+    }
+}
+
+impl State {
+    /// The first byte of the names of a schedule's records. The key follows it.
+    pub const fn schedule_prefix(schedule: u8) -> u8 {
+        layout::SCHEDULED | schedule
+    }
+
+    #[inline]
+    pub fn scheduled(&mut self, schedule: u8, key: &[u8]) -> Option<&[u8]> {
+        let group = self.index_of_key(key);
+        self.get_builtin(group, &[&[Self::schedule_prefix(schedule)], key])
+    }
+
+    /// Writes a key's record, or removes it if `value` is `None`.
+    #[inline]
+    pub fn put_scheduled(&mut self, schedule: u8, key: &[u8], value: Option<&[u8]>) {
+        let group = self.index_of_key(key);
+        let record = self.take_record_name(&[&[Self::schedule_prefix(schedule)], key]);
+        self.fetch(group, &record);
+        let table = &mut self.groups[group].table;
+        let old = table.get_with_origin(&record).map(|(old, is_filed)| (time_of(old), is_filed));
+        let ((old, is_filed), new) = (old.unwrap_or_default(), value.and_then(time_of));
+        if let Some(old) = old.filter(|_| is_filed) {
+            table.remove(&layout::queued(layout::queue_of_schedule(schedule), key, old));
+        }
+        if old != new || is_filed {
+            let queue = &mut self.schedules.0[usize::from(schedule)];
+            old.into_iter().for_each(|time| _ = queue.remove(&Entry::new(time, key)));
+            new.into_iter().for_each(|time| queue.insert(Entry::new(time, key)));
+        }
+        self.change(&mut None, group, &record, value);
+        self.record_name = record;
+    }
+
+    /// The time and the key of the earliest record. Ties go by key.
+    #[inline]
+    pub fn first_scheduled(&mut self, schedule: u8) -> Option<(i64, &[u8])> {
+        while let Some(group) = self.schedules.0[usize::from(schedule)].group_to_read()
+            && self.failure.is_none()
+        {
+            self.read_scheduled(schedule, group).unwrap_or_else(|error| self.fail(error));
+        }
+        let first = self.schedules.0[usize::from(schedule)].first();
+        first.filter(|_| self.failure.is_none()).map(|entry| (entry.time, &*entry.key))
+    }
+
+    /// Reads the next of one group's entries from its files, with their records.
+    #[cold]
+    fn read_scheduled(&mut self, schedule: u8, group: usize) -> io::Result<()> {
+        let (id, queue) = (layout::queue_of_schedule(schedule), usize::from(schedule));
+        let files = self.groups[group].files.as_ref().ok_or_else(crate::files::damaged)?;
+        for queued in self.schedules.0[queue].read(id, files)? {
+            let (queued, _) = queued.split();
+            let entry = Entry::of(id, queued).filter(|_| !self.groups[group].table.knows(queued));
+            let Some(entry) = entry else { continue };
+            let record = self.take_record_name(&[&[Self::schedule_prefix(schedule)], &entry.key]);
+            // A restore that spills halfway leaves entries for records that it has replaced since.
+            match self.get(group, &record).and_then(time_of) == Some(entry.time) {
+                true => self.schedules.0[queue].insert(entry),
+                false => self.groups[group].table.remove(queued),
+            }
+            self.record_name = record;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn time_of(value: &[u8]) -> Option<i64> {
+    Some(i64::from_le_bytes(*value.first_chunk()?)).filter(|time| *time != UNSCHEDULED)
+}
+
+fn entry_of(record: &[u8], value: &[u8]) -> Option<(u8, Entry)> {
+    let (prefix, key) = layout::as_builtin_record(record)?.split_first()?;
+    let id = prefix.checked_sub(layout::SCHEDULED).filter(|id| usize::from(*id) < SCHEDULES)?;
+    Some((id, Entry::new(time_of(value)?, key)))
+}
