@@ -14,6 +14,7 @@ mod race;
 mod readers;
 mod scratch;
 mod select;
+mod spilling;
 mod state;
 mod steady;
 mod windows;
@@ -100,6 +101,7 @@ enum Part {
     Cluster,
     Planning,
     State,
+    Spilling,
     Windows,
     Select,
     Lookup,
@@ -169,6 +171,9 @@ fn main() -> anyhow::Result<()> {
     if wants(Part::State) {
         job.exact(rounds)?;
         state::measure(&gale, rounds)?;
+    }
+    if wants(Part::Spilling) {
+        spilling::measure(&gale)?;
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::cluster::longest_pause;
 use crate::{figure, process, spread, verdict, with_range};
 
-const TOPOLOGY: &str = "bench/topologies/keys.yaml";
+pub const TOPOLOGY: &str = "bench/topologies/keys.yaml";
 const MANY_KEYS: u64 = 10_000_000;
 const MOVED_KEYS: u64 = 1_000_000;
 

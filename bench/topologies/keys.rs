@@ -9,16 +9,24 @@ gale_sdk::export!(Scatter, Count);
 #[derive(Default)]
 struct Scatter {
     keys: i64,
+    is_zipf: bool,
 }
 
 impl Bolt for Scatter {
     fn open(&mut self, context: &Context) -> Result {
+        self.is_zipf = context.option("is_zipf")?;
         context.option("keys").map(|keys| self.keys = keys)
     }
 
-    /// The factor is prime, so each key comes once before any comes again.
+    /// The factor is prime, so each key comes once before any comes again. Under Zipf's law, a key
+    /// instead comes with a chance that is one over its rank.
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
-        out.emit((tuple.get::<i64>("n")? % self.keys * 2_654_435_761 % self.keys,))
+        let mut n = tuple.get::<i64>("n")?;
+        if self.is_zipf {
+            let share = (n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) as f64 / u64::MAX as f64;
+            n = (self.keys as f64).powf(share) as i64;
+        }
+        out.emit((n % self.keys * 2_654_435_761 % self.keys,))
     }
 }
 

@@ -1,10 +1,22 @@
 # Numbers are scattered over `keys` keys, and counted in state.
 name: keys
-variables: { keys: 1, count: ~, per_second: 1000000000, is_timed: false, output: gaps.jsonl }
+variables:
+  keys: 1
+  count:
+  per_second: 1000000000
+  is_timed: false
+  is_zipf: false
+  state_memory: 1GiB
+  output: gaps.jsonl
+state_memory: ${state_memory}
 spouts:
   numbers: { use: rate, with: { per_second: "${per_second}", count: "${count}" }, emits: [n] }
 bolts:
-  scatter: { code: "keys.rs:Scatter", with: { keys: "${keys}" }, inputs: [numbers], emits: [key] }
+  scatter:
+    code: keys.rs:Scatter
+    with: { keys: "${keys}", is_zipf: "${is_zipf}" }
+    inputs: [numbers]
+    emits: [key]
   count:
     code: keys.rs:Count
     stateful: true

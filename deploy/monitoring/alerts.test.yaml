@@ -147,19 +147,6 @@ tests:
         exp_samples:
           - { labels: '{alertname="GaleTuplesLate", topology="t", component="c"}', value: 1 }
 
-  - name: GaleStateNearBudget
-    interval: 1m
-    input_series:
-      - { series: 'gale_state_bytes{job="gale", topology="t"}', values: 79x29 81x60 }
-      - { series: 'gale_state_budget_bytes{job="gale", topology="t"}', values: 100x90 }
-      - { series: 'gale_workers{job="gale", topology="t"}', values: 1x90 }
-    promql_expr_test:
-      - { eval_time: 29m, expr: 'ALERTS{alertstate="firing"}', exp_samples: [] }
-      - eval_time: 80m
-        expr: max without (alertstate, job, severity) (ALERTS{alertstate="firing"})
-        exp_samples:
-          - { labels: '{alertname="GaleStateNearBudget", topology="t"}', value: 1 }
-
   - name: GaleDeadLettersParked
     interval: 1m
     input_series:

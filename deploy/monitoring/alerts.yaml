@@ -105,16 +105,6 @@ groups:
           summary: "Over a fifth of the inputs of {{ $labels.component }} of {{ $labels.topology }} are late"
           description: "They count in no result. `gale status` names the split, and what would help."
 
-      - alert: GaleStateNearBudget
-        expr: >-
-          max by (job, topology) (gale_state_bytes / (gale_state_budget_bytes > 0)) > 0.8
-          and on (job, topology) gale_workers > 0
-        for: 5m
-        labels: { severity: warning }
-        annotations:
-          summary: "The state of {{ $labels.topology }} nears its budget"
-          description: "It fails at the budget. Raise `state_memory`, or add workers."
-
       - alert: GaleDeadLettersParked
         expr: max by (job, topology) (gale_parked_dead_letters) > 0
         for: 5m

@@ -78,10 +78,13 @@ impl StateBackend {
     }
 
     pub fn metrics(&self) -> StateMetrics {
-        let Usage { spillable, cached, disk, lookups, misses, .. } = &self.usage;
+        let Usage { spillable, cached, filters, disk, lookups, misses, .. } = &self.usage;
         let blocks = lock(&self.block_cache).as_ref().map_or(0, |cache| cache.size());
         StateMetrics {
-            memory_bytes: spillable.load(Relaxed) + cached.load(Relaxed) + blocks,
+            memory_bytes: spillable.load(Relaxed)
+                + cached.load(Relaxed)
+                + filters.load(Relaxed)
+                + blocks,
             disk_bytes: disk.load(Relaxed),
             lookups: lookups.load(Relaxed),
             misses: misses.load(Relaxed),

@@ -23,6 +23,8 @@ pub(crate) struct Usage {
     /// What built-ins hold in their own types, and how many tasks hold any.
     pub cached: AtomicU64,
     caches: AtomicU64,
+    /// What files keep in memory apart from the cache of blocks.
+    pub filters: AtomicU64,
     pub disk: AtomicU64,
     pub lookups: AtomicU64,
     pub misses: AtomicU64,
@@ -42,6 +44,7 @@ pub(crate) struct Share {
     pub spillable: Arc<AtomicU64>,
     /// Set once the built-in has said what its cache takes.
     cached: Option<u64>,
+    filters: u64,
     disk: u64,
     /// What has happened since the last count.
     pub uncounted_bytes: u64,
@@ -64,8 +67,9 @@ impl Budget {
     /// Whether tables take more than the caches leave. A quarter of the budget is always left, or
     /// each call would write a tiny file.
     fn is_exceeded(&self) -> bool {
-        let Usage { spillable, cached, disk, .. } = &self.backend.usage;
-        let taken = cached.load(Relaxed) + disk.load(Relaxed).min(self.block_cache_bytes());
+        let Usage { spillable, cached, filters, disk, .. } = &self.backend.usage;
+        let blocks = disk.load(Relaxed).min(self.block_cache_bytes());
+        let taken = cached.load(Relaxed) + filters.load(Relaxed) + blocks;
         spillable.load(Relaxed) > self.limit.saturating_sub(taken).max(self.limit / 4)
     }
 
@@ -110,7 +114,7 @@ impl State {
     /// Stops counting this state against the budget, since its task is being ended.
     pub fn leave_budget(&mut self) {
         self.share.has_left = true;
-        self.publish(0, 0);
+        self.publish(0, 0, 0);
         if let Some(bytes) = self.share.cached.take() {
             self.budget.backend.usage.caches.fetch_sub(1, Relaxed);
             self.budget.backend.usage.cached.fetch_sub(bytes, Relaxed);
@@ -135,17 +139,18 @@ impl State {
         if self.share.has_left {
             return false;
         }
-        let (mut memory, mut disk) = (self.timers.bytes() + self.schedules.bytes(), 0);
+        let (mut memory, mut filters, mut disk) =
+            (self.timers.bytes() + self.schedules.bytes(), 0, 0);
         self.share.has_overfull_group = false;
         for group in &self.groups {
             memory += group.table.memory();
             self.share.has_overfull_group |= group.table.is_overfull();
             if let Some(files) = &group.files {
-                disk += files.bytes();
+                (filters, disk) = (filters + files.memory(), disk + files.bytes());
                 self.failure = self.failure.take().or_else(|| files.compaction_failure());
             }
         }
-        self.publish(memory as u64, disk);
+        self.publish(memory as u64, filters, disk);
         self.budget.is_exceeded() || self.share.has_overfull_group
     }
 
@@ -185,10 +190,11 @@ impl State {
         }
     }
 
-    fn publish(&mut self, spillable: u64, disk: u64) {
+    fn publish(&mut self, spillable: u64, filters: u64, disk: u64) {
         let (usage, share) = (&self.budget.backend.usage, &mut self.share);
         let growths = [
             (&usage.spillable, spillable.wrapping_sub(share.spillable.swap(spillable, Relaxed))),
+            (&usage.filters, filters.wrapping_sub(std::mem::replace(&mut share.filters, filters))),
             (&usage.disk, disk.wrapping_sub(std::mem::replace(&mut share.disk, disk))),
             (&usage.lookups, std::mem::take(&mut share.lookups)),
             (&usage.misses, std::mem::take(&mut share.misses)),

@@ -16,15 +16,21 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{fmt, fs, io};
 
 use lsm_tree::compaction::Leveled;
-use lsm_tree::config::PinningPolicy;
+use lsm_tree::config::{BlockSizePolicy, PinningPolicy};
 use lsm_tree::file::{CURRENT_VERSION_FILE, TABLES_FOLDER};
-use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounter, Slice};
+use lsm_tree::{
+    AbstractTree, AnyTree, Config, Guard, InternalValue, SeqNo, SequenceNumberCounter, Slice,
+    ValueType,
+};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::{Budget, StateBackend, StateError, lock};
 
 const LONG_KEY: usize = 1000;
+
+/// A lookup that misses the cache reads and checks one block of this size.
+const BLOCK_BYTES: u32 = 2 << 10;
 
 /// The size of the files that a compaction makes.
 const FILE_BYTES: u64 = 16 << 20;
@@ -41,7 +47,9 @@ pub struct GroupFiles {
     /// Held while the tree changes, so that `latest` is always one version of it.
     writing: Mutex<()>,
     latest: Mutex<Arc<FileSet>>,
+    seqno: SequenceNumberCounter,
     bytes: AtomicU64,
+    memory: AtomicU64,
     is_queued: AtomicBool,
     compaction_failure: OnceLock<StateError>,
     folder: Arc<TempDir>,
@@ -92,20 +100,25 @@ impl GroupFiles {
 
     fn open(folder: TempDir, budget: &Budget) -> io::Result<Arc<Self>> {
         let (backend, seqno) = (budget.backend.clone(), SequenceNumberCounter::default());
-        // Filters and indexes are read in parts through the cache, so that no memory grows with the files.
+        // Every lookup asks the newest files, which are few, so their filters and indexes stay in memory.
+        // Those of the others are read in parts through the cache, so that memory does not grow with them.
+        let [newest, others] = [[true, false], [false, true]].map(PinningPolicy::new);
         let config = Config::new(folder.path(), seqno.clone(), SequenceNumberCounter::default())
             .use_cache(backend.block_cache(budget.block_cache_bytes()))
             .use_descriptor_table(Some(backend.descriptors().clone()))
-            .filter_block_partitioning_policy(PinningPolicy::all(true))
-            .index_block_partitioning_policy(PinningPolicy::all(true))
-            .filter_block_pinning_policy(PinningPolicy::disabled())
-            .index_block_pinning_policy(PinningPolicy::disabled());
+            .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
+            .filter_block_partitioning_policy(others.clone())
+            .index_block_partitioning_policy(others)
+            .filter_block_pinning_policy(newest.clone())
+            .index_block_pinning_policy(newest);
         let (tree, folder) = (config.open().map_err(as_io)?, Arc::new(folder));
         seqno.set(tree.get_highest_persisted_seqno().map_or(1, |highest| highest + 1));
         let (writing, is_queued, compaction_failure) = Default::default();
         Ok(Arc::new(Self {
             latest: Mutex::new(FileSet::of(&tree, &folder)?),
+            seqno,
             bytes: tree.disk_space().into(),
+            memory: memory_of(&tree).into(),
             tree,
             backend,
             writing,
@@ -117,6 +130,11 @@ impl GroupFiles {
 
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
+    }
+
+    /// The memory that the files take apart from the cache of blocks.
+    pub fn memory(&self) -> u64 {
+        self.memory.load(Relaxed)
     }
 
     pub fn latest(&self) -> Arc<FileSet> {
@@ -151,19 +169,17 @@ impl GroupFiles {
             return Ok(());
         }
         let writing = lock(&self.writing);
-        let mut ingestion = self.tree.ingestion().map_err(as_io)?;
-        for (key, value) in sorted {
-            let written = match value {
-                None => ingestion.write_tombstone(&*filed_key(key)),
-                Some(value) if key.len() <= LONG_KEY => ingestion.write(key, value),
-                Some(value) => {
-                    let length = (key.len() as u32).to_be_bytes();
-                    ingestion.write(&*filed_key(key), [&length[..], key, value].concat())
-                }
+        let seqno = self.seqno.next();
+        let filed = sorted.map(|(key, value)| {
+            let kind = if value.is_some() { ValueType::Value } else { ValueType::Tombstone };
+            let value: Slice = match value.unwrap_or_default() {
+                value if key.len() <= LONG_KEY || kind == ValueType::Tombstone => value.into(),
+                value => [&(key.len() as u32).to_be_bytes()[..], key, value].concat().into(),
             };
-            written.map_err(as_io)?;
-        }
-        ingestion.finish().map_err(as_io)?;
+            Ok(InternalValue::from_components(&*filed_key(key), value, seqno, kind))
+        });
+        let (tables, _) = self.tree.flush_to_tables(filed).map_err(as_io)?.unwrap_or_default();
+        self.tree.register_tables(&tables, None, None, &[], SeqNo::MAX).map_err(as_io)?;
         self.publish()?;
         drop(writing);
         let may_wait = self.bytes() >= SMALL_TREE_BYTES && self.tree.l0_run_count() < MAX_RUNS;
@@ -203,6 +219,7 @@ impl GroupFiles {
         dropped.map_err(as_io)?;
         *lock(&self.latest) = FileSet::of(&self.tree, &self.folder)?;
         self.bytes.store(self.tree.disk_space(), Relaxed);
+        self.memory.store(memory_of(&self.tree), Relaxed);
         Ok(())
     }
 }
@@ -287,6 +304,10 @@ pub fn filed_key(key: &[u8]) -> Cow<'_, [u8]> {
 #[inline]
 pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
     filed_key(a).cmp(&filed_key(b))
+}
+
+fn memory_of(tree: &AnyTree) -> u64 {
+    (tree.pinned_filter_size() + tree.pinned_block_index_size()) as u64
 }
 
 fn version_path(folder: &Path, id: u64) -> PathBuf {

@@ -103,6 +103,8 @@ pub struct State {
     head: Vec<u8>,
     /// A reusable buffer for the key of a built-in's record.
     record_name: Vec<u8>,
+    /// The key that `index_of_key` was last asked about, and the index of its group.
+    last_key: (Vec<u8>, Option<usize>),
 }
 
 impl State {
@@ -124,6 +126,7 @@ impl State {
             failure: None,
             head: Vec::new(),
             record_name: Vec::new(),
+            last_key: (Vec::new(), None),
         }
     }
 
@@ -145,7 +148,15 @@ impl State {
     /// The index of a key's group. A key that another task owns fails the state.
     #[inline]
     fn index_of_key(&mut self, key: &[u8]) -> usize {
-        self.index_of(self.group_of(key)).unwrap_or_else(|| {
+        // A built-in uses several records of one key in a row.
+        if let (last, Some(index)) = &self.last_key
+            && table::is_same(last, key)
+        {
+            return *index;
+        }
+        key.clone_into(&mut self.last_key.0);
+        self.last_key.1 = self.index_of(self.group_of(key));
+        self.last_key.1.unwrap_or_else(|| {
             let cause = || StateError::Fatal("it was sent a key that another task owns".into());
             self.failure.get_or_insert_with(cause);
             self.shared_index()

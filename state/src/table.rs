@@ -15,6 +15,8 @@ const CHANGED: u8 = 2;
 const DEAD: u8 = 4;
 /// Marks a record that only repeats what the group's files say.
 const CACHED: u8 = 8;
+/// Marks a record whose key neither a snapshot nor a file has, so that its removal need not be noted.
+const FRESH: u8 = 16;
 
 /// Offsets have 32 bits, and one call may add some hundreds of megabytes before this limit is
 /// checked.
@@ -77,10 +79,8 @@ impl Table {
 
     /// Adds what the files have for a key that the table does not know. Returns the record's size.
     pub fn cache(&mut self, key: &[u8], value: Option<&[u8]>) -> usize {
-        let (at, flags) = (self.records.len(), if value.is_some() { 0 } else { REMOVED });
-        let size = self.append(CACHED | flags, key, value.unwrap_or_default());
-        self.index.insert_unique(xxh3_64(key), at as u32, |&at| xxh3_64(key_at(&self.records, at)));
-        self.live_bytes += size;
+        let flags = CACHED | if value.is_some() { 0 } else { REMOVED };
+        let size = self.insert(flags, xxh3_64(key), key, value.unwrap_or_default());
         self.cached_bytes += size;
         size
     }
@@ -151,46 +151,57 @@ impl Table {
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        self.write(0, key, value);
-    }
-
-    pub fn remove(&mut self, key: &[u8]) {
-        if self.has_files {
-            return self.write(REMOVED, key, &[]);
-        }
-        let found = self.index.find_entry(xxh3_64(key), |&at| key_at(&self.records, at) == key);
-        let Ok(at) = found.map(|entry| entry.remove().0 as usize) else { return };
-        if let Some(old) = record_at(&self.records, at) {
-            self.mark_dead(at, &old);
-        }
-        self.append(CHANGED | REMOVED, key, &[]);
-        self.compact_if_wasteful();
-    }
-
-    #[inline(always)]
-    fn write(&mut self, flags: u8, key: &[u8], value: &[u8]) {
         let (hash, records) = (xxh3_64(key), &self.records);
-        let found = self.index.find_mut(hash, |&at| key_at(records, at) == key);
+        let found = self.index.find_mut(hash, |&at| is_same(key_at(records, at), key));
         let end = self.records.len() as u32;
         match found.and_then(|at| Some((record_at(records, *at as usize)?, at))) {
-            Some((old, _)) if old.flags & flags & REMOVED != 0 => return,
-            Some((old, &mut at))
-                if old.value.len() == value.len() && (old.flags | flags) & REMOVED == 0 =>
-            {
+            Some((old, &mut at)) if old.value.len() == value.len() && old.flags & REMOVED == 0 => {
                 self.mark_changed(at, &old);
-                return self.records[old.value].copy_from_slice(value);
+                self.records[old.value].copy_from_slice(value);
             }
             Some((old, at)) => {
                 let at = std::mem::replace(at, end);
                 self.mark_dead(at as usize, &old);
-                self.live_bytes += self.append(CHANGED | flags, key, value);
+                let fresh = if old.flags == CACHED | REMOVED { FRESH } else { old.flags & FRESH };
+                self.live_bytes += self.append(CHANGED | fresh, key, value);
+                self.compact_if_wasteful();
             }
             None => {
-                self.live_bytes += self.append(CHANGED | flags, key, value);
-                self.index.insert_unique(hash, end, |&at| xxh3_64(key_at(&self.records, at)));
+                _ = self.insert(CHANGED | if self.has_files { 0 } else { FRESH }, hash, key, value)
             }
         }
+    }
+
+    pub fn remove(&mut self, key: &[u8]) {
+        let (hash, records) = (xxh3_64(key), &self.records);
+        let found = self.index.find_entry(hash, |&at| is_same(key_at(records, at), key)).ok();
+        let old = found.and_then(|entry| Some((record_at(records, *entry.get() as usize)?, entry)));
+        let is_fresh = match old {
+            Some((old, _)) if old.flags & REMOVED != 0 => return,
+            None if !self.has_files => return,
+            None => false,
+            Some((old, entry)) => {
+                let (at, _) = entry.remove();
+                self.mark_dead(at as usize, &old);
+                old.flags & FRESH != 0
+            }
+        };
+        match (self.has_files, is_fresh) {
+            (true, true) => _ = self.cache(key, None),
+            (true, false) => _ = self.insert(CHANGED | REMOVED, hash, key, &[]),
+            (false, true) => {}
+            (false, false) => _ = self.append(CHANGED | REMOVED, key, &[]),
+        }
         self.compact_if_wasteful();
+    }
+
+    /// Adds a record for a key that the table does not know, and returns the record's size.
+    #[inline(always)]
+    fn insert(&mut self, flags: u8, hash: u64, key: &[u8], value: &[u8]) -> usize {
+        let (at, size) = (self.records.len() as u32, self.append(flags, key, value));
+        self.index.insert_unique(hash, at, |&at| xxh3_64(key_at(&self.records, at)));
+        self.live_bytes += size;
+        size
     }
 
     #[inline(always)]
@@ -301,7 +312,7 @@ impl Table {
             else {
                 continue;
             };
-            self.records[at] &= !CHANGED;
+            self.records[at] &= !(CHANGED | FRESH);
             each(&self.records[at..record.value.end]);
             if record.flags & REMOVED != 0 && !self.has_files {
                 self.records[at] |= DEAD;

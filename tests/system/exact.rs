@@ -99,17 +99,6 @@ fn a_damaged_or_missing_snapshot_is_reported_and_gives_no_result() {
 }
 
 #[test]
-fn passing_the_budget_stops_it_with_its_last_checkpoint_whole() {
-    let scratch = word_count(100, |it| it + "state_memory: 512KiB\n");
-    scratch.run(&[KEPT]).ok();
-    scratch.write("in.txt", words::lines(0..30_000));
-    scratch.run(&[KEPT]).with_code(1).said("passed the budget of 512KiB (`state_memory`)");
-    scratch.write("topology.yaml", words::topology());
-    scratch.run(&[KEPT]).ok();
-    assert_totals(&output(&scratch), 30_000);
-}
-
-#[test]
 fn state_goes_to_no_other_topology_and_is_dropped_only_on_request() {
     let scratch = word_count(500, |it| it);
     scratch.run(&[KEPT]).ok();

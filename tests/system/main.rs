@@ -27,6 +27,7 @@ mod public_data;
 mod resuming;
 mod scratch;
 mod security;
+mod spilling;
 mod stopping;
 mod stored;
 mod storm;

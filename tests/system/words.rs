@@ -25,6 +25,11 @@ pub fn topology() -> String {
     text + "checkpoint_interval: 50ms\n"
 }
 
+/// The example with so little memory that most of its state is on disk.
+pub fn spilling_topology() -> String {
+    topology() + "state_memory: 64KiB\nkey_groups: 8\n"
+}
+
 /// Each line is the same whichever range it is asked for in.
 pub fn lines(numbers: Range<u64>) -> String {
     let line = |n| {

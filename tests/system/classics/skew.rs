@@ -32,6 +32,7 @@ fn a_join_makes_the_faster_of_two_files_wait_and_so_stays_within_its_budget() {
         |count, rest: &str| String::from_iter((0..count).map(|n| format!("{n},{n}{rest}\n")));
     scratch.write("fast.csv", rows(10_000, &format!(",{}", "x".repeat(4000))));
     scratch.write("slow.csv", rows(100, ""));
-    scratch.run(&[]).ok();
+    scratch.run(&["--data-dir=data"]).ok();
+    assert!(!scratch.path("data/spilled-state").exists());
     assert_eq!(scratch.records("out.jsonl").len(), 100);
 }

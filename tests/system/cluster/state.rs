@@ -2,9 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use gale_proto::{Blob, BlobSegment, Part};
+use gale_storage::{encode_blob, savepoint};
 use gale_testbed::{Cluster, Layout, Process, signal, wait_for};
 use serde_json::{Value, json};
 
@@ -203,32 +206,38 @@ fn a_storage_outage_shows_in_status_and_holds_back_output_until_it_ends() {
 }
 
 #[test]
-fn status_warns_of_state_that_is_near_its_budget() {
-    let cluster = counting(Layout::SMALL);
-    cluster.gale(&["rebalance", NAME, "-n1"]).ok();
-    wait_for("more than the least budget", || {
-        (query(&cluster, &["count"]).len() > 3000).then_some(())
+fn state_on_disk_is_shown_moved_queried_and_carried_away_and_its_old_files_are_deleted() {
+    const LINES: u64 = 8000;
+    let cluster = start(Layout::SMALL);
+    write(&cluster, "topology.yaml", &words::spilling_topology());
+    write(&cluster, "in.txt", &words::lines(0..LINES));
+    cluster.gale(&["submit", "--workers=2", "--set=lines_per_second=200"]).ok();
+    let status = cluster.await_status(NAME, "to read from its disk", |status| {
+        status["state_hit_rate"].as_f64().is_some_and(|rate| rate < 0.9)
     });
-    let restart_with = |budget: u64| {
-        cluster.gale(&["kill", NAME]).ok();
-        write(
-            &cluster,
-            "topology.yaml",
-            &format!("{}state_memory: {budget}B\n", words::topology()),
-        );
-        cluster.gale(&["submit", "--resume", "--set=lines_per_second=0.001"]).ok();
+    assert!(status["state_disk_bytes"].as_u64() > Some(0), "{status:#}");
+    for sizes in [["-n3", "-ecount=5"], ["-n1", "-ecount=2"]] {
+        cluster.gale(&["rebalance", NAME, sizes[0], sizes[1]]).ok();
         await_checkpoints(&cluster);
-        cluster.status(NAME)
-    };
-    // Its timers go first, so that state is then steady.
-    restart_with(1 << 30);
-    wait_for("timers", || {
-        query(&cluster, &["count"]).iter().all(|it| it["timers"] == json!([])).then_some(())
+        signal(cluster.locate(&cluster.status(NAME), "count", 0).1, libc::SIGKILL);
+        await_checkpoints(&cluster);
+    }
+    cluster.gale(&["savepoint", NAME, "running.savepoint"]).ok();
+    assert_totals(&finish(&cluster), LINES);
+    let keys = query(&cluster, &["count"]);
+    let total: u64 = keys.iter().map(|key| key["state"]["count"].as_u64().unwrap()).sum();
+    assert_eq!(total, LINES * PER_LINE);
+    assert_eq!(query(&cluster, &["count", keys[7]["key"]["word"].as_str().unwrap()]), keys[7..8]);
+
+    let needed = cluster.gale(&["savepoint", NAME, "--json"]).ok().json()["bytes"].as_u64();
+    wait_for("old files to go", || {
+        let blobs = fs::read_dir(cluster.own_folder("storage/checkpoints").join(NAME)).unwrap();
+        let stored: u64 = blobs.flatten().flat_map(|it| it.metadata()).map(|it| it.len()).sum();
+        (Some(stored) <= needed).then_some(())
     });
-    let roomy = restart_with(1 << 30);
-    assert!(!is_waiting_for(&roomy, "state_memory"));
-    let tight = restart_with(roomy["state_bytes"].as_u64().unwrap() * 8 / 7);
-    assert!(is_waiting_for(&tight, "% of its budget"), "{tight:#}");
+    cluster.gale(&["submit", "--from=running.savepoint", "--set=tasks=3"]).ok();
+    cluster.gale(&["wait", NAME]).ok();
+    assert!(query(&cluster, &["count"]) == keys);
 }
 
 #[test]
@@ -263,6 +272,20 @@ fn a_savepoint_that_is_slow_to_arrive_is_not_collected_as_garbage() {
     assert_eq!(cluster.status(NAME)["state"], "finished");
 }
 
+/// Rewrites a savepoint so that its checksums hold, and only a task can find what is wrong with it.
+fn spoil_records(path: &Path) {
+    let (file, mut spoilt) = (&mut File::open(path).unwrap(), Vec::new());
+    let mut head = savepoint::read_head(file).unwrap();
+    let bolt = head.checkpoint.as_mut().unwrap().bolts.get_mut("count").unwrap();
+    let name = "1-1-0000000000000001".to_owned();
+    bolt.parts = vec![Part { blob: name.clone(), groups: vec![0], is_list: false }];
+    savepoint::write_head(&mut spoilt, &head).unwrap();
+    let segments = vec![BlobSegment { group: 0, records: vec![0xff].into() }];
+    let blob = encode_blob(&Blob { name, segments, ..Blob::default() });
+    savepoint::write_piece(&mut spoilt, &blob).unwrap();
+    fs::write(path, spoilt).unwrap();
+}
+
 #[test]
 fn a_fresh_start_that_never_runs_leaves_the_old_state_to_go_on_from() {
     let cluster = counting(Layout::SMALL);
@@ -279,9 +302,9 @@ fn a_fresh_start_that_never_runs_leaves_the_old_state_to_go_on_from() {
         &words::topology().replace("if_exists: replace", "if_exists: error"),
     );
     cluster.gale(&["submit", "refused.yaml", "--fresh"]).with_code(1).said("already has data");
-    write(&cluster, "small.yaml", &(words::topology() + "state_memory: 64KiB\n"));
-    let from = ["submit", "small.yaml", "--from=early.savepoint", "--set=output=other.jsonl"];
-    cluster.gale(&from).with_code(1).said("passed the budget");
+    spoil_records(&cluster.path("early.savepoint"));
+    let from = ["submit", "--from=early.savepoint", "--set=output=other.jsonl"];
+    cluster.gale(&from).with_code(1).said("its records are malformed");
     cluster.gale(&["wait", NAME]).with_code(1);
     assert_eq!(query(&cluster, &["count"]), before);
 

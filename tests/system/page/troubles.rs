@@ -134,6 +134,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     let words =
         await_diagnosis(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
     assert!(words.contains("post keeps trying again"), "{words}");
+    assert!(words.contains("post[0] has not committed its output"), "{words}");
     assert_eq!(browser.texts(".diagnosis .notes li"), [""; 0]);
 
     // A file in the folder's place makes every write fail.
@@ -147,6 +148,7 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     let words =
         await_diagnosis(browser, &cluster, "stored", ["Checkpoints have stalled", "checkpoint"]);
     assert!(words.contains("cannot write a snapshot"), "{words}");
+    assert!(words.contains("count[0] is still writing its snapshot"), "{words}");
 }
 
 const STEADY: &str = r#"

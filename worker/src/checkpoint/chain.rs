@@ -21,13 +21,14 @@ const REWRITE_RATIO: usize = 3;
 
 /// Smaller state is not compacted gradually. It fills so few blobs that none is freed until nearly
 /// all of the state is rewritten.
-const COMPACT_GRADUALLY_BYTES: usize = 4 * BLOB_BYTES;
+const COMPACT_GRADUALLY_BYTES: usize = 16 * BLOB_BYTES;
 
 /// If the blobs would still pass this many times the live state, the whole state is rewritten. Even
 /// while that copy is being written, storage holds less than three times the state.
 const REWRITE_ALL_FROM: f64 = 1.75;
 
-const BLOB_BYTES: usize = 32 << 20;
+/// A blob is copied several times on its way to storage, all in memory.
+const BLOB_BYTES: usize = 8 << 20;
 
 type Sizes = BTreeMap<u32, GroupSize>;
 

@@ -92,13 +92,19 @@ impl Page {
     #[inline]
     pub fn slot_at(&self, start: usize) -> Option<Slot> {
         let (time, rest) = self.entries.get(start..)?.split_first_chunk()?;
-        let mut reader = Reader::new(rest);
-        let (sequence, serial) = (reader.read().ok()?, reader.read().ok()?);
-        let length = reader.read::<&[u8]>().ok()?.len();
-        let (place, end) = (
-            Place { time: i64::from_le_bytes(*time), sequence, serial },
-            self.entries.len() - reader.rest().len(),
-        );
+        let (sequence, serial, length, rest) = match *rest {
+            // Nearly every entry has small numbers and a short value.
+            [sequence @ ..0x80, serial @ ..0x80, 0xc4, length, ref rest @ ..] => {
+                (sequence.into(), serial.into(), length.into(), rest.get(usize::from(length)..)?)
+            }
+            _ => {
+                let mut reader = Reader::new(rest);
+                let (sequence, serial) = (reader.read().ok()?, reader.read().ok()?);
+                (sequence, serial, reader.read::<&[u8]>().ok()?.len(), reader.rest())
+            }
+        };
+        let place = Place { time: i64::from_le_bytes(*time), sequence, serial };
+        let end = self.entries.len() - rest.len();
         Some(Slot { place, span: start..end, value: end - length..end })
     }
 

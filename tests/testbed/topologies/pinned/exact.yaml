@@ -2,6 +2,9 @@
 name: numbers
 checkpoint_interval: 200ms
 workers: 2
+# So little that nearly all state is on disk.
+state_memory: 64KiB
+key_groups: 16
 # A fault that was charged to a tuple would make a dead letter of it, and it would not arrive.
 max_retries: 0
 variables:
