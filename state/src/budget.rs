@@ -151,6 +151,10 @@ impl State {
             }
         }
         self.publish(memory as u64, filters, disk);
+        // Mapping each large block costs time, so that begins only when memory gets scarce.
+        if self.budget.backend.usage.spillable.load(Relaxed) > self.budget.limit / 4 {
+            crate::give_back_large_blocks();
+        }
         self.budget.is_exceeded() || self.share.has_overfull_group
     }
 

@@ -7,6 +7,7 @@
 //! Each key group has a hash table in memory. When a worker's state passes its [`Budget`], the
 //! largest tables spill to files on local disk, and from then on they are caches of those files.
 
+mod allocator;
 mod backend;
 mod budget;
 mod builtin;
@@ -30,6 +31,7 @@ mod undo;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use self::allocator::give_back_large_blocks;
 pub use self::backend::{StateBackend, StateMetrics};
 pub use self::budget::Budget;
 use self::budget::{Member, Share};

@@ -1,10 +1,11 @@
 //! What an earlier release stored still opens. The files under `tests/fixtures/stored` never change.
 
 use std::fs;
+use std::path::Path;
 
 use gale_testbed::{Cluster, Layout};
 
-use crate::scratch::{checkout, gale, records};
+use crate::scratch::{Scratch, checkout, gale, records};
 
 /// `kept.yaml` was submitted to a cluster whose supervisor `old` was then drained, and ran to its
 /// end. It had emitted the numbers below 500, and parked one dead letter.
@@ -98,6 +99,27 @@ fn count_windows_months_and_the_order_of_version_2_go_on_from_their_savepoint() 
     goes_on_from_its_savepoint(2, "order");
 }
 
+/// `spilled/topology.yaml` was killed after 1,500 rows of 500 keys, most of whose state was in files.
+#[test]
+fn state_in_files_of_version_3_goes_on_from_its_savepoint() {
+    goes_on_from_its_savepoint(3, "spilled");
+}
+
+/// The data folder is that of the same run. Its store has records of version 2.
+#[test]
+fn state_in_files_of_version_3_goes_on_from_its_data_folder() {
+    let (fixture, scratch) = (checkout().join("tests/fixtures/stored/3/spilled"), Scratch::new());
+    fs::create_dir_all(scratch.path("data/checkpoints/spilled")).unwrap();
+    for blob in fs::read_dir(fixture.join("blobs")).unwrap().flatten() {
+        let copy = scratch.path("data/checkpoints/spilled").join(blob.file_name());
+        fs::copy(blob.path(), copy).unwrap();
+    }
+    fs::copy(fixture.join("nimbus.redb"), scratch.path("data/nimbus.redb")).unwrap();
+    fs::copy(fixture.join("in.csv"), scratch.path("in.csv")).unwrap();
+    scratch.run(&[fixture.to_str().unwrap(), "--data-dir=data"]).ok();
+    assert_has_rows_of(&fixture, &scratch.read("out.jsonl"));
+}
+
 fn goes_on_from_its_savepoint(version: u32, name: &str) {
     let fixture = checkout().join(format!("tests/fixtures/stored/{version}/{name}"));
     let cluster = Cluster::start(&gale(), Layout::SMALL);
@@ -105,8 +127,12 @@ fn goes_on_from_its_savepoint(version: u32, name: &str) {
     let from = format!("--from={}", fixture.join(format!("{name}.savepoint")).display());
     cluster.gale(&["submit", fixture.to_str().unwrap(), &from]).ok();
     cluster.gale(&["wait", name]).ok();
-    let [found, expected] = [cluster.path("out.jsonl"), fixture.join("out.jsonl")]
-        .map(|it| fs::read_to_string(it).unwrap());
+    assert_has_rows_of(&fixture, &fs::read_to_string(cluster.path("out.jsonl")).unwrap());
+}
+
+#[track_caller]
+fn assert_has_rows_of(fixture: &Path, found: &str) {
+    let expected = fs::read_to_string(fixture.join("out.jsonl")).unwrap();
     let mut found: Vec<&str> = found.lines().collect();
     found.sort_unstable();
     assert_eq!(found, Vec::from_iter(expected.lines()));

@@ -74,7 +74,8 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         args.certificate.tls_cert.is_some(),
         args.insecure,
     )?;
-    give_back_large_blocks();
+    // Modules and snapshots only pass through Nimbus.
+    gale_state::give_back_large_blocks();
     process::runtime()?.block_on(serve(args, door))
 }
 
@@ -94,16 +95,6 @@ fn door(args: &Args) -> Result<AuthConfig, Usage> {
     let onward =
         Access { token: None, tls: args.security.access(has_tls)?.tls.filter(|_| has_tls) };
     Ok(AuthConfig { tokens, read_tokens, hosts: args.public_host.clone(), onward })
-}
-
-/// Fixes glibc's `mmap` threshold. Modules and snapshots only pass through Nimbus, but once glibc
-/// has freed a large block it would otherwise keep all later blocks of that size.
-fn give_back_large_blocks() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: `mallopt` takes no pointers.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
-    };
 }
 
 async fn serve(args: &Args, mut door: AuthConfig) -> anyhow::Result<()> {
