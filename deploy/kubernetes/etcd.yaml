@@ -92,7 +92,7 @@ spec:
             - { name: client, containerPort: 2379 }
             - { name: peer, containerPort: 2380 }
             - { name: health, containerPort: 2381 }
-          # It has no liveness probe: /health fails without a quorum, which a restart would not mend.
+          # It has no liveness probe: /health fails without a quorum, which a restart would not fix.
           readinessProbe:
             httpGet: { path: /health, port: health }
             periodSeconds: 5

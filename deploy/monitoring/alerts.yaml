@@ -9,7 +9,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "No Nimbus leads"
-          description: "Tasks run on, but nothing is saved or mended. Look at etcd and at the log of each Nimbus."
+          description: "Tasks run on, but nothing is saved or recovered. Look at etcd and at the log of each Nimbus."
 
       - alert: GaleNimbusDown
         expr: up{job=~"gale.*"} == 0
@@ -111,7 +111,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.topology }} has parked dead letters"
-          description: "Read them with `gale dead-letters`, mend the cause, and replay them."
+          description: "Read them with `gale dead-letters`, fix the cause, and replay them."
 
       - alert: GaleComponentCrashing
         expr: sum by (job, topology, component) (rate(gale_restarts_total[5m])) > 0

@@ -78,7 +78,7 @@ impl Lifecycle {
         let (name, cap) = (&self.topology().name, format_size(self.record.dead_letter_cap?));
         Some(format!(
             "it is paused, because its parked dead letters have reached {cap} (Nimbus's `--max-parked`); \
-             mend it and use `gale dead-letters {name} --replay`, or take them out with `--clear`"
+             fix it and use `gale dead-letters {name} --replay`, or take them out with `--clear`"
         ))
     }
 

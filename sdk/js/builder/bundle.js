@@ -122,5 +122,5 @@ function mistakeOf(errors, job) {
     return new Mistake(`there is no package \`${missing}\`${place}`, help);
   }
   const more = errors.length > 1 ? `; ${errors.length - 1} more follow it` : "";
-  return new Mistake(text + place, `mend that error${more}`);
+  return new Mistake(text + place, `fix that error${more}`);
 }

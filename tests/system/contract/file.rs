@@ -56,7 +56,7 @@ impl Peer for Folder {
         }
     }
 
-    fn mend(&mut self, _: Fault) {}
+    fn heal(&mut self, _: Fault) {}
 
     fn allowances(&self) -> Vec<String> {
         vec![format!("--allow-dir={}", self.scratch.path("").display())]

@@ -56,8 +56,8 @@ impl Peer for Server {
         self.0.inflict(fault);
     }
 
-    fn mend(&mut self, fault: Fault) {
-        self.0.mend(fault);
+    fn heal(&mut self, fault: Fault) {
+        self.0.heal(fault);
     }
 
     fn allowances(&self) -> Vec<String> {

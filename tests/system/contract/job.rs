@@ -91,7 +91,7 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
         match step {
             Step::Staging => {}
             Step::Waiting => freeze(false),
-            Step::Unconfirmed => self.brake.mend(Fault::Down),
+            Step::Unconfirmed => self.brake.heal(Fault::Down),
         }
     }
 

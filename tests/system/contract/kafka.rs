@@ -83,7 +83,7 @@ impl Peer for Topic {
         }
     }
 
-    fn mend(&mut self, fault: Fault) {
+    fn heal(&mut self, fault: Fault) {
         match fault {
             Fault::Frozen => self.kafka.signal(libc::SIGCONT),
             Fault::RefusesAll => self.change_rights("allow"),

@@ -25,13 +25,13 @@ const FAULT_TIME: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// The peer has crashed. Mending this restarts it with its data.
+    /// The peer has crashed. Healing this restarts it with its data.
     Down,
     /// The peer keeps its connections open and answers nothing.
     Frozen,
     /// The peer refuses every record, for a cause that is in none of them.
     RefusesAll,
-    /// An empty peer of the same name has taken its place. This is never mended.
+    /// An empty peer of the same name has taken its place. This is never healed.
     Replaced,
 }
 
@@ -51,7 +51,7 @@ pub trait Peer: Send {
 
     fn inflict(&mut self, fault: Fault);
 
-    fn mend(&mut self, fault: Fault);
+    fn heal(&mut self, fault: Fault);
 
     /// The `--allow-*` flags that a supervisor needs for it.
     fn allowances(&self) -> Vec<String>;
@@ -65,7 +65,7 @@ pub trait Peer: Send {
         if self.has(fault) {
             self.inflict(fault);
             std::thread::sleep(FAULT_TIME);
-            self.mend(fault);
+            self.heal(fault);
         }
     }
 }

@@ -57,7 +57,7 @@ impl Peer for Database {
         }
     }
 
-    fn mend(&mut self, fault: Fault) {
+    fn heal(&mut self, fault: Fault) {
         match fault {
             Fault::Frozen => self.proxy.set_blocked(false),
             Fault::RefusesAll => _ = self.server.ask("SELECT setval('numbers_id_seq', 1)"),

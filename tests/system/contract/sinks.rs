@@ -94,7 +94,7 @@ fn outages_are_waited_out(mut trial: Trial) {
     let mut run = trial.job.start(&[]);
     if is_down {
         run.wait_to_say("waits to retry");
-        trial.sink.mend(Fault::Down);
+        trial.sink.heal(Fault::Down);
     }
     for fault in [Fault::Frozen, Fault::Down] {
         trial.await_more(&mut run);
@@ -152,7 +152,7 @@ fn a_fault_of_the_whole_peer_blames_no_record(mut trial: Trial) {
     goes_on_until(&mut run, |run| run.stderr().contains("waits to retry"));
     std::thread::sleep(FAULT_TIME);
     drop(run);
-    trial.sink.mend(Fault::RefusesAll);
+    trial.sink.heal(Fault::RefusesAll);
     trial.finish(&trial.stated.clone());
 }
 
@@ -166,7 +166,7 @@ fn an_interruption_at_any_step_keeps_the_guarantee(mut trial: Trial) {
         trial.job.interrupt(run, step, signal, |is_frozen| match sink.borrow_mut() {
             sink if !sink.has(Fault::Frozen) => {}
             mut sink if is_frozen => sink.inflict(Fault::Frozen),
-            mut sink => sink.mend(Fault::Frozen),
+            mut sink => sink.heal(Fault::Frozen),
         });
     }
     trial.finish(&trial.stated.clone());

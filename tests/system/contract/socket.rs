@@ -64,7 +64,7 @@ impl Listener {
     pub fn new(serve: fn(&TcpStream, &Switches)) -> Self {
         let address = (loopback(), 18080).into();
         let mut listener = Self { address, switches: Arc::default(), serve, acceptor: None };
-        listener.mend(Fault::Down);
+        listener.heal(Fault::Down);
         listener
     }
 }
@@ -97,7 +97,7 @@ impl Peer for Listener {
         }
     }
 
-    fn mend(&mut self, fault: Fault) {
+    fn heal(&mut self, fault: Fault) {
         self.switches.is_frozen.store(false, Ordering::Relaxed);
         self.switches.refuses_all.store(false, Ordering::Relaxed);
         if fault != Fault::Down {
@@ -179,7 +179,7 @@ impl Peer for Client {
     }
 
     /// A frozen client stays so, and must hold up neither the others nor a stop.
-    fn mend(&mut self, _: Fault) {}
+    fn heal(&mut self, _: Fault) {}
 
     fn allowances(&self) -> Vec<String> {
         vec![format!("--allow-net={}", self.address.ip())]

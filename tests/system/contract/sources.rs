@@ -156,7 +156,7 @@ fn outages_are_waited_out(mut trial: Trial) {
     let run = trial.job.start(&[]);
     if is_down {
         std::thread::sleep(FAULT_TIME);
-        trial.source().mend(Fault::Down);
+        trial.source().heal(Fault::Down);
     }
     for fault in [Fault::Frozen, Fault::Down] {
         trial.pass_more();
@@ -185,7 +185,7 @@ fn a_fault_of_the_whole_peer_blames_no_record(mut trial: Trial) {
     let mut run = trial.job.start(&[]);
     goes_on_until(&mut run, |run| run.stderr().contains("waits to retry"));
     drop(run);
-    trial.source().mend(Fault::RefusesAll);
+    trial.source().heal(Fault::RefusesAll);
     trial.finish(trial.job.start(&[]), &trial.stated);
     assert!(trial.job.letters().is_empty());
 }

@@ -130,7 +130,7 @@ impl RuntimeDependencies {
     fn of(package: &Path) -> Result<Self, BuildError> {
         let path = package.join("package.json");
         let refuse = |cause: &dyn std::fmt::Display| {
-            BuildError::new(format!("cannot read {}: {cause}", path.display()), "mend that file")
+            BuildError::new(format!("cannot read {}: {cause}", path.display()), "fix that file")
         };
         let text = fs::read_to_string(&path).map_err(|error| refuse(&error))?;
         let mut wanted: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
