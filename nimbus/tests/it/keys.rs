@@ -70,7 +70,7 @@ fn a_checkpoint_that_names_no_keys_has_those_of_the_topology_stored_with_it() {
     let mut simulation = Simulation::running(&["a", "b"], &keyed(FIELDS, &["first, by: [land]"]));
     simulation.kill();
     let mut progress: ProgressRecord =
-        record::decode(1, &simulation.store["progress/job"]).unwrap();
+        record::decode(2, &simulation.store["progress/job"]).unwrap();
     progress.checkpoint.as_mut().unwrap().bolts.values_mut().for_each(|bolt| bolt.keys.clear());
     simulation.store.insert("progress/job".into(), record::encode(1, &progress));
     simulation.change_leader();

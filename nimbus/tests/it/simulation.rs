@@ -278,7 +278,7 @@ impl Simulation {
     /// The checkpoint that a new leader would find in the store.
     pub fn stored_checkpoint(&self) -> Option<Checkpoint> {
         let progress = self.store.get("progress/job")?;
-        gale_storage::record::decode::<ProgressRecord>(1, progress).ok()?.checkpoint
+        gale_storage::record::decode::<ProgressRecord>(2, progress).ok()?.checkpoint
     }
 
     /// Another leader takes over, with only what was stored.

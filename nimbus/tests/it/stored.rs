@@ -30,7 +30,7 @@ fn a_damaged_record_fails_its_own_topology_which_can_start_afresh() {
 
 #[test]
 fn a_record_from_a_later_release_stops_nimbus() {
-    let entries = vec![("topologies/job".into(), gale_storage::record::encode(2, &Empty {}))];
+    let entries = vec![("topologies/job".into(), gale_storage::record::encode(3, &Empty {}))];
     let Err(StoreError::Broken(error)) = Cluster::load(entries, 0) else { panic!("it was loaded") };
     assert!(error.contains("upgrade Gale"), "{error}");
 }

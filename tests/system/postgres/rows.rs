@@ -151,7 +151,9 @@ fn a_fault_of_the_whole_table_blames_no_row() {
         let mut gale = start(&scratch, &[]);
         gale.wait_to_say("waits to retry");
         assert!(gale.stderr().contains(cause), "{}", gale.stderr());
-        assert_eq!(scratch.read("letters.jsonl"), "");
+        // The sink of dead letters makes its file when it starts, which may be after that warning.
+        let letters = || std::fs::read_to_string(scratch.path("letters.jsonl")).ok();
+        assert_eq!(gale_testbed::wait_for("the file of dead letters", letters), "");
     }
 }
 
