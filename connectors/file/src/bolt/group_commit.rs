@@ -23,12 +23,14 @@ pub struct GroupCommit {
     bytes: usize,
     since: Instant,
     gathers_until: Instant,
+    /// A failure that is reported at the next call, once the lines before it are acked.
+    failure: Option<Fault>,
 }
 
 impl GroupCommit {
     pub fn new(writer: Box<dyn Bolt>) -> Self {
         let now = Instant::now();
-        Self { writer, held: Vec::new(), bytes: 0, since: now, gathers_until: now }
+        Self { writer, held: Vec::new(), bytes: 0, since: now, gathers_until: now, failure: None }
     }
 
     fn ack_held(&mut self, out: &mut Output) {
@@ -44,7 +46,18 @@ impl Bolt for GroupCommit {
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        self.writer.process(inputs, out).await?;
+        self.failure.take().map_or(Ok(()), Err)?;
+        match self.writer.process(inputs, out).await {
+            // Lines that are written and not acked would be written again by the next run.
+            Err(failure @ Fault::Fatal(_)) if !self.held.is_empty() => {
+                out.actions.clear();
+                out.taken = Some(0);
+                self.flush(out).await.map_err(|_| failure.clone())?;
+                self.failure = Some(failure);
+                return Ok(());
+            }
+            result => result?,
+        }
         if self.held.is_empty() {
             self.since = Instant::now();
         }
