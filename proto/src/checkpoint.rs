@@ -7,8 +7,8 @@ use std::str::FromStr;
 
 use crate::record::merge_positions;
 use crate::{
-    BoltCheckpoint, Checkpoint, Component, DEAD_LETTER_SINK_ID, Guarantee, PartList, Snapshot,
-    Topology,
+    BoltCheckpoint, Checkpoint, Commit, Component, DEAD_LETTER_SINK_ID, Guarantee, PartList,
+    Snapshot, Topology,
 };
 
 /// The name of a blob in storage. The name says for which checkpoint the blob was written, from
@@ -85,6 +85,19 @@ impl Snapshot {
     }
 }
 
+impl Component {
+    /// Whether the bolt stages its output under `exactly-once`.
+    pub fn stages(&self) -> bool {
+        matches!(self.commit(), Commit::Staged | Commit::StagedOnce)
+    }
+}
+
+impl Topology {
+    pub fn staging_sinks(&self) -> impl Iterator<Item = &Component> {
+        self.components.iter().filter(|it| it.stages())
+    }
+}
+
 impl PartList {
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
         let files = self.files.iter().flat_map(|group| &group.tables).flat_map(|it| &it.blobs);
@@ -116,7 +129,7 @@ impl Checkpoint {
         parts.chain(bolts.flat_map(|bolt| &bolt.staged).map(|staged| &*staged.blob)).collect()
     }
 
-    fn has_staged(&self) -> bool {
+    pub fn has_staged(&self) -> bool {
         self.bolts.values().any(|bolt| !bolt.staged.is_empty())
     }
 

@@ -116,6 +116,13 @@ pub fn overwrite(head: &mut [u8], new: &NamedState<'_>) -> bool {
     fits
 }
 
+/// When the first of a record's named states expires, if the record is a head.
+#[inline]
+pub fn first_expiry(record: &[u8], value: &[u8]) -> Option<i64> {
+    let head = if is_head(record) { value } else { &[] };
+    named_states(head).filter_map(|named| named.expires).min()
+}
+
 pub fn is_head(record: &[u8]) -> bool {
     record.first().is_some_and(|&first| first >= FIRST_HEAD)
 }

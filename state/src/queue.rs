@@ -118,8 +118,10 @@ impl Queue {
         Ok(records)
     }
 
-    /// Notes the first entry in the files of a group that has been restored.
-    pub fn restore(&mut self, id: u8, group: usize, files: &GroupFiles) -> io::Result<()> {
+    /// Notes the first entry in the files that a group has been given, in place of any earlier files.
+    pub fn restore(&mut self, id: u8, group: usize, files: Option<&GroupFiles>) -> io::Result<()> {
+        self.unread.retain(|_, own| *own != group);
+        let Some(files) = files else { return Ok(()) };
         let first = files.scan(&layout::queued(id, &[], i64::MIN)).next().transpose()?;
         self.note_unread(group, first.and_then(|record| Entry::of(id, record.filed_key())));
         Ok(())

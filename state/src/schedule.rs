@@ -25,10 +25,15 @@ impl Schedules {
         self.0.iter().map(Queue::bytes).sum()
     }
 
-    /// Adds a restored record to its queue, if it has one.
-    pub fn index(&mut self, record: &[u8], value: &[u8]) {
-        if let Some((id, entry)) = entry_of(record, value) {
-            self.0[usize::from(id)].insert(entry);
+    /// Brings the queues up to date for a restored record or removal, before `table` takes it.
+    #[inline]
+    pub fn index(&mut self, table: &Table, record: &[u8], value: Option<&[u8]>) {
+        let Some((id, key)) = key_of(record) else { return };
+        let (old, new) = (table.get(record).and_then(time_of), value.and_then(time_of));
+        if old != new {
+            let queue = &mut self.0[usize::from(id)];
+            old.into_iter().for_each(|time| _ = queue.remove(&Entry::new(time, key)));
+            new.into_iter().for_each(|time| queue.insert(Entry::new(time, key)));
         }
     }
 
@@ -41,7 +46,7 @@ impl Schedules {
         }
     }
 
-    pub fn restore(&mut self, group: usize, files: &GroupFiles) -> io::Result<()> {
+    pub fn restore(&mut self, group: usize, files: Option<&GroupFiles>) -> io::Result<()> {
         let mut queues = (0..).zip(&mut self.0);
         queues
             .try_for_each(|(id, queue)| queue.restore(layout::queue_of_schedule(id), group, files))
@@ -127,8 +132,15 @@ fn time_of(value: &[u8]) -> Option<i64> {
     Some(i64::from_le_bytes(*value.first_chunk()?)).filter(|time| *time != UNSCHEDULED)
 }
 
-fn entry_of(record: &[u8], value: &[u8]) -> Option<(u8, Entry)> {
+/// The schedule and the key, if the record is one of a schedule.
+#[inline]
+fn key_of(record: &[u8]) -> Option<(u8, &[u8])> {
     let (prefix, key) = layout::as_builtin_record(record)?.split_first()?;
     let id = prefix.checked_sub(layout::SCHEDULED).filter(|id| usize::from(*id) < SCHEDULES)?;
+    Some((id, key))
+}
+
+fn entry_of(record: &[u8], value: &[u8]) -> Option<(u8, Entry)> {
+    let (id, key) = key_of(record)?;
     Some((id, Entry::new(time_of(value)?, key)))
 }

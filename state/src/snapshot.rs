@@ -5,8 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::layout::{self, named_states};
-use super::{Group, SHARED_GROUP, State, earlier};
+use super::{Group, SHARED_GROUP, State, earlier, layout};
 use crate::StateError;
 use crate::files::{FileSet, GroupFiles, RestoredFiles};
 
@@ -79,7 +78,8 @@ impl State {
         self.key_group_range().chain(keeps_shared.then_some(SHARED_GROUP)).zip(&self.groups)
     }
 
-    /// Opens a group's files, before any of its segments is loaded. Returns the files as they are now.
+    /// Opens a group's files, before any of its segments is loaded. They may also replace files with
+    /// the same records. Returns the files as they are now.
     pub fn load_files(
         &mut self,
         group: u32,
@@ -89,45 +89,47 @@ impl State {
     ) -> Result<Arc<FileSet>, StateError> {
         let files = GroupFiles::restore(restored, manifest, &self.budget);
         let files = files.map_err(|error| self.budget.backend.error(error))?;
-        if let Some(group) = self.index_of(group).map(|index| &mut self.groups[index]) {
-            group.table.clear_for_files();
-            (group.files, group.expiry.in_files) = (Some(files.clone()), next_expiry);
+        if let Some(index) = self.index_of(group) {
+            let group = &mut self.groups[index];
+            if group.files.replace(files.clone()).is_none() {
+                group.table.clear_for_files();
+            }
+            group.expiry.in_files = next_expiry;
+            self.restore_queues(index);
         }
-        Ok(files.latest())
+        self.check().map(|()| files.latest())
     }
 
-    /// Loads one segment. A group's segments must come in the order in which they were made. Call
-    /// `loaded` after the last.
+    /// Loads one segment. A group's segments must come in the order in which they were made.
     pub fn load(&mut self, group: u32, records: &[u8]) -> Result<(), String> {
         let Some(index) = self.index_of(group) else { return Ok(()) };
-        let loaded = self.groups[index].table.load(records, layout::upgrade);
+        let Group { table, expiry, .. } = &mut self.groups[index];
+        let loaded = table.load(records, layout::upgrade, |table, record, value| {
+            self.timers.index(record, value);
+            self.schedules.index(table, record, value);
+            let first = layout::first_expiry(record, value.unwrap_or_default());
+            expiry.in_table = earlier(expiry.in_table, first);
+        });
         loaded.ok_or("its records are malformed".into())
     }
 
-    /// Rebuilds the queues of timers and schedules, and each group's next expiry, once every segment is loaded.
-    pub fn loaded(&mut self) -> Result<(), StateError> {
-        for index in 0..self.groups.len() {
-            if let Some(files) = &self.groups[index].files
-                && let Err(error) =
-                    self.timers.restore(index, files).and(self.schedules.restore(index, files))
-            {
-                self.fail(error);
-            }
-            let Group { table, expiry, .. } = &mut self.groups[index];
-            for (record, value) in table.entries() {
-                self.timers.index(record, Some(value));
-                self.schedules.index(record, value);
-                if layout::is_head(record) {
-                    let expiries = named_states(value).map(|named| named.expires);
-                    expiry.in_table = expiries.fold(expiry.in_table, earlier);
-                }
-            }
-            // A queue may take more memory than the records in it.
-            let has_queued = self.timers.bytes() + self.schedules.bytes() > 0;
-            if has_queued && !self.groups[index].table.is_empty() && self.recount() {
-                self.spill(index);
-            }
-        }
-        self.check_budget()
+    /// Whether a group has spilled since the last snapshot, or else since it was loaded.
+    pub fn has_spilled(&self, group: u32) -> bool {
+        self.index_of(group).is_some_and(|index| self.groups[index].has_spilled)
+    }
+
+    /// Forgets what has been loaded of a group. The state must have been used for nothing else.
+    pub fn unload(&mut self, group: u32) {
+        let Some(index) = self.index_of(group) else { return };
+        let Group { table, .. } = std::mem::take(&mut self.groups[index]);
+        self.timers.evict(index, &table);
+        self.schedules.evict(index, &table);
+        self.restore_queues(index);
+    }
+
+    fn restore_queues(&mut self, index: usize) {
+        let files = self.groups[index].files.as_deref();
+        let restored = self.timers.restore(index, files).and(self.schedules.restore(index, files));
+        restored.unwrap_or_else(|error| self.fail(error));
     }
 }

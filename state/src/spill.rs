@@ -6,8 +6,7 @@
 use std::io;
 
 use crate::files::{self, GroupFiles};
-use crate::layout::{self, named_states};
-use crate::{State, earlier, schedule};
+use crate::{State, earlier, layout, schedule};
 
 impl State {
     /// Makes sure that the table has the record, or knows that there is none. Returns whether the
@@ -66,8 +65,8 @@ impl State {
         let mut next_expiry = None;
         schedule::add_queue_records(&mut group.table);
         files.write(group.table.unfiled(files::compare).inspect(|(record, value)| {
-            let head = value.filter(|_| layout::is_head(record)).unwrap_or_default();
-            next_expiry = named_states(head).map(|it| it.expires).fold(next_expiry, earlier);
+            let expiry = layout::first_expiry(record, value.unwrap_or_default());
+            next_expiry = earlier(next_expiry, expiry);
             self.spilled_records += 1;
         }))?;
         self.timers.evict(index, &group.table);

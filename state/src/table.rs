@@ -282,22 +282,29 @@ impl Table {
     }
 
     /// Applies a whole or incremental snapshot. Returns `None` if the snapshot is malformed.
-    /// `upgrade` sees each record's key, and may give it another.
+    /// `upgrade` sees each record's key, and may give it another. `before` sees each record or removal
+    /// before the table takes it.
     pub fn load(
         &mut self,
         snapshot: &[u8],
         mut upgrade: impl FnMut(&[u8]) -> Option<Vec<u8>>,
+        mut before: impl FnMut(&Self, &[u8], Option<&[u8]>),
     ) -> Option<()> {
+        if self.is_empty() {
+            self.records.reserve_exact(snapshot.len());
+            self.index = HashTable::with_capacity(each_record(snapshot).count());
+        }
         let mut end = 0;
         for (_, Record { flags, key, value }) in each_record(snapshot) {
             end = value.end;
             let upgraded = upgrade(&snapshot[key.clone()]);
             let key =
                 Some(upgraded.as_deref().unwrap_or(&snapshot[key])).filter(|it| !it.is_empty())?;
-            match flags {
-                0 => self.put(key, &snapshot[value]),
-                REMOVED => self.remove(key),
-                _ => return None,
+            let value = (flags <= REMOVED).then(|| (flags == 0).then(|| &snapshot[value]))?;
+            before(self, key, value);
+            match value {
+                Some(value) => self.put(key, value),
+                None => self.remove(key),
             }
         }
         self.drain_changes(|_| {});
@@ -448,12 +455,12 @@ mod tests {
                     0 => {
                         let (size, whole) = (table.whole_bytes(), table.take_whole());
                         copy = Table::default();
-                        copy.load(&whole, |_| None).unwrap();
+                        copy.load(&whole, |_| None, |_, _, _| {}).unwrap();
                         assert_eq!((whole.len(), &contents(&copy)), (size, &model));
                     }
                     1..4 => {
                         let (size, changes) = (table.changed_bytes(), table.take_changes());
-                        copy.load(&changes, |_| None).unwrap();
+                        copy.load(&changes, |_| None, |_, _, _| {}).unwrap();
                         assert_eq!((changes.len(), &contents(&copy)), (size, &model));
                         assert!(table.take_changes().is_empty() && copy.take_changes().is_empty());
                     }
@@ -480,7 +487,8 @@ mod tests {
         table.put(b"key", &[7; 200]);
         let whole = table.take_whole();
         assert!(
-            (1..whole.len()).all(|end| Table::default().load(&whole[..end], |_| None).is_none())
+            (1..whole.len())
+                .all(|end| Table::default().load(&whole[..end], |_| None, |_, _, _| {}).is_none())
         );
     }
 }

@@ -70,7 +70,7 @@ impl Timers {
         }
     }
 
-    pub fn restore(&mut self, group: usize, files: &GroupFiles) -> io::Result<()> {
+    pub fn restore(&mut self, group: usize, files: Option<&GroupFiles>) -> io::Result<()> {
         let mut queues = (0..).zip(&mut self.queues[Firing::WhenDue as usize]);
         queues.try_for_each(|(id, queue)| queue.restore(id, group, files))
     }

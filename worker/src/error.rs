@@ -1,6 +1,7 @@
 //! The errors that end a task, and the bound on the text of any error.
 
 use gale_state::StateError;
+use tokio::task::JoinError;
 
 /// Why a task stopped before its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,6 +24,12 @@ impl From<StateError> for TaskError {
             StateError::Damaged(cause) => Self::DamagedState(cause),
             StateError::Fatal(cause) => Self::Fatal(cause),
         }
+    }
+}
+
+impl From<JoinError> for TaskError {
+    fn from(error: JoinError) -> Self {
+        Self::Fatal(format!("a fault in Gale itself: {error}"))
     }
 }
 

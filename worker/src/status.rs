@@ -53,7 +53,11 @@ pub struct CheckpointStatus {
     /// Whether a later snapshot is being written.
     pub is_storing: bool,
     pub commits: Commits,
+    /// Whether the task's bolt can stage output.
+    pub is_sink: bool,
+    /// Why the task cannot use storage, and why it cannot commit.
     pub trouble: Option<String>,
+    pub commit_trouble: Option<String>,
 }
 
 /// One task's status, which the task writes and its worker reads.
@@ -80,8 +84,8 @@ impl SharedStatus {
         self.lock().has_started
     }
 
-    pub fn begin_restore(&self, blobs: usize) {
-        self.lock().restore = Some(RestoreProgress { done: 0, total: blobs as u64 });
+    pub fn add_to_restore(&self, blobs: usize) {
+        self.lock().restore.get_or_insert_default().total += blobs as u64;
     }
 
     pub fn note_restored(&self, blobs: usize) {
@@ -114,6 +118,14 @@ impl SharedStatus {
 
     pub fn set_trouble(&self, trouble: Option<String>) {
         self.lock().checkpoint.trouble = trouble;
+    }
+
+    pub fn set_commit_trouble(&self, trouble: Option<String>) {
+        self.lock().checkpoint.commit_trouble = trouble;
+    }
+
+    pub fn note_sink(&self) {
+        self.lock().checkpoint.is_sink = true;
     }
 
     pub fn checkpoint_status(&self) -> CheckpointStatus {

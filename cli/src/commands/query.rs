@@ -71,7 +71,11 @@ fn restore(
         (State::new(0, 1, checkpoint.key_groups, budget), PartList::default());
     for part in checkpoint.bolts.values().flat_map(|bolt| &bolt.parts) {
         match part.is_list {
-            true => all.add(download.blob(&part.blob)?.list.unwrap_or_default(), &part.groups),
+            true => {
+                let list = download.blob(&part.blob)?.list;
+                let list = list.ok_or_else(|| anyhow!("the blob {} is not a list", part.blob))?;
+                all.add(list, &part.groups);
+            }
             false => all.parts.push(part.clone()),
         }
     }

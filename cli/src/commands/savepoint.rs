@@ -1,16 +1,23 @@
 //! `gale savepoint`: writes a topology's state and source positions to a file.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use gale_proto::SavepointQuery;
+use gale_proto::{Checkpoint, SavepointQuery};
 use gale_storage::savepoint;
 use serde_json::json;
 
 use super::{TopologyArgs, status};
 use crate::checkpoint::Download;
+use crate::client::Client;
 use crate::{log, report};
+
+/// How long a savepoint waits for the sinks to commit its checkpoint, and how often it asks.
+const COMMIT_WAIT: Duration = Duration::from_secs(5);
+const COMMIT_POLL: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,19 +34,32 @@ pub fn execute(
         file.as_deref().and_then(Path::parent).filter(|it| *it != "").unwrap_or(Path::new("."));
     nimbus.run(async |client| {
         let before = status::fetch(client, name).await?;
-        let (query, mut has_staged) = (SavepointQuery { name: name.clone(), oldest: before.checkpoint + 1 }, false);
-        // Staged output is left out, because only the topology that produced it may commit it.
+        let query = SavepointQuery { name: name.clone(), oldest: before.checkpoint + 1 };
+        let (is_running, mut has_left_out) = (!before.workers.is_empty(), false);
         let mut download = Download::of(client, query, folder, |savepoint| {
-            has_staged = savepoint.checkpoint.as_mut().is_some_and(|it| !it.forget_staged().is_empty());
-            savepoint.checkpoint.iter_mut().for_each(|it| it.is_final = false);
+            if let Some(checkpoint) = &mut savepoint.checkpoint {
+                checkpoint.is_final = false;
+                // An ended topology does not know how much of this output it has committed.
+                has_left_out = !is_running && !checkpoint.forget_staged().is_empty();
+            }
             Ok(())
         })
         .await?;
-        if has_staged && before.workers.is_empty() {
+        if has_left_out {
             log::say(&format!(
                 "warning: `{name}` has output that it has not committed, which the savepoint leaves out; \
                  `gale submit --resume` commits it"
             ));
+        }
+        if let Some(checkpoint) = &mut download.savepoint.checkpoint {
+            let committed = forget_committed(client, name, checkpoint).await?;
+            download.names.retain(|blob| !committed.contains(blob));
+            for (sink, _) in checkpoint.bolts.iter().filter(|(_, bolt)| !bolt.staged.is_empty()) {
+                log::say(&format!(
+                    "warning: `{sink}` has output that it has yet to commit; the savepoint has that \
+                     output, and a topology that starts from it commits it"
+                ));
+            }
         }
         let id = download.savepoint.checkpoint.as_ref().map_or(0, |it| it.id);
         let path = file.clone().unwrap_or_else(|| format!("{name}-{id}.savepoint").into());
@@ -49,6 +69,25 @@ pub fn execute(
             false => report::print(&format!("saved checkpoint {id} of {name} in {} ({})\n", path.display(), report::size(bytes))),
         }
     })
+}
+
+/// Drops the staged output of each sink that commits it soon, and returns the names of its blobs.
+async fn forget_committed(
+    client: &Client,
+    name: &str,
+    checkpoint: &mut Checkpoint,
+) -> anyhow::Result<BTreeSet<String>> {
+    let (began, mut blobs) = (Instant::now(), BTreeSet::new());
+    while checkpoint.has_staged() && began.elapsed() < COMMIT_WAIT {
+        let committed = status::fetch(client, name).await?.sinks_committed;
+        for (sink, bolt) in &mut checkpoint.bolts {
+            if committed.get(sink).is_some_and(|id| *id >= checkpoint.id) {
+                blobs.extend(bolt.staged.drain(..).map(|it| it.blob));
+            }
+        }
+        tokio::time::sleep(COMMIT_POLL).await;
+    }
+    Ok(blobs)
 }
 
 /// Writes the savepoint file atomically, and returns its size.

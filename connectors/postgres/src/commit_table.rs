@@ -21,6 +21,7 @@ const RETENTION: &str = "30 days";
 const ADVISORY_LOCK: i64 = 0x6761_6c65;
 
 /// Reads and writes the commit markers of one bolt.
+#[derive(Clone)]
 pub struct CommitTable {
     pub topology: String,
     pub component: String,
@@ -51,23 +52,29 @@ impl CommitTable {
     /// Writes the committable's marker, and returns false if the marker was there already. The
     /// marker's row stays locked, so another task with the same committable waits for this
     /// transaction to end.
+    ///
+    /// A marker that was there counts as new again, since a checkpoint still needs it.
     pub async fn claim(&self, session: &Session, committable: &Committable) -> Result<bool, Fault> {
+        let table = table_of(&committable.target);
         let sql = format!(
-            "INSERT INTO {} AS marker (writer, sequence, topology, component) \
+            "INSERT INTO {table} AS marker (writer, sequence, topology, component) \
              VALUES ($1, $2, $3, $4) ON CONFLICT (writer) \
              DO UPDATE SET sequence = excluded.sequence, committed_at = now() \
-             WHERE marker.sequence < excluded.sequence",
-            table_of(&committable.target)
+             WHERE marker.sequence < excluded.sequence"
         );
         let sequence = committable.sequence.to_string();
         let values =
             [&*committable.writer, &sequence, &self.topology, &self.component].map(TextParam::from);
-        Ok(session.execute(&sql, &values).await? > 0)
+        let is_new = session.execute(&sql, &values).await? > 0;
+        if !is_new {
+            let renew = format!("UPDATE {table} SET committed_at = now() WHERE writer = $1");
+            session.execute(&renew, &values[..1]).await?;
+        }
+        Ok(is_new)
     }
 
-    /// Deletes this bolt's expired markers. Call this only while a task commits a committable of
-    /// its own. The checkpoint of that committable was asked for after all earlier output was
-    /// committed, so no checkpoint needs an old marker.
+    /// Deletes this bolt's expired markers. Call this only once the bolt's tasks have claimed the
+    /// committables that they restored.
     pub async fn prune(&self, session: &Session, target: &Target) -> Result<(), Fault> {
         let sql = format!(
             "DELETE FROM {0} WHERE writer IN (SELECT writer FROM {0} WHERE topology = $1 \

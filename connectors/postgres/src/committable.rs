@@ -2,7 +2,13 @@
 
 use gale_tuple::{DecodeError, Encode, Reader, write};
 
+use crate::table::TableSpec;
+
 const VERSION: i64 = 1;
+const TUPLES_VERSION: i64 = 2;
+
+/// An encoded tuple, after the index of its input.
+pub type Tuple = (usize, Vec<u8>);
 
 /// The table that rows go to, with names spelt as the database has them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,14 +59,62 @@ pub struct Committable {
     pub records: Vec<Record>,
 }
 
-impl Committable {
-    /// Encodes the committable as MessagePack values, one after another. This is a stored format.
-    pub fn encode(&self) -> Vec<u8> {
-        let (mut out, Target { schema, table, key, input_columns }) = (Vec::new(), &self.target);
-        let head: [&dyn Encode; 7] =
-            [&VERSION, &self.writer, &self.sequence, schema, table, key, input_columns];
+/// What a task stages while it has never reached the database, and so knows no column's type.
+#[derive(Debug, PartialEq, Eq)]
+pub struct StagedTuples {
+    pub writer: String,
+    pub sequence: i64,
+    pub spec: TableSpec,
+    pub tuples: Vec<Tuple>,
+}
+
+impl StagedTuples {
+    /// This is a stored format.
+    pub fn encode(writer: &str, sequence: i64, spec: &TableSpec, tuples: &[Tuple]) -> Vec<u8> {
+        let (mut out, TableSpec { table, key, input_fields }) = (Vec::new(), spec);
+        let head: [&dyn Encode; 6] =
+            [&TUPLES_VERSION, &writer, &sequence, table, key, input_fields];
         head.iter().for_each(|value| value.encode(&mut out));
-        for record in &self.records {
+        for (input, row) in tuples {
+            write::int(&mut out, *input as i64);
+            out.extend_from_slice(row);
+        }
+        out
+    }
+
+    /// Returns `None` for a committable of another version.
+    pub fn decode(bytes: &[u8]) -> Option<Result<Self, String>> {
+        let mut reader = Reader::new(bytes);
+        (reader.read() == Ok(TUPLES_VERSION)).then(|| {
+            let is_sound =
+                |it: &Self| it.tuples.iter().all(|row| row.0 < it.spec.input_fields.len());
+            Self::read(&mut reader).ok().filter(is_sound).ok_or_else(damaged)
+        })
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (writer, sequence, table) = (reader.read()?, reader.read()?, reader.read()?);
+        let spec = TableSpec { table, key: reader.read()?, input_fields: reader.read()? };
+        let mut tuples = Vec::new();
+        while !reader.rest().is_empty() {
+            tuples.push((reader.read::<u32>()? as usize, reader.skip()?.into()));
+        }
+        Ok(Self { writer, sequence, spec, tuples })
+    }
+}
+
+fn damaged() -> String {
+    "its staged rows are damaged".into()
+}
+
+impl Committable {
+    /// Encodes a committable as MessagePack values, one after another. This is a stored format.
+    pub fn encode(writer: &str, sequence: i64, target: &Target, records: &[Record]) -> Vec<u8> {
+        let (mut out, Target { schema, table, key, input_columns }) = (Vec::new(), target);
+        let head: [&dyn Encode; 7] =
+            [&VERSION, &writer, &sequence, schema, table, key, input_columns];
+        head.iter().for_each(|value| value.encode(&mut out));
+        for record in records {
             write::int(&mut out, record.input_index as i64);
             record.cells.encode(&mut out);
         }
@@ -78,7 +132,7 @@ impl Committable {
             };
             committable.records.iter().all(|record| width(record) == Some(record.cells.len()))
         });
-        committable.ok_or_else(|| "its staged rows are damaged".into())
+        committable.ok_or_else(damaged)
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
@@ -106,10 +160,22 @@ mod tests {
         let (key, input_columns) = (vec!["k".into()], vec![vec!["k".into(), "v".into()]]);
         let target = Target { schema: "s".into(), table: "t".into(), key, input_columns };
         let records = vec![Record { input_index: 0, cells: vec![Some("7".into()), None] }];
+        assert_eq!(Committable::encode("w", 2, &target, &records), stored);
         let committable = Committable { writer: "w".into(), sequence: 2, target, records };
-        assert_eq!(committable.encode(), stored);
         assert_eq!(Committable::decode(stored), Ok(committable));
         assert!(Committable::decode(&stored[..stored.len() - 1]).unwrap_err().contains("damaged"));
-        assert!(Committable::decode(b"\x02").unwrap_err().contains("later release"));
+        assert!(Committable::decode(b"\x03").unwrap_err().contains("later release"));
+    }
+
+    #[test]
+    fn staged_tuples_are_read_as_they_were_written() {
+        let stored = b"\x02\xa1w\x01\xa1t\x90\x91\x91\xa1k\x00\x91\x07";
+        let spec =
+            TableSpec { table: "t".into(), key: vec![], input_fields: vec![vec!["k".into()]] };
+        let tuples = vec![(0, b"\x91\x07".to_vec())];
+        assert_eq!(StagedTuples::encode("w", 1, &spec, &tuples), stored);
+        let staged = StagedTuples { writer: "w".into(), sequence: 1, spec, tuples };
+        assert_eq!(StagedTuples::decode(stored), Some(Ok(staged)));
+        assert_eq!(StagedTuples::decode(&stored[..stored.len() - 1]), Some(Err(damaged())));
     }
 }

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use gale_connector::sink::RefusedAt;
-use gale_operator::Fault;
 
 use crate::committable::{Record, Target};
 use crate::errors;
@@ -23,7 +22,7 @@ pub async fn write(
     session: &Session,
     target: &Target,
     records: &[Record],
-) -> Result<Vec<RefusedAt>, Fault> {
+) -> Result<Vec<RefusedAt>, QueryError> {
     let (mut refused, mut left) = (Vec::new(), batches(records));
     left.reverse();
     session.run("SAVEPOINT gale").await?;
@@ -36,7 +35,7 @@ pub async fn write(
         match session.execute(&sql, &values).await {
             Ok(_) if left.is_empty() => {}
             Ok(_) => session.run("RELEASE gale; SAVEPOINT gale").await?,
-            Err(QueryError::Session(fault)) => return Err(fault),
+            Err(error @ (QueryError::Session(_) | QueryError::Table(_))) => return Err(error),
             Err(QueryError::Row(db_error)) => {
                 session.run("ROLLBACK TO gale").await?;
                 let (middle, cause) = (start.midpoint(end), errors::explain(&db_error));
@@ -46,7 +45,9 @@ pub async fn write(
                     .await?
                 {
                     let table = &target.table;
-                    return Err(Fault::Retry(format!("`{table}` would refuse any row: {cause}")));
+                    return Err(QueryError::Table(format!(
+                        "`{table}` would refuse any row: {cause}"
+                    )));
                 } else {
                     refused.push((start, cause));
                 }

@@ -3,6 +3,8 @@
 mod cells;
 mod commit_table;
 mod committable;
+mod committer;
+mod database;
 mod errors;
 mod insert;
 mod server;
@@ -105,7 +107,9 @@ impl Kind for PostgresKind {
             .map_err(|cause| Fault::Fatal(format!("{cause}: {}", url::FORM)))?;
         let (gate, password) = (gate.clone(), password.map(String::from));
         let server = settings::off_thread(move || address.admit(&gate, password, timeout)).await?;
-        let spec = TableSpec { table: table.into(), key, inputs: setup.inputs.clone() };
+        let names = |input: &Input| input.fields.iter().map(|it| it.name.clone()).collect();
+        let input_fields = setup.inputs.iter().map(names).collect();
+        let spec = TableSpec { table: table.into(), key, input_fields };
         let mut sink = PostgresSink::new(server, spec, setup, *stages);
         // Connecting changes nothing in the database. A mistake in the options stops the plan
         // before it starts, and an outage does not.

@@ -26,6 +26,8 @@ const GRACE: Duration = Duration::from_secs(2);
 pub enum QueryError {
     /// Some row of the statement may be at fault.
     Row(Box<DbError>),
+    /// The table would refuse any row that lacks some other column.
+    Table(String),
     /// The session is of no more use.
     Session(Fault),
 }
@@ -34,8 +36,15 @@ impl From<QueryError> for Fault {
     fn from(query_error: QueryError) -> Self {
         match query_error {
             QueryError::Row(db_error) => Self::Fatal(errors::explain(&db_error)),
+            QueryError::Table(cause) => Self::Retry(cause),
             QueryError::Session(fault) => fault,
         }
+    }
+}
+
+impl From<Fault> for QueryError {
+    fn from(fault: Fault) -> Self {
+        Self::Session(fault)
     }
 }
 

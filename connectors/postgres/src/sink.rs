@@ -2,59 +2,58 @@
 //!
 //! Under `exactly-once` the bolt holds its inputs until the flush before a snapshot, and tries them
 //! there in a transaction that it rolls back. So a row that its commit would refuse is usually
-//! found while its dead letter can still hold the tuple and be replayed.
+//! found while its dead letter can still hold the tuple and be replayed. While the database is down,
+//! rows are staged untried.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use bytes::Bytes;
-use gale_connector::sink::{Commit, Progress, RefusedAt, Rollback, Sink, unique_name};
-use gale_operator::{Fault, Inputs, Refused, async_trait};
+use gale_connector::sink::{Progress, RefusedAt, Sink, unique_name};
+use gale_operator::{Fault, Inputs, async_trait};
+use gale_tuple::Row;
 use gale_tuple::abi::Setup;
-use gale_tuple::{Row, Value};
+use tokio::time::timeout;
 
 use crate::commit_table::CommitTable;
-use crate::committable::{Committable, Record, Target};
+use crate::committable::{Committable, Record, StagedTuples, Target, Tuple};
+use crate::committer::PostgresCommitter;
+use crate::database::Database;
 use crate::insert;
 use crate::server::Server;
-use crate::session::Session;
+use crate::session::QueryError;
 use crate::table::{Table, TableSpec};
 
 /// How much of its uncommitted output a task keeps in memory, to write before the rows of a dry
 /// run.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
+/// A checkpoint waits for each dry run, so the database counts as down if one takes longer than this.
+const DRY_RUN_TIME: Duration = Duration::from_secs(3);
+const DRY_RUN_TIME_PER_ROW: Duration = Duration::from_micros(200);
+
 pub struct PostgresSink {
-    server: Server,
-    spec: TableSpec,
+    database: Arc<Database>,
     commit_table: CommitTable,
-    /// The session is taken out for each use and put back only on success, so a failure closes the
-    /// connection.
-    session: Option<Session>,
-    table: Option<Table>,
+    /// For a sink that does not stage, the table as it was at the start of the present call.
+    table: Option<Arc<Table>>,
     /// Whether other tasks may upsert the same keys.
     has_peers: bool,
-    /// Present under `exactly-once`.
-    staging: Option<Staging>,
+    /// The name of this task's commit marker, under `exactly-once`.
+    writer: Option<String>,
+    /// This task's latest batches that await their commit, with their sequence numbers.
+    uncommitted: VecDeque<(i64, Rows)>,
 }
 
-/// What a task keeps under `exactly-once`.
-#[derive(Default)]
-struct Staging {
-    writer: String,
-    /// This task's latest committables that await their commit, with their sizes.
-    uncommitted: VecDeque<(Committable, usize)>,
-    /// Whether the table of commit markers has been seen on the present connection.
-    has_commit_table: bool,
-}
-
-/// Rows for the table.
+/// Rows for the table. A staged batch has either records or tuples, and never both.
 #[derive(Default)]
 pub struct Rows {
     records: Vec<Record>,
     /// For each record that is not staged yet, the index that it had before the rows were sorted.
     indexes: Vec<usize>,
-    /// The memory that the records take, once they are staged.
+    tuples: Vec<Tuple>,
+    /// The memory that the batch takes, once it is staged.
     bytes: usize,
 }
 
@@ -65,51 +64,44 @@ impl Rows {
         all.sort_by_cached_key(|(row, _)| target.key_of(row).map(|key| key.join("\0")));
         (self.records, self.indexes) = all.into_iter().unzip();
     }
+
+    /// Makes rows of the tuples, and returns those that do not fit their columns too.
+    fn of_tuples(tuples: &[Tuple], table: &Table) -> (Self, Vec<RefusedAt>) {
+        let (mut rows, mut unfit) = (Self::default(), Vec::new());
+        for (index, (input, row)) in tuples.iter().enumerate() {
+            match table.record(*input, Row(row)) {
+                Ok(record) => rows.push(index, record),
+                Err(cause) => unfit.push((index, cause)),
+            }
+        }
+        (rows, unfit)
+    }
+
+    fn push(&mut self, index: usize, record: Record) {
+        self.indexes.push(index);
+        self.records.push(record);
+    }
 }
 
 impl PostgresSink {
     pub fn new(server: Server, spec: TableSpec, setup: &Setup, stages: bool) -> Self {
-        let writer = unique_name();
         Self {
-            server,
-            spec,
+            database: Arc::new(Database::new(server, spec)),
             commit_table: CommitTable {
                 topology: setup.topology.clone(),
                 component: setup.component.clone(),
             },
-            session: None,
             table: None,
             has_peers: setup.tasks > 1,
-            staging: stages.then(|| Staging { writer, ..Staging::default() }),
+            writer: stages.then(unique_name),
+            uncommitted: VecDeque::new(),
         }
     }
 
     pub async fn connect(&mut self) -> Result<(), Fault> {
-        self.session = Some(self.take_session().await?);
+        let connection = &mut *self.database.connection.lock().await;
+        connection.session = Some(self.database.take_session(connection).await?.0);
         Ok(())
-    }
-
-    async fn take_session(&mut self) -> Result<Session, Fault> {
-        if let Some(session) = self.session.take().filter(|session| !session.is_closed()) {
-            return Ok(session);
-        }
-        let session = self.server.connect().await?;
-        self.table = Some(self.spec.find(&session).await?);
-        self.staging.iter_mut().for_each(|staging| staging.has_commit_table = false);
-        Ok(session)
-    }
-
-    async fn take_session_to_commit(&mut self) -> Result<Session, Fault> {
-        let session = self.take_session().await?;
-        if self.staging.as_ref().is_some_and(|staging| !staging.has_commit_table) {
-            CommitTable::prepare(&session, &self.table()?.target).await?;
-            self.staging.iter_mut().for_each(|staging| staging.has_commit_table = true);
-        }
-        Ok(session)
-    }
-
-    fn table(&self) -> Result<&Table, Fault> {
-        self.table.as_ref().ok_or_else(|| Fault::Retry("it has yet to reach PostgreSQL".into()))
     }
 
     /// Writes `rows` in one transaction, and returns the refused ones by their unsorted indexes.
@@ -117,73 +109,88 @@ impl PostgresSink {
     /// With `staged` this is a dry run, which is rolled back. The task's uncommitted rows are then
     /// written first, because a new row may conflict with one of them.
     async fn write_rows(
-        &mut self,
+        &self,
         rows: &mut Rows,
         staged: Option<&Rows>,
-    ) -> Result<Vec<RefusedAt>, Fault> {
+    ) -> Result<Vec<RefusedAt>, QueryError> {
         if rows.records.is_empty() {
             return Ok(Vec::new());
         }
-        let session = self.take_session().await?;
-        let target = &self.table()?.target;
-        if self.has_peers && !target.key.is_empty() {
-            rows.sort_by_key(target);
-        }
+        let connection = &mut *self.database.connection.lock().await;
+        let (session, table) = self.database.take_session(connection).await?;
         session.begin().await?;
-        if let Some((Staging { uncommitted, .. }, staged)) = self.staging.as_ref().zip(staged) {
-            let earlier = uncommitted
-                .iter()
-                .map(|(committable, _)| &committable.records)
-                .chain([&staged.records]);
-            for records in earlier.filter(|records| !records.is_empty()) {
-                insert::write(&session, target, records).await?;
+        if let Some(staged) = staged {
+            for earlier in self.uncommitted().chain([staged]).filter(|it| !it.records.is_empty()) {
+                insert::write(&session, &table.target, &earlier.records).await?;
             }
         }
-        let refused = insert::write(&session, target, &rows.records).await?;
+        let refused = insert::write(&session, &table.target, &rows.records).await?;
         session.run(if staged.is_some() { "ROLLBACK" } else { "COMMIT" }).await?;
-        self.session = Some(session);
+        connection.session = Some(session);
         Ok(refused.into_iter().map(|(index, cause)| (rows.indexes[index], cause)).collect())
     }
-}
 
-fn dead_letter(target: &Target, record: Record, error: String) -> Refused {
-    let cells = target.input_columns[record.input_index].iter().cloned().zip(record.cells);
-    Refused {
-        destination: format!("{}.{}", target.schema, target.table),
-        error,
-        raw: serde_json::Value::from_iter(cells.clone()).to_string().into(),
-        parts: cells.map(|(column, cell)| (column, Value::from(cell))).collect(),
+    /// Returns the rows that a dry run refuses, or none if the database does not answer in time.
+    ///
+    /// Rows that the table would all refuse are not staged, since the cure may be to change the job.
+    async fn try_rows(&self, rows: &mut Rows, staged: &Rows) -> Result<Vec<RefusedAt>, Fault> {
+        if self.database.is_down.load(Relaxed) {
+            return Ok(Vec::new());
+        }
+        let count: usize =
+            self.uncommitted().chain([staged, rows]).map(|it| it.records.len()).sum();
+        let time = DRY_RUN_TIME + DRY_RUN_TIME_PER_ROW * count as u32;
+        match timeout(time, self.write_rows(rows, Some(staged))).await {
+            Err(_) | Ok(Err(QueryError::Session(Fault::Retry(_)))) => {
+                self.database.is_down.store(true, Relaxed);
+                Ok(Vec::new())
+            }
+            Ok(result) => Ok(result?),
+        }
     }
-}
 
-fn split_off_refused(mut committable: Committable, refused: Vec<RefusedAt>) -> Rollback {
-    let (records, target) = (mem::take(&mut committable.records), committable.target.clone());
-    let to_dead_letter = |record, error| dead_letter(&target, record, error);
-    Rollback::new(records, refused, to_dead_letter, |records| {
-        Committable { records, ..committable }.encode()
-    })
+    fn uncommitted(&self) -> impl Iterator<Item = &Rows> {
+        let committed = self.database.committed.load(Relaxed);
+        self.uncommitted.iter().filter(move |(sequence, _)| *sequence > committed).map(|it| &it.1)
+    }
+
+    fn sort(&self, rows: &mut Rows, table: &Table) {
+        if self.has_peers && !table.target.key.is_empty() {
+            rows.sort_by_key(&table.target);
+        }
+    }
 }
 
 #[async_trait]
 impl Sink for PostgresSink {
     type Batch = Rows;
+    type Committer = PostgresCommitter;
 
     const IS_TRANSACTIONAL: bool = true;
     const HAS_DRY_RUN: bool = true;
 
     async fn prepare_to_encode(&mut self, _inputs: &Inputs<'_>) -> Result<(), Fault> {
-        if self.table.is_none() { self.connect().await } else { Ok(()) }
+        if self.writer.is_none() {
+            if self.database.table().is_none() {
+                self.connect().await?;
+            }
+            self.table = self.database.table();
+        }
+        Ok(())
     }
 
+    /// A sink that stages has no table here. It makes rows of its tuples in the dry run.
     #[inline]
     fn encode(&mut self, input: usize, row: Row<'_>, batch: &mut Rows) -> Result<(), String> {
-        let record = self.table().map_err(|fault| fault.to_string())?.record(input, row)?;
-        batch.indexes.push(batch.records.len());
-        batch.records.push(record);
+        match &self.table {
+            Some(table) => batch.push(batch.records.len(), table.record(input, row)?),
+            None => batch.tuples.push((input, row.0.into())),
+        }
         Ok(())
     }
 
     async fn send(&mut self, mut batch: Rows, progress: &mut Progress) -> Result<(), Fault> {
+        self.table.iter().for_each(|table| self.sort(&mut batch, table));
         progress.refused = self.write_rows(&mut batch, None).await?;
         Ok(())
     }
@@ -193,10 +200,18 @@ impl Sink for PostgresSink {
         held: &mut Rows,
         staged: &mut Rows,
     ) -> Result<Vec<RefusedAt>, Fault> {
-        let refused = self.write_rows(held, Some(staged)).await?;
+        let Some(table) = self.database.table().filter(|_| staged.tuples.is_empty()) else {
+            staged.bytes +=
+                held.tuples.iter().map(|it| size_of_val(it) + it.1.len()).sum::<usize>();
+            staged.tuples.append(&mut held.tuples);
+            return Ok(Vec::new());
+        };
+        let (mut rows, mut refused) = Rows::of_tuples(&held.tuples, &table);
+        self.sort(&mut rows, &table);
+        refused.extend(self.try_rows(&mut rows, staged).await?);
         let left_out = BTreeSet::from_iter(refused.iter().map(|(index, _)| *index));
-        let Rows { records, indexes, .. } = mem::take(held);
-        for (record, index) in records.into_iter().zip(indexes) {
+        held.tuples.clear();
+        for (record, index) in rows.records.into_iter().zip(rows.indexes) {
             if !left_out.contains(&index) {
                 staged.bytes += record.bytes();
                 staged.records.push(record);
@@ -209,54 +224,26 @@ impl Sink for PostgresSink {
         staged.bytes
     }
 
-    fn to_committable(&mut self, staged: Rows, sequence: i64) -> Vec<u8> {
-        let Some((staging, table)) = self.staging.as_mut().zip(self.table.as_ref()) else {
-            return Vec::new();
-        };
-        let committable = Committable {
-            writer: staging.writer.clone(),
-            sequence,
-            target: table.target.clone(),
-            records: staged.records,
-        };
-        let encoded = committable.encode();
-        staging.uncommitted.push_back((committable, staged.bytes));
-        while staging.uncommitted.iter().map(|(_, bytes)| bytes).sum::<usize>() > REMEMBERED_BYTES {
-            staging.uncommitted.pop_front();
+    fn to_committable(&self, staged: &Rows, sequence: i64) -> Vec<u8> {
+        let writer = self.writer.as_deref().unwrap_or_default();
+        match self.database.table().filter(|_| staged.tuples.is_empty()) {
+            Some(table) => Committable::encode(writer, sequence, &table.target, &staged.records),
+            None => StagedTuples::encode(writer, sequence, &self.database.spec, &staged.tuples),
         }
-        encoded
     }
 
-    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        if self.staging.as_ref().is_some_and(|staging| !staging.has_commit_table) {
-            self.session = Some(self.take_session_to_commit().await?);
+    fn on_taken(&mut self, staged: Rows, sequence: i64) {
+        let committed = self.database.committed.load(Relaxed);
+        self.uncommitted.retain(|(sequence, _)| *sequence > committed);
+        self.uncommitted.push_back((sequence, staged));
+        while self.uncommitted.iter().map(|(_, rows)| rows.bytes).sum::<usize>() > REMEMBERED_BYTES
+        {
+            self.uncommitted.pop_front();
         }
-        Ok(())
     }
 
-    async fn commit(&mut self, staged: Bytes, _: &mut Progress<Refused>) -> Result<Commit, Fault> {
-        let committable = Committable::decode(&staged).map_err(Fault::Fatal)?;
-        let is_own =
-            self.staging.as_ref().is_some_and(|staging| staging.writer == committable.writer);
-        let session = self.take_session_to_commit().await?;
-        session.begin().await?;
-        if self.commit_table.claim(&session, &committable).await? {
-            let refused =
-                insert::write(&session, &committable.target, &committable.records).await?;
-            if !refused.is_empty() {
-                session.run("ROLLBACK").await?;
-                self.session = Some(session);
-                return Ok(Commit::RolledBack(split_off_refused(committable, refused)));
-            }
-            if is_own && committable.sequence == 1 {
-                self.commit_table.prune(&session, &committable.target).await?;
-            }
-        }
-        session.run("COMMIT").await?;
-        self.session = Some(session);
-        if let Some(staging) = self.staging.as_mut().filter(|_| is_own) {
-            staging.uncommitted.retain(|(later, _)| later.sequence > committable.sequence);
-        }
-        Ok(Commit::Done)
+    fn committer(&self) -> PostgresCommitter {
+        let (database, commit_table) = (self.database.clone(), self.commit_table.clone());
+        PostgresCommitter::new(database, commit_table, self.writer.clone(), self.has_peers)
     }
 }

@@ -2,7 +2,6 @@
 
 use gale_operator::{Fault, suggest};
 use gale_tuple::Row;
-use gale_tuple::abi::Input;
 
 use crate::cells::{ColumnType, TypeClass};
 use crate::committable::{Record, Target};
@@ -27,10 +26,12 @@ const NAME: &str = "SELECT nspname::text, relname::text FROM pg_class \
     JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = to_regclass($1)";
 
 /// The table and the key as the topology names them.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableSpec {
     pub table: String,
     pub key: Vec<String>,
-    pub inputs: Vec<Input>,
+    /// The names of each input's fields.
+    pub input_fields: Vec<Vec<String>>,
 }
 
 /// The table as the database has it.
@@ -72,8 +73,8 @@ impl TableSpec {
         for field in &self.key {
             table.target.key.push(columns[column_index(field)?].clone());
         }
-        for input in &self.inputs {
-            let indexes = input.fields.iter().map(|field| column_index(&field.name));
+        for fields in &self.input_fields {
+            let indexes = fields.iter().map(column_index);
             let indexes: Vec<usize> = indexes.collect::<Result<_, _>>()?;
             table
                 .target
@@ -96,7 +97,7 @@ impl TableSpec {
                     let table = &self.table;
                     return Err(Fault::Fatal(format!("cannot write to `{table}`: {cause}{help}")));
                 }
-                Err(QueryError::Session(fault)) => return Err(fault),
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(())

@@ -1,10 +1,10 @@
 //! The checkpoint coordinator, for `exactly-once`.
 //!
-//! A checkpoint is triggered only when the previous one is stored and every worker has committed
-//! its output. Ids are consecutive, so a new leader triggers the same checkpoint that may already
-//! be under way.
+//! A checkpoint is triggered only when the previous one is stored. It does not wait for that one's
+//! commit, so a sink that is down holds up no other. Ids are consecutive, so a new leader triggers the
+//! same checkpoint that may already be under way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gale_proto::{
     BlobName, Checkpoint, Definition, Guarantee, Savepoint, Snapshot, Stage, State, WorkerReport,
@@ -29,6 +29,9 @@ pub struct Checkpointing {
     pub since: u64,
     /// How many microseconds the last checkpoint took to complete.
     pub took: Option<u64>,
+    /// While some output awaits its commit: the last checkpoint that is wholly committed, and since
+    /// when the one after it has waited.
+    pub commit_wait: Option<(u64, u64)>,
     is_asked_for: bool,
     /// Goes up whenever the checkpoint fields of the workers' orders change.
     pub version: u64,
@@ -166,16 +169,12 @@ impl Lifecycle {
                 .complete(snapshot, now)
                 .unwrap_or_else(|error| self.end(State::Failed, Some(error), now));
         }
-        if !self.is_committed() {
+        if self.current_reports().any(|report| report.is_none_or(|it| it.is_starting)) {
             return;
         }
-        if self.current_reports().flatten().all(|report| report.letters_checkpoint < next) {
-            let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
-            self.committed_blobs.extend(committed);
-            self.has_progressed |= !self.committed_blobs.is_empty();
-        }
+        self.review_commits(now);
         let Checkpointing { wanted, since, is_asked_for, .. } = self.checkpointing;
-        let is_due = now.wall.abs_diff(since) >= self.topology().checkpoint_micros;
+        let is_due = now.wall.abs_diff(since) >= self.checkpoint_interval();
         let is_awaited = self.current_reports().flatten().any(|it| it.awaited_checkpoint >= next);
         let is_needed = is_due || is_asked_for || is_awaited || self.have_all_reached(Stage::Ended);
         if wanted < next && is_needed && !self.has_final_checkpoint() {
@@ -190,18 +189,38 @@ impl Lifecycle {
         }
     }
 
+    /// Lets go of output that is committed, or notes how long a commit has taken.
+    fn review_commits(&mut self, now: Now) {
+        let (last, reports) = (self.last_id(), || self.current_reports().flatten());
+        let committed = reports().map(|it| it.committed.unwrap_or(0)).min().unwrap_or(0);
+        if self.is_committed() && reports().all(|it| it.keeps_staged_until <= last) {
+            let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
+            self.committed_blobs.extend(committed);
+            self.has_progressed |= !self.committed_blobs.is_empty();
+        }
+        let wait = &mut self.checkpointing.commit_wait;
+        *wait = wait.filter(|(before, _)| *before == committed);
+        *wait = wait.or(Some((committed, now.wall))).filter(|_| committed < last);
+    }
+
+    /// For each sink, the latest checkpoint whose output it is known to have committed.
+    pub(super) fn sinks_committed(&self) -> BTreeMap<String, u64> {
+        let mut all = BTreeMap::new();
+        for report in self.current_reports() {
+            let Some(report) = report.filter(|it| !it.is_starting) else { return BTreeMap::new() };
+            for (sink, &id) in &report.sinks_committed {
+                let lowest = all.entry(sink.clone()).or_insert(id);
+                *lowest = id.min(*lowest);
+            }
+        }
+        all
+    }
+
     /// The wall time at which the interval next calls for a checkpoint, unless one is under way.
     pub fn next_checkpoint_time(&self) -> Option<u64> {
         let Checkpointing { wanted, since, .. } = self.checkpointing;
         let is_idle = self.is_exactly_once() && !self.has_ended() && wanted <= self.last_id();
-        is_idle.then(|| since.saturating_add(self.topology().checkpoint_micros))
-    }
-
-    /// The share of their blobs that the workers have restored, among those that are restoring.
-    pub(super) fn restore_progress(&self) -> Option<f64> {
-        let all = || self.current_reports().filter_map(|report| report?.restore);
-        let total = Some(all().map(|it| it.total).sum::<u64>()).filter(|total| *total > 0)?;
-        (!self.has_ended()).then(|| all().map(|it| it.done).sum::<u64>() as f64 / total as f64)
+        is_idle.then(|| since.saturating_add(self.checkpoint_interval()))
     }
 
     /// The lines about checkpoints and state for the status's `waiting`.
@@ -213,6 +232,8 @@ impl Lifecycle {
         }
         let restore = self.restore_progress();
         wait_reasons.extend(restore.map(|it| format!("state is {:.0}% restored", it * 100.0)));
+        let moved = self.move_progress();
+        wait_reasons.extend(moved.map(|it| format!("state is {:.0}% moved", it * 100.0)));
         wait_reasons.extend(self.stalled_checkpoint(now).map(|stall| stall.wait));
         wait_reasons
     }
@@ -255,7 +276,7 @@ impl Lifecycle {
         self.checkpoint().is_some_and(|it| it.is_final && Some(it.epoch) == epoch)
     }
 
-    pub(super) fn is_committed(&self) -> bool {
+    fn is_committed(&self) -> bool {
         self.current_reports()
             .all(|report| report.is_some_and(|it| it.committed >= Some(self.last_id())))
     }

@@ -12,6 +12,7 @@ mod read_leases;
 mod requests;
 mod restarts;
 mod stalls;
+mod state_moves;
 mod status;
 mod superseded;
 mod transitions;
@@ -69,6 +70,10 @@ pub struct Lifecycle {
     began: Duration,
     /// Since when the topology has been waiting for new tasks to open, over any number of attempts.
     opening_since: Duration,
+    /// How many blobs the next plan's workers had loaded at the last look.
+    moved_blobs: u64,
+    /// Whether the next plan replaces one that is broken, and so takes no more checkpoints.
+    next_follows_fault: bool,
     /// Until when, and why, Nimbus should not try to improve the plan.
     backoff: Option<(Duration, String)>,
     /// Set if the topology's stored records could not be read.
@@ -211,7 +216,9 @@ impl Lifecycle {
     }
 
     pub fn place(&mut self, workers: Vec<PlannedWorker>, now: Now) {
-        if let Some(fault) = self.fault(now) {
+        let fault = self.fault(now);
+        self.next_follows_fault = fault.is_some();
+        if let Some(fault) = fault {
             self.events.push(fault);
             let replaced = self.planned().to_vec();
             self.note_losses(&replaced, now);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gale_proto::{CheckpointHolder, Commit, Holdup};
+use gale_proto::{CheckpointHolder, Holdup};
 
 use super::Lifecycle;
 use crate::clock::Now;
@@ -16,6 +16,8 @@ pub struct Stall {
     why: String,
     /// Whether a worker has said that it cannot use storage.
     pub is_of_storage: bool,
+    /// Whether checkpoints go on, and only some sinks have fallen behind them.
+    pub is_of_commit: bool,
 }
 
 impl fmt::Display for Stall {
@@ -33,8 +35,10 @@ impl Lifecycle {
         let since = |time: u64| {
             Some(now.wall.saturating_sub(time).min(watched)).filter(|it| *it >= STALL_MICROS)
         };
-        let (mut wait, mut why) = if self.checkpointing.wanted > last {
-            let (id, seconds) = (last + 1, since(self.checkpointing.since)? / 1_000_000);
+        let under_way =
+            since(self.checkpointing.since).filter(|_| self.checkpointing.wanted > last);
+        let (mut wait, mut why) = if let Some(micros) = under_way {
+            let (id, seconds) = (last + 1, micros / 1_000_000);
             let why = "Its barrier has not passed every task, or a task has yet to store its state";
             (
                 format!("checkpoint {id} has taken {seconds} s, and output waits for it"),
@@ -42,15 +46,18 @@ impl Lifecycle {
             )
         } else {
             let is_running = self.record.is_running && self.have_all_started();
-            let checkpoint = self.checkpoint().filter(|_| is_running && !self.is_committed())?;
-            let seconds = since(checkpoint.time)? / 1_000_000;
-            let sinks = topology
-                .components
-                .iter()
-                .filter(|it| matches!(it.commit(), Commit::Staged | Commit::StagedOnce));
-            let sinks = Vec::from_iter(sinks.map(|it| &it.id));
-            let why = format!("Look at the destination of {}", gale_operator::listed(&sinks, "or"));
-            (format!("checkpoint {last} has waited {seconds} s for its commit"), why)
+            let (committed, began) = self.checkpointing.commit_wait.filter(|_| is_running)?;
+            let (id, seconds, known) =
+                (committed + 1, since(began)? / 1_000_000, self.sinks_committed());
+            let sinks = topology.staging_sinks().map(|it| &it.id);
+            let sinks = Vec::from_iter(sinks.filter(|it| known.get(*it).is_none_or(|it| *it < id)));
+            let why = match sinks.is_empty() {
+                true => "Its dead letters have yet to be stored".into(),
+                false => {
+                    format!("Look at the destination of {}", gale_operator::listed(&sinks, "or"))
+                }
+            };
+            (format!("checkpoint {id} has waited {seconds} s for its commit"), why)
         };
         let holders = self.current_reports().filter_map(|report| report?.holder.as_ref());
         if let Some(holder) = holders.max_by_key(|holder| holder.holdup) {
@@ -62,7 +69,12 @@ impl Lifecycle {
         if let Some((worker, trouble)) = trouble {
             why = format!("The worker {} {trouble}", worker.name());
         }
-        Some(Stall { wait, why, is_of_storage: trouble.is_some() })
+        Some(Stall {
+            wait,
+            why,
+            is_of_storage: trouble.is_some(),
+            is_of_commit: under_way.is_none(),
+        })
     }
 }
 

@@ -7,7 +7,8 @@ use gale_proto::{Checkpoint, Goal, Guarantee, PlannedWorker, Stage, State};
 use super::Lifecycle;
 use crate::clock::Now;
 
-/// How long the tasks of a change may take to open, once their modules are compiled.
+/// How long the tasks of a change may take to open, once their modules are compiled and their state has
+/// stopped moving.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How long workers may take to stop their tasks. Their supervisors then kill them.
@@ -79,7 +80,7 @@ impl Lifecycle {
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
         // A plan that the topology cannot run without has no deadline for opening.
         let is_optional = self.record.change.is_some() || self.is_healthy(now);
-        if is_compiling || self.is_ready() {
+        if self.has_moved_more() || is_compiling || self.is_ready() {
             self.opening_since = now.uptime;
         }
         if let Some(error) = refusal {
@@ -198,6 +199,7 @@ impl Lifecycle {
         self.progress.checkpoint = checkpoint
             .map(|it| Checkpoint { is_final: it.is_final && it.epoch < plan.epoch, ..it });
         (self.checkpointing.wanted, self.checkpointing.since) = (0, now.wall);
+        self.checkpointing.commit_wait = None;
         let resets = plan.reset_watermarks.clone();
         (record.plan, record.is_running, record.drain_until) = (Some(plan), false, None);
         record.is_abandoning = false;

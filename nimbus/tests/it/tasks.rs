@@ -55,7 +55,7 @@ pub struct Tasks {
 impl Tasks {
     pub fn new(worker: &mut WorkerReport, orders: &Orders, storage: &Storage, steps: u32) -> Self {
         (worker.is_starting, worker.snapshot, worker.committed) = (true, None, None);
-        worker.letters_checkpoint = 0;
+        worker.keeps_staged_until = 0;
         let checkpoint = orders.checkpoint.clone().unwrap_or_default();
         let [state, sink] =
             ["seen", "save"].map(|id| checkpoint.bolts.get(id).cloned().unwrap_or_default());
@@ -105,7 +105,7 @@ impl Tasks {
             let name: BlobName = blob.parse().unwrap();
             if name.random.is_multiple_of(5) && worker.stage() != Stage::Ended {
                 storage.refused.insert(name);
-                worker.letters_checkpoint = complete + 1;
+                worker.keeps_staged_until = complete + 1;
             }
         }
         worker.committed = Some(complete);
@@ -130,7 +130,8 @@ impl Tasks {
             groups: vec![0],
             is_list: false,
         });
-        let staged = self.staged.iter().map(|(_, blob)| Staged { blob: blob.clone(), task: 0 });
+        let staged =
+            self.staged.iter().map(|(_, blob)| Staged { blob: blob.clone(), task: 0, bytes: 0 });
         let state = BoltCheckpoint { parts: parts.collect(), ..BoltCheckpoint::default() };
         let sink = BoltCheckpoint { staged: staged.collect(), ..BoltCheckpoint::default() };
         Snapshot {

@@ -1,7 +1,7 @@
 //! What the engine asks of a bolt.
 //!
 //! Every bolt implements [`Bolt`]. A built-in with state that falls due in event time also implements
-//! [`TimedState`], and a sink that takes part in checkpoints implements [`Committer`].
+//! [`TimedState`], and a sink that takes part in checkpoints implements [`SinkWriter`].
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -60,8 +60,8 @@ pub trait Bolt: Send {
         None
     }
 
-    /// Returns `Some(self)` in a bolt that implements [`Committer`].
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
+    /// Returns `Some(self)` in a bolt that implements [`SinkWriter`].
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
         None
     }
 }
@@ -86,29 +86,52 @@ pub trait TimedState: Send {
     fn save(&mut self);
 }
 
-/// The two-phase commit of a sink under `exactly-once`.
+/// The first phase of a sink's commit under `exactly-once`.
 ///
 /// The sink stages its output instead of writing it. The engine stores each staged piece in a
-/// checkpoint, and hands the piece to `commit` once that checkpoint is complete.
-#[async_trait]
-pub trait Committer: Send {
+/// checkpoint, and hands the piece to the [`Committer`] once that checkpoint is complete.
+pub trait SinkWriter: Send {
     /// How much output the sink has staged since the last `take_staged`.
     fn staged_bytes(&self) -> usize;
 
     /// Takes the staged output, with all that any task of this kind needs to commit it, twice if need be.
     fn take_staged(&mut self) -> Vec<u8>;
 
-    /// Must succeed before any input comes, and before each `commit`.
+    /// Returns what `take_staged` would, and goes on adding to the same piece. So the output of many
+    /// checkpoints needs only one commit, if the destination has fallen behind. A writer that
+    /// [waits for commits](Self::waits_for_commits) never falls behind, and returns `None`.
+    fn copy_staged(&mut self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Whether the bolt must not be called while a commit is due, because both use the destination.
+    fn waits_for_commits(&self) -> bool {
+        true
+    }
+
+    /// The engine asks for the committer once, before any input comes.
+    fn committer(&mut self) -> Box<dyn Committer>;
+}
+
+/// The second phase of a sink's commit, which runs beside the sink's task.
+#[async_trait]
+pub trait Committer: Send {
+    /// Runs at the start, and after each checkpoint. It must succeed before each `commit`.
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
         Ok(())
     }
 
-    /// Writes output that a complete checkpoint covers. Pieces come in the order in which they were taken.
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault>;
+    /// Writes output that a complete checkpoint covers. Pieces come in the order in which they were
+    /// taken, and a piece comes again after a `Retry`.
+    async fn commit(&mut self, staged: Bytes) -> Result<Refusals, Fault>;
 
-    /// Present if the destination can refuse single records. `commit` adds to the list, and the
-    /// engine empties it after each `commit`, even one that has failed.
-    fn refusals(&mut self) -> Option<&mut Refusals> {
-        None
+    /// Whether the destination can refuse single records.
+    fn may_refuse(&self) -> bool {
+        false
+    }
+
+    /// Runs once the bolt has had its last flush and all its output is committed. It may run again.
+    async fn close(&mut self) -> Result<(), Fault> {
+        Ok(())
     }
 }

@@ -164,7 +164,7 @@ pub struct OpenContext {
     pub is_resumed: bool,
     /// Present for a `stateful` bolt. The state is empty until the task starts.
     pub state: Option<Stateful>,
-    /// Whether output that leaves Gale must be [staged](crate::Committer::take_staged).
+    /// Whether output that leaves Gale must be [staged](crate::SinkWriter::take_staged).
     pub stages: bool,
     /// For a spout with event time, the name of the field that holds it.
     pub event_time_field: Option<String>,

@@ -28,7 +28,7 @@ pub mod time;
 pub mod units;
 
 pub use async_trait::async_trait;
-pub use bolt::{Bolt, Committer, TimedState};
+pub use bolt::{Bolt, Committer, SinkWriter, TimedState};
 pub use fault::Fault;
 pub use gale_state::{EventOrder, Lineage, Stamp, key};
 pub use gate::{Allowed, Gate, OWN_MARK, path_of};

@@ -117,6 +117,5 @@ impl Task {
                 state.check_budget().unwrap();
             }
         }
-        state.loaded().unwrap();
     }
 }

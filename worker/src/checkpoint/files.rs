@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gale_proto::{Blob, BlobName, GroupFiles, StoredTable};
-use gale_state::{FileSet, FilesSnapshot, RestoredFiles, StateBackend, StateError, TaskState};
+use gale_state::{FileSet, FilesSnapshot, RestoredFiles, StateBackend, StateError};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::blob_store::{self, BlobStore};
@@ -68,30 +68,31 @@ impl StoredFiles {
         Ok((list, uploads))
     }
 
-    /// Gives the state one key group's files.
-    pub async fn restore(
-        &mut self,
-        GroupFiles { group, manifest, tables, next_expiry }: GroupFiles,
-        state: &TaskState,
-        blob_store: &BlobStore,
-        status: &SharedStatus,
-    ) -> Result<(), TaskError> {
-        let backend = state.lock().backend().clone();
-        let restored = RestoredFiles::new(&backend).map_err(|error| backend.error(error))?;
-        for StoredTable { number, blobs } in tables {
-            let (path, local_name) = (restored.path_of(number), local_name(&blobs)?);
-            if !backend.link_uploaded(&local_name, &path) {
-                download(&blobs, &path, &backend, blob_store, status).await?;
-                backend.note_uploaded(&path, &local_name);
-            }
-            status.note_restored(blobs.len());
-            self.blobs.insert((group, number), blobs);
-        }
-        let files = state.lock().load_files(group, restored, &manifest, next_expiry)?;
+    /// Notes the files that a task has restored, which storage has already.
+    pub fn inherit(&mut self, listed: &GroupFiles, files: Arc<FileSet>) {
+        let tables = listed.tables.iter();
+        self.blobs.extend(tables.map(|it| ((listed.group, it.number), it.blobs.clone())));
         self.held.resize_with(1, Vec::new);
         self.held[0].push(files);
-        Ok(())
     }
+}
+
+/// Gathers one key group's files in a folder of their own, from this machine or else from storage.
+pub async fn fetch(
+    tables: &[StoredTable],
+    backend: &StateBackend,
+    blob_store: &BlobStore,
+    status: &SharedStatus,
+) -> Result<RestoredFiles, TaskError> {
+    let restored = RestoredFiles::new(backend).map_err(|error| backend.error(error))?;
+    for StoredTable { number, blobs } in tables {
+        let (path, local_name) = (restored.path_of(*number), local_name(blobs)?);
+        if !backend.link_uploaded(&local_name, &path) {
+            download(blobs, &path, backend, blob_store, status).await?;
+            backend.note_uploaded(&path, &local_name);
+        }
+    }
+    Ok(restored)
 }
 
 impl Upload {

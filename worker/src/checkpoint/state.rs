@@ -1,4 +1,4 @@
-//! One task's keyed state in checkpoints: restoring it, and taking its snapshots.
+//! Takes the snapshots of one task's keyed state.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,19 +7,21 @@ use gale_proto::{Blob, BlobName, Part, PartList};
 use gale_state::{SHARED_GROUP, StateBackend, StateError, TaskState};
 use gale_tuple::Time;
 use prost::Message;
-use tokio::task::yield_now;
 
-use super::blob_store::{self, BlobStore};
-use super::chain::{self, BlobChain};
+use super::blob_store::BlobStore;
+use super::chain::BlobChain;
 use super::files::{StoredFiles, Upload};
+use super::loader::StateLoader;
 use super::unique;
 use crate::blocking;
-use crate::error::TaskError;
 use crate::status::SharedStatus;
 
 /// What the parts of all of a topology's tasks may take in Nimbus's store. A task whose parts would
 /// take more than its share puts them in a list in storage.
 const INLINE_BYTES: usize = 64 << 10;
+
+/// State of less than this size is gone through in no time.
+const QUICK_BYTES: u64 = 1 << 20;
 
 pub struct StateSaver {
     pub state: TaskState,
@@ -29,6 +31,7 @@ pub struct StateSaver {
     files: StoredFiles,
     /// The last list and its blob, which is used again while nothing changes.
     list: Option<(PartList, String)>,
+    has_snapshot: bool,
 }
 
 /// What must be in storage before a snapshot counts.
@@ -39,72 +42,41 @@ pub struct StateUploads {
 }
 
 impl StateSaver {
-    /// Loads the task's key groups from its bolt's `parts`.
-    pub async fn restore(
-        state: TaskState,
-        task: u32,
-        parts: Vec<Part>,
-        blob_store: &BlobStore,
-        status: &SharedStatus,
-    ) -> Result<Self, TaskError> {
-        let own = own_parts(&state, parts, blob_store, status).await?;
-        status.begin_restore(own.blobs().count());
-        let (chain, files, list) = Default::default();
-        let mut saver = Self { state, keeps_shared: task == 0, chain, files, list };
-        for group in own.files {
-            saver.files.restore(group, &saver.state, blob_store, status).await?;
-            yield_now().await;
+    /// Goes on from the checkpoint that `loader` has loaded last.
+    pub fn new(loader: StateLoader, task: u32) -> Self {
+        let (mut chain, mut files) = (BlobChain::default(), StoredFiles::default());
+        for (mut part, blob_bytes) in loader.parts() {
+            part.groups.retain(|&group| group != SHARED_GROUP || task == 0);
+            chain.inherit(part, blob_bytes);
         }
-        for part in own.parts {
-            saver.load(part, blob_store, status).await?;
-            status.note_restored(1);
+        loader.files().for_each(|(listed, set)| files.inherit(listed, set.clone()));
+        Self {
+            state: loader.state,
+            keeps_shared: task == 0,
+            chain,
+            files,
+            list: None,
+            has_snapshot: false,
         }
-        let mut state = saver.state.lock();
-        blocking::run(state.bytes() + state.disk_bytes(), || state.loaded())?;
-        drop(state);
-        Ok(saver)
-    }
-
-    async fn load(
-        &mut self,
-        mut part: Part,
-        blob_store: &BlobStore,
-        status: &SharedStatus,
-    ) -> Result<(), TaskError> {
-        let segments = blob_store.get(&part.blob, status).await.map_err(TaskError::Fatal)?.segments;
-        for &group in &part.groups {
-            let segment = segments.iter().find(|it| it.group == group);
-            let loaded = segment.ok_or_else(|| format!("it lacks key group {group}"));
-            let loaded = loaded.and_then(|it| self.state.lock().load(group, &it.records));
-            loaded.map_err(|cause| TaskError::Fatal(blob_store::damaged(&part.blob, &cause)))?;
-            self.keep_within_budget()?;
-            yield_now().await;
-        }
-        part.groups.retain(|&group| group != SHARED_GROUP || self.keeps_shared);
-        self.chain.inherit(part, chain::record_bytes(&segments));
-        Ok(())
-    }
-
-    /// Spills state if the worker has too much in memory, and fails if the state has met an error.
-    pub fn keep_within_budget(&self) -> Result<(), StateError> {
-        let mut state = self.state.lock();
-        if state.recount() {
-            blocking::run(state.backend().metrics().memory_bytes, || state.make_room());
-        }
-        state.check()
     }
 
     /// Copies what has changed. Returns the task's parts for the checkpoint `name`, and what to
-    /// write. `tasks` is how many tasks the topology has.
+    /// write. `tasks` is how many tasks the topology has. A change of plan waits for a snapshot that
+    /// `is_final`, so that one leaves expiry and rewriting to the next plan, unless it is the only one.
     pub fn snapshot(
         &mut self,
         name: BlobName,
         tasks: usize,
+        is_final: bool,
     ) -> Result<(Vec<Part>, StateUploads), StateError> {
         let mut state = self.state.lock();
-        blocking::run(state.disk_bytes(), || state.expire(Time::now()));
+        let mut wanted = BTreeSet::new();
+        let is_first = !std::mem::replace(&mut self.has_snapshot, true);
+        if !is_final || is_first || state.bytes() + state.disk_bytes() < QUICK_BYTES {
+            blocking::run(state.disk_bytes(), || state.expire(Time::now()));
+            wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.keeps_shared));
+        }
         state.check()?;
-        let wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.keeps_shared));
         let segments = state.snapshot(&wanted, self.keeps_shared);
         let (groups, backend) = (state.snapshot_files(self.keeps_shared), state.backend().clone());
         drop(state);
@@ -149,28 +121,4 @@ impl StateUploads {
         }
         Ok(())
     }
-}
-
-/// The parts and files that have the task's key groups, with every list read.
-async fn own_parts(
-    state: &TaskState,
-    parts: Vec<Part>,
-    blob_store: &BlobStore,
-    status: &SharedStatus,
-) -> Result<PartList, TaskError> {
-    let mut own = PartList::default();
-    for mut part in parts {
-        part.groups.retain(|&group| state.lock().has_group(group));
-        if part.groups.is_empty() {
-            continue;
-        }
-        if !part.is_list {
-            own.parts.push(part);
-            continue;
-        }
-        let list = blob_store.get(&part.blob, status).await.map_err(TaskError::Fatal)?.list;
-        let list = list.ok_or_else(|| blob_store::damaged(&part.blob, "it is not a list"));
-        own.add(list.map_err(TaskError::Fatal)?, &part.groups);
-    }
-    Ok(own)
 }

@@ -17,13 +17,13 @@ pub struct Checkpoints {
 /// What Nimbus must know of one task's commits, as checkpoint ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Commits {
-    /// The latest checkpoint that the task has acted on as complete. This is `None` until the task
+    /// The latest complete checkpoint whose output the task has committed. This is `None` until the task
     /// has acted on the checkpoint that it started from.
     pub committed: Option<u64>,
     /// The checkpoint without which the task can neither commit any more nor end.
     pub awaited: u64,
-    /// The first checkpoint that holds the dead letters of every record refused at a commit.
-    pub letters: u64,
+    /// Until this checkpoint is stored, the task's committed output must stay in storage.
+    pub keeps_staged_until: u64,
 }
 
 impl Checkpoints {
@@ -56,11 +56,6 @@ impl Checkpoints {
         Some(self.requested).filter(|requested| *requested > self.taken)
     }
 
-    /// The complete checkpoint that this task has yet to commit, if there is one.
-    pub fn to_commit(self) -> Option<u64> {
-        Some(self.complete).filter(|complete| self.commits.committed < Some(*complete))
-    }
-
     pub fn note_taken(&mut self, id: u64) {
         self.taken = id;
     }
@@ -69,10 +64,8 @@ impl Checkpoints {
         self.commits.committed = Some(id);
     }
 
-    /// Notes that records were refused at the commit of `id`. Their dead letters belong to the next
-    /// checkpoint.
-    pub fn note_refusals(&mut self, id: u64) {
-        self.commits.letters = id + 1;
+    pub fn keep_staged_until(&mut self, id: u64) {
+        self.commits.keeps_staged_until = id;
     }
 
     /// Asks Nimbus for the checkpoint that follows `id`, without waiting for the interval.

@@ -27,6 +27,8 @@ pub struct TopologyConfig {
     pub backoff_min: Duration,
     pub backoff_max: Duration,
     pub key_groups: u32,
+    /// How many tasks stage their output.
+    pub staging_tasks: u32,
 }
 
 impl TopologyConfig {
@@ -291,6 +293,7 @@ fn config(topology: &Topology) -> TopologyConfig {
         backoff_min: Duration::from_micros(topology.backoff_min_micros),
         backoff_max: Duration::from_micros(topology.backoff_max_micros),
         key_groups: topology.key_groups,
+        staging_tasks: topology.staging_sinks().map(|sink| sink.parallelism).sum(),
     }
 }
 

@@ -7,7 +7,7 @@ use gale_proto::TaskId;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Dispatcher, Mailbox};
-use crate::checkpoint::CheckpointContext;
+use crate::checkpoint::{CheckpointContext, StateMover};
 use crate::graph::Graph;
 
 /// A task's id, graph and channels in one epoch.
@@ -21,6 +21,8 @@ pub struct TaskContext {
     pub ended: Option<UnboundedSender<()>>,
     /// Present under `exactly-once`.
     pub checkpointing: Option<CheckpointContext>,
+    /// Present if the task's state began to load while the last epoch ran.
+    pub mover: Option<StateMover>,
     /// The positions that the epoch starts from, if a spout that stays may be ahead of them.
     pub rewind: Option<Positions>,
     /// How far each split had come in event time, at the positions that the epoch starts from.

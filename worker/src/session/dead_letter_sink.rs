@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use gale_operator::{
     Bolt, Committer, Declaration, Description, Fault, Inputs, Kind, OpenContext, Operator, Output,
-    async_trait,
+    Refusals, SinkWriter, async_trait,
 };
 use gale_proto::coordination_client::CoordinationClient;
 use gale_proto::{DeadLetterBatch, Locator, transport};
@@ -59,13 +59,12 @@ impl Bolt for DeadLetterSink {
         true
     }
 
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
         Some(self)
     }
 }
 
-#[async_trait]
-impl Committer for DeadLetterSink {
+impl SinkWriter for DeadLetterSink {
     fn staged_bytes(&self) -> usize {
         self.staged.as_ref().map_or(0, Vec::len)
     }
@@ -78,10 +77,17 @@ impl Committer for DeadLetterSink {
         staged
     }
 
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+    fn committer(&mut self) -> Box<dyn Committer> {
+        Box::new(self.clone())
+    }
+}
+
+#[async_trait]
+impl Committer for DeadLetterSink {
+    async fn commit(&mut self, staged: Bytes) -> Result<Refusals, Fault> {
         let (rows, time) = staged
             .split_last_chunk()
             .ok_or(Fault::Fatal("its staged letters are damaged".into()))?;
-        self.store(rows, Some(u64::from_be_bytes(*time))).await
+        self.store(rows, Some(u64::from_be_bytes(*time))).await.map(|()| Refusals::default())
     }
 }

@@ -34,7 +34,7 @@ use tonic::transport::ClientTlsConfig;
 
 use self::prepare::{Prepared, prepare};
 use self::task_set::{TaskEvent, TaskSet};
-use crate::checkpoint::{BlobStore, CheckpointContext};
+use crate::checkpoint::{BlobStore, CheckpointContext, Move, OutputLimits};
 use crate::metrics::WorkerMetrics;
 use crate::net::{Port, PortSecurity};
 
@@ -77,7 +77,7 @@ impl Worker {
         link.spawn(uplink::send_findings(self.nimbus.clone(), found));
 
         let task_set = TaskSet::new(StateBackend::new(self.state_folder.clone()));
-        let (port, preparing, compiling, prepared, wanted) = Default::default();
+        let (port, preparing, compiling, state_move, prepared, wanted) = Default::default();
         let mut session = Session {
             worker: self,
             report,
@@ -90,6 +90,7 @@ impl Worker {
             wanted,
             preparing,
             compiling,
+            state_move,
             prepared,
         };
         session.run(orders).await;
@@ -111,6 +112,7 @@ struct Session {
     preparing: JoinSet<Result<Prepared, String>>,
     /// How many tasks of `preparing` are waiting for the compiler.
     compiling: Arc<AtomicUsize>,
+    state_move: Option<Move>,
     prepared: Option<Prepared>,
 }
 
@@ -144,14 +146,10 @@ impl Session {
             && let Some(prepared) = self.prepared.take_if(|prepared| prepared.epoch == plan.epoch)
         {
             tracing::debug!("runs epoch {}", plan.epoch);
-            let checkpointing = prepared.graph.config.is_exactly_once.then(|| {
-                let (topology, nimbus) =
-                    (self.worker.worker_slot.topology.clone(), self.worker.nimbus.clone());
-                let blob_store = BlobStore::new(topology, nimbus, orders.storage.as_deref()).into();
-                CheckpointContext {
-                    blob_store,
-                    checkpoint: orders.checkpoint.clone().unwrap_or_default().into(),
-                }
+            let checkpointing = prepared.graph.config.is_exactly_once.then(|| CheckpointContext {
+                blob_store: self.blob_store(&orders),
+                checkpoint: orders.checkpoint.clone().unwrap_or_default().into(),
+                limits: OutputLimits::default(),
             });
             self.task_set.switch(prepared, plan, &orders, checkpointing, self.port.as_ref());
             (self.report.epoch, self.report.has_broken_link) = (plan.epoch, false);
@@ -169,26 +167,36 @@ impl Session {
 
         let next = orders.next.as_ref().and_then(|planned| planned.plan.as_ref());
         if self.wanted == next.map(|plan| plan.epoch) {
+            self.state_move.iter().for_each(|it| it.follow(orders.next_checkpoint.as_ref()));
             return;
         }
         (self.wanted, self.preparing, self.prepared) =
             (next.map(|it| it.epoch), JoinSet::new(), None);
-        self.compiling = Arc::default();
+        (self.compiling, self.state_move) = (Arc::default(), None);
         let ready =
             |plan| check_protocol(&orders).and_then(|()| self.open_port(plan, &orders.secret));
         match next.map(ready) {
             Some(Ok(())) => {
+                let state_move = self.state_move.insert(Move::new(self.blob_store(&orders)));
+                state_move.follow(orders.next_checkpoint.as_ref());
                 self.preparing.spawn(prepare(
                     self.worker.clone(),
                     orders,
                     self.task_set.specs(),
                     self.task_set.backend.clone(),
                     self.compiling.clone(),
+                    state_move.clone(),
                 ));
             }
             Some(Err(error)) => self.take_prepared(Err(error)),
             None => {}
         }
+    }
+
+    fn blob_store(&self, orders: &Orders) -> Arc<BlobStore> {
+        let Worker { worker_slot, nimbus, .. } = &self.worker;
+        BlobStore::new(worker_slot.topology.clone(), nimbus.clone(), orders.storage.as_deref())
+            .into()
     }
 
     fn open_port(&mut self, plan: &Plan, secret: &str) -> Result<(), String> {
@@ -274,6 +282,8 @@ impl Session {
         self.report.state_bytes = state.memory_bytes;
         self.report.state_disk_bytes = state.disk_bytes;
         self.report.restore = self.task_set.restore_progress();
+        self.report.state_move = self.state_move.as_ref().and_then(Move::progress);
+        self.report.is_catching_up = self.state_move.as_ref().is_some_and(Move::is_catching_up);
         self.report.unheard = self.task_set.unheard();
         self.report.is_starting = self.task_set.is_starting();
         self.report.is_compiling = self.compiling.load(Relaxed) > 0;

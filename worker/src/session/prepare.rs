@@ -15,6 +15,7 @@ use super::modules::ModuleFetcher;
 use super::task_set::TaskName;
 
 use super::specs::SpecBuilder;
+use crate::checkpoint::{Move, StateMover};
 use crate::graph::Graph;
 use crate::task::{TaskSpec, positions};
 
@@ -25,19 +26,22 @@ pub struct Prepared {
     pub graph: Arc<Graph>,
     /// A task with no operator is running already, and need not be opened again.
     pub tasks: Vec<(TaskId, TaskSpec, Option<Operator>)>,
+    pub movers: BTreeMap<TaskId, StateMover>,
 }
 
 /// Opens this worker's tasks for the next plan. If several tasks cannot open, returns the first
 /// task's error.
 ///
 /// `running` holds the tasks that the worker has now. `compiling` counts the tasks that are waiting
-/// for their modules to be compiled.
+/// for their modules to be compiled. The tasks that open load their state from `state_move`, and the
+/// worker is ready once they have caught up with the running tasks.
 pub async fn prepare(
     worker: Worker,
     orders: Orders,
     running: BTreeMap<TaskName, TaskSpec>,
     backend: Arc<StateBackend>,
     compiling: Arc<AtomicUsize>,
+    state_move: Move,
 ) -> Result<Prepared, String> {
     let Some(PlannedTopology { topology: Some(topology), plan: Some(plan) }) = &orders.next else {
         return Err("Nimbus gave no plan".into());
@@ -85,8 +89,14 @@ pub async fn prepare(
     let tasks = opened.into_iter().map(|(id, spec, operator)| {
         Ok((id, spec, operator.map_err(|error| format!("{}: {error}", graph.name(id)))?))
     });
-    let tasks = tasks.collect::<Result<_, String>>()?;
-    Ok(Prepared { epoch: plan.epoch, me, graph, tasks })
+    let tasks = tasks.collect::<Result<Vec<_>, String>>()?;
+    let opened = tasks.iter().filter(|(.., operator)| operator.is_some());
+    let mut movers: BTreeMap<_, _> =
+        opened.filter_map(|(id, spec, _)| Some((*id, state_move.begin(&spec.opening)?))).collect();
+    for (id, mover) in &mut movers {
+        mover.caught_up().await.map_err(|error| format!("{}: {error}", graph.name(*id)))?;
+    }
+    Ok(Prepared { epoch: plan.epoch, me, graph, tasks, movers })
 }
 
 /// The module or archive that a running task has already fetched, with its hash.

@@ -9,9 +9,7 @@ use gale_operator::key::owner_of_row;
 use gale_operator::{
     Code, Gate, Home, Kind, OpenContext, Role, Sandbox, Shell, Stateful, template,
 };
-use gale_proto::{
-    self as proto, Commit, Component, DEAD_LETTER_SINK_ID, Grouping, Need, TaskId, Topology,
-};
+use gale_proto::{self as proto, Component, DEAD_LETTER_SINK_ID, Grouping, Need, TaskId, Topology};
 use gale_state::{Budget, Scope, State, TaskState};
 use gale_tuple::abi::Setup;
 use gale_tuple::{Reader, Value};
@@ -107,8 +105,7 @@ impl SpecBuilder<'_> {
                 (catalogue.code(), Some(Code { hash, module, sandbox: sandbox(code) }))
             }
         };
-        let stages = self.graph.config.is_exactly_once
-            && matches!(component.commit(), Commit::Staged | Commit::StagedOnce);
+        let stages = self.graph.config.is_exactly_once && component.stages();
         let settings = self.topology.open_settings(component, setup.options.clone());
         Ok(TaskSpec {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::future::pending;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use gale_operator::{Operator, Positions};
 use gale_proto::{
@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::holder;
+use super::holder::HolderFinder;
 use super::prepare::Prepared;
 use crate::blocking;
 use crate::checkpoint::CheckpointContext;
@@ -29,10 +29,6 @@ use crate::task::{self, TaskSpec};
 
 /// This many errors, of up to 4,000 characters each, still fit in one message to Nimbus.
 const MAX_ERRORS: usize = 100;
-
-/// A report names the task that holds a checkpoint only after this long, since each change of a
-/// report is sent to Nimbus.
-const SLOW_CHECKPOINT: Duration = Duration::from_secs(5);
 
 /// A task's component and index, which stay the same when a new plan changes the task's id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +89,7 @@ struct EpochState {
     phase: Phase,
     /// The ids of the checkpoint that Nimbus has asked for, and of the last complete checkpoint.
     checkpoints: (u64, u64),
-    checkpoints_since: Instant,
+    holders: HolderFinder,
     probes: Option<Arc<Probes>>,
     ended: UnboundedReceiver<()>,
     running: usize,
@@ -119,7 +115,7 @@ impl TaskSet {
     /// new tasks.
     pub fn switch(
         &mut self,
-        Prepared { me, graph, tasks, .. }: Prepared,
+        Prepared { me, graph, tasks, mut movers, .. }: Prepared,
         plan: &Plan,
         orders: &Orders,
         checkpointing: Option<CheckpointContext>,
@@ -154,7 +150,7 @@ impl TaskSet {
             peer_links,
             phase,
             checkpoints: (0, 0),
-            checkpoints_since: task::now(),
+            holders: HolderFinder::default(),
             probes: None,
             ended,
             running: tasks.len(),
@@ -169,9 +165,19 @@ impl TaskSet {
                 (graph.clone(), dispatcher.clone(), Some(ended_sender.clone()));
             let (checkpointing, rewind) =
                 (checkpointing.clone(), goes_back.then(|| positions::of(&spec, saved)));
-            let times = positions::times(&spec, saved);
+            let (times, mover) = (positions::times(&spec, saved), movers.remove(&id));
             let (context, name) = (
-                TaskContext { id, graph, dispatcher, mailbox, ended, checkpointing, rewind, times },
+                TaskContext {
+                    id,
+                    graph,
+                    dispatcher,
+                    mailbox,
+                    ended,
+                    checkpointing,
+                    mover,
+                    rewind,
+                    times,
+                },
                 TaskName::of(&spec),
             );
             if operator.is_some() || (goes_back && !context.graph.node_of(id).inputs.is_empty()) {
@@ -230,7 +236,6 @@ impl TaskSet {
             .filter(|epoch_state| epoch_state.checkpoints != (wanted, complete))
         {
             let (_, earlier) = std::mem::replace(&mut epoch_state.checkpoints, (wanted, complete));
-            epoch_state.checkpoints_since = task::now();
             epoch_state.dispatcher.announce_checkpoints(wanted, complete);
             // A checkpoint that completes within this epoch shows that every task has restored.
             if (1..complete).contains(&earlier) {
@@ -280,16 +285,11 @@ impl TaskSet {
     /// Adds the tasks' snapshots and commits to the report. The snapshot offered is for the
     /// checkpoint after the last complete one, which is also the checkpoint that a new leader takes
     /// up.
-    pub fn report_checkpoints(&self, report: &mut WorkerReport) {
-        let Some(EpochState { dispatcher, checkpoints, checkpoints_since, .. }) = &self.epoch_state
+    pub fn report_checkpoints(&mut self, report: &mut WorkerReport) {
+        let Some(EpochState { dispatcher, checkpoints, holders, .. }) = &mut self.epoch_state
         else {
             return;
         };
-        let tasks = self.members.iter().map(|(name, RunningTask { status, .. })| {
-            (name.to_string(), status.checkpoint_status(), status.work_state())
-        });
-        let is_slow = *checkpoints != (0, 0) && task::now() >= *checkpoints_since + SLOW_CHECKPOINT;
-        report.holder = is_slow.then(|| holder::find(tasks, *checkpoints)).flatten();
         let all: Vec<_> =
             self.members.values().map(|member| member.status.checkpoint_status()).collect();
         report.snapshot = Snapshot::join(
@@ -300,8 +300,20 @@ impl TaskSet {
         let commits = all.iter().map(|it| it.commits);
         report.committed = commits.clone().map(|it| it.committed).min().flatten();
         report.awaited_checkpoint = commits.clone().map(|it| it.awaited).max().unwrap_or(0);
-        report.letters_checkpoint = commits.map(|it| it.letters).max().unwrap_or(0);
-        report.trouble = all.into_iter().find_map(|it| it.trouble);
+        report.keeps_staged_until = commits.map(|it| it.keeps_staged_until).max().unwrap_or(0);
+        report.sinks_committed.clear();
+        for (name, status) in self.members.keys().zip(&all).filter(|(_, it)| it.is_sink) {
+            let committed =
+                report.sinks_committed.entry(name.component.clone()).or_insert(u64::MAX);
+            *committed = status.commits.committed.unwrap_or(0).min(*committed);
+        }
+        let troubles =
+            all.iter().map(|it| &it.trouble).chain(all.iter().map(|it| &it.commit_trouble));
+        report.trouble = troubles.flatten().next().cloned();
+        let tasks = self.members.iter().zip(&all);
+        let tasks =
+            tasks.map(|((name, member), status)| (name, status, member.status.work_state()));
+        report.holder = holders.find(tasks, *checkpoints, report.committed, task::now());
     }
 
     /// Waits for the next event. This is cancel safe.

@@ -16,7 +16,7 @@ use super::{TaskSpec, fatal};
 use crate::blocking;
 use crate::checkpoint::Checkpointer;
 use crate::error::TaskError;
-use crate::flow::{AfterCall, BoltCall, BoltFlow, Committed, Flow, StateDeadlines, Timers};
+use crate::flow::{AfterCall, BoltCall, BoltFlow, Flow, StateDeadlines, Timers};
 
 /// The wall clock may be set meanwhile, so a distant timer is looked at again after this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub async fn run_bolt(
     spec: &TaskSpec,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Infallible, TaskError> {
-    let mut checkpointer = restore(spec, driver).await?;
+    let mut checkpointer = restore(spec, &mut *bolt, driver).await?;
     let state_bytes = checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, |it| {
         let state = it.lock();
         state.bytes() + state.disk_bytes()
@@ -44,6 +44,7 @@ pub async fn run_bolt(
         let mut output = Output::default();
         let result = match &call {
             Some(BoltCall::Process(slice)) => {
+                checkpointer.iter_mut().for_each(|it| it.output.reopen());
                 let inputs = slice.inputs(driver.flow.watermark());
                 let process = blocking::drive(disk_bytes, bolt.process(&inputs, &mut output));
                 driver.during_call(process).await?
@@ -62,6 +63,7 @@ pub async fn run_bolt(
                 driver.during_call(blocking::drive(disk_bytes, bolt.wake(&mut output))).await?
             }
             Some(BoltCall::Flush { .. }) if driver.flow.is_ending() => {
+                checkpointer.iter_mut().for_each(|it| it.output.close_when_committed());
                 driver.during_call(bolt.last_flush(&mut output)).await?
             }
             Some(BoltCall::Flush { .. }) => driver.during_call(bolt.flush(&mut output)).await?,
@@ -72,15 +74,8 @@ pub async fn run_bolt(
                 driver.during_call(blocking::drive(disk_bytes, bolt.finish(&mut output))).await?
             }
             Some(BoltCall::Commit(id)) => {
-                let (mut done, next) = (Committed::default(), next_blob(driver));
-                let result = match &mut checkpointer {
-                    Some(it) => {
-                        driver.during_call(it.commit(&mut *bolt, *id, next, &mut done)).await?
-                    }
-                    None => Ok(()),
-                };
-                driver.flow.committed(*id, done, result.is_ok());
-                result
+                checkpointer.iter_mut().for_each(|it| it.output.begin_commit(&mut *bolt, *id));
+                continue;
             }
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(checkpointer) = &mut checkpointer {
@@ -107,7 +102,7 @@ pub async fn run_bolt(
             None => {
                 let ready = if driver.flow.may_wake() { bolt.ready() } else { Box::pin(pending()) };
                 let woken = until_ready(ready, checkpointer.as_mut());
-                if driver.wait(woken).await?.transpose()?.is_some() {
+                if driver.wait(woken).await?.transpose()? == Some(true) {
                     driver.flow.ready();
                 }
                 continue;
@@ -136,28 +131,30 @@ pub async fn run_bolt(
 /// Under `exactly-once`, starts the task from its epoch's checkpoint.
 async fn restore(
     spec: &TaskSpec,
+    bolt: &mut dyn Bolt,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Option<Checkpointer>, TaskError> {
     let Some(checkpointing) = driver.context.checkpointing.clone() else { return Ok(None) };
     let saved = checkpointing.checkpoint.bolts.get(&spec.opening.setup.component);
     driver.flow.restore(saved.unwrap_or(&BoltCheckpoint::default()), now());
     driver.begin_epoch();
-    Checkpointer::restore(checkpointing, &spec.opening, driver.status.clone()).await.map(Some)
+    let (mover, status) = (driver.context.mover.take(), driver.status.clone());
+    Checkpointer::restore(checkpointing, &spec.opening, bolt, mover, status).await.map(Some)
 }
 
-/// Waits for `ready`, unless an upload fails first.
+/// Waits for `ready` and returns true, unless a commit ends or an upload fails first.
 async fn until_ready(
     ready: impl Future<Output = ()>,
     checkpointer: Option<&mut Checkpointer>,
-) -> Result<(), StateError> {
+) -> Result<bool, StateError> {
     let Some(checkpointer) = checkpointer else {
         ready.await;
-        return Ok(());
+        return Ok(true);
     };
     tokio::select! {
         biased;
-        () = ready => Ok(()),
-        error = checkpointer.upload_failure() => Err(error),
+        () = ready => Ok(true),
+        event = checkpointer.next_event() => event.map(|()| false),
     }
 }
 
@@ -172,7 +169,11 @@ async fn review(
     bolt: &mut dyn Bolt,
     driver: &mut Driver<BoltFlow>,
 ) -> Result<u64, TaskError> {
-    checkpointer.spill(bolt, next_blob(driver)).await;
+    let next = next_blob(driver);
+    if let Some(result) = checkpointer.output.finish_commit(next.checkpoint) {
+        driver.flow.committed(result, now())?;
+    }
+    checkpointer.output.spill(bolt, next).await;
     // A task that has ended may stay for the next epoch without a restore, and so must not stop now.
     if !driver.flow.is_done() {
         checkpointer.keep_within_budget()?;
@@ -195,7 +196,8 @@ async fn review(
             now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
         });
     }
-    driver.flow.review(deadlines, checkpointer.uncommitted(bolt));
+    let sinks = driver.context.graph.config.staging_tasks;
+    driver.flow.review(deadlines, checkpointer.output.uncommitted(bolt, next.checkpoint, sinks));
     Ok(disk_bytes)
 }
 

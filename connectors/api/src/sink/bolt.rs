@@ -1,13 +1,13 @@
-//! The bolt that drives a [`Sink`]: it acks and rejects tuples, stages records and commits them.
+//! The bolt that drives a [`Sink`]: it acks and rejects tuples, and stages records.
 
 use std::collections::BTreeMap;
 use std::mem;
 
-use bytes::Bytes;
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, SinkWriter, async_trait};
 use gale_tuple::abi::{Action, InputId};
 
-use super::{Commit, Progress, Sink};
+use super::committer::ResumingCommitter;
+use super::{Progress, Sink, SinkCommitter};
 
 /// Either sends each batch before `process` returns, so that nothing unsent is ever acked, or
 /// stages it for a commit.
@@ -24,13 +24,6 @@ pub struct SinkBolt<S: Sink> {
     staged: S::Batch,
     /// The sequence number of this task's latest committable.
     sequence: i64,
-    /// How many of this task's own committables await their commit.
-    uncommitted: usize,
-    /// How many records of the oldest committable were done when its commit failed.
-    resume_at: usize,
-    refusals: Refusals,
-    /// Whether input has ended or drained, and the sink has yet to be closed.
-    is_closing: bool,
 }
 
 impl<S: Sink> SinkBolt<S> {
@@ -42,10 +35,6 @@ impl<S: Sink> SinkBolt<S> {
             held_ids: Vec::new(),
             staged: S::Batch::default(),
             sequence: 0,
-            uncommitted: 0,
-            resume_at: 0,
-            refusals: Refusals::default(),
-            is_closing: false,
         }
     }
 
@@ -85,13 +74,6 @@ impl<S: Sink> SinkBolt<S> {
         out.actions.extend(rejected.into_iter().map(|(id, why)| Action::Reject(id, why.into())));
         result
     }
-
-    async fn close_if_committed(&mut self) {
-        if self.is_closing && self.uncommitted == 0 && self.staged_bytes() == 0 {
-            self.sink.close().await;
-            self.is_closing = false;
-        }
-    }
 }
 
 #[async_trait]
@@ -124,8 +106,9 @@ impl<S: Sink> Bolt for SinkBolt<S> {
 
     async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.flush(out).await?;
-        self.is_closing = true;
-        self.close_if_committed().await;
+        if !self.stages {
+            self.sink.committer().close().await;
+        }
         Ok(())
     }
 
@@ -133,48 +116,33 @@ impl<S: Sink> Bolt for SinkBolt<S> {
         true
     }
 
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
         Some(self)
     }
 }
 
-#[async_trait]
-impl<S: Sink> Committer for SinkBolt<S> {
+impl<S: Sink> SinkWriter for SinkBolt<S> {
     fn staged_bytes(&self) -> usize {
         S::staged_bytes(&self.staged)
     }
 
     fn take_staged(&mut self) -> Vec<u8> {
         self.sequence += 1;
-        self.uncommitted += 1;
-        self.sink.to_committable(mem::take(&mut self.staged), self.sequence)
+        let committable = self.sink.to_committable(&self.staged, self.sequence);
+        self.sink.on_taken(mem::take(&mut self.staged), self.sequence);
+        committable
     }
 
-    async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        self.sink.prepare_to_commit().await
+    fn copy_staged(&mut self) -> Option<Vec<u8>> {
+        Some(self.sink.to_committable(&self.staged, self.sequence + 1))
     }
 
-    async fn commit(&mut self, committable: Bytes) -> Result<(), Fault> {
-        let mut progress = Progress::starting_at(self.resume_at);
-        let result = self.sink.commit(committable, &mut progress).await;
-        self.refusals.records.append(&mut progress.refused);
-        self.resume_at = if result.is_ok() { 0 } else { progress.done };
-        match result? {
-            Commit::RolledBack(mut rollback) => {
-                self.refusals.records.append(&mut rollback.dead_letters);
-                self.refusals.rest = Some(rollback.rest);
-            }
-            Commit::Done => {
-                // An earlier task's committables are not counted. They are all committed before this
-                // task has any of its own.
-                self.uncommitted = self.uncommitted.saturating_sub(1);
-                self.close_if_committed().await;
-            }
-        }
-        Ok(())
+    /// Output that is sent at once must not overtake what an earlier task has staged.
+    fn waits_for_commits(&self) -> bool {
+        !self.stages
     }
 
-    fn refusals(&mut self) -> Option<&mut Refusals> {
-        self.sink.may_refuse().then_some(&mut self.refusals)
+    fn committer(&mut self) -> Box<dyn Committer> {
+        Box::new(ResumingCommitter::new(self.sink.committer()))
     }
 }

@@ -1,12 +1,13 @@
 //! The steps that every sink to another system shares, and the [`Sink`] trait for what differs.
 //!
-//! To add a sink, implement [`Sink`] and wrap it in a [`SinkBolt`]. The bolt then does this:
+//! To add a sink, implement [`Sink`] and [`SinkCommitter`], and wrap the sink in a [`SinkBolt`]. The
+//! bolt then does this:
 //!
 //! | Step | Without staging | With staging, under `exactly-once` |
 //! |---|---|---|
 //! | A batch of tuples comes | `encode`, then `send` | `encode` into the staged batch |
 //! | A checkpoint begins | | `to_committable`, whose result the engine stores in the checkpoint |
-//! | The checkpoint is complete | | `commit` |
+//! | The checkpoint is complete | | `commit`, while later tuples are staged |
 //!
 //! A *committable*, as in Flink, is the output that one task staged for one checkpoint. Any task of
 //! the component may be asked to commit it, and more than once. A transactional sink therefore
@@ -22,6 +23,7 @@
 //! | after that next checkpoint | The checkpoint has the dead letters, and the rest is committed. |
 
 mod bolt;
+mod committer;
 mod rollback;
 #[cfg(test)]
 mod tests;
@@ -61,11 +63,16 @@ pub enum Commit {
     RolledBack(Rollback),
 }
 
-/// What is particular to one destination: how records are encoded, sent and committed.
+/// What is particular to one destination: how records are encoded, sent and staged.
+///
+/// A sink that stages must not wait long for its destination in any of these methods, because the
+/// checkpoints of the whole topology would wait too.
 #[async_trait]
 pub trait Sink: Send {
     /// Encoded records, in order.
     type Batch: Default + Send;
+
+    type Committer: SinkCommitter + 'static;
 
     /// Whether a commit writes all its records or none. Such a sink reports no partial
     /// [`Progress`], so a call that fails is repeated whole.
@@ -73,11 +80,6 @@ pub trait Sink: Send {
 
     /// Whether records must pass a [`dry_run`](Self::dry_run) before they are staged.
     const HAS_DRY_RUN: bool = false;
-
-    /// Whether the destination can refuse single records.
-    fn may_refuse(&self) -> bool {
-        true
-    }
 
     /// Runs before the tuples of `inputs` are encoded.
     async fn prepare_to_encode(&mut self, inputs: &Inputs<'_>) -> Result<(), Fault>;
@@ -103,10 +105,25 @@ pub trait Sink: Send {
     fn staged_bytes(staged: &Self::Batch) -> usize;
 
     /// Serializes a batch with all that another task needs to commit it. The result is a stored
-    /// format. `sequence` counts this task's committables from 1.
-    fn to_committable(&mut self, staged: Self::Batch, sequence: i64) -> Vec<u8>;
+    /// format. `sequence` counts this task's committables from 1. A batch may come again with more
+    /// records and the same `sequence`, and only the last such committable is then committed.
+    fn to_committable(&self, staged: &Self::Batch, sequence: i64) -> Vec<u8>;
 
-    /// Must succeed before any input comes, and before each `commit`.
+    /// Hands over a batch that is final, after its last `to_committable`.
+    fn on_taken(&mut self, _staged: Self::Batch, _sequence: i64) {}
+
+    fn committer(&self) -> Self::Committer;
+}
+
+/// The half of a sink that commits. It runs beside the [`Sink`], and may wait for as long as it must.
+#[async_trait]
+pub trait SinkCommitter: Send {
+    /// Whether the destination can refuse single records.
+    fn may_refuse(&self) -> bool {
+        true
+    }
+
+    /// Runs at the start, and after each checkpoint. It must succeed before each `commit`.
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
         Ok(())
     }

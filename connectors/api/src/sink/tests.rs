@@ -1,14 +1,15 @@
 //! Steps a [`SinkBolt`] through commits, outages and crashes, with a destination in memory.
 
-use std::mem;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use gale_operator::testing::feed;
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, Refused, async_trait};
+use gale_operator::{
+    Bolt, Committer, Fault, Inputs, Output, Refusals, Refused, SinkWriter, async_trait,
+};
 use gale_tuple::Row;
 
-use super::{Commit, Progress, Rollback, Sink, SinkBolt};
+use super::{Commit, Progress, Rollback, Sink, SinkBolt, SinkCommitter};
 
 /// The record that the destination refuses.
 const BAD: u8 = 13;
@@ -50,6 +51,7 @@ impl Destination {
 #[async_trait]
 impl<const T: bool> Sink for MemorySink<T> {
     type Batch = Vec<u8>;
+    type Committer = Self;
 
     const IS_TRANSACTIONAL: bool = T;
 
@@ -70,10 +72,17 @@ impl<const T: bool> Sink for MemorySink<T> {
         staged.len()
     }
 
-    fn to_committable(&mut self, staged: Vec<u8>, sequence: i64) -> Vec<u8> {
-        [vec![sequence as u8], staged].concat()
+    fn to_committable(&self, staged: &Vec<u8>, sequence: i64) -> Vec<u8> {
+        [&[sequence as u8], &staged[..]].concat()
     }
 
+    fn committer(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+#[async_trait]
+impl<const T: bool> SinkCommitter for MemorySink<T> {
     async fn commit(
         &mut self,
         committable: Bytes,
@@ -113,12 +122,11 @@ fn open<const T: bool>(destination: &Shared, stages: bool) -> SinkBolt<MemorySin
 
 /// Commits as the engine does, and returns the refused records and the rest.
 async fn commit(
-    bolt: &mut dyn Committer,
+    committer: &mut dyn Committer,
     committable: &[u8],
-) -> (Result<(), Fault>, Vec<u8>, Option<Vec<u8>>) {
-    let result = bolt.commit(committable.to_vec().into()).await;
-    let Refusals { records, rest } = mem::take(bolt.refusals().unwrap());
-    (result, records.into_iter().flat_map(|it| it.raw).collect(), rest)
+) -> Result<(Vec<u8>, Option<Vec<u8>>), Fault> {
+    let Refusals { records, rest } = committer.commit(committable.to_vec().into()).await?;
+    Ok((records.into_iter().flat_map(|it| it.raw).collect(), rest))
 }
 
 #[tokio::test]
@@ -128,11 +136,12 @@ async fn a_refusal_is_reported_again_after_a_crash_and_the_rest_is_written_once(
     feed(&mut bolt, &[(1,), (i64::from(BAD),), (2,)]).await.unwrap();
     let (committable, rest) = (bolt.take_staged(), vec![1, 1, 2]);
     for task in [&mut bolt, &mut open(&destination, true)] {
-        assert_eq!(commit(task, &committable).await, (Ok(()), vec![BAD], Some(rest.clone())));
+        let refused = commit(&mut *task.committer(), &committable).await;
+        assert_eq!(refused, Ok((vec![BAD], Some(rest.clone()))));
         assert!(destination.lock().unwrap().records.is_empty());
     }
     for task in [&mut bolt, &mut open(&destination, false)] {
-        assert_eq!(commit(task, &rest).await, (Ok(()), vec![], None));
+        assert_eq!(commit(&mut *task.committer(), &rest).await, Ok((vec![], None)));
         assert_eq!(destination.lock().unwrap().records, [1, 2]);
     }
 }
@@ -146,14 +155,24 @@ async fn a_commit_without_a_transaction_resumes_where_it_failed_and_closes_at_th
     feed(&mut bolt, &[(3,)]).await.unwrap();
     let second = bolt.take_staged();
     bolt.last_flush(&mut Output::default()).await.unwrap();
-    let outage = Err(Fault::Retry("down".into()));
-    assert_eq!(commit(&mut bolt, &first).await, (outage, vec![BAD], None));
-    for committable in [first, second] {
-        assert!(!destination.lock().unwrap().is_closed);
-        assert_eq!(commit(&mut bolt, &committable).await, (Ok(()), vec![], None));
+    let committer = &mut *bolt.committer();
+    assert_eq!(commit(committer, &first).await, Err(Fault::Retry("down".into())));
+    for (committable, refused) in [(first, vec![BAD]), (second, vec![])] {
+        assert_eq!(commit(committer, &committable).await, Ok((refused, None)));
     }
+    assert!(!destination.lock().unwrap().is_closed);
+    committer.close().await.unwrap();
     let destination = destination.lock().unwrap();
     assert_eq!((&destination.records[..], destination.is_closed), (&[1, 2, 3][..], true));
+}
+
+#[tokio::test]
+async fn a_copy_has_the_marker_of_the_piece_that_it_grows_into() {
+    let mut bolt = open::<true>(&Shared::default(), true);
+    feed(&mut bolt, &[(7,)]).await.unwrap();
+    assert_eq!(bolt.copy_staged().unwrap(), [1, 7]);
+    feed(&mut bolt, &[(8,)]).await.unwrap();
+    assert_eq!(bolt.take_staged(), [1, 7, 8]);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Fault, Inputs, Output, SinkWriter, async_trait};
 use gale_tuple::abi::{Action, InputId};
 
 /// A bolt whose input never pauses syncs once it holds this many inputs, which is half of what a
@@ -118,7 +118,7 @@ impl Bolt for GroupCommit {
     }
 
     /// A checkpoint may have output that was staged before the bolt was changed to `commit: immediate`.
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
-        self.writer.committer()
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
+        self.writer.sink_writer()
     }
 }

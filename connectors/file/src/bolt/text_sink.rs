@@ -1,12 +1,13 @@
 //! The bolt behind `file` and `console`. It encodes tuples as text, and writes or stages the text.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use bytes::Bytes;
 use gale_formats::Writer;
-use gale_operator::{Bolt, Committer, Fault, Inputs, Output, async_trait};
+use gale_operator::{Bolt, Committer, Fault, Inputs, Output, Refusals, SinkWriter, async_trait};
 use gale_tuple::abi::Action;
 
 /// Where the text goes. The methods may block.
@@ -53,57 +54,55 @@ pub trait Destination: Send + 'static {
 /// stages it for a commit.
 pub struct TextSink<D> {
     writer: Box<dyn Writer>,
-    destination: Arc<Mutex<D>>,
+    shared: Arc<Shared<D>>,
     /// Present if text is kept back for a commit.
     staged: Option<Vec<u8>>,
+}
+
+/// What a bolt and its committer both use, in turns.
+struct Shared<D> {
+    destination: Mutex<D>,
     /// How many committables have been taken and not yet committed.
-    uncommitted: usize,
-    /// Whether the destination is to be closed, once all is committed.
-    is_closing: bool,
+    uncommitted: AtomicUsize,
+}
+
+struct TextCommitter<D>(Arc<Shared<D>>);
+
+impl<D: Destination> Shared<D> {
+    fn lock(&self) -> MutexGuard<'_, D> {
+        self.destination.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn off_thread(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut D) -> Result<(), Fault> + Send + 'static,
+    ) -> Result<(), Fault> {
+        let shared = Arc::clone(self);
+        let work = move || work(&mut shared.lock());
+        tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Fatal(error.to_string()))?
+    }
 }
 
 impl<D: Destination> TextSink<D> {
     pub fn new(writer: Box<dyn Writer>, destination: D, stages: bool) -> Self {
-        Self {
-            writer,
-            destination: Arc::new(Mutex::new(destination)),
-            staged: stages.then(Vec::new),
-            uncommitted: 0,
-            is_closing: false,
-        }
-    }
-
-    async fn close_if_committed(&mut self) -> Result<(), Fault> {
-        if self.is_closing && self.is_committed() {
-            self.off_thread(D::close).await?;
-            self.is_closing = false;
-        }
-        Ok(())
+        let shared =
+            Arc::new(Shared { destination: Mutex::new(destination), uncommitted: 0.into() });
+        Self { writer, shared, staged: stages.then(Vec::new) }
     }
 
     fn is_committed(&self) -> bool {
-        self.uncommitted == 0 && self.staged_bytes() == 0
-    }
-
-    async fn off_thread(
-        &mut self,
-        work: impl FnOnce(&mut D) -> Result<(), Fault> + Send + 'static,
-    ) -> Result<(), Fault> {
-        let destination = Arc::clone(&self.destination);
-        let work = move || work(&mut destination.lock().unwrap_or_else(PoisonError::into_inner));
-        tokio::task::spawn_blocking(work).await.map_err(|error| Fault::Fatal(error.to_string()))?
+        self.shared.uncommitted.load(Relaxed) == 0 && self.staged_bytes() == 0
     }
 }
 
 #[async_trait]
 impl<D: Destination> Bolt for TextSink<D> {
     async fn start(&mut self) -> Result<(), Fault> {
-        self.off_thread(D::start).await
+        self.shared.off_thread(D::start).await
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let mut text = Vec::with_capacity(inputs.rows.len() * 2);
-        self.is_closing = false;
         self.writer.prepare(inputs);
         for (id, input, row) in inputs.iter() {
             let start = text.len();
@@ -114,24 +113,23 @@ impl<D: Destination> Bolt for TextSink<D> {
         }
         match &mut self.staged {
             Some(staged) => staged.append(&mut text),
-            None => self.off_thread(move |destination| destination.write(&text)).await?,
+            None => self.shared.off_thread(move |destination| destination.write(&text)).await?,
         }
         Ok(())
     }
 
     async fn flush(&mut self, _out: &mut Output) -> Result<(), Fault> {
-        if self.staged.is_some() { Ok(()) } else { self.off_thread(D::sync).await }
+        if self.staged.is_some() { Ok(()) } else { self.shared.off_thread(D::sync).await }
     }
 
     async fn last_flush(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.is_closing = true;
         self.flush(out).await?;
-        self.close_if_committed().await
+        if self.is_committed() { self.shared.off_thread(D::close).await } else { Ok(()) }
     }
 
     async fn ready(&mut self) {
-        let due = self.destination.lock().unwrap_or_else(PoisonError::into_inner).due();
-        match due.filter(|_| self.is_committed()) {
+        let due = self.is_committed().then(|| self.shared.lock().due()).flatten();
+        match due {
             Some(due) => tokio::time::sleep_until(due.into()).await,
             None => std::future::pending().await,
         }
@@ -139,42 +137,56 @@ impl<D: Destination> Bolt for TextSink<D> {
 
     async fn wake(&mut self, _out: &mut Output) -> Result<(), Fault> {
         let is_committed = self.is_committed();
-        self.off_thread(move |destination| match destination.due() {
-            Some(due) if is_committed && due <= Instant::now() => destination.on_due(),
-            _ => Ok(()),
-        })
-        .await
+        self.shared
+            .off_thread(move |destination| match destination.due() {
+                Some(due) if is_committed && due <= Instant::now() => destination.on_due(),
+                _ => Ok(()),
+            })
+            .await
     }
 
     fn waits_on_outside(&self) -> bool {
         true
     }
 
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
         Some(self)
     }
 }
 
-#[async_trait]
-impl<D: Destination> Committer for TextSink<D> {
+/// The bolt waits for commits, because a committable names the offset at which the file will then end.
+impl<D: Destination> SinkWriter for TextSink<D> {
     fn staged_bytes(&self) -> usize {
         self.staged.as_ref().map_or(0, Vec::len)
     }
 
     fn take_staged(&mut self) -> Vec<u8> {
         let text = self.staged.as_mut().map(std::mem::take).unwrap_or_default();
-        self.uncommitted += 1;
-        self.destination.lock().unwrap_or_else(PoisonError::into_inner).stage(text)
+        self.shared.uncommitted.fetch_add(1, Relaxed);
+        self.shared.lock().stage(text)
     }
 
+    fn committer(&mut self) -> Box<dyn Committer> {
+        Box::new(TextCommitter(Arc::clone(&self.shared)))
+    }
+}
+
+#[async_trait]
+impl<D: Destination> Committer for TextCommitter<D> {
     async fn prepare_to_commit(&mut self) -> Result<(), Fault> {
-        self.off_thread(|destination| destination.write(&[])).await
+        self.0.off_thread(|destination| destination.write(&[])).await
     }
 
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
-        self.off_thread(move |destination| destination.commit(&staged)).await?;
-        self.uncommitted = self.uncommitted.saturating_sub(1);
-        self.close_if_committed().await
+    async fn commit(&mut self, staged: Bytes) -> Result<Refusals, Fault> {
+        self.0.off_thread(move |destination| destination.commit(&staged)).await?;
+        // An earlier task's committables are not counted. They are all committed before this task
+        // has any of its own.
+        self.0.uncommitted.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).ok();
+        Ok(Refusals::default())
+    }
+
+    async fn close(&mut self) -> Result<(), Fault> {
+        self.0.off_thread(D::close).await
     }
 }
 

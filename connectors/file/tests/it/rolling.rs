@@ -93,7 +93,7 @@ async fn output_that_the_first_version_staged_is_committed_once() {
         let mut bolt = open(&path, &[("roll_size", "2B".into()), ("format", "lines".into())], true)
             .await
             .unwrap();
-        bolt.committer().unwrap().commit(staged.clone().into()).await.unwrap();
+        bolt.sink_writer().unwrap().committer().commit(staged.clone().into()).await.unwrap();
         assert_eq!(files(folder.path()), ["000000.txt: 1\n", "000001.txt: 2\n"]);
     }
 }

@@ -84,7 +84,7 @@ impl OnLostMarker {
     /// Whether to write a committable that has `count` messages and whose marker is missing.
     pub fn writes(self, committable: &Committable<'_>, count: usize) -> Result<bool, Fault> {
         let Committable { writer, topic, staged_at, .. } = *committable;
-        // In the first release, a task had no marker until its first committable was committed.
+        // A task that had yet to reach the brokers had no marker until its first commit.
         let is_recent = Time::now().0.saturating_sub(staged_at.0) < LIFE_MICROS;
         if !committable.had_marker && committable.sequence == 1 && is_recent {
             return Ok(true);

@@ -43,6 +43,8 @@ pub struct Sender {
     /// The size of a round, as the last successful delivery left it.
     round_bytes: usize,
     has_connected: bool,
+    /// Whether the brokers answered the last attempt to connect, if only to deny the topic.
+    pub is_answered: bool,
 }
 
 impl Sender {
@@ -62,6 +64,7 @@ impl Sender {
             transactional: None,
             round_bytes: ROUND_BYTES,
             has_connected: false,
+            is_answered: false,
         }
     }
 
@@ -181,6 +184,7 @@ impl Sender {
         let producer = Producer::new(&self.connection, writer)?;
         let client = producer.inner.client();
         let found = client::look_up(client, topic);
+        self.is_answered = found.is_ok();
         let found = found.map_err(|it| {
             if self.has_connected { it } else { client.context().fatal_if_auth_failed(it) }
         })?;

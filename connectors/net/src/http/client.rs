@@ -63,12 +63,10 @@ enum Reply {
 
 #[async_trait]
 impl Transport for HttpTransport {
+    const MAY_REFUSE: bool = true;
+
     fn destination(&self) -> String {
         self.host.to_string()
-    }
-
-    fn may_refuse(&self) -> bool {
-        true
     }
 
     /// A batch that is refused is sent again in halves, down to the records at fault.

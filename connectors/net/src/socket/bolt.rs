@@ -123,12 +123,10 @@ fn is_open(stream: &TcpStream, has_answered: &mut bool) -> bool {
 
 #[async_trait]
 impl Transport for SocketTransport {
+    const MAY_REFUSE: bool = false;
+
     fn destination(&self) -> String {
         self.address.to_string()
-    }
-
-    fn may_refuse(&self) -> bool {
-        false
     }
 
     /// Waits for a peer that sends replies to close. A reply that came after this process had

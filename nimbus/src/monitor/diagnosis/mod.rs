@@ -25,12 +25,13 @@ pub fn of(lifecycle: &Lifecycle, status: &Status, rates: &TopologyRates, now: No
                 let is_retrying = bottleneck.cause() == Cause::Retrying;
                 let component = bottleneck.component.filter(|_| is_retrying);
                 let retrier = component.as_ref().map(|id| format!(" `{id}` keeps trying again."));
+                let what = match stall.is_of_commit {
+                    true => "A sink commits nothing, so its output piles up in storage",
+                    false => "Its checkpoints have stalled, so sinks commit nothing",
+                };
                 Diagnosis {
                     cause: Cause::Checkpoint.into(),
-                    text: format!(
-                        "Its checkpoints have stalled, so sinks commit nothing: {stall}.{}",
-                        retrier.unwrap_or_default()
-                    ),
+                    text: format!("{what}: {stall}.{}", retrier.unwrap_or_default()),
                     component,
                     commands: vec![format!("gale logs {}", status.name)],
                     ..Diagnosis::default()

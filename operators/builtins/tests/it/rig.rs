@@ -124,7 +124,6 @@ impl Rig {
                     state.check_budget().unwrap();
                 }
             }
-            state.loaded().unwrap();
             let state = TaskState::new(state);
             let component =
                 Component { state: Some(state.clone()), task, tasks, ..self.component.clone() };

@@ -38,7 +38,8 @@ impl CurrentCall {
             self.busy_since = now;
         }
         self.note_stall_report(now);
-        let has_answer = !matches!(call, BoltCall::Nothing | BoltCall::ResetWatermark);
+        let has_answer =
+            !matches!(call, BoltCall::Nothing | BoltCall::ResetWatermark | BoltCall::Commit(_));
         self.active = has_answer.then(|| ActiveCall { call: call.clone(), began: now, is_stale });
     }
 

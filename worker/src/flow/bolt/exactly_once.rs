@@ -57,7 +57,7 @@ impl BoltFlow {
         self.time.set_deadlines(&deadlines);
         self.wall_timers.set_due(deadlines.timer);
         self.out.metrics.awaits_watermark = self.time.awaits_watermark();
-        self.uncommitted = uncommitted;
+        self.review_commits(uncommitted);
     }
 
     /// Takes the answer to [`BoltCall::Timers`].
@@ -82,6 +82,9 @@ impl BoltFlow {
     /// Takes the answer to [`BoltCall::Snapshot`].
     pub fn took_snapshot(&mut self, id: u64) {
         self.call.end();
+        if self.commits.uncommitted().is_listed {
+            self.out.checkpoints.keep_staged_until(id);
+        }
         self.out.checkpoints.note_taken(id);
         if self.lifecycle.stage() == Stage::Quiescing(AfterQuiescing::Snapshot(id)) {
             self.lifecycle.resume();
@@ -125,10 +128,7 @@ impl BoltFlow {
             return timers;
         }
 
-        // A task at its cap still takes input while a checkpoint waits, since the barrier may be
-        // behind that input.
-        let is_held_back = self.uncommitted.is_capped && self.out.checkpoints.to_take().is_none();
-        let input = if is_held_back { None } else { self.next_input(now) };
+        let input = if self.is_held_back() { None } else { self.next_input(now) };
         input.or(timers.filter(|_| self.lifecycle.is_running()))
     }
 
@@ -138,7 +138,7 @@ impl BoltFlow {
             && self.out.retry_queue.len() == 0;
         self.wall_timers
             .due()
-            .filter(|_| is_free && !self.uncommitted.is_capped && self.is_between_calls())
+            .filter(|_| is_free && !self.commits.uncommitted().is_capped && self.is_between_calls())
     }
 
     pub(super) fn retry_deadline(&self) -> Option<Instant> {
@@ -147,6 +147,7 @@ impl BoltFlow {
 
     fn is_between_calls(&self) -> bool {
         !self.follow_ups.is_backing_off()
+            && !self.waits_for_commit()
             && !self.input_queue.is_withholding_credit()
             && !self.follow_ups.has_continuation()
     }

@@ -22,6 +22,7 @@ use gale_proto::{Cause, TaskId};
 use gale_tuple::Time;
 use gale_tuple::abi::Action;
 
+use self::commits::CommitSchedule;
 pub use self::commits::{Committed, Uncommitted};
 use self::current_call::{ActiveCall, CurrentCall};
 pub use self::exactly_once::{StateDeadlines, Timers};
@@ -63,8 +64,8 @@ pub enum BoltCall {
         then: Option<StreamMarker>,
     },
     Finish,
-    /// Commits the output that checkpoints up to this id cover. Answer with
-    /// [`BoltFlow::committed`].
+    /// Begins to commit the oldest output that checkpoints up to this id cover. Other calls go on
+    /// meanwhile. Answer with [`BoltFlow::committed`].
     Commit(u64),
     /// Takes the snapshot for this checkpoint, which cannot fail. Answer with
     /// [`BoltFlow::took_snapshot`].
@@ -95,7 +96,7 @@ pub struct BoltFlow {
     ticks: Ticks,
     wall_timers: WallTimers,
     time: BoltTime,
-    uncommitted: Uncommitted,
+    commits: CommitSchedule,
     hot_keys: HotKeySampler,
 }
 
@@ -122,7 +123,7 @@ impl BoltFlow {
             ticks: Ticks::default(),
             wall_timers: WallTimers::default(),
             time: BoltTime::default(),
-            uncommitted: Uncommitted::default(),
+            commits: CommitSchedule::default(),
             hot_keys: HotKeySampler::default(),
             out,
         };
@@ -160,7 +161,7 @@ impl BoltFlow {
 
     /// Whether to listen for the bolt being `ready`.
     pub fn may_wake(&self) -> bool {
-        !self.follow_ups.is_ready() && self.lifecycle.is_running()
+        !self.follow_ups.is_ready() && self.lifecycle.is_running() && !self.waits_for_commit()
     }
 
     /// Whether the task will take no more input in this epoch.
@@ -182,10 +183,6 @@ impl BoltFlow {
             return Ok(AfterCall::Continue);
         };
         self.out.probes.tracer().into_iter().for_each(Tracer::end_call);
-        if let (BoltCall::Commit(_), Ok(())) = (&call, &result) {
-            self.follow_ups.reset_retries();
-            return Ok(AfterCall::Continue);
-        }
         if is_stale {
             return self.returned_stale(&call, output, result);
         }
@@ -280,6 +277,12 @@ impl BoltFlow {
         if self.lifecycle.is_abandoning() {
             return self.last_call();
         }
+        if let Some(call) = self.commit_call(now) {
+            return Some(call);
+        }
+        if self.waits_for_commit() {
+            return None;
+        }
         if self.follow_ups.has_continuation() {
             let is_blocked =
                 self.input_queue.is_withholding_credit() || self.out.queue.is_backed_up();
@@ -293,11 +296,6 @@ impl BoltFlow {
         }
         if self.follow_ups.is_backing_off() || self.input_queue.is_withholding_credit() {
             return None;
-        }
-        if let Some(id) =
-            self.out.checkpoints.to_commit().filter(|_| self.out.config().is_exactly_once)
-        {
-            return self.commit_call(id);
         }
         if self.out.retry_queue.len() > 0 {
             let (batch, tries) = self.out.retry_queue.peek(now)?;
@@ -461,6 +459,7 @@ impl BoltFlow {
     fn tick_deadline(&self) -> Option<Instant> {
         let may_tick = self.lifecycle.is_running()
             && !self.follow_ups.blocks_ticks()
+            && !self.waits_for_commit()
             && !self.out.queue.is_backed_up();
         self.ticks.due().filter(|_| may_tick)
     }
@@ -499,10 +498,11 @@ impl Flow for BoltFlow {
 
     fn deadline(&self) -> Option<Instant> {
         let own = match self.call.is_active() {
-            true => [self.stall_report_deadline(), None, None, None],
+            true => [self.stall_report_deadline(), None, None, None, None],
             false => [
                 self.tick_deadline(),
-                self.follow_ups.backoff_deadline(),
+                self.commits.retry_deadline(),
+                self.follow_ups.backoff_deadline().filter(|_| !self.waits_for_commit()),
                 self.retry_deadline(),
                 self.timer_deadline(),
             ],
@@ -511,11 +511,15 @@ impl Flow for BoltFlow {
     }
 
     fn is_retrying(&self) -> bool {
-        self.follow_ups.is_retrying()
+        self.follow_ups.is_retrying() || self.commits.is_failing()
     }
 
     fn wait_state(&self) -> WorkState {
-        if !self.out.queue.is_empty() || self.uncommitted.is_capped {
+        if self.commits.is_failing() {
+            WorkState::Retrying
+        } else if self.commits.is_running() && (self.waits_for_commit() || self.is_held_back()) {
+            WorkState::Busy
+        } else if !self.out.queue.is_empty() || self.commits.uncommitted().is_capped {
             WorkState::Blocked
         } else if self.follow_ups.is_backing_off() || self.out.retry_queue.len() > 0 {
             WorkState::Retrying

@@ -1,6 +1,5 @@
 //! One worker's real tasks, and as much of Nimbus as they need: epochs, checkpoints and deletion.
 
-use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +17,13 @@ use tokio::time::{Instant, timeout_at};
 use super::external::{ExternalSystems, Part};
 use super::operators::catalogue;
 use crate::Worker;
-use crate::checkpoint::{BlobStore, CheckpointContext};
-use crate::session::prepare::prepare;
+use crate::checkpoint::{BlobStore, CheckpointContext, Move, OutputLimits};
+use crate::session::prepare::{Prepared, prepare};
 use crate::session::task_set::{TaskEvent, TaskSet};
+
+/// Small enough that outages lead to pieces that grow or spill, and to the cap.
+pub const LIMITS: OutputLimits =
+    OutputLimits { piece_bytes: 1000, growing_bytes: 300, cap_bytes: 4000 };
 
 pub struct Cluster {
     pub external: ExternalSystems,
@@ -36,8 +39,13 @@ pub struct Cluster {
     wanted: u64,
     due: Instant,
     is_draining: bool,
+    state_move: Move,
     /// Whether every task has ended, and all that they did is in a checkpoint and committed.
     pub is_at_rest: bool,
+}
+
+fn blob_store(external: &ExternalSystems) -> Arc<BlobStore> {
+    BlobStore(Arc::new(external.clone())).into()
 }
 
 impl Cluster {
@@ -60,6 +68,7 @@ impl Cluster {
         let (topology, epoch, progress, wanted, is_draining, is_at_rest) = Default::default();
         let mut cluster = Self {
             folder,
+            state_move: Move::new(blob_store(&external)),
             external,
             worker,
             source,
@@ -95,6 +104,16 @@ impl Cluster {
             }
             1 => self.switch().await,
             choice @ (2 | 3) => {
+                let sizes =
+                    self.topology.components.iter().map(|it| (it.id.clone(), rng.u32(1..5)));
+                self.source.parallelism = sizes.collect();
+                self.state_move = Move::new(blob_store(&self.external));
+                self.state_move.follow(self.progress.checkpoint.as_ref());
+                let preparing = tokio::spawn(self.prepare());
+                while !preparing.is_finished() {
+                    self.run_for(Duration::from_millis(rng.u64(1..400))).await;
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
                 self.task_set.set_phase(Phase::Drain, None);
                 self.is_draining = true;
                 // The shorter wait is a drain that runs out of time.
@@ -104,10 +123,7 @@ impl Cluster {
                     20_000
                 }))
                 .await;
-                let sizes =
-                    self.topology.components.iter().map(|it| (it.id.clone(), rng.u32(1..5)));
-                self.source.parallelism = sizes.collect();
-                self.switch().await;
+                self.switch_to(preparing.await.unwrap());
             }
             choice => {
                 let part = [Part::Log, Part::Storage, Part::Sink][usize::from(choice) - 4];
@@ -143,14 +159,18 @@ impl Cluster {
         if let Some(Snapshot { epoch, id, is_final, bolts, positions }) = report.snapshot {
             self.progress.advance(&positions).unwrap();
             self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
+            self.state_move.follow(self.progress.checkpoint.as_ref());
             self.delete_garbage();
-        } else if report.committed >= Some(last.id) {
-            if report.letters_checkpoint <= last.id {
+        } else if !self.task_set.is_starting() {
+            let is_committed = report.committed >= Some(last.id);
+            if is_committed && report.keeps_staged_until <= last.id {
                 self.progress.checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+                self.delete_garbage();
             }
-            self.is_at_rest = last.is_final && last.epoch == self.epoch;
+            let is_final = last.is_final && last.epoch == self.epoch;
+            self.is_at_rest = is_final && is_committed;
             let is_due = self.due <= Instant::now() || report.awaited_checkpoint > last.id;
-            if is_due && self.wanted <= last.id && !self.is_at_rest {
+            if is_due && self.wanted <= last.id && !is_final {
                 let interval = Duration::from_micros(self.topology.checkpoint_micros);
                 (self.wanted, self.due) = (last.id + 1, Instant::now() + interval);
             }
@@ -172,26 +192,36 @@ impl Cluster {
 
     /// Begins a new epoch from the last checkpoint.
     pub async fn switch(&mut self) {
+        self.state_move = Move::new(blob_store(&self.external));
+        self.switch_to(self.prepare().await);
+    }
+
+    /// Opens the tasks of the next epoch.
+    fn prepare(&self) -> impl Future<Output = (Orders, Prepared)> + use<> {
         let checked = gale_spec::check(&self.source, &self.worker.catalogue, &mut AnyModule);
-        self.topology = checked.unwrap_or_else(|mistakes| panic!("{mistakes}"));
+        let topology = checked.unwrap_or_else(|mistakes| panic!("{mistakes}"));
+        let tasks = topology.task_ranges().into_iter().flatten().collect();
+        let workers = vec![PlannedWorker { tasks, ..PlannedWorker::default() }];
+        let plan = Plan { epoch: self.epoch + 1, workers, ..Plan::default() };
+        let next = Some(PlannedTopology { topology: Some(topology), plan: Some(plan) });
+        let orders =
+            Orders { next, positions: self.progress.positions.clone(), ..Orders::default() };
+        let (running, backend) = (self.task_set.specs(), self.task_set.backend.clone());
+        let (worker, state_move) = (self.worker.clone(), self.state_move.clone());
+        let prepared =
+            prepare(worker, orders.clone(), running, backend, Arc::default(), state_move);
+        async { (orders, prepared.await.unwrap()) }
+    }
+
+    fn switch_to(&mut self, (mut orders, prepared): (Orders, Prepared)) {
+        let PlannedTopology { topology, plan } = orders.next.take().unwrap();
+        (self.topology, orders.positions) = (topology.unwrap(), self.progress.positions.clone());
         (self.epoch, self.wanted, self.is_draining, self.is_at_rest) =
             (self.epoch + 1, 0, false, false);
         self.delete_garbage();
-        let tasks = self.topology.task_ranges().into_iter().flatten().collect();
-        let workers = vec![PlannedWorker { tasks, ..PlannedWorker::default() }];
-        let plan = Plan { epoch: self.epoch, workers, ..Plan::default() };
-        let next = Some(PlannedTopology {
-            topology: Some(self.topology.clone()),
-            plan: Some(plan.clone()),
-        });
-        let positions: BTreeMap<_, _> = self.progress.positions.clone();
-        let orders = Orders { next, positions, ..Orders::default() };
-        let (running, backend) = (self.task_set.specs(), self.task_set.backend.clone());
-        let prepared =
-            prepare(self.worker.clone(), orders.clone(), running, backend, Arc::default()).await;
-        let blob_store = BlobStore(Arc::new(self.external.clone())).into();
-        let checkpointing = CheckpointContext { blob_store, checkpoint: self.checkpoint().into() };
-        self.task_set.switch(prepared.unwrap(), &plan, &orders, Some(checkpointing), None);
+        let (blob_store, checkpoint) = (blob_store(&self.external), self.checkpoint().into());
+        let checkpointing = CheckpointContext { blob_store, checkpoint, limits: LIMITS };
+        self.task_set.switch(prepared, &plan.unwrap(), &orders, Some(checkpointing), None);
         self.task_set.set_checkpoints(0, self.checkpoint().id);
     }
 }

@@ -39,6 +39,8 @@ pub struct ExternalState {
     pub peak_state_bytes: usize,
     /// The rows of each piece that the sink has committed, by the piece's id.
     pub committed: BTreeMap<u64, Vec<u8>>,
+    /// How long each commit takes.
+    pub commit_time: Duration,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,7 @@ impl ExternalSystems {
             blobs,
             peak_state_bytes: 0,
             committed,
+            commit_time: Duration::ZERO,
         };
         Self(Arc::new(Mutex::new(systems)))
     }

@@ -4,6 +4,7 @@
 mod cluster;
 mod external;
 mod operators;
+mod outages;
 mod refusals;
 mod spilling;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use gale_operator::{
     Bolt, Catalogue, CaughtUp, Committer, Declaration, Description, Fault, Inputs, Kind, Next,
-    OpenContext, Operator, Output, Positions, Refusals, Refused, Role, SplitChange, SplitState,
-    Splitting, Spout, async_trait,
+    OpenContext, Operator, Output, Positions, Refusals, Refused, Role, SinkWriter, SplitChange,
+    SplitState, Splitting, Spout, async_trait,
 };
 use gale_tuple::abi::{Anchors, Offspring};
 use gale_tuple::{Field, Reader, Row, Time, Value};
@@ -24,7 +24,8 @@ pub fn catalogue(external: &ExternalSystems) -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
     let spouts = ["log", "live"].map(|name| (Role::Spout, name));
-    let bolts = ["stall", "tally", "sink", "picky", "hasty"].map(|name| (Role::Bolt, name));
+    let bolts =
+        ["stall", "tally", "sink", "steady", "picky", "hasty"].map(|name| (Role::Bolt, name));
     for (role, name) in spouts.into_iter().chain(bolts) {
         catalogue.add(role, name, Simulated(name, external.clone()));
     }
@@ -62,9 +63,8 @@ impl Kind for Simulated {
             "tally" => Operator::Bolt(Box::new(Tally::new(state.as_ref().unwrap()))),
             "live" => Operator::Spout(Box::new(Live(0))),
             name => {
-                let refusals = (name != "sink").then(Refusals::default);
-                let is_atomic = name != "hasty";
-                Operator::Bolt(Box::new(Sink { external, staged: Vec::new(), refusals, is_atomic }))
+                let id = external.lock().rng.u64(..);
+                Operator::Bolt(Box::new(Sink { external, staged: Vec::new(), id, name }))
             }
         })
     }
@@ -193,13 +193,16 @@ impl Bolt for Stall {
 }
 
 /// Commits each piece once, by a marker, as the real sinks do.
+///
+/// `picky` and `hasty` refuse some rows. `hasty` keeps no commit marker, and discards the rows that it
+/// accepts. `steady` is never down, and waits for its commits as the `file` bolt does.
+#[derive(Clone)]
 struct Sink {
     external: ExternalSystems,
     staged: Vec<u8>,
-    /// Present if its destination refuses some rows.
-    refusals: Option<Refusals>,
-    /// A sink that is not atomic keeps no commit marker, and discards the rows that it accepts.
-    is_atomic: bool,
+    /// The marker of the next piece.
+    id: u64,
+    name: &'static str,
 }
 
 #[async_trait]
@@ -209,55 +212,68 @@ impl Bolt for Sink {
         Ok(())
     }
 
-    fn committer(&mut self) -> Option<&mut dyn Committer> {
+    fn sink_writer(&mut self) -> Option<&mut dyn SinkWriter> {
         Some(self)
     }
 }
 
-#[async_trait]
-impl Committer for Sink {
+impl SinkWriter for Sink {
     fn staged_bytes(&self) -> usize {
         self.staged.len()
     }
 
     fn take_staged(&mut self) -> Vec<u8> {
-        let id = self.external.lock().rng.u64(..);
+        let id = std::mem::replace(&mut self.id, self.external.lock().rng.u64(..));
         [&id.to_le_bytes()[..], &std::mem::take(&mut self.staged)].concat()
     }
 
+    fn copy_staged(&mut self) -> Option<Vec<u8>> {
+        (!self.waits_for_commits()).then(|| [&self.id.to_le_bytes()[..], &self.staged].concat())
+    }
+
+    fn waits_for_commits(&self) -> bool {
+        self.name == "steady"
+    }
+
+    fn committer(&mut self) -> Box<dyn Committer> {
+        Box::new(self.clone())
+    }
+}
+
+#[async_trait]
+impl Committer for Sink {
     /// A commit that fails may have been made all the same.
-    async fn commit(&mut self, staged: Bytes) -> Result<(), Fault> {
+    async fn commit(&mut self, staged: Bytes) -> Result<Refusals, Fault> {
         self.external.stall(Duration::from_millis(100)).await;
-        let ((id, rows), is_down) =
-            (staged.split_first_chunk().unwrap(), self.external.is_down(Part::Sink));
-        let systems = &mut *self.external.lock();
-        if let Some(refusals) = &mut self.refusals
-            && !is_down
-            && !systems.committed.contains_key(&u64::from_le_bytes(*id))
-        {
-            let (mut reader, mut rest) = (Reader::new(rows), id.to_vec());
+        let commit_time = self.external.lock().commit_time;
+        sleep(commit_time).await;
+        let (id, rows) = staged.split_first_chunk().unwrap();
+        let is_down = self.name != "steady" && self.external.is_down(Part::Sink);
+        let (systems, is_atomic) = (&mut *self.external.lock(), self.name != "hasty");
+        let is_committed = systems.committed.contains_key(&u64::from_le_bytes(*id));
+        if self.may_refuse() && !is_down && !is_committed {
+            let (mut reader, mut rest, mut records) = (Reader::new(rows), id.to_vec(), Vec::new());
             while let Ok(row) = reader.skip() {
                 let Time(n) = Row(row).get(0).unwrap();
                 if is_refused(n) {
                     let (destination, error, raw) = Default::default();
                     let parts = vec![("n".into(), n.into())];
-                    refusals.records.push(Refused { destination, error, parts, raw });
+                    records.push(Refused { destination, error, parts, raw });
                 } else {
                     rest.extend(row);
                 }
             }
-            if !refusals.records.is_empty() {
-                refusals.rest = self.is_atomic.then_some(rest);
-                return Ok(());
+            if !records.is_empty() {
+                return Ok(Refusals { records, rest: is_atomic.then_some(rest) });
             }
         }
-        if self.is_atomic && (!is_down || (self.refusals.is_none() && systems.rng.bool())) {
+        if is_atomic && !is_committed && (!is_down || (!self.may_refuse() && systems.rng.bool())) {
             systems.committed.insert(u64::from_le_bytes(*id), rows.into());
         }
-        if is_down { Err(Fault::Retry("the sink is down".into())) } else { Ok(()) }
+        if is_down { Err(Fault::Retry("the sink is down".into())) } else { Ok(Refusals::default()) }
     }
 
-    fn refusals(&mut self) -> Option<&mut Refusals> {
-        self.refusals.as_mut()
+    fn may_refuse(&self) -> bool {
+        matches!(self.name, "picky" | "hasty")
     }
 }
