@@ -56,8 +56,9 @@ lint: guest-target
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools
 	$(if $(filter-out kafka,$(ONLY)),,$(NEED) kcat java && scripts/fetch-kafka "$(CACHE)/servers")
+	$(if $(filter-out spilling,$(ONLY)),,scripts/fetch-peers "$(CACHE)/peers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
-	$(BENCH) measure --gale $(GALE) $(ONLY:%=--only %) "$$INPUT"
+	$(BENCH) measure --gale $(GALE) --peers "$(CACHE)/peers" $(ONLY:%=--only %) "$$INPUT"
 
 # See docs/race.md. FLAGS go to `gale-bench race`, as in FLAGS="--only windows --rounds 5".
 race: bench-tools

@@ -6,6 +6,7 @@ mod folders;
 mod instructions;
 mod languages;
 mod lookup;
+mod moves;
 mod orders;
 mod plain;
 mod planning;
@@ -17,6 +18,7 @@ mod select;
 mod spilling;
 mod state;
 mod steady;
+mod storage;
 mod windows;
 mod word_count;
 
@@ -43,6 +45,18 @@ enum Command {
         rounds: u32,
         #[arg(long, value_enum)]
         only: Option<Part>,
+        /// The folder that scripts/fetch-peers has filled
+        #[arg(long)]
+        peers: PathBuf,
+    },
+    /// Rebalance and recover a topology with so many keys, from the root of the checkout
+    Moves {
+        #[arg(long)]
+        gale: PathBuf,
+        #[arg(long)]
+        keys: u64,
+        #[arg(long, default_value_t = 3)]
+        rounds: u32,
     },
     /// Read and follow folders of very many files, from the root of the checkout
     Folders {
@@ -102,6 +116,8 @@ enum Part {
     Planning,
     State,
     Spilling,
+    Moves,
+    Storage,
     Windows,
     Select,
     Lookup,
@@ -112,7 +128,10 @@ enum Part {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (input, gale, words, rounds, only) = match Command::parse() {
+    let (input, gale, words, rounds, only, peers) = match Command::parse() {
+        Command::Moves { gale, keys, rounds } => {
+            return moves::measure(&Gale { binary: gale, cache: None }, keys, rounds);
+        }
         Command::Plain { input, repeat, output } => return plain::count(&input, repeat, &output),
         Command::Race(args) => return race::run(&args),
         Command::Quick { gale, base, input } => return race::quick::compare(&gale, &base, &input),
@@ -139,7 +158,9 @@ fn main() -> anyhow::Result<()> {
             soak::run(&Gale { binary: gale, cache: None }, seed, time, submits);
             return Ok(());
         }
-        Command::Measure { input, gale, words, rounds, only } => (input, gale, words, rounds, only),
+        Command::Measure { input, gale, words, rounds, only, peers } => {
+            (input, gale, words, rounds, only, peers)
+        }
     };
     let wants = |part| only.is_none_or(|only| only == part);
     let job = WordCount::prepare(&gale, &input, words)?;
@@ -173,7 +194,13 @@ fn main() -> anyhow::Result<()> {
         state::measure(&gale, rounds)?;
     }
     if wants(Part::Spilling) {
-        spilling::measure(&gale)?;
+        spilling::measure(&gale, &peers)?;
+    }
+    if wants(Part::Moves) {
+        moves::KEYS.into_iter().try_for_each(|keys| moves::measure(&gale, keys, rounds))?;
+    }
+    if wants(Part::Storage) {
+        storage::measure(&gale)?;
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;

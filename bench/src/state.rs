@@ -1,18 +1,16 @@
-//! What much state costs: memory, a checkpoint's stall, and a rebalance's pause.
+//! What much state costs: memory, and a checkpoint's stall.
 
 use std::fs;
 use std::process::Command;
 
 use anyhow::ensure;
-use gale_testbed::{Cluster, Gale, Layout};
+use gale_testbed::Gale;
 use tempfile::TempDir;
 
-use crate::cluster::longest_pause;
 use crate::{figure, process, spread, verdict, with_range};
 
 pub const TOPOLOGY: &str = "bench/topologies/keys.yaml";
 const MANY_KEYS: u64 = 10_000_000;
-const MOVED_KEYS: u64 = 1_000_000;
 
 /// An int for the key, and one for its count.
 const RAW_BYTES: f64 = 16.0;
@@ -21,11 +19,6 @@ const CHANGES_PER_SECOND: u64 = 500_000;
 const SECONDS: u64 = 20;
 
 pub fn measure(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
-    many_keys(gale, rounds)?;
-    rebalance(gale, rounds)
-}
-
-fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
     let folder = TempDir::new()?;
     let output = folder.path().join("gaps.jsonl");
     let run = |count: u64, extra: &[&str]| {
@@ -79,37 +72,6 @@ fn many_keys(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
         format!("{per_key:.0} bytes"),
         &format!("under {most} bytes"),
         per_key < most,
-    );
-    Ok(())
-}
-
-fn rebalance(gale: &Gale, rounds: u32) -> anyhow::Result<()> {
-    let (cluster, topology) = (Cluster::start(gale, Layout::ON_ETCD), fs::canonicalize(TOPOLOGY)?);
-    let sizes =
-        [format!("--set=keys={MOVED_KEYS}"), format!("--set=per_second={CHANGES_PER_SECOND}")];
-    cluster
-        .gale(&["submit", &topology.to_string_lossy(), "--workers=2", &sizes[0], &sizes[1]])
-        .ok();
-    cluster.await_status("keys", "to have every key", |it| {
-        it["components"]["count"]["received"].as_u64() > Some(2 * MOVED_KEYS)
-    });
-    let written = || fs::metadata(cluster.path("gaps.jsonl")).map_or(0, |file| file.len());
-    let sizes = [["-n3", "-ecount=5"], ["-n2", "-ecount=2"]];
-    let pauses = sizes.iter().cycle().take(2 * rounds as usize).map(|[workers, tasks]| {
-        longest_pause(written, || drop(cluster.gale(&["rebalance", "keys", workers, tasks]).ok()))
-            .as_secs_f64()
-            * 1e3
-    });
-    let pauses = spread(pauses);
-    verdict(
-        "pause for a rebalance of 1 million keys",
-        with_range(pauses, 0, " ms"),
-        "under 1 s",
-        pauses[1] < 1e3,
-    );
-    ensure!(
-        cluster.gale(&["query", "keys", "count"]).ok().stdout.lines().count() as u64 == MOVED_KEYS,
-        "keys were lost"
     );
     Ok(())
 }

@@ -9,12 +9,12 @@ gale_sdk::export!(Scatter, Count);
 #[derive(Default)]
 struct Scatter {
     keys: i64,
-    is_zipf: bool,
+    zipf_from: Option<i64>,
 }
 
 impl Bolt for Scatter {
     fn open(&mut self, context: &Context) -> Result {
-        self.is_zipf = context.option("is_zipf")?;
+        self.zipf_from = context.option("zipf_from")?;
         context.option("keys").map(|keys| self.keys = keys)
     }
 
@@ -22,7 +22,7 @@ impl Bolt for Scatter {
     /// instead comes with a chance that is one over its rank.
     fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
         let mut n = tuple.get::<i64>("n")?;
-        if self.is_zipf {
+        if self.zipf_from.is_some_and(|from| n >= from) {
             let share = (n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) as f64 / u64::MAX as f64;
             n = (self.keys as f64).powf(share) as i64;
         }
@@ -35,6 +35,7 @@ impl Bolt for Scatter {
 struct Count {
     state: State,
     is_timed: bool,
+    every: u64,
     tuples: u64,
     last: Option<Instant>,
     longest: Duration,
@@ -42,6 +43,7 @@ struct Count {
 
 impl Bolt for Count {
     fn open(&mut self, context: &Context) -> Result {
+        self.every = context.option("every")?;
         context.option("is_timed").map(|is_timed| self.is_timed = is_timed)
     }
 
@@ -52,7 +54,7 @@ impl Bolt for Count {
             self.longest = self.longest.max(last.elapsed());
         }
         self.tuples += 1;
-        if self.tuples.is_multiple_of(1000) {
+        if self.tuples.is_multiple_of(self.every) {
             out.emit((std::mem::take(&mut self.longest).as_secs_f64() * 1e3,))?;
         }
         Ok(())

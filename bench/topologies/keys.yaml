@@ -5,7 +5,9 @@ variables:
   count:
   per_second: 1000000000
   is_timed: false
-  is_zipf: false
+  zipf_from:
+  every: 1000
+  tasks: 1
   state_memory: 1GiB
   output: gaps.jsonl
 state_memory: ${state_memory}
@@ -14,13 +16,14 @@ spouts:
 bolts:
   scatter:
     code: keys.rs:Scatter
-    with: { keys: "${keys}", is_zipf: "${is_zipf}" }
+    with: { keys: "${keys}", zipf_from: "${zipf_from}" }
     inputs: [numbers]
     emits: [key]
   count:
     code: keys.rs:Count
     stateful: true
-    with: { is_timed: "${is_timed}" }
+    parallelism: ${tasks}
+    with: { is_timed: "${is_timed}", every: "${every}" }
     inputs: [{ from: scatter, grouping: fields, by: [key] }]
     emits: [gap_ms]
   save: { use: file, commit: immediate, with: { path: "${output}", if_exists: append }, inputs: [count] }

@@ -34,9 +34,12 @@ public final class Run {
         env.setParallelism(Integer.parseInt(conf.getString("tasks", null)));
 
         long passes = Long.parseLong(conf.getString("passes", null));
-        DataStream<String> output = conf.getString("job", null).equals("windows")
-                ? Windows.of(env, Integer.parseInt(conf.getString("sensors", null)), passes)
-                : WordCount.of(env, conf.getString("input", null), passes);
+        DataStream<String> output = switch (conf.getString("job", null)) {
+            case "windows" -> Windows.of(env, Integer.parseInt(conf.getString("sensors", null)), passes);
+            case "keys" -> Keys.of(env, Long.parseLong(conf.getString("keys", null)), passes,
+                    Long.parseLong(conf.getString("zipf_from", null)));
+            default -> WordCount.of(env, conf.getString("input", null), passes);
+        };
         output.sinkTo(FileSink.forRowFormat(new Path(folder, "output"), new SimpleStringEncoder<String>())
                 .withBucketAssigner(new BasePathBucketAssigner<>())
                 .withRollingPolicy(OnCheckpointRollingPolicy.build())

@@ -83,6 +83,21 @@ fn totals_are_exact_through_kills_and_rebalances_with_snapshots_in_s3() {
 }
 
 #[test]
+fn spilled_state_moves_through_s3_and_takes_another_budget() {
+    let cluster = prepared(Layout { has_s3: true, ..Layout::SMALL });
+    write(&cluster, "topology.yaml", &words::spilling_topology());
+    let submit = ["submit", "--workers=2", "--set=lines_per_second=1000"];
+    cluster.gale(&submit).ok();
+    cluster.await_status(NAME, "to spill", |it| it["state_disk_bytes"].as_u64() > Some(0));
+    for sizes in [["-n4", "-ecount=7"], ["-n1", "-ecount=1"]] {
+        await_checkpoints(&cluster);
+        cluster.gale(&[&["rebalance", NAME], &sizes[..]].concat()).ok();
+    }
+    write(&cluster, "topology.yaml", &words::spilling_topology().replace("64KiB", "64MiB"));
+    assert_totals(&finish(&cluster), LINES);
+}
+
+#[test]
 fn a_query_reads_all_keys_from_one_checkpoint_or_one_key() {
     let cluster = counting(Layout::SMALL);
     for _ in 0..5 {

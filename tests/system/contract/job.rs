@@ -70,6 +70,16 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
         records(&fs::read_to_string(self.scratch.path("letters.jsonl")).unwrap_or_default())
     }
 
+    /// Waits until the other sink has committed more than any one checkpoint can have had.
+    pub fn await_other_sink(&mut self) {
+        for _ in 0..3 {
+            let before = self.brake.received().len();
+            wait_for("the other sink", || {
+                (self.brake.received().len() > before + 100).then_some(())
+            });
+        }
+    }
+
     /// Ends the run at this step, by the signal. `freeze` freezes or thaws the peer.
     pub fn interrupt(&mut self, mut run: Process, step: Step, signal: i32, freeze: impl Fn(bool)) {
         eprintln!("signal {signal} at {step:?}");

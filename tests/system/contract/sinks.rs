@@ -41,6 +41,15 @@ pub fn hold_to_contract(sink: &mut dyn Sink) {
             scenario(Trial::new(sink.begin(), sink, guarantee));
         }
     }
+    if sink.has(Fault::Down) {
+        eprintln!("exactly-once: backlogs");
+        a_peer_that_is_down_holds_up_no_other_sink(Trial::new(sink.begin(), sink, "exactly-once"));
+        a_savepoint_has_the_backlog_of_a_frozen_peer(Trial::new(
+            sink.begin(),
+            sink,
+            "exactly-once",
+        ));
+    }
 }
 
 /// Numbers without end, into the sink.
@@ -104,6 +113,32 @@ fn outages_are_waited_out(mut trial: Trial) {
     run.signal(libc::SIGINT);
     run.wait().ok();
     trial.finish(&trial.stated.clone());
+}
+
+/// The second run inherits a backlog, and neither run ever reaches the peer.
+fn a_peer_that_is_down_holds_up_no_other_sink(mut trial: Trial) {
+    trial.sink.inflict(Fault::Down);
+    for tasks in ["--set=tasks=2", "--set=tasks=1"] {
+        let _run = trial.job.start(&[tasks]);
+        trial.job.await_other_sink();
+    }
+    trial.sink.heal(Fault::Down);
+    trial.finish("exactly-once");
+}
+
+fn a_savepoint_has_the_backlog_of_a_frozen_peer(mut trial: Trial) {
+    let cluster = trial.job.submit(trial.sink);
+    wait_for("a record", || (!trial.sink.received().is_empty()).then_some(()));
+    trial.sink.inflict(Fault::Frozen);
+    trial.job.await_other_sink();
+    cluster.gale(&["savepoint", "contract", "saved"]).ok();
+    cluster.gale(&["kill", "contract", "-w0.1"]);
+    trial.sink.heal(Fault::Frozen);
+    let (count, [end, speed]) = trial.far_end();
+    cluster.gale(&["submit", "--from=saved", &end, &speed]).ok();
+    cluster.gale(&["wait", "contract"]).ok();
+    wait_for("the last record", || trial.sink.received().contains(&(count - 1)).then_some(()));
+    check(&trial.stated, trial.sink.received(), count);
 }
 
 /// The first is refused early, and the second in the last commit, after the input has ended.

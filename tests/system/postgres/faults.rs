@@ -99,6 +99,25 @@ fn with_several_hosts_it_passes_a_frozen_one_and_a_standby_and_follows_a_failove
 }
 
 #[test]
+fn what_is_staged_before_the_database_is_ever_reached_follows_a_corrected_table_name() {
+    let mut server = server();
+    let scratch = super::loader(&server, "exactly-once", "[n]", "table: nubmers");
+    scratch.write("in.jsonl", "{\"n\":0}\n{\"n\":\"a\\u0000\"}\n{\"n\":\"b\"}\n{\"n\":1}\n");
+    let copy = "  copy: { use: file, with: { path: copy.jsonl }, inputs: [rows] }\n";
+    scratch.write("topology.yaml", scratch.read("topology.yaml") + copy);
+    server.kill();
+    let run = start(&scratch, &["--data-dir=state"]);
+    scratch.wait_for("copy.jsonl", "{\"n\":1}\n");
+    drop(run);
+    server.restart();
+    scratch.write("topology.yaml", scratch.read("topology.yaml").replace("nubmers", "numbers"));
+    start(&scratch, &["--data-dir=state"]).wait().ok();
+    assert_each_once(&server, 2);
+    let letters = scratch.read("letters.jsonl");
+    assert!(letters.lines().count() == 2 && letters.contains("a NUL"), "{letters}");
+}
+
+#[test]
 fn a_kill_before_or_after_a_commit_loses_and_repeats_nothing() {
     let server = server();
     for is_committed in [false, true] {

@@ -25,6 +25,9 @@ use crate::session::task_set::{TaskEvent, TaskSet};
 pub const LIMITS: OutputLimits =
     OutputLimits { piece_bytes: 1000, growing_bytes: 300, cap_bytes: 4000 };
 
+/// The orders and the opened tasks of the next epoch.
+type Next = (Orders, Prepared);
+
 pub struct Cluster {
     pub external: ExternalSystems,
     /// The worker's local disk.
@@ -106,24 +109,10 @@ impl Cluster {
             choice @ (2 | 3) => {
                 let sizes =
                     self.topology.components.iter().map(|it| (it.id.clone(), rng.u32(1..5)));
-                self.source.parallelism = sizes.collect();
-                self.state_move = Move::new(blob_store(&self.external));
-                self.state_move.follow(self.progress.checkpoint.as_ref());
-                let preparing = tokio::spawn(self.prepare());
-                while !preparing.is_finished() {
-                    self.run_for(Duration::from_millis(rng.u64(1..400))).await;
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
-                self.task_set.set_phase(Phase::Drain, None);
-                self.is_draining = true;
+                let next = self.move_state(sizes.collect()).await.unwrap();
                 // The shorter wait is a drain that runs out of time.
-                self.run_for(Duration::from_millis(if choice == 2 {
-                    rng.u64(..30)
-                } else {
-                    20_000
-                }))
-                .await;
-                self.switch_to(preparing.await.unwrap());
+                let millis = if choice == 2 { rng.u64(..30) } else { 20_000 };
+                self.drain_and_switch(next, Duration::from_millis(millis)).await;
             }
             choice => {
                 let part = [Part::Log, Part::Storage, Part::Sink][usize::from(choice) - 4];
@@ -131,6 +120,27 @@ impl Cluster {
             }
         }
         self.run_for(Duration::from_millis(rng.u64(..2000))).await;
+    }
+
+    /// Opens tasks with this `parallelism` and loads their state, while the present tasks run on.
+    pub async fn move_state(&mut self, parallelism: Vec<(String, u32)>) -> Result<Next, String> {
+        self.source.parallelism = parallelism.into_iter().collect();
+        self.state_move = Move::new(blob_store(&self.external));
+        self.state_move.follow(self.progress.checkpoint.as_ref());
+        let preparing = tokio::spawn(self.prepare());
+        while !preparing.is_finished() {
+            let millis = self.external.lock().rng.u64(1..400);
+            self.run_for(Duration::from_millis(millis)).await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        preparing.await.unwrap()
+    }
+
+    pub async fn drain_and_switch(&mut self, next: Next, wait: Duration) {
+        self.task_set.set_phase(Phase::Drain, None);
+        self.is_draining = true;
+        self.run_for(wait).await;
+        self.switch_to(next);
     }
 
     /// Runs for `time`, or until the topology comes to rest.
@@ -193,11 +203,11 @@ impl Cluster {
     /// Begins a new epoch from the last checkpoint.
     pub async fn switch(&mut self) {
         self.state_move = Move::new(blob_store(&self.external));
-        self.switch_to(self.prepare().await);
+        self.switch_to(self.prepare().await.unwrap());
     }
 
     /// Opens the tasks of the next epoch.
-    fn prepare(&self) -> impl Future<Output = (Orders, Prepared)> + use<> {
+    fn prepare(&self) -> impl Future<Output = Result<Next, String>> + use<> {
         let checked = gale_spec::check(&self.source, &self.worker.catalogue, &mut AnyModule);
         let topology = checked.unwrap_or_else(|mistakes| panic!("{mistakes}"));
         let tasks = topology.task_ranges().into_iter().flatten().collect();
@@ -210,10 +220,10 @@ impl Cluster {
         let (worker, state_move) = (self.worker.clone(), self.state_move.clone());
         let prepared =
             prepare(worker, orders.clone(), running, backend, Arc::default(), state_move);
-        async { (orders, prepared.await.unwrap()) }
+        async { Ok((orders, prepared.await?)) }
     }
 
-    fn switch_to(&mut self, (mut orders, prepared): (Orders, Prepared)) {
+    fn switch_to(&mut self, (mut orders, prepared): Next) {
         let PlannedTopology { topology, plan } = orders.next.take().unwrap();
         (self.topology, orders.positions) = (topology.unwrap(), self.progress.positions.clone());
         (self.epoch, self.wanted, self.is_draining, self.is_at_rest) =

@@ -37,6 +37,8 @@ pub struct ExternalState {
     pub blobs: BTreeMap<String, Blob>,
     /// The most that the state in `blobs` has taken.
     pub peak_state_bytes: usize,
+    /// How much state has been read from `blobs`.
+    pub read_state_bytes: usize,
     /// The rows of each piece that the sink has committed, by the piece's id.
     pub committed: BTreeMap<u64, Vec<u8>>,
     /// How long each commit takes.
@@ -56,6 +58,7 @@ impl ExternalSystems {
             log,
             blobs,
             peak_state_bytes: 0,
+            read_state_bytes: 0,
             committed,
             commit_time: Duration::ZERO,
         };
@@ -107,6 +110,11 @@ impl BlobBackend for ExternalSystems {
         if self.is_down(Part::Storage) {
             return Err(BlobError::Outage("storage is down".into()));
         }
-        self.lock().blobs.get(name).cloned().ok_or_else(|| BlobError::Lost("it was deleted".into()))
+        let systems = &mut *self.lock();
+        let blob =
+            systems.blobs.get(name).ok_or_else(|| BlobError::Lost("it was deleted".into()))?;
+        let segments = blob.segments.iter().map(|segment| segment.records.len());
+        systems.read_state_bytes += blob.file_chunk.len() + segments.sum::<usize>();
+        Ok(blob.clone())
     }
 }

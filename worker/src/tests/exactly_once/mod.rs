@@ -3,6 +3,7 @@
 
 mod cluster;
 mod external;
+mod moves;
 mod operators;
 mod outages;
 mod refusals;
