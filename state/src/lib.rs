@@ -18,11 +18,13 @@ mod expiry;
 mod files;
 pub mod key;
 mod layout;
+mod prefetch;
 mod query;
 mod queue;
 mod schedule;
 mod slots;
 mod snapshot;
+mod sorted_set;
 mod spill;
 mod stamp;
 mod table;
@@ -41,6 +43,7 @@ use self::expiry::Expiry;
 use self::files::GroupFiles;
 pub use self::files::{FileSet, RestoredFiles, TableFile};
 use self::layout::{NamedState, StateKind, named_states};
+use self::prefetch::ReadTime;
 pub use self::query::KeyState;
 use self::schedule::Schedules;
 pub use self::schedule::UNSCHEDULED;
@@ -99,6 +102,7 @@ pub struct State {
     spilled_records: usize,
     budget: Budget,
     share: Share,
+    read_time: ReadTime,
     /// The first error, after which the task must not go on.
     failure: Option<StateError>,
     /// A reusable buffer for the head record that is being rewritten.
@@ -125,6 +129,7 @@ impl State {
             spilled_records: 0,
             budget,
             share: Share::default(),
+            read_time: ReadTime::default(),
             failure: None,
             head: Vec::new(),
             record_name: Vec::new(),

@@ -4,15 +4,13 @@
 //! entry of each group that has not been read, and reading goes on there when that entry is next.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
 
 use crate::files::{self, FiledRecord, GroupFiles};
 use crate::layout;
-
-/// The memory that an entry takes in a B-tree that is filled in order, apart from a long key.
-const ENTRY_BYTES: usize = 48;
+use crate::sorted_set::SortedSet;
 
 /// How many of one key group's entries are read from its files at a time, unless they are large.
 const READ_AHEAD: usize = 128;
@@ -36,11 +34,12 @@ pub enum ShortKey {
 /// than that group's entry in `unread`.
 #[derive(Debug, Default)]
 pub struct Queue {
-    cached: BTreeSet<Entry>,
+    cached: SortedSet<Entry>,
     /// At most one entry for each key group, with the key as the files have it, and the index of
     /// that group. The entry itself may have been removed since.
     unread: BTreeMap<Entry, usize>,
-    bytes: usize,
+    /// The memory of the long keys in `cached`.
+    key_bytes: usize,
 }
 
 impl Entry {
@@ -54,8 +53,8 @@ impl Entry {
         Some(Self::new(time, key))
     }
 
-    fn bytes(&self) -> usize {
-        ENTRY_BYTES + if let ShortKey::Boxed(key) = &self.key { 48 + key.len() } else { 0 }
+    fn key_bytes(&self) -> usize {
+        if let ShortKey::Boxed(key) = &self.key { 48 + key.len() } else { 0 }
     }
 
     /// The entry as files order it, which differs only for a very long key.
@@ -67,19 +66,19 @@ impl Entry {
 
 impl Queue {
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.cached.bytes() + self.key_bytes
     }
 
     #[inline]
     pub fn insert(&mut self, entry: Entry) {
-        let bytes = entry.bytes();
-        self.bytes += if self.cached.insert(entry) { bytes } else { 0 };
+        let bytes = entry.key_bytes();
+        self.key_bytes += if self.cached.insert(entry) { bytes } else { 0 };
     }
 
     #[inline]
     pub fn remove(&mut self, entry: &Entry) -> bool {
         let was_there = self.cached.remove(entry);
-        self.bytes -= if was_there { entry.bytes() } else { 0 };
+        self.key_bytes -= if was_there { entry.key_bytes() } else { 0 };
         was_there
     }
 

@@ -104,6 +104,9 @@ impl Slots {
     /// dropped.
     pub fn values(&mut self, state: &mut State, now: Time) -> Vec<u8> {
         state.share.lookups += self.all.len() as u64;
+        if state.has_slow_files() {
+            state.prefetch(self.all.iter().map(|slot| (slot.group, &self.keys[slot.key.clone()])));
+        }
         let table = |slot: &Slot| &state.groups[slot.group].table;
         self.all.iter_mut().for_each(|slot| slot.position = table(slot).guess(slot.hash));
         std::hint::black_box(

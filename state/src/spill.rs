@@ -4,6 +4,9 @@
 //! the table is a write-back cache: what it has overrides the files.
 
 use std::io;
+use std::time::{Duration, Instant};
+
+use lsm_tree::Slice;
 
 use crate::files::{self, GroupFiles};
 use crate::{State, earlier, layout, schedule};
@@ -24,18 +27,28 @@ impl State {
     }
 
     fn fetch_from_files(&mut self, index: usize, record: &[u8]) -> bool {
-        let group = &mut self.groups[index];
+        let group = &self.groups[index];
         let Some(files) = group.files.as_ref().filter(|_| !group.table.knows(record)) else {
             return false;
         };
+        let (began, value) = (Instant::now(), files.get(record));
+        self.cache_fetched(index, record, value, began.elapsed());
+        true
+    }
+
+    pub(crate) fn cache_fetched(
+        &mut self,
+        index: usize,
+        record: &[u8],
+        value: io::Result<Option<Slice>>,
+        took: Duration,
+    ) {
         self.share.misses += 1;
-        match files.get(record) {
-            Ok(value) => {
-                self.share.uncounted_bytes += group.table.cache(record, value.as_deref()) as u64
-            }
+        self.read_time.note(took);
+        match value.map(|value| self.groups[index].table.cache(record, value.as_deref())) {
+            Ok(bytes) => self.share.uncounted_bytes += bytes as u64,
             Err(error) => self.fail(error),
         }
-        true
     }
 
     pub(crate) fn fail(&mut self, error: io::Error) {

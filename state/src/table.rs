@@ -370,19 +370,27 @@ impl Table {
     /// later record of its key.
     #[cold]
     fn compact(&mut self) {
-        let mut records = Vec::with_capacity(self.records.len() - self.dead_bytes);
-        let mut index = HashTable::with_capacity(self.index.len());
+        let mut records = Vec::with_capacity(self.records.len());
+        let mut at = 0;
         self.changed.clear();
-        for (at, record) in each_record(&self.records).filter(|(_, it)| it.flags & DEAD == 0) {
-            let moved = records.len() as u32;
-            records.extend_from_slice(&self.records[at..record.value.end]);
-            self.changed.extend((record.flags & CHANGED != 0).then_some(moved));
-            if record.flags & REMOVED == 0 || self.has_files {
-                let hash = xxh3_64(&self.records[record.key]);
-                index.insert_unique(hash, moved, |&at| xxh3_64(key_at(&records, at)));
+        while let Some(Record { flags, value, .. }) = record_at(&self.records, at) {
+            if flags & DEAD == 0 {
+                let moved = records.len() as u32;
+                records.extend_from_slice(&self.records[at..value.end]);
+                self.changed.extend((flags & CHANGED != 0).then_some(moved));
+                // The record's old place says where it has gone, so that no key need be hashed again.
+                // Every record has four bytes, since no key is empty.
+                self.records[at..at + 4].copy_from_slice(&moved.to_ne_bytes());
             }
+            at = value.end;
         }
-        (self.records, self.index, self.dead_bytes) = (records, index, 0);
+        for at in &mut self.index {
+            *at = self.records[*at as usize..].first_chunk().map_or(0, |it| u32::from_ne_bytes(*it));
+        }
+        if self.index.len() < self.index.capacity() / 4 {
+            self.index.shrink_to_fit(|&at| xxh3_64(key_at(&records, at)));
+        }
+        (self.records, self.dead_bytes) = (records, 0);
         self.compactions = self.compactions.wrapping_add(1);
     }
 }

@@ -1,5 +1,6 @@
 //! Where blobs are: in a folder, in S3, or in memory.
 
+use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use bytes::Bytes;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::task::spawn_blocking;
 use tokio_stream::StreamExt;
 
 use crate::s3::S3;
@@ -78,8 +80,14 @@ impl Storage {
             }
             found => found?,
         };
-        if self.s3.is_none() {
-            return Ok(found.bytes().await?);
+        // The library would first fill its buffer with zeros, a byte at a time in this build.
+        if let GetResultPayload::File(mut file, _) = found.payload {
+            let read = spawn_blocking(move || {
+                let mut bytes = Vec::new();
+                file.read_to_end(&mut bytes).map(|_| bytes.into())
+            });
+            let read = read.await.unwrap_or_else(|error| Err(error.into()));
+            return Ok(read.map_err(|it| object_store::Error::Generic { store: "folder", source: it.into() })?);
         }
         let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
         while let Some(chunk) = self.with_deadline(0, chunks.next()).await? {

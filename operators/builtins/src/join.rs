@@ -167,6 +167,8 @@ fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'
 }
 
 impl KeyedProcessFunction for Join {
+    const MAPS: &'static [u8] = &[1, 2];
+
     fn process_tuple(
         &mut self,
         state: &mut State,

@@ -41,6 +41,12 @@ impl ExpiringMap {
         state.first_scheduled(self.id).map(|(time, _)| time.saturating_add(self.delay))
     }
 
+    /// The time and the key of the entry that is due first.
+    #[inline]
+    pub fn first<'a>(&self, state: &'a mut State) -> Option<(i64, &'a [u8])> {
+        state.first_scheduled(self.id)
+    }
+
     /// Calls `each` with the key's entries in this range of times, in order. `each` may change the
     /// bytes of a value, and returns whether it has.
     #[inline]

@@ -13,7 +13,7 @@ use gale_operator::{
 };
 use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, InputId, Stream};
-use gale_tuple::{DecodeError, Reader, Time};
+use gale_tuple::{DecodeError, Reader, Row, Time};
 
 pub use self::expiring_map::{ExpiringMap, Key};
 pub use self::page::Place;
@@ -39,6 +39,9 @@ pub struct KeyedTuple<'a> {
 
 /// What one keyed built-in does with its tuples, and with its entries when they are due.
 pub trait KeyedProcessFunction: Send + 'static {
+    /// The ids of the maps in which a tuple's key is looked up.
+    const MAPS: &'static [u8] = &[1];
+
     fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, out: &mut Output);
 
     /// Whether a late tuple would have had no effect even if it had been on time, in which case it
@@ -82,6 +85,11 @@ impl KeyedProcessConfig {
     pub fn read(options: &mut Options<'_>, domain: TimeDomain, context: &BoltContext<'_>) -> Self {
         let late = LatePolicy::read(options);
         Self { domain, late, union: UnionSchema::of(context.inputs), keys: context.keys.clone() }
+    }
+
+    #[inline]
+    fn write_key(&self, input: usize, row: Row<'_>, key: &mut Vec<u8>) {
+        key::write(row.0, self.keys.get(input).map_or(&[], |by| by), key);
     }
 
     pub fn state_descriptor(
@@ -200,6 +208,14 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
         let state = &mut *self.state.lock();
+        if state.has_slow_files() {
+            let keys = Vec::from_iter(inputs.iter().map(|(_, input, row)| {
+                let mut key = Vec::new();
+                self.config.write_key(input, row, &mut key);
+                key
+            }));
+            state.prefetch_scheduled(F::MAPS, keys.iter().map(Vec::as_slice));
+        }
         let (now, mut key) = (Time::now().0.max(self.closed.get()), Vec::new());
         for (index, (id, input, row)) in inputs.iter().enumerate() {
             if out.is_full() {
@@ -216,7 +232,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
                 continue;
             }
             key.clear();
-            key::write(row.0, self.config.keys.get(input).map_or(&[], |by| by), &mut key);
+            self.config.write_key(input, row, &mut key);
             if self.config.domain != TimeDomain::Event
                 || stamp.time >= stamp.watermark.max(self.closed.get())
             {

@@ -1,33 +1,30 @@
 //! The `pattern` bolt, which does complex event processing (CEP).
 //!
-//! Map 1 holds the tuples that wait for the watermark, so that each key's tuples are matched in
-//! order. Each value there is the index of its input, and an [`Event`]. Map 2 holds an [`NfaState`]
-//! for each key that has partial matches.
+//! Tuples are [`Waiting`] for the watermark, so that each key's tuples are matched in order. Map 2
+//! holds an [`NfaState`] for each key that has partial matches.
 
 mod automaton;
 mod matcher;
 mod nfa_state;
 mod nfa_store;
 mod steps;
+mod waiting;
 
 use gale_expr::{Activation, Environment, Projection};
 use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Stamp};
 use gale_state::State;
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Reader, Time, Type, Value, write};
-use smallvec::SmallVec;
 
 use self::matcher::{MatchResult, Matcher};
 use self::nfa_state::{NfaState, PartialMatch};
 use self::nfa_store::NfaStore;
 use self::steps::Steps;
+use self::waiting::{Waiting, WaitingTuple};
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at};
 use crate::inputs::describe_fields;
-use crate::keyed_process::{
-    BufferedEvent, Event, ExpiringMap, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
-    Place,
-};
+use crate::keyed_process::{BufferedEvent, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple};
 use crate::time::duration::{micros, seconds};
 use crate::time::{TimeDomain, has_reader};
 
@@ -43,19 +40,14 @@ pub struct Pattern {
     /// The key, the bounds and every step, for the stream `dropped` and for dead letters.
     all_steps: Projection,
     config: KeyedProcessConfig,
-    waiting: ExpiringMap,
+    waiting: Waiting,
     nfa_states: NfaStore,
-    /// A reusable buffer for a value in state.
-    value: Vec<u8>,
+    /// A reusable buffer for a row.
+    row: Vec<u8>,
     id: String,
     is_dropped_read: bool,
     /// The option `capped: drop`.
     drops_capped: bool,
-}
-
-struct Waiting {
-    input: usize,
-    event: BufferedEvent,
 }
 
 impl BuiltinBolt for Pattern {
@@ -94,9 +86,9 @@ impl BuiltinBolt for Pattern {
             projection,
             all_steps,
             config,
-            waiting: ExpiringMap::new(1, 1),
+            waiting: Waiting::new(),
             nfa_states: NfaStore::new(),
-            value: Vec::new(),
+            row: Vec::new(),
             id: String::new(),
             is_dropped_read: false,
             drops_capped,
@@ -128,25 +120,9 @@ impl BuiltinBolt for Pattern {
 impl Pattern {
     /// Matches the next of the tuples that wait, with all others of its key and time.
     fn release(&mut self, state: &mut State, out: &mut Output) {
-        let taken = self.waiting.take_next(state, &mut self.value);
-        let Some((key, Place { time, .. })) = taken else { return };
-        let mut all = SmallVec::<[Waiting; 1]>::new();
-        loop {
-            let value = &mut Reader::new(&self.value);
-            match value.read().and_then(|input| Ok((input, BufferedEvent::load(value)?))) {
-                Ok((input, event)) => all.push(Waiting { input, event }),
-                Err(error) => return state.report_malformed(error),
-            }
-            if self.waiting.take_first(state, &key, |it| it.time == time, &mut self.value).is_none()
-            {
-                break;
-            }
-        }
-        all.sort_by(|a, b| {
-            (a.input, a.event.stamp, &a.event.row).cmp(&(b.input, b.event.stamp, &b.event.row))
-        });
+        let Some((key, time, all)) = self.waiting.take_next(state) else { return };
         let mut nfa = self.nfa_states.take_reached(state, &key, time);
-        for Waiting { input, event } in all {
+        for WaitingTuple { input, event } in all {
             let mut result = self.matcher.feed(&mut nfa, input, &event);
             if let Some(error) = result.error.take() {
                 dead_letter_at(&event.row, &self.config.union.fields, time, error, out);
@@ -246,17 +222,18 @@ fn match_header(
 }
 
 impl KeyedProcessFunction for Pattern {
+    const MAPS: &'static [u8] = &[2];
+
     fn process_tuple(
         &mut self,
         state: &mut State,
         KeyedTuple { input, row, key, stamp, .. }: KeyedTuple<'_>,
         _: &mut Output,
     ) {
-        self.value.clear();
-        write::int(&mut self.value, input as i64);
-        Event { stamp, row: &[] }.save(&mut self.value);
-        self.config.union.widen(input, row, &mut self.value);
-        self.waiting.push(state, key, (stamp.time, 0), &self.value);
+        self.row.clear();
+        self.config.union.widen(input, row, &mut self.row);
+        let event = BufferedEvent { stamp, row: self.row[..].into() };
+        self.waiting.push(state, key, WaitingTuple { input, event });
     }
 
     fn max_delay(&self) -> i64 {
@@ -282,11 +259,12 @@ impl KeyedProcessFunction for Pattern {
     }
 
     fn upgrade(&mut self, state: &mut State) {
-        self.waiting.upgrade_places(state);
+        self.waiting.upgrade(state);
         self.nfa_states.upgrade(state);
     }
 
     fn save(&mut self, state: &mut State) {
+        self.waiting.save(state);
         self.nfa_states.save(state);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use gale_expr::Rows;
 use gale_tuple::{DecodeError, EncodeRow, Reader, write};
+use smallvec::SmallVec;
 
 use super::automaton::Edges;
 use crate::keyed_process::BufferedEvent;
@@ -24,7 +25,7 @@ pub struct NfaState {
 #[derive(Clone, Default)]
 pub struct PartialMatch {
     /// The number of each tuple, and the step that took it.
-    pub taken: Vec<(u64, u8)>,
+    pub taken: SmallVec<[(u64, u8); 2]>,
     /// How many of those tuples the last stage has taken.
     pub count: usize,
     /// The edges along which the match can still go on.
