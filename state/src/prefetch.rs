@@ -44,7 +44,11 @@ impl State {
     }
 
     /// Brings these keys' records in these schedules into memory, as far as that is cheap.
-    pub fn prefetch_scheduled<'a>(&mut self, schedules: &[u8], keys: impl Iterator<Item = &'a [u8]>) {
+    pub fn prefetch_scheduled<'a>(
+        &mut self,
+        schedules: &[u8],
+        keys: impl Iterator<Item = &'a [u8]>,
+    ) {
         let mut records = Vec::new();
         for key in keys {
             let Some(group) = self.index_of(self.group_of(key)) else { continue };
@@ -60,7 +64,8 @@ impl State {
             let group = Some(&self.groups[index]).filter(|it| !it.table.knows(record))?;
             Some((index, group.files.clone()?, record.to_vec()))
         });
-        let (wanted, next, bytes) = (Vec::from_iter(missing), AtomicUsize::new(0), AtomicUsize::new(0));
+        let (wanted, next, bytes) =
+            (Vec::from_iter(missing), AtomicUsize::new(0), AtomicUsize::new(0));
         let read = || {
             let mut fetched = Vec::<Fetched<'_>>::new();
             while bytes.load(Relaxed) < FETCHED_BYTES

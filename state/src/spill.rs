@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use lsm_tree::Slice;
 
 use crate::files::{self, GroupFiles};
-use crate::{State, earlier, layout, schedule};
+use crate::{State, allocator, earlier, layout, schedule};
 
 impl State {
     /// Makes sure that the table has the record, or knows that there is none. Returns whether the
@@ -87,6 +87,7 @@ impl State {
         group.expiry.note_spill(next_expiry);
         group.table.clear_for_files();
         (group.files, group.has_spilled) = (Some(files), true);
+        allocator::give_back_free_pages();
         Ok(())
     }
 }

@@ -385,7 +385,8 @@ impl Table {
             at = value.end;
         }
         for at in &mut self.index {
-            *at = self.records[*at as usize..].first_chunk().map_or(0, |it| u32::from_ne_bytes(*it));
+            *at =
+                self.records[*at as usize..].first_chunk().map_or(0, |it| u32::from_ne_bytes(*it));
         }
         if self.index.len() < self.index.capacity() / 4 {
             self.index.shrink_to_fit(|&at| xxh3_64(key_at(&records, at)));

@@ -87,7 +87,10 @@ impl Storage {
                 file.read_to_end(&mut bytes).map(|_| bytes.into())
             });
             let read = read.await.unwrap_or_else(|error| Err(error.into()));
-            return Ok(read.map_err(|it| object_store::Error::Generic { store: "folder", source: it.into() })?);
+            return Ok(read.map_err(|it| object_store::Error::Generic {
+                store: "folder",
+                source: it.into(),
+            })?);
         }
         let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
         while let Some(chunk) = self.with_deadline(0, chunks.next()).await? {

@@ -90,7 +90,9 @@ const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 11] = [
     ("state_hit_ratio", "The share of lookups that find their state in memory", |it| {
         it.state_hit_rate
     }),
-    ("restore_progress_ratio", "How much of its state is restored or moved", |it| it.restore_progress),
+    ("restore_progress_ratio", "How much of its state is restored or moved", |it| {
+        it.restore_progress
+    }),
     ("state_budget_bytes", "What state may take on one worker", |it| Some(it.state_budget as f64)),
 ];
 

@@ -24,7 +24,9 @@ use self::waiting::{Waiting, WaitingTuple};
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at};
 use crate::inputs::describe_fields;
-use crate::keyed_process::{BufferedEvent, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple};
+use crate::keyed_process::{
+    BufferedEvent, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+};
 use crate::time::duration::{micros, seconds};
 use crate::time::{TimeDomain, has_reader};
 

@@ -85,8 +85,11 @@ impl Waiting {
         let latest = self.latest.front().map(|(key, tuple)| (tuple.time(), &key[..]));
         let stored = self.map.first(state);
         let (time, key) = stored.into_iter().chain(latest).min()?;
-        let (is_stored, key, mut all) = (stored == Some((time, key)), Key::from_slice(key), Tied::new());
-        while is_stored && self.map.take_first(state, &key, |it| it.time == time, &mut self.value).is_some() {
+        let (is_stored, key, mut all) =
+            (stored == Some((time, key)), Key::from_slice(key), Tied::new());
+        while is_stored
+            && self.map.take_first(state, &key, |it| it.time == time, &mut self.value).is_some()
+        {
             let value = &mut Reader::new(&self.value);
             match value.read().and_then(|input| Ok((input, BufferedEvent::load(value)?))) {
                 Ok((input, event)) => all.push(WaitingTuple { input, event }),

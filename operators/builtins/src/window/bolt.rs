@@ -14,8 +14,8 @@ use super::assigner::{MIN_TIME, TIME_LIMIT};
 use super::batch_keys::BatchKeys;
 use super::reorder::ReorderBuffer;
 use super::settings::{Measure, Settings};
-use super::stored::WINDOWS;
 use super::store::WindowStore;
+use super::stored::WINDOWS;
 use crate::aggregate::{Accumulator, Aggregate, Function};
 use crate::inputs::as_map;
 use crate::time::{self, LateCause, LateHandler};
@@ -170,7 +170,8 @@ impl WindowBolt {
         let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.by), Vec::new());
         if state.has_slow_files() {
             let keys = (0..inputs.count()).map(|index| batch_keys.get(index).0);
-            state.prefetch_scheduled(&[WINDOWS], keys.filter(|key| !self.store.cache.contains(key)));
+            state
+                .prefetch_scheduled(&[WINDOWS], keys.filter(|key| !self.store.cache.contains(key)));
         }
         for (index, (id, _, row)) in inputs.iter().enumerate() {
             if out.is_full() {

@@ -1,5 +1,6 @@
 //! The windows of the keys that are in use, as a bounded write-back cache of their records.
 
+use std::collections::VecDeque;
 use std::hint::black_box;
 
 use gale_state::State;
@@ -24,12 +25,18 @@ const PREFETCH_FROM_KEYS: usize = 512;
 const LIGHT_KEYS: usize = 100_000;
 const LIGHT_BYTES: usize = 1024;
 
+/// Many streams have keys that come only once. So a key that state has no record of is evicted after
+/// this many more such keys, unless it has come again.
+const NEW_KEYS: usize = 512;
+
 #[derive(Debug, Default)]
 pub struct WindowCache {
     by_key: HashTable<KeyWindows>,
     bytes: usize,
     /// How many keys were left after keys were last evicted.
     kept_keys: usize,
+    /// The hashes of the latest new keys, oldest first.
+    new_keys: VecDeque<u64>,
     /// A reusable buffer for records.
     value: Vec<u8>,
 }
@@ -76,7 +83,7 @@ impl WindowCache {
                 entry
             }
             Err(_) => {
-                let windows = self.load(key, settings, state);
+                let windows = self.load((key, hash), settings, state);
                 let entry = self.by_key.entry(hash, |_| false, |it| xxh3_64(&it.key));
                 Entry::insert(entry, windows)
             }
@@ -108,14 +115,35 @@ impl WindowCache {
     }
 
     #[inline(never)]
-    fn load(&mut self, key: &[u8], settings: &Settings, state: &mut State) -> KeyWindows {
+    fn load(
+        &mut self,
+        (key, hash): HashedKey<'_>,
+        settings: &Settings,
+        state: &mut State,
+    ) -> KeyWindows {
         self.evict_if_full(settings, state, 0);
         let windows = stored::load(key, settings, state).unwrap_or_else(|error| {
             state.report_malformed(error);
             KeyWindows::new(key.into())
         });
         self.bytes += bytes_of(&windows);
+        if !windows.is_stored {
+            self.new_keys.push_back(hash);
+            self.evict_oldest_new_key(settings, state);
+        }
         windows
+    }
+
+    fn evict_oldest_new_key(&mut self, settings: &Settings, state: &mut State) {
+        if self.new_keys.len() > NEW_KEYS
+            && let Some(hash) = self.new_keys.pop_front()
+            && let Ok(entry) =
+                self.by_key.find_entry(hash, |it| !it.is_reused && xxh3_64(&it.key) == hash)
+        {
+            let (mut windows, _) = entry.remove();
+            self.bytes -= bytes_of(&windows);
+            stored::save(&mut windows, settings, state, &mut self.value);
+        }
     }
 
     /// At least `least` keys stay, so that a lone large key is not read again for each call.
