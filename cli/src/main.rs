@@ -13,6 +13,7 @@ mod report;
 mod resources;
 mod security;
 mod signals;
+mod state_json;
 mod test_runner;
 mod watch;
 

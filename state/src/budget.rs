@@ -66,7 +66,7 @@ impl Budget {
 
     /// Whether tables take more than the caches leave. A quarter of the budget is always left, or
     /// each call would write a tiny file.
-    fn is_exceeded(&self) -> bool {
+    fn must_spill(&self) -> bool {
         let Usage { spillable, cached, filters, disk, .. } = &self.backend.usage;
         let blocks = disk.load(Relaxed).min(self.block_cache_bytes());
         let taken = cached.load(Relaxed) + filters.load(Relaxed) + blocks;
@@ -155,7 +155,7 @@ impl State {
         if self.budget.backend.usage.spillable.load(Relaxed) > self.budget.limit / 4 {
             crate::give_back_large_blocks();
         }
-        self.budget.is_exceeded() || self.share.has_overfull_group
+        self.budget.must_spill() || self.share.has_overfull_group
     }
 
     /// Spills the largest key groups of the worker's largest tasks, until the rest fits.

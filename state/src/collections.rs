@@ -35,10 +35,11 @@ impl State {
 
     /// Undoes a change. The record may have left the table meanwhile, with the note of its expiry.
     pub(super) fn put_back(&mut self, group: usize, record: &[u8], value: Option<&[u8]>) {
-        let (head, expiry) =
-            (value.filter(|_| layout::is_head(record)), &mut self.groups[group].expiry);
-        let expiries = named_states(head.unwrap_or_default()).map(|named| named.expires);
-        expiry.in_table = expiries.fold(expiry.in_table, earlier);
+        let (first, expiry) = (
+            layout::first_expiry(record, value.unwrap_or_default()),
+            &mut self.groups[group].expiry,
+        );
+        expiry.in_table = earlier(expiry.in_table, first);
         self.change(&mut None, group, record, value);
     }
 

@@ -44,7 +44,7 @@ use self::files::GroupFiles;
 pub use self::files::{FileSet, RestoredFiles, TableFile};
 use self::layout::{NamedState, StateKind, named_states};
 use self::prefetch::ReadTime;
-pub use self::query::KeyState;
+pub use self::query::{Cell, Items, KeyCursor, KeyState};
 use self::schedule::Schedules;
 pub use self::schedule::UNSCHEDULED;
 pub use self::snapshot::{FilesSnapshot, GroupSize, Segment};

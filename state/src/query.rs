@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::iter::Peekable;
+use std::ops::Range;
 
 use gale_tuple::{Reader, Time, Value};
 
@@ -15,9 +16,35 @@ use crate::{files, key};
 pub struct KeyState {
     /// `None` for the state that all tasks share.
     pub key: Option<Vec<Value>>,
-    pub cells: Vec<(String, Value)>,
+    pub cells: Vec<(String, Cell)>,
     pub timers: Vec<Time>,
     pub event_timers: Vec<Time>,
+}
+
+/// One named state. A list or a map may be larger than memory, so it is read item by item.
+#[derive(Debug, PartialEq)]
+pub enum Cell {
+    /// An encoded value.
+    Value(Vec<u8>),
+    List(Items),
+    Map(Items),
+}
+
+/// What [`State::next_item`] has yet to read of a list or a map.
+#[derive(Debug, PartialEq)]
+pub struct Items {
+    group: usize,
+    key: Vec<u8>,
+    name: Vec<u8>,
+    kind: StateKind,
+    indexes: Range<i64>,
+}
+
+/// How far [`State::next_key`] has come.
+#[derive(Default)]
+pub struct KeyCursor {
+    next_group: usize,
+    reader: Option<GroupReader>,
 }
 
 /// Keys and values, in the order of [`files::compare`].
@@ -33,33 +60,40 @@ struct GroupReader {
 }
 
 impl State {
-    /// Every key that has unexpired state or a timer, and that `is_wanted` accepts. `is_wanted` is
+    /// The next key that has unexpired state or a timer, and that `is_wanted` accepts. `is_wanted` is
     /// given the key as a row. The keys end early if the state fails, which [`State::check`] tells.
-    pub fn keys<'a>(
-        &'a mut self,
+    pub fn next_key(
+        &mut self,
+        cursor: &mut KeyCursor,
         now: Time,
-        is_wanted: &'a impl Fn(&[u8]) -> bool,
-    ) -> impl Iterator<Item = KeyState> + 'a {
-        let (mut groups, mut reader) = (0..self.groups.len(), None);
-        std::iter::from_fn(move || {
-            while self.failure.is_none() {
-                let step = match &mut reader {
-                    Some(reader) => self.next_key(reader, now, is_wanted),
-                    None => {
-                        let opened = self.read_group(groups.next()?, is_wanted);
-                        opened
-                            .map(|opened| reader = Some(opened))
-                            .unwrap_or_else(|it| self.fail(it));
-                        continue;
-                    }
-                };
-                match step {
-                    Ok(Some(found)) => return self.failure.is_none().then_some(found),
-                    Ok(None) => reader = None,
-                    Err(error) => self.fail(error),
+        is_wanted: &impl Fn(&[u8]) -> bool,
+    ) -> Option<KeyState> {
+        while self.failure.is_none() {
+            let step = match &mut cursor.reader {
+                Some(reader) => self.read_key(reader, now, is_wanted),
+                None if cursor.next_group == self.groups.len() => break,
+                None => {
+                    let opened = self.read_group(cursor.next_group, is_wanted);
+                    cursor.reader = opened.map_err(|error| self.fail(error)).ok();
+                    cursor.next_group += 1;
+                    continue;
                 }
+            };
+            match step {
+                Ok(Some(found)) => return Some(found),
+                Ok(None) => cursor.reader = None,
+                Err(error) => self.fail(error),
             }
-            None
+        }
+        None
+    }
+
+    /// The next item of a list, or the next key and value of a map. Each is encoded.
+    pub fn next_item(&mut self, items: &mut Items) -> Option<[Vec<u8>; 2]> {
+        let Items { group, key, name, kind, indexes } = items;
+        indexes.find_map(|index| {
+            self.bound_memory(&mut None, 0);
+            self.item(*group, key, name, *kind, index).map(|item| item.map(Vec::from))
         })
     }
 
@@ -104,8 +138,8 @@ impl State {
         records.peekable()
     }
 
-    fn next_key(
-        &mut self,
+    fn read_key(
+        &self,
         GroupReader { group, heads, timers }: &mut GroupReader,
         now: Time,
         is_wanted: &impl Fn(&[u8]) -> bool,
@@ -120,9 +154,7 @@ impl State {
                 Some((key, head)) => {
                     let mut found = timers.remove(&*files::filed_key(&key)).unwrap_or_default().1;
                     for named in named_states(&head).filter(|named| named.is_live(now)) {
-                        found
-                            .cells
-                            .push((label(&named, &head), self.value_of(*group, &key, &named)));
+                        found.cells.push((label(&named, &head), cell_of(*group, &key, &named)));
                     }
                     (key, found)
                 }
@@ -139,29 +171,16 @@ impl State {
             }
         }
     }
+}
 
-    fn value_of(&mut self, group: usize, key: &[u8], named: &NamedState<'_>) -> Value {
-        let mut each_item = |each: &mut dyn FnMut([&[u8]; 2])| {
-            for index in named.indexes() {
-                self.item(group, key, named.name, named.kind, index)
-                    .into_iter()
-                    .for_each(&mut *each);
-                self.bound_memory(&mut None, 0);
-            }
-        };
-        match named.kind {
-            StateKind::Value => decode(named.body),
-            StateKind::List => {
-                let mut items = Vec::new();
-                each_item(&mut |[item, _]| items.push(decode(item)));
-                Value::List(items)
-            }
-            StateKind::Map => {
-                let mut entries = Vec::new();
-                each_item(&mut |[name, value]| entries.push((decode(name), decode(value))));
-                Value::Map(entries)
-            }
-        }
+fn cell_of(group: usize, key: &[u8], named: &NamedState<'_>) -> Cell {
+    let NamedState { name, kind, body, .. } = *named;
+    let items =
+        || Items { group, key: key.into(), name: name.into(), kind, indexes: named.indexes() };
+    match kind {
+        StateKind::Value => Cell::Value(body.into()),
+        StateKind::List => Cell::List(items()),
+        StateKind::Map => Cell::Map(items()),
     }
 }
 

@@ -15,7 +15,7 @@ pub struct GroupSize {
     pub whole: usize,
     pub changes: usize,
     /// The size of the group's files, which neither of the others counts.
-    pub filed: usize,
+    pub file_bytes: usize,
 }
 
 /// One key group's table in a snapshot.
@@ -42,7 +42,7 @@ impl State {
         let size = |Group { table, files, .. }: &Group| GroupSize {
             whole: table.whole_bytes(),
             changes: table.changed_bytes(),
-            filed: files.as_ref().map_or(0, |files| files.bytes() as usize),
+            file_bytes: files.as_ref().map_or(0, |files| files.bytes() as usize),
         };
         self.saved_groups(keeps_shared).map(|(id, group)| (id, size(group))).collect()
     }

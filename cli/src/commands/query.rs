@@ -4,18 +4,16 @@ use std::fs::File;
 use std::io::Write;
 
 use anyhow::{Context, anyhow};
-use gale_formats::{JsonLines, Writer};
 use gale_operator::{key, suggest};
 use gale_proto::{Checkpoint, GroupFiles, PartList, Savepoint, SavepointQuery};
-use gale_state::{Budget, KeyState, RestoredFiles, State, StateBackend};
-use gale_tuple::abi::Input;
-use gale_tuple::{EncodeRow, Field, Row, Time, Value};
+use gale_state::{Budget, RestoredFiles, State, StateBackend};
+use gale_tuple::{EncodeRow, Time, Value};
 use tempfile::TempDir;
 
 use super::TopologyArgs;
 use crate::checkpoint::Download;
 use crate::exit::Usage;
-use crate::{log, report};
+use crate::{log, report, state_json};
 
 /// The memory that state may take in this command. The rest spills to a temporary folder.
 const MEMORY_BYTES: u64 = 64 << 20;
@@ -52,8 +50,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         let mut state = restore(&checkpoint, &mut download, budget)?;
         let is_wanted =
             |key: &[u8]| wanted.as_ref().is_none_or(|all| all.iter().any(|it| it == key));
-        let printed = print(state.keys(Time::now(), &is_wanted), &fields)?;
-        state.check()?;
+        let printed = state_json::print(&mut state, &is_wanted, &fields)?;
         if let Some(count) = printed.filter(|_| !json) {
             log::say(&format!("{} at checkpoint {}", report::counted(count, "key"), checkpoint.id));
         }
@@ -182,24 +179,4 @@ fn keep_only(savepoint: &mut Savepoint, id: &str, keys: Option<&[Vec<u8>]>) {
         bolt.parts.iter_mut().for_each(|part| part.groups.retain(|group| groups.contains(group)));
         bolt.parts.retain(|part| !part.groups.is_empty());
     }
-}
-
-/// Prints the keys and returns their number, or `None` if standard output was closed.
-fn print(keys: impl Iterator<Item = KeyState>, fields: &[String]) -> anyhow::Result<Option<u64>> {
-    let shapes = [3, 4].map(|count| Input {
-        fields: ["key", "state", "timers", "event_timers"].map(Field::any)[..count].into(),
-        ..Input::default()
-    });
-    let (mut writer, mut text, mut count) = (JsonLines::new(&shapes), Vec::new(), 0);
-    for KeyState { key, cells, timers, event_timers } in keys {
-        count += u64::from(key.is_some());
-        let (key, mut row) = (key.map(|values| Value::map(fields.iter().zip(values))), Vec::new());
-        let shape = usize::from(!event_timers.is_empty());
-        (key, Value::Map(cells), timers, event_timers).encode_row(&mut row);
-        writer.write(shape, Row(&row), &mut text).map_err(|error| anyhow!(error))?;
-        if text.len() > 64 << 10 && !report::print_if_read(&std::mem::take(&mut text))? {
-            return Ok(None);
-        }
-    }
-    Ok(report::print_if_read(&text)?.then_some(count))
 }

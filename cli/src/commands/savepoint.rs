@@ -15,8 +15,10 @@ use crate::checkpoint::Download;
 use crate::client::Client;
 use crate::{log, report};
 
-/// How long a savepoint waits for the sinks to commit its checkpoint, and how often it asks.
-const COMMIT_WAIT: Duration = Duration::from_secs(5);
+/// How long a savepoint waits for a sink to commit its checkpoint: briefly if checkpoints have left
+/// that sink behind, and otherwise for longer.
+const BACKLOG_WAIT: Duration = Duration::from_secs(2);
+const COMMIT_WAIT: Duration = Duration::from_secs(30);
 const COMMIT_POLL: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
@@ -78,12 +80,19 @@ async fn forget_committed(
     checkpoint: &mut Checkpoint,
 ) -> anyhow::Result<BTreeSet<String>> {
     let (began, mut blobs) = (Instant::now(), BTreeSet::new());
-    while checkpoint.has_staged() && began.elapsed() < COMMIT_WAIT {
-        let committed = status::fetch(client, name).await?.sinks_committed;
-        for (sink, bolt) in &mut checkpoint.bolts {
-            if committed.get(sink).is_some_and(|id| *id >= checkpoint.id) {
-                blobs.extend(bolt.staged.drain(..).map(|it| it.blob));
+    while checkpoint.has_staged() {
+        let (status, mut wait) = (status::fetch(client, name).await?, BACKLOG_WAIT);
+        for (sink, bolt) in checkpoint.bolts.iter_mut().filter(|(_, it)| !it.staged.is_empty()) {
+            match status.sinks_committed.get(sink) {
+                Some(id) if *id >= checkpoint.id => {
+                    blobs.extend(bolt.staged.drain(..).map(|it| it.blob))
+                }
+                Some(id) if id + 2 < status.checkpoint => {}
+                _ => wait = COMMIT_WAIT,
             }
+        }
+        if began.elapsed() >= wait {
+            break;
         }
         tokio::time::sleep(COMMIT_POLL).await;
     }

@@ -91,10 +91,10 @@ fn state_that_expires_on_disk_is_removed_even_after_a_restore() {
     let task = disk.task(LIMIT);
     task.restore(&checkpoint);
     let mut state = task.state.lock();
-    assert_eq!(state.keys(Time(0), &|_| true).count(), 10_001);
+    assert_eq!(crate::rig::keys(&mut state, Time(0)).len(), 10_001);
     state.expire(Time(10));
     // As of the earlier time, state that is only hidden would show again.
-    assert_eq!(state.keys(Time(0), &|_| true).count(), 1);
+    assert_eq!(crate::rig::keys(&mut state, Time(0)).len(), 1);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! State that spills all the time must answer exactly as state that stays in memory does.
 
 use fastrand::Rng;
-use gale_state::{Fired, KeyState, TimerDomain};
+use gale_state::{Cell, Fired, KeyState, TimerDomain};
 use gale_tuple::abi::StateOp;
 use gale_tuple::{Time, Value};
 
@@ -81,8 +81,16 @@ fn random_step(task: &mut Task, mut rng: Rng) -> Vec<Value> {
     told
 }
 
-fn everything(task: &Task) -> Vec<KeyState> {
-    task.state.lock().keys(task.now, &|_| true).collect()
+/// Every key, and the items of all lists and maps.
+fn everything(task: &Task) -> (Vec<KeyState>, Vec<[Vec<u8>; 2]>) {
+    let (state, mut all) = (&mut *task.state.lock(), Vec::new());
+    let mut keys = crate::rig::keys(state, task.now);
+    for (_, cell) in keys.iter_mut().flat_map(|key| &mut key.cells) {
+        if let Cell::List(items) | Cell::Map(items) = cell {
+            all.extend(std::iter::from_fn(|| state.next_item(items)));
+        }
+    }
+    (keys, all)
 }
 
 #[test]

@@ -119,3 +119,8 @@ impl Task {
         }
     }
 }
+
+pub fn keys(state: &mut State, now: Time) -> Vec<gale_state::KeyState> {
+    let mut cursor = gale_state::KeyCursor::default();
+    std::iter::from_fn(|| state.next_key(&mut cursor, now, &|_| true)).collect()
+}

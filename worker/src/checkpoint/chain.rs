@@ -54,7 +54,7 @@ impl BlobChain {
     /// The groups that the next snapshot should write whole.
     pub fn groups_to_rewrite(&mut self, sizes: &Sizes) -> BTreeSet<u32> {
         // The segments of a group that spills become obsolete by themselves, so they get more slack.
-        let live: usize = sizes.values().map(|it| it.whole + it.filed.min(it.whole)).sum();
+        let live: usize = sizes.values().map(|it| it.whole + it.file_bytes.min(it.whole)).sum();
         let exceeds = |bytes: usize, factor: f64| bytes as f64 > factor * live as f64;
         let changes: usize = sizes.values().map(|it| it.changes).sum();
         let compacts = live >= COMPACT_GRADUALLY_BYTES
@@ -144,7 +144,7 @@ pub fn record_bytes(segments: &[BlobSegment]) -> usize {
 mod tests {
     use std::collections::HashMap;
 
-    use gale_state::{Budget, Call, Scope, State};
+    use gale_state::{Budget, Call, KeyCursor, KeyState, Scope, State};
     use gale_tuple::abi::Run;
     use gale_tuple::{Encode, EncodeRow, Time};
 
@@ -152,6 +152,11 @@ mod tests {
 
     fn state() -> State {
         State::new(0, 1, 16, Budget::unlimited())
+    }
+
+    fn keys(state: &mut State) -> Vec<KeyState> {
+        let mut cursor = KeyCursor::default();
+        std::iter::from_fn(|| state.next_key(&mut cursor, Time(0), &|_| true)).collect()
     }
 
     fn set(state: &mut State, key: i64, value: Option<i64>) {
@@ -191,7 +196,7 @@ mod tests {
                         restored.load(segment.group, &segment.records).unwrap();
                     }
                 }
-                assert!(restored.keys(Time(0), &|_| true).eq(live.keys(Time(0), &|_| true)));
+                assert!(keys(&mut restored) == keys(&mut live));
             }
         }
         let mean = written[1..].iter().sum::<usize>() / 399;
@@ -213,8 +218,8 @@ mod tests {
                     0 => whole,
                     _ => (whole as f64 * share) as usize * usize::from(group < hot),
                 };
-                let sizes =
-                    (0..128).map(|it| (it, GroupSize { whole, changes: changes(it), filed: 0 }));
+                let sizes = (0..128)
+                    .map(|it| (it, GroupSize { whole, changes: changes(it), file_bytes: 0 }));
                 let wanted = chain.groups_to_rewrite(&sizes.collect());
                 let is_whole = |group: &u32| wanted.contains(group) || changes(*group) == whole;
                 chain.extend(Vec::from_iter((0..128).filter(is_whole).map(emptied)), String::new);
