@@ -144,7 +144,7 @@ impl Checkpoint {
     pub fn carried_to(&self, new: &Topology, dropped: &[String]) -> Result<Option<Self>, String> {
         let mut left = self.bolts.clone();
         for id in dropped {
-            let bolt = left.get_mut(id).filter(|bolt| bolt.key_fields.is_some());
+            let bolt = left.get_mut(id).filter(|bolt| bolt.key_fields.is_some() || bolt.stages);
             let bolt =
                 bolt.ok_or_else(|| format!("`--drop-state {id}` names no bolt that has state"))?;
             *bolt = BoltCheckpoint::default();
@@ -202,7 +202,8 @@ impl Checkpoint {
     ) -> Result<(), String> {
         if !old.staged.is_empty() && bolt.is_none_or(|bolt| bolt.source_name() != old.source) {
             return Err(format!(
-                "`{id}` has output that is not committed yet; let it run once more as it was"
+                "`{id}` has output that is not committed yet\n  help: keep `{id}` until its destination \
+                 has taken that output, or discard the output with `--drop-state {id}`"
             ));
         }
         let why = match bolt {

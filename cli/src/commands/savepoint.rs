@@ -15,10 +15,8 @@ use crate::checkpoint::Download;
 use crate::client::Client;
 use crate::{log, report};
 
-/// How long a savepoint waits for a sink to commit its checkpoint: briefly if checkpoints have left
-/// that sink behind, and otherwise for longer.
-const BACKLOG_WAIT: Duration = Duration::from_secs(2);
-const COMMIT_WAIT: Duration = Duration::from_secs(30);
+/// How long a savepoint waits for the sinks to commit its checkpoint, and how often it asks.
+const COMMIT_WAIT: Duration = Duration::from_secs(5);
 const COMMIT_POLL: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
@@ -37,24 +35,27 @@ pub fn execute(
     nimbus.run(async |client| {
         let before = status::fetch(client, name).await?;
         let query = SavepointQuery { name: name.clone(), oldest: before.checkpoint + 1 };
-        let (is_running, mut has_left_out) = (!before.workers.is_empty(), false);
+        let (is_running, mut left_out) = (!before.workers.is_empty(), BTreeSet::new());
         let mut download = Download::of(client, query, folder, |savepoint| {
-            if let Some(checkpoint) = &mut savepoint.checkpoint {
-                checkpoint.is_final = false;
-                // An ended topology does not know how much of this output it has committed.
-                has_left_out = !is_running && !checkpoint.forget_staged().is_empty();
+            left_out.clear();
+            savepoint.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.is_final = false);
+            for (sink, bolt) in savepoint.checkpoint.iter_mut().flat_map(|it| &mut it.bolts) {
+                if bolt.staged.extract_if(.., |it| !it.is_portable).count() > 0 {
+                    left_out.insert(sink.clone());
+                }
             }
             Ok(())
         })
         .await?;
-        if has_left_out {
+        for sink in left_out.iter().filter(|_| !is_running) {
             log::say(&format!(
-                "warning: `{name}` has output that it has not committed, which the savepoint leaves out; \
+                "warning: `{sink}` has output that it may not have committed, which the savepoint leaves out; \
                  `gale submit --resume` commits it"
             ));
         }
         if let Some(checkpoint) = &mut download.savepoint.checkpoint {
-            let committed = forget_committed(client, name, checkpoint).await?;
+            let wait = if is_running { COMMIT_WAIT } else { Duration::ZERO };
+            let committed = forget_committed(client, name, checkpoint, wait).await?;
             download.names.retain(|blob| !committed.contains(blob));
             for (sink, _) in checkpoint.bolts.iter().filter(|(_, bolt)| !bolt.staged.is_empty()) {
                 log::say(&format!(
@@ -73,26 +74,20 @@ pub fn execute(
     })
 }
 
-/// Drops the staged output of each sink that commits it soon, and returns the names of its blobs.
+/// Drops the staged output of each sink that commits it within `wait`, and returns the names of its blobs.
 async fn forget_committed(
     client: &Client,
     name: &str,
     checkpoint: &mut Checkpoint,
+    wait: Duration,
 ) -> anyhow::Result<BTreeSet<String>> {
     let (began, mut blobs) = (Instant::now(), BTreeSet::new());
-    while checkpoint.has_staged() {
-        let (status, mut wait) = (status::fetch(client, name).await?, BACKLOG_WAIT);
-        for (sink, bolt) in checkpoint.bolts.iter_mut().filter(|(_, it)| !it.staged.is_empty()) {
-            match status.sinks_committed.get(sink) {
-                Some(id) if *id >= checkpoint.id => {
-                    blobs.extend(bolt.staged.drain(..).map(|it| it.blob))
-                }
-                Some(id) if id + 2 < status.checkpoint => {}
-                _ => wait = COMMIT_WAIT,
+    while checkpoint.has_staged() && began.elapsed() < wait {
+        let committed = status::fetch(client, name).await?.sinks_committed;
+        for (sink, bolt) in &mut checkpoint.bolts {
+            if committed.get(sink).is_some_and(|id| *id >= checkpoint.id) {
+                blobs.extend(bolt.staged.drain(..).map(|it| it.blob));
             }
-        }
-        if began.elapsed() >= wait {
-            break;
         }
         tokio::time::sleep(COMMIT_POLL).await;
     }

@@ -36,7 +36,7 @@ pub struct Args {
     /// Start from the state and positions in a file that `gale savepoint` wrote
     #[arg(long, group = "mode", value_name = "SAVEPOINT")]
     from: Option<PathBuf>,
-    /// Discard this bolt's saved state
+    /// Discard this bolt's saved state, or this sink's backlog
     #[arg(long, value_name = "BOLT", conflicts_with = "fresh")]
     drop_state: Vec<String>,
     #[command(flatten)]

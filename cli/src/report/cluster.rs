@@ -16,7 +16,12 @@ pub fn headline(status: &Status) -> String {
         count => format!(" on {}", counted(count, "worker")),
     };
     let waiting: String = status.waiting.iter().map(|why| format!("\nwaiting: {why}")).collect();
-    format!("{} is {}{workers}{waiting}", status.name, status.state().name())
+    let backlogs = String::from_iter(status.backlogs.iter().map(|(sink, bytes)| {
+        let help =
+            if status.workers.is_empty() { ", which `gale submit --resume` commits" } else { "" };
+        format!("\n`{sink}` has a backlog of {}{help}", size(*bytes))
+    }));
+    format!("{} is {}{workers}{waiting}{backlogs}", status.name, status.state().name())
 }
 
 pub fn status(status: &Status) -> String {

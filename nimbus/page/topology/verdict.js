@@ -13,7 +13,7 @@ const CAUSES = new Map([
   ["hanging", "A task hangs"],
   ["silent-split", "Waiting for a silent split"],
   ["late", "Tuples are late"],
-  ["checkpoint", "Checkpoints have stalled"],
+  ["checkpoint", "Checkpoints or commits have stalled"],
 ]);
 
 /** With these no results come at all. */

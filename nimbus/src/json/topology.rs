@@ -49,8 +49,10 @@ pub struct Topology {
     state_disk_bytes: u64,
     /// The share of the last second's lookups that found their state in memory, on the worker where that is lowest.
     state_hit_rate: Option<f64>,
-    /// How much of their state the tasks have restored, from 0 to 1, while any is restoring.
+    /// How much of their state new tasks have loaded, from 0 to 1, while it is restored or moved.
     restore_progress: Option<f64>,
+    /// The output that waits in storage for sinks that have fallen behind.
+    backlog_bytes: u64,
     workers: Vec<Worker>,
     /// The components by id, each after all those that it reads. A list of topologies leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -179,6 +181,7 @@ impl Topology {
             state_disk_bytes: status.state_disk_bytes,
             state_hit_rate: status.state_hit_rate,
             restore_progress: status.restore_progress,
+            backlog_bytes: status.backlogs.values().sum(),
             workers: status.workers.iter().map(Worker::from).collect(),
             components: None,
         }

@@ -4,7 +4,7 @@
 //! commit, so a sink that is down holds up no other. Ids are consecutive, so a new leader triggers the
 //! same checkpoint that may already be under way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use gale_proto::{
     BlobName, Checkpoint, Definition, Guarantee, Savepoint, Snapshot, Stage, State, WorkerReport,
@@ -117,11 +117,15 @@ impl Lifecycle {
     }
 
     /// Refuses a definition that would leave state behind. Staged output is no obstacle while a
-    /// plan runs, because it is committed before the new definition takes over.
+    /// plan runs, because it is committed before the new definition takes over, unless it is a backlog.
     pub fn check_state(&self, definition: &Definition) -> Result<(), RequestError> {
         let mut checkpoint = self.starting_checkpoint().cloned();
         if self.record.plan.is_some() {
-            checkpoint.iter_mut().for_each(|it| _ = it.forget_staged());
+            let (bolts, backlogs) =
+                (checkpoint.iter_mut().flat_map(|it| &mut it.bolts), self.backlogs());
+            bolts
+                .filter(|(id, _)| !backlogs.contains_key(*id))
+                .for_each(|(_, it)| it.staged.clear());
         }
         let carried =
             checkpoint.map(|it| it.carried_to(definition.topology(), &definition.dropped));
@@ -130,10 +134,14 @@ impl Lifecycle {
 
     /// The checkpoint that the next plan starts from, mapped to the bolts of that plan's topology.
     pub(super) fn carried_checkpoint(&self) -> Result<Option<Checkpoint>, String> {
-        let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
-        let dropped = change.or(self.record.definition.as_ref()).map_or(&[][..], |it| &it.dropped);
         self.starting_checkpoint()
-            .map_or(Ok(None), |it| it.carried_to(self.next_topology(), dropped))
+            .map_or(Ok(None), |it| it.carried_to(self.next_topology(), self.dropped_bolts()))
+    }
+
+    /// The bolts whose state the next plan drops.
+    pub(super) fn dropped_bolts(&self) -> &[String] {
+        let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
+        change.or(self.record.definition.as_ref()).map_or(&[], |it| &it.dropped)
     }
 
     fn starting_checkpoint(&self) -> Option<&Checkpoint> {
@@ -189,33 +197,6 @@ impl Lifecycle {
         }
     }
 
-    /// Lets go of output that is committed, or notes how long a commit has taken.
-    fn review_commits(&mut self, now: Now) {
-        let (last, reports) = (self.last_id(), || self.current_reports().flatten());
-        let committed = reports().map(|it| it.committed.unwrap_or(0)).min().unwrap_or(0);
-        if self.is_committed() && reports().all(|it| it.keeps_staged_until <= last) {
-            let committed = self.progress.checkpoint.iter_mut().flat_map(Checkpoint::forget_staged);
-            self.committed_blobs.extend(committed);
-            self.has_progressed |= !self.committed_blobs.is_empty();
-        }
-        let wait = &mut self.checkpointing.commit_wait;
-        *wait = wait.filter(|(before, _)| *before == committed);
-        *wait = wait.or(Some((committed, now.wall))).filter(|_| committed < last);
-    }
-
-    /// For each sink, the latest checkpoint whose output it is known to have committed.
-    pub(super) fn sinks_committed(&self) -> BTreeMap<String, u64> {
-        let mut all = BTreeMap::new();
-        for report in self.current_reports() {
-            let Some(report) = report.filter(|it| !it.is_starting) else { return BTreeMap::new() };
-            for (sink, &id) in &report.sinks_committed {
-                let lowest = all.entry(sink.clone()).or_insert(id);
-                *lowest = id.min(*lowest);
-            }
-        }
-        all
-    }
-
     /// The wall time at which the interval next calls for a checkpoint, unless one is under way.
     pub fn next_checkpoint_time(&self) -> Option<u64> {
         let Checkpointing { wanted, since, .. } = self.checkpointing;
@@ -246,6 +227,7 @@ impl Lifecycle {
                 (bolt.source, bolt.key_fields) =
                     (component.source_name().into(), component.key_fields());
                 bolt.state_shape.clone_from(&component.state_shape);
+                bolt.stages = component.stages();
             }
         }
         let mut checkpoint = Checkpoint {
@@ -274,11 +256,6 @@ impl Lifecycle {
     fn has_final_checkpoint(&self) -> bool {
         let epoch = self.record.plan.as_ref().map(|plan| plan.epoch);
         self.checkpoint().is_some_and(|it| it.is_final && Some(it.epoch) == epoch)
-    }
-
-    fn is_committed(&self) -> bool {
-        self.current_reports()
-            .all(|report| report.is_some_and(|it| it.committed >= Some(self.last_id())))
     }
 
     /// For each worker of the current plan, the worker's report if the report is from this epoch.

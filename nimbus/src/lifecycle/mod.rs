@@ -5,6 +5,7 @@
 //! they can; and the next plan becomes the current one. If a task cannot open, nothing has changed.
 
 mod checkpoints;
+mod commits;
 mod dead_letters;
 mod heartbeats;
 mod position_blobs;

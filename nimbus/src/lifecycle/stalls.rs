@@ -60,6 +60,7 @@ impl Lifecycle {
             (format!("checkpoint {id} has waited {seconds} s for its commit"), why)
         };
         let holders = self.current_reports().filter_map(|report| report?.holder.as_ref());
+        let holders = holders.filter(|it| under_way.is_some() || it.holdup() == Holdup::Committing);
         if let Some(holder) = holders.max_by_key(|holder| holder.holdup) {
             wait = format!("{wait}: {}", describe(holder));
         }

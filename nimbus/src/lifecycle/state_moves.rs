@@ -16,7 +16,10 @@ impl Lifecycle {
         if !is_running || self.record.starts_afresh || self.next_follows_fault {
             return None;
         }
-        self.carried_checkpoint().ok()?
+        // Staged output does not move in advance, and must not count against a sink's removal.
+        let mut checkpoint = self.checkpoint()?.clone();
+        checkpoint.forget_staged();
+        checkpoint.carried_to(self.next_topology(), self.dropped_bolts()).ok()?
     }
 
     pub(super) fn checkpoint_interval(&self) -> u64 {
@@ -33,6 +36,7 @@ impl Lifecycle {
 
     pub(super) fn move_progress(&self) -> Option<f64> {
         share(self.next_reports().filter_map(|report| report.state_move))
+            .filter(|share| *share < 1.0)
     }
 
     /// The share of their blobs that the workers have restored, among those that are restoring.

@@ -146,6 +146,7 @@ impl Lifecycle {
             state_hit_rate: reports().filter_map(|it| it.state_hit_rate).reduce(f64::min),
             restore_progress: self.restore_progress().or(self.move_progress()),
             sinks_committed: self.sinks_committed(),
+            backlogs: self.backlogs(),
             sinks: topology.sinks(),
             is_undrained: record.is_undrained,
             replay: self.replay_status(),

@@ -67,7 +67,7 @@ const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 11] = [
     }),
 ];
 
-const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 11] = [
+const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 12] = [
     ("workers", "The topology's workers", |it| {
         Some(if it.state().has_ended() { 0.0 } else { it.workers.len() as f64 })
     }),
@@ -92,6 +92,9 @@ const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 11] = [
     }),
     ("restore_progress_ratio", "How much of its state is restored or moved", |it| {
         it.restore_progress
+    }),
+    ("backlog_bytes", "Output that waits for sinks which have fallen behind", |it| {
+        Some(it.backlogs.values().sum::<u64>() as f64)
     }),
     ("state_budget_bytes", "What state may take on one worker", |it| Some(it.state_budget as f64)),
 ];

@@ -131,7 +131,7 @@ impl Tasks {
             is_list: false,
         });
         let staged =
-            self.staged.iter().map(|(_, blob)| Staged { blob: blob.clone(), task: 0, bytes: 0 });
+            self.staged.iter().map(|(_, blob)| Staged { blob: blob.clone(), ..Staged::default() });
         let state = BoltCheckpoint { parts: parts.collect(), ..BoltCheckpoint::default() };
         let sink = BoltCheckpoint { staged: staged.collect(), ..BoltCheckpoint::default() };
         Snapshot {

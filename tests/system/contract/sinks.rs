@@ -131,8 +131,13 @@ fn a_savepoint_has_the_backlog_of_a_frozen_peer(mut trial: Trial) {
     wait_for("a record", || (!trial.sink.received().is_empty()).then_some(()));
     trial.sink.inflict(Fault::Frozen);
     trial.job.await_other_sink();
+    cluster.gale(&["savepoint", "contract", "running"]).ok();
+    cluster.gale(&["kill", "contract", "-w0.1"]).ok();
+    // The second topology never reaches the peer either, and passes the backlog on after its end.
+    cluster.gale(&["submit", "--from=running"]).ok();
+    trial.job.await_other_sink();
+    cluster.gale(&["kill", "contract", "-w0.1"]).ok();
     cluster.gale(&["savepoint", "contract", "saved"]).ok();
-    cluster.gale(&["kill", "contract", "-w0.1"]);
     trial.sink.heal(Fault::Frozen);
     let (count, [end, speed]) = trial.far_end();
     cluster.gale(&["submit", "--from=saved", &end, &speed]).ok();

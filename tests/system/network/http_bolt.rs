@@ -212,3 +212,29 @@ fn https_needs_a_certificate_that_is_trusted() {
     run(&format!(", ca_file: '{}'", folder.path("ca.pem").display())).ok();
     assert_eq!(server.stdout(), "{\"n\":0}\n{\"n\":1}\n");
 }
+
+#[test]
+fn a_backlog_is_discarded_only_on_request() {
+    let topology = r#"
+name: backlog
+guarantee: exactly-once
+spouts:
+  numbers: { use: rate, with: { count: 3 }, emits: [n] }
+bolts:
+  save: { use: file, with: { path: out.jsonl }, inputs: [numbers] }
+"#;
+    let post = format!(
+        "  post: {{ use: http, with: {{ url: \"http://{}\" }}, inputs: [numbers] }}\n",
+        super::address()
+    );
+    let scratch = Scratch::with_topology(&format!("{topology}{post}"));
+    let run = scratch.start(&["run", "--data-dir=state"]);
+    scratch.wait_for("out.jsonl", "{\"n\":2}\n");
+    drop(run);
+    scratch.write("topology.yaml", topology);
+    let refused = scratch.run(&["--data-dir=state"]);
+    assert_ne!(refused.code, Some(0));
+    refused.said("`post` has output that is not committed yet").said("`--drop-state post`");
+    scratch.run(&["--data-dir=state", "--drop-state=post"]).ok();
+    assert_eq!(scratch.records("out.jsonl").len(), 3);
+}

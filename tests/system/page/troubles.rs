@@ -131,8 +131,12 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
 
     cluster.gale(&["kill", "late", "--wait=0"]);
     submit(&cluster, &REFUSED.replace("ADDRESS", &closed), &[]);
-    let words =
-        await_diagnosis(browser, &cluster, "refused", ["Checkpoints have stalled", "checkpoint"]);
+    let words = await_diagnosis(
+        browser,
+        &cluster,
+        "refused",
+        ["Checkpoints or commits have stalled", "checkpoint"],
+    );
     assert!(words.contains("post keeps trying again"), "{words}");
     assert!(words.contains("post[0] has not committed its output"), "{words}");
     assert_eq!(browser.texts(".diagnosis .notes li"), [""; 0]);
@@ -145,8 +149,12 @@ fn silent_and_late_sources_a_hang_and_stalled_checkpoints_are_named() {
     nimbus.signal(libc::SIGSTOP);
     fs::rename(&folder, away).and_then(|()| fs::write(&folder, "")).unwrap();
     nimbus.signal(libc::SIGCONT);
-    let words =
-        await_diagnosis(browser, &cluster, "stored", ["Checkpoints have stalled", "checkpoint"]);
+    let words = await_diagnosis(
+        browser,
+        &cluster,
+        "stored",
+        ["Checkpoints or commits have stalled", "checkpoint"],
+    );
     assert!(words.contains("cannot write a snapshot"), "{words}");
     assert!(words.contains("count[0] is still writing its snapshot"), "{words}");
 }

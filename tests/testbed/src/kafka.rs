@@ -143,17 +143,16 @@ impl Kafka {
 
     /// What a `read_committed` reader finds now, each message as kcat's `format` and a newline.
     pub fn consume(&self, topic: &str, format: &str) -> Ended {
-        let args = [
-            "-C",
-            "-t",
-            topic,
-            "-e",
-            "-q",
-            "-Z",
-            "-Xisolation.level=read_committed",
-            "-Xfetch.wait.max.ms=10",
-            "-f",
-        ];
+        self.consume_with("-Xisolation.level=read_committed", topic, format)
+    }
+
+    /// Like `consume`, with the messages of transactions that are open or aborted too.
+    pub fn consume_uncommitted(&self, topic: &str, format: &str) -> Ended {
+        self.consume_with("-Xisolation.level=read_uncommitted", topic, format)
+    }
+
+    fn consume_with(&self, isolation: &str, topic: &str, format: &str) -> Ended {
+        let args = ["-C", "-t", topic, "-e", "-q", "-Z", isolation, "-Xfetch.wait.max.ms=10", "-f"];
         Process::start(self.kcat(&args).arg(format!("{format}\\n"))).wait()
     }
 

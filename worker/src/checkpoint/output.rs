@@ -102,7 +102,7 @@ impl StagedOutput {
         let own = saved.iter().flat_map(|bolt| &bolt.staged);
         let own = own.filter(|it| it.task % setup.tasks.max(1) == setup.task);
         let pieces = VecDeque::from_iter(own.map(|it| Piece {
-            since: checkpoint.id,
+            since: if it.since == 0 { checkpoint.id } else { it.since },
             checkpoint: checkpoint.id,
             blob: Some(it.blob.clone()),
             bytes: it.bytes as usize,
@@ -161,12 +161,13 @@ impl StagedOutput {
         if !is_behind || self.is_closing || !self.copy(bolt, id) {
             self.take(bolt, id);
         }
+        let is_portable = bolt.sink_writer().is_some_and(|sink| !sink.waits_for_commits());
         let (mut list, mut blobs) = (Vec::new(), Vec::new());
         for piece in self.pieces.iter_mut().chain(self.growing.iter_mut().map(|it| &mut it.0)) {
             blobs.extend(piece.store(name));
             piece.staged.take_if(|_| list.len() >= BEHIND_PIECES);
             let (blob, bytes) = (piece.blob.clone().unwrap_or_default(), piece.bytes as u64);
-            list.push(Staged { blob, task: self.task, bytes });
+            list.push(Staged { blob, task: self.task, bytes, since: piece.since, is_portable });
         }
         (list, blobs)
     }
@@ -232,7 +233,7 @@ impl StagedOutput {
         let Attempt { complete, result, has_closed } = self.finished.take()?;
         self.is_closing &= !has_closed;
         self.status.set_commit_trouble(match &result {
-            Err(Fault::Retry(cause)) => Some(format!("cannot commit output yet: {cause:.500}")),
+            Err(Fault::Retry(cause)) => Some(format!("{cause:.500}")),
             _ => None,
         });
         Some(result.map(|refusals| {

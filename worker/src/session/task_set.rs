@@ -307,9 +307,13 @@ impl TaskSet {
                 report.sinks_committed.entry(name.component.clone()).or_insert(u64::MAX);
             *committed = status.commits.committed.unwrap_or(0).min(*committed);
         }
-        let troubles =
-            all.iter().map(|it| &it.trouble).chain(all.iter().map(|it| &it.commit_trouble));
-        report.trouble = troubles.flatten().next().cloned();
+        let commit_trouble = self.members.keys().zip(&all).find_map(|(name, status)| {
+            Some(format!(
+                "cannot commit the output of {name} yet: {}",
+                status.commit_trouble.as_ref()?
+            ))
+        });
+        report.trouble = all.iter().find_map(|it| it.trouble.clone()).or(commit_trouble);
         let tasks = self.members.iter().zip(&all);
         let tasks =
             tasks.map(|((name, member), status)| (name, status, member.status.work_state()));
