@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use gale_catalogue::built_ins;
 use gale_operator::Catalogue;
-use gale_proto::{Submission, Topology};
+use gale_proto::{SourceFile, Submission, Topology};
 use gale_spec::{AnyModule, Diagnostics, Modules, Source, flux};
 use gale_toolchains::{ResolvedModule, Resolver, cache};
 use gale_wasm::{Cache, Host};
@@ -30,6 +30,9 @@ pub struct FileArgs {
     /// Set one of the topology's variables. May be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     variables: Vec<(String, String)>,
+    /// Take variables from this YAML file. May be repeated; a later file and `--set` override it
+    #[arg(long, value_name = "FILE")]
+    pub values: Vec<PathBuf>,
     /// Take the values of a Flux file's `${key}` from this properties file
     #[arg(long, value_name = "FILE")]
     filter: Option<PathBuf>,
@@ -51,13 +54,16 @@ pub struct LoadedTopology {
 
 impl LoadedTopology {
     pub fn submission(&self, workers: Option<u32>) -> Submission {
-        let Source { name, text, variables, parallelism, folder, .. } = self.source.clone();
+        let Source { name, text, variables, values, subgraphs, parallelism, folder, .. } =
+            self.source.clone();
         let modules =
             self.modules.iter().map(|it| (it.component.clone(), it.module.clone())).collect();
         Submission {
             file_name: name,
             source: text,
             variables,
+            values,
+            subgraphs,
             modules,
             resources: self
                 .resources
@@ -78,12 +84,16 @@ pub fn load(source: Source) -> anyhow::Result<LoadedTopology> {
     let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
     let mut packer = Packer::new(folder, &mut resolver);
-    let source = translate_if_flux(source, &catalogue, &mut packer)?;
+    let source = with_subgraphs(translate_if_flux(source, &catalogue, &mut packer)?)?;
     let topology = gale_spec::check(&source, &catalogue, &mut packer)?;
     let resources = packer.into_archives();
     let modules = resolver.into_modules();
     gale_wasm::trim_cache(&cache.join("compiled"), cache::COMPILED_BYTES);
     Ok(LoadedTopology { source, topology, modules, resources, catalogue })
+}
+
+fn with_subgraphs(mut source: Source) -> Result<Source, Diagnostics> {
+    gale_spec::gather_subgraphs(&mut source, text_of).map(|()| source)
 }
 
 /// Translates a Flux file, so that no later step needs to know about Flux.
@@ -107,43 +117,59 @@ impl FileArgs {
 
     /// Checks everything but the code, which is not built.
     pub fn load_without_building(&self) -> anyhow::Result<Topology> {
-        let source = translate_if_flux(self.read()?, &built_ins(), &mut AnyModule)?;
+        let source =
+            with_subgraphs(translate_if_flux(self.read()?, &built_ins(), &mut AnyModule)?)?;
         Ok(gale_spec::check(&source, &built_ins(), &mut AnyModule)?)
     }
 
     pub fn read(&self) -> Result<Source, Usage> {
         let path =
             if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
-        let name = path.display().to_string();
-        let text = String::from_utf8(read_bounded(&path)?)
-            .map_err(|_| Usage(format!("cannot read {name}: it is not UTF-8")))?;
+        let SourceFile { name, text } = read_file(&path)?;
+        if !self.values.is_empty() && flux::is_flux(&text) {
+            return Err(Usage(format!("`--values` is not for Flux files; give {name} `--filter`")));
+        }
+        let values = self.values.iter().map(|path| read_file(path)).collect::<Result<_, _>>()?;
         let filter = match &self.filter {
             Some(_) if !flux::is_flux(&text) => {
                 return Err(Usage(format!("`--filter` is for Flux files; give {name} `--set`")));
             }
-            Some(path) => flux::read_properties(&read_bounded(path)?),
+            Some(path) => {
+                flux::read_properties(&bytes_of(path).map_err(|cause| unreadable(path, &cause))?)
+            }
             None => BTreeMap::new(),
         };
         Ok(Source {
             name,
             text,
             variables: self.variables.iter().cloned().collect(),
+            values,
             filter,
             ..Source::default()
         })
     }
 }
 
-fn read_bounded(path: &Path) -> Result<Vec<u8>, Usage> {
-    let (mut bytes, name) = (Vec::new(), path.display());
+fn read_file(path: &Path) -> Result<SourceFile, Usage> {
+    let text = text_of(path).map_err(|cause| unreadable(path, &cause))?;
+    Ok(SourceFile { name: path.display().to_string(), text })
+}
+
+fn unreadable(path: &Path, cause: &str) -> Usage {
+    Usage(format!("cannot read {}: {cause}", path.display()))
+}
+
+fn text_of(path: &Path) -> Result<String, String> {
+    String::from_utf8(bytes_of(path)?).map_err(|_| "it is not UTF-8".into())
+}
+
+fn bytes_of(path: &Path) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Usage(format!("cannot read {name}: {error}")))? as u64 > MAX_FILE_BYTES
-    {
+    if read.map_err(|error| error.to_string())? as u64 > MAX_FILE_BYTES {
         let (limit, help) = (MAX_FILE_BYTES >> 20, "keep data in files of its own");
-        return Err(Usage(format!(
-            "{name} is larger than {limit} MiB, the limit for a topology; {help}"
-        )));
+        return Err(format!("it is larger than {limit} MiB, the limit for a topology; {help}"));
     }
     Ok(bytes)
 }

@@ -13,15 +13,14 @@ mod report;
 mod resources;
 mod security;
 mod signals;
-mod state_json;
 mod test_runner;
 mod watch;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, list, logs, new,
-    query, rebalance, run, sampling, savepoint, status, submit, test, top, validate,
+    TopologyArgs, build, change, cluster, compile, convert, dead_letters, graph, history, list,
+    logs, new, query, rebalance, run, sampling, savepoint, status, submit, test, top, validate,
 };
 use crate::daemons::{nimbus, supervisor, worker};
 
@@ -82,6 +81,12 @@ enum Command {
     Deactivate(TopologyArgs),
     /// Change how many workers and tasks a running topology has
     Rebalance(rebalance::Args),
+    /// List a topology's versions, and the checkpoints that it can be rewound to
+    History(TopologyArgs),
+    /// Go on from an older checkpoint, with the present code
+    Rewind(history::RewindArgs),
+    /// Return to an earlier version, with the present state
+    Rollback(history::RollbackArgs),
     /// Forget a spout's watermark, after bad data has pushed it ahead
     ResetWatermark(change::ResetWatermarkArgs),
     /// Drain and stop a topology, keeping its positions and state
@@ -133,6 +138,9 @@ fn main() {
         Command::Activate(args) => change::set_active(&args, true),
         Command::Deactivate(args) => change::set_active(&args, false),
         Command::Rebalance(args) => rebalance::execute(&args),
+        Command::History(args) => history::list(&args),
+        Command::Rewind(args) => history::rewind(&args),
+        Command::Rollback(args) => history::rollback(&args),
         Command::ResetWatermark(args) => change::reset_watermark(&args),
         Command::Kill(args) => change::kill(&args),
         Command::Remove(args) => change::remove(&args),

@@ -39,7 +39,7 @@ pub fn start(file: Arc<FileArgs>) -> anyhow::Result<Receiver<LoadedTopology>> {
 }
 
 fn watch(file: &FileArgs, topology: &Path, sender: &Sender<LoadedTopology>) {
-    let (mut inputs, mut last) = (Vec::new(), None);
+    let (mut inputs, mut last) = (file.values.clone(), None);
     loop {
         let (began, before) = (SystemTime::now() - CLOCK_STEP, look(topology, &inputs, true));
         let loaded = file.load();
@@ -48,6 +48,9 @@ fn watch(file: &FileArgs, topology: &Path, sender: &Sender<LoadedTopology>) {
             Ok(loaded) => {
                 inputs = loaded.modules.iter().flat_map(|it| it.wasm.inputs.clone()).collect();
                 inputs.extend(loaded.resources.values().flat_map(|it| it.inputs.clone()));
+                let subgraphs =
+                    loaded.source.subgraphs.keys().map(|path| topology.with_file_name(path));
+                inputs.extend(subgraphs.chain(file.values.clone()));
                 let submission = Some(loaded.submission(None));
                 if submission != last && sender.blocking_send(loaded).is_err() {
                     return;

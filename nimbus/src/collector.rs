@@ -1,6 +1,7 @@
 //! Garbage collection of storage: the blobs that checkpoints and positions have left behind, and
 //! unused modules.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
@@ -65,8 +66,8 @@ pub async fn protect_upload(term: &LeaderTerm, name: &str, blob: BlobName) {
 /// Decides which blobs to delete. In each round, list the blobs of each topology that is `due`, and
 /// delete those that are `deletable` and that no list in use names.
 ///
-/// A blob is deleted as soon as a checkpoint has replaced it. Otherwise storage would grow with the
-/// rate at which state changes.
+/// A blob is deleted as soon as a checkpoint has replaced it, unless the topology's history keeps it.
+/// Otherwise storage would grow with the rate at which state changes.
 #[derive(Debug, Default)]
 pub struct BlobCollector(BTreeMap<String, LastRound>);
 
@@ -75,14 +76,24 @@ pub struct BlobCollector(BTreeMap<String, LastRound>);
 struct LastRound {
     /// The blobs that were garbage, whether or not a reader kept them from being deleted.
     garbage: BTreeSet<BlobName>,
-    /// The version of the topology's record, which is 0 until this leader changes the record.
-    version: u64,
+    /// The version of the topology's record, which is 0 until this leader changes the record, and the
+    /// revision of its history.
+    version: (u64, u64),
+    lists: Lists,
     /// The id of the topology's checkpoint, and the names of that checkpoint's blobs.
     checkpoint: (u64, Vec<String>),
     /// The blobs in storage that the topology's positions list, or have listed. When a task takes
     /// blobs over from an earlier task, dropping them from its list is the only sign that they are
     /// garbage.
     listed: BTreeSet<BlobName>,
+}
+
+/// The blobs that each list in use names. A list never changes, so it is read once.
+#[derive(Debug, Default)]
+struct Lists(BTreeMap<BlobName, Vec<BlobName>>);
+
+fn version_of(lifecycle: &Lifecycle) -> (u64, u64) {
+    (lifecycle.version(), lifecycle.history.revision + 1)
 }
 
 impl BlobCollector {
@@ -100,10 +111,13 @@ impl BlobCollector {
                 earlier.iter().any(|blob| !blobs.contains(blob.as_str()))
             });
             let takes_checkpoints = !lifecycle.record().is_over && lifecycle.is_exactly_once();
+            let has_history =
+                lifecycle.history.revision > 0 || lifecycle.history.newest().is_some();
             let may_have = takes_checkpoints
                 || (is_sweep && has_position_blobs(lifecycle))
                 || !last.garbage.is_empty()
-                || last.version != lifecycle.version();
+                || (last.version != version_of(lifecycle)
+                    && (lifecycle.version() > 0 || has_history));
             has_released || (is_sweep && may_have)
         });
         due.map(|(name, _)| name.clone()).collect()
@@ -124,7 +138,7 @@ impl BlobCollector {
         last.listed.retain(|blob| blobs.contains(blob));
         garbage.extend(last.listed.difference(&listed));
         last.listed.extend(listed);
-        (last.garbage, last.version) = (garbage, lifecycle.version());
+        (last.garbage, last.version) = (garbage, version_of(lifecycle));
         last.garbage.iter().copied().filter(|blob| !cluster.is_being_read(name, *blob)).collect()
     }
 
@@ -132,56 +146,73 @@ impl BlobCollector {
         let Ok(due) = term.inspect(|cluster| self.due(cluster, is_sweep)).await else { return };
         term.uploads.lock().await.retain(|_, (_, last)| last.elapsed() < UPLOAD_GRACE);
         for name in due {
-            let failure = self.collect(term, storage, &name).await.err().map(|it| it.to_string());
+            let collected = self.collect(term, storage, &name).await.map_err(|it| it.to_string());
             let note = |cluster: &mut Cluster| {
-                cluster.topology_mut(&name).map(|it| it.note_collection(failure)).ok()
+                let Ok(lifecycle) = cluster.topology_mut(&name) else { return };
+                lifecycle.history.bytes = *collected.as_ref().unwrap_or(&lifecycle.history.bytes);
+                lifecycle.note_collection(collected.err());
             };
             term.inspect(note).await.ok();
         }
     }
 
+    /// Returns the size of the blobs that only the topology's history needs.
     async fn collect(
         &mut self,
         term: &LeaderTerm,
         storage: &Storage,
         name: &str,
-    ) -> Result<(), StorageError> {
+    ) -> Result<u64, StorageError> {
         // The lock is held to the end, so that no blob is uploaded again between being judged
         // garbage and being deleted.
         let uploads = term.uploads.lock().await;
-        let blobs = storage.blobs(name).await?;
+        let sizes = storage.blob_sizes(name).await?;
+        let blobs = Vec::from_iter(sizes.iter().map(|(blob, _)| *blob));
         let judge = |cluster: &mut Cluster| {
-            (self.deletable(cluster, name, &blobs), cluster.lists_in_use(name))
+            let by_use = cluster.topology(name).map(Lifecycle::blobs_by_use).unwrap_or_default();
+            (self.deletable(cluster, name, &blobs), cluster.lists_in_use(name), by_use)
         };
-        let (mut deletable, lists) = term.inspect(judge).await.unwrap_or_default();
-        let listed = listed_blobs(storage, name, lists).await?;
-        self.0
-            .get_mut(name)
-            .into_iter()
-            .for_each(|it| it.garbage.retain(|it| !listed.contains(it)));
+        let (mut deletable, lists, by_use) = term.inspect(judge).await.unwrap_or_default();
+        let last = self.0.entry(name.into()).or_default();
+        let listed = last.lists.read(storage, name, &lists).await?;
+        last.garbage.retain(|it| !listed.contains(it));
         deletable.retain(|blob| {
             !listed.contains(blob)
                 && uploads.get(name).is_none_or(|(protected, _)| !protected.contains(blob))
         });
-        storage.delete_blobs(name, deletable).await
+        let [older, present] = by_use.map(|(blobs, lists)| &blobs | &last.lists.named_by(&lists));
+        let only_older =
+            sizes.iter().filter(|(blob, _)| older.contains(blob) && !present.contains(blob));
+        let bytes = only_older.map(|(_, size)| size).sum();
+        storage.delete_blobs(name, deletable).await.map(|()| bytes)
     }
 }
 
-/// The blobs that `lists` name. A later checkpoint names no others but those that are written for it.
-async fn listed_blobs(
-    storage: &Storage,
-    topology: &str,
-    lists: BTreeSet<BlobName>,
-) -> Result<BTreeSet<BlobName>, StorageError> {
-    let mut listed = BTreeSet::new();
-    for name in lists {
-        let bytes = storage.get_blob(topology, name).await?;
-        let list = decode_blob(&name.to_string(), &bytes).ok().and_then(|blob| blob.list);
-        let list =
-            list.ok_or_else(|| StorageError::Damaged(name.to_string(), "it is not a list".into()))?;
-        listed.extend(list.blobs().filter_map(|blob| blob.parse::<BlobName>().ok()));
+impl Lists {
+    /// The blobs that `lists` name. A later checkpoint names no others but those that are written for it.
+    async fn read(
+        &mut self,
+        storage: &Storage,
+        topology: &str,
+        lists: &BTreeSet<BlobName>,
+    ) -> Result<BTreeSet<BlobName>, StorageError> {
+        self.0.retain(|name, _| lists.contains(name));
+        for &name in lists {
+            if let Entry::Vacant(entry) = self.0.entry(name) {
+                let bytes = storage.get_blob(topology, name).await?;
+                let list = decode_blob(&name.to_string(), &bytes).ok().and_then(|blob| blob.list);
+                let list = list.ok_or_else(|| {
+                    StorageError::Damaged(name.to_string(), "it is not a list".into())
+                })?;
+                entry.insert(list.blobs().filter_map(|blob| blob.parse().ok()).collect());
+            }
+        }
+        Ok(self.named_by(lists))
     }
-    Ok(listed)
+
+    fn named_by(&self, lists: &BTreeSet<BlobName>) -> BTreeSet<BlobName> {
+        lists.iter().filter_map(|list| self.0.get(list)).flatten().copied().collect()
+    }
 }
 
 fn has_position_blobs(lifecycle: &Lifecycle) -> bool {
@@ -199,5 +230,6 @@ pub async fn collect_at_once(
         cluster.topology(name).map(|it| (it.garbage(&blobs), it.lists().collect())).ok()
     };
     let (garbage, lists) = term.inspect(judge).await.ok().flatten().unwrap_or_default();
-    storage.delete_blobs(name, &garbage - &listed_blobs(storage, name, lists).await?).await
+    let listed = Lists::default().read(storage, name, &lists).await?;
+    storage.delete_blobs(name, &garbage - &listed).await
 }

@@ -18,8 +18,11 @@ pub fn check(submission: Submission, catalogue: &Catalogue) -> Result<Definition
     check_size(submission.encoded_len())?;
     let mut topology = read(&submission, &submission.parallelism, catalogue)?;
     topology.workers = submission.workers.map_or(topology.workers, |it| it.clamp(1, MAX_WORKERS));
-    let definition =
-        Definition { submission: Some(submission), topology: Some(topology), dropped: Vec::new() };
+    let definition = Definition {
+        submission: Some(submission),
+        topology: Some(topology),
+        ..Definition::default()
+    };
     check_size(definition.encoded_len()).map(|()| definition)
 }
 
@@ -118,14 +121,7 @@ fn read(
     parallelism: &BTreeMap<String, u32>,
     catalogue: &Catalogue,
 ) -> Result<Topology, RequestError> {
-    let source = Source {
-        name: submission.file_name.clone(),
-        text: submission.source.clone(),
-        variables: submission.variables.clone(),
-        parallelism: parallelism.clone(),
-        folder: submission.folder.clone(),
-        ..Source::default()
-    };
+    let source = Source { parallelism: parallelism.clone(), ..Source::of(submission) };
     let checked = gale_spec::check(&source, catalogue, &mut Submitted(submission));
     checked.map_err(|mistakes| {
         RequestError::Invalid(mistakes.to_string().trim_start_matches("error: ").into())

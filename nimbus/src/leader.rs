@@ -10,6 +10,7 @@ use tokio::sync::{Mutex, watch};
 use tonic::Status;
 
 use crate::cluster::Cluster;
+use crate::state_reader::StateReaders;
 use crate::store::{Leadership, StoreError};
 
 /// By topology, the blobs that were uploaded before any record named them, and when the last came.
@@ -24,6 +25,7 @@ pub struct LeaderTerm {
     pub uploads: Mutex<Uploads>,
     /// How much storage each topology's dead letters take, once that has been looked up.
     pub dead_letter_bytes: Mutex<BTreeMap<String, u64>>,
+    pub state_readers: StateReaders,
     /// Signalled whenever orders or assignments may have changed.
     pub changes: watch::Sender<()>,
     /// Why the term is over, once it is.
@@ -38,6 +40,7 @@ impl LeaderTerm {
             cluster: Mutex::new(cluster),
             uploads: Mutex::default(),
             dead_letter_bytes: Mutex::default(),
+            state_readers: StateReaders::default(),
             changes: watch::Sender::new(()),
             end: watch::Sender::new(None),
         }

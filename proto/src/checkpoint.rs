@@ -1,15 +1,11 @@
-//! Puts a checkpoint together from snapshots, and carries it over to another version of its
-//! topology.
+//! Puts a checkpoint together from snapshots, and names its blobs.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use crate::record::merge_positions;
-use crate::{
-    BoltCheckpoint, Checkpoint, Commit, Component, DEAD_LETTER_SINK_ID, Guarantee, PartList,
-    Snapshot, Topology,
-};
+use crate::{BoltCheckpoint, Checkpoint, Commit, Component, PartList, Snapshot, Topology};
 
 /// The name of a blob in storage. The name says for which checkpoint the blob was written, from
 /// which Nimbus can tell when no future checkpoint can refer to the blob.
@@ -70,6 +66,7 @@ impl Snapshot {
         let mut joined = Self { epoch, id, is_final: true, ..Self::default() };
         for other in all.collect::<Option<Vec<_>>>()? {
             joined.is_final &= other.is_final;
+            joined.is_behind |= other.is_behind;
             merge_positions(&mut joined.positions, &other.positions);
             for (id, bolt) in &other.bolts {
                 let empty = || BoltCheckpoint { has_finished: true, ..BoltCheckpoint::default() };
@@ -78,6 +75,7 @@ impl Snapshot {
                 own.staged.extend_from_slice(&bolt.staged);
                 own.has_finished &= bolt.has_finished;
                 own.event_time = own.event_time.max(bolt.event_time);
+                own.watermark = own.watermark.max(bolt.watermark);
                 own.is_provisional |= bolt.is_provisional;
             }
         }
@@ -136,104 +134,5 @@ impl Checkpoint {
     /// Drops the staged output from the checkpoint, and returns the names of its blobs.
     pub fn forget_staged(&mut self) -> Vec<String> {
         self.bolts.values_mut().flat_map(|bolt| bolt.staged.drain(..)).map(|it| it.blob).collect()
-    }
-
-    /// The checkpoint that the topology `new` starts from, or `None` if `new` is not
-    /// `exactly-once`. It is an error to leave state behind, unless its bolt is among the
-    /// `dropped`.
-    pub fn carried_to(&self, new: &Topology, dropped: &[String]) -> Result<Option<Self>, String> {
-        let mut left = self.bolts.clone();
-        for id in dropped {
-            let bolt = left.get_mut(id).filter(|bolt| bolt.key_fields.is_some() || bolt.stages);
-            let bolt =
-                bolt.ok_or_else(|| format!("`--drop-state {id}` names no bolt that has state"))?;
-            *bolt = BoltCheckpoint::default();
-        }
-        let mut carried = Self {
-            is_final: self.is_final && dropped.is_empty(),
-            key_groups: new.key_groups,
-            bolts: left.remove_entry(DEAD_LETTER_SINK_ID).into_iter().collect(),
-            ..self.clone()
-        };
-        for bolt in new.components.iter().filter(|it| !it.is_spout) {
-            let Some((id, old)) = self.former_id(bolt, new).and_then(|id| left.remove_entry(id))
-            else {
-                continue;
-            };
-            self.check_fit(&id, &old, Some(bolt), new)?;
-            carried.bolts.insert(bolt.id.clone(), BoltCheckpoint { keys: Vec::new(), ..old });
-        }
-        carried.note_keys(new);
-        left.iter().try_for_each(|(id, old)| self.check_fit(id, old, None, new))?;
-        let is_exact = new.guarantee() == Guarantee::ExactlyOnce;
-        if !is_exact && carried.has_staged() {
-            return Err(
-                "some output is not committed yet; let it run under `exactly-once` first".into()
-            );
-        }
-        Ok(is_exact.then_some(carried))
-    }
-
-    /// The id that `bolt` has in this checkpoint. A bolt with a new id takes over from the bolt
-    /// that its `renamed_from` names, or else from the only removed bolt that had the same code.
-    fn former_id<'a>(&'a self, bolt: &'a Component, new: &Topology) -> Option<&'a str> {
-        if self.bolts.contains_key(&bolt.id) {
-            return Some(&bolt.id);
-        }
-        let is_same = |source: &str| source == bolt.source_name();
-        let is_gone = |id: &String| {
-            new.components.iter().all(|it| it.id != *id && it.renamed_from.as_ref() != Some(id))
-        };
-        let gone = self.bolts.iter().filter(|(id, old)| is_gone(id) && is_same(&old.source));
-        let come = new
-            .components
-            .iter()
-            .filter(|it| !self.bolts.contains_key(&it.id) && is_same(it.source_name()));
-        let only = gone.clone().next().filter(|_| gone.count() == 1 && come.count() == 1);
-        bolt.renamed_from.as_deref().or(only.map(|(id, _)| &**id))
-    }
-
-    fn check_fit(
-        &self,
-        id: &str,
-        old: &BoltCheckpoint,
-        bolt: Option<&Component>,
-        new: &Topology,
-    ) -> Result<(), String> {
-        if !old.staged.is_empty() && bolt.is_none_or(|bolt| bolt.source_name() != old.source) {
-            return Err(format!(
-                "`{id}` has output that is not committed yet\n  help: keep `{id}` until its destination \
-                 has taken that output, or discard the output with `--drop-state {id}`"
-            ));
-        }
-        let why = match bolt {
-            _ if old.parts.is_empty() => return Ok(()),
-            None => format!(
-                "the topology has no `{id}` any more (if it was renamed, add `renamed_from: {id}`)"
-            ),
-            Some(bolt) if !bolt.is_stateful => "it is no longer `stateful`".into(),
-            Some(bolt) if bolt.key_fields() != old.key_fields => {
-                "its key has another number of fields".into()
-            }
-            Some(bolt) if bolt.state_shape != old.state_shape => {
-                let shape =
-                    |it: &str| if it.is_empty() { "code".into() } else { format!("[{it}]") };
-                format!(
-                    "it was kept for {}, and not {}",
-                    shape(&old.state_shape),
-                    shape(&bolt.state_shape)
-                )
-            }
-            Some(_) if new.key_groups != self.key_groups => {
-                format!("`key_groups` was {}", self.key_groups)
-            }
-            Some(bolt) => match crate::keys::mismatch(&old.keys, bolt, new) {
-                Some(why) => why,
-                None => return Ok(()),
-            },
-        };
-        Err(format!(
-            "the state of `{id}` would be lost, because {why}; `--drop-state {id}` accepts that"
-        ))
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod activity;
+mod carry;
 mod checkpoint;
 mod errors;
 mod guarantees;
@@ -31,7 +32,7 @@ pub use generated::*;
 pub use ids::{Epoch, TaskId, child_edge};
 pub use listener::{Caller, Listener};
 pub use locator::{Locator, NoLeader};
-pub use record::times_of;
+pub use record::{follow_renames, times_of};
 pub use reopen::OpenSettings;
 
 /// How often supervisors and workers report, even with nothing new to say.

@@ -42,29 +42,28 @@ impl TopologyRecord {
     }
 }
 
-impl ProgressRecord {
-    /// Hands the positions and event times of each spout that has only been renamed on to its new id.
-    pub fn follow_renames(&mut self, old: &Topology, new: &Topology) {
-        let only_in = |one: &Topology, other: &Topology| -> Vec<Component> {
-            let is_alone =
-                |it: &&Component| other.components.iter().all(|theirs| theirs.id != it.id);
-            one.components.iter().filter(|it| it.is_spout).filter(is_alone).cloned().collect()
+/// Hands the positions and event times of each spout that has only been renamed on to its new id.
+pub fn follow_renames(positions: &mut BTreeMap<String, Positions>, old: &Topology, new: &Topology) {
+    let only_in = |one: &Topology, other: &Topology| -> Vec<Component> {
+        let is_alone = |it: &&Component| other.components.iter().all(|theirs| theirs.id != it.id);
+        one.components.iter().filter(|it| it.is_spout).filter(is_alone).cloned().collect()
+    };
+    let mut gone = only_in(old, new);
+    for spout in only_in(new, old) {
+        let is_same = |old: &Component| {
+            (old.source_name(), &old.options) == (spout.source_name(), &spout.options)
         };
-        let mut gone = only_in(old, new);
-        for spout in only_in(new, old) {
-            let is_same = |old: &Component| {
-                (old.source_name(), &old.options) == (spout.source_name(), &spout.options)
-            };
-            let Some(index) = gone.iter().position(is_same) else { continue };
-            let earlier = gone.remove(index).id;
-            for (from, to) in [(times_of(&earlier), times_of(&spout.id)), (earlier, spout.id)] {
-                if let Some(positions) = self.positions.remove(&from) {
-                    self.positions.insert(to, positions);
-                }
+        let Some(index) = gone.iter().position(is_same) else { continue };
+        let earlier = gone.remove(index).id;
+        for (from, to) in [(times_of(&earlier), times_of(&spout.id)), (earlier, spout.id)] {
+            if let Some(moved) = positions.remove(&from) {
+                positions.insert(to, moved);
             }
         }
     }
+}
 
+impl ProgressRecord {
     /// Forgets how far these spouts, and the bolts that they feed, have come in event time.
     pub fn reset_watermarks(&mut self, spouts: &[String], topology: &Topology) {
         spouts.iter().for_each(|spout| _ = self.positions.remove(&times_of(spout)));
@@ -73,7 +72,9 @@ impl ProgressRecord {
             // No running task's state equals this checkpoint any more, so each task must load the
             // checkpoint.
             checkpoint.is_final = false;
-            checkpoint.bolts.entry(id.into()).and_modify(|bolt| bolt.event_time = None);
+            if let Some(bolt) = checkpoint.bolts.get_mut(id) {
+                (bolt.event_time, bolt.watermark) = (None, None);
+            }
         }
     }
 
@@ -110,8 +111,8 @@ mod tests {
         };
         let at = |place: u8| Positions { splits: [("a.csv".into(), vec![place].into())].into() };
         let saved = |id: &str| [(id.into(), at(1)), (format!("{id}.event_time"), at(2))].into();
-        let mut progress = ProgressRecord { positions: saved("old"), ..ProgressRecord::default() };
-        progress.follow_renames(&with_spout("old"), &with_spout("new"));
-        assert_eq!(progress.positions, saved("new"));
+        let mut positions = saved("old");
+        follow_renames(&mut positions, &with_spout("old"), &with_spout("new"));
+        assert_eq!(positions, saved("new"));
     }
 }

@@ -64,6 +64,7 @@ struct StateSettings {
     inputs: Vec<(StateScope, bool)>,
     shape: String,
     budget_bytes: u64,
+    key_groups: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -175,6 +176,7 @@ impl Topology {
             inputs: bolt.inputs.iter().map(|it| (scope(it), self.has_event_time(it))).collect(),
             shape: bolt.state_shape.clone(),
             budget_bytes: self.state_bytes,
+            key_groups: self.key_groups,
         }
     }
 

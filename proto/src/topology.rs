@@ -51,6 +51,17 @@ impl Topology {
         found
     }
 
+    pub fn component(&self, id: &str) -> Option<&Component> {
+        self.components.iter().find(|component| component.id == id)
+    }
+
+    /// For how many microseconds older checkpoints are kept. By default `gale run`, which gives no
+    /// folder, keeps none.
+    pub fn history(&self) -> u64 {
+        const DAY: u64 = 24 * 3600 * 1_000_000;
+        self.history_micros.unwrap_or(if self.folder.is_empty() { 0 } else { DAY })
+    }
+
     pub fn message_timeout(&self) -> Duration {
         Duration::from_micros(self.message_timeout_micros)
     }

@@ -11,7 +11,7 @@ use gale_tuple::Field;
 use gale_tuple::abi::Stream;
 
 use crate::component::ComponentDraft;
-use crate::diagnostic::{Problems, part_of};
+use crate::diagnostic::{Files, Problems, part_of};
 use crate::{Modules, event_time, graph, requirements, shell};
 
 /// Describes the components in topological `order`, because what a built-in emits can depend on
@@ -19,7 +19,7 @@ use crate::{Modules, event_time, graph, requirements, shell};
 pub fn all(
     drafts: &mut [ComponentDraft<'_>],
     order: &[usize],
-    source: &crate::Source,
+    (source, files): (&crate::Source, &Files),
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
     problems: &Problems,
@@ -28,10 +28,12 @@ pub fn all(
         let found = match drafts[index].component.source.clone() {
             Some(Source::Code(_)) => code(&mut drafts[index], modules, problems)
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
-            Some(Source::Shell(_)) => command(&mut drafts[index], source, modules, problems)
-                .map(|emits| Description { emits: Some(emits), ..Description::default() }),
+            Some(Source::Shell(_)) => {
+                command(&mut drafts[index], (source, files), modules, problems)
+                    .map(|emits| Description { emits: Some(emits), ..Description::default() })
+            }
             Some(Source::BuiltIn(name)) => {
-                built_in(drafts, index, &name, source, catalogue, problems)
+                built_in(drafts, index, &name, files, catalogue, problems)
             }
             None => None,
         };
@@ -93,7 +95,7 @@ fn code(
 
 fn command(
     draft: &mut ComponentDraft<'_>,
-    source: &crate::Source,
+    (source, files): (&crate::Source, &Files),
     modules: &mut dyn Modules,
     problems: &Problems,
 ) -> Option<Vec<Field>> {
@@ -104,7 +106,12 @@ fn command(
                 Ok(hash) => *folder = hash,
                 Err(refusal) => problems.add(&span, refusal.message, refusal.help),
             },
-            home => *home = Some(Home::Folder(shell::default_folder(source))),
+            home => {
+                *home = Some(Home::Folder(shell::default_folder(
+                    source,
+                    files.name_at(&draft.key.span),
+                )))
+            }
         }
     }
     draft.options.as_ref().map(|_| draft.emits.clone().unwrap_or_default())
@@ -115,7 +122,7 @@ fn built_in(
     drafts: &[ComponentDraft<'_>],
     index: usize,
     name: &str,
-    source: &crate::Source,
+    files: &Files,
     catalogue: &Catalogue,
     problems: &Problems,
 ) -> Option<Description> {
@@ -151,9 +158,8 @@ fn built_in(
     }
     for problem in &found.problems {
         let span = draft.locate(&problem.path, problem.in_key);
-        let file = source.text.trim_start_matches('\u{feff}');
         let part =
-            problem.part.as_deref().and_then(|(text, bytes)| part_of(file, &span, text, bytes));
+            problem.part.as_deref().and_then(|(text, bytes)| part_of(files, &span, text, bytes));
         let span = part.unwrap_or(span);
         problems.add(&span, &problem.message, &problem.help);
         if problem.is_secret {

@@ -44,8 +44,13 @@ struct File {
 }
 
 impl Files {
-    pub fn one(name: &str, text: &str) -> Self {
-        Self(vec![File { name: name.into(), text: text.into(), base: 0 }])
+    /// The name of the file that a span is in.
+    pub fn name_at(&self, span: &Span) -> &str {
+        self.at(span).map_or("", |file| &file.name)
+    }
+
+    fn at(&self, span: &Span) -> Option<&File> {
+        self.0.iter().rfind(|file| file.base <= span.start)
     }
 
     /// Adds a file, and returns the offset at which its spans start.
@@ -62,7 +67,7 @@ impl Files {
     }
 
     fn diagnose(&self, span: &Span, message: String, help: String) -> Diagnostic {
-        let (none, found) = (File::default(), self.0.iter().rfind(|it| it.base <= span.start));
+        let (none, found) = (File::default(), self.at(span));
         let File { name, text, base } = found.unwrap_or(&none);
         let start = text.floor_char_boundary(span.start - base);
         let (before, after) = text.split_at(start);
@@ -117,8 +122,9 @@ impl std::error::Error for Diagnostics {}
 /// Finds where some `bytes` of a scalar's `text` are written in the file. Quotes, escapes and
 /// folding only add characters, so each character is looked for after the last. Returns `None` if a
 /// variable may have changed the text.
-pub(crate) fn part_of(file: &str, scalar: &Span, text: &str, bytes: &Span) -> Option<Span> {
-    let written = file.get(scalar.clone())?;
+pub(crate) fn part_of(files: &Files, scalar: &Span, text: &str, bytes: &Span) -> Option<Span> {
+    let file = files.at(scalar)?;
+    let written = file.text.get(scalar.start - file.base..scalar.end - file.base)?;
     let mut places = written.char_indices().skip(written.starts_with(['"', '\'']).into());
     let mut part: Option<Span> = None;
     let wanted = text.char_indices().filter(|(at, it)| *at < bytes.end && !it.is_whitespace());

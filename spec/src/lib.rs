@@ -1,6 +1,6 @@
 //! Turns a topology file into a checked graph, or into diagnostics.
 //!
-//! The steps are: parse the YAML (`yaml`), substitute `variables`, read the declared `keys` into
+//! The steps are: parse the YAML (`yaml`), substitute `variables`, put in `subgraphs`, read the declared `keys` into
 //! drafts (`settings`, `component`), order the `graph`, ask each component what it emits
 //! (`describe`), and check each input against that.
 //!
@@ -10,6 +10,7 @@
 mod component;
 mod describe;
 mod diagnostic;
+mod document;
 mod event_time;
 pub mod flux;
 mod graph;
@@ -24,6 +25,7 @@ mod settings;
 mod shell;
 mod state;
 mod streams;
+mod subgraphs;
 mod test_cases;
 mod variables;
 mod yaml;
@@ -32,10 +34,14 @@ use std::collections::BTreeMap;
 
 pub use component::MAX_PARALLELISM;
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use document::gather_subgraphs;
 use gale_operator::{Catalogue, Role};
-use gale_proto::{Module, Topology};
+use gale_proto::{Module, SourceFile, Submission, Topology};
 pub use settings::MAX_WORKERS;
-pub use test_cases::{COLLECTOR, MOCK_SPOUT, TestCase, Tuples, from_text, test_cases};
+pub use test_cases::{
+    COLLECTOR, MOCK_SPOUT, MockSpout, Move, Step, TestCase, TupleFile, Tuples, WATERMARK_STREAM,
+    from_text, test_cases,
+};
 pub use variables::inherit_variables;
 
 use crate::diagnostic::{Files, Problems};
@@ -50,6 +56,10 @@ pub struct Source {
     pub name: String,
     pub text: String,
     pub variables: BTreeMap<String, String>,
+    /// The files of `--values`. A later one overrides an earlier one, and `variables` override all.
+    pub values: Vec<SourceFile>,
+    /// The text of each sub-graph, by its path from this file's folder. See [`gather_subgraphs`].
+    pub subgraphs: BTreeMap<String, String>,
     /// The values from `--filter`, for a Flux file. `variables` overrides them, and the file need
     /// not use them all.
     pub filter: BTreeMap<String, String>,
@@ -58,6 +68,24 @@ pub struct Source {
     /// The folder that the topology's paths to data are relative to. It is empty unless the
     /// topology is for a cluster.
     pub folder: String,
+}
+
+impl Source {
+    pub fn of(submission: &Submission) -> Self {
+        let Submission {
+            file_name, source, variables, values, subgraphs, parallelism, folder, ..
+        } = submission.clone();
+        Self {
+            name: file_name,
+            text: source,
+            variables,
+            values,
+            subgraphs,
+            parallelism,
+            folder,
+            filter: BTreeMap::new(),
+        }
+    }
 }
 
 /// Finds the module behind each `code`, and packs each `resources`.
@@ -102,8 +130,7 @@ impl ResolveError {
 /// The topology's `name`, if it can be read, whatever other mistakes the file has.
 pub fn name_of(source: &Source) -> Option<String> {
     let problems = Problems::default();
-    let mut root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems)?;
-    variables::substitute(&mut root, &source.variables, &problems);
+    let root = document::read(source, &mut Files::default(), &problems)?;
     Some(Section::new(&root, "a topology", &problems)?.name(keys::topology::NAME)?.text.to_owned())
 }
 
@@ -127,24 +154,23 @@ fn check_as_given(
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
 ) -> Result<Topology, Diagnostics> {
-    let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text);
-    let problems = Problems::default();
-    let root = yaml::parse(text, &problems);
-    match root.and_then(|root| check_tree(root, source, catalogue, modules, &problems)) {
+    let (problems, mut files) = (Problems::default(), Files::default());
+    let root = document::read(source, &mut files, &problems);
+    match root.and_then(|root| check_tree(&root, (source, &files), catalogue, modules, &problems)) {
         Some(topology) if problems.is_empty() => Ok(topology),
-        _ => Err(problems.into_diagnostics(&source.name, Files::one(&source.name, text))),
+        _ => Err(problems.into_diagnostics(&source.name, files)),
     }
 }
 
+/// Checks a tree whose variables have been substituted.
 fn check_tree(
-    mut root: yaml::Node,
-    source: &Source,
+    root: &yaml::Node,
+    (source, files): (&Source, &Files),
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
     problems: &Problems,
 ) -> Option<Topology> {
-    variables::substitute(&mut root, &source.variables, problems);
-    let mut file = Section::new(&root, "a topology", problems)?;
+    let mut file = Section::new(root, "a topology", problems)?;
     let mut topology = settings::read(&mut file);
     let mut drafts = component::read_all(&mut file, &source.parallelism);
     file.finish();
@@ -152,7 +178,7 @@ fn check_tree(
     let order = graph::connect(&mut drafts, problems);
     let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());
     topology.folder.clone_from(&source.folder);
-    describe::all(&mut drafts, &order, source, catalogue, modules, problems);
+    describe::all(&mut drafts, &order, (source, files), catalogue, modules, problems);
     state::check(&drafts, has_guarantee, &mut topology, problems);
     topology.components = graph::finish(&drafts, &order, topology.key_groups, problems);
     Some(topology)

@@ -125,7 +125,9 @@ impl<'a> Mapping<'a> {
 
     pub fn finish(self) {
         for (key, _) in entries(self.node, self.what, self.problems) {
-            if !self.known.contains(&key.name.as_str()) {
+            if !self.known.contains(&key.name.as_str())
+                && !key.name.starts_with(crate::document::EXTENSION)
+            {
                 let message = format!("{} has no key `{}`", self.what, key.name);
                 self.problems.add(&key.span, message, suggest(&key.name, &self.known));
             }

@@ -39,6 +39,7 @@ pub fn read(file: &mut Section<'_>) -> Topology {
         checkpoint_micros: file.read_or_default(topology::CHECKPOINT_INTERVAL),
         state_bytes: file.read_or_default(topology::STATE_MEMORY),
         scale_micros: file.read_or_default(topology::SCALE_INTERVAL),
+        history_micros: file.read(topology::HISTORY).map(Option::unwrap_or_default),
         ..Topology::default()
     }
 }

@@ -59,9 +59,9 @@ pub fn read(component: &mut Section<'_>, command: &Node) -> Shell {
     shell
 }
 
-/// Where a command with no `resources` runs: beside the topology file.
-pub fn default_folder(source: &Source) -> String {
-    let file = Path::new(&source.folder).join(&source.name);
+/// Where a command with no `resources` runs: beside the file that declares it.
+pub fn default_folder(source: &Source, file: &str) -> String {
+    let file = Path::new(&source.folder).join(file);
     let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
     folder.unwrap_or(Path::new(".")).display().to_string()
 }

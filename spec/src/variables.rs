@@ -7,43 +7,68 @@ use gale_operator::suggest;
 use gale_operator::template::{self, Piece};
 use gale_tuple::Value;
 
-use crate::diagnostic::{Problems, Span};
-use crate::yaml::{self, Node, Shape, plain_value};
-use crate::{Source, shell};
+use crate::diagnostic::{Files, Problems, Span};
+use crate::yaml::{self, Key, MAX_NODES, Node, Shape, plain_value};
+use crate::{Source, document, shell};
 
-/// A variable's value, and its text as a template.
-type Variable = (Value, String);
+/// A variable's value, whose strings are templates.
+type Variable = Shape;
 
-pub fn substitute(root: &mut Node, given: &BTreeMap<String, String>, problems: &Problems) {
+/// `values` are those of the values files, or a sub-graph's `with`. `given` are those of `--set`.
+pub fn substitute(
+    root: &mut Node,
+    values: Vec<(Key, Node)>,
+    given: &BTreeMap<String, String>,
+    problems: &Problems,
+) {
     let declared_at =
         root.entry("variables").map_or(root.span.clone(), |(key, _)| key.span.clone());
     let mut variables = defaults(root, problems);
     let declared: Vec<String> = variables.keys().cloned().collect();
-    for (name, text) in given {
-        let default = variables.get(name).map(|(value, _)| value);
-        variables.insert(name.clone(), (given_value(text, default), template::escape(text)));
+    for (key, node) in &values {
+        // As with `--set`, a variable whose default is text stays text.
+        let value = match (variables.get(&key.name), &node.shape) {
+            (Some(Shape::Scalar(Value::String(_), _)), Shape::Scalar(_, text))
+                if !node.is_null() =>
+            {
+                Shape::Scalar(text.as_str().into(), text.clone())
+            }
+            _ => node.shape.clone(),
+        };
+        variables.insert(key.name.clone(), value);
     }
-    let mut substitution = Substitution { variables, used: BTreeSet::new(), problems };
+    for (name, text) in given {
+        let value = given_value(text, variables.get(name));
+        variables.insert(name.clone(), Shape::Scalar(value, template::escape(text)));
+    }
+    let mut substitution =
+        Substitution { variables, used: BTreeSet::new(), may_nest: true, nodes: 0, problems };
     if let Shape::Map(entries) = &mut root.shape {
         for (_, node) in entries.iter_mut().filter(|(key, _)| key.name != "variables") {
             substitution.fill(node, 1, Within::Topology);
         }
     }
-    for name in
-        given.keys().filter(|name| !declared.contains(name) && !substitution.used.contains(*name))
-    {
+    let is_unknown = |name: &String| !declared.contains(name) && !substitution.used.contains(name);
+    for (Key { name, span }, _) in values.iter().filter(|(key, _)| is_unknown(&key.name)) {
+        let help = if declared.is_empty() { "remove it".into() } else { suggest(name, &declared) };
+        problems.add(span, format!("there is no variable `{name}` to give a value to"), help);
+    }
+    for name in given.keys().filter(|name| is_unknown(name)) {
         let message = format!("`--set {name}` names no variable of this topology");
         problems.add(&declared_at, message, suggest(name, &declared));
     }
 }
 
 /// Copies each `--set` value of `old` to `new`, unless `new` sets it too. A variable that the new
-/// file has dropped, or whose default it has changed, is not copied, and its name is returned.
+/// files have dropped, or have given another value, is not copied, and its name is returned.
 pub fn inherit_variables(old: &Source, new: &mut Source) -> Vec<String> {
     let defaults_of = |source: &Source| {
         let problems = Problems::default();
         let root = yaml::parse(source.text.trim_start_matches('\u{feff}'), &problems);
-        root.map(|root| defaults(&root, &problems)).unwrap_or_default()
+        let defaults = root.map(|root| defaults(&root, &problems)).unwrap_or_default();
+        let values = document::values(source, &mut Files::default(), &problems).into_iter();
+        let all = defaults.into_iter().chain(values.map(|(key, node)| (key.name, node.shape)));
+        BTreeMap::from_iter(all.map(|(name, shape)| (name, Node { span: 0..0, shape }.to_value())))
     };
     let (before, after, mut dropped) = (defaults_of(old), defaults_of(new), Vec::new());
     for (name, value) in &old.variables {
@@ -58,30 +83,20 @@ pub fn inherit_variables(old: &Source, new: &mut Source) -> Vec<String> {
 }
 
 fn defaults(root: &Node, problems: &Problems) -> BTreeMap<String, Variable> {
-    let mut variables = BTreeMap::new();
-    let Some((_, node)) = root.entry("variables") else { return variables };
-    for (key, node) in crate::mapping::entries(node, "`variables`", problems) {
-        let variable = match &node.shape {
-            Shape::Scalar(value, text) => (value.clone(), text.clone()),
-            _ => {
-                problems.add(
-                    &node.span,
-                    "a variable holds one value",
-                    "give text, a number or a bool",
-                );
-                (Value::String(String::new()), String::new())
-            }
-        };
-        variables.insert(key.name.clone(), variable);
-    }
-    variables
+    let entries =
+        root.entry("variables").map(|(_, it)| crate::mapping::entries(it, "`variables`", problems));
+    entries
+        .into_iter()
+        .flatten()
+        .map(|(key, node)| (key.name.clone(), node.shape.clone()))
+        .collect()
 }
 
 /// Gives a `--set` value its type. It stays text if the variable's default is text, or if a number
 /// would not print the same, as with `007`.
-fn given_value(text: &str, default: Option<&Value>) -> Value {
+fn given_value(text: &str, default: Option<&Variable>) -> Value {
     match plain_value(text) {
-        _ if matches!(default, Some(Value::String(_))) => text.into(),
+        _ if matches!(default, Some(Shape::Scalar(Value::String(_), _))) => text.into(),
         Value::Int(number) if number.to_string() == text => Value::Int(number),
         value @ (Value::Float(_) | Value::Bool(_)) => value,
         _ => text.into(),
@@ -91,6 +106,10 @@ fn given_value(text: &str, default: Option<&Value>) -> Value {
 struct Substitution<'p> {
     variables: BTreeMap<String, Variable>,
     used: BTreeSet<String>,
+    /// False within a variable's own value, which cannot use variables.
+    may_nest: bool,
+    /// How many nodes lists and maps have added, which is limited as it is for YAML's aliases.
+    nodes: usize,
     problems: &'p Problems,
 }
 
@@ -113,6 +132,12 @@ struct Filled {
 impl Substitution<'_> {
     /// Strings under a component's `with` stay templates; all others become plain text.
     fn fill(&mut self, node: &mut Node, depth: usize, within: Within) {
+        if self.put_collection(node) {
+            self.may_nest = false;
+            self.fill(node, depth, within);
+            self.may_nest = true;
+            return;
+        }
         let options =
             if node.entry("use").is_some() { Within::BuiltInOptions } else { Within::CodeOptions };
         match &mut node.shape {
@@ -124,7 +149,7 @@ impl Substitution<'_> {
                 items.iter_mut().for_each(|item| self.fill(item, depth + 1, within))
             }
             Shape::Map(entries) => entries.retain_mut(|(key, value)| {
-                if depth == 2 && key.name == "shell" {
+                if depth == 2 && key.name == "shell" && self.collection(value).is_none() {
                     shell::split_words(value, self.problems);
                 }
                 let was_null = value.is_null();
@@ -139,15 +164,47 @@ impl Substitution<'_> {
         }
     }
 
+    /// The name and the value of a variable, if the node is that variable alone and it is a list or a map.
+    fn collection(&self, node: &Node) -> Option<(String, Shape)> {
+        let [Piece::Variable(name)] =
+            template::pieces(node.as_text().filter(|_| self.may_nest)?)?[..]
+        else {
+            return None;
+        };
+        let value =
+            self.variables.get(name).filter(|it| matches!(it, Shape::List(_) | Shape::Map(_)))?;
+        Some((name.into(), value.clone()))
+    }
+
+    /// Replaces the node by its [collection](Self::collection), and returns whether it had one.
+    fn put_collection(&mut self, node: &mut Node) -> bool {
+        if self.nodes > MAX_NODES {
+            node.shape = Shape::Invalid;
+        }
+        let Some((name, value)) = self.collection(node) else { return false };
+        node.shape = value;
+        self.used.insert(name);
+        self.nodes += node.measure().0;
+        if self.nodes > MAX_NODES {
+            self.problems.add(
+                &node.span,
+                "the variables make the file too large",
+                format!("at most {MAX_NODES} values"),
+            );
+        }
+        true
+    }
+
     fn fill_string(&mut self, text: &str, span: &Span, in_options: bool) -> Option<Shape> {
         if let [Piece::Variable(name)] = self.pieces(text, span)?[..]
+            && self.may_nest
             && let (value, text) = self.lookup(name, span)?
             && !matches!(value, Value::String(_))
         {
             return Some(Shape::Scalar(value, text));
         }
         let mut filled = Filled::default();
-        self.append(text, span, true, &mut filled)?;
+        self.append(text, span, self.may_nest, &mut filled)?;
         let text = match (in_options, filled.template.is_empty()) {
             (true, _) => filled.template + &template::escape(&filled.text),
             (false, true) => filled.text,
@@ -208,7 +265,8 @@ impl Substitution<'_> {
         pieces
     }
 
-    fn lookup(&mut self, name: &str, span: &Span) -> Option<Variable> {
+    /// The value of a variable that holds one, and its text.
+    fn lookup(&mut self, name: &str, span: &Span) -> Option<(Value, String)> {
         self.used.insert(name.to_owned());
         let variable = self.variables.get(name).cloned();
         if variable.is_none() {
@@ -218,6 +276,20 @@ impl Substitution<'_> {
             };
             self.problems.add(span, format!("there is no variable `{name}`"), help);
         }
-        variable
+        match variable? {
+            Shape::Scalar(value, text) => Some((value, text)),
+            Shape::Invalid => None,
+            Shape::List(_) | Shape::Map(_) => {
+                let message = format!(
+                    "the variable `{name}` is a list or a map, and cannot be part of a text"
+                );
+                self.problems.add(
+                    span,
+                    message,
+                    format!("write `${{{name}}}` alone, as a whole value"),
+                );
+                None
+            }
+        }
     }
 }

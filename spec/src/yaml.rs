@@ -8,7 +8,7 @@ use granit_parser::{Event, Parser, ScalarStyle};
 use crate::diagnostic::{Problems, Span};
 
 /// Limits against a small file whose aliases expand to a huge tree, or that nests too deeply.
-const MAX_NODES: usize = 1 << 20;
+pub const MAX_NODES: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug)]
@@ -81,6 +81,58 @@ impl Node {
         entries.iter().find(|(key, _)| key.name == name)
     }
 
+    /// The text of a scalar that is not null.
+    pub fn as_text(&self) -> Option<&str> {
+        let Shape::Scalar(_, text) = &self.shape else { return None };
+        (!self.is_null()).then_some(text)
+    }
+
+    /// The entries of a map. Anything else has none.
+    pub fn entries(&self) -> &[(Key, Node)] {
+        if let Shape::Map(entries) = &self.shape { entries } else { &[] }
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        let entries =
+            if let Shape::Map(entries) = &mut self.shape { &mut entries[..] } else { &mut [] };
+        entries.iter_mut().map(|(_, node)| node)
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Node> {
+        let Shape::Map(entries) = &mut self.shape else { return None };
+        entries.iter_mut().find(|(key, _)| key.name == name).map(|(_, node)| node)
+    }
+
+    /// Adds an entry to a map. A null becomes a map first.
+    pub fn insert(&mut self, entry: (Key, Node)) {
+        if self.is_null() {
+            self.shape = Shape::Map(Vec::new());
+        }
+        if let Shape::Map(entries) = &mut self.shape {
+            entries.push(entry);
+        }
+    }
+
+    /// Adds an entry to the map under `name`, which is made if it is missing.
+    pub fn add_under(&mut self, name: &str, entry: (Key, Node)) {
+        match self.get_mut(name) {
+            Some(map) => map.insert(entry),
+            None => self.insert(Node::map(vec![entry], &self.span).under(name)),
+        }
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Node> {
+        let Shape::Map(entries) = &mut self.shape else { return None };
+        Some(entries.remove(entries.iter().position(|(key, _)| key.name == name)?).1)
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Node] {
+        match self {
+            Self { shape: Shape::List(items), .. } => items,
+            one => std::slice::from_mut(one),
+        }
+    }
+
     /// The items of a list. Anything else but null is a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.shape {
@@ -106,7 +158,7 @@ impl Node {
     }
 
     /// The number of nodes in this tree, and its depth.
-    fn measure(&self) -> (usize, usize) {
+    pub fn measure(&self) -> (usize, usize) {
         let add = |(size, depth): (usize, usize), child: &Node| {
             let (child_size, child_depth) = child.measure();
             (size + child_size, depth.max(child_depth + 1))
@@ -147,6 +199,19 @@ pub fn parse(text: &str, problems: &Problems) -> Option<Node> {
 
 /// Parses a file whose spans start at the offset `base`.
 pub fn parse_from(base: usize, text: &str, problems: &Problems) -> Option<Node> {
+    let root = parse_any(base, text, problems)?;
+    if root.is_none() {
+        problems.add(
+            &(base..base),
+            "the file is empty",
+            "a topology has a `name`, `spouts` and `bolts`",
+        );
+    }
+    root
+}
+
+/// Like `parse_from`, for a file that may be empty.
+pub fn parse_any(base: usize, text: &str, problems: &Problems) -> Option<Option<Node>> {
     let moved = |span: Span| base + span.start..base + span.end;
     let mut builder =
         Builder { problems, open: Vec::new(), anchors: HashMap::new(), nodes: 0, root: None };
@@ -171,14 +236,7 @@ pub fn parse_from(base: usize, text: &str, problems: &Problems) -> Option<Node> 
             }
         }
     }
-    if builder.root.is_none() {
-        problems.add(
-            &moved(0..0),
-            "the file is empty",
-            "a topology has a `name`, `spouts` and `bolts`",
-        );
-    }
-    builder.root
+    Some(builder.root)
 }
 
 struct Builder<'p> {

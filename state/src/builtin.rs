@@ -1,6 +1,6 @@
 //! The records of built-ins, which choose their own names and values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::ops::{Range, RangeInclusive};
 
@@ -19,7 +19,8 @@ impl State {
         key::scale(key::hash_all(key), self.key_groups) as u32
     }
 
-    /// Reads a record. Its name is the parts of `name` end to end, and must begin with a byte below 128.
+    /// Reads a record. Its name is the parts of `name` end to end, in one of the forms that
+    /// [`layout`] gives for a built-in's record.
     #[inline]
     pub fn builtin_record(&mut self, group: u32, name: &[&[u8]]) -> Option<&[u8]> {
         let index = self.index_of(group)?;
@@ -67,6 +68,15 @@ impl State {
         for (name, value) in &known {
             value.iter().for_each(|value| each(self, name, value));
         }
+    }
+
+    /// The keys that have a record in some schedule of one key group.
+    pub fn scheduled_keys(&mut self, group: u32) -> BTreeSet<Vec<u8>> {
+        let mut keys = BTreeSet::new();
+        self.scan_builtin_records(group, layout::SCHEDULED..=u8::MAX, |_, name, _| {
+            keys.insert(name[1..].to_vec());
+        });
+        keys
     }
 
     /// Fails the state, because a record that the built-in has read makes no sense.

@@ -300,6 +300,11 @@ pub fn filed_key(key: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
+/// As much of a prefix as the filed keys of the records with that prefix have.
+pub fn filed_prefix(prefix: &[u8]) -> &[u8] {
+    &prefix[..prefix.len().min(LONG_KEY)]
+}
+
 /// Orders the keys of records as the tree does.
 #[inline]
 pub fn compare(a: &[u8], b: &[u8]) -> Ordering {

@@ -7,7 +7,8 @@
 //! | a map's entry | `3`, the key, the state's name, the entry's name | its index, its value |
 //! | timer | `0`, then `0` in event time or else `1`, the time, the key | see below |
 //! | an entry of a schedule, in files only | `0`, then `2` plus the schedule's id, the time, the key | nothing |
-//! | a built-in's record | `6`, and a name that the built-in chooses | what the built-in chooses |
+//! | a built-in's record of one key | `6`, a byte below 128, the key, and any suffix | what the built-in chooses |
+//! | a built-in's record of the whole key group | `6`, and one or two bytes below 128 | what the built-in chooses |
 //! | a record of a [schedule](crate::schedule) | `6`, then `128` plus the schedule's id, the key | its time, and what the built-in chooses |
 //!
 //! A named state is stored as its name, its kind, its expiry time or null, and then its body: a
@@ -180,6 +181,22 @@ pub fn upgrade(record: &[u8]) -> Option<Vec<u8>> {
         _ => return None,
     };
     Some(timer(clock, reader.skip().ok()?, reader.read().ok()?))
+}
+
+/// The key that a record belongs to, or `None` if it belongs to its whole key group.
+pub fn owner(record: &[u8]) -> Option<&[u8]> {
+    let from_key = match record {
+        [QUEUED, ..] => as_queued(record)?.1,
+        [BUILTIN, _, rest @ ..] => rest,
+        [..FIRST_HEAD, rest @ ..] => rest,
+        head => head,
+    };
+    Reader::new(from_key).skip().ok().filter(|key| key[0] >= 0x80)
+}
+
+/// Whether the record is an entry of a schedule, which follows from another record.
+pub fn is_derived(record: &[u8]) -> bool {
+    as_queued(record).is_some() && !is_timer(record)
 }
 
 pub fn as_builtin_record(record: &[u8]) -> Option<&[u8]> {

@@ -12,15 +12,18 @@ mod backend;
 mod budget;
 mod builtin;
 mod call;
+pub mod clock;
 mod collections;
 mod error;
 mod expiry;
 mod files;
 pub mod key;
 mod layout;
+mod lookup;
 mod prefetch;
 mod query;
 mod queue;
+mod regroup;
 mod schedule;
 mod slots;
 mod snapshot;
@@ -31,6 +34,7 @@ mod table;
 mod timers;
 mod undo;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use self::allocator::give_back_large_blocks;
@@ -43,6 +47,7 @@ use self::expiry::Expiry;
 use self::files::GroupFiles;
 pub use self::files::{FileSet, RestoredFiles, TableFile};
 use self::layout::{NamedState, StateKind, named_states};
+pub use self::lookup::{IndexedFiles, IndexedSegment, KeyRecords};
 use self::prefetch::ReadTime;
 pub use self::query::{Cell, Items, KeyCursor, KeyState};
 use self::schedule::Schedules;
@@ -119,9 +124,14 @@ impl State {
         let owner = |group: &u32| crate::key::owner_of(*group, key_groups, tasks);
         let first_group = (0..key_groups).take_while(|group| owner(group) < task).count() as u32;
         let owned = (first_group..key_groups).take_while(|group| owner(group) == task).count();
+        Self::of_groups(first_group..first_group + owned as u32, key_groups, budget)
+    }
+
+    /// Creates empty state for these groups out of `key_groups`.
+    pub fn of_groups(groups: Range<u32>, key_groups: u32, budget: Budget) -> Self {
         Self {
-            groups: std::iter::repeat_with(Group::default).take(owned + 1).collect(),
-            first_group,
+            groups: std::iter::repeat_with(Group::default).take(groups.len() + 1).collect(),
+            first_group: groups.start,
             key_groups,
             timers: Timers::default(),
             schedules: Schedules::default(),
@@ -135,6 +145,11 @@ impl State {
             record_name: Vec::new(),
             last_key: (Vec::new(), None),
         }
+    }
+
+    /// How many key groups the whole bolt has.
+    pub fn key_groups(&self) -> u32 {
+        self.key_groups
     }
 
     pub fn has_group(&self, group: u32) -> bool {

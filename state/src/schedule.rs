@@ -11,16 +11,22 @@ use crate::queue::{Entry, Queue};
 use crate::table::Table;
 use crate::{State, layout};
 
-/// How many schedules a built-in may have. Their ids count from 0.
-const SCHEDULES: usize = 4;
-
 /// The time of a record that is in no queue.
 pub const UNSCHEDULED: i64 = i64::MIN;
 
+/// The queues by the ids of their schedules, which go from 0 to 127.
 #[derive(Debug, Default)]
-pub(crate) struct Schedules([Queue; SCHEDULES]);
+pub(crate) struct Schedules(Vec<Queue>);
 
 impl Schedules {
+    #[inline]
+    fn queue(&mut self, id: u8) -> &mut Queue {
+        if self.0.len() <= usize::from(id) {
+            self.0.resize_with(usize::from(id) + 1, Queue::default);
+        }
+        &mut self.0[usize::from(id)]
+    }
+
     pub fn bytes(&self) -> usize {
         self.0.iter().map(Queue::bytes).sum()
     }
@@ -31,7 +37,7 @@ impl Schedules {
         let Some((id, key)) = key_of(record) else { return };
         let (old, new) = (table.get(record).and_then(time_of), value.and_then(time_of));
         if old != new {
-            let queue = &mut self.0[usize::from(id)];
+            let queue = self.queue(id);
             old.into_iter().for_each(|time| _ = queue.remove(&Entry::new(time, key)));
             new.into_iter().for_each(|time| queue.insert(Entry::new(time, key)));
         }
@@ -47,6 +53,13 @@ impl Schedules {
     }
 
     pub fn restore(&mut self, group: usize, files: Option<&GroupFiles>) -> io::Result<()> {
+        while let Some(files) = files
+            && let unknown = layout::queue_of_schedule(self.0.len() as u8)
+            && let Some(next) = files.scan(&layout::queued(unknown, &[], i64::MIN)).next()
+            && let Some((id, ..)) = layout::as_queued(next?.filed_key())
+        {
+            self.queue(id - layout::queue_of_schedule(0));
+        }
         let mut queues = (0..).zip(&mut self.0);
         queues
             .try_for_each(|(id, queue)| queue.restore(layout::queue_of_schedule(id), group, files))
@@ -86,7 +99,7 @@ impl State {
             table.remove(&layout::queued(layout::queue_of_schedule(schedule), key, old));
         }
         if old != new || is_filed {
-            let queue = &mut self.schedules.0[usize::from(schedule)];
+            let queue = self.schedules.queue(schedule);
             old.into_iter().for_each(|time| _ = queue.remove(&Entry::new(time, key)));
             new.into_iter().for_each(|time| queue.insert(Entry::new(time, key)));
         }
@@ -97,7 +110,7 @@ impl State {
     /// The time and the key of the earliest record. Ties go by key.
     #[inline]
     pub fn first_scheduled(&mut self, schedule: u8) -> Option<(i64, &[u8])> {
-        while let Some(group) = self.schedules.0[usize::from(schedule)].group_to_read()
+        while let Some(group) = self.schedules.queue(schedule).group_to_read()
             && self.failure.is_none()
         {
             self.read_scheduled(schedule, group).unwrap_or_else(|error| self.fail(error));
@@ -136,8 +149,7 @@ fn time_of(value: &[u8]) -> Option<i64> {
 #[inline]
 fn key_of(record: &[u8]) -> Option<(u8, &[u8])> {
     let (prefix, key) = layout::as_builtin_record(record)?.split_first()?;
-    let id = prefix.checked_sub(layout::SCHEDULED).filter(|id| usize::from(*id) < SCHEDULES)?;
-    Some((id, key))
+    Some((prefix.checked_sub(layout::SCHEDULED)?, key))
 }
 
 fn entry_of(record: &[u8], value: &[u8]) -> Option<(u8, Entry)> {

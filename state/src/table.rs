@@ -411,6 +411,11 @@ pub fn is_same(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
+/// The key and all the bytes of each record or removal in a snapshot.
+pub fn split_snapshot(records: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    each_record(records).map(|(at, it)| (&records[it.key], &records[at..it.value.end]))
+}
+
 fn each_record(records: &[u8]) -> impl Iterator<Item = (usize, Record)> {
     let at = |start| Some((start, record_at(records, start)?));
     std::iter::successors(at(0), move |(_, last)| at(last.value.end))

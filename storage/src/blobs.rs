@@ -41,8 +41,15 @@ impl Storage {
     }
 
     pub async fn blobs(&self, topology: &str) -> Result<Vec<BlobName>, StorageError> {
+        Ok(self.blob_sizes(topology).await?.into_iter().map(|(name, _)| name).collect())
+    }
+
+    pub async fn blob_sizes(&self, topology: &str) -> Result<Vec<(BlobName, u64)>, StorageError> {
         let found = self.list(&Path::from_iter([FOLDER, topology])).await?;
-        Ok(found.iter().filter_map(|it| it.location.filename()?.parse().ok()).collect())
+        Ok(found
+            .iter()
+            .filter_map(|it| Some((it.location.filename()?.parse().ok()?, it.size)))
+            .collect())
     }
 
     pub async fn delete_blobs(

@@ -24,12 +24,12 @@ pub fn micros(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "expected seconds, such as `30`".into())
 }
 
-/// The flags that `submit` and `rebalance` share.
+/// The flags that the commands which change a plan share.
 #[derive(clap::Args)]
 pub struct PlanArgs {
     #[command(flatten)]
     wait: WaitArgs,
-    /// Show where tasks would run, and change nothing
+    /// Show what would happen, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Return once Nimbus has the request, without waiting for it to take effect
@@ -87,6 +87,7 @@ impl PlanArgs {
             _ if self.detach => print_status(&super::status::fetch(client, name).await?, json),
             _ => {
                 let status = client.outcome(&request).await?;
+                report::notes(&preview).for_each(|note| log::say(&note));
                 report::reopened(&status.reopened, "have been")
                     .inspect(|warning| log::say(warning));
                 print_status(&status, json)

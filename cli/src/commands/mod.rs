@@ -7,6 +7,7 @@ pub mod compile;
 pub mod convert;
 pub mod dead_letters;
 pub mod graph;
+pub mod history;
 pub mod list;
 pub mod logs;
 pub mod new;

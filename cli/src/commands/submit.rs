@@ -36,6 +36,10 @@ pub struct Args {
     /// Start from the state and positions in a file that `gale savepoint` wrote
     #[arg(long, group = "mode", value_name = "SAVEPOINT")]
     from: Option<PathBuf>,
+    /// Keep no `--set` and no `--values` of an earlier submit, so that this command's files and flags
+    /// alone decide
+    #[arg(long)]
+    reset_values: bool,
     /// Discard this bolt's saved state, or this sink's backlog
     #[arg(long, value_name = "BOLT", conflicts_with = "fresh")]
     drop_state: Vec<String>,
@@ -56,7 +60,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
     let (mut source, client) =
         (Source { folder, ..args.file.read()? }, Client(args.nimbus.locator()?));
     if args.update || args.resume {
-        process::runtime()?.block_on(inherit(&client, &mut source, mode))?;
+        process::runtime()?.block_on(inherit(&client, &mut source, mode, args.reset_values))?;
     }
     let from = args.from.as_deref().map(Upload::open).transpose()?;
     let loaded = load::load(source)?;
@@ -111,8 +115,14 @@ fn warn_of_other_files(savepoint: &Savepoint, topology: &Topology) {
     }
 }
 
-/// Carries over the `--set` values of the topology that is being updated or resumed.
-async fn inherit(client: &Client, source: &mut Source, mode: Mode) -> anyhow::Result<()> {
+/// Carries over the `--set` values and the values files of the topology that is being updated or
+/// resumed, unless it `resets` them.
+async fn inherit(
+    client: &Client,
+    source: &mut Source,
+    mode: Mode,
+    resets: bool,
+) -> anyhow::Result<()> {
     let Some(name) = gale_spec::name_of(source) else { return Ok(()) };
     let Some(earlier) = client.submission(&name).await? else {
         if mode == Mode::Resume {
@@ -122,16 +132,27 @@ async fn inherit(client: &Client, source: &mut Source, mode: Mode) -> anyhow::Re
         }
         return Ok(());
     };
-    let given = source.variables.clone();
-    let old = Source { text: earlier.source, variables: earlier.variables, ..Source::default() };
-    for variable in gale_spec::inherit_variables(&old, source) {
-        log::say(&format!(
-            "note: the file has changed `{variable}`, so its earlier `--set` no longer holds"
-        ));
-    }
-    for (variable, value) in source.variables.iter().filter(|(name, _)| !given.contains_key(*name))
-    {
-        log::say(&format!("keeping `--set {variable}={value}`"));
+    let (given, old) = (source.variables.clone(), Source::of(&earlier));
+    if resets {
+        let forgotten = old.variables.keys().filter(|name| !given.contains_key(*name));
+        forgotten.for_each(|name| log::say(&format!("forgetting the earlier `--set {name}`")));
+    } else {
+        if source.values.is_empty() {
+            source.values.clone_from(&old.values);
+            old.values.iter().for_each(|file| {
+                log::say(&format!("keeping `--values {}`, as that file was then", file.name))
+            });
+        }
+        for variable in gale_spec::inherit_variables(&old, source) {
+            log::say(&format!(
+                "note: the file has changed `{variable}`, so its earlier `--set` no longer holds"
+            ));
+        }
+        for (variable, value) in
+            source.variables.iter().filter(|(name, _)| !given.contains_key(*name))
+        {
+            log::say(&format!("keeping `--set {variable}={value}`"));
+        }
     }
     if earlier.folder != source.folder {
         let (now, before) = (&source.folder, &earlier.folder);

@@ -21,7 +21,12 @@ pub fn headline(status: &Status) -> String {
             if status.workers.is_empty() { ", which `gale submit --resume` commits" } else { "" };
         format!("\n`{sink}` has a backlog of {}{help}", size(*bytes))
     }));
-    format!("{} is {}{workers}{waiting}{backlogs}", status.name, status.state().name())
+    let muted = status
+        .muted
+        .iter()
+        .map(|sink| format!("\n`{sink}` is muted until the job is back where it was"));
+    let muted = String::from_iter(muted);
+    format!("{} is {}{workers}{waiting}{backlogs}{muted}", status.name, status.state().name())
 }
 
 pub fn status(status: &Status) -> String {
@@ -34,6 +39,11 @@ pub fn status(status: &Status) -> String {
     if status.checkpoint > 0 {
         let seconds = status.checkpoint_age_micros as f64 / 1e6;
         notes.push(format!("checkpoint {} is {seconds:.1} s old", status.checkpoint));
+    }
+    if status.kept_checkpoints > 0 {
+        let (kept, bytes) =
+            (counted(status.kept_checkpoints.into(), "checkpoint"), size(status.history_bytes));
+        notes.push(format!("history has {kept}, and adds {bytes} to storage"));
     }
     if status.state_bytes > 0 {
         let (used, budget) = (size(status.state_bytes), size(status.state_budget));
@@ -135,6 +145,7 @@ pub fn preview(preview: &Preview) -> String {
     if !preview.changed.is_empty() {
         text += &format!("changed: {}\n", preview.changed.join(", "));
     }
+    text += &super::effects(preview);
     text.extend(preview.waiting.iter().map(|why| format!("it would wait: {}\n", printable(why))));
     text.extend(summary::reopened(&preview.reopened, "would be").map(|warning| warning + "\n"));
     text + "nothing was changed\n"

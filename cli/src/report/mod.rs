@@ -1,6 +1,7 @@
 //! Formats the results of commands, and prints them on standard output.
 
 mod cluster;
+mod history;
 mod progress;
 mod rates;
 mod summary;
@@ -14,6 +15,7 @@ use anyhow::Context;
 
 pub use cluster::{cluster, headline, list, preview, status};
 pub use gale_operator::units::format_count as counted;
+pub use history::{effects, history, notes};
 pub use progress::Progress;
 pub use rates::{overview, top};
 pub use summary::{reopened, summary};

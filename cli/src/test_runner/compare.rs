@@ -11,7 +11,9 @@ const MAX_SHOWN: usize = 20;
 pub fn differences(expected: &Tuples, found: &[Vec<Value>]) -> Vec<String> {
     let fits = |wanted: usize, got: usize| {
         let mut pairs = expected.tuples[wanted].iter().zip(&found[got]);
-        pairs.all(|(wanted, got)| wanted.as_ref().is_none_or(|wanted| is_same(wanted, got)))
+        pairs.all(|(wanted, got)| {
+            wanted.as_ref().is_none_or(|wanted| is_same(wanted, got, expected.tolerance))
+        })
     };
     let partners = pair_up(expected.tuples.len(), found.len(), &fits);
     let missing =
@@ -21,7 +23,7 @@ pub fn differences(expected: &Tuples, found: &[Vec<Value>]) -> Vec<String> {
     let show_found = |row: &Vec<Value>| shown(&expected.fields, row.iter().map(Some));
     let unexpected = found.iter().zip(&partners).filter(|(_, partner)| partner.is_none());
 
-    let name = expected.name();
+    let name = &expected.name;
     let mut lines = listed(&format!("missing from `{name}`"), missing);
     lines.extend(listed(
         &format!("unexpected from `{name}`"),
@@ -64,8 +66,15 @@ fn pair_up(
 }
 
 /// Compares by value, as keys are compared: `1` equals `1.0`, and a map's order does not count.
-fn is_same(wanted: &Value, got: &Value) -> bool {
+/// A float that came out may be `tolerance` from the number that is wanted.
+fn is_same(wanted: &Value, got: &Value, tolerance: f64) -> bool {
+    let is_same = |wanted: &Value, got: &Value| is_same(wanted, got, tolerance);
     match (wanted, got) {
+        (_, Value::Float(got))
+            if as_number(wanted).is_some_and(|it| (it - got).abs() <= tolerance) =>
+        {
+            true
+        }
         (Value::Float(a), Value::Float(b)) => a == b || (a.is_nan() && b.is_nan()),
         (Value::Int(int), Value::Float(float)) | (Value::Float(float), Value::Int(int)) => {
             *int as f64 == *float
@@ -90,6 +99,15 @@ fn is_same(wanted: &Value, got: &Value) -> bool {
                 && a.iter().all(|(key, a)| got.get(key).is_some_and(|b| is_same(a, b)))
         }
         _ => wanted == got,
+    }
+}
+
+fn as_number(value: &Value) -> Option<f64> {
+    match value {
+        Value::Int(int) => Some(*int as f64),
+        Value::Float(float) => Some(*float),
+        Value::Decimal(decimal) => Some(decimal.to_f64()),
+        _ => None,
     }
 }
 

@@ -7,6 +7,7 @@ mod planning;
 mod preview;
 mod registry;
 mod requests;
+mod rewinds;
 mod supervisors;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -77,6 +78,7 @@ impl Cluster {
             for (name, record) in self.registry.review(&self.supervisors, now) {
                 self.store_supervisor(&name, record.as_ref());
             }
+            self.topologies.values_mut().for_each(|entry| entry.lifecycle.thin_history(now));
             self.review_monitors();
             self.forget_old_logs();
         }
@@ -232,8 +234,12 @@ impl Cluster {
     pub fn modules_in_use(&self) -> Option<BTreeSet<String>> {
         let mut used = BTreeSet::new();
         for TopologyEntry { lifecycle, .. } in self.topologies.values() {
-            let components =
-                lifecycle.topology().components.iter().chain(&lifecycle.next_topology().components);
+            let versions = lifecycle
+                .history
+                .versions()
+                .filter_map(|it| Some(it.definition.as_ref()?.topology()));
+            let topologies = versions.chain([lifecycle.topology(), lifecycle.next_topology()]);
+            let components = topologies.flat_map(|it| &it.components);
             used.extend(components.filter_map(|it| it.stored_hash().map(String::from)));
             (!lifecycle.is_damaged()).then_some(())?;
         }

@@ -6,7 +6,7 @@ use gale_proto::{DrainRecord, ProgressRecord, SupervisorRecord, TopologyRecord};
 use gale_storage::record::{self, RecordError};
 
 use super::{Cluster, STARTUP_GRACE, TopologyEntry};
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{EntryId, History, Lifecycle};
 use crate::store::{StoreError, Write};
 
 /// The version of every kind of record in the store. Version 2 only adds checkpoints' lists, whose
@@ -17,6 +17,8 @@ const MAX_WRITES: usize = 100;
 
 const TOPOLOGIES: &str = "topologies/";
 const PROGRESS: &str = "progress/";
+const KEPT: &str = "kept/";
+const VERSIONS: &str = "versions/";
 const DRAINED: &str = "drained/";
 const SUPERVISORS: &str = "supervisors/";
 
@@ -42,7 +44,13 @@ impl Cluster {
                 Ok((record, decode::<ProgressRecord>(&progress_key, progress)?))
             });
             let lifecycle = match records {
-                Ok((record, progress)) => Lifecycle::load(record, progress, cluster.now),
+                Ok((record, progress)) => {
+                    let history = History::load(
+                        load_all(&entries, KEPT, name)?,
+                        load_all(&entries, VERSIONS, name)?,
+                    );
+                    Lifecycle::load(record, progress, history, cluster.now)
+                }
                 Err((RecordError::Damaged, message)) => Lifecycle::damaged(name, message),
                 Err((RecordError::TooNew { .. }, message)) => {
                     return Err(StoreError::Broken(message));
@@ -70,6 +78,7 @@ impl Cluster {
             .partition(|(key, _)| key.starts_with(TOPOLOGIES) || key.starts_with(PROGRESS));
         let mut transactions = Vec::from_iter(others.chunks(MAX_WRITES).map(<[_]>::to_vec));
         transactions.push(removals);
+        let mut last = Vec::new();
         for (name, TopologyEntry { lifecycle, log, monitor, stored_version, announced_version }) in
             &mut self.topologies
         {
@@ -87,6 +96,11 @@ impl Cluster {
             let has_probe_changes =
                 std::mem::replace(announced_version, monitor.probing.version) != *announced_version;
             must_notify |= has_changed || has_checkpoint_changes || has_probe_changes;
+            // The records may name an entry of the history, so it is stored before them and deleted after.
+            let (puts, deletions): (Vec<_>, Vec<_>) = history_writes(name, &mut lifecycle.history)
+                .partition(|(_, value)| value.is_some());
+            transactions.extend(puts.into_iter().map(|put| vec![put]));
+            last.extend(deletions.chunks(MAX_WRITES).map(<[_]>::to_vec));
             if lifecycle.is_damaged() || !(has_changed || is_review_due || must_store) {
                 continue;
             }
@@ -97,12 +111,15 @@ impl Cluster {
             transactions
                 .push(writes.map(|(kind, value)| (format!("{kind}{name}"), value)).collect());
         }
+        transactions.append(&mut last);
         transactions.retain(|writes| !writes.is_empty());
         (transactions, must_notify)
     }
 
     pub(super) fn delete_topology(&mut self, name: &str) {
-        self.topologies.remove(name);
+        for TopologyEntry { lifecycle, .. } in self.topologies.remove(name).iter() {
+            self.writes.extend(lifecycle.history.ids().map(|id| (history_key(name, id), None)));
+        }
         self.writes.extend([TOPOLOGIES, PROGRESS].map(|kind| (format!("{kind}{name}"), None)));
     }
 
@@ -115,6 +132,44 @@ impl Cluster {
         let value = is_drained.then(|| record::encode(VERSION, &DrainRecord {}));
         self.writes.push((format!("{DRAINED}{supervisor}"), value));
     }
+}
+
+fn history_key(name: &str, id: EntryId) -> String {
+    match id {
+        EntryId::Checkpoint(id) => format!("{KEPT}{name}/{id}"),
+        EntryId::Version(number) => format!("{VERSIONS}{name}/{number}"),
+    }
+}
+
+fn history_writes(name: &str, history: &mut History) -> impl Iterator<Item = Write> {
+    history.take_changed().into_iter().map(move |id| {
+        let value = match id {
+            EntryId::Checkpoint(id) => history.checkpoint(id).map(|it| record::encode(VERSION, it)),
+            EntryId::Version(number) => {
+                history.version(number).map(|it| record::encode(VERSION, it))
+            }
+        };
+        (history_key(name, id), value)
+    })
+}
+
+/// The entries of one kind in a topology's history. The topology can do without one that is damaged.
+fn load_all<M: prost::Message + Default>(
+    entries: &BTreeMap<String, Vec<u8>>,
+    kind: &str,
+    name: &str,
+) -> Result<Vec<M>, StoreError> {
+    let (prefix, mut all) = (format!("{kind}{name}/"), Vec::new());
+    for (key, value) in
+        entries.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix))
+    {
+        match decode(key, value) {
+            Ok(entry) => all.push(entry),
+            Err((RecordError::Damaged, message)) => tracing::warn!("{message}"),
+            Err((RecordError::TooNew { .. }, message)) => return Err(StoreError::Broken(message)),
+        }
+    }
+    Ok(all)
 }
 
 fn decode<M: prost::Message + Default>(

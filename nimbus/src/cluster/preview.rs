@@ -70,7 +70,7 @@ impl Cluster {
             waiting: short_of_slots(workers.len(), wanted_workers(new)).into_iter().collect(),
             reopened: running.map(|it| it.reopened_by(new, &workers)).unwrap_or_default(),
             workers: worker_statuses(new, &workers),
-            warnings: Vec::new(),
+            ..Preview::default()
         })
     }
 }

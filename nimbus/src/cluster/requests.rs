@@ -27,15 +27,26 @@ impl Cluster {
             return Ok(Preview::default());
         }
         let (now, mut redefined, mut warnings) = (self.now, None, Vec::new());
+        let (mut state, how) = (Vec::new(), (catalogue, dry_run));
         match action
             .ok_or_else(|| RequestError::Invalid("this Nimbus does not know the request".into()))?
         {
+            Action::Rewind(rewind) => return self.rewind(&name, &rewind, (id, wait_micros), how),
+            Action::Rollback(rollback) => {
+                let (number, submit) = self.resubmission(&name, rollback)?;
+                let action = Some(Action::Submit(submit));
+                let request = ChangeRequest { name, id, wait_micros, dry_run, action, previewed };
+                return Ok(Preview {
+                    rolls_back_to: Some(number),
+                    ..self.change(request, catalogue)?
+                });
+            }
             Action::Submit(submit) if submit.mode() == Mode::Update => {
                 let running = self.topology(&name)?;
                 let old = running.changeable()?;
                 let new = definition::update(old, submit.submission.unwrap_or_default(), catalogue);
-                let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
-                running.check_state(&new)?;
+                let mut new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
+                state = running.review_state(&mut new, None, how)?;
                 // The drain saves the positions of any spout that has none yet.
                 let has_positions = |id: &str| running.epoch() > 0 || running.has_positions(id);
                 warnings = ignored_starts(old.topology(), new.topology(), has_positions, catalogue);
@@ -55,8 +66,9 @@ impl Cluster {
                 let new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
                 let before = submit.from.as_ref().and_then(|it| it.topology.clone());
                 let before = before.or_else(|| earlier.map(|it| it.topology().clone()));
-                let lifecycle =
+                let mut lifecycle =
                     Lifecycle::submitted(new, (mode, submit.from), self.topology(&name).ok(), id)?;
+                state = lifecycle.review_submitted(how)?;
                 let (before, after) = (before.unwrap_or_default(), lifecycle.topology());
                 warnings =
                     ignored_starts(&before, after, |id| lifecycle.has_positions(id), catalogue);
@@ -69,7 +81,7 @@ impl Cluster {
                 if dry_run {
                     let scheduled = self.schedule(&lifecycle, lifecycle.topology(), true);
                     let preview = self.preview(None, lifecycle.topology(), scheduled)?;
-                    return Ok(Preview { warnings, ..preview });
+                    return Ok(Preview { warnings, state, ..preview });
                 }
                 let entry = self.topologies.entry(name.clone()).or_default();
                 (entry.lifecycle, entry.stored_version) = (lifecycle, 0);
@@ -77,7 +89,10 @@ impl Cluster {
             }
             Action::Rebalance(wanted) => {
                 let old = self.topology(&name)?.changeable()?;
-                redefined = Some(definition::rebalance(old, &wanted, catalogue)?);
+                let mut new = definition::rebalance(old, &wanted, catalogue)?;
+                // A topology that has yet to start still owes these to its submit.
+                (new.dropped, new.evolved) = (old.dropped.clone(), old.evolved.clone());
+                redefined = Some(new);
             }
             _ if dry_run => {
                 return Err(RequestError::Invalid("this request has no dry run".into()));
@@ -99,7 +114,7 @@ impl Cluster {
                 let scheduled = self.schedule(self.topology(&name)?, new.topology(), true);
                 let preview = self.preview(Some(&name), new.topology(), scheduled)?;
                 if dry_run {
-                    return Ok(Preview { warnings, ..preview });
+                    return Ok(Preview { warnings, state, ..preview });
                 }
                 if previewed != Some(preview.id) {
                     return Err(RequestError::Conflict(format!(
@@ -110,7 +125,7 @@ impl Cluster {
             self.topology_mut(&name)?.redefine(new, id, wait_micros, now);
         }
         self.advance_all();
-        Ok(Preview { warnings, ..Preview::default() })
+        Ok(Preview { warnings, state, ..Preview::default() })
     }
 
     pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, RequestError> {

@@ -106,6 +106,13 @@ impl Control for Nimbus {
         Ok(Response::new(self.term()?.inspect(|cluster| cluster.savepoint(&name, oldest)).await??))
     }
 
+    async fn get_history(&self, request: Request<Name>) -> Result<Response<proto::History>> {
+        let view = |cluster: &mut Cluster| {
+            cluster.topology(&request.get_ref().name).map(|it| it.history.summary())
+        };
+        Ok(Response::new(self.term()?.inspect(view).await??))
+    }
+
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Result<Response<Empty>> {
         let term = self.term()?;
         refuse_external_caller(&request)?;

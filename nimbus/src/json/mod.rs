@@ -5,6 +5,7 @@
 
 mod cluster;
 mod component;
+mod history;
 mod insight;
 mod topology;
 
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub(crate) use self::cluster::Cluster;
+pub(crate) use self::history::Versions;
 pub(crate) use self::insight::{LogLine, Sample, Task, Trace};
 use self::topology::Sink;
 pub(crate) use self::topology::{Preview, Topology};
@@ -37,6 +39,10 @@ pub fn cluster(cluster: &proto::ClusterStatus) -> Value {
 
 pub fn preview(preview: &proto::Preview) -> Value {
     to_value(Preview::from(preview))
+}
+
+pub fn history(history: &proto::History) -> Value {
+    to_value(Versions::from(history))
 }
 
 pub fn task(task: &proto::TaskStatus) -> Value {

@@ -6,6 +6,7 @@ use gale_proto as proto;
 use serde::{Serialize, Serializer};
 
 use super::component::Component;
+use super::history::KeptCheckpoint;
 use super::insight::Diagnosis;
 use super::{Time, seconds};
 
@@ -53,6 +54,14 @@ pub struct Topology {
     restore_progress: Option<f64>,
     /// The output that waits in storage for sinks that have fallen behind.
     backlog_bytes: u64,
+    /// The number of the latest version, or 0 before the first has run.
+    version: u64,
+    /// How many older checkpoints the topology can be rewound to.
+    kept_checkpoints: u32,
+    /// The storage that only those checkpoints need.
+    history_bytes: u64,
+    /// The sinks that get nothing until the topology is back where it was before a rewind.
+    muted: Vec<String>,
     workers: Vec<Worker>,
     /// The components by id, each after all those that it reads. A list of topologies leaves this out.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,6 +152,22 @@ pub struct Preview {
     /// The bolts that would lose their memory.
     reopened: Vec<String>,
     waiting: Vec<String>,
+    /// What would become of each bolt's state.
+    state: Vec<StateChange>,
+    /// The checkpoint that a rewind would go on from.
+    checkpoint: Option<KeptCheckpoint>,
+    /// What each sink would get after a rewind, in words, by its id.
+    sinks: BTreeMap<String, String>,
+    /// The version that a rollback would return to.
+    version: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct StateChange {
+    bolt: String,
+    kept: Vec<String>,
+    starts_empty: Vec<String>,
 }
 
 impl Topology {
@@ -182,6 +207,10 @@ impl Topology {
             state_hit_rate: status.state_hit_rate,
             restore_progress: status.restore_progress,
             backlog_bytes: status.backlogs.values().sum(),
+            version: status.version,
+            kept_checkpoints: status.kept_checkpoints,
+            history_bytes: status.history_bytes,
+            muted: status.muted.clone(),
             workers: status.workers.iter().map(Worker::from).collect(),
             components: None,
         }
@@ -228,6 +257,14 @@ impl From<&proto::Preview> for Preview {
             changed: preview.changed.clone(),
             reopened: preview.reopened.clone(),
             waiting: preview.waiting.clone(),
+            state: Vec::from_iter(preview.state.iter().map(|it| StateChange {
+                bolt: it.bolt.clone(),
+                kept: it.kept.clone(),
+                starts_empty: it.empty.clone(),
+            })),
+            checkpoint: preview.rewinds_to.as_ref().map(KeptCheckpoint::from),
+            sinks: preview.sinks.clone(),
+            version: preview.rolls_back_to,
         }
     }
 }

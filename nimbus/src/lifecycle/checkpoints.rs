@@ -6,14 +6,17 @@
 
 use std::collections::BTreeSet;
 
+use gale_operator::Catalogue;
 use gale_proto::{
-    BlobName, Checkpoint, Definition, Guarantee, Savepoint, Snapshot, Stage, State, WorkerReport,
+    BlobName, Checkpoint, Definition, Guarantee, PendingRewind, Savepoint, Snapshot, Stage, State,
+    StateChange, WorkerReport,
 };
 use prost::Message;
 
 use super::Lifecycle;
 use crate::clock::Now;
 use crate::error::RequestError;
+use crate::evolution::{self, note_schemas};
 
 /// The most that a checkpoint's metadata may take. It is stored beside the positions, and etcd
 /// takes 1.5 MiB in one request. Workers put long lists of parts in storage, so only the number of
@@ -73,6 +76,24 @@ impl Lifecycle {
 
     /// The checkpoints that the topology may yet start from.
     fn kept_checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
+        self.present_checkpoints().chain(self.history.checkpoints())
+    }
+
+    /// The blobs and the lists that the history names, and then those that the topology needs anyway.
+    pub fn blobs_by_use(&self) -> [(BTreeSet<BlobName>, BTreeSet<BlobName>); 2] {
+        let named = |all: Vec<&Checkpoint>, mut blobs: BTreeSet<BlobName>| {
+            blobs.extend(
+                all.iter().flat_map(|it| it.blobs()).filter_map(|it| it.parse::<BlobName>().ok()),
+            );
+            (blobs, all.iter().flat_map(|it| it.lists()).filter_map(|it| it.parse().ok()).collect())
+        };
+        [
+            named(self.history.checkpoints().collect(), self.history.position_blobs().collect()),
+            named(self.present_checkpoints().collect(), self.present_position_blobs()),
+        ]
+    }
+
+    fn present_checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
         let from = self.record.starts_from.as_ref().and_then(|it| it.checkpoint.as_ref());
         let superseded = self.record.superseded.as_ref().and_then(|it| it.checkpoint.as_ref());
         [self.checkpoint(), from, superseded].into_iter().flatten()
@@ -116,38 +137,70 @@ impl Lifecycle {
         self.collection_failure = failure;
     }
 
-    /// Refuses a definition that would leave state behind. Staged output is no obstacle while a
-    /// plan runs, because it is committed before the new definition takes over, unless it is a backlog.
-    pub fn check_state(&self, definition: &Definition) -> Result<(), RequestError> {
-        let mut checkpoint = self.starting_checkpoint().cloned();
-        if self.record.plan.is_some() {
+    /// Says what `definition` would do to each bolt's state, after the `rewind` if there is one, and
+    /// refuses it if it would leave state behind. A dry run's refusal tells of every bolt.
+    ///
+    /// Staged output is no obstacle while a plan runs, because it is committed before the new
+    /// definition takes over, unless it is a backlog.
+    pub fn review_state(
+        &self,
+        definition: &mut Definition,
+        rewind: Option<&PendingRewind>,
+        (catalogue, is_dry_run): (&Catalogue, bool),
+    ) -> Result<Vec<StateChange>, RequestError> {
+        let mut checkpoint =
+            rewind.map_or_else(|| self.starting_checkpoint(), |it| self.rewound(it));
+        let is_running = self.record.plan.is_some() && !self.has_ended();
+        if is_running {
             let (bolts, backlogs) =
                 (checkpoint.iter_mut().flat_map(|it| &mut it.bolts), self.backlogs());
             bolts
                 .filter(|(id, _)| !backlogs.contains_key(*id))
                 .for_each(|(_, it)| it.staged.clear());
         }
-        let carried =
-            checkpoint.map(|it| it.carried_to(definition.topology(), &definition.dropped));
-        carried.transpose().map(drop).map_err(RequestError::Conflict)
+        let running = (is_running && rewind.is_none()).then(|| self.topology());
+        let changes = evolution::review(
+            checkpoint.as_ref().unwrap_or(&Checkpoint::default()),
+            running,
+            definition,
+            catalogue,
+        );
+        match changes.iter().find_map(|change| change.refusal.clone()) {
+            Some(refusal) if is_dry_run && changes.len() > 1 => {
+                let report = evolution::report(&changes).join("\n  ");
+                return Err(RequestError::Conflict(format!("{refusal}\n  {report}")));
+            }
+            Some(refusal) => return Err(RequestError::Conflict(refusal)),
+            None => {}
+        }
+        let carried = checkpoint.map(|it| it.carried_to(definition));
+        carried.transpose().map(|_| changes).map_err(RequestError::Conflict)
+    }
+
+    /// Like `review_state`, for a topology that has just been submitted.
+    pub fn review_submitted(
+        &mut self,
+        how: (&Catalogue, bool),
+    ) -> Result<Vec<StateChange>, RequestError> {
+        let mut definition = self.record.definition.clone().unwrap_or_default();
+        let changes = self.review_state(&mut definition, None, how)?;
+        self.record.definition = Some(definition);
+        Ok(changes)
     }
 
     /// The checkpoint that the next plan starts from, mapped to the bolts of that plan's topology.
     pub(super) fn carried_checkpoint(&self) -> Result<Option<Checkpoint>, String> {
-        self.starting_checkpoint()
-            .map_or(Ok(None), |it| it.carried_to(self.next_topology(), self.dropped_bolts()))
+        let start = self.starting_checkpoint().zip(self.next_definition());
+        start.map_or(Ok(None), |(checkpoint, definition)| checkpoint.carried_to(definition))
     }
 
-    /// The bolts whose state the next plan drops.
-    pub(super) fn dropped_bolts(&self) -> &[String] {
-        let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
-        change.or(self.record.definition.as_ref()).map_or(&[], |it| &it.dropped)
-    }
-
-    fn starting_checkpoint(&self) -> Option<&Checkpoint> {
-        match self.record.starts_afresh {
-            true => self.record.starts_from.as_ref()?.checkpoint.as_ref(),
-            false => self.checkpoint(),
+    fn starting_checkpoint(&self) -> Option<Checkpoint> {
+        match &self.record.rewind {
+            Some(rewind) => self.rewound(rewind),
+            None if self.record.starts_afresh => {
+                self.record.starts_from.as_ref()?.checkpoint.clone()
+            }
+            None => self.checkpoint().cloned(),
         }
     }
 
@@ -220,7 +273,7 @@ impl Lifecycle {
     }
 
     fn complete(&mut self, snapshot: Snapshot, now: Now) -> Result<(), String> {
-        let (Snapshot { epoch, id, is_final, mut bolts, positions }, topology) =
+        let (Snapshot { epoch, id, is_final, mut bolts, positions, is_behind }, topology) =
             (snapshot, self.topology());
         for component in &topology.components {
             if let Some(bolt) = bolts.get_mut(&component.id) {
@@ -238,12 +291,14 @@ impl Lifecycle {
             key_groups: topology.key_groups,
             bolts,
         };
-        checkpoint.note_keys(topology);
+        note_schemas(&mut checkpoint, topology);
         if checkpoint.encoded_len() > CHECKPOINT_BYTES {
             return Err("a checkpoint is too large to store; use fewer stateful tasks".into());
         }
-        self.progress.advance(&positions)?;
+        let has_moved = self.progress.advance(&positions)?;
         self.progress.checkpoint = Some(checkpoint);
+        self.forget_earlier_run();
+        self.note_checkpoint(!has_moved, is_behind, now);
         (self.has_progressed, self.checkpointing.must_store) = (true, true);
         self.checkpointing.version += 1;
         self.note_progress();

@@ -8,10 +8,12 @@ mod checkpoints;
 mod commits;
 mod dead_letters;
 mod heartbeats;
+mod history;
 mod position_blobs;
 mod read_leases;
 mod requests;
 mod restarts;
+mod rewinds;
 mod stalls;
 mod state_moves;
 mod status;
@@ -29,11 +31,13 @@ use gale_proto::{
 
 use self::checkpoints::Checkpointing;
 use self::heartbeats::Heartbeats;
+pub use self::history::{EntryId, History};
 use self::position_blobs::blobs_of_positions;
 use self::read_leases::ReadLeases;
 use self::restarts::Restarts;
 pub use self::status::{worker_statuses, workers_by_task};
 use crate::clock::Now;
+use crate::evolution::note_schemas;
 
 /// How long a worker or a supervisor may be silent before it counts as lost.
 pub const WORKER_LEASE: Duration = Duration::from_secs(5);
@@ -58,6 +62,7 @@ pub struct Lifecycle {
     heartbeats: Heartbeats,
     checkpointing: Checkpointing,
     pub read_leases: ReadLeases,
+    pub history: History,
     /// The blobs of committed output that the stored progress may still name.
     committed_blobs: Vec<String>,
     /// The blobs that the stored positions list. `progress` may be a second ahead of the stored
@@ -91,15 +96,32 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub fn load(record: TopologyRecord, mut progress: ProgressRecord, now: Now) -> Self {
+    pub fn load(
+        record: TopologyRecord,
+        mut progress: ProgressRecord,
+        mut history: History,
+        now: Now,
+    ) -> Self {
+        // Release 0.1.0 kept no versions.
+        if let Some((definition, started)) = record.definition.as_ref().zip(record.started)
+            && history.latest_version() == 0
+        {
+            history.add_version(definition, started);
+        }
         if let Some((checkpoint, definition)) =
             progress.checkpoint.as_mut().zip(record.definition.as_ref())
         {
-            checkpoint.note_keys(definition.topology());
+            note_schemas(checkpoint, definition.topology());
         }
         let starting_positions = progress.positions.clone();
-        let mut loaded =
-            Self { record, progress, starting_positions, began: now.uptime, ..Self::default() };
+        let mut loaded = Self {
+            record,
+            progress,
+            history,
+            starting_positions,
+            began: now.uptime,
+            ..Self::default()
+        };
         loaded.stored_position_blobs = blobs_of_positions(&loaded.progress.positions);
         loaded.heartbeats.track(loaded.workers().map(|worker| worker.slot_id).collect(), now);
         loaded
@@ -155,8 +177,12 @@ impl Lifecycle {
 
     /// The topology that the next plan is to run.
     pub fn next_topology(&self) -> &Topology {
+        self.next_definition().map_or(Topology::empty(), Definition::topology)
+    }
+
+    fn next_definition(&self) -> Option<&Definition> {
         let change = self.record.change.as_ref().and_then(|change| change.definition.as_ref());
-        change.map_or(self.topology(), Definition::topology)
+        change.or(self.record.definition.as_ref())
     }
 
     /// The epoch of the current plan, or 0 before the first plan.
@@ -205,7 +231,9 @@ impl Lifecycle {
 
     /// Whether the topology needs a new plan, either to go on or to carry out a request.
     pub fn needs_plan(&self, now: Now) -> bool {
-        self.can_take_plan() && (self.record.change.is_some() || !self.is_healthy(now))
+        let must_unmute = self.must_unmute() && self.backoff.is_none();
+        self.can_take_plan()
+            && (self.record.change.is_some() || must_unmute || !self.is_healthy(now))
     }
 
     /// Whether the topology is running with no change under way, so that its plan may be improved.
@@ -238,13 +266,15 @@ impl Lifecycle {
         }
         // The positions are refreshed now, so that new spouts can check them while they open.
         self.starting_positions.clone_from(&self.progress.positions);
-        let (replay, record) = (self.open_replay(), self.record_mut());
+        let (replay, muted, record) = (self.open_replay(), self.muted(), self.record_mut());
         record.last_epoch += 1;
         record.next = Some(Plan {
             epoch: record.last_epoch,
             workers,
             replay,
             only_replays: record.only_replays,
+            rewinds: record.rewind.is_some(),
+            muted,
             reset_watermarks: record
                 .change
                 .iter()
@@ -285,7 +315,7 @@ impl Lifecycle {
 
     /// Gives up on the next plan, because of `error`.
     pub fn reject_next_plan(&mut self, error: String, now: Now) {
-        self.record_mut().next = None;
+        (self.record_mut().next, self.record.rewind) = (None, None);
         self.sync_heartbeats(now);
         if let Some(change) = self.record.change.take() {
             self.events.push(format!("nothing has changed, because {error}"));
@@ -312,7 +342,7 @@ impl Lifecycle {
         self.complete_requests(|_| true, unmet);
         let record = self.record_mut();
         (record.end, record.error, record.ended) = (Some(state.into()), error, Some(now.wall));
-        (record.change, record.next, record.drain_until) = (None, None, None);
+        (record.change, record.next, record.drain_until, record.rewind) = (None, None, None, None);
         self.waiting = None;
         self.sync_heartbeats(now);
     }

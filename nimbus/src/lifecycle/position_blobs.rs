@@ -17,6 +17,11 @@ pub fn blobs_of_positions(all: &BTreeMap<String, Positions>) -> BTreeSet<BlobNam
 impl Lifecycle {
     /// The blobs of all positions that a task may yet be started from.
     pub fn position_blobs(&self) -> BTreeSet<BlobName> {
+        self.present_position_blobs().into_iter().chain(self.history.position_blobs()).collect()
+    }
+
+    /// Like `position_blobs`, without the kept checkpoints.
+    pub(super) fn present_position_blobs(&self) -> BTreeSet<BlobName> {
         let positions = [
             Some(&self.progress.positions),
             Some(&self.starting_positions).filter(|_| !self.record.is_over),

@@ -3,19 +3,20 @@
 use gale_proto::submit::Mode;
 use gale_proto::{
     DEAD_LETTER_SINK_ID, Definition, Goal, Outcome, PendingChange, ProgressRecord, Savepoint,
-    State, TopologyRecord,
+    State, TopologyRecord, follow_renames,
 };
 
 use super::Lifecycle;
 use crate::clock::Now;
 use crate::error::RequestError;
+use crate::evolution::note_schemas;
 
 /// How many requests are remembered, so that a repeated request is recognised.
 const MAX_OUTCOMES: usize = 16;
 
 impl Lifecycle {
     /// Makes the lifecycle of a topology that has yet to be placed. `earlier` is the topology that
-    /// had the same name, which must have ended.
+    /// had the same name, which must have ended. The caller must review the state.
     pub fn submitted(
         definition: Definition,
         (mode, from): (Mode, Option<Savepoint>),
@@ -47,26 +48,25 @@ impl Lifecycle {
             if mode == Mode::Resume {
                 progress.positions.clone_from(&earlier.progress.positions);
                 progress.checkpoint.clone_from(&earlier.progress.checkpoint);
-                progress.follow_renames(earlier.topology(), definition.topology());
+                record.catch_up.clone_from(&earlier.record.catch_up);
             }
         }
         if let Some(mut from) = from {
-            let saved_by = from.topology.unwrap_or_default();
-            from.checkpoint.iter_mut().for_each(|checkpoint| checkpoint.note_keys(&saved_by));
-            let mut saved =
-                ProgressRecord { positions: from.positions, ..ProgressRecord::default() };
-            saved.follow_renames(&saved_by, definition.topology());
-            let starts_from = Savepoint {
-                topology: None,
-                checkpoint: from.checkpoint,
-                positions: saved.positions,
-            };
-            (record.starts_afresh, record.starts_from) = (true, Some(starts_from));
+            let saved_by = from.topology.take().unwrap_or_default();
+            from.checkpoint.iter_mut().for_each(|checkpoint| note_schemas(checkpoint, &saved_by));
+            follow_renames(&mut from.positions, &saved_by, definition.topology());
+            (record.starts_afresh, record.starts_from) =
+                (true, Some(Savepoint { topology: None, ..from }));
         }
-        let version = earlier.map_or(0, Self::version);
+        record.forgets_history =
+            record.starts_afresh || earlier.is_some_and(|it| it.record.forgets_history);
+        let (version, history) =
+            earlier.map(|it| (it.version, it.history.clone())).unwrap_or_default();
         let mut submitted =
-            Self { record, progress, version, has_progressed: true, ..Self::default() };
-        submitted.check_state(&definition)?;
+            Self { record, progress, version, history, has_progressed: true, ..Self::default() };
+        if let Some(earlier) = earlier.filter(|_| mode == Mode::Resume) {
+            submitted.follow_renamed_spouts(earlier.topology(), definition.topology());
+        }
         submitted.record.definition = Some(definition);
         submitted.record_request(request, false);
         Ok(submitted)
@@ -133,7 +133,7 @@ impl Lifecycle {
             let record = self.record_mut();
             let earlier = record.drain_until.filter(|_| record.goal() == Goal::Kill);
             record.drain_until = Some(earlier.unwrap_or(u64::MAX).min(deadline));
-            (record.change, record.next) = (None, None);
+            (record.change, record.next, record.rewind) = (None, None, None);
             record.set_goal(Goal::Kill);
             self.waiting = None;
             self.sync_heartbeats(now);

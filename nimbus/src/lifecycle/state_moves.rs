@@ -13,13 +13,18 @@ impl Lifecycle {
     pub(super) fn checkpoint_to_move(&self, slot_id: u64) -> Option<Checkpoint> {
         self.record.next.as_ref()?.worker_in(slot_id)?;
         let is_running = self.record.is_running && self.record.plan.is_some();
-        if !is_running || self.record.starts_afresh || self.next_follows_fault {
+        let goes_back =
+            self.record.starts_afresh || self.record.rewind.is_some() || self.next_follows_fault;
+        if !is_running
+            || goes_back
+            || self.checkpoint()?.key_groups != self.next_topology().key_groups
+        {
             return None;
         }
         // Staged output does not move in advance, and must not count against a sink's removal.
         let mut checkpoint = self.checkpoint()?.clone();
         checkpoint.forget_staged();
-        checkpoint.carried_to(self.next_topology(), self.dropped_bolts()).ok()?
+        checkpoint.carried_to(self.next_definition()?).ok()?
     }
 
     pub(super) fn checkpoint_interval(&self) -> u64 {

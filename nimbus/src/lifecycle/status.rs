@@ -46,6 +46,8 @@ impl Lifecycle {
             secret: self.record.secret.clone(),
             run: self.record.run,
             abandons: self.record.is_abandoning,
+            rewound_positions: self.rewound_positions().cloned().unwrap_or_default(),
+            stops: if self.record.is_running { BTreeMap::new() } else { self.stops() },
             ..Orders::default()
         }
     }
@@ -147,6 +149,13 @@ impl Lifecycle {
             restore_progress: self.restore_progress().or(self.move_progress()),
             sinks_committed: self.sinks_committed(),
             backlogs: self.backlogs(),
+            kept_checkpoints: self.history.checkpoints().count() as u32,
+            history_bytes: self.history.bytes,
+            version: self.history.latest_version(),
+            muted: match record.plan.as_ref().filter(|_| !self.has_ended()) {
+                Some(plan) => plan.muted.clone(),
+                None => self.muted(),
+            },
             sinks: topology.sinks(),
             is_undrained: record.is_undrained,
             replay: self.replay_status(),

@@ -3,6 +3,7 @@
 use gale_proto::{Definition, Superseded};
 
 use super::Lifecycle;
+use crate::evolution::note_schemas;
 
 impl Lifecycle {
     /// Everything that a later `--resume` would continue from.
@@ -33,11 +34,15 @@ impl Lifecycle {
             return;
         };
         (self.progress.checkpoint, self.progress.positions) = (checkpoint, positions);
+        for (checkpoint, topology) in self.progress.checkpoint.iter_mut().zip(&topology) {
+            note_schemas(checkpoint, topology);
+        }
         self.has_progressed = true;
         let record = self.record_mut();
         // The submission stays, because `--resume` keeps the values that were last `--set`.
         let submission = record.definition.take().and_then(|it| it.submission);
-        record.definition = Some(Definition { submission, topology, dropped: Vec::new() });
+        record.definition = Some(Definition { submission, topology, ..Definition::default() });
+        record.forgets_history = false;
         (record.written, record.replay) = (written, replay);
         // The plan belonged to the topology that never ran.
         (record.plan, record.starts_afresh, record.starts_from) = (None, false, None);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_proto::{Checkpoint, Goal, Guarantee, PlannedWorker, Stage, State};
+use gale_proto::{Checkpoint, Goal, Guarantee, Plan, PlannedWorker, Stage, State, version};
 
 use super::Lifecycle;
 use crate::clock::Now;
@@ -74,8 +74,14 @@ impl Lifecycle {
         let reports =
             next.workers.iter().filter_map(|worker| self.heartbeats.report(worker.slot_id));
         let is_compiling = reports.clone().any(|it| it.is_compiling);
-        let refusal =
-            reports.filter(|it| it.prepared == next.epoch).find_map(|it| it.refusal.clone());
+        let is_too_old = self.needs_evolution(next)
+            && reports.clone().any(|it| it.protocol < version::EVOLUTION);
+        let too_old = is_too_old
+            .then(|| "a worker is of an earlier release; upgrade its supervisor first".into());
+        let refusal = reports
+            .filter(|it| it.prepared == next.epoch)
+            .find_map(|it| it.refusal.clone())
+            .or(too_old);
         let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
         // A plan that the topology cannot run without has no deadline for opening.
@@ -98,6 +104,14 @@ impl Lifecycle {
         }
     }
 
+    /// Whether a worker of release 0.1.0 would get the plan wrong.
+    fn needs_evolution(&self, next: &Plan) -> bool {
+        let regroups =
+            self.checkpoint().is_some_and(|it| it.key_groups != self.next_topology().key_groups);
+        let migrates = self.next_definition().is_some_and(|it| !it.evolved.is_empty());
+        next.rewinds || !next.muted.is_empty() || regroups || migrates
+    }
+
     /// Whether every task of the next plan has opened.
     fn is_ready(&self) -> bool {
         self.record.next.as_ref().is_some_and(|next| {
@@ -112,6 +126,7 @@ impl Lifecycle {
             let pending = self.record.change.as_ref().map(|change| change.request);
             (self.record.is_running, self.record.has_started) = (true, true);
             self.record.superseded = None;
+            self.forget_earlier_run();
             self.complete_requests(|request| Some(request) != pending, None);
         }
         let is_ready = self.is_ready();
@@ -158,6 +173,11 @@ impl Lifecycle {
     }
 
     fn promote(&mut self, now: Now) {
+        // The spouts have caught up since this plan was placed, so it is placed again with no sink muted.
+        if self.record.next.as_ref().is_some_and(|next| next.muted != self.muted()) {
+            self.record_mut().next = None;
+            return self.sync_heartbeats(now);
+        }
         let checkpoint = match self.carried_checkpoint() {
             Ok(checkpoint) => checkpoint,
             Err(error) => return self.reject_next_plan(error, now),
@@ -180,7 +200,8 @@ impl Lifecycle {
         let changed = self.record.change.as_ref().and_then(|it| it.definition.clone());
         changed.iter().for_each(|new| self.keep_if_discarded(new));
         let (old, new) = (self.topology().clone(), self.next_topology().clone());
-        self.progress.follow_renames(&old, &new);
+        self.note_plan(&plan, now);
+        self.follow_renamed_spouts(&old, &new);
         self.has_progressed = true;
 
         let record = &mut self.record;
@@ -193,11 +214,14 @@ impl Lifecycle {
             record.written.clear();
             self.progress.positions = record.starts_from.take().unwrap_or_default().positions;
         }
-        record.definition.iter_mut().for_each(|definition| definition.dropped.clear());
+        record.definition.iter_mut().for_each(|it| (it.dropped, it.evolved) = Default::default());
         // A checkpoint from another cluster may have any epoch, and must not be taken for the final
         // checkpoint of the new plan.
-        self.progress.checkpoint = checkpoint
-            .map(|it| Checkpoint { is_final: it.is_final && it.epoch < plan.epoch, ..it });
+        self.progress.checkpoint = checkpoint.map(|it| Checkpoint {
+            is_final: it.is_final && it.epoch < plan.epoch,
+            time: if plan.rewinds { now.wall } else { it.time },
+            ..it
+        });
         (self.checkpointing.wanted, self.checkpointing.since) = (0, now.wall);
         self.checkpointing.commit_wait = None;
         let resets = plan.reset_watermarks.clone();

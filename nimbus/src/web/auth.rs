@@ -4,9 +4,10 @@ use axum::extract::Request;
 use axum::http::Method;
 use gale_proto::{Access, Token};
 
-/// The gRPC calls that a read-only token may make. Calls that give out code, state or `--set`
-/// values are left out on purpose.
-const READ_ONLY_CALLS: [&str; 8] = [
+/// The gRPC calls that a read-only token may make. Calls that give out code, whole checkpoints
+/// or `--set` values are left out on purpose.
+const READ_ONLY_CALLS: [&str; 9] = [
+    "GetHistory",
     "FindLeader",
     "Watch",
     "GetCluster",

@@ -7,7 +7,10 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use gale_proto::change_request::Action;
 use gale_proto::control_server::Control;
-use gale_proto::{ChangeRequest, DrainRequest, Empty, Name, Preview, Rebalance, ReplayRequest};
+use gale_proto::{
+    ChangeRequest, DrainRequest, Empty, Name, Preview, Rebalance, ReplayRequest, Rewind, Rollback,
+    rewind,
+};
 use gale_spec::{MAX_PARALLELISM, MAX_WORKERS};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -15,9 +18,9 @@ use tokio_stream::StreamExt;
 use tonic::{Code, Request};
 
 use super::auth::Permission;
-use super::documents::{Cluster, Rebalanced, Removed};
+use super::documents::{Changed, Cluster, Removed};
 use super::reply::{ApiError, Reply};
-use super::request::{Body, Kill, Letters, NewSizes, Nothing};
+use super::request::{Body, Kill, Letters, NewSizes, Nothing, RewindTo, RollbackTo};
 use super::{dead_letters, views};
 use crate::json::Topology;
 use crate::server::Nimbus;
@@ -68,7 +71,7 @@ pub async fn rebalance(
     State(nimbus): State<Nimbus>,
     Path(name): Path<String>,
     body: Body<NewSizes>,
-) -> Reply<Rebalanced> {
+) -> Reply<Changed> {
     let NewSizes { workers, tasks, wait_seconds, dry_run, preview } = body?.0;
     let workers = workers.map(|given| size("`workers`", &given, MAX_WORKERS)).transpose()?;
     let checked = |(id, given): (String, Value)| {
@@ -80,10 +83,38 @@ pub async fn rebalance(
         previewed.map_err(|_| ApiError::bad_request("`preview` must be the `id` of a dry run"))?;
     let request =
         request(name, Action::Rebalance(Rebalance { workers, parallelism }), wait_seconds)?;
-    let request = ChangeRequest { dry_run, previewed, ..request };
-    Ok(Json(match dry_run {
-        true => Rebalanced::DryRun(Box::new((&change(&nimbus, request).await?).into())),
-        false => Rebalanced::Done(Box::new(change_and_wait(nimbus, request).await?.0)),
+    change_or_preview(nimbus, ChangeRequest { dry_run, previewed, ..request }).await
+}
+
+pub async fn rewind(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    body: Body<RewindTo>,
+) -> Reply<Changed> {
+    let RewindTo { checkpoint, mute, dry_run } = body?.0;
+    let rewind =
+        Rewind { to: Some(rewind::To::Checkpoint(checkpoint)), muted: mute, dropped: Vec::new() };
+    change_or_preview(
+        nimbus,
+        ChangeRequest { dry_run, ..request(name, Action::Rewind(rewind), None)? },
+    )
+    .await
+}
+
+pub async fn rollback(
+    State(nimbus): State<Nimbus>,
+    Path(name): Path<String>,
+    body: Body<RollbackTo>,
+) -> Reply<Changed> {
+    let RollbackTo { version, dry_run } = body?.0;
+    let rollback = Action::Rollback(Rollback { version, dropped: Vec::new() });
+    change_or_preview(nimbus, ChangeRequest { dry_run, ..request(name, rollback, None)? }).await
+}
+
+async fn change_or_preview(nimbus: Nimbus, request: ChangeRequest) -> Reply<Changed> {
+    Ok(Json(match request.dry_run {
+        true => Changed::DryRun(Box::new((&change(&nimbus, request).await?).into())),
+        false => Changed::Done(Box::new(change_and_wait(nimbus, request).await?.0)),
     }))
 }
 

@@ -39,7 +39,7 @@ pub struct Removed {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
-pub enum Rebalanced {
+pub enum Changed {
     Done(Box<Topology>),
     DryRun(Box<Preview>),
 }
@@ -198,4 +198,20 @@ impl From<ErrorGroup> for TaskError {
             last: Time::from_micros(group.last),
         }
     }
+}
+
+/// What `gale query` prints for one key. The header `Gale-Checkpoint` has the checkpoint's id.
+#[cfg(test)]
+#[derive(schemars::JsonSchema)]
+#[expect(
+    dead_code,
+    reason = "`state_json` writes this document, and only its schema is made from here"
+)]
+pub struct KeyState {
+    /// The key's values, by field.
+    key: serde_json::Map<String, serde_json::Value>,
+    /// The key's state, by name.
+    state: serde_json::Map<String, serde_json::Value>,
+    timers: Vec<Time>,
+    event_timers: Option<Vec<Time>>,
 }

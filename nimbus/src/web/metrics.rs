@@ -67,7 +67,7 @@ const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 11] = [
     }),
 ];
 
-const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 12] = [
+const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 13] = [
     ("workers", "The topology's workers", |it| {
         Some(if it.state().has_ended() { 0.0 } else { it.workers.len() as f64 })
     }),
@@ -95,6 +95,9 @@ const OF_TOPOLOGIES: [Metric<Status, Option<f64>>; 12] = [
     }),
     ("backlog_bytes", "Output that waits for sinks which have fallen behind", |it| {
         Some(it.backlogs.values().sum::<u64>() as f64)
+    }),
+    ("history_bytes", "Storage that only the older checkpoints need", |it| {
+        Some(it.history_bytes as f64)
     }),
     ("state_budget_bytes", "What state may take on one worker", |it| Some(it.state_budget as f64)),
 ];

@@ -13,6 +13,7 @@ mod page;
 mod reply;
 mod request;
 mod routes;
+mod state;
 mod views;
 
 use std::sync::Arc;

@@ -9,14 +9,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::documents::{
-    Cluster, DeadLetter, DeadLetterPage, Error, History, Logs, Rebalanced, Removed, Samples,
+    Changed, Cluster, DeadLetter, DeadLetterPage, Error, History, KeyState, Logs, Removed, Samples,
     TaskError, Traces,
 };
 use super::request::{
-    Bounds, DEAD_LETTER_LIMIT, Kill, LOG_LIMIT, Letters, NewSizes, Nothing, TAP_RATE, TRACE_RATE,
+    Bounds, DEAD_LETTER_LIMIT, Kill, LOG_LIMIT, Letters, NewSizes, Nothing, RewindTo, RollbackTo,
+    TAP_RATE, TRACE_RATE,
 };
 use super::routes;
-use crate::json::{Task, Topology};
+use crate::json::{Task, Topology, Versions};
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi.json");
 
@@ -94,6 +95,26 @@ fn operations() -> Vec<Operation> {
             )
             .text("after", CURSOR)
             .number(TRACE_RATE, "Trees a second from each spout, at most."),
+        operation::<Versions>("get", "/topologies/{name}/versions", "getVersions")
+            .summary("The topology's versions, and the checkpoints that it can be rewound to"),
+        operation::<KeyState>("get", "/topologies/{name}/state/{bolt}", "getGlobalState")
+            .summary("The state of a bolt whose key has no fields, at the last checkpoint"),
+        operation::<KeyState>("get", "/topologies/{name}/state/{bolt}/{key}", "getState").summary(
+            "One key's state at the last checkpoint, or 404 if it has none. A key with several \
+                 fields has a slash between their values",
+        ),
+        operation::<Changed>("post", "/topologies/{name}/rewind", "rewind")
+            .summary(
+                "Go on from a kept checkpoint, with the present code. The answer comes once the \
+                 topology runs from there, or is a preview for a dry run",
+            )
+            .body::<RewindTo>(),
+        operation::<Changed>("post", "/topologies/{name}/rollback", "rollback")
+            .summary(
+                "Return to an earlier version, with the present state. The answer comes once that \
+                 version runs, or is a preview for a dry run",
+            )
+            .body::<RollbackTo>(),
         operation::<Topology>("post", "/topologies/{name}/activate", "activate")
             .summary("Let the topology's spouts emit again")
             .body::<Nothing>(),
@@ -103,7 +124,7 @@ fn operations() -> Vec<Operation> {
         operation::<Topology>("post", "/topologies/{name}/kill", "kill")
             .summary("Begin to drain and stop the topology")
             .body::<Kill>(),
-        operation::<Rebalanced>("post", "/topologies/{name}/rebalance", "rebalance")
+        operation::<Changed>("post", "/topologies/{name}/rebalance", "rebalance")
             .summary(
                 "Change the topology's workers and tasks. The answer comes once the new plan \
                  runs, or is a preview for a dry run",
@@ -246,8 +267,9 @@ fn the_file_describes_exactly_the_routes_that_are_served() {
         let method: axum::http::Method = method.to_uppercase().parse().unwrap();
         MethodFilter::try_from(method).unwrap()
     };
-    let described = Vec::from_iter(operations().iter().map(|it| (it.path, filter(it.method))));
-    let mut served = vec![(routes::OPENAPI_PATH, MethodFilter::GET)];
-    served.extend(routes::all().iter().map(|route| (route.path, route.method)));
+    let described =
+        Vec::from_iter(operations().iter().map(|it| (it.path.to_owned(), filter(it.method))));
+    let mut served = vec![(routes::OPENAPI_PATH.into(), MethodFilter::GET)];
+    served.extend(routes::all().iter().map(|route| (route.path.replace("{*", "{"), route.method)));
     assert_eq!(described, served);
 }

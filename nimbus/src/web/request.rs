@@ -60,6 +60,30 @@ pub struct NewSizes {
     pub preview: Option<String>,
 }
 
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct RewindTo {
+    /// The `id` of a kept checkpoint.
+    pub checkpoint: u64,
+    /// The sinks that get nothing until the topology is back where it was.
+    #[serde(default)]
+    pub mute: Vec<String>,
+    /// Whether to change nothing, and answer with a preview.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct RollbackTo {
+    /// The `id` of a version. By default it is the version before the latest.
+    pub version: Option<u64>,
+    /// Whether to change nothing, and answer with a preview.
+    pub dry_run: bool,
+}
+
 /// Every query parameter of the API. Each route reads those that it needs.
 #[derive(Deserialize)]
 pub struct QueryParams {

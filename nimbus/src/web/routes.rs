@@ -5,7 +5,7 @@
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
-use super::{changes, dead_letters, views};
+use super::{changes, dead_letters, state, views};
 use crate::server::Nimbus;
 
 /// The one route that is not in the table, because every Nimbus answers it without the leader.
@@ -36,6 +36,11 @@ pub fn all() -> Vec<Route> {
         route(MethodFilter::GET, "/topologies/{name}/dead-letters/{id}", dead_letters::get),
         route(MethodFilter::GET, "/topologies/{name}/tap/{component}", views::tap),
         route(MethodFilter::GET, "/topologies/{name}/traces", views::traces),
+        route(MethodFilter::GET, "/topologies/{name}/versions", views::versions),
+        route(MethodFilter::GET, "/topologies/{name}/state/{bolt}", state::get),
+        route(MethodFilter::GET, "/topologies/{name}/state/{bolt}/{*key}", state::get),
+        route(MethodFilter::POST, "/topologies/{name}/rewind", changes::rewind),
+        route(MethodFilter::POST, "/topologies/{name}/rollback", changes::rollback),
         route(MethodFilter::POST, "/topologies/{name}/activate", changes::activate),
         route(MethodFilter::POST, "/topologies/{name}/deactivate", changes::deactivate),
         route(MethodFilter::POST, "/topologies/{name}/kill", changes::kill),

@@ -3,7 +3,7 @@
 use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use gale_proto::control_server::Control;
-use gale_proto::{Empty, ProbeQuery, version};
+use gale_proto::{Empty, Name, ProbeQuery, version};
 use tonic::Request;
 
 use super::auth::Permission;
@@ -11,7 +11,7 @@ use super::documents::{Cluster, History, Logs, Point, Samples, TaskError, Traces
 use super::reply::Reply;
 use super::request::{LOG_LIMIT, Params, TAP_RATE, TRACE_RATE};
 use crate::error::RequestError;
-use crate::json::{LogLine, Sample, Task, Topology, Trace};
+use crate::json::{LogLine, Sample, Task, Topology, Trace, Versions};
 use crate::logs::SearchResult;
 use crate::server::Nimbus;
 
@@ -62,6 +62,10 @@ pub async fn history(
         nimbus.term()?.inspect(|it| it.monitor(&name).map(|it| it.history.after(after))).await??;
     let cursor = points.last().map_or(after, |point| point.time).to_string();
     Ok(Json(History { cursor, points: points.into_iter().map(Point::from).collect() }))
+}
+
+pub async fn versions(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> Reply<Versions> {
+    Ok(Json(nimbus.get_history(Request::new(Name { name })).await?.get_ref().into()))
 }
 
 pub async fn errors(

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gale_tuple::Time;
 
-use crate::{Fault, Inputs, Output, Refusals};
+use crate::{Fault, Inputs, Output, Refusals, Restored};
 
 #[async_trait]
 pub trait Bolt: Send {
@@ -69,6 +69,10 @@ pub trait Bolt: Send {
 /// The state of a built-in such as `window` or `join`, parts of which close as the watermark moves.
 #[async_trait]
 pub trait TimedState: Send {
+    /// Runs once before [`Bolt::start`], and brings restored state in line with the bolt's own options
+    /// and inputs. [`Kind::evolve`](crate::Kind::evolve) has accepted the change.
+    fn migrate(&mut self, restored: &Restored) -> Result<(), Fault>;
+
     /// The watermark at which the bolt next wants `advance`.
     fn next_closing(&self) -> Option<Time>;
 

@@ -12,7 +12,7 @@ use gale_state::{Scope, TaskState};
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
 
-use crate::PositionStore;
+use crate::{Evolution, PositionStore, StateInspector, StateSchema};
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +40,18 @@ pub trait Kind: Send + Sync {
     /// The options of a spout that apply only to a split with no saved position.
     fn start_options(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// What becomes of state that was written under `old`, if the bolt [migrates](crate::TimedState::migrate)
+    /// it to `new`. The error says why it cannot.
+    fn evolve(&self, old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        let refusal = || format!("it was kept for [{}], and not [{}]", old.shape, new.shape);
+        (old.shape == new.shape).then(Evolution::default).ok_or_else(refusal)
+    }
+
+    /// A way to show state that was written under `schema`, if the kind keeps state of its own design.
+    fn inspector(&self, _schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        None
     }
 
     /// Does the slow work that all tasks with this code share. No deadline applies. If the work
@@ -113,8 +125,8 @@ pub struct Description {
     pub depends_on_inputs: bool,
     /// The component's named streams.
     pub streams: Vec<Stream>,
-    /// Present if the component keeps state. A task can resume from saved state only while this
-    /// text stays the same.
+    /// Present if the component keeps state. State that was saved under another such text must be
+    /// [migrated](Kind::evolve).
     pub state_shape: Option<String>,
     /// The files that its tasks use, so that no two components spoil each other's files, and each
     /// task runs where its files are.

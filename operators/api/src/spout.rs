@@ -41,6 +41,32 @@ pub trait Spout: Send {
         Ok(())
     }
 
+    /// Checks that the source still has all that was read between `target` and `present`, before a
+    /// rewind to `target`.
+    async fn check_rewind(
+        &mut self,
+        _target: &Positions,
+        _present: &Positions,
+    ) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether the spout has `stop_at`.
+    fn can_stop(&self) -> bool {
+        false
+    }
+
+    /// Follows `start`, if a rewind has muted sinks. The spout must emit nothing past these positions,
+    /// and is opened again before it goes on from there.
+    async fn stop_at(&mut self, _stop: &Positions) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Whether the spout has emitted all that comes before the positions of `stop_at`.
+    fn has_stopped(&self) -> bool {
+        true
+    }
+
     /// Runs before the first `next`, with the saved positions of all of the component's splits.
     async fn start(&mut self, _saved: &Positions) -> Result<(), Fault> {
         Ok(())

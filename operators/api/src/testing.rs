@@ -10,8 +10,8 @@ use gale_tuple::{EncodeRow, Field, Row, Value};
 
 use crate::PositionStore;
 use crate::{
-    Bolt, Declaration, Fault, InputGrouping, Inputs, Kind, Next, OpenContext, Operator, Output,
-    Positions, Spout, Stamp, Stateful,
+    Bolt, Declaration, Description, Fault, InputGrouping, Inputs, Kind, Next, OpenContext,
+    Operator, Output, Positions, Restored, Spout, Stamp, StateSchema, Stateful,
 };
 
 /// A component, as far as a built-in can see it.
@@ -34,6 +34,8 @@ pub struct Component {
     /// The shape of that state in a stored topology, if it is not what the kind describes now.
     pub stored_shape: Option<String>,
     pub event_time_field: Option<String>,
+    /// What `state` was restored from, if the bolt is to migrate it.
+    pub restored: Option<Restored>,
     /// Clones of the component share this store, as the runs of a topology do.
     pub position_store: Arc<MemoryStore>,
 }
@@ -71,6 +73,7 @@ impl Component {
             is_resumed,
             state,
             stored_shape: None,
+            restored: None,
             event_time_field: None,
             position_store: Arc::default(),
         }
@@ -87,27 +90,42 @@ impl Component {
     /// Opens and starts a bolt.
     pub async fn bolt(&self, kind: &dyn Kind) -> Result<Box<dyn Bolt>, Fault> {
         match self.open(kind).await? {
-            Operator::Bolt(mut bolt) => bolt.start().await.map(|()| bolt),
+            Operator::Bolt(mut bolt) => {
+                if let Some((state, restored)) = bolt.timed_state().zip(self.restored.as_ref()) {
+                    state.migrate(restored)?;
+                }
+                bolt.start().await.map(|()| bolt)
+            }
             Operator::Spout(_) => Err(Fault::Fatal("it is a spout".into())),
         }
     }
 
-    async fn open(&self, kind: &dyn Kind) -> Result<Operator, Fault> {
+    /// The schema that a checkpoint would have for this bolt.
+    pub fn schema(&self, kind: &dyn Kind) -> StateSchema {
+        let (inputs, options) = (self.inputs(), self.options.clone());
+        let shape = self.stored_shape.clone().or(self.describe(kind).state_shape);
+        let keys = vec![vec![0]; inputs.len()];
+        StateSchema { options, inputs, keys, is_timed: true, shape: shape.unwrap_or_default() }
+    }
+
+    fn inputs(&self) -> Vec<Input> {
         let input = |at| Input {
             source: format!("in{at}"),
             stream: Stream::DEFAULT.into(),
             fields: self.input.clone(),
         };
-        let mut inputs: Vec<Input> = (0..=self.more_inputs).map(input).collect();
+        (0..=self.more_inputs).map(input).collect()
+    }
+
+    fn describe(&self, kind: &dyn Kind) -> Description {
         let (options, tasks, emits) = (&self.options, self.tasks, self.emits.as_deref());
-        let groupings =
-            &vec![
-                InputGrouping { grouping: "fields", by: vec![0], has_event_time: true };
-                inputs.len()
-            ];
-        let declared =
-            Declaration { options, tasks, emits, inputs: &inputs, groupings, has_tick: true };
-        let described = kind.describe(&declared);
+        let grouping = InputGrouping { grouping: "fields", by: vec![0], has_event_time: true };
+        let (inputs, groupings) = (&self.inputs(), &vec![grouping; self.more_inputs + 1]);
+        kind.describe(&Declaration { options, tasks, emits, inputs, groupings, has_tick: true })
+    }
+
+    async fn open(&self, kind: &dyn Kind) -> Result<Operator, Fault> {
+        let (mut inputs, described) = (self.inputs(), self.describe(kind));
         if let Some(problem) = described.problems.first() {
             return Err(Fault::Fatal(problem.message.clone()));
         }
@@ -118,7 +136,7 @@ impl Component {
         let timed_inputs = vec![true; inputs.len()];
         let state = self.state.clone().map(|state| Stateful { state, scopes, timed_inputs, shape });
         inputs.extend(state.iter().map(|_| Input::default()));
-        let (options, task) = (options.clone(), self.task);
+        let (options, task, tasks) = (self.options.clone(), self.task, self.tasks);
         let setup = Setup { options, task, tasks, inputs, streams, ..Setup::default() };
         let (is_resumed, event_time_field) = (self.is_resumed, self.event_time_field.clone());
         let position_store = Some(self.position_store.clone() as Arc<dyn PositionStore>);

@@ -4,8 +4,8 @@
 use std::marker::PhantomData;
 
 use gale_operator::{
-    Bolt, Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Problem,
-    async_trait,
+    Bolt, Declaration, Description, Evolution, Fault, Kind, OpenContext, Operator, Options,
+    Problem, StateInspector, StateSchema, async_trait,
 };
 use gale_state::Scope;
 use gale_tuple::Field;
@@ -28,8 +28,28 @@ pub trait BuiltinBolt: Sized + 'static {
         None
     }
 
+    /// See [`Kind::evolve`].
+    fn evolve(_old: &StateSchema, _new: &StateSchema) -> Result<Evolution, String> {
+        Ok(Evolution::default())
+    }
+
+    /// See [`Kind::inspector`].
+    fn inspector(_schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        None
+    }
+
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault>;
+
+    /// The bolt that wrote some state.
+    fn of_schema(schema: &StateSchema) -> Option<Self> {
+        let context =
+            BoltContext { inputs: &schema.inputs, keys: schema.keys.clone(), emits: None };
+        schema.inputs.first()?;
+        Self::read(&mut Options::new(Self::NAME, &schema.options), &context)
+    }
 }
+
+pub const UNREADABLE_SCHEMA: &str = "the options that its state was saved under cannot be read";
 
 /// Describes the state of a bolt that has any.
 pub struct StateDescriptor {
@@ -119,6 +139,14 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
             (description.state_shape, description.streams) = (Some(shape), streams);
         }
         description
+    }
+
+    fn evolve(&self, old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        B::evolve(old, new)
+    }
+
+    fn inspector(&self, schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        B::inspector(schema)
     }
 
     async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {

@@ -1,16 +1,19 @@
 //! The `dedupe` bolt. Its state is the time of each tuple that it has let through, by key.
 
-use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
+use gale_operator::{
+    Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, Stamp, StateInspector,
+    StateSchema,
+};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
-use gale_tuple::{Field, Row, Value};
+use gale_tuple::{Field, Row, Time, Value};
 
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::keyed_process::{
-    ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
+    self, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
 use crate::time::TimeDomain;
-use crate::time::duration::{micros, seconds};
+use crate::time::duration::{in_words, micros, seconds};
 
 pub struct Dedupe {
     within: i64,
@@ -47,6 +50,14 @@ impl BuiltinBolt for Dedupe {
         Some(self.config.state_descriptor(shape, ", or write `time: arrival`"))
     }
 
+    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        keyed_process::evolve::<Self>(old, new)
+    }
+
+    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        keyed_process::inspector::<Self>(schema)
+    }
+
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         self.config.clone().open(self, opening)
     }
@@ -66,6 +77,14 @@ impl Dedupe {
 }
 
 impl KeyedProcessFunction for Dedupe {
+    fn of_state(schema: &StateSchema) -> Option<Self> {
+        Self::of_schema(schema)
+    }
+
+    fn config(&self) -> &KeyedProcessConfig {
+        &self.config
+    }
+
     fn process_tuple(
         &mut self,
         state: &mut State,
@@ -109,5 +128,20 @@ impl KeyedProcessFunction for Dedupe {
 
     fn upgrade(&mut self, state: &mut State) {
         self.passed.upgrade_places(state);
+    }
+
+    fn evolution(&self, old: &Self) -> Result<Evolution, String> {
+        let kept = format!("the keys that it remembers, now for {}", in_words(self.within));
+        let kept = Vec::from_iter((self.within != old.within).then_some(kept));
+        Ok(Evolution { kept, ..Evolution::default() })
+    }
+
+    fn migrate(&mut self, _: &Self, _: &mut State) -> Result<bool, String> {
+        Ok(false)
+    }
+
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
+        let passed = self.passed.values(state, key).into_iter();
+        vec![("passed", passed.map(|(place, _)| Time(place.time).into()).collect())]
     }
 }

@@ -2,7 +2,7 @@
 
 use gale_operator::{Declaration, Problem, all_fields, key};
 use gale_tuple::abi::Input;
-use gale_tuple::{Field, Row, write};
+use gale_tuple::{Field, Reader, Row, Value, write};
 
 /// The fields of the first input. A field is untyped if its type differs in another input.
 pub fn common_fields(inputs: &[Input]) -> Vec<Field> {
@@ -107,4 +107,9 @@ pub fn as_map(row: &[u8], fields: &[Field]) -> Vec<u8> {
         map.extend_from_slice(reader.as_mut().and_then(|it| it.skip().ok()).unwrap_or(&[0xc0]));
     }
     map
+}
+
+/// A tuple as a map.
+pub fn as_value(row: &[u8], fields: &[Field]) -> Value {
+    Reader::new(&as_map(row, fields)).read().unwrap_or_default()
 }

@@ -2,18 +2,22 @@
 //! which a partner may still come. Each value is an [`Event`], and then whether it has had a partner.
 
 use gale_expr::{Activation, Condition, Environment, Projection, RowVariable, Rows};
-use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Problem, Stamp};
+use gale_operator::{
+    Bolt, Evolution, Fault, OpenContext, Options, Output, Problem, Stamp, StateInspector,
+    StateSchema,
+};
 use gale_state::State;
+use gale_tuple::abi::Input;
 use gale_tuple::{DecodeError, Field, Row, Value, write};
 
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at, just_before};
-use crate::inputs::{copy_field, describe_fields, names};
+use crate::inputs::{as_value, copy_field, describe_fields, names};
 use crate::keyed_process::{
-    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    self, Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
 };
 use crate::time::TimeDomain;
-use crate::time::duration::{micros_from_zero, seconds};
+use crate::time::duration::{in_words, micros_from_zero, seconds};
 
 const SIDES: [&str; 2] = ["left", "right"];
 
@@ -98,6 +102,14 @@ impl BuiltinBolt for Join {
         Some(self.config.state_descriptor(self.shape.clone(), ""))
     }
 
+    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        keyed_process::evolve::<Self>(old, new)
+    }
+
+    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        keyed_process::inspector::<Self>(schema)
+    }
+
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
         self.config.clone().open(self, opening)
     }
@@ -169,6 +181,14 @@ fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'
 impl KeyedProcessFunction for Join {
     const MAPS: &'static [u8] = &[1, 2];
 
+    fn of_state(schema: &StateSchema) -> Option<Self> {
+        Self::of_schema(schema)
+    }
+
+    fn config(&self) -> &KeyedProcessConfig {
+        &self.config
+    }
+
     fn process_tuple(
         &mut self,
         state: &mut State,
@@ -231,5 +251,45 @@ impl KeyedProcessFunction for Join {
 
     fn upgrade(&mut self, state: &mut State) {
         self.waiting.iter_mut().for_each(|map| map.upgrade_places(state));
+    }
+
+    fn evolution(&self, old: &Self) -> Result<Evolution, String> {
+        if (0..2).all(|side| self.config.index_of_input(&old.config, side) != side) {
+            return Err("its left and its right input have changed places".into());
+        }
+        let mut evolution = Evolution::default();
+        for (side, name) in SIDES.into_iter().enumerate() {
+            let what = format!("the {name} tuples");
+            self.config.mapping(&old.config, Some(side))?.describe(&what, &mut evolution);
+            if self.interval[side] != old.interval[side] {
+                let wait = in_words(self.interval[side]);
+                evolution.kept.push(format!("{what}, which now wait {wait} for a partner"));
+            }
+        }
+        Ok(evolution)
+    }
+
+    fn migrate(&mut self, old: &Self, state: &mut State) -> Result<bool, String> {
+        for (side, map) in self.waiting.iter_mut().enumerate() {
+            let mapping = self.config.mapping(&old.config, Some(side))?;
+            if !mapping.is_identity {
+                map.rewrite(state, |value, out| {
+                    let (has_partner, event) = value.split_last().ok_or(DecodeError::Truncated)?;
+                    Event::remap(event, &mapping, out).map(|()| out.push(*has_partner))
+                });
+            }
+        }
+        Ok((0..2).any(|side| self.interval[side] < old.interval[side]))
+    }
+
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
+        let sides = SIDES.into_iter().zip(&mut self.waiting).zip(&self.config.inputs);
+        let list = |((name, map), input): ((_, &mut ExpiringMap), &Input)| {
+            let rows = map.values(state, key).into_iter().filter_map(|(_, mut value)| {
+                Some(as_value(split(&mut value).ok()?.0.row, &input.fields))
+            });
+            (name, rows.collect())
+        };
+        sides.map(list).collect()
     }
 }

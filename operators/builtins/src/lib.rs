@@ -4,6 +4,7 @@ mod aggregate;
 mod builtin;
 mod dedupe;
 mod emit;
+mod field_mapping;
 mod flatten;
 mod inputs;
 mod join;

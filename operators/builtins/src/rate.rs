@@ -57,6 +57,8 @@ impl Kind for RateKind {
                 per_second.filter(|_| share > 0.0).map(|total| total * share),
             ),
             next: splits.into_iter().map(Reverse).collect(),
+            stopped: Vec::new(),
+            stops: None,
             end: count.map_or(i64::MAX, |count| count as i64),
             fields: setup.streams[0].fields.iter().map(|field| field.holds).collect(),
         })))
@@ -66,6 +68,9 @@ impl Kind for RateKind {
 struct Rate {
     /// The next number of each of the task's splits. The spout always emits the smallest.
     next: BinaryHeap<Reverse<i64>>,
+    /// The next number of each split that has reached its stop.
+    stopped: Vec<i64>,
+    stops: Option<Positions>,
     end: i64,
     fields: Vec<Type>,
     schedule: RateLimiter,
@@ -75,8 +80,34 @@ fn split_of(n: i64) -> String {
     (n % SPLITS).to_string()
 }
 
+impl Rate {
+    /// Sets aside the leading splits that have reached their stops.
+    #[inline]
+    fn set_stopped_aside(&mut self) {
+        while let Some((stops, &Reverse(n))) = self.stops.as_ref().zip(self.next.peek())
+            && stops.get(&split_of(n)).and_then(Value::as_int).is_none_or(|stop| n >= stop)
+        {
+            self.stopped.extend(self.next.pop().map(|_| n));
+        }
+    }
+}
+
 #[async_trait]
 impl Spout for Rate {
+    fn can_stop(&self) -> bool {
+        true
+    }
+
+    async fn stop_at(&mut self, stop: &Positions) -> Result<(), Fault> {
+        self.stops = Some(stop.clone());
+        self.set_stopped_aside();
+        Ok(())
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.next.peek().is_none_or(|least| least.0 >= self.end)
+    }
+
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         let resume = |&Reverse(first): &Reverse<i64>| {
             let saved = saved.get(&split_of(first)).and_then(Value::as_int);
@@ -87,7 +118,8 @@ impl Spout for Rate {
     }
 
     fn positions(&self) -> Positions {
-        self.next.iter().map(|&Reverse(n)| (split_of(n), Value::Int(n))).collect()
+        let all = self.next.iter().map(|next| &next.0).chain(&self.stopped);
+        all.map(|&n| (split_of(n), Value::Int(n))).collect()
     }
 
     fn lag(&self) -> Option<u64> {
@@ -105,9 +137,10 @@ impl Spout for Rate {
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         let (due, now) = (self.schedule.due_count(max), Time::now());
         out.due = self.schedule.next_due();
-        while out.ends.len() < due
-            && let Some(mut least) = self.next.peek_mut().filter(|least| least.0 < self.end)
-        {
+        while out.ends.len() < due {
+            let Some(mut least) = self.next.peek_mut().filter(|least| least.0 < self.end) else {
+                break;
+            };
             write::list(&mut out.rows, self.fields.len());
             for field in &self.fields {
                 match field {
@@ -117,16 +150,22 @@ impl Spout for Rate {
             }
             out.cover_last_row(0, Anchors::None);
             least.0 = least.0.saturating_add(SPLITS);
+            drop(least);
+            self.set_stopped_aside();
         }
         self.schedule.count_sent(out.ends.len());
         Ok(match due {
-            _ if self.next.peek().is_none_or(|least| least.0 >= self.end) => Next::Ended,
+            _ if self.has_stopped() && self.stopped.iter().any(|n| *n < self.end) => Next::Idle,
+            _ if self.has_stopped() => Next::Ended,
             due if due < max => Next::Idle,
             _ => Next::More,
         })
     }
 
     async fn ready(&mut self) {
+        if self.has_stopped() {
+            return std::future::pending().await;
+        }
         self.schedule.wait().await;
     }
 }

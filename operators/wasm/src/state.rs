@@ -7,7 +7,7 @@ use gale_state::{Call, Scope, TaskState};
 use gale_tuple::abi::{
     Action, Event, Input, InputId, NO_HOLDING, NOT_OPEN, NOT_STATEFUL, Outcome, Run, Setup,
 };
-use gale_tuple::{EncodeRow, Reader, Time};
+use gale_tuple::{EncodeRow, Reader};
 
 use crate::floats;
 
@@ -39,7 +39,7 @@ impl KeyedState {
 
     /// Begins a call with no inputs, which can only read state.
     pub fn begin(&mut self) {
-        self.call.begin(Time::now());
+        self.call.begin(gale_state::clock::now());
     }
 
     /// Begins a call. Returns the event and the rows for as many of these inputs as fit, with their
@@ -52,7 +52,8 @@ impl KeyedState {
         let inputs = &Inputs { rows: converted.as_deref().unwrap_or(given.rows), ..*given };
         let Inputs { first, runs, rows, stamps, .. } = *inputs;
         let tuples = gale_state::CallInputs { first, runs, rows, stamps };
-        let (head, state) = self.call.begin_with(&mut self.state.lock(), &tuples, Time::now())?;
+        let (head, state) =
+            self.call.begin_with(&mut self.state.lock(), &tuples, gale_state::clock::now())?;
         self.given = head.count;
         let mut left = head.count as u32;
         let runs = inputs.runs.iter().map_while(|run| {

@@ -43,6 +43,19 @@ pub struct StoreData {
     memory_limit: u64,
 }
 
+/// A guest reads the clock that its timers go by.
+struct StateClock;
+
+impl wasmtime_wasi::HostWallClock for StateClock {
+    fn resolution(&self) -> std::time::Duration {
+        std::time::Duration::from_micros(1)
+    }
+
+    fn now(&self) -> std::time::Duration {
+        std::time::Duration::from_micros(gale_state::clock::now().0.try_into().unwrap_or(0))
+    }
+}
+
 impl StoreData {
     /// Every guest gets a clock, random numbers and a log. It gets anything else only if `sandbox`
     /// allows that.
@@ -50,7 +63,7 @@ impl StoreData {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.pipe(Pipe::Stdout)).stderr(log.pipe(Pipe::Stderr));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        wasi.max_random_size(MAX_RANDOM_BYTES);
+        wasi.max_random_size(MAX_RANDOM_BYTES).wall_clock(StateClock);
         for name in &sandbox.env {
             if let Some(value) = gate.env(name)? {
                 wasi.env(name, value);

@@ -82,7 +82,9 @@ pub fn translate(
     let tree = tree.filter(|_| findings.problems.is_empty());
     let plain = Source { variables: Default::default(), ..source.clone() };
     let tree = tree.filter(|tree| {
-        crate::check_tree(tree.clone(), &plain, catalogue, modules, &findings.problems);
+        let mut tree = tree.clone();
+        crate::variables::substitute(&mut tree, Vec::new(), &plain.variables, &findings.problems);
+        crate::check_tree(&tree, (&plain, &files), catalogue, modules, &findings.problems);
         findings.problems.is_empty()
     });
     let Some(tree) = tree else {

@@ -19,8 +19,8 @@ mod types;
 use gale_proto::{Commit, Grouping, Guarantee};
 
 pub use self::section::Section;
-pub use self::types::Text;
-use self::types::{Choice, Duration, DurationOr, Flag, Nested, Number, Size, Texts};
+use self::types::{Choice, Duration, DurationOr, Flag, Number, Size, Texts, Tolerance};
+pub use self::types::{Nested, Text};
 use crate::{MAX_PARALLELISM, MAX_WORKERS};
 
 /// A key whose value has the type `T`.
@@ -86,7 +86,7 @@ sections! {
     topology: "object" {
         /// The topology's name, by which commands refer to it on a cluster.
         NAME: Text = key("name", Text::AnyScalar).required();
-        /// Defaults for ${name}, which --set overrides.
+        /// Defaults for ${name}, which --values and --set override.
         VARIABLES: Nested = key("variables", Nested("variables"));
         /// The processing guarantee. Unset, it is `at-least-once`, or `exactly-once` if a bolt
         /// keeps state.
@@ -109,12 +109,26 @@ sections! {
         SCALE_INTERVAL: Duration = key("scale_interval", Duration).default("10s");
         /// How much memory all state on one worker may take.
         STATE_MEMORY: Size = key("state_memory", Size(64 << 10..=1 << 40)).default("1GiB");
+        /// How far back older checkpoints are kept for `gale rewind`, or `off`. Unset, it is `24h` on
+        /// a cluster.
+        HISTORY: DurationOr = key("history", DurationOr { word: "off", examples: "`1h` or `7d`" });
         /// The sources of tuples, by id.
         SPOUTS: Nested = key("spouts", Nested("spouts")).required();
         /// The components that process tuples, by id.
         BOLTS: Nested = key("bolts", Nested("bolts")).required();
         /// The tests that `gale test` runs, by name.
         TESTS: Nested = key("tests", Nested("tests"));
+    }
+
+    /// The keys that a file for `use` has, beside `variables`, `spouts` and `bolts`.
+    subgraph: "object" {
+        /// Names for the inputs, in order. Unset, `input` stands for all of them.
+        INPUTS: Texts = key("inputs", Texts);
+        /// The stream that readers of the sub-graph get. Unset, it is that of the last component that
+        /// no other reads.
+        OUTPUT: Text = key("output", Text::String);
+        /// Further streams by name, each `component` or `component.stream`.
+        STREAMS: Nested = key("streams", Nested("labels"));
     }
 
     /// The wait before a replay, which doubles each time.
@@ -130,7 +144,7 @@ sections! {
         /// A .py, .js, .ts or .rs file, the folder of a Go or Cargo package, or a .wasm;
         /// `bolts.py:Split` names one of several.
         CODE: Text = key("code", Text::String);
-        /// The name of a built-in.
+        /// The name of a built-in, or the path of a YAML file with a sub-graph.
         USE: Text = key("use", Text::BuiltInName);
         /// A command that speaks Storm's multilang protocol.
         SHELL: Texts = key("shell", Texts);
@@ -247,28 +261,56 @@ sections! {
 
     /// One test for `gale test`.
     test: "object" {
-        /// The tuples to feed into bolts.
-        FEED: Nested = key("feed", Nested("feeds")).required();
-        /// The tuples that must come out.
-        EXPECT: Nested = key("expect", Nested("expectations")).required();
+        /// The tuples to feed first.
+        FEED: Nested = key("feed", Nested("feeds"));
+        /// What to do and to expect next, step by step.
+        STEPS: Nested = key("steps", Nested("steps"));
+        /// The tuples that must have come out once the input has ended.
+        EXPECT: Nested = key("expect", Nested("expectations"));
+        /// How far a float may be from the number that is expected.
+        TOLERANCE: Tolerance = key("tolerance", Tolerance);
         /// The test fails if it has not ended within this time.
         TIMEOUT: Duration = key("timeout", Duration).default("1m");
     }
 
-    /// Tuples that a test feeds into one input of a bolt.
+    /// One step of a test. Its keys take effect in the order `clock`, `feed`, `watermark`, `expect`.
+    step: "object" {
+        /// Sets the clock to a time, or moves it on, as in `+5m`.
+        CLOCK: Text = key("clock", Text::String);
+        /// The tuples to feed.
+        FEED: Nested = key("feed", Nested("feeds"));
+        /// Moves the watermark to a time, or past the latest event time, as in `+5m`.
+        WATERMARK: Text = key("watermark", Text::String);
+        /// The tuples that must have come out since the stream was last expected.
+        EXPECT: Nested = key("expect", Nested("expectations"));
+    }
+
+    /// Tuples that a test feeds into one input of a bolt, or in place of a spout.
     feed: "object" {
-        /// The bolt to feed.
+        /// The bolt to feed, or the spout to stand in for.
         INTO: Text = key("into", Text::String).required();
         /// Which of the bolt's inputs to feed, if it has several.
         FROM: Text = key("from", Text::String);
         /// Each tuple is a map by field, a list of all the values, or the one value alone.
         TUPLES: Nested = key("tuples", Nested("tuples"));
+        /// A file with more tuples, in any format of the `file` spout.
+        FILE: Text = key("file", Text::String);
+        /// The options of the `file` spout with which to read `file`.
+        WITH: Nested = key("with", Nested("options"));
     }
 
-    /// Tuples that a test expects on one stream.
+    /// Tuples that a test expects on one stream, or at a sink.
     expect: "object" {
         /// `bolt`, `bolt.stream` or `dead-letters`.
-        FROM: Text = key("from", Text::String).required();
+        FROM: Text = key("from", Text::String);
+        /// The sink that the tuples must reach. The sink does not run.
+        INTO: Text = key("into", Text::String);
+        /// A file with more tuples, in any format of the `file` spout.
+        FILE: Text = key("file", Text::String);
+        /// The options of the `file` spout with which to read `file`.
+        WITH: Nested = key("with", Nested("options"));
+        /// How far a float may be from the number that is expected.
+        TOLERANCE: Tolerance = key("tolerance", Tolerance);
         /// Each tuple is a map by field, a list of all the values, or the one value alone.
         TUPLES: Nested = key("tuples", Nested("tuples"));
         /// Whether the tuples must come in this order.

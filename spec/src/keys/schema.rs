@@ -6,7 +6,9 @@ use gale_operator::{Declaration, InputGrouping, Role, dead_letter};
 use gale_tuple::Type;
 use serde_json::{Map, Value, json};
 
-use super::types::{Choice, Duration, DurationOr, Flag, Nested, Number, Size, Text, Texts};
+use super::types::{
+    Choice, Duration, DurationOr, Flag, Nested, Number, Size, Text, Texts, Tolerance,
+};
 use super::{ConfigKey, component};
 use crate::yaml::plain_value;
 
@@ -41,7 +43,10 @@ impl HasSchema for Text {
             Self::String => json!({ "type": "string" }),
             Self::StringOrNull => json!({ "type": ["string", "null"] }),
             // The names depend on the component's role, so `add_built_ins` fills them in.
-            Self::BuiltInName => or_variable(json!({ "enum": [] })),
+            Self::BuiltInName => {
+                let file = json!({ "type": "string", "pattern": r"/|\.ya?ml$" });
+                json!({ "anyOf": [{ "enum": [] }, file, reference("variable")] })
+            }
         }
     }
 }
@@ -54,13 +59,19 @@ impl HasSchema for Texts {
 
 impl HasSchema for Nested {
     fn schema(&self) -> Value {
-        reference(self.0)
+        or_variable(reference(self.0))
     }
 }
 
 impl HasSchema for Number {
     fn schema(&self) -> Value {
         or_variable(json!({ "type": "integer", "minimum": self.0.start() }))
+    }
+}
+
+impl HasSchema for Tolerance {
+    fn schema(&self) -> Value {
+        or_variable(json!({ "type": "number", "minimum": 0 }))
     }
 }
 
@@ -146,6 +157,7 @@ fn section_schema(section: &SectionDeclaration) -> Value {
         schema["required"] = required.into();
     }
     schema["additionalProperties"] = false.into();
+    schema["patternProperties"] = json!({ "^x-": {} });
     for key in &section.keys {
         // A key that is declared twice may take either form.
         let slot = &mut schema["properties"][key.name];
@@ -204,10 +216,7 @@ fn value_definitions() -> Value {
             "pattern": r"[a-zA-Zµ]|\$\{|:",
             "examples": ["250ms", "30s", "5m"],
         },
-        "variables": map_of(
-            json!(["object", "null"]),
-            json!({ "type": ["string", "number", "boolean", "null"] }),
-        ),
+        "variables": { "type": ["object", "null"] },
         "spouts": components("spout"),
         "bolts": components("bolt"),
         "options": { "type": ["object", "null"] },
@@ -220,6 +229,7 @@ fn value_definitions() -> Value {
         "labels": map_of(json!("object"), reference("text")),
         "inputs": one_or_list("input"),
         "tests": map_of(json!(["object", "null"]), reference("test")),
+        "steps": one_or_list("step"),
         "feeds": one_or_list("feed"),
         "expectations": one_or_list("expect"),
         "tuples": { "type": ["array", "null"] },

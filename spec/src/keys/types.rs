@@ -54,6 +54,19 @@ impl Scalar for Size {
     }
 }
 
+/// A number that is 0 or more.
+pub struct Tolerance;
+
+impl Scalar for Tolerance {
+    type Value = f64;
+
+    fn read(&self, map: &mut Mapping<'_>, key: &'static str) -> Option<f64> {
+        map.scalar(key, "a number such as `0.001`", |text| {
+            text.parse().ok().filter(|it| (0.0..f64::INFINITY).contains(it))
+        })
+    }
+}
+
 /// A length of time above zero, which is read as microseconds.
 pub struct Duration;
 

@@ -1,25 +1,40 @@
 //! Writes the part of a topology that a test runs, as a topology file of its own.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::template;
 use gale_proto::{Component, Grouping, Topology};
 use gale_tuple::Value;
+use gale_tuple::abi::Input;
 
-use super::Tuples;
-use crate::yaml::{Key, Node, Shape};
+use super::{Tuples, name_of};
+use crate::yaml::{Node, Shape};
 
 /// The `code` of a mock spout, which takes the place of the component that a fed bolt reads.
 pub const MOCK_SPOUT: &str = "(fed)";
 
-/// The built-in that collects an expected stream. Its option `index` says which stream.
+/// The built-in that collects an expected stream. Its option `name` is that of the [`Tuples`].
 pub const COLLECTOR: &str = "(expected)";
+
+/// A stream of each mock spout that no bolt reads. Its one field is the event time, so a tuple on it
+/// only moves the watermark.
+pub const WATERMARK_STREAM: &str = "_watermark";
+
+pub struct MockSpout {
+    pub id: String,
+    /// The field that has the event time, and the `lag` in microseconds, if the spout has a watermark.
+    pub event_time: Option<(String, i64)>,
+}
+
+/// A test with steps takes checkpoints all the time, because a checkpoint shows that all which came
+/// before it has been processed.
+const STEPWISE: [(&str, &str); 2] = [("guarantee", "exactly-once"), ("checkpoint_interval", "2ms")];
 
 /// `tick` is left out because ticks follow the clock, and would change the result from run to run.
 const LEFT_OUT_OF_BOLTS: [&str; 2] = ["tick", "placement"];
 const LEFT_OUT: [&str; 5] = ["variables", "workers", "spouts", "bolts", "tests"];
 
-/// The bolts with these indexes, and every bolt downstream of them.
+/// The components with these indexes, and every bolt downstream of them.
 pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize> {
     let mut reached = fed.clone();
     for (index, component) in topology.components.iter().enumerate() {
@@ -30,26 +45,37 @@ pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize>
     reached
 }
 
-/// Returns the topology file and the ids of its mock spouts. Only the fed bolts and those on the
-/// way to an expected stream run, so no sink is written to.
+/// Returns the topology file and its mock spouts. The bolts that run are those that are fed, those on the
+/// way to what is expected, and those that a fed spout reaches and that have readers. So no sink is
+/// written to.
 pub fn write(
     root: &Node,
     topology: &Topology,
-    fed: &BTreeSet<usize>,
-    expected: &[Tuples],
-) -> (String, Vec<String>) {
+    (fed, expected): (&BTreeSet<usize>, &[Tuples]),
+    has_steps: bool,
+) -> (String, Vec<MockSpout>) {
     let (components, reached) = (&topology.components, downstream(topology, fed));
-    let (mut running, mut read) = (BTreeSet::new(), BTreeSet::new());
-    for &index in reached.iter().rev() {
-        let is_expected = expected.iter().any(|tuples| tuples.source == components[index].id);
-        if is_expected || fed.contains(&index) || read.contains(&index) {
+    let fed_spouts = BTreeSet::from_iter(fed.iter().copied().filter(|&it| components[it].is_spout));
+    let (below_spouts, has_readers) = (
+        downstream(topology, &fed_spouts),
+        BTreeSet::from_iter(components.iter().flat_map(sources)),
+    );
+    let collected = expected.iter().flat_map(|tuples| &tuples.streams);
+    let collected =
+        collected.filter_map(|stream| components.iter().position(|it| it.id == stream.source));
+    let (mut running, mut read) =
+        (BTreeSet::new(), BTreeSet::from_iter(collected.chain(fed_spouts)));
+    for &index in reached.iter().rev().filter(|&&it| !components[it].is_spout) {
+        let is_passed = below_spouts.contains(&index) && has_readers.contains(&index);
+        if is_passed || fed.contains(&index) || read.contains(&index) {
             running.insert(index);
             read.extend(sources(&components[index]));
         }
     }
     let replaced = read.difference(&running).map(|&index| &components[index]);
-    let spouts = replaced.clone().map(|component| mock_spout(topology, component));
-    let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| entries(bolts));
+    let (spouts, mock_spouts): (Vec<_>, _) =
+        replaced.map(|it| mock_spout(topology, it, has_steps)).unzip();
+    let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| bolts.entries());
     let bolts =
         written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
     let bolts = bolts.map(|(key, bolt)| {
@@ -57,29 +83,46 @@ pub fn write(
         let tick = bolt.entry("use").and(bolt.entry("tick")).map(|_| "tick: 365d".into());
         entry(&key.name, map(without(bolt, &LEFT_OUT_OF_BOLTS).chain(tick)))
     });
-    let collectors = expected.iter().enumerate().map(|(index, it)| collector(topology, index, it));
+    let distinct =
+        BTreeMap::from_iter(expected.iter().map(|tuples| (&tuples.name, tuples))).into_values();
+    let collectors = distinct.enumerate().map(|(index, it)| collector(topology, index, it));
     let sections = [entry("spouts", map(spouts)), entry("bolts", map(bolts.chain(collectors)))];
-    (map(without(root, &LEFT_OUT).chain(sections)), replaced.map(|it| it.id.clone()).collect())
+    let forced = if has_steps { &STEPWISE[..] } else { &[] };
+    let left_out = Vec::from_iter(forced.iter().map(|(key, _)| *key).chain(LEFT_OUT));
+    let settings =
+        without(root, &left_out).chain(forced.iter().map(|(key, it)| entry(key, quoted(it))));
+    (map(settings.chain(sections)), mock_spouts)
 }
 
 fn sources(component: &Component) -> impl Iterator<Item = usize> {
     component.inputs.iter().filter_map(|input| Some(input.component? as usize))
 }
 
-fn mock_spout(topology: &Topology, component: &Component) -> String {
+fn mock_spout(topology: &Topology, component: &Component, has_steps: bool) -> (String, MockSpout) {
     let mut streams = component.streams.iter().map(|stream| {
         let fields = stream.fields.iter().map(|field| entry(&field.name, quoted(&field.holds)));
         (&stream.name, map(fields))
     });
     let emits = streams.next().map(|(_, fields)| entry("emits", fields));
-    let named = entry("streams", map(streams.map(|(name, fields)| entry(name, fields))));
-    let keys = [entry("code", quoted(MOCK_SPOUT)), named].into_iter().chain(emits);
-    entry(&component.id, map(keys.chain(event_time(topology, component))))
+    let time = event_time(topology, component);
+    let watermarks =
+        time.iter().map(|(field, _)| entry(WATERMARK_STREAM, map([entry(field, "time".into())])));
+    let named =
+        entry("streams", map(streams.map(|(name, fields)| entry(name, fields)).chain(watermarks)));
+    let rule = time.as_ref().map(|(field, lag)| {
+        let lag = lag.map_or("all".into(), |micros| format!("{micros}us"));
+        // The steps may go past the real clock.
+        let max_ahead = if has_steps { "never" } else { "0s" };
+        format!("event_time: {{ field: {}, lag: {lag}, max_ahead: {max_ahead} }}", quoted(field))
+    });
+    let keys = [entry("code", quoted(MOCK_SPOUT)), named].into_iter().chain(emits).chain(rule);
+    let event_time = time.and_then(|(field, lag)| Some((field, lag? as i64)));
+    (entry(&component.id, map(keys)), MockSpout { id: component.id.clone(), event_time })
 }
 
-/// The `event_time` of the first spout upstream that has one. If the component does not emit that
-/// spout's time field, its own first field of the type `time` is used.
-fn event_time(topology: &Topology, component: &Component) -> Option<String> {
+/// The field and the `lag` of the first spout upstream that has `event_time`. If the component does not
+/// emit that spout's time field, its own first field of the type `time` is used.
+fn event_time(topology: &Topology, component: &Component) -> Option<(String, Option<u64>)> {
     let mut spout = component;
     while spout.event_time.is_none() {
         let input = spout.inputs.iter().find(|input| topology.has_event_time(input))?;
@@ -89,38 +132,39 @@ fn event_time(topology: &Topology, component: &Component) -> Option<String> {
         (spout.event_time.as_ref()?, component.streams.iter().flat_map(|it| &it.fields));
     let field = fields.filter(|it| it.name == rule.field || it.holds == "time");
     let field = field.min_by_key(|it| it.name != rule.field)?;
-    let lag = rule.lag_micros.map_or("all".into(), |micros| format!("{micros}us"));
-    Some(format!("event_time: {{ field: {}, lag: {lag} }}", quoted(&field.name)))
+    Some((field.name.clone(), rule.lag_micros))
 }
 
 /// On a direct stream the collector has as many tasks as the real reader, since the sender can see
 /// their number.
 fn collector(topology: &Topology, index: usize, tuples: &Tuples) -> String {
-    let reads_directly = |reader: &&Component| {
-        reader.inputs.iter().filter(|input| input.grouping() == Grouping::Direct).any(|input| {
+    let direct_tasks = |stream: &Input| {
+        let is_same = |input: &gale_proto::Input| {
             let source = input.component.map(|it| &topology.components[it as usize]);
             source.is_some_and(|it| {
-                it.id == tuples.source && it.streams[input.stream as usize].name == tuples.stream
+                it.id == stream.source && it.streams[input.stream as usize].name == stream.stream
             })
-        })
+        };
+        let reads_directly = |reader: &&Component| {
+            reader.inputs.iter().any(|input| input.grouping() == Grouping::Direct && is_same(input))
+        };
+        topology.components.iter().filter(reads_directly).map(|it| it.parallelism).min()
     };
-    let tasks = topology.components.iter().filter(reads_directly).map(|it| it.parallelism).min();
-    let (from, grouping) =
-        (quoted(&tuples.name()), if tasks.is_some() { "direct" } else { "global" });
+    let inputs = tuples.streams.iter().map(|stream| {
+        let grouping = if direct_tasks(stream).is_some() { "direct" } else { "global" };
+        format!("{{ from: {}, grouping: {grouping} }}", quoted(&name_of(stream)))
+    });
     format!(
-        "_expected-{index}: {{ use: {}, with: {{ index: {index} }}, parallelism: {}, \
-         inputs: [{{ from: {from}, grouping: {grouping} }}] }}",
+        "_expected-{index}: {{ use: {}, with: {{ name: {} }}, parallelism: {}, inputs: [{}] }}",
         quoted(COLLECTOR),
-        tasks.unwrap_or(1)
+        quoted(&tuples.name),
+        tuples.streams.iter().filter_map(direct_tasks).min().unwrap_or(1),
+        Vec::from_iter(inputs).join(", ")
     )
 }
 
-fn entries(node: &Node) -> &[(Key, Node)] {
-    if let Shape::Map(entries) = &node.shape { entries } else { &[] }
-}
-
 fn without<'a>(node: &'a Node, keys: &'a [&str]) -> impl Iterator<Item = String> + 'a {
-    let kept = entries(node).iter().filter(|(key, _)| !keys.contains(&&*key.name));
+    let kept = node.entries().iter().filter(|(key, _)| !keys.contains(&&*key.name));
     kept.map(|(key, node)| entry(&key.name, flow(node, key.name == "with")))
 }
 

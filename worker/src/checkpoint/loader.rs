@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use gale_proto::{Checkpoint, GroupFiles, Part, PartList};
-use gale_state::{FileSet, TaskState};
+use gale_state::{FileSet, SHARED_GROUP, TaskState};
 use tokio::task::{JoinSet, yield_now};
 
 use super::blob_store::{self, BlobStore};
-use super::{chain, files, keep_within_budget};
+use super::{chain, files, keep_within_budget, total_bytes};
 use crate::blocking;
 use crate::error::TaskError;
 use crate::status::SharedStatus;
@@ -74,6 +74,30 @@ impl StateLoader {
 
     /// After a failure, a later call goes on from what has been loaded.
     pub async fn load(
+        &mut self,
+        checkpoint: &Checkpoint,
+        blob_store: &Arc<BlobStore>,
+        status: &SharedStatus,
+    ) -> Result<(), TaskError> {
+        let has_parts =
+            checkpoint.bolts.get(&self.component).is_some_and(|it| !it.parts.is_empty());
+        if !has_parts || checkpoint.key_groups == self.state.lock().key_groups() {
+            return self.load_groups(checkpoint, blob_store, status).await;
+        }
+        // Nothing of the old groups' blobs is of use to the new groups, so the next snapshot is whole.
+        let old = TaskState::new(self.state.lock().to_regroup_from(checkpoint.key_groups));
+        Self::new(old.clone(), &self.component).load_groups(checkpoint, blob_store, status).await?;
+        let (groups, bytes) = (old.lock().key_group_range(), total_bytes(&old));
+        for group in groups.chain([SHARED_GROUP]) {
+            blocking::run(bytes, || self.state.lock().regroup(&mut old.lock(), group));
+            old.lock().check()?;
+            keep_within_budget(&self.state)?;
+            yield_now().await;
+        }
+        Ok(())
+    }
+
+    async fn load_groups(
         &mut self,
         checkpoint: &Checkpoint,
         blob_store: &Arc<BlobStore>,

@@ -11,7 +11,7 @@ mod state;
 
 use std::sync::Arc;
 
-use gale_operator::{Bolt, OpenContext};
+use gale_operator::{Bolt, OpenContext, Restored, StateSchema};
 use gale_proto::{BlobName, BoltCheckpoint, Checkpoint, Snapshot};
 use gale_state::{StateError, TaskState};
 use tokio::task::JoinSet;
@@ -63,6 +63,9 @@ impl Checkpointer {
         };
         if let Some(loader) = &mut loader {
             loader.load(&checkpoint, &blob_store, &status).await?;
+        }
+        if let Some(loader) = &loader {
+            migrate(bolt, &component, &checkpoint, &loader.state)?;
         }
         let saver = loader.map(|loader| StateSaver::new(loader, task));
         Ok(Self { blob_store, status, component, saver, output, uploads: JoinSet::new() })
@@ -130,6 +133,27 @@ impl Checkpointer {
     }
 }
 
+/// Lets a built-in bring its restored state in line with its present options and inputs.
+fn migrate(
+    bolt: &mut dyn Bolt,
+    component: &str,
+    checkpoint: &Checkpoint,
+    state: &TaskState,
+) -> Result<(), TaskError> {
+    let saved = checkpoint.bolts.get(component).filter(|saved| !saved.schema.is_empty());
+    let Some((timed, saved)) = bolt.timed_state().zip(saved) else { return Ok(()) };
+    let damaged = || TaskError::Fatal("the schema of its saved state is damaged".into());
+    let restored = Restored {
+        schema: StateSchema::decode(&saved.schema).ok_or_else(damaged)?,
+        event_time: saved.event_time.filter(|_| !saved.is_provisional),
+        watermark: saved.watermark,
+        wall_time: checkpoint.time as i64,
+    };
+    blocking::run(total_bytes(state), || timed.migrate(&restored))
+        .map_err(|fault| TaskError::Fatal(format!("cannot migrate its state: {fault}")))?;
+    Ok(keep_within_budget(state)?)
+}
+
 /// Spills state if the worker has too much in memory, and fails if `state` has met an error.
 fn keep_within_budget(state: &TaskState) -> Result<(), StateError> {
     let mut state = state.lock();
@@ -137,6 +161,12 @@ fn keep_within_budget(state: &TaskState) -> Result<(), StateError> {
         blocking::run(state.backend().metrics().memory_bytes, || state.make_room());
     }
     state.check()
+}
+
+/// The size of the state, in memory and on disk.
+pub fn total_bytes(state: &TaskState) -> u64 {
+    let state = state.lock();
+    state.bytes() + state.disk_bytes()
 }
 
 fn unique(name: BlobName) -> String {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use gale_proto::{Blob, BlobName, Part, PartList};
 use gale_state::{SHARED_GROUP, StateBackend, StateError, TaskState};
-use gale_tuple::Time;
 use prost::Message;
 
 use super::blob_store::BlobStore;
@@ -73,7 +72,7 @@ impl StateSaver {
         let mut wanted = BTreeSet::new();
         let is_first = !std::mem::replace(&mut self.has_snapshot, true);
         if !is_final || is_first || state.bytes() + state.disk_bytes() < QUICK_BYTES {
-            blocking::run(state.disk_bytes(), || state.expire(Time::now()));
+            blocking::run(state.disk_bytes(), || state.expire(gale_state::clock::now()));
             wanted = self.chain.groups_to_rewrite(&state.snapshot_sizes(self.keeps_shared));
         }
         state.check()?;

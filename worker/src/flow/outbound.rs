@@ -88,7 +88,7 @@ impl Outbound {
     }
 
     #[inline]
-    pub(super) fn node(&self) -> &Node {
+    pub fn node(&self) -> &Node {
         self.me.node()
     }
 

@@ -84,6 +84,8 @@ pub struct Node {
     /// Whether this component forgets its event time as the plan begins, or is downstream of a
     /// spout that does.
     pub resets_watermark: bool,
+    /// Whether this is a sink whose input is dropped, after a rewind.
+    pub is_muted: bool,
     /// For each input of a bolt that upserts, the fields of the key that it upserts by.
     pub upsert_keys: Vec<Vec<usize>>,
     /// Whether this component's tuples can reach a bolt that upserts.
@@ -162,6 +164,7 @@ impl Graph {
             handles_dead_letters,
             is_stateful: component.is_stateful,
             resets_watermark: resets.contains(component.id.as_str()),
+            is_muted: plan.muted.contains(&component.id),
             upsert_keys: upsert_keys(topology, component),
             feeds_upsert: false,
             may_keep_totals: component.is_users_own()

@@ -27,4 +27,6 @@ pub struct TaskContext {
     pub rewind: Option<Positions>,
     /// How far each split had come in event time, at the positions that the epoch starts from.
     pub times: Positions,
+    /// Where a spout stops, while sinks are muted.
+    pub stop: Option<gale_proto::SpoutStop>,
 }

@@ -278,6 +278,7 @@ impl Session {
         }
         self.report.activity = self.task_set.activity();
         self.report.positions = self.task_set.positions();
+        self.report.protocol = *gale_proto::version::PROTOCOLS.end();
         self.task_set.report_checkpoints(&mut self.report);
         self.report.state_bytes = state.memory_bytes;
         self.report.state_disk_bytes = state.disk_bytes;

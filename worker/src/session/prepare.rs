@@ -16,8 +16,9 @@ use super::task_set::TaskName;
 
 use super::specs::SpecBuilder;
 use crate::checkpoint::{Move, StateMover};
+use crate::error::TaskError;
 use crate::graph::Graph;
-use crate::task::{TaskSpec, positions};
+use crate::task::{Origin, TaskSpec, check_rewind, positions};
 
 pub struct Prepared {
     pub epoch: u64,
@@ -66,9 +67,16 @@ pub async fn prepare(
     };
 
     let mut opening = JoinSet::new();
-    for (id, spec) in specs.build(me).await? {
+    for (id, mut spec) in specs.build(me).await? {
+        let is_users_spout =
+            topology.component(&spec.opening.setup.component).is_some_and(|it| it.is_spout);
+        let (rewinds, must_stop) = (plan.rewinds, is_users_spout && !plan.muted.is_empty());
+        if must_stop || (is_users_spout && rewinds) {
+            spec.origin = Origin::Rewound(plan.epoch);
+        }
         let stays = running.get(&TaskName::of(&spec)).is_some_and(|old| old.origin == spec.origin);
-        let saved = positions::of(&spec, &orders.positions);
+        let present = positions::of(&spec, &orders.positions);
+        let target = rewinds.then(|| positions::of(&spec, &orders.rewound_positions));
         let compiling = compiling.clone();
         opening.spawn(async move {
             if let Some(code) = spec.opening.code.as_ref().filter(|_| !stays) {
@@ -76,8 +84,12 @@ pub async fn prepare(
                 spec.kind.compile(code).await;
                 compiling.fetch_sub(1, Relaxed);
             }
-            let operator =
-                if stays { Ok(None) } else { spec.open_to_resume(&saved).await.map(Some) };
+            let open = async || {
+                let mut operator = spec.open_to_resume(target.as_ref().unwrap_or(&present)).await?;
+                check_rewind(&mut operator, target.as_ref().zip(Some(&present)), must_stop).await?;
+                Ok::<_, TaskError>(operator)
+            };
+            let operator = if stays { Ok(None) } else { open().await.map(Some) };
             (id, spec, operator)
         });
     }

@@ -166,6 +166,7 @@ impl TaskSet {
             let (checkpointing, rewind) =
                 (checkpointing.clone(), goes_back.then(|| positions::of(&spec, saved)));
             let (times, mover) = (positions::times(&spec, saved), movers.remove(&id));
+            let stop = orders.stops.get(&spec.opening.setup.component).cloned();
             let (context, name) = (
                 TaskContext {
                     id,
@@ -177,6 +178,7 @@ impl TaskSet {
                     mover,
                     rewind,
                     times,
+                    stop,
                 },
                 TaskName::of(&spec),
             );

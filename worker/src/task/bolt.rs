@@ -14,7 +14,7 @@ use super::driver::{Driver, now};
 use super::run::{changed_role, yield_after_call};
 use super::{TaskSpec, fatal};
 use crate::blocking;
-use crate::checkpoint::Checkpointer;
+use crate::checkpoint::{Checkpointer, total_bytes};
 use crate::error::TaskError;
 use crate::flow::{AfterCall, BoltCall, BoltFlow, Flow, StateDeadlines, Timers};
 
@@ -27,10 +27,7 @@ pub async fn run_bolt(
     driver: &mut Driver<BoltFlow>,
 ) -> Result<Infallible, TaskError> {
     let mut checkpointer = restore(spec, &mut *bolt, driver).await?;
-    let state_bytes = checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, |it| {
-        let state = it.lock();
-        state.bytes() + state.disk_bytes()
-    });
+    let state_bytes = checkpointer.as_ref().and_then(Checkpointer::state).map_or(0, total_bytes);
     blocking::drive(state_bytes, bolt.start()).await.map_err(fatal)?;
     driver.status.note_started();
     loop {
@@ -43,6 +40,7 @@ pub async fn run_bolt(
         driver.send();
         let mut output = Output::default();
         let result = match &call {
+            Some(BoltCall::Process(_)) if driver.flow.outbound().node().is_muted => Ok(()),
             Some(BoltCall::Process(slice)) => {
                 checkpointer.iter_mut().for_each(|it| it.output.reopen());
                 let inputs = slice.inputs(driver.flow.watermark());
@@ -182,7 +180,7 @@ async fn review(
     let closing = bolt.timed_state().and_then(|state| state.next_closing());
     let mut deadlines = StateDeadlines {
         closing,
-        wall_clock: closing.map(|_| Time::now()),
+        wall_clock: closing.map(|_| gale_state::clock::now()),
         ..StateDeadlines::default()
     };
     if let Some(state) = checkpointer.state() {
@@ -192,7 +190,7 @@ async fn review(
         disk_bytes = state.disk_bytes();
         deadlines.event_timer = state.next_timer(TimerDomain::Event);
         deadlines.timer = state.next_timer(TimerDomain::Wall).map(|due| {
-            let wait = due.0.saturating_sub(Time::now().0).try_into();
+            let wait = due.0.saturating_sub(gale_state::clock::now().0).try_into();
             now() + wait.map_or(Duration::ZERO, Duration::from_micros).min(LONGEST_SLEEP)
         });
     }
@@ -212,7 +210,7 @@ fn take_timers(checkpointer: Option<&Checkpointer>, which: Timers) -> Vec<Fired>
         return Vec::new();
     };
     match which {
-        Timers::Wall => state.take_timers(TimerDomain::Wall, Time::now()),
+        Timers::Wall => state.take_timers(TimerDomain::Wall, gale_state::clock::now()),
         Timers::Event(watermark) => state.take_timers(TimerDomain::Event, watermark),
         Timers::Last => state.take_last_timers(),
     }

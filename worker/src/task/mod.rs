@@ -29,6 +29,8 @@ pub struct TaskSpec {
 #[derive(Clone, PartialEq)]
 pub enum Origin {
     Component(Box<OpenSettings<Value>>),
+    /// A spout that goes back, or will stop short, in the plan with this epoch and in no other.
+    Rewound(u64),
     /// A node that Gale adds: the dead-letter sink, or the spout of the replay with this id.
     System {
         replay: Option<u64>,
@@ -50,6 +52,24 @@ impl TaskSpec {
         }
         Ok(operator)
     }
+}
+
+/// Checks that a spout can go back from `present` to `target`, and can stop at `present` again if it
+/// `must_stop`.
+pub async fn check_rewind(
+    operator: &mut Operator,
+    positions: Option<(&Positions, &Positions)>,
+    must_stop: bool,
+) -> Result<(), TaskError> {
+    let Operator::Spout(spout) = operator else { return Ok(()) };
+    if must_stop && !spout.can_stop() {
+        return Err(TaskError::Fatal(
+            "no sink can be muted, because this spout cannot stop where it was before the rewind"
+                .into(),
+        ));
+    }
+    let Some((target, present)) = positions else { return Ok(()) };
+    spout.check_rewind(target, present).await.map_err(fatal)
 }
 
 fn fatal(fault: Fault) -> TaskError {

@@ -23,7 +23,11 @@ pub fn times(spec: &TaskSpec, all: &Encoded) -> Positions {
 }
 
 fn decode(name: &str, all: &Encoded) -> Positions {
-    let splits = all.get(name).into_iter().flat_map(|it| &it.splits);
+    decoded(all.get(name))
+}
+
+pub fn decoded(positions: Option<&gale_proto::Positions>) -> Positions {
+    let splits = positions.into_iter().flat_map(|it| &it.splits);
     splits.map(|(split, at)| (split.clone(), Reader::new(at).read().unwrap_or_default())).collect()
 }
 

@@ -31,11 +31,18 @@ pub async fn run_spout(
         driver.flow.confirm_positions();
     }
     spout.start(&saved).await.map_err(fatal)?;
+    stop_short(&mut *spout, driver).await?;
+    let mut is_behind = driver.context.stop.is_some();
     driver.status.note_started();
     restore_time(&*spout, driver);
     let mut next_lag = now();
     loop {
         driver.collect()?;
+        if is_behind && spout.has_stopped() {
+            let watermark = driver.context.stop.as_ref().and_then(|stop| stop.watermark);
+            watermark.into_iter().for_each(|time| driver.flow.raise_watermark(time));
+            is_behind = false;
+        }
         let moment = now();
         let (call, is_idle) = (driver.flow.poll(moment)?, driver.flow.is_idle());
         let is_caught_up = is_idle && driver.flow.wait_state() == WorkState::Idle;
@@ -70,6 +77,7 @@ pub async fn run_spout(
             }
             Some(SpoutCall::Snapshot(id)) => {
                 let (mut snapshot, own) = (driver.snapshot(id), spout.positions());
+                snapshot.is_behind = is_behind;
                 let component = &spec.opening.setup.component;
                 if let Some(splits) = driver.flow.splits() {
                     let name = gale_proto::times_of(component);
@@ -138,9 +146,19 @@ pub async fn run_spout(
                 spout.positions()
             });
             spout = reopen(spout, spec, &saved).await?;
+            stop_short(&mut *spout, driver).await?;
         }
         yield_after_call(driver).await?;
     }
+}
+
+/// While sinks are muted, makes the spout stop where it was before the rewind.
+async fn stop_short(
+    spout: &mut dyn Spout,
+    driver: &mut Driver<SpoutFlow>,
+) -> Result<(), TaskError> {
+    let Some(stop) = &driver.context.stop else { return Ok(()) };
+    spout.stop_at(&positions::decoded(stop.positions.as_ref())).await.map_err(fatal)
 }
 
 fn restore_time(spout: &dyn Spout, driver: &mut Driver<SpoutFlow>) {

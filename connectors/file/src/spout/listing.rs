@@ -25,12 +25,14 @@ const UNFINISHED: [&str; 4] = [".tmp", ".partial", ".crdownload", "._COPYING_"];
 /// How many links in a row are followed to find where a file really is.
 const MAX_LINKS: usize = 40;
 
+#[derive(Clone)]
 pub enum Listing {
     File(PathBuf),
     Folder(PathBuf, Steps),
 }
 
 /// The parts of a pattern between its slashes.
+#[derive(Clone)]
 pub struct Steps {
     patterns: Vec<Pattern>,
     /// Whether the pattern asks for hidden or unfinished names, which are otherwise skipped.

@@ -15,6 +15,7 @@ pub mod listing;
 pub mod position;
 mod prepare;
 mod reader;
+mod rewind;
 mod rotation;
 mod scan;
 mod task;

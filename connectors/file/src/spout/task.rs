@@ -21,6 +21,7 @@ use super::position::journal::Journal;
 use super::position::{FilePosition, ShardAssignment, StripedPosition};
 use super::prepare::prepare;
 use super::reader::{Progress, Reader};
+use super::rewind::{Stop, check_files};
 use super::{Settings, settings};
 use crate::STANDARD_STREAM;
 
@@ -60,6 +61,8 @@ pub struct FileSpout {
     changes: Option<Vec<SplitChange>>,
     /// The last moment at which the followed files held nothing beyond what has now been emitted.
     caught_up: Option<Instant>,
+    /// Where [`Spout::stop_at`] has told the task to stop.
+    stop: Option<Stop>,
 }
 
 impl FileSpout {
@@ -105,6 +108,7 @@ impl FileSpout {
             splitting: if has_file_splits { Splitting::Files } else { Splitting::Whole },
             changes: None,
             caught_up: None,
+            stop: None,
             assignment: config.as_ref().map_or(assignment, |config| config.assignment),
             reader_state: config
                 .map_or(ReaderState::Ended, |config| ReaderState::Unstarted(config.into())),
@@ -133,6 +137,15 @@ impl FileSpout {
             }
         };
         progress.map_err(|error| unreadable(&config.name, &error))
+    }
+
+    /// How many of the chunk's records may be emitted.
+    fn records_to_emit(&self) -> usize {
+        self.stop.as_ref().map_or(self.chunk.records.len(), |stop| stop.records_before(&self.chunk))
+    }
+
+    fn is_at_stop(&self) -> bool {
+        !self.chunk.records.is_empty() && self.records_to_emit() == 0
     }
 
     /// Records how far the chunk's file has been emitted.
@@ -237,6 +250,35 @@ impl Spout for FileSpout {
         self.restore(saved).map(drop)
     }
 
+    async fn check_rewind(&mut self, target: &Positions, present: &Positions) -> Result<(), Fault> {
+        let (Progress::Files(target), Progress::Files(present), ReaderState::Unstarted(config)) =
+            (self.restore(target)?, self.restore(present)?, &self.reader_state)
+        else {
+            return Ok(());
+        };
+        let files = (config.listing.clone(), config.gate.clone(), config.follows);
+        let checked = check_files(files, [*target, *present], self.store.clone()).await;
+        checked.map_err(|error| unreadable(&self.split, &error))
+    }
+
+    /// The files of a followed folder grow side by side, so one may pass its stop before another
+    /// reaches its own.
+    fn can_stop(&self) -> bool {
+        let ReaderState::Unstarted(config) = &self.reader_state else { return true };
+        !(config.follows && matches!(config.listing, Listing::Folder(..)))
+    }
+
+    async fn stop_at(&mut self, stop: &Positions) -> Result<(), Fault> {
+        let stop = Stop::at(self.restore(stop)?, self.store.clone()).await;
+        stop.map(|stop| self.stop = Some(stop)).map_err(|error| unreadable(&self.split, &error))
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.is_at_stop()
+            || self.caught_up.is_some()
+            || matches!(self.reader_state, ReaderState::Ended)
+    }
+
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         self.progress = self.restore(saved)?;
         let is_own = |name: &String| {
@@ -274,6 +316,8 @@ impl Spout for FileSpout {
         // A pipe cannot be asked how much it has, and only blocks its reader when it has nothing.
         let is_pipe = matches!(self.progress, Progress::None);
         match self.caught_up {
+            // An idle split could move the watermark past where it was when the spout was at its stop.
+            _ if self.stop.is_some() => CaughtUp::No,
             Some(moment) => CaughtUp::At(moment),
             None if is_pipe && self.chunk.records.is_empty() => CaughtUp::WhenIdle,
             None => CaughtUp::No,
@@ -302,6 +346,10 @@ impl Spout for FileSpout {
                 }
                 continue;
             }
+            if self.is_at_stop() {
+                next = Next::Idle;
+                break;
+            }
             // An output has a single origin, so the call ends at a new file. It also ends after
             // dead letters, to bound their size.
             let has_letters = out.ends.len() < count;
@@ -311,13 +359,16 @@ impl Spout for FileSpout {
                 break;
             }
             out.split.clone_from(&self.chunk.split);
-            count += self.emit(due - count, out);
+            count += self.emit(self.records_to_emit().min(due - count), out);
         }
         self.schedule.count_sent(count);
         Ok(if next == Next::More && count == due && due < max { Next::Idle } else { next })
     }
 
     async fn ready(&mut self) {
+        if self.is_at_stop() {
+            return std::future::pending().await;
+        }
         if let ReaderState::Reading(event) = &mut self.reader_state
             && self.chunk.records.is_empty()
             && self.arrived.is_none()

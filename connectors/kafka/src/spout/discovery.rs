@@ -17,6 +17,7 @@ use super::offset_committer::{self, CommitHandle, OffsetCommitter};
 use super::offset_lookup::{EndOffsets, OffsetLookup};
 use super::position::{self, Partition};
 use super::reader::{self, Assignment, Event, Reader};
+use super::rewind::RewindCheck;
 use super::start_offsets::OffsetInitializer;
 use super::task::KafkaSpout;
 use super::{Consumer, Names, Settings, Start, consumer};
@@ -61,6 +62,13 @@ impl PartitionDiscovery {
         let ((commits, requests), (opened, opening)) = (CommitHandle::new(), oneshot::channel());
         let (has_end, ends) = (settings.has_end, LatestEnds::default());
         let shared = ends.clone();
+        // One task checks a rewind for all.
+        let rewind_check = (task == 0).then(|| RewindCheck {
+            connection: settings.connection.clone(),
+            group: names.group.clone(),
+            topics: settings.topics.clone(),
+            start: settings.start,
+        });
         spawn("kafka-discovery", move || {
             let (assign, assigned) = channel();
             let start_the_others = |consumer: Consumer| {
@@ -78,10 +86,11 @@ impl PartitionDiscovery {
                 };
                 spawn("kafka-committer", || committer.run()).map(|()| consumer)
             };
-            let consumer = match consumer(&settings, &names.group).and_then(start_the_others) {
-                Ok(consumer) => consumer,
-                Err(fault) => return drop(opened.send(Err(fault))),
-            };
+            let consumer =
+                match consumer(&settings.connection, &names.group).and_then(start_the_others) {
+                    Ok(consumer) => consumer,
+                    Err(fault) => return drop(opened.send(Err(fault))),
+                };
             let (ends_at_open, seen, has_connected) = Default::default();
             let mut discovery = Self {
                 settings,
@@ -100,7 +109,7 @@ impl PartitionDiscovery {
             discovery.run(&started, &assign, &events);
         })?;
         let starts = opening.await.map_err(|_| thread_has_stopped())??;
-        Ok(KafkaSpout::new(starter, received, commits, shared, has_end, starts))
+        Ok(KafkaSpout::new(starter, received, commits, shared, has_end, starts, rewind_check))
     }
 
     /// Positions that say what `latest` stands for, in case the task stops before it has any others.

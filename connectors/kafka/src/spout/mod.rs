@@ -13,6 +13,7 @@ mod offset_lookup;
 mod offset_metadata;
 mod position;
 mod reader;
+mod rewind;
 mod start_offsets;
 mod task;
 
@@ -137,13 +138,13 @@ fn start(value: &Value, stage: Stage) -> Option<Start> {
     Some(Start::Time(micros.max(0) / 1000))
 }
 
-fn consumer(settings: &Settings, group: &str) -> Result<Consumer, Fault> {
-    let mut config = settings.connection.config(&DEFAULTS);
+fn consumer(connection: &Connection, group: &str) -> Result<Consumer, Fault> {
+    let mut config = connection.config(&DEFAULTS);
     config.set("group.id", group).set("auto.offset.reset", "error");
     config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
     config.set("enable.partition.eof", "true");
     client::watch_ids(&mut config);
-    client::create(&settings.connection, &config, (), Consumer::client)
+    client::create(connection, &config, (), Consumer::client)
 }
 
 #[async_trait]

@@ -150,7 +150,7 @@ impl OffsetInitializer<'_> {
         let lacking = unsaved.iter().filter(|&&it| it < known && all[it as usize].is_none());
         let lacking = Vec::from_iter(lacking.map(|&number| number as usize));
         if let Some(group) = self.names.former_group.as_ref().filter(|_| !lacking.is_empty()) {
-            let consumer = &super::consumer(self.settings, group)?;
+            let consumer = &super::consumer(&self.settings.connection, group)?;
             let former =
                 OffsetLookup { consumer, ..self.lookup }.committed_if_allowed(&self.names.spout)?;
             for number in lacking.into_iter().filter(|&it| counts(&former[it])) {

@@ -12,8 +12,9 @@ use tokio::sync::mpsc::error::TryRecvError;
 
 use super::lag::LatestEnds;
 use super::offset_committer::CommitHandle;
-use super::position::Partition;
+use super::position::{Partition, Position};
 use super::reader::{Assignment, Chunk, Event};
+use super::rewind::RewindCheck;
 use crate::thread_has_stopped;
 
 pub struct KafkaSpout {
@@ -33,6 +34,9 @@ pub struct KafkaSpout {
     /// emitted.
     pending: Option<Event>,
     emitted: usize,
+    rewind_check: Option<RewindCheck>,
+    /// The positions of [`Spout::stop_at`]. Later messages are fetched and dropped.
+    stops: Option<Positions>,
 }
 
 impl KafkaSpout {
@@ -43,6 +47,7 @@ impl KafkaSpout {
         ends: LatestEnds,
         has_end: bool,
         starts: Positions,
+        rewind_check: Option<RewindCheck>,
     ) -> Self {
         Self {
             starter,
@@ -55,12 +60,20 @@ impl KafkaSpout {
             changes: None,
             pending: None,
             emitted: 0,
+            rewind_check,
+            stops: None,
         }
     }
 
     fn emit(&mut self, mut chunk: Chunk, max: usize, out: &mut Output) -> Result<(), Fault> {
         let partition = self.partitions.as_mut().and_then(|all| all.get_mut(chunk.partition));
         let partition = partition.ok_or_else(thread_has_stopped)?;
+        if let Some(stop) = self.stops.as_ref().map(|stops| stop_of(partition, stops))
+            && chunk.next_offset > stop
+        {
+            chunk.ends.retain(|(offset, _)| *offset < stop);
+            (chunk.unreadable, chunk.next_offset) = (None, stop.max(partition.position.offset));
+        }
         (out.origin, out.split) = (Some(partition.split.clone()), Some(partition.split.clone()));
         let (done, left) = chunk.ends.split_at(self.emitted);
         let (now, later) = left.split_at(max.min(left.len()));
@@ -88,12 +101,37 @@ impl KafkaSpout {
     }
 }
 
+/// The first offset that is not to be emitted.
+fn stop_of(partition: &Partition, stops: &Positions) -> i64 {
+    stops.get(&*partition.split).and_then(Position::restore).map_or(0, |stop| stop.offset)
+}
+
 fn state_of(Partition { split, position, .. }: &Partition) -> SplitChange {
     (split.clone(), if position.has_ended() { SplitState::Ended } else { SplitState::Open })
 }
 
 #[async_trait]
 impl Spout for KafkaSpout {
+    async fn check_rewind(&mut self, target: &Positions, present: &Positions) -> Result<(), Fault> {
+        let Some(check) = self.rewind_check.take() else { return Ok(()) };
+        check.run(target.clone(), present.clone()).await
+    }
+
+    fn can_stop(&self) -> bool {
+        true
+    }
+
+    async fn stop_at(&mut self, stop: &Positions) -> Result<(), Fault> {
+        self.stops = Some(stop.clone());
+        Ok(())
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.stops.as_ref().zip(self.partitions.as_ref()).is_some_and(|(stops, all)| {
+            all.iter().all(|it| it.position.has_ended() || it.position.offset >= stop_of(it, stops))
+        })
+    }
+
     async fn start(&mut self, saved: &Positions) -> Result<(), Fault> {
         let topic_of = |split: &str| split.rsplit_once('/').map(|(topic, _)| topic.to_owned());
         let known = BTreeSet::from_iter(saved.keys().map(|split| topic_of(split)));
@@ -128,6 +166,8 @@ impl Spout for KafkaSpout {
 
     fn caught_up(&self, split: &str) -> CaughtUp {
         let partition = self.partitions.iter().flatten().find(|it| &*it.split == split);
+        // An idle split could move the watermark past where it was when the spout was at its stop.
+        let partition = partition.filter(|_| self.stops.is_none());
         partition.map_or(CaughtUp::No, |partition| self.ends.caught_up(partition))
     }
 
@@ -135,6 +175,9 @@ impl Spout for KafkaSpout {
     async fn next(&mut self, max: usize, out: &mut Output) -> Result<Next, Fault> {
         if self.has_ended() {
             return Ok(Next::Ended);
+        }
+        if self.has_stopped() {
+            return Ok(Next::Idle);
         }
         match self.pending.take().map_or_else(|| self.events.try_recv(), Ok) {
             Ok(Event::Assigned(Assignment { partitions, gone })) => {
@@ -152,6 +195,9 @@ impl Spout for KafkaSpout {
     }
 
     async fn ready(&mut self) {
+        if self.has_stopped() {
+            return std::future::pending().await;
+        }
         if self.pending.is_none() {
             self.pending = self.events.recv().await;
         }

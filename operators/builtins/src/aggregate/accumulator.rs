@@ -29,6 +29,8 @@ pub enum Accumulator {
     Decimals(Vec<Fixed>),
     Items(Vec<(EventOrder, Box<[u8]>)>),
     Sketch(Box<Sketch>),
+    /// The aggregate was added after some of these tuples had come, so its result is null.
+    Unknown,
 }
 
 /// The sums from which `stddev` is computed.
@@ -95,6 +97,7 @@ impl Accumulator {
                 return ITEM_BYTES + value.len();
             }
             Self::Sketch(sketch) => return sketch.add(value),
+            Self::Unknown => {}
         }
         0
     }
@@ -103,6 +106,7 @@ impl Accumulator {
     /// `Items`.
     pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
+            (_, Self::Unknown) => *self = Self::Unknown,
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) => sum.merge(more),
             (Self::Moments(moments), Self::Moments(more)) => {
@@ -152,6 +156,7 @@ impl Accumulator {
             moved_out(each);
         };
         match self {
+            Self::Unknown => write::null(out),
             Self::Count(count) => write::int(out, *count),
             Self::Sketch(sketch) => sketch.finish(aggregate, out),
             Self::Sum(sum) if aggregate.function == Function::Avg => {
@@ -199,6 +204,13 @@ impl Accumulator {
         }
     }
 
+    /// Replaces each item of a `collect`.
+    pub fn change_items(&mut self, change: impl Fn(&[u8]) -> Vec<u8>) {
+        if let Self::Items(items) = self {
+            items.iter_mut().for_each(|(_, item)| *item = change(item).into());
+        }
+    }
+
     /// The total growth that `add` has reported.
     pub fn bytes(&self) -> usize {
         match self {
@@ -214,6 +226,7 @@ impl Accumulator {
     /// Writes a stored format.
     pub fn save(&self, out: &mut Vec<u8>) {
         match self {
+            Self::Unknown => write::null(out),
             Self::Count(count) => count.encode(out),
             Self::Sketch(sketch) => sketch.save(out),
             Self::Sum(sum) => sum.save(out),
@@ -234,7 +247,10 @@ impl Accumulator {
     }
 
     pub fn load(function: Function, reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        Ok(match Self::new(function) {
+        const NULL: u8 = 0xc0;
+        let is_known = reader.rest().first() != Some(&NULL);
+        Ok(match if is_known { Self::new(function) } else { Self::Unknown } {
+            Self::Unknown => reader.skip().map(|_| Self::Unknown)?,
             Self::Count(_) => Self::Count(reader.read()?),
             Self::Sum(_) => Self::Sum(Sum::load(reader)?),
             Self::Moments(_) => Self::Moments(

@@ -129,6 +129,64 @@ impl ExpiringMap {
         Some((key, place?))
     }
 
+    /// The values of a key's entries, in order.
+    pub fn values(&mut self, state: &mut State, key: &[u8]) -> Vec<(Place, Vec<u8>)> {
+        let mut all = Vec::new();
+        self.visit(state, key, i64::MIN..=i64::MAX, |place, value| {
+            all.push((place, value.to_vec()));
+            false
+        });
+        all
+    }
+
+    /// Calls `each` with every key that has entries. It may change that key's entries.
+    pub fn each_key(
+        &mut self,
+        state: &mut State,
+        mut each: impl FnMut(&mut Self, &mut State, &[u8]),
+    ) {
+        let roots = State::schedule_prefix(self.id);
+        for group in state.key_group_range() {
+            state.scan_builtin_records(group, roots..=roots, |state, name, _| {
+                each(self, state, &name[1..])
+            });
+        }
+    }
+
+    /// Replaces the value of every entry by what `change` appends to its second argument. A page that
+    /// this overfills is split when it next changes.
+    pub fn rewrite(
+        &mut self,
+        state: &mut State,
+        change: impl Fn(&[u8], &mut Vec<u8>) -> Result<(), DecodeError>,
+    ) {
+        self.each_key(state, |map, state, key| map.rewrite_page(state, key, None, &change));
+    }
+
+    fn rewrite_page(
+        &mut self,
+        state: &mut State,
+        key: &[u8],
+        number: Option<u64>,
+        change: &impl Fn(&[u8], &mut Vec<u8>) -> Result<(), DecodeError>,
+    ) {
+        let (page, mut leaf) = (self.load(state, key, number), Page::default());
+        for slot in page.slots() {
+            if page.level > 0 {
+                self.rewrite_page(state, key, Some(page.child(&slot)), change);
+                continue;
+            }
+            self.entry.clear();
+            change(&page.entries[slot.value], &mut self.entry)
+                .unwrap_or_else(|error| state.report_malformed(error));
+            slot.place.write_entry(&self.entry, &mut leaf.entries);
+        }
+        if page.level == 0 {
+            self.store(state, key, number, &mut leaf);
+        }
+        self.spare.push(page);
+    }
+
     /// Moves in the entries of versions 1 and 2 of the format, through `put`.
     ///
     /// There, each entry was a record named by the map's id, the key, the time and a serial. Its value

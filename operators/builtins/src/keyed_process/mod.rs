@@ -4,20 +4,23 @@
 //! keeps state by key in [`ExpiringMap`]s. The bolt around the function reads the clock, sets late
 //! tuples aside, fires what is due and takes part in checkpoints.
 
+mod evolution;
 mod expiring_map;
 mod page;
 
 use gale_operator::{
-    Bolt, EventOrder, Fault, Inputs, OpenContext, Options, Output, Stamp, TimedState, async_trait,
-    key,
+    Bolt, EventOrder, Evolution, Fault, Inputs, OpenContext, Options, Output, Restored, Stamp,
+    StateSchema, TimedState, async_trait, clock, key,
 };
 use gale_state::{State, TaskState};
-use gale_tuple::abi::{Action, InputId, Stream};
-use gale_tuple::{DecodeError, Reader, Row, Time};
+use gale_tuple::abi::{Action, Input, InputId, Stream};
+use gale_tuple::{DecodeError, Reader, Row, Time, Value};
 
+pub use self::evolution::{evolve, inspector};
 pub use self::expiring_map::{ExpiringMap, Key};
 pub use self::page::Place;
-use crate::builtin::{BoltContext, StateDescriptor};
+use crate::builtin::{BoltContext, StateDescriptor, UNREADABLE_SCHEMA};
+use crate::field_mapping::FieldMapping;
 use crate::inputs::UnionSchema;
 use crate::time::{self, ClosedTime, LATE, LateCause, LateHandler, LatePolicy, TimeDomain};
 
@@ -26,6 +29,9 @@ const TIME_LIMIT: i64 = i64::MAX / 4;
 
 /// A call fires at most this many entries, since entries that emit nothing would not fill its output.
 const FIRED_AT_ONCE: usize = 8192;
+
+/// The name of the record, in each key group, that has [`KeyedProcessBolt::least_stamp`].
+const LEAST_STAMP: u8 = 7;
 
 /// A tuple that is not late.
 pub struct KeyedTuple<'a> {
@@ -38,9 +44,14 @@ pub struct KeyedTuple<'a> {
 }
 
 /// What one keyed built-in does with its tuples, and with its entries when they are due.
-pub trait KeyedProcessFunction: Send + 'static {
+pub trait KeyedProcessFunction: Send + Sized + 'static {
     /// The ids of the maps in which a tuple's key is looked up.
     const MAPS: &'static [u8] = &[1];
+
+    /// The function that wrote some state.
+    fn of_state(schema: &StateSchema) -> Option<Self>;
+
+    fn config(&self) -> &KeyedProcessConfig;
 
     fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, out: &mut Output);
 
@@ -67,6 +78,16 @@ pub trait KeyedProcessFunction: Send + 'static {
     /// Brings the state of an earlier version of the format up to date, before any tuple comes.
     fn upgrade(&mut self, state: &mut State);
 
+    /// What `migrate` would do to the state of `old`, or why it cannot.
+    fn evolution(&self, old: &Self) -> Result<Evolution, String>;
+
+    /// Rewrites the state of `old` as this function keeps it. Returns whether entries are now due
+    /// sooner than they were.
+    fn migrate(&mut self, old: &Self, state: &mut State) -> Result<bool, String>;
+
+    /// Named lists of what the state has of one key. The state may be spoiled for any other use.
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)>;
+
     /// Writes back whatever the function has cached, since a snapshot follows.
     fn save(&mut self, _state: &mut State) {}
 }
@@ -77,6 +98,7 @@ pub struct KeyedProcessConfig {
     pub domain: TimeDomain,
     late: LatePolicy,
     pub union: UnionSchema,
+    pub inputs: Vec<Input>,
     keys: Vec<Vec<usize>>,
 }
 
@@ -84,7 +106,40 @@ impl KeyedProcessConfig {
     /// Reads the option `late`.
     pub fn read(options: &mut Options<'_>, domain: TimeDomain, context: &BoltContext<'_>) -> Self {
         let late = LatePolicy::read(options);
-        Self { domain, late, union: UnionSchema::of(context.inputs), keys: context.keys.clone() }
+        let (inputs, keys) = (context.inputs.to_vec(), context.keys.clone());
+        Self { domain, late, union: UnionSchema::of(context.inputs), inputs, keys }
+    }
+
+    /// The index that an input of `old` has now. An input is known by its source, or else by its place.
+    pub fn index_of_input(&self, old: &Self, index: usize) -> usize {
+        let is_same = |own: &Input| {
+            old.inputs
+                .get(index)
+                .is_some_and(|it| (&it.source, &it.stream) == (&own.source, &own.stream))
+        };
+        let in_place = self.inputs.get(index).filter(|it| is_same(it)).map(|_| index);
+        in_place.or(self.inputs.iter().position(is_same)).unwrap_or(index)
+    }
+
+    /// The mapping for the tuples that `old` has stored of one input, or else for tuples that have
+    /// the fields of all inputs.
+    pub fn mapping(&self, old: &Self, input: Option<usize>) -> Result<FieldMapping, String> {
+        let inputs = input.map_or(0..old.inputs.len(), |input| input..input + 1);
+        let renamed = Vec::from_iter(inputs.flat_map(|index| {
+            let own = self.key_names(input.unwrap_or_else(|| self.index_of_input(old, index)));
+            old.key_names(index).zip(own).map(<[&str; 2]>::from)
+        }));
+        match input {
+            Some(it) => {
+                FieldMapping::new(&old.inputs[it].fields, &self.inputs[it].fields, &renamed)
+            }
+            None => FieldMapping::new(&old.union.fields, &self.union.fields, &renamed),
+        }
+    }
+
+    fn key_names(&self, input: usize) -> impl Iterator<Item = &str> {
+        let indexes = self.keys.get(input).into_iter().flatten();
+        indexes.map(move |index| &*self.inputs[input].fields[*index].name)
     }
 
     #[inline]
@@ -119,6 +174,8 @@ impl KeyedProcessConfig {
             config: self,
             state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
             closed: ClosedTime::new(Stamp::NEVER),
+            least_stamp: ClosedTime::in_record(vec![LEAST_STAMP], Stamp::NEVER),
+            options: opening.setup.options.clone(),
         }))
     }
 }
@@ -141,6 +198,18 @@ impl<'a> Event<'a> {
     pub fn save(self, out: &mut Vec<u8>) {
         self.stamp.place().save(out);
         out.extend_from_slice(self.row);
+    }
+
+    /// Appends the stored event that takes all of `value`, with the new fields.
+    pub fn remap(
+        value: &[u8],
+        mapping: &FieldMapping,
+        out: &mut Vec<u8>,
+    ) -> Result<(), DecodeError> {
+        let Event { stamp, row } = Event::read(value)?;
+        stamp.place().save(out);
+        mapping.write(row, out);
+        Ok(())
     }
 
     /// Reads an event that takes all of `value`.
@@ -171,6 +240,10 @@ struct KeyedProcessBolt<F> {
     late: LateHandler,
     state: TaskState,
     closed: ClosedTime,
+    /// The watermark at which an update made entries due sooner. What is overdue through that is
+    /// stamped with this time, so that it is not late downstream.
+    least_stamp: ClosedTime,
+    options: Value,
 }
 
 impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
@@ -181,6 +254,9 @@ impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
             let Some(due) = due else { break };
             self.function.fire_next(state, out);
             self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
+        }
+        for stamp in out.stamps.iter_mut().filter(|stamp| stamp.has_time()) {
+            stamp.time = stamp.time.max(self.least_stamp.get());
         }
         fill_stamps(out);
     }
@@ -202,6 +278,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     async fn start(&mut self) -> Result<(), Fault> {
         let state = &mut *self.state.lock();
         self.closed.load(state);
+        self.least_stamp.load(state);
         self.function.upgrade(state);
         Ok(())
     }
@@ -216,7 +293,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             }));
             state.prefetch_scheduled(F::MAPS, keys.iter().map(Vec::as_slice));
         }
-        let (now, mut key) = (Time::now().0.max(self.closed.get()), Vec::new());
+        let (now, mut key) = (clock::now().0.max(self.closed.get()), Vec::new());
         for (index, (id, input, row)) in inputs.iter().enumerate() {
             if out.is_full() {
                 out.taken = Some(index);
@@ -259,7 +336,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.config.domain == TimeDomain::Arrival {
-            self.fire_until(Time::now().0, out);
+            self.fire_until(clock::now().0, out);
         }
         Ok(())
     }
@@ -280,6 +357,22 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
 
 #[async_trait]
 impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
+    fn migrate(
+        &mut self,
+        Restored { schema, event_time, watermark, .. }: &Restored,
+    ) -> Result<(), Fault> {
+        if (&schema.options, &schema.inputs) == (&self.options, &self.config.inputs) {
+            return Ok(());
+        }
+        let mut old = F::of_state(schema).ok_or_else(|| Fault::Fatal(UNREADABLE_SCHEMA.into()))?;
+        let state = &mut *self.state.lock();
+        old.upgrade(state);
+        if self.function.migrate(&old, state).map_err(Fault::Fatal)? {
+            self.least_stamp.advance_to(watermark.or(*event_time).unwrap_or(Stamp::NEVER));
+        }
+        Ok(())
+    }
+
     fn next_closing(&self) -> Option<Time> {
         self.next_due(TimeDomain::Event)
     }
@@ -298,12 +391,14 @@ impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
     fn reset_watermark(&mut self) {
         if self.config.domain == TimeDomain::Event {
             self.closed.reset();
+            self.least_stamp.reset();
         }
     }
 
     fn save(&mut self) {
         let mut state = self.state.lock();
         self.closed.save(&mut state);
+        self.least_stamp.save(&mut state);
         self.function.save(&mut state);
     }
 }

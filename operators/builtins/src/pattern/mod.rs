@@ -11,7 +11,9 @@ mod steps;
 mod waiting;
 
 use gale_expr::{Activation, Environment, Projection};
-use gale_operator::{Bolt, Fault, OpenContext, Options, Output, Stamp};
+use gale_operator::{
+    Bolt, Evolution, Fault, OpenContext, Options, Output, Stamp, StateInspector, StateSchema,
+};
 use gale_state::State;
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Reader, Time, Type, Value, write};
@@ -23,11 +25,11 @@ use self::steps::Steps;
 use self::waiting::{Waiting, WaitingTuple};
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{dead_letter_at, emit_at};
-use crate::inputs::describe_fields;
+use crate::inputs::{as_value, describe_fields};
 use crate::keyed_process::{
-    BufferedEvent, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    self, BufferedEvent, Key, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
 };
-use crate::time::duration::{micros, seconds};
+use crate::time::duration::{in_words, micros, seconds};
 use crate::time::{TimeDomain, has_reader};
 
 const DROPPED: &str = "dropped";
@@ -110,6 +112,14 @@ impl BuiltinBolt for Pattern {
         let mut state_descriptor = self.config.state_descriptor(shape, "");
         state_descriptor.streams.push(Stream::new(DROPPED, self.all_steps.fields.clone()));
         Some(state_descriptor)
+    }
+
+    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        keyed_process::evolve::<Self>(old, new)
+    }
+
+    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        keyed_process::inspector::<Self>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
@@ -226,6 +236,14 @@ fn match_header(
 impl KeyedProcessFunction for Pattern {
     const MAPS: &'static [u8] = &[2];
 
+    fn of_state(schema: &StateSchema) -> Option<Self> {
+        Self::of_schema(schema)
+    }
+
+    fn config(&self) -> &KeyedProcessConfig {
+        &self.config
+    }
+
     fn process_tuple(
         &mut self,
         state: &mut State,
@@ -263,6 +281,60 @@ impl KeyedProcessFunction for Pattern {
     fn upgrade(&mut self, state: &mut State) {
         self.waiting.upgrade(state);
         self.nfa_states.upgrade(state);
+    }
+
+    fn evolution(&self, old: &Self) -> Result<Evolution, String> {
+        let [before, now] = [old, self].map(|it| it.matcher.steps.shape());
+        if before != now {
+            return Err(format!(
+                "its partial matches are of the steps [{before}], and not [{now}]"
+            ));
+        }
+        let mut evolution = Evolution::default();
+        let mapping = self.config.mapping(&old.config, None)?;
+        mapping.describe("the tuples of partial matches", &mut evolution);
+        if self.matcher.within != old.matcher.within {
+            let within = in_words(self.matcher.within);
+            evolution
+                .kept
+                .push(format!("the partial matches, which now end {within} after they began"));
+        }
+        Ok(evolution)
+    }
+
+    fn migrate(&mut self, old: &Self, state: &mut State) -> Result<bool, String> {
+        let mapping = self.config.mapping(&old.config, None)?;
+        let input_of = |index| self.config.index_of_input(&old.config, index);
+        if !mapping.is_identity || (0..old.config.inputs.len()).any(|it| input_of(it) != it) {
+            self.waiting.remap(state, &mapping, input_of);
+        }
+        if !mapping.is_identity || self.matcher.within != old.matcher.within {
+            self.nfa_states.rewrite(state, |nfa| {
+                nfa.remap(&mapping);
+                self.matcher.due(nfa)
+            });
+        }
+        Ok(self.matcher.within < old.matcher.within)
+    }
+
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
+        let tuple = |row: &[u8]| as_value(row, &self.config.union.fields);
+        let nfa = self.nfa_states.take_reached(state, &key.into(), i64::MAX);
+        let steps = |partial| {
+            let variables = self.matcher.steps.variables.iter().enumerate().skip(1);
+            Value::map(variables.filter_map(|(index, variable)| {
+                let mut rows = nfa.rows(partial, index).into_iter().map(tuple).peekable();
+                rows.peek()?;
+                let taken =
+                    if variable.is_list { Value::List(rows.collect()) } else { rows.next()? };
+                Some((&*variable.name, taken))
+            }))
+        };
+        let waiting = self.waiting.stored_rows(state, key);
+        vec![
+            ("partial_matches", nfa.partials.iter().map(steps).collect()),
+            ("waiting", waiting.iter().map(|row| tuple(row)).collect()),
+        ]
     }
 
     fn save(&mut self, state: &mut State) {

@@ -8,6 +8,7 @@ use gale_tuple::{DecodeError, EncodeRow, Reader, write};
 use smallvec::SmallVec;
 
 use super::automaton::Edges;
+use crate::field_mapping::FieldMapping;
 use crate::keyed_process::BufferedEvent;
 
 #[derive(Default)]
@@ -100,6 +101,16 @@ impl NfaState {
             Some(step) => {
                 partial.taken.iter().filter(|it| usize::from(it.1) == step).map(row).collect()
             }
+        }
+    }
+
+    /// Gives the tuples their new fields.
+    pub fn remap(&mut self, mapping: &FieldMapping) {
+        self.event_bytes = 0;
+        for BufferedEvent { stamp, row: old } in std::mem::take(&mut self.events) {
+            let mut row = Vec::new();
+            mapping.write(&old, &mut row);
+            self.push(BufferedEvent { stamp, row: row.into() });
         }
     }
 

@@ -40,6 +40,24 @@ impl NfaStore {
         self.map.upgrade_places(state);
     }
 
+    /// Calls `change` on every state, before any is cached. It returns when the state now times out.
+    pub fn rewrite(&mut self, state: &mut State, change: impl Fn(&mut NfaState) -> Option<i64>) {
+        self.map.each_key(state, |map, state, key| {
+            let all = map.values(state, key);
+            all.iter().for_each(|(place, _)| map.remove(state, key, *place));
+            for (place, value) in all {
+                let loaded = NfaState::load(&mut Reader::new(&value));
+                let Ok(mut nfa) = loaded.map_err(|error| state.report_malformed(error)) else {
+                    return;
+                };
+                let due = change(&mut nfa).unwrap_or(place.time);
+                self.value.clear();
+                nfa.save(&mut self.value);
+                map.push(state, key, (due, 0), &self.value);
+            }
+        });
+    }
+
     /// Removes and returns the key's partial matches that a tuple at `time` can extend. After the
     /// watermark has gone back the key may have later ones, which stay in entries of their own
     /// until the watermark reaches them again.

@@ -1,6 +1,6 @@
 //! The tuples that wait for the watermark, in the order of their times and then of their keys.
 //!
-//! They are in map 1, where each value is the index of an input and an [`Event`](crate::keyed_process::Event).
+//! They are in map 1, where each value is the index of an input and an [`Event`].
 //! Most tuples wait only for a moment, so the latest stay in memory until a snapshot needs them.
 
 use std::collections::VecDeque;
@@ -9,7 +9,8 @@ use gale_state::State;
 use gale_tuple::{Reader, write};
 use smallvec::SmallVec;
 
-use crate::keyed_process::{BufferedEvent, ExpiringMap, Key};
+use crate::field_mapping::FieldMapping;
+use crate::keyed_process::{BufferedEvent, Event, ExpiringMap, Key};
 
 /// The most that the latest tuples take, unless the budget allows less.
 const LATEST_BYTES: usize = 4 << 20;
@@ -54,6 +55,28 @@ impl Waiting {
 
     pub fn upgrade(&mut self, state: &mut State) {
         self.map.upgrade_places(state);
+    }
+
+    /// Gives the stored tuples their new fields, and the new indexes of their inputs.
+    pub fn remap(
+        &mut self,
+        state: &mut State,
+        mapping: &FieldMapping,
+        input_of: impl Fn(usize) -> usize,
+    ) {
+        self.map.rewrite(state, |value, out| {
+            let mut value = Reader::new(value);
+            write::int(out, input_of(value.read()?) as i64);
+            Event::remap(value.rest(), mapping, out)
+        });
+    }
+
+    pub fn stored_rows(&mut self, state: &mut State, key: &[u8]) -> Vec<Box<[u8]>> {
+        let rows = self.map.values(state, key).into_iter().filter_map(|(_, value)| {
+            let value = &mut Reader::new(&value);
+            value.skip().and_then(|_| BufferedEvent::load(value)).ok()
+        });
+        rows.map(|event| event.row).collect()
     }
 
     #[inline]

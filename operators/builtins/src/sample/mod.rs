@@ -3,7 +3,8 @@
 mod reservoir;
 
 use gale_operator::{
-    Bolt, Fault, Inputs, OpenContext, Options, Output, Problem, async_trait, key, suggest,
+    Bolt, Evolution, Fault, Inputs, OpenContext, Options, Output, Problem, StateInspector,
+    StateSchema, async_trait, key, suggest,
 };
 use gale_tuple::abi::Offspring;
 use gale_tuple::{Field, Value};
@@ -12,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::reservoir::Reservoirs;
 use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::inputs::names;
+use crate::keyed_process;
 
 pub struct Sample {
     fields: Vec<Field>,
@@ -70,6 +72,14 @@ impl BuiltinBolt for Sample {
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         let Method::Reservoir(reservoirs) = &self.method else { return None };
         Some(reservoirs.state_descriptor(&self.fields))
+    }
+
+    fn evolve(old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        keyed_process::evolve::<Reservoirs>(old, new)
+    }
+
+    fn inspector(schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        keyed_process::inspector::<Reservoirs>(schema)
     }
 
     fn open(self, opening: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {

@@ -3,15 +3,15 @@
 //! Map 1 counts each period's tuples. Map 2 holds the chosen tuples, with their indexes in the
 //! reservoir as serials, so that a checkpoint writes only those that have been replaced.
 
-use gale_operator::{Options, Output, key};
+use gale_operator::{Evolution, Options, Output, StateSchema, key};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
 use gale_tuple::{Field, Reader, Value, write};
 
-use super::draw;
-use crate::builtin::{BoltContext, StateDescriptor};
+use super::{Method, Sample, draw};
+use crate::builtin::{BoltContext, BuiltinBolt, StateDescriptor};
 use crate::emit::{emit_at, just_before};
-use crate::inputs::describe_fields;
+use crate::inputs::{as_value, describe_fields};
 use crate::keyed_process::{
     Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
@@ -62,6 +62,15 @@ impl Reservoirs {
 }
 
 impl KeyedProcessFunction for Reservoirs {
+    fn of_state(schema: &StateSchema) -> Option<Self> {
+        let Method::Reservoir(reservoirs) = Sample::of_schema(schema)?.method else { return None };
+        Some(*reservoirs)
+    }
+
+    fn config(&self) -> &KeyedProcessConfig {
+        &self.config
+    }
+
     fn process_tuple(
         &mut self,
         state: &mut State,
@@ -115,5 +124,29 @@ impl KeyedProcessFunction for Reservoirs {
     fn upgrade(&mut self, state: &mut State) {
         self.counts.upgrade_places(state);
         self.chosen.upgrade_places(state);
+    }
+
+    fn evolution(&self, old: &Self) -> Result<Evolution, String> {
+        if (self.size, self.every) != (old.size, old.every) {
+            return Err("its tuples were drawn for another `size` or `every`".into());
+        }
+        let mut evolution = Evolution::default();
+        self.config.mapping(&old.config, None)?.describe("the chosen tuples", &mut evolution);
+        Ok(evolution)
+    }
+
+    fn migrate(&mut self, old: &Self, state: &mut State) -> Result<bool, String> {
+        let mapping = self.config.mapping(&old.config, None)?;
+        if !mapping.is_identity {
+            self.chosen.rewrite(state, |value, out| Event::remap(value, &mapping, out));
+        }
+        Ok(false)
+    }
+
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
+        let rows = self.chosen.values(state, key).into_iter().filter_map(|(_, value)| {
+            Some(as_value(Event::read(&value).ok()?.row, &self.config.union.fields))
+        });
+        vec![("chosen", rows.collect())]
     }
 }

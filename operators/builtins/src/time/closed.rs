@@ -11,7 +11,7 @@ use gale_tuple::{Reader, write};
 #[derive(Debug)]
 pub struct ClosedTime {
     /// The name of the record.
-    record: u8,
+    record: Vec<u8>,
     time: i64,
     /// The value of `time` while nothing is closed. A reset stores it, so a bolt must not change it.
     initial: i64,
@@ -23,11 +23,11 @@ pub struct ClosedTime {
 
 impl ClosedTime {
     pub fn new(initial: i64) -> Self {
-        Self::in_record(0, initial)
+        Self::in_record(vec![0], initial)
     }
 
     /// Keeps another such time, in a record of another name.
-    pub fn in_record(record: u8, initial: i64) -> Self {
+    pub fn in_record(record: Vec<u8>, initial: i64) -> Self {
         Self { record, time: initial, initial, saved: Some(initial), final_watermark: i64::MAX }
     }
 
@@ -74,7 +74,7 @@ impl ClosedTime {
             let mut value = Vec::new();
             write::int(&mut value, self.time);
             for group in state.key_group_range() {
-                state.put_builtin_record(group, &[&[self.record]], Some(&value));
+                state.put_builtin_record(group, &[&self.record], Some(&value));
             }
         }
     }
@@ -82,7 +82,7 @@ impl ClosedTime {
     /// Takes the latest time among the key groups, which may come from several tasks after a rescale.
     pub fn load(&mut self, state: &mut State) {
         for group in state.key_group_range() {
-            match state.builtin_record(group, &[&[self.record]]).map(|it| Reader::new(it).read()) {
+            match state.builtin_record(group, &[&self.record]).map(|it| Reader::new(it).read()) {
                 Some(Ok(time)) => self.advance_to(time),
                 Some(Err(error)) => state.report_malformed(error),
                 None => {}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_operator::Options;
+use gale_operator::{Options, clock};
 use gale_tuple::Time;
 
 /// The wall clock may be set during a sleep, so a distant deadline is checked again after this long.
@@ -29,7 +29,7 @@ impl TimeDomain {
 /// Sleeps until the wall clock reaches `due`, or for ever if nothing is due.
 pub async fn sleep_until(due: Option<Time>) {
     let Some(due) = due else { return std::future::pending().await };
-    while let Ok(micros @ 1..) = u64::try_from(due.0 - Time::now().0) {
+    while let Ok(micros @ 1..) = u64::try_from(due.0 - clock::now().0) {
         tokio::time::sleep(Duration::from_micros(micros).min(LONGEST_SLEEP)).await;
     }
 }

@@ -21,6 +21,11 @@ pub fn micros_from_zero(value: &Value) -> Option<i64> {
     Some(time.as_micros() as i64)
 }
 
+/// Formats a length for a message, such as `1h 30m`.
+pub fn in_words(micros: i64) -> String {
+    format!("{:#}", SignedDuration::from_micros(micros))
+}
+
 /// Formats a length for a state shape. Checkpoints hold shapes, so this text must not change.
 pub fn seconds(micros: i64) -> String {
     format!("{}s", SignedDuration::from_micros(micros).as_secs_f64())

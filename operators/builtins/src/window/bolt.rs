@@ -1,23 +1,26 @@
 //! The `window` bolt's side of the engine's calls: it checks tuples, sets late ones aside, and
-//! passes tuples, ticks and watermarks to the [`WindowStore`].
+//! passes tuples, ticks and watermarks to the stores of its [`Rules`].
 
 use std::borrow::Cow;
 
-use gale_operator::{Bolt, EventOrder, Fault, Inputs, Output, Stamp, TimedState, async_trait};
+use gale_operator::{
+    Bolt, EventOrder, Fault, Inputs, Output, Restored, Stamp, TimedState, async_trait, clock,
+};
 use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, Anchors, InputId, Setup};
 use gale_tuple::{DecodeError, Field, Reader, Row, Time};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::assigner::{MIN_TIME, TIME_LIMIT};
-use super::batch_keys::BatchKeys;
-use super::reorder::ReorderBuffer;
+use super::assigner::TIME_LIMIT;
+use super::batch_keys::{BatchKeys, HashedKey};
+use super::evolution::Change;
+use super::reorder::{ReorderBuffer, unknown_indexes};
+use super::rules::Rules;
 use super::settings::{Measure, Settings};
 use super::store::WindowStore;
-use super::stored::WINDOWS;
 use crate::aggregate::{Accumulator, Aggregate, Function};
-use crate::inputs::as_map;
+use crate::inputs::{as_map, common_fields};
 use crate::time::{self, LateCause, LateHandler};
 
 /// How many tuples have their windows prefetched at once.
@@ -27,32 +30,23 @@ const NULL: &[u8] = &[0xc0];
 const TRUE: &[u8] = &[0xc3];
 
 pub struct WindowBolt {
-    store: WindowStore,
+    rules: Rules,
     waiting: ReorderBuffer,
     late: LateHandler,
     /// The fields that every input has.
     fields: Vec<Field>,
-    /// For each input, the indexes of its key fields.
-    by: Vec<Vec<usize>>,
     state: TaskState,
     /// Counts tuples, to order those that have the same arrival time.
     arrivals: i64,
 }
 
 impl WindowBolt {
-    pub fn new(
-        settings: Settings,
-        setup: &Setup,
-        fields: Vec<Field>,
-        by: Vec<Vec<usize>>,
-        state: TaskState,
-    ) -> Self {
+    pub fn new(rules: Rules, setup: &Setup, state: TaskState) -> Self {
         Self {
-            late: LateHandler::new(settings.late, setup),
-            store: WindowStore::new(settings),
+            late: LateHandler::new(rules.current.settings.late, setup),
             waiting: ReorderBuffer::new(),
-            fields,
-            by,
+            fields: common_fields(&rules.schema.inputs),
+            rules,
             state,
             arrivals: 0,
         }
@@ -66,7 +60,7 @@ impl WindowBolt {
             (0..reader.list()?).try_for_each(|_| reader.skip().map(|value| values.push(value)))
         };
         split().map_err(|error| error.to_string())?;
-        for aggregate in &self.store.settings.aggregates {
+        for aggregate in &self.rules.current.settings.aggregates {
             let Some((index, field)) = &aggregate.field else { continue };
             let value = values.get(*index).ok_or("it has too few fields")?;
             if let Some(found) =
@@ -81,28 +75,9 @@ impl WindowBolt {
         Ok(())
     }
 
-    /// The tuple's time on the windows' scale, or `None` if the tuple is late for any of its
-    /// windows.
-    #[inline]
-    fn event_time(&mut self, stamp: Stamp) -> Result<Option<i64>, String> {
-        if !(-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time) {
-            return Err(time::unusable_time_message(stamp));
-        }
-        let Settings { zone, assigner, measure, .. } = &mut self.store.settings;
-        if *measure == Measure::Count {
-            return Ok(Some(stamp.time)
-                .filter(|time| *time >= stamp.watermark.max(self.store.closed.get())));
-        }
-        let time = zone.local_time(stamp.time);
-        let passed =
-            if stamp.watermark > stamp.time { zone.local_time(stamp.watermark) } else { MIN_TIME };
-        let passed = passed.max(self.store.closed.get());
-        Ok(Some(time).filter(|_| time >= passed || assigner.first_end(time) > passed))
-    }
-
     #[cold]
     fn handle_late(&mut self, id: InputId, row: Row<'_>, stamp: Stamp, out: &mut Output) {
-        let Settings { zone, assigner, measure, .. } = &mut self.store.settings;
+        let Settings { zone, assigner, measure, .. } = &mut self.rules.current.settings;
         let cause = || match measure {
             Measure::Count => LateCause::of(stamp),
             _ if assigner.first_end(zone.local_time(stamp.time))
@@ -122,16 +97,23 @@ impl WindowBolt {
             && let Some((key, tuples)) = self.waiting.take_next(state)
         {
             for (place, arguments) in tuples {
-                let mut values = Reader::new(&arguments);
-                let arguments = |_: &Aggregate| Cow::Borrowed(values.skip().unwrap_or(NULL));
                 let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
-                    add(accumulators, settings, counted, arguments)
+                    let mut values = Reader::new(&arguments);
+                    let argument = |_: &Aggregate| Cow::Borrowed(values.skip().unwrap_or(NULL));
+                    let grown = add(accumulators, settings, counted, argument);
+                    for index in unknown_indexes(values) {
+                        accumulators
+                            .get_mut(index)
+                            .into_iter()
+                            .for_each(|it| *it = Accumulator::Unknown);
+                    }
+                    grown
                 };
-                self.store.count(state, (&key, xxh3_64(&key)), add, Anchors::None, out);
+                count(&mut self.rules, state, (&key, xxh3_64(&key)), add, Anchors::None, out);
                 // A window has the stamp of the tuple that fills it.
                 out.stamps.resize(out.ends.len(), place.stamp());
             }
-            self.store.closed.close_period(due - 1, due);
+            self.rules.current.closed.close_period(due - 1, due);
         }
     }
 
@@ -140,38 +122,44 @@ impl WindowBolt {
         let state = self.state.clone();
         let state = &mut *state.lock();
         let result = call(self, state);
-        self.store.cache.end_call(&self.store.settings, state);
+        let cached = self.rules.stores().map(|it| it.cache.end_call(&it.settings, state)).sum();
+        state.set_cache_bytes(cached);
         result
     }
 
     fn close_until(&mut self, state: &mut State, watermark: Time, out: &mut Output) {
         self.release(state, watermark.0, out);
-        self.store.close_until(state, watermark, out);
+        self.rules.stores().for_each(|store| store.close_until(state, watermark, out));
+    }
+
+    /// No window closes before this instant.
+    fn next_window_end(&self) -> Option<Time> {
+        let (state, stores) = (&mut self.state.lock(), self.rules.earlier.iter());
+        stores.chain([&self.rules.current]).filter_map(|store| store.next_closing(state)).min()
     }
 
     fn add_all(&mut self, state: &mut State, inputs: &Inputs<'_>, out: &mut Output) {
-        let (Settings { measure, uses_event_time, .. }, reorders) =
-            (&self.store.settings, self.store.settings.reorders());
-        let (measure, uses_event_time) = (*measure, *uses_event_time);
+        let settings = &self.rules.current.settings;
+        let (measure, uses_event_time, reorders, schedule) = (
+            settings.measure,
+            settings.uses_event_time,
+            settings.reorders(),
+            settings.slot.windows(),
+        );
         if !reorders {
             // Tuples still wait here if an update has changed a count window to `time: arrival`.
             self.release(state, i64::MAX, out);
         }
         state.count_lookups(inputs.count());
-        let zone = &mut self.store.settings.zone;
-        let mut now = MIN_TIME;
-        match measure {
-            Measure::Event => {
-                self.store.closed.advance_to(zone.local_time(inputs.watermark.min(TIME_LIMIT)))
-            }
-            Measure::Arrival => now = zone.local_time(Time::now().0).max(self.store.closed.get()),
-            Measure::Count => {}
+        if measure == Measure::Event {
+            self.rules.stores().for_each(|store| store.note_watermark(inputs.watermark));
         }
-        let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.by), Vec::new());
+        let now = clock::now().0;
+        let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.rules.schema.keys), Vec::new());
         if state.has_slow_files() {
             let keys = (0..inputs.count()).map(|index| batch_keys.get(index).0);
-            state
-                .prefetch_scheduled(&[WINDOWS], keys.filter(|key| !self.store.cache.contains(key)));
+            let cache = &self.rules.current.cache;
+            state.prefetch_scheduled(&[schedule], keys.filter(|key| !cache.contains(key)));
         }
         for (index, (id, _, row)) in inputs.iter().enumerate() {
             if out.is_full() {
@@ -179,57 +167,124 @@ impl WindowBolt {
                 break;
             }
             if index % PREFETCH_BATCH == 0 {
-                self.store.cache.prefetch(
+                self.rules.current.cache.prefetch(
                     &batch_keys.hashes[index..batch_keys.hashes.len().min(index + PREFETCH_BATCH)],
                 );
             }
             let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
             values.clear();
-            let time = self.read(row, &mut values).and_then(|()| match measure {
-                Measure::Event => self.event_time(stamp),
-                _ if reorders => self.event_time(stamp),
-                _ => Ok(Some(now)),
+            let is_timed = measure == Measure::Event || reorders;
+            let checked = self.read(row, &mut values).and_then(|()| {
+                let is_usable = !is_timed || (-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time);
+                is_usable.then_some(()).ok_or_else(|| time::unusable_time_message(stamp))
             });
-            let time = match time {
-                Ok(Some(time)) => time,
-                Ok(None) => {
-                    self.handle_late(id, row, stamp, out);
-                    continue;
-                }
-                Err(error) => {
-                    out.actions.push(Action::Reject(id, error.into()));
-                    continue;
-                }
-            };
+            if let Err(error) = checked {
+                out.actions.push(Action::Reject(id, error.into()));
+                continue;
+            }
             let key = batch_keys.get(index);
             self.arrivals += 1;
             let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
-            if reorders {
-                let arguments = Vec::from_iter(self.store.settings.aggregates.iter().map(argument));
-                self.waiting.push(state, key.0, stamp.place(), &arguments.concat());
+            let outcome = if reorders && self.rules.current.event_time(stamp).is_none() {
+                Outcome::Late
+            } else if reorders {
+                let arguments = self.rules.current.settings.aggregates.iter().map(argument);
+                self.waiting.push(state, key.0, stamp.place(), &Vec::from_iter(arguments).concat());
+                Outcome::Added
             } else if measure == Measure::Count {
                 let add = |accumulators: &mut [Accumulator], settings: &Settings, counted| {
-                    add(
-                        accumulators,
-                        settings,
-                        if uses_event_time { stamp.place() } else { counted },
-                        argument,
-                    )
+                    let place = if uses_event_time { stamp.place() } else { counted };
+                    add(accumulators, settings, place, argument)
                 };
-                self.store.count(state, key, add, Anchors::One(id), out);
-            } else if self.store.close_overlapping(state, key, time, out) {
+                count(&mut self.rules, state, key, add, Anchors::One(id), out);
+                Outcome::Added
+            } else {
                 let arrival =
                     EventOrder { time: now, sequence: self.arrivals, ..EventOrder::default() };
                 let place = if uses_event_time { stamp.place() } else { arrival };
-                self.store.add(state, key, time, |accumulators, settings| {
+                let add = |accumulators: &mut [Accumulator], settings: &Settings| {
                     add(accumulators, settings, place, argument)
-                });
-            } else {
-                out.taken = Some(index);
-                break;
+                };
+                let timing = if is_timed { Timing::Event(stamp) } else { Timing::Arrival(now) };
+                add_in_time(&mut self.rules, state, key, timing, add, out)
+            };
+            match outcome {
+                Outcome::Added => {}
+                Outcome::Late => self.handle_late(id, row, stamp, out),
+                Outcome::NoRoom => {
+                    out.taken = Some(index);
+                    break;
+                }
             }
         }
     }
+}
+
+enum Outcome {
+    Added,
+    Late,
+    /// The output has filled up before the tuple could be added.
+    NoRoom,
+}
+
+#[derive(Clone, Copy)]
+enum Timing {
+    Event(Stamp),
+    Arrival(i64),
+}
+
+/// Adds a tuple to the windows of each rule that covers its time.
+#[inline]
+fn add_in_time(
+    rules: &mut Rules,
+    state: &mut State,
+    key: HashedKey<'_>,
+    timing: Timing,
+    add: impl Fn(&mut [Accumulator], &Settings) -> usize,
+    out: &mut Output,
+) -> Outcome {
+    let (Timing::Event(Stamp { time: instant, .. }) | Timing::Arrival(instant)) = timing;
+    let time_in = |store: &mut WindowStore| match timing {
+        Timing::Event(stamp) => store.event_time(stamp),
+        Timing::Arrival(now) => Some(store.arrival_time(now)),
+    };
+    if instant >= rules.settled_from {
+        let store = &mut rules.current;
+        let Some(time) = time_in(store) else { return Outcome::Late };
+        if !store.close_overlapping(state, key, time, out) {
+            return Outcome::NoRoom;
+        }
+        store.add(state, key, time, add);
+        return Outcome::Added;
+    }
+    let covering = rules.stores().filter(|store| store.settings.instants.contains(&instant));
+    let timed: Option<Vec<_>> = covering.map(|store| Some((time_in(store)?, store))).collect();
+    let Some(mut timed) = timed.filter(|timed| !timed.is_empty()) else { return Outcome::Late };
+    if !timed.iter_mut().all(|(time, store)| store.close_overlapping(state, key, *time, out)) {
+        return Outcome::NoRoom;
+    }
+    timed.into_iter().for_each(|(time, store)| store.add(state, key, time, &add));
+    Outcome::Added
+}
+
+/// Adds a tuple to its key's count windows, under each rule that still has some.
+#[inline]
+fn count(
+    rules: &mut Rules,
+    state: &mut State,
+    key: HashedKey<'_>,
+    add: impl Fn(&mut [Accumulator], &Settings, EventOrder) -> usize,
+    anchors: Anchors,
+    out: &mut Output,
+) {
+    let mut earlier_count = 0;
+    for store in &mut rules.earlier {
+        match store.count_for_earlier_rule(state, key, &add, anchors.clone(), out) {
+            Some(count) => earlier_count = earlier_count.max(count),
+            None => return,
+        }
+    }
+    rules.current.count(state, (key, earlier_count), add, anchors, out);
 }
 
 /// The encoded value that a tuple contributes to an aggregate.
@@ -266,7 +321,7 @@ fn add<'a>(
 impl Bolt for WindowBolt {
     async fn start(&mut self) -> Result<(), Fault> {
         self.call(|bolt, state| {
-            bolt.store.start(state);
+            bolt.rules.load(state);
             bolt.waiting.upgrade(state);
         });
         Ok(())
@@ -278,21 +333,21 @@ impl Bolt for WindowBolt {
     }
 
     async fn tick(&mut self, out: &mut Output) -> Result<(), Fault> {
-        self.store.begin_report(&mut self.state.lock());
+        self.rules.stores().for_each(|store| store.begin_report(&mut self.state.lock()));
         self.wake(out).await
     }
 
     async fn ready(&mut self) {
-        let is_arrival = self.store.settings.measure == Measure::Arrival;
-        let due = is_arrival.then(|| self.store.next_closing(&mut self.state.lock())).flatten();
+        let is_arrival = self.rules.current.settings.measure == Measure::Arrival;
+        let due = is_arrival.then(|| self.next_window_end()).flatten();
         time::sleep_until(due).await
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.call(|bolt, state| {
-            out.has_more = bolt.store.continue_report(state, out);
-            if bolt.store.settings.measure == Measure::Arrival && !out.has_more {
-                bolt.close_until(state, Time::now(), out);
+            out.has_more = bolt.rules.stores().any(|store| store.continue_report(state, out));
+            if bolt.rules.current.settings.measure == Measure::Arrival && !out.has_more {
+                bolt.close_until(state, clock::now(), out);
             }
         });
         Ok(())
@@ -301,10 +356,10 @@ impl Bolt for WindowBolt {
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         self.call(|bolt, state| {
             bolt.release(state, i64::MAX, out);
-            out.has_more =
-                bolt.waiting.next_due(state).is_some() || bolt.store.close_all(state, out);
+            out.has_more = bolt.waiting.next_due(state).is_some()
+                || bolt.rules.stores().any(|store| store.close_all(state, out));
         });
-        self.store.closed.clear_final_watermark();
+        self.rules.stores().for_each(|store| store.closed.clear_final_watermark());
         Ok(())
     }
 
@@ -315,9 +370,17 @@ impl Bolt for WindowBolt {
 
 #[async_trait]
 impl TimedState for WindowBolt {
+    fn migrate(&mut self, restored: &Restored) -> Result<(), Fault> {
+        let (schema, state) = (&self.rules.schema, &mut self.state.lock());
+        let change = Change::between(&restored.schema, schema);
+        change
+            .and_then(|it| it.apply(restored, schema, &mut self.waiting, state))
+            .map_err(Fault::Fatal)
+    }
+
     fn next_closing(&self) -> Option<Time> {
-        match self.store.settings.measure {
-            Measure::Event => self.store.next_closing(&mut self.state.lock()),
+        match self.rules.current.settings.measure {
+            Measure::Event => self.next_window_end(),
             Measure::Count => self.waiting.next_due(&mut self.state.lock()).map(Time),
             Measure::Arrival => None,
         }
@@ -329,18 +392,19 @@ impl TimedState for WindowBolt {
     }
 
     fn end_of_input(&mut self, watermark: Time) {
-        if self.store.settings.uses_event_time {
-            self.store.closed.set_final_watermark(self.store.settings.zone.local_time(watermark.0));
+        for store in self.rules.stores().filter(|store| store.settings.uses_event_time) {
+            store.closed.set_final_watermark(store.settings.zone.local_time(watermark.0));
         }
     }
 
     fn reset_watermark(&mut self) {
-        if self.store.settings.uses_event_time {
-            self.store.closed.reset();
+        if self.rules.current.settings.uses_event_time {
+            self.rules.stores().for_each(|store| store.closed.reset());
+            self.rules.reopen_past(&mut self.state.lock());
         }
     }
 
     fn save(&mut self) {
-        self.store.save(&mut self.state.lock());
+        self.rules.stores().for_each(|store| store.save(&mut self.state.lock()));
     }
 }

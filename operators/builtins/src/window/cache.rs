@@ -97,17 +97,17 @@ impl WindowCache {
             self.bytes -= bytes_of(&windows);
             stored::save(&mut windows, settings, state, &mut self.value);
         } else if windows.due != due && windows.is_stored {
-            stored::reschedule(windows, state, &mut self.value);
+            stored::reschedule(windows, settings.slot.windows(), state, &mut self.value);
         } else if windows.due != due {
             stored::save(windows, settings, state, &mut self.value);
         }
         result
     }
 
-    /// Evicts keys if they have grown past the allowance, and tells the budget what the rest take.
-    pub fn end_call(&mut self, settings: &Settings, state: &mut State) {
+    /// Evicts keys if they have grown past the allowance, and returns what the rest take.
+    pub fn end_call(&mut self, settings: &Settings, state: &mut State) -> usize {
         self.evict_if_full(settings, state, 1);
-        state.set_cache_bytes(self.bytes);
+        self.bytes
     }
 
     pub fn save(&mut self, settings: &Settings, state: &mut State) {

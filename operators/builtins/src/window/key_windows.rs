@@ -29,6 +29,10 @@ pub struct KeyWindows {
     pub closed: i64,
     /// How many tuples the key has had. Only count windows use this.
     pub count: i64,
+    /// How many tuples the key had under earlier [rules](super::rules) of a count window.
+    pub earlier_count: i64,
+    /// Under an earlier rule of a count window, the position from which no window of the key starts.
+    pub cutover: Option<i64>,
     /// The starts of the slices that have changed since the last tick, unless `output` is `append`.
     pub unreported: BTreeSet<i64>,
     /// The key's time in the schedule of windows to close. It is no later than the end of the
@@ -91,6 +95,8 @@ impl KeyWindows {
             slices,
             closed: MIN_TIME,
             count: 0,
+            earlier_count: 0,
+            cutover: None,
             unreported,
             due,
             bytes: 0,
@@ -117,7 +123,7 @@ impl KeyWindows {
     /// Drops all that the key has.
     pub fn clear(&mut self) {
         self.drop_slices_before(i64::MAX);
-        self.count = 0;
+        (self.count, self.earlier_count, self.cutover) = (0, 0, None);
     }
 
     /// Calls `add` on the accumulators of the slice for `time`. `add` returns how many bytes they
@@ -165,9 +171,10 @@ impl KeyWindows {
     pub fn window_after(
         &self,
         after: i64,
-        assigner: WindowAssigner,
+        settings: &Settings,
         only_unreported: bool,
     ) -> Option<Range<i64>> {
+        let assigner = settings.assigner;
         let slice_from = |from: i64| match only_unreported {
             true => self.unreported.range(from..).next().copied(),
             false => self.slices.range(from..).next().map(|(start, _)| *start),
@@ -177,11 +184,25 @@ impl KeyWindows {
         };
         let earliest = assigner.first_end(after);
         let end = earliest.max(assigner.first_end(slice_from(earliest - size)?));
-        Some(end - size..end)
+        match settings.cut_short(end - size..end) {
+            cut if cut <= after => self.window_after(end, settings, only_unreported),
+            cut => Some(end - size..cut),
+        }
     }
 
-    pub fn next_window(&self, assigner: WindowAssigner) -> Option<Range<i64>> {
-        self.window_after(self.closed, assigner, false)
+    pub fn next_window(&self, settings: &Settings) -> Option<Range<i64>> {
+        self.window_after(self.closed, settings, false)
+    }
+
+    /// Whether a window belongs to this rule. A rule also keeps the windows of the future-dated tuples
+    /// that it had when the next rule came.
+    pub fn owns(&self, window: &Range<i64>, settings: &Settings) -> bool {
+        let is_beyond =
+            |(start, _): (&i64, _)| settings.zone.instant_of(*start) >= settings.instants.end;
+        match window.start < self.cutover.unwrap_or(settings.starts.end) {
+            true => window.start >= settings.starts.start,
+            false => self.slices.range(window.clone()).next_back().is_some_and(is_beyond),
+        }
     }
 
     /// Writes the aggregates of a window, with null for any that fails, and returns the first
@@ -191,7 +212,7 @@ impl KeyWindows {
         &mut self,
         window: &Range<i64>,
         stacks: Option<&mut TwoStacks>,
-        aggregates: &[Aggregate],
+        Settings { aggregates, slot, .. }: &Settings,
         state: &mut State,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
@@ -210,7 +231,7 @@ impl KeyWindows {
             let parts = slices.clone().map(|slice| &slice.accumulators[index]);
             let mut moved_out = |each: &mut dyn FnMut(&Accumulator)| {
                 let runs = slices.clone().flat_map(|slice| &slice.runs);
-                runs::read(state, &self.key, runs, (index, aggregate.function), each)
+                runs::read(state, (&self.key, *slot), runs, (index, aggregate.function), each)
             };
             if let Err(error) = accumulator.finish(aggregate, parts, &mut moved_out, out) {
                 gale_tuple::write::null(out);
@@ -260,21 +281,23 @@ impl KeyWindows {
         Some(slice)
     }
 
-    /// Merges the sessions that overlap `span`, of which there are at most two. Returns the start
-    /// of the merged session.
+    /// Merges the sessions that overlap `span`, and returns the start of the merged session. There are
+    /// more than two only if an update has lengthened the gap.
     fn merge_sessions(&mut self, span: &Range<i64>, aggregates: &[Aggregate]) -> i64 {
         let before =
             self.slices.range(..=span.start).next_back().filter(|(_, it)| it.end > span.start);
         let start = before.map_or(span.start, |(start, _)| *start);
-        let after = self.slices.range(span.start + 1..span.end).next().map(|(start, _)| *start);
-        let Some(mut joined) = after.and_then(|after| self.remove(after)) else { return start };
-        if let Some(earlier) = self.remove(start) {
-            joined.bytes += earlier.bytes - fixed_bytes(&earlier.accumulators);
-            joined.runs.extend(earlier.runs);
-            let all = joined.accumulators.iter_mut().zip(earlier.accumulators).zip(aggregates);
-            all.for_each(|((this, other), aggregate)| this.merge(aggregate.function, other));
+        while let Some((&after, _)) = self.slices.range(span.start + 1..span.end).next()
+            && let Some(mut joined) = self.remove(after)
+        {
+            if let Some(earlier) = self.remove(start) {
+                joined.bytes += earlier.bytes - fixed_bytes(&earlier.accumulators);
+                joined.runs.extend(earlier.runs);
+                let all = joined.accumulators.iter_mut().zip(earlier.accumulators).zip(aggregates);
+                all.for_each(|((this, other), aggregate)| this.merge(aggregate.function, other));
+            }
+            self.insert(start, Slice { is_stored: false, ..joined });
         }
-        self.insert(start, Slice { is_stored: false, ..joined });
         start
     }
 }

@@ -2,19 +2,23 @@
 //!
 //! Each key's [open windows](key_windows::KeyWindows) are held as slices: the pieces of time that
 //! no window boundary cuts, also known as panes. A tuple is added to one slice, however many
-//! windows share that slice.
+//! windows share that slice. After an update has changed the windows' size, the earlier
+//! [rules](rules) finish their windows beside the present one.
 
 mod assigner;
 mod batch_keys;
 mod bolt;
 mod cache;
+mod evolution;
 mod key_windows;
 mod length;
 mod months;
 mod reorder;
 mod report;
+mod rules;
 mod runs;
 mod settings;
+mod slot;
 mod store;
 mod stored;
 mod two_stacks;
@@ -22,13 +26,15 @@ mod upgrade;
 mod zone;
 
 use gale_operator::{
-    Declaration, Description, Fault, Kind, OpenContext, Operator, Options, Problem, async_trait,
+    Declaration, Description, Evolution, Fault, Kind, OpenContext, Operator, Options, Problem,
+    StateInspector, StateSchema, async_trait,
 };
 use gale_state::Scope;
 use gale_tuple::abi::Stream;
 use gale_tuple::{Field, Type};
 
 use self::bolt::WindowBolt;
+use self::rules::Rules;
 use self::settings::{Measure, OutputMode, Settings};
 use crate::inputs::{common_fields, have_same_names};
 use crate::time::LATE;
@@ -60,6 +66,14 @@ impl Kind for WindowKind {
         }
     }
 
+    fn evolve(&self, old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
+        evolution::Change::between(old, new).map(|change| change.describe())
+    }
+
+    fn inspector(&self, schema: &StateSchema) -> Option<Box<dyn StateInspector>> {
+        Some(Box::new(Rules::new(schema.clone(), Vec::new())?))
+    }
+
     async fn open(
         &self,
         OpenContext { setup, state, .. }: &OpenContext,
@@ -68,25 +82,20 @@ impl Kind for WindowKind {
         // The last input of a stateful bolt carries its timers, which `window` does not use.
         let (stateful, (_, inputs)) =
             state.as_ref().zip(setup.inputs.split_last()).ok_or_else(lacking)?;
-        let (mut options, fields) = (Options::new("window", &setup.options), common_fields(inputs));
-        let settings =
-            Settings::read(&mut options, &fields, !stateful.timed_inputs.contains(&false));
-        options.finish_opening()?;
-        let mut settings = settings.ok_or_else(lacking)?;
-        settings.emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
-        // Weeks began on Thursday in an earlier release. A topology stored by that release has a
-        // different shape, and must finish its windows with the old alignment.
-        if settings.state_shape() != stateful.shape {
-            settings.zone.shift = 0;
-        }
         let by = |scope: &Scope| if let Scope::Keyed(by) = scope { by.clone() } else { Vec::new() };
-        Ok(Operator::Bolt(Box::new(WindowBolt::new(
-            settings,
-            setup,
-            fields,
-            stateful.scopes.iter().map(by).collect(),
-            stateful.state.clone(),
-        ))))
+        let schema = StateSchema {
+            options: setup.options.clone(),
+            inputs: inputs.into(),
+            keys: stateful.scopes.iter().take(inputs.len()).map(by).collect(),
+            is_timed: !stateful.timed_inputs.contains(&false),
+            shape: stateful.shape.clone(),
+        };
+        let mut options = Options::new("window", &setup.options);
+        Settings::read(&mut options, &common_fields(inputs), schema.is_timed);
+        options.finish_opening()?;
+        let emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
+        let rules = Rules::new(schema, emits).ok_or_else(lacking)?;
+        Ok(Operator::Bolt(Box::new(WindowBolt::new(rules, setup, stateful.state.clone()))))
     }
 }
 

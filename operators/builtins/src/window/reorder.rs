@@ -2,7 +2,8 @@
 //!
 //! They are in the [`ExpiringMap`] with id 3, under their roots' sequence numbers. Each value is a
 //! tuple's lineage and its arguments to the aggregates. The rest of the tuple is not kept, so that an
-//! update may change the other fields of the input.
+//! update may change the other fields of the input. The arguments are followed by the indexes of any
+//! aggregates that were added while the tuple waited.
 
 use gale_operator::{EventOrder, Lineage};
 use gale_state::State;
@@ -17,6 +18,11 @@ pub struct ReorderBuffer {
 
 /// One encoded value for each aggregate.
 type Arguments = Box<[u8]>;
+
+/// Reads what follows a tuple's arguments.
+pub fn unknown_indexes(mut rest: Reader<'_>) -> Vec<usize> {
+    std::iter::from_fn(|| rest.read().ok()).collect()
+}
 
 impl ReorderBuffer {
     pub fn new() -> Self {
@@ -50,6 +56,34 @@ impl ReorderBuffer {
                 return Some((key, tuples));
             }
         }
+    }
+
+    /// Rearranges the `count` arguments of each tuple. `sources` has the old index of each new
+    /// aggregate, and `convert` gets a new index with that aggregate's old argument.
+    pub fn remap(
+        &mut self,
+        state: &mut State,
+        count: usize,
+        sources: &[Option<usize>],
+        convert: impl Fn(usize, &[u8]) -> Vec<u8>,
+    ) {
+        self.map.rewrite(state, |value, out| {
+            let mut value = Reader::new(value);
+            write::raw(out, value.skip()?);
+            let arguments = (0..count).map(|_| value.skip()).collect::<Result<Vec<_>, _>>()?;
+            let (was_unknown, mut unknown) = (unknown_indexes(value), Vec::new());
+            for (index, source) in sources.iter().enumerate() {
+                match source.filter(|source| !was_unknown.contains(source)) {
+                    Some(source) => out.extend(convert(index, arguments[source])),
+                    None => {
+                        write::null(out);
+                        write::int(&mut unknown, index as i64);
+                    }
+                }
+            }
+            out.extend(unknown);
+            Ok(())
+        });
     }
 
     /// Version 2 had the sequence number as the serial, and all of a root's tuples in one value:

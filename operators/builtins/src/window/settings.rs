@@ -1,13 +1,17 @@
 //! The options of `window`.
 
-use gale_operator::{Options, Problem};
+use std::ops::Range;
+
+use gale_operator::{Options, Problem, StateSchema};
 use gale_tuple::{Field, Value};
 
-use super::assigner::WindowAssigner;
+use super::assigner::{MIN_TIME, WindowAssigner};
 use super::length::{ALL, Length};
 use super::months::{MONTH, Months};
+use super::slot::Slot;
 use super::zone::Zone;
 use crate::aggregate::Aggregate;
+use crate::inputs::common_fields;
 use crate::time::duration::{micros, seconds};
 use crate::time::{LatePolicy, TimeDomain};
 
@@ -46,6 +50,11 @@ pub struct Settings {
     pub aggregates: Vec<Aggregate>,
     /// The fields of the output rows, which start with the key's. They are set when a task opens.
     pub emits: Vec<Field>,
+    pub slot: Slot,
+    /// The local times at which this [rule's](super::rules) windows start, and the instants that those
+    /// windows cover.
+    pub starts: Range<i64>,
+    pub instants: Range<i64>,
 }
 
 impl Settings {
@@ -102,18 +111,84 @@ impl Settings {
             names,
             aggregates,
             emits,
+            slot: Slot::default(),
+            starts: i64::MIN..i64::MAX,
+            instants: i64::MIN..i64::MAX,
         })
+    }
+
+    pub fn of_schema(schema: &StateSchema) -> Option<Self> {
+        let (options, fields) =
+            (&mut Options::new("window", &schema.options), common_fields(&schema.inputs));
+        let mut settings = Self::read(options, &fields, schema.is_timed)?;
+        // Weeks began on Thursday in an earlier release. A topology stored by that release has a
+        // different shape, and must finish its windows with the old alignment.
+        if settings.state_shape() != schema.shape {
+            settings.zone.shift = 0;
+        }
+        Some(settings)
+    }
+
+    /// Keeps only the windows that start between these instants.
+    pub fn limit_to(&mut self, span: &Range<i64>) {
+        let WindowAssigner::Sliding { size, slide } = self.assigner else { return };
+        let is_open_ended = |instant: i64| instant <= MIN_TIME || instant == i64::MAX;
+        let [from, until] = [span.start, span.end].map(|instant| match is_open_ended(instant) {
+            true => instant,
+            false => self.zone.local_time(instant),
+        });
+        let end = match size == slide || is_open_ended(until) || span.is_empty() {
+            true => span.end,
+            false => self.zone.instant_of(until - 1 - (until - 1).rem_euclid(slide) + size),
+        };
+        let lowest = |time: i64| if time <= MIN_TIME { i64::MIN } else { time };
+        (self.starts, self.instants) = (lowest(from)..until, lowest(span.start)..end);
+    }
+
+    /// The first instant from `instant` on at which a window starts.
+    pub fn first_start_from(&mut self, instant: i64) -> i64 {
+        let WindowAssigner::Sliding { slide, .. } = self.assigner else { return instant };
+        let before = self.zone.local_time(instant - 1);
+        self.zone.instant_of(before - before.rem_euclid(slide) + slide)
+    }
+
+    /// The end of a window. The last tumbling window of a rule ends where the next rule begins.
+    #[inline]
+    pub fn cut_short(&self, window: Range<i64>) -> i64 {
+        let is_cut = window.start < self.starts.end
+            && self.starts.end < window.end
+            && matches!(self.assigner, WindowAssigner::Sliding { size, slide } if size == slide);
+        if is_cut { self.starts.end } else { window.end }
+    }
+
+    /// See [`WindowAssigner::first_end`].
+    #[inline]
+    pub fn first_end(&self, time: i64) -> i64 {
+        self.cut_short(time..self.assigner.first_end(time))
+    }
+
+    pub fn is_all(&self) -> bool {
+        matches!(self.assigner, WindowAssigner::Sliding { size: ALL, .. })
+    }
+
+    pub fn reports_on_ticks(&self) -> bool {
+        self.output_mode != OutputMode::Append
     }
 
     /// Whether tuples wait for the watermark, to be counted in order. `size: all` does not wait,
     /// because order cannot change which tuples its one window has.
     pub fn reorders(&self) -> bool {
-        let is_all = matches!(self.assigner, WindowAssigner::Sliding { size: ALL, .. });
-        self.measure == Measure::Count && self.uses_event_time && !is_all
+        self.measure == Measure::Count && self.uses_event_time && !self.is_all()
     }
 
     /// Checkpoints hold this text, so it must not change.
     pub fn state_shape(&self) -> String {
+        let aggregates = self.aggregates.iter().map(Aggregate::to_string);
+        Vec::from_iter([self.rule_shape()].into_iter().chain(aggregates)).join(", ")
+    }
+
+    /// The part of the shape that says where windows start and end.
+    pub fn rule_shape(&self) -> String {
         let length = |length: i64| match self.measure {
             Measure::Count => length.to_string(),
             _ if self.zone.months.is_some() => format!("{} months", length / MONTH),
@@ -127,7 +202,6 @@ impl Settings {
         }];
         parts.extend((self.measure == Measure::Arrival).then(|| "arrival".into()));
         parts.extend(self.zone.shape_parts());
-        parts.extend(self.aggregates.iter().map(Aggregate::to_string));
         parts.join(", ")
     }
 }

@@ -6,16 +6,17 @@ use std::ops::Range;
 use gale_operator::{EventOrder, Output, Stamp, key};
 use gale_state::State;
 use gale_tuple::abi::Anchors;
-use gale_tuple::{Reader, Time, write};
+use gale_tuple::{Encode, Reader, Time, Value, write};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::assigner::{MIN_TIME, WindowAssigner};
+use super::assigner::{MIN_TIME, TIME_LIMIT, WindowAssigner};
 use super::batch_keys::HashedKey;
 use super::cache::WindowCache;
 use super::key_windows::{InlineKey, KeyWindows};
 use super::report::{self, KeysToReport};
 use super::settings::{Measure, OutputMode, Settings};
-use super::stored::{LATEST_CLOSED_END, WINDOWS};
+use super::slot::{CLOSED, LATEST_CLOSED_END};
+use super::stored;
 use super::two_stacks::TwoStacks;
 use super::upgrade::upgrade;
 use crate::aggregate::Accumulator;
@@ -40,10 +41,10 @@ pub struct WindowStore {
 impl WindowStore {
     pub fn new(settings: Settings) -> Self {
         Self {
-            settings,
             cache: WindowCache::default(),
-            closed: ClosedTime::new(MIN_TIME),
-            latest_closed_end: ClosedTime::in_record(LATEST_CLOSED_END, MIN_TIME),
+            closed: settings.slot.time(CLOSED),
+            latest_closed_end: settings.slot.time(LATEST_CLOSED_END),
+            settings,
             reporting: None,
             cursor: None,
         }
@@ -54,7 +55,53 @@ impl WindowStore {
         self.latest_closed_end.load(state);
         upgrade(&self.settings, state, &mut self.latest_closed_end);
         report::start(&self.settings, state);
-        self.cache.end_call(&self.settings, state);
+    }
+
+    /// The local time of a tuple that comes at this instant of the clock.
+    pub fn arrival_time(&mut self, now: i64) -> i64 {
+        self.settings.zone.local_time(now).max(self.closed.get())
+    }
+
+    pub fn note_watermark(&mut self, watermark: i64) {
+        self.closed.advance_to(self.settings.zone.local_time(watermark.min(TIME_LIMIT)));
+    }
+
+    /// The tuple's time on the windows' scale, or `None` if the tuple is late for any of its
+    /// windows.
+    #[inline]
+    pub fn event_time(&mut self, stamp: Stamp) -> Option<i64> {
+        let (settings, closed) = (&mut self.settings, self.closed.get());
+        if settings.measure == Measure::Count {
+            return Some(stamp.time).filter(|time| *time >= stamp.watermark.max(closed));
+        }
+        let time = settings.zone.local_time(stamp.time);
+        let passed = match stamp.watermark > stamp.time {
+            true => settings.zone.local_time(stamp.watermark).max(closed),
+            false => closed,
+        };
+        Some(time).filter(|_| time >= passed || settings.first_end(time) > passed)
+    }
+
+    /// The bounds and the aggregates of each of a key's open windows.
+    pub fn open_windows(&mut self, state: &mut State, key: &[u8]) -> Vec<Value> {
+        let (settings, mut stacks, mut all) = (&self.settings, TwoStacks::default(), Vec::new());
+        let loaded = stored::load(key, settings, state).map_err(|it| state.report_malformed(it));
+        let Ok(mut windows) = loaded else { return all };
+        let mut after = windows.closed;
+        while let Some(window) = windows.window_after(after, settings, false) {
+            after = window.end;
+            let mut row = Vec::new();
+            write_bounds(&windows, &window, settings, &mut row);
+            // An aggregate that fails is shown as null.
+            windows.results(&window, Some(&mut stacks), settings, state, &mut row).ok();
+            let mut row = Reader::new(&row);
+            let names = ["window_start", "window_end"]
+                .into_iter()
+                .chain(settings.names.iter().map(|it| &**it));
+            let shown = Value::map(names.map(|name| (name, row.read().unwrap_or_default())));
+            all.extend(windows.owns(&window, settings).then_some(shown));
+        }
+        all
     }
 
     pub fn save(&mut self, state: &mut State) {
@@ -106,29 +153,63 @@ impl WindowStore {
         let settings = &self.settings;
         self.cache.with(key, settings, state, |windows, state| {
             if windows.add(time, settings, state, |accumulators| add(accumulators, settings)) {
-                let end = windows.next_window(settings.assigner).map(|window| window.end);
+                let end = windows.next_window(settings).map(|window| window.end);
                 windows.due = windows.due.into_iter().chain(end).min();
             }
         });
     }
 
-    /// Adds a tuple to its key's count, and emits the window that it fills.
-    pub fn count(
+    /// Gives a tuple to the count windows that its key had open when this rule was replaced. Unless one
+    /// of them is tumbling and takes it, returns how many tuples the key has had before.
+    pub fn count_for_earlier_rule(
         &mut self,
         state: &mut State,
         key: HashedKey<'_>,
         add: impl FnOnce(&mut [Accumulator], &Settings, EventOrder) -> usize,
         anchors: Anchors,
         out: &mut Output,
+    ) -> Option<i64> {
+        let (settings, schedule) = (&self.settings, self.settings.slot.windows());
+        let WindowAssigner::Sliding { size, slide } = settings.assigner else { return Some(0) };
+        if !self.cache.contains(key.0) && state.scheduled(schedule, key.0).is_none() {
+            return Some(0);
+        }
+        let (count, is_wanted) = self.cache.with(key, settings, state, |windows, _| {
+            let (time, count) = (windows.count + size, windows.earlier_count + windows.count);
+            let cutover = *windows.cutover.get_or_insert(time + (-time).rem_euclid(slide));
+            let is_wanted = time < cutover - slide + size;
+            if !is_wanted {
+                windows.clear();
+            }
+            ((time >= cutover).then_some(count), is_wanted)
+        });
+        if is_wanted {
+            self.count(state, (key, 0), add, anchors, out);
+        }
+        count
+    }
+
+    /// Adds a tuple to its key's count, and emits the window that it fills. The key comes with how many
+    /// tuples it has had under earlier rules.
+    pub fn count(
+        &mut self,
+        state: &mut State,
+        (key, earlier_count): (HashedKey<'_>, i64),
+        add: impl FnOnce(&mut [Accumulator], &Settings, EventOrder) -> usize,
+        anchors: Anchors,
+        out: &mut Output,
     ) {
         let settings = &self.settings;
         self.cache.with(key, settings, state, |windows, state| {
+            if windows.count == 0 {
+                windows.earlier_count = earlier_count;
+            }
             let time = windows.count + count_offset(settings);
             windows.count += 1;
             windows.add(time, settings, state, |accumulators| {
                 add(accumulators, settings, EventOrder { time, ..EventOrder::default() })
             });
-            let next = windows.next_window(settings.assigner);
+            let next = windows.next_window(settings);
             if let Some(window) = next.filter(|it| it.end == time + 1) {
                 close(windows, &window, (settings, state), anchors, out);
             }
@@ -137,13 +218,14 @@ impl WindowStore {
 
     /// No window closes before this instant.
     pub fn next_closing(&self, state: &mut State) -> Option<Time> {
-        state.first_scheduled(WINDOWS).map(|(end, _)| Time(self.settings.zone.instant_of(end)))
+        let first = state.first_scheduled(self.settings.slot.windows());
+        first.map(|(end, _)| Time(self.settings.zone.instant_of(end)))
     }
 
     /// Emits the windows that have ended by `now`, by end and then by key, until `out` is full.
     pub fn close_until(&mut self, state: &mut State, now: Time, out: &mut Output) {
         while !out.is_full()
-            && let Some((end, key)) = state.first_scheduled(WINDOWS)
+            && let Some((end, key)) = state.first_scheduled(self.settings.slot.windows())
             && self.settings.zone.instant_of(end) <= now.0
         {
             let key = InlineKey::from_slice(key);
@@ -163,12 +245,12 @@ impl WindowStore {
         let settings = &self.settings;
         let window = self.cache.with(key, settings, state, |windows, state| {
             // A session may have grown since it was scheduled, and is then not due yet.
-            let next = windows.next_window(settings.assigner);
+            let next = windows.next_window(settings);
             let window = next.filter(|it| Some(it.end) == windows.due);
             if let Some(window) = &window {
                 close(windows, window, (settings, state), Anchors::None, out);
             }
-            windows.due = windows.next_window(settings.assigner).map(|window| window.end);
+            windows.due = windows.next_window(settings).map(|window| window.end);
             if windows.due.is_none() {
                 windows.clear();
             }
@@ -186,7 +268,9 @@ impl WindowStore {
             return self.next_closing(state).is_some();
         }
         let settings = &self.settings;
-        let keys = self.reporting.get_or_insert_with(|| KeysToReport::all(&self.cache, state));
+        let keys = self
+            .reporting
+            .get_or_insert_with(|| KeysToReport::all(&self.cache, settings.slot, state));
         while let Some(key) = keys.first(state) {
             if out.is_full() {
                 return true;
@@ -195,7 +279,7 @@ impl WindowStore {
                 // A count emits only its next window, and only if that has tuples that no emitted
                 // window had.
                 let has_unemitted = windows.closed < windows.count + count_offset(settings);
-                let next = windows.next_window(settings.assigner);
+                let next = windows.next_window(settings);
                 if let Some(window) =
                     next.filter(|it| has_unemitted && is_wanted(windows, it, settings))
                 {
@@ -214,8 +298,8 @@ impl WindowStore {
     pub fn begin_report(&mut self, state: &mut State) {
         self.reporting = match self.settings.output_mode {
             OutputMode::Append => None,
-            OutputMode::Update => Some(KeysToReport::unreported(&self.cache)),
-            OutputMode::Complete => Some(KeysToReport::all(&self.cache, state)),
+            OutputMode::Update => Some(KeysToReport::unreported(&self.cache, self.settings.slot)),
+            OutputMode::Complete => Some(KeysToReport::all(&self.cache, self.settings.slot, state)),
         };
     }
 
@@ -230,8 +314,7 @@ impl WindowStore {
                 self.cache.with((&key, xxh3_64(&key)), settings, state, |windows, state| {
                     let (after, stacks) =
                         self.cursor.get_or_insert_with(|| (windows.closed, TwoStacks::default()));
-                    while let Some(window) =
-                        windows.window_after(*after, settings.assigner, only_unreported)
+                    while let Some(window) = windows.window_after(*after, settings, only_unreported)
                     {
                         if out.is_full() {
                             return false;
@@ -286,21 +369,15 @@ fn emit(
     anchors: Anchors,
     out: &mut Output,
 ) {
+    if !windows.owns(window, settings) {
+        return;
+    }
     let (start, key) = (out.rows.len(), key::restore(&windows.key, &settings.emits));
     let mut fields = Reader::new(&key);
     write::list(&mut out.rows, fields.list().unwrap_or(0) + 2 + settings.aggregates.len());
     out.rows.extend_from_slice(fields.rest());
-    let bounds = [window.start, window.end].map(|bound| settings.zone.instant_of(bound));
-    for bound in bounds {
-        match settings.measure {
-            Measure::Count => {
-                write::int(&mut out.rows, (bound - count_offset(settings)).clamp(0, windows.count))
-            }
-            _ => write::time(&mut out.rows, Time(bound)),
-        }
-    }
-    if let Err(error) = windows.results(window, stacks, &settings.aggregates, state, &mut out.rows)
-    {
+    let end = write_bounds(windows, window, settings, &mut out.rows);
+    if let Err(error) = windows.results(window, stacks, settings, state, &mut out.rows) {
         let row = out.rows.split_off(start);
         return dead_letter(&row, &settings.emits, "a window".to_owned(), error, out);
     }
@@ -308,8 +385,29 @@ fn emit(
     if settings.measure == Measure::Event {
         // The row is stamped with the window's last instant, so that it falls in any larger window
         // downstream that contains this one.
-        let (time, sequence) = (bounds[1] - 1, key::hash_all(&windows.key) as i64);
+        let (time, sequence) = (end - 1, key::hash_all(&windows.key) as i64);
         out.stamps.resize(out.ends.len() - 1, Stamp::NONE);
         out.stamps.push(Stamp { time, sequence, watermark: time, ..Stamp::NONE });
     }
+}
+
+/// Returns the instant at which the window ends.
+#[inline]
+fn write_bounds(
+    windows: &KeyWindows,
+    window: &Range<i64>,
+    settings: &Settings,
+    row: &mut Vec<u8>,
+) -> i64 {
+    let bounds = [window.start, window.end].map(|bound| settings.zone.instant_of(bound));
+    for bound in bounds {
+        match settings.measure {
+            Measure::Count => {
+                let count = (bound - count_offset(settings)).clamp(0, windows.count);
+                write::int(row, windows.earlier_count + count)
+            }
+            _ => Time(bound).encode(row),
+        }
+    }
+    bounds[1]
 }

@@ -4,11 +4,14 @@
 //! |---|---|
 //! | `0` and `4`, in each key group | the closed time, and the end of the last window that any key has closed |
 //! | `5`, in each key group | nothing: it says that every key with unreported slices is in schedule 1 |
-//! | a key in schedule 0, at its [`KeyWindows::due`] | the end of its last closed window, its counts of tuples, runs and slices, and its last slice |
+//! | `6`, in each key group | a [rule](super::rules) |
+//! | a key in schedule 0, at its [`KeyWindows::due`] | the end of its last closed window, its counts of tuples, runs and slices, its last slice, and its `earlier_count` and `cutover` if it has either |
 //! | a key in schedule 1, at time 0 | nothing: the key waits to be [reported](super::report) |
 //! | `32`, a key, a slice's start | a slice that is not its key's last |
 //! | `33`, a key, a run's number, an aggregate's index | values of a quantile that have been [moved out](super::runs) of their slice |
 //! | map 3 | tuples that wait to be counted: see [`reorder`](super::reorder) |
+//!
+//! Those are the names of a bolt's first rule. [`Slot`](super::slot::Slot) gives those of later ones.
 //!
 //! A slice is how long before it the previous one starts, its length, whether it is unreported, its
 //! runs if any, and each accumulator. So a key's slices are a list that is linked from the last to
@@ -25,10 +28,6 @@ use super::settings::{Measure, OutputMode, Settings};
 use super::{report, runs};
 use crate::aggregate::Accumulator;
 
-pub const LATEST_CLOSED_END: u8 = 4;
-pub const LISTS_UNREPORTED: u8 = 5;
-pub const WINDOWS: u8 = 0;
-pub const TO_REPORT: u8 = 1;
 const SLICE: u8 = 32;
 pub const RUN: u8 = 33;
 
@@ -39,7 +38,8 @@ pub fn save(windows: &mut KeyWindows, settings: &Settings, state: &mut State, va
     let KeyWindows { key, slices, unreported, removed, .. } = windows;
     let group = state.group_of(key);
     let mut put_slice = |start: i64, value: Option<&[u8]>| {
-        state.put_builtin_record(group, &[&[SLICE], key, &start.to_be_bytes()], value)
+        let name = [&[SLICE], &key[..], &start.to_be_bytes(), settings.slot.suffix()];
+        state.put_builtin_record(group, &name, value)
     };
     removed.drain(..).for_each(|start| put_slice(start, None));
 
@@ -70,8 +70,11 @@ pub fn save(windows: &mut KeyWindows, settings: &Settings, state: &mut State, va
         write::int(value, windows.due.unwrap_or(0).wrapping_sub(*start));
         write_slice(*start, slice, is_unreported(start), value);
     }
+    if windows.earlier_count != 0 || windows.cutover.is_some() {
+        (windows.earlier_count, windows.cutover).encode_fields(value);
+    }
     if std::mem::replace(&mut windows.is_stored, !is_empty) || !is_empty {
-        state.put_scheduled(WINDOWS, key, Some(&value[..]).filter(|_| !is_empty));
+        state.put_scheduled(settings.slot.windows(), key, Some(&value[..]).filter(|_| !is_empty));
     }
     runs::delete_dropped(windows, settings, state);
     report::keep_listed(windows, settings, state);
@@ -79,29 +82,35 @@ pub fn save(windows: &mut KeyWindows, settings: &Settings, state: &mut State, va
 
 /// Moves a stored key to its [`KeyWindows::due`] in the schedule. Until the key is saved, its record
 /// has only that time.
-pub fn reschedule(windows: &mut KeyWindows, state: &mut State, value: &mut Vec<u8>) {
+pub fn reschedule(windows: &mut KeyWindows, schedule: u8, state: &mut State, value: &mut Vec<u8>) {
     // The record keeps its length, so that it is overwritten in place.
-    state.scheduled(WINDOWS, &windows.key).unwrap_or_default().clone_into(value);
+    state.scheduled(schedule, &windows.key).unwrap_or_default().clone_into(value);
     value.resize(value.len().max(8), 0);
     value[..8].copy_from_slice(&windows.due.unwrap_or(UNSCHEDULED).to_le_bytes());
-    state.put_scheduled(WINDOWS, &windows.key, Some(value));
+    state.put_scheduled(schedule, &windows.key, Some(value));
     windows.note_change(i64::MAX);
 }
 
 /// Reads a key's windows, which are empty if state has none.
 pub fn load(key: &[u8], settings: &Settings, state: &mut State) -> Result<KeyWindows, DecodeError> {
     let (mut windows, group) = (KeyWindows::new(key.into()), state.group_of(key));
-    let Some(record) = state.scheduled(WINDOWS, key) else { return Ok(windows) };
+    let Some(record) = state.scheduled(settings.slot.windows(), key) else { return Ok(windows) };
     let (due, rest) = record.split_first_chunk().ok_or(DecodeError::Truncated)?;
     let value = &mut Reader::new(rest);
     windows.due = Some(i64::from_le_bytes(*due)).filter(|due| *due != UNSCHEDULED);
     windows.closed = value.read::<Option<i64>>()?.unwrap_or(MIN_TIME);
     (windows.count, windows.next_run, windows.is_stored) = (value.read()?, value.read()?, true);
-    let Some(others) = value.read::<usize>()?.checked_sub(1) else { return Ok(windows) };
-    let mut start = windows.due.unwrap_or(0).wrapping_sub(value.read()?);
-    start = read_slice(&mut windows, start, false, settings, value)?;
-    for _ in 0..others {
-        let record = state.builtin_record(group, &[&[SLICE], key, &start.to_be_bytes()]);
+    let (slices, mut start) = (value.read::<usize>()?, 0);
+    if slices > 0 {
+        start = windows.due.unwrap_or(0).wrapping_sub(value.read()?);
+        start = read_slice(&mut windows, start, false, settings, value)?;
+    }
+    if !value.rest().is_empty() {
+        (windows.earlier_count, windows.cutover) = (value.read()?, value.read()?);
+    }
+    for _ in 1..slices {
+        let name = [&[SLICE], key, &start.to_be_bytes(), settings.slot.suffix()];
+        let record = state.builtin_record(group, &name);
         let value = &mut Reader::new(record.unwrap_or_default());
         start = read_slice(&mut windows, start, true, settings, value)?;
     }

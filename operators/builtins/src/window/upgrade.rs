@@ -30,7 +30,7 @@ pub fn upgrade(settings: &Settings, state: &mut State, latest_closed_end: &mut C
         });
         for mut windows in by_key.into_values() {
             if settings.measure != Measure::Count {
-                windows.due = windows.next_window(settings.assigner).map(|window| window.end);
+                windows.due = windows.next_window(settings).map(|window| window.end);
                 latest_closed_end.advance_to(windows.closed);
             }
             windows.note_change(i64::MIN);

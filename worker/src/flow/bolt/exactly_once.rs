@@ -41,6 +41,7 @@ impl BoltFlow {
         self.lifecycle.restore(saved.has_finished);
         self.out.stamper.restore_latest(saved.event_time);
         self.time.restart(&self.out.me, saved.is_provisional || saved.event_time.is_none(), now);
+        self.time.earlier_watermark = saved.watermark;
     }
 
     /// What a checkpoint keeps of the task, apart from state and output.
@@ -48,6 +49,7 @@ impl BoltFlow {
         BoltCheckpoint {
             has_finished: self.lifecycle.has_finished(),
             event_time: self.out.stamper.save_latest(),
+            watermark: self.time.save_watermark(),
             is_provisional: self.time.is_provisional(),
             ..BoltCheckpoint::default()
         }

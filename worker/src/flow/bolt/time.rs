@@ -41,11 +41,14 @@ pub struct BoltTime {
     is_output_behind: bool,
     /// Whether the bolt has yet to hear that the provisional watermark has been taken back.
     must_reset: bool,
+    /// The highest watermark of earlier epochs. Senders take a moment to announce it again.
+    pub earlier_watermark: Option<i64>,
 }
 
 impl BoltTime {
     /// Starts an epoch, in which every sender announces its watermark again.
     pub fn restart(&mut self, me: &TaskIdentity, is_provisional: bool, now: Instant) {
+        self.earlier_watermark = self.save_watermark().filter(|_| !is_provisional);
         self.alignment = SourceAlignment::new(me.graph().timed_sources(me.component()), now);
         let tasks = &me.node().timed_senders;
         self.inputs = (!tasks.is_empty()).then(|| InputWatermarks::new(tasks, is_provisional));
@@ -55,6 +58,13 @@ impl BoltTime {
     /// The lowest watermark among this task's inputs.
     pub fn watermark(&self) -> i64 {
         self.inputs.as_ref().map_or(Stamp::NEVER, |it| it.watermark().in_effect())
+    }
+
+    /// The highest watermark so far that was not provisional.
+    pub fn save_watermark(&self) -> Option<i64> {
+        let present =
+            Some(self.watermark()).filter(|it| *it > Stamp::NEVER && !self.is_provisional());
+        present.max(self.earlier_watermark)
     }
 
     /// Whether no tuple upstream has been on time yet.

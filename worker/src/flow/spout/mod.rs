@@ -195,6 +195,15 @@ impl SpoutFlow {
             .map(SpoutTime::next_review)
     }
 
+    /// Announces a watermark of at least `time`, from now on. The spout is back where it was before a
+    /// rewind, and its bolts must close all that they had closed then, even if an idle split led to that.
+    pub fn raise_watermark(&mut self, time: i64) {
+        if let Some(own) = self.time.as_mut().filter(|_| !self.out.queue.has_ended()) {
+            own.least_watermark = time;
+            own.announce(self.state == Next::Ended, &mut self.out);
+        }
+    }
+
     /// The call to make now, if any. Pass the call's result to `returned` before the next `poll`.
     pub fn poll(&mut self, now: Instant) -> Result<Option<SpoutCall>, TaskError> {
         self.advance(now)?;

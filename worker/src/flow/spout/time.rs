@@ -17,6 +17,7 @@ pub struct SpoutTime {
     warnings: TimeWarnings,
     /// When the spout last had nothing to give.
     pub last_idle: Option<Instant>,
+    pub least_watermark: i64,
     last_review: Instant,
     next_listing: Instant,
     /// Whether the splits have changed since the status was last updated.
@@ -52,6 +53,7 @@ impl SpoutTime {
             splits,
             warnings,
             last_idle: None,
+            least_watermark: i64::MIN,
             last_review: now,
             next_listing: now,
             is_status_stale: true,
@@ -108,7 +110,9 @@ impl SpoutTime {
 
     /// Sends the watermark if it has changed, and returns whether it had.
     pub fn announce(&mut self, has_ended: bool, out: &mut Outbound) -> bool {
-        let has_changed = out.announce(self.splits.watermark(has_ended));
+        let own = self.splits.watermark(has_ended);
+        let has_changed =
+            out.announce(Watermark { time: own.time.max(self.least_watermark), ..own });
         if has_ended {
             out.metrics.splits = Some(Vec::new());
         }

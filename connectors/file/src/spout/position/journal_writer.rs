@@ -39,9 +39,9 @@ impl JournalWriter {
         Self { journal, store: store.zip(Handle::try_current().ok()), chain: Vec::new() }
     }
 
-    /// Loads the entries of all shards, and not only the task's, since a file may have been
+    /// Reads the entries of all shards, and not only the task's, since a file may have been
     /// renamed.
-    pub fn load(&mut self, event_sender: &EventSender) -> io::Result<BTreeMap<Key, Entry>> {
+    pub fn read(&mut self, event_sender: &EventSender) -> io::Result<BTreeMap<Key, Entry>> {
         let mut entries = BTreeMap::new();
         let mut apply = |(key, entry): Change| match entry {
             Some(entry) => drop(entries.insert(key, entry)),
@@ -72,6 +72,13 @@ impl JournalWriter {
         }
         self.journal.changes.clone().into_iter().for_each(&mut apply);
         std::mem::take(&mut self.journal.others_changes).into_iter().for_each(apply);
+        Ok(entries)
+    }
+
+    /// Like `read`, for a task that goes on from there.
+    pub fn load(&mut self, event_sender: &EventSender) -> io::Result<BTreeMap<Key, Entry>> {
+        let entries = self.read(event_sender)?;
+        let own = Vec::from_iter(self.journal.own_shards().map(|it| &self.journal.blobs[it]));
         // After a change of parallelism, the task's shards come from several tasks' blobs, which
         // are merged into one.
         if own.iter().any(|chain| *chain != own[0]) {
