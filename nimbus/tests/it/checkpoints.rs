@@ -27,25 +27,29 @@ impl Drop for Seed {
     }
 }
 
-struct Trial {
-    simulation: Simulation,
-    rng: Rng,
+pub struct Trial {
+    pub simulation: Simulation,
+    pub rng: Rng,
     _seed: Seed,
 }
 
 impl Trial {
     fn new(seed: u64) -> Self {
+        Self::of(EXACTLY_ONCE, seed)
+    }
+
+    pub fn of(topology: &str, seed: u64) -> Self {
         // Nimbus draws the ids of its worker slots from the thread's generator.
         fastrand::seed(seed);
         Self {
-            simulation: Simulation::running(&HOSTS, EXACTLY_ONCE),
+            simulation: Simulation::running(&HOSTS, topology),
             rng: Rng::with_seed(seed),
             _seed: Seed(seed),
         }
     }
 
     /// Injects several faults that overlap.
-    fn inject_faults(&mut self) {
+    pub fn inject_faults(&mut self) {
         let Self { simulation, rng, .. } = self;
         for _ in 0..rng.u8(1..8) {
             let host = simulation.host(rng.choice(HOSTS).unwrap());
@@ -65,7 +69,7 @@ impl Trial {
     }
 
     /// Ends all faults, and waits for a checkpoint.
-    fn heal(&mut self) {
+    pub fn heal(&mut self) {
         let simulation = &mut self.simulation;
         simulation
             .hosts
@@ -130,7 +134,7 @@ impl Trial {
     }
 
     /// Ends the topology, and checks that storage has its last checkpoint and nothing else.
-    fn end(&mut self) {
+    pub fn end(&mut self) {
         self.simulation.kill();
         self.simulation.run(20);
         let (last, stored) = (self.savepoint().checkpoint.unwrap(), &self.simulation.storage.blobs);

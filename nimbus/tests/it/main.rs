@@ -3,6 +3,7 @@
 mod changes;
 mod checkpoints;
 mod faults;
+mod history;
 mod keys;
 mod placement;
 mod scaling;

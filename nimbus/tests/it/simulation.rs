@@ -36,6 +36,7 @@ pub const EXACTLY_ONCE: &str = "
 name: job
 workers: 2
 checkpoint_interval: 100ms
+history: off
 spouts: { source: { use: rate } }
 bolts:
   seen:
@@ -190,6 +191,7 @@ impl Simulation {
         for worker_slot in worker_slots.into_iter().filter(|_| !host.cannot_start_workers) {
             let fresh = || WorkerReport {
                 process: fastrand::u64(1..),
+                protocol: 2,
                 worker_slot: Some(worker_slot.clone()),
                 ..WorkerReport::default()
             };
@@ -223,7 +225,7 @@ impl Simulation {
             (worker.epoch, worker.stage, worker.has_broken_link) =
                 (worker.prepared, Stage::Running.into(), false);
             if is_exactly_once {
-                *tasks = Tasks::new(worker, &orders, &self.storage, self.restore_steps);
+                *tasks = Tasks::new(worker, &orders, &mut self.storage, self.restore_steps);
             }
         }
         let is_current =

@@ -22,6 +22,9 @@ pub struct Storage {
     /// The latest position whose output a worker has committed. No start may be before this
     /// position.
     pub committed: u64,
+    /// The position that a rewind has been asked to go back to, and the last that one went back to.
+    pub rewinding_to: Option<u64>,
+    pub rewound_to: Option<u64>,
     /// The staged output whose commit was refused, so that it became dead letters.
     refused: BTreeSet<BlobName>,
     written: u64,
@@ -53,16 +56,21 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn new(worker: &mut WorkerReport, orders: &Orders, storage: &Storage, steps: u32) -> Self {
+    pub fn new(
+        worker: &mut WorkerReport,
+        orders: &Orders,
+        storage: &mut Storage,
+        steps: u32,
+    ) -> Self {
         (worker.is_starting, worker.snapshot, worker.committed) = (true, None, None);
         worker.keeps_staged_until = 0;
         let checkpoint = orders.checkpoint.clone().unwrap_or_default();
         let [state, sink] =
             ["seen", "save"].map(|id| checkpoint.bolts.get(id).cloned().unwrap_or_default());
-        let position = orders
-            .positions
-            .get("source")
-            .map_or(0, |it| u64::from_be_bytes(it.splits["0"][..].try_into().unwrap()));
+        let position = position_of(&orders.positions);
+        if storage.rewinding_to.take_if(|target| *target == position).is_some() {
+            (storage.committed, storage.rewound_to) = (0, Some(position));
+        }
         let blobs = BTreeSet::from_iter(state.parts.iter().map(|part| part.blob.clone()));
         let saved = storage.saved.get(&position).filter(|_| !storage.is_dropping);
         assert_eq!(blobs, saved.cloned().unwrap_or_default());
@@ -140,6 +148,7 @@ impl Tasks {
             is_final: worker.stage() == Stage::Ended,
             bolts: [("seen".into(), state), ("save".into(), sink)].into(),
             positions: source_at(position),
+            is_behind: false,
         }
     }
 }
@@ -147,6 +156,11 @@ impl Tasks {
 /// Each try at a checkpoint is at a later position than any before it.
 fn position_at(epoch: u64, checkpoint: u64) -> u64 {
     epoch << 32 | checkpoint
+}
+
+pub fn position_of(positions: &BTreeMap<String, Positions>) -> u64 {
+    let split = positions.get("source").map(|it| &it.splits["0"][..]);
+    split.map_or(0, |bytes| u64::from_be_bytes(bytes.try_into().unwrap()))
 }
 
 pub fn source_at(position: u64) -> BTreeMap<String, Positions> {

@@ -2,6 +2,7 @@
 
 mod decimals;
 mod dedupe;
+mod evolution;
 mod expressions;
 mod flatten;
 mod join;

@@ -8,7 +8,7 @@ use gale_tuple::Value;
 
 use crate::rig::{Rig, micros};
 
-const AGGREGATES: [&str; 12] = [
+pub const AGGREGATES: [&str; 12] = [
     "count()",
     "count(value)",
     "sum(value)",
@@ -24,7 +24,7 @@ const AGGREGATES: [&str; 12] = [
 ];
 
 #[derive(Clone, Copy, Debug)]
-enum Shape {
+pub enum Shape {
     Time(i64, i64),
     /// A count window, which goes by arrival or by event time.
     Count(i64, i64, bool),
@@ -32,16 +32,16 @@ enum Shape {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Tuple {
-    key: i64,
-    value: Option<i64>,
-    stamp: Stamp,
+pub struct Tuple {
+    pub key: i64,
+    pub value: Option<i64>,
+    pub stamp: Stamp,
 }
 
 /// A value for each window, by its key, start and end.
-type Windows<T> = BTreeMap<(i64, i64, i64), T>;
+pub type Windows<T> = BTreeMap<(i64, i64, i64), T>;
 
-fn stream(rng: &mut Rng) -> Vec<Tuple> {
+pub fn stream(rng: &mut Rng) -> Vec<Tuple> {
     let (lag, mut clock, mut watermark) = (rng.i64(0..30), -100, Stamp::NEVER);
     let tuple = |sequence| {
         clock += if rng.u8(..40) == 0 { rng.i64(0..200) } else { rng.i64(0..3) };
@@ -53,7 +53,7 @@ fn stream(rng: &mut Rng) -> Vec<Tuple> {
 }
 
 /// Every window's tuples, and how many tuples are late.
-fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
+pub fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
     let (mut windows, mut late) = (Windows::<Vec<Tuple>>::new(), 0);
     for key in 0..4 {
         let mut own: Vec<Tuple> = tuples.iter().copied().filter(|it| it.key == key).collect();
@@ -95,7 +95,7 @@ fn model(shape: Shape, tuples: &[Tuple]) -> (Windows<Vec<Tuple>>, usize) {
     (windows, late)
 }
 
-fn aggregates(tuples: &[Tuple]) -> Vec<Value> {
+pub fn aggregates(tuples: &[Tuple]) -> Vec<Value> {
     let values: Vec<i64> = tuples.iter().filter_map(|it| it.value).collect();
     let (mut sorted, count, sum) =
         (values.clone(), values.len() as f64, values.iter().sum::<i64>());
@@ -124,15 +124,24 @@ fn aggregates(tuples: &[Tuple]) -> Vec<Value> {
     ]
 }
 
-async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) -> Rig {
-    let mut options = match shape {
+pub fn is_near(found: &Value, expected: &Value) -> bool {
+    found == expected
+        || matches!((found, expected), (Value::Float(a), Value::Float(b)) if (a - b).abs() < 1e-9)
+}
+
+pub fn options_of(shape: Shape) -> Vec<(&'static str, Value)> {
+    match shape {
         Shape::Time(size, slide) => vec![("size", micros(size)), ("slide", micros(slide))],
         Shape::Count(size, slide, true) => vec![("size", size.into()), ("slide", slide.into())],
         Shape::Count(size, slide, false) => {
             vec![("size", size.into()), ("slide", slide.into()), ("time", "arrival".into())]
         }
         Shape::Session(gap) => vec![("gap", micros(gap))],
-    };
+    }
+}
+
+async fn run(shape: Shape, output: &str, mut tuples: Vec<Tuple>, rng: &mut Rng) -> Rig {
+    let mut options = options_of(shape);
     options.push(("output", output.into()));
     let (mut rig, mut rest) = (Rig::new(&options, &AGGREGATES).await, &mut tuples[..]);
     rig.spill_for_some(rng.u64(..)).await;
@@ -195,9 +204,8 @@ async fn windows_equal_the_model_through_any_order_ticks_restores_and_rescaling(
             for ((name, found), expected) in
                 AGGREGATES.iter().zip(found[window]).zip(aggregates(tuples))
             {
-                let is_near = matches!((found, &expected), (Value::Float(a), Value::Float(b)) if (a - b).abs() < 1e-9);
                 assert!(
-                    is_near || *found == expected,
+                    is_near(found, &expected),
                     "seed {seed}, {name} of {window:?}: {found:?}, not {expected:?}"
                 );
             }

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::testing::{Component, feed_stamped};
-use gale_operator::{Bolt, Catalogue, Output, Role, Stamp, key};
+use gale_operator::{Bolt, Catalogue, Evolution, Output, Restored, Role, Stamp, key};
 use gale_state::{Budget, FilesSnapshot, RestoredFiles, State, StateBackend, TaskState};
 use gale_tuple::abi::Action;
 use gale_tuple::{EncodeRow, Field, Row, Time, Value};
 use tempfile::TempDir;
-
-const GROUPS: u32 = 8;
 
 pub const SECOND: i64 = 1_000_000;
 
@@ -21,6 +19,12 @@ pub struct Rig {
     /// Each key group's segments, oldest first.
     pub stored: BTreeMap<u32, Vec<Vec<u8>>>,
     files: Vec<FilesSnapshot>,
+    /// The number of key groups that the next tasks will have, and that of the last checkpoint.
+    pub key_groups: u32,
+    stored_groups: u32,
+    /// What a checkpoint would say of the bolt's time.
+    event_time: Option<i64>,
+    watermark: Option<i64>,
     budget: Budget,
     /// The local disk, if the budget is so small that nearly everything spills.
     disk: Option<TempDir>,
@@ -61,6 +65,10 @@ impl Rig {
             tasks,
             stored,
             files,
+            key_groups: 8,
+            stored_groups: 8,
+            event_time: None,
+            watermark: None,
             budget,
             disk,
             rows,
@@ -90,6 +98,9 @@ impl Rig {
 
     pub fn checkpoint(&mut self) {
         self.files.clear();
+        if std::mem::replace(&mut self.stored_groups, self.key_groups) != self.key_groups {
+            self.stored.clear();
+        }
         for (bolt, state) in &mut self.tasks {
             if let Some(timed) = bolt.timed_state() {
                 timed.save();
@@ -103,24 +114,61 @@ impl Rig {
         }
     }
 
+    /// Takes a checkpoint, and has this many tasks migrate from it to what `change` makes of the bolt.
+    pub async fn update(
+        &mut self,
+        tasks: u32,
+        change: impl FnOnce(&mut Self),
+    ) -> Result<Evolution, String> {
+        self.checkpoint();
+        let kind = catalogue().built_in(Role::Bolt, self.kind).unwrap().clone();
+        let schema = self.component.schema(&*kind);
+        change(self);
+        let evolution = kind.evolve(&schema, &self.component.schema(&*kind))?;
+        let (event_time, watermark) = (self.event_time, self.watermark);
+        self.component.restored = Some(Restored { schema, event_time, watermark, wall_time: 0 });
+        self.restore(tasks).await;
+        self.component.restored = None;
+        Ok(evolution)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        let Value::Map(options) = &mut self.component.options else { panic!() };
+        options.retain(|(known, _)| known != name);
+        options.push((name.into(), value.into()));
+    }
+
+    fn load(&self, state: &mut State) {
+        let own = state.key_group_range();
+        for FilesSnapshot { group, files, .. } in
+            self.files.iter().filter(|it| own.contains(&it.group))
+        {
+            let restored = RestoredFiles::new(state.backend()).unwrap();
+            for table in &files.tables {
+                std::fs::hard_link(table.path(), restored.path_of(table.number())).unwrap();
+            }
+            state.load_files(*group, restored, &files.manifest, None).unwrap();
+        }
+        for (group, chain) in &self.stored {
+            for records in chain {
+                state.load(*group, records).unwrap();
+                state.check_budget().unwrap();
+            }
+        }
+    }
+
     /// Opens this many tasks from the last checkpoint.
     pub async fn restore(&mut self, tasks: u32) {
         self.tasks.clear();
         for task in 0..tasks {
-            let mut state = State::new(task, tasks, GROUPS, self.budget.clone());
-            let own = state.key_group_range();
-            for FilesSnapshot { group, files, .. } in
-                self.files.iter().filter(|it| own.contains(&it.group))
-            {
-                let restored = RestoredFiles::new(state.backend()).unwrap();
-                for table in &files.tables {
-                    std::fs::hard_link(table.path(), restored.path_of(table.number())).unwrap();
-                }
-                state.load_files(*group, restored, &files.manifest, None).unwrap();
-            }
-            for (group, chain) in &self.stored {
-                for records in chain {
-                    state.load(*group, records).unwrap();
+            let mut state = State::new(task, tasks, self.key_groups, self.budget.clone());
+            if self.stored_groups == self.key_groups {
+                self.load(&mut state);
+            } else {
+                let mut old = state.to_regroup_from(self.stored_groups);
+                self.load(&mut old);
+                for group in old.key_group_range() {
+                    state.regroup(&mut old, group);
                     state.check_budget().unwrap();
                 }
             }
@@ -140,7 +188,8 @@ impl Rig {
     pub async fn feed_input(&mut self, input: usize, row: Vec<Value>, stamp: Stamp) {
         let mut bytes = Vec::new();
         row.encode_row(&mut bytes);
-        let task = key::owner_of_row(&bytes, &[0], GROUPS, self.tasks.len() as u32);
+        self.event_time = self.event_time.max(Some(stamp.time));
+        let task = key::owner_of_row(&bytes, &[0], self.key_groups, self.tasks.len() as u32);
         let out =
             feed_stamped(&mut *self.tasks[task as usize].0, input as u32, &[row], &[stamp]).await;
         self.take(out.unwrap());
@@ -152,6 +201,7 @@ impl Rig {
     }
 
     pub async fn advance(&mut self, watermark: i64) {
+        self.watermark = self.watermark.max(Some(watermark).filter(|it| *it > Stamp::NEVER));
         for task in 0..self.tasks.len() {
             while let Some(timed) = self.tasks[task].0.timed_state()
                 && timed.next_closing().is_some_and(|due| due.0 <= watermark)

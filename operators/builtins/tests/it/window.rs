@@ -42,9 +42,7 @@ async fn a_window_of_all_tuples_is_a_running_aggregate() {
 /// Updates an option, as `submit --update` would.
 async fn change(rig: &mut Rig, name: &str, value: &str) {
     rig.checkpoint();
-    let Value::Map(options) = &mut rig.component.options else { panic!() };
-    options.retain(|(known, _)| known != name);
-    options.push((name.into(), value.into()));
+    rig.set(name, value);
     rig.restore(1).await;
 }
 

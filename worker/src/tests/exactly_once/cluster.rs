@@ -166,7 +166,7 @@ impl Cluster {
     fn take_checkpoints(&mut self) {
         let (mut report, last) = (WorkerReport::default(), self.checkpoint());
         self.task_set.report_checkpoints(&mut report);
-        if let Some(Snapshot { epoch, id, is_final, bolts, positions }) = report.snapshot {
+        if let Some(Snapshot { epoch, id, is_final, bolts, positions, .. }) = report.snapshot {
             self.progress.advance(&positions).unwrap();
             self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
             self.state_move.follow(self.progress.checkpoint.as_ref());

@@ -4,25 +4,12 @@ use std::time::Duration;
 
 use super::cluster::Cluster;
 use super::external::{ExternalSystems, Record};
-use super::simulate;
-
-const LATEST: &str = r#"
-name: latest
-checkpoint_interval: 100ms
-key_groups: 8
-spouts:
-  log: { use: log, emits: { at: time, key: int, groups: list } }
-bolts:
-  latest:
-    use: window
-    inputs: [{ from: log, grouping: fields, by: [key] }]
-    with: { size: all, aggregates: { last: last(groups) } }
-"#;
+use super::{LATEST, simulate};
 
 const KEYS: i64 = 1000;
 
 /// Every key comes at once, and then one changes every 50 ms.
-async fn with_state(topology: &str, rng: fastrand::Rng) -> Cluster {
+async fn with_state(rng: fastrand::Rng) -> Cluster {
     let records = (0..2 * KEYS).map(|n| Record {
         written: Duration::from_millis(50 * (n - KEYS).max(0) as u64),
         time: 0,
@@ -30,7 +17,7 @@ async fn with_state(topology: &str, rng: fastrand::Rng) -> Cluster {
         groups: vec![vec![1 << 40 | n; 20]],
     });
     let external = ExternalSystems::new([records.collect(), vec![], vec![], vec![]], rng);
-    let mut cluster = Cluster::start(topology, external).await;
+    let mut cluster = Cluster::start(&LATEST.replace("10ms", "100ms"), external).await;
     cluster.run_for(Duration::from_secs(2)).await;
     cluster
 }
@@ -39,7 +26,7 @@ async fn with_state(topology: &str, rng: fastrand::Rng) -> Cluster {
 fn only_the_last_changes_are_read_once_the_old_tasks_stop() {
     for seed in 0..5 {
         simulate(seed, async |rng| {
-            let mut cluster = with_state(LATEST, rng).await;
+            let mut cluster = with_state(rng).await;
             let next = cluster.move_state(vec![("latest".into(), 3)]).await.unwrap();
             cluster.run_for(Duration::from_secs(1)).await;
             let ahead = std::mem::take(&mut cluster.external.lock().read_state_bytes);
@@ -56,7 +43,7 @@ fn only_the_last_changes_are_read_once_the_old_tasks_stop() {
 #[test]
 fn a_move_that_cannot_read_the_state_is_refused_and_the_old_tasks_run_on() {
     simulate(0, async |rng| {
-        let mut cluster = with_state(LATEST, rng).await;
+        let mut cluster = with_state(rng).await;
         let before = cluster.checkpoint();
         let oldest = &before.bolts["latest"].parts[0].blob;
         cluster.external.lock().blobs.remove(oldest);
