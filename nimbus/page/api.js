@@ -144,6 +144,20 @@ export const preview = (name, change) =>
 /** @type {(name: string, change: Api.Rebalance) => Promise<unknown>} */
 export const rebalance = (name, change) => post(`${at(name)}/rebalance`, change);
 
+/** @type {(name: string) => Promise<Api.Versions>} */
+export const versions = (name) => get(`${at(name)}/versions`);
+
+/** @param {boolean} isDryRun */
+const patience = (isDryRun) => (isDryRun ? AbortSignal.timeout(PATIENCE_MS) : undefined);
+
+/** @type {(name: string, checkpoint: number, mute: string[], isDryRun: boolean) => Promise<Api.Preview>} */
+export const rewind = (name, checkpoint, mute, isDryRun) =>
+  post(`${at(name)}/rewind`, { checkpoint, mute, dry_run: isDryRun }, patience(isDryRun));
+
+/** @type {(name: string, version: number, isDryRun: boolean) => Promise<Api.Preview>} */
+export const rollback = (name, version, isDryRun) =>
+  post(`${at(name)}/rollback`, { version, dry_run: isDryRun }, patience(isDryRun));
+
 /** @type {(name: string, letter: string | null) => Promise<unknown>} */
 export const replay = (name, letter) => post(`${at(name)}/dead-letters/replay`, { letter });
 

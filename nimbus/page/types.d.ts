@@ -43,6 +43,7 @@ declare namespace Api {
     state_disk_bytes: number;
     state_hit_rate: number | null;
     restore_progress: number | null;
+    version: number;
     workers: Worker[];
   }
 
@@ -147,6 +148,27 @@ declare namespace Api {
     changed: string[];
     reopened: string[];
     waiting: string[];
+    state: { bolt: string; kept: string[]; starts_empty: string[] }[];
+    sinks: Record<string, string>;
+  }
+
+  interface Versions {
+    versions: Version[];
+    checkpoints: KeptCheckpoint[];
+    bytes: number;
+  }
+
+  interface Version {
+    id: number;
+    time: string;
+    changes: string[];
+  }
+
+  interface KeptCheckpoint {
+    id: number;
+    time: string;
+    version: number;
+    before: string | null;
   }
 
   interface Task {

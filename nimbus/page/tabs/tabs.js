@@ -9,6 +9,7 @@ import { problem } from "../widgets/text.js";
 import { ComponentsTab } from "./components.js";
 import { DeadLettersTab } from "./dead-letters.js";
 import { ErrorsTab } from "./errors.js";
+import { HistoryTab } from "./history.js";
 import { LogsTab } from "./logs.js";
 import { scalingTab } from "./scaling.js";
 import { TapTab } from "./tap.js";
@@ -30,6 +31,7 @@ export class Tabs {
     new TracesTab(),
     new WorkersTab(),
     scalingTab,
+    new HistoryTab(),
   ];
   #open;
   /** @type {string | null} Why the open tab could not be refreshed. */

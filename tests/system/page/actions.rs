@@ -122,3 +122,40 @@ bolts:
     browser.await_text("#topologies", "saving");
     assert_eq!(browser.texts("#topologies a"), ["saving", "stuck"]);
 }
+
+const COUNTING: &str = r#"
+name: counting
+variables: { size: 1000 }
+checkpoint_interval: 100ms
+spouts:
+  numbers: { use: rate, with: { per_second: 20 } }
+bolts:
+  count:
+    use: window
+    inputs: [{ from: numbers, grouping: global }]
+    with: { size: "${size}", aggregates: { n: count() } }
+  show: { use: console, inputs: [count] }
+"#;
+
+#[test]
+fn the_history_lists_versions_and_goes_back_after_a_preview() {
+    let (cluster, url) = cluster_running(COUNTING, &[]);
+    cluster.gale(&["submit", "--update", "--set=size=2000"]).ok();
+    let browser = &mut Browser::start();
+    browser.open(&format!("{url}#/topologies/counting/history"));
+    browser.await_text("#history td", "with.size");
+    browser.click("#history button", "Roll back to 1");
+    browser.await_text(".preview", "end by the old rule");
+    browser.click("dialog button", "Roll back");
+    await_gone(browser, "dialog");
+    browser.await_text("#history td", "back to version 1");
+
+    browser.click("#history button", "Rewind to");
+    browser.await_text(".preview", "gets everything after that checkpoint again");
+    browser.click("dialog label", "Mute");
+    browser.await_text(".preview", "is muted");
+    browser.click("dialog button", "Rewind");
+    await_gone(browser, "dialog");
+    browser.await_text("#history td", "a rewind");
+    assert_eq!(cluster.status("counting")["version"], 3);
+}
