@@ -11,6 +11,7 @@ mod orders;
 mod plain;
 mod planning;
 mod process;
+mod queries;
 mod race;
 mod readers;
 mod scratch;
@@ -118,6 +119,7 @@ enum Part {
     Spilling,
     Moves,
     Storage,
+    Queries,
     Windows,
     Select,
     Lookup,
@@ -201,6 +203,9 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Storage) {
         storage::measure(&gale)?;
+    }
+    if wants(Part::Queries) {
+        queries::measure(&gale)?;
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;

@@ -11,7 +11,7 @@ use crate::cluster::longest_pause;
 use crate::{figure, spread, verdict, with_range};
 
 pub const KEYS: [u64; 2] = [1_000_000, 50_000_000];
-const NAME: &str = "keys";
+pub const NAME: &str = "keys";
 
 /// A fraction of what the larger state can take, so that the old and the new tasks have time to spare.
 const UPDATES_PER_SECOND: u64 = 20_000;
@@ -68,7 +68,7 @@ pub fn measure(gale: &Gale, keys: u64, rounds: u32) -> anyhow::Result<()> {
 }
 
 /// Counts every key at full speed, and then goes on at a steady rate.
-fn fill(cluster: &Cluster, keys: u64) -> anyhow::Result<()> {
+pub fn fill(cluster: &Cluster, keys: u64) -> anyhow::Result<()> {
     let topology = fs::canonicalize(crate::state::TOPOLOGY)?;
     let submit = |more: &[&str]| {
         let (keys, file) = (format!("--set=keys={keys}"), topology.to_string_lossy());
