@@ -8,6 +8,8 @@ mod contract;
 mod decimals;
 mod deploy;
 mod editors;
+#[cfg(feature = "kafka")]
+mod evolving;
 mod exact;
 mod examples;
 mod failures;
@@ -31,6 +33,7 @@ mod spilling;
 mod stopping;
 mod stored;
 mod storm;
+mod teams;
 mod testing;
 mod tutorial;
 mod watching;

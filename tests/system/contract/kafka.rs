@@ -80,11 +80,6 @@ impl Peer for Topic {
                 // The messages of an open transaction are deleted with the topic, and brokers still
                 // let that transaction commit. So they are the old topic's.
                 self.replaced = numbers(&self.kafka.consume_uncommitted(&self.name(), "%s").stdout);
-                eprintln!(
-                    "{} of {} were committed",
-                    self.kafka.consume(&self.name(), "%s").stdout.lines().count(),
-                    self.replaced.len()
-                );
                 self.kafka.admin(&[&format!("delete {}", self.name()), &create(self.number)]);
             }
         }

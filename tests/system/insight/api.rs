@@ -21,6 +21,45 @@ bolts:
   obey: { code: "GUESTS:Obey", inputs: [lines], emits: [line] }
 "#;
 
+const COUNTS: &str = r#"
+name: counts
+variables: { size: 1000000 }
+checkpoint_interval: 100ms
+spouts:
+  numbers: { use: rate, with: { per_second: 100 } }
+bolts:
+  seen: { use: dedupe, with: { within: 1h, time: arrival }, inputs: [{ from: numbers, grouping: fields, by: [n] }] }
+  all: { use: window, with: { size: "${size}", aggregates: { n: count() } }, inputs: [{ from: numbers, grouping: global }] }
+"#;
+
+fn call_routes_of_state_and_history(cluster: &Cluster, api: &mut Api) {
+    submit(cluster, COUNTS, &[]);
+    cluster.await_status("counts", "to count", |it| {
+        it["components"]["all"]["received"].as_u64() > Some(0)
+    });
+    let updated = cluster.gale(&["submit", "--update", "--set=size=2000000"]).ok();
+    assert!(!updated.stderr.contains("keeping"));
+    cluster.gale(&["submit", "--update"]).ok().said("keeping `--set size=2000000`");
+    let seen = api.call("GET /topologies/{name}/state/{bolt}/{key}", &["counts", "seen", "0"], "");
+    assert_eq!([seen], records(&cluster.gale(&["query", "counts", "seen", "0"]).ok().stdout)[..]);
+    http(api.address, "GET /api/v1/topologies/counts/state/seen/-1", &[], "").is(404, "error");
+    let all = api.call("GET /topologies/{name}/state/{bolt}", &["counts", "all"], "");
+    assert!(all["state"]["windows"][0]["n"].as_u64() > Some(0), "{all}");
+
+    let history = api.call("GET /topologies/{name}/versions", &["counts"], "");
+    assert_eq!(history["versions"][1]["changes"], json!(["`all`: with.size"]));
+    let to = json!({ "checkpoint": history["checkpoints"][0]["id"] }).to_string();
+    api.call("POST /topologies/{name}/rewind", &["counts"], &to);
+    assert_eq!(api.call("POST /topologies/{name}/rollback", &["counts"], "{}")["version"], 3);
+    api.call("POST /topologies/{name}/rollback", &["counts"], r#"{"version":2}"#);
+    cluster
+        .gale(&["submit", "--update", "--reset-values"])
+        .ok()
+        .said("forgetting the earlier `--set size`");
+    assert_eq!(cluster.status("counts")["version"], 5);
+    cluster.gale(&["kill", "counts"]).ok();
+}
+
 fn orders(layout: Layout) -> Cluster {
     let cluster = Cluster::start(&gale(), layout);
     std::fs::write(cluster.path("in.txt"), "fine\npanic\n").unwrap();
@@ -77,6 +116,7 @@ fn every_route_answers_as_the_openapi_file_says_even_on_a_nimbus_that_stands_by(
     post("kill", r#"{"wait_seconds":1}"#);
     cluster.gale(&["wait", "orders"]).ok().said("orders killed");
     api.call("DELETE /topologies/{name}", &["orders"], "");
+    call_routes_of_state_and_history(&cluster, &mut api);
     assert_eq!(
         api.call("POST /supervisors/{name}/drain", &["a"], "{}")["supervisors"][0]["state"],
         "drained"

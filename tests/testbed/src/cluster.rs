@@ -60,6 +60,8 @@ pub struct Cluster {
     pub nimbus: Vec<Nimbus>,
     pub machines: Vec<Machine>,
     pub etcd: Option<Etcd>,
+    /// Variables for the commands, and for the daemons that start from now on.
+    pub environment: Vec<(&'static str, String)>,
     pub(crate) s3: Option<S3>,
     /// If this is `None`, everything is on loopback and one disk, with no token and no TLS.
     pub(crate) isolation: Option<Isolation>,
@@ -82,8 +84,9 @@ impl Cluster {
         });
         let (nimbus, s3) = (nimbus.collect(), layout.has_s3.then(S3::start));
         let (machines, gale) = (Vec::new(), gale.clone());
+        let (isolation, environment) = (None, Vec::new());
         let mut cluster =
-            Self { nimbus, machines, etcd, s3, isolation: None, gale, layout, folder };
+            Self { nimbus, machines, etcd, environment, s3, isolation, gale, layout, folder };
         cluster.elect();
         for name in ('a'..).take(layout.supervisors) {
             cluster.add_supervisor(
@@ -111,7 +114,9 @@ impl Cluster {
         });
         let (nimbus, machines) = (nimbus.collect(), Vec::new());
         let (etcd, s3, isolation) = (Some(etcd), Some(s3), Some(isolation));
-        let mut cluster = Self { nimbus, machines, etcd, s3, isolation, gale, layout, folder };
+        let environment = Vec::new();
+        let mut cluster =
+            Self { nimbus, machines, etcd, environment, s3, isolation, gale, layout, folder };
         cluster.elect();
         cluster
     }
@@ -257,7 +262,7 @@ impl Cluster {
         let nimbus: Vec<String> = self.nimbus.iter().map(|it| it.address.to_string()).collect();
         command.args(args).current_dir(self.path("")).env("GALE_NIMBUS", nimbus.join(","));
         command.envs(self.gale.cache.iter().map(|cache| ("GALE_CACHE_DIR", cache)));
-        command.envs(self.s3.iter().flat_map(S3::environment));
+        command.envs(self.s3.iter().flat_map(S3::environment).chain(self.environment.clone()));
         if let Some(isolation) = &self.isolation {
             command.env("GALE_TOKEN", &isolation.token).env("GALE_TLS_CA", isolation.authority());
         }
