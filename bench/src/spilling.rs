@@ -42,12 +42,18 @@ type Progress = Vec<(f64, u64)>;
 
 /// `peers` is the folder that scripts/fetch-peers has filled.
 pub fn measure(gale: &Gale, peers: &Path) -> anyhow::Result<()> {
+    ["key-windows", "key-dedupe"].into_iter().try_for_each(|it| bytes_per_key(gale, it))?;
     for keys in KEYS {
         let (own, peak_mb) = count(gale, keys)?;
+        // Flink can take hours, so Gale's figures do not wait for it.
+        for (phase, own) in PHASES.into_iter().zip(own) {
+            figure(&format!("{keys} keys, {phase}"), format!("{:.0} k/s", own / 1e3));
+        }
+        let target = format!("under {MOST_MB} MB");
+        verdict("peak memory", format!("{peak_mb:.0} MB"), &target, peak_mb < MOST_MB);
         let (theirs, their_peak_mb) = count_in_flink(peers, keys)?;
         for ((phase, own), theirs) in PHASES.into_iter().zip(own).zip(theirs) {
-            let rates = format!("{:.0} and {:.0} k/s", own / 1e3, theirs / 1e3);
-            figure(&format!("{keys} keys, {phase}: Gale and Flink"), rates);
+            figure(&format!("Flink, {phase}"), format!("{:.0} k/s", theirs / 1e3));
             if keys == KEYS[1] && phase != PHASES[0] {
                 verdict(
                     "  lead",
@@ -57,11 +63,9 @@ pub fn measure(gale: &Gale, peers: &Path) -> anyhow::Result<()> {
                 );
             }
         }
-        let target = format!("under {MOST_MB} MB");
-        verdict("Gale's peak memory", format!("{peak_mb:.0} MB"), &target, peak_mb < MOST_MB);
-        figure("Flink's", format!("{their_peak_mb:.0} MB"));
+        figure("Flink's peak memory", format!("{their_peak_mb:.0} MB"));
     }
-    ["key-windows", "key-dedupe"].into_iter().try_for_each(|it| bytes_per_key(gale, it))
+    Ok(())
 }
 
 /// Returns the rate of each phase, and the peak memory.

@@ -19,7 +19,8 @@ class PreviewedDialog {
    * @param {(isDryRun: boolean) => Promise<Api.Preview>} ask
    */
   constructor(topology, ask) {
-    [this.#ask, this.#epoch] = [ask, topology.epoch];
+    this.#ask = ask;
+    this.#epoch = topology.epoch;
     refreshNow();
   }
 
@@ -53,7 +54,12 @@ class PreviewedDialog {
     return this.#dialog.view(
       { title, verb, request: () => this.#ask(false), shows, isBlocked, isDangerous: true },
       body,
-      h("div.preview", { "aria-live": "polite" }, h("h3", {}, "What would happen"), effects(answer)),
+      h(
+        "div.preview",
+        { "aria-live": "polite" },
+        h("h3", {}, "What would happen"),
+        effects(answer),
+      ),
     );
   }
 }

@@ -213,5 +213,6 @@ pub struct KeyState {
     /// The key's state, by name.
     state: serde_json::Map<String, serde_json::Value>,
     timers: Vec<Time>,
+    #[schemars(skip_serializing_if = "Option::is_none")]
     event_timers: Option<Vec<Time>>,
 }

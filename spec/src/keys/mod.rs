@@ -274,7 +274,7 @@ sections! {
     }
 
     /// One step of a test. Its keys take effect in the order `clock`, `feed`, `watermark`, `expect`.
-    step: "object" {
+    test_step: "object" {
         /// Sets the clock to a time, or moves it on, as in `+5m`.
         CLOCK: Text = key("clock", Text::String);
         /// The tuples to feed.

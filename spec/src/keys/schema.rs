@@ -229,7 +229,7 @@ fn value_definitions() -> Value {
         "labels": map_of(json!("object"), reference("text")),
         "inputs": one_or_list("input"),
         "tests": map_of(json!(["object", "null"]), reference("test")),
-        "steps": one_or_list("step"),
+        "steps": one_or_list("test_step"),
         "feeds": one_or_list("feed"),
         "expectations": one_or_list("expect"),
         "tuples": { "type": ["array", "null"] },

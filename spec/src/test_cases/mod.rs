@@ -15,7 +15,7 @@ pub use self::subgraph::{COLLECTOR, MOCK_SPOUT, MockSpout, WATERMARK_STREAM};
 use self::tuples::name_of;
 pub use self::tuples::{TupleFile, Tuples, from_text};
 use crate::diagnostic::{Diagnostics, Files, Problems, Span};
-use crate::keys::{ConfigKey, Nested, Section, Text, expect, feed, step, test};
+use crate::keys::{ConfigKey, Nested, Section, Text, expect, feed, test, test_step};
 use crate::mapping::{self, Name};
 use crate::yaml::{Key, Node};
 use crate::{Source, document};
@@ -173,8 +173,9 @@ impl Reader<'_> {
 
     fn step(&mut self, node: &Node) -> Option<Step> {
         let mut keys = Section::new(node, "a step", self.problems)?;
-        let [clock, watermark] = [step::CLOCK, step::WATERMARK].map(|key| keys.name(key));
-        let [feeds, expected] = [step::FEED, step::EXPECT].map(|part| items(&mut keys, part));
+        let [clock, watermark] = [test_step::CLOCK, test_step::WATERMARK].map(|key| keys.name(key));
+        let [feeds, expected] =
+            [test_step::FEED, test_step::EXPECT].map(|part| items(&mut keys, part));
         keys.finish();
         self.watermarks.extend(watermark.as_ref().map(|it| it.span.clone()));
         let [clock, watermark] = [clock, watermark].map(|written| self.movement(&written?));

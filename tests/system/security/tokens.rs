@@ -39,6 +39,7 @@ fn every_route_and_call_refuses_no_token_and_a_wrong_one_and_only_shows_to_the_r
         ask(route, Some(WRONG)).is(401, "the token is wrong");
         let (status, text) = match route.starts_with("GET") {
             true if route.ends_with("/dead-letters/0.0") => (404, "no longer parked"),
+            true if route.contains("/state/") => (404, "{bolt}"),
             true => (200, ""),
             false => (403, "read-only"),
         };
@@ -67,7 +68,8 @@ fn every_route_and_call_refuses_no_token_and_a_wrong_one_and_only_shows_to_the_r
                 .then(|| path.replace("/gale.v1.", "")),
         );
     }
-    let expected = "FindLeader Watch GetCluster GetLogs GetDeadLetters GetTasks Tap GetTraces";
+    let expected =
+        "FindLeader Watch GetCluster GetLogs GetDeadLetters GetTasks Tap GetTraces GetHistory";
     assert_eq!(shown.join(" ").replace("Control/", ""), expected);
 
     let status = cluster.await_status(Numbers::NAME, |_| true);

@@ -27,6 +27,8 @@ pub struct StateLoader {
     parts: Vec<Part>,
     /// The size of the records in each of their blobs.
     blob_bytes: HashMap<String, usize>,
+    /// Whether the state came from other key groups, so that no later checkpoint can add to it.
+    is_regrouped: bool,
 }
 
 /// What the state has of one key group.
@@ -58,8 +60,8 @@ impl Drop for Progress<'_> {
 
 impl StateLoader {
     pub fn new(state: TaskState, component: &str) -> Self {
-        let (groups, parts, blob_bytes) = Default::default();
-        Self { state, component: component.into(), groups, parts, blob_bytes }
+        let (groups, parts, blob_bytes, is_regrouped) = Default::default();
+        Self { state, component: component.into(), groups, parts, blob_bytes, is_regrouped }
     }
 
     /// The parts that were last loaded, each with the size of its blob.
@@ -81,13 +83,18 @@ impl StateLoader {
     ) -> Result<(), TaskError> {
         let has_parts =
             checkpoint.bolts.get(&self.component).is_some_and(|it| !it.parts.is_empty());
-        if !has_parts || checkpoint.key_groups == self.state.lock().key_groups() {
+        let regroups = has_parts && checkpoint.key_groups != self.state.lock().key_groups();
+        if std::mem::replace(&mut self.is_regrouped, regroups) || regroups {
+            self.unload_all();
+        }
+        if !regroups {
             return self.load_groups(checkpoint, blob_store, status).await;
         }
         // Nothing of the old groups' blobs is of use to the new groups, so the next snapshot is whole.
         let old = TaskState::new(self.state.lock().to_regroup_from(checkpoint.key_groups));
         Self::new(old.clone(), &self.component).load_groups(checkpoint, blob_store, status).await?;
-        let (groups, bytes) = (old.lock().key_group_range(), total_bytes(&old));
+        let bytes = total_bytes(&old);
+        let groups = old.lock().key_group_range();
         for group in groups.chain([SHARED_GROUP]) {
             blocking::run(bytes, || self.state.lock().regroup(&mut old.lock(), group));
             old.lock().check()?;
@@ -95,6 +102,12 @@ impl StateLoader {
             yield_now().await;
         }
         Ok(())
+    }
+
+    fn unload_all(&mut self) {
+        let mut state = self.state.lock();
+        state.key_group_range().chain([SHARED_GROUP]).for_each(|group| state.unload(group));
+        (self.groups, self.parts, self.blob_bytes) = Default::default();
     }
 
     async fn load_groups(

@@ -57,9 +57,10 @@ impl RewindCheck {
         let numbers = Vec::from_iter(now.iter().map(|(number, _)| *number));
         let lookup = OffsetLookup { consumer, topic, count: numbers.len() as i32 };
         for (number, first) in numbers.iter().zip(lookup.beginnings(&numbers)?) {
-            // A partition that was added after the checkpoint is read from offset 0.
+            // A partition that had no position yet may have been read from offset 0.
             let saved = then.iter().find(|(own, _)| own == number).map(|(_, it)| it.offset);
-            if let Some(offset) = saved.or(then.first().map(|_| 0)).filter(|it| *it < first) {
+            let offset = saved.unwrap_or(0);
+            if offset < first {
                 let split = split_of(topic, *number);
                 return Err(Fault::Fatal(format!(
                     "Kafka no longer has offsets {offset} to {} of {split}\n  help: choose a later checkpoint",

@@ -125,12 +125,23 @@ impl Rule {
         state: &mut State,
     ) {
         let count = rules.len();
+        let mut all = Vec::from_iter(rules.iter().filter_map(|rule| rule.settings(schema)));
+        // A rule whose windows overlap this one's could still take such a tuple for one more slide.
+        let mut late_from = |own: &Settings| {
+            let Range { start, end } = own.instants;
+            let overlapping = all.iter_mut().filter(|it| {
+                it.slot != own.slot && it.instants.start < end && start < it.instants.end
+            });
+            let a_slide_later = overlapping.map(|it| {
+                let next = it.first_start_from(end.min(TIME_LIMIT));
+                it.first_start_from(next + 1)
+            });
+            a_slide_later.fold(end, i64::max)
+        };
         let is_finished = |rule: &mut Self| {
             rule.settings(schema).is_some_and(|it| match it.measure {
                 Measure::Count => passed == i64::MAX && !has_keys(it.slot, state),
-                _ => {
-                    it.instants.end <= passed && state.first_scheduled(it.slot.windows()).is_none()
-                }
+                _ => late_from(&it) <= passed && state.first_scheduled(it.slot.windows()).is_none(),
             })
         };
         for rule in Vec::from_iter(rules.extract_if(..count - 1, is_finished)) {

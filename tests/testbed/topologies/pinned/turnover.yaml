@@ -1,6 +1,8 @@
 # Runs through a whole soak. `seen` holds the last minute of numbers, about 300,000, so all its
 # state is replaced each minute. The windows' counts and sums tell whether each number came once.
 name: turnover
+# The soak test compares storage with the live state.
+history: off
 variables:
   per_second: 5000
   count:

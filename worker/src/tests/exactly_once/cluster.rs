@@ -107,6 +107,10 @@ impl Cluster {
             }
             1 => self.switch().await,
             choice @ (2 | 3) => {
+                if self.source.text.contains("${key_groups}") {
+                    let key_groups = rng.choice(["5", "8", "8", "13"]).unwrap();
+                    self.source.variables.insert("key_groups".into(), key_groups.into());
+                }
                 let sizes =
                     self.topology.components.iter().map(|it| (it.id.clone(), rng.u32(1..5)));
                 let next = self.move_state(sizes.collect()).await.unwrap();
@@ -168,7 +172,9 @@ impl Cluster {
         self.task_set.report_checkpoints(&mut report);
         if let Some(Snapshot { epoch, id, is_final, bolts, positions, .. }) = report.snapshot {
             self.progress.advance(&positions).unwrap();
-            self.progress.checkpoint = Some(Checkpoint { id, epoch, is_final, bolts, ..last });
+            let key_groups = self.topology.key_groups;
+            self.progress.checkpoint =
+                Some(Checkpoint { id, epoch, is_final, bolts, key_groups, ..last });
             self.state_move.follow(self.progress.checkpoint.as_ref());
             self.delete_garbage();
         } else if !self.task_set.is_starting() {

@@ -26,7 +26,8 @@ const FUTURE: i64 = 9_000_000_000 * SECOND;
 const WINDOWS: &str = r#"
 name: windows
 checkpoint_interval: 100ms
-key_groups: 8
+variables: { key_groups: 8 }
+key_groups: ${key_groups}
 spouts:
   log: { use: log, emits: { at: time, key: int, groups: list }, event_time: { field: at, lag: 500ms, idle: 1s } }
 bolts:
