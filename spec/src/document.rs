@@ -48,10 +48,16 @@ fn read_with(
     files: &mut Files,
     problems: &Problems,
 ) -> Option<Node> {
+    let mut root = read_top_file(source, files, problems)?;
+    Expansion::new(&source.name, read_file, files, problems).expand(&mut root).then_some(root)
+}
+
+/// The topology file with its variables filled in, and its sub-graphs still left out.
+pub fn read_top_file(source: &Source, files: &mut Files, problems: &Problems) -> Option<Node> {
     let mut root = parse(&source.name, &source.text, files, problems)?;
     let values = values(source, files, problems);
     variables::substitute(&mut root, values, &source.variables, problems);
-    Expansion::new(&source.name, read_file, files, problems).expand(&mut root).then_some(root)
+    Some(root)
 }
 
 /// The entries of the values files, in order.

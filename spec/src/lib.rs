@@ -130,7 +130,7 @@ impl ResolveError {
 /// The topology's `name`, if it can be read, whatever other mistakes the file has.
 pub fn name_of(source: &Source) -> Option<String> {
     let problems = Problems::default();
-    let root = document::read(source, &mut Files::default(), &problems)?;
+    let root = document::read_top_file(source, &mut Files::default(), &problems)?;
     Some(Section::new(&root, "a topology", &problems)?.name(keys::topology::NAME)?.text.to_owned())
 }
 

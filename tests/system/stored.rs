@@ -51,17 +51,8 @@ fn a_cluster_of_version_1_opens_whole_and_resumes() {
 /// been able to commit. `state.jsonl` is what `gale query` then printed.
 #[test]
 fn checkpoints_and_a_savepoint_of_version_1_open_whole_and_resume() {
-    let (fixture, mut cluster) =
-        (checkout().join("tests/fixtures/stored/1/exact"), Cluster::start(&gale(), Layout::SMALL));
-    cluster.nimbus[0].process = None;
-    fs::copy(fixture.join("nimbus.redb"), cluster.own_folder("nimbus-0").join("nimbus.redb"))
-        .unwrap();
-    let blobs = cluster.own_folder("storage").join("checkpoints/exact");
-    fs::create_dir_all(&blobs).unwrap();
-    for blob in fs::read_dir(fixture.join("blobs")).unwrap().flatten() {
-        fs::copy(blob.path(), blobs.join(blob.file_name())).unwrap();
-    }
-    cluster.restart_all();
+    let fixture = checkout().join("tests/fixtures/stored/1/exact");
+    let cluster = cluster_from(&fixture, "exact");
     let state = || records(&cluster.gale(&["query", "exact", "keep"]).ok().stdout);
     let mut expected = records(&fs::read_to_string(fixture.join("state.jsonl")).unwrap());
     assert_eq!(state(), expected);
@@ -118,6 +109,43 @@ fn state_in_files_of_version_3_goes_on_from_its_data_folder() {
     fs::copy(fixture.join("in.csv"), scratch.path("in.csv")).unwrap();
     scratch.run(&[fixture.to_str().unwrap(), "--data-dir=data"]).ok();
     assert_has_rows_of(&fixture, &scratch.read("out.jsonl"));
+}
+
+/// `history/topology.yaml` was updated with `values.yaml` in its first window, and killed after ten
+/// numbers. So it has two versions, two kept checkpoints, and an open window of an earlier rule.
+#[test]
+fn the_history_and_the_window_rules_of_version_3_go_on_and_go_back() {
+    let fixture = checkout().join("tests/fixtures/stored/3/history");
+    let cluster = cluster_from(&fixture, "history");
+    let history = cluster.gale(&["history", "history", "--json"]).ok().json();
+    assert_eq!(history["versions"][1]["changes"][0], "`sums`: with.aggregates, with.size, fields");
+    assert_eq!(history["checkpoints"][1]["before"], "version 2");
+
+    let to_the_end = ["--resume", "--set=count=55", "--set=per_second=1000"];
+    cluster.gale(&[&["submit", fixture.to_str().unwrap()], &to_the_end[..]].concat()).ok();
+    cluster.gale(&["wait", "history"]).ok();
+    cluster.gale(&["rewind", "history", "--to=3"]).ok();
+    cluster.gale(&["wait", "history"]).ok();
+    let rows = r#"{"window_start":0,"window_end":40,"total":780,"top":null}
+{"window_start":40,"window_end":50,"total":445,"top":49}
+{"window_start":50,"window_end":55,"total":260,"top":54}
+"#;
+    assert_eq!(fs::read_to_string(cluster.path("out.jsonl")).unwrap(), rows.repeat(2));
+}
+
+/// A cluster that has the fixture's store, and its blobs as those of the topology `name`.
+fn cluster_from(fixture: &Path, name: &str) -> Cluster {
+    let mut cluster = Cluster::start(&gale(), Layout::SMALL);
+    cluster.nimbus[0].process = None;
+    fs::copy(fixture.join("nimbus.redb"), cluster.own_folder("nimbus-0").join("nimbus.redb"))
+        .unwrap();
+    let blobs = cluster.own_folder("storage").join("checkpoints").join(name);
+    fs::create_dir_all(&blobs).unwrap();
+    for blob in fs::read_dir(fixture.join("blobs")).unwrap().flatten() {
+        fs::copy(blob.path(), blobs.join(blob.file_name())).unwrap();
+    }
+    cluster.restart_all();
+    cluster
 }
 
 fn goes_on_from_its_savepoint(version: u32, name: &str) {

@@ -1,8 +1,12 @@
 //! Sub-graphs, values files, and tests that go step by step.
 
+use std::fs;
+use std::io::Write;
+
+use gale_testbed::{Cluster, Layout, wait_for};
 use serde_json::json;
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, gale};
 
 const TOPOLOGY: &str = r#"
 name: shop
@@ -75,6 +79,52 @@ fn sub_graphs_nest_and_take_their_variables_from_values_files() {
 }
 
 #[test]
+fn an_update_with_a_sub_graph_keeps_its_values_and_a_muted_rewind_needs_no_new_input() {
+    let cluster = Cluster::start(&gale(), Layout::SMALL);
+    let topology = r#"
+name: kept
+guarantee: exactly-once
+checkpoint_interval: 100ms
+variables: { least: 0, output: wrong.jsonl }
+spouts:
+  events: { use: file, with: { path: in.csv, follow: true }, emits: { cents: int } }
+bolts:
+  large: { use: ./large.yaml, inputs: [events], with: { least: "${least}" } }
+  save: { use: file, inputs: [large], with: { path: "${output}" } }
+"#;
+    let files = [
+        ("topology.yaml", topology),
+        ("large.yaml", LARGE),
+        ("values.yaml", "least: 5"),
+        ("in.csv", "cents\n"),
+    ];
+    files.iter().for_each(|(name, text)| fs::write(cluster.path(name), text).unwrap());
+    let append_and_await = |lines: &str, expected: &str| {
+        fs::File::options()
+            .append(true)
+            .open(cluster.path("in.csv"))
+            .unwrap()
+            .write_all(lines.as_bytes())
+            .unwrap();
+        let output = || fs::read_to_string(cluster.path("out.jsonl")).unwrap();
+        assert_eq!(
+            wait_for("output", || Some(output()).filter(|it| it.len() >= expected.len())),
+            expected
+        );
+    };
+    cluster.gale(&["submit", "--values=values.yaml", "--set=output=out.jsonl"]).ok();
+    cluster.await_status("kept", "to keep a checkpoint", |it| it["kept_checkpoints"] != 0);
+    cluster.gale(&["submit", "--update"]).ok().said("keeping `--values").said("keeping `--set");
+    append_and_await("4\n6\n", "{\"cents\":6}\n");
+
+    let first = cluster.gale(&["history", "kept", "--json"]).ok().json()["checkpoints"][0]["id"]
+        .to_string();
+    cluster.gale(&["rewind", "kept", "--to", &first, "--mute=save"]).ok();
+    cluster.await_status("kept", "to unmute", |it| it["muted"] == json!([]));
+    append_and_await("7\n", "{\"cents\":6}\n{\"cents\":7}\n");
+}
+
+#[test]
 fn a_mistake_is_shown_in_the_file_that_has_it() {
     let cases = [
         (
@@ -119,6 +169,8 @@ tests:
       - feed: { into: events, file: events.csv }
         watermark: +5m
         expect: { into: save, tuples: [] }
+      - feed: { into: events, tuples: [[eve, visit, 1, 2962-05-01T10:00:00Z]] }
+        expect: { into: save, tuples: [] }
       - watermark: 2024-05-01T10:10:30Z
         expect:
           - { into: save, tuples: [ann] }
@@ -133,9 +185,11 @@ fn a_test_moves_the_watermark_step_by_step_and_sees_what_reaches_a_sink() {
     let scratch = shop(STEPS);
     scratch.gale(&["test"]).ok();
     assert!(!scratch.path("out.jsonl").exists());
-    for (right, wrong, problem) in
-        [("+5m", "+7m 30s", "in step 1, unexpected"), ("33.333", "33.4", "in step 2")]
-    {
+    for (right, wrong, problem) in [
+        ("+5m", "+7m 30s", "in step 1, unexpected"),
+        ("33.333", "33.4", "in step 3"),
+        ("+1h", "2024-05-01T10:00:00Z", "cannot go back"),
+    ] {
         let failed = shop(&STEPS.replace(right, wrong)).gale(&["test"]).with_code(1);
         assert!(failed.stdout.contains(problem), "{}", failed.stdout);
     }

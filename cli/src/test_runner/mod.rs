@@ -56,6 +56,7 @@ pub async fn run(loaded: &LoadedTopology, case: &TestCase) -> anyhow::Result<Vec
         collector,
         statuses: client.watch(name),
         event_time: None,
+        watermark: None,
     };
     tokio::select! {
         problems = script.play() => problems,

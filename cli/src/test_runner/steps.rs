@@ -1,9 +1,10 @@
 //! Plays a test against its running topology: feeds it, moves its time, and checks what has come out.
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use gale_operator::units::format_time;
 use gale_operator::{Catalogue, clock};
-use gale_spec::{Move, Step, TestCase, Tuples, WATERMARK_STREAM};
+use gale_proto::EventTime;
+use gale_spec::{MockSpout, Move, Step, TestCase, Tuples, WATERMARK_STREAM};
 use gale_tuple::{Time, Value};
 
 use super::mocks::{Collector, Feeds};
@@ -22,6 +23,8 @@ pub struct Script<'a> {
     pub statuses: StatusStream<'a>,
     /// The latest event time that has been fed, or watermark that has been set.
     pub event_time: Option<i64>,
+    /// The watermark that a step has last set.
+    pub watermark: Option<i64>,
 }
 
 impl Script<'_> {
@@ -55,23 +58,28 @@ impl Script<'_> {
         }
         self.feed(&step.feeds).await?;
         if let Some(movement) = step.watermark {
-            let time = moved(self.event_time, movement)?;
-            self.event_time = self.event_time.max(Some(time));
-            for (spout, (_, lag)) in self
-                .case
-                .mock_spouts
-                .iter()
-                .filter_map(|it| Some((&it.id, it.event_time.as_ref()?)))
-            {
-                self.feeds.push(
-                    spout,
-                    WATERMARK_STREAM,
-                    vec![Time(time.saturating_add(*lag)).into()],
-                );
-            }
+            self.move_watermark(moved(self.event_time, movement)?)?;
         }
         self.rest().await?;
         self.check(&step.expected).await
+    }
+
+    fn move_watermark(&mut self, time: i64) -> anyhow::Result<()> {
+        if let Some(last) = self.watermark.replace(time).filter(|last| time < *last) {
+            bail!("the watermark cannot go back from {}", format_time(last));
+        }
+        self.event_time = self.event_time.max(Some(time));
+        for MockSpout { id, event_time } in &self.case.mock_spouts {
+            let Some(rule) = event_time else { continue };
+            let stamp = time.saturating_add_unsigned(rule.lag_micros());
+            ensure!(
+                !is_future_dated(stamp, rule),
+                "the watermark cannot reach {}, because times ahead of the real clock do not move it; use earlier times",
+                format_time(time)
+            );
+            self.feeds.push(id, WATERMARK_STREAM, vec![Time(stamp).into()]);
+        }
+        Ok(())
     }
 
     async fn feed(&mut self, feeds: &[Tuples]) -> anyhow::Result<()> {
@@ -79,12 +87,14 @@ impl Script<'_> {
             let Tuples { streams, fields, tuples, .. } =
                 tuple_file::with_rows(feed, self.catalogue).await?;
             let spout = self.case.mock_spouts.iter().find(|it| it.id == streams[0].source);
-            let time_field = spout.and_then(|it| it.event_time.as_ref());
+            let rule = spout.and_then(|it| it.event_time.as_ref());
             let time_field =
-                time_field.and_then(|(name, _)| fields.iter().position(|it| it.name == *name));
+                rule.and_then(|rule| fields.iter().position(|it| it.name == rule.field));
             for tuple in tuples {
                 let row = Vec::from_iter(tuple.into_iter().map(Option::unwrap_or_default));
-                if let Some(Value::Time(time)) = time_field.and_then(|index| row.get(index)) {
+                if let Some(Value::Time(time)) = time_field.and_then(|index| row.get(index))
+                    && rule.is_some_and(|rule| !is_future_dated(time.0, rule))
+                {
                     self.event_time = self.event_time.max(Some(time.0));
                 }
                 self.feeds.push(&streams[0].source, &streams[0].stream, row);
@@ -127,6 +137,10 @@ impl Script<'_> {
         let Some(status) = self.statuses.next().await? else { return Ok(None) };
         status.error.map_or(Ok(Some(status.checkpoint)), |error| Err(anyhow!(error)))
     }
+}
+
+fn is_future_dated(time: i64, rule: &EventTime) -> bool {
+    time > Time::now().0.saturating_add_unsigned(rule.max_ahead_micros)
 }
 
 fn moved(from: Option<i64>, movement: Move) -> anyhow::Result<i64> {

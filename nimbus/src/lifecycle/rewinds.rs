@@ -90,11 +90,18 @@ impl Lifecycle {
     /// What each sink would get after a rewind, in words.
     pub fn after_rewind(&self, rewind: &PendingRewind) -> BTreeMap<String, String> {
         let (topology, muted) = (self.topology(), self.muted());
+        let kept = self.history.checkpoint(rewind.target);
+        let new_results = match kept.is_some_and(|it| it.version != self.history.latest_version()) {
+            true => ", not even what the earlier code did not give it",
+            false => "",
+        };
         let fate = |id: String| {
             let key = topology.component(&id).map_or(&[][..], |sink| &sink.upsert_key);
             let fate = match key {
                 _ if rewind.muted.contains(&id) || muted.contains(&id) => {
-                    "is muted, and gets nothing until the job is back where it was".into()
+                    format!(
+                        "is muted, and gets nothing until the job is back where it was{new_results}"
+                    )
                 }
                 [] => "gets everything after that checkpoint again".into(),
                 _ => format!(

@@ -82,8 +82,9 @@ impl Nimbus {
         }
         let (_turn, checkpoint) =
             (term.state_readers.lookups.acquire().await, view.source.checkpoint);
+        // A word such as `7` means the string last, since the string can also be asked for in quotes.
         let look_up =
-            move || keys.iter().find_map(|key| view.look_up(key, MAX_KEY_BYTES).transpose());
+            move || keys.iter().rev().find_map(|key| view.look_up(key, MAX_KEY_BYTES).transpose());
         match spawn_blocking(look_up).await.map_err(|error| Status::internal(error.to_string()))? {
             Some(Ok(json)) => Ok(Found { checkpoint, json }),
             Some(Err(error)) if error.kind() == ErrorKind::FileTooLarge => {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gale_operator::template;
-use gale_proto::{Component, Grouping, Topology};
+use gale_proto::{Component, EventTime, Grouping, Topology};
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
 
@@ -22,8 +22,8 @@ pub const WATERMARK_STREAM: &str = "_watermark";
 
 pub struct MockSpout {
     pub id: String,
-    /// The field that has the event time, and the `lag` in microseconds, if the spout has a watermark.
-    pub event_time: Option<(String, i64)>,
+    /// This is set if the spout has a watermark.
+    pub event_time: Option<EventTime>,
 }
 
 /// A test with steps takes checkpoints all the time, because a checkpoint shows that all which came
@@ -73,8 +73,7 @@ pub fn write(
         }
     }
     let replaced = read.difference(&running).map(|&index| &components[index]);
-    let (spouts, mock_spouts): (Vec<_>, _) =
-        replaced.map(|it| mock_spout(topology, it, has_steps)).unzip();
+    let (spouts, mock_spouts): (Vec<_>, _) = replaced.map(|it| mock_spout(topology, it)).unzip();
     let written = root.entry("bolts").map_or(&[][..], |(_, bolts)| bolts.entries());
     let bolts =
         written.iter().filter(|(key, _)| running.iter().any(|&it| components[it].id == key.name));
@@ -98,7 +97,7 @@ fn sources(component: &Component) -> impl Iterator<Item = usize> {
     component.inputs.iter().filter_map(|input| Some(input.component? as usize))
 }
 
-fn mock_spout(topology: &Topology, component: &Component, has_steps: bool) -> (String, MockSpout) {
+fn mock_spout(topology: &Topology, component: &Component) -> (String, MockSpout) {
     let mut streams = component.streams.iter().map(|stream| {
         let fields = stream.fields.iter().map(|field| entry(&field.name, quoted(&field.holds)));
         (&stream.name, map(fields))
@@ -106,23 +105,25 @@ fn mock_spout(topology: &Topology, component: &Component, has_steps: bool) -> (S
     let emits = streams.next().map(|(_, fields)| entry("emits", fields));
     let time = event_time(topology, component);
     let watermarks =
-        time.iter().map(|(field, _)| entry(WATERMARK_STREAM, map([entry(field, "time".into())])));
+        time.iter().map(|it| entry(WATERMARK_STREAM, map([entry(&it.field, "time".into())])));
     let named =
         entry("streams", map(streams.map(|(name, fields)| entry(name, fields)).chain(watermarks)));
-    let rule = time.as_ref().map(|(field, lag)| {
-        let lag = lag.map_or("all".into(), |micros| format!("{micros}us"));
-        // The steps may go past the real clock.
-        let max_ahead = if has_steps { "never" } else { "0s" };
+    let rule = time.as_ref().map(|EventTime { field, lag_micros, max_ahead_micros, .. }| {
+        let lag = lag_micros.map_or("all".into(), |micros| format!("{micros}us"));
+        let max_ahead = match *max_ahead_micros {
+            u64::MAX => "never".into(),
+            micros => format!("{micros}us"),
+        };
         format!("event_time: {{ field: {}, lag: {lag}, max_ahead: {max_ahead} }}", quoted(field))
     });
     let keys = [entry("code", quoted(MOCK_SPOUT)), named].into_iter().chain(emits).chain(rule);
-    let event_time = time.and_then(|(field, lag)| Some((field, lag? as i64)));
+    let event_time = time.filter(|it| it.lag_micros.is_some());
     (entry(&component.id, map(keys)), MockSpout { id: component.id.clone(), event_time })
 }
 
-/// The field and the `lag` of the first spout upstream that has `event_time`. If the component does not
+/// The `event_time` of the first spout upstream that has one. If the component does not
 /// emit that spout's time field, its own first field of the type `time` is used.
-fn event_time(topology: &Topology, component: &Component) -> Option<(String, Option<u64>)> {
+fn event_time(topology: &Topology, component: &Component) -> Option<EventTime> {
     let mut spout = component;
     while spout.event_time.is_none() {
         let input = spout.inputs.iter().find(|input| topology.has_event_time(input))?;
@@ -132,7 +133,7 @@ fn event_time(topology: &Topology, component: &Component) -> Option<(String, Opt
         (spout.event_time.as_ref()?, component.streams.iter().flat_map(|it| &it.fields));
     let field = fields.filter(|it| it.name == rule.field || it.holds == "time");
     let field = field.min_by_key(|it| it.name != rule.field)?;
-    Some((field.name.clone(), rule.lag_micros))
+    Some(EventTime { field: field.name.clone(), ..rule.clone() })
 }
 
 /// On a direct stream the collector has as many tasks as the real reader, since the sender can see

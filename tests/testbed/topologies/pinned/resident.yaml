@@ -1,5 +1,7 @@
 # Runs through a whole soak. It is exact.yaml with state that does not grow, at a lower rate.
 name: numbers
+# A short history stops growing while the soak test warms up.
+history: 1m
 workers: 3
 max_retries: 0
 variables:

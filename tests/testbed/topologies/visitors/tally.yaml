@@ -1,4 +1,6 @@
 name: ${name}
+# A short history stops growing while the soak test warms up.
+history: 1m
 workers: 2
 variables:
   name: tally

@@ -129,7 +129,7 @@ impl Follower<'_> {
     fn run(&mut self) -> io::Result<()> {
         // `allowed` is the earliest time for a listing that is needed, and `due` is the time for
         // one in any case.
-        let (mut allowed, mut due) = (Instant::now(), Instant::now());
+        let (mut allowed, mut due, mut is_first) = (Instant::now(), Instant::now(), true);
         while !self.reader.event_sender.is_closed() {
             self.reader.event_sender.chunk.name = self.reader.config.name.as_str().into();
             let events = self.watcher.take_events(&self.reader.config.listing);
@@ -146,7 +146,8 @@ impl Follower<'_> {
                 allowed = Instant::now() + began.elapsed() * LISTING_PAUSE;
                 due = allowed.max(Instant::now() + (thread_time() - cpu) * idle_pause);
                 self.process_listing(known, unknown)?;
-                if self.reader.config.time_field.is_some() {
+                // A rewind must hear of the first time, and only event time needs the later ones.
+                if std::mem::take(&mut is_first) || self.reader.config.time_field.is_some() {
                     self.reader.event_sender.send_event(ReaderEvent::CaughtUp(began))?;
                 }
             } else {
