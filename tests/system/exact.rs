@@ -99,7 +99,7 @@ fn a_damaged_or_missing_snapshot_is_reported_and_gives_no_result() {
 }
 
 #[test]
-fn state_goes_to_no_other_topology_and_is_dropped_only_on_request() {
+fn state_goes_to_no_other_topology_outlives_its_key_groups_and_is_dropped_only_on_request() {
     let scratch = word_count(500, |it| it);
     scratch.run(&[KEPT]).ok();
     let with =
@@ -107,9 +107,11 @@ fn state_goes_to_no_other_topology_and_is_dropped_only_on_request() {
     with("name: exact-word-count", "name: other");
     scratch.run(&[KEPT]).with_code(2).said("belongs to `exact-word-count`");
     with("checkpoint_interval", "key_groups: 64\ncheckpoint_interval");
-    scratch.run(&[KEPT]).with_code(1).said("because `key_groups` was 128; `--drop-state count`");
+    scratch.write("in.txt", words::lines(0..1000));
+    scratch.run(&[KEPT]).ok();
+    assert_totals(&output(&scratch), 1000);
 
-    scratch.write("in.txt", words::lines(0..500) + "w0\n");
+    scratch.write("in.txt", words::lines(0..1000) + "w0\n");
     scratch.run(&[KEPT, "--drop-state=count"]).ok();
     assert_eq!(scratch.records("out.jsonl").pop().unwrap(), json!({ "word": "w0", "count": 1 }));
 }

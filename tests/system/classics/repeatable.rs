@@ -78,7 +78,7 @@ fn a_cluster_gives_the_same_through_rebalances_and_kills() {
                 .ok();
         }
     }
-    let wider = include_str!("chained.yaml").replace("after: 1m", "after: 2m");
+    let wider = include_str!("chained.yaml").replace("size: 2, every", "size: 3, every");
     fs::write(cluster.path("wider.yaml"), wider).unwrap();
     cluster.gale(&["submit", "wider.yaml", "--update"]).with_code(1).said("--drop-state");
     cluster.gale(&["submit", "--update", "--set=per_second=1000000"]).ok();

@@ -224,7 +224,7 @@ fn a_storage_outage_shows_in_status_and_holds_back_output_until_it_ends() {
 fn state_on_disk_is_shown_moved_queried_and_carried_away_and_its_old_files_are_deleted() {
     const LINES: u64 = 8000;
     let cluster = start(Layout::SMALL);
-    write(&cluster, "topology.yaml", &words::spilling_topology());
+    write(&cluster, "topology.yaml", &(words::spilling_topology() + "history: off\n"));
     write(&cluster, "in.txt", &words::lines(0..LINES));
     cluster.gale(&["submit", "--workers=2", "--set=lines_per_second=200"]).ok();
     let status = cluster.await_status(NAME, "to read from its disk", |status| {

@@ -84,7 +84,7 @@ fn a_cluster_deletes_the_blobs_that_positions_have_dropped_and_a_savepoint_has_t
     let cluster = Cluster::start(&gale(), Layout::SMALL);
     let (input, output) = (cluster.path("in"), cluster.path("out.csv"));
     let blobs = cluster.own_folder("storage").join("checkpoints/many");
-    fs::write(cluster.path("topology.yaml"), TOPOLOGY).unwrap();
+    fs::write(cluster.path("topology.yaml"), format!("{TOPOLOGY}history: off\n")).unwrap();
     add_files(&input, 0..1200);
     let submit = ["submit", "--set=follow=true", "--set=guarantee=exactly-once"];
     cluster.gale(&submit).ok();

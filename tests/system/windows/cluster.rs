@@ -33,10 +33,12 @@ fn a_cluster_gives_the_same_through_rebalances_and_kills_and_shows_its_watermark
     });
     let shown = cluster.gale(&["status", "mixed"]).ok().stdout;
     assert!(shown.contains("held back by") && shown.contains(" 2024-11-03T0"), "{shown}");
-    cluster.gale(&["query", "mixed", "sliding"]).with_code(2).said("`output: update`");
+    let open = cluster.gale(&["query", "mixed", "sliding"]).ok().stdout;
+    assert!(open.contains(r#""windows":[{"window_start":"2024-11-03T0"#), "{open}");
 
     write("wider.yaml", with_guests(MIXED).replace("150s", "3m"));
-    cluster.gale(&["submit", "wider.yaml", "--update"]).with_code(1).said("kept for [size 150s,");
+    let report = cluster.gale(&["submit", "wider.yaml", "--update", "--dry-run"]).ok().stdout;
+    assert!(report.contains("end by the old rule (size 150s,"), "{report}");
     cluster.gale(&["submit", "--update", "--set=per_second=1000000"]).ok();
     cluster.gale(&["wait", "mixed"]).ok();
     let read = |name| sorted(&std::fs::read_to_string(cluster.path(name)).unwrap());
