@@ -74,14 +74,13 @@ impl Lifecycle {
         let reports =
             next.workers.iter().filter_map(|worker| self.heartbeats.report(worker.slot_id));
         let is_compiling = reports.clone().any(|it| it.is_compiling);
+        // A worker's very first report says nothing of its protocol.
+        let mut prepared = reports.filter(|it| it.prepared == next.epoch);
         let is_too_old = self.needs_evolution(next)
-            && reports.clone().any(|it| it.protocol < version::EVOLUTION);
+            && prepared.clone().any(|it| it.protocol < version::EVOLUTION);
         let too_old = is_too_old
             .then(|| "a worker is of an earlier release; upgrade its supervisor first".into());
-        let refusal = reports
-            .filter(|it| it.prepared == next.epoch)
-            .find_map(|it| it.refusal.clone())
-            .or(too_old);
+        let refusal = prepared.find_map(|it| it.refusal.clone()).or(too_old);
         let lost = next.workers.iter().filter(|worker| self.is_lost(worker, now));
         let lost: Vec<String> = lost.map(|worker| worker.supervisor.clone()).collect();
         // A plan that the topology cannot run without has no deadline for opening.
