@@ -162,7 +162,7 @@ fn a_change_whose_tasks_never_open_is_given_up() {
 }
 
 #[test]
-fn the_resources_of_the_running_and_of_the_wanted_topology_are_kept() {
+fn the_resources_of_the_wanted_topology_and_of_the_last_twenty_versions_are_kept() {
     let with_archive = |hash: &str, mode| {
         let mut action = submit(&PLAIN.replace("use: console", "shell: a, resources: b"), mode);
         let Action::Submit(Submit { submission: Some(submission), .. }) = &mut action else {
@@ -181,5 +181,10 @@ fn the_resources_of_the_running_and_of_the_wanted_topology_are_kept() {
     assert_eq!(Vec::from_iter(simulation.cluster.modules_in_use().unwrap()), ["new", "old"]);
     simulation.never_opens = false;
     simulation.run(5);
-    assert_eq!(Vec::from_iter(simulation.cluster.modules_in_use().unwrap()), ["new"]);
+    for version in 1..20 {
+        assert!(simulation.cluster.modules_in_use().unwrap().contains("old"));
+        simulation.ask(with_archive(["new", "newer"][version % 2], Mode::Update)).unwrap();
+        simulation.run(5);
+    }
+    assert_eq!(Vec::from_iter(simulation.cluster.modules_in_use().unwrap()), ["new", "newer"]);
 }
