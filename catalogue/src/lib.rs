@@ -6,6 +6,7 @@ pub fn built_ins() -> Catalogue {
     let mut catalogue = Catalogue::default();
     gale_builtins::register(&mut catalogue);
     gale_file::register(&mut catalogue);
+    gale_jvm::register(&mut catalogue);
     #[cfg(feature = "kafka")]
     gale_kafka::register(&mut catalogue);
     gale_multilang::register(&mut catalogue);

@@ -15,6 +15,7 @@ use gale_toolchains::{ResolvedModule, Resolver, cache};
 use gale_wasm::{Cache, Host};
 
 use crate::exit::Usage;
+use crate::java::{JavaPacker, capture_flux};
 use crate::log;
 use crate::process::{runtime, this_program};
 use crate::resources::{Archive, Packer};
@@ -36,6 +37,9 @@ pub struct FileArgs {
     /// Take the values of a Flux file's `${key}` from this properties file
     #[arg(long, value_name = "FILE")]
     filter: Option<PathBuf>,
+    /// A jar with the Java classes of a Flux file. May be repeated
+    #[arg(long, value_name = "JAR")]
+    pub jar: Vec<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -54,7 +58,7 @@ pub struct LoadedTopology {
 
 impl LoadedTopology {
     pub fn submission(&self, workers: Option<u32>) -> Submission {
-        let Source { name, text, variables, values, subgraphs, parallelism, folder, .. } =
+        let Source { name, text, variables, values, subgraphs, parallelism, folder, java, .. } =
             self.source.clone();
         let modules =
             self.modules.iter().map(|it| (it.component.clone(), it.module.clone())).collect();
@@ -70,6 +74,7 @@ impl LoadedTopology {
                 .iter()
                 .map(|(id, it)| (id.clone(), it.hash.clone()))
                 .collect(),
+            java,
             workers,
             parallelism,
             folder,
@@ -84,7 +89,8 @@ pub fn load(source: Source) -> anyhow::Result<LoadedTopology> {
     let folder = &Path::new(&source.name).parent().unwrap_or(Path::new("")).to_owned();
     let mut resolver = Resolver::new(folder, &cache, &host, runtime()?);
     let mut packer = Packer::new(folder, &mut resolver);
-    let source = with_subgraphs(translate_if_flux(source, &catalogue, &mut packer)?)?;
+    let mut source = with_subgraphs(translate_if_flux(source, &catalogue, &mut packer)?)?;
+    packer.java = JavaPacker::prepare(&mut source)?;
     let topology = gale_spec::check(&source, &catalogue, &mut packer)?;
     let resources = packer.into_archives();
     let modules = resolver.into_modules();
@@ -115,14 +121,29 @@ impl FileArgs {
         load(self.read()?)
     }
 
-    /// Checks everything but the code, which is not built.
+    /// Checks everything but the code, which is not built. Only Java is asked what it emits.
     pub fn load_without_building(&self) -> anyhow::Result<Topology> {
-        let source =
+        let mut source =
             with_subgraphs(translate_if_flux(self.read()?, &built_ins(), &mut AnyModule)?)?;
+        JavaPacker::prepare(&mut source)?;
         Ok(gale_spec::check(&source, &built_ins(), &mut AnyModule)?)
     }
 
-    pub fn read(&self) -> Result<Source, Usage> {
+    /// The topology file, or for a Flux file with `--jar` the topology that Storm's Flux makes of it.
+    pub fn read(&self) -> anyhow::Result<Source> {
+        let source = self.read_as_written()?;
+        match (self.jar.is_empty(), flux::is_flux(&source.text)) {
+            (true, _) => Ok(source),
+            (false, true) => capture_flux(&source, &self.jar),
+            (false, false) => Err(Usage(format!(
+                "`--jar` is for Flux files; in {}, write `jar` beside `java`",
+                source.name
+            ))
+            .into()),
+        }
+    }
+
+    pub fn read_as_written(&self) -> Result<Source, Usage> {
         let path =
             if self.file.is_dir() { self.file.join(DEFAULT_FILE) } else { self.file.clone() };
         let SourceFile { name, text } = read_file(&path)?;

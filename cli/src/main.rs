@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod daemons;
 mod exit;
+mod java;
 mod load;
 mod local;
 mod log;
@@ -57,6 +58,10 @@ enum Command {
     Graph(graph::Args),
     /// Print a Storm Flux file as a Gale topology
     Convert(convert::Args),
+    /// Run a Storm program's `main`, and submit its topologies to a cluster
+    Jar(commands::jar::JarArgs),
+    /// Run a Storm program's `main`, and its topologies in this process
+    Local(commands::jar::LocalArgs),
     /// Run the daemon that stores a cluster's topologies and schedules their tasks
     Nimbus(nimbus::Args),
     /// Run the daemon that starts a cluster's workers on this machine
@@ -114,7 +119,10 @@ enum Command {
 }
 
 fn main() {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(commands::jar::sort_arguments(
+        &Cli::command(),
+        std::env::args_os().collect(),
+    ));
     // The parent process parses what `worker` and `compile` write, so they always log text.
     let is_read_by_gale = matches!(cli.command, Command::Worker(_) | Command::Compile(_));
     log::install(if is_read_by_gale { log::Format::Text } else { cli.log_format });
@@ -126,6 +134,8 @@ fn main() {
         Command::Build(args) => build::execute(&args),
         Command::Graph(args) => graph::execute(&args),
         Command::Convert(args) => convert::execute(&args),
+        Command::Jar(args) => commands::jar::jar(&args),
+        Command::Local(args) => commands::jar::local(args),
         Command::Nimbus(args) => nimbus::execute(&args),
         Command::Supervisor(args) => supervisor::execute(&args),
         Command::Worker(args) => worker::execute(&args),

@@ -46,3 +46,12 @@ pub fn this_program(command: &str) -> Command {
     program.arg0("gale").arg(command);
     program
 }
+
+/// Gives Java components time for their `cleanup` before the process exits, unless the user wants to
+/// stop at once.
+pub fn close_jvms(result: &anyhow::Result<()>) -> std::io::Result<()> {
+    if !result.as_ref().is_err_and(|error| error.is::<crate::exit::Interrupted>()) {
+        runtime()?.block_on(gale_jvm::shut_down());
+    }
+    Ok(())
+}

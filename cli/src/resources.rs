@@ -25,11 +25,18 @@ pub struct Packer<'a> {
     code: &'a mut dyn Modules,
     packed: HashMap<String, Result<Archive, ResolveError>>,
     by_component: BTreeMap<String, Archive>,
+    pub java: crate::java::JavaPacker,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(folder: &'a Path, code: &'a mut dyn Modules) -> Self {
-        Self { folder, code, packed: HashMap::new(), by_component: BTreeMap::new() }
+        Self {
+            folder,
+            code,
+            packed: HashMap::new(),
+            by_component: BTreeMap::new(),
+            java: Default::default(),
+        }
     }
 
     /// The archives, by component id.
@@ -49,9 +56,17 @@ impl Modules for Packer<'_> {
         self.by_component.insert(component.into(), archive.clone());
         Ok(archive.hash)
     }
+
+    fn pack_java(&mut self, component: &gale_spec::JavaComponent) -> Result<String, ResolveError> {
+        let unknown =
+            || Err(ResolveError::new("its jars have not been packed", "use a topology file"));
+        let archive = self.java.0.get(&component.id).cloned().unwrap_or_else(unknown)?;
+        self.by_component.insert(component.id.clone(), archive.clone());
+        Ok(archive.hash)
+    }
 }
 
-fn pack(folder: PathBuf) -> Result<Archive, ResolveError> {
+pub fn pack(folder: PathBuf) -> Result<Archive, ResolveError> {
     if !folder.is_dir() {
         let message = format!("there is no folder `{}`", folder.display());
         return Err(ResolveError::new(message, "`resources` is relative to the topology file"));

@@ -75,6 +75,7 @@ impl Activity {
             total.add(part);
             total.counters.get_or_insert_default().pending = 0;
             (total.watermark, total.splits) = (None, Vec::new());
+            total.user_metrics.clear();
         }
     }
 
@@ -87,6 +88,7 @@ impl Activity {
         self.last_future = other.last_future.clone().or(self.last_future.take());
         let watermarks = self.watermark.take().into_iter().chain(other.watermark.clone());
         self.watermark = watermarks.min_by_key(|it| (it.motion, it.time));
+        self.user_metrics.extend_from_slice(&other.user_metrics);
         if !other.splits.is_empty() {
             self.splits.extend_from_slice(&other.splits);
             SplitStatus::keep_listed(&mut self.splits);

@@ -11,7 +11,9 @@ impl Checkpoint {
         let (new, dropped, mut left) =
             (definition.topology(), &definition.dropped, self.bolts.clone());
         for id in dropped {
-            let bolt = left.get_mut(id).filter(|bolt| bolt.key_fields.is_some() || bolt.stages);
+            let bolt = left.get_mut(id).filter(|bolt| {
+                bolt.key_fields.is_some() || bolt.stages || !bolt.feedback.is_empty()
+            });
             let bolt =
                 bolt.ok_or_else(|| format!("`--drop-state {id}` names no bolt that has state"))?;
             *bolt = BoltCheckpoint::default();
@@ -107,6 +109,10 @@ impl BoltCheckpoint {
                 "`{id}` has output that is not committed yet\n  help: keep `{id}` until its destination \
                  has taken that output, or discard the output with `--drop-state {id}`"
             ));
+        }
+        let is_exact = definition.topology().guarantee() == Guarantee::ExactlyOnce;
+        if !self.feedback.is_empty() && (heir.is_none() || !is_exact) {
+            return Err(Self::loss(id, "it has tuples on their way round a loop"));
         }
         self.misfit(id, heir, definition).map_or(Ok(()), |why| Err(Self::loss(id, &why)))
     }

@@ -73,6 +73,7 @@ impl Snapshot {
                 let own = joined.bolts.entry(id.clone()).or_insert_with(empty);
                 own.parts.extend_from_slice(&bolt.parts);
                 own.staged.extend_from_slice(&bolt.staged);
+                own.feedback.extend_from_slice(&bolt.feedback);
                 own.has_finished &= bolt.has_finished;
                 own.event_time = own.event_time.max(bolt.event_time);
                 own.watermark = own.watermark.max(bolt.watermark);
@@ -124,7 +125,9 @@ impl Checkpoint {
     pub fn blobs(&self) -> BTreeSet<&str> {
         let bolts = self.bolts.values();
         let parts = bolts.clone().flat_map(|bolt| &bolt.parts).map(|part| &*part.blob);
-        parts.chain(bolts.flat_map(|bolt| &bolt.staged).map(|staged| &*staged.blob)).collect()
+        let feedback = bolts.clone().flat_map(|bolt| &bolt.feedback).map(|part| &*part.blob);
+        let staged = bolts.flat_map(|bolt| &bolt.staged).map(|staged| &*staged.blob);
+        parts.chain(feedback).chain(staged).collect()
     }
 
     pub fn has_staged(&self) -> bool {

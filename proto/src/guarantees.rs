@@ -15,21 +15,15 @@ impl Topology {
     /// The guarantee that each sink gets. A sink is a bolt that no other bolt reads.
     pub fn sinks(&self) -> Vec<SinkStatus> {
         let mut is_read = vec![false; self.components.len()];
-        // For each component, the spouts upstream of it.
-        let mut spouts: Vec<Vec<usize>> = Vec::new();
-        for (at, component) in self.components.iter().enumerate() {
-            let mut upstream = Vec::from_iter(component.is_spout.then_some(at));
-            for source in component.inputs.iter().filter_map(|input| input.component) {
-                is_read[source as usize] = true;
-                upstream.extend(&spouts[source as usize]);
-            }
-            upstream.sort_unstable();
-            upstream.dedup();
-            spouts.push(upstream);
-        }
+        let sources = self.components.iter().flat_map(|it| &it.inputs);
+        sources.filter_map(|input| input.component).for_each(|it| is_read[it as usize] = true);
+        let spouts = self.components.iter().filter(|it| it.is_spout);
+        let reaches =
+            Vec::from_iter(spouts.map(|spout| (spout, self.reached_from(|it| it.id == spout.id))));
         let sinks = (0..is_read.len()).filter(|&at| !self.components[at].is_spout && !is_read[at]);
         let of_sink = |at: usize| {
-            let spouts = Vec::from_iter(spouts[at].iter().map(|&it| &self.components[it]));
+            let spouts =
+                Vec::from_iter(reaches.iter().filter(|(_, reach)| reach[at]).map(|(it, _)| *it));
             status(&self.components[at], self.guarantee_through(&self.components[at], &spouts))
         };
         sinks.map(of_sink).collect()

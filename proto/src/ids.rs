@@ -15,6 +15,10 @@ impl TaskId {
     /// A reserved id, which is no task's. It owns the roots that mark replayed tuples with their
     /// first attempt.
     pub const REPLAY_MARK: Self = Self(0xfffe);
+    /// A reserved id, which is no task's. It owns the roots that count a tuple's loops.
+    pub const LOOP_MARK: Self = Self(0xfffd);
+    /// The lowest reserved id. It owns the roots that say which request a tuple descends from.
+    pub const REQUEST_MARK: Self = Self(0xfffc);
 
     pub fn index(self) -> usize {
         self.0 as usize

@@ -77,8 +77,8 @@ enum StateScope {
 /// What multilang's handshake tells a `shell` component of the whole topology.
 #[derive(Clone, Debug, PartialEq)]
 struct ShellLayout {
-    /// Each component's id, parallelism and inputs.
-    components: Vec<(String, u32, Vec<ShellEdge>)>,
+    /// Each component's id, its parallelism, whether it is Java, and its inputs.
+    components: Vec<(String, u32, bool, Vec<ShellEdge>)>,
     message_timeout_micros: u64,
     max_pending: Option<u32>,
     key_groups: u32,
@@ -86,7 +86,9 @@ struct ShellLayout {
 
 #[derive(Clone, Debug, PartialEq)]
 struct ShellEdge {
-    source_and_stream: Option<(String, String)>,
+    stream: Option<InputStream>,
+    is_chosen_by_sender: bool,
+    java: Option<String>,
     grouping: Grouping,
     by: Vec<u32>,
 }
@@ -181,13 +183,17 @@ impl Topology {
     }
 
     fn shell_layout(&self) -> ShellLayout {
-        let edge = |input: &Input| ShellEdge {
-            source_and_stream: self.input_stream(input).map(|it| (it.source, it.stream)),
+        let edge = |reader: &Component, input: &Input| ShellEdge {
+            stream: self.input_stream(input),
+            is_chosen_by_sender: self.is_chosen_by_sender(reader, input),
+            java: input.java.clone(),
             grouping: input.grouping(),
             by: input.by.clone(),
         };
-        let component =
-            |it: &Component| (it.id.clone(), it.parallelism, it.inputs.iter().map(edge).collect());
+        let component = |it: &Component| {
+            let edges = it.inputs.iter().map(|input| edge(it, input));
+            (it.id.clone(), it.parallelism, it.java().is_some(), edges.collect())
+        };
         ShellLayout {
             components: self.components.iter().map(component).collect(),
             message_timeout_micros: self.message_timeout_micros,

@@ -39,16 +39,53 @@ impl Topology {
 
     /// The ids of these components, and of every component that their tuples can reach.
     pub fn downstream_of(&self, ids: &[String]) -> BTreeSet<&str> {
-        let mut found = BTreeSet::new();
-        for component in &self.components {
-            let mut sources = component.inputs.iter().filter_map(|input| input.component);
-            if ids.contains(&component.id)
-                || sources.any(|source| found.contains(&*self.components[source as usize].id))
-            {
-                found.insert(&*component.id);
+        let found = self.reached_from(|component| ids.contains(&component.id));
+        let all = self.components.iter().zip(found);
+        all.filter_map(|(component, is_found)| is_found.then_some(&*component.id)).collect()
+    }
+
+    /// For each component, whether it is a start, or the tuples of a start can reach it.
+    pub fn reached_from(&self, is_start: impl Fn(&Component) -> bool) -> Vec<bool> {
+        let mut found = Vec::from_iter(self.components.iter().map(is_start));
+        // A feedback input reads a later component, so one pass may not be enough.
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for (at, component) in self.components.iter().enumerate() {
+                let mut sources = component.inputs.iter().filter_map(|input| input.component);
+                if !found[at] && sources.any(|source| found[source as usize]) {
+                    (found[at], has_grown) = (true, true);
+                }
             }
         }
         found
+    }
+
+    /// Whether the Java component that `input` reads names the task of `reader` for each tuple.
+    ///
+    /// Storm's `emit` returns the receiving tasks at once, and coordinated batches count on them.
+    /// Java has its own hash of keys, which can be used only if all the reader's keys come from Java.
+    pub fn is_chosen_by_sender(&self, reader: &Component, input: &Input) -> bool {
+        let is_from_java = |input: &Input| {
+            input.component.is_some_and(|it| self.components[it as usize].java().is_some())
+        };
+        let mut keyed = reader.inputs.iter().filter(|it| it.grouping() == Grouping::Fields);
+        let is_between_java =
+            is_from_java(input) && reader.java().is_some() && reader.parallelism > 1;
+        match input.grouping() {
+            Grouping::Custom => input.java.is_some(),
+            Grouping::Direct => is_from_java(input),
+            Grouping::All | Grouping::Global => false,
+            Grouping::Fields => is_between_java && keyed.all(is_from_java),
+            Grouping::Shuffle | Grouping::LocalOrShuffle | Grouping::PartialKey => is_between_java,
+        }
+    }
+
+    /// Whether a worker of the first release would run the topology wrongly.
+    pub fn needs_new_routing(&self) -> bool {
+        let is_new = |input: &Input| input.is_feedback() || input.grouping() == Grouping::Custom;
+        self.components
+            .iter()
+            .any(|it| it.java().is_some() || it.ignores_unanchored || it.inputs.iter().any(is_new))
     }
 
     pub fn component(&self, id: &str) -> Option<&Component> {
@@ -83,12 +120,13 @@ impl Topology {
     /// Whether each component takes dead letters, or reads from one that does. Such a component
     /// cannot make dead letters of its own, since they would travel in a circle.
     pub fn handles_dead_letters(&self) -> Vec<bool> {
-        let mut handles: Vec<bool> = Vec::new();
-        for component in &self.components {
-            let mut sources = component.inputs.iter().map(|input| input.component);
-            handles.push(sources.any(|from| from.is_none_or(|from| handles[from as usize])));
-        }
-        handles
+        self.reached_from(|it| it.inputs.iter().any(|input| input.component.is_none()))
+    }
+}
+
+impl Input {
+    pub fn is_feedback(&self) -> bool {
+        self.max_loops.is_some()
     }
 }
 
@@ -107,7 +145,11 @@ impl Component {
         }
     }
 
-    /// Whether the component runs the user's own code, by `code` or by `shell`.
+    pub fn java(&self) -> Option<&crate::Java> {
+        self.shell()?.java.as_ref()
+    }
+
+    /// Whether the component runs the user's own code, by `code`, `shell` or `java`.
     pub fn is_users_own(&self) -> bool {
         self.code().is_some() || self.shell().is_some()
     }
@@ -139,7 +181,8 @@ impl Component {
 
     /// The component's `limits.tuple`. A built-in has no such limit.
     pub fn call_limit_micros(&self) -> Option<u64> {
-        self.code().map(|it| it.time_micros).or(self.shell().map(|it| it.time_micros))
+        let command = self.shell().filter(|it| it.java.is_none());
+        self.code().map(|it| it.time_micros).or(command.map(|it| it.time_micros))
     }
 
     pub fn tick(&self) -> Option<Duration> {
@@ -201,6 +244,7 @@ impl Grouping {
             Self::All => "all",
             Self::Global => "global",
             Self::Direct => "direct",
+            Self::Custom => "custom",
         }
     }
 

@@ -13,7 +13,8 @@ pub const PROTOCOLS: RangeInclusive<u32> = 1..=2;
 /// The first protocol in which Nimbus keeps the blobs that a checkpoint's lists name.
 pub const PART_LISTS: u32 = 2;
 
-/// The first protocol in which a worker can migrate state, rewind and mute sinks.
+/// The first protocol in which a worker can migrate state, rewind and mute sinks, and knows cycles,
+/// custom groupings and Java.
 pub const EVOLUTION: u32 = 2;
 
 /// The header that every call carries: the caller's release, and its first and last protocol.

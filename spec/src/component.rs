@@ -40,6 +40,7 @@ pub struct ComponentDraft<'a> {
     pub tells_inputs_apart: bool,
     /// Absolute globs for the files that the component reads, beyond those in its `needs`.
     pub patterns: Vec<glob::Pattern>,
+    pub java_files: crate::JavaFiles,
 }
 
 impl ComponentDraft<'_> {
@@ -133,12 +134,23 @@ fn read<'a>(
         timed_streams: Vec::new(),
         tells_inputs_apart: false,
         patterns: Vec::new(),
+        java_files: crate::JavaFiles::default(),
     };
     let Some(mut keys) = Section::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
     else {
         return draft;
     };
-    draft.component.source = source(&mut keys, key);
+    draft.component.source = source(&mut keys, key, &mut draft.java_files);
+    match draft.component.shell() {
+        Some(_) => {
+            draft.component.ignores_unanchored = !keys.read_or_default(component::TRACK_UNANCHORED)
+        }
+        None => keys.forbid(
+            component::TRACK_UNANCHORED,
+            "`track_unanchored` is for components with `java` or `shell`",
+            "remove it",
+        ),
+    }
     (draft.component.parallelism, draft.component.scale) = scaling::read(&mut keys, role);
     if let Some(node) = keys.get(component::PLACEMENT) {
         draft.component.placement = placement(node, problems);
@@ -173,8 +185,36 @@ fn read<'a>(
     draft
 }
 
-fn source(keys: &mut Section<'_>, id: &Key) -> Option<Source> {
+fn source(keys: &mut Section<'_>, id: &Key, java_files: &mut crate::JavaFiles) -> Option<Source> {
     let (code, built_in) = (keys.name(component::CODE), keys.name(component::USE));
+    if let Some(class) = keys.name(component::JAVA) {
+        let others = [
+            ("code", code.is_some()),
+            ("use", built_in.is_some()),
+            ("shell", keys.get(component::SHELL).is_some()),
+        ];
+        for (key, _) in others.into_iter().filter(|(_, is_written)| *is_written) {
+            keys.problems.add(
+                &class.span,
+                format!("`{}` has both `java` and `{key}`", id.name),
+                "keep one",
+            );
+        }
+        let (shell, files) = crate::java::read(keys, &class);
+        *java_files = files;
+        return Some(Source::Shell(shell));
+    }
+    if keys.is_misspelt(component::JAVA) {
+        _ = (keys.get(component::JAR), keys.get(component::ARGS));
+        return None;
+    }
+    keys.forbid(component::JAR, "`jar` is for components with `java`", "remove it");
+    keys.forbid(
+        component::ARGS,
+        "`args` is for components with `java`",
+        "give options under `with`",
+    );
+    keys.forbid(component::CAPTURED, "`captured` is for components with `java`", "remove it");
     if let Some(command) = keys.get(component::SHELL) {
         for (key, other) in [("code", code), ("use", built_in)] {
             let message = format!("`{}` has both `shell` and `{key}`", id.name);
@@ -259,7 +299,10 @@ fn read_bolt<'a>(draft: &mut ComponentDraft<'a>, keys: &mut Section<'a>) {
     if draft.component.is_users_own() && draft.component.code().is_none() {
         keys.forbid(
             bolt::STATEFUL,
-            "multilang has no way to reach Gale's state",
+            &format!(
+                "{} has no way to reach Gale's state",
+                if draft.component.java().is_some() { "a Storm bolt" } else { "multilang" }
+            ),
             "use `code`, or remove it",
         );
     } else if matches!(draft.component.source, Some(Source::BuiltIn(_))) {

@@ -24,10 +24,15 @@ pub fn all(
     modules: &mut dyn Modules,
     problems: &Problems,
 ) {
+    foresee_loops(drafts, order, (source, files), catalogue);
     for &index in order {
         let found = match drafts[index].component.source.clone() {
             Some(Source::Code(_)) => code(&mut drafts[index], modules, problems)
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
+            Some(Source::Shell(shell)) if shell.java.is_some() => {
+                crate::java::describe(&mut drafts[index], source, modules, problems)
+                    .map(|emits| Description { emits: Some(emits), ..Description::default() })
+            }
             Some(Source::Shell(_)) => {
                 command(&mut drafts[index], (source, files), modules, problems)
                     .map(|emits| Description { emits: Some(emits), ..Description::default() })
@@ -45,17 +50,52 @@ pub fn all(
             draft.component.best_guarantee = found.best_guarantee.map(best_guarantee);
             draft.named_streams.extend_from_slice(&found.streams);
             draft.tells_inputs_apart = found.tells_inputs_apart;
+            draft.component.takes_requests = found.takes_requests;
             draft.component.is_stateful |= found.state_shape.is_some();
             draft.component.state_shape = found.state_shape.clone().unwrap_or_default();
         }
         let emits = found.map(|found| found.emits.unwrap_or_default());
-        let named = draft.named_streams.iter().cloned();
-        draft.streams = emits
-            .map(|emits| [Stream::new(Stream::DEFAULT, emits)].into_iter().chain(named).collect());
+        draft.streams = emits.map(|emits| all_streams(emits, &draft.named_streams));
         event_time::check(draft, problems);
         drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
     }
     requirements::check_files(drafts, order, problems);
+}
+
+fn all_streams(emits: Vec<Field>, named: &[Stream]) -> Vec<Stream> {
+    [&[Stream::new(Stream::DEFAULT, emits)], named].concat()
+}
+
+/// Works out the streams in advance, because a built-in with a feedback input is described before
+/// that input's source is. Each pass starts from what the one before it found, and reports nothing.
+fn foresee_loops(
+    drafts: &mut [ComponentDraft<'_>],
+    order: &[usize],
+    (source, files): (&crate::Source, &Files),
+    catalogue: &Catalogue,
+) {
+    let loops = drafts.iter().flat_map(|it| &it.inputs).filter(|it| it.max_loops.is_some()).count();
+    if loops == 0 {
+        return;
+    }
+    for draft in drafts.iter_mut() {
+        let is_own = draft.component.is_users_own();
+        let emits = draft.emits.clone().or(is_own.then(Vec::new));
+        draft.streams = crate::java::declared_streams(draft, source)
+            .or(emits.map(|it| all_streams(it, &draft.named_streams)));
+    }
+    for _ in 0..loops + 2 {
+        for &index in order {
+            if let Some(Source::BuiltIn(name)) = &drafts[index].component.source
+                && let Some(found) =
+                    built_in(drafts, index, name, files, catalogue, &Problems::default())
+            {
+                drafts[index].streams =
+                    Some(all_streams(found.emits.unwrap_or_default(), &found.streams));
+            }
+            drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
+        }
+    }
 }
 
 fn best_guarantee(described: BestGuarantee) -> gale_proto::BestGuarantee {
@@ -152,7 +192,11 @@ fn built_in(
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
     });
     // An input that is missing here has a mistake that is reported elsewhere.
-    let lacks_inputs = inputs.is_empty() || inputs.len() < draft.inputs.len();
+    let is_awaited = |it: &&crate::inputs::InputDraft<'_>| {
+        it.max_loops.is_some() && graph::resolve(drafts, it).is_none()
+    };
+    let awaited = draft.inputs.iter().filter(is_awaited).count();
+    let lacks_inputs = inputs.is_empty() || inputs.len() + awaited < draft.inputs.len();
     if found.depends_on_inputs && lacks_inputs {
         return None;
     }

@@ -30,6 +30,7 @@ pub fn connect(drafts: &mut [ComponentDraft<'_>], problems: &Problems) -> Vec<us
             }
         };
     }
+    check_feedback(drafts, problems);
     order(drafts, problems)
 }
 
@@ -66,8 +67,51 @@ pub fn finish(
     order.iter().map(|&index| checker.component(&drafts[index])).collect()
 }
 
-/// A topological sort, depth first and without recursion. An input that closes a cycle is reported
-/// and then skipped.
+/// Refuses a feedback input that closes no cycle of unmarked inputs.
+fn check_feedback(drafts: &[ComponentDraft<'_>], problems: &Problems) {
+    for (reader, draft) in drafts.iter().enumerate() {
+        for input in draft.inputs.iter().filter(|it| it.max_loops.is_some()) {
+            let (id, (source, _)) = (draft.id(), input.names());
+            if draft.inputs.iter().all(|it| it.max_loops.is_some()) {
+                let message =
+                    format!("nothing can enter the loop, since `{id}` has only feedback inputs");
+                problems.add(
+                    &input.from.span,
+                    message,
+                    "mark the input that leads back to where tuples enter",
+                );
+            } else if input.source != Upstream::Unknown && !is_fed_by(drafts, input.source, reader)
+            {
+                let message = format!(
+                    "`{source}` is not downstream of `{id}`, so this input closes no cycle"
+                );
+                problems.add(
+                    &input.from.span,
+                    message,
+                    "remove `feedback`; mark just one input of each cycle",
+                );
+            }
+        }
+    }
+}
+
+/// Whether `start` is the draft `wanted`, or gets that draft's tuples through unmarked inputs.
+fn is_fed_by(drafts: &[ComponentDraft<'_>], start: Upstream, wanted: usize) -> bool {
+    let (mut is_seen, mut frontier) = (vec![false; drafts.len()], vec![start]);
+    while let Some(source) = frontier.pop() {
+        if let Upstream::Component(at) = source
+            && !std::mem::replace(&mut is_seen[at], true)
+        {
+            frontier.extend(
+                drafts[at].inputs.iter().filter(|it| it.max_loops.is_none()).map(|it| it.source),
+            );
+        }
+    }
+    is_seen[wanted]
+}
+
+/// A topological sort, depth first and without recursion, that leaves feedback inputs out. Any other
+/// input that closes a cycle is reported and then skipped.
 fn order(drafts: &[ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
     let (mut order, mut is_seen) = (Vec::new(), vec![false; drafts.len()]);
     for start in 0..drafts.len() {
@@ -81,11 +125,13 @@ fn order(drafts: &[ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
                 path.pop();
                 continue;
             };
-            let Upstream::Component(source) = input.source else { continue };
+            let (Upstream::Component(source), None) = (input.source, input.max_loops) else {
+                continue;
+            };
             if let Some(first) = path.iter().position(|(on_path, _)| *on_path == source) {
                 let flow = path[first..].iter().rev().map(|(index, _)| drafts[*index].id());
                 let cycle: Vec<&str> = [drafts[source].id()].into_iter().chain(flow).collect();
-                let help = "tuples must flow one way; remove one of these inputs";
+                let help = cycle_help(drafts, &Vec::from_iter(path[first..].iter().map(|it| it.0)));
                 problems.add(&input.from.span, format!("a cycle: {}", cycle.join(" -> ")), help);
             } else if !std::mem::replace(&mut is_seen[source], true) {
                 path.push((source, drafts[source].inputs.iter()));
@@ -93,6 +139,20 @@ fn order(drafts: &[ComponentDraft<'_>], problems: &Problems) -> Vec<usize> {
         }
     }
     order
+}
+
+/// Names the input to mark. Each of `members` reads the next, and the last reads the first.
+fn cycle_help(drafts: &[ComponentDraft<'_>], members: &[usize]) -> String {
+    let is_outer =
+        |input: &InputDraft<'_>| !members.iter().any(|&it| input.source == Upstream::Component(it));
+    let entry = members.iter().position(|&it| drafts[it].inputs.iter().any(is_outer)).unwrap_or(0);
+    let (bolt, source) = (&drafts[members[entry]], members[(entry + 1) % members.len()]);
+    let input = bolt.inputs.iter().find(|it| it.source == Upstream::Component(source));
+    let from = input.map_or(drafts[source].id(), |it| it.from.text);
+    format!(
+        "for a loop, write `{{ from: {from}, feedback: true }}` in `{}`; or remove one of these inputs",
+        bolt.id()
+    )
 }
 
 struct Checker<'a> {
@@ -177,9 +237,40 @@ impl<'a> Checker<'a> {
         });
         let (by, grouping) = (by.collect(), written.grouping?);
         let stream = streams.iter().position(|name| *name == input.stream)? as u32;
+        self.check_custom(written, &input);
         self.check_direct(reader, written, grouping, input);
         let renamed_from = written.renamed_from.iter().map(|name| name.text.into()).collect();
-        Some(proto::Input { component, stream, grouping: grouping.into(), by, renamed_from })
+        let [task, java] =
+            [&written.task, &written.java].map(|it| it.as_ref().map(|it| it.text.into()));
+        let max_loops = written.max_loops;
+        Some(proto::Input {
+            component,
+            stream,
+            grouping: grouping.into(),
+            by,
+            renamed_from,
+            max_loops,
+            task,
+            java,
+        })
+    }
+
+    fn check_custom(&self, written: &InputDraft<'_>, input: &Input) {
+        if let Some(task) = &written.task
+            && let Err(problem) = gale_expr::TaskChooser::compile(task.text, &input.fields)
+        {
+            self.problems.add(&task.span, problem.message, problem.help);
+        }
+        let is_from_java = matches!(written.source, Upstream::Component(it) if self.drafts[it].component.java().is_some());
+        if let Some(class) = written.java.as_ref().filter(|_| !is_from_java) {
+            let message =
+                format!("a Java grouping runs in its sender, and `{}` is not Java", input.source);
+            self.problems.add(
+                &class.span,
+                message,
+                "write the grouping as an expression, under `task`",
+            );
+        }
     }
 
     fn report_no_fields(&self, written: &InputDraft<'_>, streams: &[&str]) {

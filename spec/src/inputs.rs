@@ -15,6 +15,11 @@ pub struct InputDraft<'a> {
     pub by: Vec<Name<'a>>,
     pub renamed_from: Vec<Name<'a>>,
     pub source: Upstream,
+    /// For a custom grouping, its expression or its class.
+    pub task: Option<Name<'a>>,
+    pub java: Option<Name<'a>>,
+    /// Set for a feedback input.
+    pub max_loops: Option<u32>,
 }
 
 /// What `from` names. It is `Unknown` until the graph is connected, or if there is no such
@@ -46,6 +51,9 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
             grouping: Some(input::GROUPING.default_value()),
             by: Vec::new(),
             renamed_from: Vec::new(),
+            task: None,
+            java: None,
+            max_loops: None,
             source,
         });
     }
@@ -88,9 +96,39 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
         }
         _ => {}
     }
+    let (task, java) = (input.name(input::TASK), input.name(input::JAVA));
+    match (grouping, task.as_ref().or(java.as_ref())) {
+        (Some(Grouping::Custom), None) if input.lacks(input::TASK) => {
+            problems.add(
+                &node.span,
+                "`custom` grouping needs `task`",
+                "add an expression, as in `task: n % tasks`",
+            );
+        }
+        (Some(Grouping::Custom), Some(first)) if task.is_some() && java.is_some() => {
+            problems.add(&first.span, "this grouping has both `task` and `java`", "keep one");
+        }
+        (Some(grouping), Some(first)) if grouping != Grouping::Custom => {
+            let message = format!("`{}` grouping picks the task by itself", grouping.name());
+            problems.add(&first.span, message, "write `grouping: custom`");
+        }
+        _ => {}
+    }
+    let max_loops =
+        match input.read_or_default(input::FEEDBACK) || input.is_misspelt(input::FEEDBACK) {
+            true => Some(input.read_or_default(input::MAX_LOOPS)),
+            false => {
+                input.forbid(
+                    input::MAX_LOOPS,
+                    "`max_loops` is for an input that closes a cycle",
+                    "add `feedback: true`, or remove it",
+                );
+                None
+            }
+        };
     if input.lacks(input::FROM) {
         problems.add(&node.span, "this input has no `from`", "add `from: component`");
     }
     input.finish();
-    Some(InputDraft { from: from?, grouping, by, renamed_from, source })
+    Some(InputDraft { from: from?, grouping, by, renamed_from, source, task, java, max_loops })
 }

@@ -15,6 +15,7 @@ mod event_time;
 pub mod flux;
 mod graph;
 mod inputs;
+mod java;
 mod keys;
 mod mapping;
 mod redaction;
@@ -37,6 +38,7 @@ pub use diagnostic::{Diagnostic, Diagnostics};
 pub use document::gather_subgraphs;
 use gale_operator::{Catalogue, Role};
 use gale_proto::{Module, SourceFile, Submission, Topology};
+pub use java::{JavaComponent, JavaFiles};
 pub use settings::MAX_WORKERS;
 pub use test_cases::{
     COLLECTOR, MOCK_SPOUT, MockSpout, Move, Step, TestCase, TupleFile, Tuples, WATERMARK_STREAM,
@@ -60,6 +62,8 @@ pub struct Source {
     pub values: Vec<SourceFile>,
     /// The text of each sub-graph, by its path from this file's folder. See [`gather_subgraphs`].
     pub subgraphs: BTreeMap<String, String>,
+    /// By component id, what each `java` class declares. See [`java_components`].
+    pub java: BTreeMap<String, gale_proto::JavaDeclaration>,
     /// The values from `--filter`, for a Flux file. `variables` overrides them, and the file need
     /// not use them all.
     pub filter: BTreeMap<String, String>,
@@ -73,7 +77,15 @@ pub struct Source {
 impl Source {
     pub fn of(submission: &Submission) -> Self {
         let Submission {
-            file_name, source, variables, values, subgraphs, parallelism, folder, ..
+            file_name,
+            source,
+            variables,
+            values,
+            subgraphs,
+            parallelism,
+            folder,
+            java,
+            ..
         } = submission.clone();
         Self {
             name: file_name,
@@ -83,6 +95,7 @@ impl Source {
             subgraphs,
             parallelism,
             folder,
+            java,
             filter: BTreeMap::new(),
         }
     }
@@ -98,6 +111,11 @@ pub trait Modules {
             format!("`{folder}` cannot be shipped from here"),
             "remove `resources`",
         ))
+    }
+
+    /// Packs the jars of a component with `java`, and returns the hash of the archive.
+    fn pack_java(&mut self, component: &JavaComponent) -> Result<String, ResolveError> {
+        self.pack(&component.id, &component.files.jars.join(", "))
     }
 }
 
@@ -132,6 +150,27 @@ pub fn name_of(source: &Source) -> Option<String> {
     let problems = Problems::default();
     let root = document::read_top_file(source, &mut Files::default(), &problems)?;
     Some(Section::new(&root, "a topology", &problems)?.name(keys::topology::NAME)?.text.to_owned())
+}
+
+/// The components with `java`, whatever mistakes the file has. Their classes must be asked what they
+/// declare, for [`Source::java`], before the file can be checked.
+pub fn java_components(source: &Source, catalogue: &Catalogue) -> Vec<JavaComponent> {
+    struct Finder(Vec<JavaComponent>);
+    impl Modules for Finder {
+        fn resolve(&mut self, _: &str, _: Role, _: &str) -> Result<Module, ResolveError> {
+            Ok(Module::default())
+        }
+
+        fn pack_java(&mut self, component: &JavaComponent) -> Result<String, ResolveError> {
+            self.0.push(component.clone());
+            Ok(String::new())
+        }
+    }
+    let mut finder = Finder(Vec::new());
+    if source.subgraphs.values().chain([&source.text]).any(|text| text.contains("java")) {
+        check_as_given(source, catalogue, &mut finder).ok();
+    }
+    finder.0
 }
 
 /// Checks a topology file, and returns its graph or every mistake in it.

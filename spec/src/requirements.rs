@@ -45,7 +45,8 @@ pub fn record(
             Some(Home::Folder(folder)) => folder.clone(),
             _ => String::new(),
         };
-        let permission = Need { kind: Kind::Shell.into(), name: "`shell`".into(), folder };
+        let name = if shell.java.is_some() { "`java`" } else { "`shell`" };
+        let permission = Need { kind: Kind::Shell.into(), name: name.into(), folder };
         // The permission for `shell` comes first, so that a refusal names `--allow-shell`, without
         // which no other flag would help.
         needs.insert(0, TaskNeed { need: Some(permission), task: None });

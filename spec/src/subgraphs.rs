@@ -303,11 +303,9 @@ fn connect<'n>(
 
 /// Makes the paths of a component's code start from the top file's folder.
 fn move_paths(component: &mut Node, folder: &Path) {
-    for key in ["code", "resources"] {
-        component
-            .get_mut(key)
-            .into_iter()
-            .for_each(|node| rename(node, &mut |path| Some(normalized(&folder.join(path)))));
+    for key in ["code", "resources", "jar", "captured"] {
+        let paths = component.get_mut(key).into_iter().flat_map(Node::items_mut);
+        paths.for_each(|node| rename(node, &mut |path| Some(normalized(&folder.join(path)))));
     }
 }
 

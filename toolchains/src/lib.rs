@@ -1,4 +1,5 @@
-//! Builds users' code into WebAssembly modules, with one builder for each language.
+//! Builds users' code into WebAssembly modules, with one builder for each language, and gets
+//! [`java`] ready to run.
 //!
 //! A [`Resolver`] turns a component's `code` into a module. The builders install pinned tools into
 //! the [`cache`], and the SDKs are embedded in the binary.
@@ -8,6 +9,7 @@ mod cargo;
 pub mod console;
 mod fingerprint;
 mod go;
+pub mod java;
 mod js;
 mod language;
 mod python;

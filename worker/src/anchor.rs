@@ -35,10 +35,29 @@ impl RootId {
         self.owner() == TaskId::REPLAY_MARK
     }
 
-    /// Whether a task tracks this root, which is so unless the id marks a trace or a replay.
+    /// The mark of a tuple that, with its ancestors, has gone round this many loops.
+    pub fn loop_mark(loops: u32) -> Self {
+        Self::new(TaskId::LOOP_MARK, loops.into())
+    }
+
+    pub fn loops(self) -> Option<u32> {
+        (self.owner() == TaskId::LOOP_MARK).then_some(self.sequence() as u32)
+    }
+
+    /// The mark of the tuples that descend from the request which `spout` emitted with this tag.
+    pub fn request_mark(spout: TaskId, tag: u32) -> Self {
+        Self::new(TaskId::REQUEST_MARK, u64::from(spout.0) << 32 | u64::from(tag))
+    }
+
+    pub fn request(self) -> Option<(TaskId, u32)> {
+        let (spout, tag) = (TaskId((self.sequence() >> 32) as u32), self.sequence() as u32);
+        (self.owner() == TaskId::REQUEST_MARK).then_some((spout, tag))
+    }
+
+    /// Whether a task tracks this root, which is so unless the id is only a mark.
     #[inline]
     pub fn is_tracked(self) -> bool {
-        self.owner() < TaskId::REPLAY_MARK
+        self.owner() < TaskId::REQUEST_MARK
     }
 
     #[inline]

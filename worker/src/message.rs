@@ -33,6 +33,11 @@ pub enum Message {
     Stalled(Duration),
     /// An answer to `Sweep`: these trees may only be stuck behind another tuple.
     Excused(Vec<RootId>),
+    /// From a bolt, to the task that made the roots: these trees get their whole timeout again.
+    Extended(Vec<RootId>),
+    Loop(gale_proto::LoopSignal),
+    /// From any bolt, to the spout task that took a request.
+    Reply(gale_operator::Reply),
 }
 
 impl Message {
@@ -57,6 +62,8 @@ pub enum StreamMarker {
     /// barrier.
     Barrier(u64),
     Watermark(Watermark),
+    /// The sender is in the receiver's loop, and has answered the loop's latest probe.
+    LoopProbe,
     /// Nothing follows. `input_ended` is false if a spout was stopped before its end.
     End {
         input_ended: bool,

@@ -32,6 +32,7 @@ struct Totals {
     by_input: Vec<u64>,
     lag: Option<u64>,
     hot_key: Option<HotKey>,
+    user_metrics: Vec<(String, f64)>,
     stopwatch: Stopwatch,
     calls: CallTimes,
     findings: ProbeResults,
@@ -140,6 +141,9 @@ impl SharedStatus {
         if let Some(hot_key) = metrics.hot_key.take() {
             totals.hot_key = Some(hot_key);
         }
+        if let Some(user_metrics) = metrics.user_metrics.take() {
+            totals.user_metrics = user_metrics;
+        }
         for component in metrics.letters.drain(..) {
             *totals.letters.entry(graph.nodes[component].id.clone()).or_default() += 1;
         }
@@ -245,6 +249,9 @@ impl SharedStatus {
             watermark: totals.watermark.clone(),
             last_future: totals.last_future.clone(),
             splits: totals.splits.clone(),
+            user_metrics: Vec::from_iter(totals.user_metrics.iter().map(|(name, value)| {
+                gale_proto::UserMetric { name: name.clone(), task: index, value: *value }
+            })),
         });
         for (at_fault, letters) in &totals.letters {
             let counters = &mut all.entry(at_fault.clone()).or_default().counters;

@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use gale_operator::Reply;
 use gale_operator::{Lineage, Stamp};
 use gale_proto::frame::Body;
+use gale_proto::reply_frame::Outcome;
 use gale_proto::{
     AcksFrame, BatchFrame, CreditFrame, Empty, EndFrame, Epoch, ExcusedFrame, FailureFrame,
     FlushFrame, Frame, StalledFrame, SweepFrame, TaskId, WatermarkFrame,
 };
+use gale_proto::{ExtendedFrame, ReplyFrame};
 
 use crate::anchor::{Anchor, EdgeId, EdgeSum, Parent, RootId};
 use crate::batch::{Batch, InputRun, TupleEnd};
@@ -60,6 +63,15 @@ pub fn encode(epoch: Epoch, from: TaskId, to: TaskId, message: Message) -> Frame
         }
         Message::Stalled(time) => Body::Stalled(StalledFrame { micros: time.as_micros() as u64 }),
         Message::Excused(roots) => Body::Excused(ExcusedFrame { roots: numbers(&roots) }),
+        Message::Extended(roots) => Body::Extended(ExtendedFrame { roots: numbers(&roots) }),
+        Message::Marker(StreamMarker::LoopProbe) => Body::LoopProbe(Empty {}),
+        Message::Loop(signal) => Body::LoopSignal(signal.into()),
+        Message::Reply(Reply::Answer(id, answer)) => {
+            Body::Reply(ReplyFrame { id, outcome: Some(Outcome::Answer(answer.into())) })
+        }
+        Message::Reply(Reply::Error(tag, error)) => {
+            Body::Reply(ReplyFrame { id: tag.into(), outcome: Some(Outcome::Error(error)) })
+        }
     };
     Frame { epoch: epoch.0, from: from.0, to: to.0, body: Some(body) }
 }
@@ -129,6 +141,13 @@ pub fn decode(body: Body) -> Option<Message> {
         }
         Body::Stalled(frame) => Message::Stalled(Duration::from_micros(frame.micros)),
         Body::Excused(frame) => Message::Excused(roots(frame.roots)),
+        Body::Extended(frame) => Message::Extended(roots(frame.roots)),
+        Body::LoopProbe(_) => Message::Marker(StreamMarker::LoopProbe),
+        Body::LoopSignal(signal) => Message::Loop(signal.try_into().ok()?),
+        Body::Reply(ReplyFrame { id, outcome }) => Message::Reply(match outcome? {
+            Outcome::Answer(answer) => Reply::Answer(id, answer.into()),
+            Outcome::Error(error) => Reply::Error(id as u32, error),
+        }),
         Body::Ping(_) => return None,
     })
 }

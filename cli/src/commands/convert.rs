@@ -15,6 +15,12 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
+    if !args.file.jar.is_empty() {
+        let help = "`gale jar APP.jar org.apache.storm.flux.Flux FILE --save DIR` writes both";
+        return Err(
+            Usage(format!("with Java classes, a topology needs a second file; {help}")).into()
+        );
+    }
     let source = args.file.read()?;
     if !flux::is_flux(&source.text) {
         let why = "its `spouts` and `bolts` would be lists, with a `className` for each";

@@ -32,6 +32,8 @@ struct Edge<'a> {
     to: &'a str,
     grouping: &'static str,
     by: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    feedback: bool,
 }
 
 pub fn execute(args: &Args) -> anyhow::Result<()> {
@@ -69,7 +71,14 @@ impl<'a> Edge<'a> {
             }
         };
         let by = input.by.iter().map(|&field| fields[field as usize].clone()).collect();
-        Self { from, stream, to: &reader.id, grouping: input.grouping().name(), by }
+        Self {
+            from,
+            stream,
+            to: &reader.id,
+            grouping: input.grouping().name(),
+            by,
+            feedback: input.is_feedback(),
+        }
     }
 
     fn label(&self) -> String {
@@ -77,7 +86,8 @@ impl<'a> Edge<'a> {
             if self.stream == "default" { String::new() } else { format!("{}: ", self.stream) };
         let by =
             if self.by.is_empty() { String::new() } else { format!(" by {}", self.by.join(", ")) };
-        format!("{stream}{}{by}", self.grouping)
+        let feedback = if self.feedback { ", feedback" } else { "" };
+        format!("{stream}{}{by}{feedback}", self.grouping)
     }
 }
 
@@ -154,6 +164,7 @@ fn as_json(topology: &Topology, edges: &[Edge<'_>]) -> serde_json::Value {
         });
         let source = match (it.code(), it.shell()) {
 (Some(_), _) => "code",
+_ if it.java().is_some() => "java",
 (_, Some(_)) => "shell",
 _ => "use",
 };

@@ -8,6 +8,7 @@ pub mod convert;
 pub mod dead_letters;
 pub mod graph;
 pub mod history;
+pub mod jar;
 pub mod list;
 pub mod logs;
 pub mod new;

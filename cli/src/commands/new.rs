@@ -38,6 +38,7 @@ enum Lang {
     #[value(alias = "typescript")]
     Ts,
     Go,
+    Java,
 }
 
 impl Lang {
@@ -49,6 +50,7 @@ impl Lang {
             Self::Js => ("js", &JS),
             Self::Ts => ("ts", &JS),
             Self::Go => ("go", &GO),
+            Self::Java => ("java", &gale_toolchains::java::MAVEN),
         }
     }
 }

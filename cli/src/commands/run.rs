@@ -96,6 +96,7 @@ pub fn execute(Args { file, options }: Args) -> anyhow::Result<()> {
         is_summary_printed: false,
     };
     let result = process::runtime()?.block_on(run.start());
+    process::close_jvms(&result)?;
     if let Err(error) = &result {
         run.status.set_state(if error.is::<Interrupted>() { State::Killed } else { State::Failed });
         run.status.error = Some(format!("{error:#}"));

@@ -53,6 +53,7 @@ pub fn execute(Args { file, only }: &Args) -> anyhow::Result<()> {
             json!({ "name": case.name, "passed": problems.is_empty(), "problems": problems }),
         );
     }
+    process::close_jvms(&Ok(()))?;
     if file.json {
         report::print_json(&json!({ "passed": failed == 0, "tests": results }))?;
     }

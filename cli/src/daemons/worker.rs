@@ -36,7 +36,7 @@ pub struct MachineArgs {
     /// A host that topologies may reach; `*.example.com` and `*` are wildcards
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_net: Vec<Hosts>,
-    /// Let topologies run `shell` commands, which can do all that this user can
+    /// Let topologies run `shell` commands and Java, which can do all that this user can
     #[arg(long)]
     allow_shell: bool,
     /// The address on which workers listen for each other, each on a port of its own
@@ -138,7 +138,7 @@ pub fn execute(args: &Args) -> anyhow::Result<()> {
         }
     });
     runtime.block_on(runtime.spawn(worker.run()))?;
-    Ok(())
+    Ok(process::close_jvms(&Ok(()))?)
 }
 
 /// The worker rotates its own log, so that the log is bounded even while the supervisor is down.

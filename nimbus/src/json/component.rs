@@ -11,7 +11,7 @@ use super::{Time, millis, seconds};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Component {
     role: Role,
-    /// The component's `use`, `code` or `shell`.
+    /// The component's `use`, `code`, `shell` or `java`.
     source: String,
     stateful: bool,
     tasks: u32,
@@ -58,6 +58,8 @@ pub struct Component {
     watermark: Option<Watermark>,
     /// For a spout with event time, the 32 splits that are furthest behind.
     splits: Vec<Split>,
+    /// The metrics that a Java component has registered.
+    metrics: Vec<UserMetric>,
     last_error: Option<String>,
     /// How long a spout's trees have taken to complete, since the submit.
     latency_ms: Option<Latency>,
@@ -89,6 +91,17 @@ struct Input {
     grouping: &'static str,
     by: Vec<String>,
     per_second: Option<f64>,
+    /// Whether the input closes a cycle.
+    feedback: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+struct UserMetric {
+    name: String,
+    /// The index of the task.
+    task: u32,
+    value: f64,
 }
 
 #[derive(Serialize)]
@@ -160,6 +173,11 @@ impl From<&proto::ComponentStatus> for Component {
             load: component.load.map(Load::from),
             watermark: activity.watermark.map(Watermark::from),
             splits: activity.splits.into_iter().map(Split::from).collect(),
+            metrics: Vec::from_iter(activity.user_metrics.into_iter().map(|it| UserMetric {
+                name: it.name,
+                task: it.task,
+                value: it.value,
+            })),
             last_error: activity.last_error,
             latency_ms: Latency::of(&Latencies::from_iter(&activity.latency)),
         }
@@ -174,6 +192,7 @@ impl From<&proto::InputStatus> for Input {
             grouping: input.grouping().name(),
             by: input.by.clone(),
             per_second: input.per_second,
+            feedback: input.is_feedback,
         }
     }
 }

@@ -157,6 +157,9 @@ impl Lifecycle {
             bolts
                 .filter(|(id, _)| !backlogs.contains_key(*id))
                 .for_each(|(_, it)| it.staged.clear());
+            // The drain empties every loop.
+            let drained = checkpoint.iter_mut().filter(|_| rewind.is_none());
+            drained.flat_map(|it| it.bolts.values_mut()).for_each(|it| it.feedback.clear());
         }
         let running = (is_running && rewind.is_none()).then(|| self.topology());
         let changes = evolution::review(

@@ -223,6 +223,7 @@ fn input_status(topology: &Topology, input: &Input) -> InputStatus {
         grouping: input.grouping,
         by: input.by.iter().map(name).collect(),
         per_second: None,
+        is_feedback: input.is_feedback(),
     }
 }
 

@@ -76,7 +76,9 @@ impl Lifecycle {
         let is_compiling = reports.clone().any(|it| it.is_compiling);
         // A worker's very first report says nothing of its protocol.
         let mut prepared = reports.filter(|it| it.prepared == next.epoch);
-        let is_too_old = self.needs_evolution(next)
+        let has_new_routing =
+            self.next_definition().is_some_and(|it| it.topology().needs_new_routing());
+        let is_too_old = (self.needs_evolution(next) || has_new_routing)
             && prepared.clone().any(|it| it.protocol < version::EVOLUTION);
         let too_old = is_too_old
             .then(|| "a worker is of an earlier release; upgrade its supervisor first".into());

@@ -58,7 +58,10 @@ pub fn of(
     for ((component, measured), headroom) in all.into_iter().zip(headroom) {
         let (mut rate, mut divisible) = (0.0, 0.0);
         for (index, input) in component.inputs.iter().enumerate() {
-            let growth = input.component.map_or(1.0, |source| growths[source as usize]);
+            let growth = input.component.map_or(1.0, |source| match input.is_feedback() {
+                true => forward_growth(component, &growths),
+                false => growths[source as usize],
+            });
             let part = measured.rate_of_input(index) * growth;
             rate += part;
             divisible += if is_divisible(input.grouping()) { part } else { 0.0 };
@@ -72,6 +75,15 @@ pub fn of(
         demands.push(Demand { rate, work });
     }
     demands
+}
+
+/// What comes round a loop grows as what enters the loop does.
+fn forward_growth(bolt: &Component, growths: &[f64]) -> f64 {
+    let forward = bolt.inputs.iter().filter(|input| !input.is_feedback());
+    forward
+        .filter_map(|it| growths.get(it.component? as usize).copied())
+        .reduce(f64::max)
+        .unwrap_or(1.0)
 }
 
 /// Whether each task gets fewer tuples when there are more tasks.

@@ -209,6 +209,18 @@ impl Reading {
         for (name, help, read) in OF_COMPONENTS {
             gauges(out, (name, help), all().filter_map(|(labels, it)| Some((labels, read(it)?))))?;
         }
+        let help = "A metric that the component's own code has registered";
+        let mut family = out.encode_descriptor("user_metric", help, None, MetricType::Gauge)?;
+        for (labels, component) in all() {
+            for metric in component.activity.iter().flat_map(|it| &it.user_metrics) {
+                // The name is the user's text, and the encoder escapes nothing.
+                let name =
+                    metric.name.replace(|c: char| c.is_control() || matches!(c, '"' | '\\'), "_");
+                let task = metric.task.to_string();
+                let labels = [&labels[..], &[("task", &task), ("name", &name)]].concat();
+                ConstGauge::new(metric.value).encode(family.encode_family(&labels)?)?;
+            }
+        }
         let help = "How long a spout's trees take";
         let mut family =
             out.encode_descriptor("latency_seconds", help, None, MetricType::Histogram)?;

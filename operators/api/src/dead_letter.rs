@@ -47,6 +47,8 @@ pub enum Reason {
     TooLarge,
     Late,
     Capped,
+    Looped,
+    Unroutable,
 }
 
 impl Reason {
@@ -60,6 +62,8 @@ impl Reason {
             Self::TooLarge => "too-large",
             Self::Late => "late",
             Self::Capped => "capped",
+            Self::Looped => "looped",
+            Self::Unroutable => "unroutable",
         }
     }
 }
@@ -150,6 +154,8 @@ impl fmt::Display for Letter<'_> {
             Reason::Late => write!(f, "a tuple came too late for `{component}`")?,
             Reason::Capped => write!(f, "`{component}` has no room for a partial match")?,
             Reason::Rejected => write!(f, "`{component}` rejected a tuple")?,
+            Reason::Looped => write!(f, "a tuple cannot go back to `{component}`")?,
+            Reason::Unroutable => write!(f, "no task of `{component}` can take a tuple")?,
             Reason::Failed | Reason::Crashed | Reason::TimedOut => {
                 let tries = if self.attempts == 1 { "try" } else { "tries" };
                 write!(f, "`{component}` gave up on a tuple after {} {tries}", self.attempts)?;

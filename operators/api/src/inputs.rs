@@ -20,12 +20,22 @@ pub struct Inputs<'a> {
     pub stamps: &'a [Stamp],
     /// The watermark of the task that receives the tuples.
     pub watermark: i64,
+    /// Whether some tuple belongs to a tree, a trace or a request, which a bolt keeps by holding it.
+    pub has_anchors: bool,
 }
 
 impl<'a> Inputs<'a> {
     /// Tuples from the first task, with ids from 0 and no event time.
     pub fn plain(runs: &'a [Run], rows: &'a [u8]) -> Self {
-        Self { first: InputId(0), sender: 0, runs, rows, stamps: &[], watermark: Stamp::NEVER }
+        Self {
+            first: InputId(0),
+            sender: 0,
+            runs,
+            rows,
+            stamps: &[],
+            watermark: Stamp::NEVER,
+            has_anchors: true,
+        }
     }
 
     pub fn count(&self) -> usize {

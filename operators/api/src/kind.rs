@@ -145,6 +145,9 @@ pub struct Description {
     /// write of its key.
     pub upsert_key: Vec<String>,
     pub best_guarantee: Option<BestGuarantee>,
+    /// Whether the spout's tuples are requests. They are not tracked, and the spout hears of each
+    /// answer and failure by [`Spout::reply`](crate::Spout::reply).
+    pub takes_requests: bool,
     pub problems: Vec<Problem>,
 }
 
@@ -169,7 +172,7 @@ pub struct OpenContext {
     pub setup: Setup,
     /// Present for user code.
     pub code: Option<Code>,
-    /// Present for a command that speaks multilang.
+    /// Present for a command that speaks multilang, and for a Java class.
     pub shell: Option<Shell>,
     pub gate: Gate,
     /// Whether the topology has written this task's file since its last fresh start.
@@ -183,6 +186,8 @@ pub struct OpenContext {
     /// An id that is new with each submit of the topology, and stays the same through updates,
     /// rebalances and faults.
     pub run: u64,
+    /// The id of the worker's slot, which tells apart the workers that share a process.
+    pub worker: u64,
     /// Present for a spout.
     pub position_store: Option<Arc<dyn PositionStore>>,
 }
@@ -230,6 +235,7 @@ pub struct Catalogue {
     built_ins: BTreeMap<(Role, String), Arc<dyn Kind>>,
     code: Option<Arc<dyn Kind>>,
     shell: Option<Arc<dyn Kind>>,
+    java: Option<Arc<dyn Kind>>,
 }
 
 impl Catalogue {
@@ -245,6 +251,15 @@ impl Catalogue {
     /// Sets the kind that runs every component with `shell`.
     pub fn set_shell(&mut self, kind: impl Kind + 'static) {
         self.shell = Some(Arc::new(kind));
+    }
+
+    /// Sets the kind that runs every component with `java`.
+    pub fn set_java(&mut self, kind: impl Kind + 'static) {
+        self.java = Some(Arc::new(kind));
+    }
+
+    pub fn java(&self) -> Option<&Arc<dyn Kind>> {
+        self.java.as_ref()
     }
 
     pub fn built_in(&self, role: Role, name: &str) -> Option<&Arc<dyn Kind>> {

@@ -17,6 +17,7 @@ mod position_store;
 mod problem;
 mod rate_limiter;
 mod refusals;
+mod reply;
 pub mod scheduling;
 mod schema;
 mod shell;
@@ -40,13 +41,14 @@ pub use kind::{
     OpenContext, Role, Sandbox, Stateful, all_fields,
 };
 pub use options::Options;
-pub use output::Output;
+pub use output::{ONLY_CHOSEN, Output};
 pub use position_store::{POSITION_BLOBS, PositionStore, position_blobs};
 pub use problem::{Problem, is_near, listed, suggest};
 pub use rate_limiter::RateLimiter;
 pub use refusals::{Refusals, Refused};
+pub use reply::{Reply, ReturnAddress};
 pub use schema::{Evolution, Restored, StateInspector, StateSchema};
-pub use shell::{Edge, Home, Layout, Shell};
+pub use shell::{Edge, Home, JavaClass, Layout, Shell};
 pub use split::{CaughtUp, SplitChange, SplitState, Splitting};
 pub use spout::{Next, Positions, Safety, Spout};
 pub use task_log::TaskLog;

@@ -11,6 +11,10 @@ use crate::{Inputs, Stamp};
 /// One call of a built-in bolt emits about this much.
 const CALL_BYTES: usize = 128 << 10;
 
+/// A flag on the task of an emit. Without the flag the tuple goes to the task that is named, and to
+/// every reader whose task Gale picks. With the flag it goes to the named task alone.
+pub const ONLY_CHOSEN: u32 = 1 << 31;
+
 /// Everything that one call did, in order. The engine applies it after the call has returned.
 ///
 /// The spout or bolt guarantees that each row fits its stream, and that the `Emit` actions cover
@@ -46,6 +50,14 @@ pub struct Output {
     pub capped_letters: Vec<usize>,
     /// The indexes of the `Unreadable` actions that hold only the start of an oversized record, in order.
     pub too_large_letters: Vec<usize>,
+    /// The answers to requests, each a MessagePack map.
+    pub replies: Vec<(crate::ReturnAddress, Vec<u8>)>,
+    /// The inputs whose trees get their whole `message_timeout` again. This is Storm's `resetTimeout`.
+    pub extended: Vec<InputId>,
+    /// The present values of all the metrics that the user's code has registered.
+    pub metrics: Option<Vec<(String, f64)>>,
+    /// Errors that the user's code has reported, and that fail no tuple.
+    pub errors: Vec<String>,
 }
 
 impl Output {

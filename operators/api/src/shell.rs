@@ -1,4 +1,4 @@
-//! What a task with `shell` is opened with.
+//! What a task with `shell` or `java` is opened with.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +11,8 @@ use bytes::Bytes;
 pub struct Shell {
     pub command: Vec<String>,
     pub home: Home,
+    /// Present in place of `command`.
+    pub java: Option<JavaClass>,
     /// The component's `limits.tuple`.
     pub time: Duration,
     /// The component's `allow.env`.
@@ -21,11 +23,11 @@ pub struct Shell {
     pub owner_of_key: fn(row: &[u8], by: &[usize], key_groups: u32, tasks: u32) -> u32,
 }
 
-impl PartialEq for Shell {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.command, &self.home, self.time, &self.env, self.tick, &self.layout)
-            == (&other.command, &other.home, other.time, &other.env, other.tick, &other.layout)
-    }
+#[derive(Clone, Debug)]
+pub struct JavaClass {
+    pub name: String,
+    /// The constructor's arguments, as a MessagePack list.
+    pub args: Bytes,
 }
 
 /// Where the command runs.
@@ -45,6 +47,9 @@ pub struct Layout {
     /// Each component's id, and the ids of its tasks, which count up from 0 through the topology.
     pub components: Vec<(String, Range<u32>)>,
     pub edges: Vec<Edge>,
+    /// The ids of the tasks that this worker had when the layout was made.
+    pub local_tasks: Vec<u32>,
+    pub is_exactly_once: bool,
     pub is_tracked: bool,
     pub message_timeout: Duration,
     pub max_pending: Option<u32>,
@@ -63,4 +68,12 @@ pub struct Edge {
     pub grouping: &'static str,
     /// Indexes into the stream's fields.
     pub by: Vec<usize>,
+    /// The names of the stream's fields.
+    pub fields: Vec<String>,
+    pub is_from_java: bool,
+    pub is_to_java: bool,
+    /// Whether the source names the reader's task for each tuple.
+    pub is_chosen_by_sender: bool,
+    /// The class of a custom grouping.
+    pub java: Option<String>,
 }

@@ -131,6 +131,9 @@ pub trait Spout: Send {
     /// Waits until `next` is worth calling. The future may be dropped at any point.
     async fn ready(&mut self);
 
+    /// Hands a spout that [takes requests](crate::Description::takes_requests) what became of one.
+    fn reply(&mut self, _reply: crate::Reply) {}
+
     /// Whether to call `settled` for the tuples that the spout has tagged.
     fn wants_acks(&self) -> bool {
         false

@@ -11,6 +11,7 @@ mod compile;
 mod eval;
 mod field_types;
 mod functions;
+mod grouping;
 mod numbers;
 mod projection;
 mod value;
@@ -24,6 +25,7 @@ use self::compile::{CompileError, compile};
 use self::eval::Node;
 pub use self::eval::{Activation, Rows};
 pub use self::field_types::{coerce, type_error, with_declared_types};
+pub use self::grouping::TaskChooser;
 pub use self::projection::Projection;
 use self::value::ExprType;
 

@@ -73,7 +73,9 @@ impl Child {
     /// Returns once the child has answered the handshake.
     pub async fn start(launch: &Launch) -> Result<Self, Fault> {
         let (process, (stdin, stdout, stderr)) =
-            Process::start(launch).await.map_err(Fault::Fatal)?;
+            Process::start(&launch.opening, &launch.shell, |_, _| {})
+                .await
+                .map_err(Fault::Fatal)?;
         let handshake = handshake::write(launch, &process.pid_folder()).map_err(Fault::Fatal)?;
         let mut child = Self {
             process,

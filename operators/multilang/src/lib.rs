@@ -23,6 +23,7 @@ use gale_operator::{
 };
 
 use self::bolt::ShellBolt;
+pub use self::process::Process;
 use self::spout::ShellSpout;
 
 pub fn register(catalogue: &mut Catalogue) {

@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
-use gale_operator::Home;
+use gale_operator::{Home, OpenContext, Shell};
 use tempfile::TempDir;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::RwLock;
 
-use super::{Launch, archive};
+use super::archive;
 
 /// The script of the watchdog, which leads the child's process group and cleans the group up. The
 /// watchdog's standard input closes when the task is dropped or the worker dies, however it dies.
@@ -40,21 +40,26 @@ pub struct Process {
 pub type Pipes = (ChildStdin, ChildStdout, ChildStderr);
 
 impl Process {
-    pub async fn start(launch: &Launch) -> Result<(Self, Pipes), String> {
+    /// `finish` may add to the command, and is given the folder that the command would run in.
+    pub async fn start(
+        opening: &OpenContext,
+        shell: &Shell,
+        finish: impl FnOnce(&mut Command, &Path),
+    ) -> Result<(Self, Pipes), String> {
         let mut folder =
             tempfile::Builder::new().prefix("gale-shell-").tempdir().map_err(|error| {
                 format!("cannot make a folder in {}: {error}", std::env::temp_dir().display())
             })?;
-        let home = prepare_folder(folder.path(), &launch.shell.home).await?;
-        let mut command = command(launch, &home)?;
+        let home = prepare_folder(folder.path(), &shell.home).await?;
+        let mut command = command(opening, shell, &home)?;
+        finish(&mut command, &home);
 
         let _alone = UNPACKING.write().await;
         let watchdog = start_watchdog(folder.path())
             .map_err(|error| format!("cannot run /bin/sh: {error}"))?;
         let group = watchdog.id().ok_or("/bin/sh has gone")?;
         let spawned = command.process_group(group as i32).spawn();
-        let mut child =
-            spawned.map_err(|error| explain(&launch.shell.command[0], &home, &error))?;
+        let mut child = spawned.map_err(|error| explain(&shell.command[0], &home, &error))?;
         folder.disable_cleanup(true);
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
@@ -105,7 +110,7 @@ async fn prepare_folder(folder: &Path, home: &Home) -> Result<PathBuf, String> {
     unpacked.map_err(|error| format!("cannot unpack its `resources`: {error}"))
 }
 
-fn command(Launch { opening, shell, .. }: &Launch, home: &Path) -> Result<Command, String> {
+fn command(opening: &OpenContext, shell: &Shell, home: &Path) -> Result<Command, String> {
     let (program, args) = shell.command.split_first().ok_or("its command is empty")?;
     let mut command =
         Command::new(if program.contains('/') { home.join(program) } else { program.into() });

@@ -8,6 +8,7 @@ use gale_operator::{Allowed, Catalogue, Fault, Gate, Home, OpenContext, Shell};
 async fn open(home: Home, shell: bool) -> Fault {
     let gate = Gate::allowing(Allowed { shell, ..Allowed::default() }, &[]).unwrap();
     let shell = Shell {
+        java: None,
         command: vec!["touch".into(), "ran".into()],
         home,
         time: Duration::from_secs(300),

@@ -36,7 +36,7 @@ impl Class {
                 problems.add(&name.span, message, format!("move it under `{other}s`"));
             }
             None => {
-                let message = format!("Gale cannot run the Java class `{}`", name.text);
+                let message = format!("the Java class `{}` needs its jar", name.text);
                 problems.add(&name.span, message, advice(name.text, role));
             }
         }
@@ -64,12 +64,7 @@ fn advice(class: &str, role: Role) -> String {
     {
         return format!("did you mean `{}{known}`?", PACKAGES[0]);
     }
-    if simple_name(class) == "KafkaBolt" {
-        return "put `LogInfoBolt` in its place, and after `gale convert` make that `use: kafka`"
-            .into();
-    }
-    let wrapper = if role == Role::Spout { "FluxShellSpout" } else { "FluxShellBolt" };
-    format!("run it as a command with `{wrapper}`, or rewrite it as `code` in a Gale topology")
+    "add `--jar APP.jar`, with which Storm's own Flux reads this file".into()
 }
 
 fn simple_name(class: &str) -> &str {

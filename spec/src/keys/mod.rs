@@ -148,6 +148,17 @@ sections! {
         USE: Text = key("use", Text::BuiltInName);
         /// A command that speaks Storm's multilang protocol.
         SHELL: Texts = key("shell", Texts);
+        /// A Storm spout or bolt, by the name of its class.
+        JAVA: Text = key("java", Text::String);
+        /// The jars that a `java` class needs, or the folder of a Maven project to build.
+        JAR: Texts = key("jar", Texts);
+        /// The arguments of a `java` class's constructor.
+        ARGS: Nested = key("args", Nested("args"));
+        /// A file from `gale jar --save`, which has the object that `main` made for this component.
+        CAPTURED: Text = key("captured", Text::String);
+        /// Whether Gale tracks the tuples that `java` or `shell` emits with no anchor and no id.
+        /// Storm does not.
+        TRACK_UNANCHORED: Flag = key("track_unanchored", Flag::OrVariable).default("true");
         /// A folder to ship with a `shell` command, and to run it in.
         RESOURCES: Text = key("resources", Text::String);
         /// The component's options.
@@ -234,6 +245,14 @@ sections! {
         GROUPING: Choice<Grouping> = key("grouping", Choice(groupings)).default("shuffle");
         /// The key's fields, for `fields` and `partial-key`.
         BY: Texts = key("by", Texts);
+        /// For `custom`, an expression that gives the index of a task, or a list of them.
+        TASK: Text = key("task", Text::AnyScalar);
+        /// For `custom` on a stream from Java, the class of a `CustomStreamGrouping`.
+        JAVA: Text = key("java", Text::String);
+        /// Whether this input closes a cycle.
+        FEEDBACK: Flag = key("feedback", Flag::OrVariable).default("false");
+        /// How often a tuple may go round before it becomes a dead letter.
+        MAX_LOOPS: Number = key("max_loops", Number(1..=1_000_000_000)).default("10000");
         /// The names that the fields under `by` had when the bolt's state was saved.
         RENAMED_FROM: Texts = key("renamed_from", Texts);
     }
@@ -329,7 +348,7 @@ fn commits() -> Vec<(&'static str, Commit)> {
 
 /// As in Storm, the grouping `none` is a shuffle.
 fn groupings() -> Vec<(&'static str, Grouping)> {
-    use Grouping::{All, Direct, Fields, Global, LocalOrShuffle, PartialKey, Shuffle};
-    let all = [Shuffle, LocalOrShuffle, Fields, PartialKey, All, Global, Direct];
+    use Grouping::{All, Custom, Direct, Fields, Global, LocalOrShuffle, PartialKey, Shuffle};
+    let all = [Shuffle, LocalOrShuffle, Fields, PartialKey, All, Global, Direct, Custom];
     all.into_iter().map(|it| (it.name(), it)).chain([("none", Shuffle)]).collect()
 }

@@ -179,7 +179,7 @@ fn add_built_ins(schema: &mut Value, role: Role) {
     let (use_key, with_key) = (component::USE.name, component::WITH.name);
     schema["properties"][use_key]["anyOf"][0]["enum"] = json!(names);
 
-    let sources = [component::CODE.name, use_key, component::SHELL.name];
+    let sources = [component::CODE.name, use_key, component::SHELL.name, component::JAVA.name];
     let one_source = json!({ "oneOf": sources.map(|key| json!({ "required": [key] })) });
     let rules = with_options.iter().map(|name| {
         json!({
@@ -233,6 +233,7 @@ fn value_definitions() -> Value {
         "feeds": one_or_list("feed"),
         "expectations": one_or_list("expect"),
         "tuples": { "type": ["array", "null"] },
+        "args": { "type": ["array", "null"] },
     })
 }
 

@@ -36,13 +36,9 @@ const LEFT_OUT: [&str; 5] = ["variables", "workers", "spouts", "bolts", "tests"]
 
 /// The components with these indexes, and every bolt downstream of them.
 pub fn downstream(topology: &Topology, fed: &BTreeSet<usize>) -> BTreeSet<usize> {
-    let mut reached = fed.clone();
-    for (index, component) in topology.components.iter().enumerate() {
-        if sources(component).any(|source| reached.contains(&source)) {
-            reached.insert(index);
-        }
-    }
-    reached
+    let reached =
+        topology.reached_from(|start| fed.iter().any(|&it| topology.components[it].id == start.id));
+    (0..reached.len()).filter(|&index| reached[index]).collect()
 }
 
 /// Returns the topology file and its mock spouts. The bolts that run are those that are fed, those on the
@@ -65,7 +61,11 @@ pub fn write(
         collected.filter_map(|stream| components.iter().position(|it| it.id == stream.source));
     let (mut running, mut read) =
         (BTreeSet::new(), BTreeSet::from_iter(collected.chain(fed_spouts)));
-    for &index in reached.iter().rev().filter(|&&it| !components[it].is_spout) {
+    // A feedback input reads a later bolt, which only another pass can add.
+    let passes =
+        1 + components.iter().flat_map(|it| &it.inputs).filter(|it| it.is_feedback()).count();
+    let bolts = reached.iter().rev().filter(|&&it| !components[it].is_spout);
+    for &index in std::iter::repeat_n(bolts, passes).flatten() {
         let is_passed = below_spouts.contains(&index) && has_readers.contains(&index);
         if is_passed || fed.contains(&index) || read.contains(&index) {
             running.insert(index);
@@ -126,7 +126,10 @@ fn mock_spout(topology: &Topology, component: &Component) -> (String, MockSpout)
 fn event_time(topology: &Topology, component: &Component) -> Option<EventTime> {
     let mut spout = component;
     while spout.event_time.is_none() {
-        let input = spout.inputs.iter().find(|input| topology.has_event_time(input))?;
+        let input = spout
+            .inputs
+            .iter()
+            .find(|input| topology.has_event_time(input) && !input.is_feedback())?;
         spout = &topology.components[input.component? as usize];
     }
     let (rule, fields) =

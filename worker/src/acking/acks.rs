@@ -32,7 +32,7 @@ impl AckBuffer {
     }
 
     pub fn send(&mut self, outbox: &mut Outbox) {
-        let owners = self.owners.drain(..).filter(|(owner, _)| *owner < TaskId::REPLAY_MARK);
+        let owners = self.owners.drain(..).filter(|(owner, _)| *owner < TaskId::REQUEST_MARK);
         outbox.extend(owners.map(|(owner, acks)| (owner, Message::Acks(acks))));
     }
 

@@ -20,13 +20,13 @@ impl RootFloors {
         self.0[owner.index()] = self.0[owner.index()].max(floor);
     }
 
-    /// Whether the tree of `root` is known to have ended. Once any floor is known, a trace or a
-    /// replay mark counts as ended, so that such a mark alone keeps no tuple alive.
+    /// Whether a tuple with these roots has trees, and all of them are known to have ended. Marks
+    /// do not count.
     #[inline]
-    pub fn has_ended(&self, root: RootId) -> bool {
-        match self.0.get(root.owner().index()) {
-            Some(&floor) => root.sequence() < floor,
-            None => !self.is_empty() && !root.is_tracked(),
-        }
+    pub fn have_ended(&self, roots: impl Iterator<Item = RootId>) -> bool {
+        let mut trees = roots.filter(|root| root.is_tracked()).peekable();
+        let has_ended =
+            |root: RootId| self.0.get(root.owner().index()).is_some_and(|it| root.sequence() < *it);
+        trees.peek().is_some() && trees.all(has_ended)
     }
 }

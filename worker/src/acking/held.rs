@@ -1,6 +1,6 @@
 //! The inputs that a bolt holds past the end of their call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -33,14 +33,20 @@ impl HeldInput {
     fn bytes(&self) -> usize {
         self.row.len() + 2 * size_of::<Self>()
     }
+
+    fn is_tracked(&self) -> bool {
+        self.parents.iter().any(|parent| parent.root.is_tracked())
+    }
 }
 
 /// The inputs that one task holds, oldest first.
 ///
-/// Invariant: `bytes` is the size of all `inputs`, and every insert sets `has_grown_since_flush`.
+/// Invariant: `untracked` has the inputs that belong to no tree, and `bytes` is their size. Every
+/// insert sets `has_grown_since_flush`.
 #[derive(Debug, Default)]
 pub struct HeldInputs {
     inputs: BTreeMap<InputId, HeldInput>,
+    untracked: BTreeSet<InputId>,
     bytes: usize,
     has_grown_since_flush: bool,
 }
@@ -51,7 +57,10 @@ impl HeldInputs {
     }
 
     pub fn insert(&mut self, id: InputId, input: HeldInput) {
-        self.bytes += input.bytes();
+        if !input.is_tracked() {
+            self.untracked.insert(id);
+            self.bytes += input.bytes();
+        }
         self.has_grown_since_flush = true;
         self.inputs.insert(id, input);
     }
@@ -74,7 +83,7 @@ impl HeldInputs {
     }
 
     pub fn remove(&mut self, id: InputId) -> Option<HeldInput> {
-        self.inputs.remove(&id).inspect(|input| self.bytes -= input.bytes())
+        self.inputs.remove(&id).inspect(|input| self.uncount(id, input))
     }
 
     pub fn take_all(&mut self) -> Vec<HeldInput> {
@@ -89,15 +98,15 @@ impl HeldInputs {
 
     /// Forgets the inputs whose trees have all ended without them.
     pub fn forget_ended(&mut self, floors: &RootFloors) {
-        self.take_if(|input| input.parents.iter().all(|parent| floors.has_ended(parent.root)));
+        self.take_if(|input| floors.have_ended(input.parents.iter().map(|parent| parent.root)));
     }
 
-    /// Forgets the inputs that have been held for `timeout` or are over the memory bound, and
-    /// returns how many. This is for topologies without tracking.
+    /// Forgets the untracked inputs that have been held for `timeout` or are over the memory bound,
+    /// and returns how many.
     pub fn forget_old(&mut self, now: Instant, timeout: Duration) -> u64 {
         let mut forgotten = 0;
-        while let Some((&id, oldest)) = self.inputs.first_key_value()
-            && (self.is_overfull() || oldest.since + timeout <= now)
+        while let Some((&id, since)) = self.untracked.first().zip(self.oldest_untracked())
+            && (self.is_overfull() || since + timeout <= now)
         {
             self.remove(id);
             forgotten += 1;
@@ -115,12 +124,19 @@ impl HeldInputs {
         self.inputs.values().filter(|it| it.stamp.has_time()).map(|it| it.stamp.watermark).min()
     }
 
-    pub fn oldest(&self) -> Option<Instant> {
-        self.inputs.values().next().map(|input| input.since)
+    pub fn oldest_untracked(&self) -> Option<Instant> {
+        self.inputs.get(self.untracked.first()?).map(|input| input.since)
+    }
+
+    fn uncount(&mut self, id: InputId, input: &HeldInput) {
+        if self.untracked.remove(&id) {
+            self.bytes -= input.bytes();
+        }
     }
 
     fn take_if(&mut self, wanted: impl Fn(&HeldInput) -> bool) -> Vec<HeldInput> {
-        let taken = self.inputs.extract_if(.., |_, input| wanted(input));
-        taken.map(|(_, input)| input).inspect(|input| self.bytes -= input.bytes()).collect()
+        let taken = Vec::from_iter(self.inputs.extract_if(.., |_, input| wanted(input)));
+        taken.iter().for_each(|(id, input)| self.uncount(*id, input));
+        taken.into_iter().map(|(_, input)| input).collect()
     }
 }

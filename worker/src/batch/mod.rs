@@ -97,6 +97,18 @@ impl Batch {
         cost(row.len, 1, parents.len(), stamp.iter().len())
     }
 
+    /// Adds one tuple that has its anchors already, and returns the tuple's [cost](Self::cost).
+    pub fn push_anchored(
+        &mut self,
+        input: u32,
+        row: &[u8],
+        stamp: Option<&Stamp>,
+        anchors: &[Anchor],
+    ) -> usize {
+        self.anchors.extend_from_slice(anchors);
+        self.push(input, row.into(), stamp, &mut []) + size_of_val(anchors)
+    }
+
     /// Adds these tuples of `other`, which has no stamps, each as a new child of its own `parents`.
     pub fn push_run(
         &mut self,

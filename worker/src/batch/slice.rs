@@ -39,12 +39,20 @@ impl Slice {
             rows: self.batch.rows(self.tuples.clone()),
             stamps: self.batch.stamps(self.tuples.clone()),
             watermark,
+            has_anchors: !self.batch.anchors(self.tuples.clone()).is_empty(),
         }
     }
 
     pub fn row(&self, id: InputId) -> Option<&[u8]> {
-        let tuple = self.tuples.clone().nth(id.0.checked_sub(self.first.0)?.try_into().ok()?)?;
-        Some(self.batch.rows(tuple..tuple + 1))
+        self.tuple(id).map(|tuple| self.batch.rows(tuple..tuple + 1))
+    }
+
+    pub fn anchors(&self, id: InputId) -> &[crate::anchor::Anchor] {
+        self.tuple(id).map_or(&[], |tuple| self.batch.anchors(tuple..tuple + 1))
+    }
+
+    fn tuple(&self, id: InputId) -> Option<usize> {
+        self.tuples.clone().nth(id.0.checked_sub(self.first.0)?.try_into().ok()?)
     }
 
     /// Adds the slice's tuples to the counts of the inputs that they came from.

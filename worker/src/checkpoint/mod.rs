@@ -3,6 +3,7 @@
 
 pub mod blob_store;
 mod chain;
+mod feedback;
 mod files;
 mod loader;
 mod mover;
@@ -17,6 +18,7 @@ use gale_state::{StateError, TaskState};
 use tokio::task::JoinSet;
 
 pub use self::blob_store::BlobStore;
+pub use self::feedback::{FeedbackUploads, load_feedback};
 use self::loader::StateLoader;
 pub use self::mover::{Move, StateMover};
 pub use self::output::OutputLimits;
@@ -100,7 +102,7 @@ impl Checkpointer {
         &mut self,
         bolt: &mut dyn Bolt,
         mut snapshot: Snapshot,
-        saved: BoltCheckpoint,
+        (saved, feedback): (BoltCheckpoint, FeedbackUploads),
         tasks: usize,
     ) -> Result<(), StateError> {
         let name = BlobName { epoch: snapshot.epoch, checkpoint: snapshot.id, random: 0 };
@@ -115,7 +117,8 @@ impl Checkpointer {
             .transpose()?
             .unzip();
         let parts = parts.unwrap_or_default();
-        snapshot.bolts.insert(self.component.clone(), BoltCheckpoint { parts, staged, ..saved });
+        let saved = BoltCheckpoint { parts, staged, feedback: feedback.parts.clone(), ..saved };
+        snapshot.bolts.insert(self.component.clone(), saved);
 
         let (blob_store, status) = (self.blob_store.clone(), self.status.clone());
         status.note_storing();
@@ -126,6 +129,7 @@ impl Checkpointer {
             if let Some(state) = state {
                 state.send(&blob_store, &status).await?;
             }
+            feedback.send(&blob_store, &status).await?;
             status.publish_snapshot(snapshot);
             Ok(())
         });

@@ -101,11 +101,25 @@ impl Outbound {
         if let Some(tracer) = self.probes.tracer() {
             tracer.fail(input.input, &input.row, &input.parents, cause.into(), &error);
         }
-        input.parents.retain(|parent| parent.root.is_tracked());
+        let is_retried = self.config().is_exactly_once && cause == Cause::Released;
+        let told = if cause == Cause::Released {
+            "it started afresh while it held the tuple"
+        } else {
+            &error
+        };
+        if !is_retried && self.fail_requests(&input.parents, self.me.component(), told) {
+            return if self.has_letter_reader() {
+                self.send_letter(input, cause, told)
+            } else {
+                Ok(())
+            };
+        }
         let is_final = cause.is_final();
         if self.config().is_exactly_once && !is_final {
+            input.parents.retain(|parent| !parent.root.is_trace());
             return self.try_again(input, cause, &error);
         }
+        input.parents.retain(|parent| parent.root.is_tracked());
         input.parents.sort_by_key(|parent| parent.root);
         let by_owner = || input.parents.chunk_by(|a, b| a.root.owner() == b.root.owner());
         // The root's task makes the dead letter. With no such task there would be no letter, and
@@ -127,13 +141,14 @@ impl Outbound {
         if is_charged && input.tries >= config.max_retries {
             return self.send_letter(input, cause, error);
         }
-        let (HeldInput { input, row, stamp, since, .. }, tries) =
+        let (HeldInput { input, row, stamp, since, parents, .. }, tries) =
             (&input, input.tries + u32::from(is_charged));
         let due = if is_charged { *since + config.backoff(tries) } else { *since };
         self.retry_queue.push(QueuedInput {
             input: *input,
             row: row.clone(),
             stamp: *stamp,
+            marks: parents.clone(),
             tries,
             due,
             is_suspect: cause == Cause::Crashed,

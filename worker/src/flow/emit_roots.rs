@@ -9,6 +9,7 @@ use super::Outbound;
 use super::call_output::Cursor;
 use super::emit::Stop;
 use crate::acking::NewRoot;
+use crate::anchor::{Anchor, EdgeId, Parent, RootId};
 use crate::probe::Tracer;
 
 impl Outbound {
@@ -22,6 +23,11 @@ impl Outbound {
     ) -> Stop {
         if !self.can_open(emit.stream) {
             return Stop::Blocked;
+        }
+        let node = self.node();
+        let is_ignored = node.ignores_unanchored && emit.tag(0).is_none();
+        if node.takes_requests || is_ignored {
+            return self.emit_untracked(emit, output, cursor);
         }
         let root_batch = self.roots.begin(now, output.due, output.origin.as_ref());
         let shed =
@@ -48,6 +54,25 @@ impl Outbound {
         });
         self.metrics.counters.emitted -= self.metrics.counters.shed - shed_before;
         stop
+    }
+
+    /// Sends rows that begin no tree. Each request gets its mark instead.
+    fn emit_untracked(&mut self, emit: &Emit, output: &Output, cursor: &mut Cursor) -> Stop {
+        let mut marks = Vec::new();
+        self.each_root(emit, output, cursor, |this, NewRoot { stream, row, task, tag }| {
+            let Self { router, probes, me, .. } = this;
+            let request = tag.map(|tag| RootId::request_mark(me.task(), tag as u32));
+            marks.clear();
+            marks.extend(request.map(|root| Parent::from(Anchor { root, edge: EdgeId(0) })));
+            match probes.tracer() {
+                Some(tracer) => tracer.trace_root((stream, row), false, |trace| {
+                    marks.extend(trace.as_deref());
+                    router.route(stream, row, task, &mut marks);
+                    trace.zip(marks.last()).into_iter().for_each(|(trace, sent)| *trace = *sent);
+                }),
+                None => router.route(stream, row, task, &mut marks),
+            }
+        })
     }
 
     #[inline(always)]

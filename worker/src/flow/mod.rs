@@ -15,10 +15,12 @@ mod emit_stamps;
 mod identity;
 mod outbound;
 mod output_queue;
+mod requests;
 mod retry_queue;
 mod shedder;
 mod spout;
 mod stamper;
+mod undeliverable;
 
 use std::sync::Arc;
 use std::time::Instant;

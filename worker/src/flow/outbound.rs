@@ -108,7 +108,14 @@ impl Outbound {
     }
 
     /// Queues the output of a call. A call that only acks need not wait behind earlier output.
-    pub(super) fn enqueue(&mut self, output: Output, inputs: Option<Slice>) {
+    pub(super) fn enqueue(&mut self, mut output: Output, inputs: Option<Slice>) {
+        output.replies.drain(..).for_each(|(to, answer)| self.send_answer(&to, answer));
+        output.extended.drain(..).for_each(|id| self.extend_timeouts(id, inputs.as_ref()));
+        output
+            .errors
+            .drain(..)
+            .for_each(|error| self.metrics.record_error(crate::error::truncate_error(&error)));
+        self.metrics.user_metrics = output.metrics.take().or(self.metrics.user_metrics.take());
         self.metrics.counters.late += output.late.len() as u64;
         self.metrics.counters.dropped += output.dropped;
         self.metrics.counters.capped += output.capped;
@@ -126,6 +133,13 @@ impl Outbound {
                 tracer.record(anchors.map(|&at| at.into()), None, Outcome::Acked);
             }
         }
+    }
+
+    fn extend_timeouts(&mut self, id: gale_tuple::abi::InputId, inputs: Option<&Slice>) {
+        let held = self.held.get_mut(id).into_iter().flat_map(|it| &it.parents).map(|it| it.root);
+        let roots = inputs.into_iter().flat_map(|it| it.anchors(id)).map(|it| it.root).chain(held);
+        let trees = roots.filter(|root| root.is_tracked());
+        self.outbox.extend(trees.map(|root| (root.owner(), Message::Extended(vec![root]))));
     }
 
     /// Sends `End` if all that the task has emitted has left and is acked.
@@ -150,7 +164,12 @@ impl Outbound {
             Message::Failure(failure) => self.roots.fail(from, &failure, now, &mut self.metrics)?,
             Message::Stalled(time) => self.roots.pause(now, time),
             Message::Excused(roots) => self.roots.excuse(&roots),
-            Message::Batch(_) | Message::Marker(_) | Message::Sweep(_) => {}
+            Message::Extended(roots) => self.roots.extend(&roots, now),
+            Message::Batch(_)
+            | Message::Marker(_)
+            | Message::Sweep(_)
+            | Message::Loop(_)
+            | Message::Reply(_) => {}
         }
         Ok(())
     }
@@ -165,6 +184,8 @@ impl Outbound {
         }
         self.roots.resend(now, self.probes.tracer(), &mut self.router, &mut self.metrics);
         self.run_jobs(now)?;
+        self.router.release_feedback().map_err(TaskError::Fatal)?;
+        self.send_undeliverable()?;
         if let Some(round) = self.roots.take_flush(now) {
             // The marker goes ahead of the queued jobs, which are waiting for the room that the
             // flush will make.
@@ -184,8 +205,11 @@ impl Outbound {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         let config = self.config();
-        let forget =
-            self.held.oldest().filter(|_| self.forgets_held()).map(|at| at + config.timeout);
+        let forget = self
+            .held
+            .oldest_untracked()
+            .filter(|_| self.forgets_held())
+            .map(|at| at + config.timeout);
         [self.roots.deadline(&self.router), forget]
             .into_iter()
             .flatten()
@@ -198,7 +222,7 @@ impl Outbound {
     }
 
     fn forgets_held(&self) -> bool {
-        !self.config().is_tracked && !self.config().is_exactly_once
+        !self.config().is_exactly_once
     }
 
     fn run_jobs(&mut self, now: Instant) -> Result<(), TaskError> {
@@ -221,7 +245,10 @@ impl Outbound {
                         break;
                     }
                 }
-                Job::SendMarker(marker) => self.router.broadcast(marker),
+                Job::SendMarker(marker) => {
+                    self.send_undeliverable()?;
+                    self.router.broadcast(marker);
+                }
                 Job::FailHeld(cause, error) => {
                     for input in self.held.take_all() {
                         self.fail(input, cause, &error)?;

@@ -22,6 +22,8 @@ pub struct QueuedInput {
     pub input: u32,
     pub row: Bytes,
     pub stamp: Stamp,
+    /// The marks that count the input's loops and name its request.
+    pub marks: Vec<crate::anchor::Parent>,
     /// How many failed tries have been counted against this input.
     pub tries: u32,
     pub due: Instant,
@@ -48,7 +50,7 @@ impl RetryQueue {
         let (first, mut batch) =
             (self.0.front().filter(|first| first.due <= now)?, Batch::default());
         for next in self.0.iter().take_while(|it| it.due <= now && it.tries == first.tries) {
-            batch.push(next.input, (&next.row).into(), Some(&next.stamp), &mut []);
+            batch.push(next.input, (&next.row).into(), Some(&next.stamp), &mut next.marks.clone());
             if first.is_suspect || batch.rows.len() >= BATCH_BYTES {
                 break;
             }

@@ -1,8 +1,8 @@
 //! Where dead letters go, and the two nodes that Gale adds for the dead-letter queue: a sink that
 //! stores letters and a spout that replays them. Each of the two has one task, on the first worker.
 
-use gale_operator::Stamp;
 use gale_operator::dead_letter::{self, Delivery, Letter, Reason};
+use gale_operator::{ONLY_CHOSEN, Stamp};
 use gale_proto::{Cause, DEAD_LETTER_SINK_ID, Grouping, REPLAY_ID, TaskId, Topology};
 use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Row, Time};
@@ -86,10 +86,15 @@ impl Graph {
             "`{}` had emitted it, and the drain ran out of time before it was acked",
             node.id
         );
-        for &Subscription { reader, input, grouping, .. } in &node.subscriptions[stream as usize] {
+        let (is_only_chosen, task) = (task >= Some(ONLY_CHOSEN), task.map(|it| it & !ONLY_CHOSEN));
+        for &Subscription { reader, input, grouping, is_chosen_by_sender, .. } in
+            &node.subscriptions[stream as usize]
+        {
             let Node { id, tasks, inputs, .. } = &self.nodes[reader];
             let named = task.map(|it| if node.names_task_ids { it } else { tasks.start + it });
             let receivers = tasks.clone().filter(|receiver| match grouping {
+                _ if is_chosen_by_sender => Some(*receiver) == named,
+                _ if is_only_chosen => false,
                 Grouping::All => true,
                 Grouping::Direct => Some(*receiver) == named,
                 _ => *receiver == tasks.start,
@@ -118,9 +123,8 @@ impl Graph {
             if letters.is_empty() {
                 letters.push(Subscription {
                     reader,
-                    input: 0,
                     grouping: Grouping::Global,
-                    by: Vec::new(),
+                    ..Subscription::default()
                 });
             }
         }
@@ -139,8 +143,9 @@ impl Graph {
             let written = bolt.inputs.iter().zip(&node.keys).map(|(input, by)| {
                 let grouping = match input.grouping() {
                     // Under `all` grouping, only the task that failed the tuple needs the tuple
-                    // again.
+                    // again. Under a grouping that Java applies, only Java could pick another.
                     Grouping::All => Grouping::Direct,
+                    _ if topology.is_chosen_by_sender(bolt, input) => Grouping::Direct,
                     Grouping::LocalOrShuffle => Grouping::Shuffle,
                     other => other,
                 };
@@ -157,7 +162,18 @@ impl Graph {
                 let name =
                     replay_stream(&node.id, &read.source, &node.stream_labels[input as usize]);
                 replay.streams.push(Stream::new(name, read.fields.clone()));
-                replay.subscriptions.push(vec![Subscription { reader, input, grouping, by }]);
+                let mut own = self.nodes.iter().flat_map(|it| it.subscriptions.iter().flatten());
+                let chooser = own
+                    .find(|it| (it.reader, it.input) == (reader, input))
+                    .and_then(|it| it.chooser.clone());
+                replay.subscriptions.push(vec![Subscription {
+                    reader,
+                    input,
+                    grouping,
+                    by,
+                    chooser,
+                    ..Subscription::default()
+                }]);
             }
         }
         self.add_system_node(replay);

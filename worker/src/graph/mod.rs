@@ -1,12 +1,15 @@
 //! A topology and its plan, indexed for the questions that tasks ask.
 
 mod dead_letters;
+mod loops;
 mod upserts;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
+use gale_expr::TaskChooser;
 use gale_operator::dead_letter;
 use gale_proto::{
     self as proto, EventTime, Grouping, Guarantee, Plan, REPLAY_ID, TaskId, Topology,
@@ -15,6 +18,7 @@ use gale_tuple::abi::{Input, Stream};
 use gale_tuple::{Field, Type};
 
 pub use self::dead_letters::replay_stream;
+pub use self::loops::LoopShape;
 
 /// The topology-wide settings that tasks act on.
 #[derive(Clone, Copy, Debug)]
@@ -40,13 +44,19 @@ impl TopologyConfig {
 }
 
 /// One bolt's subscription to one stream.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Subscription {
     pub reader: usize,
     /// The index of this subscription among the reader's inputs.
     pub input: u32,
     pub grouping: Grouping,
     pub by: Vec<usize>,
+    /// Set for a feedback input.
+    pub max_loops: Option<u32>,
+    /// The expression of a custom grouping.
+    pub chooser: Option<Arc<Result<TaskChooser, String>>>,
+    /// See [`Topology::is_chosen_by_sender`].
+    pub is_chosen_by_sender: bool,
 }
 
 /// One component, or a node that Gale adds for dead letters.
@@ -64,6 +74,9 @@ pub struct Node {
     pub subscriptions: Vec<Vec<Subscription>>,
     pub tick: Option<Duration>,
     pub replays_itself: bool,
+    /// Whether a tuple with neither an anchor nor a tag goes untracked, as in Storm.
+    pub ignores_unanchored: bool,
+    pub takes_requests: bool,
     /// Whether a direct emit names a task id of the topology, and not an index within each reader.
     pub names_task_ids: bool,
     /// A spout's `event_time` settings.
@@ -134,7 +147,8 @@ impl Graph {
             worker.tasks.iter().for_each(|&task| worker_of[task as usize] = index);
         }
         let timed_senders = |bolt: &proto::Component| {
-            let timed = bolt.inputs.iter().filter(|input| topology.has_event_time(input));
+            let timed =
+                bolt.inputs.iter().filter(|it| topology.has_event_time(it) && !it.is_feedback());
             let sources: BTreeSet<u32> = timed.filter_map(|input| input.component).collect();
             sources.into_iter().flat_map(|it| ranges[it as usize].clone()).map(TaskId).collect()
         };
@@ -150,15 +164,17 @@ impl Graph {
             subscriptions: vec![Vec::new(); component.streams.len() + 1],
             tick: component.tick(),
             replays_itself: component.replays_itself,
+            ignores_unanchored: component.ignores_unanchored,
+            takes_requests: component.takes_requests,
             names_task_ids: component.shell().is_some(),
             event_time: component.event_time.clone(),
             timed_senders: timed_senders(component),
             keys: component.inputs.iter().map(key_fields).collect(),
             is_addressed: component.parallelism > 1
-                && component
-                    .inputs
-                    .iter()
-                    .any(|it| it.grouping().is_keyed() || it.grouping() == Grouping::Direct),
+                && component.inputs.iter().any(|it| {
+                    it.grouping().is_keyed()
+                        || matches!(it.grouping(), Grouping::Direct | Grouping::Custom)
+                }),
             shed: component.shed_micros.map(Duration::from_micros),
             has_ended: plan.only_replays,
             handles_dead_letters,
@@ -177,7 +193,8 @@ impl Graph {
         let mut graph = Self { topology: name, config: config(topology), nodes, worker_of };
         for (reader, component) in topology.components.iter().enumerate() {
             for (index, input) in component.inputs.iter().enumerate() {
-                graph.subscribe(reader, index as u32, input);
+                let is_chosen_by_sender = topology.is_chosen_by_sender(component, input);
+                graph.subscribe(reader, index as u32, input, is_chosen_by_sender);
             }
         }
         graph.note_upserts();
@@ -252,9 +269,24 @@ impl Graph {
         self.reachable(component, |at| self.nodes[at].readers())
     }
 
-    fn subscribe(&mut self, reader: usize, index: u32, input: &proto::Input) {
-        let by = key_fields(input);
-        let subscription = Subscription { reader, input: index, grouping: input.grouping(), by };
+    fn subscribe(
+        &mut self,
+        reader: usize,
+        index: u32,
+        input: &proto::Input,
+        is_chosen_by_sender: bool,
+    ) {
+        let fields = &self.nodes[reader].inputs[index as usize].fields;
+        let compile = |text| Arc::new(TaskChooser::compile(text, fields).map_err(|it| it.message));
+        let subscription = Subscription {
+            reader,
+            input: index,
+            grouping: input.grouping(),
+            by: key_fields(input),
+            max_loops: input.max_loops,
+            chooser: input.task.as_deref().map(compile),
+            is_chosen_by_sender,
+        };
         let Some(source) = input.component else {
             for node in self.nodes.iter_mut().filter(|node| !node.handles_dead_letters) {
                 node.subscriptions[node.streams.len()].push(subscription.clone());

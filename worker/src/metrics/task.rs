@@ -15,6 +15,8 @@ pub struct TaskMetrics {
     /// The records that wait at a spout's source.
     pub lag: Option<u64>,
     pub hot_key: Option<HotKey>,
+    /// The metrics that the user's code has registered.
+    pub user_metrics: Option<Vec<(String, f64)>>,
     /// For each dead letter made here, the component at fault.
     pub letters: Vec<usize>,
     /// Pairs of a tree's latency in microseconds, and how many trees had that latency.

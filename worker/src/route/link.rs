@@ -40,6 +40,8 @@ pub struct TaskLink {
     in_flight: usize,
     window: usize,
     is_full: bool,
+    /// All the bytes that have come back as credit.
+    credited: u64,
 }
 
 impl TaskLink {
@@ -51,6 +53,7 @@ impl TaskLink {
             in_flight: 0,
             window: FIRST_WINDOW,
             is_full: false,
+            credited: 0,
         }
     }
 
@@ -71,6 +74,29 @@ impl TaskLink {
     ) -> bool {
         let cost = self.open.push(input, row, stamp, parents);
         self.charge(cost, outbox)
+    }
+
+    pub fn push_anchored(
+        &mut self,
+        input: u32,
+        row: &[u8],
+        stamp: Option<&Stamp>,
+        anchors: &[crate::anchor::Anchor],
+        outbox: &mut Outbox,
+    ) -> bool {
+        let cost = self.open.push_anchored(input, row, stamp, anchors);
+        self.charge(cost, outbox)
+    }
+
+    /// How many bytes have ever been sent, if the receiver has processed them all.
+    pub fn processed(&self) -> Option<u64> {
+        (self.in_flight == 0).then_some(self.credited)
+    }
+
+    /// Sends a marker behind the tuples that have been added.
+    pub fn send_marker(&mut self, marker: crate::message::StreamMarker, outbox: &mut Outbox) {
+        self.seal(outbox);
+        outbox.push((self.to, Message::Marker(marker)));
     }
 
     /// Adds about as many tuples of the run as the link has room for, and returns how many.
@@ -96,6 +122,7 @@ impl TaskLink {
 
     pub fn credit(&mut self, returned: usize, window: usize) {
         self.in_flight = self.in_flight.saturating_sub(returned);
+        self.credited += returned as u64;
         self.window = window.max(1);
         let limit = if self.is_full { self.window.div_ceil(2) } else { self.window };
         self.is_full = self.in_flight >= limit;

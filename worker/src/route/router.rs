@@ -1,56 +1,74 @@
-//! Stream groupings: picks the receivers of each tuple.
+//! Takes each of a task's tuples to the links of its readers.
 
 use std::ops::Range;
 
-use gale_operator::{Stamp, key};
-use gale_proto::{Grouping, TaskId};
+use gale_operator::dead_letter::Reason;
+use gale_operator::{ONLY_CHOSEN, Stamp};
+use gale_proto::TaskId;
 
+use super::feedback::{FeedbackOutput, FeedbackState};
 use super::link::{ForwardedRun, TaskLink};
-use crate::anchor::Parent;
+use super::partitioner::Partitioner;
+use crate::anchor::{Anchor, Parent};
 use crate::batch::PaddedRow;
 use crate::graph::{Graph, Subscription};
-use crate::message::{Message, Outbox, StreamMarker};
+use crate::message::{Outbox, StreamMarker};
 
 /// Sends one task's tuples to their readers.
 ///
 /// `route` a tuple only while its stream `has_room`, pass on each `credit`, and `seal` when there
-/// is nothing more to do for now.
+/// is nothing more to do for now. Before `seal`, empty `undeliverable` and `unwanted`.
 #[derive(Debug)]
 pub struct Router {
     /// A link to each task of each reader, in order of task id.
-    links: Vec<TaskLink>,
-    streams: Vec<StreamRoutes>,
+    pub(super) links: Vec<TaskLink>,
+    pub(super) streams: Vec<StreamRoutes>,
     /// Batches and markers, in the order in which they must be sent.
-    outbox: Outbox,
+    pub(super) outbox: Outbox,
     /// The stamp that the next tuples carry. This is always `Some` if the task has event time.
     pub stamp: Option<Stamp>,
+    pub(super) feedback: Vec<FeedbackOutput>,
+    pub(super) feedback_state: FeedbackState,
+    /// Why a tuple could not be queued for a feedback input.
+    pub(super) failure: Option<String>,
+    /// Room for the tasks of one tuple.
+    pub(super) chosen: Vec<usize>,
+    pub undeliverable: Vec<Undeliverable>,
+    /// The anchors of queued tuples that no task turned out to want, which must be acked.
+    pub unwanted: Vec<Anchor>,
+}
+
+/// A tuple that must become a dead letter of the bolt that it was meant for.
+#[derive(Debug)]
+pub struct Undeliverable {
+    pub reader: usize,
+    pub input: u32,
+    pub task: Option<u32>,
+    pub row: Vec<u8>,
+    pub stamp: Stamp,
+    pub anchors: Vec<Anchor>,
+    pub reason: Reason,
+    pub error: String,
 }
 
 #[derive(Debug)]
-struct StreamRoutes {
-    routes: Vec<Route>,
+pub(super) struct StreamRoutes {
+    pub routes: Vec<Route>,
     has_room: bool,
+    /// Whether no reader has a feedback input or an expression, so that routing cannot fail.
+    is_plain: bool,
 }
 
 /// One reader of one stream.
 #[derive(Debug)]
-struct Route {
-    input: u32,
+pub(super) struct Route {
+    pub reader: usize,
+    pub input: u32,
     /// The links to the reader's tasks.
-    links: Range<usize>,
-    partitioner: Partitioner,
-}
-
-/// A grouping and its state. Task indexes count from 0 within the reader.
-#[derive(Debug)]
-enum Partitioner {
-    Shuffle { tasks: Vec<usize>, turn: usize },
-    Fields { by: Vec<usize>, owners: Vec<u32> },
-    PartialKey { by: Vec<usize>, sent: Vec<u64> },
-    All,
-    Global,
-    Direct,
-    DirectById { ids: Range<u32> },
+    pub links: Range<usize>,
+    pub partitioner: Partitioner,
+    /// Set for a feedback input.
+    pub max_loops: Option<u32>,
 }
 
 impl Router {
@@ -59,14 +77,24 @@ impl Router {
         let readers = node.readers().into_iter();
         let links: Vec<TaskLink> =
             readers.flat_map(|reader| graph.nodes[reader].task_ids()).map(TaskLink::new).collect();
-        let route = |subscription: &Subscription| {
-            let tasks = &graph.nodes[subscription.reader].tasks;
+        let links_to = |reader: usize| {
+            let tasks = &graph.nodes[reader].tasks;
             let first = links.partition_point(|link| link.to.0 < tasks.start);
-            let partitioner = Partitioner::new(graph, task, subscription);
-            Route { input: subscription.input, links: first..first + tasks.len(), partitioner }
+            first..first + tasks.len()
         };
+        let route = |subscription: &Subscription| Route {
+            reader: subscription.reader,
+            input: subscription.input,
+            links: links_to(subscription.reader),
+            partitioner: Partitioner::new(graph, task, subscription),
+            max_loops: subscription.max_loops,
+        };
+        let feedback = node.feedback_readers().into_iter();
+        let feedback =
+            feedback.map(|reader| FeedbackOutput::new(reader, links_to(reader))).collect();
         let stream_routes = |subscriptions: &Vec<Subscription>| StreamRoutes {
             routes: subscriptions.iter().map(route).collect(),
+            is_plain: subscriptions.iter().all(|it| it.max_loops.is_none() && it.chooser.is_none()),
             has_room: true,
         };
         let streams = node.subscriptions.iter().map(stream_routes).collect();
@@ -75,6 +103,12 @@ impl Router {
             streams,
             outbox: Outbox::new(),
             stamp: node.has_event_time().then_some(Stamp::NONE),
+            feedback,
+            feedback_state: FeedbackState::Open,
+            failure: None,
+            chosen: Vec::new(),
+            undeliverable: Vec::new(),
+            unwanted: Vec::new(),
         }
     }
 
@@ -93,7 +127,11 @@ impl Router {
         parents: &mut [Parent],
     ) {
         let (row, mut has_room) = (row.into(), true);
-        for route in &mut self.streams[stream as usize].routes {
+        let routes = &mut self.streams[stream as usize];
+        if !routes.is_plain || task >= Some(ONLY_CHOSEN) {
+            return self.route_generally(stream, &row.bytes[..row.len], task, parents);
+        }
+        for route in &mut routes.routes {
             let links = &mut self.links[route.links.clone()];
             for index in route.partitioner.pick(row.bytes, task, links) {
                 has_room &= links[index].push(
@@ -110,11 +148,58 @@ impl Router {
         }
     }
 
+    #[inline(never)]
+    fn route_generally(
+        &mut self,
+        stream: u32,
+        row: &[u8],
+        task: Option<u32>,
+        parents: &mut [Parent],
+    ) {
+        let (is_only_chosen, task) = (task >= Some(ONLY_CHOSEN), task.map(|it| it & !ONLY_CHOSEN));
+        for index in 0..self.streams[stream as usize].routes.len() {
+            let route = &mut self.streams[stream as usize].routes[index];
+            let (links, is_direct) =
+                (&mut self.links[route.links.clone()], route.partitioner.is_direct());
+            let named = is_direct.then(|| route.partitioner.pick(row, task, links));
+            if named.as_ref().map_or(is_only_chosen, Range::is_empty) {
+                continue;
+            }
+            if route.max_loops.is_some() {
+                self.feed_back((stream, index), row, named.map(|it| it.start as u32), parents);
+                continue;
+            }
+            self.chosen.clear();
+            match route.partitioner.choose(row, task, links, &mut self.chosen) {
+                Ok(()) => self.chosen.iter().for_each(|&task| {
+                    links[task].push(
+                        route.input,
+                        row.into(),
+                        self.stamp.as_ref(),
+                        parents,
+                        &mut self.outbox,
+                    );
+                }),
+                Err(error) => self.undeliverable.push(Undeliverable {
+                    reader: route.reader,
+                    input: route.input,
+                    task: None,
+                    row: row.into(),
+                    stamp: self.stamp.unwrap_or(Stamp::NONE),
+                    anchors: parents.iter_mut().map(Parent::child).collect(),
+                    reason: Reason::Unroutable,
+                    error,
+                }),
+            }
+        }
+        self.refresh_room();
+    }
+
     /// Whether all of a stream goes to one task, so that a run can be forwarded with one copy.
     pub fn is_one_to_one(&self, stream: u32) -> bool {
         matches!(
             self.streams[stream as usize].routes[..],
-            [Route { partitioner: Partitioner::Global, .. }]
+            [Route { partitioner: Partitioner::Global, max_loops: None, .. }]
         )
     }
 
@@ -138,11 +223,21 @@ impl Router {
         }
     }
 
-    /// Sends a marker on every link, behind the tuples routed so far.
+    /// Sends a marker on every link, behind the tuples routed so far. A feedback input has barriers
+    /// and an end of its own, and takes no other marker but `Flush`.
     pub fn broadcast(&mut self, marker: StreamMarker) {
-        for link in &mut self.links {
-            link.seal(&mut self.outbox);
-            self.outbox.push((link.to, Message::Marker(marker)));
+        self.send_marker(marker, |_| true);
+    }
+
+    /// Like `broadcast`, to some of the tasks.
+    pub fn send_marker(&mut self, marker: StreamMarker, is_wanted: impl Fn(TaskId) -> bool) {
+        for (index, link) in
+            self.links.iter_mut().enumerate().filter(|(_, link)| is_wanted(link.to))
+        {
+            let is_feedback = self.feedback.iter().any(|it| it.links.contains(&index));
+            if !is_feedback || matches!(marker, StreamMarker::Flush { .. }) {
+                link.send_marker(marker, &mut self.outbox);
+            }
         }
     }
 
@@ -154,99 +249,14 @@ impl Router {
 
     #[inline(never)]
     fn refresh_room(&mut self) {
-        for stream_routes in &mut self.streams {
-            let has_room =
-                |route: &Route| route.partitioner.has_room(&self.links[route.links.clone()]);
-            stream_routes.has_room = stream_routes.routes.iter().all(has_room);
-        }
-    }
-}
-
-impl Partitioner {
-    fn new(graph: &Graph, sender: TaskId, subscription: &Subscription) -> Self {
-        let reader = &graph.nodes[subscription.reader];
-        let (count, by) = (reader.tasks.len(), subscription.by.clone());
-        // Senders start at different tasks, so that one tuple from each is still spread.
-        let shuffle = |tasks: Vec<usize>| {
-            let turn = (sender.0 - graph.node_of(sender).tasks.start) as usize % tasks.len();
-            Self::Shuffle { tasks, turn }
+        let has_room = |route: &Route| {
+            route.max_loops.is_some()
+                || route.partitioner.has_room(&self.links[route.links.clone()])
         };
-        match subscription.grouping {
-            Grouping::Direct if graph.node_of(sender).names_task_ids => {
-                Self::DirectById { ids: reader.tasks.clone() }
-            }
-            _ if count == 1 => Self::Global,
-            Grouping::Shuffle => shuffle((0..count).collect()),
-            Grouping::LocalOrShuffle => {
-                let is_local =
-                    |(_, task): &(_, TaskId)| graph.worker_of(*task) == graph.worker_of(sender);
-                let local = reader.task_ids().enumerate().filter(is_local);
-                let local: Vec<usize> = local.map(|(index, _)| index).collect();
-                shuffle(if local.is_empty() { (0..count).collect() } else { local })
-            }
-            Grouping::Fields => {
-                let groups = graph.config.key_groups;
-                let owners = (0..groups).map(|group| key::owner_of(group, groups, count as u32));
-                Self::Fields { by, owners: owners.collect() }
-            }
-            Grouping::PartialKey => Self::PartialKey { by, sent: vec![0; count] },
-            Grouping::All => Self::All,
-            Grouping::Global => Self::Global,
-            Grouping::Direct => Self::Direct,
+        let takes_letters = self.streams.last().is_some_and(|it| it.routes.iter().all(has_room));
+        for stream in &mut self.streams {
+            stream.has_room =
+                stream.routes.iter().all(has_room) && (stream.is_plain || takes_letters);
         }
     }
-
-    /// Whether the next tuple is sure to find a link with room, whatever it holds.
-    fn has_room(&self, links: &[TaskLink]) -> bool {
-        match self {
-            Self::Shuffle { tasks, .. } => tasks.iter().any(|&task| links[task].has_room()),
-            Self::Global => links[0].has_room(),
-            _ => links.iter().all(TaskLink::has_room),
-        }
-    }
-
-    #[inline(always)]
-    fn pick(&mut self, row: &[u8], task: Option<u32>, links: &[TaskLink]) -> Range<usize> {
-        let one = match self {
-            Self::Shuffle { tasks, turn } => next_with_room(tasks, turn, links),
-            Self::Fields { by, owners } => {
-                owners[key::scale(key::hash(row, by), owners.len() as u32)] as usize
-            }
-            Self::PartialKey { by, sent } => less_loaded(key::hash(row, by), sent),
-            Self::All => return 0..links.len(),
-            Self::Global => 0,
-            Self::Direct => (task.unwrap_or(0) as usize).min(links.len() - 1),
-            Self::DirectById { ids } => match task.filter(|id| ids.contains(id)) {
-                Some(id) => (id - ids.start) as usize,
-                None => return 0..0,
-            },
-        };
-        one..one + 1
-    }
-}
-
-/// Picks tasks round-robin, and skips tasks whose links are full.
-#[inline]
-fn next_with_room(tasks: &[usize], turn: &mut usize, links: &[TaskLink]) -> usize {
-    let mut task = tasks[*turn];
-    for _ in 0..tasks.len() {
-        task = tasks[*turn];
-        *turn = if *turn + 1 == tasks.len() { 0 } else { *turn + 1 };
-        if links[task].has_room() {
-            break;
-        }
-    }
-    task
-}
-
-/// Picks whichever of the key's two tasks this sender has sent less to. The reader must have at
-/// least two tasks.
-#[inline]
-fn less_loaded(hash: u64, sent: &mut [u64]) -> usize {
-    let count = sent.len() as u32;
-    let first = key::scale(hash, count);
-    let second = (first + 1 + key::scale(hash.rotate_left(32), count - 1)) % sent.len();
-    let task = if sent[second] < sent[first] { second } else { first };
-    sent[task] += 1;
-    task
 }

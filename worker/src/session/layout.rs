@@ -1,4 +1,4 @@
-//! Describes a topology to its `shell` components.
+//! Describes a topology to its `shell` and `java` components.
 
 use gale_operator::{Edge, Layout};
 use gale_proto::{Guarantee, Topology};
@@ -6,9 +6,14 @@ use gale_proto::{Guarantee, Topology};
 use crate::graph::Graph;
 
 /// The layout may depend only on what [`gale_proto::OpenSettings`] holds for a `shell` component,
-/// or a task that stays would keep an outdated layout.
-pub fn of(topology: &Topology, graph: &Graph) -> Layout {
+/// or a task that stays would keep an outdated layout. Outdated `local_tasks` cost only speed.
+pub fn of(topology: &Topology, graph: &Graph, worker: usize) -> Layout {
+    let tasks = 0..topology.task_ranges().last().map_or(0, |it| it.end);
     let mut layout = Layout {
+        local_tasks: tasks
+            .filter(|&it| graph.worker_of(gale_proto::TaskId(it)) == worker)
+            .collect(),
+        is_exactly_once: topology.guarantee() == Guarantee::ExactlyOnce,
         is_tracked: topology.guarantee() != Guarantee::AtMostOnce,
         message_timeout: topology.message_timeout(),
         max_pending: topology.max_pending,
@@ -23,6 +28,12 @@ pub fn of(topology: &Topology, graph: &Graph) -> Layout {
             reader: node.id.clone(),
             tasks: node.tasks.clone(),
             grouping: input.grouping().name(),
+            fields: read.fields.iter().map(|it| it.name.clone()).collect(),
+            is_from_java:
+                input.component.is_some_and(|it| topology.components[it as usize].java().is_some()),
+            is_to_java: component.java().is_some(),
+            is_chosen_by_sender: topology.is_chosen_by_sender(component, input),
+            java: input.java.clone(),
             by: input.by.iter().map(|&field| field as usize).collect(),
         }));
     }

@@ -46,7 +46,7 @@ impl SpecBuilder<'_> {
                 continue;
             }
             let shared = match self.topology.components.get(index) {
-                Some(component) => self.component_spec(component, node).await,
+                Some(component) => self.component_spec(component, node, me).await,
                 None => Ok(self.system_spec(node)),
             };
             let shared = shared.map_err(|error| format!("{}: {error}", node.id))?;
@@ -58,7 +58,7 @@ impl SpecBuilder<'_> {
                 spec.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 spec.opening.setup.task = task;
-                spec.opening.run = self.run;
+                (spec.opening.run, spec.opening.worker) = (self.run, self.worker.worker_slot.id);
                 spec.opening.event_time_field = node.event_time.as_ref().map(|it| it.field.clone());
                 spec.opening.state =
                     self.topology.components.get(index).and_then(|it| self.state(it, task));
@@ -77,6 +77,7 @@ impl SpecBuilder<'_> {
         &mut self,
         component: &Component,
         node: &Node,
+        me: usize,
     ) -> Result<TaskSpec, String> {
         let gate = self.worker.gate.within(&self.topology.folder);
         let mut setup = Setup {
@@ -92,10 +93,11 @@ impl SpecBuilder<'_> {
         let role = if component.is_spout { Role::Spout } else { Role::Bolt };
         let (catalogue, source) = (&self.worker.catalogue, component.source_name());
         let shell = match component.shell() {
-            Some(shell) => Some(self.shell(shell, node).await?),
+            Some(shell) => Some(self.shell(shell, node, me).await?),
             None => None,
         };
         let (kind, code) = match component.code() {
+            None if component.java().is_some() => (catalogue.java(), None),
             None if shell.is_some() => (catalogue.shell(), None),
             None => (catalogue.built_in(role, source), None),
             Some(code) => {
@@ -114,7 +116,12 @@ impl SpecBuilder<'_> {
         })
     }
 
-    async fn shell(&mut self, shell: &proto::Shell, node: &Node) -> Result<Shell, String> {
+    async fn shell(
+        &mut self,
+        shell: &proto::Shell,
+        node: &Node,
+        me: usize,
+    ) -> Result<Shell, String> {
         let home = match shell.home.clone() {
             Some(proto::shell::Home::Resources(hash)) => {
                 Home::Resources { archive: self.modules.get(&hash).await?, hash }
@@ -128,7 +135,11 @@ impl SpecBuilder<'_> {
             time: Duration::from_micros(shell.time_micros),
             env: shell.env.clone(),
             tick: node.tick,
-            layout: Arc::new(layout::of(self.topology, self.graph)),
+            java: shell
+                .java
+                .clone()
+                .map(|it| gale_operator::JavaClass { name: it.class, args: it.args }),
+            layout: Arc::new(layout::of(self.topology, self.graph, me)),
             owner_of_key: owner_of_row,
         })
     }

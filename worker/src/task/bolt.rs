@@ -14,7 +14,7 @@ use super::driver::{Driver, now};
 use super::run::{changed_role, yield_after_call};
 use super::{TaskSpec, fatal};
 use crate::blocking;
-use crate::checkpoint::{Checkpointer, total_bytes};
+use crate::checkpoint::{Checkpointer, FeedbackUploads, load_feedback, total_bytes};
 use crate::error::TaskError;
 use crate::flow::{AfterCall, BoltCall, BoltFlow, Flow, StateDeadlines, Timers};
 
@@ -77,7 +77,15 @@ pub async fn run_bolt(
             }
             Some(BoltCall::Snapshot(id)) => {
                 if let Some(checkpointer) = &mut checkpointer {
-                    let (saved, tasks) = (driver.flow.save(), driver.context.graph.task_count());
+                    let (name, graph) =
+                        (BlobName { checkpoint: *id, ..next_blob(driver) }, &driver.context.graph);
+                    let feedback = FeedbackUploads::new(
+                        driver.flow.feedback_snapshot(),
+                        graph,
+                        driver.context.id,
+                        name,
+                    );
+                    let (saved, tasks) = ((driver.flow.save(), feedback), graph.task_count());
                     checkpointer.snapshot(&mut *bolt, driver.snapshot(*id), saved, tasks)?;
                 }
                 driver.flow.took_snapshot(*id);
@@ -137,6 +145,10 @@ async fn restore(
     driver.flow.restore(saved.unwrap_or(&BoltCheckpoint::default()), now());
     driver.begin_epoch();
     let (mover, status) = (driver.context.mover.take(), driver.status.clone());
+    load_feedback(&checkpointing, &spec.opening.setup, &status, |it| {
+        driver.flow.restore_feedback(it)
+    })
+    .await?;
     Checkpointer::restore(checkpointing, &spec.opening, bolt, mover, status).await.map(Some)
 }
 

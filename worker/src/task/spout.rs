@@ -38,6 +38,7 @@ pub async fn run_spout(
     let mut next_lag = now();
     loop {
         driver.collect()?;
+        driver.flow.replies.drain(..).for_each(|reply| spout.reply(reply));
         if is_behind && spout.has_stopped() {
             let watermark = driver.context.stop.as_ref().and_then(|stop| stop.watermark);
             watermark.into_iter().for_each(|time| driver.flow.raise_watermark(time));

@@ -41,7 +41,7 @@ pub fn from(component: u32, grouping: Grouping) -> Input {
         stream: 0,
         grouping: grouping.into(),
         by,
-        renamed_from: Vec::new(),
+        ..Input::default()
     }
 }
 

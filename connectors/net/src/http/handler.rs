@@ -21,7 +21,9 @@ use tokio::time::timeout;
 
 use super::queue::{Outcome, RequestQueue, Rows};
 
-pub const EXTRAS: [(&str, Type); 2] = [("path", Type::String), ("peer", Type::String)];
+/// What `pick` can take of a request. Only the `request` spout has the last.
+pub static EXTRAS: [(&str, Type); 3] =
+    [("path", Type::String), ("peer", Type::String), ("function", Type::String)];
 
 /// Each request counts this many bytes beyond its tuples, so that the number of small requests is
 /// bounded too.
@@ -31,6 +33,25 @@ const REQUEST_BYTES: usize = 256;
 const INLINE_BYTES: usize = 16 << 10;
 
 pub struct ErrorResponse(pub StatusCode, pub String);
+
+/// The body of a response with the status 200.
+pub enum Answer {
+    Json(String),
+    Text(String),
+}
+
+/// What a server does with each request.
+pub trait Service: Send + Sync + 'static {
+    /// The longest wait for a body, and for the topology.
+    fn timeout(&self) -> Duration;
+
+    fn respond(
+        &self,
+        head: &Parts,
+        body: &mut Incoming,
+        peer: SocketAddr,
+    ) -> impl Future<Output = Result<Answer, ErrorResponse>> + Send;
+}
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -48,7 +69,8 @@ pub struct RequestHandler {
     pub limits: Limits,
 }
 
-struct RequestInfo([String; 2]);
+/// The values of [`EXTRAS`].
+pub struct RequestInfo(pub [String; 3]);
 
 impl Extras for RequestInfo {
     fn write(&self, index: usize, wanted: Type, out: &mut Vec<u8>) -> Result<(), String> {
@@ -60,47 +82,82 @@ impl Extras for RequestInfo {
     }
 }
 
-impl RequestHandler {
-    /// Handles one request, and returns the number of its records once all have been acked.
-    pub async fn take(
+impl Service for RequestHandler {
+    fn timeout(&self) -> Duration {
+        self.limits.timeout
+    }
+
+    /// Answers with the number of the request's records, once all have been acked.
+    async fn respond(
         &self,
         head: &Parts,
         body: &mut Incoming,
         peer: SocketAddr,
-    ) -> Result<usize, ErrorResponse> {
-        let (is_gzip, limits) = (self.check_head(head)?, self.limits);
-        let late = |_| {
-            let why = format!("the body did not come within {:?}", limits.timeout);
-            ErrorResponse(StatusCode::REQUEST_TIMEOUT, why)
-        };
-        let (body, memory) = timeout(limits.timeout, self.read(body)).await.map_err(late)??;
-        let info = RequestInfo([head.uri.path().into(), peer.to_string()]);
-        let is_small = body.len() <= INLINE_BYTES && !is_gzip;
-        let decoder = self.decoder.clone().lock_owned().await;
-        let parse = move || {
-            let (mut decoder, body) = (decoder, if is_gzip { unzip(&body, limits)? } else { body });
-            decode(&mut decoder, &body, &info, limits)
-        };
-        let rows = match is_small {
-            true => parse()?,
-            false => tokio::task::spawn_blocking(parse).await.map_err(|_| closed())??,
-        };
-        let count = rows.ends.len();
-        if count == 0 {
-            return Ok(0);
-        }
+    ) -> Result<Answer, ErrorResponse> {
+        self.authorize(head)?;
+        require_post(head)?;
+        let (body, memory) = self.read_body(head, body).await?;
+        let rows = self
+            .parse(body, RequestInfo([head.uri.path().into(), peer.to_string(), String::new()]))
+            .await?;
         drop(memory);
-        let memory = self.reserve(memory_needed(&rows).min(limits.buffer))?;
+        let accepted = Answer::Json(serde_json::json!({ "accepted": rows.ends.len() }).to_string());
+        if rows.ends.is_empty() {
+            return Ok(accepted);
+        }
         let in_doubt = |why: &str| {
             let why = format!("{why}, so its records may or may not be processed; send them again");
             Err(ErrorResponse(StatusCode::SERVICE_UNAVAILABLE, why))
         };
-        match self.requests.deliver(rows, memory, limits.timeout).await {
-            Outcome::Acked => Ok(count),
+        match self.deliver(rows).await? {
+            Outcome::Acked => Ok(accepted),
+            Outcome::Slow => in_doubt(&format!("it was not safe within {:?}", self.limits.timeout)),
+            _ => in_doubt("the topology stopped or went back to a checkpoint"),
+        }
+    }
+}
+
+impl RequestHandler {
+    /// Reads a whole body, and unzips it if need be.
+    pub async fn read_body(
+        &self,
+        head: &Parts,
+        body: &mut Incoming,
+    ) -> Result<(Vec<u8>, OwnedSemaphorePermit), ErrorResponse> {
+        let (is_gzip, limits) = (is_gzip(head)?, self.limits);
+        let late = |_| {
+            let why = format!("the body did not come within {:?}", limits.timeout);
+            ErrorResponse(StatusCode::REQUEST_TIMEOUT, why)
+        };
+        let (body, mut memory) = timeout(limits.timeout, self.read(body)).await.map_err(late)??;
+        if !is_gzip {
+            return Ok((body, memory));
+        }
+        let (_turn, zipped) = (self.decoder.lock().await, body.len());
+        let plain = tokio::task::spawn_blocking(move || unzip(&body, limits))
+            .await
+            .map_err(|_| closed())??;
+        memory.merge(self.reserve(plain.len().saturating_sub(zipped))?);
+        Ok((plain, memory))
+    }
+
+    pub async fn parse(&self, body: Vec<u8>, info: RequestInfo) -> Result<Rows, ErrorResponse> {
+        let (is_small, limits) = (body.len() <= INLINE_BYTES, self.limits);
+        let mut decoder = self.decoder.clone().lock_owned().await;
+        let mut parse = move || decode(&mut decoder, &body, &info, limits);
+        match is_small {
+            true => parse(),
+            false => tokio::task::spawn_blocking(parse).await.map_err(|_| closed())?,
+        }
+    }
+
+    /// Hands the rows to the spout, and returns what became of them if the spout has emitted them.
+    pub async fn deliver(&self, rows: Rows) -> Result<Outcome, ErrorResponse> {
+        let memory = self.reserve(memory_needed(&rows).min(self.limits.buffer))?;
+        match self.requests.deliver(rows, memory, self.limits.timeout).await {
             Outcome::Full => Err(full()),
             Outcome::Closed => Err(closed()),
-            Outcome::Slow => in_doubt(&format!("it was not safe within {:?}", limits.timeout)),
-            Outcome::InDoubt => in_doubt("the topology stopped or went back to a checkpoint"),
+            outcome => Ok(outcome),
         }
     }
 
@@ -110,15 +167,16 @@ impl RequestHandler {
             .ok_or_else(|| if self.requests.is_closed() { closed() } else { full() })
     }
 
-    /// Checks the origin, the token, the method and the encoding. Returns whether the body is gzip.
-    fn check_head(&self, head: &Parts) -> Result<bool, ErrorResponse> {
+    /// Checks the origin and the token.
+    pub fn authorize(&self, head: &Parts) -> Result<(), ErrorResponse> {
         let given = head.headers.get(AUTHORIZATION).and_then(|value| {
             let (scheme, token) = value.to_str().ok()?.split_once(' ')?;
             scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
         });
         // Any web site can make a browser post to this port, but none can make the browser send a
         // token.
-        if self.token.is_none() && head.headers.contains_key(ORIGIN) {
+        let is_embedded = head.headers.get("sec-fetch-site").is_some_and(|it| it != "none");
+        if self.token.is_none() && (head.headers.contains_key(ORIGIN) || is_embedded) {
             let why = "a web page may post only to a spout that has a `token`";
             return Err(ErrorResponse(StatusCode::FORBIDDEN, why.into()));
         }
@@ -130,22 +188,7 @@ impl RequestHandler {
             let why = "send the token as `Authorization: Bearer TOKEN`";
             return Err(ErrorResponse(StatusCode::UNAUTHORIZED, why.into()));
         }
-        if head.method != Method::POST {
-            return Err(ErrorResponse(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "send records by POST".into(),
-            ));
-        }
-        let encoding =
-            head.headers.get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
-        match encoding.as_deref() {
-            None | Some(b"identity") => Ok(false),
-            Some(b"gzip" | b"x-gzip") => Ok(true),
-            Some(_) => {
-                let why = "the only `Content-Encoding` that is read is `gzip`";
-                Err(ErrorResponse(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.into()))
-            }
-        }
+        Ok(())
     }
 
     /// Reads the body. Memory is reserved as bytes arrive, so a client cannot hold more than it has
@@ -167,6 +210,23 @@ impl RequestHandler {
             all.extend_from_slice(&chunk);
         }
         Ok((all, memory))
+    }
+}
+
+pub fn require_post(head: &Parts) -> Result<(), ErrorResponse> {
+    let refusal = || ErrorResponse(StatusCode::METHOD_NOT_ALLOWED, "send records by POST".into());
+    (head.method == Method::POST).then_some(()).ok_or_else(refusal)
+}
+
+fn is_gzip(head: &Parts) -> Result<bool, ErrorResponse> {
+    let encoding = head.headers.get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
+    match encoding.as_deref() {
+        None | Some(b"identity") => Ok(false),
+        Some(b"gzip" | b"x-gzip") => Ok(true),
+        Some(_) => {
+            let why = "the only `Content-Encoding` that is read is `gzip`";
+            Err(ErrorResponse(StatusCode::UNSUPPORTED_MEDIA_TYPE, why.into()))
+        }
     }
 }
 
@@ -225,7 +285,7 @@ fn closed() -> ErrorResponse {
     ErrorResponse(StatusCode::SERVICE_UNAVAILABLE, why.into())
 }
 
-fn bad(cause: String) -> ErrorResponse {
+pub fn bad(cause: String) -> ErrorResponse {
     ErrorResponse(StatusCode::BAD_REQUEST, cause)
 }
 

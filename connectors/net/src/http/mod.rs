@@ -1,10 +1,13 @@
-//! The `http` spout and bolt.
+//! The `http` spout and bolt, and the `request` spout with its `reply` bolt.
 
 mod bolt;
 mod client;
 mod handler;
 mod queue;
 mod redact;
+mod reply;
+mod request;
+mod request_handler;
 mod server;
 mod spout;
 
@@ -13,4 +16,6 @@ use gale_operator::{Catalogue, Role};
 pub fn register(catalogue: &mut Catalogue) {
     catalogue.add(Role::Spout, "http", spout::HttpSpoutKind);
     catalogue.add(Role::Bolt, "http", bolt::HttpBoltKind);
+    catalogue.add(Role::Spout, "request", request::RequestKind);
+    catalogue.add(Role::Bolt, "reply", reply::ReplyKind);
 }

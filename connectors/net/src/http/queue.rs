@@ -27,12 +27,19 @@ impl Responder {
     pub fn respond(self, outcome: Outcome) {
         self.answer.send(outcome).ok();
     }
+
+    /// Whether the client has left, or has been told that its time is up.
+    pub fn is_abandoned(&self) -> bool {
+        self.answer.is_closed()
+    }
 }
 
 /// What became of a request's tuples, which decides the response.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Acked,
+    /// The topology has answered a `request` spout's tuple with this MessagePack map, or has failed it.
+    Replied(Result<Vec<u8>, String>),
     /// No tuple was emitted, because of back-pressure from downstream.
     Full,
     /// No tuple was emitted, because the spout is paused or gone.

@@ -1,4 +1,4 @@
-//! Accepts and serves the connections of the `http` spout.
+//! Accepts and serves the connections of the `http` and `request` spouts.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use super::handler::{ErrorResponse, RequestHandler, full, next_chunk};
+use super::handler::{Answer, ErrorResponse, Service, full, next_chunk};
 use crate::listen::accept;
 use crate::tls::{Acceptor, Connection};
 
@@ -35,7 +35,7 @@ const LINGER: Duration = Duration::from_secs(5);
 pub async fn serve(
     listener: TcpListener,
     acceptor: Acceptor,
-    handler: Arc<RequestHandler>,
+    handler: Arc<impl Service>,
     connections: usize,
 ) {
     let (_running, stopped) = watch::channel(());
@@ -58,10 +58,10 @@ pub async fn serve(
 async fn serve_connection(
     stream: Box<dyn Connection>,
     peer: SocketAddr,
-    handler: Option<&RequestHandler>,
+    handler: Option<&impl Service>,
     mut stopped: watch::Receiver<()>,
 ) {
-    let read_timeout = handler.map_or(LINGER, |handler| handler.limits.timeout.max(LINGER));
+    let read_timeout = handler.map_or(LINGER, |handler| handler.timeout().max(LINGER));
     let (progress, mut progressed) = watch::channel(());
     let service = service_fn(|request| {
         progress.send_replace(());
@@ -88,16 +88,19 @@ async fn serve_connection(
 async fn answer(
     request: Request<Incoming>,
     peer: SocketAddr,
-    handler: Option<&RequestHandler>,
+    handler: Option<&impl Service>,
 ) -> Result<Response<String>, Infallible> {
     let (head, mut body) = request.into_parts();
     let taken = match handler {
-        Some(handler) => handler.take(&head, &mut body, peer).await,
+        Some(handler) => handler.respond(&head, &mut body, peer).await,
         None => Err(full()),
     };
-    let (status, reply) = match taken {
-        Ok(count) => (StatusCode::OK, json!({ "accepted": count })),
-        Err(ErrorResponse(status, cause)) => (status, json!({ "error": cause })),
+    let (status, content_type, reply) = match taken {
+        Ok(Answer::Json(text)) => (StatusCode::OK, "application/json", text + "\n"),
+        Ok(Answer::Text(text)) => (StatusCode::OK, "text/plain; charset=utf-8", text),
+        Err(ErrorResponse(status, cause)) => {
+            (status, "application/json", format!("{}\n", json!({ "error": cause })))
+        }
     };
     // Closing with an unread body resets the connection, and the client would miss the response.
     if !head.headers.contains_key(EXPECT) && status != StatusCode::REQUEST_TIMEOUT {
@@ -110,9 +113,12 @@ async fn answer(
         429 | 503 => Some((RETRY_AFTER, "1")),
         _ => None,
     };
-    let mut response = Response::new(format!("{reply}\n"));
+    let mut response = Response::new(reply);
     *response.status_mut() = status;
-    for (name, value) in advice.into_iter().chain([(CONTENT_TYPE, "application/json")]) {
+    for (name, value) in advice
+        .into_iter()
+        .chain([(CONTENT_TYPE, content_type), (hyper::header::X_CONTENT_TYPE_OPTIONS, "nosniff")])
+    {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     Ok(response)

@@ -25,15 +25,24 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct HttpSpoutKind;
 
-struct Settings<'a> {
-    listen: Listen,
-    decoding: Decoding,
-    token: Option<&'a str>,
-    limits: Limits,
+/// The options that the `http` and `request` spouts share.
+pub struct Settings<'a> {
+    pub listen: Listen,
+    pub decoding: Decoding,
+    pub token: Option<&'a str>,
+    pub limits: Limits,
 }
 
 fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
-    let mut options = Options::new("http", with);
+    read_settings(Options::new("http", with), with, tasks, &EXTRAS[..2])
+}
+
+pub fn read_settings<'a>(
+    mut options: Options<'a>,
+    with: &'a Value,
+    tasks: u32,
+    extras: &'static [(&'static str, gale_tuple::Type)],
+) -> (Settings<'a>, Options<'a>) {
     let buffer = settings::size(&mut options, "buffer", LARGEST);
     let body = settings::size(&mut options, "max_body", LARGEST);
     let buffer = buffer.unwrap_or(BUFFER.max(body.unwrap_or(0)));
@@ -44,7 +53,7 @@ fn read(with: &Value, tasks: u32) -> (Settings<'_>, Options<'_>) {
     let timeout = settings::duration(&mut options, "timeout").unwrap_or(TIMEOUT);
     let settings = Settings {
         listen: Listen::read(&mut options, with, tasks),
-        decoding: Decoding::read(&mut options, Format::Json, &EXTRAS),
+        decoding: Decoding::read(&mut options, Format::Json, extras),
         token: options.text("token"),
         limits: Limits { body, buffer, timeout },
     };

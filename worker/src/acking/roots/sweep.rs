@@ -77,6 +77,15 @@ impl RootTracker {
         }
     }
 
+    /// Gives these trees their whole timeout again.
+    pub fn extend(&mut self, roots: &[RootId], now: Instant) {
+        for &root in roots {
+            if let Some(tree) = self.acker.get_mut(root) {
+                (tree.since, tree.age) = (self.clock.read(now), Age::Young);
+            }
+        }
+    }
+
     pub(super) fn ages(&self) -> Ages {
         let timeout = self.graph.config.timeout;
         let grace = (timeout / 10).clamp(Duration::from_millis(50), Duration::from_secs(1));

@@ -74,6 +74,7 @@ impl BoltFlow {
                 input,
                 row: row.into(),
                 stamp,
+                marks: Vec::new(),
                 tries: 0,
                 due: now,
                 is_suspect: false,
@@ -88,6 +89,7 @@ impl BoltFlow {
             self.out.checkpoints.keep_staged_until(id);
         }
         self.out.checkpoints.note_taken(id);
+        self.out.router.resume_feedback();
         if self.lifecycle.stage() == Stage::Quiescing(AfterQuiescing::Snapshot(id)) {
             self.lifecycle.resume();
             self.out.queue.push(Job::SendMarker(StreamMarker::Barrier(id)));
@@ -137,7 +139,8 @@ impl BoltFlow {
     pub(super) fn timer_deadline(&self) -> Option<Instant> {
         let is_free = self.lifecycle.is_running()
             && self.out.queue.is_empty()
-            && self.out.retry_queue.len() == 0;
+            && self.out.retry_queue.len() == 0
+            && !self.own_loop.as_ref().is_some_and(super::Loop::holds_timers);
         self.wall_timers
             .due()
             .filter(|_| is_free && !self.commits.uncommitted().is_capped && self.is_between_calls())

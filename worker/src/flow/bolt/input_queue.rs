@@ -182,7 +182,16 @@ impl InputQueue {
     /// an item to take. No sender waits in the middle of a batch, or while barriers are being
     /// aligned.
     pub fn pass_over(&mut self, must_wait: impl Fn(TaskId) -> bool) -> bool {
-        if self.offset > 0 || self.isolating > 0 || !self.blocked.is_empty() {
+        !self.blocked.is_empty() || self.put_first(must_wait)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty() && self.behind_barrier.is_empty()
+    }
+
+    /// Like `pass_over`, even while barriers are being aligned.
+    pub fn put_first(&mut self, must_wait: impl Fn(TaskId) -> bool) -> bool {
+        if self.offset > 0 || self.isolating > 0 {
             return true;
         }
         let first = self.queue.iter().position(|(sender, _)| !must_wait(*sender));
@@ -222,8 +231,7 @@ impl InputQueue {
                 }
             };
             let has_ended = |tuple: &usize| {
-                let anchors = batch.anchors(*tuple..tuple + 1);
-                !anchors.is_empty() && anchors.iter().all(|anchor| floors.has_ended(anchor.root))
+                floors.have_ended(batch.anchors(*tuple..tuple + 1).iter().map(|anchor| anchor.root))
             };
             let start = self.offset;
             let ended = (start..batch.len()).take_while(has_ended).count();

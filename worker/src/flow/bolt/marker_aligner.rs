@@ -10,6 +10,8 @@ use crate::message::StreamMarker;
 #[derive(Debug)]
 pub struct MarkerAligner {
     senders: usize,
+    /// The senders to inputs that are not feedback. No other sends `Drained`, or ends by itself.
+    forward_senders: usize,
     drained: usize,
     ended: usize,
     input_ended: bool,
@@ -19,9 +21,10 @@ pub struct MarkerAligner {
 }
 
 impl MarkerAligner {
-    pub fn new(senders: usize) -> Self {
+    pub fn new(senders: usize, feedback_senders: usize) -> Self {
         Self {
             senders,
+            forward_senders: senders - feedback_senders,
             drained: 0,
             ended: 0,
             input_ended: true,
@@ -45,7 +48,7 @@ impl MarkerAligner {
                 self.barriers.get_or_insert((id, 0)).1 += 1;
                 false
             }
-            StreamMarker::Watermark(_) => false,
+            StreamMarker::Watermark(_) | StreamMarker::LoopProbe => false,
             StreamMarker::Drained => {
                 self.drained += 1;
                 self.is_drained()
@@ -64,11 +67,11 @@ impl MarkerAligner {
     }
 
     pub fn have_all_ended(&self) -> bool {
-        self.ended == self.senders
+        self.ended >= self.forward_senders
     }
 
     pub fn is_drained(&self) -> bool {
-        self.drained == self.senders
+        self.drained == self.forward_senders
     }
 
     /// Whether every sender that has ended had reached the end of its input, and was not stopped.

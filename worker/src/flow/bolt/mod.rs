@@ -7,6 +7,7 @@ mod exactly_once;
 mod follow_ups;
 mod input_queue;
 mod lifecycle;
+mod loops;
 mod marker_aligner;
 mod sampling;
 mod schedule;
@@ -29,6 +30,7 @@ pub use self::exactly_once::{StateDeadlines, Timers};
 use self::follow_ups::FollowUps;
 use self::input_queue::{InputQueue, NextInput};
 use self::lifecycle::{AfterQuiescing, Lifecycle, Stage};
+use self::loops::Loop;
 use self::marker_aligner::MarkerAligner;
 use self::schedule::{Ticks, WallTimers};
 use self::stale_replays::StaleReplays;
@@ -98,6 +100,8 @@ pub struct BoltFlow {
     time: BoltTime,
     commits: CommitSchedule,
     hot_keys: HotKeySampler,
+    /// Present if the bolt is in a loop.
+    own_loop: Option<Loop>,
 }
 
 impl BoltFlow {
@@ -113,9 +117,14 @@ impl BoltFlow {
             false => Duration::ZERO,
         };
         let stale_replays = StaleReplays::of(out.me.graph(), out.me.component());
+        let own_loop = Loop::of(&out.me, now);
         let mut flow = Self {
             input_queue: InputQueue::new(senders, call_time, keyed_time, stale_replays),
-            markers: MarkerAligner::new(senders),
+            markers: MarkerAligner::new(
+                senders,
+                own_loop.as_ref().map_or(0, Loop::feedback_senders),
+            ),
+            own_loop,
             floors: RootFloors::default(),
             lifecycle: Lifecycle::new(),
             call: CurrentCall::new(waits_on_outside, now),
@@ -141,7 +150,10 @@ impl BoltFlow {
         let Some(call) = call else { return Ok(None) };
         match &call {
             BoltCall::Flush { .. } => self.out.held.note_flush(),
-            BoltCall::Process(slice) => self.sample_input(slice, now),
+            BoltCall::Process(slice) => {
+                self.sample_input(slice, now);
+                self.own_loop.iter_mut().for_each(Loop::note_input);
+            }
             _ => {}
         }
         self.lifecycle.note_call(&call);
@@ -310,7 +322,7 @@ impl BoltFlow {
             Stage::Running if self.follow_ups.is_ready() && !self.out.queue.is_backed_up() => {
                 self.follow_ups.take_wake()
             }
-            Stage::Running => self.next_work(now),
+            Stage::Running => self.next_work(now).or_else(|| self.answer_probe()),
             Stage::LastFlush => Some(BoltCall::Flush { then: None }),
             Stage::Finish => Some(BoltCall::Finish),
             Stage::Abandoning => None,
@@ -332,6 +344,7 @@ impl BoltFlow {
         let may_flush = !self.out.queue.is_backed_up();
         let awaits_barrier = self.out.checkpoints.to_take().is_some();
         while self.time.align_sources(&mut self.input_queue, awaits_barrier, now)
+            && self.favour_feedback()
             && let Some(taken) = self.input_queue.take(
                 &self.floors,
                 may_flush,
@@ -344,6 +357,7 @@ impl BoltFlow {
                 NextInput::Slice(slice) => return Some(BoltCall::Process(slice)),
                 NextInput::Marker(from, marker) => (from, marker),
             };
+            self.own_loop.iter_mut().for_each(|it| it.note_marker(from, marker));
             let moves_time = self.time.note_marker(from, marker, &mut self.out.stamper);
             match marker {
                 _ if !self.markers.completes(marker) => {
@@ -459,6 +473,7 @@ impl BoltFlow {
     fn tick_deadline(&self) -> Option<Instant> {
         let may_tick = self.lifecycle.is_running()
             && !self.follow_ups.blocks_ticks()
+            && !self.own_loop.as_ref().is_some_and(Loop::holds_timers)
             && !self.waits_for_commit()
             && !self.out.queue.is_backed_up();
         self.ticks.due().filter(|_| may_tick)
@@ -474,6 +489,7 @@ impl Flow for BoltFlow {
             }
             Message::Marker(marker) => self.input_queue.push_marker(from, marker),
             Message::Sweep(sweep) => self.answer_sweep(from, &sweep, now)?,
+            Message::Loop(signal) => self.take_loop_signal(from, signal, now),
             other => self.out.receive(from, other, now)?,
         }
         Ok(())
@@ -482,6 +498,10 @@ impl Flow for BoltFlow {
     fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
         let was_backed_up = self.out.queue.is_backed_up();
         self.out.advance(now)?;
+        if self.own_loop.is_some() {
+            self.advance_loop(now);
+            self.out.advance(now)?;
+        }
         // A tick that fell due during a backlog is skipped. Otherwise a tick whose output outlasts
         // the interval would leave no time for markers or input.
         if was_backed_up && !self.call.is_active() && self.ticks.due().is_some_and(|due| due <= now)
@@ -507,7 +527,10 @@ impl Flow for BoltFlow {
                 self.timer_deadline(),
             ],
         };
-        own.into_iter().chain([self.out.deadline(), self.time.deadline()]).flatten().min()
+        own.into_iter()
+            .chain([self.out.deadline(), self.time.deadline(), self.loop_deadline()])
+            .flatten()
+            .min()
     }
 
     fn is_retrying(&self) -> bool {
@@ -533,7 +556,10 @@ impl Flow for BoltFlow {
         let senders = self.out.me.sender_count();
         let stale_replays = StaleReplays::of(self.out.me.graph(), self.out.me.component());
         self.input_queue.restart(senders, stale_replays);
-        (self.markers, self.floors) = (MarkerAligner::new(senders), RootFloors::default());
+        self.own_loop = Loop::of(&self.out.me, now);
+        self.markers =
+            MarkerAligner::new(senders, self.own_loop.as_ref().map_or(0, Loop::feedback_senders));
+        self.floors = RootFloors::default();
         let is_provisional = self.time.is_provisional() || self.out.node().resets_watermark;
         self.time.restart(&self.out.me, is_provisional, now);
         self.follow_ups.restart();

@@ -109,6 +109,8 @@ pub struct SpoutFlow {
     confirmations: Option<Confirmations>,
     /// Present if the spout has event time.
     time: Option<SpoutTime>,
+    /// What has become of requests, until the driver hands it to the spout.
+    pub replies: Vec<gale_operator::Reply>,
 }
 
 impl SpoutFlow {
@@ -139,6 +141,7 @@ impl SpoutFlow {
             leaving: Leaving::No,
             confirmations: None,
             time: None,
+            replies: Vec::new(),
         }
     }
 
@@ -459,7 +462,13 @@ fn first_state(out: &Outbound) -> Next {
 
 impl Flow for SpoutFlow {
     fn receive(&mut self, from: TaskId, message: Message, now: Instant) -> Result<(), TaskError> {
-        self.out.receive(from, message, now)
+        let Message::Reply(reply) = message else { return self.out.receive(from, message, now) };
+        match reply {
+            gale_operator::Reply::Answer(..) => self.out.metrics.counters.acked += 1,
+            gale_operator::Reply::Error(..) => self.out.metrics.counters.failed += 1,
+        }
+        self.replies.push(reply);
+        Ok(())
     }
 
     fn advance(&mut self, now: Instant) -> Result<(), TaskError> {
