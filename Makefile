@@ -37,8 +37,9 @@ check-deploy:
 
 # With PUBLIC_DATA set to a folder of public data sets, it also runs the tests that read them.
 test:
-	@$(NEED) rust cc perl openssl python node go etcd weed postgres kcat java chromium
+	@$(NEED) rust cc perl openssl python node go etcd weed postgres kcat java chromium ip
 	scripts/fetch-kafka "$(CACHE)/servers"
+	scripts/fetch-storm "$(CACHE)/servers"
 	@$(MAKE) --no-print-directory guest-target
 	$(EACH_SDK)
 	$(if $(PUBLIC_DATA),PUBLIC_DATA="$(abspath $(PUBLIC_DATA))") \
@@ -51,6 +52,10 @@ lint: guest-target
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cargo clippy --locked --package gale --no-default-features -- --deny warnings
 	cargo clippy --locked --package gale-topologies --examples --target $(GUEST_TARGET) -- --deny warnings
+	@$(NEED) java
+	scripts/fetch-storm "$(CACHE)/servers"
+	javac -Xlint:all,-path,-classfile -Werror -proc:none -d "$(CACHE)/lint" -cp "$$("$(CACHE)/servers/bin/storm-jars")/*" \
+		$$(find operators/jvm/java tests/fixtures/java cli/templates/java/src/main -name '*.java')
 	$(EACH_SDK)
 
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.

@@ -14,6 +14,7 @@ mod process;
 mod queries;
 mod race;
 mod readers;
+mod requests;
 mod scratch;
 mod select;
 mod spilling;
@@ -120,6 +121,7 @@ enum Part {
     Moves,
     Storage,
     Queries,
+    Requests,
     Windows,
     Select,
     Lookup,
@@ -206,6 +208,9 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Queries) {
         queries::measure(&gale)?;
+    }
+    if wants(Part::Requests) {
+        requests::measure(&gale, rounds)?;
     }
     if wants(Part::Windows) {
         windows::measure(&gale, rounds)?;

@@ -104,6 +104,7 @@ declare namespace Api {
     stream: string;
     grouping: string;
     by: string[];
+    feedback: boolean;
     per_second: number | null;
   }
 

@@ -17,9 +17,11 @@ mod files;
 mod gallery;
 mod guests;
 mod insight;
+mod java;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod languages;
+mod loops;
 mod network;
 mod page;
 mod pip;

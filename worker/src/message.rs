@@ -41,10 +41,10 @@ pub enum Message {
 }
 
 impl Message {
-    /// Whether the message keeps its place among the tuples. Other messages must never wait behind
-    /// tuples.
+    /// Whether the message keeps its place among the tuples. A loop's signals do, since each undoes
+    /// the one before. Other messages must never wait behind tuples.
     pub fn is_in_band(&self) -> bool {
-        matches!(self, Self::Batch(_) | Self::Marker(_))
+        matches!(self, Self::Batch(_) | Self::Marker(_) | Self::Loop(_))
     }
 }
 

@@ -12,7 +12,7 @@ use super::job::{Inputs, Job, Lengths, SENSORS, Sample};
 use super::{answers, meter};
 
 pub struct GaleCluster<'a> {
-    cluster: Cluster,
+    pub cluster: Cluster,
     inputs: &'a Inputs,
     seconds: f64,
     lengths: Lengths,
@@ -47,7 +47,10 @@ impl<'a> GaleCluster<'a> {
         let layout = Layout { etcd: 1, supervisors: 0, ..Layout::SMALL };
         let mut cluster = Cluster::start(&Gale { binary: binary.into(), cache: None }, layout);
         let input = format!("--allow-dir={}", inputs.path("").display());
-        cluster.add_supervisor("a", &["--slots=4", "--allow-dir=.", "--allow-dir=/dev", &input]);
+        cluster.add_supervisor(
+            "a",
+            &["--slots=4", "--allow-dir=.", "--allow-dir=/dev", "--allow-shell", &input],
+        );
         Ok(Self { cluster, inputs, seconds, lengths: Lengths::default() })
     }
 

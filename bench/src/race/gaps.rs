@@ -25,7 +25,11 @@ pub trait Subject: Sync {
     fn kill(&self) -> anyhow::Result<()>;
 }
 
-pub fn measure(subject: &dyn Subject, who: Entrant, results: &mut Results) -> anyhow::Result<()> {
+pub fn measure(
+    subject: &dyn Subject,
+    (job, who): (Job, Entrant),
+    results: &mut Results,
+) -> anyhow::Result<()> {
     let (numbers, began) = (Numbers::in_folder(&subject.folder()), Instant::now());
     subject.submit()?;
     while numbers.bytes() == 0 {
@@ -49,14 +53,16 @@ pub fn measure(subject: &dyn Subject, who: Entrant, results: &mut Results) -> an
     let killed = killed.as_secs_f64();
     subject.kill()?;
 
-    eprintln!("gaps, {who:?}: start {start:.3} s, {waiting:.3} s, {at_once:.3} s, {killed:.3} s");
-    results.add(Job::Gaps, "start", who, start);
-    results.add(Job::Gaps, "kill", who, killed);
+    eprintln!(
+        "{job:?}, {who:?}: start {start:.3} s, {waiting:.3} s, {at_once:.3} s, {killed:.3} s"
+    );
+    results.add(job, "start", who, start);
+    results.add(job, "kill", who, killed);
     if who == Entrant::Gale {
-        results.add(Job::Gaps, "rebalance", who, waiting.max(at_once));
+        results.add(job, "rebalance", who, waiting.max(at_once));
     } else {
-        results.add(Job::Gaps, "rebalance", Entrant::Default, waiting);
-        results.add(Job::Gaps, "rebalance", Entrant::Best, at_once);
+        results.add(job, "rebalance", Entrant::Default, waiting);
+        results.add(job, "rebalance", Entrant::Best, at_once);
     }
     Ok(())
 }

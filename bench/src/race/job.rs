@@ -27,6 +27,8 @@ pub enum Job {
     Exact,
     Windows,
     Gaps,
+    Jar,
+    JarGaps,
 }
 
 impl Job {
@@ -38,12 +40,16 @@ impl Job {
         matches!(self, Self::Exact | Self::Windows)
     }
 
+    pub fn is_gaps(self) -> bool {
+        matches!(self, Self::Gaps | Self::JarGaps)
+    }
+
     pub fn peer(self) -> &'static str {
         if self.is_flinks() { "Flink" } else { "Storm" }
     }
 
     pub fn workers(self) -> u32 {
-        if self == Self::TwoWorkers { 2 } else { 1 }
+        if matches!(self, Self::TwoWorkers | Self::Jar) { 2 } else { 1 }
     }
 }
 

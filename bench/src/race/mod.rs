@@ -6,6 +6,7 @@ mod flink;
 mod gale;
 mod gaps;
 mod host;
+mod jar;
 mod job;
 mod meter;
 pub mod quick;
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         inputs,
         // Gale gets no warm-up, so all of its run counts.
         gale: GaleCluster::start(&args.gale, inputs, seconds)?,
-        storm: Storm::start(&args.peers, inputs, args.seconds)?,
+        storm: Storm::start(&args.peers)?,
         flink: Flink::new(&args.peers, inputs, seconds),
         results: Results::open(args.peers.join("results.json"))?,
     };
@@ -96,7 +97,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
 impl Race<'_> {
     fn tune(&mut self, job: Job) -> anyhow::Result<()> {
-        if job == Job::Gaps || (self.results.best.contains_key(&job) && !self.args.retune) {
+        if job.is_gaps() || (self.results.best.contains_key(&job) && !self.args.retune) {
             return Ok(());
         }
         let best = tuning::search(job, |settings| {
@@ -123,14 +124,17 @@ impl Race<'_> {
 
     /// One run of each entrant, and each round begins with another.
     fn heat(&mut self, job: Job, round: usize) -> anyhow::Result<()> {
-        if job == Job::Gaps {
-            gaps::measure(&self.gale, Entrant::Gale, &mut self.results)?;
-            return gaps::measure(&self.storm, Entrant::Default, &mut self.results);
+        if job.is_gaps() {
+            let with_jar = jar::JarOnGale { cluster: &self.gale.cluster, peers: &self.args.peers };
+            let gale: &dyn gaps::Subject = if job == Job::JarGaps { &with_jar } else { &self.gale };
+            gaps::measure(gale, (job, Entrant::Gale), &mut self.results)?;
+            return gaps::measure(&self.storm, (job, Entrant::Default), &mut self.results);
         }
         let mut entrants = [Entrant::Gale, Entrant::Default, Entrant::Best];
         entrants.rotate_left(round % 3);
         for entrant in entrants {
             let sample = match entrant {
+                Entrant::Gale if job == Job::Jar => self.jar_on_gale()?,
                 Entrant::Gale => self.gale.run(job, self.offered(job)?)?,
                 Entrant::Default => self.peer(job, &tuning::defaults())?,
                 Entrant::Best => self.peer(job, &self.results.best[&job].settings.clone())?,
@@ -145,10 +149,22 @@ impl Race<'_> {
         Ok(())
     }
 
+    /// The jar has the settings that it has on Storm's defaults, and the same warm-up.
+    fn jar_on_gale(&self) -> anyhow::Result<Sample> {
+        let host = jar::JarOnGale { cluster: &self.gale.cluster, peers: &self.args.peers };
+        let run = (self.inputs, self.args.seconds);
+        let sample = jar::run(&host, run, Job::Jar, &tuning::defaults(), None)?;
+        eprintln!("jar, Gale: {sample}");
+        Ok(sample)
+    }
+
     fn peer(&mut self, job: Job, settings: &Settings) -> anyhow::Result<Sample> {
         let sample = match job.is_flinks() {
             true => self.flink.run(job, settings)?,
-            false => self.storm.run(job, settings, self.offered(job)?)?,
+            false => {
+                let run = (self.inputs, self.args.seconds);
+                jar::run(&self.storm, run, job, settings, self.offered(job)?)?
+            }
         };
         eprintln!("{}, {}: {sample}\n    {}", job.name(), job.peer(), tuning::show(settings));
         Ok(sample)

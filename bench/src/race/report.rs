@@ -29,7 +29,7 @@ const fn row(work: &'static str, job: Job, figure: &'static str, target: f64) ->
     Row { work, job, figure, target }
 }
 
-const ROWS: [Row; 12] = [
+const ROWS: [Row; 14] = [
     row("Word count, one worker", Job::WordCount, "rate", 10.0),
     row("Word count, two workers", Job::TwoWorkers, "rate", 10.0),
     row("Four pass-through bolts", Job::PassThrough, "rate", 10.0),
@@ -39,6 +39,8 @@ const ROWS: [Row; 12] = [
     row("Submit to first tuple", Job::Gaps, "start", 10.0),
     row("Gap on a rebalance", Job::Gaps, "rebalance", 10.0),
     row("Gap on kill -9 of a worker", Job::Gaps, "kill", 10.0),
+    row("The same word-count jar, two workers", Job::Jar, "rate", 1.0),
+    row("The same jar's gap on a rebalance", Job::JarGaps, "rebalance", 10.0),
     row("Word count, exactly-once", Job::Exact, "rate", 2.0),
     row("Sliding windows, exactly-once", Job::Windows, "rate", 3.0),
     row("CPU per word", Job::WordCount, "loop", 1.0 / 3.0),

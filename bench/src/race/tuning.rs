@@ -50,7 +50,7 @@ fn knobs(job: Job) -> Vec<Knob> {
             ("tasks", &["1"]),
         ],
         // A batch from another worker is passed on only when full, so many trees must be open.
-        Job::TwoWorkers => &[
+        Job::TwoWorkers | Job::Jar => &[
             ("topology.producer.batch.size", &["1000", "100"]),
             ("topology.transfer.batch.size", &["200"]),
             ("topology.transfer.buffer.size", &["50000"]),

@@ -14,6 +14,8 @@ const STOPS = [0.5, 0.68, 0.32, 0.78, 0.22];
 /** The curves of a wider fan would merge into a smear, so they share a trunk. */
 const WIDEST_FAN = 6;
 const [TRUNK_OFFSET, CORNER] = [26, 10];
+/** How far a feedback edge keeps from the other edges of its nodes, and from the nodes. */
+const FEEDBACK_OFFSET = 20;
 
 /**
  * Gives each route its path, and its label a place that no other has. A label that finds none
@@ -37,6 +39,27 @@ export function plotCourses(routes) {
     const path = `M${start.x + NODE.width} ${start.y}${steps.map((it) => it.path).join("")}`;
     return { path, end, label: free ?? spots[0], isCrowded: !free };
   });
+}
+
+/**
+ * A feedback edge takes no part in the layout, and goes back over the tops of its nodes.
+ * @param {Spot} from
+ * @param {Spot} to
+ * @returns {Course}
+ */
+export function courseBack(from, to) {
+  const start = { x: from.x + NODE.width, y: from.y - FEEDBACK_OFFSET };
+  const end = { x: to.x, y: to.y - FEEDBACK_OFFSET };
+  const y = Math.min(from.y, to.y) - NODE.height / 2 - FEEDBACK_OFFSET;
+  const [right, left] = [start.x + FEEDBACK_OFFSET, end.x - ARROW - FEEDBACK_OFFSET];
+  const corners = [
+    { x: right, y: start.y },
+    { x: right, y },
+    { x: left, y },
+    { x: left, y: end.y },
+  ];
+  const path = `M${start.x} ${start.y}${rounded([start, ...corners, { ...end, x: end.x - ARROW }])}`;
+  return { path, end, label: { x: right - LABEL.width, y: y - 6 }, isCrowded: false };
 }
 
 /**

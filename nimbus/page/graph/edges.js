@@ -21,6 +21,11 @@ export function edgesOf({ components }) {
 }
 
 /** @param {Edge} edge */
+export function isFeedback({ inputs }) {
+  return inputs.some((input) => input.feedback);
+}
+
+/** @param {Edge} edge */
 export function flow({ inputs }) {
   const rates = inputs.flatMap((input) => input.per_second ?? []);
   return rates.length ? rates.reduce((a, b) => a + b) : null;

@@ -3,8 +3,8 @@
 import { h } from "../dom.js";
 import { bottleneck, flagOf } from "../topology/verdict.js";
 import { sharesLegend } from "../widgets/shares.js";
-import { plotCourses } from "./courses.js";
-import { edgeLabel, edgeLine, edgesOf, flow } from "./edges.js";
+import { courseBack, plotCourses } from "./courses.js";
+import { edgeLabel, edgeLine, edgesOf, flow, isFeedback } from "./edges.js";
 import { Finder } from "./finder.js";
 import { labels } from "./labels.js";
 import { NODE, layOut } from "./layout.js";
@@ -34,10 +34,16 @@ export class Graph {
    */
   #arrange({ components }, edges) {
     const ids = [...new Set([...Object.keys(components), ...edges.map((edge) => edge.from)])];
-    const shape = JSON.stringify([ids, edges.map(({ from, to }) => [from, to])]);
+    const shape = JSON.stringify([ids, edges.map((it) => [it.from, it.to, isFeedback(it)])]);
     if (shape === this.#shape) return;
-    [this.#shape, this.#layout] = [shape, layOut(ids, edges)];
-    this.#courses = plotCourses(this.#layout.routes);
+    const forward = edges.filter((edge) => !isFeedback(edge));
+    [this.#shape, this.#layout] = [shape, layOut(ids, forward)];
+    const { nodes, routes } = this.#layout;
+    const courses = plotCourses(routes);
+    const spot = (/** @type {string} */ id) => nodes.get(id) ?? { x: 0, y: 0 };
+    this.#courses = edges.map(
+      (edge) => courses[forward.indexOf(edge)] ?? courseBack(spot(edge.from), spot(edge.to)),
+    );
     this.#labels = LABEL_LENGTHS.map((length) => labels(ids, length));
   }
 

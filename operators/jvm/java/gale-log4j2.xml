@@ -10,6 +10,10 @@
     <Root level="info"><AppenderRef ref="stderr"/></Root>
     <!-- StormSubmitter would log the whole configuration, with any secrets in it. -->
     <Logger name="org.apache.storm.StormSubmitter" level="off"/>
+    <!-- A ShellBolt reports its death to Gale as well, and says this even when it is only closed. -->
+    <Logger name="org.apache.storm.task.ShellBolt" level="info">
+      <RegexFilter regex="(?s)Halting process.*" onMatch="DENY" onMismatch="NEUTRAL"/>
+    </Logger>
     <Logger name="org.apache.storm.dependency" level="warn"/>
     <Logger name="org.apache.storm.metrics2" level="warn"/>
     <Logger name="org.apache.storm.security" level="warn"/>

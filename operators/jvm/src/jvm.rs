@@ -203,7 +203,7 @@ async fn forward(output: impl AsyncRead + Unpin, is_printed: bool) -> String {
             tokio::task::spawn_blocking(move || std::io::stdout().write_all(&text)).await.ok();
             continue;
         }
-        let whole = String::from_utf8_lossy(line.trim_ascii_end()).into_owned();
+        let whole = String::from_utf8_lossy(line.trim_ascii_end()).replace('\t', "    ");
         line.clear();
         let text = match log_line(&whole) {
             Some((level, thread, text)) => {

@@ -60,6 +60,12 @@ variables: {{ tasks: 1, count: 1000000000, speed: 500 }}
         tested.unwrap()["guarantee"].as_str().unwrap().into()
     }
 
+    /// Adds a bolt, written as one line.
+    pub fn add_bolt(&self, line: &str) {
+        self.scratch
+            .write("topology.yaml", self.scratch.read("topology.yaml") + "  " + line + "\n");
+    }
+
     /// Goes on from where the last run was.
     pub fn start(&self, args: &[&str]) -> Process {
         let mut command = self.scratch.command(&[&["run", "--data-dir=state"], args].concat());

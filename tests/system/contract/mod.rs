@@ -10,6 +10,7 @@ mod job;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod postgres;
+mod request;
 mod sinks;
 mod socket;
 mod sources;
@@ -96,8 +97,9 @@ fn every_connector_that_has_a_peer_is_under_contract() {
     let mut without_io = gale_operator::Catalogue::default();
     gale_builtins::register(&mut without_io);
     for (role, module) in [(Role::Spout, "sources"), (Role::Bolt, "sinks")] {
-        // `console` writes to the terminal, and `lookup` only reads a table.
-        let peerless = [vec!["console", "lookup"], without_io.names(role)].concat();
+        // `console` writes to the terminal, `lookup` only reads a table, and the peer of `reply` is
+        // the caller of `request`.
+        let peerless = [vec!["console", "lookup", "reply"], without_io.names(role)].concat();
         for name in catalogue.names(role).into_iter().filter(|name| !peerless.contains(name)) {
             let path = crate::scratch::checkout().join(format!("tests/system/contract/{name}.rs"));
             let tests = std::fs::read_to_string(path).unwrap_or_default();

@@ -13,6 +13,11 @@ use super::{FAULT_TIME, Fault, GUARANTEES, Peer, check, numbers};
 pub trait Source: Peer {
     /// Tries once to add a record for each line, and says how the peer took that.
     fn offer(&mut self, lines: &str) -> Offer;
+
+    /// A bolt without which the peer would wait for ever.
+    fn companion(&self) -> &'static str {
+        ""
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +106,8 @@ fn arrived(job: &Job) -> Vec<i64> {
 /// Waits for a record that was offered after this call began.
 #[track_caller]
 fn await_news(feed: &Feed, job: &Job) {
-    let before = feed.count();
+    // An offer that is under way may have arrived in part.
+    let before = arrived(job).into_iter().map(|n| n + 1).fold(feed.count(), i64::max);
     wait_for("new records", || arrived(job).iter().any(|n| *n >= before).then_some(()));
 }
 
@@ -114,6 +120,7 @@ bolts:
   save: {{ use: file, with: {{ path: OUT }}, inputs: [tested] }}"#
         );
         let job = Job::new(guarantee, "tested", &components);
+        job.add_bolt(source.companion());
         let out = format!("{:?}", job.scratch.path("out.jsonl"));
         job.scratch.write("topology.yaml", job.scratch.read("topology.yaml").replace("OUT", &out));
         let feed = Feed { source: source.into(), count: AtomicI64::new(0) };

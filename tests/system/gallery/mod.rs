@@ -6,6 +6,8 @@ mod edge_cloud;
 mod fraud;
 mod game_scores;
 mod k_means;
+mod reach;
+mod shortest_paths;
 mod spam;
 mod stock_alerts;
 mod taxi_revenue;
@@ -72,7 +74,16 @@ fn cents(amount: f64) -> i64 {
 
 #[test]
 fn the_tests_in_the_files_pass() {
-    for name in ["trending", "fraud", "k-means", "stock-alerts", "components", "game-scores"] {
+    for name in [
+        "trending",
+        "fraud",
+        "k-means",
+        "stock-alerts",
+        "components",
+        "game-scores",
+        "reach",
+        "shortest-paths",
+    ] {
         root().gale(&["test", &example(name)]).ok();
     }
 }

@@ -4,6 +4,7 @@ mod gate;
 mod http_bolt;
 mod http_spout;
 pub mod peers;
+mod request;
 mod socket;
 mod tls;
 

@@ -86,3 +86,27 @@ fn a_hundred_components_do_not_overlap_and_the_bottleneck_is_in_view() {
     browser.click("dialog button", "Kill");
     gale.wait().ok();
 }
+
+#[test]
+fn a_cycle_is_drawn_from_left_to_right_with_its_feedback_above() {
+    let scratch = Scratch::with_topology(
+        "name: cycle
+spouts: { numbers: { use: rate, with: { per_second: 5 } } }
+bolts:
+  head: { use: select, inputs: [numbers, { from: tail, feedback: true }], with: { add: { n: n / 2 } } }
+  tail: { use: select, inputs: [head], with: { where: n > 0 } }",
+    );
+    let mut gale = scratch.start(&["run", "--ui", "--listen", "127.0.0.1:0"]);
+    gale.wait_to_say("the page is at http://");
+    let said = gale.stderr();
+    let browser = &mut Browser::start();
+    browser.open(said.split_whitespace().find(|it| it.starts_with("http://")).unwrap());
+    browser.click("#topologies a", "cycle");
+    browser.await_text(".node .id", "tail");
+    let all = boxes(browser, r#".node .box, .rate[data-edge="tail head"] rect"#);
+    let (label, nodes) = all.split_first().unwrap();
+    assert!(
+        nodes.len() == 3 && nodes.iter().all(|it| it[1] == nodes[0][1] && label[3] < it[1]),
+        "{all:?}"
+    );
+}

@@ -184,5 +184,5 @@ fn a_mistake_in_an_included_file_is_placed_in_that_file() {
     ended.said("base.yaml:12:27").said("className: my.LogInfoBolt");
     let error = &ended.json()["errors"][0];
     assert!(error["file"].as_str().unwrap().ends_with("base.yaml"));
-    assert_eq!(error["message"], "Gale cannot run the Java class `my.LogInfoBolt`");
+    assert_eq!(error["message"], "the Java class `my.LogInfoBolt` needs its jar");
 }

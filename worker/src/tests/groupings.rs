@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use gale_proto::{Grouping, Topology};
+use gale_proto::{Grouping, Input, Topology};
 use gale_tuple::abi::{Action, Anchors, Emit};
 use gale_tuple::{EncodeRow, Field};
 
-use super::scripts::{Shared, each, endless, number, numbers, pass};
+use super::scripts::{
+    Shared, collect_letters, each, endless, letter, number, numbers, pass, sorted,
+};
 use super::simulation::Simulation;
-use super::sketch::{bolt, from, millis, shuffled, spout, topology};
+use super::sketch::{bolt, dead_letters, from, millis, shuffled, spout, topology};
 
 const TUPLES: i64 = 1200;
 
@@ -149,6 +151,28 @@ fn direct_reaches_the_task_that_the_sender_names() {
     for run in runs(Grouping::Direct) {
         assert!(run.seen.iter().all(|tuple| tuple.receiver == tuple.key as u32 % run.receivers));
     }
+}
+
+#[test]
+fn custom_reaches_the_tasks_that_its_expression_gives_and_a_wrong_index_is_a_dead_letter() {
+    let task = "n == 4 ? [] : n == 5 ? [0, tasks - 1, 0] : n == 6 ? [1, -1] : n == 7 ? [1 / (n - 7)] : [n]";
+    let custom = Input { task: Some(task.into()), ..from(0, Grouping::Custom) };
+    let components = vec![
+        spout("numbers", 1),
+        bolt("receive", 3, [custom]),
+        bolt("letters", 1, [dead_letters()]),
+    ];
+    let (seen, letters) = (Shared::<Vec<_>>::default(), Shared::default());
+    let topology = Topology { workers: 2, ..topology(components) };
+    let mut simulation = Simulation::new(&topology, 1, |id, task| match (id, seen.clone()) {
+        ("numbers", _) => numbers(8),
+        ("receive", seen) => each(move |_, row, _| seen.borrow_mut().push((number(row), task))),
+        _ => collect_letters(&letters),
+    });
+    simulation.finish().unwrap();
+    assert_eq!(sorted(&seen), [(0, 0), (1, 1), (2, 2), (5, 0), (5, 2)]);
+    assert_eq!(sorted(&letters), [3, 6, 7].map(|n| letter(n, "receive", "unroutable", 1)));
+    assert_eq!(simulation.total("numbers").replayed, 0);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod epochs;
 mod exactly_once;
 mod failures;
 mod groupings;
+mod loops;
 mod offspring;
 mod scripts;
 mod shedding;

@@ -145,6 +145,8 @@ impl BoltFlow {
     pub fn poll(&mut self, now: Instant) -> Result<Option<BoltCall>, TaskError> {
         self.advance(now)?;
         let call = self.due_call(now);
+        // Seeking the call may have taken the marker that ends a loop's input.
+        self.advance_loop(now);
         // Stale replays are acked while the next call is sought, and there may be no such call.
         self.out.acks.send(&mut self.out.outbox);
         let Some(call) = call else { return Ok(None) };

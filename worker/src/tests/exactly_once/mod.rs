@@ -3,6 +3,7 @@
 
 mod cluster;
 mod external;
+mod loops;
 mod moves;
 mod operators;
 mod outages;

@@ -42,7 +42,7 @@ abstract class Task {
     private final CountDownLatch ended = new CountDownLatch(1);
     private TaskMetrics metrics;
     private boolean isStarted;
-    private volatile boolean isStopping;
+    private volatile boolean isStopping, isClosing;
     private volatile Throwable uncaught;
 
     /** What a task is opened with, before it is known to be a spout or a bolt. */
@@ -163,6 +163,7 @@ abstract class Task {
     final void finish() {
         if (isStarted) {
             isStarted = false;
+            isClosing = true;
             metrics.end();
             context.getHooks().forEach(ITaskHook::cleanup);
             stop();
@@ -189,7 +190,11 @@ abstract class Task {
         connection.wakeReader();
     }
 
+    /** The threads of a component that is closing often fail for that very reason. */
     final void report(Throwable error) {
+        if (isClosing) {
+            return;
+        }
         synchronized (connection) {
             connection.begin(Connection.ERROR).putText(describe(error));
             connection.end();
