@@ -37,10 +37,12 @@ fn on_storm(main: &str) -> BTreeSet<String> {
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]);
     // By default each of Storm's idle threads wakes a thousand times a second.
     let waits = "topology.bolt.wait.progressive.level2.count=0,topology.bolt.wait.progressive.level3.sleep.millis=20";
-    java.arg(format!("-Dstorm.options={waits}"));
+    java.arg(format!("-Dstorm.options={waits}")).arg(format!("-Dstorm.jar={}", *JAR));
     java.arg(format!("-Djava.io.tmpdir={}", scratch.path("").display()));
     java.args(["-cp", &format!("{}/*:{}", *STORM, *JAR), "org.apache.storm.LocalCluster"]);
-    output_of(java.args([main, &folder, "--local-ttl", "0"]).current_dir(scratch.path("")));
+    let mut storm = Process::start(java.args([main, &folder]).current_dir(scratch.path("")));
+    // Storm says this when `main` has returned.
+    storm.wait_to_say("RUNNING LOCAL CLUSTER for");
     notes(&scratch)
 }
 
@@ -69,7 +71,7 @@ fn the_core_api_and_the_streams_api_give_what_storm_gives() {
     let some = [
         "core: custom 2 [7]",
         "core: classes class Core$Point [at 1.50]",
-        "core: from-shell [[0] from one]",
+        "core: from-shell [0] from one",
         "core: picky [4] fails",
         "core: ticking true [1] blue",
         "core: top [1109]",

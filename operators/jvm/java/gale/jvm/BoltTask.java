@@ -51,10 +51,10 @@ final class BoltTask extends Task implements IOutputCollector {
         } else {
             throw new Components.Mistake("`" + object.getClass().getName() + "` is not a bolt");
         }
-        ValueReader fromJava = new ValueReader(new Opaque(conf));
+        Opaque opaque = new Opaque(conf);
         view.edges.stream().filter(edge -> edge.reader().equals(component)).forEach(edge -> inputs.add(new Input(edge.source(),
                 edge.stream(), view.fields.get(edge.source()).get(edge.stream()).size(),
-                edge.isFromJava() ? fromJava : ValueReader.PLAIN)));
+                edge.isFromJava() ? new ValueReader(opaque, view.isPortable(edge.source(), edge.stream())) : ValueReader.PLAIN)));
     }
 
     @Override

@@ -114,6 +114,8 @@ public final class Capture implements InvocationHandler {
                 }
                 call(request);
                 return null;
+            case "getBlobMeta", "beginCreateBlob":
+                throw new Components.Mistake("Gale does not support `topology.blobstore.map`, or any other use of the blob store");
             default:
                 throw new Components.Mistake("Gale does not support the Nimbus call `" + method.getName()
                         + "`\n  help: Gale's own commands and HTTP API give a topology's status");

@@ -51,12 +51,10 @@ final class Emitter {
         Stream stream = new Stream();
         stream.index = index;
         stream.fields = context.getThisOutputFields(name).size();
-        boolean isPortable = false;
         for (TopologyView.Edge edge : view.edges) {
             if (!edge.source().equals(context.getThisComponentId()) || !edge.stream().equals(name)) {
                 continue;
             }
-            isPortable |= !edge.isToJava();
             List<Integer> tasks = context.getComponentTasks(edge.reader());
             if (edge.grouping().is_set_direct()) {
                 stream.direct.addAll(tasks);
@@ -71,7 +69,7 @@ final class Emitter {
                 stream.pickedByGale.addAll(edge.grouping().is_set_all() ? tasks : tasks.subList(0, 1));
             }
         }
-        stream.writer = new ValueWriter(opaque, isPortable);
+        stream.writer = new ValueWriter(opaque, view.isPortable(context.getThisComponentId(), name));
         return stream;
     }
 

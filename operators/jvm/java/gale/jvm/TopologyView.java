@@ -71,6 +71,11 @@ final class TopologyView {
         fields.put(Constants.SYSTEM_COMPONENT_ID, Map.of(Constants.SYSTEM_TICK_STREAM_ID, new Fields("rate_secs")));
     }
 
+    /** Whether the stream has a reader that is not Java. */
+    boolean isPortable(String source, String stream) {
+        return edges.stream().anyMatch(it -> it.source().equals(source) && it.stream().equals(stream) && !it.isToJava());
+    }
+
     String stormName(String galeName) {
         return stormNames.getOrDefault(galeName, galeName);
     }

@@ -6,6 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,12 +16,15 @@ final class ValueReader {
     static final int TIME = 1, DECIMAL = 2;
 
     /** For values that did not come from Java. Each int is a Long, and bytes are only ever bytes. */
-    static final ValueReader PLAIN = new ValueReader(null);
+    static final ValueReader PLAIN = new ValueReader(null, true);
 
     private final Opaque opaque;
+    /** As in {@link ValueWriter}. A map may then have been of any class, so its order is kept. */
+    private final boolean isPortable;
 
-    ValueReader(Opaque opaque) {
+    ValueReader(Opaque opaque, boolean isPortable) {
         this.opaque = opaque;
+        this.isPortable = isPortable;
     }
 
     Object read(ByteBuffer in) {
@@ -77,7 +81,7 @@ final class ValueReader {
     }
 
     private Map<Object, Object> map(ByteBuffer in, int size) {
-        Map<Object, Object> map = new LinkedHashMap<>();
+        Map<Object, Object> map = isPortable ? new LinkedHashMap<>() : new HashMap<>();
         for (int at = 0; at < size; at++) {
             map.put(read(in), read(in));
         }
