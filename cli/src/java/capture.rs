@@ -82,10 +82,7 @@ impl Program {
                 .chain([",".into()])
         });
         java.arg(format!("-Dstorm.options={}", String::from_iter(options)));
-        // StormSubmitter uploads this file, and divides by its size. The real jar travels later.
-        let stand_in = address.with_file_name("stand-in.jar");
-        std::fs::write(&stand_in, "PK")?;
-        java.arg(format!("-Dstorm.jar={}", stand_in.display()));
+        java.args(jars.first().map(|jar| format!("-Dstorm.jar={}", jar.display())));
         java.arg("gale.jvm.Capture").arg(&address).arg(main).args(args);
         if is_quiet {
             java.stdin(Stdio::null()).stdout(Stdio::null());

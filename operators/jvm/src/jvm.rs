@@ -21,6 +21,10 @@ use tracing::Level;
 const OPTIONS: &str = "topology.worker.childopts";
 const ENVIRONMENT: &str = "topology.environment";
 
+/// Kryo reads private fields of these, as Storm's persistent windows have it do. Java 17 allows that
+/// only if it is told to.
+const OPEN_PACKAGES: [&str; 3] = ["util", "util.concurrent", "util.concurrent.atomic"];
+
 const START_TIME: Duration = Duration::from_secs(60);
 const CONNECT_INTERVAL: Duration = Duration::from_millis(10);
 /// A JVM with no task lasts this long, so that a task which restarts finds its static fields.
@@ -115,7 +119,8 @@ async fn start(opening: &OpenContext, shell: &Shell) -> Result<(Arc<Jvm>, Keeper
         words.map(|it| it.concat()).ok_or(format!("`{OPTIONS}` must be text, as in `-Xmx2g`"))
     });
     let own = ["java", "-XX:+ExitOnOutOfMemoryError", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8"];
-    let command = [own.map(String::from).into(), options.transpose()?.unwrap_or_default()].concat();
+    let opens = OPEN_PACKAGES.map(|it| format!("--add-opens=java.base/java.{it}=ALL-UNNAMED"));
+    let command = [own.map(String::from).into(), opens.into(), options.transpose()?.unwrap_or_default()].concat();
     let mut socket = PathBuf::new();
     let finish = |java: &mut Command, root: &Path| {
         socket = root.with_file_name("socket");

@@ -126,10 +126,11 @@ pub fn id_of(component: &Node) -> Option<&str> {
 
 /// Reports an object that only Java could make, by the name of its class.
 pub fn refuse_java(object: &Node, help: &str, problems: &Problems) {
+    let help = format!("add `--jar APP.jar`, or {help}");
     match object.entry("className").map(|(_, class)| class) {
         Some(Node { span, shape: Shape::Scalar(_, class) }) => {
-            problems.add(span, format!("Gale cannot run the Java class `{class}`"), help);
+            problems.add(span, format!("the Java class `{class}` needs its jar"), help);
         }
-        _ => problems.add(&object.span, "Gale cannot run Java", help),
+        _ => problems.add(&object.span, "this is Java, which needs its jar", help),
     }
 }

@@ -6,6 +6,7 @@
 mod classes;
 mod components;
 mod config;
+mod cycles;
 mod document;
 mod folders;
 mod kafka;

@@ -58,7 +58,7 @@ impl<'a> Objects<'a> {
     }
 
     pub fn refuse_unused(self, problems: &Problems) {
-        let help = "remove it, and give shell components its settings with `addComponentConfig`";
+        let help = "remove it and give shell components its settings with `addComponentConfig`";
         for (object, _) in
             self.all.iter().zip(self.is_used.into_inner()).filter(|(_, is_used)| !is_used)
         {

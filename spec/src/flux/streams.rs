@@ -5,6 +5,7 @@ use gale_proto::Grouping;
 use gale_tuple::abi::Stream;
 
 use super::components::{Component, texts};
+use super::cycles::find_feedback;
 use super::document::refuse_java;
 use crate::diagnostic::Problems;
 use crate::mapping::{Mapping, Name};
@@ -26,6 +27,7 @@ const PARTIAL_KEY: &str = "org.apache.storm.grouping.PartialKeyGrouping";
 
 pub fn connect(streams: &[Node], components: &mut [Component], problems: &Problems) {
     let mut is_fed = vec![false; components.len()];
+    let (mut edges, mut inputs) = (Vec::new(), Vec::new());
     for stream in streams {
         let Some(mut keys) = Mapping::new(stream, "a Flux stream", problems) else { continue };
         for key in ["from", "to", "grouping"].into_iter().filter(|key| keys.lacks(key)) {
@@ -37,10 +39,10 @@ pub fn connect(streams: &[Node], components: &mut [Component], problems: &Proble
         }
         keys.get("name");
         let [from, to] = ["from", "to"].map(|key| find(keys.name(key)?, components, problems));
-        let input = keys
-            .mapping("grouping", "`grouping`")
-            .zip(from)
-            .and_then(|(grouping, from)| input(grouping, &from.1, &components[from.0]));
+        let input =
+            keys.mapping("grouping", "`grouping`").zip(from).and_then(|(grouping, from)| {
+                Some((from.0, input(grouping, &from.1, &components[from.0])?))
+            });
         keys.finish();
         match to {
             Some((index, name)) if components[index].role == Role::Spout => {
@@ -48,16 +50,35 @@ pub fn connect(streams: &[Node], components: &mut [Component], problems: &Proble
             }
             Some((index, _)) => {
                 is_fed[index] = true;
-                components[index].inputs.extend(input);
+                if let Some((from, input)) = input {
+                    edges.push((from, index));
+                    inputs.push(input);
+                }
             }
             None => is_fed.fill(true),
         }
+    }
+    let spouts = (0..components.len()).filter(|&it| components[it].role == Role::Spout).collect();
+    let feedback = find_feedback(&edges, spouts, components.len());
+    for (((_, to), input), is_feedback) in edges.into_iter().zip(inputs).zip(feedback) {
+        components[to].inputs.push(if is_feedback { as_feedback(input) } else { input });
     }
     for (bolt, _) in components.iter().zip(is_fed).filter(|(it, fed)| it.role == Role::Bolt && !fed)
     {
         let message = format!("no stream leads to the bolt `{}`", bolt.id.name);
         problems.add(&bolt.id.span, message, "add one under `streams`, or remove the bolt");
     }
+}
+
+fn as_feedback(input: Node) -> Node {
+    let span = input.span.clone();
+    let mark = Node { span: span.clone(), shape: Shape::Scalar(true.into(), "true".into()) };
+    let mut entries = match input.shape {
+        Shape::Map(entries) => entries,
+        _ => vec![input.under("from")],
+    };
+    entries.push(mark.under("feedback"));
+    Node::map(entries, &span)
 }
 
 fn find<'a>(
@@ -139,7 +160,7 @@ fn refuse_custom(custom: &Node, problems: &Problems) {
     );
     let help = match is_partial_key {
         true => "use `FIELDS`; after `gale convert` you can write `grouping: partial-key`",
-        false => "use `FIELDS`, or `DIRECT` with the choice made in the component that emits",
+        false => "use `FIELDS`; after `gale convert` you can write it as an expression",
     };
     refuse_java(custom, help, problems);
 }

@@ -186,3 +186,22 @@ fn a_mistake_in_an_included_file_is_placed_in_that_file() {
     assert!(error["file"].as_str().unwrap().ends_with("base.yaml"));
     assert_eq!(error["message"], "the Java class `my.LogInfoBolt` needs its jar");
 }
+
+#[test]
+fn the_stream_that_closes_a_cycle_becomes_feedback() {
+    let scratch = Scratch::with_topology(
+        "name: cycle
+spouts:
+  - { id: words, className: org.apache.storm.testing.TestWordSpout }
+bolts:
+  - { id: tail, className: org.apache.storm.testing.TestWordCounter }
+  - { id: head, className: org.apache.storm.testing.TestWordCounter }
+streams:
+  - { from: tail, to: head, grouping: { type: SHUFFLE } }
+  - { from: head, to: tail, grouping: { type: SHUFFLE } }
+  - { from: words, to: head, grouping: { type: SHUFFLE } }",
+    );
+    let converted = scratch.gale(&["convert", "topology.yaml"]).ok().stdout;
+    assert!(converted.contains("[{ from: tail, feedback: true }, words]"), "{converted}");
+    scratch.gale(&["validate"]).ok();
+}

@@ -96,7 +96,7 @@ public final class Capture implements InvocationHandler {
             case "isTopologyNameAllowed":
                 return true;
             case "beginFileUpload":
-                return "the jar travels with the topology";
+                return "Gale";
             case "uploadChunk", "finishFileUpload":
                 return null;
             case "submitTopology", "submitTopologyWithOpts":

@@ -18,6 +18,7 @@ import org.apache.storm.generated.ComponentCommon;
 import org.apache.storm.generated.GlobalStreamId;
 import org.apache.storm.generated.Grouping;
 import org.apache.storm.task.IBolt;
+import org.apache.storm.testing.FeederSpout;
 import org.apache.storm.topology.IBasicBolt;
 import org.apache.storm.topology.IStatefulComponent;
 import org.apache.storm.topology.IWindowedBolt;
@@ -129,6 +130,8 @@ final class Translator {
             if (object instanceof DRPCSpout spout) {
                 functions.add(spout.get_function());
                 drpcSpouts.add(id);
+            } else if (object instanceof FeederSpout) {
+                throw new Components.Mistake("Gale does not support FeederSpout, since `main` and the tasks share no memory");
             } else if (object instanceof MasterBatchCoordinator && captured.conf().get(Config.TRANSACTIONAL_ZOOKEEPER_SERVERS) == null
                     && captured.conf().get(Config.STORM_ZOOKEEPER_SERVERS) == null) {
                 throw new Components.Mistake("Trident keeps its transactions in ZooKeeper, and this topology names none; add "
