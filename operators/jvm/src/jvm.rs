@@ -120,7 +120,9 @@ async fn start(opening: &OpenContext, shell: &Shell) -> Result<(Arc<Jvm>, Keeper
     });
     let own = ["java", "-XX:+ExitOnOutOfMemoryError", "-XX:-UsePerfData", "-Dfile.encoding=UTF-8"];
     let opens = OPEN_PACKAGES.map(|it| format!("--add-opens=java.base/java.{it}=ALL-UNNAMED"));
-    let command = [own.map(String::from).into(), opens.into(), options.transpose()?.unwrap_or_default()].concat();
+    let command =
+        [own.map(String::from).into(), opens.into(), options.transpose()?.unwrap_or_default()]
+            .concat();
     let mut socket = PathBuf::new();
     let finish = |java: &mut Command, root: &Path| {
         socket = root.with_file_name("socket");

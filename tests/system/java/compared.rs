@@ -77,6 +77,7 @@ fn the_core_api_and_the_streams_api_give_what_storm_gives() {
         "core: top [1109]",
         "slow: patient acked 0",
         "slow: committed seen",
+        "slow: odd-values [[at 0]]",
         "streams: (0, 18)",
     ];
     compare("Core", &[], &some);

@@ -13,6 +13,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.apache.storm.Config;
+import org.apache.storm.serialization.DefaultKryoFactory;
 import org.apache.storm.serialization.SerializationFactory;
 import org.objenesis.strategy.StdInstantiatorStrategy;
 
@@ -97,7 +98,9 @@ final class Opaque {
             if (way == BY_FIELDS) {
                 kryos[way].setRegistrationRequired(false);
                 kryos[way].setReferences(true);
-                kryos[way].setDefaultSerializer(com.esotericsoftware.kryo.serializers.FieldSerializer.class);
+                if (kryos[way] instanceof DefaultKryoFactory.KryoSerializableDefault storms) {
+                    storms.overrideDefault(false);
+                }
             }
         }
         return kryos[way];
