@@ -106,5 +106,5 @@ fn no_secret_of_a_flux_file_is_printed_or_put_in_the_topology() {
     convert("ca.pem", "trust.jks").with_code(2).said("cannot read Java's key stores");
     convert("name: retry,", "name: recordTranslator,")
         .with_code(2)
-        .said("cannot run the Java class");
+        .said("needs its jar");
 }
