@@ -105,7 +105,8 @@ pub fn jar(args: &JarArgs) -> anyhow::Result<()> {
     let (client, runtime) = (Client(args.nimbus.locator()?), process::runtime()?);
     let folder = std::env::current_dir().context("cannot tell the current folder")?;
     let folder = folder.to_str().context("the current folder's name is not UTF-8")?;
-    let mode = if args.update { Mode::Update } else { Mode::New };
+    // As in Storm, a name is free again once its topology has been killed. Resuming keeps its dead letters.
+    let mode = if args.update { Mode::Update } else { Mode::Resume };
     let (mut program, mut saved) = (args.program.start()?, 0);
     let mut carry_out = |call| match (call, &args.save) {
         (Call::Submit { folder: from }, Some(to)) => {

@@ -203,6 +203,7 @@ impl Keeper {
 /// was a line of the log, since those are what a JVM says as it dies.
 async fn forward(output: impl AsyncRead + Unpin, is_printed: bool) -> String {
     let (mut output, mut line, mut last) = (BufReader::new(output), Vec::new(), Vec::new());
+    let mut last_heard = Instant::now();
     let (mut logs, mut source) = (HashMap::new(), (Level::INFO, "java".to_owned()));
     while (&mut output).take(1 << 16).read_until(b'\n', &mut line).await.is_ok_and(|it| it > 0) {
         if is_printed {
@@ -212,6 +213,9 @@ async fn forward(output: impl AsyncRead + Unpin, is_printed: bool) -> String {
         }
         let whole = String::from_utf8_lossy(line.trim_ascii_end()).replace('\t', "    ");
         line.clear();
+        if std::mem::replace(&mut last_heard, Instant::now()).elapsed() > LINGER {
+            last.clear();
+        }
         let text = match log_line(&whole) {
             Some((level, thread, text)) => {
                 // Only tasks get a budget of their own, since threads may come and go for ever.
@@ -230,7 +234,7 @@ async fn forward(output: impl AsyncRead + Unpin, is_printed: bool) -> String {
             logs.entry(source.1.clone()).or_insert_with_key(|task| TaskLog::new(task.clone()));
         log.line(source.0, text.as_bytes());
     }
-    last.concat()
+    if last_heard.elapsed() > LINGER { String::new() } else { last.concat() }
 }
 
 /// Splits a line that has the form of `gale-log4j2.xml` into its level, its thread and its text.

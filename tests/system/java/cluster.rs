@@ -48,4 +48,8 @@ fn a_jar_travels_to_supervisors_that_allow_it_and_loses_nothing_in_a_rebalance_o
     acked.into_iter().for_each(|n| counts[n] += 1);
     counts.dedup();
     assert_eq!(counts, [2, 1]);
+
+    fs::copy(&*JAR, cluster.path("app.jar")).unwrap();
+    cluster.gale(&submit).ok();
+    cluster.gale(&submit).with_code(1).said("already running");
 }

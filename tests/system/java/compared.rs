@@ -79,6 +79,7 @@ fn the_core_api_and_the_streams_api_give_what_storm_gives() {
         "slow: committed seen",
         "slow: odd-values [[at 0]]",
         "streams: (0, 18)",
+        "wide: sums [12497500, 0]",
     ];
     compare("Core", &[], &some);
 }

@@ -104,7 +104,5 @@ fn no_secret_of_a_flux_file_is_printed_or_put_in_the_topology() {
     reset("nome").with_code(2).said("`auto.offset.reset` cannot be `nome`");
     convert("username=", "user=").with_code(2).said("finds no user and password");
     convert("ca.pem", "trust.jks").with_code(2).said("cannot read Java's key stores");
-    convert("name: retry,", "name: recordTranslator,")
-        .with_code(2)
-        .said("needs its jar");
+    convert("name: retry,", "name: recordTranslator,").with_code(2).said("needs its jar");
 }

@@ -117,4 +117,10 @@ fn answers_find_their_callers_across_machines_and_through_rebalances() {
         }
         rebalance.wait().ok();
     }
+    cluster.gale(&["submit", "--update", "--set=timeout=1s"]).ok();
+    cluster.gale(&["deactivate", "divide"]).ok();
+    wait_for("the pause", || {
+        let reply = http(at, "GET /drpc/share/1", &[], "");
+        (reply.status != 200 && reply.status != 504).then(|| reply.is(503, "paused"))
+    });
 }

@@ -68,6 +68,9 @@ impl PendingLimit {
         if !self.adapts {
             return;
         }
+        // Trees that complete in good time win back what timeouts have taken.
+        self.held_allowance =
+            HELD_ALLOWANCE.min(self.held_allowance + usize::from(took < 2 * self.slow));
         if took < self.quick {
             self.limit = MAX.min(self.limit + usize::from(pending * 2 >= self.limit));
             self.fastest = 0;
@@ -99,5 +102,22 @@ impl PendingLimit {
             self.limit = 1.max(self.limit.min(left * 2) / 2);
             self.held_allowance = self.held_allowance.min(self.limit);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bolt_that_holds_each_tuple_for_long_gets_its_room_back_after_timeouts() {
+        let mut limit = PendingLimit::new(None, 5_000_000);
+        limit.timed_out(0);
+        for _ in 0..30 {
+            let open = limit.limit();
+            limit.held(open);
+            (0..open).for_each(|_| limit.completed(2_000_000, open));
+        }
+        assert!(limit.limit() > HELD_ALLOWANCE / 4, "{limit:?}");
     }
 }

@@ -67,7 +67,9 @@ impl Router {
         let tuple = LoopTuple { stream, task, loops, stamp, anchors, row };
         let error = match self.feedback_state {
             FeedbackState::Closed => TOO_LATE.into(),
-            _ if loops > limit => format!("it has gone round {limit} times, which is `max_loops`"),
+            _ if loops > limit => {
+                format!("it would go round more than {limit} times, which is `max_loops`")
+            }
             _ => return self.queue_for(reader, &tuple),
         };
         self.undeliverable.push(undeliverable(tuple, (reader, input), Reason::Looped, error));

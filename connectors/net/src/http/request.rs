@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use gale_connector::{secret, settings};
@@ -109,6 +110,7 @@ impl Kind for RequestKind {
             functions: functions.unwrap_or_else(|| vec![setup.component.clone()]),
             args_field: unpicked.first().filter(|_| unpicked.len() == 1).map(|it| (*it).clone()),
             places: Semaphore::new(max_waiting),
+            is_paused: false.into(),
         };
         Ok(Operator::Spout(Box::new(RequestSpout {
             port: listen.port(setup, gate).await?,
@@ -151,7 +153,13 @@ impl Spout for RequestSpout {
         true
     }
 
+    async fn pause(&mut self, _out: &mut Output) -> Result<(), Fault> {
+        self.handler.is_paused.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
     fn unpause(&mut self) {
+        self.handler.is_paused.store(false, Ordering::Relaxed);
         self.requests().open();
     }
 

@@ -1,6 +1,7 @@
 //! Turns a call of the `request` spout into one tuple, and the topology's reply into a response.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gale_formats::json_write;
@@ -26,6 +27,7 @@ pub struct ReplyHandler {
     pub args_field: Option<Field>,
     /// One permit for each request that may wait.
     pub places: Semaphore,
+    pub is_paused: AtomicBool,
 }
 
 impl Service for ReplyHandler {
@@ -74,7 +76,7 @@ impl Service for ReplyHandler {
             return Err(bad(format!("a request is one record, and this has {}", rows.ends.len())));
         }
         drop(memory);
-        let (status, why) = match self.intake.deliver(rows).await? {
+        let (status, why) = match self.intake.deliver(rows).await.map_err(|it| self.explain(it))? {
             Outcome::Replied(Ok(answer)) => match render(&answer, drpc.is_some()) {
                 Ok(answer) => return Ok(answer),
                 Err(why) => (StatusCode::INTERNAL_SERVER_ERROR, why),
@@ -91,6 +93,13 @@ impl Service for ReplyHandler {
 }
 
 impl ReplyHandler {
+    fn explain(&self, refusal: ErrorResponse) -> ErrorResponse {
+        match self.is_paused.load(Ordering::Relaxed) {
+            true => ErrorResponse(StatusCode::SERVICE_UNAVAILABLE, "the topology is paused".into()),
+            false => refusal,
+        }
+    }
+
     fn function(&self, written: &str) -> Result<String, ErrorResponse> {
         let name = percent_decode_str(written).decode_utf8_lossy();
         let unknown =

@@ -177,6 +177,8 @@ final class Translator {
         }
         boolean hasTimeouts = !Boolean.FALSE.equals(conf.get(Config.TOPOLOGY_ENABLE_MESSAGE_TIMEOUTS));
         line(0, "message_timeout", (hasTimeouts ? timeout : YEAR_SECONDS) + "s");
+        text.append("# Storm's bolts cannot be asked to flush, so a window must have room for all its tuples.\n");
+        line(0, "max_pending", 10_000_000);
         text.append("# As in Storm, a spout that keeps throwing is restarted for ever.\n");
         line(0, "max_retries", 1_000_000_000);
     }

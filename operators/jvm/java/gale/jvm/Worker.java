@@ -81,6 +81,10 @@ final class Worker {
     Map<String, Object> conf(Map<String, Object> own, Map<String, Object> setup) {
         Map<String, Object> conf = new HashMap<>(defaults);
         conf.putAll(Json.map(setup.get("conf")));
+        if (!captured.components().isEmpty()) {
+            // Gale's limit is not the program's, and Trident would take it for its number of batches.
+            conf.remove(Config.TOPOLOGY_MAX_SPOUT_PENDING);
+        }
         conf.putAll(own == null ? Map.of() : own);
         conf.putAll(Json.map(setup.get("with")));
         // Every JVM must number Kryo's classes alike.
