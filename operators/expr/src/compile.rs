@@ -28,6 +28,7 @@ const MAX_DEPTH: u16 = 32;
 const STACK_BYTES: usize = 256 << 20;
 
 const WHOLE_TUPLE: &str = "tuple";
+const COALESCE: &str = "coalesce";
 
 const COMPARISONS: [(&str, Comparison); 6] = [
     (operators::EQUALS, Comparison::Equal),
@@ -340,6 +341,7 @@ impl Compiler<'_> {
                 let expr_type = a.1.common_type(b.1).unwrap_or(ExprType::ANY);
                 return Ok((Node::Conditional([test, a.0, b.0].into()), expr_type));
             }
+            (COALESCE, [_, _, ..], ..) => return self.coalesce(&trees),
             (operators::IN, [item, all], ..) => {
                 let [item, (all, expr_type)] = self.pair(item, all)?;
                 if !expr_type.may_be(Type::List) && !expr_type.may_be(Type::Map) {
@@ -376,10 +378,52 @@ impl Compiler<'_> {
                 {
                     return Err(self.error_at(trees[2], "this is no way to round", help));
                 }
+                if matches!(&*name, "format" | "truncate") {
+                    self.try_on_a_time(tree, &name, &arguments)?;
+                }
                 return self.function(tree, &name, arguments);
             }
         };
         Ok((node, ExprType::BOOL))
+    }
+
+    fn coalesce(&mut self, trees: &[&IdedExpr]) -> Checked {
+        let (choices, mut common) = (self.operands(trees)?, ExprType::Null);
+        for (tree, (_, own)) in trees.iter().zip(&choices) {
+            common = common.common_type(*own).ok_or_else(|| {
+                let message = format!("`coalesce` cannot mix {} and {}", common.name(), own.name());
+                self.error_at(tree, message, CONVERT)
+            })?;
+        }
+        let node = Node::Coalesce(choices.into_iter().map(|(node, _)| node).collect());
+        // In `coalesce(ratio, 1) / 2` the first operand must divide as a float even when it is 1.
+        let to_float = functions::named("double").filter(|_| common == ExprType::Of(Type::Float));
+        Ok((
+            to_float
+                .into_iter()
+                .fold(node, |node, it| Node::Call(it, vec![node], Precision::Exact)),
+            common,
+        ))
+    }
+
+    /// Finds a wrong format, unit or zone when the topology is checked, if they are written out.
+    fn try_on_a_time(
+        &self,
+        tree: &IdedExpr,
+        name: &str,
+        arguments: &[(Node, ExprType)],
+    ) -> Result<(), CompileError> {
+        let rest = arguments.iter().skip(1).map(|(node, _)| match node {
+            Node::Constant(value) => Some(value.clone()),
+            _ => None,
+        });
+        let values: Option<Vec<_>> = [Some(Val::Time(0))].into_iter().chain(rest).collect();
+        match functions::named(name).zip(values).map(|(function, it)| (function.call)(&it)) {
+            Some(Err(functions::CallError::Value(error))) => {
+                Err(self.error_at(tree, error, "this fails for every tuple"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn comparable(&self, tree: &IdedExpr, a: ExprType, b: ExprType) -> Result<(), CompileError> {
@@ -414,7 +458,8 @@ impl Compiler<'_> {
         }
         let function = functions::named(name).ok_or_else(|| {
             let names = FUNCTIONS.iter().map(|it| it.name).filter(|it| !it.contains('_'));
-            let names: Vec<&str> = names.chain(REGEX_FUNCTIONS.map(|(name, ..)| name)).collect();
+            let names: Vec<&str> =
+                names.chain(REGEX_FUNCTIONS.map(|(name, ..)| name)).chain([COALESCE]).collect();
             let message = format!("there is no function `{name}` with these arguments");
             self.error_at(tree, message, suggest(name, &names))
         })?;

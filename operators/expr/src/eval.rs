@@ -35,6 +35,8 @@ pub enum Node {
     Or(Box<[Node; 2]>),
     Not(Box<Node>),
     Conditional(Box<[Node; 3]>),
+    /// The first of these that is not null. Those after it are not run.
+    Coalesce(Vec<Node>),
     Compare(Comparison, Box<[Node; 2]>),
     In(Box<[Node; 2]>),
     Has(Box<Node>, String),
@@ -201,6 +203,10 @@ impl Node {
             Self::Conditional(parts) => {
                 let side = if parts[0].test(activation)? == Some(true) { 1 } else { 2 };
                 return parts[side].value(activation);
+            }
+            Self::Coalesce(choices) => {
+                let mut values = choices.iter().map(|choice| choice.value(activation));
+                return values.find(|it| !matches!(it, Ok(Val::Null))).unwrap_or(Ok(Val::Null));
             }
             Self::In(sides) => match (sides[0].value(activation)?, sides[1].value(activation)?) {
                 (_, Val::Null) => Val::Null,

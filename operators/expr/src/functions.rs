@@ -13,6 +13,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::numbers::{self, combine, fixed};
+use super::times;
 use super::value::Val::{Bool, Bytes, Decimal, Duration, Float, Int, List, Map, Null, Str, Time};
 use super::value::{ExprType, Val};
 
@@ -253,6 +254,12 @@ pub const FUNCTIONS: &[Function] = functions! {
     }
     "math.sqrt" "number>float" { [number] => Float(float(number)?.sqrt()) }
     "math.isNaN" "number>bool" { [number] => Bool(float(number)?.is_nan()) }
+    "format" "time,string>string time,string,string>string" {
+        [Time(at), Str(pattern), zone @ ..] => Val::text(times::format(*at, pattern, time_zone(zone)?)?),
+    }
+    "truncate" "time,string>time time,string,string>time" {
+        [Time(at), Str(unit), zone @ ..] => Time(times::truncate(*at, unit, time_zone(zone)?)?),
+    }
     "getFullYear" "time>int time,string>int" { [Time(at), zone @ ..] => Int(civil(*at, zone)?.0.into()) }
     "getMonth" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.month() - 1)? }
     "getDate" "time>int time,string>int" { [Time(at), zone @ ..] => part(*at, zone, |it| it.day())? }
@@ -391,10 +398,14 @@ fn part<T: Into<i64>>(
 
 /// The year, and the rest of the date and the time of day.
 fn civil(micros: i64, zone: &[Val<'_>]) -> Result<(i32, DateTime), CallError> {
-    let zone = match zone {
-        [] => TimeZone::UTC,
-        [Str(name)] => parsed(name, "a time zone", parse_timezone)?,
-        _ => return Err(CallError::Types),
-    };
-    Ok(time::to_civil(micros, &zone))
+    Ok(time::to_civil(micros, &time_zone(zone)?))
+}
+
+/// Reads an optional last argument.
+fn time_zone(zone: &[Val<'_>]) -> Result<TimeZone, CallError> {
+    match zone {
+        [] => Ok(TimeZone::UTC),
+        [Str(name)] => parsed(name, "a time zone", parse_timezone),
+        _ => Err(CallError::Types),
+    }
 }

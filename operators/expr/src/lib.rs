@@ -14,6 +14,7 @@ mod functions;
 mod grouping;
 mod numbers;
 mod projection;
+mod times;
 mod value;
 
 use std::sync::Arc;
@@ -76,6 +77,51 @@ impl Condition {
             Ok(result) => Ok(result == Some(true)),
             Err(error) => Err(failed(&self.text, &error)),
         }
+    }
+}
+
+/// An expression whose value a field could hold.
+#[derive(Debug)]
+pub struct Scalar {
+    node: Node,
+    /// Its text as a name, and its type.
+    pub field: Field,
+}
+
+impl Scalar {
+    pub fn of(text: &str, path: &[&str], env: Environment<'_>) -> Result<Self, Problem> {
+        let (node, expr_type, text) = expression(&text.into(), path, env)?;
+        Ok(Self { node, field: Field::new(&text, field_type(expr_type, path)?) })
+    }
+
+    pub fn of_field(index: usize, field: &Field) -> Self {
+        Self { node: Node::Field(index, field.holds), field: field.clone() }
+    }
+
+    /// Appends the encoded value.
+    #[inline]
+    pub fn write<'a>(
+        &'a self,
+        activation: &mut Activation<'a, '_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let at = out.len();
+        let written = self.node.value(activation).and_then(|value| value.write(out, at));
+        written
+            .and_then(|()| coerce(out, at, &self.field))
+            .map_err(|error| failed(&self.field.name, &error))
+    }
+}
+
+fn field_type(expr_type: ExprType, path: &[&str]) -> Result<Type, Problem> {
+    match expr_type {
+        ExprType::Of(holds) => Ok(holds),
+        ExprType::Null => Ok(Type::Any),
+        ExprType::Duration => Err(Problem::at(
+            path,
+            "a field cannot hold a duration",
+            "make a number of it, as in `(end - start).getSeconds()`",
+        )),
     }
 }
 

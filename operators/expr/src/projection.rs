@@ -5,7 +5,6 @@ use gale_tuple::{Field, Row, Type, Value, write};
 
 use super::eval::{Activation, Node};
 use super::field_types::{coerce, with_declared_types};
-use super::value::ExprType;
 use super::{Environment, expression, failed};
 
 #[derive(Debug, Default)]
@@ -98,16 +97,9 @@ impl Projection {
     ) {
         for (name, written) in entries {
             let path = ["with", option, name];
-            match expression(written, &path, env) {
-                Ok((node, ExprType::Of(holds), text)) => {
-                    self.set(Field::new(name, holds), (node, text))
-                }
-                Ok((node, ExprType::Null, text)) => self.set(Field::any(name), (node, text)),
-                Ok((_, ExprType::Duration, _)) => problems.push(Problem::at(
-                    &path,
-                    "a field cannot hold a duration",
-                    "make a number of it, as in `(end - start).getSeconds()`",
-                )),
+            let typed = |(node, found, text)| Ok((super::field_type(found, &path)?, (node, text)));
+            match expression(written, &path, env).and_then(typed) {
+                Ok((holds, part)) => self.set(Field::new(name, holds), part),
                 Err(problem) => problems.push(problem),
             }
         }
