@@ -9,6 +9,7 @@ mod flatten;
 mod inputs;
 mod join;
 mod keyed_process;
+mod over;
 mod pattern;
 mod rate;
 mod sample;
@@ -28,6 +29,7 @@ pub fn register(catalogue: &mut Catalogue) {
     add::<dedupe::Dedupe>(catalogue);
     add::<flatten::Flatten>(catalogue);
     add::<join::Join>(catalogue);
+    add::<over::Over>(catalogue);
     add::<pattern::Pattern>(catalogue);
     add::<sample::Sample>(catalogue);
     add::<select::Select>(catalogue);

@@ -35,6 +35,16 @@ QUERIES = {
     "inner": f"{PAIR} join trips r on l.goal = r.origin and abs(r.s - l.e) <= 300",
     "full": f"""{PAIR} full join trips r
         on l.goal = r.origin and r.s between l.e and l.e + 600 and l.color = r.color""",
+    "as-of": """select l.goal, l.e, coalesce(r.s, -1) from trips l
+        asof left join trips r on l.goal = r.origin and l.e >= r.s""",
+    "aggregates": """
+        select origin, count(distinct timezone('America/New_York', to_timestamp(s))::date),
+            count(distinct strftime(to_timestamp(s), '%G-%V')) filter (tip > 0),
+            sum(round((fare + tip) * 100)::bigint) filter (color = 'yellow'),
+            max_by(goal, (e - s) * 1000 + goal), min_by(goal, s * 1000 + goal)
+        from trips group by origin""",
+    "over": """select origin, s, count(*) over w, min(s) over w, lag(s) over w from trips
+        window w as (partition by origin order by s rows 2 preceding)""",
     "lookup": "select s, goal, zone, borough from trips left join zones on goal = LocationID",
 }
 

@@ -46,6 +46,32 @@ bolts:
     parallelism: 2
     inputs: *sides
     with: { after: 10m, type: full, where: left.color == right.color, fields: *pair }
+  latest:
+    use: join
+    parallelism: 3
+    inputs: *sides
+    with: { type: as-of, fields: { zone: goal, came: int(left.end), went: "coalesce(int(right.start), -1)" } }
+  daily:
+    use: window
+    parallelism: 2
+    inputs: [{ from: trips, grouping: fields, by: [origin] }]
+    with:
+      size: 3650d
+      aggregates:
+        days: count(distinct start.truncate('day', 'America/New_York'))
+        weeks: count(distinct start.format('%G-%V')) where tip > 0
+        cents: sum(int(round((fare + tip) * 100))) where color == 'yellow'
+        longest: max_by(goal, (end - start).getSeconds() * 1000 + goal)
+        first: min_by(goal, int(start) * 1000 + goal)
+  moving:
+    use: over
+    parallelism: 2
+    inputs: [{ from: trips, grouping: fields, by: [origin] }]
+    with:
+      size: 3
+      aggregates: { count: count(), earliest: min(int(start)), previous: lag(int(start)) }
+  moved: { use: select, inputs: [moving], with: { fields: { zone: origin, at: int(start), count: count, earliest: earliest, previous: previous } } }
+  days: { use: select, inputs: [daily], with: { fields: [origin, days, weeks, cents, longest, first] } }
   lookup:
     use: lookup
     parallelism: 2
@@ -72,3 +98,6 @@ bolts:
   c: { use: file, with: { path: full.jsonl }, inputs: [full] }
   d: { use: file, with: { path: lookup.jsonl }, inputs: [looked] }
   e: { use: file, with: { path: sketches.jsonl }, inputs: [sketches] }
+  f: { use: file, with: { path: as-of.jsonl }, inputs: [latest] }
+  g: { use: file, with: { path: aggregates.jsonl }, inputs: [days] }
+  h: { use: file, with: { path: over.jsonl }, inputs: [moved] }

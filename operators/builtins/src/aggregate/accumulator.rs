@@ -1,8 +1,9 @@
 //! The accumulator of each aggregate function: how it adds, merges, finishes and is stored.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
-use gale_operator::EventOrder;
+use gale_operator::{EventOrder, key};
 use gale_tuple::decimal::Fixed;
 use gale_tuple::{Decimal, DecodeError, Encode, EncodeRow, Reader, convert_number, write};
 
@@ -20,14 +21,16 @@ pub enum Accumulator {
     Count(i64),
     Sum(Sum),
     Moments(Box<Moments>),
-    /// The value that `min`, `max`, `first` or `last` has chosen so far. It is empty before the
-    /// first value.
+    /// The argument that `min`, `max`, `min_by`, `max_by`, `first` or `last` has chosen so far. It is
+    /// empty before the first one.
     Selected(EventOrder, Vec<u8>),
-    /// `Numbers`, `Decimals` and `Items` keep every value, so they are read from their slices and
+    /// `Numbers`, `Decimals`, `Items` and `Distinct` keep every value, so they are read from their slices and
     /// are not merged for each window.
     Numbers(Vec<f64>),
     Decimals(Vec<Fixed>),
     Items(Vec<(EventOrder, Box<[u8]>)>),
+    /// Values are encoded as in a key, so that equal numbers are one.
+    Distinct(BTreeSet<Box<[u8]>>),
     Sketch(Box<Sketch>),
     /// The aggregate was added after some of these tuples had come, so its result is null.
     Unknown,
@@ -50,9 +53,13 @@ impl Accumulator {
             Function::Count => Self::Count(0),
             Function::Sum | Function::Avg => Self::Sum(Sum::default()),
             Function::Stddev => Self::Moments(Box::default()),
-            Function::Min | Function::Max | Function::First | Function::Last => {
-                Self::Selected(EventOrder::default(), Vec::new())
-            }
+            Function::Distinct => Self::Distinct(BTreeSet::new()),
+            Function::Min
+            | Function::Max
+            | Function::MinBy
+            | Function::MaxBy
+            | Function::First
+            | Function::Last => Self::Selected(EventOrder::default(), Vec::new()),
             Function::Quantile(_) => Self::Numbers(Vec::new()),
             Function::DecimalQuantile(_) => Self::Decimals(Vec::new()),
             Function::Collect => Self::Items(Vec::new()),
@@ -96,14 +103,19 @@ impl Accumulator {
                 items.push((place, value.into()));
                 return ITEM_BYTES + value.len();
             }
+            Self::Distinct(values) => {
+                let mut item = Vec::with_capacity(value.len());
+                key::write_one(value, &mut item);
+                let bytes = ITEM_BYTES + item.len();
+                return if values.insert(item.into()) { bytes } else { 0 };
+            }
             Self::Sketch(sketch) => return sketch.add(value),
             Self::Unknown => {}
         }
         0
     }
 
-    /// Merges `other` into this accumulator, leaving out the values of `Numbers`, `Decimals` and
-    /// `Items`.
+    /// Merges `other` into this accumulator, leaving out those that keep every value.
     pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {
             (_, Self::Unknown) => *self = Self::Unknown,
@@ -134,6 +146,12 @@ impl Accumulator {
             (Self::Numbers(numbers), Self::Numbers(more)) => join(numbers, more),
             (Self::Decimals(numbers), Self::Decimals(more)) => join(numbers, more),
             (Self::Items(items), Self::Items(more)) => join(items, more),
+            (Self::Distinct(values), Self::Distinct(mut more)) => {
+                if more.len() > values.len() {
+                    std::mem::swap(values, &mut more);
+                }
+                values.extend(more);
+            }
             (this, other) => this.merge_summary(function, &other),
         }
     }
@@ -166,10 +184,29 @@ impl Accumulator {
             Self::Moments(moments) => moments.deviation().encode(out),
             Self::Selected(_, value) if value.is_empty() => write::null(out),
             // An update may have changed the field from `float` to `decimal`, or back.
-            Self::Selected(_, value) => match convert_number(value, aggregate.input_type()) {
-                Some(converted) => converted.encode(out),
-                None => out.extend_from_slice(value),
-            },
+            Self::Selected(_, value) => {
+                let value = split_by(aggregate.function, value).1;
+                match convert_number(value, aggregate.input_type()) {
+                    Some(converted) => converted.encode(out),
+                    None => out.extend_from_slice(value),
+                }
+            }
+            Self::Distinct(_) => {
+                let sets = parts
+                    .filter_map(|part| if let Self::Distinct(it) = part { Some(it) } else { None });
+                // A tick reports a growing window again and again, so the largest set is not gone through.
+                let mut sets = Vec::from_iter(sets);
+                sets.sort_by_key(|it| it.len());
+                let largest = sets.pop();
+                let others = sets
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| !largest.is_some_and(|set| set.contains(*it)));
+                write::int(
+                    out,
+                    (largest.map_or(0, BTreeSet::len) + BTreeSet::from_iter(others).len()) as i64,
+                );
+            }
             Self::Numbers(_) => {
                 let mut all = |each: &mut dyn FnMut(&[f64])| {
                     each_part(&mut |it| each(if let Self::Numbers(all) = it { all } else { &[] }))
@@ -219,6 +256,7 @@ impl Accumulator {
             Self::Numbers(numbers) => size_of_val(&numbers[..]),
             Self::Decimals(numbers) => size_of_val(&numbers[..]),
             Self::Items(items) => items.iter().map(|(_, value)| ITEM_BYTES + value.len()).sum(),
+            Self::Distinct(values) => values.iter().map(|value| ITEM_BYTES + value.len()).sum(),
             _ => 0,
         }
     }
@@ -235,6 +273,10 @@ impl Accumulator {
             }
             Self::Selected(place, value) => save_placed(*place, value, out),
             Self::Numbers(numbers) => numbers.encode(out),
+            Self::Distinct(values) => {
+                write::list(out, values.len());
+                values.iter().for_each(|value| write::bytes(out, value));
+            }
             Self::Decimals(numbers) => {
                 write::list(out, numbers.len());
                 numbers.iter().for_each(|number| Decimal::from(*number).encode(out));
@@ -261,6 +303,11 @@ impl Accumulator {
                 load_placed(reader).map(|(place, value)| Self::Selected(place, value.into()))?
             }
             Self::Numbers(_) => Self::Numbers(reader.read()?),
+            Self::Distinct(_) => Self::Distinct(
+                (0..reader.list()?)
+                    .map(|_| reader.read::<&[u8]>().map(Box::from))
+                    .collect::<Result<_, _>>()?,
+            ),
             Self::Decimals(_) => Self::Decimals(
                 (0..reader.list()?).map(|_| read_fixed(reader)).collect::<Result<_, _>>()?,
             ),
@@ -297,8 +344,22 @@ fn wins(function: Function, new: (EventOrder, &[u8]), held: (EventOrder, &[u8]))
         Function::First => new < held,
         Function::Last => new > held,
         Function::Min => order::compare(new.1, held.1) == Ordering::Less,
+        Function::MinBy | Function::MaxBy => {
+            let order = order::compare(split_by(function, new.1).0, split_by(function, held.1).0);
+            let order = if function == Function::MinBy { order } else { order.reverse() };
+            order.then_with(|| new.cmp(&held)) == Ordering::Less
+        }
         _ => order::compare(new.1, held.1) == Ordering::Greater,
     }
+}
+
+/// What an argument is compared by, and its value. They differ only for `min_by` and `max_by`.
+fn split_by(function: Function, argument: &[u8]) -> (&[u8], &[u8]) {
+    if !matches!(function, Function::MinBy | Function::MaxBy) {
+        return (argument, argument);
+    }
+    let mut reader = Reader::new(argument);
+    (reader.list().and_then(|_| reader.skip()).unwrap_or_default(), reader.rest())
 }
 
 /// Reads a float too, which a window holds if it was open when its field became a `decimal`.

@@ -1,27 +1,37 @@
-//! The aggregate functions of `window`: how they are written under `aggregates`, and their types.
+//! The aggregate functions of `window` and `over`: how they are written under `aggregates`, and their types.
 
 mod accumulator;
+mod computed;
 mod exact_sum;
 mod order;
+mod parse;
 mod quantile;
 mod selection;
 mod sketch;
 mod sum;
 
 use std::fmt;
+use std::sync::Arc;
 
-use gale_operator::suggest;
+use gale_operator::key;
 use gale_tuple::decimal::{Fixed, MAX_DIGITS};
-use gale_tuple::{Field, Token, Type};
+use gale_tuple::{Field, Reader, Token, Type, write};
 
 pub use self::accumulator::Accumulator;
+use self::computed::Computed;
+pub use self::parse::{Parser, read_aggregates};
+use crate::inputs::{as_map, copy_field};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Function {
     Count,
+    /// `count(distinct ..)`.
+    Distinct,
     Sum,
     Min,
     Max,
+    MinBy,
+    MaxBy,
     Avg,
     Quantile(f64),
     /// A quantile of a `decimal` field.
@@ -37,11 +47,13 @@ pub enum Function {
 
 const MAX_TOP_K: u16 = 1000;
 
-const FUNCTIONS: [(&str, Function); 14] = [
+const FUNCTIONS: [(&str, Function); 16] = [
     ("count", Function::Count),
     ("sum", Function::Sum),
     ("min", Function::Min),
     ("max", Function::Max),
+    ("min_by", Function::MinBy),
+    ("max_by", Function::MaxBy),
     ("avg", Function::Avg),
     ("median", Function::Quantile(0.5)),
     ("quantile", Function::Quantile(f64::NAN)),
@@ -57,73 +69,62 @@ const FUNCTIONS: [(&str, Function); 14] = [
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub function: Function,
-    /// The index and the field that the function reads, or `None` if it takes the whole tuple.
-    pub field: Option<(usize, Field)>,
+    /// The field that the function reads, or an expression's text and type. `None` if the function
+    /// takes the whole tuple.
+    pub field: Option<Field>,
+    /// The index of that field, unless it is an expression.
+    pub index: Option<usize>,
+    pub computed: Option<Arc<Computed>>,
 }
 
-/// A message, and what to do about it.
-type ParseError = (String, String);
-
 impl Aggregate {
-    /// Reads `avg(value)`, for tuples with these fields.
-    pub fn parse(text: &str, fields: &[Field]) -> Result<Self, ParseError> {
-        let call = text.trim().strip_suffix(')').and_then(|call| call.split_once('('));
-        let (name, argument) = call.ok_or_else(|| {
-            (
-                format!("`{text}` is not an aggregate"),
-                "write one like `count()` or `avg(value)`; within `{ }`, one with a comma needs quotes".into(),
-            )
-        })?;
-        let (name, mut argument) = (name.trim().to_lowercase(), argument.trim());
-        let known = FUNCTIONS.iter().find(|(known, _)| *known == name);
-        let (_, mut function) = *known.ok_or_else(|| {
-            (
-                format!("there is no aggregate `{name}`"),
-                suggest(&name, &FUNCTIONS.map(|(name, _)| name)),
-            )
-        })?;
-        if let Some((number, example)) = match &*name {
-            "quantile" | "approx_quantile" => Some(("a number from 0 to 1".into(), "0.95")),
-            "top_k" => Some((format!("a whole number from 1 to {MAX_TOP_K}"), "10")),
-            _ => None,
-        } {
-            let parts = argument.rsplit_once(',');
-            let parts =
-                parts.and_then(|(field, it)| Some((field.trim(), function.with(it.trim())?)));
-            (argument, function) = parts.ok_or_else(|| {
-                let help =
-                    format!("write `{name}(value, {example})`, in quotes if it is within `{{ }}`");
-                (format!("`{name}` needs a field, and {number}"), help)
-            })?;
-        }
-        if matches!((argument, function), ("" | "*", Function::Count | Function::Collect)) {
-            return Ok(Self { function, field: None });
-        }
-        let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
-        let index =
-            names.iter().position(|known| *known == argument).ok_or_else(|| match argument {
-                "" => (format!("`{name}` needs a field"), suggest("", &names)),
-                _ => (format!("its input has no field `{argument}`"), suggest(argument, &names)),
-            })?;
-        let holds = fields[index].holds;
-        if !function.accepts(holds) {
-            let help = format!("give `{argument}` another type under `emits`, such as `float`");
-            return Err((format!("`{name}` cannot take `{argument}`, which is a {holds}"), help));
-        }
-        if let (Function::Quantile(share), Type::Decimal) = (function, holds) {
-            function = Function::DecimalQuantile(share);
-        }
-        Ok(Self { function, field: Some((index, fields[index].clone())) })
+    /// The type of the value that the function reads.
+    pub fn input_type(&self) -> Type {
+        self.field.as_ref().map_or(Type::Any, |field| field.holds)
     }
 
-    /// The type of the field that the function reads.
-    pub fn input_type(&self) -> Type {
-        self.field.as_ref().map_or(Type::Any, |(_, field)| field.holds)
+    /// Replaces `out` by what the row contributes, which is null if that is nothing.
+    pub fn write_argument(
+        &self,
+        row: &[u8],
+        fields: &[Field],
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let Some(computed) = &self.computed else {
+            out.clear();
+            match (self.index, self.function) {
+                (Some(_), _) => copy_field(row, self.index, out),
+                (_, Function::Collect) => out.extend(as_map(row, fields)),
+                _ => write::bool(out, true),
+            }
+            return self.index.map_or(Ok(()), |_| self.check(out));
+        };
+        computed.write(self, row, fields, out)
+    }
+
+    /// Says why the accumulators of `old`, which is written the same, cannot go on under this one.
+    pub fn check_successor_of(&self, old: &Self) -> Result<(), String> {
+        let (was, holds) = (old.input_type(), self.input_type());
+        let is_selected = matches!(Accumulator::new(self.function), Accumulator::Selected(..));
+        match is_selected && !key::can_be_equal(was, holds) {
+            true => Err(format!("it has `{self}` as {was}, which {holds} cannot hold")),
+            false => Ok(()),
+        }
+    }
+
+    /// Checks that the function can take this encoded value.
+    #[inline]
+    pub fn check(&self, value: &[u8]) -> Result<(), String> {
+        let found = Reader::new(value).token().ok().and_then(|it| self.unsupported_value(it));
+        found.map_or(Ok(()), |found| {
+            let name = self.field.as_ref().map_or("", |field| &field.name);
+            Err(format!("`{name}` is {found}, which `{self}` cannot take"))
+        })
     }
 
     /// Describes the value, as in "a string", if the function cannot take it.
     #[inline]
-    pub fn unsupported_value(&self, value: Token<'_>) -> Option<String> {
+    fn unsupported_value(&self, value: Token<'_>) -> Option<String> {
         use Function::{Avg, DecimalQuantile, Sum};
         if let Token::Decimal(text) = value
             && matches!(
@@ -141,7 +142,7 @@ impl Aggregate {
         let holds = self.input_type();
         match self.function {
             Function::Avg if holds == Type::Decimal => holds,
-            Function::Count | Function::ApproxDistinct => Type::Int,
+            Function::Count | Function::Distinct | Function::ApproxDistinct => Type::Int,
             Function::ApproxQuantile(_) => Type::Float,
             Function::Avg | Function::Quantile(_) | Function::Stddev => Type::Float,
             // A sum of ints is a float if no int can hold it.
@@ -176,6 +177,7 @@ impl Function {
             | Self::Stddev => matches!(holds, Type::Any | Type::Int | Type::Float | Type::Decimal),
             Self::Min | Self::Max => !matches!(holds, Type::List | Type::Map),
             Self::Count | Self::First | Self::Last | Self::Collect => true,
+            Self::Distinct | Self::MinBy | Self::MaxBy => true,
             Self::ApproxDistinct | Self::TopK(_) => true,
         }
     }
@@ -188,11 +190,18 @@ impl fmt::Display for Aggregate {
         let known = FUNCTIONS
             .iter()
             .find(|(name, function)| *function == self.function && *name != "median");
-        let field = self.field.as_ref().map_or("", |(_, field)| &field.name);
-        match self.function {
-            Function::ApproxQuantile(_) => write!(f, "approx_quantile({field})"),
-            Function::TopK(k) => write!(f, "top_k({field}, {k})"),
-            _ => write!(f, "{}({field})", known.map_or("quantile", |(name, _)| name)),
-        }
+        let field = self.field.as_ref().map_or("", |field| &field.name);
+        let (name, computed) =
+            (known.map_or("quantile", |(name, _)| name), self.computed.as_deref());
+        match (self.function, computed.and_then(|it| it.by.as_ref())) {
+            (Function::ApproxQuantile(_), _) => write!(f, "approx_quantile({field})"),
+            (Function::TopK(k), _) => write!(f, "top_k({field}, {k})"),
+            (Function::Distinct, _) => write!(f, "count(distinct {field})"),
+            (_, Some(by)) => write!(f, "{name}({field}, {})", by.field.name),
+            _ => write!(f, "{name}({field})"),
+        }?;
+        computed
+            .and_then(|it| it.filter.as_ref())
+            .map_or(Ok(()), |(_, text)| write!(f, " where {text}"))
     }
 }

@@ -118,6 +118,15 @@ impl ExpiringMap {
         })
     }
 
+    /// Replaces `value` by that of the key's first entry, or by nothing.
+    pub fn read_first(&mut self, state: &mut State, key: &[u8], value: &mut Vec<u8>) {
+        value.clear();
+        self.edit(state, key, Place::FIRST, |leaf, _| {
+            value.extend_from_slice(&leaf.entries[leaf.slot_at(0)?.value]);
+            None::<()>
+        });
+    }
+
     /// Removes the entry that is due first, and copies its value to `value`. Ties go by key and place.
     #[inline]
     pub fn take_next(&mut self, state: &mut State, value: &mut Vec<u8>) -> Option<(Key, Place)> {

@@ -1,4 +1,4 @@
-//! The bolt that runs `join`, `dedupe`, `pattern` and reservoir sampling.
+//! The bolt that runs `join`, `dedupe`, `over`, `pattern` and reservoir sampling.
 //!
 //! Each of those is a [`KeyedProcessFunction`], as in Flink: it handles one tuple at a time, and
 //! keeps state by key in [`ExpiringMap`]s. The bolt around the function reads the clock, sets late
@@ -74,6 +74,11 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
     /// Whether every entry fires at the end of input. If not, the entries stay, in case the
     /// topology goes on.
     fn fires_at_end_of_input(&self) -> bool;
+
+    /// Whether an entry is left that must fire at the end of input. Those after it stay.
+    fn is_waiting(&self, state: &mut State) -> bool {
+        self.next_due(state).is_some()
+    }
 
     /// Brings the state of an earlier version of the format up to date, before any tuple comes.
     fn upgrade(&mut self, state: &mut State);
@@ -247,10 +252,14 @@ struct KeyedProcessBolt<F> {
 }
 
 impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
-    fn fire_until(&mut self, now: i64, out: &mut Output) {
+    /// With no time, this is the end of input.
+    fn fire_until(&mut self, now: Option<i64>, out: &mut Output) {
         let state = &mut *self.state.lock();
         for _ in 0..FIRED_AT_ONCE {
-            let due = self.function.next_due(state).filter(|due| *due <= now && !out.is_full());
+            let due = self.function.next_due(state).filter(|_| !out.is_full());
+            let due = due.filter(|due| {
+                now.map_or_else(|| self.function.is_waiting(state), |now| *due <= now)
+            });
             let Some(due) = due else { break };
             self.function.fire_next(state, out);
             self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
@@ -336,15 +345,15 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.config.domain == TimeDomain::Arrival {
-            self.fire_until(clock::now().0, out);
+            self.fire_until(Some(clock::now().0), out);
         }
         Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.function.fires_at_end_of_input() {
-            self.fire_until(i64::MAX, out);
-            out.has_more = self.function.next_due(&mut self.state.lock()).is_some();
+            self.fire_until(None, out);
+            out.has_more = self.function.is_waiting(&mut self.state.lock());
         }
         self.closed.clear_final_watermark();
         Ok(())
@@ -378,7 +387,7 @@ impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.fire_until(watermark.0, out);
+        self.fire_until(Some(watermark.0), out);
         Ok(())
     }
 

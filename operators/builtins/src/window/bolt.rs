@@ -52,24 +52,29 @@ impl WindowBolt {
         }
     }
 
-    /// Splits the row into `values`, and checks that each aggregate accepts the value of its field.
+    /// Splits the row into `values`, computes the arguments that are no plain field, and checks that
+    /// each aggregate accepts its own.
     #[inline]
-    fn read<'a>(&self, row: Row<'a>, values: &mut Vec<&'a [u8]>) -> Result<(), String> {
+    fn read<'a>(
+        &self,
+        row: Row<'a>,
+        values: &mut Vec<&'a [u8]>,
+        computed: &mut [Vec<u8>],
+    ) -> Result<(), String> {
         let mut reader = Reader::new(row.0);
         let mut split = || -> Result<(), DecodeError> {
             (0..reader.list()?).try_for_each(|_| reader.skip().map(|value| values.push(value)))
         };
         split().map_err(|error| error.to_string())?;
         for aggregate in &self.rules.current.settings.aggregates {
-            let Some((index, field)) = &aggregate.field else { continue };
-            let value = values.get(*index).ok_or("it has too few fields")?;
-            if let Some(found) =
-                Reader::new(value).token().ok().and_then(|it| aggregate.unsupported_value(it))
-            {
-                return Err(format!(
-                    "`{}` is {found}, which `{aggregate}` cannot take",
-                    field.name
-                ));
+            match (&aggregate.computed, aggregate.index) {
+                (Some(it), _) => {
+                    it.write(aggregate, row.0, &self.fields, &mut computed[it.index])?
+                }
+                (_, Some(index)) => {
+                    aggregate.check(values.get(index).ok_or("it has too few fields")?)?
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -156,6 +161,7 @@ impl WindowBolt {
         }
         let now = clock::now().0;
         let (batch_keys, mut values) = (BatchKeys::of(inputs, &self.rules.schema.keys), Vec::new());
+        let mut computed = vec![Vec::new(); self.rules.current.settings.aggregates.len()];
         if state.has_slow_files() {
             let keys = (0..inputs.count()).map(|index| batch_keys.get(index).0);
             let cache = &self.rules.current.cache;
@@ -174,7 +180,7 @@ impl WindowBolt {
             let stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
             values.clear();
             let is_timed = measure == Measure::Event || reorders;
-            let checked = self.read(row, &mut values).and_then(|()| {
+            let checked = self.read(row, &mut values, &mut computed).and_then(|()| {
                 let is_usable = !is_timed || (-TIME_LIMIT..TIME_LIMIT).contains(&stamp.time);
                 is_usable.then_some(()).ok_or_else(|| time::unusable_time_message(stamp))
             });
@@ -184,7 +190,7 @@ impl WindowBolt {
             }
             let key = batch_keys.get(index);
             self.arrivals += 1;
-            let argument = |it: &Aggregate| argument(it, (row, &values), &self.fields);
+            let argument = |it: &Aggregate| argument(it, (row, &values, &computed), &self.fields);
             let outcome = if reorders && self.rules.current.event_time(stamp).is_none() {
                 Outcome::Late
             } else if reorders {
@@ -290,14 +296,15 @@ fn count(
 /// The encoded value that a tuple contributes to an aggregate.
 #[inline]
 fn argument<'a>(
-    Aggregate { function, field }: &Aggregate,
-    (row, values): (Row<'_>, &[&'a [u8]]),
+    aggregate: &Aggregate,
+    (row, values, computed): (Row<'_>, &[&'a [u8]], &'a [Vec<u8>]),
     fields: &[Field],
 ) -> Cow<'a, [u8]> {
-    match (field, function) {
-        (Some((index, _)), _) => values[*index].into(),
-        (None, Function::Collect) => as_map(row.0, fields).into(),
-        (None, _) => TRUE.into(),
+    match (&aggregate.computed, aggregate.index, aggregate.function) {
+        (Some(it), ..) => computed[it.index].as_slice().into(),
+        (_, Some(index), _) => values[index].into(),
+        (.., Function::Collect) => as_map(row.0, fields).into(),
+        _ => TRUE.into(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Carries open windows over to changed options: other aggregates, other fields or another size.
 
-use gale_operator::{Evolution, Restored, StateSchema, key, listed};
+use gale_operator::{Evolution, Restored, StateSchema, listed};
 use gale_state::State;
 use gale_tuple::{DecodeError, Encode, Field, Reader, Value};
 
@@ -42,16 +42,10 @@ impl Change {
                 old.aggregates.get(*at).is_some_and(|it| it.to_string() == aggregate.to_string())
             };
             let found = [index].into_iter().chain(0..old.aggregates.len()).find(is_same);
-            let (was, holds) =
-                (found.map(|at| old.aggregates[at].input_type()), aggregate.input_type());
-            let is_selected =
-                matches!(Accumulator::new(aggregate.function), Accumulator::Selected(..));
-            match was.filter(|was| is_selected && !key::can_be_equal(*was, holds)) {
-                Some(was) => {
-                    Err(format!("it has `{aggregate}` as {was}, which {holds} cannot hold"))
-                }
-                None => Ok(found),
-            }
+            found
+                .iter()
+                .try_for_each(|at| aggregate.check_successor_of(&old.aggregates[*at]))
+                .map(|()| found)
         };
         let sources = new.aggregates.iter().enumerate().map(source).collect::<Result<_, _>>()?;
         let [before, fields] = [old_schema, new_schema].map(|it| common_fields(&it.inputs));

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use gale_operator::{Options, Problem, StateSchema};
-use gale_tuple::{Field, Value};
+use gale_tuple::Field;
 
 use super::assigner::{MIN_TIME, WindowAssigner};
 use super::length::{ALL, Length};
 use super::months::{MONTH, Months};
 use super::slot::Slot;
 use super::zone::Zone;
-use crate::aggregate::Aggregate;
+use crate::aggregate::{Aggregate, read_aggregates};
 use crate::inputs::common_fields;
 use crate::time::duration::{micros, seconds};
 use crate::time::{LatePolicy, TimeDomain};
@@ -80,7 +80,10 @@ impl Settings {
             ("complete", OutputMode::Complete),
         ];
         let output_mode = options.choice("output", &output_modes).unwrap_or(OutputMode::Append);
-        let (named, assigner) = (aggregates(options, fields), assigner(options, size, slide, gap));
+        let (named, assigner) = (
+            read_aggregates(options, "window", fields, |parser, text| parser.parse(text)),
+            assigner(options, size, slide, gap),
+        );
 
         let measure = match size {
             Some(Length::Tuples(_)) => Measure::Count,
@@ -281,28 +284,4 @@ fn assigner(
     };
     options.refuse("slide", message, help);
     None
-}
-
-fn aggregates(options: &mut Options<'_>, fields: &[Field]) -> Option<Vec<(String, Aggregate)>> {
-    if !options.has("aggregates") {
-        let help = "add `aggregates: { n: count() }` under `with`";
-        options.add(Problem::at(&["with"], "`window` needs the option `aggregates`", help));
-    }
-    let entries = options.typed(
-        "aggregates",
-        "a map such as `{ n: count(), mean: avg(value) }`",
-        |value| match value {
-            Value::Map(entries) if !entries.is_empty() => Some(entries),
-            _ => None,
-        },
-    )?;
-    let parsed = entries.iter().map(|(name, call)| {
-        let parsed =
-            Aggregate::parse(call.as_str().unwrap_or(name), fields).map_err(|(message, help)| {
-                options.add(Problem::at(&["with", "aggregates", name], message, help));
-            });
-        Some((name.clone(), parsed.ok()?))
-    });
-    // Every mistake is reported, and not only the first.
-    parsed.collect::<Vec<_>>().into_iter().collect()
 }

@@ -159,6 +159,31 @@ async fn the_last_day_of_9999_is_a_time_like_any_other() {
 }
 
 #[tokio::test]
+async fn coalesce_gives_the_first_value_and_times_are_formatted_and_truncated_in_their_zone() {
+    let cases = r#"
+        [coalesce(none, n), coalesce(null, none), coalesce(n, 1 / (n - 7)), coalesce(none, loose, 1)] => [7,null,7,"5"]
+        [coalesce(none, 1, x) / 2, coalesce(none, 0.10, price), coalesce(none, 1, price) / 4] => [0.5,0.10,0.25]
+        [at.format('%F %T%.3f'), format(at, '%a %H:%M %Z', 'America/New_York')] => ["2024-03-10 06:30:15.250","Sun 01:30 EST"]
+        ['second', 'minute', 'week', 'quarter'].map(it, at.truncate(it).format('%F %T%.f')) => ["2024-03-10 06:30:15","2024-03-10 06:30:00","2024-03-04 00:00:00","2024-01-01 00:00:00"]
+        [at.truncate('day', 'America/New_York'), at.truncate('hour', 'Asia/Kathmandu')] => ["2024-03-10T05:00:00Z","2024-03-10T06:15:00Z"]
+        [at.truncate('month', 'Europe/Oslo'), at.truncate('year')] => ["2024-02-29T23:00:00Z","2024-01-01T00:00:00Z"]
+        timestamp('2024-11-03T06:30:00Z').truncate('hour', 'America/New_York') => "2024-11-03T06:00:00Z"
+        timestamp('2018-11-04T12:00:00Z').truncate('day', 'America/Sao_Paulo') => "2018-11-04T03:00:00Z"
+        timestamp('1969-12-31T23:59:59.5Z').truncate('minute') => "1969-12-31T23:59:00Z"
+        timestamp('9999-12-31T23:59:59Z').truncate('month').format('%F') => "9999-12-01"
+        timestamp('9999-12-31T23:59:59Z').format('%F %T') => "9999-12-31 23:59:59"
+    "#;
+    check(cases, |found, expected| found == expected).await;
+    let cases = "
+        coalesce(n, text) => cannot mix int and string
+        at.truncate('days') => `days` is not millisecond
+        at.format('%F %') => is not a format
+        at.format('%F', 'Mars/Olympus') => is not a time zone
+    ";
+    check(cases, |found, part| found.starts_with("mistake: ") && found.contains(part)).await;
+}
+
+#[tokio::test]
 async fn null_goes_through_as_in_sql_and_is_not_true() {
     let cases = "
         [none + 1, none > 1, string(none), !(none > 1)] => [null,null,null,null]

@@ -1,5 +1,7 @@
 //! Tests of the built-ins, each run through the operator API with no engine.
 
+mod aggregates;
+mod as_of;
 mod decimals;
 mod dedupe;
 mod evolution;
@@ -7,6 +9,7 @@ mod expressions;
 mod flatten;
 mod join;
 mod model;
+mod over;
 mod pattern;
 mod random;
 mod rate;

@@ -1,0 +1,176 @@
+//! The as-of join, which Flink calls a temporal join.
+//!
+//! Tuples of both sides wait for the watermark, in maps 1 and 2, and are then taken in order of time.
+//! A right tuple becomes its key's one entry in map 3, which is what the left tuples after it meet. So
+//! no version is kept that no row can need. Each value is an [`Event`].
+
+use gale_operator::{Evolution, Output, StateSchema};
+use gale_state::State;
+use gale_tuple::{DecodeError, Value};
+
+use super::pair::PairEmitter;
+use super::{Join, SIDES, check_sides, has_null};
+use crate::builtin::BuiltinBolt;
+use crate::inputs::as_value;
+use crate::keyed_process::{
+    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+};
+
+/// Indexes into `maps`.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+const CURRENT: usize = 2;
+
+pub struct AsOfJoin {
+    /// How much earlier than the left tuple the right one may be. Without it, no version expires.
+    before: Option<i64>,
+    keeps_missing: bool,
+    pub emitter: PairEmitter,
+    config: KeyedProcessConfig,
+    maps: [ExpiringMap; 3],
+    /// Reusable buffers: for the entry that is due, for its key's current version, and for a pair's row.
+    value: Vec<u8>,
+    current: Vec<u8>,
+    pair: Vec<u8>,
+}
+
+impl AsOfJoin {
+    pub fn new(
+        before: Option<i64>,
+        keeps_missing: bool,
+        emitter: PairEmitter,
+        config: KeyedProcessConfig,
+    ) -> Self {
+        let maps = [(1, 0), (2, 0), (3, before.unwrap_or(0))];
+        let maps = maps.map(|(id, wait)| ExpiringMap::new(id, wait + 1));
+        let (value, current, pair) = Default::default();
+        Self { before, keeps_missing, emitter, config, maps, value, current, pair }
+    }
+
+    /// When the first entry is due, and its map. A left tuple meets a version of its own time, and
+    /// one that is just `before` old.
+    fn first_due(&self, state: &mut State) -> Option<(i64, usize)> {
+        let maps = [RIGHT, LEFT].into_iter().chain(self.before.map(|_| CURRENT));
+        maps.filter_map(|map| Some((self.maps[map].next_due(state)?, map))).min_by_key(|it| it.0)
+    }
+
+    fn take_version(&mut self, state: &mut State, key: &[u8]) -> Result<(), DecodeError> {
+        let current = &mut self.maps[CURRENT];
+        let old = current.take_first(state, key, |_| true, &mut self.current);
+        let (new, old) =
+            (Event::read(&self.value)?, old.map(|_| Event::read(&self.current)).transpose()?);
+        // Between two versions of one time, the order in which they have arrived must not decide.
+        let (latest, value) = match old {
+            Some(old) if (old.stamp.place(), old.row) > (new.stamp.place(), new.row) => {
+                (old, &self.current)
+            }
+            _ => (new, &self.value),
+        };
+        current.push(state, key, (latest.stamp.time, 0), value);
+        Ok(())
+    }
+
+    fn emit_left(
+        &mut self,
+        state: &mut State,
+        key: &[u8],
+        out: &mut Output,
+    ) -> Result<(), DecodeError> {
+        self.maps[CURRENT].read_first(state, key, &mut self.current);
+        let left = Event::read(&self.value)?;
+        let right = (!self.current.is_empty()).then(|| Event::read(&self.current)).transpose()?;
+        let ages = 0..=self.before.unwrap_or(i64::MAX);
+        let right = right.filter(|it| ages.contains(&(left.stamp.time - it.stamp.time)));
+        let mut emit =
+            |right| self.emitter.emit([Some(left.row), right], left.stamp, &mut self.pair, out);
+        if !right.is_some_and(|it| emit(Some(it.row))) && self.keeps_missing {
+            emit(None);
+        }
+        Ok(())
+    }
+}
+
+impl KeyedProcessFunction for AsOfJoin {
+    const MAPS: &'static [u8] = &[1, 2];
+
+    fn of_state(schema: &StateSchema) -> Option<Self> {
+        match Join::of_schema(schema)? {
+            Join::AsOf(join) => Some(join),
+            Join::Interval(_) => None,
+        }
+    }
+
+    fn config(&self) -> &KeyedProcessConfig {
+        &self.config
+    }
+
+    fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, _: &mut Output) {
+        let KeyedTuple { input, row, key, stamp, .. } = tuple;
+        if input == LEFT || !has_null(key) {
+            self.value.clear();
+            Event { stamp, row }.save(&mut self.value);
+            self.maps[input.min(RIGHT)].push(state, key, (stamp.time, stamp.sequence), &self.value);
+        }
+    }
+
+    fn max_delay(&self) -> i64 {
+        self.before.unwrap_or(0) + 1
+    }
+
+    fn next_due(&self, state: &mut State) -> Option<i64> {
+        self.first_due(state).map(|(due, _)| due)
+    }
+
+    fn fire_next(&mut self, state: &mut State, out: &mut Output) {
+        let Some((_, map)) = self.first_due(state) else { return };
+        let Some((key, _)) = self.maps[map].take_next(state, &mut self.value) else { return };
+        let result = match map {
+            LEFT => self.emit_left(state, &key, out),
+            RIGHT => self.take_version(state, &key),
+            _ => Ok(()),
+        };
+        result.unwrap_or_else(|error| state.report_malformed(error));
+    }
+
+    fn fires_at_end_of_input(&self) -> bool {
+        true
+    }
+
+    fn is_waiting(&self, state: &mut State) -> bool {
+        [LEFT, RIGHT].iter().any(|map| self.maps[*map].next_due(state).is_some())
+    }
+
+    fn upgrade(&mut self, _: &mut State) {}
+
+    fn evolution(&self, old: &Self) -> Result<Evolution, String> {
+        check_sides(&self.config, &old.config)?;
+        let mut evolution = Evolution::default();
+        for (side, name) in SIDES.into_iter().enumerate() {
+            let mapping = self.config.mapping(&old.config, Some(side))?;
+            mapping.describe(&format!("the {name} tuples"), &mut evolution);
+        }
+        Ok(evolution)
+    }
+
+    fn migrate(&mut self, old: &Self, state: &mut State) -> Result<bool, String> {
+        for (index, map) in self.maps.iter_mut().enumerate() {
+            let mapping = self.config.mapping(&old.config, Some(index.min(RIGHT)))?;
+            if !mapping.is_identity {
+                map.rewrite(state, |value, out| Event::remap(value, &mapping, out));
+            }
+        }
+        // A version may now expire sooner, but that emits nothing.
+        Ok(false)
+    }
+
+    fn show(&mut self, state: &mut State, key: &[u8]) -> Vec<(&'static str, Vec<Value>)> {
+        let mut rows = |map: usize| {
+            let fields = &self.config.inputs[map.min(RIGHT)].fields;
+            let values = self.maps[map].values(state, key).into_iter();
+            Vec::from_iter(
+                values.filter_map(|(_, it)| Some(as_value(Event::read(&it).ok()?.row, fields))),
+            )
+        };
+        vec![(SIDES[LEFT], rows(LEFT)), (SIDES[RIGHT], [rows(CURRENT), rows(RIGHT)].concat())]
+    }
+}

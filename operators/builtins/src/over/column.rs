@@ -1,0 +1,157 @@
+//! One of the fields that `over` adds, and what it keeps of each row.
+
+use std::collections::VecDeque;
+
+use gale_operator::{EventOrder, Problem};
+use gale_tuple::{DecodeError, Encode, Reader, write};
+
+use crate::aggregate::{Accumulator, Aggregate, Function, Parser};
+
+pub const NULL: &[u8] = &[0xc0];
+
+pub struct Column {
+    pub aggregate: Aggregate,
+    /// For `lag`, how many rows back it looks. Its aggregate then only gives each row's value.
+    pub lag: Option<usize>,
+}
+
+/// What a row contributes to a column. It is `None` if an update has added the column since.
+pub type Argument = Option<Vec<u8>>;
+
+impl Column {
+    pub fn parse(parser: &Parser<'_>, text: &str) -> Result<Self, Problem> {
+        Ok(match parser.parse_lag(text).transpose()? {
+            Some((aggregate, rows)) => Self { aggregate, lag: Some(rows) },
+            None => Self { aggregate: parser.parse(text)?, lag: None },
+        })
+    }
+
+    /// Whether its accumulator is small, so that each row of a frame can have one.
+    pub fn is_small(&self) -> bool {
+        use Function::{ApproxDistinct, ApproxQuantile, TopK};
+        !self.keeps_values()
+            && !matches!(self.aggregate.function, ApproxDistinct | ApproxQuantile(_) | TopK(_))
+    }
+
+    pub fn keeps_values(&self) -> bool {
+        use Function::{Collect, DecimalQuantile, Distinct, Quantile};
+        matches!(self.aggregate.function, Collect | Distinct | Quantile(_) | DecimalQuantile(_))
+    }
+
+    pub fn empty(&self) -> Accumulator {
+        Accumulator::new(self.aggregate.function)
+    }
+
+    /// Adds the key's row with this number.
+    pub fn add(&self, accumulator: &mut Accumulator, argument: &Argument, number: i64) {
+        let place = EventOrder { sequence: number, ..EventOrder::default() };
+        match argument.as_deref() {
+            None => *accumulator = Accumulator::Unknown,
+            Some(NULL) => {}
+            Some(value) => _ = accumulator.add(self.aggregate.function, value, place),
+        }
+    }
+
+    /// Columns with one shape can share their state. Checkpoints hold this text, so it must not change.
+    pub fn shape(&self) -> String {
+        format!("{}{}", if self.lag.is_some() { "lag of " } else { "" }, self.aggregate)
+    }
+}
+
+/// A row of a frame. As a stored format it is its arguments, each as bytes or null, and then its
+/// summaries if it has any.
+#[derive(Default)]
+pub struct FrameRow {
+    pub arguments: Vec<Argument>,
+    /// Empty, or for each column the accumulator of this row and the later ones that have summaries.
+    pub summaries: Vec<Accumulator>,
+}
+
+/// What is kept once for each key. As a stored format it is its fields in order.
+pub struct Head {
+    /// How many rows the key has had.
+    pub rows: i64,
+    /// For each column, the accumulator of the rows that have no summaries.
+    pub summaries: Vec<Accumulator>,
+    /// For each `lag`, the values of the latest rows.
+    pub lagged: Vec<VecDeque<Vec<u8>>>,
+}
+
+fn load_summaries(
+    columns: &[Column],
+    reader: &mut Reader<'_>,
+) -> Result<Vec<Accumulator>, DecodeError> {
+    columns.iter().map(|it| Accumulator::load(it.aggregate.function, reader)).collect()
+}
+
+/// `sources` has the old index of each new column.
+fn remap_summaries(old: &[Accumulator], sources: &[Option<usize>]) -> Vec<Accumulator> {
+    sources.iter().map(|source| source.map_or(Accumulator::Unknown, |it| old[it].clone())).collect()
+}
+
+impl FrameRow {
+    pub fn load(columns: &[Column], value: &[u8]) -> Result<Self, DecodeError> {
+        let reader = &mut Reader::new(value);
+        let arguments = columns.iter().map(|_| Ok(reader.read::<Option<&[u8]>>()?.map(Vec::from)));
+        let arguments = arguments.collect::<Result<_, DecodeError>>()?;
+        let summaries =
+            if reader.rest().is_empty() { Vec::new() } else { load_summaries(columns, reader)? };
+        Ok(Self { arguments, summaries })
+    }
+
+    pub fn save(&self, out: &mut Vec<u8>) {
+        for argument in &self.arguments {
+            match argument {
+                Some(value) => write::bytes(out, value),
+                None => write::null(out),
+            }
+        }
+        self.summaries.iter().for_each(|it| it.save(out));
+    }
+
+    pub fn remap(self, sources: &[Option<usize>]) -> Self {
+        let arguments = sources.iter().map(|source| self.arguments[(*source)?].clone()).collect();
+        let summaries = if self.summaries.is_empty() {
+            Vec::new()
+        } else {
+            remap_summaries(&self.summaries, sources)
+        };
+        Self { arguments, summaries }
+    }
+}
+
+impl Head {
+    pub fn new(columns: &[Column]) -> Self {
+        let summaries = columns.iter().map(Column::empty).collect();
+        Self { rows: 0, summaries, lagged: vec![VecDeque::new(); columns.len()] }
+    }
+
+    pub fn load(columns: &[Column], value: &[u8]) -> Result<Self, DecodeError> {
+        let reader = &mut Reader::new(value);
+        let (rows, summaries) = (reader.read()?, load_summaries(columns, reader)?);
+        let lagged = columns
+            .iter()
+            .map(|_| (0..reader.list()?).map(|_| reader.skip().map(Vec::from)).collect());
+        Ok(Self { rows, summaries, lagged: lagged.collect::<Result<_, _>>()? })
+    }
+
+    pub fn save(&self, out: &mut Vec<u8>) {
+        self.rows.encode(out);
+        self.summaries.iter().for_each(|it| it.save(out));
+        for values in &self.lagged {
+            write::list(out, values.len());
+            values.iter().for_each(|value| out.extend_from_slice(value));
+        }
+    }
+
+    pub fn remap(self, sources: &[Option<usize>]) -> Self {
+        let lagged = sources
+            .iter()
+            .map(|source| source.map(|it| self.lagged[it].clone()).unwrap_or_default());
+        Self {
+            rows: self.rows,
+            summaries: remap_summaries(&self.summaries, sources),
+            lagged: lagged.collect(),
+        }
+    }
+}
