@@ -75,6 +75,7 @@ fn the_core_api_and_the_streams_api_give_what_storm_gives() {
         "core: picky [4] fails",
         "core: ticking true [1] blue",
         "core: top [1109]",
+        "hooks: metric of measured: 42",
         "slow: patient acked 0",
         "slow: committed seen",
         "slow: odd-values [[at 0]]",

@@ -53,7 +53,7 @@ async fn it_equals_nested_loops_through_any_order_crashes_and_rescaling() {
 #[tokio::test]
 async fn a_left_tuple_waits_for_the_watermark_and_only_the_latest_version_is_kept() {
     let (mut rig, mut sizes) = (as_of(&[]).await, Vec::new());
-    for time in 1000..1000 {
+    for time in 1000..1500 {
         rig.feed_at("a", -time, time).await;
         rig.advance(time).await;
         assert!(rig.rows.is_empty());
