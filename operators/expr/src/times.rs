@@ -22,7 +22,12 @@ pub fn format(micros: i64, pattern: &str, zone: TimeZone) -> Result<String, Call
     // Jiff's instants end a day before its wall clocks do, and tables often have that last day for "never".
     let formatted = match Timestamp::from_microsecond(micros) {
         Ok(instant) => strtime::format(pattern, &instant.to_zoned(zone)),
-        Err(_) => strtime::format(pattern, wall_clock(micros, &zone)?),
+        Err(_) => {
+            let formatted = strtime::format(pattern, wall_clock(micros, &zone)?);
+            return formatted.map_err(|_| {
+                value_error("so late a time can be formatted only as a date and a time of day")
+            });
+        }
     };
     formatted.map_err(|_| {
         value_error(format!("`{pattern:.80}` is not a format such as `%Y-%m-%d %H:%M`"))

@@ -345,7 +345,8 @@ fn wins(function: Function, new: (EventOrder, &[u8]), held: (EventOrder, &[u8]))
         Function::Last => new > held,
         Function::Min => order::compare(new.1, held.1) == Ordering::Less,
         Function::MinBy | Function::MaxBy => {
-            let order = order::compare(split_by(function, new.1).0, split_by(function, held.1).0);
+            let order =
+                order::compare_values(split_by(function, new.1).0, split_by(function, held.1).0);
             let order = if function == Function::MinBy { order } else { order.reverse() };
             order.then_with(|| new.cmp(&held)) == Ordering::Less
         }

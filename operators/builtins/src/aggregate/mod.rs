@@ -102,6 +102,15 @@ impl Aggregate {
         computed.write(self, row, fields, out)
     }
 
+    /// Whether both are written the same, apart from the spaces in their expressions.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| match it.computed {
+            Some(_) => parse::without_spaces(&it.to_string()),
+            None => it.to_string(),
+        });
+        own == others
+    }
+
     /// Says why the accumulators of `old`, which is written the same, cannot go on under this one.
     pub fn check_successor_of(&self, old: &Self) -> Result<(), String> {
         let (was, holds) = (old.input_type(), self.input_type());

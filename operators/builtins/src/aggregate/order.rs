@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use gale_operator::key;
 use gale_tuple::{Reader, Token, decimal};
 
 /// Compares two encoded values. Numbers go by value, with NaN last, and text by code point. Values
@@ -24,6 +25,23 @@ pub fn compare(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
+/// Like [`compare`], but equal numbers are equal however they are written.
+pub fn compare_values(a: &[u8], b: &[u8]) -> Ordering {
+    let as_key = |value| {
+        let mut bytes = Vec::new();
+        key::write_one(value, &mut bytes);
+        bytes
+    };
+    match [a, b].map(|value| Reader::new(value).token().unwrap_or(Token::Null)) {
+        [Token::Int(a), Token::Int(b)] => a.cmp(&b),
+        [Token::Float(a), Token::Float(b)] => floats(a + 0.0, b + 0.0),
+        both if both.iter().all(|it| rank(it) == NUMBER) && as_key(a) == as_key(b) => {
+            Ordering::Equal
+        }
+        _ => compare(a, b),
+    }
+}
+
 pub fn floats(a: f64, b: f64) -> Ordering {
     if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(&b) }
 }
@@ -38,10 +56,12 @@ fn decimal_and_other(text: &str, other: &Token<'_>) -> Ordering {
     }
 }
 
+const NUMBER: u8 = 1;
+
 fn rank(token: &Token<'_>) -> u8 {
     match token {
         Token::Bool(_) => 0,
-        Token::Int(_) | Token::Float(_) | Token::Decimal(_) => 1,
+        Token::Int(_) | Token::Float(_) | Token::Decimal(_) => NUMBER,
         Token::Time(_) => 2,
         Token::Str(_) => 3,
         _ => 4,

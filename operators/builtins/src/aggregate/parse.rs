@@ -205,11 +205,11 @@ impl Parser<'_> {
     }
 }
 
-/// The places of `wanted` that are in no brackets and no string.
-fn outermost(text: &str, wanted: char) -> impl Iterator<Item = usize> {
+/// Each character with its place, and how many brackets it is in, unless it is in a string.
+fn scan(text: &str) -> impl Iterator<Item = (usize, char, Option<i32>)> {
     let (mut depth, mut quote, mut is_raw, mut is_escaped) = (0, None, false, false);
-    text.char_indices().filter_map(move |(at, next)| {
-        let is_found = depth == 0 && quote.is_none() && next == wanted;
+    text.char_indices().map(move |(at, next)| {
+        let found = (at, next, quote.is_none().then_some(depth));
         match (quote, next) {
             _ if std::mem::take(&mut is_escaped) => {}
             (Some(_), '\\') => is_escaped = !is_raw,
@@ -219,6 +219,25 @@ fn outermost(text: &str, wanted: char) -> impl Iterator<Item = usize> {
             (None, ')' | ']' | '}') => depth -= 1,
             _ => {}
         }
-        is_found.then_some(at)
+        found
     })
+}
+
+/// The places of `wanted` that are in no brackets and no string.
+fn outermost(text: &str, wanted: char) -> impl Iterator<Item = usize> {
+    scan(text).filter(move |it| (it.1, it.2) == (wanted, Some(0))).map(|it| it.0)
+}
+
+/// Keeps only the spaces in strings, and one between two words.
+pub fn without_spaces(text: &str) -> String {
+    let (mut kept, is_word) = (String::new(), |it: char| it.is_alphanumeric() || it == '_');
+    for (at, next, _) in
+        scan(text).filter(|(_, next, depth)| !next.is_whitespace() || depth.is_none())
+    {
+        if is_word(next) && kept.ends_with(is_word) && text[..at].ends_with(char::is_whitespace) {
+            kept.push(' ');
+        }
+        kept.push(next);
+    }
+    kept
 }

@@ -1,8 +1,9 @@
 //! The as-of join, which Flink calls a temporal join.
 //!
 //! Tuples of both sides wait for the watermark, in maps 1 and 2, and are then taken in order of time.
-//! A right tuple becomes its key's one entry in map 3, which is what the left tuples after it meet. So
-//! no version is kept that no row can need. Each value is an [`Event`].
+//! A right tuple becomes a version of its key in map 3, which is where the left tuples look, and the
+//! versions before it are dropped. At the end of input none is dropped, since the watermark has not
+//! passed them and a later run may go on. Each value is an [`Event`].
 
 use gale_operator::{Evolution, Output, StateSchema};
 use gale_state::State;
@@ -13,7 +14,7 @@ use super::{Join, SIDES, check_sides, has_null};
 use crate::builtin::BuiltinBolt;
 use crate::inputs::as_value;
 use crate::keyed_process::{
-    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
+    Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
 
 /// Indexes into `maps`.
@@ -49,24 +50,41 @@ impl AsOfJoin {
 
     /// When the first entry is due, and its map. A left tuple meets a version of its own time, and
     /// one that is just `before` old.
-    fn first_due(&self, state: &mut State) -> Option<(i64, usize)> {
-        let maps = [RIGHT, LEFT].into_iter().chain(self.before.map(|_| CURRENT));
+    fn first_due(&self, state: &mut State, expires: bool) -> Option<(i64, usize)> {
+        let maps =
+            [RIGHT, LEFT].into_iter().chain(self.before.filter(|_| expires).map(|_| CURRENT));
         maps.filter_map(|map| Some((self.maps[map].next_due(state)?, map))).min_by_key(|it| it.0)
     }
 
-    fn take_version(&mut self, state: &mut State, key: &[u8]) -> Result<(), DecodeError> {
-        let current = &mut self.maps[CURRENT];
-        let old = current.take_first(state, key, |_| true, &mut self.current);
-        let (new, old) =
-            (Event::read(&self.value)?, old.map(|_| Event::read(&self.current)).transpose()?);
-        // Between two versions of one time, the order in which they have arrived must not decide.
-        let (latest, value) = match old {
-            Some(old) if (old.stamp.place(), old.row) > (new.stamp.place(), new.row) => {
-                (old, &self.current)
-            }
-            _ => (new, &self.value),
+    fn fire_first(&mut self, state: &mut State, expires: bool, out: &mut Output) {
+        let Some((_, map)) = self.first_due(state, expires) else { return };
+        let Some((key, _)) = self.maps[map].take_next(state, &mut self.value) else { return };
+        let result = match map {
+            LEFT => self.emit_left(state, &key, out),
+            RIGHT => self.take_version(state, &key, expires),
+            _ => Ok(()),
         };
-        current.push(state, key, (latest.stamp.time, 0), value);
+        result.unwrap_or_else(|error| state.report_malformed(error));
+    }
+
+    fn take_version(
+        &mut self,
+        state: &mut State,
+        key: &[u8],
+        expires: bool,
+    ) -> Result<(), DecodeError> {
+        let (versions, Event { stamp, row }) = (&mut self.maps[CURRENT], Event::read(&self.value)?);
+        let serial = stamp.lineage.0 as i64 ^ i64::MIN;
+        let place = Place { time: stamp.time, sequence: stamp.sequence, serial };
+        // Between two versions of one place, the order in which they have arrived must not decide.
+        let is_tied = versions.read_floor(state, key, place, &mut self.current) == Some(place);
+        if !is_tied || Event::read(&self.current)?.row < row {
+            versions.put(state, key, place, &self.value);
+        }
+        while expires
+            && versions.take_first(state, key, |it| it < place, &mut self.current).is_some()
+        {
+        }
         Ok(())
     }
 
@@ -76,11 +94,11 @@ impl AsOfJoin {
         key: &[u8],
         out: &mut Output,
     ) -> Result<(), DecodeError> {
-        self.maps[CURRENT].read_first(state, key, &mut self.current);
         let left = Event::read(&self.value)?;
-        let right = (!self.current.is_empty()).then(|| Event::read(&self.current)).transpose()?;
-        let ages = 0..=self.before.unwrap_or(i64::MAX);
-        let right = right.filter(|it| ages.contains(&(left.stamp.time - it.stamp.time)));
+        let last = Place { time: left.stamp.time, sequence: i64::MAX, serial: i64::MAX };
+        let found = self.maps[CURRENT].read_floor(state, key, last, &mut self.current);
+        let found = found.filter(|it| self.before.is_none_or(|most| last.time - it.time <= most));
+        let right = found.map(|_| Event::read(&self.current)).transpose()?;
         let mut emit =
             |right| self.emitter.emit([Some(left.row), right], left.stamp, &mut self.pair, out);
         if !right.is_some_and(|it| emit(Some(it.row))) && self.keeps_missing {
@@ -114,30 +132,28 @@ impl KeyedProcessFunction for AsOfJoin {
     }
 
     fn max_delay(&self) -> i64 {
-        self.before.unwrap_or(0) + 1
+        // A version that expires causes nothing.
+        1
     }
 
     fn next_due(&self, state: &mut State) -> Option<i64> {
-        self.first_due(state).map(|(due, _)| due)
+        self.first_due(state, true).map(|(due, _)| due)
     }
 
     fn fire_next(&mut self, state: &mut State, out: &mut Output) {
-        let Some((_, map)) = self.first_due(state) else { return };
-        let Some((key, _)) = self.maps[map].take_next(state, &mut self.value) else { return };
-        let result = match map {
-            LEFT => self.emit_left(state, &key, out),
-            RIGHT => self.take_version(state, &key),
-            _ => Ok(()),
-        };
-        result.unwrap_or_else(|error| state.report_malformed(error));
+        self.fire_first(state, true, out);
     }
 
     fn fires_at_end_of_input(&self) -> bool {
         true
     }
 
-    fn is_waiting(&self, state: &mut State) -> bool {
-        [LEFT, RIGHT].iter().any(|map| self.maps[*map].next_due(state).is_some())
+    fn next_due_at_end(&self, state: &mut State) -> Option<i64> {
+        self.maps[LEFT].next_due(state).and(self.first_due(state, false)).map(|(due, _)| due)
+    }
+
+    fn fire_next_at_end(&mut self, state: &mut State, out: &mut Output) {
+        self.fire_first(state, false, out);
     }
 
     fn upgrade(&mut self, _: &mut State) {}

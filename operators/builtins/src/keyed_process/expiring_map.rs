@@ -127,6 +127,24 @@ impl ExpiringMap {
         });
     }
 
+    /// Finds the key's last entry that is not after `place`, and copies its value to `value`.
+    pub fn read_floor(
+        &mut self,
+        state: &mut State,
+        key: &[u8],
+        place: Place,
+        value: &mut Vec<u8>,
+    ) -> Option<Place> {
+        let mut found = None;
+        self.edit(state, key, place, |leaf, _| {
+            let slot = leaf.floor(place)?;
+            leaf.entries[slot.value].clone_into(value);
+            found = Some(slot.place);
+            None::<()>
+        });
+        found
+    }
+
     /// Removes the entry that is due first, and copies its value to `value`. Ties go by key and place.
     #[inline]
     pub fn take_next(&mut self, state: &mut State, value: &mut Vec<u8>) -> Option<(Key, Place)> {

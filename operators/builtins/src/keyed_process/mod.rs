@@ -75,9 +75,14 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
     /// topology goes on.
     fn fires_at_end_of_input(&self) -> bool;
 
-    /// Whether an entry is left that must fire at the end of input. Those after it stay.
-    fn is_waiting(&self, state: &mut State) -> bool {
-        self.next_due(state).is_some()
+    /// Like `next_due` and `fire_next`, for the entries that must fire at the end of input. The others
+    /// stay.
+    fn next_due_at_end(&self, state: &mut State) -> Option<i64> {
+        self.next_due(state)
+    }
+
+    fn fire_next_at_end(&mut self, state: &mut State, out: &mut Output) {
+        self.fire_next(state, out);
     }
 
     /// Brings the state of an earlier version of the format up to date, before any tuple comes.
@@ -256,12 +261,15 @@ impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
     fn fire_until(&mut self, now: Option<i64>, out: &mut Output) {
         let state = &mut *self.state.lock();
         for _ in 0..FIRED_AT_ONCE {
-            let due = self.function.next_due(state).filter(|_| !out.is_full());
-            let due = due.filter(|due| {
-                now.map_or_else(|| self.function.is_waiting(state), |now| *due <= now)
-            });
-            let Some(due) = due else { break };
-            self.function.fire_next(state, out);
+            let due = match now {
+                Some(now) => self.function.next_due(state).filter(|due| *due <= now),
+                None => self.function.next_due_at_end(state),
+            };
+            let Some(due) = due.filter(|_| !out.is_full()) else { break };
+            match now {
+                Some(_) => self.function.fire_next(state, out),
+                None => self.function.fire_next_at_end(state, out),
+            }
             self.closed.close_period(due.saturating_sub(self.function.max_delay()), due);
         }
         for stamp in out.stamps.iter_mut().filter(|stamp| stamp.has_time()) {
@@ -353,7 +361,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     async fn finish(&mut self, out: &mut Output) -> Result<(), Fault> {
         if self.function.fires_at_end_of_input() {
             self.fire_until(None, out);
-            out.has_more = self.function.is_waiting(&mut self.state.lock());
+            out.has_more = self.function.next_due_at_end(&mut self.state.lock()).is_some();
         }
         self.closed.clear_final_watermark();
         Ok(())

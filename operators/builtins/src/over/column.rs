@@ -52,7 +52,7 @@ impl Column {
         }
     }
 
-    /// Columns with one shape can share their state. Checkpoints hold this text, so it must not change.
+    /// Checkpoints hold this text, so it must not change.
     pub fn shape(&self) -> String {
         format!("{}{}", if self.lag.is_some() { "lag of " } else { "" }, self.aggregate)
     }
@@ -75,6 +75,42 @@ pub struct Head {
     pub summaries: Vec<Accumulator>,
     /// For each `lag`, the values of the latest rows.
     pub lagged: Vec<VecDeque<Vec<u8>>>,
+    /// Present while the frame has rows that were taken before their time. It is absent as no bytes.
+    pub backup: Option<Box<Backup>>,
+}
+
+/// A key's state from before its future-dated rows, to go back to if on-time rows come again.
+pub struct Backup {
+    pub time: i64,
+    /// Each row's time and number.
+    pub rows: Vec<((i64, i64), FrameRow)>,
+    pub head: Head,
+}
+
+impl Backup {
+    fn load(columns: &[Column], reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (time, count) = (reader.read()?, reader.read::<usize>()?);
+        let row =
+            |_| Ok(((reader.read()?, reader.read()?), FrameRow::load(columns, reader.read()?)?));
+        let rows = (0..count).map(row).collect::<Result<_, DecodeError>>()?;
+        Ok(Self { time, rows, head: Head::load(columns, reader.rest())? })
+    }
+
+    fn save(&self, out: &mut Vec<u8>) {
+        [self.time, self.rows.len() as i64].iter().for_each(|it| it.encode(out));
+        for ((time, number), row) in &self.rows {
+            let mut value = Vec::new();
+            row.save(&mut value);
+            [time, number].iter().for_each(|it| it.encode(out));
+            write::bytes(out, &value);
+        }
+        self.head.save(out);
+    }
+
+    fn remap(self, sources: &[Option<usize>]) -> Self {
+        let rows = self.rows.into_iter().map(|(place, row)| (place, row.remap(sources))).collect();
+        Self { time: self.time, rows, head: self.head.remap(sources) }
+    }
 }
 
 fn load_summaries(
@@ -123,7 +159,7 @@ impl FrameRow {
 impl Head {
     pub fn new(columns: &[Column]) -> Self {
         let summaries = columns.iter().map(Column::empty).collect();
-        Self { rows: 0, summaries, lagged: vec![VecDeque::new(); columns.len()] }
+        Self { rows: 0, summaries, lagged: vec![VecDeque::new(); columns.len()], backup: None }
     }
 
     pub fn load(columns: &[Column], value: &[u8]) -> Result<Self, DecodeError> {
@@ -132,7 +168,10 @@ impl Head {
         let lagged = columns
             .iter()
             .map(|_| (0..reader.list()?).map(|_| reader.skip().map(Vec::from)).collect());
-        Ok(Self { rows, summaries, lagged: lagged.collect::<Result<_, _>>()? })
+        let lagged = lagged.collect::<Result<_, _>>()?;
+        let backup =
+            (!reader.rest().is_empty()).then(|| Backup::load(columns, reader)).transpose()?;
+        Ok(Self { rows, summaries, lagged, backup: backup.map(Box::new) })
     }
 
     pub fn save(&self, out: &mut Vec<u8>) {
@@ -142,6 +181,7 @@ impl Head {
             write::list(out, values.len());
             values.iter().for_each(|value| out.extend_from_slice(value));
         }
+        self.backup.iter().for_each(|it| it.save(out));
     }
 
     pub fn remap(self, sources: &[Option<usize>]) -> Self {
@@ -152,6 +192,7 @@ impl Head {
             rows: self.rows,
             summaries: remap_summaries(&self.summaries, sources),
             lagged: lagged.collect(),
+            backup: self.backup.map(|it| it.remap(sources).into()),
         }
     }
 }

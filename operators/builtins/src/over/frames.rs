@@ -7,12 +7,14 @@
 //!
 //! Map 2 has the [rows](FrameRow), with their numbers as sequence numbers, and map 3 the heads.
 
-use gale_state::State;
+use gale_operator::Stamp;
+use gale_state::{State, clock};
 use gale_tuple::{DecodeError, Encode, convert_number};
 
-use super::column::{Argument, Column, FrameRow, Head, NULL};
+use super::column::{Argument, Backup, Column, FrameRow, Head, NULL};
 use crate::aggregate::Accumulator;
 use crate::keyed_process::{ExpiringMap, Place};
+use crate::time::TimeDomain;
 
 /// The option `size`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,16 +67,18 @@ impl Frames {
         &mut self,
         state: &mut State,
         key: &[u8],
-        time: i64,
+        (stamp, domain): (Stamp, TimeDomain),
         arguments: Vec<Argument>,
     ) -> Result<Results, DecodeError> {
-        let last = self.heads.take_first(state, key, |_| true, &mut self.value);
-        let mut head = match last {
-            Some(_) => Head::load(&self.columns, &self.value)?,
-            None => Head::new(&self.columns),
-        };
-        // Rows must stay in order even if the clock, or a watermark that is reset, goes back.
-        let time = last.map_or(time, |last| last.time.max(time));
+        let (last, mut head) = self.take_head(state, key, stamp)?;
+        if stamp.time < last && domain == TimeDomain::Event {
+            self.put_head(state, key, last, &head);
+            return Ok(Err(
+                "a later tuple of its key has been emitted, as at the end of an earlier run".into(),
+            ));
+        }
+        // Rows must stay in order even if the clock goes back.
+        let time = last.max(stamp.time);
         let mut lagged = Vec::new();
         for (index, (column, argument)) in self.columns.iter().zip(&arguments).enumerate() {
             let values = &mut head.lagged[index];
@@ -93,10 +97,59 @@ impl Frames {
             false => self.slide(state, key, (time, arguments), &mut head)?,
         };
         head.rows += 1;
+        self.put_head(state, key, time, &head);
+        Ok(self.finish(&totals, &lagged))
+    }
+
+    fn put_head(&mut self, state: &mut State, key: &[u8], time: i64, head: &Head) {
         self.value.clear();
         head.save(&mut self.value);
         self.heads.push(state, key, (time, 0), &self.value);
-        Ok(self.finish(&totals, &lagged))
+    }
+
+    /// Takes the head that a row with this stamp follows, with the time of that head's last row.
+    fn take_head(
+        &mut self,
+        state: &mut State,
+        key: &[u8],
+        stamp: Stamp,
+    ) -> Result<(i64, Head), DecodeError> {
+        let (mut time, mut head) =
+            match self.heads.take_first(state, key, |_| true, &mut self.value) {
+                Some(last) => (last.time, Head::load(&self.columns, &self.value)?),
+                None => (i64::MIN, Head::new(&self.columns)),
+            };
+        if let Some(backup) = head.backup.take_if(|_| stamp.time < time) {
+            while self.rows.take_first(state, key, |_| true, &mut self.value).is_some() {}
+            for (place, row) in &backup.rows {
+                self.value.clear();
+                row.save(&mut self.value);
+                self.rows.push(state, key, *place, &self.value);
+            }
+            (time, head) = (backup.time, backup.head);
+        }
+        // Only the end of input or a provisional watermark lets a row go before its time.
+        if !stamp.lineage.is_future() || stamp.time <= clock::now().0 {
+            head.backup = None;
+        } else if head.backup.is_none() {
+            let load = |(at, value): (Place, Vec<u8>)| {
+                Ok(((at.time, at.sequence), FrameRow::load(&self.columns, &value)?))
+            };
+            let rows = self
+                .rows
+                .values(state, key)
+                .into_iter()
+                .map(load)
+                .collect::<Result<_, DecodeError>>()?;
+            let copy = Head {
+                summaries: head.summaries.clone(),
+                lagged: head.lagged.clone(),
+                rows: head.rows,
+                backup: None,
+            };
+            head.backup = Some(Backup { time, rows, head: copy }.into());
+        }
+        Ok((time, head))
     }
 
     /// Adds a row to the frame, drops those that it pushes out, and gives each column's accumulator.

@@ -122,7 +122,7 @@ impl Over {
         values.list().map_err(|error| error.to_string())?;
         let results = self
             .frames
-            .push(state, key, stamp.time, self.arguments(row)?)
+            .push(state, key, (stamp, self.config.domain), self.arguments(row)?)
             .unwrap_or_else(|error| {
                 state.report_malformed(error);
                 Err("its key's state is damaged".into())
@@ -162,12 +162,10 @@ impl Over {
             let is_stale = column.aggregate.function == Function::Collect
                 && column.aggregate.field.is_none()
                 && names(self.fields()).ne(names(old.fields()));
-            let found = old
-                .frames
-                .columns
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.shape() == column.shape());
+            let found = old.frames.columns.iter().enumerate().filter(|(_, it)| {
+                it.lag.is_some() == column.lag.is_some()
+                    && it.aggregate.is_same_as(&column.aggregate)
+            });
             let Some((index, found)) = found.max_by_key(|(_, it)| it.lag).filter(|_| !is_stale)
             else {
                 return Ok(None);
@@ -206,7 +204,8 @@ impl KeyedProcessFunction for Over {
     }
 
     fn max_delay(&self) -> i64 {
-        if let Size::Time(length) = self.frames.size { length + 1 } else { 1 }
+        // A row that expires causes nothing.
+        1
     }
 
     fn next_due(&self, state: &mut State) -> Option<i64> {
@@ -215,7 +214,7 @@ impl KeyedProcessFunction for Over {
 
     fn fire_next(&mut self, state: &mut State, out: &mut Output) {
         match self.waiting.next_due(state) == self.next_due(state) {
-            true => self.release(state, out).unwrap_or_else(|error| state.report_malformed(error)),
+            true => self.fire_next_at_end(state, out),
             false => self.frames.expire_next(state),
         }
     }
@@ -224,8 +223,12 @@ impl KeyedProcessFunction for Over {
         true
     }
 
-    fn is_waiting(&self, state: &mut State) -> bool {
-        self.waiting.next_due(state).is_some()
+    fn next_due_at_end(&self, state: &mut State) -> Option<i64> {
+        self.waiting.next_due(state)
+    }
+
+    fn fire_next_at_end(&mut self, state: &mut State, out: &mut Output) {
+        self.release(state, out).unwrap_or_else(|error| state.report_malformed(error));
     }
 
     fn upgrade(&mut self, _: &mut State) {}

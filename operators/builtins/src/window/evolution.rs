@@ -38,9 +38,8 @@ impl Change {
             return Err("its windows of `size: all` would never end".into());
         }
         let source = |(index, aggregate): (usize, &Aggregate)| {
-            let is_same = |at: &usize| {
-                old.aggregates.get(*at).is_some_and(|it| it.to_string() == aggregate.to_string())
-            };
+            let is_same =
+                |at: &usize| old.aggregates.get(*at).is_some_and(|it| it.is_same_as(aggregate));
             let found = [index].into_iter().chain(0..old.aggregates.len()).find(is_same);
             found
                 .iter()

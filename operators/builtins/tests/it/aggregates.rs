@@ -101,7 +101,7 @@ async fn an_update_keeps_an_aggregate_by_its_text_and_a_changed_filter_starts_as
         rig.component.input.push(Field::any("odd (name, 'too"));
         let calls = [
             "sum(value) where value > 0",
-            "sum(value) where value > 1",
+            "sum(value)  where value>1",
             "count(distinct value)",
             "max(odd (name, 'too)",
         ];
@@ -110,4 +110,18 @@ async fn an_update_keeps_an_aggregate_by_its_text_and_a_changed_filter_starts_as
     rig.update(2, change).await.unwrap();
     rig.finish().await;
     assert_eq!(rig.shown(3), ["Null 2 1 Null"]);
+}
+
+#[tokio::test]
+async fn in_a_tie_the_earliest_tuple_wins_however_the_numbers_are_written() {
+    let calls = ["min_by(string(value), value)", "max_by(string(value), value)"];
+    let mut rig = Rig::new(&[("size", "1h".into())], &calls).await;
+    let decimal = |text: &str| Value::Decimal(text.parse().unwrap());
+    for (time, value) in
+        [(2, 1.into()), (1, decimal("1.00")), (3, 1.0.into()), (4, decimal("1.000"))]
+    {
+        rig.feed_at("a", value, time).await;
+    }
+    rig.finish().await;
+    assert_eq!(rig.shown(3), ["1.00 1.00"]);
 }

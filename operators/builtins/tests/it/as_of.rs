@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gale_operator::Stamp;
 use gale_tuple::{Field, Value};
 
-use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, future_dated, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 async fn as_of(options: &[(&str, Value)]) -> Rig {
@@ -82,4 +82,25 @@ async fn versions_outlast_a_new_field_and_a_new_bound_but_not_another_type() {
     assert_eq!(rig.shown(0), ["a 2 Null 1 Null", "a 3 Null Null Null"]);
     let refusal = rig.update(1, |rig| rig.set("type", "left")).await.unwrap_err();
     assert!(refusal.contains("as-of"), "{refusal}");
+}
+
+#[tokio::test]
+async fn future_dated_tuples_at_the_end_of_input_spoil_nothing_for_the_next_run() {
+    for options in [vec![], vec![("before", micros(100))]] {
+        let mut rig = as_of(&options).await;
+        feed_right(&mut rig, 1, 10).await;
+        rig.advance(11).await;
+        // The watermark has not passed this version either.
+        feed_right(&mut rig, 3, 50).await;
+        rig.feed_input(1, vec!["a".into(), 99.into()], future_dated()).await;
+        rig.feed_input(0, vec!["a".into(), 0.into()], future_dated()).await;
+        rig.finish_at(11).await;
+        assert_eq!(rig.shown(1), ["0 99"]);
+        rig.feed_at("a", 0, 20).await;
+        feed_right(&mut rig, 2, 30).await;
+        rig.feed_at("a", 0, 40).await;
+        rig.finish().await;
+        assert_eq!(rig.shown(1), ["0 1", "0 2"]);
+        assert!(rig.late.is_empty());
+    }
 }

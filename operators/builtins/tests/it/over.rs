@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use gale_tuple::{Field, Value};
 
-use crate::random::{Tuple, feed_with_faults, int, sorted, stream};
+use crate::random::{Tuple, feed_with_faults, future_dated, int, sorted, stream};
 use crate::rig::{Rig, micros};
 
 fn aggregates(calls: &[&str]) -> Value {
@@ -114,4 +114,34 @@ async fn the_end_of_input_keeps_the_frames_and_waiting_rows_get_a_new_field() {
     rig.update(2, |rig| rig.component.input.push(Field::any("note"))).await.unwrap();
     rig.finish().await;
     assert_eq!(rig.shown(1), ["1 1", "2 Null 3"]);
+}
+
+#[tokio::test]
+async fn a_future_dated_row_at_the_end_of_input_is_in_no_frame_of_the_next_run() {
+    for (size, of_future) in [(micros(100), "99 1"), (2.into(), "100 1"), ("all".into(), "100 1")] {
+        let mut rig = over(size, "event", &["sum(value)", "lag(value)"]).await;
+        rig.feed_at("a", 1, 10).await;
+        rig.advance(11).await;
+        rig.feed_input(0, vec!["a".into(), 99.into()], future_dated()).await;
+        rig.finish_at(11).await;
+        assert_eq!(rig.shown(2), ["1 Null", of_future]);
+        let change =
+            |rig: &mut Rig| rig.set("aggregates", aggregates(&["lag(value)", "sum(value)"]));
+        rig.update(2, change).await.unwrap();
+        rig.feed_at("a", 2, 20).await;
+        rig.finish().await;
+        assert_eq!(rig.shown(2), ["1 3"]);
+    }
+}
+
+#[tokio::test]
+async fn a_row_before_one_that_an_earlier_run_has_emitted_is_a_dead_letter() {
+    let mut rig = over(2, "event", &["sum(value)"]).await;
+    rig.feed_at("a", 1, 50).await;
+    rig.finish_at(0).await;
+    rig.feed_at("a", 2, 40).await;
+    rig.feed_at("a", 4, 60).await;
+    rig.finish_at(0).await;
+    assert_eq!(rig.shown(1), ["1 1", "4 5"]);
+    assert!(rig.rejected[0].contains("a later tuple of its key"), "{:?}", rig.rejected);
 }

@@ -86,3 +86,12 @@ pub fn sorted<T: Ord>(all: impl IntoIterator<Item = T>) -> Vec<T> {
 pub fn int(value: &Value) -> Option<i64> {
     if let Value::Time(time) = value { Some(time.0) } else { value.as_int() }
 }
+
+/// The stamp of a tuple from centuries ahead.
+pub fn future_dated() -> Stamp {
+    Stamp {
+        time: 9_000_000_000_000_000,
+        lineage: gale_operator::Lineage::FUTURE_ROOT,
+        ..Stamp::NONE
+    }
+}

@@ -223,6 +223,14 @@ impl Rig {
         }
     }
 
+    /// Like `finish`, for an input whose watermark has only reached this time.
+    pub async fn finish_at(&mut self, watermark: i64) {
+        for timed in self.tasks.iter_mut().filter_map(|(bolt, _)| bolt.timed_state()) {
+            timed.end_of_input(gale_tuple::Time(watermark));
+        }
+        self.finish().await;
+    }
+
     pub async fn finish(&mut self) {
         for task in 0..self.tasks.len() {
             loop {
