@@ -127,7 +127,7 @@ impl Topology {
             (_, Some(shell)) => Program::Shell {
                 shell: shell.clone(),
                 tick_micros: component.tick_micros,
-                layout: self.shell_layout(),
+                layout: self.shell_layout(shell.java.is_some()),
             },
             _ => Program::BuiltIn(component.source_name().into()),
         }
@@ -182,9 +182,12 @@ impl Topology {
         }
     }
 
-    fn shell_layout(&self) -> ShellLayout {
+    fn shell_layout(&self, is_java: bool) -> ShellLayout {
+        // Only Java is told the fields of streams that it does not read.
+        let as_told =
+            |it: InputStream| if is_java { it } else { InputStream { fields: Vec::new(), ..it } };
         let edge = |reader: &Component, input: &Input| ShellEdge {
-            stream: self.input_stream(input),
+            stream: self.input_stream(input).map(as_told),
             is_chosen_by_sender: self.is_chosen_by_sender(reader, input),
             java: input.java.clone(),
             grouping: input.grouping(),
