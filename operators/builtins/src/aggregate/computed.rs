@@ -5,7 +5,6 @@ use gale_expr::{Activation, Condition, Scalar};
 use gale_tuple::{Field, Reader, Token, write};
 
 use super::{Aggregate, Function};
-use crate::inputs::as_map;
 
 #[derive(Debug)]
 pub struct Computed {
@@ -48,8 +47,7 @@ impl Computed {
                 aggregate.check(&out[at..])?;
                 is_wanted = Reader::new(&out[at..]).token() != Ok(Token::Null);
             }
-            None if aggregate.function == Function::Collect => out.extend(as_map(row, fields)),
-            None => write::bool(out, true),
+            None => out.extend_from_slice(&aggregate.whole_argument(row, fields)),
         }
         if !is_wanted {
             out.clear();

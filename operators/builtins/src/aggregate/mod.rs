@@ -10,12 +10,13 @@ mod selection;
 mod sketch;
 mod sum;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use gale_operator::key;
 use gale_tuple::decimal::{Fixed, MAX_DIGITS};
-use gale_tuple::{Field, Reader, Token, Type, write};
+use gale_tuple::{Field, Reader, Token, Type};
 
 pub use self::accumulator::Accumulator;
 use self::computed::Computed;
@@ -46,6 +47,10 @@ pub enum Function {
 }
 
 const MAX_TOP_K: u16 = 1000;
+
+/// The encoded argument of a tuple that an aggregate skips.
+pub const NULL: &[u8] = &[0xc0];
+const TRUE: &[u8] = &[0xc3];
 
 const FUNCTIONS: [(&str, Function); 16] = [
     ("count", Function::Count),
@@ -90,16 +95,19 @@ impl Aggregate {
         fields: &[Field],
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
-        let Some(computed) = &self.computed else {
-            out.clear();
-            match (self.index, self.function) {
-                (Some(_), _) => copy_field(row, self.index, out),
-                (_, Function::Collect) => out.extend(as_map(row, fields)),
-                _ => write::bool(out, true),
-            }
-            return self.index.map_or(Ok(()), |_| self.check(out));
-        };
-        computed.write(self, row, fields, out)
+        out.clear();
+        match (&self.computed, self.index) {
+            (Some(computed), _) => return computed.write(self, row, fields, out),
+            (None, Some(_)) => copy_field(row, self.index, out),
+            (None, None) => out.extend_from_slice(&self.whole_argument(row, fields)),
+        }
+        self.index.map_or(Ok(()), |_| self.check(out))
+    }
+
+    /// What a row contributes to a function that takes the whole tuple.
+    #[inline]
+    pub fn whole_argument(&self, row: &[u8], fields: &[Field]) -> Cow<'static, [u8]> {
+        if self.function == Function::Collect { as_map(row, fields).into() } else { TRUE.into() }
     }
 
     /// Whether both are written the same, apart from the spaces in their expressions.

@@ -5,9 +5,7 @@ use std::collections::VecDeque;
 use gale_operator::{EventOrder, Problem};
 use gale_tuple::{DecodeError, Encode, Reader, write};
 
-use crate::aggregate::{Accumulator, Aggregate, Function, Parser};
-
-pub const NULL: &[u8] = &[0xc0];
+use crate::aggregate::{Accumulator, Aggregate, Function, NULL, Parser};
 
 pub struct Column {
     pub aggregate: Aggregate,

@@ -11,8 +11,8 @@ use gale_operator::Stamp;
 use gale_state::{State, clock};
 use gale_tuple::{DecodeError, Encode, convert_number};
 
-use super::column::{Argument, Backup, Column, FrameRow, Head, NULL};
-use crate::aggregate::Accumulator;
+use super::column::{Argument, Backup, Column, FrameRow, Head};
+use crate::aggregate::{Accumulator, NULL};
 use crate::keyed_process::{ExpiringMap, Place};
 use crate::time::TimeDomain;
 
@@ -27,12 +27,12 @@ pub enum Size {
 pub struct Frames {
     pub size: Size,
     pub columns: Vec<Column>,
-    pub rows: ExpiringMap,
+    rows: ExpiringMap,
     heads: ExpiringMap,
     value: Vec<u8>,
 }
 
-/// An aggregate that has no result, such as a sum of too many digits, or else the results.
+/// A row's encoded columns, or why it has none, as when a sum has too many digits.
 pub type Results = Result<Vec<u8>, String>;
 
 impl Frames {

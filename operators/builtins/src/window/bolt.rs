@@ -19,15 +19,12 @@ use super::reorder::{ReorderBuffer, unknown_indexes};
 use super::rules::Rules;
 use super::settings::{Measure, Settings};
 use super::store::WindowStore;
-use crate::aggregate::{Accumulator, Aggregate, Function};
-use crate::inputs::{as_map, common_fields};
+use crate::aggregate::{Accumulator, Aggregate, NULL};
+use crate::inputs::common_fields;
 use crate::time::{self, LateCause, LateHandler};
 
 /// How many tuples have their windows prefetched at once.
 const PREFETCH_BATCH: usize = 64;
-
-const NULL: &[u8] = &[0xc0];
-const TRUE: &[u8] = &[0xc3];
 
 pub struct WindowBolt {
     rules: Rules,
@@ -300,11 +297,10 @@ fn argument<'a>(
     (row, values, computed): (Row<'_>, &[&'a [u8]], &'a [Vec<u8>]),
     fields: &[Field],
 ) -> Cow<'a, [u8]> {
-    match (&aggregate.computed, aggregate.index, aggregate.function) {
-        (Some(it), ..) => computed[it.index].as_slice().into(),
-        (_, Some(index), _) => values[index].into(),
-        (.., Function::Collect) => as_map(row.0, fields).into(),
-        _ => TRUE.into(),
+    match (&aggregate.computed, aggregate.index) {
+        (Some(it), _) => computed[it.index].as_slice().into(),
+        (None, Some(index)) => values[index].into(),
+        (None, None) => aggregate.whole_argument(row.0, fields),
     }
 }
 
