@@ -97,7 +97,7 @@ enum Command {
     /// Drain and stop a topology, keeping its positions and state
     Kill(change::KillArgs),
     /// Delete a topology that has ended, with its positions, state and dead letters
-    Remove(TopologyArgs),
+    Remove(change::RemoveArgs),
     /// Print the log of all a topology's workers
     Logs(logs::Args),
     /// Show rates, where each component's time goes, and the bottleneck, live

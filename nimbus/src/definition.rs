@@ -48,6 +48,11 @@ pub fn rebalance(
             let help = suggest(id, &ids);
             return Err(RequestError::Invalid(format!("there is no component `{id}`; {help}")));
         };
+        if component.is_added {
+            let why =
+                "has as many tasks as the component that Gale has added it for; rebalance that one";
+            return Err(RequestError::Invalid(format!("`{id}` {why}")));
+        }
         let Scale { min, max } = component.scale.unwrap_or(Scale { min: 1, max: MAX_PARALLELISM });
         if !(min..=max).contains(tasks) {
             let help =

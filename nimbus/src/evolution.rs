@@ -31,6 +31,11 @@ fn schema_of(topology: &Topology, bolt: &Component) -> Option<StateSchema> {
         options: Reader::new(&bolt.options).read().unwrap_or_default(),
         inputs: bolt.inputs.iter().map(input).collect(),
         keys: bolt.inputs.iter().map(|it| it.by.iter().map(|&by| by as usize).collect()).collect(),
+        kinds: bolt
+            .inputs
+            .iter()
+            .map(|it| gale_operator::StreamKind::from_parts(topology.kind_of(it)))
+            .collect(),
         is_timed: bolt.inputs.iter().all(|input| topology.has_event_time(input)),
         shape: bolt.state_shape.clone(),
     })
@@ -135,6 +140,29 @@ fn evolve(
         false => Err(format!("it was kept by `{source}`, and not by `{name}`")),
     };
     schemas.iter().map(from).reduce(Result::and)
+}
+
+/// Adds the refusals of the built-ins that read changes. `old` is the topology that took `checkpoint`, and
+/// may take more if it `is_running`.
+pub fn review_changing_inputs(
+    (checkpoint, is_running): (&Checkpoint, bool),
+    old: &Topology,
+    definition: &Definition,
+    changes: &mut [StateChange],
+) {
+    let new = definition.topology();
+    let is_empty = |bolt: &Component| {
+        let id = checkpoint.former_id(bolt, new).unwrap_or(&bolt.id);
+        let has_state = old.component(id).is_some_and(|it| it.is_stateful)
+            && (is_running || checkpoint.bolts.contains_key(id));
+        !has_state || definition.dropped.iter().any(|it| it == id)
+    };
+    for change in changes.iter_mut().filter(|it| it.refusal.is_none()) {
+        let bolt = new.component(&change.bolt).filter(|it| it.is_stateful && !it.is_users_own());
+        change.refusal = bolt.and_then(|bolt| {
+            crate::changing_inputs::refusal(checkpoint, (old, new), bolt, is_empty)
+        });
+    }
 }
 
 /// One line for each thing that a change does to each bolt's state.

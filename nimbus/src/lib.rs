@@ -5,6 +5,7 @@
 //! machines for one term. `grpc` serves the result to Gale's own processes, and `web` serves it as
 //! JSON, as metrics and as a page.
 
+mod changing_inputs;
 mod clock;
 mod cluster;
 mod collector;

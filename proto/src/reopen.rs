@@ -46,6 +46,7 @@ struct InputStream {
     source: String,
     stream: String,
     fields: Vec<Field>,
+    kind: (String, Vec<u32>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,8 +136,9 @@ impl Topology {
 
     fn input_stream(&self, input: &Input) -> Option<InputStream> {
         let source = &self.components[input.component? as usize];
-        let stream = &source.streams[input.stream as usize];
+        let (stream, (kind, key)) = (&source.streams[input.stream as usize], self.kind_of(input));
         Some(InputStream {
+            kind: (kind.into(), key.into()),
             source: source.id.clone(),
             stream: stream.name.clone(),
             fields: stream.fields.clone(),

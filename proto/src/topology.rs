@@ -37,6 +37,14 @@ impl Topology {
             .is_some_and(|it| it.has_event_time)
     }
 
+    /// The name and the key of an input's kind of stream, as its bolt reads it.
+    pub fn kind_of(&self, input: &Input) -> (&str, &[u32]) {
+        let source = input.component.filter(|_| !input.reads_changes_as_rows);
+        let stream = source
+            .and_then(|it| self.components.get(it as usize)?.streams.get(input.stream as usize));
+        stream.map_or(("", &[]), |it| (&it.kind, &it.key))
+    }
+
     /// The ids of these components, and of every component that their tuples can reach.
     pub fn downstream_of(&self, ids: &[String]) -> BTreeSet<&str> {
         let found = self.reached_from(|component| ids.contains(&component.id));
@@ -83,9 +91,12 @@ impl Topology {
     /// Whether a worker of the first release would run the topology wrongly.
     pub fn needs_new_routing(&self) -> bool {
         let is_new = |input: &Input| input.is_feedback() || input.grouping() == Grouping::Custom;
-        self.components
-            .iter()
-            .any(|it| it.java().is_some() || it.ignores_unanchored || it.inputs.iter().any(is_new))
+        self.components.iter().any(|it| {
+            it.java().is_some()
+                || it.ignores_unanchored
+                || it.emits_changes()
+                || it.inputs.iter().any(is_new)
+        })
     }
 
     pub fn component(&self, id: &str) -> Option<&Component> {
@@ -143,6 +154,11 @@ impl Component {
             Some(component::Source::Shell(shell)) => Some(shell),
             _ => None,
         }
+    }
+
+    /// Whether some stream of the component has deletes.
+    pub fn emits_changes(&self) -> bool {
+        self.streams.iter().any(|it| !it.kind.is_empty() && !it.kind.ends_with("versions"))
     }
 
     pub fn java(&self) -> Option<&crate::Java> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gale_operator::{Role, dead_letter};
+use gale_operator::{Catalogue, Role, StreamKind, dead_letter};
 use gale_proto::component::Source;
 use gale_proto::{Component, Scale, TaskId};
 use gale_tuple::abi::Stream;
@@ -36,6 +36,9 @@ pub struct ComponentDraft<'a> {
     pub streams: Option<Vec<Stream>>,
     /// For each of `streams`, whether it has event time.
     pub timed_streams: Vec<bool>,
+    /// The kinds of the first of `streams`. The others only append.
+    pub kinds: Vec<StreamKind>,
+    pub changes: Option<crate::changes::Declared<'a>>,
     /// Whether the component may read one stream twice, as a join of a stream with itself does.
     pub tells_inputs_apart: bool,
     /// Absolute globs for the files that the component reads, beyond those in its `needs`.
@@ -43,9 +46,35 @@ pub struct ComponentDraft<'a> {
     pub java_files: crate::JavaFiles,
 }
 
-impl ComponentDraft<'_> {
+impl<'a> ComponentDraft<'a> {
+    /// A component with one task and no source, whose mistakes are reported at `key` and `node`.
+    pub fn new(key: &'a Key, node: &'a Node, role: Role) -> Self {
+        let (id, is_spout) = (key.name.clone(), role == Role::Spout);
+        Self {
+            key,
+            node,
+            role,
+            component: Component { id, is_spout, parallelism: 1, ..Component::default() },
+            options: Some(Value::Map(Vec::new())),
+            emits: None,
+            named_streams: Vec::new(),
+            inputs: Vec::new(),
+            streams: None,
+            timed_streams: Vec::new(),
+            kinds: Vec::new(),
+            changes: None,
+            tells_inputs_apart: false,
+            patterns: Vec::new(),
+            java_files: crate::JavaFiles::default(),
+        }
+    }
+
     pub fn id(&self) -> &str {
-        &self.key.name
+        &self.component.id
+    }
+
+    pub fn kind_of(&self, stream: usize) -> StreamKind {
+        self.kinds.get(stream).cloned().unwrap_or_default()
     }
 
     /// The span of the value at `path`, or of its key if `in_key`. If the path does not exist, the
@@ -66,6 +95,7 @@ impl ComponentDraft<'_> {
 pub fn read_all<'a>(
     file: &mut Section<'a>,
     parallelism: &BTreeMap<String, u32>,
+    catalogue: &Catalogue,
 ) -> Vec<ComponentDraft<'a>> {
     let (problems, mut drafts, mut tasks) = (file.problems, Vec::<ComponentDraft<'a>>::new(), 0);
     for (key, role) in [(topology::SPOUTS, Role::Spout), (topology::BOLTS, Role::Bolt)] {
@@ -91,7 +121,7 @@ pub fn read_all<'a>(
                     "a spout has this id; rename one",
                 );
             }
-            let mut draft = read(key, node, role, problems);
+            let mut draft = read(key, node, role, catalogue, problems);
             if let Some(&tasks) = parallelism.get(&key.name) {
                 let Scale { min, max } =
                     draft.component.scale.unwrap_or(Scale { min: 1, max: MAX_PARALLELISM });
@@ -113,29 +143,10 @@ fn read<'a>(
     key: &'a Key,
     node: &'a Node,
     role: Role,
+    catalogue: &Catalogue,
     problems: &'a Problems,
 ) -> ComponentDraft<'a> {
-    let is_spout = role == Role::Spout;
-    let mut draft = ComponentDraft {
-        key,
-        node,
-        role,
-        component: Component {
-            id: key.name.clone(),
-            is_spout,
-            parallelism: 1,
-            ..Component::default()
-        },
-        options: Some(Value::Map(Vec::new())),
-        emits: None,
-        named_streams: Vec::new(),
-        inputs: Vec::new(),
-        streams: None,
-        timed_streams: Vec::new(),
-        tells_inputs_apart: false,
-        patterns: Vec::new(),
-        java_files: crate::JavaFiles::default(),
-    };
+    let (is_spout, mut draft) = (role == Role::Spout, ComponentDraft::new(key, node, role));
     let Some(mut keys) = Section::new(node, if is_spout { "a spout" } else { "a bolt" }, problems)
     else {
         return draft;
@@ -159,8 +170,16 @@ fn read<'a>(
         draft.options = Section::new(with, "`with`", problems).and_then(|_| with.to_value());
     }
     draft.emits = keys.get(component::EMITS).map(|node| streams::fields(node, problems));
-    if matches!(draft.component.source, Some(Source::BuiltIn(_))) {
-        for key in [component::STREAMS, component::LIMITS, component::ALLOW] {
+    draft.changes = crate::changes::read(&mut keys);
+    if let Some(Source::BuiltIn(name)) = &draft.component.source {
+        let has_streams = catalogue.built_in(role, name).is_some_and(|it| it.declares_streams());
+        if let Some(node) = has_streams.then(|| keys.get(component::STREAMS)).flatten() {
+            draft.named_streams = streams::named(node, problems);
+        }
+        for key in [component::STREAMS, component::LIMITS, component::ALLOW]
+            .into_iter()
+            .skip(has_streams.into())
+        {
             keys.forbid(
                 key,
                 &format!("`{}` is for components with `code` or `shell`", key.name),

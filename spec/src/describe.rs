@@ -12,20 +12,31 @@ use gale_tuple::abi::Stream;
 
 use crate::component::ComponentDraft;
 use crate::diagnostic::{Files, Problems, part_of};
-use crate::{Modules, event_time, graph, requirements, shell};
+use crate::{Modules, changes, event_time, graph, requirements, shell};
 
 /// Describes the components in topological `order`, because what a built-in emits can depend on
-/// what it reads.
+/// what it reads. The bolts that changing streams need are added to both lists.
 pub fn all(
-    drafts: &mut [ComponentDraft<'_>],
-    order: &[usize],
+    drafts: &mut Vec<ComponentDraft<'_>>,
+    order: &mut Vec<usize>,
     (source, files): (&crate::Source, &Files),
     catalogue: &Catalogue,
     modules: &mut dyn Modules,
     problems: &Problems,
 ) {
     foresee_loops(drafts, order, (source, files), catalogue);
-    for &index in order {
+    let mut waiting = Vec::from_iter(order.drain(..).rev());
+    while let Some(index) = waiting.pop() {
+        let needs = needs_of(drafts, index, files, catalogue);
+        let added =
+            needs.as_ref().and_then(|it| changes::prepare_inputs(drafts, index, it, problems));
+        if let Some(added) = added {
+            waiting.extend([index, added]);
+            continue;
+        }
+        let is_refused =
+            needs.is_some_and(|it| !changes::check_inputs(drafts, index, &it, problems));
+        order.push(index);
         let found = match drafts[index].component.source.clone() {
             Some(Source::Code(_)) => code(&mut drafts[index], modules, problems)
                 .map(|emits| Description { emits: Some(emits), ..Description::default() }),
@@ -37,6 +48,7 @@ pub fn all(
                 command(&mut drafts[index], (source, files), modules, problems)
                     .map(|emits| Description { emits: Some(emits), ..Description::default() })
             }
+            Some(Source::BuiltIn(_)) if is_refused => None,
             Some(Source::BuiltIn(name)) => {
                 built_in(drafts, index, &name, files, catalogue, problems)
             }
@@ -48,9 +60,16 @@ pub fn all(
             resolve_commit(draft, found.commits_once, problems);
             draft.component.upsert_key.clone_from(&found.upsert_key);
             draft.component.best_guarantee = found.best_guarantee.map(best_guarantee);
-            draft.named_streams.extend_from_slice(&found.streams);
+            if !draft.component.is_users_own() {
+                draft.named_streams.clone_from(&found.streams);
+            }
+            draft.kinds.clone_from(&found.kinds);
+            if let Some(field) = found.event_time_field {
+                draft.component.event_time.get_or_insert_with(|| event_time::of_own_field(field));
+            }
             draft.tells_inputs_apart = found.tells_inputs_apart;
             draft.component.takes_requests = found.takes_requests;
+            draft.component.needs_release = found.needs_release;
             draft.component.is_stateful |= found.state_shape.is_some();
             draft.component.state_shape = found.state_shape.clone().unwrap_or_default();
         }
@@ -58,8 +77,26 @@ pub fn all(
         draft.streams = emits.map(|emits| all_streams(emits, &draft.named_streams));
         event_time::check(draft, problems);
         drafts[index].timed_streams = event_time::of_streams(drafts, &drafts[index]);
+        waiting.extend(changes::prepare_outputs(drafts, index, problems));
     }
+    changes::check_loops(drafts, problems);
     requirements::check_files(drafts, order, problems);
+}
+
+/// What a bolt asks of its inputs, if that may matter and can be told.
+fn needs_of(
+    drafts: &[ComponentDraft<'_>],
+    index: usize,
+    files: &Files,
+    catalogue: &Catalogue,
+) -> Option<Description> {
+    let draft = Some(&drafts[index]).filter(|it| changes::may_need_care(drafts, it))?;
+    match draft.component.source.as_ref()? {
+        Source::BuiltIn(name) => {
+            ask(drafts, index, name, files, catalogue, &Problems::default()).map(|it| it.0)
+        }
+        _ => Some(Description::default()),
+    }
 }
 
 fn all_streams(emits: Vec<Field>, named: &[Stream]) -> Vec<Stream> {
@@ -166,17 +203,35 @@ fn built_in(
     catalogue: &Catalogue,
     problems: &Problems,
 ) -> Option<Description> {
+    let (found, is_known) = ask(drafts, index, name, files, catalogue, problems)?;
+    is_known.then_some(found)
+}
+
+/// Returns the built-in's description, and whether that says what it emits.
+fn ask(
+    drafts: &[ComponentDraft<'_>],
+    index: usize,
+    name: &str,
+    files: &Files,
+    catalogue: &Catalogue,
+    problems: &Problems,
+) -> Option<(Description, bool)> {
     let draft = &drafts[index];
-    let Some(kind) = catalogue.built_in(draft.role, name) else {
+    let is_written = !draft.component.is_added
+        && draft.node.entry("use").is_some_and(|(_, it)| it.to_value() == Some(name.into()));
+    let Some(kind) =
+        catalogue.built_in(draft.role, name).filter(|it| !(it.is_internal() && is_written))
+    else {
         report_unknown(draft, name, catalogue, problems);
         return None;
     };
     let known = draft.inputs.iter().filter_map(|written| {
         let input = graph::resolve(drafts, written).filter(|input| !input.fields.is_empty())?;
-        let by = written.by.iter().map(|by| input.fields.iter().position(|it| it.name == by.text));
+
         let reading = InputGrouping {
             grouping: written.grouping?.name(),
-            by: by.collect::<Option<_>>()?,
+            by: written.key(&input.fields)?,
+            kind: changes::kind_of(drafts, written),
             has_event_time: event_time::of_input(drafts, written),
         };
         Some((input, reading))
@@ -187,6 +242,7 @@ fn built_in(
         options: draft.options.as_ref()?,
         tasks,
         emits,
+        streams: &draft.named_streams,
         inputs: &inputs,
         groupings: &groupings,
         has_tick: draft.node.entry("tick").is_some_and(|(_, tick)| !tick.is_null()),
@@ -217,7 +273,8 @@ fn built_in(
         let message = format!("the `{name}` {} emits nothing", draft.role);
         problems.add(&draft.locate(&["emits"], true), message, "remove `emits`");
     }
-    Some(found).filter(|found| found.problems.is_empty() || found.emits.is_some())
+    let is_known = found.problems.is_empty() || found.emits.is_some();
+    Some((found, is_known))
 }
 
 fn report_unknown(

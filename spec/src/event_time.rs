@@ -47,6 +47,16 @@ pub fn read(spout: &mut Section<'_>) -> Option<EventTime> {
     Some(rule)
 }
 
+/// The rule of a spout that gives its tuples a time of its own, which is in order and is never wrong.
+pub fn of_own_field(field: &str) -> EventTime {
+    EventTime {
+        field: field.into(),
+        lag_micros: Some(0),
+        max_ahead_micros: u64::MAX,
+        ..EventTime::default()
+    }
+}
+
 /// Checks a spout's `event_time` against the fields of its streams.
 pub fn check(draft: &ComponentDraft<'_>, problems: &Problems) {
     let rule = draft.component.event_time.as_ref().filter(|rule| !rule.field.is_empty());
@@ -92,7 +102,7 @@ pub fn of_streams(drafts: &[ComponentDraft<'_>], draft: &ComponentDraft<'_>) -> 
 
 pub fn of_input(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> bool {
     let Upstream::Component(index) = input.source else { return false };
-    let (source, name) = (&drafts[index], input.names().1.unwrap_or(Stream::DEFAULT));
+    let (source, name) = (&drafts[index], input.stream());
     let mut streams = source.streams.iter().flatten().zip(&source.timed_streams);
     streams.any(|(stream, is_timed)| stream.name == name && *is_timed)
 }

@@ -36,8 +36,7 @@ pub fn connect(drafts: &mut [ComponentDraft<'_>], problems: &Problems) -> Vec<us
 
 /// The stream that an input reads, if that is known.
 pub fn resolve(drafts: &[ComponentDraft<'_>], input: &InputDraft<'_>) -> Option<Input> {
-    let (source, name) = input.names();
-    let name = name.unwrap_or(Stream::DEFAULT);
+    let ((source, _), name) = (input.names(), input.stream());
     match input.source {
         Upstream::Unknown => None,
         Upstream::DeadLetters => (name == Stream::DEFAULT).then(dead_letter::input),
@@ -193,8 +192,10 @@ impl<'a> Checker<'a> {
         }
         let mut options = Vec::new();
         draft.options.encode(&mut options);
-        let streams =
-            draft.streams.iter().flatten().zip(&draft.timed_streams).map(stored_stream).collect();
+        let streams = draft.streams.iter().flatten().zip(&draft.timed_streams).enumerate();
+        let streams = streams
+            .map(|(at, (stream, is_timed))| stored_stream(stream, *is_timed, &draft.kind_of(at)))
+            .collect();
         Component { options: options.into(), streams, inputs, ..draft.component.clone() }
     }
 
@@ -235,6 +236,7 @@ impl<'a> Checker<'a> {
             }
             index.map(|index| index as u32)
         });
+        let by = by.chain(written.chosen_by.iter().flatten().map(|&index| index as u32));
         let (by, grouping) = (by.collect(), written.grouping?);
         let stream = streams.iter().position(|name| *name == input.stream)? as u32;
         self.check_custom(written, &input);
@@ -252,6 +254,7 @@ impl<'a> Checker<'a> {
             max_loops,
             task,
             java,
+            reads_changes_as_rows: written.reads_changes_as_rows,
         })
     }
 
@@ -322,9 +325,20 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn stored_stream((stream, &has_event_time): (&Stream, &bool)) -> proto::Stream {
+fn stored_stream(
+    stream: &Stream,
+    has_event_time: bool,
+    kind: &gale_operator::StreamKind,
+) -> proto::Stream {
+    let (kind, key) = kind.to_parts();
     let fields = stream.fields.iter();
     let fields = fields
         .map(|field| proto::Field { name: field.name.clone(), holds: field.holds.name().into() });
-    proto::Stream { name: stream.name.clone(), fields: fields.collect(), has_event_time }
+    proto::Stream {
+        name: stream.name.clone(),
+        fields: fields.collect(),
+        has_event_time,
+        kind: kind.into(),
+        key,
+    }
 }

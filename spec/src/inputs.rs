@@ -7,7 +7,7 @@ use crate::keys::{Section, input};
 use crate::mapping::{self, Name};
 use crate::yaml::{Node, Shape};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct InputDraft<'a> {
     pub from: Name<'a>,
     /// `None` if the grouping has a mistake.
@@ -20,6 +20,12 @@ pub struct InputDraft<'a> {
     pub java: Option<Name<'a>>,
     /// Set for a feedback input.
     pub max_loops: Option<u32>,
+    /// The key `changes`.
+    pub reads_changes_as_rows: bool,
+    /// Set if Gale has chosen the fields to group by. These are their indexes.
+    pub chosen_by: Option<Vec<usize>>,
+    /// The stream of `source`, if Gale has added a bolt at either end, so that `from` does not name it.
+    pub stream: Option<String>,
 }
 
 /// What `from` names. It is `Unknown` until the graph is connected, or if there is no such
@@ -33,6 +39,39 @@ pub enum Upstream {
 }
 
 impl<'a> InputDraft<'a> {
+    /// An input that is only a name.
+    pub fn plain(from: Name<'a>) -> Self {
+        Self {
+            from,
+            grouping: Some(input::GROUPING.default_value()),
+            by: Vec::new(),
+            renamed_from: Vec::new(),
+            task: None,
+            java: None,
+            max_loops: None,
+            source: Upstream::Unknown,
+            reads_changes_as_rows: false,
+            chosen_by: None,
+            stream: None,
+        }
+    }
+
+    /// The name of the stream of `source` that the input reads.
+    pub fn stream(&self) -> &str {
+        self.stream.as_deref().or(self.names().1).unwrap_or(gale_tuple::abi::Stream::DEFAULT)
+    }
+
+    /// The indexes of the fields to group by, unless one of them is missing.
+    pub fn key(&self, fields: &[gale_tuple::Field]) -> Option<Vec<usize>> {
+        let index = |by: &Name<'_>| fields.iter().position(|it| it.name == by.text);
+        self.chosen_by.clone().or_else(|| self.by.iter().map(index).collect())
+    }
+
+    /// Groups the input by the fields with these indexes.
+    pub fn group_by(&mut self, key: Vec<usize>) {
+        self.grouping = Some(if key.is_empty() { Grouping::Global } else { Grouping::Fields });
+        (self.by, self.chosen_by) = (Vec::new(), Some(key));
+    }
     /// The component and the stream in `from`.
     pub fn names(&self) -> (&'a str, Option<&'a str>) {
         self.from
@@ -43,19 +82,8 @@ impl<'a> InputDraft<'a> {
 }
 
 pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>> {
-    let source = Upstream::Unknown;
     if !matches!(node.shape, Shape::Map(_)) {
-        let from = mapping::name(node, "an input", problems)?;
-        return Some(InputDraft {
-            from,
-            grouping: Some(input::GROUPING.default_value()),
-            by: Vec::new(),
-            renamed_from: Vec::new(),
-            task: None,
-            java: None,
-            max_loops: None,
-            source,
-        });
+        return mapping::name(node, "an input", problems).map(InputDraft::plain);
     }
     let mut input = Section::new(node, "an input", problems)?;
     let grouping = match input.get(input::GROUPING) {
@@ -126,9 +154,19 @@ pub fn read<'a>(node: &'a Node, problems: &'a Problems) -> Option<InputDraft<'a>
                 None
             }
         };
+    let reads_changes_as_rows = input.read_or_default(input::CHANGES);
     if input.lacks(input::FROM) {
         problems.add(&node.span, "this input has no `from`", "add `from: component`");
     }
     input.finish();
-    Some(InputDraft { from: from?, grouping, by, renamed_from, source, task, java, max_loops })
+    Some(InputDraft {
+        grouping,
+        by,
+        renamed_from,
+        task,
+        java,
+        max_loops,
+        reads_changes_as_rows,
+        ..InputDraft::plain(from?)
+    })
 }

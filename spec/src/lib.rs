@@ -2,11 +2,12 @@
 //!
 //! The steps are: parse the YAML (`yaml`), substitute `variables`, put in `subgraphs`, read the declared `keys` into
 //! drafts (`settings`, `component`), order the `graph`, ask each component what it emits
-//! (`describe`), and check each input against that.
+//! (`describe`), add the bolts that `changes` need, and check each input against that.
 //!
 //! Checking goes on after a mistake, so that all are reported at once. A part that is wrong is left
 //! out of later checks, so that one mistake is not reported twice.
 
+mod changes;
 mod component;
 mod describe;
 mod diagnostic;
@@ -211,13 +212,13 @@ fn check_tree(
 ) -> Option<Topology> {
     let mut file = Section::new(root, "a topology", problems)?;
     let mut topology = settings::read(&mut file);
-    let mut drafts = component::read_all(&mut file, &source.parallelism);
+    let mut drafts = component::read_all(&mut file, &source.parallelism, catalogue);
     file.finish();
-
-    let order = graph::connect(&mut drafts, problems);
+    changes::connect_lookups(&mut drafts);
+    let mut order = graph::connect(&mut drafts, problems);
     let has_guarantee = root.entry("guarantee").is_some_and(|(_, node)| !node.is_null());
     topology.folder.clone_from(&source.folder);
-    describe::all(&mut drafts, &order, (source, files), catalogue, modules, problems);
+    describe::all(&mut drafts, &mut order, (source, files), catalogue, modules, problems);
     state::check(&drafts, has_guarantee, &mut topology, problems);
     topology.components = graph::finish(&drafts, &order, topology.key_groups, problems);
     Some(topology)

@@ -6,7 +6,7 @@ use crate::component::ComponentDraft;
 use crate::diagnostic::Problems;
 use crate::inputs::Upstream;
 
-/// Also makes `exactly-once` the default if a bolt is stateful. `written` is whether the file sets
+/// Also makes `exactly-once` the default if a bolt is stateful or rows change. `written` is whether the file sets
 /// `guarantee`.
 pub fn check(
     drafts: &[ComponentDraft<'_>],
@@ -14,12 +14,25 @@ pub fn check(
     topology: &mut Topology,
     problems: &Problems,
 ) {
-    if !written && drafts.iter().any(|draft| draft.component.is_stateful) {
+    let has_deletes = |draft: &ComponentDraft<'_>| draft.kinds.iter().any(|it| it.has_deletes());
+    if !written && drafts.iter().any(|draft| draft.component.is_stateful || has_deletes(draft)) {
         topology.set_guarantee(Guarantee::ExactlyOnce);
     }
     let guarantee = topology.guarantee();
     for draft in drafts {
-        if draft.component.is_stateful {
+        let is_source = draft.component.is_added || (draft.changes.is_some() && has_deletes(draft));
+        if is_source && guarantee != Guarantee::ExactlyOnce {
+            let message = format!(
+                "the rows of `{}` change, which `{}` would not keep right",
+                draft.key.name,
+                guarantee.name()
+            );
+            problems.add(
+                &draft.locate(&["changes"], true),
+                message,
+                "set `guarantee: exactly-once`, or remove `guarantee`",
+            );
+        } else if draft.component.is_stateful {
             if guarantee != Guarantee::ExactlyOnce {
                 let message = format!(
                     "`{}` keeps state, which `{}` would not keep right",

@@ -35,6 +35,7 @@ mod spilling;
 mod stopping;
 mod stored;
 mod storm;
+mod tables;
 mod teams;
 mod testing;
 mod tutorial;

@@ -31,6 +31,7 @@ struct Totals {
     errors: ErrorGroups,
     by_input: Vec<u64>,
     lag: Option<u64>,
+    retained_bytes: Option<u64>,
     hot_key: Option<HotKey>,
     user_metrics: Vec<(String, f64)>,
     stopwatch: Stopwatch,
@@ -136,6 +137,7 @@ impl SharedStatus {
     pub fn publish(&self, metrics: &mut TaskMetrics, graph: &Graph) {
         let mut totals = self.lock();
         (totals.counters, totals.lag) = (metrics.counters, metrics.lag);
+        totals.retained_bytes = metrics.retained_bytes;
         totals.awaits_watermark = metrics.awaits_watermark;
         totals.by_input.clone_from(&metrics.by_input);
         if let Some(hot_key) = metrics.hot_key.take() {
@@ -204,6 +206,7 @@ impl SharedStatus {
             shed,
             by_input: totals.by_input.clone(),
             lag: totals.lag,
+            retained_bytes: totals.retained_bytes,
             hot_key: totals.hot_key.clone(),
             late,
             calls: Some(totals.calls.read(now)),

@@ -49,6 +49,15 @@ pub struct KillArgs {
 }
 
 #[derive(clap::Args)]
+pub struct RemoveArgs {
+    #[command(flatten)]
+    topology: TopologyArgs,
+    /// Leave the replication slots of its `postgres` spouts, as when their database is gone
+    #[arg(long)]
+    keep_slots: bool,
+}
+
+#[derive(clap::Args)]
 pub struct ResetWatermarkArgs {
     #[command(flatten)]
     topology: TopologyArgs,
@@ -132,9 +141,14 @@ pub fn kill(KillArgs { topology, wait, detach }: &KillArgs) -> anyhow::Result<()
     })
 }
 
-pub fn remove(args: &TopologyArgs) -> anyhow::Result<()> {
+pub fn remove(RemoveArgs { topology: args, keep_slots }: &RemoveArgs) -> anyhow::Result<()> {
     args.nimbus.run(async |client| {
-        client.change(&request(&args.name, Action::Remove(Empty {}))).await?;
+        client
+            .change(&request(
+                &args.name,
+                Action::Remove(gale_proto::Remove { keeps_slots: *keep_slots }),
+            ))
+            .await?;
         if args.json {
             return report::print_json(&serde_json::json!({ "name": args.name, "removed": true }));
         }

@@ -56,6 +56,9 @@ pub fn status(status: &Status) -> String {
         let disk = size(status.state_disk_bytes);
         notes.push(format!("state on disk takes {disk}{}", hits.unwrap_or_default()));
     }
+    notes.extend(status.components.iter().filter_map(|it| {
+        Some(format!("`{}` holds back {} of its database's log", it.id, size(it.retained_bytes?)))
+    }));
     notes.extend(status.sinks.iter().map(super::sink));
     notes.extend(status.error.iter().map(|error| format!("error: {error}")));
     if status.parked > 0 {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use gale_operator::changes::log;
 use gale_operator::{
     Bolt, Declaration, Description, Fault, Inputs, Kind, Next, OpenContext, Operator, Output,
     Spout, all_fields, async_trait,
@@ -81,8 +82,14 @@ impl Spout for MockSpout {
             next = if waiting.has_ended { Next::Ended } else { Next::Idle };
             false
         });
-        let Some((name, row)) = fed else { return Ok(next) };
+        let Some((name, mut row)) = fed else { return Ok(next) };
         if let Some(stream) = streams.iter().position(|stream| stream.name == name) {
+            // A row of a table that is fed with no time is one of its snapshot.
+            let times = row
+                .iter_mut()
+                .zip(&streams[stream].fields)
+                .filter(|(it, field)| field.name == log::TIME && **it == Value::Null);
+            times.for_each(|(time, _)| *time = gale_tuple::Time(log::SNAPSHOT_TIME).into());
             out.emit(stream as u32, Anchors::None, row);
             if let Some(Action::Emit(emit)) = out.actions.last_mut() {
                 emit.task = streams[stream].direct_tasks.map(|_| 0);
@@ -129,7 +136,7 @@ impl Collector {
 #[async_trait]
 impl Kind for Collector {
     fn describe(&self, _: &Declaration<'_>) -> Description {
-        Description::default()
+        Description { takes: vec![gale_operator::Takes::Changes], ..Description::default() }
     }
 
     async fn open(&self, OpenContext { setup, .. }: &OpenContext) -> Result<Operator, Fault> {

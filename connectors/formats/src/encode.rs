@@ -98,7 +98,8 @@ impl Encoding {
         CsvWriter::new(inputs, dialect, self.is_raw.unwrap_or(false))
     }
 
-    fn is_one_field(&self) -> bool {
+    /// Whether a record is the value of one field, and not the whole row.
+    pub fn is_one_field(&self) -> bool {
         self.whole.is_some() || self.format == Format::Lines
     }
 

@@ -3,6 +3,7 @@
 mod columns;
 mod confluent;
 mod csv;
+mod debezium;
 mod decode;
 mod encode;
 mod framer;
@@ -23,6 +24,7 @@ use gale_operator::{Inputs, Options};
 use gale_tuple::Row;
 
 pub use columns::{Columns, printable};
+pub use debezium::DebeziumDecoder;
 pub use decode::{Decoder, Decoding, Extras, Start};
 pub use encode::Encoding;
 pub use framer::{Framer, json_records};
@@ -55,6 +57,14 @@ impl Format {
     /// The option `format` of a connector whose records come and go one by one.
     pub fn of_messages(options: &mut Options<'_>, default: Self) -> Self {
         options.choice("format", &Self::ALL[..5]).unwrap_or(default)
+    }
+
+    /// Like `of_messages`, but `None` stands for `debezium`, whose rows are JSON.
+    pub fn of_messages_or_changes(options: &mut Options<'_>) -> Option<Self> {
+        let plain = Self::ALL[..5].iter().map(|&(name, format)| (name, Some(format)));
+        options
+            .choice("format", &Vec::from_iter(plain.chain([("debezium", None)])))
+            .unwrap_or(Some(Self::Json))
     }
 
     pub fn name(self) -> &'static str {

@@ -108,7 +108,7 @@ async fn to_records(
         table.record(*input, Row(row)).unwrap_or_else(|cause| {
             unfit.insert(index, cause);
             let cells = (0..spec.input_fields[*input].len()).map(|at| as_text(Row(row), at));
-            Record { input_index: *input, cells: cells.collect() }
+            Record { input_index: *input, cells: cells.collect(), is_delete: false }
         })
     });
     let records = records.collect();
@@ -125,6 +125,7 @@ fn as_text(row: Row<'_>, field: usize) -> Option<String> {
 }
 
 fn dead_letter(target: &Target, record: Record, error: String) -> Refused {
+    let error = if record.is_delete { format!("it cannot be deleted: {error}") } else { error };
     let cells = target.input_columns[record.input_index].iter().cloned().zip(record.cells);
     Refused {
         destination: format!("{}.{}", target.schema, target.table),

@@ -29,6 +29,13 @@ const INVOLVED: &str = "
     SELECT attname::text FROM involved CROSS JOIN refuser
     LEFT JOIN pg_attribute ON attrelid = id AND attnum = number AND attgenerated = ''";
 
+/// These errors pass: connection, rollback, resources, locks, shutdown, system, a standby, and the idle
+/// timeouts.
+pub fn is_transient(code: &str) -> bool {
+    let transient = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
+    transient.iter().any(|start| code.starts_with(start))
+}
+
 /// Whether the error's code alone says that the table cannot take rows for now.
 pub fn affects_whole_table(db_error: &DbError) -> bool {
     let routine = db_error.routine().unwrap_or_default();

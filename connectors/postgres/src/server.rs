@@ -8,6 +8,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::session::Session;
 
+#[derive(Clone)]
 pub struct Host {
     /// The host and port, or the socket's path, for messages.
     pub name: String,
@@ -15,6 +16,7 @@ pub struct Host {
     pub config: Config,
 }
 
+#[derive(Clone)]
 pub struct Server {
     /// The host that last took writes comes first.
     pub hosts: Vec<Host>,

@@ -11,7 +11,7 @@ use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tokio_postgres::error::DbError;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Error, Row, SimpleQueryMessage};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::errors;
@@ -106,6 +106,20 @@ impl Session {
         within(&self.name, self.timeout + GRACE, self.client.batch_execute(sql)).await
     }
 
+    /// Runs statements that have no parameters, and returns their rows as the text of each type. With
+    /// `may_wait`, they may take any time.
+    pub async fn text_rows(
+        &self,
+        sql: &str,
+        may_wait: bool,
+    ) -> Result<Vec<SimpleQueryRow>, QueryError> {
+        let limit = if may_wait { Duration::MAX } else { self.timeout + GRACE };
+        let answer = within(&self.name, limit, self.client.simple_query(sql)).await?.into_iter();
+        Ok(answer
+            .filter_map(|it| if let SimpleQueryMessage::Row(row) = it { Some(row) } else { None })
+            .collect())
+    }
+
     /// Runs one statement, and returns the number of rows that it changed.
     pub async fn execute(&self, sql: &str, values: &[TextParam<'_>]) -> Result<u64, QueryError> {
         let values = untyped(values);
@@ -181,12 +195,7 @@ fn classify(name: &str, error: &Error) -> QueryError {
     };
     let code = db_error.code().code();
     let message = format!("PostgreSQL at {name} says: {} ({code})", db_error.message());
-    // These errors are transient: connection, rollback, resources, locks, shutdown, system, a
-    // standby, and the idle timeouts.
-    let transient = ["08", "40", "53", "55P03", "55006", "57", "58", "25006", "25P03", "25P04"];
-    if transient.iter().any(|start| code.starts_with(start))
-        || errors::affects_whole_table(db_error)
-    {
+    if errors::is_transient(code) || errors::affects_whole_table(db_error) {
         QueryError::Session(Fault::Retry(message))
     } else if errors::may_be_caused_by_row(db_error) {
         QueryError::Row(Box::new(db_error.clone()))

@@ -20,10 +20,10 @@ use crate::commit_table::CommitTable;
 use crate::committable::{Committable, Record, StagedTuples, Target, Tuple};
 use crate::committer::PostgresCommitter;
 use crate::database::Database;
-use crate::insert;
 use crate::server::Server;
 use crate::session::QueryError;
 use crate::table::{Table, TableSpec};
+use crate::{delete, insert};
 
 /// How much of its uncommitted output a task keeps in memory, to write before the rows of a dry
 /// run.
@@ -32,6 +32,9 @@ const REMEMBERED_BYTES: usize = 64 << 20;
 /// A checkpoint waits for each dry run, so the database counts as down if one takes longer than this.
 const DRY_RUN_TIME: Duration = Duration::from_secs(3);
 const DRY_RUN_TIME_PER_ROW: Duration = Duration::from_micros(200);
+
+/// A delete among this many of the last records of a piece may be half of an update.
+const TAIL_RECORDS: usize = 8192;
 
 pub struct PostgresSink {
     database: Arc<Database>,
@@ -124,7 +127,9 @@ impl PostgresSink {
                 insert::write(&session, &table.target, &earlier.records).await?;
             }
         }
-        let refused = insert::write(&session, &table.target, &rows.records).await?;
+        let mut refused = insert::write(&session, &table.target, &rows.records).await?;
+        // The rest of an update may come after the dry run, so only the commit can judge a delete.
+        refused.retain(|(index, _)| staged.is_none() || !rows.records[*index].is_delete);
         session.run(if staged.is_some() { "ROLLBACK" } else { "COMMIT" }).await?;
         connection.session = Some(session);
         Ok(refused.into_iter().map(|(index, cause)| (rows.indexes[index], cause)).collect())
@@ -218,6 +223,40 @@ impl Sink for PostgresSink {
             }
         }
         Ok(refused)
+    }
+
+    fn split_off_tail(&self, staged: &mut Rows) -> Rows {
+        let first_of_tail =
+            |count: usize| (count - count / 2).max(count.saturating_sub(TAIL_RECORDS));
+        let mut tail = Rows::default();
+        if let Some(table) = self.database.table() {
+            let start = first_of_tail(staged.records.len());
+            let mut is_open = staged.records[start..]
+                .iter()
+                .zip(delete::replacements(&table.target, &staged.records[start..]));
+            let cut =
+                is_open.position(|(record, replacement)| record.is_delete && replacement.is_none());
+            // A delete whose insert goes with the tail must not be left behind.
+            if let Some(cut) = cut {
+                let mut replacements =
+                    delete::replacements(&table.target, &staged.records).into_iter();
+                tail.records = staged.records.split_off(start + cut);
+                staged.records.retain(|_| replacements.next().flatten().is_none());
+            }
+        }
+        // Without the table's columns, keys cannot be compared, so only the last delete is kept back.
+        let is_delete = |(input, row): &mut Tuple| {
+            Row(row).get(self.database.spec.input_fields[*input].len()) == Ok("delete")
+        };
+        tail.tuples
+            .extend((staged.tuples.len() > 1).then(|| staged.tuples.pop_if(is_delete)).flatten());
+        tail.bytes = tail
+            .records
+            .iter()
+            .map(Record::bytes)
+            .chain(tail.tuples.iter().map(|it| it.1.len()))
+            .sum();
+        tail
     }
 
     fn staged_bytes(staged: &Rows) -> usize {

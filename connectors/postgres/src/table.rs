@@ -1,6 +1,6 @@
 //! Looks up the target table in the database, and the column for each field.
 
-use gale_operator::{Fault, suggest};
+use gale_operator::{Fault, Op, suggest};
 use gale_tuple::Row;
 
 use crate::cells::{ColumnType, TypeClass};
@@ -10,7 +10,7 @@ use crate::session::{QueryError, Session, TextParam};
 
 /// A query for each column's name and base type. Domains are resolved, and an array gives the type
 /// of its elements.
-const COLUMNS: &str = "
+pub const COLUMNS: &str = "
     WITH RECURSIVE under(number, name, type, is_array) AS (
         SELECT attnum, attname, atttypid, false FROM pg_attribute
         WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
@@ -48,25 +48,14 @@ impl TableSpec {
         let unreadable =
             |error| Fault::Fatal(format!("cannot read the layout of `{shown}`: {error}"));
         let names = session.query(NAME, &[TextParam::from(&*quoted)]).await?;
-        let Some(name) = names.first() else {
-            let help = "make it, or check its schema and the case of its name";
-            return Err(Fault::Fatal(format!("the database has no table `{shown}`: {help}")));
-        };
+        let name = names.first().ok_or_else(|| no_table(shown))?;
         let (mut columns, mut types) = (Vec::<String>::new(), Vec::new());
         for column in session.query(COLUMNS, &[TextParam::from(&*quoted)]).await? {
             columns.push(column.try_get(0).map_err(unreadable)?);
             let class = TypeClass::of(column.try_get(1).map_err(unreadable)?);
             types.push(ColumnType { class, is_array: column.try_get(2).map_err(unreadable)? });
         }
-        let column_index = |field: &String| {
-            let exact = columns.iter().position(|column| column == field);
-            // SQL folds a name without quotes to lower case, so that spelling is tried next.
-            let folded = || columns.iter().position(|it| *it == field.to_ascii_lowercase());
-            exact.or_else(folded).ok_or_else(|| {
-                let help = suggest(field, &columns);
-                Fault::Fatal(format!("the table `{shown}` has no column `{field}`: {help}"))
-            })
-        };
+        let column_index = |field: &String| column_index(shown, &columns, field);
         let mut table = Table { target: Target::default(), column_type: Vec::new() };
         table.target.schema = name.try_get(0).map_err(unreadable)?;
         table.target.table = name.try_get(1).map_err(unreadable)?;
@@ -108,11 +97,49 @@ impl Table {
     pub fn record(&self, input: usize, row: Row<'_>) -> Result<Record, String> {
         let mut reader = row.seek(0).map_err(|error| error.to_string())?;
         let columns = self.column_type[input].iter().zip(&self.target.input_columns[input]);
+        // Only a tuple of a changing input has one more value than there are columns.
+        let op = row
+            .seek(columns.len())
+            .and_then(|mut it| it.token())
+            .ok()
+            .map(Op::parse)
+            .transpose()?;
+        let is_delete = op == Some(Op::Delete);
         let cells = columns.map(|(column_type, column)| {
-            column_type.cell(&mut reader).map_err(|cause| format!("the column `{column}` {cause}"))
+            match is_delete && !self.target.key.contains(column) {
+                true => reader.skip().map(|_| None).map_err(|error| error.to_string()),
+                false => column_type
+                    .cell(&mut reader)
+                    .map_err(|cause| format!("the column `{column}` {cause}")),
+            }
         });
-        Ok(Record { input_index: input, cells: cells.collect::<Result<_, _>>()? })
+        Ok(Record { input_index: input, cells: cells.collect::<Result<_, _>>()?, is_delete })
     }
+}
+
+pub fn check_name(options: &mut gale_operator::Options<'_>, option: &str, name: &str) {
+    if quote_name(name).is_none() {
+        let help =
+            "write `table` or `schema.table`, with double quotes round a part that has a dot";
+        options.refuse(option, "this is not the name of a table", help);
+    }
+}
+
+/// The index of the column that has a field's name, as it is or else as SQL folds a name without quotes.
+pub fn column_index(table: &str, columns: &[String], field: &str) -> Result<usize, Fault> {
+    let exact = columns.iter().position(|column| column == field);
+    let folded = || columns.iter().position(|it| *it == field.to_ascii_lowercase());
+    exact.or_else(folded).ok_or_else(|| {
+        Fault::Fatal(format!(
+            "the table `{table}` has no column `{field}`: {}",
+            suggest(field, columns)
+        ))
+    })
+}
+
+pub fn no_table(name: &str) -> Fault {
+    let help = "make it, or check its schema and the case of its name";
+    Fault::Fatal(format!("the database has no table `{name}`: {help}"))
 }
 
 pub fn quote(name: &str) -> String {

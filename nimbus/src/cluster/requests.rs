@@ -46,10 +46,11 @@ impl Cluster {
                 let old = running.changeable()?;
                 let new = definition::update(old, submit.submission.unwrap_or_default(), catalogue);
                 let mut new = Definition { dropped: submit.dropped, ..named(new?, &name)? };
-                state = running.review_state(&mut new, None, how)?;
+                state = running.review_state(&mut new, (old.topology(), None), how)?;
                 // The drain saves the positions of any spout that has none yet.
                 let has_positions = |id: &str| running.epoch() > 0 || running.has_positions(id);
                 warnings = ignored_starts(old.topology(), new.topology(), has_positions, catalogue);
+                warnings.extend(left_behind(old.topology(), new.topology()));
                 redefined = Some(new);
             }
             Action::Submit(submit) => {
@@ -68,10 +69,12 @@ impl Cluster {
                 let before = before.or_else(|| earlier.map(|it| it.topology().clone()));
                 let mut lifecycle =
                     Lifecycle::submitted(new, (mode, submit.from), self.topology(&name).ok(), id)?;
-                state = lifecycle.review_submitted(how)?;
-                let (before, after) = (before.unwrap_or_default(), lifecycle.topology());
+                let before = before.unwrap_or_default();
+                state = lifecycle.review_submitted(&before, how)?;
+                let after = lifecycle.topology();
                 warnings =
                     ignored_starts(&before, after, |id| lifecycle.has_positions(id), catalogue);
+                warnings.extend(left_behind(&before, after));
                 if self.topologies.len() >= MAX_TOPOLOGIES && self.topology(&name).is_err() {
                     let help = "`gale remove` some that have ended";
                     return Err(RequestError::Conflict(format!(
@@ -128,6 +131,29 @@ impl Cluster {
         Ok(Preview { warnings, state, ..Preview::default() })
     }
 
+    /// Starts the topology `id`, whose spouts release what those of `name` hold. Returns false if they
+    /// hold nothing.
+    pub fn begin_release(
+        &mut self,
+        name: &str,
+        id: String,
+        request: u64,
+    ) -> Result<bool, RequestError> {
+        let Some(lifecycle) = self.topology(name)?.to_release(&id, request)? else {
+            return Ok(false);
+        };
+        if self.topology(&id).is_err() {
+            self.topologies.entry(id).or_default().lifecycle = lifecycle;
+            self.advance_all();
+        }
+        Ok(true)
+    }
+
+    pub fn end_release(&mut self, id: &str) {
+        self.delete_topology(id);
+        self.advance_all();
+    }
+
     pub fn savepoint(&mut self, name: &str, oldest: u64) -> Result<Savepoint, RequestError> {
         let now = self.now;
         self.topology_mut(name)?.savepoint(oldest, now)
@@ -182,6 +208,22 @@ impl Cluster {
     pub fn topology_mut(&mut self, name: &str) -> Result<&mut Lifecycle, RequestError> {
         Ok(&mut self.entry_mut(name)?.lifecycle)
     }
+}
+
+/// A warning for each spout whose slot no later `gale remove` will drop.
+fn left_behind(old: &gale_proto::Topology, new: &gale_proto::Topology) -> Vec<String> {
+    let gone = old
+        .components
+        .iter()
+        .filter(|it| it.needs_release && !new.component(&it.id).is_some_and(|it| it.needs_release));
+    let help = "find it in `pg_replication_slots`, and drop it with `pg_drop_replication_slot`";
+    gone.map(|it| {
+        format!(
+            "the replication slot of `{}` stays, and holds back its database's log; {help}",
+            it.id
+        )
+    })
+    .collect()
 }
 
 fn named(definition: Definition, name: &str) -> Result<Definition, RequestError> {

@@ -27,7 +27,7 @@ impl Cluster {
         let preview = Preview {
             state: lifecycle.review_state(
                 &mut definition,
-                Some(&pending),
+                (lifecycle.topology(), Some(&pending)),
                 (catalogue, is_dry_run),
             )?,
             rewinds_to: lifecycle.history.summary_of(pending.target),

@@ -46,10 +46,13 @@ impl Control for Nimbus {
             refuse_external_caller(&request)?;
         }
         let (term, request, nimbus) = (self.term()?, request.into_inner(), self.clone());
-        if matches!(request.action, Some(Action::Remove(_))) && !request.dry_run {
+        if let Some(Action::Remove(remove)) = request.action.as_ref().filter(|_| !request.dry_run) {
             // Storage is cleared first, so that after a failure the topology is still there to be
             // removed again.
             term.inspect(|cluster| cluster.topology(&request.name)?.check_removable()).await??;
+            if !remove.keeps_slots {
+                super::release::release(&term, &request.name, request.id).await?;
+            }
             self.0
                 .settings
                 .storage

@@ -2,6 +2,7 @@
 
 mod control;
 mod coordination;
+mod release;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -54,6 +54,8 @@ pub struct Component {
     last_future: Option<String>,
     /// How many records wait at a spout's source, if the spout can tell.
     lag: Option<u64>,
+    /// How much log a `postgres` spout's replication slot holds back.
+    retained_bytes: Option<u64>,
     load: Option<Load>,
     watermark: Option<Watermark>,
     /// For a spout with event time, the 32 splits that are furthest behind.
@@ -170,6 +172,7 @@ impl From<&proto::ComponentStatus> for Component {
             future: counts.future,
             last_future: activity.last_future,
             lag: component.lag,
+            retained_bytes: component.retained_bytes,
             load: component.load.map(Load::from),
             watermark: activity.watermark.map(Watermark::from),
             splits: activity.splits.into_iter().map(Split::from).collect(),

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use gale_operator::Catalogue;
 use gale_proto::{
     BlobName, Checkpoint, Definition, Guarantee, PendingRewind, Savepoint, Snapshot, Stage, State,
-    StateChange, WorkerReport,
+    StateChange, Topology, WorkerReport,
 };
 use prost::Message;
 
@@ -138,14 +138,14 @@ impl Lifecycle {
     }
 
     /// Says what `definition` would do to each bolt's state, after the `rewind` if there is one, and
-    /// refuses it if it would leave state behind. A dry run's refusal tells of every bolt.
+    /// refuses it if it would leave state behind. `before` is the topology that has the state. A dry run's refusal tells of every bolt.
     ///
     /// Staged output is no obstacle while a plan runs, because it is committed before the new
     /// definition takes over, unless it is a backlog.
     pub fn review_state(
         &self,
         definition: &mut Definition,
-        rewind: Option<&PendingRewind>,
+        (before, rewind): (&Topology, Option<&PendingRewind>),
         (catalogue, is_dry_run): (&Catalogue, bool),
     ) -> Result<Vec<StateChange>, RequestError> {
         let mut checkpoint =
@@ -162,12 +162,16 @@ impl Lifecycle {
             drained.flat_map(|it| it.bolts.values_mut()).for_each(|it| it.feedback.clear());
         }
         let running = (is_running && rewind.is_none()).then(|| self.topology());
-        let changes = evolution::review(
+        let mut changes = evolution::review(
             checkpoint.as_ref().unwrap_or(&Checkpoint::default()),
             running,
             definition,
             catalogue,
         );
+        if running.is_some() || checkpoint.is_some() {
+            let start = (&checkpoint.clone().unwrap_or_default(), running.is_some());
+            evolution::review_changing_inputs(start, before, definition, &mut changes);
+        }
         match changes.iter().find_map(|change| change.refusal.clone()) {
             Some(refusal) if is_dry_run && changes.len() > 1 => {
                 let report = evolution::report(&changes).join("\n  ");
@@ -183,10 +187,11 @@ impl Lifecycle {
     /// Like `review_state`, for a topology that has just been submitted.
     pub fn review_submitted(
         &mut self,
+        before: &Topology,
         how: (&Catalogue, bool),
     ) -> Result<Vec<StateChange>, RequestError> {
         let mut definition = self.record.definition.clone().unwrap_or_default();
-        let changes = self.review_state(&mut definition, None, how)?;
+        let changes = self.review_state(&mut definition, (before, None), how)?;
         self.record.definition = Some(definition);
         Ok(changes)
     }

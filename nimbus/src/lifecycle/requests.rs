@@ -2,8 +2,8 @@
 
 use gale_proto::submit::Mode;
 use gale_proto::{
-    DEAD_LETTER_SINK_ID, Definition, Goal, Outcome, PendingChange, ProgressRecord, Savepoint,
-    State, TopologyRecord, follow_renames,
+    DEAD_LETTER_SINK_ID, Definition, Goal, Guarantee, Outcome, PendingChange, ProgressRecord,
+    Savepoint, State, TopologyRecord, follow_renames,
 };
 
 use super::Lifecycle;
@@ -70,6 +70,22 @@ impl Lifecycle {
         submitted.record.definition = Some(definition);
         submitted.record_request(request, false);
         Ok(submitted)
+    }
+
+    /// The lifecycle of a topology named `id`, which has only those spouts of this one that need a release.
+    pub fn to_release(&self, id: &str, request: u64) -> Result<Option<Self>, RequestError> {
+        let mut topology = self.topology().clone();
+        topology.components.retain(|it| it.needs_release);
+        if topology.components.is_empty() || !self.record.has_run || topology.releases.is_some() {
+            return Ok(None);
+        }
+        (topology.releases, topology.workers) =
+            (Some(std::mem::replace(&mut topology.name, id.into())), 1);
+        topology.set_guarantee(Guarantee::AtMostOnce);
+        let definition = Definition { topology: Some(topology), ..Definition::default() };
+        let mut lifecycle = Self::submitted(definition, (Mode::New, None), None, request)?;
+        lifecycle.progress.positions.clone_from(&self.progress.positions);
+        Ok(Some(lifecycle))
     }
 
     /// Whether the next plan starts this spout from saved positions.

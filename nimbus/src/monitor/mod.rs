@@ -140,6 +140,8 @@ impl Monitor {
         for (component, measured) in status.components.iter_mut().zip(&self.rates.components) {
             (component.load, component.lag) = (measured.load(), measured.lag());
             component.call_micros = measured.call_micros();
+            component.retained_bytes =
+                measured.tasks.iter().filter_map(|it| it.totals.retained_bytes).max();
             for (index, input) in component.inputs.iter_mut().enumerate() {
                 input.per_second = component.load.map(|_| measured.rate_of_input(index));
             }

@@ -133,7 +133,7 @@ pub async fn remove(State(nimbus): State<Nimbus>, Path(name): Path<String>) -> R
             "`gale run` cannot do without its topology".into(),
         ));
     }
-    change(&nimbus, request(name.clone(), Action::Remove(Empty {}), None)?).await?;
+    change(&nimbus, request(name.clone(), Action::Remove(Default::default()), None)?).await?;
     Ok(Json(Removed { name, removed: true }))
 }
 

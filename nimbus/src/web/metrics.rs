@@ -41,10 +41,13 @@ const COUNTERS: [Metric<Counters, u64>; 15] = [
     ("future", "Tuples that a spout emitted with a time ahead of the clock", |it| it.future),
 ];
 
-const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 11] = [
+const OF_COMPONENTS: [Metric<ComponentStatus, Option<f64>>; 12] = [
     ("tasks", "The component's parallelism", |it| Some(it.tasks.into())),
     ("pending", "Open trees and held inputs", |it| Some(it.counts().pending as f64)),
     ("lag_records", "Records that wait at a spout's source", |it| Some(it.lag? as f64)),
+    ("retained_bytes", "The log that a spout's replication slot holds back", |it| {
+        Some(it.retained_bytes? as f64)
+    }),
     ("busy_ratio", "The share of time in which its tasks are busy", |it| share(it, |it| it.busy)),
     ("blocked_ratio", "The share in which they wait for room downstream", |it| {
         share(it, |it| it.blocked)

@@ -135,7 +135,7 @@ fn a_delayed_kill_survives_a_change_of_leader_and_keeps_its_deadline() {
 #[test]
 fn a_name_that_has_run_needs_resume_or_fresh_until_it_is_removed() {
     let mut simulation = Simulation::running(&["a"], PLAIN);
-    for refused in [submit(PLAIN, Mode::Fresh), Action::Remove(Empty {})] {
+    for refused in [submit(PLAIN, Mode::Fresh), Action::Remove(Default::default())] {
         assert!(matches!(simulation.ask(refused), Err(RequestError::Conflict(_))));
     }
     simulation.ask(Action::Kill(Empty {})).unwrap();
@@ -143,7 +143,7 @@ fn a_name_that_has_run_needs_resume_or_fresh_until_it_is_removed() {
     assert!(
         simulation.ask(submit(PLAIN, Mode::New)).unwrap_err().to_string().contains("`--resume`")
     );
-    simulation.ask(Action::Remove(Empty {})).unwrap();
+    simulation.ask(Action::Remove(Default::default())).unwrap();
     assert!(simulation.store.keys().all(|key| key.starts_with("supervisors/")));
     simulation.ask(submit(PLAIN, Mode::New)).unwrap();
 }

@@ -79,6 +79,14 @@ pub trait TimedState: Send {
     /// Emits some of what this watermark closes. The engine calls this until `next_closing` is later.
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault>;
 
+    /// The input whose rows the bolt must have before it can go on, until `table_loaded`.
+    fn awaited_table(&self) -> Option<usize> {
+        None
+    }
+
+    /// The awaited input has had its first snapshot, has ended, or has no event time to tell by.
+    fn table_loaded(&mut self) {}
+
     /// The watermark has gone back, so no tuple is late any more for what has been closed so far.
     fn reset_watermark(&mut self);
 
@@ -100,6 +108,12 @@ pub trait SinkWriter: Send {
 
     /// Takes the staged output, with all that any task of this kind needs to commit it, twice if need be.
     fn take_staged(&mut self) -> Vec<u8>;
+
+    /// Like `take_staged`, between two checkpoints. The sink may keep its latest output for the next
+    /// piece.
+    fn take_piece(&mut self) -> Vec<u8> {
+        self.take_staged()
+    }
 
     /// Returns what `take_staged` would, and goes on adding to the same piece. So the output of many
     /// checkpoints needs only one commit, if the destination has fallen behind. A writer that

@@ -12,7 +12,7 @@ use gale_state::{Scope, TaskState};
 use gale_tuple::abi::{Input, Setup, Stream};
 use gale_tuple::{Field, Type, Value};
 
-use crate::{Evolution, PositionStore, StateInspector, StateSchema};
+use crate::{Evolution, PositionStore, StateInspector, StateSchema, StreamKind, Takes};
 use crate::{Fault, Gate, Hosts, Operator, Problem, Shell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +36,16 @@ pub trait Kind: Send + Sync {
     /// Works out what the component emits and what is wrong with it. This must touch nothing
     /// outside, because it may not run on the machine where the tasks will.
     fn describe(&self, declared: &Declaration<'_>) -> Description;
+
+    /// Whether only Gale itself puts this kind into a topology.
+    fn is_internal(&self) -> bool {
+        false
+    }
+
+    /// Whether the topology declares the component's named streams, under `streams`.
+    fn declares_streams(&self) -> bool {
+        false
+    }
 
     /// The options of a spout that apply only to a split with no saved position.
     fn start_options(&self) -> &'static [&'static str] {
@@ -69,6 +79,8 @@ pub struct Declaration<'a> {
     pub options: &'a Value,
     pub tasks: u32,
     pub emits: Option<&'a [Field]>,
+    /// The component's `streams`.
+    pub streams: &'a [Stream],
     pub inputs: &'a [Input],
     /// The grouping of each input.
     pub groupings: &'a [InputGrouping],
@@ -76,10 +88,20 @@ pub struct Declaration<'a> {
 }
 
 impl Declaration<'_> {
+    pub fn kinds(&self) -> Vec<StreamKind> {
+        self.groupings.iter().map(|it| it.kind.clone()).collect()
+    }
+
+    /// Whether the rows of some input change.
+    pub fn has_deletes(&self) -> bool {
+        self.groupings.iter().any(|it| it.kind.has_deletes())
+    }
     /// Checks the declared `emits`, if there is one, against the fields that a bolt has worked out
     /// for itself.
     pub fn disagreement(&self, fields: &[Field]) -> Option<Problem> {
         let declared = self.emits?;
+        let is_op = |it: &[Field]| it.last().is_some_and(|it| it.name == crate::changes::OP);
+        let fields = &fields[..fields.len() - usize::from(is_op(fields) && !is_op(declared))];
         let agrees =
             |(said, own): (&Field, &Field)| said.name == own.name && said.holds.admits(own.holds);
         if declared.len() == fields.len() && declared.iter().zip(fields).all(agrees) {
@@ -114,6 +136,7 @@ pub struct InputGrouping {
     /// Indexes into the input's fields.
     pub by: Vec<usize>,
     pub has_event_time: bool,
+    pub kind: StreamKind,
 }
 
 /// What a [`Kind`] works out about a component without running it.
@@ -125,6 +148,15 @@ pub struct Description {
     pub depends_on_inputs: bool,
     /// The component's named streams.
     pub streams: Vec<Stream>,
+    /// The kinds of the default stream and of the named ones. Those that are left out are `Append`.
+    pub kinds: Vec<StreamKind>,
+    /// What the bolt can do with each input whose rows change. The last entry stands for any further
+    /// inputs too.
+    pub takes: Vec<Takes>,
+    /// For each input, the fields that it must be grouped by, if the bolt's options name those.
+    pub group_by: Vec<Vec<usize>>,
+    /// The field that gives a spout's tuples their event time, unless the topology names another.
+    pub event_time_field: Option<&'static str>,
     /// Present if the component keeps state. State that was saved under another such text must be
     /// [migrated](Kind::evolve).
     pub state_shape: Option<String>,
@@ -148,6 +180,8 @@ pub struct Description {
     /// Whether the spout's tuples are requests. They are not tracked, and the spout hears of each
     /// answer and failure by [`Spout::reply`](crate::Spout::reply).
     pub takes_requests: bool,
+    /// Whether the spout makes something outside Gale that must go when its topology is removed.
+    pub needs_release: bool,
     pub problems: Vec<Problem>,
 }
 
@@ -170,6 +204,8 @@ pub struct FileUse {
 #[derive(Clone, Debug, Default)]
 pub struct OpenContext {
     pub setup: Setup,
+    /// The kind of each input, as the bolt reads it.
+    pub input_kinds: Vec<StreamKind>,
     /// Present for user code.
     pub code: Option<Code>,
     /// Present for a command that speaks multilang, and for a Java class.
@@ -188,6 +224,8 @@ pub struct OpenContext {
     pub run: u64,
     /// The id of the worker's slot, which tells apart the workers that share a process.
     pub worker: u64,
+    /// Whether a spout that [needs a release](Description::needs_release) is only to do that, and end.
+    pub releases: bool,
     /// Present for a spout.
     pub position_store: Option<Arc<dyn PositionStore>>,
 }
@@ -275,6 +313,8 @@ impl Catalogue {
     }
 
     pub fn names(&self, role: Role) -> Vec<&str> {
-        self.built_ins.keys().filter(|(of, _)| *of == role).map(|(_, name)| &**name).collect()
+        let all =
+            self.built_ins.iter().filter(|((of, _), kind)| *of == role && !kind.is_internal());
+        all.map(|((_, name), _)| &**name).collect()
     }
 }

@@ -4,6 +4,7 @@
 //! [`Spout`] or a [`Bolt`], which is handed events a batch at a time and answers in an [`Output`].
 
 mod bolt;
+pub mod changes;
 pub mod dead_letter;
 mod fault;
 mod gate;
@@ -31,6 +32,7 @@ pub mod units;
 
 pub use async_trait::async_trait;
 pub use bolt::{Bolt, Committer, SinkWriter, TimedState};
+pub use changes::{Op, StreamKind, Takes};
 pub use fault::Fault;
 pub use gale_state::{EventOrder, Lineage, Stamp, clock, key};
 pub use gate::{Allowed, Gate, OWN_MARK, path_of};

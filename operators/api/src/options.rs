@@ -72,6 +72,11 @@ impl<'a> Options<'a> {
         self.typed(name, expected, |value| units::parse_timezone(value.as_str()?))
     }
 
+    /// All of `with`.
+    pub fn written(&self) -> &'a Value {
+        self.with
+    }
+
     /// Whether the option is written, even with a wrong value.
     pub fn has(&self, name: &str) -> bool {
         self.with.get(name).is_some_and(|value| *value != Value::Null)

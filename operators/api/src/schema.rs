@@ -4,6 +4,8 @@ use gale_state::State;
 use gale_tuple::abi::Input;
 use gale_tuple::{Encode, Field, Reader, Type, Value};
 
+use crate::StreamKind;
+
 /// The part of a built-in's declaration that its state can depend on. Checkpoints hold this, so that
 /// another version of the bolt can match the state to its own declaration by name.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,6 +14,8 @@ pub struct StateSchema {
     pub inputs: Vec<Input>,
     /// For each input, the indexes of its key fields.
     pub keys: Vec<Vec<usize>>,
+    /// The kind of each input.
+    pub kinds: Vec<StreamKind>,
     /// Whether every input has event time.
     pub is_timed: bool,
     /// The [`Description::state_shape`](crate::Description::state_shape).
@@ -20,13 +24,20 @@ pub struct StateSchema {
 
 impl StateSchema {
     /// Writes a stored format: a list of the options, the inputs, `is_timed` and the shape. An input
-    /// is a list of its source, its stream, a map from its fields to their types, and its key.
+    /// is a list of its source, its stream, a map from its fields to their types, and its key. Unless
+    /// the input only appends, the name and the key of its kind follow.
     pub fn encode(&self) -> Vec<u8> {
-        let inputs = self.inputs.iter().zip(&self.keys).map(|(input, key)| {
+        let inputs = self.inputs.iter().zip(&self.keys).enumerate().map(|(at, (input, key))| {
             let fields = input.fields.iter().map(|it| (it.name.clone(), it.holds.name().into()));
             let key = key.iter().map(|&index| Value::Int(index as i64));
             let [source, stream] = [&input.source, &input.stream].map(|it| it.as_str().into());
-            Value::List(vec![source, stream, Value::map(fields), Value::List(key.collect())])
+            let mut parts = vec![source, stream, Value::map(fields), Value::List(key.collect())];
+            if let Some(kind) = self.kinds.get(at).filter(|it| **it != StreamKind::Append) {
+                let (name, key) = kind.to_parts();
+                parts
+                    .extend([name.into(), Value::List(key.into_iter().map(Value::from).collect())]);
+            }
+            Value::List(parts)
         });
         let (inputs, mut bytes) = (Value::List(inputs.collect()), Vec::new());
         vec![self.options.clone(), inputs, self.is_timed.into(), self.shape.as_str().into()]
@@ -53,9 +64,17 @@ impl StateSchema {
                 key,
             ))
         };
+        let kind = |input: &Value| match input.as_list()? {
+            [_, _, _, _, name, key] => {
+                let key = key.as_list()?.iter().map(|it| it.as_int()?.try_into().ok());
+                Some(StreamKind::from_parts((name.as_str()?, &key.collect::<Option<Vec<_>>>()?)))
+            }
+            _ => Some(StreamKind::Append),
+        };
+        let kinds = inputs.as_list()?.iter().map(kind).collect::<Option<_>>()?;
         let (inputs, keys) = inputs.as_list()?.iter().map(input).collect::<Option<_>>()?;
         let (is_timed, shape) = (is_timed.as_bool()?, shape.as_str()?.into());
-        Some(Self { options: options.clone(), inputs, keys, is_timed, shape })
+        Some(Self { options: options.clone(), inputs, keys, kinds, is_timed, shape })
     }
 }
 

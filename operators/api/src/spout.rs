@@ -82,6 +82,11 @@ pub trait Spout: Send {
         None
     }
 
+    /// How much the source has to keep until the spout confirms it, such as the log of a database.
+    fn retained_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether to call `confirm`.
     fn wants_confirmed(&self) -> bool {
         false

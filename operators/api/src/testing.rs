@@ -23,6 +23,8 @@ pub struct Component {
     pub input: Vec<Field>,
     /// How many further inputs have the same fields.
     pub more_inputs: usize,
+    /// The kinds of the first inputs. One with deletes has the field `_op` after those of `input`.
+    pub kinds: Vec<crate::StreamKind>,
     pub task: u32,
     pub tasks: u32,
     /// The positions that an earlier run saved.
@@ -67,6 +69,7 @@ impl Component {
             emits,
             input,
             more_inputs: 0,
+            kinds: Vec::new(),
             task,
             tasks: 1,
             saved,
@@ -105,23 +108,43 @@ impl Component {
         let (inputs, options) = (self.inputs(), self.options.clone());
         let shape = self.stored_shape.clone().or(self.describe(kind).state_shape);
         let keys = vec![vec![0]; inputs.len()];
-        StateSchema { options, inputs, keys, is_timed: true, shape: shape.unwrap_or_default() }
+        let (kinds, shape) = (self.input_kinds(), shape.unwrap_or_default());
+        StateSchema { options, inputs, keys, kinds, is_timed: true, shape }
+    }
+
+    fn input_kinds(&self) -> Vec<crate::StreamKind> {
+        (0..=self.more_inputs).map(|at| self.kinds.get(at).cloned().unwrap_or_default()).collect()
     }
 
     fn inputs(&self) -> Vec<Input> {
-        let input = |at| Input {
+        let input = |(at, kind): (usize, crate::StreamKind)| Input {
             source: format!("in{at}"),
             stream: Stream::DEFAULT.into(),
-            fields: self.input.clone(),
+            fields: self
+                .input
+                .iter()
+                .cloned()
+                .chain(kind.has_deletes().then(crate::Op::field))
+                .collect(),
         };
-        (0..=self.more_inputs).map(input).collect()
+        self.input_kinds().into_iter().enumerate().map(input).collect()
     }
 
     fn describe(&self, kind: &dyn Kind) -> Description {
         let (options, tasks, emits) = (&self.options, self.tasks, self.emits.as_deref());
-        let grouping = InputGrouping { grouping: "fields", by: vec![0], has_event_time: true };
-        let (inputs, groupings) = (&self.inputs(), &vec![grouping; self.more_inputs + 1]);
-        kind.describe(&Declaration { options, tasks, emits, inputs, groupings, has_tick: true })
+        let grouping =
+            |kind| InputGrouping { grouping: "fields", by: vec![0], has_event_time: true, kind };
+        let (inputs, groupings) =
+            (&self.inputs(), &Vec::from_iter(self.input_kinds().into_iter().map(grouping)));
+        kind.describe(&Declaration {
+            options,
+            tasks,
+            emits,
+            streams: &[],
+            inputs,
+            groupings,
+            has_tick: true,
+        })
     }
 
     async fn open(&self, kind: &dyn Kind) -> Result<Operator, Fault> {
@@ -142,6 +165,7 @@ impl Component {
         let position_store = Some(self.position_store.clone() as Arc<dyn PositionStore>);
         kind.open(&OpenContext {
             setup,
+            input_kinds: self.input_kinds(),
             state,
             is_resumed,
             event_time_field,

@@ -3,9 +3,10 @@
 
 use std::marker::PhantomData;
 
+use gale_operator::changes::{OP, without_op};
 use gale_operator::{
-    Bolt, Declaration, Description, Evolution, Fault, Kind, OpenContext, Operator, Options,
-    Problem, StateInspector, StateSchema, async_trait,
+    Bolt, Declaration, Description, Evolution, Fault, Kind, Op, OpenContext, Operator, Options,
+    Problem, StateInspector, StateSchema, StreamKind, Takes, async_trait,
 };
 use gale_state::Scope;
 use gale_tuple::Field;
@@ -18,11 +19,29 @@ pub trait BuiltinBolt: Sized + 'static {
     const NAME: &'static str;
     /// See [`Description::tells_inputs_apart`].
     const TELLS_INPUTS_APART: bool = false;
+    /// See [`Kind::is_internal`].
+    const IS_INTERNAL: bool = false;
 
     /// Returns `None` if a mistake in the options leaves the bolt's output fields unknown.
     fn read(options: &mut Options<'_>, context: &BoltContext<'_>) -> Option<Self>;
 
+    /// The fields of its rows, to which [`OP`] is added if they change.
     fn emits(&self) -> &[Field];
+
+    /// See [`Description::takes`].
+    fn takes(_options: &gale_tuple::Value) -> Vec<Takes> {
+        Vec::new()
+    }
+
+    /// The kind of the default stream.
+    fn kind(&self, _inputs: &[StreamKind]) -> StreamKind {
+        StreamKind::Append
+    }
+
+    /// See [`Description::group_by`].
+    fn group_by(&self) -> Vec<Vec<usize>> {
+        Vec::new()
+    }
 
     fn state_descriptor(&self) -> Option<StateDescriptor> {
         None
@@ -42,8 +61,8 @@ pub trait BuiltinBolt: Sized + 'static {
 
     /// The bolt that wrote some state.
     fn of_schema(schema: &StateSchema) -> Option<Self> {
-        let context =
-            BoltContext { inputs: &schema.inputs, keys: schema.keys.clone(), emits: None };
+        let (inputs, kinds) = (&without_op(&schema.inputs, &schema.kinds), &schema.kinds);
+        let context = BoltContext { inputs, kinds, keys: schema.keys.clone(), emits: None };
         schema.inputs.first()?;
         Self::read(&mut Options::new(Self::NAME, &schema.options), &context)
     }
@@ -64,8 +83,9 @@ pub struct StateDescriptor {
 
 /// What a bolt knows of its place in the topology.
 pub struct BoltContext<'a> {
-    /// There is at least one input.
+    /// There is at least one input. An input with deletes lacks the field [`OP`] here.
     pub inputs: &'a [Input],
+    pub kinds: &'a [StreamKind],
     /// For each input, the indexes of its key fields.
     pub keys: Vec<Vec<usize>>,
     /// The fields that the topology declares under `emits`, if it does.
@@ -80,6 +100,11 @@ impl BoltContext<'_> {
             options.add(Problem::at(&["inputs"], "its inputs must have the same fields", help));
         }
         common_fields(self.inputs)
+    }
+
+    /// Whether the rows of some input change.
+    pub fn has_deletes(&self) -> bool {
+        self.kinds.iter().any(StreamKind::has_deletes)
     }
 
     /// The fields of the key, as the first input names them.
@@ -110,19 +135,37 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
         let mut description = Description {
             depends_on_inputs: true,
             tells_inputs_apart: B::TELLS_INPUTS_APART,
+            takes: B::takes(declared.options),
             ..Description::default()
         };
         if declared.inputs.is_empty() {
             return description;
         }
         let keys = declared.groupings.iter().map(|grouping| grouping.by.clone()).collect();
-        let context = BoltContext { inputs: declared.inputs, keys, emits: declared.emits };
+        let kinds = &declared.kinds();
+        let context = BoltContext {
+            inputs: &without_op(declared.inputs, kinds),
+            kinds,
+            keys,
+            emits: declared.emits,
+        };
         let mut options = Options::new(B::NAME, declared.options);
         let bolt = B::read(&mut options, &context);
         description.problems = options.finish();
         let Some(bolt) = bolt else { return description };
-        description.problems.extend(declared.disagreement(bolt.emits()));
-        description.emits = Some(bolt.emits().to_vec());
+        let (kind, mut emits) = (bolt.kind(kinds), bolt.emits().to_vec());
+        if kind.has_deletes() && emits.iter().any(|it| it.name == OP) {
+            let message = format!("its rows change, so it needs the field `{OP}` for itself");
+            description.problems.push(Problem::at(
+                &["with"],
+                message,
+                "give the other field a new name",
+            ));
+        }
+        emits.extend(kind.has_deletes().then(Op::field));
+        description.problems.extend(declared.disagreement(&emits));
+        (description.emits, description.kinds, description.group_by) =
+            (Some(emits), vec![kind], bolt.group_by());
         if let Some(StateDescriptor { shape, needs_event_time, alternative, streams }) =
             bolt.state_descriptor()
         {
@@ -141,6 +184,10 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
         description
     }
 
+    fn is_internal(&self) -> bool {
+        B::IS_INTERNAL
+    }
+
     fn evolve(&self, old: &StateSchema, new: &StateSchema) -> Result<Evolution, String> {
         B::evolve(old, new)
     }
@@ -157,7 +204,10 @@ impl<B: BuiltinBolt> Kind for BuiltinKind<B> {
         let inputs =
             Some(&setup.inputs[..count]).filter(|it| !it.is_empty()).ok_or_else(lacking)?;
         let emits = setup.streams.first().map(|stream| &stream.fields[..]);
-        let context = BoltContext { inputs, keys: keys_of(opening, count), emits };
+        let mut kinds = opening.input_kinds.clone();
+        kinds.resize(count, StreamKind::Append);
+        let (inputs, kinds) = (&without_op(inputs, &kinds), &kinds);
+        let context = BoltContext { inputs, kinds, keys: keys_of(opening, count), emits };
         let mut options = Options::new(B::NAME, &setup.options);
         let bolt = B::read(&mut options, &context);
         options.finish_opening()?;

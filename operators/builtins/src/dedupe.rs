@@ -100,7 +100,7 @@ impl KeyedProcessFunction for Dedupe {
         if !ends_in_null
             || Row(key).values().is_ok_and(|all| all.iter().any(|it| *it != Value::Null))
         {
-            self.passed.put(state, key, Place::at(stamp.time), &[]);
+            self.passed.put(state, key, &Place::at(stamp.time), &[]);
         }
     }
 

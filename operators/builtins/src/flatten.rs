@@ -1,12 +1,14 @@
 //! The `flatten` bolt.
 
 use gale_expr::{coerce, type_error, with_declared_types};
-use gale_operator::{Bolt, Fault, Inputs, OpenContext, Options, Output, async_trait, suggest};
+use gale_operator::{
+    Bolt, Fault, Inputs, Op, OpenContext, Options, Output, StreamKind, Takes, async_trait, suggest,
+};
 use gale_tuple::abi::{Action, Anchors, InputId};
 use gale_tuple::{DecodeError, Field, Reader, Token, Type, convert_number, write};
 
 use crate::builtin::{BoltContext, BuiltinBolt};
-use crate::inputs::names;
+use crate::inputs::{all_have_deletes, kind_through, names};
 
 /// The most output that one tuple may become, since all of that output is made in one call.
 const MAX_BYTES: usize = 256 << 20;
@@ -17,6 +19,7 @@ pub struct Flatten {
     index: usize,
     has_position: bool,
     keeps_empty: bool,
+    has_deletes: bool,
     fields: Vec<Field>,
     /// The indexes of the other fields to which `emits` has given a type.
     narrowed: Vec<usize>,
@@ -55,6 +58,7 @@ impl BuiltinBolt for Flatten {
             index,
             has_position: position.is_some(),
             keeps_empty,
+            has_deletes: all_have_deletes(options, context.kinds),
             fields: typed,
             narrowed,
         })
@@ -62,6 +66,22 @@ impl BuiltinBolt for Flatten {
 
     fn emits(&self) -> &[Field] {
         &self.fields
+    }
+
+    fn takes(_: &gale_tuple::Value) -> Vec<Takes> {
+        vec![Takes::Changes]
+    }
+
+    fn kind(&self, inputs: &[StreamKind]) -> StreamKind {
+        match kind_through(inputs, |field| {
+            Some(field).filter(|it| *it != self.index && self.has_position)
+        }) {
+            StreamKind::Upsert(key) if self.has_position => {
+                StreamKind::Upsert([&key[..], &[self.fields.len() - 1]].concat())
+            }
+            StreamKind::Upsert(_) => StreamKind::Retract,
+            other => other,
+        }
     }
 
     fn open(self, _: &OpenContext) -> Result<Box<dyn Bolt>, Fault> {
@@ -73,6 +93,10 @@ impl Flatten {
     /// Emits all of the items, or none.
     fn emit_items(&self, id: InputId, row: &[u8], out: &mut Output) -> Result<(), String> {
         let damaged = |error: DecodeError| error.to_string();
+        let mut plain = Vec::new();
+        let op =
+            self.has_deletes.then(|| Op::split(gale_tuple::Row(row), &mut plain)).transpose()?;
+        let row = if self.has_deletes { &plain } else { row };
         let values = values_of(row).map_err(damaged)?;
         let (list, field) =
             (values.get(self.index).ok_or("it has too few fields")?, &self.fields[self.index]);
@@ -97,7 +121,7 @@ impl Flatten {
         let is_empty = items.is_empty();
         items.extend((is_empty && self.keeps_empty).then_some(&[0xc0][..]));
         for (position, item) in items.into_iter().enumerate() {
-            write::list(&mut out.rows, self.fields.len());
+            write::list(&mut out.rows, self.fields.len() + usize::from(self.has_deletes));
             for (at, value) in values.iter().enumerate() {
                 let start = out.rows.len();
                 write::raw(&mut out.rows, if at == self.index { item } else { value });
@@ -110,6 +134,7 @@ impl Flatten {
                 (true, false) => write::int(&mut out.rows, position as i64),
                 (false, _) => {}
             }
+            op.into_iter().for_each(|op| write::str(&mut out.rows, op.name()));
             out.cover_last_row(0, Anchors::One(id));
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The fields and the keys of a bolt that has several inputs.
 
-use gale_operator::{Declaration, Problem, all_fields, key};
+use gale_operator::{Declaration, Problem, StreamKind, all_fields, key};
 use gale_tuple::abi::Input;
 use gale_tuple::{Field, Reader, Row, Value, write};
 
@@ -112,4 +112,31 @@ pub fn as_map(row: &[u8], fields: &[Field]) -> Vec<u8> {
 /// A tuple as a map.
 pub fn as_value(row: &[u8], fields: &[Field]) -> Value {
     Reader::new(&as_map(row, fields)).read().unwrap_or_default()
+}
+
+/// The kind of the output of a bolt that has no state, and treats all its inputs alike.
+pub fn kind_through(
+    inputs: &[StreamKind],
+    place_of: impl Fn(usize) -> Option<usize>,
+) -> StreamKind {
+    inputs
+        .iter()
+        .find(|it| **it != StreamKind::Append)
+        .map_or(StreamKind::Append, |it| it.through(place_of))
+}
+
+/// Whether the inputs of such a bolt have deletes, which all or none of them must.
+pub fn all_have_deletes(options: &mut gale_operator::Options<'_>, kinds: &[StreamKind]) -> bool {
+    let count = kinds.iter().filter(|it| it.has_deletes()).count();
+    if (1..kinds.len()).contains(&count) {
+        let message = "the rows of some of its inputs change, and those of others do not";
+        options.add(Problem::at(&["inputs"], message, "use one bolt for each kind of input"));
+    }
+    count > 0
+}
+
+/// As in SQL, such a key is equal to none.
+#[inline]
+pub fn has_null(key: &[u8]) -> bool {
+    key.contains(&0xc0) && Row(key).values().is_ok_and(|it| it.contains(&Value::Null))
 }

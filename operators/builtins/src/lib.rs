@@ -15,6 +15,7 @@ mod rate;
 mod sample;
 mod select;
 mod storm_examples;
+mod table;
 mod time;
 mod window;
 
@@ -33,6 +34,11 @@ pub fn register(catalogue: &mut Catalogue) {
     add::<pattern::Pattern>(catalogue);
     add::<sample::Sample>(catalogue);
     add::<select::Select>(catalogue);
+    add::<table::GroupAggregate>(catalogue);
+    add::<table::Top>(catalogue);
+    add::<table::Materialize>(catalogue);
+    add::<table::Normalize>(catalogue);
+    add::<table::StreamLookup>(catalogue);
     catalogue.add(Role::Bolt, "window", window::WindowKind);
     catalogue.add(Role::Spout, "rate", rate::RateKind);
     catalogue.add(Role::Spout, "test-words", storm_examples::TestWordsKind);

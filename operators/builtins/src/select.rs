@@ -1,15 +1,19 @@
 //! The `select` bolt.
 
 use gale_expr::{Activation, Condition, Environment, Projection};
-use gale_operator::{Bolt, Fault, Inputs, OpenContext, Options, Output, Problem, async_trait};
+use gale_operator::{
+    Bolt, Fault, Inputs, Op, OpenContext, Options, Output, Problem, StreamKind, Takes, async_trait,
+};
 use gale_tuple::Field;
 use gale_tuple::abi::Offspring;
 
 use crate::builtin::{BoltContext, BuiltinBolt};
+use crate::inputs::{all_have_deletes, kind_through};
 
 pub struct Select {
     condition: Option<Condition>,
     projection: Projection,
+    has_deletes: bool,
 }
 
 impl BuiltinBolt for Select {
@@ -22,7 +26,20 @@ impl BuiltinBolt for Select {
         }
         let env = Environment { fields: &context.fields(options), variables: &[] };
         let condition = Condition::read(options, env);
-        Some(Self { condition, projection: Projection::read(options, env, &[], context.emits)? })
+        let has_deletes = all_have_deletes(options, context.kinds);
+        Some(Self {
+            condition,
+            has_deletes,
+            projection: Projection::read(options, env, &[], context.emits)?,
+        })
+    }
+
+    fn takes(_: &gale_tuple::Value) -> Vec<Takes> {
+        vec![Takes::Changes]
+    }
+
+    fn kind(&self, inputs: &[StreamKind]) -> StreamKind {
+        kind_through(inputs, |field| self.projection.place_of(field))
     }
 
     fn emits(&self) -> &[Field] {
@@ -34,23 +51,36 @@ impl BuiltinBolt for Select {
     }
 }
 
+impl Select {
+    #[inline(always)]
+    fn select(&self, row: &[u8], op: Option<Op>, out: &mut Output) -> Result<u8, String> {
+        let (mut activation, start) = (Activation::of(row), out.rows.len());
+        if let Some(condition) = &self.condition
+            && !condition.holds(&mut activation)?
+        {
+            return Ok(0);
+        }
+        if self.projection.is_identity {
+            return Ok(Offspring::ITSELF);
+        }
+        self.projection.write(&mut activation, &mut out.rows)?;
+        op.into_iter().for_each(|op| op.append_to(&mut out.rows, start));
+        out.ends.push(out.rows.len() as u32);
+        Ok(1)
+    }
+}
+
 #[async_trait]
 impl Bolt for Select {
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        out.for_each(inputs, |row, out| {
-            let mut activation = Activation::of(row.0);
-            if let Some(condition) = &self.condition
-                && !condition.holds(&mut activation)?
-            {
-                return Ok(0);
-            }
-            if self.projection.is_identity {
-                return Ok(Offspring::ITSELF);
-            }
-            self.projection.write(&mut activation, &mut out.rows)?;
-            out.ends.push(out.rows.len() as u32);
-            Ok(1)
-        });
+        let mut plain = Vec::new();
+        match self.has_deletes {
+            false => out.for_each(inputs, |row, out| self.select(row.0, None, out)),
+            true => out.for_each(inputs, |row, out| {
+                let op = Op::split(row, &mut plain)?;
+                self.select(&plain, Some(op), out)
+            }),
+        }
         Ok(())
     }
 }

@@ -116,6 +116,13 @@ impl Projection {
         }
     }
 
+    /// The index of the first field that is a plain copy of the input's field with this index.
+    pub fn place_of(&self, input: usize) -> Option<usize> {
+        self.parts
+            .iter()
+            .position(|(node, _)| matches!(node, Node::Field(index, _) if *index == input))
+    }
+
     /// Appends the row, or nothing on an error.
     #[inline]
     pub fn write<'a>(

@@ -5,6 +5,7 @@ import "gale"
 
 func init() {
 	gale.RegisterBolt("Echo", &Echo{})
+	gale.RegisterBolt("Shout", &Shout{})
 	gale.RegisterBolt("Obey", &Obey{})
 	gale.RegisterBolt("Keep", &Keep{})
 	gale.RegisterBatchBolt("Batches", &Batches{})

@@ -16,6 +16,14 @@ import {
 } from "gale";
 import type { Context, Id, Output, Tuple, Value } from "gale";
 
+/** Reads changes and emits them. */
+export class Shout extends Bolt {
+  process(tuple: Tuple, out: Output) {
+    const [word, count, op] = tuple;
+    out.emitFields({ word: String(word).toUpperCase(), count, _op: op });
+  }
+}
+
 export class Echo extends Bolt {
   process(tuple: Tuple, out: Output) {
     const [name, value] = tuple;

@@ -28,6 +28,13 @@ from gale import (
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
+class Shout(Bolt):
+    """Reads changes and emits them."""
+
+    def process(self, tup: Tuple, out: Output) -> None:
+        out.emit(word=tup["line"].upper(), count=tup["count"], _op=tup["_op"])
+
+
 class Echo(Bolt):
     def process(self, tup: Tuple, out: Output) -> None:
         name, value = tup

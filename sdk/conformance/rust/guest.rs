@@ -10,7 +10,18 @@ use gale_sdk::{
     Time, Tuple, Value, log,
 };
 
-gale_sdk::export!(Echo, Obey, Batches, Numbers, Keep);
+gale_sdk::export!(Echo, Shout, Obey, Batches, Numbers, Keep);
+
+/// Reads changes and emits them.
+#[derive(Default)]
+struct Shout;
+
+impl Bolt for Shout {
+    fn process(&mut self, tuple: &Tuple, out: &mut Output) -> Result {
+        let word = tuple.get::<&str>("line")?.to_uppercase();
+        out.emit((word, tuple.get::<i64>("count")?, tuple.get::<&str>("_op")?))
+    }
+}
 
 #[derive(Default)]
 struct Echo;

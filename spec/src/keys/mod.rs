@@ -169,6 +169,9 @@ sections! {
         EMITS: Nested = key("emits", Nested("emits"));
         /// Further streams by name, each like `emits`.
         STREAMS: Nested = key("streams", Nested("streams"));
+        /// Says that the rows of the component's output change: `retract` for inserts and deletes
+        /// of whole rows, or { key: [id] } if each tuple replaces or deletes the row of its key.
+        CHANGES: Nested = key("changes", Nested("changes"));
         /// The labels that a supervisor must have to run the component.
         PLACEMENT: Nested = key("placement", Nested("labels"));
         /// Limits on the memory and time that the code may use.
@@ -202,6 +205,12 @@ sections! {
         COMMIT: Choice<Commit> = key("commit", Choice(commits)).default("checkpoint");
         /// How often the bolt's `tick` runs.
         TICK: Duration = key("tick", Duration);
+    }
+
+    /// Says that the rows of a component's output change: `retract`, or a map with their `key`.
+    changes: ["string", "object"] {
+        /// The fields that tell the rows apart, or such a list for each stream.
+        KEY: Nested = key("key", Nested("keys")).required();
     }
 
     /// The range of tasks within which a bolt scales by itself, as its load changes.
@@ -249,6 +258,9 @@ sections! {
         TASK: Text = key("task", Text::AnyScalar);
         /// For `custom` on a stream from Java, the class of a `CustomStreamGrouping`.
         JAVA: Text = key("java", Text::String);
+        /// Whether to read the inserts and deletes of a changing stream as ordinary tuples, each with
+        /// the field `_op`.
+        CHANGES: Flag = key("changes", Flag::OrVariable).default("false");
         /// Whether this input closes a cycle.
         FEEDBACK: Flag = key("feedback", Flag::OrVariable).default("false");
         /// How often a tuple may go round before it becomes a dead letter.

@@ -226,6 +226,7 @@ fn value_definitions() -> Value {
             "anyOf": [{ "type": ["array", "null"], "items": reference("field") }, reference("field")],
         },
         "streams": map_of(json!("object"), reference("emits")),
+        "keys": { "anyOf": [reference("texts"), map_of(json!("object"), reference("texts"))] },
         "labels": map_of(json!("object"), reference("text")),
         "inputs": one_or_list("input"),
         "tests": map_of(json!(["object", "null"]), reference("test")),
@@ -285,12 +286,17 @@ fn the_schema_has_the_options_that_each_built_in_reads() {
     let options = gale_tuple::Value::map([(unknown.as_str(), true.into())]);
     // Some bolts read their options only once they have inputs, and a join needs two.
     let inputs = [dead_letter::input(), dead_letter::input()];
-    let groupings =
-        [(); 2].map(|()| InputGrouping { grouping: "fields", by: vec![0], has_event_time: true });
+    let groupings = [(); 2].map(|()| InputGrouping {
+        grouping: "fields",
+        by: vec![0],
+        has_event_time: true,
+        kind: Default::default(),
+    });
     let declaration = Declaration {
         options: &options,
         tasks: 1,
         emits: None,
+        streams: &[],
         inputs: &inputs,
         groupings: &groupings,
         has_tick: false,

@@ -2,6 +2,7 @@
 
 mod subgraph;
 mod tuples;
+mod written;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -51,6 +52,7 @@ pub enum Move {
 /// Reads the tests of `source`. `topology` is the result of checking the same source.
 pub fn test_cases(source: &Source, topology: &Topology) -> Result<Vec<TestCase>, Diagnostics> {
     let (problems, mut files) = (Problems::default(), Files::default());
+    let topology = &written::as_written(topology);
     let cases = document::read(source, &mut files, &problems).and_then(|root| {
         let written = mapping::entries(&root.entry("tests")?.1, "`tests`", &problems);
         let read = |(key, node): &(Key, Node)| {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gale_operator::StreamKind;
+use gale_operator::changes::log;
 use gale_operator::template;
 use gale_proto::{Component, EventTime, Grouping, Topology};
 use gale_tuple::Value;
@@ -116,9 +118,36 @@ fn mock_spout(topology: &Topology, component: &Component) -> (String, MockSpout)
         };
         format!("event_time: {{ field: {}, lag: {lag}, max_ahead: {max_ahead} }}", quoted(field))
     });
-    let keys = [entry("code", quoted(MOCK_SPOUT)), named].into_iter().chain(emits).chain(rule);
+    let keys = [entry("code", quoted(MOCK_SPOUT)), named]
+        .into_iter()
+        .chain(emits)
+        .chain(rule)
+        .chain(changes(component));
     let event_time = time.filter(|it| it.lag_micros.is_some());
     (entry(&component.id, map(keys)), MockSpout { id: component.id.clone(), event_time })
+}
+
+/// The key `changes` of a mock spout. A source with no known key has a row replace only its equal.
+fn changes(component: &Component) -> Option<String> {
+    let key = |stream: &gale_proto::Stream| {
+        let key = match StreamKind::from_parts((&stream.kind, &stream.key)) {
+            StreamKind::Log(Some(key)) => key,
+            StreamKind::Log(None) => (0..stream.fields.len())
+                .filter(|&at| !log::HIDDEN.contains(&&*stream.fields[at].name))
+                .collect(),
+            _ => return None,
+        };
+        Some(entry(
+            &stream.name,
+            format!(
+                "[{}]",
+                Vec::from_iter(key.iter().map(|&at| quoted(&stream.fields[at].name))).join(", ")
+            ),
+        ))
+    };
+    let keys = Vec::from_iter(component.streams.iter().filter_map(key));
+    let changes = if keys.is_empty() { "retract".into() } else { map([entry("key", map(keys))]) };
+    component.emits_changes().then(|| entry("changes", changes))
 }
 
 /// The `event_time` of the first spout upstream that has one. If the component does not

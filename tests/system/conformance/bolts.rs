@@ -130,3 +130,34 @@ fn more_passes_through_than_its_memory_could_hold(guest: Guest) {
     assert_eq!(scratch.read("out.jsonl").lines().count(), ROUNDS);
     assert_eq!(scratch.count("obey", "restarts"), 0);
 }
+
+pub fn a_bolt_reads_changes_and_emits_them(guest: Guest) {
+    const CHANGES: &str = r#"
+name: changes
+spouts:
+  lines: { use: file, with: { path: in.txt, format: lines }, emits: [line] }
+bolts:
+  counts:
+    use: aggregate
+    inputs: [{ from: lines, grouping: fields, by: [line] }]
+    with: { aggregates: { count: count() } }
+  shout:
+    code: "GUEST:Shout"
+    parallelism: 2
+    inputs: [{ from: counts, changes: true }]
+    emits: [word, count, _op]
+    changes: retract
+  totals:
+    use: aggregate
+    inputs: [{ from: shout, grouping: fields, by: [word] }]
+    with: { aggregates: { total: sum(count), spellings: count() } }
+  save: { use: file, with: { path: out.jsonl }, inputs: [totals] }
+"#;
+    let (scratch, _) = guest.run(CHANGES, &["a", "A", "b", "a"].repeat(3000), &[]);
+    let expected = [
+        r#"{"word":"A","total":9000,"spellings":2}"#,
+        r#"{"word":"B","total":3000,"spellings":1}"#,
+    ];
+    assert_eq!(crate::tables::applied(&scratch.read("out.jsonl")), expected);
+    assert!(scratch.count("shout", "received") > 3, "no row was deleted");
+}

@@ -25,6 +25,7 @@ macro_rules! suite {
                 bolts::ticks_run_with_no_input_and_survive_an_error,
                 bolts::a_task_has_its_log_clock_variables_folders_and_own_random_numbers,
                 bolts::an_error_in_open_stops_the_topology,
+                bolts::a_bolt_reads_changes_and_emits_them,
                 bolts::memory_is_flat_over_a_long_run,
                 batches::a_batch_is_due_at_its_size_and_at_the_end,
                 batches::a_batch_that_does_not_fill_is_due_after_its_wait,

@@ -31,7 +31,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// `components` ends within `bolts`, and `spout` is the id of its spout.
+    /// `components` ends within `bolts`, and `spout` is how a bolt reads its spout.
     pub fn new(guarantee: &str, spout: &str, components: &str) -> Self {
         let mut brake = Listener::default();
         let interval = if guarantee == "exactly-once" { "checkpoint_interval: 50ms" } else { "" };

@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use gale_testbed::{Postgres, Proxy, loopback};
 
 use super::sinks::{self, Sink};
+use super::sources::{self, Offer, Source};
 use super::{Fault, Peer};
 
 /// Supervisors have the test's own variables, so one of those stands in for a secret.
@@ -13,11 +14,27 @@ const TABLE: &str = "DROP TABLE IF EXISTS numbers, gale_commits; \
 
 #[test]
 fn the_postgres_bolt_keeps_the_contract() {
-    let (server, proxy, door) = (Postgres::start(), Proxy::default(), (loopback(), 15432).into());
-    proxy.forward(door, server.address);
-    let password = std::env::var(SECRET).unwrap();
-    server.ask(&format!("CREATE ROLE worker SUPERUSER LOGIN PASSWORD '{password}'"));
-    sinks::hold_to_contract(&mut Database { server, proxy, door, replaced: Vec::new() });
+    sinks::hold_to_contract(&mut Database::start());
+}
+
+#[test]
+fn the_postgres_spout_keeps_the_contract() {
+    sources::hold_to_contract(&mut Followed(Database::start()));
+}
+
+impl Database {
+    fn start() -> Self {
+        let (server, proxy, door) =
+            (Postgres::start(), Proxy::default(), (loopback(), 15432).into());
+        proxy.forward(door, server.address);
+        let password = std::env::var(SECRET).unwrap();
+        server.ask(&format!("CREATE ROLE worker SUPERUSER LOGIN PASSWORD '{password}'"));
+        Self { server, proxy, door, replaced: Vec::new() }
+    }
+
+    fn login(&self) -> String {
+        format!("url: 'postgres://worker@{}/postgres', password: '${{env:{SECRET}}}'", self.door)
+    }
 }
 
 struct Database {
@@ -37,11 +54,7 @@ impl Peer for Database {
     fn begin(&mut self) -> String {
         self.replaced.clear();
         self.server.ask(TABLE);
-        let login = format!(
-            "url: 'postgres://worker@{}/postgres', password: '${{env:{SECRET}}}'",
-            self.door
-        );
-        format!("use: postgres, with: {{ {login}, table: numbers }}")
+        format!("use: postgres, with: {{ {}, table: numbers }}", self.login())
     }
 
     fn inflict(&mut self, fault: Fault) {
@@ -77,6 +90,65 @@ impl Sink for Database {
     }
 
     fn can_refuse_one(&self) -> bool {
+        true
+    }
+}
+
+/// The same server, whose table the spout follows.
+struct Followed(Database);
+
+impl Peer for Followed {
+    fn faults(&self) -> &'static [Fault] {
+        self.0.faults()
+    }
+
+    fn begin(&mut self) -> String {
+        self.0.server.ask(
+            "DROP TABLE IF EXISTS numbers; CREATE TABLE numbers (id serial PRIMARY KEY, n numeric)",
+        );
+        format!("use: postgres, with: {{ {}, tables: numbers }}", self.0.login())
+    }
+
+    fn inflict(&mut self, fault: Fault) {
+        match fault {
+            Fault::RefusesAll => _ = self.0.server.ask("ALTER ROLE worker NOLOGIN"),
+            // A new server has the table, but no slot.
+            Fault::Replaced => {
+                self.0.suffer(Fault::Down);
+                self.0
+                    .server
+                    .ask("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+                self.begin();
+            }
+            other => self.0.inflict(other),
+        }
+    }
+
+    fn heal(&mut self, fault: Fault) {
+        match fault {
+            Fault::RefusesAll => _ = self.0.server.ask("ALTER ROLE worker LOGIN"),
+            other => self.0.heal(other),
+        }
+    }
+
+    fn allowances(&self) -> Vec<String> {
+        self.0.allowances()
+    }
+}
+
+impl Source for Followed {
+    fn offer(&mut self, lines: &str) -> Offer {
+        // What is no number becomes one that an int cannot hold.
+        let rows = crate::scratch::records(lines)
+            .into_iter()
+            .map(|it| format!("({})", it["n"].as_f64().unwrap_or(0.5)));
+        self.0
+            .server
+            .ask(&format!("INSERT INTO numbers (n) VALUES {}", Vec::from_iter(rows).join(",")));
+        Offer::Taken
+    }
+
+    fn is_table(&self) -> bool {
         true
     }
 }

@@ -14,6 +14,11 @@ pub trait Source: Peer {
     /// Tries once to add a record for each line, and says how the peer took that.
     fn offer(&mut self, lines: &str) -> Offer;
 
+    /// Whether the spout emits a table's changes, which takes `exactly-once` and one task.
+    fn is_table(&self) -> bool {
+        false
+    }
+
     /// A bolt without which the peer would wait for ever.
     fn companion(&self) -> &'static str {
         ""
@@ -30,7 +35,7 @@ pub enum Offer {
 }
 
 pub fn hold_to_contract(source: &mut dyn Source) {
-    for guarantee in GUARANTEES {
+    for guarantee in GUARANTEES.into_iter().skip(source.is_table().into()) {
         let scenarios: [(_, fn(Trial)); 6] = [
             ("outages", outages_are_waited_out),
             ("one bad record", a_bad_record_is_one_dead_letter_or_is_refused),
@@ -113,13 +118,17 @@ fn await_news(feed: &Feed, job: &Job) {
 
 impl<'a> Trial<'a> {
     fn new(keys: String, source: &'a mut dyn Source, guarantee: &str) -> Self {
+        let (tasks, input) = match source.is_table() {
+            true => ("1", "{ from: tested, changes: true }"),
+            false => ("\"${tasks}\"", "tested"),
+        };
         let components = format!(
             r#"spouts:
-  tested: {{ {keys}, parallelism: "${{tasks}}", emits: {{ n: int }} }}
+  tested: {{ {keys}, parallelism: {tasks}, emits: {{ n: int }} }}
 bolts:
-  save: {{ use: file, with: {{ path: OUT }}, inputs: [tested] }}"#
+  save: {{ use: file, with: {{ path: OUT }}, inputs: [{input}] }}"#
         );
-        let job = Job::new(guarantee, "tested", &components);
+        let job = Job::new(guarantee, input, &components);
         job.add_bolt(source.companion());
         let out = format!("{:?}", job.scratch.path("out.jsonl"));
         job.scratch.write("topology.yaml", job.scratch.read("topology.yaml").replace("OUT", &out));
@@ -229,8 +238,10 @@ fn an_interruption_at_any_step_keeps_the_guarantee(mut trial: Trial) {
 
 fn a_move_loses_and_repeats_nothing(trial: Trial) {
     let cluster = trial.job.submit(*trial.feed.source.lock().unwrap());
+    let more =
+        if trial.feed.source.lock().unwrap().is_table() { "-etested=1" } else { "-etested=2" };
     trial.feed.during(|| {
-        for change in [["-etested=2", "-w2"], ["-etested=1", "-w1"]] {
+        for change in [[more, "-w2"], ["-etested=1", "-w1"]] {
             await_news(&trial.feed, &trial.job);
             cluster.gale(&[&["rebalance", "contract"], &change[..]].concat()).ok();
         }

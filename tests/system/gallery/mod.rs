@@ -6,6 +6,8 @@ mod edge_cloud;
 mod fraud;
 mod game_scores;
 mod k_means;
+#[cfg(feature = "kafka")]
+mod orders;
 mod reach;
 mod shortest_paths;
 mod spam;

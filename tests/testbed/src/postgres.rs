@@ -52,6 +52,9 @@ impl Postgres {
         let mut initdb = server.command("initdb");
         initdb.args(["--no-sync", "--username=gale", "--pwfile=password", "--auth=scram-sha-256"]);
         Process::start(initdb.args(["--encoding=UTF8", "--locale=C", "data"])).wait().ok();
+        // `ALTER SYSTEM` can override a setting in this file, but not one among the flags.
+        let settings = fs::read_to_string(server.path("data/postgresql.conf")).unwrap();
+        fs::write(server.path("data/postgresql.conf"), settings + "wal_level = logical\n").unwrap();
         server.restart();
         server
     }
@@ -81,6 +84,7 @@ impl Postgres {
             let mut postgres = self.command("postgres");
             postgres.args(["-D", "data", "-h", &self.address.ip().to_string()]);
             postgres.args(["-p", &self.address.port().to_string(), "--unix_socket_directories="]);
+
             postgres.args(["--fsync=off", "--shared_buffers=16MB", "--ssl=on"]);
             postgres.args(["--ssl_cert_file=../server.pem", "--ssl_key_file=../server.key"]);
             self.process = Some(Process::start(&mut postgres).unheard());
@@ -108,11 +112,23 @@ impl Postgres {
         self.psql(sql).wait().ok().stdout.trim_end_matches('\n').into()
     }
 
+    /// One of PostgreSQL's client programs, such as `pgbench`, set up to connect to this server.
+    pub fn client(&self, program: &str) -> Command {
+        let mut client = self.command(program);
+        client
+            .env("PGHOST", self.address.ip().to_string())
+            .env("PGPORT", self.address.port().to_string());
+        client.envs([
+            ("PGUSER", "gale"),
+            ("PGPASSWORD", Self::PASSWORD),
+            ("PGDATABASE", "postgres"),
+        ]);
+        client.envs([("PGSSLMODE", "disable"), ("PGCLIENTENCODING", "UTF8")]);
+        client
+    }
+
     fn psql(&self, sql: &str) -> Process {
-        let mut psql = self.command("psql");
-        psql.arg(format!("postgres://gale@{}/postgres?sslmode=disable", self.address));
-        psql.env("PGPASSWORD", Self::PASSWORD).env("PGCLIENTENCODING", "UTF8");
-        Process::start(psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql]))
+        Process::start(self.client("psql").args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql]))
     }
 
     fn command(&self, program: &str) -> Command {

@@ -145,7 +145,7 @@ impl StagedOutput {
     /// checkpoint that will cover the output.
     pub async fn spill(&mut self, bolt: &mut dyn Bolt, next: BlobName) {
         if staged_bytes(bolt) >= self.limits.piece_bytes
-            && let Some(piece) = self.take(bolt, next.checkpoint)
+            && let Some(piece) = self.take(bolt, next.checkpoint, |sink| sink.take_piece())
             && let Some(blob) = piece.store(next)
         {
             piece.staged = None;
@@ -159,7 +159,7 @@ impl StagedOutput {
         let id = name.checkpoint;
         let is_behind = self.pieces.get(BEHIND_PIECES - 1).is_some_and(|it| it.checkpoint < id);
         if !is_behind || self.is_closing || !self.copy(bolt, id) {
-            self.take(bolt, id);
+            self.take(bolt, id, |sink| sink.take_staged());
         }
         let is_portable = bolt.sink_writer().is_some_and(|sink| !sink.waits_for_commits());
         let (mut list, mut blobs) = (Vec::new(), Vec::new());
@@ -277,8 +277,13 @@ impl StagedOutput {
     }
 
     /// Makes a piece of what the bolt has staged, if it has staged anything.
-    fn take(&mut self, bolt: &mut dyn Bolt, checkpoint: u64) -> Option<&mut Piece> {
-        let staged = bolt.sink_writer().filter(|sink| sink.staged_bytes() > 0)?.take_staged();
+    fn take(
+        &mut self,
+        bolt: &mut dyn Bolt,
+        checkpoint: u64,
+        take: fn(&mut dyn gale_operator::SinkWriter) -> Vec<u8>,
+    ) -> Option<&mut Piece> {
+        let staged = take(bolt.sink_writer().filter(|sink| sink.staged_bytes() > 0)?);
         let since = self.growing.take().map_or(checkpoint, |(piece, _)| piece.since);
         self.bytes += staged.len();
         self.pieces.push_back(Piece::new(since, checkpoint, staged));

@@ -83,6 +83,8 @@ pub struct Node {
     pub event_time: Option<EventTime>,
     /// The tasks from which a bolt reads tuples with event time.
     pub timed_senders: Vec<TaskId>,
+    /// For each input, the tasks that send it, if its tuples have event time.
+    pub timed_inputs: Vec<Range<u32>>,
     /// For each input, the fields of its key.
     pub keys: Vec<Vec<usize>>,
     /// Whether the bolt has several tasks, and a tuple's key or its sender decides which task gets
@@ -101,7 +103,7 @@ pub struct Node {
     pub is_muted: bool,
     /// For each input of a bolt that upserts, the fields of the key that it upserts by.
     pub upsert_keys: Vec<Vec<usize>>,
-    /// Whether this component's tuples can reach a bolt that upserts.
+    /// Whether this component's tuples can reach a bolt that upserts or that emits changes.
     pub feeds_upsert: bool,
     /// Whether this is a user's own bolt that gets all tuples of a key, as a bolt that counts does.
     pub may_keep_totals: bool,
@@ -169,6 +171,10 @@ impl Graph {
             names_task_ids: component.shell().is_some(),
             event_time: component.event_time.clone(),
             timed_senders: timed_senders(component),
+            timed_inputs: Vec::from_iter(component.inputs.iter().map(|input| {
+                let source = input.component.filter(|_| topology.has_event_time(input));
+                source.map_or(0..0, |it| ranges[it as usize].clone())
+            })),
             keys: component.inputs.iter().map(key_fields).collect(),
             is_addressed: component.parallelism > 1
                 && component.inputs.iter().any(|it| {
@@ -182,7 +188,7 @@ impl Graph {
             resets_watermark: resets.contains(component.id.as_str()),
             is_muted: plan.muted.contains(&component.id),
             upsert_keys: upsert_keys(topology, component),
-            feeds_upsert: false,
+            feeds_upsert: component.emits_changes(),
             may_keep_totals: component.is_users_own()
                 && component.inputs.iter().any(|it| {
                     it.grouping().is_keyed()

@@ -9,7 +9,8 @@ use super::Graph;
 
 impl Graph {
     pub(super) fn note_upserts(&mut self) {
-        let upserts = (0..self.nodes.len()).filter(|&at| !self.nodes[at].upsert_keys.is_empty());
+        let needs_order = |node: &super::Node| !node.upsert_keys.is_empty() || node.feeds_upsert;
+        let upserts = (0..self.nodes.len()).filter(|&at| needs_order(&self.nodes[at]));
         for task in Vec::from_iter(upserts.flat_map(|at| self.upstream(at))) {
             let feeder = self.component_of(task);
             self.nodes[feeder].feeds_upsert = true;

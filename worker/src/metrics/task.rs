@@ -12,6 +12,8 @@ pub struct TaskMetrics {
     pub by_input: Vec<u64>,
     /// Whether a window or a timer of a bolt is waiting for the watermark.
     pub awaits_watermark: bool,
+    /// How much a spout's source has to keep for it.
+    pub retained_bytes: Option<u64>,
     /// The records that wait at a spout's source.
     pub lag: Option<u64>,
     pub hot_key: Option<HotKey>,

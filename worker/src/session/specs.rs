@@ -58,6 +58,7 @@ impl SpecBuilder<'_> {
                 spec.opening.is_resumed =
                     files.any(|file| self.real_path(file).is_some_and(|it| written.contains(&it)));
                 spec.opening.setup.task = task;
+                spec.opening.releases = self.topology.releases.is_some();
                 (spec.opening.run, spec.opening.worker) = (self.run, self.worker.worker_slot.id);
                 spec.opening.event_time_field = node.event_time.as_ref().map(|it| it.field.clone());
                 spec.opening.state =
@@ -81,7 +82,7 @@ impl SpecBuilder<'_> {
     ) -> Result<TaskSpec, String> {
         let gate = self.worker.gate.within(&self.topology.folder);
         let mut setup = Setup {
-            topology: self.topology.name.clone(),
+            topology: self.topology.releases.as_ref().unwrap_or(&self.topology.name).clone(),
             component: node.id.clone(),
             tasks: component.parallelism,
             options: options(component, &gate)?,
@@ -108,10 +109,20 @@ impl SpecBuilder<'_> {
             }
         };
         let stages = self.graph.config.is_exactly_once && component.stages();
+        let kinds = component.inputs.iter().map(|it| self.topology.kind_of(it));
+        let input_kinds = kinds.map(gale_operator::StreamKind::from_parts).collect();
         let settings = self.topology.open_settings(component, setup.options.clone());
         Ok(TaskSpec {
             kind: kind.ok_or_else(|| format!("this worker cannot run `{source}`"))?.clone(),
-            opening: OpenContext { setup, code, shell, gate, stages, ..OpenContext::default() },
+            opening: OpenContext {
+                setup,
+                input_kinds,
+                code,
+                shell,
+                gate,
+                stages,
+                ..OpenContext::default()
+            },
             origin: Origin::Component(Box::new(settings)),
         })
     }

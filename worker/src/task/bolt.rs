@@ -189,6 +189,11 @@ async fn review(
         checkpointer.keep_within_budget()?;
     }
     let mut disk_bytes = 0;
+    if let Some(state) = bolt.timed_state()
+        && state.awaited_table().is_some_and(|input| driver.flow.has_loaded(input))
+    {
+        state.table_loaded();
+    }
     let closing = bolt.timed_state().and_then(|state| state.next_closing());
     let mut deadlines = StateDeadlines {
         closing,

@@ -47,13 +47,16 @@ pub async fn run_spout(
         let moment = now();
         let (call, is_idle) = (driver.flow.poll(moment)?, driver.flow.is_idle());
         let is_caught_up = is_idle && driver.flow.wait_state() == WorkState::Idle;
-        let lag = &mut driver.flow.outbound().metrics.lag;
+        let metrics = &mut driver.flow.outbound().metrics;
+        metrics.retained_bytes = spout.retained_bytes();
+        let lag = &mut metrics.lag;
         if moment >= next_lag {
             (*lag, next_lag) = (spout.lag(), moment + LAG_INTERVAL);
         }
         // Nothing wakes an idle task to refresh the lag, so a spout that has caught up reports 0.
         *lag = lag.map(|lag| if is_caught_up { 0 } else { lag });
-        let may_lag = lag.is_some() && !is_caught_up;
+        // What a source keeps grows fastest while the task is held back, when nothing else wakes it.
+        let may_lag = (lag.is_some() && !is_caught_up) || metrics.retained_bytes.is_some();
         driver.send();
         let mut output = Output::default();
         let result = match call {

@@ -28,7 +28,7 @@ pub fn bolt(id: &str, parallelism: u32, inputs: impl IntoIterator<Item = Input>)
     Component {
         id: id.into(),
         parallelism,
-        streams: vec![Stream { name: "default".into(), fields, has_event_time: false }],
+        streams: vec![Stream { name: "default".into(), fields, ..Stream::default() }],
         inputs: inputs.into_iter().collect(),
         ..Component::default()
     }

@@ -56,6 +56,12 @@ impl InputWatermarks {
         }
     }
 
+    /// Whether each of these senders has ended, is idle, or has a watermark that is past `time`.
+    pub fn have_passed(&self, tasks: std::ops::Range<u32>, time: i64) -> bool {
+        let mut senders = self.all.range(TaskId(tasks.start)..TaskId(tasks.end));
+        senders.all(|(_, (motion, it))| *motion != Motion::Live || it.in_effect() > time)
+    }
+
     /// The sender that holds the watermark back, or `None` if every sender is idle or has ended.
     pub fn slowest(&self) -> Option<TaskId> {
         self.slowest

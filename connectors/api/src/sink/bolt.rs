@@ -90,6 +90,7 @@ impl<S: Sink> Bolt for SinkBolt<S> {
     /// A flush precedes each snapshot. A record that fails its dry run here still has its tuple, so
     /// its dead letter can be replayed, unlike that of a record that is refused at the commit.
     async fn flush(&mut self, out: &mut Output) -> Result<(), Fault> {
+        self.sink.flush(&mut self.staged);
         if self.held_ids.is_empty() {
             return Ok(());
         }
@@ -131,6 +132,13 @@ impl<S: Sink> SinkWriter for SinkBolt<S> {
         let committable = self.sink.to_committable(&self.staged, self.sequence);
         self.sink.on_taken(mem::take(&mut self.staged), self.sequence);
         committable
+    }
+
+    fn take_piece(&mut self) -> Vec<u8> {
+        let tail = self.sink.split_off_tail(&mut self.staged);
+        let piece = self.take_staged();
+        self.staged = tail;
+        piece
     }
 
     fn copy_staged(&mut self) -> Option<Vec<u8>> {

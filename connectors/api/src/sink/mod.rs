@@ -101,6 +101,15 @@ pub trait Sink: Send {
         Err(Fault::Fatal("a fault in Gale itself: this sink has no dry run".into()))
     }
 
+    /// Stages what the sink has kept back from `encode`, since a snapshot may follow.
+    fn flush(&mut self, _staged: &mut Self::Batch) {}
+
+    /// Takes off the last records of a batch that is ended between two checkpoints, if they belong in one
+    /// commit with records that are still to come.
+    fn split_off_tail(&self, _staged: &mut Self::Batch) -> Self::Batch {
+        Self::Batch::default()
+    }
+
     /// The size of a staged batch, which is 0 only if the batch is empty.
     fn staged_bytes(staged: &Self::Batch) -> usize;
 

@@ -15,7 +15,12 @@ pub struct ConsoleKind;
 impl Kind for ConsoleKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let problems = Options::new("console", declared.options).finish();
-        Description { problems, commits_once: Some(false), ..Description::default() }
+        Description {
+            problems,
+            commits_once: Some(false),
+            takes: vec![gale_operator::Takes::Changes],
+            ..Description::default()
+        }
     }
 
     async fn open(

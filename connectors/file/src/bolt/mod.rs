@@ -16,7 +16,7 @@ use gale_formats::parquet::ParquetWriter;
 use gale_formats::{Encoding, Format, refuse_options};
 use gale_operator::{
     Bolt, Declaration, Description, Fault, FileUse, Gate, Kind, OpenContext, Operator, Options,
-    async_trait,
+    Takes, async_trait,
 };
 use gale_tuple::Value;
 use gale_tuple::abi::Input;
@@ -124,7 +124,13 @@ impl Kind for FileBoltKind {
         let files = (0..declared.tasks).filter(|_| !is_stream(&path)).map(file).collect();
         let (commits_once, mut problems) = (Some(!is_standard_stream(&path)), options.finish());
         problems.extend(encoding.check(declared.inputs));
-        Description { files, commits_once, problems, ..Description::default() }
+        let takes = match encoding.is_one_field() {
+            true => Takes::Appends(Some(
+                "write all the fields, as `format: jsonl` does, so that each line has `_op`".into(),
+            )),
+            false => Takes::Changes,
+        };
+        Description { files, commits_once, problems, takes: vec![takes], ..Description::default() }
     }
 
     async fn open(&self, opening: &OpenContext) -> Result<Operator, Fault> {

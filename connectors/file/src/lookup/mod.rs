@@ -27,6 +27,9 @@ impl Kind for LookupKind {
         let settings = Settings::read(&mut options, declared.inputs);
         let mut found = Description {
             depends_on_inputs: true,
+            takes: vec![gale_operator::Takes::Appends(Some(
+                "read the file with a `file` spout, and use `join` with no interval".into(),
+            ))],
             problems: options.finish(),
             ..Description::default()
         };

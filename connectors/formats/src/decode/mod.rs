@@ -60,7 +60,7 @@ pub struct Decoder {
     needs_text: bool,
     parser: Parser,
     pub(super) text: TextDecoder,
-    framing: ConfluentFraming,
+    pub(super) framing: ConfluentFraming,
     /// Whether the present record is a message, and not a part of a file.
     is_message: bool,
 }

@@ -5,8 +5,16 @@ use gale_operator::units::format_size;
 use gale_tuple::abi::Input;
 use gale_tuple::{DecodeError, Encode, Reader, Row, Token, write};
 
-/// The options that each name a field, for a part of the message beside its payload.
-pub const PARTS: [&str; 3] = ["key", "time", "headers"];
+/// The options that each name a field, for a part of the message beside its payload and its key.
+pub const PARTS: [&str; 2] = ["time", "headers"];
+
+/// The option `key`.
+#[derive(Clone, Default)]
+pub struct MessageKey {
+    pub fields: Vec<String>,
+    /// Whether the key is a JSON object of the fields, and not the value of one.
+    pub is_object: bool,
+}
 
 /// The most that the protocol adds to a message, and to each of its headers.
 const OVERHEAD: (usize, usize) = (128, 10);
@@ -35,7 +43,7 @@ impl<'a> Message<'a> {
         Ok(all)
     }
 
-    fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
+    pub fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let (payload, key, time) = (reader.read()?, reader.read()?, reader.read()?);
         let headers = (0..reader.list()? / 2).map(|_| Ok((reader.read()?, reader.read()?)));
         Ok(Self { payload, key, time, headers: headers.collect::<Result<_, DecodeError>>()? })
@@ -73,7 +81,10 @@ impl<'a> Message<'a> {
 pub struct MessageEncoder {
     writer: Box<dyn Writer>,
     /// For each input, the indexes of the fields for each of [`PARTS`] and for the option `whole`.
-    fields: Vec<[Option<usize>; 4]>,
+    fields: Vec<[Option<usize>; 3]>,
+    key: MessageKey,
+    /// For each input, the indexes of the key's fields.
+    key_fields: Vec<Vec<usize>>,
     max_bytes: usize,
     payload: Vec<u8>,
 }
@@ -81,17 +92,27 @@ pub struct MessageEncoder {
 impl MessageEncoder {
     pub fn new(
         encoding: &Encoding,
-        [key, time, headers]: [Option<&str>; 3],
+        (key, [time, headers]): (MessageKey, [Option<&str>; 2]),
         inputs: &[Input],
         max_bytes: usize,
     ) -> Self {
-        let names = [key, time, headers, encoding.whole()];
+        let names = [time, headers, encoding.whole()];
+        let indexes = |input: &Input| {
+            Vec::from_iter(
+                key.fields
+                    .iter()
+                    .filter_map(|name| input.fields.iter().position(|it| it.name == *name)),
+            )
+        };
+        let key_fields = inputs.iter().map(indexes).collect();
         let fields = inputs.iter().map(|input| {
             names.map(|name| input.fields.iter().position(|it| Some(&*it.name) == name))
         });
         Self {
             writer: encoding.writer(inputs),
             fields: fields.collect(),
+            key,
+            key_fields,
             max_bytes,
             payload: Vec::new(),
         }
@@ -100,20 +121,45 @@ impl MessageEncoder {
     /// Appends one message, or nothing on an error.
     pub fn add(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        let added = self.encode(input, row, out).and_then(|()| {
-            match Message::read(&mut Reader::new(&out[start..])).map_err(text)?.size() {
-                size if size <= self.max_bytes => Ok(()),
-                size => Err(format!(
-                    "its message has {size} bytes, and the property `message.max.bytes` allows {}",
-                    format_size(self.max_bytes as u64)
-                )),
-            }
+        let added = self.encode(input, row, out);
+        let added = added.and_then(|()| {
+            self.check_size(&Message::read(&mut Reader::new(&out[start..])).map_err(text)?)
         });
         added.inspect_err(|_| out.truncate(start))
     }
 
-    fn encode(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        let [key, time, headers, whole] =
+    pub fn check_size(&self, message: &Message<'_>) -> Result<(), String> {
+        match message.size() {
+            size if size <= self.max_bytes => Ok(()),
+            size => Err(format!(
+                "its message has {size} bytes, and the property `message.max.bytes` allows {}",
+                format_size(self.max_bytes as u64)
+            )),
+        }
+    }
+
+    fn write_key(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let fields = &self.key_fields[input];
+        match fields.first() {
+            _ if self.key.is_object => {
+                self.payload.clear();
+                write::map(&mut self.payload, fields.len());
+                for (name, &field) in self.key.fields.iter().zip(fields) {
+                    write::str(&mut self.payload, name);
+                    self.payload.extend_from_slice(
+                        row.seek(field).and_then(|mut it| it.skip()).map_err(text)?,
+                    );
+                }
+                as_bytes(&mut Reader::new(&self.payload), out)
+            }
+            Some(&field) => as_bytes(&mut row.seek(field).map_err(text)?, out),
+            None => as_bytes(&mut Reader::new(b"\xc0"), out),
+        }
+    }
+
+    /// Appends one message of any size, or a part of it on an error.
+    pub fn encode(&mut self, input: usize, row: Row<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let [time, headers, whole] =
             self.fields[input].map(|field| field.map(|it| row.seek(it).map_err(text)).transpose());
         let is_null = |reader: &Option<Reader<'_>>| {
             reader.is_some_and(|mut it| matches!(it.token(), Ok(Token::Null)))
@@ -125,10 +171,7 @@ impl MessageEncoder {
             self.writer.write(input, row, &mut self.payload)?;
             write::bytes(out, self.payload.strip_suffix(b"\n").unwrap_or(&self.payload));
         }
-        match key? {
-            Some(mut key) => as_bytes(&mut key, out)?,
-            None => write::null(out),
-        }
+        self.write_key(input, row, out)?;
         match time?.map(|mut it| it.token()).transpose().map_err(text)? {
             None | Some(Token::Null) => write::null(out),
             // To librdkafka a time of 0 means now, and to Kafka a negative time means none.

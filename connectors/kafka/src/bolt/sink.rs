@@ -9,9 +9,10 @@ use gale_operator::{Fault, Inputs, Refused, async_trait};
 use gale_tuple::{Row, Time};
 use tokio::sync::{oneshot, watch};
 
+use super::changes::ChangeEncoder;
 use super::committable::{Committable, damaged};
 use super::dead_letter;
-use super::message::{Message, MessageEncoder};
+use super::message::Message;
 use super::sender::Sender;
 use crate::{spawn, thread_has_stopped};
 
@@ -34,7 +35,7 @@ type Request = Box<dyn FnOnce(&mut Sender) + Send>;
 
 pub struct KafkaSink {
     thread: SenderThread,
-    encoder: MessageEncoder,
+    encoder: ChangeEncoder,
     topic: String,
     /// This task's transactional id, if the task stages its output.
     writer: Option<String>,
@@ -57,7 +58,7 @@ struct SenderThread(mpsc::Sender<Request>);
 impl KafkaSink {
     pub fn new(
         mut sender: Sender,
-        encoder: MessageEncoder,
+        encoder: ChangeEncoder,
         topic: &str,
         writer: Option<String>,
     ) -> Result<Self, Fault> {
@@ -140,6 +141,10 @@ impl Sink for KafkaSink {
         let refused = self.thread.run(move |sender| sender.send(&topic, &read(&batch)?)).await?;
         progress.refused.extend(refused);
         Ok(())
+    }
+
+    fn flush(&mut self, staged: &mut Vec<u8>) {
+        self.encoder.flush(staged);
     }
 
     fn staged_bytes(staged: &Vec<u8>) -> usize {

@@ -56,7 +56,7 @@ impl PartitionDiscovery {
         names: Names,
         setup: &Setup,
     ) -> Result<KafkaSpout, Fault> {
-        let decoder = settings.decoding.decoder(&setup.streams[0].fields);
+        let decoder = settings.format.decoder(&setup.streams[0].fields);
         let (task, tasks, opened_at) = (setup.task, setup.tasks, Time::now().0 / 1000);
         let ((starter, started), (events, received)) = (channel(), mpsc::channel(CHUNKS));
         let ((commits, requests), (opened, opening)) = (CommitHandle::new(), oneshot::channel());

@@ -6,13 +6,14 @@ use gale_tuple::{Time, Type, write};
 use super::batch::Message;
 use crate::headers::by_name;
 
-pub const ALL: [(&str, Type); 6] = [
+pub const ALL: [(&str, Type); 7] = [
     ("key", Type::String),
     ("headers", Type::Map),
     ("topic", Type::String),
     ("partition", Type::Int),
     ("offset", Type::Int),
     ("time", Type::Time),
+    ("op", Type::String),
 ];
 
 impl Extras for Message<'_> {
@@ -23,6 +24,7 @@ impl Extras for Message<'_> {
             "topic" => return text(self.topic().map(str::as_bytes), wanted, out),
             "partition" => write::int(out, self.partition().into()),
             "offset" => write::int(out, self.offset()),
+            "op" => write::str(out, self.payload().map_or("delete", |_| "insert")),
             _ => match self.time() {
                 Some(millis) => write::time(out, Time(millis.saturating_mul(1000))),
                 None => write::null(out),

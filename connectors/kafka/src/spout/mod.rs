@@ -5,6 +5,7 @@
 //! group.
 
 mod batch;
+mod decoder;
 mod discovery;
 mod extras;
 mod lag;
@@ -19,7 +20,6 @@ mod task;
 
 use std::sync::Arc;
 
-use gale_formats::{Decoding, Format};
 use gale_operator::{
     BestGuarantee, Declaration, Description, Fault, Kind, OpenContext, Operator, Options,
     async_trait,
@@ -28,6 +28,7 @@ use gale_tuple::Value;
 use gale_tuple::abi::Setup;
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 
+use self::decoder::MessageFormat;
 use self::discovery::PartitionDiscovery;
 use crate::client::{self, Context};
 use crate::connection::{self, Connection, Stage};
@@ -97,7 +98,7 @@ struct Settings {
     start: Start,
     has_end: bool,
     skips_gaps: bool,
-    decoding: Decoding,
+    format: MessageFormat,
 }
 
 fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
@@ -109,7 +110,7 @@ fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
     topics.dedup();
     let expected = "`earliest`, `latest`, `committed`, `committed-or-latest`, or a time such as \
                     `2024-05-01T12:00:00Z`";
-    let format = Format::of_messages(&mut options, Format::Json);
+
     let settings = Settings {
         connection,
         topics: topics.into_iter().map(Arc::from).collect(),
@@ -117,7 +118,7 @@ fn settings(with: &Value, stage: Stage) -> (Settings, Options<'_>) {
         start: options.typed("start", expected, |it| start(it, stage)).unwrap_or(Start::Earliest),
         has_end: options.choice("until", &[("end", true), ("never", false)]).unwrap_or(false),
         skips_gaps: options.choice("on_gap", &[("fail", false), ("skip", true)]).unwrap_or(false),
-        decoding: Decoding::read(&mut options, format, &extras::ALL).with_framing(&mut options),
+        format: MessageFormat::read(&mut options),
     };
     (settings, options)
 }
@@ -151,10 +152,16 @@ fn consumer(connection: &Connection, group: &str) -> Result<Consumer, Fault> {
 impl Kind for KafkaSpoutKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
         let (settings, mut options) = settings(declared.options, Stage::Declared);
-        let emits = settings.decoding.fields(declared.emits).map_err(|it| options.add(it)).ok();
+        let (emits, kind) = settings.format.describe(declared.emits, &mut options);
         let why = "`on_gap: skip` passes over messages that were deleted before they were read";
         let best_guarantee = settings.skips_gaps.then_some(BestGuarantee::AtMostOnce(why));
-        Description { emits, best_guarantee, problems: options.finish(), ..Description::default() }
+        Description {
+            emits,
+            kinds: vec![kind],
+            best_guarantee,
+            problems: options.finish(),
+            ..Description::default()
+        }
     }
 
     fn start_options(&self) -> &'static [&'static str] {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use gale_formats::Decoder;
 use gale_operator::Fault;
 use gale_tuple::abi::Unreadable;
 use rdkafka::consumer::Consumer as _;
@@ -16,6 +15,7 @@ use tokio::sync::mpsc::error::TrySendError;
 
 use super::Consumer;
 use super::batch::{Batch, Message};
+use super::decoder::MessageDecoder;
 use super::position::Partition;
 use super::start_offsets;
 use crate::client::{REQUEST_TIMEOUT, error_cause};
@@ -59,7 +59,7 @@ pub struct Chunk {
 
 pub struct Reader {
     pub consumer: Arc<Consumer>,
-    pub decoder: Decoder,
+    pub decoder: MessageDecoder,
     pub skips_gaps: bool,
     /// New partitions arrive on this channel before the consumer starts to fetch them.
     pub assigned: Receiver<Assignment>,
@@ -129,7 +129,7 @@ impl Reading {
         let (partition, offset) = (&self.partitions[index], message.offset());
         if offset < partition.position.limit() {
             let chunk = self.chunk.get_or_insert_default();
-            match self.reader.decoder.message(message.payload(), &message, &mut chunk.rows) {
+            match self.reader.decoder.decode(message, &mut chunk.rows) {
                 Ok(()) => chunk.ends.push((offset, chunk.rows.len())),
                 Err(error) => {
                     let origin = Some(format!("{}:{offset}", partition.split));

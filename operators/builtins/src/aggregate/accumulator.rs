@@ -115,6 +115,21 @@ impl Accumulator {
         0
     }
 
+    /// Takes back a value that was added to a count, a sum or the moments. Its square must be finite.
+    pub fn retract(&mut self, value: &[u8]) {
+        match self {
+            Self::Count(count) => *count -= 1,
+            Self::Sum(sum) => sum.add_times(value, -1),
+            Self::Moments(moments) => {
+                let float: f64 = Reader::new(value).read().unwrap_or(f64::NAN);
+                moments.count -= 1;
+                moments.sum.add(-float);
+                moments.squares.add_product(-float, float);
+            }
+            _ => {}
+        }
+    }
+
     /// Merges `other` into this accumulator, leaving out those that keep every value.
     pub fn merge_summary(&mut self, function: Function, other: &Self) {
         match (&mut *self, other) {

@@ -1,4 +1,4 @@
-//! The aggregate functions of `window` and `over`: how they are written under `aggregates`, and their types.
+//! The aggregate functions of `window`, `over` and `aggregate`: how they are written under `aggregates`, and their types.
 
 mod accumulator;
 mod computed;
@@ -112,11 +112,15 @@ impl Aggregate {
 
     /// Whether both are written the same, apart from the spaces in their expressions.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|it| match it.computed {
-            Some(_) => parse::without_spaces(&it.to_string()),
-            None => it.to_string(),
-        });
-        own == others
+        self.canonical_text() == other.canonical_text()
+    }
+
+    /// State is filed under this text, so it must not change.
+    pub fn canonical_text(&self) -> String {
+        match self.computed {
+            Some(_) => parse::without_spaces(&self.to_string()),
+            None => self.to_string(),
+        }
     }
 
     /// Says why the accumulators of `old`, which is written the same, cannot go on under this one.

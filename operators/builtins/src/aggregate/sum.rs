@@ -25,16 +25,26 @@ struct Total {
 impl Sum {
     #[inline]
     pub fn add(&mut self, value: &[u8]) {
-        self.count += 1;
+        self.add_times(value, 1);
+    }
+
+    /// `sign` is 1, or -1 to take back a value that was added.
+    #[inline(always)]
+    pub fn add_times(&mut self, value: &[u8], sign: i64) {
+        self.count += sign;
         match Reader::new(value).token() {
-            Ok(Token::Int(int)) => self.ints += i128::from(int),
+            Ok(Token::Int(int)) => self.ints += i128::from(int) * i128::from(sign),
             Ok(Token::Decimal(text)) if let Ok(fixed) = Fixed::parse(text) => {
-                self.decimals.get_or_insert_default().add(fixed.units().into(), fixed.scale())
+                let units = fixed.units() * i128::from(sign);
+                self.decimals.get_or_insert_default().add(units.into(), fixed.scale())
             }
             _ => {
                 let float = Reader::new(value).read().unwrap_or(f64::NAN);
-                self.floats.get_or_insert_default().add(float)
+                self.floats.get_or_insert_default().add(float * sign as f64)
             }
+        }
+        if self.count == 0 {
+            *self = Self::default();
         }
     }
 

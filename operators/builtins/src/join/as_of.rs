@@ -3,16 +3,17 @@
 //! Tuples of both sides wait for the watermark, in maps 1 and 2, and are then taken in order of time.
 //! A right tuple becomes a version of its key in map 3, which is where the left tuples look, and the
 //! versions before it are dropped. At the end of input none is dropped, since the watermark has not
-//! passed them and a later run may go on. Each value is an [`Event`].
+//! passed them and a later run may go on. Each value is an [`Event`]. That of a delete is
+//! followed by [`DELETED`].
 
 use gale_operator::{Evolution, Output, StateSchema};
 use gale_state::State;
 use gale_tuple::{DecodeError, Value};
 
 use super::pair::PairEmitter;
-use super::{Join, SIDES, check_sides, has_null};
+use super::{Join, SIDES, check_sides};
 use crate::builtin::BuiltinBolt;
-use crate::inputs::as_value;
+use crate::inputs::{as_value, has_null};
 use crate::keyed_process::{
     Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple, Place,
 };
@@ -21,6 +22,18 @@ use crate::keyed_process::{
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 const CURRENT: usize = 2;
+
+/// The byte after the row of a delete. It is not MessagePack, so it cannot be part of the row.
+const DELETED: u8 = 0xc1;
+
+/// The row of an event, and whether it is deleted.
+fn split(row: &[u8]) -> (&[u8], bool) {
+    let whole = row
+        .last()
+        .filter(|it| **it == DELETED)
+        .and_then(|_| gale_tuple::Reader::new(row).skip().ok());
+    whole.map_or((row, false), |whole| (whole, whole.len() < row.len()))
+}
 
 pub struct AsOfJoin {
     /// How much earlier than the left tuple the right one may be. Without it, no version expires.
@@ -77,12 +90,21 @@ impl AsOfJoin {
         let serial = stamp.lineage.0 as i64 ^ i64::MIN;
         let place = Place { time: stamp.time, sequence: stamp.sequence, serial };
         // Between two versions of one place, the order in which they have arrived must not decide.
-        let is_tied = versions.read_floor(state, key, place, &mut self.current) == Some(place);
-        if !is_tied || Event::read(&self.current)?.row < row {
-            versions.put(state, key, place, &self.value);
+        let floor = versions.read_floor(state, key, &place, &mut self.current);
+        let current = floor.map(|_| Event::read(&self.current)).transpose()?.map(|it| it.row);
+        let is_wanted = match (split(row), current.map(split)) {
+            // A key may have several rows, of which only the latest is a version.
+            ((deleted, true), current) => current == Some((deleted, false)),
+            (_, Some((current, false))) => floor != Some(place) || current < row,
+            _ => true,
+        };
+        if !is_wanted && floor != Some(place) {
+            return Ok(());
+        } else if is_wanted {
+            versions.put(state, key, &place, &self.value);
         }
         while expires
-            && versions.take_first(state, key, |it| it < place, &mut self.current).is_some()
+            && versions.take_first(state, key, |it| *it < place, &mut self.current).is_some()
         {
         }
         Ok(())
@@ -96,9 +118,10 @@ impl AsOfJoin {
     ) -> Result<(), DecodeError> {
         let left = Event::read(&self.value)?;
         let last = Place { time: left.stamp.time, sequence: i64::MAX, serial: i64::MAX };
-        let found = self.maps[CURRENT].read_floor(state, key, last, &mut self.current);
+        let found = self.maps[CURRENT].read_floor(state, key, &last, &mut self.current);
         let found = found.filter(|it| self.before.is_none_or(|most| last.time - it.time <= most));
-        let right = found.map(|_| Event::read(&self.current)).transpose()?;
+        let right =
+            found.map(|_| Event::read(&self.current)).transpose()?.filter(|it| !split(it.row).1);
         let mut emit =
             |right| self.emitter.emit([Some(left.row), right], left.stamp, &mut self.pair, out);
         if !right.is_some_and(|it| emit(Some(it.row))) && self.keeps_missing {
@@ -114,7 +137,7 @@ impl KeyedProcessFunction for AsOfJoin {
     fn of_state(schema: &StateSchema) -> Option<Self> {
         match Join::of_schema(schema)? {
             Join::AsOf(join) => Some(join),
-            Join::Interval(_) => None,
+            _ => None,
         }
     }
 
@@ -123,10 +146,11 @@ impl KeyedProcessFunction for AsOfJoin {
     }
 
     fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, _: &mut Output) {
-        let KeyedTuple { input, row, key, stamp, .. } = tuple;
+        let KeyedTuple { input, op, row, key, stamp, .. } = tuple;
         if input == LEFT || !has_null(key) {
             self.value.clear();
             Event { stamp, row }.save(&mut self.value);
+            self.value.extend((op == gale_operator::Op::Delete).then_some(DELETED));
             self.maps[input.min(RIGHT)].push(state, key, (stamp.time, stamp.sequence), &self.value);
         }
     }
@@ -156,8 +180,6 @@ impl KeyedProcessFunction for AsOfJoin {
         self.fire_first(state, false, out);
     }
 
-    fn upgrade(&mut self, _: &mut State) {}
-
     fn evolution(&self, old: &Self) -> Result<Evolution, String> {
         check_sides(&self.config, &old.config)?;
         let mut evolution = Evolution::default();
@@ -172,7 +194,11 @@ impl KeyedProcessFunction for AsOfJoin {
         for (index, map) in self.maps.iter_mut().enumerate() {
             let mapping = self.config.mapping(&old.config, Some(index.min(RIGHT)))?;
             if !mapping.is_identity {
-                map.rewrite(state, |value, out| Event::remap(value, &mapping, out));
+                map.rewrite(state, |value, out| {
+                    Event::remap(value, &mapping, out)?;
+                    out.extend(split(Event::read(value)?.row).1.then_some(DELETED));
+                    Ok(())
+                });
             }
         }
         // A version may now expire sooner, but that emits nothing.
@@ -183,9 +209,12 @@ impl KeyedProcessFunction for AsOfJoin {
         let mut rows = |map: usize| {
             let fields = &self.config.inputs[map.min(RIGHT)].fields;
             let values = self.maps[map].values(state, key).into_iter();
-            Vec::from_iter(
-                values.filter_map(|(_, it)| Some(as_value(Event::read(&it).ok()?.row, fields))),
-            )
+            Vec::from_iter(values.filter_map(|(_, it)| {
+                Some(as_value(
+                    Some(Event::read(&it).ok()?.row).filter(|row| !split(row).1)?,
+                    fields,
+                ))
+            }))
         };
         vec![(SIDES[LEFT], rows(LEFT)), (SIDES[RIGHT], [rows(CURRENT), rows(RIGHT)].concat())]
     }

@@ -6,11 +6,11 @@ use gale_state::State;
 use gale_tuple::abi::Input;
 use gale_tuple::{DecodeError, Value, write};
 
-use super::pair::PairEmitter;
-use super::{Join, SIDES, check_sides, has_null};
+use super::pair::{PairEmitter, paired};
+use super::{Join, SIDES, check_sides};
 use crate::builtin::BuiltinBolt;
 use crate::emit::just_before;
-use crate::inputs::as_value;
+use crate::inputs::{as_value, has_null};
 use crate::keyed_process::{
     Event, ExpiringMap, KeyedProcessConfig, KeyedProcessFunction, KeyedTuple,
 };
@@ -55,17 +55,13 @@ impl IntervalJoin {
     }
 }
 
-fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'a [u8]>; 2] {
-    if side == 0 { [Some(row), other] } else { [other, Some(row)] }
-}
-
 impl KeyedProcessFunction for IntervalJoin {
     const MAPS: &'static [u8] = &[1, 2];
 
     fn of_state(schema: &StateSchema) -> Option<Self> {
         match Join::of_schema(schema)? {
             Join::Interval(join) => Some(join),
-            Join::AsOf(_) => None,
+            _ => None,
         }
     }
 

@@ -11,11 +11,16 @@ use crate::inputs::{copy_field, names};
 
 /// Makes a row of a left and a right tuple.
 pub struct PairEmitter {
-    fields: Vec<Field>,
+    pub fields: Vec<Field>,
     /// For each of `fields`, its index on the left side and on the right side.
     indexes: Vec<[Option<usize>; 2]>,
     condition: Option<Condition>,
     pub projection: Projection,
+}
+
+/// A row of this side and one of the other, with the left one first.
+pub fn paired<'a>(side: usize, row: &'a [u8], other: Option<&'a [u8]>) -> [Option<&'a [u8]>; 2] {
+    if side == 0 { [Some(row), other] } else { [other, Some(row)] }
 }
 
 impl PairEmitter {
@@ -56,6 +61,28 @@ impl PairEmitter {
         row: &mut Vec<u8>,
         out: &mut Output,
     ) -> bool {
+        match self.write(pair, row, &mut out.rows) {
+            Ok(false) => return false,
+            Ok(true) => emit_at(stamp, 0, out),
+            Err(error) => dead_letter_at(row, &self.fields, stamp.time, error, out),
+        }
+        true
+    }
+
+    /// Whether `emit` would return true.
+    pub fn matches(&self, pair: [Option<&[u8]>; 2]) -> bool {
+        self.condition.is_none() || self.write(pair, &mut Vec::new(), &mut Vec::new()) != Ok(false)
+    }
+
+    /// Appends the pair's row to `rows` unless `where` rules it out, and returns whether it has. `row` is
+    /// replaced by all the fields of both sides.
+    #[inline]
+    pub fn write(
+        &self,
+        pair: [Option<&[u8]>; 2],
+        row: &mut Vec<u8>,
+        rows: &mut Vec<u8>,
+    ) -> Result<bool, String> {
         row.clear();
         write::list(row, self.indexes.len());
         for indexes in &self.indexes {
@@ -65,14 +92,9 @@ impl PairEmitter {
         let variables = |side: usize| Rows::from_iter(pair[side]);
         let mut activation = Activation::with(row, &variables);
         let condition = self.condition.as_ref().filter(|_| pair.iter().all(Option::is_some));
-        let written = match condition.map_or(Ok(true), |it| it.holds(&mut activation)) {
-            Ok(false) => return false,
-            fits => fits.and_then(|_| self.projection.write(&mut activation, &mut out.rows)),
-        };
-        match written {
-            Ok(()) => emit_at(stamp, 0, out),
-            Err(error) => dead_letter_at(row, &self.fields, stamp.time, error, out),
+        if !condition.map_or(Ok(true), |it| it.holds(&mut activation))? {
+            return Ok(false);
         }
-        true
+        self.projection.write(&mut activation, rows).map(|()| true)
     }
 }

@@ -12,6 +12,12 @@ pub fn evolve<F: KeyedProcessFunction>(
     new: &StateSchema,
 ) -> Result<Evolution, String> {
     let (old, new) = F::of_state(old).zip(F::of_state(new)).ok_or(UNREADABLE_SCHEMA)?;
+    let mut kinds = old.config().kinds.iter().zip(&new.config().kinds);
+    if kinds.any(|(old, new)| old.has_deletes() != new.has_deletes()) {
+        return Err(
+            "it keeps an input whose rows change otherwise than one that only appends".into()
+        );
+    }
     match old.config().domain == new.config().domain {
         true => new.evolution(&old),
         false => Err("its entries were timed by another clock".into()),

@@ -1,4 +1,4 @@
-//! The bolt that runs `join`, `dedupe`, `over`, `pattern` and reservoir sampling.
+//! The bolt that runs `join`, `dedupe`, `over`, `pattern`, reservoir sampling, and those in `table`.
 //!
 //! Each of those is a [`KeyedProcessFunction`], as in Flink: it handles one tuple at a time, and
 //! keeps state by key in [`ExpiringMap`]s. The bolt around the function reads the clock, sets late
@@ -7,18 +7,22 @@
 mod evolution;
 mod expiring_map;
 mod page;
+mod paged_map;
+mod sorted_map;
 
 use gale_operator::{
-    Bolt, EventOrder, Evolution, Fault, Inputs, OpenContext, Options, Output, Restored, Stamp,
-    StateSchema, TimedState, async_trait, clock, key,
+    Bolt, EventOrder, Evolution, Fault, Inputs, Op, OpenContext, Options, Output, Restored, Stamp,
+    StateSchema, StreamKind, TimedState, async_trait, clock, key,
 };
 use gale_state::{State, TaskState};
 use gale_tuple::abi::{Action, Input, InputId, Stream};
 use gale_tuple::{DecodeError, Reader, Row, Time, Value};
 
 pub use self::evolution::{evolve, inspector};
-pub use self::expiring_map::{ExpiringMap, Key};
-pub use self::page::Place;
+pub use self::expiring_map::{ExpiringMap, Place};
+pub use self::page::EntryKey;
+pub use self::paged_map::{Key, Visit};
+pub use self::sorted_map::{SortKey, SortedMap};
 use crate::builtin::{BoltContext, StateDescriptor, UNREADABLE_SCHEMA};
 use crate::field_mapping::FieldMapping;
 use crate::inputs::UnionSchema;
@@ -34,13 +38,18 @@ const FIRED_AT_ONCE: usize = 8192;
 const LEAST_STAMP: u8 = 7;
 
 /// A tuple that is not late.
+#[derive(Clone, Copy)]
 pub struct KeyedTuple<'a> {
     pub id: InputId,
     pub input: usize,
+    /// If the input has deletes, `row` lacks the field that this comes from.
+    pub op: Op,
     pub row: &'a [u8],
     pub key: &'a [u8],
     /// The tuple's time, in the bolt's [`TimeDomain`].
     pub stamp: Stamp,
+    /// The stamp that the tuple has come with.
+    pub event_stamp: Stamp,
 }
 
 /// What one keyed built-in does with its tuples, and with its entries when they are due.
@@ -55,6 +64,34 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
 
     fn process_tuple(&mut self, state: &mut State, tuple: KeyedTuple<'_>, out: &mut Output);
 
+    /// Whether the function must emit what it has gathered before it takes another tuple.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    /// Emits what the function has gathered, until `out` is full, and returns whether more is left. This
+    /// follows the tuples of each call, and is repeated in later calls, which have no inputs to anchor to.
+    fn emit_gathered(&mut self, _state: &mut State, _has_inputs: bool, _out: &mut Output) -> bool {
+        false
+    }
+
+    /// Whether `emit_gathered` has work that must be done before the watermark is passed on.
+    fn is_overdue(&self, _state: &mut State) -> bool {
+        false
+    }
+
+    /// See [`TimedState::awaited_table`].
+    fn awaited_table(&self) -> Option<usize> {
+        None
+    }
+
+    fn table_loaded(&mut self) {}
+
+    /// The last watermark at which a tuple of this time is not late.
+    fn deadline(&self, time: i64) -> i64 {
+        time
+    }
+
     /// Whether a late tuple would have had no effect even if it had been on time, in which case it
     /// is not counted as late. The answer must depend only on state that is sure to exist at the
     /// stamp's watermark.
@@ -63,17 +100,23 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
     }
 
     /// The longest time from a tuple's own time until something that it causes is due.
-    fn max_delay(&self) -> i64;
+    fn max_delay(&self) -> i64 {
+        0
+    }
 
     /// When the first entry is due. Once that time is reached, any earlier tuple is late.
-    fn next_due(&self, state: &mut State) -> Option<i64>;
+    fn next_due(&self, _state: &mut State) -> Option<i64> {
+        None
+    }
 
     /// Removes the entry that is due first, and emits whatever results from that.
-    fn fire_next(&mut self, state: &mut State, out: &mut Output);
+    fn fire_next(&mut self, _state: &mut State, _out: &mut Output) {}
 
     /// Whether every entry fires at the end of input. If not, the entries stay, in case the
     /// topology goes on.
-    fn fires_at_end_of_input(&self) -> bool;
+    fn fires_at_end_of_input(&self) -> bool {
+        false
+    }
 
     /// Like `next_due` and `fire_next`, for the entries that must fire at the end of input. The others
     /// stay.
@@ -85,8 +128,11 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
         self.fire_next(state, out);
     }
 
-    /// Brings the state of an earlier version of the format up to date, before any tuple comes.
-    fn upgrade(&mut self, state: &mut State);
+    /// Follows the entries that fire at the end of input.
+    fn finish(&mut self, _state: &mut State, _out: &mut Output) {}
+
+    /// Runs before any tuple comes, and brings the state of an earlier version of the format up to date.
+    fn upgrade(&mut self, _state: &mut State) {}
 
     /// What `migrate` would do to the state of `old`, or why it cannot.
     fn evolution(&self, old: &Self) -> Result<Evolution, String>;
@@ -106,18 +152,32 @@ pub trait KeyedProcessFunction: Send + Sized + 'static {
 #[derive(Clone)]
 pub struct KeyedProcessConfig {
     pub domain: TimeDomain,
-    late: LatePolicy,
+    /// `None` if the bolt has no stream of late tuples.
+    late: Option<LatePolicy>,
     pub union: UnionSchema,
     pub inputs: Vec<Input>,
-    keys: Vec<Vec<usize>>,
+    pub keys: Vec<Vec<usize>>,
+    pub kinds: Vec<StreamKind>,
 }
 
 impl KeyedProcessConfig {
     /// Reads the option `late`.
     pub fn read(options: &mut Options<'_>, domain: TimeDomain, context: &BoltContext<'_>) -> Self {
-        let late = LatePolicy::read(options);
-        let (inputs, keys) = (context.inputs.to_vec(), context.keys.clone());
-        Self { domain, late, union: UnionSchema::of(context.inputs), inputs, keys }
+        Self { domain, late: Some(LatePolicy::read(options)), ..Self::untimed(context) }
+    }
+
+    /// For a function to which no tuple is late, and whose entries are due by the wall clock.
+    pub fn untimed(context: &BoltContext<'_>) -> Self {
+        let (inputs, keys, kinds) =
+            (context.inputs.to_vec(), context.keys.clone(), context.kinds.to_vec());
+        Self {
+            domain: TimeDomain::Arrival,
+            late: None,
+            union: UnionSchema::of(context.inputs),
+            inputs,
+            keys,
+            kinds,
+        }
     }
 
     /// The index that an input of `old` has now. An input is known by its source, or else by its place.
@@ -163,7 +223,8 @@ impl KeyedProcessConfig {
         alternative: &'static str,
     ) -> StateDescriptor {
         shape += if self.domain == TimeDomain::Arrival { ", arrival" } else { "" };
-        let streams = vec![Stream::new(LATE, self.union.fields.clone())];
+        let streams =
+            Vec::from_iter(self.late.map(|_| Stream::new(LATE, self.union.fields.clone())));
         StateDescriptor {
             shape,
             needs_event_time: self.domain == TimeDomain::Event,
@@ -180,7 +241,8 @@ impl KeyedProcessConfig {
         let state = opening.state.as_ref().map(|stateful| stateful.state.clone());
         Ok(Box::new(KeyedProcessBolt {
             function,
-            late: LateHandler::new(self.late, &opening.setup),
+            late: LateHandler::new(self.late.unwrap_or(LatePolicy::DeadLetter), &opening.setup),
+            has_more: false,
             config: self,
             state: state.ok_or_else(|| Fault::Fatal("it was opened with no state".into()))?,
             closed: ClosedTime::new(Stamp::NEVER),
@@ -254,6 +316,8 @@ struct KeyedProcessBolt<F> {
     /// stamped with this time, so that it is not late downstream.
     least_stamp: ClosedTime,
     options: Value,
+    /// Whether the function has gathered more than its last call could emit.
+    has_more: bool,
 }
 
 impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
@@ -275,6 +339,12 @@ impl<F: KeyedProcessFunction> KeyedProcessBolt<F> {
         for stamp in out.stamps.iter_mut().filter(|stamp| stamp.has_time()) {
             stamp.time = stamp.time.max(self.least_stamp.get());
         }
+        fill_stamps(out);
+    }
+
+    fn emit_gathered(&mut self, has_inputs: bool, out: &mut Output) {
+        self.has_more = self.function.emit_gathered(&mut self.state.lock(), has_inputs, out);
+        out.has_more = self.has_more;
         fill_stamps(out);
     }
 
@@ -301,7 +371,8 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     }
 
     async fn process(&mut self, inputs: &Inputs<'_>, out: &mut Output) -> Result<(), Fault> {
-        let state = &mut *self.state.lock();
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
         if state.has_slow_files() {
             let keys = Vec::from_iter(inputs.iter().map(|(_, input, row)| {
                 let mut key = Vec::new();
@@ -311,13 +382,24 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             state.prefetch_scheduled(F::MAPS, keys.iter().map(Vec::as_slice));
         }
         let (now, mut key) = (clock::now().0.max(self.closed.get()), Vec::new());
+        let mut plain = Vec::new();
         for (index, (id, input, row)) in inputs.iter().enumerate() {
-            if out.is_full() {
+            if out.is_full() || self.function.is_full() {
                 out.taken = Some(index);
                 break;
             }
+            let has_deletes = self.config.kinds.get(input).is_some_and(StreamKind::has_deletes);
+            let (op, row) = match has_deletes.then(|| Op::split(row, &mut plain)) {
+                None => (Op::Insert, row),
+                Some(Ok(op)) => (op, Row(&plain)),
+                Some(Err(error)) => {
+                    out.actions.push(Action::Reject(id, error.into()));
+                    continue;
+                }
+            };
+            let event_stamp = inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE);
             let stamp = match self.config.domain {
-                TimeDomain::Event => inputs.stamps.get(index).copied().unwrap_or(Stamp::NONE),
+                TimeDomain::Event => event_stamp,
                 TimeDomain::Arrival => Stamp { time: now, ..Stamp::NONE },
                 TimeDomain::None => Stamp { time: 0, ..Stamp::NONE },
             };
@@ -328,14 +410,14 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             key.clear();
             self.config.write_key(input, row, &mut key);
             if self.config.domain != TimeDomain::Event
-                || stamp.time >= stamp.watermark.max(self.closed.get())
+                || self.function.deadline(stamp.time) >= stamp.watermark.max(self.closed.get())
             {
                 // A stamp that is restored from a checkpoint has no watermark. Dropping the
                 // watermark here too makes results the same with a restore and without.
                 let stamp = stamp.place().stamp();
                 self.function.process_tuple(
                     state,
-                    KeyedTuple { id, input, row: row.0, key: &key, stamp },
+                    KeyedTuple { id, input, op, row: row.0, key: &key, stamp, event_stamp },
                     out,
                 );
             } else if !self.function.is_redundant(state, &key, stamp) {
@@ -343,7 +425,8 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
                 self.late.handle(id, stamp, write_row, || LateCause::of(stamp), out);
             }
         }
-        fill_stamps(out);
+        drop(guard);
+        self.emit_gathered(true, out);
         Ok(())
     }
 
@@ -352,7 +435,9 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
     }
 
     async fn wake(&mut self, out: &mut Output) -> Result<(), Fault> {
-        if self.config.domain == TimeDomain::Arrival {
+        if self.has_more {
+            self.emit_gathered(false, out);
+        } else if self.config.domain == TimeDomain::Arrival {
             self.fire_until(Some(clock::now().0), out);
         }
         Ok(())
@@ -363,6 +448,7 @@ impl<F: KeyedProcessFunction> Bolt for KeyedProcessBolt<F> {
             self.fire_until(None, out);
             out.has_more = self.function.next_due_at_end(&mut self.state.lock()).is_some();
         }
+        self.function.finish(&mut self.state.lock(), out);
         self.closed.clear_final_watermark();
         Ok(())
     }
@@ -378,7 +464,8 @@ impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
         &mut self,
         Restored { schema, event_time, watermark, .. }: &Restored,
     ) -> Result<(), Fault> {
-        if (&schema.options, &schema.inputs) == (&self.options, &self.config.inputs) {
+        let inputs = gale_operator::changes::without_op(&schema.inputs, &schema.kinds);
+        if (&schema.options, &inputs) == (&self.options, &self.config.inputs) {
             return Ok(());
         }
         let mut old = F::of_state(schema).ok_or_else(|| Fault::Fatal(UNREADABLE_SCHEMA.into()))?;
@@ -391,11 +478,24 @@ impl<F: KeyedProcessFunction> TimedState for KeyedProcessBolt<F> {
     }
 
     fn next_closing(&self) -> Option<Time> {
-        self.next_due(TimeDomain::Event)
+        let is_overdue = self.function.awaited_table().is_none()
+            && self.function.is_overdue(&mut self.state.lock());
+        if is_overdue { Some(Time(Stamp::NEVER)) } else { self.next_due(TimeDomain::Event) }
+    }
+
+    fn awaited_table(&self) -> Option<usize> {
+        self.function.awaited_table()
+    }
+
+    fn table_loaded(&mut self) {
+        self.function.table_loaded();
     }
 
     async fn advance(&mut self, watermark: Time, out: &mut Output) -> Result<(), Fault> {
-        self.fire_until(Some(watermark.0), out);
+        match self.config.domain {
+            TimeDomain::Event => self.fire_until(Some(watermark.0), out),
+            _ => self.emit_gathered(false, out),
+        }
         Ok(())
     }
 

@@ -164,7 +164,7 @@ impl Frames {
         FrameRow { arguments, summaries: Vec::new() }.save(&mut self.value);
         self.rows.push(state, key, (time, head.rows), &self.value);
         let (size, number) = (self.size, head.rows);
-        let is_out = |it: Place| match size {
+        let is_out = |it: &Place| match size {
             Size::Rows(rows) => it.sequence <= number - rows,
             Size::Time(length) => it.time < time - length,
             Size::All => false,
@@ -204,7 +204,7 @@ impl Frames {
             }
             self.value.clear();
             row.save(&mut self.value);
-            self.rows.put(state, key, place, &self.value);
+            self.rows.put(state, key, &place, &self.value);
         }
         Ok(row.summaries)
     }

@@ -137,7 +137,7 @@ impl Over {
     fn release(&mut self, state: &mut State, out: &mut Output) -> Result<(), DecodeError> {
         let (mut value, mut values) = (Vec::new(), Vec::new());
         let Some((key, first)) = self.waiting.take_next(state, &mut value) else { return Ok(()) };
-        let is_sibling = |it: Place| (it.time, it.sequence) == (first.time, first.sequence);
+        let is_sibling = |it: &Place| (it.time, it.sequence) == (first.time, first.sequence);
         values.push(value.clone());
         while self.waiting.take_first(state, &key, is_sibling, &mut value).is_some() {
             values.push(value.clone());
@@ -230,8 +230,6 @@ impl KeyedProcessFunction for Over {
     fn fire_next_at_end(&mut self, state: &mut State, out: &mut Output) {
         self.release(state, out).unwrap_or_else(|error| state.report_malformed(error));
     }
-
-    fn upgrade(&mut self, _: &mut State) {}
 
     fn evolution(&self, old: &Self) -> Result<Evolution, String> {
         let has_frames = |it: &Self| it.frames.columns.iter().any(|it| it.lag.is_none());

@@ -44,7 +44,7 @@ impl NfaStore {
     pub fn rewrite(&mut self, state: &mut State, change: impl Fn(&mut NfaState) -> Option<i64>) {
         self.map.each_key(state, |map, state, key| {
             let all = map.values(state, key);
-            all.iter().for_each(|(place, _)| map.remove(state, key, *place));
+            all.iter().for_each(|(place, _)| map.remove(state, key, place));
             for (place, value) in all {
                 let loaded = NfaState::load(&mut Reader::new(&value));
                 let Ok(mut nfa) = loaded.map_err(|error| state.report_malformed(error)) else {
@@ -77,7 +77,7 @@ impl NfaStore {
         });
         malformed.into_iter().for_each(|error| state.report_malformed(error));
         let taken = all.into_iter().filter_map(|(place, nfa)| {
-            self.map.remove(state, key, place);
+            self.map.remove(state, key, &place);
             nfa.or_else(|| self.take_cached(key, place))
         });
         taken.reduce(NfaState::merge).unwrap_or_default()
@@ -115,7 +115,7 @@ impl NfaStore {
                 self.value.clear();
                 nfa.save(&mut self.value);
                 let place = Place { time: *time, sequence: 0, serial: *serial };
-                self.map.put(state, key, place, &self.value);
+                self.map.put(state, key, &place, &self.value);
             }
         }
         state.set_cache_bytes(self.cache_bytes);

@@ -85,13 +85,13 @@ impl KeyedProcessFunction for Reservoirs {
         });
         self.value.clear();
         write::int(&mut self.value, before + 1);
-        self.counts.put(state, key, Place::at(end), &self.value);
+        self.counts.put(state, key, &Place::at(end), &self.value);
         let random = draw(before as u64, draw(end as u64, draw(key::hash_all(key), self.seed)));
         let slot = if before < self.size { before } else { (random % (before as u64 + 1)) as i64 };
         if slot < self.size {
             self.value.clear();
             Event { stamp, row }.save(&mut self.value);
-            self.chosen.put(state, key, Place { serial: slot, ..Place::at(end) }, &self.value);
+            self.chosen.put(state, key, &Place { serial: slot, ..Place::at(end) }, &self.value);
         }
     }
 
@@ -106,7 +106,7 @@ impl KeyedProcessFunction for Reservoirs {
     fn fire_next(&mut self, state: &mut State, out: &mut Output) {
         let taken = self.chosen.take_next(state, &mut self.value);
         let Some((key, Place { time: end, .. })) = taken else { return };
-        self.counts.remove(state, &key, Place::at(end));
+        self.counts.remove(state, &key, &Place::at(end));
         let Ok(event) = Event::read(&self.value).map_err(|it| state.report_malformed(it)) else {
             return;
         };

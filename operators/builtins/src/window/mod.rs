@@ -44,8 +44,11 @@ pub struct WindowKind;
 #[async_trait]
 impl Kind for WindowKind {
     fn describe(&self, declared: &Declaration<'_>) -> Description {
+        let advice =
+            "use `aggregate`, by a field such as `minute: \"truncate(at, '1m')\"` from a `select`";
+        let takes = vec![gale_operator::Takes::Appends(Some(advice.into()))];
         let keeps_state =
-            Description { state_shape: Some(String::new()), ..Description::default() };
+            Description { state_shape: Some(String::new()), takes, ..Description::default() };
         if declared.inputs.is_empty() {
             return keeps_state;
         }
@@ -61,8 +64,9 @@ impl Kind for WindowKind {
             emits: Some(output_fields(declared, &fields, &settings, &mut problems)),
             streams: vec![Stream::new(LATE, fields)],
             state_shape: Some(settings.state_shape()),
+            kinds: vec![output_kind(declared.groupings[0].by.len(), &settings)],
             problems,
-            ..Description::default()
+            ..keeps_state
         }
     }
 
@@ -87,6 +91,7 @@ impl Kind for WindowKind {
             options: setup.options.clone(),
             inputs: inputs.into(),
             keys: stateful.scopes.iter().take(inputs.len()).map(by).collect(),
+            kinds: Vec::new(),
             is_timed: !stateful.timed_inputs.contains(&false),
             shape: stateful.shape.clone(),
         };
@@ -96,6 +101,15 @@ impl Kind for WindowKind {
         let emits = setup.streams.first().ok_or_else(lacking)?.fields.clone();
         let rules = Rules::new(schema, emits).ok_or_else(lacking)?;
         Ok(Operator::Bolt(Box::new(WindowBolt::new(rules, setup, stateful.state.clone()))))
+    }
+}
+
+/// A window is known by its key and its start, but a session's start moves.
+fn output_kind(key_fields: usize, settings: &Settings) -> gale_operator::StreamKind {
+    let has_key = !matches!(settings.assigner, assigner::WindowAssigner::Session { .. });
+    match settings.output_mode {
+        OutputMode::Append => gale_operator::StreamKind::Append,
+        _ => gale_operator::StreamKind::Versions(has_key.then(|| (0..=key_fields).collect())),
     }
 }
 

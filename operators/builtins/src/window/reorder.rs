@@ -46,7 +46,7 @@ impl ReorderBuffer {
     pub fn take_next(&mut self, state: &mut State) -> Option<(Key, Vec<(EventOrder, Arguments)>)> {
         let (key, Place { time, sequence, .. }) = self.map.take_next(state, &mut self.value)?;
         let (is_sibling, mut tuples) =
-            (|it: Place| (it.time, it.sequence) == (time, sequence), Vec::new());
+            (|it: &Place| (it.time, it.sequence) == (time, sequence), Vec::new());
         loop {
             let mut reader = Reader::new(&self.value);
             let lineage = Lineage(reader.read::<i64>().unwrap_or(0) as u64);

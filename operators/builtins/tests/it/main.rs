@@ -17,4 +17,5 @@ mod rig;
 mod sample;
 mod sketches;
 mod stateless;
+mod tables;
 mod window;

@@ -181,6 +181,36 @@ impl Rig {
         }
     }
 
+    /// Feeds rows with no event time, in as few calls as the tasks will take them in.
+    pub async fn feed_batch(&mut self, input: usize, rows: &[Vec<Value>]) {
+        for task in 0..self.tasks.len() {
+            let is_own = |row: &&Vec<Value>| {
+                let mut bytes = Vec::new();
+                row.encode_row(&mut bytes);
+                key::owner_of_row(&bytes, &[0], self.key_groups, self.tasks.len() as u32)
+                    == task as u32
+            };
+            let mut rest = Vec::from_iter(rows.iter().filter(is_own).cloned());
+            while !rest.is_empty() {
+                let mut out =
+                    feed_stamped(&mut *self.tasks[task].0, input as u32, &rest, &[]).await.unwrap();
+                rest.drain(..out.taken.unwrap_or(rest.len()));
+                while self.take(std::mem::take(&mut out)) {
+                    self.tasks[task].0.wake(&mut out).await.unwrap();
+                }
+            }
+        }
+    }
+
+    /// Lets each task do what the wall clock has made due.
+    pub async fn wake(&mut self) {
+        for task in 0..self.tasks.len() {
+            let mut out = Output::default();
+            self.tasks[task].0.wake(&mut out).await.unwrap();
+            self.take(out);
+        }
+    }
+
     pub async fn feed(&mut self, key: impl Into<Value>, value: impl Into<Value>, stamp: Stamp) {
         self.feed_input(0, vec![key.into(), value.into()], stamp).await;
     }

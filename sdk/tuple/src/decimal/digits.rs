@@ -57,6 +57,17 @@ pub fn compare(a: &str, b: &str) -> Ordering {
     a.sign.cmp(&b.sign).then(if a.sign < 0 { by_size.reverse() } else { by_size })
 }
 
+/// The sign, the power of ten and the digits of a decimal that is written as 0.`digits` × 10^`power`, with
+/// no zero at either end of the digits.
+pub fn significant(text: &str) -> (i8, i64, impl Iterator<Item = u8>) {
+    let Digits { sign, pieces: [first, second], point } = Digits::of(text);
+    (
+        sign,
+        point.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+        first.bytes().chain(second.bytes()),
+    )
+}
+
 /// One text for all decimals of the same value. Keys are stored with it, so it can never change.
 pub fn canonical(text: &str) -> String {
     let number = Digits::of(text);

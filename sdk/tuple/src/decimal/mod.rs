@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::Neg;
 use std::str::FromStr;
 
-pub use digits::{as_float, as_int, canonical, compare, is_whole, to_float};
+pub use digits::{as_float, as_int, canonical, compare, is_whole, significant, to_float};
 pub use fixed::{DecimalError, Fixed, Rounding};
 
 /// How many digits a decimal may have, to be computed with or to fill a field of type `decimal`.

@@ -173,6 +173,11 @@ impl BoltFlow {
         self.time.watermark()
     }
 
+    /// Whether the bolt has had the first snapshot of the table that this input brings.
+    pub fn has_loaded(&self, input: usize) -> bool {
+        self.time.has_loaded(self.out.node().timed_inputs.get(input).cloned().unwrap_or_default())
+    }
+
     /// Whether to listen for the bolt being `ready`.
     pub fn may_wake(&self) -> bool {
         !self.follow_ups.is_ready() && self.lifecycle.is_running() && !self.waits_for_commit()

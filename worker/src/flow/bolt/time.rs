@@ -60,6 +60,12 @@ impl BoltTime {
         self.inputs.as_ref().map_or(Stamp::NEVER, |it| it.watermark().in_effect())
     }
 
+    /// Whether these senders are past the first snapshot of their table.
+    pub fn has_loaded(&self, senders: std::ops::Range<u32>) -> bool {
+        let snapshot = gale_operator::changes::log::SNAPSHOT_TIME;
+        self.inputs.as_ref().is_none_or(|it| it.have_passed(senders, snapshot))
+    }
+
     /// The highest watermark so far that was not provisional.
     pub fn save_watermark(&self) -> Option<i64> {
         let present =

@@ -9,6 +9,7 @@ mod operators;
 mod outages;
 mod refusals;
 mod spilling;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
