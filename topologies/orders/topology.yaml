@@ -20,7 +20,7 @@ spouts:
     event_time: *time
   customers:
     use: postgres
-    with: { url: "${database}", tables: [customers], primary_key: id }
+    with: { url: "${database}", password: "${env:DB_PASSWORD}", tables: [customers], primary_key: id }
     emits: { id: int, country: string }
 
 bolts:

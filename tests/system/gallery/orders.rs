@@ -17,7 +17,7 @@ fn revenue_the_best_products_and_unpaid_orders_equal_brute_force() {
     kafka.produce("payments", &[], PAYMENTS);
     let settings = [
         format!("--set=brokers={}", kafka.address()),
-        format!("--set=database={}", postgres.url()),
+        format!("--set=database=postgres://gale@{}/postgres", postgres.address),
     ];
     let mut command = scratch.command(&[
         "run",
@@ -26,7 +26,7 @@ fn revenue_the_best_products_and_unpaid_orders_equal_brute_force() {
         &settings[0],
         &settings[1],
     ]);
-    let _run = Process::start(command.env("PASSWORD", Postgres::PASSWORD));
+    let mut run = Process::start(command.env("DB_PASSWORD", Postgres::PASSWORD));
 
     let (mut revenue, mut sales, mut unpaid) =
         (BTreeMap::<_, (i64, i64)>::new(), BTreeMap::<_, BTreeMap<_, i64>>::new(), Vec::new());
@@ -69,7 +69,10 @@ fn revenue_the_best_products_and_unpaid_orders_equal_brute_force() {
         let lines = || {
             std::fs::read_to_string(scratch.path(name)).unwrap_or_default().matches('\n').count()
         };
-        wait_for(name, || (lines() > expected.len()).then_some(()));
+        wait_for(name, || {
+            assert!(run.child.try_wait().unwrap().is_none());
+            (lines() > expected.len()).then_some(())
+        });
         let found = table(scratch.path(name))
             .into_iter()
             .map(|row| Vec::from_iter(columns.iter().map(|it| &*row[*it])).join(" "));

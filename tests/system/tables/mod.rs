@@ -70,10 +70,10 @@ fn cluster_for(servers: &[&Postgres]) -> Cluster {
 fn kill_worker_of(cluster: &Cluster, name: &str, component: &str) {
     let status = cluster.await_status(name, "to run", |it| it["state"] == "active");
     gale_testbed::signal(cluster.locate(&status, component, 0).1, libc::SIGKILL);
-    let after = |it: &serde_json::Value, key: &str| {
-        it[key].as_u64() > status[key].as_u64().map(|n| n + u64::from(key == "checkpoint"))
-    };
+    let id = |it: &serde_json::Value| it["checkpoint"]["id"].as_u64().unwrap_or(0);
     cluster.await_status(name, "to recover", |it| {
-        it["state"] == "active" && after(it, "epoch") && after(it, "checkpoint")
+        it["state"] == "active"
+            && it["epoch"].as_u64() > status["epoch"].as_u64()
+            && id(it) > id(&status) + 1
     });
 }

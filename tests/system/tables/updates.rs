@@ -17,7 +17,7 @@ tests:
   an order counts as it is now:
     steps:
       - { feed: { into: orders, tuples: [[1, a, 5]] }, expect: { from: totals, tuples: [[a, 5, insert]] } }
-      - { feed: { into: orders, tuples: [[1, a, 1]] }, expect: { into: save, tuples: [[a, 5, delete]] } }
+      - { feed: { into: orders, tuples: [[1, a, 1]] }, expect: { from: totals, tuples: [[a, 5, delete]] } }
 "#;
 
 #[test]
