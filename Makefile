@@ -61,6 +61,7 @@ lint: guest-target
 # See docs/performance.md. ONLY picks one part, such as ONLY=throughput.
 bench: bench-tools
 	$(if $(filter-out kafka,$(ONLY)),,$(NEED) kcat java && scripts/fetch-kafka "$(CACHE)/servers")
+	$(if $(filter-out postgres,$(ONLY)),,$(NEED) postgres)
 	$(if $(filter-out spilling,$(ONLY)),,scripts/fetch-peers "$(CACHE)/peers")
 	@test -n "$$INPUT" || { echo "usage: make bench INPUT=book.txt" >&2; exit 2; }
 	$(BENCH) measure --gale $(GALE) --peers "$(CACHE)/peers" $(ONLY:%=--only %) "$$INPUT"

@@ -1,6 +1,7 @@
 //! Measures Gale beside plain Rust, in one run. docs/performance.md gives the method.
 
 mod bare;
+mod changes;
 mod cluster;
 mod folders;
 mod instructions;
@@ -126,6 +127,8 @@ enum Part {
     Select,
     Lookup,
     Join,
+    AsOf,
+    Postgres,
     Pattern,
     Readers,
     Kafka,
@@ -223,6 +226,12 @@ fn main() -> anyhow::Result<()> {
     }
     if wants(Part::Join) {
         orders::join(&gale, rounds)?;
+    }
+    if wants(Part::AsOf) {
+        changes::as_of(&gale, rounds)?;
+    }
+    if wants(Part::Postgres) {
+        changes::postgres(&gale, rounds)?;
     }
     if wants(Part::Pattern) {
         orders::pattern(&gale, rounds)?;
